@@ -1,0 +1,35 @@
+/* Files, read and written at an offset and never mapped: mapped pages count as resident.
+ * Several threads may read and write one file at once. Every message names the file. */
+#ifndef LT_BASE_FILE_H
+#define LT_BASE_FILE_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+/* Lives in the zone that it was opened with; close it before releasing the zone. */
+typedef struct lt_file lt_file;
+
+lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
+
+/* A new file that appears at `path` only on lt_file_commit. Closed without that, it leaves nothing. */
+lt_status lt_file_create(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
+lt_status lt_file_commit(lt_file *file, lt_error *error);
+
+/* A file without a name in `directory`. */
+lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file, lt_error *error);
+
+/* `file` may be NULL. */
+void lt_file_close(lt_file *file);
+
+const char *lt_file_path(const lt_file *file);
+
+/* The size when it was opened. */
+int64_t lt_file_size(const lt_file *file);
+
+/* Both move every byte or fail. */
+lt_status lt_file_read(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error);
+lt_status lt_file_write(const lt_file *file, int64_t offset, const void *data, int64_t bytes, lt_error *error);
+
+#endif

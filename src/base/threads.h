@@ -1,0 +1,20 @@
+/* A pool whose threads claim items as they go, and sleep when there is no work. */
+#ifndef LT_BASE_THREADS_H
+#define LT_BASE_THREADS_H
+
+#include "base/error.h"
+#include "base/memory.h"
+
+typedef struct lt_threads lt_threads;
+
+/* `thread` is below the pool's count, and no two items run with the same one at once. */
+typedef void (*lt_work)(void *context, int64_t item, int thread);
+
+/* `count` includes the calling thread. The pool lives in `zone`. */
+lt_status lt_threads_start(lt_zone *zone, int count, lt_threads **threads, lt_error *error);
+void lt_threads_stop(lt_threads *threads);
+
+/* Runs items 0 to count - 1 and returns when all are done. With no pool they run on the caller. Does not nest. */
+void lt_parallel_for(lt_threads *threads, int64_t count, lt_work work, void *context);
+
+#endif

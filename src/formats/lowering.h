@@ -1,0 +1,84 @@
+/* A model file, and its translation into graphs of primitives for given inputs.
+ *
+ * A graph has concrete shapes. Where a size or a branch depends on the data, the model becomes several graphs, called
+ * phases: one ends by putting out the values in question, and the next is made once they are known. Tensors that a
+ * later phase reads are carried over in slots. A model with no such dependence has one phase.
+ *
+ * Slots are numbered: the model's inputs, then its outputs, then carried tensors and questions. */
+#ifndef LT_FORMATS_LOWERING_H
+#define LT_FORMATS_LOWERING_H
+
+#include "graph/graph.h"
+
+typedef struct lt_onnx lt_onnx;
+
+/* An input or output as the model declares it. */
+typedef struct lt_declared {
+    const char *name;
+    lt_dtype dtype;
+    lt_shape shape; /* -1 for a dynamic size, and for an unknown rank */
+} lt_declared;
+
+/* Reads the structure and leaves the weights in their files, which stay open. */
+lt_status lt_onnx_open(lt_heap *heap, const char *path, lt_onnx **model, lt_error *error);
+void lt_onnx_close(lt_onnx *model);
+
+const lt_declared *lt_onnx_inputs(const lt_onnx *model, int *count);
+const lt_declared *lt_onnx_outputs(const lt_onnx *model, int *count);
+
+/* The model's own file and its external data, so that no output replaces one. NULL past the last. */
+const lt_file *lt_onnx_file(const lt_onnx *model, int index);
+
+/* Layers are the nodes of the model's main graph; lt_node.layer indexes them. */
+int lt_onnx_layer_count(const lt_onnx *model);
+const char *lt_onnx_layer_name(const lt_onnx *model, int layer);
+const char *lt_onnx_layer_type(const lt_onnx *model, int layer);
+
+/* An input as it is given. Lowering converts its type, order and missing batch axis, or says why it cannot. */
+typedef struct lt_given {
+    const char *origin; /* its file, for messages; may be NULL */
+    lt_dtype dtype;
+    lt_shape shape;
+    bool column_major; /* its storage then holds the row-major tensor with the axes reversed */
+    bool in_memory;
+} lt_given;
+
+/* A tensor that a phase puts out. */
+typedef struct lt_product {
+    int slot;
+    lt_dtype dtype;
+    lt_shape shape;
+    bool question; /* small; pass its values to lt_lowering_answer before the next phase */
+} lt_product;
+
+typedef struct lt_phase {
+    lt_graph *graph; /* the caller may change its ports' in_memory; valid, like the rest, until the next phase */
+    const lt_product *products;
+    int product_count;
+    const int *retired; /* carried slots that no phase after this one reads */
+    int retired_count;
+    bool last;
+} lt_phase;
+
+typedef struct lt_layer_size {
+    int64_t output_bytes, weight_bytes;
+} lt_layer_size;
+
+typedef struct lt_lowering lt_lowering;
+
+/* `inputs` has one entry for each of the model's. */
+lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, lt_heap *heap, lt_lowering **lowering,
+                            lt_error *error);
+void lt_lowering_end(lt_lowering *lowering);
+
+lt_status lt_lowering_next(lt_lowering *lowering, lt_phase *phase, lt_error *error);
+
+/* A question left unanswered takes its worst case: a count is at its maximum, and a condition takes both branches.
+ * Where it has no bound, lt_lowering_next fails and says so. */
+lt_status lt_lowering_answer(lt_lowering *lowering, int slot, const void *values, lt_error *error);
+
+/* For the layers lowered so far: each one's sizes, and the peak of running them one by one with all weights held. */
+const lt_layer_size *lt_lowering_layer_sizes(const lt_lowering *lowering);
+int64_t lt_lowering_layerwise_peak(const lt_lowering *lowering);
+
+#endif

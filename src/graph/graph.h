@@ -1,0 +1,94 @@
+/* A graph of primitives, for concrete shapes. Every node has one output, so a node also stands for its tensor. */
+#ifndef LT_GRAPH_GRAPH_H
+#define LT_GRAPH_GRAPH_H
+
+#include "graph/op.h"
+#include "graph/storage.h"
+
+#define LT_NO_LAYER (-1)
+#define LT_NO_SLOT (-1)
+
+struct lt_node {
+    const lt_op *op;
+    const void *attrs;
+    lt_node **inputs;
+    int input_count;
+    int id;        /* its place in graph->nodes, after all its inputs */
+    int layer;     /* the model's node that it came from, for reports and messages */
+    bool constant; /* depends on no slot */
+    lt_dtype dtype;
+    lt_shape shape;
+
+    /* What regions are taken from. It is `shape`, except on summed axes: there the output has size 1, and the domain
+     * has the number of terms. */
+    lt_shape domain;
+};
+
+/* Slots are the tensors that a run is given or gives back. The executor gets an lt_storage for each. */
+typedef struct lt_port {
+    int slot;
+    bool in_memory; /* its storage will be memory, which steps use in place */
+} lt_port;
+
+/* The attributes of a leaf: a slot, or a constant with its storage. */
+typedef struct lt_source {
+    lt_dtype dtype;
+    lt_shape shape;
+    lt_port port; /* LT_NO_SLOT for a constant */
+    lt_storage storage;
+} lt_source;
+
+extern const lt_op lt_op_source;
+
+typedef struct lt_output {
+    lt_node *node;
+    lt_port port;
+} lt_output;
+
+/* Building fails softly: the first failure is kept in `error`, and from then on every builder returns NULL and accepts
+ * NULL operands. Check once, at the end. */
+typedef struct lt_graph {
+    lt_zone zone;
+    lt_node **nodes;
+    int node_count, node_capacity;
+    lt_output *outputs;
+    int output_count, output_capacity;
+    int layer; /* given to new nodes */
+    lt_error error;
+} lt_graph;
+
+void lt_graph_init(lt_graph *graph, lt_heap *heap);
+void lt_graph_release(lt_graph *graph);
+
+/* Keeps the graph's first failure, and returns NULL. */
+lt_node *lt_graph_fail(lt_graph *graph, lt_status status, const char *format, ...) LT_PRINTF(3, 4);
+
+/* Appends a node. `attrs` is copied, and holds no pointers into the graph. */
+lt_node *lt_graph_add(lt_graph *graph, const lt_op *op, const void *attrs, lt_node *const *inputs, int input_count);
+
+/* Appends a node like `model`, which may belong to another graph, with its layer but with other inputs. */
+lt_node *lt_graph_clone(lt_graph *graph, const lt_node *model, lt_node *const *inputs);
+
+lt_node *lt_graph_input(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, lt_port port);
+
+/* A constant that stays where it is. Its storage must outlive the graph and every graph cloned from it. */
+lt_node *lt_graph_weight(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, const lt_storage *storage);
+
+/* A constant whose values the graph copies, and a clone copies again. */
+lt_node *lt_graph_literal(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, const void *values);
+
+void lt_graph_output(lt_graph *graph, lt_node *node, lt_port port);
+
+/* NULL unless the node is a leaf. */
+static inline const lt_source *lt_node_source(const lt_node *node) {
+    return node->op == &lt_op_source ? node->attrs : NULL;
+}
+
+static inline bool lt_node_sums(const lt_node *node, int axis) {
+    return node->domain.dims[axis] != node->shape.dims[axis];
+}
+
+/* Of the whole output. Meaningless for a packing node. */
+int64_t lt_node_bytes(const lt_node *node);
+
+#endif

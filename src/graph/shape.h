@@ -1,0 +1,56 @@
+/* Types, shapes and regions. */
+#ifndef LT_GRAPH_SHAPE_H
+#define LT_GRAPH_SHAPE_H
+
+#include <stdbool.h>
+
+#include "base/integers.h"
+#include "lowtide.h"
+
+/* No tensor has more elements, so sums and products of sizes stay far from overflow. */
+#define LT_MAX_ELEMENTS (INT64_C(1) << 44)
+
+int lt_dtype_bytes(lt_dtype dtype);
+const char *lt_dtype_text(lt_dtype dtype); /* "float32" */
+bool lt_dtype_is_float(lt_dtype dtype);
+
+/* False for a negative size, or for more than LT_MAX_ELEMENTS in the axes that are not empty. */
+bool lt_shape_valid(const lt_shape *shape);
+int64_t lt_shape_elements(const lt_shape *shape);
+bool lt_shape_equal(const lt_shape *a, const lt_shape *b);
+
+/* "1x3x224x224", or "scalar". For messages: `lt_shape_text(&shape).text`. */
+typedef struct lt_shape_string {
+    char text[LT_MAX_RANK * 21];
+} lt_shape_string;
+lt_shape_string lt_shape_text(const lt_shape *shape);
+
+lt_region lt_region_whole(const lt_shape *shape);
+lt_shape lt_region_extent(const lt_region *region);
+bool lt_region_empty(const lt_region *region);
+bool lt_region_contains(const lt_region *outer, const lt_region *inner);
+
+/* Grows `region` to the smallest box that also holds `other`. Neither is empty. */
+void lt_region_include(lt_region *region, const lt_region *other);
+void lt_region_intersect(lt_region *region, const lt_region *other);
+
+/* Moves `index` to the next one in row-major order over the first `axes` axes; false after the last. */
+static inline bool lt_region_next(const lt_region *region, int axes, int64_t *index) {
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        if (++index[axis] < region->hi[axis])
+            return true;
+        index[axis] = region->lo[axis];
+    }
+    return false;
+}
+
+/* Sets the first `axes` entries of `index` to the `position`th index in that order. */
+static inline void lt_region_seek(const lt_region *region, int axes, int64_t position, int64_t *index) {
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        int64_t extent = region->hi[axis] - region->lo[axis];
+        index[axis] = region->lo[axis] + position % extent;
+        position /= extent;
+    }
+}
+
+#endif

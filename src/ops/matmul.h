@@ -1,0 +1,23 @@
+/* Batched matrix product in float32. */
+#ifndef LT_OPS_MATMUL_H
+#define LT_OPS_MATMUL_H
+
+#include "graph/graph.h"
+#include "ops/epilogue.h"
+
+/* The operands have one rank, at least 2. Leading axes of size 1 broadcast. */
+typedef struct lt_matmul_spec {
+    lt_node *left;  /* [..., rows, depth] */
+    lt_node *right; /* [..., depth, columns], or [..., columns, depth] if transposed */
+    bool right_transposed;
+    lt_epilogue epilogue;
+} lt_matmul_spec;
+
+extern const lt_op lt_op_matmul;
+
+/* Appends the node that packs the right operand, and the product. */
+lt_node *lt_matmul(lt_graph *graph, const lt_matmul_spec *spec);
+
+lt_matmul_spec lt_matmul_spec_of(const lt_node *node);
+
+#endif

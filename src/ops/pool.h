@@ -1,0 +1,29 @@
+/* Pooling in float32, with a window along any axes. */
+#ifndef LT_OPS_POOL_H
+#define LT_OPS_POOL_H
+
+#include "graph/graph.h"
+
+typedef enum lt_pooling {
+    LT_POOL_MAX,
+    LT_POOL_SUM,
+    LT_POOL_MEAN,        /* over the taps inside the input */
+    LT_POOL_MEAN_PADDED, /* over the taps inside the input and its padding */
+} lt_pooling;
+
+/* An axis with no taps is left alone. Windows may reach past pad_after. */
+typedef struct lt_window {
+    int64_t taps, stride, dilation, pad_before, pad_after;
+    int64_t size; /* of the output */
+} lt_window;
+
+typedef struct lt_pool_attrs {
+    lt_pooling pooling;
+    lt_window axes[LT_MAX_RANK];
+} lt_pool_attrs;
+
+extern const lt_op lt_op_pool;
+
+lt_node *lt_pool(lt_graph *graph, lt_node *x, const lt_pool_attrs *attrs);
+
+#endif

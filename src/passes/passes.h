@@ -1,0 +1,19 @@
+/* Graph rewrites. Each reads one graph and builds another, which shares no memory with it. */
+#ifndef LT_PASSES_PASSES_H
+#define LT_PASSES_PASSES_H
+
+#include "graph/graph.h"
+
+/* Turns a lowered graph into the one that the planner takes. `result` is initialised and empty. In it:
+ * - every node leads to an output;
+ * - every output has a node of its own, which is not a leaf;
+ * - nodes are ordered to free bytes early, one branch after another;
+ * - a computed constant that is not small serves one reader, and stands directly before it, as a packing node does. */
+lt_status lt_optimise(const lt_graph *graph, lt_graph *result, lt_error *error);
+
+/* Rewrites an optimised graph so that no computed tensor of more than `kept_bytes` is held across a barrier (a
+ * reduction from above that size to within it): it is computed again from those that are kept. Keeps the guarantees of
+ * lt_optimise. Leaves `result` empty where nothing would change, or where it would pass `node_limit` nodes. */
+lt_status lt_recompute(const lt_graph *graph, int64_t kept_bytes, int node_limit, lt_graph *result, lt_error *error);
+
+#endif

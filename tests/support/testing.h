@@ -1,0 +1,23 @@
+/* cmocka, with the headers that it expects before it, and seeded random numbers. */
+#ifndef LT_TESTS_TESTING_H
+#define LT_TESTS_TESTING_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+/* Start one as `(rng){seed}`. */
+typedef struct rng {
+    uint64_t state;
+} rng;
+
+/* From `lo` to `hi`, both included. */
+int64_t random_int(rng *random, int64_t lo, int64_t hi);
+double random_real(rng *random, double lo, double hi);
+bool random_chance(rng *random, double probability);
+
+#endif
