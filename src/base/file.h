@@ -32,4 +32,7 @@ int64_t lt_file_size(const lt_file *file);
 lt_status lt_file_read(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error);
 lt_status lt_file_write(const lt_file *file, int64_t offset, const void *data, int64_t bytes, lt_error *error);
 
+/* Records "PATH: cannot ACTION: REASON" for the system call that just failed. */
+lt_status lt_system_failure(lt_error *error, const char *path, const char *action);
+
 #endif

@@ -1,0 +1,48 @@
+#define _POSIX_C_SOURCE 200809L
+#include "base/cpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+const char *lt_isa_name(lt_isa isa) {
+    static const char *const names[LT_ISA_COUNT] = {"scalar", "avx2", "avx512", "neon"};
+    return names[isa];
+}
+
+bool lt_isa_available(lt_isa isa) {
+    switch (isa) {
+#if defined(__x86_64__)
+    case LT_ISA_AVX2: /* every processor with these two also has F16C */
+        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    case LT_ISA_AVX512:
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#elif defined(__aarch64__)
+    case LT_ISA_NEON:
+#endif
+    case LT_ISA_SCALAR:
+        return true;
+    default:
+        return false;
+    }
+}
+
+lt_status lt_isa_choose(lt_isa *isa, lt_error *error) {
+    const char *wanted = getenv("LOWTIDE_ISA");
+    bool any = !wanted || !*wanted;
+    for (int i = LT_ISA_COUNT - 1; i >= 0; i--) {
+        *isa = (lt_isa)i;
+        if (lt_isa_available(*isa) && (any || strcmp(wanted, lt_isa_name(*isa)) == 0))
+            return LT_OK;
+    }
+    return lt_fail(
+        error, LT_ERROR_USAGE,
+        "LOWTIDE_ISA is '%s', which this processor does not have; the names are scalar, avx2, avx512 and neon", wanted);
+}
+
+double lt_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
