@@ -1,0 +1,89 @@
+/* What the lowering of one ONNX operator sees.
+ *
+ * A lowering appends primitives to `graph` and stores its results in `outputs`. Like the builders it fails softly: it
+ * may pass NULL nodes on after a failure, but never read through one. The driver puts the name of the node before
+ * the message.
+ *
+ * A lowering that asks for values which only a run can give gets NULL, and returns. It is called again, from the
+ * start, in a later phase. It may ask for several things before it returns, and they then share a phase. */
+#ifndef LT_FORMATS_ONNX_OPERATOR_H
+#define LT_FORMATS_ONNX_OPERATOR_H
+
+#include "graph/graph.h"
+
+typedef struct lt_operator lt_operator;
+
+/* One use of an operator: a node of the model. */
+typedef struct lt_operation {
+    lt_graph *graph;
+    const lt_operator *entry;
+    int opset;              /* of the operator's domain */
+    lt_node *const *inputs; /* NULL where left out; the first `min_inputs` never are */
+    int input_count;
+    lt_node **outputs; /* all NULL at first; those that are not used may stay so */
+    int output_count;  /* at least 1 */
+} lt_operation;
+
+#define LT_ANY_COUNT INT32_MAX
+
+struct lt_operator {
+    const char *name;
+    int first_opset, last_opset; /* inclusive; LT_ANY_COUNT for no last */
+    int min_inputs, max_inputs;  /* the driver checks these; LT_ANY_COUNT for no limit */
+    void (*lower)(lt_operation *op);
+    int variant;      /* for a function that serves several entries, such as an lt_function */
+    const char *note; /* for the docs: what is left out; may be NULL */
+};
+
+/* The table, in src/formats/onnx/operators, is of the default domain. Constant, If, Loop and the operators on
+ * sequences belong to the driver and are not in it. lt_operator_at gives NULL past the last entry. */
+const lt_operator *lt_operator_find(const char *name, int opset);
+const lt_operator *lt_operator_at(int index);
+
+/* NULL for an input that is left out or past the last. */
+static inline lt_node *lt_operand(const lt_operation *op, int index) {
+    return index < op->input_count ? op->inputs[index] : NULL;
+}
+
+/* Whether anything reads this output. False past the last. */
+bool lt_output_used(const lt_operation *op, int index);
+
+/* Fails the graph because the model cannot be used, and returns NULL. The message need not name the node. */
+lt_node *lt_refuse(lt_operation *op, const char *format, ...) LT_PRINTF(2, 3);
+
+/* Whether the graph has failed or the lowering has been put off. */
+bool lt_stopped(const lt_operation *op);
+
+/* A zeroed array that lasts until the lowering returns. Without memory it fails the graph and gives NULL. */
+void *lt_operation_array(lt_operation *op, int64_t count, size_t size);
+
+/* Attributes. One that is absent gives the fallback, or NULL with a count of 0. So does one of the wrong type, which
+ * also fails the graph. A list that is present but empty is not NULL. */
+bool lt_attr_present(const lt_operation *op, const char *name);
+int64_t lt_attr_int(lt_operation *op, const char *name, int64_t fallback);
+float lt_attr_float(lt_operation *op, const char *name, float fallback);
+const char *lt_attr_string(lt_operation *op, const char *name, const char *fallback);
+const int64_t *lt_attr_ints(lt_operation *op, const char *name, int *count);
+const float *lt_attr_floats(lt_operation *op, const char *name, int *count);
+lt_node *lt_attr_tensor(lt_operation *op, const char *name);
+
+/* Translates a TensorProto.DataType, such as Cast's `to`. Fails the graph, naming the type, if there is none for it. */
+bool lt_dtype_from_onnx(lt_operation *op, int64_t onnx_type, lt_dtype *dtype);
+
+#define LT_MAX_ASKED_ELEMENTS 65536
+
+/* The values of one of the inputs, or of a constant that the lowering built, in row-major order: in its own type, or
+ * converted. They last until the lowering returns. NULL if `x` is NULL, or the lowering has stopped or now stops. The
+ * values of an empty tensor are always known. */
+const void *lt_ask_values(lt_operation *op, lt_node *x);
+const int64_t *lt_ask_ints(lt_operation *op, lt_node *x);
+const double *lt_ask_reals(lt_operation *op, lt_node *x);
+
+/* For a result whose length depends on the data. `padded` is an int64 vector: entries that are not negative, then -1.
+ * Gives the vector without the -1s, or NULL if the lowering stops. The worst case keeps the whole length.
+ *
+ * `padded` is computed once, in the phase that finds the count. A lowering calls this at most once, and builds its
+ * outputs from the result alone: the inputs' shapes stay known, but their values are not carried to the next phase. */
+lt_node *lt_ask_unpadded(lt_operation *op, lt_node *padded);
+
+#endif
