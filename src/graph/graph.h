@@ -36,6 +36,7 @@ typedef struct lt_source {
     lt_shape shape;
     lt_port port; /* LT_NO_SLOT for a constant */
     lt_storage storage;
+    bool literal; /* its memory is the graph's */
 } lt_source;
 
 extern const lt_op lt_op_source;
@@ -62,6 +63,12 @@ void lt_graph_release(lt_graph *graph);
 
 /* Keeps the graph's first failure, and returns NULL. */
 lt_node *lt_graph_fail(lt_graph *graph, lt_status status, const char *format, ...) LT_PRINTF(3, 4);
+
+/* The graph's first failure, which is also copied to `error`; or LT_OK. */
+lt_status lt_graph_status(const lt_graph *graph, lt_error *error);
+
+/* `result` is initialised and empty. Its nodes get the same ids. */
+lt_status lt_graph_copy(const lt_graph *graph, lt_graph *result, lt_error *error);
 
 /* Appends a node. `attrs` is copied, and holds no pointers into the graph. */
 lt_node *lt_graph_add(lt_graph *graph, const lt_op *op, const void *attrs, lt_node *const *inputs, int input_count);

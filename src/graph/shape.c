@@ -1,0 +1,106 @@
+#include "graph/shape.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const struct {
+    const char *text;
+    int bytes;
+} dtypes[] = {
+    [LT_F32] = {"float32", 4}, [LT_F64] = {"float64", 8}, [LT_F16] = {"float16", 2}, [LT_BF16] = {"bfloat16", 2},
+    [LT_I8] = {"int8", 1},     [LT_I16] = {"int16", 2},   [LT_I32] = {"int32", 4},   [LT_I64] = {"int64", 8},
+    [LT_U8] = {"uint8", 1},    [LT_U16] = {"uint16", 2},  [LT_U32] = {"uint32", 4},  [LT_U64] = {"uint64", 8},
+    [LT_BOOL] = {"bool", 1},
+};
+
+int lt_dtype_bytes(lt_dtype dtype) {
+    return dtypes[dtype].bytes;
+}
+
+const char *lt_dtype_text(lt_dtype dtype) {
+    return dtypes[dtype].text;
+}
+
+bool lt_dtype_is_float(lt_dtype dtype) {
+    return dtype == LT_F32 || dtype == LT_F64 || dtype == LT_F16 || dtype == LT_BF16;
+}
+
+bool lt_shape_valid(const lt_shape *shape) {
+    if (shape->rank < 0 || shape->rank > LT_MAX_RANK)
+        return false;
+    int64_t elements = 1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t size = shape->dims[axis];
+        if (size < 0 || size > LT_MAX_ELEMENTS / elements)
+            return false;
+        elements *= lt_max(size, 1);
+    }
+    return true;
+}
+
+int64_t lt_shape_elements(const lt_shape *shape) {
+    int64_t elements = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        elements *= shape->dims[axis];
+    return elements;
+}
+
+bool lt_shape_equal(const lt_shape *a, const lt_shape *b) {
+    if (a->rank != b->rank)
+        return false;
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->dims[axis] != b->dims[axis])
+            return false;
+    return true;
+}
+
+lt_shape_string lt_shape_text(const lt_shape *shape) {
+    lt_shape_string result = {"scalar"};
+    size_t used = 0;
+    for (int axis = 0; axis < shape->rank && used < sizeof result.text; axis++)
+        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64, axis ? "x" : "",
+                                 shape->dims[axis]);
+    return result;
+}
+
+lt_region lt_region_whole(const lt_shape *shape) {
+    lt_region region = {.rank = shape->rank};
+    for (int axis = 0; axis < shape->rank; axis++)
+        region.hi[axis] = shape->dims[axis];
+    return region;
+}
+
+lt_shape lt_region_extent(const lt_region *region) {
+    lt_shape extent = {.rank = region->rank};
+    for (int axis = 0; axis < region->rank; axis++)
+        extent.dims[axis] = lt_max(region->hi[axis] - region->lo[axis], 0);
+    return extent;
+}
+
+bool lt_region_empty(const lt_region *region) {
+    for (int axis = 0; axis < region->rank; axis++)
+        if (region->hi[axis] <= region->lo[axis])
+            return true;
+    return false;
+}
+
+bool lt_region_contains(const lt_region *outer, const lt_region *inner) {
+    for (int axis = 0; axis < outer->rank; axis++)
+        if (inner->lo[axis] < outer->lo[axis] || inner->hi[axis] > outer->hi[axis])
+            return lt_region_empty(inner);
+    return true;
+}
+
+void lt_region_include(lt_region *region, const lt_region *other) {
+    for (int axis = 0; axis < region->rank; axis++) {
+        region->lo[axis] = lt_min(region->lo[axis], other->lo[axis]);
+        region->hi[axis] = lt_max(region->hi[axis], other->hi[axis]);
+    }
+}
+
+void lt_region_intersect(lt_region *region, const lt_region *other) {
+    for (int axis = 0; axis < region->rank; axis++) {
+        region->lo[axis] = lt_max(region->lo[axis], other->lo[axis]);
+        region->hi[axis] = lt_min(region->hi[axis], other->hi[axis]);
+    }
+}
