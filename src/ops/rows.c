@@ -1,0 +1,143 @@
+#include "ops/rows.h"
+
+#define CALL_SECONDS 0.3e-6
+#define FORK_SECONDS 2e-6
+#define PART_SECONDS 4e-6 /* the least work that is worth handing to another thread */
+#define PARTS_PER_THREAD 4
+
+static int64_t parts_for(const lt_machine *machine, double seconds) {
+    if (machine->threads <= 1 || seconds < 2 * PART_SECONDS)
+        return 1;
+    int most = machine->threads * PARTS_PER_THREAD;
+    if (seconds >= most * PART_SECONDS)
+        return most;
+    int parts = (int)(seconds / PART_SECONDS);
+    return parts < machine->threads ? parts : parts - parts % machine->threads;
+}
+
+double lt_call_seconds(const lt_machine *machine, double seconds) {
+    int64_t busy = lt_min(parts_for(machine, seconds), machine->threads);
+    return CALL_SECONDS + (busy > 1 ? FORK_SECONDS + seconds / (double)busy : seconds);
+}
+
+int lt_call_threads(const lt_machine *machine, double seconds) {
+    return parts_for(machine, seconds) > 1 ? machine->threads : 1;
+}
+
+int64_t lt_part_count(const lt_call *call, double seconds) {
+    return call->threads ? parts_for(call->machine, seconds) : 1;
+}
+
+typedef struct division {
+    const lt_region *region;
+    int64_t pieces[LT_MAX_RANK];
+    lt_part_work work;
+    void *context;
+} division;
+
+static void run_part(void *context, int64_t item, int thread) {
+    const division *whole = context;
+    lt_region part = *whole->region;
+    for (int axis = part.rank - 1; axis >= 0; axis--) {
+        int64_t pieces = whole->pieces[axis];
+        if (pieces == 1)
+            continue;
+        int64_t lo = part.lo[axis], extent = part.hi[axis] - lo, piece = item % pieces;
+        part.lo[axis] = lo + extent * piece / pieces;
+        part.hi[axis] = lo + extent * (piece + 1) / pieces;
+        item /= pieces;
+    }
+    whole->work(whole->context, &part, thread);
+}
+
+void lt_for_parts(lt_threads *threads, const lt_region *region, unsigned axes, int64_t count, lt_part_work work,
+                  void *context) {
+    division whole = {.region = region, .work = work, .context = context};
+    int64_t total = 1;
+    for (int axis = 0; axis < region->rank && count > 1; axis++) {
+        int64_t most = axes >> axis & 1 ? region->hi[axis] - region->lo[axis] : 1;
+        whole.pieces[axis] = lt_max(lt_min(lt_ceil_div(count, total), most), 1);
+        total *= whole.pieces[axis];
+    }
+    if (total == 1)
+        work(context, region, 0);
+    else
+        lt_parallel_for(threads, total, run_part, &whole);
+}
+
+static int64_t stride_of(const lt_operand *operand, int axis) {
+    return operand->broadcast >> axis & 1 ? 0 : operand->view->stride[axis];
+}
+
+static bool continues_last_axis(const lt_block *block, const lt_operand *operands, int axis, int64_t size) {
+    for (int i = 0; i < block->operand_count; i++)
+        if (block->stride[i][block->rank - 1] != size * stride_of(&operands[i], axis))
+            return false;
+    return true;
+}
+
+static void prepend_axis(lt_block *block) {
+    block->size[1] = block->rank ? block->size[0] : 1;
+    block->size[0] = 1;
+    for (int i = 0; i < block->operand_count; i++) {
+        block->stride[i][1] = block->rank ? block->stride[i][0] : 0;
+        block->stride[i][0] = 0;
+    }
+    block->rank = 2;
+}
+
+static void make_block(const lt_region *box, const lt_operand *operands, int count, lt_block *block) {
+    block->rank = 0;
+    block->operand_count = count;
+    for (int i = 0; i < count; i++) {
+        const lt_view *view = operands[i].view;
+        block->data[i] = view->data;
+        for (int axis = 0; axis < box->rank; axis++)
+            block->data[i] += lt_view_offset(view, axis, operands[i].broadcast >> axis & 1 ? 0 : box->lo[axis]);
+    }
+    for (int axis = 0; axis < box->rank; axis++) {
+        int64_t size = box->hi[axis] - box->lo[axis];
+        if (size == 1)
+            continue;
+        if (block->rank == 0 || !continues_last_axis(block, operands, axis, size))
+            block->size[block->rank++] = 1;
+        block->size[block->rank - 1] *= size;
+        for (int i = 0; i < count; i++)
+            block->stride[i][block->rank - 1] = stride_of(&operands[i], axis);
+    }
+    if (block->rank < 2)
+        prepend_axis(block);
+}
+
+/* Extends `box` from its lower corner as far as no operand wraps. */
+static void extend_box(lt_region *box, const lt_region *region, const lt_operand *operands, int count) {
+    for (int axis = 0; axis < region->rank; axis++)
+        box->hi[axis] = region->hi[axis];
+    for (int i = 0; i < count; i++) {
+        int axis = operands[i].view->ring_axis;
+        if (axis < 0 || operands[i].broadcast >> axis & 1)
+            continue;
+        int64_t lo = box->lo[axis];
+        box->hi[axis] = lo + lt_view_unbroken(operands[i].view, axis, lo, box->hi[axis] - lo);
+    }
+}
+
+static bool next_box(lt_region *box, const lt_region *region) {
+    for (int axis = region->rank - 1; axis >= 0; axis--) {
+        bool more = box->hi[axis] < region->hi[axis];
+        box->lo[axis] = more ? box->hi[axis] : region->lo[axis];
+        if (more)
+            return true;
+    }
+    return false;
+}
+
+void lt_for_blocks(const lt_region *region, const lt_operand *operands, int count, lt_block_work work, void *context) {
+    lt_region box = *region;
+    do {
+        lt_block block;
+        extend_box(&box, region, operands, count);
+        make_block(&box, operands, count, &block);
+        work(context, &block);
+    } while (next_box(&box, region));
+}
