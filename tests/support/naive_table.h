@@ -1,0 +1,9 @@
+/* One line for each primitive: NAIVE(pool) ties the descriptor named "pool" to the function naive_pool. */
+
+/* Copies. */
+
+/* Indices and detection. */
+
+/* Convolution and matrix product. */
+
+/* Maps, reductions and windows. */

@@ -1,0 +1,30 @@
+/* The one test for every primitive: any region of it equals that region of the naive result.
+ *
+ *     lt_heap heap = {0};
+ *     lt_graph graph;
+ *     lt_graph_init(&graph, &heap);
+ *     lt_node *x = random_literal(&graph, &random, LT_F32, SHAPE(3, 40), -1, 1);
+ *     check_regions(&graph, lt_cumulative_sum(&graph, x, 1), &random, (check_options){.absolute = 1e-5});
+ *     lt_graph_release(&graph);
+ */
+#ifndef LT_TESTS_REGION_CHECK_H
+#define LT_TESTS_REGION_CHECK_H
+
+#include "support/literals.h"
+#include "support/naive.h"
+
+typedef struct check_options {
+    /* An element may be off by absolute + relative * |expected|. With both 0 it is the expected value, rounded. */
+    double absolute, relative;
+    int regions; /* random ones beside the whole, for each algorithm and instruction set; 0 for a few */
+} check_options;
+
+/* Fails the test unless `node`, a constant, keeps the contract of graph/op.h: with every algorithm that applies, every
+ * instruction set of this machine, and with the same bits on 1 and 3 threads. Its views hold only what `needs` asks
+ * for, among gaps, rings and poison; summed axes are split; and `reorder` is tried. Packing nodes among its inputs are
+ * run in the same way, and any other input is given its naive value. Adds nodes to the graph.
+ *
+ * Returns the algorithms that applied, a bit for each. */
+unsigned check_regions(lt_graph *graph, const lt_node *node, rng *random, check_options options);
+
+#endif
