@@ -28,41 +28,54 @@ int64_t lt_part_count(const lt_call *call, double seconds) {
     return call->threads ? parts_for(call->machine, seconds) : 1;
 }
 
-typedef struct division {
-    const lt_region *region;
-    int64_t pieces[LT_MAX_RANK];
+lt_division lt_divide(const lt_region *region, unsigned axes, int64_t count) {
+    lt_division division = {.region = region, .count = 1};
+    for (int axis = 0; axis < region->rank && division.count < count; axis++) {
+        int64_t most = axes >> axis & 1 ? region->hi[axis] - region->lo[axis] : 1;
+        division.pieces[axis] = lt_max(lt_min(lt_ceil_div(count, division.count), most), 1);
+        division.count *= division.pieces[axis];
+    }
+    return division;
+}
+
+/* Where one of `pieces` nearly equal pieces starts. */
+static int64_t piece_start(int64_t extent, int64_t pieces, int64_t piece) {
+    return extent / pieces * piece + lt_min(piece, extent % pieces);
+}
+
+lt_region lt_division_part(const lt_division *division, int64_t number) {
+    lt_region part = *division->region;
+    for (int axis = part.rank - 1; axis >= 0; axis--) {
+        int64_t pieces = division->pieces[axis];
+        if (pieces <= 1)
+            continue;
+        int64_t lo = part.lo[axis], extent = part.hi[axis] - lo, piece = number % pieces;
+        part.lo[axis] = lo + piece_start(extent, pieces, piece);
+        part.hi[axis] = lo + piece_start(extent, pieces, piece + 1);
+        number /= pieces;
+    }
+    return part;
+}
+
+typedef struct shared_work {
+    lt_division division;
     lt_part_work work;
     void *context;
-} division;
+} shared_work;
 
 static void run_part(void *context, int64_t item, int thread) {
-    const division *whole = context;
-    lt_region part = *whole->region;
-    for (int axis = part.rank - 1; axis >= 0; axis--) {
-        int64_t pieces = whole->pieces[axis];
-        if (pieces == 1)
-            continue;
-        int64_t lo = part.lo[axis], extent = part.hi[axis] - lo, piece = item % pieces;
-        part.lo[axis] = lo + extent * piece / pieces;
-        part.hi[axis] = lo + extent * (piece + 1) / pieces;
-        item /= pieces;
-    }
-    whole->work(whole->context, &part, thread);
+    const shared_work *shared = context;
+    lt_region part = lt_division_part(&shared->division, item);
+    shared->work(shared->context, &part, thread);
 }
 
 void lt_for_parts(lt_threads *threads, const lt_region *region, unsigned axes, int64_t count, lt_part_work work,
                   void *context) {
-    division whole = {.region = region, .work = work, .context = context};
-    int64_t total = 1;
-    for (int axis = 0; axis < region->rank && count > 1; axis++) {
-        int64_t most = axes >> axis & 1 ? region->hi[axis] - region->lo[axis] : 1;
-        whole.pieces[axis] = lt_max(lt_min(lt_ceil_div(count, total), most), 1);
-        total *= whole.pieces[axis];
-    }
-    if (total == 1)
+    shared_work shared = {lt_divide(region, axes, count), work, context};
+    if (shared.division.count == 1)
         work(context, region, 0);
     else
-        lt_parallel_for(threads, total, run_part, &whole);
+        lt_parallel_for(threads, shared.division.count, run_part, &shared);
 }
 
 static int64_t stride_of(const lt_operand *operand, int axis) {

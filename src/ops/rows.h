@@ -11,16 +11,33 @@
 /* The time of a call whose work takes `seconds` on one thread, if it is divided as lt_part_count says. */
 double lt_call_seconds(const lt_machine *machine, double seconds);
 
+/* The part of a vector operation's time that falls on one element. */
+static inline double lt_vector_share(const lt_machine *machine) {
+    return machine->isa == LT_ISA_AVX512 ? 0.09
+           : machine->isa == LT_ISA_AVX2 ? 0.125
+           : machine->isa == LT_ISA_NEON ? 0.25
+                                         : 0.8;
+}
+
 /* How many threads a call with that much work may use, or would with less: 1 where waking others does not pay. */
 int lt_call_threads(const lt_machine *machine, double seconds);
 
 /* Into how many parts to divide that much work. */
 int64_t lt_part_count(const lt_call *call, double seconds);
 
+/* A region in `count` parts, numbered in row-major order. None is twice as large as was asked for, if `axes` allow. */
+typedef struct lt_division {
+    const lt_region *region;
+    int64_t count, pieces[LT_MAX_RANK];
+} lt_division;
+
+/* About `count` parts, cut only along `axes` (bit i for axis i), outermost first. */
+lt_division lt_divide(const lt_region *region, unsigned axes, int64_t count);
+lt_region lt_division_part(const lt_division *division, int64_t number);
+
 typedef void (*lt_part_work)(void *context, const lt_region *part, int thread);
 
-/* Runs `work` on about `count` parts of `region`, which is cut only along `axes` (bit i for axis i), outermost first.
- * A single part runs on the caller, as thread 0. */
+/* Runs `work` on the parts that lt_divide gives. A single part runs on the caller, as thread 0. */
 void lt_for_parts(lt_threads *threads, const lt_region *region, unsigned axes, int64_t count, lt_part_work work,
                   void *context);
 

@@ -1,0 +1,43 @@
+/* Elements of any type, widened to 64 bits and narrowed again. Arrays are dense, and need no alignment. */
+#ifndef LT_KERNELS_ELEMENTS_H
+#define LT_KERNELS_ELEMENTS_H
+
+#include <stdbool.h>
+
+#include "lowtide.h"
+
+/* Integers and bools are extended by their own sign, so that only uint64 can seem negative without being so. */
+typedef union lt_number {
+    double real;
+    int64_t integer;
+    uint64_t bits;
+} lt_number;
+
+static inline bool lt_element_is_real(lt_dtype dtype) {
+    return dtype == LT_F32 || dtype == LT_F64 || dtype == LT_F16 || dtype == LT_BF16;
+}
+
+static inline int64_t lt_element_bytes(lt_dtype dtype) {
+    static const unsigned char bytes[] = {
+        [LT_F32] = 4, [LT_F64] = 8, [LT_F16] = 2, [LT_BF16] = 2, [LT_I8] = 1,  [LT_I16] = 2, [LT_I32] = 4,
+        [LT_I64] = 8, [LT_U8] = 1,  [LT_U16] = 2, [LT_U32] = 4,  [LT_U64] = 8, [LT_BOOL] = 1};
+    return bytes[dtype];
+}
+
+static inline bool lt_integer_less(lt_dtype dtype, lt_number a, lt_number b) {
+    return dtype == LT_U64 ? a.bits < b.bits : a.integer < b.integer;
+}
+
+/* Exact: floating-point types give reals, and the others integers. */
+void lt_widen(lt_dtype dtype, const void *from, lt_number *to, int64_t count);
+
+/* The reverse. Reals round to nearest, and integers wrap. */
+void lt_narrow(lt_dtype dtype, const lt_number *from, void *to, int64_t count);
+
+/* Turns what lt_widen gave for one type into what lt_narrow takes for another, as a cast does. */
+void lt_convert(lt_dtype from, lt_dtype to, lt_number *numbers, int64_t count);
+
+/* Casts one value. */
+void lt_store_real(lt_dtype dtype, double value, void *to);
+
+#endif

@@ -1,0 +1,170 @@
+#include "kernels/functions.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/simd/vec_math.h"
+
+#define UNROLL 4
+
+typedef vec (*unary_function)(vec);
+typedef vec (*binary_function)(vec, vec);
+
+/* `unary` is NULL for a function of two operands. Cheap functions are unrolled; the others fill the pipeline anyway. */
+VEC_INLINE void apply(unary_function unary, binary_function binary, int unroll, const void *const *operands,
+                      float *result, int64_t count) {
+    const float *a = operands[0], *b = unary ? a : operands[1];
+    int64_t i = 0;
+    for (; unroll > 1 && i + unroll * VEC_LANES <= count; i += unroll * VEC_LANES) {
+        VEC_UNROLL
+        for (int k = 0; k < unroll * VEC_LANES; k += VEC_LANES) {
+            vec x = vec_load(a + i + k);
+            vec_store(result + i + k, unary ? unary(x) : binary(x, vec_load(b + i + k)));
+        }
+    }
+    for (; i < count; i += VEC_LANES) {
+        vec x = vec_load_upto(a + i, count - i);
+        vec_store_upto(result + i, unary ? unary(x) : binary(x, vec_load_upto(b + i, count - i)), count - i);
+    }
+}
+
+#define KERNEL(name, unary, binary, unroll)                                                                            \
+    static void name(const void *const *operands, void *result, int64_t count) {                                       \
+        apply(unary, binary, unroll, operands, result, count);                                                         \
+    }
+
+VEC_INLINE vec vec_sign(vec x) {
+    return vec_select(vec_lt(vec_zero(), vec_abs(x)), vec_copysign(vec_set(1), x), x);
+}
+
+VEC_INLINE vec vec_leaky(vec x, vec slope) {
+    return vec_select(vec_lt(x, vec_zero()), vec_mul(x, slope), x);
+}
+
+KERNEL(negate, vec_neg, NULL, UNROLL)
+KERNEL(absolute, vec_abs, NULL, UNROLL)
+KERNEL(sign, vec_sign, NULL, 1)
+KERNEL(round_down, vec_floor, NULL, 1)
+KERNEL(round_up, vec_ceil, NULL, 1)
+KERNEL(round_even, vec_round, NULL, 1)
+KERNEL(square_root, vec_sqrt, NULL, 1)
+KERNEL(exponential, vec_exp, NULL, 1)
+KERNEL(logarithm, vec_log, NULL, 1)
+KERNEL(sigmoid, vec_sigmoid, NULL, 1)
+KERNEL(hyperbolic_tangent, vec_tanh, NULL, 1)
+KERNEL(error_function, vec_erf, NULL, 1)
+KERNEL(softplus, vec_softplus, NULL, 1)
+KERNEL(add, NULL, vec_add, UNROLL)
+KERNEL(subtract, NULL, vec_sub, UNROLL)
+KERNEL(multiply, NULL, vec_mul, UNROLL)
+KERNEL(divide, NULL, vec_div, 1)
+KERNEL(minimum, NULL, vec_min_or_nan, UNROLL)
+KERNEL(maximum, NULL, vec_max_or_nan, UNROLL)
+KERNEL(leaky, NULL, vec_leaky, UNROLL)
+
+/* Nearly every power in a network is a square. */
+static void power(const void *const *operands, void *result, int64_t count) {
+    const float *a = operands[0], *b = operands[1];
+    float *y = result;
+    for (int64_t i = 0; i < count; i += VEC_LANES) {
+        if (i + VEC_LANES <= count && !vec_mask_any(vec_mask_not(vec_eq(vec_load(b + i), vec_set(2))))) {
+            vec_store(y + i, vec_mul(vec_load(a + i), vec_load(a + i)));
+            continue;
+        }
+        for (int64_t k = i; k < i + VEC_LANES && k < count; k++)
+            y[k] = b[k] == 2 ? a[k] * a[k] : powf(a[k], b[k]);
+    }
+}
+
+/* Kernels that mix bytes and floats are plain loops. A fixed length and a local result let compilers vectorise them. */
+#define GROUP 32
+#define MIXED_KERNEL(name, a_type, b_type, result_type, arity, value)                                                  \
+    static void name(const void *const *operands, void *result, int64_t count) {                                       \
+        const a_type *a = operands[0];                                                                                 \
+        const b_type *b = operands[(arity) > 1], *c = operands[(arity)-1];                                             \
+        (void)b, (void)c;                                                                                              \
+        int64_t done = 0;                                                                                              \
+        for (; done + GROUP <= count; done += GROUP) {                                                                 \
+            result_type group[GROUP];                                                                                  \
+            for (int k = 0; k < GROUP; k++) {                                                                          \
+                int64_t i = done + k;                                                                                  \
+                group[k] = (value);                                                                                    \
+            }                                                                                                          \
+            memcpy((result_type *)result + done, group, sizeof group);                                                 \
+        }                                                                                                              \
+        for (int64_t i = done; i < count; i++)                                                                         \
+            ((result_type *)result)[i] = (value);                                                                      \
+    }
+
+VEC_INLINE float choose(uint8_t condition, float a, float b) {
+    return condition ? a : b;
+}
+
+MIXED_KERNEL(equal, float, float, uint8_t, 2, a[i] == b[i])
+MIXED_KERNEL(less, float, float, uint8_t, 2, a[i] < b[i])
+MIXED_KERNEL(less_equal, float, float, uint8_t, 2, a[i] <= b[i])
+MIXED_KERNEL(select_floats, uint8_t, float, float, 3, choose(a[i], b[i], c[i]))
+MIXED_KERNEL(bytes_to_floats, uint8_t, uint8_t, float, 1, a[i])
+
+VEC_INLINE vec vec_repeat_word(const char *word) {
+    uint32_t bits;
+    memcpy(&bits, word, sizeof bits);
+    return vec_set_bits(bits);
+}
+
+/* Where rows adjoin, a last vector may spill into the rows that are written next. */
+VEC_INLINE void copy_into_rows(lt_grid to, lt_grid from, int64_t rows, int64_t columns, bool repeats) {
+    bool adjoin = to.row_stride == columns * (int64_t)sizeof(float);
+    for (int64_t row = 0; row < rows; row++, to.data += to.row_stride, from.data += from.row_stride) {
+        int64_t room = adjoin ? (rows - row) * columns : columns;
+        for (int64_t i = 0; i < columns; i += VEC_LANES) {
+            vec x = repeats ? vec_repeat_word(from.data) : vec_load_upto((const float *)from.data + i, columns - i);
+            vec_store_upto((float *)to.data + i, x, room - i);
+        }
+    }
+}
+
+static void copy_words(lt_grid to, lt_grid from, int64_t rows, int64_t columns) {
+    if (to.column_stride == sizeof(float) && from.column_stride == 0) {
+        copy_into_rows(to, from, rows, columns, true);
+    } else if (to.column_stride == sizeof(float) && from.column_stride == sizeof(float)) {
+        copy_into_rows(to, from, rows, columns, false);
+    } else {
+        for (int64_t row = 0; row < rows; row++, to.data += to.row_stride, from.data += from.row_stride)
+            for (int64_t i = 0; i < columns; i++)
+                memcpy(to.data + i * to.column_stride, from.data + i * from.column_stride, sizeof(float));
+    }
+}
+
+const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
+    .on_floats =
+        {
+            [LT_FN_NEG] = negate,
+            [LT_FN_ABS] = absolute,
+            [LT_FN_SIGN] = sign,
+            [LT_FN_FLOOR] = round_down,
+            [LT_FN_CEIL] = round_up,
+            [LT_FN_ROUND] = round_even,
+            [LT_FN_SQRT] = square_root,
+            [LT_FN_EXP] = exponential,
+            [LT_FN_LOG] = logarithm,
+            [LT_FN_SIGMOID] = sigmoid,
+            [LT_FN_TANH] = hyperbolic_tangent,
+            [LT_FN_ERF] = error_function,
+            [LT_FN_SOFTPLUS] = softplus,
+            [LT_FN_ADD] = add,
+            [LT_FN_SUB] = subtract,
+            [LT_FN_MUL] = multiply,
+            [LT_FN_DIV] = divide,
+            [LT_FN_POW] = power,
+            [LT_FN_MIN] = minimum,
+            [LT_FN_MAX] = maximum,
+            [LT_FN_LEAKY] = leaky,
+            [LT_FN_EQUAL] = equal,
+            [LT_FN_LESS] = less,
+            [LT_FN_LESS_EQUAL] = less_equal,
+            [LT_FN_SELECT] = select_floats,
+        },
+    .bytes_to_floats = bytes_to_floats,
+    .copy_words = copy_words,
+};
