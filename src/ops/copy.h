@@ -17,12 +17,20 @@ typedef struct lt_slice_axis {
     int64_t size, start, step;
 } lt_slice_axis;
 
+/* The size of an axis that is left alone, whatever its length. `reorder` gives it to factors, so read a node's sizes
+ * from its shape. */
+#define LT_SLICE_ALL INT64_MIN
+
 /* Slices, pads, flips, repeats and broadcasts. */
 typedef struct lt_slice_attrs {
     lt_slice_axis axes[LT_MAX_RANK];
     lt_border border;
     unsigned char fill[8]; /* one element of the input's type */
 } lt_slice_attrs;
+
+typedef struct lt_concat_attrs {
+    int axis;
+} lt_concat_attrs;
 
 extern const lt_op lt_op_transpose, lt_op_slice, lt_op_reshape, lt_op_concat;
 
@@ -32,7 +40,7 @@ lt_node *lt_transpose(lt_graph *graph, lt_node *x, const int *order);
 lt_slice_attrs lt_slice_whole(const lt_shape *shape);
 lt_node *lt_slice(lt_graph *graph, lt_node *x, const lt_slice_attrs *attrs);
 
-/* Broadcasts as NumPy does. */
+/* As NumPy's broadcast_to. */
 lt_node *lt_broadcast(lt_graph *graph, lt_node *x, const lt_shape *shape);
 
 lt_node *lt_reshape(lt_graph *graph, lt_node *x, const lt_shape *shape);

@@ -1,0 +1,70 @@
+/* Transposes planes of 4-byte units, a square of vectors at a time. */
+#include "base/integers.h"
+#include "kernels/plane.h"
+#include "kernels/simd/vec.h"
+
+#define UNIT ((int64_t)sizeof(float))
+/* A tile uses whole cache lines on both sides, and fits the first cache. */
+#define TILE 32
+
+/* Reads `loaded` units of each column, and writes `stored` units to each row. */
+VEC_INLINE void transpose_square(const lt_plane *p, int64_t row, int64_t column, int64_t rows, int64_t columns,
+                                 int64_t loaded, int64_t stored) {
+    const char *from = p->from + row * UNIT + column * p->from_column;
+    char *to = p->to + row * p->to_row + column * UNIT;
+    vec square[VEC_LANES];
+    VEC_UNROLL
+    for (int i = 0; i < VEC_LANES; i++)
+        square[i] = i < columns ? vec_load_upto((const float *)(from + i * p->from_column), loaded) : vec_zero();
+    vec_transpose(square);
+    VEC_UNROLL
+    for (int i = 0; i < VEC_LANES; i++)
+        if (i < rows)
+            vec_store_upto((float *)(to + i * p->to_row), square[i], stored);
+}
+
+/* Both sides are at least a vector long, so the last squares step back and overlap the ones before. */
+static void transpose_wide(const lt_plane *plane) {
+    const lt_plane p = *plane;
+    for (int64_t top = 0; top < p.rows; top += TILE)
+        for (int64_t left = 0; left < p.columns; left += TILE)
+            for (int64_t row = top; row < lt_min(top + TILE, p.rows); row += VEC_LANES)
+                for (int64_t column = left; column < lt_min(left + TILE, p.columns); column += VEC_LANES)
+                    transpose_square(&p, lt_min(row, p.rows - VEC_LANES), lt_min(column, p.columns - VEC_LANES),
+                                     VEC_LANES, VEC_LANES, VEC_LANES, VEC_LANES);
+}
+
+/* Where short rows follow each other without a gap, a whole vector can be stored: the next rows overwrite the excess.
+ */
+static void transpose_few_columns(const lt_plane *plane) {
+    const lt_plane p = *plane;
+    int64_t row = 0;
+    for (; p.to_row == p.columns * UNIT && row + 2 * VEC_LANES <= p.rows; row += VEC_LANES)
+        transpose_square(&p, row, 0, VEC_LANES, p.columns, VEC_LANES, VEC_LANES);
+    for (; row < p.rows; row += VEC_LANES)
+        transpose_square(&p, row, 0, p.rows - row, p.columns, p.rows - row, p.columns);
+}
+
+/* Likewise a whole vector can be loaded from short columns without a gap. */
+static void transpose_few_rows(const lt_plane *plane) {
+    const lt_plane p = *plane;
+    int64_t column = 0;
+    for (; p.from_column == p.rows * UNIT && column + 2 * VEC_LANES <= p.columns; column += VEC_LANES)
+        transpose_square(&p, 0, column, p.rows, VEC_LANES, VEC_LANES, VEC_LANES);
+    for (; column < p.columns; column += VEC_LANES)
+        transpose_square(&p, 0, column, p.rows, p.columns - column, p.rows, p.columns - column);
+}
+
+static void transpose(const lt_plane *plane) {
+    if (plane->columns < VEC_LANES)
+        transpose_few_columns(plane);
+    else if (plane->rows < VEC_LANES)
+        transpose_few_rows(plane);
+    else
+        transpose_wide(plane);
+}
+
+const lt_transpose_kernels LT_THIS_ISA(lt_transpose_table) = {
+    .least_side = VEC_LANES == 1 ? INT64_MAX : VEC_LANES / 4 + 1,
+    .transpose = transpose,
+};

@@ -1,0 +1,120 @@
+#include "ops/move.h"
+
+#include <stdlib.h>
+
+#include "kernels/plane.h"
+
+#define BYTE_SECONDS 0.04e-9
+#define SHORT_RUN_SECONDS 0.4e-9
+#define LONG_RUN_SECONDS 3e-9
+#define LONG_RUN_BYTES 128
+#define LONG_AXIS 16 /* enough turns to pay for starting a loop */
+
+enum { TO, FROM };
+
+typedef struct mover {
+    const lt_transpose_kernels *kernels;
+    int64_t element_bytes;
+} mover;
+
+/* Takes an axis out of the walk: it keeps its place, with size 1. */
+static void take_axis(lt_block *block, int axis, int64_t *size, int64_t *to, int64_t *from) {
+    *size = block->size[axis];
+    *to = block->stride[TO][axis];
+    *from = block->stride[FROM][axis];
+    block->size[axis] = 1;
+}
+
+/* The axis with the shortest steps through the source, other than `except`; failing that, any other. */
+static int nearest_axis(const lt_block *block, int except) {
+    int best = except == 0;
+    for (int axis = 0; axis < block->rank; axis++)
+        if (axis != except && block->size[axis] > 1 &&
+            (block->size[best] == 1 || llabs(block->stride[FROM][axis]) <= llabs(block->stride[FROM][best])))
+            best = axis;
+    return best;
+}
+
+/* The innermost long axis; failing that, the longest. */
+static int loop_axis(const lt_block *block) {
+    int best = block->rank - 1;
+    for (int axis = best - 1; axis >= 0 && block->size[best] < LONG_AXIS; axis--)
+        if (block->size[axis] > block->size[best])
+            best = axis;
+    return best;
+}
+
+static bool suits_vectors(const mover *m, const lt_block *block, int rows, int columns) {
+    int64_t unit = sizeof(float);
+    return m->element_bytes == unit && block->stride[TO][columns] == unit && block->stride[FROM][rows] == unit &&
+           lt_min(block->size[rows], block->size[columns]) >= m->kernels->least_side &&
+           lt_max(block->size[rows], block->size[columns]) >= LONG_AXIS;
+}
+
+static void move_block(void *context, lt_block *block) {
+    const mover *m = context;
+    lt_plane plane = {.unit_bytes = m->element_bytes};
+    int columns = block->rank - 1, rows = nearest_axis(block, columns);
+    bool vectors = suits_vectors(m, block, rows, columns);
+    if (block->stride[TO][columns] == plane.unit_bytes && block->stride[FROM][columns] == plane.unit_bytes) {
+        vectors = false;
+        plane.unit_bytes *= block->size[columns];
+        block->size[columns] = 1;
+    }
+    if (!vectors) {
+        /* Long units go in the order of the output. */
+        columns = plane.unit_bytes > LONG_RUN_BYTES ? block->rank - 2 : loop_axis(block);
+        rows = plane.unit_bytes > LONG_RUN_BYTES && columns > 0 ? columns - 1 : nearest_axis(block, columns);
+    }
+    take_axis(block, rows, &plane.rows, &plane.to_row, &plane.from_row);
+    take_axis(block, columns, &plane.columns, &plane.to_column, &plane.from_column);
+    int64_t index[LT_MAX_RANK] = {0};
+    do {
+        plane.to = block->data[TO];
+        plane.from = block->data[FROM];
+        (vectors ? m->kernels->transpose : lt_copy_plane)(&plane);
+    } while (lt_block_next(block, block->rank, index));
+}
+
+void lt_move(const lt_call *call, const lt_region *region, const lt_view *from) {
+    mover m = {LT_TABLE_FOR(lt_transpose_table, call->machine->isa), lt_dtype_bytes(call->node->dtype)};
+    lt_operand operands[] = {[TO] = {.view = &call->output}, [FROM] = {.view = from}};
+    lt_for_blocks(region, operands, LT_COUNT(operands), move_block, &m);
+}
+
+double lt_move_seconds(const lt_node *node, const lt_shape *extent, int run_axis) {
+    int64_t runs = 1, run_bytes = lt_dtype_bytes(node->dtype);
+    for (int axis = 0; axis < extent->rank; axis++)
+        *(axis < run_axis ? &runs : &run_bytes) *= extent->dims[axis];
+    double start = run_bytes > LONG_RUN_BYTES ? LONG_RUN_SECONDS : SHORT_RUN_SECONDS;
+    return (double)runs * (start + (double)run_bytes * BYTE_SECONDS);
+}
+
+void lt_move_in_parts(const lt_call *call, unsigned axes, double seconds, lt_part_work work) {
+    lt_for_parts(call->threads, &call->region, axes, lt_part_count(call, seconds), work, (void *)call);
+}
+
+int lt_only_factor(int rank, const int *axis_of, int axis) {
+    int place = -1, count = 0;
+    for (int i = 0; i < rank; i++)
+        if (axis_of[i] == axis) {
+            place = i;
+            count++;
+        }
+    return count == 1 ? place : -1;
+}
+
+bool lt_reorder_axis(const lt_node *node, int rank, const int *axis_of, void *attrs) {
+    (void)node;
+    int *axis = attrs;
+    *axis = lt_only_factor(rank, axis_of, *axis);
+    return *axis >= 0;
+}
+
+lt_status lt_check_axis(const lt_node *node, int axis, lt_error *error) {
+    const lt_shape *shape = &node->inputs[0]->shape;
+    if (axis < 0 || axis >= shape->rank)
+        return lt_fail(error, LT_ERROR_DATA, "%s: a tensor of shape %s has no axis %d", node->op->name,
+                       lt_shape_text(shape).text, axis);
+    return LT_OK;
+}

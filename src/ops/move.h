@@ -1,0 +1,27 @@
+/* Moves a region from one view to another. Every primitive that only moves elements comes down to this, through
+ * source views with strides of its own making. */
+#ifndef LT_OPS_MOVE_H
+#define LT_OPS_MOVE_H
+
+#include "graph/graph.h"
+#include "ops/rows.h"
+
+/* Copies `region`, which is not empty, from `from` to the call's output, on the calling thread. */
+void lt_move(const lt_call *call, const lt_region *region, const lt_view *from);
+
+/* The time on one thread to move this extent, in runs that are contiguous over the axes from `run_axis` on. */
+double lt_move_seconds(const lt_node *node, const lt_shape *extent, int run_axis);
+
+/* Runs `work` on parts of the call's region, cut along `axes`, with the call as its context. How many depends on
+ * `seconds`, the time on one thread. */
+void lt_move_in_parts(const lt_call *call, unsigned axes, double seconds, lt_part_work work);
+
+/* For `reorder`: the place of `axis` in `axis_of`, or -1 unless it is there exactly once. */
+int lt_only_factor(int rank, const int *axis_of, int axis);
+
+/* A `reorder` for a primitive that acts along one axis, which is an int at the start of its attributes. */
+bool lt_reorder_axis(const lt_node *node, int rank, const int *axis_of, void *attrs);
+
+lt_status lt_check_axis(const lt_node *node, int axis, lt_error *error);
+
+#endif

@@ -1,0 +1,225 @@
+#include "ops/copy.h"
+#include "ops/move.h"
+
+/* Keeps start + index * step far from overflow. */
+#define FARTHEST (INT64_C(1) << 60)
+#define BORDER_SECONDS 0.1e-6
+
+/* Output indices along one axis that read evenly spaced input indices, or the fill. */
+typedef struct span {
+    int64_t count, source, step;
+    bool filled;
+} span;
+
+static bool is_whole(const lt_slice_axis *axis, int64_t size) {
+    return axis->size == LT_SLICE_ALL || (axis->size == size && axis->start == 0 && (axis->step == 1 || size <= 1));
+}
+
+static bool is_near(int64_t distance, int64_t limit) {
+    return distance >= -limit && distance <= limit;
+}
+
+static lt_status slice_infer(lt_node *node, lt_error *error) {
+    const lt_slice_attrs *attrs = node->attrs;
+    const lt_node *x = node->inputs[0];
+    node->dtype = x->dtype;
+    node->shape = x->shape;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        const lt_slice_axis *slice = &attrs->axes[axis];
+        if (slice->size != LT_SLICE_ALL)
+            node->shape.dims[axis] = slice->size;
+        if (!is_near(slice->start, FARTHEST) || !is_near(slice->step, FARTHEST / lt_max(node->shape.dims[axis], 1)))
+            return lt_fail(error, LT_ERROR_DATA, "a slice reaches too far outside axis %d", axis);
+    }
+    if (attrs->border != LT_BORDER_FILL && lt_shape_elements(&x->shape) == 0 && lt_shape_valid(&node->shape) &&
+        lt_shape_elements(&node->shape) > 0)
+        return lt_fail(error, LT_ERROR_DATA, "an empty tensor has no values to pad with");
+    return LT_OK;
+}
+
+/* Brings an index outside an axis of `size` into it, for the borders that repeat. */
+static void fold(span *s, lt_border border, int64_t size) {
+    int64_t period = border == LT_BORDER_WRAP ? size : lt_max(2 * (size - 1), 1);
+    s->source -= lt_floor_div(s->source, period) * period;
+    if (s->source >= size) {
+        s->source = period - s->source;
+        s->step = -s->step;
+    }
+}
+
+/* The longest span that starts at `index` and ends by `end`. */
+static span span_at(const lt_node *node, int axis, int64_t index, int64_t end) {
+    const lt_slice_attrs *attrs = node->attrs;
+    int64_t size = node->inputs[0]->shape.dims[axis], step = attrs->axes[axis].step;
+    span s = {.count = end - index, .source = attrs->axes[axis].start + index * step, .step = step};
+    int64_t last = s.source + (s.count - 1) * step;
+    if (lt_min(s.source, last) >= 0 && lt_max(s.source, last) < size)
+        return s;
+    if (size == 1 && attrs->border != LT_BORDER_FILL)
+        return (span){.count = s.count};
+    if (attrs->border == LT_BORDER_WRAP || attrs->border == LT_BORDER_REFLECT)
+        fold(&s, attrs->border, size);
+
+    if (s.source >= 0 && s.source < size) {
+        if (s.step != 0)
+            s.count = lt_min(s.count, 1 + (s.step > 0 ? (size - 1 - s.source) / s.step : s.source / -s.step));
+        return s;
+    }
+    if (s.source < 0 && step > 0)
+        s.count = lt_min(s.count, lt_ceil_div(-s.source, step));
+    if (s.source >= size && step < 0)
+        s.count = lt_min(s.count, lt_ceil_div(s.source - size + 1, -step));
+    return (span){.count = s.count, .source = s.source < 0 ? 0 : size - 1, .filled = attrs->border == LT_BORDER_FILL};
+}
+
+static void slice_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    (void)input;
+    lt_border border = ((const lt_slice_attrs *)node->attrs)->border;
+    need->rank = region->rank;
+    for (int axis = 0; axis < region->rank; axis++) {
+        int64_t size = node->inputs[0]->shape.dims[axis], lo = size, hi = 0, end = region->hi[axis];
+        if (border == LT_BORDER_WRAP || border == LT_BORDER_REFLECT)
+            end = lt_min(end, region->lo[axis] + 2 * size); /* by then the indices repeat */
+        for (int64_t index = region->lo[axis]; index < end && hi - lo < size;) {
+            span s = span_at(node, axis, index, end);
+            int64_t last = s.source + (s.count - 1) * s.step;
+            if (!s.filled) {
+                lo = lt_min(lo, lt_min(s.source, last));
+                hi = lt_max(hi, lt_max(s.source, last) + 1);
+            }
+            index += s.count;
+        }
+        need->lo[axis] = lt_min(lo, hi);
+        need->hi[axis] = hi;
+    }
+}
+
+static double slice_seconds(const lt_node *node, const lt_shape *extent) {
+    const lt_slice_axis *axes = ((const lt_slice_attrs *)node->attrs)->axes;
+    const int64_t *sizes = node->inputs[0]->shape.dims;
+    int run_axis = 0, borders = 0;
+    for (int axis = 0; axis < extent->rank; axis++) {
+        if (is_whole(&axes[axis], sizes[axis]))
+            continue;
+        run_axis = axes[axis].step == 1 ? axis : axis + 1;
+        borders += axes[axis].step == 1 && axes[axis].size > sizes[axis] ? 2 : 0;
+    }
+    return lt_move_seconds(node, extent, run_axis) + borders * BORDER_SECONDS;
+}
+
+static bool slice_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                       lt_cost *cost) {
+    (void)algorithm;
+    cost->seconds = lt_call_seconds(machine, slice_seconds(node, extent));
+    return true;
+}
+
+/* Shortens a span so that it does not cross the wrap of a ring, in either direction. */
+static void stop_at_wrap(span *s, const lt_view *input, int axis) {
+    int64_t wrap = input->origin[axis] + input->ring_depth;
+    if (axis == input->ring_axis && s->step > 0 && s->source < wrap)
+        s->count = lt_min(s->count, lt_ceil_div(wrap - s->source, s->step));
+    if (axis == input->ring_axis && s->step < 0 && s->source >= wrap)
+        s->count = lt_min(s->count, (s->source - wrap) / -s->step + 1);
+}
+
+/* Cuts `box` into spans along `axis` and those after it. `from` and `source` are set for the axes before. */
+static void copy_spans(const lt_call *call, lt_region box, int axis, lt_view *from, int64_t *source) {
+    const lt_view *input = &call->inputs[0];
+    if (axis == box.rank) {
+        from->data = lt_view_at(input, source);
+        lt_move(call, &box, from);
+        return;
+    }
+    for (int64_t end = box.hi[axis]; box.lo[axis] < end; box.lo[axis] = box.hi[axis]) {
+        span s = span_at(call->node, axis, box.lo[axis], end);
+        stop_at_wrap(&s, input, axis);
+        box.hi[axis] = box.lo[axis] + s.count;
+        if (s.filled) {
+            const lt_slice_attrs *attrs = call->node->attrs;
+            lt_move(call, &box, &(lt_view){.data = (char *)attrs->fill, .rank = box.rank, .ring_axis = -1});
+            continue;
+        }
+        source[axis] = s.source;
+        from->origin[axis] = box.lo[axis];
+        from->stride[axis] = s.count > 1 ? s.step * input->stride[axis] : 0;
+        copy_spans(call, box, axis + 1, from, source);
+    }
+}
+
+static void slice_part(void *context, const lt_region *part, int thread) {
+    (void)thread;
+    lt_view from = {.rank = part->rank, .ring_axis = -1};
+    int64_t source[LT_MAX_RANK] = {0};
+    copy_spans(context, *part, 0, &from, source);
+}
+
+static lt_status slice_run(const lt_call *call, lt_error *error) {
+    (void)error;
+    lt_shape extent = lt_region_extent(&call->region);
+    lt_move_in_parts(call, LT_ALL_AXES, slice_seconds(call->node, &extent), slice_part);
+    return LT_OK;
+}
+
+static bool slice_reorder(const lt_node *node, int rank, const int *axis_of, void *attrs) {
+    const lt_slice_axis *old = ((const lt_slice_attrs *)node->attrs)->axes;
+    lt_slice_axis *axes = ((lt_slice_attrs *)attrs)->axes;
+    for (int axis = 0; axis < LT_MAX_RANK; axis++)
+        axes[axis] = axis < rank ? (lt_slice_axis){.size = LT_SLICE_ALL, .step = 1} : (lt_slice_axis){0};
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        int place = lt_only_factor(rank, axis_of, axis);
+        if (place >= 0)
+            axes[place] = old[axis];
+        else if (!is_whole(&old[axis], node->inputs[0]->shape.dims[axis]))
+            return false;
+    }
+    return true;
+}
+
+const lt_op lt_op_slice = {
+    .name = "slice",
+    .attrs_bytes = sizeof(lt_slice_attrs),
+    .infer = slice_infer,
+    .needs = slice_needs,
+    .cost = slice_cost,
+    .run = slice_run,
+    .reorder = slice_reorder,
+};
+
+lt_slice_attrs lt_slice_whole(const lt_shape *shape) {
+    lt_slice_attrs attrs = {.border = LT_BORDER_FILL};
+    for (int axis = 0; axis < shape->rank; axis++)
+        attrs.axes[axis] = (lt_slice_axis){.size = shape->dims[axis], .step = 1};
+    return attrs;
+}
+
+lt_node *lt_slice(lt_graph *graph, lt_node *x, const lt_slice_attrs *attrs) {
+    if (!x)
+        return lt_graph_fail(graph, LT_ERROR_DATA, "slice lacks an operand");
+    lt_slice_attrs plain = *attrs;
+    bool changes = false;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        if (plain.axes[axis].size <= 1)
+            plain.axes[axis].step = 1;
+        changes |= !is_whole(&plain.axes[axis], x->shape.dims[axis]);
+    }
+    return changes ? lt_graph_add(graph, &lt_op_slice, &plain, &x, 1) : x;
+}
+
+lt_node *lt_broadcast(lt_graph *graph, lt_node *x, const lt_shape *shape) {
+    if (!x)
+        return lt_graph_fail(graph, LT_ERROR_DATA, "a broadcast lacks an operand");
+    int added = shape->rank - x->shape.rank;
+    bool fits = added >= 0;
+    lt_shape aligned = {.rank = shape->rank};
+    lt_slice_attrs attrs = lt_slice_whole(shape);
+    for (int axis = 0; axis < shape->rank && fits; axis++) {
+        aligned.dims[axis] = axis < added ? 1 : x->shape.dims[axis - added];
+        attrs.axes[axis].step = aligned.dims[axis] == shape->dims[axis];
+        fits = shape->dims[axis] >= 0 && (aligned.dims[axis] == 1 || aligned.dims[axis] == shape->dims[axis]);
+    }
+    if (!fits)
+        return lt_graph_fail(graph, LT_ERROR_DATA, "shape %s does not broadcast to %s", lt_shape_text(&x->shape).text,
+                             lt_shape_text(shape).text);
+    return lt_slice(graph, lt_reshape(graph, x, &aligned), &attrs);
+}
