@@ -1,0 +1,252 @@
+#include "passes/form.h"
+
+#include "ops/copy.h"
+
+/* The distance between neighbours along `axis` in a row-major tensor. */
+static int64_t stride_of(const lt_shape *shape, int axis) {
+    int64_t stride = 1;
+    for (int i = axis + 1; i < shape->rank; i++)
+        stride *= shape->dims[i];
+    return stride;
+}
+
+static lt_shape shape_of(const lt_form *form) {
+    lt_shape shape = {.rank = form->count};
+    for (int i = 0; i < form->count; i++)
+        shape.dims[i] = form->digits[i].size;
+    return shape;
+}
+
+static lt_shape without_ones(const lt_shape *shape) {
+    lt_shape rest = {0};
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] != 1)
+            rest.dims[rest.rank++] = shape->dims[axis];
+    return rest;
+}
+
+static void append(lt_form *form, lt_digit digit) {
+    if (form->count > 0 && form->digits[form->count - 1].stride == digit.size * digit.stride)
+        digit.size *= form->digits[--form->count].size;
+    if (digit.size > 1)
+        form->digits[form->count++] = digit;
+}
+
+lt_form lt_form_plain(const lt_shape *shape) {
+    lt_form form = {0};
+    append(&form, (lt_digit){lt_shape_elements(shape), 1});
+    return form;
+}
+
+bool lt_form_equal(const lt_form *a, const lt_form *b) {
+    bool equal = a->count == b->count;
+    for (int i = 0; i < a->count && equal; i++)
+        equal = a->digits[i].size == b->digits[i].size && a->digits[i].stride == b->digits[i].stride;
+    return equal;
+}
+
+/* Splits digit `i`, whose steps count `unit`, if `boundary` falls within it. False if that cannot be done evenly, or
+ * within `room` digits. */
+static bool split_digit(lt_form *form, int i, int64_t unit, int64_t boundary, int room) {
+    lt_digit digit = form->digits[i];
+    if (boundary <= unit || boundary >= unit * digit.size)
+        return true;
+    int64_t inner = boundary / unit;
+    if (boundary % unit != 0 || digit.size % inner != 0 || form->count >= room)
+        return false;
+    for (int later = form->count++; later > i + 1; later--)
+        form->digits[later] = form->digits[later - 1];
+    form->digits[i] = (lt_digit){digit.size / inner, digit.stride * inner};
+    form->digits[i + 1] = (lt_digit){inner, digit.stride};
+    return true;
+}
+
+/* Makes `stride` the stride of a digit. */
+static bool split_logically(lt_form *form, int64_t stride, int room) {
+    for (int i = 0; i < form->count; i++)
+        if (!split_digit(form, i, form->digits[i].stride, stride, room))
+            return false;
+    return true;
+}
+
+/* Splits the digits wherever the axes of `holder` do, as far as that is possible. */
+static void split_physically(lt_form *form, const lt_shape *holder, int room) {
+    for (int axis = 0; axis < holder->rank; axis++) {
+        lt_shape sizes = shape_of(form);
+        for (int i = sizes.rank - 1; i >= 0; i--)
+            split_digit(form, i, stride_of(&sizes, i), stride_of(holder, axis), room);
+    }
+}
+
+lt_layout lt_layout_ordered(int rank, const int *order) {
+    lt_layout layout = {.rank = rank};
+    for (int i = 0; i < rank; i++) {
+        layout.axis_of[i] = order ? order[i] : i;
+        layout.weight[i] = 1;
+    }
+    return layout;
+}
+
+static void insert_axis(lt_layout *layout, int at, int axis, int64_t size, int64_t weight) {
+    for (int i = layout->rank++; i > at; i--) {
+        layout->axis_of[i] = layout->axis_of[i - 1];
+        layout->size[i] = layout->size[i - 1];
+        layout->weight[i] = layout->weight[i - 1];
+    }
+    layout->axis_of[at] = axis;
+    layout->size[at] = size;
+    layout->weight[at] = weight;
+}
+
+/* A form says nothing of the axes of size 1, yet their place matters when a primitive widens them. They take the
+ * places of the holder's if it has as many, and otherwise stand before the logical axes that follow them. */
+static void insert_ones(lt_layout *layout, const lt_shape *shape, const lt_shape *holder) {
+    bool as_many = shape->rank - without_ones(shape).rank == holder->rank - without_ones(holder).rank;
+    int place = -1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] != 1)
+            continue;
+        int at = 0;
+        if (as_many) {
+            while (holder->dims[++place] != 1) {
+            }
+            lt_shape sizes = lt_layout_shape(layout, shape);
+            while (at < layout->rank && (sizes.dims[at] == 1 || stride_of(&sizes, at - 1) > stride_of(holder, place)))
+                at++;
+        } else {
+            while (at < layout->rank && layout->axis_of[at] < axis)
+                at++;
+        }
+        insert_axis(layout, at, axis, 0, 1);
+    }
+}
+
+bool lt_layout_of(const lt_form *form, const lt_shape *shape, const lt_shape *holder, bool split, lt_layout *layout) {
+    int room = LT_MAX_RANK - (shape->rank - without_ones(shape).rank);
+    lt_form digits = *form;
+    if (lt_shape_elements(shape) == 0 || digits.count > room)
+        return false;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (!split_logically(&digits, stride_of(shape, axis), room))
+            return false;
+    if (split)
+        split_physically(&digits, holder, room);
+
+    *layout = (lt_layout){0};
+    for (int i = 0; i < digits.count; i++) {
+        lt_digit digit = digits.digits[i];
+        int axis = 0;
+        while (stride_of(shape, axis) > digit.stride)
+            axis++;
+        int64_t size = digit.size == shape->dims[axis] ? 0 : digit.size;
+        insert_axis(layout, i, axis, size, digit.stride / stride_of(shape, axis));
+    }
+    insert_ones(layout, shape, holder);
+    return true;
+}
+
+lt_layout lt_layout_gathered(const lt_layout *layout) {
+    lt_layout gathered = {0};
+    for (int i = 0; i < layout->rank; i++) {
+        bool leads = true;
+        for (int other = 0; other < layout->rank; other++)
+            leads &= layout->axis_of[other] != layout->axis_of[i] || layout->weight[other] <= layout->weight[i];
+        if (leads)
+            insert_axis(&gathered, gathered.rank, layout->axis_of[i], 0, 1);
+    }
+    return gathered;
+}
+
+lt_shape lt_layout_shape(const lt_layout *layout, const lt_shape *shape) {
+    lt_shape sizes = {.rank = layout->rank};
+    for (int i = 0; i < layout->rank; i++) {
+        int64_t whole = shape->dims[layout->axis_of[i]];
+        sizes.dims[i] = layout->size[i] == 0 || whole == 1 ? whole : layout->size[i];
+    }
+    return sizes;
+}
+
+bool lt_layout_serves(const lt_layout *layout, const lt_shape *shape) {
+    lt_shape sizes = lt_layout_shape(layout, shape);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t product = 1;
+        for (int i = 0; i < layout->rank; i++)
+            product *= layout->axis_of[i] == axis ? sizes.dims[i] : 1;
+        if (product != shape->dims[axis])
+            return false;
+    }
+    return true;
+}
+
+lt_form lt_layout_form(const lt_layout *layout, const lt_shape *shape) {
+    lt_shape sizes = lt_layout_shape(layout, shape);
+    lt_form form = {0};
+    for (int i = 0; i < layout->rank && lt_shape_elements(shape) > 0; i++)
+        if (sizes.dims[i] > 1)
+            append(&form, (lt_digit){sizes.dims[i], layout->weight[i] * stride_of(shape, layout->axis_of[i])});
+    return form;
+}
+
+/* The stride that a digit has in memory under the form `to`, one of whose digits contains it. */
+static int64_t stride_under(const lt_form *to, lt_digit digit) {
+    lt_shape sizes = shape_of(to);
+    int i = 0;
+    while (digit.stride < to->digits[i].stride || digit.stride >= to->digits[i].stride * to->digits[i].size)
+        i++;
+    return digit.stride / to->digits[i].stride * stride_of(&sizes, i);
+}
+
+/* Transposes `node`, whose axes of more than one element are `digits`. Its other axes go where `shape` has such. */
+static lt_node *sort_axes(lt_graph *graph, lt_node *node, const lt_form *digits, const lt_shape *shape) {
+    int64_t strides[LT_MAX_RANK]; /* 0 for an axis of size 1, and -1 for one that is placed */
+    int rank = node->shape.rank, order[LT_MAX_RANK];
+    for (int axis = 0, next = 0; axis < rank; axis++)
+        strides[axis] = node->shape.dims[axis] == 1 ? 0 : digits->digits[next++].stride;
+    for (int place = 0; place < rank; place++) {
+        bool wants_one = place < shape->rank && shape->dims[place] == 1;
+        int best = 0;
+        for (int axis = 1; axis < rank && !(wants_one && strides[best] == 0); axis++)
+            if (strides[axis] > strides[best] || (wants_one && strides[axis] == 0))
+                best = axis;
+        order[place] = best;
+        strides[best] = -1;
+    }
+    return lt_transpose(graph, node, order);
+}
+
+/* Restates `from` for a logical tensor that is the physical one of `to`. False if their digits do not nest. */
+static bool relative_form(const lt_form *from, const lt_form *to, lt_form *relative) {
+    *relative = *from;
+    for (int i = 0; i < to->count; i++)
+        if (!split_logically(relative, to->digits[i].stride, LT_MAX_RANK))
+            return false;
+    for (int i = 0; i < relative->count; i++)
+        relative->digits[i].stride = stride_under(to, relative->digits[i]);
+    return true;
+}
+
+/* Makes a form plain. It keeps the axes of both shapes apart, so that regions of either stay boxes throughout, and
+ * mostly there is nothing to reshape before or after. */
+static lt_node *make_plain(lt_graph *graph, lt_node *node, lt_form digits, const lt_shape *shape) {
+    if (!node || lt_form_is_plain(&digits))
+        return node;
+    split_physically(&digits, &node->shape, LT_MAX_RANK);
+    for (int axis = 0; axis < shape->rank; axis++)
+        split_logically(&digits, stride_of(shape, axis), LT_MAX_RANK);
+    lt_shape sizes = shape_of(&digits), present = without_ones(&node->shape);
+    if (!lt_shape_equal(&sizes, &present))
+        node = lt_reshape(graph, node, &sizes);
+    return node ? sort_axes(graph, node, &digits, shape) : NULL;
+}
+
+lt_node *lt_rearrange(lt_graph *graph, lt_node *node, const lt_form *from, const lt_form *to, const lt_shape *shape) {
+    if (!lt_form_equal(from, to)) {
+        lt_form relative, plain = lt_form_plain(shape);
+        if (!relative_form(from, to, &relative)) {
+            node = make_plain(graph, node, *from, &(lt_shape){0});
+            relative_form(&plain, to, &relative);
+        }
+        node = make_plain(graph, node, relative, shape);
+    }
+    return lt_reshape(graph, node, shape);
+}

@@ -1,0 +1,213 @@
+/* Folds into a convolution or a matrix product the zero padding before it, and after it the scales, biases, residual
+ * sum and activation. A product stays open while its only reader may join it, and is emitted when one cannot. */
+#include <math.h>
+#include <string.h>
+
+#include "ops/conv.h"
+#include "ops/copy.h"
+#include "ops/map.h"
+#include "ops/matmul.h"
+#include "passes/rewrite.h"
+
+/* Scaling the weights instead of the results pays unless the weights are this many times more. */
+#define MAX_WEIGHTS_PER_RESULT 16
+
+/* Its operands are nodes of the new graph. */
+typedef struct product {
+    const lt_node *origin;
+    lt_node *input, *weights;
+    int channel_axis; /* of the weights */
+    lt_epilogue epilogue;
+} product;
+
+typedef struct fusion {
+    lt_rewrite *rewrite;
+    product **open; /* for each node that is a product not yet emitted */
+} fusion;
+
+/* The padding of `conv` that equals its own plus that of `slice`, or false. */
+static bool add_padding(const lt_node *slice, lt_conv_attrs *conv) {
+    static const unsigned char zero[sizeof(float)];
+    const lt_slice_attrs *attrs = slice->attrs;
+    if (slice->op != &lt_op_slice || attrs->border != LT_BORDER_FILL || memcmp(attrs->fill, zero, sizeof zero) != 0)
+        return false;
+    for (int axis = 0; axis < slice->shape.rank; axis++) {
+        int64_t size = slice->inputs[0]->shape.dims[axis];
+        int64_t before = -attrs->axes[axis].start, after = slice->shape.dims[axis] - before - size;
+        bool spatial = axis > 0 && axis < slice->shape.rank - 1;
+        if (size == 0 || attrs->axes[axis].step != 1 || before < 0 || after < 0 || (!spatial && before + after > 0))
+            return false;
+        if (spatial) {
+            conv->pad_before[axis - 1] += before;
+            conv->pad_after[axis - 1] += after;
+        }
+    }
+    return true;
+}
+
+static lt_node *emit_conv(lt_graph *graph, const product *p) {
+    lt_conv_spec spec = {p->input, p->weights, lt_conv_spec_of(p->origin).attrs, p->epilogue};
+    for (lt_conv_attrs padded = spec.attrs; spec.input && add_padding(spec.input, &padded);) {
+        spec.input = spec.input->inputs[0];
+        spec.attrs = padded;
+    }
+    return lt_conv(graph, &spec);
+}
+
+static lt_node *emit_matmul(lt_graph *graph, const product *p) {
+    bool transposed = lt_matmul_spec_of(p->origin).right_transposed;
+    return lt_matmul(graph, &(lt_matmul_spec){p->input, p->weights, transposed, p->epilogue});
+}
+
+/* The image of `node`, which closes it if it is an open product. */
+static lt_node *image_of(fusion *f, const lt_node *node) {
+    if (!node)
+        return NULL;
+    const product *p = f->open[node->id];
+    if (p) {
+        lt_graph *graph = f->rewrite->to;
+        int layer = graph->layer;
+        graph->layer = p->origin->layer;
+        f->rewrite->image[node->id] = p->origin->op == &lt_op_conv ? emit_conv(graph, p) : emit_matmul(graph, p);
+        graph->layer = layer;
+        f->open[node->id] = NULL;
+    }
+    return f->rewrite->image[node->id];
+}
+
+static void open_product(fusion *f, const lt_node *node) {
+    product *p = lt_rewrite_array(f->rewrite, 1, sizeof *p);
+    if (!p)
+        return;
+    if (node->op == &lt_op_conv) {
+        lt_conv_spec spec = lt_conv_spec_of(node);
+        *p = (product){node, spec.input, spec.weights, 0, spec.epilogue};
+    } else {
+        lt_matmul_spec spec = lt_matmul_spec_of(node);
+        *p = (product){node, spec.left, spec.right, node->shape.rank - 1 - spec.right_transposed, spec.epilogue};
+    }
+    p->input = image_of(f, p->input);
+    p->weights = image_of(f, p->weights);
+    p->epilogue.bias = image_of(f, p->epilogue.bias);
+    p->epilogue.residual = image_of(f, p->epilogue.residual);
+    f->open[node->id] = p;
+}
+
+static bool is_activated(const product *p) {
+    return p->epilogue.leaky || p->epilogue.clamped;
+}
+
+static bool is_channel_constant(const lt_node *node) {
+    return node->constant && lt_shape_elements(&node->shape) == node->shape.dims[node->shape.rank - 1];
+}
+
+/* A channel constant with its elements along `axis`. */
+static lt_node *along(lt_graph *graph, lt_node *constant, int rank, int axis) {
+    lt_shape shape = {.rank = rank};
+    for (int i = 0; i < rank; i++)
+        shape.dims[i] = i == axis ? lt_shape_elements(&constant->shape) : 1;
+    return lt_reshape(graph, constant, &shape);
+}
+
+static bool fuse_scale(lt_graph *graph, product *p, lt_function function, lt_node *scale) {
+    if (is_activated(p) || p->epilogue.residual || !is_channel_constant(scale) || !p->weights->constant ||
+        lt_shape_elements(&p->weights->shape) > MAX_WEIGHTS_PER_RESULT * lt_shape_elements(&p->origin->shape))
+        return false;
+    p->weights = lt_binary(graph, function, p->weights, along(graph, scale, p->weights->shape.rank, p->channel_axis));
+    if (p->epilogue.bias)
+        p->epilogue.bias = lt_binary(graph, function, p->epilogue.bias, along(graph, scale, 1, 0));
+    return true;
+}
+
+static bool fuse_bias(lt_graph *graph, product *p, lt_function function, lt_node *term) {
+    if (is_activated(p) || !is_channel_constant(term))
+        return false;
+    const lt_shape *shape = &p->origin->shape;
+    lt_node *vector = along(graph, term, 1, 0), *bias = p->epilogue.bias;
+    if (bias)
+        bias = lt_binary(graph, function, bias, vector);
+    else
+        bias = function == LT_FN_SUB ? lt_unary(graph, LT_FN_NEG, vector) : vector;
+    p->epilogue.bias = lt_broadcast(graph, bias, &(lt_shape){1, {shape->dims[shape->rank - 1]}});
+    return true;
+}
+
+static bool fuse_residual(product *p, lt_node *term) {
+    if (is_activated(p) || p->epilogue.residual || !lt_shape_equal(&term->shape, &p->origin->shape))
+        return false;
+    p->epilogue.residual = term;
+    return true;
+}
+
+static bool fuse_leaky(product *p, const lt_node *slope) {
+    return !is_activated(p) && (p->epilogue.leaky = lt_uniform_value(slope, &p->epilogue.slope));
+}
+
+static bool fuse_bound(lt_epilogue *epilogue, lt_function function, const lt_node *bound) {
+    float value = 0;
+    if (!lt_uniform_value(bound, &value))
+        return false;
+    float low = epilogue->clamped ? epilogue->low : -INFINITY, high = epilogue->clamped ? epilogue->high : INFINITY;
+    epilogue->clamped = true;
+    epilogue->low = function == LT_FN_MAX ? fmaxf(low, value) : fminf(low, value);
+    epilogue->high = function == LT_FN_MAX ? fmaxf(high, value) : fminf(high, value);
+    return true;
+}
+
+/* Makes `p` compute function(p, other), or function(other, p) unless `first`. */
+static bool fuse(lt_graph *graph, product *p, lt_function function, bool first, lt_node *other) {
+    switch (function) {
+    case LT_FN_ADD:
+        return fuse_bias(graph, p, function, other) || fuse_residual(p, other);
+    case LT_FN_SUB:
+        return first && fuse_bias(graph, p, function, other);
+    case LT_FN_MUL:
+        return fuse_scale(graph, p, function, other);
+    case LT_FN_DIV:
+        return first && fuse_scale(graph, p, function, other);
+    case LT_FN_LEAKY:
+        return first && fuse_leaky(p, other);
+    case LT_FN_MIN:
+    case LT_FN_MAX:
+        return fuse_bound(&p->epilogue, function, other);
+    default:
+        return false;
+    }
+}
+
+/* The open product that is this operand of `map`, if nothing else reads it and it is not broadcast. */
+static product *candidate(const fusion *f, const lt_node *map, int input) {
+    const lt_node *operand = map->inputs[input];
+    bool sole = f->rewrite->uses[operand->id] == 1 && lt_shape_equal(&operand->shape, &map->shape);
+    return sole ? f->open[operand->id] : NULL;
+}
+
+static bool join_product(fusion *f, const lt_node *map) {
+    if (map->op != &lt_op_map || map->input_count != 2)
+        return false;
+    product *left = candidate(f, map, 0), *right = candidate(f, map, 1);
+    bool first = left && (!right || is_activated(right) || right->epilogue.residual ||
+                          (!is_activated(left) && !left->epilogue.residual && left->origin->id > right->origin->id));
+    product *p = first ? left : right;
+    lt_node *other = p ? image_of(f, map->inputs[first]) : NULL;
+    if (!other || !fuse(f->rewrite->to, p, lt_map_function(map), first, other))
+        return false;
+    f->open[map->id] = p;
+    return true;
+}
+
+void lt_fuse_products(lt_rewrite *rewrite) {
+    fusion f = {rewrite, LT_PER_NODE(rewrite, product *)};
+    for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));) {
+        if (node->op == &lt_op_conv || node->op == &lt_op_matmul) {
+            open_product(&f, node);
+        } else if (!join_product(&f, node)) {
+            for (int i = 0; i < node->input_count; i++)
+                image_of(&f, node->inputs[i]);
+            lt_rewrite_clone(rewrite, node);
+        }
+    }
+    for (int i = 0; i < rewrite->from->output_count && !lt_rewrite_failed(rewrite); i++)
+        image_of(&f, rewrite->from->outputs[i].node);
+    lt_rewrite_outputs(rewrite);
+}

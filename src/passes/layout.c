@@ -1,0 +1,315 @@
+/* Chooses the order in which each tensor lies in memory.
+ *
+ * Transposes and reshapes only change the form in which a tensor is said to be held. A primitive that can reorder its
+ * axes runs on the form of its largest operand; any other has its operands laid out as it expects them. Between two
+ * convolutions everything so stays channels last. */
+#include <string.h>
+
+#include "ops/conv.h"
+#include "ops/copy.h"
+#include "ops/map.h"
+#include "ops/matmul.h"
+#include "passes/form.h"
+#include "passes/rewrite.h"
+
+/* A map's broadcast operand may be widened to this fraction of the result, if that saves reshaping the others. */
+#define WIDENED_SHARE 8
+
+typedef enum strength { NO_WISH, WEAK_WISH, CONVOLUTION_WISH } strength;
+
+/* The order of axes in which readers further on will ask for a tensor. It decides where some copy cannot be avoided. */
+typedef struct wish {
+    uint8_t order[LT_MAX_RANK];
+    uint8_t strength;
+} wish;
+
+typedef struct layouts {
+    lt_rewrite *rewrite;
+    const lt_form **forms; /* in which the images hold their nodes; NULL for plain */
+    wish *wishes;
+    void *attrs; /* room for those of any node */
+} layouts;
+
+static wish plain_wish(strength how_much) {
+    return (wish){{0, 1, 2, 3, 4, 5, 6, 7}, (uint8_t)how_much};
+}
+
+static wish wish_for_operand(const lt_node *node, wish own) {
+    if (node->op == &lt_op_transpose) {
+        const lt_transpose_attrs *attrs = node->attrs;
+        for (int i = 0; i < node->shape.rank; i++)
+            own.order[i] = (uint8_t)attrs->order[own.order[i]];
+        return own;
+    }
+    if (node->op == &lt_op_reshape)
+        return plain_wish(NO_WISH);
+    return node->op->reorder ? own : plain_wish(node->op == &lt_op_conv ? CONVOLUTION_WISH : WEAK_WISH);
+}
+
+static void collect_wishes(layouts *l) {
+    const lt_graph *graph = l->rewrite->from;
+    for (int i = 0; i < graph->output_count; i++)
+        l->wishes[graph->outputs[i].node->id] = plain_wish(WEAK_WISH);
+    for (int id = graph->node_count - 1; id >= 0; id--) {
+        const lt_node *node = graph->nodes[id];
+        wish passed = wish_for_operand(node, l->wishes[id]);
+        for (int i = 0; i < node->input_count && l->rewrite->uses[id]; i++)
+            if (passed.strength > l->wishes[node->inputs[i]->id].strength)
+                l->wishes[node->inputs[i]->id] = passed;
+    }
+}
+
+static lt_node *holder_of(const layouts *l, const lt_node *node) {
+    return l->rewrite->image[node->id];
+}
+
+static lt_form form_of(const layouts *l, const lt_node *node) {
+    return l->forms[node->id] ? *l->forms[node->id] : lt_form_plain(&node->shape);
+}
+
+static bool layout_of(const layouts *l, const lt_node *node, bool split, lt_layout *layout) {
+    lt_form form = form_of(l, node);
+    return lt_layout_of(&form, &node->shape, &holder_of(l, node)->shape, split, layout);
+}
+
+/* Records that `holder` is `node` in this layout. */
+static void hold(layouts *l, const lt_node *node, lt_node *holder, const lt_layout *layout) {
+    lt_form form = lt_layout_form(layout, &node->shape);
+    lt_form *kept = lt_form_is_plain(&form) ? NULL : lt_rewrite_array(l->rewrite, 1, sizeof form);
+    if (kept)
+        *kept = form;
+    l->forms[node->id] = kept;
+    l->rewrite->image[node->id] = holder;
+}
+
+/* `node` with its elements in the order of the layout, and with the given shape. */
+static lt_node *laid_out_as(layouts *l, const lt_node *node, const lt_layout *layout, const lt_shape *shape) {
+    lt_form from = form_of(l, node), to = lt_layout_form(layout, &node->shape);
+    return lt_rearrange(l->rewrite->to, holder_of(l, node), &from, &to, shape);
+}
+
+static lt_node *laid_out(layouts *l, const lt_node *node, const lt_layout *layout) {
+    lt_shape shape = lt_layout_shape(layout, &node->shape);
+    return laid_out_as(l, node, layout, &shape);
+}
+
+static lt_node *plain(layouts *l, const lt_node *node) {
+    if (!node)
+        return NULL;
+    lt_layout layout = lt_layout_ordered(node->shape.rank, NULL);
+    return laid_out(l, node, &layout);
+}
+
+static void run_plainly(layouts *l, const lt_node *node) {
+    lt_node *inputs[LT_MAX_INPUTS];
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = node->inputs[i]->op->packs ? holder_of(l, node->inputs[i]) : plain(l, node->inputs[i]);
+    l->rewrite->image[node->id] = lt_graph_clone(l->rewrite->to, node, inputs);
+}
+
+static void note_transpose(layouts *l, const lt_node *node) {
+    const lt_node *operand = node->inputs[0];
+    const lt_transpose_attrs *attrs = node->attrs;
+    lt_node *holder = holder_of(l, operand);
+    lt_layout layout;
+    if (!layout_of(l, operand, false, &layout)) {
+        holder = plain(l, operand);
+        layout = lt_layout_ordered(node->shape.rank, NULL);
+    }
+    for (int i = 0; i < layout.rank; i++) {
+        int axis = 0;
+        while (attrs->order[axis] != layout.axis_of[i])
+            axis++;
+        layout.axis_of[i] = axis;
+    }
+    hold(l, node, holder, &layout);
+}
+
+/* Primitives that reorder. */
+
+static bool leads(const layouts *l, const lt_node *a, const lt_node *b) {
+    int64_t more = lt_shape_elements(&a->shape) - lt_shape_elements(&b->shape);
+    if (a->constant != b->constant)
+        return b->constant;
+    return more != 0 ? more > 0 : l->forms[a->id] && !l->forms[b->id];
+}
+
+static const lt_node *leader_of(const layouts *l, const lt_node *node) {
+    const lt_node *leader = node->inputs[0];
+    for (int i = 1; i < node->input_count; i++)
+        if (leads(l, node->inputs[i], leader))
+            leader = node->inputs[i];
+    return leader;
+}
+
+/* Whether running in this layout would transpose an operand that counts: not a constant, and not one to broadcast. */
+static bool is_contested(const layouts *l, const lt_node *node, const lt_layout *layout) {
+    for (int i = 0; i < node->input_count; i++) {
+        const lt_node *operand = node->inputs[i];
+        if (operand->constant || (node->op == &lt_op_map && !lt_shape_equal(&operand->shape, &node->shape)))
+            continue;
+        lt_form has = form_of(l, operand), needs = lt_layout_form(layout, &operand->shape);
+        if (!lt_form_equal(&has, &needs))
+            return true;
+    }
+    return false;
+}
+
+static bool serves(const lt_layout *layout, const lt_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (!lt_layout_serves(layout, &node->inputs[i]->shape))
+            return false;
+    return lt_layout_serves(layout, &node->shape);
+}
+
+static bool run_in(layouts *l, const lt_node *node, const lt_layout *layout) {
+    if (node->op->attrs_bytes)
+        memcpy(l->attrs, node->attrs, node->op->attrs_bytes);
+    if (!serves(layout, node) || !node->op->reorder(node, layout->rank, layout->axis_of, l->attrs))
+        return false;
+    lt_node *inputs[LT_MAX_INPUTS];
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = laid_out(l, node->inputs[i], layout);
+    hold(l, node, lt_graph_add(l->rewrite->to, node->op, l->attrs, inputs, node->input_count), layout);
+    return true;
+}
+
+/* An operand of a map whose result has the shape `fine`, restated for the shape `coarse`, which merges axes of that.
+ * The operand is first `widened` along all the axes of a group, if it varies along any. */
+static bool coarsen(const lt_shape *operand, const lt_shape *fine, const lt_shape *coarse, lt_shape *widened,
+                    lt_shape *merged) {
+    *widened = *operand;
+    *merged = *coarse;
+    for (int group = 0, end = 0; group < coarse->rank; group++) {
+        int first = end;
+        bool varies = false;
+        int64_t size = 1;
+        for (; size < coarse->dims[group]; end++) {
+            size *= fine->dims[end];
+            varies |= operand->dims[end] > 1;
+        }
+        if (size != coarse->dims[group])
+            return false;
+        for (int axis = first; axis < end && varies; axis++)
+            widened->dims[axis] = fine->dims[axis];
+        merged->dims[group] = varies ? size : 1;
+    }
+    int64_t elements = lt_shape_elements(widened);
+    return elements == lt_shape_elements(operand) || elements * WIDENED_SHARE <= lt_shape_elements(fine);
+}
+
+/* Runs a map in the very shape that holds its leading operand. A group norm thus scales [rows, columns, channels] by a
+ * vector, instead of copying that tensor to split its channels into groups, and back. */
+static bool run_map_unsplit(layouts *l, const lt_node *map, const lt_layout *layout, const lt_shape *coarse) {
+    lt_graph *graph = l->rewrite->to;
+    lt_shape fine = lt_layout_shape(layout, &map->shape), widened, merged;
+    if (map->op != &lt_op_map || lt_shape_elements(&fine) != lt_shape_elements(coarse))
+        return false;
+    for (int i = 0; i < map->input_count; i++) {
+        lt_shape operand = lt_layout_shape(layout, &map->inputs[i]->shape);
+        if (!coarsen(&operand, &fine, coarse, &widened, &merged))
+            return false;
+    }
+    lt_node *inputs[LT_MAX_INPUTS];
+    for (int i = 0; i < map->input_count; i++) {
+        lt_shape operand = lt_layout_shape(layout, &map->inputs[i]->shape);
+        coarsen(&operand, &fine, coarse, &widened, &merged);
+        if (lt_shape_equal(&operand, &widened))
+            inputs[i] = laid_out_as(l, map->inputs[i], layout, &merged);
+        else
+            inputs[i] = lt_reshape(graph, lt_broadcast(graph, laid_out(l, map->inputs[i], layout), &widened), &merged);
+    }
+    hold(l, map, lt_graph_clone(graph, map, inputs), layout);
+    return true;
+}
+
+static bool run_as_wished(layouts *l, const lt_node *node) {
+    const wish *wished = &l->wishes[node->id];
+    lt_layout layout = lt_layout_ordered(node->shape.rank, NULL);
+    for (int i = 0; i < layout.rank; i++)
+        layout.axis_of[i] = wished->order[i];
+    return wished->strength != NO_WISH && run_in(l, node, &layout);
+}
+
+static bool run_reordered(layouts *l, const lt_node *node) {
+    const lt_node *leader = leader_of(l, node);
+    lt_layout split, fewest;
+    if (!layout_of(l, leader, true, &split) || !layout_of(l, leader, false, &fewest))
+        return false;
+    lt_layout gathered = lt_layout_gathered(&fewest);
+    return (serves(&fewest, node) && is_contested(l, node, &fewest) && run_as_wished(l, node)) ||
+           run_map_unsplit(l, node, &split, &holder_of(l, leader)->shape) || run_in(l, node, &split) ||
+           run_in(l, node, &fewest) || run_as_wished(l, node) || run_in(l, node, &gathered);
+}
+
+/* Matrix products. */
+
+/* Whether the elements that are neighbours in memory differ along `axis` alone, and along all of it. */
+static bool ends_with(const lt_layout *layout, int axis) {
+    return layout->axis_of[layout->rank - 1] == axis && layout->size[layout->rank - 1] == 0;
+}
+
+/* Against one matrix, all rows are alike: they may lie in any order, along any axes. */
+static bool keeps_rows(const layouts *l, const lt_matmul_spec *spec, lt_layout *rows) {
+    const lt_shape *right = &spec->right->shape;
+    for (int axis = 0; axis < right->rank - 2; axis++)
+        if (right->dims[axis] != 1)
+            return false;
+    return layout_of(l, spec->left, true, rows) && ends_with(rows, right->rank - 1);
+}
+
+static void run_matmul(layouts *l, const lt_node *node) {
+    lt_matmul_spec spec = lt_matmul_spec_of(node);
+    int last = node->shape.rank - 1;
+    lt_layout rows, held, right = lt_layout_ordered(last + 1, NULL);
+    if (layout_of(l, spec.right, false, &held) && held.axis_of[held.rank - 1] == last - 1) {
+        spec.right_transposed = !spec.right_transposed;
+        right.axis_of[last - 1] = last;
+        right.axis_of[last] = last - 1;
+    }
+    lt_shape matrices = lt_layout_shape(&right, &spec.right->shape), shape = matrices;
+    if (keeps_rows(l, &spec, &rows)) {
+        shape.rank = rows.rank;
+        for (int axis = 0; axis < rows.rank; axis++)
+            shape.dims[axis] = axis < rows.rank - 2 ? 1 : matrices.dims[axis - rows.rank + matrices.rank];
+    } else {
+        rows = lt_layout_ordered(last + 1, NULL);
+    }
+    spec.left = laid_out(l, spec.left, &rows);
+    spec.right = laid_out_as(l, spec.right, &right, &shape);
+    spec.epilogue.bias = plain(l, spec.epilogue.bias);
+    if (spec.epilogue.residual)
+        spec.epilogue.residual = laid_out(l, spec.epilogue.residual, &rows);
+    hold(l, node, lt_matmul(l->rewrite->to, &spec), &rows);
+}
+
+static void visit(layouts *l, const lt_node *node) {
+    if (node->op == &lt_op_reshape) {
+        l->rewrite->image[node->id] = holder_of(l, node->inputs[0]);
+        l->forms[node->id] = l->forms[node->inputs[0]->id];
+    } else if (node->op == &lt_op_transpose) {
+        note_transpose(l, node);
+    } else if (node->op == &lt_op_matmul) {
+        run_matmul(l, node);
+    } else if (!node->op->reorder || node->input_count == 0 || !run_reordered(l, node)) {
+        run_plainly(l, node);
+    }
+}
+
+void lt_choose_layouts(lt_rewrite *rewrite) {
+    const lt_graph *graph = rewrite->from;
+    int64_t attrs_bytes = 0;
+    for (int id = 0; id < graph->node_count; id++)
+        attrs_bytes = lt_max(attrs_bytes, (int64_t)graph->nodes[id]->op->attrs_bytes);
+    layouts l = {rewrite, LT_PER_NODE(rewrite, const lt_form *), LT_PER_NODE(rewrite, wish),
+                 lt_rewrite_array(rewrite, attrs_bytes, 1)};
+    if (lt_rewrite_failed(rewrite))
+        return;
+    collect_wishes(&l);
+    for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
+        visit(&l, node);
+    for (int i = 0; i < graph->output_count && !lt_rewrite_failed(rewrite); i++) {
+        rewrite->to->layer = graph->outputs[i].node->layer;
+        lt_graph_output(rewrite->to, plain(&l, graph->outputs[i].node), graph->outputs[i].port);
+    }
+}

@@ -1,0 +1,54 @@
+/* Merges a map into the one expression that reads it, whether once or, as in x * sigmoid(x), along several paths. */
+#include "ops/map.h"
+#include "passes/rewrite.h"
+
+/* All operands of a map are live at once, so a long sum is better taken in parts. */
+#define MAX_LARGE_OPERANDS 4
+
+typedef struct entry {
+    lt_node *expression; /* the one that reads it; of a map that was merged, the one that it is now part of */
+    bool shared;         /* something else reads it too */
+} entry;
+
+static int large_operands(const lt_node *map) {
+    int count = 0;
+    for (int i = 0; i < map->input_count; i++)
+        count += !map->inputs[i]->constant && lt_shape_equal(&map->inputs[i]->shape, &map->shape);
+    return count;
+}
+
+/* Changes `expression` in place, so that its readers need not change. Its new operands all come before it. */
+static bool absorb(lt_graph *graph, lt_node *expression, const lt_node *inner) {
+    /* A smaller map, or a constant one, would be computed more often than it is now. */
+    if (!lt_shape_equal(&inner->shape, &expression->shape) || inner->constant != expression->constant)
+        return false;
+    const lt_node *merged = lt_map_merge(graph, expression, inner);
+    if (!merged || large_operands(merged) > MAX_LARGE_OPERANDS)
+        return false;
+    expression->attrs = merged->attrs;
+    expression->inputs = merged->inputs;
+    expression->input_count = merged->input_count;
+    return true;
+}
+
+void lt_merge_maps(lt_rewrite *rewrite) {
+    entry *entries = LT_PER_NODE(rewrite, entry); /* by the ids of the clones */
+    for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
+        lt_rewrite_clone(rewrite, node);
+    lt_rewrite_outputs(rewrite);
+
+    lt_graph *graph = rewrite->to;
+    for (int i = 0; i < graph->output_count; i++)
+        entries[graph->outputs[i].node->id].shared = true;
+    for (int id = graph->node_count - 1; id >= 0 && !lt_rewrite_failed(rewrite); id--) {
+        lt_node *node = graph->nodes[id], *expression = entries[id].expression;
+        bool is_map = node->op == &lt_op_map;
+        if (!is_map || entries[id].shared || !absorb(graph, expression, node))
+            expression = node;
+        for (int i = 0; i < node->input_count; i++) {
+            entry *operand = &entries[node->inputs[i]->id];
+            operand->shared |= !is_map || (operand->expression && operand->expression != expression);
+            operand->expression = expression;
+        }
+    }
+}

@@ -1,0 +1,262 @@
+/* Orders the nodes. The planner cuts this list into stages, and stores whatever is live at a cut.
+ *
+ * The walk is depth first from the outputs, with the most demanding operand first. A node jumps the queue as soon as it
+ * can run if it is a reduction, or if it frees more than it takes. */
+#include "ops/copy.h"
+#include "ops/reduce.h"
+#include "passes/rewrite.h"
+
+/* Repeating a longer computation for each reader could cost more than keeping its result. */
+#define MAX_PRIVATE_NODES 32
+
+/* A reduction by this factor most likely runs along the axis that is streamed. */
+#define BARRIER_RATIO 64
+
+typedef struct entry {
+    int64_t peak;     /* the bytes that computing it takes, were the graph a tree */
+    int barriers;     /* on the longest path to it */
+    int chain;        /* for a node that is repeated for each reader: how many nodes that takes. Otherwise 0 */
+    int served;       /* for such a node: 1 + the reader that its image serves */
+    int first_reader; /* in `readers` */
+    int reader_count;
+    int unread;  /* readers not yet placed */
+    int waiting; /* operands not yet placed, constants aside */
+    bool placed, queued, output, claimed;
+} entry;
+
+typedef struct order {
+    lt_rewrite *rewrite;
+    entry *entries;
+    const lt_node **readers;
+    const lt_node **stack;
+    const lt_node **queue;
+    int queue_head, queue_tail;
+} order;
+
+static entry *entry_of(const order *o, const lt_node *node) {
+    return &o->entries[node->id];
+}
+
+/* False for the later mentions of an operand that is given twice. */
+static bool is_distinct(const lt_node *node, int input) {
+    for (int i = 0; i < input; i++)
+        if (node->inputs[i] == node->inputs[input])
+            return false;
+    return true;
+}
+
+/* Leaves and constants can be fetched again, so they weigh nothing. */
+static int64_t held_bytes(const lt_node *node) {
+    if (node->constant || lt_node_source(node))
+        return 0;
+    return lt_node_bytes(node->op->packs ? node->inputs[0] : node);
+}
+
+static bool goes_before(const order *o, const lt_node *a, const lt_node *b) {
+    const entry *first = entry_of(o, a), *second = entry_of(o, b);
+    if (a->constant != b->constant)
+        return b->constant;
+    if (first->barriers != second->barriers)
+        return first->barriers > second->barriers;
+    return first->peak - held_bytes(a) > second->peak - held_bytes(b);
+}
+
+/* Fills `operands` with the distinct ones in the order in which to compute them, and returns their number. */
+static int sort_operands(const order *o, const lt_node *node, const lt_node **operands) {
+    int count = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        if (!is_distinct(node, i))
+            continue;
+        int at = count++;
+        for (; at > 0 && goes_before(o, node->inputs[i], operands[at - 1]); at--)
+            operands[at] = operands[at - 1];
+        operands[at] = node->inputs[i];
+    }
+    return count;
+}
+
+static bool is_barrier(const lt_node *node) {
+    return node->op == &lt_op_reduce && !node->constant &&
+           lt_shape_elements(&node->domain) >= BARRIER_RATIO * lt_shape_elements(&node->shape);
+}
+
+static void measure(order *o, const lt_node *node) {
+    const lt_node *operands[LT_MAX_INPUTS];
+    int count = sort_operands(o, node, operands), chain = 1;
+    entry *e = entry_of(o, node);
+    int64_t held = 0;
+    for (int i = 0; i < count; i++) {
+        entry *operand = entry_of(o, operands[i]);
+        e->peak = lt_max(e->peak, held + operand->peak);
+        e->barriers = (int)lt_max(e->barriers, operand->barriers);
+        e->waiting += !operands[i]->constant;
+        held += held_bytes(operands[i]);
+        chain += operand->chain;
+        operand->unread++;
+    }
+    e->peak = lt_min(lt_max(e->peak, held + held_bytes(node)), INT64_MAX / 2);
+    e->barriers += is_barrier(node);
+    bool large_constant = node->constant && count > 0 && lt_node_bytes(node) > LT_SMALL_CONSTANT_BYTES;
+    if (node->op->packs || (large_constant && chain <= MAX_PRIVATE_NODES))
+        e->chain = chain;
+}
+
+static void list_readers(order *o) {
+    lt_rewrite *rewrite = o->rewrite;
+    int edges = 0;
+    for (int id = 0; id < rewrite->from->node_count; id++) {
+        o->entries[id].first_reader = edges;
+        edges += o->entries[id].unread;
+    }
+    o->readers = lt_rewrite_array(rewrite, edges, sizeof(lt_node *));
+    for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));) {
+        for (int i = 0; i < node->input_count; i++) {
+            entry *operand = entry_of(o, node->inputs[i]);
+            if (is_distinct(node, i))
+                o->readers[operand->first_reader + operand->reader_count++] = node;
+        }
+    }
+}
+
+/* A reduction, or a node that only reductions read. */
+static bool summarises(const order *o, const lt_node *node) {
+    const entry *e = entry_of(o, node);
+    if (node->op == &lt_op_reduce)
+        return true;
+    for (int i = 0; i < e->reader_count; i++)
+        if (o->readers[e->first_reader + i]->op != &lt_op_reduce)
+            return false;
+    return !e->output;
+}
+
+static bool frees_bytes(const order *o, const lt_node *node) {
+    int64_t freed = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        const entry *operand = entry_of(o, node->inputs[i]);
+        if (is_distinct(node, i) && operand->unread == 1 && !operand->output)
+            freed += held_bytes(node->inputs[i]);
+    }
+    return freed > held_bytes(node);
+}
+
+static void hasten_readers(order *o, const lt_node *node) {
+    const entry *e = entry_of(o, node);
+    for (int i = 0; i < e->reader_count; i++) {
+        const lt_node *reader = o->readers[e->first_reader + i];
+        entry *r = entry_of(o, reader);
+        if (r->placed || r->queued || r->waiting > 0 || !(summarises(o, reader) || frees_bytes(o, reader)))
+            continue;
+        r->queued = true;
+        o->queue[o->queue_tail++] = reader;
+    }
+}
+
+static void note_progress(order *o, const lt_node *node) {
+    const entry *e = entry_of(o, node);
+    for (int i = 0; i < e->reader_count; i++)
+        entry_of(o, o->readers[e->first_reader + i])->waiting--;
+    hasten_readers(o, node);
+    for (int i = 0; i < node->input_count; i++) {
+        const lt_node *operand = node->inputs[i];
+        if (!operand->constant && is_distinct(node, i) && --entry_of(o, operand)->unread == 1)
+            hasten_readers(o, operand);
+    }
+}
+
+static bool lacks_copy(const order *o, const lt_node *node, int reader) {
+    return entry_of(o, node)->chain > 0 && entry_of(o, node)->served != reader + 1;
+}
+
+/* Emits `last` and the repeated nodes that lead to it afresh, unless `reader` has them already. */
+static void emit_chain(order *o, const lt_node *last, int reader) {
+    const lt_node *path[MAX_PRIVATE_NODES + 1] = {last};
+    for (int depth = lacks_copy(o, last, reader); depth > 0;) {
+        const lt_node *node = path[depth - 1];
+        int i = 0;
+        while (i < node->input_count && !lacks_copy(o, node->inputs[i], reader))
+            i++;
+        if (i < node->input_count) {
+            path[depth++] = node->inputs[i];
+            continue;
+        }
+        lt_rewrite_clone(o->rewrite, node);
+        entry_of(o, node)->served = reader + 1;
+        depth--;
+    }
+}
+
+static void emit(order *o, const lt_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (!node->inputs[i]->op->packs)
+            emit_chain(o, node->inputs[i], node->id);
+    for (int i = 0; i < node->input_count; i++)
+        emit_chain(o, node->inputs[i], node->id);
+    lt_rewrite_clone(o->rewrite, node);
+}
+
+static const lt_node *next_operand(const order *o, const lt_node *node) {
+    const lt_node *best = NULL;
+    for (int i = 0; i < node->input_count; i++)
+        if (!entry_of(o, node->inputs[i])->placed && (!best || goes_before(o, node->inputs[i], best)))
+            best = node->inputs[i];
+    return best;
+}
+
+static void place(order *o, const lt_node *root) {
+    o->stack[0] = root;
+    for (int depth = 1; depth > 0;) {
+        const lt_node *node = o->stack[depth - 1], *operand = next_operand(o, node);
+        entry *e = entry_of(o, node);
+        if (operand) {
+            o->stack[depth++] = operand;
+            continue;
+        }
+        depth--;
+        if (e->placed)
+            continue;
+        e->placed = true;
+        if (e->chain == 0)
+            emit(o, node);
+        if (node->constant)
+            continue;
+        note_progress(o, node);
+        if (o->queue_head < o->queue_tail)
+            o->stack[depth++] = o->queue[o->queue_head++];
+    }
+}
+
+static void emit_output(order *o, int index) {
+    lt_rewrite *rewrite = o->rewrite;
+    const lt_output *output = &rewrite->from->outputs[index];
+    entry *e = entry_of(o, output->node);
+    place(o, output->node);
+    emit_chain(o, output->node, rewrite->from->node_count + index);
+    lt_node *node = rewrite->image[output->node->id];
+    if (lt_node_source(output->node) || e->claimed) {
+        lt_slice_attrs whole = lt_slice_whole(&output->node->shape);
+        rewrite->to->layer = output->node->layer;
+        node = lt_graph_add(rewrite->to, &lt_op_slice, &whole, &node, 1);
+    }
+    e->claimed = e->chain == 0;
+    lt_graph_output(rewrite->to, node, output->port);
+}
+
+void lt_order(lt_rewrite *rewrite) {
+    const lt_graph *graph = rewrite->from;
+    order o = {
+        .rewrite = rewrite,
+        .entries = LT_PER_NODE(rewrite, entry),
+        /* A node is on the stack at most twice: once as an operand, and once from the queue. */
+        .stack = lt_rewrite_array(rewrite, 2 * (int64_t)graph->node_count, sizeof(lt_node *)),
+        .queue = LT_PER_NODE(rewrite, const lt_node *),
+    };
+    if (lt_rewrite_failed(rewrite))
+        return;
+    for (int i = 0; i < graph->output_count; i++)
+        entry_of(&o, graph->outputs[i].node)->output = true;
+    for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
+        measure(&o, node);
+    list_readers(&o);
+    for (int i = 0; i < graph->output_count && !lt_rewrite_failed(rewrite); i++)
+        emit_output(&o, i);
+}

@@ -1,0 +1,127 @@
+/* Trades arithmetic for memory across barriers.
+ *
+ * A node's level is the number of barriers on the longest path to its operands. Each level is one round, which emits
+ * that level's kept tensors and outputs, and afresh all that they need of what is not kept. Within a round the nodes
+ * keep their order. */
+#include "ops/reduce.h"
+#include "passes/rewrite.h"
+
+typedef struct entry {
+    int level;
+    int wanted_in; /* 1 + the last round that needed it */
+    bool kept;     /* emitted once */
+    bool root;     /* emitted in the round of its level, whether or not anything there reads it */
+    bool emitted;
+} entry;
+
+/* The ids from `first` up to, but without, `end`. */
+typedef struct span {
+    int first, end;
+} span;
+
+typedef struct recompute {
+    lt_rewrite rewrite;
+    int64_t kept_bytes;
+    entry *entries;
+    span *roots; /* for each level */
+    int levels;
+    lt_node **results; /* the image that each node had in the round of its level */
+} recompute;
+
+static bool is_barrier(const recompute *r, const lt_node *node) {
+    return node->op == &lt_op_reduce && !node->constant && lt_node_bytes(node) <= r->kept_bytes &&
+           lt_node_bytes(node->inputs[0]) > r->kept_bytes;
+}
+
+static bool is_kept(const recompute *r, const lt_node *node) {
+    int64_t limit = node->constant ? LT_SMALL_CONSTANT_BYTES : r->kept_bytes;
+    return lt_node_source(node) || (!node->op->packs && lt_node_bytes(node) <= limit);
+}
+
+static void assign_levels(recompute *r) {
+    const lt_graph *graph = r->rewrite.from;
+    for (int i = 0; i < graph->output_count; i++)
+        r->entries[graph->outputs[i].node->id].root = true;
+    for (int id = 0; id < graph->node_count; id++) {
+        const lt_node *node = graph->nodes[id];
+        entry *e = &r->entries[id];
+        for (int i = 0; i < node->input_count; i++)
+            e->level = (int)lt_max(e->level, r->entries[node->inputs[i]->id].level + is_barrier(r, node->inputs[i]));
+        e->kept = is_kept(r, node);
+        e->root |= e->kept && !node->constant && !lt_node_source(node);
+        if (!e->root)
+            continue;
+        span *roots = &r->roots[e->level];
+        *roots = (span){roots->end ? roots->first : id, id + 1};
+        r->levels = (int)lt_max(r->levels, e->level + 1);
+    }
+}
+
+/* Marks the nodes of one round, and returns the ids among which they lie. */
+static span mark_round(recompute *r, int level) {
+    span round = r->roots[level];
+    for (int id = round.end - 1; id >= round.first; id--) {
+        const lt_node *node = r->rewrite.from->nodes[id];
+        entry *e = &r->entries[id];
+        if (e->root && e->level == level)
+            e->wanted_in = level + 1;
+        for (int i = 0; i < node->input_count && e->wanted_in == level + 1; i++) {
+            entry *operand = &r->entries[node->inputs[i]->id];
+            if (operand->kept && operand->emitted)
+                continue;
+            operand->wanted_in = level + 1;
+            round.first = (int)lt_min(round.first, node->inputs[i]->id);
+        }
+    }
+    return round;
+}
+
+/* Goes through the rounds, and returns their number of nodes, or something above `limit`. */
+static int run_rounds(recompute *r, int limit, bool build) {
+    const lt_graph *graph = r->rewrite.from;
+    for (int id = 0; id < graph->node_count; id++) {
+        r->entries[id].wanted_in = 0;
+        r->entries[id].emitted = false;
+    }
+    int64_t count = 0;
+    for (int level = 0; level < r->levels && count <= limit; level++) {
+        span round = mark_round(r, level);
+        for (int id = round.first; id < round.end; id++) {
+            entry *e = &r->entries[id];
+            if (e->wanted_in != level + 1)
+                continue;
+            e->emitted = true;
+            count++;
+            lt_node *clone = build ? lt_rewrite_clone(&r->rewrite, graph->nodes[id]) : NULL;
+            if (e->level == level)
+                r->results[id] = clone;
+        }
+    }
+    return (int)lt_min(count, INT32_MAX);
+}
+
+static void rewrite_levels(recompute *r, int node_limit) {
+    lt_rewrite *rewrite = &r->rewrite;
+    r->entries = LT_PER_NODE(rewrite, entry);
+    r->roots = LT_PER_NODE(rewrite, span);
+    r->results = LT_PER_NODE(rewrite, lt_node *);
+    if (lt_rewrite_failed(rewrite))
+        return;
+    assign_levels(r);
+    int count = run_rounds(r, node_limit, false);
+    if (count <= rewrite->from->node_count || count > node_limit)
+        return;
+    run_rounds(r, node_limit, true);
+    rewrite->image = r->results;
+    lt_rewrite_outputs(rewrite);
+}
+
+lt_status lt_recompute(const lt_graph *graph, int64_t kept_bytes, int node_limit, lt_graph *result, lt_error *error) {
+    recompute r = {.kept_bytes = kept_bytes};
+    if (lt_rewrite_begin(&r.rewrite, graph, result))
+        rewrite_levels(&r, node_limit);
+    lt_status status = lt_rewrite_end(&r.rewrite, error);
+    if (status != LT_OK)
+        lt_graph_release(result);
+    return status;
+}

@@ -1,0 +1,54 @@
+/* What every pass shares: it walks one graph and builds the next. A pass fails softly, through `to`. */
+#ifndef LT_PASSES_REWRITE_H
+#define LT_PASSES_REWRITE_H
+
+#include "passes/passes.h"
+
+typedef struct lt_rewrite {
+    const lt_graph *from;
+    lt_graph *to;
+    lt_zone zone; /* for the pass's own tables */
+
+    /* By the ids of `from`. */
+    int *uses;       /* as an output, or as an operand of a node that leads to one */
+    lt_node **image; /* what stands for it in `to` */
+} lt_rewrite;
+
+/* False without memory. Call lt_rewrite_end in either case. */
+bool lt_rewrite_begin(lt_rewrite *rewrite, const lt_graph *from, lt_graph *to);
+lt_status lt_rewrite_end(lt_rewrite *rewrite, lt_error *error);
+
+static inline bool lt_rewrite_failed(const lt_rewrite *rewrite) {
+    return rewrite->to->error.status != LT_OK;
+}
+
+/* A zeroed array that lasts until the end, or NULL with the rewrite failed. */
+void *lt_rewrite_array(lt_rewrite *rewrite, int64_t count, size_t size);
+
+/* One with an entry for each node of `from`. */
+#define LT_PER_NODE(rewrite, type) ((type *)lt_rewrite_array(rewrite, (rewrite)->from->node_count, sizeof(type)))
+
+/* The first node after `node` (NULL to start) that leads to an output; new nodes get its layer. NULL at the end, and
+ * after a failure. */
+const lt_node *lt_rewrite_next(lt_rewrite *rewrite, const lt_node *node);
+
+/* Fills `inputs` with the images of the node's. */
+void lt_rewrite_inputs(const lt_rewrite *rewrite, const lt_node *node, lt_node **inputs);
+
+/* Clones the node over the images of its inputs, and makes the clone its image. */
+lt_node *lt_rewrite_clone(lt_rewrite *rewrite, const lt_node *node);
+
+/* Gives `to` the images of the outputs. */
+void lt_rewrite_outputs(lt_rewrite *rewrite);
+
+/* True for a float32 literal whose elements are all one number. */
+bool lt_uniform_value(const lt_node *node, float *value);
+
+/* The passes of lt_optimise. Each but the last may leave nodes that nothing reads. */
+void lt_simplify(lt_rewrite *rewrite);
+void lt_choose_layouts(lt_rewrite *rewrite);
+void lt_fuse_products(lt_rewrite *rewrite);
+void lt_merge_maps(lt_rewrite *rewrite);
+void lt_order(lt_rewrite *rewrite);
+
+#endif

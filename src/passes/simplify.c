@@ -1,0 +1,220 @@
+/* Local clean-ups: equal nodes become one, small constants become literals, maps read through broadcasts, and maps
+ * that change nothing go. */
+#include <string.h>
+
+#include "graph/evaluate.h"
+#include "ops/copy.h"
+#include "ops/map.h"
+#include "passes/rewrite.h"
+
+/* A literal is copied with its graph, and stays in memory while a weight stays in its file. */
+#define FREE_LITERAL_BYTES 128 /* less than its node takes */
+#define MAX_LITERAL_BYTES LT_KIB
+#define MAX_TOTAL_LITERAL_BYTES (64 * LT_KIB)
+#define MAX_FOLDED_OPERAND_BYTES (4 * LT_KIB)
+
+typedef struct simplify {
+    lt_rewrite *rewrite;
+    lt_node **table; /* of distinct nodes, by open addressing */
+    uint64_t table_mask;
+    int64_t literal_bytes;
+} simplify;
+
+/* A node that may not exist yet. */
+typedef struct recipe {
+    const lt_op *op;
+    const void *attrs;
+    lt_node *const *inputs;
+    int input_count;
+} recipe;
+
+/* FNV-1a. */
+static uint64_t hash_bytes(uint64_t hash, const void *data, size_t bytes) {
+    for (size_t i = 0; i < bytes; i++)
+        hash = (hash ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+static size_t source_bytes(const lt_source *source) {
+    return (size_t)(lt_shape_elements(&source->shape) * lt_dtype_bytes(source->dtype));
+}
+
+static uint64_t hash_source(uint64_t hash, const lt_source *source) {
+    hash = hash_bytes(hash, source->shape.dims, (size_t)source->shape.rank * sizeof(int64_t));
+    if (source->literal)
+        return hash_bytes(hash, source->storage.memory, source_bytes(source));
+    int64_t place[] = {source->port.slot, source->storage.offset, (intptr_t)source->storage.memory,
+                       (intptr_t)source->storage.user};
+    return hash_bytes(hash, place, sizeof place);
+}
+
+static uint64_t hash_recipe(const recipe *r) {
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (int i = 0; i < r->input_count; i++)
+        hash = hash_bytes(hash, &r->inputs[i]->id, sizeof(int));
+    hash = r->op == &lt_op_source ? hash_source(hash, r->attrs) : hash_bytes(hash, r->attrs, r->op->attrs_bytes);
+    return hash ^ hash >> 32;
+}
+
+static bool same_source(const lt_source *a, const lt_source *b) {
+    const lt_storage *x = &a->storage, *y = &b->storage;
+    if (a->dtype != b->dtype || !lt_shape_equal(&a->shape, &b->shape) || a->literal != b->literal)
+        return false;
+    if (a->literal)
+        return memcmp(x->memory, y->memory, source_bytes(a)) == 0;
+    return a->port.slot == b->port.slot && x->memory == y->memory && x->file == y->file && x->offset == y->offset &&
+           x->swap_bytes == y->swap_bytes && x->callback == y->callback && x->user == y->user;
+}
+
+static bool follows(const lt_node *node, const recipe *r) {
+    if (node->op != r->op || node->input_count != r->input_count)
+        return false;
+    for (int i = 0; i < r->input_count; i++)
+        if (node->inputs[i] != r->inputs[i])
+            return false;
+    if (r->op == &lt_op_source)
+        return same_source(node->attrs, r->attrs);
+    return r->op->attrs_bytes == 0 || memcmp(node->attrs, r->attrs, r->op->attrs_bytes) == 0;
+}
+
+/* Where such a node is in the table, or belongs. */
+static lt_node **find(const simplify *s, const recipe *r) {
+    uint64_t at = hash_recipe(r) & s->table_mask;
+    while (s->table[at] && !follows(s->table[at], r))
+        at = (at + 1) & s->table_mask;
+    return &s->table[at];
+}
+
+/* The first node that is equal to this one. */
+static lt_node *shared(simplify *s, lt_node *node) {
+    if (!node)
+        return NULL;
+    lt_node **place = find(s, &(recipe){node->op, node->attrs, node->inputs, node->input_count});
+    return *place ? *place : (*place = node);
+}
+
+static lt_node *shared_clone(simplify *s, const lt_node *model, lt_node *const *inputs) {
+    lt_node **place = find(s, &(recipe){model->op, model->attrs, inputs, model->input_count});
+    return *place ? *place : (*place = lt_graph_clone(s->rewrite->to, model, inputs));
+}
+
+static int64_t counted_bytes(const lt_node *literal) {
+    return lt_node_bytes(literal) > FREE_LITERAL_BYTES ? lt_node_bytes(literal) : 0;
+}
+
+static bool is_worth_folding(const simplify *s, const lt_node *node, lt_node *const *inputs) {
+    const lt_source *source = lt_node_source(node);
+    if (!node->constant || node->op->packs || lt_node_bytes(node) > MAX_LITERAL_BYTES)
+        return false;
+    if (source)
+        return !source->literal && counted_bytes(node) == 0;
+    for (int i = 0; i < node->input_count; i++)
+        if (!lt_node_source(inputs[i]) || lt_node_bytes(inputs[i]) > MAX_FOLDED_OPERAND_BYTES)
+            return false;
+    return counted_bytes(node) == 0 || s->literal_bytes + counted_bytes(node) <= MAX_TOTAL_LITERAL_BYTES;
+}
+
+static lt_status evaluate(const lt_node *node, lt_node *const *leaves, lt_zone *zone, void **values) {
+    void *operands[LT_MAX_INPUTS];
+    for (int i = 0; i < node->input_count; i++)
+        LT_TRY(lt_evaluate_node(leaves[i], NULL, zone, &operands[i], NULL));
+    return lt_evaluate_node(node, operands, zone, values, NULL);
+}
+
+/* NULL if the node cannot be computed. It then stays, and the run reports the fault with its layer. */
+static lt_node *fold(simplify *s, const lt_node *node, lt_node *const *inputs) {
+    lt_graph *graph = s->rewrite->to;
+    lt_zone zone = {.heap = graph->zone.heap};
+    lt_node *literal = NULL;
+    void *values = NULL;
+    if (evaluate(node, inputs, &zone, &values) == LT_OK) {
+        literal = shared(s, lt_graph_literal(graph, node->dtype, &node->shape, values));
+        s->literal_bytes += counted_bytes(node);
+    }
+    lt_zone_release(&zone);
+    return literal;
+}
+
+static bool is_broadcast(const lt_node *node) {
+    if (node->op != &lt_op_slice)
+        return false;
+    const lt_slice_attrs *attrs = node->attrs;
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        const lt_slice_axis *along = &attrs->axes[axis];
+        int64_t size = node->inputs[0]->shape.dims[axis];
+        bool whole = along->step == 1 && node->shape.dims[axis] == size;
+        if (along->start != 0 || !(whole || (along->step == 0 && size == 1)))
+            return false;
+    }
+    return true;
+}
+
+static bool equals(const lt_node *node, float number) {
+    float value = 0;
+    return lt_uniform_value(node, &value) && value == number;
+}
+
+/* The operand that a map gives back unchanged, if any. */
+static lt_node *unchanged_operand(const lt_node *map, lt_node *const *inputs) {
+    lt_function function = lt_map_function(map);
+    float neutral = function == LT_FN_ADD || function == LT_FN_SUB ? 0 : 1;
+    switch (function) {
+    case LT_FN_CAST:
+        return inputs[0]->dtype == map->dtype ? inputs[0] : NULL;
+    case LT_FN_ADD:
+    case LT_FN_MUL:
+        return equals(inputs[0], neutral) ? inputs[1] : equals(inputs[1], neutral) ? inputs[0] : NULL;
+    case LT_FN_SUB:
+    case LT_FN_DIV:
+    case LT_FN_POW:
+        return equals(inputs[1], neutral) ? inputs[0] : NULL;
+    default:
+        return NULL;
+    }
+}
+
+static lt_node *simplify_map(simplify *s, const lt_node *map, lt_node **inputs) {
+    lt_graph *graph = s->rewrite->to;
+    for (int i = 0; i < map->input_count; i++)
+        while (is_broadcast(inputs[i]))
+            inputs[i] = inputs[i]->inputs[0];
+    lt_node *result = unchanged_operand(map, inputs);
+    if (!result && lt_map_function(map) == LT_FN_POW && equals(inputs[1], 2))
+        result = shared(s, lt_binary(graph, LT_FN_MUL, inputs[0], inputs[0]));
+    if (!result)
+        result = shared_clone(s, map, inputs);
+    if (!result || lt_shape_equal(&result->shape, &map->shape))
+        return result;
+    return shared(s, lt_broadcast(graph, result, &map->shape));
+}
+
+static lt_node *simplify_node(simplify *s, const lt_node *node) {
+    lt_node *inputs[LT_MAX_INPUTS];
+    lt_rewrite_inputs(s->rewrite, node, inputs);
+    lt_node *literal = is_worth_folding(s, node, inputs) ? fold(s, node, inputs) : NULL;
+    if (literal)
+        return literal;
+    if (node->op == &lt_op_map)
+        return simplify_map(s, node, inputs);
+
+    /* A weight can be read in any shape. */
+    const lt_source *leaf = node->op == &lt_op_reshape && node->constant ? lt_node_source(inputs[0]) : NULL;
+    if (leaf && !leaf->literal && !leaf->storage.callback)
+        return shared(s, lt_graph_weight(s->rewrite->to, node->dtype, &node->shape, &leaf->storage));
+    return shared_clone(s, node, inputs);
+}
+
+void lt_simplify(lt_rewrite *rewrite) {
+    simplify s = {.rewrite = rewrite};
+    int64_t places = 1, live = 0;
+    for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node)); live++)
+        if (lt_node_source(node) && lt_node_source(node)->literal)
+            s.literal_bytes += counted_bytes(node);
+    while (places <= 3 * live) /* a node enters at most two */
+        places *= 2;
+    s.table = lt_rewrite_array(rewrite, places, sizeof(lt_node *));
+    s.table_mask = (uint64_t)places - 1;
+    for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
+        rewrite->image[node->id] = simplify_node(&s, node);
+    lt_rewrite_outputs(rewrite);
+}
