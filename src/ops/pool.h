@@ -11,7 +11,8 @@ typedef enum lt_pooling {
     LT_POOL_MEAN_PADDED, /* over the taps inside the input and its padding */
 } lt_pooling;
 
-/* An axis with no taps is left alone. Windows may reach past pad_after. */
+/* An axis with no taps is left alone. Windows may reach past pad_after. One that misses the input gives 0, or as a
+ * maximum minus infinity. A maximum is NaN if any tap is. */
 typedef struct lt_window {
     int64_t taps, stride, dilation, pad_before, pad_after;
     int64_t size; /* of the output */

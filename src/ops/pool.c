@@ -1,0 +1,138 @@
+#include "ops/pool.h"
+
+#include <math.h>
+
+#include "ops/separable.h"
+
+/* Of a window's numbers, so that no product of one with an index overflows. */
+#define MAX_WINDOW_NUMBER (INT64_C(1) << 31)
+
+static bool is_within(int64_t value, int64_t lowest) {
+    return value >= lowest && value <= MAX_WINDOW_NUMBER;
+}
+
+static bool is_valid(const lt_window *window) {
+    return is_within(window->taps, 1) && is_within(window->stride, 1) && is_within(window->dilation, 1) &&
+           is_within(window->pad_before, -MAX_WINDOW_NUMBER) && is_within(window->pad_after, -MAX_WINDOW_NUMBER) &&
+           window->size >= 0 && window->size <= 4 * LT_MAX_ELEMENTS / window->stride;
+}
+
+static lt_status pool_infer(lt_node *node, lt_error *error) {
+    const lt_pool_attrs *attrs = node->attrs;
+    const lt_node *x = node->inputs[0];
+    if (x->dtype != LT_F32 || x->shape.rank == 0)
+        return lt_fail(error, LT_ERROR_DATA, "pooling takes a float32 array, not %s %s", lt_dtype_text(x->dtype),
+                       lt_shape_text(&x->shape).text);
+    node->dtype = LT_F32;
+    node->shape = x->shape;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        const lt_window *window = &attrs->axes[axis];
+        if (window->taps == 0)
+            continue;
+        if (!is_valid(window))
+            return lt_fail(error, LT_ERROR_DATA,
+                           "the pooling window on axis %d has a size, stride, dilation or "
+                           "padding out of range",
+                           axis);
+        node->shape.dims[axis] = window->size;
+    }
+    return LT_OK;
+}
+
+static int64_t window_start(const lt_window *window, int64_t output) {
+    return output * window->stride - window->pad_before;
+}
+
+static int64_t window_span(const lt_window *window) {
+    return (window->taps - 1) * window->dilation + 1;
+}
+
+static void pool_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    const lt_pool_attrs *attrs = node->attrs;
+    *need = *region;
+    for (int axis = 0; axis < region->rank; axis++) {
+        const lt_window *window = &attrs->axes[axis];
+        if (window->taps == 0)
+            continue;
+        int64_t size = node->inputs[input]->shape.dims[axis];
+        need->lo[axis] = lt_clamp(window_start(window, region->lo[axis]), 0, size);
+        need->hi[axis] = lt_clamp(window_start(window, region->hi[axis] - 1) + window_span(window), 0, size);
+    }
+}
+
+/* The taps of the window at `start` that lie from `lo` to before `hi`. */
+static inline lt_taps taps_between(const lt_window *window, int64_t start, int64_t lo, int64_t hi) {
+    if (start >= lo && start + window_span(window) <= hi)
+        return (lt_taps){start, window->taps};
+    int64_t first = lt_max(lt_ceil_div(lo - start, window->dilation), 0);
+    int64_t end = lt_min(lt_ceil_div(hi - start, window->dilation), window->taps);
+    return (lt_taps){start + first * window->dilation, lt_max(end - first, 0)};
+}
+
+/* A mean's divisor is a product over the axes, so each axis can apply its own share. */
+static void find_taps(const lt_node *node, int axis, int64_t first, int64_t count, lt_taps *taps, float *weights) {
+    const lt_pool_attrs *attrs = node->attrs;
+    const lt_window window = attrs->axes[axis];
+    int64_t size = node->inputs[0]->shape.dims[axis];
+    for (int64_t i = 0; i < count; i++) {
+        int64_t start = window_start(&window, first + i), divisor = 1;
+        taps[i] = taps_between(&window, start, 0, size);
+        if (attrs->pooling == LT_POOL_MEAN)
+            divisor = taps[i].count;
+        else if (attrs->pooling == LT_POOL_MEAN_PADDED)
+            divisor = taps_between(&window, start, -window.pad_before, size + window.pad_after).count;
+        weights[i] = divisor > 1 ? 1 / (float)divisor : 1;
+    }
+}
+
+static lt_separable filter_of(const lt_node *node) {
+    const lt_pool_attrs *attrs = node->attrs;
+    bool takes_max = attrs->pooling == LT_POOL_MAX;
+    lt_separable filter = {takes_max ? LT_COMBINE_MAX : LT_COMBINE_SUM, takes_max ? -INFINITY : 0,
+                           .find_taps = find_taps};
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        const lt_window *window = &attrs->axes[axis];
+        int64_t most = lt_min(window->taps, lt_max(node->inputs[0]->shape.dims[axis], 1));
+        if (window->taps)
+            filter.axes[axis] = (lt_separable_axis){most, window->dilation, 1, (double)window->stride};
+    }
+    return filter;
+}
+
+static bool pool_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                      lt_cost *cost) {
+    (void)algorithm;
+    lt_separable filter = filter_of(node);
+    lt_separable_cost(&filter, node, machine, extent, cost);
+    return true;
+}
+
+static lt_status pool_run(const lt_call *call, lt_error *error) {
+    (void)error;
+    lt_separable filter = filter_of(call->node);
+    lt_separable_run(&filter, call);
+    return LT_OK;
+}
+
+static bool pool_reorder(const lt_node *node, int rank, const int *axis_of, void *attrs) {
+    const lt_pool_attrs *old = node->attrs;
+    lt_pool_attrs *reordered = attrs;
+    for (int axis = 0; axis < LT_MAX_RANK; axis++)
+        reordered->axes[axis] = axis < rank ? old->axes[axis_of[axis]] : (lt_window){0};
+    lt_separable filter = filter_of(node);
+    return lt_separable_can_reorder(&filter, node, rank, axis_of);
+}
+
+const lt_op lt_op_pool = {
+    .name = "pool",
+    .attrs_bytes = sizeof(lt_pool_attrs),
+    .infer = pool_infer,
+    .needs = pool_needs,
+    .cost = pool_cost,
+    .run = pool_run,
+    .reorder = pool_reorder,
+};
+
+lt_node *lt_pool(lt_graph *graph, lt_node *x, const lt_pool_attrs *attrs) {
+    return lt_graph_add(graph, &lt_op_pool, attrs, &x, 1);
+}

@@ -1,0 +1,221 @@
+/* A call is cut into tiles of outputs, or where the outputs are few, into slabs of terms. The cuts depend on the
+ * region alone, never on the threads, so that neither does the result. */
+#include "ops/reduce.h"
+
+#include <string.h>
+
+#include "ops/reduce_block.h"
+
+#define TILE_OUTPUTS 256 /* lt_divide may give twice as many */
+#define THIN_TILE 64     /* outputs: no tile is made thinner for the sake of threads */
+#define THIN_SLAB 128    /* and no slab has fewer terms */
+#define SLAB_TALLIES 1024
+#define PART_ELEMENTS 24576
+#define MAX_PARTS 32
+
+static bool is_summed(const lt_node *node, int axis) {
+    return ((const lt_reduce_attrs *)node->attrs)->axes >> axis & 1;
+}
+
+static lt_reducer reducer_of(const lt_node *node) {
+    return (lt_reducer){((const lt_reduce_attrs *)node->attrs)->reduction, node->inputs[0]->dtype};
+}
+
+static bool is_one_axis(unsigned axes) {
+    return axes != 0 && (axes & (axes - 1)) == 0;
+}
+
+static lt_status reduce_infer(lt_node *node, lt_error *error) {
+    const lt_reduce_attrs *attrs = node->attrs;
+    const lt_node *x = node->inputs[0];
+    bool finds_index = lt_reduction_finds_index(attrs->reduction);
+    if (attrs->axes >> x->shape.rank)
+        return lt_fail(error, LT_ERROR_DATA, "a reduction names an axis that %s lacks", lt_shape_text(&x->shape).text);
+    if (finds_index && !is_one_axis(attrs->axes))
+        return lt_fail(error, LT_ERROR_DATA, "the index of an extreme is taken along exactly one axis");
+    node->dtype = finds_index ? LT_I64 : x->dtype;
+    node->shape = node->domain = x->shape;
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (is_summed(node, axis))
+            node->shape.dims[axis] = 1;
+    if (finds_index && lt_shape_elements(&x->shape) == 0 && lt_shape_elements(&node->shape) > 0)
+        return lt_fail(error, LT_ERROR_DATA, "an empty axis of %s has no extreme", lt_shape_text(&x->shape).text);
+    return LT_OK;
+}
+
+static void reduce_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    (void)node, (void)input;
+    *need = *region;
+}
+
+typedef struct workload {
+    int64_t outputs, terms; /* of each output */
+    int64_t parts;          /* that so many elements are worth */
+    double seconds;         /* on one thread */
+} workload;
+
+static workload workload_of(const lt_node *node, const lt_machine *machine, const lt_shape *extent) {
+    workload load = {.outputs = 1, .terms = 1, .parts = 1};
+    for (int axis = 0; axis < extent->rank; axis++)
+        *(is_summed(node, axis) ? &load.terms : &load.outputs) *= extent->dims[axis];
+    int64_t elements = load.outputs * load.terms;
+    while (load.parts < MAX_PARTS && elements >= 2 * load.parts * PART_ELEMENTS)
+        load.parts *= 2;
+    lt_reducer reducer = reducer_of(node);
+    double per_vector = reducer.reduction <= LT_REDUCE_MEAN ? 0.9 : 1.4;
+    double per_term = lt_has_tally_kernels(reducer) ? per_vector * lt_vector_share(machine) : 4;
+    load.seconds = 1e-9 * (per_term * (double)elements + 6 * (double)load.outputs + 100);
+    return load;
+}
+
+static bool reduce_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                        lt_cost *cost) {
+    (void)algorithm;
+    workload load = workload_of(node, machine, extent);
+    int64_t for_slabs = lt_min(2 * load.parts * load.outputs, SLAB_TALLIES);
+    int64_t for_tiles = load.outputs > TILE_OUTPUTS ? lt_call_threads(machine, load.seconds) * 2 * TILE_OUTPUTS : 0;
+    bool whole = load.outputs <= TILE_OUTPUTS && load.parts == 1;
+    cost->seconds = lt_call_seconds(whole ? &(lt_machine){.threads = 1} : machine, load.seconds);
+    cost->scratch_bytes = lt_max(for_slabs, for_tiles) * (int64_t)sizeof(lt_tally);
+    return true;
+}
+
+/* The outputs that a region of the domain belongs to. */
+static lt_region outputs_of(const lt_node *node, const lt_region *region) {
+    lt_region outputs = *region;
+    for (int axis = 0; axis < region->rank; axis++) {
+        if (is_summed(node, axis)) {
+            outputs.lo[axis] = 0;
+            outputs.hi[axis] = 1;
+        }
+    }
+    return outputs;
+}
+
+/* Fills `tallies`, row-major over the outputs, from the terms in `region`. */
+static void tally_region(const lt_call *call, const lt_region *region, lt_tally *tallies) {
+    const lt_reduce_attrs *attrs = call->node->attrs;
+    lt_region outputs = outputs_of(call->node, region);
+    lt_shape extent = lt_region_extent(&outputs);
+    memset(tallies, 0, (size_t)lt_shape_elements(&extent) * sizeof *tallies);
+    if (lt_region_empty(region))
+        return;
+    lt_view view = lt_view_dense(tallies, &outputs, sizeof *tallies);
+    lt_operand operands[] = {{&call->inputs[0], 0}, {&view, attrs->axes}};
+    lt_tallier tallier = {reducer_of(call->node), LT_TABLE_FOR(lt_tally_kernels, call->machine->isa)};
+    lt_for_blocks(region, operands, LT_COUNT(operands), lt_tally_block, &tallier);
+}
+
+/* What becomes of a call's tallies. */
+typedef struct delivery {
+    lt_reducer reducer;
+    int64_t first_index, result_bytes;
+    bool first, last; /* of the calls for these outputs */
+} delivery;
+
+enum { FRESH, RESULTS, CARRIED };
+
+static void deliver_block(void *context, lt_block *block) {
+    const delivery *plan = context;
+    int last = block->rank - 1;
+    bool carries = block->operand_count > CARRIED;
+    bool dense = block->stride[RESULTS][last] == plan->result_bytes &&
+                 (!carries || block->stride[CARRIED][last] == sizeof(lt_tally));
+    int64_t count = dense ? block->size[last] : 1, index[LT_MAX_RANK] = {0};
+    do {
+        lt_tally *fresh = (lt_tally *)block->data[FRESH], *total = carries ? (lt_tally *)block->data[CARRIED] : fresh;
+        if (carries && plan->first)
+            memcpy(total, fresh, (size_t)count * sizeof *total);
+        else if (carries)
+            lt_merge_tallies(plan->reducer, total, 1, fresh, count, plan->first_index);
+        if (plan->last)
+            lt_finish_tallies(plan->reducer, total, count, block->data[RESULTS]);
+    } while (lt_block_next(block, dense ? last : block->rank, index));
+}
+
+static void deliver(const lt_call *call, const lt_region *region, lt_tally *tallies) {
+    const lt_node *node = call->node;
+    delivery plan = {reducer_of(node), 0, lt_element_bytes(node->dtype), true, true};
+    for (int axis = 0; axis < region->rank; axis++) {
+        if (is_summed(node, axis)) {
+            plan.first_index += region->lo[axis];
+            plan.first &= region->lo[axis] == 0;
+            plan.last &= region->hi[axis] == node->domain.dims[axis];
+        }
+    }
+    lt_region outputs = outputs_of(node, region), whole = lt_region_whole(&node->shape);
+    lt_view fresh = lt_view_dense(tallies, &outputs, sizeof *tallies);
+    lt_view carried = lt_view_dense(call->carry, &whole, sizeof *tallies);
+    lt_operand operands[] = {[FRESH] = {&fresh, 0}, [RESULTS] = {&call->output, 0}, [CARRIED] = {&carried, 0}};
+    lt_for_blocks(&outputs, operands, call->carry ? CARRIED + 1 : CARRIED, deliver_block, &plan);
+}
+
+static void run_tile(void *context, const lt_region *tile, int thread) {
+    const lt_call *call = context;
+    lt_tally *tallies = (lt_tally *)call->scratch + (int64_t)thread * 2 * TILE_OUTPUTS;
+    tally_region(call, tile, tallies);
+    deliver(call, tile, tallies);
+}
+
+typedef struct slabs {
+    const lt_call *call;
+    lt_division division;
+    int64_t outputs;
+} slabs;
+
+static void run_slab(void *context, int64_t item, int thread) {
+    (void)thread;
+    const slabs *work = context;
+    lt_region slab = lt_division_part(&work->division, item);
+    tally_region(work->call, &slab, (lt_tally *)work->call->scratch + item * work->outputs);
+}
+
+static void run_slabs(const lt_call *call, const workload *load, lt_threads *threads) {
+    const lt_reduce_attrs *attrs = call->node->attrs;
+    int64_t count = lt_min(lt_min(load->parts, load->terms / THIN_SLAB), SLAB_TALLIES / 2 / load->outputs);
+    slabs work = {call, lt_divide(&call->region, attrs->axes, count), load->outputs};
+    lt_parallel_for(work.division.count > 1 ? threads : NULL, work.division.count, run_slab, &work);
+    lt_tally *tallies = call->scratch;
+    for (int64_t i = 1; i < work.division.count; i++)
+        lt_merge_tallies(reducer_of(call->node), tallies, 1, tallies + i * load->outputs, load->outputs,
+                         tallies->count);
+    deliver(call, &call->region, tallies);
+}
+
+static lt_status reduce_run(const lt_call *call, lt_error *error) {
+    (void)error;
+    const lt_reduce_attrs *attrs = call->node->attrs;
+    lt_shape extent = lt_region_extent(&call->region);
+    workload load = workload_of(call->node, call->machine, &extent);
+    lt_threads *threads = lt_part_count(call, load.seconds) > 1 ? call->threads : NULL;
+    if (load.outputs <= TILE_OUTPUTS) {
+        run_slabs(call, &load, threads);
+    } else {
+        int64_t tiles = lt_max(lt_ceil_div(load.outputs, TILE_OUTPUTS), lt_min(load.parts, load.outputs / THIN_TILE));
+        lt_for_parts(threads, &call->region, ~attrs->axes, tiles, run_tile, (void *)call);
+    }
+    return LT_OK;
+}
+
+static bool reduce_reorder(const lt_node *node, int rank, const int *axis_of, void *attrs) {
+    lt_reduce_attrs *reordered = attrs;
+    reordered->axes = 0;
+    for (int axis = 0; axis < rank; axis++)
+        reordered->axes |= (unsigned)is_summed(node, axis_of[axis]) << axis;
+    return !lt_reduction_finds_index(reordered->reduction) || is_one_axis(reordered->axes);
+}
+
+const lt_op lt_op_reduce = {
+    .name = "reduce",
+    .attrs_bytes = sizeof(lt_reduce_attrs),
+    .carry_bytes = sizeof(lt_tally),
+    .infer = reduce_infer,
+    .needs = reduce_needs,
+    .cost = reduce_cost,
+    .run = reduce_run,
+    .reorder = reduce_reorder,
+};
+
+lt_node *lt_reduce(lt_graph *graph, lt_reduction reduction, lt_node *x, unsigned axes) {
+    return lt_graph_add(graph, &lt_op_reduce, &(lt_reduce_attrs){reduction, axes}, &x, 1);
+}

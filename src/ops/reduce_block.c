@@ -1,0 +1,146 @@
+#include "ops/reduce_block.h"
+
+#define BAND_ROWS 256 /* that a pass down some columns takes, so that the next pass finds them in cache */
+#define ROW_PIECE (INT64_C(1) << 20)
+#define LINE_FLOATS 16
+#define FEW_ROWS 8
+#define SHORT_GROUP 64
+
+enum { TERMS, TALLIES };
+
+static bool is_summed(const lt_block *block, int axis) {
+    return block->stride[TALLIES][axis] == 0;
+}
+
+static int64_t tally_step(const lt_block *block, int axis) {
+    return block->stride[TALLIES][axis] / (int64_t)sizeof(lt_tally);
+}
+
+static int64_t float_step(const lt_block *block, int axis) {
+    return block->stride[TERMS][axis] / (int64_t)sizeof(float);
+}
+
+static void merge(const lt_tallier *tallier, lt_tally *into, int64_t step, const lt_tally *from, int64_t count) {
+    lt_merge_tallies(tallier->reducer, into, step, from, count, into->count);
+}
+
+static void tally_one_by_one(const lt_tallier *tallier, lt_block *block) {
+    int last = block->rank - 1;
+    int64_t stride = block->stride[TERMS][last], step = tally_step(block, last), index[LT_MAX_RANK] = {0};
+    bool numbered = step == 0 && lt_reduction_finds_index(tallier->reducer.reduction);
+    do {
+        for (int64_t done = 0; done < block->size[last]; done += LT_TALLY_BATCH) {
+            int64_t count = lt_min(block->size[last] - done, LT_TALLY_BATCH);
+            lt_tally batch[LT_TALLY_BATCH];
+            lt_tally_each(tallier->reducer, block->data[TERMS] + done * stride, stride, count, batch);
+            for (int64_t i = 0; numbered && i < count; i++)
+                batch[i].detail.integer = i;
+            merge(tallier, (lt_tally *)block->data[TALLIES] + done * step, step, batch, count);
+        }
+    } while (lt_block_next(block, last, index));
+}
+
+static void tally_rows(const lt_tallier *tallier, lt_block *block) {
+    int last = block->rank - 1, across = last - 1;
+    int64_t stride = float_step(block, across), step = tally_step(block, across), index[LT_MAX_RANK] = {0};
+    do {
+        for (int64_t row = 0; row < block->size[across]; row += LT_TALLY_BATCH) {
+            for (int64_t column = 0; column < block->size[last]; column += ROW_PIECE) {
+                lt_terms terms = {(const float *)block->data[TERMS] + row * stride + column,
+                                  lt_min(block->size[across] - row, LT_TALLY_BATCH),
+                                  lt_min(block->size[last] - column, ROW_PIECE), stride};
+                lt_tally batch[LT_TALLY_BATCH];
+                tallier->kernels->of_rows(tallier->reducer.reduction, terms, batch);
+                merge(tallier, (lt_tally *)block->data[TALLIES] + row * step, step, batch, terms.rows);
+            }
+        }
+    } while (lt_block_next(block, across, index));
+}
+
+/* Column c belongs to tallies[c / group % outputs * step]. */
+typedef struct column_owners {
+    lt_tally *tallies;
+    int64_t group, outputs, step;
+} column_owners;
+
+static void merge_columns(const lt_tallier *tallier, const column_owners *owners, int64_t column, const lt_tally *batch,
+                          int64_t count) {
+    bool grouped = owners->group > 1;
+    int64_t output = column / owners->group % owners->outputs;
+    int64_t run = grouped ? owners->group - column % owners->group : owners->outputs - output;
+    for (int64_t done = 0; done < count; done += run, run = grouped ? owners->group : owners->outputs) {
+        merge(tallier, owners->tallies + output * owners->step, grouped ? 0 : owners->step, batch + done,
+              lt_min(run, count - done));
+        output = grouped && output + 1 < owners->outputs ? output + 1 : 0;
+    }
+}
+
+static void tally_bands(const lt_tallier *tallier, lt_terms terms, const column_owners *owners) {
+    for (int64_t row = 0; row < terms.rows; row += BAND_ROWS) {
+        for (int64_t column = 0; column < terms.columns; column += LT_TALLY_BATCH) {
+            lt_terms band = {terms.data + row * terms.row_stride + column, lt_min(terms.rows - row, BAND_ROWS),
+                             lt_min(terms.columns - column, LT_TALLY_BATCH), terms.row_stride};
+            lt_tally batch[LT_TALLY_BATCH];
+            tallier->kernels->of_columns(tallier->reducer.reduction, band, batch);
+            merge_columns(tallier, owners, column, batch, band.columns);
+        }
+    }
+}
+
+/* How many adjoining rows to take as one, so that its columns fill whole vectors. */
+static int64_t rows_to_join(const lt_tallier *tallier, lt_terms terms) {
+    int64_t joined = 1;
+    if (terms.row_stride == terms.columns && !lt_reduction_finds_index(tallier->reducer.reduction))
+        while (joined * terms.columns % LINE_FLOATS != 0 && terms.rows >= 8 * joined * FEW_ROWS)
+            joined *= 2;
+    return joined;
+}
+
+/* The columns are the block's axes from `first` on: a kept axis, and perhaps a short summed one after it. The rows are
+ * its axis `down`, which is summed; or -1 for just one row. */
+static void tally_columns(const lt_tallier *tallier, lt_block *block, int first, int down) {
+    column_owners owners = {NULL, first + 1 < block->rank ? block->size[first + 1] : 1, block->size[first],
+                            tally_step(block, first)};
+    lt_terms terms = {NULL, 1, owners.group * owners.outputs, 0};
+    if (down >= 0) {
+        terms.rows = block->size[down];
+        terms.row_stride = float_step(block, down);
+        block->size[down] = 1;
+    }
+    int64_t joined = rows_to_join(tallier, terms), long_rows = terms.rows / joined, rest = terms.rows % joined;
+    int64_t index[LT_MAX_RANK] = {0};
+    do {
+        const float *data = (const float *)block->data[TERMS];
+        owners.tallies = (lt_tally *)block->data[TALLIES];
+        tally_bands(tallier, (lt_terms){data, long_rows, joined * terms.columns, joined * terms.row_stride}, &owners);
+        if (rest)
+            tally_bands(
+                tallier,
+                (lt_terms){data + (terms.rows - rest) * terms.row_stride, rest, terms.columns, terms.row_stride},
+                &owners);
+    } while (lt_block_next(block, first, index));
+}
+
+static int longest_summed_axis(const lt_block *block, int before) {
+    int longest = -1;
+    for (int axis = 0; axis < before; axis++)
+        if (is_summed(block, axis) && (longest < 0 || block->size[axis] >= block->size[longest]))
+            longest = axis;
+    return longest;
+}
+
+void lt_tally_block(void *context, lt_block *block) {
+    const lt_tallier *tallier = context;
+    int last = block->rank - 1;
+    if (!lt_has_tally_kernels(tallier->reducer) || float_step(block, last) != 1) {
+        tally_one_by_one(tallier, block);
+        return;
+    }
+    int first = is_summed(block, last) ? last - 1 : last, down = longest_summed_axis(block, first);
+    bool in_groups = first < last && block->size[last] <= SHORT_GROUP && !is_summed(block, first) &&
+                     float_step(block, first) == block->size[last] && down >= 0 && block->size[down] >= FEW_ROWS;
+    if (first == last || in_groups)
+        tally_columns(tallier, block, first, down);
+    else
+        tally_rows(tallier, block);
+}

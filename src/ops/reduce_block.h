@@ -1,0 +1,21 @@
+/* Adds a block of terms to their tallies, in the way that its layout suits. */
+#ifndef LT_OPS_REDUCE_BLOCK_H
+#define LT_OPS_REDUCE_BLOCK_H
+
+#include "kernels/tally.h"
+#include "ops/rows.h"
+
+typedef struct lt_tallier {
+    lt_reducer reducer;
+    const lt_tally_kernels *kernels;
+} lt_tallier;
+
+static inline bool lt_has_tally_kernels(lt_reducer reducer) {
+    return reducer.dtype == LT_F32 && reducer.reduction != LT_REDUCE_PRODUCT;
+}
+
+/* An lt_block_work, whose context is an lt_tallier. Its operands are the terms and the tallies; the tallies' stride is
+ * 0 on summed axes. Terms get the next indices after those that their tally has counted. */
+void lt_tally_block(void *context, lt_block *block);
+
+#endif

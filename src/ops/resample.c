@@ -1,0 +1,232 @@
+#include "ops/resample.h"
+
+#include <math.h>
+
+#include "ops/separable.h"
+
+/* One axis of a node, ready to sample. */
+typedef struct sampler {
+    const lt_resample_attrs *attrs;
+    double step, start, divisor;
+    double widen, reach; /* the filter is 0 from `reach` on */
+    int64_t size;        /* of the input */
+} sampler;
+
+static bool is_nearest(lt_filter filter) {
+    return filter < LT_LINEAR;
+}
+
+static sampler sampler_of(const lt_node *node, int axis) {
+    const lt_resample_attrs *attrs = node->attrs;
+    const lt_resample_axis *along = &attrs->axes[axis];
+    double widen = along->widen > 1 && !is_nearest(attrs->filter) ? along->widen : 1;
+    double reach = attrs->filter == LT_CUBIC ? 2 * widen : widen;
+    return (sampler){attrs, along->step, along->start, along->divisor, widen, reach, node->inputs[0]->shape.dims[axis]};
+}
+
+static inline double position_of(const sampler *axis, int64_t output) {
+    return ((double)output * axis->step + axis->start) / axis->divisor;
+}
+
+/* Far outside the input all positions give the same, and this keeps them within the range of an integer. */
+static inline double within_reach(const sampler *axis, double position) {
+    double lowest = -axis->reach, highest = (double)(axis->size - 1) + axis->reach;
+    return position < lowest ? lowest : position > highest ? highest : position;
+}
+
+/* Without SSE4.1, floor and ceil are calls. */
+static inline int64_t round_down(double x) {
+    int64_t whole = (int64_t)x;
+    return whole - (x < (double)whole);
+}
+
+static inline int64_t round_up(double x) {
+    return -round_down(-x);
+}
+
+static inline int64_t nearest_index(lt_filter filter, double position) {
+    int64_t below = round_down(position);
+    double fraction = position - (double)below;
+    if (filter == LT_NEAREST_FLOOR)
+        return below;
+    return below + (filter == LT_NEAREST_HALF_UP ? fraction >= 0.5 : fraction > (filter == LT_NEAREST_CEIL ? 0 : 0.5));
+}
+
+/* The first and the last index under the filter, which may lie outside the input. Neither falls as `position` rises. */
+static inline void footprint(const sampler *axis, double position, int64_t *first, int64_t *last) {
+    if (is_nearest(axis->attrs->filter)) {
+        *first = *last = nearest_index(axis->attrs->filter, position);
+    } else {
+        *first = round_down(position - axis->reach) + 1;
+        *last = round_up(position + axis->reach) - 1;
+    }
+}
+
+static inline int64_t inside(const sampler *axis, int64_t index) {
+    return lt_clamp(index, 0, axis->size - 1);
+}
+
+static int64_t most_taps(const sampler *axis) {
+    /* Rounding can add a tap to a stretched filter, of next to no weight. */
+    int64_t taps = round_up(2 * axis->reach) + (axis->widen > 1);
+    return is_nearest(axis->attrs->filter) ? 1 : lt_clamp(axis->size, 1, taps);
+}
+
+static double filter_weight(const lt_resample_attrs *attrs, double distance) {
+    double a = attrs->cubic_a, x = fabs(distance);
+    if (attrs->filter == LT_LINEAR)
+        return 1 - x;
+    return x <= 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : a * (x - 1) * (x - 2) * (x - 2);
+}
+
+/* An edge takes the weights of the taps beyond it, unless these are excluded. */
+static void weigh(const sampler *axis, double position, int64_t first, int64_t last, lt_taps taps, float *weights) {
+    double total = 0, before = 0, after = 0;
+    for (int64_t index = first; index <= last; index++) {
+        double weight = filter_weight(axis->attrs, ((double)index - position) / axis->widen);
+        int64_t tap = index - taps.first;
+        if (tap >= 0 && tap < taps.count)
+            weights[tap] = (float)weight;
+        else if (axis->attrs->exclude_outside)
+            continue;
+        else
+            *(tap < 0 ? &before : &after) += weight;
+        total += weight;
+    }
+    weights[0] += (float)before;
+    weights[taps.count - 1] += (float)after;
+    for (int64_t tap = 0; tap < taps.count; tap++)
+        weights[tap] = total != 0 ? (float)(weights[tap] / total) : 1 / (float)taps.count;
+}
+
+static void find_taps(const lt_node *node, int axis_number, int64_t first_output, int64_t count, lt_taps *taps,
+                      float *weights) {
+    const sampler axis = sampler_of(node, axis_number);
+    int64_t most = most_taps(&axis);
+    bool plain_linear = axis.attrs->filter == LT_LINEAR && axis.widen == 1;
+    for (int64_t i = 0; i < count; i++, weights += most) {
+        double position = position_of(&axis, first_output + i);
+        if (axis.attrs->extrapolates && (position < 0 || position > (double)(axis.size - 1))) {
+            taps[i] = (lt_taps){0, 0};
+            continue;
+        }
+        position = within_reach(&axis, position);
+        int64_t first, last;
+        footprint(&axis, position, &first, &last);
+        lt_taps found = {inside(&axis, first), inside(&axis, last) - inside(&axis, first) + 1};
+        taps[i] = found;
+        if (found.count == 1) {
+            weights[0] = 1;
+        } else if (plain_linear) {
+            weights[0] = (float)((double)last - position);
+            weights[1] = (float)(position - (double)first);
+        } else {
+            weigh(&axis, position, first, last, found, weights);
+        }
+    }
+}
+
+static lt_status check_axis(const lt_node *node, int axis, lt_error *error) {
+    const lt_resample_axis *along = &((const lt_resample_attrs *)node->attrs)->axes[axis];
+    sampler ready = sampler_of(node, axis);
+    if (along->size == 0)
+        return LT_OK;
+    if (ready.size == 0)
+        return lt_fail(error, LT_ERROR_DATA, "axis %d is empty, so there is nothing to resample", axis);
+    if (!isfinite(position_of(&ready, 0)) || !isfinite(position_of(&ready, along->size)) || isnan(along->widen))
+        return lt_fail(error, LT_ERROR_DATA, "the positions to sample on axis %d are not finite", axis);
+    if (ready.widen > 4 * (double)ready.size)
+        return lt_fail(error, LT_ERROR_DATA, "the filter on axis %d is far wider than the input", axis);
+    return LT_OK;
+}
+
+static lt_status resample_infer(lt_node *node, lt_error *error) {
+    const lt_resample_attrs *attrs = node->attrs;
+    const lt_node *x = node->inputs[0];
+    if (x->shape.rank == 0)
+        return lt_fail(error, LT_ERROR_DATA, "a scalar cannot be resampled");
+    if (x->dtype != LT_F32 && !is_nearest(attrs->filter))
+        return lt_fail(error, LT_ERROR_DATA, "interpolation takes float32, not %s", lt_dtype_text(x->dtype));
+    node->dtype = x->dtype;
+    node->shape = x->shape;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        if (attrs->axes[axis].divisor == 0)
+            continue;
+        LT_TRY(check_axis(node, axis, error));
+        node->shape.dims[axis] = attrs->axes[axis].size;
+    }
+    return LT_OK;
+}
+
+static void resample_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    (void)input;
+    const lt_resample_attrs *attrs = node->attrs;
+    *need = *region;
+    for (int number = 0; number < region->rank; number++) {
+        if (attrs->axes[number].divisor == 0)
+            continue;
+        if (region->lo[number] >= region->hi[number]) {
+            need->lo[number] = need->hi[number] = 0;
+            continue;
+        }
+        sampler axis = sampler_of(node, number);
+        int64_t first[2], last[2];
+        footprint(&axis, within_reach(&axis, position_of(&axis, region->lo[number])), &first[0], &last[0]);
+        footprint(&axis, within_reach(&axis, position_of(&axis, region->hi[number] - 1)), &first[1], &last[1]);
+        need->lo[number] = inside(&axis, lt_min(first[0], first[1]));
+        need->hi[number] = inside(&axis, lt_max(last[0], last[1])) + 1;
+    }
+}
+
+static lt_separable filter_of(const lt_node *node) {
+    const lt_resample_attrs *attrs = node->attrs;
+    lt_separable filter = {is_nearest(attrs->filter) ? LT_COMBINE_COPY : LT_COMBINE_SUM, attrs->outside,
+                           .find_taps = find_taps};
+    for (int number = 0; number < node->shape.rank; number++) {
+        if (attrs->axes[number].divisor == 0)
+            continue;
+        sampler axis = sampler_of(node, number);
+        int64_t most = node->shape.dims[number] ? most_taps(&axis) : 1;
+        double pace = fabs(axis.step / axis.divisor);
+        filter.axes[number] = (lt_separable_axis){most, 1, most, pace < (double)axis.size ? pace : (double)axis.size};
+    }
+    return filter;
+}
+
+static bool resample_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                          lt_cost *cost) {
+    (void)algorithm;
+    lt_separable filter = filter_of(node);
+    lt_separable_cost(&filter, node, machine, extent, cost);
+    return true;
+}
+
+static lt_status resample_run(const lt_call *call, lt_error *error) {
+    (void)error;
+    lt_separable filter = filter_of(call->node);
+    lt_separable_run(&filter, call);
+    return LT_OK;
+}
+
+static bool resample_reorder(const lt_node *node, int rank, const int *axis_of, void *attrs) {
+    const lt_resample_attrs *old = node->attrs;
+    lt_resample_attrs *reordered = attrs;
+    for (int axis = 0; axis < LT_MAX_RANK; axis++)
+        reordered->axes[axis] = axis < rank ? old->axes[axis_of[axis]] : (lt_resample_axis){0};
+    lt_separable filter = filter_of(node);
+    return lt_separable_can_reorder(&filter, node, rank, axis_of);
+}
+
+const lt_op lt_op_resample = {
+    .name = "resample",
+    .attrs_bytes = sizeof(lt_resample_attrs),
+    .infer = resample_infer,
+    .needs = resample_needs,
+    .cost = resample_cost,
+    .run = resample_run,
+    .reorder = resample_reorder,
+};
+
+lt_node *lt_resample(lt_graph *graph, lt_node *x, const lt_resample_attrs *attrs) {
+    return lt_graph_add(graph, &lt_op_resample, attrs, &x, 1);
+}

@@ -1,0 +1,37 @@
+/* Runs pooling and resampling, which both give each output a few taps along each axis and combine their product. */
+#ifndef LT_OPS_SEPARABLE_H
+#define LT_OPS_SEPARABLE_H
+
+#include "graph/graph.h"
+#include "kernels/taps.h"
+
+typedef enum lt_combination {
+    LT_COMBINE_SUM, /* weighted */
+    LT_COMBINE_MAX,
+    LT_COMBINE_COPY /* of at most one tap, of any type */
+} lt_combination;
+
+typedef struct lt_separable_axis {
+    int64_t taps; /* the most of any output; 0 for an axis that is left alone */
+    int64_t dilation;
+    int64_t weight_count; /* `taps`, or 1 where the taps of an output share a weight */
+    double pace;          /* how far the taps move from one output to the next, on average */
+} lt_separable_axis;
+
+typedef struct lt_separable {
+    lt_combination combination;
+    float empty; /* the result where some axis has no taps */
+    lt_separable_axis axes[LT_MAX_RANK];
+
+    /* The taps and weights of `count` outputs from `first`. Taps lie inside what the node needs for them. */
+    void (*find_taps)(const lt_node *node, int axis, int64_t first, int64_t count, lt_taps *taps, float *weights);
+} lt_separable;
+
+void lt_separable_cost(const lt_separable *filter, const lt_node *node, const lt_machine *machine,
+                       const lt_shape *extent, lt_cost *cost);
+void lt_separable_run(const lt_separable *filter, const lt_call *call);
+
+/* Whether every axis that the filter acts along stays one whole axis, in the terms of lt_op.reorder. */
+bool lt_separable_can_reorder(const lt_separable *filter, const lt_node *node, int rank, const int *axis_of);
+
+#endif
