@@ -52,7 +52,7 @@ typedef struct lt_product {
 } lt_product;
 
 typedef struct lt_phase {
-    lt_graph *graph; /* the caller may change its ports' in_memory; valid, like the rest, until the next phase */
+    lt_graph *graph; /* the caller may change its ports' in_memory, or release it, and the lists below with it */
     const lt_product *products;
     int product_count;
     const int *retired; /* carried slots that no phase after this one reads */

@@ -1,0 +1,105 @@
+/* Weights that lie in files beside the model. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "formats/file_kind.h"
+#include "formats/onnx/reader.h"
+
+enum { TENSOR_EXTERNAL_DATA = 13 };
+enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
+
+void lt_reader_open_file(lt_reader *reader, const char *path) {
+    lt_onnx *model = reader->model;
+    lt_file **files =
+        lt_zone_grow(&model->zone, model->files, model->file_count, &model->file_capacity, sizeof(lt_file *));
+    if (!files) {
+        lt_reader_out_of_memory(reader);
+        return;
+    }
+    model->files = files;
+    if (lt_file_open(&model->zone, path, &files[model->file_count], &reader->proto.error) == LT_OK)
+        model->file_count++;
+}
+
+/* Judges the path alone, as any system would read it. Where a symbolic link in the folder points is the business of
+ * whoever made it: model hubs keep every file behind one. */
+static bool stays_inside(const char *location) {
+    if (location[0] == '/' || location[0] == '\\' || (location[0] && location[1] == ':'))
+        return false;
+    for (const char *part = location; *part; part += strspn(part, "/\\")) {
+        size_t length = strcspn(part, "/\\");
+        if (length == 2 && strncmp(part, "..", 2) == 0)
+            return false;
+        part += length;
+    }
+    return true;
+}
+
+static void open_beside_model(lt_reader *reader, const lt_symbol *location) {
+    if (location->length == 0 || strlen(location->text) != (size_t)location->length)
+        lt_proto_fail(&reader->proto, "its external data names no file");
+    else if (!stays_inside(location->text))
+        lt_proto_fail(&reader->proto, "the path of its external data may lead outside the model's folder: '%s'",
+                      location->text);
+    const char *model_path = lt_file_path(reader->proto.file);
+    const char *slash = strrchr(model_path, '/');
+    int64_t folder_bytes = slash ? slash + 1 - model_path : 0;
+    char *path = lt_reader_array(reader, &reader->work, folder_bytes + location->length + 1, 1);
+    if (!path)
+        return;
+    memcpy(path, model_path, (size_t)folder_bytes);
+    memcpy(path + folder_bytes, location->text, (size_t)location->length);
+    lt_reader_open_file(reader, path);
+    if (!lt_proto_ok(&reader->proto))
+        lt_error_context(&reader->proto.error, "its external data has to lie beside the model");
+}
+
+static const lt_file *file_at(lt_reader *reader, lt_span location) {
+    int number = lt_reader_intern(reader, &reader->locations, lt_read_text(reader, location, 0));
+    lt_symbol *symbol = &reader->locations.items[number];
+    if (symbol->meaning < 0) {
+        symbol->meaning = reader->model->file_count;
+        open_beside_model(reader, symbol);
+    }
+    return lt_proto_ok(&reader->proto) ? reader->model->files[symbol->meaning] : NULL;
+}
+
+static int64_t read_decimal(lt_reader *reader, lt_span span) {
+    int length = lt_read_text(reader, span, 0);
+    if (length == 0 || length > 18 || strspn(reader->text, "0123456789") != (size_t)length) {
+        lt_proto_fail(&reader->proto, "its external data has '%.40s' for an offset or a length", reader->text);
+        return 0;
+    }
+    int64_t value = 0;
+    for (int i = 0; i < length; i++)
+        value = value * 10 + (reader->text[i] - '0');
+    return value;
+}
+
+static void refuse_short_file(lt_reader *reader, const lt_file *file, int64_t needed) {
+    if (lt_refuse_known_kind(file, "the model's weights", &reader->proto.error) == LT_OK)
+        lt_proto_fail(&reader->proto,
+                      "%s: the file is cut short: it has %" PRId64 " bytes, and needs at least %" PRId64,
+                      lt_file_path(file), lt_file_size(file), needed);
+}
+
+void lt_locate_external(lt_reader *reader, lt_span message, int64_t bytes, lt_onnx_tensor *tensor) {
+    lt_span location = {0};
+    int64_t length = 0; /* some writers put 0 for "to the end" */
+    for (lt_field entry; lt_proto_find(&reader->proto, &message, TENSOR_EXTERNAL_DATA, &entry);) {
+        lt_span value = lt_proto_last(&reader->proto, entry.span, ENTRY_VALUE).span;
+        lt_read_text(reader, lt_proto_last(&reader->proto, entry.span, ENTRY_KEY).span, 0);
+        if (strcmp(reader->text, "location") == 0)
+            location = value;
+        else if (strcmp(reader->text, "offset") == 0)
+            tensor->offset = read_decimal(reader, value);
+        else if (strcmp(reader->text, "length") == 0)
+            length = read_decimal(reader, value);
+    }
+    if (length > 0 && length != bytes)
+        lt_proto_fail(&reader->proto, "its shape needs %" PRId64 " bytes, and its external data has %" PRId64, bytes,
+                      length);
+    tensor->file = file_at(reader, location);
+    if (tensor->file && lt_file_size(tensor->file) < tensor->offset + bytes)
+        refuse_short_file(reader, tensor->file, tensor->offset + bytes);
+}

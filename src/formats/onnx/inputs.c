@@ -1,0 +1,129 @@
+/* Fits the arrays that a run is given to the inputs that the model declares. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "formats/onnx/driver.h"
+#include "ops/copy.h"
+#include "ops/map.h"
+
+static bool fits(const lt_shape *shape, const lt_shape *declared) {
+    if (declared->rank < 0)
+        return true;
+    for (int axis = 0; axis < shape->rank && axis < declared->rank; axis++)
+        if (declared->dims[axis] >= 0 && declared->dims[axis] != shape->dims[axis])
+            return false;
+    return shape->rank == declared->rank;
+}
+
+/* Adds the batch axis that the array lacks, or drops the one that the model lacks. */
+static lt_shape with_declared_batch(const lt_shape *given, const lt_shape *declared) {
+    lt_shape shape = *given;
+    if (declared->rank == given->rank + 1) {
+        shape = (lt_shape){declared->rank, {1}};
+        memcpy(shape.dims + 1, given->dims, (size_t)given->rank * sizeof(int64_t));
+    } else if (declared->rank >= 0 && declared->rank == given->rank - 1 && given->dims[0] == 1) {
+        shape = (lt_shape){.rank = declared->rank};
+        memcpy(shape.dims, given->dims + 1, (size_t)shape.rank * sizeof(int64_t));
+    }
+    return shape;
+}
+
+static bool fits_with_axis_moved(const lt_shape *shape, int from, int to, const lt_shape *declared) {
+    lt_shape moved = *shape;
+    int step = from < to ? 1 : -1;
+    for (int axis = from; axis != to; axis += step)
+        moved.dims[axis] = shape->dims[axis + step];
+    moved.dims[to] = shape->dims[from];
+    return fits(&moved, declared);
+}
+
+static const char *advice(const lt_shape *shape, const lt_shape *declared) {
+    int last = shape->rank - 1;
+    if (last < 2 || shape->rank != declared->rank)
+        return "";
+    for (int channels = 1; channels >= 0; channels--) { /* an image's channels come first if it has no batch */
+        if (fits_with_axis_moved(shape, last, channels, declared))
+            return ": the array is channels-last, and the model wants channels first; transpose it";
+        if (fits_with_axis_moved(shape, channels, last, declared))
+            return ": the array is channels-first, and the model wants channels last; transpose it";
+    }
+    return "";
+}
+
+/* As lt_shape_text, with the names of dynamic axes: "[batch]x3x[height]x[width]". */
+static lt_shape_string declared_text(const lt_shape *declared, const lt_axis_names *names) {
+    lt_shape_string result = {"scalar"};
+    size_t used = 0;
+    for (int axis = 0; axis < declared->rank; axis++) {
+        char size[21];
+        if (declared->dims[axis] >= 0)
+            (void)snprintf(size, sizeof size, "%" PRId64, declared->dims[axis]);
+        else
+            (void)snprintf(size, sizeof size, "[%.17s]", names->of[axis] ? names->of[axis] : "any");
+        used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%s", axis ? "x" : "", size);
+    }
+    return result;
+}
+
+static lt_node *stored_input(lt_graph *graph, const lt_given *given, int slot) {
+    lt_shape stored = given->shape;
+    int order[LT_MAX_RANK];
+    for (int axis = 0; axis < stored.rank; axis++) {
+        order[axis] = given->column_major ? stored.rank - 1 - axis : axis;
+        stored.dims[axis] = given->shape.dims[order[axis]];
+    }
+    return lt_transpose(graph, lt_graph_input(graph, given->dtype, &stored, (lt_port){slot, given->in_memory}), order);
+}
+
+static lt_node *lower_input(lt_lowering *lowering, const lt_given *given, int index) {
+    lt_graph *graph = &lowering->whole;
+    const lt_declared *declared = &lowering->model->inputs[index];
+    const char *origin = given->origin ? given->origin : lt_file_path(lowering->model->files[0]);
+    if (!lt_shape_valid(&given->shape))
+        return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%s' has a negative size or too many elements", origin,
+                             declared->name);
+    lt_shape shape = with_declared_batch(&given->shape, &declared->shape);
+    if (!fits(&shape, &declared->shape))
+        return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%.200s' has shape %s, but the model takes %s%s", origin,
+                             declared->name, lt_shape_text(&given->shape).text,
+                             declared_text(&declared->shape, &lowering->model->input_axes[index]).text,
+                             advice(&shape, &declared->shape));
+    return lt_cast(graph, lt_reshape(graph, stored_input(graph, given, index), &shape), declared->dtype);
+}
+
+/* Axes are numbered across the inputs, LT_MAX_RANK to each. NULL unless the axis is dynamic and has a name. */
+static const char *axis_name(const lt_lowering *lowering, int axis, int64_t *size) {
+    int input = axis / LT_MAX_RANK;
+    *size = lowering->main->values[input].tensor->shape.dims[axis % LT_MAX_RANK];
+    return lowering->model->input_axes[input].of[axis % LT_MAX_RANK];
+}
+
+/* Axes with one name should agree. But exporters take the names from people, who reuse them freely, so a conflict only
+ * serves to explain a failure. */
+static void note_conflict(lt_lowering *lowering) {
+    const lt_onnx *model = lowering->model;
+    const int axes = (int)lt_min(model->graph.input_count, 64) * LT_MAX_RANK;
+    for (int second = 0; second < axes; second++) {
+        int64_t first_size, second_size;
+        const char *name = axis_name(lowering, second, &second_size);
+        for (int first = 0; name && first < second; first++) {
+            if (axis_name(lowering, first, &first_size) != name || first_size == second_size)
+                continue;
+            char text[300];
+            (void)snprintf(text, sizeof text,
+                           "axis '%.60s' is %" PRId64 " in input '%.60s' but %" PRId64 " in input '%.60s'", name,
+                           first_size, model->inputs[first / LT_MAX_RANK].name, second_size,
+                           model->inputs[second / LT_MAX_RANK].name);
+            lowering->conflict = lt_zone_string(&lowering->zone, text, strlen(text));
+            return;
+        }
+    }
+}
+
+void lt_bind_inputs(lt_lowering *lowering, const lt_given *inputs) {
+    for (int i = 0; i < lowering->model->graph.input_count; i++)
+        lowering->main->values[i] = (lt_value){.tensor = lower_input(lowering, &inputs[i], i), .known = true};
+    if (lt_lowering_ok(lowering))
+        note_conflict(lowering);
+}

@@ -1,0 +1,163 @@
+/* Opens a model, and answers questions about it. */
+#include <string.h>
+
+#include "formats/file_kind.h"
+#include "formats/onnx/reader.h"
+
+enum { MODEL_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
+enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
+enum { FUNCTION_NAME = 1, FUNCTION_OPSET = 9, FUNCTION_DOMAIN = 10, FUNCTION_OVERLOAD = 13 };
+
+static int read_opset(lt_reader *reader, lt_span message, int number, int fallback) {
+    lt_proto *proto = &reader->proto;
+    for (lt_field field; lt_proto_find(proto, &message, number, &field);)
+        if (lt_read_is_default_domain(reader, lt_proto_last(proto, field.span, OPSET_DOMAIN).span))
+            return (int)lt_clamp(lt_proto_last(proto, field.span, OPSET_VERSION).integer, 0, INT32_MAX);
+    return fallback;
+}
+
+/* Names the functions before any node is read, since a call may come before its function. */
+static int name_functions(lt_reader *reader, lt_span message) {
+    lt_proto *proto = &reader->proto;
+    int count = 0;
+    for (lt_field field; count <= LT_ONNX_MAX_ITEMS && lt_proto_find(proto, &message, MODEL_FUNCTION, &field);) {
+        int type = lt_read_type(reader, lt_proto_last(proto, field.span, FUNCTION_DOMAIN).span,
+                                lt_proto_last(proto, field.span, FUNCTION_NAME).span,
+                                lt_proto_last(proto, field.span, FUNCTION_OVERLOAD).span);
+        reader->types.items[type].meaning = count++;
+    }
+    return count;
+}
+
+static void read_functions(lt_reader *reader, lt_span message, int model_opset) {
+    int count = name_functions(reader, message);
+    reader->functions = lt_reader_items(reader, &reader->model->zone, count, sizeof *reader->functions);
+    lt_field field;
+    for (int i = 0; i < count && lt_proto_find(&reader->proto, &message, MODEL_FUNCTION, &field); i++) {
+        reader->opset = read_opset(reader, field.span, FUNCTION_OPSET, model_opset);
+        lt_read_function(reader, field.span, &reader->functions[i]);
+        lt_link_graph(reader, &reader->functions[i].body);
+    }
+}
+
+/* Whether the file starts as every writer starts a model: with a small version number. */
+static bool starts_as_model(lt_reader *reader, lt_span whole) {
+    unsigned char start[2] = {0};
+    lt_proto_read(&reader->proto, (lt_span){0, lt_min(whole.end, sizeof start)}, start);
+    return start[0] == MODEL_VERSION << 3 && start[1] < 0x40;
+}
+
+/* Finds the graph, or says what else the file is. */
+static lt_span find_graph(lt_reader *reader, lt_span whole) {
+    lt_proto *proto = &reader->proto;
+    bool likely = starts_as_model(reader, whole);
+    lt_field graph = lt_proto_last(proto, whole, MODEL_GRAPH);
+    bool complete = graph.number && lt_proto_last(proto, whole, MODEL_OPSET).number;
+    if ((complete && lt_proto_ok(proto)) || proto->error.status == LT_ERROR_SYSTEM)
+        return graph.span;
+    const char *kind = likely ? NULL : lt_file_kind(proto->file);
+    if (!likely)
+        lt_fail(&proto->error, LT_ERROR_DATA, "not an ONNX model%s%s", kind ? ": it is " : "", kind ? kind : "");
+    lt_proto_fail(proto, "it has no %s: the file is cut short, or is not an ONNX model",
+                  graph.number ? "opset" : "graph");
+    return graph.span;
+}
+
+static void read_model(lt_reader *reader) {
+    lt_onnx *model = reader->model;
+    lt_span whole = {0, lt_file_size(reader->proto.file)};
+    lt_span graph = find_graph(reader, whole);
+    int opset = read_opset(reader, whole, MODEL_OPSET, 0);
+    read_functions(reader, whole, opset);
+    reader->opset = opset;
+    lt_read_graph(reader, graph, &model->graph);
+    lt_read_declared(reader, graph);
+    if (model->graph.output_count == 0)
+        lt_proto_fail(&reader->proto, "the model has no outputs");
+    lt_link_graph(reader, &model->graph);
+    lt_resolve_operators(reader);
+}
+
+/* The reader and its text share a block. Pages of it that stay untouched are never resident. */
+#define READER_BYTES ((int64_t)sizeof(lt_reader) + LT_ONNX_MAX_TEXT + 1)
+
+static lt_status read_into(lt_onnx *model, const char *path, lt_error *error) {
+    lt_heap *heap = model->zone.heap;
+    lt_reader *reader = lt_heap_alloc(heap, READER_BYTES);
+    if (!reader)
+        return lt_out_of_memory(error);
+    reader->model = model;
+    reader->work.heap = heap;
+    reader->text = (char *)(reader + 1);
+    reader->names.zone = reader->locations.zone = &reader->work;
+    reader->types.zone = reader->constants.zone = &model->zone;
+    lt_symbols *tables[] = {&reader->names, &reader->locations, &reader->types, &reader->constants};
+
+    lt_reader_open_file(reader, path);
+    for (int i = 0; i < LT_COUNT(tables); i++)
+        lt_reader_intern(reader, tables[i], 0);
+    if (lt_proto_ok(&reader->proto)) {
+        reader->proto.file = model->files[0];
+        read_model(reader);
+        if (!lt_proto_ok(&reader->proto))
+            lt_error_context(&reader->proto.error, "%s", path);
+    }
+
+    lt_status status = reader->proto.error.status;
+    if (status != LT_OK && error)
+        *error = reader->proto.error;
+    for (int i = 0; i < LT_COUNT(tables); i++)
+        lt_symbols_release(tables[i]);
+    lt_zone_release(&reader->work);
+    lt_heap_free(heap, reader, READER_BYTES);
+    return status;
+}
+
+lt_status lt_onnx_open(lt_heap *heap, const char *path, lt_onnx **model, lt_error *error) {
+    *model = NULL;
+    lt_zone zone = {.heap = heap};
+    lt_onnx *opened = LT_NEW(&zone, lt_onnx, 1);
+    if (!opened)
+        return lt_out_of_memory(error);
+    opened->zone = zone;
+    lt_status status = read_into(opened, path, error);
+    if (status == LT_OK)
+        *model = opened;
+    else
+        lt_onnx_close(opened);
+    return status;
+}
+
+void lt_onnx_close(lt_onnx *model) {
+    if (!model)
+        return;
+    for (int i = 0; i < model->file_count; i++)
+        lt_file_close(model->files[i]);
+    lt_zone_release(&model->zone);
+}
+
+const lt_declared *lt_onnx_inputs(const lt_onnx *model, int *count) {
+    *count = model->graph.input_count;
+    return model->inputs;
+}
+
+const lt_declared *lt_onnx_outputs(const lt_onnx *model, int *count) {
+    *count = model->graph.output_count;
+    return model->outputs;
+}
+
+const lt_file *lt_onnx_file(const lt_onnx *model, int index) {
+    return index < model->file_count ? model->files[index] : NULL;
+}
+
+int lt_onnx_layer_count(const lt_onnx *model) {
+    return model->graph.node_count;
+}
+
+const char *lt_onnx_layer_name(const lt_onnx *model, int layer) {
+    return model->graph.nodes[layer].name;
+}
+
+const char *lt_onnx_layer_type(const lt_onnx *model, int layer) {
+    return model->graph.nodes[layer].type;
+}

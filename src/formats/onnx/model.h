@@ -1,0 +1,102 @@
+/* An ONNX model in memory: its structure, with numbers for names, and where its weights lie.
+ *
+ * Values are numbered across the whole model. A graph's are consecutive: its inputs, its initializers, then its nodes'
+ * outputs. They come after those of the graphs around it. */
+#ifndef LT_FORMATS_ONNX_MODEL_H
+#define LT_FORMATS_ONNX_MODEL_H
+
+#include "formats/lowering.h"
+#include "formats/onnx/operator.h"
+
+#define LT_ONNX_MAX_NESTING 32 /* of subgraphs and calls */
+#define LT_NO_VALUE (-1)       /* an input that is left out */
+
+/* Its elements are in `memory`, or else in `file`. */
+typedef struct lt_onnx_tensor {
+    const int64_t *dims;
+    const void *memory;
+    const lt_file *file;
+    int64_t offset;
+    int rank;
+    int type; /* a TensorProto.DataType; without an lt_dtype for it, there are no elements */
+} lt_onnx_tensor;
+
+/* As AttributeProto numbers them. */
+typedef enum lt_attribute_type {
+    LT_ATTRIBUTE_REFERENCE = -1, /* the name of an attribute of the enclosing function */
+    LT_ATTRIBUTE_FLOAT = 1,
+    LT_ATTRIBUTE_INT = 2,
+    LT_ATTRIBUTE_STRING = 3,
+    LT_ATTRIBUTE_TENSOR = 4,
+    LT_ATTRIBUTE_GRAPH = 5,
+    LT_ATTRIBUTE_FLOATS = 6,
+    LT_ATTRIBUTE_INTS = 7
+} lt_attribute_type;
+
+typedef struct lt_onnx_attribute {
+    const char *name;
+    const void *data; /* NULL for a type that is not listed above */
+    int count;
+    int type;
+} lt_onnx_attribute;
+
+typedef struct lt_onnx_attributes {
+    lt_onnx_attribute *items;
+    int count;
+} lt_onnx_attributes;
+
+typedef struct lt_onnx_function lt_onnx_function;
+
+typedef struct lt_onnx_node {
+    const char *name;           /* its first output's, if it has none */
+    const char *type;           /* "Conv"; outside the default domain, "org.example.Fused" */
+    const lt_operator *entry;   /* set if it is an operator, and is needed */
+    lt_onnx_function *function; /* set if it is a call */
+    lt_onnx_attributes attributes;
+    int *reads; /* its inputs, then the values around them that its subgraphs read */
+    int input_count, read_count;
+    int first_output, output_count;
+    bool driven; /* `entry` is one of the driver's own */
+} lt_onnx_node;
+
+typedef struct lt_onnx_graph {
+    lt_onnx_node *nodes; /* as in the file */
+    lt_onnx_tensor *initializers;
+    int *names;   /* while the model is read: the symbols of the inputs, then of the initializers */
+    int *outputs; /* values */
+    int *order;   /* the nodes that lead to the outputs, each after those that it reads */
+    bool *used;   /* for each of its values */
+    int node_count, initializer_count, input_count, output_count, order_count;
+    int first_value, value_count;
+    int opset; /* of the default domain */
+} lt_onnx_graph;
+
+struct lt_onnx_function {
+    lt_onnx_graph body;
+    lt_onnx_attributes defaults;
+    bool resolving;
+    int depth; /* of what is nested in it, once its operators are resolved; 0 before */
+};
+
+/* The names of an input's dynamic axes. Equal names are one pointer; NULL where there is none. */
+typedef struct lt_axis_names {
+    const char *of[LT_MAX_RANK];
+} lt_axis_names;
+
+struct lt_onnx {
+    lt_zone zone;
+    lt_onnx_graph graph;
+    lt_declared *inputs, *outputs;
+    lt_axis_names *input_axes;
+    lt_file **files;
+    int file_count, file_capacity;
+};
+
+/* False if lowtide has no such type. */
+bool lt_onnx_dtype(int64_t onnx_type, lt_dtype *dtype);
+const char *lt_onnx_type_name(int64_t onnx_type);
+
+/* The operators that the driver lowers itself, in any opset. NULL past the last. */
+const lt_operator *lt_driver_operator_at(int index);
+
+#endif

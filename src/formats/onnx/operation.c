@@ -1,0 +1,141 @@
+/* What a lowering can find out about its node. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "formats/onnx/driver.h"
+
+static const lt_attempt *attempt_of(const lt_operation *op) {
+    return (const lt_attempt *)op;
+}
+
+bool lt_output_used(const lt_operation *op, int index) {
+    const lt_onnx_graph *graph = attempt_of(op)->frame->graph;
+    return index < op->output_count && graph->used[attempt_of(op)->node->first_output - graph->first_value + index];
+}
+
+lt_node *lt_refuse(lt_operation *op, const char *format, ...) {
+    if (lt_stopped(op)) /* a lowering that has been put off may well find its values missing */
+        return NULL;
+    lt_error *error = &op->graph->error;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+    error->status = LT_ERROR_DATA;
+    return NULL;
+}
+
+bool lt_stopped(const lt_operation *op) {
+    return attempt_of(op)->deferred || op->graph->error.status != LT_OK;
+}
+
+void *lt_operation_array(lt_operation *op, int64_t count, size_t size) {
+    lt_lowering *lowering = attempt_of(op)->lowering;
+    size_t room = sizeof lowering->buffer - lowering->buffer_used;
+    if (count <= 0 || size == 0 || (uint64_t)count > room / size)
+        return count == 0 ? lowering->buffer : lt_lowering_array(lowering, &lowering->overflow, count, size);
+    void *array = memset(lowering->buffer + lowering->buffer_used, 0, (size_t)count * size);
+    lowering->buffer_used += (size_t)lt_round_up(count * (int64_t)size, 16);
+    return array;
+}
+
+lt_value lt_operand_value(lt_operation *op, int index) {
+    const lt_attempt *attempt = attempt_of(op);
+    int value = index < op->input_count ? attempt->node->reads[index] : LT_NO_VALUE;
+    return lt_frame_value(attempt->lowering, attempt->frame, value);
+}
+
+lt_node *lt_lower_tensor(lt_lowering *lowering, const lt_onnx_tensor *tensor) {
+    lt_dtype dtype;
+    if (!lt_onnx_dtype(tensor->type, &dtype))
+        return lt_graph_fail(&lowering->whole, LT_ERROR_DATA, "a constant's type is %s, which lowtide does not support",
+                             lt_onnx_type_name(tensor->type));
+    lt_shape shape = {.rank = tensor->rank};
+    memcpy(shape.dims, tensor->dims, (size_t)tensor->rank * sizeof(int64_t));
+    lt_storage storage = {.memory = (void *)tensor->memory};
+    if (!storage.memory)
+        storage = (lt_storage){.file = tensor->file, .offset = tensor->offset};
+    lowering->weight_bytes += lt_shape_elements(&shape) * lt_dtype_bytes(dtype);
+    return lt_graph_weight(&lowering->whole, dtype, &shape, &storage);
+}
+
+bool lt_dtype_from_onnx(lt_operation *op, int64_t onnx_type, lt_dtype *dtype) {
+    if (lt_onnx_dtype(onnx_type, dtype))
+        return true;
+    lt_refuse(op, "lowtide does not support the type %s", lt_onnx_type_name(onnx_type));
+    return false;
+}
+
+/* ---- Attributes ---- */
+
+static const lt_onnx_attribute *named(const lt_onnx_attributes *attributes, const char *name) {
+    for (int i = 0; i < attributes->count; i++)
+        if (strcmp(attributes->items[i].name, name) == 0)
+            return &attributes->items[i];
+    return NULL;
+}
+
+/* Follows references to the attributes of the enclosing calls, or to their functions' defaults. */
+static const lt_onnx_attribute *resolve(const lt_frame *frame, const lt_onnx_node *node, const char *name) {
+    const lt_onnx_attribute *found = named(&node->attributes, name);
+    if (found && found->type == LT_ATTRIBUTE_REFERENCE)
+        found = frame->call ? resolve(frame->caller, frame->call, found->data) : NULL;
+    return found || !node->function ? found : named(&node->function->defaults, name);
+}
+
+bool lt_attr_present(const lt_operation *op, const char *name) {
+    return resolve(attempt_of(op)->frame, attempt_of(op)->node, name) != NULL;
+}
+
+static const void *attribute(lt_operation *op, const char *name, lt_attribute_type type, int *count) {
+    static const char *const wanted[] = {
+        [LT_ATTRIBUTE_FLOAT] = "a float",   [LT_ATTRIBUTE_INT] = "an integer", [LT_ATTRIBUTE_STRING] = "a string",
+        [LT_ATTRIBUTE_TENSOR] = "a tensor", [LT_ATTRIBUTE_FLOATS] = "floats",  [LT_ATTRIBUTE_INTS] = "integers",
+    };
+    const lt_onnx_attribute *found = resolve(attempt_of(op)->frame, attempt_of(op)->node, name);
+    if (found && found->type != (int)type) {
+        lt_refuse(op, "attribute '%s' should be %s", name, wanted[type]);
+        found = NULL;
+    }
+    if (count)
+        *count = found ? found->count : 0;
+    return found ? found->data : NULL;
+}
+
+int64_t lt_attr_int(lt_operation *op, const char *name, int64_t fallback) {
+    const int64_t *value = attribute(op, name, LT_ATTRIBUTE_INT, NULL);
+    return value ? *value : fallback;
+}
+
+float lt_attr_float(lt_operation *op, const char *name, float fallback) {
+    const float *value = attribute(op, name, LT_ATTRIBUTE_FLOAT, NULL);
+    return value ? *value : fallback;
+}
+
+const char *lt_attr_string(lt_operation *op, const char *name, const char *fallback) {
+    const char *value = attribute(op, name, LT_ATTRIBUTE_STRING, NULL);
+    return value ? value : fallback;
+}
+
+const int64_t *lt_attr_ints(lt_operation *op, const char *name, int *count) {
+    return attribute(op, name, LT_ATTRIBUTE_INTS, count);
+}
+
+const float *lt_attr_floats(lt_operation *op, const char *name, int *count) {
+    return attribute(op, name, LT_ATTRIBUTE_FLOATS, count);
+}
+
+lt_node *lt_attr_tensor(lt_operation *op, const char *name) {
+    const lt_onnx_tensor *tensor = attribute(op, name, LT_ATTRIBUTE_TENSOR, NULL);
+    return tensor ? lt_lower_tensor(attempt_of(op)->lowering, tensor) : NULL;
+}
+
+/* Never through a reference: a subgraph's names were linked where it stands. */
+const lt_onnx_graph *lt_attr_graph(lt_operation *op, const char *name) {
+    const lt_onnx_attribute *found = named(&attempt_of(op)->node->attributes, name);
+    if (found && found->type == LT_ATTRIBUTE_GRAPH)
+        return found->data;
+    lt_refuse(op, "attribute '%s' should be a graph", name);
+    return NULL;
+}

@@ -1,0 +1,223 @@
+/* Cuts a phase out of the whole graph.
+ *
+ * The phase has to compute the open questions and the outputs that are known. Beyond that it chooses, for each tensor
+ * that later lowerings hold, between computing and carrying it, and leaving it to a later phase by carrying what it is
+ * made from. It takes the smaller. Finding the least total would be a minimum cut; instead the bytes of a tensor with
+ * several readers are shared out among them, which takes one pass. */
+#include "formats/onnx/driver.h"
+#include "ops/copy.h"
+#include "ops/map.h"
+
+typedef struct mark {
+    bool now;      /* computed in this phase */
+    bool kept;     /* carried past it */
+    bool wanted;   /* read by a later phase */
+    int readers;   /* that could be left to a later phase */
+    double carry;  /* the bytes to carry if it is left to a later phase */
+    lt_node *copy; /* in the phase's graph */
+} mark;
+
+typedef struct cutter {
+    lt_lowering *lowering;
+    lt_node **nodes; /* of the whole */
+    int count;
+    lt_fact *facts;
+    mark *marks;
+    bool *held;
+    lt_output *roots; /* what the phase puts out */
+    int root_count;
+} cutter;
+
+static void add_root(cutter *c, lt_node *node, int slot) {
+    c->roots[c->root_count++] = (lt_output){node, {.slot = slot}};
+}
+
+static lt_node *output_tensor(lt_lowering *lowering, lt_value value, int index) {
+    if (!value.tensor)
+        return lt_graph_fail(&lowering->whole, LT_ERROR_DATA, "output '%s' is not a tensor",
+                             lowering->model->outputs[index].name);
+    lowering->whole.layer = value.tensor->layer;
+    return value.tensor->dtype == LT_BF16 ? lt_cast(&lowering->whole, value.tensor, LT_F32) : value.tensor;
+}
+
+static void add_required_roots(cutter *c) {
+    lt_lowering *lowering = c->lowering;
+    const lt_onnx_graph *graph = &lowering->model->graph;
+    for (int i = 0; i < graph->output_count; i++) {
+        lt_value value = lt_frame_output(lowering, lowering->main, i);
+        if (!value.known || lowering->produced[i])
+            continue;
+        lowering->produced[i] = true;
+        add_root(c, output_tensor(lowering, value, i), graph->input_count + i);
+    }
+    for (int i = 0; i < lowering->question_count; i++)
+        add_root(c, lowering->questions[i].node, lowering->questions[i].slot);
+}
+
+static bool is_carried(const cutter *c, int id) {
+    return c->facts && c->facts[id].slot != 0;
+}
+
+static void require_inputs(const cutter *c, int id) {
+    for (int i = 0; c->marks[id].now && !is_carried(c, id) && i < c->nodes[id]->input_count; i++)
+        c->marks[c->nodes[id]->inputs[i]->id].now = true;
+}
+
+/* Constants and the model's inputs are there in every phase. */
+static bool is_free(const lt_node *node) {
+    return node->constant || lt_node_source(node);
+}
+
+/* Whether it has to be carried if a later phase reads it. A mere copy may be made again there: a broadcast is then
+ * never stored, and a transpose can cancel against its reader's. */
+static bool is_settled(const cutter *c, int id) {
+    const lt_op *op = c->nodes[id]->op;
+    bool repeatable = op == &lt_op_transpose || op == &lt_op_reshape || op == &lt_op_slice || op->packs;
+    return is_carried(c, id) || (c->marks[id].now && !repeatable);
+}
+
+static bool is_open(const cutter *c, int id) {
+    return (c->held[id] || c->marks[id].readers > 0) && !is_free(c->nodes[id]) && !is_settled(c, id);
+}
+
+static bool better_kept(const cutter *c, int id) {
+    const lt_node *node = c->nodes[id];
+    return is_settled(c, id) || (!node->op->packs && (double)lt_node_bytes(node) < c->marks[id].carry);
+}
+
+/* What each reader of a tensor is charged. One that is held anyway costs them nothing. */
+static double share_of(const cutter *c, int id) {
+    if (c->held[id] || is_free(c->nodes[id]))
+        return 0;
+    return (better_kept(c, id) ? (double)lt_node_bytes(c->nodes[id]) : c->marks[id].carry) / c->marks[id].readers;
+}
+
+static void weigh(const cutter *c) {
+    for (int id = c->count - 1; id >= 0; id--)
+        for (int i = 0; is_open(c, id) && i < c->nodes[id]->input_count; i++)
+            c->marks[c->nodes[id]->inputs[i]->id].readers++;
+    for (int id = 0; id < c->count; id++)
+        for (int i = 0; is_open(c, id) && i < c->nodes[id]->input_count; i++)
+            c->marks[id].carry += share_of(c, c->nodes[id]->inputs[i]->id);
+}
+
+static void choose_kept(const cutter *c) {
+    lt_frame_hold(c->lowering, c->lowering->main, c->held);
+    weigh(c);
+    for (int id = c->count - 1; id >= 0; id--) {
+        mark *m = &c->marks[id];
+        if ((m->wanted || c->held[id]) && !is_free(c->nodes[id])) {
+            m->kept = better_kept(c, id);
+            m->now |= m->kept && !is_carried(c, id);
+            for (int i = 0; !m->kept && i < c->nodes[id]->input_count; i++)
+                c->marks[c->nodes[id]->inputs[i]->id].wanted = true;
+        }
+        require_inputs(c, id);
+    }
+}
+
+static void copy_nodes(const cutter *c, lt_graph *graph) {
+    for (int id = 0; id < c->count; id++) {
+        const lt_node *node = c->nodes[id];
+        if (!c->marks[id].now)
+            continue;
+        if (is_carried(c, id)) {
+            graph->layer = node->layer;
+            c->marks[id].copy = lt_graph_input(graph, node->dtype, &node->shape, (lt_port){.slot = c->facts[id].slot});
+            continue;
+        }
+        lt_node *inputs[LT_MAX_INPUTS];
+        for (int i = 0; i < node->input_count; i++)
+            inputs[i] = c->marks[node->inputs[i]->id].copy;
+        c->marks[id].copy = lt_graph_clone(graph, node, inputs);
+    }
+}
+
+/* A model with one phase needs no second graph: the whole serves, less the nodes that only gave sizes. */
+static void prune_nodes(const cutter *c, lt_graph *whole) {
+    whole->node_count = 0;
+    for (int id = 0; id < c->count; id++) {
+        if (!c->marks[id].now)
+            continue;
+        lt_node *node = c->marks[id].copy = c->nodes[id];
+        node->id = whole->node_count;
+        whole->nodes[whole->node_count++] = node;
+    }
+}
+
+static void add_product(lt_phase *phase, lt_product *products, lt_node *node, int slot, bool question) {
+    lt_graph_output(phase->graph, node, (lt_port){.slot = slot});
+    if (node)
+        products[phase->product_count++] = (lt_product){slot, node->dtype, node->shape, question};
+}
+
+static void list_products(const cutter *c, lt_phase *phase) {
+    lt_lowering *lowering = c->lowering;
+    int changes = 0;
+    for (int id = 0; id < c->count; id++)
+        changes += c->marks[id].kept != is_carried(c, id);
+    lt_product *products =
+        lt_lowering_array(lowering, &lowering->phase.zone, c->root_count + changes, sizeof *products);
+    int *retired = lt_lowering_array(lowering, &lowering->phase.zone, changes, sizeof *retired);
+    if (!products || !retired)
+        return;
+    phase->products = products;
+    phase->retired = retired;
+
+    int first_question = c->root_count - lowering->question_count;
+    for (int i = 0; i < c->root_count; i++)
+        add_product(phase, products, c->roots[i].node, c->roots[i].port.slot, i >= first_question);
+    for (int id = 0; id < c->count; id++) {
+        if (c->marks[id].kept && !is_carried(c, id)) {
+            c->facts[id].slot = lowering->slot_count++;
+            add_product(phase, products, c->marks[id].copy, c->facts[id].slot, false);
+        } else if (!c->marks[id].kept && is_carried(c, id)) {
+            retired[phase->retired_count++] = c->facts[id].slot;
+            c->facts[id].slot = 0;
+        }
+    }
+}
+
+static void cut(cutter *c, lt_phase *phase) {
+    lt_lowering *lowering = c->lowering;
+    for (int i = 0; i < c->root_count; i++)
+        c->marks[c->roots[i].node->id].now = true;
+    for (int id = c->count - 1; id >= 0; id--)
+        require_inputs(c, id);
+    if (!phase->last)
+        choose_kept(c);
+
+    if (phase->graph == &lowering->whole) {
+        prune_nodes(c, phase->graph);
+    } else {
+        copy_nodes(c, phase->graph);
+        for (int i = 0; i < c->root_count; i++)
+            c->roots[i].node = c->marks[c->roots[i].node->id].copy;
+    }
+    list_products(c, phase);
+    if (lt_lowering_ok(lowering))
+        lt_graph_status(phase->graph, &lowering->whole.error);
+}
+
+void lt_make_phase(lt_lowering *lowering, lt_phase *phase) {
+    lt_graph *whole = &lowering->whole;
+    lt_zone *work = &lowering->overflow;
+    phase->last = lowering->finished;
+    bool only = phase->last && lowering->phase_count == 0;
+    phase->graph = only ? whole : &lowering->phase;
+
+    cutter c = {.lowering = lowering};
+    c.roots = lt_lowering_array(lowering, work, lowering->model->graph.output_count + lowering->question_count,
+                                sizeof *c.roots);
+    if (c.roots)
+        add_required_roots(&c);
+    c.nodes = whole->nodes;
+    c.count = whole->node_count;
+    c.marks = lt_lowering_array(lowering, work, c.count, sizeof *c.marks);
+    c.held = lt_lowering_array(lowering, work, c.count, sizeof *c.held);
+    if (!only && lt_lowering_ok(lowering) && lt_fact_of(lowering, c.nodes[c.count - 1]))
+        c.facts = lowering->facts;
+    if (lt_lowering_ok(lowering))
+        cut(&c, phase);
+    lt_zone_release(work);
+}

@@ -1,0 +1,71 @@
+/* Walks the protobuf messages of a file through a small buffer, so that skipping a field costs nothing.
+ *
+ * It fails softly: the first failure is kept in `error`, and from then on there are no more fields. */
+#ifndef LT_FORMATS_ONNX_PROTOBUF_H
+#define LT_FORMATS_ONNX_PROTOBUF_H
+
+#include "base/file.h"
+#include "base/integers.h"
+
+typedef struct lt_proto {
+    const lt_file *file;
+    int64_t buffered_at, buffered;
+    unsigned char buffer[4 * LT_KIB];
+    lt_error error; /* does not name the file, unless reading it failed */
+} lt_proto;
+
+/* The bytes of the file that are left of a message or a value. */
+typedef struct lt_span {
+    int64_t at, end;
+} lt_span;
+
+/* A repeated number comes in one field or in many. Either way, the spans hold its values one after another. */
+typedef struct lt_field {
+    int number;
+    int64_t integer; /* if it is a varint */
+    lt_span span;
+} lt_field;
+
+static inline int64_t lt_span_bytes(lt_span span) {
+    return span.end - span.at;
+}
+
+static inline bool lt_proto_ok(const lt_proto *proto) {
+    return proto->error.status == LT_OK;
+}
+
+/* Keeps the first failure. */
+void lt_proto_fail(lt_proto *proto, const char *format, ...) LT_PRINTF(2, 3);
+
+/* Takes the next field off `message`; false if there is none. */
+bool lt_proto_next(lt_proto *proto, lt_span *message, lt_field *field);
+
+/* Takes fields off `message` up to the next one with this number. */
+bool lt_proto_find(lt_proto *proto, lt_span *message, int number, lt_field *field);
+
+/* The field with this number that counts, which is the last; all zeros if there is none. */
+lt_field lt_proto_last(lt_proto *proto, lt_span message, int number);
+
+/* Takes a varint off `values`; false if there is none. */
+bool lt_proto_varint(lt_proto *proto, lt_span *values, int64_t *value);
+
+void lt_proto_read(lt_proto *proto, lt_span span, void *data);
+
+/* How often each of the low field numbers occurs in a message. */
+typedef struct lt_tally {
+    int64_t of[24];
+} lt_tally;
+lt_tally lt_proto_tally(lt_proto *proto, lt_span message);
+
+/* A repeated number of a message, and how to keep it. */
+typedef struct lt_repeated {
+    lt_span message;
+    int number;
+    bool varints; /* which are cut to `element_bytes`; other values are that wide already */
+    int element_bytes;
+} lt_repeated;
+
+/* Stores at most `capacity` values, and returns how many there are. */
+int64_t lt_proto_repeated(lt_proto *proto, const lt_repeated *repeated, void *values, int64_t capacity);
+
+#endif

@@ -1,0 +1,142 @@
+/* Finds where a tensor's elements lie. They stay in the file unless they are few, or have to be decoded. */
+#include <inttypes.h>
+
+#include "formats/onnx/reader.h"
+
+enum {
+    TENSOR_DIMS = 1,
+    TENSOR_TYPE = 2,
+    TENSOR_FLOATS = 4,
+    TENSOR_INT32S = 5,
+    TENSOR_INT64S = 7,
+    TENSOR_NAME = 8,
+    TENSOR_RAW = 9,
+    TENSOR_DOUBLES = 10,
+    TENSOR_UINT64S = 11,
+    TENSOR_LOCATION = 14
+};
+enum { LOCATION_EXTERNAL = 1 };
+
+/* Shape arithmetic reads tensors this small in every run. */
+#define KEPT_BYTES 64
+
+/* `field` holds the elements where the raw bytes do not; 0 for a type that lowtide lacks. */
+static const struct {
+    const char *name;
+    int field;
+    lt_dtype dtype;
+} types[] = {
+    {.name = "undefined"},
+    {"float32", TENSOR_FLOATS, LT_F32},
+    {"uint8", TENSOR_INT32S, LT_U8},
+    {"int8", TENSOR_INT32S, LT_I8},
+    {"uint16", TENSOR_INT32S, LT_U16},
+    {"int16", TENSOR_INT32S, LT_I16},
+    {"int32", TENSOR_INT32S, LT_I32},
+    {"int64", TENSOR_INT64S, LT_I64},
+    {.name = "string"},
+    {"bool", TENSOR_INT32S, LT_BOOL},
+    {"float16", TENSOR_INT32S, LT_F16},
+    {"float64", TENSOR_DOUBLES, LT_F64},
+    {"uint32", TENSOR_UINT64S, LT_U32},
+    {"uint64", TENSOR_UINT64S, LT_U64},
+    {.name = "complex64"},
+    {.name = "complex128"},
+    {"bfloat16", TENSOR_INT32S, LT_BF16},
+    {.name = "float8e4m3fn"},
+    {.name = "float8e4m3fnuz"},
+    {.name = "float8e5m2"},
+    {.name = "float8e5m2fnuz"},
+    {.name = "uint4"},
+    {.name = "int4"},
+    {.name = "float4e2m1"},
+    {.name = "float8e8m0"},
+    {.name = "uint2"},
+    {.name = "int2"},
+};
+
+bool lt_onnx_dtype(int64_t onnx_type, lt_dtype *dtype) {
+    if (onnx_type < 0 || onnx_type >= LT_COUNT(types) || !types[onnx_type].field)
+        return false;
+    *dtype = types[onnx_type].dtype;
+    return true;
+}
+
+const char *lt_onnx_type_name(int64_t onnx_type) {
+    return onnx_type >= 0 && onnx_type < LT_COUNT(types) ? types[onnx_type].name : "unknown";
+}
+
+static int64_t read_dims(lt_reader *reader, lt_span message, lt_onnx_tensor *tensor) {
+    int64_t rank;
+    tensor->dims = lt_read_list(reader, &(lt_repeated){message, TENSOR_DIMS, true, sizeof(int64_t)}, &rank);
+    if (rank > LT_MAX_RANK) {
+        lt_proto_fail(&reader->proto, "it has %" PRId64 " axes, and the limit is %d", rank, LT_MAX_RANK);
+        return 0;
+    }
+    lt_shape shape = {.rank = tensor->rank = (int)rank};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = tensor->dims[axis];
+    if (lt_shape_valid(&shape))
+        return lt_shape_elements(&shape);
+    lt_proto_fail(&reader->proto, "it has a negative size, or more than 2^44 elements");
+    return 0;
+}
+
+static void check_bytes(lt_reader *reader, int64_t present, int64_t needed) {
+    if (present != needed)
+        lt_proto_fail(&reader->proto, "its shape needs %" PRId64 " bytes, and it holds %" PRId64, needed, present);
+}
+
+static void use_in_place(lt_reader *reader, lt_span elements, int64_t bytes, lt_onnx_tensor *tensor) {
+    check_bytes(reader, lt_span_bytes(elements), bytes);
+    if (bytes <= KEPT_BYTES)
+        tensor->memory = lt_read_constant(reader, elements);
+    tensor->file = reader->proto.file;
+    tensor->offset = elements.at;
+}
+
+/* Floats that are packed into one field lie just as raw bytes do. */
+static void read_typed(lt_reader *reader, lt_span message, int64_t bytes, lt_onnx_tensor *tensor) {
+    int number = types[tensor->type].field;
+    lt_repeated repeated = {message, number, number != TENSOR_FLOATS && number != TENSOR_DOUBLES,
+                            lt_dtype_bytes(types[tensor->type].dtype)};
+    lt_field first, second;
+    if (!repeated.varints && lt_proto_find(&reader->proto, &message, number, &first) &&
+        !lt_proto_find(&reader->proto, &message, number, &second)) {
+        use_in_place(reader, first.span, bytes, tensor);
+        return;
+    }
+    int64_t count;
+    tensor->memory = lt_read_list(reader, &repeated, &count);
+    check_bytes(reader, count * repeated.element_bytes, bytes);
+}
+
+int lt_read_tensor(lt_reader *reader, lt_span message, lt_onnx_tensor *tensor) {
+    int name = LT_EMPTY_NAME;
+    lt_span raw = {0}, rest = message;
+    bool external = false;
+    for (lt_field field; lt_proto_next(&reader->proto, &rest, &field);) {
+        if (field.number == TENSOR_TYPE)
+            tensor->type = (int)lt_clamp(field.integer, 0, INT32_MAX);
+        else if (field.number == TENSOR_NAME)
+            name = lt_read_name(reader, field.span);
+        else if (field.number == TENSOR_RAW)
+            raw = field.span;
+        else if (field.number == TENSOR_LOCATION)
+            external = field.integer == LOCATION_EXTERNAL;
+    }
+    lt_dtype dtype;
+    if (!lt_proto_ok(&reader->proto) || !lt_onnx_dtype(tensor->type, &dtype))
+        return name;
+
+    int64_t bytes = read_dims(reader, message, tensor) * lt_dtype_bytes(dtype);
+    if (external && bytes > 0)
+        lt_locate_external(reader, message, bytes, tensor);
+    else if (lt_span_bytes(raw) > 0)
+        use_in_place(reader, raw, bytes, tensor);
+    else
+        read_typed(reader, message, bytes, tensor);
+    if (!lt_proto_ok(&reader->proto))
+        lt_error_context(&reader->proto.error, "tensor '%s'", lt_name_text(reader, name));
+    return name;
+}

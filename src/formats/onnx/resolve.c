@@ -1,0 +1,89 @@
+/* Finds each node's operator, so that a model is refused when it is opened, with all that it lacks. */
+#include <stdio.h>
+#include <string.h>
+
+#include "formats/onnx/reader.h"
+
+typedef struct resolver {
+    lt_reader *reader;
+    lt_symbols missing;
+} resolver;
+
+static bool find_operator(lt_onnx_node *node, int opset) {
+    for (int i = 0; (node->entry = lt_driver_operator_at(i)); i++)
+        if (strcmp(node->entry->name, node->type) == 0)
+            return node->driven = true;
+    node->entry = lt_operator_find(node->type, opset);
+    return node->entry != NULL;
+}
+
+static bool known_in_another_opset(const char *name) {
+    for (int i = 0; lt_operator_at(i); i++)
+        if (strcmp(lt_operator_at(i)->name, name) == 0)
+            return true;
+    return false;
+}
+
+static void note_missing(resolver *r, const char *type, int opset) {
+    char *text = r->reader->text;
+    int length = known_in_another_opset(type) ? snprintf(text, LT_ONNX_MAX_TEXT, "%s in opset %d", type, opset)
+                                              : snprintf(text, LT_ONNX_MAX_TEXT, "%.100s", type[0] ? type : "''");
+    if (lt_symbols_intern(&r->missing, text, length) < 0)
+        lt_reader_out_of_memory(r->reader);
+}
+
+static int resolve_graph(resolver *r, const lt_onnx_graph *graph, int level);
+
+static int resolve_call(resolver *r, const lt_onnx_node *node, int level) {
+    lt_onnx_function *function = node->function;
+    if (function->resolving) {
+        lt_proto_fail(&r->reader->proto, "function '%s' calls itself", node->type);
+    } else if (function->depth == 0) {
+        function->resolving = true;
+        function->depth = resolve_graph(r, &function->body, level);
+        function->resolving = false;
+    }
+    return function->depth;
+}
+
+/* Returns how many graphs deep it is, itself included. `level` graphs are around it. */
+static int resolve_graph(resolver *r, const lt_onnx_graph *graph, int level) {
+    int depth = 0;
+    for (int n = 0; n < graph->order_count && level + depth < LT_ONNX_MAX_NESTING; n++) {
+        lt_onnx_node *node = &graph->nodes[graph->order[n]];
+        if (node->function)
+            depth = (int)lt_max(depth, resolve_call(r, node, level + 1));
+        else if (!find_operator(node, graph->opset))
+            note_missing(r, node->type, graph->opset);
+        for (int i = 0; i < node->attributes.count; i++)
+            if (node->attributes.items[i].type == LT_ATTRIBUTE_GRAPH)
+                depth = (int)lt_max(depth, resolve_graph(r, node->attributes.items[i].data, level + 1));
+    }
+    if (level + depth >= LT_ONNX_MAX_NESTING)
+        lt_proto_fail(&r->reader->proto, "subgraphs and functions are nested more than %d deep", LT_ONNX_MAX_NESTING);
+    return depth + 1;
+}
+
+static void refuse_missing(const resolver *r) {
+    const int room = 640; /* the rest of the message is for the model's path */
+    char *list = r->reader->text;
+    int length = 0, listed = 0, count = r->missing.count;
+    while (listed < count && length < room) {
+        length += snprintf(list + length, (size_t)(LT_ONNX_MAX_TEXT - length), "%s%s", listed ? ", " : "",
+                           r->missing.items[listed].text);
+        listed++;
+    }
+    if (listed < count)
+        (void)snprintf(list + length, (size_t)(LT_ONNX_MAX_TEXT - length), " and %d more", count - listed);
+    lt_proto_fail(&r->reader->proto, "the model uses %s that lowtide does not support: %s",
+                  count == 1 ? "an operator" : "operators", list);
+}
+
+void lt_resolve_operators(lt_reader *reader) {
+    resolver r = {reader, {.zone = &reader->work}};
+    if (lt_proto_ok(&reader->proto))
+        resolve_graph(&r, &reader->model->graph, 0);
+    if (r.missing.count > 0)
+        refuse_missing(&r);
+    lt_symbols_release(&r.missing);
+}
