@@ -4,6 +4,7 @@
 #define LT_OPS_EPILOGUE_H
 
 #include "graph/graph.h"
+#include "kernels/gemm.h"
 
 typedef struct lt_epilogue {
     lt_node *bias;     /* NULL, or a vector to add along the last axis */
@@ -13,5 +14,25 @@ typedef struct lt_epilogue {
     bool clamped; /* limit to [low, high]; NaN stays NaN */
     float low, high;
 } lt_epilogue;
+
+/* How a node keeps its epilogue. The bias and the residual are inputs, after the two operands of the product. */
+typedef struct lt_epilogue_attrs {
+    int bias, residual; /* which inputs; 0 for none */
+    lt_activation activation;
+} lt_epilogue_attrs;
+
+/* Fills `attrs`, which comes zeroed, and `inputs` from the third on. Returns the number of inputs. */
+int lt_epilogue_attach(const lt_epilogue *epilogue, lt_epilogue_attrs *attrs, lt_node *inputs[4]);
+
+lt_epilogue lt_epilogue_of(const lt_node *node, const lt_epilogue_attrs *attrs);
+
+/* Checks the bias and the residual against node->shape. */
+lt_status lt_epilogue_check(const lt_node *node, const lt_epilogue_attrs *attrs, lt_error *error);
+
+/* `input` is the bias or the residual. */
+void lt_epilogue_needs(const lt_epilogue_attrs *attrs, const lt_region *region, int input, lt_region *need);
+
+/* The bias from `column` on, or NULL. */
+const float *lt_epilogue_bias(const lt_epilogue_attrs *attrs, const lt_call *call, int64_t column);
 
 #endif

@@ -9,5 +9,7 @@ NAIVE(concat)
 /* Indices and detection. */
 
 /* Convolution and matrix product. */
+NAIVE(conv)
+NAIVE(matmul)
 
 /* Maps, reductions and windows. */

@@ -1,0 +1,89 @@
+/* Products of rows of floats with packed weights: the inner loops of convolution and of matrix products.
+ *
+ * Weights come in panels of LT_PANEL output columns, laid out [depth][LT_PANEL] on every instruction set. */
+#ifndef LT_KERNELS_GEMM_H
+#define LT_KERNELS_GEMM_H
+
+#include "base/integers.h"
+#include "kernels/dispatch.h"
+
+#define LT_PANEL 16
+#define LT_TILE_ROWS 6       /* of the tile of sums that stays in registers */
+#define LT_SHORT_TILE_ROWS 4 /* of the tile for the last rows: fewer sums would only wait for each other */
+
+typedef struct lt_activation {
+    int leaky, clamped; /* not bools, so that attributes have no padding and compare as bytes */
+    float slope, low, high;
+} lt_activation;
+
+/* Columns of packed weights. They start at a panel's first column, or else end in the panel where they start. Whole
+ * vectors are read, so LT_PANEL more floats must follow each panel. */
+typedef struct lt_panels {
+    const float *data;
+    int64_t stride; /* floats from one panel to the next */
+    int64_t columns;
+} lt_panels;
+
+/* outputs = activation(sources x weights + bias + addends), where each row of sources is gathered from segments. */
+typedef struct lt_gemm {
+    int64_t rows;
+
+    /* [segments][table_stride] pointers, each to `length` floats from `source_offset` on. LT_TILE_ROWS - 1 readable
+     * rows follow the last. */
+    const float *const *sources;
+    int64_t segments, table_stride, length, source_offset;
+
+    lt_panels weights;
+    const float *upcoming; /* the panel that the caller will want next, to prefetch */
+
+    /* One pointer for each row, to be used from `output_offset` on. `addends` may be NULL, or equal `outputs`. */
+    float *const *outputs;
+    const float *const *addends;
+    int64_t output_offset;
+    const float *bias; /* NULL, or one for each column */
+    lt_activation activation;
+} lt_gemm;
+
+/* Many plain products of evenly spaced rows, one for each point of a Winograd tile. Strides count floats. Sources and
+ * outputs have room for LT_TILE_ROWS - 1 more rows, and outputs for whole panels. */
+typedef struct lt_gemm_batch {
+    int64_t count, rows, depth;
+    const float *sources;
+    int64_t source_row_stride, source_stride;
+    lt_panels weights; /* a panel is [count][depth][LT_PANEL] */
+    float *outputs;
+    int64_t output_row_stride, output_stride;
+} lt_gemm_batch;
+
+/* Fills one panel from `columns` rows of [channels][taps] floats, and zeros. */
+typedef struct lt_panel_fill {
+    const float *rows[LT_PANEL];
+    int64_t columns, channels, taps;
+    float *panel;       /* [taps][channels][LT_PANEL] */
+    int64_t tap_stride; /* floats */
+} lt_panel_fill;
+
+typedef struct lt_gemm_kernels {
+    void (*multiply)(const lt_gemm *gemm);
+
+    /* Each segment holds one value for each column, and `length` is 1. */
+    void (*multiply_depthwise)(const lt_gemm *gemm);
+
+    void (*multiply_batch)(const lt_gemm_batch *batch);
+    void (*fill_panel)(const lt_panel_fill *fill);
+} lt_gemm_kernels;
+
+LT_DECLARE_TABLES(lt_gemm_kernels, lt_gemm_kernels);
+
+/* How many rows the next tile takes. Seven or eight go faster as two short tiles. */
+static inline int64_t lt_tile_rows(int64_t left) {
+    bool is_short = left <= LT_SHORT_TILE_ROWS || (left > LT_TILE_ROWS && left <= 2 * LT_SHORT_TILE_ROWS);
+    return is_short ? LT_SHORT_TILE_ROWS : LT_TILE_ROWS;
+}
+
+/* How many rows are computed for `rows` wanted. */
+static inline int64_t lt_tiled_rows(int64_t rows) {
+    return lt_max(LT_SHORT_TILE_ROWS, rows + (rows & 1));
+}
+
+#endif

@@ -1,0 +1,24 @@
+/* The activation that products apply to their sums. */
+#ifndef LT_KERNELS_SIMD_ACTIVATION_H
+#define LT_KERNELS_SIMD_ACTIVATION_H
+
+#include "kernels/gemm.h"
+#include "kernels/simd/vec.h"
+
+/* `count` is a constant, so that the values stay in registers. */
+VEC_INLINE void activate(const lt_activation *activation, vec *values, int count) {
+    if (activation->leaky) {
+        vec slope = vec_set(activation->slope);
+        VEC_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = vec_select(vec_lt(values[i], vec_zero()), vec_mul(values[i], slope), values[i]);
+    }
+    if (activation->clamped) {
+        vec low = vec_set(activation->low), high = vec_set(activation->high);
+        VEC_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = vec_min(high, vec_max(low, values[i]));
+    }
+}
+
+#endif

@@ -1,0 +1,200 @@
+/* Every form evaluates polynomials at 0, at some pairs +p and -p, and at infinity, in that order. A pair shares its
+ * even and odd terms, which halves the work. The sizes and tables are constants in each instance, so that all loops
+ * over them unroll and the coefficients fold. */
+#include "kernels/winograd.h"
+
+#include "kernels/simd/activation.h"
+
+#define MAX_PAIRS (LT_MAX_POINTS / 2 - 1)
+
+/* By the number of pairs. Points near 1 in size keep the coefficients, and so the rounding errors, small. */
+static const double pair_points[MAX_PAIRS + 1][MAX_PAIRS] = {{0}, {1}, {5.0 / 8, 3.0 / 2}, {1, 2, 1.0 / 2}};
+
+VEC_INLINE double power(double base, int exponent) {
+    double result = 1;
+    VEC_UNROLL
+    for (int i = 0; i < exponent; i++)
+        result *= base;
+    return result;
+}
+
+/* Coefficient j of the product of (y - p^2) over all pairs but `skipped`. */
+VEC_INLINE double coefficient(int pairs, int skipped, int j) {
+    double terms[MAX_PAIRS + 1] = {1};
+    VEC_UNROLL
+    for (int pair = 0; pair < pairs; pair++) {
+        VEC_UNROLL
+        for (int i = MAX_PAIRS; i >= 0; i--)
+            if (pair != skipped)
+                terms[i] = (i > 0 ? terms[i - 1] : 0) - terms[i] * power(pair_points[pairs][pair], 2);
+    }
+    return terms[j];
+}
+
+/* The denominator of Lagrange's polynomial for either point of a pair. */
+VEC_INLINE double pair_scale(int pairs, int pair) {
+    double square = power(pair_points[pairs][pair], 2), scale = 2 * square;
+    VEC_UNROLL
+    for (int other = 0; other < pairs; other++)
+        if (other != pair)
+            scale *= square - power(pair_points[pairs][other], 2);
+    return scale;
+}
+
+/* sum + factor * x. Plain additions have their own pipes on some processors. */
+VEC_INLINE vec add_scaled(vec sum, double factor, vec x) {
+    return factor == 1 ? vec_add(sum, x) : factor == -1 ? vec_sub(sum, x) : vec_fma(vec_set((float)factor), x, sum);
+}
+
+VEC_INLINE vec scaled(double factor, vec x) {
+    return factor == 1 ? x : vec_mul(vec_set((float)factor), x);
+}
+
+/* Every second value, weighted by the polynomial of all pairs but `skipped`. */
+VEC_INLINE vec weigh_alternate(const vec *values, int pairs, int skipped) {
+    int degree = skipped < 0 ? pairs : pairs - 1;
+    vec sum = values[2 * degree];
+    VEC_UNROLL
+    for (int j = 0; j < degree; j++)
+        sum = add_scaled(sum, coefficient(pairs, skipped, j), values[2 * j]);
+    return sum;
+}
+
+VEC_INLINE void transform_input(const vec *pixels, vec *points, int outputs, int taps) {
+    int count = outputs + taps - 1, pairs = (count - 1) / 2;
+    points[0] = weigh_alternate(pixels, pairs, -1);
+    VEC_UNROLL
+    for (int pair = 0; pair < pairs; pair++) {
+        vec odd = weigh_alternate(pixels + 1, pairs, pair), even = weigh_alternate(pixels + 2, pairs, pair);
+        points[1 + 2 * pair] = add_scaled(even, pair_points[pairs][pair], odd);
+        points[2 + 2 * pair] = add_scaled(even, -pair_points[pairs][pair], odd);
+    }
+    if (count > 1)
+        points[count - 1] = weigh_alternate(pixels + 1, pairs, -1);
+}
+
+VEC_INLINE void transform_filter(const vec *filter, vec *points, int outputs, int taps) {
+    int count = outputs + taps - 1, pairs = (count - 1) / 2;
+    points[0] = scaled(1 / coefficient(pairs, -1, 0), filter[0]);
+    VEC_UNROLL
+    for (int pair = 0; pair < pairs; pair++) {
+        double point = pair_points[pairs][pair], scale = pair_scale(pairs, pair);
+        vec parts[2] = {scaled(1 / scale, filter[0]), scaled(point / scale, filter[1])};
+        VEC_UNROLL
+        for (int tap = 2; tap < taps; tap++)
+            parts[tap % 2] = add_scaled(parts[tap % 2], power(point, tap) / scale, filter[tap]);
+        points[1 + 2 * pair] = vec_add(parts[0], parts[1]);
+        points[2 + 2 * pair] = vec_sub(parts[0], parts[1]);
+    }
+    points[count - 1] = filter[taps - 1];
+}
+
+VEC_INLINE void transform_output(const vec *points, vec *pixels, int outputs, int taps) {
+    int count = outputs + taps - 1, pairs = (count - 1) / 2;
+    pixels[outputs - 1] = points[count - 1];
+    pixels[0] = points[0];
+    VEC_UNROLL
+    for (int pair = 0; pair < pairs; pair++) {
+        vec plus = points[1 + 2 * pair], minus = points[2 + 2 * pair];
+        vec parts[2] = {vec_add(plus, minus), vec_sub(plus, minus)};
+        VEC_UNROLL
+        for (int i = 0; i < outputs; i++) {
+            double factor = power(pair_points[pairs][pair], i);
+            bool first = pair == 0 && i > 0 && i < outputs - 1;
+            pixels[i] = first ? scaled(factor, parts[i % 2]) : add_scaled(pixels[i], factor, parts[i % 2]);
+        }
+    }
+}
+
+typedef enum transform { FILTER, INPUT, OUTPUT } transform;
+
+/* `lanes` is VEC_LANES as a constant, or else fewer. */
+VEC_INLINE void transform_vector(const float *const *from, int64_t at, int lanes, float *to, int64_t to_stride,
+                                 transform kind, int outputs, int taps) {
+    int points = outputs + taps - 1, reads = kind == FILTER ? taps : points, writes = kind == OUTPUT ? outputs : points;
+    vec values[LT_MAX_POINTS], results[LT_MAX_POINTS];
+    VEC_UNROLL
+    for (int i = 0; i < reads; i++)
+        values[i] = lanes == VEC_LANES ? vec_load(from[i] + at) : vec_load_part(from[i] + at, lanes);
+    if (kind == FILTER)
+        transform_filter(values, results, outputs, taps);
+    else if (kind == INPUT)
+        transform_input(values, results, outputs, taps);
+    else
+        transform_output(values, results, outputs, taps);
+    VEC_UNROLL
+    for (int i = 0; i < writes; i++)
+        vec_store(to + i * to_stride + at, results[i]);
+}
+
+VEC_INLINE void run_pass(const lt_pass *pass, transform kind, int outputs, int taps) {
+    int sources = kind == FILTER ? taps : outputs + taps - 1;
+    int64_t whole = pass->count / VEC_LANES * VEC_LANES, to_stride = pass->to_stride;
+    int rest = (int)(pass->count % VEC_LANES);
+    for (int64_t repeat = 0; repeat < pass->repeats; repeat++) {
+        const float *from[LT_MAX_POINTS];
+        VEC_UNROLL
+        for (int i = 0; i < sources; i++)
+            from[i] = pass->from[i] + repeat * pass->from_step[i];
+        float *to = pass->to + repeat * pass->to_step;
+        for (int64_t at = 0; at < whole; at += VEC_LANES)
+            transform_vector(from, at, VEC_LANES, to, to_stride, kind, outputs, taps);
+        if (kind == INPUT && rest) /* the others work on whole vectors */
+            transform_vector(from, whole, rest, to, to_stride, kind, outputs, taps);
+    }
+}
+
+/* `pixels` and `lanes` are constants where the tile is whole. */
+VEC_INLINE void finish_vector(const lt_last_pass *pass, const float *tile, int64_t pixel, int64_t channel,
+                              int64_t pixels, int64_t lanes, int outputs, int taps) {
+    vec points[LT_MAX_POINTS], values[LT_MAX_TILE_OUTPUTS];
+    VEC_UNROLL
+    for (int i = 0; i < outputs + taps - 1; i++)
+        points[i] = vec_load(tile + i * pass->point_stride + channel);
+    transform_output(points, values, outputs, taps);
+    vec bias = pass->bias ? vec_load_upto(pass->bias + channel, lanes) : vec_zero();
+    VEC_UNROLL
+    for (int i = 0; i < outputs; i++) {
+        values[i] = vec_add(values[i], bias);
+        if (pass->residual && i < pixels) {
+            const float *residual = (const float *)(pass->residual + pass->residual_offsets[pixel + i]);
+            values[i] = vec_add(values[i], vec_load_upto(residual + channel, lanes));
+        }
+    }
+    activate(&pass->activation, values, outputs);
+    VEC_UNROLL
+    for (int i = 0; i < outputs; i++)
+        if (i < pixels)
+            vec_store_upto((float *)(pass->output + pass->output_offsets[pixel + i]) + channel, values[i], lanes);
+}
+
+VEC_INLINE void run_last_pass(const lt_last_pass *given, int outputs, int taps) {
+    const lt_last_pass pass = *given; /* a copy, which the stores cannot alias */
+    const float *tile = pass.from;
+    for (int64_t pixel = 0; pixel < pass.pixels; pixel += outputs, tile += pass.tile_stride) {
+        int64_t channel = 0;
+        if (pixel + outputs <= pass.pixels)
+            for (; channel + VEC_LANES <= pass.channels; channel += VEC_LANES)
+                finish_vector(&pass, tile, pixel, channel, outputs, VEC_LANES, outputs, taps);
+        for (; channel < pass.channels; channel += VEC_LANES)
+            finish_vector(&pass, tile, pixel, channel, pass.pixels - pixel, pass.channels - channel, outputs, taps);
+    }
+}
+
+#define DEFINE_FORM(m, r)                                                                                              \
+    static void filter_##m##_##r(const lt_pass *pass) {                                                                \
+        run_pass(pass, FILTER, m, r);                                                                                  \
+    }                                                                                                                  \
+    static void input_##m##_##r(const lt_pass *pass) {                                                                 \
+        run_pass(pass, INPUT, m, r);                                                                                   \
+    }                                                                                                                  \
+    static void output_##m##_##r(const lt_pass *pass) {                                                                \
+        run_pass(pass, OUTPUT, m, r);                                                                                  \
+    }                                                                                                                  \
+    static void finish_##m##_##r(const lt_last_pass *pass) {                                                           \
+        run_last_pass(pass, m, r);                                                                                     \
+    }
+LT_WINOGRAD_FORMS(DEFINE_FORM)
+
+#define LIST_FORM(m, r) {filter_##m##_##r, input_##m##_##r, output_##m##_##r, finish_##m##_##r},
+const lt_winograd_kernels LT_THIS_ISA(lt_winograd_kernels) = {{LT_WINOGRAD_FORMS(LIST_FORM)}};

@@ -1,0 +1,54 @@
+/* Winograd's transforms along one axis. F(m, r) gets m outputs of a filter with r taps from m + r - 1 products, one
+ * for each point: output = A^T [(G filter) * (B^T input)]. A tile of two axes takes a pass along each. */
+#ifndef LT_KERNELS_WINOGRAD_H
+#define LT_KERNELS_WINOGRAD_H
+
+#include "kernels/gemm.h"
+
+#define LT_MAX_POINTS 8
+#define LT_MAX_TILE_OUTPUTS 4
+
+/* X(outputs, taps). The number of points must be 1, 4, 6 or 8. F(1, 1) leaves an axis as it is. */
+#define LT_WINOGRAD_FORMS(X) X(1, 1) X(4, 3) X(4, 5) X(2, 3) X(2, 5) X(3, 2)
+
+/* Applies a transform to `count` neighbouring floats of each source, `repeats` times. It stores whole vectors, in
+ * ascending order. Strides and steps count floats. */
+typedef struct lt_pass {
+    const float *from[LT_MAX_POINTS];
+    int64_t from_step[LT_MAX_POINTS]; /* between repeats */
+    float *to;
+    int64_t to_stride; /* between results */
+    int64_t to_step;   /* between repeats */
+    int64_t count, repeats;
+} lt_pass;
+
+/* The last pass over one row of some tiles, which ends in the epilogue. */
+typedef struct lt_last_pass {
+    const float *from;
+    int64_t point_stride, tile_stride; /* floats */
+    int64_t pixels, channels;          /* to write; the last tile may hang over */
+    char *output;
+    const char *residual;                             /* may be NULL */
+    const int64_t *output_offsets, *residual_offsets; /* bytes, for each pixel */
+    const float *bias;                                /* may be NULL */
+    lt_activation activation;
+} lt_last_pass;
+
+typedef struct lt_winograd_form {
+    void (*filter)(const lt_pass *pass); /* from taps to points */
+    void (*input)(const lt_pass *pass);  /* from pixels to points */
+    void (*output)(const lt_pass *pass); /* from points to pixels; may work in place */
+    void (*finish)(const lt_last_pass *pass);
+} lt_winograd_form;
+
+#define LT_NAME_FORM(outputs, taps) LT_FORM_##outputs##_##taps,
+enum { LT_WINOGRAD_FORMS(LT_NAME_FORM) LT_FORM_COUNT };
+#undef LT_NAME_FORM
+
+typedef struct lt_winograd_kernels {
+    lt_winograd_form forms[LT_FORM_COUNT];
+} lt_winograd_kernels;
+
+LT_DECLARE_TABLES(lt_winograd_kernels, lt_winograd_kernels);
+
+#endif

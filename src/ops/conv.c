@@ -1,0 +1,97 @@
+#include "ops/conv.h"
+
+#include "ops/conv_pack.h"
+#include "ops/direct.h"
+
+/* For 3x3, the three Winograd algorithms do 4, 2.25 and 2 times fewer multiplications than the direct one, and their
+ * weights are 4, 1.8 and 2 times as large. The last works a row at a time, and serves one-dimensional filters too. */
+static const char *const algorithms[LT_CONV_ALGORITHMS + 1] = {
+    [LT_CONV_DIRECT] = "direct",
+    [LT_CONV_WINOGRAD] = "winograd4x4",
+    [LT_CONV_WINOGRAD_SMALL] = "winograd2x2",
+    [LT_CONV_WINOGRAD_ROWS] = "winograd1x4",
+};
+
+/* The node's own attributes are its epilogue. The rest are those of its packing node. */
+static void describe(const lt_node *node, lt_product *product) {
+    lt_conv_describe(node->inputs[1], product);
+    product->epilogue = node->attrs;
+}
+
+static lt_status conv_infer(lt_node *node, lt_error *error) {
+    lt_conv_spec spec = lt_conv_spec_of(node);
+    const lt_shape *input = &spec.input->shape, *weights = &spec.weights->shape;
+    int last = weights->rank - 1;
+    if (spec.input->dtype != LT_F32 || input->rank != weights->rank || input->dims[last] % spec.attrs.groups != 0 ||
+        input->dims[last] / spec.attrs.groups != weights->dims[1])
+        return lt_fail(error, LT_ERROR_DATA, "weights of %s in %lld groups do not fit an input of %s %s, channels last",
+                       lt_shape_text(weights).text, (long long)spec.attrs.groups, lt_dtype_text(spec.input->dtype),
+                       lt_shape_text(input).text);
+    node->dtype = LT_F32;
+    node->shape = *input;
+    node->shape.dims[last] = weights->dims[0];
+    for (int i = 0; i < last - 1; i++) {
+        int64_t padded = spec.attrs.pad_before[i] + input->dims[i + 1] + spec.attrs.pad_after[i];
+        int64_t reach = (weights->dims[i + 2] - 1) * spec.attrs.dilation[i] + 1;
+        if (reach > padded)
+            return lt_fail(error, LT_ERROR_DATA, "a filter spans %lld elements, but its padded input has only %lld",
+                           (long long)reach, (long long)padded);
+        node->shape.dims[i + 1] = (padded - reach) / spec.attrs.stride[i] + 1;
+    }
+    return lt_epilogue_check(node, node->attrs, error);
+}
+
+static void conv_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    lt_product product;
+    describe(node, &product);
+    lt_product_needs(&product, node, region, input, need);
+}
+
+static bool conv_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                      lt_cost *cost) {
+    lt_product product;
+    lt_winograd winograd;
+    describe(node, &product);
+    if (algorithm == LT_CONV_DIRECT)
+        lt_direct_cost(&product, machine, extent, cost);
+    else if (!machine->direct_sums && lt_conv_winograd(&product, algorithm, &winograd))
+        lt_winograd_cost(&winograd, machine, extent, cost);
+    else
+        return false;
+    return true;
+}
+
+static lt_status conv_run(const lt_call *call, lt_error *error) {
+    (void)error;
+    lt_product product;
+    lt_winograd winograd;
+    describe(call->node, &product);
+    if (call->algorithm != LT_CONV_DIRECT && lt_conv_winograd(&product, call->algorithm, &winograd))
+        lt_winograd_run(&winograd, call);
+    else
+        lt_direct_run(&product, call);
+    return LT_OK;
+}
+
+const lt_op lt_op_conv = {.name = "conv",
+                          .attrs_bytes = sizeof(lt_epilogue_attrs),
+                          .algorithms = algorithms,
+                          .infer = conv_infer,
+                          .needs = conv_needs,
+                          .cost = conv_cost,
+                          .run = conv_run};
+
+lt_node *lt_conv(lt_graph *graph, const lt_conv_spec *spec) {
+    lt_node *inputs[4] = {spec->input, lt_graph_add(graph, &lt_op_pack_filters, &spec->attrs, &spec->weights, 1)};
+    lt_epilogue_attrs attrs = {0};
+    int count = lt_epilogue_attach(&spec->epilogue, &attrs, inputs);
+    return lt_graph_add(graph, &lt_op_conv, &attrs, inputs, count);
+}
+
+lt_conv_spec lt_conv_spec_of(const lt_node *node) {
+    const lt_node *pack = node->inputs[1];
+    return (lt_conv_spec){.input = node->inputs[0],
+                          .weights = pack->inputs[0],
+                          .attrs = *(const lt_conv_attrs *)pack->attrs,
+                          .epilogue = lt_epilogue_of(node, node->attrs)};
+}

@@ -1,0 +1,209 @@
+#include "ops/conv_pack.h"
+
+#include "ops/rows.h"
+
+/* A work item fills some input channels of one panel: about this many rows of it, before any transform. */
+#define ITEM_ROWS 288
+#define READ_SECONDS_PER_ROW 4e-9
+#define WRITE_SECONDS_PER_ROW 3e-9
+
+typedef struct packing {
+    lt_product product;
+    lt_winograd winograd;
+    bool transforms;
+    int64_t depth;                 /* of a panel */
+    int64_t item_channels, chunks; /* of one panel */
+    int64_t thread_floats;
+    const lt_call *call;
+} packing;
+
+void lt_conv_describe(const lt_node *pack, lt_product *product) {
+    const lt_conv_attrs *attrs = pack->attrs;
+    const lt_shape *weights = &pack->inputs[0]->shape;
+    product->axes = weights->rank - 1;
+    product->batch_axes = 0;
+    product->axis[0] = (lt_product_axis){.taps = 1, .stride = 1, .dilation = 1};
+    product->taps = 1;
+    for (int i = 0; i < weights->rank - 2; i++) {
+        product->axis[i + 1] = (lt_product_axis){.taps = weights->dims[i + 2],
+                                                 .stride = attrs->stride[i],
+                                                 .dilation = attrs->dilation[i],
+                                                 .pad = attrs->pad_before[i]};
+        product->taps *= weights->dims[i + 2];
+    }
+    product->inputs = weights->dims[1];
+    product->depthwise = attrs->groups > 1 && product->inputs == 1 && weights->dims[0] == attrs->groups;
+    product->groups = product->depthwise ? 1 : attrs->groups;
+    product->outputs = weights->dims[0] / product->groups;
+    product->epilogue = NULL;
+}
+
+bool lt_conv_winograd(const lt_product *product, int algorithm, lt_winograd *winograd) {
+    int64_t columns = algorithm == LT_CONV_WINOGRAD_SMALL ? 2 : LT_MAX_TILE_OUTPUTS;
+    return lt_winograd_choose(product, algorithm == LT_CONV_WINOGRAD_ROWS ? 1 : columns, columns, winograd);
+}
+
+static bool plan_packing(const lt_node *node, int algorithm, packing *p) {
+    lt_conv_describe(node, &p->product);
+    p->transforms = algorithm != LT_CONV_DIRECT;
+    if (p->transforms && !lt_conv_winograd(&p->product, algorithm, &p->winograd))
+        return false;
+    const lt_winograd *w = &p->winograd;
+    p->depth = p->transforms ? w->points * w->depth : p->product.taps * p->product.inputs;
+    p->item_channels = lt_clamp(ITEM_ROWS / p->product.taps, 1, lt_max(1, p->product.inputs));
+    p->chunks = lt_max(1, lt_ceil_div(p->product.inputs, p->item_channels));
+    p->thread_floats = p->transforms ? (p->product.taps + w->y.points * w->x.taps) * p->item_channels * LT_PANEL : 0;
+    return true;
+}
+
+static lt_status check_axes(const lt_conv_attrs *attrs, const lt_shape *weights, lt_error *error) {
+    for (int i = 0; i < weights->rank - 2; i++) {
+        int64_t taps = weights->dims[i + 2], least = lt_min(attrs->pad_before[i], attrs->pad_after[i]);
+        int64_t most = lt_max(lt_max(attrs->pad_before[i], attrs->pad_after[i]), attrs->stride[i]);
+        if (taps < 1 || attrs->stride[i] < 1 || attrs->dilation[i] < 1 || least < 0)
+            return lt_fail(error, LT_ERROR_DATA,
+                           "a convolution needs positive filter sizes, strides and dilations, and no negative padding");
+        if (most > INT32_MAX || attrs->dilation[i] > INT32_MAX / taps)
+            return lt_fail(error, LT_ERROR_DATA, "a convolution's strides, padding and reach must be below 2^31");
+    }
+    return LT_OK;
+}
+
+static lt_status pack_infer(lt_node *node, lt_error *error) {
+    const lt_conv_attrs *attrs = node->attrs;
+    const lt_node *weights = node->inputs[0];
+    if (weights->dtype != LT_F32 || weights->shape.rank < 3 || weights->shape.rank > 2 + LT_CONV_MAX_AXES)
+        return lt_fail(error, LT_ERROR_DATA, "a convolution needs float32 weights with 3 to 5 axes, not %s %s",
+                       lt_dtype_text(weights->dtype), lt_shape_text(&weights->shape).text);
+    if (attrs->groups < 1 || weights->shape.dims[0] % attrs->groups != 0)
+        return lt_fail(error, LT_ERROR_DATA, "cannot divide %lld output channels into %lld groups",
+                       (long long)weights->shape.dims[0], (long long)attrs->groups);
+    LT_TRY(check_axes(attrs, &weights->shape, error));
+    lt_product product;
+    lt_conv_describe(node, &product);
+    node->dtype = LT_F32;
+    node->shape = (lt_shape){1, {product.groups * lt_product_panels(&product)}};
+    return LT_OK;
+}
+
+/* The first output channel of a panel, or the number of channels for the panel after the last. */
+static int64_t first_channel(const lt_product *product, int64_t panel) {
+    int64_t panels = lt_product_panels(product);
+    return panel / panels * product->outputs + panel % panels * LT_PANEL;
+}
+
+static void pack_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    lt_product product;
+    lt_conv_describe(node, &product);
+    *need = lt_region_whole(&node->inputs[input]->shape);
+    need->lo[0] = first_channel(&product, region->lo[0]);
+    need->hi[0] = first_channel(&product, region->hi[0]);
+}
+
+static double work_seconds(const packing *p, int64_t panels) {
+    double read = (double)(p->product.taps * p->product.inputs + 16) * READ_SECONDS_PER_ROW;
+    return (double)panels * (read + (double)p->depth * WRITE_SECONDS_PER_ROW);
+}
+
+static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                      lt_cost *cost) {
+    packing p;
+    if (!plan_packing(node, algorithm, &p))
+        return false;
+    cost->seconds = lt_items_seconds(machine, work_seconds(&p, extent->dims[0]), extent->dims[0] * p.chunks);
+    cost->scratch_bytes = machine->threads * p.thread_floats * (int64_t)sizeof(float);
+    cost->element_bytes = lt_panel_bytes(p.depth);
+    return true;
+}
+
+/* Whether each filter of `part` lies together in the view. */
+static bool filters_are_dense(const lt_view *view, const lt_region *part) {
+    int64_t bytes = sizeof(float);
+    for (int axis = part->rank - 1; axis > 0; axis--) {
+        int64_t size = part->hi[axis] - part->lo[axis];
+        if (size > 1 && (view->stride[axis] != bytes || lt_view_unbroken(view, axis, part->lo[axis], size) < size))
+            return false;
+        bytes *= size;
+    }
+    return true;
+}
+
+/* Transposes a part of the weights to [taps][channels][LT_PANEL]; a row of taps at a time if it is not dense. */
+static void gather(const packing *p, const lt_region *part, float *to, int64_t tap_stride) {
+    const lt_view *view = &p->call->inputs[0];
+    bool dense = filters_are_dense(view, part);
+    lt_panel_fill fill = {.columns = part->hi[0] - part->lo[0],
+                          .channels = dense ? part->hi[1] - part->lo[1] : 1,
+                          .taps = dense ? p->product.taps : part->hi[part->rank - 1],
+                          .tap_stride = tap_stride};
+    lt_region at = *part;
+    for (int64_t tap = 0; at.lo[0] == part->lo[0]; tap = (tap + fill.taps) % p->product.taps) {
+        const char *first = (const char *)lt_view_at(view, at.lo) - lt_view_offset(view, 0, at.lo[0]);
+        for (int i = 0; i < fill.columns; i++)
+            fill.rows[i] = (const float *)(first + lt_view_offset(view, 0, at.lo[0] + i));
+        fill.panel = to + tap * tap_stride + (at.lo[1] - part->lo[1]) * LT_PANEL;
+        LT_TABLE_FOR(lt_gemm_kernels, p->call->machine->isa)->fill_panel(&fill);
+        if (dense || !lt_region_next(part, part->rank - 1, at.lo))
+            break;
+    }
+}
+
+/* From [taps][floats] to their place in the panel, by way of [y points][x taps][floats]. */
+static void transform(const packing *p, const float *taps, int64_t floats, float *between, float *to) {
+    const lt_winograd *w = &p->winograd;
+    const lt_winograd_form *forms = LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->isa)->forms;
+    int64_t row = w->x.taps * floats, point_stride = w->depth * LT_PANEL;
+    lt_pass down = {.to = between, .to_stride = row, .count = row, .repeats = 1};
+    lt_pass across = {.to_stride = point_stride, .to_step = w->x.points * point_stride, .count = floats};
+    across.repeats = w->y.points;
+    for (int i = 0; i < w->x.taps; i++) {
+        across.from[i] = between + i * floats;
+        across.from_step[i] = row;
+    }
+    for (int64_t depth = 0; depth < w->depth; depth += p->product.inputs) {
+        for (int i = 0; i < w->y.taps; i++, taps += row)
+            down.from[i] = taps;
+        forms[w->y.form].filter(&down);
+        across.to = to + depth * LT_PANEL;
+        forms[w->x.form].filter(&across);
+    }
+}
+
+static void pack_item(void *context, int64_t item, int thread) {
+    const packing *p = context;
+    int64_t panel = p->call->region.lo[0] + item / p->chunks;
+    lt_region part, one = {.rank = 1, .lo = {panel}, .hi = {panel + 1}};
+    pack_needs(p->call->node, &one, 0, &part);
+    part.lo[1] = item % p->chunks * p->item_channels;
+    part.hi[1] = lt_min(part.hi[1], part.lo[1] + p->item_channels);
+
+    float *data = lt_view_at(&p->call->output, &panel), *to = data + part.lo[1] * LT_PANEL;
+    if (part.lo[1] == 0)
+        lt_panel_close(data, p->depth);
+    if (p->transforms) {
+        float *taps = (float *)p->call->scratch + thread * p->thread_floats;
+        int64_t floats = (part.hi[1] - part.lo[1]) * LT_PANEL;
+        gather(p, &part, taps, floats);
+        transform(p, taps, floats, taps + p->product.taps * floats, to);
+    } else if (p->depth > 0) {
+        gather(p, &part, to, p->product.inputs * LT_PANEL);
+    }
+}
+
+static lt_status pack_run(const lt_call *call, lt_error *error) {
+    (void)error;
+    packing p = {.call = call};
+    plan_packing(call->node, call->algorithm, &p);
+    int64_t panels = call->region.hi[0] - call->region.lo[0];
+    bool alone = lt_call_threads(call->machine, work_seconds(&p, panels)) == 1;
+    lt_parallel_for(alone ? NULL : call->threads, panels * p.chunks, pack_item, &p);
+    return LT_OK;
+}
+
+const lt_op lt_op_pack_filters = {.name = "pack_filters",
+                                  .attrs_bytes = sizeof(lt_conv_attrs),
+                                  .packs = true,
+                                  .infer = pack_infer,
+                                  .needs = pack_needs,
+                                  .cost = pack_cost,
+                                  .run = pack_run};

@@ -1,0 +1,19 @@
+/* The primitive that lays out a convolution's weights for an algorithm, and what the convolution shares with it. Its
+ * attributes are an lt_conv_attrs. */
+#ifndef LT_OPS_CONV_PACK_H
+#define LT_OPS_CONV_PACK_H
+
+#include "ops/conv.h"
+#include "ops/winograd.h"
+
+enum { LT_CONV_DIRECT, LT_CONV_WINOGRAD, LT_CONV_WINOGRAD_SMALL, LT_CONV_WINOGRAD_ROWS, LT_CONV_ALGORITHMS };
+
+extern const lt_op lt_op_pack_filters;
+
+/* The convolution that a packing node serves, without its epilogue. */
+void lt_conv_describe(const lt_node *pack, lt_product *product);
+
+/* For any algorithm but the direct one. False where it does not apply. */
+bool lt_conv_winograd(const lt_product *product, int algorithm, lt_winograd *winograd);
+
+#endif

@@ -1,0 +1,331 @@
+#include "ops/direct.h"
+
+#include <string.h>
+
+#include "ops/rows.h"
+
+/* A work item is a block of rows by a block of columns. It goes through the depth in chunks, such that a chunk of its
+ * rows stays in the second-level cache. */
+#define BLOCK_ROWS 96
+#define BLOCK_COLUMNS 256
+#define CHUNK_DEPTH 512
+#define CHUNK_SEGMENTS 64
+#define ITEMS_PER_THREAD 8
+#define WIDE_COLUMNS 64 /* blocks are cut to fewer columns only as a last resort */
+
+/* With so few channels, the taps along the last axis are joined into one segment. */
+#define FEW_CHANNELS 16
+
+/* How the depth is cut. A segment is a stretch of it that lies together in the input. */
+typedef struct depth_cut {
+    int64_t joined_taps; /* in each segment */
+    int64_t segments, length;
+    int64_t chunk_segments, chunk_length;
+} depth_cut;
+
+/* How the output is cut. */
+typedef struct item_cut {
+    int64_t batches, rows, columns;
+    int64_t block_rows, block_columns;
+    int64_t row_blocks, column_blocks;
+} item_cut;
+
+/* The scratch of one thread. */
+typedef struct tables {
+    int64_t stride;
+    float **outputs;
+    const float **residuals;
+    const float **sources; /* [chunk_segments][stride] */
+    float *patches;        /* copies of joined segments that cross an edge */
+} tables;
+
+typedef struct job {
+    const lt_product *product;
+    const lt_call *call;
+    const lt_gemm_kernels *kernels;
+    depth_cut depth;
+    item_cut items;
+    int64_t thread_bytes;
+} job;
+
+typedef struct block {
+    const job *job;
+    tables tables;
+    int64_t index[LT_MAX_RANK]; /* of the first row */
+    int64_t rows, first_column, end_column;
+} block;
+
+/* Some segments, or part of one. */
+typedef struct chunk {
+    int64_t first_segment, segments, start, length;
+} chunk;
+
+static depth_cut cut_depth(const lt_product *product) {
+    const lt_product_axis *x = &product->axis[product->axes - 1];
+    bool joins = !product->depthwise && product->groups == 1 && product->inputs < FEW_CHANNELS && x->dilation == 1 &&
+                 x->taps * product->inputs <= CHUNK_DEPTH;
+    depth_cut cut = {.joined_taps = joins ? x->taps : 1, .segments = joins ? product->taps / x->taps : product->taps};
+    cut.chunk_length = cut.length = cut.joined_taps * product->inputs;
+    cut.chunk_segments = 1;
+    if (cut.length > CHUNK_DEPTH) {
+        cut.chunk_length = lt_part_size(cut.length, lt_ceil_div(cut.length, CHUNK_DEPTH), LT_PANEL);
+    } else if (cut.segments > 1) {
+        int64_t most = lt_min(CHUNK_SEGMENTS, CHUNK_DEPTH / lt_max(cut.length, 1));
+        cut.chunk_segments = lt_part_size(cut.segments, lt_ceil_div(cut.segments, most), 1);
+    }
+    return cut;
+}
+
+static int64_t most_block_rows(const lt_product *product, const depth_cut *depth) {
+    return product->depthwise || depth->joined_taps > 1 ? BLOCK_ROWS / 2 : BLOCK_ROWS;
+}
+
+static item_cut measure_items(const lt_product *product, const lt_shape *extent) {
+    item_cut cut = {.batches = 1, .rows = 1, .columns = extent->dims[product->axes]};
+    for (int axis = 0; axis < product->axes; axis++)
+        *(axis < product->batch_axes ? &cut.batches : &cut.rows) *= extent->dims[axis];
+    return cut;
+}
+
+/* Cutting columns makes threads share inputs, and cutting rows makes them share weights. */
+static void cut_items(item_cut *cut, int64_t most_rows, int64_t threads) {
+    int64_t wanted = threads > 1 ? lt_ceil_div(threads * ITEMS_PER_THREAD, cut->batches) : 1;
+    int64_t row_blocks = lt_ceil_div(cut->rows, most_rows), column_blocks = lt_ceil_div(cut->columns, BLOCK_COLUMNS);
+    if (row_blocks * column_blocks < wanted) {
+        int64_t wide = lt_max(1, cut->columns / WIDE_COLUMNS), tall = lt_ceil_div(cut->rows, 4 * LT_TILE_ROWS);
+        column_blocks = lt_min(lt_ceil_div(wanted, row_blocks), wide);
+        row_blocks = lt_clamp(lt_ceil_div(wanted, column_blocks), row_blocks, tall);
+        if (2 * row_blocks * column_blocks < wanted)
+            column_blocks = lt_ceil_div(wanted, 2 * row_blocks);
+    }
+    cut->block_columns = lt_part_size(cut->columns, column_blocks, LT_PANEL);
+    cut->column_blocks = lt_ceil_div(cut->columns, cut->block_columns);
+    if (row_blocks > 1 && cut->column_blocks * cut->batches % threads != 0)
+        row_blocks = lt_round_up(row_blocks, threads);
+    cut->block_rows = lt_part_size(cut->rows, row_blocks, LT_TILE_ROWS);
+    cut->row_blocks = lt_ceil_div(cut->rows, cut->block_rows);
+}
+
+static int64_t item_count(const item_cut *cut) {
+    return cut->batches * cut->row_blocks * cut->column_blocks;
+}
+
+static int64_t table_stride(const lt_product *product, const depth_cut *depth, int64_t rows) {
+    return lt_min(rows, most_block_rows(product, depth)) + LT_TILE_ROWS - 1;
+}
+
+static int64_t thread_bytes(const depth_cut *depth, int64_t stride) {
+    int64_t patch_floats = depth->joined_taps > 1 ? depth->chunk_segments * depth->length : 0;
+    int64_t row_bytes = (2 + depth->chunk_segments) * (int64_t)sizeof(float *) + patch_floats * (int64_t)sizeof(float);
+    return lt_round_up(stride * row_bytes, LT_ALIGNMENT);
+}
+
+/* Columns as the kernels compute them: whole vectors in each group, and no fewer than keep the multipliers busy. */
+static double padded_columns(const lt_product *product, int64_t columns, int64_t lanes) {
+    int64_t in_group = lt_min(columns, product->outputs);
+    double vectors = (double)lt_ceil_div(in_group, lanes);
+    return (vectors < 2 ? 1.4 : vectors) * (double)lanes * (double)columns / (double)in_group;
+}
+
+/* On one thread. The constants are in units of one simple vector instruction. */
+static double work_seconds(const lt_product *product, const depth_cut *depth, const item_cut *items, lt_isa isa) {
+    lt_core_speed speed = lt_core_speed_of(isa);
+    double rows = (double)(items->batches * lt_tiled_rows(items->rows)), segments = (double)depth->segments;
+    double columns = padded_columns(product, items->columns, speed.lanes), terms = segments * (double)depth->length;
+    double overhead = product->depthwise ? 0.5 * segments + 6 : 1.0 * segments + 6 + terms / 64;
+    double multiplying = rows * columns * (terms * speed.multiply_add + overhead * speed.vector);
+    double pointing = rows * (segments + 2) * (double)lt_ceil_div(items->columns, BLOCK_COLUMNS) * 0.8e-9;
+    double fetching = lt_weight_seconds((double)items->batches * columns * terms * sizeof(float));
+    return pointing + (multiplying > fetching ? multiplying + 0.3 * fetching : fetching + 0.3 * multiplying);
+}
+
+void lt_direct_cost(const lt_product *product, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
+    depth_cut depth = cut_depth(product);
+    item_cut items = measure_items(product, extent);
+    double seconds = work_seconds(product, &depth, &items, machine->isa);
+    cut_items(&items, most_block_rows(product, &depth), lt_call_threads(machine, seconds));
+    cost->seconds = lt_items_seconds(machine, seconds + (double)item_count(&items) * 0.15e-6, item_count(&items));
+    cost->multiply_adds =
+        (double)(items.batches * items.rows) * (double)items.columns * (double)(product->taps * product->inputs);
+    cost->scratch_bytes = machine->threads * thread_bytes(&depth, table_stride(product, &depth, items.rows));
+}
+
+/* Moves `index` past the rest of its line, and returns how many rows that was, up to `limit`. */
+static int64_t take_line(const block *b, int64_t *index, int64_t limit) {
+    const lt_region *region = &b->job->call->region;
+    int x = b->job->product->axes - 1;
+    int64_t count = lt_min(limit, region->hi[x] - index[x]);
+    index[x] = region->lo[x];
+    lt_region_next(region, x, index);
+    return count;
+}
+
+static void point_at_rows(const block *b, const lt_view *view, float **table) {
+    int x = b->job->product->axes - 1;
+    int64_t index[LT_MAX_RANK];
+    memcpy(index, b->index, sizeof index);
+    for (int64_t row = 0; row < b->rows;) {
+        char *line = lt_row_address(view, x, index);
+        int64_t at = index[x], end = at + take_line(b, index, b->rows - row);
+        for (; at < end; at++)
+            table[row++] = (float *)(line + lt_view_offset(view, x, at));
+    }
+}
+
+/* The line of the input that the outer taps `tap` read for the output line `index`, or NULL in the padding. */
+static const char *source_line(const job *j, const int64_t *index, const int64_t *tap) {
+    const lt_product *product = j->product;
+    int64_t at[LT_MAX_RANK];
+    for (int i = 0; i < product->axes - 1; i++) {
+        at[i] = lt_product_source(&product->axis[i], index[i], tap[i]);
+        if (at[i] < 0 || at[i] >= j->call->node->inputs[0]->shape.dims[i])
+            return NULL;
+    }
+    return lt_row_address(&j->call->inputs[0], product->axes - 1, at);
+}
+
+/* A segment that starts at `x` and does not lie together in the input. */
+static const float *patch_segment(const job *j, const char *line, int64_t x, float *patch) {
+    if (!line || j->depth.joined_taps == 1)
+        return lt_zeros;
+    int axis = j->product->axes - 1;
+    int64_t channels = j->product->inputs, size = j->call->node->inputs[0]->shape.dims[axis];
+    for (int64_t tap = 0; tap < j->depth.joined_taps; tap++, x++) {
+        const float *from =
+            x >= 0 && x < size ? (const float *)(line + lt_view_offset(&j->call->inputs[0], axis, x)) : lt_zeros;
+        for (int64_t c = 0; c < channels; c++)
+            patch[tap * channels + c] = from[c];
+    }
+    return patch;
+}
+
+/* Fills `count` entries of the source table from `entry` on, for segments that start at `x` and at each stride on. */
+static void point_along_line(const block *b, const char *line, int64_t x, int64_t channel, int64_t entry,
+                             int64_t count) {
+    const job *j = b->job;
+    const lt_view *view = &j->call->inputs[0];
+    int axis = j->product->axes - 1;
+    int64_t stride = j->product->axis[axis].stride, size = j->call->node->inputs[0]->shape.dims[axis];
+    int64_t joined = j->depth.joined_taps, step = stride * view->stride[axis];
+    bool together = line && (joined == 1 || view->stride[axis] == j->product->inputs * (int64_t)sizeof(float));
+    const float **table = b->tables.sources;
+    for (int64_t end = entry + count; entry < end;) {
+        int64_t last = together && x >= 0 ? x + lt_view_unbroken(view, axis, x, size - x) - joined : x - 1;
+        if (x > last) {
+            table[entry] = patch_segment(j, line, x, b->tables.patches + (joined > 1 ? entry * j->depth.length : 0));
+            entry++;
+            x += stride;
+            continue;
+        }
+        int64_t offset = lt_view_offset(view, axis, x) + channel * (int64_t)sizeof(float);
+        for (; entry < end && x <= last; entry++, x += stride, offset += step)
+            table[entry] = (const float *)(line + offset);
+    }
+}
+
+/* Fills the source table with pointers to input channel `channel`. */
+static void point_at_sources(const block *b, const chunk *c, int64_t channel) {
+    const job *j = b->job;
+    int x = j->product->axes - 1;
+    lt_region taps = {.rank = x + 1};
+    for (int i = 0; i <= x; i++)
+        taps.hi[i] = i == x && j->depth.joined_taps > 1 ? 1 : j->product->axis[i].taps;
+    int64_t index[LT_MAX_RANK], first_tap[LT_MAX_RANK] = {0}, tap[LT_MAX_RANK];
+    if (c->first_segment > 0)
+        lt_region_seek(&taps, taps.rank, c->first_segment, first_tap);
+    memcpy(index, b->index, sizeof index);
+    for (int64_t row = 0; row < b->rows; row += take_line(b, index, b->rows - row)) {
+        int64_t count = lt_min(b->rows - row, j->call->region.hi[x] - index[x]);
+        const char *line = NULL;
+        memcpy(tap, first_tap, sizeof tap);
+        for (int64_t segment = 0; segment < c->segments; segment++, lt_region_next(&taps, taps.rank, tap)) {
+            if (segment == 0 || tap[x] == 0)
+                line = source_line(j, index, tap);
+            point_along_line(b, line, lt_product_source(&j->product->axis[x], index[x], tap[x]), channel,
+                             segment * b->tables.stride + row, count);
+        }
+    }
+    for (int64_t segment = 0; segment < c->segments; segment++)
+        for (int64_t row = b->rows; row < lt_tiled_rows(b->rows); row++)
+            b->tables.sources[segment * b->tables.stride + row] = lt_zeros;
+}
+
+/* The first chunk adds the residual, the others add to the output, and the last applies the activation. */
+static void multiply_chunk(const block *b, const chunk *c) {
+    const job *j = b->job;
+    const lt_product *product = j->product;
+    int64_t done = c->first_segment * j->depth.length + c->start, terms = c->segments * c->length;
+    lt_gemm gemm = {.rows = b->rows,
+                    .sources = b->tables.sources,
+                    .segments = c->segments,
+                    .table_stride = b->tables.stride,
+                    .length = c->length,
+                    .outputs = b->tables.outputs,
+                    .addends = done > 0 ? (const float *const *)b->tables.outputs : b->tables.residuals};
+    bool last = done + terms == j->depth.segments * j->depth.length;
+    if (last)
+        gemm.activation = product->epilogue->activation;
+
+    /* Groups share one table for as long as the padding, too, can be reached by an offset. */
+    int64_t table_channel = -LT_ZERO_FLOATS - 1;
+    for (int64_t column = b->first_column; column < b->end_column; column += gemm.weights.columns) {
+        gemm.weights = lt_product_weights(product, j->call, b->index, column, b->end_column);
+        gemm.upcoming = gemm.weights.data + (last ? 0 : done + terms) * LT_PANEL;
+        gemm.weights.data += done * LT_PANEL;
+        int64_t channel = product->depthwise ? column : column / product->outputs * product->inputs + c->start;
+        if (channel + (product->depthwise ? gemm.weights.columns : c->length) > table_channel + LT_ZERO_FLOATS)
+            point_at_sources(b, c, table_channel = channel);
+        gemm.source_offset = channel - table_channel;
+        gemm.output_offset = column;
+        gemm.bias = last ? lt_epilogue_bias(product->epilogue, j->call, column) : NULL;
+        (product->depthwise ? j->kernels->multiply_depthwise : j->kernels->multiply)(&gemm);
+    }
+}
+
+static tables tables_of(const job *j, int thread) {
+    tables t = {.stride = table_stride(j->product, &j->depth, j->items.rows)};
+    t.outputs = (float **)((char *)j->call->scratch + thread * j->thread_bytes);
+    t.residuals = j->product->epilogue->residual ? (const float **)t.outputs + t.stride : NULL;
+    t.sources = (const float **)t.outputs + 2 * t.stride;
+    t.patches = (float *)(t.sources + j->depth.chunk_segments * t.stride);
+    return t;
+}
+
+/* Neighbouring items differ in their rows, so that threads fetch the same weights at about the same time. */
+static void run_item(void *context, int64_t item, int thread) {
+    const job *j = context;
+    const item_cut *items = &j->items;
+    const lt_region *region = &j->call->region;
+    int axes = j->product->axes;
+    int64_t first_row = item % items->row_blocks * items->block_rows, slab = item / items->row_blocks;
+    block b = {.job = j, .tables = tables_of(j, thread), .rows = lt_min(items->block_rows, items->rows - first_row)};
+    b.first_column = region->lo[axes] + slab % items->column_blocks * items->block_columns;
+    b.end_column = lt_min(b.first_column + items->block_columns, region->hi[axes]);
+    lt_region_seek(region, axes, slab / items->column_blocks * items->rows + first_row, b.index);
+
+    point_at_rows(&b, &j->call->output, b.tables.outputs);
+    if (b.tables.residuals)
+        point_at_rows(&b, &j->call->inputs[j->product->epilogue->residual], (float **)b.tables.residuals);
+    const depth_cut *depth = &j->depth;
+    for (chunk c = {0}; c.first_segment < depth->segments; c.first_segment += c.segments) {
+        c.segments = lt_min(depth->chunk_segments, depth->segments - c.first_segment);
+        c.start = 0;
+        do {
+            c.length = lt_min(depth->chunk_length, depth->length - c.start);
+            multiply_chunk(&b, &c);
+        } while ((c.start += c.length) < depth->length);
+    }
+}
+
+void lt_direct_run(const lt_product *product, const lt_call *call) {
+    lt_shape extent = lt_region_extent(&call->region);
+    job j = {.product = product,
+             .call = call,
+             .kernels = LT_TABLE_FOR(lt_gemm_kernels, call->machine->isa),
+             .depth = cut_depth(product),
+             .items = measure_items(product, &extent)};
+    int threads = lt_call_threads(call->machine, work_seconds(product, &j.depth, &j.items, call->machine->isa));
+    cut_items(&j.items, most_block_rows(product, &j.depth), threads);
+    j.thread_bytes = thread_bytes(&j.depth, table_stride(product, &j.depth, j.items.rows));
+    lt_parallel_for(threads > 1 ? call->threads : NULL, item_count(&j.items), run_item, &j);
+}

@@ -1,0 +1,84 @@
+/* What convolutions and matrix products have in common. Each index of the output's leading axes is a row, which
+ * gathers a window of the first input's rows and multiplies it by the packed weights in the second input. A matrix
+ * product is the case where every window has one tap. */
+#ifndef LT_OPS_PRODUCT_H
+#define LT_OPS_PRODUCT_H
+
+#include <string.h>
+
+#include "ops/epilogue.h"
+
+typedef struct lt_product_axis {
+    int64_t taps, stride, dilation, pad;
+} lt_product_axis;
+
+/* The index of the input that a tap reads for an index of the output. Outside the input lie zeros. */
+static inline int64_t lt_product_source(const lt_product_axis *axis, int64_t index, int64_t tap) {
+    return index * axis->stride - axis->pad + tap * axis->dilation;
+}
+
+typedef struct lt_product {
+    int axes;       /* all but the last, which holds the channels */
+    int batch_axes; /* the first axes, along which the weights may differ */
+    lt_product_axis axis[LT_MAX_RANK - 1];
+    int64_t taps;                    /* of all axes together */
+    int64_t groups, inputs, outputs; /* channels are those of one group */
+    bool depthwise;                  /* one group, in which each output reads the input of the same channel */
+    const lt_epilogue_attrs *epilogue;
+} lt_product;
+
+/* A packed tensor is a row of panels, in which every group starts a new one. */
+static inline int64_t lt_product_panels(const lt_product *product) {
+    return lt_ceil_div(product->outputs, LT_PANEL);
+}
+
+/* The size of a panel of this depth, with the line after it that kernels may read. */
+static inline int64_t lt_panel_bytes(int64_t depth) {
+    return (depth + 1) * LT_PANEL * (int64_t)sizeof(float);
+}
+
+static inline void lt_panel_close(float *panel, int64_t depth) {
+    memset(panel + depth * LT_PANEL, 0, LT_PANEL * sizeof(float));
+}
+
+/* Serves as `needs` for every input. */
+void lt_product_needs(const lt_product *product, const lt_node *node, const lt_region *region, int input,
+                      lt_region *need);
+
+/* The longest stretch of weights from `column` to at most `end` that a kernel can take. `index` has the batch axes. */
+lt_panels lt_product_weights(const lt_product *product, const lt_call *call, const int64_t *index, int64_t column,
+                             int64_t end);
+
+/* The address of channel 0 at `index` on the first `axes` axes, whether or not the view holds that channel. */
+static inline char *lt_row_address(const lt_view *view, int axes, const int64_t *index) {
+    int64_t offset = -view->origin[view->rank - 1] * (int64_t)sizeof(float);
+    for (int axis = 0; axis < axes; axis++)
+        offset += lt_view_offset(view, axis, index[axis]);
+    return view->data + offset;
+}
+
+/* The size of equal parts, a multiple of `unit`, when `total` is cut into `parts`. */
+static inline int64_t lt_part_size(int64_t total, int64_t parts, int64_t unit) {
+    return lt_round_up(lt_ceil_div(total, parts), unit);
+}
+
+/* What padding points to. */
+#define LT_ZERO_FLOATS 1024
+extern const float lt_zeros[LT_ZERO_FLOATS];
+
+/* The speed of one core, for cost models. */
+typedef struct lt_core_speed {
+    double multiply_add; /* seconds for each, in a full register tile */
+    double vector;       /* seconds for each float that passes through one simple vector instruction */
+    int64_t lanes;
+} lt_core_speed;
+
+lt_core_speed lt_core_speed_of(lt_isa isa);
+
+/* Seconds for one core to fetch weights, from the last-level cache or, if they are large, from memory. */
+double lt_weight_seconds(double bytes);
+
+/* The time of a call whose work, `seconds` on one thread, comes in `items` equal parts. */
+double lt_items_seconds(const lt_machine *machine, double seconds, int64_t items);
+
+#endif

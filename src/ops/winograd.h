@@ -1,0 +1,29 @@
+/* Convolution by Winograd's method. Tiles cover the last two spatial axes, or the last one; taps along other axes are
+ * summed in the transformed domain, as if they were more input channels. A dilated axis is tiled one phase at a time.
+ * Weights are packed as [points][other taps][inputs][LT_PANEL]. */
+#ifndef LT_OPS_WINOGRAD_H
+#define LT_OPS_WINOGRAD_H
+
+#include "kernels/winograd.h"
+#include "ops/product.h"
+
+/* The transform along one axis. */
+typedef struct lt_tile_axis {
+    int form;
+    int64_t outputs, taps, points;
+} lt_tile_axis;
+
+typedef struct lt_winograd {
+    const lt_product *product;
+    lt_tile_axis y, x;
+    int64_t points; /* of a tile */
+    int64_t depth;  /* of the product at each point */
+} lt_winograd;
+
+/* Takes the largest tiles with at most these outputs. False if there are none for this product. */
+bool lt_winograd_choose(const lt_product *product, int64_t most_rows, int64_t most_columns, lt_winograd *winograd);
+
+void lt_winograd_cost(const lt_winograd *winograd, const lt_machine *machine, const lt_shape *extent, lt_cost *cost);
+void lt_winograd_run(const lt_winograd *winograd, const lt_call *call);
+
+#endif

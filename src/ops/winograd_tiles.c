@@ -1,0 +1,223 @@
+#include "ops/winograd_tiles.h"
+
+/* Both passes work on pieces that stay in the first-level cache. */
+#define PIECE_CHANNELS 64
+#define PIECE_FLOATS 4096
+#define PIECE_TILES 8
+
+/* Tiles that are neighbours in one phase of one line. */
+typedef struct tile_run {
+    int64_t index[LT_MAX_RANK]; /* of the first output */
+    int64_t count;
+} tile_run;
+
+static lt_tiling tile_axis(const lt_tile_axis *transform, const lt_product_axis *axis, int64_t extent) {
+    int64_t outputs = transform->outputs, dilation = outputs > 1 ? axis->dilation : 1;
+    lt_tiling tiling = {.outputs = outputs, .dilation = dilation, .long_phases = extent % dilation};
+    tiling.long_tiles = extent / dilation / outputs + 1;
+    tiling.short_tiles = lt_ceil_div(extent / dilation, outputs);
+    tiling.count = tiling.long_phases * tiling.long_tiles + (dilation - tiling.long_phases) * tiling.short_tiles;
+    return tiling;
+}
+
+void lt_tiles_count(lt_tiles *tiles, const lt_winograd *winograd, const lt_shape *extent) {
+    const lt_product *product = winograd->product;
+    int x = product->axes - 1, y = x - 1;
+    tiles->winograd = winograd;
+    tiles->y = tile_axis(&winograd->y, &product->axis[y], extent->dims[y]);
+    tiles->x = tile_axis(&winograd->x, &product->axis[x], extent->dims[x]);
+    tiles->count = tiles->y.count * tiles->x.count;
+    for (int axis = 0; axis < y; axis++)
+        tiles->count *= extent->dims[axis];
+}
+
+void lt_tiles_open(lt_tiles *tiles, const lt_winograd *winograd, const lt_call *call) {
+    lt_shape extent = lt_region_extent(&call->region);
+    lt_tiles_count(tiles, winograd, &extent);
+    tiles->call = call;
+    tiles->kernels = LT_TABLE_FOR(lt_winograd_kernels, call->machine->isa);
+    lt_product_needs(winograd->product, call->node, &call->region, 0, &tiles->need);
+}
+
+/* Where a tile starts in the region. `left` is how many tiles its phase has from it on. */
+static int64_t tile_start(const lt_tiling *tiling, int64_t tile, int64_t *left) {
+    int64_t in_long = tiling->long_phases * tiling->long_tiles, phase = 0, per_phase = tiling->long_tiles;
+    if (tile >= in_long) {
+        tile -= in_long;
+        phase = tiling->long_phases;
+        per_phase = tiling->short_tiles;
+    }
+    *left = per_phase - tile % per_phase;
+    return phase + tile / per_phase + tile % per_phase * tiling->outputs * tiling->dilation;
+}
+
+static tile_run run_from(const lt_tiles *tiles, int64_t tile, int64_t end) {
+    const lt_region *region = &tiles->call->region;
+    int x = region->rank - 2, y = x - 1;
+    int64_t line = tile / tiles->x.count, left = 0;
+    tile_run run = {0};
+    lt_region_seek(region, y, line / tiles->y.count, run.index);
+    run.index[y] = region->lo[y] + tile_start(&tiles->y, line % tiles->y.count, &left);
+    run.index[x] = region->lo[x] + tile_start(&tiles->x, tile % tiles->x.count, &left);
+    run.count = lt_min(left, end - tile);
+    return run;
+}
+
+/* The input lines of a run's tiles for one of the taps that are summed; NULL for those that the region does not need,
+ * which lie in the padding or only serve outputs that hang over. */
+static void find_lines(const lt_tiles *tiles, const tile_run *run, const int64_t *tap, const char **lines) {
+    const lt_product *product = tiles->winograd->product;
+    int y = product->axes - 2;
+    int64_t at[LT_MAX_RANK];
+    bool inside = true;
+    for (int i = 0; i <= y; i++) {
+        at[i] = lt_product_source(&product->axis[i], run->index[i], tap[i]);
+        inside &= i == y || (at[i] >= tiles->need.lo[i] && at[i] < tiles->need.hi[i]);
+    }
+    for (int row = 0; row < tiles->winograd->y.points; row++, at[y] += product->axis[y].dilation) {
+        bool needed = inside && at[y] >= tiles->need.lo[y] && at[y] < tiles->need.hi[y];
+        lines[row] = needed ? lt_row_address(&tiles->call->inputs[0], y + 1, at) : NULL;
+    }
+}
+
+/* Some channels of some pixels of a run's input lines. */
+typedef struct piece {
+    const char *lines[LT_MAX_POINTS];
+    int64_t x, pixels, channel, channels;
+} piece;
+
+/* Transforms along y, into [points][pixels][channels]. Overlapping tiles share this work. */
+static void load_columns(const lt_tiles *tiles, const piece *p, float *to) {
+    const lt_view *view = &tiles->call->inputs[0];
+    int axis = view->rank - 2;
+    int64_t dilation = tiles->x.dilation, step = dilation * view->stride[axis] / (int64_t)sizeof(float);
+    int64_t points = tiles->winograd->y.points, lo = tiles->need.lo[axis], hi = tiles->need.hi[axis];
+    for (int64_t x = p->x, left = p->pixels, count; left > 0; left -= count, x += count * dilation) {
+        bool needed = x >= lo && x < hi;
+        int64_t span = needed ? lt_view_unbroken(view, axis, x, hi - x) : x < lo ? lo - x : left * dilation;
+        count = lt_min(left, dilation == 1 ? span : lt_ceil_div(span, dilation));
+        bool flat = !needed || step == p->channels;
+        lt_pass pass;
+        pass.to = to + (p->pixels - left) * p->channels;
+        pass.to_stride = LT_TILE_LINE_FLOATS;
+        pass.to_step = p->channels;
+        pass.count = flat ? count * p->channels : p->channels;
+        pass.repeats = flat ? 1 : count;
+        int64_t offset = needed ? lt_view_offset(view, axis, x) + p->channel * (int64_t)sizeof(float) : 0;
+        for (int row = 0; row < points; row++) {
+            pass.from[row] = needed && p->lines[row] ? (const float *)(p->lines[row] + offset) : lt_zeros;
+            pass.from_step[row] = p->lines[row] ? step : 0;
+        }
+        tiles->kernels->forms[tiles->winograd->y.form].input(&pass);
+    }
+}
+
+/* Transforms along x, from what load_columns left, to the first tile's place `to` in the buffer. */
+static void load_rows(const lt_tiles *tiles, const float *from, int64_t count, int64_t channels,
+                      const lt_tile_buffer *buffer, float *to) {
+    const lt_winograd *w = tiles->winograd;
+    lt_pass pass = {.to_stride = buffer->point_stride, .to_step = buffer->tile_stride, .count = channels};
+    pass.repeats = count;
+    for (int i = 0; i < w->x.points; i++)
+        pass.from_step[i] = w->x.outputs * channels;
+    for (int row = 0; row < w->y.points; row++) {
+        for (int i = 0; i < w->x.points; i++)
+            pass.from[i] = from + row * LT_TILE_LINE_FLOATS + i * channels;
+        pass.to = to + row * w->x.points * buffer->point_stride;
+        tiles->kernels->forms[w->x.form].input(&pass);
+    }
+}
+
+static void load_run(const lt_tiles *tiles, const tile_run *run, const lt_tile_buffer *buffer, float *to,
+                     float *lines) {
+    const lt_winograd *w = tiles->winograd;
+    const lt_product *product = w->product;
+    int x = product->axes - 1;
+    lt_region taps = {.rank = x};
+    for (int i = 0; i < x; i++)
+        taps.hi[i] = i == x - 1 && w->y.taps > 1 ? 1 : product->axis[i].taps;
+    int64_t tap[LT_MAX_RANK] = {0}, most_channels = lt_min(product->inputs, PIECE_CHANNELS);
+    int64_t most_tiles = ((LT_TILE_LINE_FLOATS - LT_PANEL) / most_channels - (w->x.taps - 1)) / w->x.outputs;
+    do {
+        piece p;
+        find_lines(tiles, run, tap, p.lines);
+        for (int64_t tile = 0, count; tile < run->count; tile += count) {
+            count = lt_min(most_tiles, run->count - tile);
+            p.x = lt_product_source(&product->axis[x], run->index[x], tile * w->x.outputs);
+            p.pixels = count * w->x.outputs + w->x.taps - 1;
+            for (p.channel = 0; p.channel < product->inputs; p.channel += p.channels) {
+                p.channels = lt_min(most_channels, product->inputs - p.channel);
+                load_columns(tiles, &p, lines);
+                load_rows(tiles, lines, count, p.channels, buffer, to + tile * buffer->tile_stride + p.channel);
+            }
+        }
+        to += product->inputs;
+    } while (lt_region_next(&taps, x, tap));
+}
+
+void lt_tiles_load(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines) {
+    for (int64_t done = 0; done < buffer->count;) {
+        tile_run run = run_from(tiles, buffer->first + done, buffer->first + buffer->count);
+        load_run(tiles, &run, buffer, buffer->data + done * buffer->tile_stride, lines);
+        done += run.count;
+    }
+}
+
+/* Transforms along y, in place. */
+static void store_columns(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *first, int64_t count) {
+    const lt_winograd *w = tiles->winograd;
+    int64_t row_floats = w->x.points * buffer->point_stride;
+    lt_pass pass = {.to = first, .to_stride = row_floats, .to_step = buffer->tile_stride, .count = row_floats};
+    pass.repeats = count;
+    for (int row = 0; row < w->y.points; row++) {
+        pass.from[row] = first + row * row_floats;
+        pass.from_step[row] = buffer->tile_stride;
+    }
+    if (w->y.points > 1)
+        tiles->kernels->forms[w->y.form].output(&pass);
+}
+
+/* Transforms the tiles of `run` along x and writes them. `pass` has all that does not depend on the place. */
+static void store_rows(const lt_tiles *tiles, const tile_run *run, lt_last_pass pass, int64_t column) {
+    const lt_winograd *w = tiles->winograd;
+    const lt_call *call = tiles->call;
+    const lt_view *residual = w->product->epilogue->residual ? &call->inputs[w->product->epilogue->residual] : NULL;
+    int x = w->product->axes - 1, y = x - 1;
+    int64_t output_offsets[PIECE_TILES * LT_MAX_TILE_OUTPUTS], residual_offsets[PIECE_TILES * LT_MAX_TILE_OUTPUTS];
+    pass.output_offsets = output_offsets;
+    pass.residual_offsets = residual_offsets;
+    int64_t end = lt_min(call->region.hi[x], run->index[x] + run->count * w->x.outputs * tiles->x.dilation);
+    for (int64_t at = run->index[x]; at < end; at += tiles->x.dilation, pass.pixels++) {
+        output_offsets[pass.pixels] = lt_view_offset(&call->output, x, at);
+        residual_offsets[pass.pixels] = residual ? lt_view_offset(residual, x, at) : 0;
+    }
+    tile_run at = *run;
+    for (int row = 0; row < w->y.outputs && at.index[y] < call->region.hi[y]; row++) {
+        pass.output = lt_row_address(&call->output, x, at.index) + column * (int64_t)sizeof(float);
+        pass.residual = residual ? lt_row_address(residual, x, at.index) + column * (int64_t)sizeof(float) : NULL;
+        tiles->kernels->forms[w->x.form].finish(&pass);
+        pass.from += w->x.points * pass.point_stride;
+        at.index[y] += tiles->y.dilation;
+    }
+}
+
+void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t column, int64_t columns) {
+    const lt_product *product = tiles->winograd->product;
+    lt_last_pass pass = {.point_stride = buffer->point_stride,
+                         .tile_stride = buffer->tile_stride,
+                         .channels = columns,
+                         .bias = lt_epilogue_bias(product->epilogue, tiles->call, column),
+                         .activation = product->epilogue->activation};
+    int64_t most_tiles = lt_clamp(PIECE_FLOATS / buffer->tile_stride, 1, PIECE_TILES);
+    for (int64_t done = 0; done < buffer->count;) {
+        tile_run run = run_from(tiles, buffer->first + done, buffer->first + buffer->count);
+        for (int64_t end = done + run.count; done < end; done += run.count) {
+            float *first = buffer->data + done * buffer->tile_stride;
+            run.count = lt_min(most_tiles, end - done);
+            store_columns(tiles, buffer, first, run.count);
+            pass.from = first;
+            store_rows(tiles, &run, pass, column);
+            run.index[product->axes - 1] += run.count * tiles->x.outputs * tiles->x.dilation;
+        }
+    }
+}

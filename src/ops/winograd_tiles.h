@@ -1,0 +1,46 @@
+/* Moves the tiles of a region into the transformed domain, and back. Tiles are numbered in row-major order. */
+#ifndef LT_OPS_WINOGRAD_TILES_H
+#define LT_OPS_WINOGRAD_TILES_H
+
+#include "ops/winograd.h"
+
+/* The scratch that a thread needs to transform inputs: some pixels of each row of a tile, after the first pass. */
+#define LT_TILE_LINE_FLOATS 784
+#define LT_TILE_LINES_FLOATS (LT_MAX_POINTS * LT_TILE_LINE_FLOATS)
+
+/* The tiles along one axis. Where the dilation does not divide the extent, the first phases are one pixel longer. */
+typedef struct lt_tiling {
+    int64_t outputs, dilation;
+    int64_t long_phases, long_tiles, short_tiles; /* tiles are those of one phase */
+    int64_t count;
+} lt_tiling;
+
+typedef struct lt_tiles {
+    const lt_winograd *winograd;
+    lt_tiling y, x;
+    int64_t count;
+
+    /* Only for moving data. */
+    const lt_call *call;
+    const lt_winograd_kernels *kernels;
+    lt_region need;
+} lt_tiles;
+
+/* Some tiles in the transformed domain. Strides count floats. */
+typedef struct lt_tile_buffer {
+    float *data;
+    int64_t first, count;
+    int64_t tile_stride, point_stride;
+} lt_tile_buffer;
+
+void lt_tiles_count(lt_tiles *tiles, const lt_winograd *winograd, const lt_shape *extent);
+void lt_tiles_open(lt_tiles *tiles, const lt_winograd *winograd, const lt_call *call);
+
+/* Writes winograd->depth floats for each tile and point, and may spoil the rest of the last vector of channels. */
+void lt_tiles_load(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines);
+
+/* Writes `columns` output channels from `column` on, and spoils the buffer. A tile's points follow each other there,
+ * and each holds whole vectors. */
+void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t column, int64_t columns);
+
+#endif
