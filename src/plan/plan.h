@@ -32,13 +32,11 @@ typedef struct lt_task {
     const int *inputs; /* for LT_COMPUTE: earlier tasks of the stage */
     lt_action action;
     lt_home home;
-    int slot;
+    int slot; /* that it reads or writes, or LT_NO_SLOT */
     int algorithm;
 
     int sweep;
-    bool root;    /* must be complete when its sweep ends */
     bool hoisted; /* the same for every tile, so it runs in the first only */
-    bool warm_up; /* only serves kept tensors, so it runs in the first run only */
     int axis;     /* of the node's domain, along which it steps; LT_NO_AXIS for one step */
     int64_t granule;
     int tile_axes[LT_TILE_AXES]; /* how the tiles share out a tensor that has a home */
@@ -48,12 +46,17 @@ typedef struct lt_task {
     int64_t element_bytes;
     int64_t offset, bytes;             /* in the arena; none if borrowed */
     int64_t carry_offset, carry_bytes; /* of a sum that takes several steps */
+    int64_t scratch_bytes; /* of its sweep's */
     int64_t spill_offset;
+
+    int64_t steps; /* in all tiles */
 
     double seconds, multiply_adds; /* estimated, for all its steps */
 } lt_task;
 
 typedef struct lt_sweep {
+    int *roots; /* the tasks that must be complete when it ends */
+    int root_count;
     int64_t scratch_offset, scratch_bytes;
 } lt_sweep;
 
@@ -76,6 +79,7 @@ typedef struct lt_plan {
     int task_count; /* of all stages */
 
     int64_t arena_bytes;
+    int64_t kept_bytes; /* of the arena */
     int64_t cursor_offset; /* of the executor's own state in the arena */
     int64_t spill_bytes;
     int64_t resident_bytes; /* the plan itself and its arena */

@@ -1,0 +1,170 @@
+#include "exec/execute.h"
+
+#include <string.h>
+
+#include "plan/walk.h"
+
+typedef struct executor {
+    const lt_plan *plan;
+    lt_execution *execution;
+    int first_task; /* the current stage's, counted through the plan */
+    double seconds_done; /* by the plan's estimates */
+    lt_error *error;
+} executor;
+
+static char *in_arena(const executor *e, int64_t offset) {
+    return (char *)e->execution->arena + offset;
+}
+
+static const lt_storage *given_storage(const executor *e, const lt_task *task) {
+    return task->slot == LT_NO_SLOT ? &lt_node_source(task->node)->storage : &e->execution->slots[task->slot];
+}
+
+static lt_storage spill_storage(const executor *e, const lt_task *task) {
+    return (lt_storage){.file = e->execution->spill, .offset = task->spill_offset};
+}
+
+static bool has_ring(const lt_task *task) {
+    return !lt_task_is_whole(task) && task->axis != LT_NO_AXIS && !lt_task_accumulates(task);
+}
+
+/* Kernels need the last axis dense, so a ring along it slides instead of wrapping. */
+static bool slides(const lt_task *task) {
+    return has_ring(task) && task->axis == task->held.rank - 1;
+}
+
+/* A view of a task's buffer that is valid on `region`. */
+static lt_view view_of(const executor *e, const lt_task *task, const lt_cursor *cursor, const lt_region *region) {
+    void *data = task->home == LT_HOME_BORROWED ? given_storage(e, task)->memory : in_arena(e, task->offset);
+    lt_region held = lt_region_whole(&task->held);
+    lt_view view = lt_view_dense(data, &held, task->element_bytes);
+    if (lt_task_is_whole(task) || lt_region_empty(region))
+        return view;
+    lt_region tile = lt_output_region(task->node, &cursor->tile);
+    memcpy(view.origin, tile.lo, sizeof view.origin);
+    if (slides(task)) {
+        view.origin[task->axis] = cursor->base;
+    } else if (has_ring(task)) {
+        int64_t depth = task->held.dims[task->axis];
+        int64_t *origin = &view.origin[task->axis];
+        *origin += (region->lo[task->axis] - *origin) / depth * depth;
+        view.ring_axis = region->hi[task->axis] > *origin + depth ? task->axis : -1;
+        view.ring_depth = depth;
+    }
+    return view;
+}
+
+static void slide_to_fit(const executor *e, const lt_task *task, lt_cursor *cursor, int64_t end) {
+    int64_t depth = task->held.dims[task->axis];
+    int64_t shift = end - depth - cursor->base;
+    if (shift <= 0)
+        return;
+    cursor->base += shift;
+    int64_t kept_bytes = (cursor->head - cursor->base) * task->element_bytes;
+    int64_t rows = kept_bytes > 0 ? lt_shape_elements(&task->held) / depth : 0;
+    for (int64_t r = 0; r < rows; r++) {
+        char *row = in_arena(e, task->offset + r * depth * task->element_bytes);
+        memmove(row, row + shift * task->element_bytes, (size_t)kept_bytes);
+    }
+}
+
+static lt_transfer transfer_of(const executor *e, const lt_task *task, const lt_storage *storage,
+                               const lt_region *region, const lt_view *view) {
+    return (lt_transfer){storage, &task->node->shape, (int)task->element_bytes, region, view, e->execution->threads};
+}
+
+static lt_status load(const lt_walk *walk, int t, const lt_region *region) {
+    const executor *e = walk->context;
+    const lt_task *task = &walk->stage->tasks[t];
+    lt_storage storage = task->home == LT_HOME_SPILL ? spill_storage(e, task) : *given_storage(e, task);
+    lt_view view = view_of(e, task, &walk->cursors[t], region);
+    lt_transfer transfer = transfer_of(e, task, &storage, region, &view);
+    return lt_storage_read(&transfer, e->error);
+}
+
+/* Writes what a step has computed to the slot and the spill file, where it belongs there. */
+static lt_status save(const lt_walk *walk, const lt_task *task, const lt_call *call) {
+    const executor *e = walk->context;
+    bool to_slot = task->slot != LT_NO_SLOT && task->home != LT_HOME_BORROWED;
+    lt_region result;
+    if ((!to_slot && task->home != LT_HOME_SPILL) || !lt_step_result(walk, task, &call->region, &result))
+        return LT_OK;
+    if (to_slot) {
+        lt_transfer transfer = transfer_of(e, task, given_storage(e, task), &result, &call->output);
+        LT_TRY(lt_storage_write(&transfer, e->error));
+    }
+    lt_storage spill = spill_storage(e, task);
+    lt_transfer transfer = transfer_of(e, task, &spill, &result, &call->output);
+    return task->home == LT_HOME_SPILL ? lt_storage_write(&transfer, e->error) : LT_OK;
+}
+
+static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
+    const executor *e = walk->context;
+    const lt_task *task = &walk->stage->tasks[t];
+    const lt_node *node = task->node;
+    const lt_sweep *sweep = &walk->stage->sweeps[task->sweep];
+    lt_view inputs[LT_MAX_INPUTS];
+    for (int i = 0; i < node->input_count; i++) {
+        lt_region need;
+        node->op->needs(node, region, i, &need);
+        inputs[i] = view_of(e, &walk->stage->tasks[task->inputs[i]], &walk->cursors[task->inputs[i]], &need);
+    }
+    lt_region output = lt_output_region(node, region);
+    lt_call call = {
+        .node = node,
+        .machine = &e->plan->machine,
+        .algorithm = task->algorithm,
+        .region = *region,
+        .inputs = inputs,
+        .output = view_of(e, task, &walk->cursors[t], &output),
+        .scratch = in_arena(e, sweep->scratch_offset),
+        .scratch_bytes = task->scratch_bytes,
+        .threads = e->execution->threads,
+        .carry = lt_step_sums_in_part(node, region) ? in_arena(e, task->carry_offset) : NULL,
+    };
+    lt_status status = node->op->run(&call, e->error);
+    if (status != LT_OK) {
+        e->execution->failed_layer = node->layer;
+        return status;
+    }
+    return save(walk, task, &call);
+}
+
+static lt_status report_progress(executor *e, const lt_task *task) {
+    lt_execution *execution = e->execution;
+    e->seconds_done += task->seconds / (double)task->steps;
+    double done = e->seconds_done < e->plan->seconds ? e->seconds_done / e->plan->seconds : 1;
+    if (!execution->progress || execution->progress(execution->user, done))
+        return LT_OK;
+    return lt_fail(e->error, LT_ERROR_CANCELLED, "the run was cancelled");
+}
+
+static lt_status step(lt_walk *walk, int t, const lt_region *region) {
+    executor *e = walk->context;
+    const lt_task *task = &walk->stage->tasks[t];
+    double *task_seconds = e->execution->task_seconds;
+    double start = task_seconds ? lt_now() : 0;
+    if (slides(task))
+        slide_to_fit(e, task, &walk->cursors[t], region->hi[task->axis]);
+    LT_TRY(task->action == LT_LOAD ? load(walk, t, region) : compute(walk, t, region));
+    if (task_seconds)
+        task_seconds[e->first_task + t] += lt_now() - start;
+    return report_progress(e, task);
+}
+
+lt_status lt_execute(const lt_plan *plan, lt_execution *execution, lt_error *error) {
+    executor e = {.plan = plan, .execution = execution, .error = error};
+    execution->failed_layer = LT_NO_LAYER;
+    for (int s = 0; s < plan->stage_count; s++) {
+        lt_walk walk = {
+            .stage = &plan->stages[s],
+            .cursors = (lt_cursor *)in_arena(&e, plan->cursor_offset),
+            .warm = execution->warm,
+            .visit = step,
+            .context = &e,
+        };
+        LT_TRY(lt_walk_stage(&walk));
+        e.first_task += plan->stages[s].task_count;
+    }
+    return LT_OK;
+}

@@ -1,0 +1,175 @@
+#include "plan/build.h"
+
+#include "plan/walk.h"
+
+#define NO_TASK (-1)
+
+typedef struct builder {
+    lt_draft *draft;
+    lt_plan *plan;
+    lt_stage *stage;
+    int *task_of; /* by id: the task that holds a tensor in memory in this stage */
+    bool *is_root; /* by task */
+    int next_load; /* the draft's loads, from the last to the first, are in the order of their readers */
+} builder;
+
+static bool is_computed_here(const lt_draft *draft, const lt_node *node) {
+    return node->id >= draft->first && !lt_node_source(node);
+}
+
+static int add_task(builder *b, const lt_node *node, lt_action action, const lt_placement *placement) {
+    int t = b->stage->task_count++;
+    if (!b->stage->tasks) /* only counting */
+        return t;
+    lt_task *task = &b->stage->tasks[t];
+    const lt_facts *facts = &b->draft->survey->facts[node->id];
+    *task = (lt_task){
+        .node = b->plan->graph.nodes[node->id],
+        .action = action,
+        .home = placement->home,
+        .slot = facts->port.slot,
+        .algorithm = placement->pace.algorithm,
+        .sweep = b->draft->sweep_count - 1 - placement->sweep,
+        .hoisted = placement->hoisted,
+        .axis = placement->axis,
+        .granule = placement->pace.granule,
+        .seconds = placement->pace.seconds,
+    };
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        task->tile_axes[k] = action == LT_COMPUTE ? placement->tile_axes[k] : LT_NO_AXIS;
+    b->is_root[t] = placement->root;
+    return t;
+}
+
+/* The reader's own load of this input, if it has one. */
+static const lt_load *find_load(const builder *b, const lt_node *reader, int input) {
+    for (int l = b->next_load; l >= 0 && b->draft->loads[l].reader == reader->id; l--)
+        if (b->draft->loads[l].input == input && !b->draft->loads[l].dropped)
+            return &b->draft->loads[l];
+    return NULL;
+}
+
+static int task_for_input(builder *b, const lt_node *reader, int input) {
+    const lt_node *node = reader->inputs[input];
+    const lt_load *load = find_load(b, reader, input);
+    if (load)
+        return add_task(b, node, LT_LOAD, &load->placement);
+    if (b->task_of[node->id] == NO_TASK) {
+        lt_placement in_place = {.axis = LT_NO_AXIS};
+        in_place.home = lt_home_of(b->draft->survey, &b->draft->policy, node, b->draft->first);
+        b->task_of[node->id] = add_task(b, node, LT_USE, &in_place);
+    }
+    return b->task_of[node->id];
+}
+
+/* Runs twice: without `stage->tasks` to count them, then to fill them in. */
+static bool list_tasks(builder *b) {
+    const lt_draft *draft = b->draft;
+    lt_node *const *nodes = draft->survey->graph->nodes;
+    for (int id = draft->first; id < draft->end; id++)
+        for (int i = 0; i < nodes[id]->input_count; i++)
+            b->task_of[nodes[id]->inputs[i]->id] = NO_TASK;
+    b->stage->task_count = 0;
+    b->next_load = draft->load_count - 1;
+    for (int id = draft->first; id < draft->end; id++) {
+        const lt_node *node = nodes[id];
+        if (!is_computed_here(draft, node))
+            continue;
+        int inputs[LT_MAX_INPUTS];
+        for (int i = 0; i < node->input_count; i++)
+            inputs[i] = task_for_input(b, node, i);
+        while (b->next_load >= 0 && draft->loads[b->next_load].reader == id)
+            b->next_load--;
+        int t = b->task_of[id] = add_task(b, node, LT_COMPUTE, &draft->demands[id].placement);
+        if (b->stage->tasks && node->input_count > 0) {
+            b->stage->tasks[t].inputs = lt_zone_copy(&b->plan->zone, inputs, (size_t)node->input_count * sizeof(int));
+            if (!b->stage->tasks[t].inputs)
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool list_roots(builder *b) {
+    lt_stage *stage = b->stage;
+    int total = 0;
+    for (int t = 0; t < stage->task_count; t++) {
+        stage->sweeps[stage->tasks[t].sweep].root_count += b->is_root[t];
+        total += b->is_root[t];
+    }
+    int *roots = LT_NEW(&b->plan->zone, int, total);
+    if (!roots)
+        return false;
+    for (int s = 0; s < stage->sweep_count; s++) {
+        stage->sweeps[s].roots = roots;
+        roots += stage->sweeps[s].root_count;
+        stage->sweeps[s].root_count = 0;
+    }
+    /* Readers come first, so that a root which is also pulled never runs ahead of them. */
+    for (int t = stage->task_count - 1; t >= 0; t--) {
+        lt_sweep *sweep = &stage->sweeps[stage->tasks[t].sweep];
+        if (b->is_root[t])
+            sweep->roots[sweep->root_count++] = t;
+    }
+    return true;
+}
+
+static lt_status build_stage(builder *b, lt_heap *heap, lt_error *error) {
+    lt_stage *stage = b->stage;
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        stage->tiles[k] = b->draft->tiling.tiles[k];
+    stage->seconds = b->draft->seconds;
+    stage->sweep_count = b->draft->sweep_count;
+    list_tasks(b);
+    stage->tasks = LT_NEW(&b->plan->zone, lt_task, stage->task_count);
+    stage->sweeps = LT_NEW(&b->plan->zone, lt_sweep, stage->sweep_count);
+    if (!stage->tasks || !stage->sweeps || !list_tasks(b) || !list_roots(b))
+        return lt_out_of_memory(error);
+    b->plan->task_count += stage->task_count;
+    b->plan->seconds += stage->seconds;
+    return lt_stage_measure(stage, &b->plan->machine, heap, error);
+}
+
+static lt_status build_stages(builder *b, const lt_route *route, lt_zone *work, lt_error *error) {
+    const lt_graph *graph = b->draft->survey->graph;
+    lt_plan *plan = b->plan;
+    LT_TRY(lt_graph_copy(graph, &plan->graph, error));
+    plan->stages = LT_NEW(&plan->zone, lt_stage, route->leg_count);
+    b->task_of = LT_NEW(work, int, graph->node_count);
+    b->is_root = LT_NEW(work, bool, (int64_t)graph->node_count *(LT_MAX_INPUTS + 1));
+    if (!plan->stages || !b->task_of || !b->is_root)
+        return lt_out_of_memory(error);
+    for (int s = 0; s < route->leg_count; s++) {
+        lt_draft_start(b->draft, route->legs[s].end, &route->legs[s].schedule);
+        lt_draft_grow(b->draft, s > 0 ? route->legs[s - 1].end : 0);
+        b->stage = &plan->stages[plan->stage_count++];
+        LT_TRY(build_stage(b, work->heap, error));
+    }
+    LT_TRY(lt_plan_lay_out(plan, work->heap, error));
+    plan->resident_bytes = plan->zone.bytes + plan->graph.zone.bytes + lt_heap_rounded(plan->arena_bytes);
+    return LT_OK;
+}
+
+lt_status lt_plan_build(lt_draft *draft, const lt_route *route, lt_heap *heap, lt_plan **plan, lt_error *error) {
+    lt_zone zone = {.heap = heap}, work = {.heap = heap};
+    builder b = {.draft = draft, .plan = LT_NEW(&zone, lt_plan, 1)};
+    if (!b.plan)
+        return lt_out_of_memory(error);
+    b.plan->zone = zone;
+    b.plan->machine = *draft->survey->machine;
+    lt_graph_init(&b.plan->graph, heap);
+    lt_status status = build_stages(&b, route, &work, error);
+    lt_zone_release(&work);
+    if (status != LT_OK)
+        lt_plan_free(b.plan);
+    *plan = status == LT_OK ? b.plan : NULL;
+    return status;
+}
+
+void lt_plan_free(lt_plan *plan) {
+    if (!plan)
+        return;
+    lt_graph_release(&plan->graph);
+    lt_zone zone = plan->zone;
+    lt_zone_release(&zone);
+}

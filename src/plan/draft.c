@@ -1,0 +1,400 @@
+#include "plan/draft.h"
+
+#include <math.h>
+
+#include "plan/walk.h"
+
+struct lt_sweep_draft {
+    double buffer_bytes, scratch_bytes;
+};
+
+/* A task while it is being placed. */
+typedef struct site {
+    const lt_node *node;
+    lt_placement *placement;
+    lt_region region; /* of its domain, in a typical tile */
+    double tiles;     /* in which it runs */
+    int64_t head[LT_MOMENTS];
+} site;
+
+lt_status lt_draft_make(lt_pacer *pacer, lt_zone *zone, lt_draft *draft, lt_error *error) {
+    const lt_graph *graph = pacer->survey->graph;
+    int64_t edges = 0;
+    for (int id = 0; id < graph->node_count; id++)
+        edges += graph->nodes[id]->input_count;
+    *draft = (lt_draft){.survey = pacer->survey, .pacer = pacer};
+    draft->demands = LT_NEW(zone, lt_demand, graph->node_count);
+    draft->loads = LT_NEW(zone, lt_load, edges);
+    draft->sweeps = LT_NEW(zone, struct lt_sweep_draft, graph->node_count + 1);
+    return draft->demands && draft->loads && draft->sweeps ? LT_OK : lt_out_of_memory(error);
+}
+
+bool lt_draft_start(lt_draft *draft, int end, const lt_schedule *schedule) {
+    draft->schedule = *schedule;
+    draft->first = draft->end = end;
+    draft->generation++;
+    draft->load_count = 0;
+    draft->sweep_count = 1;
+    draft->sweeps[0] = (struct lt_sweep_draft){0};
+    draft->middle = 0;
+    draft->seconds = draft->store_bytes = draft->lasting_bytes = draft->sweep_bytes = 0;
+    return lt_tiling_of(draft->survey, draft->survey->graph->nodes[end - 1], schedule, &draft->tiling);
+}
+
+lt_home lt_home_of(const lt_survey *survey, const lt_policy *policy, const lt_node *node, int end) {
+    const lt_facts *facts = &survey->facts[node->id];
+    bool given_back = facts->port.slot != LT_NO_SLOT;
+    if (facts->port.in_memory)
+        return LT_HOME_BORROWED;
+    if (policy->keep_weights && facts->feeds_data && !given_back)
+        return LT_HOME_KEPT;
+    if (lt_node_source(node))
+        return LT_HOME_STORAGE;
+    if (facts->last_reader < end)
+        return given_back ? LT_HOME_STORAGE : LT_HOME_NONE;
+    return lt_node_bytes(node) > policy->spill_above && !node->constant ? LT_HOME_SPILL : LT_HOME_ARENA;
+}
+
+static bool is_in_file(lt_home home) {
+    return home == LT_HOME_STORAGE || home == LT_HOME_SPILL;
+}
+
+/* Memory */
+
+static void note_sweep(lt_draft *draft, int sweep) {
+    double bytes = draft->sweeps[sweep].buffer_bytes + draft->sweeps[sweep].scratch_bytes;
+    if (bytes > draft->sweep_bytes)
+        draft->sweep_bytes = bytes;
+}
+
+/* Counts a buffer that is in use from a task's sweep to `latest_sweep`. Negative bytes take one back. */
+static void count_buffer(lt_draft *draft, const lt_placement *placement, int latest_sweep, double bytes) {
+    if (placement->home == LT_HOME_KEPT || placement->home == LT_HOME_BORROWED)
+        return;
+    if (placement->home == LT_HOME_ARENA) {
+        draft->store_bytes += bytes;
+    } else if (placement->hoisted) {
+        draft->lasting_bytes += bytes;
+    } else {
+        for (int sweep = latest_sweep; sweep <= placement->sweep; sweep++) {
+            draft->sweeps[sweep].buffer_bytes += bytes;
+            note_sweep(draft, sweep);
+        }
+    }
+}
+
+static void drop_loads(lt_draft *draft, const lt_demand *demand) {
+    if (demand->last_load < 0)
+        return;
+    for (int l = demand->last_load; l >= 0; l = draft->loads[l].previous) {
+        lt_load *load = &draft->loads[l];
+        load->dropped = true;
+        draft->seconds -= load->placement.pace.seconds;
+        count_buffer(draft, &load->placement, load->placement.sweep, -load->bytes);
+    }
+    draft->sweep_bytes = 0;
+    for (int sweep = 0; sweep < draft->sweep_count; sweep++)
+        note_sweep(draft, sweep);
+}
+
+/* Rings */
+
+static int64_t length_of(const lt_region *region, int axis) {
+    return region->hi[axis] - region->lo[axis];
+}
+
+/* Where a task's head stands once it has reached `position`. */
+static int64_t head_after(const site *s, int64_t position) {
+    int axis = s->placement->axis;
+    int64_t lo = s->region.lo[axis];
+    return lt_min(lo + lt_round_up(lt_max(position - lo, 1), s->placement->pace.granule), s->region.hi[axis]);
+}
+
+static void set_heads_as_pulled(site *s, const lt_demand *demand) {
+    for (int m = 0; m < LT_MOMENTS; m++)
+        s->head[m] = head_after(s, demand->front[m]);
+}
+
+/* The middle moment is where all granules end together: the next halo then pulls a whole granule more. */
+static void set_heads_as_root(lt_draft *draft, site *s) {
+    int axis = s->placement->axis;
+    int64_t length = length_of(&s->region, axis), middle = 1;
+    while (middle * 4 <= length)
+        middle *= 2;
+    if (s->placement->sweep == 0 && draft->middle > 0)
+        middle = (int64_t)ceil(draft->middle * (double)length);
+    s->head[0] = head_after(s, s->region.lo[axis]);
+    s->head[1] = head_after(s, s->region.lo[axis] + middle);
+    if (s->placement->sweep == 0 && draft->middle == 0)
+        draft->middle = (double)(s->head[1] - s->region.lo[axis]) / (double)length;
+}
+
+/* The bytes of a task's buffer for one tile. A ring is as deep as `readers` need, or one granule without any. */
+static double buffer_bytes(const site *s, bool ring, const lt_demand *readers) {
+    const lt_placement *placement = s->placement;
+    double bytes = placement->pace.element_bytes;
+    for (int axis = 0; axis < s->region.rank; axis++) {
+        int64_t held = lt_min(length_of(&s->region, axis), s->node->shape.dims[axis]);
+        if (ring && axis == placement->axis) {
+            int64_t depth = placement->pace.granule;
+            for (int m = 0; readers && m < LT_MOMENTS; m++)
+                depth = lt_max(depth, s->head[m] - readers->back[m]);
+            held = lt_min(held, depth);
+        }
+        bytes *= (double)held;
+    }
+    return bytes + LT_ALIGNMENT;
+}
+
+/* Demands */
+
+static void set_window(const site *reader, int input, lt_demand *ask) {
+    const lt_placement *placement = reader->placement;
+    int64_t lo = reader->region.lo[placement->axis], granule = placement->pace.granule;
+    for (int m = 0; m < LT_MOMENTS; m++) {
+        lt_region step = reader->region, need;
+        step.lo[placement->axis] = lo + (reader->head[m] - lo - 1) / granule * granule;
+        step.hi[placement->axis] = reader->head[m];
+        reader->node->op->needs(reader->node, &step, input, &need);
+        /* A concatenation reads each part at some other moment. */
+        bool idle = lt_region_empty(&need);
+        ask->back[m] = idle ? ask->region.lo[ask->axis] : need.lo[ask->axis];
+        ask->front[m] = idle ? ask->back[m] + granule : need.hi[ask->axis];
+    }
+}
+
+/* What one reader asks of one input. */
+static void make_demand(const lt_draft *draft, const site *reader, int input, lt_demand *ask) {
+    const lt_node *node = reader->node;
+    const lt_placement *placement = reader->placement;
+    const lt_link *link = &draft->survey->facts[node->id].links[input];
+    node->op->needs(node, &reader->region, input, &ask->region);
+    if (lt_region_empty(&ask->region)) /* other tiles may read any of it */
+        ask->region = lt_region_whole(&node->inputs[input]->shape);
+    ask->tiles = reader->tiles;
+    ask->earliest_sweep = ask->latest_sweep = placement->sweep;
+    ask->algorithm = placement->pace.algorithm;
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        ask->tile_axes[k] = placement->tile_axes[k] == LT_NO_AXIS ? LT_NO_AXIS : link->axis[placement->tile_axes[k]];
+    bool steps = placement->axis != LT_NO_AXIS && placement->pace.granule < length_of(&reader->region, placement->axis);
+    ask->axis = steps ? link->axis[placement->axis] : LT_NO_AXIS;
+    if (ask->axis != LT_NO_AXIS)
+        set_window(reader, input, ask);
+}
+
+static void merge_demand(lt_demand *demand, const lt_demand *ask) {
+    lt_region_include(&demand->region, &ask->region);
+    demand->tiles = fmax(demand->tiles, ask->tiles);
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        if (demand->tile_axes[k] == LT_NO_AXIS)
+            demand->tile_axes[k] = ask->tile_axes[k];
+    demand->latest_sweep = (int)lt_min(demand->latest_sweep, ask->latest_sweep);
+    if (ask->earliest_sweep < demand->earliest_sweep)
+        return;
+    bool replaces = ask->earliest_sweep > demand->earliest_sweep;
+    demand->earliest_sweep = ask->earliest_sweep;
+    demand->axis = replaces || demand->axis == ask->axis ? ask->axis : LT_NO_AXIS;
+    for (int m = 0; demand->axis != LT_NO_AXIS && m < LT_MOMENTS; m++) {
+        demand->back[m] = replaces ? ask->back[m] : lt_min(demand->back[m], ask->back[m]);
+        demand->front[m] = replaces ? ask->front[m] : lt_max(demand->front[m], ask->front[m]);
+    }
+}
+
+/* Placing */
+
+/* Hoists a task that is held whole and is the same in every tile. */
+static void consider_hoisting(site *s, const lt_shape *domain, bool held_whole) {
+    lt_shape extent = lt_region_extent(&s->region);
+    bool kept = s->placement->home == LT_HOME_KEPT;
+    s->placement->hoisted = kept || (held_whole && s->tiles > 1 && lt_shape_equal(&extent, domain));
+    if (!s->placement->hoisted)
+        return;
+    s->region = lt_region_whole(domain);
+    s->tiles = 1;
+}
+
+static void choose_pace(lt_draft *draft, site *s, lt_action action, bool held_whole, int algorithm) {
+    lt_placement *placement = s->placement;
+    lt_pace_query query = {
+        .node = s->node,
+        .action = action,
+        .extent = lt_region_extent(&s->region),
+        .axis = placement->axis,
+        .tiles = s->tiles,
+        .algorithm = algorithm,
+        .saves = action == LT_COMPUTE && is_in_file(placement->home),
+        .stored = held_whole,
+        .weights_kept = draft->policy.keep_weights,
+    };
+    placement->pace = lt_pace_for(draft->pacer, &query, draft->schedule.price);
+    if (draft->policy.keep_weights && s->node->constant)
+        placement->pace.seconds = 0;
+    draft->seconds += placement->pace.seconds;
+}
+
+static void add_load(lt_draft *draft, const site *reader, int input, lt_home home, const lt_demand *ask) {
+    const lt_node *node = reader->node->inputs[input];
+    lt_demand *demand = &draft->demands[node->id];
+    lt_load *load = &draft->loads[draft->load_count];
+    *load = (lt_load){.reader = reader->node->id, .input = input, .previous = demand->last_load};
+    demand->last_load = draft->load_count++;
+    load->placement = (lt_placement){
+        .home = home,
+        .sweep = ask->latest_sweep,
+        .axis = home == LT_HOME_KEPT ? LT_NO_AXIS : ask->axis,
+        .tile_axes = {LT_NO_AXIS, LT_NO_AXIS, LT_NO_AXIS},
+    };
+    site s = {.node = node, .placement = &load->placement, .region = ask->region, .tiles = ask->tiles};
+    bool ring = load->placement.axis != LT_NO_AXIS;
+    consider_hoisting(&s, &node->shape, !ring);
+    load->placement.root = load->placement.hoisted;
+    choose_pace(draft, &s, LT_LOAD, !ring, LT_ANY_ALGORITHM);
+    if (ring)
+        set_heads_as_pulled(&s, ask);
+    load->bytes = buffer_bytes(&s, ring, ask);
+    count_buffer(draft, &load->placement, load->placement.sweep, load->bytes);
+}
+
+static void pass_on_demands(lt_draft *draft, const site *reader) {
+    for (int i = 0; i < reader->node->input_count; i++) {
+        const lt_node *input = reader->node->inputs[i];
+        lt_home home = lt_home_of(draft->survey, &draft->policy, input, input->id + 1);
+        if (lt_node_source(input) && home == LT_HOME_BORROWED)
+            continue;
+        lt_demand *demand = &draft->demands[input->id];
+        lt_demand ask;
+        bool first = demand->generation != draft->generation;
+        make_demand(draft, reader, i, first ? demand : &ask);
+        if (first) {
+            demand->generation = draft->generation;
+            demand->last_load = -1;
+        } else {
+            merge_demand(demand, &ask);
+        }
+        if (lt_node_source(input) || home == LT_HOME_SPILL)
+            add_load(draft, reader, i, home, first ? demand : &ask);
+    }
+}
+
+/* Tiles split a tensor as they split its readers, and one without readers as they split the stage's last node. */
+static void choose_tile_axes(const lt_draft *draft, const lt_node *node, const lt_demand *readers, int *axes) {
+    const lt_facts *last = &draft->survey->facts[draft->end - 1];
+    for (int k = 0; k < LT_TILE_AXES; k++) {
+        int axis = draft->tiling.axes[k];
+        if (axis != LT_NO_AXIS && node->id != draft->end - 1)
+            axis = readers ? readers->tile_axes[k] : lt_tile_axis(draft->survey, node, last->lanes[axis]);
+        for (int earlier = 0; earlier < k; earlier++)
+            if (axes[earlier] == axis)
+                axis = LT_NO_AXIS;
+        axes[k] = axis;
+    }
+}
+
+/* The largest share of a node that a tile may get, at the middle tile's place; and how many such it comes to. */
+static double typical_share(const lt_draft *draft, const lt_node *node, const int *tile_axes, lt_region *share) {
+    *share = lt_region_whole(&node->domain);
+    double count = 1;
+    for (int k = 0; k < LT_TILE_AXES; k++) {
+        int axis = tile_axes[k];
+        if (axis == LT_NO_AXIS)
+            continue;
+        int64_t size = node->domain.dims[axis], tiles = draft->tiling.tiles[k];
+        int64_t quantum = lt_share_quantum(&node->domain, axis, tiles), units = lt_ceil_div(size, quantum);
+        int64_t length = lt_min(lt_ceil_div(units, tiles) * quantum, size);
+        share->lo[axis] = lt_min(tiles / 2 * units / tiles * quantum, size - length);
+        share->hi[axis] = share->lo[axis] + length;
+        count *= (double)size / (double)length;
+    }
+    return count;
+}
+
+static void find_region(const lt_draft *draft, site *s, const lt_demand *readers) {
+    choose_tile_axes(draft, s->node, readers, s->placement->tile_axes);
+    if (readers) {
+        s->region = lt_domain_region(s->node, &readers->region);
+        s->tiles = readers->tiles;
+    }
+    if (readers && s->placement->home == LT_HOME_NONE)
+        return;
+    lt_region share;
+    s->tiles = fmax(s->tiles, typical_share(draft, s->node, s->placement->tile_axes, &share));
+    if (readers)
+        lt_region_include(&s->region, &share);
+    else
+        s->region = share;
+}
+
+static int open_sweep(lt_draft *draft) {
+    draft->sweeps[draft->sweep_count] = (struct lt_sweep_draft){0};
+    return draft->sweep_count++;
+}
+
+static void count_task(lt_draft *draft, const site *s, bool held_whole, const lt_demand *readers) {
+    const lt_placement *placement = s->placement;
+    const lt_node *node = s->node;
+    double bytes = placement->home == LT_HOME_ARENA ? (double)lt_node_bytes(node) + LT_ALIGNMENT
+                                                    : buffer_bytes(s, !held_whole && placement->axis != LT_NO_AXIS, readers);
+    count_buffer(draft, placement, readers ? readers->latest_sweep : placement->sweep, bytes);
+    if (held_whole && !node->constant)
+        draft->seconds += lt_traffic_seconds(placement->home == LT_HOME_ARENA ? 2 * bytes : bytes * s->tiles, bytes);
+
+    bool splits_sum = false;
+    for (int axis = 0; axis < node->domain.rank; axis++) {
+        int64_t step = axis == placement->axis ? placement->pace.granule : length_of(&s->region, axis);
+        splits_sum |= lt_node_sums(node, axis) && step < node->domain.dims[axis];
+    }
+    if (splits_sum)
+        draft->lasting_bytes += (double)lt_shape_elements(&node->shape) * node->op->carry_bytes;
+
+    struct lt_sweep_draft *sweep = &draft->sweeps[placement->sweep];
+    sweep->scratch_bytes = fmax(sweep->scratch_bytes, placement->pace.scratch_bytes);
+    note_sweep(draft, placement->sweep);
+}
+
+/* A tensor with no elements takes no steps, but its inputs may still have to be placed. */
+static void place_empty(lt_placement *placement) {
+    placement->axis = LT_NO_AXIS;
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        placement->tile_axes[k] = LT_NO_AXIS;
+}
+
+static void place(lt_draft *draft, const lt_node *node) {
+    lt_demand *demand = &draft->demands[node->id];
+    const lt_demand *readers = demand->generation == draft->generation ? demand : NULL;
+    lt_placement *placement = &demand->placement;
+    *placement = (lt_placement){.home = lt_home_of(draft->survey, &draft->policy, node, draft->end)};
+    if (readers)
+        drop_loads(draft, readers);
+    if (lt_shape_elements(&node->shape) == 0 || (!readers && placement->home == LT_HOME_NONE)) {
+        place_empty(placement);
+        return;
+    }
+
+    site s = {.node = node, .placement = placement};
+    find_region(draft, &s, readers);
+    bool pulled = readers && readers->axis != LT_NO_AXIS && placement->home != LT_HOME_KEPT;
+    bool read_later = readers && (!pulled || readers->latest_sweep < readers->earliest_sweep);
+    bool held_whole = read_later || (placement->home != LT_HOME_NONE && !is_in_file(placement->home));
+    placement->sweep = pulled ? readers->earliest_sweep : readers ? open_sweep(draft) : 0;
+    placement->root = read_later || placement->home != LT_HOME_NONE;
+    consider_hoisting(&s, &node->domain, held_whole && readers);
+    placement->root |= placement->hoisted;
+
+    lt_shape extent = lt_region_extent(&s.region);
+    placement->axis = pulled ? readers->axis : lt_stream_axis(draft->survey, node, &extent, draft->schedule.lane);
+    choose_pace(draft, &s, LT_COMPUTE, held_whole, node->op->packs && readers ? readers->algorithm : LT_ANY_ALGORITHM);
+    if (pulled)
+        set_heads_as_pulled(&s, readers);
+    else if (placement->axis != LT_NO_AXIS)
+        set_heads_as_root(draft, &s);
+    count_task(draft, &s, held_whole, readers);
+    pass_on_demands(draft, &s);
+}
+
+void lt_draft_grow(lt_draft *draft, int first) {
+    while (draft->first > first) {
+        const lt_node *node = draft->survey->graph->nodes[--draft->first];
+        if (!lt_node_source(node))
+            place(draft, node);
+    }
+}

@@ -1,0 +1,199 @@
+/* Gives every buffer its offset. Stores go first, largest first; each stage's own buffers then fill the gaps. */
+#include <string.h>
+
+#include "plan/build.h"
+#include "plan/walk.h"
+
+/* Bytes in use from one time to another, both included: stages for a store, sweeps within a stage. */
+typedef struct block {
+    int first, last;
+    int64_t bytes, offset;
+    int64_t *result; /* gets the offset */
+} block;
+
+typedef struct block_list {
+    block *blocks;
+    int count;
+} block_list;
+
+static void add_block(block_list *list, int first, int last, int64_t bytes, int64_t *result) {
+    list->blocks[list->count++] = (block){first, last, lt_round_up(bytes, LT_ALIGNMENT), 0, result};
+}
+
+static void sort_largest_first(block *blocks, int count) {
+    for (int gap = count / 2; gap > 0; gap = gap == 2 ? 1 : gap * 5 / 11)
+        for (int i = gap; i < count; i++) {
+            block moved = blocks[i];
+            int at = i;
+            for (; at >= gap && blocks[at - gap].bytes < moved.bytes; at -= gap)
+                blocks[at] = blocks[at - gap];
+            blocks[at] = moved;
+        }
+}
+
+/* Puts each block after the first `placed` in the lowest gap that it fits, keeps the list in order of offset, and
+ * returns the end of the highest. */
+static int64_t place_blocks(block_list *list, int placed) {
+    block *blocks = list->blocks;
+    int64_t end = 0;
+    sort_largest_first(blocks + placed, list->count - placed);
+    for (; placed < list->count; placed++) {
+        block next = blocks[placed];
+        for (int i = 0; i < placed && blocks[i].offset < next.offset + next.bytes; i++)
+            if (blocks[i].first <= next.last && next.first <= blocks[i].last)
+                next.offset = lt_max(next.offset, blocks[i].offset + blocks[i].bytes);
+        int at = placed;
+        while (at > 0 && blocks[at - 1].offset > next.offset)
+            at--;
+        memmove(blocks + at + 1, blocks + at, (size_t)(placed - at) * sizeof *blocks);
+        blocks[at] = next;
+        *next.result = next.offset;
+        end = lt_max(end, next.offset + next.bytes);
+    }
+    return end;
+}
+
+typedef struct layout {
+    lt_plan *plan;
+    lt_task **makers; /* by id: the task that computes a tensor */
+    int *last_stage;  /* by id: that reads it */
+    block_list stores, local;
+    int *last_sweep;   /* by task */
+    int64_t *in_sweep; /* bytes, by sweep */
+} layout;
+
+static void find_lifetimes(layout *l) {
+    for (int s = 0; s < l->plan->stage_count; s++)
+        for (int t = 0; t < l->plan->stages[s].task_count; t++) {
+            lt_task *task = &l->plan->stages[s].tasks[t];
+            if (task->action == LT_COMPUTE)
+                l->makers[task->node->id] = task;
+            l->last_stage[task->node->id] = s;
+        }
+}
+
+static int64_t place_stores(layout *l, bool spilled) {
+    l->stores.count = 0;
+    for (int s = 0; s < l->plan->stage_count; s++)
+        for (int t = 0; t < l->plan->stages[s].task_count; t++) {
+            lt_task *task = &l->plan->stages[s].tasks[t];
+            int last = l->last_stage[task->node->id];
+            if (spilled && task->home == LT_HOME_SPILL && task->action == LT_COMPUTE)
+                add_block(&l->stores, s, last, lt_node_bytes(task->node), &task->spill_offset);
+            if (!spilled && task->home == LT_HOME_ARENA && task->action == LT_COMPUTE)
+                add_block(&l->stores, s, last, task->bytes, &task->offset);
+        }
+    return place_blocks(&l->stores, 0);
+}
+
+/* The stores of the stage are in the way through all its sweeps. */
+static void list_obstacles(layout *l, int s) {
+    l->local.count = 0;
+    for (int i = 0; i < l->stores.count; i++) {
+        block store = l->stores.blocks[i];
+        if (store.first > s || store.last < s)
+            continue;
+        store.first = 0;
+        store.last = l->plan->stages[s].sweep_count - 1;
+        l->local.blocks[l->local.count++] = store;
+    }
+}
+
+static void list_buffers(layout *l, lt_stage *stage) {
+    int final = stage->sweep_count - 1;
+    for (int t = 0; t < stage->task_count; t++) {
+        const lt_task *task = &stage->tasks[t];
+        l->last_sweep[t] = task->sweep;
+        for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++)
+            l->last_sweep[task->inputs[i]] = (int)lt_max(l->last_sweep[task->inputs[i]], task->sweep);
+    }
+    for (int t = 0; t < stage->task_count; t++) {
+        lt_task *task = &stage->tasks[t];
+        if (!lt_task_is_whole(task))
+            add_block(&l->local, task->hoisted ? 0 : task->sweep, task->hoisted ? final : l->last_sweep[t], task->bytes,
+                      &task->offset);
+        if (task->carry_bytes > 0)
+            add_block(&l->local, 0, final, task->carry_bytes, &task->carry_offset);
+    }
+    for (int s = 0; s <= final; s++)
+        if (stage->sweeps[s].scratch_bytes > 0)
+            add_block(&l->local, s, s, stage->sweeps[s].scratch_bytes, &stage->sweeps[s].scratch_offset);
+}
+
+static int64_t most_in_use(layout *l, int sweep_count) {
+    memset(l->in_sweep, 0, (size_t)(sweep_count + 1) * sizeof *l->in_sweep);
+    for (int i = 0; i < l->local.count; i++) {
+        l->in_sweep[l->local.blocks[i].first] += l->local.blocks[i].bytes;
+        l->in_sweep[l->local.blocks[i].last + 1] -= l->local.blocks[i].bytes;
+    }
+    int64_t bytes = 0, most = 0;
+    for (int s = 0; s < sweep_count; s++)
+        most = lt_max(most, bytes += l->in_sweep[s]);
+    return most;
+}
+
+/* Kept tensors follow `end` in the order in which they are used. Returns the new end. */
+static int64_t place_kept(const layout *l, int64_t end) {
+    for (int s = 0; s < l->plan->stage_count; s++)
+        for (int t = 0; t < l->plan->stages[s].task_count; t++) {
+            lt_task *task = &l->plan->stages[s].tasks[t];
+            if (task->home == LT_HOME_KEPT && task->action != LT_USE) {
+                task->offset = end;
+                end += lt_round_up(task->bytes, LT_ALIGNMENT);
+            }
+        }
+    return end;
+}
+
+static void point_readers_at_stores(const layout *l) {
+    for (int s = 0; s < l->plan->stage_count; s++)
+        for (int t = 0; t < l->plan->stages[s].task_count; t++) {
+            lt_task *task = &l->plan->stages[s].tasks[t];
+            const lt_task *maker = l->makers[task->node->id];
+            if (maker && task->action == LT_USE)
+                task->offset = maker->offset;
+            if (maker && task->action == LT_LOAD)
+                task->spill_offset = maker->spill_offset;
+        }
+}
+
+static void lay_out(layout *l, int most_tasks) {
+    lt_plan *plan = l->plan;
+    find_lifetimes(l);
+    plan->spill_bytes = place_stores(l, true);
+    int64_t end = place_stores(l, false);
+    for (int s = 0; s < plan->stage_count; s++) {
+        list_obstacles(l, s);
+        int obstacles = l->local.count;
+        list_buffers(l, &plan->stages[s]);
+        end = lt_max(end, place_blocks(&l->local, obstacles));
+        plan->stages[s].live_bytes = most_in_use(l, plan->stages[s].sweep_count);
+    }
+    plan->cursor_offset = place_kept(l, end);
+    plan->kept_bytes = plan->cursor_offset - end;
+    for (int s = 0; s < plan->stage_count; s++)
+        plan->stages[s].live_bytes += plan->kept_bytes;
+    point_readers_at_stores(l);
+    plan->arena_bytes = plan->cursor_offset + lt_round_up((most_tasks + 1) * (int64_t)sizeof(lt_cursor), LT_ALIGNMENT);
+}
+
+lt_status lt_plan_lay_out(lt_plan *plan, lt_heap *heap, lt_error *error) {
+    int nodes = plan->graph.node_count, most_tasks = 0;
+    for (int s = 0; s < plan->stage_count; s++)
+        most_tasks = (int)lt_max(most_tasks, plan->stages[s].task_count);
+    lt_zone work = {.heap = heap};
+    layout l = {
+        .plan = plan,
+        .makers = LT_NEW(&work, lt_task *, nodes),
+        .last_stage = LT_NEW(&work, int, nodes),
+        .stores.blocks = LT_NEW(&work, block, nodes),
+        .local.blocks = LT_NEW(&work, block, nodes + 3 * (int64_t)most_tasks + 1),
+        .last_sweep = LT_NEW(&work, int, most_tasks),
+        .in_sweep = LT_NEW(&work, int64_t, most_tasks + 2),
+    };
+    bool ready = l.makers && l.last_stage && l.stores.blocks && l.local.blocks && l.last_sweep && l.in_sweep;
+    if (ready)
+        lay_out(&l, most_tasks);
+    lt_zone_release(&work);
+    return ready ? LT_OK : lt_out_of_memory(error);
+}

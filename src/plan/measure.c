@@ -1,0 +1,79 @@
+#include "plan/build.h"
+#include "plan/walk.h"
+
+typedef struct measurer {
+    lt_stage *stage;
+    const lt_machine *machine;
+    struct last_step {
+        lt_shape extent;
+        lt_cost cost;
+    } *last_steps; /* by task: most steps are like the one before */
+} measurer;
+
+/* The buffer must span a tile on all axes but the ring's, and on that one from `oldest` to `head`. */
+static void hold(lt_task *task, const lt_cursor *cursor, int64_t oldest, int64_t head) {
+    for (int axis = 0; axis < task->held.rank; axis++) {
+        int64_t length = axis == task->axis ? head - oldest : cursor->tile.hi[axis] - cursor->tile.lo[axis];
+        task->held.dims[axis] = lt_max(task->held.dims[axis], lt_min(length, task->node->shape.dims[axis]));
+    }
+}
+
+static void add_cost(const measurer *m, int t, const lt_region *region) {
+    lt_task *task = &m->stage->tasks[t];
+    const lt_node *node = task->node;
+    struct last_step *last = &m->last_steps[t];
+    lt_shape extent = lt_region_extent(region);
+    if (task->steps == 0 || !lt_shape_equal(&extent, &last->extent)) {
+        *last = (struct last_step){.extent = extent};
+        node->op->cost(node, m->machine, &extent, task->algorithm, &last->cost);
+    }
+    task->multiply_adds += last->cost.multiply_adds;
+    task->scratch_bytes = lt_max(task->scratch_bytes, last->cost.scratch_bytes);
+    if (node->op->packs)
+        task->element_bytes = last->cost.element_bytes;
+    if (lt_step_sums_in_part(node, region))
+        task->carry_bytes = lt_shape_elements(&node->shape) * node->op->carry_bytes;
+}
+
+static lt_status measure_step(lt_walk *walk, int t, const lt_region *region) {
+    const measurer *m = walk->context;
+    lt_task *task = &m->stage->tasks[t];
+    int axis = task->axis;
+    hold(task, &walk->cursors[t], axis == LT_NO_AXIS ? 0 : region->lo[axis], axis == LT_NO_AXIS ? 0 : region->hi[axis]);
+    if (task->action == LT_COMPUTE)
+        add_cost(m, t, region);
+    task->steps++;
+    for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++) {
+        lt_task *input = &m->stage->tasks[task->inputs[i]];
+        if (input->axis == LT_NO_AXIS || lt_task_is_whole(input))
+            continue;
+        const lt_cursor *cursor = &walk->cursors[task->inputs[i]];
+        lt_region need;
+        task->node->op->needs(task->node, region, i, &need);
+        if (!lt_region_empty(&need))
+            hold(input, cursor, need.lo[input->axis], cursor->head);
+    }
+    return LT_OK;
+}
+
+lt_status lt_stage_measure(lt_stage *stage, const lt_machine *machine, lt_heap *heap, lt_error *error) {
+    for (int t = 0; t < stage->task_count; t++) {
+        lt_task *task = &stage->tasks[t];
+        bool whole = lt_task_is_whole(task) || task->hoisted;
+        task->held = whole ? task->node->shape : (lt_shape){.rank = task->node->shape.rank};
+        task->element_bytes = lt_dtype_bytes(task->node->dtype);
+    }
+    lt_zone work = {.heap = heap};
+    measurer m = {stage, machine, LT_NEW(&work, struct last_step, stage->task_count)};
+    lt_walk walk = {.stage = stage, .cursors = LT_NEW(&work, lt_cursor, stage->task_count), .visit = measure_step, .context = &m};
+    lt_status status = m.last_steps && walk.cursors ? lt_walk_stage(&walk) : lt_out_of_memory(error);
+    lt_zone_release(&work);
+
+    for (int t = 0; t < stage->task_count; t++) {
+        lt_task *task = &stage->tasks[t];
+        lt_sweep *sweep = &stage->sweeps[task->sweep];
+        task->bytes = task->home == LT_HOME_BORROWED ? 0 : lt_shape_elements(&task->held) * task->element_bytes;
+        sweep->scratch_bytes = lt_max(sweep->scratch_bytes, task->scratch_bytes);
+    }
+    return status;
+}

@@ -1,0 +1,318 @@
+/* Tries the planner's moves in order of their cost: a roomy plan first, and only if that does not fit, tighter
+ * schedules, then spilling or recomputation. */
+#include "plan/planner.h"
+
+#include <math.h>
+
+#include "passes/passes.h"
+#include "plan/build.h"
+
+#define NEVER INT64_MAX
+
+/* No arena is made smaller than this for its own sake: the program itself is larger. */
+#define LEAST_LEVEL 1.5e6
+
+/* Plans within this factor are equally fast. */
+#define ABOUT_EQUAL 1.015
+
+/* Spilling and recomputation are tried where a plan without them is this much slower than the roomy one. */
+#define CRAMPED 1.1
+
+/* Kept weights must save all of the time for this many bytes, or a share for a share. */
+#define KEPT_WORTH_BYTES 3e9
+
+/* The floor is the smallest plan that is at most this much slower than the roomy one, spilling aside. */
+#define FLOOR_SLOWDOWN 2.2
+
+/* The floor spills, or recomputes, all but tensors this small. */
+#define FLOOR_STORE_BYTES (256 * LT_KIB)
+
+#define ROOMY_EFFORT 300000
+#define TIGHT_EFFORT 1500000
+
+/* A choice of the moves that apply to the whole graph. */
+typedef struct variant {
+    int64_t recompute_above;
+    lt_policy policy;
+} variant;
+
+typedef struct candidate {
+    variant variant;
+    lt_route route; /* takes infinite time if there is no candidate */
+    int64_t resident_bytes, arena_bytes, kept_bytes;
+    lt_floor largest; /* buffer at its peak */
+} candidate;
+
+typedef struct planner {
+    const lt_graph *given;
+    const lt_plan_request *request;
+    lt_heap *heap;
+    lt_error *error;
+    int64_t heap_before;
+    lt_zone routes;
+
+    /* The graph being worked on, and what is known of it. */
+    int64_t recompute_above; /* 0 before the first */
+    lt_graph rewritten;
+    bool usable;
+    lt_zone bench;
+    lt_survey survey;
+    lt_pacer pacer;
+    lt_draft draft;
+
+    /* Only the latest plan is held: a route is far smaller, and can be built again. */
+    lt_plan *plan;
+    const lt_leg *plan_legs;
+} planner;
+
+static const candidate no_candidate = {.route.seconds = INFINITY, .resident_bytes = NEVER};
+static const variant plain = {NEVER, {.spill_above = NEVER}};
+
+static void drop_plan(planner *p) {
+    lt_plan_free(p->plan);
+    p->plan = NULL;
+    p->plan_legs = NULL;
+}
+
+/* Sets `p->usable` to false for a recomputation that changes nothing or grows too large. */
+static lt_status turn_to(planner *p, const variant *v) {
+    if (p->recompute_above != v->recompute_above) {
+        drop_plan(p);
+        lt_zone_release(&p->bench);
+        lt_graph_release(&p->rewritten);
+        p->recompute_above = v->recompute_above;
+        const lt_graph *graph = p->given;
+        if (v->recompute_above != NEVER) {
+            int node_limit = (int)lt_max(graph->node_count * 3 / 2, lt_min(12 * (int64_t)graph->node_count, 2000));
+            LT_TRY(lt_recompute(graph, v->recompute_above, node_limit, &p->rewritten, p->error));
+            graph = &p->rewritten;
+        }
+        p->usable = graph == p->given || graph->node_count > 0;
+        LT_TRY(lt_survey_make(graph, &p->request->machine, &p->bench, &p->survey, p->error));
+        LT_TRY(lt_pacer_make(&p->survey, &p->bench, &p->pacer, p->error));
+        LT_TRY(lt_draft_make(&p->pacer, &p->bench, &p->draft, p->error));
+    }
+    p->draft.policy = v->policy;
+    return LT_OK;
+}
+
+static lt_floor largest_at_peak(const lt_plan *plan) {
+    lt_floor largest = {.layer = LT_NO_LAYER};
+    const lt_stage *peak = NULL;
+    for (int s = 0; s < plan->stage_count; s++)
+        if (!peak || plan->stages[s].live_bytes > peak->live_bytes)
+            peak = &plan->stages[s];
+    for (int t = 0; peak && t < peak->task_count; t++)
+        if (peak->tasks[t].bytes > largest.layer_bytes && peak->tasks[t].node->layer != LT_NO_LAYER)
+            largest = (lt_floor){.layer = peak->tasks[t].node->layer, .layer_bytes = peak->tasks[t].bytes};
+    return largest;
+}
+
+/* Makes the candidate's plan the current one, and fills in its exact sizes. */
+static lt_status realise(planner *p, candidate *c) {
+    if (p->plan && p->plan_legs == c->route.legs)
+        return LT_OK;
+    drop_plan(p);
+    LT_TRY(turn_to(p, &c->variant));
+    LT_TRY(lt_plan_build(&p->draft, &c->route, p->heap, &p->plan, p->error));
+    p->plan_legs = c->route.legs;
+    c->resident_bytes = p->plan->resident_bytes;
+    c->arena_bytes = p->plan->arena_bytes;
+    c->kept_bytes = p->plan->kept_bytes;
+    c->largest = largest_at_peak(p->plan);
+    return LT_OK;
+}
+
+static lt_status candidate_at(planner *p, const variant *v, const lt_search *search, int level, candidate *c) {
+    *c = (candidate){.variant = *v};
+    LT_TRY(lt_search_route(search, level, &p->routes, &c->route, p->error));
+    return realise(p, c);
+}
+
+static void set_levels(lt_search_terms *terms, double lowest, double highest, int count) {
+    terms->level_count = highest > lowest ? count : 1;
+    for (int level = 0; level < terms->level_count; level++)
+        terms->levels[terms->level_count - 1 - level] = highest * pow(lowest / highest, (double)level / (count - 1));
+}
+
+/* The lowest level that is about as fast as `level`. */
+static int lowest_like(const lt_search *search, int level) {
+    double seconds = lt_search_seconds(search, level);
+    while (level > 0 && lt_search_seconds(search, level - 1) <= seconds * ABOUT_EQUAL)
+        level--;
+    return level;
+}
+
+/* Replaces `best` if the search has something clearly faster that, worked out exactly, is within `limit`. */
+static lt_status take_fastest(planner *p, const variant *v, const lt_search *search, int64_t limit, candidate *best) {
+    for (int level = search->level_count - 1; level >= 0; level--) {
+        if (!(lt_search_seconds(search, level) * ABOUT_EQUAL < best->route.seconds))
+            return LT_OK;
+        level = lowest_like(search, level);
+        candidate c;
+        LT_TRY(candidate_at(p, v, search, level, &c));
+        if (c.resident_bytes <= limit) {
+            *best = c;
+            return LT_OK;
+        }
+    }
+    return LT_OK;
+}
+
+/* Replaces `best` if the search has something smaller that is fast enough. */
+static lt_status take_smallest(planner *p, const variant *v, const lt_search *search, int64_t unused, candidate *best) {
+    (void)unused;
+    int top = search->level_count - 1, level = 0;
+    double allowed = FLOOR_SLOWDOWN * lt_search_seconds(search, top);
+    if (isinf(allowed))
+        return LT_OK;
+    while (lt_search_seconds(search, level) > allowed)
+        level++;
+    /* The estimates may put two neighbours in the wrong order. */
+    for (int end = (int)lt_min(level + 1, top); level <= end; level++) {
+        candidate c;
+        LT_TRY(candidate_at(p, v, search, level, &c));
+        if (c.resident_bytes < best->resident_bytes)
+            *best = c;
+    }
+    return LT_OK;
+}
+
+typedef lt_status (*chooser)(planner *p, const variant *v, const lt_search *search, int64_t limit, candidate *best);
+
+static lt_status try_variant(planner *p, const variant *v, const lt_search_terms *terms, chooser choose, int64_t limit,
+                             candidate *best) {
+    LT_TRY(turn_to(p, v));
+    if (!p->usable)
+        return LT_OK;
+    lt_search search;
+    lt_status status = lt_search_run(&p->draft, terms, p->heap, &search, p->error);
+    if (status == LT_OK)
+        status = choose(p, v, &search, limit, best);
+    lt_zone_release(&search.zone);
+    return status;
+}
+
+static lt_status find_roomy(planner *p, bool keep_weights, candidate *best) {
+    variant v = plain;
+    v.policy.keep_weights = keep_weights;
+    LT_TRY(turn_to(p, &v));
+    lt_search_terms terms = {.first_price = 0, .last_price = 1, .effort = ROOMY_EFFORT};
+    set_levels(&terms, LEAST_LEVEL, (double)p->survey.total_bytes + 1e9, 24);
+    terms.levels[terms.level_count - 1] = INFINITY;
+    *best = no_candidate;
+    return try_variant(p, &v, &terms, take_fastest, NEVER, best);
+}
+
+static lt_status find_floor(planner *p, const candidate *roomy, candidate *best) {
+    *best = *roomy;
+    lt_search_terms terms = {.first_price = 2, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
+    variant spilling = {NEVER, {.spill_above = FLOOR_STORE_BYTES}};
+    variant recomputing[] = {plain, {FLOOR_STORE_BYTES, plain.policy}, {16 * FLOOR_STORE_BYTES, plain.policy}};
+    int count = p->request->may_spill ? 1 : LT_COUNT(recomputing);
+    for (int i = 0; i < count && (double)best->arena_bytes > LEAST_LEVEL * (1 + i); i++) {
+        set_levels(&terms, LEAST_LEVEL, (double)best->arena_bytes, LT_MAX_LEVELS);
+        LT_TRY(try_variant(p, p->request->may_spill ? &spilling : &recomputing[i], &terms, take_smallest, NEVER, best));
+    }
+    return LT_OK;
+}
+
+/* Levels a little under the room for the arena allow for estimates that are too low, and for gaps. */
+static lt_status fit(planner *p, const variant *v, int64_t room, int64_t limit, candidate *best) {
+    if (room <= 0)
+        return LT_OK;
+    lt_search_terms terms = {.first_price = 0, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
+    set_levels(&terms, 0.55 * (double)room, (double)room, 16);
+    return try_variant(p, v, &terms, take_fastest, limit, best);
+}
+
+static lt_status fit_tightly(planner *p, const candidate *roomy, int64_t limit, candidate *best) {
+    int64_t room = limit - (roomy->resident_bytes - roomy->arena_bytes);
+    LT_TRY(fit(p, &plain, room, limit, best));
+    for (int64_t size = room / 2; size >= room / 32 && size > 0; size /= 4) {
+        if (best->route.seconds <= CRAMPED * roomy->route.seconds)
+            break;
+        variant v = plain;
+        *(p->request->may_spill ? &v.policy.spill_above : &v.recompute_above) = size;
+        LT_TRY(fit(p, &v, room, limit, best));
+    }
+    return LT_OK;
+}
+
+static lt_status consider_keeping(planner *p, int64_t limit, candidate *best) {
+    candidate kept;
+    LT_TRY(find_roomy(p, true, &kept));
+    if (kept.resident_bytes > limit) {
+        candidate roomy = kept;
+        kept = no_candidate;
+        int64_t room = limit - (roomy.resident_bytes - roomy.arena_bytes) - roomy.kept_bytes;
+        if (roomy.route.seconds * ABOUT_EQUAL < best->route.seconds)
+            LT_TRY(fit(p, &roomy.variant, room, limit, &kept));
+    }
+    if (kept.route.seconds * (ABOUT_EQUAL + (double)kept.kept_bytes / KEPT_WORTH_BYTES) < best->route.seconds)
+        *best = kept;
+    return LT_OK;
+}
+
+static int64_t planning_bytes(const planner *p) {
+    return p->heap->peak - p->heap_before;
+}
+
+/* Leaves no plan where the floor was only wanted for its own sake: finding it must not count as planning. */
+static lt_status choose_plan(planner *p, lt_floor *floor) {
+    const lt_plan_request *request = p->request;
+    candidate roomy, best = no_candidate;
+    LT_TRY(find_roomy(p, false, &roomy));
+    int64_t limit = request->limit_bytes;
+    bool ample = limit >= roomy.resident_bytes && limit >= 4 * planning_bytes(p) + 16 * LT_MIB;
+    if (request->smallest || request->find_floor || !ample) {
+        LT_TRY(find_floor(p, &roomy, &best));
+        *floor = best.largest;
+        /* The searches still to come take about as much memory as those so far. */
+        floor->bytes = lt_max(best.resident_bytes, lt_heap_rounded(planning_bytes(p) * 5 / 4));
+        limit = request->smallest ? floor->bytes : limit;
+        if (limit < floor->bytes)
+            return lt_fail(p->error, LT_ERROR_BUDGET, "the budget is too small");
+        if (ample && !request->smallest) {
+            drop_plan(p);
+            return LT_OK;
+        }
+    }
+    if (roomy.resident_bytes <= limit)
+        best = roomy;
+    else
+        LT_TRY(fit_tightly(p, &roomy, limit, &best));
+    if (request->keep_weights)
+        LT_TRY(consider_keeping(p, limit, &best));
+    return realise(p, &best);
+}
+
+static lt_status run_planner(const lt_graph *graph, const lt_plan_request *request, lt_heap *heap, lt_plan **plan,
+                             lt_floor *floor, lt_error *error) {
+    planner p = {.given = graph, .request = request, .heap = heap, .error = error, .heap_before = heap->live};
+    p.routes.heap = p.bench.heap = heap;
+    lt_graph_init(&p.rewritten, heap);
+    int64_t earlier_peak = heap->peak;
+    heap->peak = heap->live;
+
+    lt_status status = choose_plan(&p, floor);
+    if (status == LT_OK && p.plan)
+        p.plan->planning_bytes = planning_bytes(&p);
+    else
+        drop_plan(&p);
+    *plan = p.plan;
+    heap->peak = lt_max(heap->peak, earlier_peak);
+    lt_zone_release(&p.routes);
+    lt_zone_release(&p.bench);
+    lt_graph_release(&p.rewritten);
+    return status;
+}
+
+lt_status lt_plan_make(const lt_graph *graph, const lt_plan_request *request, lt_heap *heap, lt_plan **plan,
+                       lt_floor *floor, lt_error *error) {
+    *floor = (lt_floor){.layer = LT_NO_LAYER};
+    LT_TRY(run_planner(graph, request, heap, plan, floor, error));
+    lt_plan_request without_floor = *request;
+    without_floor.find_floor = false;
+    return *plan ? LT_OK : run_planner(graph, &without_floor, heap, plan, floor, error);
+}

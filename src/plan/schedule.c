@@ -1,0 +1,73 @@
+#include "plan/schedule.h"
+
+/* Fewer channels than this in a tile would leave the kernels' vectors part empty. */
+#define LEAST_CHANNELS 16
+
+static bool can_split(const lt_node *node, int axis) {
+    return !lt_node_sums(node, axis) || node->op->carry_bytes > 0;
+}
+
+int lt_stream_axis(const lt_survey *survey, const lt_node *node, const lt_shape *extent, int lane) {
+    const uint8_t *lanes = survey->facts[node->id].lanes;
+    bool weights = node->constant || node->op->packs; /* have no lanes, and stream as they are stored */
+    int best = LT_NO_AXIS;
+    for (int axis = 0; axis < extent->rank; axis++) {
+        if (extent->dims[axis] < 2 || !can_split(node, axis))
+            continue;
+        if (weights)
+            return axis;
+        bool suits = lanes[axis] >= lane && (lanes[axis] == LT_LANE_CHANNELS) == (lane == LT_LANE_CHANNELS);
+        if (suits && (best == LT_NO_AXIS || lanes[axis] < lanes[best]))
+            best = axis;
+    }
+    return best;
+}
+
+int lt_tile_axis(const lt_survey *survey, const lt_node *node, int lane) {
+    for (int axis = 0; axis < node->domain.rank; axis++)
+        if (survey->facts[node->id].lanes[axis] == lane && node->domain.dims[axis] > 1 && can_split(node, axis))
+            return axis;
+    return LT_NO_AXIS;
+}
+
+static int place_of(const lt_tiling *tiling, int axis) {
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        if (tiling->axes[k] == axis || tiling->axes[k] == LT_NO_AXIS)
+            return k;
+    return -1;
+}
+
+/* Samples come apart for nothing. After them the longest axis goes first, which keeps halos small. */
+static int axis_to_halve(const lt_survey *survey, const lt_node *node, const lt_schedule *schedule, int stream_axis,
+                         const lt_shape *extent, const lt_tiling *tiling) {
+    const uint8_t *lanes = survey->facts[node->id].lanes;
+    int best = LT_NO_AXIS;
+    for (int axis = 0; axis < extent->rank; axis++) {
+        bool channels = lanes[axis] == LT_LANE_CHANNELS;
+        if (axis == stream_axis || extent->dims[axis] <= (channels ? LEAST_CHANNELS : 1) ||
+            !can_split(node, axis) || place_of(tiling, axis) < 0)
+            continue;
+        if (lanes[axis] == 0)
+            return axis;
+        if (channels == schedule->channel_tiles && (best == LT_NO_AXIS || extent->dims[axis] > extent->dims[best]))
+            best = axis;
+    }
+    return best;
+}
+
+bool lt_tiling_of(const lt_survey *survey, const lt_node *last, const lt_schedule *schedule, lt_tiling *tiling) {
+    *tiling = (lt_tiling){.axes = {LT_NO_AXIS, LT_NO_AXIS, LT_NO_AXIS}, .tiles = {1, 1, 1}};
+    lt_shape extent = last->domain;
+    int stream_axis = lt_stream_axis(survey, last, &extent, schedule->lane);
+    for (int split = 0; split < schedule->splits; split++) {
+        int axis = axis_to_halve(survey, last, schedule, stream_axis, &extent, tiling);
+        if (axis == LT_NO_AXIS || lt_shape_elements(&extent) == 0)
+            return false;
+        int k = place_of(tiling, axis);
+        extent.dims[axis] = lt_ceil_div(extent.dims[axis], 2);
+        tiling->axes[k] = axis;
+        tiling->tiles[k] = lt_ceil_div(last->domain.dims[axis], extent.dims[axis]);
+        tiling->has_strips |= survey->facts[last->id].lanes[axis] != 0;
+    }
+    return true;
+}

@@ -1,0 +1,171 @@
+#include "plan/survey.h"
+
+#define PROBES 7
+
+/* What single slices along one axis of the domain need of one input, for those that need anything. */
+static int probe(const lt_node *node, int input, int axis, lt_region *needs) {
+    lt_region region = lt_region_whole(&node->domain);
+    int64_t size = node->domain.dims[axis];
+    int count = 0;
+    for (int p = 0; p < PROBES; p++) {
+        region.lo[axis] = (size - 1) * p / (PROBES - 1);
+        region.hi[axis] = region.lo[axis] + 1;
+        node->op->needs(node, &region, input, &needs[count]);
+        count += !lt_region_empty(&needs[count]);
+    }
+    return count;
+}
+
+/* How far the needs move along an axis, as a share of it; 0 if they turn back by more than a reflected border does. */
+static double travel(const lt_region *needs, int count, int axis, int64_t size) {
+    int64_t forward = 0, back = 0;
+    for (int p = 1; p < count; p++) {
+        int64_t move = needs[p].lo[axis] + needs[p].hi[axis] - needs[p - 1].lo[axis] - needs[p - 1].hi[axis];
+        forward += lt_max(move, 0);
+        back += lt_max(-move, 0);
+    }
+    return back * 4 <= forward ? (double)forward / (double)size : 0;
+}
+
+static int linked_axis(const lt_node *node, int input, int axis) {
+    if (node->domain.dims[axis] < 2 || lt_shape_elements(&node->domain) == 0)
+        return LT_NO_AXIS;
+    const lt_shape *shape = &node->inputs[input]->shape;
+    lt_region needs[PROBES];
+    int count = probe(node, input, axis, needs);
+    int best = LT_NO_AXIS;
+    double farthest = 0;
+    for (int a = 0; count > 1 && a < shape->rank; a++) {
+        double distance = travel(needs, count, a, shape->dims[a]);
+        if (distance > farthest) {
+            farthest = distance;
+            best = a;
+        }
+    }
+    return best;
+}
+
+static int largest_computed_input(const lt_node *node) {
+    int best = -1;
+    for (int i = 0; i < node->input_count; i++) {
+        const lt_node *input = node->inputs[i];
+        if (!input->constant && !lt_node_source(input) &&
+            (best < 0 || lt_node_bytes(input) > lt_node_bytes(node->inputs[best])))
+            best = i;
+    }
+    return best;
+}
+
+static bool inherit_lanes(const lt_survey *survey, const lt_node *node, lt_facts *facts) {
+    int input = largest_computed_input(node);
+    if (input < 0)
+        return false;
+    unsigned taken = 0;
+    for (int axis = 0; axis < node->domain.rank; axis++) {
+        int linked = facts->links[input].axis[axis];
+        if (node->domain.dims[axis] < 2)
+            continue;
+        if (linked == LT_NO_AXIS || (taken >> linked & 1))
+            return false;
+        taken |= 1U << linked;
+        facts->lanes[axis] = survey->facts[node->inputs[input]->id].lanes[linked];
+    }
+    return true;
+}
+
+static void assign_lanes(const lt_survey *survey, const lt_node *node, lt_facts *facts) {
+    if (inherit_lanes(survey, node, facts))
+        return;
+    for (int axis = 0; axis < node->domain.rank; axis++)
+        facts->lanes[axis] = (uint8_t)(axis == node->domain.rank - 1 ? LT_LANE_CHANNELS : axis);
+}
+
+static uint64_t mix_tensor(uint64_t hash, const lt_node *node) {
+    hash = lt_mix(lt_mix(lt_mix(hash, node->dtype), node->constant), (uint64_t)node->shape.rank);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        hash = lt_mix(hash, (uint64_t)node->shape.dims[axis]);
+    return hash;
+}
+
+static uint64_t likeness_of(const lt_node *node) {
+    uint64_t hash = mix_tensor((uintptr_t)node->op, node);
+    for (size_t i = 0; !lt_node_source(node) && i < node->op->attrs_bytes; i++)
+        hash = lt_mix(hash, ((const unsigned char *)node->attrs)[i]);
+    for (int i = 0; i < node->input_count; i++)
+        hash = mix_tensor(hash, node->inputs[i]);
+    return hash;
+}
+
+static double best_seconds(const lt_node *node, const lt_machine *machine) {
+    if (lt_node_source(node) || lt_shape_elements(&node->shape) == 0)
+        return 0;
+    double best = 0;
+    for (int algorithm = 0; algorithm < lt_op_algorithm_count(node->op); algorithm++) {
+        lt_cost cost = {0};
+        if (node->op->cost(node, machine, &node->domain, algorithm, &cost) && (algorithm == 0 || cost.seconds < best))
+            best = cost.seconds;
+    }
+    return best;
+}
+
+static void survey_node(const lt_survey *survey, const lt_node *node, lt_link *links) {
+    lt_facts *facts = &survey->facts[node->id];
+    const lt_source *source = lt_node_source(node);
+    *facts = (lt_facts){
+        .links = links,
+        .last_reader = node->id,
+        .port = source ? source->port : (lt_port){.slot = LT_NO_SLOT},
+        .seconds = best_seconds(node, survey->machine),
+        .likeness = likeness_of(node),
+    };
+    for (int i = 0; i < node->input_count; i++) {
+        lt_facts *input = &survey->facts[node->inputs[i]->id];
+        input->last_reader = node->id;
+        input->feeds_data |= node->inputs[i]->constant && !node->constant;
+        for (int axis = 0; axis < node->domain.rank; axis++)
+            links[i].axis[axis] = (int16_t)linked_axis(node, i, axis);
+    }
+    assign_lanes(survey, node, facts);
+}
+
+/* Weights are prepared in the stage that uses them, so a cut comes after a node that works on the data. */
+static void list_cuts(lt_survey *survey) {
+    const lt_graph *graph = survey->graph;
+    int packed_until = -1;
+    survey->cuts[survey->cut_count++] = 0;
+    for (int id = 0; id < graph->node_count; id++) {
+        const lt_node *node = graph->nodes[id];
+        if (node->op->packs)
+            packed_until = (int)lt_max(packed_until, survey->facts[id].last_reader);
+        bool puts_out = !lt_node_source(node) && (!node->constant || survey->facts[id].port.slot != LT_NO_SLOT);
+        if (id == graph->node_count - 1 || (puts_out && id >= packed_until))
+            survey->cuts[survey->cut_count++] = id + 1;
+    }
+}
+
+lt_status lt_survey_make(const lt_graph *graph, const lt_machine *machine, lt_zone *zone, lt_survey *survey,
+                         lt_error *error) {
+    int64_t edges = 0;
+    for (int id = 0; id < graph->node_count; id++)
+        edges += graph->nodes[id]->input_count;
+    *survey = (lt_survey){.graph = graph, .machine = machine};
+    survey->facts = LT_NEW(zone, lt_facts, graph->node_count);
+    survey->cuts = LT_NEW(zone, int, graph->node_count + 1);
+    lt_link *links = LT_NEW(zone, lt_link, edges);
+    if (!survey->facts || !survey->cuts || !links)
+        return lt_out_of_memory(error);
+
+    double seconds = 1e-9, squares = 0;
+    for (int id = 0; id < graph->node_count; id++) {
+        survey_node(survey, graph->nodes[id], links);
+        links += graph->nodes[id]->input_count;
+        seconds += survey->facts[id].seconds;
+        squares += survey->facts[id].seconds * survey->facts[id].seconds;
+        survey->total_bytes = lt_min(survey->total_bytes + lt_node_bytes(graph->nodes[id]), INT64_C(1) << 56);
+    }
+    survey->typical_seconds = squares / seconds;
+    for (int i = 0; i < graph->output_count; i++)
+        survey->facts[graph->outputs[i].node->id].port = graph->outputs[i].port;
+    list_cuts(survey);
+    return LT_OK;
+}

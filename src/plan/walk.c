@@ -1,0 +1,223 @@
+#include "plan/walk.h"
+
+#define NO_TASK (-1)
+
+int64_t lt_share_quantum(const lt_shape *domain, int axis, int64_t tiles) {
+    int64_t length = domain->dims[axis] / tiles;
+    if (axis == domain->rank - 1 && length >= 16)
+        return 16;
+    return axis > 0 && length >= 3 ? 4 : 1;
+}
+
+bool lt_tile_share(const lt_shape *domain, const int *tile_axes, const int64_t *tiles, const int64_t *tile,
+                   lt_region *share) {
+    *share = lt_region_whole(domain);
+    for (int k = 0; k < LT_TILE_AXES; k++) {
+        int axis = tile_axes[k];
+        if (axis == LT_NO_AXIS) {
+            if (tile[k] > 0)
+                return false;
+            continue;
+        }
+        int64_t quantum = lt_share_quantum(domain, axis, tiles[k]);
+        int64_t units = lt_ceil_div(domain->dims[axis], quantum);
+        share->lo[axis] = tile[k] * units / tiles[k] * quantum;
+        share->hi[axis] = lt_min((tile[k] + 1) * units / tiles[k] * quantum, domain->dims[axis]);
+        if (share->lo[axis] >= share->hi[axis])
+            return false;
+    }
+    return true;
+}
+
+lt_region lt_output_region(const lt_node *node, const lt_region *region) {
+    lt_region output = *region;
+    for (int axis = 0; axis < region->rank; axis++)
+        if (lt_node_sums(node, axis)) {
+            output.lo[axis] = 0;
+            output.hi[axis] = 1;
+        }
+    return output;
+}
+
+lt_region lt_domain_region(const lt_node *node, const lt_region *output) {
+    lt_region region = *output;
+    for (int axis = 0; axis < output->rank; axis++)
+        if (lt_node_sums(node, axis))
+            region.hi[axis] = node->domain.dims[axis];
+    return region;
+}
+
+bool lt_step_completes(const lt_node *node, const lt_region *region) {
+    for (int axis = 0; axis < region->rank; axis++)
+        if (lt_node_sums(node, axis) && region->hi[axis] < node->domain.dims[axis])
+            return false;
+    return true;
+}
+
+bool lt_step_sums_in_part(const lt_node *node, const lt_region *region) {
+    for (int axis = 0; axis < region->rank; axis++)
+        if (lt_node_sums(node, axis) && region->hi[axis] - region->lo[axis] < node->domain.dims[axis])
+            return true;
+    return false;
+}
+
+bool lt_step_result(const lt_walk *walk, const lt_task *task, const lt_region *region, lt_region *result) {
+    const lt_node *node = task->node;
+    lt_region share = *region;
+    if (!lt_step_completes(node, region) ||
+        (!task->hoisted && !lt_tile_share(&node->domain, task->tile_axes, walk->stage->tiles, walk->tile, &share)))
+        return false;
+    lt_region_intersect(&share, region);
+    *result = lt_output_region(node, &share);
+    return !lt_region_empty(result);
+}
+
+static int64_t start_of(const lt_task *task, const lt_cursor *cursor) {
+    return task->axis == LT_NO_AXIS ? 0 : cursor->tile.lo[task->axis];
+}
+
+static int64_t end_of(const lt_task *task, const lt_cursor *cursor) {
+    return task->axis == LT_NO_AXIS ? 1 : cursor->tile.hi[task->axis];
+}
+
+static void ask_for(lt_cursor *cursor, const lt_region *region) {
+    if (cursor->active)
+        lt_region_include(&cursor->tile, region);
+    else
+        cursor->tile = *region;
+    cursor->active = true;
+}
+
+/* Settles a task's region, once all its readers have asked for theirs. */
+static void settle(const lt_walk *walk, const lt_task *task, lt_cursor *cursor, bool first_tile) {
+    const lt_shape *domain = lt_task_domain(task);
+    lt_region share;
+    if (task->action == LT_USE || task->hoisted) {
+        cursor->tile = lt_region_whole(domain);
+        cursor->active = task->action != LT_USE && first_tile && !(walk->warm && task->home == LT_HOME_KEPT);
+    } else if (task->action == LT_COMPUTE && task->home != LT_HOME_NONE &&
+               lt_tile_share(domain, task->tile_axes, walk->stage->tiles, walk->tile, &share)) {
+        ask_for(cursor, &share);
+    }
+    if (lt_shape_elements(&task->node->shape) == 0)
+        cursor->active = false;
+    cursor->head = cursor->active ? start_of(task, cursor) : end_of(task, cursor);
+    cursor->base = start_of(task, cursor);
+    cursor->next_input = 0;
+}
+
+static void begin_tile(const lt_walk *walk, bool first_tile) {
+    const lt_stage *stage = walk->stage;
+    for (int t = 0; t < stage->task_count; t++)
+        walk->cursors[t].active = false;
+    for (int t = stage->task_count - 1; t >= 0; t--) {
+        const lt_task *task = &stage->tasks[t];
+        lt_cursor *cursor = &walk->cursors[t];
+        settle(walk, task, cursor, first_tile);
+        for (int i = 0; cursor->active && task->action == LT_COMPUTE && i < task->node->input_count; i++) {
+            const lt_task *input = &stage->tasks[task->inputs[i]];
+            if (input->action == LT_USE)
+                continue;
+            lt_region need;
+            task->node->op->needs(task->node, &cursor->tile, i, &need);
+            if (lt_region_empty(&need))
+                continue;
+            if (input->action == LT_COMPUTE)
+                need = lt_domain_region(input->node, &need);
+            ask_for(&walk->cursors[task->inputs[i]], &need);
+        }
+    }
+}
+
+static lt_region next_granule(const lt_task *task, const lt_cursor *cursor) {
+    lt_region region = cursor->tile;
+    if (task->axis != LT_NO_AXIS) {
+        region.lo[task->axis] = cursor->head;
+        region.hi[task->axis] = lt_min(cursor->head + task->granule, region.hi[task->axis]);
+    }
+    return region;
+}
+
+/* The next input that is not far enough for a step over `region`, with its target set; or NO_TASK. */
+static int lacking_input(const lt_walk *walk, int t, const lt_region *region) {
+    const lt_task *task = &walk->stage->tasks[t];
+    lt_cursor *cursor = &walk->cursors[t];
+    while (task->action == LT_COMPUTE && cursor->next_input < task->node->input_count) {
+        int i = cursor->next_input++;
+        const lt_task *input = &walk->stage->tasks[task->inputs[i]];
+        lt_cursor *source = &walk->cursors[task->inputs[i]];
+        int64_t end = end_of(input, source);
+        if (source->head >= end)
+            continue;
+        lt_region need;
+        task->node->op->needs(task->node, region, i, &need);
+        if (lt_region_empty(&need))
+            continue;
+        source->target = input->axis == LT_NO_AXIS || lt_task_accumulates(input) ? end : need.hi[input->axis];
+        if (source->head < source->target)
+            return task->inputs[i];
+    }
+    return NO_TASK;
+}
+
+/* Takes one step of a root. A task that lacks input pulls its producers, a granule at a time. */
+static lt_status step_root(lt_walk *walk, int root) {
+    walk->cursors[root].target = walk->cursors[root].head + 1;
+    walk->cursors[root].puller = NO_TASK;
+    for (int t = root; t != NO_TASK;) {
+        const lt_task *task = &walk->stage->tasks[t];
+        lt_cursor *cursor = &walk->cursors[t];
+        if (cursor->head >= cursor->target) {
+            t = cursor->puller;
+            continue;
+        }
+        lt_region region = next_granule(task, cursor);
+        int input = lacking_input(walk, t, &region);
+        if (input != NO_TASK) {
+            walk->cursors[input].puller = t;
+            t = input;
+            continue;
+        }
+        LT_TRY(walk->visit(walk, t, &region));
+        cursor->head = task->axis == LT_NO_AXIS ? 1 : region.hi[task->axis];
+        cursor->next_input = 0;
+    }
+    return LT_OK;
+}
+
+/* The root with the smallest share of its work done, so that roots keep together and shared rings stay short. */
+static int laggard(const lt_walk *walk, const lt_sweep *sweep) {
+    int found = NO_TASK;
+    double least = 1;
+    for (int r = 0; r < sweep->root_count; r++) {
+        const lt_task *task = &walk->stage->tasks[sweep->roots[r]];
+        const lt_cursor *cursor = &walk->cursors[sweep->roots[r]];
+        if (!cursor->active)
+            continue;
+        int64_t start = start_of(task, cursor);
+        double done = (double)(cursor->head - start) / (double)(end_of(task, cursor) - start);
+        if (done < least) {
+            least = done;
+            found = sweep->roots[r];
+        }
+    }
+    return found;
+}
+
+lt_status lt_walk_stage(lt_walk *walk) {
+    const lt_stage *stage = walk->stage;
+    lt_region grid = {.rank = LT_TILE_AXES};
+    for (int k = 0; k < LT_TILE_AXES; k++) {
+        grid.hi[k] = stage->tiles[k];
+        walk->tile[k] = 0;
+    }
+    bool first_tile = true;
+    do {
+        begin_tile(walk, first_tile);
+        first_tile = false;
+        for (int s = 0; s < stage->sweep_count; s++)
+            for (int root; (root = laggard(walk, &stage->sweeps[s])) != NO_TASK;)
+                LT_TRY(step_root(walk, root));
+    } while (lt_region_next(&grid, LT_TILE_AXES, walk->tile));
+    return LT_OK;
+}
