@@ -28,7 +28,7 @@ static void lower_constant(lt_operation *op) {
 }
 
 static void lower_identity(lt_operation *op) {
-    lt_attempt_of(op)->results[0] = lt_operand_value(op, 0);
+    op->outputs[0] = op->inputs[0];
 }
 
 static void return_outputs(lt_attempt *attempt, lt_frame *frame) {
@@ -55,7 +55,7 @@ static lt_frame *start_call(lt_attempt *attempt) {
     frame->call = attempt->node;
     frame->caller = attempt->frame;
     for (int i = 0; i < body->input_count; i++)
-        frame->values[i] = lt_operand_value(op, i);
+        frame->values[i] = (lt_value){lt_operand(op, i), true};
     return frame;
 }
 
@@ -119,6 +119,7 @@ const lt_operator *lt_driver_operator_at(int index) {
         {"Constant", 1, LT_ANY_COUNT, 0, 0, lower_constant, 0, "no strings or sparse tensors"},
         {"Identity", 1, LT_ANY_COUNT, 1, 1, lower_identity, 0, NULL},
         {"If", 1, LT_ANY_COUNT, 1, 1, lower_if, 0, NULL},
+        {"Loop", 1, LT_ANY_COUNT, 0, LT_ANY_COUNT, lt_lower_loop, 0, "unrolled; no sequences"},
     };
     return index < LT_COUNT(operators) ? &operators[index] : NULL;
 }

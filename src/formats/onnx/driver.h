@@ -11,16 +11,9 @@
 /* Of nodes lowered, with calls and loops unrolled. */
 #define LT_ONNX_MAX_OPERATIONS 250000
 
-/* Sequences exist only here: a graph sees their items. */
-typedef struct lt_sequence {
-    int count;
-    lt_node *items[];
-} lt_sequence;
-
-/* A known value with neither a tensor nor a sequence is an input that was left out. */
+/* A known value without a tensor is an input that was left out. */
 typedef struct lt_value {
     lt_node *tensor;
-    const lt_sequence *sequence;
     bool known;
 } lt_value;
 
@@ -98,7 +91,7 @@ typedef struct lt_attempt {
     lt_frame *frame;
     const lt_onnx_node *node;
     lt_task *task;
-    lt_value *results; /* the driver's own operators may set these instead of op.outputs */
+    lt_value *results; /* a call sets these, since it may pass on an input that was left out */
     int first_id;      /* of the nodes that it builds */
     bool deferred;
 } lt_attempt;
@@ -132,7 +125,6 @@ void lt_frame_hold(lt_lowering *lowering, lt_frame *frame, bool *held);
 
 lt_node *lt_lower_tensor(lt_lowering *lowering, const lt_onnx_tensor *tensor);
 const lt_onnx_graph *lt_attr_graph(lt_operation *op, const char *name);
-lt_value lt_operand_value(lt_operation *op, int index);
 
 /* ---- questions.c ---- */
 
@@ -150,9 +142,10 @@ lt_verdict lt_ask_condition(lt_operation *op, lt_node *condition);
 /* Gives up on the questions that have no answer, before a new sweep. */
 void lt_close_questions(lt_lowering *lowering);
 
-/* ---- control.c, loop.c, sequences.c ---- */
+/* ---- control.c, loop.c ---- */
 
 void lt_lower_call(lt_operation *op);
+void lt_lower_loop(lt_operation *op);
 
 /* ---- inputs.c, layers.c, phase.c ---- */
 

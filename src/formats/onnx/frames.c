@@ -70,7 +70,7 @@ static bool all_known(lt_frame *frame, const int *values, int count) {
 static void fetch_inputs(lt_attempt *attempt, lt_node **inputs) {
     lt_operation *op = &attempt->op;
     const lt_operator *entry = op->entry;
-    while (!attempt->node->driven && op->input_count > 0 && attempt->node->reads[op->input_count - 1] == LT_NO_VALUE)
+    while (op->input_count > 0 && attempt->node->reads[op->input_count - 1] == LT_NO_VALUE)
         op->input_count--;
     if (entry && op->input_count < entry->min_inputs)
         lt_refuse(op, "it has %d inputs, and needs at least %d", op->input_count, entry->min_inputs);
@@ -78,11 +78,8 @@ static void fetch_inputs(lt_attempt *attempt, lt_node **inputs) {
         lt_refuse(op, "it has %d inputs, and takes at most %d", op->input_count, entry->max_inputs);
 
     for (int i = 0; i < op->input_count; i++) {
-        lt_value value = lt_operand_value(op, i);
-        inputs[i] = value.tensor;
-        if (entry && value.sequence && !attempt->node->driven)
-            lt_refuse(op, "input %d is a sequence, where a tensor belongs", i);
-        if (entry && !value.tensor && !value.sequence && i < entry->min_inputs)
+        inputs[i] = lt_frame_value(attempt->lowering, attempt->frame, attempt->node->reads[i]).tensor;
+        if (entry && !inputs[i] && i < entry->min_inputs)
             lt_refuse(op, "input %d is missing", i);
     }
 }
@@ -171,8 +168,6 @@ static void hold_values(lt_lowering *lowering, lt_frame *frame, const int *value
         lt_value value = peek(frame, values[i]);
         if (value.tensor)
             held[lt_best_known(lowering, value.tensor)->id] = true;
-        for (int item = 0; value.sequence && item < value.sequence->count; item++)
-            held[value.sequence->items[item]->id] = true;
     }
 }
 

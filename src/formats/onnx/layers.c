@@ -27,9 +27,9 @@ void lt_layers_start(lt_lowering *lowering) {
 void lt_layers_record(const lt_attempt *attempt) {
     const lt_operation *op = &attempt->op;
     lt_layer_size *size = &attempt->lowering->layer_sizes[op->graph->layer];
-    for (int i = 0; op->entry && !attempt->node->driven && i < op->input_count; i++) {
+    for (int i = 0; op->entry && i < op->input_count; i++) {
         const lt_source *source = op->inputs[i] ? lt_node_source(op->inputs[i]) : NULL;
-        if (source && op->inputs[i]->constant && !source->literal)
+        if (source && op->inputs[i]->constant && !source->literal && op->inputs[i] != op->outputs[0])
             size->weight_bytes = add_bytes(size->weight_bytes, op->inputs[i]);
     }
     for (int i = 0; attempt->frame == attempt->lowering->main && i < op->output_count; i++)

@@ -56,7 +56,6 @@ typedef struct lt_onnx_node {
     int *reads; /* its inputs, then the values around them that its subgraphs read */
     int input_count, read_count;
     int first_output, output_count;
-    bool driven; /* `entry` is one of the driver's own */
 } lt_onnx_node;
 
 typedef struct lt_onnx_graph {

@@ -40,12 +40,6 @@ void *lt_operation_array(lt_operation *op, int64_t count, size_t size) {
     return array;
 }
 
-lt_value lt_operand_value(lt_operation *op, int index) {
-    const lt_attempt *attempt = attempt_of(op);
-    int value = index < op->input_count ? attempt->node->reads[index] : LT_NO_VALUE;
-    return lt_frame_value(attempt->lowering, attempt->frame, value);
-}
-
 lt_node *lt_lower_tensor(lt_lowering *lowering, const lt_onnx_tensor *tensor) {
     lt_dtype dtype;
     if (!lt_onnx_dtype(tensor->type, &dtype))

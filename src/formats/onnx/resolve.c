@@ -12,7 +12,7 @@ typedef struct resolver {
 static bool find_operator(lt_onnx_node *node, int opset) {
     for (int i = 0; (node->entry = lt_driver_operator_at(i)); i++)
         if (strcmp(node->entry->name, node->type) == 0)
-            return node->driven = true;
+            return true;
     node->entry = lt_operator_find(node->type, opset);
     return node->entry != NULL;
 }

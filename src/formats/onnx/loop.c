@@ -1,0 +1,120 @@
+/* Unrolls Loop. An iteration starts as soon as it is certain to run, even while the one before it waits for answers,
+ * so that their questions share a phase. */
+#include "formats/onnx/driver.h"
+#include "ops/copy.h"
+#include "ops/map.h"
+
+/* The node and its body both have two inputs before the carried values: a count and a condition. The body's outputs
+ * are the condition, the carried values, and those that are stacked. */
+#define LEADING_INPUTS 2
+
+typedef struct loop {
+    lt_attempt *attempt;
+    const lt_onnx_graph *body;
+    int carried;
+} loop;
+
+/* The body's output of this number; before the first iteration, what the node gives in its place. */
+static lt_value passed_on(const loop *l, lt_frame *previous, int output) {
+    return previous ? lt_frame_output(l->attempt->lowering, previous, output)
+                    : (lt_value){lt_operand(&l->attempt->op, 1 + output), true};
+}
+
+static lt_verdict goes_on(const loop *l, lt_frame *previous) {
+    lt_operation *op = &l->attempt->op;
+    if (!lt_operand(op, 1))
+        return LT_VERDICT_TRUE;
+    lt_value condition = passed_on(l, previous, 0);
+    lt_verdict verdict = condition.known ? lt_ask_condition(op, condition.tensor) : LT_VERDICT_LATER;
+    if (verdict == LT_VERDICT_EITHER)
+        lt_refuse(op, "its number of iterations depends on the data, and has no bound");
+    return verdict;
+}
+
+static lt_frame *start_iteration(const loop *l, int64_t index) {
+    lt_graph *graph = l->attempt->op.graph;
+    lt_frame *frame = lt_frame_start(l->attempt->lowering, l->body, l->attempt->frame);
+    if (frame) {
+        frame->values[0] = (lt_value){lt_scalar(graph, LT_I64, (double)index), true};
+        frame->values[1] = (lt_value){lt_scalar(graph, LT_BOOL, 1), true};
+    }
+    return frame;
+}
+
+static void pass_on(const loop *l, lt_frame *previous, lt_frame *frame) {
+    bool all = true;
+    for (int i = 0; i < l->carried; i++) {
+        lt_value *input = &frame->values[LEADING_INPUTS + i];
+        if (!input->known)
+            *input = passed_on(l, previous, 1 + i);
+        all &= input->known;
+    }
+    if (previous && all)
+        previous->first_awaited = 1 + l->carried;
+}
+
+/* Returns the last iteration, or NULL if there is none. Puts the node off unless all are done. */
+static lt_frame *iterate(const loop *l, int64_t most, int *count) {
+    lt_attempt *attempt = l->attempt;
+    lt_frame *last = NULL, **link = &attempt->task->frames;
+    lt_verdict verdict = LT_VERDICT_TRUE;
+    bool done = true;
+    for (*count = 0; *count < most && lt_lowering_ok(attempt->lowering); ++*count) {
+        if (!*link && (verdict = goes_on(l, last)) == LT_VERDICT_TRUE)
+            *link = start_iteration(l, *count);
+        if (!*link)
+            break;
+        pass_on(l, last, *link);
+        done &= lt_frame_advance(attempt->lowering, *link);
+        last = *link;
+        link = &last->next;
+    }
+    attempt->task->detached = verdict != LT_VERDICT_LATER;
+    attempt->deferred |= !done || verdict == LT_VERDICT_LATER;
+    return last;
+}
+
+static lt_node *stack(const loop *l, int output, int count) {
+    lt_operation *op = &l->attempt->op;
+    if (count == 0) /* nothing tells the type and shape that an item would have had */
+        return lt_graph_literal(op->graph, LT_F32, &(lt_shape){1, {0}}, NULL);
+    lt_node **items = lt_operation_array(op, count, sizeof(lt_node *));
+    lt_frame *frame = l->attempt->task->frames;
+    for (int i = 0; items && i < count; i++, frame = frame->next) {
+        lt_node *item = passed_on(l, frame, output).tensor;
+        if (!item || item->shape.rank == LT_MAX_RANK)
+            return lt_refuse(op, "an output to stack is missing, or has %d axes already", LT_MAX_RANK);
+        lt_shape shape = {item->shape.rank + 1, {1}};
+        for (int axis = 0; axis < item->shape.rank; axis++)
+            shape.dims[axis + 1] = item->shape.dims[axis];
+        items[i] = lt_reshape(op->graph, item, &shape);
+    }
+    return items ? lt_concat(op->graph, items, count, 0) : NULL;
+}
+
+static int64_t most_iterations(lt_operation *op) {
+    lt_node *limit = lt_operand(op, 0);
+    if (!limit && !lt_operand(op, 1))
+        lt_refuse(op, "it has neither a count nor a condition, so it never ends");
+    if (limit && lt_shape_elements(&limit->shape) != 1)
+        lt_refuse(op, "its count is not a single number");
+    const int64_t *most = lt_ask_ints(op, limit);
+    return most ? *most : INT64_MAX;
+}
+
+void lt_lower_loop(lt_operation *op) {
+    loop l = {lt_attempt_of(op), lt_attr_graph(op, "body"), (int)lt_max(op->input_count - LEADING_INPUTS, 0)};
+    if (!l.body)
+        return;
+    if (l.body->input_count != LEADING_INPUTS + l.carried ||
+        l.body->output_count <= lt_max(l.carried, op->output_count))
+        lt_refuse(op, "its body's inputs and outputs do not match its own");
+    int64_t most = most_iterations(op);
+    if (lt_stopped(op))
+        return;
+    int count;
+    lt_frame *last = iterate(&l, most, &count);
+    for (int i = 0; i < op->output_count && !lt_stopped(op); i++)
+        if (lt_output_used(op, i))
+            op->outputs[i] = i < l.carried ? passed_on(&l, last, 1 + i).tensor : stack(&l, 1 + i, count);
+}
