@@ -17,14 +17,14 @@ lt_node *lt_suppress(lt_graph *graph, lt_node *boxes, lt_node *scores, const lt_
 
 typedef struct lt_roi_align_attrs {
     int64_t height, width; /* of the output */
-    int64_t samples;       /* along each axis of a bin; 0 adapts to the bin's size */
+    int64_t samples;       /* along each axis of a bin; 0 adapts to the bin's size; at most 1024 */
     float scale;           /* from box coordinates to the feature map's */
     bool half_pixel;
-    bool maximum; /* instead of the mean */
+    bool maximum; /* instead of the mean; as in ONNX, of the weighted corners that the samples would sum */
 } lt_roi_align_attrs;
 
 /* Samples features [samples, height, width, channels] in boxes [n, 4], each in the sample that the int64 vector
- * `owners` names. Gives [n, attrs->height, attrs->width, channels]. */
+ * `owners` names. Gives [n, attrs->height, attrs->width, channels]. A box that is not finite gives zeros. */
 lt_node *lt_roi_align(lt_graph *graph, lt_node *features, lt_node *boxes, lt_node *owners,
                       const lt_roi_align_attrs *attrs);
 

@@ -7,6 +7,14 @@
 
 typedef enum lt_combine { LT_REPLACE, LT_COMBINE_ADD, LT_COMBINE_MUL, LT_COMBINE_MIN, LT_COMBINE_MAX } lt_combine;
 
+/* Gather, scatter, top and cumulative sum share these attributes; each sets those that its builder takes. */
+typedef struct lt_index_attrs {
+    int axis;
+    lt_combine combine;
+    int64_t count;
+    bool largest;
+} lt_index_attrs;
+
 /* The int64 vector 0, 1, ..., count - 1. */
 lt_node *lt_iota(lt_graph *graph, int64_t count);
 
@@ -18,7 +26,8 @@ lt_node *lt_gather(lt_graph *graph, lt_node *data, lt_node *indices, int axis);
  * have one rank. On the other axes `updates` is no larger than `data`, and `indices` has its size or size 1. */
 lt_node *lt_scatter(lt_graph *graph, lt_node *data, lt_node *indices, lt_node *updates, int axis, lt_combine combine);
 
-/* The indices of the `count` largest or smallest values along `axis`, best first; of equal ones the lower index. */
+/* The indices of the `count` largest or smallest values along `axis`, best first; of equal ones the lower index.
+ * NaN is larger than any number. */
 lt_node *lt_top_indices(lt_graph *graph, lt_node *x, int axis, int64_t count, bool largest);
 
 /* Running sums along `axis`, each including its own element. */

@@ -93,28 +93,3 @@ double lt_move_seconds(const lt_node *node, const lt_shape *extent, int run_axis
 void lt_move_in_parts(const lt_call *call, unsigned axes, double seconds, lt_part_work work) {
     lt_for_parts(call->threads, &call->region, axes, lt_part_count(call, seconds), work, (void *)call);
 }
-
-int lt_only_factor(int rank, const int *axis_of, int axis) {
-    int place = -1, count = 0;
-    for (int i = 0; i < rank; i++)
-        if (axis_of[i] == axis) {
-            place = i;
-            count++;
-        }
-    return count == 1 ? place : -1;
-}
-
-bool lt_reorder_axis(const lt_node *node, int rank, const int *axis_of, void *attrs) {
-    (void)node;
-    int *axis = attrs;
-    *axis = lt_only_factor(rank, axis_of, *axis);
-    return *axis >= 0;
-}
-
-lt_status lt_check_axis(const lt_node *node, int axis, lt_error *error) {
-    const lt_shape *shape = &node->inputs[0]->shape;
-    if (axis < 0 || axis >= shape->rank)
-        return lt_fail(error, LT_ERROR_DATA, "%s: a tensor of shape %s has no axis %d", node->op->name,
-                       lt_shape_text(shape).text, axis);
-    return LT_OK;
-}

@@ -16,12 +16,4 @@ double lt_move_seconds(const lt_node *node, const lt_shape *extent, int run_axis
  * `seconds`, the time on one thread. */
 void lt_move_in_parts(const lt_call *call, unsigned axes, double seconds, lt_part_work work);
 
-/* For `reorder`: the place of `axis` in `axis_of`, or -1 unless it is there exactly once. */
-int lt_only_factor(int rank, const int *axis_of, int axis);
-
-/* A `reorder` for a primitive that acts along one axis, which is an int at the start of its attributes. */
-bool lt_reorder_axis(const lt_node *node, int rank, const int *axis_of, void *attrs);
-
-lt_status lt_check_axis(const lt_node *node, int axis, lt_error *error);
-
 #endif

@@ -1,3 +1,4 @@
+#include "ops/axis.h"
 #include "ops/copy.h"
 #include "ops/move.h"
 

@@ -7,6 +7,14 @@ NAIVE(reshape)
 NAIVE(concat)
 
 /* Indices and detection. */
+NAIVE(iota)
+NAIVE(gather)
+NAIVE(scatter)
+NAIVE(top_indices)
+NAIVE(cumulative_sum)
+NAIVE(true_positions)
+NAIVE(suppress)
+NAIVE(roi_align)
 
 /* Convolution and matrix product. */
 NAIVE(conv)

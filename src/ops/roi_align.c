@@ -1,0 +1,205 @@
+/* Bilinear sampling is separable, so each bin gets a list of rows and a list of columns with their weights. For the
+ * mean, samples that share a row or a column share its tap. */
+#include <math.h>
+
+#include "kernels/boxes.h"
+#include "ops/detection.h"
+#include "ops/indices.h"
+#include "ops/tasks.h"
+
+#define MOST_SAMPLES 1024
+#define FARTHEST 0x1p40 /* beyond this, a double no longer tells the samples apart well */
+#define BOX_SECONDS 300e-9
+#define BIN_SECONDS 15e-9
+#define TAP_SECONDS 0.05e-9 /* for each channel */
+#define USUAL_SAMPLES 2
+
+enum { FEATURES, BOXES, OWNERS };
+enum { BOX, ROW, COLUMN, CHANNEL };
+
+typedef struct aligning {
+    const lt_call *call;
+    lt_bounds owners;
+} aligning;
+
+/* Where one box's samples lie along one axis: sample i of a bin is at start + bin * bin_size + (i + 0.5) * spacing. */
+typedef struct ruler {
+    double start, bin_size, spacing;
+    int64_t samples;
+} ruler;
+
+/* The taps of the region's bins along one axis. Those of its bin i are from first[i] to first[i + 1]. */
+typedef struct tap_list {
+    lt_bin_tap *taps;
+    int64_t *first;
+    int64_t count;
+} tap_list;
+
+static lt_status roi_infer(lt_node *node, lt_error *error) {
+    const lt_roi_align_attrs *attrs = node->attrs;
+    const lt_node *features = node->inputs[FEATURES], *boxes = node->inputs[BOXES], *owners = node->inputs[OWNERS];
+    const int64_t *dims = features->shape.dims;
+    if (features->dtype != LT_F32 || boxes->dtype != LT_F32 || owners->dtype != LT_I64)
+        return lt_fail(error, LT_ERROR_DATA, "RoI align takes float32 features and boxes, and int64 sample numbers");
+    if (features->shape.rank != 4 || dims[ROW] == 0 || dims[COLUMN] == 0)
+        return lt_fail(error, LT_ERROR_DATA, "features of shape %s are not images",
+                       lt_shape_text(&features->shape).text);
+    if (owners->shape.rank != 1 || !lt_shape_equal(&boxes->shape, &(lt_shape){2, {owners->shape.dims[0], 4}}))
+        return lt_fail(error, LT_ERROR_DATA, "boxes %s and sample numbers %s are not [n, 4] and [n]",
+                       lt_shape_text(&boxes->shape).text, lt_shape_text(&owners->shape).text);
+    if (attrs->height < 1 || attrs->width < 1 || attrs->samples < 0 || attrs->samples > MOST_SAMPLES)
+        return lt_fail(error, LT_ERROR_DATA,
+                       "RoI align needs at least one bin, and from 0 to %d samples along each axis", MOST_SAMPLES);
+    node->dtype = LT_F32;
+    node->shape = (lt_shape){4, {boxes->shape.dims[0], attrs->height, attrs->width, dims[CHANNEL]}};
+    return LT_OK;
+}
+
+static void roi_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    int axis = input == FEATURES ? CHANNEL : BOX;
+    *need = lt_region_whole(&node->inputs[input]->shape);
+    need->lo[axis] = region->lo[axis];
+    need->hi[axis] = region->hi[axis];
+}
+
+/* Two for each sample in the map, and one in each bin for those outside. Adaptive samples are more than half a pixel
+ * apart unless a bin has just one, and count from one pixel before the map. */
+static int64_t most_taps(const lt_node *node, int axis, int64_t bins) {
+    int64_t samples = ((const lt_roi_align_attrs *)node->attrs)->samples;
+    int64_t inside = samples ? samples * bins : bins + 2 * (node->inputs[FEATURES]->shape.dims[axis] + 3);
+    return 2 * inside + bins;
+}
+
+static int64_t list_bytes(const lt_node *node, int axis, int64_t bins) {
+    return most_taps(node, axis, bins) * (int64_t)sizeof(lt_bin_tap) + (bins + 1) * (int64_t)sizeof(int64_t);
+}
+
+/* The scratch is for all bins, so that it does not change how many threads a smaller region may have. */
+static lt_tasks roi_tasks(const lt_node *node, const lt_shape *extent) {
+    const lt_roi_align_attrs *attrs = node->attrs;
+    double side = 2 * (double)(attrs->samples ? attrs->samples : USUAL_SAMPLES);
+    double bin_seconds = BIN_SECONDS + side * side * (double)lt_round_up(extent->dims[CHANNEL], 16) * TAP_SECONDS;
+    return (lt_tasks){.axes = 1U << BOX,
+                      .seconds = BOX_SECONDS + (double)(extent->dims[ROW] * extent->dims[COLUMN]) * bin_seconds,
+                      .scratch_bytes = list_bytes(node, ROW, attrs->height) + list_bytes(node, COLUMN, attrs->width)};
+}
+
+static bool roi_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                     lt_cost *cost) {
+    (void)algorithm;
+    lt_tasks tasks = roi_tasks(node, extent);
+    lt_tasks_cost(&tasks, machine, extent, cost);
+    return true;
+}
+
+static ruler ruler_of(const lt_node *node, int axis, const float *box) {
+    const lt_roi_align_attrs *attrs = node->attrs;
+    double shift = attrs->half_pixel ? 0.5 : 0;
+    double start = (double)box[axis == ROW] * attrs->scale - shift,
+           end = (double)box[2 + (axis == ROW)] * attrs->scale - shift;
+    if (!(fabs(start) < FARTHEST && fabs(end) < FARTHEST))
+        return (ruler){0};
+    double bin_size = (attrs->half_pixel ? end - start : fmax(end - start, 1)) / (double)node->shape.dims[axis];
+    int64_t samples = attrs->samples ? attrs->samples : lt_max((int64_t)ceil(bin_size), 0);
+    return (ruler){start, bin_size, bin_size / (double)lt_max(samples, 1), samples};
+}
+
+static void add_tap(tap_list *list, int64_t merge_from, int64_t offset, double weight) {
+    for (int64_t i = lt_max(list->count - 2, merge_from); i < list->count; i++)
+        if (list->taps[i].offset == offset) {
+            list->taps[i].weight += (float)weight;
+            return;
+        }
+    list->taps[list->count++] = (lt_bin_tap){offset, (float)weight};
+}
+
+static void list_bin(const lt_call *call, int axis, const ruler *r, int64_t bin, tap_list *list) {
+    const lt_view *features = &call->inputs[FEATURES];
+    bool maximum = ((const lt_roi_align_attrs *)call->node->attrs)->maximum;
+    int64_t size = call->node->inputs[FEATURES]->shape.dims[axis], first = 0, end = r->samples, inside = 0;
+    int64_t merge_from = maximum ? INT64_MAX : list->count;
+    double start = r->start + (double)bin * r->bin_size, share = maximum ? 1 : 1 / (double)lt_max(r->samples, 1);
+    /* A huge box has countless samples, of which only those near the map matter. */
+    if (r->samples > MOST_SAMPLES) {
+        first = lt_max((int64_t)((-2 - start) / r->spacing) - 1, 0);
+        end = lt_min((int64_t)(((double)size + 1 - start) / r->spacing) + 1, end);
+    }
+    for (int64_t i = first; i < end; i++) {
+        double at = start + ((double)i + 0.5) * r->spacing;
+        if (at < -1 || at > (double)size)
+            continue;
+        at = at < 0 ? 0 : at > (double)(size - 1) ? (double)(size - 1) : at;
+        int64_t low = (int64_t)at;
+        double beyond = at - (double)low;
+        add_tap(list, merge_from, lt_view_offset(features, axis, low), (1 - beyond) * share);
+        add_tap(list, merge_from, lt_view_offset(features, axis, lt_min(low + 1, size - 1)), beyond * share);
+        inside++;
+    }
+    /* Samples outside the map are zeros, which can be the maximum. */
+    if (maximum && inside < r->samples)
+        add_tap(list, merge_from, lt_view_offset(features, axis, 0), 0);
+}
+
+static tap_list list_taps(const lt_call *call, int axis, const float *box, char *scratch) {
+    int64_t lo = call->region.lo[axis], bins = call->region.hi[axis] - lo;
+    tap_list list = {.first = (int64_t *)scratch, .taps = (lt_bin_tap *)((int64_t *)scratch + bins + 1)};
+    ruler r = ruler_of(call->node, axis, box);
+    list.first[0] = 0;
+    for (int64_t i = 0; i < bins; i++) {
+        list_bin(call, axis, &r, lo + i, &list);
+        list.first[i + 1] = list.count;
+    }
+    return list;
+}
+
+static void align_box(void *context, const int64_t *index, void *scratch) {
+    aligning *a = context;
+    const lt_call *call = a->call;
+    const lt_roi_align_attrs *attrs = call->node->attrs;
+    int64_t owner = *(const int64_t *)lt_view_at(&call->inputs[OWNERS], index);
+    if (owner < 0 || owner >= a->owners.size) {
+        lt_bounds_break(&a->owners, owner);
+        return;
+    }
+    const float *box = lt_view_at(&call->inputs[BOXES], (const int64_t[]){index[BOX], 0});
+    tap_list rows = list_taps(call, ROW, box, scratch);
+    tap_list columns = list_taps(call, COLUMN, box, (char *)scratch + list_bytes(call->node, ROW, attrs->height));
+
+    const lt_view *features = &call->inputs[FEATURES];
+    const lt_box_kernels *kernels = LT_TABLE_FOR(lt_box_table, call->machine->isa);
+    lt_shape extent = lt_region_extent(&call->region);
+    lt_bin bin = {.channels = extent.dims[CHANNEL], .maximum = attrs->maximum};
+    bin.features =
+        features->data + lt_view_offset(features, 0, owner) + lt_view_offset(features, CHANNEL, index[CHANNEL]);
+    for (int64_t y = 0; y < extent.dims[ROW]; y++)
+        for (int64_t x = 0; x < extent.dims[COLUMN]; x++) {
+            bin.rows = rows.taps + rows.first[y];
+            bin.row_count = rows.first[y + 1] - rows.first[y];
+            bin.columns = columns.taps + columns.first[x];
+            bin.column_count = columns.first[x + 1] - columns.first[x];
+            int64_t at[LT_MAX_RANK] = {index[BOX], index[ROW] + y, index[COLUMN] + x, index[CHANNEL]};
+            kernels->pool_bin(&bin, lt_view_at(&call->output, at));
+        }
+}
+
+static lt_status roi_run(const lt_call *call, lt_error *error) {
+    aligning a = {.call = call, .owners.size = call->node->inputs[FEATURES]->shape.dims[0]};
+    lt_shape extent = lt_region_extent(&call->region);
+    lt_tasks tasks = roi_tasks(call->node, &extent);
+    lt_tasks_run(&tasks, call, align_box, &a);
+    return lt_bounds_status(&a.owners, error);
+}
+
+static const lt_op roi_op = {
+    .name = "roi_align",
+    .attrs_bytes = sizeof(lt_roi_align_attrs),
+    .infer = roi_infer,
+    .needs = roi_needs,
+    .cost = roi_cost,
+    .run = roi_run,
+};
+
+lt_node *lt_roi_align(lt_graph *graph, lt_node *features, lt_node *boxes, lt_node *owners,
+                      const lt_roi_align_attrs *attrs) {
+    return lt_graph_add(graph, &roi_op, attrs, (lt_node *[]){features, boxes, owners}, 3);
+}

@@ -1,0 +1,194 @@
+#include <math.h>
+#include <string.h>
+
+#include "ops/axis.h"
+#include "ops/indices.h"
+#include "ops/map.h"
+#include "ops/move.h"
+
+#define INDEX_SECONDS 1.5e-9
+#define COMBINE_SECONDS 0.7e-9
+#define LONG_RUN 16 /* elements for each index, from which it pays for every thread to read all the indices */
+
+/* In the walk over the updates, the output stands in for the data. */
+enum { DATA, INDICES, UPDATES, OUT = DATA };
+
+typedef struct scattering {
+    const lt_call *call;
+    lt_bounds bounds;
+} scattering;
+
+/* One thread's share: the updates that land in [lo, hi) along the axis. */
+typedef struct share {
+    scattering *whole;
+    int64_t lo, hi;
+} share;
+
+static lt_status scatter_infer(lt_node *node, lt_error *error) {
+    LT_TRY(lt_check_indices(node, error));
+    const lt_node *data = node->inputs[DATA], *updates = node->inputs[UPDATES];
+    const lt_shape *indices = &node->inputs[INDICES]->shape;
+    bool fits = updates->dtype == data->dtype && updates->shape.rank == data->shape.rank;
+    for (int axis = 0; axis < data->shape.rank && fits; axis++) {
+        int64_t size = updates->shape.dims[axis];
+        fits = axis == lt_index_attrs_of(node)->axis
+                   ? indices->dims[axis] == size
+                   : size <= data->shape.dims[axis] && (indices->dims[axis] == size || indices->dims[axis] == 1);
+    }
+    if (!fits)
+        return lt_fail(error, LT_ERROR_DATA, "updates %s %s with indices %s do not fit data %s %s",
+                       lt_dtype_text(updates->dtype), lt_shape_text(&updates->shape).text, lt_shape_text(indices).text,
+                       lt_dtype_text(data->dtype), lt_shape_text(&data->shape).text);
+    node->dtype = data->dtype;
+    node->shape = data->shape;
+    return LT_OK;
+}
+
+static void scatter_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    *need = *region;
+    for (int axis = 0; axis < region->rank && input != DATA; axis++) {
+        int64_t updated = node->inputs[UPDATES]->shape.dims[axis], size = node->inputs[input]->shape.dims[axis];
+        bool whole = axis == lt_index_attrs_of(node)->axis || (size == 1 && region->lo[axis] < updated);
+        need->lo[axis] = whole ? 0 : lt_min(region->lo[axis], size);
+        need->hi[axis] = whole ? size : lt_min(region->hi[axis], size);
+    }
+}
+
+/* Every index is read; the updates are taken to land evenly along the axis. */
+static double scatter_seconds(const lt_node *node, const lt_shape *extent) {
+    int along = lt_index_attrs_of(node)->axis, run_axis = lt_index_run_axis(node);
+    lt_shape updates = node->inputs[UPDATES]->shape;
+    double runs = 1, landing = (double)extent->dims[along] / (double)lt_max(node->shape.dims[along], 1);
+    for (int axis = 0; axis < extent->rank; axis++) {
+        if (axis != along)
+            updates.dims[axis] = lt_min(updates.dims[axis], extent->dims[axis]);
+        runs *= axis < run_axis ? (double)updates.dims[axis] : 1;
+    }
+    double writing = lt_index_attrs_of(node)->combine == LT_REPLACE
+                         ? lt_move_seconds(node, &updates, run_axis)
+                         : (double)lt_shape_elements(&updates) * COMBINE_SECONDS;
+    return lt_move_seconds(node, extent, along) + runs * INDEX_SECONDS + landing * writing;
+}
+
+static bool scatter_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                         lt_cost *cost) {
+    (void)algorithm;
+    cost->seconds = lt_call_seconds(machine, scatter_seconds(node, extent));
+    return true;
+}
+
+/* Sums and products are taken in `wrapping`. Minima and maxima keep NaN. */
+#define DEFINE_COMBINE(name, type, wrapping)                                                                           \
+    static void name(lt_combine combine, void *target, const void *source, int64_t count) {                            \
+        for (int64_t i = 0; i < count; i++) {                                                                          \
+            type a = ((type *)target)[i], b = ((const type *)source)[i];                                               \
+            if (combine == LT_COMBINE_ADD)                                                                             \
+                a = (type)((wrapping)a + (wrapping)b);                                                                 \
+            else if (combine == LT_COMBINE_MUL)                                                                        \
+                a = (type)((wrapping)a * (wrapping)b);                                                                 \
+            else if (isnan((double)b) || (combine == LT_COMBINE_MIN ? b < a : b > a))                                  \
+                a = b;                                                                                                 \
+            ((type *)target)[i] = a;                                                                                   \
+        }                                                                                                              \
+    }
+
+DEFINE_COMBINE(combine_f32, float, float)
+DEFINE_COMBINE(combine_f64, double, double)
+DEFINE_COMBINE(combine_i64, int64_t, uint64_t)
+DEFINE_COMBINE(combine_u64, uint64_t, uint64_t)
+
+static void update_run(const lt_node *node, void *target, const void *source, int64_t count, int64_t element_bytes) {
+    lt_combine combine = lt_index_attrs_of(node)->combine;
+    if (combine == LT_REPLACE)
+        memcpy(target, source, (size_t)(count * element_bytes));
+    else if (node->dtype == LT_F32)
+        combine_f32(combine, target, source, count);
+    else if (node->dtype == LT_F64)
+        combine_f64(combine, target, source, count);
+    else if (node->dtype == LT_I64)
+        combine_i64(combine, target, source, count);
+    else
+        combine_u64(combine, target, source, count);
+}
+
+static void scatter_block(void *context, lt_block *block) {
+    const share *s = context;
+    const lt_call *call = s->whole->call;
+    int axis = block->rank - 1, along = lt_index_attrs_of(call->node)->axis;
+    int64_t bytes = lt_dtype_bytes(call->node->dtype), run = 1, walk[LT_MAX_RANK] = {0};
+    if (block->stride[INDICES][axis] == 0 && block->stride[UPDATES][axis] == bytes && block->stride[OUT][axis] == bytes)
+        run = block->size[axis--];
+    do {
+        for (int64_t i = 0; i < block->size[axis]; i++) {
+            const char *given = block->data[INDICES] + i * block->stride[INDICES][axis];
+            int64_t index = lt_bounds_resolve(&s->whole->bounds, *(const int64_t *)given);
+            if (index < s->lo || index >= s->hi)
+                continue;
+            char *target =
+                block->data[OUT] + i * block->stride[OUT][axis] + lt_view_offset(&call->output, along, index);
+            update_run(call->node, target, block->data[UPDATES] + i * block->stride[UPDATES][axis], run, bytes);
+        }
+    } while (lt_block_next(block, axis, walk));
+}
+
+static void scatter_part(void *context, const lt_region *part, int thread) {
+    (void)thread;
+    scattering *whole = context;
+    const lt_call *call = whole->call;
+    lt_move(call, part, &call->inputs[DATA]);
+
+    int axis = lt_index_attrs_of(call->node)->axis;
+    lt_region updated;
+    scatter_needs(call->node, part, UPDATES, &updated);
+    if (lt_region_empty(&updated))
+        return;
+    lt_view out = lt_view_across(&call->output, axis);
+    lt_operand operands[] = {
+        [OUT] = {&out, 0},
+        [INDICES] = {&call->inputs[INDICES], lt_unit_axes(&call->node->inputs[INDICES]->shape)},
+        [UPDATES] = {&call->inputs[UPDATES], 0},
+    };
+    lt_for_blocks(&updated, operands, LT_COUNT(operands), scatter_block,
+                  &(share){whole, part->lo[axis], part->hi[axis]});
+}
+
+static lt_status scatter_run(const lt_call *call, lt_error *error) {
+    const lt_node *node = call->node;
+    int axis = lt_index_attrs_of(node)->axis;
+    scattering whole = {.call = call, .bounds.size = node->shape.dims[axis]};
+    lt_shape extent = lt_region_extent(&call->region);
+    bool few_indices = lt_shape_elements(&node->inputs[INDICES]->shape) * LONG_RUN <= lt_shape_elements(&node->shape);
+    lt_for_parts(call->threads, &call->region, few_indices ? LT_ALL_AXES : ~(1U << axis),
+                 lt_part_count(call, scatter_seconds(node, &extent)), scatter_part, &whole);
+    return lt_bounds_status(&whole.bounds, error);
+}
+
+static bool scatter_reorder(const lt_node *node, int rank, const int *axis_of, void *attrs) {
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (node->inputs[UPDATES]->shape.dims[axis] != node->shape.dims[axis] &&
+            lt_only_factor(rank, axis_of, axis) < 0)
+            return false;
+    return lt_reorder_axis(node, rank, axis_of, attrs);
+}
+
+static const lt_op scatter_op = {
+    .name = "scatter",
+    .attrs_bytes = sizeof(lt_index_attrs),
+    .infer = scatter_infer,
+    .needs = scatter_needs,
+    .cost = scatter_cost,
+    .run = scatter_run,
+    .reorder = scatter_reorder,
+};
+
+lt_node *lt_scatter(lt_graph *graph, lt_node *data, lt_node *indices, lt_node *updates, int axis, lt_combine combine) {
+    lt_node *inputs[] = {[DATA] = data, [INDICES] = indices, [UPDATES] = updates};
+    bool widens = combine != LT_REPLACE && data && updates && data->dtype == updates->dtype;
+    if (widens) {
+        inputs[DATA] = lt_cast(graph, data, lt_arithmetic_dtype(data->dtype));
+        inputs[UPDATES] = lt_cast(graph, updates, lt_arithmetic_dtype(data->dtype));
+    }
+    lt_index_attrs attrs = {.axis = axis, .combine = combine};
+    lt_node *result = lt_graph_add(graph, &scatter_op, &attrs, inputs, LT_COUNT(inputs));
+    return widens ? lt_cast(graph, result, data->dtype) : result;
+}

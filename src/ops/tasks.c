@@ -1,0 +1,71 @@
+#include "ops/tasks.h"
+
+#include <stdatomic.h>
+
+#include "ops/rows.h"
+
+#define SHARED_SCRATCH_BYTES (4 * LT_MIB)
+#define CLAIMS_PER_WORKER 16
+
+typedef struct queue {
+    lt_region corners;
+    int64_t count, per_claim;
+    _Atomic int64_t next;
+    char *scratch;
+    int64_t scratch_bytes;
+    lt_task task;
+    void *context;
+} queue;
+
+static int64_t count_tasks(const lt_tasks *tasks, const lt_shape *extent) {
+    int64_t count = 1;
+    for (int axis = 0; axis < extent->rank; axis++)
+        count *= tasks->axes >> axis & 1 ? extent->dims[axis] : 1;
+    return count;
+}
+
+static int64_t scratch_of_each(const lt_tasks *tasks) {
+    return lt_round_up(lt_max(tasks->scratch_bytes, 1), LT_ALIGNMENT);
+}
+
+static int64_t count_workers(const lt_tasks *tasks, const lt_machine *machine, int64_t count) {
+    int64_t useful = lt_min(lt_call_threads(machine, (double)count * tasks->seconds), count);
+    return lt_max(lt_min(useful, SHARED_SCRATCH_BYTES / scratch_of_each(tasks)), 1);
+}
+
+void lt_tasks_cost(const lt_tasks *tasks, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
+    int64_t count = count_tasks(tasks, extent);
+    lt_machine used = *machine;
+    used.threads = (int)count_workers(tasks, machine, count);
+    cost->seconds = lt_call_seconds(&used, (double)count * tasks->seconds);
+    cost->scratch_bytes = used.threads * scratch_of_each(tasks);
+}
+
+static void serve(void *context, int64_t worker, int thread) {
+    (void)thread;
+    queue *q = context;
+    int64_t index[LT_MAX_RANK];
+    for (int64_t first; (first = atomic_fetch_add(&q->next, q->per_claim)) < q->count;) {
+        lt_region_seek(&q->corners, q->corners.rank, first, index);
+        for (int64_t left = lt_min(q->per_claim, q->count - first); left > 0; left--) {
+            q->task(q->context, index, q->scratch + worker * q->scratch_bytes);
+            lt_region_next(&q->corners, q->corners.rank, index);
+        }
+    }
+}
+
+void lt_tasks_run(const lt_tasks *tasks, const lt_call *call, lt_task task, void *context) {
+    lt_shape extent = lt_region_extent(&call->region);
+    queue q = {.corners = call->region,
+               .count = count_tasks(tasks, &extent),
+               .scratch = call->scratch,
+               .scratch_bytes = scratch_of_each(tasks),
+               .task = task,
+               .context = context};
+    for (int axis = 0; axis < extent.rank; axis++)
+        if (!(tasks->axes >> axis & 1))
+            q.corners.hi[axis] = q.corners.lo[axis] + 1;
+    int64_t workers = count_workers(tasks, call->machine, q.count);
+    q.per_claim = lt_ceil_div(q.count, workers * CLAIMS_PER_WORKER);
+    lt_parallel_for(workers > 1 ? call->threads : NULL, workers, serve, &q);
+}
