@@ -1,0 +1,189 @@
+/* Activations that are not a single elementwise function, and the Softmax family. Relu, Clip and LeakyRelu take the
+ * forms that the passes move into an epilogue. */
+#include <math.h>
+
+#include "formats/onnx/operators/arguments.h"
+#include "formats/onnx/operators/compose.h"
+#include "formats/onnx/operators/families.h"
+#include "ops/reduce.h"
+
+static void lower_relu(lt_operation *op) {
+    lt_give(op, lt_by_number(op->graph, LT_FN_MAX, op->inputs[0], 0));
+}
+
+/* A bound is an attribute before opset 11, and an input from then on. */
+static lt_node *bounded(lt_operation *op, lt_node *x, lt_function function, const char *name, int input) {
+    if (lt_operand(op, input))
+        return lt_binary(op->graph, function, x, lt_cast_like(op->graph, lt_scalar_input(op, name, input), x));
+    return lt_attr_present(op, name) ? lt_by_number(op->graph, function, x, lt_attr_float(op, name, 0)) : x;
+}
+
+static void lower_clip(lt_operation *op) {
+    lt_give(op, bounded(op, bounded(op, op->inputs[0], LT_FN_MAX, "min", 1), LT_FN_MIN, "max", 2));
+}
+
+static void lower_leaky_relu(lt_operation *op) {
+    lt_give(op, lt_by_number(op->graph, LT_FN_LEAKY, lt_real_operand(op, 0), lt_attr_float(op, "alpha", 0.01F)));
+}
+
+static void lower_prelu(lt_operation *op) {
+    if (lt_require_broadcast(op, op->inputs[1], "the slope", &op->inputs[0]->shape))
+        lt_give(op, lt_binary(op->graph, LT_FN_LEAKY, op->inputs[0], op->inputs[1]));
+}
+
+static void lower_thresholded_relu(lt_operation *op) {
+    lt_node *x = lt_real_operand(op, 0);
+    lt_give(op, lt_masked(op->graph, lt_number_by(op->graph, LT_FN_LESS, lt_attr_float(op, "alpha", 1), x), x, 0));
+}
+
+/* x where it is positive, and alpha * (exp(x * rate) - 1) elsewhere. */
+static lt_node *exponential_unit(lt_graph *graph, lt_node *x, double alpha, double rate) {
+    lt_node *power = lt_unary(graph, LT_FN_EXP, lt_affine(graph, x, rate, 0));
+    lt_node *below = lt_affine(graph, lt_affine(graph, power, 1, -1), alpha, 0);
+    return lt_select(graph, lt_by_number(graph, LT_FN_LESS, x, 0), below, x);
+}
+
+static void lower_elu(lt_operation *op) {
+    lt_give(op, exponential_unit(op->graph, lt_real_operand(op, 0), lt_attr_float(op, "alpha", 1), 1));
+}
+
+static void lower_celu(lt_operation *op) {
+    double alpha = lt_attr_float(op, "alpha", 1);
+    if (LT_REQUIRE(op, alpha != 0, "alpha must not be 0"))
+        lt_give(op, exponential_unit(op->graph, lt_real_operand(op, 0), alpha, 1 / alpha));
+}
+
+static void lower_selu(lt_operation *op) {
+    lt_node *y = exponential_unit(op->graph, lt_real_operand(op, 0), lt_attr_float(op, "alpha", 1.67326319F), 1);
+    lt_give(op, lt_affine(op->graph, y, lt_attr_float(op, "gamma", 1.05070102F), 0));
+}
+
+static void lower_hard_sigmoid(lt_operation *op) {
+    double alpha = lt_attr_float(op, "alpha", 0.2F), beta = lt_attr_float(op, "beta", 0.5F);
+    lt_give(op, lt_limited(op->graph, lt_affine(op->graph, lt_real_operand(op, 0), alpha, beta), 0, 1));
+}
+
+static void give_gated(lt_operation *op, lt_node *x, lt_node *gate) {
+    lt_give(op, lt_binary(op->graph, LT_FN_MUL, x, gate));
+}
+
+static void lower_hard_swish(lt_operation *op) {
+    lt_node *x = lt_real_operand(op, 0);
+    give_gated(op, x, lt_limited(op->graph, lt_affine(op->graph, x, 1.0 / 6, 0.5), 0, 1));
+}
+
+static void lower_swish(lt_operation *op) {
+    lt_node *x = lt_real_operand(op, 0);
+    give_gated(op, x, lt_unary(op->graph, LT_FN_SIGMOID, lt_affine(op->graph, x, lt_attr_float(op, "alpha", 1), 0)));
+}
+
+static void lower_mish(lt_operation *op) {
+    lt_node *x = lt_real_operand(op, 0);
+    give_gated(op, x, lt_unary(op->graph, LT_FN_TANH, lt_unary(op->graph, LT_FN_SOFTPLUS, x)));
+}
+
+static void lower_gelu(lt_operation *op) {
+    static const char *const approximations[] = {"none", "tanh", NULL};
+    const double root_of_2_over_pi = 0.7978845608028654;
+    lt_graph *graph = op->graph;
+    lt_node *x = lt_real_operand(op, 0), *step;
+    if (lt_choice(op, "approximate", approximations)) {
+        lt_node *slope = lt_affine(graph, lt_power(graph, x, 2), 0.044715 * root_of_2_over_pi, root_of_2_over_pi);
+        step = lt_unary(graph, LT_FN_TANH, lt_binary(graph, LT_FN_MUL, x, slope));
+    } else {
+        step = lt_unary(graph, LT_FN_ERF, lt_affine(graph, x, sqrt(0.5), 0));
+    }
+    give_gated(op, x, lt_affine(graph, step, 0.5, 0.5));
+}
+
+static void lower_softsign(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_node *x = lt_real_operand(op, 0);
+    lt_give(op, lt_binary(graph, LT_FN_DIV, x, lt_affine(graph, lt_unary(graph, LT_FN_ABS, x), 1, 1)));
+}
+
+static void lower_shrink(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_node *x = op->inputs[0];
+    x = lt_dtype_is_float(x->dtype) ? lt_widened(graph, x) : lt_cast(graph, x, LT_F64);
+    double bias = lt_attr_float(op, "bias", 0), lambda = lt_attr_float(op, "lambd", 0.5F);
+    lt_node *above = lt_masked(graph, lt_number_by(graph, LT_FN_LESS, lambda, x), lt_affine(graph, x, 1, -bias), 0);
+    lt_give(op, lt_select(graph, lt_by_number(graph, LT_FN_LESS, x, -lambda), lt_affine(graph, x, 1, bias), above));
+}
+
+/* The axes first <= axis < *end that Softmax and its kin act on. Before opset 13 they run to the last. */
+static int softmax_axes(lt_operation *op, int *end) {
+    int rank = op->inputs[0]->shape.rank;
+    int first = lt_checked_axis(op, lt_attr_int(op, "axis", op->opset < 13 ? 1 : -1), rank);
+    *end = op->opset < 13 ? rank : first + 1;
+    return first;
+}
+
+static void lower_softmax(lt_operation *op) {
+    int end, first = softmax_axes(op, &end);
+    if (first >= 0)
+        lt_give(op, lt_softmax(op->graph, lt_real_operand(op, 0), lt_axis_range(first, end)));
+}
+
+static void lower_log_softmax(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    int end, first = softmax_axes(op, &end);
+    if (first < 0)
+        return;
+    unsigned axes = lt_axis_range(first, end);
+    lt_node *x = lt_real_operand(op, 0);
+    lt_node *shifted = lt_binary(graph, LT_FN_SUB, x, lt_reduce(graph, LT_REDUCE_MAX, x, axes));
+    lt_node *sum = lt_reduce(graph, LT_REDUCE_SUM, lt_unary(graph, LT_FN_EXP, shifted), axes);
+    lt_give(op, lt_binary(graph, LT_FN_SUB, shifted, lt_unary(graph, LT_FN_LOG, sum)));
+}
+
+static void lower_hardmax(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    int end, first = softmax_axes(op, &end);
+    lt_node *x = first < 0 ? NULL : lt_merge_axes(graph, op->inputs[0], first, end);
+    if (!x)
+        return;
+    if (x->shape.dims[first] > 0) {
+        lt_node *best = lt_reduce(graph, LT_REDUCE_ARGMAX, x, 1U << first);
+        x = lt_binary(graph, LT_FN_EQUAL, best, lt_indices_along(graph, &x->shape, first));
+    }
+    lt_give(op, lt_reshape(graph, x, &op->inputs[0]->shape));
+}
+
+static void lower_dropout(lt_operation *op) {
+    lt_node *x = op->inputs[0];
+    bool training = lt_int_input(op, "training_mode", 2, 0) != 0;
+    if (training && lt_real_input(op, "ratio", 1, 0.5) != 0 && !lt_stopped(op))
+        lt_refuse(op, "training mode is not supported; export the model in evaluation mode");
+    if (lt_stopped(op))
+        return;
+    op->outputs[0] = x;
+    if (lt_output_used(op, 1))
+        op->outputs[1] = lt_filled(op->graph, op->opset < 10 ? x->dtype : LT_BOOL, &x->shape, 1);
+}
+
+#define ACTIVATION(name, opset, lower) LT_OPERATOR(name, opset, 1, 1, lower, 0, NULL)
+
+static const lt_operator entries[] = {
+    ACTIVATION("Celu", 12, lower_celu),
+    ACTIVATION("Elu", 1, lower_elu),
+    ACTIVATION("Gelu", 20, lower_gelu),
+    ACTIVATION("HardSigmoid", 1, lower_hard_sigmoid),
+    ACTIVATION("HardSwish", 14, lower_hard_swish),
+    ACTIVATION("Hardmax", 1, lower_hardmax),
+    ACTIVATION("LeakyRelu", 1, lower_leaky_relu),
+    ACTIVATION("LogSoftmax", 1, lower_log_softmax),
+    ACTIVATION("Mish", 18, lower_mish),
+    ACTIVATION("Relu", 1, lower_relu),
+    ACTIVATION("Selu", 6, lower_selu),
+    ACTIVATION("Shrink", 9, lower_shrink),
+    ACTIVATION("Softmax", 1, lower_softmax),
+    ACTIVATION("Softsign", 1, lower_softsign),
+    ACTIVATION("Swish", 24, lower_swish),
+    ACTIVATION("ThresholdedRelu", 10, lower_thresholded_relu),
+    LT_OPERATOR("Clip", 1, 1, 3, lower_clip, 0, NULL),
+    LT_OPERATOR("Dropout", 7, 1, 3, lower_dropout, 0, "Not in training mode."),
+    LT_OPERATOR("PRelu", 7, 2, 2, lower_prelu, 0, NULL),
+};
+
+const lt_family lt_family_activation = {entries, LT_COUNT(entries)};

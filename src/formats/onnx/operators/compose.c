@@ -1,0 +1,182 @@
+#include "formats/onnx/operators/compose.h"
+
+#include "ops/index.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
+
+lt_node *lt_by_number(lt_graph *graph, lt_function function, lt_node *x, double number) {
+    return x ? lt_binary(graph, function, x, lt_scalar(graph, x->dtype, number)) : NULL;
+}
+
+lt_node *lt_number_by(lt_graph *graph, lt_function function, double number, lt_node *x) {
+    return x ? lt_binary(graph, function, lt_scalar(graph, x->dtype, number), x) : NULL;
+}
+
+lt_node *lt_affine(lt_graph *graph, lt_node *x, double scale, double shift) {
+    if (scale != 1)
+        x = lt_by_number(graph, LT_FN_MUL, x, scale);
+    return shift != 0 ? lt_by_number(graph, LT_FN_ADD, x, shift) : x;
+}
+
+lt_node *lt_limited(lt_graph *graph, lt_node *x, double low, double high) {
+    return lt_by_number(graph, LT_FN_MIN, lt_by_number(graph, LT_FN_MAX, x, low), high);
+}
+
+lt_node *lt_power(lt_graph *graph, lt_node *x, double exponent) {
+    if (exponent == 1)
+        return x;
+    if (exponent == 0.5)
+        return lt_unary(graph, LT_FN_SQRT, x);
+    if (exponent != 2 && exponent != 3)
+        return lt_by_number(graph, LT_FN_POW, x, exponent);
+    lt_node *square = lt_binary(graph, LT_FN_MUL, x, x);
+    return exponent == 2 ? square : lt_binary(graph, LT_FN_MUL, square, x);
+}
+
+lt_node *lt_masked(lt_graph *graph, lt_node *condition, lt_node *x, double number) {
+    return x ? lt_select(graph, condition, x, lt_scalar(graph, x->dtype, number)) : NULL;
+}
+
+lt_node *lt_widened(lt_graph *graph, lt_node *x) {
+    return x && (x->dtype == LT_F16 || x->dtype == LT_BF16) ? lt_cast(graph, x, LT_F32) : x;
+}
+
+lt_node *lt_cast_like(lt_graph *graph, lt_node *x, const lt_node *model) {
+    return model ? lt_cast(graph, x, model->dtype) : NULL;
+}
+
+lt_node *lt_filled(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, double number) {
+    return lt_broadcast(graph, lt_scalar(graph, dtype, number), shape);
+}
+
+lt_node *lt_indices_along(lt_graph *graph, const lt_shape *shape, int axis) {
+    return lt_laid_along(graph, lt_iota(graph, shape->dims[axis]), axis, shape->rank);
+}
+
+lt_node *lt_unravel(lt_graph *graph, lt_node *positions, const lt_shape *shape, int axis) {
+    lt_node *parts[LT_MAX_RANK];
+    lt_node *rest = lt_insert_axis(graph, positions, axis);
+    for (int i = shape->rank - 1; i > 0; i--) {
+        parts[i] = lt_by_number(graph, LT_FN_MOD, rest, (double)shape->dims[i]);
+        rest = lt_by_number(graph, LT_FN_DIV, rest, (double)shape->dims[i]);
+    }
+    parts[0] = rest;
+    if (shape->rank == 0)
+        return lt_slice_along(graph, rest, axis, (lt_slice_axis){.size = 0, .step = 1});
+    return lt_concat(graph, parts, shape->rank, axis);
+}
+
+lt_node *lt_norm(lt_graph *graph, lt_node *x, unsigned axes, int64_t p) {
+    lt_node *powers = lt_power(graph, p % 2 ? lt_unary(graph, LT_FN_ABS, x) : x, (double)p);
+    return lt_power(graph, lt_reduce(graph, LT_REDUCE_SUM, powers, axes), 1 / (double)p);
+}
+
+lt_node *lt_softmax(lt_graph *graph, lt_node *x, unsigned axes) {
+    lt_node *shifted = lt_binary(graph, LT_FN_SUB, x, lt_reduce(graph, LT_REDUCE_MAX, x, axes));
+    lt_node *powers = lt_unary(graph, LT_FN_EXP, shifted);
+    return lt_binary(graph, LT_FN_DIV, powers, lt_reduce(graph, LT_REDUCE_SUM, powers, axes));
+}
+
+/* Integers would lose digits in float32, so they are multiplied and summed as they are. */
+static lt_node *integer_product(lt_graph *graph, const lt_matmul_spec *spec, int rank) {
+    int depth = spec->right_transposed ? rank : rank - 1;
+    lt_node *left = lt_insert_axis(graph, spec->left, spec->right_transposed ? rank - 1 : rank);
+    lt_node *terms = lt_binary(graph, LT_FN_MUL, left, lt_insert_axis(graph, spec->right, rank - 2));
+    return lt_drop_axes(graph, lt_reduce(graph, LT_REDUCE_SUM, terms, 1U << depth), 1U << depth);
+}
+
+lt_node *lt_matrix_product(lt_graph *graph, lt_node *left, lt_node *right, bool right_transposed) {
+    if (!left || !right)
+        return NULL;
+    int rank = (int)lt_max(left->shape.rank, right->shape.rank);
+    lt_matmul_spec spec = {.right_transposed = right_transposed};
+    spec.left = lt_with_rank(graph, left, rank);
+    spec.right = lt_with_rank(graph, right, rank);
+    if (!lt_dtype_is_float(left->dtype))
+        return integer_product(graph, &spec, rank);
+    spec.left = lt_cast(graph, spec.left, LT_F32);
+    spec.right = lt_cast(graph, spec.right, LT_F32);
+    return lt_matmul(graph, &spec);
+}
+
+int64_t lt_elements_between(const lt_shape *shape, int first, int end) {
+    int64_t elements = 1;
+    for (int axis = first; axis < end; axis++)
+        elements *= shape->dims[axis];
+    return elements;
+}
+
+lt_node *lt_regroup(lt_graph *graph, lt_node *x, int first, int end, int count, const int64_t *sizes) {
+    if (!x)
+        return NULL;
+    lt_shape shape = {.rank = x->shape.rank - (end - first) + count};
+    if (shape.rank > LT_MAX_RANK)
+        return lt_graph_fail(graph, LT_ERROR_DATA, "a tensor would have more than %d axes", LT_MAX_RANK);
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = axis < first           ? x->shape.dims[axis]
+                           : axis < first + count ? sizes[axis - first]
+                                                  : x->shape.dims[axis - first - count + end];
+    return lt_reshape(graph, x, &shape);
+}
+
+lt_node *lt_merge_axes(lt_graph *graph, lt_node *x, int first, int end) {
+    return x ? lt_regroup(graph, x, first, end, 1, &(int64_t){lt_elements_between(&x->shape, first, end)}) : NULL;
+}
+
+lt_node *lt_insert_axis(lt_graph *graph, lt_node *x, int axis) {
+    return lt_merge_axes(graph, x, axis, axis);
+}
+
+lt_node *lt_drop_axes(lt_graph *graph, lt_node *x, unsigned axes) {
+    lt_shape shape = {0};
+    for (int axis = 0; x && axis < x->shape.rank; axis++)
+        if (!(axes >> axis & 1))
+            shape.dims[shape.rank++] = x->shape.dims[axis];
+    return lt_reshape(graph, x, &shape);
+}
+
+static const int64_t ones[LT_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+
+lt_node *lt_with_rank(lt_graph *graph, lt_node *x, int rank) {
+    return x && x->shape.rank < rank ? lt_regroup(graph, x, 0, 0, rank - x->shape.rank, ones) : x;
+}
+
+lt_node *lt_laid_along(lt_graph *graph, lt_node *x, int axis, int rank) {
+    lt_shape shape = {.rank = rank};
+    for (int i = 0; x && i < rank; i++)
+        shape.dims[i] = i == axis ? lt_shape_elements(&x->shape) : 1;
+    return lt_reshape(graph, x, &shape);
+}
+
+lt_node *lt_move_axis(lt_graph *graph, lt_node *x, int from, int to) {
+    int order[LT_MAX_RANK] = {0};
+    for (int axis = 0; x && axis < x->shape.rank; axis++) {
+        int among_others = axis - (axis > to);
+        order[axis] = axis == to ? from : among_others + (among_others >= from);
+    }
+    return lt_transpose(graph, x, order);
+}
+
+lt_node *lt_slice_along(lt_graph *graph, lt_node *x, int axis, lt_slice_axis range) {
+    if (!x)
+        return NULL;
+    lt_slice_attrs attrs = lt_slice_whole(&x->shape);
+    attrs.axes[axis] = range;
+    return lt_slice(graph, x, &attrs);
+}
+
+lt_node *lt_pick(lt_graph *graph, lt_node *x, int axis, int64_t index) {
+    return lt_slice_along(graph, x, axis, (lt_slice_axis){.size = 1, .start = index, .step = 1});
+}
+
+lt_node *lt_repeat_each(lt_graph *graph, lt_node *x, int axis, int64_t times) {
+    if (times == 1)
+        return x;
+    x = lt_slice_along(graph, lt_insert_axis(graph, x, axis + 1), axis + 1, (lt_slice_axis){.size = times});
+    return lt_merge_axes(graph, x, axis, axis + 2);
+}
+
+lt_node *lt_fit(lt_graph *graph, lt_node *x, const lt_shape *shape) {
+    lt_slice_attrs attrs = lt_slice_whole(shape);
+    return lt_slice(graph, x, &attrs);
+}

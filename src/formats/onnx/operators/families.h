@@ -1,0 +1,21 @@
+/* The table of operators is made of families, each in the file of its name. */
+#ifndef LT_FORMATS_ONNX_OPERATORS_FAMILIES_H
+#define LT_FORMATS_ONNX_OPERATORS_FAMILIES_H
+
+#include "formats/onnx/operator.h"
+
+typedef struct lt_family {
+    const lt_operator *entries;
+    int count;
+} lt_family;
+
+/* The usual entry: it holds from `opset` to the newest. */
+#define LT_OPERATOR(name, opset, min_inputs, max_inputs, lower, variant, note)                                         \
+    { name, opset, LT_ANY_COUNT, min_inputs, max_inputs, lower, variant, note }
+
+extern const lt_family lt_family_activation, lt_family_arithmetic, lt_family_attention, lt_family_convolution,
+    lt_family_detection, lt_family_einsum, lt_family_generator, lt_family_grid, lt_family_indexing, lt_family_matrix,
+    lt_family_normalisation, lt_family_pooling, lt_family_reduction, lt_family_reshaping, lt_family_resizing,
+    lt_family_slicing;
+
+#endif

@@ -1,0 +1,137 @@
+/* GridSample and AffineGrid. A grid's last axis lists its coordinates from the last spatial axis to the first, each
+ * from -1 to 1. */
+#include "formats/onnx/operators/arguments.h"
+#include "formats/onnx/operators/compose.h"
+#include "formats/onnx/operators/families.h"
+#include "ops/index.h"
+#include "ops/reduce.h"
+
+typedef enum padding { ZEROS, BORDER, REFLECTION } padding;
+
+typedef struct sampler {
+    int taps; /* along each axis: 1, 2 or 4 */
+    padding padding;
+    bool align_corners;
+} sampler;
+
+/* What each point reads, and with what weight. Both are [samples, taps, points]. */
+typedef struct footprint {
+    lt_node *positions, *weights;
+} footprint;
+
+/* Keys's cubic convolution with a = -0.75, for distances up to 2. */
+static lt_node *cubic_weight(lt_graph *graph, lt_node *distance) {
+    const double a = -0.75;
+    lt_node *square = lt_power(graph, distance, 2);
+    lt_node *near = lt_binary(graph, LT_FN_MUL, lt_affine(graph, distance, a + 2, -(a + 3)), square);
+    lt_node *far = lt_binary(graph, LT_FN_MUL, lt_affine(graph, distance, a, -5 * a), square);
+    far = lt_binary(graph, LT_FN_ADD, far, lt_affine(graph, distance, 8 * a, -4 * a));
+    return lt_select(graph, lt_by_number(graph, LT_FN_LESS, distance, 1), lt_affine(graph, near, 1, 1), far);
+}
+
+static lt_node *reflected(lt_graph *graph, lt_node *positions, double size, bool align_corners) {
+    double period = align_corners ? 2 * (size - 1) : 2 * size;
+    positions = lt_by_number(graph, LT_FN_MOD, positions, period);
+    return lt_binary(graph, LT_FN_MIN, positions, lt_number_by(graph, LT_FN_SUB, period - !align_corners, positions));
+}
+
+/* `coordinate` is [samples, 1, points]. */
+static footprint axis_footprint(lt_graph *graph, const sampler *self, lt_node *coordinate, double size) {
+    lt_node *at = lt_affine(graph, coordinate, self->align_corners ? (size - 1) / 2 : size / 2, (size - 1) / 2);
+    lt_node *taps = lt_cast_like(graph, lt_laid_along(graph, lt_iota(graph, self->taps), 1, 3), at);
+    lt_node *nearest = lt_unary(graph, self->taps == 1 ? LT_FN_ROUND : LT_FN_FLOOR, at);
+    lt_node *read = lt_binary(graph, LT_FN_ADD, nearest, lt_affine(graph, taps, 1, self->taps == 4 ? -1 : 0));
+    lt_node *distance = lt_unary(graph, LT_FN_ABS, lt_binary(graph, LT_FN_SUB, at, read));
+    lt_node *weights = self->taps == 4 ? cubic_weight(graph, distance) : lt_affine(graph, distance, 1 - self->taps, 1);
+    lt_node *positions = lt_cast(graph, read, LT_I64);
+    if (self->padding == REFLECTION)
+        positions = reflected(graph, positions, size, self->align_corners);
+    lt_node *inside = lt_limited(graph, positions, 0, size - 1);
+    if (self->padding == ZEROS)
+        weights = lt_masked(graph, lt_binary(graph, LT_FN_EQUAL, inside, positions), weights, 0);
+    return (footprint){inside, weights};
+}
+
+/* Combines every tap of `outer` with every tap of `inner`. */
+static lt_node *all_pairs(lt_graph *graph, lt_function function, lt_node *outer, lt_node *inner) {
+    outer = lt_insert_axis(graph, outer, 2);
+    return lt_merge_axes(graph, lt_binary(graph, function, outer, lt_insert_axis(graph, inner, 1)), 1, 3);
+}
+
+static footprint whole_footprint(lt_graph *graph, const sampler *self, lt_node *grid, const lt_shape *shape) {
+    lt_node *coordinates = lt_move_axis(graph, lt_merge_axes(graph, grid, 1, shape->rank - 1), 2, 1);
+    footprint whole = {0};
+    for (int axis = 2; axis < shape->rank; axis++) {
+        double size = (double)shape->dims[axis];
+        footprint next = axis_footprint(graph, self, lt_pick(graph, coordinates, 1, shape->rank - 1 - axis), size);
+        if (axis > 2) {
+            next.positions = all_pairs(graph, LT_FN_ADD, lt_affine(graph, whole.positions, size, 0), next.positions);
+            next.weights = all_pairs(graph, LT_FN_MUL, whole.weights, next.weights);
+        }
+        whole = next;
+    }
+    return whole;
+}
+
+static sampler read_sampler(lt_operation *op) {
+    static const char *const modes[] = {"linear", "bilinear", "nearest", "cubic", "bicubic", NULL};
+    static const int taps[] = {2, 2, 1, 4, 4};
+    static const char *const paddings[] = {"zeros", "border", "reflection", NULL};
+    sampler self = {.taps = taps[lt_choice(op, "mode", modes)]};
+    self.padding = (padding)lt_choice(op, "padding_mode", paddings);
+    self.align_corners = lt_attr_int(op, "align_corners", 0);
+    return self;
+}
+
+static void lower_grid_sample(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_node *x = op->inputs[0], *grid = op->inputs[1];
+    int rank = x->shape.rank;
+    if (!lt_require_rank(op, x, "the input", 3, LT_MAX_RANK) || !lt_require_rank(op, grid, "the grid", rank, rank) ||
+        !LT_REQUIRE(op, grid->shape.dims[0] == x->shape.dims[0] && grid->shape.dims[rank - 1] == rank - 2,
+                    "the grid %s does not match the input %s", LT_SHAPE_OF(grid), LT_SHAPE_OF(x)) ||
+        !LT_REQUIRE(op, lt_elements_between(&x->shape, 2, rank) > 0, "the input %s has nothing to sample",
+                    LT_SHAPE_OF(x)))
+        return;
+    sampler self = read_sampler(op);
+    footprint taps = whole_footprint(graph, &self, lt_real_operand(op, 1), &x->shape);
+    lt_node *planes = lt_insert_axis(graph, lt_merge_axes(graph, x, 2, rank), 2);
+    lt_node *values = lt_gather(graph, planes, lt_insert_axis(graph, taps.positions, 1), 3);
+    values = lt_dtype_is_float(x->dtype) ? lt_widened(graph, values) : lt_cast(graph, values, LT_F64);
+    lt_node *weights = lt_cast_like(graph, lt_insert_axis(graph, taps.weights, 1), values);
+    lt_node *sums = lt_reduce(graph, LT_REDUCE_SUM, lt_binary(graph, LT_FN_MUL, values, weights), 1U << 2);
+    lt_give(op, lt_regroup(graph, sums, 2, 4, rank - 2, grid->shape.dims + 1));
+}
+
+static void lower_affine_grid(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_shape image;
+    if (!lt_shape_input(op, 1, &image) ||
+        !LT_REQUIRE(op, image.rank == 4 || image.rank == 5, "size has %d values, but must have 4 or 5", image.rank))
+        return;
+    int count = image.rank - 2;
+    if (!LT_REQUIRE(op, lt_shape_equal(&op->inputs[0]->shape, &(lt_shape){3, {image.dims[0], count, count + 1}}),
+                    "theta %s does not match the size %s", LT_SHAPE_OF(op->inputs[0]), lt_shape_text(&image).text))
+        return;
+    bool align_corners = lt_attr_int(op, "align_corners", 0);
+    /* [samples, columns, 1..., rows]: a column is what one coordinate, or the constant 1, adds to the grid. */
+    lt_node *columns = lt_move_axis(graph, lt_real_operand(op, 0), 2, 1);
+    columns = lt_regroup(graph, columns, 2, 2, count - 1, (int64_t[]){1, 1});
+    lt_node *grid = lt_pick(graph, columns, 1, count);
+    for (int i = 0; i < count; i++) {
+        int64_t size = image.dims[2 + i];
+        double step = 2 / (double)lt_max(size - align_corners, 1);
+        lt_node *line = lt_cast_like(graph, lt_laid_along(graph, lt_iota(graph, size), 1 + i, image.rank), columns);
+        line = lt_affine(graph, line, step, -step * (double)(size - 1) / 2);
+        lt_node *term = lt_binary(graph, LT_FN_MUL, line, lt_pick(graph, columns, 1, count - 1 - i));
+        grid = lt_binary(graph, LT_FN_ADD, grid, term);
+    }
+    lt_give(op, grid);
+}
+
+static const lt_operator entries[] = {
+    LT_OPERATOR("AffineGrid", 20, 2, 2, lower_affine_grid, 0, NULL),
+    LT_OPERATOR("GridSample", 16, 2, 2, lower_grid_sample, 0, "Holds each channel of its input whole."),
+};
+
+const lt_family lt_family_grid = {entries, LT_COUNT(entries)};

@@ -1,0 +1,189 @@
+/* Normalisations. Each reads its input twice: once for all its statistics, and once to apply them. */
+#include "formats/onnx/operators/arguments.h"
+#include "formats/onnx/operators/compose.h"
+#include "formats/onnx/operators/families.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+
+static lt_node *deviation_of(lt_operation *op, lt_node *variance) {
+    return lt_unary(op->graph, LT_FN_SQRT, lt_affine(op->graph, variance, 1, lt_attr_float(op, "epsilon", 1e-5F)));
+}
+
+/* An input with a value for each channel, or each group of channels, laid along axis 1 of `x` and in its type. */
+static lt_node *per_channel(lt_operation *op, int input, const char *name, const lt_node *x, int64_t groups) {
+    if (!x || !lt_require_vector(op, op->inputs[input], name, groups,
+                                 groups == x->shape.dims[1] ? "channels" : "groups of channels"))
+        return NULL;
+    lt_node *values = lt_cast_like(op->graph, op->inputs[input], x);
+    values = lt_repeat_each(op->graph, values, 0, groups ? x->shape.dims[1] / groups : 1);
+    return lt_laid_along(op->graph, values, 1, x->shape.rank);
+}
+
+static lt_node *scaled_and_shifted(lt_graph *graph, lt_node *x, lt_node *scale, lt_node *shift) {
+    return lt_binary(graph, LT_FN_ADD, lt_binary(graph, LT_FN_MUL, x, scale), shift);
+}
+
+static void lower_batch_normalization(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    const lt_shape *shape = &op->inputs[0]->shape;
+    bool training = lt_attr_int(op, "training_mode", 0) != 0;
+    for (int i = 1; i < op->output_count; i++)
+        training |= lt_output_used(op, i);
+    if (!LT_REQUIRE(op, !training, "training mode is not supported; export the model in evaluation mode") ||
+        !lt_require_rank(op, op->inputs[0], "the input", 1, LT_MAX_RANK))
+        return;
+    lt_node *x = lt_real_operand(op, 0);
+    if (shape->rank == 1) /* samples of one channel */
+        x = lt_insert_axis(graph, x, 1);
+    int64_t channels = x ? x->shape.dims[1] : 0;
+    lt_node *scale = per_channel(op, 1, "the scale", x, channels), *bias = per_channel(op, 2, "the bias", x, channels);
+    lt_node *mean = per_channel(op, 3, "the mean", x, channels);
+    scale = lt_binary(graph, LT_FN_DIV, scale, deviation_of(op, per_channel(op, 4, "the variance", x, channels)));
+    lt_node *shift = lt_binary(graph, LT_FN_SUB, bias, lt_binary(graph, LT_FN_MUL, mean, scale));
+    lt_give(op, lt_reshape(graph, scaled_and_shifted(graph, x, scale, shift), shape));
+}
+
+typedef struct moments {
+    lt_node *mean, *variance;
+} moments;
+
+static moments moments_of(lt_graph *graph, lt_node *x, unsigned axes) {
+    lt_node *mean = lt_reduce(graph, LT_REDUCE_MEAN, x, axes);
+    return (moments){mean, lt_reduce(graph, LT_REDUCE_VARIANCE, x, axes)};
+}
+
+/* Gives each channel the reduction of its group's values. */
+static lt_node *over_groups(lt_graph *graph, lt_reduction reduction, lt_node *values, int64_t groups) {
+    if (!values)
+        return NULL;
+    const lt_shape *shape = &values->shape;
+    lt_shape grouped = {3, {shape->dims[0], groups, shape->dims[1] / groups}};
+    lt_node *reduced = lt_reduce(graph, reduction, lt_reshape(graph, values, &grouped), 1U << 2);
+    return lt_reshape(graph, lt_broadcast(graph, reduced, &grouped), shape);
+}
+
+/* A group's moments follow from those of its channels, so the large tensor keeps its shape and its layout. */
+static moments pooled_moments(lt_graph *graph, moments channels, int64_t groups) {
+    lt_node *within = over_groups(graph, LT_REDUCE_MEAN, channels.variance, groups);
+    lt_node *between = over_groups(graph, LT_REDUCE_VARIANCE, channels.mean, groups);
+    lt_node *mean = over_groups(graph, LT_REDUCE_MEAN, channels.mean, groups);
+    return (moments){mean, lt_binary(graph, LT_FN_ADD, within, between)};
+}
+
+/* `parameters` is the length of the scale and of the bias. */
+static void normalise_groups(lt_operation *op, int64_t groups, int64_t parameters) {
+    lt_graph *graph = op->graph;
+    const lt_shape *shape = &op->inputs[0]->shape;
+    lt_node *x = lt_real_operand(op, 0);
+    moments stats = moments_of(graph, x, lt_axis_range(2, shape->rank));
+    if (groups < shape->dims[1])
+        stats = pooled_moments(graph, stats, groups);
+    lt_node *scale = per_channel(op, 1, "the scale", x, parameters);
+    lt_node *bias = per_channel(op, 2, "the bias", x, parameters);
+    scale = lt_binary(graph, LT_FN_DIV, scale, deviation_of(op, stats.variance));
+    lt_give(op, scaled_and_shifted(graph, lt_binary(graph, LT_FN_SUB, x, stats.mean), scale, bias));
+}
+
+static void lower_instance_normalization(lt_operation *op) {
+    if (lt_require_rank(op, op->inputs[0], "the input", 2, LT_MAX_RANK))
+        normalise_groups(op, op->inputs[0]->shape.dims[1], op->inputs[0]->shape.dims[1]);
+}
+
+static void lower_group_normalization(lt_operation *op) {
+    if (!lt_require_rank(op, op->inputs[0], "the input", 2, LT_MAX_RANK))
+        return;
+    int64_t channels = op->inputs[0]->shape.dims[1], groups = lt_attr_int(op, "num_groups", 0);
+    if (LT_REQUIRE(op, groups > 0 && channels % groups == 0,
+                   "%" PRId64 " channels do not divide into %" PRId64 " groups", channels, groups))
+        normalise_groups(op, groups, op->opset < 21 ? groups : channels);
+}
+
+/* The mask of the axes from `axis` on; 0 if it is refused. */
+static unsigned trailing_axes(lt_operation *op) {
+    int rank = op->inputs[0]->shape.rank, first = lt_checked_axis(op, lt_attr_int(op, "axis", -1), rank);
+    return first < 0 ? 0 : lt_axis_range(first, rank);
+}
+
+/* Applies an optional scale or bias that broadcasts to `y`. */
+static lt_node *with_parameter(lt_operation *op, lt_node *y, lt_function function, int input, const char *name) {
+    lt_node *parameter = lt_operand(op, input);
+    if (!y || !parameter)
+        return y;
+    if (!lt_require_broadcast(op, parameter, name, &y->shape))
+        return NULL;
+    return lt_binary(op->graph, function, y, lt_cast_like(op->graph, parameter, y));
+}
+
+static void lower_layer_normalization(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_node *x = lt_real_operand(op, 0);
+    moments stats = moments_of(graph, x, trailing_axes(op));
+    lt_node *inverse = lt_number_by(graph, LT_FN_DIV, 1, deviation_of(op, stats.variance));
+    lt_node *y = lt_binary(graph, LT_FN_MUL, lt_binary(graph, LT_FN_SUB, x, stats.mean), inverse);
+    lt_give(op, with_parameter(op, with_parameter(op, y, LT_FN_MUL, 1, "the scale"), LT_FN_ADD, 2, "the bias"));
+    lt_dtype stash;
+    for (int i = 1; i <= 2; i++)
+        if (lt_output_used(op, i) && lt_dtype_from_onnx(op, lt_attr_int(op, "stash_type", 1), &stash))
+            op->outputs[i] = lt_cast(graph, i == 1 ? stats.mean : inverse, stash);
+}
+
+static void lower_rms_normalization(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_node *x = lt_real_operand(op, 0);
+    lt_node *mean_square = lt_reduce(graph, LT_REDUCE_MEAN, lt_power(graph, x, 2), trailing_axes(op));
+    lt_node *y = lt_binary(graph, LT_FN_MUL, x, lt_number_by(graph, LT_FN_DIV, 1, deviation_of(op, mean_square)));
+    op->outputs[0] = lt_cast_like(graph, with_parameter(op, y, LT_FN_MUL, 1, "the scale"), op->inputs[1]);
+}
+
+static void lower_mean_variance_normalization(lt_operation *op) {
+    static const int64_t all_but_channels[] = {0, 2, 3};
+    lt_graph *graph = op->graph;
+    lt_list list = lt_list_argument(op, "axes", LT_NO_INPUT);
+    lt_axes axes;
+    if (!lt_checked_axes(op, list.values ? list : (lt_list){all_but_channels, 3}, op->inputs[0]->shape.rank, &axes))
+        return;
+    lt_node *x = lt_real_operand(op, 0);
+    moments stats = moments_of(graph, x, axes.mask);
+    lt_node *deviation = lt_affine(graph, lt_unary(graph, LT_FN_SQRT, stats.variance), 1, 1e-9);
+    lt_give(op, lt_binary(graph, LT_FN_DIV, lt_binary(graph, LT_FN_SUB, x, stats.mean), deviation));
+}
+
+static void lower_lp_normalization(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    int64_t p = lt_attr_int(op, "p", 2);
+    int axis = lt_checked_axis(op, lt_attr_int(op, "axis", -1), op->inputs[0]->shape.rank);
+    if (axis < 0 || !LT_REQUIRE(op, p == 1 || p == 2, "p is %" PRId64 ", but must be 1 or 2", p))
+        return;
+    lt_node *x = lt_real_operand(op, 0), *norm = lt_norm(graph, x, 1U << axis, p);
+    /* A vector of zeros stays as it is. */
+    norm = lt_masked(graph, lt_unary(graph, LT_FN_NOT, lt_by_number(graph, LT_FN_EQUAL, norm, 0)), norm, 1);
+    lt_give(op, lt_binary(graph, LT_FN_DIV, x, norm));
+}
+
+static void lower_lrn(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    int64_t size = lt_attr_int(op, "size", 0);
+    if (!lt_require_rank(op, op->inputs[0], "the input", 2, LT_MAX_RANK) ||
+        !LT_REQUIRE(op, size > 0 && size <= INT32_MAX, "size is %" PRId64 ", but must be a number of channels", size))
+        return;
+    lt_pool_attrs attrs = {.pooling = LT_POOL_SUM};
+    attrs.axes[1] = (lt_window){.taps = size, .stride = 1, .dilation = 1, .size = op->inputs[0]->shape.dims[1]};
+    attrs.axes[1].pad_before = (size - 1) / 2;
+    attrs.axes[1].pad_after = size / 2;
+    lt_node *x = lt_float32_operand(op, 0), *sums = lt_pool(graph, lt_power(graph, x, 2), &attrs);
+    sums = lt_affine(graph, sums, lt_attr_float(op, "alpha", 1e-4F) / (double)size, lt_attr_float(op, "bias", 1));
+    lt_give(op, lt_binary(graph, LT_FN_DIV, x, lt_power(graph, sums, lt_attr_float(op, "beta", 0.75F))));
+}
+
+static const lt_operator entries[] = {
+    LT_OPERATOR("BatchNormalization", 7, 5, 5, lower_batch_normalization, 0, "Not in training mode."),
+    LT_OPERATOR("GroupNormalization", 18, 3, 3, lower_group_normalization, 0, NULL),
+    LT_OPERATOR("InstanceNormalization", 1, 3, 3, lower_instance_normalization, 0, NULL),
+    LT_OPERATOR("LRN", 1, 1, 1, lower_lrn, 0, NULL),
+    LT_OPERATOR("LayerNormalization", 17, 2, 3, lower_layer_normalization, 0, NULL),
+    LT_OPERATOR("LpNormalization", 1, 1, 1, lower_lp_normalization, 0, NULL),
+    LT_OPERATOR("MeanVarianceNormalization", 9, 1, 1, lower_mean_variance_normalization, 0, NULL),
+    LT_OPERATOR("RMSNormalization", 23, 2, 2, lower_rms_normalization, 0, NULL),
+};
+
+const lt_family lt_family_normalisation = {entries, LT_COUNT(entries)};

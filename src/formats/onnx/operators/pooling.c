@@ -1,0 +1,137 @@
+/* Pools with a sliding window, and MaxUnpool. The global pools are reductions. */
+#include <math.h>
+#include <string.h>
+
+#include "formats/onnx/operators/arguments.h"
+#include "formats/onnx/operators/compose.h"
+#include "formats/onnx/operators/families.h"
+#include "formats/onnx/operators/window.h"
+#include "ops/index.h"
+
+/* MaxPool's indices take a few nodes for each tap of each axis. */
+#define MAX_INDEXED_TAPS 256
+
+/* The windows slide along the last axes. PyTorch also exports pools whose input has no samples axis. */
+static bool read_kernel(lt_operation *op, lt_sliding *sliding) {
+    const lt_node *x = op->inputs[0];
+    int count = lt_list_argument(op, "kernel_shape", LT_NO_INPUT).count;
+    return LT_REQUIRE(op, count > 0, "kernel_shape is missing") &&
+           LT_REQUIRE(op, count == x->shape.rank - 2 || count == x->shape.rank - 1,
+                      "kernel_shape has %d values, but the input has the shape %s", count, LT_SHAPE_OF(x)) &&
+           lt_sliding_read(op, count, NULL, sliding);
+}
+
+/* Gives the first spatial axis, or -1. */
+static int read_pool(lt_operation *op, lt_pooling pooling, lt_pool_attrs *attrs) {
+    const lt_shape *shape = &op->inputs[0]->shape;
+    lt_sliding sliding;
+    if (!read_kernel(op, &sliding))
+        return -1;
+    int first = shape->rank - sliding.count;
+    if (!lt_sliding_place(op, shape->dims + first, lt_attr_int(op, "ceil_mode", 0) != 0, &sliding))
+        return -1;
+    *attrs = (lt_pool_attrs){.pooling = pooling};
+    memcpy(attrs->axes + first, sliding.axes, (size_t)sliding.count * sizeof(lt_window));
+    return first;
+}
+
+static void lower_average_pool(lt_operation *op) {
+    lt_pool_attrs attrs;
+    if (read_pool(op, lt_attr_int(op, "count_include_pad", 0) ? LT_POOL_MEAN_PADDED : LT_POOL_MEAN, &attrs) >= 0)
+        lt_give(op, lt_pool(op->graph, lt_float32_operand(op, 0), &attrs));
+}
+
+static void lower_lp_pool(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_pool_attrs attrs;
+    int64_t p = lt_attr_int(op, "p", 2);
+    if (read_pool(op, LT_POOL_SUM, &attrs) < 0 || !LT_REQUIRE(op, p > 0, "p is %" PRId64 ", but must be positive", p))
+        return;
+    lt_node *powers = lt_power(graph, lt_unary(graph, LT_FN_ABS, lt_float32_operand(op, 0)), (double)p);
+    lt_give(op, lt_power(graph, lt_pool(graph, powers, &attrs), 1 / (double)p));
+}
+
+/* Each element's position in the whole tensor. Column-major order reverses the axes from `first` on. */
+static lt_node *positions_in(lt_graph *graph, const lt_shape *shape, int first, bool column_major) {
+    lt_node *positions = lt_scalar(graph, LT_I64, 0);
+    for (int i = 0; i < shape->rank; i++) {
+        int axis = column_major && i >= first ? shape->rank - 1 - (i - first) : i;
+        positions = lt_by_number(graph, LT_FN_MUL, positions, (double)shape->dims[axis]);
+        positions = lt_binary(graph, LT_FN_ADD, positions, lt_indices_along(graph, shape, axis));
+    }
+    return positions;
+}
+
+/* Pools one axis of `*x`, and gives the entries of `positions` that the maxima came from; of equal ones the first. */
+static lt_node *follow_maxima(lt_graph *graph, lt_node **x, lt_node *positions, int axis, const lt_window *window) {
+    lt_pool_attrs attrs = {.pooling = LT_POOL_MAX};
+    attrs.axes[axis] = *window;
+    lt_slice_attrs tap = lt_slice_whole(&(*x)->shape);
+    memcpy(tap.fill, &(float){NAN}, sizeof(float)); /* so that padding equals no maximum */
+    lt_node *maxima = lt_pool(graph, *x, &attrs), *best = lt_scalar(graph, LT_I64, 0);
+    for (int64_t t = window->taps - 1; t >= 0; t--) {
+        tap.axes[axis] = (lt_slice_axis){window->size, t * window->dilation - window->pad_before, window->stride};
+        lt_node *hit = lt_binary(graph, LT_FN_EQUAL, lt_slice(graph, *x, &tap), maxima);
+        best = lt_select(graph, hit, lt_slice_along(graph, positions, axis, tap.axes[axis]), best);
+    }
+    *x = maxima;
+    return best;
+}
+
+static void lower_max_pool(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_pool_attrs attrs;
+    int first = read_pool(op, LT_POOL_MAX, &attrs);
+    if (first < 0)
+        return;
+    const lt_shape *shape = &op->inputs[0]->shape;
+    bool exact_in_float32 = lt_dtype_bytes(op->inputs[0]->dtype) == 1;
+    lt_node *x = exact_in_float32 ? lt_cast(graph, op->inputs[0], LT_F32) : lt_float32_operand(op, 0);
+    if (!lt_output_used(op, 1)) {
+        lt_give(op, lt_pool(graph, x, &attrs));
+        return;
+    }
+    lt_node *positions = positions_in(graph, shape, first, lt_attr_int(op, "storage_order", 0) != 0);
+    for (int axis = shape->rank - 1; x && axis >= first; axis--)
+        if (LT_REQUIRE(op, attrs.axes[axis].taps <= MAX_INDEXED_TAPS,
+                       "indices are limited to kernels of %d taps along an axis", MAX_INDEXED_TAPS))
+            positions = follow_maxima(graph, &x, positions, axis, &attrs.axes[axis]);
+    lt_give(op, x);
+    op->outputs[1] = positions;
+}
+
+static void lower_max_unpool(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_node *x = op->inputs[0], *indices = op->inputs[1];
+    lt_sliding sliding;
+    if (!read_kernel(op, &sliding) ||
+        !LT_REQUIRE(op, lt_shape_equal(&x->shape, &indices->shape), "the indices are %s, but the input is %s",
+                    LT_SHAPE_OF(indices), LT_SHAPE_OF(x)))
+        return;
+    lt_shape shape = x->shape;
+    for (int i = 0; i < sliding.count; i++) {
+        const lt_window *window = &sliding.axes[i];
+        int64_t *size = &shape.dims[shape.rank - sliding.count + i];
+        int64_t padding = lt_operand(op, 2) ? 0 : window->pad_before + window->pad_after;
+        *size = *size ? lt_capped_product(*size - 1, window->stride) + window->taps - padding : 0;
+    }
+    lt_shape wanted = shape;
+    if ((lt_operand(op, 2) && !lt_shape_input(op, 2, &wanted)) ||
+        !LT_REQUIRE(op, lt_shape_valid(&shape) && wanted.rank == shape.rank, "the output cannot have the shape %s",
+                    lt_shape_text(&wanted).text))
+        return;
+    lt_node *zeros = lt_filled(graph, x->dtype, &(lt_shape){1, {lt_shape_elements(&shape)}}, 0);
+    indices = lt_laid_along(graph, lt_cast(graph, indices, LT_I64), 0, 1);
+    lt_node *y = lt_scatter(graph, zeros, indices, lt_laid_along(graph, x, 0, 1), 0, LT_REPLACE);
+    lt_give(op, lt_fit(graph, lt_reshape(graph, y, &shape), &wanted));
+}
+
+static const lt_operator entries[] = {
+    LT_OPERATOR("AveragePool", 1, 1, 1, lower_average_pool, 0, NULL),
+    LT_OPERATOR("LpPool", 2, 1, 1, lower_lp_pool, 0, NULL),
+    LT_OPERATOR("MaxPool", 1, 1, 1, lower_max_pool, 0, "Indices for kernels of up to 256 taps along an axis."),
+    LT_OPERATOR("MaxUnpool", 9, 2, 3, lower_max_unpool, 0,
+                "Indices count in the shape that the kernel and strides give; `output_shape` pads the result."),
+};
+
+const lt_family lt_family_pooling = {entries, LT_COUNT(entries)};

@@ -1,0 +1,180 @@
+/* Resize and Upsample. */
+#include <math.h>
+
+#include "formats/onnx/operators/arguments.h"
+#include "formats/onnx/operators/compose.h"
+#include "formats/onnx/operators/families.h"
+#include "ops/resample.h"
+
+typedef enum transform { HALF_PIXEL, SYMMETRIC, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, FOR_NN, CROP } transform;
+
+/* One axis. The scale is kept as a fraction, of whole numbers where possible, so that ties fall exactly. */
+typedef struct extent {
+    double from, to; /* sizes */
+    double above, below;
+    double start, end; /* of the crop, from 0 to 1 */
+} extent;
+
+typedef struct resizing {
+    transform transform;
+    lt_axes axes;
+    extent extents[LT_MAX_RANK]; /* in the order of `axes` */
+} resizing;
+
+/* A float32 cannot hold 0.7 or 1/3. A scale that is the nearest float32 to a ratio of whole sizes stands for it. */
+static void set_scale(extent *axis, double scale) {
+    double length = axis->from * (axis->end - axis->start), exact = length * scale, whole = round(exact);
+    bool is_ratio = whole > 0 && fabs(exact - whole) < 0.01 && (float)(whole / length) == (float)scale;
+    axis->to = is_ratio ? whole : floor(exact);
+    axis->above = is_ratio ? whole : scale;
+    axis->below = is_ratio ? length : 1;
+}
+
+static bool read_scales(lt_operation *op, lt_reals scales, resizing *self) {
+    for (int i = 0; i < scales.count; i++) {
+        if (!LT_REQUIRE(op, scales.values[i] > 0, "a scale is %g, but must be positive", scales.values[i]))
+            return false;
+        set_scale(&self->extents[i], scales.values[i]);
+    }
+    return true;
+}
+
+static void read_sizes(lt_operation *op, lt_list sizes, resizing *self) {
+    enum { STRETCH, NOT_LARGER, NOT_SMALLER };
+    static const char *const policies[] = {"stretch", "not_larger", "not_smaller", NULL};
+    int policy = lt_choice(op, "keep_aspect_ratio_policy", policies);
+    extent ruling = {0};
+    for (int i = 0; i < sizes.count; i++) {
+        extent *axis = &self->extents[i];
+        axis->to = axis->above = (double)sizes.values[i];
+        axis->below = axis->from;
+        if (ruling.below == 0 || (axis->above * ruling.below < ruling.above * axis->below) == (policy == NOT_LARGER))
+            ruling = *axis;
+    }
+    for (int i = 0; policy != STRETCH && ruling.below > 0 && i < sizes.count; i++) {
+        extent *axis = &self->extents[i];
+        axis->above = ruling.above;
+        axis->below = ruling.below;
+        axis->to = floor(axis->from * ruling.above / ruling.below + 0.5);
+    }
+}
+
+/* Before opset 11 the scales are the second input, or an attribute, and there are no sizes and no crop. */
+static bool read_extents(lt_operation *op, resizing *self) {
+    const lt_shape *shape = &op->inputs[0]->shape;
+    lt_reals scales = lt_reals_argument(op, "scales", op->opset < 11 ? 1 : 2);
+    lt_reals roi = self->transform == CROP ? lt_reals_argument(op, "roi", 1) : (lt_reals){0};
+    lt_list sizes = lt_list_argument(op, "sizes", 3);
+    if (!lt_checked_axes(op, lt_list_argument(op, "axes", LT_NO_INPUT), shape->rank, &self->axes))
+        return false;
+    int count = self->axes.count;
+    if (!LT_REQUIRE(op, !scales.count != !sizes.count, "exactly one of scales and sizes must be given") ||
+        !LT_REQUIRE(op, scales.count + sizes.count == count, "%s has %d values for %d axes",
+                    scales.count ? "scales" : "sizes", scales.count + sizes.count, count) ||
+        !LT_REQUIRE(op, self->transform != CROP || roi.count == 2 * count, "roi has %d values for %d axes", roi.count,
+                    count))
+        return false;
+    for (int i = 0; i < count; i++) {
+        extent *axis = &self->extents[i];
+        *axis = (extent){.from = (double)shape->dims[self->axes.at[i]], .end = 1};
+        if (!roi.count)
+            continue;
+        axis->start = roi.values[i];
+        axis->end = roi.values[count + i];
+        if (!LT_REQUIRE(op, fabs(axis->start) < 1e6 && fabs(axis->end) < 1e6, "roi has a value far outside 0 to 1"))
+            return false;
+    }
+    read_sizes(op, sizes, self);
+    return read_scales(op, scales, self) && !lt_stopped(op);
+}
+
+static lt_resample_axis sampling(transform mode, const extent *axis) {
+    double last = axis->from - 1, steps = axis->to - 1, above = axis->above, below = axis->below;
+    const lt_resample_axis first_only = {.divisor = 1};
+    switch (mode) {
+    case ALIGN_CORNERS:
+        return steps > 0 ? (lt_resample_axis){.step = last, .divisor = steps} : first_only;
+    case ASYMMETRIC:
+        return (lt_resample_axis){.step = below, .divisor = above};
+    case FOR_NN:
+        return (lt_resample_axis){.step = 2 * below, .start = below, .divisor = 2 * above};
+    case CROP:
+        if (steps <= 0)
+            return (lt_resample_axis){.start = (axis->start + axis->end) * last, .divisor = 2};
+        return (lt_resample_axis){
+            .step = (axis->end - axis->start) * last, .start = axis->start * last * steps, .divisor = steps};
+    case SYMMETRIC: /* the centres of the input and the output coincide */
+        return (lt_resample_axis){.step = 2 * below, .start = above * last - below * steps, .divisor = 2 * above};
+    default:
+        if (mode == PYTORCH_HALF_PIXEL && steps <= 0)
+            return first_only;
+        return (lt_resample_axis){.step = 2 * below, .start = below - above, .divisor = 2 * above};
+    }
+}
+
+static lt_filter read_filter(lt_operation *op) {
+    static const char *const modes[] = {"nearest", "linear", "cubic", NULL};
+    static const char *const roundings[] = {[LT_NEAREST_HALF_DOWN] = "round_prefer_floor",
+                                            [LT_NEAREST_HALF_UP] = "round_prefer_ceil",
+                                            [LT_NEAREST_FLOOR] = "floor",
+                                            [LT_NEAREST_CEIL] = "ceil",
+                                            NULL};
+    int mode = lt_choice(op, "mode", modes);
+    if (mode > 0)
+        return mode == 1 ? LT_LINEAR : LT_CUBIC;
+    return op->opset < 11 ? LT_NEAREST_FLOOR : (lt_filter)lt_choice(op, "nearest_mode", roundings);
+}
+
+static transform read_transform(lt_operation *op) {
+    static const char *const names[] = {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                                        "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL};
+    return op->opset < 11 ? ASYMMETRIC : (transform)lt_choice(op, "coordinate_transformation_mode", names);
+}
+
+/* Sets the axes that change, and the shape that results. */
+static bool set_axes(lt_operation *op, const resizing *self, lt_resample_attrs *attrs, lt_shape *shape) {
+    bool antialias = lt_attr_int(op, "antialias", 0) && attrs->filter >= LT_LINEAR;
+    for (int i = 0; i < self->axes.count; i++) {
+        const extent *axis = &self->extents[i];
+        int at = self->axes.at[i];
+        if (!LT_REQUIRE(op, axis->to >= 0 && axis->to <= (axis->from > 0 ? (double)LT_MAX_ELEMENTS : 0),
+                        "cannot resize axis %d from %.0f to %.0f elements", at, axis->from, axis->to))
+            return false;
+        shape->dims[at] = (int64_t)axis->to;
+        if (axis->to == 0 ||
+            (axis->to == axis->from && axis->above == axis->below && axis->start == 0 && axis->end == 1))
+            continue;
+        attrs->axes[at] = sampling(self->transform, axis);
+        attrs->axes[at].size = shape->dims[at];
+        attrs->axes[at].widen = antialias ? fmax(axis->below / axis->above, 1) : 1;
+    }
+    return true;
+}
+
+static void lower_resize(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_node *x = op->inputs[0];
+    resizing self = {.transform = read_transform(op)};
+    lt_resample_attrs attrs = {.filter = read_filter(op), .extrapolates = self.transform == CROP};
+    attrs.cubic_a = lt_attr_float(op, "cubic_coeff_a", -0.75F);
+    attrs.exclude_outside = lt_attr_int(op, "exclude_outside", 0);
+    attrs.outside = lt_attr_float(op, "extrapolation_value", 0);
+    lt_shape shape = x->shape;
+    if (!read_extents(op, &self) || !set_axes(op, &self, &attrs, &shape))
+        return;
+    if (lt_shape_valid(&shape) && lt_shape_elements(&shape) == 0) {
+        lt_give(op, lt_filled(graph, x->dtype, &shape, 0));
+    } else if (attrs.filter < LT_LINEAR) {
+        lt_give(op, lt_resample(graph, x, &attrs));
+    } else {
+        lt_node *y = lt_resample(graph, lt_cast(graph, x, LT_F32), &attrs);
+        lt_give(op, lt_dtype_is_float(x->dtype) ? y : lt_unary(graph, LT_FN_ROUND, y));
+    }
+}
+
+static const lt_operator entries[] = {
+    LT_OPERATOR("Resize", 10, 1, 4, lower_resize, 0, NULL),
+    {"Upsample", 7, 10, 1, 2, lower_resize, 0, NULL},
+};
+
+const lt_family lt_family_resizing = {entries, LT_COUNT(entries)};

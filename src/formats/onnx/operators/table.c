@@ -1,0 +1,27 @@
+#include <string.h>
+
+#include "formats/onnx/operators/families.h"
+
+static const lt_family *const families[] = {
+    &lt_family_convolution, &lt_family_activation, &lt_family_arithmetic, &lt_family_reshaping,
+    &lt_family_slicing,     &lt_family_indexing,   &lt_family_generator,  &lt_family_normalisation,
+    &lt_family_pooling,     &lt_family_matrix,     &lt_family_reduction,  &lt_family_resizing,
+    &lt_family_detection,   &lt_family_grid,       &lt_family_einsum,     &lt_family_attention,
+};
+
+const lt_operator *lt_operator_at(int index) {
+    for (int i = 0; i < LT_COUNT(families) && index >= 0; index -= families[i++]->count)
+        if (index < families[i]->count)
+            return &families[i]->entries[index];
+    return NULL;
+}
+
+const lt_operator *lt_operator_find(const char *name, int opset) {
+    for (int i = 0; i < LT_COUNT(families); i++)
+        for (int j = 0; j < families[i]->count; j++) {
+            const lt_operator *entry = &families[i]->entries[j];
+            if (strcmp(entry->name, name) == 0 && entry->first_opset <= opset && opset <= entry->last_opset)
+                return entry;
+        }
+    return NULL;
+}
