@@ -97,11 +97,9 @@ DEFINE_COMBINE(combine_f64, double, double)
 DEFINE_COMBINE(combine_i64, int64_t, uint64_t)
 DEFINE_COMBINE(combine_u64, uint64_t, uint64_t)
 
-static void update_run(const lt_node *node, void *target, const void *source, int64_t count, int64_t element_bytes) {
+static void combine_run(const lt_node *node, void *target, const void *source, int64_t count) {
     lt_combine combine = lt_index_attrs_of(node)->combine;
-    if (combine == LT_REPLACE)
-        memcpy(target, source, (size_t)(count * element_bytes));
-    else if (node->dtype == LT_F32)
+    if (node->dtype == LT_F32)
         combine_f32(combine, target, source, count);
     else if (node->dtype == LT_F64)
         combine_f64(combine, target, source, count);
@@ -111,24 +109,37 @@ static void update_run(const lt_node *node, void *target, const void *source, in
         combine_u64(combine, target, source, count);
 }
 
+/* Follows the indices along the block's `axis`, and applies `run` updates for each. */
+static void scatter_row(share s, const lt_block *block, int axis, int64_t run, size_t run_bytes) {
+    const lt_node *node = s.whole->call->node;
+    const lt_index_attrs attrs = *lt_index_attrs_of(node);
+    const lt_view output = s.whole->call->output;
+    const char *indices = block->data[INDICES], *updates = block->data[UPDATES];
+    char *out = block->data[OUT];
+    int64_t index_step = block->stride[INDICES][axis], update_step = block->stride[UPDATES][axis];
+    for (int64_t i = 0, count = block->size[axis], out_step = block->stride[OUT][axis]; i < count; i++) {
+        int64_t index = lt_bounds_resolve(&s.whole->bounds, *(const int64_t *)(indices + i * index_step));
+        if (index < s.lo || index >= s.hi)
+            continue;
+        char *target = out + i * out_step + lt_view_offset(&output, attrs.axis, index);
+        if (attrs.combine != LT_REPLACE)
+            combine_run(node, target, updates + i * update_step, run);
+        else if (run_bytes == sizeof(float))
+            memcpy(target, updates + i * update_step, sizeof(float));
+        else
+            memcpy(target, updates + i * update_step, run_bytes);
+    }
+}
+
 static void scatter_block(void *context, lt_block *block) {
     const share *s = context;
-    const lt_call *call = s->whole->call;
-    int axis = block->rank - 1, along = lt_index_attrs_of(call->node)->axis;
-    int64_t bytes = lt_dtype_bytes(call->node->dtype), run = 1, walk[LT_MAX_RANK] = {0};
+    int axis = block->rank - 1;
+    int64_t bytes = lt_dtype_bytes(s->whole->call->node->dtype), run = 1, walk[LT_MAX_RANK] = {0};
     if (block->stride[INDICES][axis] == 0 && block->stride[UPDATES][axis] == bytes && block->stride[OUT][axis] == bytes)
         run = block->size[axis--];
-    do {
-        for (int64_t i = 0; i < block->size[axis]; i++) {
-            const char *given = block->data[INDICES] + i * block->stride[INDICES][axis];
-            int64_t index = lt_bounds_resolve(&s->whole->bounds, *(const int64_t *)given);
-            if (index < s->lo || index >= s->hi)
-                continue;
-            char *target =
-                block->data[OUT] + i * block->stride[OUT][axis] + lt_view_offset(&call->output, along, index);
-            update_run(call->node, target, block->data[UPDATES] + i * block->stride[UPDATES][axis], run, bytes);
-        }
-    } while (lt_block_next(block, axis, walk));
+    do
+        scatter_row(*s, block, axis, run, (size_t)(run * bytes));
+    while (lt_block_next(block, axis, walk));
 }
 
 static void scatter_part(void *context, const lt_region *part, int thread) {

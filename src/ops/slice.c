@@ -5,6 +5,7 @@
 /* Keeps start + index * step far from overflow. */
 #define FARTHEST (INT64_C(1) << 60)
 #define BORDER_SECONDS 0.1e-6
+#define LONG_REPEAT 64 /* from which repeating an element is as fast as copying a run */
 
 /* Output indices along one axis that read evenly spaced input indices, or the fill. */
 typedef struct span {
@@ -102,7 +103,8 @@ static double slice_seconds(const lt_node *node, const lt_shape *extent) {
     for (int axis = 0; axis < extent->rank; axis++) {
         if (is_whole(&axes[axis], sizes[axis]))
             continue;
-        run_axis = axes[axis].step == 1 ? axis : axis + 1;
+        bool repeats = axes[axis].step == 0 && axes[axis].size >= LONG_REPEAT;
+        run_axis = axes[axis].step == 1 || repeats ? axis : axis + 1;
         borders += axes[axis].step == 1 && axes[axis].size > sizes[axis] ? 2 : 0;
     }
     return lt_move_seconds(node, extent, run_axis) + borders * BORDER_SECONDS;
