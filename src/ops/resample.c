@@ -67,9 +67,7 @@ static inline int64_t inside(const sampler *axis, int64_t index) {
 }
 
 static int64_t most_taps(const sampler *axis) {
-    /* Rounding can add a tap to a stretched filter, of next to no weight. */
-    int64_t taps = round_up(2 * axis->reach) + (axis->widen > 1);
-    return is_nearest(axis->attrs->filter) ? 1 : lt_clamp(axis->size, 1, taps);
+    return is_nearest(axis->attrs->filter) ? 1 : lt_clamp(axis->size, 1, round_up(2 * axis->reach));
 }
 
 static double filter_weight(const lt_resample_attrs *attrs, double distance) {

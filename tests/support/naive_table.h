@@ -21,3 +21,7 @@ NAIVE(conv)
 NAIVE(matmul)
 
 /* Maps, reductions and windows. */
+NAIVE(map)
+NAIVE(reduce)
+NAIVE(pool)
+NAIVE(resample)
