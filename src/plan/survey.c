@@ -87,12 +87,14 @@ static uint64_t mix_tensor(uint64_t hash, const lt_node *node) {
     return hash;
 }
 
-static uint64_t likeness_of(const lt_node *node) {
+static uint64_t likeness_of(const lt_survey *survey, const lt_node *node) {
     uint64_t hash = mix_tensor((uintptr_t)node->op, node);
     for (size_t i = 0; !lt_node_source(node) && i < node->op->attrs_bytes; i++)
         hash = lt_mix(hash, ((const unsigned char *)node->attrs)[i]);
-    for (int i = 0; i < node->input_count; i++)
-        hash = mix_tensor(hash, node->inputs[i]);
+    for (int i = 0; i < node->input_count; i++) {
+        const lt_node *input = node->inputs[i];
+        hash = input->op->packs ? lt_mix(hash, survey->facts[input->id].likeness) : mix_tensor(hash, input);
+    }
     return hash;
 }
 
@@ -116,7 +118,7 @@ static void survey_node(const lt_survey *survey, const lt_node *node, lt_link *l
         .last_reader = node->id,
         .port = source ? source->port : (lt_port){.slot = LT_NO_SLOT},
         .seconds = best_seconds(node, survey->machine),
-        .likeness = likeness_of(node),
+        .likeness = likeness_of(survey, node),
     };
     for (int i = 0; i < node->input_count; i++) {
         lt_facts *input = &survey->facts[node->inputs[i]->id];

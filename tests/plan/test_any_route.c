@@ -1,0 +1,173 @@
+/* The search only chooses among routes, so every route must be correct, however foolish. These tests take random cuts,
+ * schedules and policies on random graphs, and then damage the plans to see that the checker notices. */
+#include <stdlib.h>
+
+#include "passes/passes.h"
+#include "plan/build.h"
+#include "plan/walk.h"
+#include "support/plan_trial.h"
+
+static lt_schedule random_schedule(const lt_survey *survey, int end, rng *random) {
+    static const uint8_t lanes[] = {0, 1, 1, 2, LT_LANE_CHANNELS};
+    lt_schedule schedule = {
+        .lane = lanes[random_int(random, 0, LT_COUNT(lanes) - 1)],
+        .price = (uint8_t)random_int(random, 0, LT_PRICES - 1),
+        .splits = (uint8_t)random_int(random, 0, 4),
+        .channel_tiles = random_chance(random, 0.2),
+    };
+    lt_tiling tiling;
+    while (!lt_tiling_of(survey, survey->graph->nodes[end - 1], &schedule, &tiling))
+        schedule.splits--;
+    return schedule;
+}
+
+static lt_plan *random_plan(plan_trial *trial, const lt_graph *graph, rng *random) {
+    lt_zone zone = {.heap = &trial->heap};
+    lt_error error;
+    lt_survey survey;
+    lt_pacer pacer;
+    lt_draft draft;
+    assert_int_equal(lt_survey_make(graph, &trial->machine, &zone, &survey, &error), LT_OK);
+    survey.typical_seconds = 0.1; /* makes memory dear enough for these small tensors to stream */
+    assert_int_equal(lt_pacer_make(&survey, &zone, &pacer, &error), LT_OK);
+    assert_int_equal(lt_draft_make(&pacer, &zone, &draft, &error), LT_OK);
+    draft.policy.spill_above = random_chance(random, 0.5) ? INT64_MAX : random_int(random, 0, 4000);
+    draft.policy.keep_weights = random_chance(random, 0.3);
+
+    lt_route route = {.legs = LT_NEW(&zone, lt_leg, survey.cut_count)};
+    double cut_chance = random_real(random, -0.1, 0.4);
+    for (int cut = 1; cut < survey.cut_count; cut++)
+        if (cut == survey.cut_count - 1 || random_chance(random, cut_chance))
+            route.legs[route.leg_count++] =
+                (lt_leg){survey.cuts[cut], random_schedule(&survey, survey.cuts[cut], random)};
+    lt_plan *plan;
+    assert_int_equal(lt_plan_build(&draft, &route, &trial->heap, &plan, &error), LT_OK);
+    lt_zone_release(&zone);
+    return plan;
+}
+
+static void start_trial(plan_trial *trial, rng *random) {
+    random_graph_options options = {.blocks = (int)random_int(random, 1, 6), .pixels = random_int(random, 60, 400)};
+    options.in_memory = random_chance(random, 0.3);
+    plan_trial_random(trial, random, options);
+}
+
+/* LOWTIDE_TEST_SEEDS asks for a longer run. */
+static int seed_count(void) {
+    const char *text = getenv("LOWTIDE_TEST_SEEDS");
+    return text ? (int)strtol(text, NULL, 10) : 60;
+}
+
+static void every_route_gives_the_naive_result(void **state) {
+    (void)state;
+    for (int seed = 0; seed < seed_count(); seed++) {
+        rng random = {(uint64_t)seed};
+        plan_trial trial;
+        start_trial(&trial, &random);
+        lt_graph recomputing;
+        lt_error error;
+        lt_graph_init(&recomputing, &trial.heap);
+        assert_int_equal(lt_recompute(&trial.optimised, 500, 5000, &recomputing, &error), LT_OK);
+        for (int attempt = 0; attempt < 8; attempt++) {
+            bool recompute = attempt >= 6 && recomputing.node_count > 0;
+            lt_plan *plan = random_plan(&trial, recompute ? &recomputing : &trial.optimised, &random);
+            plan_trial_verify(&trial, plan);
+            lt_plan_free(plan);
+        }
+        lt_graph_release(&recomputing);
+        plan_trial_end(&trial);
+    }
+}
+
+/* Each returns false if it does not apply to the task. */
+typedef bool (*damage)(lt_stage *stage, lt_task *task);
+
+static bool shorten_ring(lt_stage *stage, lt_task *task) {
+    (void)stage;
+    if (lt_task_is_whole(task) || task->axis == LT_NO_AXIS || task->steps == 0)
+        return false;
+    task->held.dims[task->axis]--;
+    return true;
+}
+
+static bool overlap_an_input(lt_stage *stage, lt_task *task) {
+    if (task->action != LT_COMPUTE || task->node->input_count != 1 || task->bytes == 0 ||
+        stage->tasks[task->inputs[0]].bytes == 0)
+        return false;
+    task->offset = stage->tasks[task->inputs[0]].offset;
+    return true;
+}
+
+static bool shrink_scratch(lt_stage *stage, lt_task *task) {
+    (void)stage;
+    return task->scratch_bytes-- > 0;
+}
+
+static bool lose_carry(lt_stage *stage, lt_task *task) {
+    (void)stage;
+    bool had_one = task->carry_bytes > 0;
+    task->carry_bytes = 0;
+    return had_one;
+}
+
+static bool leave_the_arena(lt_stage *stage, lt_task *task) {
+    (void)stage;
+    task->offset = INT64_C(1) << 40;
+    return task->bytes > 0 && task->steps > 0;
+}
+
+static bool forget_an_output(lt_stage *stage, lt_task *task) {
+    (void)stage;
+    if (task->action != LT_COMPUTE || task->home != LT_HOME_STORAGE)
+        return false;
+    task->home = LT_HOME_NONE;
+    return true;
+}
+
+static bool misplace_a_spill(lt_stage *stage, lt_task *task) {
+    (void)stage;
+    task->spill_offset += LT_ALIGNMENT;
+    return task->action == LT_LOAD && task->home == LT_HOME_SPILL && task->steps > 0;
+}
+
+static int count_noticed(plan_trial *trial, lt_plan *plan, damage harm, rng *random) {
+    int noticed = 0;
+    for (int attempt = 0; attempt < 12; attempt++) {
+        lt_stage *stage = &plan->stages[random_int(random, 0, plan->stage_count - 1)];
+        lt_task *task = &stage->tasks[random_int(random, 0, stage->task_count - 1)];
+        lt_task sound = *task;
+        if (harm(stage, task)) {
+            assert_int_not_equal(lt_plan_check(plan, &trial->heap, NULL), LT_OK);
+            noticed++;
+        }
+        *task = sound;
+    }
+    return noticed;
+}
+
+static void the_checker_notices_damage(void **state) {
+    (void)state;
+    static const damage kinds[] = {shorten_ring,    overlap_an_input, shrink_scratch,  lose_carry,
+                                   leave_the_arena, forget_an_output, misplace_a_spill};
+    int noticed[LT_COUNT(kinds)] = {0};
+    for (int seed = 0; seed < 40; seed++) {
+        rng random = {(uint64_t)seed};
+        plan_trial trial;
+        start_trial(&trial, &random);
+        lt_plan *plan = random_plan(&trial, &trial.optimised, &random);
+        for (int kind = 0; kind < LT_COUNT(kinds); kind++)
+            noticed[kind] += count_noticed(&trial, plan, kinds[kind], &random);
+        lt_plan_free(plan);
+        plan_trial_end(&trial);
+    }
+    for (int kind = 0; kind < LT_COUNT(kinds); kind++)
+        assert_true(noticed[kind] > 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_route_gives_the_naive_result),
+        cmocka_unit_test(the_checker_notices_damage),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,125 @@
+#include "support/plan_trial.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "exec/execute.h"
+#include "passes/passes.h"
+#include "support/naive.h"
+
+#define TOLERANCE 2e-4
+
+typedef struct array {
+    lt_shape shape;
+    float *values;
+    bool is_output;
+} array;
+
+static void assert_ok(lt_status status, const lt_error *error) {
+    if (status != LT_OK)
+        fail_msg("%s", error->message);
+}
+
+void plan_trial_begin(plan_trial *trial, int threads) {
+    lt_error error;
+    *trial = (plan_trial){.zone.heap = &trial->heap, .machine.threads = threads};
+    lt_graph_init(&trial->lowered, &trial->heap);
+    lt_graph_init(&trial->optimised, &trial->heap);
+    assert_ok(lt_isa_choose(&trial->machine.isa, &error), &error);
+    assert_ok(lt_threads_start(&trial->zone, threads, &trial->threads, &error), &error);
+    assert_ok(lt_file_temporary(&trial->zone, ".", &trial->spill, &error), &error);
+}
+
+void plan_trial_prepare(plan_trial *trial, rng *random) {
+    lt_error error;
+    const lt_graph *graph = &trial->lowered;
+    assert_ok(lt_graph_status(graph, &error), &error);
+    assert_ok(lt_optimise(graph, &trial->optimised, &error), &error);
+    trial->input_values = random_input_values(&trial->inputs, random, &trial->zone);
+    trial->expected = LT_NEW(&trial->zone, double *, graph->output_count);
+    for (int i = 0; i < graph->output_count; i++)
+        trial->expected[i] = naive_evaluate(graph, graph->outputs[i].node, trial->input_values, &trial->zone);
+}
+
+void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options) {
+    plan_trial_begin(trial, (int)random_int(random, 1, 3));
+    options.weights = &trial->zone;
+    trial->inputs = random_graph(&trial->lowered, random, options);
+    plan_trial_prepare(trial, random);
+}
+
+static int move_region(void *user, const lt_region *region, void *data) {
+    const array *a = user;
+    int64_t index[LT_MAX_RANK];
+    memcpy(index, region->lo, sizeof index);
+    float *element = data;
+    do {
+        float *stored = &a->values[naive_position(&a->shape, index)];
+        if (a->is_output && !isnan(*stored))
+            return 1; /* written twice */
+        *(a->is_output ? stored : element) = *(a->is_output ? element : stored);
+        element++;
+    } while (lt_region_next(region, region->rank, index));
+    return 0;
+}
+
+static lt_storage bind(array *a, const lt_shape *shape, const double *values, bool in_memory, lt_zone *zone) {
+    *a = (array){*shape, LT_NEW(zone, float, lt_shape_elements(shape)), values == NULL};
+    for (int64_t i = 0; i < lt_shape_elements(shape); i++)
+        a->values[i] = values ? (float)values[i] : NAN;
+    return in_memory ? (lt_storage){.memory = a->values} : (lt_storage){.callback = move_region, .user = a};
+}
+
+static void assert_close(const array *got, const double *expected) {
+    double largest = 1e-3;
+    for (int64_t i = 0; i < lt_shape_elements(&got->shape); i++)
+        largest = fmax(largest, fabs(expected[i]));
+    for (int64_t i = 0; i < lt_shape_elements(&got->shape); i++)
+        if (!(fabs(got->values[i] - expected[i]) <= TOLERANCE * largest))
+            fail_msg("element %lld is %g, not %g", (long long)i, got->values[i], expected[i]);
+}
+
+static void run_once(plan_trial *trial, const lt_plan *plan, void *arena, bool warm) {
+    const lt_graph *graph = &trial->lowered;
+    int inputs = trial->inputs.count;
+    bool in_memory = graph->outputs[0].port.in_memory;
+    lt_zone zone = {.heap = &trial->heap};
+    array *arrays = LT_NEW(&zone, array, inputs + graph->output_count);
+    lt_storage *slots = LT_NEW(&zone, lt_storage, inputs + graph->output_count);
+    for (int i = 0; i < inputs; i++)
+        slots[i] = bind(&arrays[i], &trial->inputs.shapes[i], trial->input_values[i], in_memory, &zone);
+    for (int i = 0; i < graph->output_count; i++)
+        slots[inputs + i] = bind(&arrays[inputs + i], &graph->outputs[i].node->shape, NULL, in_memory, &zone);
+
+    lt_error error;
+    lt_execution execution = {
+        .arena = arena, .warm = warm, .slots = slots, .spill = trial->spill, .threads = trial->threads};
+    int64_t allocations = trial->heap.allocations;
+    assert_ok(lt_execute(plan, &execution, &error), &error);
+    assert_int_equal(trial->heap.allocations, allocations);
+    for (int i = 0; i < graph->output_count; i++)
+        assert_close(&arrays[inputs + i], trial->expected[i]);
+    lt_zone_release(&zone);
+}
+
+void plan_trial_verify(plan_trial *trial, const lt_plan *plan) {
+    lt_error error;
+    assert_ok(lt_plan_check(plan, &trial->heap, &error), &error);
+    void *arena = lt_heap_alloc(&trial->heap, plan->arena_bytes);
+    memset(arena, 0xff, (size_t)plan->arena_bytes);
+    run_once(trial, plan, arena, false);
+    if (plan->kept_bytes > 0) {
+        memset(arena, 0xff, (size_t)(plan->cursor_offset - plan->kept_bytes));
+        run_once(trial, plan, arena, true);
+    }
+    lt_heap_free(&trial->heap, arena, plan->arena_bytes);
+}
+
+void plan_trial_end(plan_trial *trial) {
+    lt_threads_stop(trial->threads);
+    lt_file_close(trial->spill);
+    lt_graph_release(&trial->lowered);
+    lt_graph_release(&trial->optimised);
+    lt_zone_release(&trial->zone);
+    assert_int_equal(trial->heap.live, 0);
+}

@@ -1,0 +1,34 @@
+/* A graph with inputs and naive results, on which any of its plans can be checked and run. */
+#ifndef LT_TESTS_PLAN_TRIAL_H
+#define LT_TESTS_PLAN_TRIAL_H
+
+#include "plan/plan.h"
+#include "support/random_graph.h"
+
+typedef struct plan_trial {
+    lt_heap heap;
+    lt_zone zone;
+    lt_graph lowered, optimised;
+    random_inputs inputs;
+    const double *const *input_values;
+    double **expected; /* by output */
+    lt_machine machine;
+    lt_threads *threads;
+    lt_file *spill;
+} plan_trial;
+
+/* Build `trial->lowered` and set `trial->inputs` between these two. */
+void plan_trial_begin(plan_trial *trial, int threads);
+void plan_trial_prepare(plan_trial *trial, rng *random);
+
+/* Both of the above, on a random graph. */
+void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options);
+
+/* Asserts that the plan passes the checker and gives the naive results, in a cold run and in a warm one. The arena
+ * starts full of NaN, and ports that are not in memory are reached through callbacks. */
+void plan_trial_verify(plan_trial *trial, const lt_plan *plan);
+
+/* Fails if anything is left on the heap. */
+void plan_trial_end(plan_trial *trial);
+
+#endif
