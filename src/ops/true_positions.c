@@ -27,7 +27,7 @@ static bool positions_cost(const lt_node *node, const lt_machine *machine, const
 
 static lt_status positions_run(const lt_call *call, lt_error *error) {
     (void)error;
-    const uint8_t *mask = lt_view_at(&call->inputs[0], (const int64_t[]){0});
+    const uint8_t *mask = lt_view_at(&call->inputs[0], (const int64_t[LT_MAX_RANK]){0});
     int64_t *out = lt_view_at(&call->output, call->region.lo);
     int64_t size = call->node->shape.dims[0], wanted = call->region.hi[0] - call->region.lo[0];
     int64_t position = 0, found = 0;

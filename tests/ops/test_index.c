@@ -76,6 +76,16 @@ static void scatters(void **state) {
     check(f, lt_scatter(&f->graph, data, random_indices(f, SHAPE(90, 1, 1), 120), updates, 0, LT_REPLACE), 0);
 }
 
+static void scatter_does_not_split_an_axis_that_it_updates_in_part(void **state) {
+    fixture *f = *state;
+    lt_node *data = any_literal(f, LT_F32, SHAPE(3, 8), 1), *updates = any_literal(f, LT_F32, SHAPE(2, 6), 1);
+    const lt_node *node = lt_scatter(&f->graph, data, random_indices(f, SHAPE(2, 1), 3), updates, 0, LT_REPLACE);
+    lt_index_attrs attrs = *(const lt_index_attrs *)node->attrs;
+    assert_false(node->op->reorder(node, 3, (const int[]){1, 0, 1}, &attrs));
+    assert_true(node->op->reorder(node, 2, (const int[]){1, 0}, &attrs));
+    assert_int_equal(attrs.axis, 1);
+}
+
 static void narrow_types_combine_and_sum(void **state) {
     lt_graph *graph = &((fixture *)*state)->graph;
     lt_node *indices = literal_of(graph, LT_I64, SHAPE(3), VALUES(1, -2, 0));
@@ -170,6 +180,7 @@ int main(void) {
         graph_test(counts),
         graph_test(gathers),
         graph_test(scatters),
+        graph_test(scatter_does_not_split_an_axis_that_it_updates_in_part),
         graph_test(narrow_types_combine_and_sum),
         graph_test(scatter_keeps_nan),
         graph_test(ranks),
