@@ -1,7 +1,17 @@
-/* lowtide: runs convolutional networks inside a memory budget. */
+/* lowtide: runs convolutional networks inside a memory budget.
+ *
+ * Open a session on a model, bind its inputs and outputs, and run it as often as you like.
+ *
+ * - A call that can fail returns a status, and explains it in `error`, which may be NULL.
+ * - The library has no global state, and never prints or aborts. One thread uses a session at a time, and callbacks
+ *   run on that thread. Sessions are independent of each other.
+ * - Structs that you fill in begin with their size, and zero means the default for every other member. Structs that
+ *   the library hands out are reached only through its pointers. Both kinds only grow, at the end, and so do the
+ *   enumerations. */
 #ifndef LOWTIDE_H
 #define LOWTIDE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -9,7 +19,18 @@
 extern "C" {
 #endif
 
-#define LT_MAX_RANK 8
+#if defined(__GNUC__)
+#define LT_API __attribute__((visibility("default")))
+#else
+#define LT_API
+#endif
+
+#define LT_VERSION "0.1.0"
+
+/* The version of the library that is running. */
+LT_API const char *lt_version(void);
+
+/* ---- Errors ---- */
 
 typedef enum lt_status {
     LT_OK = 0,
@@ -20,11 +41,15 @@ typedef enum lt_status {
     LT_ERROR_CANCELLED = 5
 } lt_status;
 
-/* Filled in by any call that fails. */
+/* Filled in by any call that fails. Names from a model appear as they are, and may hold any bytes. */
 typedef struct lt_error {
     lt_status status;
     char message[1024];
 } lt_error;
+
+/* ---- Tensors ---- */
+
+#define LT_MAX_RANK 8
 
 typedef enum lt_dtype {
     LT_F32,
@@ -42,6 +67,10 @@ typedef enum lt_dtype {
     LT_BOOL /* one byte, 0 or 1 */
 } lt_dtype;
 
+/* "float32" and 4; NULL and 0 for a value that is not a type. */
+LT_API const char *lt_dtype_name(lt_dtype dtype);
+LT_API size_t lt_dtype_size(lt_dtype dtype);
+
 typedef struct lt_shape {
     int32_t rank;
     int64_t dims[LT_MAX_RANK];
@@ -54,8 +83,199 @@ typedef struct lt_region {
     int64_t hi[LT_MAX_RANK];
 } lt_region;
 
+/* An input or an output of a model. */
+typedef struct lt_tensor_info {
+    const char *name;
+    lt_dtype dtype;
+    lt_shape shape;   /* as declared, a dynamic size is -1, and so is an unknown rank */
+    const char *path; /* of a result that is bound to a file; else NULL */
+} lt_tensor_info;
+
 /* Moves one region of a tensor to or from `data`, which is dense and row-major. Returns 0 on success. */
 typedef int (*lt_region_callback)(void *user, const lt_region *region, void *data);
+
+/* Returns memory for a whole output, aligned for its type, or NULL to fail the run. It is not called for 0 bytes. */
+typedef void *(*lt_allocate_callback)(void *user, const lt_tensor_info *output, size_t bytes);
+
+/* ---- Sessions ---- */
+
+typedef struct lt_session lt_session;
+
+#define LT_BUDGET_SMALLEST INT64_C(-1)
+
+/* Start one as `{.size = sizeof(lt_session_options)}`. */
+typedef struct lt_session_options {
+    size_t size;
+
+    /* The most memory that the session holds at once, from loading on, together with `reserved_bytes`. Tensors that
+     * are bound to memory are the caller's. The default is what the system and the cgroup have free. */
+    int64_t budget_bytes;
+
+    /* The part of the budget that the rest of the program uses, for a budget that covers a whole process. */
+    int64_t reserved_bytes;
+
+    /* Tensors may go to an unnamed file here. By default nothing is spilled. */
+    const char *spill_directory;
+
+    /* Hears of what is allowed but unwise. */
+    void (*warn)(void *user, const char *message);
+    void *user;
+
+    int32_t threads;  /* the calling one included; by default, the cores that the process may use */
+    bool no_winograd; /* convolutions take direct sums */
+    bool single_run;  /* nothing is kept for a later run, which saves memory */
+    bool unused[2];   /* so that no later member falls into padding */
+} lt_session_options;
+
+/* Reads an ONNX model's structure. Its weights stay in their files, which stay open. `options` may be NULL. */
+LT_API lt_status lt_session_open(const char *model_path, const lt_session_options *options, lt_session **session,
+                                 lt_error *error);
+
+/* `session` may be NULL. */
+LT_API void lt_session_close(lt_session *session);
+
+/* Inputs and outputs as the model declares them; NULL for an index out of range. */
+LT_API int lt_session_input_count(const lt_session *session);
+LT_API int lt_session_output_count(const lt_session *session);
+LT_API const lt_tensor_info *lt_session_input(const lt_session *session, int index);
+LT_API const lt_tensor_info *lt_session_output(const lt_session *session, int index);
+
+/* ---- Bindings ----
+ *
+ * A binding lasts until the next one for the same tensor. Paths and shapes are copied; memory is row-major, is used in
+ * place, and must stay valid while the session runs. An input may have another numeric type than the model's, and may
+ * lack a batch axis of size 1. An output that is not bound is dropped. */
+
+LT_API lt_status lt_bind_input_memory(lt_session *session, int index, lt_dtype dtype, const lt_shape *shape,
+                                      const void *data, lt_error *error);
+
+/* A .npy file, which every run opens anew. */
+LT_API lt_status lt_bind_input_file(lt_session *session, int index, const char *path, lt_error *error);
+
+/* Regions may be asked for in any order, and more than once. */
+LT_API lt_status lt_bind_input_callback(lt_session *session, int index, lt_dtype dtype, const lt_shape *shape,
+                                        lt_region_callback read, void *user, lt_error *error);
+
+/* Enough for lt_session_plan, which needs no binding at all where the declared shape is fixed. */
+LT_API lt_status lt_bind_input_shape(lt_session *session, int index, const lt_shape *shape, lt_error *error);
+
+/* The run fails if the output needs more than `capacity` bytes. It may not overlap an input. */
+LT_API lt_status lt_bind_output_memory(lt_session *session, int index, void *data, size_t capacity, lt_error *error);
+
+/* For an output whose size is not known beforehand: each run calls `allocate` once it is. */
+LT_API lt_status lt_bind_output_allocator(lt_session *session, int index, lt_allocate_callback allocate, void *user,
+                                          lt_error *error);
+
+/* A .npy file. A run's files appear only when all of them are complete, and never replace an input or the model.
+ * Missing directories are made. */
+LT_API lt_status lt_bind_output_file(lt_session *session, int index, const char *path, lt_error *error);
+
+/* Binds every output to DIRECTORY/NAME.npy. A name that cannot be a file's is changed, and stays distinct. */
+LT_API lt_status lt_bind_output_directory(lt_session *session, const char *directory, lt_error *error);
+
+/* Regions come in any order and cover the output. lt_session_result gives its shape from the first call on. */
+LT_API lt_status lt_bind_output_callback(lt_session *session, int index, lt_region_callback write, void *user,
+                                         lt_error *error);
+
+/* ---- Planning and running ---- */
+
+typedef struct lt_report lt_report;
+
+/* Plans for the present bindings, and runs nothing. A run with the same bindings keeps the same promise. */
+LT_API lt_status lt_session_plan(lt_session *session, lt_report **report, lt_error *error);
+
+/* Start one as `{.size = sizeof(lt_run_options)}`. */
+typedef struct lt_run_options {
+    size_t size;
+
+    /* Called often, with the share of the work that is done. Returning false cancels the run. */
+    bool (*progress)(void *user, double done);
+    void *user;
+
+    /* Where a run that succeeds leaves a report with measured times. */
+    lt_report **profile;
+} lt_run_options;
+
+/* A budget that is too small is refused before any work. After a failure the session can run again. `options` may be
+ * NULL. */
+LT_API lt_status lt_session_run(lt_session *session, const lt_run_options *options, lt_error *error);
+
+/* An output with the type and shape that the latest run gave it; NULL where it gave none. */
+LT_API const lt_tensor_info *lt_session_result(const lt_session *session, int index);
+
+typedef struct lt_summary {
+    int64_t budget_bytes;
+    int64_t planned_bytes; /* the peak that is promised, `reserved_bytes` included */
+    int64_t min_bytes;     /* the smallest budget that works; set by lt_session_plan and by a refusal, else 0 */
+    int64_t spill_bytes;
+    double estimated_seconds;
+    const char *instruction_set;
+    int32_t threads;
+    bool data_dependent; /* sizes depend on the data, so the figures are for the worst case */
+} lt_summary;
+
+/* The figures of the latest plan, run or refusal. */
+LT_API const lt_summary *lt_session_summary(const lt_session *session);
+
+/* Measures how many multiply-adds a second the session's threads can do at best. Takes about 0.1 s. */
+LT_API double lt_session_multiply_add_limit(lt_session *session);
+
+/* ---- Reports ----
+ *
+ * A plan is a list of stages. A stage's tasks run together, a granule at a time, and each computes or reads one tensor
+ * for one of the model's nodes, which are called layers. */
+
+/* What the plan keeps of a tensor. */
+typedef enum lt_keeping {
+    LT_KEEPS_NOTHING,  /* it is fused into another, folded, or never needed */
+    LT_KEEPS_IN_PLACE, /* it is used where it lies, in memory that is not the plan's */
+    LT_KEEPS_PART,     /* the slices or the tile that its readers still need */
+    LT_KEEPS_WHOLE,
+    LT_KEEPS_SPILLED /* a part in memory, and the whole on disk */
+} lt_keeping;
+
+typedef struct lt_layer_info {
+    const char *name, *type;
+    int64_t output_bytes, weight_bytes;           /* whole */
+    int64_t kept_output_bytes, kept_weight_bytes; /* the largest buffer that the plan has for each */
+    lt_keeping keeping;                           /* of its output */
+    double estimated_seconds, measured_seconds;
+} lt_layer_info;
+
+typedef struct lt_stage_info {
+    int32_t phase; /* a new one begins where a size or a branch waits for data */
+    int32_t first_task, task_count;
+    int64_t tiles;
+    int64_t live_bytes;
+    double estimated_seconds, measured_seconds;
+} lt_stage_info;
+
+typedef struct lt_task_info {
+    int32_t layer;         /* -1 for none */
+    const char *primitive; /* "load" for reading a tensor, and "use" for one that is in memory already */
+    const char *algorithm; /* NULL where there is one */
+    lt_dtype dtype;
+    lt_shape shape;
+    int32_t axis; /* along which it streams; -1 for one step */
+    int64_t granule;
+    int64_t kept_bytes;
+    lt_keeping keeping;
+    bool constant;        /* weights, or work on them alone */
+    double multiply_adds; /* carried out, so fewer with Winograd; 0 where they do not dominate */
+    double estimated_seconds, measured_seconds;
+} lt_task_info;
+
+/* Each is NULL past the last. Names belong to the session, and last until it is closed. */
+LT_API const lt_layer_info *lt_report_layer(const lt_report *report, int index);
+LT_API const lt_stage_info *lt_report_stage(const lt_report *report, int index);
+LT_API const lt_task_info *lt_report_task(const lt_report *report, int index);
+
+/* The peak of running the layers one by one with all weights held, for comparison. */
+LT_API int64_t lt_report_layerwise_bytes(const lt_report *report);
+
+/* A report is the caller's, and its memory is outside the budget. `report` may be NULL. */
+LT_API int64_t lt_report_own_bytes(const lt_report *report);
+LT_API void lt_report_free(lt_report *report);
 
 #ifdef __cplusplus
 }

@@ -2,8 +2,8 @@
 find_library(CMOCKA cmocka REQUIRED)
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support})
-target_include_directories(test_support PUBLIC . ../src)
-target_link_libraries(test_support PUBLIC lowtide_static ${CMOCKA})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC lowtide_core ${CMOCKA})
 
 file(GLOB programs CONFIGURE_DEPENDS */test_*.c)
 foreach(program IN LISTS programs)

@@ -144,8 +144,21 @@ lt_status lt_file_create(lt_zone *zone, const char *path, lt_file **file, lt_err
     return LT_OK;
 }
 
+lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error) {
+#if defined(__linux__)
+    if (fallocate(file->descriptor, 0, 0, bytes) != 0 && (errno == ENOSPC || errno == EFBIG || errno == EDQUOT))
+        return lt_system_failure(error, file->path, "write");
+#endif
+    return LT_OK;
+}
+
+lt_status lt_file_stage(lt_file *file, lt_error *error) {
+    return file->staged || stage(file, 0) ? LT_OK : lt_system_failure(error, file->path, "create");
+}
+
 lt_status lt_file_commit(lt_file *file, lt_error *error) {
-    if (!(file->staged || stage(file, 0)) || rename(file->staging, file->path) != 0)
+    LT_TRY(lt_file_stage(file, error));
+    if (rename(file->staging, file->path) != 0)
         return lt_system_failure(error, file->path, "create");
     file->staged = false;
     return LT_OK;
@@ -176,6 +189,12 @@ void lt_file_close(lt_file *file) {
 
 const char *lt_file_path(const lt_file *file) {
     return file->path;
+}
+
+bool lt_file_is_at(const lt_file *file, const char *path) {
+    struct stat named, opened;
+    return stat(path, &named) == 0 && fstat(file->descriptor, &opened) == 0 && named.st_dev == opened.st_dev &&
+           named.st_ino == opened.st_ino;
 }
 
 int64_t lt_file_size(const lt_file *file) {

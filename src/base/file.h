@@ -17,6 +17,12 @@ lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error
 lt_status lt_file_create(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
 lt_status lt_file_commit(lt_file *file, lt_error *error);
 
+/* Takes the disk space for a new file at once, where the file system can. */
+lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error);
+
+/* Does the part of lt_file_commit that can fail for lack of space, so that several files can appear together. */
+lt_status lt_file_stage(lt_file *file, lt_error *error);
+
 /* A file without a name in `directory`. */
 lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file, lt_error *error);
 
@@ -24,6 +30,9 @@ lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file
 void lt_file_close(lt_file *file);
 
 const char *lt_file_path(const lt_file *file);
+
+/* Whether `path` leads to this file, by whatever links. */
+bool lt_file_is_at(const lt_file *file, const char *path);
 
 /* The size when it was opened. */
 int64_t lt_file_size(const lt_file *file);

@@ -3,6 +3,7 @@
 #ifndef LT_BASE_MEMORY_H
 #define LT_BASE_MEMORY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -11,6 +12,13 @@ typedef struct lt_heap {
     int64_t live, peak;  /* bytes, in whole pages */
     int64_t allocations; /* attempted so far */
     int64_t fail_at;     /* for tests: the attempt, counted from 1, that fails; 0 for none */
+
+    struct lt_heap *parent; /* optional; also counts all that this one does */
+
+    /* Optional. Asked to free `bytes` of what can be made again, before an allocation that would pass `ceiling`. */
+    void (*reclaim)(void *owner, int64_t bytes);
+    void *owner;
+    int64_t ceiling;
 } lt_heap;
 
 /* Zeroed, page-aligned memory, or NULL. */
@@ -19,6 +27,16 @@ void lt_heap_free(lt_heap *heap, void *memory, int64_t bytes);
 
 /* What the heap counts for a block of this size. */
 int64_t lt_heap_rounded(int64_t bytes);
+
+/* A block that grows and shrinks at its end, and so keeps the pages that it already has. Zero-initialise to start. */
+typedef struct lt_elastic {
+    char *memory;
+    int64_t bytes;    /* counted, in whole pages */
+    int64_t capacity; /* of its address range */
+} lt_elastic;
+
+/* Growing past the capacity moves the block and loses its contents. A size of 0 frees it. False without memory. */
+bool lt_elastic_resize(lt_heap *heap, lt_elastic *block, int64_t bytes);
 
 /* Objects that are freed together. Start one as `(lt_zone){.heap = heap}`. */
 typedef struct lt_zone {

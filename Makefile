@@ -1,0 +1,59 @@
+# The front door. CMake does the building; see CMakePresets.json.
+PREFIX ?= /usr/local
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+# Name a Python that has tests/python/requirements.txt, or one is set up in .venv.
+PYTHON ?= .venv/bin/python
+ENVIRONMENT = $(if $(filter .venv/%,$(PYTHON)),.venv/installed)
+BUILD = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
+SOURCES = $(shell git ls-files '*.c' '*.h')
+
+.PHONY: all demo test sanitize lint format install clean
+
+all: build/CMakeCache.txt
+	@$(BUILD) --target lowtide lowtide_shared
+
+build/CMakeCache.txt:
+	@tools/provide build
+	cmake --preset release
+
+.venv/installed: tests/python/requirements.txt
+	@tools/provide build test
+	python3 -m venv .venv
+	.venv/bin/python -m pip install --quiet -r $<
+	@touch $@
+
+demo: all
+	build/lowtide plan examples/video3d.onnx --budget 24M
+	build/lowtide run examples/video3d.onnx --budget 24M --random-inputs --output-dir build/demo
+
+test: $(ENVIRONMENT)
+	@tools/provide build test
+	cmake --preset release -DLOWTIDE_TESTS=ON
+	@$(BUILD)
+	ctest --preset release --parallel $(JOBS)
+	$(PYTHON) -m pytest --quiet --numprocesses $(JOBS)
+
+sanitize:
+	@tools/provide build test sanitize
+	cmake --preset sanitize
+	cmake --build --preset sanitize --parallel $(JOBS)
+	ctest --preset sanitize --parallel $(JOBS)
+
+lint: $(ENVIRONMENT) build/CMakeCache.txt
+	@tools/provide lint
+	clang-format --dry-run --Werror $(SOURCES)
+	$(PYTHON) tools/check_layers.py
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy $$(git ls-files '*.py' ':!tests')
+	git ls-files 'src/*.c' 'cli/*.c' | xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet
+
+format: $(ENVIRONMENT)
+	clang-format -i $(SOURCES)
+	$(PYTHON) -m ruff format .
+
+install: all
+	cmake --install build --prefix $(PREFIX)
+
+clean:
+	rm -rf build build-sanitize build-aarch64

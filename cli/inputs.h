@@ -1,0 +1,12 @@
+/* Binds a model's inputs to what --input, --shape and --random-inputs say. */
+#ifndef CLI_INPUTS_H
+#define CLI_INPUTS_H
+
+#include "arguments.h"
+
+typedef struct input_source input_source;
+
+/* `sources` must outlive the runs. Free it whether or not this succeeds. */
+lt_status bind_inputs(lt_session *session, const arguments *parsed, input_source **sources, lt_error *error);
+
+#endif

@@ -1,0 +1,136 @@
+/* The lowtide command. It reaches the library through lowtide.h alone. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "arguments.h"
+#include "inputs.h"
+#include "output.h"
+#include "process.h"
+#include "progress.h"
+#include "text.h"
+
+static void complain(const char *kind, const char *message) {
+    fprintf(stderr, "lowtide: %s", kind);
+    print_text(stderr, message);
+    fputc('\n', stderr);
+}
+
+static void warn(void *user, const char *message) {
+    (void)user;
+    complain("warning: ", message);
+}
+
+static lt_status plan(lt_session *session, const arguments *parsed, lt_error *error) {
+    lt_report *report;
+    TRY(lt_session_plan(session, &report, error));
+    (parsed->json ? print_plan_json : print_plan_tables)(lt_session_summary(session), report);
+    lt_report_free(report);
+    return LT_OK;
+}
+
+/* Keeps the profile of the fastest run, and the largest promise of any. */
+static void record_run(const lt_session *session, double seconds, lt_report *profile, run_record *record) {
+    /* Profiles lie outside the session's budget, but not outside the process. */
+    int64_t earlier = record->summary.planned_bytes;
+    record->summary = *lt_session_summary(session);
+    record->summary.planned_bytes += lt_report_own_bytes(profile) + lt_report_own_bytes(record->profile);
+    if (earlier > record->summary.planned_bytes)
+        record->summary.planned_bytes = earlier;
+
+    record->seconds[record->runs] = seconds;
+    if (seconds <= record->seconds[record->fastest]) {
+        record->fastest = record->runs;
+        lt_report_free(record->profile);
+        record->profile = profile;
+    } else {
+        lt_report_free(profile);
+    }
+    record->runs++;
+}
+
+static lt_status run_repeatedly(lt_session *session, const arguments *parsed, run_record *record, lt_error *error) {
+    progress_bar bar = progress_start(parsed->repeat);
+    lt_report *profile = NULL;
+    lt_run_options options = {.size = sizeof options,
+                              .progress = progress_update,
+                              .user = &bar,
+                              .profile = parsed->profile ? &profile : NULL};
+    lt_status status = LT_OK;
+    process_catch_signals();
+    for (; bar.run < parsed->repeat && status == LT_OK; bar.run++) {
+        double start = process_seconds();
+        status = lt_session_run(session, &options, error);
+        record_run(session, process_seconds() - start, profile, record);
+    }
+    progress_clear(&bar);
+    return status;
+}
+
+static lt_status run(lt_session *session, const arguments *parsed, lt_error *error) {
+    run_record record = {.seconds = calloc((size_t)parsed->repeat, sizeof(double))};
+    if (!record.seconds)
+        return fail(error, LT_ERROR_SYSTEM, "out of memory");
+    lt_status status = run_repeatedly(session, parsed, &record, error);
+    if (status == LT_OK) {
+        record.multiply_add_limit = parsed->profile ? lt_session_multiply_add_limit(session) : 0;
+        record.peak_bytes = process_peak_bytes();
+        (parsed->json ? print_run_json : print_run_tables)(session, &record);
+    }
+    lt_report_free(record.profile);
+    free(record.seconds);
+    return status;
+}
+
+static lt_status use_model(const arguments *parsed, lt_error *error) {
+    lt_session_options options = {.size = sizeof options,
+                                  .budget_bytes = parsed->budget,
+                                  .reserved_bytes = process_reserved_bytes(),
+                                  .spill_directory = parsed->spill_directory,
+                                  .warn = warn,
+                                  .threads = parsed->threads,
+                                  .no_winograd = parsed->no_winograd,
+                                  .single_run = parsed->repeat == 1};
+    process_allow_many_files();
+    lt_session *session;
+    TRY(lt_session_open(parsed->model, &options, &session, error));
+    input_source *sources;
+    lt_status status = bind_inputs(session, parsed, &sources, error);
+    /* A plan is for a run that writes files, wherever they go. It creates none. */
+    const char *directory = parsed->output_directory;
+    if (status == LT_OK && (directory || parsed->command == COMMAND_PLAN))
+        status = lt_bind_output_directory(session, directory ? directory : ".", error);
+    if (status == LT_OK)
+        status = (parsed->command == COMMAND_PLAN ? plan : run)(session, parsed, error);
+    lt_session_close(session);
+    free(sources);
+    return status;
+}
+
+static lt_status obey(const arguments *parsed, lt_error *error) {
+    if (parsed->command == COMMAND_HELP)
+        fputs(usage_text, stdout);
+    else if (parsed->command == COMMAND_VERSION)
+        printf("lowtide %s\n", lt_version());
+    else
+        TRY(use_model(parsed, error));
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return fail(error, LT_ERROR_SYSTEM, "cannot write to standard output: %s", strerror(errno));
+    return LT_OK;
+}
+
+int main(int count, char **words) {
+    arguments parsed;
+    lt_error error;
+    lt_status status = parse_arguments(count, words, &parsed, &error);
+    bool understood = status == LT_OK;
+    if (understood)
+        status = obey(&parsed, &error);
+    free_arguments(&parsed);
+    if (status != LT_OK)
+        complain("", error.message);
+    if (!understood)
+        fputs("Try 'lowtide --help'.\n", stderr);
+    process_obey_signal();
+    return (int)status;
+}

@@ -1,0 +1,25 @@
+/* What a command prints on standard output, as tables or as JSON. */
+#ifndef CLI_OUTPUT_H
+#define CLI_OUTPUT_H
+
+#include "lowtide.h"
+
+typedef struct run_record {
+    lt_summary summary;
+    int64_t peak_bytes;
+    double *seconds;
+    int runs;
+    lt_report *profile;        /* of the fastest run; NULL unless asked for */
+    int fastest;               /* that run */
+    double multiply_add_limit; /* a second; with a profile only */
+} run_record;
+
+void print_plan_tables(const lt_summary *summary, const lt_report *report);
+void print_run_tables(const lt_session *session, const run_record *record);
+
+void print_plan_json(const lt_summary *summary, const lt_report *report);
+void print_run_json(const lt_session *session, const run_record *record);
+
+const char *keeping_text(lt_keeping keeping);
+
+#endif

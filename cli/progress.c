@@ -1,0 +1,48 @@
+#define _POSIX_C_SOURCE 200809L
+#include "progress.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "process.h"
+
+#define QUIET_SECONDS 1.0
+#define REDRAW_SECONDS 0.1
+#define BAR_WIDTH 30
+#define LINE_WIDTH 56
+
+progress_bar progress_start(int runs) {
+    double now = process_seconds();
+    return (progress_bar){
+        .terminal = isatty(STDERR_FILENO), .start = now, .next_draw = now + QUIET_SECONDS, .runs = runs};
+}
+
+static void draw(double done, double elapsed) {
+    char cells[BAR_WIDTH + 1] = "", left[32] = "";
+    memset(cells, '#', (size_t)(done * BAR_WIDTH));
+    if (done > 0.01) {
+        long seconds = (long)(elapsed * (1 - done) / done + 0.5);
+        snprintf(left, sizeof left, "%ld:%02ld left", seconds / 60, seconds % 60);
+    }
+    fprintf(stderr, "\r[%-*s] %3d%% %-16s", BAR_WIDTH, cells, (int)(done * 100), left);
+    fflush(stderr);
+}
+
+bool progress_update(void *bar, double done) {
+    progress_bar *self = bar;
+    double now = self->terminal ? process_seconds() : 0;
+    if (self->terminal && now >= self->next_draw) {
+        draw((self->run + done) / self->runs, now - self->start);
+        self->shown = true;
+        self->next_draw = now + REDRAW_SECONDS;
+    }
+    return !process_interrupted();
+}
+
+void progress_clear(progress_bar *bar) {
+    if (bar->shown)
+        fprintf(stderr, "\r%*s\r", LINE_WIDTH, "");
+    fflush(stderr);
+    bar->shown = false;
+}

@@ -1,0 +1,20 @@
+/* A progress bar on standard error, where that is a terminal and the work takes more than a second. */
+#ifndef CLI_PROGRESS_H
+#define CLI_PROGRESS_H
+
+#include <stdbool.h>
+
+typedef struct progress_bar {
+    bool terminal, shown;
+    double start, next_draw;
+    int run, runs;
+} progress_bar;
+
+progress_bar progress_start(int runs);
+
+/* The callback of a run. Returns false once the user has interrupted it. */
+bool progress_update(void *bar, double done);
+
+void progress_clear(progress_bar *bar);
+
+#endif

@@ -1,0 +1,36 @@
+/* Formatting. A name from a model may hold any bytes, and is printed only through these. */
+#ifndef CLI_TEXT_H
+#define CLI_TEXT_H
+
+#include <stdio.h>
+
+#include "lowtide.h"
+
+lt_status fail(lt_error *error, lt_status status, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
+#define TRY(call)                                                                                                      \
+    do {                                                                                                               \
+        lt_status tried_ = (call);                                                                                     \
+        if (tried_ != LT_OK)                                                                                           \
+            return tried_;                                                                                             \
+    } while (0)
+
+/* Prints with '?' for what is not UTF-8, and for what a terminal would act on. */
+void print_text(FILE *stream, const char *text);
+
+/* Prints the same in exactly `width` characters. A longer name keeps its end, which tells nodes apart. */
+void print_cell(const char *text, int width);
+
+/* Prints a quoted string with U+FFFD for what is not UTF-8, or null. */
+void print_json_string(const char *text);
+
+/* For arguments to printf: `format_bytes(bytes).text`. */
+typedef struct phrase {
+    char text[LT_MAX_RANK * 21];
+} phrase;
+
+phrase format_bytes(int64_t bytes);    /* "1.50 MiB" */
+phrase format_seconds(double seconds); /* "12.3 ms" */
+phrase format_shape(const lt_shape *shape);
+
+#endif

@@ -1,0 +1,23 @@
+# The static and the shared library. Both hold one object, the whole core with every name outside lowtide.h made local,
+# so that neither can clash with a program's own names.
+set(sealed ${PROJECT_BINARY_DIR}/lowtide.o)
+add_custom_command(
+  OUTPUT ${sealed}
+  COMMAND ${CMAKE_LINKER} -r --force-group-allocation --whole-archive $<TARGET_FILE:lowtide_core> -o ${sealed}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${sealed}
+  DEPENDS lowtide_core
+  VERBATIM)
+add_custom_target(lowtide_sealed DEPENDS ${sealed})
+
+include(GNUInstallDirs)
+foreach(kind static shared)
+  string(TOUPPER ${kind} upper)
+  add_library(lowtide_${kind} ${upper} ${sealed})
+  add_library(lowtide::${kind} ALIAS lowtide_${kind})
+  add_dependencies(lowtide_${kind} lowtide_sealed)
+  set_target_properties(lowtide_${kind} PROPERTIES OUTPUT_NAME lowtide EXPORT_NAME ${kind} LINKER_LANGUAGE C)
+  target_include_directories(lowtide_${kind} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(lowtide_${kind} PRIVATE Threads::Threads m)
+endforeach()
+set_target_properties(lowtide_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,0 +1,164 @@
+/* A run: the promise first, then the phases for real, then the output files. */
+#include "api/survey.h"
+#include "api/walk.h"
+#include "base/system.h"
+#include "exec/execute.h"
+#include "report/report.h"
+
+typedef struct run {
+    lt_session *session;
+    lt_run_options options;
+    lt_outlook outlook;
+    lt_walk walk;
+    lt_report *profile;
+    double seconds_done, phase_seconds; /* as estimated */
+} run;
+
+static bool report_progress(void *user, double done) {
+    const run *self = user;
+    double total = self->outlook.seconds, so_far = self->seconds_done + done * self->phase_seconds;
+    return self->options.progress(self->options.user, so_far < total ? so_far / total : 1);
+}
+
+static lt_status check_spill_space(lt_session *session, int64_t bytes, lt_error *error) {
+    if (bytes <= session->spill_granted)
+        return LT_OK;
+    lt_disk disk;
+    const char *directory = session->options.spill_directory;
+    LT_TRY(lt_disk_of(directory, &disk, error));
+    if (bytes - session->spill_granted > disk.free_bytes)
+        return lt_fail(error, LT_ERROR_SYSTEM,
+                       "%s: not enough space to spill: the run needs %.1f MiB, and %.1f are free", directory,
+                       (double)bytes / LT_MIB, (double)disk.free_bytes / LT_MIB);
+    session->spill_granted = bytes;
+    return LT_OK;
+}
+
+/* Only a phase that the dry walk could not bound may raise the promise, and never past the budget. */
+static void promise(lt_session *session, int64_t bytes) {
+    session->summary.planned_bytes = lt_max(session->summary.planned_bytes, bytes);
+    lt_cache_set_ceiling(&session->cache, session->summary.planned_bytes - lt_session_fixed_bytes(session));
+}
+
+static lt_status place_products(run *self, const lt_phase *phase, lt_error *error) {
+    lt_session *session = self->session;
+    for (const lt_product *product = phase->products; product < phase->products + phase->product_count; product++) {
+        if (product->slot < session->input_count + session->output_count)
+            LT_TRY(lt_place_output(session, product, &self->walk.slots[product->slot], error));
+        else
+            LT_TRY(lt_walk_place(&self->walk, product, error));
+    }
+    return LT_OK;
+}
+
+static lt_status execute(run *self, const lt_prepared *prepared, lt_error *error) {
+    lt_session *session = self->session;
+    lt_cache *cache = &session->cache;
+    lt_execution execution = {.arena = cache->arena.memory,
+                              .warm = cache->warm == prepared,
+                              .slots = self->walk.slots,
+                              .spill = session->spill,
+                              .threads = session->threads,
+                              .progress = self->options.progress ? report_progress : NULL,
+                              .user = self,
+                              .failed_layer = LT_NO_LAYER};
+    if (self->profile)
+        LT_TRY(
+            lt_report_add_plan(self->profile, prepared->plan, self->walk.phases - 1, &execution.task_seconds, error));
+    self->phase_seconds = prepared->plan->seconds;
+    cache->warm = NULL;
+    lt_status status = lt_execute(prepared->plan, &execution, error);
+    if (status != LT_OK && execution.failed_layer != LT_NO_LAYER)
+        lt_error_context(error, "%s: node '%s' (%s)", lt_session_model_path(session),
+                         lt_onnx_layer_name(session->model, execution.failed_layer),
+                         lt_onnx_layer_type(session->model, execution.failed_layer));
+    LT_TRY(status);
+    cache->warm = prepared;
+    self->seconds_done += self->phase_seconds;
+    if (self->profile)
+        lt_report_add_times(self->profile, prepared->plan, execution.task_seconds);
+    return LT_OK;
+}
+
+static lt_status run_phase(run *self, lt_prepared *prepared, lt_error *error) {
+    lt_session *session = self->session;
+    if (prepared->first)
+        prepared->outlook = self->outlook;
+    promise(session, prepared->peak);
+    LT_TRY(check_spill_space(session, prepared->plan->spill_bytes + self->walk.spilled_bytes, error));
+    LT_TRY(place_products(self, &prepared->phase, error));
+    LT_TRY(lt_cache_fit_arena(&session->cache, error));
+    LT_TRY(execute(self, prepared, error));
+    return lt_walk_finish_phase(&self->walk, &prepared->phase, error);
+}
+
+static lt_status run_phases(run *self, lt_error *error) {
+    lt_cache *cache = &self->session->cache;
+    for (bool last = false; !last;) {
+        lt_prepared *prepared;
+        LT_TRY(lt_walk_next(&self->walk, &prepared, error));
+        last = prepared->phase.last;
+        cache->in_use = prepared;
+        lt_status status = run_phase(self, prepared, error);
+        cache->in_use = NULL;
+        LT_TRY(status);
+        if (!self->outlook.unbounded)
+            self->walk.terms.preferred = self->outlook.peak;
+    }
+    return LT_OK;
+}
+
+static lt_status run_walk(run *self, lt_error *error) {
+    lt_terms terms = {.preferred = self->outlook.preferred,
+                      .budget = self->outlook.budget,
+                      .carry_limit = self->outlook.carry_limit,
+                      .report = self->profile};
+    lt_status status = lt_walk_start(&self->walk, self->session, &terms, error);
+    if (status == LT_OK)
+        status = run_phases(self, error);
+    lt_walk_end(&self->walk);
+    return status;
+}
+
+static lt_status run_to_the_end(run *self, lt_error *error) {
+    lt_session *session = self->session;
+    LT_TRY(lt_open_inputs(session, true, error));
+    LT_TRY(lt_survey(session, NULL, &self->outlook, error));
+    promise(session, 0);
+    LT_TRY(check_spill_space(session, self->outlook.spill_bytes, error));
+    if (self->options.progress && !self->options.progress(self->options.user, 0))
+        return lt_fail(error, LT_ERROR_CANCELLED, "the run was cancelled");
+    if (self->options.profile)
+        LT_TRY(lt_report_new(session->model, &self->profile, error));
+    LT_TRY(lt_create_outputs(session, error));
+    LT_TRY(run_walk(self, error));
+    if (session->summary.budget_bytes == LT_NO_LIMIT)
+        session->summary.budget_bytes = session->summary.planned_bytes;
+    return lt_commit_outputs(session, error);
+}
+
+static void forget_results(lt_session *session) {
+    for (int i = 0; i < session->output_count; i++)
+        session->bindings[session->input_count + i].actual = (lt_tensor_info){0};
+}
+
+lt_status lt_session_run(lt_session *session, const lt_run_options *options, lt_error *error) {
+    lt_error ignored;
+    error = error ? error : &ignored;
+    run self = {.session = session};
+    LT_TRY(lt_copy_options(&self.options, sizeof self.options, options, error));
+    if (self.options.profile)
+        *self.options.profile = NULL;
+    if (!session)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_session_run needs a session");
+    forget_results(session);
+    lt_status status = run_to_the_end(&self, error);
+    lt_close_files(session);
+    if (status != LT_OK) {
+        forget_results(session);
+        lt_report_free(self.profile);
+    } else if (self.options.profile) {
+        *self.options.profile = self.profile;
+    }
+    return status;
+}

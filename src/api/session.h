@@ -1,0 +1,71 @@
+/* A session's state, and how its bytes add up.
+ *
+ *     promise = fixed + the most that `heap` holds at any time
+ *
+ * The fixed part is what the caller reserved, the workers' stacks, and an allowance for paths and open files. It is an
+ * allowance so that the smallest budget does not depend on what the files are called. */
+#ifndef LT_API_SESSION_H
+#define LT_API_SESSION_H
+
+#include "api/cache.h"
+
+typedef enum lt_bound { LT_UNBOUND, LT_TO_SHAPE, LT_TO_MEMORY, LT_TO_ALLOCATOR, LT_TO_FILE, LT_TO_CALLBACK } lt_bound;
+
+typedef struct lt_binding {
+    lt_bound to;
+    lt_tensor_info declared;
+    lt_tensor_info actual; /* an input as it is given; an output as the latest run made it, or without a name */
+    lt_storage storage;
+    size_t capacity;
+    lt_allocate_callback allocate;
+    char *path;
+    size_t path_capacity;
+    lt_file *file; /* during a run */
+} lt_binding;
+
+struct lt_session {
+    lt_heap heap;  /* all but the paths and open files */
+    lt_heap work;  /* the part of it that is not the cache's */
+    lt_heap files; /* paths and open files */
+    lt_zone zone, paths, open_files;
+    lt_cache cache;
+
+    lt_session_options options; /* with the defaults filled in */
+    lt_machine machine;
+    lt_threads *threads;
+    lt_onnx *model;
+    int64_t loading_bytes; /* the peak of opening the session */
+
+    int input_count, output_count;
+    lt_binding *bindings; /* by slot: the inputs, then the outputs */
+    lt_given *given;      /* the inputs, during a plan or a run */
+
+    lt_file *spill, *carried_spill;
+    int64_t spill_granted; /* the most that a run has found room for */
+
+    lt_summary summary;
+};
+
+/* lt_session_open, with every allocation also counted by `parent`, which may be NULL. */
+lt_status lt_session_open_on(lt_heap *parent, const char *model_path, const lt_session_options *options,
+                             lt_session **session, lt_error *error);
+
+/* Copies a caller's option struct, which may be older or newer than the library's, over a zeroed one. */
+lt_status lt_copy_options(void *copy, size_t size, const void *options, lt_error *error);
+
+int64_t lt_session_fixed_bytes(const lt_session *session);
+const char *lt_session_model_path(const lt_session *session);
+
+/* Reads the headers of the input files, and fills in `given`. */
+lt_status lt_open_inputs(lt_session *session, bool to_run, lt_error *error);
+
+/* Checks the output files' names, and creates them unnamed. */
+lt_status lt_create_outputs(lt_session *session, lt_error *error);
+
+/* Finds the storage for an output whose shape has become known. */
+lt_status lt_place_output(lt_session *session, const lt_product *product, lt_storage *storage, lt_error *error);
+
+lt_status lt_commit_outputs(lt_session *session, lt_error *error);
+void lt_close_files(lt_session *session);
+
+#endif

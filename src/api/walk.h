@@ -1,0 +1,60 @@
+/* One pass over a model's phases, dry or real: lowers, optimises and plans each, and keeps track of the tensors that
+ * they carry over. Both kinds take the same steps, which is why a dry one can promise what a real one needs. */
+#ifndef LT_API_WALK_H
+#define LT_API_WALK_H
+
+#include "api/session.h"
+
+/* Budgets are whole ones, with the session's fixed part. */
+typedef struct lt_terms {
+    int64_t preferred;   /* a phase is planned within this; LT_BUDGET_SMALLEST for as little as it can take */
+    int64_t budget;      /* failing that, it takes as little as it can, up to this */
+    int64_t carry_limit; /* large carried tensors beyond this total are spilled */
+    bool dry;
+    bool find_floor;
+    lt_report *report; /* optional; gets the layers' sizes */
+} lt_terms;
+
+typedef struct lt_carried {
+    int64_t bytes;
+    bool live, in_memory;
+} lt_carried;
+
+typedef struct lt_walk {
+    lt_session *session;
+    lt_terms terms;
+    lt_zone zone;
+    lt_lowering *lowering;
+    lt_key key;
+    size_t key_capacity;
+    int phases; /* begun so far */
+    bool lowering_failed;
+
+    lt_storage *slots;
+    lt_carried *carried; /* by slot too */
+    int slot_count;
+    int64_t carried_bytes;           /* in memory now, in whole pages */
+    int64_t large_bytes, large_peak; /* the part that counts towards the limit */
+    int64_t spilled_bytes;
+
+    lt_floor floor; /* of the latest phase, as a whole budget */
+} lt_walk;
+
+/* End the walk whether or not this succeeds. */
+lt_status lt_walk_start(lt_walk *walk, lt_session *session, const lt_terms *terms, lt_error *error);
+void lt_walk_end(lt_walk *walk);
+
+/* Sets `prepared` to the next phase. In a real walk that is the cache's; in a dry one it is the caller's,
+ * and has no plan if it does not fit. */
+lt_status lt_walk_next(lt_walk *walk, lt_prepared **prepared, lt_error *error);
+
+/* In a real walk, gives memory or disk to a product that is not an output. */
+lt_status lt_walk_place(lt_walk *walk, const lt_product *product, lt_error *error);
+
+/* Ends a phase: a real walk answers its questions, and both kinds let go of what no later phase reads. */
+lt_status lt_walk_finish_phase(lt_walk *walk, const lt_phase *phase, lt_error *error);
+
+/* The message for a budget below `floor`. */
+lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *floor, lt_error *error);
+
+#endif

@@ -1,0 +1,29 @@
+/* What the system offers this process: memory, cores and disk. */
+#ifndef LT_BASE_SYSTEM_H
+#define LT_BASE_SYSTEM_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+#define LT_MAX_PATH 4096
+
+/* `root` is "" for the real /proc and /sys, or a test's imitation of them. */
+
+/* The memory that is free, or holds only cached files, in the system and in every cgroup above the process. */
+int64_t lt_available_memory(const char *root);
+
+/* The cores that the affinity mask and the cgroups' quotas allow; at least 1. */
+int lt_available_cores(const char *root);
+
+typedef struct lt_disk {
+    int64_t free_bytes;
+    bool in_memory; /* tmpfs and the like */
+} lt_disk;
+
+lt_status lt_disk_of(const char *directory, lt_disk *disk, lt_error *error);
+
+/* Makes the directories that lead to a file. */
+lt_status lt_make_parents(const char *path, lt_error *error);
+
+#endif

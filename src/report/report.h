@@ -1,0 +1,23 @@
+/* Turns plans into the tables that lowtide.h hands out. A report holds nothing that is not in a plan or measured. */
+#ifndef LT_REPORT_REPORT_H
+#define LT_REPORT_REPORT_H
+
+#include "formats/lowering.h"
+#include "plan/plan.h"
+
+/* An empty report with a row for each of the model's layers. */
+lt_status lt_report_new(const lt_onnx *model, lt_report **report, lt_error *error);
+
+/* Forgets the plans added so far. */
+void lt_report_clear(lt_report *report);
+
+/* Takes the layers' whole sizes from a lowering that has made its last phase. */
+void lt_report_take_sizes(lt_report *report, const lt_lowering *lowering);
+
+/* Appends one phase's stages and tasks. Sets `task_seconds`, unless it is NULL, to a zeroed array for the executor. */
+lt_status lt_report_add_plan(lt_report *report, const lt_plan *plan, int phase, double **task_seconds, lt_error *error);
+
+/* Enters the times that the executor left in that array, for the plan added last. */
+void lt_report_add_times(lt_report *report, const lt_plan *plan, const double *task_seconds);
+
+#endif
