@@ -236,10 +236,19 @@ static bool run_reordered(layouts *l, const lt_node *node) {
     lt_layout split, fewest;
     if (!layout_of(l, leader, true, &split) || !layout_of(l, leader, false, &fewest))
         return false;
+
+    /* A convolution will need its order anyway: best before the tensor grows, which also lets it absorb padding. */
+    bool grows = lt_shape_elements(&node->shape) > lt_shape_elements(&leader->shape);
+    bool early = grows && l->wishes[node->id].strength == CONVOLUTION_WISH;
+    if ((early || (serves(&fewest, node) && is_contested(l, node, &fewest))) && run_as_wished(l, node))
+        return true;
+    if (run_map_unsplit(l, node, &split, &holder_of(l, leader)->shape) || run_in(l, node, &split) ||
+        run_in(l, node, &fewest))
+        return true;
+
+    /* It acts along an axis whose factors lie apart. */
     lt_layout gathered = lt_layout_gathered(&fewest);
-    return (serves(&fewest, node) && is_contested(l, node, &fewest) && run_as_wished(l, node)) ||
-           run_map_unsplit(l, node, &split, &holder_of(l, leader)->shape) || run_in(l, node, &split) ||
-           run_in(l, node, &fewest) || run_as_wished(l, node) || run_in(l, node, &gathered);
+    return run_as_wished(l, node) || run_in(l, node, &gathered);
 }
 
 /* Matrix products. */

@@ -114,22 +114,26 @@ static bool is_worth_folding(const simplify *s, const lt_node *node, lt_node *co
     return counted_bytes(node) == 0 || s->literal_bytes + counted_bytes(node) <= MAX_TOTAL_LITERAL_BYTES;
 }
 
-static lt_status evaluate(const lt_node *node, lt_node *const *leaves, lt_zone *zone, void **values) {
+static lt_status evaluate(const lt_node *node, lt_node *const *leaves, lt_zone *zone, void **values, lt_error *error) {
     void *operands[LT_MAX_INPUTS];
     for (int i = 0; i < node->input_count; i++)
-        LT_TRY(lt_evaluate_node(leaves[i], NULL, zone, &operands[i], NULL));
-    return lt_evaluate_node(node, operands, zone, values, NULL);
+        LT_TRY(lt_evaluate_node(leaves[i], NULL, zone, &operands[i], error));
+    return lt_evaluate_node(node, operands, zone, values, error);
 }
 
-/* NULL if the node cannot be computed. It then stays, and the run reports the fault with its layer. */
+/* NULL if the node's data is bad. It then stays, and the run reports the fault with its layer. */
 static lt_node *fold(simplify *s, const lt_node *node, lt_node *const *inputs) {
     lt_graph *graph = s->rewrite->to;
     lt_zone zone = {.heap = graph->zone.heap};
     lt_node *literal = NULL;
     void *values = NULL;
-    if (evaluate(node, inputs, &zone, &values) == LT_OK) {
+    lt_error error;
+    lt_status status = evaluate(node, inputs, &zone, &values, &error);
+    if (status == LT_OK) {
         literal = shared(s, lt_graph_literal(graph, node->dtype, &node->shape, values));
         s->literal_bytes += counted_bytes(node);
+    } else if (status != LT_ERROR_DATA) {
+        lt_graph_fail(graph, status, "%s", error.message);
     }
     lt_zone_release(&zone);
     return literal;

@@ -1,0 +1,191 @@
+/* Simplifying, fusing into products, and merging maps. */
+#include "ops/index.h"
+#include "support/naive.h"
+#include "support/pass_check.h"
+
+static lt_node *image(bench *b) {
+    return layer_input(&b->net, SHAPE(2, 4, 6, 5));
+}
+
+static lt_node *add(bench *b, lt_node *x, lt_node *y) {
+    return lt_binary(&b->graph, LT_FN_ADD, x, y);
+}
+
+static lt_conv_spec nth_conv(const bench *b, int index) {
+    return lt_conv_spec_of(nth_op(&b->result, &lt_op_conv, index));
+}
+
+static int64_t literal_bytes(const lt_graph *graph) {
+    int64_t bytes = 0;
+    for (int id = 0; id < graph->node_count; id++)
+        if (lt_node_source(graph->nodes[id]) && lt_node_source(graph->nodes[id])->literal)
+            bytes += lt_node_bytes(graph->nodes[id]);
+    return bytes;
+}
+
+static void a_residual_block_becomes_its_convolutions(void **state) {
+    bench *b = *state;
+    network *net = &b->net;
+    lt_node *x = image(b);
+    b->graph.layer = 1;
+    lt_node *body = layer_conv(net, x, 6, 3);
+    b->graph.layer = 2;
+    body = layer_with_scalar(net, LT_FN_LEAKY, layer_batch_norm(net, body), 0.25);
+    body = layer_batch_norm(net, layer_conv(net, body, 6, 3));
+    b->graph.layer = 3;
+    lt_node *shortcut = layer_batch_norm(net, layer_conv(net, x, 6, 1));
+    b->graph.layer = 4;
+    optimise_checked(b, layer_with_scalar(net, LT_FN_MIN, layer_relu(net, add(b, body, shortcut)), 0.5));
+
+    assert_int_equal(count_computed(&b->result), 3 + 2);
+    lt_epilogue first = nth_conv(b, 0).epilogue, last = nth_conv(b, 2).epilogue;
+    assert_true(first.leaky && first.slope == 0.25F && !first.clamped);
+    assert_true(last.clamped && last.low == 0 && last.high == 0.5F);
+    assert_ptr_equal(last.residual, nth_op(&b->result, &lt_op_conv, 1));
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(nth_op(&b->result, &lt_op_conv, i)->layer, i + 1);
+}
+
+static lt_node *random_follower(bench *b, lt_node *x, lt_node *peer) {
+    static const lt_function functions[] = {LT_FN_ADD, LT_FN_ADD, LT_FN_SUB, LT_FN_MUL,
+                                            LT_FN_DIV, LT_FN_MIN, LT_FN_MAX, LT_FN_LEAKY};
+    lt_function function = functions[random_int(&b->random, 0, LT_COUNT(functions) - 1)];
+    const lt_shape *shapes[] = {&(lt_shape){0}, &(lt_shape){0}, SHAPE(4), SHAPE(4), SHAPE(4, 1), &x->shape};
+    const lt_shape *shape = shapes[random_int(&b->random, 0, LT_COUNT(shapes) - 1)];
+    double sign = random_chance(&b->random, 0.5) ? 1 : -1;
+    lt_node *other = layer_weight(&b->net, shape, 0.3 * sign, sign);
+    if (function != LT_FN_DIV && random_chance(&b->random, 0.2))
+        other = peer;
+    bool swapped = function != LT_FN_DIV && random_chance(&b->random, 0.3);
+    return lt_binary(&b->graph, function, swapped ? other : x, swapped ? x : other);
+}
+
+static void maps_in_any_order_after_a_product_keep_their_result(void **state) {
+    bench *b = *state;
+    for (int round = 0; round < 500; round++, bench_clear(b)) {
+        lt_node *input = layer_input(&b->net, SHAPE(2, 4, 4)), *products[2];
+        for (int i = 0; i < 2; i++)
+            products[i] = random_chance(&b->random, 0.5)
+                              ? layer_linear(&b->net, input, 4)
+                              : layer_channels_last(&b->net, layer_conv(&b->net, input, 4, 3));
+        lt_node *x = products[0], *peer = random_follower(b, products[1], input);
+        for (int step = 0; step < 4; step++)
+            x = random_follower(b, x, peer);
+        optimise_checked(b, x);
+    }
+}
+
+static void a_product_with_two_readers_keeps_its_activation_apart(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_conv(&b->net, image(b), 4, 3);
+    layer_output(&b->net, x);
+    optimise_checked(b, layer_relu(&b->net, x));
+    assert_int_equal(count_ops(&b->result, &lt_op_conv), 1);
+    assert_false(nth_conv(b, 0).epilogue.clamped);
+}
+
+static void only_zero_padding_joins_the_convolution(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_conv(&b->net, layer_pad(&b->net, image(b), LT_BORDER_FILL, 2, 0), 4, 3);
+    x = layer_conv(&b->net, layer_pad(&b->net, x, LT_BORDER_EDGE, 1, 1), 4, 3);
+    x = layer_conv(&b->net, layer_pad(&b->net, x, LT_BORDER_FILL, 1, -1), 4, 3);
+    lt_slice_attrs ones = lt_slice_whole(&x->shape), channels = ones;
+    ones.axes[2].size++;
+    naive_store(LT_F32, ones.fill, 0, 1);
+    x = layer_conv(&b->net, lt_slice(&b->graph, x, &ones), 4, 3);
+    channels.axes[1].size++;
+    channels.axes[2].size++;
+    optimise_checked(b, layer_conv(&b->net, lt_slice(&b->graph, x, &channels), 4, 3));
+    assert_int_equal(count_ops(&b->result, &lt_op_slice), 4);
+    assert_true(nth_conv(b, 0).attrs.pad_before[1] == 3 && nth_conv(b, 0).attrs.pad_after[1] == 1);
+}
+
+static void a_linear_layer_reads_its_matrix_as_stored(void **state) {
+    bench *b = *state;
+    optimise_checked(b, layer_relu(&b->net, layer_linear(&b->net, layer_input(&b->net, SHAPE(2, 3, 50)), 40)));
+    assert_int_equal(count_computed(&b->result), 1);
+    lt_matmul_spec spec = lt_matmul_spec_of(b->result.outputs[0].node);
+    assert_true(spec.right_transposed && spec.epilogue.bias && spec.epilogue.clamped);
+    assert_false(lt_node_source(spec.right)->literal);
+}
+
+static void diamonds_become_one_map(void **state) {
+    bench *b = *state;
+    optimise_checked(b, layer_gelu(&b->net, layer_silu(&b->net, layer_relu(&b->net, image(b)))));
+    assert_int_equal(count_computed(&b->result), 1);
+}
+
+static void a_small_map_is_not_computed_for_each_element(void **state) {
+    bench *b = *state;
+    optimise_checked(b, layer_instance_norm(&b->net, image(b)));
+    assert_int_equal(count_ops(&b->result, &lt_op_map), 2);
+    assert_true(lt_shape_equal(&nth_op(&b->result, &lt_op_map, 0)->shape, SHAPE(2, 4, 1, 1)));
+}
+
+static void long_expressions_and_sums_are_taken_in_parts(void **state) {
+    bench *b = *state;
+    lt_node *x = image(b), *sum = x, *chain = x;
+    for (int i = 0; i < 20; i++) {
+        chain = layer_gelu(&b->net, add(b, chain, x));
+        sum = add(b, sum, layer_pool(&b->net, x, LT_POOL_MAX, 2 * i + 3, 1, i + 1));
+    }
+    layer_output(&b->net, chain);
+    optimise_checked(b, sum);
+    assert_in_range(count_ops(&b->result, &lt_op_map), 2, 20);
+    assert_true(peak_live_bytes(&b->result) <= 4 * lt_node_bytes(x));
+}
+
+static void identities_go_and_equal_nodes_become_one(void **state) {
+    bench *b = *state;
+    network *net = &b->net;
+    lt_node *x = image(b), *y = layer_with_scalar(net, LT_FN_SUB, layer_with_scalar(net, LT_FN_DIV, x, 1), 0);
+    y = add(b, layer_channel_weight(net, y, 0, 0),
+            lt_binary(&b->graph, LT_FN_MUL, y, layer_channel_weight(net, y, 1, 1)));
+    lt_node *pools[] = {layer_pool(net, x, LT_POOL_MAX, 2, 2, 0), layer_pool(net, y, LT_POOL_MAX, 2, 2, 0)};
+    optimise_checked(b, lt_concat(&b->graph, pools, 2, 1));
+    assert_int_equal(b->result.node_count, 3);
+}
+
+static void maps_read_through_broadcasts(void **state) {
+    bench *b = *state;
+    lt_node *x = image(b), *wide = lt_broadcast(&b->graph, layer_global_mean(&b->net, x), &x->shape);
+    lt_node *same = layer_with_scalar(&b->net, LT_FN_POW, wide, 2);
+    optimise_checked(b, add(b, x, same));
+    assert_int_equal(count_ops(&b->result, &lt_op_slice), 0);
+    assert_true(peak_live_bytes(&b->result) < lt_node_bytes(x));
+}
+
+static void literals_stay_few_however_many_norms(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_input(&b->net, SHAPE(1, 256, 2));
+    for (int i = 0; i < 300; i++)
+        x = lt_unary(&b->graph, LT_FN_TANH, layer_batch_norm(&b->net, x));
+    optimise_checked(b, x);
+    assert_in_range(literal_bytes(&b->result), 1, 80 * LT_KIB);
+}
+
+static void a_constant_that_cannot_be_computed_is_left_to_the_run(void **state) {
+    bench *b = *state;
+    lt_node *index = literal_of(&b->graph, LT_I64, SHAPE(1), (double[]){7});
+    layer_output(&b->net, lt_gather(&b->graph, layer_weight(&b->net, SHAPE(3), 0, 1), index, 0));
+    assert_int_equal(lt_optimise(&b->graph, &b->result, NULL), LT_OK);
+    assert_string_equal(b->result.outputs[0].node->op->name, "gather");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        pass_test(a_residual_block_becomes_its_convolutions),
+        pass_test(maps_in_any_order_after_a_product_keep_their_result),
+        pass_test(a_product_with_two_readers_keeps_its_activation_apart),
+        pass_test(only_zero_padding_joins_the_convolution),
+        pass_test(a_linear_layer_reads_its_matrix_as_stored),
+        pass_test(diamonds_become_one_map),
+        pass_test(a_small_map_is_not_computed_for_each_element),
+        pass_test(long_expressions_and_sums_are_taken_in_parts),
+        pass_test(identities_go_and_equal_nodes_become_one),
+        pass_test(maps_read_through_broadcasts),
+        pass_test(literals_stay_few_however_many_norms),
+        pass_test(a_constant_that_cannot_be_computed_is_left_to_the_run),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

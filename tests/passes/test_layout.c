@@ -1,0 +1,194 @@
+#include "support/pass_check.h"
+
+#define ROWS 48
+
+static lt_node *stem(bench *b, int64_t samples, int64_t channels) {
+    return layer_conv(&b->net, layer_input(&b->net, SHAPE(samples, 3, ROWS, 5)), channels, 3);
+}
+
+/* The input and the output take one transpose each. */
+static void finish_with_conv(bench *b, lt_node *x, int inner_transposes) {
+    optimise_checked(b, layer_conv(&b->net, x, 2, 3));
+    assert_int_equal(count_ops(&b->result, &lt_op_transpose), 2 + inner_transposes);
+}
+
+/* One row of the output must need only a few rows' worth of every large tensor, reductions aside. */
+static void assert_streams(const lt_graph *graph) {
+    lt_region needs[128] = {0};
+    const lt_node *output = graph->outputs[0].node;
+    assert_in_range(graph->node_count, 1, LT_COUNT(needs));
+    needs[output->id] = lt_region_whole(&output->shape);
+    needs[output->id].lo[2] = output->shape.dims[2] / 2;
+    needs[output->id].hi[2] = output->shape.dims[2] / 2 + 1;
+    for (int id = output->id; id >= 0; id--) {
+        const lt_node *node = graph->nodes[id];
+        if (needs[id].rank == 0 || node->constant || lt_shape_elements(&node->shape) < ROWS)
+            continue;
+        lt_shape extent = lt_region_extent(&needs[id]);
+        assert_true(4 * lt_shape_elements(&extent) <= lt_shape_elements(&node->shape));
+        for (int i = 0; i < node->input_count; i++) {
+            lt_region need, *all = &needs[node->inputs[i]->id];
+            node->op->needs(node, &needs[id], i, &need);
+            if (all->rank == 0)
+                *all = need;
+            lt_region_include(all, &need);
+        }
+    }
+}
+
+static void a_u_net_stays_channels_last(void **state) {
+    bench *b = *state;
+    for (int64_t samples = 1; samples <= 2; samples++, bench_clear(b)) {
+        lt_node *fine = stem(b, samples, 4);
+        lt_node *coarse = layer_pad(&b->net, layer_pool(&b->net, fine, LT_POOL_MAX, 2, 2, 0), LT_BORDER_REFLECT, 1, 1);
+        coarse = layer_resize(&b->net, layer_conv(&b->net, coarse, 6, 3), LT_LINEAR, &fine->shape);
+        lt_node *context = layer_resize(&b->net, layer_global_mean(&b->net, fine), LT_LINEAR, &fine->shape);
+        lt_node *x = lt_concat(&b->graph, (lt_node *[]){context, coarse, fine}, 3, 1);
+        finish_with_conv(b, layer_squeeze_excite(&b->net, layer_instance_norm(&b->net, x)), 0);
+        assert_int_equal(count_ops(&b->result, &lt_op_reshape), 0);
+    }
+}
+
+static void linear_layers_run_on_pixels_as_they_lie(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_convnext(&b->net, layer_convnext(&b->net, stem(b, 2, 4)));
+    finish_with_conv(b, x, 0);
+    assert_int_equal(count_ops(&b->result, &lt_op_reshape), 0);
+}
+
+static void attention_reads_its_keys_transposed(void **state) {
+    bench *b = *state;
+    finish_with_conv(b, layer_attention(&b->net, stem(b, 2, 4)), 0);
+}
+
+static void group_norm_splits_only_for_its_statistics(void **state) {
+    bench *b = *state;
+    for (int64_t samples = 1; samples <= 2; samples++, bench_clear(b)) {
+        finish_with_conv(b, layer_silu(&b->net, layer_group_norm(&b->net, stem(b, samples, 6), 3)), 0);
+        assert_streams(&b->result);
+        const lt_node *mean = nth_op(&b->result, &lt_op_reduce, 0);
+        assert_true(lt_shape_equal(&mean->domain, SHAPE(samples, ROWS, 5, 3, 2)));
+        const lt_node *normalised = nth_op(&b->result, &lt_op_conv, 1)->inputs[0];
+        assert_ptr_equal(normalised->op, &lt_op_map);
+        assert_ptr_equal(normalised->inputs[0], nth_op(&b->result, &lt_op_conv, 0));
+    }
+}
+
+static void shuffles_take_one_transpose_and_stream(void **state) {
+    bench *b = *state;
+    for (int kind = 0; kind < 3; kind++, bench_clear(b)) {
+        lt_node *x = stem(b, 1, 12);
+        x = kind == 0   ? layer_channel_shuffle(&b->net, x, 3)
+            : kind == 1 ? layer_pixel_shuffle(&b->net, x)
+                        : layer_transposed_conv(&b->net, x, 3, 1);
+        finish_with_conv(b, layer_relu(&b->net, x), 1);
+        assert_streams(&b->result);
+    }
+}
+
+static void super_resolution_is_transposed_once_at_full_size(void **state) {
+    bench *b = *state;
+    lt_node *image = layer_input(&b->net, SHAPE(1, 3, ROWS, 5));
+    lt_node *detail = layer_pixel_shuffle(&b->net, layer_conv(&b->net, image, 12, 3));
+    lt_node *base = layer_resize(&b->net, image, LT_NEAREST_FLOOR, &detail->shape);
+    optimise_checked(b, lt_binary(&b->graph, LT_FN_ADD, detail, base));
+    assert_int_equal(count_ops(&b->result, &lt_op_transpose), 2);
+    assert_streams(&b->result);
+}
+
+static void the_input_does_not_drag_the_network_to_channels_first(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_instance_norm(&b->net, layer_input(&b->net, SHAPE(1, 6, ROWS, 5)));
+    for (int i = 0; i < 3; i++)
+        x = lt_binary(&b->graph, LT_FN_ADD, x, layer_relu(&b->net, layer_conv(&b->net, x, 6, 3)));
+    finish_with_conv(b, x, 0);
+}
+
+static void nor_does_a_wide_input_in_a_concat(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_input(&b->net, SHAPE(1, 8, ROWS, 5));
+    for (int i = 0; i < 3; i++)
+        x = lt_concat(&b->graph, (lt_node *[]){x, layer_conv(&b->net, x, 2, 3)}, 2, 1);
+    finish_with_conv(b, x, 0);
+}
+
+static lt_shape random_factors(rng *random, int64_t elements) {
+    lt_shape shape = random_shape(random, (int)random_int(random, 1, LT_MAX_RANK), 1, 1);
+    for (int64_t factor = 2; elements > 1; factor++)
+        for (; elements % factor == 0; elements /= factor)
+            shape.dims[random_int(random, 0, shape.rank - 1)] *= factor;
+    return shape;
+}
+
+static lt_node *scrambled(bench *b, lt_node *x) {
+    int order[LT_MAX_RANK];
+    lt_shape shape = random_factors(&b->random, lt_shape_elements(&x->shape));
+    random_order(&b->random, shape.rank, order);
+    return lt_transpose(&b->graph, lt_reshape(&b->graph, x, &shape), order);
+}
+
+static lt_node *random_step(bench *b, lt_node *x) {
+    int axis = (int)random_int(&b->random, 0, x->shape.rank - 1);
+    lt_shape thin = x->shape;
+    lt_slice_attrs roll = lt_slice_whole(&x->shape);
+    switch (random_int(&b->random, 0, 7)) {
+    case 0:
+        return lt_binary(&b->graph, LT_FN_SUB, x, lt_reshape(&b->graph, scrambled(b, x), &x->shape));
+    case 1:
+        return lt_binary(&b->graph, LT_FN_SUB, x, lt_reduce(&b->graph, LT_REDUCE_MAX, x, 1U << axis));
+    case 2:
+        for (int i = 0; i < thin.rank; i++)
+            thin.dims[i] = i == axis || random_chance(&b->random, 0.2) ? thin.dims[i] : 1;
+        return lt_binary(&b->graph, LT_FN_MUL, layer_weight(&b->net, &thin, 0.5, 1.5), x);
+    case 3:
+        roll.border = LT_BORDER_WRAP;
+        roll.axes[axis].start = 1;
+        return lt_slice(&b->graph, x, &roll);
+    case 4:
+        if (lt_shape_elements(&x->shape) < 300)
+            return lt_concat(&b->graph, (lt_node *[]){lt_unary(&b->graph, LT_FN_NEG, x), x}, 2, axis);
+        return x;
+    default:
+        return scrambled(b, x);
+    }
+}
+
+static void any_chain_of_reshapes_and_transposes_keeps_its_result(void **state) {
+    static const int64_t sizes[] = {1, 7, 12, 36, 210, 360, 512, 1024};
+    bench *b = *state;
+    for (int round = 0; round < 600; round++, bench_clear(b)) {
+        lt_shape shape = random_factors(&b->random, sizes[round % LT_COUNT(sizes)]);
+        lt_node *x = layer_input(&b->net, &shape);
+        for (int step = 0; step < 8; step++)
+            x = random_step(b, x);
+        optimise_checked(b, x);
+    }
+}
+
+static void empty_tensors_pass_through(void **state) {
+    bench *b = *state;
+    lt_node *none = lt_transpose(&b->graph, layer_input(&b->net, SHAPE(3, 0, 4)), ORDER(2, 1, 0));
+    lt_node *some = lt_transpose(&b->graph, layer_input(&b->net, SHAPE(3, 2, 4)), ORDER(2, 1, 0));
+    lt_slice_attrs nothing = lt_slice_whole(&some->shape);
+    nothing.axes[0].size = 0;
+    layer_output(&b->net, layer_relu(&b->net, none));
+    layer_output(&b->net, lt_slice(&b->graph, some, &nothing));
+    layer_output(&b->net, lt_reduce(&b->graph, LT_REDUCE_SUM, none, 1U << 1));
+    optimise_checked(b, lt_concat(&b->graph, (lt_node *[]){none, some}, 2, 1));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        pass_test(a_u_net_stays_channels_last),
+        pass_test(linear_layers_run_on_pixels_as_they_lie),
+        pass_test(attention_reads_its_keys_transposed),
+        pass_test(group_norm_splits_only_for_its_statistics),
+        pass_test(shuffles_take_one_transpose_and_stream),
+        pass_test(super_resolution_is_transposed_once_at_full_size),
+        pass_test(the_input_does_not_drag_the_network_to_channels_first),
+        pass_test(nor_does_a_wide_input_in_a_concat),
+        pass_test(any_chain_of_reshapes_and_transposes_keeps_its_result),
+        pass_test(empty_tensors_pass_through),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,199 @@
+/* The order of nodes, and recomputation. */
+#include "support/pass_check.h"
+#include "support/random_graph.h"
+
+static lt_node *add(bench *b, lt_node *x, lt_node *y) {
+    return lt_binary(&b->graph, LT_FN_ADD, x, y);
+}
+
+static lt_node *stem(bench *b, int64_t channels) {
+    return layer_conv(&b->net, layer_input(&b->net, SHAPE(1, 3, 12, 11)), channels, 3);
+}
+
+static void every_output_has_a_node_of_its_own(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_input(&b->net, SHAPE(2, 3)), *y = layer_relu(&b->net, x);
+    lt_node *large = lt_unary(&b->graph, LT_FN_NEG, layer_weight(&b->net, SHAPE(4000), 0, 1));
+    lt_node *outputs[] = {x, x, y, y, lt_scalar(&b->graph, LT_I64, 3), large, large};
+    for (int i = 0; i < LT_COUNT(outputs); i++)
+        layer_output(&b->net, outputs[i]);
+    optimise_checked(b, layer_with_scalar(&b->net, LT_FN_MUL, y, 1));
+}
+
+static void interleaved_branches_run_one_after_another(void **state) {
+    bench *b = *state;
+    lt_node *towers[4];
+    for (int i = 0; i < 4; i++)
+        towers[i] = layer_input(&b->net, SHAPE(1, 2, 8, 8));
+    for (int depth = 0; depth < 3; depth++)
+        for (int i = 0; i < 4; i++)
+            towers[i] = layer_conv(&b->net, towers[i], depth == 2 ? 2 : i == 2 ? 32 : 16, 1);
+    optimise_checked(b, lt_concat(&b->graph, towers, 4, 1));
+    assert_int_equal(peak_live_bytes(&b->result), 32 * 8 * 8 * sizeof(float)); /* the widest goes first */
+}
+
+static void statistics_follow_their_tensor(void **state) {
+    bench *b = *state;
+    for (int grouped = 0; grouped <= 1; grouped++, bench_clear(b)) {
+        lt_node *x = stem(b, 6), *side = layer_conv(&b->net, layer_conv(&b->net, x, 6, 3), 6, 3);
+        lt_node *normalised = grouped ? layer_group_norm(&b->net, x, 2) : layer_instance_norm(&b->net, x);
+        optimise_checked(b, add(b, side, normalised));
+        int first = nth_op(&b->result, &lt_op_conv, 0)->id + grouped;
+        assert_int_equal(nth_op(&b->result, &lt_op_reduce, 0)->id, first + 1);
+        assert_int_equal(nth_op(&b->result, &lt_op_reduce, 1)->id, first + 2);
+    }
+}
+
+static void a_narrow_head_runs_before_the_trunk_goes_on(void **state) {
+    bench *b = *state;
+    lt_node *x = stem(b, 16), *heads[3];
+    int64_t trunk_bytes = lt_node_bytes(x);
+    for (int i = 0; i < 3; i++) {
+        heads[i] = layer_conv(&b->net, x, 2, 1);
+        x = layer_conv(&b->net, x, 16, 1);
+    }
+    layer_output(&b->net, x);
+    optimise_checked(b, lt_concat(&b->graph, heads, 3, 1));
+    assert_true(peak_live_bytes(&b->result) < 3 * trunk_bytes);
+}
+
+static void shared_weights_are_prepared_for_each_call(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_input(&b->net, SHAPE(1, 12, 32));
+    lt_conv_spec spec = {.weights = layer_weight(&b->net, SHAPE(32, 32, 3), -0.1, 0.1),
+                         .attrs = same_conv(32, 3, 1).attrs};
+    lt_node *scale = layer_weight(&b->net, SHAPE(32), 0.5, 1.5);
+    for (int call = 0; call < 5; call++) {
+        spec.input = x;
+        x = layer_relu(&b->net, lt_binary(&b->graph, LT_FN_MUL, lt_conv(&b->graph, &spec), scale));
+    }
+    optimise_checked(b, x);
+    const lt_node *stored = lt_conv_spec_of(nth_op(&b->result, &lt_op_conv, 0)).weights->inputs[0];
+    for (int call = 0; call < 5; call++) {
+        const lt_node *conv = nth_op(&b->result, &lt_op_conv, call), *scaled = lt_conv_spec_of(conv).weights;
+        assert_int_equal(scaled->id, conv->id - 2);
+        assert_ptr_equal(scaled->inputs[0], stored);
+    }
+}
+
+static void a_long_constant_computation_is_not_repeated(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_input(&b->net, SHAPE(1, 1, 3000)), *constant = layer_weight(&b->net, &x->shape, 0, 1);
+    for (int i = 0; i < 100; i++) {
+        lt_node *mean = layer_pool(&b->net, constant, LT_POOL_MEAN, 3, 1, 1);
+        constant = lt_binary(&b->graph, LT_FN_MIN, mean, layer_pool(&b->net, constant, LT_POOL_MAX, 3, 1, 1));
+        x = layer_pool(&b->net, add(b, x, constant), LT_POOL_MEAN, 3, 1, 1);
+    }
+    layer_output(&b->net, x);
+    assert_int_equal(lt_optimise(&b->graph, &b->result, NULL), LT_OK);
+    assert_same_results(&b->graph, &b->result, &b->random);
+    assert_true(b->result.node_count < 3 * b->graph.node_count);
+}
+
+static bool is_barrier(const lt_node *node, int64_t kept_bytes) {
+    return node->op == &lt_op_reduce && !node->constant && lt_node_bytes(node) <= kept_bytes &&
+           lt_node_bytes(node->inputs[0]) > kept_bytes;
+}
+
+/* What reads a large tensor lies behind no barrier that is later than that tensor. */
+static void assert_nothing_large_is_held(const lt_graph *graph, int64_t kept_bytes) {
+    lt_zone zone = {.heap = graph->zone.heap};
+    int *latest_barrier = LT_NEW(&zone, int, graph->node_count);
+    assert_non_null(latest_barrier);
+    for (int id = 0; id < graph->node_count; id++) {
+        const lt_node *node = graph->nodes[id];
+        for (int i = 0; i < node->input_count; i++) {
+            const lt_node *input = node->inputs[i];
+            int barrier = is_barrier(input, kept_bytes) ? input->id : latest_barrier[input->id];
+            latest_barrier[id] = (int)lt_max(latest_barrier[id], barrier);
+        }
+        for (int i = 0; i < node->input_count; i++) {
+            const lt_node *input = node->inputs[i];
+            if (!input->constant && !lt_node_source(input) && lt_node_bytes(input) > kept_bytes)
+                assert_true(latest_barrier[id] < input->id);
+        }
+    }
+    lt_zone_release(&zone);
+}
+
+/* Replaces `result`, unless nothing changes. */
+static bool recompute_checked(bench *b, int64_t kept_bytes, int node_limit) {
+    lt_graph again;
+    lt_graph_init(&again, &b->heap);
+    assert_int_equal(lt_recompute(&b->result, kept_bytes, node_limit, &again, NULL), LT_OK);
+    if (again.node_count == 0)
+        return false;
+    lt_graph_release(&b->result);
+    b->result = again;
+    assert_true(again.node_count <= node_limit);
+    assert_guarantees(&again);
+    assert_nothing_large_is_held(&again, kept_bytes);
+    assert_same_results(&b->graph, &again, &b->random);
+    return true;
+}
+
+static void gated_blocks_are_recomputed_once_for_each_later_gate(void **state) {
+    bench *b = *state;
+    lt_node *first = stem(b, 4), *x = first;
+    for (int block = 0; block < 3; block++)
+        x = add(b, x, layer_squeeze_excite(&b->net, layer_conv(&b->net, x, 4, 3)));
+    optimise_checked(b, add(b, first, x));
+    assert_false(recompute_checked(b, lt_node_bytes(x), 1000));
+    assert_false(recompute_checked(b, 64, b->result.node_count + 1));
+    assert_true(recompute_checked(b, 64, 1000));
+    assert_int_equal(count_ops(&b->result, &lt_op_reduce), 3);
+    assert_int_equal(count_ops(&b->result, &lt_op_conv), 2 + 3 + 4 + 4 + 3 * 2);
+    for (int i = 0; i < 3; i++)
+        assert_true(live_bytes_before(&b->result, nth_op(&b->result, &lt_op_reduce, i)->id + 1) <= 3 * 64);
+}
+
+static void branches_beside_a_barrier_wait_for_it(void **state) {
+    bench *b = *state;
+    lt_node *x = stem(b, 4);
+    lt_node *context = layer_conv(&b->net, layer_global_mean(&b->net, x), 4, 1);
+    lt_node *parts[] = {layer_conv(&b->net, x, 4, 3), layer_conv(&b->net, x, 4, 5),
+                        layer_resize(&b->net, context, LT_LINEAR, &x->shape)};
+    optimise_checked(b, lt_concat(&b->graph, parts, 3, 1));
+    assert_true(recompute_checked(b, 64, 1000));
+    assert_int_equal(count_ops(&b->result, &lt_op_conv), 2 + 3);
+    assert_true(live_bytes_before(&b->result, nth_op(&b->result, &lt_op_reduce, 0)->id + 1) <= 64);
+}
+
+static void an_input_is_read_again_without_help(void **state) {
+    bench *b = *state;
+    lt_node *counts = layer_input(&b->net, SHAPE(1, 1, 20, 20));
+    optimise_checked(b, layer_conv(&b->net, layer_instance_norm(&b->net, counts), 2, 3));
+    assert_true(live_bytes_before(&b->result, nth_op(&b->result, &lt_op_reduce, 1)->id + 1) <= 8);
+    assert_false(recompute_checked(b, 64, 1000));
+}
+
+static void recomputing_random_graphs_keeps_their_results(void **state) {
+    bench *b = *state;
+    int changed = 0;
+    for (int round = 0; round < 100; round++, bench_clear(b)) {
+        random_graph(&b->graph, &b->random, (random_graph_options){.blocks = 6, .pixels = 30});
+        assert_int_equal(lt_optimise(&b->graph, &b->result, NULL), LT_OK);
+        int64_t kept_bytes = random_int(&b->random, 16, 600);
+        if (recompute_checked(b, kept_bytes, 10000))
+            changed++;
+        else
+            assert_nothing_large_is_held(&b->result, kept_bytes);
+    }
+    assert_true(changed > 50);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        pass_test(every_output_has_a_node_of_its_own),
+        pass_test(interleaved_branches_run_one_after_another),
+        pass_test(statistics_follow_their_tensor),
+        pass_test(a_narrow_head_runs_before_the_trunk_goes_on),
+        pass_test(shared_weights_are_prepared_for_each_call),
+        pass_test(a_long_constant_computation_is_not_repeated),
+        pass_test(gated_blocks_are_recomputed_once_for_each_later_gate),
+        pass_test(branches_beside_a_barrier_wait_for_it),
+        pass_test(an_input_is_read_again_without_help),
+        pass_test(recomputing_random_graphs_keeps_their_results),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
