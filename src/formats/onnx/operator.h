@@ -86,4 +86,7 @@ const double *lt_ask_reals(lt_operation *op, lt_node *x);
  * outputs from the result alone: the inputs' shapes stay known, but their values are not carried to the next phase. */
 lt_node *lt_ask_unpadded(lt_operation *op, lt_node *padded);
 
+/* After lt_ask_unpadded, for a lowering that does read its inputs' values again: has them carried after all. */
+void lt_keep_inputs(lt_operation *op);
+
 #endif

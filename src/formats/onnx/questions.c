@@ -169,6 +169,10 @@ lt_node *lt_ask_unpadded(lt_operation *op, lt_node *padded) {
     return lt_slice(op->graph, task->padded, &entries);
 }
 
+void lt_keep_inputs(lt_operation *op) {
+    lt_attempt_of(op)->task->detached = false;
+}
+
 lt_status lt_lowering_answer(lt_lowering *lowering, int slot, const void *values, lt_error *error) {
     /* A phase's questions have consecutive slots. */
     int64_t index = lowering->question_count ? (int64_t)slot - lowering->questions[0].slot : -1;

@@ -177,6 +177,7 @@ static void lower_compress(lt_operation *op) {
     if (axis < 0 || !lt_require_rank(op, op->inputs[1], "the condition", 1, 1))
         return;
     lt_node *positions = true_positions(op, op->inputs[1]);
+    lt_keep_inputs(op);
     if (!positions)
         return;
     lt_node *x = flat ? lt_laid_along(graph, op->inputs[0], 0, 1) : op->inputs[0];
