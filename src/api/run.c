@@ -1,6 +1,6 @@
 /* A run: the promise first, then the phases for real, then the output files. */
-#include "api/survey.h"
-#include "api/walk.h"
+#include "api/promise.h"
+#include "api/tour.h"
 #include "base/system.h"
 #include "exec/execute.h"
 #include "report/report.h"
@@ -9,7 +9,7 @@ typedef struct run {
     lt_session *session;
     lt_run_options options;
     lt_outlook outlook;
-    lt_walk walk;
+    lt_tour tour;
     lt_report *profile;
     double seconds_done, phase_seconds; /* as estimated */
 } run;
@@ -34,8 +34,8 @@ static lt_status check_spill_space(lt_session *session, int64_t bytes, lt_error 
     return LT_OK;
 }
 
-/* Only a phase that the dry walk could not bound may raise the promise, and never past the budget. */
-static void promise(lt_session *session, int64_t bytes) {
+/* Only a phase that the dry tour could not bound may raise the promise, and never past the budget. */
+static void raise_promise(lt_session *session, int64_t bytes) {
     session->summary.planned_bytes = lt_max(session->summary.planned_bytes, bytes);
     lt_cache_set_ceiling(&session->cache, session->summary.planned_bytes - lt_session_fixed_bytes(session));
 }
@@ -44,9 +44,9 @@ static lt_status place_products(run *self, const lt_phase *phase, lt_error *erro
     lt_session *session = self->session;
     for (const lt_product *product = phase->products; product < phase->products + phase->product_count; product++) {
         if (product->slot < session->input_count + session->output_count)
-            LT_TRY(lt_place_output(session, product, &self->walk.slots[product->slot], error));
+            LT_TRY(lt_place_output(session, product, &self->tour.slots[product->slot], error));
         else
-            LT_TRY(lt_walk_place(&self->walk, product, error));
+            LT_TRY(lt_tour_place(&self->tour, product, error));
     }
     return LT_OK;
 }
@@ -56,7 +56,7 @@ static lt_status execute(run *self, const lt_prepared *prepared, lt_error *error
     lt_cache *cache = &session->cache;
     lt_execution execution = {.arena = cache->arena.memory,
                               .warm = cache->warm == prepared,
-                              .slots = self->walk.slots,
+                              .slots = self->tour.slots,
                               .spill = session->spill,
                               .threads = session->threads,
                               .progress = self->options.progress ? report_progress : NULL,
@@ -64,7 +64,7 @@ static lt_status execute(run *self, const lt_prepared *prepared, lt_error *error
                               .failed_layer = LT_NO_LAYER};
     if (self->profile)
         LT_TRY(
-            lt_report_add_plan(self->profile, prepared->plan, self->walk.phases - 1, &execution.task_seconds, error));
+            lt_report_add_plan(self->profile, prepared->plan, self->tour.phases - 1, &execution.task_seconds, error));
     self->phase_seconds = prepared->plan->seconds;
     cache->warm = NULL;
     lt_status status = lt_execute(prepared->plan, &execution, error);
@@ -84,54 +84,54 @@ static lt_status run_phase(run *self, lt_prepared *prepared, lt_error *error) {
     lt_session *session = self->session;
     if (prepared->first)
         prepared->outlook = self->outlook;
-    promise(session, prepared->peak);
-    LT_TRY(check_spill_space(session, prepared->plan->spill_bytes + self->walk.spilled_bytes, error));
+    raise_promise(session, prepared->peak);
+    LT_TRY(check_spill_space(session, prepared->plan->spill_bytes + self->tour.spilled_bytes, error));
     LT_TRY(place_products(self, &prepared->phase, error));
     LT_TRY(lt_cache_fit_arena(&session->cache, error));
     LT_TRY(execute(self, prepared, error));
-    return lt_walk_finish_phase(&self->walk, &prepared->phase, error);
+    return lt_tour_finish_phase(&self->tour, &prepared->phase, error);
 }
 
 static lt_status run_phases(run *self, lt_error *error) {
     lt_cache *cache = &self->session->cache;
     for (bool last = false; !last;) {
         lt_prepared *prepared;
-        LT_TRY(lt_walk_next(&self->walk, &prepared, error));
+        LT_TRY(lt_tour_next(&self->tour, &prepared, error));
         last = prepared->phase.last;
         cache->in_use = prepared;
         lt_status status = run_phase(self, prepared, error);
         cache->in_use = NULL;
         LT_TRY(status);
         if (!self->outlook.unbounded)
-            self->walk.terms.preferred = self->outlook.peak;
+            self->tour.terms.preferred = self->outlook.peak;
     }
     return LT_OK;
 }
 
-static lt_status run_walk(run *self, lt_error *error) {
+static lt_status run_tour(run *self, lt_error *error) {
     lt_terms terms = {.preferred = self->outlook.preferred,
                       .budget = self->outlook.budget,
                       .carry_limit = self->outlook.carry_limit,
                       .report = self->profile};
-    lt_status status = lt_walk_start(&self->walk, self->session, &terms, error);
+    lt_status status = lt_tour_start(&self->tour, self->session, &terms, error);
     if (status == LT_OK)
         status = run_phases(self, error);
-    lt_walk_end(&self->walk);
+    lt_tour_end(&self->tour);
     return status;
 }
 
 static lt_status run_to_the_end(run *self, lt_error *error) {
     lt_session *session = self->session;
     LT_TRY(lt_open_inputs(session, true, error));
-    LT_TRY(lt_survey(session, NULL, &self->outlook, error));
-    promise(session, 0);
+    LT_TRY(lt_promise(session, NULL, &self->outlook, error));
+    raise_promise(session, 0);
     LT_TRY(check_spill_space(session, self->outlook.spill_bytes, error));
     if (self->options.progress && !self->options.progress(self->options.user, 0))
         return lt_fail(error, LT_ERROR_CANCELLED, "the run was cancelled");
     if (self->options.profile)
         LT_TRY(lt_report_new(session->model, &self->profile, error));
     LT_TRY(lt_create_outputs(session, error));
-    LT_TRY(run_walk(self, error));
+    LT_TRY(run_tour(self, error));
     if (session->summary.budget_bytes == LT_NO_LIMIT)
         session->summary.budget_bytes = session->summary.planned_bytes;
     return lt_commit_outputs(session, error);

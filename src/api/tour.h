@@ -1,7 +1,8 @@
-/* One pass over a model's phases, dry or real: lowers, optimises and plans each, and keeps track of the tensors that
- * they carry over. Both kinds take the same steps, which is why a dry one can promise what a real one needs. */
-#ifndef LT_API_WALK_H
-#define LT_API_WALK_H
+/* A tour is one pass over a model's phases, dry or real. It lowers, optimises and plans each, and keeps track of the
+ * tensors that they carry over. Both kinds take the same steps, which is why a dry one can promise what a real one
+ * needs. */
+#ifndef LT_API_TOUR_H
+#define LT_API_TOUR_H
 
 #include "api/session.h"
 
@@ -20,7 +21,7 @@ typedef struct lt_carried {
     bool live, in_memory;
 } lt_carried;
 
-typedef struct lt_walk {
+typedef struct lt_tour {
     lt_session *session;
     lt_terms terms;
     lt_zone zone;
@@ -38,21 +39,21 @@ typedef struct lt_walk {
     int64_t spilled_bytes;
 
     lt_floor floor; /* of the latest phase, as a whole budget */
-} lt_walk;
+} lt_tour;
 
-/* End the walk whether or not this succeeds. */
-lt_status lt_walk_start(lt_walk *walk, lt_session *session, const lt_terms *terms, lt_error *error);
-void lt_walk_end(lt_walk *walk);
+/* End the tour whether or not this succeeds. */
+lt_status lt_tour_start(lt_tour *tour, lt_session *session, const lt_terms *terms, lt_error *error);
+void lt_tour_end(lt_tour *tour);
 
-/* Sets `prepared` to the next phase. In a real walk that is the cache's; in a dry one it is the caller's,
+/* Sets `prepared` to the next phase. In a real tour that is the cache's; in a dry one it is the caller's,
  * and has no plan if it does not fit. */
-lt_status lt_walk_next(lt_walk *walk, lt_prepared **prepared, lt_error *error);
+lt_status lt_tour_next(lt_tour *tour, lt_prepared **prepared, lt_error *error);
 
-/* In a real walk, gives memory or disk to a product that is not an output. */
-lt_status lt_walk_place(lt_walk *walk, const lt_product *product, lt_error *error);
+/* In a real tour, gives memory or disk to a product that is not an output. */
+lt_status lt_tour_place(lt_tour *tour, const lt_product *product, lt_error *error);
 
-/* Ends a phase: a real walk answers its questions, and both kinds let go of what no later phase reads. */
-lt_status lt_walk_finish_phase(lt_walk *walk, const lt_phase *phase, lt_error *error);
+/* Ends a phase: a real tour answers its questions, and both kinds let go of what no later phase reads. */
+lt_status lt_tour_finish_phase(lt_tour *tour, const lt_phase *phase, lt_error *error);
 
 /* The message for a budget below `floor`. */
 lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *floor, lt_error *error);

@@ -1,6 +1,6 @@
-#include "api/survey.h"
+#include "api/promise.h"
 
-#include "api/walk.h"
+#include "api/tour.h"
 #include "report/report.h"
 
 /* Plans that are not running take at most this share of the budget, and this much. */
@@ -11,38 +11,38 @@ static int64_t cache_allowance(int64_t budget) {
     return lt_min(budget / CACHE_SHARE, CACHE_BYTES);
 }
 
-static lt_status count_phase(const lt_walk *walk, const lt_prepared *prepared, lt_outlook *outlook, lt_error *error) {
-    outlook->phases = walk->phases;
+static lt_status count_phase(const lt_tour *tour, const lt_prepared *prepared, lt_outlook *outlook, lt_error *error) {
+    outlook->phases = tour->phases;
     outlook->peak = lt_max(outlook->peak, prepared->peak);
-    if (walk->floor.bytes > outlook->floor.bytes)
-        outlook->floor = walk->floor;
+    if (tour->floor.bytes > outlook->floor.bytes)
+        outlook->floor = tour->floor;
     if (!prepared->plan)
         return LT_OK;
     outlook->spill_bytes = lt_max(outlook->spill_bytes, prepared->plan->spill_bytes);
     outlook->seconds += prepared->plan->seconds;
-    lt_report *report = walk->terms.report;
-    return report ? lt_report_add_plan(report, prepared->plan, walk->phases - 1, NULL, error) : LT_OK;
+    lt_report *report = tour->terms.report;
+    return report ? lt_report_add_plan(report, prepared->plan, tour->phases - 1, NULL, error) : LT_OK;
 }
 
 /* Goes on past a phase that does not fit, since a later one may need more still. */
-static lt_status walk_phases(lt_walk *walk, bool keep_first, lt_outlook *outlook, lt_error *error) {
+static lt_status tour_phases(lt_tour *tour, bool keep_first, lt_outlook *outlook, lt_error *error) {
     for (bool last = false; !last;) {
         lt_prepared *prepared;
-        lt_status status = lt_walk_next(walk, &prepared, error);
-        outlook->unbounded = walk->lowering_failed && walk->phases > 1;
+        lt_status status = lt_tour_next(tour, &prepared, error);
+        outlook->unbounded = tour->lowering_failed && tour->phases > 1;
         if (status != LT_OK)
-            return outlook->unbounded && !walk->terms.report ? LT_OK : status;
+            return outlook->unbounded && !tour->terms.report ? LT_OK : status;
         last = prepared->phase.last;
         if (prepared->first && !last) {
             /* The first plan is held while the others are made, and for later runs so are they. */
-            bool single_run = walk->session->options.single_run;
-            outlook->headroom = prepared->heap.live + (single_run ? 0 : cache_allowance(walk->terms.budget));
+            bool single_run = tour->session->options.single_run;
+            outlook->headroom = prepared->heap.live + (single_run ? 0 : cache_allowance(tour->terms.budget));
         }
-        status = count_phase(walk, prepared, outlook, error);
+        status = count_phase(tour, prepared, outlook, error);
         if (status == LT_OK)
-            status = lt_walk_finish_phase(walk, &prepared->phase, error);
+            status = lt_tour_finish_phase(tour, &prepared->phase, error);
         if (keep_first && prepared->first && prepared->plan)
-            lt_cache_add(&walk->session->cache, prepared);
+            lt_cache_add(&tour->session->cache, prepared);
         else
             lt_prepared_free(prepared);
         LT_TRY(status);
@@ -50,18 +50,18 @@ static lt_status walk_phases(lt_walk *walk, bool keep_first, lt_outlook *outlook
     return LT_OK;
 }
 
-static lt_status walk_dry(lt_session *session, lt_terms terms, bool keep_first, lt_outlook *outlook, lt_error *error) {
+static lt_status tour_dry(lt_session *session, lt_terms terms, bool keep_first, lt_outlook *outlook, lt_error *error) {
     *outlook = (lt_outlook){.budget = terms.budget, .preferred = terms.preferred};
     terms.dry = true;
     if (terms.report)
         lt_report_clear(terms.report);
-    lt_walk walk;
-    lt_status status = lt_walk_start(&walk, session, &terms, error);
+    lt_tour tour;
+    lt_status status = lt_tour_start(&tour, session, &terms, error);
     if (status == LT_OK)
-        status = walk_phases(&walk, keep_first, outlook, error);
-    outlook->carry_limit = session->spill ? walk.large_peak : LT_NO_LIMIT;
-    outlook->spill_bytes += walk.spilled_bytes;
-    lt_walk_end(&walk);
+        status = tour_phases(&tour, keep_first, outlook, error);
+    outlook->carry_limit = session->spill ? tour.large_peak : LT_NO_LIMIT;
+    outlook->spill_bytes += tour.spilled_bytes;
+    lt_tour_end(&tour);
     if (status != LT_OK && outlook->unbounded)
         lt_error_context(error, "no peak can be promised; a run holds each part to the budget as it comes");
     return status;
@@ -76,34 +76,34 @@ static lt_terms lean_terms(const lt_session *session, int64_t budget, lt_report 
                       .report = report};
 }
 
-static lt_status survey_smallest(lt_session *session, lt_report *report, lt_outlook *outlook, lt_error *error) {
+static lt_status look_smallest(lt_session *session, lt_report *report, lt_outlook *outlook, lt_error *error) {
     lt_terms terms = lean_terms(session, LT_NO_LIMIT, report);
     terms.preferred = LT_BUDGET_SMALLEST;
-    LT_TRY(walk_dry(session, terms, true, outlook, error));
+    LT_TRY(tour_dry(session, terms, true, outlook, error));
     if (outlook->unbounded)
         return LT_OK;
     lt_floor floor = outlook->floor;
     /* One phase sets the floor, and the others can be faster within it. */
     if (outlook->phases > 1)
-        LT_TRY(walk_dry(session, lean_terms(session, floor.bytes, report), true, outlook, error));
+        LT_TRY(tour_dry(session, lean_terms(session, floor.bytes, report), true, outlook, error));
     outlook->floor = floor;
     outlook->budget = floor.bytes;
     return LT_OK;
 }
 
-static lt_status survey_within(lt_session *session, int64_t budget, lt_report *report, lt_outlook *outlook,
-                               lt_error *error) {
+static lt_status look_within(lt_session *session, int64_t budget, lt_report *report, lt_outlook *outlook,
+                             lt_error *error) {
     lt_terms lean = lean_terms(session, budget, report), roomy = lean;
     roomy.carry_limit = session->spill ? budget / 2 : LT_NO_LIMIT;
-    LT_TRY(walk_dry(session, roomy, true, outlook, error));
+    LT_TRY(tour_dry(session, roomy, true, outlook, error));
     if (!session->spill || outlook->carry_limit == 0)
         return LT_OK;
     if (outlook->peak > budget)
-        return walk_dry(session, lean, true, outlook, error);
+        return tour_dry(session, lean, true, outlook, error);
     if (report) {
         lt_outlook spilled;
         lean.report = NULL;
-        LT_TRY(walk_dry(session, lean, false, &spilled, error));
+        LT_TRY(tour_dry(session, lean, false, &spilled, error));
         if (spilled.floor.bytes < outlook->floor.bytes)
             outlook->floor = spilled.floor;
     }
@@ -111,22 +111,22 @@ static lt_status survey_within(lt_session *session, int64_t budget, lt_report *r
 }
 
 static lt_status find_first_phase(lt_session *session, lt_prepared **first, lt_error *error) {
-    lt_walk walk;
-    lt_status status = lt_walk_start(&walk, session, &(lt_terms){0}, error);
-    *first = status == LT_OK ? lt_cache_find(&session->cache, &walk.key) : NULL;
-    lt_walk_end(&walk);
+    lt_tour tour;
+    lt_status status = lt_tour_start(&tour, session, &(lt_terms){0}, error);
+    *first = status == LT_OK ? lt_cache_find(&session->cache, &tour.key) : NULL;
+    lt_tour_end(&tour);
     return status;
 }
 
-static lt_status survey_anew(lt_session *session, lt_report *report, lt_outlook *outlook, lt_error *error) {
+static lt_status look_anew(lt_session *session, lt_report *report, lt_outlook *outlook, lt_error *error) {
     int64_t budget = session->options.budget_bytes;
     if (budget == LT_BUDGET_SMALLEST) {
         lt_cache_set_ceiling(&session->cache, 0);
         lt_cache_set_ceiling(&session->cache, LT_NO_LIMIT);
-        LT_TRY(survey_smallest(session, report, outlook, error));
+        LT_TRY(look_smallest(session, report, outlook, error));
     } else {
         lt_cache_set_ceiling(&session->cache, budget - lt_session_fixed_bytes(session));
-        LT_TRY(survey_within(session, budget, report, outlook, error));
+        LT_TRY(look_within(session, budget, report, outlook, error));
     }
     if (outlook->peak > outlook->budget)
         return lt_refuse_budget(session, outlook->budget, &outlook->floor, error);
@@ -134,13 +134,13 @@ static lt_status survey_anew(lt_session *session, lt_report *report, lt_outlook 
     return LT_OK;
 }
 
-lt_status lt_survey(lt_session *session, lt_report *report, lt_outlook *outlook, lt_error *error) {
+lt_status lt_promise(lt_session *session, lt_report *report, lt_outlook *outlook, lt_error *error) {
     lt_prepared *first;
     LT_TRY(find_first_phase(session, &first, error));
     if (first && first->outlook.phases && !report) {
         *outlook = first->outlook;
     } else {
-        LT_TRY(survey_anew(session, report, outlook, error));
+        LT_TRY(look_anew(session, report, outlook, error));
         LT_TRY(find_first_phase(session, &first, error));
         if (first)
             first->outlook = *outlook;
@@ -168,7 +168,7 @@ lt_status lt_session_plan(lt_session *session, lt_report **report, lt_error *err
     LT_TRY(lt_report_new(session->model, &made, error));
     lt_status status = lt_open_inputs(session, false, error);
     if (status == LT_OK)
-        status = lt_survey(session, made, &outlook, error);
+        status = lt_promise(session, made, &outlook, error);
     lt_close_files(session);
     if (status == LT_OK && report)
         *report = made;

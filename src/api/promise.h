@@ -1,0 +1,11 @@
+/* The promise. It comes from a dry tour over the phases, with every size that depends on the data at its largest. */
+#ifndef LT_API_PROMISE_H
+#define LT_API_PROMISE_H
+
+#include "api/session.h"
+
+/* Refuses a budget that is too small, and otherwise fills in the session's summary. With a report it always tours, and
+ * also finds the smallest budget; without one it may recall an earlier tour. */
+lt_status lt_promise(lt_session *session, lt_report *report, lt_outlook *outlook, lt_error *error);
+
+#endif

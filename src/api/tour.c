@@ -1,0 +1,335 @@
+#include "api/tour.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "ops/map.h"
+#include "passes/passes.h"
+#include "report/report.h"
+
+/* A carried tensor up to this size is never spilled. */
+#define SMALL_BYTES (64 * LT_KIB)
+
+/* What a dry tour adds to every phase but the first, for the answers that a real one holds. */
+#define ANSWER_ALLOWANCE (64 * LT_KIB)
+
+static int port_count(const lt_session *session) {
+    return session->input_count + session->output_count;
+}
+
+/* ---- The key ---- */
+
+static lt_status extend_key(lt_tour *tour, const void *bytes, size_t length, lt_error *error) {
+    lt_key *key = &tour->key;
+    if (!key->bytes || key->length + length > tour->key_capacity) {
+        tour->key_capacity = 2 * (key->length + length);
+        char *larger = LT_NEW(&tour->zone, char, (int64_t)tour->key_capacity);
+        if (!larger)
+            return lt_out_of_memory(error);
+        key->bytes = key->bytes ? memcpy(larger, key->bytes, key->length) : larger;
+    }
+    memcpy(key->bytes + key->length, bytes, length);
+    key->length += length;
+    return LT_OK;
+}
+
+static bool output_in_memory(const lt_binding *output) {
+    return output->to == LT_TO_MEMORY || output->to == LT_TO_ALLOCATOR;
+}
+
+static lt_status start_key(lt_tour *tour, lt_error *error) {
+    const lt_session *session = tour->session;
+    for (const lt_given *input = session->given; input < session->given + session->input_count; input++) {
+        char kind[] = {(char)input->dtype, (char)input->shape.rank, input->column_major, input->in_memory};
+        LT_TRY(extend_key(tour, kind, sizeof kind, error));
+        LT_TRY(extend_key(tour, input->shape.dims, (size_t)input->shape.rank * sizeof(int64_t), error));
+    }
+    for (const lt_binding *output = session->bindings + session->input_count;
+         output < session->bindings + port_count(session); output++) {
+        bool kind[] = {output_in_memory(output), output->to == LT_TO_FILE};
+        LT_TRY(extend_key(tour, kind, sizeof kind, error));
+    }
+    return extend_key(tour, "", 1, error);
+}
+
+/* ---- Slots ---- */
+
+static lt_status reach_slot(lt_tour *tour, int slot, lt_error *error) {
+    if (slot < tour->slot_count)
+        return LT_OK;
+    int count = 2 * slot + 2;
+    lt_storage *slots = LT_NEW(&tour->zone, lt_storage, count);
+    lt_carried *carried = LT_NEW(&tour->zone, lt_carried, count);
+    if (!slots || !carried)
+        return lt_out_of_memory(error);
+    for (int i = 0; i < tour->slot_count; i++) {
+        slots[i] = tour->slots[i];
+        carried[i] = tour->carried[i];
+    }
+    tour->slots = slots;
+    tour->carried = carried;
+    tour->slot_count = count;
+    return LT_OK;
+}
+
+static void count_carried(lt_tour *tour, const lt_carried *tensor, int sign) {
+    if (!tensor->in_memory)
+        return;
+    tour->carried_bytes += sign * lt_heap_rounded(tensor->bytes);
+    tour->large_bytes += tensor->bytes > SMALL_BYTES ? sign * tensor->bytes : 0;
+    tour->large_peak = lt_max(tour->large_peak, tour->large_bytes);
+}
+
+/* Decides where a new carried tensor will lie, and counts it from now on. */
+static lt_status admit_carried(lt_tour *tour, const lt_product *product, lt_error *error) {
+    LT_TRY(reach_slot(tour, product->slot, error));
+    lt_carried *tensor = &tour->carried[product->slot];
+    tensor->bytes = lt_shape_elements(&product->shape) * lt_dtype_bytes(product->dtype);
+    tensor->live = true;
+    tensor->in_memory = product->question || tensor->bytes <= SMALL_BYTES ||
+                        tensor->bytes <= tour->terms.carry_limit - tour->large_bytes;
+    count_carried(tour, tensor, 1);
+    if (!tensor->in_memory) {
+        tour->slots[product->slot] = (lt_storage){.file = tour->session->carried_spill, .offset = tour->spilled_bytes};
+        tour->spilled_bytes += lt_heap_rounded(tensor->bytes);
+    }
+    return LT_OK;
+}
+
+static void retire(lt_tour *tour, int slot) {
+    if (slot >= tour->slot_count || !tour->carried[slot].live)
+        return;
+    lt_carried *tensor = &tour->carried[slot];
+    count_carried(tour, tensor, -1);
+    lt_heap_free(&tour->session->heap, tour->slots[slot].memory, tensor->bytes);
+    tour->slots[slot] = (lt_storage){0};
+    tensor->live = false;
+}
+
+lt_status lt_tour_place(lt_tour *tour, const lt_product *product, lt_error *error) {
+    const lt_carried *tensor = &tour->carried[product->slot];
+    if (tensor->in_memory && !(tour->slots[product->slot].memory = lt_heap_alloc(&tour->session->heap, tensor->bytes)))
+        return lt_out_of_memory(error);
+    return LT_OK;
+}
+
+static bool slot_in_memory(const lt_tour *tour, int slot) {
+    const lt_session *session = tour->session;
+    if (slot < session->input_count)
+        return session->given[slot].in_memory;
+    return slot < port_count(session) ? output_in_memory(&session->bindings[slot]) : tour->carried[slot].in_memory;
+}
+
+/* NumPy has no bfloat16, so a file gets such an output as float32, which holds it exactly. */
+static bool widens(const lt_session *session, int slot, lt_dtype dtype) {
+    return dtype == LT_BF16 && slot < port_count(session) && session->bindings[slot].to == LT_TO_FILE;
+}
+
+static lt_status fit_ports(const lt_tour *tour, lt_graph *graph, lt_prepared *prepared, lt_error *error) {
+    for (int i = 0; i < graph->node_count; i++) {
+        lt_source *source = (lt_source *)lt_node_source(graph->nodes[i]);
+        if (source && source->port.slot != LT_NO_SLOT)
+            source->port.in_memory = slot_in_memory(tour, source->port.slot);
+    }
+    for (lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++) {
+        output->port.in_memory = slot_in_memory(tour, output->port.slot);
+        if (widens(tour->session, output->port.slot, output->node->dtype))
+            output->node = lt_cast(graph, output->node, LT_F32);
+    }
+    lt_product *products = (lt_product *)prepared->phase.products;
+    for (int i = 0; i < prepared->phase.product_count; i++)
+        if (widens(tour->session, products[i].slot, products[i].dtype))
+            products[i].dtype = LT_F32;
+    return lt_graph_status(graph, error);
+}
+
+/* ---- Phases ---- */
+
+lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *floor, lt_error *error) {
+    session->summary = (lt_summary){.budget_bytes = budget,
+                                    .min_bytes = floor->bytes,
+                                    .instruction_set = session->summary.instruction_set,
+                                    .threads = session->summary.threads};
+    char cause[400] = "";
+    if (floor->layer != LT_NO_LAYER)
+        snprintf(cause, sizeof cause, "; its largest buffer, of %.1f MiB, is for node '%.200s' (%.50s)",
+                 (double)floor->layer_bytes / LT_MIB, lt_onnx_layer_name(session->model, floor->layer),
+                 lt_onnx_layer_type(session->model, floor->layer));
+    return lt_fail(error, LT_ERROR_BUDGET,
+                   "%.400s: a budget of %.1f MiB is too small: the smallest that works is %" PRId64 " MiB (%" PRId64
+                   " bytes)%s%s",
+                   lt_session_model_path(session), (double)budget / LT_MIB, lt_ceil_div(floor->bytes, LT_MIB),
+                   floor->bytes, cause, session->spill ? "" : ". With a spill directory it may be less");
+}
+
+static void end_lowering(lt_tour *tour) {
+    if (tour->lowering)
+        lt_lowering_end(tour->lowering);
+    tour->lowering = NULL;
+}
+
+static lt_status lower(lt_tour *tour, lt_phase *phase, lt_error *error) {
+    lt_session *session = tour->session;
+    if (!tour->lowering)
+        LT_TRY(lt_lowering_start(session->model, session->given, &session->work, &tour->lowering, error));
+    lt_status status = lt_lowering_next(tour->lowering, phase, error);
+    tour->lowering_failed = status == LT_ERROR_DATA;
+    LT_TRY(status);
+    if (phase->last && tour->terms.report)
+        lt_report_take_sizes(tour->terms.report, tour->lowering);
+    return LT_OK;
+}
+
+/* Lets go of all that planning and running do not need. */
+static void release_lowered(lt_tour *tour, const lt_phase *phase) {
+    lt_graph_release(phase->graph);
+    if (phase->last)
+        end_lowering(tour);
+}
+
+/* What is held apart from the work heap and the plan, with the tensors carried now. */
+static int64_t held_bytes(const lt_tour *tour) {
+    bool allow_for_answers = tour->terms.dry && tour->phases > 1;
+    return lt_session_fixed_bytes(tour->session) + tour->carried_bytes + (allow_for_answers ? ANSWER_ALLOWANCE : 0);
+}
+
+/* Plans within the preferred budget, or else at the floor. `beside` is all that is held meanwhile. */
+static lt_status plan_within(lt_tour *tour, const lt_graph *graph, int64_t beside, lt_prepared *prepared,
+                             lt_error *error) {
+    const lt_session *session = tour->session;
+    const lt_terms *terms = &tour->terms;
+    bool smallest = terms->preferred == LT_BUDGET_SMALLEST;
+    lt_plan_request request = {
+        .machine = session->machine,
+        .limit_bytes = lt_max((smallest ? terms->budget : terms->preferred) - beside, 1),
+        .smallest = smallest,
+        .may_spill = session->spill != NULL,
+        /* Phases share the arena, so nothing stays in it unless there is only one. */
+        .keep_weights = !session->options.single_run && prepared->first && prepared->phase.last,
+        .find_floor = terms->find_floor,
+    };
+    lt_status status = lt_plan_make(graph, &request, &prepared->heap, &prepared->plan, &tour->floor, error);
+    if (status == LT_ERROR_BUDGET && tour->floor.bytes <= terms->budget - beside) {
+        request.smallest = true;
+        request.limit_bytes = tour->floor.bytes;
+        status = lt_plan_make(graph, &request, &prepared->heap, &prepared->plan, &tour->floor, error);
+    }
+    return status;
+}
+
+/* Sets the phase's plan and peak, and the tour's floor. A phase that does not fit is left without a plan. */
+static lt_status plan_phase(lt_tour *tour, lt_graph *graph, int64_t lowering_peak, lt_prepared *prepared,
+                            lt_error *error) {
+    int64_t beside = held_bytes(tour) + tour->session->work.live + prepared->heap.live;
+    tour->floor = (lt_floor){.layer = LT_NO_LAYER};
+    lt_status status = plan_within(tour, graph, beside, prepared, error);
+    if (status != LT_OK && status != LT_ERROR_BUDGET)
+        return status;
+    tour->floor.bytes += beside;
+    if (tour->floor.bytes < lowering_peak)
+        tour->floor = (lt_floor){.bytes = lowering_peak, .layer = LT_NO_LAYER};
+    if (status == LT_ERROR_BUDGET) {
+        prepared->plan = NULL;
+        prepared->peak = tour->floor.bytes;
+        return LT_OK;
+    }
+    /* The graph is gone by the time the arena exists. A later phase still counts it, since it will be planned again
+     * within this figure. */
+    int64_t running = beside + prepared->plan->resident_bytes - (prepared->first ? graph->zone.bytes : 0);
+    prepared->peak = lt_max(lowering_peak, lt_max(beside + prepared->plan->planning_bytes, running));
+    return LT_OK;
+}
+
+static lt_status prepare(lt_tour *tour, const lt_phase *phase, int64_t held_before, lt_prepared *prepared,
+                         lt_error *error) {
+    lt_session *session = tour->session;
+    lt_graph graph;
+    lt_graph_init(&graph, &session->work);
+    lt_status status = fit_ports(tour, phase->graph, prepared, error);
+    if (status == LT_OK)
+        status = lt_optimise(phase->graph, &graph, error);
+    release_lowered(tour, phase);
+    int64_t work_peak = lt_max(session->work.peak + prepared->heap.live, prepared->first ? session->loading_bytes : 0);
+    if (status == LT_OK)
+        status = plan_phase(tour, &graph, held_before + work_peak, prepared, error);
+    lt_graph_release(&graph);
+    if (status != LT_OK)
+        lt_error_context(error, "%s", lt_session_model_path(session));
+    return status;
+}
+
+static lt_status make_phase(lt_tour *tour, const lt_phase *phase, int64_t held_before, lt_prepared **result,
+                            lt_error *error) {
+    lt_session *session = tour->session;
+    lt_prepared *prepared = lt_prepared_new(&session->heap, &tour->key, phase);
+    if (!prepared)
+        return lt_out_of_memory(error);
+    prepared->first = tour->phases == 1;
+    lt_status status = prepare(tour, phase, held_before, prepared, error);
+    if (status == LT_OK && !tour->terms.dry && prepared->peak > tour->terms.budget)
+        status = lt_refuse_budget(session, tour->terms.budget, &tour->floor, error);
+    if (status != LT_OK) {
+        lt_prepared_free(prepared);
+        return status;
+    }
+    if (!tour->terms.dry)
+        lt_cache_add(&session->cache, prepared);
+    *result = prepared;
+    return LT_OK;
+}
+
+static lt_prepared *find_cached(lt_tour *tour) {
+    return tour->terms.dry ? NULL : lt_cache_find(&tour->session->cache, &tour->key);
+}
+
+lt_status lt_tour_next(lt_tour *tour, lt_prepared **prepared, lt_error *error) {
+    lt_session *session = tour->session;
+    tour->phases++;
+
+    /* A model's only phase needs no lowering once it is planned. */
+    *prepared = find_cached(tour);
+    if (*prepared && (*prepared)->first && (*prepared)->phase.last && !tour->terms.report)
+        return LT_OK;
+
+    lt_phase phase;
+    int64_t held_before = held_bytes(tour);
+    session->work.peak = session->work.live;
+    LT_TRY(lower(tour, &phase, error));
+    for (int i = 0; i < phase.product_count; i++)
+        if (phase.products[i].slot >= port_count(session))
+            LT_TRY(admit_carried(tour, &phase.products[i], error));
+    *prepared = find_cached(tour);
+    if (!*prepared)
+        return make_phase(tour, &phase, held_before, prepared, error);
+    release_lowered(tour, &phase);
+    return LT_OK;
+}
+
+lt_status lt_tour_finish_phase(lt_tour *tour, const lt_phase *phase, lt_error *error) {
+    for (const lt_product *product = phase->products; product < phase->products + phase->product_count; product++) {
+        if (!product->question || tour->terms.dry)
+            continue;
+        const void *values = tour->slots[product->slot].memory;
+        LT_TRY(lt_lowering_answer(tour->lowering, product->slot, values, error));
+        LT_TRY(extend_key(tour, values, (size_t)tour->carried[product->slot].bytes, error));
+    }
+    for (int i = 0; i < phase->retired_count; i++)
+        retire(tour, phase->retired[i]);
+    return extend_key(tour, "", 1, error); /* so that a phase without questions also changes it */
+}
+
+lt_status lt_tour_start(lt_tour *tour, lt_session *session, const lt_terms *terms, lt_error *error) {
+    *tour = (lt_tour){.session = session, .terms = *terms, .zone = {.heap = &session->work}};
+    LT_TRY(reach_slot(tour, port_count(session), error));
+    for (int i = 0; i < session->input_count; i++)
+        tour->slots[i] = session->bindings[i].storage;
+    return start_key(tour, error);
+}
+
+void lt_tour_end(lt_tour *tour) {
+    for (int slot = 0; slot < tour->slot_count; slot++)
+        retire(tour, slot);
+    end_lowering(tour);
+    lt_zone_release(&tour->zone);
+}
