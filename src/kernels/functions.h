@@ -76,7 +76,7 @@ typedef struct lt_grid {
 
 typedef struct lt_function_kernels {
     lt_function_kernel on_floats[LT_FN_COUNT]; /* for float32 operands; NULL where lt_apply has to do */
-    lt_function_kernel bytes_to_floats;        /* from uint8 or bool */
+    lt_function_kernel to_floats[LT_BOOL + 1], from_floats[LT_BOOL + 1]; /* casts, by the other type; likewise */
 
     /* Copies elements of four bytes. */
     void (*copy_words)(lt_grid to, lt_grid from, int64_t rows, int64_t columns);

@@ -21,7 +21,8 @@ typedef struct lt_row_pass {
 
 typedef struct lt_pixel_pass {
     bool takes_max;
-    const lt_taps *taps;  /* for each output pixel */
+    int64_t count;        /* of output pixels */
+    const lt_taps *taps;  /* for each */
     const float *weights; /* `weight_count` for each; with just one, all its taps share it */
     int64_t weight_count, dilation;
     float empty; /* the result of no taps */
@@ -33,8 +34,8 @@ typedef struct lt_taps_kernels {
     /* Combines `count` floats from `offset` in each row. With `adds`, what `line` holds is one more row. */
     void (*combine_rows)(const lt_row_pass *pass, int64_t offset, float *line, int64_t count, bool adds);
 
-    /* Writes the output pixels from `lo` to before `hi`, the first at `out`, `stride` floats apart. */
-    void (*combine_pixels)(const lt_pixel_pass *pass, int64_t lo, int64_t hi, float *out, int64_t stride);
+    /* Writes the output pixels from `out` on, `stride` floats apart. */
+    void (*combine_pixels)(const lt_pixel_pass *pass, float *out, int64_t stride);
 } lt_taps_kernels;
 
 LT_DECLARE_TABLES(lt_taps_kernels, lt_taps_kernels);

@@ -34,8 +34,10 @@ typedef struct chunking {
 
 static lt_function_kernel kernel_for(const lt_function_kernels *kernels, const lt_node *node, const lt_term *term) {
     lt_dtype from = lt_operand_dtype(node, term);
-    if (term->function == LT_FN_CAST && term->dtype == LT_F32 && from == LT_U8)
-        return kernels->bytes_to_floats;
+    if (term->function == LT_FN_CAST)
+        return term->dtype == LT_F32 ? kernels->to_floats[from]
+               : from == LT_F32      ? kernels->from_floats[term->dtype]
+                                     : NULL;
     return from == LT_F32 ? kernels->on_floats[term->function] : NULL;
 }
 
@@ -44,10 +46,12 @@ static void copy_grid(const job *work, int64_t bytes, lt_grid to, lt_grid from, 
         work->kernels->copy_words(to, from, rows, columns);
         return;
     }
+    bool dense = to.column_stride == bytes && from.column_stride == bytes;
     for (int64_t row = 0; row < rows; row++)
-        for (int64_t i = 0; i < columns; i++)
+        for (int64_t i = 0; i < (dense ? 1 : columns); i++)
             memcpy(to.data + row * to.row_stride + i * to.column_stride,
-                   from.data + row * from.row_stride + i * from.column_stride, (size_t)bytes);
+                   from.data + row * from.row_stride + i * from.column_stride,
+                   (size_t)(dense ? columns * bytes : bytes));
 }
 
 static void repeat_bytes(char *data, int64_t filled, int64_t total) {
@@ -181,26 +185,40 @@ static int64_t buffer_bytes(int64_t elements, int64_t widest) {
 }
 
 static double term_nanoseconds(const lt_node *node, const lt_term *term, const lt_machine *machine) {
+    static const double per_vector[LT_FN_COUNT] = {
+        [LT_FN_CAST] = 1,    [LT_FN_SQRT] = 1.5, [LT_FN_EXP] = 2.2,   [LT_FN_LOG] = 6,
+        [LT_FN_SIGMOID] = 3, [LT_FN_TANH] = 3.7, [LT_FN_ERF] = 5.6,   [LT_FN_SOFTPLUS] = 6,
+        [LT_FN_DIV] = 0.8,   [LT_FN_POW] = 16,   [LT_FN_SELECT] = 0.8};
     lt_function function = term->function;
-    bool transcendental = function >= LT_FN_EXP && function <= LT_FN_ATANH;
     if (!kernel_for(&lt_function_kernels_scalar, node, term))
-        return transcendental || function == LT_FN_POW ? 15 : 3;
-    double per_vector = transcendental ? 4 : function == LT_FN_DIV || function == LT_FN_SQRT ? 1.6 : 0.5;
-    return per_vector * lt_vector_share(machine);
+        return (function >= LT_FN_EXP && function <= LT_FN_ATANH) || function == LT_FN_POW ? 13 : 3;
+    return (per_vector[function] > 0 ? per_vector[function] : 0.45) * lt_vector_share(machine);
 }
 
-static double work_seconds(const lt_node *node, const lt_machine *machine, int64_t elements) {
+/* Whether an input has a value for each row, which has to be spread over it. */
+static bool is_per_row(const lt_node *node, int input) {
+    const lt_shape *shape = &node->inputs[input]->shape;
+    int last = shape->rank - 1;
+    return last > 0 && shape->dims[last] == 1 && node->shape.dims[last] > 1 && shape->dims[last - 1] > 1;
+}
+
+static double work_seconds(const lt_node *node, const lt_machine *machine, const lt_shape *extent) {
     const lt_expression *expression = node->attrs;
-    double per_element = 0.05 * (node->input_count > 1 ? 2 : 1);
+    double per_element = 0.07, per_row = 0, rows = 1;
     for (int i = 0; i < expression->term_count; i++)
         per_element += term_nanoseconds(node, &expression->terms[i], machine);
-    return 1e-9 * (per_element * (double)elements + 30 * node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        per_row += is_per_row(node, i) ? 0.8 : 0;
+    for (int axis = 0; axis < extent->rank - 1; axis++)
+        rows *= (double)extent->dims[axis];
+    double columns = extent->rank ? (double)extent->dims[extent->rank - 1] : 1;
+    return 1e-9 * (rows * (per_row + columns * per_element) + 30 * node->input_count);
 }
 
 bool lt_map_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm, lt_cost *cost) {
     (void)algorithm;
     int64_t elements = lt_shape_elements(extent);
-    double seconds = work_seconds(node, machine, elements);
+    double seconds = work_seconds(node, machine, extent);
     cost->seconds = lt_call_seconds(machine, seconds);
     cost->scratch_bytes =
         lt_call_threads(machine, seconds) * buffer_count(node) * buffer_bytes(elements, widest_bytes(node));
@@ -234,7 +252,7 @@ lt_status lt_map_run(const lt_call *call, lt_error *error) {
     work.element_bytes[node->input_count] = lt_element_bytes(node->dtype);
     for (int i = 0; i < expression->term_count; i++)
         work.kernel_of[i] = kernel_for(work.kernels, node, &expression->terms[i]);
-    int64_t parts = lt_part_count(call, work_seconds(node, call->machine, elements));
+    int64_t parts = lt_part_count(call, work_seconds(node, call->machine, &extent));
     lt_for_parts(call->threads, &call->region, LT_ALL_AXES, parts, run_part, &work);
     return LT_OK;
 }

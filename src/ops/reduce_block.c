@@ -49,9 +49,11 @@ static void tally_rows(const lt_tallier *tallier, lt_block *block) {
                 lt_terms terms = {(const float *)block->data[TERMS] + row * stride + column,
                                   lt_min(block->size[across] - row, LT_TALLY_BATCH),
                                   lt_min(block->size[last] - column, ROW_PIECE), stride};
-                lt_tally batch[LT_TALLY_BATCH];
-                tallier->kernels->of_rows(tallier->reducer.reduction, terms, batch);
-                merge(tallier, (lt_tally *)block->data[TALLIES] + row * step, step, batch, terms.rows);
+                lt_tally batch[LT_TALLY_BATCH], *into = (lt_tally *)block->data[TALLIES] + row * step;
+                bool fresh = step == 1 && into->count == 0;
+                tallier->kernels->of_rows(tallier->reducer.reduction, terms, fresh ? into : batch);
+                if (!fresh)
+                    merge(tallier, into, step, batch, terms.rows);
             }
         }
     } while (lt_block_next(block, across, index));
@@ -76,13 +78,16 @@ static void merge_columns(const lt_tallier *tallier, const column_owners *owners
 }
 
 static void tally_bands(const lt_tallier *tallier, lt_terms terms, const column_owners *owners) {
+    bool one_to_one = terms.columns == owners->outputs && owners->step == 1;
     for (int64_t row = 0; row < terms.rows; row += BAND_ROWS) {
         for (int64_t column = 0; column < terms.columns; column += LT_TALLY_BATCH) {
             lt_terms band = {terms.data + row * terms.row_stride + column, lt_min(terms.rows - row, BAND_ROWS),
                              lt_min(terms.columns - column, LT_TALLY_BATCH), terms.row_stride};
             lt_tally batch[LT_TALLY_BATCH];
-            tallier->kernels->of_columns(tallier->reducer.reduction, band, batch);
-            merge_columns(tallier, owners, column, batch, band.columns);
+            bool fresh = one_to_one && owners->tallies[column].count == 0;
+            tallier->kernels->of_columns(tallier->reducer.reduction, band, fresh ? owners->tallies + column : batch);
+            if (!fresh)
+                merge_columns(tallier, owners, column, batch, band.columns);
         }
     }
 }

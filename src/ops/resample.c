@@ -44,18 +44,23 @@ static inline int64_t round_up(double x) {
     return -round_down(-x);
 }
 
-static inline int64_t nearest_index(lt_filter filter, double position) {
-    int64_t below = round_down(position);
-    double fraction = position - (double)below;
-    if (filter == LT_NEAREST_FLOOR)
-        return below;
-    return below + (filter == LT_NEAREST_HALF_UP ? fraction >= 0.5 : fraction > (filter == LT_NEAREST_CEIL ? 0 : 0.5));
+/* The fraction above which the nearest index is the next one. */
+static double threshold_of(lt_filter filter) {
+    static const double thresholds[] = {[LT_NEAREST_HALF_DOWN] = 0.5,
+                                        [LT_NEAREST_HALF_UP] = 0x1.fffffffffffffp-2,
+                                        [LT_NEAREST_FLOOR] = 1,
+                                        [LT_NEAREST_CEIL] = 0};
+    return thresholds[filter];
 }
 
 /* The first and the last index under the filter, which may lie outside the input. Neither falls as `position` rises. */
 static inline void footprint(const sampler *axis, double position, int64_t *first, int64_t *last) {
     if (is_nearest(axis->attrs->filter)) {
-        *first = *last = nearest_index(axis->attrs->filter, position);
+        int64_t below = round_down(position);
+        *first = *last = below + (position - (double)below > threshold_of(axis->attrs->filter));
+    } else if (axis->reach == 1) {
+        *first = round_down(position);
+        *last = round_up(position);
     } else {
         *first = round_down(position - axis->reach) + 1;
         *last = round_up(position + axis->reach) - 1;
@@ -97,29 +102,41 @@ static void weigh(const sampler *axis, double position, int64_t first, int64_t l
         weights[tap] = total != 0 ? (float)(weights[tap] / total) : 1 / (float)taps.count;
 }
 
-static void find_taps(const lt_node *node, int axis_number, int64_t first_output, int64_t count, lt_taps *taps,
-                      float *weights) {
-    const sampler axis = sampler_of(node, axis_number);
-    int64_t most = most_taps(&axis);
-    bool plain_linear = axis.attrs->filter == LT_LINEAR && axis.widen == 1;
-    for (int64_t i = 0; i < count; i++, weights += most) {
-        double position = position_of(&axis, first_output + i);
-        if (axis.attrs->extrapolates && (position < 0 || position > (double)(axis.size - 1))) {
-            taps[i] = (lt_taps){0, 0};
+static lt_taps taps_anywhere(const sampler *axis, double position, float *weights) {
+    if (axis->attrs->extrapolates && (position < 0 || position > (double)(axis->size - 1)))
+        return (lt_taps){0, 0};
+    position = within_reach(axis, position);
+    int64_t first, last;
+    footprint(axis, position, &first, &last);
+    lt_taps taps = {inside(axis, first), inside(axis, last) - inside(axis, first) + 1};
+    if (taps.count == 1)
+        weights[0] = 1;
+    else
+        weigh(axis, position, first, last, taps, weights);
+    return taps;
+}
+
+/* A streamed row finds its taps anew, so nearest and linear take a short cut between the input's ends. */
+static void find_taps(const lt_node *node, int number, int64_t first, int64_t count, lt_taps *taps, float *weights) {
+    const sampler axis = sampler_of(node, number);
+
+    bool nearest = is_nearest(axis.attrs->filter);
+    double end = axis.reach == 1 ? (double)(axis.size - 1) : 0;
+    double threshold = nearest ? threshold_of(axis.attrs->filter) : 0;
+    for (int64_t i = 0, most = most_taps(&axis); i < count; i++, weights += most) {
+        double position = position_of(&axis, first + i);
+        if (position < 0 || position >= end) {
+            taps[i] = taps_anywhere(&axis, position, weights);
             continue;
         }
-        position = within_reach(&axis, position);
-        int64_t first, last;
-        footprint(&axis, position, &first, &last);
-        lt_taps found = {inside(&axis, first), inside(&axis, last) - inside(&axis, first) + 1};
-        taps[i] = found;
-        if (found.count == 1) {
-            weights[0] = 1;
-        } else if (plain_linear) {
-            weights[0] = (float)((double)last - position);
-            weights[1] = (float)(position - (double)first);
+        int64_t below = (int64_t)position;
+        double fraction = position - (double)below;
+        if (nearest) {
+            taps[i] = (lt_taps){below + (fraction > threshold), 1};
         } else {
-            weigh(&axis, position, first, last, found, weights);
+            taps[i] = (lt_taps){below, 1 + (fraction > 0)};
+            weights[0] = (float)(1 - fraction);
+            weights[1] = (float)fraction;
         }
     }
 }

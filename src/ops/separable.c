@@ -159,6 +159,7 @@ static void combine_row(const strip *self, char *out) {
     fill_line(self);
     lt_pixel_pass pass = {
         .takes_max = work->filter->combination == LT_COMBINE_MAX,
+        .count = self->hi - self->lo,
         .taps = self->taps,
         .weights = self->weights,
         .weight_count = work->plan.axis.weight_count,
@@ -168,27 +169,7 @@ static void combine_row(const strip *self, char *out) {
         .first = self->line_lo,
         .channels = self->channels,
     };
-    work->kernels->combine_pixels(&pass, 0, self->hi - self->lo, (float *)out,
-                                  output->stride[along] / (int64_t)sizeof(float));
-}
-
-/* Two moves of a constant size, which may overlap, copy up to twice that size. */
-static inline void copy_ends(char *to, const char *from, int64_t bytes, int64_t move) {
-    memcpy(to, from, (size_t)move);
-    memcpy(to + bytes - move, from + bytes - move, (size_t)move);
-}
-
-static inline void copy_pixel(char *to, const char *from, int64_t bytes) {
-    if (bytes > 64 || bytes < 4)
-        memcpy(to, from, (size_t)bytes);
-    else if (bytes >= 32)
-        copy_ends(to, from, bytes, 32);
-    else if (bytes >= 16)
-        copy_ends(to, from, bytes, 16);
-    else if (bytes >= 8)
-        copy_ends(to, from, bytes, 8);
-    else
-        copy_ends(to, from, bytes, 4);
+    work->kernels->combine_pixels(&pass, (float *)out, output->stride[along] / (int64_t)sizeof(float));
 }
 
 static void fill_pixel(const strip *self, char *to) {
@@ -198,20 +179,44 @@ static void fill_pixel(const strip *self, char *to) {
         memcpy(to + i * work->element_bytes, to, (size_t)work->element_bytes);
 }
 
-static void copy_row(const strip *self, char *out) {
-    const job *work = self->job;
-    const lt_view input = work->call->inputs[0];
-    int along = work->plan.along;
-    const char *row = input.data + channel_offset(self, &input);
-    for (int axis = 0; axis < along; axis++)
-        row += lt_view_offset(&input, axis, self->row_taps[axis].first);
-    int64_t bytes = self->channels * work->element_bytes, stride = work->call->output.stride[along];
-    for (const lt_taps *taps = self->taps, *end = taps + (self->hi - self->lo); taps < end; taps++, out += stride) {
-        if (taps->count)
-            copy_pixel(out, row + lt_view_offset(&input, along, taps->first), bytes);
-        else
+/* A pixel of `move` to twice as many bytes is copied by two moves, which may overlap. Without `move`, it has any size.
+ */
+static inline void copy_pixels(const strip *self, const char *row, char *out, int64_t bytes, int64_t move) {
+    const lt_view *input = &self->job->call->inputs[0];
+    int along = self->job->plan.along;
+    int64_t out_stride = self->job->call->output.stride[along], stride = input->stride[along];
+    int64_t origin = input->origin[along], depth = input->ring_axis == along ? input->ring_depth : INT64_MAX;
+    for (const lt_taps *taps = self->taps, *end = taps + (self->hi - self->lo); taps < end; taps++, out += out_stride) {
+        if (taps->count == 0) {
             fill_pixel(self, out);
+            continue;
+        }
+        int64_t slot = taps->first - origin;
+        const char *from = row + (slot < depth ? slot : slot - depth) * stride;
+        memcpy(out, from, (size_t)(move ? move : bytes));
+        if (move)
+            memcpy(out + bytes - move, from + bytes - move, (size_t)move);
     }
+}
+
+static void copy_row(const strip *self, char *out) {
+    const lt_view *input = &self->job->call->inputs[0];
+    const char *row = input->data + channel_offset(self, input);
+    for (int axis = 0; axis < self->job->plan.along; axis++)
+        row += lt_view_offset(input, axis, self->row_taps[axis].first);
+    int64_t bytes = self->channels * self->job->element_bytes;
+    if (bytes > 128 || bytes < 4)
+        copy_pixels(self, row, out, bytes, 0);
+    else if (bytes > 64)
+        copy_pixels(self, row, out, bytes, 64);
+    else if (bytes > 32)
+        copy_pixels(self, row, out, bytes, 32);
+    else if (bytes > 16)
+        copy_pixels(self, row, out, bytes, 16);
+    else if (bytes > 8)
+        copy_pixels(self, row, out, bytes, 8);
+    else
+        copy_pixels(self, row, out, bytes, 4);
 }
 
 static void run_row(strip *self, const int64_t *index) {

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "graph/evaluate.h"
+#include "ops/copy.h"
 #include "ops/map.h"
 #include "support/fixture.h"
 #include "support/region_check.h"
@@ -114,6 +115,7 @@ static void casts_to_integers_saturate(void **state) {
     assert_values(g, lt_cast(g, x, LT_I32), 0, INT32_MAX, INT32_MIN, 300, -1, INT32_MAX);
     assert_values(g, lt_cast(g, x, LT_U64), 0, 0x1p64, 0, 300, 0, 0x1p63);
     assert_values(g, lt_cast(g, x, LT_BOOL), 1, 1, 1, 1, 1, 1);
+    check(*state, lt_cast(g, lt_broadcast(g, x, SHAPE(20, 6)), LT_U8), (check_options){0});
 }
 
 static int64_t exact(lt_graph *g, lt_function function, lt_dtype dtype, int64_t a, int64_t b) {

@@ -15,7 +15,7 @@ VEC_INLINE void apply(unary_function unary, binary_function binary, int unroll, 
                       float *result, int64_t count) {
     const float *a = operands[0], *b = unary ? a : operands[1];
     int64_t i = 0;
-    for (; unroll > 1 && i + unroll * VEC_LANES <= count; i += unroll * VEC_LANES) {
+    for (; i + unroll * VEC_LANES <= count; i += unroll * VEC_LANES) {
         VEC_UNROLL
         for (int k = 0; k < unroll * VEC_LANES; k += VEC_LANES) {
             vec x = vec_load(a + i + k);
@@ -76,7 +76,13 @@ static void power(const void *const *operands, void *result, int64_t count) {
     }
 }
 
-/* Kernels that mix bytes and floats are plain loops. A fixed length and a local result let compilers vectorise them. */
+/* Kernels that mix types are plain loops. GCC vectorises them only with a fixed length and this promise. */
+#if defined(__clang__)
+#define INDEPENDENT_ITERATIONS
+#else
+#define INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#endif
+
 #define GROUP 32
 #define MIXED_KERNEL(name, a_type, b_type, result_type, arity, value)                                                  \
     static void name(const void *const *operands, void *result, int64_t count) {                                       \
@@ -85,12 +91,11 @@ static void power(const void *const *operands, void *result, int64_t count) {
         (void)b, (void)c;                                                                                              \
         int64_t done = 0;                                                                                              \
         for (; done + GROUP <= count; done += GROUP) {                                                                 \
-            result_type group[GROUP];                                                                                  \
+            INDEPENDENT_ITERATIONS                                                                                     \
             for (int k = 0; k < GROUP; k++) {                                                                          \
                 int64_t i = done + k;                                                                                  \
-                group[k] = (value);                                                                                    \
+                ((result_type *)result)[i] = (value);                                                                  \
             }                                                                                                          \
-            memcpy((result_type *)result + done, group, sizeof group);                                                 \
         }                                                                                                              \
         for (int64_t i = done; i < count; i++)                                                                         \
             ((result_type *)result)[i] = (value);                                                                      \
@@ -100,22 +105,55 @@ VEC_INLINE float choose(uint8_t condition, float a, float b) {
     return condition ? a : b;
 }
 
+typedef union word {
+    float value;
+    uint32_t bits;
+} word;
+
+/* A subnormal is given the smallest normal exponent, and the leading one that this implies is subtracted. */
+VEC_INLINE float from_float16(uint32_t bits) {
+    uint32_t magnitude = (bits & 0x7fff) << 13, rebias = (127 - 15) << 23;
+    uint32_t subnormal = 0 - (uint32_t)((bits & 0x7c00) == 0), special = 0 - (uint32_t)((bits & 0x7c00) == 0x7c00);
+    word x = {.bits = magnitude + rebias + (special & rebias) + (subnormal & 1 << 23)};
+    x.value -= (word){.bits = subnormal & (word){0x1p-14F}.bits}.value;
+    x.bits |= (bits & 0x8000) << 16;
+    return x.value;
+}
+
+VEC_INLINE float from_bfloat16(uint32_t bits) {
+    return (word){.bits = bits << 16}.value;
+}
+
+/* Positive floats are ordered as their bits are, and NaN comes after infinity. */
+VEC_INLINE uint8_t to_byte(float x) {
+    uint32_t bits = (word){x}.bits, most = (word){255}.bits;
+    uint32_t positive = bits & (0 - (uint32_t)(bits <= (word){INFINITY}.bits));
+    return (uint8_t)(int32_t)(word){.bits = positive < most ? positive : most}.value;
+}
+
 MIXED_KERNEL(equal, float, float, uint8_t, 2, a[i] == b[i])
 MIXED_KERNEL(less, float, float, uint8_t, 2, a[i] < b[i])
 MIXED_KERNEL(less_equal, float, float, uint8_t, 2, a[i] <= b[i])
 MIXED_KERNEL(select_floats, uint8_t, float, float, 3, choose(a[i], b[i], c[i]))
 MIXED_KERNEL(bytes_to_floats, uint8_t, uint8_t, float, 1, a[i])
+MIXED_KERNEL(float16_to_floats, uint16_t, uint16_t, float, 1, from_float16(a[i]))
+MIXED_KERNEL(bfloat16_to_floats, uint16_t, uint16_t, float, 1, from_bfloat16(a[i]))
+MIXED_KERNEL(floats_to_bytes, float, float, uint8_t, 1, to_byte(a[i]))
 
-VEC_INLINE vec vec_repeat_word(const char *word) {
+VEC_INLINE vec vec_repeat_word(const char *from) {
     uint32_t bits;
-    memcpy(&bits, word, sizeof bits);
+    memcpy(&bits, from, sizeof bits);
     return vec_set_bits(bits);
 }
 
 /* Where rows adjoin, a last vector may spill into the rows that are written next. */
 VEC_INLINE void copy_into_rows(lt_grid to, lt_grid from, int64_t rows, int64_t columns, bool repeats) {
     bool adjoin = to.row_stride == columns * (int64_t)sizeof(float);
-    for (int64_t row = 0; row < rows; row++, to.data += to.row_stride, from.data += from.row_stride) {
+    int64_t row = 0;
+    if (repeats && adjoin && columns <= VEC_LANES)
+        for (; row + VEC_LANES <= rows; row++, to.data += to.row_stride, from.data += from.row_stride)
+            vec_store((float *)to.data, vec_repeat_word(from.data));
+    for (; row < rows; row++, to.data += to.row_stride, from.data += from.row_stride) {
         int64_t room = adjoin ? (rows - row) * columns : columns;
         for (int64_t i = 0; i < columns; i += VEC_LANES) {
             vec x = repeats ? vec_repeat_word(from.data) : vec_load_upto((const float *)from.data + i, columns - i);
@@ -165,6 +203,10 @@ const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
             [LT_FN_LESS_EQUAL] = less_equal,
             [LT_FN_SELECT] = select_floats,
         },
-    .bytes_to_floats = bytes_to_floats,
+    .to_floats = {[LT_U8] = bytes_to_floats,
+                  [LT_BOOL] = bytes_to_floats,
+                  [LT_F16] = float16_to_floats,
+                  [LT_BF16] = bfloat16_to_floats},
+    .from_floats = {[LT_U8] = floats_to_bytes},
     .copy_words = copy_words,
 };

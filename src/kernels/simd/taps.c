@@ -68,44 +68,63 @@ VEC_INLINE void combine_vectors_of_pixel(pixel taps, bool takes_max, int64_t cha
     }
     VEC_UNROLL
     for (int v = 0; v < vectors; v++)
-        vec_store_upto(out + channel + v * VEC_LANES, sums[v], room);
+        vec_store_upto(out + channel + v * VEC_LANES, sums[v], v + 1 < vectors ? VEC_LANES : room - v * VEC_LANES);
 }
 
-/* `room` floats from `out` may be written, of which those after the pixel will be written again. */
-VEC_INLINE void combine_pixel(pixel taps, bool takes_max, int64_t channels, float *out, int64_t room) {
+/* `vectors` is what a pixel takes, or 0 for any number. `room` floats from `out` may be written, of which those after
+ * the pixel will be written again. */
+VEC_INLINE void combine_pixel(pixel taps, bool takes_max, int vectors, int64_t channels, float *out, int64_t room) {
+    if (vectors) {
+        combine_vectors_of_pixel(taps, takes_max, 0, vectors, out, room);
+        return;
+    }
     int64_t channel = 0;
     for (; channel + WIDE * VEC_LANES <= channels; channel += WIDE * VEC_LANES)
-        combine_vectors_of_pixel(taps, takes_max, channel, WIDE, out, VEC_LANES);
+        combine_vectors_of_pixel(taps, takes_max, channel, WIDE, out, WIDE * VEC_LANES);
     for (; channel < channels; channel += VEC_LANES)
         combine_vectors_of_pixel(taps, takes_max, channel, 1, out, room - channel);
 }
 
-VEC_INLINE void combine_pixels_as(lt_pixel_pass pass, bool takes_max, int64_t lo, int64_t hi, float *out,
-                                  int64_t stride) {
-    int64_t channels = pass.channels, shrink = stride == channels ? channels : 0,
-            room = channels + (hi - lo - 1) * shrink;
-    for (int64_t i = lo; i < hi; i++, out += stride, room -= shrink) {
-        if (pass.taps[i].count == 0) {
+VEC_INLINE void combine_pixels_of(const lt_pixel_pass *pass, bool takes_max, int vectors, float *out, int64_t stride) {
+    const float *line = pass->line;
+    int64_t channels = pass->channels, first = pass->first, weight_count = pass->weight_count;
+    int64_t shrink = stride == channels ? channels : 0, room = channels + (pass->count - 1) * shrink;
+    pixel taps = {.weights = pass->weights, .input_step = pass->dilation * channels, .weight_step = weight_count > 1};
+    for (const lt_taps *next = pass->taps, *end = next + pass->count; next < end; next++) {
+        taps.count = next->count;
+        /* Two taps are so common that they get a copy of the code without a loop over taps. */
+        if (taps.count == 2) {
+            taps.inputs = line + (next->first - first) * channels;
+            combine_pixel(taps, takes_max, vectors, channels, out, room);
+        } else if (taps.count > 0) {
+            taps.inputs = line + (next->first - first) * channels;
+            combine_pixel(taps, takes_max, vectors, channels, out, room);
+        } else {
             for (int64_t channel = 0; channel < channels; channel++)
-                out[channel] = pass.empty;
-            continue;
+                out[channel] = pass->empty;
         }
-        pixel taps = {pass.line + (pass.taps[i].first - pass.first) * channels, pass.weights + i * pass.weight_count,
-                      pass.taps[i].count, pass.dilation * channels, pass.weight_count > 1};
-        /* Two taps are so common that they get a copy of the loop without a loop over taps. */
-        if (taps.count == 2)
-            combine_pixel((pixel){taps.inputs, taps.weights, 2, taps.input_step, taps.weight_step}, takes_max, channels,
-                          out, room);
-        else
-            combine_pixel(taps, takes_max, channels, out, room);
+        taps.weights += weight_count;
+        out += stride;
+        room -= shrink;
     }
 }
 
-static void combine_pixels(const lt_pixel_pass *pass, int64_t lo, int64_t hi, float *out, int64_t stride) {
-    if (pass->takes_max)
-        combine_pixels_as(*pass, true, lo, hi, out, stride);
+VEC_INLINE void combine_pixels_as(const lt_pixel_pass *pass, bool takes_max, float *out, int64_t stride) {
+    if (pass->channels <= VEC_LANES)
+        combine_pixels_of(pass, takes_max, 1, out, stride);
+    else if (pass->channels <= 2 * VEC_LANES)
+        combine_pixels_of(pass, takes_max, 2, out, stride);
+    else if (pass->channels <= 3 * VEC_LANES)
+        combine_pixels_of(pass, takes_max, 3, out, stride);
     else
-        combine_pixels_as(*pass, false, lo, hi, out, stride);
+        combine_pixels_of(pass, takes_max, 0, out, stride);
+}
+
+static void combine_pixels(const lt_pixel_pass *pass, float *out, int64_t stride) {
+    if (pass->takes_max)
+        combine_pixels_as(pass, true, out, stride);
+    else
+        combine_pixels_as(pass, false, out, stride);
 }
 
 const lt_taps_kernels LT_THIS_ISA(lt_taps_kernels) = {.combine_rows = combine_rows, .combine_pixels = combine_pixels};
