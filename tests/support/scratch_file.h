@@ -1,0 +1,33 @@
+/* A file that a test writes and the library reads: list the test as `file_test(name)`, and take `scratch_file *f =
+ * *state`. */
+#ifndef LT_TESTS_SCRATCH_FILE_H
+#define LT_TESTS_SCRATCH_FILE_H
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "support/testing.h"
+
+typedef struct scratch_file {
+    char path[512];
+    int descriptor;
+    lt_heap heap;
+    lt_error error;
+    rng random;
+} scratch_file;
+
+int scratch_file_setup(void **state);
+
+/* Removes the file, and fails if anything is left on the heap. */
+int scratch_file_teardown(void **state);
+
+#define file_test(test) cmocka_unit_test_setup_teardown(test, scratch_file_setup, scratch_file_teardown)
+
+void scratch_file_write(scratch_file *f, const void *bytes, size_t count);
+
+/* Writes the bytes with a few of them changed. */
+void scratch_file_corrupt(scratch_file *f, const void *bytes, size_t count);
+
+/* Asserts that a call refused the file with a message that names it and holds `words`. */
+void assert_file_refused(const scratch_file *f, lt_status status, const char *words);
+
+#endif
