@@ -4,6 +4,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC lowtide_core ${CMOCKA})
+target_compile_definitions(test_support PUBLIC SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
 
 file(GLOB programs CONFIGURE_DEPENDS */test_*.c)
 foreach(program IN LISTS programs)
