@@ -46,8 +46,9 @@ static double gather_seconds(const lt_node *node, const lt_shape *extent) {
     int64_t runs = 1, elements = lt_shape_elements(extent);
     for (int axis = 0; axis < run_axis; axis++)
         runs *= extent->dims[axis];
-    return runs == elements ? (double)runs * ELEMENT_SECONDS
-                            : (double)runs * RUN_SECONDS + lt_move_seconds(node, extent, run_axis);
+    double moving = runs == elements ? (double)runs * ELEMENT_SECONDS
+                                     : (double)runs * RUN_SECONDS + lt_move_seconds(node, extent, run_axis);
+    return moving + lt_pieces_seconds(node, extent);
 }
 
 static bool gather_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,

@@ -7,6 +7,7 @@
 #define BYTE_SECONDS 0.03e-9
 #define SHORT_RUN_SECONDS 0.4e-9
 #define LONG_RUN_SECONDS 3e-9
+#define LINE_SECONDS 4e-9 /* to reach a cache line that does not follow the last */
 #define LONG_RUN_BYTES 128
 #define LONG_AXIS 16 /* enough turns to pay for starting a loop */
 
@@ -88,6 +89,19 @@ double lt_move_seconds(const lt_node *node, const lt_shape *extent, int run_axis
         *(axis < run_axis ? &runs : &run_bytes) *= extent->dims[axis];
     double start = run_bytes > LONG_RUN_BYTES ? LONG_RUN_SECONDS : SHORT_RUN_SECONDS;
     return (double)runs * (start + (double)run_bytes * BYTE_SECONDS);
+}
+
+double lt_pieces_seconds(const lt_node *node, const lt_shape *extent) {
+    int64_t pitch = lt_dtype_bytes(node->dtype), pieces = 1;
+    int axis = extent->rank - 1;
+    for (bool whole = true; axis >= 0 && whole; axis--) {
+        whole = extent->dims[axis] >= node->shape.dims[axis];
+        pitch *= node->shape.dims[axis];
+    }
+    for (; axis >= 0; axis--)
+        pieces *= extent->dims[axis];
+    double line_share = (double)lt_min(pitch, LT_ALIGNMENT) / LT_ALIGNMENT;
+    return pieces > 1 ? (double)pieces * (SHORT_RUN_SECONDS + line_share * LINE_SECONDS) : 0;
 }
 
 void lt_move_in_parts(const lt_call *call, unsigned axes, double seconds, lt_part_work work) {

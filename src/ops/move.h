@@ -12,6 +12,10 @@ void lt_move(const lt_call *call, const lt_region *region, const lt_view *from);
 /* The time on one thread to move this extent, in runs that are contiguous over the axes from `run_axis` on. */
 double lt_move_seconds(const lt_node *node, const lt_shape *extent, int run_axis);
 
+/* The time to reach all the pieces in which this extent lies in the node's tensor. Each takes cache lines of its own,
+ * however short it is, so steps across the last axes are slow. */
+double lt_pieces_seconds(const lt_node *node, const lt_shape *extent);
+
 /* Runs `work` on parts of the call's region, cut along `axes`, with the call as its context. How many depends on
  * `seconds`, the time on one thread. */
 void lt_move_in_parts(const lt_call *call, unsigned axes, double seconds, lt_part_work work);

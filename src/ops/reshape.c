@@ -77,10 +77,8 @@ static void reshape_needs(const lt_node *node, const lt_region *region, int inpu
 }
 
 static double reshape_seconds(const lt_node *node, const lt_shape *extent) {
-    int run_axis = extent->rank - 1;
-    while (run_axis > 0 && extent->dims[run_axis] == node->shape.dims[run_axis])
-        run_axis--;
-    return lt_move_seconds(node, extent, run_axis);
+    /* The input lies in the same pieces as the output. */
+    return lt_move_seconds(node, extent, 0) + 2 * lt_pieces_seconds(node, extent);
 }
 
 static bool reshape_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,

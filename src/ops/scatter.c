@@ -67,7 +67,8 @@ static double scatter_seconds(const lt_node *node, const lt_shape *extent) {
     double writing = lt_index_attrs_of(node)->combine == LT_REPLACE
                          ? lt_move_seconds(node, &updates, run_axis)
                          : (double)lt_shape_elements(&updates) * COMBINE_SECONDS;
-    return lt_move_seconds(node, extent, along) + runs * INDEX_SECONDS + landing * writing;
+    return lt_move_seconds(node, extent, along) + runs * INDEX_SECONDS + landing * writing +
+           lt_pieces_seconds(node, extent);
 }
 
 static bool scatter_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,

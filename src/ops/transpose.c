@@ -56,8 +56,12 @@ static double transpose_seconds(const lt_node *node, const lt_machine *machine, 
     for (int axis = 0; axis < extent->rank && vectors; axis++)
         if (axis == extent->rank - 1 || order_of(node)[axis] == extent->rank - 1)
             vectors = extent->dims[axis] > 2;
-    return vectors ? (double)lt_shape_elements(extent) * VECTOR_ELEMENT_SECONDS
-                   : lt_move_seconds(node, extent, run_axis);
+    lt_shape read = *extent;
+    for (int axis = 0; axis < extent->rank; axis++)
+        read.dims[order_of(node)[axis]] = extent->dims[axis];
+    double moving =
+        vectors ? (double)lt_shape_elements(extent) * VECTOR_ELEMENT_SECONDS : lt_move_seconds(node, extent, run_axis);
+    return moving + lt_pieces_seconds(node, extent) + lt_pieces_seconds(node->inputs[0], &read);
 }
 
 static bool transpose_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
