@@ -157,6 +157,28 @@ lt_layout lt_layout_gathered(const lt_layout *layout) {
     return gathered;
 }
 
+lt_layout lt_layout_ending_with(const lt_layout *layout, int axis) {
+    lt_layout result = {0};
+    for (int i = 0; i < layout->rank; i++)
+        if (layout->axis_of[i] != axis)
+            insert_axis(&result, result.rank, layout->axis_of[i], layout->size[i], layout->weight[i]);
+    insert_axis(&result, result.rank, axis, 0, 1);
+    return result;
+}
+
+bool lt_layout_pad(lt_layout *layout, const lt_shape *shape, const lt_shape *holder, int host) {
+    if (layout->rank >= holder->rank)
+        return false;
+    for (int i = 0; i < holder->rank; i++) {
+        if (i < layout->rank && lt_layout_shape(layout, shape).dims[i] == holder->dims[i])
+            continue;
+        if (holder->dims[i] != 1 || layout->rank == holder->rank)
+            return false;
+        insert_axis(layout, i, host, 1, 0);
+    }
+    return true;
+}
+
 lt_shape lt_layout_shape(const lt_layout *layout, const lt_shape *shape) {
     lt_shape sizes = {.rank = layout->rank};
     for (int i = 0; i < layout->rank; i++) {
@@ -196,14 +218,16 @@ static int64_t stride_under(const lt_form *to, lt_digit digit) {
     return digit.stride / to->digits[i].stride * stride_of(&sizes, i);
 }
 
-/* Transposes `node`, whose axes of more than one element are `digits`. Its other axes go where `shape` has such. */
+/* Transposes `node`, whose axes of more than one element are `digits`. Its other axes go where `shape` has such,
+ * and any more to the front. */
 static lt_node *sort_axes(lt_graph *graph, lt_node *node, const lt_form *digits, const lt_shape *shape) {
     int64_t strides[LT_MAX_RANK]; /* 0 for an axis of size 1, and -1 for one that is placed */
     int rank = node->shape.rank, order[LT_MAX_RANK];
+    int spare = (int)lt_max((rank - digits->count) - (shape->rank - without_ones(shape).rank), 0);
     for (int axis = 0, next = 0; axis < rank; axis++)
         strides[axis] = node->shape.dims[axis] == 1 ? 0 : digits->digits[next++].stride;
     for (int place = 0; place < rank; place++) {
-        bool wants_one = place < shape->rank && shape->dims[place] == 1;
+        bool wants_one = place < spare || (place - spare < shape->rank && shape->dims[place - spare] == 1);
         int best = 0;
         for (int axis = 1; axis < rank && !(wants_one && strides[best] == 0); axis++)
             if (strides[axis] > strides[best] || (wants_one && strides[axis] == 0))

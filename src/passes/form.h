@@ -46,6 +46,13 @@ bool lt_layout_of(const lt_form *form, const lt_shape *shape, const lt_shape *ho
 /* Each logical axis whole, in the place of its most significant factor. */
 lt_layout lt_layout_gathered(const lt_layout *layout);
 
+/* With `axis` whole and innermost, and the other factors in their order. */
+lt_layout lt_layout_ending_with(const lt_layout *layout, int axis);
+
+/* Adds factors of size 1 to the axis `host` until the layout gives `shape` the physical shape `holder`. False if that
+ * takes none, or more than those. */
+bool lt_layout_pad(lt_layout *layout, const lt_shape *shape, const lt_shape *holder, int host);
+
 bool lt_layout_serves(const lt_layout *layout, const lt_shape *shape);
 
 /* The physical shape and the form of a logical shape that the layout serves. */

@@ -127,11 +127,14 @@ static void note_transpose(layouts *l, const lt_node *node) {
 
 /* Primitives that reorder. */
 
+/* Of equals the later leads: it may be a product, which can only absorb a sum that reads it directly. */
 static bool leads(const layouts *l, const lt_node *a, const lt_node *b) {
     int64_t more = lt_shape_elements(&a->shape) - lt_shape_elements(&b->shape);
     if (a->constant != b->constant)
         return b->constant;
-    return more != 0 ? more > 0 : l->forms[a->id] && !l->forms[b->id];
+    if (more != 0)
+        return more > 0;
+    return !l->forms[a->id] != !l->forms[b->id] ? l->forms[a->id] != NULL : a->id > b->id;
 }
 
 static const lt_node *leader_of(const layouts *l, const lt_node *node) {
@@ -223,6 +226,18 @@ static bool run_map_unsplit(layouts *l, const lt_node *map, const lt_layout *lay
     return true;
 }
 
+/* Saves the copy that would only drop axes of size 1 from the operand. They count as factors of some axis that the
+ * primitive leaves alone. */
+static bool run_unsqueezed(layouts *l, const lt_node *node, const lt_layout *layout) {
+    const lt_node *operand = node->inputs[0];
+    for (int host = 0; host < node->shape.rank && node->input_count == 1; host++) {
+        lt_layout padded = *layout;
+        if (lt_layout_pad(&padded, &operand->shape, &holder_of(l, operand)->shape, host) && run_in(l, node, &padded))
+            return true;
+    }
+    return false;
+}
+
 static bool run_as_wished(layouts *l, const lt_node *node) {
     const wish *wished = &l->wishes[node->id];
     lt_layout layout = lt_layout_ordered(node->shape.rank, NULL);
@@ -242,8 +257,8 @@ static bool run_reordered(layouts *l, const lt_node *node) {
     bool early = grows && l->wishes[node->id].strength == CONVOLUTION_WISH;
     if ((early || (serves(&fewest, node) && is_contested(l, node, &fewest))) && run_as_wished(l, node))
         return true;
-    if (run_map_unsplit(l, node, &split, &holder_of(l, leader)->shape) || run_in(l, node, &split) ||
-        run_in(l, node, &fewest))
+    if (run_map_unsplit(l, node, &split, &holder_of(l, leader)->shape) || run_unsqueezed(l, node, &split) ||
+        run_in(l, node, &split) || run_in(l, node, &fewest))
         return true;
 
     /* It acts along an axis whose factors lie apart. */
@@ -253,18 +268,16 @@ static bool run_reordered(layouts *l, const lt_node *node) {
 
 /* Matrix products. */
 
-/* Whether the elements that are neighbours in memory differ along `axis` alone, and along all of it. */
-static bool ends_with(const lt_layout *layout, int axis) {
-    return layout->axis_of[layout->rank - 1] == axis && layout->size[layout->rank - 1] == 0;
-}
-
 /* Against one matrix, all rows are alike: they may lie in any order, along any axes. */
 static bool keeps_rows(const layouts *l, const lt_matmul_spec *spec, lt_layout *rows) {
     const lt_shape *right = &spec->right->shape;
     for (int axis = 0; axis < right->rank - 2; axis++)
         if (right->dims[axis] != 1)
             return false;
-    return layout_of(l, spec->left, true, rows) && ends_with(rows, right->rank - 1);
+    if (!layout_of(l, spec->left, true, rows))
+        return false;
+    *rows = lt_layout_ending_with(rows, right->rank - 1);
+    return true;
 }
 
 static void run_matmul(layouts *l, const lt_node *node) {

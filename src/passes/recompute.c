@@ -29,8 +29,12 @@ typedef struct recompute {
 } recompute;
 
 static bool is_barrier(const recompute *r, const lt_node *node) {
-    return node->op == &lt_op_reduce && !node->constant && lt_node_bytes(node) <= r->kept_bytes &&
-           lt_node_bytes(node->inputs[0]) > r->kept_bytes;
+    if (node->op != &lt_op_reduce || node->constant || lt_node_bytes(node) > r->kept_bytes)
+        return false;
+    int64_t spread = lt_node_bytes(node->inputs[0]);
+    for (int axis = 0; axis < node->shape.rank && spread > 0 && !lt_node_sums(node, axis); axis++)
+        spread /= node->shape.dims[axis];
+    return spread > r->kept_bytes;
 }
 
 static bool is_kept(const recompute *r, const lt_node *node) {

@@ -1,5 +1,6 @@
-/* Local clean-ups: equal nodes become one, small constants become literals, maps read through broadcasts, and maps
- * that change nothing go. */
+/* Local clean-ups: equal nodes become one, small constants become literals, maps read through broadcasts, maps
+ * that change nothing go, and a crop joins the slice before it. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "graph/evaluate.h"
@@ -192,6 +193,32 @@ static lt_node *simplify_map(simplify *s, const lt_node *map, lt_node **inputs) 
     return shared(s, lt_broadcast(graph, result, &map->shape));
 }
 
+/* The one slice that does what `inner` and then `outer` do, if `outer` neither pads nor broadcasts. */
+static bool join_slices(const lt_node *inner, const lt_node *outer, lt_slice_attrs *joined) {
+    *joined = *(const lt_slice_attrs *)inner->attrs;
+    for (int axis = 0; axis < outer->shape.rank; axis++) {
+        lt_slice_axis first = joined->axes[axis], then = ((const lt_slice_attrs *)outer->attrs)->axes[axis];
+        int64_t between = inner->shape.dims[axis], size = outer->shape.dims[axis];
+        int64_t step = size > 1 ? then.step : 1, last = then.start + (size - 1) * step;
+        if (size == 0 || step == 0 || lt_min(then.start, last) < 0 || lt_max(then.start, last) >= between ||
+            llabs(first.start) + llabs(first.step) * between > LT_MAX_ELEMENTS)
+            return false;
+        joined->axes[axis] = (lt_slice_axis){size, first.start + then.start * first.step, step * first.step};
+    }
+    return true;
+}
+
+static lt_node *simplify_slice(simplify *s, const lt_node *slice, lt_node *operand) {
+    lt_slice_attrs joined;
+    if (operand->op == &lt_op_slice && join_slices(operand, slice, &joined)) {
+        /* With other readers, the larger tensor would have to be held as well. */
+        lt_node *whole = operand->inputs[0];
+        if (s->rewrite->uses[slice->inputs[0]->id] == 1 || lt_node_source(whole))
+            return shared(s, lt_slice(s->rewrite->to, whole, &joined));
+    }
+    return shared_clone(s, slice, &operand);
+}
+
 static lt_node *simplify_node(simplify *s, const lt_node *node) {
     lt_node *inputs[LT_MAX_INPUTS];
     lt_rewrite_inputs(s->rewrite, node, inputs);
@@ -200,6 +227,8 @@ static lt_node *simplify_node(simplify *s, const lt_node *node) {
         return literal;
     if (node->op == &lt_op_map)
         return simplify_map(s, node, inputs);
+    if (node->op == &lt_op_slice)
+        return simplify_slice(s, node, inputs[0]);
 
     /* A weight can be read in any shape. */
     const lt_source *leaf = node->op == &lt_op_reshape && node->constant ? lt_node_source(inputs[0]) : NULL;

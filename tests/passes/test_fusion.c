@@ -155,6 +155,30 @@ static void maps_read_through_broadcasts(void **state) {
     assert_true(peak_live_bytes(&b->result) < lt_node_bytes(x));
 }
 
+static lt_node *random_slice(bench *b, lt_node *x, bool inside) {
+    lt_slice_attrs attrs = {.border = (lt_border)random_int(&b->random, LT_BORDER_FILL, LT_BORDER_WRAP)};
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        int64_t size = x->shape.dims[axis], start = random_int(&b->random, 0, size - 1);
+        int64_t step = random_int(&b->random, 1, 2), room = (size - 1 - start) / step + 1;
+        attrs.axes[axis] = (lt_slice_axis){random_int(&b->random, (room + 1) / 2, room), start, step};
+        if (random_chance(&b->random, 0.3))
+            attrs.axes[axis] = (lt_slice_axis){start / step + 1, start, -step};
+        if (!inside)
+            attrs.axes[axis] = (lt_slice_axis){random_int(&b->random, 1, 20), start - 4, random_int(&b->random, -2, 2)};
+    }
+    return lt_slice(&b->graph, x, &attrs);
+}
+
+static void crops_join_the_slice_before_them(void **state) {
+    bench *b = *state;
+    for (int round = 0; round < 200; round++, bench_clear(b)) {
+        bool crops_only = round % 2;
+        lt_node *x = random_slice(b, layer_input(&b->net, SHAPE(9, 12)), false);
+        optimise_checked(b, random_slice(b, random_slice(b, x, crops_only), true));
+        assert_in_range(count_computed(&b->result), 1, crops_only ? 1 : 2);
+    }
+}
+
 static void literals_stay_few_however_many_norms(void **state) {
     bench *b = *state;
     lt_node *x = layer_input(&b->net, SHAPE(1, 256, 2));
@@ -184,6 +208,7 @@ int main(void) {
         pass_test(long_expressions_and_sums_are_taken_in_parts),
         pass_test(identities_go_and_equal_nodes_become_one),
         pass_test(maps_read_through_broadcasts),
+        pass_test(crops_join_the_slice_before_them),
         pass_test(literals_stay_few_however_many_norms),
         pass_test(a_constant_that_cannot_be_computed_is_left_to_the_run),
     };

@@ -112,6 +112,37 @@ static void nor_does_a_wide_input_in_a_concat(void **state) {
     finish_with_conv(b, x, 0);
 }
 
+static void heads_are_merged_with_the_samples_outermost(void **state) {
+    bench *b = *state;
+    lt_graph *graph = &b->graph;
+    lt_node *heads = layer_input(&b->net, SHAPE(2, 3, 7, 4)), *skipped = layer_input(&b->net, SHAPE(2, 7, 12));
+    lt_node *rows = lt_reshape(graph, lt_transpose(graph, heads, ORDER(2, 0, 1, 3)), SHAPE(14, 12));
+    lt_node *projected = lt_reshape(graph, layer_linear(&b->net, rows, 12), SHAPE(7, 2, 12));
+    optimise_checked(b, lt_binary(graph, LT_FN_ADD, skipped, lt_transpose(graph, projected, ORDER(1, 0, 2))));
+    assert_int_equal(count_computed(&b->result), 3);
+    assert_non_null(lt_matmul_spec_of(b->result.outputs[0].node).epilogue.residual);
+}
+
+/* x[index], as an exporter writes it. */
+static lt_node *selected(bench *b, lt_node *x, int64_t index) {
+    lt_slice_attrs attrs = lt_slice_whole(&x->shape);
+    attrs.axes[0] = (lt_slice_axis){1, index, 1};
+    lt_shape rest = {.rank = x->shape.rank - 1};
+    for (int axis = 0; axis < rest.rank; axis++)
+        rest.dims[axis] = x->shape.dims[axis + 1];
+    return lt_reshape(&b->graph, lt_slice(&b->graph, x, &attrs), &rest);
+}
+
+static void nested_loops_read_their_parts_straight_from_the_input(void **state) {
+    bench *b = *state;
+    lt_node *sample = selected(b, layer_input(&b->net, SHAPE(2, 2, 3, 4, 5)), 1);
+    layer_output(&b->net, layer_conv(&b->net, selected(b, sample, 0), 2, 3));
+    optimise_checked(b, layer_conv(&b->net, selected(b, sample, 1), 2, 3));
+    assert_int_equal(count_ops(&b->result, &lt_op_slice), 2);
+    for (int i = 0; i < 2; i++)
+        assert_non_null(lt_node_source(nth_op(&b->result, &lt_op_slice, i)->inputs[0]));
+}
+
 static lt_shape random_factors(rng *random, int64_t elements) {
     lt_shape shape = random_shape(random, (int)random_int(random, 1, LT_MAX_RANK), 1, 1);
     for (int64_t factor = 2; elements > 1; factor++)
@@ -131,7 +162,7 @@ static lt_node *random_step(bench *b, lt_node *x) {
     int axis = (int)random_int(&b->random, 0, x->shape.rank - 1);
     lt_shape thin = x->shape;
     lt_slice_attrs roll = lt_slice_whole(&x->shape);
-    switch (random_int(&b->random, 0, 7)) {
+    switch (random_int(&b->random, 0, 8)) {
     case 0:
         return lt_binary(&b->graph, LT_FN_SUB, x, lt_reshape(&b->graph, scrambled(b, x), &x->shape));
     case 1:
@@ -148,6 +179,8 @@ static lt_node *random_step(bench *b, lt_node *x) {
         if (lt_shape_elements(&x->shape) < 300)
             return lt_concat(&b->graph, (lt_node *[]){lt_unary(&b->graph, LT_FN_NEG, x), x}, 2, axis);
         return x;
+    case 5:
+        return x->shape.rank < 2 ? x : layer_linear(&b->net, x, x->shape.dims[x->shape.rank - 1] % 5 + 1);
     default:
         return scrambled(b, x);
     }
@@ -187,6 +220,8 @@ int main(void) {
         pass_test(super_resolution_is_transposed_once_at_full_size),
         pass_test(the_input_does_not_drag_the_network_to_channels_first),
         pass_test(nor_does_a_wide_input_in_a_concat),
+        pass_test(heads_are_merged_with_the_samples_outermost),
+        pass_test(nested_loops_read_their_parts_straight_from_the_input),
         pass_test(any_chain_of_reshapes_and_transposes_keeps_its_result),
         pass_test(empty_tensors_pass_through),
     };

@@ -91,8 +91,11 @@ static void a_long_constant_computation_is_not_repeated(void **state) {
 }
 
 static bool is_barrier(const lt_node *node, int64_t kept_bytes) {
-    return node->op == &lt_op_reduce && !node->constant && lt_node_bytes(node) <= kept_bytes &&
-           lt_node_bytes(node->inputs[0]) > kept_bytes;
+    int64_t spread = sizeof(float);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (spread > (int64_t)sizeof(float) || lt_node_sums(node, axis))
+            spread *= node->domain.dims[axis];
+    return node->op == &lt_op_reduce && !node->constant && lt_node_bytes(node) <= kept_bytes && spread > kept_bytes;
 }
 
 /* What reads a large tensor lies behind no barrier that is later than that tensor. */
@@ -167,6 +170,13 @@ static void an_input_is_read_again_without_help(void **state) {
     assert_false(recompute_checked(b, 64, 1000));
 }
 
+static void norms_over_channels_are_no_barriers(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_softmax(&b->net, layer_convnext(&b->net, stem(b, 4)), 1);
+    optimise_checked(b, x);
+    assert_false(recompute_checked(b, lt_node_bytes(x) / 2, 1000));
+}
+
 static void recomputing_random_graphs_keeps_their_results(void **state) {
     bench *b = *state;
     int changed = 0;
@@ -179,7 +189,7 @@ static void recomputing_random_graphs_keeps_their_results(void **state) {
         else
             assert_nothing_large_is_held(&b->result, kept_bytes);
     }
-    assert_true(changed > 50);
+    assert_true(changed > 40);
 }
 
 int main(void) {
@@ -193,6 +203,7 @@ int main(void) {
         pass_test(gated_blocks_are_recomputed_once_for_each_later_gate),
         pass_test(branches_beside_a_barrier_wait_for_it),
         pass_test(an_input_is_read_again_without_help),
+        pass_test(norms_over_channels_are_no_barriers),
         pass_test(recomputing_random_graphs_keeps_their_results),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -142,7 +142,7 @@ lt_node *layer_transposed_conv(network *net, lt_node *x, int64_t channels, int64
 lt_node *layer_linear(network *net, lt_node *x, int64_t features) {
     int rank = x->shape.rank;
     int64_t depth = x->shape.dims[rank - 1];
-    lt_shape shape = {rank, {1, 1, 1, 1, 1, 1}};
+    lt_shape shape = {rank, {1, 1, 1, 1, 1, 1, 1, 1}};
     shape.dims[rank - 2] = depth;
     shape.dims[rank - 1] = features;
     lt_node *weights = lt_transpose(net->graph, mixing_weight(net, SHAPE(features, depth), depth), ORDER(1, 0));
