@@ -219,7 +219,7 @@ bool lt_map_cost(const lt_node *node, const lt_machine *machine, const lt_shape 
     (void)algorithm;
     int64_t elements = lt_shape_elements(extent);
     double seconds = work_seconds(node, machine, extent);
-    cost->seconds = lt_call_seconds(machine, seconds);
+    cost->seconds = lt_call_seconds(machine, seconds) + lt_cut_rows_seconds(&node->domain, extent);
     cost->scratch_bytes =
         lt_call_threads(machine, seconds) * buffer_count(node) * buffer_bytes(elements, widest_bytes(node));
     return true;

@@ -64,7 +64,7 @@ static workload workload_of(const lt_node *node, const lt_machine *machine, cons
     lt_reducer reducer = reducer_of(node);
     double per_vector = reducer.reduction <= LT_REDUCE_MEAN ? 0.9 : 1.4;
     double per_term = lt_has_tally_kernels(reducer) ? per_vector * lt_vector_share(machine) : 4;
-    load.seconds = 1e-9 * (per_term * (double)elements + 6 * (double)load.outputs + 100);
+    load.seconds = 1e-9 * (per_term * (double)elements + 5 * (double)load.outputs + 100);
     return load;
 }
 
@@ -75,7 +75,8 @@ static bool reduce_cost(const lt_node *node, const lt_machine *machine, const lt
     int64_t for_slabs = lt_min(2 * load.parts * load.outputs, SLAB_TALLIES);
     int64_t for_tiles = load.outputs > TILE_OUTPUTS ? lt_call_threads(machine, load.seconds) * 2 * TILE_OUTPUTS : 0;
     bool whole = load.outputs <= TILE_OUTPUTS && load.parts == 1;
-    cost->seconds = lt_call_seconds(whole ? &(lt_machine){.threads = 1} : machine, load.seconds);
+    cost->seconds = lt_call_seconds(whole ? &(lt_machine){.threads = 1} : machine, load.seconds) +
+                    lt_cut_rows_seconds(&node->domain, extent);
     cost->scratch_bytes = lt_max(for_slabs, for_tiles) * (int64_t)sizeof(lt_tally);
     return true;
 }

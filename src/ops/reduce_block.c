@@ -134,8 +134,21 @@ static int longest_summed_axis(const lt_block *block, int before) {
     return longest;
 }
 
+/* The kernels take dense rows. Terms that lie apart, as one channel of many does, can be rows of one column. */
+static void add_unit_axis(lt_block *block) {
+    int down = longest_summed_axis(block, block->rank);
+    if (block->rank == LT_MAX_RANK || down < 0 || block->size[down] < FEW_ROWS)
+        return;
+    block->size[block->rank] = 1;
+    block->stride[TERMS][block->rank] = sizeof(float);
+    block->stride[TALLIES][block->rank] = sizeof(lt_tally);
+    block->rank++;
+}
+
 void lt_tally_block(void *context, lt_block *block) {
     const lt_tallier *tallier = context;
+    if (lt_has_tally_kernels(tallier->reducer) && float_step(block, block->rank - 1) != 1)
+        add_unit_axis(block);
     int last = block->rank - 1;
     if (!lt_has_tally_kernels(tallier->reducer) || float_step(block, last) != 1) {
         tally_one_by_one(tallier, block);

@@ -3,6 +3,7 @@
 #define CALL_SECONDS 0.3e-6
 #define FORK_SECONDS 2e-6
 #define PART_SECONDS 4e-6 /* the least work that is worth handing to another thread */
+#define CUT_ROW_SECONDS 2.5e-9
 #define PARTS_PER_THREAD 4
 
 static int64_t parts_for(const lt_machine *machine, double seconds) {
@@ -18,6 +19,16 @@ static int64_t parts_for(const lt_machine *machine, double seconds) {
 double lt_call_seconds(const lt_machine *machine, double seconds) {
     int64_t busy = lt_min(parts_for(machine, seconds), machine->threads);
     return CALL_SECONDS + (busy > 1 ? FORK_SECONDS + seconds / (double)busy : seconds);
+}
+
+double lt_cut_rows_seconds(const lt_shape *whole, const lt_shape *extent) {
+    int last = extent->rank - 1;
+    if (last < 1 || extent->dims[last] == whole->dims[last])
+        return 0;
+    double seconds = CUT_ROW_SECONDS;
+    for (int axis = 0; axis < last; axis++)
+        seconds *= (double)extent->dims[axis];
+    return seconds;
 }
 
 int lt_call_threads(const lt_machine *machine, double seconds) {

@@ -11,6 +11,10 @@
 /* The time of a call whose work takes `seconds` on one thread, if it is divided as lt_part_count says. */
 double lt_call_seconds(const lt_machine *machine, double seconds);
 
+/* What to add to that where `extent` cuts the last axis of `whole`: rows then seldom adjoin, and each is fetched and
+ * handled by itself. */
+double lt_cut_rows_seconds(const lt_shape *whole, const lt_shape *extent);
+
 /* The part of a vector operation's time that falls on one element. */
 static inline double lt_vector_share(const lt_machine *machine) {
     return machine->isa == LT_ISA_AVX512 ? 0.09

@@ -10,7 +10,8 @@
 #include "ops/rows.h"
 
 #define LINE_FLOATS 4096
-#define STRIP_PIXELS 128
+#define STRIP_PIXELS 128 /* and four times as many where they are thin */
+#define THIN_PIXEL 4
 #define STRIP_WEIGHTS 2048
 #define FEWEST_CHANNELS 16 /* into which pixels are cut */
 #define WINDOWS_PER_LINE 8 /* that cutting pixels makes room for */
@@ -50,7 +51,9 @@ static layout layout_of(const lt_separable *filter, const lt_node *node, const l
     plan.along = extent->rank - 1 - plan.has_channels;
     plan.axis = axis_of_filter(filter, plan.along);
     int64_t channels = plan.has_channels ? extent->dims[plan.along + 1] : 1;
-    plan.strip = lt_clamp(STRIP_WEIGHTS / plan.axis.weight_count, 1, lt_min(extent->dims[plan.along], STRIP_PIXELS));
+    bool thin = !plan.has_channels || node->shape.dims[plan.along + 1] <= THIN_PIXEL;
+    int64_t longest = lt_min(extent->dims[plan.along], thin ? 4 * STRIP_PIXELS : STRIP_PIXELS);
+    plan.strip = lt_clamp(STRIP_WEIGHTS / plan.axis.weight_count, 1, longest);
     plan.channels = channels;
     if (filter->combination != LT_COMBINE_COPY) {
         int64_t size = node->inputs[0]->shape.dims[plan.along];
@@ -74,7 +77,7 @@ static layout layout_of(const lt_separable *filter, const lt_node *node, const l
 void lt_separable_cost(const lt_separable *filter, const lt_node *node, const lt_machine *machine,
                        const lt_shape *extent, lt_cost *cost) {
     layout plan = layout_of(filter, node, machine, extent);
-    cost->seconds = lt_call_seconds(machine, plan.seconds);
+    cost->seconds = lt_call_seconds(machine, plan.seconds) + lt_cut_rows_seconds(&node->domain, extent);
     cost->scratch_bytes = lt_call_threads(machine, plan.seconds) * plan.thread_bytes;
 }
 
@@ -95,6 +98,7 @@ typedef struct strip {
     float *weights, *line;
     lt_taps row_taps[LT_MAX_RANK]; /* of the current row, along the axes before the pixels' */
     float *row_weights[LT_MAX_RANK];
+    const char *copied_from, *copied_to; /* the last row that was copied */
 } strip;
 
 static void find_taps(const job *work, int axis, int64_t first, int64_t count, lt_taps *taps, float *weights) {
@@ -199,13 +203,16 @@ static inline void copy_pixels(const strip *self, const char *row, char *out, in
     }
 }
 
-static void copy_row(const strip *self, char *out) {
+static void copy_row(strip *self, char *out) {
     const lt_view *input = &self->job->call->inputs[0];
     const char *row = input->data + channel_offset(self, input);
     for (int axis = 0; axis < self->job->plan.along; axis++)
         row += lt_view_offset(input, axis, self->row_taps[axis].first);
     int64_t bytes = self->channels * self->job->element_bytes;
-    if (bytes > 128 || bytes < 4)
+    bool repeats = row == self->copied_from && self->job->call->output.stride[self->job->plan.along] == bytes;
+    if (repeats)
+        memcpy(out, self->copied_to, (size_t)((self->hi - self->lo) * bytes));
+    else if (bytes > 128 || bytes < 4)
         copy_pixels(self, row, out, bytes, 0);
     else if (bytes > 64)
         copy_pixels(self, row, out, bytes, 64);
@@ -217,6 +224,8 @@ static void copy_row(const strip *self, char *out) {
         copy_pixels(self, row, out, bytes, 8);
     else
         copy_pixels(self, row, out, bytes, 4);
+    self->copied_from = row;
+    self->copied_to = out;
 }
 
 static void run_row(strip *self, const int64_t *index) {
@@ -266,6 +275,7 @@ static void run_strip(strip *self, const lt_region *part) {
     int64_t end = plan->has_channels ? part->hi[plan->along + 1] : 1;
     int64_t index[LT_MAX_RANK];
     memcpy(index, part->lo, sizeof index);
+    self->copied_from = NULL;
     do {
         for (self->channel = first; self->channel < end; self->channel += self->channels) {
             self->channels = lt_min(end - self->channel, plan->channels);
