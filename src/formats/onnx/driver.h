@@ -8,9 +8,6 @@
 
 #include "formats/onnx/model.h"
 
-/* Of nodes lowered, with calls and loops unrolled. */
-#define LT_ONNX_MAX_OPERATIONS 250000
-
 /* A known value without a tensor is an input that was left out. */
 typedef struct lt_value {
     lt_node *tensor;

@@ -8,8 +8,9 @@
 #include "formats/lowering.h"
 #include "formats/onnx/operator.h"
 
-#define LT_ONNX_MAX_NESTING 32 /* of subgraphs and calls */
-#define LT_NO_VALUE (-1)       /* an input that is left out */
+#define LT_ONNX_MAX_NESTING 32        /* of subgraphs and calls */
+#define LT_ONNX_MAX_OPERATIONS 250000 /* nodes, with calls and loops unrolled */
+#define LT_NO_VALUE (-1)              /* an input that is left out */
 
 /* Its elements are in `memory`, or else in `file`. */
 typedef struct lt_onnx_tensor {
@@ -70,11 +71,17 @@ typedef struct lt_onnx_graph {
     int opset; /* of the default domain */
 } lt_onnx_graph;
 
+/* Of a graph with all that is nested in it or called from it. */
+typedef struct lt_onnx_extent {
+    int depth;
+    int64_t nodes;
+} lt_onnx_extent;
+
 struct lt_onnx_function {
     lt_onnx_graph body;
     lt_onnx_attributes defaults;
     bool resolving;
-    int depth; /* of what is nested in it, once its operators are resolved; 0 before */
+    lt_onnx_extent extent; /* zeros until its operators are resolved */
 };
 
 /* The names of an input's dynamic axes. Equal names are one pointer; NULL where there is none. */

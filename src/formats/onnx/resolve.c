@@ -32,36 +32,48 @@ static void note_missing(resolver *r, const char *type, int opset) {
         lt_reader_out_of_memory(r->reader);
 }
 
-static int resolve_graph(resolver *r, const lt_onnx_graph *graph, int level);
+static lt_onnx_extent resolve_graph(resolver *r, const lt_onnx_graph *graph, int level);
 
-static int resolve_call(resolver *r, const lt_onnx_node *node, int level) {
+static lt_onnx_extent resolve_call(resolver *r, const lt_onnx_node *node, int level) {
     lt_onnx_function *function = node->function;
     if (function->resolving) {
         lt_proto_fail(&r->reader->proto, "function '%s' calls itself", node->type);
-    } else if (function->depth == 0) {
+    } else if (function->extent.depth == 0) {
         function->resolving = true;
-        function->depth = resolve_graph(r, &function->body, level);
+        function->extent = resolve_graph(r, &function->body, level);
         function->resolving = false;
     }
-    return function->depth;
+    return function->extent;
 }
 
-/* Returns how many graphs deep it is, itself included. `level` graphs are around it. */
-static int resolve_graph(resolver *r, const lt_onnx_graph *graph, int level) {
-    int depth = 0;
-    for (int n = 0; n < graph->order_count && level + depth < LT_ONNX_MAX_NESTING; n++) {
+static void include(lt_onnx_extent *extent, lt_onnx_extent inner) {
+    extent->depth = (int)lt_max(extent->depth, 1 + inner.depth);
+    extent->nodes += inner.nodes;
+}
+
+static bool within_limits(resolver *r, lt_onnx_extent extent, int level) {
+    lt_proto *proto = &r->reader->proto;
+    if (level + extent.depth > LT_ONNX_MAX_NESTING)
+        lt_proto_fail(proto, "subgraphs and functions are nested more than %d deep", LT_ONNX_MAX_NESTING);
+    if (extent.nodes > LT_ONNX_MAX_OPERATIONS)
+        lt_proto_fail(proto, "the model has more than %d nodes, with calls unrolled", LT_ONNX_MAX_OPERATIONS);
+    return lt_proto_ok(proto);
+}
+
+/* `level` graphs are around this one. */
+static lt_onnx_extent resolve_graph(resolver *r, const lt_onnx_graph *graph, int level) {
+    lt_onnx_extent extent = {1, graph->order_count};
+    for (int n = 0; within_limits(r, extent, level) && n < graph->order_count; n++) {
         lt_onnx_node *node = &graph->nodes[graph->order[n]];
         if (node->function)
-            depth = (int)lt_max(depth, resolve_call(r, node, level + 1));
+            include(&extent, resolve_call(r, node, level + 1));
         else if (!find_operator(node, graph->opset))
             note_missing(r, node->type, graph->opset);
         for (int i = 0; i < node->attributes.count; i++)
             if (node->attributes.items[i].type == LT_ATTRIBUTE_GRAPH)
-                depth = (int)lt_max(depth, resolve_graph(r, node->attributes.items[i].data, level + 1));
+                include(&extent, resolve_graph(r, node->attributes.items[i].data, level + 1));
     }
-    if (level + depth >= LT_ONNX_MAX_NESTING)
-        lt_proto_fail(&r->reader->proto, "subgraphs and functions are nested more than %d deep", LT_ONNX_MAX_NESTING);
-    return depth + 1;
+    return extent;
 }
 
 static void refuse_missing(const resolver *r) {
@@ -81,8 +93,7 @@ static void refuse_missing(const resolver *r) {
 
 void lt_resolve_operators(lt_reader *reader) {
     resolver r = {reader, {.zone = &reader->work}};
-    if (lt_proto_ok(&reader->proto))
-        resolve_graph(&r, &reader->model->graph, 0);
+    resolve_graph(&r, &reader->model->graph, 0);
     if (r.missing.count > 0)
         refuse_missing(&r);
     lt_symbols_release(&r.missing);
