@@ -1,0 +1,217 @@
+/* Times one step of typical convolutions with every algorithm, beside the cost model's estimate.
+ *
+ *     bench_layers [THREADS [TEXT]]     only the rows whose "layer/algorithm" contains TEXT
+ *
+ * "limit" is the share of the speed of the register tile on data in the first-level cache; "direct" is the same for
+ * the multiplications that direct sums would take. Weights rotate through more memory than the caches hold, as in a
+ * network, unless they are small. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "ops/conv.h"
+
+#define SECONDS_PER_ROW 0.03
+#define LEAST_REPEATS 3
+#define SMALL_WEIGHT_BYTES (2 * LT_MIB)
+#define ROTATED_BYTES (64 * LT_MIB)
+
+/* `size` is that of the step's output: samples, frames (0 in two dimensions), rows, columns. */
+typedef struct layer {
+    const char *name;
+    int64_t size[4], inputs, outputs, taps, stride, dilation, groups;
+} layer;
+
+static const layer layers[] = {
+    {"video3d.1", {1, 1, 128, 128}, 3, 16, 5, 1, 1, 1},
+    {"video3d.2", {1, 1, 64, 64}, 16, 32, 3, 1, 1, 1},
+    {"video3d.3", {1, 1, 64, 64}, 32, 64, 3, 1, 1, 1},
+    {"towers3d.5", {1, 4, 32, 32}, 5, 16, 3, 1, 1, 1},
+    {"towers3d.16", {1, 4, 32, 32}, 16, 16, 3, 1, 1, 1},
+    {"towers3d.32", {1, 16, 16, 16}, 32, 32, 3, 1, 1, 1},
+    {"towers3d.256", {1, 8, 16, 16}, 256, 128, 3, 1, 1, 1},
+    {"towers3d.512", {16, 4, 4, 4}, 512, 64, 3, 1, 1, 1},
+    {"encdec.64", {1, 0, 8, 320}, 64, 64, 5, 1, 1, 1},
+    {"encdec.128", {1, 0, 8, 160}, 128, 128, 5, 1, 1, 1},
+    {"encdec.256", {1, 0, 30, 40}, 256, 128, 5, 1, 1, 1},
+    {"encdec.last", {1, 0, 8, 320}, 64, 3, 5, 1, 1, 1},
+    {"tracker.wide", {1, 0, 31, 31}, 1024, 128, 3, 1, 2, 1},
+    {"tracker.reduce", {1, 0, 31, 31}, 1024, 256, 1, 1, 1, 1},
+    {"tracker.expand", {1, 0, 31, 31}, 256, 1024, 1, 1, 1, 1},
+    {"tracker.slide", {1, 0, 25, 25}, 1024, 1024, 5, 1, 1, 1024},
+    {"separator.512", {3, 0, 28, 28}, 512, 256, 3, 1, 4, 1},
+    {"separator.down", {1, 0, 32, 32}, 128, 256, 4, 2, 1, 1},
+    {"separator.up", {1, 0, 33, 33}, 512, 128, 2, 1, 1, 1},
+    {"detector.256", {1, 0, 8, 304}, 256, 256, 3, 1, 1, 1},
+    {"detector.expand", {1, 0, 8, 304}, 64, 256, 1, 1, 1, 1},
+    {"resnet.first", {1, 0, 112, 112}, 3, 64, 7, 2, 1, 1},
+    {"resnet.56", {1, 0, 56, 56}, 64, 64, 3, 1, 1, 1},
+    {"resnet.28", {1, 0, 28, 28}, 128, 128, 3, 1, 1, 1},
+    {"resnet.14", {1, 0, 14, 14}, 256, 256, 3, 1, 1, 1},
+    {"resnet.7", {1, 0, 7, 7}, 512, 512, 3, 1, 1, 1},
+    {"resnet.expand", {1, 0, 7, 7}, 512, 2048, 1, 1, 1, 1},
+    {"resnet.classes", {1, 0, 1, 1}, 2048, 1000, 1, 1, 1, 1},
+    {"resnext.4", {1, 0, 56, 56}, 128, 128, 3, 1, 1, 32},
+    {"mobilenet.first", {1, 0, 112, 112}, 3, 16, 3, 2, 1, 1},
+    {"mobilenet.depth16", {1, 0, 112, 112}, 16, 16, 3, 1, 1, 16},
+    {"mobilenet.depth72", {1, 0, 56, 56}, 72, 72, 3, 1, 1, 72},
+    {"mobilenet.depth672", {1, 0, 7, 7}, 672, 672, 5, 2, 1, 672},
+    {"mobilenet.expand", {1, 0, 112, 112}, 16, 64, 1, 1, 1, 1},
+    {"mobilenet.reduce", {1, 0, 56, 56}, 72, 24, 1, 1, 1, 1},
+    {"convnext.depth", {1, 0, 56, 56}, 96, 96, 7, 1, 1, 96},
+    {"convnext.expand", {1, 0, 14, 14}, 384, 1536, 1, 1, 1, 1},
+    {"multiplier.2", {1, 0, 56, 56}, 32, 64, 3, 1, 1, 32},
+};
+
+typedef struct bench {
+    lt_heap heap;
+    lt_graph graph; /* of one row, with its buffers */
+    lt_machine machine;
+    lt_threads *threads;
+    double limit; /* multiply-adds a second, on all threads */
+} bench;
+
+/* One thread is timed by its processor time, which other programs disturb less. */
+static double now(const bench *b) {
+    return b->machine.threads == 1 ? (double)clock() / CLOCKS_PER_SEC : lt_now();
+}
+
+static float *filled(bench *b, int64_t bytes) {
+    int64_t count = lt_max(bytes, LT_KIB) / (int64_t)sizeof(float);
+    float *values = LT_NEW(&b->graph.zone, float, count);
+    if (!values) {
+        (void)fputs("out of memory\n", stderr);
+        exit(EXIT_FAILURE);
+    }
+    for (int64_t i = 0; i < count; i++)
+        values[i] = (float)(i & 63) / 64 - 0.5F;
+    return values;
+}
+
+static lt_view view_of(bench *b, const lt_node *node, int64_t element_bytes, int64_t copies) {
+    lt_region whole = lt_region_whole(&node->shape);
+    return lt_view_dense(filled(b, copies * lt_shape_elements(&node->shape) * element_bytes), &whole, element_bytes);
+}
+
+static double measure_limit(bench *b) {
+    enum { ROWS = 4 * LT_TILE_ROWS, DEPTH = 64, COLUMNS = 64, CALLS = 200 };
+    lt_gemm_batch batch = {.count = 1, .rows = ROWS, .depth = DEPTH};
+    batch.sources = filled(b, sizeof(float[ROWS][DEPTH]));
+    batch.source_row_stride = DEPTH;
+    batch.weights = (lt_panels){filled(b, sizeof(float[DEPTH][COLUMNS])), DEPTH * LT_PANEL, COLUMNS};
+    batch.outputs = filled(b, sizeof(float[ROWS][COLUMNS]));
+    batch.output_row_stride = COLUMNS;
+    double best = INFINITY;
+    for (int repeat = 0; repeat < 50; repeat++) {
+        double start = lt_now();
+        for (int i = 0; i < CALLS; i++)
+            LT_TABLE_FOR(lt_gemm_kernels, b->machine.isa)->multiply_batch(&batch);
+        best = fmin(best, lt_now() - start);
+    }
+    return b->machine.threads * (double)CALLS * ROWS * DEPTH * COLUMNS / best;
+}
+
+/* Rows and columns are padded; the three frames of a three-dimensional filter are all there. */
+static const lt_node *build(lt_graph *graph, const layer *l) {
+    lt_shape input = {1, {l->size[0]}}, weights = {2, {l->outputs, l->inputs / l->groups}};
+    lt_conv_spec spec = {.attrs.groups = l->groups, .epilogue = {.clamped = true, .high = INFINITY}};
+    for (int i = l->size[1] ? 1 : 2; i < 4; i++) {
+        int axis = input.rank - 1;
+        int64_t taps = i == 1 ? 3 : l->taps, reach = (taps - 1) * l->dilation, pad = i == 1 ? 0 : reach / 2;
+        spec.attrs.stride[axis] = l->stride;
+        spec.attrs.dilation[axis] = l->dilation;
+        spec.attrs.pad_before[axis] = spec.attrs.pad_after[axis] = pad;
+        input.dims[input.rank++] = (l->size[i] - 1) * l->stride + reach + 1 - 2 * pad;
+        weights.dims[weights.rank++] = taps;
+    }
+    input.dims[input.rank++] = l->inputs;
+    spec.input = lt_graph_input(graph, LT_F32, &input, (lt_port){.slot = 0});
+    spec.weights = lt_graph_input(graph, LT_F32, &weights, (lt_port){.slot = 1});
+    spec.epilogue.bias = lt_graph_input(graph, LT_F32, &(lt_shape){1, {l->outputs}}, (lt_port){.slot = 2});
+    return lt_conv(graph, &spec);
+}
+
+static lt_call call_for(bench *b, const lt_node *node, int algorithm, const lt_cost *cost) {
+    return (lt_call){.node = node,
+                     .machine = &b->machine,
+                     .algorithm = algorithm,
+                     .region = lt_region_whole(&node->shape),
+                     .scratch = filled(b, cost->scratch_bytes),
+                     .scratch_bytes = cost->scratch_bytes,
+                     .threads = b->threads};
+}
+
+/* The best time of a call, with `rotating` moved through `copies` buffers of `bytes`. */
+static double best_seconds(const bench *b, const lt_call *call, lt_view *rotating, int64_t copies, int64_t bytes) {
+    char *first = rotating->data;
+    double best = INFINITY, begin = now(b);
+    for (int64_t repeat = 0; repeat < LEAST_REPEATS || now(b) - begin < SECONDS_PER_ROW; repeat++) {
+        rotating->data = first + repeat % copies * bytes;
+        double start = now(b);
+        call->node->op->run(call, NULL);
+        best = fmin(best, now(b) - start);
+    }
+    rotating->data = first;
+    return best;
+}
+
+static void time_row(bench *b, const char *name, const lt_node *conv, int algorithm) {
+    const lt_node *pack = conv->inputs[1];
+    lt_cost cost = {0}, direct = {0}, pack_cost = {0};
+    if (!conv->op->cost(conv, &b->machine, &conv->shape, algorithm, &cost))
+        return;
+    conv->op->cost(conv, &b->machine, &conv->shape, 0, &direct);
+    pack->op->cost(pack, &b->machine, &pack->shape, algorithm, &pack_cost);
+    int64_t bytes = pack->shape.dims[0] * pack_cost.element_bytes;
+    int64_t copies = bytes <= SMALL_WEIGHT_BYTES ? 1 : lt_ceil_div(ROTATED_BYTES, bytes);
+    lt_view weights = view_of(b, pack->inputs[0], sizeof(float), 1);
+    lt_view inputs[] = {view_of(b, conv->inputs[0], sizeof(float), 1), view_of(b, pack, pack_cost.element_bytes, copies),
+                        view_of(b, conv->inputs[2], sizeof(float), 1)};
+
+    lt_call call = call_for(b, conv, algorithm, &cost);
+    call.inputs = inputs;
+    call.output = view_of(b, conv, sizeof(float), 1);
+    double seconds = best_seconds(b, &call, &inputs[1], copies, bytes);
+    call = call_for(b, pack, algorithm, &pack_cost);
+    call.inputs = &weights;
+    call.output = inputs[1];
+    double packing = best_seconds(b, &call, &call.output, 1, bytes);
+
+    printf("%-30s %9.1f %8.2f %5.0f%% %5.0f%% %8lld %9.1f %8.2f\n", name, seconds * 1e6, cost.seconds / seconds,
+           100 * cost.multiply_adds / seconds / b->limit, 100 * direct.multiply_adds / seconds / b->limit,
+           (long long)(cost.scratch_bytes / LT_KIB), packing * 1e6, pack_cost.seconds / packing);
+}
+
+static void time_rows(bench *b, const char *filter) {
+    printf("%-30s %9s %8s %6s %6s %8s %9s %8s\n", "layer/algorithm", "us", "est/real", "limit", "direct", "KiB",
+           "pack us", "est/real");
+    for (int i = 0; i < LT_COUNT(layers); i++) {
+        for (int algorithm = 0; lt_op_conv.algorithms[algorithm]; algorithm++) {
+            char name[64];
+            (void)snprintf(name, sizeof name, "%s/%s", layers[i].name, lt_op_conv.algorithms[algorithm]);
+            if (strstr(name, filter))
+                time_row(b, name, build(&b->graph, &layers[i]), algorithm);
+            lt_graph_release(&b->graph);
+        }
+    }
+}
+
+int main(int argc, char **argv) {
+    bench b = {.machine.threads = argc > 1 ? (int)lt_clamp(strtol(argv[1], NULL, 10), 1, 1024) : 1};
+    lt_zone zone = {.heap = &b.heap};
+    lt_error error = {0};
+    if (lt_isa_choose(&b.machine.isa, &error) || lt_threads_start(&zone, b.machine.threads, &b.threads, &error)) {
+        (void)fprintf(stderr, "%s\n", error.message);
+        return EXIT_FAILURE;
+    }
+    lt_graph_init(&b.graph, &b.heap);
+    b.limit = measure_limit(&b);
+    printf("%s, %d threads, limit %.1f G multiply-adds a second\n", lt_isa_name(b.machine.isa), b.machine.threads,
+           b.limit / 1e9);
+    time_rows(&b, argc > 2 ? argv[2] : "");
+    lt_threads_stop(b.threads);
+    lt_zone_release(&zone);
+    return EXIT_SUCCESS;
+}
