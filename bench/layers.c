@@ -104,7 +104,7 @@ static double measure_limit(bench *b) {
     batch.outputs = filled(b, sizeof(float[ROWS][COLUMNS]));
     batch.output_row_stride = COLUMNS;
     double best = INFINITY;
-    for (int repeat = 0; repeat < 50; repeat++) {
+    for (int repeat = 0; repeat < 10; repeat++) {
         double start = lt_now();
         for (int i = 0; i < CALLS; i++)
             LT_TABLE_FOR(lt_gemm_kernels, b->machine.isa)->multiply_batch(&batch);
@@ -167,7 +167,8 @@ static void time_row(bench *b, const char *name, const lt_node *conv, int algori
     int64_t bytes = pack->shape.dims[0] * pack_cost.element_bytes;
     int64_t copies = bytes <= SMALL_WEIGHT_BYTES ? 1 : lt_ceil_div(ROTATED_BYTES, bytes);
     lt_view weights = view_of(b, pack->inputs[0], sizeof(float), 1);
-    lt_view inputs[] = {view_of(b, conv->inputs[0], sizeof(float), 1), view_of(b, pack, pack_cost.element_bytes, copies),
+    lt_view inputs[] = {view_of(b, conv->inputs[0], sizeof(float), 1),
+                        view_of(b, pack, pack_cost.element_bytes, copies),
                         view_of(b, conv->inputs[2], sizeof(float), 1)};
 
     lt_call call = call_for(b, conv, algorithm, &cost);

@@ -63,12 +63,29 @@ typedef struct lt_panel_fill {
     int64_t tap_stride; /* floats */
 } lt_panel_fill;
 
+/* Evenly spaced pixels of the input, and their place in a window. */
+typedef struct lt_window_span {
+    const float *from;
+    float *to;
+    int64_t pixels;
+} lt_window_span;
+
+/* Copies pixels to [pixels][inputs][LT_PANEL]. Lane i takes `inputs` channels from `channel + lanes[i]` on. */
+typedef struct lt_window_fill {
+    const lt_window_span *spans;
+    int64_t span_count, step; /* floats between pixels */
+    int64_t channel, columns, inputs;
+    const float *lanes; /* LT_PANEL whole numbers that never fall; NULL for 0, 1, 2... with one input */
+} lt_window_fill;
+
 typedef struct lt_gemm_kernels {
     void (*multiply)(const lt_gemm *gemm);
 
-    /* Each segment holds one value for each column, and `length` is 1. */
-    void (*multiply_depthwise)(const lt_gemm *gemm);
+    /* For at most one panel, and one segment. A term has a value for each column: LT_PANEL floats at its offset from
+     * the row's pointer. There are `length` terms. */
+    void (*multiply_depthwise)(const lt_gemm *gemm, const int64_t *offsets);
 
+    void (*fill_window)(const lt_window_fill *fill);
     void (*multiply_batch)(const lt_gemm_batch *batch);
     void (*fill_panel)(const lt_panel_fill *fill);
 } lt_gemm_kernels;

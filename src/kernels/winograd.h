@@ -11,14 +11,13 @@
 /* X(outputs, taps). The number of points must be 1, 4, 6 or 8. F(1, 1) leaves an axis as it is. */
 #define LT_WINOGRAD_FORMS(X) X(1, 1) X(4, 3) X(4, 5) X(2, 3) X(2, 5) X(3, 2)
 
-/* Applies a transform to `count` neighbouring floats of each source, `repeats` times. It stores whole vectors, in
- * ascending order. Strides and steps count floats. */
+/* Applies a transform to `count` neighbouring floats of each source, `repeats` times. It stores whole vectors, so
+ * it may spoil what follows the last repeat. Strides and steps count floats. */
 typedef struct lt_pass {
     const float *from[LT_MAX_POINTS];
-    int64_t from_step[LT_MAX_POINTS]; /* between repeats */
     float *to;
-    int64_t to_stride; /* between results */
-    int64_t to_step;   /* between repeats */
+    int64_t to_stride;          /* between results */
+    int64_t from_step, to_step; /* between repeats */
     int64_t count, repeats;
 } lt_pass;
 

@@ -1,6 +1,7 @@
 #include "ops/conv.h"
 
 #include "ops/conv_pack.h"
+#include "ops/depthwise.h"
 #include "ops/direct.h"
 
 /* For 3x3, the three Winograd algorithms do 4, 2.25 and 2 times fewer multiplications than the direct one, and their
@@ -53,7 +54,7 @@ static bool conv_cost(const lt_node *node, const lt_machine *machine, const lt_s
     lt_winograd winograd;
     describe(node, &product);
     if (algorithm == LT_CONV_DIRECT)
-        lt_direct_cost(&product, machine, extent, cost);
+        (product.depthwise ? lt_depthwise_cost : lt_direct_cost)(&product, machine, extent, cost);
     else if (!machine->direct_sums && lt_conv_winograd(&product, algorithm, &winograd))
         lt_winograd_cost(&winograd, machine, extent, cost);
     else
@@ -69,7 +70,7 @@ static lt_status conv_run(const lt_call *call, lt_error *error) {
     if (call->algorithm != LT_CONV_DIRECT && lt_conv_winograd(&product, call->algorithm, &winograd))
         lt_winograd_run(&winograd, call);
     else
-        lt_direct_run(&product, call);
+        (product.depthwise ? lt_depthwise_run : lt_direct_run)(&product, call);
     return LT_OK;
 }
 

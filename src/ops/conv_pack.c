@@ -2,6 +2,9 @@
 
 #include "ops/rows.h"
 
+/* Groups this narrow would leave most of a vector idle if each had its own panel. */
+#define DEPTHWISE_CHANNELS 6
+
 /* A work item fills some input channels of one panel: about this many rows of it, before any transform. */
 #define ITEM_ROWS 288
 #define READ_SECONDS_PER_ROW 4e-9
@@ -32,9 +35,10 @@ void lt_conv_describe(const lt_node *pack, lt_product *product) {
         product->taps *= weights->dims[i + 2];
     }
     product->inputs = weights->dims[1];
-    product->depthwise = attrs->groups > 1 && product->inputs == 1 && weights->dims[0] == attrs->groups;
-    product->groups = product->depthwise ? 1 : attrs->groups;
-    product->outputs = weights->dims[0] / product->groups;
+    product->groups = attrs->groups;
+    product->outputs = weights->dims[0] / attrs->groups;
+    product->depthwise =
+        product->groups > 1 && product->outputs <= DEPTHWISE_CHANNELS && product->inputs <= DEPTHWISE_CHANNELS;
     product->epilogue = NULL;
 }
 
@@ -82,14 +86,14 @@ static lt_status pack_infer(lt_node *node, lt_error *error) {
     lt_product product;
     lt_conv_describe(node, &product);
     node->dtype = LT_F32;
-    node->shape = (lt_shape){1, {product.groups * lt_product_panels(&product)}};
+    node->shape = (lt_shape){1, {lt_product_panel(&product, weights->shape.dims[0])}};
     return LT_OK;
 }
 
 /* The first output channel of a panel, or the number of channels for the panel after the last. */
 static int64_t first_channel(const lt_product *product, int64_t panel) {
-    int64_t panels = lt_product_panels(product);
-    return panel / panels * product->outputs + panel % panels * LT_PANEL;
+    int64_t series = lt_product_series(product), panels = lt_ceil_div(series, LT_PANEL);
+    return panel / panels * series + panel % panels * LT_PANEL;
 }
 
 static void pack_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
@@ -156,10 +160,9 @@ static void transform(const packing *p, const float *taps, int64_t floats, float
     lt_pass down = {.to = between, .to_stride = row, .count = row, .repeats = 1};
     lt_pass across = {.to_stride = point_stride, .to_step = w->x.points * point_stride, .count = floats};
     across.repeats = w->y.points;
-    for (int i = 0; i < w->x.taps; i++) {
+    across.from_step = row;
+    for (int i = 0; i < w->x.taps; i++)
         across.from[i] = between + i * floats;
-        across.from_step[i] = row;
-    }
     for (int64_t depth = 0; depth < w->depth; depth += p->product.inputs) {
         for (int i = 0; i < w->y.taps; i++, taps += row)
             down.from[i] = taps;

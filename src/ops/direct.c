@@ -7,6 +7,7 @@
 /* A work item is a block of rows by a block of columns. It goes through the depth in chunks, such that a chunk of its
  * rows stays in the second-level cache. */
 #define BLOCK_ROWS 96
+#define SHALLOW_BLOCK_FLOATS 6144 /* shallow products take more rows, so that an item is worth its setup */
 #define BLOCK_COLUMNS 256
 #define CHUNK_DEPTH 512
 #define CHUNK_SEGMENTS 64
@@ -43,6 +44,7 @@ typedef struct job {
     const lt_product *product;
     const lt_call *call;
     const lt_gemm_kernels *kernels;
+    lt_region need;
     depth_cut depth;
     item_cut items;
     int64_t thread_bytes;
@@ -62,7 +64,7 @@ typedef struct chunk {
 
 static depth_cut cut_depth(const lt_product *product) {
     const lt_product_axis *x = &product->axis[product->axes - 1];
-    bool joins = !product->depthwise && product->groups == 1 && product->inputs < FEW_CHANNELS && x->dilation == 1 &&
+    bool joins = product->groups == 1 && product->inputs < FEW_CHANNELS && x->dilation == 1 &&
                  x->taps * product->inputs <= CHUNK_DEPTH;
     depth_cut cut = {.joined_taps = joins ? x->taps : 1, .segments = joins ? product->taps / x->taps : product->taps};
     cut.chunk_length = cut.length = cut.joined_taps * product->inputs;
@@ -76,8 +78,10 @@ static depth_cut cut_depth(const lt_product *product) {
     return cut;
 }
 
-static int64_t most_block_rows(const lt_product *product, const depth_cut *depth) {
-    return product->depthwise || depth->joined_taps > 1 ? BLOCK_ROWS / 2 : BLOCK_ROWS;
+static int64_t most_block_rows(const depth_cut *depth) {
+    int64_t rows =
+        SHALLOW_BLOCK_FLOATS / lt_max(1, depth->chunk_segments * depth->chunk_length) / LT_TILE_ROWS * LT_TILE_ROWS;
+    return lt_clamp(rows, depth->joined_taps > 1 ? BLOCK_ROWS / 4 : BLOCK_ROWS, 3 * BLOCK_ROWS);
 }
 
 static item_cut measure_items(const lt_product *product, const lt_shape *extent) {
@@ -110,8 +114,8 @@ static int64_t item_count(const item_cut *cut) {
     return cut->batches * cut->row_blocks * cut->column_blocks;
 }
 
-static int64_t table_stride(const lt_product *product, const depth_cut *depth, int64_t rows) {
-    return lt_min(rows, most_block_rows(product, depth)) + LT_TILE_ROWS - 1;
+static int64_t table_stride(const depth_cut *depth, int64_t rows) {
+    return lt_min(rows, most_block_rows(depth)) + LT_TILE_ROWS - 1;
 }
 
 static int64_t thread_bytes(const depth_cut *depth, int64_t stride) {
@@ -132,7 +136,7 @@ static double work_seconds(const lt_product *product, const depth_cut *depth, co
     lt_core_speed speed = lt_core_speed_of(isa);
     double rows = (double)(items->batches * lt_tiled_rows(items->rows)), segments = (double)depth->segments;
     double columns = padded_columns(product, items->columns, speed.lanes), terms = segments * (double)depth->length;
-    double overhead = product->depthwise ? 0.5 * segments + 6 : 1.0 * segments + 6 + terms / 64;
+    double overhead = 1.0 * segments + 6 + terms / 64;
     double multiplying = rows * columns * (terms * speed.multiply_add + overhead * speed.vector);
     double pointing = rows * (segments + 2) * (double)lt_ceil_div(items->columns, BLOCK_COLUMNS) * 0.8e-9;
     double fetching = lt_weight_seconds((double)items->batches * columns * terms * sizeof(float));
@@ -143,45 +147,33 @@ void lt_direct_cost(const lt_product *product, const lt_machine *machine, const 
     depth_cut depth = cut_depth(product);
     item_cut items = measure_items(product, extent);
     double seconds = work_seconds(product, &depth, &items, machine->isa);
-    cut_items(&items, most_block_rows(product, &depth), lt_call_threads(machine, seconds));
+    cut_items(&items, most_block_rows(&depth), lt_call_threads(machine, seconds));
     cost->seconds = lt_items_seconds(machine, seconds + (double)item_count(&items) * 0.15e-6, item_count(&items));
     cost->multiply_adds =
         (double)(items.batches * items.rows) * (double)items.columns * (double)(product->taps * product->inputs);
-    cost->scratch_bytes = machine->threads * thread_bytes(&depth, table_stride(product, &depth, items.rows));
+    cost->scratch_bytes = machine->threads * thread_bytes(&depth, table_stride(&depth, items.rows));
 }
 
-/* Moves `index` past the rest of its line, and returns how many rows that was, up to `limit`. */
-static int64_t take_line(const block *b, int64_t *index, int64_t limit) {
+/* How many of the block's rows, from `row` at `index` on, lie in one line. */
+static int64_t rows_in_line(const block *b, const int64_t *index, int64_t row) {
+    int x = b->job->product->axes - 1;
+    return lt_min(b->rows - row, b->job->call->region.hi[x] - index[x]);
+}
+
+static void next_line(const block *b, int64_t *index) {
     const lt_region *region = &b->job->call->region;
     int x = b->job->product->axes - 1;
-    int64_t count = lt_min(limit, region->hi[x] - index[x]);
     index[x] = region->lo[x];
     lt_region_next(region, x, index);
-    return count;
 }
 
 static void point_at_rows(const block *b, const lt_view *view, float **table) {
-    int x = b->job->product->axes - 1;
     int64_t index[LT_MAX_RANK];
     memcpy(index, b->index, sizeof index);
-    for (int64_t row = 0; row < b->rows;) {
-        char *line = lt_row_address(view, x, index);
-        int64_t at = index[x], end = at + take_line(b, index, b->rows - row);
-        for (; at < end; at++)
-            table[row++] = (float *)(line + lt_view_offset(view, x, at));
+    for (int64_t row = 0, count; row < b->rows; row += count, next_line(b, index)) {
+        count = rows_in_line(b, index, row);
+        lt_point_along_row(view, index, 1, count, table + row);
     }
-}
-
-/* The line of the input that the outer taps `tap` read for the output line `index`, or NULL in the padding. */
-static const char *source_line(const job *j, const int64_t *index, const int64_t *tap) {
-    const lt_product *product = j->product;
-    int64_t at[LT_MAX_RANK];
-    for (int i = 0; i < product->axes - 1; i++) {
-        at[i] = lt_product_source(&product->axis[i], index[i], tap[i]);
-        if (at[i] < 0 || at[i] >= j->call->node->inputs[0]->shape.dims[i])
-            return NULL;
-    }
-    return lt_row_address(&j->call->inputs[0], product->axes - 1, at);
 }
 
 /* A segment that starts at `x` and does not lie together in the input. */
@@ -234,13 +226,13 @@ static void point_at_sources(const block *b, const chunk *c, int64_t channel) {
     if (c->first_segment > 0)
         lt_region_seek(&taps, taps.rank, c->first_segment, first_tap);
     memcpy(index, b->index, sizeof index);
-    for (int64_t row = 0; row < b->rows; row += take_line(b, index, b->rows - row)) {
-        int64_t count = lt_min(b->rows - row, j->call->region.hi[x] - index[x]);
+    for (int64_t row = 0, count; row < b->rows; row += count, next_line(b, index)) {
+        count = rows_in_line(b, index, row);
         const char *line = NULL;
         memcpy(tap, first_tap, sizeof tap);
         for (int64_t segment = 0; segment < c->segments; segment++, lt_region_next(&taps, taps.rank, tap)) {
             if (segment == 0 || tap[x] == 0)
-                line = source_line(j, index, tap);
+                line = lt_source_line(j->product, j->call, &j->need, index, tap);
             point_along_line(b, line, lt_product_source(&j->product->axis[x], index[x], tap[x]), channel,
                              segment * b->tables.stride + row, count);
         }
@@ -272,18 +264,18 @@ static void multiply_chunk(const block *b, const chunk *c) {
         gemm.weights = lt_product_weights(product, j->call, b->index, column, b->end_column);
         gemm.upcoming = gemm.weights.data + (last ? 0 : done + terms) * LT_PANEL;
         gemm.weights.data += done * LT_PANEL;
-        int64_t channel = product->depthwise ? column : column / product->outputs * product->inputs + c->start;
-        if (channel + (product->depthwise ? gemm.weights.columns : c->length) > table_channel + LT_ZERO_FLOATS)
+        int64_t channel = column / product->outputs * product->inputs + c->start;
+        if (channel + c->length > table_channel + LT_ZERO_FLOATS)
             point_at_sources(b, c, table_channel = channel);
         gemm.source_offset = channel - table_channel;
         gemm.output_offset = column;
         gemm.bias = last ? lt_epilogue_bias(product->epilogue, j->call, column) : NULL;
-        (product->depthwise ? j->kernels->multiply_depthwise : j->kernels->multiply)(&gemm);
+        j->kernels->multiply(&gemm);
     }
 }
 
 static tables tables_of(const job *j, int thread) {
-    tables t = {.stride = table_stride(j->product, &j->depth, j->items.rows)};
+    tables t = {.stride = table_stride(&j->depth, j->items.rows)};
     t.outputs = (float **)((char *)j->call->scratch + thread * j->thread_bytes);
     t.residuals = j->product->epilogue->residual ? (const float **)t.outputs + t.stride : NULL;
     t.sources = (const float **)t.outputs + 2 * t.stride;
@@ -324,8 +316,9 @@ void lt_direct_run(const lt_product *product, const lt_call *call) {
              .kernels = LT_TABLE_FOR(lt_gemm_kernels, call->machine->isa),
              .depth = cut_depth(product),
              .items = measure_items(product, &extent)};
+    lt_product_needs(product, call->node, &call->region, 0, &j.need);
     int threads = lt_call_threads(call->machine, work_seconds(product, &j.depth, &j.items, call->machine->isa));
-    cut_items(&j.items, most_block_rows(product, &j.depth), threads);
-    j.thread_bytes = thread_bytes(&j.depth, table_stride(product, &j.depth, j.items.rows));
+    cut_items(&j.items, most_block_rows(&j.depth), threads);
+    j.thread_bytes = thread_bytes(&j.depth, table_stride(&j.depth, j.items.rows));
     lt_parallel_for(threads > 1 ? call->threads : NULL, item_count(&j.items), run_item, &j);
 }

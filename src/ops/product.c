@@ -6,10 +6,11 @@
 
 _Alignas(LT_ALIGNMENT) const float lt_zeros[LT_ZERO_FLOATS] = {0};
 
-static int64_t panel_of(const lt_product *product, int64_t column) {
-    if (product->groups == 1)
+int64_t lt_product_panel(const lt_product *product, int64_t column) {
+    int64_t series = lt_product_series(product);
+    if (column < series || series == 0)
         return column / LT_PANEL;
-    return column / product->outputs * lt_product_panels(product) + column % product->outputs / LT_PANEL;
+    return column / series * lt_ceil_div(series, LT_PANEL) + column % series / LT_PANEL;
 }
 
 static void needs_rows(const lt_product *product, const lt_shape *shape, const lt_region *region, lt_region *need) {
@@ -21,13 +22,8 @@ static void needs_rows(const lt_product *product, const lt_shape *shape, const l
         need->lo[i] = lt_clamp(lt_product_source(axis, region->lo[i], 0), 0, shape->dims[i]);
         need->hi[i] = lt_clamp(end, need->lo[i], shape->dims[i]);
     }
-    if (product->depthwise) {
-        need->lo[last] = region->lo[last];
-        need->hi[last] = region->hi[last];
-    } else {
-        need->lo[last] = region->lo[last] / product->outputs * product->inputs;
-        need->hi[last] = lt_ceil_div(region->hi[last], product->outputs) * product->inputs;
-    }
+    need->lo[last] = region->lo[last] / product->outputs * product->inputs;
+    need->hi[last] = lt_ceil_div(region->hi[last], product->outputs) * product->inputs;
 }
 
 static void needs_panels(const lt_product *product, const lt_shape *shape, const lt_region *region, lt_region *need) {
@@ -37,8 +33,8 @@ static void needs_panels(const lt_product *product, const lt_shape *shape, const
         need->lo[i] = shape->dims[i] == 1 ? 0 : region->lo[i];
         need->hi[i] = shape->dims[i] == 1 ? 1 : region->hi[i];
     }
-    need->lo[last] = panel_of(product, region->lo[product->axes]);
-    need->hi[last] = panel_of(product, region->hi[product->axes] - 1) + 1;
+    need->lo[last] = lt_product_panel(product, region->lo[product->axes]);
+    need->hi[last] = lt_product_panel(product, region->hi[product->axes] - 1) + 1;
 }
 
 void lt_product_needs(const lt_product *product, const lt_node *node, const lt_region *region, int input,
@@ -56,15 +52,35 @@ lt_panels lt_product_weights(const lt_product *product, const lt_call *call, con
     const lt_view *view = &call->inputs[1];
     const lt_shape *shape = &call->node->inputs[1]->shape;
     int last = shape->rank - 1;
-    const char *panel = view->data + lt_view_offset(view, last, panel_of(product, column));
+    const char *panel = view->data + lt_view_offset(view, last, lt_product_panel(product, column));
     for (int i = 0; i < last; i++)
         panel += lt_view_offset(view, i, shape->dims[i] == 1 ? 0 : index[i]);
 
-    int64_t in_group = column % product->outputs, in_panel = in_group % LT_PANEL;
-    int64_t columns = lt_min(end - column, product->outputs - in_group);
+    int64_t series = lt_product_series(product), in_series = column % series, in_panel = in_series % LT_PANEL;
+    int64_t columns = lt_min(end - column, series - in_series);
     return (lt_panels){.data = (const float *)panel + in_panel,
                        .stride = view->stride[last] / (int64_t)sizeof(float),
                        .columns = in_panel ? lt_min(columns, LT_PANEL - in_panel) : columns};
+}
+
+lt_tiling lt_tile_extent(int64_t extent, int64_t outputs, int64_t dilation) {
+    int64_t phase = extent / dilation;
+    lt_tiling tiling = {.outputs = outputs, .dilation = dilation, .long_phases = extent % dilation};
+    tiling.long_tiles = phase / outputs + 1;
+    tiling.short_tiles = lt_ceil_div(phase, outputs);
+    tiling.count = tiling.long_phases * tiling.long_tiles + (dilation - tiling.long_phases) * tiling.short_tiles;
+    return tiling;
+}
+
+int64_t lt_tile_start(const lt_tiling *tiling, int64_t tile, int64_t *left) {
+    int64_t in_long = tiling->long_phases * tiling->long_tiles, phase = 0, per_phase = tiling->long_tiles;
+    if (tile >= in_long) {
+        tile -= in_long;
+        phase = tiling->long_phases;
+        per_phase = tiling->short_tiles;
+    }
+    *left = per_phase - tile % per_phase;
+    return phase + tile / per_phase + tile % per_phase * tiling->outputs * tiling->dilation;
 }
 
 lt_core_speed lt_core_speed_of(lt_isa isa) {

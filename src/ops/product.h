@@ -23,14 +23,17 @@ typedef struct lt_product {
     lt_product_axis axis[LT_MAX_RANK - 1];
     int64_t taps;                    /* of all axes together */
     int64_t groups, inputs, outputs; /* channels are those of one group */
-    bool depthwise;                  /* one group, in which each output reads the input of the same channel */
+    bool depthwise;                  /* groups have so few outputs that a panel holds several groups */
     const lt_epilogue_attrs *epilogue;
 } lt_product;
 
-/* A packed tensor is a row of panels, in which every group starts a new one. */
-static inline int64_t lt_product_panels(const lt_product *product) {
-    return lt_ceil_div(product->outputs, LT_PANEL);
+/* Packed weights are a row of panels, in which each series of this many output channels starts a new one. */
+static inline int64_t lt_product_series(const lt_product *product) {
+    return product->depthwise ? product->groups * product->outputs : product->outputs;
 }
+
+/* The panel that holds an output channel; for the channel after the last, the number of panels. */
+int64_t lt_product_panel(const lt_product *product, int64_t column);
 
 /* The size of a panel of this depth, with the line after it that kernels may read. */
 static inline int64_t lt_panel_bytes(int64_t depth) {
@@ -57,9 +60,54 @@ static inline char *lt_row_address(const lt_view *view, int axes, const int64_t 
     return view->data + offset;
 }
 
+/* The addresses of `count` rows, from `index` on, `step` apart along the axis before the channels. */
+static inline void lt_point_along_row(const lt_view *view, const int64_t *index, int64_t step, int64_t count,
+                                      float **table) {
+    int x = view->rank - 2;
+    char *line = lt_row_address(view, x, index);
+    for (int64_t i = 0, at = index[x]; i < count; i++, at += step)
+        table[i] = (float *)(line + lt_view_offset(view, x, at));
+}
+
+/* The line of the input that `tap` reads for the output's line `index`, or NULL outside `need`. A line runs along the
+ * axis before the channels. */
+static inline const char *lt_source_line(const lt_product *product, const lt_call *call, const lt_region *need,
+                                         const int64_t *index, const int64_t *tap) {
+    int64_t at[LT_MAX_RANK];
+    for (int i = 0; i < product->axes - 1; i++) {
+        at[i] = lt_product_source(&product->axis[i], index[i], tap[i]);
+        if (at[i] < need->lo[i] || at[i] >= need->hi[i])
+            return NULL;
+    }
+    return lt_row_address(&call->inputs[0], product->axes - 1, at);
+}
+
 /* The size of equal parts, a multiple of `unit`, when `total` is cut into `parts`. */
 static inline int64_t lt_part_size(int64_t total, int64_t parts, int64_t unit) {
     return lt_round_up(lt_ceil_div(total, parts), unit);
+}
+
+/* Tiles of `outputs` indices that lie `dilation` apart, so that within a tile the filter is not dilated. Where the
+ * dilation does not divide the extent, the first phases are one index longer. */
+typedef struct lt_tiling {
+    int64_t outputs, dilation;
+    int64_t long_phases, long_tiles, short_tiles; /* tiles are those of one phase */
+    int64_t count;
+} lt_tiling;
+
+lt_tiling lt_tile_extent(int64_t extent, int64_t outputs, int64_t dilation);
+
+/* Where a tile starts in the extent. `left` is how many tiles its phase has from it on. */
+int64_t lt_tile_start(const lt_tiling *tiling, int64_t tile, int64_t *left);
+
+/* Of at most `limit` indices `step` apart from `at` on, how many are alike: all outside `need`, or all inside and
+ * evenly spaced in the view. */
+static inline int64_t lt_alike_indices(const lt_view *view, const lt_region *need, int axis, int64_t at, int64_t step,
+                                       int64_t limit) {
+    if (at >= need->hi[axis])
+        return limit;
+    int64_t span = at < need->lo[axis] ? need->lo[axis] - at : lt_view_unbroken(view, axis, at, need->hi[axis] - at);
+    return lt_min(limit, step == 1 ? span : lt_ceil_div(span, step));
 }
 
 /* What padding points to. */

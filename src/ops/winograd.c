@@ -8,10 +8,9 @@
 
 #define SHARED_WEIGHT_BYTES (2 * LT_MIB)
 #define OWN_BLOCK_BYTES (384 * LT_KIB)
-#define SHARED_BLOCK_BYTES (6 * LT_MIB)
+#define SHARED_BLOCK_BYTES (4 * LT_MIB)
 #define OWN_BLOCK_TILES 24
-#define SHARED_BLOCK_TILES 66
-#define LEAST_BLOCK_TILES (2 * LT_TILE_ROWS)
+#define SHARED_BLOCK_TILES 48
 
 /* What follows from the node and the size of the region alone. It gives the scratch, so it never shrinks as the region
  * grows. Strides count floats. */
@@ -44,8 +43,7 @@ static bool choose_axis(const lt_product_axis *axis, int64_t most_outputs, lt_ti
 
 bool lt_winograd_choose(const lt_product *product, int64_t most_rows, int64_t most_columns, lt_winograd *winograd) {
     int x = product->axes - 1;
-    if (product->groups > 1 || product->depthwise || product->inputs == 0 ||
-        !choose_axis(&product->axis[x], most_columns, &winograd->x) ||
+    if (product->groups > 1 || product->inputs == 0 || !choose_axis(&product->axis[x], most_columns, &winograd->x) ||
         !choose_axis(&product->axis[x - 1], most_rows, &winograd->y))
         return false;
     winograd->product = product;
@@ -64,9 +62,11 @@ static blocking choose_blocking(const lt_tiles *tiles, const lt_machine *machine
     int64_t tile_bytes = w->points * w->depth * (int64_t)sizeof(float), lanes = lt_core_speed_of(machine->isa).lanes;
     blocking b = {.shared = (double)tile_bytes * (double)w->product->outputs > SHARED_WEIGHT_BYTES};
     int64_t fitting = (b.shared ? SHARED_BLOCK_BYTES : OWN_BLOCK_BYTES) / tile_bytes / LT_TILE_ROWS * LT_TILE_ROWS;
-    b.most_tiles = lt_clamp(fitting, LEAST_BLOCK_TILES, b.shared ? SHARED_BLOCK_TILES : OWN_BLOCK_TILES);
+    int64_t best = b.shared ? SHARED_BLOCK_TILES : OWN_BLOCK_TILES;
+    b.most_tiles = lt_clamp(fitting, best / 2, best);
     b.most_tiles = lt_min(b.most_tiles, lt_tiled_rows(lt_ceil_div(tiles->count, b.shared ? 1 : machine->threads)));
-    b.columns = lt_min(lt_max(2 * LT_PANEL, 4 * lanes), lt_round_up(w->product->outputs, LT_PANEL));
+    b.columns =
+        lt_min(b.shared ? 4 * LT_PANEL : lt_max(2 * LT_PANEL, 4 * lanes), lt_round_up(w->product->outputs, LT_PANEL));
 
     int64_t spoiled = lt_round_up(w->product->inputs, lanes) - w->product->inputs;
     b.input_tile_stride = lt_round_up(w->depth + spoiled, lanes);

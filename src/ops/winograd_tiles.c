@@ -12,12 +12,7 @@ typedef struct tile_run {
 } tile_run;
 
 static lt_tiling tile_axis(const lt_tile_axis *transform, const lt_product_axis *axis, int64_t extent) {
-    int64_t outputs = transform->outputs, dilation = outputs > 1 ? axis->dilation : 1;
-    lt_tiling tiling = {.outputs = outputs, .dilation = dilation, .long_phases = extent % dilation};
-    tiling.long_tiles = extent / dilation / outputs + 1;
-    tiling.short_tiles = lt_ceil_div(extent / dilation, outputs);
-    tiling.count = tiling.long_phases * tiling.long_tiles + (dilation - tiling.long_phases) * tiling.short_tiles;
-    return tiling;
+    return lt_tile_extent(extent, transform->outputs, transform->outputs > 1 ? axis->dilation : 1);
 }
 
 void lt_tiles_count(lt_tiles *tiles, const lt_winograd *winograd, const lt_shape *extent) {
@@ -39,26 +34,14 @@ void lt_tiles_open(lt_tiles *tiles, const lt_winograd *winograd, const lt_call *
     lt_product_needs(winograd->product, call->node, &call->region, 0, &tiles->need);
 }
 
-/* Where a tile starts in the region. `left` is how many tiles its phase has from it on. */
-static int64_t tile_start(const lt_tiling *tiling, int64_t tile, int64_t *left) {
-    int64_t in_long = tiling->long_phases * tiling->long_tiles, phase = 0, per_phase = tiling->long_tiles;
-    if (tile >= in_long) {
-        tile -= in_long;
-        phase = tiling->long_phases;
-        per_phase = tiling->short_tiles;
-    }
-    *left = per_phase - tile % per_phase;
-    return phase + tile / per_phase + tile % per_phase * tiling->outputs * tiling->dilation;
-}
-
 static tile_run run_from(const lt_tiles *tiles, int64_t tile, int64_t end) {
     const lt_region *region = &tiles->call->region;
     int x = region->rank - 2, y = x - 1;
     int64_t line = tile / tiles->x.count, left = 0;
     tile_run run = {0};
     lt_region_seek(region, y, line / tiles->y.count, run.index);
-    run.index[y] = region->lo[y] + tile_start(&tiles->y, line % tiles->y.count, &left);
-    run.index[x] = region->lo[x] + tile_start(&tiles->x, tile % tiles->x.count, &left);
+    run.index[y] = region->lo[y] + lt_tile_start(&tiles->y, line % tiles->y.count, &left);
+    run.index[x] = region->lo[x] + lt_tile_start(&tiles->x, tile % tiles->x.count, &left);
     run.count = lt_min(left, end - tile);
     return run;
 }
@@ -68,16 +51,10 @@ static tile_run run_from(const lt_tiles *tiles, int64_t tile, int64_t end) {
 static void find_lines(const lt_tiles *tiles, const tile_run *run, const int64_t *tap, const char **lines) {
     const lt_product *product = tiles->winograd->product;
     int y = product->axes - 2;
-    int64_t at[LT_MAX_RANK];
-    bool inside = true;
-    for (int i = 0; i <= y; i++) {
-        at[i] = lt_product_source(&product->axis[i], run->index[i], tap[i]);
-        inside &= i == y || (at[i] >= tiles->need.lo[i] && at[i] < tiles->need.hi[i]);
-    }
-    for (int row = 0; row < tiles->winograd->y.points; row++, at[y] += product->axis[y].dilation) {
-        bool needed = inside && at[y] >= tiles->need.lo[y] && at[y] < tiles->need.hi[y];
-        lines[row] = needed ? lt_row_address(&tiles->call->inputs[0], y + 1, at) : NULL;
-    }
+    int64_t row_tap[LT_MAX_RANK];
+    memcpy(row_tap, tap, sizeof row_tap);
+    for (int row = 0; row < tiles->winograd->y.points; row++, row_tap[y]++)
+        lines[row] = lt_source_line(product, tiles->call, &tiles->need, run->index, row_tap);
 }
 
 /* Some channels of some pixels of a run's input lines. */
@@ -92,22 +69,23 @@ static void load_columns(const lt_tiles *tiles, const piece *p, float *to) {
     int axis = view->rank - 2;
     int64_t dilation = tiles->x.dilation, step = dilation * view->stride[axis] / (int64_t)sizeof(float);
     int64_t points = tiles->winograd->y.points, lo = tiles->need.lo[axis], hi = tiles->need.hi[axis];
+    bool padded = !p->lines[0] || !p->lines[points - 1];
     for (int64_t x = p->x, left = p->pixels, count; left > 0; left -= count, x += count * dilation) {
         bool needed = x >= lo && x < hi;
-        int64_t span = needed ? lt_view_unbroken(view, axis, x, hi - x) : x < lo ? lo - x : left * dilation;
-        count = lt_min(left, dilation == 1 ? span : lt_ceil_div(span, dilation));
+        count = lt_alike_indices(view, &tiles->need, axis, x, dilation, left);
         bool flat = !needed || step == p->channels;
+        if (!flat && padded)
+            count = lt_min(count, (LT_ZERO_FLOATS - p->channels) / lt_max(step, 1) + 1);
         lt_pass pass;
+        pass.from_step = step;
         pass.to = to + (p->pixels - left) * p->channels;
         pass.to_stride = LT_TILE_LINE_FLOATS;
         pass.to_step = p->channels;
         pass.count = flat ? count * p->channels : p->channels;
         pass.repeats = flat ? 1 : count;
         int64_t offset = needed ? lt_view_offset(view, axis, x) + p->channel * (int64_t)sizeof(float) : 0;
-        for (int row = 0; row < points; row++) {
+        for (int row = 0; row < points; row++)
             pass.from[row] = needed && p->lines[row] ? (const float *)(p->lines[row] + offset) : lt_zeros;
-            pass.from_step[row] = p->lines[row] ? step : 0;
-        }
         tiles->kernels->forms[tiles->winograd->y.form].input(&pass);
     }
 }
@@ -118,8 +96,7 @@ static void load_rows(const lt_tiles *tiles, const float *from, int64_t count, i
     const lt_winograd *w = tiles->winograd;
     lt_pass pass = {.to_stride = buffer->point_stride, .to_step = buffer->tile_stride, .count = channels};
     pass.repeats = count;
-    for (int i = 0; i < w->x.points; i++)
-        pass.from_step[i] = w->x.outputs * channels;
+    pass.from_step = w->x.outputs * channels;
     for (int row = 0; row < w->y.points; row++) {
         for (int i = 0; i < w->x.points; i++)
             pass.from[i] = from + row * LT_TILE_LINE_FLOATS + i * channels;
@@ -169,10 +146,9 @@ static void store_columns(const lt_tiles *tiles, const lt_tile_buffer *buffer, f
     int64_t row_floats = w->x.points * buffer->point_stride;
     lt_pass pass = {.to = first, .to_stride = row_floats, .to_step = buffer->tile_stride, .count = row_floats};
     pass.repeats = count;
-    for (int row = 0; row < w->y.points; row++) {
+    pass.from_step = buffer->tile_stride;
+    for (int row = 0; row < w->y.points; row++)
         pass.from[row] = first + row * row_floats;
-        pass.from_step[row] = buffer->tile_stride;
-    }
     if (w->y.points > 1)
         tiles->kernels->forms[w->y.form].output(&pass);
 }

@@ -8,13 +8,6 @@
 #define LT_TILE_LINE_FLOATS 784
 #define LT_TILE_LINES_FLOATS (LT_MAX_POINTS * LT_TILE_LINE_FLOATS)
 
-/* The tiles along one axis. Where the dilation does not divide the extent, the first phases are one pixel longer. */
-typedef struct lt_tiling {
-    int64_t outputs, dilation;
-    int64_t long_phases, long_tiles, short_tiles; /* tiles are those of one phase */
-    int64_t count;
-} lt_tiling;
-
 typedef struct lt_tiles {
     const lt_winograd *winograd;
     lt_tiling y, x;

@@ -4,6 +4,7 @@
 
 #include "ops/conv_pack.h"
 #include "ops/matmul.h"
+#include "support/fixture.h"
 #include "support/region_check.h"
 
 #define PICK(random, ...)                                                                                              \
@@ -15,31 +16,12 @@ enum { DIRECT = 1 << LT_CONV_DIRECT, ROWS = 1 << LT_CONV_WINOGRAD_ROWS, EVERY = 
 #define DIRECT_ERROR 5e-6
 #define WINOGRAD_ERROR 5e-5
 
-typedef struct fixture {
-    lt_heap heap;
-    lt_graph graph;
-    rng random;
-} fixture;
-
 typedef struct layer {
     int axes;
     int64_t samples, groups, inputs, outputs; /* channels of one group */
     int64_t size[LT_CONV_MAX_AXES], taps[LT_CONV_MAX_AXES];
     lt_conv_attrs attrs;
 } layer;
-
-static int set_up(void **state) {
-    static fixture f;
-    f = (fixture){.random = {7}};
-    lt_graph_init(&f.graph, &f.heap);
-    *state = &f;
-    return 0;
-}
-
-static int tear_down(void **state) {
-    lt_graph_release(&((fixture *)*state)->graph);
-    return 0;
-}
 
 static lt_node *uniform(fixture *f, const lt_shape *shape, double bound) {
     return random_literal(&f->graph, &f->random, LT_F32, shape, -bound, bound);
@@ -153,17 +135,30 @@ static void grouped_and_depthwise(void **state) {
         layer l = random_layer(&f->random, 2);
         bool depthwise = i % 2;
         l.groups = depthwise ? PICK(&f->random, 2, 8, 19, 32, 75) : PICK(&f->random, 2, 3, 9);
-        l.inputs = depthwise ? 1 : PICK(&f->random, 1, 2, 4, 7);
-        l.outputs = depthwise ? 1 : PICK(&f->random, 1, 2, 4, 8, 18);
+        l.inputs = depthwise ? 1 : PICK(&f->random, 0, 1, 2, 4, 7);
+        l.outputs = depthwise ? 1 : PICK(&f->random, 1, 2, 3, 8, 18);
         assert_int_equal(check_layer(f, l), DIRECT);
     }
+}
+
+static void depthwise_in_several_blocks(void **state) {
+    for (int64_t stride = 1; stride <= 3; stride++) {
+        layer l = same_layer(2, 67, 3, 1, 1);
+        l.groups = 18;
+        l.attrs.stride[0] = l.attrs.stride[1] = stride;
+        l.attrs.dilation[stride % 2] = 2;
+        check_layer(*state, l);
+    }
+    layer line = same_layer(1, 700, 9, 2, 2);
+    line.groups = 2;
+    check_layer(*state, line);
 }
 
 static void depth_in_several_chunks(void **state) {
     check_layer(*state, same_layer(2, 3, 1, 1100, 40));
     check_layer(*state, same_layer(2, 3, 4, 100, 20));
     check_layer(*state, same_layer(1, 40, 300, 2, 5));
-    layer wide = same_layer(2, 6, 11, 1, 1);
+    layer wide = same_layer(2, 6, 15, 1, 1);
     wide.groups = 300;
     check_layer(*state, wide);
     layer deep = same_layer(1, 5, 3, 600, 3);
@@ -217,12 +212,6 @@ static void direct_sums_rule_out_winograd(void **state) {
     }
 }
 
-static void assert_refused(fixture *f, const lt_node *node, const char *cause) {
-    assert_null(node);
-    assert_non_null(strstr(f->graph.error.message, cause));
-    f->graph.error = (lt_error){0};
-}
-
 static void bad_operands_are_refused(void **state) {
     fixture *f = *state;
     layer l = same_layer(2, 4, 3, 4, 6);
@@ -237,22 +226,28 @@ static void bad_operands_are_refused(void **state) {
     bad[6].epilogue.residual = good.input;
     const char *causes[] = {"into 4 groups", "do not fit", "positive", "below 2^31", "spans 7", "bias", "residual"};
     for (int i = 0; i < LT_COUNT(bad); i++)
-        assert_refused(f, lt_conv(&f->graph, &bad[i]), causes[i]);
+        assert_not_built(&f->graph, lt_conv(&f->graph, &bad[i]), causes[i]);
 
     lt_matmul_spec product = {.left = uniform(f, SHAPE(2, 3, 4), 1), .right = uniform(f, SHAPE(3, 4, 5), 1)};
-    assert_refused(f, lt_matmul(&f->graph, &product), "cannot multiply");
+    assert_not_built(&f->graph, lt_matmul(&f->graph, &product), "cannot multiply");
     product.right = uniform(f, SHAPE(2, 5, 4), 1);
-    assert_refused(f, lt_matmul(&f->graph, &product), "cannot multiply");
+    assert_not_built(&f->graph, lt_matmul(&f->graph, &product), "cannot multiply");
 }
-
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(strided_and_dilated),           TEST(winograd_in_every_form),   TEST(winograd_in_many_blocks),
-        TEST(winograd_with_large_weights),   TEST(grouped_and_depthwise),    TEST(depth_in_several_chunks),
-        TEST(no_terms_leave_the_epilogue),   TEST(matrix_products),          TEST(activations_keep_nan),
-        TEST(direct_sums_rule_out_winograd), TEST(bad_operands_are_refused),
+        graph_test(strided_and_dilated),
+        graph_test(winograd_in_every_form),
+        graph_test(winograd_in_many_blocks),
+        graph_test(winograd_with_large_weights),
+        graph_test(grouped_and_depthwise),
+        graph_test(depthwise_in_several_blocks),
+        graph_test(depth_in_several_chunks),
+        graph_test(no_terms_leave_the_epilogue),
+        graph_test(matrix_products),
+        graph_test(activations_keep_nan),
+        graph_test(direct_sums_rule_out_winograd),
+        graph_test(bad_operands_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

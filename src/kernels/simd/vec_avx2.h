@@ -76,6 +76,11 @@ VEC_INLINE vec vec_fma(vec a, vec b, vec c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
+VEC_INLINE vec vec_accumulate(vec sum, vec a, vec b) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
+
 VEC_INLINE vec vec_fnma(vec a, vec b, vec c) {
     return _mm256_fnmadd_ps(a, b, c);
 }
@@ -154,6 +159,10 @@ VEC_INLINE bool vec_mask_any(vec_mask mask) {
 
 VEC_INLINE vec vec_select(vec_mask mask, vec if_true, vec if_false) {
     return _mm256_blendv_ps(if_false, if_true, mask);
+}
+
+VEC_INLINE vec vec_permute(vec x, vec lanes) {
+    return _mm256_permutevar8x32_ps(x, _mm256_cvttps_epi32(lanes));
 }
 
 VEC_INLINE float vec_sum_lanes(vec x) {

@@ -58,6 +58,11 @@ VEC_INLINE vec vec_fma(vec a, vec b, vec c) {
     return _mm512_fmadd_ps(a, b, c);
 }
 
+VEC_INLINE vec vec_accumulate(vec sum, vec a, vec b) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
 VEC_INLINE vec vec_fnma(vec a, vec b, vec c) {
     return _mm512_fnmadd_ps(a, b, c);
 }
@@ -136,6 +141,10 @@ VEC_INLINE bool vec_mask_any(vec_mask mask) {
 
 VEC_INLINE vec vec_select(vec_mask mask, vec if_true, vec if_false) {
     return _mm512_mask_blend_ps(mask, if_false, if_true);
+}
+
+VEC_INLINE vec vec_permute(vec x, vec lanes) {
+    return _mm512_permutexvar_ps(_mm512_cvttps_epi32(lanes), x);
 }
 
 VEC_INLINE float vec_sum_lanes(vec x) {

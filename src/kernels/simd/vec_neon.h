@@ -74,6 +74,10 @@ VEC_INLINE vec vec_fma(vec a, vec b, vec c) {
     return vfmaq_f32(c, a, b);
 }
 
+VEC_INLINE vec vec_accumulate(vec sum, vec a, vec b) {
+    return vec_fma(a, b, sum);
+}
+
 VEC_INLINE vec vec_fnma(vec a, vec b, vec c) {
     return vfmsq_f32(c, a, b);
 }
@@ -152,6 +156,11 @@ VEC_INLINE bool vec_mask_any(vec_mask mask) {
 
 VEC_INLINE vec vec_select(vec_mask mask, vec if_true, vec if_false) {
     return vbslq_f32(mask, if_true, if_false);
+}
+
+VEC_INLINE vec vec_permute(vec x, vec lanes) {
+    uint32x4_t bytes = vmlaq_n_u32(vdupq_n_u32(0x03020100), vcvtq_u32_f32(lanes), 0x04040404);
+    return vreinterpretq_f32_u8(vqtbl1q_u8(vreinterpretq_u8_f32(x), vreinterpretq_u8_u32(bytes)));
 }
 
 VEC_INLINE float vec_sum_lanes(vec x) {

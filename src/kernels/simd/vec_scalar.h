@@ -67,6 +67,11 @@ VEC_INLINE vec vec_fma(vec a, vec b, vec c) {
     return a * b + c;
 }
 
+/* The same, with the result in the register of `sum`. Left to choose, GCC spills a tile that fills the registers. */
+VEC_INLINE vec vec_accumulate(vec sum, vec a, vec b) {
+    return vec_fma(a, b, sum);
+}
+
 /* c - a * b */
 VEC_INLINE vec vec_fnma(vec a, vec b, vec c) {
     return c - a * b;
@@ -151,6 +156,12 @@ VEC_INLINE bool vec_mask_any(vec_mask mask) {
 
 VEC_INLINE vec vec_select(vec_mask mask, vec if_true, vec if_false) {
     return mask ? if_true : if_false;
+}
+
+/* Lane i is the lane of x that lane i of `lanes` names, or unspecified if there is no such lane. */
+VEC_INLINE vec vec_permute(vec x, vec lanes) {
+    (void)lanes;
+    return x;
 }
 
 VEC_INLINE float vec_sum_lanes(vec x) {

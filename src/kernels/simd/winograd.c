@@ -124,24 +124,21 @@ VEC_INLINE void transform_vector(const float *const *from, int64_t at, int lanes
         transform_output(values, results, outputs, taps);
     VEC_UNROLL
     for (int i = 0; i < writes; i++)
-        vec_store(to + i * to_stride + at, results[i]);
+        vec_store(to + i * to_stride, results[i]);
 }
 
-VEC_INLINE void run_pass(const lt_pass *pass, transform kind, int outputs, int taps) {
-    int sources = kind == FILTER ? taps : outputs + taps - 1;
-    int64_t whole = pass->count / VEC_LANES * VEC_LANES, to_stride = pass->to_stride;
-    int rest = (int)(pass->count % VEC_LANES);
-    for (int64_t repeat = 0; repeat < pass->repeats; repeat++) {
-        const float *from[LT_MAX_POINTS];
-        VEC_UNROLL
-        for (int i = 0; i < sources; i++)
-            from[i] = pass->from[i] + repeat * pass->from_step[i];
-        float *to = pass->to + repeat * pass->to_step;
+/* The partial vectors come first, since they spill into the next repeat. */
+VEC_INLINE void run_pass(const lt_pass *given, transform kind, int outputs, int taps) {
+    const lt_pass pass = *given; /* a copy, which the stores cannot alias */
+    int64_t whole = pass.count / VEC_LANES * VEC_LANES;
+    if (kind == INPUT && whole < pass.count) /* the others work on whole vectors */
+        for (int64_t repeat = 0; repeat < pass.repeats; repeat++)
+            transform_vector(pass.from, repeat * pass.from_step + whole, (int)(pass.count % VEC_LANES),
+                             pass.to + repeat * pass.to_step + whole, pass.to_stride, kind, outputs, taps);
+    for (int64_t repeat = 0; repeat < pass.repeats && whole > 0; repeat++)
         for (int64_t at = 0; at < whole; at += VEC_LANES)
-            transform_vector(from, at, VEC_LANES, to, to_stride, kind, outputs, taps);
-        if (kind == INPUT && rest) /* the others work on whole vectors */
-            transform_vector(from, whole, rest, to, to_stride, kind, outputs, taps);
-    }
+            transform_vector(pass.from, repeat * pass.from_step + at, VEC_LANES, pass.to + repeat * pass.to_step + at,
+                             pass.to_stride, kind, outputs, taps);
 }
 
 /* `pixels` and `lanes` are constants where the tile is whole. */
