@@ -31,6 +31,7 @@ void lt_tiles_open(lt_tiles *tiles, const lt_winograd *winograd, const lt_call *
     lt_tiles_count(tiles, winograd, &extent);
     tiles->call = call;
     tiles->kernels = LT_TABLE_FOR(lt_winograd_kernels, call->machine->isa);
+    tiles->lanes = lt_core_speed_of(call->machine->isa).lanes;
     lt_product_needs(winograd->product, call->node, &call->region, 0, &tiles->need);
 }
 
@@ -94,8 +95,8 @@ static void load_columns(const lt_tiles *tiles, const piece *p, float *to) {
 static void load_rows(const lt_tiles *tiles, const float *from, int64_t count, int64_t channels,
                       const lt_tile_buffer *buffer, float *to) {
     const lt_winograd *w = tiles->winograd;
-    lt_pass pass = {.to_stride = buffer->point_stride, .to_step = buffer->tile_stride, .count = channels};
-    pass.repeats = count;
+    lt_pass pass = {.to_stride = buffer->point_stride, .to_step = buffer->tile_stride, .repeats = count};
+    pass.count = lt_round_up(channels, tiles->lanes);
     pass.from_step = w->x.outputs * channels;
     for (int row = 0; row < w->y.points; row++) {
         for (int i = 0; i < w->x.points; i++)

@@ -16,6 +16,7 @@ typedef struct lt_tiles {
     /* Only for moving data. */
     const lt_call *call;
     const lt_winograd_kernels *kernels;
+    int64_t lanes;
     lt_region need;
 } lt_tiles;
 
