@@ -12,6 +12,9 @@
 /* A reduction by this factor most likely runs along the axis that is streamed. */
 #define BARRIER_RATIO 64
 
+/* An operand this many times smaller than another is cheap to hold, and lets that one stream into their reader. */
+#define SMALLER_RATIO 8
+
 typedef struct entry {
     int64_t peak;     /* the bytes that computing it takes, were the graph a tree */
     int barriers;     /* on the longest path to it */
@@ -52,10 +55,16 @@ static int64_t held_bytes(const lt_node *node) {
     return lt_node_bytes(node->op->packs ? node->inputs[0] : node);
 }
 
+static bool is_far_smaller(const lt_node *a, const lt_node *b) {
+    return held_bytes(a) > 0 && SMALLER_RATIO * held_bytes(a) <= held_bytes(b);
+}
+
 static bool goes_before(const order *o, const lt_node *a, const lt_node *b) {
     const entry *first = entry_of(o, a), *second = entry_of(o, b);
     if (a->constant != b->constant)
         return b->constant;
+    if (is_far_smaller(a, b) || is_far_smaller(b, a))
+        return is_far_smaller(a, b);
     if (first->barriers != second->barriers)
         return first->barriers > second->barriers;
     return first->peak - held_bytes(a) > second->peak - held_bytes(b);
@@ -163,35 +172,33 @@ static void note_progress(order *o, const lt_node *node) {
     }
 }
 
-static bool lacks_copy(const order *o, const lt_node *node, int reader) {
-    return entry_of(o, node)->chain > 0 && entry_of(o, node)->served != reader + 1;
+/* An operand that is repeated for each reader, and that `reader` lacks so far. A packing node comes last. */
+static const lt_node *missing_copy(const order *o, const lt_node *node, int reader) {
+    const lt_node *missing = NULL;
+    for (int i = 0; i < node->input_count; i++) {
+        const entry *operand = entry_of(o, node->inputs[i]);
+        if (operand->chain > 0 && operand->served != reader + 1 && (!missing || missing->op->packs))
+            missing = node->inputs[i];
+    }
+    return missing;
 }
 
-/* Emits `last` and the repeated nodes that lead to it afresh, unless `reader` has them already. */
-static void emit_chain(order *o, const lt_node *last, int reader) {
-    const lt_node *path[MAX_PRIVATE_NODES + 1] = {last};
-    for (int depth = lacks_copy(o, last, reader); depth > 0;) {
-        const lt_node *node = path[depth - 1];
-        int i = 0;
-        while (i < node->input_count && !lacks_copy(o, node->inputs[i], reader))
-            i++;
-        if (i < node->input_count) {
-            path[depth++] = node->inputs[i];
+/* Emits `last`, after fresh copies of the repeated nodes that lead to it. `reader` is a number used only this once. */
+static void emit(order *o, const lt_node *last, int reader) {
+    const lt_node *path[MAX_PRIVATE_NODES + 2] = {last};
+    for (int depth = 1; depth > 0;) {
+        const lt_node *node = path[depth - 1], *missing = missing_copy(o, node, reader);
+        if (missing) {
+            path[depth++] = missing;
             continue;
         }
         lt_rewrite_clone(o->rewrite, node);
         entry_of(o, node)->served = reader + 1;
+        for (int i = 0; i < node->input_count; i++)
+            if (node->inputs[i]->op->packs) /* not shared even within a chain */
+                entry_of(o, node->inputs[i])->served = 0;
         depth--;
     }
-}
-
-static void emit(order *o, const lt_node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (!node->inputs[i]->op->packs)
-            emit_chain(o, node->inputs[i], node->id);
-    for (int i = 0; i < node->input_count; i++)
-        emit_chain(o, node->inputs[i], node->id);
-    lt_rewrite_clone(o->rewrite, node);
 }
 
 static const lt_node *next_operand(const order *o, const lt_node *node) {
@@ -216,7 +223,7 @@ static void place(order *o, const lt_node *root) {
             continue;
         e->placed = true;
         if (e->chain == 0)
-            emit(o, node);
+            emit(o, node, node->id);
         if (node->constant)
             continue;
         note_progress(o, node);
@@ -230,7 +237,8 @@ static void emit_output(order *o, int index) {
     const lt_output *output = &rewrite->from->outputs[index];
     entry *e = entry_of(o, output->node);
     place(o, output->node);
-    emit_chain(o, output->node, rewrite->from->node_count + index);
+    if (e->chain > 0)
+        emit(o, output->node, rewrite->from->node_count + index);
     lt_node *node = rewrite->image[output->node->id];
     if (lt_node_source(output->node) || e->claimed) {
         lt_slice_attrs whole = lt_slice_whole(&output->node->shape);

@@ -57,6 +57,17 @@ static void a_narrow_head_runs_before_the_trunk_goes_on(void **state) {
     assert_true(peak_live_bytes(&b->result) < 3 * trunk_bytes);
 }
 
+static void nothing_stands_between_attention_weights_and_their_reader(void **state) {
+    bench *b = *state;
+    lt_node *tokens = layer_input(&b->net, SHAPE(1, 70, 4));
+    lt_matmul_spec scores = {.left = tokens, .right = tokens, .right_transposed = true};
+    lt_matmul_spec mix = {.left = layer_softmax(&b->net, lt_matmul(&b->graph, &scores), 2)};
+    mix.right = layer_linear(&b->net, tokens, 4);
+    optimise_checked(b, lt_matmul(&b->graph, &mix));
+    const lt_node *mixed = b->result.outputs[0].node;
+    assert_int_equal(lt_matmul_spec_of(mixed).left->id, mixed->id - 2);
+}
+
 static void shared_weights_are_prepared_for_each_call(void **state) {
     bench *b = *state;
     lt_node *x = layer_input(&b->net, SHAPE(1, 12, 32));
@@ -74,6 +85,20 @@ static void shared_weights_are_prepared_for_each_call(void **state) {
         assert_int_equal(scaled->id, conv->id - 2);
         assert_ptr_equal(scaled->inputs[0], stored);
     }
+}
+
+static void constant_convolutions_get_their_own_packing_too(void **state) {
+    bench *b = *state;
+    const lt_shape *shape = SHAPE(1, 600, 4);
+    lt_node *x = layer_input(&b->net, shape), *constant = layer_weight(&b->net, shape, -1, 1);
+    lt_conv_spec spec = {.weights = layer_weight(&b->net, SHAPE(4, 4, 1), -1, 1), .attrs = same_conv(4, 1, 1).attrs};
+    for (int call = 0; call < 2; call++) {
+        spec.input = constant;
+        spec.epilogue.residual = lt_unary(&b->graph, LT_FN_TANH, constant);
+        constant = lt_conv(&b->graph, &spec);
+    }
+    layer_output(&b->net, add(b, x, constant));
+    optimise_checked(b, lt_binary(&b->graph, LT_FN_MUL, x, constant));
 }
 
 static void a_long_constant_computation_is_not_repeated(void **state) {
@@ -198,7 +223,9 @@ int main(void) {
         pass_test(interleaved_branches_run_one_after_another),
         pass_test(statistics_follow_their_tensor),
         pass_test(a_narrow_head_runs_before_the_trunk_goes_on),
+        pass_test(nothing_stands_between_attention_weights_and_their_reader),
         pass_test(shared_weights_are_prepared_for_each_call),
+        pass_test(constant_convolutions_get_their_own_packing_too),
         pass_test(a_long_constant_computation_is_not_repeated),
         pass_test(gated_blocks_are_recomputed_once_for_each_later_gate),
         pass_test(branches_beside_a_barrier_wait_for_it),
