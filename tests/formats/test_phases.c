@@ -11,7 +11,7 @@ typedef struct walk {
     int64_t carried[64]; /* bytes, by slot */
 } walk;
 
-/* Every model here takes these, and has the convolution's weights "wide" and "narrow". */
+/* Every model here takes "x" and "mask", and has the convolution weights "wide" and "narrow". */
 #define X_BYTES (4 * 16 * 16 * 4)
 
 static onnx_writer start_graph(void) {
@@ -103,7 +103,7 @@ static void independent_counts_share_a_phase(void **state) {
         put_node(&w, "NonZero", "x", "z");
         put_output(&w, "z");
         walk k = start_walk(*state, &w);
-        assert_int_equal(next_phase(&k), (10 + X_BYTES / 4) * 8);
+        assert_int_equal(next_phase(&k), X_BYTES / 4); /* the mask made of "x", and no positions */
         if (answered)
             assert_int_equal(answer_all(&k, &(int64_t){3}), 2);
         next_phase(&k);
@@ -121,14 +121,14 @@ static void put_question(onnx_writer *w, const char *asked, const char *late_and
     put_node(w, "Gather", late_and_indices, "y");
 }
 
-#define PADDED_BYTES 8
+#define MASK_BYTES 1
 
 static void what_no_question_needs_is_left_for_later(void **state) {
     onnx_writer w = start_graph();
     put_node(&w, "Conv", "x wide", "features");
     put_question(&w, "x", "features indices");
     walk k = start_walk(*state, &w);
-    assert_int_equal(next_phase(&k), PADDED_BYTES);
+    assert_int_equal(next_phase(&k), MASK_BYTES);
     assert_int_equal(convolutions(&k), 0);
     next_phase(&k);
     assert_int_equal(convolutions(&k), 1);
@@ -141,7 +141,7 @@ static void what_shrinks_is_computed_early(void **state) {
     put_node(&w, "Conv", "features narrow", "summary");
     put_question(&w, "features", "summary indices");
     walk k = start_walk(*state, &w);
-    assert_int_equal(next_phase(&k), X_BYTES / 4 + PADDED_BYTES);
+    assert_int_equal(next_phase(&k), X_BYTES / 4 + MASK_BYTES);
     assert_int_equal(convolutions(&k), 2);
     next_phase(&k);
     assert_int_equal(convolutions(&k), 0);
@@ -155,7 +155,7 @@ static void a_broadcast_is_carried_as_its_operand(void **state) {
     put_node(&w, "Expand", "small shape", "large");
     put_question(&w, "large", "large indices");
     walk k = start_walk(*state, &w);
-    assert_int_equal(next_phase(&k), X_BYTES + PADDED_BYTES);
+    assert_int_equal(next_phase(&k), X_BYTES + MASK_BYTES);
     next_phase(&k);
     end_walk(&k);
 }
@@ -167,7 +167,7 @@ static void an_output_comes_once_and_as_early_as_it_can(void **state) {
     put_node(&w, "Shape", "features", "shape");
     put_question(&w, "features", "shape indices");
     walk k = start_walk(*state, &w);
-    assert_int_equal(next_phase(&k), PADDED_BYTES);
+    assert_int_equal(next_phase(&k), MASK_BYTES);
     assert_gives(&k, 1, DIMS(1, 64, 16, 16));
     next_phase(&k);
     assert_int_equal(k.phase.product_count, 1);

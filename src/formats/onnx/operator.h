@@ -86,7 +86,10 @@ const double *lt_ask_reals(lt_operation *op, lt_node *x);
  * outputs from the result alone: the inputs' shapes stay known, but their values are not carried to the next phase. */
 lt_node *lt_ask_unpadded(lt_operation *op, lt_node *padded);
 
-/* After lt_ask_unpadded, for a lowering that does read its inputs' values again: has them carried after all. */
+/* The same for the row-major positions of the elements of `x` that are not zero. */
+lt_node *lt_ask_true_positions(lt_operation *op, lt_node *x);
+
+/* After either of these, for a lowering that does read its inputs' values again: has them carried after all. */
 void lt_keep_inputs(lt_operation *op);
 
 #endif

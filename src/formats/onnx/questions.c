@@ -5,6 +5,7 @@
 #include "formats/onnx/driver.h"
 #include "graph/evaluate.h"
 #include "ops/copy.h"
+#include "ops/index.h"
 #include "ops/map.h"
 #include "ops/reduce.h"
 
@@ -140,21 +141,18 @@ lt_verdict lt_ask_condition(lt_operation *op, lt_node *condition) {
     return lt_stopped(op) ? LT_VERDICT_LATER : LT_VERDICT_EITHER;
 }
 
-static lt_node *count_entries(lt_graph *graph, lt_node *padded) {
-    lt_node *real = lt_binary(graph, LT_FN_LESS_EQUAL, lt_scalar(graph, LT_I64, 0), padded);
-    return lt_reduce(graph, LT_REDUCE_SUM, lt_cast(graph, real, LT_I64), 1);
-}
-
-lt_node *lt_ask_unpadded(lt_operation *op, lt_node *padded) {
+/* As many of `padded`'s first entries as `counted` has true elements. */
+static lt_node *ask_prefix(lt_operation *op, lt_node *padded, lt_node *counted) {
     lt_attempt *attempt = lt_attempt_of(op);
     lt_task *task = attempt->task;
-    if (lt_stopped(op) || !padded)
+    if (lt_stopped(op) || !padded || !counted)
         return NULL;
     if (lt_shape_elements(&padded->shape) == 0)
         return padded;
     if (!task->padded) {
         task->padded = padded;
-        task->count = count_entries(op->graph, padded);
+        task->count =
+            lt_reduce(op->graph, LT_REDUCE_SUM, lt_cast(op->graph, counted, LT_I64), (1U << counted->shape.rank) - 1);
         task->detached = true;
         if (!task->count)
             return NULL;
@@ -167,6 +165,16 @@ lt_node *lt_ask_unpadded(lt_operation *op, lt_node *padded) {
     lt_slice_attrs entries = lt_slice_whole(&task->padded->shape);
     entries.axes[0].size = lt_clamp(count ? *count : INT64_MAX, 0, task->padded->shape.dims[0]);
     return lt_slice(op->graph, task->padded, &entries);
+}
+
+lt_node *lt_ask_unpadded(lt_operation *op, lt_node *padded) {
+    return ask_prefix(op, padded, lt_binary(op->graph, LT_FN_LESS_EQUAL, lt_scalar(op->graph, LT_I64, 0), padded));
+}
+
+/* Counting the mask itself leaves the positions, which take eight times its bytes, to the phase that reads them. */
+lt_node *lt_ask_true_positions(lt_operation *op, lt_node *x) {
+    lt_node *mask = lt_cast(op->graph, x, LT_BOOL);
+    return ask_prefix(op, lt_true_positions(op->graph, mask), mask);
 }
 
 void lt_keep_inputs(lt_operation *op) {

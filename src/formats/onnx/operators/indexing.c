@@ -160,12 +160,8 @@ static void lower_scatter_nd(lt_operation *op) {
     op->outputs[0] = lt_reshape(graph, y, &op->inputs[0]->shape);
 }
 
-static lt_node *true_positions(lt_operation *op, lt_node *x) {
-    return lt_ask_unpadded(op, lt_true_positions(op->graph, lt_cast(op->graph, x, LT_BOOL)));
-}
-
 static void lower_non_zero(lt_operation *op) {
-    lt_node *positions = true_positions(op, op->inputs[0]);
+    lt_node *positions = lt_ask_true_positions(op, op->inputs[0]);
     if (positions)
         op->outputs[0] = lt_unravel(op->graph, positions, &op->inputs[0]->shape, 0);
 }
@@ -176,7 +172,7 @@ static void lower_compress(lt_operation *op) {
     int rank = flat ? 1 : op->inputs[0]->shape.rank, axis = lt_checked_axis(op, lt_attr_int(op, "axis", 0), rank);
     if (axis < 0 || !lt_require_rank(op, op->inputs[1], "the condition", 1, 1))
         return;
-    lt_node *positions = true_positions(op, op->inputs[1]);
+    lt_node *positions = lt_ask_true_positions(op, op->inputs[1]);
     lt_keep_inputs(op);
     if (!positions)
         return;
