@@ -21,6 +21,9 @@ REFUSED = {
     r"training_dropout(?!_zero_ratio)|batchnorm_.*training_mode": "training mode",
 }
 
+# The reference transforms in float64, so what it finds to be 0 is 0; float32 sums of terms up to 127 are not.
+ABSOLUTE_TOLERANCE = {r"dft|stft": 3e-4}
+
 # Cases that are not run, and why.
 EXCLUDED = {
     r"resize_downsample_scales_(linear|cubic)_align_corners": "expects a fractional output size, against the formula",
@@ -70,7 +73,9 @@ def test_node(lowtide, name):
     outputs = result.outputs
     for output, expected in read_tensors(name, "output", model.graph.output).items():
         # The package allows 1e-3 and 1e-7. But one float16 rounding is 5e-4, and Winograd's zeros are not exact.
-        rtol, atol = (4e-3, 1e-3) if expected.dtype == np.float16 else (1e-3, 1e-6)
+        rtol, atol = (
+            (4e-3, 1e-3) if expected.dtype == np.float16 else (1e-3, matching(ABSOLUTE_TOLERANCE, name) or 1e-6)
+        )
         if expected.dtype.kind == "f":
             np.testing.assert_allclose(outputs[output], expected, rtol=rtol, atol=atol, strict=True)
         else:

@@ -79,6 +79,27 @@ def test_einsum(lowtide, equation, shapes, dtype):
     Node("Einsum", *operands, equation=equation).check(lowtide, np.einsum(equation, *operands))
 
 
+def parts(z):
+    return np.stack([z.real, z.imag], -1).astype(np.float32)
+
+
+@pytest.mark.parametrize("length", [1, 4, 7, 16])
+@pytest.mark.parametrize("shape", [(6,), (6, 3)])
+def test_dft(lowtide, length, shape):
+    x = normal(np.random.default_rng(length), *shape, 2)
+    z, operands = x[..., 0] + 1j * x[..., 1], (np.int64(length), np.int64(0))
+    Node("DFT", x, *operands).check(lowtide, parts(np.fft.fft(z, length, 0)))
+    Node("DFT", x, *operands, inverse=1).check(lowtide, parts(np.fft.ifft(z, length, 0)))
+    Node("DFT", x[..., :1], *operands, onesided=1).check(lowtide, parts(np.fft.rfft(z.real, length, 0)))
+    Node("DFT", x, *operands, inverse=1, onesided=1).check(lowtide, parts(np.fft.irfft(z, length, 0))[..., :1])
+
+
+def test_complex_stft(lowtide):
+    x, window = normal(np.random.default_rng(0), 2, 40, 2), np.hamming(9).astype(np.float32)
+    frames = np.lib.stride_tricks.sliding_window_view(x[..., 0] + 1j * x[..., 1], 9, 1)[:, ::4]
+    Node("STFT", x, np.int64(4), window, onesided=0).check(lowtide, parts(np.fft.fft(frames * window)))
+
+
 def softmax(x):
     return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
 
@@ -122,6 +143,17 @@ CORNERS = [
         floats(0, 4),
     ),
     (Node("Resize", np.uint8([0, 255]), None, None, ints(4), mode="linear"), np.uint8([0, 64, 191, 255])),
+    (
+        Node(
+            "Resize",
+            np.arange(12),
+            None,
+            floats(1.7),
+            coordinate_transformation_mode="asymmetric",
+            nearest_mode="floor",
+        ),
+        np.arange(20) * 10 // 17,
+    ),
     (Node("MatMul", ints([2**40 + 1, 1]), ints([3], [1])), ints([3 * 2**40 + 4])),
     (Node("Range", np.int64(2**62), np.int64(2**62 + 3), np.int64(2)), ints(2**62, 2**62 + 2)),
     (Node("Pad", ints(1), ints(1, 0), np.int64(2**62 + 1)), ints(2**62 + 1, 1)),
@@ -137,6 +169,9 @@ NONE = X[:0]
 EMPTY = [
     (Node("Conv", NONE, KERNEL, SHIFT), (0, 4, 3, 4)),
     (Node("ConvTranspose", NONE, KERNEL, SHIFT, strides=[2, 2]), (0, 4, 11, 13)),
+    (Node("Col2Im", NONE[..., 0], ints(2, 6), ints(2, 2)), (0, 1, 2, 6)),
+    (Node("DFT", NONE[..., :2]), (0, 4, 5, 2)),
+    (Node("STFT", NONE[..., 0, :1], np.int64(2), floats(1, 1)), (0, 2, 2, 2)),
     (Node("MaxPool", NONE, kernel_shape=[2, 2]), (0, 4, 4, 5)),
     (Node("AveragePool", X[:, :, :0], kernel_shape=[2, 2]), (2, 4, 0, 5)),
     (Node("GlobalAveragePool", NONE), (0, 4, 1, 1)),

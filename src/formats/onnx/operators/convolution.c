@@ -1,4 +1,5 @@
-/* Conv and ConvTranspose. Both transpose to channels last and back; a pass cancels those transposes between layers. */
+/* Conv, ConvTranspose and Col2Im. They transpose to channels last and back; a pass cancels those transposes between
+ * layers. */
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
@@ -61,6 +62,8 @@ static bool sums_nothing(const layer *self) {
 }
 
 static lt_node *convolve(lt_graph *graph, layer *self) {
+    if (sums_nothing(self))
+        return bias_alone(graph, self);
     lt_conv_attrs *attrs = &self->spec.attrs;
     for (int i = 0; i < self->sliding.count; i++) {
         const lt_window *window = &self->sliding.axes[i];
@@ -75,7 +78,7 @@ static lt_node *convolve(lt_graph *graph, layer *self) {
 static void lower_conv(lt_operation *op) {
     layer self;
     if (read_layer(op, &self) && lt_sliding_place(op, op->inputs[0]->shape.dims + 2, false, &self.sliding))
-        lt_give(op, sums_nothing(&self) ? bias_alone(op->graph, &self) : convolve(op->graph, &self));
+        lt_give(op, convolve(op->graph, &self));
 }
 
 /* A transposed convolution adds x[i] * w[t] to position i * stride + t of its uncropped output. So the positions
@@ -178,6 +181,8 @@ static lt_node *interleave_phases(lt_graph *graph, lt_node *y, const layer *self
 }
 
 static lt_node *convolve_transposed(lt_graph *graph, layer *self) {
+    if (sums_nothing(self))
+        return bias_alone(graph, self);
     lt_conv_spec *spec = &self->spec;
     int count = self->sliding.count;
     spec->weights = group_outputs(graph, fill_dilations(graph, spec->weights, &self->sliding), self->groups);
@@ -207,10 +212,51 @@ static lt_node *convolve_transposed(lt_graph *graph, layer *self) {
 static void lower_conv_transpose(lt_operation *op) {
     layer self;
     if (read_layer(op, &self) && place_transposed(op, &self.sliding))
-        lt_give(op, sums_nothing(&self) ? bias_alone(op->graph, &self) : convolve_transposed(op->graph, &self));
+        lt_give(op, convolve_transposed(op->graph, &self));
+}
+
+/* Gives the shapes of the image, of a block, and of the grid of blocks. */
+static bool read_blocks(lt_operation *op, lt_sliding *sliding, lt_shape *image, lt_shape *block, lt_shape *grid) {
+    const lt_node *x = op->inputs[0];
+    if (!lt_require_rank(op, x, "the input", 3, 3) || !lt_shape_input(op, 1, image) || !lt_shape_input(op, 2, block) ||
+        !LT_REQUIRE(op, image->rank == block->rank && image->rank > 0 && image->rank <= LT_CONV_MAX_AXES,
+                    "image_shape and block_shape must both have 1 to %d values", LT_CONV_MAX_AXES) ||
+        !lt_sliding_read(op, image->rank, block->dims, sliding) || !lt_sliding_place(op, image->dims, false, sliding))
+        return false;
+    grid->rank = image->rank;
+    for (int i = 0; i < grid->rank; i++)
+        grid->dims[i] = sliding->axes[i].size;
+    bool fits = lt_shape_valid(grid) && x->shape.dims[2] == lt_shape_elements(grid);
+    return LT_REQUIRE(op, fits && x->shape.dims[1] % lt_shape_elements(block) == 0,
+                      "the input %s does not hold %s blocks of %s", LT_SHAPE_OF(x), lt_shape_text(grid).text,
+                      lt_shape_text(block).text);
+}
+
+/* A transposed convolution of each channel, whose weights send each element of a block to its own tap. */
+static void lower_col2im(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    const int64_t *dims = op->inputs[0]->shape.dims;
+    layer self = {.groups = 1, .spec.attrs.groups = 1};
+    lt_shape image, block, grid;
+    if (!read_blocks(op, &self.sliding, &image, &block, &grid))
+        return;
+    int64_t taps = lt_shape_elements(&block), channels = dims[1] / taps;
+    self.output = (lt_shape){2 + image.rank, {dims[0] * channels, 1}};
+    for (int i = 0; i < image.rank; i++)
+        self.sliding.axes[i].size = image.dims[i];
+    lt_shape square = {3, {taps, 1, taps}};
+    lt_node *rows = lt_indices_along(graph, &square, 0);
+    lt_node *identity =
+        lt_cast(graph, lt_binary(graph, LT_FN_EQUAL, rows, lt_indices_along(graph, &square, 2)), LT_F32);
+    self.spec.weights = lt_regroup(graph, identity, 2, 3, block.rank, block.dims);
+    lt_node *x = lt_regroup(graph, lt_float32_operand(op, 0), 0, 2, 2, (int64_t[]){self.output.dims[0], taps});
+    self.spec.input = lt_regroup(graph, lt_move_axis(graph, x, 1, 2), 1, 2, grid.rank, grid.dims);
+    if (self.spec.input)
+        lt_give(op, lt_regroup(graph, convolve_transposed(graph, &self), 0, 2, 2, (int64_t[]){dims[0], channels}));
 }
 
 static const lt_operator entries[] = {
+    LT_OPERATOR("Col2Im", 18, 3, 3, lower_col2im, 0, "One to three spatial axes; floating-point types."),
     LT_OPERATOR("Conv", 1, 2, 3, lower_conv, FORWARD, "One to three spatial axes."),
     LT_OPERATOR("ConvTranspose", 1, 2, 3, lower_conv_transpose, TRANSPOSED, "One to three spatial axes."),
 };

@@ -6,6 +6,8 @@
 #include "formats/onnx/operators/families.h"
 #include "ops/resample.h"
 
+#define MAX_DENOMINATOR 1000
+
 typedef enum transform { HALF_PIXEL, SYMMETRIC, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, FOR_NN, CROP } transform;
 
 /* One axis. The scale is kept as a fraction, of whole numbers where possible, so that ties fall exactly. */
@@ -21,13 +23,25 @@ typedef struct resizing {
     extent extents[LT_MAX_RANK]; /* in the order of `axes` */
 } resizing;
 
-/* A float32 cannot hold 0.7 or 1/3. A scale that is the nearest float32 to a ratio of whole sizes stands for it. */
+static bool rounds_to(double above, double below, double scale) {
+    return (float)(above / below) == (float)scale;
+}
+
+/* A float32 cannot hold 1.7 or 1/3, and its error would move ties and sizes. So a scale stands for a fraction that
+ * rounds to it: the ratio of two whole sizes, or else the simplest. */
 static void set_scale(extent *axis, double scale) {
-    double length = axis->from * (axis->end - axis->start), exact = length * scale, whole = round(exact);
-    bool is_ratio = whole > 0 && fabs(exact - whole) < 0.01 && (float)(whole / length) == (float)scale;
-    axis->to = is_ratio ? whole : floor(exact);
-    axis->above = is_ratio ? whole : scale;
-    axis->below = is_ratio ? length : 1;
+    double length = axis->from * (axis->end - axis->start), whole = round(length * scale);
+    bool found = whole > 0 && fabs(length * scale - whole) < 0.01 && rounds_to(whole, length, scale);
+    axis->above = found ? whole : scale;
+    axis->below = found ? length : 1;
+    for (int below = 1; !found && below <= MAX_DENOMINATOR; below++) {
+        found = rounds_to(round(scale * below), below, scale);
+        if (found) {
+            axis->above = round(scale * below);
+            axis->below = below;
+        }
+    }
+    axis->to = floor(length * axis->above / axis->below);
 }
 
 static bool read_scales(lt_operation *op, lt_reals scales, resizing *self) {
