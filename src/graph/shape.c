@@ -38,13 +38,6 @@ bool lt_shape_valid(const lt_shape *shape) {
     return true;
 }
 
-int64_t lt_shape_elements(const lt_shape *shape) {
-    int64_t elements = 1;
-    for (int axis = 0; axis < shape->rank; axis++)
-        elements *= shape->dims[axis];
-    return elements;
-}
-
 bool lt_shape_equal(const lt_shape *a, const lt_shape *b) {
     if (a->rank != b->rank)
         return false;
@@ -61,27 +54,6 @@ lt_shape_string lt_shape_text(const lt_shape *shape) {
         used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64, axis ? "x" : "",
                                  shape->dims[axis]);
     return result;
-}
-
-lt_region lt_region_whole(const lt_shape *shape) {
-    lt_region region = {.rank = shape->rank};
-    for (int axis = 0; axis < shape->rank; axis++)
-        region.hi[axis] = shape->dims[axis];
-    return region;
-}
-
-lt_shape lt_region_extent(const lt_region *region) {
-    lt_shape extent = {.rank = region->rank};
-    for (int axis = 0; axis < region->rank; axis++)
-        extent.dims[axis] = lt_max(region->hi[axis] - region->lo[axis], 0);
-    return extent;
-}
-
-bool lt_region_empty(const lt_region *region) {
-    for (int axis = 0; axis < region->rank; axis++)
-        if (region->hi[axis] <= region->lo[axis])
-            return true;
-    return false;
 }
 
 bool lt_region_contains(const lt_region *outer, const lt_region *inner) {

@@ -16,7 +16,14 @@ bool lt_dtype_is_float(lt_dtype dtype);
 
 /* False for a negative size, or for more than LT_MAX_ELEMENTS in the axes that are not empty. */
 bool lt_shape_valid(const lt_shape *shape);
-int64_t lt_shape_elements(const lt_shape *shape);
+
+static inline int64_t lt_shape_elements(const lt_shape *shape) {
+    int64_t elements = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        elements *= shape->dims[axis];
+    return elements;
+}
+
 bool lt_shape_equal(const lt_shape *a, const lt_shape *b);
 
 /* "1x3x224x224", or "scalar". For messages: `lt_shape_text(&shape).text`. */
@@ -25,9 +32,27 @@ typedef struct lt_shape_string {
 } lt_shape_string;
 lt_shape_string lt_shape_text(const lt_shape *shape);
 
-lt_region lt_region_whole(const lt_shape *shape);
-lt_shape lt_region_extent(const lt_region *region);
-bool lt_region_empty(const lt_region *region);
+static inline lt_region lt_region_whole(const lt_shape *shape) {
+    lt_region region = {.rank = shape->rank};
+    for (int axis = 0; axis < shape->rank; axis++)
+        region.hi[axis] = shape->dims[axis];
+    return region;
+}
+
+static inline lt_shape lt_region_extent(const lt_region *region) {
+    lt_shape extent = {.rank = region->rank};
+    for (int axis = 0; axis < region->rank; axis++)
+        extent.dims[axis] = lt_max(region->hi[axis] - region->lo[axis], 0);
+    return extent;
+}
+
+static inline bool lt_region_empty(const lt_region *region) {
+    for (int axis = 0; axis < region->rank; axis++)
+        if (region->hi[axis] <= region->lo[axis])
+            return true;
+    return false;
+}
+
 bool lt_region_contains(const lt_region *outer, const lt_region *inner);
 
 /* Grows `region` to the smallest box that also holds `other`. Neither is empty. */

@@ -8,7 +8,7 @@ typedef struct builder {
     lt_draft *draft;
     lt_plan *plan;
     lt_stage *stage;
-    int *task_of; /* by id: the task that holds a tensor in memory in this stage */
+    int *task_of;  /* by id: the task that holds a tensor in memory in this stage */
     bool *is_root; /* by task */
     int next_load; /* the draft's loads, from the last to the first, are in the order of their readers */
 } builder;

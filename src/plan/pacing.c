@@ -17,6 +17,8 @@ static const double worth_bytes[LT_PRICES] = {1e9, 100e6, 20e6, 4e6, 0.8e6, 0.1e
 #define MEMORY_BYTE_SECONDS 0.1e-9
 #define CACHE_BYTES 6e6
 
+#define MOST_ALGORITHMS 8
+
 struct lt_pace_entry {
     uint64_t key;
     lt_pace paces[LT_PRICES];
@@ -93,34 +95,53 @@ static lt_shape needed_extent(const lt_node *node, const lt_shape *extent, int i
     return lt_region_extent(&need);
 }
 
+/* What all options with one granule have in common. */
+typedef struct step_facts {
+    lt_shape extent;
+    int64_t granule;
+    double input_bytes;   /* that a step reads, but for the packed operand */
+    double packed_blocks; /* that it reads of that */
+} step_facts;
+
 /* The algorithm decides the size of a packed operand and the time to pack it, so both count towards the choice. */
-static void add_packing(const lt_survey *survey, const lt_pace_query *query, int input, const lt_shape *step_need,
-                        int algorithm, option *o) {
-    const lt_node *pack = query->node->inputs[input];
-    lt_shape need = needed_extent(query->node, &query->extent, input);
-    lt_cost cost = {0};
-    if (lt_shape_elements(&need) == 0 || !pack->op->cost(pack, survey->machine, &need, algorithm, &cost))
-        return;
-    bool kept = query->weights_kept && pack->constant;
-    bool streams = query->axis != LT_NO_AXIS && survey->facts[query->node->id].links[input].axis[query->axis] != LT_NO_AXIS;
-    bool hoisted = !streams && lt_shape_equal(&need, &pack->shape);
-    double bytes = (double)lt_shape_elements(kept ? &pack->shape : step_need) * (double)cost.element_bytes;
-    double seconds = cost.seconds + lt_traffic_seconds((double)lt_shape_elements(&need) * (double)cost.element_bytes, bytes);
-    o->bytes += bytes;
-    o->seconds += kept ? 0 : seconds * (hoisted ? 1 : query->tiles);
+typedef struct packing {
+    double block_bytes, kept_bytes;
+    double seconds, moved_bytes; /* in all tiles */
+} packing;
+
+static step_facts step_of(const lt_pace_query *query, int64_t granule) {
+    const lt_node *node = query->node;
+    step_facts step = {.extent = query->extent, .granule = granule};
+    if (query->axis != LT_NO_AXIS)
+        step.extent.dims[query->axis] = granule;
+    for (int i = 0; query->action == LT_COMPUTE && i < node->input_count; i++) {
+        lt_shape need = needed_extent(node, &step.extent, i);
+        if (node->inputs[i]->op->packs)
+            step.packed_blocks += (double)lt_shape_elements(&need);
+        else
+            step.input_bytes += (double)lt_shape_elements(&need) * lt_dtype_bytes(node->inputs[i]->dtype);
+    }
+    return step;
 }
 
-/* The time and the bytes that the choice brings to the task's neighbours. */
-static void add_inputs(const lt_survey *survey, const lt_pace_query *query, const lt_shape *step, int algorithm,
-                       option *o) {
-    const lt_node *node = query->node;
-    for (int i = 0; query->action == LT_COMPUTE && i < node->input_count; i++) {
-        lt_shape need = needed_extent(node, step, i);
-        if (node->inputs[i]->op->packs)
-            add_packing(survey, query, i, &need, algorithm, o);
-        else
-            o->bytes += (double)lt_shape_elements(&need) * lt_dtype_bytes(node->inputs[i]->dtype);
+static packing packing_of(const lt_survey *survey, const lt_pace_query *query, int algorithm) {
+    for (int i = 0; query->action == LT_COMPUTE && i < query->node->input_count; i++) {
+        const lt_node *pack = query->node->inputs[i];
+        if (!pack->op->packs)
+            continue;
+        lt_shape need = needed_extent(query->node, &query->extent, i);
+        lt_cost cost = {0};
+        if (lt_shape_elements(&need) == 0 || !pack->op->cost(pack, survey->machine, &need, algorithm, &cost))
+            break;
+        double block_bytes = (double)cost.element_bytes;
+        if (query->weights_kept && pack->constant)
+            return (packing){.kept_bytes = (double)lt_shape_elements(&pack->shape) * block_bytes};
+        bool streams =
+            query->axis != LT_NO_AXIS && survey->facts[query->node->id].links[i].axis[query->axis] != LT_NO_AXIS;
+        double times = !streams && lt_shape_equal(&need, &pack->shape) ? 1 : query->tiles;
+        return (packing){block_bytes, 0, cost.seconds * times, (double)lt_shape_elements(&need) * block_bytes * times};
     }
+    return (packing){0};
 }
 
 /* The task's own time and bytes. */
@@ -148,41 +169,58 @@ static bool try_option(const lt_survey *survey, const lt_pace_query *query, cons
     return true;
 }
 
-static void consider(const lt_survey *survey, const lt_pace_query *query, int64_t granule, int algorithm, double *least,
-                     lt_pace *paces) {
-    lt_shape step = query->extent;
-    if (query->axis != LT_NO_AXIS)
-        step.dims[query->axis] = granule;
+typedef struct contest {
+    double least[LT_PRICES];
+    lt_pace *paces;
+} contest;
+
+/* False if the algorithm does not apply. */
+static bool consider(const lt_survey *survey, const lt_pace_query *query, const step_facts *step, int algorithm,
+                     const packing *pack, contest *c) {
     option o;
-    if (!try_option(survey, query, &step, algorithm, &o))
-        return;
-    lt_pace pace = {granule, (float)o.seconds, (float)o.cost.scratch_bytes, (float)o.cost.element_bytes, algorithm};
-    add_inputs(survey, query, &step, algorithm, &o);
-    double element_bytes = (double)o.cost.element_bytes;
+    if (!try_option(survey, query, &step->extent, algorithm, &o))
+        return false;
+    double element_bytes = (double)o.cost.element_bytes, packed_bytes = step->packed_blocks * pack->block_bytes;
+    double bytes = o.bytes + step->input_bytes + packed_bytes + pack->kept_bytes;
+    double seconds = o.seconds + pack->seconds + lt_traffic_seconds(pack->moved_bytes, packed_bytes);
     if (!query->stored)
-        o.seconds += lt_traffic_seconds(output_elements(query->node, &query->extent) * element_bytes * query->tiles,
-                                        output_elements(query->node, &step) * element_bytes);
+        seconds += lt_traffic_seconds(output_elements(query->node, &query->extent) * element_bytes * query->tiles,
+                                      output_elements(query->node, &step->extent) * element_bytes);
     for (int price = 0; price < LT_PRICES; price++) {
-        double total = o.seconds + o.bytes * survey->typical_seconds / worth_bytes[price];
-        if (total < least[price]) {
-            least[price] = total;
-            paces[price] = pace;
+        double total = seconds + bytes * survey->typical_seconds / worth_bytes[price];
+        if (total < c->least[price]) {
+            c->least[price] = total;
+            c->paces[price] = (lt_pace){step->granule, (float)o.seconds, (float)o.cost.scratch_bytes,
+                                        (float)element_bytes, algorithm};
         }
     }
+    return true;
 }
 
 /* Granules are powers of two, so that those of a producer and its reader nest, or the whole length. */
 static void find_paces(const lt_survey *survey, const lt_pace_query *query, lt_pace *paces) {
-    double least[LT_PRICES];
+    contest c = {.paces = paces};
     for (int price = 0; price < LT_PRICES; price++)
-        least[price] = INFINITY;
-    int64_t length = query->axis == LT_NO_AXIS ? 1 : query->extent.dims[query->axis];
+        c.least[price] = INFINITY;
     bool free_choice = query->action == LT_COMPUTE && query->algorithm == LT_ANY_ALGORITHM;
     int first = (int)lt_max(query->algorithm, 0);
-    int end = free_choice ? lt_op_algorithm_count(query->node->op) : first + 1;
-    for (int algorithm = first; algorithm < end; algorithm++)
-        for (int64_t granule = 1; granule < 2 * length; granule *= 2)
-            consider(survey, query, lt_min(granule, length), algorithm, least, paces);
+    int count = free_choice ? (int)lt_min(lt_op_algorithm_count(query->node->op), MOST_ALGORITHMS) : 1;
+    packing packings[MOST_ALGORITHMS];
+    bool applies[MOST_ALGORITHMS];
+    for (int a = 0; a < count; a++) {
+        packings[a] = packing_of(survey, query, first + a);
+        applies[a] = true;
+    }
+    int64_t length = query->axis == LT_NO_AXIS ? 1 : query->extent.dims[query->axis], whole = 1;
+    while (whole < length)
+        whole *= 2;
+    for (int64_t granule = whole; granule > 0; granule /= 2) {
+        step_facts step = step_of(query, lt_min(granule, length));
+        for (int a = 0; a < count; a++)
+            applies[a] = applies[a] && consider(survey, query, &step, first + a, &packings[a], &c);
+        if (c.paces[LT_PRICES - 1].granule > 2 * granule) /* smaller steps only get worse */
+            break;
+    }
 }
 
 static uint64_t key_of(const lt_survey *survey, const lt_pace_query *query) {

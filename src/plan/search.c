@@ -3,8 +3,14 @@
 #include <math.h>
 
 /* A stage gains nothing by spanning a cut that holds this little, and this small a share of the arena. */
-#define CHEAP_CUT_BYTES 0.5e6
-#define CHEAP_CUT_SHARE (1.0 / 16)
+#define TRIVIAL_CUT_BYTES 0.25e6
+#define TRIVIAL_CUT_SHARE (1.0 / 16)
+
+/* A cut that holds no more than this share of the arena hardly cramps the stage before it. */
+#define EASY_CUT_SHARE 0.25
+
+/* A leaner schedule is slower, so it is only tried where this share of a draft's time is to be won. */
+#define WORTHWHILE 0.04
 
 /* A schedule that takes this many times its nodes' best time is not worth making finer. */
 #define HOPELESS_SLOWDOWN 12
@@ -12,6 +18,7 @@
 /* The best way found to a cut, at one level. */
 struct lt_arrival {
     float seconds;
+    float at_best; /* what the nodes before the cut may take if a stage spans it */
     int from;
     lt_schedule schedule;
 };
@@ -28,13 +35,14 @@ typedef struct searcher {
     lt_draft *draft;
     cut_facts *cuts;
     int to;        /* the cut at which the current drafts end */
-    int reach;     /* the most cuts that a stage may span */
+    int earliest;  /* at which they may start */
+    int patience;  /* how many cuts that are better than its end a stage may span */
     int64_t spent; /* effort */
 } searcher;
 
 /* What a schedule's drafts came to. */
 typedef struct outcome {
-    bool pressed;  /* they outgrew the lowest level, so a leaner schedule may do better */
+    bool pressed;  /* they might have won a level but for their bytes, so a leaner schedule may do better */
     bool hopeless; /* too slow even at their best */
 } outcome;
 
@@ -42,70 +50,73 @@ static struct lt_arrival *arrivals_at(const lt_search *search, int cut) {
     return &search->arrivals[(int64_t)cut * search->level_count];
 }
 
+static void count_tensor(const lt_draft *draft, const lt_node *node, double sign, cut_facts *cut) {
+    lt_home home = lt_home_of(draft->survey, &draft->policy, node, node->id + 1);
+    double bytes = sign * (double)lt_node_bytes(node);
+    cut->stored_bytes += home == LT_HOME_ARENA ? bytes : 0;
+    cut->crossing_bytes += home == LT_HOME_ARENA || home == LT_HOME_SPILL ? bytes : 0;
+}
+
+/* A node's tensor comes, and those that it is the last to read go. */
+static void pass_node(const lt_draft *draft, const lt_node *node, cut_facts *cut) {
+    const lt_facts *facts = draft->survey->facts;
+    cut->ideal_seconds += node->constant ? 0 : facts[node->id].seconds;
+    count_tensor(draft, node, 1, cut);
+    for (int i = 0; i < node->input_count; i++) {
+        bool goes = facts[node->inputs[i]->id].last_reader == node->id;
+        for (int earlier = 0; earlier < i; earlier++)
+            goes &= node->inputs[earlier] != node->inputs[i];
+        if (goes)
+            count_tensor(draft, node->inputs[i], -1, cut);
+    }
+}
+
 static void measure_cuts(const lt_draft *draft, cut_facts *cuts) {
     const lt_survey *survey = draft->survey;
-    cut_facts now = {0};
     for (int cut = 1; cut < survey->cut_count; cut++) {
-        for (int id = survey->cuts[cut - 1]; id < survey->cuts[cut]; id++) {
-            const lt_node *node = survey->graph->nodes[id];
-            now.ideal_seconds += node->constant ? 0 : survey->facts[id].seconds;
-            /* The node's tensor comes, and those that it is the last to read go. */
-            for (int i = -1; i < node->input_count; i++) {
-                const lt_node *tensor = i < 0 ? node : node->inputs[i];
-                bool changes = i < 0 || survey->facts[tensor->id].last_reader == id;
-                for (int earlier = 0; earlier < i; earlier++)
-                    changes &= node->inputs[earlier] != tensor;
-                lt_home home = lt_home_of(survey, &draft->policy, tensor, tensor->id + 1);
-                double bytes = changes ? (double)lt_node_bytes(tensor) * (i < 0 ? 1 : -1) : 0;
-                now.stored_bytes += home == LT_HOME_ARENA ? bytes : 0;
-                now.crossing_bytes += home == LT_HOME_ARENA || home == LT_HOME_SPILL ? bytes : 0;
-            }
-        }
-        cuts[cut] = now;
+        cuts[cut] = cuts[cut - 1];
+        for (int id = survey->cuts[cut - 1]; id < survey->cuts[cut]; id++)
+            pass_node(draft, survey->graph->nodes[id], &cuts[cut]);
     }
 }
 
-static void offer(const searcher *s, int from) {
+/* Offers the draft as the stage from a cut, and says whether it might still win by growing past it. */
+static bool offer(const searcher *s, int from, outcome *result) {
     const struct lt_arrival *before = arrivals_at(s->search, from);
     struct lt_arrival *after = arrivals_at(s->search, s->to);
-    double bytes = s->cuts[from].stored_bytes + lt_draft_bytes(s->draft);
-    for (int level = s->terms->level_count - 1; level >= 0 && s->terms->levels[level] >= bytes; level--) {
-        float seconds = (float)(before[level].seconds + s->draft->seconds);
-        if (seconds < after[level].seconds)
-            after[level] = (struct lt_arrival){seconds, from, s->draft->schedule};
-    }
-}
-
-/* Whether the draft might still win at some level by growing past the cut `from`. */
-static bool is_promising(const searcher *s, int from) {
-    const lt_search_terms *terms = s->terms;
     const cut_facts *cut = &s->cuts[from];
-    const struct lt_arrival *after = arrivals_at(s->search, s->to);
-    double roomiest = arrivals_at(s->search, from)[terms->level_count - 1].seconds;
-    double cut_seconds = lt_traffic_seconds(2 * cut->crossing_bytes, cut->crossing_bytes) +
-                         lt_spill_seconds(cut->crossing_bytes - cut->stored_bytes);
-    double at_best = (isinf(roomiest) ? cut->ideal_seconds : roomiest - cut_seconds) + s->draft->seconds;
-    double bytes = fmax(lt_draft_bytes(s->draft), s->cuts[s->to].stored_bytes);
-    for (int level = 0; level < terms->level_count; level++) {
-        bool cheap = cut->crossing_bytes <= fmin(CHEAP_CUT_BYTES, CHEAP_CUT_SHARE * terms->levels[level]);
-        if (terms->levels[level] >= bytes && !cheap && at_best < after[level].seconds)
-            return true;
+    double seconds = s->draft->seconds, own_bytes = lt_draft_bytes(s->draft);
+    bool promising = false;
+    for (int level = s->terms->level_count - 1; level >= 0; level--) {
+        double room = s->terms->levels[level];
+        if (room < s->cuts[s->to].stored_bytes)
+            break;
+        double total = before[level].seconds + seconds, at_best = before[level].at_best + seconds;
+        double to_beat = after[level].seconds - WORTHWHILE * seconds;
+        if (own_bytes + cut->stored_bytes > room)
+            result->pressed |= total < to_beat && cut->stored_bytes < room;
+        else if ((float)total < after[level].seconds)
+            after[level] = (struct lt_arrival){(float)total, 0, from, s->draft->schedule};
+        if (cut->crossing_bytes <= TRIVIAL_CUT_BYTES && cut->crossing_bytes <= TRIVIAL_CUT_SHARE * room)
+            continue;
+        if (own_bytes > room)
+            result->pressed |= at_best < to_beat;
+        else
+            promising |= at_best < after[level].seconds;
     }
-    return false;
+    return promising;
 }
 
 /* Offers every stage that ends at the current cut with the draft's schedule. */
 static outcome try_schedule(searcher *s) {
     const int *ids = s->search->survey->cuts;
     outcome result = {.hopeless = true};
-    for (int from = s->to - 1; from >= 0 && s->to - from <= s->reach; from--) {
+    for (int from = s->to - 1; from >= s->earliest; from--) {
         lt_draft_grow(s->draft, ids[from]);
         s->spent += ids[from + 1] - ids[from];
-        offer(s, from);
         double ideal = s->cuts[s->to].ideal_seconds - s->cuts[from].ideal_seconds;
-        result.pressed |= lt_draft_bytes(s->draft) + s->cuts[from].stored_bytes > s->terms->levels[0];
         result.hopeless &= s->draft->seconds > HOPELESS_SLOWDOWN * (ideal + s->search->survey->typical_seconds);
-        if (!is_promising(s, from))
+        if (!offer(s, from, &result))
             break;
     }
     return result;
@@ -155,15 +166,41 @@ static void try_lanes(searcher *s) {
     }
 }
 
-/* Stages may be of any length while the effort lasts. In a very large graph they get shorter. */
-static void adjust_reach(searcher *s, int64_t spent_here) {
+/* Of cuts that hold the same, one in two is better than its neighbours, one in four better still, and so on. */
+static bool is_better_cut(const searcher *s, int cut, int than) {
+    double bytes = s->cuts[cut].crossing_bytes, other = s->cuts[than].crossing_bytes;
+    return fabs(bytes - other) > 0.1 * other ? bytes < other : (cut & -cut) > (than & -than);
+}
+
+/* Long stages are worth their search where they end at a cut that holds little, so the effort goes to those. */
+static int earliest_start(const searcher *s) {
+    int from = s->to - 1;
+    for (int better = 0; from > 0; from--)
+        if (is_better_cut(s, from, s->to) && ++better > s->patience)
+            break;
+    return from;
+}
+
+static void adjust_patience(searcher *s, int64_t spent_here) {
     int cut_count = s->search->survey->cut_count;
     double allowance = (double)(s->terms->effort - s->spent) / (cut_count - s->to);
-    int spanned = (int)lt_min(s->reach, s->to);
-    if ((double)spent_here > 2 * allowance)
-        s->reach = (int)lt_max(spanned * 3 / 4, 3);
-    else if ((double)spent_here < allowance)
-        s->reach = (int)lt_min(s->reach + s->reach / 2, cut_count);
+    int change = (double)spent_here > allowance ? -1 - s->patience / 8 : 1;
+    s->patience = (int)lt_clamp(s->patience + change, 1, cut_count);
+}
+
+/* A stage that spans a cut saves the traffic across it, and unless the cut is easy, its effect on the stages before. */
+static void set_bounds(const searcher *s) {
+    const cut_facts *cut = &s->cuts[s->to];
+    const struct lt_arrival *before = arrivals_at(s->search, s->to - 1);
+    struct lt_arrival *after = arrivals_at(s->search, s->to);
+    double traffic = lt_traffic_seconds(2 * cut->crossing_bytes, cut->crossing_bytes) +
+                     lt_spill_seconds(cut->crossing_bytes - cut->stored_bytes);
+    for (int level = 0; level < s->terms->level_count; level++) {
+        double at_best = after[level].seconds - traffic;
+        if (cut->crossing_bytes > EASY_CUT_SHARE * s->terms->levels[level])
+            at_best = fmin(at_best, before[level].at_best + cut->ideal_seconds - cut[-1].ideal_seconds);
+        after[level].at_best = (float)at_best;
+    }
 }
 
 lt_status lt_search_run(lt_draft *draft, const lt_search_terms *terms, lt_heap *heap, lt_search *search,
@@ -172,18 +209,20 @@ lt_status lt_search_run(lt_draft *draft, const lt_search_terms *terms, lt_heap *
     *search = (lt_search){.zone = {.heap = heap}, .survey = survey, .level_count = terms->level_count};
     int64_t count = (int64_t)survey->cut_count * terms->level_count;
     search->arrivals = LT_NEW(&search->zone, struct lt_arrival, count);
-    searcher s = {search, terms, draft, LT_NEW(&search->zone, cut_facts, survey->cut_count), .reach = survey->cut_count};
+    searcher s = {search, terms, draft, LT_NEW(&search->zone, cut_facts, survey->cut_count), .patience = 32};
     if (!search->arrivals || !s.cuts)
         return lt_out_of_memory(error);
     for (int64_t i = terms->level_count; i < count; i++)
         search->arrivals[i].seconds = INFINITY;
     measure_cuts(draft, s.cuts);
     for (s.to = 1; s.to < survey->cut_count; s.to++) {
-        if (s.cuts[s.to].stored_bytes > terms->levels[terms->level_count - 1])
-            continue;
-        int64_t before = s.spent;
-        try_lanes(&s);
-        adjust_reach(&s, s.spent - before);
+        if (s.cuts[s.to].stored_bytes <= terms->levels[terms->level_count - 1]) {
+            int64_t before = s.spent;
+            s.earliest = earliest_start(&s);
+            try_lanes(&s);
+            adjust_patience(&s, s.spent - before);
+        }
+        set_bounds(&s);
     }
     return LT_OK;
 }

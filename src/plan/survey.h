@@ -16,17 +16,17 @@ typedef struct lt_link {
 typedef struct lt_facts {
     lt_link *links; /* one for each input */
     uint8_t lanes[LT_MAX_RANK];
-    int last_reader;  /* its id, or the node's own */
-    lt_port port;     /* of a leaf or an output; else LT_NO_SLOT */
-    bool feeds_data;  /* a constant with a reader that is not */
-    double seconds;   /* at best, in one step */
+    int last_reader;   /* its id, or the node's own */
+    lt_port port;      /* of a leaf or an output; else LT_NO_SLOT */
+    bool feeds_data;   /* a constant with a reader that is not */
+    double seconds;    /* at best, in one step */
     uint64_t likeness; /* equal for nodes that cost the same */
 } lt_facts;
 
 typedef struct lt_survey {
     const lt_graph *graph;
     const lt_machine *machine;
-    lt_facts *facts; /* by id */
+    lt_facts *facts;        /* by id */
     double typical_seconds; /* of the nodes where the time goes */
     int64_t total_bytes;    /* of all tensors */
 
