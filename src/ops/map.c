@@ -193,7 +193,7 @@ static int add_map(draft *map, const lt_node *node, const lt_node *known, int kn
 
 /* A result takes the buffer of a value that is no longer needed: even of its own operand, if of the same type. */
 static void assign_buffers(lt_expression *expression) {
-    int last_reader[LT_MAX_VALUES] = {0}, holder[LT_MAX_TERMS];
+    int last_reader[LT_MAX_VALUES] = {0}, holder[LT_MAX_TERMS] = {0};
     lt_term *terms = expression->terms;
     for (int i = 0; i < expression->term_count; i++)
         for (int k = 0; k < lt_function_arity(terms[i].function); k++)

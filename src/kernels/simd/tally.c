@@ -6,7 +6,7 @@
 #include "kernels/simd/vec_wide.h"
 
 #define STRIP 2      /* vectors side by side */
-#define SHORT_ROW 16 /* Below this, and so wherever a row fills no vector, rows are turned into columns. */
+#define SHORT_ROW 16 /* shorter rows, which may fill no vector, are turned into columns */
 
 /* For a variance, terms are summed as deviations from the first, so that a large mean cancels exactly. */
 typedef struct sums {
@@ -48,7 +48,7 @@ VEC_INLINE void sum_strip(lt_terms terms, int vectors, int64_t columns, bool mom
         wide_store(plain + v * VEC_LANES, strip[v].plain);
         wide_store(squared + v * VEC_LANES, strip[v].squared);
     }
-    for (int64_t i = 0; i < columns; i++)
+    for (int64_t i = 0; i < lt_min(columns, vectors * VEC_LANES); i++)
         tallies[i] = tally_of_sums(terms.data[i], plain[i], squared[i], terms.rows, moments);
 }
 
