@@ -18,7 +18,7 @@ static lt_view whole_view(const lt_node *node, void *values) {
 }
 
 static lt_status read_leaf(const lt_node *node, void *values, lt_error *error) {
-    if (!node->constant)
+    if (node->varies)
         return lt_fail(error, LT_ERROR_DATA, "a value is needed that depends on the data");
     lt_region whole = lt_region_whole(&node->shape);
     lt_view view = whole_view(node, values);

@@ -63,14 +63,14 @@ static bool accepts(lt_graph *graph, const lt_op *op, lt_node *const *inputs, in
     return graph->error.status == LT_OK;
 }
 
-static bool depends_on_no_slot(const lt_node *node) {
+static void note_dependences(lt_node *node) {
     const lt_source *source = lt_node_source(node);
-    if (source)
-        return source->port.slot == LT_NO_SLOT;
-    for (int i = 0; i < node->input_count; i++)
-        if (!node->inputs[i]->constant)
-            return false;
-    return true;
+    node->varies = source && source->port.slot != LT_NO_SLOT;
+    node->constant = !node->varies || source->port.weight;
+    for (int i = 0; i < node->input_count; i++) {
+        node->varies |= node->inputs[i]->varies;
+        node->constant &= node->inputs[i]->constant;
+    }
 }
 
 lt_node *lt_graph_add(lt_graph *graph, const lt_op *op, const void *attrs, lt_node *const *inputs, int input_count) {
@@ -89,6 +89,7 @@ lt_node *lt_graph_add(lt_graph *graph, const lt_op *op, const void *attrs, lt_no
         .input_count = input_count,
         .id = graph->node_count,
         .layer = graph->layer,
+        .backward = graph->backward,
         .domain.rank = -1,
     };
     if ((op->attrs_bytes && !node->attrs) || (input_count && !node->inputs))
@@ -99,7 +100,7 @@ lt_node *lt_graph_add(lt_graph *graph, const lt_op *op, const void *attrs, lt_no
         node->domain = node->shape;
     if (!lt_shape_valid(&node->shape) || !lt_shape_valid(&node->domain))
         return too_large(graph);
-    node->constant = depends_on_no_slot(node);
+    note_dependences(node);
     return nodes[graph->node_count++] = node;
 }
 
@@ -108,8 +109,10 @@ lt_node *lt_graph_clone(lt_graph *graph, const lt_node *model, lt_node *const *i
     lt_node *node = source && source->literal
                         ? lt_graph_literal(graph, source->dtype, &source->shape, source->storage.memory)
                         : lt_graph_add(graph, model->op, model->attrs, inputs, model->input_count);
-    if (node)
+    if (node) {
         node->layer = model->layer;
+        node->backward = model->backward;
+    }
     return node;
 }
 

@@ -15,7 +15,9 @@ struct lt_node {
     int input_count;
     int id;        /* its place in graph->nodes, after all its inputs */
     int layer;     /* the model's node that it came from, for reports and messages */
-    bool constant; /* depends on no slot */
+    bool constant; /* depends on no data: on weights and literals only */
+    bool varies; /* depends on a slot, so it cannot be computed before a run; a trained weight is constant and varies */
+    bool backward; /* belongs to the backward pass */
     lt_dtype dtype;
     lt_shape shape;
 
@@ -28,6 +30,12 @@ struct lt_node {
 typedef struct lt_port {
     int slot;
     bool in_memory; /* its storage will be memory, which steps use in place */
+    bool weight;    /* an input that is no data, and is treated as a weight from the model's file is */
+
+    /* An output without storage. The plan holds it in the arena or the spill file, and hands it over once it is
+     * complete and the last reader of the input slot `after` has run; with LT_NO_SLOT there, when the run ends. */
+    bool handed;
+    int after;
 } lt_port;
 
 /* The attributes of a leaf: a slot, or a constant with its storage. */
@@ -48,15 +56,16 @@ typedef struct lt_output {
 
 /* Building fails softly: the first failure is kept in `error`, and from then on every builder returns NULL and accepts
  * NULL operands. Check once, at the end. */
-typedef struct lt_graph {
+struct lt_graph {
     lt_zone zone;
     lt_node **nodes;
     int node_count, node_capacity;
     lt_output *outputs;
     int output_count, output_capacity;
-    int layer; /* given to new nodes */
+    int layer;     /* given to new nodes */
+    bool backward; /* likewise */
     lt_error error;
-} lt_graph;
+};
 
 void lt_graph_init(lt_graph *graph, lt_heap *heap);
 void lt_graph_release(lt_graph *graph);
@@ -73,7 +82,7 @@ lt_status lt_graph_copy(const lt_graph *graph, lt_graph *result, lt_error *error
 /* Appends a node. `attrs` is copied, and holds no pointers into the graph. */
 lt_node *lt_graph_add(lt_graph *graph, const lt_op *op, const void *attrs, lt_node *const *inputs, int input_count);
 
-/* Appends a node like `model`, which may belong to another graph, with its layer but with other inputs. */
+/* Appends a node like `model`, which may belong to another graph, with its layer and pass but with other inputs. */
 lt_node *lt_graph_clone(lt_graph *graph, const lt_node *model, lt_node *const *inputs);
 
 lt_node *lt_graph_input(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, lt_port port);

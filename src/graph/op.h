@@ -9,6 +9,7 @@
 #define LT_MAX_INPUTS 16
 
 typedef struct lt_node lt_node;
+typedef struct lt_graph lt_graph;
 
 typedef struct lt_machine {
     lt_isa isa;
@@ -55,6 +56,9 @@ typedef struct lt_op {
     /* Above 0 where summed axes may be split over several calls. */
     int carry_bytes;
 
+    /* Summed axes may be split without a carry: a call that does not start them all at 0 adds to the output. */
+    bool adds_in_place;
+
     /* Checks the inputs and attributes, and sets node->dtype and node->shape. Sets node->domain if it sums. */
     lt_status (*infer)(lt_node *node, lt_error *error);
 
@@ -68,6 +72,11 @@ typedef struct lt_op {
 
     /* Computes any region, and writes nothing outside it. Fails only on bad data, such as an index out of range. */
     lt_status (*run)(const lt_call *call, lt_error *error);
+
+    /* Optional. Appends the nodes that compute one input's gradient from the output's, and returns the last; or NULL,
+     * without failing the graph, where none flows. The gradient of a packed operand has the shape of what was packed.
+     */
+    lt_node *(*grad)(lt_graph *graph, lt_node *node, lt_node *gradient, int input);
 
     /* Optional, for a primitive whose inputs and output have one rank and whose axes have no fixed roles. Rewrites
      * `attrs`, a copy of the node's, for operands whose axis i is (a factor of) the node's axis `axis_of[i]`. Returns

@@ -12,6 +12,7 @@ typedef struct lt_plan_request {
     bool smallest;       /* take the floor as the limit */
     bool may_spill;
     bool keep_weights; /* the plan will run many times, so prepared weights may stay where there is room */
+    bool pauses;       /* no stage spans the start of the backward pass, and the forward outputs are done by then */
     bool find_floor;   /* also where the limit is ample, which takes longer */
 } lt_plan_request;
 
