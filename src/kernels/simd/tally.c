@@ -42,13 +42,13 @@ VEC_INLINE void sum_strip(lt_terms terms, int vectors, int64_t columns, bool mom
         for (int v = 0; v < vectors; v++)
             sums_add(&strip[v], vec_load_upto(terms.data + row * terms.row_stride + v * VEC_LANES, columns), moments);
     }
-    double plain[STRIP * VEC_LANES], squared[STRIP * VEC_LANES];
+    double plain[STRIP * VEC_LANES] = {0}, squared[STRIP * VEC_LANES] = {0};
     VEC_UNROLL
     for (int v = 0; v < vectors; v++) {
         wide_store(plain + v * VEC_LANES, strip[v].plain);
         wide_store(squared + v * VEC_LANES, strip[v].squared);
     }
-    for (int64_t i = 0; i < lt_min(columns, vectors * VEC_LANES); i++)
+    for (int64_t i = 0; i < columns; i++)
         tallies[i] = tally_of_sums(terms.data[i], plain[i], squared[i], terms.rows, moments);
 }
 
