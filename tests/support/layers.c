@@ -16,11 +16,12 @@ static unsigned spatial_axes(const lt_node *x) {
 }
 
 lt_node *layer_input(network *net, const lt_shape *shape) {
-    return built(net, lt_graph_input(net->graph, LT_F32, shape, (lt_port){net->slots++, net->in_memory}));
+    return built(
+        net, lt_graph_input(net->graph, LT_F32, shape, (lt_port){.slot = net->slots++, .in_memory = net->in_memory}));
 }
 
 void layer_output(network *net, lt_node *x) {
-    lt_graph_output(net->graph, built(net, x), (lt_port){net->slots++, net->in_memory});
+    lt_graph_output(net->graph, built(net, x), (lt_port){.slot = net->slots++, .in_memory = net->in_memory});
 }
 
 lt_node *layer_weight(network *net, const lt_shape *shape, double lo, double hi) {

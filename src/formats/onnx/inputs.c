@@ -73,7 +73,9 @@ static lt_node *stored_input(lt_graph *graph, const lt_given *given, int slot) {
         order[axis] = given->column_major ? stored.rank - 1 - axis : axis;
         stored.dims[axis] = given->shape.dims[order[axis]];
     }
-    return lt_transpose(graph, lt_graph_input(graph, given->dtype, &stored, (lt_port){slot, given->in_memory}), order);
+    return lt_transpose(
+        graph, lt_graph_input(graph, given->dtype, &stored, (lt_port){.slot = slot, .in_memory = given->in_memory}),
+        order);
 }
 
 static lt_node *lower_input(lt_lowering *lowering, const lt_given *given, int index) {
