@@ -42,14 +42,15 @@ VEC_INLINE void sum_strip(lt_terms terms, int vectors, int64_t columns, bool mom
         for (int v = 0; v < vectors; v++)
             sums_add(&strip[v], vec_load_upto(terms.data + row * terms.row_stride + v * VEC_LANES, columns), moments);
     }
-    double plain[STRIP * VEC_LANES] = {0}, squared[STRIP * VEC_LANES] = {0};
+    double pivot[STRIP * VEC_LANES], plain[STRIP * VEC_LANES], squared[STRIP * VEC_LANES];
     VEC_UNROLL
     for (int v = 0; v < vectors; v++) {
+        wide_store(pivot + v * VEC_LANES, strip[v].pivot);
         wide_store(plain + v * VEC_LANES, strip[v].plain);
         wide_store(squared + v * VEC_LANES, strip[v].squared);
     }
     for (int64_t i = 0; i < columns; i++)
-        tallies[i] = tally_of_sums(terms.data[i], plain[i], squared[i], terms.rows, moments);
+        tallies[i] = tally_of_sums(pivot[i], plain[i], squared[i], terms.rows, moments);
 }
 
 VEC_INLINE lt_tally sum_row(const float *x, int64_t count, bool moments) {
