@@ -31,10 +31,8 @@ static lt_status plan(lt_session *session, const arguments *parsed, lt_error *er
 
 /* Keeps the profile of the fastest run, and the largest promise of any. */
 static void record_run(const lt_session *session, double seconds, lt_report *profile, run_record *record) {
-    /* Profiles lie outside the session's budget, but not outside the process. */
     int64_t earlier = record->summary.planned_bytes;
     record->summary = *lt_session_summary(session);
-    record->summary.planned_bytes += lt_report_own_bytes(profile) + lt_report_own_bytes(record->profile);
     if (earlier > record->summary.planned_bytes)
         record->summary.planned_bytes = earlier;
 

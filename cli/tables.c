@@ -45,7 +45,7 @@ static void print_task_start(const lt_report *report, const lt_task_info *task) 
     phrase primitive;
     snprintf(primitive.text, sizeof primitive.text, "%s %s", task->primitive, task->algorithm ? task->algorithm : "");
     fputs("  ", stdout);
-    print_cell(layer ? layer->name : "", 20);
+    print_cell(layer ? layer->name : "-", 20);
     printf(" %-21.21s ", primitive.text);
     print_cell(format_shape(&task->shape).text, 19);
     printf(" %7s", format_step(task).text);
@@ -173,7 +173,7 @@ static lt_task_info print_kinds(const run_record *record) {
             add_times(&kinds[at], task);
     }
     qsort(kinds, (size_t)count, sizeof *kinds, slower_first);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count && kinds[i].measured_seconds > 0; i++)
         print_kind(record, &kinds[i]);
     return all;
 }

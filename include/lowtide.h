@@ -181,7 +181,8 @@ LT_API lt_status lt_bind_output_callback(lt_session *session, int index, lt_regi
 
 typedef struct lt_report lt_report;
 
-/* Plans for the present bindings, and runs nothing. A run with the same bindings keeps the same promise. */
+/* Plans for the present bindings, and runs nothing. A run with the same bindings keeps the same promise. The report
+ * is the caller's to free, and lies outside the budget; `report` may be NULL. */
 LT_API lt_status lt_session_plan(lt_session *session, lt_report **report, lt_error *error);
 
 /* Start one as `{.size = sizeof(lt_run_options)}`. */
@@ -192,7 +193,8 @@ typedef struct lt_run_options {
     bool (*progress)(void *user, double done);
     void *user;
 
-    /* Where a run that succeeds leaves a report with measured times. */
+    /* Where a run that succeeds leaves a report with measured times. The run's budget makes room for it, and for one
+     * from an earlier run. */
     lt_report **profile;
 } lt_run_options;
 
@@ -273,8 +275,7 @@ LT_API const lt_task_info *lt_report_task(const lt_report *report, int index);
 /* The peak of running the layers one by one with all weights held, for comparison. */
 LT_API int64_t lt_report_layerwise_bytes(const lt_report *report);
 
-/* A report is the caller's, and its memory is outside the budget. `report` may be NULL. */
-LT_API int64_t lt_report_own_bytes(const lt_report *report);
+/* `report` may be NULL. */
 LT_API void lt_report_free(lt_report *report);
 
 #ifdef __cplusplus

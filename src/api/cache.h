@@ -20,7 +20,7 @@ typedef struct lt_outlook {
     bool unbounded; /* the figures cover only the phases before a size that has no worst case */
 } lt_outlook;
 
-/* The inputs' shapes, the kinds of binding, and the answers so far: all that a phase's graph depends on. */
+/* The inputs' shapes, the kinds of binding, the fixed bytes, and the answers so far: all that a plan depends on. */
 typedef struct lt_key {
     char *bytes;
     size_t length;

@@ -5,6 +5,10 @@
 #include "exec/execute.h"
 #include "report/report.h"
 
+/* For two profiles, each with a few tasks for every layer. */
+#define PROFILE_ALLOWANCE (64 * LT_KIB)
+#define PROFILE_ALLOWANCE_EACH (2 * LT_KIB)
+
 typedef struct run {
     lt_session *session;
     lt_run_options options;
@@ -122,6 +126,8 @@ static lt_status run_tour(run *self, lt_error *error) {
 
 static lt_status run_to_the_end(run *self, lt_error *error) {
     lt_session *session = self->session;
+    if (self->options.profile)
+        session->profile_allowance = PROFILE_ALLOWANCE + PROFILE_ALLOWANCE_EACH * lt_onnx_layer_count(session->model);
     LT_TRY(lt_open_inputs(session, true, error));
     LT_TRY(lt_promise(session, NULL, &self->outlook, error));
     raise_promise(session, 0);
@@ -132,6 +138,9 @@ static lt_status run_to_the_end(run *self, lt_error *error) {
         LT_TRY(lt_report_new(session->model, &self->profile, error));
     LT_TRY(lt_create_outputs(session, error));
     LT_TRY(run_tour(self, error));
+    if (self->profile) /* a plan with very many tasks for each layer outgrows the allowance, which must show */
+        session->summary.planned_bytes +=
+            lt_max(2 * lt_report_own_bytes(self->profile) - session->profile_allowance, 0);
     if (session->summary.budget_bytes == LT_NO_LIMIT)
         session->summary.budget_bytes = session->summary.planned_bytes;
     return lt_commit_outputs(session, error);
@@ -154,6 +163,7 @@ lt_status lt_session_run(lt_session *session, const lt_run_options *options, lt_
     forget_results(session);
     lt_status status = run_to_the_end(&self, error);
     lt_close_files(session);
+    session->profile_allowance = 0;
     if (status != LT_OK) {
         forget_results(session);
         lt_report_free(self.profile);

@@ -2,8 +2,8 @@
  *
  *     promise = fixed + the most that `heap` holds at any time
  *
- * The fixed part is what the caller reserved, the workers' stacks, and an allowance for paths and open files. It is an
- * allowance so that the smallest budget does not depend on what the files are called. */
+ * The fixed part is what the caller reserved, the workers' stacks, and allowances for paths, open files and
+ * profiles. They are allowances so that the smallest budget does not depend on what the files are called. */
 #ifndef LT_API_SESSION_H
 #define LT_API_SESSION_H
 
@@ -43,6 +43,7 @@ struct lt_session {
     lt_file *spill, *carried_spill;
     int64_t spill_granted; /* the most that a run has found room for */
 
+    int64_t profile_allowance; /* during a run that is profiled */
     lt_summary summary;
 };
 

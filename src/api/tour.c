@@ -50,7 +50,8 @@ static lt_status start_key(lt_tour *tour, lt_error *error) {
         bool kind[] = {output_in_memory(output), output->to == LT_TO_FILE};
         LT_TRY(extend_key(tour, kind, sizeof kind, error));
     }
-    return extend_key(tour, "", 1, error);
+    int64_t fixed = lt_session_fixed_bytes(session);
+    return extend_key(tour, &fixed, sizeof fixed, error);
 }
 
 /* ---- Slots ---- */

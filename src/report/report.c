@@ -169,5 +169,5 @@ int64_t lt_report_layerwise_bytes(const lt_report *report) {
 }
 
 int64_t lt_report_own_bytes(const lt_report *report) {
-    return report ? report->heap.live : 0;
+    return report->heap.live;
 }

@@ -8,6 +8,9 @@
 /* An empty report with a row for each of the model's layers. */
 lt_status lt_report_new(const lt_onnx *model, lt_report **report, lt_error *error);
 
+/* The memory that it takes. */
+int64_t lt_report_own_bytes(const lt_report *report);
+
 /* Forgets the plans added so far. */
 void lt_report_clear(lt_report *report);
 

@@ -98,7 +98,9 @@ def make_model(nodes, inputs, outputs, weights=None, opset=18):
 
     def declare(name, like):
         if isinstance(like, (np.ndarray, np.generic)):
-            return onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(like.dtype), like.shape)
+            return onnx.helper.make_tensor_value_info(
+                name, onnx.helper.np_dtype_to_tensor_dtype(like.dtype), like.shape
+            )
         return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, like)
 
     graph = onnx.helper.make_graph(

@@ -1,0 +1,38 @@
+"""What the pretrained examples share: export a PyTorch module, and run the file with the command line."""
+
+import argparse
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import torch
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def parse_arguments(description: str | None, name: str, budget: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--budget", default=budget, help="default: %(default)s")
+    parser.add_argument("--folder", type=Path, default=ROOT / "build/examples" / name, help="for the model and arrays")
+    parser.add_argument("--lowtide", type=Path, default=ROOT / "build/lowtide")
+    return parser.parse_args()
+
+
+def export_and_run(
+    module: torch.nn.Module, image: torch.Tensor, outputs: list[str], arguments: argparse.Namespace
+) -> list[torch.Tensor]:
+    folder = arguments.folder
+    folder.mkdir(parents=True, exist_ok=True)
+    model, array = folder / "model.onnx", folder / "image.npy"
+    torch.onnx.export(module, (image,), model, input_names=["image"], output_names=outputs, dynamo=False)
+    np.save(array, image.numpy())
+
+    command = [arguments.lowtide, "run", model, "--input", array, "--output-dir", folder, "--budget", arguments.budget]
+    done = subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=False)
+    if done.returncode:
+        raise SystemExit(done.returncode)
+    report = json.loads(done.stdout)
+    sizes = model.stat().st_size, report["planned_bytes"], report["peak_bytes"]
+    print("model {:.1f} MiB, planned peak {:.1f} MiB, measured {:.1f} MiB".format(*(size / 2**20 for size in sizes)))
+    return [torch.from_numpy(np.load(folder / f"{name}.npy")) for name in outputs]
