@@ -271,8 +271,10 @@ static lt_status choose_plan(planner *p, lt_floor *floor) {
         /* The searches still to come take about as much memory as those so far. */
         floor->bytes = lt_max(best.resident_bytes, lt_heap_rounded(planning_bytes(p) * 5 / 4));
         limit = request->smallest ? floor->bytes : limit;
-        if (limit < floor->bytes)
+        if (limit < floor->bytes && !request->below_floor)
             return lt_fail(p->error, LT_ERROR_BUDGET, "the budget is too small");
+        if (best.resident_bytes > limit)
+            best = no_candidate;
         if (ample && !request->smallest) {
             drop_plan(p);
             return LT_OK;
@@ -282,6 +284,8 @@ static lt_status choose_plan(planner *p, lt_floor *floor) {
         best = roomy;
     else
         LT_TRY(fit_tightly(p, &roomy, limit, &best));
+    if (best.resident_bytes > limit)
+        return lt_fail(p->error, LT_ERROR_BUDGET, "the budget is too small");
     if (request->keep_weights)
         LT_TRY(consider_keeping(p, limit, &best));
     return realise(p, &best);

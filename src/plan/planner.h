@@ -10,6 +10,7 @@ typedef struct lt_plan_request {
     lt_machine machine;
     int64_t limit_bytes; /* on a plan's resident_bytes and planning_bytes */
     bool smallest;       /* take the floor as the limit */
+    bool below_floor;    /* take any plan that fits, however slow: a run that is under way has no other choice */
     bool may_spill;
     bool keep_weights; /* the plan will run many times, so prepared weights may stay where there is room */
     bool pauses;       /* no stage spans the start of the backward pass, and the forward outputs are done by then */

@@ -73,7 +73,7 @@ static void run_within_promise(scratch_file *f, lt_session *session) {
     int64_t before = f->heap.live;
     assert_ok(f, lt_session_run(session, NULL, &f->error));
     const lt_summary *summary = lt_session_summary(session);
-    assert_true(f->heap.peak <= lt_max(summary->planned_bytes, before));
+    assert_in_range(f->heap.peak, 0, lt_max(summary->planned_bytes, before));
     assert_true(f->heap.live <= summary->planned_bytes);
     assert_true(summary->planned_bytes <= summary->budget_bytes);
 }
