@@ -205,6 +205,7 @@ static lt_status plan_within(lt_tour *tour, const lt_graph *graph, int64_t besid
         .machine = session->machine,
         .limit_bytes = lt_max((smallest ? terms->budget : terms->preferred) - beside, 1),
         .smallest = smallest,
+        .below_floor = !terms->dry && !prepared->first,
         .may_spill = session->spill != NULL,
         /* Phases share the arena, so nothing stays in it unless there is only one. */
         .keep_weights = !session->options.single_run && prepared->first && prepared->phase.last,

@@ -67,10 +67,10 @@ static void assert_result(const lt_session *session, const float *result, int64_
     assert_int_equal(lt_shape_elements(&lt_session_result(session, 0)->shape), count);
 }
 
-/* The heap's peak is within the promise, and the promise within the budget. */
+/* The heap's peak is within the promise, and the promise within the budget. Until it is made, the last one holds. */
 static void run_within_promise(scratch_file *f, lt_session *session) {
     f->heap.peak = f->heap.live;
-    int64_t before = f->heap.live;
+    int64_t before = lt_session_summary(session)->planned_bytes;
     assert_ok(f, lt_session_run(session, NULL, &f->error));
     const lt_summary *summary = lt_session_summary(session);
     assert_in_range(f->heap.peak, 0, lt_max(summary->planned_bytes, before));
