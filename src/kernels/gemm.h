@@ -10,6 +10,7 @@
 #define LT_PANEL 16
 #define LT_TILE_ROWS 6       /* of the tile of sums that stays in registers */
 #define LT_SHORT_TILE_ROWS 4 /* of the tile for the last rows: fewer sums would only wait for each other */
+#define LT_NARROW_DEPTH 512
 
 typedef struct lt_activation {
     int leaky, clamped; /* not bools, so that attributes have no padding and compare as bytes */
@@ -28,8 +29,8 @@ typedef struct lt_panels {
 typedef struct lt_gemm {
     int64_t rows;
 
-    /* [segments][table_stride] pointers, each to `length` floats from `source_offset` on. LT_TILE_ROWS - 1 readable
-     * rows follow the last. */
+    /* [segments][table_stride] pointers, each to `length` floats from `source_offset` on. Each segment has as many
+     * rows as lt_tiled_rows says. */
     const float *const *sources;
     int64_t segments, table_stride, length, source_offset;
 
@@ -45,7 +46,7 @@ typedef struct lt_gemm {
 } lt_gemm;
 
 /* Many plain products of evenly spaced rows, one for each point of a Winograd tile. Strides count floats. Sources and
- * outputs have room for LT_TILE_ROWS - 1 more rows, and outputs for whole panels. */
+ * outputs have room for as many rows as lt_tiled_rows says, and outputs for whole vectors. */
 typedef struct lt_gemm_batch {
     int64_t count, rows, depth;
     const float *sources;
@@ -63,29 +64,12 @@ typedef struct lt_panel_fill {
     int64_t tap_stride; /* floats */
 } lt_panel_fill;
 
-/* Evenly spaced pixels of the input, and their place in a window. */
-typedef struct lt_window_span {
-    const float *from;
-    float *to;
-    int64_t pixels;
-} lt_window_span;
-
-/* Copies pixels to [pixels][inputs][LT_PANEL]. Lane i takes `inputs` channels from `channel + lanes[i]` on. */
-typedef struct lt_window_fill {
-    const lt_window_span *spans;
-    int64_t span_count, step; /* floats between pixels */
-    int64_t channel, columns, inputs;
-    const float *lanes; /* LT_PANEL whole numbers that never fall; NULL for 0, 1, 2... with one input */
-} lt_window_fill;
-
 typedef struct lt_gemm_kernels {
     void (*multiply)(const lt_gemm *gemm);
 
-    /* For at most one panel, and one segment. A term has a value for each column: LT_PANEL floats at its offset from
-     * the row's pointer. There are `length` terms. */
-    void (*multiply_depthwise)(const lt_gemm *gemm, const int64_t *offsets);
+    /* The same for a few columns and long segments, with vectors along the depth, which is LT_NARROW_DEPTH at most. */
+    void (*multiply_narrow)(const lt_gemm *gemm);
 
-    void (*fill_window)(const lt_window_fill *fill);
     void (*multiply_batch)(const lt_gemm_batch *batch);
     void (*fill_panel)(const lt_panel_fill *fill);
 } lt_gemm_kernels;

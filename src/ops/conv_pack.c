@@ -7,7 +7,7 @@
 
 /* A work item fills some input channels of one panel: about this many rows of it, before any transform. */
 #define ITEM_ROWS 288
-#define READ_SECONDS_PER_ROW 4e-9
+#define READ_SECONDS_PER_ROW 3.5e-9
 #define WRITE_SECONDS_PER_ROW 3e-9
 
 typedef struct packing {

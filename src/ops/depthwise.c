@@ -1,11 +1,17 @@
 #include "ops/depthwise.h"
 
+#include "kernels/depthwise.h"
 #include "ops/rows.h"
 
 #define WINDOW_ROWS 360 /* of LT_PANEL floats; more only if the filter needs it */
 #define BLOCK_PIXELS 256
 #define BLOCK_WIDTH 30
 #define ITEMS_PER_THREAD 6
+
+/* The time spent outside the kernels. */
+#define PIXEL_SECONDS 1.5e-9
+#define BLOCK_SECONDS 0.4e-6
+#define PANEL_SECONDS 40e-9
 
 /* A work item is a block of output pixels, in one phase of the dilation, by some panels. */
 typedef struct blocking {
@@ -17,7 +23,7 @@ typedef struct blocking {
 typedef struct job {
     const lt_product *product;
     const lt_call *call;
-    const lt_gemm_kernels *kernels;
+    const lt_depthwise_kernels *kernels;
     lt_region need;
     blocking blocking;
     int64_t item_columns, column_items;
@@ -94,13 +100,15 @@ static bool is_plain(const lt_product *product) {
 /* On one thread. */
 static double work_seconds(const lt_product *product, const blocking *b, const lt_shape *extent, lt_isa isa) {
     lt_core_speed speed = lt_core_speed_of(isa);
-    double wanted = (double)extent->dims[product->axes], pixels = (double)lt_shape_elements(extent) / wanted;
-    double columns = (double)lt_round_up(extent->dims[product->axes], LT_PANEL);
-    double terms = (double)(product->taps * product->inputs), blocks = (double)b->blocks;
-    double copying = is_plain(product) ? 4 * speed.vector : (double)product->inputs * 0.3e-9;
-    double column = pixels * (terms * 1.25 * speed.multiply_add + 6 * speed.vector) +
-                    blocks * ((double)b->window_pixels * copying + 10e-9);
-    return columns * column + pixels * 1e-9 + blocks * 0.2e-6;
+    int64_t wanted = extent->dims[product->axes];
+    double pixels = (double)lt_shape_elements(extent) / (double)wanted, blocks = (double)b->blocks;
+    double terms = (double)(product->taps * product->inputs), window = (double)(b->window_pixels * product->inputs);
+    double summing =
+        (double)lt_round_up(wanted, speed.lanes) * pixels * (terms * 1.2 * speed.multiply_add + 8 * speed.vector);
+    double copying =
+        (double)lt_round_up(wanted, LT_PANEL) * blocks * window * (is_plain(product) ? 4 : 6) * speed.vector;
+    return summing + copying + pixels * PIXEL_SECONDS +
+           blocks * (BLOCK_SECONDS + (double)lt_ceil_div(wanted, LT_PANEL) * PANEL_SECONDS);
 }
 
 static int64_t item_columns(const blocking *b, int64_t columns, int64_t threads) {
@@ -253,7 +261,7 @@ static void run_item(void *context, int64_t item, int thread) {
         gemm.output_offset = column;
         gemm.bias = lt_epilogue_bias(product->epilogue, j->call, column);
         fill_window(j, fill, column, gemm.weights.columns);
-        j->kernels->multiply_depthwise(&gemm, j->offsets);
+        j->kernels->multiply(&gemm, j->offsets);
     }
 }
 
@@ -261,7 +269,7 @@ void lt_depthwise_run(const lt_product *product, const lt_call *call) {
     lt_shape extent = lt_region_extent(&call->region);
     job j = {.product = product,
              .call = call,
-             .kernels = LT_TABLE_FOR(lt_gemm_kernels, call->machine->isa),
+             .kernels = LT_TABLE_FOR(lt_depthwise_kernels, call->machine->isa),
              .blocking = choose_blocking(product, &extent),
              .offsets = call->scratch};
     lt_product_needs(product, call->node, &call->region, 0, &j.need);

@@ -9,7 +9,7 @@
 #define BLOCK_ROWS 96
 #define SHALLOW_BLOCK_FLOATS 6144 /* shallow products take more rows, so that an item is worth its setup */
 #define BLOCK_COLUMNS 256
-#define CHUNK_DEPTH 512
+#define CHUNK_DEPTH LT_NARROW_DEPTH
 #define CHUNK_SEGMENTS 64
 #define ITEMS_PER_THREAD 8
 #define WIDE_COLUMNS 64 /* blocks are cut to fewer columns only as a last resort */
@@ -17,11 +17,20 @@
 /* With so few channels, the taps along the last axis are joined into one segment. */
 #define FEW_CHANNELS 16
 
+/* With so few outputs, vectors run along the depth if its segments are long enough. */
+#define FEW_OUTPUTS 4
+#define LONG_SEGMENT 16
+
+/* The time spent outside the kernels. */
+#define POINTER_SECONDS 0.7e-9
+#define ITEM_SECONDS 0.2e-6
+
 /* How the depth is cut. A segment is a stretch of it that lies together in the input. */
 typedef struct depth_cut {
     int64_t joined_taps; /* in each segment */
     int64_t segments, length;
     int64_t chunk_segments, chunk_length;
+    bool narrow;
 } depth_cut;
 
 /* How the output is cut. */
@@ -69,6 +78,7 @@ static depth_cut cut_depth(const lt_product *product) {
     depth_cut cut = {.joined_taps = joins ? x->taps : 1, .segments = joins ? product->taps / x->taps : product->taps};
     cut.chunk_length = cut.length = cut.joined_taps * product->inputs;
     cut.chunk_segments = 1;
+    cut.narrow = product->outputs <= FEW_OUTPUTS && cut.length >= LONG_SEGMENT;
     if (cut.length > CHUNK_DEPTH) {
         cut.chunk_length = lt_part_size(cut.length, lt_ceil_div(cut.length, CHUNK_DEPTH), LT_PANEL);
     } else if (cut.segments > 1) {
@@ -124,31 +134,38 @@ static int64_t thread_bytes(const depth_cut *depth, int64_t stride) {
     return lt_round_up(stride * row_bytes, LT_ALIGNMENT);
 }
 
-/* Columns as the kernels compute them: whole vectors in each group, and no fewer than keep the multipliers busy. */
-static double padded_columns(const lt_product *product, int64_t columns, int64_t lanes) {
-    int64_t in_group = lt_min(columns, product->outputs);
-    double vectors = (double)lt_ceil_div(in_group, lanes);
-    return (vectors < 2 ? 1.4 : vectors) * (double)lanes * (double)columns / (double)in_group;
+/* The kernels' time for one row and one group. Setting up and finishing count as simple vector instructions. */
+static double row_seconds(const depth_cut *depth, int64_t columns, const lt_core_speed *speed) {
+    double segments = (double)depth->segments, terms = segments * (double)depth->length;
+    if (depth->narrow) {
+        double padded = segments * (double)lt_round_up(depth->length, speed->lanes);
+        return (double)columns * (1.4 * padded * speed->multiply_add + (8 * segments + 120) * speed->vector);
+    }
+    /* A tile of one vector has too few sums to keep the multipliers busy. */
+    double padded = columns <= speed->lanes ? 1.4 * (double)speed->lanes : (double)lt_round_up(columns, speed->lanes);
+    return padded * (terms * speed->multiply_add + (1.5 * segments + 6 + terms / 64) * speed->vector);
 }
 
-/* On one thread. The constants are in units of one simple vector instruction. */
-static double work_seconds(const lt_product *product, const depth_cut *depth, const item_cut *items, lt_isa isa) {
-    lt_core_speed speed = lt_core_speed_of(isa);
-    double rows = (double)(items->batches * lt_tiled_rows(items->rows)), segments = (double)depth->segments;
-    double columns = padded_columns(product, items->columns, speed.lanes), terms = segments * (double)depth->length;
-    double overhead = 1.0 * segments + 6 + terms / 64;
-    double multiplying = rows * columns * (terms * speed.multiply_add + overhead * speed.vector);
-    double pointing = rows * (segments + 2) * (double)lt_ceil_div(items->columns, BLOCK_COLUMNS) * 0.8e-9;
-    double fetching = lt_weight_seconds((double)items->batches * columns * terms * sizeof(float));
-    return pointing + (multiplying > fetching ? multiplying + 0.3 * fetching : fetching + 0.3 * multiplying);
+/* On one thread. */
+static double work_seconds(const lt_product *product, const depth_cut *depth, const item_cut *items,
+                           const lt_machine *machine) {
+    lt_core_speed speed = lt_core_speed_of(machine->isa);
+    int64_t columns = lt_min(items->columns, product->outputs);
+    double rows = (double)(items->batches * lt_tiled_rows(items->rows)),
+           groups = (double)items->columns / (double)columns;
+    double weights = (double)items->batches * groups * (double)lt_round_up(columns, LT_PANEL) *
+                     (double)(depth->segments * depth->length);
+    double pointers = rows * (double)((depth->segments + 2) * lt_ceil_div(items->columns, BLOCK_COLUMNS));
+    return pointers * POINTER_SECONDS +
+           lt_with_fetching(machine, rows * groups * row_seconds(depth, columns, &speed), weights);
 }
 
 void lt_direct_cost(const lt_product *product, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
     depth_cut depth = cut_depth(product);
     item_cut items = measure_items(product, extent);
-    double seconds = work_seconds(product, &depth, &items, machine->isa);
+    double seconds = work_seconds(product, &depth, &items, machine);
     cut_items(&items, most_block_rows(&depth), lt_call_threads(machine, seconds));
-    cost->seconds = lt_items_seconds(machine, seconds + (double)item_count(&items) * 0.15e-6, item_count(&items));
+    cost->seconds = lt_items_seconds(machine, seconds + (double)item_count(&items) * ITEM_SECONDS, item_count(&items));
     cost->multiply_adds =
         (double)(items.batches * items.rows) * (double)items.columns * (double)(product->taps * product->inputs);
     cost->scratch_bytes = machine->threads * thread_bytes(&depth, table_stride(&depth, items.rows));
@@ -270,7 +287,7 @@ static void multiply_chunk(const block *b, const chunk *c) {
         gemm.source_offset = channel - table_channel;
         gemm.output_offset = column;
         gemm.bias = last ? lt_epilogue_bias(product->epilogue, j->call, column) : NULL;
-        j->kernels->multiply(&gemm);
+        (j->depth.narrow ? j->kernels->multiply_narrow : j->kernels->multiply)(&gemm);
     }
 }
 
@@ -317,7 +334,7 @@ void lt_direct_run(const lt_product *product, const lt_call *call) {
              .depth = cut_depth(product),
              .items = measure_items(product, &extent)};
     lt_product_needs(product, call->node, &call->region, 0, &j.need);
-    int threads = lt_call_threads(call->machine, work_seconds(product, &j.depth, &j.items, call->machine->isa));
+    int threads = lt_call_threads(call->machine, work_seconds(product, &j.depth, &j.items, call->machine));
     cut_items(&j.items, most_block_rows(&j.depth), threads);
     j.thread_bytes = thread_bytes(&j.depth, table_stride(&j.depth, j.items.rows));
     lt_parallel_for(threads > 1 ? call->threads : NULL, item_count(&j.items), run_item, &j);

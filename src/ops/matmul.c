@@ -5,7 +5,7 @@
 #include "ops/direct.h"
 #include "ops/rows.h"
 
-#define PACK_SECONDS_PER_PANEL_ROW 6e-9
+#define PACK_SECONDS_PER_PANEL_ROW 5e-9
 
 typedef struct pack_attrs {
     bool transposed;

@@ -2,7 +2,9 @@
 
 #include "ops/rows.h"
 
-#define WEIGHT_BYTES_PER_SECOND 14e9
+#define WEIGHT_BYTES_PER_SECOND 20e9 /* for one core, between the last-level cache's rate and memory's */
+#define THREADS_THAT_FILL_MEMORY 6
+#define UNHIDDEN_SHARE 0.2 /* of the shorter of fetching and multiplying */
 
 _Alignas(LT_ALIGNMENT) const float lt_zeros[LT_ZERO_FLOATS] = {0};
 
@@ -83,18 +85,22 @@ int64_t lt_tile_start(const lt_tiling *tiling, int64_t tile, int64_t *left) {
     return phase + tile / per_phase + tile % per_phase * tiling->outputs * tiling->dilation;
 }
 
+/* AVX2 is measured, on a Zen 3 core. The others are estimates, of which only the ratios to the fixed costs matter. */
 lt_core_speed lt_core_speed_of(lt_isa isa) {
     static const lt_core_speed speeds[LT_ISA_COUNT] = {
         [LT_ISA_SCALAR] = {1 / 10e9, 1 / 6e9, 1},
-        [LT_ISA_AVX2] = {1 / 48e9, 1 / 48e9, 8},
+        [LT_ISA_AVX2] = {1 / 49e9, 1 / 49e9, 8},
         [LT_ISA_AVX512] = {1 / 72e9, 1 / 72e9, 16},
         [LT_ISA_NEON] = {1 / 24e9, 1 / 24e9, 4},
     };
     return speeds[isa];
 }
 
-double lt_weight_seconds(double bytes) {
-    return bytes / WEIGHT_BYTES_PER_SECOND;
+double lt_with_fetching(const lt_machine *machine, double multiplying, double weight_floats) {
+    double sharing =
+        machine->threads > THREADS_THAT_FILL_MEMORY ? machine->threads / (double)THREADS_THAT_FILL_MEMORY : 1;
+    double fetching = weight_floats * sizeof(float) * sharing / WEIGHT_BYTES_PER_SECOND;
+    return multiplying > fetching ? multiplying + UNHIDDEN_SHARE * fetching : fetching + UNHIDDEN_SHARE * multiplying;
 }
 
 double lt_items_seconds(const lt_machine *machine, double seconds, int64_t items) {

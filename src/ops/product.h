@@ -123,8 +123,8 @@ typedef struct lt_core_speed {
 
 lt_core_speed lt_core_speed_of(lt_isa isa);
 
-/* Seconds for one core to fetch weights, from the last-level cache or, if they are large, from memory. */
-double lt_weight_seconds(double bytes);
+/* One thread's time for `multiplying` seconds of arithmetic on weights that it has to fetch from outside its cache. */
+double lt_with_fetching(const lt_machine *machine, double multiplying, double weight_floats);
 
 /* The time of a call whose work, `seconds` on one thread, comes in `items` equal parts. */
 double lt_items_seconds(const lt_machine *machine, double seconds, int64_t items);

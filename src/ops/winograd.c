@@ -11,6 +11,8 @@
 #define SHARED_BLOCK_BYTES (4 * LT_MIB)
 #define OWN_BLOCK_TILES 24
 #define SHARED_BLOCK_TILES 48
+#define LONG_RUN_TILES 6
+#define RUN_SECONDS 50e-9
 
 /* What follows from the node and the size of the region alone. It gives the scratch, so it never shrinks as the region
  * grows. Strides count floats. */
@@ -22,13 +24,20 @@ typedef struct blocking {
     int64_t sum_tile_stride, thread_floats;
 } blocking;
 
+/* The work items that multiply a shared block. */
+typedef struct sharing {
+    int64_t tiles, columns; /* of each */
+    int64_t tile_parts, column_parts;
+} sharing;
+
 typedef struct job {
     lt_tiles tiles;
     blocking blocking;
     const lt_gemm_kernels *kernels;
     int64_t block_tiles;
     lt_tile_buffer block; /* the shared one */
-    int64_t part_tiles, parts, part_columns;
+    int64_t load_tiles;   /* for each work item */
+    sharing sharing;
 } job;
 
 static bool choose_axis(const lt_product_axis *axis, int64_t most_outputs, lt_tile_axis *chosen) {
@@ -73,7 +82,8 @@ static blocking choose_blocking(const lt_tiles *tiles, const lt_machine *machine
     if (b.input_tile_stride % 256 == 0)
         b.input_tile_stride += LT_PANEL;
     b.input_point_stride = odd_lines(b.most_tiles * b.input_tile_stride);
-    b.input_floats = w->points * b.input_point_stride;
+    /* A part of a shared block may end in a tile that hangs over the block's end. */
+    b.input_floats = w->points * b.input_point_stride + odd_lines(LT_SHORT_TILE_ROWS * b.input_tile_stride);
     b.sum_tile_stride = odd_lines(w->points * b.columns);
     b.thread_floats = lt_max(LT_TILE_LINES_FLOATS, b.most_tiles * b.sum_tile_stride) + (b.shared ? 0 : b.input_floats);
     return b;
@@ -84,30 +94,65 @@ static int64_t block_tiles(const blocking *b, int64_t tiles, int64_t threads) {
     return lt_tiled_rows(lt_ceil_div(tiles, blocks));
 }
 
+/* Divides the products of a shared block, by columns as far as that goes, so that all threads get as much. */
+static sharing share_block(const blocking *b, int64_t tiles, int64_t columns, int64_t threads) {
+    sharing s = {.columns = lt_part_size(columns, lt_round_up(lt_ceil_div(columns, b->columns), threads), LT_PANEL)};
+    s.column_parts = lt_ceil_div(columns, s.columns);
+    bool even = s.column_parts % threads == 0 || s.column_parts > 4 * threads;
+    s.tiles = lt_part_size(tiles, even ? 1 : lt_max(2, lt_ceil_div(threads, s.column_parts)), LT_TILE_ROWS);
+    s.tile_parts = lt_ceil_div(tiles, s.tiles);
+    return s;
+}
+
+/* Tiles that follow each other in a line share the pass along y, and the work of finding their place. */
+static double run_tiles(const lt_tiles *tiles) {
+    return (double)lt_min(lt_max(tiles->x.short_tiles, 1), LONG_RUN_TILES);
+}
+
+/* These two are for one thread. Transforms count as simple vector instructions, for each float that they give. */
+static double loading_seconds(const lt_tiles *tiles, const blocking *b, const lt_core_speed *speed) {
+    const lt_winograd *w = tiles->winograd;
+    double run = run_tiles(tiles), inputs = (double)w->product->inputs, taps = (double)w->depth / inputs;
+    double pixels = (double)w->x.outputs + (double)(w->x.taps - 1) / run;
+    double floats =
+        pixels * (double)w->y.points * inputs + (double)(w->points * lt_round_up(w->product->inputs, speed->lanes));
+    return (double)tiles->count * taps * (floats * (b->shared ? 7.5 : 5) * speed->vector + RUN_SECONDS / run);
+}
+
+static double multiplying_seconds(const lt_tiles *tiles, const lt_machine *machine, int64_t per_block, int64_t wanted) {
+    const lt_winograd *w = tiles->winograd;
+    lt_core_speed speed = lt_core_speed_of(machine->isa);
+    int64_t blocks = lt_ceil_div(tiles->count, per_block), before_last = (blocks - 1) * per_block;
+    double rows = (double)(before_last + lt_tiled_rows(tiles->count - before_last)), depth = (double)w->depth;
+    double sums = (double)(w->points * lt_round_up(wanted, speed.lanes)), slowdown = wanted <= speed.lanes ? 1.4 : 1;
+    double multiplying = rows * sums * (depth * slowdown * speed.multiply_add + 2 * speed.vector);
+    double weights = depth * (double)(w->points * lt_round_up(wanted, LT_PANEL));
+    double fetches = weights * sizeof(float) > OWN_BLOCK_BYTES ? (double)blocks : 1;
+    double storing =
+        sums * 7 * speed.vector + (double)lt_ceil_div(wanted, 2 * LT_PANEL) * RUN_SECONDS / run_tiles(tiles);
+    return lt_with_fetching(machine, multiplying, fetches * weights) + (double)tiles->count * storing;
+}
+
 void lt_winograd_cost(const lt_winograd *w, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
     lt_tiles tiles;
     lt_tiles_count(&tiles, w, extent);
     blocking b = choose_blocking(&tiles, machine);
     lt_core_speed speed = lt_core_speed_of(machine->isa);
     int64_t per_block = block_tiles(&b, tiles.count, machine->threads), blocks = lt_ceil_div(tiles.count, per_block);
-    int64_t wanted = extent->dims[w->product->axes], inputs = w->product->inputs;
-    double columns = (double)lt_round_up(wanted, LT_PANEL), depth = (double)w->depth, points = (double)w->points;
-    double rows = (double)((blocks - 1) * per_block + lt_tiled_rows(tiles.count - (blocks - 1) * per_block));
-
-    double loading = (double)tiles.count * points * depth * (double)lt_round_up(inputs, speed.lanes) / (double)inputs *
-                     6 * speed.vector;
-    double storing = (double)tiles.count * points * columns * 6 * speed.vector;
-    double multiplying = rows * points * columns * (depth * speed.multiply_add + 3 * speed.vector);
-    double fetching = lt_weight_seconds((double)blocks * points * depth * columns * sizeof(float));
-    double rest = storing + (multiplying > fetching ? multiplying + 0.3 * fetching : fetching + 0.3 * multiplying);
-    if (b.shared)
-        cost->seconds = (double)blocks * (lt_call_seconds(machine, loading / (double)blocks) +
-                                          lt_call_seconds(machine, rest / (double)blocks));
-    else
+    int64_t columns = extent->dims[w->product->axes], floats = machine->threads * b.thread_floats;
+    double loading = loading_seconds(&tiles, &b, &speed),
+           rest = multiplying_seconds(&tiles, machine, per_block, columns);
+    if (b.shared) {
+        sharing s = share_block(&b, per_block, columns, machine->threads);
+        cost->seconds =
+            (double)blocks * (lt_call_seconds(machine, loading / (double)blocks) +
+                              lt_items_seconds(machine, rest / (double)blocks, s.column_parts * s.tile_parts));
+        floats += b.input_floats;
+    } else {
         cost->seconds = lt_items_seconds(machine, loading + rest, blocks);
-    cost->multiply_adds = (double)tiles.count * points * depth * (double)wanted;
-    cost->scratch_bytes =
-        (machine->threads * b.thread_floats + (b.shared ? b.input_floats : 0)) * (int64_t)sizeof(float);
+    }
+    cost->multiply_adds = (double)tiles.count * (double)(w->points * w->depth) * (double)columns;
+    cost->scratch_bytes = floats * (int64_t)sizeof(float);
 }
 
 /* First a thread's lines, then its sums. */
@@ -155,8 +200,7 @@ static void multiply_and_store(const job *j, const lt_tile_buffer *block, int64_
     for (; column < end; column += batch.weights.columns) {
         int64_t until = lt_min(end, column + j->blocking.columns);
         batch.weights = lt_product_weights(w->product, j->tiles.call, NULL, column, until);
-        batch.output_stride = sums.point_stride =
-            lt_round_up(batch.weights.columns, lt_core_speed_of(j->tiles.call->machine->isa).lanes);
+        batch.output_stride = sums.point_stride = lt_round_up(batch.weights.columns, j->tiles.lanes);
         j->kernels->multiply_batch(&batch);
         lt_tiles_store(&j->tiles, &sums, column, batch.weights.columns);
     }
@@ -174,31 +218,28 @@ static void run_own_block(void *context, int64_t item, int thread) {
 
 static void load_part(void *context, int64_t item, int thread) {
     const job *j = context;
-    lt_tile_buffer part = part_of(&j->block, item * j->part_tiles, j->part_tiles);
+    lt_tile_buffer part = part_of(&j->block, item * j->load_tiles, j->load_tiles);
     lt_tiles_load(&j->tiles, &part, thread_scratch(j, thread));
 }
 
 static void multiply_part(void *context, int64_t item, int thread) {
     const job *j = context;
     const lt_region *region = &j->tiles.call->region;
-    lt_tile_buffer part = part_of(&j->block, item % j->parts * j->part_tiles, j->part_tiles);
-    int64_t column = region->lo[region->rank - 1] + item / j->parts * j->part_columns;
-    multiply_and_store(j, &part, column, lt_min(column + j->part_columns, region->hi[region->rank - 1]), thread);
+    const sharing *s = &j->sharing;
+    lt_tile_buffer part = part_of(&j->block, item % s->tile_parts * s->tiles, s->tiles);
+    int64_t column = region->lo[region->rank - 1] + item / s->tile_parts * s->columns;
+    multiply_and_store(j, &part, column, lt_min(column + s->columns, region->hi[region->rank - 1]), thread);
 }
 
 static void run_shared_block(job *j) {
     const lt_call *call = j->tiles.call;
     int64_t threads = call->machine->threads, tiles = j->block.count;
-    j->part_tiles = lt_clamp(tiles / (4 * threads), 1, 4);
-    clear_spare_tiles(j->tiles.winograd, &j->block);
-    lt_parallel_for(call->threads, lt_ceil_div(tiles, j->part_tiles), load_part, j);
-
     int64_t columns = call->region.hi[call->region.rank - 1] - call->region.lo[call->region.rank - 1];
-    j->part_columns = lt_min(j->blocking.columns, lt_part_size(columns, threads, LT_PANEL));
-    int64_t column_parts = lt_ceil_div(columns, j->part_columns);
-    j->part_tiles = lt_part_size(tiles, lt_ceil_div(threads, column_parts), LT_TILE_ROWS);
-    j->parts = lt_ceil_div(tiles, j->part_tiles);
-    lt_parallel_for(call->threads, j->parts * column_parts, multiply_part, j);
+    j->load_tiles = lt_clamp(tiles / (4 * threads), 1, LONG_RUN_TILES);
+    j->sharing = share_block(&j->blocking, tiles, columns, threads);
+    clear_spare_tiles(j->tiles.winograd, &j->block);
+    lt_parallel_for(call->threads, lt_ceil_div(tiles, j->load_tiles), load_part, j);
+    lt_parallel_for(call->threads, j->sharing.tile_parts * j->sharing.column_parts, multiply_part, j);
 }
 
 void lt_winograd_run(const lt_winograd *winograd, const lt_call *call) {

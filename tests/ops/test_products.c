@@ -102,7 +102,7 @@ static void strided_and_dilated(void **state) {
     for (int i = 0; i < 60; i++) {
         layer l = random_layer(&f->random, 3);
         l.inputs = PICK(&f->random, 1, 3, 5, 16, 19);
-        l.outputs = PICK(&f->random, 1, 3, 8, 16, 24, 37, 70);
+        l.outputs = PICK(&f->random, 1, 2, 3, 4, 8, 16, 24, 37, 70);
         check_layer(f, l);
     }
 }
@@ -127,6 +127,10 @@ static void winograd_in_many_blocks(void **state) {
 
 static void winograd_with_large_weights(void **state) {
     assert_int_equal(check_layer(*state, same_layer(2, 5, 3, 130, 120)), EVERY);
+    layer blocks = same_layer(2, 29, 5, 260, 33); /* several shared blocks, each in parts */
+    blocks.size[0] = 5;
+    blocks.samples = 4;
+    assert_int_equal(check_layer(*state, blocks), EVERY);
 }
 
 static void grouped_and_depthwise(void **state) {

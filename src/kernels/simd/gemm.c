@@ -1,29 +1,15 @@
-/* One register tile of LT_TILE_ROWS rows serves every product. It is as wide as the registers allow: 16 columns with
- * AVX2 (12 registers of sums) and NEON (24), and 64 with AVX-512 (24). */
+/* Products of rows with panels, and the packing of panels. */
 #include "kernels/gemm.h"
 
 #include <stddef.h>
 
-#include "kernels/simd/activation.h"
+#include "kernels/simd/tile.h"
 
-#define TILE_VECTORS (VEC_REGISTERS == 32 || VEC_LANES == 1 ? 4 : 2)
-#define TILE_COLUMNS ((int64_t)TILE_VECTORS * VEC_LANES)
-#define TILE_SUMS (LT_TILE_ROWS * TILE_VECTORS)
-#define PANEL_VECTORS (VEC_LANES == 1 ? TILE_VECTORS : LT_PANEL / VEC_LANES) /* of a tile within one panel */
 #define DEPTH_UNROLL 4
+#define NARROW_COLUMNS (VEC_LANES > 1 ? 2 : 1)
 
 /* Weights this small stay in the second-level cache, so rows can be finished one tile after another. */
 #define CACHED_WEIGHT_FLOATS (16 * LT_KIB)
-
-/* Calls `function` with the tile's rows and vectors as constants, after its other arguments. */
-#define WITH_VECTORS(function, most, columns, ...)                                                                     \
-    ((columns) <= VEC_LANES       ? function(__VA_ARGS__, 1)                                                           \
-     : (columns) <= 2 * VEC_LANES ? function(__VA_ARGS__, most < 2 ? most : 2)                                         \
-     : (columns) <= 3 * VEC_LANES ? function(__VA_ARGS__, most < 3 ? most : 3)                                         \
-                                  : function(__VA_ARGS__, most))
-#define WITH_TILE_SIZE(function, most, rows, columns, ...)                                                             \
-    ((rows) == LT_TILE_ROWS ? WITH_VECTORS(function, most, columns, __VA_ARGS__, LT_TILE_ROWS)                         \
-                            : WITH_VECTORS(function, most, columns, __VA_ARGS__, LT_SHORT_TILE_ROWS))
 
 /* Walks through memory that will be needed soon, a little with every few multiplications. It may run past the end, so
  * it is an integer and not a pointer. */
@@ -46,12 +32,6 @@ VEC_INLINE weight_cursor weights_from(const lt_panels *panels, int64_t column) {
 VEC_INLINE uintptr_t lookahead_step(int64_t rows) {
     uint32_t tiles = (uint32_t)lt_ceil_div(rows, LT_TILE_ROWS);
     return (DEPTH_UNROLL * LT_PANEL * (uint32_t)sizeof(float) + tiles - 1) / tiles;
-}
-
-VEC_INLINE void clear(vec *sums, int count) {
-    VEC_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = vec_zero();
 }
 
 VEC_INLINE void add_outer_product(vec *sums, const float *const *sources, int64_t k, weight_cursor *weights, int rows,
@@ -85,69 +65,6 @@ VEC_INLINE void accumulate(vec *sums, const float *const *sources, int64_t k, in
         add_outer_product(sums, sources, k, weights, rows, vectors);
 }
 
-/* For a tile that hangs over the last row or column. */
-static void finish_ragged(const lt_gemm *gemm, const vec *sums, int64_t row, int64_t column, int rows, int vectors) {
-    rows = (int)lt_min(rows, gemm->rows - row);
-    for (int v = 0; v < vectors; v++, column += VEC_LANES) {
-        int64_t left = gemm->weights.columns - column, at = gemm->output_offset + column;
-        vec bias = gemm->bias ? vec_load_upto(gemm->bias + column, left) : vec_zero();
-        for (int r = 0; r < rows; r++) {
-            vec value = vec_add(sums[r * vectors + v], bias);
-            if (gemm->addends)
-                value = vec_add(value, vec_load_upto(gemm->addends[row + r] + at, left));
-            activate(&gemm->activation, &value, 1);
-            vec_store_upto(gemm->outputs[row + r] + at, value, left);
-        }
-    }
-}
-
-VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
-    if (row + rows > gemm->rows || column + (int64_t)vectors * VEC_LANES > gemm->weights.columns) {
-        vec copy[TILE_SUMS];
-        VEC_UNROLL
-        for (int i = 0; i < rows * vectors; i++)
-            copy[i] = sums[i];
-        finish_ragged(gemm, copy, row, column, rows, vectors);
-        return;
-    }
-    int64_t at = gemm->output_offset + column;
-    VEC_UNROLL
-    for (int64_t v = 0; v < vectors; v++) {
-        vec bias = gemm->bias ? vec_load(gemm->bias + column + v * VEC_LANES) : vec_zero();
-        VEC_UNROLL
-        for (int64_t r = 0; r < rows; r++)
-            sums[r * vectors + v] = vec_add(sums[r * vectors + v], bias);
-    }
-    if (gemm->addends) {
-        VEC_UNROLL
-        for (int64_t i = 0; i < (int64_t)rows * vectors; i++)
-            sums[i] = vec_add(sums[i], vec_load(gemm->addends[row + i / vectors] + at + i % vectors * VEC_LANES));
-    }
-    activate(&gemm->activation, sums, rows * vectors);
-    float *const *outputs = gemm->outputs + row;
-    VEC_UNROLL
-    for (int64_t r = 0; r < rows; r++) {
-        float *output = outputs[r] + at;
-        VEC_UNROLL
-        for (int64_t v = 0; v < vectors; v++)
-            vec_store(output + v * VEC_LANES, sums[r * vectors + v]);
-    }
-}
-
-VEC_INLINE void prefetch_outputs(const lt_gemm *gemm, int64_t row, int64_t column, int rows, int vectors) {
-    if (row + rows > gemm->rows)
-        return;
-    VEC_UNROLL
-    for (int r = 0; r < rows; r++) {
-        VEC_UNROLL
-        for (int lane = 0; lane < vectors * VEC_LANES; lane += LT_PANEL) {
-            __builtin_prefetch(gemm->outputs[row + r] + gemm->output_offset + column + lane, 1);
-            if (gemm->addends)
-                __builtin_prefetch(gemm->addends[row + r] + gemm->output_offset + column + lane);
-        }
-    }
-}
-
 VEC_INLINE void gathered_tile(const lt_gemm *gemm, int64_t row, int64_t column, lookahead *shared, int rows,
                               int vectors) {
     vec sums[TILE_SUMS];
@@ -166,6 +83,16 @@ VEC_INLINE void gathered_tile(const lt_gemm *gemm, int64_t row, int64_t column, 
     }
     *shared = ahead;
     finish(gemm, sums, row, column, rows, vectors);
+}
+
+/* How many tiles of one size follow each other when `left` rows are left. */
+static int64_t like_tiles(int64_t left) {
+    if (lt_tile_rows(left) == LT_SHORT_TILE_ROWS)
+        return lt_ceil_div(left, LT_SHORT_TILE_ROWS);
+    int64_t tiles = (left - 1) / LT_TILE_ROWS + 1;
+    while (lt_tile_rows(left - (tiles - 1) * LT_TILE_ROWS) < LT_TILE_ROWS)
+        tiles--;
+    return tiles;
 }
 
 /* A line of tiles of one size: down the rows, or else along the columns. */
@@ -187,16 +114,6 @@ __attribute__((noinline)) static void multiply_strip(const lt_gemm *gemm, strip 
     WITH_TILE_SIZE(gathered_tiles, TILE_VECTORS, lt_tile_rows(gemm->rows - s.row), gemm->weights.columns - s.column,
                    gemm, s, &ahead);
     *shared = ahead;
-}
-
-/* How many tiles of one size follow each other when `left` rows are left. */
-static int64_t like_tiles(int64_t left) {
-    if (lt_tile_rows(left) == LT_SHORT_TILE_ROWS)
-        return lt_ceil_div(left, LT_SHORT_TILE_ROWS);
-    int64_t tiles = left / LT_TILE_ROWS, rest = left % LT_TILE_ROWS;
-    return rest > LT_SHORT_TILE_ROWS                                   ? tiles + 1
-           : rest > 0 && rest + LT_TILE_ROWS <= 2 * LT_SHORT_TILE_ROWS ? tiles - 1
-                                                                       : tiles;
 }
 
 static void multiply(const lt_gemm *gemm) {
@@ -221,81 +138,60 @@ static void multiply(const lt_gemm *gemm) {
     }
 }
 
-VEC_INLINE void depthwise_tile(const lt_gemm *gemm, const int64_t *offsets, int64_t row, int64_t column, int rows,
-                               int vectors) {
-    vec sums[TILE_SUMS];
-    clear(sums, rows * vectors);
-    prefetch_outputs(gemm, row, column, rows, vectors);
-    const float *sources[LT_TILE_ROWS], *weights = gemm->weights.data + column;
-    VEC_UNROLL
-    for (int r = 0; r < rows; r++)
-        sources[r] = gemm->sources[row + r] + column;
-    for (const int64_t *end = offsets + gemm->length; offsets < end; offsets++, weights += LT_PANEL) {
-        VEC_UNROLL
-        for (int64_t v = 0; v < vectors; v++) {
-            vec factor = vec_load(weights + v * VEC_LANES);
-            VEC_UNROLL
-            for (int64_t r = 0; r < rows; r++)
-                sums[r * vectors + v] =
-                    vec_fma(vec_load(sources[r] + *offsets + v * VEC_LANES), factor, sums[r * vectors + v]);
-        }
-    }
-    finish(gemm, sums, row, column, rows, vectors);
+VEC_INLINE vec_mask is_first_lane(void) {
+    return vec_lt(vec_zero(), vec_load_part(&(const float){1}, 1));
 }
 
-static void multiply_depthwise(const lt_gemm *gemm, const int64_t *offsets) {
-    for (int64_t column = 0; column < gemm->weights.columns; column += PANEL_VECTORS * VEC_LANES) {
+VEC_INLINE void add_dots(vec *sums, const float *const *sources, int64_t at, const float *weights, int64_t lanes,
+                         int rows, int columns) {
+    vec factors[NARROW_COLUMNS];
+    VEC_UNROLL
+    for (int c = 0; c < columns; c++)
+        factors[c] = vec_load_upto(weights + c * LT_NARROW_DEPTH, lanes);
+    VEC_UNROLL
+    for (int r = 0; r < rows; r++) {
+        vec values = vec_load_upto(sources[r] + at, lanes);
+        VEC_UNROLL
+        for (int c = 0; c < columns; c++)
+            sums[r * columns + c] = vec_accumulate(sums[r * columns + c], values, factors[c]);
+    }
+}
+
+/* Dot products of a tile's rows with `columns` rows of `weights`, a vector of the depth at a time. */
+VEC_INLINE void narrow_tile(const lt_gemm *gemm, const float *weights, int64_t row, int rows, int columns) {
+    vec sums[LT_TILE_ROWS * NARROW_COLUMNS], results[LT_TILE_ROWS];
+    clear(sums, rows * columns);
+    int64_t length = gemm->length, whole = length / VEC_LANES * VEC_LANES;
+    for (int64_t segment = 0; segment < gemm->segments; segment++, weights += length) {
+        const float *const *sources = gemm->sources + segment * gemm->table_stride + row;
+        for (int64_t k = 0; k < whole; k += VEC_LANES)
+            add_dots(sums, sources, gemm->source_offset + k, weights + k, VEC_LANES, rows, columns);
+        if (whole < length)
+            add_dots(sums, sources, gemm->source_offset + whole, weights + whole, length - whole, rows, columns);
+    }
+    VEC_UNROLL
+    for (int r = 0; r < rows; r++) {
+        results[r] = vec_set(vec_sum_lanes(sums[r * columns]));
+        if (columns > 1)
+            results[r] = vec_select(is_first_lane(), results[r], vec_set(vec_sum_lanes(sums[r * columns + 1])));
+    }
+    finish(gemm, results, row, 0, rows, 1);
+}
+
+static void multiply_narrow(const lt_gemm *gemm) {
+    float weights[NARROW_COLUMNS * LT_NARROW_DEPTH];
+    lt_gemm part = *gemm;
+    for (int64_t column = 0; column < gemm->weights.columns; column += NARROW_COLUMNS) {
+        part.weights.columns = lt_min(NARROW_COLUMNS, gemm->weights.columns - column);
+        part.output_offset = gemm->output_offset + column;
+        part.bias = gemm->bias ? gemm->bias + column : NULL;
+        for (int64_t k = 0; k < gemm->segments * gemm->length; k++)
+            for (int i = 0; i < NARROW_COLUMNS; i++)
+                weights[i * LT_NARROW_DEPTH + k] = gemm->weights.data[k * LT_PANEL + column + i];
         for (int64_t row = 0, rows; row < gemm->rows; row += rows) {
             rows = lt_tile_rows(gemm->rows - row);
-            WITH_TILE_SIZE(depthwise_tile, PANEL_VECTORS, rows, gemm->weights.columns - column, gemm, offsets, row,
-                           column);
+            WITH_TILE_SIZE(narrow_tile, NARROW_COLUMNS, rows, part.weights.columns * VEC_LANES, &part, weights, row);
         }
-    }
-}
-
-VEC_INLINE void copy_spans(const lt_window_fill *fill, int64_t columns) {
-    const int64_t step = fill->step, channel = fill->channel;
-    for (const lt_window_span *span = fill->spans, *end = span + fill->span_count; span < end; span++) {
-        const float *from = span->from + channel;
-        float *to = span->to;
-        for (int64_t pixel = 0, pixels = span->pixels; pixel < pixels; pixel++) {
-            VEC_UNROLL
-            for (int i = 0; i < LT_PANEL; i += VEC_LANES)
-                vec_store(to + pixel * LT_PANEL + i, vec_load_upto(from + pixel * step + i, columns - i));
-        }
-    }
-}
-
-/* Fills those of the lanes from `first` on whose channels lie in the vector at `start`, and spoils those after them. */
-static void spread_spans(const lt_window_fill *fill, int first, int64_t start, int64_t count) {
-    const int64_t step = fill->step, inputs = fill->inputs;
-    vec lanes = vec_sub(vec_load(fill->lanes + first), vec_set((float)start));
-    vec_mask done = vec_lt(lanes, vec_zero());
-    bool merges = vec_mask_any(done);
-    for (const lt_window_span *span = fill->spans, *end = span + fill->span_count; span < end; span++) {
-        for (int64_t input = 0, pixels = span->pixels; input < inputs; input++) {
-            const float *from = span->from + fill->channel + start + input;
-            float *to = span->to + input * LT_PANEL + first;
-            for (int64_t pixel = 0; pixel < pixels; pixel++) {
-                vec values = vec_permute(vec_load_part(from + pixel * step, (int)count), lanes);
-                float *place = to + pixel * inputs * LT_PANEL;
-                vec_store(place, merges ? vec_select(done, vec_load(place), values) : values);
-            }
-        }
-    }
-}
-
-static void fill_window(const lt_window_fill *fill) {
-    if (fill->lanes) {
-        for (int first = 0; first < fill->columns; first += VEC_LANES) {
-            int64_t end = (int64_t)fill->lanes[first + VEC_LANES - 1] + 1;
-            for (int64_t start = (int64_t)fill->lanes[first]; start < end; start += VEC_LANES)
-                spread_spans(fill, first, start, lt_min(VEC_LANES, end - start));
-        }
-    } else if (fill->columns == LT_PANEL) {
-        copy_spans(fill, LT_PANEL);
-    } else {
-        copy_spans(fill, fill->columns);
     }
 }
 
@@ -329,7 +225,8 @@ VEC_INLINE void plain_tiles(const lt_gemm_batch *batch, const plain_strip *s, lo
     *shared = ahead;
 }
 
-/* Goes down the rows of one product, or through all the products for one tile of rows. Returns the rows covered. */
+/* Goes down the rows of one product, or with cached weights through all the products for one tile of rows. Returns
+ * the rows covered. */
 __attribute__((noinline)) static int64_t multiply_plain_strip(const lt_gemm_batch *batch, int64_t product, int64_t row,
                                                               int64_t column, bool down, lookahead *ahead) {
     int64_t rows = lt_tile_rows(batch->rows - row), panel_floats = batch->depth * LT_PANEL;
@@ -400,5 +297,4 @@ static void fill_panel(const lt_panel_fill *fill) {
     }
 }
 
-const lt_gemm_kernels LT_THIS_ISA(lt_gemm_kernels) = {multiply, multiply_depthwise, fill_window, multiply_batch,
-                                                      fill_panel};
+const lt_gemm_kernels LT_THIS_ISA(lt_gemm_kernels) = {multiply, multiply_narrow, multiply_batch, fill_panel};

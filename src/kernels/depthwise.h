@@ -1,0 +1,32 @@
+/* The inner loops of a convolution in which every output channel of a panel has its own inputs. */
+#ifndef LT_KERNELS_DEPTHWISE_H
+#define LT_KERNELS_DEPTHWISE_H
+
+#include "kernels/gemm.h"
+
+/* Evenly spaced pixels of the input, and their place in a window. */
+typedef struct lt_window_span {
+    const float *from;
+    float *to;
+    int64_t pixels;
+} lt_window_span;
+
+/* Copies pixels to [pixels][inputs][LT_PANEL]. Lane i takes `inputs` channels from `channel + lanes[i]` on. */
+typedef struct lt_window_fill {
+    const lt_window_span *spans;
+    int64_t span_count, step; /* floats between pixels */
+    int64_t channel, columns, inputs;
+    const float *lanes; /* LT_PANEL whole numbers that never fall; NULL for 0, 1, 2... with one input */
+} lt_window_fill;
+
+typedef struct lt_depthwise_kernels {
+    void (*fill_window)(const lt_window_fill *fill);
+
+    /* For at most one panel, and one segment of `length` terms. A term has a value for each column: the LT_PANEL floats
+     * at its offset from the row's pointer. */
+    void (*multiply)(const lt_gemm *gemm, const int64_t *offsets);
+} lt_depthwise_kernels;
+
+LT_DECLARE_TABLES(lt_depthwise_kernels, lt_depthwise_kernels);
+
+#endif

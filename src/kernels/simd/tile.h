@@ -1,0 +1,92 @@
+/* One register tile of LT_TILE_ROWS rows serves every product. It is as wide as the registers allow: 16 columns with
+ * AVX2 (12 registers of sums) and NEON (24), and 64 with AVX-512 (24). */
+#ifndef LT_KERNELS_SIMD_TILE_H
+#define LT_KERNELS_SIMD_TILE_H
+
+#include "kernels/simd/activation.h"
+
+#define TILE_VECTORS (VEC_REGISTERS == 32 || VEC_LANES == 1 ? 4 : 2)
+#define TILE_COLUMNS ((int64_t)TILE_VECTORS * VEC_LANES)
+#define TILE_SUMS (LT_TILE_ROWS * TILE_VECTORS)
+
+/* Calls `function` with the tile's rows and vectors as constants, after its other arguments. */
+#define WITH_VECTORS(function, most, columns, ...)                                                                     \
+    ((columns) <= VEC_LANES       ? function(__VA_ARGS__, 1)                                                           \
+     : (columns) <= 2 * VEC_LANES ? function(__VA_ARGS__, most < 2 ? most : 2)                                         \
+     : (columns) <= 3 * VEC_LANES ? function(__VA_ARGS__, most < 3 ? most : 3)                                         \
+                                  : function(__VA_ARGS__, most))
+#define WITH_TILE_SIZE(function, most, rows, columns, ...)                                                             \
+    ((rows) == LT_TILE_ROWS ? WITH_VECTORS(function, most, columns, __VA_ARGS__, LT_TILE_ROWS)                         \
+                            : WITH_VECTORS(function, most, columns, __VA_ARGS__, LT_SHORT_TILE_ROWS))
+
+VEC_INLINE void clear(vec *sums, int count) {
+    VEC_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = vec_zero();
+}
+
+/* For a tile that hangs over the last row or column. */
+__attribute__((noinline)) static void finish_ragged(const lt_gemm *gemm, const vec *sums, int64_t row, int64_t column,
+                                                    int rows, int vectors) {
+    rows = (int)lt_min(rows, gemm->rows - row);
+    for (int v = 0; v < vectors; v++, column += VEC_LANES) {
+        int64_t left = gemm->weights.columns - column, at = gemm->output_offset + column;
+        vec bias = gemm->bias ? vec_load_upto(gemm->bias + column, left) : vec_zero();
+        for (int r = 0; r < rows; r++) {
+            vec value = vec_add(sums[r * vectors + v], bias);
+            if (gemm->addends)
+                value = vec_add(value, vec_load_upto(gemm->addends[row + r] + at, left));
+            activate(&gemm->activation, &value, 1);
+            vec_store_upto(gemm->outputs[row + r] + at, value, left);
+        }
+    }
+}
+
+VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
+    if (row + rows > gemm->rows || column + (int64_t)vectors * VEC_LANES > gemm->weights.columns) {
+        vec copy[TILE_SUMS];
+        VEC_UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            copy[i] = sums[i];
+        finish_ragged(gemm, copy, row, column, rows, vectors);
+        return;
+    }
+    int64_t at = gemm->output_offset + column;
+    VEC_UNROLL
+    for (int64_t v = 0; v < vectors; v++) {
+        vec bias = gemm->bias ? vec_load(gemm->bias + column + v * VEC_LANES) : vec_zero();
+        VEC_UNROLL
+        for (int64_t r = 0; r < rows; r++)
+            sums[r * vectors + v] = vec_add(sums[r * vectors + v], bias);
+    }
+    if (gemm->addends) {
+        VEC_UNROLL
+        for (int64_t i = 0; i < (int64_t)rows * vectors; i++)
+            sums[i] = vec_add(sums[i], vec_load(gemm->addends[row + i / vectors] + at + i % vectors * VEC_LANES));
+    }
+    activate(&gemm->activation, sums, rows * vectors);
+    float *const *outputs = gemm->outputs + row;
+    VEC_UNROLL
+    for (int64_t r = 0; r < rows; r++) {
+        float *output = outputs[r] + at;
+        VEC_UNROLL
+        for (int64_t v = 0; v < vectors; v++)
+            vec_store(output + v * VEC_LANES, sums[r * vectors + v]);
+    }
+}
+
+VEC_INLINE void prefetch_outputs(const lt_gemm *gemm, int64_t row, int64_t column, int rows, int vectors) {
+    if (row + rows > gemm->rows)
+        return;
+    VEC_UNROLL
+    for (int r = 0; r < rows; r++) {
+        VEC_UNROLL
+        for (int lane = 0; lane < vectors * VEC_LANES; lane += LT_PANEL) {
+            __builtin_prefetch(gemm->outputs[row + r] + gemm->output_offset + column + lane, 1);
+            if (gemm->addends)
+                __builtin_prefetch(gemm->addends[row + r] + gemm->output_offset + column + lane);
+        }
+    }
+}
+
+#endif
