@@ -67,3 +67,7 @@ if(LOWTIDE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+# Built only on request: it times the kernels and checks their cost model.
+add_executable(bench_layers EXCLUDE_FROM_ALL bench/layers.c)
+target_link_libraries(bench_layers PRIVATE lowtide_core)

@@ -2,18 +2,20 @@
  *
  *     bench_layers [THREADS [TEXT]]     only the rows whose "layer/algorithm" contains TEXT
  *
- * "limit" is the share of the speed of the register tile on data in the first-level cache; "direct" is the same for
- * the multiplications that direct sums would take. Weights rotate through more memory than the caches hold, as in a
- * network, unless they are small. */
+ * "limit" is the share of the processor's multiply-add limit, and "direct" is the same for the multiplications that
+ * direct sums would take. Weights rotate through more memory than the caches hold, as in a network, unless they are
+ * small. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
+#include "kernels/limit.h"
 #include "ops/conv.h"
 
 #define SECONDS_PER_ROW 0.03
+#define LIMIT_REPEATS 200000
 #define LEAST_REPEATS 3
 #define SMALL_WEIGHT_BYTES (2 * LT_MIB)
 #define ROTATED_BYTES (64 * LT_MIB)
@@ -98,22 +100,15 @@ static lt_view view_of(bench *b, const lt_node *node, int64_t element_bytes, int
     return lt_view_dense(filled(b, copies * lt_shape_elements(&node->shape) * element_bytes), &whole, element_bytes);
 }
 
-static double measure_limit(bench *b) {
-    enum { ROWS = 4 * LT_TILE_ROWS, DEPTH = 64, COLUMNS = 64, CALLS = 200 };
-    lt_gemm_batch batch = {.count = 1, .rows = ROWS, .depth = DEPTH};
-    batch.sources = filled(b, sizeof(float[ROWS][DEPTH]));
-    batch.source_row_stride = DEPTH;
-    batch.weights = (lt_panels){filled(b, sizeof(float[DEPTH][COLUMNS])), DEPTH * LT_PANEL, COLUMNS};
-    batch.outputs = filled(b, sizeof(float[ROWS][COLUMNS]));
-    batch.output_row_stride = COLUMNS;
+static double measure_limit(const bench *b) {
+    const lt_limit_kernels *kernels = LT_TABLE_FOR(lt_limit, b->machine.isa);
     double best = INFINITY;
-    for (int repeat = 0; repeat < 10; repeat++) {
+    for (int round = 0; round < 20; round++) {
         double start = lt_now();
-        for (int i = 0; i < CALLS; i++)
-            LT_TABLE_FOR(lt_gemm_kernels, b->machine.isa)->multiply_batch(&batch);
+        kernels->spin(LIMIT_REPEATS, 0.5F);
         best = fmin(best, lt_now() - start);
     }
-    return b->machine.threads * (double)CALLS * ROWS * DEPTH * COLUMNS / best;
+    return b->machine.threads * (double)LIMIT_REPEATS * kernels->multiply_adds / best;
 }
 
 /* Rows and columns are padded; the three frames of a three-dimensional filter are all there. */
