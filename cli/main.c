@@ -47,15 +47,19 @@ static void record_run(const lt_session *session, double seconds, lt_report *pro
     record->runs++;
 }
 
+/* A run reports before it creates a file. Until then, while it plans, a signal may end the process at once. */
+static bool on_progress(void *bar, double done) {
+    process_catch_signals();
+    progress_update(bar, done);
+    return !process_interrupted();
+}
+
 static lt_status run_repeatedly(lt_session *session, const arguments *parsed, run_record *record, lt_error *error) {
     progress_bar bar = progress_start(parsed->repeat);
     lt_report *profile = NULL;
-    lt_run_options options = {.size = sizeof options,
-                              .progress = progress_update,
-                              .user = &bar,
-                              .profile = parsed->profile ? &profile : NULL};
+    lt_run_options options = {
+        .size = sizeof options, .progress = on_progress, .user = &bar, .profile = parsed->profile ? &profile : NULL};
     lt_status status = LT_OK;
-    process_catch_signals();
     for (; bar.run < parsed->repeat && status == LT_OK; bar.run++) {
         double start = process_seconds();
         status = lt_session_run(session, &options, error);

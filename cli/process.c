@@ -69,6 +69,10 @@ static void catch_unless_ignored(int number) {
 }
 
 void process_catch_signals(void) {
+    static bool catching;
+    if (catching)
+        return;
+    catching = true;
     catch_unless_ignored(SIGINT);
     catch_unless_ignored(SIGTERM);
     catch_unless_ignored(SIGHUP);

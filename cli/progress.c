@@ -29,15 +29,13 @@ static void draw(double done, double elapsed) {
     fflush(stderr);
 }
 
-bool progress_update(void *bar, double done) {
-    progress_bar *self = bar;
-    double now = self->terminal ? process_seconds() : 0;
-    if (self->terminal && now >= self->next_draw) {
-        draw((self->run + done) / self->runs, now - self->start);
-        self->shown = true;
-        self->next_draw = now + REDRAW_SECONDS;
+void progress_update(progress_bar *bar, double done) {
+    double now = bar->terminal ? process_seconds() : 0;
+    if (bar->terminal && now >= bar->next_draw) {
+        draw((bar->run + done) / bar->runs, now - bar->start);
+        bar->shown = true;
+        bar->next_draw = now + REDRAW_SECONDS;
     }
-    return !process_interrupted();
 }
 
 void progress_clear(progress_bar *bar) {

@@ -12,9 +12,7 @@ typedef struct progress_bar {
 
 progress_bar progress_start(int runs);
 
-/* The callback of a run. Returns false once the user has interrupted it. */
-bool progress_update(void *bar, double done);
-
+void progress_update(progress_bar *bar, double done); /* the share of the present run */
 void progress_clear(progress_bar *bar);
 
 #endif

@@ -189,7 +189,8 @@ LT_API lt_status lt_session_plan(lt_session *session, lt_report **report, lt_err
 typedef struct lt_run_options {
     size_t size;
 
-    /* Called often, with the share of the work that is done. Returning false cancels the run. */
+    /* Called once the run is planned and before it creates any file, and then often, with the share of the work that
+     * is done. Returning false cancels the run. */
     bool (*progress)(void *user, double done);
     void *user;
 

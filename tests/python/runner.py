@@ -66,8 +66,9 @@ class Runner:
         """Runs `lowtide ARGUMENTS` exactly as given. Keywords go to subprocess.run."""
         usage = self.folder / "usage"
         # A child of this interpreter would inherit its peak; a child of `time` does not.
-        command = [str(word) for word in ("/usr/bin/time", "-f", "%M", "-o", usage, BINARY, *arguments)]
-        done = subprocess.run(command, capture_output=True, timeout=timeout, check=False, **keywords)
+        command = ["timeout", "-k", 5, timeout, "/usr/bin/time", "-f", "%M", "-o", usage, BINARY, *arguments]
+        done = subprocess.run(list(map(str, command)), capture_output=True, check=False, **keywords)
+        assert done.returncode != 124, f"no answer in {timeout} s"
         peak = 1024 * int(usage.read_text().split()[-1])
         return Result(done.returncode, done.stdout.decode(), done.stderr.decode(), peak, output_dir)
 

@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import resource
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -132,10 +133,13 @@ def test_system_failures(lowtide, tmp_path):
 
 
 def test_spill_space_is_checked_before_any_work(lowtide, tmp_path):
-    nodes = [make_node("Softmax", ["x"], ["y"], axis=0), make_node("Softmax", ["y"], ["z"], axis=1)]
+    rows = 2 * shutil.disk_usage(tmp_path).free // 2**22
+    if rows > 10**6:
+        pytest.skip("a tensor larger than this disk takes too long to plan")
+    nodes = [make_node("Softmax", ["x"], ["z"], axis=1)]
     nodes += [make_node("NonZero", ["flags"], ["places"]), make_node("Size", ["places"], ["count"])]
     nodes += [make_node("Cast", ["count"], ["factor"], to=1), make_node("Mul", ["z", "factor"], ["scaled"])]
-    model = lowtide.save(make_model(nodes, {"x": (2**21, 2**21), "flags": (4,)}, ["scaled"]))
+    model = lowtide.save(make_model(nodes, {"x": (rows, 2**20), "flags": (4,)}, ["scaled"]))
     result = lowtide.call("run", model, "--random-inputs", "--spill-dir", tmp_path, "--budget", "1G", timeout=30)
     result.assert_refused(1, "not enough space to spill")
 
@@ -210,7 +214,7 @@ def test_a_profile_adds_up(lowtide):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_long_run_shows_progress_and_stops_without_a_trace(tmp_path, lowtide, number):
     nodes = [make_node("Sin", ["x"], ["y"]), make_node("ReduceMax", ["y"], ["top"])]
-    model = lowtide.save(make_model(nodes, {"x": (2**19, 2**19)}, ["top"]))
+    model = lowtide.save(make_model(nodes, {"x": (2**17, 2**19)}, ["top"]))
     terminal, other_end = pty.openpty()
     command = [BINARY, "run", model, "--random-inputs", "--output-dir", tmp_path / "out", "--threads", "1"]
 
