@@ -39,9 +39,12 @@ def test_help_and_version(lowtide):
         ("plan MODEL MODEL", "one model"),
         ("plan MODEL --bugdet 1G", "unknown option '--bugdet'"),
         ("plan MODEL --budget", "--budget needs a value"),
-        *[(f"plan MODEL --budget {size}", "--budget takes") for size in "M -1M 1e9 0x10 1Q 1Mb2 9999999999T".split()],
-        *[(f"plan MODEL --threads {count}", "--threads takes") for count in "0 -1 2.5 99999".split()],
-        *[(f"plan MODEL --shape {shape}", "--shape takes") for shape in "1x 1x-3 x 1x1x1x1x1x1x1x1x1".split()],
+        *[
+            (f"plan MODEL --budget {size}", "--budget takes")
+            for size in ["M", "-1M", "1e9", "0x10", "1Q", "1Mb2", "9999999999T"]
+        ],
+        *[(f"plan MODEL --threads {count}", "--threads takes") for count in ["0", "-1", "2.5", "99999"]],
+        *[(f"plan MODEL --shape {shape}", "--shape takes") for shape in ["1x", "1x-3", "x", "1x1x1x1x1x1x1x1x1"]],
         ("plan MODEL", "give it --shape"),
         ("plan MODEL --shape z=1x3", "inputs are 'x'"),
         ("plan MODEL --shape x=1x3 --shape x=2x3", "given twice"),
@@ -133,15 +136,21 @@ def test_system_failures(lowtide, tmp_path):
 
 
 def test_spill_space_is_checked_before_any_work(lowtide, tmp_path):
-    rows = 2 * shutil.disk_usage(tmp_path).free // 2**22
-    if rows > 10**6:
+    free = shutil.disk_usage(tmp_path).free
+    if free > 2**41:
         pytest.skip("a tensor larger than this disk takes too long to plan")
-    nodes = [make_node("Softmax", ["x"], ["z"], axis=1)]
-    nodes += [make_node("NonZero", ["flags"], ["places"]), make_node("Size", ["places"], ["count"])]
-    nodes += [make_node("Cast", ["count"], ["factor"], to=1), make_node("Mul", ["z", "factor"], ["scaled"])]
-    model = lowtide.save(make_model(nodes, {"x": (rows, 2**20), "flags": (4,)}, ["scaled"]))
-    result = lowtide.call("run", model, "--random-inputs", "--spill-dir", tmp_path, "--budget", "1G", timeout=30)
-    result.assert_refused(1, "not enough space to spill")
+    nodes = [
+        make_node("Softmax", ["x"], ["carried"], axis=1),
+        make_node("ReduceMax", ["carried"], ["top"]),
+        make_node("NonZero", ["top"], ["places"]),
+        make_node("Cast", ["places"], ["numbers"], to=1),
+        make_node("ReduceSum", ["numbers"], ["factor"]),
+        make_node("Mul", ["carried", "factor"], ["y"]),
+    ]
+    model = make_model(nodes, {"x": (2 * free // 2**22, 2**20)}, ["y"])
+    options = ("--random-inputs", "--spill-dir", tmp_path, "--budget", "1G")
+    assert lowtide.plan(model, {}, *options).report["spill_bytes"] > free
+    lowtide.run(model, {}, *options).assert_refused(1, "not enough space to spill")
 
 
 def test_spilling_to_memory_gets_a_warning(lowtide):
