@@ -7,7 +7,7 @@
 typedef struct executor {
     const lt_plan *plan;
     lt_execution *execution;
-    int first_task; /* the current stage's, counted through the plan */
+    int first_task;      /* the current stage's, counted through the plan */
     double seconds_done; /* by the plan's estimates */
     lt_error *error;
 } executor;
@@ -152,18 +152,36 @@ static lt_status step(lt_walk *walk, int t, const lt_region *region) {
     return report_progress(e, task);
 }
 
+static lt_status run_stage(executor *e, const lt_stage *stage) {
+    const lt_execution *execution = e->execution;
+    lt_walk walk = {
+        .stage = stage,
+        .cursors = (lt_cursor *)in_arena(e, e->plan->cursor_offset),
+        .warm = execution->warm,
+        .visit = step,
+        .context = e,
+    };
+    LT_TRY(lt_walk_stage(&walk));
+    for (int h = 0; h < stage->handover_count; h++) {
+        const lt_task *task = stage->handovers[h].task;
+        lt_storage storage = {.memory = in_arena(e, task->offset)};
+        if (task->home == LT_HOME_SPILL)
+            storage = spill_storage(e, task);
+        LT_TRY(execution->take(execution->user, stage->handovers[h].slot, &storage, e->error));
+    }
+    return LT_OK;
+}
+
 lt_status lt_execute(const lt_plan *plan, lt_execution *execution, lt_error *error) {
     executor e = {.plan = plan, .execution = execution, .error = error};
     execution->failed_layer = LT_NO_LAYER;
-    for (int s = 0; s < plan->stage_count; s++) {
-        lt_walk walk = {
-            .stage = &plan->stages[s],
-            .cursors = (lt_cursor *)in_arena(&e, plan->cursor_offset),
-            .warm = execution->warm,
-            .visit = step,
-            .context = &e,
-        };
-        LT_TRY(lt_walk_stage(&walk));
+    int first = execution->half == LT_BACKWARD_HALF ? plan->forward_stages : 0;
+    int end = execution->half == LT_FORWARD_HALF ? plan->forward_stages : plan->stage_count;
+    for (int s = 0; s < end; s++) {
+        if (s >= first)
+            LT_TRY(run_stage(&e, &plan->stages[s]));
+        else
+            e.seconds_done += plan->stages[s].seconds;
         e.first_task += plan->stages[s].task_count;
     }
     return LT_OK;

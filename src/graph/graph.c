@@ -174,3 +174,10 @@ lt_status lt_graph_copy(const lt_graph *graph, lt_graph *result, lt_error *error
         lt_graph_output(result, result->nodes[graph->outputs[i].node->id], graph->outputs[i].port);
     return lt_graph_status(result, error);
 }
+
+bool lt_graph_has_backward_pass(const lt_graph *graph) {
+    for (int id = graph->node_count - 1; id >= 0; id--)
+        if (graph->nodes[id]->backward)
+            return true;
+    return false;
+}

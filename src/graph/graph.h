@@ -95,6 +95,8 @@ lt_node *lt_graph_literal(lt_graph *graph, lt_dtype dtype, const lt_shape *shape
 
 void lt_graph_output(lt_graph *graph, lt_node *node, lt_port port);
 
+bool lt_graph_has_backward_pass(const lt_graph *graph);
+
 /* NULL unless the node is a leaf. */
 static inline const lt_source *lt_node_source(const lt_node *node) {
     return node->op == &lt_op_source ? node->attrs : NULL;

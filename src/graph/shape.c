@@ -3,26 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static const struct {
-    const char *text;
-    int bytes;
-} dtypes[] = {
-    [LT_F32] = {"float32", 4}, [LT_F64] = {"float64", 8}, [LT_F16] = {"float16", 2}, [LT_BF16] = {"bfloat16", 2},
-    [LT_I8] = {"int8", 1},     [LT_I16] = {"int16", 2},   [LT_I32] = {"int32", 4},   [LT_I64] = {"int64", 8},
-    [LT_U8] = {"uint8", 1},    [LT_U16] = {"uint16", 2},  [LT_U32] = {"uint32", 4},  [LT_U64] = {"uint64", 8},
-    [LT_BOOL] = {"bool", 1},
-};
-
-int lt_dtype_bytes(lt_dtype dtype) {
-    return dtypes[dtype].bytes;
-}
-
 const char *lt_dtype_text(lt_dtype dtype) {
-    return dtypes[dtype].text;
-}
-
-bool lt_dtype_is_float(lt_dtype dtype) {
-    return dtype == LT_F32 || dtype == LT_F64 || dtype == LT_F16 || dtype == LT_BF16;
+    static const char *const texts[] = {
+        [LT_F32] = "float32", [LT_F64] = "float64", [LT_F16] = "float16", [LT_BF16] = "bfloat16", [LT_I8] = "int8",
+        [LT_I16] = "int16",   [LT_I32] = "int32",   [LT_I64] = "int64",   [LT_U8] = "uint8",      [LT_U16] = "uint16",
+        [LT_U32] = "uint32",  [LT_U64] = "uint64",  [LT_BOOL] = "bool",
+    };
+    return texts[dtype];
 }
 
 bool lt_shape_valid(const lt_shape *shape) {

@@ -4,15 +4,13 @@
 
 #include <stdbool.h>
 
+#include "base/dtype.h"
 #include "base/integers.h"
-#include "lowtide.h"
 
 /* No tensor has more elements, so sums and products of sizes stay far from overflow. */
 #define LT_MAX_ELEMENTS (INT64_C(1) << 44)
 
-int lt_dtype_bytes(lt_dtype dtype);
 const char *lt_dtype_text(lt_dtype dtype); /* "float32" */
-bool lt_dtype_is_float(lt_dtype dtype);
 
 /* False for a negative size, or for more than LT_MAX_ELEMENTS in the axes that are not empty. */
 bool lt_shape_valid(const lt_shape *shape);

@@ -116,7 +116,7 @@ void lt_narrow(lt_dtype dtype, const lt_number *from, void *to, int64_t count) {
 
 static void reals_to_integers(lt_dtype dtype, lt_number *numbers, int64_t count) {
     bool is_signed = dtype == LT_I8 || dtype == LT_I16 || dtype == LT_I32 || dtype == LT_I64;
-    int value_bits = (int)lt_element_bytes(dtype) * 8 - is_signed;
+    int value_bits = (int)lt_dtype_bytes(dtype) * 8 - is_signed;
     double above = power_of_two(value_bits), lowest = is_signed ? -above : 0;
     for (int64_t i = 0; i < count; i++) {
         double x = numbers[i].real;
@@ -144,9 +144,9 @@ static double integer_to_real(lt_number x, bool is_signed, bool rounds_again) {
 }
 
 void lt_convert(lt_dtype from, lt_dtype to, lt_number *numbers, int64_t count) {
-    if (lt_element_is_real(from) == lt_element_is_real(to))
+    if (lt_dtype_is_float(from) == lt_dtype_is_float(to))
         return;
-    if (lt_element_is_real(from)) {
+    if (lt_dtype_is_float(from)) {
         reals_to_integers(to, numbers, count);
         return;
     }

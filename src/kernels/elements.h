@@ -2,9 +2,7 @@
 #ifndef LT_KERNELS_ELEMENTS_H
 #define LT_KERNELS_ELEMENTS_H
 
-#include <stdbool.h>
-
-#include "lowtide.h"
+#include "base/dtype.h"
 
 /* Integers and bools are extended by their own sign, so that only uint64 can seem negative without being so. */
 typedef union lt_number {
@@ -12,17 +10,6 @@ typedef union lt_number {
     int64_t integer;
     uint64_t bits;
 } lt_number;
-
-static inline bool lt_element_is_real(lt_dtype dtype) {
-    return dtype == LT_F32 || dtype == LT_F64 || dtype == LT_F16 || dtype == LT_BF16;
-}
-
-static inline int64_t lt_element_bytes(lt_dtype dtype) {
-    static const unsigned char bytes[] = {
-        [LT_F32] = 4, [LT_F64] = 8, [LT_F16] = 2, [LT_BF16] = 2, [LT_I8] = 1,  [LT_I16] = 2, [LT_I32] = 4,
-        [LT_I64] = 8, [LT_U8] = 1,  [LT_U16] = 2, [LT_U32] = 4,  [LT_U64] = 8, [LT_BOOL] = 1};
-    return bytes[dtype];
-}
 
 static inline bool lt_integer_less(lt_dtype dtype, lt_number a, lt_number b) {
     return dtype == LT_U64 ? a.bits < b.bits : a.integer < b.integer;

@@ -157,7 +157,7 @@ static lt_dtype compute(lt_function function, lt_dtype dtype, lt_number *a, cons
     if (function == LT_FN_CAST)
         return dtype;
     bool unary = lt_function_arity(function) == 1;
-    if (lt_element_is_real(dtype) || (function >= LT_FN_SQRT && function <= LT_FN_ATANH)) {
+    if (lt_dtype_is_float(dtype) || (function >= LT_FN_SQRT && function <= LT_FN_ATANH)) {
         lt_convert(dtype, LT_F64, a, count);
         for (int64_t i = 0; i < count; i++)
             a[i].real = unary ? real_unary[function](a[i].real) : real_binary(function, a[i].real, b[i].real);
@@ -172,7 +172,7 @@ void lt_apply(lt_function function, lt_dtype from, lt_dtype to, const void *cons
               int64_t count) {
     const unsigned char *condition = function == LT_FN_SELECT ? *operands++ : NULL;
     for (int64_t done = 0; done < count; done += BATCH) {
-        int64_t batch = lt_min(count - done, BATCH), offset = done * lt_element_bytes(from);
+        int64_t batch = lt_min(count - done, BATCH), offset = done * lt_dtype_bytes(from);
         lt_number a[BATCH], b[BATCH];
         lt_widen(from, (const char *)operands[0] + offset, a, batch);
         if (lt_function_arity(function) > 1)
@@ -182,6 +182,6 @@ void lt_apply(lt_function function, lt_dtype from, lt_dtype to, const void *cons
                 a[i] = condition[done + i] ? a[i] : b[i];
         else
             lt_convert(compute(function, from, a, b, batch), to, a, batch);
-        lt_narrow(to, a, (char *)result + done * lt_element_bytes(to), batch);
+        lt_narrow(to, a, (char *)result + done * lt_dtype_bytes(to), batch);
     }
 }

@@ -7,7 +7,7 @@
 
 void lt_tally_each(lt_reducer reducer, const char *terms, int64_t stride, int64_t count, lt_tally *tallies) {
     lt_number numbers[LT_TALLY_BATCH];
-    if (stride == lt_element_bytes(reducer.dtype))
+    if (stride == lt_dtype_bytes(reducer.dtype))
         lt_widen(reducer.dtype, terms, numbers, count);
     else
         for (int64_t i = 0; i < count; i++)
@@ -28,7 +28,7 @@ static void merge_moments(lt_tally *into, const lt_tally *from) {
 
 static bool is_more_extreme(lt_reducer reducer, lt_number a, lt_number b) {
     bool least = lt_reduction_seeks_least(reducer.reduction);
-    if (!lt_element_is_real(reducer.dtype))
+    if (!lt_dtype_is_float(reducer.dtype))
         return least ? lt_integer_less(reducer.dtype, a, b) : lt_integer_less(reducer.dtype, b, a);
     return !isnan(b.real) && !(least ? a.real >= b.real : a.real <= b.real);
 }
@@ -47,13 +47,13 @@ static inline void merge_values(lt_reducer reducer, lt_tally *into, const lt_tal
     switch (reducer.reduction) {
     case LT_REDUCE_SUM:
     case LT_REDUCE_MEAN:
-        if (lt_element_is_real(reducer.dtype))
+        if (lt_dtype_is_float(reducer.dtype))
             into->value.real += from->value.real;
         else
             into->value.bits += from->value.bits;
         break;
     case LT_REDUCE_PRODUCT:
-        if (lt_element_is_real(reducer.dtype))
+        if (lt_dtype_is_float(reducer.dtype))
             into->value.real *= from->value.real;
         else
             into->value.bits *= from->value.bits;
@@ -89,7 +89,7 @@ static void store_identity(lt_reducer reducer, void *result) {
 }
 
 static lt_number mean_of(lt_dtype dtype, const lt_tally *tally) {
-    if (lt_element_is_real(dtype))
+    if (lt_dtype_is_float(dtype))
         return (lt_number){.real = tally->value.real / (double)tally->count};
     if (dtype == LT_U64)
         return (lt_number){.bits = tally->value.bits / (uint64_t)tally->count};
@@ -114,7 +114,7 @@ static void finish_batch(lt_reducer reducer, const lt_tally *tallies, int64_t co
 }
 
 void lt_finish_tallies(lt_reducer reducer, const lt_tally *tallies, int64_t count, void *results) {
-    int64_t bytes = lt_element_bytes(lt_reduction_finds_index(reducer.reduction) ? LT_I64 : reducer.dtype);
+    int64_t bytes = lt_dtype_bytes(lt_reduction_finds_index(reducer.reduction) ? LT_I64 : reducer.dtype);
     if (tallies[0].count == 0)
         for (int64_t i = 0; i < count; i++)
             store_identity(reducer, (char *)results + i * bytes);

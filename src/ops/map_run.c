@@ -174,9 +174,9 @@ static int64_t widest_bytes(const lt_node *node) {
     const lt_expression *expression = node->attrs;
     int64_t widest = 1;
     for (int i = 0; i < node->input_count; i++)
-        widest = lt_max(widest, lt_element_bytes(node->inputs[i]->dtype));
+        widest = lt_max(widest, lt_dtype_bytes(node->inputs[i]->dtype));
     for (int i = 0; i < expression->term_count; i++)
-        widest = lt_max(widest, lt_element_bytes(expression->terms[i].dtype));
+        widest = lt_max(widest, lt_dtype_bytes(expression->terms[i].dtype));
     return widest;
 }
 
@@ -246,10 +246,10 @@ lt_status lt_map_run(const lt_call *call, lt_error *error) {
     work.chunk_elements = work.buffer_bytes / widest;
     for (int i = 0; i < node->input_count; i++) {
         work.operands[i] = input_operand(call, i);
-        work.element_bytes[i] = lt_element_bytes(node->inputs[i]->dtype);
+        work.element_bytes[i] = lt_dtype_bytes(node->inputs[i]->dtype);
     }
     work.operands[node->input_count] = (lt_operand){&call->output, 0};
-    work.element_bytes[node->input_count] = lt_element_bytes(node->dtype);
+    work.element_bytes[node->input_count] = lt_dtype_bytes(node->dtype);
     for (int i = 0; i < expression->term_count; i++)
         work.kernel_of[i] = kernel_for(work.kernels, node, &expression->terms[i]);
     int64_t parts = lt_part_count(call, work_seconds(node, call->machine, &extent));

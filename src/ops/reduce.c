@@ -136,7 +136,7 @@ static void deliver_block(void *context, lt_block *block) {
 
 static void deliver(const lt_call *call, const lt_region *region, lt_tally *tallies) {
     const lt_node *node = call->node;
-    delivery plan = {reducer_of(node), 0, lt_element_bytes(node->dtype), true, true};
+    delivery plan = {reducer_of(node), 0, lt_dtype_bytes(node->dtype), true, true};
     for (int axis = 0; axis < region->rank; axis++) {
         if (is_summed(node, axis)) {
             plan.first_index += region->lo[axis];

@@ -317,7 +317,7 @@ static void run_part(void *context, const lt_region *part, int thread) {
 void lt_separable_run(const lt_separable *filter, const lt_call *call) {
     lt_shape extent = lt_region_extent(&call->region);
     job work = {filter, call, LT_TABLE_FOR(lt_taps_kernels, call->machine->isa),
-                layout_of(filter, call->node, call->machine, &extent), lt_element_bytes(call->node->dtype)};
+                layout_of(filter, call->node, call->machine, &extent), lt_dtype_bytes(call->node->dtype)};
     unsigned up_to_pixels = (2U << work.plan.along) - 1;
     lt_for_parts(call->threads, &call->region, up_to_pixels, lt_part_count(call, work.plan.seconds), run_part, &work);
 }

@@ -1,7 +1,9 @@
 /* Orders the nodes. The planner cuts this list into stages, and stores whatever is live at a cut.
  *
  * The walk is depth first from the outputs, with the most demanding operand first. A node jumps the queue as soon as it
- * can run if it is a reduction, or if it frees more than it takes. */
+ * can run if it is a reduction, or if it frees more than it takes.
+ *
+ * A graph with a backward pass keeps the order in which it was built, since that pass mirrors the forward one. */
 #include "ops/copy.h"
 #include "ops/reduce.h"
 #include "passes/rewrite.h"
@@ -15,6 +17,9 @@
 /* An operand this many times smaller than another is cheap to hold, and lets that one stream into their reader. */
 #define SMALLER_RATIO 8
 
+/* Last steps on tensors this small wait until the end, where they interrupt no stream. */
+#define TAIL_BYTES (64 * LT_KIB)
+
 typedef struct entry {
     int64_t peak;     /* the bytes that computing it takes, were the graph a tree */
     int barriers;     /* on the longest path to it */
@@ -25,6 +30,7 @@ typedef struct entry {
     int unread;  /* readers not yet placed */
     int waiting; /* operands not yet placed, constants aside */
     bool placed, queued, output, claimed;
+    bool tail; /* of the backward pass: small, and leads to nothing large */
 } entry;
 
 typedef struct order {
@@ -34,6 +40,7 @@ typedef struct order {
     const lt_node **stack;
     const lt_node **queue;
     int queue_head, queue_tail;
+    bool forward_done;
 } order;
 
 static entry *entry_of(const order *o, const lt_node *node) {
@@ -155,6 +162,8 @@ static void hasten_readers(order *o, const lt_node *node) {
         entry *r = entry_of(o, reader);
         if (r->placed || r->queued || r->waiting > 0 || !(summarises(o, reader) || frees_bytes(o, reader)))
             continue;
+        if (r->tail || (reader->backward && !o->forward_done))
+            continue;
         r->queued = true;
         o->queue[o->queue_tail++] = reader;
     }
@@ -249,6 +258,33 @@ static void emit_output(order *o, int index) {
     lt_graph_output(rewrite->to, node, output->port);
 }
 
+static bool is_tail(const order *o, const lt_node *node) {
+    const entry *e = entry_of(o, node);
+    bool tail = node->backward && lt_node_bytes(node) <= TAIL_BYTES;
+    for (int i = 0; i < node->input_count; i++)
+        tail &= lt_node_bytes(node->inputs[i]) <= TAIL_BYTES;
+    for (int i = 0; i < e->reader_count; i++)
+        tail &= entry_of(o, o->readers[e->first_reader + i])->tail;
+    return tail;
+}
+
+/* Places all but the tails, which the outputs then pull in. */
+static void place_as_built(order *o) {
+    const lt_rewrite *rewrite = o->rewrite;
+    for (int id = rewrite->from->node_count - 1; id >= 0; id--)
+        o->entries[id].tail = rewrite->uses[id] && is_tail(o, rewrite->from->nodes[id]);
+    for (int pass = 0; pass < 2; pass++) {
+        o->forward_done = pass == 1;
+        for (const lt_node *node = NULL; (node = lt_rewrite_next(o->rewrite, node));)
+            if (node->backward == o->forward_done && !node->constant && !lt_node_source(node) &&
+                !entry_of(o, node)->tail)
+                place(o, node);
+        for (int i = 0; i < rewrite->from->output_count && !lt_rewrite_failed(rewrite); i++)
+            if (rewrite->from->outputs[i].node->backward == o->forward_done)
+                emit_output(o, i);
+    }
+}
+
 void lt_order(lt_rewrite *rewrite) {
     const lt_graph *graph = rewrite->from;
     order o = {
@@ -265,6 +301,9 @@ void lt_order(lt_rewrite *rewrite) {
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
         measure(&o, node);
     list_readers(&o);
-    for (int i = 0; i < graph->output_count && !lt_rewrite_failed(rewrite); i++)
-        emit_output(&o, i);
+    if (lt_graph_has_backward_pass(graph))
+        place_as_built(&o);
+    else
+        for (int i = 0; i < graph->output_count && !lt_rewrite_failed(rewrite); i++)
+            emit_output(&o, i);
 }

@@ -23,6 +23,7 @@ bool lt_rewrite_begin(lt_rewrite *rewrite, const lt_graph *from, lt_graph *to) {
 lt_status lt_rewrite_end(lt_rewrite *rewrite, lt_error *error) {
     lt_zone_release(&rewrite->zone);
     rewrite->to->layer = LT_NO_LAYER;
+    rewrite->to->backward = false;
     return lt_graph_status(rewrite->to, error);
 }
 
@@ -39,6 +40,7 @@ const lt_node *lt_rewrite_next(lt_rewrite *rewrite, const lt_node *node) {
     for (int id = node ? node->id + 1 : 0; id < rewrite->from->node_count; id++) {
         if (rewrite->uses[id]) {
             rewrite->to->layer = rewrite->from->nodes[id]->layer;
+            rewrite->to->backward = rewrite->from->nodes[id]->backward;
             return rewrite->from->nodes[id];
         }
     }

@@ -105,7 +105,7 @@ static int64_t counted_bytes(const lt_node *literal) {
 
 static bool is_worth_folding(const simplify *s, const lt_node *node, lt_node *const *inputs) {
     const lt_source *source = lt_node_source(node);
-    if (!node->constant || node->op->packs || lt_node_bytes(node) > MAX_LITERAL_BYTES)
+    if (node->varies || node->op->packs || lt_node_bytes(node) > MAX_LITERAL_BYTES)
         return false;
     if (source)
         return !source->literal && counted_bytes(node) == 0;
@@ -231,7 +231,7 @@ static lt_node *simplify_node(simplify *s, const lt_node *node) {
         return simplify_slice(s, node, inputs[0]);
 
     /* A weight can be read in any shape. */
-    const lt_source *leaf = node->op == &lt_op_reshape && node->constant ? lt_node_source(inputs[0]) : NULL;
+    const lt_source *leaf = node->op == &lt_op_reshape && !node->varies ? lt_node_source(inputs[0]) : NULL;
     if (leaf && !leaf->literal && !leaf->storage.callback)
         return shared(s, lt_graph_weight(s->rewrite->to, node->dtype, &node->shape, &leaf->storage));
     return shared_clone(s, node, inputs);
@@ -250,4 +250,11 @@ void lt_simplify(lt_rewrite *rewrite) {
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
         rewrite->image[node->id] = simplify_node(&s, node);
     lt_rewrite_outputs(rewrite);
+
+    /* What is handed over is only a row of elements. */
+    for (int i = 0; i < rewrite->to->output_count; i++) {
+        lt_output *output = &rewrite->to->outputs[i];
+        while (output->port.handed && output->node->op == &lt_op_reshape)
+            output->node = output->node->inputs[0];
+    }
 }

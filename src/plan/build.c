@@ -8,9 +8,10 @@ typedef struct builder {
     lt_draft *draft;
     lt_plan *plan;
     lt_stage *stage;
-    int *task_of;  /* by id: the task that holds a tensor in memory in this stage */
-    bool *is_root; /* by task */
-    int next_load; /* the draft's loads, from the last to the first, are in the order of their readers */
+    int *task_of;     /* by id: the task that holds a tensor in memory in this stage */
+    lt_task **makers; /* by id: the task that computes a tensor */
+    bool *is_root;    /* by task */
+    int next_load;    /* the draft's loads, from the last to the first, are in the order of their readers */
 } builder;
 
 static bool is_computed_here(const lt_draft *draft, const lt_node *node) {
@@ -27,10 +28,11 @@ static int add_task(builder *b, const lt_node *node, lt_action action, const lt_
         .node = b->plan->graph.nodes[node->id],
         .action = action,
         .home = placement->home,
-        .slot = facts->port.slot,
+        .slot = facts->port.handed ? LT_NO_SLOT : facts->port.slot,
         .algorithm = placement->pace.algorithm,
         .sweep = b->draft->sweep_count - 1 - placement->sweep,
         .hoisted = placement->hoisted,
+        .gathers = placement->gathers,
         .axis = placement->axis,
         .granule = placement->pace.granule,
         .seconds = placement->pace.seconds,
@@ -114,6 +116,29 @@ static bool list_roots(builder *b) {
     return true;
 }
 
+static bool is_handed_over_here(const builder *b, const lt_output *output) {
+    int last = b->draft->survey->facts[output->node->id].last_reader;
+    return output->port.handed && last >= b->draft->first && last < b->draft->end;
+}
+
+static bool list_handovers(builder *b) {
+    const lt_graph *graph = &b->plan->graph;
+    lt_stage *stage = b->stage;
+    for (int t = 0; t < stage->task_count; t++)
+        if (stage->tasks[t].action == LT_COMPUTE)
+            b->makers[stage->tasks[t].node->id] = &stage->tasks[t];
+    int count = 0;
+    for (int i = 0; i < graph->output_count; i++)
+        count += is_handed_over_here(b, &graph->outputs[i]);
+    stage->handovers = LT_NEW(&b->plan->zone, lt_handover, count);
+    for (int i = 0; stage->handovers && i < graph->output_count; i++) {
+        const lt_output *output = &graph->outputs[i];
+        if (is_handed_over_here(b, output))
+            stage->handovers[stage->handover_count++] = (lt_handover){output->port.slot, b->makers[output->node->id]};
+    }
+    return stage->handovers != NULL;
+}
+
 static lt_status build_stage(builder *b, lt_heap *heap, lt_error *error) {
     lt_stage *stage = b->stage;
     for (int k = 0; k < LT_TILE_AXES; k++)
@@ -123,7 +148,7 @@ static lt_status build_stage(builder *b, lt_heap *heap, lt_error *error) {
     list_tasks(b);
     stage->tasks = LT_NEW(&b->plan->zone, lt_task, stage->task_count);
     stage->sweeps = LT_NEW(&b->plan->zone, lt_sweep, stage->sweep_count);
-    if (!stage->tasks || !stage->sweeps || !list_tasks(b) || !list_roots(b))
+    if (!stage->tasks || !stage->sweeps || !list_tasks(b) || !list_roots(b) || !list_handovers(b))
         return lt_out_of_memory(error);
     b->plan->task_count += stage->task_count;
     b->plan->seconds += stage->seconds;
@@ -131,21 +156,24 @@ static lt_status build_stage(builder *b, lt_heap *heap, lt_error *error) {
 }
 
 static lt_status build_stages(builder *b, const lt_route *route, lt_zone *work, lt_error *error) {
-    const lt_graph *graph = b->draft->survey->graph;
+    const lt_survey *survey = b->draft->survey;
+    const lt_graph *graph = survey->graph;
     lt_plan *plan = b->plan;
     LT_TRY(lt_graph_copy(graph, &plan->graph, error));
     plan->stages = LT_NEW(&plan->zone, lt_stage, route->leg_count);
     b->task_of = LT_NEW(work, int, graph->node_count);
     b->is_root = LT_NEW(work, bool, (int64_t)graph->node_count *(LT_MAX_INPUTS + 1));
-    if (!plan->stages || !b->task_of || !b->is_root)
+    b->makers = LT_NEW(work, lt_task *, graph->node_count);
+    if (!plan->stages || !b->task_of || !b->makers || !b->is_root)
         return lt_out_of_memory(error);
     for (int s = 0; s < route->leg_count; s++) {
         lt_draft_start(b->draft, route->legs[s].end, &route->legs[s].schedule);
         lt_draft_grow(b->draft, s > 0 ? route->legs[s - 1].end : 0);
         b->stage = &plan->stages[plan->stage_count++];
         LT_TRY(build_stage(b, work->heap, error));
+        plan->forward_stages += route->legs[s].end <= survey->cuts[survey->forward_cuts];
     }
-    LT_TRY(lt_plan_lay_out(plan, work->heap, error));
+    LT_TRY(lt_plan_lay_out(plan, b->makers, work->heap, error));
     plan->resident_bytes = plan->zone.bytes + plan->graph.zone.bytes + lt_heap_rounded(plan->arena_bytes);
     return LT_OK;
 }

@@ -9,7 +9,7 @@ lt_status lt_plan_build(lt_draft *draft, const lt_route *route, lt_heap *heap, l
 /* Sets the exact size of each task's buffer, scratch and carry, and its steps, by walking the stage. */
 lt_status lt_stage_measure(lt_stage *stage, const lt_machine *machine, lt_heap *heap, lt_error *error);
 
-/* Sets every offset in the arena and the spill file, and their sizes. */
-lt_status lt_plan_lay_out(lt_plan *plan, lt_heap *heap, lt_error *error);
+/* Sets every offset in the arena and the spill file, and their sizes. `makers` has the task that computes each node. */
+lt_status lt_plan_lay_out(lt_plan *plan, lt_task *const *makers, lt_heap *heap, lt_error *error);
 
 #endif

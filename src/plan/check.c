@@ -73,7 +73,7 @@ static int64_t tile_number(const lt_walk *walk, const lt_task *task) {
 }
 
 static claim *buffer_claim(const checker *c, const lt_task *task, int t) {
-    bool shared = lt_task_is_whole(task) && task->action != LT_LOAD;
+    bool shared = lt_task_is_stored(task) && task->action != LT_LOAD;
     return shared ? &c->tensors[task->node->id].store : &c->stage_tasks[t].buffer;
 }
 
@@ -150,6 +150,10 @@ static lt_status check_workspace(const lt_walk *walk, int t, const lt_region *re
         LT_TRY(stake(c, task, &c->scratch, IN_ARENA, sweep->scratch_offset, cost.scratch_bytes));
     if (!lt_step_sums_in_part(node, region))
         return LT_OK;
+    if (node->op->adds_in_place) {
+        bool spans_tiles = lt_step_sums_in_part(node, &walk->cursors[t].tile);
+        return !spans_tiles || lt_task_is_whole(task) ? LT_OK : fault(c, task, "loses its partial sums");
+    }
     claim *carry = &c->stage_tasks[t].carry;
     int64_t carry_bytes = lt_shape_elements(&node->shape) * node->op->carry_bytes;
     if (carry->bytes == 0)
@@ -218,6 +222,23 @@ static lt_status check_step(lt_walk *walk, int t, const lt_region *region) {
     return check_write(walk, t, region);
 }
 
+/* What is handed over must be whole, and no later stage may read the slot that it waits for. */
+static lt_status check_handover(const checker *c, const lt_handover *handover) {
+    const lt_plan *plan = c->plan;
+    const lt_task *task = handover->task;
+    bool spilled = task->home == LT_HOME_SPILL;
+    LT_TRY(check_stored(c, task, spilled ? IN_SPILL : IN_ARENA, spilled ? task->spill_offset : task->offset));
+    int after = LT_NO_SLOT;
+    for (int i = 0; i < plan->graph.output_count; i++)
+        if (plan->graph.outputs[i].node == task->node)
+            after = plan->graph.outputs[i].port.after;
+    for (int s = c->stage + 1; s < plan->stage_count; s++)
+        for (int t = 0; t < plan->stages[s].task_count; t++)
+            if (after == LT_NO_SLOT || plan->stages[s].tasks[t].slot == after)
+                return fault(c, task, "is handed over too early");
+    return LT_OK;
+}
+
 /* Forgets all that a run leaves behind, except what the plan keeps. */
 static void begin_run(checker *c) {
     task_record *record = c->tasks;
@@ -242,6 +263,8 @@ static lt_status check_run(checker *c, lt_cursor *cursors, bool warm) {
         if (plan->cursor_offset + walk.stage->task_count * (int64_t)sizeof(lt_cursor) > plan->arena_bytes)
             return fault(c, walk.stage->tasks, "has no room for its cursor");
         LT_TRY(lt_walk_stage(&walk));
+        for (int h = 0; h < walk.stage->handover_count; h++)
+            LT_TRY(check_handover(c, &walk.stage->handovers[h]));
         c->stage_tasks += walk.stage->task_count;
     }
     for (int i = 0; i < plan->graph.output_count; i++)

@@ -4,6 +4,10 @@
 
 #include "plan/walk.h"
 
+/* A tensor that waits for twice this many nodes is spilled at half the size, and so on, down to a least size. */
+#define SHORT_WAIT_NODES 16
+#define LEAST_SPILL_BYTES (32 * LT_KIB)
+
 struct lt_sweep_draft {
     double buffer_bytes, scratch_bytes;
 };
@@ -41,18 +45,25 @@ bool lt_draft_start(lt_draft *draft, int end, const lt_schedule *schedule) {
     return lt_tiling_of(draft->survey, draft->survey->graph->nodes[end - 1], schedule, &draft->tiling);
 }
 
+static bool is_spilled(const lt_policy *policy, const lt_node *node, const lt_facts *facts) {
+    int64_t wait = lt_clamp((facts->last_reader - node->id) / SHORT_WAIT_NODES, 1, 256);
+    int64_t bytes = lt_node_bytes(node);
+    return !node->constant &&
+           (bytes > policy->spill_above || (bytes > LEAST_SPILL_BYTES && bytes > policy->spill_above / wait));
+}
+
 lt_home lt_home_of(const lt_survey *survey, const lt_policy *policy, const lt_node *node, int end) {
     const lt_facts *facts = &survey->facts[node->id];
-    bool given_back = facts->port.slot != LT_NO_SLOT;
-    if (facts->port.in_memory)
+    bool has_slot = facts->port.slot != LT_NO_SLOT;
+    if (facts->port.in_memory && !facts->port.handed)
         return LT_HOME_BORROWED;
-    if (policy->keep_weights && facts->feeds_data && !given_back)
+    if (policy->keep_weights && facts->feeds_data && !has_slot)
         return LT_HOME_KEPT;
     if (lt_node_source(node))
         return LT_HOME_STORAGE;
-    if (facts->last_reader < end)
-        return given_back ? LT_HOME_STORAGE : LT_HOME_NONE;
-    return lt_node_bytes(node) > policy->spill_above && !node->constant ? LT_HOME_SPILL : LT_HOME_ARENA;
+    if (facts->last_reader < end && !facts->port.handed)
+        return has_slot ? LT_HOME_STORAGE : LT_HOME_NONE;
+    return policy->spill_above < INT64_MAX && is_spilled(policy, node, facts) ? LT_HOME_SPILL : LT_HOME_ARENA;
 }
 
 static bool is_in_file(lt_home home) {
@@ -73,7 +84,7 @@ static void count_buffer(lt_draft *draft, const lt_placement *placement, int lat
         return;
     if (placement->home == LT_HOME_ARENA) {
         draft->store_bytes += bytes;
-    } else if (placement->hoisted) {
+    } else if (placement->hoisted || placement->gathers) {
         draft->lasting_bytes += bytes;
     } else {
         for (int sweep = latest_sweep; sweep <= placement->sweep; sweep++) {
@@ -227,7 +238,7 @@ static void choose_pace(lt_draft *draft, site *s, lt_action action, bool held_wh
         .weights_kept = draft->policy.keep_weights,
     };
     placement->pace = lt_pace_for(draft->pacer, &query, draft->schedule.price);
-    if (draft->policy.keep_weights && s->node->constant)
+    if (draft->policy.keep_weights && !s->node->varies)
         placement->pace.seconds = 0;
     draft->seconds += placement->pace.seconds;
 }
@@ -332,8 +343,9 @@ static int open_sweep(lt_draft *draft) {
 static void count_task(lt_draft *draft, const site *s, bool held_whole, const lt_demand *readers) {
     const lt_placement *placement = s->placement;
     const lt_node *node = s->node;
-    double bytes = placement->home == LT_HOME_ARENA ? (double)lt_node_bytes(node) + LT_ALIGNMENT
-                                                    : buffer_bytes(s, !held_whole && placement->axis != LT_NO_AXIS, readers);
+    double bytes = placement->home == LT_HOME_ARENA || placement->gathers
+                       ? (double)lt_node_bytes(node) + LT_ALIGNMENT
+                       : buffer_bytes(s, !held_whole && placement->axis != LT_NO_AXIS, readers);
     count_buffer(draft, placement, readers ? readers->latest_sweep : placement->sweep, bytes);
     if (held_whole && !node->constant)
         draft->seconds += lt_traffic_seconds(placement->home == LT_HOME_ARENA ? 2 * bytes : bytes * s->tiles, bytes);
@@ -379,6 +391,7 @@ static void place(lt_draft *draft, const lt_node *node) {
     placement->root = read_later || placement->home != LT_HOME_NONE;
     consider_hoisting(&s, &node->domain, held_whole && readers);
     placement->root |= placement->hoisted;
+    placement->gathers = node->op->adds_in_place && lt_step_sums_in_part(node, &s.region);
 
     lt_shape extent = lt_region_extent(&s.region);
     placement->axis = pulled ? readers->axis : lt_stream_axis(draft->survey, node, &extent, draft->schedule.lane);

@@ -11,7 +11,7 @@
 
 /* Where tensors that outlive a stage go. */
 typedef struct lt_policy {
-    int64_t spill_above; /* bytes */
+    int64_t spill_above; /* bytes; less for a tensor that waits long for its last reader */
     bool keep_weights;
 } lt_policy;
 
@@ -21,7 +21,7 @@ typedef struct lt_placement {
     int sweep;
     int axis;
     int tile_axes[LT_TILE_AXES];
-    bool root, hoisted;
+    bool root, hoisted, gathers;
     lt_pace pace;
 } lt_placement;
 

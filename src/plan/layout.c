@@ -55,21 +55,21 @@ static int64_t place_blocks(block_list *list, int placed) {
 
 typedef struct layout {
     lt_plan *plan;
-    lt_task **makers; /* by id: the task that computes a tensor */
-    int *last_stage;  /* by id: that reads it */
+    lt_task *const *makers; /* by id: the task that computes a tensor */
+    int *last_stage;        /* by id: that reads it */
     block_list stores, local;
     int *last_sweep;   /* by task */
     int64_t *in_sweep; /* bytes, by sweep */
 } layout;
 
 static void find_lifetimes(layout *l) {
-    for (int s = 0; s < l->plan->stage_count; s++)
-        for (int t = 0; t < l->plan->stages[s].task_count; t++) {
-            lt_task *task = &l->plan->stages[s].tasks[t];
-            if (task->action == LT_COMPUTE)
-                l->makers[task->node->id] = task;
-            l->last_stage[task->node->id] = s;
-        }
+    for (int s = 0; s < l->plan->stage_count; s++) {
+        const lt_stage *stage = &l->plan->stages[s];
+        for (int t = 0; t < stage->task_count; t++)
+            l->last_stage[stage->tasks[t].node->id] = s;
+        for (int h = 0; h < stage->handover_count; h++)
+            l->last_stage[stage->handovers[h].task->node->id] = s;
+    }
 }
 
 static int64_t place_stores(layout *l, bool spilled) {
@@ -110,8 +110,9 @@ static void list_buffers(layout *l, lt_stage *stage) {
     for (int t = 0; t < stage->task_count; t++) {
         lt_task *task = &stage->tasks[t];
         if (!lt_task_is_whole(task))
-            add_block(&l->local, task->hoisted ? 0 : task->sweep, task->hoisted ? final : l->last_sweep[t], task->bytes,
-                      &task->offset);
+            add_block(&l->local, task->sweep, l->last_sweep[t], task->bytes, &task->offset);
+        else if (!lt_task_is_stored(task))
+            add_block(&l->local, 0, final, task->bytes, &task->offset);
         if (task->carry_bytes > 0)
             add_block(&l->local, 0, final, task->carry_bytes, &task->carry_offset);
     }
@@ -177,21 +178,21 @@ static void lay_out(layout *l, int most_tasks) {
     plan->arena_bytes = plan->cursor_offset + lt_round_up((most_tasks + 1) * (int64_t)sizeof(lt_cursor), LT_ALIGNMENT);
 }
 
-lt_status lt_plan_lay_out(lt_plan *plan, lt_heap *heap, lt_error *error) {
+lt_status lt_plan_lay_out(lt_plan *plan, lt_task *const *makers, lt_heap *heap, lt_error *error) {
     int nodes = plan->graph.node_count, most_tasks = 0;
     for (int s = 0; s < plan->stage_count; s++)
         most_tasks = (int)lt_max(most_tasks, plan->stages[s].task_count);
     lt_zone work = {.heap = heap};
     layout l = {
         .plan = plan,
-        .makers = LT_NEW(&work, lt_task *, nodes),
+        .makers = makers,
         .last_stage = LT_NEW(&work, int, nodes),
         .stores.blocks = LT_NEW(&work, block, nodes),
         .local.blocks = LT_NEW(&work, block, nodes + 3 * (int64_t)most_tasks + 1),
         .last_sweep = LT_NEW(&work, int, most_tasks),
         .in_sweep = LT_NEW(&work, int64_t, most_tasks + 2),
     };
-    bool ready = l.makers && l.last_stage && l.stores.blocks && l.local.blocks && l.last_sweep && l.in_sweep;
+    bool ready = l.last_stage && l.stores.blocks && l.local.blocks && l.last_sweep && l.in_sweep;
     if (ready)
         lay_out(&l, most_tasks);
     lt_zone_release(&work);

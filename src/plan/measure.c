@@ -7,7 +7,7 @@ typedef struct measurer {
     struct last_step {
         lt_shape extent;
         lt_cost cost;
-    } *last_steps; /* by task: most steps are like the one before */
+    } * last_steps; /* by task: most steps are like the one before */
 } measurer;
 
 /* The buffer must span a tile on all axes but the ring's, and on that one from `oldest` to `head`. */
@@ -59,13 +59,13 @@ static lt_status measure_step(lt_walk *walk, int t, const lt_region *region) {
 lt_status lt_stage_measure(lt_stage *stage, const lt_machine *machine, lt_heap *heap, lt_error *error) {
     for (int t = 0; t < stage->task_count; t++) {
         lt_task *task = &stage->tasks[t];
-        bool whole = lt_task_is_whole(task) || task->hoisted;
-        task->held = whole ? task->node->shape : (lt_shape){.rank = task->node->shape.rank};
+        task->held = lt_task_is_whole(task) ? task->node->shape : (lt_shape){.rank = task->node->shape.rank};
         task->element_bytes = lt_dtype_bytes(task->node->dtype);
     }
     lt_zone work = {.heap = heap};
     measurer m = {stage, machine, LT_NEW(&work, struct last_step, stage->task_count)};
-    lt_walk walk = {.stage = stage, .cursors = LT_NEW(&work, lt_cursor, stage->task_count), .visit = measure_step, .context = &m};
+    lt_walk walk = {
+        .stage = stage, .cursors = LT_NEW(&work, lt_cursor, stage->task_count), .visit = measure_step, .context = &m};
     lt_status status = m.last_steps && walk.cursors ? lt_walk_stage(&walk) : lt_out_of_memory(error);
     lt_zone_release(&work);
 

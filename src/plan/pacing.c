@@ -134,7 +134,7 @@ static packing packing_of(const lt_survey *survey, const lt_pace_query *query, i
         if (lt_shape_elements(&need) == 0 || !pack->op->cost(pack, survey->machine, &need, algorithm, &cost))
             break;
         double block_bytes = (double)cost.element_bytes;
-        if (query->weights_kept && pack->constant)
+        if (query->weights_kept && !pack->varies)
             return (packing){.kept_bytes = (double)lt_shape_elements(&pack->shape) * block_bytes};
         bool streams =
             query->axis != LT_NO_AXIS && survey->facts[query->node->id].links[i].axis[query->axis] != LT_NO_AXIS;

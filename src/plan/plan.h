@@ -37,6 +37,7 @@ typedef struct lt_task {
 
     int sweep;
     bool hoisted; /* the same for every tile, so it runs in the first only */
+    bool gathers; /* every tile adds to it, so it is held whole through the stage */
     int axis;     /* of the node's domain, along which it steps; LT_NO_AXIS for one step */
     int64_t granule;
     int tile_axes[LT_TILE_AXES]; /* how the tiles share out a tensor that has a home */
@@ -46,7 +47,7 @@ typedef struct lt_task {
     int64_t element_bytes;
     int64_t offset, bytes;             /* in the arena; none if borrowed */
     int64_t carry_offset, carry_bytes; /* of a sum that takes several steps */
-    int64_t scratch_bytes; /* of its sweep's */
+    int64_t scratch_bytes;             /* of its sweep's */
     int64_t spill_offset;
 
     int64_t steps; /* in all tiles */
@@ -60,11 +61,19 @@ typedef struct lt_sweep {
     int64_t scratch_offset, scratch_bytes;
 } lt_sweep;
 
+/* An output with a `handed` port, and the task that computed it. */
+typedef struct lt_handover {
+    int slot;
+    const lt_task *task;
+} lt_handover;
+
 typedef struct lt_stage {
     lt_task *tasks;
     int task_count;
     lt_sweep *sweeps;
     int sweep_count;
+    lt_handover *handovers; /* when it ends */
+    int handover_count;
     int64_t tiles[LT_TILE_AXES]; /* how many along each */
     int64_t live_bytes;          /* the most of the arena in use at once */
     double seconds;
@@ -76,10 +85,11 @@ typedef struct lt_plan {
     lt_machine machine;
     lt_stage *stages;
     int stage_count;
-    int task_count; /* of all stages */
+    int task_count;     /* of all stages */
+    int forward_stages; /* those before the pause, or all */
 
     int64_t arena_bytes;
-    int64_t kept_bytes; /* of the arena */
+    int64_t kept_bytes;    /* of the arena */
     int64_t cursor_offset; /* of the executor's own state in the arena */
     int64_t spill_bytes;
     int64_t resident_bytes; /* the plan itself and its arena */

@@ -4,10 +4,8 @@
 
 #include <math.h>
 
-#include "passes/passes.h"
 #include "plan/build.h"
-
-#define NEVER INT64_MAX
+#include "plan/variant.h"
 
 /* No arena is made smaller than this for its own sake: the program itself is larger. */
 #define LEAST_LEVEL 1.5e6
@@ -21,23 +19,20 @@
 /* Kept weights must save all of the time for this many bytes, or a share for a share. */
 #define KEPT_WORTH_BYTES 3e9
 
-/* The floor is the smallest plan that is at most this much slower than the roomy one, spilling aside. */
-#define FLOOR_SLOWDOWN 2.2
+/* The floor is the smallest plan that is not absurdly slow: at most this many times its variant's fastest. */
+#define FLOOR_SLOWDOWN 8
 
-/* The floor spills, or recomputes, all but tensors this small. */
-#define FLOOR_STORE_BYTES (256 * LT_KIB)
+/* Spilling leaves only the kernels' working space to save, and the last few MiB of that cost much time. So that floor
+ * is at most this much slower than the roomy plan, or else about as fast as a plan with a modest arena. */
+#define SPILLING_FLOOR_SLOWDOWN 2.2
+#define MODEST_LEVEL 12e6
+#define MODEST_SLOWDOWN 1.1
 
 #define ROOMY_EFFORT 300000
 #define TIGHT_EFFORT 1500000
 
-/* A choice of the moves that apply to the whole graph. */
-typedef struct variant {
-    int64_t recompute_above;
-    lt_policy policy;
-} variant;
-
 typedef struct candidate {
-    variant variant;
+    lt_variant variant;
     lt_route route; /* takes infinite time if there is no candidate */
     int64_t resident_bytes, arena_bytes, kept_bytes;
     lt_floor largest; /* buffer at its peak */
@@ -50,11 +45,12 @@ typedef struct planner {
     lt_error *error;
     int64_t heap_before;
     lt_zone routes;
+    double roomy_seconds;
 
     /* The graph being worked on, and what is known of it. */
-    int64_t recompute_above; /* 0 before the first */
+    lt_rewriting rewriting; /* zeros before the first */
     lt_graph rewritten;
-    bool usable;
+    const lt_graph *graph; /* NULL if the rewriting came to nothing */
     lt_zone bench;
     lt_survey survey;
     lt_pacer pacer;
@@ -65,8 +61,7 @@ typedef struct planner {
     const lt_leg *plan_legs;
 } planner;
 
-static const candidate no_candidate = {.route.seconds = INFINITY, .resident_bytes = NEVER};
-static const variant plain = {NEVER, {.spill_above = NEVER}};
+static const candidate no_candidate = {.route.seconds = INFINITY, .resident_bytes = LT_NEVER};
 
 static void drop_plan(planner *p) {
     lt_plan_free(p->plan);
@@ -74,21 +69,16 @@ static void drop_plan(planner *p) {
     p->plan_legs = NULL;
 }
 
-/* Sets `p->usable` to false for a recomputation that changes nothing or grows too large. */
-static lt_status turn_to(planner *p, const variant *v) {
-    if (p->recompute_above != v->recompute_above) {
+static lt_status turn_to(planner *p, const lt_variant *v) {
+    if (p->rewriting.segments != v->rewriting.segments || p->rewriting.kept_bytes != v->rewriting.kept_bytes) {
         drop_plan(p);
         lt_zone_release(&p->bench);
         lt_graph_release(&p->rewritten);
-        p->recompute_above = v->recompute_above;
-        const lt_graph *graph = p->given;
-        if (v->recompute_above != NEVER) {
-            int node_limit = (int)lt_max(graph->node_count * 3 / 2, lt_min(12 * (int64_t)graph->node_count, 2000));
-            LT_TRY(lt_recompute(graph, v->recompute_above, node_limit, &p->rewritten, p->error));
-            graph = &p->rewritten;
-        }
-        p->usable = graph == p->given || graph->node_count > 0;
-        LT_TRY(lt_survey_make(graph, &p->request->machine, &p->bench, &p->survey, p->error));
+        p->rewriting = v->rewriting;
+        LT_TRY(lt_rewrite_for(p->given, &v->rewriting, &p->rewritten, &p->graph, p->error));
+        if (!p->graph)
+            return LT_OK;
+        LT_TRY(lt_survey_make(p->graph, &p->request->machine, &p->bench, &p->survey, p->error));
         LT_TRY(lt_pacer_make(&p->survey, &p->bench, &p->pacer, p->error));
         LT_TRY(lt_draft_make(&p->pacer, &p->bench, &p->draft, p->error));
     }
@@ -123,7 +113,7 @@ static lt_status realise(planner *p, candidate *c) {
     return LT_OK;
 }
 
-static lt_status candidate_at(planner *p, const variant *v, const lt_search *search, int level, candidate *c) {
+static lt_status candidate_at(planner *p, const lt_variant *v, const lt_search *search, int level, candidate *c) {
     *c = (candidate){.variant = *v};
     LT_TRY(lt_search_route(search, level, &p->routes, &c->route, p->error));
     return realise(p, c);
@@ -144,7 +134,8 @@ static int lowest_like(const lt_search *search, int level) {
 }
 
 /* Replaces `best` if the search has something clearly faster that, worked out exactly, is within `limit`. */
-static lt_status take_fastest(planner *p, const variant *v, const lt_search *search, int64_t limit, candidate *best) {
+static lt_status take_fastest(planner *p, const lt_variant *v, const lt_search *search, int64_t limit,
+                              candidate *best) {
     for (int level = search->level_count - 1; level >= 0; level--) {
         if (!(lt_search_seconds(search, level) * ABOUT_EQUAL < best->route.seconds))
             return LT_OK;
@@ -159,11 +150,19 @@ static lt_status take_fastest(planner *p, const variant *v, const lt_search *sea
     return LT_OK;
 }
 
-/* Replaces `best` if the search has something smaller that is fast enough. */
-static lt_status take_smallest(planner *p, const variant *v, const lt_search *search, int64_t unused, candidate *best) {
-    (void)unused;
+static double floor_seconds(const planner *p, const lt_search_terms *terms, const lt_search *search) {
+    int top = search->level_count - 1, modest = 0;
+    if (!p->request->may_spill)
+        return FLOOR_SLOWDOWN * lt_search_seconds(search, top);
+    while (modest < top && (terms->levels[modest] < MODEST_LEVEL || isinf(lt_search_seconds(search, modest))))
+        modest++;
+    return fmax(SPILLING_FLOOR_SLOWDOWN * p->roomy_seconds, MODEST_SLOWDOWN * lt_search_seconds(search, modest));
+}
+
+/* Replaces `best` if the search has something smaller that takes no longer than `allowed`. */
+static lt_status take_smallest(planner *p, const lt_variant *v, const lt_search *search, double allowed,
+                               candidate *best) {
     int top = search->level_count - 1, level = 0;
-    double allowed = FLOOR_SLOWDOWN * lt_search_seconds(search, top);
     if (isinf(allowed))
         return LT_OK;
     while (lt_search_seconds(search, level) > allowed)
@@ -178,64 +177,60 @@ static lt_status take_smallest(planner *p, const variant *v, const lt_search *se
     return LT_OK;
 }
 
-typedef lt_status (*chooser)(planner *p, const variant *v, const lt_search *search, int64_t limit, candidate *best);
-
-static lt_status try_variant(planner *p, const variant *v, const lt_search_terms *terms, chooser choose, int64_t limit,
-                             candidate *best) {
+/* Looks for the fastest plan within `limit`, or with a limit of 0 for the smallest. */
+static lt_status try_variant(planner *p, const lt_variant *v, lt_search_terms *terms, int64_t limit, candidate *best) {
     LT_TRY(turn_to(p, v));
-    if (!p->usable)
+    if (!p->graph)
         return LT_OK;
+    terms->pauses = p->request->pauses;
     lt_search search;
     lt_status status = lt_search_run(&p->draft, terms, p->heap, &search, p->error);
     if (status == LT_OK)
-        status = choose(p, v, &search, limit, best);
+        status = limit > 0 ? take_fastest(p, v, &search, limit, best)
+                           : take_smallest(p, v, &search, floor_seconds(p, terms, &search), best);
     lt_zone_release(&search.zone);
     return status;
 }
 
 static lt_status find_roomy(planner *p, bool keep_weights, candidate *best) {
-    variant v = plain;
+    lt_variant v = lt_plain_variant;
     v.policy.keep_weights = keep_weights;
     LT_TRY(turn_to(p, &v));
-    lt_search_terms terms = {.first_price = 0, .last_price = 1, .effort = ROOMY_EFFORT};
-    set_levels(&terms, LEAST_LEVEL, (double)p->survey.total_bytes + 1e9, 24);
+    lt_search_terms terms = {.first_price = 0, .last_price = 2, .effort = ROOMY_EFFORT};
+    set_levels(&terms, LEAST_LEVEL, (double)p->survey.total_bytes + 1e9, 32);
     terms.levels[terms.level_count - 1] = INFINITY;
     *best = no_candidate;
-    return try_variant(p, &v, &terms, take_fastest, NEVER, best);
+    return try_variant(p, &v, &terms, LT_NEVER, best);
 }
 
-static lt_status find_floor(planner *p, const candidate *roomy, candidate *best) {
+/* Stops early once it has a plan within `enough`. */
+static lt_status find_floor(planner *p, const candidate *roomy, int64_t enough, candidate *best) {
     *best = *roomy;
     lt_search_terms terms = {.first_price = 2, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
-    variant spilling = {NEVER, {.spill_above = FLOOR_STORE_BYTES}};
-    variant recomputing[] = {plain, {FLOOR_STORE_BYTES, plain.policy}, {16 * FLOOR_STORE_BYTES, plain.policy}};
-    int count = p->request->may_spill ? 1 : LT_COUNT(recomputing);
-    for (int i = 0; i < count && (double)best->arena_bytes > LEAST_LEVEL * (1 + i); i++) {
+    lt_variants variants = lt_leanest_variants(p->given, p->request->may_spill);
+    for (int i = 0; i < variants.count && best->resident_bytes > enough; i++) {
+        if ((double)best->arena_bytes <= LEAST_LEVEL * (i > 0 ? 2 : 1))
+            break;
         set_levels(&terms, LEAST_LEVEL, (double)best->arena_bytes, LT_MAX_LEVELS);
-        LT_TRY(try_variant(p, p->request->may_spill ? &spilling : &recomputing[i], &terms, take_smallest, NEVER, best));
+        LT_TRY(try_variant(p, &variants.items[i], &terms, 0, best));
     }
     return LT_OK;
 }
 
 /* Levels a little under the room for the arena allow for estimates that are too low, and for gaps. */
-static lt_status fit(planner *p, const variant *v, int64_t room, int64_t limit, candidate *best) {
+static lt_status fit(planner *p, const lt_variant *v, int64_t room, int64_t limit, candidate *best) {
     if (room <= 0)
         return LT_OK;
     lt_search_terms terms = {.first_price = 0, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
     set_levels(&terms, 0.55 * (double)room, (double)room, 16);
-    return try_variant(p, v, &terms, take_fastest, limit, best);
+    return try_variant(p, v, &terms, limit, best);
 }
 
 static lt_status fit_tightly(planner *p, const candidate *roomy, int64_t limit, candidate *best) {
     int64_t room = limit - (roomy->resident_bytes - roomy->arena_bytes);
-    LT_TRY(fit(p, &plain, room, limit, best));
-    for (int64_t size = room / 2; size >= room / 32 && size > 0; size /= 4) {
-        if (best->route.seconds <= CRAMPED * roomy->route.seconds)
-            break;
-        variant v = plain;
-        *(p->request->may_spill ? &v.policy.spill_above : &v.recompute_above) = size;
-        LT_TRY(fit(p, &v, room, limit, best));
-    }
+    lt_variants variants = lt_variants_within(p->given, p->request->may_spill, room);
+    for (int i = 0; i < variants.count && best->route.seconds > CRAMPED * roomy->route.seconds; i++)
+        LT_TRY(fit(p, &variants.items[i], room, limit, best));
     return LT_OK;
 }
 
@@ -263,29 +258,27 @@ static lt_status choose_plan(planner *p, lt_floor *floor) {
     const lt_plan_request *request = p->request;
     candidate roomy, best = no_candidate;
     LT_TRY(find_roomy(p, false, &roomy));
+    p->roomy_seconds = roomy.route.seconds;
     int64_t limit = request->limit_bytes;
-    bool ample = limit >= roomy.resident_bytes && limit >= 4 * planning_bytes(p) + 16 * LT_MIB;
-    if (request->smallest || request->find_floor || !ample) {
-        LT_TRY(find_floor(p, &roomy, &best));
+    bool wants_floor = request->smallest || request->find_floor;
+    bool can_plan = limit >= 4 * planning_bytes(p) + 16 * LT_MIB; /* whatever the searches to come take */
+    LT_TRY(find_floor(p, &roomy, can_plan && !wants_floor ? limit : 0, &best));
+    if (wants_floor || !can_plan || best.resident_bytes > limit) {
         *floor = best.largest;
         /* The searches still to come take about as much memory as those so far. */
         floor->bytes = lt_max(best.resident_bytes, lt_heap_rounded(planning_bytes(p) * 5 / 4));
         limit = request->smallest ? floor->bytes : limit;
-        if (limit < floor->bytes && !request->below_floor)
+        if (limit < floor->bytes)
             return lt_fail(p->error, LT_ERROR_BUDGET, "the budget is too small");
-        if (best.resident_bytes > limit)
-            best = no_candidate;
-        if (ample && !request->smallest) {
+        if (can_plan && request->find_floor && !request->smallest) {
             drop_plan(p);
             return LT_OK;
         }
     }
     if (roomy.resident_bytes <= limit)
         best = roomy;
-    else
+    else if (limit != floor->bytes) /* little could be faster at the floor itself */
         LT_TRY(fit_tightly(p, &roomy, limit, &best));
-    if (best.resident_bytes > limit)
-        return lt_fail(p->error, LT_ERROR_BUDGET, "the budget is too small");
     if (request->keep_weights)
         LT_TRY(consider_keeping(p, limit, &best));
     return realise(p, &best);

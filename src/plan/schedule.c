@@ -4,7 +4,7 @@
 #define LEAST_CHANNELS 16
 
 static bool can_split(const lt_node *node, int axis) {
-    return !lt_node_sums(node, axis) || node->op->carry_bytes > 0;
+    return !lt_node_sums(node, axis) || node->op->carry_bytes > 0 || node->op->adds_in_place;
 }
 
 int lt_stream_axis(const lt_survey *survey, const lt_node *node, const lt_shape *extent, int lane) {
@@ -44,8 +44,8 @@ static int axis_to_halve(const lt_survey *survey, const lt_node *node, const lt_
     int best = LT_NO_AXIS;
     for (int axis = 0; axis < extent->rank; axis++) {
         bool channels = lanes[axis] == LT_LANE_CHANNELS;
-        if (axis == stream_axis || extent->dims[axis] <= (channels ? LEAST_CHANNELS : 1) ||
-            !can_split(node, axis) || place_of(tiling, axis) < 0)
+        if (axis == stream_axis || extent->dims[axis] <= (channels ? LEAST_CHANNELS : 1) || !can_split(node, axis) ||
+            place_of(tiling, axis) < 0)
             continue;
         if (lanes[axis] == 0)
             return axis;

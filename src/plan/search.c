@@ -50,33 +50,26 @@ static struct lt_arrival *arrivals_at(const lt_search *search, int cut) {
     return &search->arrivals[(int64_t)cut * search->level_count];
 }
 
-static void count_tensor(const lt_draft *draft, const lt_node *node, double sign, cut_facts *cut) {
-    lt_home home = lt_home_of(draft->survey, &draft->policy, node, node->id + 1);
-    double bytes = sign * (double)lt_node_bytes(node);
-    cut->stored_bytes += home == LT_HOME_ARENA ? bytes : 0;
-    cut->crossing_bytes += home == LT_HOME_ARENA || home == LT_HOME_SPILL ? bytes : 0;
-}
-
-/* A node's tensor comes, and those that it is the last to read go. */
-static void pass_node(const lt_draft *draft, const lt_node *node, cut_facts *cut) {
-    const lt_facts *facts = draft->survey->facts;
-    cut->ideal_seconds += node->constant ? 0 : facts[node->id].seconds;
-    count_tensor(draft, node, 1, cut);
-    for (int i = 0; i < node->input_count; i++) {
-        bool goes = facts[node->inputs[i]->id].last_reader == node->id;
-        for (int earlier = 0; earlier < i; earlier++)
-            goes &= node->inputs[earlier] != node->inputs[i];
-        if (goes)
-            count_tensor(draft, node->inputs[i], -1, cut);
-    }
-}
-
+/* Notes how each cut differs from the one before, then adds up. */
 static void measure_cuts(const lt_draft *draft, cut_facts *cuts) {
     const lt_survey *survey = draft->survey;
+    for (int id = 0; id < survey->graph->node_count; id++) {
+        const lt_node *node = survey->graph->nodes[id];
+        cut_facts *comes = &cuts[lt_cut_after(survey, id)],
+                  *goes = &cuts[lt_cut_after(survey, survey->facts[id].last_reader)];
+        lt_home home = lt_home_of(survey, &draft->policy, node, id + 1);
+        double stored = home == LT_HOME_ARENA ? (double)lt_node_bytes(node) : 0;
+        double crossing = home == LT_HOME_SPILL ? (double)lt_node_bytes(node) : stored;
+        comes->ideal_seconds += node->constant ? 0 : survey->facts[id].seconds;
+        comes->stored_bytes += stored;
+        comes->crossing_bytes += crossing;
+        goes->stored_bytes -= stored;
+        goes->crossing_bytes -= crossing;
+    }
     for (int cut = 1; cut < survey->cut_count; cut++) {
-        cuts[cut] = cuts[cut - 1];
-        for (int id = survey->cuts[cut - 1]; id < survey->cuts[cut]; id++)
-            pass_node(draft, survey->graph->nodes[id], &cuts[cut]);
+        cuts[cut].ideal_seconds += cuts[cut - 1].ideal_seconds;
+        cuts[cut].stored_bytes += cuts[cut - 1].stored_bytes;
+        cuts[cut].crossing_bytes += cuts[cut - 1].crossing_bytes;
     }
 }
 
@@ -175,7 +168,9 @@ static bool is_better_cut(const searcher *s, int cut, int than) {
 /* Long stages are worth their search where they end at a cut that holds little, so the effort goes to those. */
 static int earliest_start(const searcher *s) {
     int from = s->to - 1;
-    for (int better = 0; from > 0; from--)
+    int pause = s->search->survey->forward_cuts;
+    int limit = s->terms->pauses && s->to > pause ? pause : 0;
+    for (int better = 0; from > limit; from--)
         if (is_better_cut(s, from, s->to) && ++better > s->patience)
             break;
     return from;

@@ -12,6 +12,7 @@ typedef struct lt_search_terms {
     int level_count;
     int first_price, last_price;
     bool strips;
+    bool pauses;    /* before the backward pass */
     int64_t effort; /* about how many nodes it may place in drafts */
 } lt_search_terms;
 
@@ -35,7 +36,8 @@ typedef struct lt_search {
 } lt_search;
 
 /* Release `search->zone` afterwards, also on failure. */
-lt_status lt_search_run(lt_draft *draft, const lt_search_terms *terms, lt_heap *heap, lt_search *search, lt_error *error);
+lt_status lt_search_run(lt_draft *draft, const lt_search_terms *terms, lt_heap *heap, lt_search *search,
+                        lt_error *error);
 
 /* The estimated time of the best route at a level; infinite if there is none. */
 double lt_search_seconds(const lt_search *search, int level);

@@ -81,7 +81,7 @@ static void assign_lanes(const lt_survey *survey, const lt_node *node, lt_facts 
 }
 
 static uint64_t mix_tensor(uint64_t hash, const lt_node *node) {
-    hash = lt_mix(lt_mix(lt_mix(hash, node->dtype), node->constant), (uint64_t)node->shape.rank);
+    hash = lt_mix(lt_mix(lt_mix(hash, node->dtype), node->varies), (uint64_t)node->shape.rank);
     for (int axis = 0; axis < node->shape.rank; axis++)
         hash = lt_mix(hash, (uint64_t)node->shape.dims[axis]);
     return hash;
@@ -123,7 +123,7 @@ static void survey_node(const lt_survey *survey, const lt_node *node, lt_link *l
     for (int i = 0; i < node->input_count; i++) {
         lt_facts *input = &survey->facts[node->inputs[i]->id];
         input->last_reader = node->id;
-        input->feeds_data |= node->inputs[i]->constant && !node->constant;
+        input->feeds_data |= !node->inputs[i]->varies && node->varies;
         for (int axis = 0; axis < node->domain.rank; axis++)
             links[i].axis[axis] = (int16_t)linked_axis(node, i, axis);
     }
@@ -134,6 +134,7 @@ static void survey_node(const lt_survey *survey, const lt_node *node, lt_link *l
 static void list_cuts(lt_survey *survey) {
     const lt_graph *graph = survey->graph;
     int packed_until = -1;
+    bool backward = false;
     survey->cuts[survey->cut_count++] = 0;
     for (int id = 0; id < graph->node_count; id++) {
         const lt_node *node = graph->nodes[id];
@@ -142,7 +143,33 @@ static void list_cuts(lt_survey *survey) {
         bool puts_out = !lt_node_source(node) && (!node->constant || survey->facts[id].port.slot != LT_NO_SLOT);
         if (id == graph->node_count - 1 || (puts_out && id >= packed_until))
             survey->cuts[survey->cut_count++] = id + 1;
+        backward |= node->backward && puts_out;
+        if (!backward)
+            survey->forward_cuts = survey->cut_count - 1;
     }
+}
+
+int lt_cut_after(const lt_survey *survey, int id) {
+    int low = 0, high = survey->cut_count - 1;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (survey->cuts[middle] > id)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static void note_output(const lt_survey *survey, const lt_output *output) {
+    const lt_graph *graph = survey->graph;
+    lt_facts *facts = &survey->facts[output->node->id];
+    facts->port = output->port;
+    if (output->port.handed && output->port.after == LT_NO_SLOT)
+        facts->last_reader = graph->node_count - 1;
+    for (int id = 0; output->port.handed && output->port.after != LT_NO_SLOT && id < graph->node_count; id++)
+        if (lt_node_source(graph->nodes[id]) && survey->facts[id].port.slot == output->port.after)
+            facts->last_reader = (int)lt_max(facts->last_reader, survey->facts[id].last_reader);
 }
 
 lt_status lt_survey_make(const lt_graph *graph, const lt_machine *machine, lt_zone *zone, lt_survey *survey,
@@ -167,7 +194,7 @@ lt_status lt_survey_make(const lt_graph *graph, const lt_machine *machine, lt_zo
     }
     survey->typical_seconds = squares / seconds;
     for (int i = 0; i < graph->output_count; i++)
-        survey->facts[graph->outputs[i].node->id].port = graph->outputs[i].port;
+        note_output(survey, &graph->outputs[i]);
     list_cuts(survey);
     return LT_OK;
 }

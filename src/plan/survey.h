@@ -16,9 +16,9 @@ typedef struct lt_link {
 typedef struct lt_facts {
     lt_link *links; /* one for each input */
     uint8_t lanes[LT_MAX_RANK];
-    int last_reader;   /* its id, or the node's own */
+    int last_reader;   /* its id, or the node's own; for a handed output, the node that it waits for */
     lt_port port;      /* of a leaf or an output; else LT_NO_SLOT */
-    bool feeds_data;   /* a constant with a reader that is not */
+    bool feeds_data;   /* the same in every run, with a reader that is not */
     double seconds;    /* at best, in one step */
     uint64_t likeness; /* equal for nodes that cost the same */
 } lt_facts;
@@ -33,10 +33,14 @@ typedef struct lt_survey {
     /* Where the search may cut: a stage may start at each of these ids, and the last is the number of nodes. */
     int *cuts;
     int cut_count;
+    int forward_cuts; /* the last cut with no backward node before it */
 } lt_survey;
 
 lt_status lt_survey_make(const lt_graph *graph, const lt_machine *machine, lt_zone *zone, lt_survey *survey,
                          lt_error *error);
+
+/* The first cut after a node. */
+int lt_cut_after(const lt_survey *survey, int id);
 
 static inline uint64_t lt_mix(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);

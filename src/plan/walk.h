@@ -7,13 +7,13 @@
 
 /* Where one task stands in the current tile. */
 typedef struct lt_cursor {
-    lt_region tile;  /* the part of its domain that this tile covers */
-    int64_t head;    /* along its axis, everything before this is done */
-    int64_t base;    /* for the visitor's own use; starts each tile at `head` */
-    int64_t target;  /* how far the task that pulls it needs it */
-    int puller;      /* that task */
-    int next_input;  /* the inputs before this one are ready for its next step */
-    bool active;     /* it has steps in this tile */
+    lt_region tile; /* the part of its domain that this tile covers */
+    int64_t head;   /* along its axis, everything before this is done */
+    int64_t base;   /* for the visitor's own use; starts each tile at `head` */
+    int64_t target; /* how far the task that pulls it needs it */
+    int puller;     /* that task */
+    int next_input; /* the inputs before this one are ready for its next step */
+    bool active;    /* it has steps in this tile */
 } lt_cursor;
 
 typedef struct lt_walk lt_walk;
@@ -44,9 +44,14 @@ static inline const lt_shape *lt_task_domain(const lt_task *task) {
     return task->action == LT_COMPUTE ? &task->node->domain : &task->node->shape;
 }
 
-/* True if the task's buffer is its whole tensor, and not a part of one tile's. */
-static inline bool lt_task_is_whole(const lt_task *task) {
+/* True if the task's buffer is the tensor's home. */
+static inline bool lt_task_is_stored(const lt_task *task) {
     return task->home == LT_HOME_ARENA || task->home == LT_HOME_KEPT || task->home == LT_HOME_BORROWED;
+}
+
+/* True if the task's buffer is its whole tensor for the whole stage, and not a part of one tile's. */
+static inline bool lt_task_is_whole(const lt_task *task) {
+    return lt_task_is_stored(task) || task->hoisted || task->gathers;
 }
 
 /* True if the steps along its axis add to the same elements. */

@@ -1,0 +1,56 @@
+#include "plan/variant.h"
+
+#include "passes/passes.h"
+
+/* The leanest plans hold no larger tensor from one stage to the next. */
+#define LEAN_STORE_BYTES (256 * LT_KIB)
+
+const lt_variant lt_plain_variant = {{0, LT_NEVER}, {.spill_above = LT_NEVER}};
+
+static void add(lt_variants *variants, int segments, int64_t kept_bytes, int64_t spill_above) {
+    variants->items[variants->count++] = (lt_variant){{segments, kept_bytes}, {.spill_above = spill_above}};
+}
+
+lt_variants lt_variants_within(const lt_graph *graph, bool may_spill, int64_t room) {
+    lt_variants variants = {0};
+    int least_segments = lt_graph_has_backward_pass(graph); /* one segment costs next to nothing */
+    add(&variants, least_segments, LT_NEVER, LT_NEVER);
+    for (int64_t size = room / 2; may_spill && size >= lt_max(room / 32, 1); size /= 4)
+        add(&variants, least_segments, LT_NEVER, size);
+    for (int segments = 3; least_segments > 0 && segments <= 27; segments *= 3)
+        add(&variants, segments, LT_NEVER, LT_NEVER);
+    for (int64_t size = room / 2; size >= lt_max(room / 32, 1); size /= 4)
+        add(&variants, 0, size, LT_NEVER);
+    return variants;
+}
+
+lt_variants lt_leanest_variants(const lt_graph *graph, bool may_spill) {
+    lt_variants variants = {0};
+    int least_segments = lt_graph_has_backward_pass(graph);
+    if (may_spill) {
+        add(&variants, least_segments, LT_NEVER, LEAN_STORE_BYTES);
+        return variants;
+    }
+    for (int segments = 27; least_segments > 0 && segments >= 3; segments /= 3)
+        add(&variants, segments, LT_NEVER, LT_NEVER);
+    add(&variants, least_segments, LT_NEVER, LT_NEVER);
+    add(&variants, 0, LEAN_STORE_BYTES, LT_NEVER);
+    add(&variants, 0, 16 * LEAN_STORE_BYTES, LT_NEVER);
+    return variants;
+}
+
+lt_status lt_rewrite_for(const lt_graph *graph, const lt_rewriting *rewriting, lt_graph *rewritten,
+                         const lt_graph **result, lt_error *error) {
+    *result = graph;
+    if (rewriting->segments > 0) {
+        LT_TRY(lt_checkpoint(graph, rewriting->segments, rewritten, error));
+    } else if (rewriting->kept_bytes != LT_NEVER) {
+        /* Its work grows with the square of the number of barriers, and so does the planner's own memory. */
+        int64_t nodes = graph->node_count, limit = lt_max(nodes * 3 / 2, lt_min(12 * nodes, 2000));
+        LT_TRY(lt_recompute(graph, rewriting->kept_bytes, (int)limit, rewritten, error));
+    } else {
+        return LT_OK;
+    }
+    *result = rewritten->node_count > 0 ? rewritten : NULL;
+    return LT_OK;
+}
