@@ -4,7 +4,7 @@
 #include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"
-#include "ops/conv.h"
+#include "ops/conv_transposed.h"
 
 enum { FORWARD, TRANSPOSED };
 
@@ -61,9 +61,7 @@ static bool sums_nothing(const layer *self) {
     return lt_shape_elements(&self->spec.input->shape) == 0 || self->output.dims[1] == 0;
 }
 
-static lt_node *convolve(lt_graph *graph, layer *self) {
-    if (sums_nothing(self))
-        return bias_alone(graph, self);
+static void take_windows(layer *self) {
     lt_conv_attrs *attrs = &self->spec.attrs;
     for (int i = 0; i < self->sliding.count; i++) {
         const lt_window *window = &self->sliding.axes[i];
@@ -72,6 +70,12 @@ static lt_node *convolve(lt_graph *graph, layer *self) {
         attrs->pad_before[i] = window->pad_before;
         attrs->pad_after[i] = window->pad_after;
     }
+}
+
+static lt_node *convolve(lt_graph *graph, layer *self) {
+    if (sums_nothing(self))
+        return bias_alone(graph, self);
+    take_windows(self);
     return lt_move_axis(graph, lt_conv(graph, &self->spec), self->sliding.count + 1, 1);
 }
 
@@ -80,11 +84,6 @@ static void lower_conv(lt_operation *op) {
     if (read_layer(op, &self) && lt_sliding_place(op, op->inputs[0]->shape.dims + 2, false, &self.sliding))
         lt_give(op, convolve(op->graph, &self));
 }
-
-/* A transposed convolution adds x[i] * w[t] to position i * stride + t of its uncropped output. So the positions
- * q * stride + phase, for one phase, are an ordinary convolution: the sum over j of x[q - j] * w[j * stride + phase].
- * One convolution computes all phases as output channels, in the order (channel, phases), and they are then
- * interleaved. With that order a range of output channels still reads a box of the stored weights. */
 
 /* Sets each window's size, and its pad_before to the first position that the output keeps. */
 static bool place_transposed(lt_operation *op, lt_sliding *sliding) {
@@ -116,97 +115,14 @@ static bool place_transposed(lt_operation *op, lt_sliding *sliding) {
     return true;
 }
 
-/* Phases share one set of taps only if the kernel is dense, so with a stride its dilation becomes zeros in it. */
-static lt_node *fill_dilations(lt_graph *graph, lt_node *weights, lt_sliding *sliding) {
-    for (int i = 0; i < sliding->count; i++) {
-        lt_window *window = &sliding->axes[i];
-        if (window->stride == 1 || window->dilation == 1)
-            continue;
-        weights = lt_insert_axis(graph, weights, 3 + i);
-        weights = lt_slice_along(graph, weights, 3 + i, (lt_slice_axis){.size = window->dilation, .step = 1});
-        weights = lt_merge_axes(graph, weights, 2 + i, 4 + i);
-        window->taps = lt_window_extent(window);
-        window->dilation = 1;
-    }
-    return weights;
-}
-
-/* From [groups * inputs, outputs, taps...] to [inputs, groups * outputs, taps...]. */
-static lt_node *group_outputs(lt_graph *graph, lt_node *weights, int64_t groups) {
-    if (!weights || groups == 1)
-        return weights;
-    weights = lt_regroup(graph, weights, 0, 1, 2, (int64_t[]){groups, weights->shape.dims[0] / groups});
-    return lt_merge_axes(graph, lt_move_axis(graph, weights, 0, 1), 1, 3);
-}
-
-/* From [inputs, outputs, taps...] to [outputs * phases, inputs, taps of a phase...], with those taps reversed. */
-static lt_node *weights_by_phase(lt_graph *graph, lt_node *weights, const lt_sliding *sliding) {
-    if (!weights)
-        return NULL;
-    int count = sliding->count, order[LT_MAX_RANK] = {1};
-    lt_shape padded = weights->shape, split = weights->shape;
-    split.rank = 2 + 2 * count;
-    for (int i = 0; i < count; i++) {
-        const lt_window *window = &sliding->axes[i];
-        padded.dims[2 + i] = lt_round_up(window->taps, window->stride);
-        split.dims[2 + 2 * i] = lt_ceil_div(window->taps, window->stride);
-        split.dims[3 + 2 * i] = window->stride;
-        order[1 + i] = 3 + 2 * i;
-        order[2 + count + i] = 2 + 2 * i;
-    }
-    lt_slice_attrs reversed = lt_slice_whole(&split);
-    for (int axis = 2; axis < split.rank; axis += 2)
-        if (split.dims[axis] > 1)
-            reversed.axes[axis] = (lt_slice_axis){split.dims[axis], split.dims[axis] - 1, -1};
-    weights = lt_slice(graph, lt_reshape(graph, lt_fit(graph, weights, &padded), &split), &reversed);
-    return lt_merge_axes(graph, lt_transpose(graph, weights, order), 0, 1 + count);
-}
-
-/* From [samples, spatial..., channels * phases] to [samples, spatial * stride..., channels]. */
-static lt_node *interleave_phases(lt_graph *graph, lt_node *y, const layer *self) {
-    if (!y || y->shape.dims[y->shape.rank - 1] == self->output.dims[1])
-        return y;
-    int count = self->sliding.count, order[LT_MAX_RANK] = {0};
-    lt_shape split = y->shape, merged = y->shape;
-    split.rank = 2 + 2 * count;
-    split.dims[1 + count] = merged.dims[1 + count] = self->output.dims[1];
-    order[1 + 2 * count] = 1 + count;
-    for (int i = 0; i < count; i++) {
-        split.dims[2 + count + i] = self->sliding.axes[i].stride;
-        merged.dims[1 + i] *= self->sliding.axes[i].stride;
-        order[1 + 2 * i] = 1 + i;
-        order[2 + 2 * i] = 2 + count + i;
-    }
-    return lt_reshape(graph, lt_transpose(graph, lt_reshape(graph, y, &split), order), &merged);
-}
-
 static lt_node *convolve_transposed(lt_graph *graph, layer *self) {
     if (sums_nothing(self))
         return bias_alone(graph, self);
-    lt_conv_spec *spec = &self->spec;
-    int count = self->sliding.count;
-    spec->weights = group_outputs(graph, fill_dilations(graph, spec->weights, &self->sliding), self->groups);
-    spec->weights = weights_by_phase(graph, spec->weights, &self->sliding);
-    if (!spec->weights)
-        return NULL;
-    if (spec->epilogue.bias)
-        spec->epilogue.bias =
-            lt_repeat_each(graph, spec->epilogue.bias, 0, spec->weights->shape.dims[0] / self->output.dims[1]);
-    lt_slice_attrs crop = lt_slice_whole(&spec->input->shape);
-    crop.axes[1 + count].size = self->output.dims[1];
-    for (int i = 0; i < count; i++) {
-        const lt_window *window = &self->sliding.axes[i];
-        int64_t reach = (spec->weights->shape.dims[2 + i] - 1) * window->dilation;
-        int64_t first = lt_min(window->pad_before / window->stride, reach);
-        int64_t end = lt_ceil_div(window->pad_before + window->size, window->stride);
-        spec->attrs.stride[i] = 1;
-        spec->attrs.dilation[i] = window->dilation;
-        spec->attrs.pad_before[i] = reach - first;
-        spec->attrs.pad_after[i] = lt_max(end - spec->input->shape.dims[1 + i], 0);
-        crop.axes[1 + i] = (lt_slice_axis){window->size, window->pad_before - first * window->stride, 1};
-    }
-    lt_node *y = interleave_phases(graph, lt_conv(graph, spec), self);
-    return lt_move_axis(graph, lt_slice(graph, y, &crop), 1 + count, 1);
+    int64_t sizes[LT_CONV_MAX_AXES];
+    take_windows(self);
+    for (int i = 0; i < self->sliding.count; i++)
+        sizes[i] = self->sliding.axes[i].size;
+    return lt_move_axis(graph, lt_conv_transposed(graph, &self->spec, sizes), self->sliding.count + 1, 1);
 }
 
 static void lower_conv_transpose(lt_operation *op) {
