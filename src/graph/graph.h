@@ -97,6 +97,12 @@ void lt_graph_output(lt_graph *graph, lt_node *node, lt_port port);
 
 bool lt_graph_has_backward_pass(const lt_graph *graph);
 
+/* Gives new nodes the layer and the pass of `origin`. */
+static inline void lt_graph_attribute(lt_graph *graph, const lt_node *origin) {
+    graph->layer = origin->layer;
+    graph->backward = origin->backward;
+}
+
 /* NULL unless the node is a leaf. */
 static inline const lt_source *lt_node_source(const lt_node *node) {
     return node->op == &lt_op_source ? node->attrs : NULL;

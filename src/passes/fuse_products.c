@@ -67,9 +67,11 @@ static lt_node *image_of(fusion *f, const lt_node *node) {
     if (p) {
         lt_graph *graph = f->rewrite->to;
         int layer = graph->layer;
-        graph->layer = p->origin->layer;
+        bool backward = graph->backward;
+        lt_graph_attribute(graph, p->origin);
         f->rewrite->image[node->id] = p->origin->op == &lt_op_conv ? emit_conv(graph, p) : emit_matmul(graph, p);
         graph->layer = layer;
+        graph->backward = backward;
         f->open[node->id] = NULL;
     }
     return f->rewrite->image[node->id];
@@ -198,6 +200,8 @@ static bool join_product(fusion *f, const lt_node *map) {
 
 void lt_fuse_products(lt_rewrite *rewrite) {
     fusion f = {rewrite, LT_PER_NODE(rewrite, product *)};
+    for (int i = 0; i < rewrite->from->output_count; i++)
+        rewrite->uses[rewrite->from->outputs[i].node->id]++; /* nothing joins an output */
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));) {
         if (node->op == &lt_op_conv || node->op == &lt_op_matmul) {
             open_product(&f, node);
@@ -206,8 +210,8 @@ void lt_fuse_products(lt_rewrite *rewrite) {
                 image_of(&f, node->inputs[i]);
             lt_rewrite_clone(rewrite, node);
         }
+        if (rewrite->uses[node->id] > 1)
+            image_of(&f, node);
     }
-    for (int i = 0; i < rewrite->from->output_count && !lt_rewrite_failed(rewrite); i++)
-        image_of(&f, rewrite->from->outputs[i].node);
     lt_rewrite_outputs(rewrite);
 }

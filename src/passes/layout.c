@@ -331,7 +331,7 @@ void lt_choose_layouts(lt_rewrite *rewrite) {
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
         visit(&l, node);
     for (int i = 0; i < graph->output_count && !lt_rewrite_failed(rewrite); i++) {
-        rewrite->to->layer = graph->outputs[i].node->layer;
+        lt_graph_attribute(rewrite->to, graph->outputs[i].node);
         lt_graph_output(rewrite->to, plain(&l, graph->outputs[i].node), graph->outputs[i].port);
     }
 }

@@ -251,7 +251,7 @@ static void emit_output(order *o, int index) {
     lt_node *node = rewrite->image[output->node->id];
     if (lt_node_source(output->node) || e->claimed) {
         lt_slice_attrs whole = lt_slice_whole(&output->node->shape);
-        rewrite->to->layer = output->node->layer;
+        lt_graph_attribute(rewrite->to, output->node);
         node = lt_graph_add(rewrite->to, &lt_op_slice, &whole, &node, 1);
     }
     e->claimed = e->chain == 0;

@@ -39,8 +39,7 @@ const lt_node *lt_rewrite_next(lt_rewrite *rewrite, const lt_node *node) {
         return NULL;
     for (int id = node ? node->id + 1 : 0; id < rewrite->from->node_count; id++) {
         if (rewrite->uses[id]) {
-            rewrite->to->layer = rewrite->from->nodes[id]->layer;
-            rewrite->to->backward = rewrite->from->nodes[id]->backward;
+            lt_graph_attribute(rewrite->to, rewrite->from->nodes[id]);
             return rewrite->from->nodes[id];
         }
     }
