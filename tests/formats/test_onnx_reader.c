@@ -3,7 +3,7 @@
 
 #include "support/onnx_writer.h"
 
-/* Has weights, attributes, shape arithmetic, a count, a branch and a loop. */
+/* Has weights, attributes, shape arithmetic, a count, a branch, a loop and a function. */
 static onnx_writer varied_model(void) {
     onnx_writer w = start_model();
     put_input(&w, "x", ONNX_FLOAT, DIMS(1, 2, 5, 5));
@@ -16,7 +16,7 @@ static onnx_writer varied_model(void) {
     close_message(&w);
     put_node(&w, "Reshape", "a s", "b");
     put_node(&w, "Shape", "x", "s");
-    put_node(&w, "NonZero", "b", "z");
+    put_node(&w, "Call", "b", "z");
 
     open_node(&w, "If", "c", "d");
     for (int branch = 0; branch < 2; branch++) {
@@ -40,6 +40,16 @@ static onnx_writer varied_model(void) {
 
     put_output(&w, "y");
     put_output(&w, "z");
+    close_message(&w);
+
+    open_message(&w, 25);
+    put_text(&w, 1, "Call");
+    put_text(&w, 4, "p");
+    put_text(&w, 5, "q");
+    open_message(&w, 7);
+    put_text(&w, 1, "p");
+    put_text(&w, 2, "q");
+    put_text(&w, 4, "NonZero");
     return w;
 }
 

@@ -21,7 +21,7 @@ typedef struct cutter {
     lt_lowering *lowering;
     lt_node **nodes; /* of the whole */
     int count;
-    lt_fact *facts;
+    lt_fact *facts; /* NULL in a model's only phase */
     mark *marks;
     bool *held;
     lt_output *roots; /* what the phase puts out */
@@ -167,7 +167,7 @@ static void list_products(const cutter *c, lt_phase *phase) {
     int first_question = c->root_count - lowering->question_count;
     for (int i = 0; i < c->root_count; i++)
         add_product(phase, products, c->roots[i].node, c->roots[i].port.slot, i >= first_question);
-    for (int id = 0; id < c->count; id++) {
+    for (int id = 0; c->facts && id < c->count; id++) {
         if (c->marks[id].kept && !is_carried(c, id)) {
             c->facts[id].slot = lowering->slot_count++;
             add_product(phase, products, c->marks[id].copy, c->facts[id].slot, false);

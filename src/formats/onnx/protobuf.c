@@ -76,7 +76,7 @@ static bool take_bytes(lt_proto *proto, lt_span *message, int64_t bytes, lt_fiel
 }
 
 bool lt_proto_next(lt_proto *proto, lt_span *message, lt_field *field) {
-    int64_t tag, length;
+    int64_t tag = 0, length = 0;
     if (!lt_proto_varint(proto, message, &tag))
         return false;
     if (tag < 8 || tag > UINT32_MAX)
