@@ -6,9 +6,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Kernels rely on inlining and unrolling to turn small arrays of vectors into registers. */
+#include "base/sanitizer.h"
+
+/* Kernels rely on inlining and unrolling to turn small arrays of vectors into registers. With a sanitizer's checks in
+ * every copy, that would take minutes to compile. Given a count, Clang would unroll before it knows the bounds. */
+#if defined(LT_ASAN)
+#define VEC_INLINE static inline
+#define VEC_UNROLL
+#elif defined(__clang__)
+#define VEC_INLINE static inline __attribute__((always_inline))
+#define VEC_UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define VEC_INLINE static inline __attribute__((always_inline))
 #define VEC_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 #if defined(LT_BUILD_AVX512)
 #include "kernels/simd/vec_avx512.h"
