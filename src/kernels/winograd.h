@@ -50,4 +50,8 @@ typedef struct lt_winograd_kernels {
 
 LT_DECLARE_TABLES(lt_winograd_kernels, lt_winograd_kernels);
 
+/* For the gradient of the filter, which is F(r, m) with the output's gradient as its filter. There `input` goes from m
+ * pixels of that gradient to points, `output` goes from points to r taps, and the others are NULL. */
+LT_DECLARE_TABLES(lt_winograd_kernels, lt_winograd_gradient_kernels);
+
 #endif

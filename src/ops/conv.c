@@ -3,10 +3,11 @@
 #include "ops/conv_pack.h"
 #include "ops/depthwise.h"
 #include "ops/direct.h"
+#include "ops/product_grad.h"
 
 /* For 3x3, the three Winograd algorithms do 4, 2.25 and 2 times fewer multiplications than the direct one, and their
  * weights are 4, 1.8 and 2 times as large. The last works a row at a time, and serves one-dimensional filters too. */
-static const char *const algorithms[LT_CONV_ALGORITHMS + 1] = {
+const char *const lt_conv_algorithms[LT_CONV_ALGORITHMS + 1] = {
     [LT_CONV_DIRECT] = "direct",
     [LT_CONV_WINOGRAD] = "winograd4x4",
     [LT_CONV_WINOGRAD_SMALL] = "winograd2x2",
@@ -76,11 +77,12 @@ static lt_status conv_run(const lt_call *call, lt_error *error) {
 
 const lt_op lt_op_conv = {.name = "conv",
                           .attrs_bytes = sizeof(lt_epilogue_attrs),
-                          .algorithms = algorithms,
+                          .algorithms = lt_conv_algorithms,
                           .infer = conv_infer,
                           .needs = conv_needs,
                           .cost = conv_cost,
-                          .run = conv_run};
+                          .run = conv_run,
+                          .grad = lt_conv_grad};
 
 lt_node *lt_conv(lt_graph *graph, const lt_conv_spec *spec) {
     lt_node *inputs[4] = {spec->input, lt_graph_add(graph, &lt_op_pack_filters, &spec->attrs, &spec->weights, 1)};

@@ -1,5 +1,6 @@
 #include "ops/conv_pack.h"
 
+#include "ops/product_grad.h"
 #include "ops/rows.h"
 
 /* Groups this narrow would leave most of a vector idle if each had its own panel. */
@@ -20,9 +21,7 @@ typedef struct packing {
     const lt_call *call;
 } packing;
 
-void lt_conv_describe(const lt_node *pack, lt_product *product) {
-    const lt_conv_attrs *attrs = pack->attrs;
-    const lt_shape *weights = &pack->inputs[0]->shape;
+void lt_conv_product(const lt_conv_attrs *attrs, const lt_shape *weights, lt_product *product) {
     product->axes = weights->rank - 1;
     product->batch_axes = 0;
     product->axis[0] = (lt_product_axis){.taps = 1, .stride = 1, .dilation = 1};
@@ -60,7 +59,7 @@ static bool plan_packing(const lt_node *node, int algorithm, packing *p) {
     return true;
 }
 
-static lt_status check_axes(const lt_conv_attrs *attrs, const lt_shape *weights, lt_error *error) {
+lt_status lt_conv_check_axes(const lt_conv_attrs *attrs, const lt_shape *weights, lt_error *error) {
     for (int i = 0; i < weights->rank - 2; i++) {
         int64_t taps = weights->dims[i + 2], least = lt_min(attrs->pad_before[i], attrs->pad_after[i]);
         int64_t most = lt_max(lt_max(attrs->pad_before[i], attrs->pad_after[i]), attrs->stride[i]);
@@ -82,7 +81,7 @@ static lt_status pack_infer(lt_node *node, lt_error *error) {
     if (attrs->groups < 1 || weights->shape.dims[0] % attrs->groups != 0)
         return lt_fail(error, LT_ERROR_DATA, "cannot divide %lld output channels into %lld groups",
                        (long long)weights->shape.dims[0], (long long)attrs->groups);
-    LT_TRY(check_axes(attrs, &weights->shape, error));
+    LT_TRY(lt_conv_check_axes(attrs, &weights->shape, error));
     lt_product product;
     lt_conv_describe(node, &product);
     node->dtype = LT_F32;
@@ -209,4 +208,5 @@ const lt_op lt_op_pack_filters = {.name = "pack_filters",
                                   .infer = pack_infer,
                                   .needs = pack_needs,
                                   .cost = pack_cost,
-                                  .run = pack_run};
+                                  .run = pack_run,
+                                  .grad = lt_packing_grad};

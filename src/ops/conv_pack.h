@@ -8,10 +8,19 @@
 
 enum { LT_CONV_DIRECT, LT_CONV_WINOGRAD, LT_CONV_WINOGRAD_SMALL, LT_CONV_WINOGRAD_ROWS, LT_CONV_ALGORITHMS };
 
+extern const char *const lt_conv_algorithms[LT_CONV_ALGORITHMS + 1];
+
 extern const lt_op lt_op_pack_filters;
 
-/* The convolution that a packing node serves, without its epilogue. */
-void lt_conv_describe(const lt_node *pack, lt_product *product);
+lt_status lt_conv_check_axes(const lt_conv_attrs *attrs, const lt_shape *weights, lt_error *error);
+
+/* The convolution with weights of this shape, without its epilogue. */
+void lt_conv_product(const lt_conv_attrs *attrs, const lt_shape *weights, lt_product *product);
+
+/* The same for the one that a packing node serves. */
+static inline void lt_conv_describe(const lt_node *pack, lt_product *product) {
+    lt_conv_product(pack->attrs, &pack->inputs[0]->shape, product);
+}
 
 /* For any algorithm but the direct one. False where it does not apply. */
 bool lt_conv_winograd(const lt_product *product, int algorithm, lt_winograd *winograd);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/direct.h"
+#include "ops/product_grad.h"
 #include "ops/rows.h"
 
 #define PACK_SECONDS_PER_PANEL_ROW 5e-9
@@ -141,7 +142,8 @@ static const lt_op pack_op = {.name = "pack_matrix",
                               .infer = pack_infer,
                               .needs = pack_needs,
                               .cost = pack_cost,
-                              .run = pack_run};
+                              .run = pack_run,
+                              .grad = lt_packing_grad};
 
 /* Leading axes along which the right operand stays the same just add rows. */
 static void describe(const lt_node *node, lt_product *product) {
@@ -208,7 +210,8 @@ const lt_op lt_op_matmul = {.name = "matmul",
                             .infer = matmul_infer,
                             .needs = matmul_needs,
                             .cost = matmul_cost,
-                            .run = matmul_run};
+                            .run = matmul_run,
+                            .grad = lt_matmul_grad};
 
 lt_node *lt_matmul(lt_graph *graph, const lt_matmul_spec *spec) {
     pack_attrs layout = {.transposed = spec->right_transposed};

@@ -110,6 +110,11 @@ static inline int64_t lt_alike_indices(const lt_view *view, const lt_region *nee
     return lt_min(limit, step == 1 ? span : lt_ceil_div(span, step));
 }
 
+/* An odd number of cache lines, so that evenly spaced rows do not fall into the same few sets of the cache. */
+static inline int64_t lt_odd_lines(int64_t floats) {
+    return (lt_ceil_div(floats, LT_PANEL) | 1) * LT_PANEL;
+}
+
 /* What padding points to. */
 #define LT_ZERO_FLOATS 1024
 extern const float lt_zeros[LT_ZERO_FLOATS];

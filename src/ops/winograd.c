@@ -61,11 +61,6 @@ bool lt_winograd_choose(const lt_product *product, int64_t most_rows, int64_t mo
     return true;
 }
 
-/* An odd number of cache lines, so that evenly spaced rows do not fall into the same few sets of the cache. */
-static int64_t odd_lines(int64_t floats) {
-    return (lt_ceil_div(floats, LT_PANEL) | 1) * LT_PANEL;
-}
-
 static blocking choose_blocking(const lt_tiles *tiles, const lt_machine *machine) {
     const lt_winograd *w = tiles->winograd;
     int64_t tile_bytes = w->points * w->depth * (int64_t)sizeof(float), lanes = lt_core_speed_of(machine->isa).lanes;
@@ -81,10 +76,10 @@ static blocking choose_blocking(const lt_tiles *tiles, const lt_machine *machine
     b.input_tile_stride = lt_round_up(w->depth + spoiled, lanes);
     if (b.input_tile_stride % 256 == 0)
         b.input_tile_stride += LT_PANEL;
-    b.input_point_stride = odd_lines(b.most_tiles * b.input_tile_stride);
+    b.input_point_stride = lt_odd_lines(b.most_tiles * b.input_tile_stride);
     /* A part of a shared block may end in a tile that hangs over the block's end. */
-    b.input_floats = w->points * b.input_point_stride + odd_lines(LT_SHORT_TILE_ROWS * b.input_tile_stride);
-    b.sum_tile_stride = odd_lines(w->points * b.columns);
+    b.input_floats = w->points * b.input_point_stride + lt_odd_lines(LT_SHORT_TILE_ROWS * b.input_tile_stride);
+    b.sum_tile_stride = lt_odd_lines(w->points * b.columns);
     b.thread_floats = lt_max(LT_TILE_LINES_FLOATS, b.most_tiles * b.sum_tile_stride) + (b.shared ? 0 : b.input_floats);
     return b;
 }

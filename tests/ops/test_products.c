@@ -4,82 +4,13 @@
 
 #include "ops/conv_pack.h"
 #include "ops/matmul.h"
-#include "support/fixture.h"
+#include "support/product_cases.h"
 #include "support/region_check.h"
-
-#define PICK(random, ...)                                                                                              \
-    ((const int64_t[]){__VA_ARGS__})[random_int(random, 0, LT_COUNT(((const int64_t[]){__VA_ARGS__})) - 1)]
 
 enum { DIRECT = 1 << LT_CONV_DIRECT, ROWS = 1 << LT_CONV_WINOGRAD_ROWS, EVERY = (1 << LT_CONV_ALGORITHMS) - 1 };
 
-/* Weights are scaled so that sums are about 1. */
 #define DIRECT_ERROR 5e-6
 #define WINOGRAD_ERROR 5e-5
-
-typedef struct layer {
-    int axes;
-    int64_t samples, groups, inputs, outputs; /* channels of one group */
-    int64_t size[LT_CONV_MAX_AXES], taps[LT_CONV_MAX_AXES];
-    lt_conv_attrs attrs;
-} layer;
-
-static lt_node *uniform(fixture *f, const lt_shape *shape, double bound) {
-    return random_literal(&f->graph, &f->random, LT_F32, shape, -bound, bound);
-}
-
-static lt_epilogue random_epilogue(fixture *f, const lt_node *plain) {
-    assert_non_null(plain);
-    rng *random = &f->random;
-    lt_epilogue epilogue = {.slope = 0.25F, .low = -0.5F, .high = 0.75F};
-    epilogue.leaky = random_chance(random, 0.3);
-    epilogue.clamped = random_chance(random, 0.3);
-    if (random_chance(random, 0.6))
-        epilogue.bias = uniform(f, SHAPE(plain->shape.dims[plain->shape.rank - 1]), 1);
-    if (random_chance(random, 0.4))
-        epilogue.residual = uniform(f, &plain->shape, 1);
-    return epilogue;
-}
-
-/* With the same filter along every axis, and padding that keeps the size. */
-static layer same_layer(int axes, int64_t size, int64_t taps, int64_t inputs, int64_t outputs) {
-    layer l = {.axes = axes, .samples = 1, .groups = 1, .inputs = inputs, .outputs = outputs};
-    for (int i = 0; i < axes; i++) {
-        l.size[i] = size;
-        l.taps[i] = taps;
-        l.attrs.stride[i] = l.attrs.dilation[i] = 1;
-        l.attrs.pad_before[i] = l.attrs.pad_after[i] = taps / 2;
-    }
-    return l;
-}
-
-static layer random_layer(rng *random, int64_t most_stride) {
-    layer l = {.axes = (int)random_int(random, 1, LT_CONV_MAX_AXES), .groups = 1};
-    l.samples = random_int(random, 1, 2);
-    for (int i = 0; i < l.axes; i++) {
-        l.taps[i] = l.axes == 3 && i == 0 ? random_int(random, 1, 3) : PICK(random, 1, 2, 3, 3, 3, 4, 5, 5);
-        l.attrs.stride[i] = random_int(random, 1, most_stride);
-        l.attrs.dilation[i] = l.axes == 3 ? PICK(random, 1, 1, 2) : PICK(random, 1, 1, 2, 3);
-        l.attrs.pad_before[i] = random_int(random, 0, l.axes == 3 ? 2 : 4);
-        l.attrs.pad_after[i] = random_int(random, 0, 2);
-        int64_t least = (l.taps[i] - 1) * l.attrs.dilation[i] + 1 - l.attrs.pad_before[i] - l.attrs.pad_after[i];
-        l.size[i] = lt_max(1, least + random_int(random, 0, l.axes == 1 ? 70 : l.axes == 2 ? 12 : 4));
-    }
-    return l;
-}
-
-static lt_conv_spec spec_for(fixture *f, const layer *l) {
-    lt_shape input = {l->axes + 2, {l->samples}}, weights = {l->axes + 2, {l->groups * l->outputs, l->inputs}};
-    int64_t terms = l->inputs;
-    for (int i = 0; i < l->axes; i++) {
-        input.dims[i + 1] = l->size[i];
-        terms *= weights.dims[i + 2] = l->taps[i];
-    }
-    input.dims[l->axes + 1] = l->groups * l->inputs;
-    lt_conv_spec spec = {.input = uniform(f, &input, 1), .attrs = l->attrs};
-    spec.weights = uniform(f, &weights, 2 / sqrt((double)terms + 1));
-    spec.attrs.groups = l->groups;
-    return spec;
-}
 
 static bool has_winograd(const lt_node *conv) {
     lt_cost cost = {0};
@@ -87,7 +18,7 @@ static bool has_winograd(const lt_node *conv) {
 }
 
 /* Returns the algorithms that applied. */
-static unsigned check_layer(fixture *f, layer l) {
+static unsigned check_layer(fixture *f, conv_layer l) {
     lt_conv_spec spec = spec_for(f, &l);
     spec.epilogue = random_epilogue(f, lt_conv(&f->graph, &spec));
     const lt_node *conv = lt_conv(&f->graph, &spec);
@@ -100,7 +31,7 @@ static unsigned check_layer(fixture *f, layer l) {
 static void strided_and_dilated(void **state) {
     fixture *f = *state;
     for (int i = 0; i < 60; i++) {
-        layer l = random_layer(&f->random, 3);
+        conv_layer l = random_layer(&f->random, 3);
         l.inputs = PICK(&f->random, 1, 3, 5, 16, 19);
         l.outputs = PICK(&f->random, 1, 2, 3, 4, 8, 16, 24, 37, 70);
         check_layer(f, l);
@@ -111,7 +42,7 @@ static void winograd_in_every_form(void **state) {
     fixture *f = *state;
     int with_every_algorithm = 0;
     for (int i = 0; i < 60; i++) {
-        layer l = random_layer(&f->random, 1);
+        conv_layer l = random_layer(&f->random, 1);
         l.inputs = PICK(&f->random, 1, 3, 8, 13);
         l.outputs = PICK(&f->random, 3, 16, 21, 40);
         with_every_algorithm += check_layer(f, l) == EVERY;
@@ -127,7 +58,7 @@ static void winograd_in_many_blocks(void **state) {
 
 static void winograd_with_large_weights(void **state) {
     assert_int_equal(check_layer(*state, same_layer(2, 5, 3, 130, 120)), EVERY);
-    layer blocks = same_layer(2, 29, 5, 260, 33); /* several shared blocks, each in parts */
+    conv_layer blocks = same_layer(2, 29, 5, 260, 33); /* several shared blocks, each in parts */
     blocks.size[0] = 5;
     blocks.samples = 4;
     assert_int_equal(check_layer(*state, blocks), EVERY);
@@ -136,7 +67,7 @@ static void winograd_with_large_weights(void **state) {
 static void grouped_and_depthwise(void **state) {
     fixture *f = *state;
     for (int i = 0; i < 60; i++) {
-        layer l = random_layer(&f->random, 2);
+        conv_layer l = random_layer(&f->random, 2);
         bool depthwise = i % 2;
         l.groups = depthwise ? PICK(&f->random, 2, 8, 19, 32, 75) : PICK(&f->random, 2, 3, 9);
         l.inputs = depthwise ? 1 : PICK(&f->random, 0, 1, 2, 4, 7);
@@ -147,13 +78,13 @@ static void grouped_and_depthwise(void **state) {
 
 static void depthwise_in_several_blocks(void **state) {
     for (int64_t stride = 1; stride <= 3; stride++) {
-        layer l = same_layer(2, 67, 3, 1, 1);
+        conv_layer l = same_layer(2, 67, 3, 1, 1);
         l.groups = 18;
         l.attrs.stride[0] = l.attrs.stride[1] = stride;
         l.attrs.dilation[stride % 2] = 2;
         check_layer(*state, l);
     }
-    layer line = same_layer(1, 700, 9, 2, 2);
+    conv_layer line = same_layer(1, 700, 9, 2, 2);
     line.groups = 2;
     check_layer(*state, line);
 }
@@ -162,10 +93,10 @@ static void depth_in_several_chunks(void **state) {
     check_layer(*state, same_layer(2, 3, 1, 1100, 40));
     check_layer(*state, same_layer(2, 3, 4, 100, 20));
     check_layer(*state, same_layer(1, 40, 300, 2, 5));
-    layer wide = same_layer(2, 6, 15, 1, 1);
+    conv_layer wide = same_layer(2, 6, 15, 1, 1);
     wide.groups = 300;
     check_layer(*state, wide);
-    layer deep = same_layer(1, 5, 3, 600, 3);
+    conv_layer deep = same_layer(1, 5, 3, 600, 3);
     deep.groups = 3;
     check_layer(*state, deep);
 }
@@ -188,8 +119,8 @@ static void matrix_products(void **state) {
         left.dims[last - 1] = PICK(random, 1, 2, 7, 13, rank == 2 ? 101 : 6);
         left.dims[last] = right.dims[spec.right_transposed ? last : last - 1] = depth;
         right.dims[spec.right_transposed ? last - 1 : last] = PICK(random, 1, 10, 16, 50, depth > 99 ? 33 : 270);
-        spec.left = uniform(f, &left, 1);
-        spec.right = uniform(f, &right, 2 / sqrt((double)depth + 1));
+        spec.left = uniform_literal(f, &left, 1);
+        spec.right = uniform_literal(f, &right, 2 / sqrt((double)depth + 1));
         spec.epilogue = random_epilogue(f, lt_matmul(&f->graph, &spec));
         check_regions(&f->graph, lt_matmul(&f->graph, &spec), random, (check_options){.absolute = DIRECT_ERROR});
         lt_graph_release(&f->graph);
@@ -200,13 +131,13 @@ static void activations_keep_nan(void **state) {
     fixture *f = *state;
     double values[12] = {1, NAN, -1, 2, INFINITY, -INFINITY};
     lt_matmul_spec spec = {.left = literal_of(&f->graph, LT_F32, SHAPE(12, 1), values),
-                           .right = uniform(f, SHAPE(1, 67), 1),
+                           .right = uniform_literal(f, SHAPE(1, 67), 1),
                            .epilogue = {.leaky = true, .slope = 0.5F, .clamped = true, .low = -1, .high = 6}};
     check_regions(&f->graph, lt_matmul(&f->graph, &spec), &f->random, (check_options){.absolute = DIRECT_ERROR});
 }
 
 static void direct_sums_rule_out_winograd(void **state) {
-    layer l = same_layer(2, 8, 3, 4, 4);
+    conv_layer l = same_layer(2, 8, 3, 4, 4);
     lt_conv_spec spec = spec_for(*state, &l);
     const lt_node *conv = lt_conv(&((fixture *)*state)->graph, &spec);
     for (int algorithm = 0; algorithm < LT_CONV_ALGORITHMS; algorithm++) {
@@ -218,7 +149,7 @@ static void direct_sums_rule_out_winograd(void **state) {
 
 static void bad_operands_are_refused(void **state) {
     fixture *f = *state;
-    layer l = same_layer(2, 4, 3, 4, 6);
+    conv_layer l = same_layer(2, 4, 3, 4, 6);
     const lt_conv_spec good = spec_for(f, &l);
     lt_conv_spec bad[7] = {good, good, good, good, good, good, good};
     bad[0].attrs.groups = 4;
@@ -226,15 +157,16 @@ static void bad_operands_are_refused(void **state) {
     bad[2].attrs.stride[1] = 0;
     bad[3].attrs.dilation[0] = INT64_MAX;
     bad[4].attrs.dilation[0] = 3;
-    bad[5].epilogue.bias = uniform(f, SHAPE(5), 1);
+    bad[5].epilogue.bias = uniform_literal(f, SHAPE(5), 1);
     bad[6].epilogue.residual = good.input;
     const char *causes[] = {"into 4 groups", "do not fit", "positive", "below 2^31", "spans 7", "bias", "residual"};
     for (int i = 0; i < LT_COUNT(bad); i++)
         assert_not_built(&f->graph, lt_conv(&f->graph, &bad[i]), causes[i]);
 
-    lt_matmul_spec product = {.left = uniform(f, SHAPE(2, 3, 4), 1), .right = uniform(f, SHAPE(3, 4, 5), 1)};
+    lt_matmul_spec product = {.left = uniform_literal(f, SHAPE(2, 3, 4), 1),
+                              .right = uniform_literal(f, SHAPE(3, 4, 5), 1)};
     assert_not_built(&f->graph, lt_matmul(&f->graph, &product), "cannot multiply");
-    product.right = uniform(f, SHAPE(2, 5, 4), 1);
+    product.right = uniform_literal(f, SHAPE(2, 5, 4), 1);
     assert_not_built(&f->graph, lt_matmul(&f->graph, &product), "cannot multiply");
 }
 

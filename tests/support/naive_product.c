@@ -1,5 +1,5 @@
 /* Convolution and matrix product, term by term. */
-#include "ops/conv.h"
+#include "ops/filter_gradient.h"
 #include "ops/matmul.h"
 #include "support/naive.h"
 
@@ -15,6 +15,18 @@ static double finish(const lt_epilogue *epilogue, double *const *values, const i
     return epilogue->clamped && sum > epilogue->high ? epilogue->high : sum;
 }
 
+/* The position of the input's pixel that `tap` reads for the output's `index`, or -1 in the padding. */
+static int64_t source_pixel(const lt_conv_attrs *attrs, const lt_shape *input, const int64_t *index,
+                            const int64_t *tap) {
+    int64_t at[LT_MAX_RANK] = {index[0]};
+    for (int i = 0; i < input->rank - 2; i++) {
+        at[i + 1] = index[i + 1] * attrs->stride[i] + tap[i] * attrs->dilation[i] - attrs->pad_before[i];
+        if (at[i + 1] < 0 || at[i + 1] >= input->dims[i + 1])
+            return -1;
+    }
+    return naive_position(input, at);
+}
+
 static double convolve(const lt_conv_spec *spec, double *const *values, const int64_t *index) {
     const lt_shape *weights = &spec->weights->shape;
     int last = weights->rank - 1;
@@ -23,17 +35,11 @@ static double convolve(const lt_conv_spec *spec, double *const *values, const in
         taps *= weights->dims[axis];
     double sum = 0;
     for (int64_t tap = 0; tap < taps && channels > 0; tap++) {
-        int64_t filter_index[LT_MAX_RANK], at[LT_MAX_RANK] = {index[0]};
+        int64_t filter_index[LT_MAX_RANK];
         naive_index(weights, tap, filter_index);
-        bool inside = true;
-        for (int i = 0; i < last - 1; i++) {
-            at[i + 1] = index[i + 1] * spec->attrs.stride[i] + filter_index[i + 2] * spec->attrs.dilation[i] -
-                        spec->attrs.pad_before[i];
-            inside &= at[i + 1] >= 0 && at[i + 1] < spec->input->shape.dims[i + 1];
-        }
-        int64_t pixel = naive_position(&spec->input->shape, at) + group * channels;
+        int64_t pixel = source_pixel(&spec->attrs, &spec->input->shape, index, filter_index + 2);
         for (int64_t c = 0; c < channels; c++)
-            sum += (inside ? values[spec->input->id][pixel + c] : 0) *
+            sum += (pixel >= 0 ? values[spec->input->id][pixel + group * channels + c] : 0) *
                    values[spec->weights->id][(index[last] * channels + c) * taps + tap];
     }
     return sum;
@@ -63,5 +69,27 @@ void naive_matmul(const lt_node *node, double *const *values, double *out) {
             sum += naive_at(values, spec.left, left) * naive_at(values, spec.right, right);
         }
         out[position] = finish(&spec.epilogue, values, index, last + 1, sum);
+    }
+}
+
+void naive_filter_gradient(const lt_node *node, double *const *values, double *out) {
+    const lt_filter_gradient_attrs *attrs = node->attrs;
+    const lt_node *input = node->inputs[0], *gradient = node->inputs[1];
+    int last = input->shape.rank - 1;
+    lt_shape filter = {.rank = last - 1};
+    for (int i = 0; i < filter.rank; i++)
+        filter.dims[i] = attrs->taps[i];
+    int64_t taps = lt_shape_elements(&filter), channels = input->shape.dims[last] / attrs->conv.groups;
+    for (int64_t position = 0; position < lt_shape_elements(&gradient->shape); position++) {
+        int64_t index[LT_MAX_RANK], tap_index[LT_MAX_RANK];
+        naive_index(&gradient->shape, position, index);
+        int64_t group = index[last] / (gradient->shape.dims[last] / attrs->conv.groups);
+        for (int64_t tap = 0; tap < taps; tap++) {
+            naive_index(&filter, tap, tap_index);
+            int64_t pixel = source_pixel(&attrs->conv, &input->shape, index, tap_index);
+            for (int64_t c = 0; c < channels && pixel >= 0; c++)
+                out[(index[last] * channels + c) * taps + tap] +=
+                    values[input->id][pixel + group * channels + c] * values[gradient->id][position];
+        }
     }
 }

@@ -163,8 +163,10 @@ static void *compute_region(checker *c, int64_t bytes) {
             terms.hi[axis] = node->domain.dims[axis];
 
     awkward_buffer output = awkward_buffer_make(&c->random, &c->region, lt_dtype_bytes(node->dtype));
-    if (node->op->carry_bytes > 0 && !lt_region_empty(&terms) && random_chance(&c->random, 0.5)) {
-        void *carry = poisoned_memory(node->op->carry_bytes * lt_shape_elements(&node->shape));
+    bool splits = node->op->carry_bytes > 0 || node->op->adds_in_place;
+    if (splits && !lt_region_empty(&terms) && random_chance(&c->random, 0.5)) {
+        int64_t carry_bytes = node->op->carry_bytes * lt_shape_elements(&node->shape);
+        void *carry = carry_bytes > 0 ? poisoned_memory(carry_bytes) : NULL;
         call_in_pieces(c, terms, 0, &output.view, carry);
         free(carry);
     } else {

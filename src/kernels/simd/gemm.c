@@ -34,20 +34,10 @@ VEC_INLINE uintptr_t lookahead_step(int64_t rows) {
     return (DEPTH_UNROLL * LT_PANEL * (uint32_t)sizeof(float) + tiles - 1) / tiles;
 }
 
-VEC_INLINE void add_outer_product(vec *sums, const float *const *sources, int64_t k, weight_cursor *weights, int rows,
-                                  int vectors) {
-    vec factors[TILE_VECTORS];
-    VEC_UNROLL
-    for (int v = 0; v < vectors; v++)
-        factors[v] = vec_load(weights->at + v * weights->vector_stride);
+VEC_INLINE void add_next_row(vec *sums, const float *const *sources, int64_t k, weight_cursor *weights, int rows,
+                             int vectors) {
+    add_outer_product(sums, sources, k, weights->at, weights->vector_stride, rows, vectors);
     weights->at += LT_PANEL;
-    VEC_UNROLL
-    for (int r = 0; r < rows; r++) {
-        vec value = vec_set(sources[r][k]);
-        VEC_UNROLL
-        for (int v = 0; v < vectors; v++)
-            sums[r * vectors + v] = vec_accumulate(sums[r * vectors + v], value, factors[v]);
-    }
 }
 
 VEC_INLINE void accumulate(vec *sums, const float *const *sources, int64_t k, int64_t end, weight_cursor *weights,
@@ -59,10 +49,10 @@ VEC_INLINE void accumulate(vec *sums, const float *const *sources, int64_t k, in
         ahead->at += ahead->step;
         VEC_UNROLL
         for (int i = 0; i < DEPTH_UNROLL; i++)
-            add_outer_product(sums, sources, k + i, weights, rows, vectors);
+            add_next_row(sums, sources, k + i, weights, rows, vectors);
     }
     for (; k < end; k++)
-        add_outer_product(sums, sources, k, weights, rows, vectors);
+        add_next_row(sums, sources, k, weights, rows, vectors);
 }
 
 VEC_INLINE void gathered_tile(const lt_gemm *gemm, int64_t row, int64_t column, lookahead *shared, int rows,
@@ -83,16 +73,6 @@ VEC_INLINE void gathered_tile(const lt_gemm *gemm, int64_t row, int64_t column, 
     }
     *shared = ahead;
     finish(gemm, sums, row, column, rows, vectors);
-}
-
-/* How many tiles of one size follow each other when `left` rows are left. */
-static int64_t like_tiles(int64_t left) {
-    if (lt_tile_rows(left) == LT_SHORT_TILE_ROWS)
-        return lt_ceil_div(left, LT_SHORT_TILE_ROWS);
-    int64_t tiles = (left - 1) / LT_TILE_ROWS + 1;
-    while (lt_tile_rows(left - (tiles - 1) * LT_TILE_ROWS) < LT_TILE_ROWS)
-        tiles--;
-    return tiles;
 }
 
 /* A line of tiles of one size: down the rows, or else along the columns. */

@@ -25,9 +25,34 @@ VEC_INLINE void clear(vec *sums, int count) {
         sums[i] = vec_zero();
 }
 
+VEC_INLINE void add_outer_product(vec *sums, const float *const *sources, int64_t k, const float *columns,
+                                  int64_t vector_stride, int rows, int vectors) {
+    vec factors[TILE_VECTORS];
+    VEC_UNROLL
+    for (int v = 0; v < vectors; v++)
+        factors[v] = vec_load(columns + v * vector_stride);
+    VEC_UNROLL
+    for (int r = 0; r < rows; r++) {
+        vec value = vec_set(sources[r][k]);
+        VEC_UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[r * vectors + v] = vec_accumulate(sums[r * vectors + v], value, factors[v]);
+    }
+}
+
+/* How many tiles of one size follow each other when `left` rows are left. */
+static inline int64_t like_tiles(int64_t left) {
+    if (lt_tile_rows(left) == LT_SHORT_TILE_ROWS)
+        return lt_ceil_div(left, LT_SHORT_TILE_ROWS);
+    int64_t tiles = (left - 1) / LT_TILE_ROWS + 1;
+    while (lt_tile_rows(left - (tiles - 1) * LT_TILE_ROWS) < LT_TILE_ROWS)
+        tiles--;
+    return tiles;
+}
+
 /* For a tile that hangs over the last row or column. */
-__attribute__((noinline)) static void finish_ragged(const lt_gemm *gemm, const vec *sums, int64_t row, int64_t column,
-                                                    int rows, int vectors) {
+__attribute__((noinline, unused)) static void finish_ragged(const lt_gemm *gemm, const vec *sums, int64_t row,
+                                                            int64_t column, int rows, int vectors) {
     rows = (int)lt_min(rows, gemm->rows - row);
     for (int v = 0; v < vectors; v++, column += VEC_LANES) {
         int64_t left = gemm->weights.columns - column, at = gemm->output_offset + column;

@@ -131,7 +131,7 @@ VEC_INLINE void transform_vector(const float *const *from, int64_t at, int lanes
 VEC_INLINE void run_pass(const lt_pass *given, transform kind, int outputs, int taps) {
     const lt_pass pass = *given; /* a copy, which the stores cannot alias */
     int64_t whole = pass.count / VEC_LANES * VEC_LANES;
-    if (kind == INPUT && whole < pass.count) /* the others work on whole vectors */
+    if (kind != OUTPUT && whole < pass.count) /* sums come in whole vectors */
         for (int64_t repeat = 0; repeat < pass.repeats; repeat++)
             transform_vector(pass.from, repeat * pass.from_step + whole, (int)(pass.count % VEC_LANES),
                              pass.to + repeat * pass.to_step + whole, pass.to_stride, kind, outputs, taps);
@@ -188,6 +188,12 @@ VEC_INLINE void run_last_pass(const lt_last_pass *given, int outputs, int taps) 
     static void output_##m##_##r(const lt_pass *pass) {                                                                \
         run_pass(pass, OUTPUT, m, r);                                                                                  \
     }                                                                                                                  \
+    static void gradient_##m##_##r(const lt_pass *pass) {                                                              \
+        run_pass(pass, FILTER, r, m);                                                                                  \
+    }                                                                                                                  \
+    static void taps_##m##_##r(const lt_pass *pass) {                                                                  \
+        run_pass(pass, OUTPUT, r, m);                                                                                  \
+    }                                                                                                                  \
     static void finish_##m##_##r(const lt_last_pass *pass) {                                                           \
         run_last_pass(pass, m, r);                                                                                     \
     }
@@ -195,3 +201,6 @@ LT_WINOGRAD_FORMS(DEFINE_FORM)
 
 #define LIST_FORM(m, r) {filter_##m##_##r, input_##m##_##r, output_##m##_##r, finish_##m##_##r},
 const lt_winograd_kernels LT_THIS_ISA(lt_winograd_kernels) = {{LT_WINOGRAD_FORMS(LIST_FORM)}};
+
+#define LIST_GRADIENT_FORM(m, r) {.input = gradient_##m##_##r, .output = taps_##m##_##r},
+const lt_winograd_kernels LT_THIS_ISA(lt_winograd_gradient_kernels) = {{LT_WINOGRAD_FORMS(LIST_GRADIENT_FORM)}};

@@ -1,0 +1,267 @@
+#include "ops/filter_block.h"
+
+#include "kernels/outer.h"
+#include "ops/winograd_tiles.h"
+
+/* Sums grow in three levels, which keeps their rounding errors small: a chunk of terms in registers, this many chunks
+ * in the scratch, and the rest in the output. */
+#define ROUND_CHUNKS 256
+
+#define RESTORED_INPUTS 8 /* that are transformed back at a time */
+
+/* One of the two inputs, seen as the input of a convolution that has the block's channels only. */
+typedef struct operand {
+    lt_product product;
+    lt_view view;
+    lt_call call;
+    lt_winograd winograd;
+    lt_tiles tiles; /* direct sums use only its `need` */
+} operand;
+
+typedef struct worker {
+    const lt_filter_block *block;
+    const lt_outer_kernels *kernels;
+    operand input, gradient;
+    float *sums, *terms, *spare;
+} worker;
+
+lt_filter_layout lt_filter_layout_of(const lt_product *product, const lt_winograd *winograd, int64_t inputs,
+                                     int64_t outputs, int64_t chunk) {
+    lt_filter_layout l = {.points = winograd ? winograd->points : 1, .chunk = chunk};
+    l.rows_per_input = winograd ? winograd->depth / product->inputs : product->taps;
+    int64_t rows = lt_tiled_rows(l.rows_per_input * inputs);
+    l.column_offset = lt_round_up(rows, LT_PANEL);
+    l.term_stride = lt_odd_lines(l.column_offset + outputs);
+    l.term_point_stride = lt_odd_lines(chunk * l.term_stride);
+    l.term_floats = product->depthwise ? 0 : l.points * l.term_point_stride;
+    l.sum_point_stride = lt_odd_lines(rows * LT_PANEL);
+    l.panel_stride = lt_odd_lines(l.points * l.sum_point_stride);
+    l.sum_floats = lt_ceil_div(outputs, LT_PANEL) * l.panel_stride;
+    int64_t restoring = (product->taps + l.points) * RESTORED_INPUTS * LT_PANEL;
+    l.floats = l.sum_floats + l.term_floats + (winograd ? lt_max(LT_TILE_LINES_FLOATS, restoring) : 0);
+    return l;
+}
+
+static void open_operand(const lt_filter_block *b, int input, int64_t first_channel, int64_t channels, operand *o) {
+    o->product = *b->product;
+    o->product.inputs = channels;
+    o->view = b->call->inputs[input];
+    o->view.origin[o->product.axes] -= first_channel;
+    o->call = *b->call;
+    o->call.inputs = &o->view;
+    o->call.region.rank--;
+    if (b->winograd) {
+        o->winograd = *b->winograd;
+        o->winograd.product = &o->product;
+        lt_tiles_open(&o->tiles, &o->winograd, &o->call);
+    }
+    b->call->node->op->needs(b->call->node, &b->call->region, input, &o->tiles.need);
+}
+
+/* The gradient's tiles do not overlap, as those of a filter with one tap would not. */
+static void open_operands(worker *w) {
+    const lt_filter_block *b = w->block;
+    int64_t group_start = b->first_output / b->product->outputs * b->product->inputs;
+    open_operand(b, 0, group_start + b->first_input, b->product->depthwise ? b->outputs : b->inputs, &w->input);
+    open_operand(b, 1, b->first_output, b->outputs, &w->gradient);
+    for (int i = 0; i < b->product->axes; i++)
+        w->gradient.product.axis[i] = (lt_product_axis){1, 1, b->product->axis[i].dilation, 0};
+    w->gradient.winograd.y.taps = w->gradient.winograd.x.taps = 1;
+    w->gradient.tiles.kernels = LT_TABLE_FOR(lt_winograd_gradient_kernels, b->call->machine->isa);
+}
+
+/* Direct sums */
+
+/* Of at most `limit` pixels of a line, a stride apart from `x` on, those that are alike. Padding reads lt_zeros. */
+static lt_pixels pixels_at(const operand *o, const char *line, int64_t x, int64_t limit) {
+    int axis = o->product.axes - 1;
+    int64_t stride = o->product.axis[axis].stride;
+    const lt_region *need = &o->tiles.need;
+    lt_pixels p = {.from = lt_zeros, .channels = o->product.inputs};
+    p.count = line ? lt_alike_indices(&o->view, need, axis, x, stride, limit) : limit;
+    if (line && x >= need->lo[axis] && x < need->hi[axis]) {
+        p.from = (const float *)(line + lt_view_offset(&o->view, axis, x));
+        p.step = stride * o->view.stride[axis] / (int64_t)sizeof(float);
+    }
+    return p;
+}
+
+/* How many windows from `x` on, up to `limit`, have all their taps along the line together in the view. */
+static int64_t joined_windows(const operand *o, int64_t x, int64_t limit) {
+    int axis = o->product.axes - 1;
+    const lt_product_axis *along = &o->product.axis[axis];
+    const lt_region *need = &o->tiles.need;
+    if (x < need->lo[axis] || x >= need->hi[axis])
+        return 0;
+    int64_t room = lt_view_unbroken(&o->view, axis, x, need->hi[axis] - x) - along->taps;
+    return room < 0 ? 0 : lt_min(limit, room / along->stride + 1);
+}
+
+/* Copies the taps along one line of the input for `count` terms. Short pixels that adjoin move together. */
+static void gather_line(const worker *w, const char *line, int64_t x, int64_t count, float *to) {
+    const operand *o = &w->input;
+    int axis = o->product.axes - 1;
+    const lt_product_axis *along = &o->product.axis[axis];
+    int64_t channels = o->product.inputs, stride = w->block->layout->term_stride;
+    bool joins = line && along->dilation == 1 && o->view.stride[axis] == channels * (int64_t)sizeof(float);
+    for (int64_t done = 0, taken; done < count; done += taken, x += taken * along->stride) {
+        taken = joins ? joined_windows(o, x, count - done) : 0;
+        if (taken > 0) {
+            lt_pixels p = pixels_at(o, line, x, taken);
+            p.channels *= along->taps;
+            w->kernels->copy_pixels(&p, to + done * stride, stride);
+            continue;
+        }
+        taken = joins ? 1 : count;
+        for (int64_t tap = 0; tap < along->taps; tap++) {
+            lt_pixels p;
+            for (int64_t at = 0; at < taken; at += p.count) {
+                p = pixels_at(o, line, x + tap * along->dilation + at * along->stride, taken - at);
+                w->kernels->copy_pixels(&p, to + (done + at) * stride + tap * channels, stride);
+            }
+        }
+    }
+}
+
+/* Adds to the sums of the taps along one line, from `sums` on. */
+static void sum_line_depthwise(const worker *w, const char *line, int64_t x, const lt_pixels *gradient, float *sums) {
+    const lt_product_axis *along = &w->input.product.axis[w->input.product.axes - 1];
+    for (int64_t tap = 0; tap < along->taps; tap++) {
+        lt_pixels p, paired = *gradient;
+        for (int64_t at = 0; at < gradient->count; at += p.count) {
+            p = pixels_at(&w->input, line, x + tap * along->dilation + at * along->stride, gradient->count - at);
+            paired.from = gradient->from + at * gradient->step;
+            w->kernels->sum_depthwise(&p, &paired, sums + tap * LT_PANEL, w->block->layout->panel_stride);
+        }
+    }
+}
+
+/* Takes up to `limit` pixels of one line from `index` on, and returns how many. */
+static int64_t take_pixels(const worker *w, const int64_t *index, int64_t limit, float *terms) {
+    const lt_product *product = &w->input.product;
+    const lt_filter_layout *layout = w->block->layout;
+    int axis = product->axes - 1;
+    lt_pixels gradient = pixels_at(&w->gradient, lt_row_address(&w->gradient.view, axis, index), index[axis], limit);
+    lt_region taps = {.rank = axis};
+    for (int i = 0; i < axis; i++)
+        taps.hi[i] = product->axis[i].taps;
+    int64_t tap[LT_MAX_RANK] = {0}, x = lt_product_source(&product->axis[axis], index[axis], 0), row = 0;
+    do {
+        const char *line = lt_source_line(product, &w->input.call, &w->input.tiles.need, index, tap);
+        if (product->depthwise)
+            sum_line_depthwise(w, line, x, &gradient, w->sums + row * LT_PANEL);
+        else
+            gather_line(w, line, x, gradient.count, terms + row);
+        row += product->axis[axis].taps * w->block->inputs;
+    } while (lt_region_next(&taps, axis, tap));
+    if (!product->depthwise)
+        w->kernels->copy_pixels(&gradient, terms + layout->column_offset, layout->term_stride);
+    return gradient.count;
+}
+
+static void take_chunk(const worker *w, int64_t first, int64_t count) {
+    int64_t stride = w->block->product->depthwise ? 0 : w->block->layout->term_stride;
+    for (int64_t done = 0, index[LT_MAX_RANK]; done < count;) {
+        lt_region_seek(&w->input.call.region, w->input.product.axes, first + done, index);
+        done += take_pixels(w, index, count - done, w->terms + done * stride);
+    }
+}
+
+/* Winograd's method */
+
+static void transform_chunk(const worker *w, int64_t first, int64_t count) {
+    const lt_filter_layout *layout = w->block->layout;
+    lt_tile_buffer buffer = {w->terms, first, count, layout->term_stride, layout->term_point_stride};
+    lt_tiles_load(&w->input.tiles, &buffer, w->spare);
+    buffer.data += layout->column_offset;
+    lt_tiles_load(&w->gradient.tiles, &buffer, w->spare);
+}
+
+/* Transforms `floats` of one panel back, to [taps][floats] in the spare scratch, which it returns. */
+static const float *restore_taps(const worker *w, const float *sums, int64_t floats) {
+    const lt_winograd *winograd = w->block->winograd;
+    const lt_filter_layout *layout = w->block->layout;
+    const lt_winograd_form *forms = w->gradient.tiles.kernels->forms;
+    int64_t row = winograd->x.points * floats;
+    float *between = w->spare, *taps = between + winograd->points * floats;
+    lt_pass down = {.to = between, .to_stride = row, .to_step = floats, .count = floats};
+    down.repeats = winograd->x.points;
+    down.from_step = layout->sum_point_stride;
+    lt_pass across = {.to = taps, .to_stride = floats, .to_step = winograd->x.taps * floats, .count = floats};
+    across.repeats = winograd->y.taps;
+    across.from_step = row;
+    for (int i = 0; i < winograd->x.points; i++)
+        across.from[i] = between + i * floats;
+    for (int64_t summed = 0; summed < layout->rows_per_input; summed++, sums += w->block->inputs * LT_PANEL) {
+        for (int i = 0; i < winograd->y.points; i++)
+            down.from[i] = sums + i * winograd->x.points * layout->sum_point_stride;
+        forms[winograd->y.form].output(&down);
+        forms[winograd->x.form].output(&across);
+        across.to += across.repeats * across.to_step;
+    }
+    return taps;
+}
+
+/* Both */
+
+static void sum_round(const worker *w, int64_t first, int64_t end) {
+    const lt_filter_block *b = w->block;
+    const lt_filter_layout *layout = b->layout;
+    lt_outer_sum sum = {.points = layout->points,
+                        .rows = layout->rows_per_input * b->inputs,
+                        .columns = b->outputs,
+                        .terms = w->terms,
+                        .term_stride = layout->term_stride,
+                        .term_point_stride = layout->term_point_stride,
+                        .column_offset = layout->column_offset,
+                        .sums = w->sums,
+                        .panel_stride = layout->panel_stride,
+                        .sum_point_stride = layout->sum_point_stride};
+    if (b->product->depthwise || first == end)
+        memset(w->sums, 0, (size_t)layout->sum_floats * sizeof(float));
+    for (int64_t left = lt_ceil_div(end - first, layout->chunk); left > 0; left--, first += sum.count) {
+        sum.count = lt_ceil_div(end - first, left);
+        (b->winograd ? transform_chunk : take_chunk)(w, first, sum.count);
+        if (!b->product->depthwise)
+            w->kernels->sum(&sum);
+        sum.adds = true;
+    }
+}
+
+static void write_panel(const worker *w, int64_t panel, bool adds) {
+    const lt_filter_block *b = w->block;
+    const lt_region *region = &b->call->region;
+    int last = region->rank - 1;
+    int64_t index[LT_MAX_RANK] = {0}, taps = b->product->taps, most = b->winograd ? RESTORED_INPUTS : b->inputs;
+    lt_panel_drain drain = {.columns = lt_min(LT_PANEL, b->outputs - panel * LT_PANEL), .taps = taps, .adds = adds};
+    for (int64_t input = 0; input < b->inputs; input += most) {
+        int64_t inputs = lt_min(most, b->inputs - input), start = (b->first_input + input) * taps;
+        const float *sums = w->sums + panel * b->layout->panel_stride + input * LT_PANEL;
+        drain.tap_stride = inputs * LT_PANEL;
+        drain.panel = b->winograd ? restore_taps(w, sums, drain.tap_stride) : sums;
+        drain.first = lt_max(region->lo[last] - start, 0);
+        drain.end = lt_min(region->hi[last] - start, inputs * taps);
+        index[last] = start + drain.first;
+        index[last - 1] = b->first_output + panel * LT_PANEL;
+        char *column = lt_row_address(b->output, last - 1, index) + index[last] * (int64_t)sizeof(float);
+        for (int i = 0; i < drain.columns; i++)
+            drain.rows[i] = (float *)(column + lt_view_offset(b->output, last - 1, index[last - 1] + i));
+        w->kernels->drain_panel(&drain);
+    }
+}
+
+void lt_filter_block_run(const lt_filter_block *block) {
+    worker w = {.block = block, .kernels = LT_TABLE_FOR(lt_outer_kernels, block->call->machine->isa)};
+    w.sums = block->scratch;
+    w.terms = w.sums + block->layout->sum_floats;
+    w.spare = w.terms + block->layout->term_floats;
+    open_operands(&w);
+    int64_t first = block->first_term;
+    do {
+        int64_t end = lt_min(first + ROUND_CHUNKS * block->layout->chunk, block->end_term);
+        sum_round(&w, first, end);
+        for (int64_t panel = 0; panel * LT_PANEL < block->outputs; panel++)
+            write_panel(&w, panel, block->adds || first > block->first_term);
+        first = end;
+    } while (first < block->end_term);
+}

@@ -1,0 +1,254 @@
+/* A work item is a block of channels over a slab of pixels. Only small weights have several slabs: all but the first
+ * sum into copies of the output, which are added to it in order. Slabs and chunks do not depend on the number of
+ * threads, and so the result does not. */
+#include "ops/filter_sums.h"
+
+#include "kernels/functions.h"
+#include "ops/filter_block.h"
+#include "ops/rows.h"
+#include "ops/winograd_tiles.h"
+
+/* A block's operands are gathered again for each block beside it, so blocks are as large as the scratch may be. */
+#define BLOCK_SUMS (36 * 96 * 128)
+#define BLOCK_ROWS 384
+#define DIRECT_COLUMNS 256
+#define WINOGRAD_COLUMNS 128
+#define THREADS_WITH_FULL_BLOCKS 4
+
+#define CHUNK_FLOATS (48 * LT_KIB)
+#define LEAST_CHUNK 32
+#define MOST_CHUNK 256
+
+#define COPY_FLOATS (128 * LT_KIB) /* of all the slabs' copies */
+#define MOST_SLABS 16
+#define SLAB_TERMS 64
+#define SLAB_MULTIPLY_ADDS 2e6
+
+typedef struct block_size {
+    int64_t inputs, outputs;
+} block_size;
+
+typedef struct job {
+    const lt_product *product;
+    const lt_winograd *winograd;
+    int64_t points, rows_per_input;
+    int64_t terms, slabs, chunk;
+    int64_t run_terms;                /* that follow each other in a line */
+    int64_t groups, copy_floats;      /* of the region */
+    block_size region, block, blocks; /* the region's channels in one group, and how they are cut */
+    lt_filter_layout layout;
+    const lt_call *call;
+} job;
+
+static block_size largest_block(const job *j, int64_t threads) {
+    int64_t sums = BLOCK_SUMS / lt_ceil_div(threads, THREADS_WITH_FULL_BLOCKS) / j->points;
+    int64_t columns = lt_clamp(sums / j->rows_per_input / LT_PANEL * LT_PANEL, LT_PANEL,
+                               j->winograd ? WINOGRAD_COLUMNS : DIRECT_COLUMNS);
+    block_size size = {.outputs = lt_clamp(lt_product_series(j->product), 1, columns)};
+    size.inputs = lt_min(BLOCK_ROWS, sums / lt_round_up(size.outputs, LT_PANEL)) / j->rows_per_input;
+    /* Whole cache lines of the input are worth a larger block. */
+    size.inputs = size.inputs >= LT_PANEL ? size.inputs / LT_PANEL * LT_PANEL : lt_clamp(2 * size.inputs, 1, LT_PANEL);
+    size.inputs = lt_clamp(j->product->inputs, 1, size.inputs);
+    return size;
+}
+
+static void count_terms(job *j, const lt_shape *extent) {
+    j->terms = 1;
+    j->run_terms = extent->dims[j->product->axes - 1];
+    for (int axis = 0; axis < j->product->axes; axis++)
+        j->terms *= extent->dims[axis];
+    if (j->winograd) {
+        lt_tiles tiles;
+        lt_tiles_count(&tiles, j->winograd, extent);
+        j->terms = tiles.count;
+        j->run_terms = tiles.x.short_tiles;
+    }
+    j->run_terms = lt_max(j->run_terms, 1);
+}
+
+/* Nothing that this gives shrinks as the extent grows. */
+static job measure(const lt_product *product, const lt_winograd *winograd, const lt_shape *extent) {
+    job j = {.product = product, .winograd = winograd, .points = winograd ? winograd->points : 1};
+    j.rows_per_input = winograd ? winograd->depth / product->inputs : product->taps;
+    count_terms(&j, extent);
+    int64_t outputs = extent->dims[product->axes], floats = extent->dims[product->axes + 1];
+    int64_t series = lt_max(lt_product_series(product), 1);
+    j.region.inputs = lt_clamp(lt_ceil_div(floats - 1, product->taps) + 1, 1, lt_max(product->inputs, 1));
+    j.region.outputs = lt_clamp(outputs, 1, series);
+    j.groups = lt_ceil_div(outputs, series);
+    j.copy_floats = outputs * floats;
+
+    block_size full = largest_block(&j, 1);
+    int64_t term_floats = j.points * (j.rows_per_input * full.inputs + full.outputs);
+    j.chunk = lt_clamp(CHUNK_FLOATS / term_floats, LEAST_CHUNK, MOST_CHUNK);
+
+    int64_t filters = product->groups * product->outputs * product->inputs;
+    double work = (double)j.terms * (double)(j.points * j.rows_per_input) * (double)filters;
+    for (j.slabs = 1; j.slabs < MOST_SLABS; j.slabs *= 2)
+        if ((2 * j.slabs - 1) * filters * product->taps > COPY_FLOATS || 2 * j.slabs * SLAB_TERMS > j.terms ||
+            (double)(2 * j.slabs) * SLAB_MULTIPLY_ADDS > work)
+            break;
+    return j;
+}
+
+static int64_t item_count(const job *j) {
+    return j->slabs * j->groups * j->blocks.outputs * j->blocks.inputs;
+}
+
+static void use_blocks(job *j, block_size size) {
+    j->blocks = (block_size){lt_ceil_div(j->region.inputs, size.inputs), lt_ceil_div(j->region.outputs, size.outputs)};
+    j->block.inputs = lt_min(size.inputs, lt_part_size(j->region.inputs, j->blocks.inputs, LT_PANEL));
+    j->block.outputs = lt_min(size.outputs, lt_part_size(j->region.outputs, j->blocks.outputs, LT_PANEL));
+}
+
+/* The size that gives one part more, or 0. */
+static int64_t smaller_part(int64_t total, int64_t size) {
+    return size > LT_PANEL
+               ? lt_min(lt_part_size(total, lt_ceil_div(total, size) + 1, LT_PANEL), (size - 1) / LT_PANEL * LT_PANEL)
+               : 0;
+}
+
+/* Cuts the longer side of the blocks until the threads get about as much each. */
+static void cut_blocks(job *j, int64_t threads) {
+    block_size most = largest_block(j, threads);
+    use_blocks(j, (block_size){lt_min(most.inputs, j->region.inputs), lt_min(most.outputs, j->region.outputs)});
+    while (item_count(j) % threads != 0 && item_count(j) < 4 * threads) {
+        block_size size = j->block;
+        int64_t inputs = smaller_part(j->region.inputs, size.inputs),
+                outputs = smaller_part(j->region.outputs, size.outputs);
+        if (inputs && (!outputs || size.inputs * j->rows_per_input >= size.outputs))
+            size.inputs = inputs;
+        else if (outputs)
+            size.outputs = outputs;
+        else
+            break;
+        use_blocks(j, size);
+    }
+}
+
+/* On one thread. The constants are in units of one simple vector instruction. */
+static double work_seconds(const job *j, lt_isa isa) {
+    lt_core_speed speed = lt_core_speed_of(isa);
+    double terms = (double)j->terms, points = (double)j->points, groups = (double)j->groups;
+    double rows = (double)(j->rows_per_input * j->region.inputs),
+           columns = (double)lt_round_up(j->region.outputs, speed.lanes);
+    double sums = groups * points * rows * columns, lines = terms / (double)j->run_terms;
+    double writing = (double)j->slabs * (sums * (j->winograd ? 6 : 0) + (double)j->copy_floats * 20) * speed.vector;
+    if (j->product->depthwise)
+        return writing + sums * terms * 3 * speed.vector + lines * rows * (double)j->blocks.outputs * 15e-9;
+    double slowdown = j->region.outputs <= speed.lanes ? 1.4 : 1;
+    double multiplying = sums * (terms * slowdown * speed.multiply_add + terms / (double)j->chunk * 3 * speed.vector);
+    double row_floats = (double)(j->rows_per_input * lt_round_up(j->region.inputs, j->winograd ? speed.lanes : 1));
+    double floats = row_floats * (double)j->blocks.outputs + columns * (double)j->blocks.inputs;
+    double gathering = terms * points * floats * (j->winograd ? 10 : 6) * speed.vector;
+    double finding = lines * (double)((j->rows_per_input + 1) * j->blocks.inputs * j->blocks.outputs) *
+                     (j->winograd ? 60e-9 : 10e-9);
+    return writing + multiplying + groups * (gathering + finding);
+}
+
+static int64_t copies_floats(const job *j) {
+    return lt_round_up((j->slabs - 1) * j->copy_floats, LT_PANEL);
+}
+
+void lt_filter_sums_cost(const lt_product *product, const lt_winograd *winograd, const lt_machine *machine,
+                         const lt_shape *extent, lt_cost *cost) {
+    job j = measure(product, winograd, extent);
+    j.groups = lt_max(j.groups, 1);
+    cut_blocks(&j, machine->threads);
+    cost->seconds =
+        lt_items_seconds(machine, work_seconds(&j, machine->isa) + (double)item_count(&j) * 0.4e-6, item_count(&j));
+    cost->multiply_adds =
+        (double)j.terms * (double)(j.points * j.rows_per_input) * (double)j.copy_floats / (double)product->taps;
+
+    block_size most = largest_block(&j, machine->threads);
+    lt_filter_layout layout =
+        lt_filter_layout_of(product, winograd, lt_min(most.inputs, j.region.inputs),
+                            lt_min(most.outputs, j.region.outputs), lt_clamp(j.terms, 1, j.chunk));
+    cost->scratch_bytes = (copies_floats(&j) + machine->threads * layout.floats) * (int64_t)sizeof(float);
+}
+
+/* The part of the output that the call writes. */
+static lt_region written_region(const job *j) {
+    lt_region region = j->call->region;
+    for (int axis = 0; axis < j->product->axes; axis++) {
+        region.lo[axis] = 0;
+        region.hi[axis] = 1;
+    }
+    return region;
+}
+
+static lt_view slab_output(const job *j, int64_t slab) {
+    if (slab == 0)
+        return j->call->output;
+    lt_region region = written_region(j);
+    return lt_view_dense((float *)j->call->scratch + (slab - 1) * j->copy_floats, &region, sizeof(float));
+}
+
+static bool continues_sum(const job *j) {
+    for (int axis = 0; axis < j->product->axes; axis++)
+        if (j->call->region.lo[axis] > 0)
+            return true;
+    return false;
+}
+
+/* Neighbouring items read the same pixels. */
+static void run_item(void *context, int64_t item, int thread) {
+    const job *j = context;
+    const lt_region *region = &j->call->region;
+    int axis = j->product->axes;
+    lt_region items = {4, {0}, {j->slabs, j->groups, j->blocks.inputs, j->blocks.outputs}};
+    int64_t at[4], series = lt_product_series(j->product);
+    lt_region_seek(&items, items.rank, item, at);
+    int64_t slab = at[0], group = region->lo[axis] / series + at[1];
+    lt_view output = slab_output(j, slab);
+    lt_filter_block block = {.product = j->product,
+                             .winograd = j->winograd,
+                             .call = j->call,
+                             .layout = &j->layout,
+                             .scratch = (float *)j->call->scratch + copies_floats(j) + thread * j->layout.floats,
+                             .first_input = region->lo[axis + 1] / j->product->taps + at[2] * j->block.inputs,
+                             .inputs = lt_min(j->block.inputs, j->region.inputs - at[2] * j->block.inputs),
+                             .first_output = lt_max(region->lo[axis], group * series) + at[3] * j->block.outputs,
+                             .first_term = j->terms * slab / j->slabs,
+                             .end_term = j->terms * (slab + 1) / j->slabs,
+                             .output = &output,
+                             .adds = slab == 0 && continues_sum(j)};
+    block.outputs = lt_min(j->block.outputs, lt_min(region->hi[axis], (group + 1) * series) - block.first_output);
+    if (block.outputs > 0)
+        lt_filter_block_run(&block);
+}
+
+static void add_copies(void *context, const lt_region *part, int thread) {
+    (void)thread;
+    const job *j = context;
+    lt_function_kernel add = LT_TABLE_FOR(lt_function_kernels, j->call->machine->isa)->on_floats[LT_FN_ADD];
+    int last = part->rank - 1;
+    lt_view copies = slab_output(j, 1);
+    lt_region at = *part;
+    do {
+        float *row = lt_view_at(&j->call->output, at.lo);
+        const float *copy = lt_view_at(&copies, at.lo);
+        for (int64_t slab = 1; slab < j->slabs; slab++)
+            add((const void *[]){row, copy + (slab - 1) * j->copy_floats}, row, part->hi[last] - part->lo[last]);
+    } while (lt_region_next(part, last, at.lo));
+}
+
+void lt_filter_sums_run(const lt_product *product, const lt_winograd *winograd, const lt_call *call) {
+    const lt_region *region = &call->region;
+    int axis = product->axes;
+    lt_shape extent = lt_region_extent(region);
+    job j = measure(product, winograd, &extent);
+    int64_t series = lt_product_series(product);
+    j.call = call;
+    j.groups = lt_ceil_div(region->hi[axis], series) - region->lo[axis] / series;
+    j.region.inputs = lt_ceil_div(region->hi[axis + 1], product->taps) - region->lo[axis + 1] / product->taps;
+    cut_blocks(&j, call->machine->threads);
+    j.layout = lt_filter_layout_of(product, winograd, j.block.inputs, j.block.outputs, lt_clamp(j.terms, 1, j.chunk));
+    bool alone = lt_call_threads(call->machine, work_seconds(&j, call->machine->isa)) == 1;
+    lt_parallel_for(alone ? NULL : call->threads, item_count(&j), run_item, &j);
+    if (j.slabs > 1) {
+        lt_region written = written_region(&j);
+        int64_t parts = lt_part_count(call, (double)copies_floats(&j) * 0.3e-9);
+        lt_for_parts(call->threads, &written, LT_ALL_AXES, parts, add_copies, &j);
+    }
+}
