@@ -30,9 +30,13 @@ typedef struct recipe {
 } recipe;
 
 /* FNV-1a. */
+static uint64_t hash_word(uint64_t hash, uint64_t word) {
+    return (hash ^ word) * UINT64_C(0x100000001b3);
+}
+
 static uint64_t hash_bytes(uint64_t hash, const void *data, size_t bytes) {
     for (size_t i = 0; i < bytes; i++)
-        hash = (hash ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001b3);
+        hash = hash_word(hash, ((const unsigned char *)data)[i]);
     return hash;
 }
 
@@ -44,15 +48,14 @@ static uint64_t hash_source(uint64_t hash, const lt_source *source) {
     hash = hash_bytes(hash, source->shape.dims, (size_t)source->shape.rank * sizeof(int64_t));
     if (source->literal)
         return hash_bytes(hash, source->storage.memory, source_bytes(source));
-    int64_t place[] = {source->port.slot, source->storage.offset, (intptr_t)source->storage.memory,
-                       (intptr_t)source->storage.user};
-    return hash_bytes(hash, place, sizeof place);
+    hash = hash_word(hash_word(hash, (uint64_t)source->port.slot), (uint64_t)source->storage.offset);
+    return hash_word(hash_word(hash, (uintptr_t)source->storage.memory), (uintptr_t)source->storage.user);
 }
 
 static uint64_t hash_recipe(const recipe *r) {
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
     for (int i = 0; i < r->input_count; i++)
-        hash = hash_bytes(hash, &r->inputs[i]->id, sizeof(int));
+        hash = hash_word(hash, (uint64_t)r->inputs[i]->id);
     hash = r->op == &lt_op_source ? hash_source(hash, r->attrs) : hash_bytes(hash, r->attrs, r->op->attrs_bytes);
     return hash ^ hash >> 32;
 }
