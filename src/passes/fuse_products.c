@@ -59,19 +59,15 @@ static lt_node *emit_matmul(lt_graph *graph, const product *p) {
     return lt_matmul(graph, &(lt_matmul_spec){p->input, p->weights, transposed, p->epilogue});
 }
 
-/* The image of `node`, which closes it if it is an open product. */
+/* The image of `node`, which closes it if it is an open product. New nodes are then attributed to that. */
 static lt_node *image_of(fusion *f, const lt_node *node) {
     if (!node)
         return NULL;
     const product *p = f->open[node->id];
     if (p) {
         lt_graph *graph = f->rewrite->to;
-        int layer = graph->layer;
-        bool backward = graph->backward;
         lt_graph_attribute(graph, p->origin);
         f->rewrite->image[node->id] = p->origin->op == &lt_op_conv ? emit_conv(graph, p) : emit_matmul(graph, p);
-        graph->layer = layer;
-        graph->backward = backward;
         f->open[node->id] = NULL;
     }
     return f->rewrite->image[node->id];
@@ -181,7 +177,7 @@ static bool fuse(lt_graph *graph, product *p, lt_function function, bool first, 
 static product *candidate(const fusion *f, const lt_node *map, int input) {
     const lt_node *operand = map->inputs[input];
     bool sole = f->rewrite->uses[operand->id] == 1 && lt_shape_equal(&operand->shape, &map->shape);
-    return sole ? f->open[operand->id] : NULL;
+    return sole && operand->backward == map->backward ? f->open[operand->id] : NULL;
 }
 
 static bool join_product(fusion *f, const lt_node *map) {
@@ -192,6 +188,7 @@ static bool join_product(fusion *f, const lt_node *map) {
                           (!is_activated(left) && !left->epilogue.residual && left->origin->id > right->origin->id));
     product *p = first ? left : right;
     lt_node *other = p ? image_of(f, map->inputs[first]) : NULL;
+    lt_graph_attribute(f->rewrite->to, map);
     if (!other || !fuse(f->rewrite->to, p, lt_map_function(map), first, other))
         return false;
     f->open[map->id] = p;

@@ -20,7 +20,8 @@ static int large_operands(const lt_node *map) {
 /* Changes `expression` in place, so that its readers need not change. Its new operands all come before it. */
 static bool absorb(lt_graph *graph, lt_node *expression, const lt_node *inner) {
     /* A smaller map, or a constant one, would be computed more often than it is now. */
-    if (!lt_shape_equal(&inner->shape, &expression->shape) || inner->constant != expression->constant)
+    if (!lt_shape_equal(&inner->shape, &expression->shape) || inner->constant != expression->constant ||
+        inner->backward != expression->backward)
         return false;
     const lt_node *merged = lt_map_merge(graph, expression, inner);
     if (!merged || large_operands(merged) > MAX_LARGE_OPERANDS)

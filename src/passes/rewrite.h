@@ -28,8 +28,8 @@ void *lt_rewrite_array(lt_rewrite *rewrite, int64_t count, size_t size);
 /* One with an entry for each node of `from`. */
 #define LT_PER_NODE(rewrite, type) ((type *)lt_rewrite_array(rewrite, (rewrite)->from->node_count, sizeof(type)))
 
-/* The first node after `node` (NULL to start) that leads to an output; new nodes get its layer. NULL at the end, and
- * after a failure. */
+/* The first node after `node` (NULL to start) that leads to an output; new nodes are attributed to it. NULL at the end,
+ * and after a failure. */
 const lt_node *lt_rewrite_next(lt_rewrite *rewrite, const lt_node *node);
 
 /* Fills `inputs` with the images of the node's. */

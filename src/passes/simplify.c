@@ -27,6 +27,7 @@ typedef struct recipe {
     const void *attrs;
     lt_node *const *inputs;
     int input_count;
+    bool backward; /* what that pass computes again is meant not to be saved from the forward one */
 } recipe;
 
 /* FNV-1a. */
@@ -78,6 +79,8 @@ static bool follows(const lt_node *node, const recipe *r) {
             return false;
     if (r->op == &lt_op_source)
         return same_source(node->attrs, r->attrs);
+    if (node->backward != r->backward)
+        return false;
     return r->op->attrs_bytes == 0 || memcmp(node->attrs, r->attrs, r->op->attrs_bytes) == 0;
 }
 
@@ -93,12 +96,12 @@ static lt_node **find(const simplify *s, const recipe *r) {
 static lt_node *shared(simplify *s, lt_node *node) {
     if (!node)
         return NULL;
-    lt_node **place = find(s, &(recipe){node->op, node->attrs, node->inputs, node->input_count});
+    lt_node **place = find(s, &(recipe){node->op, node->attrs, node->inputs, node->input_count, node->backward});
     return *place ? *place : (*place = node);
 }
 
 static lt_node *shared_clone(simplify *s, const lt_node *model, lt_node *const *inputs) {
-    lt_node **place = find(s, &(recipe){model->op, model->attrs, inputs, model->input_count});
+    lt_node **place = find(s, &(recipe){model->op, model->attrs, inputs, model->input_count, model->backward});
     return *place ? *place : (*place = lt_graph_clone(s->rewrite->to, model, inputs));
 }
 
@@ -222,22 +225,32 @@ static lt_node *simplify_slice(simplify *s, const lt_node *slice, lt_node *opera
     return shared_clone(s, slice, &operand);
 }
 
+/* Many leaves are only folded or reshaped, so a leaf is cloned when something comes to read it. Until then its image is
+ * the old node. */
+static lt_node *image_of(simplify *s, const lt_node *node) {
+    lt_node **image = &s->rewrite->image[node->id];
+    return *image == node ? (*image = shared_clone(s, node, node->inputs)) : *image;
+}
+
 static lt_node *simplify_node(simplify *s, const lt_node *node) {
     lt_node *inputs[LT_MAX_INPUTS];
     lt_rewrite_inputs(s->rewrite, node, inputs);
     lt_node *literal = is_worth_folding(s, node, inputs) ? fold(s, node, inputs) : NULL;
-    if (literal)
-        return literal;
-    if (node->op == &lt_op_map)
-        return simplify_map(s, node, inputs);
-    if (node->op == &lt_op_slice)
-        return simplify_slice(s, node, inputs[0]);
+    if (literal || lt_node_source(node))
+        return literal ? literal : s->rewrite->from->nodes[node->id];
 
     /* A weight can be read in any shape. */
     const lt_source *leaf = node->op == &lt_op_reshape && !node->varies ? lt_node_source(inputs[0]) : NULL;
     if (leaf && !leaf->literal && !leaf->storage.callback)
         return shared(s, lt_graph_weight(s->rewrite->to, node->dtype, &node->shape, &leaf->storage));
-    return shared_clone(s, node, inputs);
+
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = image_of(s, node->inputs[i]);
+    if (lt_rewrite_failed(s->rewrite))
+        return NULL;
+    if (node->op == &lt_op_map)
+        return simplify_map(s, node, inputs);
+    return node->op == &lt_op_slice ? simplify_slice(s, node, inputs[0]) : shared_clone(s, node, inputs);
 }
 
 void lt_simplify(lt_rewrite *rewrite) {
@@ -252,6 +265,8 @@ void lt_simplify(lt_rewrite *rewrite) {
     s.table_mask = (uint64_t)places - 1;
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
         rewrite->image[node->id] = simplify_node(&s, node);
+    for (int i = 0; i < rewrite->from->output_count && !lt_rewrite_failed(rewrite); i++)
+        image_of(&s, rewrite->from->outputs[i].node);
     lt_rewrite_outputs(rewrite);
 
     /* What is handed over is only a row of elements. */

@@ -188,6 +188,29 @@ static void literals_stay_few_however_many_norms(void **state) {
     assert_in_range(literal_bytes(&b->result), 1, 80 * LT_KIB);
 }
 
+static void trained_weights_are_not_folded(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_input(&b->net, SHAPE(3, 4));
+    lt_node *gain = lt_graph_input(&b->graph, LT_F32, SHAPE(4), (lt_port){.slot = b->net.slots++, .weight = true});
+    optimise_checked(b, lt_binary(&b->graph, LT_FN_MUL, layer_linear(&b->net, x, 4), layer_relu(&b->net, gain)));
+    assert_int_equal(count_computed(&b->result), 1);
+    assert_true(lt_matmul_spec_of(b->result.outputs[0].node).right->varies);
+}
+
+static void the_backward_pass_stays_apart(void **state) {
+    bench *b = *state;
+    lt_node *x = layer_input(&b->net, SHAPE(3, 4)), *product = layer_linear(&b->net, x, 4);
+    lt_node *forward = lt_unary(&b->graph, LT_FN_TANH, x);
+    b->graph.backward = true;
+    lt_node *again = lt_transpose(&b->graph, lt_unary(&b->graph, LT_FN_TANH, x), ORDER(1, 0));
+    layer_output(&b->net, again);
+    optimise_checked(b, add(b, layer_relu(&b->net, product), forward));
+    assert_int_equal(count_computed(&b->result), 5);
+    assert_true(b->result.outputs[0].node->backward && b->result.outputs[0].node->inputs[0]->backward);
+    assert_true(b->result.outputs[1].node->backward);
+    assert_false(nth_op(&b->result, &lt_op_matmul, 0)->backward || nth_op(&b->result, &lt_op_map, 0)->backward);
+}
+
 static void a_constant_that_cannot_be_computed_is_left_to_the_run(void **state) {
     bench *b = *state;
     lt_node *index = literal_of(&b->graph, LT_I64, SHAPE(1), (double[]){7});
@@ -210,6 +233,8 @@ int main(void) {
         pass_test(maps_read_through_broadcasts),
         pass_test(crops_join_the_slice_before_them),
         pass_test(literals_stay_few_however_many_norms),
+        pass_test(trained_weights_are_not_folded),
+        pass_test(the_backward_pass_stays_apart),
         pass_test(a_constant_that_cannot_be_computed_is_left_to_the_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
 /* The passes together, and each alone, on random and on very large graphs. */
+#include "base/sanitizer.h"
 #include "passes/rewrite.h"
 #include "support/pass_check.h"
 #include "support/random_graph.h"
@@ -44,7 +45,8 @@ static void a_very_deep_graph_takes_little_memory(void **state) {
     int64_t before = b->heap.peak = b->heap.live;
     assert_int_equal(lt_optimise(&b->graph, &b->result, NULL), LT_OK);
     assert_int_equal(count_computed(&b->result), count_ops(&b->graph, &lt_op_conv) + 2);
-    assert_in_range(b->heap.peak - before, 1, 6 * LT_MIB);
+    int64_t red_zones = 2 * 3 * LT_RED_ZONE * b->graph.node_count; /* two graphs, three objects a node */
+    assert_in_range(b->heap.peak - before, 1, 6 * LT_MIB + red_zones);
 }
 
 static void any_allocation_may_fail(void **state) {
