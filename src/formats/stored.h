@@ -1,0 +1,34 @@
+/* A named tensor that lies in a file or in memory, and is only ever passed through a small buffer. */
+#ifndef LT_FORMATS_STORED_H
+#define LT_FORMATS_STORED_H
+
+#include "graph/storage.h"
+
+typedef struct lt_stored {
+    const char *name;
+    lt_dtype dtype;
+    lt_shape shape;
+    lt_storage storage; /* a callback sees the tensor as a vector */
+} lt_stored;
+
+/* The caller's scratch memory: aligned for any number, and at least LT_MIN_BUFFER_BYTES long. */
+typedef struct lt_buffer {
+    void *memory;
+    int64_t bytes;
+} lt_buffer;
+
+#define LT_MIN_BUFFER_BYTES 64
+
+static inline int64_t lt_stored_bytes(const lt_stored *tensor) {
+    return lt_shape_elements(&tensor->shape) * lt_dtype_bytes(tensor->dtype);
+}
+
+/* Reads `count` elements in row-major order from `first` on, converted to `dtype`. */
+lt_status lt_stored_read(const lt_stored *tensor, int64_t first, int64_t count, lt_dtype dtype, void *data,
+                         lt_error *error);
+
+/* Copies all elements to memory or a file, converted to `dtype`. */
+lt_status lt_stored_copy(const lt_stored *tensor, lt_dtype dtype, const lt_storage *to, lt_buffer buffer,
+                         lt_error *error);
+
+#endif
