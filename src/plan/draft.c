@@ -37,7 +37,7 @@ bool lt_draft_start(lt_draft *draft, int end, const lt_schedule *schedule) {
     draft->schedule = *schedule;
     draft->first = draft->end = end;
     draft->generation++;
-    draft->load_count = 0;
+    draft->load_count = draft->open_count = 0;
     draft->sweep_count = 1;
     draft->sweeps[0] = (struct lt_sweep_draft){0};
     draft->middle = 0;
@@ -64,6 +64,10 @@ lt_home lt_home_of(const lt_survey *survey, const lt_policy *policy, const lt_no
     if (facts->last_reader < end && !facts->port.handed)
         return has_slot ? LT_HOME_STORAGE : LT_HOME_NONE;
     return policy->spill_above < INT64_MAX && is_spilled(policy, node, facts) ? LT_HOME_SPILL : LT_HOME_ARENA;
+}
+
+static bool is_data(const lt_node *node) {
+    return !node->constant && !lt_node_source(node);
 }
 
 static bool is_in_file(lt_home home) {
@@ -127,17 +131,22 @@ static void set_heads_as_pulled(site *s, const lt_demand *demand) {
 }
 
 /* The middle moment is where all granules end together: the next halo then pulls a whole granule more. */
-static void set_heads_as_root(lt_draft *draft, site *s) {
-    int axis = s->placement->axis;
-    int64_t length = length_of(&s->region, axis), middle = 1;
-    while (middle * 4 <= length)
+static int64_t middle_of(const site *s) {
+    int64_t middle = 1;
+    while (middle * 4 <= length_of(&s->region, s->placement->axis))
         middle *= 2;
-    if (s->placement->sweep == 0 && draft->middle > 0)
-        middle = (int64_t)ceil(draft->middle * (double)length);
-    s->head[0] = head_after(s, s->region.lo[axis]);
-    s->head[1] = head_after(s, s->region.lo[axis] + middle);
-    if (s->placement->sweep == 0 && draft->middle == 0)
-        draft->middle = (double)(s->head[1] - s->region.lo[axis]) / (double)length;
+    return s->region.lo[s->placement->axis] + middle;
+}
+
+/* The roots of the last sweep keep together. */
+static void set_heads_as_root(lt_draft *draft, site *s) {
+    int64_t lo = s->region.lo[s->placement->axis];
+    double length = (double)length_of(&s->region, s->placement->axis);
+    bool follows = s->placement->sweep == 0 && draft->middle > 0;
+    s->head[0] = head_after(s, lo);
+    s->head[1] = head_after(s, follows ? lo + (int64_t)ceil(draft->middle * length) : middle_of(s));
+    if (s->placement->sweep == 0 && !follows)
+        draft->middle = (double)(s->head[1] - lo) / length;
 }
 
 /* The bytes of a task's buffer for one tile. A ring is as deep as `readers` need, or one granule without any. */
@@ -279,6 +288,7 @@ static void pass_on_demands(lt_draft *draft, const site *reader) {
         if (first) {
             demand->generation = draft->generation;
             demand->last_load = -1;
+            draft->open_count += is_data(input);
         } else {
             merge_demand(demand, &ask);
         }
@@ -375,8 +385,10 @@ static void place(lt_draft *draft, const lt_node *node) {
     const lt_demand *readers = demand->generation == draft->generation ? demand : NULL;
     lt_placement *placement = &demand->placement;
     *placement = (lt_placement){.home = lt_home_of(draft->survey, &draft->policy, node, draft->end)};
-    if (readers)
+    if (readers) {
         drop_loads(draft, readers);
+        draft->open_count -= is_data(node);
+    }
     if (lt_shape_elements(&node->shape) == 0 || (!readers && placement->home == LT_HOME_NONE)) {
         place_empty(placement);
         return;
@@ -401,6 +413,10 @@ static void place(lt_draft *draft, const lt_node *node) {
     else if (placement->axis != LT_NO_AXIS)
         set_heads_as_root(draft, &s);
     count_task(draft, &s, held_whole, readers);
+    /* Each layer runs ahead of the next, so in a deep stage the moments drift to the end of the axis, where rings are
+     * short. A tensor that all else flows through can start afresh from its own middle. */
+    if (pulled && draft->open_count == 0 && is_data(node))
+        s.head[1] = head_after(&s, middle_of(&s));
     pass_on_demands(draft, &s);
 }
 

@@ -65,7 +65,8 @@ typedef struct lt_draft {
     int load_count;
     struct lt_sweep_draft *sweeps;
     int sweep_count;
-    double middle; /* how far through the last sweep its middle moment is */
+    int open_count; /* of the tensors that the draft reads and might yet compute */
+    double middle;  /* how far through the last sweep its middle moment is */
 
     double seconds;
     double store_bytes;   /* that it adds to the arena for later stages */

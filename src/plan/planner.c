@@ -28,7 +28,9 @@
 #define MODEST_LEVEL 12e6
 #define MODEST_SLOWDOWN 1.1
 
-#define ROOMY_EFFORT 300000
+/* In nodes placed, each of which takes about a third of a microsecond. */
+#define ROOMY_EFFORT 200000
+#define ROOMY_EFFORT_PER_NODE 50
 #define TIGHT_EFFORT 1500000
 
 typedef struct candidate {
@@ -62,6 +64,10 @@ typedef struct planner {
 } planner;
 
 static const candidate no_candidate = {.route.seconds = INFINITY, .resident_bytes = LT_NEVER};
+
+static int64_t planning_bytes(const planner *p) {
+    return p->heap->peak - p->heap_before;
+}
 
 static void drop_plan(planner *p) {
     lt_plan_free(p->plan);
@@ -197,6 +203,7 @@ static lt_status find_roomy(planner *p, bool keep_weights, candidate *best) {
     v.policy.keep_weights = keep_weights;
     LT_TRY(turn_to(p, &v));
     lt_search_terms terms = {.first_price = 0, .last_price = 2, .effort = ROOMY_EFFORT};
+    terms.effort += ROOMY_EFFORT_PER_NODE * (int64_t)p->given->node_count;
     set_levels(&terms, LEAST_LEVEL, (double)p->survey.total_bytes + 1e9, 32);
     terms.levels[terms.level_count - 1] = INFINITY;
     *best = no_candidate;
@@ -207,11 +214,13 @@ static lt_status find_roomy(planner *p, bool keep_weights, candidate *best) {
 static lt_status find_floor(planner *p, const candidate *roomy, int64_t enough, candidate *best) {
     *best = *roomy;
     lt_search_terms terms = {.first_price = 2, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
+    /* Nor is there any use in a plan that takes less than making it does. */
+    double least = fmax(LEAST_LEVEL, (double)(planning_bytes(p) - (roomy->resident_bytes - roomy->arena_bytes)));
     lt_variants variants = lt_leanest_variants(p->given, p->request->may_spill);
     for (int i = 0; i < variants.count && best->resident_bytes > enough; i++) {
-        if ((double)best->arena_bytes <= LEAST_LEVEL * (i > 0 ? 2 : 1))
+        if ((double)best->arena_bytes <= least * (i > 0 ? 2 : 1))
             break;
-        set_levels(&terms, LEAST_LEVEL, (double)best->arena_bytes, LT_MAX_LEVELS);
+        set_levels(&terms, least, (double)best->arena_bytes, LT_MAX_LEVELS);
         LT_TRY(try_variant(p, &variants.items[i], &terms, 0, best));
     }
     return LT_OK;
@@ -249,39 +258,44 @@ static lt_status consider_keeping(planner *p, int64_t limit, candidate *best) {
     return LT_OK;
 }
 
-static int64_t planning_bytes(const planner *p) {
-    return p->heap->peak - p->heap_before;
+/* Improves on `best`, which is within the limit. */
+static lt_status find_fastest(planner *p, const candidate *roomy, int64_t limit, candidate *best) {
+    if (roomy->resident_bytes <= limit)
+        *best = *roomy;
+    else
+        LT_TRY(fit_tightly(p, roomy, limit, best));
+    if (p->request->keep_weights)
+        LT_TRY(consider_keeping(p, limit, best));
+    return realise(p, best);
 }
 
 /* Leaves no plan where the floor was only wanted for its own sake: finding it must not count as planning. */
 static lt_status choose_plan(planner *p, lt_floor *floor) {
     const lt_plan_request *request = p->request;
-    candidate roomy, best = no_candidate;
+    candidate roomy, best;
     LT_TRY(find_roomy(p, false, &roomy));
     p->roomy_seconds = roomy.route.seconds;
     int64_t limit = request->limit_bytes;
     bool wants_floor = request->smallest || request->find_floor;
-    bool can_plan = limit >= 4 * planning_bytes(p) + 16 * LT_MIB; /* whatever the searches to come take */
-    LT_TRY(find_floor(p, &roomy, can_plan && !wants_floor ? limit : 0, &best));
-    if (wants_floor || !can_plan || best.resident_bytes > limit) {
-        *floor = best.largest;
-        /* The searches still to come take about as much memory as those so far. */
-        floor->bytes = lt_max(best.resident_bytes, lt_heap_rounded(planning_bytes(p) * 5 / 4));
-        limit = request->smallest ? floor->bytes : limit;
-        if (limit < floor->bytes)
-            return lt_fail(p->error, LT_ERROR_BUDGET, "the budget is too small");
-        if (can_plan && request->find_floor && !request->smallest) {
-            drop_plan(p);
-            return LT_OK;
-        }
+    bool ample = limit >= 4 * planning_bytes(p) + 16 * LT_MIB; /* for whatever the searches to come take */
+    LT_TRY(find_floor(p, &roomy, ample && !wants_floor ? limit : 0, &best));
+    if (ample && !wants_floor && best.resident_bytes <= limit)
+        return find_fastest(p, &roomy, limit, &best);
+
+    LT_TRY(realise(p, &best));
+    *floor = best.largest;
+    floor->bytes = lt_max(best.resident_bytes, planning_bytes(p));
+    if (request->smallest)
+        return LT_OK;
+    if (limit < floor->bytes)
+        return lt_fail(p->error, LT_ERROR_BUDGET, "the budget is too small");
+    if (ample) {
+        drop_plan(p);
+        return LT_OK;
     }
-    if (roomy.resident_bytes <= limit)
-        best = roomy;
-    else if (limit != floor->bytes) /* little could be faster at the floor itself */
-        LT_TRY(fit_tightly(p, &roomy, limit, &best));
-    if (request->keep_weights)
-        LT_TRY(consider_keeping(p, limit, &best));
-    return realise(p, &best);
+    /* Further searches take about as much memory as those so far. Without room for that, the floor's plan serves. */
+    bool can_search = limit > floor->bytes && limit >= planning_bytes(p) * 5 / 4;
+    return can_search ? find_fastest(p, &roomy, limit, &best) : LT_OK;
 }
 
 static lt_status run_planner(const lt_graph *graph, const lt_plan_request *request, lt_heap *heap, lt_plan **plan,

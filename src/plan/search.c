@@ -15,6 +15,10 @@
 /* A schedule that takes this many times its nodes' best time is not worth making finer. */
 #define HOPELESS_SLOWDOWN 12
 
+/* A graph with more cuts than this may have to make do with fewer schedules. */
+#define LARGE_GRAPH_CUTS 3000
+#define MAX_STRIDE 4
+
 /* The best way found to a cut, at one level. */
 struct lt_arrival {
     float seconds;
@@ -37,6 +41,7 @@ typedef struct searcher {
     int to;        /* the cut at which the current drafts end */
     int earliest;  /* at which they may start */
     int patience;  /* how many cuts that are better than its end a stage may span */
+    int stride;    /* through prices and tilings; above 1 where even the least patience is too much */
     int64_t spent; /* effort */
 } searcher;
 
@@ -117,8 +122,8 @@ static outcome try_schedule(searcher *s) {
 
 static outcome try_prices(searcher *s, lt_schedule schedule) {
     outcome result = {.hopeless = true};
-    for (int price = s->terms->first_price; price <= s->terms->last_price; price++) {
-        schedule.price = (uint8_t)price;
+    for (int price = s->terms->first_price; price < s->terms->last_price + s->stride; price += s->stride) {
+        schedule.price = (uint8_t)lt_min(price, s->terms->last_price);
         lt_draft_start(s->draft, s->search->survey->cuts[s->to], &schedule);
         outcome one = try_schedule(s);
         result.pressed |= one.pressed;
@@ -131,7 +136,7 @@ static outcome try_prices(searcher *s, lt_schedule schedule) {
 
 static void try_tilings(searcher *s, const lt_node *last, lt_schedule schedule) {
     lt_tiling tiling;
-    for (; lt_tiling_of(s->search->survey, last, &schedule, &tiling); schedule.splits++) {
+    for (; lt_tiling_of(s->search->survey, last, &schedule, &tiling); schedule.splits += (uint8_t)s->stride) {
         if (tiling.has_strips && !s->terms->strips)
             return;
         if (schedule.channel_tiles && !tiling.has_strips) /* tried already */
@@ -170,17 +175,22 @@ static int earliest_start(const searcher *s) {
     int from = s->to - 1;
     int pause = s->search->survey->forward_cuts;
     int limit = s->terms->pauses && s->to > pause ? pause : 0;
+    if (s->stride > 1)
+        limit = (int)lt_max(limit, s->to - (2 << (MAX_STRIDE - s->stride)));
     for (int better = 0; from > limit; from--)
         if (is_better_cut(s, from, s->to) && ++better > s->patience)
             break;
     return from;
 }
 
-static void adjust_patience(searcher *s, int64_t spent_here) {
+static void adjust_zeal(searcher *s, int64_t spent_here) {
     int cut_count = s->search->survey->cut_count;
-    double allowance = (double)(s->terms->effort - s->spent) / (cut_count - s->to);
-    int change = (double)spent_here > allowance ? -1 - s->patience / 8 : 1;
-    s->patience = (int)lt_clamp(s->patience + change, 1, cut_count);
+    double left = (double)(s->terms->effort - s->spent);
+    bool overspent = (double)spent_here > left / (cut_count - s->to);
+    bool far_behind = left < 0.5 * (double)s->terms->effort * (cut_count - s->to) / cut_count;
+    if (cut_count > LARGE_GRAPH_CUTS)
+        s->stride = (int)lt_clamp(s->stride + (far_behind && overspent ? 1 : -1), 1, MAX_STRIDE);
+    s->patience = (int)lt_clamp(s->patience + (overspent ? -1 - s->patience / 8 : 1), 1, cut_count);
 }
 
 /* A stage that spans a cut saves the traffic across it, and unless the cut is easy, its effect on the stages before. */
@@ -204,7 +214,8 @@ lt_status lt_search_run(lt_draft *draft, const lt_search_terms *terms, lt_heap *
     *search = (lt_search){.zone = {.heap = heap}, .survey = survey, .level_count = terms->level_count};
     int64_t count = (int64_t)survey->cut_count * terms->level_count;
     search->arrivals = LT_NEW(&search->zone, struct lt_arrival, count);
-    searcher s = {search, terms, draft, LT_NEW(&search->zone, cut_facts, survey->cut_count), .patience = 32};
+    searcher s = {search,         terms,      draft, LT_NEW(&search->zone, cut_facts, survey->cut_count),
+                  .patience = 32, .stride = 1};
     if (!search->arrivals || !s.cuts)
         return lt_out_of_memory(error);
     for (int64_t i = terms->level_count; i < count; i++)
@@ -215,7 +226,7 @@ lt_status lt_search_run(lt_draft *draft, const lt_search_terms *terms, lt_heap *
             int64_t before = s.spent;
             s.earliest = earliest_start(&s);
             try_lanes(&s);
-            adjust_patience(&s, s.spent - before);
+            adjust_zeal(&s, s.spent - before);
         }
         set_bounds(&s);
     }
