@@ -2,6 +2,8 @@
  *
  *     bench_layers [THREADS [TEXT]]     only the rows whose "layer/algorithm" contains TEXT
  *
+ * A row whose name ends in "/gradient" times the gradient of the weights instead.
+ *
  * "limit" is the share of the processor's multiply-add limit, and "direct" is the same for the multiplications that
  * direct sums would take. Weights rotate through more memory than the caches hold, as in a network, unless they are
  * small. */
@@ -112,7 +114,7 @@ static double measure_limit(const bench *b) {
 }
 
 /* Rows and columns are padded; the three frames of a three-dimensional filter are all there. */
-static const lt_node *build(lt_graph *graph, const layer *l) {
+static lt_node *build(lt_graph *graph, const layer *l) {
     lt_shape input = {1, {l->size[0]}}, weights = {2, {l->outputs, l->inputs / l->groups}};
     lt_conv_spec spec = {.attrs.groups = l->groups, .epilogue = {.clamped = true, .high = INFINITY}};
     for (int i = l->size[1] ? 1 : 2; i < 4; i++) {
@@ -135,7 +137,7 @@ static lt_call call_for(bench *b, const lt_node *node, int algorithm, const lt_c
     return (lt_call){.node = node,
                      .machine = &b->machine,
                      .algorithm = algorithm,
-                     .region = lt_region_whole(&node->shape),
+                     .region = lt_region_whole(&node->domain),
                      .scratch = filled(b, cost->scratch_bytes),
                      .scratch_bytes = cost->scratch_bytes,
                      .threads = b->threads};
@@ -155,15 +157,26 @@ static double best_seconds(const bench *b, const lt_call *call, lt_view *rotatin
     return best;
 }
 
-static void time_row(bench *b, const char *name, const lt_node *conv, int algorithm) {
+static void print_times(const bench *b, const char *name, const lt_call *call, const lt_cost *cost, double seconds) {
+    lt_cost direct = {0};
+    call->node->op->cost(call->node, &b->machine, &call->node->domain, 0, &direct);
+    printf("%-36s %9.1f %8.2f %5.0f%% %5.0f%% %8lld", name, seconds * 1e6, cost->seconds / seconds,
+           100 * cost->multiply_adds / seconds / b->limit, 100 * direct.multiply_adds / seconds / b->limit,
+           (long long)(cost->scratch_bytes / LT_KIB));
+}
+
+static int64_t copies_of(int64_t weight_bytes) {
+    return weight_bytes <= SMALL_WEIGHT_BYTES ? 1 : lt_ceil_div(ROTATED_BYTES, weight_bytes);
+}
+
+static void time_conv(bench *b, const char *name, lt_node *conv, int algorithm) {
     const lt_node *pack = conv->inputs[1];
-    lt_cost cost = {0}, direct = {0}, pack_cost = {0};
+    lt_cost cost = {0}, pack_cost = {0};
     if (!conv->op->cost(conv, &b->machine, &conv->shape, algorithm, &cost))
         return;
-    conv->op->cost(conv, &b->machine, &conv->shape, 0, &direct);
     pack->op->cost(pack, &b->machine, &pack->shape, algorithm, &pack_cost);
     int64_t bytes = pack->shape.dims[0] * pack_cost.element_bytes;
-    int64_t copies = bytes <= SMALL_WEIGHT_BYTES ? 1 : lt_ceil_div(ROTATED_BYTES, bytes);
+    int64_t copies = copies_of(bytes);
     lt_view weights = view_of(b, pack->inputs[0], sizeof(float), 1);
     lt_view inputs[] = {view_of(b, conv->inputs[0], sizeof(float), 1),
                         view_of(b, pack, pack_cost.element_bytes, copies),
@@ -173,25 +186,40 @@ static void time_row(bench *b, const char *name, const lt_node *conv, int algori
     call.inputs = inputs;
     call.output = view_of(b, conv, sizeof(float), 1);
     double seconds = best_seconds(b, &call, &inputs[1], copies, bytes);
+    print_times(b, name, &call, &cost, seconds);
     call = call_for(b, pack, algorithm, &pack_cost);
     call.inputs = &weights;
     call.output = inputs[1];
     double packing = best_seconds(b, &call, &call.output, 1, bytes);
+    printf(" %9.1f %8.2f\n", packing * 1e6, pack_cost.seconds / packing);
+}
 
-    printf("%-30s %9.1f %8.2f %5.0f%% %5.0f%% %8lld %9.1f %8.2f\n", name, seconds * 1e6, cost.seconds / seconds,
-           100 * cost.multiply_adds / seconds / b->limit, 100 * direct.multiply_adds / seconds / b->limit,
-           (long long)(cost.scratch_bytes / LT_KIB), packing * 1e6, pack_cost.seconds / packing);
+static void time_gradient(bench *b, const char *name, lt_node *conv, int algorithm) {
+    const lt_node *sums = conv->op->grad(&b->graph, conv, conv, 1)->inputs[0]; /* before its reshape */
+    lt_cost cost = {0};
+    if (!sums->op->cost(sums, &b->machine, &sums->domain, algorithm, &cost))
+        return;
+    lt_view inputs[] = {view_of(b, sums->inputs[0], sizeof(float), 1), view_of(b, conv, sizeof(float), 1)};
+    int64_t bytes = lt_node_bytes(sums), copies = copies_of(bytes);
+    lt_call call = call_for(b, sums, algorithm, &cost);
+    call.inputs = inputs;
+    call.output = view_of(b, sums, sizeof(float), copies);
+    print_times(b, name, &call, &cost, best_seconds(b, &call, &call.output, copies, bytes));
+    printf("\n");
 }
 
 static void time_rows(bench *b, const char *filter) {
-    printf("%-30s %9s %8s %6s %6s %8s %9s %8s\n", "layer/algorithm", "us", "est/real", "limit", "direct", "KiB",
+    printf("%-36s %9s %8s %6s %6s %8s %9s %8s\n", "layer/algorithm", "us", "est/real", "limit", "direct", "KiB",
            "pack us", "est/real");
-    for (int i = 0; i < LT_COUNT(layers); i++) {
+    for (int row = 0; row < 2 * LT_COUNT(layers); row++) {
+        const layer *l = &layers[row % LT_COUNT(layers)];
+        bool gradient = row >= LT_COUNT(layers);
         for (int algorithm = 0; lt_op_conv.algorithms[algorithm]; algorithm++) {
             char name[64];
-            (void)snprintf(name, sizeof name, "%s/%s", layers[i].name, lt_op_conv.algorithms[algorithm]);
+            (void)snprintf(name, sizeof name, "%s/%s%s", l->name, lt_op_conv.algorithms[algorithm],
+                           gradient ? "/gradient" : "");
             if (strstr(name, filter))
-                time_row(b, name, build(&b->graph, &layers[i]), algorithm);
+                (gradient ? time_gradient : time_conv)(b, name, build(&b->graph, l), algorithm);
             lt_graph_release(&b->graph);
         }
     }
