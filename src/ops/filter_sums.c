@@ -9,7 +9,7 @@
 #include "ops/winograd_tiles.h"
 
 /* A block's operands are gathered again for each block beside it, so blocks are as large as the scratch may be. */
-#define BLOCK_SUMS (36 * 96 * 128)
+#define BLOCK_SUMS (36 * 128 * 128)
 #define BLOCK_ROWS 384
 #define DIRECT_COLUMNS 256
 #define WINOGRAD_COLUMNS 128
