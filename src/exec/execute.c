@@ -54,8 +54,10 @@ static lt_view view_of(const executor *e, const lt_task *task, const lt_cursor *
     return view;
 }
 
+/* Makes room for all the steps up to the target at once: no reader runs before it is reached. */
 static void slide_to_fit(const executor *e, const lt_task *task, lt_cursor *cursor, int64_t end) {
     int64_t depth = task->held.dims[task->axis];
+    end = lt_clamp(cursor->target, end, cursor->head + depth);
     int64_t shift = end - depth - cursor->base;
     if (shift <= 0)
         return;
