@@ -37,22 +37,25 @@ static lt_node *group_outputs(lt_graph *graph, lt_node *weights, int64_t groups)
 
 /* From [inputs, outputs, taps...] to [outputs * phases, inputs, taps of a phase...], with those taps reversed. */
 static lt_node *weights_by_phase(lt_graph *graph, lt_node *weights, const phasing *p) {
-    int order[LT_MAX_RANK] = {1};
-    lt_shape padded = weights->shape, split = weights->shape;
-    split.rank = 2 + 2 * p->axes;
+    int order[LT_MAX_RANK] = {1}, leading = 1, tap_axes[LT_CONV_MAX_AXES];
+    lt_shape padded = weights->shape, split = {2, {padded.dims[0], padded.dims[1]}};
     for (int i = 0; i < p->axes; i++) {
         padded.dims[2 + i] = lt_round_up(weights->shape.dims[2 + i], p->phases[i]);
-        split.dims[2 + 2 * i] = padded.dims[2 + i] / p->phases[i];
-        split.dims[3 + 2 * i] = p->phases[i];
-        order[1 + i] = 3 + 2 * i;
-        order[2 + p->axes + i] = 2 + 2 * i;
+        tap_axes[i] = split.rank;
+        split.dims[split.rank++] = padded.dims[2 + i] / p->phases[i];
+        if (p->phases[i] > 1) {
+            order[leading++] = split.rank;
+            split.dims[split.rank++] = p->phases[i];
+        }
     }
     lt_slice_attrs reversed = lt_slice_whole(&split);
-    for (int axis = 2; axis < split.rank; axis += 2)
-        if (split.dims[axis] > 1)
-            reversed.axes[axis] = (lt_slice_axis){split.dims[axis], split.dims[axis] - 1, -1};
+    for (int i = 0; i < p->axes; i++) {
+        int64_t taps = split.dims[tap_axes[i]];
+        order[leading + 1 + i] = tap_axes[i];
+        reversed.axes[tap_axes[i]] = (lt_slice_axis){taps, taps - 1, -1};
+    }
     weights = lt_slice(graph, lt_reshape(graph, lt_fit(graph, weights, &padded), &split), &reversed);
-    return lt_merge_axes(graph, lt_transpose(graph, weights, order), 0, 1 + p->axes);
+    return lt_merge_axes(graph, lt_transpose(graph, weights, order), 0, leading);
 }
 
 /* From [samples, spatial..., channels * phases] to [samples, spatial * stride..., channels]. */
