@@ -33,10 +33,10 @@ VEC_INLINE void add_outer_product(vec *sums, const float *const *sources, int64_
         factors[v] = vec_load(columns + v * vector_stride);
     VEC_UNROLL
     for (int r = 0; r < rows; r++) {
-        vec value = vec_set(sources[r][k]);
+        float value = sources[r][k];
         VEC_UNROLL
         for (int v = 0; v < vectors; v++)
-            sums[r * vectors + v] = vec_accumulate(sums[r * vectors + v], value, factors[v]);
+            sums[r * vectors + v] = vec_accumulate_scaled(sums[r * vectors + v], value, factors[v]);
     }
 }
 

@@ -63,6 +63,10 @@ VEC_INLINE vec vec_accumulate(vec sum, vec a, vec b) {
     return sum;
 }
 
+VEC_INLINE vec vec_accumulate_scaled(vec sum, float a, vec b) {
+    return vec_accumulate(sum, vec_set(a), b);
+}
+
 VEC_INLINE vec vec_fnma(vec a, vec b, vec c) {
     return _mm512_fnmadd_ps(a, b, c);
 }

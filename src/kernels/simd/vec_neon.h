@@ -78,6 +78,12 @@ VEC_INLINE vec vec_accumulate(vec sum, vec a, vec b) {
     return vec_fma(a, b, sum);
 }
 
+VEC_INLINE vec vec_accumulate_scaled(vec sum, float a, vec b) {
+    /* Volatile, or GCC moves so many loads ahead that it spills. */
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(b), "w"(a));
+    return sum;
+}
+
 VEC_INLINE vec vec_fnma(vec a, vec b, vec c) {
     return vfmsq_f32(c, a, b);
 }

@@ -72,6 +72,10 @@ VEC_INLINE vec vec_accumulate(vec sum, vec a, vec b) {
     return vec_fma(a, b, sum);
 }
 
+VEC_INLINE vec vec_accumulate_scaled(vec sum, float a, vec b) {
+    return vec_accumulate(sum, vec_set(a), b);
+}
+
 /* c - a * b */
 VEC_INLINE vec vec_fnma(vec a, vec b, vec c) {
     return c - a * b;
