@@ -35,7 +35,7 @@ void lt_conv_product(const lt_conv_attrs *attrs, const lt_shape *weights, lt_pro
     }
     product->inputs = weights->dims[1];
     product->groups = attrs->groups;
-    product->outputs = weights->dims[0] / attrs->groups;
+    product->outputs = attrs->groups > 1 ? weights->dims[0] / attrs->groups : weights->dims[0];
     product->depthwise =
         product->groups > 1 && product->outputs <= DEPTHWISE_CHANNELS && product->inputs <= DEPTHWISE_CHANNELS;
     product->epilogue = NULL;

@@ -10,7 +10,7 @@ _Alignas(LT_ALIGNMENT) const float lt_zeros[LT_ZERO_FLOATS] = {0};
 
 int64_t lt_product_panel(const lt_product *product, int64_t column) {
     int64_t series = lt_product_series(product);
-    if (column < series || series == 0)
+    if (column == 0 || column < series)
         return column / LT_PANEL;
     return column / series * lt_ceil_div(series, LT_PANEL) + column % series / LT_PANEL;
 }
@@ -24,8 +24,10 @@ static void needs_rows(const lt_product *product, const lt_shape *shape, const l
         need->lo[i] = lt_clamp(lt_product_source(axis, region->lo[i], 0), 0, shape->dims[i]);
         need->hi[i] = lt_clamp(end, need->lo[i], shape->dims[i]);
     }
-    need->lo[last] = region->lo[last] / product->outputs * product->inputs;
-    need->hi[last] = lt_ceil_div(region->hi[last], product->outputs) * product->inputs;
+    /* The planner asks very often, so spare it the divisions. */
+    bool grouped = product->groups > 1;
+    need->lo[last] = (grouped ? region->lo[last] / product->outputs : 0) * product->inputs;
+    need->hi[last] = (grouped ? lt_ceil_div(region->hi[last], product->outputs) : 1) * product->inputs;
 }
 
 static void needs_panels(const lt_product *product, const lt_shape *shape, const lt_region *region, lt_region *need) {

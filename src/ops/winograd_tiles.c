@@ -117,7 +117,7 @@ static void load_run(const lt_tiles *tiles, const tile_run *run, const lt_tile_b
     int64_t tap[LT_MAX_RANK] = {0}, most_channels = lt_min(product->inputs, PIECE_CHANNELS);
     int64_t most_tiles = ((LT_TILE_LINE_FLOATS - LT_PANEL) / most_channels - (w->x.taps - 1)) / w->x.outputs;
     do {
-        piece p;
+        piece p = {0};
         find_lines(tiles, run, tap, p.lines);
         for (int64_t tile = 0, count; tile < run->count; tile += count) {
             count = lt_min(most_tiles, run->count - tile);
