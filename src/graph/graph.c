@@ -98,7 +98,7 @@ lt_node *lt_graph_add(lt_graph *graph, const lt_op *op, const void *attrs, lt_no
         return NULL;
     if (node->domain.rank < 0)
         node->domain = node->shape;
-    if (!lt_shape_valid(&node->shape) || !lt_shape_valid(&node->domain))
+    if (!lt_shape_valid(&node->shape) || !lt_shape_within(&node->domain, LT_MAX_TERMS_SUMMED))
         return too_large(graph);
     note_dependences(node);
     return nodes[graph->node_count++] = node;

@@ -12,13 +12,13 @@ const char *lt_dtype_text(lt_dtype dtype) {
     return texts[dtype];
 }
 
-bool lt_shape_valid(const lt_shape *shape) {
+bool lt_shape_within(const lt_shape *shape, int64_t most) {
     if (shape->rank < 0 || shape->rank > LT_MAX_RANK)
         return false;
     int64_t elements = 1;
     for (int axis = 0; axis < shape->rank; axis++) {
         int64_t size = shape->dims[axis];
-        if (size < 0 || size > LT_MAX_ELEMENTS / elements)
+        if (size < 0 || size > most / elements)
             return false;
         elements *= lt_max(size, 1);
     }

@@ -10,10 +10,17 @@
 /* No tensor has more elements, so sums and products of sizes stay far from overflow. */
 #define LT_MAX_ELEMENTS (INT64_C(1) << 44)
 
+/* A domain may be larger: that of a weight's gradient has an index for each multiplication. */
+#define LT_MAX_TERMS_SUMMED (INT64_C(1) << 56)
+
 const char *lt_dtype_text(lt_dtype dtype); /* "float32" */
 
-/* False for a negative size, or for more than LT_MAX_ELEMENTS in the axes that are not empty. */
-bool lt_shape_valid(const lt_shape *shape);
+/* False for a negative size, or for more than `most` elements in the axes that are not empty. */
+bool lt_shape_within(const lt_shape *shape, int64_t most);
+
+static inline bool lt_shape_valid(const lt_shape *shape) {
+    return lt_shape_within(shape, LT_MAX_ELEMENTS);
+}
 
 static inline int64_t lt_shape_elements(const lt_shape *shape) {
     int64_t elements = 1;

@@ -111,6 +111,15 @@ static void direct_sums_rule_out_winograd(void **state) {
     }
 }
 
+static void a_gigapixel_is_not_too_large(void **state) {
+    fixture *f = *state;
+    lt_node *x = lt_graph_input(&f->graph, LT_F32, SHAPE(1, 32768, 32768, 64), (lt_port){.slot = 0});
+    lt_filter_gradient_attrs attrs = {same_layer(2, 0, 3, 0, 0).attrs, {3, 3}};
+    attrs.conv.groups = 1;
+    const lt_node *gradient = lt_filter_gradient(&f->graph, x, x, &attrs);
+    assert_true(gradient && lt_shape_equal(&gradient->shape, SHAPE(64, 64, 3, 3)));
+}
+
 static void bad_operands_are_refused(void **state) {
     fixture *f = *state;
     lt_node *input = uniform_literal(f, SHAPE(2, 5, 4), 1);
@@ -123,10 +132,15 @@ static void bad_operands_are_refused(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        graph_test(strided_and_dilated),      graph_test(winograd_in_every_form),
-        graph_test(grouped_and_depthwise),    graph_test(channels_in_several_blocks),
-        graph_test(pixels_in_several_slabs),  graph_test(pixels_in_several_rounds),
-        graph_test(plain_matrices),           graph_test(direct_sums_rule_out_winograd),
+        graph_test(strided_and_dilated),
+        graph_test(winograd_in_every_form),
+        graph_test(grouped_and_depthwise),
+        graph_test(channels_in_several_blocks),
+        graph_test(pixels_in_several_slabs),
+        graph_test(pixels_in_several_rounds),
+        graph_test(plain_matrices),
+        graph_test(direct_sums_rule_out_winograd),
+        graph_test(a_gigapixel_is_not_too_large),
         graph_test(bad_operands_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
