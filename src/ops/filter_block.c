@@ -28,7 +28,7 @@ typedef struct worker {
 lt_filter_layout lt_filter_layout_of(const lt_product *product, const lt_winograd *winograd, int64_t inputs,
                                      int64_t outputs, int64_t chunk) {
     lt_filter_layout l = {.points = winograd ? winograd->points : 1, .chunk = chunk};
-    l.rows_per_input = winograd ? winograd->depth / product->inputs : product->taps;
+    l.rows_per_input = lt_filter_rows_per_input(product, winograd);
     int64_t rows = lt_tiled_rows(l.rows_per_input * inputs);
     l.column_offset = lt_round_up(rows, LT_PANEL);
     l.term_stride = lt_odd_lines(l.column_offset + outputs);

@@ -8,6 +8,11 @@
 
 #include "ops/winograd.h"
 
+/* The rows of sums for one input channel, at each point: one for each tap that no transform covers. */
+static inline int64_t lt_filter_rows_per_input(const lt_product *product, const lt_winograd *winograd) {
+    return winograd ? winograd->depth / product->inputs : product->taps;
+}
+
 /* Where a block keeps things in its scratch. Strides and sizes count floats. */
 typedef struct lt_filter_layout {
     int64_t points, rows_per_input;

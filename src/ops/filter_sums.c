@@ -13,16 +13,22 @@
 #define BLOCK_ROWS 384
 #define DIRECT_COLUMNS 256
 #define WINOGRAD_COLUMNS 128
-#define THREADS_WITH_FULL_BLOCKS 4
+#define THREADS_WITH_FULL_BLOCKS 4 /* more share as many sums */
 
+/* A chunk of terms stays in the second-level cache, if that leaves enough to pay for a pass over the sums. */
 #define CHUNK_FLOATS (48 * LT_KIB)
 #define LEAST_CHUNK 32
 #define MOST_CHUNK 256
 
 #define COPY_FLOATS (128 * LT_KIB) /* of all the slabs' copies */
 #define MOST_SLABS 16
-#define SLAB_TERMS 64
+#define SLAB_TERMS 64 /* at least, as are its multiply-adds */
 #define SLAB_MULTIPLY_ADDS 2e6
+
+#define ITEM_SECONDS 0.4e-6
+#define TILE_RUN_SECONDS 60e-9
+#define PIXEL_RUN_SECONDS 12e-9
+#define ADD_SECONDS 0.3e-9
 
 typedef struct block_size {
     int64_t inputs, outputs;
@@ -69,13 +75,13 @@ static void count_terms(job *j, const lt_shape *extent) {
 /* Nothing that this gives shrinks as the extent grows. */
 static job measure(const lt_product *product, const lt_winograd *winograd, const lt_shape *extent) {
     job j = {.product = product, .winograd = winograd, .points = winograd ? winograd->points : 1};
-    j.rows_per_input = winograd ? winograd->depth / product->inputs : product->taps;
+    j.rows_per_input = lt_filter_rows_per_input(product, winograd);
     count_terms(&j, extent);
     int64_t outputs = extent->dims[product->axes], floats = extent->dims[product->axes + 1];
     int64_t series = lt_max(lt_product_series(product), 1);
-    j.region.inputs = lt_clamp(lt_ceil_div(floats - 1, product->taps) + 1, 1, lt_max(product->inputs, 1));
+    j.region.inputs = lt_max(lt_ceil_div(floats, product->taps), 1);
     j.region.outputs = lt_clamp(outputs, 1, series);
-    j.groups = lt_ceil_div(outputs, series);
+    j.groups = lt_max(lt_ceil_div(outputs, series), 1);
     j.copy_floats = outputs * floats;
 
     block_size full = largest_block(&j, 1);
@@ -126,45 +132,56 @@ static void cut_blocks(job *j, int64_t threads) {
     }
 }
 
-/* On one thread. The constants are in units of one simple vector instruction. */
+/* These three are for one thread. Plain numbers are in units of one simple vector instruction, for each float. */
+static double gathering_seconds(const job *j, const lt_core_speed *speed) {
+    const lt_product *product = j->product;
+    bool joined = !j->winograd && product->groups == 1 && product->axis[product->axes - 1].dilation == 1;
+    int64_t rows = j->rows_per_input * lt_round_up(j->region.inputs, joined ? 1 : speed->lanes);
+    int64_t floats = rows * j->blocks.outputs + lt_round_up(j->region.outputs, speed->lanes) * j->blocks.inputs;
+    double runs = (double)((j->rows_per_input + 1) * j->blocks.inputs * j->blocks.outputs) / (double)j->run_terms;
+    return (double)(j->groups * j->terms) * ((double)(j->points * floats) * (j->winograd ? 11 : 7) * speed->vector +
+                                             runs * (j->winograd ? TILE_RUN_SECONDS : PIXEL_RUN_SECONDS));
+}
+
+static double summing_seconds(const job *j, const lt_core_speed *speed, double sums) {
+    double terms = (double)j->terms;
+    if (j->product->depthwise)
+        return terms * (sums * 4 * speed->vector +
+                        (double)(j->rows_per_input * j->blocks.outputs) * PIXEL_RUN_SECONDS / (double)j->run_terms);
+    double slowdown = j->region.outputs <= speed->lanes ? 1.4 : 1;
+    return sums * terms * (slowdown * speed->multiply_add + 3 * speed->vector / (double)j->chunk) +
+           gathering_seconds(j, speed);
+}
+
 static double work_seconds(const job *j, lt_isa isa) {
     lt_core_speed speed = lt_core_speed_of(isa);
-    double terms = (double)j->terms, points = (double)j->points, groups = (double)j->groups;
-    double rows = (double)(j->rows_per_input * j->region.inputs),
-           columns = (double)lt_round_up(j->region.outputs, speed.lanes);
-    double sums = groups * points * rows * columns, lines = terms / (double)j->run_terms;
-    double writing = (double)j->slabs * (sums * (j->winograd ? 6 : 0) + (double)j->copy_floats * 20) * speed.vector;
-    if (j->product->depthwise)
-        return writing + sums * terms * 3 * speed.vector + lines * rows * (double)j->blocks.outputs * 15e-9;
-    double slowdown = j->region.outputs <= speed.lanes ? 1.4 : 1;
-    double multiplying = sums * (terms * slowdown * speed.multiply_add + terms / (double)j->chunk * 3 * speed.vector);
-    double row_floats = (double)(j->rows_per_input * lt_round_up(j->region.inputs, j->winograd ? speed.lanes : 1));
-    double floats = row_floats * (double)j->blocks.outputs + columns * (double)j->blocks.inputs;
-    double gathering = terms * points * floats * (j->winograd ? 10 : 6) * speed.vector;
-    double finding = lines * (double)((j->rows_per_input + 1) * j->blocks.inputs * j->blocks.outputs) *
-                     (j->winograd ? 60e-9 : 10e-9);
-    return writing + multiplying + groups * (gathering + finding);
+    double sums = (double)(j->groups * j->points * j->rows_per_input) *
+                  (double)(j->region.inputs * lt_round_up(j->region.outputs, speed.lanes));
+    double writing = (sums * (j->winograd ? 8 : 0) + (double)j->copy_floats * 24) * speed.vector;
+    return summing_seconds(j, &speed, sums) + (double)j->slabs * writing + (double)item_count(j) * ITEM_SECONDS;
 }
 
 static int64_t copies_floats(const job *j) {
     return lt_round_up((j->slabs - 1) * j->copy_floats, LT_PANEL);
 }
 
+static lt_filter_layout layout_for(const job *j, int64_t inputs, int64_t outputs) {
+    return lt_filter_layout_of(j->product, j->winograd, inputs, outputs, lt_clamp(j->terms, 1, j->chunk));
+}
+
 void lt_filter_sums_cost(const lt_product *product, const lt_winograd *winograd, const lt_machine *machine,
                          const lt_shape *extent, lt_cost *cost) {
     job j = measure(product, winograd, extent);
-    j.groups = lt_max(j.groups, 1);
+    block_size most = largest_block(&j, machine->threads);
+    /* A region that starts amid an input's taps reaches one input further. */
+    lt_filter_layout layout =
+        layout_for(&j, lt_min(most.inputs, j.region.inputs + 1), lt_min(most.outputs, j.region.outputs));
+    cost->scratch_bytes = (copies_floats(&j) + machine->threads * layout.floats) * (int64_t)sizeof(float);
+
     cut_blocks(&j, machine->threads);
-    cost->seconds =
-        lt_items_seconds(machine, work_seconds(&j, machine->isa) + (double)item_count(&j) * 0.4e-6, item_count(&j));
+    cost->seconds = lt_items_seconds(machine, work_seconds(&j, machine->isa), item_count(&j));
     cost->multiply_adds =
         (double)j.terms * (double)(j.points * j.rows_per_input) * (double)j.copy_floats / (double)product->taps;
-
-    block_size most = largest_block(&j, machine->threads);
-    lt_filter_layout layout =
-        lt_filter_layout_of(product, winograd, lt_min(most.inputs, j.region.inputs),
-                            lt_min(most.outputs, j.region.outputs), lt_clamp(j.terms, 1, j.chunk));
-    cost->scratch_bytes = (copies_floats(&j) + machine->threads * layout.floats) * (int64_t)sizeof(float);
 }
 
 /* The part of the output that the call writes. */
@@ -243,12 +260,12 @@ void lt_filter_sums_run(const lt_product *product, const lt_winograd *winograd, 
     j.groups = lt_ceil_div(region->hi[axis], series) - region->lo[axis] / series;
     j.region.inputs = lt_ceil_div(region->hi[axis + 1], product->taps) - region->lo[axis + 1] / product->taps;
     cut_blocks(&j, call->machine->threads);
-    j.layout = lt_filter_layout_of(product, winograd, j.block.inputs, j.block.outputs, lt_clamp(j.terms, 1, j.chunk));
+    j.layout = layout_for(&j, j.block.inputs, j.block.outputs);
     bool alone = lt_call_threads(call->machine, work_seconds(&j, call->machine->isa)) == 1;
     lt_parallel_for(alone ? NULL : call->threads, item_count(&j), run_item, &j);
     if (j.slabs > 1) {
         lt_region written = written_region(&j);
-        int64_t parts = lt_part_count(call, (double)copies_floats(&j) * 0.3e-9);
+        int64_t parts = lt_part_count(call, (double)copies_floats(&j) * ADD_SECONDS);
         lt_for_parts(call->threads, &written, LT_ALL_AXES, parts, add_copies, &j);
     }
 }

@@ -133,6 +133,8 @@ static void sum_depthwise(const lt_pixels *a, const lt_pixels *b, float *sums, i
     int64_t channel = 0;
     for (; channel + wide <= a->channels; channel += wide)
         sum_channels(a, b, channel, sums, panel_stride, DEPTHWISE_VECTORS, VEC_LANES);
+    for (; channel + wide / 2 <= a->channels; channel += wide / 2)
+        sum_channels(a, b, channel, sums, panel_stride, DEPTHWISE_VECTORS / 2, VEC_LANES);
     for (; channel < a->channels; channel += VEC_LANES)
         sum_channels(a, b, channel, sums, panel_stride, 1, a->channels - channel);
 }
