@@ -269,6 +269,17 @@ static lt_status find_fastest(planner *p, const candidate *roomy, int64_t limit,
     return realise(p, best);
 }
 
+static lt_status too_small(const planner *p) {
+    return lt_fail(p->error, LT_ERROR_BUDGET, "the budget is too small");
+}
+
+/* The floor is not the least that is possible, only the least that is worth offering. */
+static lt_status find_any(planner *p, const candidate *roomy, int64_t limit) {
+    candidate best = no_candidate;
+    LT_TRY(fit_tightly(p, roomy, limit, &best));
+    return best.resident_bytes <= limit ? realise(p, &best) : too_small(p);
+}
+
 /* Leaves no plan where the floor was only wanted for its own sake: finding it must not count as planning. */
 static lt_status choose_plan(planner *p, lt_floor *floor) {
     const lt_plan_request *request = p->request;
@@ -288,7 +299,7 @@ static lt_status choose_plan(planner *p, lt_floor *floor) {
     if (request->smallest)
         return LT_OK;
     if (limit < floor->bytes)
-        return lt_fail(p->error, LT_ERROR_BUDGET, "the budget is too small");
+        return request->below_floor ? find_any(p, &roomy, limit) : too_small(p);
     if (ample) {
         drop_plan(p);
         return LT_OK;
