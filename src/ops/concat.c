@@ -1,3 +1,4 @@
+#include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/copy.h"
 #include "ops/move.h"
@@ -78,6 +79,14 @@ static lt_status concat_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+static lt_node *concat_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    int axis = ((const lt_concat_attrs *)node->attrs)->axis;
+    lt_slice_axis part = {.size = node->inputs[input]->shape.dims[axis], .step = 1};
+    for (int i = 0; i < input; i++)
+        part.start += node->inputs[i]->shape.dims[axis];
+    return lt_slice_along(graph, gradient, axis, part);
+}
+
 const lt_op lt_op_concat = {
     .name = "concat",
     .attrs_bytes = sizeof(lt_concat_attrs),
@@ -85,6 +94,7 @@ const lt_op lt_op_concat = {
     .needs = concat_needs,
     .cost = concat_cost,
     .run = concat_run,
+    .grad = concat_grad,
     .reorder = lt_reorder_axis,
 };
 

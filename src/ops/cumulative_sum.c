@@ -1,3 +1,4 @@
+#include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/indices.h"
 #include "ops/map.h"
@@ -94,6 +95,14 @@ static lt_status sum_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+static lt_node *sum_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    (void)input;
+    int axis = lt_index_attrs_of(node)->axis;
+    lt_slice_axis flip = {node->shape.dims[axis], node->shape.dims[axis] - 1, -1};
+    lt_node *sums = lt_cumulative_sum(graph, lt_slice_along(graph, gradient, axis, flip), axis);
+    return lt_slice_along(graph, sums, axis, flip);
+}
+
 static const lt_op sum_op = {
     .name = "cumulative_sum",
     .attrs_bytes = sizeof(lt_index_attrs),
@@ -101,6 +110,7 @@ static const lt_op sum_op = {
     .needs = sum_needs,
     .cost = sum_cost,
     .run = sum_run,
+    .grad = sum_grad,
     .reorder = lt_reorder_axis,
 };
 

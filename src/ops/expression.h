@@ -34,5 +34,6 @@ static inline lt_dtype lt_operand_dtype(const lt_node *node, const lt_term *term
 
 bool lt_map_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm, lt_cost *cost);
 lt_status lt_map_run(const lt_call *call, lt_error *error);
+lt_node *lt_map_gradient(lt_graph *graph, lt_node *node, lt_node *gradient, int input);
 
 #endif

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "ops/axis.h"
+#include "ops/gradient.h"
 #include "ops/indices.h"
 #include "ops/move.h"
 
@@ -114,6 +115,15 @@ static lt_status gather_run(const lt_call *call, lt_error *error) {
     return lt_bounds_status(&g.bounds, error);
 }
 
+static lt_node *gather_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    const lt_shape *data = &node->inputs[input]->shape;
+    int axis = lt_index_attrs_of(node)->axis;
+    lt_shape shape = node->shape;
+    shape.dims[axis] = data->dims[axis];
+    lt_node *zeros = lt_filled(graph, node->dtype, &shape, 0);
+    return lt_sum_to(graph, lt_scatter(graph, zeros, node->inputs[INDICES], gradient, axis, LT_COMBINE_ADD), data);
+}
+
 static const lt_op gather_op = {
     .name = "gather",
     .attrs_bytes = sizeof(lt_index_attrs),
@@ -121,6 +131,7 @@ static const lt_op gather_op = {
     .needs = gather_needs,
     .cost = gather_cost,
     .run = gather_run,
+    .grad = gather_grad,
     .reorder = lt_reorder_axis,
 };
 

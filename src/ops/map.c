@@ -79,6 +79,7 @@ const lt_op lt_op_map = {
     .needs = map_needs,
     .cost = lt_map_cost,
     .run = lt_map_run,
+    .grad = lt_map_gradient,
     .reorder = map_reorder,
 };
 
@@ -132,6 +133,22 @@ lt_node *lt_scalar(lt_graph *graph, lt_dtype dtype, double value) {
     lt_number element;
     lt_store_real(dtype, value, &element);
     return lt_graph_literal(graph, dtype, &(lt_shape){0}, &element);
+}
+
+lt_node *lt_by_number(lt_graph *graph, lt_function function, lt_node *x, double number) {
+    return x ? lt_binary(graph, function, x, lt_scalar(graph, x->dtype, number)) : NULL;
+}
+
+lt_node *lt_number_by(lt_graph *graph, lt_function function, double number, lt_node *x) {
+    return x ? lt_binary(graph, function, lt_scalar(graph, x->dtype, number), x) : NULL;
+}
+
+lt_node *lt_masked(lt_graph *graph, lt_node *condition, lt_node *x, double number) {
+    return x ? lt_select(graph, condition, x, lt_scalar(graph, x->dtype, number)) : NULL;
+}
+
+lt_node *lt_filled(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, double number) {
+    return lt_broadcast(graph, lt_scalar(graph, dtype, number), shape);
 }
 
 lt_function lt_map_function(const lt_node *node) {

@@ -18,6 +18,16 @@ lt_node *lt_cast(lt_graph *graph, lt_node *x, lt_dtype dtype);
 /* A literal of rank 0. */
 lt_node *lt_scalar(lt_graph *graph, lt_dtype dtype, double value);
 
+/* function(x, number) and function(number, x), with the number in x's type. */
+lt_node *lt_by_number(lt_graph *graph, lt_function function, lt_node *x, double number);
+lt_node *lt_number_by(lt_graph *graph, lt_function function, double number, lt_node *x);
+
+/* condition ? x : number */
+lt_node *lt_masked(lt_graph *graph, lt_node *condition, lt_node *x, double number);
+
+/* A broadcast number, which takes no memory. */
+lt_node *lt_filled(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, double number);
+
 /* The function of a map that applies just one to its inputs in order, as the builders above make; else LT_FN_COUNT. */
 lt_function lt_map_function(const lt_node *node);
 

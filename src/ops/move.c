@@ -83,6 +83,11 @@ void lt_move(const lt_call *call, const lt_region *region, const lt_view *from) 
     lt_for_blocks(region, operands, LT_COUNT(operands), move_block, &m);
 }
 
+void lt_clear(const lt_call *call, const lt_region *region) {
+    uint64_t zero = 0;
+    lt_move(call, region, &(lt_view){.data = (char *)&zero, .rank = region->rank, .ring_axis = -1});
+}
+
 double lt_move_seconds(const lt_node *node, const lt_shape *extent, int run_axis) {
     int64_t runs = 1, run_bytes = lt_dtype_bytes(node->dtype);
     for (int axis = 0; axis < extent->rank; axis++)

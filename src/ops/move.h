@@ -9,6 +9,9 @@
 /* Copies `region`, which is not empty, from `from` to the call's output, on the calling thread. */
 void lt_move(const lt_call *call, const lt_region *region, const lt_view *from);
 
+/* Sets `region` of the call's output to zero, likewise. */
+void lt_clear(const lt_call *call, const lt_region *region);
+
 /* The time on one thread to move this extent, in runs that are contiguous over the axes from `run_axis` on. */
 double lt_move_seconds(const lt_node *node, const lt_shape *extent, int run_axis);
 

@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-#include "ops/separable.h"
+#include "ops/spread.h"
+#include "ops/window.h"
 
 /* Of a window's numbers, so that no product of one with an index overflows. */
 #define MAX_WINDOW_NUMBER (INT64_C(1) << 31)
@@ -39,48 +40,36 @@ static lt_status pool_infer(lt_node *node, lt_error *error) {
     return LT_OK;
 }
 
-static int64_t window_start(const lt_window *window, int64_t output) {
-    return output * window->stride - window->pad_before;
-}
-
-static int64_t window_span(const lt_window *window) {
-    return (window->taps - 1) * window->dilation + 1;
-}
-
-static void pool_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
-    const lt_pool_attrs *attrs = node->attrs;
+void lt_pool_inputs(const lt_pool_attrs *attrs, const lt_shape *input, const lt_region *region, lt_region *need) {
     *need = *region;
     for (int axis = 0; axis < region->rank; axis++) {
         const lt_window *window = &attrs->axes[axis];
         if (window->taps == 0)
             continue;
-        int64_t size = node->inputs[input]->shape.dims[axis];
-        need->lo[axis] = lt_clamp(window_start(window, region->lo[axis]), 0, size);
-        need->hi[axis] = lt_clamp(window_start(window, region->hi[axis] - 1) + window_span(window), 0, size);
+        int64_t size = input->dims[axis];
+        need->lo[axis] = lt_clamp(lt_window_start(window, region->lo[axis]), 0, size);
+        need->hi[axis] = lt_clamp(lt_window_start(window, region->hi[axis] - 1) + lt_window_span(window), 0, size);
     }
 }
 
-/* The taps of the window at `start` that lie from `lo` to before `hi`. */
-static inline lt_taps taps_between(const lt_window *window, int64_t start, int64_t lo, int64_t hi) {
-    if (start >= lo && start + window_span(window) <= hi)
-        return (lt_taps){start, window->taps};
-    int64_t first = lt_max(lt_ceil_div(lo - start, window->dilation), 0);
-    int64_t end = lt_min(lt_ceil_div(hi - start, window->dilation), window->taps);
-    return (lt_taps){start + first * window->dilation, lt_max(end - first, 0)};
+static void pool_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    lt_pool_inputs(node->attrs, &node->inputs[input]->shape, region, need);
 }
 
 /* A mean's divisor is a product over the axes, so each axis can apply its own share. */
-static void find_taps(const lt_node *node, int axis, int64_t first, int64_t count, lt_taps *taps, float *weights) {
+static void find_taps(const lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,
+                      lt_taps *taps, float *weights) {
+    (void)filter;
     const lt_pool_attrs *attrs = node->attrs;
     const lt_window window = attrs->axes[axis];
     int64_t size = node->inputs[0]->shape.dims[axis];
     for (int64_t i = 0; i < count; i++) {
-        int64_t start = window_start(&window, first + i), divisor = 1;
-        taps[i] = taps_between(&window, start, 0, size);
+        int64_t start = lt_window_start(&window, first + i), divisor = 1;
+        taps[i] = lt_window_taps(&window, start, 0, size);
         if (attrs->pooling == LT_POOL_MEAN)
             divisor = taps[i].count;
         else if (attrs->pooling == LT_POOL_MEAN_PADDED)
-            divisor = taps_between(&window, start, -window.pad_before, size + window.pad_after).count;
+            divisor = lt_window_taps(&window, start, -window.pad_before, size + window.pad_after).count;
         weights[i] = divisor > 1 ? 1 / (float)divisor : 1;
     }
 }
@@ -123,6 +112,17 @@ static bool pool_reorder(const lt_node *node, int rank, const int *axis_of, void
     return lt_separable_can_reorder(&filter, node, rank, axis_of);
 }
 
+static lt_taps find_readers(const lt_node *node, int axis, int64_t lo, int64_t hi) {
+    return lt_window_readers(&((const lt_pool_attrs *)node->attrs)->axes[axis], lo, hi);
+}
+
+static lt_node *pool_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    (void)input;
+    static const lt_spreadable sums = {&lt_op_pool, filter_of, find_readers};
+    bool takes_max = ((const lt_pool_attrs *)node->attrs)->pooling == LT_POOL_MAX;
+    return takes_max ? lt_max_pool_gradient(graph, node, gradient) : lt_spread(graph, &sums, node, gradient);
+}
+
 const lt_op lt_op_pool = {
     .name = "pool",
     .attrs_bytes = sizeof(lt_pool_attrs),
@@ -130,6 +130,7 @@ const lt_op lt_op_pool = {
     .needs = pool_needs,
     .cost = pool_cost,
     .run = pool_run,
+    .grad = pool_grad,
     .reorder = pool_reorder,
 };
 

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "ops/gradient.h"
 #include "ops/reduce_block.h"
 
 #define TILE_OUTPUTS 256 /* lt_divide may give twice as many */
@@ -206,6 +207,45 @@ static bool reduce_reorder(const lt_node *node, int rank, const int *axis_of, vo
     return !lt_reduction_finds_index(reordered->reduction) || is_one_axis(reordered->axes);
 }
 
+/* Equal extremes share the gradient evenly. */
+static lt_node *extreme_gradient(lt_graph *graph, lt_node *node, lt_node *gradient, unsigned axes) {
+    lt_node *hits = lt_matches(graph, node->inputs[0], node);
+    lt_node *share = lt_binary(graph, LT_FN_DIV, gradient, lt_reduce(graph, LT_REDUCE_SUM, hits, axes));
+    return lt_binary(graph, LT_FN_MUL, hits, share);
+}
+
+static lt_node *product_gradient(lt_graph *graph, lt_node *x, lt_node *gradient, unsigned axes) {
+    lt_factors own = lt_factors_of(graph, x), all;
+    all.nonzero = lt_reduce(graph, LT_REDUCE_PRODUCT, own.nonzero, axes);
+    all.zeros = lt_reduce(graph, LT_REDUCE_SUM, own.zeros, axes);
+    return lt_binary(graph, LT_FN_MUL, lt_other_factors(graph, all, own), gradient);
+}
+
+/* The mean is mostly there already, and the two become one. */
+static lt_node *variance_gradient(lt_graph *graph, lt_node *x, lt_node *gradient, unsigned axes, double terms) {
+    lt_node *slope = lt_by_number(graph, LT_FN_MUL, gradient, 2 / terms);
+    lt_node *centred = lt_binary(graph, LT_FN_SUB, x, lt_reduce(graph, LT_REDUCE_MEAN, x, axes));
+    return lt_binary(graph, LT_FN_MUL, centred, slope);
+}
+
+static lt_node *reduce_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    const lt_reduce_attrs *attrs = node->attrs;
+    lt_node *x = node->inputs[input];
+    double terms = (double)lt_max(workload_of(node, &(lt_machine){0}, &x->shape).terms, 1);
+    switch (attrs->reduction) {
+    case LT_REDUCE_SUM:
+        return lt_broadcast(graph, gradient, &x->shape);
+    case LT_REDUCE_MEAN:
+        return lt_broadcast(graph, lt_by_number(graph, LT_FN_DIV, gradient, terms), &x->shape);
+    case LT_REDUCE_VARIANCE:
+        return variance_gradient(graph, x, gradient, attrs->axes, terms);
+    case LT_REDUCE_PRODUCT:
+        return product_gradient(graph, x, gradient, attrs->axes);
+    default:
+        return attrs->cancels ? NULL : extreme_gradient(graph, node, gradient, attrs->axes);
+    }
+}
+
 const lt_op lt_op_reduce = {
     .name = "reduce",
     .attrs_bytes = sizeof(lt_reduce_attrs),
@@ -214,9 +254,14 @@ const lt_op lt_op_reduce = {
     .needs = reduce_needs,
     .cost = reduce_cost,
     .run = reduce_run,
+    .grad = reduce_grad,
     .reorder = reduce_reorder,
 };
 
 lt_node *lt_reduce(lt_graph *graph, lt_reduction reduction, lt_node *x, unsigned axes) {
-    return lt_graph_add(graph, &lt_op_reduce, &(lt_reduce_attrs){reduction, axes}, &x, 1);
+    return lt_graph_add(graph, &lt_op_reduce, &(lt_reduce_attrs){reduction, axes, false}, &x, 1);
+}
+
+lt_node *lt_exponent_shift(lt_graph *graph, lt_node *x, unsigned axes) {
+    return lt_graph_add(graph, &lt_op_reduce, &(lt_reduce_attrs){LT_REDUCE_MAX, axes, true}, &x, 1);
 }

@@ -2,7 +2,9 @@
 
 #include <math.h>
 
-#include "ops/separable.h"
+#include "ops/spread.h"
+
+#define NEAR_PROBES 4 /* before a search starts to halve its range */
 
 /* One axis of a node, ready to sample. */
 typedef struct sampler {
@@ -117,7 +119,9 @@ static lt_taps taps_anywhere(const sampler *axis, double position, float *weight
 }
 
 /* A streamed row finds its taps anew, so nearest and linear take a short cut between the input's ends. */
-static void find_taps(const lt_node *node, int number, int64_t first, int64_t count, lt_taps *taps, float *weights) {
+static void find_taps(const lt_separable *filter, const lt_node *node, int number, int64_t first, int64_t count,
+                      lt_taps *taps, float *weights) {
+    (void)filter;
     const sampler axis = sampler_of(node, number);
 
     bool nearest = is_nearest(axis.attrs->filter);
@@ -232,6 +236,42 @@ static bool resample_reorder(const lt_node *node, int rank, const int *axis_of, 
     return lt_separable_can_reorder(&filter, node, rank, axis_of);
 }
 
+/* Whether the first tap of an output, or its last, is the input `index` or a later one. */
+static bool reaches(const sampler *axis, int64_t output, bool last, int64_t index) {
+    int64_t ends[2];
+    footprint(axis, within_reach(axis, position_of(axis, output)), &ends[0], &ends[1]);
+    return inside(axis, ends[last]) >= index;
+}
+
+/* The output at which `reaches` changes its answer. The search starts beside it, by the inverse of the positions. */
+static int64_t turning_point(const sampler *axis, int64_t outputs, bool rising, bool last, int64_t index) {
+    double position = last ? (double)index - axis->reach : (double)(index - 1) + axis->reach;
+    double guess = (position * axis->divisor - axis->start) / axis->step;
+    int64_t lo = 0, hi = outputs, probe = guess > 0 ? (guess < (double)outputs ? (int64_t)guess : outputs) : 0;
+    for (int tries = 1; lo < hi; tries++) {
+        probe = tries <= NEAR_PROBES ? lt_clamp(probe, lo, hi - 1) : lo + (hi - lo) / 2;
+        if (reaches(axis, probe, last, index) == rising)
+            hi = probe;
+        else
+            lo = probe + 1;
+    }
+    return lo;
+}
+
+static lt_taps find_readers(const lt_node *node, int number, int64_t lo, int64_t hi) {
+    sampler axis = sampler_of(node, number);
+    bool rising = axis.step / axis.divisor >= 0;
+    int64_t enters = turning_point(&axis, node->shape.dims[number], rising, true, lo);
+    int64_t leaves = turning_point(&axis, node->shape.dims[number], rising, false, hi);
+    return rising ? (lt_taps){enters, leaves - enters} : (lt_taps){leaves, enters - leaves};
+}
+
+static lt_node *resample_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    (void)input;
+    static const lt_spreadable samples = {&lt_op_resample, filter_of, find_readers};
+    return lt_spread(graph, &samples, node, gradient);
+}
+
 const lt_op lt_op_resample = {
     .name = "resample",
     .attrs_bytes = sizeof(lt_resample_attrs),
@@ -239,6 +279,7 @@ const lt_op lt_op_resample = {
     .needs = resample_needs,
     .cost = resample_cost,
     .run = resample_run,
+    .grad = resample_grad,
     .reorder = resample_reorder,
 };
 

@@ -161,6 +161,10 @@ static lt_status reshape_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+static lt_node *reshape_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    return lt_reshape(graph, gradient, &node->inputs[input]->shape);
+}
+
 const lt_op lt_op_reshape = {
     .name = "reshape",
     .attrs_bytes = sizeof(lt_shape),
@@ -168,6 +172,7 @@ const lt_op lt_op_reshape = {
     .needs = reshape_needs,
     .cost = reshape_cost,
     .run = reshape_run,
+    .grad = reshape_grad,
 };
 
 lt_node *lt_reshape(lt_graph *graph, lt_node *x, const lt_shape *shape) {

@@ -1,7 +1,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/arrange.h"
 #include "ops/axis.h"
+#include "ops/gradient.h"
 #include "ops/indices.h"
 #include "ops/map.h"
 #include "ops/move.h"
@@ -183,6 +185,52 @@ static bool scatter_reorder(const lt_node *node, int rank, const int *axis_of, v
     return lt_reorder_axis(node, rank, axis_of, attrs);
 }
 
+/* `x`, which has the output's shape, at the places where the elements of an input land. */
+static lt_node *seen_from(lt_graph *graph, const lt_node *node, int input, lt_node *x) {
+    if (input == DATA)
+        return x;
+    int axis = lt_index_attrs_of(node)->axis;
+    lt_shape reached = node->inputs[UPDATES]->shape;
+    reached.dims[axis] = node->shape.dims[axis];
+    return lt_gather(graph, lt_fit(graph, x, &reached), node->inputs[INDICES], axis);
+}
+
+static lt_node *scatter_like(lt_graph *graph, const lt_node *node, lt_node *data, lt_node *updates,
+                             lt_combine combine) {
+    return lt_scatter(graph, data, node->inputs[INDICES], updates, lt_index_attrs_of(node)->axis, combine);
+}
+
+static lt_node *other_factors(lt_graph *graph, const lt_node *node, int input) {
+    lt_factors data = lt_factors_of(graph, node->inputs[DATA]), updates = lt_factors_of(graph, node->inputs[UPDATES]);
+    lt_factors all;
+    all.nonzero =
+        seen_from(graph, node, input, scatter_like(graph, node, data.nonzero, updates.nonzero, LT_COMBINE_MUL));
+    all.zeros = seen_from(graph, node, input, scatter_like(graph, node, data.zeros, updates.zeros, LT_COMBINE_ADD));
+    return lt_other_factors(graph, all, input == DATA ? data : updates);
+}
+
+/* Equal extremes share the gradient evenly. */
+static lt_node *share_of_extreme(lt_graph *graph, lt_node *node, int input) {
+    lt_node *data = lt_matches(graph, node->inputs[DATA], node);
+    lt_node *updates = lt_matches(graph, node->inputs[UPDATES], seen_from(graph, node, UPDATES, node));
+    lt_node *hits = seen_from(graph, node, input, scatter_like(graph, node, data, updates, LT_COMBINE_ADD));
+    return lt_binary(graph, LT_FN_DIV, input == DATA ? data : updates, hits);
+}
+
+/* As in PyTorch, an update that a later one replaces gets the gradient too. */
+static lt_node *scatter_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    lt_combine combine = lt_index_attrs_of(node)->combine;
+    if (combine == LT_REPLACE && input == DATA)
+        return scatter_like(graph, node, gradient, lt_filled(graph, node->dtype, &node->inputs[UPDATES]->shape, 0),
+                            combine);
+    gradient = seen_from(graph, node, input, gradient);
+    if (combine == LT_REPLACE || combine == LT_COMBINE_ADD)
+        return gradient;
+    lt_node *factor =
+        combine == LT_COMBINE_MUL ? other_factors(graph, node, input) : share_of_extreme(graph, node, input);
+    return lt_binary(graph, LT_FN_MUL, gradient, factor);
+}
+
 static const lt_op scatter_op = {
     .name = "scatter",
     .attrs_bytes = sizeof(lt_index_attrs),
@@ -190,6 +238,7 @@ static const lt_op scatter_op = {
     .needs = scatter_needs,
     .cost = scatter_cost,
     .run = scatter_run,
+    .grad = scatter_grad,
     .reorder = scatter_reorder,
 };
 

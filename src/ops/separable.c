@@ -4,6 +4,7 @@
  * and a strip's taps are found once for all its rows. */
 #include "ops/separable.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "kernels/elements.h"
@@ -103,7 +104,7 @@ typedef struct strip {
 
 static void find_taps(const job *work, int axis, int64_t first, int64_t count, lt_taps *taps, float *weights) {
     if (work->filter->axes[axis].taps) {
-        work->filter->find_taps(work->call->node, axis, first, count, taps, weights);
+        work->filter->find_taps(work->filter, work->call->node, axis, first, count, taps, weights);
         return;
     }
     for (int64_t i = 0; i < count; i++) {
@@ -178,6 +179,10 @@ static void combine_row(const strip *self, char *out) {
 
 static void fill_pixel(const strip *self, char *to) {
     const job *work = self->job;
+    if (work->filter->empty == 0 && !signbit(work->filter->empty)) {
+        memset(to, 0, (size_t)(self->channels * work->element_bytes));
+        return;
+    }
     lt_store_real(work->call->node->dtype, work->filter->empty, to);
     for (int64_t i = 1; i < self->channels; i++)
         memcpy(to + i * work->element_bytes, to, (size_t)work->element_bytes);

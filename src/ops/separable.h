@@ -24,7 +24,8 @@ typedef struct lt_separable {
     lt_separable_axis axes[LT_MAX_RANK];
 
     /* The taps and weights of `count` outputs from `first`. Taps lie inside what the node needs for them. */
-    void (*find_taps)(const lt_node *node, int axis, int64_t first, int64_t count, lt_taps *taps, float *weights);
+    void (*find_taps)(const struct lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,
+                      lt_taps *taps, float *weights);
 } lt_separable;
 
 void lt_separable_cost(const lt_separable *filter, const lt_node *node, const lt_machine *machine,

@@ -1,5 +1,7 @@
+#include <stdlib.h>
+
 #include "ops/axis.h"
-#include "ops/copy.h"
+#include "ops/gradient.h"
 #include "ops/move.h"
 
 /* Keeps start + index * step far from overflow. */
@@ -49,10 +51,9 @@ static void fold(span *s, lt_border border, int64_t size) {
     }
 }
 
-/* The longest span that starts at `index` and ends by `end`. */
-static span span_at(const lt_node *node, int axis, int64_t index, int64_t end) {
-    const lt_slice_attrs *attrs = node->attrs;
-    int64_t size = node->inputs[0]->shape.dims[axis], step = attrs->axes[axis].step;
+/* The longest span that starts at `index` and ends by `end`, over an axis of `size`. */
+static span span_at(const lt_slice_attrs *attrs, int axis, int64_t size, int64_t index, int64_t end) {
+    int64_t step = attrs->axes[axis].step;
     span s = {.count = end - index, .source = attrs->axes[axis].start + index * step, .step = step};
     int64_t last = s.source + (s.count - 1) * step;
     if (lt_min(s.source, last) >= 0 && lt_max(s.source, last) < size)
@@ -83,7 +84,7 @@ static void slice_needs(const lt_node *node, const lt_region *region, int input,
         if (border == LT_BORDER_WRAP || border == LT_BORDER_REFLECT)
             end = lt_min(end, region->lo[axis] + 2 * size); /* by then the indices repeat */
         for (int64_t index = region->lo[axis]; index < end && hi - lo < size;) {
-            span s = span_at(node, axis, index, end);
+            span s = span_at(node->attrs, axis, size, index, end);
             int64_t last = s.source + (s.count - 1) * s.step;
             if (!s.filled) {
                 lo = lt_min(lo, lt_min(s.source, last));
@@ -135,7 +136,7 @@ static void copy_spans(const lt_call *call, lt_region box, int axis, lt_view *fr
         return;
     }
     for (int64_t end = box.hi[axis]; box.lo[axis] < end; box.lo[axis] = box.hi[axis]) {
-        span s = span_at(call->node, axis, box.lo[axis], end);
+        span s = span_at(call->node->attrs, axis, call->node->inputs[0]->shape.dims[axis], box.lo[axis], end);
         stop_at_wrap(&s, input, axis);
         box.hi[axis] = box.lo[axis] + s.count;
         if (s.filled) {
@@ -179,6 +180,147 @@ static bool slice_reorder(const lt_node *node, int rank, const int *axis_of, voi
     return true;
 }
 
+/* The transpose of a slice, in float32: each element is the sum of those that were copied from it. Its attributes are
+ * the slice's, but with the sizes of the slice's input. */
+
+/* Cuts a span that starts at `*index` down to the sources from `lo` to before `hi`. */
+static void clip(span *s, int64_t *index, int64_t lo, int64_t hi) {
+    int64_t first = 0, end = s->count;
+    if (s->step != 0) {
+        int64_t pace = llabs(s->step);
+        first = lt_max(lt_ceil_div(s->step > 0 ? lo - s->source : s->source - hi + 1, pace), 0);
+        end = lt_min(lt_ceil_div(s->step > 0 ? hi - s->source : s->source - lo + 1, pace), end);
+    }
+    bool misses = s->filled || first >= end || (s->step == 0 && (s->source < lo || s->source >= hi));
+    s->count = misses ? 0 : end - first;
+    s->source += misses ? 0 : first * s->step;
+    *index += first;
+}
+
+static void unslice_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    need->rank = region->rank;
+    for (int axis = 0; axis < region->rank; axis++) {
+        int64_t end = node->inputs[input]->shape.dims[axis], lo = end, hi = 0;
+        for (int64_t next = 0; next < end;) {
+            int64_t index = next;
+            span s = span_at(node->attrs, axis, node->shape.dims[axis], index, end);
+            next += s.count;
+            clip(&s, &index, region->lo[axis], region->hi[axis]);
+            lo = s.count ? lt_min(lo, index) : lo;
+            hi = s.count ? index + s.count : hi;
+        }
+        need->lo[axis] = lt_min(lo, hi);
+        need->hi[axis] = hi;
+    }
+}
+
+static double unslice_seconds(const lt_node *node, const lt_shape *extent) {
+    double copies =
+        (double)lt_shape_elements(&node->inputs[0]->shape) / (double)lt_max(lt_shape_elements(&node->shape), 1);
+    return (1 + 1.5 * copies) * slice_seconds(node, extent);
+}
+
+static bool unslice_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                         lt_cost *cost) {
+    (void)algorithm;
+    cost->seconds = lt_call_seconds(machine, unslice_seconds(node, extent));
+    return true;
+}
+
+static void add_block(void *context, lt_block *block) {
+    const lt_function_kernels *kernels = LT_TABLE_FOR(lt_function_kernels, ((const lt_call *)context)->machine->isa);
+    int last = block->rank - 1;
+    int64_t to_step = block->stride[0][last], from_step = block->stride[1][last], index[LT_MAX_RANK] = {0};
+    do {
+        char *to = block->data[0], *from = block->data[1];
+        if (to_step == sizeof(float) && from_step == sizeof(float))
+            kernels->on_floats[LT_FN_ADD]((const void *[]){to, from}, to, block->size[last]);
+        else
+            for (int64_t i = 0; i < block->size[last]; i++)
+                *(float *)(to + i * to_step) += *(const float *)(from + i * from_step);
+    } while (lt_block_next(block, last, index));
+}
+
+/* Where one box of the input is added. Both are set axis by axis. */
+typedef struct landing {
+    lt_region box;
+    lt_view to;
+    int64_t target[LT_MAX_RANK];
+} landing;
+
+static void add_spans(const lt_call *call, const lt_region *part, int axis, landing *l) {
+    if (axis == part->rank) {
+        l->to.data = lt_view_at(&call->output, l->target);
+        lt_for_blocks(&l->box, (lt_operand[]){{&l->to, 0}, {&call->inputs[0], 0}}, 2, add_block, (void *)call);
+        return;
+    }
+    for (int64_t next = 0, end = call->node->inputs[0]->shape.dims[axis]; next < end;) {
+        int64_t index = next;
+        span rest = span_at(call->node->attrs, axis, call->node->shape.dims[axis], index, end);
+        next += rest.count;
+        for (clip(&rest, &index, part->lo[axis], part->hi[axis]); rest.count > 0; index = l->box.hi[axis]) {
+            span s = rest;
+            stop_at_wrap(&s, &call->output, axis);
+            l->box.lo[axis] = l->to.origin[axis] = index;
+            l->box.hi[axis] = index + s.count;
+            l->target[axis] = s.source;
+            l->to.stride[axis] = s.count > 1 ? s.step * call->output.stride[axis] : 0;
+            add_spans(call, part, axis + 1, l);
+            rest.count -= s.count;
+            rest.source += s.count * s.step;
+        }
+    }
+}
+
+static void unslice_part(void *context, const lt_region *part, int thread) {
+    (void)thread;
+    lt_clear(context, part);
+    add_spans(context, part, 0, &(landing){.box.rank = part->rank, .to = {.rank = part->rank, .ring_axis = -1}});
+}
+
+static lt_status unslice_run(const lt_call *call, lt_error *error) {
+    (void)error;
+    lt_shape extent = lt_region_extent(&call->region);
+    lt_move_in_parts(call, LT_ALL_AXES, unslice_seconds(call->node, &extent), unslice_part);
+    return LT_OK;
+}
+
+static const lt_op unslice_op = {
+    .name = "unslice",
+    .attrs_bytes = sizeof(lt_slice_attrs),
+    .infer = slice_infer,
+    .needs = unslice_needs,
+    .cost = unslice_cost,
+    .run = unslice_run,
+    .reorder = slice_reorder,
+};
+
+/* Repeats are summed first. Crops, flips and fills are then undone by another slice, which a convolution can absorb. */
+static lt_node *slice_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    const lt_node *x = node->inputs[input];
+    if (lt_shape_elements(&node->shape) == 0 || lt_shape_elements(&x->shape) == 0)
+        return lt_filled(graph, x->dtype, &x->shape, 0);
+    const lt_slice_attrs *attrs = node->attrs;
+    lt_slice_attrs transposed = {.border = attrs->border}, inverse = {.border = LT_BORDER_FILL};
+    unsigned repeated = 0;
+    bool inverts = true;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        lt_slice_axis along = attrs->axes[axis];
+        int64_t size = x->shape.dims[axis], last = along.start + (node->shape.dims[axis] - 1) * along.step;
+        bool stays_inside = lt_min(along.start, last) >= 0 && lt_max(along.start, last) < size;
+        repeated |= (unsigned)(along.step == 0) << axis;
+        transposed.axes[axis] = (lt_slice_axis){size, along.start, along.step ? along.step : 1};
+        inverse.axes[axis] =
+            along.step < 0 ? (lt_slice_axis){size, along.start, -1} : (lt_slice_axis){size, -along.start, 1};
+        inverts &= llabs(along.step) <= 1 && (stays_inside || attrs->border == LT_BORDER_FILL);
+    }
+    gradient = lt_sum_over(graph, gradient, repeated);
+    if (inverts)
+        return lt_slice(graph, gradient, &inverse);
+    gradient = lt_cast(graph, gradient, LT_F32);
+    return lt_cast(graph, lt_graph_add(graph, &unslice_op, &transposed, &gradient, 1), x->dtype);
+}
+
 const lt_op lt_op_slice = {
     .name = "slice",
     .attrs_bytes = sizeof(lt_slice_attrs),
@@ -186,6 +328,7 @@ const lt_op lt_op_slice = {
     .needs = slice_needs,
     .cost = slice_cost,
     .run = slice_run,
+    .grad = slice_grad,
     .reorder = slice_reorder,
 };
 

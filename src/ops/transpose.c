@@ -98,6 +98,14 @@ static lt_status transpose_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+static lt_node *transpose_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    (void)input;
+    int inverse[LT_MAX_RANK] = {0};
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        inverse[order_of(node)[axis]] = axis;
+    return lt_transpose(graph, gradient, inverse);
+}
+
 const lt_op lt_op_transpose = {
     .name = "transpose",
     .attrs_bytes = sizeof(lt_transpose_attrs),
@@ -105,6 +113,7 @@ const lt_op lt_op_transpose = {
     .needs = transpose_needs,
     .cost = transpose_cost,
     .run = transpose_run,
+    .grad = transpose_grad,
 };
 
 lt_node *lt_transpose(lt_graph *graph, lt_node *x, const int *order) {

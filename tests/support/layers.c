@@ -216,7 +216,7 @@ lt_node *layer_group_norm(network *net, lt_node *x, int64_t groups) {
 }
 
 lt_node *layer_softmax(network *net, lt_node *x, int axis) {
-    lt_node *shifted = binary(net, LT_FN_SUB, x, lt_reduce(net->graph, LT_REDUCE_MAX, x, 1U << axis));
+    lt_node *shifted = binary(net, LT_FN_SUB, x, lt_exponent_shift(net->graph, x, 1U << axis));
     lt_node *powers = lt_unary(net->graph, LT_FN_EXP, shifted);
     return binary(net, LT_FN_DIV, powers, lt_reduce(net->graph, LT_REDUCE_SUM, powers, 1U << axis));
 }

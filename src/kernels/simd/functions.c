@@ -41,6 +41,10 @@ VEC_INLINE vec vec_leaky(vec x, vec slope) {
     return vec_select(vec_lt(x, vec_zero()), vec_mul(x, slope), x);
 }
 
+VEC_INLINE vec vec_gate(vec x, vec opening) {
+    return vec_select(vec_le(opening, vec_zero()), vec_zero(), x);
+}
+
 KERNEL(negate, vec_neg, NULL, UNROLL)
 KERNEL(absolute, vec_abs, NULL, UNROLL)
 KERNEL(sign, vec_sign, NULL, 1)
@@ -61,6 +65,7 @@ KERNEL(divide, NULL, vec_div, 1)
 KERNEL(minimum, NULL, vec_min_or_nan, UNROLL)
 KERNEL(maximum, NULL, vec_max_or_nan, UNROLL)
 KERNEL(leaky, NULL, vec_leaky, UNROLL)
+KERNEL(gate, NULL, vec_gate, UNROLL)
 
 /* Nearly every power in a network is a square. */
 static void power(const void *const *operands, void *result, int64_t count) {
@@ -198,6 +203,7 @@ const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
             [LT_FN_MIN] = minimum,
             [LT_FN_MAX] = maximum,
             [LT_FN_LEAKY] = leaky,
+            [LT_FN_GATE] = gate,
             [LT_FN_EQUAL] = equal,
             [LT_FN_LESS] = less,
             [LT_FN_LESS_EQUAL] = less_equal,

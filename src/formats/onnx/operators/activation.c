@@ -132,7 +132,7 @@ static void lower_log_softmax(lt_operation *op) {
         return;
     unsigned axes = lt_axis_range(first, end);
     lt_node *x = lt_real_operand(op, 0);
-    lt_node *shifted = lt_binary(graph, LT_FN_SUB, x, lt_reduce(graph, LT_REDUCE_MAX, x, axes));
+    lt_node *shifted = lt_binary(graph, LT_FN_SUB, x, lt_exponent_shift(graph, x, axes));
     lt_node *sum = lt_reduce(graph, LT_REDUCE_SUM, lt_unary(graph, LT_FN_EXP, shifted), axes);
     lt_give(op, lt_binary(graph, LT_FN_SUB, shifted, lt_unary(graph, LT_FN_LOG, sum)));
 }

@@ -4,14 +4,6 @@
 #include "ops/matmul.h"
 #include "ops/reduce.h"
 
-lt_node *lt_by_number(lt_graph *graph, lt_function function, lt_node *x, double number) {
-    return x ? lt_binary(graph, function, x, lt_scalar(graph, x->dtype, number)) : NULL;
-}
-
-lt_node *lt_number_by(lt_graph *graph, lt_function function, double number, lt_node *x) {
-    return x ? lt_binary(graph, function, lt_scalar(graph, x->dtype, number), x) : NULL;
-}
-
 lt_node *lt_affine(lt_graph *graph, lt_node *x, double scale, double shift) {
     if (scale != 1)
         x = lt_by_number(graph, LT_FN_MUL, x, scale);
@@ -33,20 +25,12 @@ lt_node *lt_power(lt_graph *graph, lt_node *x, double exponent) {
     return exponent == 2 ? square : lt_binary(graph, LT_FN_MUL, square, x);
 }
 
-lt_node *lt_masked(lt_graph *graph, lt_node *condition, lt_node *x, double number) {
-    return x ? lt_select(graph, condition, x, lt_scalar(graph, x->dtype, number)) : NULL;
-}
-
 lt_node *lt_widened(lt_graph *graph, lt_node *x) {
     return x && (x->dtype == LT_F16 || x->dtype == LT_BF16) ? lt_cast(graph, x, LT_F32) : x;
 }
 
 lt_node *lt_cast_like(lt_graph *graph, lt_node *x, const lt_node *model) {
     return model ? lt_cast(graph, x, model->dtype) : NULL;
-}
-
-lt_node *lt_filled(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, double number) {
-    return lt_broadcast(graph, lt_scalar(graph, dtype, number), shape);
 }
 
 lt_node *lt_indices_along(lt_graph *graph, const lt_shape *shape, int axis) {
@@ -72,7 +56,7 @@ lt_node *lt_norm(lt_graph *graph, lt_node *x, unsigned axes, int64_t p) {
 }
 
 lt_node *lt_softmax(lt_graph *graph, lt_node *x, unsigned axes) {
-    lt_node *shifted = lt_binary(graph, LT_FN_SUB, x, lt_reduce(graph, LT_REDUCE_MAX, x, axes));
+    lt_node *shifted = lt_binary(graph, LT_FN_SUB, x, lt_exponent_shift(graph, x, axes));
     lt_node *powers = lt_unary(graph, LT_FN_EXP, shifted);
     return lt_binary(graph, LT_FN_DIV, powers, lt_reduce(graph, LT_REDUCE_SUM, powers, axes));
 }

@@ -6,10 +6,6 @@
 #include "ops/arrange.h"
 #include "ops/map.h"
 
-/* function(x, number) and function(number, x), with the number in x's type. */
-lt_node *lt_by_number(lt_graph *graph, lt_function function, lt_node *x, double number);
-lt_node *lt_number_by(lt_graph *graph, lt_function function, double number, lt_node *x);
-
 /* x * scale + shift, without the steps that change nothing. */
 lt_node *lt_affine(lt_graph *graph, lt_node *x, double scale, double shift);
 
@@ -18,16 +14,10 @@ lt_node *lt_limited(lt_graph *graph, lt_node *x, double low, double high);
 /* The usual exponents are products or a root, which cost far less than a general power. */
 lt_node *lt_power(lt_graph *graph, lt_node *x, double exponent);
 
-/* condition ? x : number */
-lt_node *lt_masked(lt_graph *graph, lt_node *condition, lt_node *x, double number);
-
 /* Half precision as float32, and any other type as it is. */
 lt_node *lt_widened(lt_graph *graph, lt_node *x);
 
 lt_node *lt_cast_like(lt_graph *graph, lt_node *x, const lt_node *model);
-
-/* A broadcast number, which takes no memory. */
-lt_node *lt_filled(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, double number);
 
 /* The int64 indices along one axis of `shape`, with size 1 on the others. */
 lt_node *lt_indices_along(lt_graph *graph, const lt_shape *shape, int axis);

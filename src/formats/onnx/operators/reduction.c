@@ -11,7 +11,7 @@
 enum { L1 = -1, L2 = -2, LOG_SUM = -3, LOG_SUM_EXP = -4, SUM_SQUARE = -5 };
 
 static lt_node *log_sum_exp(lt_graph *graph, lt_node *x, unsigned axes) {
-    lt_node *top = lt_reduce(graph, LT_REDUCE_MAX, x, axes);
+    lt_node *top = lt_exponent_shift(graph, x, axes);
     /* Taking an infinite maximum from itself would give NaN. */
     top = lt_masked(graph, lt_by_number(graph, LT_FN_LESS, lt_unary(graph, LT_FN_ABS, top), INFINITY), top, 0);
     lt_node *powers = lt_unary(graph, LT_FN_EXP, lt_binary(graph, LT_FN_SUB, x, top));
