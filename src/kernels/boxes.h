@@ -37,6 +37,9 @@ typedef struct lt_box_kernels {
 
     /* A bin without taps gives zeros. */
     void (*pool_bin)(const lt_bin *bin, float *out);
+
+    /* The transpose of a sum: adds the bin's gradient to its taps in `features`, which stands for the bin's own. */
+    void (*spread_bin)(const lt_bin *bin, const float *gradient, char *features);
 } lt_box_kernels;
 
 LT_DECLARE_TABLES(lt_box_kernels, lt_box_table);

@@ -23,6 +23,11 @@ typedef struct lt_roi_align_attrs {
     bool maximum; /* instead of the mean; as in ONNX, of the weighted corners that the samples would sum */
 } lt_roi_align_attrs;
 
+typedef struct lt_roi_gradient_attrs {
+    lt_roi_align_attrs sampling;
+    lt_shape features;
+} lt_roi_gradient_attrs;
+
 /* Samples features [samples, height, width, channels] in boxes [n, 4], each in the sample that the int64 vector
  * `owners` names. Gives [n, attrs->height, attrs->width, channels]. A box that is not finite gives zeros. */
 lt_node *lt_roi_align(lt_graph *graph, lt_node *features, lt_node *boxes, lt_node *owners,

@@ -3,8 +3,10 @@
 #include <math.h>
 
 #include "kernels/boxes.h"
+#include "ops/arrange.h"
 #include "ops/detection.h"
 #include "ops/indices.h"
+#include "ops/move.h"
 #include "ops/tasks.h"
 
 #define MOST_SAMPLES 1024
@@ -21,6 +23,14 @@ typedef struct aligning {
     const lt_call *call;
     lt_bounds owners;
 } aligning;
+
+/* A feature map, and the bins that are wanted of each box. */
+typedef struct sampling {
+    const lt_roi_align_attrs *attrs;
+    const lt_shape *shape;
+    const lt_view *view; /* gives the taps' offsets */
+    const lt_region *bins;
+} sampling;
 
 /* Where one box's samples lie along one axis: sample i of a bin is at start + bin * bin_size + (i + 0.5) * spacing. */
 typedef struct ruler {
@@ -62,44 +72,48 @@ static void roi_needs(const lt_node *node, const lt_region *region, int input, l
     need->hi[axis] = region->hi[axis];
 }
 
+static int64_t bin_count(const lt_roi_align_attrs *attrs, int axis) {
+    return axis == ROW ? attrs->height : attrs->width;
+}
+
 /* Two for each sample in the map, and one in each bin for those outside. Adaptive samples are more than half a pixel
  * apart unless a bin has just one, and count from one pixel before the map. */
-static int64_t most_taps(const lt_node *node, int axis, int64_t bins) {
-    int64_t samples = ((const lt_roi_align_attrs *)node->attrs)->samples;
-    int64_t inside = samples ? samples * bins : bins + 2 * (node->inputs[FEATURES]->shape.dims[axis] + 3);
+static int64_t most_taps(const lt_roi_align_attrs *attrs, int64_t size, int64_t bins) {
+    int64_t samples = attrs->samples;
+    int64_t inside = samples ? samples * bins : bins + 2 * (size + 3);
     return 2 * inside + bins;
 }
 
-static int64_t list_bytes(const lt_node *node, int axis, int64_t bins) {
-    return most_taps(node, axis, bins) * (int64_t)sizeof(lt_bin_tap) + (bins + 1) * (int64_t)sizeof(int64_t);
+static int64_t list_bytes(const lt_roi_align_attrs *attrs, const lt_shape *features, int axis) {
+    int64_t bins = bin_count(attrs, axis);
+    return most_taps(attrs, features->dims[axis], bins) * (int64_t)sizeof(lt_bin_tap) +
+           (bins + 1) * (int64_t)sizeof(int64_t);
 }
 
 /* The scratch is for all bins, so that it does not change how many threads a smaller region may have. */
-static lt_tasks roi_tasks(const lt_node *node, const lt_shape *extent) {
-    const lt_roi_align_attrs *attrs = node->attrs;
+static lt_tasks roi_tasks(const lt_roi_align_attrs *attrs, const lt_shape *features, const lt_shape *extent) {
     double side = 2 * (double)(attrs->samples ? attrs->samples : USUAL_SAMPLES);
     double bin_seconds = BIN_SECONDS + side * side * (double)lt_round_up(extent->dims[CHANNEL], 16) * TAP_SECONDS;
     return (lt_tasks){.axes = 1U << BOX,
                       .seconds = BOX_SECONDS + (double)(extent->dims[ROW] * extent->dims[COLUMN]) * bin_seconds,
-                      .scratch_bytes = list_bytes(node, ROW, attrs->height) + list_bytes(node, COLUMN, attrs->width)};
+                      .scratch_bytes = list_bytes(attrs, features, ROW) + list_bytes(attrs, features, COLUMN)};
 }
 
 static bool roi_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
                      lt_cost *cost) {
     (void)algorithm;
-    lt_tasks tasks = roi_tasks(node, extent);
+    lt_tasks tasks = roi_tasks(node->attrs, &node->inputs[FEATURES]->shape, extent);
     lt_tasks_cost(&tasks, machine, extent, cost);
     return true;
 }
 
-static ruler ruler_of(const lt_node *node, int axis, const float *box) {
-    const lt_roi_align_attrs *attrs = node->attrs;
+static ruler ruler_of(const lt_roi_align_attrs *attrs, int axis, const float *box) {
     double shift = attrs->half_pixel ? 0.5 : 0;
     double start = (double)box[axis == ROW] * attrs->scale - shift,
            end = (double)box[2 + (axis == ROW)] * attrs->scale - shift;
     if (!(fabs(start) < FARTHEST && fabs(end) < FARTHEST))
         return (ruler){0};
-    double bin_size = (attrs->half_pixel ? end - start : fmax(end - start, 1)) / (double)node->shape.dims[axis];
+    double bin_size = (attrs->half_pixel ? end - start : fmax(end - start, 1)) / (double)bin_count(attrs, axis);
     int64_t samples = attrs->samples ? attrs->samples : lt_max((int64_t)ceil(bin_size), 0);
     return (ruler){start, bin_size, bin_size / (double)lt_max(samples, 1), samples};
 }
@@ -113,10 +127,10 @@ static void add_tap(tap_list *list, int64_t merge_from, int64_t offset, double w
     list->taps[list->count++] = (lt_bin_tap){offset, (float)weight};
 }
 
-static void list_bin(const lt_call *call, int axis, const ruler *r, int64_t bin, tap_list *list) {
-    const lt_view *features = &call->inputs[FEATURES];
-    bool maximum = ((const lt_roi_align_attrs *)call->node->attrs)->maximum;
-    int64_t size = call->node->inputs[FEATURES]->shape.dims[axis], first = 0, end = r->samples, inside = 0;
+static void list_bin(const sampling *s, int axis, const ruler *r, int64_t bin, tap_list *list) {
+    const lt_view *features = s->view;
+    bool maximum = s->attrs->maximum;
+    int64_t size = s->shape->dims[axis], first = 0, end = r->samples, inside = 0;
     int64_t merge_from = maximum ? INT64_MAX : list->count;
     double start = r->start + (double)bin * r->bin_size, share = maximum ? 1 : 1 / (double)lt_max(r->samples, 1);
     /* A huge box has countless samples, of which only those near the map matter. */
@@ -140,30 +154,45 @@ static void list_bin(const lt_call *call, int axis, const ruler *r, int64_t bin,
         add_tap(list, merge_from, lt_view_offset(features, axis, 0), 0);
 }
 
-static tap_list list_taps(const lt_call *call, int axis, const float *box, char *scratch) {
-    int64_t lo = call->region.lo[axis], bins = call->region.hi[axis] - lo;
+static tap_list list_taps(const sampling *s, int axis, const float *box, char *scratch) {
+    int64_t lo = s->bins->lo[axis], bins = s->bins->hi[axis] - lo;
+    scratch += axis == COLUMN ? list_bytes(s->attrs, s->shape, ROW) : 0;
     tap_list list = {.first = (int64_t *)scratch, .taps = (lt_bin_tap *)((int64_t *)scratch + bins + 1)};
-    ruler r = ruler_of(call->node, axis, box);
+    ruler r = ruler_of(s->attrs, axis, box);
     list.first[0] = 0;
     for (int64_t i = 0; i < bins; i++) {
-        list_bin(call, axis, &r, lo + i, &list);
+        list_bin(s, axis, &r, lo + i, &list);
         list.first[i + 1] = list.count;
     }
     return list;
+}
+
+static void aim_bin(lt_bin *bin, const tap_list *rows, int64_t y, const tap_list *columns, int64_t x) {
+    bin->rows = rows->taps + rows->first[y];
+    bin->row_count = rows->first[y + 1] - rows->first[y];
+    bin->columns = columns->taps + columns->first[x];
+    bin->column_count = columns->first[x + 1] - columns->first[x];
+}
+
+/* The sample that a box belongs to, or -1 if there is none. */
+static int64_t owner_of(aligning *a, int64_t box) {
+    int64_t owner = *(const int64_t *)lt_view_at(&a->call->inputs[OWNERS], (int64_t[LT_MAX_RANK]){box});
+    if (owner >= 0 && owner < a->owners.size)
+        return owner;
+    lt_bounds_break(&a->owners, owner);
+    return -1;
 }
 
 static void align_box(void *context, const int64_t *index, void *scratch) {
     aligning *a = context;
     const lt_call *call = a->call;
     const lt_roi_align_attrs *attrs = call->node->attrs;
-    int64_t owner = *(const int64_t *)lt_view_at(&call->inputs[OWNERS], index);
-    if (owner < 0 || owner >= a->owners.size) {
-        lt_bounds_break(&a->owners, owner);
+    int64_t owner = owner_of(a, index[BOX]);
+    if (owner < 0)
         return;
-    }
     const float *box = lt_view_at(&call->inputs[BOXES], (const int64_t[]){index[BOX], 0});
-    tap_list rows = list_taps(call, ROW, box, scratch);
-    tap_list columns = list_taps(call, COLUMN, box, (char *)scratch + list_bytes(call->node, ROW, attrs->height));
+    sampling s = {attrs, &call->node->inputs[FEATURES]->shape, &call->inputs[FEATURES], &call->region};
+    tap_list rows = list_taps(&s, ROW, box, scratch), columns = list_taps(&s, COLUMN, box, scratch);
 
     const lt_view *features = &call->inputs[FEATURES];
     const lt_box_kernels *kernels = LT_TABLE_FOR(lt_box_table, call->machine->isa);
@@ -173,10 +202,7 @@ static void align_box(void *context, const int64_t *index, void *scratch) {
         features->data + lt_view_offset(features, 0, owner) + lt_view_offset(features, CHANNEL, index[CHANNEL]);
     for (int64_t y = 0; y < extent.dims[ROW]; y++)
         for (int64_t x = 0; x < extent.dims[COLUMN]; x++) {
-            bin.rows = rows.taps + rows.first[y];
-            bin.row_count = rows.first[y + 1] - rows.first[y];
-            bin.columns = columns.taps + columns.first[x];
-            bin.column_count = columns.first[x + 1] - columns.first[x];
+            aim_bin(&bin, &rows, y, &columns, x);
             int64_t at[LT_MAX_RANK] = {index[BOX], index[ROW] + y, index[COLUMN] + x, index[CHANNEL]};
             kernels->pool_bin(&bin, lt_view_at(&call->output, at));
         }
@@ -185,9 +211,126 @@ static void align_box(void *context, const int64_t *index, void *scratch) {
 static lt_status roi_run(const lt_call *call, lt_error *error) {
     aligning a = {.call = call, .owners.size = call->node->inputs[FEATURES]->shape.dims[0]};
     lt_shape extent = lt_region_extent(&call->region);
-    lt_tasks tasks = roi_tasks(call->node, &extent);
+    lt_tasks tasks = roi_tasks(call->node->attrs, &call->node->inputs[FEATURES]->shape, &extent);
     lt_tasks_run(&tasks, call, align_box, &a);
     return lt_bounds_status(&a.owners, error);
+}
+
+/* The gradient of the features, from that of the bins in their place among the inputs. Any box may reach any region, so
+ * each takes them all, in order. */
+
+static const lt_roi_align_attrs *sampling_attrs(const lt_node *node) {
+    return &((const lt_roi_gradient_attrs *)node->attrs)->sampling;
+}
+
+static lt_status gradient_infer(lt_node *node, lt_error *error) {
+    (void)error;
+    node->dtype = LT_F32;
+    node->shape = ((const lt_roi_gradient_attrs *)node->attrs)->features;
+    return LT_OK;
+}
+
+static void gradient_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    *need = lt_region_whole(&node->inputs[input]->shape);
+    if (input == FEATURES) {
+        need->lo[CHANNEL] = region->lo[CHANNEL];
+        need->hi[CHANNEL] = region->hi[CHANNEL];
+    }
+}
+
+/* For each box, with bins that are taken to fall evenly on the features. */
+static lt_tasks gradient_tasks(const lt_node *node, const lt_shape *extent) {
+    lt_shape bins = node->inputs[FEATURES]->shape;
+    bins.dims[CHANNEL] = extent->dims[CHANNEL];
+    lt_tasks box = roi_tasks(sampling_attrs(node), &node->shape, &bins);
+    double share = (double)lt_elements_between(extent, 0, CHANNEL) /
+                   (double)lt_max(lt_elements_between(&node->shape, 0, CHANNEL), 1);
+    box.seconds = (double)bins.dims[BOX] * (BOX_SECONDS + 2 * share * box.seconds) + lt_move_seconds(node, extent, 0);
+    box.scratch_bytes = lt_round_up(box.scratch_bytes, LT_ALIGNMENT);
+    return box;
+}
+
+static bool gradient_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                          lt_cost *cost) {
+    (void)algorithm;
+    lt_tasks work = gradient_tasks(node, extent);
+    cost->seconds = lt_call_seconds(machine, work.seconds);
+    cost->scratch_bytes = lt_call_threads(machine, work.seconds) * work.scratch_bytes;
+    return true;
+}
+
+/* Drops the taps outside `part`, and turns the others' indices into offsets in the output. */
+static void keep_taps_in(tap_list *list, const lt_call *call, const lt_region *part, int axis) {
+    list->count = 0;
+    for (int64_t bin = 0, i = 0; bin < bin_count(sampling_attrs(call->node), axis); bin++) {
+        for (; i < list->first[bin + 1]; i++) {
+            lt_bin_tap tap = list->taps[i];
+            if (tap.offset >= part->lo[axis] && tap.offset < part->hi[axis])
+                list->taps[list->count++] = (lt_bin_tap){lt_view_offset(&call->output, axis, tap.offset), tap.weight};
+        }
+        list->first[bin + 1] = list->count;
+    }
+}
+
+static void spread_box(const lt_call *call, const lt_region *part, int64_t number, char *sample, char *scratch) {
+    const float *box = lt_view_at(&call->inputs[BOXES], (int64_t[LT_MAX_RANK]){number});
+    lt_region bins = lt_region_whole(&call->node->inputs[FEATURES]->shape);
+    lt_view indices = {.rank = 4, .ring_axis = -1, .stride = {[ROW] = 1, [COLUMN] = 1}};
+    sampling s = {sampling_attrs(call->node), &call->node->shape, &indices, &bins};
+    tap_list rows = list_taps(&s, ROW, box, scratch), columns = list_taps(&s, COLUMN, box, scratch);
+    keep_taps_in(&rows, call, part, ROW);
+    keep_taps_in(&columns, call, part, COLUMN);
+
+    const lt_box_kernels *kernels = LT_TABLE_FOR(lt_box_table, call->machine->isa);
+    lt_bin bin = {.channels = part->hi[CHANNEL] - part->lo[CHANNEL]};
+    for (int64_t y = 0; y < bins.hi[ROW]; y++)
+        for (int64_t x = 0; x < bins.hi[COLUMN] && rows.first[y] < rows.first[y + 1]; x++) {
+            aim_bin(&bin, &rows, y, &columns, x);
+            int64_t at[LT_MAX_RANK] = {number, y, x, part->lo[CHANNEL]};
+            kernels->spread_bin(&bin, lt_view_at(&call->inputs[FEATURES], at), sample);
+        }
+}
+
+static void gradient_part(void *context, const lt_region *part, int thread) {
+    aligning *a = context;
+    const lt_call *call = a->call;
+    lt_shape extent = lt_region_extent(part);
+    char *scratch = (char *)call->scratch + thread * gradient_tasks(call->node, &extent).scratch_bytes;
+    char *channels = call->output.data + lt_view_offset(&call->output, CHANNEL, part->lo[CHANNEL]);
+    lt_clear(call, part);
+    for (int64_t box = 0; box < call->node->inputs[OWNERS]->shape.dims[0]; box++) {
+        int64_t owner = owner_of(a, box);
+        if (owner >= part->lo[0] && owner < part->hi[0])
+            spread_box(call, part, box, channels + lt_view_offset(&call->output, 0, owner), scratch);
+    }
+}
+
+static lt_status gradient_run(const lt_call *call, lt_error *error) {
+    aligning a = {.call = call, .owners.size = call->node->shape.dims[0]};
+    lt_shape extent = lt_region_extent(&call->region);
+    int64_t parts = lt_part_count(call, gradient_tasks(call->node, &extent).seconds);
+    lt_for_parts(call->threads, &call->region, lt_axis_range(0, CHANNEL), parts, gradient_part, &a);
+    return lt_bounds_status(&a.owners, error);
+}
+
+static const lt_op gradient_op = {
+    .name = "roi_align_gradient",
+    .attrs_bytes = sizeof(lt_roi_gradient_attrs),
+    .infer = gradient_infer,
+    .needs = gradient_needs,
+    .cost = gradient_cost,
+    .run = gradient_run,
+};
+
+/* As in torchvision, the boxes get none. */
+static lt_node *roi_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    lt_roi_gradient_attrs attrs = {*(const lt_roi_align_attrs *)node->attrs, node->inputs[FEATURES]->shape};
+    if (input != FEATURES)
+        return NULL;
+    if (attrs.sampling.maximum)
+        return lt_graph_fail(graph, LT_ERROR_DATA, "RoI align has a gradient in the mode 'avg' only");
+    return lt_graph_add(graph, &gradient_op, &attrs, (lt_node *[]){gradient, node->inputs[BOXES], node->inputs[OWNERS]},
+                        3);
 }
 
 static const lt_op roi_op = {
@@ -197,6 +340,7 @@ static const lt_op roi_op = {
     .needs = roi_needs,
     .cost = roi_cost,
     .run = roi_run,
+    .grad = roi_grad,
 };
 
 lt_node *lt_roi_align(lt_graph *graph, lt_node *features, lt_node *boxes, lt_node *owners,

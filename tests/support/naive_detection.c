@@ -97,3 +97,25 @@ void naive_roi_align(const lt_node *node, double *const *values, double *out) {
         out[i] = pool_bin(node, values, bin);
     }
 }
+
+/* Channels are alike, so one channel of each unit image tells where a pixel goes. */
+void naive_roi_align_gradient(const lt_node *node, double *const *values, double *out) {
+    const lt_node *gradient = node->inputs[0];
+    int64_t channels = node->shape.dims[3], pixels = lt_shape_elements(&node->shape) / channels;
+    int64_t bins = lt_shape_elements(&gradient->shape) / channels;
+    lt_node image = {.shape = node->shape}, boxes = {.id = 1}, owners = {.id = 2},
+            *inputs[] = {&image, &boxes, &owners};
+    lt_node forward = {
+        .attrs = &((const lt_roi_gradient_attrs *)node->attrs)->sampling, .inputs = inputs, .shape = gradient->shape};
+    image.shape.dims[3] = forward.shape.dims[3] = 1;
+    double *unit = test_calloc((size_t)(pixels + bins), sizeof *unit), *weights = unit + pixels;
+    for (int64_t pixel = 0; pixel < pixels; pixel++) {
+        unit[pixel] = 1;
+        naive_roi_align(&forward, (double *[]){unit, values[node->inputs[1]->id], values[node->inputs[2]->id]},
+                        weights);
+        unit[pixel] = 0;
+        for (int64_t i = 0; i < bins * channels; i++)
+            out[pixel * channels + i % channels] += weights[i / channels] * values[gradient->id][i];
+    }
+    test_free(unit);
+}

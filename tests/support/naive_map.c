@@ -1,7 +1,9 @@
-/* Maps and reductions. */
+/* Maps, reductions and random numbers. */
 #include <math.h>
 
+#include "kernels/hash.h"
 #include "ops/expression.h"
+#include "ops/random.h"
 #include "ops/reduce.h"
 #include "support/naive.h"
 
@@ -189,4 +191,16 @@ void naive_reduce(const lt_node *node, double *const *values, double *out) {
         out[position] = reduced(attrs->reduction, x->dtype, terms, count);
     }
     test_free(terms);
+}
+
+void naive_random(const lt_node *node, double *const *values, double *out) {
+    const lt_random_attrs *attrs = node->attrs;
+    int64_t seed = (int64_t)values[node->inputs[0]->id][0];
+    for (int64_t i = 0, count = lt_shape_elements(&node->shape); i < count; i++) {
+        int64_t index[LT_MAX_RANK], position = 0;
+        naive_index(&node->shape, i, index);
+        for (int axis = 0; axis < node->shape.rank; axis++)
+            position += index[axis] * attrs->axes[axis].stride;
+        out[i] = lt_uniform(lt_random_key(seed, attrs->stream, position), (uint32_t)position);
+    }
 }

@@ -26,3 +26,10 @@ NAIVE(map)
 NAIVE(reduce)
 NAIVE(pool)
 NAIVE(resample)
+NAIVE(random)
+
+/* Gradients. */
+NAIVE(spread)
+NAIVE(unslice)
+NAIVE(max_pool_gradient)
+NAIVE(roi_align_gradient)

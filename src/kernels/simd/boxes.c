@@ -69,4 +69,17 @@ static void pool_bin(const lt_bin *bin, float *out) {
         pool_all_channels(bin, out, false);
 }
 
-const lt_box_kernels LT_THIS_ISA(lt_box_table) = {.overlaps_any = overlaps_any, .pool_bin = pool_bin};
+static void spread_bin(const lt_bin *bin, const float *gradient, char *features) {
+    for (const lt_bin_tap *row = bin->rows; row < bin->rows + bin->row_count; row++)
+        for (const lt_bin_tap *column = bin->columns; column < bin->columns + bin->column_count; column++) {
+            float *pixel = (float *)(features + row->offset + column->offset);
+            vec weight = vec_set(row->weight * column->weight);
+            for (int64_t i = 0, left = bin->channels; left > 0; i += VEC_LANES, left -= VEC_LANES)
+                vec_store_upto(pixel + i,
+                               vec_fma(weight, vec_load_upto(gradient + i, left), vec_load_upto(pixel + i, left)),
+                               left);
+        }
+}
+
+const lt_box_kernels LT_THIS_ISA(lt_box_table) = {
+    .overlaps_any = overlaps_any, .pool_bin = pool_bin, .spread_bin = spread_bin};
