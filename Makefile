@@ -4,10 +4,13 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # Name a Python that has tests/python/requirements.txt, or one is set up in .venv.
 PYTHON ?= .venv/bin/python
 ENVIRONMENT = $(if $(filter .venv/%,$(PYTHON)),.venv/installed)
+# Likewise for bench/requirements.txt, which is much larger.
+BENCH_PYTHON ?= .venv-bench/bin/python
+BENCH_ENVIRONMENT = $(if $(filter .venv-bench/%,$(BENCH_PYTHON)),.venv-bench/installed)
 BUILD = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
 SOURCES = $(shell git ls-files '*.c' '*.h')
 
-.PHONY: all demo test sanitize lint format install clean
+.PHONY: all demo test bench sweep sanitize lint format install clean
 
 all: build/CMakeCache.txt
 	@$(BUILD) --target lowtide lowtide_shared
@@ -17,9 +20,11 @@ build/CMakeCache.txt:
 	cmake --preset release
 
 .venv/installed: tests/python/requirements.txt
-	@tools/provide build test
-	python3 -m venv .venv
-	.venv/bin/python -m pip install --quiet -r $<
+.venv-bench/installed: bench/requirements.txt
+.venv/installed .venv-bench/installed:
+	@tools/provide python
+	python3 -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet -r $<
 	@touch $@
 
 demo: all
@@ -27,11 +32,17 @@ demo: all
 	build/lowtide run examples/video3d.onnx --budget 24M --random-inputs --output-dir build/demo
 
 test: $(ENVIRONMENT)
-	@tools/provide build test
+	@tools/provide build test time
 	cmake --preset release -DLOWTIDE_TESTS=ON
 	@$(BUILD)
 	ctest --preset release --parallel $(JOBS)
 	$(PYTHON) -m pytest --quiet --numprocesses $(JOBS)
+
+bench: MODULE = performance
+sweep: MODULE = sweep
+bench sweep: all $(BENCH_ENVIRONMENT)
+	@tools/provide time
+	$(BENCH_PYTHON) -m bench.$(MODULE) $(ARGS)
 
 sanitize:
 	@tools/provide build test sanitize

@@ -1,0 +1,1 @@
+"""Measures lowtide beside its peers, and writes docs/performance.md and docs/networks.md."""

@@ -1,0 +1,92 @@
+"""Turns the figures of sections.py into the rows of docs/performance.md."""
+
+from __future__ import annotations
+
+from .measure import Figures
+from .pages import error_text, mib
+from .sections import PEERS, RUN_BUDGETS, TRAIN_BUDGETS
+
+Rows = list[list[str]]
+
+PEERS_HEADER = ("Network", "Runtime", "Budget, MiB", "Peak, MiB", "Time, s", "Of the fastest peer's", "Error", "Limit")
+BUDGETS_HEADER = ("Network", "Smallest budget, MiB", "Disk, MiB", "Time, s", "Peak with none, MiB", "Time, s", "Ratio")
+BATCH_ONE_HEADER = ("Network", "Runtime", "Peak, MiB", "Steady, ms", "Ratio", "Loading and first run, ms", "Ratio")
+PLANNING_HEADER = ("Nodes", "Options", "Time, s", "Peak while planning, MiB", "Planned peak, MiB")
+TRAINING_HEADER = ("Network", "Runtime", "Budget, MiB", "Peak, MiB", "Disk, MiB", "Step, s", "Of PyTorch's")
+
+
+def failed(figures: Figures) -> list[str]:
+    return [f"failed: `{figures['failure'].replace('|', '/')}`"]
+
+
+def under(name: str, rows: Rows) -> Rows:
+    return [["" if index else name, *row] for index, row in enumerate(rows)]
+
+
+def working_peers(figures: Figures) -> Figures:
+    return {peer: figures[peer] for peer in PEERS if "seconds" in figures.get(peer, {})}
+
+
+def peers_rows(name: str, figures: Figures) -> Rows:
+    fastest = min((peer["seconds"] for peer in working_peers(figures).values()), default=None)
+
+    def cells(found: Figures, budget: str, *counts: float) -> list[str]:
+        if "failure" in found:
+            return failed(found)
+        seconds = found["seconds"]
+        return [
+            budget,
+            mib(found["peak_bytes"]),
+            f"{seconds:.3f}",
+            f"{seconds / fastest:.2f}" if fastest else "-",
+            error_text(found["error"]) if "error" in found else "-",
+            " / ".join(f"{count / seconds / figures['limit']:.0%}" for count in counts),
+        ]
+
+    ours = cells(figures["lowtide"], str(RUN_BUDGETS[name]), figures["direct"], figures["carried_out"])
+    theirs = [[title, *cells(figures[peer], "none", figures["direct"])] for peer, title in PEERS.items()]
+    return under(name, [["**lowtide**", *ours], *theirs])
+
+
+def budgets_rows(name: str, figures: Figures) -> Rows:
+    floor, *_, free = figures["points"]
+    smallest = (mib(floor["planned_bytes"]), mib(floor["spill_bytes"]), f"{floor['seconds']:.3f}")
+    ratio = floor["seconds"] / free["seconds"]
+    return [[name, *smallest, mib(free["peak_bytes"]), f"{free['seconds']:.3f}", f"{ratio:.2f}"]]
+
+
+def batch_one_rows(name: str, figures: Figures) -> Rows:
+    rows = []
+    for runtime, title in (("lowtide", "**lowtide**"), ("onnxruntime", PEERS["onnxruntime"])):
+        found = figures[runtime]
+        rows.append([title, mib(found["peak_bytes"])])
+        for key in ("seconds", "start_seconds"):
+            rows[-1] += [f"{1e3 * found[key]:.1f}", f"{found[key] / figures['onnxruntime'][key]:.2f}"]
+    return under(name, rows)
+
+
+def planning_rows(nodes: str, figures: Figures) -> Rows:
+    options = {"free": "none", "floor": "`--budget min --spill-dir`"}
+    plans = {title: figures[key] for key, title in options.items()}
+    rows = [
+        [title, f"{plan['wall_seconds']:.2f}", mib(plan["peak_bytes"]), mib(plan["planned_bytes"])]
+        for title, plan in plans.items()
+    ]
+    return under(f"{int(nodes):,}", rows)
+
+
+def training_rows(name: str, figures: Figures) -> Rows:
+    def cells(found: Figures, budget: int | str) -> list[str]:
+        if "failure" in found:
+            return failed(found)
+        disk = mib(found["spill_bytes"]) if found.get("spill_bytes") else "-"
+        ratio = found["seconds"] / figures["torch"]["seconds"]
+        return [str(budget), mib(found["peak_bytes"]), disk, f"{found['seconds']:.2f}", f"{ratio:.2f}"]
+
+    held, spilled = TRAIN_BUDGETS[name]
+    rows = [
+        ["**lowtide**", *cells(figures["held"], held)],
+        ["**lowtide**, spilling", *cells(figures["spilled"], spilled)],
+        [PEERS["torch"], *cells(figures["torch"], "none")],
+    ]
+    return under(name, rows)
