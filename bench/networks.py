@@ -190,7 +190,7 @@ class Separator(nn.Module):
         skips = widths[-2::-1]
         self.up = nn.ModuleList(
             nn.Sequential(nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False), nn.BatchNorm2d(b), relu())
-            for a, b in zip((widths[-1], *(2 * w for w in skips)), skips, strict=True)
+            for a, b in zip((widths[-1], *(2 * w for w in skips[:-1])), skips, strict=True)
         )
         self.masks = nn.ConvTranspose2d(2 * widths[0], features, 4, 2, 1)
 
