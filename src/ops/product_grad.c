@@ -3,11 +3,10 @@
 #include "ops/arrange.h"
 #include "ops/conv_transposed.h"
 #include "ops/filter_gradient.h"
-#include "ops/map.h"
+#include "ops/gradient.h"
 #include "ops/matmul.h"
-#include "ops/reduce.h"
 
-/* The node's sums with their bias and residual, computed again. The result does not tell their sign for every slope. */
+/* The node's sums with their bias and residual, computed again, for where the result does not tell their sign. */
 static lt_node *unactivated(lt_graph *graph, const lt_node *node) {
     if (node->op == &lt_op_conv) {
         lt_conv_spec spec = lt_conv_spec_of(node);
@@ -22,14 +21,14 @@ static lt_node *unactivated(lt_graph *graph, const lt_node *node) {
 static lt_node *through_activation(lt_graph *graph, lt_node *node, lt_node *gradient) {
     lt_epilogue epilogue = lt_epilogue_of(node, node->attrs);
     if (epilogue.clamped) {
-        lt_node *above = lt_binary(graph, LT_FN_LESS, lt_scalar(graph, LT_F32, epilogue.low), node);
-        lt_node *below = lt_binary(graph, LT_FN_LESS, node, lt_scalar(graph, LT_F32, epilogue.high));
-        gradient = lt_select(graph, lt_binary(graph, LT_FN_AND, above, below), gradient, lt_scalar(graph, LT_F32, 0));
+        lt_node *above = lt_number_by(graph, LT_FN_LESS, epilogue.low, node);
+        lt_node *below = lt_by_number(graph, LT_FN_LESS, node, epilogue.high);
+        gradient = lt_masked(graph, lt_binary(graph, LT_FN_AND, above, below), gradient, 0);
     }
     if (epilogue.leaky) {
         lt_node *signs = epilogue.slope >= 0 && !epilogue.clamped ? node : unactivated(graph, node);
-        lt_node *positive = lt_binary(graph, LT_FN_LESS, lt_scalar(graph, LT_F32, 0), signs);
-        lt_node *scaled = lt_binary(graph, LT_FN_MUL, gradient, lt_scalar(graph, LT_F32, epilogue.slope));
+        lt_node *positive = lt_number_by(graph, LT_FN_LESS, 0, signs);
+        lt_node *scaled = lt_by_number(graph, LT_FN_MUL, gradient, epilogue.slope);
         gradient = lt_select(graph, positive, gradient, scaled);
     }
     return gradient;
@@ -39,7 +38,7 @@ static lt_node *through_activation(lt_graph *graph, lt_node *node, lt_node *grad
 static lt_node *addend_gradient(lt_graph *graph, const lt_node *node, lt_node *gradient, int input) {
     if (input == ((const lt_epilogue_attrs *)node->attrs)->residual)
         return gradient;
-    lt_node *sums = lt_reduce(graph, LT_REDUCE_SUM, gradient, lt_axis_range(0, node->shape.rank - 1));
+    lt_node *sums = lt_sum_over(graph, gradient, lt_axis_range(0, node->shape.rank - 1));
     return lt_reshape(graph, sums, &node->inputs[input]->shape);
 }
 
@@ -60,14 +59,6 @@ lt_node *lt_conv_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int inp
     return lt_filter_gradient(graph, spec.input, gradient, &attrs);
 }
 
-/* Sums over the leading axes along which `operand` was broadcast. */
-static lt_node *summed_to(lt_graph *graph, lt_node *gradient, const lt_node *operand) {
-    unsigned axes = 0;
-    for (int axis = 0; gradient && axis < operand->shape.rank - 2; axis++)
-        axes |= (unsigned)(operand->shape.dims[axis] != gradient->shape.dims[axis]) << axis;
-    return axes ? lt_reduce(graph, LT_REDUCE_SUM, gradient, axes) : gradient;
-}
-
 /* The transpose of `a` times `b`, with the rows of all their matrices as one sum, which streams. */
 static lt_node *over_all_rows(lt_graph *graph, lt_node *a, lt_node *b, int rank) {
     lt_filter_gradient_attrs attrs = {.conv = {.groups = 1, .stride = {1, 1, 1}, .dilation = {1, 1, 1}},
@@ -83,14 +74,14 @@ lt_node *lt_matmul_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int i
     lt_matmul_spec spec = lt_matmul_spec_of(node);
     if (input == 0) {
         lt_matmul_spec back = {.left = gradient, .right = spec.right, .right_transposed = !spec.right_transposed};
-        return summed_to(graph, lt_matmul(graph, &back), spec.left);
+        return lt_sum_to(graph, lt_matmul(graph, &back), &spec.left->shape);
     }
     int rank = node->shape.rank;
     lt_node *a = spec.right_transposed ? gradient : spec.left, *b = spec.right_transposed ? spec.left : gradient;
     if (lt_elements_between(&spec.right->shape, 0, rank - 2) == 1)
         return lt_reshape(graph, over_all_rows(graph, a, b, rank), &spec.right->shape);
     lt_matmul_spec batched = {.left = lt_move_axis(graph, a, rank - 1, rank - 2), .right = b};
-    return summed_to(graph, lt_matmul(graph, &batched), spec.right);
+    return lt_sum_to(graph, lt_matmul(graph, &batched), &spec.right->shape);
 }
 
 lt_node *lt_packing_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
