@@ -34,6 +34,7 @@ struct lt_session {
     lt_machine machine;
     lt_threads *threads;
     lt_onnx *model;
+    const char *warned;    /* what lowering has warned of, which is told once */
     int64_t loading_bytes; /* the peak of opening the session */
 
     int input_count, output_count;

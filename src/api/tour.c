@@ -179,6 +179,8 @@ static lt_status lower(lt_tour *tour, lt_phase *phase, lt_error *error) {
     LT_TRY(status);
     if (phase->last && tour->terms.report)
         lt_report_take_sizes(tour->terms.report, tour->lowering);
+    if (phase->warning && phase->warning != session->warned && session->options.warn)
+        session->options.warn(session->options.user, session->warned = phase->warning);
     return LT_OK;
 }
 

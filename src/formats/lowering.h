@@ -58,6 +58,7 @@ typedef struct lt_phase {
     const int *retired; /* carried slots that no phase after this one reads */
     int retired_count;
     bool last;
+    const char *warning; /* about this phase or an earlier one, in static memory; or NULL */
 } lt_phase;
 
 typedef struct lt_layer_size {

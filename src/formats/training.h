@@ -11,13 +11,15 @@ typedef struct lt_parameter {
     lt_stored tensor; /* as the model's file holds it */
     bool statistic;   /* a running mean or variance, which gets no gradient */
     bool moves;       /* a statistic of a layer in training mode */
-    int value;        /* its place in the model */
 } lt_parameter;
 
 typedef struct lt_parameters {
     const lt_parameter *items;
     int count;
     const char *warning; /* says so if the model was not exported for training, and how to do that; or NULL */
+
+    /* For lowering and saving. The items go on past `count`, with the constants that have a parameter's form. */
+    const int *item_of; /* for each value of the main graph; -1 for none */
 } lt_parameters;
 
 /* The list lies in `zone`, and its storages are the model's. */

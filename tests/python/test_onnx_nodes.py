@@ -18,7 +18,7 @@ NPY_TYPES = {
 
 # Cases that must be refused, and a word of the message.
 REFUSED = {
-    r"training_dropout(?!_zero_ratio)|batchnorm_.*training_mode": "training mode",
+    r"training_dropout(_default)?_mask": "training mode",
 }
 
 # The reference transforms in float64, so what it finds to be 0 is 0; float32 sums of terms up to 127 are not.
@@ -26,6 +26,7 @@ ABSOLUTE_TOLERANCE = {r"dft|stft": 3e-4}
 
 # Cases that are not run, and why.
 EXCLUDED = {
+    r"training_dropout(_default)?$": "expects NumPy's random numbers, where inference drops nothing",
     r"resize_downsample_scales_(linear|cubic)_align_corners": "expects a fractional output size, against the formula",
 }
 

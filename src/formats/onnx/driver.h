@@ -7,6 +7,7 @@
 #define LT_FORMATS_ONNX_DRIVER_H
 
 #include "formats/onnx/model.h"
+#include "formats/training.h"
 
 /* A known value without a tensor is an input that was left out. */
 typedef struct lt_value {
@@ -45,6 +46,7 @@ typedef struct lt_fact {
     lt_node *literal; /* its values, once evaluated or answered */
     int slot;         /* where it is carried; 0 for nowhere */
     lt_asking asking;
+    int parameter; /* the one that it is a value of, counted from 1; 0 for none */
 } lt_fact;
 
 typedef struct lt_question {
@@ -52,14 +54,23 @@ typedef struct lt_question {
     int slot;
 } lt_question;
 
+/* Of a lowering for training. */
+typedef struct lt_training {
+    const lt_training_request *request;
+    lt_forward *forward;
+    uint64_t draws;
+} lt_training;
+
 struct lt_lowering {
     const lt_onnx *model;
+    lt_training *training; /* NULL for inference */
     lt_zone zone;
     lt_graph whole; /* its error is the lowering's */
     lt_frame *main;
     int operation_count;
     bool blamed;          /* the error names its node */
-    const char *conflict; /* between the inputs' dynamic axes, to tell if lowering fails */
+    const char *conflict; /* between the inputs and their declared axes, to tell if lowering fails */
+    const char *warning;
 
     lt_fact *facts; /* a block of the heap */
     int fact_capacity;
@@ -104,6 +115,13 @@ static inline bool lt_lowering_ok(const lt_lowering *lowering) {
 /* Fails the lowering unless there is memory. */
 void *lt_lowering_array(lt_lowering *lowering, lt_zone *zone, int64_t count, size_t size);
 
+/* `training` may be NULL. */
+lt_status lt_lowering_open(const lt_onnx *model, const lt_given *inputs, lt_training *training, lt_heap *heap,
+                           lt_lowering **lowering, lt_error *error);
+
+/* The lowering's status, with the model and any conflict named in its message. Call it once after a failure. */
+lt_status lt_lowering_outcome(lt_lowering *lowering, lt_error *error);
+
 /* ---- frames.c ---- */
 
 /* Its inputs are not known yet. NULL after a failure. */
@@ -120,6 +138,7 @@ void lt_frame_hold(lt_lowering *lowering, lt_frame *frame, bool *held);
 
 /* ---- operation.c ---- */
 
+lt_node *lt_lower_stored(lt_lowering *lowering, const lt_stored *tensor);
 lt_node *lt_lower_tensor(lt_lowering *lowering, const lt_onnx_tensor *tensor);
 const lt_onnx_graph *lt_attr_graph(lt_operation *op, const char *name);
 
@@ -144,6 +163,14 @@ void lt_close_questions(lt_lowering *lowering);
 void lt_lower_call(lt_operation *op);
 void lt_lower_loop(lt_operation *op);
 
+/* ---- training.c ---- */
+
+/* The tensor for a value of the main graph, if the lowering is for training and the value is a parameter; or NULL. */
+lt_node *lt_lower_parameter(lt_lowering *lowering, int value);
+
+/* Refuses to train a node that needs the values of `asked`. */
+void lt_refuse_question(lt_operation *op, const lt_node *asked);
+
 /* ---- inputs.c, layers.c, phase.c ---- */
 
 void lt_bind_inputs(lt_lowering *lowering, const lt_given *inputs);
@@ -151,6 +178,9 @@ void lt_bind_inputs(lt_lowering *lowering, const lt_given *inputs);
 void lt_layers_start(lt_lowering *lowering);
 void lt_layers_record(const lt_attempt *attempt);
 void lt_layers_find_peak(lt_lowering *lowering);
+
+/* Fails the lowering if the value is not a tensor. */
+lt_node *lt_output_tensor(lt_lowering *lowering, lt_value value, int index);
 
 /* Makes the phase that computes the open questions, and the outputs that have become known. */
 void lt_make_phase(lt_lowering *lowering, lt_phase *phase);

@@ -5,9 +5,6 @@
 #include "formats/file_kind.h"
 #include "formats/onnx/reader.h"
 
-enum { TENSOR_EXTERNAL_DATA = 13 };
-enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
-
 void lt_reader_open_file(lt_reader *reader, const char *path) {
     lt_onnx *model = reader->model;
     lt_file **files =

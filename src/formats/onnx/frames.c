@@ -35,7 +35,7 @@ static lt_frame *frame_of(lt_frame *frame, int value) {
     return frame;
 }
 
-/* An initializer has no tensor until it is first read. */
+/* An initializer or a parameter has no tensor until it is first read. */
 static lt_value peek(lt_frame *frame, int value) {
     if (value == LT_NO_VALUE)
         return (lt_value){.known = true};
@@ -50,6 +50,8 @@ lt_value lt_frame_value(lt_lowering *lowering, lt_frame *frame, int value) {
     const lt_onnx_graph *graph = frame->graph;
     lt_value *found = &frame->values[value - graph->first_value];
     int initializer = value - graph->first_value - graph->input_count;
+    if (!found->tensor && frame == lowering->main)
+        found->tensor = lt_lower_parameter(lowering, value);
     if (!found->tensor && initializer >= 0 && initializer < graph->initializer_count)
         found->tensor = lt_lower_tensor(lowering, &graph->initializers[initializer]);
     found->tensor = lt_best_known(lowering, found->tensor);

@@ -66,16 +66,35 @@ static lt_shape_string declared_text(const lt_shape *declared, const lt_axis_nam
     return result;
 }
 
-static lt_node *stored_input(lt_graph *graph, const lt_given *given, int slot) {
+static lt_node *stored_input(lt_lowering *lowering, const lt_given *given, int slot) {
+    lt_graph *graph = &lowering->whole;
     lt_shape stored = given->shape;
     int order[LT_MAX_RANK];
     for (int axis = 0; axis < stored.rank; axis++) {
         order[axis] = given->column_major ? stored.rank - 1 - axis : axis;
         stored.dims[axis] = given->shape.dims[order[axis]];
     }
-    return lt_transpose(
-        graph, lt_graph_input(graph, given->dtype, &stored, (lt_port){.slot = slot, .in_memory = given->in_memory}),
-        order);
+    lt_node *leaf =
+        lt_graph_input(graph, given->dtype, &stored, (lt_port){.slot = slot, .in_memory = given->in_memory});
+    if (lowering->training)
+        lowering->training->forward->inputs[slot] = leaf;
+    return lt_transpose(graph, leaf, order);
+}
+
+/* Training takes any number of samples that the graph allows. The declared one then only serves to explain a failure.
+ */
+static lt_shape accepted_shape(lt_lowering *lowering, const lt_declared *declared, const lt_shape *given) {
+    lt_shape accepted = declared->shape;
+    if (!lowering->training || accepted.rank < 1 || accepted.dims[0] < 0 || accepted.dims[0] == given->dims[0])
+        return accepted;
+    char text[200];
+    (void)snprintf(text, sizeof text,
+                   "the model was exported for batches of %" PRId64 " and cannot take one of %" PRId64
+                   " (export it with a dynamic first axis, or keep to whole batches of its size)",
+                   accepted.dims[0], given->dims[0]);
+    lowering->conflict = lt_zone_string(&lowering->zone, text, strlen(text));
+    accepted.dims[0] = given->dims[0];
+    return accepted;
 }
 
 static lt_node *lower_input(lt_lowering *lowering, const lt_given *given, int index) {
@@ -86,12 +105,13 @@ static lt_node *lower_input(lt_lowering *lowering, const lt_given *given, int in
         return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%s' has a negative size or too many elements", origin,
                              declared->name);
     lt_shape shape = with_declared_batch(&given->shape, &declared->shape);
-    if (!fits(&shape, &declared->shape))
+    lt_shape accepted = accepted_shape(lowering, declared, &shape);
+    if (!fits(&shape, &accepted))
         return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%.200s' has shape %s, but the model takes %s%s", origin,
                              declared->name, lt_shape_text(&given->shape).text,
                              declared_text(&declared->shape, &lowering->model->input_axes[index]).text,
-                             advice(&shape, &declared->shape));
-    return lt_cast(graph, lt_reshape(graph, stored_input(graph, given, index), &shape), declared->dtype);
+                             advice(&shape, &accepted));
+    return lt_cast(graph, lt_reshape(graph, stored_input(lowering, given, index), &shape), declared->dtype);
 }
 
 /* Axes are numbered across the inputs, LT_MAX_RANK to each. NULL unless the axis is dynamic and has a name. */

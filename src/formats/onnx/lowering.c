@@ -7,8 +7,8 @@ void *lt_lowering_array(lt_lowering *lowering, lt_zone *zone, int64_t count, siz
     return array;
 }
 
-lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, lt_heap *heap, lt_lowering **lowering,
-                            lt_error *error) {
+lt_status lt_lowering_open(const lt_onnx *model, const lt_given *inputs, lt_training *training, lt_heap *heap,
+                           lt_lowering **lowering, lt_error *error) {
     *lowering = NULL;
     lt_zone zone = {.heap = heap};
     lt_lowering *started = LT_NEW(&zone, lt_lowering, 1);
@@ -16,6 +16,7 @@ lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, lt_hea
         return lt_out_of_memory(error);
     const lt_onnx_graph *graph = &model->graph;
     started->model = model;
+    started->training = training;
     started->zone = zone;
     started->overflow.heap = heap;
     started->slot_count = graph->input_count + graph->output_count;
@@ -34,6 +35,11 @@ lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, lt_hea
     else
         lt_lowering_end(started);
     return status;
+}
+
+lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, lt_heap *heap, lt_lowering **lowering,
+                            lt_error *error) {
+    return lt_lowering_open(model, inputs, NULL, heap, lowering, error);
 }
 
 void lt_lowering_end(lt_lowering *lowering) {
@@ -60,7 +66,11 @@ lt_status lt_lowering_next(lt_lowering *lowering, lt_phase *phase, lt_error *err
     if (lt_lowering_ok(lowering))
         lt_make_phase(lowering, phase);
     lowering->phase_count++;
+    phase->warning = lowering->warning;
+    return lt_lowering_outcome(lowering, error);
+}
 
+lt_status lt_lowering_outcome(lt_lowering *lowering, lt_error *error) {
     lt_error *failure = &lowering->whole.error;
     if (failure->status == LT_ERROR_DATA && lowering->conflict)
         lt_error_context(failure, "%s", lowering->conflict);

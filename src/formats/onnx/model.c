@@ -4,10 +4,6 @@
 #include "formats/file_kind.h"
 #include "formats/onnx/reader.h"
 
-enum { MODEL_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
-enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
-enum { FUNCTION_NAME = 1, FUNCTION_OPSET = 9, FUNCTION_DOMAIN = 10, FUNCTION_OVERLOAD = 13 };
-
 static int read_opset(lt_reader *reader, lt_span message, int number, int fallback) {
     lt_proto *proto = &reader->proto;
     for (lt_field field; lt_proto_find(proto, &message, number, &field);)
@@ -76,6 +72,8 @@ static void read_model(lt_reader *reader) {
         lt_proto_fail(&reader->proto, "the model has no outputs");
     lt_link_graph(reader, &model->graph);
     lt_resolve_operators(reader);
+    model->graph_message = graph;
+    model->value_count = reader->value_count;
 }
 
 /* The reader and its text share a block. Pages of it that stay untouched are never resident. */

@@ -7,6 +7,8 @@
 
 #include "formats/lowering.h"
 #include "formats/onnx/operator.h"
+#include "formats/onnx/protobuf.h"
+#include "formats/stored.h"
 
 #define LT_ONNX_MAX_NESTING 32        /* of subgraphs and calls */
 #define LT_ONNX_MAX_OPERATIONS 250000 /* nodes, with calls and loops unrolled */
@@ -89,18 +91,32 @@ typedef struct lt_axis_names {
     const char *of[LT_MAX_RANK];
 } lt_axis_names;
 
+/* A tensor whose elements lie in another file. */
+typedef struct lt_external {
+    int64_t at; /* where its message starts */
+    const lt_onnx_tensor *tensor;
+} lt_external;
+
 struct lt_onnx {
     lt_zone zone;
     lt_onnx_graph graph;
+    lt_span graph_message; /* in the first file */
+    int value_count;
     lt_declared *inputs, *outputs;
     lt_axis_names *input_axes;
     lt_file **files;
     int file_count, file_capacity;
+    lt_external *externals;
+    int external_count, external_capacity;
 };
 
 /* False if lowtide has no such type. */
 bool lt_onnx_dtype(int64_t onnx_type, lt_dtype *dtype);
+int lt_onnx_type_of(lt_dtype dtype);
 const char *lt_onnx_type_name(int64_t onnx_type);
+
+/* Without a name. False if lowtide lacks its type. */
+bool lt_onnx_stored(const lt_onnx_tensor *tensor, lt_stored *stored);
 
 /* The operators that the driver lowers itself, in any opset. NULL past the last. */
 const lt_operator *lt_driver_operator_at(int index);

@@ -40,18 +40,17 @@ void *lt_operation_array(lt_operation *op, int64_t count, size_t size) {
     return array;
 }
 
+lt_node *lt_lower_stored(lt_lowering *lowering, const lt_stored *tensor) {
+    lowering->weight_bytes += lt_stored_bytes(tensor);
+    return lt_graph_weight(&lowering->whole, tensor->dtype, &tensor->shape, &tensor->storage);
+}
+
 lt_node *lt_lower_tensor(lt_lowering *lowering, const lt_onnx_tensor *tensor) {
-    lt_dtype dtype;
-    if (!lt_onnx_dtype(tensor->type, &dtype))
-        return lt_graph_fail(&lowering->whole, LT_ERROR_DATA, "a constant's type is %s, which lowtide does not support",
-                             lt_onnx_type_name(tensor->type));
-    lt_shape shape = {.rank = tensor->rank};
-    memcpy(shape.dims, tensor->dims, (size_t)tensor->rank * sizeof(int64_t));
-    lt_storage storage = {.memory = (void *)tensor->memory};
-    if (!storage.memory)
-        storage = (lt_storage){.file = tensor->file, .offset = tensor->offset};
-    lowering->weight_bytes += lt_shape_elements(&shape) * lt_dtype_bytes(dtype);
-    return lt_graph_weight(&lowering->whole, dtype, &shape, &storage);
+    lt_stored stored;
+    if (lt_onnx_stored(tensor, &stored))
+        return lt_lower_stored(lowering, &stored);
+    return lt_graph_fail(&lowering->whole, LT_ERROR_DATA, "a constant's type is %s, which lowtide does not support",
+                         lt_onnx_type_name(tensor->type));
 }
 
 bool lt_dtype_from_onnx(lt_operation *op, int64_t onnx_type, lt_dtype *dtype) {

@@ -92,4 +92,19 @@ lt_node *lt_ask_true_positions(lt_operation *op, lt_node *x);
 /* After either of these, for a lowering that does read its inputs' values again: has them carried after all. */
 void lt_keep_inputs(lt_operation *op);
 
+/* ---- Layers in training mode ---- */
+
+/* Whether the model is lowered for training. */
+bool lt_trains(const lt_operation *op);
+
+/* Warns that a layer in training mode is run as in evaluation mode. */
+void lt_note_evaluation(lt_operation *op);
+
+/* In training: float32 numbers that are uniform in [0, 1), and new in every step. */
+lt_node *lt_draw(lt_operation *op, const lt_shape *shape);
+
+/* `running` * momentum + `observed` * (1 - momentum), for two vectors. If `running` stands for a parameter, this moves
+ * the parameter from where earlier calls left it. */
+lt_node *lt_move_statistic(lt_operation *op, lt_node *running, lt_node *observed, double momentum);
+
 #endif

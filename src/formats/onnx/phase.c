@@ -32,7 +32,7 @@ static void add_root(cutter *c, lt_node *node, int slot) {
     c->roots[c->root_count++] = (lt_output){node, {.slot = slot}};
 }
 
-static lt_node *output_tensor(lt_lowering *lowering, lt_value value, int index) {
+lt_node *lt_output_tensor(lt_lowering *lowering, lt_value value, int index) {
     if (!value.tensor)
         return lt_graph_fail(&lowering->whole, LT_ERROR_DATA, "output '%s' is not a tensor",
                              lowering->model->outputs[index].name);
@@ -48,7 +48,7 @@ static void add_required_roots(cutter *c) {
         if (!value.known || lowering->produced[i])
             continue;
         lowering->produced[i] = true;
-        add_root(c, output_tensor(lowering, value, i), graph->input_count + i);
+        add_root(c, lt_output_tensor(lowering, value, i), graph->input_count + i);
     }
     for (int i = 0; i < lowering->question_count; i++)
         add_root(c, lowering->questions[i].node, lowering->questions[i].slot);

@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
-
 void lt_proto_fail(lt_proto *proto, const char *format, ...) {
     if (!lt_proto_ok(proto))
         return;
@@ -15,6 +13,15 @@ void lt_proto_fail(lt_proto *proto, const char *format, ...) {
     (void)vsnprintf(proto->error.message, sizeof proto->error.message, format, arguments);
     va_end(arguments);
     proto->error.status = LT_ERROR_DATA;
+}
+
+lt_status lt_proto_status(const lt_proto *proto, lt_error *error) {
+    if (!lt_proto_ok(proto) && error) {
+        *error = proto->error;
+        if (error->status == LT_ERROR_DATA)
+            lt_error_context(error, "%s", lt_file_path(proto->file));
+    }
+    return proto->error.status;
 }
 
 static bool damaged(lt_proto *proto, int64_t at) {
@@ -83,16 +90,16 @@ bool lt_proto_next(lt_proto *proto, lt_span *message, lt_field *field) {
         return damaged(proto, message->at - 1);
     *field = (lt_field){.number = (int)(tag >> 3), .span.at = message->at};
     switch (tag & 7) {
-    case WIRE_VARINT:
+    case LT_WIRE_VARINT:
         if (!take_varint(proto, message, &field->integer))
             return false;
         field->span.end = message->at;
         return true;
-    case WIRE_FIXED64:
+    case LT_WIRE_FIXED64:
         return take_bytes(proto, message, 8, field);
-    case WIRE_BYTES:
+    case LT_WIRE_BYTES:
         return take_varint(proto, message, &length) && take_bytes(proto, message, length, field);
-    case WIRE_FIXED32:
+    case LT_WIRE_FIXED32:
         return take_bytes(proto, message, 4, field);
     default:
         return damaged(proto, message->at - 1);
@@ -126,8 +133,8 @@ void lt_proto_read(lt_proto *proto, lt_span span, void *data) {
         memcpy(data, source, (size_t)bytes);
 }
 
-lt_tally lt_proto_tally(lt_proto *proto, lt_span message) {
-    lt_tally tally = {0};
+lt_field_counts lt_proto_tally(lt_proto *proto, lt_span message) {
+    lt_field_counts tally = {0};
     for (lt_field field; lt_proto_next(proto, &message, &field);)
         if (field.number < LT_COUNT(tally.of))
             tally.of[field.number]++;

@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "base/integers.h"
 
+enum { LT_WIRE_VARINT = 0, LT_WIRE_FIXED64 = 1, LT_WIRE_BYTES = 2, LT_WIRE_FIXED32 = 5 };
+
 typedef struct lt_proto {
     const lt_file *file;
     int64_t buffered_at, buffered;
@@ -34,6 +36,9 @@ static inline bool lt_proto_ok(const lt_proto *proto) {
     return proto->error.status == LT_OK;
 }
 
+/* The first failure, which is also copied to `error` and there names the file; or LT_OK. */
+lt_status lt_proto_status(const lt_proto *proto, lt_error *error);
+
 /* Keeps the first failure. */
 void lt_proto_fail(lt_proto *proto, const char *format, ...) LT_PRINTF(2, 3);
 
@@ -52,10 +57,10 @@ bool lt_proto_varint(lt_proto *proto, lt_span *values, int64_t *value);
 void lt_proto_read(lt_proto *proto, lt_span span, void *data);
 
 /* How often each of the low field numbers occurs in a message. */
-typedef struct lt_tally {
+typedef struct lt_field_counts {
     int64_t of[24];
-} lt_tally;
-lt_tally lt_proto_tally(lt_proto *proto, lt_span message);
+} lt_field_counts;
+lt_field_counts lt_proto_tally(lt_proto *proto, lt_span message);
 
 /* A repeated number of a message, and how to keep it. */
 typedef struct lt_repeated {

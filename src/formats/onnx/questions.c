@@ -62,6 +62,10 @@ static void evaluate(lt_lowering *lowering, const lt_node *node, int64_t limit_b
 /* Puts the lowering off until a phase has computed `node`. Returns false if that has been tried, with no answer. */
 static bool pose(lt_attempt *attempt, lt_node *node) {
     lt_lowering *lowering = attempt->lowering;
+    if (lowering->training) { /* which has one phase */
+        lt_refuse_question(&attempt->op, node);
+        return true;
+    }
     lt_fact *fact = lt_fact_of(lowering, node);
     if (fact && fact->asking == LT_UNANSWERED)
         return false;
@@ -94,7 +98,7 @@ static const void *ask(lt_operation *op, lt_node *x) {
                          elements, LT_MAX_ASKED_ELEMENTS);
     if (values_of(lowering, x))
         return values_of(lowering, x);
-    if (x->constant)
+    if (!x->varies)
         evaluate(lowering, x, VALUE_BYTES, &lowering->whole.error);
     else if (x->id < attempt->first_id || attempt->task->frames)
         pose(attempt, x);
@@ -156,8 +160,8 @@ static lt_node *ask_prefix(lt_operation *op, lt_node *padded, lt_node *counted) 
         task->detached = true;
         if (!task->count)
             return NULL;
-        if (task->count->constant)
-            evaluate(attempt->lowering, task->count, COUNT_BYTES, NULL);
+        if (!task->count->varies)
+            evaluate(attempt->lowering, task->count, attempt->lowering->training ? VALUE_BYTES : COUNT_BYTES, NULL);
     }
     const int64_t *count = values_of(attempt->lowering, task->count);
     if (!count && pose(attempt, task->count))

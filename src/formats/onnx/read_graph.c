@@ -3,21 +3,6 @@
 
 #include "formats/onnx/reader.h"
 
-enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_SPARSE = 15 };
-enum { FUNCTION_INPUT = 4, FUNCTION_OUTPUT = 5, FUNCTION_NODE = 7, FUNCTION_DEFAULT = 11 };
-enum {
-    NODE_INPUT = 1,
-    NODE_OUTPUT = 2,
-    NODE_NAME = 3,
-    NODE_TYPE = 4,
-    NODE_ATTRIBUTE = 5,
-    NODE_DOMAIN = 7,
-    NODE_OVERLOAD = 8
-};
-
-/* The value of an attribute is in the field whose number is its type plus 1. */
-enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_TYPE = 20, ATTRIBUTE_REFERENCE = 21 };
-
 #define ITEMS(reader, type, count) ((type *)lt_reader_items(reader, &(reader)->model->zone, count, sizeof(type)))
 
 static const void *read_numbers(lt_reader *reader, lt_span message, lt_onnx_attribute *attribute) {
@@ -114,7 +99,7 @@ static void read_identity(lt_reader *reader, lt_span message, lt_onnx_node *node
 /* Until the graph is linked, the outputs' names follow the inputs' in `reads`. */
 static void read_node(lt_reader *reader, lt_span message, lt_onnx_node *node) {
     read_identity(reader, message, node);
-    lt_tally tally = lt_proto_tally(&reader->proto, message);
+    lt_field_counts tally = lt_proto_tally(&reader->proto, message);
     node->reads = ITEMS(reader, int, tally.of[NODE_INPUT] + tally.of[NODE_OUTPUT]);
     if (!node->reads)
         return;
@@ -137,7 +122,7 @@ static void set_meanings(lt_reader *reader, const int *names, int count, int mea
 }
 
 /* An input that is also an initializer is not one that a run is given: older exporters list every weight so. */
-static void read_leaves(lt_reader *reader, lt_span message, const lt_tally *tally, lt_onnx_graph *graph) {
+static void read_leaves(lt_reader *reader, lt_span message, const lt_field_counts *tally, lt_onnx_graph *graph) {
     int64_t listed = tally->of[LT_GRAPH_INPUT], weights = tally->of[GRAPH_INITIALIZER];
     graph->initializers = ITEMS(reader, lt_onnx_tensor, weights);
     graph->names = lt_reader_items(reader, &reader->work, listed + weights, sizeof(int));
@@ -169,7 +154,7 @@ static void read_outputs(lt_reader *reader, lt_span message, int64_t count, lt_o
 void lt_read_graph(lt_reader *reader, lt_span message, lt_onnx_graph *graph) {
     if (++reader->depth > LT_ONNX_MAX_NESTING)
         lt_proto_fail(&reader->proto, "subgraphs are nested more than %d deep", LT_ONNX_MAX_NESTING);
-    lt_tally tally = lt_proto_tally(&reader->proto, message);
+    lt_field_counts tally = lt_proto_tally(&reader->proto, message);
     if (tally.of[GRAPH_SPARSE] > 0)
         lt_proto_fail(&reader->proto, "the model has sparse initializers, which lowtide does not read");
     read_leaves(reader, message, &tally, graph);
@@ -180,7 +165,7 @@ void lt_read_graph(lt_reader *reader, lt_span message, lt_onnx_graph *graph) {
 
 void lt_read_function(lt_reader *reader, lt_span message, lt_onnx_function *function) {
     lt_onnx_graph *body = &function->body;
-    lt_tally tally = lt_proto_tally(&reader->proto, message);
+    lt_field_counts tally = lt_proto_tally(&reader->proto, message);
     body->names = lt_reader_items(reader, &reader->work, tally.of[FUNCTION_INPUT], sizeof(int));
     body->outputs = ITEMS(reader, int, tally.of[FUNCTION_OUTPUT]);
     body->input_count = read_names(reader, message, FUNCTION_INPUT, tally.of[FUNCTION_INPUT], body->names);

@@ -3,20 +3,6 @@
 
 #include "formats/onnx/reader.h"
 
-enum {
-    TENSOR_DIMS = 1,
-    TENSOR_TYPE = 2,
-    TENSOR_FLOATS = 4,
-    TENSOR_INT32S = 5,
-    TENSOR_INT64S = 7,
-    TENSOR_NAME = 8,
-    TENSOR_RAW = 9,
-    TENSOR_DOUBLES = 10,
-    TENSOR_UINT64S = 11,
-    TENSOR_LOCATION = 14
-};
-enum { LOCATION_EXTERNAL = 1 };
-
 /* Shape arithmetic reads tensors this small in every run. */
 #define KEPT_BYTES 64
 
@@ -62,8 +48,24 @@ bool lt_onnx_dtype(int64_t onnx_type, lt_dtype *dtype) {
     return true;
 }
 
+int lt_onnx_type_of(lt_dtype dtype) {
+    int type = LT_COUNT(types) - 1;
+    while (type > 0 && (!types[type].field || types[type].dtype != dtype))
+        type--;
+    return type;
+}
+
 const char *lt_onnx_type_name(int64_t onnx_type) {
     return onnx_type >= 0 && onnx_type < LT_COUNT(types) ? types[onnx_type].name : "unknown";
+}
+
+bool lt_onnx_stored(const lt_onnx_tensor *tensor, lt_stored *stored) {
+    *stored = (lt_stored){.shape.rank = tensor->rank, .storage.memory = (void *)tensor->memory};
+    for (int axis = 0; axis < tensor->rank; axis++)
+        stored->shape.dims[axis] = tensor->dims[axis];
+    if (!tensor->memory)
+        stored->storage = (lt_storage){.file = tensor->file, .offset = tensor->offset};
+    return lt_onnx_dtype(tensor->type, &stored->dtype);
 }
 
 static int64_t read_dims(lt_reader *reader, lt_span message, lt_onnx_tensor *tensor) {
@@ -111,6 +113,18 @@ static void read_typed(lt_reader *reader, lt_span message, int64_t bytes, lt_onn
     check_bytes(reader, count * repeated.element_bytes, bytes);
 }
 
+static void note_external(lt_reader *reader, lt_span message, const lt_onnx_tensor *tensor) {
+    lt_onnx *model = reader->model;
+    lt_external *externals = lt_zone_grow(&model->zone, model->externals, model->external_count,
+                                          &model->external_capacity, sizeof *externals);
+    if (!externals) {
+        lt_reader_out_of_memory(reader);
+        return;
+    }
+    model->externals = externals;
+    externals[model->external_count++] = (lt_external){message.at, tensor};
+}
+
 int lt_read_tensor(lt_reader *reader, lt_span message, lt_onnx_tensor *tensor) {
     int name = LT_EMPTY_NAME;
     lt_span raw = {0}, rest = message;
@@ -125,6 +139,8 @@ int lt_read_tensor(lt_reader *reader, lt_span message, lt_onnx_tensor *tensor) {
         else if (field.number == TENSOR_LOCATION)
             external = field.integer == LOCATION_EXTERNAL;
     }
+    if (external)
+        note_external(reader, message, tensor);
     lt_dtype dtype;
     if (!lt_proto_ok(&reader->proto) || !lt_onnx_dtype(tensor->type, &dtype))
         return name;

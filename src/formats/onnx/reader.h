@@ -2,6 +2,7 @@
 #ifndef LT_FORMATS_ONNX_READER_H
 #define LT_FORMATS_ONNX_READER_H
 
+#include "formats/onnx/fields.h"
 #include "formats/onnx/model.h"
 #include "formats/onnx/protobuf.h"
 #include "formats/onnx/symbols.h"

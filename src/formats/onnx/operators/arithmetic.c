@@ -58,7 +58,7 @@ static void lower_pow(lt_operation *op) {
         base = lt_cast(graph, base, LT_F64);
     if (!base)
         return;
-    if (lt_dtype_is_float(base->dtype) && exponent->constant && lt_shape_elements(&exponent->shape) == 1) {
+    if (lt_dtype_is_float(base->dtype) && !exponent->varies && lt_shape_elements(&exponent->shape) == 1) {
         double value = lt_real_input(op, "the exponent", 1, 1);
         if (!lt_stopped(op))
             lt_give(op, lt_with_rank(graph, lt_power(graph, base, value), exponent->shape.rank));

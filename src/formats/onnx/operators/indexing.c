@@ -27,7 +27,7 @@ static void lower_gather(lt_operation *op) {
     int axis = lt_checked_axis(op, lt_attr_int(op, "axis", 0), data->shape.rank);
     if (axis < 0 || !indices)
         return;
-    lt_node *y = indices->constant && lt_shape_elements(&indices->shape) == 1
+    lt_node *y = !indices->varies && lt_shape_elements(&indices->shape) == 1
                      ? pick_known(op, axis)
                      : lt_gather(graph, data, lt_laid_along(graph, indices, axis, data->shape.rank), axis);
     op->outputs[0] = lt_regroup(graph, y, axis, axis + 1, indices->shape.rank, indices->shape.dims);

@@ -23,26 +23,6 @@ static lt_node *scaled_and_shifted(lt_graph *graph, lt_node *x, lt_node *scale, 
     return lt_binary(graph, LT_FN_ADD, lt_binary(graph, LT_FN_MUL, x, scale), shift);
 }
 
-static void lower_batch_normalization(lt_operation *op) {
-    lt_graph *graph = op->graph;
-    const lt_shape *shape = &op->inputs[0]->shape;
-    bool training = lt_attr_int(op, "training_mode", 0) != 0;
-    for (int i = 1; i < op->output_count; i++)
-        training |= lt_output_used(op, i);
-    if (!LT_REQUIRE(op, !training, "training mode is not supported; export the model in evaluation mode") ||
-        !lt_require_rank(op, op->inputs[0], "the input", 1, LT_MAX_RANK))
-        return;
-    lt_node *x = lt_real_operand(op, 0);
-    if (shape->rank == 1) /* samples of one channel */
-        x = lt_insert_axis(graph, x, 1);
-    int64_t channels = x ? x->shape.dims[1] : 0;
-    lt_node *scale = per_channel(op, 1, "the scale", x, channels), *bias = per_channel(op, 2, "the bias", x, channels);
-    lt_node *mean = per_channel(op, 3, "the mean", x, channels);
-    scale = lt_binary(graph, LT_FN_DIV, scale, deviation_of(op, per_channel(op, 4, "the variance", x, channels)));
-    lt_node *shift = lt_binary(graph, LT_FN_SUB, bias, lt_binary(graph, LT_FN_MUL, mean, scale));
-    lt_give(op, lt_reshape(graph, scaled_and_shifted(graph, x, scale, shift), shape));
-}
-
 typedef struct moments {
     lt_node *mean, *variance;
 } moments;
@@ -50,6 +30,79 @@ typedef struct moments {
 static moments moments_of(lt_graph *graph, lt_node *x, unsigned axes) {
     lt_node *mean = lt_reduce(graph, LT_REDUCE_MEAN, x, axes);
     return (moments){mean, lt_reduce(graph, LT_REDUCE_VARIANCE, x, axes)};
+}
+
+/* `parameters` is the length of the scale and of the bias. */
+static lt_node *normalised(lt_operation *op, lt_node *x, moments stats, int64_t parameters) {
+    lt_graph *graph = op->graph;
+    lt_node *scale = per_channel(op, 1, "the scale", x, parameters);
+    lt_node *bias = per_channel(op, 2, "the bias", x, parameters);
+    scale = lt_binary(graph, LT_FN_DIV, scale, deviation_of(op, stats.variance));
+    return scaled_and_shifted(graph, lt_binary(graph, LT_FN_SUB, x, stats.mean), scale, bias);
+}
+
+static lt_node *by_running_statistics(lt_operation *op, lt_node *x, int64_t channels) {
+    lt_graph *graph = op->graph;
+    lt_node *scale = per_channel(op, 1, "the scale", x, channels), *bias = per_channel(op, 2, "the bias", x, channels);
+    lt_node *mean = per_channel(op, 3, "the mean", x, channels);
+    scale = lt_binary(graph, LT_FN_DIV, scale, deviation_of(op, per_channel(op, 4, "the variance", x, channels)));
+    lt_node *shift = lt_binary(graph, LT_FN_SUB, bias, lt_binary(graph, LT_FN_MUL, mean, scale));
+    return scaled_and_shifted(graph, x, scale, shift);
+}
+
+/* The outputs after the first: the running statistics and, before opset 14, those of the batch. */
+static void give_statistics(lt_operation *op, moments batch, double correction) {
+    static const char *const names[] = {"the mean", "the variance"};
+    double momentum = lt_attr_float(op, "momentum", 0.9F);
+    for (int i = 0; i < 2 && !lt_stopped(op); i++) {
+        lt_node *running = op->inputs[3 + i],
+                *observed = lt_laid_along(op->graph, i ? batch.variance : batch.mean, 0, 1);
+        if (!observed || !lt_require_vector(op, running, names[i], observed->shape.dims[0], "channels"))
+            return;
+        lt_node *moved =
+            lt_move_statistic(op, running, lt_affine(op->graph, observed, i ? correction : 1, 0), momentum);
+        if (lt_output_used(op, 1 + i))
+            op->outputs[1 + i] = moved;
+        if (lt_output_used(op, 3 + i))
+            op->outputs[3 + i] = lt_cast_like(op->graph, observed, running);
+    }
+}
+
+/* ONNX moves the running variance towards the biased one. Training follows PyTorch, which takes the unbiased. */
+static lt_node *by_batch_statistics(lt_operation *op, lt_node *x, int64_t channels) {
+    int64_t terms = x->shape.dims[0] * lt_elements_between(&x->shape, 2, x->shape.rank);
+    if (!LT_REQUIRE(op, terms > 1 || !lt_trains(op),
+                    "training needs more than one value for each channel, and its input is %s; take larger batches",
+                    LT_SHAPE_OF(op->inputs[0])))
+        return NULL;
+    moments batch = moments_of(op->graph, x, lt_axis_range(0, x->shape.rank) & ~(1U << 1));
+    give_statistics(op, batch, lt_trains(op) ? (double)terms / (double)(terms - 1) : 1);
+    return normalised(op, x, batch, channels);
+}
+
+/* Inference wants the running statistics, unless the model puts out new ones or the layer keeps none. */
+static bool uses_batch_statistics(lt_operation *op) {
+    for (int i = 1; i < op->output_count; i++)
+        if (lt_output_used(op, i))
+            return true;
+    bool training_mode = op->opset < 14 ? op->output_count > 1 : lt_attr_int(op, "training_mode", 0) != 0;
+    if (!training_mode || lt_trains(op) || !op->inputs[3]->constant)
+        return training_mode;
+    lt_note_evaluation(op);
+    return false;
+}
+
+static void lower_batch_normalization(lt_operation *op) {
+    const lt_shape *shape = &op->inputs[0]->shape;
+    if (!lt_require_rank(op, op->inputs[0], "the input", 1, LT_MAX_RANK))
+        return;
+    lt_node *x = lt_real_operand(op, 0);
+    if (shape->rank == 1) /* samples of one channel */
+        x = lt_insert_axis(op->graph, x, 1);
+    if (!x)
+        return;
+    lt_node *y = (uses_batch_statistics(op) ? by_batch_statistics : by_running_statistics)(op, x, x->shape.dims[1]);
+    lt_give(op, lt_reshape(op->graph, y, shape));
 }
 
 /* Gives each channel the reduction of its group's values. */
@@ -70,7 +123,6 @@ static moments pooled_moments(lt_graph *graph, moments channels, int64_t groups)
     return (moments){mean, lt_binary(graph, LT_FN_ADD, within, between)};
 }
 
-/* `parameters` is the length of the scale and of the bias. */
 static void normalise_groups(lt_operation *op, int64_t groups, int64_t parameters) {
     lt_graph *graph = op->graph;
     const lt_shape *shape = &op->inputs[0]->shape;
@@ -78,10 +130,7 @@ static void normalise_groups(lt_operation *op, int64_t groups, int64_t parameter
     moments stats = moments_of(graph, x, lt_axis_range(2, shape->rank));
     if (groups < shape->dims[1])
         stats = pooled_moments(graph, stats, groups);
-    lt_node *scale = per_channel(op, 1, "the scale", x, parameters);
-    lt_node *bias = per_channel(op, 2, "the bias", x, parameters);
-    scale = lt_binary(graph, LT_FN_DIV, scale, deviation_of(op, stats.variance));
-    lt_give(op, scaled_and_shifted(graph, lt_binary(graph, LT_FN_SUB, x, stats.mean), scale, bias));
+    lt_give(op, normalised(op, x, stats, parameters));
 }
 
 static void lower_instance_normalization(lt_operation *op) {
@@ -176,7 +225,8 @@ static void lower_lrn(lt_operation *op) {
 }
 
 static const lt_operator entries[] = {
-    LT_OPERATOR("BatchNormalization", 7, 5, 5, lower_batch_normalization, 0, "Not in training mode."),
+    LT_OPERATOR("BatchNormalization", 7, 5, 5, lower_batch_normalization, 0,
+                "Only training heeds training mode, unless the new statistics are read."),
     LT_OPERATOR("GroupNormalization", 18, 3, 3, lower_group_normalization, 0, NULL),
     LT_OPERATOR("InstanceNormalization", 1, 3, 3, lower_instance_normalization, 0, NULL),
     LT_OPERATOR("LRN", 1, 1, 1, lower_lrn, 0, NULL),

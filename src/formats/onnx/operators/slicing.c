@@ -77,7 +77,7 @@ static void lower_concat(lt_operation *op) {
 static void read_fill(lt_operation *op, unsigned char *fill) {
     lt_node *x = op->inputs[0], *value = lt_operand(op, 2);
     if (value && lt_shape_elements(&value->shape) > 0) {
-        if (!LT_REQUIRE(op, lt_shape_elements(&value->shape) == 1 && (value->dtype == x->dtype || value->constant),
+        if (!LT_REQUIRE(op, lt_shape_elements(&value->shape) == 1 && (value->dtype == x->dtype || !value->varies),
                         "constant_value must be one %s, but is %s %s", lt_dtype_text(x->dtype), LT_SHAPE_OF(value),
                         lt_dtype_text(value->dtype)))
             return;

@@ -1,0 +1,53 @@
+/* The numbers of the fields of ONNX's messages. */
+#ifndef LT_FORMATS_ONNX_FIELDS_H
+#define LT_FORMATS_ONNX_FIELDS_H
+
+enum { MODEL_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
+enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
+enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_SPARSE = 15 };
+enum {
+    FUNCTION_NAME = 1,
+    FUNCTION_INPUT = 4,
+    FUNCTION_OUTPUT = 5,
+    FUNCTION_NODE = 7,
+    FUNCTION_OPSET = 9,
+    FUNCTION_DOMAIN = 10,
+    FUNCTION_DEFAULT = 11,
+    FUNCTION_OVERLOAD = 13
+};
+enum {
+    NODE_INPUT = 1,
+    NODE_OUTPUT = 2,
+    NODE_NAME = 3,
+    NODE_TYPE = 4,
+    NODE_ATTRIBUTE = 5,
+    NODE_DOMAIN = 7,
+    NODE_OVERLOAD = 8
+};
+
+/* The value of an attribute is in the field whose number is its type plus 1. */
+enum {
+    ATTRIBUTE_NAME = 1,
+    ATTRIBUTE_TENSOR = 5,
+    ATTRIBUTE_GRAPH = 6,
+    ATTRIBUTE_TENSORS = 10,
+    ATTRIBUTE_TYPE = 20,
+    ATTRIBUTE_REFERENCE = 21
+};
+enum {
+    TENSOR_DIMS = 1,
+    TENSOR_TYPE = 2,
+    TENSOR_FLOATS = 4,
+    TENSOR_INT32S = 5,
+    TENSOR_INT64S = 7,
+    TENSOR_NAME = 8,
+    TENSOR_RAW = 9,
+    TENSOR_DOUBLES = 10,
+    TENSOR_UINT64S = 11,
+    TENSOR_EXTERNAL_DATA = 13,
+    TENSOR_LOCATION = 14
+};
+enum { LOCATION_EXTERNAL = 1 };
+enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
+
+#endif
