@@ -152,6 +152,10 @@ lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error) {
     return LT_OK;
 }
 
+lt_status lt_file_sync(const lt_file *file, lt_error *error) {
+    return fsync(file->descriptor) == 0 || errno == EINVAL ? LT_OK : lt_system_failure(error, file->path, "write");
+}
+
 lt_status lt_file_stage(lt_file *file, lt_error *error) {
     return file->staged || stage(file, 0) ? LT_OK : lt_system_failure(error, file->path, "create");
 }

@@ -23,6 +23,9 @@ lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error);
 /* Does the part of lt_file_commit that can fail for lack of space, so that several files can appear together. */
 lt_status lt_file_stage(lt_file *file, lt_error *error);
 
+/* Waits until what was written is on the disk, so that it survives a loss of power. */
+lt_status lt_file_sync(const lt_file *file, lt_error *error);
+
 /* A file without a name in `directory`. */
 lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file, lt_error *error);
 
