@@ -64,19 +64,21 @@ static bool has_channels(const lt_node *node) {
 
 static double work_seconds(const lt_node *node, const lt_machine *machine, const lt_shape *extent) {
     int along = extent->rank - 1 - has_channels(node);
-    double rows = 1, windows = 1, taps = (double)most_taps(attrs_of(node), &node->shape);
+    double rows = 1, windows = 1, per_vector = 0.9, taps = (double)most_taps(attrs_of(node), &node->shape);
     for (int axis = 0; axis <= along; axis++) {
         const lt_window *window = &attrs_of(node)->axes[axis];
         int64_t count = extent->dims[axis];
         if (window->taps)
             count = lt_min(lt_ceil_div(count + lt_max(lt_window_span(window) - window->stride, 0), window->stride),
                            window->size);
+        if (window->taps && window->taps != window->stride)
+            per_vector = 1.4; /* shares are added */
         rows = windows;
         windows *= (double)count;
     }
     double vectors = has_channels(node) ? (double)extent->dims[along + 1] * lt_vector_share(machine) : 0;
-    return 1e-9 *
-           (rows * (100 + 10 * taps) + windows * taps * (1 + 0.9 * vectors) + 0.03 * (double)lt_shape_elements(extent));
+    return 1e-9 * (rows * (100 + 10 * taps) + windows * taps * (1 + per_vector * vectors) +
+                   0.03 * (double)lt_shape_elements(extent));
 }
 
 static bool gradient_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,

@@ -5,7 +5,7 @@
 #include "ops/axis.h"
 #include "ops/rows.h"
 
-#define VECTOR_SECONDS 2.5e-9
+#define VECTOR_SECONDS 3.5e-9
 #define ROW_SECONDS 10e-9
 
 /* The finaliser of SplitMix64. */
@@ -51,15 +51,22 @@ static bool random_cost(const lt_node *node, const lt_machine *machine, const lt
     return true;
 }
 
-/* The kernel counts in 32 bits, and the rest of a position goes into the key. */
-static void draw_row(const lt_call *call, int64_t position, int64_t step, float *out, int64_t count) {
-    const lt_random_attrs *attrs = call->node->attrs;
-    const lt_hash_kernels *kernels = LT_TABLE_FOR(lt_hash_kernels, call->machine->isa);
-    int64_t seed = *(const int64_t *)lt_view_at(&call->inputs[0], (int64_t[LT_MAX_RANK]){0});
+/* The kernel counts in 32 bits. The rest of a position goes into the key, which therefore seldom changes. */
+typedef struct generator {
+    const lt_hash_kernels *kernels;
+    int64_t seed, last_position; /* that `key` serves */
+    uint64_t stream, key;
+} generator;
+
+static void draw_row(generator *g, int64_t position, int64_t step, float *out, int64_t count) {
     for (int64_t run; count > 0; count -= run, out += run, position += run * step) {
-        int64_t room = (position | UINT32_MAX) - position;
+        if (g->last_position != (position | UINT32_MAX)) {
+            g->last_position = position | UINT32_MAX;
+            g->key = lt_random_key(g->seed, g->stream, position);
+        }
+        int64_t room = g->last_position - position;
         run = (count - 1) * step <= room ? count : room / step + 1;
-        kernels->draw(lt_random_key(seed, attrs->stream, position), (uint32_t)position, (uint32_t)step, out, run);
+        g->kernels->draw(g->key, (uint32_t)position, (uint32_t)step, out, run);
     }
 }
 
@@ -68,12 +75,14 @@ static void draw_part(void *context, const lt_region *part, int thread) {
     const lt_call *call = context;
     const lt_random_attrs *attrs = call->node->attrs;
     int last = (int)lt_max(part->rank - 1, 0);
+    generator g = {LT_TABLE_FOR(lt_hash_kernels, call->machine->isa), .stream = attrs->stream};
+    g.seed = *(const int64_t *)lt_view_at(&call->inputs[0], (int64_t[LT_MAX_RANK]){0});
     lt_region at = *part;
     do {
         int64_t position = 0;
         for (int axis = 0; axis < part->rank; axis++)
             position += at.lo[axis] * attrs->axes[axis].stride;
-        draw_row(call, position, attrs->axes[last].stride, lt_view_at(&call->output, at.lo),
+        draw_row(&g, position, attrs->axes[last].stride, lt_view_at(&call->output, at.lo),
                  part->rank ? part->hi[last] - part->lo[last] : 1);
     } while (lt_region_next(part, last, at.lo));
 }

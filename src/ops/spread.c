@@ -8,6 +8,7 @@
 
 #define BATCH_OUTPUTS 32
 #define BATCH_WEIGHTS 512
+#define TRANSPOSE_SECONDS 7e-9 /* to gather the taps of one input */
 
 /* The node whose gradient this is, as far as its filter looks. The gradient of its input stands for that input. */
 static lt_node forward_node(const lt_node *const *spread) {
@@ -112,6 +113,9 @@ static bool spread_cost(const lt_node *node, const lt_machine *machine, const lt
     transposed self;
     transpose_filter(&node, &self);
     lt_separable_cost(&self.filter, node, machine, extent, cost);
+    for (int axis = 0; axis < extent->rank; axis++)
+        if (self.filter.axes[axis].taps)
+            cost->seconds += (double)extent->dims[axis] * TRANSPOSE_SECONDS;
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "ops/copy.h"
 #include "support/fixture.h"
+#include "support/random_cases.h"
 #include "support/region_check.h"
 
 #define ORDER(...) ((const int[]){__VA_ARGS__})
@@ -48,18 +49,12 @@ static void transposes_between_layouts(void **state) {
     check(f, lt_transpose(&f->graph, any_literal(f, LT_F32, SHAPE(20, 24, 3, 3)), ORDER(1, 0, 2, 3)));
 }
 
-static lt_node *random_slice(fixture *f, const lt_shape *shape, int64_t longest) {
+static lt_node *sliced_literal(fixture *f, const lt_shape *shape, int64_t longest) {
     lt_dtype dtype = random_dtype(&f->random);
-    lt_slice_attrs attrs = lt_slice_whole(shape);
-    attrs.border = lt_shape_elements(shape) ? (lt_border)random_int(&f->random, 0, LT_BORDER_WRAP) : LT_BORDER_FILL;
+    lt_slice_attrs attrs = random_slice(&f->random, shape, longest);
     _Alignas(double) unsigned char fill[sizeof attrs.fill] = {0};
     naive_store(dtype, fill, 0, 1);
     memcpy(attrs.fill, fill, sizeof fill);
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (random_chance(&f->random, 0.6))
-            attrs.axes[axis] =
-                (lt_slice_axis){random_int(&f->random, 1, longest), random_int(&f->random, -6, shape->dims[axis] + 3),
-                                random_chance(&f->random, 0.5) ? 1 : random_int(&f->random, -3, 3)};
     return lt_slice(&f->graph, any_literal(f, dtype, shape), &attrs);
 }
 
@@ -68,9 +63,9 @@ static void slices_with_any_border(void **state) {
     for (int i = 0; i < 400; i++) {
         int rank = (int)random_int(&f->random, 1, 4);
         lt_shape shape = random_shape(&f->random, rank, i % 8 ? 1 : 0, rank < 3 ? 40 : 6);
-        check(f, random_slice(f, &shape, rank < 3 ? 90 : 8));
+        check(f, sliced_literal(f, &shape, rank < 3 ? 90 : 8));
     }
-    check(f, random_slice(f, SHAPE(40, 50, 64), 80));
+    check(f, sliced_literal(f, SHAPE(40, 50, 64), 80));
 }
 
 /* Slicing the positions themselves shows which of them each region reads. */

@@ -2,6 +2,7 @@
 
 #include "ops/detection.h"
 #include "support/fixture.h"
+#include "support/random_cases.h"
 #include "support/region_check.h"
 
 /* Whole numbers keep areas exact, and bring ties and boxes without area. */
@@ -44,14 +45,9 @@ static void many_boxes_take_little_scratch(void **state) {
     assert_in_range(cost.scratch_bytes, 1, 4 * LT_MIB);
 }
 
-static void check_alignment(fixture *f, const lt_shape *shape, lt_node *boxes, const lt_roi_align_attrs *attrs) {
-    lt_graph *graph = &f->graph;
-    lt_node *features = random_literal(graph, &f->random, LT_F32, shape, -1, 1);
-    lt_node *owners =
-        random_literal(graph, &f->random, LT_I64, SHAPE(boxes->shape.dims[0]), 0, (double)shape->dims[0] - 1);
-    check_regions(graph, lt_roi_align(graph, features, boxes, owners, attrs), &f->random,
-                  (check_options){.absolute = 2e-6});
-    lt_graph_release(graph);
+static void check_alignment(fixture *f, const lt_node *node) {
+    check_regions(&f->graph, node, &f->random, (check_options){.absolute = 2e-6});
+    lt_graph_release(&f->graph);
 }
 
 static void aligns(void **state) {
@@ -60,14 +56,8 @@ static void aligns(void **state) {
         lt_shape shape = random_shape(&f->random, 4, 1, 12);
         shape.dims[0] = random_int(&f->random, 1, 2);
         shape.dims[3] = random_int(&f->random, 1, i % 8 ? 20 : 170);
-        lt_roi_align_attrs attrs = {.height = random_int(&f->random, 1, 4),
-                                    .width = random_int(&f->random, 1, 4),
-                                    .samples = random_int(&f->random, 0, 3),
-                                    .scale = (float)random_real(&f->random, 0.2, 1),
-                                    .half_pixel = random_chance(&f->random, 0.5),
-                                    .maximum = random_chance(&f->random, 0.3)};
-        int64_t count = random_int(&f->random, 0, 12);
-        check_alignment(f, &shape, random_literal(&f->graph, &f->random, LT_F32, SHAPE(count, 4), -4, 20), &attrs);
+        lt_node *features = random_literal(&f->graph, &f->random, LT_F32, &shape, -1, 1);
+        check_alignment(f, random_roi_align(&f->graph, &f->random, features, random_chance(&f->random, 0.3)));
     }
 }
 
@@ -76,7 +66,9 @@ static void aligns_boxes_far_larger_than_the_map(void **state) {
     for (int maximum = 0; maximum < 2; maximum++) {
         lt_node *boxes = literal_of(&f->graph, LT_F32, SHAPE(2, 4), VALUES(-2500.3, 1, 2504, 3, 0, -7000.1, 2, 9));
         lt_roi_align_attrs attrs = {.height = 2, .width = 2, .scale = 1, .maximum = maximum};
-        check_alignment(f, SHAPE(1, 6, 9, 2), boxes, &attrs);
+        lt_node *features = random_literal(&f->graph, &f->random, LT_F32, SHAPE(1, 6, 9, 2), -1, 1);
+        lt_node *owners = literal_of(&f->graph, LT_I64, SHAPE(2), VALUES(0, 0));
+        check_alignment(f, lt_roi_align(&f->graph, features, boxes, owners, &attrs));
     }
 }
 

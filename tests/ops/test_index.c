@@ -2,6 +2,7 @@
 
 #include "ops/index.h"
 #include "support/fixture.h"
+#include "support/random_cases.h"
 #include "support/region_check.h"
 
 static void check(fixture *f, const lt_node *node, double tolerance) {
@@ -28,13 +29,6 @@ static lt_shape small_shape(fixture *f, int *axis) {
     return shape;
 }
 
-static lt_shape partly_broadcast(fixture *f, lt_shape shape, int except, double chance) {
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (axis != except && random_chance(&f->random, chance))
-            shape.dims[axis] = 1;
-    return shape;
-}
-
 static void counts(void **state) {
     fixture *f = *state;
     assert_values(&f->graph, lt_iota(&f->graph, 3), 0, 1, 2);
@@ -45,8 +39,8 @@ static void gathers(void **state) {
     fixture *f = *state;
     for (int i = 0; i < 300; i++) {
         int axis;
-        lt_shape shape = small_shape(f, &axis), data = partly_broadcast(f, shape, axis, 0.2);
-        lt_shape indices = partly_broadcast(f, shape, axis, 0.6);
+        lt_shape shape = small_shape(f, &axis), data = partly_broadcast(&f->random, shape, axis, 0.2);
+        lt_shape indices = partly_broadcast(&f->random, shape, axis, 0.6);
         indices.dims[axis] = random_int(&f->random, 0, 12);
         lt_node *x = any_literal(f, random_dtype(&f->random), &data, 100);
         check(f, lt_gather(&f->graph, x, random_indices(f, &indices, data.dims[axis]), axis), 0);
@@ -63,7 +57,7 @@ static void scatters(void **state) {
         for (int other = 0; other < shape.rank; other++)
             if (other == axis || random_chance(&f->random, 0.25))
                 updated.dims[other] = random_int(&f->random, 0, other == axis ? 10 : shape.dims[other]);
-        lt_shape indices = partly_broadcast(f, updated, axis, 0.6);
+        lt_shape indices = partly_broadcast(&f->random, updated, axis, 0.6);
         lt_combine combine = i % 2 ? LT_REPLACE : (lt_combine)random_int(&f->random, LT_COMBINE_ADD, LT_COMBINE_MAX);
         lt_dtype dtype = combine == LT_REPLACE ? random_dtype(&f->random) : wide_dtype(f);
         lt_node *data = any_literal(f, dtype, &shape, 9), *updates = any_literal(f, dtype, &updated, 9);

@@ -4,6 +4,7 @@
 #include "ops/pool.h"
 #include "ops/resample.h"
 #include "support/fixture.h"
+#include "support/random_cases.h"
 #include "support/region_check.h"
 
 static void check(fixture *f, const lt_node *node, double tolerance) {
@@ -28,24 +29,12 @@ static void assert_reads(const lt_node *node, int64_t lo, int64_t hi, int64_t fi
     assert_int_equal(need.hi[0], end);
 }
 
-static lt_window window_over(int64_t size, int64_t taps, int64_t stride, int64_t dilation, int64_t pad) {
-    int64_t outputs = lt_ceil_div(size + 2 * pad - (taps - 1) * dilation - 1, stride) + 1;
-    return (lt_window){taps, stride, dilation, pad, pad, lt_max(outputs, 1)};
-}
-
 static void pools_along_any_axes(void **state) {
     fixture *f = *state;
     rng *r = &f->random;
     for (int i = 0; i < 240; i++) {
         lt_shape shape = small_shape(r);
-        lt_pool_attrs attrs = {.pooling = (lt_pooling)(i % 4)};
-        for (int axis = 0; axis < shape.rank; axis++) {
-            if (random_chance(r, 0.4))
-                continue;
-            int64_t taps = random_int(r, 1, 4), stride = random_int(r, 1, 3), dilation = random_int(r, 1, 2);
-            attrs.axes[axis] = window_over(shape.dims[axis], taps, stride, dilation, random_int(r, 0, 3));
-            attrs.axes[axis].pad_after = random_int(r, 0, 3);
-        }
+        lt_pool_attrs attrs = random_pool(r, &shape, (lt_pooling)(i % 4));
         check(f, lt_pool(&f->graph, floats(f, &shape), &attrs), attrs.pooling == LT_POOL_MAX ? 0 : 2e-6);
     }
 }
@@ -83,38 +72,12 @@ static void maximum_keeps_nan(void **state) {
     check(f, lt_pool(&f->graph, x, &(lt_pool_attrs){LT_POOL_MAX, {window, window}}), 0);
 }
 
-static lt_resample_axis half_pixel(int64_t from, int64_t to) {
-    return (lt_resample_axis){to, 2 * (double)from, (double)(from - to), 2 * (double)to, 0};
-}
-
-/* As each of ONNX's coordinate modes gives; the last crops, perhaps backwards and beyond the input. */
-static lt_resample_axis random_axis(rng *random, int64_t from, bool crops) {
-    int64_t to = random_int(random, 1, 2 * from + 1);
-    lt_resample_axis axis = half_pixel(from, to);
-    int64_t mode = random_int(random, 0, crops ? 4 : 2);
-    if (mode == 1)
-        axis = (lt_resample_axis){to, (double)from, 0, (double)to, 0};
-    if (mode == 2)
-        axis = (lt_resample_axis){to, (double)from - 1, 0, (double)lt_max(to - 1, 1), 0};
-    if (mode > 2)
-        axis = (lt_resample_axis){to, random_real(random, -1, 1), random_real(random, -2, (double)from), 1, 0};
-    axis.widen = random_chance(random, 0.4) ? fmin((double)from / (double)to, 4) : 0;
-    return axis;
-}
-
 static void resamples_along_any_axes(void **state) {
     fixture *f = *state;
     rng *r = &f->random;
     for (int i = 0; i < 300; i++) {
         lt_shape shape = small_shape(r);
-        lt_resample_attrs attrs = {.filter = i % 3 ? LT_LINEAR + i % 2 : random_int(r, 0, LT_NEAREST_CEIL),
-                                   .cubic_a = random_chance(r, 0.5) ? -0.75 : -0.5,
-                                   .exclude_outside = random_chance(r, 0.3),
-                                   .extrapolates = random_chance(r, 0.3),
-                                   .outside = 1};
-        for (int axis = 0; axis < shape.rank; axis++)
-            if (random_chance(r, 0.55))
-                attrs.axes[axis] = random_axis(r, shape.dims[axis], attrs.extrapolates || !attrs.exclude_outside);
+        lt_resample_attrs attrs = random_resample(r, &shape);
         bool nearest = attrs.filter < LT_LINEAR;
         lt_node *x = nearest ? random_literal(&f->graph, r, random_dtype(r), &shape, -100, 100) : floats(f, &shape);
         check(f, lt_resample(&f->graph, x, &attrs), nearest ? 0 : 2e-6);
