@@ -205,6 +205,14 @@ static lt_node *leaky_gradient(const rule *r, int input) {
     return lt_select(r->graph, positive, r->gradient, times(r, r->b));
 }
 
+/* A centred tensor is centred again where it is needed. The forward pass of a normalisation then stays one map, and
+ * only its input is kept. */
+static lt_node *factor_again(const rule *r, lt_node *factor) {
+    bool centred = lt_map_function(factor) == LT_FN_SUB &&
+                   lt_shape_elements(&factor->inputs[1]->shape) < lt_shape_elements(&factor->inputs[0]->shape);
+    return centred ? lt_binary(r->graph, LT_FN_SUB, factor->inputs[0], factor->inputs[1]) : factor;
+}
+
 /* With the shape of the result. */
 static lt_node *binary_gradient(const rule *r, lt_function function, int input) {
     switch (function) {
@@ -213,7 +221,7 @@ static lt_node *binary_gradient(const rule *r, lt_function function, int input) 
     case LT_FN_SUB:
         return input == 0 ? r->gradient : negated(r, r->gradient);
     case LT_FN_MUL:
-        return times(r, r->y->inputs[1 - input]);
+        return times(r, factor_again(r, r->y->inputs[1 - input]));
     case LT_FN_DIV:
         return input == 0 ? over(r, r->b) : negated(r, lt_binary(r->graph, LT_FN_DIV, times(r, r->y), r->b));
     case LT_FN_MOD:

@@ -13,6 +13,7 @@
 #define SLAB_TALLIES 1024
 #define PART_ELEMENTS 24576
 #define MAX_PARTS 32
+#define NEARBY_NODES 8
 
 static bool is_summed(const lt_node *node, int axis) {
     return ((const lt_reduce_attrs *)node->attrs)->axes >> axis & 1;
@@ -221,11 +222,23 @@ static lt_node *product_gradient(lt_graph *graph, lt_node *x, lt_node *gradient,
     return lt_binary(graph, LT_FN_MUL, lt_other_factors(graph, all, own), gradient);
 }
 
-/* The mean is mostly there already, and the two become one. */
-static lt_node *variance_gradient(lt_graph *graph, lt_node *x, lt_node *gradient, unsigned axes, double terms) {
-    lt_node *slope = lt_by_number(graph, LT_FN_MUL, gradient, 2 / terms);
-    lt_node *centred = lt_binary(graph, LT_FN_SUB, x, lt_reduce(graph, LT_REDUCE_MEAN, x, axes));
-    return lt_binary(graph, LT_FN_MUL, centred, slope);
+/* A normalisation takes the mean just before the variance. Finding it saves a pass over the input. */
+static lt_node *mean_beside(lt_graph *graph, const lt_node *variance) {
+    lt_reduce_attrs attrs = {LT_REDUCE_MEAN, ((const lt_reduce_attrs *)variance->attrs)->axes, false};
+    for (int id = variance->id - 1; id >= 0 && id >= variance->id - NEARBY_NODES; id--) {
+        lt_node *node = graph->nodes[id];
+        if (node->op == &lt_op_reduce && node->inputs[0] == variance->inputs[0] &&
+            memcmp(node->attrs, &attrs, sizeof attrs) == 0)
+            return node;
+    }
+    return lt_reduce(graph, LT_REDUCE_MEAN, variance->inputs[0], attrs.axes);
+}
+
+/* Not as x - mean, which the gradient of the scale has too: shared, that would be stored instead of merged into both.
+ */
+static lt_node *variance_gradient(lt_graph *graph, const lt_node *node, lt_node *gradient, double terms) {
+    lt_node *slope = lt_by_number(graph, LT_FN_MUL, gradient, -2 / terms);
+    return lt_binary(graph, LT_FN_MUL, lt_binary(graph, LT_FN_SUB, mean_beside(graph, node), node->inputs[0]), slope);
 }
 
 static lt_node *reduce_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
@@ -238,7 +251,7 @@ static lt_node *reduce_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
     case LT_REDUCE_MEAN:
         return lt_broadcast(graph, lt_by_number(graph, LT_FN_DIV, gradient, terms), &x->shape);
     case LT_REDUCE_VARIANCE:
-        return variance_gradient(graph, x, gradient, attrs->axes, terms);
+        return variance_gradient(graph, node, gradient, terms);
     case LT_REDUCE_PRODUCT:
         return product_gradient(graph, x, gradient, attrs->axes);
     default:
