@@ -15,7 +15,21 @@
 #define SPIN_SECONDS 300e-6
 #define SPINS_PER_CLOCK_READ 256
 
+/* The consecutive items that fall to one thread. It takes them from the front, and others, once they have run out of
+ * their own, from the back. Steps that follow each other then mostly find their data in the same core's cache.
+ *
+ * A thread reads the rest only after it has claimed an item, and the job cannot end before that item does. So the
+ * caller never waits for a worker that has claimed nothing, however long that one is kept off its core. */
+typedef struct share {
+    _Atomic int64_t unclaimed, back;
+    int64_t front;
+    lt_work work;
+    void *context;
+} share;
+
+/* A worker waits on its own share, so one cache line brings it all of a job. */
 typedef struct worker {
+    _Alignas(2 * LT_ALIGNMENT) share share;
     lt_threads *pool;
     pthread_t handle;
     int index;
@@ -27,32 +41,25 @@ typedef struct gate {
     atomic_int sleepers;
 } gate;
 
-/* A thread reads the job only after it has claimed an item, and the job cannot end before that item does. So the
- * caller never waits for a worker that has claimed nothing, however long that one is kept off its core. */
 struct lt_threads {
-    _Atomic int64_t unclaimed;
-    lt_work work;
-    void *context;
-    int64_t count;
-    char apart[LT_ALIGNMENT];
     _Atomic int64_t unfinished;
-    char also_apart[LT_ALIGNMENT];
+    char apart[LT_ALIGNMENT];
 
     atomic_bool stopping;
     pthread_mutex_t lock;
     gate for_work, for_finish;
-    worker *workers;
-    int started;
+    worker *workers; /* the first is the caller */
+    int count, started;
 };
 
-typedef bool (*condition)(lt_threads *pool);
+typedef bool (*condition)(worker *self);
 
-static bool has_work(lt_threads *pool) {
-    return atomic_load(&pool->unclaimed) > 0 || atomic_load(&pool->stopping);
+static bool has_work(worker *self) {
+    return atomic_load(&self->share.unclaimed) > 0 || atomic_load(&self->pool->stopping);
 }
 
-static bool has_finished(lt_threads *pool) {
-    return atomic_load(&pool->unfinished) == 0;
+static bool has_finished(worker *self) {
+    return atomic_load(&self->pool->unfinished) == 0;
 }
 
 static void relax(void) {
@@ -63,11 +70,11 @@ static void relax(void) {
 #endif
 }
 
-static bool spin_until(lt_threads *pool, condition holds) {
+static bool spin_until(worker *self, condition holds) {
     double deadline = 0;
     for (;;) {
         for (int i = 0; i < SPINS_PER_CLOCK_READ; i++) {
-            if (holds(pool))
+            if (holds(self))
                 return true;
             relax();
         }
@@ -79,12 +86,13 @@ static bool spin_until(lt_threads *pool, condition holds) {
     }
 }
 
-static void wait_until(lt_threads *pool, gate *at, condition holds) {
-    if (spin_until(pool, holds))
+static void wait_until(worker *self, gate *at, condition holds) {
+    if (spin_until(self, holds))
         return;
+    lt_threads *pool = self->pool;
     pthread_mutex_lock(&pool->lock);
     atomic_fetch_add(&at->sleepers, 1);
-    while (!holds(pool))
+    while (!holds(self))
         pthread_cond_wait(&at->opened, &pool->lock);
     atomic_fetch_sub(&at->sleepers, 1);
     pthread_mutex_unlock(&pool->lock);
@@ -99,35 +107,43 @@ static void wake(lt_threads *pool, gate *at) {
     pthread_cond_broadcast(&at->opened);
 }
 
-static void run_items(lt_threads *pool, int thread) {
+static bool claim(share *from) {
+    return atomic_load_explicit(&from->unclaimed, memory_order_relaxed) > 0 &&
+           atomic_fetch_sub(&from->unclaimed, 1) > 0;
+}
+
+static void run_items(worker *self) {
+    lt_threads *pool = self->pool;
     int64_t done = 0;
-    for (int64_t left; (left = atomic_fetch_sub(&pool->unclaimed, 1)) > 0; done++)
-        pool->work(pool->context, pool->count - left, thread);
+    for (share *own = &self->share; claim(own); done++)
+        own->work(own->context, own->front++, self->index);
+    for (int i = 1; i < pool->count; i++)
+        for (share *other = &pool->workers[(self->index + i) % pool->count].share; claim(other); done++)
+            other->work(other->context, atomic_fetch_sub(&other->back, 1) - 1, self->index);
     if (done && atomic_fetch_sub(&pool->unfinished, done) == done)
         wake(pool, &pool->for_finish);
 }
 
 static void *work_until_stopped(void *argument) {
-    const worker *self = argument;
+    worker *self = argument;
     for (;;) {
-        wait_until(self->pool, &self->pool->for_work, has_work);
+        wait_until(self, &self->pool->for_work, has_work);
         if (atomic_load(&self->pool->stopping))
             return NULL;
-        run_items(self->pool, self->index);
+        run_items(self);
     }
 }
 
 /* Workers start with every signal blocked, so that the program's handlers run on its own threads. */
-static void start_workers(lt_threads *pool, int count) {
+static void start_workers(lt_threads *pool) {
     pthread_attr_t attributes;
     sigset_t all, before;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (; pool->started < count; pool->started++) {
-        worker *next = &pool->workers[pool->started];
-        *next = (worker){.pool = pool, .index = pool->started + 1};
+    for (; pool->started < pool->count - 1; pool->started++) {
+        worker *next = &pool->workers[pool->started + 1];
         if (pthread_create(&next->handle, &attributes, work_until_stopped, next) != 0)
             break;
     }
@@ -138,12 +154,17 @@ static void start_workers(lt_threads *pool, int count) {
 lt_status lt_threads_start(lt_zone *zone, int count, lt_threads **threads, lt_error *error) {
     *threads = NULL;
     lt_threads *pool = LT_NEW(zone, lt_threads, 1);
-    if (!pool || !(pool->workers = LT_NEW(zone, worker, count - 1)))
+    char *room = lt_zone_array(zone, count + 1, sizeof(worker));
+    if (!pool || !room)
         return lt_out_of_memory(error);
+    pool->workers = (worker *)(room + -(uintptr_t)room % _Alignof(worker));
+    pool->count = count;
+    for (int i = 0; i < count; i++)
+        pool->workers[i] = (worker){.pool = pool, .index = i};
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->for_work.opened, NULL);
     pthread_cond_init(&pool->for_finish.opened, NULL);
-    start_workers(pool, count - 1);
+    start_workers(pool);
     if (pool->started < count - 1) {
         lt_threads_stop(pool);
         return lt_fail(error, LT_ERROR_SYSTEM, "cannot start %d threads", count);
@@ -157,11 +178,27 @@ void lt_threads_stop(lt_threads *threads) {
         return;
     atomic_store(&threads->stopping, true);
     wake(threads, &threads->for_work);
-    for (int i = 0; i < threads->started; i++)
+    for (int i = 1; i <= threads->started; i++)
         pthread_join(threads->workers[i].handle, NULL);
     pthread_cond_destroy(&threads->for_work.opened);
     pthread_cond_destroy(&threads->for_finish.opened);
     pthread_mutex_destroy(&threads->lock);
+}
+
+static void hand_out(lt_threads *pool, int64_t count, lt_work work, void *context) {
+    int64_t each = count / pool->count, longer = count % pool->count, first = 0;
+    atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
+    for (int i = 0; first < count; i++) {
+        share *next = &pool->workers[i].share;
+        int64_t items = each + (i < longer);
+        next->work = work;
+        next->context = context;
+        next->front = first;
+        first += items;
+        atomic_store_explicit(&next->back, first, memory_order_relaxed);
+        atomic_store_explicit(&next->unclaimed, items, memory_order_release);
+    }
+    atomic_thread_fence(memory_order_seq_cst); /* a worker that goes to sleep sees its share, or is seen to sleep */
 }
 
 void lt_parallel_for(lt_threads *threads, int64_t count, lt_work work, void *context) {
@@ -170,12 +207,8 @@ void lt_parallel_for(lt_threads *threads, int64_t count, lt_work work, void *con
             work(context, item, 0);
         return;
     }
-    threads->work = work;
-    threads->context = context;
-    threads->count = count;
-    atomic_store_explicit(&threads->unfinished, count, memory_order_relaxed);
-    atomic_store(&threads->unclaimed, count);
+    hand_out(threads, count, work, context);
     wake(threads, &threads->for_work);
-    run_items(threads, 0);
-    wait_until(threads, &threads->for_finish, has_finished);
+    run_items(threads->workers);
+    wait_until(threads->workers, &threads->for_finish, has_finished);
 }

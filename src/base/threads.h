@@ -14,7 +14,8 @@ typedef void (*lt_work)(void *context, int64_t item, int thread);
 lt_status lt_threads_start(lt_zone *zone, int count, lt_threads **threads, lt_error *error);
 void lt_threads_stop(lt_threads *threads);
 
-/* Runs items 0 to count - 1 and returns when all are done. With no pool they run on the caller. Does not nest. */
+/* Runs items 0 to count - 1 and returns when all are done. With no pool they run on the caller. Does not nest.
+ * Each thread starts on its own stretch of consecutive items, so neighbours should be those that share data. */
 void lt_parallel_for(lt_threads *threads, int64_t count, lt_work work, void *context);
 
 #endif

@@ -300,17 +300,21 @@ static tables tables_of(const job *j, int thread) {
     return t;
 }
 
-/* Neighbouring items differ in their rows, so that threads fetch the same weights at about the same time. */
+/* A thread's items are neighbours. It keeps to its own rows where those outweigh the weights, else to its own columns.
+ */
 static void run_item(void *context, int64_t item, int thread) {
     const job *j = context;
     const item_cut *items = &j->items;
     const lt_region *region = &j->call->region;
     int axes = j->product->axes;
-    int64_t first_row = item % items->row_blocks * items->block_rows, slab = item / items->row_blocks;
+    int64_t blocks = items->row_blocks * items->column_blocks, number = item % blocks;
+    bool by_rows = items->rows >= items->columns;
+    int64_t first_row = (by_rows ? number / items->column_blocks : number % items->row_blocks) * items->block_rows;
+    int64_t column_block = by_rows ? number % items->column_blocks : number / items->row_blocks;
     block b = {.job = j, .tables = tables_of(j, thread), .rows = lt_min(items->block_rows, items->rows - first_row)};
-    b.first_column = region->lo[axes] + slab % items->column_blocks * items->block_columns;
+    b.first_column = region->lo[axes] + column_block * items->block_columns;
     b.end_column = lt_min(b.first_column + items->block_columns, region->hi[axes]);
-    lt_region_seek(region, axes, slab / items->column_blocks * items->rows + first_row, b.index);
+    lt_region_seek(region, axes, item / blocks * items->rows + first_row, b.index);
 
     point_at_rows(&b, &j->call->output, b.tables.outputs);
     if (b.tables.residuals)
