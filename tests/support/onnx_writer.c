@@ -49,7 +49,7 @@ void put_text(onnx_writer *w, int field, const char *text) {
 }
 
 onnx_writer start_model(void) {
-    onnx_writer w = {0};
+    onnx_writer w = {.opset = 18};
     put_integer(&w, 1, 8);
     open_message(&w, 7);
     return w;
@@ -59,7 +59,7 @@ void finish_model(onnx_writer *w, scratch_file *f) {
     while (w->depth > 0)
         close_message(w);
     open_message(w, 8);
-    put_integer(w, 2, 18);
+    put_integer(w, 2, w->opset);
     close_message(w);
     scratch_file_write(f, w->bytes, w->count);
 }
@@ -74,9 +74,9 @@ lt_status open_model(onnx_writer *w, scratch_file *f, lt_onnx **model) {
     return lt_onnx_open(&f->heap, f->path, model, &f->error);
 }
 
-void put_input(onnx_writer *w, const char *name, int type, const lt_shape *shape) {
+static void put_value_info(onnx_writer *w, int field, const char *name, int type, const lt_shape *shape) {
     int depth = w->depth;
-    open_message(w, 11);
+    open_message(w, field);
     put_text(w, 1, name);
     open_message(w, 2);
     open_message(w, 1);
@@ -89,6 +89,14 @@ void put_input(onnx_writer *w, const char *name, int type, const lt_shape *shape
     }
     while (w->depth > depth)
         close_message(w);
+}
+
+void put_input(onnx_writer *w, const char *name, int type, const lt_shape *shape) {
+    put_value_info(w, 11, name, type, shape);
+}
+
+void put_typed_output(onnx_writer *w, const char *name, int type, const lt_shape *shape) {
+    put_value_info(w, 12, name, type, shape);
 }
 
 void put_output(onnx_writer *w, const char *name) {
@@ -109,12 +117,15 @@ void open_initializer(onnx_writer *w, const char *name, int type, const lt_shape
     put_text(w, 8, name);
 }
 
-void put_weight(onnx_writer *w, const char *name, const lt_shape *shape) {
-    size_t bytes = (size_t)lt_shape_elements(shape) * sizeof(float);
-    void *zeros = test_calloc(bytes, 1);
+void put_floats(onnx_writer *w, const char *name, const lt_shape *shape, const float *values) {
     open_initializer(w, name, ONNX_FLOAT, shape);
-    put_bytes(w, 9, zeros, bytes);
+    put_bytes(w, 9, values, (size_t)lt_shape_elements(shape) * sizeof(float));
     close_message(w);
+}
+
+void put_weight(onnx_writer *w, const char *name, const lt_shape *shape) {
+    float *zeros = test_calloc((size_t)lt_shape_elements(shape), sizeof(float));
+    put_floats(w, name, shape, zeros);
     test_free(zeros);
 }
 
@@ -148,6 +159,12 @@ static void open_attribute(onnx_writer *w, const char *name, int type) {
     open_message(w, 5);
     put_text(w, 1, name);
     put_integer(w, 20, type);
+}
+
+void put_int_attribute(onnx_writer *w, const char *name, int64_t value) {
+    open_attribute(w, name, 2);
+    put_integer(w, 3, value);
+    close_message(w);
 }
 
 void put_ints_attribute(onnx_writer *w, const char *name, const lt_shape *values) {

@@ -15,6 +15,7 @@ typedef struct onnx_writer {
     size_t count, capacity;
     size_t starts[256]; /* of the open messages */
     int depth;
+    int opset; /* 18 at first */
 } onnx_writer;
 
 void put_integer(onnx_writer *w, int field, int64_t value);
@@ -36,13 +37,16 @@ lt_status open_model(onnx_writer *w, scratch_file *f, lt_onnx **model);
 /* In a graph. */
 void put_input(onnx_writer *w, const char *name, int type, const lt_shape *shape);
 void put_output(onnx_writer *w, const char *name);
+void put_typed_output(onnx_writer *w, const char *name, int type, const lt_shape *shape);
 void open_initializer(onnx_writer *w, const char *name, int type, const lt_shape *shape);
 void put_weight(onnx_writer *w, const char *name, const lt_shape *shape); /* floats, all 0 */
+void put_floats(onnx_writer *w, const char *name, const lt_shape *shape, const float *values);
 void put_int64s(onnx_writer *w, const char *name, const lt_shape *values);
 void open_node(onnx_writer *w, const char *type, const char *inputs, const char *outputs);
 void put_node(onnx_writer *w, const char *type, const char *inputs, const char *outputs);
 
 /* In a node. A subgraph is two messages deep. */
+void put_int_attribute(onnx_writer *w, const char *name, int64_t value);
 void put_ints_attribute(onnx_writer *w, const char *name, const lt_shape *values);
 void open_subgraph(onnx_writer *w, const char *name);
 void close_subgraph(onnx_writer *w);
