@@ -197,7 +197,7 @@ static void repeated_statistics_move_by_their_mean(void **state) {
     put_node(&w, "Tile", "bias n", "biases");
     put_node(&w, "Tile", "mean n", "means");
     put_node(&w, "Tile", "variance n", "variances");
-    put_batch_norm(&w, "x scales biases means variances", "y new_means new_variances");
+    put_node(&w, "BatchNormalization", "x scales biases means variances", "y a b c d"); /* as PyTorch writes it */
 import m = start(* state, & w);
     set_batch_norm(&m, REALS(0, 4, 10, 12));
     assert_int_equal(lower(&m, DIMS(1, 2, 2), ""), LT_OK);

@@ -56,19 +56,19 @@ static int inherited_uses(const lt_onnx_node *node, int input) {
     return input == 0 && is_one_of(node, copies) ? ~0 : AS_OPTION;
 }
 
-static bool in_training_mode(const lt_onnx_graph *graph, const lt_onnx_node *node) {
+static bool in_training_mode(const lt_onnx_node *node) {
     for (int i = 0; i < node->attributes.count; i++) {
         const lt_onnx_attribute *attribute = &node->attributes.items[i];
         if (strcmp(attribute->name, "training_mode") == 0)
             return attribute->type != LT_ATTRIBUTE_INT || *(const int64_t *)attribute->data != 0;
     }
-    return graph->opset < 14 && node->output_count > 1;
+    return node->output_count > 1;
 }
 
-static int direct_uses(const lt_onnx_graph *graph, const lt_onnx_node *node, int input) {
+static int direct_uses(const lt_onnx_node *node, int input) {
     for (int i = 0; i < LT_COUNT(uses) && input < 32; i++)
         if (uses[i].inputs & ONLY(input) && strcmp(node->type, uses[i].type) == 0)
-            return uses[i].use | (uses[i].use == AS_STATISTIC && in_training_mode(graph, node) ? AS_MOVED : 0);
+            return uses[i].use | (uses[i].use == AS_STATISTIC && in_training_mode(node) ? AS_MOVED : 0);
     return 0;
 }
 
@@ -115,8 +115,7 @@ static void find_uses(finder *f, const lt_onnx_graph *graph) {
             if (node->attributes.items[i].type == LT_ATTRIBUTE_GRAPH)
                 find_uses(f, node->attributes.items[i].data);
         for (int i = 0; i < node->input_count && !is_tie(f, graph, node); i++)
-            add_uses(f, node->reads[i],
-                     direct_uses(graph, node, i) | (f->uses[node->first_output] & inherited_uses(node, i)));
+            add_uses(f, node->reads[i], direct_uses(node, i) | (f->uses[node->first_output] & inherited_uses(node, i)));
     }
 }
 

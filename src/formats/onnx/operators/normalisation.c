@@ -85,7 +85,8 @@ static bool uses_batch_statistics(lt_operation *op) {
     for (int i = 1; i < op->output_count; i++)
         if (lt_output_used(op, i))
             return true;
-    bool training_mode = op->opset < 14 ? op->output_count > 1 : lt_attr_int(op, "training_mode", 0) != 0;
+    /* Before opset 14 the outputs tell the mode, and PyTorch writes an InstanceNorm so in any opset. */
+    bool training_mode = lt_attr_int(op, "training_mode", op->output_count > 1) != 0;
     if (!training_mode || lt_trains(op) || !op->inputs[3]->constant)
         return training_mode;
     lt_note_evaluation(op);
