@@ -1,6 +1,7 @@
 /* A region of the gradient takes its shares from every window that reaches into it. Their maxima are found again from
  * the pool's input, so no indices are kept. Windows are taken in row-major order, however the region is cut. */
 #include "kernels/maxima.h"
+#include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/move.h"
 #include "ops/window.h"
@@ -95,7 +96,7 @@ static void list_taps(const job *work, const lt_region *part, const int64_t *ind
                       lt_target *targets) {
     const lt_call *call = work->call;
     lt_region numbers = {.rank = work->along + 1};
-    int64_t first[LT_MAX_RANK], number[LT_MAX_RANK] = {0};
+    int64_t first[LT_MAX_RANK] = {0}, number[LT_MAX_RANK] = {0};
     for (int axis = 0; axis <= work->along; axis++) {
         const lt_window *window = &work->windows[axis];
         lt_taps inside = lt_window_taps(window, lt_window_start(window, index[axis]), 0, call->node->shape.dims[axis]);
@@ -189,8 +190,8 @@ static lt_status gradient_run(const lt_call *call, lt_error *error) {
     }
     int64_t shared = lt_part_count(call, work_seconds(node, call->machine, &extent));
     int64_t cached = work.adds ? lt_shape_elements(&extent) * (int64_t)sizeof(float) / PART_BYTES : 1;
-    lt_for_parts(shared > 1 ? call->threads : NULL, &call->region, (2U << work.along) - 1, lt_max(shared, cached),
-                 run_part, &work);
+    lt_for_parts(shared > 1 ? call->threads : NULL, &call->region, lt_axis_range(0, work.along + 1),
+                 lt_max(shared, cached), run_part, &work);
     return LT_OK;
 }
 

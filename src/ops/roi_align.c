@@ -190,7 +190,7 @@ static void align_box(void *context, const int64_t *index, void *scratch) {
     int64_t owner = owner_of(a, index[BOX]);
     if (owner < 0)
         return;
-    const float *box = lt_view_at(&call->inputs[BOXES], (const int64_t[]){index[BOX], 0});
+    const float *box = lt_view_at(&call->inputs[BOXES], (int64_t[LT_MAX_RANK]){index[BOX]});
     sampling s = {attrs, &call->node->inputs[FEATURES]->shape, &call->inputs[FEATURES], &call->region};
     tap_list rows = list_taps(&s, ROW, box, scratch), columns = list_taps(&s, COLUMN, box, scratch);
 
