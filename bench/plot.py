@@ -45,7 +45,7 @@ def draw(path: Path, curves: Mapping[str, Figures], against_peers: Mapping[str, 
         for index, (name, curve) in enumerate(curves.items()):
             axes = figure.add_subplot(rows, COLUMNS, index + 1, title=name, sharex=next(iter(figure.axes), None))
             draw_network(axes, curve["points"], working_peers(against_peers.get(name, {})))
-            legend |= {line.get_label(): line for line in axes.get_lines()}
+            legend |= {str(line.get_label()): line for line in axes.get_lines()}
         figure.legend(handles=list(legend.values()), loc="outside upper center", ncols=len(legend), frameon=False)
         figure.supxlabel("memory, MiB: the peak that lowtide promises, and each peer's measured peak", fontsize=10)
         figure.supylabel("time of a run, s", fontsize=10)
