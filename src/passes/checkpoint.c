@@ -5,9 +5,6 @@
  * second time, all but the cheap nodes. */
 #include "passes/rewrite.h"
 
-/* Saving less than this is not worth a node. */
-#define SMALL_BYTES (64 * LT_KIB)
-
 typedef struct entry {
     int last_forward_reader;
     bool read_backward;
@@ -17,18 +14,20 @@ typedef struct entry {
 
 typedef struct checkpointer {
     lt_rewrite rewrite;
+    int segments;
+    int64_t small_bytes;
     entry *entries;
     const lt_node **stack;
 } checkpointer;
 
-typedef void (*chooser)(checkpointer *c, int segments);
+typedef void (*chooser)(checkpointer *c);
 
 static bool is_activation(const lt_node *node) {
     return !node->backward && !node->constant && !node->op->packs && !lt_node_source(node);
 }
 
-static bool is_large(const lt_node *node) {
-    return lt_node_bytes(node) > SMALL_BYTES;
+static bool is_large(const checkpointer *c, const lt_node *node) {
+    return lt_node_bytes(node) > c->small_bytes;
 }
 
 static bool sums(const lt_node *node) {
@@ -49,18 +48,17 @@ static void find_readers(checkpointer *c) {
 }
 
 /* A node is cheap if it has no weights, and spreads or maps one large operand that the backward pass has anyway. */
-static void choose_cheap(checkpointer *c, int segments) {
-    (void)segments;
+static void choose_cheap(checkpointer *c) {
     const lt_graph *graph = c->rewrite.from;
     for (int id = 0; id < graph->node_count; id++) {
         const lt_node *node = graph->nodes[id];
-        bool cheap = is_activation(node) && is_large(node) && !sums(node);
+        bool cheap = is_activation(node) && is_large(c, node) && !sums(node);
         int large_operands = 0;
         for (int i = 0; cheap && i < node->input_count; i++) {
             const lt_node *operand = node->inputs[i];
             const entry *e = &c->entries[operand->id];
             cheap = !operand->op->packs;
-            if (!is_activation(operand) || !is_large(operand))
+            if (!is_activation(operand) || !is_large(c, operand))
                 continue;
             large_operands++;
             cheap = (e->read_backward || e->again) && lt_node_bytes(operand) <= lt_node_bytes(node);
@@ -85,7 +83,7 @@ static int segment_end(const checkpointer *c, const int64_t *crossing, int first
         if (!is_activation(graph->nodes[id]))
             continue;
         saved += saved_bytes(c, graph->nodes[id]);
-        double ratio = (double)(crossing[id] + SMALL_BYTES) / (double)saved;
+        double ratio = (double)(crossing[id] + c->small_bytes) / (double)saved;
         if (saved > 0 && (best < 0 || ratio <= least)) {
             least = ratio;
             best = id;
@@ -94,12 +92,12 @@ static int segment_end(const checkpointer *c, const int64_t *crossing, int first
     return best + 1;
 }
 
-static void choose_segments(checkpointer *c, int segments) {
+static void choose_segments(checkpointer *c) {
     const lt_graph *graph = c->rewrite.from;
     int64_t *crossing = LT_PER_NODE(&c->rewrite, int64_t); /* read later in the forward pass, after each node */
     if (!crossing)
         return;
-    choose_cheap(c, segments);
+    choose_cheap(c);
     int64_t left = 0;
     for (int id = 0; id < graph->node_count; id++) {
         int64_t bytes = is_activation(graph->nodes[id]) ? lt_node_bytes(graph->nodes[id]) : 0;
@@ -108,11 +106,12 @@ static void choose_segments(checkpointer *c, int segments) {
         left += saved_bytes(c, graph->nodes[id]);
     }
     int id = 0;
-    for (int64_t size = left / segments; left > size;)
+    for (int64_t size = left / c->segments; left > size;)
         for (int end = segment_end(c, crossing, id, size); id < end; id++) {
             const lt_node *node = graph->nodes[id];
             left -= saved_bytes(c, node);
-            c->entries[id].again = is_activation(node) && !sums(node) && c->entries[id].last_forward_reader < end;
+            c->entries[id].again =
+                is_activation(node) && is_large(c, node) && !sums(node) && c->entries[id].last_forward_reader < end;
         }
     for (; id < graph->node_count; id++)
         c->entries[id].again = false;
@@ -183,34 +182,33 @@ static void rebuild(checkpointer *c) {
     lt_rewrite_outputs(rewrite);
 }
 
-static lt_status run(const lt_graph *graph, chooser choose, int segments, lt_graph *result, lt_error *error) {
-    checkpointer c;
+static lt_status run(checkpointer c, chooser choose, const lt_graph *graph, lt_graph *result, lt_error *error) {
     if (lt_rewrite_begin(&c.rewrite, graph, result)) {
         c.entries = LT_PER_NODE(&c.rewrite, entry);
         c.stack = LT_PER_NODE(&c.rewrite, const lt_node *);
     }
     if (!lt_rewrite_failed(&c.rewrite)) {
         find_readers(&c);
-        choose(&c, segments);
+        choose(&c);
         rebuild(&c);
     }
     return lt_rewrite_end(&c.rewrite, error);
 }
 
 /* Drops the nodes that only the backward pass read, now that it reads their copies. */
-static void choose_none(checkpointer *c, int segments) {
+static void choose_none(checkpointer *c) {
     (void)c;
-    (void)segments;
 }
 
-lt_status lt_checkpoint(const lt_graph *graph, int segments, lt_graph *result, lt_error *error) {
+lt_status lt_checkpoint(const lt_graph *graph, int segments, int64_t small_bytes, lt_graph *result, lt_error *error) {
     static const chooser choosers[] = {choose_segments, choose_cheap, choose_none};
     int first = segments > 1 ? 0 : 1;
     lt_status status = LT_OK;
     for (int i = first; i < LT_COUNT(choosers) && status == LT_OK; i++) {
         lt_graph previous = *result;
         lt_graph_init(result, previous.zone.heap);
-        status = run(i == first ? graph : &previous, choosers[i], segments, result, error);
+        status = run((checkpointer){.segments = segments, .small_bytes = small_bytes}, choosers[i],
+                     i == first ? graph : &previous, result, error);
         lt_graph_release(&previous);
     }
     if (status != LT_OK)

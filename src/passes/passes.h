@@ -24,7 +24,7 @@ lt_status lt_recompute(const lt_graph *graph, int64_t kept_bytes, int node_limit
 /* Rewrites an optimised graph so that its backward pass computes forward tensors again instead of having them saved.
  * Cheap ones are computed from those that are saved anyway. With more than one segment, the forward pass is cut into
  * parts that each save about that share of the bytes, and all but the last are computed again from where they start.
- * Keeps the guarantees of lt_optimise. */
-lt_status lt_checkpoint(const lt_graph *graph, int segments, lt_graph *result, lt_error *error);
+ * Tensors within `small_bytes` are always saved. Keeps the guarantees of lt_optimise. */
+lt_status lt_checkpoint(const lt_graph *graph, int segments, int64_t small_bytes, lt_graph *result, lt_error *error);
 
 #endif

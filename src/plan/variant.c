@@ -5,6 +5,9 @@
 /* The leanest plans hold no larger tensor from one stage to the next. */
 #define LEAN_STORE_BYTES (256 * LT_KIB)
 
+/* Saving less than this is not worth another node. */
+#define SAVED_ANYWAY_BYTES (64 * LT_KIB)
+
 const lt_variant lt_plain_variant = {{0, LT_NEVER}, {.spill_above = LT_NEVER}};
 
 static void add(lt_variants *variants, int segments, int64_t kept_bytes, int64_t spill_above) {
@@ -43,7 +46,7 @@ lt_status lt_rewrite_for(const lt_graph *graph, const lt_rewriting *rewriting, l
                          const lt_graph **result, lt_error *error) {
     *result = graph;
     if (rewriting->segments > 0) {
-        LT_TRY(lt_checkpoint(graph, rewriting->segments, rewritten, error));
+        LT_TRY(lt_checkpoint(graph, rewriting->segments, SAVED_ANYWAY_BYTES, rewritten, error));
     } else if (rewriting->kept_bytes != LT_NEVER) {
         /* Its work grows with the square of the number of barriers, and so does the planner's own memory. */
         int64_t nodes = graph->node_count, limit = lt_max(nodes * 3 / 2, lt_min(12 * nodes, 2000));

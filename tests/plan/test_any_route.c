@@ -46,10 +46,10 @@ static lt_plan *random_plan(plan_trial *trial, const lt_graph *graph, rng *rando
     return plan;
 }
 
-static void start_trial(plan_trial *trial, rng *random) {
+static void start_trial(plan_trial *trial, rng *random, bool backward) {
     random_graph_options options = {.blocks = (int)random_int(random, 1, 6), .pixels = random_int(random, 60, 400)};
     options.in_memory = random_chance(random, 0.3);
-    plan_trial_random(trial, random, options);
+    plan_trial_random(trial, random, options, backward);
 }
 
 /* LOWTIDE_TEST_SEEDS asks for a longer run. */
@@ -58,25 +58,41 @@ static int seed_count(void) {
     return text ? (int)strtol(text, NULL, 10) : 60;
 }
 
-static void every_route_gives_the_naive_result(void **state) {
-    (void)state;
-    for (int seed = 0; seed < seed_count(); seed++) {
+/* A rewriting of the graph, or the graph itself. */
+static const lt_graph *random_variant(plan_trial *trial, lt_graph *rewritten, rng *random) {
+    lt_error error;
+    if (random_chance(random, 0.25))
+        assert_int_equal(lt_recompute(&trial->optimised, 500, 5000, rewritten, &error), LT_OK);
+    else if (lt_graph_has_backward_pass(&trial->optimised))
+        assert_int_equal(lt_checkpoint(&trial->optimised, (int)random_int(random, 1, 5), 0, rewritten, &error), LT_OK);
+    return rewritten->node_count > 0 ? rewritten : &trial->optimised;
+}
+
+static void try_random_routes(int seeds, bool backward) {
+    for (int seed = 0; seed < seeds; seed++) {
         rng random = {(uint64_t)seed};
         plan_trial trial;
-        start_trial(&trial, &random);
-        lt_graph recomputing;
-        lt_error error;
-        lt_graph_init(&recomputing, &trial.heap);
-        assert_int_equal(lt_recompute(&trial.optimised, 500, 5000, &recomputing, &error), LT_OK);
+        start_trial(&trial, &random, backward);
         for (int attempt = 0; attempt < 8; attempt++) {
-            bool recompute = attempt >= 6 && recomputing.node_count > 0;
-            lt_plan *plan = random_plan(&trial, recompute ? &recomputing : &trial.optimised, &random);
+            lt_graph rewritten;
+            lt_graph_init(&rewritten, &trial.heap);
+            lt_plan *plan = random_plan(&trial, random_variant(&trial, &rewritten, &random), &random);
             plan_trial_verify(&trial, plan);
             lt_plan_free(plan);
+            lt_graph_release(&rewritten);
         }
-        lt_graph_release(&recomputing);
         plan_trial_end(&trial);
     }
+}
+
+static void every_route_gives_the_naive_result(void **state) {
+    (void)state;
+    try_random_routes(seed_count(), false);
+}
+
+static void every_route_gives_the_naive_gradients(void **state) {
+    (void)state;
+    try_random_routes(seed_count() / 2, true);
 }
 
 /* Each returns false if it does not apply to the task. */
@@ -153,7 +169,7 @@ static void the_checker_notices_damage(void **state) {
     for (int seed = 0; seed < 40; seed++) {
         rng random = {(uint64_t)seed};
         plan_trial trial;
-        start_trial(&trial, &random);
+        start_trial(&trial, &random, false);
         lt_plan *plan = random_plan(&trial, &trial.optimised, &random);
         for (int kind = 0; kind < LT_COUNT(kinds); kind++)
             noticed[kind] += count_noticed(&trial, plan, kinds[kind], &random);
@@ -167,6 +183,7 @@ static void the_checker_notices_damage(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_route_gives_the_naive_result),
+        cmocka_unit_test(every_route_gives_the_naive_gradients),
         cmocka_unit_test(the_checker_notices_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -28,13 +28,14 @@ static void assert_refused(plan_trial *trial, lt_plan_request request, int64_t l
     assert_int_equal(floor.bytes, least);
 }
 
-static void random_graphs_are_exact_from_the_floor_upward(void **state) {
-    (void)state;
-    for (int seed = 0; seed < 6; seed++) {
+static void try_every_budget(int seeds, int64_t pixels, bool backward) {
+    for (int seed = 0; seed < seeds; seed++) {
         rng random = {(uint64_t)seed};
         plan_trial trial;
-        plan_trial_random(&trial, &random, (random_graph_options){.blocks = 3, .pixels = 20000});
-        lt_plan_request request = {.limit_bytes = LT_NO_LIMIT, .may_spill = seed % 2, .keep_weights = seed % 3 == 0};
+        plan_trial_random(&trial, &random, (random_graph_options){.blocks = 3, .pixels = pixels}, backward);
+        lt_plan_request request = {.limit_bytes = LT_NO_LIMIT, .may_spill = seed % 2};
+        request.keep_weights = !backward && seed % 3 == 0;
+        request.pauses = trial.pauses = backward && seed % 4 < 2;
         lt_floor floor, unused;
         request.find_floor = true;
         lt_plan *roomy = plan_within(&trial, request, &floor);
@@ -52,6 +53,16 @@ static void random_graphs_are_exact_from_the_floor_upward(void **state) {
         lt_plan_free(roomy);
         plan_trial_end(&trial);
     }
+}
+
+static void random_graphs_are_exact_from_the_floor_upward(void **state) {
+    (void)state;
+    try_every_budget(6, 20000, false);
+}
+
+static void random_graphs_train_alike_at_every_budget(void **state) {
+    (void)state;
+    try_every_budget(4, 2500, true);
 }
 
 /* Plans, without running, a network too large for the naive evaluator. Returns the floor. */
@@ -103,7 +114,7 @@ static void a_stream_does_not_grow_with_its_length(void **state) {
 
 static void a_wide_image_is_cut_into_strips(void **state) {
     (void)state;
-    assert_true(floor_of(residual_chain, SHAPE(1, 3, 6000, 6000), false) < SMALL);
+    assert_true(floor_of(residual_chain, SHAPE(1, 3, 1000, 8000), false) < SMALL);
 }
 
 static void samples_go_one_at_a_time(void **state) {
@@ -131,7 +142,7 @@ static void each_failed_allocation_is_an_error_and_no_leak(void **state) {
     (void)state;
     rng random = {3};
     plan_trial trial;
-    plan_trial_random(&trial, &random, (random_graph_options){.blocks = 2, .pixels = 100});
+    plan_trial_random(&trial, &random, (random_graph_options){.blocks = 2, .pixels = 100}, false);
     lt_plan_request request = {.machine = trial.machine, .smallest = true, .keep_weights = true};
     lt_status status = LT_ERROR_SYSTEM;
     for (int64_t attempt = 1; status != LT_OK; attempt++) {
@@ -150,6 +161,7 @@ static void each_failed_allocation_is_an_error_and_no_leak(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_graphs_are_exact_from_the_floor_upward),
+        cmocka_unit_test(random_graphs_train_alike_at_every_budget),
         cmocka_unit_test(a_stream_does_not_grow_with_its_length),
         cmocka_unit_test(a_wide_image_is_cut_into_strips),
         cmocka_unit_test(samples_go_one_at_a_time),

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "exec/execute.h"
+#include "passes/autodiff.h"
 #include "passes/passes.h"
 #include "support/naive.h"
 
@@ -41,10 +42,35 @@ void plan_trial_prepare(plan_trial *trial, rng *random) {
         trial->expected[i] = naive_evaluate(graph, graph->outputs[i].node, trial->input_values, &trial->zone);
 }
 
-void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options) {
+static void add_gradients(plan_trial *trial, rng *random) {
+    lt_error error;
+    lt_graph *graph = &trial->lowered;
+    int seed_count = graph->output_count, count = 0;
+    lt_seed *seeds = LT_NEW(&trial->zone, lt_seed, seed_count);
+    lt_node **wanted = LT_NEW(&trial->zone, lt_node *, graph->node_count);
+    lt_node **gradients = LT_NEW(&trial->zone, lt_node *, graph->node_count);
+    for (int i = 0; i < seed_count; i++)
+        seeds[i] = (lt_seed){graph->outputs[i].node, graph->outputs[i].node};
+    for (int id = graph->node_count - 1; id >= 0; id--) {
+        const lt_source *source = lt_node_source(graph->nodes[id]);
+        if (source && !source->literal && source->port.slot <= 0)
+            wanted[count++] = graph->nodes[id];
+    }
+    assert_ok(lt_differentiate(graph, seeds, seed_count, wanted, count, gradients, &error), &error);
+    for (int i = 0; i < count; i++) {
+        lt_port port = {.slot = trial->inputs.count + graph->output_count, .handed = true};
+        port.after = random_chance(random, 0.7) ? 0 : LT_NO_SLOT;
+        if (gradients[i])
+            lt_graph_output(graph, gradients[i], port);
+    }
+}
+
+void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options, bool backward) {
     plan_trial_begin(trial, (int)random_int(random, 1, 3));
     options.weights = &trial->zone;
     trial->inputs = random_graph(&trial->lowered, random, options);
+    if (backward)
+        add_gradients(trial, random);
     plan_trial_prepare(trial, random);
 }
 
@@ -70,13 +96,36 @@ static lt_storage bind(array *a, const lt_shape *shape, const double *values, bo
     return in_memory ? (lt_storage){.memory = a->values} : (lt_storage){.callback = move_region, .user = a};
 }
 
-static void assert_close(const array *got, const double *expected) {
-    double largest = 1e-3;
-    for (int64_t i = 0; i < lt_shape_elements(&got->shape); i++)
-        largest = fmax(largest, fabs(expected[i]));
-    for (int64_t i = 0; i < lt_shape_elements(&got->shape); i++)
-        if (!(fabs(got->values[i] - expected[i]) <= TOLERANCE * largest))
-            fail_msg("element %lld is %g, not %g", (long long)i, got->values[i], expected[i]);
+static double largest_of(const double *values, int64_t count) {
+    double largest = 0;
+    for (int64_t i = 0; i < count; i++)
+        largest = fmax(largest, fabs(values[i]));
+    return largest;
+}
+
+/* A gradient may be all rounding, as that of a bias before a norm is, so it is judged by the largest of them. */
+static void assert_outputs(const plan_trial *trial, const array *outputs, bool handed) {
+    const lt_graph *graph = &trial->lowered;
+    double least_scale = 1e-3;
+    for (int i = 0; handed && i < graph->output_count; i++)
+        least_scale = fmax(least_scale, largest_of(trial->expected[i], lt_shape_elements(&outputs[i].shape)));
+    for (int i = 0; i < graph->output_count; i++) {
+        int64_t count = graph->outputs[i].port.handed == handed ? lt_shape_elements(&outputs[i].shape) : 0;
+        double allowed = TOLERANCE * fmax(least_scale, largest_of(trial->expected[i], count));
+        for (int64_t at = 0; at < count; at++)
+            if (!(fabs(outputs[i].values[at] - trial->expected[i][at]) <= allowed))
+                fail_msg("element %lld of output %d is %g, not %g", (long long)at, i, outputs[i].values[at],
+                         trial->expected[i][at]);
+    }
+}
+
+/* Copies a gradient out, and spoils the first input as an optimiser would change a weight. */
+static lt_status take(void *user, int slot, const lt_storage *storage, lt_error *error) {
+    array *arrays = user;
+    lt_region whole = lt_region_whole(&arrays[slot].shape);
+    lt_view view = lt_view_dense(arrays[slot].values, &whole, sizeof(float));
+    memset(arrays[0].values, 0xff, (size_t)lt_shape_elements(&arrays[0].shape) * sizeof(float));
+    return lt_storage_read(&(lt_transfer){storage, &arrays[slot].shape, sizeof(float), &whole, &view, NULL}, error);
 }
 
 static void run_once(plan_trial *trial, const lt_plan *plan, void *arena, bool warm) {
@@ -92,13 +141,22 @@ static void run_once(plan_trial *trial, const lt_plan *plan, void *arena, bool w
         slots[inputs + i] = bind(&arrays[inputs + i], &graph->outputs[i].node->shape, NULL, in_memory, &zone);
 
     lt_error error;
-    lt_execution execution = {
-        .arena = arena, .warm = warm, .slots = slots, .spill = trial->spill, .threads = trial->threads};
+    lt_execution execution = {.arena = arena,
+                              .warm = warm,
+                              .slots = slots,
+                              .spill = trial->spill,
+                              .threads = trial->threads,
+                              .take = take,
+                              .user = arrays,
+                              .half = trial->pauses ? LT_FORWARD_HALF : LT_BOTH_HALVES};
     int64_t allocations = trial->heap.allocations;
     assert_ok(lt_execute(plan, &execution, &error), &error);
+    assert_outputs(trial, arrays + inputs, false);
+    execution.half = LT_BACKWARD_HALF;
+    if (trial->pauses)
+        assert_ok(lt_execute(plan, &execution, &error), &error);
+    assert_outputs(trial, arrays + inputs, true);
     assert_int_equal(trial->heap.allocations, allocations);
-    for (int i = 0; i < graph->output_count; i++)
-        assert_close(&arrays[inputs + i], trial->expected[i]);
     lt_zone_release(&zone);
 }
 

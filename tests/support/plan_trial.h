@@ -12,6 +12,7 @@ typedef struct plan_trial {
     random_inputs inputs;
     const double *const *input_values;
     double **expected; /* by output */
+    bool pauses;       /* runs stop before the backward pass, and check that the forward outputs are done */
     lt_machine machine;
     lt_threads *threads;
     lt_file *spill;
@@ -21,8 +22,9 @@ typedef struct plan_trial {
 void plan_trial_begin(plan_trial *trial, int threads);
 void plan_trial_prepare(plan_trial *trial, rng *random);
 
-/* Both of the above, on a random graph. */
-void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options);
+/* Both of the above, on a random graph. With `backward`, the graph also hands over the gradients of half its outputs'
+ * squares for its weights and its first input. */
+void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options, bool backward);
 
 /* Asserts that the plan passes the checker and gives the naive results, in a cold run and in a warm one. The arena
  * starts full of NaN, and ports that are not in memory are reached through callbacks. */
