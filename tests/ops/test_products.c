@@ -58,7 +58,7 @@ static void winograd_in_many_blocks(void **state) {
 
 static void winograd_with_large_weights(void **state) {
     assert_int_equal(check_layer(*state, same_layer(2, 5, 3, 130, 120)), EVERY);
-    conv_layer blocks = same_layer(2, 29, 5, 260, 33); /* several shared blocks, each in parts */
+    conv_layer blocks = same_layer(2, 29, 5, 260, 33); /* several blocks, each in parts */
     blocks.size[0] = 5;
     blocks.samples = 4;
     assert_int_equal(check_layer(*state, blocks), EVERY);
