@@ -36,6 +36,8 @@ typedef struct lt_prepared {
     bool first;
     lt_plan *plan;
     int64_t peak;
+    const lt_layer_size *layer_sizes; /* of a last phase that was made for a profile */
+    int64_t layerwise_bytes;
     lt_outlook outlook; /* of a first phase; no phases until it is known */
 } lt_prepared;
 

@@ -178,7 +178,8 @@ static lt_status lower(lt_tour *tour, lt_phase *phase, lt_error *error) {
     tour->lowering_failed = status == LT_ERROR_DATA;
     LT_TRY(status);
     if (phase->last && tour->terms.report)
-        lt_report_take_sizes(tour->terms.report, tour->lowering);
+        lt_report_take_sizes(tour->terms.report, lt_lowering_layer_sizes(tour->lowering),
+                             lt_lowering_layerwise_peak(tour->lowering));
     if (phase->warning && phase->warning != session->warned && session->options.warn)
         session->options.warn(session->options.user, session->warned = phase->warning);
     return LT_OK;
@@ -263,6 +264,14 @@ static lt_status prepare(lt_tour *tour, const lt_phase *phase, int64_t held_befo
     return status;
 }
 
+/* Lowering again for a profile's sake would push the kept weights out, and the profile would be of a first run. */
+static bool keep_layer_sizes(const lt_tour *tour, lt_prepared *prepared) {
+    size_t bytes = (size_t)lt_onnx_layer_count(tour->session->model) * sizeof(lt_layer_size);
+    prepared->layerwise_bytes = lt_lowering_layerwise_peak(tour->lowering);
+    prepared->layer_sizes = lt_zone_copy(&prepared->zone, lt_lowering_layer_sizes(tour->lowering), bytes);
+    return prepared->layer_sizes != NULL;
+}
+
 static lt_status make_phase(lt_tour *tour, const lt_phase *phase, int64_t held_before, lt_prepared **result,
                             lt_error *error) {
     lt_session *session = tour->session;
@@ -270,7 +279,8 @@ static lt_status make_phase(lt_tour *tour, const lt_phase *phase, int64_t held_b
     if (!prepared)
         return lt_out_of_memory(error);
     prepared->first = tour->phases == 1;
-    lt_status status = prepare(tour, phase, held_before, prepared, error);
+    bool ready = !session->profile_allowance || !phase->last || keep_layer_sizes(tour, prepared);
+    lt_status status = ready ? prepare(tour, phase, held_before, prepared, error) : lt_out_of_memory(error);
     if (status == LT_OK && !tour->terms.dry && prepared->peak > tour->terms.budget)
         status = lt_refuse_budget(session, tour->terms.budget, &tour->floor, error);
     if (status != LT_OK) {
@@ -293,8 +303,11 @@ lt_status lt_tour_next(lt_tour *tour, lt_prepared **prepared, lt_error *error) {
 
     /* A model's only phase needs no lowering once it is planned. */
     *prepared = find_cached(tour);
-    if (*prepared && (*prepared)->first && (*prepared)->phase.last && !tour->terms.report)
+    if (*prepared && (*prepared)->first && (*prepared)->phase.last) {
+        if (tour->terms.report)
+            lt_report_take_sizes(tour->terms.report, (*prepared)->layer_sizes, (*prepared)->layerwise_bytes);
         return LT_OK;
+    }
 
     lt_phase phase;
     int64_t held_before = held_bytes(tour);

@@ -44,13 +44,12 @@ void lt_report_clear(lt_report *report) {
         *layer = (lt_layer_info){.name = layer->name, .type = layer->type};
 }
 
-void lt_report_take_sizes(lt_report *report, const lt_lowering *lowering) {
-    const lt_layer_size *sizes = lt_lowering_layer_sizes(lowering);
+void lt_report_take_sizes(lt_report *report, const lt_layer_size *sizes, int64_t layerwise_bytes) {
     for (int i = 0; i < report->layer_count; i++) {
         report->layers[i].output_bytes = sizes[i].output_bytes;
         report->layers[i].weight_bytes = sizes[i].weight_bytes;
     }
-    report->layerwise_bytes = lt_lowering_layerwise_peak(lowering);
+    report->layerwise_bytes = layerwise_bytes;
 }
 
 static lt_keeping keeping_of(const lt_task *task) {

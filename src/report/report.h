@@ -14,8 +14,8 @@ int64_t lt_report_own_bytes(const lt_report *report);
 /* Forgets the plans added so far. */
 void lt_report_clear(lt_report *report);
 
-/* Takes the layers' whole sizes from a lowering that has made its last phase. */
-void lt_report_take_sizes(lt_report *report, const lt_lowering *lowering);
+/* Takes the layers' whole sizes, as a lowering that has made its last phase gives them. */
+void lt_report_take_sizes(lt_report *report, const lt_layer_size *sizes, int64_t layerwise_bytes);
 
 /* Appends one phase's stages and tasks. Sets `task_seconds`, unless it is NULL, to a zeroed array for the executor. */
 lt_status lt_report_add_plan(lt_report *report, const lt_plan *plan, int phase, double **task_seconds, lt_error *error);
