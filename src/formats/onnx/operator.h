@@ -103,8 +103,12 @@ void lt_note_evaluation(lt_operation *op);
 /* In training: float32 numbers that are uniform in [0, 1), and new in every step. */
 lt_node *lt_draw(lt_operation *op, const lt_shape *shape);
 
-/* `running` * momentum + `observed` * (1 - momentum), for two vectors. If `running` stands for a parameter, this moves
- * the parameter from where earlier calls left it. */
-lt_node *lt_move_statistic(lt_operation *op, lt_node *running, lt_node *observed, double momentum);
+typedef struct lt_blend {
+    double running, observed;
+} lt_blend;
+
+/* The weighted sum of two vectors, which are not NULL. If `running` stands for a parameter, this moves the parameter
+ * from where earlier calls left it. */
+lt_node *lt_move_statistic(lt_operation *op, lt_node *running, lt_node *observed, lt_blend blend);
 
 #endif

@@ -92,10 +92,10 @@ static int statistic_behind(const lt_lowering *lowering, const lt_node *running)
     return elements > 0 && lt_shape_elements(&running->shape) % elements == 0 ? parameter : -1;
 }
 
-static lt_node *blended(lt_graph *graph, lt_node *running, lt_node *observed, double momentum) {
+static lt_node *blended(lt_graph *graph, lt_node *running, lt_node *observed, lt_blend blend) {
     running = lt_widened(graph, running);
-    return lt_binary(graph, LT_FN_ADD, lt_affine(graph, running, momentum, 0),
-                     lt_affine(graph, lt_cast_like(graph, observed, running), 1 - momentum, 0));
+    return lt_binary(graph, LT_FN_ADD, lt_affine(graph, running, blend.running, 0),
+                     lt_affine(graph, lt_cast_like(graph, observed, running), blend.observed, 0));
 }
 
 /* An InstanceNorm that keeps statistics is exported as a BatchNorm with a copy of them for each sample. */
@@ -106,17 +106,18 @@ static lt_node *mean_of_copies(lt_graph *graph, lt_node *observed, const lt_shap
     return lt_reshape(graph, observed, shape);
 }
 
-lt_node *lt_move_statistic(lt_operation *op, lt_node *running, lt_node *observed, double momentum) {
+lt_node *lt_move_statistic(lt_operation *op, lt_node *running, lt_node *observed, lt_blend blend) {
     lt_lowering *lowering = lt_attempt_of(op)->lowering;
     lt_graph *graph = op->graph;
-    lt_node *result = lt_cast_like(graph, blended(graph, running, observed, momentum), running);
-    int parameter = result ? statistic_behind(lowering, running) : -1;
+    int parameter = statistic_behind(lowering, running);
     if (parameter < 0)
-        return result;
+        return lt_cast_like(graph, blended(graph, running, observed, blend), running);
     lt_node **moved = &lowering->training->forward->moved[parameter];
     lt_node *before = *moved ? *moved : leaf_of(lowering, parameter);
-    *moved = blended(graph, before, mean_of_copies(graph, observed, &before->shape), momentum);
-    return mark_parameter(lowering, result, parameter);
+    *moved = blended(graph, before, mean_of_copies(graph, observed, &before->shape), blend);
+    lt_node *result =
+        lt_shape_equal(&before->shape, &running->shape) ? *moved : blended(graph, running, observed, blend);
+    return mark_parameter(lowering, lt_cast_like(graph, result, running), parameter);
 }
 
 void lt_refuse_question(lt_operation *op, const lt_node *asked) {

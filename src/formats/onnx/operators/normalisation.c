@@ -60,7 +60,7 @@ static void give_statistics(lt_operation *op, moments batch, double correction) 
         if (!observed || !lt_require_vector(op, running, names[i], observed->shape.dims[0], "channels"))
             return;
         lt_node *moved =
-            lt_move_statistic(op, running, lt_affine(op->graph, observed, i ? correction : 1, 0), momentum);
+            lt_move_statistic(op, running, observed, (lt_blend){momentum, (1 - momentum) * (i ? correction : 1)});
         if (lt_output_used(op, 1 + i))
             op->outputs[1 + i] = moved;
         if (lt_output_used(op, 3 + i))
