@@ -14,10 +14,12 @@
 #define MAX_THREADS 1024
 
 const char usage_text[] =
-    "Runs convolutional networks inside a memory budget.\n"
+    "Runs and trains convolutional networks inside a memory budget.\n"
     "\n"
     "usage: lowtide run  MODEL.onnx --input [NAME=]FILE.npy... --output-dir DIR [OPTION]...\n"
-    "       lowtide plan MODEL.onnx [--shape [NAME=]1x3x224x224]... [--input ...] [OPTION]...\n"
+    "       lowtide plan MODEL.onnx [--shape [NAME=]1x3x224x224]... [--input ...] [--train] [OPTION]...\n"
+    "       lowtide train MODEL.onnx --input [NAME=]FILE.npy... --target [NAME=]FILE.npy... --loss LOSS\n"
+    "                     --optimizer sgd|adam|adamw --lr X --save FILE [OPTION]...\n"
     "\n"
     "  --input [NAME=]FILE   a .npy file for an input; NAME= may be left out where there is one choice\n"
     "  --shape [NAME=]SHAPE  the shape of an input that has dynamic axes and no file\n"
@@ -34,6 +36,22 @@ const char usage_text[] =
     "  --random-inputs       make up the inputs that have no file; --output-dir is then optional\n"
     "  --repeat N            run N times, reading the inputs and writing the outputs each time\n"
     "  --profile             time each stage and node, beside the estimate and the processor's limit\n"
+    "\n"
+    "for train and plan --train:\n"
+    "  --target [NAME=]FILE  a .npy file with what an output should be; samples lie along the first axis\n"
+    "  --loss [NAME=]LOSS    mse, l1, bce (with logits), cross-entropy, output (the model's own), or none\n"
+    "  --optimizer NAME      with --lr X; also --momentum X, --betas X,Y, --eps X, --weight-decay X\n"
+    "  --clip NORM           scale the gradients down to this joint norm\n"
+    "  --schedule KIND       constant, or linear or cosine down to 0; after --warmup STEPS\n"
+    "  --batch N             (default: what the model was exported with, or 32 if that is dynamic)\n"
+    "  --steps N, --epochs N (default: one epoch)\n"
+    "  --shuffle, --seed N   an order of its own for each epoch; the seed is also dropout's\n"
+    "  --drop-last           leave out an epoch's last batch if it is short\n"
+    "  --freeze GLOB         leave the weights with these names alone\n"
+    "  --save FILE           the trained weights as .safetensors, or the whole model as .onnx\n"
+    "  --checkpoint FILE     resume from it if it exists; write it every minute, on Ctrl-C and at the end\n"
+    "  --checkpoint-every N  write it every N steps instead\n"
+    "  --profile             as for run, of the fastest step\n"
     "\n"
     "exit status: 1 the system failed, 2 wrong usage, 3 a model or input that cannot be used,\n"
     "             4 the budget is too small\n";
@@ -52,6 +70,28 @@ static const struct option known[] = {
     {"json", no_argument, NULL, 'j'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
+    {"train", no_argument, NULL, 'T'},
+    {"target", required_argument, NULL, OPTION_TARGET},
+    {"loss", required_argument, NULL, OPTION_LOSS},
+    {"freeze", required_argument, NULL, OPTION_FREEZE},
+    {"optimizer", required_argument, NULL, OPTION_OPTIMIZER},
+    {"lr", required_argument, NULL, OPTION_RATE},
+    {"momentum", required_argument, NULL, OPTION_MOMENTUM},
+    {"betas", required_argument, NULL, OPTION_BETAS},
+    {"eps", required_argument, NULL, OPTION_EPSILON},
+    {"weight-decay", required_argument, NULL, OPTION_WEIGHT_DECAY},
+    {"clip", required_argument, NULL, OPTION_CLIP},
+    {"schedule", required_argument, NULL, OPTION_SCHEDULE},
+    {"warmup", required_argument, NULL, OPTION_WARMUP},
+    {"batch", required_argument, NULL, OPTION_BATCH},
+    {"steps", required_argument, NULL, OPTION_STEPS},
+    {"epochs", required_argument, NULL, OPTION_EPOCHS},
+    {"shuffle", no_argument, NULL, OPTION_SHUFFLE},
+    {"drop-last", no_argument, NULL, OPTION_DROP_LAST},
+    {"seed", required_argument, NULL, OPTION_SEED},
+    {"save", required_argument, NULL, OPTION_SAVE},
+    {"checkpoint", required_argument, NULL, OPTION_CHECKPOINT},
+    {"checkpoint-every", required_argument, NULL, OPTION_CHECKPOINT_EVERY},
     {0},
 };
 
@@ -84,8 +124,7 @@ static lt_status parse_budget(const char *text, int64_t *budget, lt_error *error
     return LT_OK;
 }
 
-/* Reads digits alone, and moves `text` past them. */
-static bool read_number(const char **text, int64_t *number) {
+bool read_number(const char **text, int64_t *number) {
     if (!isdigit((unsigned char)**text))
         return false;
     char *end;
@@ -95,7 +134,7 @@ static bool read_number(const char **text, int64_t *number) {
     return errno == 0;
 }
 
-static lt_status parse_count(const char *option, const char *text, int most, int *count, lt_error *error) {
+lt_status parse_count(const char *option, const char *text, int most, int *count, lt_error *error) {
     const char *end = text;
     int64_t number;
     if (!read_number(&end, &number) || *end || number < 1 || number > most)
@@ -139,10 +178,15 @@ static void take_plain_option(arguments *parsed, int option, const char *value) 
     parsed->random_inputs |= option == 'r';
     parsed->no_winograd |= option == 'w';
     parsed->profile |= option == 'p';
+    parsed->trains |= option == 'T';
     parsed->json |= option == 'j';
 }
 
 static lt_status take_option(arguments *parsed, int option, const char *word, lt_error *error) {
+    if (option >= OPTION_TARGET) {
+        parsed->training.first_word = parsed->training.first_word ? parsed->training.first_word : word;
+        return take_training_option(&parsed->training, option, optarg, error);
+    }
     switch (option) {
     case 1:
         return take_word(parsed, optarg, error);
@@ -162,13 +206,30 @@ static lt_status take_option(arguments *parsed, int option, const char *word, lt
     }
 }
 
-static lt_status check_complete(const arguments *parsed, lt_error *error) {
-    if (parsed->command != COMMAND_RUN && parsed->command != COMMAND_PLAN)
+static lt_status check_training(arguments *parsed, lt_error *error) {
+    if (parsed->command == COMMAND_RUN)
+        return fail(error, LT_ERROR_USAGE, "--train is for plan");
+    if (parsed->output_directory || parsed->random_inputs || parsed->repeat > 1)
+        return fail(error, LT_ERROR_USAGE, "--output-dir, --random-inputs and --repeat are not for training");
+    if (parsed->shapes.count && parsed->command == COMMAND_TRAIN)
+        return fail(error, LT_ERROR_USAGE, "--shape is for plan");
+    return complete_training_arguments(&parsed->training, parsed->command == COMMAND_PLAN, error);
+}
+
+static lt_status check_complete(arguments *parsed, lt_error *error) {
+    if (parsed->command == COMMAND_HELP || parsed->command == COMMAND_VERSION)
         return LT_OK;
     if (!parsed->model)
         return fail(error, LT_ERROR_USAGE, "no model is named");
+    if (parsed->command == COMMAND_PLAN && parsed->profile)
+        return fail(error, LT_ERROR_USAGE, "--profile is for run and train");
+    parsed->trains |= parsed->command == COMMAND_TRAIN;
+    if (parsed->trains)
+        return check_training(parsed, error);
+    if (parsed->training.first_word)
+        return fail(error, LT_ERROR_USAGE, "%s is for train, or for plan with --train", parsed->training.first_word);
     if (parsed->command == COMMAND_PLAN)
-        return parsed->profile ? fail(error, LT_ERROR_USAGE, "--profile is for run") : LT_OK;
+        return LT_OK;
     if (!parsed->output_directory && !parsed->random_inputs)
         return fail(error, LT_ERROR_USAGE, "run needs --output-dir");
     if (parsed->shapes.count && !parsed->random_inputs)
@@ -179,24 +240,31 @@ static lt_status check_complete(const arguments *parsed, lt_error *error) {
 static lt_status parse_command(const char *word, command *chosen, lt_error *error) {
     if (strcmp(word, "run") == 0 || strcmp(word, "plan") == 0)
         *chosen = *word == 'r' ? COMMAND_RUN : COMMAND_PLAN;
+    else if (strcmp(word, "train") == 0)
+        *chosen = COMMAND_TRAIN;
     else if (strcmp(word, "--version") == 0)
         *chosen = COMMAND_VERSION;
     else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
         *chosen = COMMAND_HELP;
     else
-        return fail(error, LT_ERROR_USAGE, "unknown command '%s': the commands are run and plan", word);
+        return fail(error, LT_ERROR_USAGE, "unknown command '%s': the commands are run, plan and train", word);
     return LT_OK;
 }
 
 lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *error) {
     *parsed = (arguments){.repeat = 1};
     if (count < 2)
-        return fail(error, LT_ERROR_USAGE, "no command is given: the commands are run and plan");
+        return fail(error, LT_ERROR_USAGE, "no command is given: the commands are run, plan and train");
     TRY(parse_command(words[1], &parsed->command, error));
-    parsed->inputs.words = calloc((size_t)count, sizeof(char *));
-    parsed->shapes.words = calloc((size_t)count, sizeof(char *));
-    if (!parsed->inputs.words || !parsed->shapes.words)
+    /* The lists share one block, which the first stands for. */
+    training_arguments *training = &parsed->training;
+    word_list *lists[] = {&parsed->inputs, &parsed->shapes, &training->targets, &training->losses, &training->frozen};
+    size_t list_count = sizeof lists / sizeof lists[0];
+    const char **block = calloc((size_t)count * list_count, sizeof(char *));
+    if (!block)
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
+    for (size_t i = 0; i < list_count; i++)
+        lists[i]->words = block + i * (size_t)count;
     count--, words++;
     for (int option, at = 1; (option = getopt_long(count, words, "-:h", known, NULL)) != -1; at = optind)
         TRY(take_option(parsed, option, words[at], error));
@@ -207,5 +275,4 @@ lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *
 
 void free_arguments(arguments *parsed) {
     free(parsed->inputs.words);
-    free(parsed->shapes.words);
 }

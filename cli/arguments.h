@@ -2,14 +2,9 @@
 #ifndef CLI_ARGUMENTS_H
 #define CLI_ARGUMENTS_H
 
-#include "lowtide.h"
+#include "training_arguments.h"
 
-typedef enum command { COMMAND_HELP, COMMAND_VERSION, COMMAND_RUN, COMMAND_PLAN } command;
-
-typedef struct word_list {
-    const char **words;
-    int count;
-} word_list;
+typedef enum command { COMMAND_HELP, COMMAND_VERSION, COMMAND_RUN, COMMAND_PLAN, COMMAND_TRAIN } command;
 
 typedef struct arguments {
     command command;
@@ -18,6 +13,8 @@ typedef struct arguments {
     int64_t budget;
     int threads, repeat;
     bool random_inputs, json, no_winograd, profile;
+    bool trains; /* the command is train, or plan --train */
+    training_arguments training;
 } arguments;
 
 extern const char usage_text[];
@@ -25,6 +22,12 @@ extern const char usage_text[];
 /* Free the result whether or not this succeeds. */
 lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *error);
 void free_arguments(arguments *parsed);
+
+/* Reads digits alone, and moves `text` past them. */
+bool read_number(const char **text, int64_t *number);
+
+/* A number from 1 to `most`. */
+lt_status parse_count(const char *option, const char *text, int most, int *count, lt_error *error);
 
 /* "1x3x224x224" or "scalar". */
 bool parse_shape(const char *text, lt_shape *shape);

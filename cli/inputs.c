@@ -12,6 +12,7 @@ struct input_source {
     lt_shape shape;
     lt_dtype dtype;
     uint64_t seed;
+    bool needs_none; /* an output whose loss takes no target */
 };
 
 /* ---- Random inputs ---- */
@@ -61,16 +62,28 @@ static lt_status bind_random(lt_session *session, int index, input_source *sourc
     return lt_bind_input_callback(session, index, source->dtype, &source->shape, read_random, source, error);
 }
 
-/* ---- Which word is for which input ---- */
+/* ---- Which word is for which tensor ---- */
+
+/* An option whose words are for the model's inputs, or for its outputs. */
+typedef struct word_kind {
+    const char *option, *noun;
+    const lt_tensor_info *(*tensor)(const lt_session *session, int index);
+    bool files;
+} word_kind;
+
+static const word_kind input_words = {"--input", "input", lt_session_input, true};
+static const word_kind shape_words = {"--shape", "input", lt_session_input, false};
+static const word_kind target_words = {"--target", "output", lt_session_output, true};
+static const word_kind loss_words = {"--loss", "output", lt_session_output, false};
 
 /* Names may hold '=' themselves, so this takes the longest that fits. -1 for none. */
-static int named_input(const lt_session *session, const char *word, const char **value) {
+static int named_tensor(const lt_session *session, const word_kind *kind, const char *word, const char **value) {
     int found = -1;
     *value = word;
-    for (int i = 0; i < lt_session_input_count(session); i++) {
-        const char *name = lt_session_input(session, i)->name;
-        size_t length = strlen(name);
-        if (strncmp(word, name, length) == 0 && word[length] == '=' && word + length >= *value) {
+    const lt_tensor_info *tensor;
+    for (int i = 0; (tensor = kind->tensor(session, i)); i++) {
+        size_t length = strlen(tensor->name);
+        if (strncmp(word, tensor->name, length) == 0 && word[length] == '=' && word + length >= *value) {
             found = i;
             *value = word + length + 1;
         }
@@ -78,23 +91,28 @@ static int named_input(const lt_session *session, const char *word, const char *
     return found;
 }
 
-static lt_status fail_listing_inputs(const lt_session *session, const char *option, const char *word,
-                                     const char *problem, lt_error *error) {
-    fail(error, LT_ERROR_USAGE, "%s %.300s: %s; the model's inputs are", option, word, problem);
-    int count = lt_session_input_count(session);
-    for (int i = 0; i < (count ? count : 1); i++) {
+static lt_status fail_listing(const lt_session *session, const word_kind *kind, const char *word, bool misnamed,
+                              lt_error *error) {
+    fail(error, LT_ERROR_USAGE, "%s %.300s: %s %s %s; the model's %ss are%s", kind->option, word,
+         misnamed ? "no" : "say which", kind->noun, misnamed ? "has that name" : "it is for, with NAME=", kind->noun,
+         kind->tensor(session, 0) ? "" : " none");
+    const lt_tensor_info *tensor;
+    for (int i = 0; (tensor = kind->tensor(session, i)); i++) {
         size_t length = strlen(error->message);
-        snprintf(error->message + length, sizeof error->message - length, count ? "%s '%s'" : " none", i ? "," : "",
-                 count ? lt_session_input(session, i)->name : "");
+        snprintf(error->message + length, sizeof error->message - length, "%s '%s'", i ? "," : "", tensor->name);
     }
     return LT_ERROR_USAGE;
 }
 
-/* The one input that has neither a file nor a shape; else -1. */
-static int only_choice(const lt_session *session, const input_source *sources) {
+static bool is_open(const input_source *source) {
+    return !source->file && !source->shape_text && !source->needs_none;
+}
+
+/* The one tensor that still waits for a word; else -1. */
+static int only_choice(const lt_session *session, const word_kind *kind, const input_source *sources) {
     int found = -1, choices = 0;
-    for (int i = 0; i < lt_session_input_count(session); i++) {
-        if (!sources[i].file && !sources[i].shape_text) {
+    for (int i = 0; kind->tensor(session, i); i++) {
+        if (is_open(&sources[i])) {
             found = i;
             choices++;
         }
@@ -102,25 +120,27 @@ static int only_choice(const lt_session *session, const input_source *sources) {
     return choices == 1 ? found : -1;
 }
 
-/* Takes either the words that name an input, or those that do not. */
-static lt_status assign(const lt_session *session, const word_list *list, bool files, bool named, input_source *sources,
-                        lt_error *error) {
-    const char *option = files ? "--input" : "--shape";
+/* Takes either the words that name a tensor, or those that do not. */
+static lt_status assign(const lt_session *session, const word_kind *kind, const word_list *list, bool named,
+                        input_source *sources, lt_error *error) {
     for (int i = 0; i < list->count; i++) {
         const char *word = list->words[i], *value;
-        int index = named_input(session, word, &value);
+        int index = named_tensor(session, kind, word, &value);
         if ((index >= 0) != named)
             continue;
-        if (!named && strchr(word, '=') && (!files || access(word, F_OK) != 0))
-            return fail_listing_inputs(session, option, word, "no input has that name", error);
-        if (!named && (index = only_choice(session, sources)) < 0)
-            return fail_listing_inputs(session, option, word, "say which input it is for, with NAME=", error);
-        if (sources[index].file || sources[index].shape_text)
-            return fail(error, LT_ERROR_USAGE, "input '%s' is given twice", lt_session_input(session, index)->name);
-        *(files ? &sources[index].file : &sources[index].shape_text) = value;
+        if (!named && strchr(word, '=') && (!kind->files || access(word, F_OK) != 0))
+            return fail_listing(session, kind, word, true, error);
+        if (!named && (index = only_choice(session, kind, sources)) < 0)
+            return fail_listing(session, kind, word, false, error);
+        if (!is_open(&sources[index]))
+            return fail(error, LT_ERROR_USAGE, "%s '%s' %s", kind->noun, kind->tensor(session, index)->name,
+                        sources[index].needs_none ? "has a loss that takes no target" : "is given twice");
+        *(kind->files ? &sources[index].file : &sources[index].shape_text) = value;
     }
     return LT_OK;
 }
+
+/* ---- Inputs ---- */
 
 static bool is_fixed(const lt_shape *shape) {
     for (int axis = 0; axis < shape->rank; axis++)
@@ -134,10 +154,13 @@ static lt_status bind_input(lt_session *session, const arguments *parsed, int in
     const lt_tensor_info *input = lt_session_input(session, index);
     if (source->file)
         return lt_bind_input_file(session, index, source->file, error);
-    if (parsed->command == COMMAND_RUN && !parsed->random_inputs)
+    if (parsed->command != COMMAND_PLAN && !parsed->random_inputs)
         return fail(error, LT_ERROR_USAGE, "input '%s' has no file: add --input '%s=FILE.npy'", input->name,
                     input->name);
     source->shape = input->shape;
+    int64_t batch = parsed->training.options.batch;
+    if (batch && input->shape.rank > 0 && input->shape.dims[0] == lt_session_input(session, 0)->shape.dims[0])
+        source->shape.dims[0] = batch;
     if (source->shape_text && !parse_shape(source->shape_text, &source->shape))
         return fail(error, LT_ERROR_USAGE, "--shape takes up to %d sizes, such as 1x3x224x224; not '%s'", LT_MAX_RANK,
                     source->shape_text);
@@ -153,10 +176,69 @@ lt_status bind_inputs(lt_session *session, const arguments *parsed, input_source
     if (!*sources)
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
     for (int round = 0; round < 2; round++) {
-        TRY(assign(session, &parsed->inputs, true, round == 0, *sources, error));
-        TRY(assign(session, &parsed->shapes, false, round == 0, *sources, error));
+        TRY(assign(session, &input_words, &parsed->inputs, round == 0, *sources, error));
+        TRY(assign(session, &shape_words, &parsed->shapes, round == 0, *sources, error));
     }
     for (int i = 0; i < count; i++)
         TRY(bind_input(session, parsed, i, &(*sources)[i], error));
     return LT_OK;
+}
+
+/* ---- Losses and targets ---- */
+
+static lt_status set_loss(lt_trainer *trainer, int output, lt_loss loss, input_source *sources, lt_error *error) {
+    sources[output].needs_none = loss == LT_LOSS_NONE || loss == LT_LOSS_OUTPUT;
+    return lt_trainer_set_loss(trainer, output, loss, error);
+}
+
+/* Takes either the words that name an output, or those that stand for all. */
+static lt_status set_losses(lt_trainer *trainer, const word_list *list, bool named, input_source *sources,
+                            lt_error *error) {
+    const lt_session *session = lt_trainer_session(trainer);
+    for (int i = 0; i < list->count; i++) {
+        const char *value;
+        int index = named_tensor(session, &loss_words, list->words[i], &value);
+        if ((index >= 0) != named)
+            continue;
+        if (!named && strchr(value, '='))
+            return fail_listing(session, &loss_words, value, true, error);
+        lt_loss loss;
+        TRY(parse_loss(value, &loss, error));
+        for (int output = 0; output < lt_session_output_count(session); output++)
+            if (!named || output == index)
+                TRY(set_loss(trainer, output, loss, sources, error));
+    }
+    return LT_OK;
+}
+
+static lt_status bind_each_target(lt_trainer *trainer, const arguments *parsed, input_source *sources,
+                                  lt_error *error) {
+    const lt_session *session = lt_trainer_session(trainer);
+    const training_arguments *given = &parsed->training;
+    for (int i = 0; i < lt_session_output_count(session); i++)
+        TRY(set_loss(trainer, i, given->losses.count ? LT_LOSS_NONE : LT_LOSS_MSE, sources, error));
+    TRY(set_losses(trainer, &given->losses, false, sources, error));
+    TRY(set_losses(trainer, &given->losses, true, sources, error));
+    TRY(assign(session, &target_words, &given->targets, true, sources, error));
+    TRY(assign(session, &target_words, &given->targets, false, sources, error));
+    for (int i = 0; i < lt_session_output_count(session); i++) {
+        const char *name = lt_session_output(session, i)->name;
+        if (sources[i].file)
+            TRY(lt_bind_target_file(trainer, i, sources[i].file, error));
+        else if (is_open(&sources[i]) && parsed->command == COMMAND_TRAIN)
+            return fail(error, LT_ERROR_USAGE,
+                        "output '%.200s' has no target: add --target '%.200s=FILE.npy', or leave it out with --loss "
+                        "'%.200s=none'",
+                        name, name, name);
+    }
+    return LT_OK;
+}
+
+lt_status bind_targets(lt_trainer *trainer, const arguments *parsed, lt_error *error) {
+    input_source *sources = calloc((size_t)lt_session_output_count(lt_trainer_session(trainer)) + 1, sizeof *sources);
+    if (!sources)
+        return fail(error, LT_ERROR_SYSTEM, "out of memory");
+    lt_status status = bind_each_target(trainer, parsed, sources, error);
+    free(sources);
+    return status;
 }

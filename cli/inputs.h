@@ -1,4 +1,5 @@
-/* Binds a model's inputs to what --input, --shape and --random-inputs say. */
+/* Binds a model's inputs to what --input, --shape and --random-inputs say, and its outputs to --loss and
+ * --target. */
 #ifndef CLI_INPUTS_H
 #define CLI_INPUTS_H
 
@@ -8,5 +9,7 @@ typedef struct input_source input_source;
 
 /* `sources` must outlive the runs. Free it whether or not this succeeds. */
 lt_status bind_inputs(lt_session *session, const arguments *parsed, input_source **sources, lt_error *error);
+
+lt_status bind_targets(lt_trainer *trainer, const arguments *parsed, lt_error *error);
 
 #endif

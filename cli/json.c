@@ -78,10 +78,29 @@ static void print_stages(const lt_report *report, bool timed) {
     putchar(']');
 }
 
+static void print_split(const lt_memory_split *split) {
+    printf(",\n \"memory\": {\"weights\": %" PRId64 ", \"gradients\": %" PRId64 ", \"optimizer_state\": %" PRId64
+           ", \"saved_activations\": %" PRId64 ", \"scratch\": %" PRId64 ", \"other\": %" PRId64 "}",
+           split->weight_bytes, split->gradient_bytes, split->optimizer_bytes, split->activation_bytes,
+           split->scratch_bytes, split->other_bytes);
+}
+
+/* Ends the object. */
+static void print_profile(const run_record *record) {
+    if (record->profile) {
+        printf(",\n \"multiply_add_limit\": %.6g", record->multiply_add_limit);
+        print_layers(record->profile, true);
+        print_stages(record->profile, true);
+    }
+    puts("}");
+}
+
 void print_plan_json(const lt_summary *summary, const lt_report *report) {
     print_summary(summary);
     printf(", \"min_bytes\": %" PRId64 ", \"layerwise_bytes\": %" PRId64, summary->min_bytes,
            lt_report_layerwise_bytes(report));
+    if (lt_report_memory(report))
+        print_split(lt_report_memory(report));
     print_layers(report, false);
     print_stages(report, false);
     puts("}");
@@ -101,10 +120,21 @@ void print_run_json(const lt_session *session, const run_record *record) {
         putchar('}');
     }
     putchar(']');
-    if (record->profile) {
-        printf(",\n \"multiply_add_limit\": %.6g", record->multiply_add_limit);
-        print_layers(record->profile, true);
-        print_stages(record->profile, true);
-    }
-    puts("}");
+    print_profile(record);
+}
+
+void print_training_json(const training_record *record) {
+    print_summary(&record->run.summary);
+    printf(", \"peak_bytes\": %" PRId64 ",\n \"resumed_steps\": %" PRId64 ", \"steps\": %" PRId64
+           ", \"steps_per_epoch\": %" PRId64 ", \"samples\": %" PRId64,
+           record->run.peak_bytes, record->first_step, record->state.steps, record->state.steps_per_epoch,
+           record->state.samples);
+    print_member(", ", "saved", record->saved);
+    print_member(", ", "checkpoint", record->checkpoint);
+    fputs(",\n \"losses\": [", stdout);
+    history_print(&record->history, true);
+    fputs("],\n \"seconds\": [", stdout);
+    history_print(&record->history, false);
+    putchar(']');
+    print_profile(&record->run);
 }

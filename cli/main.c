@@ -9,6 +9,7 @@
 #include "process.h"
 #include "progress.h"
 #include "text.h"
+#include "train.h"
 
 static void complain(const char *kind, const char *message) {
     fprintf(stderr, "lowtide: %s", kind);
@@ -47,18 +48,13 @@ static void record_run(const lt_session *session, double seconds, lt_report *pro
     record->runs++;
 }
 
-/* A run reports before it creates a file. Until then, while it plans, a signal may end the process at once. */
-static bool on_progress(void *bar, double done) {
-    process_catch_signals();
-    progress_update(bar, done);
-    return !process_interrupted();
-}
-
 static lt_status run_repeatedly(lt_session *session, const arguments *parsed, run_record *record, lt_error *error) {
     progress_bar bar = progress_start(parsed->repeat);
     lt_report *profile = NULL;
-    lt_run_options options = {
-        .size = sizeof options, .progress = on_progress, .user = &bar, .profile = parsed->profile ? &profile : NULL};
+    lt_run_options options = {.size = sizeof options,
+                              .progress = progress_report,
+                              .user = &bar,
+                              .profile = parsed->profile ? &profile : NULL};
     lt_status status = LT_OK;
     for (; bar.run < parsed->repeat && status == LT_OK; bar.run++) {
         double start = process_seconds();
@@ -92,8 +88,10 @@ static lt_status use_model(const arguments *parsed, lt_error *error) {
                                   .warn = warn,
                                   .threads = parsed->threads,
                                   .no_winograd = parsed->no_winograd,
-                                  .single_run = parsed->repeat == 1};
+                                  .single_run = parsed->repeat == 1 && !parsed->trains};
     process_allow_many_files();
+    if (parsed->trains)
+        return use_trainer(parsed, &options, error);
     lt_session *session;
     TRY(lt_session_open(parsed->model, &options, &session, error));
     input_source *sources;

@@ -2,7 +2,7 @@
 #ifndef CLI_OUTPUT_H
 #define CLI_OUTPUT_H
 
-#include "lowtide.h"
+#include "history.h"
 
 typedef struct run_record {
     lt_summary summary;
@@ -14,11 +14,22 @@ typedef struct run_record {
     double multiply_add_limit; /* a second; with a profile only */
 } run_record;
 
+typedef struct training_record {
+    run_record run; /* with the fastest step as its one run */
+    lt_trainer_state state;
+    int64_t first_step; /* those before it are a checkpoint's */
+    double first_loss, total_seconds;
+    const char *saved, *checkpoint; /* may be NULL */
+    history history;                /* for JSON only */
+} training_record;
+
 void print_plan_tables(const lt_summary *summary, const lt_report *report);
 void print_run_tables(const lt_session *session, const run_record *record);
+void print_training_tables(const training_record *record);
 
 void print_plan_json(const lt_summary *summary, const lt_report *report);
 void print_run_json(const lt_session *session, const run_record *record);
+void print_training_json(const training_record *record);
 
 const char *keeping_text(lt_keeping keeping);
 

@@ -10,7 +10,7 @@
 #define QUIET_SECONDS 1.0
 #define REDRAW_SECONDS 0.1
 #define BAR_WIDTH 30
-#define LINE_WIDTH 56
+#define LINE_WIDTH 76
 
 progress_bar progress_start(int runs) {
     double now = process_seconds();
@@ -18,24 +18,31 @@ progress_bar progress_start(int runs) {
         .terminal = isatty(STDERR_FILENO), .start = now, .next_draw = now + QUIET_SECONDS, .runs = runs};
 }
 
-static void draw(double done, double elapsed) {
+static void draw(double done, double elapsed, const char *note) {
     char cells[BAR_WIDTH + 1] = "", left[32] = "";
     memset(cells, '#', (size_t)(done * BAR_WIDTH));
     if (done > 0.01) {
         long seconds = (long)(elapsed * (1 - done) / done + 0.5);
         snprintf(left, sizeof left, "%ld:%02ld left", seconds / 60, seconds % 60);
     }
-    fprintf(stderr, "\r[%-*s] %3d%% %-16s", BAR_WIDTH, cells, (int)(done * 100), left);
+    fprintf(stderr, "\r[%-*s] %3d%% %-16s %-19s", BAR_WIDTH, cells, (int)(done * 100), left, note);
     fflush(stderr);
 }
 
-void progress_update(progress_bar *bar, double done) {
+static void update(progress_bar *bar, double done) {
     double now = bar->terminal ? process_seconds() : 0;
     if (bar->terminal && now >= bar->next_draw) {
-        draw((bar->run + done) / bar->runs, now - bar->start);
+        draw((bar->run + done) / bar->runs, now - bar->start, bar->note);
         bar->shown = true;
         bar->next_draw = now + REDRAW_SECONDS;
     }
+}
+
+/* A run reports before it creates a file. Until then, while it plans, a signal may end the process at once. */
+bool progress_report(void *bar, double done) {
+    process_catch_signals();
+    update(bar, done);
+    return !process_interrupted();
 }
 
 void progress_clear(progress_bar *bar) {

@@ -8,11 +8,14 @@ typedef struct progress_bar {
     bool terminal, shown;
     double start, next_draw;
     int run, runs;
+    char note[20]; /* shown after the time left */
 } progress_bar;
 
 progress_bar progress_start(int runs);
 
-void progress_update(progress_bar *bar, double done); /* the share of the present run */
+/* The callback of a run. Returns false once the user has interrupted it. */
+bool progress_report(void *bar, double done);
+
 void progress_clear(progress_bar *bar);
 
 #endif

@@ -92,13 +92,25 @@ static void print_time(const char *label, double seconds, const lt_summary *summ
            summary->threads == 1 ? "" : "s", summary->instruction_set);
 }
 
+static void print_split(const lt_memory_split *split) {
+    printf("  weights            %10s\n", bytes_or_dash(split->weight_bytes).text);
+    printf("  gradients          %10s\n", bytes_or_dash(split->gradient_bytes).text);
+    printf("  optimiser state    %10s\n", bytes_or_dash(split->optimizer_bytes).text);
+    printf("  saved activations  %10s\n", bytes_or_dash(split->activation_bytes).text);
+    printf("  scratch            %10s\n", bytes_or_dash(split->scratch_bytes).text);
+    printf("  program and plan   %10s\n", bytes_or_dash(split->other_bytes).text);
+}
+
 void print_plan_tables(const lt_summary *summary, const lt_report *report) {
     print_stages(report);
     putchar('\n');
     print_layers(report);
     putchar('\n');
     print_promise(summary);
-    printf("layer by layer   %s\n", format_bytes(lt_report_layerwise_bytes(report)).text);
+    if (lt_report_memory(report))
+        print_split(lt_report_memory(report));
+    else
+        printf("layer by layer   %s\n", format_bytes(lt_report_layerwise_bytes(report)).text);
     printf("smallest budget  %s (--budget %" PRId64 "K)\n", format_bytes(summary->min_bytes).text,
            (summary->min_bytes + 1023) / 1024);
     printf("disk             %s\n", summary->spill_bytes ? format_bytes(summary->spill_bytes).text : "none");
@@ -190,6 +202,13 @@ static void print_profile(const run_record *record) {
            format_seconds(record->seconds[record->fastest] - all.measured_seconds).text);
 }
 
+static void print_resources(const run_record *record) {
+    print_promise(&record->summary);
+    printf("measured peak    %s\n", format_bytes(record->peak_bytes).text);
+    if (record->summary.spill_bytes)
+        printf("disk             %s\n", format_bytes(record->summary.spill_bytes).text);
+}
+
 void print_run_tables(const lt_session *session, const run_record *record) {
     if (record->profile)
         print_profile(record);
@@ -199,12 +218,38 @@ void print_run_tables(const lt_session *session, const run_record *record) {
         print_text(stdout, result->path ? result->path : result->name);
         printf(" (%s %s)\n", format_shape(&result->shape).text, lt_dtype_name(result->dtype));
     }
-    print_promise(&record->summary);
-    printf("measured peak    %s\n", format_bytes(record->peak_bytes).text);
-    if (record->summary.spill_bytes)
-        printf("disk             %s\n", format_bytes(record->summary.spill_bytes).text);
+    print_resources(record);
     print_time("time", record->seconds[record->fastest], &record->summary);
     if (record->runs > 1)
         printf(", the best of %d; the first took %s", record->runs, format_seconds(record->seconds[0]).text);
     putchar('\n');
+}
+
+static void print_path(const char *label, const char *path) {
+    if (!path)
+        return;
+    printf("%-16s ", label);
+    print_text(stdout, path);
+    putchar('\n');
+}
+
+void print_training_tables(const training_record *record) {
+    const lt_trainer_state *state = &record->state;
+    int64_t taken = state->steps - record->first_step;
+    if (record->run.profile)
+        print_profile(&record->run);
+    printf("steps            %" PRId64 ", at %" PRId64 " to an epoch of %" PRId64 " sample%s", state->steps,
+           state->steps_per_epoch, state->samples, state->samples == 1 ? "" : "s");
+    if (record->first_step)
+        printf("; resumed after %" PRId64, record->first_step);
+    putchar('\n');
+    if (taken)
+        printf("loss             %.6g, from %.6g\n", state->loss, record->first_loss);
+    print_path("wrote", record->saved);
+    print_path("checkpoint", record->checkpoint);
+    print_resources(&record->run);
+    if (taken) {
+        print_time("time", record->total_seconds, &record->run.summary);
+        printf("; the fastest step took %s\n", format_seconds(*record->run.seconds).text);
+    }
 }

@@ -1,4 +1,4 @@
-/* lowtide: runs convolutional networks inside a memory budget.
+/* lowtide: runs and trains convolutional networks inside a memory budget.
  *
  * Open a session on a model, bind its inputs and outputs, and run it as often as you like.
  *
@@ -276,8 +276,198 @@ LT_API const lt_task_info *lt_report_task(const lt_report *report, int index);
 /* The peak of running the layers one by one with all weights held, for comparison. */
 LT_API int64_t lt_report_layerwise_bytes(const lt_report *report);
 
+/* How a training step's promise divides, in the stage that needs the most. The parts add up to the promise. */
+typedef struct lt_memory_split {
+    int64_t weight_bytes;     /* those in memory, with the running statistics */
+    int64_t optimizer_bytes;  /* its moments in memory, and its buffers */
+    int64_t gradient_bytes;   /* of weights, from their first term until they are applied */
+    int64_t activation_bytes; /* saved for the backward pass */
+    int64_t scratch_bytes;    /* the rest of the arena: rings, packed weights, the activations' gradients */
+    int64_t other_bytes;      /* `reserved_bytes`, the model's structure, the plan, the threads' stacks */
+} lt_memory_split;
+
+/* NULL unless the report is a trainer's. */
+LT_API const lt_memory_split *lt_report_memory(const lt_report *report);
+
 /* `report` may be NULL. */
 LT_API void lt_report_free(lt_report *report);
+
+/* ---- Training ----
+ *
+ * A trainer is a session together with weights that change. Bind its inputs, and any outputs that you want to see,
+ * through lt_trainer_session. Then either bind targets and take whole steps, or compute the loss yourself between a
+ * forward and a backward call. The budget also covers the weights and the optimiser's state, which go to the spill
+ * directory, if there is one, where they would take too much of it. */
+
+typedef struct lt_trainer lt_trainer;
+
+/* As PyTorch defines them, each a mean. The loss of a step is the sum over the outputs. */
+typedef enum lt_loss {
+    LT_LOSS_NONE, /* the output does not count */
+    LT_LOSS_MSE,
+    LT_LOSS_L1,
+    LT_LOSS_BCE,           /* binary cross-entropy with logits */
+    LT_LOSS_CROSS_ENTROPY, /* classes along axis 1; targets are their indices, of which -100 is ignored, or
+                              probabilities */
+    LT_LOSS_OUTPUT         /* the model computes the loss: the mean of the output, with no target */
+} lt_loss;
+
+typedef enum lt_optimizer {
+    LT_OPTIMIZER_NONE, /* gradients are only delivered */
+    LT_OPTIMIZER_SGD,
+    LT_OPTIMIZER_ADAM,
+    LT_OPTIMIZER_ADAMW
+} lt_optimizer;
+
+/* For a beta of 0, since 0 stands for the default. */
+#define LT_EXACTLY_ZERO (-1.0)
+
+/* The size that the model's first input declares for its first axis, or 32 where that is dynamic. */
+#define LT_BATCH_OF_MODEL INT64_C(-1)
+
+/* Start one as `{.size = sizeof(lt_trainer_options)}`. */
+typedef struct lt_trainer_options {
+    size_t size;
+
+    lt_loss loss; /* of every output, until lt_trainer_set_loss */
+    lt_optimizer optimizer;
+    double rate;
+    double momentum;              /* of SGD */
+    double beta1, beta2, epsilon; /* of Adam and AdamW; by default 0.9, 0.999 and 1e-8 */
+    double weight_decay;
+    double clip_norm; /* the most that all gradients' joint norm may be; they are then all held until the step ends */
+
+    /* Whole steps take this many samples at a time along the first axis of the inputs and targets, epoch after epoch.
+     * By default every step takes them as they are bound. */
+    int64_t batch;
+
+    uint64_t seed;  /* for dropout and shuffling */
+    bool shuffle;   /* each epoch has an order of its own */
+    bool drop_last; /* an epoch's last batch is left out if it is short */
+    bool unused[6]; /* so that no later member falls into padding */
+} lt_trainer_options;
+
+/* Either struct of options may be NULL. */
+LT_API lt_status lt_trainer_open(const char *model_path, const lt_session_options *session_options,
+                                 const lt_trainer_options *options, lt_trainer **trainer, lt_error *error);
+
+/* `trainer` may be NULL. */
+LT_API void lt_trainer_close(lt_trainer *trainer);
+
+/* For bindings, results and the summary. It is the trainer that plans, runs and closes it. */
+LT_API lt_session *lt_trainer_session(lt_trainer *trainer);
+
+/* ---- Training: weights ---- */
+
+typedef struct lt_weight_info {
+    const char *name;
+    lt_shape shape;
+    bool statistic;    /* a running mean or variance, which forward passes move */
+    bool frozen;       /* it never changes */
+    bool has_gradient; /* the latest backward pass gave it one; a weight that gets none is left alone */
+} lt_weight_info;
+
+/* The model's floating-point weights, which the calls below pass as float32, row-major. NULL, or -1, for none. */
+LT_API int lt_trainer_weight_count(const lt_trainer *trainer);
+LT_API const lt_weight_info *lt_trainer_weight(const lt_trainer *trainer, int index);
+LT_API int lt_trainer_find_weight(const lt_trainer *trainer, const char *name);
+
+/* A frozen weight stays in the model's file. The trainer makes room for the others once, at the first call that runs,
+ * writes a weight or resumes; from then on, what would change that room is refused. */
+LT_API lt_status lt_trainer_freeze(lt_trainer *trainer, int weight, bool frozen, lt_error *error);
+
+/* The weight lies in the caller's memory, with the values that it has there, and is updated in place. */
+LT_API lt_status lt_bind_weight_memory(lt_trainer *trainer, int weight, float *data, size_t count, lt_error *error);
+
+/* `count` is the weight's number of elements. A weight that stays in the model's file cannot be written. */
+LT_API lt_status lt_trainer_read_weight(lt_trainer *trainer, int weight, float *data, size_t count, lt_error *error);
+LT_API lt_status lt_trainer_write_weight(lt_trainer *trainer, int weight, const float *data, size_t count,
+                                         lt_error *error);
+
+/* Every step and backward pass adds the gradient, unclipped, to the `count` elements at `data`. NULL unbinds. */
+LT_API lt_status lt_bind_weight_gradient(lt_trainer *trainer, int weight, float *data, size_t count, lt_error *error);
+
+/* ---- Training: whole steps ---- */
+
+LT_API lt_status lt_trainer_set_loss(lt_trainer *trainer, int output, lt_loss loss, lt_error *error);
+
+/* As for inputs. A target may have any numeric type, and may have or lack axes of size 1. */
+LT_API lt_status lt_bind_target_memory(lt_trainer *trainer, int output, lt_dtype dtype, const lt_shape *shape,
+                                       const void *data, lt_error *error);
+LT_API lt_status lt_bind_target_file(lt_trainer *trainer, int output, const char *path, lt_error *error);
+LT_API lt_status lt_bind_target_callback(lt_trainer *trainer, int output, lt_dtype dtype, const lt_shape *shape,
+                                         lt_region_callback read, void *user, lt_error *error);
+
+/* Plans a step, an epoch's short last one included; or, where no output has a loss, a forward and a backward pass.
+ * Targets need not be bound. Without a `report` it does not look for the smallest budget, which is quicker. */
+LT_API lt_status lt_trainer_plan(lt_trainer *trainer, lt_report **report, lt_error *error);
+
+/* For the steps from now on. */
+LT_API lt_status lt_trainer_set_rate(lt_trainer *trainer, double rate, lt_error *error);
+
+/* Takes the next batch, computes the loss and its gradients, and updates the weights and running statistics.
+ *
+ * It can be cancelled until the first weight changes, and then runs to its end. A loss or a weight that is not finite
+ * fails it with LT_ERROR_DATA. After a failure the trainer is as it was, unless its state says `damaged`. */
+LT_API lt_status lt_trainer_step(lt_trainer *trainer, const lt_run_options *options, lt_error *error);
+
+typedef struct lt_trainer_state {
+    int64_t steps;                    /* taken so far, those before a checkpoint included */
+    int64_t epoch, position;          /* where the next batch begins */
+    int64_t samples, steps_per_epoch; /* as the latest plan or step found them */
+    double loss;                      /* of the latest step, before its update */
+    double gradient_norm;             /* likewise, before clipping; 0 without clipping */
+    bool damaged; /* a call failed with some weights changed; nothing runs or is saved until lt_trainer_resume */
+} lt_trainer_state;
+
+LT_API const lt_trainer_state *lt_trainer_state_of(const lt_trainer *trainer);
+
+/* ---- Training: forward and backward ---- */
+
+/* Stands for one forward pass, and owns nothing. Unlike the other structs, it never grows. */
+typedef struct lt_ticket {
+    int64_t number;
+    uint64_t seed;
+} lt_ticket;
+
+/* Computes the outputs from the inputs as they are bound, and moves the running statistics. With no `ticket`, nothing
+ * is saved for a backward one. */
+LT_API lt_status lt_trainer_forward(lt_trainer *trainer, const lt_run_options *options, lt_ticket *ticket,
+                                    lt_error *error);
+
+/* The gradient that flows into an output, with as many elements. By default, and for NULL, it is zero. */
+LT_API lt_status lt_bind_output_gradient(lt_trainer *trainer, int output, const float *data, size_t count,
+                                         lt_error *error);
+
+/* Every step and backward pass writes the input's gradient there. Bind it before the forward pass. NULL unbinds. */
+LT_API lt_status lt_bind_input_gradient(lt_trainer *trainer, int input, float *data, size_t count, lt_error *error);
+
+/* Delivers the gradients, and takes a step if there is an optimiser. The inputs must be bound as they were for the
+ * ticket, and they and the weights must have the same values.
+ *
+ * The trainer holds what the latest forward pass saved, until a backward pass uses it up. For any other it first
+ * repeats the forward work, with the same dropout and no effect on outputs or statistics. So any number of passes may
+ * wait, and each may go backward many times, inside one budget. */
+LT_API lt_status lt_trainer_backward(lt_trainer *trainer, const lt_ticket *ticket, const lt_run_options *options,
+                                     lt_error *error);
+
+/* ---- Training: files ----
+ *
+ * A file appears only once it is complete and on the disk, and never replaces an input, a target or the model. Missing
+ * directories are made. */
+
+/* Writes all weights under their names, as safetensors; or, to a path that ends in ".onnx", the model with them. */
+LT_API lt_status lt_trainer_save(lt_trainer *trainer, const char *path, lt_error *error);
+
+/* Writes all that the next step depends on. */
+LT_API lt_status lt_trainer_checkpoint(lt_trainer *trainer, const char *path, lt_error *error);
+
+/* Fails as the two above would for their path, and writes no file. For use before long work. */
+LT_API lt_status lt_trainer_check_path(lt_trainer *trainer, const char *path, lt_error *error);
+
+/* Refuses the checkpoint of another model, other frozen weights, another optimiser or a later version of the format.
+ * Other settings that differ stay as they are now, with a warning. */
+LT_API lt_status lt_trainer_resume(lt_trainer *trainer, const char *path, lt_error *error);
 
 #ifdef __cplusplus
 }

@@ -26,7 +26,7 @@ static void rebind(lt_binding *binding, lt_bound to, lt_storage storage) {
     binding->actual = (lt_tensor_info){0};
 }
 
-static lt_status bind_path(lt_session *session, lt_binding *binding, const char *path, lt_error *error) {
+lt_status lt_bind_path(lt_session *session, lt_binding *binding, const char *path, lt_error *error) {
     size_t size = strlen(path) + 1;
     if (size == 1 || size > LT_MAX_PATH)
         return lt_fail(error, LT_ERROR_USAGE, "the path for '%s' is %s", binding->declared.name,
@@ -47,19 +47,19 @@ static lt_status bind_path(lt_session *session, lt_binding *binding, const char 
 
 /* ---- Inputs ---- */
 
-static lt_status bind_input(lt_binding *input, lt_bound to, lt_storage storage, lt_dtype dtype, const lt_shape *shape,
-                            lt_error *error) {
+lt_status lt_bind_data(lt_binding *input, const char *kind, lt_bound to, lt_storage storage, lt_dtype dtype,
+                       const lt_shape *shape, lt_error *error) {
     const char *name = input->declared.name;
     if (!lt_dtype_name(dtype))
-        return lt_fail(error, LT_ERROR_USAGE, "input '%s': %d is not a type", name, (int)dtype);
+        return lt_fail(error, LT_ERROR_USAGE, "%s '%s': %d is not a type", kind, name, (int)dtype);
     if (shape->rank < 0 || shape->rank > LT_MAX_RANK || !lt_shape_valid(shape))
         return lt_fail(error, LT_ERROR_USAGE,
-                       "input '%s': a shape has up to %d axes, no negative size, and at most 2^44 elements", name,
+                       "%s '%s': a shape has up to %d axes, no negative size, and at most 2^44 elements", kind, name,
                        LT_MAX_RANK);
     if (to == LT_TO_MEMORY && !storage.memory && lt_shape_elements(shape) > 0)
-        return lt_fail(error, LT_ERROR_USAGE, "input '%s' is bound to NULL", name);
+        return lt_fail(error, LT_ERROR_USAGE, "%s '%s' is bound to NULL", kind, name);
     if ((uintptr_t)storage.memory % lt_dtype_size(dtype) != 0)
-        return lt_fail(error, LT_ERROR_USAGE, "input '%s': its memory is not aligned for %s", name,
+        return lt_fail(error, LT_ERROR_USAGE, "%s '%s': its memory is not aligned for %s", kind, name,
                        lt_dtype_name(dtype));
     if (to == LT_TO_MEMORY && !storage.memory)
         storage.memory = input; /* never read */
@@ -72,26 +72,27 @@ lt_status lt_bind_input_memory(lt_session *session, int index, lt_dtype dtype, c
                                lt_error *error) {
     lt_binding *input;
     LT_TRY(find_binding(session, false, index, shape, &input, error));
-    return bind_input(input, LT_TO_MEMORY, (lt_storage){.memory = (void *)data}, dtype, shape, error);
+    return lt_bind_data(input, "input", LT_TO_MEMORY, (lt_storage){.memory = (void *)data}, dtype, shape, error);
 }
 
 lt_status lt_bind_input_callback(lt_session *session, int index, lt_dtype dtype, const lt_shape *shape,
                                  lt_region_callback read, void *user, lt_error *error) {
     lt_binding *input;
     LT_TRY(find_binding(session, false, index, shape && read, &input, error));
-    return bind_input(input, LT_TO_CALLBACK, (lt_storage){.callback = read, .user = user}, dtype, shape, error);
+    return lt_bind_data(input, "input", LT_TO_CALLBACK, (lt_storage){.callback = read, .user = user}, dtype, shape,
+                        error);
 }
 
 lt_status lt_bind_input_shape(lt_session *session, int index, const lt_shape *shape, lt_error *error) {
     lt_binding *input;
     LT_TRY(find_binding(session, false, index, shape, &input, error));
-    return bind_input(input, LT_TO_SHAPE, (lt_storage){0}, input->declared.dtype, shape, error);
+    return lt_bind_data(input, "input", LT_TO_SHAPE, (lt_storage){0}, input->declared.dtype, shape, error);
 }
 
 lt_status lt_bind_input_file(lt_session *session, int index, const char *path, lt_error *error) {
     lt_binding *input;
     LT_TRY(find_binding(session, false, index, path, &input, error));
-    return bind_path(session, input, path, error);
+    return lt_bind_path(session, input, path, error);
 }
 
 /* ---- Outputs ---- */
@@ -124,7 +125,7 @@ lt_status lt_bind_output_callback(lt_session *session, int index, lt_region_call
 lt_status lt_bind_output_file(lt_session *session, int index, const char *path, lt_error *error) {
     lt_binding *output;
     LT_TRY(find_binding(session, true, index, path, &output, error));
-    return bind_path(session, output, path, error);
+    return lt_bind_path(session, output, path, error);
 }
 
 /* Makes one path component of a name. Returns whether that is the name itself. */
@@ -162,7 +163,7 @@ static lt_status bind_in_directory(lt_session *session, int index, const char *d
         return LT_OK;
     for (int number = index + 1; path_taken(session, path); number++)
         snprintf(path, sizeof path, "%s%s%s-%d.npy", directory, slash, stem, number);
-    return bind_path(session, output, path, error);
+    return lt_bind_path(session, output, path, error);
 }
 
 lt_status lt_bind_output_directory(lt_session *session, const char *directory, lt_error *error) {

@@ -80,7 +80,12 @@ void lt_cache_init(lt_cache *cache, lt_heap *heap) {
 void lt_cache_release(lt_cache *cache) {
     while (cache->phases)
         drop(cache, &cache->phases);
+    lt_cache_drop_arena(cache);
+}
+
+void lt_cache_drop_arena(lt_cache *cache) {
     lt_elastic_resize(cache->heap, &cache->arena, 0);
+    cache->warm = NULL;
 }
 
 static lt_prepared **find(lt_cache *cache, const lt_key *key) {

@@ -68,6 +68,8 @@ int64_t lt_cache_limit(lt_cache *cache, int64_t bytes);
 /* Sets the most that the heap may hold while there is something to give up. */
 void lt_cache_set_ceiling(lt_cache *cache, int64_t bytes);
 
+void lt_cache_drop_arena(lt_cache *cache);
+
 /* Makes the arena large enough for the plan in use. */
 lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error);
 

@@ -19,7 +19,7 @@ static lt_status open_input_file(lt_session *session, lt_binding *input, lt_give
     return LT_OK;
 }
 
-static lt_status open_input(lt_session *session, lt_binding *input, bool to_run, lt_given *given, lt_error *error) {
+lt_status lt_open_input(lt_session *session, lt_binding *input, bool to_run, lt_given *given, lt_error *error) {
     if (input->to == LT_TO_FILE)
         return open_input_file(session, input, given, error);
     if (to_run && (input->to == LT_UNBOUND || input->to == LT_TO_SHAPE))
@@ -34,7 +34,7 @@ static lt_status open_input(lt_session *session, lt_binding *input, bool to_run,
 
 lt_status lt_open_inputs(lt_session *session, bool to_run, lt_error *error) {
     for (int i = 0; i < session->input_count; i++)
-        LT_TRY(open_input(session, &session->bindings[i], to_run, &session->given[i], error));
+        LT_TRY(lt_open_input(session, &session->bindings[i], to_run, &session->given[i], error));
     return LT_OK;
 }
 
@@ -124,6 +124,10 @@ static int discard(void *user, const lt_region *region, void *data) {
     return 0;
 }
 
+lt_storage lt_discarding_storage(void) {
+    return (lt_storage){.callback = discard};
+}
+
 lt_status lt_place_output(lt_session *session, const lt_product *product, lt_storage *storage, lt_error *error) {
     lt_binding *output = &session->bindings[product->slot];
     output->actual = (lt_tensor_info){output->declared.name, product->dtype, product->shape, NULL};
@@ -131,7 +135,7 @@ lt_status lt_place_output(lt_session *session, const lt_product *product, lt_sto
         return place_in_file(output, storage, error);
     if (output->to == LT_TO_MEMORY || output->to == LT_TO_ALLOCATOR)
         return place_in_memory(session, output, storage, error);
-    *storage = output->to == LT_TO_CALLBACK ? output->storage : (lt_storage){.callback = discard};
+    *storage = output->to == LT_TO_CALLBACK ? output->storage : lt_discarding_storage();
     return LT_OK;
 }
 
@@ -154,6 +158,8 @@ lt_status lt_commit_outputs(lt_session *session, lt_error *error) {
 }
 
 void lt_close_files(lt_session *session) {
+    if (session->purpose)
+        session->purpose->finish(session->purpose);
     for (int slot = 0; slot < session->input_count + session->output_count; slot++) {
         lt_file_close(session->bindings[slot].file);
         session->bindings[slot].file = NULL;

@@ -21,6 +21,8 @@ static lt_status count_phase(const lt_tour *tour, const lt_prepared *prepared, l
     outlook->spill_bytes = lt_max(outlook->spill_bytes, prepared->plan->spill_bytes);
     outlook->seconds += prepared->plan->seconds;
     lt_report *report = tour->terms.report;
+    if (report && tour->session->purpose)
+        LT_TRY(lt_split_arena(prepared->plan, &tour->session->work, lt_report_split(report), error));
     return report ? lt_report_add_plan(report, prepared->plan, tour->phases - 1, NULL, error) : LT_OK;
 }
 
@@ -120,6 +122,9 @@ static lt_status find_first_phase(lt_session *session, lt_prepared **first, lt_e
 
 static lt_status look_anew(lt_session *session, lt_report *report, lt_outlook *outlook, lt_error *error) {
     int64_t budget = session->options.budget_bytes;
+    /* A trainer promises one peak for all its steps, which planning beside an earlier step's arena would pass. */
+    if (session->purpose)
+        lt_cache_drop_arena(&session->cache);
     if (budget == LT_BUDGET_SMALLEST) {
         lt_cache_set_ceiling(&session->cache, 0);
         lt_cache_set_ceiling(&session->cache, LT_NO_LIMIT);
@@ -161,8 +166,8 @@ lt_status lt_session_plan(lt_session *session, lt_report **report, lt_error *err
     error = error ? error : &ignored;
     if (report)
         *report = NULL;
-    if (!session)
-        return lt_fail(error, LT_ERROR_USAGE, "lt_session_plan needs a session");
+    if (!session || session->purpose)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_session_plan needs a session that is not a trainer's");
     lt_report *made;
     lt_outlook outlook;
     LT_TRY(lt_report_new(session->model, &made, error));

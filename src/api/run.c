@@ -2,7 +2,6 @@
 #include "api/promise.h"
 #include "api/tour.h"
 #include "base/system.h"
-#include "exec/execute.h"
 #include "report/report.h"
 
 /* For two profiles, each with a few tasks for every layer. */
@@ -17,6 +16,10 @@ typedef struct run {
     lt_report *profile;
     double seconds_done, phase_seconds; /* as estimated */
 } run;
+
+static bool makes_outputs(const lt_session *session) {
+    return !session->purpose || !session->purpose->without_outputs;
+}
 
 static bool report_progress(void *user, double done) {
     const run *self = user;
@@ -71,7 +74,8 @@ static lt_status execute(run *self, const lt_prepared *prepared, lt_error *error
             lt_report_add_plan(self->profile, prepared->plan, self->tour.phases - 1, &execution.task_seconds, error));
     self->phase_seconds = prepared->plan->seconds;
     cache->warm = NULL;
-    lt_status status = lt_execute(prepared->plan, &execution, error);
+    lt_status status = session->purpose ? session->purpose->execute(session->purpose, prepared->plan, &execution, error)
+                                        : lt_execute(prepared->plan, &execution, error);
     if (status != LT_OK && execution.failed_layer != LT_NO_LAYER)
         lt_error_context(error, "%s: node '%s' (%s)", lt_session_model_path(session),
                          lt_onnx_layer_name(session->model, execution.failed_layer),
@@ -90,7 +94,8 @@ static lt_status run_phase(run *self, lt_prepared *prepared, lt_error *error) {
         prepared->outlook = self->outlook;
     raise_promise(session, prepared->peak);
     LT_TRY(check_spill_space(session, prepared->plan->spill_bytes + self->tour.spilled_bytes, error));
-    LT_TRY(place_products(self, &prepared->phase, error));
+    if (makes_outputs(session))
+        LT_TRY(place_products(self, &prepared->phase, error));
     LT_TRY(lt_cache_fit_arena(&session->cache, error));
     LT_TRY(execute(self, prepared, error));
     return lt_tour_finish_phase(&self->tour, &prepared->phase, error);
@@ -124,19 +129,26 @@ static lt_status run_tour(run *self, lt_error *error) {
     return status;
 }
 
+static lt_status promise(lt_session *session, lt_outlook *outlook, lt_error *error) {
+    if (session->purpose)
+        return session->purpose->promise(session->purpose, outlook, error);
+    LT_TRY(lt_open_inputs(session, true, error));
+    return lt_promise(session, NULL, outlook, error);
+}
+
 static lt_status run_to_the_end(run *self, lt_error *error) {
     lt_session *session = self->session;
     if (self->options.profile)
         session->profile_allowance = PROFILE_ALLOWANCE + PROFILE_ALLOWANCE_EACH * lt_onnx_layer_count(session->model);
-    LT_TRY(lt_open_inputs(session, true, error));
-    LT_TRY(lt_promise(session, NULL, &self->outlook, error));
+    LT_TRY(promise(session, &self->outlook, error));
     raise_promise(session, 0);
     LT_TRY(check_spill_space(session, self->outlook.spill_bytes, error));
     if (self->options.progress && !self->options.progress(self->options.user, 0))
         return lt_fail(error, LT_ERROR_CANCELLED, "the run was cancelled");
     if (self->options.profile)
         LT_TRY(lt_report_new(session->model, &self->profile, error));
-    LT_TRY(lt_create_outputs(session, error));
+    if (makes_outputs(session))
+        LT_TRY(lt_create_outputs(session, error));
     LT_TRY(run_tour(self, error));
     if (self->profile) /* a plan with very many tasks for each layer outgrows the allowance, which must show */
         session->summary.planned_bytes +=
@@ -147,11 +159,11 @@ static lt_status run_to_the_end(run *self, lt_error *error) {
 }
 
 static void forget_results(lt_session *session) {
-    for (int i = 0; i < session->output_count; i++)
+    for (int i = 0; makes_outputs(session) && i < session->output_count; i++)
         session->bindings[session->input_count + i].actual = (lt_tensor_info){0};
 }
 
-lt_status lt_session_run(lt_session *session, const lt_run_options *options, lt_error *error) {
+lt_status lt_run(lt_session *session, const lt_run_options *options, lt_error *error) {
     lt_error ignored;
     error = error ? error : &ignored;
     run self = {.session = session};
@@ -171,4 +183,10 @@ lt_status lt_session_run(lt_session *session, const lt_run_options *options, lt_
         *self.options.profile = self.profile;
     }
     return status;
+}
+
+lt_status lt_session_run(lt_session *session, const lt_run_options *options, lt_error *error) {
+    if (session && session->purpose)
+        return lt_fail(error, LT_ERROR_USAGE, "a trainer's session runs only through the trainer");
+    return lt_run(session, options, error);
 }

@@ -164,7 +164,8 @@ int64_t lt_session_fixed_bytes(const lt_session *session) {
         needed += binding->to == LT_TO_FILE ? 4 * (int64_t)strlen(binding->path) + 256 : 0;
     int64_t allowance = lt_max(FILE_ALLOWANCE, 4 * lt_heap_rounded(1)) + count * FILE_ALLOWANCE_EACH;
     return session->options.reserved_bytes + (session->machine.threads - 1) * WORKER_STACK_BYTES +
-           lt_max(allowance, needed) + session->profile_allowance;
+           lt_max(allowance, needed) + session->profile_allowance +
+           (session->purpose ? session->purpose->held_bytes : 0);
 }
 
 const char *lt_session_model_path(const lt_session *session) {

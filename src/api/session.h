@@ -8,6 +8,7 @@
 #define LT_API_SESSION_H
 
 #include "api/cache.h"
+#include "exec/execute.h"
 
 typedef enum lt_bound { LT_UNBOUND, LT_TO_SHAPE, LT_TO_MEMORY, LT_TO_ALLOCATOR, LT_TO_FILE, LT_TO_CALLBACK } lt_bound;
 
@@ -22,6 +23,20 @@ typedef struct lt_binding {
     size_t path_capacity;
     lt_file *file; /* during a run */
 } lt_binding;
+
+/* What makes a session a trainer's: it takes the place of some of a run's parts. Such a model has one phase. */
+typedef struct lt_purpose lt_purpose;
+struct lt_purpose {
+    lt_status (*promise)(lt_purpose *self, lt_outlook *outlook, lt_error *error); /* opens the inputs, too */
+    lt_status (*lower)(lt_purpose *self, lt_phase *phase, lt_report *report, lt_error *error); /* ports and all */
+    lt_status (*execute)(lt_purpose *self, const lt_plan *plan, lt_execution *execution, lt_error *error);
+    void (*finish)(lt_purpose *self); /* when a plan or a run is over, before the session's files are closed */
+
+    lt_key key;         /* all that the graph depends on, apart from the inputs */
+    int64_t held_bytes; /* outside the session's heap; they count as fixed */
+    bool pauses;
+    bool without_outputs; /* the run leaves the outputs' bindings and results alone */
+};
 
 struct lt_session {
     lt_heap heap;  /* all but the paths and open files */
@@ -46,6 +61,7 @@ struct lt_session {
 
     int64_t profile_allowance; /* during a run that is profiled */
     lt_summary summary;
+    lt_purpose *purpose; /* NULL for inference */
 };
 
 /* lt_session_open, with every allocation also counted by `parent`, which may be NULL. */
@@ -58,6 +74,16 @@ lt_status lt_copy_options(void *copy, size_t size, const void *options, lt_error
 int64_t lt_session_fixed_bytes(const lt_session *session);
 const char *lt_session_model_path(const lt_session *session);
 
+/* These two bind a tensor that is read, which messages call `kind`, and a file that is read or written. */
+lt_status lt_bind_data(lt_binding *input, const char *kind, lt_bound to, lt_storage storage, lt_dtype dtype,
+                       const lt_shape *shape, lt_error *error);
+lt_status lt_bind_path(lt_session *session, lt_binding *binding, const char *path, lt_error *error);
+
+/* lt_session_run, also for a trainer's session. */
+lt_status lt_run(lt_session *session, const lt_run_options *options, lt_error *error);
+
+lt_status lt_open_input(lt_session *session, lt_binding *input, bool to_run, lt_given *given, lt_error *error);
+
 /* Reads the headers of the input files, and fills in `given`. */
 lt_status lt_open_inputs(lt_session *session, bool to_run, lt_error *error);
 
@@ -66,6 +92,8 @@ lt_status lt_create_outputs(lt_session *session, lt_error *error);
 
 /* Finds the storage for an output whose shape has become known. */
 lt_status lt_place_output(lt_session *session, const lt_product *product, lt_storage *storage, lt_error *error);
+
+lt_storage lt_discarding_storage(void);
 
 lt_status lt_commit_outputs(lt_session *session, lt_error *error);
 void lt_close_files(lt_session *session);

@@ -45,8 +45,10 @@ static lt_status start_key(lt_tour *tour, lt_error *error) {
         LT_TRY(extend_key(tour, kind, sizeof kind, error));
         LT_TRY(extend_key(tour, input->shape.dims, (size_t)input->shape.rank * sizeof(int64_t), error));
     }
+    if (session->purpose)
+        LT_TRY(extend_key(tour, session->purpose->key.bytes, session->purpose->key.length, error));
     for (const lt_binding *output = session->bindings + session->input_count;
-         output < session->bindings + port_count(session); output++) {
+         !session->purpose && output < session->bindings + port_count(session); output++) {
         bool kind[] = {output_in_memory(output), output->to == LT_TO_FILE};
         LT_TRY(extend_key(tour, kind, sizeof kind, error));
     }
@@ -172,6 +174,8 @@ static void end_lowering(lt_tour *tour) {
 
 static lt_status lower(lt_tour *tour, lt_phase *phase, lt_error *error) {
     lt_session *session = tour->session;
+    if (session->purpose)
+        return session->purpose->lower(session->purpose, phase, tour->terms.report, error);
     if (!tour->lowering)
         LT_TRY(lt_lowering_start(session->model, session->given, &session->work, &tour->lowering, error));
     lt_status status = lt_lowering_next(tour->lowering, phase, error);
@@ -212,6 +216,7 @@ static lt_status plan_within(lt_tour *tour, const lt_graph *graph, int64_t besid
         .may_spill = session->spill != NULL,
         /* Phases share the arena, so nothing stays in it unless there is only one. */
         .keep_weights = !session->options.single_run && prepared->first && prepared->phase.last,
+        .pauses = session->purpose && session->purpose->pauses,
         .find_floor = terms->find_floor,
     };
     lt_status status = lt_plan_make(graph, &request, &prepared->heap, &prepared->plan, &tour->floor, error);
@@ -251,7 +256,7 @@ static lt_status prepare(lt_tour *tour, const lt_phase *phase, int64_t held_befo
     lt_session *session = tour->session;
     lt_graph graph;
     lt_graph_init(&graph, &session->work);
-    lt_status status = fit_ports(tour, phase->graph, prepared, error);
+    lt_status status = session->purpose ? LT_OK : fit_ports(tour, phase->graph, prepared, error);
     if (status == LT_OK)
         status = lt_optimise(phase->graph, &graph, error);
     release_lowered(tour, phase);

@@ -43,6 +43,11 @@ typedef struct lt_given {
     bool in_memory;
 } lt_given;
 
+/* The shape that its storage holds, a leaf of that shape, and such a tensor with its axes as they are meant. */
+lt_shape lt_stored_shape(const lt_given *given);
+lt_node *lt_given_leaf(lt_graph *graph, const lt_given *given, int slot);
+lt_node *lt_in_given_order(lt_graph *graph, const lt_given *given, lt_node *stored);
+
 /* A tensor that a phase puts out. */
 typedef struct lt_product {
     int slot;

@@ -9,6 +9,8 @@ struct lt_report {
     int layer_count, stage_count, task_count;
     int stage_capacity, task_capacity;
     int64_t layerwise_bytes;
+    lt_memory_split split;
+    bool trains;
 };
 
 lt_status lt_report_new(const lt_onnx *model, lt_report **report, lt_error *error) {
@@ -165,6 +167,15 @@ const lt_task_info *lt_report_task(const lt_report *report, int index) {
 
 int64_t lt_report_layerwise_bytes(const lt_report *report) {
     return report ? report->layerwise_bytes : 0;
+}
+
+lt_memory_split *lt_report_split(lt_report *report) {
+    report->trains = true;
+    return &report->split;
+}
+
+const lt_memory_split *lt_report_memory(const lt_report *report) {
+    return report && report->trains ? &report->split : NULL;
 }
 
 int64_t lt_report_own_bytes(const lt_report *report) {

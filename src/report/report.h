@@ -14,7 +14,7 @@ int64_t lt_report_own_bytes(const lt_report *report);
 /* Forgets the plans added so far. */
 void lt_report_clear(lt_report *report);
 
-/* Takes the layers' whole sizes, as a lowering that has made its last phase gives them. */
+/* Takes the layers' whole sizes, as a complete lowering found them. */
 void lt_report_take_sizes(lt_report *report, const lt_layer_size *sizes, int64_t layerwise_bytes);
 
 /* Appends one phase's stages and tasks. Sets `task_seconds`, unless it is NULL, to a zeroed array for the executor. */
@@ -22,5 +22,11 @@ lt_status lt_report_add_plan(lt_report *report, const lt_plan *plan, int phase, 
 
 /* Enters the times that the executor left in that array, for the plan added last. */
 void lt_report_add_times(lt_report *report, const lt_plan *plan, const double *task_seconds);
+
+/* Sets the parts of a split that lie in a training plan's arena, and the others to 0. */
+lt_status lt_split_arena(const lt_plan *plan, lt_heap *heap, lt_memory_split *split, lt_error *error);
+
+/* Makes the report a trainer's, and returns its split to be filled in. */
+lt_memory_split *lt_report_split(lt_report *report);
 
 #endif

@@ -67,18 +67,10 @@ static lt_shape_string declared_text(const lt_shape *declared, const lt_axis_nam
 }
 
 static lt_node *stored_input(lt_lowering *lowering, const lt_given *given, int slot) {
-    lt_graph *graph = &lowering->whole;
-    lt_shape stored = given->shape;
-    int order[LT_MAX_RANK];
-    for (int axis = 0; axis < stored.rank; axis++) {
-        order[axis] = given->column_major ? stored.rank - 1 - axis : axis;
-        stored.dims[axis] = given->shape.dims[order[axis]];
-    }
-    lt_node *leaf =
-        lt_graph_input(graph, given->dtype, &stored, (lt_port){.slot = slot, .in_memory = given->in_memory});
+    lt_node *leaf = lt_given_leaf(&lowering->whole, given, slot);
     if (lowering->training)
         lowering->training->forward->inputs[slot] = leaf;
-    return lt_transpose(graph, leaf, order);
+    return lt_in_given_order(&lowering->whole, given, leaf);
 }
 
 /* Training takes any number of samples that the graph allows. The declared one then only serves to explain a failure.

@@ -1,0 +1,246 @@
+#define _XOPEN_SOURCE 700
+#include "train.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "inputs.h"
+#include "output.h"
+#include "process.h"
+#include "progress.h"
+#include "text.h"
+
+#define CHECKPOINT_SECONDS 60 /* where no number of steps is given */
+
+typedef struct course {
+    lt_trainer *trainer;
+    const lt_trainer_state *state;
+    const arguments *parsed;
+    const training_arguments *given;
+    int64_t total_steps;
+    int64_t checkpoint_step; /* of the latest checkpoint */
+    double checkpoint_time;
+    progress_bar bar;
+    training_record record;
+} course;
+
+/* ---- Before the first step ---- */
+
+static lt_status freeze(lt_trainer *trainer, const char *pattern, lt_error *error) {
+    int matches = 0;
+    const lt_weight_info *weight;
+    for (int i = 0; (weight = lt_trainer_weight(trainer, i)); i++) {
+        if (strcmp(pattern, weight->name) != 0 && fnmatch(pattern, weight->name, 0) != 0)
+            continue;
+        TRY(lt_trainer_freeze(trainer, i, true, error));
+        matches++;
+    }
+    if (matches)
+        return LT_OK;
+    weight = lt_trainer_weight(trainer, 0);
+    return fail(error, LT_ERROR_USAGE, "--freeze '%.300s' matches no weight; the first is named '%.300s'", pattern,
+                weight ? weight->name : "");
+}
+
+/* The files need not exist, but their folders do. */
+static bool same_place(const char *a, const char *b) {
+    const char *paths[] = {a, b}, *names[2];
+    char *folders[2];
+    for (int i = 0; i < 2; i++) {
+        const char *slash = strrchr(paths[i], '/');
+        names[i] = slash ? slash + 1 : paths[i];
+        char *folder = slash ? strndup(paths[i], (size_t)(names[i] - paths[i])) : strdup(".");
+        folders[i] = folder ? realpath(folder, NULL) : NULL;
+        free(folder);
+    }
+    bool same = folders[0] && folders[1] && strcmp(folders[0], folders[1]) == 0 && strcmp(names[0], names[1]) == 0;
+    free(folders[0]);
+    free(folders[1]);
+    return same;
+}
+
+static lt_status check_paths(lt_trainer *trainer, const training_arguments *given, lt_error *error) {
+    if (given->save)
+        TRY(lt_trainer_check_path(trainer, given->save, error));
+    if (given->checkpoint)
+        TRY(lt_trainer_check_path(trainer, given->checkpoint, error));
+    if (given->save && given->checkpoint && same_place(given->save, given->checkpoint))
+        return fail(error, LT_ERROR_USAGE, "%s: --save would replace the checkpoint; write it somewhere else",
+                    given->save);
+    return LT_OK;
+}
+
+static void note_promise(course *self) {
+    lt_summary *summary = &self->record.run.summary, latest = *lt_session_summary(lt_trainer_session(self->trainer));
+    if (latest.planned_bytes > summary->planned_bytes)
+        *summary = latest;
+}
+
+static lt_status prepare(course *self, lt_error *error) {
+    const training_arguments *given = self->given;
+    TRY(check_paths(self->trainer, given, error));
+    TRY(lt_trainer_plan(self->trainer, NULL, error));
+    note_promise(self);
+    if (given->checkpoint && (access(given->checkpoint, F_OK) == 0 || errno != ENOENT))
+        TRY(lt_trainer_resume(self->trainer, given->checkpoint, error));
+
+    double steps = given->steps ? given->steps : fmax(given->epochs, 1) * (double)self->state->steps_per_epoch;
+    if (steps > MAX_STEPS)
+        return fail(error, LT_ERROR_USAGE, "these epochs have %.0f steps, and the most is %d", steps, MAX_STEPS);
+    self->total_steps = (int64_t)steps;
+    if (self->state->steps > self->total_steps)
+        return fail(error, LT_ERROR_USAGE,
+                    "%s: the checkpoint is at step %" PRId64 ", past the %" PRId64
+                    " asked for; --steps and --epochs count from the very start",
+                    given->checkpoint, self->state->steps, self->total_steps);
+    self->record.first_step = self->checkpoint_step = self->state->steps;
+    self->checkpoint_time = process_seconds();
+    return LT_OK;
+}
+
+/* ---- Steps ---- */
+
+/* `step` counts from 0. */
+static double rate_at(const course *self, int64_t step) {
+    const training_arguments *given = self->given;
+    if (step < given->warmup)
+        return given->options.rate * (double)(step + 1) / given->warmup;
+    double done = (double)(step - given->warmup) / (double)(self->total_steps - given->warmup);
+    return given->options.rate * (given->schedule == SCHEDULE_COSINE   ? (1 + cos(M_PI * done)) / 2
+                                  : given->schedule == SCHEDULE_LINEAR ? 1 - done
+                                                                       : 1);
+}
+
+/* Keeps the profile of the fastest step, but not of an epoch's last, which may be short. */
+static void keep_best(course *self, double seconds, lt_report *profile) {
+    run_record *run = &self->record.run;
+    bool may_be_short = self->state->position == 0 && self->state->steps_per_epoch > 1;
+    if (run->runs == 0 || (seconds < *run->seconds && !may_be_short)) {
+        lt_report *slower = run->profile;
+        run->profile = profile;
+        profile = slower;
+        *run->seconds = seconds;
+        run->runs = 1;
+    }
+    lt_report_free(profile);
+}
+
+static lt_status take_step(course *self, lt_error *error) {
+    training_record *record = &self->record;
+    lt_report *profile = NULL;
+    lt_run_options options = {.size = sizeof options,
+                              .progress = progress_report,
+                              .user = &self->bar,
+                              .profile = self->parsed->profile ? &profile : NULL};
+    TRY(lt_trainer_set_rate(self->trainer, rate_at(self, self->state->steps), error));
+    double start = process_seconds();
+    TRY(lt_trainer_step(self->trainer, &options, error));
+    double seconds = process_seconds() - start, loss = self->state->loss;
+    note_promise(self);
+    keep_best(self, seconds, profile);
+    record->total_seconds += seconds;
+    record->first_loss = self->bar.run++ == 0 ? loss : record->first_loss;
+    snprintf(self->bar.note, sizeof self->bar.note, "loss %.4g", loss);
+    return self->parsed->json ? history_add(&record->history, (step_record){(float)loss, (float)seconds}, error)
+                              : LT_OK;
+}
+
+static lt_status write_checkpoint(course *self, lt_error *error) {
+    if (!self->given->checkpoint || self->checkpoint_step == self->state->steps)
+        return LT_OK;
+    TRY(lt_trainer_checkpoint(self->trainer, self->given->checkpoint, error));
+    self->checkpoint_step = self->state->steps;
+    self->checkpoint_time = process_seconds();
+    return LT_OK;
+}
+
+static bool checkpoint_due(const course *self) {
+    int every = self->given->checkpoint_every;
+    return every ? self->state->steps % every == 0 : process_seconds() - self->checkpoint_time >= CHECKPOINT_SECONDS;
+}
+
+static lt_status take_steps(course *self, lt_error *error) {
+    while (self->state->steps < self->total_steps) {
+        lt_status status = take_step(self, error);
+        if (status == LT_ERROR_CANCELLED) {
+            TRY(write_checkpoint(self, error));
+            return fail(error, status, "interrupted after step %" PRId64, self->state->steps);
+        }
+        TRY(status);
+        if (checkpoint_due(self))
+            TRY(write_checkpoint(self, error));
+    }
+    return write_checkpoint(self, error);
+}
+
+static lt_status train(course *self, lt_error *error) {
+    TRY(prepare(self, error));
+    self->bar = progress_start((int)(self->total_steps - self->state->steps));
+    lt_status status = take_steps(self, error);
+    progress_clear(&self->bar);
+    if (status == LT_OK && self->given->save)
+        status = lt_trainer_save(self->trainer, self->given->save, error);
+    if (status != LT_OK && self->checkpoint_step > 0) {
+        size_t length = strlen(error->message);
+        snprintf(error->message + length, sizeof error->message - length, "; the checkpoint %s holds step %" PRId64,
+                 self->given->checkpoint, self->checkpoint_step);
+    }
+    TRY(status);
+    training_record *record = &self->record;
+    record->state = *self->state;
+    record->saved = self->given->save;
+    record->checkpoint = self->given->checkpoint;
+    if (record->run.profile)
+        record->run.multiply_add_limit = lt_session_multiply_add_limit(lt_trainer_session(self->trainer));
+    record->run.peak_bytes = process_peak_bytes();
+    (self->parsed->json ? print_training_json : print_training_tables)(record);
+    return LT_OK;
+}
+
+/* ---- The commands ---- */
+
+static lt_status follow_course(lt_trainer *trainer, const arguments *parsed, lt_error *error) {
+    double best_seconds = 0;
+    course self = {.trainer = trainer,
+                   .state = lt_trainer_state_of(trainer),
+                   .parsed = parsed,
+                   .given = &parsed->training,
+                   .record.run.seconds = &best_seconds};
+    lt_status status = train(&self, error);
+    lt_report_free(self.record.run.profile);
+    history_release(&self.record.history);
+    return status;
+}
+
+static lt_status plan(lt_trainer *trainer, const arguments *parsed, lt_error *error) {
+    lt_report *report;
+    TRY(lt_trainer_plan(trainer, &report, error));
+    (parsed->json ? print_plan_json : print_plan_tables)(lt_session_summary(lt_trainer_session(trainer)), report);
+    lt_report_free(report);
+    return LT_OK;
+}
+
+lt_status use_trainer(const arguments *parsed, const lt_session_options *session_options, lt_error *error) {
+    lt_trainer_options options = parsed->training.options;
+    /* A shape is that of a batch, and a file holds any number of them. */
+    if (options.batch == 0 && parsed->inputs.count > 0)
+        options.batch = LT_BATCH_OF_MODEL;
+    lt_trainer *trainer;
+    TRY(lt_trainer_open(parsed->model, session_options, &options, &trainer, error));
+    input_source *sources;
+    lt_status status = bind_inputs(lt_trainer_session(trainer), parsed, &sources, error);
+    if (status == LT_OK)
+        status = bind_targets(trainer, parsed, error);
+    for (int i = 0; status == LT_OK && i < parsed->training.frozen.count; i++)
+        status = freeze(trainer, parsed->training.frozen.words[i], error);
+    if (status == LT_OK)
+        status = (parsed->command == COMMAND_PLAN ? plan : follow_course)(trainer, parsed, error);
+    lt_trainer_close(trainer);
+    free(sources);
+    return status;
+}

@@ -1,0 +1,58 @@
+/* The options of `train` and `plan --train`. */
+#ifndef CLI_TRAINING_ARGUMENTS_H
+#define CLI_TRAINING_ARGUMENTS_H
+
+#include "lowtide.h"
+
+#define MAX_STEPS 1000000000
+
+typedef enum schedule { SCHEDULE_CONSTANT, SCHEDULE_LINEAR, SCHEDULE_COSINE } schedule;
+
+/* What getopt returns for them, beyond any letter. */
+enum {
+    OPTION_TARGET = 256,
+    OPTION_LOSS,
+    OPTION_FREEZE,
+    OPTION_OPTIMIZER,
+    OPTION_RATE,
+    OPTION_MOMENTUM,
+    OPTION_BETAS,
+    OPTION_EPSILON,
+    OPTION_WEIGHT_DECAY,
+    OPTION_CLIP,
+    OPTION_SCHEDULE,
+    OPTION_WARMUP,
+    OPTION_BATCH,
+    OPTION_STEPS,
+    OPTION_EPOCHS,
+    OPTION_SHUFFLE,
+    OPTION_DROP_LAST,
+    OPTION_SEED,
+    OPTION_SAVE,
+    OPTION_CHECKPOINT,
+    OPTION_CHECKPOINT_EVERY
+};
+
+typedef struct word_list {
+    const char **words;
+    int count;
+} word_list;
+
+typedef struct training_arguments {
+    lt_trainer_options options; /* all but the loss */
+    word_list targets, losses, frozen;
+    const char *save, *checkpoint;
+    schedule schedule;
+    int warmup, steps, epochs, checkpoint_every; /* 0 where they are not given */
+    bool has_rate, has_weight_decay;
+    const char *first_word; /* of these options; NULL for none */
+} training_arguments;
+
+lt_status take_training_option(training_arguments *parsed, int option, const char *value, lt_error *error);
+
+/* Checks that nothing is missing, and fills in the defaults. */
+lt_status complete_training_arguments(training_arguments *parsed, bool only_plan, lt_error *error);
+
+lt_status parse_loss(const char *text, lt_loss *loss, lt_error *error);
+
+#endif

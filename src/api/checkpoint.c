@@ -1,0 +1,241 @@
+/* Checkpoints: all that the next step depends on, as a safetensors file. docs/training.md describes the format. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/trainer.h"
+
+#define VERSION 1
+#define MAX_ENTRIES 24
+#define MAX_COUNTER (INT64_C(1) << 53)
+
+/* Entries come in this order: what must agree, the counters, and then settings that may differ. */
+enum { AT_VERSION, AT_MODEL, AT_OPTIMISER, AT_COUNTERS, COUNTERS = 4, AT_SETTINGS = AT_COUNTERS + COUNTERS };
+
+/* What the trainer would write now. */
+typedef struct checkpoint {
+    lt_trainer *trainer;
+    lt_zone zone;
+    lt_stored *tensors;
+    int tensor_count;
+    lt_metadatum entries[MAX_ENTRIES];
+    char texts[MAX_ENTRIES][32];
+    int entry_count;
+} checkpoint;
+
+/* ---- Contents ---- */
+
+static lt_status hash_file(const lt_file *file, lt_buffer buffer, uint64_t *hash, lt_error *error) {
+    const uint64_t *words = buffer.memory;
+    int64_t size = lt_file_size(file);
+    for (int64_t offset = 0; offset < size; offset += buffer.bytes) {
+        int64_t bytes = lt_min(buffer.bytes, size - offset);
+        LT_TRY(lt_file_read(file, offset, buffer.memory, bytes, error));
+        memset((char *)buffer.memory + bytes, 0, (size_t)(lt_round_up(bytes, 8) - bytes));
+        uint64_t state = *hash;
+        for (int64_t i = 0; i < lt_ceil_div(bytes, 8); i++)
+            state = ((state << 27 | state >> 37) ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
+        *hash = state;
+    }
+    *hash = lt_mix(*hash, (uint64_t)size);
+    return LT_OK;
+}
+
+static lt_status take_fingerprint(lt_trainer *trainer, lt_error *error) {
+    uint64_t hash = 0;
+    const lt_file *file;
+    if (trainer->fingerprint)
+        return LT_OK;
+    for (int i = 0; (file = lt_onnx_file(trainer->session->model, i)); i++)
+        LT_TRY(hash_file(file, trainer->buffer, &hash, error));
+    trainer->fingerprint = hash;
+    return LT_OK;
+}
+
+#define ADD_ENTRY(self, name, ...)                                                                                     \
+    do {                                                                                                               \
+        char *text = (self)->texts[(self)->entry_count];                                                               \
+        snprintf(text, sizeof *(self)->texts, __VA_ARGS__);                                                            \
+        (self)->entries[(self)->entry_count++] = (lt_metadatum){name, text};                                           \
+    } while (0)
+
+/* With a point, whatever the caller's locale. */
+static void add_real(checkpoint *self, const char *name, double value) {
+    ADD_ENTRY(self, name, "%.15g", value);
+    char *comma = strchr(self->texts[self->entry_count - 1], ',');
+    if (comma)
+        *comma = '.';
+}
+
+static void list_entries(checkpoint *self) {
+    const lt_trainer *trainer = self->trainer;
+    const lt_trainer_options *options = &trainer->options;
+    ADD_ENTRY(self, "lowtide_checkpoint", "%d", VERSION);
+    ADD_ENTRY(self, "model", "%016" PRIx64, trainer->fingerprint);
+    ADD_ENTRY(self, "optimizer", "%s", lt_optimiser_text(options->optimizer));
+    ADD_ENTRY(self, "steps", "%" PRId64, trainer->public_state.steps);
+    ADD_ENTRY(self, "passes", "%" PRId64, trainer->passes);
+    ADD_ENTRY(self, "epoch", "%" PRId64, trainer->sampler.epoch);
+    ADD_ENTRY(self, "position", "%" PRId64, trainer->sampler.position);
+    add_real(self, "rate", options->rate);
+    add_real(self, "momentum", options->momentum);
+    add_real(self, "beta1", options->beta1);
+    add_real(self, "beta2", options->beta2);
+    add_real(self, "epsilon", options->epsilon);
+    add_real(self, "weight_decay", options->weight_decay);
+    add_real(self, "clip_norm", options->clip_norm);
+    ADD_ENTRY(self, "batch", "%" PRId64, options->batch);
+    ADD_ENTRY(self, "seed", "%" PRIu64, options->seed);
+    ADD_ENTRY(self, "shuffle", "%s", options->shuffle ? "true" : "false");
+    ADD_ENTRY(self, "drop_last", "%s", options->drop_last ? "true" : "false");
+    if (trainer->sampler.samples)
+        ADD_ENTRY(self, "samples", "%" PRId64, trainer->sampler.samples);
+}
+
+static lt_status add_tensor(checkpoint *self, const char *kind, lt_stored tensor, lt_error *error) {
+    size_t size = strlen(kind) + strlen(tensor.name) + 2;
+    char *name = LT_NEW(&self->zone, char, (int64_t)size);
+    if (!name)
+        return lt_out_of_memory(error);
+    snprintf(name, size, "%s/%s", kind, tensor.name);
+    tensor.name = name;
+    self->tensors[self->tensor_count++] = tensor;
+    return LT_OK;
+}
+
+static lt_status list_contents(checkpoint *self, lt_error *error) {
+    lt_trainer *trainer = self->trainer;
+    LT_TRY(take_fingerprint(trainer, error));
+    LT_TRY(lt_make_state(trainer, error));
+    list_entries(self);
+    int moments = lt_moment_count(&trainer->options);
+    self->tensors = LT_NEW(&self->zone, lt_stored, (int64_t)trainer->parameters.count * (1 + moments));
+    if (!self->tensors)
+        return lt_out_of_memory(error);
+    for (int i = 0; i < trainer->parameters.count; i++) {
+        const lt_weight *weight = &trainer->weights[i];
+        lt_stored tensor = lt_weight_values(trainer, i);
+        if (!weight->info.frozen)
+            LT_TRY(add_tensor(self, "weight", tensor, error));
+        for (int m = 0; lt_weight_trains(weight) && m < moments; m++) {
+            tensor.storage = lt_state_at(&trainer->state, weight->moments[m]);
+            LT_TRY(add_tensor(self, lt_moment_name(&trainer->options, m), tensor, error));
+        }
+    }
+    return LT_OK;
+}
+
+lt_status lt_trainer_checkpoint(lt_trainer *trainer, const char *path, lt_error *error) {
+    lt_error ignored;
+    error = error ? error : &ignored;
+    LT_TRY(lt_check_trainer(trainer, error));
+    LT_TRY(lt_prepare_path(trainer, path, error));
+    checkpoint self = {.trainer = trainer, .zone.heap = &trainer->session->work};
+    lt_status status = list_contents(&self, error);
+    lt_safetensors contents = {self.tensors, self.tensor_count, self.entries, self.entry_count};
+    if (status == LT_OK)
+        status = lt_write_tensors(trainer, path, &contents, error);
+    lt_zone_release(&self.zone);
+    return status;
+}
+
+/* ---- Resuming ---- */
+
+/* -1 unless the entry is a count. */
+static int64_t count_in(const lt_safetensors *found, const char *key) {
+    const char *text = lt_safetensors_metadatum(found, key);
+    if (!text || !*text || text[strspn(text, "0123456789")])
+        return -1;
+    long long count = strtoll(text, NULL, 10);
+    return count > MAX_COUNTER ? -1 : count;
+}
+
+static const char *entry_in(const lt_safetensors *found, const lt_metadatum *entry) {
+    const char *text = lt_safetensors_metadatum(found, entry->key);
+    return text ? text : "not given";
+}
+
+static lt_status check_entries(const checkpoint *self, const lt_safetensors *found, lt_error *error) {
+    const lt_metadatum *entries = self->entries;
+    int64_t version = count_in(found, entries[AT_VERSION].key);
+    if (version < 1)
+        return lt_fail(error, LT_ERROR_DATA, "it is a safetensors file, but no checkpoint of lowtide's");
+    if (version > VERSION)
+        return lt_fail(error, LT_ERROR_DATA,
+                       "the checkpoint has version %" PRId64 " of the format, and lowtide " LT_VERSION
+                       " reads up to %d; use a newer lowtide",
+                       version, VERSION);
+    if (strcmp(entry_in(found, &entries[AT_MODEL]), entries[AT_MODEL].value) != 0)
+        return lt_fail(error, LT_ERROR_DATA, "the checkpoint is of another model than %s",
+                       lt_session_model_path(self->trainer->session));
+    if (strcmp(entry_in(found, &entries[AT_OPTIMISER]), entries[AT_OPTIMISER].value) != 0)
+        return lt_fail(error, LT_ERROR_DATA, "the checkpoint's optimiser is %.50s, not %s",
+                       entry_in(found, &entries[AT_OPTIMISER]), entries[AT_OPTIMISER].value);
+    for (int i = AT_COUNTERS; i < AT_SETTINGS; i++)
+        if (count_in(found, entries[i].key) < 0)
+            return lt_fail(error, LT_ERROR_DATA, "the checkpoint is damaged: its '%s' is no count", entries[i].key);
+    return LT_OK;
+}
+
+static lt_status check_tensors(const checkpoint *self, const lt_safetensors *found, lt_error *error) {
+    static const char advice[] = "was it made with other frozen weights, or another momentum?";
+    for (const lt_stored *wanted = self->tensors; wanted < self->tensors + self->tensor_count; wanted++) {
+        const lt_stored *tensor = lt_safetensors_tensor(found, wanted->name);
+        if (!tensor)
+            return lt_fail(error, LT_ERROR_DATA, "the checkpoint lacks '%.300s'; %s", wanted->name, advice);
+        if (tensor->dtype != LT_F32 || !lt_shape_equal(&tensor->shape, &wanted->shape))
+            return lt_fail(error, LT_ERROR_DATA, "the checkpoint is damaged: '%.300s' is not float32 of shape %s",
+                           wanted->name, lt_shape_text(&wanted->shape).text);
+    }
+    if (found->tensor_count != self->tensor_count)
+        return lt_fail(error, LT_ERROR_DATA, "the checkpoint has %d tensors where %d are expected; %s",
+                       found->tensor_count, self->tensor_count, advice);
+    return LT_OK;
+}
+
+static lt_status restore(const checkpoint *self, const lt_safetensors *found, lt_error *error) {
+    lt_trainer *trainer = self->trainer;
+    lt_trainer_state *state = &trainer->public_state;
+    state->damaged = true;
+    for (const lt_stored *place = self->tensors; place < self->tensors + self->tensor_count; place++)
+        LT_TRY(
+            lt_stored_copy(lt_safetensors_tensor(found, place->name), LT_F32, &place->storage, trainer->buffer, error));
+    state->damaged = false;
+    int64_t *counters[COUNTERS] = {&state->steps, &trainer->passes, &state->epoch, &state->position};
+    for (int i = 0; i < COUNTERS; i++)
+        *counters[i] = count_in(found, self->entries[AT_COUNTERS + i].key);
+    trainer->sampler.epoch = state->epoch;
+    trainer->sampler.position = state->position;
+    trainer->valid_from = trainer->passes + 1;
+    trainer->saved_pass = 0;
+    return LT_OK;
+}
+
+static lt_status resume(checkpoint *self, const lt_file *file, lt_error *error) {
+    lt_safetensors found;
+    LT_TRY(lt_safetensors_read(file, &self->zone, &found, error));
+    LT_TRY(list_contents(self, error));
+    if (check_entries(self, &found, error) != LT_OK || check_tensors(self, &found, error) != LT_OK)
+        return lt_error_context(error, "%s", lt_file_path(file));
+    for (const lt_metadatum *entry = self->entries + AT_SETTINGS; entry < self->entries + self->entry_count; entry++)
+        if (strcmp(entry_in(&found, entry), entry->value) != 0)
+            lt_trainer_warn(self->trainer, "%.700s: '%s' was %.50s in the checkpoint, and is %s from now on",
+                            lt_file_path(file), entry->key, entry_in(&found, entry), entry->value);
+    return restore(self, &found, error);
+}
+
+lt_status lt_trainer_resume(lt_trainer *trainer, const char *path, lt_error *error) {
+    lt_error ignored;
+    error = error ? error : &ignored;
+    if (!trainer || !path)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_trainer_resume needs a trainer and a path");
+    checkpoint self = {.trainer = trainer, .zone.heap = &trainer->session->work};
+    lt_file *file;
+    lt_status status = lt_file_open(&self.zone, path, &file, error);
+    if (status == LT_OK)
+        status = resume(&self, file, error);
+    lt_file_close(file);
+    lt_zone_release(&self.zone);
+    return status;
+}

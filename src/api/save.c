@@ -1,0 +1,84 @@
+/* Writes a trainer's weights, and guards the files that it reads. */
+#include <string.h>
+
+#include "api/trainer.h"
+#include "base/system.h"
+
+/* A binding's file is not open between steps. One that cannot be opened cannot be lost either. */
+static bool is_bound_to(lt_zone *zone, const lt_binding *binding, const char *path) {
+    lt_file *file = NULL;
+    bool same = binding->to == LT_TO_FILE && lt_file_open(zone, binding->path, &file, NULL) == LT_OK &&
+                lt_file_is_at(file, path);
+    lt_file_close(file);
+    lt_zone_release(zone);
+    return same;
+}
+
+lt_status lt_prepare_path(lt_trainer *trainer, const char *path, lt_error *error) {
+    lt_session *session = trainer->session;
+    if (!path || !*path || strlen(path) >= LT_MAX_PATH)
+        return lt_fail(error, LT_ERROR_USAGE, "the path to write is %s", path && *path ? "too long" : "empty");
+    LT_TRY(lt_make_parents(path, error));
+    for (int i = 0; i < session->input_count + session->output_count; i++)
+        if (is_bound_to(&session->open_files, trainer->feeds[i].binding, path))
+            return lt_fail(error, LT_ERROR_USAGE, "%s: that would replace %s '%s'; write it somewhere else", path,
+                           i < session->input_count ? "input" : "the target for",
+                           trainer->feeds[i].binding->declared.name);
+    const lt_file *file;
+    for (int i = 0; (file = lt_onnx_file(session->model, i)); i++)
+        if (lt_file_is_at(file, path))
+            return lt_fail(error, LT_ERROR_USAGE, "%s: that would replace the model's file; write it somewhere else",
+                           path);
+    return LT_OK;
+}
+
+/* Without contents it only tries to create the file. */
+static lt_status write_file(lt_trainer *trainer, const char *path, const lt_safetensors *contents, lt_file **file,
+                            lt_error *error) {
+    LT_TRY(lt_file_create(&trainer->session->open_files, path, file, error));
+    if (!contents)
+        return LT_OK;
+    LT_TRY(lt_safetensors_write(*file, contents, trainer->buffer, error));
+    LT_TRY(lt_file_sync(*file, error));
+    return lt_file_commit(*file, error);
+}
+
+lt_status lt_write_tensors(lt_trainer *trainer, const char *path, const lt_safetensors *contents, lt_error *error) {
+    lt_file *file = NULL;
+    lt_status status = write_file(trainer, path, contents, &file, error);
+    lt_file_close(file);
+    lt_zone_release(&trainer->session->open_files);
+    return status;
+}
+
+lt_status lt_trainer_check_path(lt_trainer *trainer, const char *path, lt_error *error) {
+    LT_TRY(lt_check_trainer(trainer, error));
+    LT_TRY(lt_prepare_path(trainer, path, error));
+    return lt_write_tensors(trainer, path, NULL, error);
+}
+
+static lt_status save(lt_trainer *trainer, const char *path, lt_zone *zone, lt_error *error) {
+    static const char onnx[] = ".onnx";
+    static const lt_metadatum for_pytorch = {"format", "pt"};
+    int count = trainer->parameters.count;
+    lt_stored *values = LT_NEW(zone, lt_stored, count);
+    if (!values)
+        return lt_out_of_memory(error);
+    for (int i = 0; i < count; i++)
+        values[i] = lt_weight_values(trainer, i);
+    size_t length = strlen(path);
+    if (length >= strlen(onnx) && strcmp(path + length - strlen(onnx), onnx) == 0)
+        return lt_onnx_save(trainer->session->model, &trainer->parameters, values, path, trainer->buffer, error);
+    return lt_write_tensors(trainer, path, &(lt_safetensors){values, count, &for_pytorch, 1}, error);
+}
+
+lt_status lt_trainer_save(lt_trainer *trainer, const char *path, lt_error *error) {
+    lt_error ignored;
+    error = error ? error : &ignored;
+    LT_TRY(lt_check_trainer(trainer, error));
+    LT_TRY(lt_prepare_path(trainer, path, error));
+    lt_zone zone = {.heap = &trainer->session->work};
+    lt_status status = save(trainer, path, &zone, error);
+    lt_zone_release(&zone);
+    return status;
+}

@@ -1,0 +1,164 @@
+/* A trainer's state. It is a session's purpose: the session plans, caches, accounts and runs, and calls back for the
+ * graph, the promise and the execution. */
+#ifndef LT_API_TRAINER_H
+#define LT_API_TRAINER_H
+
+#include "api/session.h"
+#include "formats/safetensors.h"
+#include "formats/training.h"
+#include "train/optimiser.h"
+#include "train/samples.h"
+#include "train/state.h"
+
+#define LT_NOWHERE (-1)
+
+/* The caller's float32 elements; `data` is NULL for none. */
+typedef struct lt_floats {
+    float *data;
+    size_t count;
+} lt_floats;
+
+typedef struct lt_weight {
+    lt_weight_info info;
+    int64_t count;
+    float *memory, *gradient;                /* the caller's; NULL unless bound */
+    int64_t offset, moments[LT_MAX_MOMENTS]; /* in the state, or LT_NOWHERE */
+    float *moved;                            /* a statistic's new value, until its pass has succeeded */
+    lt_storage held;                         /* its gradient, where clipping holds it until the step ends */
+} lt_weight;
+
+/* An input or a target. */
+typedef struct lt_feed {
+    lt_binding *binding;
+    lt_given *given;
+    bool cut; /* into batches, by the reader */
+    lt_batch_reader reader;
+} lt_feed;
+
+/* What goes with one of the model's outputs. */
+typedef struct lt_goal {
+    lt_loss loss;
+    lt_binding target;
+    lt_given given;
+    float terms; /* see lt_loss_nodes */
+    lt_floats gradient;
+} lt_goal;
+
+typedef enum lt_job { LT_WHOLE_STEP, LT_FORWARD_ONLY, LT_FORWARD_FIRST, LT_BACKWARD } lt_job;
+
+/* The slots that follow the session's. Each of the arrays has one for every output, input or weight. */
+typedef struct lt_trainer_slots {
+    int seed, loss;
+    int goals; /* targets, or the outputs' gradients */
+    int terms, input_gradients, weights;
+    int results; /* gradients, and moved statistics */
+    int count;
+} lt_trainer_slots;
+
+struct lt_trainer {
+    lt_purpose purpose; /* first, so that its callbacks find the trainer */
+    lt_session *session;
+    lt_trainer_options options; /* with the defaults filled in */
+    double rate;
+    lt_trainer_state public_state;
+
+    lt_parameters parameters;
+    lt_weight *weights;
+    lt_state state;
+    int64_t statistic_bytes, weight_bytes; /* where the statistics and the weights end in the state */
+    bool lean;                             /* of the state, only the statistics are in memory */
+    lt_buffer buffer;
+    uint64_t fingerprint; /* of the model's files; 0 until it is needed */
+
+    lt_goal *goals;
+    lt_floats *input_gradients;
+    lt_feed *feeds; /* the inputs, then the targets */
+    lt_sampler sampler;
+    int64_t batch;           /* of the present call; 0 if the feeds are taken whole */
+    int64_t checked_samples; /* the number for which every batch is known to fit */
+
+    lt_trainer_slots slot;
+    lt_storage *slots;
+    lt_graph graph; /* while it is built */
+
+    int64_t passes;      /* forward ones, so far */
+    int64_t valid_from;  /* the number of the first pass with the present weights */
+    int64_t saved_pass;  /* the one whose activations the arena holds; 0 for none */
+    bool kept_are_ready; /* the latest plan has run to its end */
+
+    /* The present call. */
+    lt_job job;
+    lt_ticket ticket;
+    float loss;
+    double norm;
+    bool delivered, updated; /* a gradient, a weight */
+};
+
+static inline lt_trainer *lt_trainer_of(lt_purpose *purpose) {
+    return (lt_trainer *)purpose;
+}
+
+static inline bool lt_weight_trains(const lt_weight *weight) {
+    return !weight->info.frozen && !weight->info.statistic;
+}
+
+static inline bool lt_weight_has_slot(const lt_weight *weight) {
+    return weight->memory || !weight->info.frozen;
+}
+
+/* ---- trainer.c ---- */
+
+/* lt_trainer_open, with every allocation also counted by `parent`, which may be NULL. */
+lt_status lt_trainer_open_on(lt_heap *parent, const char *model_path, const lt_session_options *session_options,
+                             const lt_trainer_options *options, lt_trainer **trainer, lt_error *error);
+
+/* Fails for NULL, and for a trainer that is damaged. */
+lt_status lt_check_trainer(const lt_trainer *trainer, lt_error *error);
+
+void lt_trainer_warn(const lt_trainer *trainer, const char *format, ...) LT_PRINTF(2, 3);
+
+/* ---- weights.c ---- */
+
+lt_status lt_list_weights(lt_trainer *trainer, lt_error *error);
+
+/* Until the state exists, finds a place in it for each weight and moment. Then divides it between memory and disk. */
+void lt_lay_out_state(lt_trainer *trainer);
+
+/* Makes the state as it is laid out, with the model's weights. */
+lt_status lt_make_state(lt_trainer *trainer, lt_error *error);
+
+/* Where the weight's values are now. */
+lt_stored lt_weight_values(const lt_trainer *trainer, int index);
+
+/* ---- step_graph.c ---- */
+
+size_t lt_step_key_bytes(const lt_trainer *trainer);
+void lt_make_step_key(lt_trainer *trainer);
+lt_status lt_lower_step(lt_purpose *purpose, lt_phase *phase, lt_report *report, lt_error *error);
+
+/* ---- feeds.c ---- */
+
+/* Opens the inputs and, for a whole step, the targets, and counts their samples. */
+lt_status lt_open_feeds(lt_trainer *trainer, bool to_run, lt_error *error);
+
+/* Gives the feeds that are cut this many samples. */
+void lt_select_batch(lt_trainer *trainer, int64_t size);
+
+lt_storage lt_feed_storage(lt_feed *feed, lt_error *failure);
+
+void lt_close_targets(lt_trainer *trainer);
+
+/* ---- step_promise.c, step.c ---- */
+
+lt_status lt_promise_step(lt_purpose *purpose, lt_outlook *outlook, lt_error *error);
+lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution *execution, lt_error *error);
+
+/* ---- save.c ---- */
+
+/* Makes a path's directories, and refuses one that would replace what the trainer reads. */
+lt_status lt_prepare_path(lt_trainer *trainer, const char *path, lt_error *error);
+
+/* Writes a safetensors file that appears only once it is on the disk. */
+lt_status lt_write_tensors(lt_trainer *trainer, const char *path, const lt_safetensors *contents, lt_error *error);
+
+#endif
