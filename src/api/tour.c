@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "ops/map.h"
 #include "passes/passes.h"
 #include "report/report.h"
 
@@ -124,27 +123,14 @@ static bool slot_in_memory(const lt_tour *tour, int slot) {
     return slot < port_count(session) ? output_in_memory(&session->bindings[slot]) : tour->carried[slot].in_memory;
 }
 
-/* NumPy has no bfloat16, so a file gets such an output as float32, which holds it exactly. */
-static bool widens(const lt_session *session, int slot, lt_dtype dtype) {
-    return dtype == LT_BF16 && slot < port_count(session) && session->bindings[slot].to == LT_TO_FILE;
-}
-
-static lt_status fit_ports(const lt_tour *tour, lt_graph *graph, lt_prepared *prepared, lt_error *error) {
+static void fit_ports(const lt_tour *tour, lt_graph *graph) {
     for (int i = 0; i < graph->node_count; i++) {
         lt_source *source = (lt_source *)lt_node_source(graph->nodes[i]);
         if (source && source->port.slot != LT_NO_SLOT)
             source->port.in_memory = slot_in_memory(tour, source->port.slot);
     }
-    for (lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++) {
+    for (lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++)
         output->port.in_memory = slot_in_memory(tour, output->port.slot);
-        if (widens(tour->session, output->port.slot, output->node->dtype))
-            output->node = lt_cast(graph, output->node, LT_F32);
-    }
-    lt_product *products = (lt_product *)prepared->phase.products;
-    for (int i = 0; i < prepared->phase.product_count; i++)
-        if (widens(tour->session, products[i].slot, products[i].dtype))
-            products[i].dtype = LT_F32;
-    return lt_graph_status(graph, error);
 }
 
 /* ---- Phases ---- */
@@ -256,9 +242,9 @@ static lt_status prepare(lt_tour *tour, const lt_phase *phase, int64_t held_befo
     lt_session *session = tour->session;
     lt_graph graph;
     lt_graph_init(&graph, &session->work);
-    lt_status status = session->purpose ? LT_OK : fit_ports(tour, phase->graph, prepared, error);
-    if (status == LT_OK)
-        status = lt_optimise(phase->graph, &graph, error);
+    if (!session->purpose)
+        fit_ports(tour, phase->graph);
+    lt_status status = lt_optimise(phase->graph, &graph, error);
     release_lowered(tour, phase);
     int64_t work_peak = lt_max(session->work.peak + prepared->heap.live, prepared->first ? session->loading_bytes : 0);
     if (status == LT_OK)
