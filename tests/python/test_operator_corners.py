@@ -100,6 +100,12 @@ def test_complex_stft(lowtide):
     Node("STFT", x, np.int64(4), window, onesided=0).check(lowtide, parts(np.fft.fft(frames * window)))
 
 
+def test_stft_of_a_real_signal_without_its_last_axis(lowtide):
+    x = normal(np.random.default_rng(0), 2, 40)
+    frames = np.lib.stride_tricks.sliding_window_view(x, 8, 1)[:, ::4]
+    Node("STFT", x, np.int64(4), None, np.int64(8)).check(lowtide, parts(np.fft.rfft(frames)))
+
+
 def softmax(x):
     return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
 

@@ -29,8 +29,7 @@ static lt_node *mirror_weights(lt_graph *graph, const lt_shape *shape, int64_t l
     return lt_masked(graph, single, lt_scalar(graph, LT_F64, 1), 2);
 }
 
-static bool require_signal(lt_operation *op, int64_t length) {
-    const lt_node *x = op->inputs[0];
+static bool require_signal(lt_operation *op, const lt_node *x, int64_t length) {
     int64_t parts = x->shape.dims[x->shape.rank - 1];
     return !lt_stopped(op) &&
            LT_REQUIRE(op, parts == 1 || parts == 2, "the last axis of the input %s must have size 1 or 2",
@@ -58,7 +57,7 @@ static void lower_dft(lt_operation *op) {
     bool inverse = lt_attr_int(op, "inverse", 0), one_sided = lt_attr_int(op, "onesided", 0);
     bool to_real = inverse && one_sided;
     int64_t size = input->dims[axis], length = lt_int_input(op, "dft_length", 1, to_real ? 2 * (size - 1) : size);
-    if (!require_signal(op, length))
+    if (!require_signal(op, op->inputs[0], length))
         return;
     int64_t half = length / 2 + 1, terms = lt_min(size, to_real ? half : length);
     lt_shape shape = {4, {one_sided && !inverse ? half : length, to_real ? 1 : 2, terms, input->dims[last]}};
@@ -73,12 +72,14 @@ static void lower_dft(lt_operation *op) {
 /* A convolution, whose output channels are the parts of the bins. */
 static void lower_stft(lt_operation *op) {
     lt_graph *graph = op->graph;
-    lt_node *x = op->inputs[0], *window = lt_operand(op, 2);
-    if (!lt_require_rank(op, x, "the signal", 3, 3))
+    lt_node *x = lt_float32_operand(op, 0), *window = lt_operand(op, 2);
+    if (x && x->shape.rank == 2) /* PyTorch leaves out a real signal's last axis */
+        x = lt_insert_axis(graph, x, 2);
+    if (!x || !lt_require_rank(op, x, "the signal", 3, 3))
         return;
     int64_t samples = x->shape.dims[1], step = lt_int_input(op, "frame_step", 1, 1);
     int64_t length = lt_int_input(op, "frame_length", 3, window ? lt_shape_elements(&window->shape) : samples);
-    if (!require_signal(op, length) ||
+    if (!require_signal(op, x, length) ||
         (window && !lt_require_vector(op, window, "the window", length, "samples in a frame")) ||
         !LT_REQUIRE(op, step > 0 && length <= samples,
                     "cannot cut %" PRId64 " samples into frames of %" PRId64 ", %" PRId64 " apart", samples, length,
@@ -90,7 +91,7 @@ static void lower_stft(lt_operation *op) {
         weights = lt_binary(graph, LT_FN_MUL, weights, lt_laid_along(graph, lt_float32_operand(op, 2), TERM, 4));
     lt_conv_spec spec = {.attrs = {.groups = 1, .stride = {lt_min(step, samples)}, .dilation = {1}}};
     spec.weights = lt_merge_axes(graph, lt_move_axis(graph, weights, INPUT_PART, TERM), BIN, OUTPUT_PART + 1);
-    spec.input = lt_float32_operand(op, 0);
+    spec.input = x;
     lt_give(op, lt_regroup(graph, lt_conv(graph, &spec), 2, 3, 2, shape.dims));
 }
 

@@ -7,9 +7,12 @@
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"
 #include "ops/index.h"
+#include "ops/reduce.h"
 
 /* MaxPool's indices take a few nodes for each tap of each axis. */
 #define MAX_INDEXED_TAPS 256
+
+#define LONG_WINDOW 24
 
 /* The windows slide along the last axes. PyTorch also exports pools whose input has no samples axis. */
 static bool read_kernel(lt_operation *op, lt_sliding *sliding) {
@@ -35,10 +38,35 @@ static int read_pool(lt_operation *op, lt_pooling pooling, lt_pool_attrs *attrs)
     return first;
 }
 
+static bool covers_axis(const lt_window *window, int64_t size) {
+    return window->taps == size && window->size == 1 && window->dilation == 1 && window->pad_before == 0;
+}
+
+/* Adaptive pools export as windows over much or all of an image, whose rows one pool would have to hold. So long
+ * windows are taken one axis at a time, from the last, and those over a whole axis are a reduction. */
+static lt_node *pooled(lt_graph *graph, lt_node *x, lt_pool_attrs attrs) {
+    bool long_window = false;
+    for (int axis = 0; axis < LT_MAX_RANK; axis++)
+        long_window |= attrs.axes[axis].taps >= LONG_WINDOW;
+    if (!x || !long_window)
+        return lt_pool(graph, x, &attrs);
+    unsigned whole = 0;
+    for (int axis = x->shape.rank - 1; x && axis >= 0; axis--) {
+        lt_pool_attrs single = {.pooling = attrs.pooling};
+        single.axes[axis] = attrs.axes[axis];
+        if (covers_axis(&attrs.axes[axis], x->shape.dims[axis]))
+            whole |= 1U << axis;
+        else if (attrs.axes[axis].taps > 0)
+            x = lt_pool(graph, x, &single);
+    }
+    lt_reduction sum = attrs.pooling == LT_POOL_SUM ? LT_REDUCE_SUM : LT_REDUCE_MEAN;
+    return whole ? lt_reduce(graph, attrs.pooling == LT_POOL_MAX ? LT_REDUCE_MAX : sum, x, whole) : x;
+}
+
 static void lower_average_pool(lt_operation *op) {
     lt_pool_attrs attrs;
     if (read_pool(op, lt_attr_int(op, "count_include_pad", 0) ? LT_POOL_MEAN_PADDED : LT_POOL_MEAN, &attrs) >= 0)
-        lt_give(op, lt_pool(op->graph, lt_float32_operand(op, 0), &attrs));
+        lt_give(op, pooled(op->graph, lt_float32_operand(op, 0), attrs));
 }
 
 static void lower_lp_pool(lt_operation *op) {
@@ -48,7 +76,7 @@ static void lower_lp_pool(lt_operation *op) {
     if (read_pool(op, LT_POOL_SUM, &attrs) < 0 || !LT_REQUIRE(op, p > 0, "p is %" PRId64 ", but must be positive", p))
         return;
     lt_node *powers = lt_power(graph, lt_unary(graph, LT_FN_ABS, lt_float32_operand(op, 0)), (double)p);
-    lt_give(op, lt_power(graph, lt_pool(graph, powers, &attrs), 1 / (double)p));
+    lt_give(op, lt_power(graph, pooled(graph, powers, attrs), 1 / (double)p));
 }
 
 /* Each element's position in the whole tensor. Column-major order reverses the axes from `first` on. */
@@ -88,7 +116,7 @@ static void lower_max_pool(lt_operation *op) {
     bool exact_in_float32 = lt_dtype_bytes(op->inputs[0]->dtype) == 1;
     lt_node *x = exact_in_float32 ? lt_cast(graph, op->inputs[0], LT_F32) : lt_float32_operand(op, 0);
     if (!lt_output_used(op, 1)) {
-        lt_give(op, lt_pool(graph, x, &attrs));
+        lt_give(op, pooled(graph, x, attrs));
         return;
     }
     lt_node *positions = positions_in(graph, shape, first, lt_attr_int(op, "storage_order", 0) != 0);
