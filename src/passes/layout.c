@@ -9,11 +9,18 @@
 #include "ops/copy.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
+#include "ops/reduce.h"
 #include "passes/form.h"
 #include "passes/rewrite.h"
 
 /* A map's broadcast operand may be widened to this fraction of the result, if that saves reshaping the others. */
 #define WIDENED_SHARE 8
+
+/* A matrix product is cut into slabs along an axis of at least this size, that is this many times as long as the
+ * others.
+ */
+#define SLAB_AXIS 16384
+#define SLAB_RATIO 16
 
 typedef enum strength { NO_WISH, WEAK_WISH, CONVOLUTION_WISH } strength;
 
@@ -280,17 +287,86 @@ static bool keeps_rows(const layouts *l, const lt_matmul_spec *spec, lt_layout *
     return true;
 }
 
+/* The three sizes of a product, and the axes from the last that each has in a tensor; -1 for none. */
+enum { ROWS, DEPTH, COLUMNS, SIZES };
+static const int left_axes[SIZES] = {1, 0, -1}, result_axes[SIZES] = {1, -1, 0};
+static const int right_axes[2][SIZES] = {{-1, 1, 0}, {-1, 0, 1}}; /* by right_transposed */
+
+/* The size that dwarfs the others, or SIZES. */
+static int long_size(const lt_node *product) {
+    int last = product->shape.rank - 1;
+    int64_t sizes[SIZES] = {product->shape.dims[last - 1], product->inputs[0]->shape.dims[last],
+                            product->shape.dims[last]};
+    for (int i = 0; i < SIZES; i++)
+        if (sizes[i] >= lt_max(SLAB_AXIS, SLAB_RATIO * lt_max(sizes[(i + 1) % SIZES], sizes[(i + 2) % SIZES])))
+            return i;
+    return SIZES;
+}
+
+/* The most significant factor in which an operand's holder has an axis; 1 if it is whole, and 0 for a constant. */
+static int64_t outer_factor(const layouts *l, const lt_node *operand, int from_last) {
+    lt_layout held;
+    if (from_last < 0 || operand->constant || !layout_of(l, operand, true, &held))
+        return from_last < 0 || !operand->constant;
+    int axis = operand->shape.rank - 1 - from_last;
+    for (int i = 0; i < held.rank; i++)
+        if (held.axis_of[i] == axis && held.size[i] * held.weight[i] == operand->shape.dims[axis])
+            return held.size[i];
+    return 1;
+}
+
+/* The logical order, after a new first axis that counts the slabs. */
+static lt_layout in_slabs(const lt_shape *shape, int from_last, int64_t slabs) {
+    lt_layout layout = {.rank = shape->rank + 1, .size = {1}};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        layout.axis_of[axis + 1] = axis;
+        layout.weight[axis + 1] = 1;
+    }
+    if (from_last >= 0) {
+        int axis = layout.axis_of[0] = shape->rank - 1 - from_last;
+        layout.size[0] = slabs;
+        layout.weight[0] = layout.size[axis + 1] = shape->dims[axis] / slabs;
+    }
+    return layout;
+}
+
+/* Where an axis of a product runs over all the pixels of an image, as in a Gram matrix or in attention between
+ * channels, the image's rows become a batch of products. That streams, and over the depth it leaves a sum. */
+static bool run_in_slabs(layouts *l, const lt_node *node, lt_matmul_spec spec) {
+    const lt_epilogue *epilogue = &spec.epilogue;
+    const int *axes_of_right = right_axes[spec.right_transposed];
+    int size = long_size(node);
+    if (size == SIZES || node->shape.rank == LT_MAX_RANK || epilogue->bias || epilogue->residual || epilogue->leaky ||
+        epilogue->clamped)
+        return false;
+    int64_t a = outer_factor(l, spec.left, left_axes[size]), b = outer_factor(l, spec.right, axes_of_right[size]);
+    int64_t slabs = lt_max(a, b);
+    if (slabs == 1 || lt_min(a, b) == 0)
+        return false;
+    lt_layout left = in_slabs(&spec.left->shape, left_axes[size], slabs);
+    lt_layout right = in_slabs(&spec.right->shape, axes_of_right[size], slabs);
+    lt_layout result = in_slabs(&node->shape, result_axes[size], slabs);
+    spec.left = laid_out(l, spec.left, &left);
+    spec.right = laid_out(l, spec.right, &right);
+    lt_node *products = lt_matmul(l->rewrite->to, &spec);
+    hold(l, node, size == DEPTH ? lt_reduce(l->rewrite->to, LT_REDUCE_SUM, products, 1) : products, &result);
+    return true;
+}
+
 static void run_matmul(layouts *l, const lt_node *node) {
     lt_matmul_spec spec = lt_matmul_spec_of(node);
     int last = node->shape.rank - 1;
     lt_layout rows, held, right = lt_layout_ordered(last + 1, NULL);
+    bool any_rows = keeps_rows(l, &spec, &rows);
+    if (!(any_rows && long_size(node) == ROWS) && run_in_slabs(l, node, spec))
+        return;
     if (layout_of(l, spec.right, false, &held) && held.axis_of[held.rank - 1] == last - 1) {
         spec.right_transposed = !spec.right_transposed;
         right.axis_of[last - 1] = last;
         right.axis_of[last] = last - 1;
     }
     lt_shape matrices = lt_layout_shape(&right, &spec.right->shape), shape = matrices;
-    if (keeps_rows(l, &spec, &rows)) {
+    if (any_rows) {
         shape.rank = rows.rank;
         for (int axis = 0; axis < rows.rank; axis++)
             shape.dims[axis] = axis < rows.rank - 2 ? 1 : matrices.dims[axis - rows.rank + matrices.rank];
