@@ -17,7 +17,9 @@ lt_status lt_optimise(const lt_graph *graph, lt_graph *result, lt_error *error);
 
 /* Rewrites an optimised graph so that no computed tensor of more than `kept_bytes` is held across a barrier: it is
  * computed again from those that are kept. A barrier is a reduction to within that size whose terms for one element
- * are spread over more, which those of a softmax over the last axis are not. Keeps the guarantees of lt_optimise.
+ * are spread over more, which those of a softmax over the last axis are not; or a kept tensor that a reader needs much
+ * of at once, as attention does its keys. Nor is one held for readers that go through it in different orders. Keeps the
+ * guarantees of lt_optimise.
  * Leaves `result` empty where nothing would change, or where it would pass `node_limit` nodes. */
 lt_status lt_recompute(const lt_graph *graph, int64_t kept_bytes, int node_limit, lt_graph *result, lt_error *error);
 

@@ -3,14 +3,20 @@
  * A node's level is the number of barriers on the longest path to its operands. Each level is one round, which emits
  * that level's kept tensors and outputs, and afresh all that they need of what is not kept. Within a round the nodes
  * keep their order. */
+#include "ops/copy.h"
 #include "ops/reduce.h"
 #include "passes/rewrite.h"
+#include "passes/separate.h"
+
+/* A reader waits for an operand if its first slice needs this fraction of it. */
+#define AWAITED_SHARE 8
 
 typedef struct entry {
     int level;
     int wanted_in; /* 1 + the last round that needed it */
     bool kept;     /* emitted once */
     bool root;     /* emitted in the round of its level, whether or not anything there reads it */
+    bool trails;   /* is computed as some large tensor streams by */
     bool emitted;
 } entry;
 
@@ -25,10 +31,11 @@ typedef struct recompute {
     entry *entries;
     span *roots; /* for each level */
     int levels;
+    int least_count;   /* of nodes, below which nothing has changed */
     lt_node **results; /* the image that each node had in the round of its level */
 } recompute;
 
-static bool is_barrier(const recompute *r, const lt_node *node) {
+static bool sums_far(const recompute *r, const lt_node *node) {
     if (node->op != &lt_op_reduce || node->constant || lt_node_bytes(node) > r->kept_bytes)
         return false;
     int64_t spread = lt_node_bytes(node->inputs[0]);
@@ -37,9 +44,27 @@ static bool is_barrier(const recompute *r, const lt_node *node) {
     return spread > r->kept_bytes;
 }
 
-static bool is_kept(const recompute *r, const lt_node *node) {
-    int64_t limit = node->constant ? LT_SMALL_CONSTANT_BYTES : r->kept_bytes;
-    return lt_node_source(node) || (!node->op->packs && lt_node_bytes(node) <= limit);
+static bool waits_for(const lt_node *node, int input) {
+    if (node->domain.rank == 0 || lt_shape_elements(&node->domain) == 0)
+        return false;
+    lt_region first = lt_region_whole(&node->domain), need;
+    first.hi[lt_leading_axis(&node->domain)] = 1;
+    node->op->needs(node, &first, input, &need);
+    lt_shape extent = lt_region_extent(&need);
+    return AWAITED_SHARE * lt_shape_elements(&extent) >= lt_shape_elements(&node->inputs[input]->shape);
+}
+
+/* Whether a node can only start once a stream of large tensors has gone far, for the sake of this operand. */
+static bool is_barrier(const recompute *r, const lt_node *node, int input) {
+    const lt_node *operand = node->inputs[input];
+    if (operand->op->packs)
+        operand = operand->inputs[0];
+    const entry *e = &r->entries[operand->id];
+    if (node->op->packs || !e->kept || lt_node_source(operand))
+        return false;
+    if (operand->op == &lt_op_slice && lt_reads_apart(operand, 0, r->kept_bytes))
+        return true;
+    return sums_far(r, operand) || (e->trails && waits_for(node, input));
 }
 
 static void assign_levels(recompute *r) {
@@ -49,9 +74,16 @@ static void assign_levels(recompute *r) {
     for (int id = 0; id < graph->node_count; id++) {
         const lt_node *node = graph->nodes[id];
         entry *e = &r->entries[id];
-        for (int i = 0; i < node->input_count; i++)
-            e->level = (int)lt_max(e->level, r->entries[node->inputs[i]->id].level + is_barrier(r, node->inputs[i]));
-        e->kept = is_kept(r, node);
+        if (!r->rewrite.uses[id])
+            continue;
+        e->kept = lt_is_kept(node, r->kept_bytes);
+        e->trails = !e->kept && !node->constant && !node->op->packs;
+        for (int i = 0; i < node->input_count; i++) {
+            const entry *operand = &r->entries[node->inputs[i]->id];
+            bool barrier = is_barrier(r, node, i);
+            e->level = (int)lt_max(e->level, operand->level + barrier);
+            e->trails |= operand->trails && !barrier;
+        }
         e->root |= e->kept && !node->constant && !lt_node_source(node);
         if (!e->root)
             continue;
@@ -113,19 +145,29 @@ static void rewrite_levels(recompute *r, int node_limit) {
         return;
     assign_levels(r);
     int count = run_rounds(r, node_limit, false);
-    if (count <= rewrite->from->node_count || count > node_limit)
+    if (count < r->least_count || count > node_limit)
         return;
     run_rounds(r, node_limit, true);
     rewrite->image = r->results;
     lt_rewrite_outputs(rewrite);
 }
 
-lt_status lt_recompute(const lt_graph *graph, int64_t kept_bytes, int node_limit, lt_graph *result, lt_error *error) {
-    recompute r = {.kept_bytes = kept_bytes};
+static lt_status run_levels(recompute r, const lt_graph *graph, int node_limit, lt_graph *result, lt_error *error) {
     if (lt_rewrite_begin(&r.rewrite, graph, result))
         rewrite_levels(&r, node_limit);
     lt_status status = lt_rewrite_end(&r.rewrite, error);
     if (status != LT_OK)
         lt_graph_release(result);
     return status;
+}
+
+lt_status lt_recompute(const lt_graph *graph, int64_t kept_bytes, int node_limit, lt_graph *result, lt_error *error) {
+    recompute r = {.kept_bytes = kept_bytes, .least_count = graph->node_count + 1};
+    lt_graph separated;
+    lt_graph_init(&separated, result->zone.heap);
+    lt_status status = lt_separate(graph, kept_bytes, node_limit, &separated, error);
+    if (separated.node_count > 0)
+        status = run_levels(r, &separated, node_limit, result, error);
+    lt_graph_release(&separated);
+    return status != LT_OK || result->node_count > 0 ? status : run_levels(r, graph, node_limit, result, error);
 }

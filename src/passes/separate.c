@@ -1,0 +1,143 @@
+/* Circular padding needs a tensor's last rows before its first, and a detector's head joins its levels one after
+ * another. With shared producers, the whole tensor would wait for the later reader. A copy of the producers computes
+ * only the region that its own reader needs. */
+#include "passes/separate.h"
+
+#include "ops/arrange.h"
+#include "passes/rewrite.h"
+
+#define LONG_AXIS 16
+
+typedef struct separation {
+    lt_rewrite rewrite;
+    int64_t kept_bytes;
+    int node_limit;
+    lt_node **copies; /* by the ids of the new graph; all NULL between two calls of own_copy */
+    bool changed;
+} separation;
+
+int lt_leading_axis(const lt_shape *shape) {
+    int leading = 0;
+    for (int axis = 1; axis < shape->rank && shape->dims[leading] < LONG_AXIS; axis++)
+        if (shape->dims[axis] > shape->dims[leading])
+            leading = axis;
+    return leading;
+}
+
+static bool is_large(const lt_node *node, int64_t kept_bytes) {
+    return !node->constant && node->shape.rank > 0 && lt_node_bytes(node) > kept_bytes;
+}
+
+/* What a slice does along its operand's leading axis. */
+static lt_slice_axis leading_range(const lt_node *slice, int *axis) {
+    *axis = lt_leading_axis(&slice->inputs[0]->shape);
+    lt_slice_axis range = ((const lt_slice_attrs *)slice->attrs)->axes[*axis];
+    range.size = slice->shape.dims[*axis];
+    return range;
+}
+
+bool lt_reads_apart(const lt_node *node, int input, int64_t kept_bytes) {
+    const lt_node *operand = node->inputs[input];
+    int axis = lt_leading_axis(&node->shape);
+    if (node->op == &lt_op_concat && ((const lt_concat_attrs *)node->attrs)->axis == axis)
+        return is_large(operand, kept_bytes) && 8 * operand->shape.dims[axis] < 7 * node->shape.dims[axis];
+    if (node->op != &lt_op_slice || !is_large(operand, kept_bytes))
+        return false;
+    lt_slice_axis range = leading_range(node, &axis);
+    return range.step < 0 || 2 * range.size * range.step <= operand->shape.dims[axis];
+}
+
+bool lt_is_kept(const lt_node *node, int64_t kept_bytes) {
+    /* To keep a column would take a pass over all the rows. */
+    if (node->op == &lt_op_slice && is_large(node->inputs[0], kept_bytes) && !lt_reads_apart(node, 0, kept_bytes))
+        return false;
+    int64_t limit = node->constant ? LT_SMALL_CONSTANT_BYTES : kept_bytes;
+    return lt_node_source(node) || (!node->op->packs && lt_node_bytes(node) <= limit);
+}
+
+static bool has_room(const separation *s) {
+    return !lt_rewrite_failed(&s->rewrite) && s->rewrite.to->node_count <= s->node_limit;
+}
+
+/* Appends `last` again, with its producers. A large input is among them, so that it is read twice and not held. */
+static lt_node *own_copy(separation *s, lt_node *last) {
+    lt_graph *graph = s->rewrite.to;
+    if (!has_room(s))
+        return last;
+    int first = last->id;
+    s->copies[last->id] = last;
+    for (int id = last->id; id >= first; id--)
+        for (int i = 0; s->copies[id] && i < graph->nodes[id]->input_count; i++) {
+            lt_node *operand = graph->nodes[id]->inputs[i];
+            if (lt_is_kept(operand, s->kept_bytes) && !is_large(operand, s->kept_bytes))
+                continue;
+            s->copies[operand->id] = operand;
+            first = (int)lt_min(first, operand->id);
+        }
+    lt_node *copy = NULL;
+    for (int id = first; id <= last->id; id++) {
+        const lt_node *node = s->copies[id];
+        lt_node *inputs[LT_MAX_INPUTS];
+        for (int i = 0; node && i < node->input_count; i++)
+            inputs[i] = s->copies[node->inputs[i]->id] ? s->copies[node->inputs[i]->id] : node->inputs[i];
+        if (node)
+            copy = s->copies[id] = lt_graph_clone(graph, node, inputs);
+    }
+    for (int id = first; id <= last->id; id++)
+        s->copies[id] = NULL;
+    s->changed = true;
+    return copy;
+}
+
+static bool pads_around(const separation *s, const lt_node *node) {
+    if (node->op != &lt_op_slice || ((const lt_slice_attrs *)node->attrs)->border != LT_BORDER_WRAP ||
+        !is_large(node->inputs[0], s->kept_bytes))
+        return false;
+    int axis;
+    lt_slice_axis range = leading_range(node, &axis);
+    int64_t size = node->inputs[0]->shape.dims[axis], added = range.size - size;
+    return range.step == 1 && range.start <= 0 && -range.start <= added && added > 0 && 2 * added <= size;
+}
+
+/* Joins the two ends to the tensor, and leaves the other axes to a slice. */
+static lt_node *pad_with_own_ends(separation *s, const lt_node *slice) {
+    lt_graph *graph = s->rewrite.to;
+    lt_node *x = s->rewrite.image[slice->inputs[0]->id], *parts[3];
+    int axis, count = 0;
+    lt_slice_axis range = leading_range(slice, &axis);
+    int64_t size = x->shape.dims[axis], before = -range.start, after = range.size - size - before;
+    if (before > 0)
+        parts[count++] = lt_slice_along(graph, own_copy(s, x), axis, (lt_slice_axis){before, size - before, 1});
+    parts[count++] = x;
+    if (after > 0)
+        parts[count++] = lt_slice_along(graph, own_copy(s, x), axis, (lt_slice_axis){after, 0, 1});
+    lt_slice_attrs rest = *(const lt_slice_attrs *)slice->attrs;
+    rest.axes[axis].start = 0;
+    return lt_slice(graph, lt_concat(graph, parts, count, axis), &rest);
+}
+
+static lt_node *separate_node(separation *s, const lt_node *node) {
+    if (pads_around(s, node))
+        return pad_with_own_ends(s, node);
+    lt_node *inputs[LT_MAX_INPUTS];
+    lt_rewrite_inputs(&s->rewrite, node, inputs);
+    for (int i = 0; i < node->input_count; i++)
+        if (lt_reads_apart(node, i, s->kept_bytes))
+            inputs[i] = own_copy(s, inputs[i]);
+    return lt_graph_clone(s->rewrite.to, node, inputs);
+}
+
+lt_status lt_separate(const lt_graph *graph, int64_t kept_bytes, int node_limit, lt_graph *result, lt_error *error) {
+    separation s = {.kept_bytes = kept_bytes, .node_limit = node_limit};
+    if (lt_rewrite_begin(&s.rewrite, graph, result))
+        s.copies = lt_rewrite_array(&s.rewrite, node_limit, sizeof(lt_node *));
+    for (const lt_node *node = NULL; has_room(&s) && (node = lt_rewrite_next(&s.rewrite, node));)
+        s.rewrite.image[node->id] = separate_node(&s, node);
+    bool worthwhile = s.changed && has_room(&s);
+    if (worthwhile)
+        lt_rewrite_outputs(&s.rewrite);
+    lt_status status = lt_rewrite_end(&s.rewrite, error);
+    if (status != LT_OK || !worthwhile)
+        lt_graph_release(result);
+    return status;
+}
