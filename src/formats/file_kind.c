@@ -20,8 +20,11 @@ typedef struct signature {
 
 #define MAGIC(text) text, (int)sizeof(text) - 1
 
+static const char lfs_pointer[] = "a Git LFS pointer; fetch the real file with `git lfs pull`";
+static const char web_page[] = "a web page (HTML or XML); download the raw file, not the page about it";
+
 static const signature signatures[] = {
-    {0, MAGIC("version https://git-lfs"), NULL, "a Git LFS pointer; fetch the real file with `git lfs pull`"},
+    {0, MAGIC("version https://git-lfs"), NULL, lfs_pointer},
     {0, MAGIC("/annex/objects/"), NULL, "a git-annex pointer; fetch the real file with `git annex get`"},
     {0, MAGIC("PK\3\4"), ".npy", "a NumPy .npz archive (a zip of arrays); save one array with numpy.save"},
     {0, MAGIC("PK\3\4"), ".pkl", "a PyTorch checkpoint (a zip from torch.save); export it to ONNX or NumPy first"},
@@ -94,7 +97,7 @@ static const char *text_kind(const head *h) {
     while (first < h->count && is_space(h->bytes[first]))
         first++;
     if (has_at(h, first, MAGIC("<")))
-        return "a web page (HTML or XML); download the raw file, not the page about it";
+        return web_page;
     if (has_at(h, first, MAGIC("{")) || has_at(h, first, MAGIC("[")))
         return "JSON text";
     if (has_at(h, first, MAGIC("../")))
@@ -102,18 +105,28 @@ static const char *text_kind(const head *h) {
     return "text";
 }
 
-const char *lt_file_kind(const lt_file *file) {
+static head head_of(const lt_file *file) {
     head h = {.count = (int)lt_min(lt_file_size(file), sizeof h.bytes)};
+    return lt_file_read(file, 0, h.bytes, h.count, NULL) == LT_OK ? h : (head){0};
+}
+
+const char *lt_file_kind(const lt_file *file) {
+    head h = head_of(file);
     if (h.count == 0)
-        return "empty";
-    if (lt_file_read(file, 0, h.bytes, h.count, NULL) != LT_OK)
-        return NULL;
+        return lt_file_size(file) == 0 ? "empty" : NULL;
     for (int i = 0; i < LT_COUNT(signatures); i++) {
         const signature *s = &signatures[i];
         if (has_at(&h, s->offset, s->magic, s->magic_bytes) && (!s->clue || contains(&h, s->clue)))
             return s->kind;
     }
     return text_kind(&h);
+}
+
+lt_status lt_refuse_placeholder(const lt_file *file, const char *wanted, lt_error *error) {
+    head h = head_of(file);
+    const char *kind = lt_file_kind(file);
+    bool is_html = kind == web_page && (contains(&h, "<html") || contains(&h, "<HTML") || contains(&h, "<!DOCTYPE"));
+    return kind == lfs_pointer || is_html ? lt_refuse_known_kind(file, wanted, error) : LT_OK;
 }
 
 lt_status lt_refuse_known_kind(const lt_file *file, const char *wanted, lt_error *error) {

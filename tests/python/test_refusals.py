@@ -136,6 +136,8 @@ def test_external_data_not_downloaded(lowtide, tmp_path):
     lowtide.run(path, X).assert_refused(3, str(data), "cut short")
     data.write_bytes(LFS_POINTER)
     lowtide.run(path, X).assert_refused(3, str(data), "Git LFS")
+    data.write_bytes(b"<!DOCTYPE html><html>" + b"longer than the weights " * 10_000)
+    lowtide.run(path, X).assert_refused(3, str(data), "web page")
     data.unlink()
     lowtide.run(path, X).assert_refused(1, str(data), "beside the model")
 

@@ -49,6 +49,9 @@ static void open_beside_model(lt_reader *reader, const lt_symbol *location) {
     lt_reader_open_file(reader, path);
     if (!lt_proto_ok(&reader->proto))
         lt_error_context(&reader->proto.error, "its external data has to lie beside the model");
+    else
+        lt_refuse_placeholder(reader->model->files[reader->model->file_count - 1], "the model's weights",
+                              &reader->proto.error);
 }
 
 static const lt_file *file_at(lt_reader *reader, lt_span location) {
