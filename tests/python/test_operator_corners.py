@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
+from runner import make_model
 from single_node import Node, floats, ints, normal
 
 RNG = np.random.default_rng(0)
@@ -104,6 +106,31 @@ def test_stft_of_a_real_signal_without_its_last_axis(lowtide):
     x = normal(np.random.default_rng(0), 2, 40)
     frames = np.lib.stride_tricks.sliding_window_view(x, 8, 1)[:, ::4]
     Node("STFT", x, np.int64(4), None, np.int64(8)).check(lowtide, parts(np.fft.rfft(frames)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [
+        ([[1], [3]], [[0, 2, 4]]),
+        ([[0, 1, 2]], [[1], [2]]),  # the grid is transposed
+        ([[1, 2]], [[3, 4]]),  # a diagonal
+        ([[3], [1]], [[0, 1, 4]]),  # backwards, and uneven
+        ([[-1]], [[-3, 3, -1]]),
+    ],
+)
+def test_scatter_to_expanded_indices(lowtide, rows, columns):
+    x = normal(np.random.default_rng(0), 4, 5, 2)
+    shape = np.broadcast_shapes(np.shape(rows), np.shape(columns))
+    weights = {"rows": rows, "columns": columns, "shape": shape, "last": [-1]}
+    weights["updates"] = normal(np.random.default_rng(1), *shape, 2)
+    nodes = [make_node("Concat", ["rows2", "columns2"], ["indices"], axis=-1)]
+    nodes += [make_node("ScatterND", ["x", "indices", "updates"], ["y"])]
+    for name in ("rows", "columns"):
+        nodes += [make_node("Expand", [name, "shape"], [f"{name}1"])]
+        nodes += [make_node("Unsqueeze", [f"{name}1", "last"], [f"{name}2"])]
+    y = lowtide.run(make_model(nodes, {"x": x}, ["y"], weights), x).outputs["y"]
+    x[rows, columns] = weights["updates"]
+    np.testing.assert_array_equal(y, x)
 
 
 def softmax(x):

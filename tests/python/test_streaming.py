@@ -72,6 +72,21 @@ def flipped(n):
     return n.add("Add", n.features, n.cut(n.features, 2, -1, -END, -1))
 
 
+def assigned_to_a_slice(n):
+    grid = [[0], [3, 4, 5, 6], range(1, HEIGHT - 9, 2), range(-WIDTH + 2, -1)]
+    shape = [len(indices) for indices in grid]
+    expanded = [n.add("Expand", np.reshape(each, [-1] + [1] * (3 - i)), shape) for i, each in enumerate(grid)]
+    indices = n.add("Concat", *(n.add("Unsqueeze", each, [-1]) for each in expanded), axis=-1)
+    updates = n.add("Slice", n.features, [0, 0, 0], [4, HEIGHT - 10, WIDTH - 3], [1, 2, 3], [1, 2, 1])
+    return n.add("ScatterND", n.features, indices, updates)
+
+
+def assigned_along_the_first_axis(n):
+    rows = n.add("Transpose", n.features, perm=[2, 1, 0, 3])
+    y = n.add("ScatterND", rows, np.arange(1, HEIGHT)[:, None], n.cut(rows, 0, 0, -1))
+    return n.add("Transpose", y, perm=[2, 1, 0, 3])
+
+
 def levels_in_a_row(n):
     return n.add("Concat", n.matrix(n.features), n.matrix(n.conv(n.features, stride=2)), axis=2)
 
@@ -110,6 +125,8 @@ def pool_into_a_few_bins(n):
         circular_by_pad,
         rolled,
         flipped,
+        assigned_to_a_slice,
+        assigned_along_the_first_axis,
         levels_in_a_row,
         attention_between_channels,
         attention_to_a_few_regions,

@@ -1,5 +1,6 @@
 /* Operators that read or write where other tensors point. */
 #include "formats/onnx/operators/arguments.h"
+#include "formats/onnx/operators/assignment.h"
 #include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/index.h"
@@ -33,17 +34,6 @@ static void lower_gather(lt_operation *op) {
     op->outputs[0] = lt_regroup(graph, y, axis, axis + 1, indices->shape.rank, indices->shape.dims);
 }
 
-/* Exporters expand indices to the shape of what they move. The primitives broadcast them, and move whole slices. */
-static lt_node *unexpanded(lt_graph *graph, lt_node *indices, int along) {
-    if (indices->op != &lt_op_slice)
-        return indices;
-    lt_slice_attrs attrs = *(const lt_slice_attrs *)indices->attrs;
-    for (int axis = 0; axis < indices->shape.rank; axis++)
-        if (axis != along && attrs.axes[axis].step == 0 && attrs.axes[axis].size > 1)
-            attrs.axes[axis] = (lt_slice_axis){1, attrs.axes[axis].start, 1};
-    return lt_slice(graph, indices->inputs[0], &attrs);
-}
-
 /* The axis of GatherElements or ScatterElements, or -1. On the others the indices are no larger than the data. */
 static int elements_axis(lt_operation *op) {
     const lt_node *data = op->inputs[0], *indices = op->inputs[1];
@@ -63,7 +53,7 @@ static void lower_gather_elements(lt_operation *op) {
         return;
     lt_shape read = op->inputs[1]->shape;
     read.dims[axis] = op->inputs[0]->shape.dims[axis];
-    lt_node *indices = as_indices(op, unexpanded(graph, op->inputs[1], axis));
+    lt_node *indices = as_indices(op, lt_unexpanded(graph, op->inputs[1], axis));
     op->outputs[0] = lt_gather(graph, lt_fit(graph, op->inputs[0], &read), indices, axis);
 }
 
@@ -83,7 +73,7 @@ static void lower_scatter_elements(lt_operation *op) {
     int axis = elements_axis(op);
     if (axis < 0 || !require_updates(op, &op->inputs[1]->shape))
         return;
-    lt_node *indices = as_indices(op, unexpanded(op->graph, op->inputs[1], axis));
+    lt_node *indices = as_indices(op, lt_unexpanded(op->graph, op->inputs[1], axis));
     op->outputs[0] = lt_scatter(op->graph, op->inputs[0], indices, op->inputs[2], axis, read_reduction(op));
 }
 
@@ -154,6 +144,8 @@ static void lower_scatter_nd(lt_operation *op) {
     lt_graph *graph = op->graph;
     addressing self;
     if (!read_addressing(op, 0, &self) || !require_updates(op, &self.moved))
+        return;
+    if (read_reduction(op) == LT_REPLACE && (op->outputs[0] = lt_assign_to_slice(op)))
         return;
     lt_node *updates = in_three_axes(graph, op->inputs[2], 0, op->inputs[1]->shape.rank - 1);
     lt_node *y = lt_scatter(graph, self.data, self.positions, updates, 1, read_reduction(op));
