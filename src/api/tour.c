@@ -270,7 +270,7 @@ static lt_status make_phase(lt_tour *tour, const lt_phase *phase, int64_t held_b
     if (!prepared)
         return lt_out_of_memory(error);
     prepared->first = tour->phases == 1;
-    bool ready = !session->profile_allowance || !phase->last || keep_layer_sizes(tour, prepared);
+    bool ready = !session->profile_allowance || !phase->last || session->purpose || keep_layer_sizes(tour, prepared);
     lt_status status = ready ? prepare(tour, phase, held_before, prepared, error) : lt_out_of_memory(error);
     if (status == LT_OK && !tour->terms.dry && prepared->peak > tour->terms.budget)
         status = lt_refuse_budget(session, tour->terms.budget, &tour->floor, error);
@@ -294,7 +294,8 @@ lt_status lt_tour_next(lt_tour *tour, lt_prepared **prepared, lt_error *error) {
 
     /* A model's only phase needs no lowering once it is planned. */
     *prepared = find_cached(tour);
-    if (*prepared && (*prepared)->first && (*prepared)->phase.last) {
+    if (*prepared && (*prepared)->first && (*prepared)->phase.last &&
+        (!tour->terms.report || (*prepared)->layer_sizes)) {
         if (tour->terms.report)
             lt_report_take_sizes(tour->terms.report, (*prepared)->layer_sizes, (*prepared)->layerwise_bytes);
         return LT_OK;
