@@ -6,7 +6,7 @@
 
 #define TERM_UNROLL 4
 #define PIXELS_AHEAD 4
-#define DEPTHWISE_VECTORS 4
+#define DEPTHWISE_VECTORS 8
 
 VEC_INLINE int64_t column_place(int64_t column, int64_t panel_stride) {
     return column / LT_PANEL * panel_stride + column % LT_PANEL;
@@ -129,12 +129,13 @@ VEC_INLINE void sum_channels(const lt_pixels *a, const lt_pixels *b, int64_t cha
 }
 
 static void sum_depthwise(const lt_pixels *a, const lt_pixels *b, float *sums, int64_t panel_stride) {
-    const int64_t wide = (int64_t)DEPTHWISE_VECTORS * VEC_LANES;
     int64_t channel = 0;
-    for (; channel + wide <= a->channels; channel += wide)
-        sum_channels(a, b, channel, sums, panel_stride, DEPTHWISE_VECTORS, VEC_LANES);
-    for (; channel + wide / 2 <= a->channels; channel += wide / 2)
-        sum_channels(a, b, channel, sums, panel_stride, DEPTHWISE_VECTORS / 2, VEC_LANES);
+    VEC_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int64_t wide = (int64_t)(DEPTHWISE_VECTORS >> halvings) * VEC_LANES;
+        for (; channel + wide <= a->channels; channel += wide)
+            sum_channels(a, b, channel, sums, panel_stride, DEPTHWISE_VECTORS >> halvings, VEC_LANES);
+    }
     for (; channel < a->channels; channel += VEC_LANES)
         sum_channels(a, b, channel, sums, panel_stride, 1, a->channels - channel);
 }
