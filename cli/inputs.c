@@ -12,6 +12,7 @@ struct input_source {
     lt_shape shape;
     lt_dtype dtype;
     uint64_t seed;
+    lt_loss loss;
     bool needs_none; /* an output whose loss takes no target */
 };
 
@@ -187,6 +188,7 @@ lt_status bind_inputs(lt_session *session, const arguments *parsed, input_source
 /* ---- Losses and targets ---- */
 
 static lt_status set_loss(lt_trainer *trainer, int output, lt_loss loss, input_source *sources, lt_error *error) {
+    sources[output].loss = loss;
     sources[output].needs_none = loss == LT_LOSS_NONE || loss == LT_LOSS_OUTPUT;
     return lt_trainer_set_loss(trainer, output, loss, error);
 }
@@ -219,6 +221,11 @@ static lt_status bind_each_target(lt_trainer *trainer, const arguments *parsed, 
         TRY(set_loss(trainer, i, given->losses.count ? LT_LOSS_NONE : LT_LOSS_MSE, sources, error));
     TRY(set_losses(trainer, &given->losses, false, sources, error));
     TRY(set_losses(trainer, &given->losses, true, sources, error));
+    int counted = 0;
+    for (int i = 0; i < lt_session_output_count(session); i++)
+        counted += sources[i].loss != LT_LOSS_NONE;
+    if (counted == 0)
+        return fail(error, LT_ERROR_USAGE, "no output has a loss");
     TRY(assign(session, &target_words, &given->targets, true, sources, error));
     TRY(assign(session, &target_words, &given->targets, false, sources, error));
     for (int i = 0; i < lt_session_output_count(session); i++) {

@@ -1,4 +1,4 @@
-"""What the pretrained examples share: export a PyTorch module, and run the file with the command line."""
+"""What the PyTorch examples share: export a PyTorch module, and run the file with the command line."""
 
 import argparse
 import json

@@ -24,11 +24,17 @@ typedef struct lt_binding {
     lt_file *file; /* during a run */
 } lt_binding;
 
+/* The layers' whole sizes, which last as long as the last phase's graph. */
+typedef struct lt_model_sizes {
+    const lt_layer_size *layers;
+    int64_t layerwise_bytes;
+} lt_model_sizes;
+
 /* What makes a session a trainer's: it takes the place of some of a run's parts. Such a model has one phase. */
 typedef struct lt_purpose lt_purpose;
 struct lt_purpose {
     lt_status (*promise)(lt_purpose *self, lt_outlook *outlook, lt_error *error); /* opens the inputs, too */
-    lt_status (*lower)(lt_purpose *self, lt_phase *phase, lt_report *report, lt_error *error); /* ports and all */
+    lt_status (*lower)(lt_purpose *self, lt_phase *phase, lt_model_sizes *sizes, lt_error *error); /* ports and all */
     lt_status (*execute)(lt_purpose *self, const lt_plan *plan, lt_execution *execution, lt_error *error);
     void (*finish)(lt_purpose *self); /* when a plan or a run is over, before the session's files are closed */
 

@@ -107,6 +107,16 @@ static lt_status check_loss(const lt_trainer *trainer, lt_error *error) {
                    step_number(trainer));
 }
 
+static lt_status check_statistics(const lt_trainer *trainer, lt_error *error) {
+    for (const lt_weight *weight = trainer->weights; weight < trainer->weights + trainer->parameters.count; weight++)
+        for (int64_t i = 0; weight->moved && !weight->info.frozen && i < weight->count; i++)
+            if (!isfinite(weight->moved[i]))
+                return lt_fail(error, LT_ERROR_DATA,
+                               "in step %" PRId64 ", the running statistic '%.300s' is not finite",
+                               step_number(trainer), weight->info.name);
+    return LT_OK;
+}
+
 static lt_status update(runner *self, int index, const lt_storage *gradient, lt_error *error) {
     lt_trainer *trainer = self->trainer;
     const lt_weight *weight = &trainer->weights[index];
@@ -197,6 +207,8 @@ lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution
     if (status != LT_OK)
         return error->status;
     LT_TRY(check_loss(trainer, error));
+    if (trainer->job == LT_WHOLE_STEP)
+        LT_TRY(check_statistics(trainer, error));
     bool went_backward = trainer->job == LT_WHOLE_STEP || trainer->job == LT_BACKWARD;
     return went_backward && trainer->options.clip_norm > 0 ? update_clipped(&self, error) : LT_OK;
 }

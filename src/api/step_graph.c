@@ -5,7 +5,6 @@
 #include "api/trainer.h"
 #include "formats/onnx/operators/compose.h"
 #include "passes/autodiff.h"
-#include "report/report.h"
 #include "train/loss.h"
 
 typedef struct builder {
@@ -258,7 +257,7 @@ static lt_status check_batch_reaches_outputs(const builder *b, lt_error *error) 
     return LT_OK;
 }
 
-lt_status lt_lower_step(lt_purpose *purpose, lt_phase *phase, lt_report *report, lt_error *error) {
+lt_status lt_lower_step(lt_purpose *purpose, lt_phase *phase, lt_model_sizes *sizes, lt_error *error) {
     lt_trainer *trainer = lt_trainer_of(purpose);
     lt_session *session = trainer->session;
     builder b = {.trainer = trainer,
@@ -270,8 +269,7 @@ lt_status lt_lower_step(lt_purpose *purpose, lt_phase *phase, lt_report *report,
     *phase = (lt_phase){.graph = b.graph, .last = true};
     LT_TRY(lower_forward(&b, error));
     LT_TRY(check_batch_reaches_outputs(&b, error));
-    if (report)
-        lt_report_take_sizes(report, b.forward.layer_sizes, b.forward.layerwise_peak);
+    *sizes = (lt_model_sizes){b.forward.layer_sizes, b.forward.layerwise_peak};
     LT_TRY(add_forward_outputs(&b, phase, error));
     if (trainer->job != LT_FORWARD_ONLY)
         LT_TRY(add_backward(&b, error));

@@ -75,6 +75,7 @@ static lt_status promise_with_floor(const inquiry *self, lt_error *error) {
     trainer->lean = true;
     lt_status status = promise_both(self, error);
     trainer->lean = false;
+    lt_cache_release(&trainer->session->cache); /* those plans would count, and will never run */
     if (status != LT_OK && status != LT_ERROR_BUDGET)
         return status;
     int64_t floor = summary->min_bytes;

@@ -161,15 +161,13 @@ static void end_lowering(lt_tour *tour) {
 static lt_status lower(lt_tour *tour, lt_phase *phase, lt_error *error) {
     lt_session *session = tour->session;
     if (session->purpose)
-        return session->purpose->lower(session->purpose, phase, tour->terms.report, error);
+        return session->purpose->lower(session->purpose, phase, &tour->sizes, error);
     if (!tour->lowering)
         LT_TRY(lt_lowering_start(session->model, session->given, &session->work, &tour->lowering, error));
     lt_status status = lt_lowering_next(tour->lowering, phase, error);
     tour->lowering_failed = status == LT_ERROR_DATA;
     LT_TRY(status);
-    if (phase->last && tour->terms.report)
-        lt_report_take_sizes(tour->terms.report, lt_lowering_layer_sizes(tour->lowering),
-                             lt_lowering_layerwise_peak(tour->lowering));
+    tour->sizes = (lt_model_sizes){lt_lowering_layer_sizes(tour->lowering), lt_lowering_layerwise_peak(tour->lowering)};
     if (phase->warning && phase->warning != session->warned && session->options.warn)
         session->options.warn(session->options.user, session->warned = phase->warning);
     return LT_OK;
@@ -258,8 +256,8 @@ static lt_status prepare(lt_tour *tour, const lt_phase *phase, int64_t held_befo
 /* Lowering again for a profile's sake would push the kept weights out, and the profile would be of a first run. */
 static bool keep_layer_sizes(const lt_tour *tour, lt_prepared *prepared) {
     size_t bytes = (size_t)lt_onnx_layer_count(tour->session->model) * sizeof(lt_layer_size);
-    prepared->layerwise_bytes = lt_lowering_layerwise_peak(tour->lowering);
-    prepared->layer_sizes = lt_zone_copy(&prepared->zone, lt_lowering_layer_sizes(tour->lowering), bytes);
+    prepared->layerwise_bytes = tour->sizes.layerwise_bytes;
+    prepared->layer_sizes = lt_zone_copy(&prepared->zone, tour->sizes.layers, bytes);
     return prepared->layer_sizes != NULL;
 }
 
@@ -305,6 +303,8 @@ lt_status lt_tour_next(lt_tour *tour, lt_prepared **prepared, lt_error *error) {
     int64_t held_before = held_bytes(tour);
     session->work.peak = session->work.live;
     LT_TRY(lower(tour, &phase, error));
+    if (phase.last && tour->terms.report)
+        lt_report_take_sizes(tour->terms.report, tour->sizes.layers, tour->sizes.layerwise_bytes);
     for (int i = 0; i < phase.product_count; i++)
         if (phase.products[i].slot >= port_count(session))
             LT_TRY(admit_carried(tour, &phase.products[i], error));

@@ -30,6 +30,7 @@ typedef struct lt_tour {
     size_t key_capacity;
     int phases; /* begun so far */
     bool lowering_failed;
+    lt_model_sizes sizes;
 
     lt_storage *slots;
     lt_carried *carried; /* by slot too */

@@ -134,7 +134,7 @@ lt_stored lt_weight_values(const lt_trainer *trainer, int index);
 
 size_t lt_step_key_bytes(const lt_trainer *trainer);
 void lt_make_step_key(lt_trainer *trainer);
-lt_status lt_lower_step(lt_purpose *purpose, lt_phase *phase, lt_report *report, lt_error *error);
+lt_status lt_lower_step(lt_purpose *purpose, lt_phase *phase, lt_model_sizes *sizes, lt_error *error);
 
 /* ---- feeds.c ---- */
 

@@ -9,18 +9,6 @@ enum { ROWS = 300, COLUMNS = 200, ELEMENTS = ROWS * COLUMNS };
 
 static float x[ELEMENTS], y[ELEMENTS];
 
-#define assert_ok(f, call)                                                                                             \
-    do {                                                                                                               \
-        if ((call) != LT_OK)                                                                                           \
-            fail_msg("%s", (f)->error.message);                                                                        \
-    } while (0)
-
-static void assert_fails(const scratch_file *f, lt_status status, lt_status expected, const char *words) {
-    assert_int_equal(status, expected);
-    if (!strstr(f->error.message, words))
-        fail_msg("expected \"%s\" in \"%s\"", words, f->error.message);
-}
-
 /* y = relu(x) + x. With `counts`, a second phase reads that sum to give the squares of its elements that are not 0. */
 static void write_model(scratch_file *f, bool counts) {
     onnx_writer w = start_model();

@@ -43,3 +43,9 @@ void assert_file_refused(const scratch_file *f, lt_status status, const char *wo
     if (!strstr(f->error.message, f->path) || !strstr(f->error.message, words))
         fail_msg("expected the path and \"%s\" in \"%s\"", words, f->error.message);
 }
+
+void assert_fails(const scratch_file *f, lt_status status, lt_status expected, const char *words) {
+    assert_int_equal(status, expected);
+    if (!strstr(f->error.message, words))
+        fail_msg("expected \"%s\" in \"%s\"", words, f->error.message);
+}

@@ -30,4 +30,13 @@ void scratch_file_corrupt(scratch_file *f, const void *bytes, size_t count);
 /* Asserts that a call refused the file with a message that names it and holds `words`. */
 void assert_file_refused(const scratch_file *f, lt_status status, const char *words);
 
+#define assert_ok(f, call)                                                                                             \
+    do {                                                                                                               \
+        if ((call) != LT_OK)                                                                                           \
+            fail_msg("%s", (f)->error.message);                                                                        \
+    } while (0)
+
+/* Asserts that a call failed with this status, and a message that holds `words`. */
+void assert_fails(const scratch_file *f, lt_status status, lt_status expected, const char *words);
+
 #endif
