@@ -19,12 +19,24 @@ typedef struct lt_window_fill {
     const float *lanes; /* LT_PANEL whole numbers that never fall; NULL for 0, 1, 2... with one input */
 } lt_window_fill;
 
+/* The outputs of a tile that slides along a line: with a line of taps and one input, they fill 16 registers. */
+#define LT_SLIDING_PIXELS 7
+
+/* Whether there is a sliding kernel for lines of so many taps. */
+static inline bool lt_slides(int64_t taps, int64_t stride) {
+    return (taps == 3 || taps == 5 || taps == 7) && stride <= 2;
+}
+
 typedef struct lt_depthwise_kernels {
     void (*fill_window)(const lt_window_fill *fill);
 
     /* For at most one panel, and one segment of `length` terms. A term has a value for each column: the LT_PANEL floats
      * at its offset from the row's pointer. */
     void (*multiply)(const lt_gemm *gemm, const int64_t *offsets);
+
+    /* For one line of outputs, each channel of which has one input. Each segment is a line of `length` taps, whose
+     * input pixels are listed in `sources` from its entry in `lines` on, for a whole number of tiles. */
+    void (*slide)(const lt_gemm *gemm, const int64_t *lines, int64_t stride);
 } lt_depthwise_kernels;
 
 LT_DECLARE_TABLES(lt_depthwise_kernels, lt_depthwise_kernels);

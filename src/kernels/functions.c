@@ -19,17 +19,32 @@ static double softplus(double x) {
     return (x < 0 ? 0 : x) + log1p(exp(-fabs(x)));
 }
 
+static double swish(double x) {
+    return x == -INFINITY ? 0 : x * sigmoid(x);
+}
+
+static double hard_swish(double x) {
+    return x * fmin(fmax(x / 6 + 0.5, 0), 1);
+}
+
+static double gelu(double x) {
+    return x == -INFINITY ? 0 : x * erfc(-x * sqrt(0.5)) / 2;
+}
+
 static double negate(double x) {
     return -x;
 }
 
 static double (*const real_unary[LT_FN_ADD])(double) = {
-    [LT_FN_NEG] = negate, [LT_FN_ABS] = fabs,          [LT_FN_SIGN] = sign,   [LT_FN_FLOOR] = floor,
-    [LT_FN_CEIL] = ceil,  [LT_FN_ROUND] = nearbyint,   [LT_FN_SQRT] = sqrt,   [LT_FN_EXP] = exp,
-    [LT_FN_LOG] = log,    [LT_FN_SIGMOID] = sigmoid,   [LT_FN_TANH] = tanh,   [LT_FN_ERF] = erf,
-    [LT_FN_SIN] = sin,    [LT_FN_SOFTPLUS] = softplus, [LT_FN_COS] = cos,     [LT_FN_TAN] = tan,
-    [LT_FN_ASIN] = asin,  [LT_FN_ACOS] = acos,         [LT_FN_ATAN] = atan,   [LT_FN_SINH] = sinh,
-    [LT_FN_COSH] = cosh,  [LT_FN_ASINH] = asinh,       [LT_FN_ACOSH] = acosh, [LT_FN_ATANH] = atanh,
+    [LT_FN_NEG] = negate,      [LT_FN_ABS] = fabs,          [LT_FN_SIGN] = sign,
+    [LT_FN_FLOOR] = floor,     [LT_FN_CEIL] = ceil,         [LT_FN_ROUND] = nearbyint,
+    [LT_FN_SQRT] = sqrt,       [LT_FN_EXP] = exp,           [LT_FN_LOG] = log,
+    [LT_FN_SIGMOID] = sigmoid, [LT_FN_TANH] = tanh,         [LT_FN_ERF] = erf,
+    [LT_FN_SIN] = sin,         [LT_FN_SOFTPLUS] = softplus, [LT_FN_COS] = cos,
+    [LT_FN_TAN] = tan,         [LT_FN_ASIN] = asin,         [LT_FN_ACOS] = acos,
+    [LT_FN_ATAN] = atan,       [LT_FN_SINH] = sinh,         [LT_FN_COSH] = cosh,
+    [LT_FN_ASINH] = asinh,     [LT_FN_ACOSH] = acosh,       [LT_FN_ATANH] = atanh,
+    [LT_FN_SWISH] = swish,     [LT_FN_GELU] = gelu,         [LT_FN_HARD_SWISH] = hard_swish,
 };
 
 static double real_modulo(double a, double b) {
@@ -161,7 +176,7 @@ static lt_dtype compute(lt_function function, lt_dtype dtype, lt_number *a, cons
     if (function == LT_FN_CAST)
         return dtype;
     bool unary = lt_function_arity(function) == 1;
-    if (lt_dtype_is_float(dtype) || (function >= LT_FN_SQRT && function <= LT_FN_ATANH)) {
+    if (lt_dtype_is_float(dtype) || (function >= LT_FN_SQRT && function <= LT_FN_GELU)) {
         lt_convert(dtype, LT_F64, a, count);
         for (int64_t i = 0; i < count; i++)
             a[i].real = unary ? real_unary[function](a[i].real) : real_binary(function, a[i].real, b[i].real);

@@ -32,7 +32,10 @@ typedef enum lt_function {
     LT_FN_ASINH,
     LT_FN_ACOSH,
     LT_FN_ATANH,
-    LT_FN_NOT, /* logical on bool, bitwise on integers, as are AND, OR and XOR */
+    LT_FN_SWISH,      /* a sigmoid(a). Only the passes make these three, so they need no gradients. */
+    LT_FN_HARD_SWISH, /* a clamp(a / 6 + 1 / 2, 0, 1) */
+    LT_FN_GELU,       /* a (1 + erf(a / sqrt(2))) / 2 */
+    LT_FN_NOT,        /* logical on bool, bitwise on integers, as are AND, OR and XOR */
 
     /* Two operands. */
     LT_FN_ADD,
@@ -61,6 +64,15 @@ typedef enum lt_function {
 
 static inline int lt_function_arity(lt_function function) {
     return function < LT_FN_ADD ? 1 : function < LT_FN_SELECT ? 2 : 3;
+}
+
+static inline bool lt_function_is_gated(lt_function function) {
+    return function >= LT_FN_SWISH && function <= LT_FN_GELU;
+}
+
+/* Whether a product can apply it to its sums: it has one operand, and a kernel for float32. */
+static inline bool lt_function_activates(lt_function function) {
+    return (function >= LT_FN_EXP && function <= LT_FN_SOFTPLUS) || lt_function_is_gated(function);
 }
 
 /* Any function on any type, computed in 64 bits. `from` is the type of the operands, apart from a condition. */

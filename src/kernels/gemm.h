@@ -5,7 +5,7 @@
 #define LT_KERNELS_GEMM_H
 
 #include "base/integers.h"
-#include "kernels/dispatch.h"
+#include "kernels/functions.h"
 
 #define LT_PANEL 16
 #define LT_TILE_ROWS 6       /* of the tile of sums that stays in registers */
@@ -13,7 +13,8 @@
 #define LT_NARROW_DEPTH 512
 
 typedef struct lt_activation {
-    int leaky, clamped; /* not bools, so that attributes have no padding and compare as bytes */
+    lt_function function; /* 0 for none */
+    int leaky, clamped;   /* not bools, so that attributes have no padding and compare as bytes */
     float slope, low, high;
 } lt_activation;
 

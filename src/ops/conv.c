@@ -60,6 +60,7 @@ static bool conv_cost(const lt_node *node, const lt_machine *machine, const lt_s
         lt_winograd_cost(&winograd, machine, extent, cost);
     else
         return false;
+    cost->seconds += lt_epilogue_seconds(product.epilogue, machine, extent);
     return true;
 }
 

@@ -1,15 +1,24 @@
+/* A block of outputs reads a window of the input, in which padding, rings and dilation have gone. For the sliding
+ * kernels the window holds a pointer to each pixel. Otherwise it is a copy of one panel's inputs, each in its output's
+ * lane. */
 #include "ops/depthwise.h"
+
+#include <math.h>
 
 #include "kernels/depthwise.h"
 #include "ops/rows.h"
 
 #define WINDOW_ROWS 360 /* of LT_PANEL floats; more only if the filter needs it */
+#define WINDOW_POINTERS 1024
 #define BLOCK_PIXELS 256
 #define BLOCK_WIDTH 30
-#define ITEMS_PER_THREAD 6
+#define ITEMS_PER_THREAD 4
+#define SLIDING_COLUMNS                                                                                                \
+    64 /* so that the lines which the next line of outputs reads again stay in the first-level cache */
 
 /* The time spent outside the kernels. */
 #define PIXEL_SECONDS 1.5e-9
+#define POINTER_SECONDS 0.5e-9
 #define BLOCK_SECONDS 0.4e-6
 #define PANEL_SECONDS 40e-9
 
@@ -27,7 +36,7 @@ typedef struct job {
     lt_region need;
     blocking blocking;
     int64_t item_columns, column_items;
-    const int64_t *offsets; /* of each term in the window, in floats */
+    const int64_t *offsets; /* in the window, of each term, or when sliding of each line of taps */
 } job;
 
 /* The scratch of one thread. The window, [pixels...][inputs][LT_PANEL], and its spans follow it. */
@@ -35,6 +44,7 @@ typedef struct tables {
     _Alignas(LT_ALIGNMENT) const float *sources[BLOCK_PIXELS + LT_TILE_ROWS];
     float *outputs[BLOCK_PIXELS];
     const float *residuals[BLOCK_PIXELS];
+    int64_t line_starts[BLOCK_PIXELS]; /* in the window, for each line of outputs */
 } tables;
 
 typedef struct block {
@@ -43,15 +53,25 @@ typedef struct block {
     lt_region pixels;           /* counted from there, in steps of the dilation */
     tables *tables;
     float *window;
-    lt_window_span *spans;
 } block;
 
 static int64_t reach(const lt_product_axis *axis, int64_t outputs) {
     return (outputs - 1) * axis->stride + axis->taps;
 }
 
+static bool is_plain(const lt_product *product) {
+    return product->inputs == 1 && product->outputs == 1;
+}
+
+static bool slides(const lt_product *product) {
+    const lt_product_axis *x = &product->axis[product->axes - 1];
+    return is_plain(product) && lt_slides(x->taps, x->stride);
+}
+
 /* The pixels that a window has room for. */
 static int64_t window_room(const lt_product *product) {
+    if (slides(product))
+        return lt_max(WINDOW_POINTERS, LT_SLIDING_PIXELS * product->taps);
     return lt_max(WINDOW_ROWS / lt_max(product->inputs, 1), 3 * product->taps);
 }
 
@@ -66,8 +86,9 @@ static blocking choose_blocking(const lt_product *product, const lt_shape *exten
         if (i > 0 && i >= x - 1) {
             int64_t span = room / b.window_pixels / taps_before, phase = lt_ceil_div(extent->dims[i], dilation);
             int64_t most = i == x && x > 1 ? BLOCK_WIDTH / lt_min(axis->stride, 2) : BLOCK_PIXELS / pixels;
-            most = lt_min(most, (span - axis->taps) / axis->stride + 1);
-            outputs = lt_part_size(phase, lt_ceil_div(phase, most), 1);
+            int64_t unit = i == x && slides(product) ? LT_SLIDING_PIXELS : 1;
+            most = lt_min(most, (span - axis->taps) / axis->stride + 1) / unit * unit;
+            outputs = lt_part_size(phase, lt_ceil_div(phase, most), unit);
         }
         b.tilings[i] = lt_tile_extent(extent->dims[i], outputs, dilation);
         b.window[i] = reach(axis, outputs);
@@ -88,13 +109,16 @@ static int64_t window_floats(const lt_product *product) {
 
 /* A ring may cut a line of the window into two spans. */
 static int64_t thread_bytes(const lt_product *product) {
+    if (slides(product))
+        return (int64_t)sizeof(tables) + lt_round_up(window_room(product) * (int64_t)sizeof(float *), LT_ALIGNMENT);
     int64_t spans = 2 * window_room(product) / product->axis[product->axes - 1].taps;
     return (int64_t)sizeof(tables) + window_floats(product) * (int64_t)sizeof(float) +
            lt_round_up(spans * (int64_t)sizeof(lt_window_span), LT_ALIGNMENT);
 }
 
-static bool is_plain(const lt_product *product) {
-    return product->inputs == 1 && product->outputs == 1;
+/* The pixels that the sliding kernels compute for a line of this width. */
+static int64_t tiled_width(int64_t width, int64_t dilation) {
+    return lt_min(dilation, width) * lt_round_up(lt_ceil_div(width, dilation), LT_SLIDING_PIXELS);
 }
 
 /* On one thread. */
@@ -103,6 +127,15 @@ static double work_seconds(const lt_product *product, const blocking *b, const l
     int64_t wanted = extent->dims[product->axes];
     double pixels = (double)lt_shape_elements(extent) / (double)wanted, blocks = (double)b->blocks;
     double terms = (double)(product->taps * product->inputs), window = (double)(b->window_pixels * product->inputs);
+    if (slides(product)) {
+        int x = product->axes - 1;
+        double tiled =
+            pixels / (double)extent->dims[x] * (double)tiled_width(extent->dims[x], product->axis[x].dilation);
+        double each =
+            terms * speed.multiply_add + (2 * (double)product->axis[x].stride * sqrt(terms) + 12) * speed.vector;
+        return (double)lt_round_up(wanted, speed.lanes) * tiled * each + pixels * PIXEL_SECONDS +
+               blocks * (BLOCK_SECONDS + window * POINTER_SECONDS);
+    }
     double summing =
         (double)lt_round_up(wanted, speed.lanes) * pixels * (terms * 1.2 * speed.multiply_add + 8 * speed.vector);
     double copying =
@@ -113,7 +146,7 @@ static double work_seconds(const lt_product *product, const blocking *b, const l
 
 static int64_t item_columns(const blocking *b, int64_t columns, int64_t threads) {
     int64_t parts = threads > 1 ? lt_ceil_div(threads * ITEMS_PER_THREAD, b->blocks) : 1;
-    return lt_part_size(columns, parts, LT_PANEL);
+    return lt_part_size(columns, lt_max(parts, lt_ceil_div(columns, LT_ZERO_FLOATS)), LT_PANEL);
 }
 
 void lt_depthwise_cost(const lt_product *product, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
@@ -126,18 +159,18 @@ void lt_depthwise_cost(const lt_product *product, const lt_machine *machine, con
     cost->scratch_bytes = offsets_bytes(product) + machine->threads * thread_bytes(product);
 }
 
-/* In floats, for an index that counts pixels of the window along the first `axes` axes. */
+/* In floats or pointers, for an index that counts pixels of the window along the first `axes` axes. */
 static int64_t window_offset(const job *j, int axes, const int64_t *index) {
     int64_t pixel = 0;
     for (int i = 0; i < j->product->axes; i++)
         pixel = pixel * j->blocking.window[i] + (i < axes ? index[i] : 0);
-    return pixel * j->product->inputs * LT_PANEL;
+    return slides(j->product) ? pixel : pixel * j->product->inputs * LT_PANEL;
 }
 
 static void list_offsets(const job *j, int64_t *offsets) {
     lt_region taps = {.rank = j->product->axes};
     for (int i = 0; i < taps.rank; i++)
-        taps.hi[i] = j->product->axis[i].taps;
+        taps.hi[i] = i == taps.rank - 1 && slides(j->product) ? 1 : j->product->axis[i].taps;
     int64_t tap[LT_MAX_RANK] = {0};
     do {
         for (int64_t input = 0; input < j->product->inputs; input++)
@@ -149,7 +182,6 @@ static block block_at(const job *j, int64_t number, int thread) {
     const lt_region *region = &j->call->region;
     char *scratch = (char *)j->call->scratch + offsets_bytes(j->product) + thread * thread_bytes(j->product);
     block b = {.job = j, .tables = (tables *)scratch, .window = (float *)(scratch + sizeof(tables))};
-    b.spans = (lt_window_span *)(b.window + window_floats(j->product));
     for (int i = j->product->axes - 1; i >= 0; i--) {
         const lt_tiling *tiling = &j->blocking.tilings[i];
         int64_t left = 0;
@@ -173,9 +205,9 @@ static int64_t fill_tables(const block *b) {
             at[i] = b->first[i] + pixel[i] * product->axis[i].dilation;
             corner[i] = pixel[i] * product->axis[i].stride;
         }
-        const float *source = b->window + window_offset(j, x, corner);
-        for (int64_t i = 0; i < width; i++)
-            b->tables->sources[count + i] = source + i * step;
+        int64_t start = b->tables->line_starts[count / width] = window_offset(j, x, corner);
+        for (int64_t i = 0; !slides(product) && i < width; i++)
+            b->tables->sources[count + i] = b->window + start + i * step;
         at[x] = b->first[x];
         lt_point_along_row(output, at, dilation, width, b->tables->outputs + count);
         if (product->epilogue->residual)
@@ -206,22 +238,27 @@ static lt_window_span *list_line(const block *b, const char *line, float *to, lt
     return span;
 }
 
+static lt_region window_lines(const block *b) {
+    lt_region lines = {.rank = b->job->product->axes - 1};
+    for (int i = 0; i < lines.rank; i++)
+        lines.hi[i] = reach(&b->job->product->axis[i], b->pixels.hi[i]);
+    return lines;
+}
+
 /* All panels share the padding and the spans. */
 static lt_window_fill prepare_window(const block *b) {
     const job *j = b->job;
     const lt_product *product = j->product;
     int x = product->axes - 1;
-    lt_region lines = {.rank = x};
-    for (int i = 0; i < x; i++)
-        lines.hi[i] = reach(&product->axis[i], b->pixels.hi[i]);
+    lt_region lines = window_lines(b);
     int64_t line[LT_MAX_RANK] = {0};
-    lt_window_span *end = b->spans;
+    lt_window_span *spans = (lt_window_span *)(b->window + window_floats(product)), *end = spans;
     do {
         const char *from = lt_source_line(product, j->call, &j->need, b->first, line);
         end = list_line(b, from, b->window + window_offset(j, x, line), end);
     } while (lt_region_next(&lines, x, line));
-    return (lt_window_fill){.spans = b->spans,
-                            .span_count = end - b->spans,
+    return (lt_window_fill){.spans = spans,
+                            .span_count = end - spans,
                             .step = product->axis[x].dilation * j->call->inputs[0].stride[x] / (int64_t)sizeof(float),
                             .inputs = product->inputs};
 }
@@ -243,26 +280,78 @@ static void fill_window(const job *j, lt_window_fill fill, int64_t column, int64
     j->kernels->fill_window(&fill);
 }
 
+/* Takes the next columns, up to `end`. */
+static void aim(const job *j, lt_gemm *gemm, int64_t column, int64_t end) {
+    gemm->weights = lt_product_weights(j->product, j->call, NULL, column, end);
+    gemm->output_offset = column;
+    gemm->bias = lt_epilogue_bias(j->product->epilogue, j->call, column);
+}
+
+static void multiply_copies(const block *b, lt_gemm gemm, int64_t column, int64_t end) {
+    const job *j = b->job;
+    lt_window_fill fill = prepare_window(b);
+    gemm.sources = b->tables->sources;
+    gemm.length = j->product->taps * j->product->inputs;
+    for (; column < end; column += gemm.weights.columns) {
+        aim(j, &gemm, column, lt_min(end, column + LT_PANEL));
+        fill_window(j, fill, column, gemm.weights.columns);
+        j->kernels->multiply(&gemm, j->offsets);
+    }
+}
+
+/* Fills the window with pointers to channel `column`. */
+static void point_at_pixels(const block *b, int64_t column) {
+    const job *j = b->job;
+    const lt_view *view = &j->call->inputs[0];
+    int x = j->product->axes - 1;
+    const lt_product_axis *axis = &j->product->axis[x];
+    lt_region lines = window_lines(b);
+    int64_t line[LT_MAX_RANK] = {0}, step = axis->dilation * view->stride[x] / (int64_t)sizeof(float);
+    do {
+        const char *from = lt_source_line(j->product, j->call, &j->need, b->first, line);
+        const float **to = (const float **)b->window + window_offset(j, x, line);
+        int64_t at = lt_product_source(axis, b->first[x], 0);
+        for (int64_t left = j->blocking.window[x], count; left > 0; left -= count, at += count * axis->dilation) {
+            count = from ? lt_alike_indices(view, &j->need, x, at, axis->dilation, left) : left;
+            bool inside = from && at >= j->need.lo[x] && at < j->need.hi[x];
+            const float *first = inside ? (const float *)(from + lt_view_offset(view, x, at)) + column : lt_zeros;
+            for (int64_t i = 0, apart = inside ? step : 0; i < count; i++)
+                *to++ = first + i * apart;
+        }
+    } while (lt_region_next(&lines, x, line));
+}
+
+static void slide_along_lines(const block *b, lt_gemm gemm, int64_t first, int64_t end) {
+    const job *j = b->job;
+    const lt_product_axis *axis = &j->product->axis[j->product->axes - 1];
+    int64_t width = b->pixels.hi[j->product->axes - 1], lines = gemm.rows / width;
+    point_at_pixels(b, first);
+    gemm.rows = width;
+    gemm.length = axis->taps;
+    gemm.segments = j->product->taps / axis->taps;
+    for (int64_t column = first; column < end; column += gemm.weights.columns) {
+        aim(j, &gemm, column, lt_min(end, column + SLIDING_COLUMNS));
+        gemm.source_offset = column - first;
+        for (int64_t line = 0; line < lines; line++) {
+            gemm.sources = (const float **)b->window + b->tables->line_starts[line];
+            gemm.outputs = b->tables->outputs + line * width;
+            gemm.addends = gemm.addends ? b->tables->residuals + line * width : NULL;
+            j->kernels->slide(&gemm, j->offsets, axis->stride);
+        }
+    }
+}
+
 static void run_item(void *context, int64_t item, int thread) {
     const job *j = context;
     const lt_product *product = j->product;
     block b = block_at(j, item / j->column_items, thread);
     lt_gemm gemm = {.rows = fill_tables(&b),
-                    .sources = b.tables->sources,
-                    .length = product->taps * product->inputs,
                     .outputs = b.tables->outputs,
                     .addends = product->epilogue->residual ? b.tables->residuals : NULL,
                     .activation = product->epilogue->activation};
-    lt_window_fill fill = prepare_window(&b);
     int64_t column = j->call->region.lo[product->axes] + item % j->column_items * j->item_columns;
     int64_t end = lt_min(column + j->item_columns, j->call->region.hi[product->axes]);
-    for (; column < end; column += gemm.weights.columns) {
-        gemm.weights = lt_product_weights(product, j->call, NULL, column, lt_min(end, column + LT_PANEL));
-        gemm.output_offset = column;
-        gemm.bias = lt_epilogue_bias(product->epilogue, j->call, column);
-        fill_window(j, fill, column, gemm.weights.columns);
-        j->kernels->multiply(&gemm, j->offsets);
-    }
+    (slides(product) ? slide_along_lines : multiply_copies)(&b, gemm, column, end);
 }
 
 void lt_depthwise_run(const lt_product *product, const lt_call *call) {

@@ -1,12 +1,15 @@
 #include "ops/epilogue.h"
 
+#include "ops/map.h"
+
 int lt_epilogue_attach(const lt_epilogue *epilogue, lt_epilogue_attrs *attrs, lt_node *inputs[4]) {
     int count = 2;
     if (epilogue->bias)
         inputs[attrs->bias = count++] = epilogue->bias;
     if (epilogue->residual)
         inputs[attrs->residual = count++] = epilogue->residual;
-    attrs->activation = (lt_activation){.leaky = epilogue->leaky,
+    attrs->activation = (lt_activation){.function = epilogue->function,
+                                        .leaky = epilogue->leaky,
                                         .clamped = epilogue->clamped,
                                         .slope = epilogue->slope,
                                         .low = epilogue->low,
@@ -17,6 +20,7 @@ int lt_epilogue_attach(const lt_epilogue *epilogue, lt_epilogue_attrs *attrs, lt
 lt_epilogue lt_epilogue_of(const lt_node *node, const lt_epilogue_attrs *attrs) {
     return (lt_epilogue){.bias = attrs->bias ? node->inputs[attrs->bias] : NULL,
                          .residual = attrs->residual ? node->inputs[attrs->residual] : NULL,
+                         .function = attrs->activation.function,
                          .leaky = attrs->activation.leaky,
                          .slope = attrs->activation.slope,
                          .clamped = attrs->activation.clamped,
@@ -41,6 +45,11 @@ lt_status lt_epilogue_check(const lt_node *node, const lt_epilogue_attrs *attrs,
 void lt_epilogue_needs(const lt_epilogue_attrs *attrs, const lt_region *region, int input, lt_region *need) {
     int last = region->rank - 1;
     *need = input == attrs->bias ? (lt_region){.rank = 1, .lo = {region->lo[last]}, .hi = {region->hi[last]}} : *region;
+}
+
+double lt_epilogue_seconds(const lt_epilogue_attrs *attrs, const lt_machine *machine, const lt_shape *extent) {
+    lt_function function = attrs->activation.function;
+    return function ? (double)lt_shape_elements(extent) * lt_function_seconds(function, machine) / machine->threads : 0;
 }
 
 const float *lt_epilogue_bias(const lt_epilogue_attrs *attrs, const lt_call *call, int64_t column) {

@@ -7,9 +7,10 @@
 #include "kernels/gemm.h"
 
 typedef struct lt_epilogue {
-    lt_node *bias;     /* NULL, or a vector to add along the last axis */
-    lt_node *residual; /* NULL, or a tensor of the output's shape to add */
-    bool leaky;        /* multiply negative values by `slope` */
+    lt_node *bias;        /* NULL, or a vector to add along the last axis */
+    lt_node *residual;    /* NULL, or a tensor of the output's shape to add */
+    lt_function function; /* 0, or one for which lt_function_activates holds */
+    bool leaky;           /* multiply negative values by `slope` */
     float slope;
     bool clamped; /* limit to [low, high]; NaN stays NaN */
     float low, high;
@@ -31,6 +32,9 @@ lt_status lt_epilogue_check(const lt_node *node, const lt_epilogue_attrs *attrs,
 
 /* `input` is the bias or the residual. */
 void lt_epilogue_needs(const lt_epilogue_attrs *attrs, const lt_region *region, int input, lt_region *need);
+
+/* What its function adds to the time of a call. */
+double lt_epilogue_seconds(const lt_epilogue_attrs *attrs, const lt_machine *machine, const lt_shape *extent);
 
 /* The bias from `column` on, or NULL. */
 const float *lt_epilogue_bias(const lt_epilogue_attrs *attrs, const lt_call *call, int64_t column);

@@ -28,6 +28,9 @@ lt_node *lt_masked(lt_graph *graph, lt_node *condition, lt_node *x, double numbe
 /* A broadcast number, which takes no memory. */
 lt_node *lt_filled(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, double number);
 
+/* One thread's time for each float32 element, for a function that has a kernel. */
+double lt_function_seconds(lt_function function, const lt_machine *machine);
+
 /* The function of a map that applies just one to its inputs in order, as the builders above make; else LT_FN_COUNT. */
 lt_function lt_map_function(const lt_node *node);
 

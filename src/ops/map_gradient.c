@@ -243,7 +243,7 @@ static lt_node *binary_gradient(const rule *r, lt_function function, int input) 
 
 lt_node *lt_map_gradient(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
     lt_function function = lt_map_function(node);
-    if (function == LT_FN_COUNT)
+    if (function == LT_FN_COUNT || lt_function_is_gated(function))
         return lt_graph_fail(graph, LT_ERROR_USAGE, "a merged map has no gradient; differentiate before optimising");
     rule r = {graph, node, node->inputs[0], node->inputs[node->input_count > 1], gradient};
     if (node->input_count == 1)

@@ -184,15 +184,20 @@ static int64_t buffer_bytes(int64_t elements, int64_t widest) {
     return lt_min(CHUNK_BYTES, lt_round_up(elements * widest, LT_ALIGNMENT));
 }
 
+double lt_function_seconds(lt_function function, const lt_machine *machine) {
+    static const double nanoseconds_per_vector[LT_FN_COUNT] = {
+        [LT_FN_CAST] = 1,         [LT_FN_SQRT] = 1.5, [LT_FN_EXP] = 2.2,    [LT_FN_LOG] = 6,     [LT_FN_SIGMOID] = 3,
+        [LT_FN_TANH] = 3.7,       [LT_FN_ERF] = 5.6,  [LT_FN_SOFTPLUS] = 6, [LT_FN_SWISH] = 2.4, [LT_FN_GELU] = 3.2,
+        [LT_FN_HARD_SWISH] = 0.6, [LT_FN_DIV] = 0.8,  [LT_FN_POW] = 16,     [LT_FN_SELECT] = 0.8};
+    double listed = nanoseconds_per_vector[function];
+    return 1e-9 * (listed > 0 ? listed : 0.45) * lt_vector_share(machine);
+}
+
 static double term_nanoseconds(const lt_node *node, const lt_term *term, const lt_machine *machine) {
-    static const double per_vector[LT_FN_COUNT] = {
-        [LT_FN_CAST] = 1,    [LT_FN_SQRT] = 1.5, [LT_FN_EXP] = 2.2,   [LT_FN_LOG] = 6,
-        [LT_FN_SIGMOID] = 3, [LT_FN_TANH] = 3.7, [LT_FN_ERF] = 5.6,   [LT_FN_SOFTPLUS] = 6,
-        [LT_FN_DIV] = 0.8,   [LT_FN_POW] = 16,   [LT_FN_SELECT] = 0.8};
     lt_function function = term->function;
     if (!kernel_for(&lt_function_kernels_scalar, node, term))
-        return (function >= LT_FN_EXP && function <= LT_FN_ATANH) || function == LT_FN_POW ? 13 : 3;
-    return (per_vector[function] > 0 ? per_vector[function] : 0.45) * lt_vector_share(machine);
+        return (function >= LT_FN_EXP && function <= LT_FN_GELU) || function == LT_FN_POW ? 13 : 3;
+    return 1e9 * lt_function_seconds(function, machine);
 }
 
 /* Whether an input has a value for each row, which has to be spread over it. */

@@ -194,6 +194,7 @@ static bool matmul_cost(const lt_node *node, const lt_machine *machine, const lt
     lt_product product;
     describe(node, &product);
     lt_direct_cost(&product, machine, extent, cost);
+    cost->seconds += lt_epilogue_seconds(product.epilogue, machine, extent);
     return true;
 }
 

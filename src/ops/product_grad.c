@@ -20,6 +20,8 @@ static lt_node *unactivated(lt_graph *graph, const lt_node *node) {
 
 static lt_node *through_activation(lt_graph *graph, lt_node *node, lt_node *gradient) {
     lt_epilogue epilogue = lt_epilogue_of(node, node->attrs);
+    if (epilogue.function)
+        return lt_graph_fail(graph, LT_ERROR_USAGE, "a product must be differentiated before a function joins it");
     if (epilogue.clamped) {
         lt_node *above = lt_number_by(graph, LT_FN_LESS, epilogue.low, node);
         lt_node *below = lt_by_number(graph, LT_FN_LESS, node, epilogue.high);

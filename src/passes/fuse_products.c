@@ -92,7 +92,7 @@ static void open_product(fusion *f, const lt_node *node) {
 }
 
 static bool is_activated(const product *p) {
-    return p->epilogue.leaky || p->epilogue.clamped;
+    return p->epilogue.function || p->epilogue.leaky || p->epilogue.clamped;
 }
 
 static bool is_channel_constant(const lt_node *node) {
@@ -180,6 +180,16 @@ static product *candidate(const fusion *f, const lt_node *map, int input) {
     return sole && operand->backward == map->backward ? f->open[operand->id] : NULL;
 }
 
+static bool join_function(fusion *f, const lt_node *map) {
+    lt_function function = lt_map_function(map);
+    product *p = lt_function_activates(function) ? candidate(f, map, 0) : NULL;
+    if (!p || is_activated(p))
+        return false;
+    p->epilogue.function = function;
+    f->open[map->id] = p;
+    return true;
+}
+
 static bool join_product(fusion *f, const lt_node *map) {
     if (map->op != &lt_op_map || map->input_count != 2)
         return false;
@@ -202,7 +212,7 @@ void lt_fuse_products(lt_rewrite *rewrite) {
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));) {
         if (node->op == &lt_op_conv || node->op == &lt_op_matmul) {
             open_product(&f, node);
-        } else if (!join_product(&f, node)) {
+        } else if (!join_function(&f, node) && !join_product(&f, node)) {
             for (int i = 0; i < node->input_count; i++)
                 image_of(&f, node->inputs[i]);
             lt_rewrite_clone(rewrite, node);

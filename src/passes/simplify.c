@@ -1,11 +1,12 @@
 /* Local clean-ups: equal nodes become one, small constants become literals, maps read through broadcasts, maps
- * that change nothing go, and a crop joins the slice before it. */
+ * that change nothing go, a gated activation becomes one function, and a crop joins the slice before it. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "graph/evaluate.h"
 #include "ops/copy.h"
 #include "ops/map.h"
+#include "passes/activations.h"
 #include "passes/rewrite.h"
 
 /* A literal is copied with its graph, and stays in memory while a weight stays in its file. */
@@ -192,6 +193,10 @@ static lt_node *simplify_map(simplify *s, const lt_node *map, lt_node **inputs) 
     lt_node *result = unchanged_operand(map, inputs);
     if (!result && lt_map_function(map) == LT_FN_POW && equals(inputs[1], 2))
         result = shared(s, lt_binary(graph, LT_FN_MUL, inputs[0], inputs[0]));
+    lt_node *x = NULL;
+    lt_function activation = result ? LT_FN_COUNT : lt_find_activation(lt_map_function(map), inputs, &x);
+    if (activation != LT_FN_COUNT)
+        result = shared(s, lt_unary(graph, activation, x));
     if (!result)
         result = shared_clone(s, map, inputs);
     if (!result || lt_shape_equal(&result->shape, &map->shape))

@@ -36,6 +36,11 @@ static lt_node *merged(lt_graph *graph, lt_node *node) {
     return node;
 }
 
+/* The gated activations bound the absolute error. */
+static double absolute_error(lt_function function, double of_others) {
+    return lt_function_is_gated(function) ? 3e-7 : of_others;
+}
+
 static void every_function_on_every_type(void **state) {
     fixture *f = *state;
     for (lt_dtype dtype = LT_F32; dtype <= LT_BOOL; dtype++) {
@@ -47,6 +52,9 @@ static void every_function_on_every_type(void **state) {
             lt_node *a = random_literal(&f->graph, &f->random, dtype, SHAPE(2, 75), -range, range);
             lt_node *b = random_literal(&f->graph, &f->random, dtype, SHAPE(2, 75), -3, 9);
             check_options options = {.relative = dtype == LT_F32 ? 4e-7 : dtype == LT_F64 ? 1e-14 : 0, .regions = 1};
+            options.absolute = dtype == LT_F32                                     ? absolute_error(function, 0)
+                               : dtype == LT_F64 && lt_function_is_gated(function) ? 1e-14
+                                                                                   : 0;
             check(f, applied(&f->graph, function, a, b), options);
         }
     }
@@ -60,7 +68,8 @@ static void special_values(void **state) {
             continue;
         lt_node *a = literal_of(&f->graph, LT_F32, SHAPE(LT_COUNT(values)), values);
         lt_node *b = literal_of(&f->graph, LT_F32, SHAPE(LT_COUNT(values), 1), values);
-        check(f, applied(&f->graph, function, a, b), (check_options){.absolute = 1e-44, .relative = 4e-7});
+        check(f, applied(&f->graph, function, a, b),
+              (check_options){.absolute = absolute_error(function, 1e-44), .relative = 4e-7});
     }
 }
 
@@ -68,13 +77,16 @@ static void vector_functions_are_accurate_at_every_scale(void **state) {
     fixture *f = *state;
     enum { COUNT = 6000 };
     static double values[COUNT];
-    for (lt_function function = LT_FN_EXP; function <= LT_FN_SOFTPLUS; function++) {
+    for (lt_function function = LT_FN_EXP; function < LT_FN_COUNT; function++) {
+        if (!lt_function_activates(function))
+            continue;
         for (int i = 0; i < COUNT; i++) {
             double power = i % 3 ? random_real(&f->random, -4, 7) : random_real(&f->random, -125, 127);
             values[i] = exp2(power) * (random_chance(&f->random, 0.5) ? 1 : -1);
         }
         lt_node *x = literal_of(&f->graph, LT_F32, SHAPE(COUNT), values);
-        check(f, lt_unary(&f->graph, function, x), (check_options){.absolute = 2e-38, .relative = 4e-7, .regions = 1});
+        check(f, lt_unary(&f->graph, function, x),
+              (check_options){.absolute = absolute_error(function, 2e-38), .relative = 4e-7, .regions = 1});
     }
 }
 

@@ -12,6 +12,13 @@ enum { DIRECT = 1 << LT_CONV_DIRECT, ROWS = 1 << LT_CONV_WINOGRAD_ROWS, EVERY = 
 #define DIRECT_ERROR 5e-6
 #define WINOGRAD_ERROR 5e-5
 
+static lt_epilogue random_inference_epilogue(fixture *f, const lt_node *plain) {
+    lt_epilogue epilogue = random_epilogue(f, plain);
+    epilogue.function =
+        (lt_function)PICK(&f->random, 0, 0, 0, 0, LT_FN_SWISH, LT_FN_HARD_SWISH, LT_FN_GELU, LT_FN_TANH);
+    return epilogue;
+}
+
 static bool has_winograd(const lt_node *conv) {
     lt_cost cost = {0};
     return lt_op_conv.cost(conv, &(lt_machine){.threads = 1}, &conv->shape, LT_CONV_WINOGRAD_ROWS, &cost);
@@ -20,7 +27,7 @@ static bool has_winograd(const lt_node *conv) {
 /* Returns the algorithms that applied. */
 static unsigned check_layer(fixture *f, conv_layer l) {
     lt_conv_spec spec = spec_for(f, &l);
-    spec.epilogue = random_epilogue(f, lt_conv(&f->graph, &spec));
+    spec.epilogue = random_inference_epilogue(f, lt_conv(&f->graph, &spec));
     const lt_node *conv = lt_conv(&f->graph, &spec);
     check_options options = {.absolute = has_winograd(conv) ? WINOGRAD_ERROR : DIRECT_ERROR, .regions = 2};
     unsigned applied = check_regions(&f->graph, conv, &f->random, options);
@@ -89,6 +96,16 @@ static void depthwise_in_several_blocks(void **state) {
     check_layer(*state, line);
 }
 
+static void depthwise_with_every_sliding_kernel(void **state) {
+    fixture *f = *state;
+    for (int i = 0; i < 18; i++) {
+        conv_layer l = same_layer(1 + i / 6, i < 6 ? 300 : i < 12 ? 17 : 5, 3 + i % 3 * 2, 1, 1);
+        l.groups = i == 6 ? 1100 : i < 12 ? PICK(&f->random, 16, 21, 70) : 9;
+        l.attrs.stride[l.axes - 1] = 1 + i / 3 % 2;
+        check_layer(f, l);
+    }
+}
+
 static void depth_in_several_chunks(void **state) {
     check_layer(*state, same_layer(2, 3, 1, 1100, 40));
     check_layer(*state, same_layer(2, 3, 4, 100, 20));
@@ -121,7 +138,7 @@ static void matrix_products(void **state) {
         right.dims[spec.right_transposed ? last - 1 : last] = PICK(random, 1, 10, 16, 50, depth > 99 ? 33 : 270);
         spec.left = uniform_literal(f, &left, 1);
         spec.right = uniform_literal(f, &right, 2 / sqrt((double)depth + 1));
-        spec.epilogue = random_epilogue(f, lt_matmul(&f->graph, &spec));
+        spec.epilogue = random_inference_epilogue(f, lt_matmul(&f->graph, &spec));
         check_regions(&f->graph, lt_matmul(&f->graph, &spec), random, (check_options){.absolute = DIRECT_ERROR});
         lt_graph_release(&f->graph);
     }
@@ -178,6 +195,7 @@ int main(void) {
         graph_test(winograd_with_large_weights),
         graph_test(grouped_and_depthwise),
         graph_test(depthwise_in_several_blocks),
+        graph_test(depthwise_with_every_sliding_kernel),
         graph_test(depth_in_several_chunks),
         graph_test(no_terms_leave_the_epilogue),
         graph_test(matrix_products),

@@ -46,6 +46,44 @@ static void a_residual_block_becomes_its_convolutions(void **state) {
         assert_int_equal(nth_op(&b->result, &lt_op_conv, i)->layer, i + 1);
 }
 
+static lt_node *by(bench *b, lt_node *x, lt_function function, double number) {
+    return layer_with_scalar(&b->net, function, x, number);
+}
+
+/* Spellings of the gated activations. With a `miss` other than 1 they are something else. */
+static lt_node *spelling(bench *b, int which, lt_node *x, double miss) {
+    lt_graph *g = &b->graph;
+    lt_node *step = by(b, lt_unary(g, LT_FN_ERF, by(b, x, LT_FN_DIV, 1.4142135623730951 * miss)), LT_FN_ADD, 1);
+    lt_node *ramp = by(b, by(b, by(b, x, LT_FN_MUL, 1.0 / 6), LT_FN_ADD, 0.5 * miss), LT_FN_MAX, 0);
+    lt_node *six = by(b, by(b, by(b, x, LT_FN_ADD, 3), LT_FN_MAX, 0), LT_FN_MIN, 6 * miss);
+    switch (which) {
+    case 0:
+        return lt_binary(g, LT_FN_MUL, lt_unary(g, LT_FN_SIGMOID, by(b, x, LT_FN_MUL, miss)), x);
+    case 1:
+        return lt_binary(g, LT_FN_MUL, x, by(b, ramp, LT_FN_MIN, 1));
+    case 2:
+        return by(b, lt_binary(g, LT_FN_MUL, x, six), LT_FN_DIV, 6);
+    case 3:
+        return by(b, lt_binary(g, LT_FN_MUL, x, step), LT_FN_MUL, 0.5);
+    case 4:
+        return lt_binary(g, LT_FN_MUL, by(b, x, LT_FN_MUL, 0.5), step);
+    default:
+        return lt_binary(g, LT_FN_MUL, x, by(b, step, LT_FN_MUL, 0.5));
+    }
+}
+
+static void gated_activations_join_the_product_however_spelled(void **state) {
+    static const lt_function wanted[] = {LT_FN_SWISH, LT_FN_HARD_SWISH, LT_FN_HARD_SWISH,
+                                         LT_FN_GELU,  LT_FN_GELU,       LT_FN_GELU};
+    bench *b = *state;
+    lt_node *x = image(b);
+    for (int i = 0; i < 2 * LT_COUNT(wanted); i++)
+        x = spelling(b, i / 2, layer_conv(&b->net, x, 4, 1), i % 2 ? 1.0001 : 1);
+    optimise_checked(b, x);
+    for (int i = 0; i < 2 * LT_COUNT(wanted); i++)
+        assert_int_equal(nth_conv(b, i).epilogue.function, i % 2 ? 0 : wanted[i / 2]);
+}
+
 static lt_node *random_follower(bench *b, lt_node *x, lt_node *peer) {
     static const lt_function functions[] = {LT_FN_ADD, LT_FN_ADD, LT_FN_SUB, LT_FN_MUL,
                                             LT_FN_DIV, LT_FN_MIN, LT_FN_MAX, LT_FN_LEAKY};
@@ -222,6 +260,7 @@ static void a_constant_that_cannot_be_computed_is_left_to_the_run(void **state) 
 int main(void) {
     const struct CMUnitTest tests[] = {
         pass_test(a_residual_block_becomes_its_convolutions),
+        pass_test(gated_activations_join_the_product_however_spelled),
         pass_test(maps_in_any_order_after_a_product_keep_their_result),
         pass_test(a_product_with_two_readers_keeps_its_activation_apart),
         pass_test(only_zero_padding_joins_the_convolution),

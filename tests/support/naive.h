@@ -4,6 +4,7 @@
 #define LT_TESTS_NAIVE_H
 
 #include "graph/graph.h"
+#include "kernels/functions.h"
 #include "support/testing.h"
 
 /* Computes `node` into `out`, which comes zeroed. Any node that it depends on has its elements at `values[id]`;
@@ -21,6 +22,9 @@ double *naive_evaluate(const lt_graph *graph, const lt_node *node, const double 
 double naive_load(lt_dtype dtype, const void *array, int64_t position);
 void naive_store(lt_dtype dtype, void *array, int64_t position, double value);
 double naive_round(lt_dtype dtype, double value);
+
+/* A function of real operands; those beyond its arity are ignored. */
+double naive_real_function(lt_function function, double a, double b, double c);
 
 /* Between an index and its row-major position. Axes of size 1 broadcast: any index along them stands for 0. */
 int64_t naive_position(const lt_shape *shape, const int64_t *index);

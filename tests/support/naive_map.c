@@ -30,7 +30,7 @@ static double saturated(lt_dtype dtype, double x) {
     return isnan(x) ? 0 : fmax(is_signed(dtype) ? -above : 0, fmin(trunc(x), above - 1));
 }
 
-static double real_function(lt_function function, double a, double b, double c) {
+double naive_real_function(lt_function function, double a, double b, double c) {
     static double (*const library[LT_FN_COUNT])(double) = {
         [LT_FN_ABS] = fabs,  [LT_FN_FLOOR] = floor, [LT_FN_CEIL] = ceil,   [LT_FN_ROUND] = rint,
         [LT_FN_SQRT] = sqrt, [LT_FN_EXP] = exp,     [LT_FN_LOG] = log,     [LT_FN_TANH] = tanh,
@@ -42,6 +42,12 @@ static double real_function(lt_function function, double a, double b, double c) 
         return 1 / (1 + exp(-a));
     case LT_FN_SOFTPLUS:
         return a > 40 ? a : log1p(exp(a));
+    case LT_FN_SWISH:
+        return a < -800 ? 0 : a * (1 / (1 + exp(-a)));
+    case LT_FN_HARD_SWISH:
+        return a * (fmin(fmax(a + 3, 0), 6) / 6);
+    case LT_FN_GELU:
+        return a < -800 ? 0 : a * erfc(-a / sqrt(2)) / 2;
     case LT_FN_MOD:
         return fmod(a, b) + (fmod(a, b) * b < 0 ? b : 0);
     case LT_FN_FMOD:
@@ -101,10 +107,10 @@ static double integer_function(lt_function function, lt_dtype dtype, double a, d
     default:
         break;
     }
-    double real = real_function(function, a, b, c);
+    double real = naive_real_function(function, a, b, c);
     if (function == LT_FN_CAST)
         return wrapped(dtype, x);
-    if (function >= LT_FN_SQRT && function <= LT_FN_ATANH)
+    if (function >= LT_FN_SQRT && function <= LT_FN_GELU)
         return saturated(dtype, real);
     return isfinite(real) ? wrapped(dtype, bits_of(trunc(real))) : 0;
 }
@@ -113,7 +119,7 @@ static double term_value(const lt_node *node, const lt_term *term, const double 
     double a = known[term->operands[0]], b = known[term->operands[1]], c = known[term->operands[2]];
     if (!lt_dtype_is_float(lt_operand_dtype(node, term)) && !lt_dtype_is_float(term->dtype))
         return integer_function(term->function, term->dtype, a, b, c);
-    double value = saturated(term->dtype, real_function(term->function, a, b, c));
+    double value = saturated(term->dtype, naive_real_function(term->function, a, b, c));
     return term->function == LT_FN_CAST ? naive_round(term->dtype, value) : value;
 }
 

@@ -8,6 +8,8 @@ static double finish(const lt_epilogue *epilogue, double *const *values, const i
         sum += values[epilogue->bias->id][index[rank - 1]];
     if (epilogue->residual)
         sum += naive_at(values, epilogue->residual, index);
+    if (epilogue->function)
+        sum = naive_real_function(epilogue->function, sum, 0, 0);
     if (epilogue->leaky && sum < 0)
         sum *= epilogue->slope;
     if (epilogue->clamped && sum < epilogue->low)

@@ -36,6 +36,53 @@ static void multiply(const lt_gemm *gemm, const int64_t *offsets) {
     }
 }
 
+#define MOST_SLIDING_TAPS 7
+
+/* Loads each input once, for all the taps that read it. */
+VEC_INLINE void sliding_tile(const lt_gemm *gemm, const int64_t *lines, int64_t row, int64_t column, int64_t lanes,
+                             int taps, int stride) {
+    vec sums[LT_SLIDING_PIXELS];
+    clear(sums, LT_SLIDING_PIXELS);
+    const float *weights =
+        gemm->weights.data + (uint64_t)column / LT_PANEL * gemm->weights.stride + (uint64_t)column % LT_PANEL;
+    const int64_t channel = gemm->source_offset + column;
+    for (const int64_t *end = lines + gemm->segments; lines < end; lines++, weights += (int64_t)taps * LT_PANEL) {
+        const float *const *pixels = gemm->sources + *lines + row * stride;
+        vec factors[MOST_SLIDING_TAPS];
+        VEC_UNROLL
+        for (int64_t tap = 0; tap < taps; tap++)
+            factors[tap] = vec_load(weights + tap * LT_PANEL);
+        VEC_UNROLL
+        for (int i = 0; i < (LT_SLIDING_PIXELS - 1) * stride + taps; i++) {
+            vec value = vec_load_upto(pixels[i] + channel, lanes);
+            VEC_UNROLL
+            for (int tap = 0; tap < taps; tap++)
+                if (i >= tap && (i - tap) % stride == 0 && (i - tap) / stride < LT_SLIDING_PIXELS)
+                    sums[(i - tap) / stride] = vec_accumulate(sums[(i - tap) / stride], value, factors[tap]);
+        }
+    }
+    finish(gemm, sums, row, column, LT_SLIDING_PIXELS, 1);
+}
+
+VEC_INLINE void slide_with(const lt_gemm *gemm, const int64_t *lines, int taps, int stride) {
+    const int64_t columns = gemm->weights.columns, whole = columns / VEC_LANES * VEC_LANES;
+    for (int64_t row = 0; row < gemm->rows; row += LT_SLIDING_PIXELS) {
+        for (int64_t column = 0; column < whole; column += VEC_LANES)
+            sliding_tile(gemm, lines, row, column, VEC_LANES, taps, stride);
+        if (whole < columns)
+            sliding_tile(gemm, lines, row, whole, columns % VEC_LANES, taps, stride);
+    }
+}
+
+static void slide(const lt_gemm *gemm, const int64_t *lines, int64_t stride) {
+    if (gemm->length == 3)
+        stride == 1 ? slide_with(gemm, lines, 3, 1) : slide_with(gemm, lines, 3, 2);
+    else if (gemm->length == 5)
+        stride == 1 ? slide_with(gemm, lines, 5, 1) : slide_with(gemm, lines, 5, 2);
+    else
+        stride == 1 ? slide_with(gemm, lines, 7, 1) : slide_with(gemm, lines, 7, 2);
+}
+
 VEC_INLINE void copy_spans(const lt_window_fill *fill, int64_t columns) {
     const int64_t step = fill->step, channel = fill->channel;
     for (const lt_window_span *span = fill->spans, *end = span + fill->span_count; span < end; span++) {
@@ -82,4 +129,4 @@ static void fill_window(const lt_window_fill *fill) {
     }
 }
 
-const lt_depthwise_kernels LT_THIS_ISA(lt_depthwise_kernels) = {fill_window, multiply};
+const lt_depthwise_kernels LT_THIS_ISA(lt_depthwise_kernels) = {fill_window, multiply, slide};

@@ -58,6 +58,9 @@ KERNEL(sigmoid, vec_sigmoid, NULL, 1)
 KERNEL(hyperbolic_tangent, vec_tanh, NULL, 1)
 KERNEL(error_function, vec_erf, NULL, 1)
 KERNEL(softplus, vec_softplus, NULL, 1)
+KERNEL(swish, vec_swish, NULL, 1)
+KERNEL(hard_swish, vec_hard_swish, NULL, 1)
+KERNEL(gelu, vec_gelu, NULL, 1)
 KERNEL(add, NULL, vec_add, UNROLL)
 KERNEL(subtract, NULL, vec_sub, UNROLL)
 KERNEL(multiply, NULL, vec_mul, UNROLL)
@@ -195,6 +198,9 @@ const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
             [LT_FN_TANH] = hyperbolic_tangent,
             [LT_FN_ERF] = error_function,
             [LT_FN_SOFTPLUS] = softplus,
+            [LT_FN_SWISH] = swish,
+            [LT_FN_HARD_SWISH] = hard_swish,
+            [LT_FN_GELU] = gelu,
             [LT_FN_ADD] = add,
             [LT_FN_SUB] = subtract,
             [LT_FN_MUL] = multiply,

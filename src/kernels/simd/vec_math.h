@@ -91,4 +91,36 @@ VEC_INLINE vec vec_softplus(vec x) {
     return vec_add(vec_max(vec_zero(), x), vec_log1p(vec_exp(vec_neg(vec_abs(x)))));
 }
 
+/* The gated activations. Like the formulas that they stand for, they bound the absolute error in the negative tail. */
+
+/* Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits. */
+#define EXPONENT_ROUNDER (0x1.8p23F + 127)
+
+/* 2^f, for f from -1/2 to 1/2. */
+VEC_INLINE vec vec_exp2_fraction(vec f) {
+    static const float p[] = {0.00132647424F, 0.00967151765F, 0.0555073358F, 0.240222424F, 0.693147004F, 1};
+    return vec_polynomial(f, p, LT_COUNT(p));
+}
+
+VEC_INLINE vec vec_swish(vec x) {
+    x = vec_max(vec_set(-87), x);
+    vec bounded = vec_min(vec_set(87), x), rate = vec_set(-1.44269504F);
+    vec n = vec_fma(bounded, rate, vec_set(EXPONENT_ROUNDER));
+    vec f = vec_fma(bounded, rate, vec_sub(vec_set(EXPONENT_ROUNDER), n));
+    return vec_div(x, vec_fma(vec_exp2_fraction(f), vec_bits_to_exponent(n), vec_set(1)));
+}
+
+VEC_INLINE vec vec_hard_swish(vec x) {
+    return vec_mul(x, vec_min(vec_set(1), vec_max(vec_zero(), vec_fma(x, vec_set(1.0F / 6), vec_set(0.5F)))));
+}
+
+/* max(x, 0) - |x| 2^p(|x|), where p fits the logarithm of the normal distribution's tail. */
+VEC_INLINE vec vec_gelu(vec x) {
+    static const float p[] = {
+        2.38614793e-05F, -0.000689340115F, 0.00782349985F, -0.0530276597F, -0.459041536F, -1.15112185F, -1};
+    vec a = vec_min(vec_set(12), vec_abs(x)), power = vec_polynomial(a, p, LT_COUNT(p));
+    vec n = vec_add(power, vec_set(EXPONENT_ROUNDER)), f = vec_add(power, vec_sub(vec_set(EXPONENT_ROUNDER), n));
+    return vec_fnma(vec_mul(a, vec_bits_to_exponent(n)), vec_exp2_fraction(f), vec_max(vec_zero(), x));
+}
+
 #endif
