@@ -71,11 +71,13 @@ static void assign_levels(recompute *r) {
     const lt_graph *graph = r->rewrite.from;
     for (int i = 0; i < graph->output_count; i++)
         r->entries[graph->outputs[i].node->id].root = true;
+    int backward_level = 0; /* a run may pause before the backward pass, so that has rounds of its own */
     for (int id = 0; id < graph->node_count; id++) {
         const lt_node *node = graph->nodes[id];
         entry *e = &r->entries[id];
         if (!r->rewrite.uses[id])
             continue;
+        e->level = node->backward && !node->constant ? backward_level : 0;
         e->kept = lt_is_kept(node, r->kept_bytes);
         e->trails = !e->kept && !node->constant && !node->op->packs;
         for (int i = 0; i < node->input_count; i++) {
@@ -84,6 +86,8 @@ static void assign_levels(recompute *r) {
             e->level = (int)lt_max(e->level, operand->level + barrier);
             e->trails |= operand->trails && !barrier;
         }
+        if (e->root && !node->backward)
+            backward_level = (int)lt_max(backward_level, e->level + 1);
         e->root |= e->kept && !node->constant && !lt_node_source(node);
         if (!e->root)
             continue;

@@ -1,4 +1,5 @@
-/* Gives every buffer its offset. Stores go first, largest first; each stage's own buffers then fill the gaps. */
+/* Gives every buffer its offset. Stores go first, and each stage's own buffers then fill the gaps. Placing the largest
+ * stores first suits a chain of layers, and the longest-lived first suits a backward pass, so both are tried. */
 #include <string.h>
 
 #include "plan/build.h"
@@ -20,12 +21,17 @@ static void add_block(block_list *list, int first, int last, int64_t bytes, int6
     list->blocks[list->count++] = (block){first, last, lt_round_up(bytes, LT_ALIGNMENT), 0, result};
 }
 
-static void sort_largest_first(block *blocks, int count) {
+static bool goes_first(const block *a, const block *b, bool by_lifetime) {
+    int longer = by_lifetime ? (a->last - a->first) - (b->last - b->first) : 0;
+    return longer != 0 ? longer > 0 : a->bytes > b->bytes;
+}
+
+static void sort_blocks(block *blocks, int count, bool by_lifetime) {
     for (int gap = count / 2; gap > 0; gap = gap == 2 ? 1 : gap * 5 / 11)
         for (int i = gap; i < count; i++) {
             block moved = blocks[i];
             int at = i;
-            for (; at >= gap && blocks[at - gap].bytes < moved.bytes; at -= gap)
+            for (; at >= gap && goes_first(&moved, &blocks[at - gap], by_lifetime); at -= gap)
                 blocks[at] = blocks[at - gap];
             blocks[at] = moved;
         }
@@ -33,10 +39,10 @@ static void sort_largest_first(block *blocks, int count) {
 
 /* Puts each block after the first `placed` in the lowest gap that it fits, keeps the list in order of offset, and
  * returns the end of the highest. */
-static int64_t place_blocks(block_list *list, int placed) {
+static int64_t place_blocks(block_list *list, int placed, bool by_lifetime) {
     block *blocks = list->blocks;
     int64_t end = 0;
-    sort_largest_first(blocks + placed, list->count - placed);
+    sort_blocks(blocks + placed, list->count - placed, by_lifetime);
     for (; placed < list->count; placed++) {
         block next = blocks[placed];
         for (int i = 0; i < placed && blocks[i].offset < next.offset + next.bytes; i++)
@@ -72,7 +78,7 @@ static void find_lifetimes(layout *l) {
     }
 }
 
-static int64_t place_stores(layout *l, bool spilled) {
+static int64_t place_stores(layout *l, bool spilled, bool by_lifetime) {
     l->stores.count = 0;
     for (int s = 0; s < l->plan->stage_count; s++)
         for (int t = 0; t < l->plan->stages[s].task_count; t++) {
@@ -83,7 +89,7 @@ static int64_t place_stores(layout *l, bool spilled) {
             if (!spilled && task->home == LT_HOME_ARENA && task->action == LT_COMPUTE)
                 add_block(&l->stores, s, last, task->bytes, &task->offset);
         }
-    return place_blocks(&l->stores, 0);
+    return place_blocks(&l->stores, 0, by_lifetime);
 }
 
 /* The stores of the stage are in the way through all its sweeps. */
@@ -158,18 +164,27 @@ static void point_readers_at_stores(const layout *l) {
         }
 }
 
-static void lay_out(layout *l, int most_tasks) {
+/* Returns the end of the highest buffer. */
+static int64_t place_arena(layout *l, bool by_lifetime) {
     lt_plan *plan = l->plan;
-    find_lifetimes(l);
-    plan->spill_bytes = place_stores(l, true);
-    int64_t end = place_stores(l, false);
+    int64_t end = place_stores(l, false, by_lifetime);
     for (int s = 0; s < plan->stage_count; s++) {
         list_obstacles(l, s);
         int obstacles = l->local.count;
         list_buffers(l, &plan->stages[s]);
-        end = lt_max(end, place_blocks(&l->local, obstacles));
+        end = lt_max(end, place_blocks(&l->local, obstacles, false));
         plan->stages[s].live_bytes = most_in_use(l, plan->stages[s].sweep_count);
     }
+    return end;
+}
+
+static void lay_out(layout *l, int most_tasks) {
+    lt_plan *plan = l->plan;
+    find_lifetimes(l);
+    plan->spill_bytes = place_stores(l, true, false);
+    int64_t by_lifetime = place_arena(l, true), end = place_arena(l, false);
+    if (by_lifetime < end)
+        end = place_arena(l, true);
     plan->cursor_offset = place_kept(l, end);
     plan->kept_bytes = plan->cursor_offset - end;
     for (int s = 0; s < plan->stage_count; s++)

@@ -16,6 +16,9 @@
 /* Spilling and recomputation are tried where a plan without them is this much slower than the roomy one. */
 #define CRAMPED 1.1
 
+/* No plan is likely to come closer to the sum of its nodes' best times than this. */
+#define SELDOM_BEATEN 1.08
+
 /* Kept weights must save all of the time for this many bytes, or a share for a share. */
 #define KEPT_WORTH_BYTES 3e9
 
@@ -32,6 +35,7 @@
 #define ROOMY_EFFORT 200000
 #define ROOMY_EFFORT_PER_NODE 50
 #define TIGHT_EFFORT 1500000
+#define TRAINING_EFFORT_FACTOR 3 /* such a plan runs for long */
 
 typedef struct candidate {
     lt_variant variant;
@@ -184,13 +188,16 @@ static lt_status take_smallest(planner *p, const lt_variant *v, const lt_search 
 }
 
 /* Looks for the fastest plan within `limit`, or with a limit of 0 for the smallest. */
-static lt_status try_variant(planner *p, const lt_variant *v, lt_search_terms *terms, int64_t limit, candidate *best) {
+static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_terms *terms, int64_t limit,
+                             candidate *best) {
     LT_TRY(turn_to(p, v));
-    if (!p->graph)
+    if (!p->graph || (limit > 0 && p->survey.ideal_seconds * SELDOM_BEATEN > best->route.seconds))
         return LT_OK;
-    terms->pauses = p->request->pauses;
+    lt_search_terms full = *terms;
+    full.pauses = p->request->pauses;
+    full.effort *= lt_graph_has_backward_pass(p->given) ? TRAINING_EFFORT_FACTOR : 1;
     lt_search search;
-    lt_status status = lt_search_run(&p->draft, terms, p->heap, &search, p->error);
+    lt_status status = lt_search_run(&p->draft, &full, p->heap, &search, p->error);
     if (status == LT_OK)
         status = limit > 0 ? take_fastest(p, v, &search, limit, best)
                            : take_smallest(p, v, &search, floor_seconds(p, terms, &search), best);

@@ -16,7 +16,7 @@
 #define HOPELESS_SLOWDOWN 12
 
 /* A graph with more cuts than this may have to make do with fewer schedules. */
-#define LARGE_GRAPH_CUTS 3000
+#define LARGE_GRAPH_CUTS 1000
 #define MAX_STRIDE 4
 
 /* The best way found to a cut, at one level. */
@@ -40,7 +40,7 @@ typedef struct searcher {
     cut_facts *cuts;
     int to;        /* the cut at which the current drafts end */
     int earliest;  /* at which they may start */
-    int patience;  /* how many cuts that are better than its end a stage may span */
+    int patience;  /* scales how far a stage may reach */
     int stride;    /* through prices and tilings; above 1 where even the least patience is too much */
     int64_t spent; /* effort */
 } searcher;
@@ -167,18 +167,22 @@ static void try_lanes(searcher *s) {
 /* Of cuts that hold the same, one in two is better than its neighbours, one in four better still, and so on. */
 static bool is_better_cut(const searcher *s, int cut, int than) {
     double bytes = s->cuts[cut].crossing_bytes, other = s->cuts[than].crossing_bytes;
-    return fabs(bytes - other) > 0.1 * other ? bytes < other : (cut & -cut) > (than & -than);
+    return fabs(bytes - other) > TRIVIAL_CUT_BYTES ? bytes < other : (cut & -cut) > (than & -than);
 }
 
-/* Long stages are worth their search where they end at a cut that holds little, so the effort goes to those. */
+/* Long stages are worth their search where they end at a cut that is better than those far around it. */
 static int earliest_start(const searcher *s) {
+    const lt_survey *survey = s->search->survey;
+    int ahead = 1;
+    while (s->to + ahead < survey->cut_count && !is_better_cut(s, s->to + ahead, s->to))
+        ahead++;
+    int64_t reach = s->to + ahead == survey->cut_count ? s->to : (int64_t)s->patience * (ahead + 3);
+    if (s->stride > 1 && s->to + ahead < survey->cut_count)
+        reach = lt_min(reach, 2 << (MAX_STRIDE - s->stride));
+    int limit = (int)lt_max(s->to - reach, s->terms->pauses && s->to > survey->forward_cuts ? survey->forward_cuts : 0);
     int from = s->to - 1;
-    int pause = s->search->survey->forward_cuts;
-    int limit = s->terms->pauses && s->to > pause ? pause : 0;
-    if (s->stride > 1)
-        limit = (int)lt_max(limit, s->to - (2 << (MAX_STRIDE - s->stride)));
     for (int better = 0; from > limit; from--)
-        if (is_better_cut(s, from, s->to) && ++better > s->patience)
+        if (is_better_cut(s, from, s->to) && ++better > 2 * s->patience)
             break;
     return from;
 }
@@ -187,7 +191,7 @@ static void adjust_zeal(searcher *s, int64_t spent_here) {
     int cut_count = s->search->survey->cut_count;
     double left = (double)(s->terms->effort - s->spent);
     bool overspent = (double)spent_here > left / (cut_count - s->to);
-    bool far_behind = left < 0.5 * (double)s->terms->effort * (cut_count - s->to) / cut_count;
+    bool far_behind = s->patience == 1 && left < 0.5 * (double)s->terms->effort * (cut_count - s->to) / cut_count;
     if (cut_count > LARGE_GRAPH_CUTS)
         s->stride = (int)lt_clamp(s->stride + (far_behind && overspent ? 1 : -1), 1, MAX_STRIDE);
     s->patience = (int)lt_clamp(s->patience + (overspent ? -1 - s->patience / 8 : 1), 1, cut_count);

@@ -2,6 +2,10 @@
 
 #define PROBES 7
 
+/* Nodes on tensors this small, such as the statistics of a norm, are not worth stages of their own. */
+#define SLIGHT_BYTES (16 * LT_KIB)
+#define MOST_UNCUT_NODES 128
+
 /* What single slices along one axis of the domain need of one input, for those that need anything. */
 static int probe(const lt_node *node, int input, int axis, lt_region *needs) {
     lt_region region = lt_region_whole(&node->domain);
@@ -130,23 +134,55 @@ static void survey_node(const lt_survey *survey, const lt_node *node, lt_link *l
     assign_lanes(survey, node, facts);
 }
 
-/* Weights are prepared in the stage that uses them, so a cut comes after a node that works on the data. */
-static void list_cuts(lt_survey *survey) {
+static bool works_on_data(const lt_survey *survey, const lt_node *node) {
+    return !lt_node_source(node) && (!node->constant || survey->facts[node->id].port.slot != LT_NO_SLOT);
+}
+
+static bool is_slight(const lt_node *node, int64_t bytes) {
+    for (int i = 0; i < node->input_count; i++)
+        if (lt_node_bytes(node->inputs[i]) > bytes || node->inputs[i]->op->packs)
+            return false;
+    return lt_node_bytes(node) <= bytes;
+}
+
+/* A cut is no use after a slight node, which goes with what follows, nor before a summary, which goes with its terms.
+ */
+static bool is_worth_cutting(const lt_node *before, const lt_node *after, int64_t slight_bytes) {
+    if (is_slight(before, slight_bytes))
+        return false;
+    if (after->input_count != 1 || lt_node_bytes(after) > slight_bytes || is_slight(after, slight_bytes))
+        return true;
+    const lt_node *terms = after->inputs[0];
+    return terms != before && (before->input_count != 1 || terms != before->inputs[0]);
+}
+
+/* Weights are prepared in the stage that uses them, so a cut comes directly after a node that works on the data. */
+static void list_cuts(lt_survey *survey, int64_t largest_bytes) {
     const lt_graph *graph = survey->graph;
-    int packed_until = -1;
-    bool backward = false;
+    int64_t slight_bytes = lt_min(SLIGHT_BYTES, largest_bytes / 64);
+    const lt_node *before = NULL;
+    int packed_until = -1, packed_before = -1; /* the last reader of a packing node so far, and up to `before` */
+    survey->forward_cuts = -1;
     survey->cuts[survey->cut_count++] = 0;
     for (int id = 0; id < graph->node_count; id++) {
         const lt_node *node = graph->nodes[id];
         if (node->op->packs)
             packed_until = (int)lt_max(packed_until, survey->facts[id].last_reader);
-        bool puts_out = !lt_node_source(node) && (!node->constant || survey->facts[id].port.slot != LT_NO_SLOT);
-        if (id == graph->node_count - 1 || (puts_out && id >= packed_until))
-            survey->cuts[survey->cut_count++] = id + 1;
-        backward |= node->backward && puts_out;
-        if (!backward)
+        if (!works_on_data(survey, node))
+            continue;
+        bool turns = node->backward && survey->forward_cuts < 0;
+        bool due = turns || id - survey->cuts[survey->cut_count - 1] > MOST_UNCUT_NODES;
+        if (before && before->id >= packed_before && (due || is_worth_cutting(before, node, slight_bytes)))
+            survey->cuts[survey->cut_count++] = before->id + 1;
+        if (turns)
             survey->forward_cuts = survey->cut_count - 1;
+        before = node;
+        packed_before = packed_until;
     }
+    if (graph->node_count > 0)
+        survey->cuts[survey->cut_count++] = graph->node_count;
+    if (survey->forward_cuts < 0)
+        survey->forward_cuts = survey->cut_count - 1;
 }
 
 int lt_cut_after(const lt_survey *survey, int id) {
@@ -185,16 +221,19 @@ lt_status lt_survey_make(const lt_graph *graph, const lt_machine *machine, lt_zo
         return lt_out_of_memory(error);
 
     double seconds = 1e-9, squares = 0;
+    int64_t largest_bytes = 0;
     for (int id = 0; id < graph->node_count; id++) {
         survey_node(survey, graph->nodes[id], links);
         links += graph->nodes[id]->input_count;
         seconds += survey->facts[id].seconds;
         squares += survey->facts[id].seconds * survey->facts[id].seconds;
+        survey->ideal_seconds += graph->nodes[id]->constant ? 0 : survey->facts[id].seconds;
+        largest_bytes = lt_max(largest_bytes, lt_node_bytes(graph->nodes[id]));
         survey->total_bytes = lt_min(survey->total_bytes + lt_node_bytes(graph->nodes[id]), INT64_C(1) << 56);
     }
     survey->typical_seconds = squares / seconds;
     for (int i = 0; i < graph->output_count; i++)
         note_output(survey, &graph->outputs[i]);
-    list_cuts(survey);
+    list_cuts(survey, largest_bytes);
     return LT_OK;
 }

@@ -34,7 +34,7 @@ lt_variants lt_leanest_variants(const lt_graph *graph, bool may_spill) {
         add(&variants, least_segments, LT_NEVER, LEAN_STORE_BYTES);
         return variants;
     }
-    for (int segments = 27; least_segments > 0 && segments >= 3; segments /= 3)
+    for (int segments = 9; least_segments > 0 && segments <= 27; segments *= 3)
         add(&variants, segments, LT_NEVER, LT_NEVER);
     add(&variants, least_segments, LT_NEVER, LT_NEVER);
     add(&variants, 0, LEAN_STORE_BYTES, LT_NEVER);
