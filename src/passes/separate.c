@@ -3,7 +3,7 @@
  * only the region that its own reader needs. */
 #include "passes/separate.h"
 
-#include "ops/arrange.h"
+#include "ops/copy.h"
 #include "passes/rewrite.h"
 
 #define LONG_AXIS 16
@@ -28,14 +28,6 @@ static bool is_large(const lt_node *node, int64_t kept_bytes) {
     return !node->constant && node->shape.rank > 0 && lt_node_bytes(node) > kept_bytes;
 }
 
-/* What a slice does along its operand's leading axis. */
-static lt_slice_axis leading_range(const lt_node *slice, int *axis) {
-    *axis = lt_leading_axis(&slice->inputs[0]->shape);
-    lt_slice_axis range = ((const lt_slice_attrs *)slice->attrs)->axes[*axis];
-    range.size = slice->shape.dims[*axis];
-    return range;
-}
-
 bool lt_reads_apart(const lt_node *node, int input, int64_t kept_bytes) {
     const lt_node *operand = node->inputs[input];
     int axis = lt_leading_axis(&node->shape);
@@ -43,8 +35,9 @@ bool lt_reads_apart(const lt_node *node, int input, int64_t kept_bytes) {
         return is_large(operand, kept_bytes) && 8 * operand->shape.dims[axis] < 7 * node->shape.dims[axis];
     if (node->op != &lt_op_slice || !is_large(operand, kept_bytes))
         return false;
-    lt_slice_axis range = leading_range(node, &axis);
-    return range.step < 0 || 2 * range.size * range.step <= operand->shape.dims[axis];
+    axis = lt_leading_axis(&operand->shape);
+    int64_t step = ((const lt_slice_attrs *)node->attrs)->axes[axis].step;
+    return step < 0 || 2 * node->shape.dims[axis] * step <= operand->shape.dims[axis];
 }
 
 bool lt_is_kept(const lt_node *node, int64_t kept_bytes) {
@@ -89,36 +82,7 @@ static lt_node *own_copy(separation *s, lt_node *last) {
     return copy;
 }
 
-static bool pads_around(const separation *s, const lt_node *node) {
-    if (node->op != &lt_op_slice || ((const lt_slice_attrs *)node->attrs)->border != LT_BORDER_WRAP ||
-        !is_large(node->inputs[0], s->kept_bytes))
-        return false;
-    int axis;
-    lt_slice_axis range = leading_range(node, &axis);
-    int64_t size = node->inputs[0]->shape.dims[axis], added = range.size - size;
-    return range.step == 1 && range.start <= 0 && -range.start <= added && added > 0 && 2 * added <= size;
-}
-
-/* Joins the two ends to the tensor, and leaves the other axes to a slice. */
-static lt_node *pad_with_own_ends(separation *s, const lt_node *slice) {
-    lt_graph *graph = s->rewrite.to;
-    lt_node *x = s->rewrite.image[slice->inputs[0]->id], *parts[3];
-    int axis, count = 0;
-    lt_slice_axis range = leading_range(slice, &axis);
-    int64_t size = x->shape.dims[axis], before = -range.start, after = range.size - size - before;
-    if (before > 0)
-        parts[count++] = lt_slice_along(graph, own_copy(s, x), axis, (lt_slice_axis){before, size - before, 1});
-    parts[count++] = x;
-    if (after > 0)
-        parts[count++] = lt_slice_along(graph, own_copy(s, x), axis, (lt_slice_axis){after, 0, 1});
-    lt_slice_attrs rest = *(const lt_slice_attrs *)slice->attrs;
-    rest.axes[axis].start = 0;
-    return lt_slice(graph, lt_concat(graph, parts, count, axis), &rest);
-}
-
 static lt_node *separate_node(separation *s, const lt_node *node) {
-    if (pads_around(s, node))
-        return pad_with_own_ends(s, node);
     lt_node *inputs[LT_MAX_INPUTS];
     lt_rewrite_inputs(&s->rewrite, node, inputs);
     for (int i = 0; i < node->input_count; i++)

@@ -107,6 +107,22 @@ static bool pad_axis(lt_operation *op, int axis, int64_t before, int64_t after, 
     return LT_REQUIRE(op, left > 0 || pad->axes[axis].size == 0, "axis %d has no elements to repeat", axis);
 }
 
+/* A slice that wraps needs both ends of its operand at once, and so all between them. Ends that are cut out and joined
+ * on can be computed apart. This does so where `pad` wraps at most once, and leaves it the rest. */
+static lt_node *joined_to_its_ends(lt_graph *graph, lt_node *x, lt_slice_attrs *pad) {
+    for (int axis = x ? x->shape.rank - 1 : -1; x && axis >= 0; axis--) {
+        lt_slice_axis *range = &pad->axes[axis];
+        int64_t size = x->shape.dims[axis], before = -range->start, after = range->size - size - before;
+        if (before + after == 0 || lt_min(before, after) < 0 || lt_max(before, after) > size)
+            continue;
+        lt_node *parts[] = {lt_slice_along(graph, x, axis, (lt_slice_axis){before, size - before, 1}), x,
+                            lt_slice_along(graph, x, axis, (lt_slice_axis){after, 0, 1})};
+        x = lt_concat(graph, parts, LT_COUNT(parts), axis);
+        range->start = 0;
+    }
+    return x;
+}
+
 static void lower_pad(lt_operation *op) {
     static const char *const modes[] = {[LT_BORDER_FILL] = "constant",
                                         [LT_BORDER_EDGE] = "edge",
@@ -126,7 +142,10 @@ static void lower_pad(lt_operation *op) {
     for (int i = 0; i < axes.count; i++)
         if (!pad_axis(op, axes.at[i], pads.values[i], pads.values[axes.count + i], &crop, &pad))
             return;
-    op->outputs[0] = lt_slice(op->graph, lt_slice(op->graph, x, &crop), &pad);
+    x = lt_slice(op->graph, x, &crop);
+    if (pad.border == LT_BORDER_WRAP)
+        x = joined_to_its_ends(op->graph, x, &pad);
+    op->outputs[0] = lt_slice(op->graph, x, &pad);
 }
 
 static void lower_center_crop_pad(lt_operation *op) {
