@@ -118,6 +118,18 @@ def pool_into_a_few_bins(n):
     return n.added_back(n.add("AveragePool", n.features, kernel_shape=window, strides=window))
 
 
+@pytest.mark.parametrize(("size", "largest"), [(2**21, 1), (2**21 + 77, 1), (2**21 + 5, 0)])
+def test_a_long_ranking_streams(lowtide, size, largest):
+    x = np.random.default_rng(0).integers(0, size // 9, (2, size)).astype(np.float32)  # with ties
+    x[:, -2] = size if largest else -1
+    model = make_model(
+        [make_node("TopK", ["x", "k"], ["y", "at"], largest=largest)], {"x": x}, ["y", "at"], {"k": [40]}
+    )
+    y, at = lowtide.run(model, x, "--budget", 7 * MIB, "--threads", 2).outputs.values()
+    np.testing.assert_array_equal(at, np.argsort(-x if largest else x, kind="stable")[:, :40])
+    np.testing.assert_array_equal(y, np.take_along_axis(x, at, 1))
+
+
 @pytest.mark.parametrize(
     "body",
     [

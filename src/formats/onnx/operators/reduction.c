@@ -7,6 +7,10 @@
 #include "ops/index.h"
 #include "ops/reduce.h"
 
+#define LONG_RANKING (INT64_C(1) << 19)
+#define LEAST_CHUNK 32768
+#define CHUNK_PER_PLACE INT64_C(64)
+
 /* The variants beyond lt_reduction's own. */
 enum { L1 = -1, L2 = -2, LOG_SUM = -3, LOG_SUM_EXP = -4, SUM_SQUARE = -5 };
 
@@ -91,6 +95,26 @@ static void lower_cum_sum(lt_operation *op) {
     lt_give(op, lt_slice_along(graph, sums, axis, order));
 }
 
+/* A ranking holds its whole axis. So a long one is first cut down to the best of each chunk and what is left after the
+ * last, in their order. Replaces `*x` with those, and gives their positions. */
+static lt_node *shortlist(lt_graph *graph, lt_node **x, int axis, int64_t count, bool largest) {
+    int64_t size = (*x)->shape.dims[axis], length = lt_max(CHUNK_PER_PLACE * count, LEAST_CHUNK);
+    int64_t sizes[] = {size / length, length}, head = sizes[0] * length;
+    lt_node *chunks = lt_slice_along(graph, *x, axis, (lt_slice_axis){head, 0, 1});
+    chunks = lt_regroup(graph, chunks, axis, axis + 1, 2, sizes);
+    lt_node *best = lt_top_indices(graph, chunks, axis + 1, count, largest);
+    lt_node *rest = lt_slice_along(graph, *x, axis, (lt_slice_axis){size - head, head, 1});
+    if (!best || !rest)
+        return NULL;
+    lt_node *starts = lt_affine(graph, lt_indices_along(graph, &best->shape, axis), (double)length, 0);
+    lt_node *later = lt_affine(graph, lt_indices_along(graph, &rest->shape, axis), 1, (double)head);
+    lt_node *values[] = {lt_merge_axes(graph, lt_gather(graph, chunks, best, axis + 1), axis, axis + 2), rest};
+    lt_node *positions[] = {lt_merge_axes(graph, lt_binary(graph, LT_FN_ADD, best, starts), axis, axis + 2),
+                            lt_broadcast(graph, later, &rest->shape)};
+    *x = lt_concat(graph, values, 2, axis);
+    return lt_concat(graph, positions, 2, axis);
+}
+
 static void lower_top_k(lt_operation *op) {
     lt_node *x = op->inputs[0];
     int64_t count = lt_int_input(op, "k", 1, lt_attr_int(op, "k", -1));
@@ -99,10 +123,13 @@ static void lower_top_k(lt_operation *op) {
                                 "k is %" PRId64 ", but axis %d of the input has %" PRId64 " elements", count, axis,
                                 x->shape.dims[axis]))
         return;
-    lt_node *indices = lt_top_indices(op->graph, x, axis, count, lt_attr_int(op, "largest", 1) != 0);
+    bool largest = lt_attr_int(op, "largest", 1) != 0;
+    bool is_long = x->shape.dims[axis] >= lt_max(LONG_RANKING, 8 * CHUNK_PER_PLACE * count);
+    lt_node *positions = is_long && x->shape.rank < LT_MAX_RANK ? shortlist(op->graph, &x, axis, count, largest) : NULL;
+    lt_node *indices = lt_top_indices(op->graph, x, axis, count, largest);
     op->outputs[0] = lt_gather(op->graph, x, indices, axis);
     if (lt_output_used(op, 1))
-        op->outputs[1] = indices;
+        op->outputs[1] = positions ? lt_gather(op->graph, positions, indices, axis) : indices;
 }
 
 #define REDUCE(name, variant) LT_OPERATOR(name, 1, 1, 2, lower_reduce, variant, NULL)
