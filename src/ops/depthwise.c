@@ -76,7 +76,7 @@ static int64_t window_room(const lt_product *product) {
 }
 
 /* Takes as many outputs along x, then along y, as leave room for the taps of the axes before. */
-static blocking choose_blocking(const lt_product *product, const lt_shape *extent) {
+static blocking choose_blocking(const lt_product *product, const lt_shape *extent, int64_t threads) {
     blocking b = {.window_pixels = 1, .blocks = 1};
     int64_t room = window_room(product), taps_before = product->taps, pixels = 1;
     for (int x = product->axes - 1, i = x; i >= 0; i--) {
@@ -88,7 +88,10 @@ static blocking choose_blocking(const lt_product *product, const lt_shape *exten
             int64_t most = i == x && x > 1 ? BLOCK_WIDTH / lt_min(axis->stride, 2) : BLOCK_PIXELS / pixels;
             int64_t unit = i == x && slides(product) ? LT_SLIDING_PIXELS : 1;
             most = lt_min(most, (span - axis->taps) / axis->stride + 1) / unit * unit;
-            outputs = lt_part_size(phase, lt_ceil_div(phase, most), unit);
+            int64_t parts = lt_ceil_div(phase, most);
+            if (i == x - 1 && lt_shares_rows(extent->dims[i] * extent->dims[x], threads))
+                parts = lt_round_up(parts, threads);
+            outputs = lt_part_size(phase, parts, unit);
         }
         b.tilings[i] = lt_tile_extent(extent->dims[i], outputs, dilation);
         b.window[i] = reach(axis, outputs);
@@ -150,7 +153,7 @@ static int64_t item_columns(const blocking *b, int64_t columns, int64_t threads)
 }
 
 void lt_depthwise_cost(const lt_product *product, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
-    blocking b = choose_blocking(product, extent);
+    blocking b = choose_blocking(product, extent, machine->threads);
     double seconds = work_seconds(product, &b, extent, machine->isa);
     int64_t columns = extent->dims[product->axes];
     int64_t items = b.blocks * lt_ceil_div(columns, item_columns(&b, columns, lt_call_threads(machine, seconds)));
@@ -359,7 +362,7 @@ void lt_depthwise_run(const lt_product *product, const lt_call *call) {
     job j = {.product = product,
              .call = call,
              .kernels = LT_TABLE_FOR(lt_depthwise_kernels, call->machine->isa),
-             .blocking = choose_blocking(product, &extent),
+             .blocking = choose_blocking(product, &extent, call->machine->threads),
              .offsets = call->scratch};
     lt_product_needs(product, call->node, &call->region, 0, &j.need);
     list_offsets(&j, call->scratch);

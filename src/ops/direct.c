@@ -38,6 +38,7 @@ typedef struct item_cut {
     int64_t batches, rows, columns;
     int64_t block_rows, block_columns;
     int64_t row_blocks, column_blocks;
+    bool by_rows; /* a thread's items have the same rows, not the same columns */
 } item_cut;
 
 /* The scratch of one thread. */
@@ -105,6 +106,9 @@ static item_cut measure_items(const lt_product *product, const lt_shape *extent)
 static void cut_items(item_cut *cut, int64_t most_rows, int64_t threads) {
     int64_t wanted = threads > 1 ? lt_ceil_div(threads * ITEMS_PER_THREAD, cut->batches) : 1;
     int64_t row_blocks = lt_ceil_div(cut->rows, most_rows), column_blocks = lt_ceil_div(cut->columns, BLOCK_COLUMNS);
+    cut->by_rows = lt_shares_rows(cut->rows, threads);
+    if (cut->by_rows && cut->batches == 1)
+        row_blocks = lt_round_up(row_blocks, threads);
     if (row_blocks * column_blocks < wanted) {
         int64_t wide = lt_max(1, cut->columns / WIDE_COLUMNS), tall = lt_ceil_div(cut->rows, 4 * LT_TILE_ROWS);
         column_blocks = lt_min(lt_ceil_div(wanted, row_blocks), wide);
@@ -114,7 +118,7 @@ static void cut_items(item_cut *cut, int64_t most_rows, int64_t threads) {
     }
     cut->block_columns = lt_part_size(cut->columns, column_blocks, LT_PANEL);
     cut->column_blocks = lt_ceil_div(cut->columns, cut->block_columns);
-    if (row_blocks > 1 && cut->column_blocks * cut->batches % threads != 0)
+    if (row_blocks > 1 && (cut->by_rows ? 1 : cut->column_blocks) * cut->batches % threads != 0)
         row_blocks = lt_round_up(row_blocks, threads);
     cut->block_rows = lt_part_size(cut->rows, row_blocks, LT_TILE_ROWS);
     cut->row_blocks = lt_ceil_div(cut->rows, cut->block_rows);
@@ -300,17 +304,15 @@ static tables tables_of(const job *j, int thread) {
     return t;
 }
 
-/* A thread's items are neighbours. It keeps to its own rows where those outweigh the weights, else to its own columns.
- */
 static void run_item(void *context, int64_t item, int thread) {
     const job *j = context;
     const item_cut *items = &j->items;
     const lt_region *region = &j->call->region;
     int axes = j->product->axes;
     int64_t blocks = items->row_blocks * items->column_blocks, number = item % blocks;
-    bool by_rows = items->rows >= items->columns;
-    int64_t first_row = (by_rows ? number / items->column_blocks : number % items->row_blocks) * items->block_rows;
-    int64_t column_block = by_rows ? number % items->column_blocks : number / items->row_blocks;
+    int64_t first_row =
+        (items->by_rows ? number / items->column_blocks : number % items->row_blocks) * items->block_rows;
+    int64_t column_block = items->by_rows ? number % items->column_blocks : number / items->row_blocks;
     block b = {.job = j, .tables = tables_of(j, thread), .rows = lt_min(items->block_rows, items->rows - first_row)};
     b.first_column = region->lo[axes] + column_block * items->block_columns;
     b.end_column = lt_min(b.first_column + items->block_columns, region->hi[axes]);

@@ -82,6 +82,13 @@ static inline const char *lt_source_line(const lt_product *product, const lt_cal
     return lt_row_address(&call->inputs[0], product->axes - 1, at);
 }
 
+/* Whether threads divide these rows among them, and not the columns. A thread that keeps to its rows from one product
+ * to the next finds them in its own cache, but it needs enough of them to pay for fetching all the weights. */
+#define LT_THREAD_ROWS 48
+static inline bool lt_shares_rows(int64_t rows, int64_t threads) {
+    return rows >= LT_THREAD_ROWS * threads;
+}
+
 /* The size of equal parts, a multiple of `unit`, when `total` is cut into `parts`. */
 static inline int64_t lt_part_size(int64_t total, int64_t parts, int64_t unit) {
     return lt_round_up(lt_ceil_div(total, parts), unit);

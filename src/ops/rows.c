@@ -51,7 +51,7 @@ lt_division lt_divide(const lt_region *region, unsigned axes, int64_t count) {
 
 /* Where one of `pieces` nearly equal pieces starts. */
 static int64_t piece_start(int64_t extent, int64_t pieces, int64_t piece) {
-    return extent / pieces * piece + lt_min(piece, extent % pieces);
+    return extent / pieces * piece + extent % pieces * piece / pieces;
 }
 
 lt_region lt_division_part(const lt_division *division, int64_t number) {

@@ -15,6 +15,7 @@ static const double worth_bytes[LT_PRICES] = {1e9, 100e6, 20e6, 4e6, 0.8e6, 0.1e
 
 #define STEP_SECONDS 0.25e-6 /* the executor's own */
 #define MEMORY_BYTE_SECONDS 0.1e-9
+#define CROSSING_BYTE_SECONDS 0.15e-9 /* between cores that share no cache */
 #define CACHE_BYTES 6e6
 
 #define MOST_ALGORITHMS 8
@@ -144,6 +145,13 @@ static packing packing_of(const lt_survey *survey, const lt_pace_query *query, i
     return (packing){0};
 }
 
+/* Threads divide whole tensors alike, so each reads what it wrote. They divide a producer's steps and its reader's in
+ * different places, and much of the tensor crosses from one core's cache to another's. That is a loss only where the
+ * whole would have stayed in cache. */
+static double crossing_seconds(double bytes) {
+    return bytes * CROSSING_BYTE_SECONDS * CACHE_BYTES / (bytes + CACHE_BYTES);
+}
+
 /* The task's own time and bytes. */
 static bool try_option(const lt_survey *survey, const lt_pace_query *query, const lt_shape *step, int algorithm,
                        option *o) {
@@ -162,6 +170,8 @@ static bool try_option(const lt_survey *survey, const lt_pace_query *query, cons
         if (rest.dims[query->axis] > 0)
             step_cost(survey, query, &rest, algorithm, &last);
         seconds = seconds * (double)full_steps + last.seconds;
+        if (granule < length && survey->machine->threads > 1 && !node->constant)
+            seconds += crossing_seconds(output_elements(node, &query->extent) * (double)o->cost.element_bytes);
         if (granule < length && query->action == LT_COMPUTE && lt_node_sums(node, query->axis))
             o->bytes += (double)lt_shape_elements(&node->shape) * node->op->carry_bytes;
     }
