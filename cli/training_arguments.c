@@ -99,12 +99,12 @@ static lt_status take_optimiser_option(training_arguments *parsed, int option, c
 }
 
 static void take_plain_option(training_arguments *parsed, int option, const char *value) {
-    word_list *list = option == OPTION_TARGET   ? &parsed->targets
-                      : option == OPTION_LOSS   ? &parsed->losses
-                      : option == OPTION_FREEZE ? &parsed->frozen
-                                                : NULL;
-    if (list)
-        list->words[list->count++] = value;
+    if (option == OPTION_TARGET)
+        parsed->targets.words[parsed->targets.count++] = value;
+    if (option == OPTION_LOSS)
+        parsed->losses.words[parsed->losses.count++] = value;
+    if (option == OPTION_FREEZE)
+        parsed->frozen.words[parsed->frozen.count++] = value;
     if (option == OPTION_SAVE)
         parsed->save = value;
     if (option == OPTION_CHECKPOINT)

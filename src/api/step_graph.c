@@ -74,8 +74,10 @@ void lt_make_step_key(lt_trainer *trainer) {
 static lt_status lower_forward(builder *b, lt_error *error) {
     lt_trainer *trainer = b->trainer;
     lt_port *ports = LT_NEW(&b->graph->zone, lt_port, b->weights);
-    if (!ports)
-        return lt_out_of_memory(error);
+    if (!ports) {
+        lt_out_of_memory(error);
+        return LT_ERROR_SYSTEM;
+    }
     for (int i = 0; i < b->weights; i++)
         ports[i] = port_of(trainer, i);
     lt_training_request request = {.inputs = trainer->session->given,

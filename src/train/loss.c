@@ -136,7 +136,9 @@ static lt_loss_nodes against_target(lt_graph *graph, lt_loss loss, lt_node *x, l
 }
 
 lt_loss_nodes lt_build_loss(lt_graph *graph, lt_loss loss, lt_node *output, lt_node *target) {
-    if (output && !lt_dtype_is_float(output->dtype))
+    if (!output)
+        return (lt_loss_nodes){0};
+    if (!lt_dtype_is_float(output->dtype))
         lt_graph_fail(graph, LT_ERROR_DATA, "the output is %s, which has no gradient", lt_dtype_text(output->dtype));
     lt_node *x = lt_cast(graph, output, LT_F32);
     lt_node *wanted = loss == LT_LOSS_OUTPUT ? x : lt_cast(graph, target, LT_F32);
