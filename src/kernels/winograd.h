@@ -1,15 +1,16 @@
 /* Winograd's transforms along one axis. F(m, r) gets m outputs of a filter with r taps from m + r - 1 products, one
- * for each point: output = A^T [(G filter) * (B^T input)]. A tile of two axes takes a pass along each. */
+ * for each point: output = A^T [(G filter) * (B^T input)]. A tile of two axes takes a pass along each. Only the
+ * last output uses the last point. */
 #ifndef LT_KERNELS_WINOGRAD_H
 #define LT_KERNELS_WINOGRAD_H
 
 #include "kernels/gemm.h"
 
 #define LT_MAX_POINTS 8
-#define LT_MAX_TILE_OUTPUTS 4
+#define LT_MAX_TILE_OUTPUTS 6
 
 /* X(outputs, taps). The number of points must be 1, 4, 6 or 8. F(1, 1) leaves an axis as it is. */
-#define LT_WINOGRAD_FORMS(X) X(1, 1) X(4, 3) X(4, 5) X(2, 3) X(2, 5) X(3, 2)
+#define LT_WINOGRAD_FORMS(X) X(1, 1) X(4, 3) X(4, 5) X(2, 3) X(2, 5) X(3, 2) X(3, 4) X(6, 3) X(5, 2) X(5, 4)
 
 /* Applies a transform to `count` neighbouring floats of each source, `repeats` times. It stores whole vectors, so
  * it may spoil what follows the last repeat. Strides and steps count floats. */

@@ -5,13 +5,14 @@
 #include "ops/direct.h"
 #include "ops/product_grad.h"
 
-/* For 3x3, the three Winograd algorithms do 4, 2.25 and 2 times fewer multiplications than the direct one, and their
- * weights are 4, 1.8 and 2 times as large. The last works a row at a time, and serves one-dimensional filters too. */
+/* For 3x3, the Winograd algorithms do 4, 2.25, 2 and 5 times fewer multiplications than the direct one, and their
+ * weights are 4, 1.8, 2 and 7 times as large. The third works a row at a time, and serves one-dimensional filters. */
 const char *const lt_conv_algorithms[LT_CONV_ALGORITHMS + 1] = {
     [LT_CONV_DIRECT] = "direct",
     [LT_CONV_WINOGRAD] = "winograd4x4",
     [LT_CONV_WINOGRAD_SMALL] = "winograd2x2",
     [LT_CONV_WINOGRAD_ROWS] = "winograd1x4",
+    [LT_CONV_WINOGRAD_LARGE] = "winograd6x6",
 };
 
 /* The node's own attributes are its epilogue. The rest are those of its packing node. */

@@ -42,8 +42,17 @@ void lt_conv_product(const lt_conv_attrs *attrs, const lt_shape *weights, lt_pro
 }
 
 bool lt_conv_winograd(const lt_product *product, int algorithm, lt_winograd *winograd) {
-    int64_t columns = algorithm == LT_CONV_WINOGRAD_SMALL ? 2 : LT_MAX_TILE_OUTPUTS;
-    return lt_winograd_choose(product, algorithm == LT_CONV_WINOGRAD_ROWS ? 1 : columns, columns, winograd);
+    static const int64_t most[LT_CONV_ALGORITHMS][2] = {[LT_CONV_WINOGRAD] = {4, 4},
+                                                        [LT_CONV_WINOGRAD_SMALL] = {2, 2},
+                                                        [LT_CONV_WINOGRAD_ROWS] = {1, 4},
+                                                        [LT_CONV_WINOGRAD_LARGE] = {6, 6}};
+    return lt_winograd_choose(product, most[algorithm][0], most[algorithm][1], winograd) &&
+           (algorithm != LT_CONV_WINOGRAD_LARGE || lt_max(winograd->y.outputs, winograd->x.outputs) > 4);
+}
+
+/* A row of taps, with the zeros that give all phases of a stride equally many. */
+static int64_t padded_taps(const lt_winograd *w) {
+    return w->x.taps * w->product->axis[w->product->axes - 1].stride;
 }
 
 static bool plan_packing(const lt_node *node, int algorithm, packing *p) {
@@ -55,7 +64,8 @@ static bool plan_packing(const lt_node *node, int algorithm, packing *p) {
     p->depth = p->transforms ? w->points * w->depth : p->product.taps * p->product.inputs;
     p->item_channels = lt_clamp(ITEM_ROWS / p->product.taps, 1, lt_max(1, p->product.inputs));
     p->chunks = lt_max(1, lt_ceil_div(p->product.inputs, p->item_channels));
-    p->thread_floats = p->transforms ? (p->product.taps + w->y.points * w->x.taps) * p->item_channels * LT_PANEL : 0;
+    p->thread_floats =
+        p->transforms ? (p->product.taps + (w->y.points + 1) * padded_taps(w)) * p->item_channels * LT_PANEL : 0;
     return true;
 }
 
@@ -151,23 +161,37 @@ static void gather(const packing *p, const lt_region *part, float *to, int64_t t
     }
 }
 
-/* From [taps][floats] to their place in the panel, by way of [y points][x taps][floats]. */
+/* Transforms each phase of x, from [y points][padded taps][floats] to the panel. Returns the next place there. */
+static float *transform_rows(const packing *p, const float *between, int64_t floats, float *to) {
+    const lt_winograd *w = &p->winograd;
+    int64_t stride = p->product.axis[p->product.axes - 1].stride, point_stride = w->depth * LT_PANEL;
+    lt_pass across = {.to = to, .to_stride = point_stride, .to_step = w->x.points * point_stride, .count = floats};
+    across.repeats = w->y.points;
+    across.from_step = padded_taps(w) * floats;
+    for (int64_t phase = 0; phase < stride; phase++, across.to += p->product.inputs * LT_PANEL) {
+        for (int i = 0; i < w->x.taps; i++)
+            across.from[i] = between + (phase + i * stride) * floats;
+        LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->isa)->forms[w->x.form].filter(&across);
+    }
+    return across.to;
+}
+
+/* From [taps][floats] to their place in the panel. `between` has a row of padded taps for each point of y, and one of
+ * zeros. */
 static void transform(const packing *p, const float *taps, int64_t floats, float *between, float *to) {
     const lt_winograd *w = &p->winograd;
-    const lt_winograd_form *forms = LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->isa)->forms;
-    int64_t row = w->x.taps * floats, point_stride = w->depth * LT_PANEL;
-    lt_pass down = {.to = between, .to_stride = row, .count = row, .repeats = 1};
-    lt_pass across = {.to_stride = point_stride, .to_step = w->x.points * point_stride, .count = floats};
-    across.repeats = w->y.points;
-    across.from_step = row;
-    for (int i = 0; i < w->x.taps; i++)
-        across.from[i] = between + i * floats;
-    for (int64_t depth = 0; depth < w->depth; depth += p->product.inputs) {
-        for (int i = 0; i < w->y.taps; i++, taps += row)
-            down.from[i] = taps;
-        forms[w->y.form].filter(&down);
-        across.to = to + depth * LT_PANEL;
-        forms[w->x.form].filter(&across);
+    const lt_product_axis *x = &p->product.axis[p->product.axes - 1], *y = x - 1;
+    lt_pass down = {.to = between, .to_stride = padded_taps(w) * floats, .count = x->taps * floats, .repeats = 1};
+    const float *zeros = between + w->y.points * down.to_stride;
+    if (x->stride > 1 || y->stride > 1)
+        memset(between, 0, (size_t)((w->y.points + 1) * down.to_stride) * sizeof(float));
+    for (const float *end = taps + p->product.taps * floats; taps < end; taps += y->taps * down.count) {
+        for (int64_t first = 0; first < lt_summed_taps(&w->y, y); first++) {
+            for (int64_t i = 0, tap = first; i < w->y.taps; i++, tap += y->stride)
+                down.from[i] = tap < y->taps ? taps + tap * down.count : zeros;
+            LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->isa)->forms[w->y.form].filter(&down);
+            to = transform_rows(p, between, floats, to);
+        }
     }
 }
 

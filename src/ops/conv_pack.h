@@ -6,7 +6,14 @@
 #include "ops/conv.h"
 #include "ops/winograd.h"
 
-enum { LT_CONV_DIRECT, LT_CONV_WINOGRAD, LT_CONV_WINOGRAD_SMALL, LT_CONV_WINOGRAD_ROWS, LT_CONV_ALGORITHMS };
+enum {
+    LT_CONV_DIRECT,
+    LT_CONV_WINOGRAD,
+    LT_CONV_WINOGRAD_SMALL,
+    LT_CONV_WINOGRAD_ROWS,
+    LT_CONV_WINOGRAD_LARGE,
+    LT_CONV_ALGORITHMS
+};
 
 extern const char *const lt_conv_algorithms[LT_CONV_ALGORITHMS + 1];
 

@@ -61,8 +61,11 @@ static void gradient_needs(const lt_node *node, const lt_region *region, int inp
     need->hi[last - 1] -= product.inputs - lt_ceil_div(region->hi[last], product.taps);
 }
 
+/* Not with the largest tiles, and not along a stride. */
 static bool choose_winograd(const lt_product *product, int algorithm, lt_winograd *winograd) {
-    return algorithm != LT_CONV_DIRECT && product->axes > 1 && lt_conv_winograd(product, algorithm, winograd);
+    const lt_product_axis *x = &product->axis[product->axes - 1];
+    return algorithm != LT_CONV_DIRECT && algorithm != LT_CONV_WINOGRAD_LARGE && product->axes > 1 && x->stride == 1 &&
+           lt_conv_winograd(product, algorithm, winograd) && (winograd->y.points == 1 || x[-1].stride == 1);
 }
 
 static bool gradient_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,

@@ -73,6 +73,8 @@ lt_tiling lt_tile_extent(int64_t extent, int64_t outputs, int64_t dilation) {
     tiling.long_tiles = phase / outputs + 1;
     tiling.short_tiles = lt_ceil_div(phase, outputs);
     tiling.count = tiling.long_phases * tiling.long_tiles + (dilation - tiling.long_phases) * tiling.short_tiles;
+    tiling.partial =
+        ((phase + 1) % outputs ? tiling.long_phases : 0) + (phase % outputs ? dilation - tiling.long_phases : 0);
     return tiling;
 }
 

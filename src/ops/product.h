@@ -99,7 +99,7 @@ static inline int64_t lt_part_size(int64_t total, int64_t parts, int64_t unit) {
 typedef struct lt_tiling {
     int64_t outputs, dilation;
     int64_t long_phases, long_tiles, short_tiles; /* tiles are those of one phase */
-    int64_t count;
+    int64_t count, partial;                       /* partial tiles hang over the end of their phase */
 } lt_tiling;
 
 lt_tiling lt_tile_extent(int64_t extent, int64_t outputs, int64_t dilation);

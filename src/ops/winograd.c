@@ -15,6 +15,7 @@
 
 #define ITEM_COLUMNS 64
 #define COLUMNS_PER_TILE 5 /* transforming a tile takes as long as fetching the weights of this many columns */
+#define SKIPPING_DEPTH 128 /* from here on it pays to leave out the points that a tile does not need */
 #define LONG_RUN_TILES 6
 #define RUN_SECONDS 50e-9
 
@@ -27,9 +28,18 @@ typedef struct blocking {
     int64_t sum_floats, thread_floats; /* these never shrink as the region grows */
 } blocking;
 
+/* The tiles of a block that need some point. The others hang over the region's edge, and lack the outputs that use it.
+ */
+typedef struct tile_list {
+    int64_t count;
+    const float *inputs[LARGE_BLOCK_TILES];
+    float *sums[LARGE_BLOCK_TILES];
+} tile_list;
+
 /* The scratch of one thread. */
 typedef struct workspace {
     int64_t block;                       /* whose input is transformed here */
+    tile_list with[LT_WHOLE_TILE + 1];   /* by the last outputs that the tiles have */
     _Alignas(LT_ALIGNMENT) float data[]; /* lines or sums, and then that input */
 } workspace;
 
@@ -43,8 +53,9 @@ static bool choose_axis(const lt_product_axis *axis, int64_t most_outputs, lt_ti
 #define DESCRIBE_FORM(m, r) {LT_FORM_##m##_##r, m, r, m + r - 1},
     static const lt_tile_axis forms[] = {LT_WINOGRAD_FORMS(DESCRIBE_FORM)};
     *chosen = forms[LT_FORM_1_1];
-    for (int i = 0; i < LT_FORM_COUNT && axis->stride == 1; i++)
-        if (forms[i].taps == axis->taps && forms[i].outputs <= most_outputs && forms[i].outputs > chosen->outputs)
+    int64_t taps = axis->stride == 1 ? axis->taps : axis->dilation == 1 ? lt_ceil_div(axis->taps, axis->stride) : 0;
+    for (int i = 0; i < LT_FORM_COUNT; i++)
+        if (forms[i].taps == taps && forms[i].outputs <= most_outputs && forms[i].outputs > chosen->outputs)
             *chosen = forms[i];
     return chosen->outputs > 1 || most_outputs == 1;
 }
@@ -56,7 +67,9 @@ bool lt_winograd_choose(const lt_product *product, int64_t most_rows, int64_t mo
         return false;
     winograd->product = product;
     winograd->points = winograd->y.points * winograd->x.points;
-    winograd->depth = product->taps / (winograd->y.taps * winograd->x.taps) * product->inputs;
+    winograd->depth = product->inputs * product->axis[x].stride * lt_summed_taps(&winograd->y, &product->axis[x - 1]);
+    for (int axis = 0; axis < x - 1; axis++)
+        winograd->depth *= product->axis[axis].taps;
     return true;
 }
 
@@ -104,6 +117,16 @@ static double run_tiles(const lt_tiles *tiles) {
     return (double)lt_min(lt_max(tiles->x.short_tiles, 1), LONG_RUN_TILES);
 }
 
+/* The share of the points along an axis that its tiles need. */
+static double needed_share(const lt_tiling *tiling, const lt_tile_axis *transform) {
+    return 1 - (double)tiling->partial / (double)(tiling->count * transform->points);
+}
+
+static double multiplied_share(const lt_tiles *tiles) {
+    const lt_winograd *w = tiles->winograd;
+    return w->depth < SKIPPING_DEPTH ? 1 : needed_share(&tiles->y, &w->y) * needed_share(&tiles->x, &w->x);
+}
+
 /* These two are for one thread. Transforms count as simple vector instructions, for each float that they give. */
 static double loading_seconds(const lt_tiles *tiles, const lt_core_speed *speed) {
     const lt_winograd *w = tiles->winograd;
@@ -120,7 +143,8 @@ static double multiplying_seconds(const lt_tiles *tiles, const lt_machine *machi
     int64_t blocks = lt_ceil_div(tiles->count, per_block), before_last = (blocks - 1) * per_block;
     double rows = (double)(before_last + lt_tiled_rows(tiles->count - before_last)), depth = (double)w->depth;
     double sums = (double)(w->points * lt_round_up(wanted, speed.lanes)), slowdown = wanted <= speed.lanes ? 1.4 : 1;
-    double multiplying = rows * sums * (depth * slowdown * speed.multiply_add + 2 * speed.vector);
+    double multiplying =
+        multiplied_share(tiles) * rows * sums * (depth * slowdown * speed.multiply_add + 2 * speed.vector);
     double weights = depth * (double)(w->points * lt_round_up(wanted, LT_PANEL));
     double fetches = weights * sizeof(float) > SMALL_BLOCK_BYTES ? (double)blocks : 1;
     double storing =
@@ -137,7 +161,8 @@ void lt_winograd_cost(const lt_winograd *w, const lt_machine *machine, const lt_
     double sharers = (double)lt_min(lt_ceil_div(machine->threads, b.blocks), b.parts);
     double seconds = sharers * loading_seconds(&tiles, &speed) + multiplying_seconds(&tiles, machine, b.tiles, columns);
     cost->seconds = lt_items_seconds(machine, seconds, b.blocks * b.parts);
-    cost->multiply_adds = (double)tiles.count * (double)(w->points * w->depth) * (double)columns;
+    cost->multiply_adds =
+        (double)tiles.count * (double)(w->points * w->depth) * (double)columns * multiplied_share(&tiles);
     cost->scratch_bytes = machine->threads * workspace_bytes(&b);
 }
 
@@ -153,10 +178,61 @@ static void clear_spare_tiles(const lt_winograd *w, const lt_tile_buffer *block)
                    (size_t)w->depth * sizeof(float));
 }
 
-static void multiply_and_store(const job *j, const lt_tile_buffer *block, int64_t column, int64_t end, float *spare) {
+static void list_tiles(const job *j, const lt_tile_buffer *block, workspace *own) {
+    unsigned char lasts[LARGE_BLOCK_TILES];
+    lt_tiles_find_lasts(&j->tiles, block, lasts);
+    for (int wanted = 0; wanted <= LT_WHOLE_TILE; wanted++) {
+        tile_list *list = &own->with[wanted];
+        list->count = 0;
+        for (int64_t tile = 0; tile < block->count; tile++) {
+            list->inputs[list->count] = block->data + tile * block->tile_stride;
+            list->sums[list->count] = own->data + tile * j->blocking.sum_tile_stride;
+            list->count += (lasts[tile] & wanted) == wanted;
+        }
+        for (int64_t row = list->count; row < lt_tiled_rows(list->count); row++)
+            list->inputs[row] = block->data;
+    }
+}
+
+/* The products of `count` points from `point` on, for the listed tiles. The sums of the others stay as they are. */
+static void multiply_points(const job *j, lt_gemm_batch batch, int64_t point, int64_t count, const tile_list *list) {
+    batch.count = count;
+    batch.weights.data += point * batch.depth * LT_PANEL;
+    if (list->count == batch.rows) {
+        batch.sources += point * batch.source_stride;
+        batch.outputs += point * batch.output_stride;
+        j->kernels->multiply_batch(&batch);
+        return;
+    }
+    lt_gemm gemm = {
+        .rows = list->count, .sources = list->inputs, .segments = 1, .length = batch.depth, .outputs = list->sums};
+    gemm.weights = batch.weights;
+    gemm.weights.columns = batch.output_stride;
+    for (; count > 0 && list->count > 0; count--, point++, gemm.weights.data = gemm.upcoming) {
+        gemm.source_offset = point * batch.source_stride;
+        gemm.output_offset = point * batch.output_stride;
+        gemm.upcoming = gemm.weights.data + batch.depth * LT_PANEL;
+        j->kernels->multiply(&gemm);
+    }
+}
+
+static void multiply_block(const job *j, const lt_gemm_batch *batch, const workspace *own) {
+    const lt_winograd *w = j->tiles.winograd;
+    if (w->depth < SKIPPING_DEPTH || own->with[LT_WHOLE_TILE].count == batch->rows) {
+        j->kernels->multiply_batch(batch);
+        return;
+    }
+    for (int64_t row = 0, across = w->x.points; row < w->y.points; row++) {
+        int lasts = row == w->y.points - 1 ? LT_LAST_ROW : 0;
+        multiply_points(j, *batch, row * across, across - 1, &own->with[lasts]);
+        multiply_points(j, *batch, row * across + across - 1, 1, &own->with[lasts | LT_LAST_COLUMN]);
+    }
+}
+
+static void multiply_and_store(const job *j, const lt_tile_buffer *block, int64_t column, int64_t end, workspace *own) {
     const lt_winograd *w = j->tiles.winograd;
     lt_tile_buffer sums = *block;
-    sums.data = spare;
+    sums.data = own->data;
     sums.tile_stride = j->blocking.sum_tile_stride;
     lt_gemm_batch batch = {.count = w->points,
                            .rows = block->count,
@@ -170,7 +246,7 @@ static void multiply_and_store(const job *j, const lt_tile_buffer *block, int64_
         int64_t until = lt_min(end, column + j->blocking.columns);
         batch.weights = lt_product_weights(w->product, j->tiles.call, NULL, column, until);
         batch.output_stride = sums.point_stride = lt_round_up(batch.weights.columns, j->tiles.lanes);
-        j->kernels->multiply_batch(&batch);
+        multiply_block(j, &batch, own);
         lt_tiles_store(&j->tiles, &sums, column, batch.weights.columns);
     }
 }
@@ -191,8 +267,10 @@ static void run_item(void *context, int64_t item, int thread) {
         own->block = number;
         lt_tiles_load(&j->tiles, &block, own->data);
         clear_spare_tiles(j->tiles.winograd, &block);
+        if (j->tiles.winograd->depth >= SKIPPING_DEPTH)
+            list_tiles(j, &block, own);
     }
-    multiply_and_store(j, &block, column, lt_min(column + b->item_columns, region->hi[region->rank - 1]), own->data);
+    multiply_and_store(j, &block, column, lt_min(column + b->item_columns, region->hi[region->rank - 1]), own);
 }
 
 void lt_winograd_run(const lt_winograd *winograd, const lt_call *call) {

@@ -1,6 +1,7 @@
 /* Convolution by Winograd's method. Tiles cover the last two spatial axes, or the last one; taps along other axes are
  * summed in the transformed domain, as if they were more input channels. A dilated axis is tiled one phase at a time.
- * Weights are packed as [points][other taps][inputs][LT_PANEL]. */
+ * With a stride, taps that lie a stride apart form filters without one, and these are summed likewise. Weights are
+ * packed as [points][summed taps][inputs][LT_PANEL]. */
 #ifndef LT_OPS_WINOGRAD_H
 #define LT_OPS_WINOGRAD_H
 
@@ -12,6 +13,11 @@ typedef struct lt_tile_axis {
     int form;
     int64_t outputs, taps, points;
 } lt_tile_axis;
+
+/* Into how many filters an axis falls, whose results are summed. */
+static inline int64_t lt_summed_taps(const lt_tile_axis *transform, const lt_product_axis *axis) {
+    return transform->points > 1 ? axis->stride : axis->taps;
+}
 
 typedef struct lt_winograd {
     const lt_product *product;

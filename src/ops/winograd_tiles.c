@@ -47,6 +47,19 @@ static tile_run run_from(const lt_tiles *tiles, int64_t tile, int64_t end) {
     return run;
 }
 
+void lt_tiles_find_lasts(const lt_tiles *tiles, const lt_tile_buffer *buffer, unsigned char *lasts) {
+    const lt_region *region = &tiles->call->region;
+    int x = region->rank - 2, y = x - 1;
+    for (int64_t done = 0; done < buffer->count;) {
+        tile_run run = run_from(tiles, buffer->first + done, buffer->first + buffer->count);
+        bool has_row = run.index[y] + (tiles->y.outputs - 1) * tiles->y.dilation < region->hi[y];
+        for (int64_t tile = 1; tile <= run.count; tile++) {
+            bool has_column = run.index[x] + (tile * tiles->x.outputs - 1) * tiles->x.dilation < region->hi[x];
+            lasts[done++] = (has_row ? LT_LAST_ROW : 0) | (has_column ? LT_LAST_COLUMN : 0);
+        }
+    }
+}
+
 /* The input lines of a run's tiles for one of the taps that are summed; NULL for those that the region does not need,
  * which lie in the padding or only serve outputs that hang over. */
 static void find_lines(const lt_tiles *tiles, const tile_run *run, const int64_t *tap, const char **lines) {
@@ -54,7 +67,7 @@ static void find_lines(const lt_tiles *tiles, const tile_run *run, const int64_t
     int y = product->axes - 2;
     int64_t row_tap[LT_MAX_RANK];
     memcpy(row_tap, tap, sizeof row_tap);
-    for (int row = 0; row < tiles->winograd->y.points; row++, row_tap[y]++)
+    for (int row = 0; row < tiles->winograd->y.points; row++, row_tap[y] += product->axis[y].stride)
         lines[row] = lt_source_line(product, tiles->call, &tiles->need, run->index, row_tap);
 }
 
@@ -68,12 +81,13 @@ typedef struct piece {
 static void load_columns(const lt_tiles *tiles, const piece *p, float *to) {
     const lt_view *view = &tiles->call->inputs[0];
     int axis = view->rank - 2;
-    int64_t dilation = tiles->x.dilation, step = dilation * view->stride[axis] / (int64_t)sizeof(float);
+    int64_t apart = tiles->x.dilation * tiles->winograd->product->axis[axis].stride,
+            step = apart * view->stride[axis] / (int64_t)sizeof(float);
     int64_t points = tiles->winograd->y.points, lo = tiles->need.lo[axis], hi = tiles->need.hi[axis];
     bool padded = !p->lines[0] || !p->lines[points - 1];
-    for (int64_t x = p->x, left = p->pixels, count; left > 0; left -= count, x += count * dilation) {
+    for (int64_t x = p->x, left = p->pixels, count; left > 0; left -= count, x += count * apart) {
         bool needed = x >= lo && x < hi;
-        count = lt_alike_indices(view, &tiles->need, axis, x, dilation, left);
+        count = lt_alike_indices(view, &tiles->need, axis, x, apart, left);
         bool flat = !needed || step == p->channels;
         if (!flat && padded)
             count = lt_min(count, (LT_ZERO_FLOATS - p->channels) / lt_max(step, 1) + 1);
@@ -111,9 +125,9 @@ static void load_run(const lt_tiles *tiles, const tile_run *run, const lt_tile_b
     const lt_winograd *w = tiles->winograd;
     const lt_product *product = w->product;
     int x = product->axes - 1;
-    lt_region taps = {.rank = x};
-    for (int i = 0; i < x; i++)
-        taps.hi[i] = i == x - 1 && w->y.taps > 1 ? 1 : product->axis[i].taps;
+    lt_region taps = {.rank = x + 1};
+    for (int i = 0; i <= x; i++)
+        taps.hi[i] = i < x - 1 ? product->axis[i].taps : lt_summed_taps(i == x ? &w->x : &w->y, &product->axis[i]);
     int64_t tap[LT_MAX_RANK] = {0}, most_channels = lt_min(product->inputs, PIECE_CHANNELS);
     int64_t most_tiles = ((LT_TILE_LINE_FLOATS - LT_PANEL) / most_channels - (w->x.taps - 1)) / w->x.outputs;
     do {
@@ -121,7 +135,8 @@ static void load_run(const lt_tiles *tiles, const tile_run *run, const lt_tile_b
         find_lines(tiles, run, tap, p.lines);
         for (int64_t tile = 0, count; tile < run->count; tile += count) {
             count = lt_min(most_tiles, run->count - tile);
-            p.x = lt_product_source(&product->axis[x], run->index[x], tile * w->x.outputs);
+            p.x = lt_product_source(&product->axis[x], run->index[x],
+                                    tap[x] + tile * w->x.outputs * product->axis[x].stride);
             p.pixels = count * w->x.outputs + w->x.taps - 1;
             for (p.channel = 0; p.channel < product->inputs; p.channel += p.channels) {
                 p.channels = lt_min(most_channels, product->inputs - p.channel);
@@ -130,7 +145,7 @@ static void load_run(const lt_tiles *tiles, const tile_run *run, const lt_tile_b
             }
         }
         to += product->inputs;
-    } while (lt_region_next(&taps, x, tap));
+    } while (lt_region_next(&taps, taps.rank, tap));
 }
 
 void lt_tiles_load(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines) {

@@ -7,7 +7,7 @@
 #include "support/product_cases.h"
 #include "support/region_check.h"
 
-enum { DIRECT = 1 << LT_CONV_DIRECT, ROWS = 1 << LT_CONV_WINOGRAD_ROWS, EVERY = (1 << LT_CONV_ALGORITHMS) - 1 };
+enum { DIRECT = 1 << LT_CONV_DIRECT, ROWS = 1 << LT_CONV_WINOGRAD_ROWS, EVERY = (1 << LT_CONV_WINOGRAD_LARGE) - 1 };
 
 /* The output's gradient is scaled so that sums are about 1. */
 #define DIRECT_ERROR 5e-6

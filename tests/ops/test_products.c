@@ -7,7 +7,13 @@
 #include "support/product_cases.h"
 #include "support/region_check.h"
 
-enum { DIRECT = 1 << LT_CONV_DIRECT, ROWS = 1 << LT_CONV_WINOGRAD_ROWS, EVERY = (1 << LT_CONV_ALGORITHMS) - 1 };
+enum {
+    DIRECT = 1 << LT_CONV_DIRECT,
+    SMALL = 1 << LT_CONV_WINOGRAD_SMALL,
+    ROWS = 1 << LT_CONV_WINOGRAD_ROWS,
+    LARGE = 1 << LT_CONV_WINOGRAD_LARGE,
+    EVERY = (1 << LT_CONV_ALGORITHMS) - 1
+};
 
 #define DIRECT_ERROR 5e-6
 #define WINOGRAD_ERROR 5e-5
@@ -60,7 +66,7 @@ static void winograd_in_every_form(void **state) {
 
 static void winograd_in_many_blocks(void **state) {
     assert_int_equal(check_layer(*state, same_layer(2, 37, 3, 4, 16)), EVERY);
-    assert_int_equal(check_layer(*state, same_layer(2, 10, 5, 70, 17)), EVERY);
+    assert_int_equal(check_layer(*state, same_layer(2, 10, 5, 70, 17)), EVERY & ~LARGE);
 }
 
 static void winograd_with_large_weights(void **state) {
@@ -68,7 +74,26 @@ static void winograd_with_large_weights(void **state) {
     conv_layer blocks = same_layer(2, 29, 5, 260, 33); /* several blocks, each in parts */
     blocks.size[0] = 5;
     blocks.samples = 4;
-    assert_int_equal(check_layer(*state, blocks), EVERY);
+    assert_int_equal(check_layer(*state, blocks), EVERY & ~LARGE);
+}
+
+static void winograd_with_strides(void **state) {
+    for (int64_t stride = 2; stride <= 3; stride++) {
+        for (int64_t taps = stride + 1; taps <= 4 * stride; taps++) {
+            conv_layer l = same_layer(2, 29, taps, taps % 2 ? 3 : 9, 17);
+            l.attrs.stride[0] = l.attrs.stride[1] = stride;
+            assert_int_equal(check_layer(*state, l) | SMALL, EVERY);
+        }
+    }
+}
+
+/* Deep products leave out the points that only serve outputs beyond the edge. */
+static void winograd_with_partial_tiles(void **state) {
+    for (int64_t dilation = 1; dilation <= 3; dilation++) {
+        conv_layer l = same_layer(2, 11, 3, 128, 19);
+        l.attrs.dilation[0] = l.attrs.dilation[1] = dilation;
+        assert_int_equal(check_layer(*state, l), EVERY);
+    }
 }
 
 static void grouped_and_depthwise(void **state) {
@@ -193,6 +218,8 @@ int main(void) {
         graph_test(winograd_in_every_form),
         graph_test(winograd_in_many_blocks),
         graph_test(winograd_with_large_weights),
+        graph_test(winograd_with_strides),
+        graph_test(winograd_with_partial_tiles),
         graph_test(grouped_and_depthwise),
         graph_test(depthwise_in_several_blocks),
         graph_test(depthwise_with_every_sliding_kernel),
