@@ -5,6 +5,13 @@
 /* Shrinking by whole huge pages keeps the rest of the arena in them, and saves calls. */
 #define ARENA_STEP (2 * LT_MIB)
 
+#define CACHE_SHARE 32
+#define CACHE_BYTES (4 * LT_MIB)
+
+int64_t lt_cache_allowance(int64_t budget) {
+    return lt_min(budget / CACHE_SHARE, CACHE_BYTES);
+}
+
 lt_prepared *lt_prepared_new(lt_heap *heap, const lt_key *key, const lt_phase *phase) {
     lt_heap own = {.parent = heap};
     lt_zone zone = {.heap = &own};

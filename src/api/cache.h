@@ -53,6 +53,9 @@ typedef struct lt_cache {
 lt_prepared *lt_prepared_new(lt_heap *heap, const lt_key *key, const lt_phase *phase);
 void lt_prepared_free(lt_prepared *prepared);
 
+/* How much of a budget the plans that are not running may take. */
+int64_t lt_cache_allowance(int64_t budget);
+
 void lt_cache_init(lt_cache *cache, lt_heap *heap);
 void lt_cache_release(lt_cache *cache);
 

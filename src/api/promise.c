@@ -3,14 +3,6 @@
 #include "api/tour.h"
 #include "report/report.h"
 
-/* Plans that are not running take at most this share of the budget, and this much. */
-#define CACHE_SHARE 32
-#define CACHE_BYTES (4 * LT_MIB)
-
-static int64_t cache_allowance(int64_t budget) {
-    return lt_min(budget / CACHE_SHARE, CACHE_BYTES);
-}
-
 static lt_status count_phase(const lt_tour *tour, const lt_prepared *prepared, lt_outlook *outlook, lt_error *error) {
     outlook->phases = tour->phases;
     outlook->peak = lt_max(outlook->peak, prepared->peak);
@@ -38,7 +30,7 @@ static lt_status tour_phases(lt_tour *tour, bool keep_first, lt_outlook *outlook
         if (prepared->first && !last) {
             /* The first plan is held while the others are made, and for later runs so are they. */
             bool single_run = tour->session->options.single_run;
-            outlook->headroom = prepared->heap.live + (single_run ? 0 : cache_allowance(tour->terms.budget));
+            outlook->headroom = prepared->heap.live + (single_run ? 0 : lt_cache_allowance(tour->terms.budget));
         }
         status = count_phase(tour, prepared, outlook, error);
         if (status == LT_OK)
@@ -150,7 +142,7 @@ lt_status lt_promise(lt_session *session, lt_report *report, lt_outlook *outlook
         if (first)
             first->outlook = *outlook;
     }
-    int64_t others = lt_cache_limit(&session->cache, cache_allowance(outlook->budget));
+    int64_t others = lt_cache_limit(&session->cache, lt_cache_allowance(outlook->budget));
     lt_summary *summary = &session->summary;
     summary->budget_bytes = outlook->budget;
     summary->planned_bytes = lt_min(outlook->peak + lt_max(outlook->headroom, others), outlook->budget);

@@ -203,7 +203,16 @@ static lt_status plan_within(lt_tour *tour, const lt_graph *graph, int64_t besid
         .pauses = session->purpose && session->purpose->pauses,
         .find_floor = terms->find_floor,
     };
-    lt_status status = lt_plan_make(graph, &request, &prepared->heap, &prepared->plan, &tour->floor, error);
+    /* A phase that filled the budget would push out the plans of the others, and every run would make them again. */
+    bool has_others = !session->options.single_run && !(prepared->first && prepared->phase.last);
+    lt_plan_request modest = request;
+    modest.limit_bytes = terms->budget - lt_cache_allowance(terms->budget) - beside;
+    modest.below_floor = false;
+    lt_status status = LT_ERROR_BUDGET;
+    if (has_others && !smallest && modest.limit_bytes > 0 && modest.limit_bytes < request.limit_bytes)
+        status = lt_plan_make(graph, &modest, &prepared->heap, &prepared->plan, &tour->floor, error);
+    if (status == LT_ERROR_BUDGET)
+        status = lt_plan_make(graph, &request, &prepared->heap, &prepared->plan, &tour->floor, error);
     if (status == LT_ERROR_BUDGET && tour->floor.bytes <= terms->budget - beside) {
         request.smallest = true;
         request.limit_bytes = tour->floor.bytes;
