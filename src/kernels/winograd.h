@@ -30,6 +30,7 @@ typedef struct lt_last_pass {
     char *output;
     const char *residual;                             /* may be NULL */
     const int64_t *output_offsets, *residual_offsets; /* bytes, for each pixel */
+    int64_t output_ahead, residual_ahead;             /* bytes from a pixel to one of the next pass, to prefetch */
     const float *bias;                                /* may be NULL */
     lt_activation activation;
 } lt_last_pass;

@@ -2,7 +2,7 @@
 
 /* Both passes work on pieces that stay in the first-level cache. */
 #define PIECE_CHANNELS 64
-#define PIECE_FLOATS 4096
+#define PIECE_FLOATS 6144
 #define PIECE_TILES 8
 
 /* Tiles that are neighbours in one phase of one line. */
@@ -183,6 +183,8 @@ static void store_rows(const lt_tiles *tiles, const tile_run *run, lt_last_pass 
         output_offsets[pass.pixels] = lt_view_offset(&call->output, x, at);
         residual_offsets[pass.pixels] = residual ? lt_view_offset(residual, x, at) : 0;
     }
+    pass.output_ahead = (end - run->index[x]) * call->output.stride[x];
+    pass.residual_ahead = residual ? (end - run->index[x]) * residual->stride[x] : 0;
     tile_run at = *run;
     for (int row = 0; row < w->y.outputs && at.index[y] < call->region.hi[y]; row++) {
         pass.output = lt_row_address(&call->output, x, at.index) + column * (int64_t)sizeof(float);

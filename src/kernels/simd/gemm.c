@@ -10,6 +10,7 @@
 
 /* Weights this small stay in the second-level cache, so rows can be finished one tile after another. */
 #define CACHED_WEIGHT_FLOATS (16 * LT_KIB)
+#define LONG_ROW_FLOATS 128
 
 /* Walks through memory that will be needed soon, a little with every few multiplications. It may run past the end, so
  * it is an integer and not a pointer. */
@@ -59,7 +60,6 @@ VEC_INLINE void gathered_tile(const lt_gemm *gemm, int64_t row, int64_t column, 
                               int vectors) {
     vec sums[TILE_SUMS];
     clear(sums, rows * vectors);
-    prefetch_outputs(gemm, row, column, rows, vectors);
     weight_cursor weights = weights_from(&gemm->weights, column);
     lookahead ahead = *shared;
     const float *const *table = gemm->sources + row;
@@ -83,6 +83,8 @@ typedef struct strip {
 
 VEC_INLINE void gathered_tiles(const lt_gemm *gemm, strip s, lookahead *ahead, int rows, int vectors) {
     for (; s.count > 0; s.count--) {
+        /* The tile beside this one in the next strip: memory may take longer to answer than a tile takes. */
+        prefetch_outputs(gemm, s.row + (s.down ? 0 : rows), s.column + (s.down ? TILE_COLUMNS : 0), rows, vectors);
         gathered_tile(gemm, s.row, s.column, ahead, rows, vectors);
         s.row += s.down ? rows : 0;
         s.column += s.down ? 0 : TILE_COLUMNS;
@@ -96,15 +98,26 @@ __attribute__((noinline)) static void multiply_strip(const lt_gemm *gemm, strip 
     *shared = ahead;
 }
 
-static void multiply(const lt_gemm *gemm) {
+/* Finishes a tile of rows at a time. Meanwhile it fetches the next rows, supposing that they lie together. */
+static void multiply_by_rows(const lt_gemm *gemm) {
     int64_t columns = gemm->weights.columns, whole = columns / TILE_COLUMNS;
-    if (whole > 2 && columns * gemm->segments * gemm->length <= CACHED_WEIGHT_FLOATS) {
-        lookahead idle = {(uintptr_t)gemm->weights.data, 0};
-        for (int64_t row = 0; row < gemm->rows; row += lt_tile_rows(gemm->rows - row)) {
-            multiply_strip(gemm, (strip){.row = row, .count = whole}, &idle);
-            if (whole * TILE_COLUMNS < columns)
-                multiply_strip(gemm, (strip){.row = row, .column = whole * TILE_COLUMNS, .count = 1}, &idle);
-        }
+    lookahead ahead = {.step = (uintptr_t)lt_ceil_div(DEPTH_UNROLL * LT_TILE_ROWS * sizeof(float),
+                                                      lt_ceil_div(columns, TILE_COLUMNS))};
+    for (int64_t row = 0; row < gemm->rows; row += lt_tile_rows(gemm->rows - row)) {
+        ahead.at = (uintptr_t)(gemm->sources[lt_min(row + LT_TILE_ROWS, gemm->rows - 1)] + gemm->source_offset);
+        if (whole > 0)
+            multiply_strip(gemm, (strip){.row = row, .count = whole}, &ahead);
+        if (whole * TILE_COLUMNS < columns)
+            multiply_strip(gemm, (strip){.row = row, .column = whole * TILE_COLUMNS, .count = 1}, &ahead);
+    }
+}
+
+static void multiply(const lt_gemm *gemm) {
+    int64_t columns = gemm->weights.columns;
+    bool cached =
+        gemm->upcoming == gemm->weights.data && columns * gemm->segments * gemm->length <= CACHED_WEIGHT_FLOATS;
+    if (cached && (columns >= 3 * TILE_COLUMNS || gemm->length >= LONG_ROW_FLOATS)) {
+        multiply_by_rows(gemm);
         return;
     }
     lookahead ahead = {.step = lookahead_step(gemm->rows)};

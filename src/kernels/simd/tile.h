@@ -101,7 +101,7 @@ VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t colu
 }
 
 VEC_INLINE void prefetch_outputs(const lt_gemm *gemm, int64_t row, int64_t column, int rows, int vectors) {
-    if (row + rows > gemm->rows)
+    if (row + rows > gemm->rows || column >= gemm->weights.columns)
         return;
     VEC_UNROLL
     for (int r = 0; r < rows; r++) {

@@ -165,10 +165,25 @@ VEC_INLINE void finish_vector(const lt_last_pass *pass, const float *tile, int64
             vec_store_upto((float *)(pass->output + pass->output_offsets[pixel + i]) + channel, values[i], lanes);
 }
 
+/* The addresses may lie outside the tensor, so they are integers. */
+VEC_INLINE void prefetch_pixels(const lt_last_pass *pass, int64_t pixel, int64_t end) {
+    for (; pixel < end; pixel++) {
+        uintptr_t output = (uintptr_t)pass->output + (uintptr_t)(pass->output_offsets[pixel] + pass->output_ahead);
+        uintptr_t residual =
+            (uintptr_t)pass->residual + (uintptr_t)(pass->residual_offsets[pixel] + pass->residual_ahead);
+        for (uintptr_t at = 0; at < (uintptr_t)pass->channels * sizeof(float); at += LT_PANEL * sizeof(float)) {
+            __builtin_prefetch((const void *)(output + at), 1); // NOLINT(performance-no-int-to-ptr)
+            if (pass->residual)
+                __builtin_prefetch((const void *)(residual + at)); // NOLINT(performance-no-int-to-ptr)
+        }
+    }
+}
+
 VEC_INLINE void run_last_pass(const lt_last_pass *given, int outputs, int taps) {
     const lt_last_pass pass = *given; /* a copy, which the stores cannot alias */
     const float *tile = pass.from;
     for (int64_t pixel = 0; pixel < pass.pixels; pixel += outputs, tile += pass.tile_stride) {
+        prefetch_pixels(&pass, pixel, lt_min(pixel + outputs, pass.pixels));
         int64_t channel = 0;
         if (pixel + outputs <= pass.pixels)
             for (; channel + VEC_LANES <= pass.channels; channel += VEC_LANES)
