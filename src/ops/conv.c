@@ -5,14 +5,15 @@
 #include "ops/direct.h"
 #include "ops/product_grad.h"
 
-/* For 3x3, the Winograd algorithms do 4, 2.25, 2 and 5 times fewer multiplications than the direct one, and their
- * weights are 4, 1.8, 2 and 7 times as large. The third works a row at a time, and serves one-dimensional filters. */
+/* For 3x3, the Winograd algorithms do 4, 2.25, 2 and 4.5 times fewer multiplications than the direct one, and their
+ * weights are 4, 1.8, 2 and 5.3 times as large. The third works a row at a time, and serves one-dimensional filters.
+ * Tiles of 6x6 would round several times worse. */
 const char *const lt_conv_algorithms[LT_CONV_ALGORITHMS + 1] = {
     [LT_CONV_DIRECT] = "direct",
     [LT_CONV_WINOGRAD] = "winograd4x4",
     [LT_CONV_WINOGRAD_SMALL] = "winograd2x2",
     [LT_CONV_WINOGRAD_ROWS] = "winograd1x4",
-    [LT_CONV_WINOGRAD_LARGE] = "winograd6x6",
+    [LT_CONV_WINOGRAD_LARGE] = "winograd4x6",
 };
 
 /* The node's own attributes are its epilogue. The rest are those of its packing node. */

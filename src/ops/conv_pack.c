@@ -9,7 +9,7 @@
 /* A work item fills some input channels of one panel: about this many rows of it, before any transform. */
 #define ITEM_ROWS 288
 #define READ_SECONDS_PER_ROW 3.5e-9
-#define WRITE_SECONDS_PER_ROW 3e-9
+#define WRITE_SECONDS_PER_ROW 7.5e-9
 
 typedef struct packing {
     lt_product product;
@@ -45,9 +45,9 @@ bool lt_conv_winograd(const lt_product *product, int algorithm, lt_winograd *win
     static const int64_t most[LT_CONV_ALGORITHMS][2] = {[LT_CONV_WINOGRAD] = {4, 4},
                                                         [LT_CONV_WINOGRAD_SMALL] = {2, 2},
                                                         [LT_CONV_WINOGRAD_ROWS] = {1, 4},
-                                                        [LT_CONV_WINOGRAD_LARGE] = {6, 6}};
+                                                        [LT_CONV_WINOGRAD_LARGE] = {4, 6}};
     return lt_winograd_choose(product, most[algorithm][0], most[algorithm][1], winograd) &&
-           (algorithm != LT_CONV_WINOGRAD_LARGE || lt_max(winograd->y.outputs, winograd->x.outputs) > 4);
+           (algorithm != LT_CONV_WINOGRAD_LARGE || winograd->x.outputs > 4);
 }
 
 /* A row of taps, with the zeros that give all phases of a stride equally many. */

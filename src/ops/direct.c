@@ -160,7 +160,9 @@ static double work_seconds(const lt_product *product, const depth_cut *depth, co
     double weights = (double)items->batches * groups * (double)lt_round_up(columns, LT_PANEL) *
                      (double)(depth->segments * depth->length);
     double pointers = rows * (double)((depth->segments + 2) * lt_ceil_div(items->columns, BLOCK_COLUMNS));
-    return pointers * POINTER_SECONDS +
+    double touched =
+        rows * (groups * (double)product->inputs + (double)items->columns * (product->epilogue->residual ? 2 : 1));
+    return pointers * POINTER_SECONDS + lt_waiting_seconds(touched) +
            lt_with_fetching(machine, rows * groups * row_seconds(depth, columns, &speed), weights);
 }
 

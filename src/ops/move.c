@@ -4,7 +4,7 @@
 
 #include "kernels/plane.h"
 
-#define BYTE_SECONDS 0.03e-9
+#define BYTE_SECONDS 0.06e-9
 #define SHORT_RUN_SECONDS 0.4e-9
 #define LONG_RUN_SECONDS 3e-9
 #define LINE_SECONDS 4e-9 /* to reach a cache line that does not follow the last */

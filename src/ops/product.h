@@ -138,6 +138,11 @@ lt_core_speed lt_core_speed_of(lt_isa isa);
 /* One thread's time for `multiplying` seconds of arithmetic on weights that it has to fetch from outside its cache. */
 double lt_with_fetching(const lt_machine *machine, double multiplying, double weight_floats);
 
+/* One thread's time to wait for activations that lie in the last cache, or in another core's. */
+static inline double lt_waiting_seconds(double floats) {
+    return floats * 0.4e-9;
+}
+
 /* The time of a call whose work, `seconds` on one thread, comes in `items` equal parts. */
 double lt_items_seconds(const lt_machine *machine, double seconds, int64_t items);
 

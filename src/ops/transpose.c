@@ -1,7 +1,7 @@
 #include "ops/copy.h"
 #include "ops/move.h"
 
-#define VECTOR_ELEMENT_SECONDS 0.2e-9
+#define VECTOR_ELEMENT_SECONDS 0.4e-9
 #define CUT_ELEMENTS 256
 
 static const int *order_of(const lt_node *node) {

@@ -148,8 +148,15 @@ static double multiplying_seconds(const lt_tiles *tiles, const lt_machine *machi
     double weights = depth * (double)(w->points * lt_round_up(wanted, LT_PANEL));
     double fetches = weights * sizeof(float) > SMALL_BLOCK_BYTES ? (double)blocks : 1;
     double storing =
-        sums * 7 * speed.vector + (double)lt_ceil_div(wanted, 2 * LT_PANEL) * RUN_SECONDS / run_tiles(tiles);
+        sums * 9 * speed.vector + (double)lt_ceil_div(wanted, 2 * LT_PANEL) * RUN_SECONDS / run_tiles(tiles);
     return lt_with_fetching(machine, multiplying, fetches * weights) + (double)tiles->count * storing;
+}
+
+/* Nothing is multiplied while a transform waits for memory, so it hides less of that time than direct sums do. */
+static double waiting_seconds(const lt_winograd *w, int64_t tiles, double sharers, int64_t columns) {
+    const lt_product_axis *x = &w->product->axis[w->product->axes - 1], *y = x - 1;
+    double read = (double)w->product->inputs * (double)(lt_min(x->stride, x->taps) * lt_min(y->stride, y->taps));
+    return 2 * lt_waiting_seconds((double)(tiles * w->y.outputs * w->x.outputs) * (sharers * read + (double)columns));
 }
 
 void lt_winograd_cost(const lt_winograd *w, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
@@ -160,6 +167,7 @@ void lt_winograd_cost(const lt_winograd *w, const lt_machine *machine, const lt_
     lt_core_speed speed = lt_core_speed_of(machine->isa);
     double sharers = (double)lt_min(lt_ceil_div(machine->threads, b.blocks), b.parts);
     double seconds = sharers * loading_seconds(&tiles, &speed) + multiplying_seconds(&tiles, machine, b.tiles, columns);
+    seconds += waiting_seconds(w, tiles.count, sharers, columns);
     cost->seconds = lt_items_seconds(machine, seconds, b.blocks * b.parts);
     cost->multiply_adds =
         (double)tiles.count * (double)(w->points * w->depth) * (double)columns * multiplied_share(&tiles);
