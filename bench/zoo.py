@@ -56,7 +56,7 @@ def fit_statistics(norm: nn.Module, inputs: tuple[Tensor]) -> None:
 
 def fit_scale(layer: nn.Module, _inputs: tuple[Tensor], output: Tensor) -> Tensor:
     """Scales a layer, whose bias is zero so far, to outputs of unit size, and gives it a bias."""
-    scale = output.square().mean().rsqrt()
+    scale = output.square().mean().rsqrt() if output.any() else 1  # all of a narrow squeeze-excite may be off
     layer.weight *= scale
     if layer.bias is None:
         return output * scale
