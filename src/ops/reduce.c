@@ -2,9 +2,12 @@
  * region alone, never on the threads, so that neither does the result. */
 #include "ops/reduce.h"
 
+#include <float.h>
 #include <string.h>
 
+#include "ops/arrange.h"
 #include "ops/gradient.h"
+#include "ops/index.h"
 #include "ops/reduce_block.h"
 
 #define TILE_OUTPUTS 256 /* lt_divide may give twice as many */
@@ -208,9 +211,30 @@ static bool reduce_reorder(const lt_node *node, int rank, const int *axis_of, vo
     return !lt_reduction_finds_index(reordered->reduction) || is_one_axis(reordered->axes);
 }
 
-/* Equal extremes share the gradient evenly. */
+/* 1 at the first extreme in row-major order and 0 elsewhere, found one axis at a time from the last. */
+static lt_node *first_extreme(lt_graph *graph, lt_reduction reduction, lt_node *x, unsigned axes) {
+    lt_reduction finder = reduction == LT_REDUCE_MAX ? LT_REDUCE_ARGMAX : LT_REDUCE_ARGMIN;
+    lt_dtype dtype = x->dtype;
+    lt_node *mask = lt_scalar(graph, dtype, 1);
+    for (int axis = x->shape.rank - 1; x && axis >= 0; axis--) {
+        if (!(axes >> axis & 1) || x->shape.dims[axis] < 2)
+            continue;
+        lt_node *places = lt_laid_along(graph, lt_iota(graph, x->shape.dims[axis]), axis, x->shape.rank);
+        lt_dtype exact = x->shape.dims[axis] <= 1 << FLT_MANT_DIG ? LT_F32 : LT_F64;
+        lt_node *found = lt_cast(graph, lt_reduce(graph, finder, x, 1U << axis), exact);
+        mask = lt_binary(graph, LT_FN_MUL, mask,
+                         lt_cast(graph, lt_matches(graph, lt_cast(graph, places, exact), found), dtype));
+        x = lt_reduce(graph, reduction, x, 1U << axis);
+    }
+    return mask;
+}
+
+/* Equal extremes share the gradient evenly. A recomputed input may round differently and so equal the saved extreme
+ * nowhere, which is why its first extreme always counts. */
 static lt_node *extreme_gradient(lt_graph *graph, lt_node *node, lt_node *gradient, unsigned axes) {
-    lt_node *hits = lt_matches(graph, node->inputs[0], node);
+    lt_node *x = node->inputs[0];
+    lt_node *first = first_extreme(graph, ((const lt_reduce_attrs *)node->attrs)->reduction, x, axes);
+    lt_node *hits = lt_binary(graph, LT_FN_MAX, lt_matches(graph, x, node), first);
     lt_node *share = lt_binary(graph, LT_FN_DIV, gradient, lt_reduce(graph, LT_REDUCE_SUM, hits, axes));
     return lt_binary(graph, LT_FN_MUL, hits, share);
 }

@@ -5,6 +5,10 @@
 /* All operands of a map are live at once, so a long sum is better taken in parts. */
 #define MAX_LARGE_OPERANDS 4
 
+/* Nor should two operands wait this many nodes for a sum that could replace them, as a shared weight's gradients would.
+ */
+#define MAX_WAIT_NODES 64
+
 typedef struct entry {
     lt_node *expression; /* the one that reads it; of a map that was merged, the one that it is now part of */
     bool shared;         /* something else reads it too */
@@ -22,6 +26,8 @@ static bool absorb(lt_graph *graph, lt_node *expression, const lt_node *inner) {
     /* A smaller map, or a constant one, would be computed more often than it is now. */
     if (!lt_shape_equal(&inner->shape, &expression->shape) || inner->constant != expression->constant ||
         inner->backward != expression->backward)
+        return false;
+    if (large_operands(inner) > 1 && expression->id - inner->id > MAX_WAIT_NODES)
         return false;
     const lt_node *merged = lt_map_merge(graph, expression, inner);
     if (!merged || large_operands(merged) > MAX_LARGE_OPERANDS)

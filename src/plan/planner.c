@@ -13,11 +13,8 @@
 /* Plans within this factor are equally fast. */
 #define ABOUT_EQUAL 1.015
 
-/* Spilling and recomputation are tried where a plan without them is this much slower than the roomy one. */
-#define CRAMPED 1.1
-
-/* No plan is likely to come closer to the sum of its nodes' best times than this. */
-#define SELDOM_BEATEN 1.08
+/* A variant is only searched if, given all the room that it liked, it would beat the best so far by this factor. */
+#define WORTH_SEARCHING 1.1
 
 /* Kept weights must save all of the time for this many bytes, or a share for a share. */
 #define KEPT_WORTH_BYTES 3e9
@@ -51,7 +48,8 @@ typedef struct planner {
     lt_error *error;
     int64_t heap_before;
     lt_zone routes;
-    double roomy_seconds;
+    double roomy_seconds, ideal_seconds; /* of the graph as given */
+    int64_t keepable_bytes;
 
     /* The graph being worked on, and what is known of it. */
     lt_rewriting rewriting; /* zeros before the first */
@@ -191,7 +189,7 @@ static lt_status take_smallest(planner *p, const lt_variant *v, const lt_search 
 static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_terms *terms, int64_t limit,
                              candidate *best) {
     LT_TRY(turn_to(p, v));
-    if (!p->graph || (limit > 0 && p->survey.ideal_seconds * SELDOM_BEATEN > best->route.seconds))
+    if (!p->graph)
         return LT_OK;
     lt_search_terms full = *terms;
     full.pauses = p->request->pauses;
@@ -227,6 +225,8 @@ static lt_status find_floor(planner *p, const candidate *roomy, int64_t enough, 
     for (int i = 0; i < variants.count && best->resident_bytes > enough; i++) {
         if ((double)best->arena_bytes <= least * (i > 0 ? 2 : 1))
             break;
+        if (i > 0 && p->request->may_spill && (double)best->arena_bytes <= MODEST_LEVEL)
+            break;
         set_levels(&terms, least, (double)best->arena_bytes, LT_MAX_LEVELS);
         LT_TRY(try_variant(p, &variants.items[i], &terms, 0, best));
     }
@@ -245,8 +245,14 @@ static lt_status fit(planner *p, const lt_variant *v, int64_t room, int64_t limi
 static lt_status fit_tightly(planner *p, const candidate *roomy, int64_t limit, candidate *best) {
     int64_t room = limit - (roomy->resident_bytes - roomy->arena_bytes);
     lt_variants variants = lt_variants_within(p->given, p->request->may_spill, room);
-    for (int i = 0; i < variants.count && best->route.seconds > CRAMPED * roomy->route.seconds; i++)
-        LT_TRY(fit(p, &variants.items[i], room, limit, best));
+    for (int i = 0; i < variants.count; i++) {
+        LT_TRY(turn_to(p, &variants.items[i]));
+        double at_best = roomy->route.seconds * p->survey.ideal_seconds / p->ideal_seconds;
+        if (p->graph && at_best * (i > 0 ? WORTH_SEARCHING : 1) < best->route.seconds)
+            LT_TRY(fit(p, &variants.items[i], room, limit, best));
+        if (best->route.seconds <= WORTH_SEARCHING * roomy->route.seconds)
+            break;
+    }
     return LT_OK;
 }
 
@@ -271,7 +277,7 @@ static lt_status find_fastest(planner *p, const candidate *roomy, int64_t limit,
         *best = *roomy;
     else
         LT_TRY(fit_tightly(p, roomy, limit, best));
-    if (p->request->keep_weights)
+    if (p->request->keep_weights && p->keepable_bytes > 0)
         LT_TRY(consider_keeping(p, limit, best));
     return realise(p, best);
 }
@@ -293,6 +299,8 @@ static lt_status choose_plan(planner *p, lt_floor *floor) {
     candidate roomy, best;
     LT_TRY(find_roomy(p, false, &roomy));
     p->roomy_seconds = roomy.route.seconds;
+    p->ideal_seconds = p->survey.ideal_seconds;
+    p->keepable_bytes = p->survey.keepable_bytes;
     int64_t limit = request->limit_bytes;
     bool wants_floor = request->smallest || request->find_floor;
     bool ample = limit >= 4 * planning_bytes(p) + 16 * LT_MIB; /* for whatever the searches to come take */

@@ -213,7 +213,7 @@ lt_status lt_survey_make(const lt_graph *graph, const lt_machine *machine, lt_zo
     int64_t edges = 0;
     for (int id = 0; id < graph->node_count; id++)
         edges += graph->nodes[id]->input_count;
-    *survey = (lt_survey){.graph = graph, .machine = machine};
+    *survey = (lt_survey){.graph = graph, .machine = machine, .ideal_seconds = 1e-9};
     survey->facts = LT_NEW(zone, lt_facts, graph->node_count);
     survey->cuts = LT_NEW(zone, int, graph->node_count + 1);
     lt_link *links = LT_NEW(zone, lt_link, edges);
@@ -228,6 +228,9 @@ lt_status lt_survey_make(const lt_graph *graph, const lt_machine *machine, lt_zo
         seconds += survey->facts[id].seconds;
         squares += survey->facts[id].seconds * survey->facts[id].seconds;
         survey->ideal_seconds += graph->nodes[id]->constant ? 0 : survey->facts[id].seconds;
+        const lt_source *source = lt_node_source(graph->nodes[id]);
+        if (source && !source->literal && !graph->nodes[id]->varies)
+            survey->keepable_bytes += lt_node_bytes(graph->nodes[id]);
         largest_bytes = lt_max(largest_bytes, lt_node_bytes(graph->nodes[id]));
         survey->total_bytes = lt_min(survey->total_bytes + lt_node_bytes(graph->nodes[id]), INT64_C(1) << 56);
     }

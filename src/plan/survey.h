@@ -29,6 +29,7 @@ typedef struct lt_survey {
     lt_facts *facts;        /* by id */
     double typical_seconds; /* of the nodes where the time goes */
     double ideal_seconds;   /* of all nodes on the data, at best */
+    int64_t keepable_bytes; /* of the weights in files that are the same in every run */
     int64_t total_bytes;    /* of all tensors */
 
     /* Where the search may cut: a stage may start at each of these ids, and the last is the number of nodes. */

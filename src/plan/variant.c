@@ -32,6 +32,7 @@ lt_variants lt_leanest_variants(const lt_graph *graph, bool may_spill) {
     int least_segments = lt_graph_has_backward_pass(graph);
     if (may_spill) {
         add(&variants, least_segments, LT_NEVER, LEAN_STORE_BYTES);
+        add(&variants, 0, LEAN_STORE_BYTES, LEAN_STORE_BYTES); /* for readers that are out of step */
         return variants;
     }
     for (int segments = 9; least_segments > 0 && segments <= 27; segments *= 3)

@@ -208,6 +208,16 @@ static void ties_and_zeros_are_as_in_pytorch(void **state) {
     assert_values(g, slopes(g, lt_reduce(g, LT_REDUCE_PRODUCT, x, 1), x), 0, 0, 0);
 }
 
+/* The backward pass may see the saved extreme beside an input that was computed again, with other rounding. */
+static void an_extreme_is_found_in_a_recomputed_input(void **state) {
+    lt_graph *g = &((fixture *)*state)->graph;
+    lt_node *first = literal_of(g, LT_F32, SHAPE(2, 2), VALUES(1, 2, 3, 0));
+    lt_node *again = literal_of(g, LT_F32, SHAPE(2, 2), VALUES(1, 2, 2.99999, 0));
+    lt_node saved = *lt_reduce(g, LT_REDUCE_MAX, first, 3);
+    saved.inputs = &again;
+    assert_values(g, lt_op_reduce.grad(g, &saved, literal_of(g, LT_F32, SHAPE(1, 1), VALUES(5)), 0), 0, 0, 5, 0);
+}
+
 static void casts_keep_the_gradient_between_floats(void **state) {
     lt_graph *g = &((fixture *)*state)->graph;
     lt_node *x = literal_of(g, LT_F16, SHAPE(2), VALUES(1.5, -2)), *wide = lt_cast(g, x, LT_F64);
@@ -232,6 +242,7 @@ int main(void) {
         graph_test(alignments),
         graph_test(kinks_are_as_in_pytorch),
         graph_test(ties_and_zeros_are_as_in_pytorch),
+        graph_test(an_extreme_is_found_in_a_recomputed_input),
         graph_test(casts_keep_the_gradient_between_floats),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -68,20 +68,24 @@ static const lt_graph *random_variant(plan_trial *trial, lt_graph *rewritten, rn
     return rewritten->node_count > 0 ? rewritten : &trial->optimised;
 }
 
+static void verify_random_routes(plan_trial *trial, int count, rng *random) {
+    for (int attempt = 0; attempt < count; attempt++) {
+        lt_graph rewritten;
+        lt_graph_init(&rewritten, &trial->heap);
+        lt_plan *plan = random_plan(trial, random_variant(trial, &rewritten, random), random);
+        plan_trial_verify(trial, plan);
+        lt_plan_free(plan);
+        lt_graph_release(&rewritten);
+    }
+    plan_trial_end(trial);
+}
+
 static void try_random_routes(int seeds, bool backward) {
     for (int seed = 0; seed < seeds; seed++) {
         rng random = {(uint64_t)seed};
         plan_trial trial;
         start_trial(&trial, &random, backward);
-        for (int attempt = 0; attempt < 8; attempt++) {
-            lt_graph rewritten;
-            lt_graph_init(&rewritten, &trial.heap);
-            lt_plan *plan = random_plan(&trial, random_variant(&trial, &rewritten, &random), &random);
-            plan_trial_verify(&trial, plan);
-            lt_plan_free(plan);
-            lt_graph_release(&rewritten);
-        }
-        plan_trial_end(&trial);
+        verify_random_routes(&trial, 8, &random);
     }
 }
 

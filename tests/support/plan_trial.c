@@ -31,17 +31,6 @@ void plan_trial_begin(plan_trial *trial, int threads) {
     assert_ok(lt_file_temporary(&trial->zone, ".", &trial->spill, &error), &error);
 }
 
-void plan_trial_prepare(plan_trial *trial, rng *random) {
-    lt_error error;
-    const lt_graph *graph = &trial->lowered;
-    assert_ok(lt_graph_status(graph, &error), &error);
-    assert_ok(lt_optimise(graph, &trial->optimised, &error), &error);
-    trial->input_values = random_input_values(&trial->inputs, random, &trial->zone);
-    trial->expected = LT_NEW(&trial->zone, double *, graph->output_count);
-    for (int i = 0; i < graph->output_count; i++)
-        trial->expected[i] = naive_evaluate(graph, graph->outputs[i].node, trial->input_values, &trial->zone);
-}
-
 static void add_gradients(plan_trial *trial, rng *random) {
     lt_error error;
     lt_graph *graph = &trial->lowered;
@@ -65,13 +54,24 @@ static void add_gradients(plan_trial *trial, rng *random) {
     }
 }
 
+void plan_trial_prepare(plan_trial *trial, rng *random, bool backward) {
+    if (backward)
+        add_gradients(trial, random);
+    lt_error error;
+    const lt_graph *graph = &trial->lowered;
+    assert_ok(lt_graph_status(graph, &error), &error);
+    assert_ok(lt_optimise(graph, &trial->optimised, &error), &error);
+    trial->input_values = random_input_values(&trial->inputs, random, &trial->zone);
+    trial->expected = LT_NEW(&trial->zone, double *, graph->output_count);
+    for (int i = 0; i < graph->output_count; i++)
+        trial->expected[i] = naive_evaluate(graph, graph->outputs[i].node, trial->input_values, &trial->zone);
+}
+
 void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options, bool backward) {
     plan_trial_begin(trial, (int)random_int(random, 1, 3));
     options.weights = &trial->zone;
     trial->inputs = random_graph(&trial->lowered, random, options);
-    if (backward)
-        add_gradients(trial, random);
-    plan_trial_prepare(trial, random);
+    plan_trial_prepare(trial, random, backward);
 }
 
 static int move_region(void *user, const lt_region *region, void *data) {

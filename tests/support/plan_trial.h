@@ -18,12 +18,12 @@ typedef struct plan_trial {
     lt_file *spill;
 } plan_trial;
 
-/* Build `trial->lowered` and set `trial->inputs` between these two. */
+/* Build `trial->lowered` and set `trial->inputs` between these two. With `backward`, the graph also hands over the
+ * gradients of half its outputs' squares for its weights and its first input. */
 void plan_trial_begin(plan_trial *trial, int threads);
-void plan_trial_prepare(plan_trial *trial, rng *random);
+void plan_trial_prepare(plan_trial *trial, rng *random, bool backward);
 
-/* Both of the above, on a random graph. With `backward`, the graph also hands over the gradients of half its outputs'
- * squares for its weights and its first input. */
+/* Both of the above, on a random graph. */
 void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options, bool backward);
 
 /* Asserts that the plan passes the checker and gives the naive results, in a cold run and in a warm one. The arena
