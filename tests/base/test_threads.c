@@ -81,10 +81,45 @@ static void sleeping_workers_all_wake(void **state) {
     lt_zone_release(&zone);
 }
 
+typedef struct race {
+    atomic_int arrived, finished;
+    int first_item[THREADS], thread_of[MOST_ITEMS];
+} race;
+
+/* All threads start together, and the last is then held up until the others have done every other item. */
+static void run_in_race(void *context, int64_t item, int thread) {
+    race *r = context;
+    r->thread_of[item] = thread;
+    if (r->first_item[thread] < 0) {
+        r->first_item[thread] = (int)item;
+        meet(&r->arrived, item, thread);
+    }
+    for (int i = 0; thread == THREADS - 1 && i < 20000 && atomic_load(&r->finished) < MOST_ITEMS - 1; i++)
+        doze();
+    atomic_fetch_add(&r->finished, 1);
+}
+
+static void threads_start_on_their_own_items_and_relieve_a_slow_one(void **state) {
+    (void)state;
+    lt_heap heap = {0};
+    lt_zone zone = {.heap = &heap};
+    lt_threads *pool;
+    assert_int_equal(lt_threads_start(&zone, THREADS, &pool, NULL), LT_OK);
+    race r = {.first_item = {-1, -1, -1, -1}};
+    lt_parallel_for(pool, MOST_ITEMS, run_in_race, &r);
+    for (int thread = 0; thread < THREADS; thread++)
+        assert_int_equal(r.first_item[thread], thread * MOST_ITEMS / THREADS);
+    for (int item = r.first_item[THREADS - 1] + 1; item < MOST_ITEMS; item++)
+        assert_int_not_equal(r.thread_of[item], THREADS - 1);
+    lt_threads_stop(pool);
+    lt_zone_release(&zone);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_item_runs_once_whether_workers_spin_or_sleep),
         cmocka_unit_test(sleeping_workers_all_wake),
+        cmocka_unit_test(threads_start_on_their_own_items_and_relieve_a_slow_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
