@@ -1,8 +1,5 @@
 import pytest
-
-pytest.register_assert_rewrite("runner")
-
-from runner import BINARY, Runner  # noqa: E402
+from runner import BINARY, Runner
 
 
 @pytest.fixture

@@ -1,0 +1,88 @@
+"""Carries exceptions, Ctrl-C among them, out of a call into the library."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from types import FrameType, TracebackType
+from typing import Any
+
+from ._native import lt_progress_callback, lt_run_options
+
+Handler = Callable[[int, FrameType | None], object]
+
+# Those for which programs set handlers that raise.
+_SIGNALS = [signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "ALRM", "USR1", "USR2", "CHLD")]
+
+
+class Callbacks:
+    """The first exception in a callback or a signal handler cancels the run, and is raised when the block ends.
+
+        with Callbacks() as callbacks:
+            call(lib.lt_session_run, session, callbacks.run_options())
+
+    Python may run a signal handler before a callback's first line, where ctypes would drop what it raises and return
+    garbage. So for the length of the block the handlers are wrapped, and raise only where it will be caught.
+    """
+
+    def __init__(self) -> None:
+        self._failure: BaseException | None = None
+        self._catching = False
+        self._handlers: dict[int, Handler] = {}
+        self._process = os.getpid()
+
+    def __enter__(self) -> "Callbacks":
+        if threading.current_thread() is threading.main_thread():
+            for number in _SIGNALS:
+                if callable(handler := signal.getsignal(number)):
+                    self._handlers[number] = handler
+                    signal.signal(number, self._handle)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        for number, handler in self._handlers.items():
+            if signal.getsignal(number) == self._handle:
+                signal.signal(number, handler)
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            try:
+                raise failure from failure.__cause__
+            finally:
+                del failure  # a cycle through the traceback would keep the run's arrays
+
+    def _fail(self, failure: BaseException) -> None:
+        self._catching = False
+        if self._failure is None:
+            self._failure = failure
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        try:
+            self._handlers[number](number, frame)
+        except BaseException as failure:
+            if self._catching or os.getpid() != self._process:
+                self._catching = False
+                raise
+            self._fail(failure)
+
+    def guard(self, function: Callable[..., object], failed: object) -> Callable[..., Any]:
+        """`function` as the body of a callback, less the `user` argument. Returns `failed` once anything has raised."""
+
+        def guarded(_user: object, *arguments: object) -> object:
+            result = failed
+            try:
+                self._catching = True
+                if self._failure is None:
+                    result = function(*arguments)
+                self._catching = False
+            except BaseException as failure:
+                self._fail(failure)
+                return failed
+            return result
+
+        return guarded
+
+    def run_options(self) -> lt_run_options:
+        """Options under which a signal stops the run. Where none can arrive, the run never waits for the GIL."""
+        if not self._handlers:
+            return lt_run_options()
+        return lt_run_options(progress=lt_progress_callback(self.guard(lambda _done: True, failed=False)))

@@ -1,0 +1,355 @@
+"""include/lowtide.h for ctypes, name for name. Every call releases the GIL.
+
+`lib` has the functions. Those that return a status go through `call`, which supplies the last argument and raises.
+"""
+
+import ctypes
+import enum
+import os
+import warnings
+from collections.abc import Sequence
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+)
+from pathlib import Path
+from typing import Any
+
+from .errors import BudgetError, DataError, Error, ResourceError, UsageError
+from .sizes import Budget, parse_budget
+
+MAX_RANK = 8
+EXACTLY_ZERO = -1.0
+BATCH_OF_MODEL = -1
+
+# An lt_dtype is an index into this.
+DTYPES = (
+    *("float32", "float64", "float16", "bfloat16"),
+    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool"),
+)
+
+Status = enum.IntEnum("Status", "OK SYSTEM USAGE DATA BUDGET CANCELLED", start=0)
+Keeping = enum.IntEnum("Keeping", "NOTHING IN_PLACE PART WHOLE SPILLED", start=0)
+Loss = enum.IntEnum("Loss", "NONE MSE L1 BCE CROSS_ENTROPY OUTPUT", start=0)
+Optimizer = enum.IntEnum("Optimizer", "NONE SGD ADAM ADAMW", start=0)
+
+
+def _fields(**types: Any) -> list[tuple[str, Any]]:  # noqa: ANN401
+    return list(types.items())
+
+
+class Options(Structure):
+    """A struct that begins with its size."""
+
+    def __init__(self, **members: object) -> None:
+        super().__init__(size=ctypes.sizeof(self), **members)
+
+
+class lt_error(Structure):
+    _fields_ = _fields(status=c_int, message=ctypes.c_char * 1024)
+
+
+class lt_shape(Structure):
+    _fields_ = _fields(rank=c_int32, dims=c_int64 * MAX_RANK)
+
+    @classmethod
+    def of(cls, dims: Sequence[int]) -> "lt_shape":
+        if len(dims) > MAX_RANK:
+            raise UsageError(f"a tensor has up to {MAX_RANK} axes, not {len(dims)}")
+        return cls(len(dims), tuple(dims))
+
+    def as_tuple(self) -> tuple[int, ...]:
+        return tuple(self.dims[: max(self.rank, 0)])
+
+
+class lt_region(Structure):
+    _fields_ = _fields(rank=c_int32, lo=c_int64 * MAX_RANK, hi=c_int64 * MAX_RANK)
+
+
+class lt_tensor_info(Structure):
+    _fields_ = _fields(name=c_char_p, dtype=c_int, shape=lt_shape, path=c_char_p)
+
+
+lt_region_callback = CFUNCTYPE(c_int, c_void_p, POINTER(lt_region), c_void_p)
+lt_allocate_callback = CFUNCTYPE(c_void_p, c_void_p, POINTER(lt_tensor_info), c_size_t)
+lt_warn_callback = CFUNCTYPE(None, c_void_p, c_char_p)
+lt_progress_callback = CFUNCTYPE(c_bool, c_void_p, c_double)
+
+
+class lt_session_options(Options):
+    _fields_ = _fields(
+        size=c_size_t,
+        budget_bytes=c_int64,
+        reserved_bytes=c_int64,
+        spill_directory=c_char_p,
+        warn=lt_warn_callback,
+        user=c_void_p,
+        threads=c_int32,
+        no_winograd=c_bool,
+        single_run=c_bool,
+        unused=c_bool * 2,
+    )
+
+
+class lt_run_options(Options):
+    _fields_ = _fields(size=c_size_t, progress=lt_progress_callback, user=c_void_p, profile=POINTER(c_void_p))
+
+
+class lt_summary(Structure):
+    _fields_ = _fields(
+        budget_bytes=c_int64,
+        planned_bytes=c_int64,
+        min_bytes=c_int64,
+        spill_bytes=c_int64,
+        estimated_seconds=c_double,
+        instruction_set=c_char_p,
+        threads=c_int32,
+        data_dependent=c_bool,
+    )
+
+
+class lt_layer_info(Structure):
+    _fields_ = _fields(
+        name=c_char_p,
+        type=c_char_p,
+        output_bytes=c_int64,
+        weight_bytes=c_int64,
+        kept_output_bytes=c_int64,
+        kept_weight_bytes=c_int64,
+        keeping=c_int,
+        estimated_seconds=c_double,
+        measured_seconds=c_double,
+    )
+
+
+class lt_stage_info(Structure):
+    _fields_ = _fields(
+        phase=c_int32,
+        first_task=c_int32,
+        task_count=c_int32,
+        tiles=c_int64,
+        live_bytes=c_int64,
+        estimated_seconds=c_double,
+        measured_seconds=c_double,
+    )
+
+
+class lt_task_info(Structure):
+    _fields_ = _fields(
+        layer=c_int32,
+        primitive=c_char_p,
+        algorithm=c_char_p,
+        dtype=c_int,
+        shape=lt_shape,
+        axis=c_int32,
+        granule=c_int64,
+        kept_bytes=c_int64,
+        keeping=c_int,
+        constant=c_bool,
+        multiply_adds=c_double,
+        estimated_seconds=c_double,
+        measured_seconds=c_double,
+    )
+
+
+class lt_memory_split(Structure):
+    _fields_ = _fields(
+        weight_bytes=c_int64,
+        optimizer_bytes=c_int64,
+        gradient_bytes=c_int64,
+        activation_bytes=c_int64,
+        scratch_bytes=c_int64,
+        other_bytes=c_int64,
+    )
+
+
+class lt_trainer_options(Options):
+    _fields_ = _fields(
+        size=c_size_t,
+        loss=c_int,
+        optimizer=c_int,
+        rate=c_double,
+        momentum=c_double,
+        beta1=c_double,
+        beta2=c_double,
+        epsilon=c_double,
+        weight_decay=c_double,
+        clip_norm=c_double,
+        batch=c_int64,
+        seed=c_uint64,
+        shuffle=c_bool,
+        drop_last=c_bool,
+        unused=c_bool * 6,
+    )
+
+
+class lt_weight_info(Structure):
+    _fields_ = _fields(name=c_char_p, shape=lt_shape, statistic=c_bool, frozen=c_bool, has_gradient=c_bool)
+
+
+class lt_trainer_state(Structure):
+    _fields_ = _fields(
+        steps=c_int64,
+        epoch=c_int64,
+        position=c_int64,
+        samples=c_int64,
+        steps_per_epoch=c_int64,
+        loss=c_double,
+        gradient_norm=c_double,
+        damaged=c_bool,
+    )
+
+
+class lt_ticket(Structure):
+    _fields_ = _fields(number=c_int64, seed=c_uint64)
+
+
+def _fallible(*arguments: object) -> tuple[Any, ...]:
+    return (c_int, *arguments, POINTER(lt_error))
+
+
+_handle = c_void_p
+_shape = POINTER(lt_shape)
+_run_options = POINTER(lt_run_options)
+_floats = _fallible(_handle, c_int, c_void_p, c_size_t)
+_path = _fallible(_handle, c_char_p)
+
+# The result's type, then the arguments'.
+SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "lt_version": (c_char_p,),
+    "lt_dtype_name": (c_char_p, c_int),
+    "lt_dtype_size": (c_size_t, c_int),
+    "lt_session_open": _fallible(c_char_p, POINTER(lt_session_options), POINTER(_handle)),
+    "lt_session_close": (None, _handle),
+    "lt_session_input_count": (c_int, _handle),
+    "lt_session_output_count": (c_int, _handle),
+    "lt_session_input": (POINTER(lt_tensor_info), _handle, c_int),
+    "lt_session_output": (POINTER(lt_tensor_info), _handle, c_int),
+    "lt_bind_input_memory": _fallible(_handle, c_int, c_int, _shape, c_void_p),
+    "lt_bind_input_file": _fallible(_handle, c_int, c_char_p),
+    "lt_bind_input_callback": _fallible(_handle, c_int, c_int, _shape, lt_region_callback, c_void_p),
+    "lt_bind_input_shape": _fallible(_handle, c_int, _shape),
+    "lt_bind_output_memory": _fallible(_handle, c_int, c_void_p, c_size_t),
+    "lt_bind_output_allocator": _fallible(_handle, c_int, lt_allocate_callback, c_void_p),
+    "lt_bind_output_file": _fallible(_handle, c_int, c_char_p),
+    "lt_bind_output_directory": _path,
+    "lt_bind_output_callback": _fallible(_handle, c_int, lt_region_callback, c_void_p),
+    "lt_session_plan": _fallible(_handle, POINTER(_handle)),
+    "lt_session_run": _fallible(_handle, _run_options),
+    "lt_session_result": (POINTER(lt_tensor_info), _handle, c_int),
+    "lt_session_summary": (POINTER(lt_summary), _handle),
+    "lt_session_multiply_add_limit": (c_double, _handle),
+    "lt_report_layer": (POINTER(lt_layer_info), _handle, c_int),
+    "lt_report_stage": (POINTER(lt_stage_info), _handle, c_int),
+    "lt_report_task": (POINTER(lt_task_info), _handle, c_int),
+    "lt_report_layerwise_bytes": (c_int64, _handle),
+    "lt_report_memory": (POINTER(lt_memory_split), _handle),
+    "lt_report_free": (None, _handle),
+    "lt_trainer_open": _fallible(c_char_p, POINTER(lt_session_options), POINTER(lt_trainer_options), POINTER(_handle)),
+    "lt_trainer_close": (None, _handle),
+    "lt_trainer_session": (_handle, _handle),
+    "lt_trainer_weight_count": (c_int, _handle),
+    "lt_trainer_weight": (POINTER(lt_weight_info), _handle, c_int),
+    "lt_trainer_find_weight": (c_int, _handle, c_char_p),
+    "lt_trainer_freeze": _fallible(_handle, c_int, c_bool),
+    "lt_bind_weight_memory": _floats,
+    "lt_trainer_read_weight": _floats,
+    "lt_trainer_write_weight": _floats,
+    "lt_bind_weight_gradient": _floats,
+    "lt_trainer_set_loss": _fallible(_handle, c_int, c_int),
+    "lt_bind_target_memory": _fallible(_handle, c_int, c_int, _shape, c_void_p),
+    "lt_bind_target_file": _fallible(_handle, c_int, c_char_p),
+    "lt_bind_target_callback": _fallible(_handle, c_int, c_int, _shape, lt_region_callback, c_void_p),
+    "lt_trainer_plan": _fallible(_handle, POINTER(_handle)),
+    "lt_trainer_set_rate": _fallible(_handle, c_double),
+    "lt_trainer_step": _fallible(_handle, _run_options),
+    "lt_trainer_state_of": (POINTER(lt_trainer_state), _handle),
+    "lt_trainer_forward": _fallible(_handle, _run_options, POINTER(lt_ticket)),
+    "lt_bind_output_gradient": _floats,
+    "lt_bind_input_gradient": _floats,
+    "lt_trainer_backward": _fallible(_handle, POINTER(lt_ticket), _run_options),
+    "lt_trainer_save": _path,
+    "lt_trainer_checkpoint": _path,
+    "lt_trainer_check_path": _path,
+    "lt_trainer_resume": _path,
+}
+
+
+def library_path() -> Path:
+    """The one that LOWTIDE_LIBRARY names, or that was installed with the package, or that its checkout has built."""
+    if named := os.environ.get("LOWTIDE_LIBRARY"):
+        return Path(named).absolute()
+    package = Path(__file__).resolve().parent
+    for folder in (package, package.parent.parent / "build"):
+        if (path := folder / "liblowtide.so").exists():
+            return path
+    raise ImportError(f"{package} lacks liblowtide.so: run make in the checkout, or name one in LOWTIDE_LIBRARY")
+
+
+def _load() -> ctypes.CDLL:
+    path = library_path()
+    try:
+        library = ctypes.CDLL(str(path))
+        for name, (result, *arguments) in SIGNATURES.items():
+            function = getattr(library, name)
+            function.restype, function.argtypes = result, arguments
+    except (OSError, AttributeError) as error:
+        raise ImportError(f"cannot use {path}: {error}") from error
+    return library
+
+
+lib = _load()
+
+
+def text(raw: bytes | None) -> str:
+    """A name or a message of the library's, which may hold any bytes."""
+    return (raw or b"").decode(errors="backslashreplace")
+
+
+def c_path(path: str | bytes | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise UsageError(f"the path {path!r} holds a null character")
+    return encoded
+
+
+_CLASSES: dict[int, type[Error]] = {Status.SYSTEM: ResourceError, Status.USAGE: UsageError, Status.DATA: DataError}
+
+
+def call(function: Any, *arguments: object, session: c_void_p | int | None = None) -> None:  # noqa: ANN401
+    """Calls a function that returns a status, and raises its error. A BudgetError's `min_bytes` is `session`'s."""
+    error = lt_error()
+    status = function(*arguments, error)
+    if status == Status.BUDGET:
+        raise BudgetError(text(error.message), lib.lt_session_summary(session).contents.min_bytes if session else 0)
+    if status != Status.OK:
+        raise _CLASSES.get(status, Error)(text(error.message))
+
+
+@lt_warn_callback
+def _warn(_user: int | None, message: bytes) -> None:
+    warnings.warn(text(message), RuntimeWarning, stacklevel=2)
+
+
+def session_options(
+    budget: Budget = None, spill_dir: str | os.PathLike[str] | None = None, threads: int | None = None
+) -> lt_session_options:
+    """The struct for the options that users pass by these names."""
+    if threads is not None and not 0 <= threads < 2**31:
+        raise UsageError(f"{threads} is no number of threads")
+    return lt_session_options(
+        budget_bytes=parse_budget(budget),
+        spill_directory=None if spill_dir is None else c_path(spill_dir),
+        warn=_warn,
+        threads=threads or 0,
+    )
