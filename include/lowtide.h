@@ -220,6 +220,10 @@ typedef struct lt_summary {
 /* The figures of the latest plan, run or refusal. */
 LT_API const lt_summary *lt_session_summary(const lt_session *session);
 
+/* Gives the arena back to the system until the next run, and with it what a trainer's forward pass has saved. Returns
+ * the bytes that the session still holds, without `reserved_bytes`. */
+LT_API int64_t lt_session_rest(lt_session *session);
+
 /* Measures how many multiply-adds a second the session's threads can do at best. Takes about 0.1 s. */
 LT_API double lt_session_multiply_add_limit(lt_session *session);
 
@@ -430,12 +434,19 @@ typedef struct lt_ticket {
     uint64_t seed;
 } lt_ticket;
 
+/* As a ticket's number, a pass that another trainer ran on the same model and weights. */
+#define LT_PASS_ELSEWHERE INT64_C(-1)
+
+/* Makes `seed` that of the next forward pass or step, for a caller with a random generator of its own. */
+LT_API lt_status lt_trainer_seed_next(lt_trainer *trainer, uint64_t seed, lt_error *error);
+
 /* Computes the outputs from the inputs as they are bound, and moves the running statistics. With no `ticket`, nothing
  * is saved for a backward one. */
 LT_API lt_status lt_trainer_forward(lt_trainer *trainer, const lt_run_options *options, lt_ticket *ticket,
                                     lt_error *error);
 
-/* The gradient that flows into an output, with as many elements. By default, and for NULL, it is zero. */
+/* The gradient that flows into an output, with as many elements. By default, and for NULL, none does, and a weight that
+ * reaches only such outputs gets no gradient. A forward pass saves for the outputs that had one the last time. */
 LT_API lt_status lt_bind_output_gradient(lt_trainer *trainer, int output, const float *data, size_t count,
                                          lt_error *error);
 
@@ -447,7 +458,9 @@ LT_API lt_status lt_bind_input_gradient(lt_trainer *trainer, int input, float *d
  *
  * The trainer holds what the latest forward pass saved, until a backward pass uses it up. For any other it first
  * repeats the forward work, with the same dropout and no effect on outputs or statistics. So any number of passes may
- * wait, and each may go backward many times, inside one budget. */
+ * wait, and each may go backward many times, inside one budget.
+ *
+ * Without an optimiser it can be cancelled at any time, and has then delivered some of the gradients. */
 LT_API lt_status lt_trainer_backward(lt_trainer *trainer, const lt_ticket *ticket, const lt_run_options *options,
                                      lt_error *error);
 

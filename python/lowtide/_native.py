@@ -31,6 +31,7 @@ from .sizes import Budget, parse_budget
 MAX_RANK = 8
 EXACTLY_ZERO = -1.0
 BATCH_OF_MODEL = -1
+PASS_ELSEWHERE = -1
 
 # An lt_dtype is an index into this.
 DTYPES = (
@@ -248,6 +249,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_session_run": _fallible(_handle, _run_options),
     "lt_session_result": (POINTER(lt_tensor_info), _handle, c_int),
     "lt_session_summary": (POINTER(lt_summary), _handle),
+    "lt_session_rest": (c_int64, _handle),
     "lt_session_multiply_add_limit": (c_double, _handle),
     "lt_report_layer": (POINTER(lt_layer_info), _handle, c_int),
     "lt_report_stage": (POINTER(lt_stage_info), _handle, c_int),
@@ -274,6 +276,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_trainer_set_rate": _fallible(_handle, c_double),
     "lt_trainer_step": _fallible(_handle, _run_options),
     "lt_trainer_state_of": (POINTER(lt_trainer_state), _handle),
+    "lt_trainer_seed_next": _fallible(_handle, c_uint64),
     "lt_trainer_forward": _fallible(_handle, _run_options, POINTER(lt_ticket)),
     "lt_bind_output_gradient": _floats,
     "lt_bind_input_gradient": _floats,

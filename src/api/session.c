@@ -168,6 +168,13 @@ int64_t lt_session_fixed_bytes(const lt_session *session) {
            (session->purpose ? session->purpose->held_bytes : 0);
 }
 
+int64_t lt_session_rest(lt_session *session) {
+    if (!session)
+        return 0;
+    lt_cache_drop_arena(&session->cache);
+    return lt_session_fixed_bytes(session) - session->options.reserved_bytes + session->heap.live;
+}
+
 const char *lt_session_model_path(const lt_session *session) {
     return lt_file_path(lt_onnx_file(session->model, 0));
 }

@@ -18,19 +18,11 @@ typedef struct runner {
 
 /* ---- Slots ---- */
 
-static int read_zeros(void *user, const lt_region *region, void *data) {
-    (void)user;
-    lt_shape extent = lt_region_extent(region);
-    memset(data, 0, (size_t)lt_shape_elements(&extent) * sizeof(float));
-    return 0;
-}
-
 static lt_storage goal_storage(runner *self, int output) {
     lt_trainer *trainer = self->trainer;
-    float *gradient = trainer->goals[output].gradient.data;
     if (trainer->job == LT_WHOLE_STEP)
         return lt_feed_storage(&trainer->feeds[trainer->session->input_count + output], &self->feed_failure);
-    return gradient ? (lt_storage){.memory = gradient} : (lt_storage){.callback = read_zeros};
+    return (lt_storage){.memory = trainer->goals[output].gradient.data};
 }
 
 static void fill_slots(runner *self) {
@@ -173,7 +165,9 @@ static lt_status update_clipped(runner *self, lt_error *error) {
 
 static bool report_progress(void *user, double done) {
     const runner *self = user;
-    return self->outer.progress(self->outer.user, done) || self->trainer->delivered;
+    const lt_trainer *trainer = self->trainer;
+    bool only_delivers = trainer->job == LT_BACKWARD && trainer->options.optimizer == LT_OPTIMIZER_NONE;
+    return self->outer.progress(self->outer.user, done) || (trainer->delivered && !only_delivers);
 }
 
 static lt_half choose_half(const lt_trainer *trainer, bool arena_intact) {
@@ -221,6 +215,7 @@ static void finish_forward(lt_trainer *trainer) {
                    (size_t)weight->count * sizeof(float));
     }
     trainer->passes++;
+    trainer->seeded = false;
     trainer->saved_pass = trainer->job == LT_FORWARD_FIRST ? trainer->passes : 0;
 }
 
@@ -243,7 +238,7 @@ static lt_status run_job(lt_trainer *trainer, lt_job job, const lt_ticket *ticke
                          lt_error *error) {
     LT_TRY(lt_check_trainer(trainer, error));
     uint64_t seed = lt_mix(lt_mix(trainer->options.seed, DROPOUT_STREAM << 48), (uint64_t)trainer->passes);
-    trainer->ticket = ticket ? *ticket : (lt_ticket){trainer->passes + 1, seed};
+    trainer->ticket = ticket ? *ticket : (lt_ticket){trainer->passes + 1, trainer->seeded ? trainer->next_seed : seed};
     trainer->job = job;
     trainer->purpose.without_outputs = job == LT_BACKWARD;
     trainer->delivered = trainer->updated = false;
@@ -272,9 +267,12 @@ lt_status lt_trainer_forward(lt_trainer *trainer, const lt_run_options *options,
 lt_status lt_trainer_backward(lt_trainer *trainer, const lt_ticket *ticket, const lt_run_options *options,
                               lt_error *error) {
     LT_TRY(lt_check_trainer(trainer, error));
-    if (!ticket || ticket->number < 1 || ticket->number > trainer->passes)
+    bool foreign = ticket && ticket->number == LT_PASS_ELSEWHERE;
+    if (!foreign && (!ticket || ticket->number < 1 || ticket->number > trainer->passes))
         return lt_fail(error, LT_ERROR_USAGE, "a backward pass needs the ticket of a forward one");
-    if (ticket->number < trainer->valid_from)
+    if (!foreign && ticket->number < trainer->valid_from)
         return lt_fail(error, LT_ERROR_USAGE, "the weights have changed since that forward pass");
+    for (lt_goal *goal = trainer->goals; goal < trainer->goals + trainer->session->output_count; goal++)
+        goal->unused = !goal->gradient.data;
     return run_job(trainer, LT_BACKWARD, ticket, options, error);
 }

@@ -36,7 +36,7 @@ static lt_port port_of(const lt_trainer *trainer, int index) {
 
 /* ---- The key ---- */
 
-#define GOAL_KEY_BYTES (6 + LT_MAX_RANK * sizeof(int64_t))
+#define GOAL_KEY_BYTES (7 + LT_MAX_RANK * sizeof(int64_t))
 
 size_t lt_step_key_bytes(const lt_trainer *trainer) {
     const lt_session *session = trainer->session;
@@ -57,8 +57,13 @@ void lt_make_step_key(lt_trainer *trainer) {
         *at++ = (char)(trainer->input_gradients[i].data != NULL);
     for (int i = 0; i < session->output_count; i++) {
         const lt_given *target = &trainer->goals[i].given;
-        char kind[] = {(char)trainer->goals[i].loss, wants_output(trainer, i), (char)target->dtype,
-                       (char)target->shape.rank,     target->column_major,     target->in_memory};
+        char kind[] = {(char)trainer->goals[i].loss,
+                       wants_output(trainer, i),
+                       (char)target->dtype,
+                       (char)target->shape.rank,
+                       target->column_major,
+                       target->in_memory,
+                       is_split(trainer) && trainer->goals[i].unused};
         at = append(at, kind, sizeof kind);
         at = append(at, target->shape.dims, (size_t)lt_max(target->shape.rank, 0) * sizeof(int64_t));
     }
@@ -143,10 +148,11 @@ static lt_status add_losses(builder *b, lt_error *error) {
     return LT_OK;
 }
 
+/* An unused output is left out, not given zeros: those would cost time, and make NaN of an infinite slope. */
 static void add_given_gradients(builder *b) {
     for (int i = 0; i < b->outputs; i++) {
         lt_node *output = b->forward.outputs[i];
-        if (!lt_dtype_is_float(output->dtype))
+        if (!lt_dtype_is_float(output->dtype) || b->trainer->goals[i].unused)
             continue;
         lt_node *given =
             lt_graph_input(b->graph, LT_F32, &output->shape, (lt_port){.slot = b->trainer->slot.goals + i});

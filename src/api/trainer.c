@@ -170,6 +170,13 @@ lt_status lt_trainer_set_rate(lt_trainer *trainer, double rate, lt_error *error)
     return LT_OK;
 }
 
+lt_status lt_trainer_seed_next(lt_trainer *trainer, uint64_t seed, lt_error *error) {
+    LT_TRY(lt_check_trainer(trainer, error));
+    trainer->seeded = true;
+    trainer->next_seed = seed;
+    return LT_OK;
+}
+
 /* ---- Bindings ---- */
 
 static lt_status check_output(const lt_trainer *trainer, int output, bool complete, lt_error *error) {

@@ -42,6 +42,7 @@ typedef struct lt_goal {
     lt_given given;
     float terms; /* see lt_loss_nodes */
     lt_floats gradient;
+    bool unused; /* the latest backward pass had no gradient for it, and the next is expected to have none */
 } lt_goal;
 
 typedef enum lt_job { LT_WHOLE_STEP, LT_FORWARD_ONLY, LT_FORWARD_FIRST, LT_BACKWARD } lt_job;
@@ -85,6 +86,8 @@ struct lt_trainer {
     int64_t valid_from;  /* the number of the first pass with the present weights */
     int64_t saved_pass;  /* the one whose activations the arena holds; 0 for none */
     bool kept_are_ready; /* the latest plan has run to its end */
+    bool seeded;         /* the caller has chosen the next pass's seed */
+    uint64_t next_seed;
 
     /* The present call. */
     lt_job job;

@@ -288,6 +288,50 @@ static void a_repeated_forward_pass_has_the_same_dropout_and_moves_nothing(void 
     lt_trainer_close(trainer);
 }
 
+static void an_output_without_a_gradient_gives_its_weights_none(void **state) {
+    scratch_file *f = *state;
+    write_model(f, false);
+    lt_trainer *trainer = open_trainer(f, roomy, (lt_trainer_options){0});
+    const lt_weight_info *spare = lt_trainer_weight(trainer, lt_trainer_find_weight(trainer, "spare"));
+    assert_ok(f, lt_bind_output_gradient(trainer, 0, target, ELEMENTS, &f->error));
+    for (int round = 0; round < 4; round++) {
+        bool both = round == 2;
+        lt_ticket ticket;
+        bind_gradients(f, trainer);
+        assert_ok(f, lt_trainer_forward(trainer, NULL, &ticket, &f->error));
+        assert_ok(f, lt_bind_output_gradient(trainer, 1, both ? target : NULL, ELEMENTS, &f->error));
+        assert_ok(f, lt_trainer_backward(trainer, &ticket, NULL, &f->error));
+        assert_int_equal(spare->has_gradient, both);
+        assert_close(w_gradient, compute_reference(false)->w, 1, SQUARE);
+    }
+    lt_trainer_close(trainer);
+}
+
+static void a_seed_gives_the_same_pass_after_a_rest_and_in_another_trainer(void **state) {
+    scratch_file *f = *state;
+    write_model(f, true);
+    lt_trainer *first = open_trainer(f, roomy, (lt_trainer_options){0});
+    assert_ok(f, lt_bind_output_gradient(first, 0, target, ELEMENTS, &f->error));
+    for (int round = 0; round < 3; round++) {
+        lt_ticket ticket;
+        bind_gradients(f, first);
+        assert_ok(f, lt_trainer_seed_next(first, 7, &f->error));
+        assert_ok(f, lt_trainer_forward(first, NULL, &ticket, &f->error));
+        int64_t before = f->heap.live, held = round == 2 ? lt_session_rest(lt_trainer_session(first)) : 0;
+        assert_true(round < 2 || (f->heap.live < before && f->heap.live <= held));
+        assert_ok(f, lt_trainer_backward(first, &ticket, NULL, &f->error));
+        assert_memory_equal(w_gradient, round ? w : memcpy(w, w_gradient, sizeof w), sizeof w);
+    }
+    lt_trainer_close(first);
+
+    lt_trainer *second = open_trainer(f, roomy, (lt_trainer_options){0});
+    assert_ok(f, lt_bind_output_gradient(second, 0, target, ELEMENTS, &f->error));
+    bind_gradients(f, second);
+    assert_ok(f, lt_trainer_backward(second, &(lt_ticket){LT_PASS_ELSEWHERE, 7}, NULL, &f->error));
+    assert_memory_equal(w_gradient, w, sizeof w);
+    lt_trainer_close(second);
+}
+
 /* ---- Misuse and failure ---- */
 
 static void wrong_calls_are_explained(void **state) {
@@ -360,6 +404,8 @@ int main(void) {
         file_test(the_state_moves_to_disk_when_a_batch_needs_its_room),
         file_test(backward_delivers_gradients_for_the_callers_weights),
         file_test(a_repeated_forward_pass_has_the_same_dropout_and_moves_nothing),
+        file_test(an_output_without_a_gradient_gives_its_weights_none),
+        file_test(a_seed_gives_the_same_pass_after_a_rest_and_in_another_trainer),
         file_test(wrong_calls_are_explained),
         file_test(any_allocation_may_fail),
     };
