@@ -27,6 +27,7 @@ const char usage_text[] =
     "                        (default: what the system and the cgroup have free)\n"
     "  --spill-dir DIR       let tensors go to an unnamed temporary file there\n"
     "  --threads N           (default: the cores that the process may use)\n"
+    "  --precision TYPE      keep activations and weights as fp32, bf16 or fp16 (default: as the model says)\n"
     "  --no-winograd         take direct sums in every convolution\n"
     "  --json                print one JSON object in place of the tables\n"
     "  --help, --version\n"
@@ -56,6 +57,9 @@ const char usage_text[] =
     "exit status: 1 the system failed, 2 wrong usage, 3 a model or input that cannot be used,\n"
     "             4 the budget is too small\n";
 
+const char *const precision_names[LT_PRECISION_FP16 + 1] = {
+    [LT_PRECISION_FP32] = "fp32", [LT_PRECISION_BF16] = "bf16", [LT_PRECISION_FP16] = "fp16"};
+
 static const struct option known[] = {
     {"input", required_argument, NULL, 'i'},
     {"shape", required_argument, NULL, 's'},
@@ -63,6 +67,7 @@ static const struct option known[] = {
     {"budget", required_argument, NULL, 'b'},
     {"spill-dir", required_argument, NULL, 'd'},
     {"threads", required_argument, NULL, 't'},
+    {"precision", required_argument, NULL, 'P'},
     {"repeat", required_argument, NULL, 'n'},
     {"random-inputs", no_argument, NULL, 'r'},
     {"no-winograd", no_argument, NULL, 'w'},
@@ -122,6 +127,13 @@ static lt_status parse_budget(const char *text, int64_t *budget, lt_error *error
     /* To the library 0 means the default, but a budget of nothing is to be refused. */
     *budget = number * unit < 1 ? 1 : (int64_t)(number * unit);
     return LT_OK;
+}
+
+static lt_status parse_precision(const char *text, lt_precision *precision, lt_error *error) {
+    for (*precision = LT_PRECISION_FP32; *precision <= LT_PRECISION_FP16; (*precision)++)
+        if (strcasecmp(text, precision_names[*precision]) == 0)
+            return LT_OK;
+    return fail(error, LT_ERROR_USAGE, "--precision takes fp32, bf16 or fp16, not '%s'", text);
 }
 
 bool read_number(const char **text, int64_t *number) {
@@ -194,6 +206,8 @@ static lt_status take_option(arguments *parsed, int option, const char *word, lt
         return parse_budget(optarg, &parsed->budget, error);
     case 't':
         return parse_count("--threads", optarg, MAX_THREADS, &parsed->threads, error);
+    case 'P':
+        return parse_precision(optarg, &parsed->precision, error);
     case 'n':
         return parse_count("--repeat", optarg, MAX_REPEAT, &parsed->repeat, error);
     case ':':

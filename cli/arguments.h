@@ -12,12 +12,16 @@ typedef struct arguments {
     word_list inputs, shapes;
     int64_t budget;
     int threads, repeat;
+    lt_precision precision;
     bool random_inputs, json, no_winograd, profile;
     bool trains; /* the command is train, or plan --train */
     training_arguments training;
 } arguments;
 
 extern const char usage_text[];
+
+/* As --precision takes them; NULL for LT_PRECISION_OF_MODEL. */
+extern const char *const precision_names[LT_PRECISION_FP16 + 1];
 
 /* Free the result whether or not this succeeds. */
 lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *error);

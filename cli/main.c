@@ -88,6 +88,7 @@ static lt_status use_model(const arguments *parsed, lt_error *error) {
                                   .warn = warn,
                                   .threads = parsed->threads,
                                   .no_winograd = parsed->no_winograd,
+                                  .precision = parsed->precision,
                                   .single_run = parsed->repeat == 1 && !parsed->trains};
     process_allow_many_files();
     if (parsed->trains)

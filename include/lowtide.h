@@ -103,6 +103,15 @@ typedef struct lt_session lt_session;
 
 #define LT_BUDGET_SMALLEST INT64_C(-1)
 
+/* How activations and weights are kept. Sums and statistics are float32 in any case, and inputs and outputs keep the
+ * types that the model declares. A value beyond float16's range fails the run with LT_ERROR_DATA. */
+typedef enum lt_precision {
+    LT_PRECISION_OF_MODEL, /* each layer as the model says */
+    LT_PRECISION_FP32,
+    LT_PRECISION_BF16,
+    LT_PRECISION_FP16
+} lt_precision;
+
 /* Start one as `{.size = sizeof(lt_session_options)}`. */
 typedef struct lt_session_options {
     size_t size;
@@ -125,6 +134,9 @@ typedef struct lt_session_options {
     bool no_winograd; /* convolutions take direct sums */
     bool single_run;  /* nothing is kept for a later run, which saves memory */
     bool unused[2];   /* so that no later member falls into padding */
+
+    lt_precision precision;
+    int32_t unused_word;
 } lt_session_options;
 
 /* Reads an ONNX model's structure. Its weights stay in their files, which stay open. `options` may be NULL. */

@@ -41,6 +41,7 @@ DTYPES = (
 
 Status = enum.IntEnum("Status", "OK SYSTEM USAGE DATA BUDGET CANCELLED", start=0)
 Keeping = enum.IntEnum("Keeping", "NOTHING IN_PLACE PART WHOLE SPILLED", start=0)
+Precision = enum.IntEnum("Precision", "OF_MODEL FP32 BF16 FP16", start=0)
 Loss = enum.IntEnum("Loss", "NONE MSE L1 BCE CROSS_ENTROPY OUTPUT", start=0)
 Optimizer = enum.IntEnum("Optimizer", "NONE SGD ADAM ADAMW", start=0)
 
@@ -99,6 +100,8 @@ class lt_session_options(Options):
         no_winograd=c_bool,
         single_run=c_bool,
         unused=c_bool * 2,
+        precision=c_int,
+        unused_word=c_int32,
     )
 
 
@@ -345,14 +348,20 @@ def _warn(_user: int | None, message: bytes) -> None:
 
 
 def session_options(
-    budget: Budget = None, spill_dir: str | os.PathLike[str] | None = None, threads: int | None = None
+    budget: Budget = None,
+    spill_dir: str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+    precision: str | None = None,
 ) -> lt_session_options:
     """The struct for the options that users pass by these names."""
     if threads is not None and not 0 <= threads < 2**31:
         raise UsageError(f"{threads} is no number of threads")
+    if precision not in (None, "fp32", "bf16", "fp16"):
+        raise UsageError(f"the precision is 'fp32', 'bf16', 'fp16' or None, not {precision!r}")
     return lt_session_options(
         budget_bytes=parse_budget(budget),
         spill_directory=None if spill_dir is None else c_path(spill_dir),
         warn=_warn,
         threads=threads or 0,
+        precision=Precision[precision.upper()] if precision else Precision.OF_MODEL,
     )

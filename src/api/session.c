@@ -49,6 +49,8 @@ static lt_status settle_options(lt_session *session, const lt_session_options *g
         return lt_fail(error, LT_ERROR_USAGE, "the reserved bytes are out of range");
     if (options->threads < 0 || options->threads > MAX_THREADS)
         return lt_fail(error, LT_ERROR_USAGE, "the number of threads must be from 1 to %d", MAX_THREADS);
+    if ((unsigned)options->precision > LT_PRECISION_FP16)
+        return lt_fail(error, LT_ERROR_USAGE, "%d is no precision", (int)options->precision);
     if (options->budget_bytes == 0)
         options->budget_bytes = lt_max(lt_available_memory(""), 1);
     if (options->threads == 0)
