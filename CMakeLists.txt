@@ -32,6 +32,7 @@ list(FILTER sources EXCLUDE REGEX "/src/kernels/simd/")
 add_library(lowtide_core STATIC ${sources})
 target_include_directories(lowtide_core PUBLIC include src)
 target_link_libraries(lowtide_core PUBLIC Threads::Threads m)
+include(cmake/page.cmake)
 
 # Every file of src/kernels/simd is compiled once for each instruction set.
 set(isas scalar)

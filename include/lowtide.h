@@ -308,6 +308,32 @@ LT_API const lt_memory_split *lt_report_memory(const lt_report *report);
 /* `report` may be NULL. */
 LT_API void lt_report_free(lt_report *report);
 
+/* ---- Showing reports ---- */
+
+typedef enum lt_format {
+    LT_FORMAT_TEXT,      /* within 100 columns; long tables show only their largest rows */
+    LT_FORMAT_FULL_TEXT, /* with every row of every table */
+    LT_FORMAT_HTML,      /* a page that needs no other file, and no network */
+    LT_FORMAT_JSON
+} lt_format;
+
+/* Takes the next piece of a UTF-8 text, which may end within a character. Returns 0 on success. */
+typedef int (*lt_write_callback)(void *user, const char *text, size_t length);
+
+/* Gives figures of your own the same look, as text or HTML. docs/reports.md defines `document`, which is JSON. */
+LT_API lt_status lt_document_write(const char *document, lt_format format, lt_write_callback write, void *user,
+                                   lt_error *error);
+
+/* Writes a name, which may hold any bytes, as a JSON string or as LT_FORMAT_TEXT that no terminal acts on. Text fills
+ * `columns` exactly, unless that is 0. */
+LT_API lt_status lt_name_write(const char *name, lt_format format, int columns, lt_write_callback write, void *user);
+
+#define LT_QUANTITY_SIZE 32
+
+/* These put "1.50 MiB" and "12.3 ms" in `text`, which has room for LT_QUANTITY_SIZE, and return it. */
+LT_API const char *lt_format_bytes(int64_t bytes, char *text);
+LT_API const char *lt_format_seconds(double seconds, char *text);
+
 /* ---- Training ----
  *
  * A trainer is a session together with weights that change. Bind its inputs, and any outputs that you want to see,

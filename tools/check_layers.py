@@ -24,7 +24,7 @@ def core_fault(layer: str, line: str) -> str | None:
     bracket, header = include.groups()
     if bracket == "<":
         return None if layer == "base" or header in PORTABLE_HEADERS else f"only base may include <{header}>"
-    allowed = ["lowtide.h", *LAYERS[: LAYERS.index(layer) + 1]]
+    allowed = ["lowtide.h", "page.inc", *LAYERS[: LAYERS.index(layer) + 1]]
     return None if header.split("/")[0] in allowed and ".." not in header else f"{layer} may not include {header}"
 
 

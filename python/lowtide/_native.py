@@ -29,6 +29,7 @@ from .errors import BudgetError, DataError, Error, ResourceError, UsageError
 from .sizes import Budget, parse_budget
 
 MAX_RANK = 8
+QUANTITY_SIZE = 32
 EXACTLY_ZERO = -1.0
 BATCH_OF_MODEL = -1
 PASS_ELSEWHERE = -1
@@ -42,6 +43,7 @@ DTYPES = (
 Status = enum.IntEnum("Status", "OK SYSTEM USAGE DATA BUDGET CANCELLED", start=0)
 Keeping = enum.IntEnum("Keeping", "NOTHING IN_PLACE PART WHOLE SPILLED", start=0)
 Precision = enum.IntEnum("Precision", "OF_MODEL FP32 BF16 FP16", start=0)
+Format = enum.IntEnum("Format", "TEXT FULL_TEXT HTML JSON", start=0)
 Loss = enum.IntEnum("Loss", "NONE MSE L1 BCE CROSS_ENTROPY OUTPUT", start=0)
 Optimizer = enum.IntEnum("Optimizer", "NONE SGD ADAM ADAMW", start=0)
 
@@ -84,6 +86,7 @@ class lt_tensor_info(Structure):
 
 lt_region_callback = CFUNCTYPE(c_int, c_void_p, POINTER(lt_region), c_void_p)
 lt_allocate_callback = CFUNCTYPE(c_void_p, c_void_p, POINTER(lt_tensor_info), c_size_t)
+lt_write_callback = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
 lt_warn_callback = CFUNCTYPE(None, c_void_p, c_char_p)
 lt_progress_callback = CFUNCTYPE(c_bool, c_void_p, c_double)
 
@@ -260,6 +263,10 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_report_layerwise_bytes": (c_int64, _handle),
     "lt_report_memory": (POINTER(lt_memory_split), _handle),
     "lt_report_free": (None, _handle),
+    "lt_document_write": _fallible(c_char_p, c_int, lt_write_callback, c_void_p),
+    "lt_name_write": (c_int, c_char_p, c_int, c_int, lt_write_callback, c_void_p),
+    "lt_format_bytes": (c_char_p, c_int64, c_char_p),
+    "lt_format_seconds": (c_char_p, c_double, c_char_p),
     "lt_trainer_open": _fallible(c_char_p, POINTER(lt_session_options), POINTER(lt_trainer_options), POINTER(_handle)),
     "lt_trainer_close": (None, _handle),
     "lt_trainer_session": (_handle, _handle),

@@ -1,0 +1,15 @@
+# Joins the report page's three files into the bytes of a C array. Comments and indentation are left out, since all
+# that the program holds counts towards the budget.
+set(look ${PROJECT_SOURCE_DIR}/src/report/look)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${look}/page.html ${look}/page.css ${look}/page.js)
+file(READ ${look}/page.html page)
+file(READ ${look}/page.css style)
+file(READ ${look}/page.js script)
+string(REGEX REPLACE "(^|[ \n])// [^\n]*" "" script "${script}")
+string(REPLACE "{{style}}" "${style}" page "${page}")
+string(REPLACE "{{script}}" "${script}" page "${page}")
+string(REGEX REPLACE "\n[ \n]+" "\n" page "${page}")
+string(HEX "${page}" page)
+string(REGEX REPLACE "(..)" "0x\\1,\n" page "${page}")
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/page.inc CONTENT "${page}")
+target_include_directories(lowtide_core PRIVATE ${PROJECT_BINARY_DIR}/generated)
