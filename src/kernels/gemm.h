@@ -46,15 +46,16 @@ typedef struct lt_gemm {
     lt_activation activation;
 } lt_gemm;
 
-/* Many plain products of evenly spaced rows, one for each point of a Winograd tile. Strides count floats. Sources and
- * outputs have room for as many rows as lt_tiled_rows says, and outputs for whole vectors. */
+/* Many plain products, one for each point of a Winograd tile. Both tables have as many rows as lt_tiled_rows says, and
+ * point to the rows of product 0. Outputs have room for whole vectors. */
 typedef struct lt_gemm_batch {
-    int64_t count, rows, depth;
-    const float *sources;
-    int64_t source_row_stride, source_stride;
-    lt_panels weights; /* a panel is [count][depth][LT_PANEL] */
-    float *outputs;
-    int64_t output_row_stride, output_stride;
+    int64_t first, end; /* product */
+    int64_t rows;
+    const float *const *sources; /* as for lt_gemm */
+    int64_t segments, table_stride, length;
+    lt_panels weights; /* a panel is [products][segments][length][LT_PANEL] */
+    float *const *outputs;
+    int64_t source_stride, output_stride; /* floats from one product to the next */
 } lt_gemm_batch;
 
 /* Fills one panel from `columns` rows of [channels][taps] floats, and zeros. */

@@ -22,6 +22,11 @@ typedef struct lt_pass {
     int64_t count, repeats;
 } lt_pass;
 
+/* Sources that are each made of several short pieces, which lie `stride` floats apart. */
+typedef struct lt_pieces {
+    int64_t floats, stride;
+} lt_pieces;
+
 /* The last pass over one row of some tiles, which ends in the epilogue. */
 typedef struct lt_last_pass {
     const float *from;
@@ -36,9 +41,10 @@ typedef struct lt_last_pass {
 } lt_last_pass;
 
 typedef struct lt_winograd_form {
-    void (*filter)(const lt_pass *pass); /* from taps to points */
-    void (*input)(const lt_pass *pass);  /* from pixels to points */
-    void (*output)(const lt_pass *pass); /* from points to pixels; may work in place */
+    void (*filter)(const lt_pass *pass);                         /* from taps to points */
+    void (*input)(const lt_pass *pass);                          /* from pixels to points */
+    void (*output)(const lt_pass *pass);                         /* from points to pixels; may work in place */
+    void (*joined_input)(const lt_pass *pass, lt_pieces pieces); /* reads up to a vector past each piece */
     void (*finish)(const lt_last_pass *pass);
 } lt_winograd_form;
 

@@ -3,6 +3,8 @@
  * fetching it from another core's cache. */
 #include "ops/winograd.h"
 
+#include <math.h>
+
 #include "ops/rows.h"
 #include "ops/winograd_tiles.h"
 
@@ -24,7 +26,7 @@ typedef struct blocking {
     int64_t tiles, blocks;
     int64_t columns;             /* that are multiplied at a time */
     int64_t item_columns, parts; /* a work item is a part of a block's columns */
-    int64_t input_tile_stride, input_point_stride, sum_tile_stride;
+    int64_t segments, segment_stride, input_point_stride, sum_tile_stride;
     int64_t sum_floats, thread_floats; /* these never shrink as the region grows */
 } blocking;
 
@@ -32,7 +34,7 @@ typedef struct blocking {
  */
 typedef struct tile_list {
     int64_t count;
-    const float *inputs[LARGE_BLOCK_TILES];
+    const float *inputs[LT_MOST_SEGMENTS][LARGE_BLOCK_TILES];
     float *sums[LARGE_BLOCK_TILES];
 } tile_list;
 
@@ -98,13 +100,14 @@ static blocking choose_blocking(const lt_tiles *tiles, const lt_machine *machine
     b.columns = lt_min(large ? ITEM_COLUMNS : lt_max(2 * LT_PANEL, 4 * lanes), lt_round_up(columns, LT_PANEL));
 
     int64_t spoiled = lt_round_up(w->product->inputs, lanes) - w->product->inputs;
-    b.input_tile_stride = lt_round_up(w->depth + spoiled, lanes);
-    if (b.input_tile_stride % 256 == 0)
-        b.input_tile_stride += LT_PANEL;
-    b.input_point_stride = lt_odd_lines(b.tiles * b.input_tile_stride);
+    b.segments = lt_tile_segments(w);
+    b.segment_stride = lt_round_up(w->depth / b.segments + (lt_joined_taps(w, lanes) > 1 ? 0 : spoiled), lanes);
+    if (b.segment_stride % 256 == 0)
+        b.segment_stride += LT_PANEL;
+    b.input_point_stride = lt_odd_lines(b.tiles * b.segments * b.segment_stride);
     b.sum_tile_stride = lt_odd_lines(w->points * b.columns);
     b.sum_floats = lt_max(LT_TILE_LINES_FLOATS, room * b.sum_tile_stride);
-    b.thread_floats = b.sum_floats + w->points * lt_odd_lines(room * b.input_tile_stride);
+    b.thread_floats = b.sum_floats + w->points * lt_odd_lines(room * b.segments * b.segment_stride);
     return b;
 }
 
@@ -127,14 +130,22 @@ static double multiplied_share(const lt_tiles *tiles) {
     return w->depth < SKIPPING_DEPTH ? 1 : needed_share(&tiles->y, &w->y) * needed_share(&tiles->x, &w->x);
 }
 
+/* The share of the segments that are transformed: the first planes of a block or of the region need all theirs. */
+static double unshared(const lt_tiles *tiles, int64_t per_block) {
+    double segments = (double)lt_tile_segments(tiles->winograd);
+    double planes = fmin((double)tiles->planes, (double)per_block / (double)tiles->x.count);
+    return (1 + (segments - 1) * fmin(1, (double)tiles->winograd->product->axis[1].dilation / planes)) / segments;
+}
+
 /* These two are for one thread. Transforms count as simple vector instructions, for each float that they give. */
-static double loading_seconds(const lt_tiles *tiles, const lt_core_speed *speed) {
+static double loading_seconds(const lt_tiles *tiles, const lt_core_speed *speed, int64_t per_block) {
     const lt_winograd *w = tiles->winograd;
     double run = run_tiles(tiles), inputs = (double)w->product->inputs, taps = (double)w->depth / inputs;
     double pixels = (double)w->x.outputs + (double)(w->x.taps - 1) / run;
-    double floats =
-        pixels * (double)w->y.points * inputs + (double)(w->points * lt_round_up(w->product->inputs, speed->lanes));
-    return (double)tiles->count * taps * (floats * 7 * speed->vector + RUN_SECONDS / run);
+    int64_t joined = lt_joined_taps(w, speed->lanes);
+    double filled = (double)lt_round_up(joined * w->product->inputs, speed->lanes) / (double)joined;
+    double floats = pixels * (double)w->y.points * inputs + (double)w->points * filled * (joined > 1 ? 1.3 : 1);
+    return (double)tiles->count * unshared(tiles, per_block) * taps * (floats * 7 * speed->vector + RUN_SECONDS / run);
 }
 
 static double multiplying_seconds(const lt_tiles *tiles, const lt_machine *machine, int64_t per_block, int64_t wanted) {
@@ -162,11 +173,13 @@ static double waiting_seconds(const lt_winograd *w, int64_t tiles, double sharer
 void lt_winograd_cost(const lt_winograd *w, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
     lt_tiles tiles;
     lt_tiles_count(&tiles, w, extent);
+    lt_tiles_share_planes(&tiles, extent);
     int64_t columns = extent->dims[w->product->axes];
     blocking b = choose_blocking(&tiles, machine, columns);
     lt_core_speed speed = lt_core_speed_of(machine->isa);
     double sharers = (double)lt_min(lt_ceil_div(machine->threads, b.blocks), b.parts);
-    double seconds = sharers * loading_seconds(&tiles, &speed) + multiplying_seconds(&tiles, machine, b.tiles, columns);
+    double seconds =
+        sharers * loading_seconds(&tiles, &speed, b.tiles) + multiplying_seconds(&tiles, machine, b.tiles, columns);
     seconds += waiting_seconds(w, tiles.count, sharers, columns);
     cost->seconds = lt_items_seconds(machine, seconds, b.blocks * b.parts);
     cost->multiply_adds =
@@ -178,62 +191,62 @@ static workspace *workspace_of(const job *j, int thread) {
     return (workspace *)((char *)j->tiles.call->scratch + thread * workspace_bytes(&j->blocking));
 }
 
-/* The kernels also multiply a few rows past the last tile. Leftover bytes there could be denormal, which is slow. */
-static void clear_spare_tiles(const lt_winograd *w, const lt_tile_buffer *block) {
-    for (int64_t tile = block->count; tile < lt_tiled_rows(block->count); tile++)
-        for (int64_t point = 0; point < w->points; point++)
-            memset(block->data + tile * block->tile_stride + point * block->point_stride, 0,
-                   (size_t)w->depth * sizeof(float));
+static void append_tile(tile_list *list, const tile_list *from, int64_t tile, int64_t segments) {
+    for (int64_t segment = 0; segment < segments; segment++)
+        list->inputs[segment][list->count] = from->inputs[segment][tile];
+    list->sums[list->count++] = from->sums[tile];
 }
 
-static void list_tiles(const job *j, const lt_tile_buffer *block, workspace *own) {
+/* The kernels take whole register tiles of rows, so the last tile is multiplied more than once. */
+static void fill_up(tile_list *list, int64_t segments) {
+    for (int64_t rows = list->count ? lt_tiled_rows(list->count) : 0; list->count < rows;)
+        append_tile(list, list, list->count - 1, segments);
+}
+
+static void list_by_lasts(const job *j, const lt_tile_buffer *block, workspace *own) {
     unsigned char lasts[LARGE_BLOCK_TILES];
     lt_tiles_find_lasts(&j->tiles, block, lasts);
-    for (int wanted = 0; wanted <= LT_WHOLE_TILE; wanted++) {
-        tile_list *list = &own->with[wanted];
-        list->count = 0;
-        for (int64_t tile = 0; tile < block->count; tile++) {
-            list->inputs[list->count] = block->data + tile * block->tile_stride;
-            list->sums[list->count] = own->data + tile * j->blocking.sum_tile_stride;
-            list->count += (lasts[tile] & wanted) == wanted;
-        }
-        for (int64_t row = list->count; row < lt_tiled_rows(list->count); row++)
-            list->inputs[row] = block->data;
+    for (int wanted = 1; wanted <= LT_WHOLE_TILE; wanted++) {
+        own->with[wanted].count = 0;
+        for (int64_t tile = 0; tile < block->count; tile++)
+            if ((lasts[tile] & wanted) == wanted)
+                append_tile(&own->with[wanted], &own->with[0], tile, j->blocking.segments);
+        fill_up(&own->with[wanted], j->blocking.segments);
     }
 }
 
-/* The products of `count` points from `point` on, for the listed tiles. The sums of the others stay as they are. */
-static void multiply_points(const job *j, lt_gemm_batch batch, int64_t point, int64_t count, const tile_list *list) {
-    batch.count = count;
-    batch.weights.data += point * batch.depth * LT_PANEL;
-    if (list->count == batch.rows) {
-        batch.sources += point * batch.source_stride;
-        batch.outputs += point * batch.output_stride;
+static void load_block(const job *j, const lt_tile_buffer *block, workspace *own) {
+    tile_list *all = &own->with[0];
+    lt_tiles_load_shared(&j->tiles, block, own->data, (const float **)all->inputs, LARGE_BLOCK_TILES);
+    for (all->count = 0; all->count < block->count; all->count++)
+        all->sums[all->count] = own->data + all->count * j->blocking.sum_tile_stride;
+    fill_up(all, j->blocking.segments);
+    if (j->tiles.winograd->depth >= SKIPPING_DEPTH)
+        list_by_lasts(j, block, own);
+}
+
+/* The products of some points, for the listed tiles. The sums of the others stay as they are. */
+static void multiply_points(const job *j, lt_gemm_batch batch, int64_t first, int64_t end, const tile_list *list) {
+    batch.first = first;
+    batch.end = end;
+    batch.rows = list->count;
+    batch.sources = (const float *const *)list->inputs;
+    batch.outputs = list->sums;
+    if (first < end && list->count > 0)
         j->kernels->multiply_batch(&batch);
-        return;
-    }
-    lt_gemm gemm = {
-        .rows = list->count, .sources = list->inputs, .segments = 1, .length = batch.depth, .outputs = list->sums};
-    gemm.weights = batch.weights;
-    gemm.weights.columns = batch.output_stride;
-    for (; count > 0 && list->count > 0; count--, point++, gemm.weights.data = gemm.upcoming) {
-        gemm.source_offset = point * batch.source_stride;
-        gemm.output_offset = point * batch.output_stride;
-        gemm.upcoming = gemm.weights.data + batch.depth * LT_PANEL;
-        j->kernels->multiply(&gemm);
-    }
 }
 
 static void multiply_block(const job *j, const lt_gemm_batch *batch, const workspace *own) {
     const lt_winograd *w = j->tiles.winograd;
-    if (w->depth < SKIPPING_DEPTH || own->with[LT_WHOLE_TILE].count == batch->rows) {
-        j->kernels->multiply_batch(batch);
+    if (w->depth < SKIPPING_DEPTH || own->with[LT_WHOLE_TILE].count == own->with[0].count) {
+        multiply_points(j, *batch, 0, w->points, &own->with[0]);
         return;
     }
-    for (int64_t row = 0, across = w->x.points; row < w->y.points; row++) {
+    for (int64_t row = 0; row < w->y.points; row++) {
         int lasts = row == w->y.points - 1 ? LT_LAST_ROW : 0;
-        multiply_points(j, *batch, row * across, across - 1, &own->with[lasts]);
-        multiply_points(j, *batch, row * across + across - 1, 1, &own->with[lasts | LT_LAST_COLUMN]);
+        int64_t end = (row + 1) * w->x.points;
+        multiply_points(j, *batch, end - w->x.points, end - 1, &own->with[lasts]);
+        multiply_points(j, *batch, end - 1, end, &own->with[lasts | LT_LAST_COLUMN]);
     }
 }
 
@@ -242,14 +255,10 @@ static void multiply_and_store(const job *j, const lt_tile_buffer *block, int64_
     lt_tile_buffer sums = *block;
     sums.data = own->data;
     sums.tile_stride = j->blocking.sum_tile_stride;
-    lt_gemm_batch batch = {.count = w->points,
-                           .rows = block->count,
-                           .depth = w->depth,
-                           .sources = block->data,
-                           .source_row_stride = block->tile_stride,
-                           .source_stride = block->point_stride,
-                           .outputs = sums.data,
-                           .output_row_stride = sums.tile_stride};
+    lt_gemm_batch batch = {.segments = j->blocking.segments,
+                           .table_stride = LARGE_BLOCK_TILES,
+                           .length = w->depth / j->blocking.segments,
+                           .source_stride = block->point_stride};
     for (; column < end; column += batch.weights.columns) {
         int64_t until = lt_min(end, column + j->blocking.columns);
         batch.weights = lt_product_weights(w->product, j->tiles.call, NULL, column, until);
@@ -269,14 +278,11 @@ static void run_item(void *context, int64_t item, int thread) {
     lt_tile_buffer block = {.data = own->data + b->sum_floats,
                             .first = number * b->tiles,
                             .count = lt_min(b->tiles, j->tiles.count - number * b->tiles),
-                            .tile_stride = b->input_tile_stride,
+                            .tile_stride = b->segment_stride,
                             .point_stride = b->input_point_stride};
     if (own->block != number) {
         own->block = number;
-        lt_tiles_load(&j->tiles, &block, own->data);
-        clear_spare_tiles(j->tiles.winograd, &block);
-        if (j->tiles.winograd->depth >= SKIPPING_DEPTH)
-            list_tiles(j, &block, own);
+        load_block(j, &block, own);
     }
     multiply_and_store(j, &block, column, lt_min(column + b->item_columns, region->hi[region->rank - 1]), own);
 }
@@ -284,8 +290,10 @@ static void run_item(void *context, int64_t item, int thread) {
 void lt_winograd_run(const lt_winograd *winograd, const lt_call *call) {
     job j = {.kernels = LT_TABLE_FOR(lt_gemm_kernels, call->machine->isa)};
     int last = call->region.rank - 1;
+    lt_shape extent = lt_region_extent(&call->region);
     lt_tiles_open(&j.tiles, winograd, call);
-    j.blocking = choose_blocking(&j.tiles, call->machine, call->region.hi[last] - call->region.lo[last]);
+    lt_tiles_share_planes(&j.tiles, &extent);
+    j.blocking = choose_blocking(&j.tiles, call->machine, extent.dims[last]);
     for (int thread = 0; thread < call->machine->threads; thread++)
         workspace_of(&j, thread)->block = -1;
     lt_parallel_for(call->threads, j.blocking.blocks * j.blocking.parts, run_item, &j);

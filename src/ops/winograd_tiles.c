@@ -4,6 +4,7 @@
 #define PIECE_CHANNELS 64
 #define PIECE_FLOATS 6144
 #define PIECE_TILES 8
+#define MOST_JOINED_TAPS 8
 
 /* Tiles that are neighbours in one phase of one line. */
 typedef struct tile_run {
@@ -15,6 +16,33 @@ static lt_tiling tile_axis(const lt_tile_axis *transform, const lt_product_axis 
     return lt_tile_extent(extent, transform->outputs, transform->outputs > 1 ? axis->dilation : 1);
 }
 
+int64_t lt_tile_segments(const lt_winograd *winograd) {
+    const lt_product *product = winograd->product;
+    const lt_product_axis *z = &product->axis[1];
+    bool shares = product->axes == 4 && z->stride == 1 && z->taps <= LT_MOST_SEGMENTS && product->inputs >= LT_PANEL;
+    return shares ? z->taps : 1;
+}
+
+static lt_region summed_taps(const lt_winograd *w) {
+    const lt_product *product = w->product;
+    int x = product->axes - 1;
+    lt_region taps = {.rank = x + 1};
+    for (int i = 0; i <= x; i++)
+        taps.hi[i] = i < x - 1 ? product->axis[i].taps : lt_summed_taps(i == x ? &w->x : &w->y, &product->axis[i]);
+    return taps;
+}
+
+int64_t lt_joined_taps(const lt_winograd *winograd, int64_t lanes) {
+    int64_t inputs = winograd->product->inputs;
+    if (inputs >= lanes)
+        return 1;
+    lt_region all = summed_taps(winograd);
+    lt_shape extent = lt_region_extent(&all);
+    int64_t taps = lt_shape_elements(&extent);
+    bool saves = lt_ceil_div(taps * inputs, lanes) < taps;
+    return saves && taps <= MOST_JOINED_TAPS && taps * inputs <= PIECE_CHANNELS ? taps : 1;
+}
+
 void lt_tiles_count(lt_tiles *tiles, const lt_winograd *winograd, const lt_shape *extent) {
     const lt_product *product = winograd->product;
     int x = product->axes - 1, y = x - 1;
@@ -22,6 +50,7 @@ void lt_tiles_count(lt_tiles *tiles, const lt_winograd *winograd, const lt_shape
     tiles->y = tile_axis(&winograd->y, &product->axis[y], extent->dims[y]);
     tiles->x = tile_axis(&winograd->x, &product->axis[x], extent->dims[x]);
     tiles->count = tiles->y.count * tiles->x.count;
+    tiles->planes = 1;
     for (int axis = 0; axis < y; axis++)
         tiles->count *= extent->dims[axis];
 }
@@ -35,12 +64,21 @@ void lt_tiles_open(lt_tiles *tiles, const lt_winograd *winograd, const lt_call *
     lt_product_needs(winograd->product, call->node, &call->region, 0, &tiles->need);
 }
 
+void lt_tiles_share_planes(lt_tiles *tiles, const lt_shape *extent) {
+    tiles->planes = lt_tile_segments(tiles->winograd) > 1 ? extent->dims[1] : 1;
+}
+
 static tile_run run_from(const lt_tiles *tiles, int64_t tile, int64_t end) {
     const lt_region *region = &tiles->call->region;
     int x = region->rank - 2, y = x - 1;
     int64_t line = tile / tiles->x.count, left = 0;
     tile_run run = {0};
-    lt_region_seek(region, y, line / tiles->y.count, run.index);
+    int64_t plane = 0;
+    if (tiles->planes > 1) {
+        plane = line % tiles->planes;
+        line /= tiles->planes;
+    }
+    lt_region_seek(region, y, line / tiles->y.count * tiles->planes + plane, run.index);
     run.index[y] = region->lo[y] + lt_tile_start(&tiles->y, line % tiles->y.count, &left);
     run.index[x] = region->lo[x] + lt_tile_start(&tiles->x, tile % tiles->x.count, &left);
     run.count = lt_min(left, end - tile);
@@ -105,53 +143,101 @@ static void load_columns(const lt_tiles *tiles, const piece *p, float *to) {
     }
 }
 
-/* Transforms along x, from what load_columns left, to the first tile's place `to` in the buffer. */
-static void load_rows(const lt_tiles *tiles, const float *from, int64_t count, int64_t channels,
+/* Transforms along x, from what load_columns left of each piece, to the first tile's place `to` in the buffer. */
+static void load_rows(const lt_tiles *tiles, const float *from, int64_t count, int64_t joined, lt_pieces pieces,
                       const lt_tile_buffer *buffer, float *to) {
     const lt_winograd *w = tiles->winograd;
+    const lt_winograd_form *form = &tiles->kernels->forms[w->x.form];
     lt_pass pass = {.to_stride = buffer->point_stride, .to_step = buffer->tile_stride, .repeats = count};
-    pass.count = lt_round_up(channels, tiles->lanes);
-    pass.from_step = w->x.outputs * channels;
+    pass.count = joined > 1 ? joined * pieces.floats : lt_round_up(pieces.floats, tiles->lanes);
+    pass.from_step = w->x.outputs * pieces.floats;
     for (int row = 0; row < w->y.points; row++) {
         for (int i = 0; i < w->x.points; i++)
-            pass.from[i] = from + row * LT_TILE_LINE_FLOATS + i * channels;
+            pass.from[i] = from + row * LT_TILE_LINE_FLOATS + i * pieces.floats;
         pass.to = to + row * w->x.points * buffer->point_stride;
-        tiles->kernels->forms[w->x.form].input(&pass);
+        if (joined > 1)
+            form->joined_input(&pass, pieces);
+        else
+            form->input(&pass);
     }
 }
 
-static void load_run(const lt_tiles *tiles, const tile_run *run, const lt_tile_buffer *buffer, float *to,
-                     float *lines) {
+/* Transforms the summed taps whose lines and first pixels `taps` has, side by side. */
+static void load_taps(const lt_tiles *tiles, piece *taps, int64_t joined, int64_t count, const lt_tile_buffer *buffer,
+                      float *to, float *lines) {
     const lt_winograd *w = tiles->winograd;
-    const lt_product *product = w->product;
-    int x = product->axes - 1;
-    lt_region taps = {.rank = x + 1};
-    for (int i = 0; i <= x; i++)
-        taps.hi[i] = i < x - 1 ? product->axis[i].taps : lt_summed_taps(i == x ? &w->x : &w->y, &product->axis[i]);
-    int64_t tap[LT_MAX_RANK] = {0}, most_channels = lt_min(product->inputs, PIECE_CHANNELS);
-    int64_t most_tiles = ((LT_TILE_LINE_FLOATS - LT_PANEL) / most_channels - (w->x.taps - 1)) / w->x.outputs;
-    do {
-        piece p = {0};
-        find_lines(tiles, run, tap, p.lines);
-        for (int64_t tile = 0, count; tile < run->count; tile += count) {
-            count = lt_min(most_tiles, run->count - tile);
-            p.x = lt_product_source(&product->axis[x], run->index[x],
-                                    tap[x] + tile * w->x.outputs * product->axis[x].stride);
-            p.pixels = count * w->x.outputs + w->x.taps - 1;
-            for (p.channel = 0; p.channel < product->inputs; p.channel += p.channels) {
-                p.channels = lt_min(most_channels, product->inputs - p.channel);
-                load_columns(tiles, &p, lines);
-                load_rows(tiles, lines, count, p.channels, buffer, to + tile * buffer->tile_stride + p.channel);
+    const lt_product_axis *x = &w->product->axis[w->product->axes - 1];
+    int64_t inputs = w->product->inputs, most_channels = lt_min(inputs, PIECE_CHANNELS);
+    lt_pieces pieces = {.stride = LT_TILE_LINE_FLOATS / joined / LT_PANEL * LT_PANEL};
+    int64_t most_tiles = ((pieces.stride - LT_PANEL) / most_channels - (w->x.taps - 1)) / w->x.outputs;
+    for (int64_t taken; count > 0; count -= taken, to += taken * buffer->tile_stride) {
+        taken = lt_min(most_tiles, count);
+        for (int64_t channel = 0; channel < inputs; channel += pieces.floats) {
+            pieces.floats = lt_min(most_channels, inputs - channel);
+            for (piece *p = taps; p < taps + joined; p++) {
+                p->pixels = taken * w->x.outputs + w->x.taps - 1;
+                p->channel = channel;
+                p->channels = pieces.floats;
+                load_columns(tiles, p, lines + (p - taps) * pieces.stride);
             }
+            load_rows(tiles, lines, taken, joined, pieces, buffer, to + channel);
         }
-        to += product->inputs;
-    } while (lt_region_next(&taps, taps.rank, tap));
+        for (piece *p = taps; p < taps + joined; p++)
+            p->x += taken * w->x.outputs * x->stride * x->dilation;
+    }
+}
+
+static void load_run(const lt_tiles *tiles, const tile_run *run, const lt_region *taps, const lt_tile_buffer *buffer,
+                     float *to, float *lines) {
+    const lt_product *product = tiles->winograd->product;
+    int x = product->axes - 1;
+    int64_t tap[LT_MAX_RANK], joined = lt_joined_taps(tiles->winograd, tiles->lanes), waiting = 0;
+    piece pieces[MOST_JOINED_TAPS];
+    memcpy(tap, taps->lo, sizeof tap);
+    do {
+        find_lines(tiles, run, tap, pieces[waiting].lines);
+        pieces[waiting].x = lt_product_source(&product->axis[x], run->index[x], tap[x]);
+        if (++waiting < joined)
+            continue;
+        load_taps(tiles, pieces, joined, run->count, buffer, to, lines);
+        to += joined * product->inputs;
+        waiting = 0;
+    } while (lt_region_next(taps, taps->rank, tap));
 }
 
 void lt_tiles_load(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines) {
+    lt_region taps = summed_taps(tiles->winograd);
     for (int64_t done = 0; done < buffer->count;) {
         tile_run run = run_from(tiles, buffer->first + done, buffer->first + buffer->count);
-        load_run(tiles, &run, buffer, buffer->data + done * buffer->tile_stride, lines);
+        load_run(tiles, &run, &taps, buffer, buffer->data + done * buffer->tile_stride, lines);
+        done += run.count;
+    }
+}
+
+/* A tile's last segment is always new. Each of the others is the next segment of the tile a dilation before it, if the
+ * buffer has that tile. */
+void lt_tiles_load_shared(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines, const float **table,
+                          int64_t table_stride) {
+    lt_region taps = summed_taps(tiles->winograd);
+    int64_t segments = lt_tile_segments(tiles->winograd), dilation = tiles->winograd->product->axis[1].dilation;
+    int64_t back = dilation * tiles->x.count, end = buffer->first + buffer->count;
+    float *to = buffer->data;
+    for (int64_t done = 0; done < buffer->count;) {
+        tile_run run = run_from(tiles, buffer->first + done, end);
+        bool follows = tiles->planes > 1 && run.index[1] - dilation >= tiles->call->region.lo[1];
+        run.count = follows && done < back ? lt_min(run.count, back - done) : run.count;
+        for (int64_t segment = 0; segment < segments; segment++) {
+            const float **entries = table + segment * table_stride + done;
+            if (follows && done >= back && segment < segments - 1) {
+                memcpy(entries, entries + table_stride - back, (size_t)run.count * sizeof *entries);
+                continue;
+            }
+            if (segments > 1)
+                taps.hi[1] = (taps.lo[1] = segment) + 1;
+            load_run(tiles, &run, &taps, buffer, to, lines);
+            for (int64_t tile = 0; tile < run.count; tile++, to += buffer->tile_stride)
+                entries[tile] = to;
+        }
         done += run.count;
     }
 }

@@ -1,4 +1,5 @@
-/* Moves the tiles of a region into the transformed domain, and back. Tiles are numbered in row-major order. */
+/* Moves the tiles of a region into the transformed domain, and back. Tiles are numbered in row-major order,
+ * but where they share planes, the planes come after the rows of tiles. */
 #ifndef LT_OPS_WINOGRAD_TILES_H
 #define LT_OPS_WINOGRAD_TILES_H
 
@@ -12,6 +13,7 @@ typedef struct lt_tiles {
     const lt_winograd *winograd;
     lt_tiling y, x;
     int64_t count;
+    int64_t planes; /* the region's, where neighbouring ones share their transformed input; else 1 */
 
     /* Only for moving data. */
     const lt_call *call;
@@ -27,6 +29,14 @@ typedef struct lt_tile_buffer {
     int64_t tile_stride, point_stride;
 } lt_tile_buffer;
 
+/* In a volume, a tile's depth falls into one segment for each plane that its filter spans, and the next plane's tile
+ * has all but one of them too. */
+#define LT_MOST_SEGMENTS 5
+int64_t lt_tile_segments(const lt_winograd *winograd);
+
+/* How many of the summed taps share vectors in the pass along x, since each has too few channels to fill them. */
+int64_t lt_joined_taps(const lt_winograd *winograd, int64_t lanes);
+
 void lt_tiles_count(lt_tiles *tiles, const lt_winograd *winograd, const lt_shape *extent);
 void lt_tiles_open(lt_tiles *tiles, const lt_winograd *winograd, const lt_call *call);
 
@@ -36,6 +46,13 @@ void lt_tiles_find_lasts(const lt_tiles *tiles, const lt_tile_buffer *buffer, un
 
 /* Writes winograd->depth floats for each tile and point, and may spoil the rest of the last vector of channels. */
 void lt_tiles_load(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines);
+
+/* Has neighbouring planes close together, for lt_tiles_load_shared. */
+void lt_tiles_share_planes(lt_tiles *tiles, const lt_shape *extent);
+
+/* Likewise, but writes only the distinct segments, `tile_stride` apart, and fills [segments][table_stride] pointers. */
+void lt_tiles_load_shared(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines, const float **table,
+                          int64_t table_stride);
 
 /* Writes `columns` output channels from `column` on, and spoils the buffer. A tile's points follow each other there,
  * and each holds whole vectors. */

@@ -188,65 +188,63 @@ static void multiply_narrow(const lt_gemm *gemm) {
     }
 }
 
-/* Tiles of one size in a batch, which follow each other by these steps. */
+/* Tiles of one size in a batch: down the rows of one product, or else through the products. */
 typedef struct plain_strip {
-    const float *source;
-    weight_cursor weights;
-    float *output;
-    int64_t count, source_step, weight_step, output_step;
+    int64_t product, row, column, count;
+    bool down;
 } plain_strip;
 
-VEC_INLINE void plain_tiles(const lt_gemm_batch *batch, const plain_strip *s, lookahead *shared, int rows,
-                            int vectors) {
+VEC_INLINE void plain_tiles(const lt_gemm_batch *given, plain_strip s, lookahead *shared, int rows, int vectors) {
+    const lt_gemm_batch batch = *given; /* a copy, which the stores cannot alias */
     lookahead ahead = *shared;
-    const int64_t depth = batch->depth, source_row_stride = batch->source_row_stride,
-                  output_row_stride = batch->output_row_stride;
-    for (int64_t tile = 0; tile < s->count; tile++) {
+    const weight_cursor first = weights_from(&batch.weights, s.column);
+    for (; s.count > 0; s.count--, s.row += s.down ? rows : 0, s.product += !s.down) {
         vec sums[TILE_SUMS];
         clear(sums, rows * vectors);
-        const float *sources[LT_TILE_ROWS];
+        weight_cursor weights = {first.at + s.product * batch.segments * batch.length * LT_PANEL, first.vector_stride};
+        const float *const *table = batch.sources + s.row;
+        int64_t start = s.product * batch.source_stride, left = batch.segments;
+        do {
+            const float *sources[LT_TILE_ROWS];
+            VEC_UNROLL
+            for (int r = 0; r < rows; r++)
+                sources[r] = table[r];
+            accumulate(sums, sources, start, start + batch.length, &weights, &ahead, rows, vectors);
+            table += batch.table_stride;
+        } while (--left > 0);
         VEC_UNROLL
-        for (int r = 0; r < rows; r++)
-            sources[r] = s->source + tile * s->source_step + r * source_row_stride;
-        weight_cursor weights = {s->weights.at + tile * s->weight_step, s->weights.vector_stride};
-        accumulate(sums, sources, 0, depth, &weights, &ahead, rows, vectors);
-        float *output = s->output + tile * s->output_step;
-        VEC_UNROLL
-        for (int64_t i = 0; i < (int64_t)rows * vectors; i++)
-            vec_store(output + i / vectors * output_row_stride + i % vectors * VEC_LANES, sums[i]);
+        for (int64_t r = 0; r < rows; r++) {
+            float *output = batch.outputs[s.row + r] + s.product * batch.output_stride + s.column;
+            VEC_UNROLL
+            for (int64_t v = 0; v < vectors; v++)
+                vec_store(output + v * VEC_LANES, sums[r * vectors + v]);
+        }
     }
     *shared = ahead;
 }
 
-/* Goes down the rows of one product, or with cached weights through all the products for one tile of rows. Returns
- * the rows covered. */
-__attribute__((noinline)) static int64_t multiply_plain_strip(const lt_gemm_batch *batch, int64_t product, int64_t row,
-                                                              int64_t column, bool down, lookahead *ahead) {
-    int64_t rows = lt_tile_rows(batch->rows - row), panel_floats = batch->depth * LT_PANEL;
-    plain_strip s = {.source = batch->sources + product * batch->source_stride + row * batch->source_row_stride,
-                     .weights = weights_from(&batch->weights, column),
-                     .output =
-                         batch->outputs + product * batch->output_stride + row * batch->output_row_stride + column,
-                     .count = down ? like_tiles(batch->rows - row) : batch->count,
-                     .source_step = down ? rows * batch->source_row_stride : batch->source_stride,
-                     .weight_step = down ? 0 : panel_floats,
-                     .output_step = down ? rows * batch->output_row_stride : batch->output_stride};
-    s.weights.at += product * panel_floats;
-    WITH_TILE_SIZE(plain_tiles, TILE_VECTORS, rows, batch->weights.columns - column, batch, &s, ahead);
-    return down ? s.count * rows : rows;
+/* Returns the rows covered. */
+__attribute__((noinline)) static int64_t multiply_plain_strip(const lt_gemm_batch *batch, plain_strip s,
+                                                              lookahead *ahead) {
+    int64_t rows = lt_tile_rows(batch->rows - s.row);
+    s.count = s.down ? like_tiles(batch->rows - s.row) : batch->end - batch->first;
+    WITH_TILE_SIZE(plain_tiles, TILE_VECTORS, rows, batch->weights.columns - s.column, batch, s, ahead);
+    return s.down ? s.count * rows : rows;
 }
 
+/* With cached weights, a tile of rows goes through all the products. */
 static void multiply_batch(const lt_gemm_batch *batch) {
-    int64_t columns = batch->weights.columns, panel_floats = batch->depth * LT_PANEL;
-    bool down = batch->count * batch->depth * columns > CACHED_WEIGHT_FLOATS;
-    lookahead ahead = {.step = down ? lookahead_step(batch->rows) : 0};
-    for (int64_t product = 0; product < (down ? batch->count : 1); product++) {
-        for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
-            bool last = column + TILE_COLUMNS >= columns;
-            const float *next = weights_from(&batch->weights, last ? 0 : column + TILE_COLUMNS).at;
-            ahead.at = (uintptr_t)(next + (product + last) * panel_floats);
-            for (int64_t row = 0; row < batch->rows;)
-                row += multiply_plain_strip(batch, product, row, column, down, &ahead);
+    int64_t columns = batch->weights.columns, depth = batch->segments * batch->length;
+    plain_strip s = {.down = (batch->end - batch->first) * depth * columns > CACHED_WEIGHT_FLOATS};
+    s.down |= depth >= LONG_ROW_FLOATS;
+    lookahead ahead = {.step = s.down ? lookahead_step(batch->rows) : 0};
+    for (s.product = batch->first; s.product < (s.down ? batch->end : batch->first + 1); s.product++) {
+        for (s.column = 0; s.column < columns; s.column += TILE_COLUMNS) {
+            bool last = s.column + TILE_COLUMNS >= columns;
+            const float *next = weights_from(&batch->weights, last ? 0 : s.column + TILE_COLUMNS).at;
+            ahead.at = (uintptr_t)(next + (s.product + last) * depth * LT_PANEL);
+            for (s.row = 0; s.row < batch->rows;)
+                s.row += multiply_plain_strip(batch, s, &ahead);
         }
     }
 }

@@ -141,6 +141,40 @@ VEC_INLINE void run_pass(const lt_pass *given, transform kind, int outputs, int 
                              pass.to_stride, kind, outputs, taps);
 }
 
+/* The vector from `at` on of each source. Every piece takes over the lanes from its own start on. */
+VEC_INLINE void join_pieces(const lt_pass *pass, lt_pieces pieces, int64_t first, int64_t offset, int64_t at,
+                            vec *values, int points) {
+    static const float numbers[LT_PANEL] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    int64_t end = lt_min(at + VEC_LANES, pass->count), skip = pieces.stride - pieces.floats;
+    offset += at + first * skip;
+    VEC_UNROLL
+    for (int i = 0; i < points; i++)
+        values[i] = vec_load(pass->from[i] + offset);
+    for (int64_t start = (first + 1) * pieces.floats; start < end; start += pieces.floats) {
+        vec_mask earlier = vec_lt(vec_load(numbers), vec_set(numbers[start - at]));
+        offset += skip;
+        VEC_UNROLL
+        for (int i = 0; i < points; i++)
+            values[i] = vec_select(earlier, values[i], vec_load(pass->from[i] + offset));
+    }
+}
+
+VEC_INLINE void run_joined_pass(const lt_pass *given, lt_pieces pieces, int outputs, int taps) {
+    const lt_pass pass = *given; /* a copy, which the stores cannot alias */
+    for (int64_t at = 0, first = 0; at < pass.count; at += VEC_LANES) {
+        while ((first + 1) * pieces.floats <= at)
+            first++;
+        for (int64_t repeat = 0; repeat < pass.repeats; repeat++) {
+            vec values[LT_MAX_POINTS], results[LT_MAX_POINTS];
+            join_pieces(&pass, pieces, first, repeat * pass.from_step, at, values, outputs + taps - 1);
+            transform_input(values, results, outputs, taps);
+            VEC_UNROLL
+            for (int i = 0; i < outputs + taps - 1; i++)
+                vec_store(pass.to + repeat * pass.to_step + at + i * pass.to_stride, results[i]);
+        }
+    }
+}
+
 /* `pixels` and `lanes` are constants where the tile is whole. */
 VEC_INLINE void finish_vector(const lt_last_pass *pass, const float *tile, int64_t pixel, int64_t channel,
                               int64_t pixels, int64_t lanes, int outputs, int taps) {
@@ -200,6 +234,9 @@ VEC_INLINE void run_last_pass(const lt_last_pass *given, int outputs, int taps) 
     static void input_##m##_##r(const lt_pass *pass) {                                                                 \
         run_pass(pass, INPUT, m, r);                                                                                   \
     }                                                                                                                  \
+    static void joined_##m##_##r(const lt_pass *pass, lt_pieces pieces) {                                              \
+        run_joined_pass(pass, pieces, m, r);                                                                           \
+    }                                                                                                                  \
     static void output_##m##_##r(const lt_pass *pass) {                                                                \
         run_pass(pass, OUTPUT, m, r);                                                                                  \
     }                                                                                                                  \
@@ -214,7 +251,7 @@ VEC_INLINE void run_last_pass(const lt_last_pass *given, int outputs, int taps) 
     }
 LT_WINOGRAD_FORMS(DEFINE_FORM)
 
-#define LIST_FORM(m, r) {filter_##m##_##r, input_##m##_##r, output_##m##_##r, finish_##m##_##r},
+#define LIST_FORM(m, r) {filter_##m##_##r, input_##m##_##r, output_##m##_##r, joined_##m##_##r, finish_##m##_##r},
 const lt_winograd_kernels LT_THIS_ISA(lt_winograd_kernels) = {{LT_WINOGRAD_FORMS(LIST_FORM)}};
 
 #define LIST_GRADIENT_FORM(m, r) {.input = gradient_##m##_##r, .output = taps_##m##_##r},
