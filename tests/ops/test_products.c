@@ -77,6 +77,16 @@ static void winograd_with_large_weights(void **state) {
     assert_int_equal(check_layer(*state, blocks), EVERY & ~LARGE);
 }
 
+static void winograd_shares_planes_and_joins_few_channels(void **state) {
+    static const int64_t channels[] = {1, 3, 5, 7, 12, 16, 21};
+    for (int i = 0; i < LT_COUNT(channels); i++) {
+        conv_layer l = same_layer(3, 9, 3, channels[i], 5);
+        l.samples = 2;
+        l.attrs.dilation[0] = l.attrs.pad_before[0] = l.attrs.pad_after[0] = 1 + i % 2;
+        assert_int_equal(check_layer(*state, l), EVERY);
+    }
+}
+
 static void winograd_with_strides(void **state) {
     for (int64_t stride = 2; stride <= 3; stride++) {
         for (int64_t taps = stride + 1; taps <= 4 * stride; taps++) {
@@ -219,6 +229,7 @@ int main(void) {
         graph_test(winograd_in_many_blocks),
         graph_test(winograd_with_large_weights),
         graph_test(winograd_with_strides),
+        graph_test(winograd_shares_planes_and_joins_few_channels),
         graph_test(winograd_with_partial_tiles),
         graph_test(grouped_and_depthwise),
         graph_test(depthwise_in_several_blocks),
