@@ -1,0 +1,85 @@
+"""Writes a module as an ONNX file."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
+
+from lowtide.errors import UsageError
+from lowtide.torch.capture import Captured, capture, named_tensors
+from lowtide.torch.onnx_file import Graph
+from lowtide.torch.places import Place, refusal
+
+
+def export(
+    module: nn.Module,
+    args: Any,
+    path: str | os.PathLike[str],
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+) -> None:
+    """Writes `module(*args, **kwargs)` as a model that lowtide runs or trains, with each layer in its present mode.
+
+    The module is not run, and only the shapes and types of the tensors in the arguments matter, so they may be on the
+    meta device. `args` that is no tuple is the one argument. Weights beyond ONNX's 2 GiB go to `path` + ".data".
+    """
+    if not isinstance(module, nn.Module):
+        raise UsageError(f"export takes an nn.Module, and got a {type(module).__name__}")
+    frozen = {name for name, parameter in module.named_parameters() if not parameter.requires_grad}
+    training = any(part.training for part in module.modules())
+    captured = capture(module, args if type(args) is tuple else (args,), kwargs, gradients=training, frozen=frozen)
+    state = named_tensors(module)
+    _check_that_a_file_can_hold(module, captured, state)
+    if captured.assigned:
+        warnings.warn(f"forward() sets {', '.join(captured.assigned)}, which the file does not do", stacklevel=2)
+    replace(captured, graph=_renamed(captured.graph, input_names, output_names)).write(path, state)
+
+
+def _check_that_a_file_can_hold(module: nn.Module, captured: Captured, state: Mapping[str, Any]) -> None:
+    def owner(name: str) -> Place:
+        return Place(name.rpartition(".")[0])
+
+    changing = (
+        "forward() changes a buffer, and in a file only a running mean or variance with a fixed momentum can change; "
+        "call eval() on that layer, give it a momentum, or train with lowtide.torch.wrap"
+    )
+    counted = [name for name in captured.increments if name in captured.fed]
+    problems = [(changing, owner(name)) for name in captured.updated + counted]
+    empty = "weights on the meta device have no values to write; load them first"
+    problems += [(empty, owner(port.name)) for port in captured.graph.initializers if state[port.name].is_meta]
+    if not captured.outputs:
+        problems.append(("forward() returns no tensor that it has computed", Place()))
+    if problems:
+        raise refusal(module, problems)
+
+
+def _renamed(graph: Graph, input_names: Sequence[str] | None, output_names: Sequence[str] | None) -> Graph:
+    names: dict[str, str] = {}
+    for kind, ports, wanted in (("input", graph.inputs, input_names), ("output", graph.outputs, output_names)):
+        if wanted is not None and (isinstance(wanted, str) or len(wanted) != len(ports)):
+            raise UsageError(
+                f"{kind}_names needs a name for each of {[port.name for port in ports]}, and is {wanted!r}"
+            )
+        names |= zip((port.name for port in ports), wanted or (), strict=False)
+    values = [port.name for port in graph.inputs + graph.initializers] + [
+        n for node in graph.nodes for n in node.outputs
+    ]
+    if "" in names.values() or len({names.get(name, name) for name in values}) < len(values):
+        raise UsageError("the names of inputs and outputs must differ from each other and from those of weights")
+
+    def mapped(found: list[str]) -> list[str]:
+        return [names.get(name, name) for name in found]
+
+    return replace(
+        graph,
+        nodes=[replace(node, inputs=mapped(node.inputs), outputs=mapped(node.outputs)) for node in graph.nodes],
+        inputs=[replace(port, name=names.get(port.name, port.name)) for port in graph.inputs],
+        outputs=[replace(port, name=names.get(port.name, port.name)) for port in graph.outputs],
+    )

@@ -1,0 +1,19 @@
+"""ATen's operators in ONNX's terms. Importing a family enters its operators in the table."""
+
+from lowtide.torch.operators import (  # noqa: F401
+    activations,
+    arithmetic,
+    creation,
+    indexing,
+    losses,
+    normalisation,
+    products,
+    random,
+    reductions,
+    resampling,
+    shapes,
+    windows,
+)
+from lowtide.torch.operators.table import REWRITES, TRANSLATIONS
+
+__all__ = ["REWRITES", "TRANSLATIONS"]

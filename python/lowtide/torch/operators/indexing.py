@@ -1,0 +1,211 @@
+"""Reads and writes at indices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lowtide.torch.operators.builder import Builder, Operand, Unsupported, Value
+from lowtide.torch.operators.table import rewrites, translates
+
+_REDUCTIONS = {None: "none", "add": "add", "sum": "add", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
+_MASKS = (torch.bool, torch.uint8)
+
+
+def _positions(g: Builder, shape: Sequence[int], strides: Sequence[int], offset: int) -> str:
+    """The place in memory of each element of a strided view."""
+    total = g.ints(offset)
+    for axis, (size, stride) in enumerate(zip(shape, strides, strict=True)):
+        steps = g.unsqueeze(g.op("Mul", g.count(size), g.ints(stride)), *range(1, len(shape) - axis))
+        total = g.op("Add", total, steps)
+    return total
+
+
+def _as_slab(whole: Sequence[int], layout: Tensor) -> tuple[int, int] | None:
+    """The axis and the start, if the view is whole along all axes but one, and unbroken along that."""
+
+    def steps(tensor: Tensor) -> list[tuple[int, int]]:
+        return [(size, stride) for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if size > 1]
+
+    dense = torch.empty(whole, device="meta")
+    for axis, size in enumerate(whole):
+        length, (start, rest) = (
+            layout.numel() * size // dense.numel(),
+            divmod(layout.storage_offset(), dense.stride(axis)),
+        )
+        if not rest and length and start + length <= size and steps(dense.narrow(axis, start, length)) == steps(layout):
+            return axis, start
+    return None
+
+
+def put_strided(g: Builder, whole: Value, part: Value, layout: Tensor) -> str:
+    """`whole` with `part` written to it. `layout` is the view that `part` would be of a dense `whole`."""
+    if layout.numel() == math.prod(whole.shape):
+        order = sorted(range(part.rank), key=lambda axis: -layout.stride(axis))
+        if layout.permute(order).is_contiguous():
+            return g.reshape(g.transpose(part, order), whole.shape)
+    if slab := _as_slab(whole.shape, layout):
+        axis, start = slab
+        shape = list(whole.shape)
+        shape[axis] = shape[axis] * layout.numel() // math.prod(shape)
+        before = [g.slice(whole, axis, 0, start)] if start else []
+        end = start + shape[axis]
+        after = [g.slice(whole, axis, end, whole.shape[axis])] if end < whole.shape[axis] else []
+        return g.op("Concat", *before, g.reshape(part, shape), *after, axis=axis)
+    for axis, size in enumerate(whole.shape):  # a slice with a step
+        if part.rank == whole.rank and part.shape[:axis] + (size,) + part.shape[axis + 1 :] == whole.shape:
+            unit = math.prod(whole.shape[axis + 1 :])
+            along = [part.shape[axis] if other == axis else 1 for other in range(part.rank)]
+            at = _positions(g, along, [layout.stride(axis) // unit] * part.rank, layout.storage_offset() // unit)
+            if layout.stride(axis) % unit == 0 and _is_stepped(whole.shape, layout, axis):
+                return g.op("ScatterElements", whole, g.op("Expand", at, g.ints(part.shape)), part, axis=axis)
+    at = g.reshape(_positions(g, layout.shape, layout.stride(), layout.storage_offset()), [layout.numel()])
+    flat = g.op("ScatterElements", g.reshape(whole, [math.prod(whole.shape)]), at, g.reshape(part, [layout.numel()]))
+    return g.reshape(flat, whole.shape)
+
+
+def _is_stepped(whole: Sequence[int], layout: Tensor, axis: int) -> bool:
+    dense = torch.empty(whole, device="meta")
+    return all(layout.stride(other) == dense.stride(other) for other in range(len(whole)) if other != axis)
+
+
+@translates("as_strided")
+def as_strided(g: Builder, x: Value, shape: Sequence[int], strides: Sequence[int], offset: int | None) -> str:
+    if (
+        not x.example.is_contiguous()
+        or x.example.storage_offset()
+        or x.example.nbytes != x.example.untyped_storage().nbytes()
+    ):
+        raise Unsupported("as_strided of a view is not supported", "clone the view first")
+    return g.op("Gather", g.reshape(x, [x.example.numel()]), _positions(g, shape, strides, offset or 0))
+
+
+@translates("unfold")
+def unfold(g: Builder, x: Value, dim: int, size: int, step: int) -> str:
+    axis = x.axis(dim)
+    windows = g.op("Gather", x, _positions(g, [g.shape[axis], size], [step, 1], 0), axis=axis)
+    return g.transpose(windows, [*range(axis + 1), *range(axis + 2, x.rank + 1), axis + 1])
+
+
+@translates("embedding")
+def embedding(g: Builder, weight: Value, index: Value, padding: int, by_frequency: bool, _: bool) -> str:
+    if by_frequency:
+        raise Unsupported("an embedding's gradient cannot be scaled by frequency", "drop scale_grad_by_freq")
+    rows = g.op("Gather", weight, index)
+    if padding < 0:
+        return rows
+    return g.op("Where", g.unsqueeze(g.op("Equal", index, g.number(padding, index.dtype)), -1), g.detach(rows), rows)
+
+
+@translates("index_select")
+def index_select(g: Builder, x: Value, dim: int, index: Value) -> str:
+    return g.op("Gather", x, g.reshape(index, [index.example.numel()]), axis=dim) if x.rank else x
+
+
+@translates("gather")
+def gather(g: Builder, x: Value, dim: int, index: Value) -> str:
+    return g.op("GatherElements", _cropped(g, x, index.shape, x.axis(dim)), index, axis=dim)
+
+
+def _cropped(g: Builder, x: Value, shape: Sequence[int], spared: int | None = None) -> str:
+    y: str = x
+    for axis, size in enumerate(shape):
+        if axis != spared and size < x.shape[axis]:
+            y = g.slice(y, axis, 0, size)
+    return y
+
+
+@translates("scatter")
+def scatter(g: Builder, x: Value, dim: int, index: Value, source: Operand, *, reduce: str | None = None) -> str:
+    updates = _cropped(g, source, index.shape) if isinstance(source, Value) else g.filled(source, index.shape)
+    return g.op("ScatterElements", x, index, updates, axis=dim, reduction=_REDUCTIONS[reduce])
+
+
+translates("scatter_add")(lambda g, *args: scatter(g, *args, reduce="add"))
+
+
+@translates("scatter_reduce")
+def scatter_reduce(
+    g: Builder, x: Value, dim: int, index: Value, source: Value, reduce: str, *, include_self: bool
+) -> str:
+    if reduce not in _REDUCTIONS or not include_self:
+        return NotImplemented
+    return scatter(g, x, dim, index, source, reduce=reduce)
+
+
+class _Selection:
+    """What a list of index tensors picks. The indexed axes are brought to the front."""
+
+    def __init__(self, g: Builder, x: Value, indices: Sequence[Value | None]) -> None:
+        self.axes = [axis for axis, index in enumerate(indices) if index is not None]
+        given = [index for index in indices if index is not None]
+        self.order = self.axes + [axis for axis in range(x.rank) if axis not in self.axes]
+        self.shape = list(torch.broadcast_shapes(*(index.shape for index in given)))
+        self.rest = [x.shape[axis] for axis in self.order[len(given) :]]
+        columns = [g.op("Expand", g.cast(index, torch.int64), g.ints(self.shape)) for index in given]
+        self.coordinates = g.op("Concat", *(g.unsqueeze(column, -1) for column in columns), axis=-1)
+        # As in NumPy, the picked axes take the place of the indexed ones if those are neighbours.
+        before = self.axes[0] if self.axes[-1] - self.axes[0] < len(given) else 0
+        picked, rank = len(self.shape), len(self.shape) + len(self.rest)
+        self.placement = [*range(picked, picked + before), *range(picked), *range(picked + before, rank)]
+
+
+def _inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+@translates("index", "_unsafe_index")
+def index(g: Builder, x: Value, indices: Sequence[Value | None]) -> str:
+    given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
+    if len(given) == 1:
+        return g.op("Gather", x, given[0][1], axis=given[0][0])
+    selection = _Selection(g, x, indices)
+    return g.transpose(g.op("GatherND", g.transpose(x, selection.order), selection.coordinates), selection.placement)
+
+
+@translates("index_put", "_unsafe_index_put")
+def index_put(g: Builder, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool) -> str:
+    if any(index is not None and index.dtype in _MASKS for index in indices):
+        return _put_under_mask(g, x, indices, values, accumulate)
+    selection = _Selection(g, x, indices)
+    sizes = selection.shape + selection.rest
+    updates = g.squeeze(g.cast(values), *range(values.rank - len(sizes)))
+    updates = g.op("Expand", updates, g.ints([sizes[axis] for axis in selection.placement]))
+    updates = g.transpose(updates, _inverse(selection.placement))
+    reduction = "add" if accumulate else "none"
+    y = g.op("ScatterND", g.transpose(x, selection.order), selection.coordinates, updates, reduction=reduction)
+    return g.transpose(y, _inverse(selection.order))
+
+
+def _put_under_mask(g: Builder, x: Value, indices: Sequence[Any], values: Value, accumulate: bool) -> str:
+    (axis, mask), *others = [(axis, index) for axis, index in enumerate(indices) if index is not None]
+    trailing = x.rank - axis - mask.rank
+    if others or math.prod(values.shape[: max(values.rank - trailing, 0)]) != 1:
+        raise Unsupported("an assignment under a mask takes one value for all places", "use torch.where")
+    new = g.squeeze(g.cast(values), *range(values.rank - trailing))
+    condition = g.unsqueeze(g.cast(mask, torch.bool), *range(mask.rank, mask.rank + trailing))
+    return g.where(condition, g.op("Add", x, new) if accumulate else new, x)
+
+
+@rewrites("slice_scatter")
+def slice_scatter(x: Tensor, source: Tensor, dim: int, start: int | None, end: int | None, step: int) -> Tensor:
+    result = x.clone()
+    torch.ops.aten.slice(result, dim, start, end, step).copy_(source)
+    return result
+
+
+@rewrites("select_scatter")
+def select_scatter(x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
+    result = x.clone()
+    result.select(dim, index).copy_(source)
+    return result
+
+
+@rewrites("diagonal")
+def diagonal(x: Tensor, offset: int, a: int, b: int) -> Tensor:
+    view = torch.empty(x.shape, device="meta").diagonal(offset, a, b)
+    return x.as_strided(view.shape, view.stride(), view.storage_offset())

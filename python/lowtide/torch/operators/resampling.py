@@ -1,0 +1,85 @@
+"""Interpolation and sampling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from lowtide.torch.operators.builder import Builder, Value
+from lowtide.torch.operators.table import translates
+
+
+def _factors(args: Sequence[Any], axes: int) -> list[float | None]:
+    """One overload takes a list of them, and the other one for each axis."""
+    return list(args[0] or [None] * axes) if len(args) == 1 and not isinstance(args[0], float) else list(args)
+
+
+def _resize(g: Builder, x: Value, factors: Sequence[float | None], **attributes: Any) -> str:
+    """A given factor places the samples, even where the output's size is rounded down from what it implies."""
+    sizes = list(zip(x.shape[2:], g.shape[2:], factors, strict=True))
+    if all(factor is None or old * factor == new for old, new, factor in sizes):
+        leading = g.op("Shape", x, end=2)
+        return g.op("Resize", g.cast(x), None, None, g.op("Concat", leading, g.ints(g.shape[2:]), axis=0), **attributes)
+    scales = [1.0, 1.0, *(factor or new / old for old, new, factor in sizes)]
+    return g.op("Resize", g.cast(x), None, g.number(scales, torch.float32), **attributes)
+
+
+def _nearest_sources(old: int, new: int, factor: float | None, offset: float) -> list[int]:
+    """In PyTorch's float32 arithmetic, whose rounding sometimes picks the neighbour of the exact one."""
+    step = torch.tensor(1 / factor if factor else old / new, dtype=torch.float32, device="cpu")
+    return ((torch.arange(new, device="cpu") + offset) * step).floor().clamp(max=old - 1).long().tolist()
+
+
+def nearest(exact: bool, g: Builder, x: Value, _: Any, *args: Any) -> str:
+    sizes = list(zip(x.shape[2:], g.shape[2:], _factors(args, x.rank - 2), strict=True))
+    if all(new % old == 0 and factor in (None, new // old) for old, new, factor in sizes):
+        modes = dict(mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+        return _resize(g, x, [None] * len(sizes), **modes)
+    y = g.cast(x)
+    for axis, (old, new, factor) in enumerate(sizes, 2):
+        y = g.op("Gather", y, g.ints(_nearest_sources(old, new, factor, 0.5 * exact)), axis=axis)
+    return y
+
+
+def filtered(mode: str, antialias: bool, g: Builder, x: Value, _: Any, align_corners: bool, *args: Any) -> str:
+    attributes: dict[str, Any] = dict(mode=mode)
+    attributes["coordinate_transformation_mode"] = "align_corners" if align_corners else "half_pixel"
+    if antialias and align_corners:
+        return NotImplemented
+    if antialias:
+        attributes |= dict(antialias=1, exclude_outside=1, cubic_coeff_a=-0.5)
+    return _resize(g, x, [None] * (x.rank - 2) if align_corners else _factors(args, x.rank - 2), **attributes)
+
+
+translates(*(f"upsample_nearest{n}d" for n in (1, 2, 3)))(partial(nearest, False))
+translates(*(f"_upsample_nearest_exact{n}d" for n in (1, 2, 3)))(partial(nearest, True))
+translates("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d")(partial(filtered, "linear", False))
+translates("upsample_bicubic2d")(partial(filtered, "cubic", False))
+translates("_upsample_bilinear2d_aa")(partial(filtered, "linear", True))
+translates("_upsample_bicubic2d_aa")(partial(filtered, "cubic", True))
+
+
+@translates("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
+def grid_sample(g: Builder, x: Value, grid: Value, mode: int, padding: int, align_corners: bool) -> str:
+    modes = dict(mode=("linear", "nearest", "cubic")[mode], padding_mode=("zeros", "border", "reflection")[padding])
+    return g.op("GridSample", g.cast(x), g.cast(grid), align_corners=int(align_corners), **modes)
+
+
+@translates("affine_grid_generator")
+def affine_grid(g: Builder, theta: Value, size: Sequence[int], align_corners: bool) -> str:
+    return g.op("AffineGrid", g.cast(theta), g.ints(size), align_corners=int(align_corners))
+
+
+@translates("torchvision::roi_align")
+def roi_align(
+    g: Builder, x: Value, boxes: Value, scale: float, height: int, width: int, samples: int, aligned: bool
+) -> str:
+    images = g.op("Cast", g.squeeze(g.slice(boxes, 1, 0, 1), 1), to=torch.int64)
+    return g.op(
+        "RoiAlign", g.cast(x), g.detach(g.slice(g.cast(boxes), 1, 1, 5)), images,
+        output_height=height, output_width=width, sampling_ratio=max(samples, 0), spatial_scale=float(scale),
+        coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
+    )  # fmt: skip

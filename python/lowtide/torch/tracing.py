@@ -1,0 +1,259 @@
+"""Runs torch.export on a module, in a way that leaves no mark on it and hides nothing that a graph cannot hold."""
+
+from __future__ import annotations
+
+import random
+import sys
+import traceback
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.overrides import TorchFunctionMode
+
+from lowtide.torch.places import ROOT, CaptureError, Place, place_of_frames, refusal
+from lowtide.torch.structure import Structure, flatten
+
+_CONTAINERS = (dict, list, set, deque)
+_MISSING = object()
+_DATA_DEPENDENT = ("GuardOnDataDependentSymNode", "DataDependentOutputException", "DynamicOutputShapeException")
+WRAP_THE_PARTS = "use lowtide on the parts around it, and leave this one to PyTorch"
+
+
+@dataclass
+class Trace:
+    program: Any = None  # its results are the distinct tensors that the module computes
+    results: Structure = field(default_factory=lambda: Structure(Tensor))
+    sources: list[int] = field(default_factory=list)  # for each tensor in `results`: i for result i, ~i for input i
+    assigned: list[str] = field(default_factory=list)
+    problems: list[tuple[str, Place]] = field(default_factory=list)
+
+
+def _joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+class _Snapshot:
+    """The attributes of every module, and the contents of the containers among them."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.modules = [(path, part, dict(vars(part))) for path, part in module.named_modules()]
+        self.contents = {
+            id(value): (value, list(value.items() if isinstance(value, dict) else value))
+            for _, _, attributes in self.modules
+            for value in attributes.values()
+            if isinstance(value, _CONTAINERS)
+        }
+
+    def _refilled(self, value: Any) -> bool:
+        if id(value) not in self.contents:
+            return False
+        before = self.contents[id(value)][1]
+        if isinstance(value, dict):
+            return [(key, id(item)) for key, item in value.items()] != [(key, id(item)) for key, item in before]
+        return list(map(id, value)) != list(map(id, before))
+
+    def changes(self) -> Iterator[str]:
+        for path, part, before in self.modules:
+            for name, value in vars(part).items():
+                old = before.get(name, _MISSING)
+                same = value is old or (
+                    type(value) is type(old) and isinstance(old, (int, float, str)) and value == old
+                )
+                # The hooks of weight_norm, spectral_norm and pruning derive an attribute anew on every call.
+                derived = f"{name}_v" in part._parameters or f"{name}_orig" in part._parameters
+                if (not same or self._refilled(value)) and not derived and name not in ("_buffers", "_parameters"):
+                    yield _joined(path, name)
+
+    def replaced(self, registry: str) -> Iterator[tuple[str, str, Tensor | None, Tensor | None]]:
+        """The buffers or parameters that were assigned to, with their old and new tensors."""
+        for path, _, attributes in self.modules:
+            before = dict(self.contents[id(attributes[registry])][1])
+            for name, tensor in attributes[registry].items():
+                if tensor is not before.get(name):
+                    yield path, _joined(path, name), before.get(name), tensor
+
+    def restore(self) -> None:
+        for _, part, attributes in self.modules:
+            vars(part).clear()
+            vars(part).update(attributes)
+        for container, contents in self.contents.values():
+            if self._refilled(container):
+                container.clear()
+                (container.update if isinstance(container, (dict, set)) else container.extend)(contents)
+
+
+def _average_cumulatively(norm: Any, args: tuple[Tensor, ...]) -> None:
+    """BatchNorm with momentum=None takes its count to Python. This does the same sums in tensors."""
+    with torch.no_grad():
+        x, count = args[0].to(norm.running_mean.dtype), norm.num_batches_tracked + 1
+        axes = [0, *range(2, x.dim())]
+        norm.running_mean.add_((x.mean(axes) - norm.running_mean) / count)
+        norm.running_var.add_((x.var(axes) - norm.running_var) / count)
+
+
+def _prepare_norms(module: nn.Module, trace: Trace) -> None:
+    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    for path, part in module.named_modules():
+        if not part.training or not isinstance(part, nn.modules.batchnorm._BatchNorm):
+            continue
+        if (
+            isinstance(part, nn.SyncBatchNorm)
+            and distributed
+            and torch.distributed.get_world_size(part.process_group) > 1
+        ):
+            problem = f"SyncBatchNorm exchanges statistics between processes; use BatchNorm, or {WRAP_THE_PARTS}"
+            raise refusal(module, [(problem, Place(path))])
+        if part.momentum is None and part.track_running_stats:
+            part.momentum = 0.0
+            part.register_forward_pre_hook(_average_cumulatively)
+
+
+@contextmanager
+def _python_generators() -> Iterator[Callable[[], bool]]:
+    """Restores Python's and NumPy's generators. What it yields tells whether they were drawn from."""
+
+    def states() -> Any:
+        legacy: Any = np.random.get_state()
+        return random.getstate(), (legacy[0], tuple(legacy[1].tolist()), *legacy[2:])
+
+    before = states()
+    try:
+        yield lambda: states() != before
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])
+
+
+class _GradientWatch(TorchFunctionMode):
+    """Finds what changes gradients and leaves no node in the graph: hooks, and custom autograd functions."""
+
+    def __init__(self, module: nn.Module, problems: list[tuple[str, Place]]) -> None:
+        super().__init__()
+        self.module, self.problems = module, problems
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is Tensor.register_hook:
+            self._note(f"a hook on a tensor's gradient would never be called; {WRAP_THE_PARTS}")
+        elif not torch.is_grad_enabled():
+            self._look_for_function(flatten(args)[0])
+        return function(*args, **(kwargs or {}))
+
+    def _look_for_function(self, operands: list[Tensor]) -> None:
+        """Inside its forward(), gradients are off, and `Function.apply` is on the stack."""
+        if not any(tensor.is_floating_point() for tensor in operands):
+            return
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if frame.f_code is torch.autograd.Function.apply.__code__:
+                name = frame.f_locals["cls"].__name__
+                way = "write it with detach(), as in x + (f(x) - x).detach(), or " + WRAP_THE_PARTS
+                if name == "CheckpointFunction":
+                    way = "lowtide recomputes by itself: drop the checkpoint, or pass use_reentrant=False"
+                self._note(
+                    f"the autograd function {name} has its own backward(), which a graph would lose; {way}", frame
+                )
+
+    def _note(self, problem: str, frame: Any = None) -> None:
+        frames = reversed(list(traceback.walk_stack(frame or sys._getframe())))
+        self.problems.append((problem, place_of_frames(self.module, frames)))
+
+
+class _Flat(nn.Module):
+    """The module with tensors alone going in and out."""
+
+    def __init__(self, module: nn.Module, call: Callable[[Sequence[Tensor]], tuple[Tensor, ...]]) -> None:
+        super().__init__()
+        self.add_module(ROOT, module)
+        self.call = call
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return self.call(tensors)
+
+
+def _keep_replacements(snapshot: _Snapshot, trace: Trace) -> None:
+    """`self.mean = 0.9 * self.mean + ...` is traced as a write to the buffer."""
+    for path, name, old, new in snapshot.replaced("_buffers"):
+        if old is None or new is None or (old.shape, old.dtype) != (new.shape, new.dtype):
+            trace.assigned.append(name)
+        else:
+            with torch.no_grad():
+                old.copy_(new)
+    for path, name, _, _ in snapshot.replaced("_parameters"):
+        trace.problems.append((f"forward() makes the parameter '{name}'; make it in __init__", Place(path)))
+
+
+def _distinct_results(result: Any, inputs: Sequence[Tensor], trace: Trace) -> tuple[Tensor, ...]:
+    tensors, trace.results = flatten(result)
+    given = {id(tensor): ~index for index, tensor in enumerate(inputs)}
+    computed = {id(tensor): tensor for tensor in tensors if id(tensor) not in given}
+    sources = given | {key: index for index, key in enumerate(computed)}
+    trace.sources = [sources[id(tensor)] for tensor in tensors]
+    return tuple(computed.values())
+
+
+def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], gradients: bool, trace: Trace) -> Any:
+    """The snapshot is taken here, with fakes in the module, so that torch.export never sees what is undone."""
+    args, kwargs = arguments.rebuild(tensors)
+    with ExitStack() as stack:
+        stack.callback(_Snapshot(module).restore)
+        _prepare_norms(module, trace)
+        snapshot, has_drawn = _Snapshot(module), stack.enter_context(_python_generators())
+        if gradients:
+            stack.enter_context(_GradientWatch(module, trace.problems))
+        result = module(*args, **kwargs)
+        if has_drawn():
+            problem = (
+                "forward() draws from Python's or NumPy's generator, and a graph would keep one draw; use torch.rand"
+            )
+            trace.problems.append((problem, Place()))
+        trace.assigned = list(snapshot.changes())
+        _keep_replacements(snapshot, trace)
+        return _distinct_results(result, tensors, trace)
+
+
+def _placeholders(module: nn.Module, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """Distinct fakes. A meta tensor stands for one on the module's device."""
+    home = next((tensor.device for tensor in module.parameters()), torch.device("cpu"))
+    with FakeTensorMode():
+        return tuple(torch.empty(t.shape, dtype=t.dtype, device=home if t.is_meta else t.device) for t in tensors)
+
+
+def _explained(module: nn.Module, error: Exception) -> CaptureError:
+    place = place_of_frames(module, traceback.walk_tb(error.__traceback__))
+    if type(error).__name__ in _DATA_DEPENDENT or ".numpy()" in str(error):
+        problem = "a branch, a size or a Python value depends on a tensor's contents; "
+        problem += f"compute it in tensors, as with torch.where, or {WRAP_THE_PARTS}"
+    else:
+        problem = f"forward() raised {type(error).__name__}: " + str(error).strip().partition("\n")[0]
+    return refusal(module, [(problem, place)])
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """torch.export prints its partial graph when it fails, and trips over PyTorch's own deprecations."""
+    import contextlib
+    import io
+
+    with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
+        warnings.filterwarnings("ignore", category=FutureWarning, message=".*LeafSpec")
+        yield
+
+
+def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Structure, gradients: bool) -> Trace:
+    trace = Trace()
+    flat = _Flat(module, lambda fakes: _call(module, arguments, fakes, gradients, trace))
+    try:
+        with _quiet(), torch.inference_mode(False), torch.enable_grad():
+            trace.program = torch.export.export(flat, _placeholders(module, tensors), strict=False)
+    except (CaptureError, MemoryError):
+        raise
+    except Exception as error:
+        raise _explained(module, error) from error
+    return trace
