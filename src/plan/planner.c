@@ -18,6 +18,7 @@
 
 /* Kept weights must save all of the time for this many bytes, or a share for a share. */
 #define KEPT_WORTH_BYTES 3e9
+#define KEPT_BYTE_SECONDS 20e-9 /* the most that keeping a byte could save, for tiny weights or many tiles */
 
 /* The floor is the smallest plan that is not absurdly slow: at most this many times its variant's fastest. */
 #define FLOOR_SLOWDOWN 8
@@ -32,7 +33,10 @@
 #define ROOMY_EFFORT 200000
 #define ROOMY_EFFORT_PER_NODE 50
 #define TIGHT_EFFORT 1500000
-#define TRAINING_EFFORT_FACTOR 3 /* such a plan runs for long */
+
+/* A training plan runs for long, so it gets more effort. Its floor gets more only in a graph above this size. */
+#define TRAINING_NODES 800.0
+#define MOST_TRAINING_EFFORT 3
 
 typedef struct candidate {
     lt_variant variant;
@@ -193,7 +197,10 @@ static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_te
         return LT_OK;
     lt_search_terms full = *terms;
     full.pauses = p->request->pauses;
-    full.effort *= lt_graph_has_backward_pass(p->given) ? TRAINING_EFFORT_FACTOR : 1;
+    if (lt_graph_has_backward_pass(p->given)) {
+        double factor = limit > 0 ? INFINITY : fmax(p->given->node_count / TRAINING_NODES, 1);
+        full.effort = (int64_t)(fmin(factor, MOST_TRAINING_EFFORT) * (double)full.effort);
+    }
     lt_search search;
     lt_status status = lt_search_run(&p->draft, &full, p->heap, &search, p->error);
     if (status == LT_OK)
@@ -277,7 +284,8 @@ static lt_status find_fastest(planner *p, const candidate *roomy, int64_t limit,
         *best = *roomy;
     else
         LT_TRY(fit_tightly(p, roomy, limit, best));
-    if (p->request->keep_weights && p->keepable_bytes > 0)
+    if (p->request->keep_weights &&
+        (double)p->keepable_bytes * KEPT_BYTE_SECONDS > best->route.seconds * (ABOUT_EQUAL - 1))
         LT_TRY(consider_keeping(p, limit, best));
     return realise(p, best);
 }
