@@ -520,6 +520,31 @@ LT_API lt_status lt_trainer_check_path(lt_trainer *trainer, const char *path, lt
  * Other settings that differ stay as they are now, with a warning. */
 LT_API lt_status lt_trainer_resume(lt_trainer *trainer, const char *path, lt_error *error);
 
+/* ---- Scripts ----
+ *
+ * A script lists the steps of a plan that is made for a GPU, where another library's operators replay them. It is
+ * written for lowtide.torch, and its format may change with any version. */
+
+/* Start one as `{.size = sizeof(lt_script_options)}`. Lists of names end with NULL, and may be NULL. */
+typedef struct lt_script_options {
+    size_t size;
+
+    const char *const *weights;        /* that the replayer has; the script holds the values of any others */
+    const char *const *gradients;      /* the inputs and weights that get one; with none, there is no backward pass */
+    const char *const *unused_outputs; /* into which no gradient flows */
+
+    /* Takes the text, piece by piece. Returns 0 on success. */
+    int (*write)(void *user, const char *text, size_t length);
+    void *user;
+
+    int64_t *min_bytes; /* optional; a refusal leaves the smallest budget that works here */
+} lt_script_options;
+
+/* Plans a forward and a backward pass, as a trainer would, for the shapes that the model declares. The budget covers
+ * the replayer's tensors, apart from inputs, weights, outputs and their gradients. Nothing is spilled. */
+LT_API lt_status lt_write_script(const char *model_path, const lt_session_options *session_options,
+                                 const lt_script_options *options, lt_error *error);
+
 #ifdef __cplusplus
 }
 #endif

@@ -221,6 +221,21 @@ class lt_ticket(Structure):
     _fields_ = _fields(number=c_int64, seed=c_uint64)
 
 
+lt_script_callback = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
+
+
+class lt_script_options(Options):
+    _fields_ = _fields(
+        size=c_size_t,
+        weights=POINTER(c_char_p),
+        gradients=POINTER(c_char_p),
+        unused_outputs=POINTER(c_char_p),
+        write=lt_script_callback,
+        user=c_void_p,
+        min_bytes=POINTER(c_int64),
+    )
+
+
 def _fallible(*arguments: object) -> tuple[Any, ...]:
     return (c_int, *arguments, POINTER(lt_error))
 
@@ -295,6 +310,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_trainer_checkpoint": _path,
     "lt_trainer_check_path": _path,
     "lt_trainer_resume": _path,
+    "lt_write_script": _fallible(c_char_p, POINTER(lt_session_options), POINTER(lt_script_options)),
 }
 
 

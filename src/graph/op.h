@@ -10,11 +10,13 @@
 
 typedef struct lt_node lt_node;
 typedef struct lt_graph lt_graph;
+typedef struct lt_replay lt_replay;
 
 typedef struct lt_machine {
     lt_isa isa;
     int threads;
     bool direct_sums; /* no Winograd */
+    bool replayed;    /* a device runs the steps, from a script: see graph/replay.h */
 } lt_machine;
 
 typedef struct lt_cost {
@@ -82,6 +84,9 @@ typedef struct lt_op {
      * `attrs`, a copy of the node's, for operands whose axis i is (a factor of) the node's axis `axis_of[i]`. Returns
      * false if it cannot, as when an axis that it acts along comes in several factors. */
     bool (*reorder)(const lt_node *node, int rank, const int *axis_of, void *attrs);
+
+    /* What a replayer needs to know of it; NULL if it cannot be replayed. */
+    const lt_replay *replay;
 } lt_op;
 
 int lt_op_algorithm_count(const lt_op *op);

@@ -2,6 +2,7 @@
 #include "ops/axis.h"
 #include "ops/copy.h"
 #include "ops/move.h"
+#include "ops/replay.h"
 
 #define PART_SECONDS 0.05e-6
 
@@ -89,6 +90,7 @@ static lt_node *concat_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
 
 const lt_op lt_op_concat = {
     .name = "concat",
+    .replay = &lt_replay_concat,
     .attrs_bytes = sizeof(lt_concat_attrs),
     .infer = concat_infer,
     .needs = concat_needs,

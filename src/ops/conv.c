@@ -4,6 +4,7 @@
 #include "ops/depthwise.h"
 #include "ops/direct.h"
 #include "ops/product_grad.h"
+#include "ops/replay.h"
 
 /* For 3x3, the Winograd algorithms do 4, 2.25, 2 and 4.5 times fewer multiplications than the direct one, and their
  * weights are 4, 1.8, 2 and 5.3 times as large. The third works a row at a time, and serves one-dimensional filters.
@@ -79,6 +80,7 @@ static lt_status conv_run(const lt_call *call, lt_error *error) {
 }
 
 const lt_op lt_op_conv = {.name = "conv",
+                          .replay = &lt_replay_conv,
                           .attrs_bytes = sizeof(lt_epilogue_attrs),
                           .algorithms = lt_conv_algorithms,
                           .infer = conv_infer,

@@ -1,6 +1,7 @@
 #include "ops/conv_pack.h"
 
 #include "ops/product_grad.h"
+#include "ops/replay.h"
 #include "ops/rows.h"
 
 /* Groups this narrow would leave most of a vector idle if each had its own panel. */
@@ -227,6 +228,7 @@ static lt_status pack_run(const lt_call *call, lt_error *error) {
 }
 
 const lt_op lt_op_pack_filters = {.name = "pack_filters",
+                                  .replay = &lt_replay_pack_filters,
                                   .attrs_bytes = sizeof(lt_conv_attrs),
                                   .packs = true,
                                   .infer = pack_infer,

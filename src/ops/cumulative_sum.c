@@ -2,6 +2,7 @@
 #include "ops/axis.h"
 #include "ops/indices.h"
 #include "ops/map.h"
+#include "ops/replay.h"
 #include "ops/rows.h"
 
 #define ELEMENT_SECONDS 1e-9
@@ -105,6 +106,7 @@ static lt_node *sum_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int 
 
 static const lt_op sum_op = {
     .name = "cumulative_sum",
+    .replay = &lt_replay_cumulative_sum,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = sum_infer,
     .needs = sum_needs,

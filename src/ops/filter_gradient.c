@@ -3,6 +3,7 @@
 #include "ops/conv_pack.h"
 #include "ops/copy.h"
 #include "ops/filter_sums.h"
+#include "ops/replay.h"
 
 static lt_shape weights_shape(const lt_node *node) {
     const lt_filter_gradient_attrs *attrs = node->attrs;
@@ -90,6 +91,7 @@ static lt_status gradient_run(const lt_call *call, lt_error *error) {
 }
 
 const lt_op lt_op_filter_gradient = {.name = "filter_gradient",
+                                     .replay = &lt_replay_filter_gradient,
                                      .attrs_bytes = sizeof(lt_filter_gradient_attrs),
                                      .algorithms = lt_conv_algorithms,
                                      .adds_in_place = true,

@@ -4,6 +4,7 @@
 #include "ops/gradient.h"
 #include "ops/indices.h"
 #include "ops/move.h"
+#include "ops/replay.h"
 
 #define ELEMENT_SECONDS 1e-9
 #define RUN_SECONDS 5e-9
@@ -126,6 +127,7 @@ static lt_node *gather_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
 
 static const lt_op gather_op = {
     .name = "gather",
+    .replay = &lt_replay_gather,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = gather_infer,
     .needs = gather_needs,

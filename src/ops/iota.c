@@ -1,4 +1,5 @@
 #include "ops/index.h"
+#include "ops/replay.h"
 #include "ops/rows.h"
 
 #define ELEMENT_SECONDS 0.3e-9
@@ -28,6 +29,7 @@ static lt_status iota_run(const lt_call *call, lt_error *error) {
 /* With no inputs it has no use for `needs`. */
 static const lt_op iota_op = {
     .name = "iota",
+    .replay = &lt_replay_iota,
     .attrs_bytes = sizeof(int64_t),
     .infer = iota_infer,
     .cost = iota_cost,

@@ -6,6 +6,7 @@
 #include "kernels/elements.h"
 #include "ops/copy.h"
 #include "ops/expression.h"
+#include "ops/replay.h"
 
 static bool is_bitwise(lt_function function) {
     return function == LT_FN_NOT || (function >= LT_FN_AND && function <= LT_FN_SHIFT_RIGHT);
@@ -74,6 +75,7 @@ static bool map_reorder(const lt_node *node, int rank, const int *axis_of, void 
 
 const lt_op lt_op_map = {
     .name = "map",
+    .replay = &lt_replay_map,
     .attrs_bytes = sizeof(lt_expression),
     .infer = map_infer,
     .needs = map_needs,

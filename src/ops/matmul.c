@@ -4,6 +4,7 @@
 
 #include "ops/direct.h"
 #include "ops/product_grad.h"
+#include "ops/replay.h"
 #include "ops/rows.h"
 
 #define PACK_SECONDS_PER_PANEL_ROW 5e-9
@@ -136,7 +137,15 @@ static lt_status pack_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+static void pack_describe(const lt_node *node, lt_describer *to) {
+    lt_describe_integer(to, "transposed", ((const pack_attrs *)node->attrs)->transposed);
+    to->numbers(to, "block", LT_I64, (int64_t[]){LT_PANEL, depth_of(node)}, 2);
+}
+
+static const lt_replay pack_replay = {pack_describe, NULL};
+
 static const lt_op pack_op = {.name = "pack_matrix",
+                              .replay = &pack_replay,
                               .attrs_bytes = sizeof(pack_attrs),
                               .packs = true,
                               .infer = pack_infer,
@@ -207,6 +216,7 @@ static lt_status matmul_run(const lt_call *call, lt_error *error) {
 }
 
 const lt_op lt_op_matmul = {.name = "matmul",
+                            .replay = &lt_replay_matmul,
                             .attrs_bytes = sizeof(lt_epilogue_attrs),
                             .infer = matmul_infer,
                             .needs = matmul_needs,

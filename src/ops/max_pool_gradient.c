@@ -4,6 +4,7 @@
 #include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/move.h"
+#include "ops/replay.h"
 #include "ops/window.h"
 
 #define PART_BYTES (512 * LT_KIB) /* what is cleared at once stays in cache until it is added to */
@@ -210,6 +211,7 @@ static bool gradient_reorder(const lt_node *node, int rank, const int *axis_of, 
 
 static const lt_op gradient_op = {
     .name = "max_pool_gradient",
+    .replay = &lt_replay_max_pool_gradient,
     .attrs_bytes = sizeof(lt_pool_attrs),
     .infer = gradient_infer,
     .needs = gradient_needs,

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/replay.h"
 #include "ops/spread.h"
 #include "ops/window.h"
 
@@ -125,6 +126,7 @@ static lt_node *pool_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int
 
 const lt_op lt_op_pool = {
     .name = "pool",
+    .replay = &lt_replay_pool,
     .attrs_bytes = sizeof(lt_pool_attrs),
     .infer = pool_infer,
     .needs = pool_needs,

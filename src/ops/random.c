@@ -3,6 +3,7 @@
 #include "kernels/hash.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
+#include "ops/replay.h"
 #include "ops/rows.h"
 
 #define VECTOR_SECONDS 3.5e-9
@@ -108,6 +109,7 @@ static bool random_reorder(const lt_node *node, int rank, const int *axis_of, vo
 
 const lt_op lt_op_random = {
     .name = "random",
+    .replay = &lt_replay_random,
     .attrs_bytes = sizeof(lt_random_attrs),
     .infer = random_infer,
     .needs = random_needs,

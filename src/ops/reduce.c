@@ -9,6 +9,7 @@
 #include "ops/gradient.h"
 #include "ops/index.h"
 #include "ops/reduce_block.h"
+#include "ops/replay.h"
 
 #define TILE_OUTPUTS 256 /* lt_divide may give twice as many */
 #define THIN_TILE 64     /* outputs: no tile is made thinner for the sake of threads */
@@ -285,6 +286,7 @@ static lt_node *reduce_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
 
 const lt_op lt_op_reduce = {
     .name = "reduce",
+    .replay = &lt_replay_reduce,
     .attrs_bytes = sizeof(lt_reduce_attrs),
     .carry_bytes = sizeof(lt_tally),
     .infer = reduce_infer,

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/replay.h"
 #include "ops/spread.h"
 
 #define NEAR_PROBES 4 /* before a search starts to halve its range */
@@ -272,8 +273,17 @@ static lt_node *resample_grad(lt_graph *graph, lt_node *node, lt_node *gradient,
     return lt_spread(graph, &samples, node, gradient);
 }
 
+static void resample_describe(const lt_node *node, lt_describer *to) {
+    lt_separable filter = filter_of(node);
+    if (!((const lt_resample_attrs *)node->attrs)->extrapolates) /* which tables cannot say */
+        lt_describe_taps(&filter, node, to);
+}
+
+static const lt_replay resample_replay = {resample_describe, lt_axiswise_temporaries};
+
 const lt_op lt_op_resample = {
     .name = "resample",
+    .replay = &resample_replay,
     .attrs_bytes = sizeof(lt_resample_attrs),
     .infer = resample_infer,
     .needs = resample_needs,

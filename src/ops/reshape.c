@@ -1,5 +1,6 @@
 #include "ops/copy.h"
 #include "ops/move.h"
+#include "ops/replay.h"
 
 /* The fewest neighbouring axes of the input and of the output that hold as many elements. Groups are independent of
  * each other; within one, an element has the same row-major position on both sides. Start with all zeros. */
@@ -167,6 +168,7 @@ static lt_node *reshape_grad(lt_graph *graph, lt_node *node, lt_node *gradient, 
 
 const lt_op lt_op_reshape = {
     .name = "reshape",
+    .replay = &lt_replay_reshape,
     .attrs_bytes = sizeof(lt_shape),
     .infer = reshape_infer,
     .needs = reshape_needs,

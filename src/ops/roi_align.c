@@ -7,6 +7,7 @@
 #include "ops/detection.h"
 #include "ops/indices.h"
 #include "ops/move.h"
+#include "ops/replay.h"
 #include "ops/tasks.h"
 
 #define MOST_SAMPLES 1024
@@ -315,6 +316,7 @@ static lt_status gradient_run(const lt_call *call, lt_error *error) {
 
 static const lt_op gradient_op = {
     .name = "roi_align_gradient",
+    .replay = &lt_replay_roi_gradient,
     .attrs_bytes = sizeof(lt_roi_gradient_attrs),
     .infer = gradient_infer,
     .needs = gradient_needs,
@@ -335,6 +337,7 @@ static lt_node *roi_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int 
 
 static const lt_op roi_op = {
     .name = "roi_align",
+    .replay = &lt_replay_roi_align,
     .attrs_bytes = sizeof(lt_roi_align_attrs),
     .infer = roi_infer,
     .needs = roi_needs,

@@ -7,6 +7,7 @@
 #include "ops/indices.h"
 #include "ops/map.h"
 #include "ops/move.h"
+#include "ops/replay.h"
 
 #define INDEX_SECONDS 1.5e-9
 #define COMBINE_SECONDS 0.7e-9
@@ -235,6 +236,7 @@ static lt_node *scatter_grad(lt_graph *graph, lt_node *node, lt_node *gradient, 
 
 static const lt_op scatter_op = {
     .name = "scatter",
+    .replay = &lt_replay_scatter,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = scatter_infer,
     .needs = scatter_needs,

@@ -3,6 +3,7 @@
 #include "ops/axis.h"
 #include "ops/gradient.h"
 #include "ops/move.h"
+#include "ops/replay.h"
 
 /* Keeps start + index * step far from overflow. */
 #define FARTHEST (INT64_C(1) << 60)
@@ -287,6 +288,7 @@ static lt_status unslice_run(const lt_call *call, lt_error *error) {
 
 static const lt_op unslice_op = {
     .name = "unslice",
+    .replay = &lt_replay_unslice,
     .attrs_bytes = sizeof(lt_slice_attrs),
     .infer = slice_infer,
     .needs = unslice_needs,
@@ -323,6 +325,7 @@ static lt_node *slice_grad(lt_graph *graph, lt_node *node, lt_node *gradient, in
 
 const lt_op lt_op_slice = {
     .name = "slice",
+    .replay = &lt_replay_slice,
     .attrs_bytes = sizeof(lt_slice_attrs),
     .infer = slice_infer,
     .needs = slice_needs,

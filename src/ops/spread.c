@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ops/map.h"
+#include "ops/replay.h"
 
 #define BATCH_OUTPUTS 32
 #define BATCH_WEIGHTS 512
@@ -136,8 +137,17 @@ static bool spread_reorder(const lt_node *node, int rank, const int *axis_of, vo
     return forward.op->reorder(&forward, rank, axis_of, &reordered->filter);
 }
 
+static void spread_describe(const lt_node *node, lt_describer *to) {
+    transposed self;
+    transpose_filter(&node, &self);
+    lt_describe_taps(&self.filter, node, to);
+}
+
+static const lt_replay spread_replay = {spread_describe, lt_axiswise_temporaries};
+
 static const lt_op spread_op = {
     .name = "spread",
+    .replay = &spread_replay,
     .attrs_bytes = sizeof(lt_spread_attrs),
     .infer = spread_infer,
     .needs = spread_needs,

@@ -4,6 +4,7 @@
 #include "kernels/ranking.h"
 #include "ops/axis.h"
 #include "ops/indices.h"
+#include "ops/replay.h"
 #include "ops/tasks.h"
 
 #define LINE_SECONDS 30e-9
@@ -73,6 +74,7 @@ static lt_status top_run(const lt_call *call, lt_error *error) {
 
 static const lt_op top_op = {
     .name = "top_indices",
+    .replay = &lt_replay_top_indices,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = top_infer,
     .needs = top_needs,

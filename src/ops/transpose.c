@@ -1,5 +1,6 @@
 #include "ops/copy.h"
 #include "ops/move.h"
+#include "ops/replay.h"
 
 #define VECTOR_ELEMENT_SECONDS 0.4e-9
 #define CUT_ELEMENTS 256
@@ -108,6 +109,7 @@ static lt_node *transpose_grad(lt_graph *graph, lt_node *node, lt_node *gradient
 
 const lt_op lt_op_transpose = {
     .name = "transpose",
+    .replay = &lt_replay_transpose,
     .attrs_bytes = sizeof(lt_transpose_attrs),
     .infer = transpose_infer,
     .needs = transpose_needs,

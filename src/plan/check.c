@@ -1,5 +1,6 @@
 /* Checks a plan by playing its steps and keeping account of who owns each byte. It shares nothing with the planner
  * but the walk, which is also what the executor follows. */
+#include "graph/replay.h"
 #include "plan/plan.h"
 #include "plan/walk.h"
 
@@ -138,9 +139,8 @@ static lt_status check_workspace(const lt_walk *walk, int t, const lt_region *re
     const lt_task *task = &walk->stage->tasks[t];
     const lt_node *node = task->node;
     const lt_sweep *sweep = &walk->stage->sweeps[task->sweep];
-    lt_shape extent = lt_region_extent(region);
     lt_cost cost = {0};
-    if (!node->op->cost(node, &c->plan->machine, &extent, task->algorithm, &cost))
+    if (!lt_region_cost(node, &c->plan->machine, region, task->algorithm, &cost))
         return fault(c, task, "has an algorithm that does not apply");
     if (cost.scratch_bytes > task->scratch_bytes || task->scratch_bytes > sweep->scratch_bytes)
         return fault(c, task, "has too little scratch");

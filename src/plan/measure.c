@@ -1,3 +1,4 @@
+#include "graph/replay.h"
 #include "plan/build.h"
 #include "plan/walk.h"
 
@@ -23,9 +24,9 @@ static void add_cost(const measurer *m, int t, const lt_region *region) {
     const lt_node *node = task->node;
     struct last_step *last = &m->last_steps[t];
     lt_shape extent = lt_region_extent(region);
-    if (task->steps == 0 || !lt_shape_equal(&extent, &last->extent)) {
+    if (task->steps == 0 || m->machine->replayed || !lt_shape_equal(&extent, &last->extent)) {
         *last = (struct last_step){.extent = extent};
-        node->op->cost(node, m->machine, &extent, task->algorithm, &last->cost);
+        lt_region_cost(node, m->machine, region, task->algorithm, &last->cost);
     }
     task->multiply_adds += last->cost.multiply_adds;
     task->scratch_bytes = lt_max(task->scratch_bytes, last->cost.scratch_bytes);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "graph/replay.h"
 #include "plan/walk.h"
 
 /* At each price, the bytes that are worth as much as the whole time of a typical node. */
@@ -69,7 +70,7 @@ static bool step_cost(const lt_survey *survey, const lt_pace_query *query, const
                       lt_cost *cost) {
     const lt_node *node = query->node;
     *cost = (lt_cost){0};
-    if (query->action == LT_COMPUTE && !node->op->cost(node, survey->machine, extent, algorithm, cost))
+    if (query->action == LT_COMPUTE && !lt_extent_cost(node, survey->machine, extent, algorithm, cost))
         return false;
     if (!node->op->packs)
         cost->element_bytes = lt_dtype_bytes(node->dtype);
@@ -80,7 +81,7 @@ static bool step_cost(const lt_survey *survey, const lt_pace_query *query, const
     }
     if (query->saves)
         cost->seconds += file_runs(&node->shape, extent) * WRITE_CALL_SECONDS + bytes * WRITE_BYTE_SECONDS;
-    cost->seconds += STEP_SECONDS;
+    cost->seconds += survey->machine->replayed ? LT_REPLAY_STEP_TIME : STEP_SECONDS;
     return true;
 }
 
@@ -132,7 +133,7 @@ static packing packing_of(const lt_survey *survey, const lt_pace_query *query, i
             continue;
         lt_shape need = needed_extent(query->node, &query->extent, i);
         lt_cost cost = {0};
-        if (lt_shape_elements(&need) == 0 || !pack->op->cost(pack, survey->machine, &need, algorithm, &cost))
+        if (lt_shape_elements(&need) == 0 || !lt_extent_cost(pack, survey->machine, &need, algorithm, &cost))
             break;
         double block_bytes = (double)cost.element_bytes;
         if (query->weights_kept && !pack->varies)
