@@ -1,0 +1,115 @@
+"""One call of a captured module, as one node of PyTorch's autograd graph."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..errors import UsageError
+from .capture import Captured
+from .captures import Request
+from .engine import Call, Engine
+
+UseEngine = Callable[[Callable[[Engine], Any]], Any]
+
+_SMALL_BUFFER = 2**14  # elements
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """Operands are the graph's inputs and then its weights. Only autograd holds them, so that it can let them go."""
+
+    captured: Captured
+    use_engine: UseEngine
+    names: list[str]
+    wanted: list[bool]
+    buffers: list[bool]
+    seed: int
+
+    def call(self, operands: Sequence[Tensor]) -> Call:
+        return Call.of(self.captured, operands, self.wanted, self.seed)
+
+    def keep(self, operands: Sequence[Tensor]) -> list[Tensor]:
+        """What backward needs. Later passes may change a buffer, and so may DistributedDataParallel before each."""
+        changed = set(changed_buffers(self.captured))
+        return [
+            operand.clone() if buffer and (name in changed or operand.numel() <= _SMALL_BUFFER) else operand
+            for name, buffer, operand in zip(self.names, self.buffers, operands, strict=True)
+        ]
+
+
+class Lowtide(torch.autograd.Function):
+    """Its name is what users see in `grad_fn`."""
+
+    @staticmethod
+    def forward(ctx: Any, this: _Pass, *operands: Tensor) -> tuple[Tensor, ...]:  # noqa: ANN401
+        if any(this.wanted):
+            ctx.save_for_backward(*this.keep(operands))
+        outputs, ctx.token = this.use_engine(lambda engine: engine.forward(this.call(operands)))
+        wanted = {name for name, wants in zip(this.names, this.wanted, strict=True) if wants}
+        sources = zip(outputs, this.captured.depends, strict=True)
+        ctx.mark_non_differentiable(*(output for output, names in sources if wanted.isdisjoint(names)))
+        ctx.set_materialize_grads(False)
+        ctx.this = this
+        return tuple(outputs)
+
+    @staticmethod
+    def backward(ctx: Any, *flowing: Tensor | None) -> tuple[Tensor | None, ...]:  # noqa: ANN401
+        if torch.is_grad_enabled():
+            raise UsageError(
+                "a wrapped module has no second derivative, so create_graph=True cannot go through it: "
+                "call the original module for that term of the loss"
+            )
+        this: _Pass = ctx.this
+        call = this.call(ctx.saved_tensors)
+        sources = zip(flowing, this.captured.depends, strict=True)
+        reached = {name for gradient, names in sources if gradient is not None for name in names}
+        if not reached:
+            return (None,) * (1 + len(this.names))
+        gradients = this.use_engine(lambda engine: engine.backward(call, ctx.token, flowing))
+        return None, *(found if name in reached else None for name, found in zip(this.names, gradients, strict=True))
+
+
+def changed_buffers(captured: Captured) -> list[str]:
+    return [*captured.moved, *captured.updated, *captured.increments]
+
+
+def _checked(name: str, tensor: Tensor, device: torch.device) -> Tensor:
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise UsageError(f"'{name}' is a sparse, nested or quantised tensor, and lowtide takes only dense ones")
+    if tensor.is_meta:
+        raise UsageError(f"'{name}' is on the meta device, and so has no values")
+    if tensor.device != device and (tensor.dim() or not tensor.is_cpu):
+        raise UsageError(f"'{name}' is on {tensor.device}, and other tensors of the call are on {device}")
+    if tensor.dtype == torch.float64 and isinstance(tensor, torch.nn.Parameter):
+        raise UsageError(f"'{name}' is float64, but lowtide's weights are float32: convert the module with .float()")
+    return tensor.to(device)
+
+
+def operands_of(captured: Captured, request: Request) -> tuple[list[str], list[Tensor], list[bool]]:
+    """The names and tensors of the graph's inputs and weights, and whether each is to get a gradient."""
+    state = [*captured.fed, *captured.weights]
+    names = [*(port.name for port in captured.inputs), *state]
+    tensors = [*request.inputs, *(request.tensors[name] for name in state)]
+    reached = frozenset().union(*captured.depends) if torch.is_grad_enabled() else frozenset()
+    return names, tensors, [t.requires_grad and name in reached for name, t in zip(names, tensors, strict=True)]
+
+
+def run_pass(captured: Captured, request: Request, use_engine: UseEngine) -> Any:  # noqa: ANN401
+    """Returns what the captured module does, and changes its buffers as it does."""
+    names, tensors, wanted = operands_of(captured, request)
+    tensors = [_checked(name, tensor, request.device) for name, tensor in zip(names, tensors, strict=True)]
+    buffers = [i >= len(request.inputs) and not isinstance(t, torch.nn.Parameter) for i, t in enumerate(tensors)]
+    seed = int(torch.empty((), dtype=torch.int64, device="cpu").random_()) if captured.random else 0
+    this = _Pass(captured, use_engine, names, wanted, buffers, seed)
+    # What gets no gradient stays out of the graph, where DistributedDataParallel looks for unused parameters.
+    operands = (t.detach() if t.requires_grad and not wants else t for t, wants in zip(tensors, wanted, strict=True))
+    outputs = Lowtide.apply(this, *operands) if captured.outputs else ()
+    with torch.no_grad():
+        for name, values in zip(captured.updated, outputs[len(outputs) - len(captured.updated) :], strict=True):
+            request.tensors[name].copy_(values)
+        for name, step in captured.increments.items():
+            request.tensors[name].add_(step)
+    return captured.rebuild(outputs, request.inputs)

@@ -1,0 +1,155 @@
+"""The captures of one module: one for each kind of call, made when it first comes."""
+
+import functools
+import threading
+import warnings
+from collections import Counter, OrderedDict
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import UsageError
+from .capture import Captured, CaptureError, capture, named_tensors
+from .guards import Guards, layout_of, noting_reads
+from .hooks import OWN_TABLES, hooks_of, observers_of, recording_hooks, refuse_backward_hooks
+from .structure import Structure, flatten
+
+CAPACITY = 64
+_PATIENCE = 8  # captures for one cause, before a warning
+
+_capturing = threading.RLock()  # PyTorch's tracing is not made for threads
+
+
+def autocast_dtype(device: torch.device) -> torch.dtype | None:
+    enabled = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if enabled else None
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call, and the module as it is at that moment."""
+
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
+    inputs: list[Tensor]
+    structure: Structure
+    modules: dict[str, nn.Module]
+    tensors: dict[str, Tensor]  # parameters and buffers
+    device: torch.device
+
+    @classmethod
+    def of(cls, module: nn.Module, args: tuple[object, ...], kwargs: dict[str, object]) -> "Request":
+        inputs, structure = flatten((args, kwargs))
+        modules, tensors = dict(module.named_modules(remove_duplicate=False)), named_tensors(module)
+        if lazy := [name for name, tensor in tensors.items() if nn.parameter.is_lazy(tensor)]:
+            raise UsageError(f"'{lazy[0]}' has no shape yet: call the original module once, on a small input")
+        # As in PyTorch, a number may stay on the CPU.
+        placed = [tensor.device for tensor in (*inputs, *tensors.values()) if tensor.dim() or not tensor.is_cpu]
+        return cls(args, kwargs, inputs, structure, modules, tensors, placed[0] if placed else torch.device("cpu"))
+
+    def key(self) -> Hashable:
+        return (
+            tuple((tensor.shape, tensor.dtype) for tensor in self.inputs),
+            self.structure,
+            (self.device, torch.is_grad_enabled(), autocast_dtype(self.device)),
+            hooks_of(self.modules),
+            layout_of(self.modules, self.tensors),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A capture whose result is the module's, together with what the inner layers' hooks are to see."""
+
+    key: Hashable
+    guards: Guards
+    captured: Captured
+
+
+@contextmanager
+def _instrumented(module: nn.Module, reads: set[tuple[str, str]], observers: set[int]) -> Iterator[None]:
+    """Takes notes of the module's forward pass, and sets its own hooks aside, since they run outside the capture."""
+    original, attributes = module.forward, vars(module)
+
+    @functools.wraps(original)
+    def forward(*args: object, **kwargs: object) -> object:
+        with recording_hooks(module, observers) as sightings, noting_reads(module, reads):
+            return original(*args, **kwargs), sightings
+
+    own = {name: attributes[name] for name in ("forward", *OWN_TABLES) if name in attributes}
+    attributes.update({table: OrderedDict() for table in OWN_TABLES}, forward=forward)
+    reads.add(("", "forward"))
+    try:
+        yield
+    finally:
+        del attributes["forward"]
+        attributes.update(own)
+
+
+class Captures:
+    def __init__(self, module: nn.Module) -> None:
+        self._module = module
+        self._entries: list[Entry] = []  # the most recently used first
+        self._captured_hooks: set[int] = set()
+        self._causes: Counter[str] = Counter()
+
+    def find(self, request: Request) -> Entry:
+        if torch.is_grad_enabled():
+            refuse_backward_hooks(request.modules)
+        key, cause = (request.key(), len(self._captured_hooks)), None
+        for entry in self._entries:
+            if entry.key == key:
+                change = entry.guards.first_change(request.modules)
+                if change is None:
+                    self._entries.remove(entry)
+                    break
+                cause = cause or f"'{change}'"
+        else:
+            entry = self._capture(request, key)
+            self._count(cause)
+        self._entries.insert(0, entry)
+        return entry
+
+    def capture_hook(self, key: int) -> None:
+        """From now on the hook is a part of the computation."""
+        self._captured_hooks.add(key)
+
+    def trim(self) -> list[Captured]:
+        """Forgets the captures that are too many, and returns them."""
+        dropped, self._entries[CAPACITY:] = self._entries[CAPACITY:], []
+        return [entry.captured for entry in dropped]
+
+    def _count(self, cause: str | None) -> None:
+        if cause is None:
+            return
+        self._causes[cause] += 1
+        if self._causes[cause] == _PATIENCE:
+            warnings.warn(
+                f"lowtide has captured {type(self._module).__name__} {_PATIENCE} more times because {cause} keeps "
+                "changing, which is slow: make it a buffer, or pass it as a tensor",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+    def _capture(self, request: Request, key: Hashable) -> Entry:
+        reads: set[tuple[str, str]] = set()
+        gradients = torch.is_grad_enabled()
+        with _capturing, _instrumented(self._module, reads, observers_of(request.modules) - self._captured_hooks):
+            captured = capture(self._module, request.args, request.kwargs, gradients=gradients)
+        _check_assignments(captured.assigned, gradients)
+        return Entry(key, Guards(request.modules, reads, captured.constants), captured)
+
+
+def _check_assignments(names: Sequence[str], gradients: bool) -> None:
+    if not names:
+        return
+    message = (
+        f"the forward pass sets '{names[0]}', which would happen only while it is captured: "
+        "return the value, keep it in a buffer that is changed in place, or set it outside the wrapped module"
+    )
+    if gradients:
+        raise CaptureError(message)
+    warnings.warn(message, RuntimeWarning, stacklevel=2)

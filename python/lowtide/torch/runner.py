@@ -1,0 +1,100 @@
+"""Takes a wrapped module's calls: finds the capture, runs it on an engine, and calls the inner layers' hooks."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from ..sizes import parse_budget
+from .autograd import changed_buffers, operands_of, run_pass
+from .capture import Captured
+from .captures import Captures, Entry, Request, autocast_dtype
+from .engine import Call, Engine, Engines, Settings
+from .hooks import Sighting, call_hook, hooks_of
+from .native_engine import NativeEngine
+
+T = TypeVar("T")
+
+_PRECISIONS = {torch.bfloat16: "bf16", torch.float16: "fp16"}
+
+
+@dataclass(frozen=True)
+class Options:
+    budget: int
+    spill_dir: str | None = None
+    threads: int | None = None
+    precision: str | None = None
+
+    def settings(self, device: torch.device) -> Settings:
+        """For a call that is made now. Its backward pass may run on another thread, and outside autocast."""
+        precision = self.precision or _PRECISIONS.get(autocast_dtype(device), "fp32")
+        return Settings(self.budget, 0, self.spill_dir, self.threads or torch.get_num_threads(), precision)
+
+
+class Runner:
+    def __init__(self, module: nn.Module, options: Options) -> None:
+        self.module, self.options = module, options
+        self._captures = Captures(module)
+        self._start()
+
+    def _start(self) -> None:
+        self._process, self._lock, self._engines = os.getpid(), threading.RLock(), Engines()
+
+    def _turn(self) -> threading.RLock:
+        if self._process != os.getpid():  # the engines' threads, and whichever held the lock, stayed in the parent
+            self._start()
+        return self._lock
+
+    @torch.compiler.disable
+    def run(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+        with self._turn():
+            while True:
+                request = Request.of(self.module, args, kwargs)
+                entry = self._captures.find(request)
+                for dropped in self._captures.trim():
+                    self._engines.drop(dropped)
+                buffers = changed_buffers(entry.captured) if hooks_of(request.modules) else []
+                before = {name: request.tensors[name].clone() for name in buffers}
+                settings = self.options.settings(request.device)
+                use_engine = functools.partial(self._use_engine, entry.captured, settings, request.device)
+                result, sightings = run_pass(entry.captured, request, use_engine)
+                culprit = _call_hooks(entry, request, sightings)
+                if culprit is None:
+                    return result
+                for name, values in before.items():
+                    request.tensors[name].copy_(values)
+                self._captures.capture_hook(culprit)
+
+    def _use_engine(
+        self, captured: Captured, settings: Settings, device: torch.device, work: Callable[[Engine], T]
+    ) -> T:
+        with self._turn():
+            return self._engines.run(captured, settings, device, work)
+
+
+def _call_hooks(entry: Entry, request: Request, sightings: Sequence[Sighting]) -> int | None:
+    """Stops at a hook that turns out to change the computation, and returns its key."""
+    for sighting in sightings:
+        _, table, key, _ = sighting
+        if call_hook(request.modules, sighting):
+            return key
+        if table == "_forward_pre_hooks" and entry.guards.first_change(request.modules):
+            return key
+    return None
+
+
+def smallest_budget(module: nn.Module, args: tuple[object, ...], kwargs: dict[str, object]) -> int:
+    """What a wrapped module would need on the CPU for this call. Runs nothing, so the tensors may be meta ones."""
+    request = Request.of(module, args, kwargs)
+    captured = Captures(module).find(request).captured
+    _, tensors, wanted = operands_of(captured, request)
+    engine = NativeEngine(captured, Options(parse_budget("min")).settings(torch.device("cpu")))
+    try:
+        return engine.promise(Call.of(captured, tensors, wanted, seed=0))
+    finally:
+        engine.close()

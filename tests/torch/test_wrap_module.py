@@ -1,0 +1,285 @@
+"""A wrapped module takes what the original takes, and is the original to everything that looks at it."""
+
+import copy
+import gc
+import inspect
+import io
+import weakref
+from collections import OrderedDict
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils import prune
+from twins import Function, assert_same, compare, images, learn, small_net
+
+import lowtide.torch
+from lowtide import DataError, UsageError
+from lowtide.torch import captures, wrap
+
+
+@pytest.fixture
+def captured(monkeypatch):
+    """A list that grows with each capture."""
+    made, capture = [], captures.capture
+    monkeypatch.setattr(captures, "capture", lambda *args, **kwargs: made.append(1) or capture(*args, **kwargs))
+    return made
+
+
+def runs_in_lowtide(y):
+    return "Lowtide" in type(y.grad_fn).__name__
+
+
+def test_containers_keywords_loops_and_one_tensor_passed_twice():
+    def body(self, pair, extras, *, times, index=None):
+        total = pair[0] - 2 * pair[1]
+        for _ in range(times):
+            total = self.step(total).tanh()
+        rows = [self.step(row) for row in extras["rows"]]
+        return OrderedDict(total=total, more=[torch.stack(rows) + self.table(index), None, "text"], same=pair[0])
+
+    def scenario(net):
+        a, b = (torch.rand(2, 3, requires_grad=True) for _ in range(2))
+        calls = [((a, a), 2), ((a, b), 2), ((a, b), 3)]
+        results = [learn(net, pair, {"rows": b}, times=times, index=torch.tensor([4, 1])) for pair, times in calls]
+        return results, a.grad, b.grad
+
+    compare(Function(body, step=nn.Linear(3, 3), table=nn.Embedding(5, 3)), scenario)
+
+
+def test_any_strides_of_inputs_and_weights():
+    def scenario(net):
+        net.to(memory_format=torch.channels_last)
+        net[1].running_mean = torch.rand(8)[::2]
+        x = images(side=18, requires_grad=True)
+        views = [x.contiguous(memory_format=torch.channels_last), x[..., ::2].transpose(2, 3), x[:1].expand_as(x)]
+        return [learn(net, view) for view in views], x.grad
+
+    compare(small_net(), scenario)
+
+
+def test_an_empty_batch():
+    compare(nn.Sequential(nn.Conv2d(3, 2, 3), nn.ReLU()), lambda net: learn(net, images(0)))
+
+
+def test_a_module_in_bfloat16():
+    compare(small_net().bfloat16(), lambda net: learn(net, images().bfloat16()), tolerance=0.15)
+
+
+class Backbone(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers, self.out_channels = small_net(), 2
+
+    def forward(self, image, gain=1):
+        return self.layers(image) * gain
+
+    def pooled(self, image):
+        return self(image)
+
+
+def test_it_shares_everything_with_the_original():
+    model = Backbone()
+    net = wrap(model, "16M")
+    assert isinstance(net, Backbone) and net.out_channels == 2 and repr(net) == repr(model)
+    assert list(inspect.signature(net.forward).parameters) == ["image", "gain"]
+    assert all(a == b and p is q for (a, p), (b, q) in zip(net.named_parameters(), model.named_parameters(), strict=True))
+    assert runs_in_lowtide(net.pooled(images())) and not runs_in_lowtide(model(images()))
+    net.eval().label = "shared"
+    assert not model.training and model.label == "shared" and net.to("cpu") is net
+
+    parent, other = nn.ModuleDict({"part": net}), nn.ModuleDict({"part": Backbone()})
+    assert list(parent.state_dict()) == list(other.state_dict())
+    parent.load_state_dict(other.state_dict())
+    x = images()
+    assert_same(net(x), other.eval()["part"](x))
+
+
+def test_a_wrapped_sequence_is_indexed_and_sliced():
+    model, x = small_net(), images()
+    net = wrap(model)
+    assert len(net) == 4 and net[0] is model[0]
+    assert_same(copy.deepcopy(net[:1])(x), model[0](x))
+
+
+def through_a_file(net):
+    file = io.BytesIO()
+    torch.save(net, file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, through_a_file])
+def test_a_copy_is_wrapped_and_has_weights_of_its_own(duplicate):
+    model, x = small_net(), images()
+    net = wrap(model)
+    learn(net, x)
+    plain, twin = duplicate((model, net))
+    assert twin[0].weight is plain[0].weight is not model[0].weight
+    assert runs_in_lowtide(twin(x)) and not runs_in_lowtide(plain(x))
+    assert_same(twin(x), net(x))
+
+
+def test_weights_and_layers_may_be_replaced(captured):
+    def scenario(net):
+        results = [learn(net, images())]
+        net[0].weight = nn.Parameter(torch.rand(4, 3, 3, 3))
+        net[3].bias.data = torch.rand(2)
+        net.double().float()
+        results.append(learn(net, images()))
+        net[3] = nn.Conv2d(4, 5, 1)
+        return results, learn(net, images())
+
+    compare(small_net(), scenario)
+    assert len(captured) == 2
+
+
+def test_weights_may_be_tied_and_untied():
+    def scenario(net):
+        net[1].weight = net[0].weight
+        tied = learn(net, torch.rand(2, 3))
+        net[1].weight = nn.Parameter(torch.rand(3, 3))
+        return tied, learn(net, torch.rand(2, 3))
+
+    compare(nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3)), scenario)
+
+
+def test_it_captures_again_only_for_what_the_forward_pass_reads(captured):
+    def body(self, x):
+        return self.layer(x) * self.gain * self.mask + self.config.shift + getattr(self, "extra", 0)
+
+    changes = [
+        lambda net: setattr(net, "gain", 2.0),
+        lambda net: setattr(net.config, "shift", 3),
+        lambda net: net.mask.mul_(3),
+        lambda net: setattr(net, "mask", torch.rand(3)),
+        lambda net: setattr(net, "extra", 1),
+    ]
+
+    def scenario(net):
+        results = [learn(net, torch.rand(2, 3))]
+        for step, change in enumerate(changes):
+            change(net)
+            results.append(learn(net, torch.rand(2, 3)))
+            net.steps_taken = step
+            results.append(learn(net, torch.rand(2, 3)))
+        return results
+
+    compare(Function(body, layer=nn.Linear(3, 3), gain=1.0, mask=torch.ones(3), config=SimpleNamespace(shift=0)), scenario)
+    assert len(captured) == 1 + len(changes)
+
+
+def test_an_attribute_that_keeps_changing_gets_a_warning(monkeypatch):
+    monkeypatch.setattr(captures, "_PATIENCE", 2)
+    net = wrap(Function(lambda self, x: x * self.gain))
+    with pytest.warns(RuntimeWarning, match="'gain' keeps changing"):
+        for net.gain in range(3):
+            assert net(torch.ones(1)) == net.gain
+
+
+def test_shapes_that_come_again_are_not_captured_again(captured, monkeypatch):
+    monkeypatch.setattr(captures, "CAPACITY", 2)
+    counts = []
+
+    def scenario(net):
+        results = []
+        for count in (1, 2, 1, 2, 3, 2, 1):
+            results.append(net(torch.rand(count, 3)))
+            counts.append(len(captured))
+        torch.cat(results).sin().sum().backward()
+
+    compare(nn.Linear(3, 2), scenario)
+    assert counts[:7] == [1, 2, 2, 2, 3, 3, 4]
+
+
+def test_hooks_see_real_tensors_at_every_call():
+    def scenario(net):
+        seen = []
+        net.register_forward_pre_hook(lambda layer, args: (args[0] + 1,))
+        net.register_forward_hook(lambda layer, args, y: seen.append(y) or y * 2)
+        net[3].register_forward_pre_hook(lambda layer, args: seen.append(args))
+        handle = net[1].register_forward_hook(lambda layer, args, kwargs, y: seen.append(y), with_kwargs=True)
+        for _ in range(2):
+            (net(images()).sum() + seen[-3].sin().sum()).backward()
+        handle.remove()
+        return seen, learn(net, images())
+
+    compare(small_net(), scenario)
+
+
+def test_hooks_that_change_the_computation_are_captured():
+    def scenario(net):
+        prune.l1_unstructured(net[0], "weight", 0.5)
+        net[1].register_forward_hook(lambda layer, args, y: y * 3)
+        net[3].register_forward_pre_hook(lambda layer, args: args[0] + 1)
+        return [learn(net, images()) for _ in range(2)]
+
+    compare(small_net(), scenario)
+
+
+def test_a_forward_that_was_assigned_is_the_one_that_runs():
+    model, x = nn.Linear(3, 3), torch.rand(2, 3)
+    model.forward = lambda x: nn.Linear.forward(model, x) * 2
+    net = wrap(model)
+    inner = net.forward
+    net.forward = lambda x: inner(-x)
+    assert runs_in_lowtide(net(x))
+    assert_same(net(x), model(-x))
+
+
+def test_a_wrapped_part_of_a_wrapped_module():
+    model, x = small_net().eval(), images()
+    net = wrap(wrap(nn.Sequential(wrap(model), nn.ReLU())))
+    assert_same(net(x), model(x).relu())
+
+
+def test_dropping_it_frees_its_engines_at_once():
+    net = wrap(small_net())
+    learn(net, images())
+    gc.disable()
+    try:
+        engines = weakref.ref(net._lowtide_runner._engines)
+        del net
+        assert engines() is None
+    finally:
+        gc.enable()
+
+
+def test_the_functions_are_not_hidden_by_their_modules():
+    assert inspect.isfunction(lowtide.torch.wrap) and "wrap" in dir(lowtide.torch)
+
+
+def with_backward_hook():
+    net = small_net()
+    net[2].register_full_backward_hook(print)
+    return net
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "message"),
+    [
+        (lambda: Function(lambda self, x: self.d["a"](x), d={"a": nn.Conv2d(3, 1, 1)}), DataError, "ModuleDict"),
+        (lambda: Function(lambda self, x: x if x.sum() > 0 else -x), DataError, "test_wrap_module.py"),
+        (lambda: Function(lambda self, x: setattr(self, "kept", x + 1) or x), DataError, "sets 'kept'"),
+        (with_backward_hook, UsageError, "layer '2' has a backward hook"),
+        (lambda: nn.LazyConv2d(2, 1), UsageError, "no shape yet"),
+        (lambda: nn.Sequential(nn.LazyConv2d(2, 1)), UsageError, "'0.weight' has no shape yet"),
+        (lambda: small_net().to("meta"), (UsageError, DataError), "meta"),
+        (lambda: torch.sin, UsageError, "takes an nn.Module"),
+        (lambda: nn.DataParallel(small_net()), UsageError, "wrap the model first"),
+    ],
+)
+def test_what_would_go_wrong_is_refused(make, error, message):
+    with pytest.raises(error, match=message):
+        wrap(make())(images())
+
+
+def test_float64_weights_are_refused():
+    with pytest.raises(UsageError, match=r"'weight' is float64.*\.float\(\)"):
+        wrap(nn.Linear(2, 2).double())(torch.rand(1, 2).double())
+
+
+@pytest.mark.parametrize("options", [{"budget": "lots"}, {"threads": -1}, {"spill_dir": "absent"}, {"precision": "8"}])
+def test_wrong_options_are_refused_at_once(options):
+    with pytest.raises(UsageError):
+        wrap(small_net(), **options)
