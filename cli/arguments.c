@@ -32,6 +32,10 @@ const char usage_text[] =
     "  --json                print one JSON object in place of the tables\n"
     "  --help, --version\n"
     "\n"
+    "for plan:\n"
+    "  --full                list every layer, stage and task\n"
+    "  --html FILE           also write a page, with memory over time and a sortable table\n"
+    "\n"
     "for run:\n"
     "  --output-dir DIR      write each output as DIR/NAME.npy, once all are complete\n"
     "  --random-inputs       make up the inputs that have no file; --output-dir is then optional\n"
@@ -73,6 +77,8 @@ static const struct option known[] = {
     {"no-winograd", no_argument, NULL, 'w'},
     {"profile", no_argument, NULL, 'p'},
     {"json", no_argument, NULL, 'j'},
+    {"full", no_argument, NULL, 'F'},
+    {"html", required_argument, NULL, 'H'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {"train", no_argument, NULL, 'T'},
@@ -185,6 +191,8 @@ static void take_plain_option(arguments *parsed, int option, const char *value) 
         parsed->output_directory = value;
     if (option == 'd')
         parsed->spill_directory = value;
+    if (option == 'H')
+        parsed->html = value;
     if (option == 'h' || option == 'V')
         parsed->command = option == 'h' ? COMMAND_HELP : COMMAND_VERSION;
     parsed->random_inputs |= option == 'r';
@@ -192,6 +200,7 @@ static void take_plain_option(arguments *parsed, int option, const char *value) 
     parsed->profile |= option == 'p';
     parsed->trains |= option == 'T';
     parsed->json |= option == 'j';
+    parsed->full |= option == 'F';
 }
 
 static lt_status take_option(arguments *parsed, int option, const char *word, lt_error *error) {
@@ -237,6 +246,8 @@ static lt_status check_complete(arguments *parsed, lt_error *error) {
         return fail(error, LT_ERROR_USAGE, "no model is named");
     if (parsed->command == COMMAND_PLAN && parsed->profile)
         return fail(error, LT_ERROR_USAGE, "--profile is for run and train");
+    if (parsed->command != COMMAND_PLAN && (parsed->html || parsed->full))
+        return fail(error, LT_ERROR_USAGE, "--html and --full are for plan");
     parsed->trains |= parsed->command == COMMAND_TRAIN;
     if (parsed->trains)
         return check_training(parsed, error);

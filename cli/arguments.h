@@ -8,12 +8,12 @@ typedef enum command { COMMAND_HELP, COMMAND_VERSION, COMMAND_RUN, COMMAND_PLAN,
 
 typedef struct arguments {
     command command;
-    const char *model, *output_directory, *spill_directory;
+    const char *model, *output_directory, *spill_directory, *html;
     word_list inputs, shapes;
     int64_t budget;
     int threads, repeat;
     lt_precision precision;
-    bool random_inputs, json, no_winograd, profile;
+    bool random_inputs, json, full, no_winograd, profile;
     bool trains; /* the command is train, or plan --train */
     training_arguments training;
 } arguments;

@@ -20,12 +20,6 @@ static void print_type(lt_dtype dtype, const lt_shape *shape) {
     putchar(']');
 }
 
-static void print_seconds(double estimated, double measured, bool timed) {
-    printf(", \"estimated_seconds\": %.6g", estimated);
-    if (timed)
-        printf(", \"seconds\": %.6g", measured);
-}
-
 static void print_summary(const lt_summary *summary) {
     printf("{\"planned_bytes\": %" PRId64 ", \"budget_bytes\": %" PRId64 ", \"data_dependent\": %s, "
            "\"spill_bytes\": %" PRId64 ", \"estimated_seconds\": %.6g, \"threads\": %d, \"instruction_set\": \"%s\"",
@@ -33,77 +27,21 @@ static void print_summary(const lt_summary *summary) {
            summary->spill_bytes, summary->estimated_seconds, summary->threads, summary->instruction_set);
 }
 
-static void print_layers(const lt_report *report, bool timed) {
-    fputs(",\n \"layers\": [", stdout);
-    const lt_layer_info *layer;
-    for (int i = 0; (layer = lt_report_layer(report, i)); i++) {
-        print_member(i ? ",\n  {" : "\n  {", "name", layer->name);
-        print_member(", ", "type", layer->type);
-        printf(", \"output_bytes\": %" PRId64 ", \"weight_bytes\": %" PRId64 ", \"kept_output_bytes\": %" PRId64
-               ", \"kept_weight_bytes\": %" PRId64 ", \"keeps\": \"%s\"",
-               layer->output_bytes, layer->weight_bytes, layer->kept_output_bytes, layer->kept_weight_bytes,
-               keeping_text(layer->keeping));
-        print_seconds(layer->estimated_seconds, layer->measured_seconds, timed);
-        putchar('}');
-    }
-    putchar(']');
-}
-
-static void print_task(const lt_task_info *task, bool timed) {
-    printf("\n   {\"layer\": %d, \"primitive\": \"%s\"", task->layer, task->primitive);
-    print_member(", ", "algorithm", task->algorithm);
-    print_type(task->dtype, &task->shape);
-    printf(", \"axis\": %d, \"granule\": %" PRId64 ", \"kept_bytes\": %" PRId64
-           ", \"keeps\": \"%s\", \"constant\": %s, \"multiply_adds\": %.0f",
-           task->axis, task->granule, task->kept_bytes, keeping_text(task->keeping), task->constant ? "true" : "false",
-           task->multiply_adds);
-    print_seconds(task->estimated_seconds, task->measured_seconds, timed);
-    putchar('}');
-}
-
-static void print_stages(const lt_report *report, bool timed) {
-    fputs(",\n \"stages\": [", stdout);
-    const lt_stage_info *stage;
-    for (int i = 0; (stage = lt_report_stage(report, i)); i++) {
-        printf("%s\n  {\"phase\": %d, \"tiles\": %" PRId64 ", \"live_bytes\": %" PRId64, i ? "," : "", stage->phase,
-               stage->tiles, stage->live_bytes);
-        print_seconds(stage->estimated_seconds, stage->measured_seconds, timed);
-        fputs(", \"tasks\": [", stdout);
-        for (int j = 0; j < stage->task_count; j++) {
-            fputs(j ? "," : "", stdout);
-            print_task(lt_report_task(report, stage->first_task + j), timed);
-        }
-        fputs("]}", stdout);
-    }
-    putchar(']');
-}
-
-static void print_split(const lt_memory_split *split) {
-    printf(",\n \"memory\": {\"weights\": %" PRId64 ", \"gradients\": %" PRId64 ", \"optimizer_state\": %" PRId64
-           ", \"saved_activations\": %" PRId64 ", \"scratch\": %" PRId64 ", \"other\": %" PRId64 "}",
-           split->weight_bytes, split->gradient_bytes, split->optimizer_bytes, split->activation_bytes,
-           split->scratch_bytes, split->other_bytes);
+/* Passes an object on without its opening brace, so that its members join those before. */
+static int write_members(void *begun, const char *text, size_t length) {
+    size_t skipped = !*(bool *)begun;
+    *(bool *)begun = true;
+    return write_to_stream(stdout, text + skipped, length - skipped);
 }
 
 /* Ends the object. */
 static void print_profile(const run_record *record) {
-    if (record->profile) {
-        printf(",\n \"multiply_add_limit\": %.6g", record->multiply_add_limit);
-        print_layers(record->profile, true);
-        print_stages(record->profile, true);
+    if (!record->profile) {
+        puts("}");
+        return;
     }
-    puts("}");
-}
-
-void print_plan_json(const lt_summary *summary, const lt_report *report) {
-    print_summary(summary);
-    printf(", \"min_bytes\": %" PRId64 ", \"layerwise_bytes\": %" PRId64, summary->min_bytes,
-           lt_report_layerwise_bytes(report));
-    if (lt_report_memory(report))
-        print_split(lt_report_memory(report));
-    print_layers(report, false);
-    print_stages(report, false);
-    puts("}");
+    printf(",\n \"multiply_add_limit\": %.6g,\n ", record->multiply_add_limit);
+    (void)lt_report_write(record->profile, LT_FORMAT_JSON, write_members, &(bool){false}, NULL);
 }
 
 void print_run_json(const lt_session *session, const run_record *record) {

@@ -25,9 +25,7 @@ static void warn(void *user, const char *message) {
 static lt_status plan(lt_session *session, const arguments *parsed, lt_error *error) {
     lt_report *report;
     TRY(lt_session_plan(session, &report, error));
-    (parsed->json ? print_plan_json : print_plan_tables)(lt_session_summary(session), report);
-    lt_report_free(report);
-    return LT_OK;
+    return show_plan(session, report, parsed, error);
 }
 
 /* Keeps the profile of the fastest run, and the largest promise of any. */

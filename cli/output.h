@@ -2,6 +2,7 @@
 #ifndef CLI_OUTPUT_H
 #define CLI_OUTPUT_H
 
+#include "arguments.h"
 #include "history.h"
 
 typedef struct run_record {
@@ -23,14 +24,13 @@ typedef struct training_record {
     history history;                /* for JSON only */
 } training_record;
 
-void print_plan_tables(const lt_summary *summary, const lt_report *report);
+/* Writes the page, if one is asked for, and then prints the plan. Frees the report. */
+lt_status show_plan(lt_session *session, lt_report *report, const arguments *parsed, lt_error *error);
+
 void print_run_tables(const lt_session *session, const run_record *record);
 void print_training_tables(const training_record *record);
 
-void print_plan_json(const lt_summary *summary, const lt_report *report);
 void print_run_json(const lt_session *session, const run_record *record);
 void print_training_json(const training_record *record);
-
-const char *keeping_text(lt_keeping keeping);
 
 #endif

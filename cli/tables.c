@@ -1,4 +1,4 @@
-/* Tables for people, within 100 columns. */
+/* A run's and a training's results for people, within 100 columns. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -6,31 +6,6 @@
 #include "text.h"
 
 #define MAX_KINDS 64
-
-const char *keeping_text(lt_keeping keeping) {
-    static const char *const texts[] = {"nothing", "in place", "part", "whole", "spilled"};
-    return texts[keeping];
-}
-
-static phrase bytes_or_dash(int64_t bytes) {
-    return bytes ? format_bytes(bytes) : (phrase){"-"};
-}
-
-static void print_layers(const lt_report *report) {
-    printf("%-30s %-16s %10s %10s %-8s %10s %10s\n", "layer", "type", "output", "kept", "", "weights", "kept");
-    const lt_layer_info *layer;
-    for (int i = 0; (layer = lt_report_layer(report, i)); i++) {
-        if (layer->output_bytes == 0 && layer->weight_bytes == 0)
-            continue;
-        print_cell(layer->name, 30);
-        putchar(' ');
-        print_cell(layer->type, 16);
-        printf(" %10s %10s %-8s %10s %10s\n", bytes_or_dash(layer->output_bytes).text,
-               bytes_or_dash(layer->kept_output_bytes).text,
-               layer->keeping == LT_KEEPS_NOTHING ? "" : keeping_text(layer->keeping),
-               bytes_or_dash(layer->weight_bytes).text, bytes_or_dash(layer->kept_weight_bytes).text);
-    }
-}
 
 /* The granule and the axis: "4@1" is four slices at a time along axis 1. */
 static phrase format_step(const lt_task_info *task) {
@@ -63,24 +38,6 @@ static void print_stage_start(int index, const lt_stage_info *stage) {
            format_bytes(stage->live_bytes).text, format_seconds(stage->estimated_seconds).text);
 }
 
-static void print_stages(const lt_report *report) {
-    print_task_heading();
-    printf(" %9s %-8s %8s\n", "kept", "", "estimate");
-    const lt_stage_info *stage;
-    for (int i = 0; (stage = lt_report_stage(report, i)); i++) {
-        print_stage_start(i, stage);
-        putchar('\n');
-        for (int j = 0; j < stage->task_count; j++) {
-            const lt_task_info *task = lt_report_task(report, stage->first_task + j);
-            if (task->constant || task->estimated_seconds == 0)
-                continue;
-            print_task_start(report, task);
-            printf(" %9s %-8s %8s\n", bytes_or_dash(task->kept_bytes).text, keeping_text(task->keeping),
-                   format_seconds(task->estimated_seconds).text);
-        }
-    }
-}
-
 static void print_promise(const lt_summary *summary) {
     printf("planned peak     %s of a budget of %s%s\n", format_bytes(summary->planned_bytes).text,
            format_bytes(summary->budget_bytes).text,
@@ -90,32 +47,6 @@ static void print_promise(const lt_summary *summary) {
 static void print_time(const char *label, double seconds, const lt_summary *summary) {
     printf("%-16s %s on %d thread%s with %s", label, format_seconds(seconds).text, summary->threads,
            summary->threads == 1 ? "" : "s", summary->instruction_set);
-}
-
-static void print_split(const lt_memory_split *split) {
-    printf("  weights            %10s\n", bytes_or_dash(split->weight_bytes).text);
-    printf("  gradients          %10s\n", bytes_or_dash(split->gradient_bytes).text);
-    printf("  optimiser state    %10s\n", bytes_or_dash(split->optimizer_bytes).text);
-    printf("  saved activations  %10s\n", bytes_or_dash(split->activation_bytes).text);
-    printf("  scratch            %10s\n", bytes_or_dash(split->scratch_bytes).text);
-    printf("  program and plan   %10s\n", bytes_or_dash(split->other_bytes).text);
-}
-
-void print_plan_tables(const lt_summary *summary, const lt_report *report) {
-    print_stages(report);
-    putchar('\n');
-    print_layers(report);
-    putchar('\n');
-    print_promise(summary);
-    if (lt_report_memory(report))
-        print_split(lt_report_memory(report));
-    else
-        printf("layer by layer   %s\n", format_bytes(lt_report_layerwise_bytes(report)).text);
-    printf("smallest budget  %s (--budget %" PRId64 "K)\n", format_bytes(summary->min_bytes).text,
-           (summary->min_bytes + 1023) / 1024);
-    printf("disk             %s\n", summary->spill_bytes ? format_bytes(summary->spill_bytes).text : "none");
-    print_time("estimated time", summary->estimated_seconds, summary);
-    putchar('\n');
 }
 
 /* ---- Profiles ---- */

@@ -15,10 +15,13 @@ lt_status fail(lt_error *error, lt_status status, const char *format, ...) __att
             return tried_;                                                                                             \
     } while (0)
 
+/* An lt_write_callback for a FILE. */
+int write_to_stream(void *stream, const char *text, size_t length);
+
 /* Prints with '?' for what is not UTF-8, and for what a terminal would act on. */
 void print_text(FILE *stream, const char *text);
 
-/* Prints the same in exactly `width` characters. A longer name keeps its end, which tells nodes apart. */
+/* Prints the same in exactly `width` columns. A longer name keeps its end, which tells nodes apart. */
 void print_cell(const char *text, int width);
 
 /* Prints a quoted string with U+FFFD for what is not UTF-8, or null. */

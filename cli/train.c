@@ -220,9 +220,7 @@ static lt_status follow_course(lt_trainer *trainer, const arguments *parsed, lt_
 static lt_status plan(lt_trainer *trainer, const arguments *parsed, lt_error *error) {
     lt_report *report;
     TRY(lt_trainer_plan(trainer, &report, error));
-    (parsed->json ? print_plan_json : print_plan_tables)(lt_session_summary(lt_trainer_session(trainer)), report);
-    lt_report_free(report);
-    return LT_OK;
+    return show_plan(lt_trainer_session(trainer), report, parsed, error);
 }
 
 lt_status use_trainer(const arguments *parsed, const lt_session_options *session_options, lt_error *error) {

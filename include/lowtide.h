@@ -292,17 +292,17 @@ LT_API const lt_task_info *lt_report_task(const lt_report *report, int index);
 /* The peak of running the layers one by one with all weights held, for comparison. */
 LT_API int64_t lt_report_layerwise_bytes(const lt_report *report);
 
-/* How a training step's promise divides, in the stage that needs the most. The parts add up to the promise. */
+/* How a promise divides, in the stage that needs the most. The parts add up to the promise. */
 typedef struct lt_memory_split {
     int64_t weight_bytes;     /* those in memory, with the running statistics */
     int64_t optimizer_bytes;  /* its moments in memory, and its buffers */
     int64_t gradient_bytes;   /* of weights, from their first term until they are applied */
-    int64_t activation_bytes; /* saved for the backward pass */
-    int64_t scratch_bytes;    /* the rest of the arena: rings, packed weights, the activations' gradients */
-    int64_t other_bytes;      /* `reserved_bytes`, the model's structure, the plan, the threads' stacks */
+    int64_t activation_bytes; /* saved for the backward pass; in inference, held whole for a later stage */
+    int64_t scratch_bytes;    /* rings, workspace, packed copies of trained weights, the activations' gradients */
+    int64_t other_bytes;      /* `reserved_bytes`, the model's structure, the plan, stacks, and gaps in the arena */
 } lt_memory_split;
 
-/* NULL unless the report is a trainer's. */
+/* NULL for a profile. */
 LT_API const lt_memory_split *lt_report_memory(const lt_report *report);
 
 /* `report` may be NULL. */
@@ -319,6 +319,14 @@ typedef enum lt_format {
 
 /* Takes the next piece of a UTF-8 text, which may end within a character. Returns 0 on success. */
 typedef int (*lt_write_callback)(void *user, const char *text, size_t length);
+
+/* Shows a plan's report, while its session is open. A profile has only JSON. docs/cli.md lists the keys. */
+LT_API lt_status lt_report_write(const lt_report *report, lt_format format, lt_write_callback write, void *user,
+                                 lt_error *error);
+
+/* The same into a file, which appears only once it is complete, and never replaces one that the session reads. */
+LT_API lt_status lt_session_save_report(lt_session *session, const lt_report *report, lt_format format,
+                                        const char *path, lt_error *error);
 
 /* Gives figures of your own the same look, as text or HTML. docs/reports.md defines `document`, which is JSON. */
 LT_API lt_status lt_document_write(const char *document, lt_format format, lt_write_callback write, void *user,

@@ -35,7 +35,7 @@ typedef struct lt_prepared {
     lt_phase phase; /* without its graph */
     bool first;
     lt_plan *plan;
-    int64_t peak;
+    int64_t peak, running;            /* the second once it is planned */
     const lt_layer_size *layer_sizes; /* of a last phase that was made for a profile */
     int64_t layerwise_bytes;
     lt_outlook outlook; /* of a first phase; no phases until it is known */

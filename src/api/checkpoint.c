@@ -130,7 +130,7 @@ lt_status lt_trainer_checkpoint(lt_trainer *trainer, const char *path, lt_error 
     lt_error ignored;
     error = error ? error : &ignored;
     LT_TRY(lt_check_trainer(trainer, error));
-    LT_TRY(lt_prepare_path(trainer, path, error));
+    LT_TRY(lt_prepare_path(trainer->session, path, error));
     checkpoint self = {.trainer = trainer, .zone.heap = &trainer->session->work};
     lt_status status = list_contents(&self, error);
     lt_safetensors contents = {self.tensors, self.tensor_count, self.entries, self.entry_count};

@@ -13,9 +13,10 @@ static lt_status count_phase(const lt_tour *tour, const lt_prepared *prepared, l
     outlook->spill_bytes = lt_max(outlook->spill_bytes, prepared->plan->spill_bytes);
     outlook->seconds += prepared->plan->seconds;
     lt_report *report = tour->terms.report;
-    if (report && tour->session->purpose)
-        LT_TRY(lt_split_arena(prepared->plan, &tour->session->work, lt_report_split(report), error));
-    return report ? lt_report_add_plan(report, prepared->plan, tour->phases - 1, NULL, error) : LT_OK;
+    if (!report)
+        return LT_OK;
+    LT_TRY(lt_report_add_plan(report, prepared->plan, tour->phases - 1, NULL, error));
+    return lt_report_split(report, prepared->plan, prepared->running, error);
 }
 
 /* Goes on past a phase that does not fit, since a later one may need more still. */
@@ -166,6 +167,8 @@ lt_status lt_session_plan(lt_session *session, lt_report **report, lt_error *err
     lt_status status = lt_open_inputs(session, false, error);
     if (status == LT_OK)
         status = lt_promise(session, made, &outlook, error);
+    if (status == LT_OK)
+        status = lt_conclude_report(session, &outlook, (lt_setting){0}, made, error);
     lt_close_files(session);
     if (status == LT_OK && report)
         *report = made;

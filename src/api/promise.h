@@ -3,9 +3,14 @@
 #define LT_API_PROMISE_H
 
 #include "api/session.h"
+#include "report/report.h"
 
 /* Refuses a budget that is too small, and otherwise fills in the session's summary. With a report it always tours, and
  * also finds the smallest budget; without one it may recall an earlier tour. */
 lt_status lt_promise(lt_session *session, lt_report *report, lt_outlook *outlook, lt_error *error);
+
+/* Completes the report that lt_promise filled in. `setting` needs only what a trainer adds. */
+lt_status lt_conclude_report(const lt_session *session, const lt_outlook *outlook, lt_setting setting,
+                             lt_report *report, lt_error *error);
 
 #endif

@@ -1,4 +1,4 @@
-/* Writes a trainer's weights, and guards the files that it reads. */
+/* Writes a trainer's weights, and guards the files that a session reads. */
 #include <string.h>
 
 #include "api/trainer.h"
@@ -14,16 +14,17 @@ static bool is_bound_to(lt_zone *zone, const lt_binding *binding, const char *pa
     return same;
 }
 
-lt_status lt_prepare_path(lt_trainer *trainer, const char *path, lt_error *error) {
-    lt_session *session = trainer->session;
+lt_status lt_prepare_path(lt_session *session, const char *path, lt_error *error) {
+    const lt_trainer *trainer = session->purpose ? lt_trainer_of(session->purpose) : NULL;
     if (!path || !*path || strlen(path) >= LT_MAX_PATH)
         return lt_fail(error, LT_ERROR_USAGE, "the path to write is %s", path && *path ? "too long" : "empty");
     LT_TRY(lt_make_parents(path, error));
-    for (int i = 0; i < session->input_count + session->output_count; i++)
-        if (is_bound_to(&session->open_files, trainer->feeds[i].binding, path))
+    for (int i = 0; i < session->input_count + (trainer ? session->output_count : 0); i++) {
+        const lt_binding *read = trainer ? trainer->feeds[i].binding : &session->bindings[i];
+        if (is_bound_to(&session->open_files, read, path))
             return lt_fail(error, LT_ERROR_USAGE, "%s: that would replace %s '%s'; write it somewhere else", path,
-                           i < session->input_count ? "input" : "the target for",
-                           trainer->feeds[i].binding->declared.name);
+                           i < session->input_count ? "input" : "the target for", read->declared.name);
+    }
     const lt_file *file;
     for (int i = 0; (file = lt_onnx_file(session->model, i)); i++)
         if (lt_file_is_at(file, path))
@@ -53,7 +54,7 @@ lt_status lt_write_tensors(lt_trainer *trainer, const char *path, const lt_safet
 
 lt_status lt_trainer_check_path(lt_trainer *trainer, const char *path, lt_error *error) {
     LT_TRY(lt_check_trainer(trainer, error));
-    LT_TRY(lt_prepare_path(trainer, path, error));
+    LT_TRY(lt_prepare_path(trainer->session, path, error));
     return lt_write_tensors(trainer, path, NULL, error);
 }
 
@@ -76,7 +77,7 @@ lt_status lt_trainer_save(lt_trainer *trainer, const char *path, lt_error *error
     lt_error ignored;
     error = error ? error : &ignored;
     LT_TRY(lt_check_trainer(trainer, error));
-    LT_TRY(lt_prepare_path(trainer, path, error));
+    LT_TRY(lt_prepare_path(trainer->session, path, error));
     lt_zone zone = {.heap = &trainer->session->work};
     lt_status status = save(trainer, path, &zone, error);
     lt_zone_release(&zone);

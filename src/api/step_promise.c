@@ -79,8 +79,12 @@ static lt_status promise_with_floor(const inquiry *self, lt_error *error) {
     if (status != LT_OK && status != LT_ERROR_BUDGET)
         return status;
     int64_t floor = summary->min_bytes;
+    lt_floor lean = self->outlook->floor;
     LT_TRY(promise_fitting(self, error));
-    summary->min_bytes = lt_min(summary->min_bytes, floor);
+    if (floor < summary->min_bytes) {
+        summary->min_bytes = floor;
+        self->outlook->floor = lean;
+    }
     return LT_OK;
 }
 
@@ -108,12 +112,11 @@ lt_status lt_promise_step(lt_purpose *purpose, lt_outlook *outlook, lt_error *er
     return lt_make_state(trainer, error);
 }
 
-static void finish_split(const lt_trainer *trainer, lt_memory_split *split) {
-    int64_t weights = lt_min(trainer->state.resident, trainer->weight_bytes);
-    split->weight_bytes += weights;
-    split->optimizer_bytes = trainer->state.resident - weights;
-    split->other_bytes = trainer->session->summary.planned_bytes - split->weight_bytes - split->optimizer_bytes -
-                         split->gradient_bytes - split->activation_bytes - split->scratch_bytes;
+static lt_status conclude(const inquiry *self, lt_error *error) {
+    const lt_trainer *trainer = self->trainer;
+    lt_setting setting = {.trains = true, .weight_bytes = lt_min(trainer->state.resident, trainer->weight_bytes)};
+    setting.optimizer_bytes = trainer->state.resident - setting.weight_bytes;
+    return lt_conclude_report(trainer->session, self->outlook, setting, self->report, error);
 }
 
 static lt_status plan(lt_trainer *trainer, lt_report *report, lt_error *error) {
@@ -127,9 +130,7 @@ static lt_status plan(lt_trainer *trainer, lt_report *report, lt_error *error) {
     self.outlook = &outlook;
     LT_TRY(promise_with_floor(&self, error));
     trainer->checked_samples = trainer->sampler.samples;
-    if (report)
-        finish_split(trainer, lt_report_split(report));
-    return LT_OK;
+    return report ? conclude(&self, error) : LT_OK;
 }
 
 lt_status lt_trainer_plan(lt_trainer *trainer, lt_report **report, lt_error *error) {

@@ -188,7 +188,7 @@ static int64_t held_bytes(const lt_tour *tour) {
 
 /* Plans within the preferred budget, or else at the floor. `beside` is all that is held meanwhile. */
 static lt_status plan_within(lt_tour *tour, const lt_graph *graph, int64_t beside, lt_prepared *prepared,
-                             lt_error *error) {
+                             lt_tradeoffs *tradeoffs, lt_error *error) {
     const lt_session *session = tour->session;
     const lt_terms *terms = &tour->terms;
     bool smallest = terms->preferred == LT_BUDGET_SMALLEST;
@@ -202,6 +202,7 @@ static lt_status plan_within(lt_tour *tour, const lt_graph *graph, int64_t besid
         .keep_weights = !session->options.single_run && prepared->first && prepared->phase.last,
         .pauses = session->purpose && session->purpose->pauses,
         .find_floor = terms->find_floor,
+        .tradeoffs = tradeoffs,
     };
     /* A phase that filled the budget would push out the plans of the others, and every run would make them again. */
     bool has_others = !session->options.single_run && !(prepared->first && prepared->phase.last);
@@ -226,12 +227,16 @@ static lt_status plan_phase(lt_tour *tour, lt_graph *graph, int64_t lowering_pea
                             lt_error *error) {
     int64_t beside = held_bytes(tour) + tour->session->work.live + prepared->heap.live;
     tour->floor = (lt_floor){.layer = LT_NO_LAYER};
-    lt_status status = plan_within(tour, graph, beside, prepared, error);
+    lt_tradeoffs tradeoffs = {0};
+    bool reports = tour->terms.dry && tour->terms.report;
+    lt_status status = plan_within(tour, graph, beside, prepared, reports ? &tradeoffs : NULL, error);
     if (status != LT_OK && status != LT_ERROR_BUDGET)
         return status;
     tour->floor.bytes += beside;
     if (tour->floor.bytes < lowering_peak)
-        tour->floor = (lt_floor){.bytes = lowering_peak, .layer = LT_NO_LAYER};
+        tour->floor = (lt_floor){.bytes = lowering_peak, .layer = LT_NO_LAYER, .seconds = tour->floor.seconds};
+    if (reports)
+        lt_report_add_tradeoffs(tour->terms.report, &tradeoffs, beside, &tour->floor);
     if (status == LT_ERROR_BUDGET) {
         prepared->plan = NULL;
         prepared->peak = tour->floor.bytes;
@@ -239,8 +244,8 @@ static lt_status plan_phase(lt_tour *tour, lt_graph *graph, int64_t lowering_pea
     }
     /* The graph is gone by the time the arena exists. A later phase still counts it, since it will be planned again
      * within this figure. */
-    int64_t running = beside + prepared->plan->resident_bytes - (prepared->first ? graph->zone.bytes : 0);
-    prepared->peak = lt_max(lowering_peak, lt_max(beside + prepared->plan->planning_bytes, running));
+    prepared->running = beside + prepared->plan->resident_bytes - (prepared->first ? graph->zone.bytes : 0);
+    prepared->peak = lt_max(lowering_peak, lt_max(beside + prepared->plan->planning_bytes, prepared->running));
     return LT_OK;
 }
 

@@ -112,6 +112,7 @@ lt_node *lt_graph_clone(lt_graph *graph, const lt_node *model, lt_node *const *i
     if (node) {
         node->layer = model->layer;
         node->backward = model->backward;
+        node->origin = model->origin;
     }
     return node;
 }

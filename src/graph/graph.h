@@ -19,6 +19,7 @@ struct lt_node {
     bool varies; /* depends on a slot, so it cannot be computed before a run; a trained weight is constant and varies */
     bool backward; /* belongs to the backward pass */
     lt_dtype dtype;
+    int origin; /* 1 + its id in the optimised graph, which the planner's copies of it share; else 0 */
     lt_shape shape;
 
     /* What regions are taken from. It is `shape`, except on summed axes: there the output has size 1, and the domain

@@ -26,5 +26,7 @@ lt_status lt_optimise(const lt_graph *graph, lt_graph *result, lt_error *error) 
     }
     if (status != LT_OK)
         lt_graph_release(result);
+    for (int id = 0; id < result->node_count; id++)
+        result->nodes[id]->origin = id + 1;
     return status;
 }

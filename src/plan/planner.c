@@ -122,6 +122,8 @@ static lt_status realise(planner *p, candidate *c) {
     c->arena_bytes = p->plan->arena_bytes;
     c->kept_bytes = p->plan->kept_bytes;
     c->largest = largest_at_peak(p->plan);
+    c->largest.arena_bytes = c->arena_bytes;
+    c->largest.seconds = p->plan->seconds;
     return LT_OK;
 }
 
@@ -189,6 +191,18 @@ static lt_status take_smallest(planner *p, const lt_variant *v, const lt_search 
     return LT_OK;
 }
 
+/* A level bounds the arena. What a plan takes beside that is much the same for every route. */
+static void offer_ladder(const planner *p, const lt_search_terms *terms, const lt_search *search) {
+    if (!p->request->tradeoffs || !p->plan || p->draft.policy.keep_weights)
+        return;
+    lt_tradeoffs_offer(p->request->tradeoffs, (lt_tradeoff){p->plan->resident_bytes, p->plan->seconds});
+    for (int level = 0; level < search->level_count; level++) {
+        double bytes = terms->levels[level] + (double)(p->plan->resident_bytes - p->plan->arena_bytes);
+        if (bytes < 0x1p62 && isfinite(lt_search_seconds(search, level)))
+            lt_tradeoffs_offer(p->request->tradeoffs, (lt_tradeoff){(int64_t)bytes, lt_search_seconds(search, level)});
+    }
+}
+
 /* Looks for the fastest plan within `limit`, or with a limit of 0 for the smallest. */
 static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_terms *terms, int64_t limit,
                              candidate *best) {
@@ -206,6 +220,8 @@ static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_te
     if (status == LT_OK)
         status = limit > 0 ? take_fastest(p, v, &search, limit, best)
                            : take_smallest(p, v, &search, floor_seconds(p, terms, &search), best);
+    if (status == LT_OK)
+        offer_ladder(p, terms, &search);
     lt_zone_release(&search.zone);
     return status;
 }

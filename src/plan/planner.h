@@ -3,6 +3,7 @@
 #define LT_PLAN_PLANNER_H
 
 #include "plan/plan.h"
+#include "plan/tradeoffs.h"
 
 #define LT_NO_LIMIT INT64_MAX
 
@@ -15,6 +16,8 @@ typedef struct lt_plan_request {
     bool keep_weights; /* the plan will run many times, so prepared weights may stay where there is room */
     bool pauses;       /* no stage spans the start of the backward pass, and the forward outputs are done by then */
     bool find_floor;   /* also where the limit is ample, which takes longer */
+
+    lt_tradeoffs *tradeoffs; /* optional; is offered the time at every size that is looked at */
 } lt_plan_request;
 
 /* The least limit that works, for the same graph, machine and may_spill. */
@@ -22,6 +25,8 @@ typedef struct lt_floor {
     int64_t bytes; /* 0 if it was not needed and not asked for */
     int layer;     /* the layer with the largest buffer at the floor's peak */
     int64_t layer_bytes;
+    int64_t arena_bytes; /* of the floor's plan */
+    double seconds;      /* likewise */
 } lt_floor;
 
 /* Plans an optimised graph, which the plan does not refer to afterwards. Below the floor it fails with

@@ -1,17 +1,4 @@
-#include "report/report.h"
-
-struct lt_report {
-    lt_heap heap;
-    lt_zone zone;
-    lt_layer_info *layers;
-    lt_stage_info *stages;
-    lt_task_info *tasks;
-    int layer_count, stage_count, task_count;
-    int stage_capacity, task_capacity;
-    int64_t layerwise_bytes;
-    lt_memory_split split;
-    bool trains;
-};
+#include "report/contents.h"
 
 lt_status lt_report_new(const lt_onnx *model, lt_report **report, lt_error *error) {
     lt_heap heap = {0};
@@ -21,13 +8,14 @@ lt_status lt_report_new(const lt_onnx *model, lt_report **report, lt_error *erro
     made->heap = heap;
     made->zone.heap = &made->heap;
     made->layer_count = lt_onnx_layer_count(model);
-    made->layers = LT_NEW(&made->zone, lt_layer_info, made->layer_count);
+    made->layers = LT_NEW(&made->zone, lt_layer_row, made->layer_count);
     if (!made->layers) {
         lt_report_free(made);
         return lt_out_of_memory(error);
     }
     for (int i = 0; i < made->layer_count; i++)
-        made->layers[i] = (lt_layer_info){.name = lt_onnx_layer_name(model, i), .type = lt_onnx_layer_type(model, i)};
+        made->layers[i].info =
+            (lt_layer_info){.name = lt_onnx_layer_name(model, i), .type = lt_onnx_layer_type(model, i)};
     *report = made;
     return LT_OK;
 }
@@ -42,16 +30,22 @@ void lt_report_free(lt_report *report) {
 
 void lt_report_clear(lt_report *report) {
     report->stage_count = report->task_count = 0;
-    for (lt_layer_info *layer = report->layers; layer < report->layers + report->layer_count; layer++)
-        *layer = (lt_layer_info){.name = layer->name, .type = layer->type};
+    report->findings = (lt_findings){0};
+    for (lt_layer_row *layer = report->layers; layer < report->layers + report->layer_count; layer++)
+        *layer = (lt_layer_row){.info = {.name = layer->info.name, .type = layer->info.type}};
 }
 
 void lt_report_take_sizes(lt_report *report, const lt_layer_size *sizes, int64_t layerwise_bytes) {
     for (int i = 0; i < report->layer_count; i++) {
-        report->layers[i].output_bytes = sizes[i].output_bytes;
-        report->layers[i].weight_bytes = sizes[i].weight_bytes;
+        report->layers[i].info.output_bytes = sizes[i].output_bytes;
+        report->layers[i].info.weight_bytes = sizes[i].weight_bytes;
     }
     report->layerwise_bytes = layerwise_bytes;
+}
+
+const char *lt_keeping_name(lt_keeping keeping) {
+    static const char *const names[] = {"nothing", "in place", "part", "whole", "spilled"};
+    return names[keeping];
 }
 
 static lt_keeping keeping_of(const lt_task *task) {
@@ -105,17 +99,18 @@ static bool add_task(lt_report *report, const lt_task *task) {
     lt_task_info *info = &tasks[report->task_count++];
     *info = describe_task(task);
     if (info->layer != LT_NO_LAYER)
-        add_to_layer(&report->layers[info->layer], info, lt_node_source(task->node) != NULL);
+        add_to_layer(&report->layers[info->layer].info, info, lt_node_source(task->node) != NULL);
     return true;
 }
 
 static bool add_stage(lt_report *report, const lt_stage *stage, int phase) {
-    lt_stage_info *stages =
+    lt_stage_row *stages =
         lt_zone_grow(&report->zone, report->stages, report->stage_count, &report->stage_capacity, sizeof *stages);
     if (!stages)
         return false;
     report->stages = stages;
-    lt_stage_info *info = &stages[report->stage_count++];
+    stages[report->stage_count] = (lt_stage_row){0};
+    lt_stage_info *info = &stages[report->stage_count++].info;
     *info = (lt_stage_info){.phase = phase,
                             .first_task = report->task_count,
                             .task_count = stage->task_count,
@@ -142,23 +137,23 @@ lt_status lt_report_add_plan(lt_report *report, const lt_plan *plan, int phase, 
 
 void lt_report_add_times(lt_report *report, const lt_plan *plan, const double *task_seconds) {
     for (int i = report->stage_count - plan->stage_count; i < report->stage_count; i++) {
-        lt_stage_info *stage = &report->stages[i];
+        lt_stage_info *stage = &report->stages[i].info;
         for (int j = 0; j < stage->task_count; j++) {
             lt_task_info *task = &report->tasks[stage->first_task + j];
             task->measured_seconds = *task_seconds++;
             stage->measured_seconds += task->measured_seconds;
             if (task->layer != LT_NO_LAYER)
-                report->layers[task->layer].measured_seconds += task->measured_seconds;
+                report->layers[task->layer].info.measured_seconds += task->measured_seconds;
         }
     }
 }
 
 const lt_layer_info *lt_report_layer(const lt_report *report, int index) {
-    return report && index >= 0 && index < report->layer_count ? &report->layers[index] : NULL;
+    return report && index >= 0 && index < report->layer_count ? &report->layers[index].info : NULL;
 }
 
 const lt_stage_info *lt_report_stage(const lt_report *report, int index) {
-    return report && index >= 0 && index < report->stage_count ? &report->stages[index] : NULL;
+    return report && index >= 0 && index < report->stage_count ? &report->stages[index].info : NULL;
 }
 
 const lt_task_info *lt_report_task(const lt_report *report, int index) {
@@ -169,13 +164,8 @@ int64_t lt_report_layerwise_bytes(const lt_report *report) {
     return report ? report->layerwise_bytes : 0;
 }
 
-lt_memory_split *lt_report_split(lt_report *report) {
-    report->trains = true;
-    return &report->split;
-}
-
 const lt_memory_split *lt_report_memory(const lt_report *report) {
-    return report && report->trains ? &report->split : NULL;
+    return report && report->planned ? &report->findings.split : NULL;
 }
 
 int64_t lt_report_own_bytes(const lt_report *report) {

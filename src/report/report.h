@@ -3,7 +3,7 @@
 #define LT_REPORT_REPORT_H
 
 #include "formats/lowering.h"
-#include "plan/plan.h"
+#include "plan/planner.h"
 
 /* An empty report with a row for each of the model's layers. */
 lt_status lt_report_new(const lt_onnx *model, lt_report **report, lt_error *error);
@@ -23,10 +23,25 @@ lt_status lt_report_add_plan(lt_report *report, const lt_plan *plan, int phase, 
 /* Enters the times that the executor left in that array, for the plan added last. */
 void lt_report_add_times(lt_report *report, const lt_plan *plan, const double *task_seconds);
 
-/* Sets the parts of a split that lie in a training plan's arena, and the others to 0. */
-lt_status lt_split_arena(const lt_plan *plan, lt_heap *heap, lt_memory_split *split, lt_error *error);
+/* ---- What a profile goes without ---- */
 
-/* Makes the report a trainer's, and returns its split to be filled in. */
-lt_memory_split *lt_report_split(lt_report *report);
+/* Divides the memory of the plan added last by kind and by layer. With all else, running it takes `running_bytes`. */
+lt_status lt_report_split(lt_report *report, const lt_plan *plan, int64_t running_bytes, lt_error *error);
+
+/* Adds a phase's time against budget, as the planner found it with `beside` bytes held elsewhere. The floor
+ * includes those. */
+void lt_report_add_tradeoffs(lt_report *report, const lt_tradeoffs *tradeoffs, int64_t beside, const lt_floor *floor);
+
+/* What a report needs to know of the session. */
+typedef struct lt_setting {
+    const char *model_path, *inputs; /* "clip 1x3x150x128x128" */
+    lt_summary summary;
+    lt_floor floor;
+    bool trains, may_spill;
+    int64_t weight_bytes, optimizer_bytes; /* a trainer's, in memory */
+} lt_setting;
+
+/* Completes a plan's report. */
+lt_status lt_report_conclude(lt_report *report, const lt_setting *setting, lt_error *error);
 
 #endif

@@ -1,61 +1,205 @@
-/* Divides a training plan's arena by what it holds. */
-#include "report/report.h"
+/* Divides a plan's memory by kind and by layer, with the lifetimes by which its buffers were laid out. */
+#include <string.h>
 
-typedef struct holding {
-    int64_t bytes; /* of the node's buffer */
-    int last;      /* the last stage that holds it */
-    bool gradient, saved;
-} holding;
+#include "plan/walk.h"
+#include "report/contents.h"
 
-/* A node may be computed in several stages. What counts is the last time up to the fullest. */
-static void trace_task(const lt_stage *stage, const lt_task *task, int index, int fullest, holding *nodes) {
+/* What is known of a node. */
+typedef struct usage {
+    int last_stage; /* that holds it */
+    bool gradient;  /* of a weight */
+    bool saved;     /* the backward pass reads it, or it is held whole until then */
+} usage;
+
+/* A tensor that lies whole in the arena, from one stage to another. */
+typedef struct store {
+    const lt_task *maker;
+    int first, last;
+} store;
+
+typedef struct splitter {
+    lt_report *report;
+    const lt_plan *plan;
+    lt_stage_row *rows; /* the plan's */
+    usage *nodes;
+    int *computed; /* by origin: how many times so far */
+    store *stores;
+    int store_count;
+    int *last_sweep;   /* by task, in the stage at hand */
+    int64_t *in_sweep; /* likewise: bytes, as differences from one sweep to the next */
+} splitter;
+
+static int64_t aligned(int64_t bytes) {
+    return lt_round_up(bytes, LT_ALIGNMENT);
+}
+
+/* ---- What each tensor is ---- */
+
+static void trace_work(splitter *s, int index, const lt_task *task) {
     const lt_node *node = task->node;
-    if (task->action == LT_USE)
-        nodes[node->id].last = index;
-    else if (index <= fullest)
-        nodes[node->id] = (holding){task->bytes, index, .gradient = task->gathers && node->backward};
-    for (int i = 0; task->action == LT_COMPUTE && node->backward && i < node->input_count; i++) {
-        const lt_node *input = stage->tasks[task->inputs[i]].node;
-        nodes[input->id].saved = !input->backward && !input->constant && !lt_node_source(input);
-    }
+    s->nodes[node->id].gradient |= task->gathers && node->backward;
+    for (int i = 0; node->backward && i < node->input_count; i++)
+        s->nodes[node->inputs[i]->id].saved = true;
+    if (task->home == LT_HOME_ARENA || task->home == LT_HOME_KEPT)
+        s->stores[s->store_count++] = (store){task, index, index};
+    lt_layer_row ignored = {0}, *layer = node->layer == LT_NO_LAYER ? &ignored : &s->report->layers[node->layer];
+    if (task->home == LT_HOME_SPILL)
+        layer->spilled_bytes += lt_node_bytes(node);
+    if (node->constant || node->op->packs)
+        return;
+    s->rows[index].forward |= !node->backward;
+    s->rows[index].backward |= node->backward;
+    int times = node->origin > 0 ? ++s->computed[node->origin] : 1;
+    layer->computed = (int)lt_max(layer->computed, times);
+    s->report->findings.recomputing_seconds += times > 1 ? task->seconds : 0;
 }
 
-static void trace_stage(const lt_stage *stage, int index, int fullest, holding *nodes) {
-    for (const lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++)
-        trace_task(stage, task, index, fullest, nodes);
+static void trace_stage(splitter *s, int index) {
+    const lt_stage *stage = &s->plan->stages[index];
+    for (const lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++) {
+        s->nodes[task->node->id].last_stage = index;
+        if (task->action == LT_COMPUTE)
+            trace_work(s, index, task);
+        else if (task->action == LT_LOAD && task->home == LT_HOME_KEPT)
+            s->stores[s->store_count++] = (store){task, index, index};
+    }
     for (const lt_handover *handed = stage->handovers; handed < stage->handovers + stage->handover_count; handed++) {
-        holding *node = &nodes[handed->task->node->id];
-        node->last = handed->task->home == LT_HOME_SPILL ? node->last : index;
-        node->gradient = true;
+        s->nodes[handed->task->node->id].last_stage = index;
+        s->nodes[handed->task->node->id].gradient = true;
     }
 }
 
-static int fullest_stage(const lt_plan *plan) {
+static void trace(splitter *s) {
+    int backward_from = s->plan->stage_count;
+    for (int i = 0; i < s->plan->stage_count; i++) {
+        trace_stage(s, i);
+        backward_from = s->rows[i].backward ? (int)lt_min(backward_from, i) : backward_from;
+    }
+    bool trains = backward_from < s->plan->stage_count;
+    for (store *held = s->stores; held < s->stores + s->store_count; held++) {
+        usage *node = &s->nodes[held->maker->node->id];
+        held->last = node->last_stage;
+        node->saved |= !trains || node->last_stage >= backward_from;
+        if (held->maker->home == LT_HOME_KEPT)
+            *held = (store){held->maker, 0, s->plan->stage_count - 1};
+    }
+}
+
+/* A trained weight is the trainer's, so what the arena has of it is a working copy. */
+static lt_kind kind_of(const splitter *s, const lt_node *node) {
+    const usage *use = &s->nodes[node->id];
+    if (use->gradient)
+        return LT_KIND_GRADIENTS;
+    if (node->constant)
+        return node->varies ? LT_KIND_SCRATCH : LT_KIND_WEIGHTS;
+    return use->saved && !node->backward && !node->op->packs && !lt_node_source(node) ? LT_KIND_ACTIVATIONS
+                                                                                      : LT_KIND_SCRATCH;
+}
+
+/* ---- What each stage holds ---- */
+
+/* Sets the sweeps in which a task's own buffer is live. False for a store, which is not the stage's. */
+static bool live_sweeps(const splitter *s, const lt_stage *stage, int t, int *first, int *last) {
+    bool whole = lt_task_is_whole(&stage->tasks[t]);
+    *first = whole ? 0 : stage->tasks[t].sweep;
+    *last = whole ? stage->sweep_count - 1 : s->last_sweep[t];
+    return !lt_task_is_stored(&stage->tasks[t]);
+}
+
+static int fullest_sweep(splitter *s, const lt_stage *stage) {
+    for (int t = 0; t < stage->task_count; t++) {
+        const lt_task *task = &stage->tasks[t];
+        s->last_sweep[t] = task->sweep;
+        for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++)
+            s->last_sweep[task->inputs[i]] = (int)lt_max(s->last_sweep[task->inputs[i]], task->sweep);
+    }
+    memset(s->in_sweep, 0, (size_t)(stage->sweep_count + 1) * sizeof *s->in_sweep);
+    for (int t = 0, first, last; t < stage->task_count; t++)
+        if (live_sweeps(s, stage, t, &first, &last)) {
+            s->in_sweep[first] += aligned(stage->tasks[t].bytes);
+            s->in_sweep[last + 1] -= aligned(stage->tasks[t].bytes);
+        }
     int fullest = 0;
-    for (int s = 0; s < plan->stage_count; s++)
-        if (plan->stages[s].live_bytes > plan->stages[fullest].live_bytes)
-            fullest = s;
+    int64_t buffers = 0, most = 0;
+    for (int sweep = 0; sweep < stage->sweep_count; sweep++) {
+        int64_t bytes = (buffers += s->in_sweep[sweep]) + aligned(stage->sweeps[sweep].scratch_bytes);
+        fullest = bytes > most ? sweep : fullest;
+        most = lt_max(most, bytes);
+    }
     return fullest;
 }
 
-lt_status lt_split_arena(const lt_plan *plan, lt_heap *heap, lt_memory_split *split, lt_error *error) {
-    lt_zone zone = {.heap = heap};
-    holding *nodes = LT_NEW(&zone, holding, plan->graph.node_count);
-    if (!nodes)
-        return lt_out_of_memory(error);
-    int fullest = fullest_stage(plan);
-    for (int s = 0; s < plan->stage_count; s++)
-        trace_stage(&plan->stages[s], s, fullest, nodes);
-    *split = (lt_memory_split){.weight_bytes = plan->kept_bytes};
-    for (const holding *node = nodes; node < nodes + plan->graph.node_count; node++) {
-        split->gradient_bytes += node->last >= fullest && node->gradient ? node->bytes : 0;
-        split->activation_bytes += node->last >= fullest && node->saved ? node->bytes : 0;
+static void count(const splitter *s, int index, const lt_task *task, lt_kind kind, int64_t bytes, bool by_layer) {
+    if (!by_layer)
+        s->rows[index].memory[kind] += aligned(bytes);
+    else if (task->node->layer != LT_NO_LAYER)
+        s->report->layers[task->node->layer].peak_bytes += aligned(bytes);
+}
+
+/* Counts all that is live in the stage's fullest sweep. The sweep's workspace goes to the task that needs the most. */
+static void count_stage(splitter *s, int index, bool by_layer) {
+    for (const store *held = s->stores; held < s->stores + s->store_count; held++)
+        if (held->first <= index && index <= held->last)
+            count(s, index, held->maker, kind_of(s, held->maker->node), held->maker->bytes, by_layer);
+    const lt_stage *stage = &s->plan->stages[index];
+    const lt_task *neediest = NULL;
+    int sweep = fullest_sweep(s, stage);
+    for (int t = 0, first, last; t < stage->task_count; t++) {
+        const lt_task *task = &stage->tasks[t];
+        if (live_sweeps(s, stage, t, &first, &last) && first <= sweep && sweep <= last)
+            count(s, index, task, kind_of(s, task->node), task->bytes, by_layer);
+        count(s, index, task, LT_KIND_SCRATCH, task->carry_bytes, by_layer);
+        if (task->sweep == sweep && (!neediest || task->scratch_bytes > neediest->scratch_bytes))
+            neediest = task;
     }
-    /* Buffers that are not live in the same sweep share their bytes. */
-    int64_t room = plan->arena_bytes - split->weight_bytes;
-    split->gradient_bytes = lt_min(split->gradient_bytes, room);
-    split->activation_bytes = lt_min(split->activation_bytes, room - split->gradient_bytes);
-    split->scratch_bytes = room - split->gradient_bytes - split->activation_bytes;
+    if (neediest)
+        count(s, index, neediest, LT_KIND_SCRATCH, stage->sweeps[sweep].scratch_bytes, by_layer);
+}
+
+int64_t lt_stage_total(const lt_stage_row *stage) {
+    int64_t total = 0;
+    for (int kind = 0; kind < LT_KIND_COUNT; kind++)
+        total += stage->memory[kind];
+    return total;
+}
+
+static void count_stages(splitter *s, int64_t beside_arena) {
+    lt_report *report = s->report;
+    int first = (int)(s->rows - report->stages), *peak = &report->findings.peak_stage;
+    for (int i = 0; i < s->plan->stage_count; i++) {
+        count_stage(s, i, false);
+        s->rows[i].memory[LT_KIND_OTHER] = beside_arena;
+        if (lt_stage_total(&s->rows[i]) > lt_stage_total(&report->stages[*peak]))
+            *peak = first + i;
+    }
+    if (*peak < first || s->plan->stage_count == 0)
+        return;
+    for (int i = 0; i < report->layer_count; i++)
+        report->layers[i].peak_bytes = 0;
+    count_stage(s, *peak - first, true);
+}
+
+lt_status lt_report_split(lt_report *report, const lt_plan *plan, int64_t running_bytes, lt_error *error) {
+    lt_zone zone = {.heap = &report->heap};
+    int origins = 0;
+    for (int id = 0; id < plan->graph.node_count; id++)
+        origins = (int)lt_max(origins, plan->graph.nodes[id]->origin);
+    splitter s = {
+        .report = report,
+        .plan = plan,
+        .rows = plan->stage_count ? &report->stages[report->stage_count - plan->stage_count] : report->stages,
+        .nodes = LT_NEW(&zone, usage, plan->graph.node_count),
+        .computed = LT_NEW(&zone, int, origins + 1),
+        .stores = LT_NEW(&zone, store, plan->task_count),
+        .last_sweep = LT_NEW(&zone, int, plan->task_count),
+        .in_sweep = LT_NEW(&zone, int64_t, plan->task_count + 2),
+    };
+    bool ready = s.nodes && s.computed && s.stores && s.last_sweep && s.in_sweep;
+    if (ready) {
+        trace(&s);
+        count_stages(&s, running_bytes - plan->arena_bytes);
+        report->findings.running_bytes = lt_max(report->findings.running_bytes, running_bytes);
+    }
     lt_zone_release(&zone);
-    return LT_OK;
+    return ready ? LT_OK : lt_out_of_memory(error);
 }

@@ -21,6 +21,8 @@ static void put_wrapped(lt_writer *out, const char *text, int column) {
         while (*end && space > text && *space != ' ')
             space--;
         end = space > text ? space : end;
+        while (end > text && end[-1] == ' ')
+            end--;
         lt_put_printable(out, text, end);
         lt_put(out, "\n");
         text = end + strspn(end, " ");

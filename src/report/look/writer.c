@@ -8,7 +8,7 @@
 
 #include "base/integers.h"
 
-#define INVALID UINT32_C(0xffffffff)
+#define INVALID 0xfffd /* the replacement character */
 
 static void flush(lt_writer *out) {
     if (!out->failed && out->buffered > 0)
@@ -175,7 +175,7 @@ void lt_put_json_string(lt_writer *out, const char *text) {
         if (code == '"' || code == '\\')
             lt_put_format(out, "\\%c", (char)code);
         else if (code == INVALID || is_control(code))
-            lt_put_format(out, "\\u%04" PRIx32, code == INVALID ? 0xfffd : code);
+            lt_put_format(out, "\\u%04" PRIx32, code);
         else
             lt_put_bytes(out, start, (size_t)(text - start));
     }

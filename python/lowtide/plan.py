@@ -1,0 +1,50 @@
+"""What a run would take and do, known before it runs."""
+
+import json
+from ctypes import c_void_p
+from types import SimpleNamespace
+from typing import Any
+
+from ._look import Report, written
+from ._native import Format, lib
+
+
+def _record(members: dict[str, Any]) -> SimpleNamespace:
+    return SimpleNamespace(**members)
+
+
+class Plan(Report):
+    """The result of `Session.plan`. It prints as a table, and shows as a page in a notebook.
+
+    Its attributes are the keys of `lowtide plan --json`, at every level: `plan.layers[0].output_bytes`.
+    """
+
+    planned_bytes: int
+    min_bytes: int
+    budget_bytes: int
+    layerwise_bytes: int
+    spill_bytes: int
+    estimated_seconds: float
+    data_dependent: bool
+    threads: int
+    instruction_set: str
+    peak_stage: int
+    floor_layer: int
+    memory: SimpleNamespace
+    layers: list[SimpleNamespace]
+    stages: list[SimpleNamespace]
+    tradeoffs: list[SimpleNamespace]
+
+    def __init__(self, report: c_void_p | int) -> None:
+        # A report borrows its names from the session, which a plan may outlive.
+        self._forms = {form.value: written(lib.lt_report_write, report, form) for form in Format}
+        vars(self).update(vars(json.loads(self.to_json(), object_hook=_record)))
+
+    def _render(self, form: Format) -> str:
+        return self._forms[form.value]
+
+    def to_json(self) -> str:
+        return self._render(Format.JSON)
+
+    def to_dict(self) -> dict[str, Any]:
+        return json.loads(self.to_json())
