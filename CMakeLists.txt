@@ -66,7 +66,11 @@ if(LOWTIDE_LINK_STATICALLY AND NOT LOWTIDE_SANITIZE)
   target_link_options(lowtide PRIVATE -static-pie)
 endif()
 
-include(cmake/install.cmake)
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
+  include(cmake/install.cmake)
+endif()
 
 if(LOWTIDE_TESTS)
   enable_testing()

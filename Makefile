@@ -4,13 +4,13 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # Name a Python that has tests/python/requirements.txt, or one is set up in .venv.
 PYTHON ?= .venv/bin/python
 ENVIRONMENT = $(if $(filter .venv/%,$(PYTHON)),.venv/installed)
-# Likewise for bench/requirements.txt, which is much larger.
+# Likewise for bench/requirements.txt, which has the other runtimes.
 BENCH_PYTHON ?= .venv-bench/bin/python
 BENCH_ENVIRONMENT = $(if $(filter .venv-bench/%,$(BENCH_PYTHON)),.venv-bench/installed)
 BUILD = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
 SOURCES = $(shell git ls-files '*.c' '*.h')
 
-.PHONY: all demo test bench sweep sanitize lint format install clean
+.PHONY: all demo test installcheck bench sweep sanitize lint format install clean
 
 all: build/CMakeCache.txt
 	@$(BUILD) --target lowtide lowtide_shared
@@ -22,9 +22,7 @@ build/CMakeCache.txt:
 .venv/installed: tests/python/requirements.txt
 .venv-bench/installed: bench/requirements.txt
 .venv/installed .venv-bench/installed:
-	@tools/provide python
-	python3 -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet -r $<
+	tools/make_environment $(@D) $<
 	@touch $@
 
 demo: all
@@ -37,6 +35,10 @@ test: $(ENVIRONMENT)
 	@$(BUILD)
 	ctest --preset release --parallel $(JOBS)
 	$(PYTHON) -m pytest --quiet --numprocesses $(JOBS)
+
+installcheck: $(ENVIRONMENT)
+	@tools/provide build ccache git time
+	$(PYTHON) -m pytest --quiet -m installation tests/package/test_installation.py
 
 bench: MODULE = performance
 sweep: MODULE = sweep
@@ -51,13 +53,14 @@ sanitize:
 	ctest --preset sanitize --parallel $(JOBS)
 
 lint: $(ENVIRONMENT) build/CMakeCache.txt
-	@tools/provide lint
+	@tools/provide lint git test
+	cmake --preset release -DLOWTIDE_TESTS=ON >/dev/null
 	clang-format --dry-run --Werror $(SOURCES)
 	$(PYTHON) tools/check_layers.py
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy $$(git ls-files '*.py' ':!tests')
-	git ls-files 'src/*.c' 'cli/*.c' | xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet
+	git ls-files '*.c' | xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet
 
 format: $(ENVIRONMENT)
 	clang-format -i $(SOURCES)

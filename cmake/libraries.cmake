@@ -20,4 +20,6 @@ foreach(kind static shared)
                                                        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(lowtide_${kind} PRIVATE Threads::Threads m)
 endforeach()
-set_target_properties(lowtide_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(NOT SKBUILD) # a wheel cannot hold the links that versioned names need
+  set_target_properties(lowtide_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()

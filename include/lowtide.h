@@ -30,6 +30,9 @@ extern "C" {
 /* The version of the library that is running. */
 LT_API const char *lt_version(void);
 
+/* The memory that the system and the cgroup have free. */
+LT_API int64_t lt_available_bytes(void);
+
 /* ---- Errors ---- */
 
 typedef enum lt_status {
@@ -189,6 +192,9 @@ LT_API lt_status lt_bind_output_directory(lt_session *session, const char *direc
 LT_API lt_status lt_bind_output_callback(lt_session *session, int index, lt_region_callback write, void *user,
                                          lt_error *error);
 
+/* The output is dropped again. */
+LT_API lt_status lt_unbind_output(lt_session *session, int index, lt_error *error);
+
 /* ---- Planning and running ---- */
 
 typedef struct lt_report lt_report;
@@ -209,6 +215,9 @@ typedef struct lt_run_options {
     /* Where a run that succeeds leaves a report with measured times. The run's budget makes room for it, and for one
      * from an earlier run. */
     lt_report **profile;
+
+    /* The least time from one call of `progress` to the next, for a callback that is costly. */
+    double progress_seconds;
 } lt_run_options;
 
 /* A budget that is too small is refused before any work. After a failure the session can run again. `options` may be

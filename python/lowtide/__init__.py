@@ -2,6 +2,8 @@
 
 from . import _native
 from .errors import BudgetError, DataError, Error, ResourceError, UsageError
+from .plan import Plan
+from .session import NodeArg, Session
 
-__all__ = ["BudgetError", "DataError", "Error", "ResourceError", "UsageError"]
+__all__ = ["BudgetError", "DataError", "Error", "NodeArg", "Plan", "ResourceError", "Session", "UsageError"]
 __version__ = _native.text(_native.lib.lt_version())

@@ -14,6 +14,9 @@ Handler = Callable[[int, FrameType | None], object]
 # Those for which programs set handlers that raise.
 _SIGNALS = [signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "ALRM", "USR1", "USR2", "CHLD")]
 
+# Each look for a signal takes the GIL, which a busy thread gives up only after 5 ms.
+_CHECK_SECONDS = 0.1
+
 
 class Callbacks:
     """The first exception in a callback or a signal handler cancels the run, and is raised when the block ends.
@@ -81,8 +84,15 @@ class Callbacks:
 
         return guarded
 
-    def run_options(self) -> lt_run_options:
-        """Options under which a signal stops the run. Where none can arrive, the run never waits for the GIL."""
-        if not self._handlers:
+    def run_options(self, check: Callable[[], None] | None = None) -> lt_run_options:
+        """Options under which a signal stops the run, as does an exception from `check`."""
+        if not self._handlers and not check:
             return lt_run_options()
-        return lt_run_options(progress=lt_progress_callback(self.guard(lambda _done: True, failed=False)))
+
+        def goes_on(_done: float) -> bool:
+            if check:
+                check()
+            return True
+
+        progress = lt_progress_callback(self.guard(goes_on, failed=False))
+        return lt_run_options(progress=progress, progress_seconds=_CHECK_SECONDS)

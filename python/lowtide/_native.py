@@ -48,7 +48,7 @@ Loss = enum.IntEnum("Loss", "NONE MSE L1 BCE CROSS_ENTROPY OUTPUT", start=0)
 Optimizer = enum.IntEnum("Optimizer", "NONE SGD ADAM ADAMW", start=0)
 
 
-def _fields(**types: Any) -> list[tuple[str, Any]]:  # noqa: ANN401
+def _fields(**types: Any) -> list[tuple[str, Any]]:
     return list(types.items())
 
 
@@ -109,7 +109,13 @@ class lt_session_options(Options):
 
 
 class lt_run_options(Options):
-    _fields_ = _fields(size=c_size_t, progress=lt_progress_callback, user=c_void_p, profile=POINTER(c_void_p))
+    _fields_ = _fields(
+        size=c_size_t,
+        progress=lt_progress_callback,
+        user=c_void_p,
+        profile=POINTER(c_void_p),
+        progress_seconds=c_double,
+    )
 
 
 class lt_summary(Structure):
@@ -249,6 +255,7 @@ _path = _fallible(_handle, c_char_p)
 # The result's type, then the arguments'.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_version": (c_char_p,),
+    "lt_available_bytes": (c_int64,),
     "lt_dtype_name": (c_char_p, c_int),
     "lt_dtype_size": (c_size_t, c_int),
     "lt_session_open": _fallible(c_char_p, POINTER(lt_session_options), POINTER(_handle)),
@@ -266,6 +273,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_bind_output_file": _fallible(_handle, c_int, c_char_p),
     "lt_bind_output_directory": _path,
     "lt_bind_output_callback": _fallible(_handle, c_int, lt_region_callback, c_void_p),
+    "lt_unbind_output": _fallible(_handle, c_int),
     "lt_session_plan": _fallible(_handle, POINTER(_handle)),
     "lt_session_run": _fallible(_handle, _run_options),
     "lt_session_result": (POINTER(lt_tensor_info), _handle, c_int),
@@ -357,7 +365,7 @@ def c_path(path: str | bytes | os.PathLike[str]) -> bytes:
 _CLASSES: dict[int, type[Error]] = {Status.SYSTEM: ResourceError, Status.USAGE: UsageError, Status.DATA: DataError}
 
 
-def call(function: Any, *arguments: object, session: c_void_p | int | None = None) -> None:  # noqa: ANN401
+def call(function: Any, *arguments: object, session: c_void_p | int | None = None) -> None:
     """Calls a function that returns a status, and raises its error. A BudgetError's `min_bytes` is `session`'s."""
     error = lt_error()
     status = function(*arguments, error)

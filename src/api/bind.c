@@ -122,6 +122,13 @@ lt_status lt_bind_output_callback(lt_session *session, int index, lt_region_call
     return LT_OK;
 }
 
+lt_status lt_unbind_output(lt_session *session, int index, lt_error *error) {
+    lt_binding *output;
+    LT_TRY(find_binding(session, true, index, true, &output, error));
+    rebind(output, LT_UNBOUND, (lt_storage){0});
+    return LT_OK;
+}
+
 lt_status lt_bind_output_file(lt_session *session, int index, const char *path, lt_error *error) {
     lt_binding *output;
     LT_TRY(find_binding(session, true, index, path, &output, error));

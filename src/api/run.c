@@ -15,6 +15,7 @@ typedef struct run {
     lt_tour tour;
     lt_report *profile;
     double seconds_done, phase_seconds; /* as estimated */
+    double next_progress;               /* by the clock */
 } run;
 
 static bool makes_outputs(const lt_session *session) {
@@ -22,9 +23,15 @@ static bool makes_outputs(const lt_session *session) {
 }
 
 static bool report_progress(void *user, double done) {
-    const run *self = user;
+    run *self = user;
+    bool paced = self->options.progress_seconds > 0;
+    if (paced && lt_now() < self->next_progress)
+        return true;
     double total = self->outlook.seconds, so_far = self->seconds_done + done * self->phase_seconds;
-    return self->options.progress(self->options.user, so_far < total ? so_far / total : 1);
+    bool goes_on = self->options.progress(self->options.user, so_far < total ? so_far / total : 1);
+    if (paced)
+        self->next_progress = lt_now() + self->options.progress_seconds;
+    return goes_on;
 }
 
 static lt_status check_spill_space(lt_session *session, int64_t bytes, lt_error *error) {
@@ -143,7 +150,7 @@ static lt_status run_to_the_end(run *self, lt_error *error) {
     LT_TRY(promise(session, &self->outlook, error));
     raise_promise(session, 0);
     LT_TRY(check_spill_space(session, self->outlook.spill_bytes, error));
-    if (self->options.progress && !self->options.progress(self->options.user, 0))
+    if (self->options.progress && !report_progress(self, 0))
         return lt_fail(error, LT_ERROR_CANCELLED, "the run was cancelled");
     if (self->options.profile)
         LT_TRY(lt_report_new(session->model, &self->profile, error));

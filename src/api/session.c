@@ -14,6 +14,10 @@ const char *lt_version(void) {
     return LT_VERSION;
 }
 
+int64_t lt_available_bytes(void) {
+    return lt_available_memory("");
+}
+
 static bool is_dtype(lt_dtype dtype) {
     return (unsigned)dtype <= LT_BOOL;
 }

@@ -1,0 +1,3 @@
+# What pip installs. The command is the binary itself, so that its budget covers no interpreter.
+install(TARGETS lowtide RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+install(TARGETS lowtide_shared LIBRARY DESTINATION lowtide)

@@ -1,0 +1,299 @@
+"""Binds what users pass as inputs and `out=` to a session's tensors, by the way that copies least."""
+
+import ctypes
+import math
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _blocks
+from ._blocks import BlockCache, Shape, Store
+from ._callbacks import Callbacks
+from ._native import DTYPES, c_path, call, lib, lt_allocate_callback, lt_region_callback, lt_shape, lt_tensor_info
+from .errors import DataError, ResourceError, UsageError
+from .sizes import format_bytes
+
+Move = Callable[[Sequence[int], NDArray[Any]], None]
+
+_WORTH_STREAMING = 2**16  # fewer bytes are copied faster than a callback is called
+_SURELY_FREE = 2**24
+_Memory = ctypes.c_char * (sys.maxsize // 2)  # one type for all sizes, since ctypes makes a class for each
+_NEVER_READ = ctypes.c_int64()
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output, as the model declares it."""
+
+    index: int
+    name: str
+    dtype: str
+    shape: Shape | None  # a dynamic size is -1
+
+
+@dataclass
+class Run:
+    """What the bindings of one run share."""
+
+    session: ctypes.c_void_p
+    callbacks: Callbacks
+    returned_bytes: int = 0
+    _held: list[object] = field(default_factory=list)
+
+    def callback(self, kind: Callable[..., object], function: Callable[..., object], failed: object) -> object:
+        """A C callback that lives until `end`."""
+        self._held.append(kind(self.callbacks.guard(function, failed)))
+        return self._held[-1]
+
+    def end(self) -> None:
+        """Callbacks refer to the run, and that cycle would keep arrays until the next collection."""
+        self._held.clear()
+
+
+def _view(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return np.ndarray(shape, dtype, _Memory.from_address(address))
+
+
+def _in_place(array: NDArray[Any]) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _in_memory(value: object) -> bool:
+    """Whether NumPy can view it as it lies. `__array__` says nothing: stores answer it by reading everything."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes < _WORTH_STREAMING or _blocks.file_mapping(value) is None
+    return hasattr(value, "__array_interface__") or hasattr(value, "__dlpack__")
+
+
+def _slices(value: object, method: str) -> bool:
+    return hasattr(value, "shape") and hasattr(value, method)
+
+
+def _array_move(array: NDArray[Any], writes: bool) -> Move:
+    def move(lo: Sequence[int], data: NDArray[Any]) -> None:
+        part = array[(*(slice(at, at + size) for at, size in zip(lo, data.shape, strict=True)), ...)]
+        np.copyto(*((part, data) if writes else (data, part)), casting="unsafe")
+
+    return move
+
+
+def _move_region(move: Move, rank: int, region: Any, address: int, dtype: np.dtype[Any]) -> int:
+    """`move` has `rank` axes, and the region may have more or fewer leading ones of size 1."""
+    box = region.contents
+    first, padding = max(box.rank - rank, 0), max(rank - box.rank, 0)
+    lo, hi = [0] * padding + box.lo[first : box.rank], [1] * padding + box.hi[first : box.rank]
+    move(lo, _view(address, [end - start for start, end in zip(lo, hi, strict=True)], dtype))
+    return 0
+
+
+class Binding:
+    """One tensor's part in one run. `value` is an array, a `Store`, a path, or None."""
+
+    def __init__(self, port: Port, kind: str) -> None:
+        self.port, self.name = port, f"{kind} '{port.name}'"
+        self.value: Any = None
+        self.dtype = np.dtype(np.float32 if port.dtype == "bfloat16" else port.dtype)
+        self.allowance = 0  # for a store's blocks
+
+    def cache_bytes(self) -> tuple[int, int]:
+        """The least that its blocks need, and the most that they can use."""
+        if not isinstance(self.value, Store):
+            return 0, 0
+        size = self.dtype.itemsize
+        return _blocks.least_bytes(self.value, size), _blocks.useful_bytes(self.value, size)
+
+
+class Input(Binding):
+    def __init__(self, port: Port, given: Any) -> None:
+        super().__init__(port, "input")
+        given = getattr(given, "dataobj", given)  # a nibabel image
+        self.shape: Shape = ()
+        if _is_path(given):
+            self.value = c_path(given)
+        elif _slices(given, "__getitem__") and not _in_memory(given) and math.prod(given.shape) > 0:
+            self.value = Store(self.name, given)
+            # What it declares may be the type on disk, before scaling.
+            self._take(self.value.shape, self.value.read((slice(0, 1),) * len(self.value.shape)).dtype)
+        else:
+            self.value = self._array(given)
+            self._take(self.value.shape, self.value.dtype)
+            if self.value.nbytes < _WORTH_STREAMING:
+                self.value = np.require(self.value, self.dtype, "CA")
+
+    def _array(self, given: object) -> NDArray[Any]:
+        try:
+            return np.asarray(given)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise DataError(f"{self.name} cannot be read as an array: {error}") from error
+
+    def _take(self, shape: Shape, dtype: np.dtype[Any]) -> None:
+        if dtype.name not in DTYPES:
+            raise DataError(f"{self.name} must hold real numbers or booleans, not {dtype}")
+        self.dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
+        # A store cannot be given new axes without reading it.
+        declared = self.port.shape or ()
+        lacking = declared[: max(len(declared) - len(shape), 0)]
+        self.shape = (1,) * len(lacking) + shape if all(size in (1, -1) for size in lacking) else shape
+
+    def bind(self, run: Run) -> None:
+        where = run.session, self.port.index
+        if isinstance(self.value, bytes):
+            return call(lib.lt_bind_input_file, *where, self.value)
+        tensor = DTYPES.index(self.dtype.name), lt_shape.of(self.shape)
+        if isinstance(self.value, Store):
+            move: Move = BlockCache(self.value, self.dtype, self.allowance, writes=False).move
+        elif _in_place(self.value):
+            return call(lib.lt_bind_input_memory, *where, *tensor, self.value.ctypes.data)
+        else:
+            move = _array_move(self.value, writes=False)
+        rank, dtype = len(self.value.shape), self.dtype
+        read = run.callback(lt_region_callback, lambda region, at: _move_region(move, rank, region, at, dtype), 1)
+        return call(lib.lt_bind_input_callback, *where, *tensor, read, None)
+
+
+class ShapeInput(Input):
+    """Stands for an array in memory, in a plan."""
+
+    def __init__(self, port: Port, shape: Sequence[int]) -> None:
+        Binding.__init__(self, port, "input")
+        if not all(0 <= size < 2**63 for size in shape):
+            raise UsageError(f"{self.name} cannot have the shape {tuple(shape)}")
+        self._take(tuple(map(int, shape)), self.dtype)
+
+    def bind(self, run: Run) -> None:
+        tensor = DTYPES.index(self.dtype.name), lt_shape.of(self.shape)
+        call(lib.lt_bind_input_memory, run.session, self.port.index, *tensor, ctypes.addressof(_NEVER_READ))
+
+
+class Returned(Binding):
+    """An output that becomes a new array."""
+
+    def __init__(self, port: Port) -> None:
+        super().__init__(port, "output")
+
+    def bind(self, run: Run) -> None:
+        allocate = run.callback(lt_allocate_callback, lambda info, size: self._place(run, info.contents, size), None)
+        call(lib.lt_bind_output_allocator, run.session, self.port.index, allocate, None)
+
+    def _place(self, run: Run, tensor: lt_tensor_info, size: int) -> int:
+        run.returned_bytes += size
+        # The system promises any amount, and kills the process once it is used.
+        if run.returned_bytes > _SURELY_FREE and run.returned_bytes > (free := lib.lt_available_bytes()):
+            raise self._too_large(tensor, size, f"{format_bytes(free)} are free for all outputs")
+        try:
+            self.value = np.empty(tensor.shape.as_tuple(), DTYPES[tensor.dtype])
+        except MemoryError:
+            raise self._too_large(tensor, size, "the system refuses them") from None
+        return self.value.ctypes.data
+
+    def _too_large(self, tensor: lt_tensor_info, size: int, reason: str) -> ResourceError:
+        return ResourceError(
+            f"{self.name} is too large to return: its shape {tensor.shape.as_tuple()} takes {format_bytes(size)}, and "
+            f"{reason}. Pass out={{{self.port.name!r}: target}}, with a .npy path, a memory map, a Zarr array or an "
+            "HDF5 dataset"
+        )
+
+    def finish(self, run: Run) -> object:
+        tensor = lib.lt_session_result(run.session, self.port.index).contents
+        return np.empty(tensor.shape.as_tuple(), DTYPES[tensor.dtype]) if self.value is None else self.value
+
+
+def _without_leading_ones(shape: Shape) -> Shape:
+    return shape[next((axis for axis, size in enumerate(shape) if size != 1), len(shape)) :]
+
+
+class Written(Binding):
+    """An output that goes where `out=` says."""
+
+    def __init__(self, port: Port, target: Any) -> None:
+        super().__init__(port, "output")
+        self._target = target
+        self._cache: BlockCache | None = None
+        self._move: Move | None = None
+        self._staged: NDArray[Any] | None = None
+        if _is_path(target):
+            self.value = c_path(target)
+            return
+        if not _slices(target, "__setitem__"):
+            raise UsageError(f"out= needs a path, or a shape and slice assignment, for {self.name}; not {type(target)}")
+        self.value = np.asarray(target) if _in_memory(target) else Store(self.name, target)
+        writable = self.value if isinstance(self.value, np.ndarray) else target
+        if isinstance(writable, np.ndarray) and not writable.flags.writeable:
+            raise UsageError(f"the array for {self.name} is read-only")
+
+    def _check(self, tensor: lt_tensor_info) -> None:
+        shape, dtype = tensor.shape.as_tuple(), np.dtype(DTYPES[tensor.dtype])
+        if _without_leading_ones(shape) != _without_leading_ones(self.value.shape):
+            raise UsageError(f"{self.name} has shape {shape}, but its place in out= has {self.value.shape}")
+        held = getattr(self.value if isinstance(self.value, np.ndarray) else self._target, "dtype", None)
+        if isinstance(held, np.dtype) and held.kind not in {"f": "f", "b": "fiub"}.get(dtype.kind, "fiu"):
+            raise UsageError(f"{self.name} is {dtype}, which its place in out= cannot hold as {held}")
+        self.dtype = dtype
+
+    def bind(self, run: Run) -> None:
+        where = run.session, self.port.index
+        if isinstance(self.value, bytes):
+            return call(lib.lt_bind_output_file, *where, self.value)
+        if self.port.shape is not None and -1 not in self.port.shape:
+            self._check(lib.lt_session_output(*where).contents)
+        if isinstance(self.value, np.ndarray) and _in_place(self.value) and self.value.dtype == self.dtype:
+            place = run.callback(lt_allocate_callback, lambda info, _size: self._place(info.contents), None)
+            return call(lib.lt_bind_output_allocator, *where, place, None)
+        write = run.callback(lt_region_callback, lambda region, address: self._write(run, region, address), 1)
+        return call(lib.lt_bind_output_callback, *where, write, None)
+
+    def _place(self, tensor: lt_tensor_info) -> int:
+        self._check(tensor)
+        if self.dtype == self.value.dtype:
+            return self.value.ctypes.data
+        self._staged = np.empty(self.value.shape, self.dtype)  # the model declared no type for it
+        return self._staged.ctypes.data
+
+    def _write(self, run: Run, region: object, address: int) -> int:
+        if not self._move:
+            self._check(lib.lt_session_result(run.session, self.port.index).contents)
+            if isinstance(self.value, Store):
+                self._cache = BlockCache(self.value, self.dtype, self.allowance, writes=True)
+            self._move = self._cache.move if self._cache else _array_move(self.value, writes=True)
+        return _move_region(self._move, len(self.value.shape), region, address, self.dtype)
+
+    def finish(self, run: Run) -> object:
+        if not isinstance(self.value, bytes):
+            self._check(lib.lt_session_result(run.session, self.port.index).contents)  # an empty one never arrived
+        if self._cache:
+            self._cache.flush()
+        if self._staged is not None:
+            self.value[...] = self._staged
+        return self._target
+
+
+def _overlap(one: Any, other: Any) -> bool:
+    if not isinstance(one, np.ndarray) or not isinstance(other, np.ndarray):
+        # Zarr and h5py hand out a new object for the same array each time.
+        places = [(getattr(one, key, None), getattr(other, key, None)) for key in ("store_path", "id")]
+        return one is other or any(a is not None and type(a) is type(b) and a == b for a, b in places)
+    first, second = _blocks.file_mapping(one), _blocks.file_mapping(other)
+    if first is None or second is None or first is second:
+        return np.shares_memory(one, other)
+    a, b = _blocks.byte_range(one, first), _blocks.byte_range(other, second)
+    files = [os.path.realpath(mapping.filename) for mapping in (first, second) if mapping.filename]
+    return len(files) == 2 and files[0] == files[1] and a.start < b.stop and b.start < a.stop
+
+
+def check_apart(bindings: Sequence[Binding]) -> None:
+    """A run reads its inputs while it writes, so an output may share no element with another tensor."""
+    held = [(b, b.value.target if isinstance(b.value, Store) else b.value) for b in bindings]
+    held = [(binding, value) for binding, value in held if hasattr(value, "shape")]
+    for output, target in held:
+        for other, value in held if isinstance(output, Written) else ():
+            if other is not output and _overlap(target, value):
+                raise UsageError(f"{output.name} overlaps {other.name}")

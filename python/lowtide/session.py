@@ -1,0 +1,307 @@
+"""Runs an ONNX model inside a budget, with the calls of ONNX Runtime's InferenceSession."""
+
+import contextlib
+import ctypes
+import functools
+import numbers
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from ._bindings import Binding, Input, Port, Returned, Run, ShapeInput, Written, check_apart
+from ._callbacks import Callbacks
+from ._model import Handle, Model, ModelFile
+from ._native import DTYPES, call, lib, session_options, text
+from .errors import BudgetError, Error, UsageError
+from .plan import Plan
+from .sizes import Budget, parse_budget
+
+_Result = TypeVar("_Result")
+_Output = Returned | Written
+
+_PROVIDER = "CPUExecutionProvider"
+_ONNX_NAMES = {"float32": "float", "float64": "double"}
+_CACHE_SHARE = 1 / 2  # of the budget, for the blocks of stores
+_LARGEST_DEFAULT_CACHE = 2**28
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or an output, as ONNX Runtime describes it. A dynamic size is None, and an unknown shape is empty."""
+
+    name: str
+    type: str
+    shape: list[int | None]
+
+
+def _ports(describe: Callable[..., Any], handle: Handle) -> dict[str, Port]:
+    ports: dict[str, Port] = {}
+    index = 0
+    while pointer := describe(handle.pointer, index):
+        info = pointer.contents
+        shape = info.shape.as_tuple() if info.shape.rank >= 0 else None
+        ports.setdefault(text(info.name), Port(index, text(info.name), DTYPES[info.dtype], shape))
+        index += 1
+    return ports
+
+
+def _describe(ports: Mapping[str, Port]) -> list[NodeArg]:
+    return [
+        NodeArg(
+            port.name,
+            f"tensor({_ONNX_NAMES.get(port.dtype, port.dtype)})",
+            [None if size < 0 else size for size in port.shape or ()],
+        )
+        for port in ports.values()
+    ]
+
+
+def _check_names(kind: str, names: Iterable[str], ports: Mapping[str, Port]) -> None:
+    for name in names:
+        if name not in ports:
+            raise UsageError(f"the model has no {kind} {name!r}; it has {', '.join(map(repr, ports)) or 'none'}")
+
+
+def _by_name(argument: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise UsageError(f"{argument} must be a dict of names, not {type(given)}")
+    return given or {}
+
+
+def _is_shape(value: object) -> bool:
+    return isinstance(value, tuple | list) and all(isinstance(size, numbers.Integral) for size in value)
+
+
+def _share_cache(bindings: Sequence[Binding], total: int) -> None:
+    """Each store gets its least, and of the rest a part by its size."""
+    needs = [binding.cache_bytes() for binding in bindings]
+    spare, wanted = total - sum(least for least, _ in needs), sum(most - least for least, most in needs)
+    for binding, (least, most) in zip(bindings, needs, strict=True):
+        binding.allowance = least + spare * (most - least) // max(wanted, 1)
+
+
+class Session:
+    """A model, ready to run in `budget` bytes.
+
+    The budget covers what lowtide allocates; the arrays that go in and come out are the caller's. Threads may share a
+    session, and take turns. A forked child, or a process that unpickles it, gets a session and a budget of its own.
+
+    Args:
+        path_or_bytes: An ONNX file, its bytes, or an `onnx.ModelProto`.
+        sess_options: ONNX Runtime's, of which `intra_op_num_threads` counts.
+        providers: Accepted with `provider_options` for ONNX Runtime's sake. The model runs on the CPU.
+        budget: Bytes, a size such as "64M", or "min". By default, what the system has free.
+        spill_dir: Tensors may go to an unnamed file there.
+        threads: By default, the cores that the process may use.
+        precision: How activations and weights are kept. By default, as the model says.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: Model,
+        sess_options: object = None,
+        providers: Sequence[object] | None = None,
+        provider_options: object = None,
+        *,
+        budget: Budget = None,
+        spill_dir: str | os.PathLike[str] | None = None,
+        threads: int | None = None,
+        precision: Literal["fp32", "bf16", "fp16"] | None = None,
+    ) -> None:
+        if sess_options is not None and not hasattr(sess_options, "intra_op_num_threads"):
+            raise UsageError(f"the second argument is for ONNX Runtime's options; write budget={sess_options!r}")
+        if providers and not any(_PROVIDER in (p if isinstance(p, tuple) else (p,)) for p in providers):
+            warnings.warn(f"lowtide runs on the CPU, and not on {providers}", RuntimeWarning, stacklevel=2)
+        folder = None if spill_dir is None else str(Path(spill_dir).absolute())
+        if threads is None:
+            threads = getattr(sess_options, "intra_op_num_threads", None)
+        self._options: dict[str, Any] = {
+            "budget": budget,
+            "spill_dir": folder,
+            "threads": threads,
+            "precision": precision,
+        }
+        self._model: ModelFile | None = ModelFile(path_or_bytes, folder)
+        self._start_in_this_process()
+        handle = self._open(reserved_bytes=0)
+        self._inputs = _ports(lib.lt_session_input, handle)
+        self._outputs = _ports(lib.lt_session_output, handle)
+        _sessions.add(self)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return _describe(self._inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return _describe(self._outputs)
+
+    def get_providers(self) -> list[str]:
+        return [_PROVIDER]
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: object = None,
+        *,
+        out: Mapping[str, Any] | None = None,
+    ) -> list[Any]:
+        """Returns the named outputs, or all of them for None.
+
+        An input is an array, a .npy file's path, or anything with a `shape` that slices. An output that `out` names is
+        written to the like, which then stands for it in the result. Setting `run_options.terminate` stops the run.
+        """
+        if isinstance(output_names, str):
+            raise UsageError(f"output_names is a list or None; write [{output_names!r}]")
+        names = list(output_names or self._outputs)
+        feed = _by_name("input_feed", input_feed)
+        _check_names("input", feed, self._inputs)
+        if missing := [name for name in self._inputs if name not in feed]:
+            raise UsageError(f"no data is given for input {', '.join(map(repr, missing))}")
+        inputs = [Input(port, feed[name]) for name, port in self._inputs.items()]
+        outputs = self._output_bindings(names, out)
+
+        def check() -> None:
+            if getattr(run_options, "terminate", False):
+                raise Error("the run was cancelled: run_options.terminate is set")
+
+        def execute(run: Run) -> dict[str, object]:
+            with run.callbacks:
+                options = run.callbacks.run_options(None if run_options is None else check)
+                call(lib.lt_session_run, run.session, options, session=run.session)
+            return {name: output.finish(run) for name, output in outputs.items()}
+
+        results = self._bound(inputs, outputs, execute)
+        return [results[name] for name in names]
+
+    def plan(self, input_feed: Mapping[str, Any] | None = None, *, out: Mapping[str, Any] | None = None) -> Plan:
+        """What `run` would hold and how long it would take, without running.
+
+        A tuple of sizes stands for an array of that shape. An input whose shape is fixed may be left out.
+        """
+        feed = _by_name("input_feed", input_feed)
+        _check_names("input", feed, self._inputs)
+        inputs: list[Input] = []
+        for name, port in self._inputs.items():
+            if name not in feed and (port.shape is None or -1 in port.shape):
+                raise UsageError(f"input {name!r} has dynamic axes, and no shape is given for it")
+            given = feed.get(name, port.shape)
+            inputs.append(ShapeInput(port, given) if _is_shape(given) else Input(port, given))
+
+        def describe(run: Run) -> Plan:
+            report = ctypes.c_void_p()
+            try:
+                call(lib.lt_session_plan, run.session, report, session=run.session)
+                return Plan(report)
+            finally:
+                lib.lt_report_free(report)
+
+        return self._bound(inputs, self._output_bindings(list(self._outputs), out), describe)
+
+    def close(self) -> None:
+        """Frees its memory, threads and files, once a run in another thread has ended."""
+        with self._turn():
+            if self._handle:
+                self._handle.close()
+            self._handle = self._model = None
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Callable[..., "Session"], tuple[str | bytes]]:
+        return functools.partial(Session, **self._options), (self._file().portable(),)
+
+    def __repr__(self) -> str:
+        model = "closed" if self._model is None else repr(self._model.path) if self._model.path else "from bytes"
+        return f"<lowtide.Session {model}, budget={self._options['budget']!r}>"
+
+    def _start_in_this_process(self) -> None:
+        """A forked child has none of the workers, shares the spill file, and may find the lock taken for ever."""
+        self._handle: Handle | None = None
+        self._lock = threading.RLock()
+        self._busy = False
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock:
+            if self._busy:
+                raise UsageError("a session cannot be used from inside its own run")
+            try:
+                self._busy = True
+                yield
+            finally:
+                self._busy = False
+
+    def _file(self) -> ModelFile:
+        if self._model is None:
+            raise UsageError("the session is closed")
+        return self._model
+
+    def _open(self, reserved_bytes: int) -> Handle:
+        if self._handle and self._handle.reserved_bytes != reserved_bytes:
+            stale, self._handle = self._handle, None
+            stale.close()
+        if not self._handle:
+            options = session_options(**self._options)
+            options.reserved_bytes = reserved_bytes
+            self._handle = self._file().open(options)
+        return self._handle
+
+    def _output_bindings(self, names: Sequence[str], out: Mapping[str, Any] | None) -> dict[str, _Output]:
+        targets = _by_name("out", out)
+        _check_names("output", [*names, *targets], self._outputs)
+        return {
+            name: Written(port, targets[name]) if name in targets else Returned(port)
+            for name, port in self._outputs.items()
+            if name in targets or name in names
+        }
+
+    def _cache_range(self, bindings: Sequence[Binding]) -> tuple[int, int]:
+        """The least of the budget that the blocks of stores must have, and what they get if the model allows."""
+        needs = [binding.cache_bytes() for binding in bindings]
+        least, most = sum(least for least, _ in needs), sum(most for _, most in needs)
+        if not most:
+            return 0, 0
+        budget = parse_budget(self._options["budget"]) or min(lib.lt_available_bytes(), 2 * _LARGEST_DEFAULT_CACHE)
+        return least, max(min(int(budget * _CACHE_SHARE), most), least)
+
+    def _bound(self, inputs: Sequence[Input], outputs: Mapping[str, _Output], act: Callable[[Run], _Result]) -> _Result:
+        """Calls `act` with everything bound. The cache gives way where the model needs more of the budget."""
+        bindings: list[Input | _Output] = [*inputs, *outputs.values()]
+        check_apart(bindings)
+        least, cache_bytes = self._cache_range(bindings)
+        with self._turn():
+            while True:
+                run = Run(self._open(cache_bytes).pointer, Callbacks())
+                _share_cache(bindings, cache_bytes)
+                try:
+                    for name in self._outputs.keys() - outputs.keys():
+                        call(lib.lt_unbind_output, run.session, self._outputs[name].index)
+                    for binding in bindings:
+                        binding.bind(run)
+                    return act(run)
+                except BudgetError as error:
+                    shortfall = error.min_bytes - lib.lt_session_summary(run.session).contents.budget_bytes
+                    if cache_bytes == least or shortfall <= 0:
+                        raise
+                    cache_bytes = max(cache_bytes - shortfall, least)
+                finally:
+                    run.end()
+
+
+_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for session in _sessions:
+        session._start_in_this_process()
+
+
+os.register_at_fork(after_in_child=_after_fork)
