@@ -158,12 +158,21 @@ static bool is_worth_cutting(const lt_node *before, const lt_node *after, int64_
     return terms != before && (before->input_count != 1 || terms != before->inputs[0]);
 }
 
+/* What follows it serves only the backward pass, even if it is a copy of a forward node. -1 for none. */
+static int last_forward_output(const lt_graph *graph) {
+    int last = -1;
+    for (const lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++)
+        last = output->node->backward ? last : (int)lt_max(last, output->node->id);
+    return last;
+}
+
 /* Weights are prepared in the stage that uses them, so a cut comes directly after a node that works on the data. */
 static void list_cuts(lt_survey *survey, int64_t largest_bytes) {
     const lt_graph *graph = survey->graph;
     int64_t slight_bytes = lt_min(SLIGHT_BYTES, largest_bytes / 64);
     const lt_node *before = NULL;
     int packed_until = -1, packed_before = -1; /* the last reader of a packing node so far, and up to `before` */
+    int forward_end = last_forward_output(graph);
     survey->forward_cuts = -1;
     survey->cuts[survey->cut_count++] = 0;
     for (int id = 0; id < graph->node_count; id++) {
@@ -172,7 +181,7 @@ static void list_cuts(lt_survey *survey, int64_t largest_bytes) {
             packed_until = (int)lt_max(packed_until, survey->facts[id].last_reader);
         if (!works_on_data(survey, node))
             continue;
-        bool turns = node->backward && survey->forward_cuts < 0;
+        bool turns = id > forward_end && survey->forward_cuts < 0;
         bool due = turns || id - survey->cuts[survey->cut_count - 1] > MOST_UNCUT_NODES;
         if (before && before->id >= packed_before && (due || is_worth_cutting(before, node, slight_bytes)))
             survey->cuts[survey->cut_count++] = before->id + 1;

@@ -35,7 +35,7 @@ typedef struct lt_survey {
     /* Where the search may cut: a stage may start at each of these ids, and the last is the number of nodes. */
     int *cuts;
     int cut_count;
-    int forward_cuts; /* the last cut with no backward node before it */
+    int forward_cuts; /* the cut after the forward outputs, where a run may pause */
 } lt_survey;
 
 lt_status lt_survey_make(const lt_graph *graph, const lt_machine *machine, lt_zone *zone, lt_survey *survey,
