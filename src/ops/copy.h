@@ -32,7 +32,7 @@ typedef struct lt_concat_attrs {
     int axis;
 } lt_concat_attrs;
 
-extern const lt_op lt_op_transpose, lt_op_slice, lt_op_reshape, lt_op_concat;
+extern const lt_op lt_op_transpose, lt_op_slice, lt_op_reshape, lt_op_concat, lt_op_detach;
 
 lt_node *lt_transpose(lt_graph *graph, lt_node *x, const int *order);
 
@@ -44,6 +44,9 @@ lt_node *lt_slice(lt_graph *graph, lt_node *x, const lt_slice_attrs *attrs);
 lt_node *lt_broadcast(lt_graph *graph, lt_node *x, const lt_shape *shape);
 
 lt_node *lt_reshape(lt_graph *graph, lt_node *x, const lt_shape *shape);
+
+/* `x` as a tensor that no gradient flows through. The passes remove it. */
+lt_node *lt_detach(lt_graph *graph, lt_node *x);
 
 /* Takes any number of parts. */
 lt_node *lt_concat(lt_graph *graph, lt_node *const *parts, int count, int axis);

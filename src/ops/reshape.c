@@ -177,6 +177,19 @@ const lt_op lt_op_reshape = {
     .grad = reshape_grad,
 };
 
+const lt_op lt_op_detach = {
+    .name = "detach",
+    .attrs_bytes = sizeof(lt_shape),
+    .infer = reshape_infer,
+    .needs = reshape_needs,
+    .cost = reshape_cost,
+    .run = reshape_run,
+};
+
+lt_node *lt_detach(lt_graph *graph, lt_node *x) {
+    return x && x->varies ? lt_graph_add(graph, &lt_op_detach, &x->shape, &x, 1) : x;
+}
+
 lt_node *lt_reshape(lt_graph *graph, lt_node *x, const lt_shape *shape) {
     if (!x || graph->error.status != LT_OK)
         return lt_graph_fail(graph, LT_ERROR_DATA, "reshape lacks an operand");

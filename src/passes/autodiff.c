@@ -2,6 +2,7 @@
  * turn early, as soon as its last reader has had one: a weight's gradient is then finished before the data's begins. */
 #include "passes/autodiff.h"
 
+#include "ops/copy.h"
 #include "ops/map.h"
 
 typedef struct entry {
@@ -26,7 +27,7 @@ static void mark_active(sweep *s, lt_node *const *wanted, int wanted_count) {
         const lt_node *node = s->graph->nodes[id];
         for (int i = 0; i < node->input_count; i++)
             s->entries[id].active |= s->entries[node->inputs[i]->id].active;
-        s->entries[id].active &= node->op->packs || lt_dtype_is_float(node->dtype);
+        s->entries[id].active &= node->op != &lt_op_detach && (node->op->packs || lt_dtype_is_float(node->dtype));
     }
 }
 

@@ -253,6 +253,8 @@ static lt_node *simplify_node(simplify *s, const lt_node *node) {
         inputs[i] = image_of(s, node->inputs[i]);
     if (lt_rewrite_failed(s->rewrite))
         return NULL;
+    if (node->op == &lt_op_detach)
+        return inputs[0];
     if (node->op == &lt_op_map)
         return simplify_map(s, node, inputs);
     return node->op == &lt_op_slice ? simplify_slice(s, node, inputs[0]) : shared_clone(s, node, inputs);

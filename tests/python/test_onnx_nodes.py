@@ -19,6 +19,7 @@ NPY_TYPES = {
 # Cases that must be refused, and a word of the message.
 REFUSED = {
     r"training_dropout(_default)?_mask": "training mode",
+    r"bernoulli.*expanded": "only training",
 }
 
 # The reference transforms in float64, so what it finds to be 0 is 0; float32 sums of terms up to 127 are not.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensor
 
 from lowtide.errors import UsageError
 from lowtide.torch import onnx_file
@@ -18,7 +18,7 @@ from lowtide.torch.onnx_file import ELEMENT_TYPES, Graph, Port
 from lowtide.torch.operators.builder import Builder, Value
 from lowtide.torch.places import CaptureError, Place, place_of_node, refusal, without_root
 from lowtide.torch.structure import Structure, flatten
-from lowtide.torch.tracing import Trace, trace_module
+from lowtide.torch.tracing import Trace, named_tensors, trace_module
 from lowtide.torch.translation import Call, Translator
 
 __all__ = ["CaptureError", "Captured", "capture", "named_tensors"]
@@ -66,11 +66,6 @@ class Captured:
         onnx_file.write(graph, path, state)
 
 
-def named_tensors(module: nn.Module) -> dict[str, Tensor]:
-    """Parameters and buffers, under all their names."""
-    return dict(chain(module.named_parameters(remove_duplicate=False), module.named_buffers(remove_duplicate=False)))
-
-
 def capture(
     module: nn.Module,
     args: Sequence[Any],
@@ -88,7 +83,7 @@ def capture(
     _check_tensors(module, dict(zip(input_names, tensors, strict=True)))
     trace = trace_module(module, tensors, arguments, gradients)
     try:
-        return _Assembly(module, trace, gradients, frozen).finish(input_names)
+        return _Assembly(module, trace, frozen).finish(input_names)
     finally:
         trace.program = None
 
@@ -114,23 +109,6 @@ def _check_tensors(module: nn.Module, inputs: Mapping[str, Tensor]) -> None:
             raise refusal(module, [(f"the input '{name}' is complex, sparse, nested or quantised", Place())])
 
 
-def _strays(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
-    """The tensors that can be reached through attributes and plain containers, with the way to each."""
-    if id(value) in seen:
-        return
-    seen.add(id(value))
-    if isinstance(value, Tensor):
-        yield path, value
-    elif isinstance(value, nn.Module):
-        parts = {**vars(value), **value._modules, **value._parameters}
-        for name, part in parts.items():
-            if name not in ("_modules", "_parameters"):
-                yield from _strays(part, f"{path}.{name}" if path else name, seen)
-    elif isinstance(value, (dict, list, tuple)):
-        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _strays(part, f"{path}[{key!r}]", seen)
-
-
 def _increment(writes: list[tuple[Call, Place]]) -> int | None:
     steps = [call.args[1] for call, _ in writes if call.name == "add" and not call.kwargs]
     return sum(steps) if len(steps) == len(writes) and all(type(step) is int for step in steps) else None
@@ -139,8 +117,8 @@ def _increment(writes: list[tuple[Call, Place]]) -> int | None:
 class _Assembly:
     """Connects an exported program's placeholders and results to the module's tensors."""
 
-    def __init__(self, module: nn.Module, trace: Trace, gradients: bool, frozen: Collection[str]) -> None:
-        self.module, self.trace, self.gradients, self.frozen = module, trace, gradients, frozen
+    def __init__(self, module: nn.Module, trace: Trace, frozen: Collection[str]) -> None:
+        self.module, self.trace, self.frozen = module, trace, frozen
         self.state = named_tensors(module)
         self.first_names = {id(tensor): name for name, tensor in reversed(self.state.items())}
         self.g = Builder(self.state)
@@ -148,7 +126,6 @@ class _Assembly:
         self.graph = Graph(type(module).__name__)
         self.held: dict[str, Variable] = {}
         self.unchangeable: dict[Variable, str] = {}  # with what to say if they change
-        self.constants: dict[str, Tensor] = {}
 
     def finish(self, input_names: list[str]) -> Captured:
         program, g = self.trace.program, self.g
@@ -180,7 +157,7 @@ class _Assembly:
             depends=[g.sources_of(value) for value in values],
             random=random,
             training=random or bool(g.moved),
-            constants=[tensor for name, tensor in self.constants.items() if name in read],
+            constants=self.trace.constants,
             assigned=self.trace.assigned,
             results=self.trace.results,
             sources=self.trace.sources,
@@ -229,23 +206,10 @@ class _Assembly:
         return variable
 
     def _constant(self, tensor: Tensor, node: Any) -> Variable:
-        def described() -> str:
-            paths = (path for path, found in _strays(self.module, "", set()) if found is tensor)
-            return next((f"'{path}'" for path in paths), "a tensor from outside the module")
-
-        problem = None
-        if tensor.requires_grad and self.gradients:
-            problem = (
-                f"{described()} needs a gradient, but is no parameter of the module; keep layers in nn.ModuleList "
-                "or nn.ModuleDict, and weights in nn.Parameter, or pass it as an argument"
-            )
-        elif tensor.is_meta:
-            problem = f"{described()} is on the meta device, and has no values; register it as a buffer"
-        if problem:
-            self.trace.problems.append((problem, self._first_use(node)))
-            return Variable(Value("", node.meta["val"]))
+        if isinstance(tensor, FakeTensor) or tensor.is_meta:
+            problem = "a tensor has no values, and is no parameter, buffer or argument; register it as a buffer"
+            raise refusal(self.module, [(problem, self._first_use(node))])
         variable = Variable(Value(self.g.tensor(tensor), node.meta["val"]))
-        self.constants[variable.value] = tensor
         self.unchangeable[variable] = "a tensor that is no buffer is changed in place; register it as a buffer"
         return variable
 

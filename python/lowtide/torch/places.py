@@ -15,6 +15,7 @@ from torch import nn
 from lowtide.errors import DataError
 
 ROOT = "module"  # the attribute under which the module is traced
+WRAP_THE_PARTS = "use lowtide on the parts around it, and leave this one to PyTorch"
 _LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep, "<")
 
 

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
+import io
 import random
-import sys
 import traceback
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.overrides import TorchFunctionMode
 
-from lowtide.torch.places import ROOT, CaptureError, Place, place_of_frames, refusal
+from lowtide.torch.places import ROOT, WRAP_THE_PARTS, CaptureError, Place, place_of_frames, refusal
 from lowtide.torch.structure import Structure, flatten
+from lowtide.torch.watch import Watch
 
 _CONTAINERS = (dict, list, set, deque)
 _MISSING = object()
 _DATA_DEPENDENT = ("GuardOnDataDependentSymNode", "DataDependentOutputException", "DynamicOutputShapeException")
-WRAP_THE_PARTS = "use lowtide on the parts around it, and leave this one to PyTorch"
 
 
 @dataclass
@@ -32,8 +32,14 @@ class Trace:
     program: Any = None  # its results are the distinct tensors that the module computes
     results: Structure = field(default_factory=lambda: Structure(Tensor))
     sources: list[int] = field(default_factory=list)  # for each tensor in `results`: i for result i, ~i for input i
+    constants: list[Tensor] = field(default_factory=list)
     assigned: list[str] = field(default_factory=list)
     problems: list[tuple[str, Place]] = field(default_factory=list)
+
+
+def named_tensors(module: nn.Module) -> dict[str, Tensor]:
+    """Parameters and buffers, under all their names."""
+    return dict(chain(module.named_parameters(remove_duplicate=False), module.named_buffers(remove_duplicate=False)))
 
 
 def _joined(path: str, name: str) -> str:
@@ -99,7 +105,7 @@ def _average_cumulatively(norm: Any, args: tuple[Tensor, ...]) -> None:
         norm.running_var.add_((x.var(axes) - norm.running_var) / count)
 
 
-def _prepare_norms(module: nn.Module, trace: Trace) -> None:
+def _prepare_norms(module: nn.Module) -> None:
     distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
     for path, part in module.named_modules():
         if not part.training or not isinstance(part, nn.modules.batchnorm._BatchNorm):
@@ -130,39 +136,6 @@ def _python_generators() -> Iterator[Callable[[], bool]]:
     finally:
         random.setstate(before[0])
         np.random.set_state(before[1])
-
-
-class _GradientWatch(TorchFunctionMode):
-    """Finds what changes gradients and leaves no node in the graph: hooks, and custom autograd functions."""
-
-    def __init__(self, module: nn.Module, problems: list[tuple[str, Place]]) -> None:
-        super().__init__()
-        self.module, self.problems = module, problems
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is Tensor.register_hook:
-            self._note(f"a hook on a tensor's gradient would never be called; {WRAP_THE_PARTS}")
-        elif not torch.is_grad_enabled():
-            self._look_for_function(flatten(args)[0])
-        return function(*args, **(kwargs or {}))
-
-    def _look_for_function(self, operands: list[Tensor]) -> None:
-        """Inside its forward(), gradients are off, and `Function.apply` is on the stack."""
-        if not any(tensor.is_floating_point() for tensor in operands):
-            return
-        for frame, _ in traceback.walk_stack(sys._getframe()):
-            if frame.f_code is torch.autograd.Function.apply.__code__:
-                name = frame.f_locals["cls"].__name__
-                way = "write it with detach(), as in x + (f(x) - x).detach(), or " + WRAP_THE_PARTS
-                if name == "CheckpointFunction":
-                    way = "lowtide recomputes by itself: drop the checkpoint, or pass use_reentrant=False"
-                self._note(
-                    f"the autograd function {name} has its own backward(), which a graph would lose; {way}", frame
-                )
-
-    def _note(self, problem: str, frame: Any = None) -> None:
-        frames = reversed(list(traceback.walk_stack(frame or sys._getframe())))
-        self.problems.append((problem, place_of_frames(self.module, frames)))
 
 
 class _Flat(nn.Module):
@@ -198,16 +171,16 @@ def _distinct_results(result: Any, inputs: Sequence[Tensor], trace: Trace) -> tu
     return tuple(computed.values())
 
 
-def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], gradients: bool, trace: Trace) -> Any:
+def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], watch: Watch, trace: Trace) -> Any:
     """The snapshot is taken here, with fakes in the module, so that torch.export never sees what is undone."""
     args, kwargs = arguments.rebuild(tensors)
     with ExitStack() as stack:
         stack.callback(_Snapshot(module).restore)
-        _prepare_norms(module, trace)
+        _prepare_norms(module)
         snapshot, has_drawn = _Snapshot(module), stack.enter_context(_python_generators())
-        if gradients:
-            stack.enter_context(_GradientWatch(module, trace.problems))
-        result = module(*args, **kwargs)
+        with watch:
+            result = module(*args, **kwargs)
+        trace.problems, trace.constants = watch.problems, list(watch.constants.values())
         if has_drawn():
             problem = (
                 "forward() draws from Python's or NumPy's generator, and a graph would keep one draw; use torch.rand"
@@ -238,17 +211,19 @@ def _explained(module: nn.Module, error: Exception) -> CaptureError:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """torch.export prints its partial graph when it fails, and trips over PyTorch's own deprecations."""
-    import contextlib
-    import io
-
-    with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
+    with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
         warnings.filterwarnings("ignore", category=FutureWarning, message=".*LeafSpec")
         yield
 
 
 def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Structure, gradients: bool) -> Trace:
-    trace = Trace()
-    flat = _Flat(module, lambda fakes: _call(module, arguments, fakes, gradients, trace))
+    trace, state = Trace(), named_tensors(module)
+
+    def call(inputs: Sequence[Tensor]) -> Any:
+        fakes = {id(state[name]): fake for name, fake in named_tensors(module).items()}
+        return _call(module, arguments, inputs, Watch(module, fakes, gradients), trace)
+
+    flat = _Flat(module, call)
     try:
         with _quiet(), torch.inference_mode(False), torch.enable_grad():
             trace.program = torch.export.export(flat, _placeholders(module, tensors), strict=False)

@@ -19,8 +19,7 @@ from lowtide.torch.aliasing import Detached, Variable, View
 from lowtide.torch.onnx_file import ELEMENT_TYPES
 from lowtide.torch.operators import REWRITES, TRANSLATIONS
 from lowtide.torch.operators.builder import Builder, Unsupported, Value
-from lowtide.torch.places import Place, module_of_node, place_of_node
-from lowtide.torch.tracing import WRAP_THE_PARTS
+from lowtide.torch.places import WRAP_THE_PARTS, Place, module_of_node, place_of_node
 
 MAX_RANK = 8
 MAX_DECOMPOSITIONS = 16  # inside one another
@@ -102,17 +101,30 @@ def _pytorch_decompositions() -> Any:
     return torch.export.default_decompositions()
 
 
-def _decomposition(call: Call) -> Callable[[Call], Any]:
+def _definition_of(call: Call) -> Callable[[Call], Any]:
+    """Ours, or PyTorch's decomposition, or else the operator itself, which tracing opens if it is made of others."""
     if rewrite := _look_up(REWRITES, call):
         return functools.partial(_apply, rewrite)
-    if function := _known_decomposition(call.op):
-        return lambda call: function(*call.args, **call.kwargs)
-    raise Unsupported(f"the operator {call.name} is not supported")
-
-
-def _known_decomposition(op: Any) -> Any:
     table = _pytorch_decompositions()
-    return table[op] if op in table else None  # noqa: SIM401, its get() sees none of its entries
+    function = table[call.op] if call.op in table else call.op  # noqa: SIM401, its get() sees none of its entries
+    return lambda call: function(*call.args, **call.kwargs)
+
+
+def _traced_definition(call: Call, fakes: list[Tensor]) -> GraphModule:
+    function = _definition_of(call)
+
+    def definition(*operands: Tensor) -> Any:
+        remaining = iter(operands)
+        return function(call.mapped(Value, lambda _: next(remaining)))
+
+    try:
+        # Before dispatch, a rewrite's operators stay whole, but so would a composite one of PyTorch's.
+        graph = make_fx(definition, pre_dispatch=bool(_look_up(REWRITES, call)))(*fakes)
+    except Exception as error:
+        raise Unsupported(f"the operator {call.name} is not supported with these arguments") from error
+    if any(node.target is call.op for node in graph.graph.nodes):
+        raise Unsupported(f"the operator {call.name} is not supported")
+    return graph
 
 
 def _leaves(result: Any) -> list[Any]:
@@ -197,6 +209,8 @@ class Translator:
         if not hasattr(node.target, "_schema"):
             raise Unsupported(f"{name} is not supported")
         _check_result(call)
+        if call.result is None and not call.op._schema.is_mutable and not node.users:  # such as promote_types
+            return None
         if call.name in ("item", "_local_scalar_dense"):  # of a constant, or the check had failed
             return call.result
         return self._operate(call)
@@ -278,29 +292,19 @@ class Translator:
 
     def _decompose(self, call: Call) -> Any:
         """Traces the operator's definition in simpler ones, and walks that."""
-        function, result = _decomposition(call), _leaves(call.result)[0]
-        if self._depth == MAX_DECOMPOSITIONS:
+        operands, result = call.operands(Value), _leaves(call.result)[0]
+        if self._depth == MAX_DECOMPOSITIONS or not isinstance(result, Tensor):
             raise Unsupported(f"the operator {call.name} is not supported")
-        operands = call.operands(Value)
-        types = {value.dtype for value in operands if value.dtype.is_floating_point}
-        dtype = result.dtype if len(types) > 1 and result.is_floating_point() else None  # as autocast casts them
-
-        def prepared(value: Value) -> Variable:
-            wanted = dtype if dtype and value.dtype in types else value.dtype
-            fake = torch.empty(value.shape, dtype=wanted, device=value.example.device)
-            return Variable(Value(casts[id(value)], fake))
-
-        def definition(*fakes: Tensor) -> Any:
-            remaining = iter(fakes)
-            return function(call.mapped(Value, lambda _: next(remaining)))
-
-        casts = {id(v): self.g.cast(v, dtype) if dtype and v.dtype in types else v for v in operands}
-        with result.fake_mode, torch.enable_grad():
-            variables = [prepared(value) for value in operands]
-            try:
-                graph = make_fx(definition, pre_dispatch=True)(*(variable.value.example for variable in variables))
-            except Exception as error:
-                raise Unsupported(f"the operator {call.name} is not supported with these arguments") from error
+        mixed = {value.dtype for value in operands if value.dtype.is_floating_point}
+        if len(mixed) == 1 or not result.is_floating_point():
+            mixed = set()
+        types = [result.dtype if value.dtype in mixed else value.dtype for value in operands]  # as autocast has them
+        with result.fake_mode:
+            fakes = [
+                torch.empty(x.shape, dtype=t, device=x.example.device) for x, t in zip(operands, types, strict=True)
+            ]
+            graph = _traced_definition(call, fakes)
+        variables = [Variable(Value(self.g.cast(x, fake.dtype), fake)) for x, fake in zip(operands, fakes, strict=True)]
         return self._walk_definition(call, graph, variables)
 
     def _walk_definition(self, call: Call, graph: GraphModule, operands: list[Variable]) -> Any:

@@ -28,7 +28,8 @@ static void lower_constant(lt_operation *op) {
 }
 
 static void lower_identity(lt_operation *op) {
-    op->outputs[0] = op->inputs[0];
+    bool detaches = lt_trains(op) && lt_attr_present(op, LT_ONNX_STOP_GRADIENT);
+    op->outputs[0] = detaches ? lt_detach(op->graph, op->inputs[0]) : op->inputs[0];
 }
 
 static void return_outputs(lt_attempt *attempt, lt_frame *frame) {
@@ -117,7 +118,8 @@ static void lower_if(lt_operation *op) {
 const lt_operator *lt_driver_operator_at(int index) {
     static const lt_operator operators[] = {
         {"Constant", 1, LT_ANY_COUNT, 0, 0, lower_constant, 0, "no strings or sparse tensors"},
-        {"Identity", 1, LT_ANY_COUNT, 1, 1, lower_identity, 0, NULL},
+        {"Identity", 1, LT_ANY_COUNT, 1, 1, lower_identity, 0,
+         "With an attribute `" LT_ONNX_STOP_GRADIENT "`, it passes no gradient."},
         {"If", 1, LT_ANY_COUNT, 1, 1, lower_if, 0, NULL},
         {"Loop", 1, LT_ANY_COUNT, 0, LT_ANY_COUNT, lt_lower_loop, 0, "unrolled; no sequences"},
     };

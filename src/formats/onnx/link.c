@@ -121,12 +121,18 @@ static void mark_used(lt_onnx_graph *graph, const int *values, int count) {
             graph->used[values[i] - graph->first_value] = true;
 }
 
+/* A BatchNormalization in training mode moves its statistics, whether or not anything reads it. */
+static bool matters(const lt_onnx_graph *graph, const lt_onnx_node *node) {
+    return memchr(graph->used + (node->first_output - graph->first_value), true, (size_t)node->output_count) ||
+           (node->output_count > 1 && strcmp(node->type, "BatchNormalization") == 0);
+}
+
 static void drop_unused(lt_onnx_graph *graph) {
     mark_used(graph, graph->outputs, graph->output_count);
     int first = graph->order_count;
     for (int n = graph->order_count - 1; n >= 0; n--) {
         const lt_onnx_node *node = &graph->nodes[graph->order[n]];
-        if (!memchr(graph->used + (node->first_output - graph->first_value), true, (size_t)node->output_count))
+        if (!matters(graph, node))
             continue;
         mark_used(graph, node->reads, node->read_count);
         graph->order[--first] = graph->order[n];

@@ -10,6 +10,9 @@
 #include "formats/onnx/protobuf.h"
 #include "formats/stored.h"
 
+/* Marks an Identity. ONNX has no such operator, and lets a node have any attribute that begins with two underscores. */
+#define LT_ONNX_STOP_GRADIENT "__stop_gradient"
+
 #define LT_ONNX_MAX_NESTING 32        /* of subgraphs and calls */
 #define LT_ONNX_MAX_OPERATIONS 250000 /* nodes, with calls and loops unrolled */
 #define LT_NO_VALUE (-1)              /* an input that is left out */

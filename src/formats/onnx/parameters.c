@@ -56,13 +56,16 @@ static int inherited_uses(const lt_onnx_node *node, int input) {
     return input == 0 && is_one_of(node, copies) ? ~0 : AS_OPTION;
 }
 
+static const lt_onnx_attribute *attribute_of(const lt_onnx_node *node, const char *name) {
+    for (int i = 0; i < node->attributes.count; i++)
+        if (strcmp(node->attributes.items[i].name, name) == 0)
+            return &node->attributes.items[i];
+    return NULL;
+}
+
 static bool in_training_mode(const lt_onnx_node *node) {
-    for (int i = 0; i < node->attributes.count; i++) {
-        const lt_onnx_attribute *attribute = &node->attributes.items[i];
-        if (strcmp(attribute->name, "training_mode") == 0)
-            return attribute->type != LT_ATTRIBUTE_INT || *(const int64_t *)attribute->data != 0;
-    }
-    return node->output_count > 1;
+    const lt_onnx_attribute *mode = attribute_of(node, "training_mode");
+    return mode ? mode->type != LT_ATTRIBUTE_INT || *(const int64_t *)mode->data != 0 : node->output_count > 1;
 }
 
 static int direct_uses(const lt_onnx_node *node, int input) {
@@ -133,7 +136,7 @@ static void find_origins(finder *f) {
     for (int n = 0; n < graph->order_count; n++) {
         const lt_onnx_node *node = &graph->nodes[graph->order[n]];
         if (node->entry && strcmp(node->type, "Identity") == 0 && node->input_count == 1 && node->output_count == 1 &&
-            node->reads[0] != LT_NO_VALUE)
+            node->reads[0] != LT_NO_VALUE && !attribute_of(node, LT_ONNX_STOP_GRADIENT))
             f->origin[node->first_output - graph->first_value] = f->origin[node->reads[0] - graph->first_value];
     }
 }

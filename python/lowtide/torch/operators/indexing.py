@@ -25,52 +25,43 @@ def _positions(g: Builder, shape: Sequence[int], strides: Sequence[int], offset:
     return total
 
 
-def _as_slab(whole: Sequence[int], layout: Tensor) -> tuple[int, int] | None:
-    """The axis and the start, if the view is whole along all axes but one, and unbroken along that."""
+def _steps(layout: Tensor) -> list[tuple[int, int]]:
+    return [(size, stride) for size, stride in zip(layout.shape, layout.stride(), strict=True) if size > 1]
 
-    def steps(tensor: Tensor) -> list[tuple[int, int]]:
-        return [(size, stride) for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if size > 1]
 
+def _as_slice(whole: Sequence[int], layout: Tensor) -> tuple[int, range] | None:
+    """The axis and the indices along it, if the view is whole along the others."""
     dense = torch.empty(whole, device="meta")
     for axis, size in enumerate(whole):
-        length, (start, rest) = (
-            layout.numel() * size // dense.numel(),
-            divmod(layout.storage_offset(), dense.stride(axis)),
-        )
-        if not rest and length and start + length <= size and steps(dense.narrow(axis, start, length)) == steps(layout):
-            return axis, start
+        count, unit = layout.numel() * size // dense.numel(), dense.stride(axis)
+        start, rest = divmod(layout.storage_offset(), unit)
+        for step in [1, *(stride // unit for stride in layout.stride() if stride > unit)]:
+            taken = dense[(*[slice(None)] * axis, slice(start, start + count * step, step))]
+            if not rest and taken.numel() == layout.numel() and _steps(taken) == _steps(layout):
+                return axis, range(start, start + count * step, step)
     return None
+
+
+def _put_slice(g: Builder, whole: Value, part: Value, axis: int, indices: range) -> str:
+    shape = [len(indices) if other == axis else size for other, size in enumerate(whole.shape)]
+    if indices.step > 1:
+        at = g.unsqueeze(_positions(g, [len(indices)], [indices.step], indices.start), *range(1, whole.rank - axis))
+        return g.op("ScatterElements", whole, g.op("Expand", at, g.ints(shape)), g.reshape(part, shape), axis=axis)
+    before = [g.slice(whole, axis, 0, indices.start)] if indices.start else []
+    after = [g.slice(whole, axis, indices.stop, whole.shape[axis])] if indices.stop < whole.shape[axis] else []
+    return g.op("Concat", *before, g.reshape(part, shape), *after, axis=axis)
 
 
 def put_strided(g: Builder, whole: Value, part: Value, layout: Tensor) -> str:
     """`whole` with `part` written to it. `layout` is the view that `part` would be of a dense `whole`."""
-    if layout.numel() == math.prod(whole.shape):
-        order = sorted(range(part.rank), key=lambda axis: -layout.stride(axis))
-        if layout.permute(order).is_contiguous():
-            return g.reshape(g.transpose(part, order), whole.shape)
-    if slab := _as_slab(whole.shape, layout):
-        axis, start = slab
-        shape = list(whole.shape)
-        shape[axis] = shape[axis] * layout.numel() // math.prod(shape)
-        before = [g.slice(whole, axis, 0, start)] if start else []
-        end = start + shape[axis]
-        after = [g.slice(whole, axis, end, whole.shape[axis])] if end < whole.shape[axis] else []
-        return g.op("Concat", *before, g.reshape(part, shape), *after, axis=axis)
-    for axis, size in enumerate(whole.shape):  # a slice with a step
-        if part.rank == whole.rank and part.shape[:axis] + (size,) + part.shape[axis + 1 :] == whole.shape:
-            unit = math.prod(whole.shape[axis + 1 :])
-            along = [part.shape[axis] if other == axis else 1 for other in range(part.rank)]
-            at = _positions(g, along, [layout.stride(axis) // unit] * part.rank, layout.storage_offset() // unit)
-            if layout.stride(axis) % unit == 0 and _is_stepped(whole.shape, layout, axis):
-                return g.op("ScatterElements", whole, g.op("Expand", at, g.ints(part.shape)), part, axis=axis)
+    order = sorted(range(part.rank), key=lambda axis: -layout.stride(axis))
+    if layout.numel() == math.prod(whole.shape) and layout.permute(order).is_contiguous():
+        return g.reshape(g.transpose(part, order), whole.shape)
+    if found := _as_slice(whole.shape, layout):
+        return _put_slice(g, whole, part, *found)
     at = g.reshape(_positions(g, layout.shape, layout.stride(), layout.storage_offset()), [layout.numel()])
     flat = g.op("ScatterElements", g.reshape(whole, [math.prod(whole.shape)]), at, g.reshape(part, [layout.numel()]))
     return g.reshape(flat, whole.shape)
-
-
-def _is_stepped(whole: Sequence[int], layout: Tensor, axis: int) -> bool:
-    dense = torch.empty(whole, device="meta")
-    return all(layout.stride(other) == dense.stride(other) for other in range(len(whole)) if other != axis)
 
 
 @translates("as_strided")
@@ -207,5 +198,7 @@ def select_scatter(x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
 
 @rewrites("diagonal")
 def diagonal(x: Tensor, offset: int, a: int, b: int) -> Tensor:
-    view = torch.empty(x.shape, device="meta").diagonal(offset, a, b)
-    return x.as_strided(view.shape, view.stride(), view.storage_offset())
+    a, b = (a % x.dim(), b % x.dim()) if offset >= 0 else (b % x.dim(), a % x.dim())
+    rest = [axis for axis in range(x.dim()) if axis not in (a, b)]
+    shape = [*(x.shape[axis] for axis in rest), max(min(x.shape[a], x.shape[b] - abs(offset)), 0)]
+    return x.as_strided(shape, [*map(x.stride, rest), x.stride(a) + x.stride(b)], abs(offset) * x.stride(b))

@@ -51,7 +51,11 @@ def filtered(mode: str, antialias: bool, g: Builder, x: Value, _: Any, align_cor
         return NotImplemented
     if antialias:
         attributes |= dict(antialias=1, exclude_outside=1, cubic_coeff_a=-0.5)
-    return _resize(g, x, [None] * (x.rank - 2) if align_corners else _factors(args, x.rank - 2), **attributes)
+    sizes = zip(x.shape[2:], g.shape[2:], _factors(args, x.rank - 2), strict=True)
+    # PyTorch's linear kernels copy an axis whose size stays, whatever the factor.
+    plain = mode == "linear" and not antialias
+    factors = [None if align_corners or (plain and old == new) else factor for old, new, factor in sizes]
+    return _resize(g, x, factors, **attributes)
 
 
 translates(*(f"upsample_nearest{n}d" for n in (1, 2, 3)))(partial(nearest, False))

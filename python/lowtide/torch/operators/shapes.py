@@ -26,7 +26,7 @@ def reshape(g: Builder, x: Value, *_: Any) -> str:
 translates("view.dtype")(lambda g, x, dtype: x if dtype == x.dtype else NotImplemented)
 translates("unsqueeze")(lambda g, x, dim: g.unsqueeze(x, dim))
 translates("permute")(lambda g, x, dims: g.transpose(x, [x.axis(dim) for dim in dims]))
-translates("t", "numpy_T")(lambda g, x: g.transpose(x, range(x.rank)[::-1]))
+translates("t", "numpy_T", "matrix_H")(lambda g, x: g.transpose(x, range(x.rank)[::-1]))
 translates("expand_as")(lambda g, x, other: x if x.shape == g.shape else g.op("Expand", x, g.op("Shape", other)))
 
 
@@ -36,7 +36,7 @@ def squeeze(g: Builder, x: Value, dims: int | Sequence[int] | None = None) -> st
     return g.squeeze(x, *(dim for dim in named if x.rank and x.shape[dim] == 1))
 
 
-@translates("transpose", "swapaxes", "swapdims", "mT")
+@translates("transpose", "swapaxes", "swapdims", "mT", "mH", "adjoint")
 def transpose(g: Builder, x: Value, a: int = -2, b: int = -1) -> str:
     swap = {x.axis(a): x.axis(b), x.axis(b): x.axis(a)}
     return g.transpose(x, [swap.get(axis, axis) for axis in range(x.rank)])

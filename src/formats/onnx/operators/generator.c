@@ -112,10 +112,22 @@ static void lower_one_hot(lt_operation *op) {
     op->outputs[0] = lt_select(graph, lt_binary(graph, LT_FN_EQUAL, indices, classes), on, off);
 }
 
+static void lower_random_uniform_like(lt_operation *op) {
+    lt_dtype dtype = op->inputs[0]->dtype;
+    if (!LT_REQUIRE(op, lt_trains(op), "only training draws random numbers; export the model in evaluation mode") ||
+        (lt_attr_present(op, "dtype") && !lt_dtype_from_onnx(op, lt_attr_int(op, "dtype", 0), &dtype)))
+        return;
+    double low = lt_attr_float(op, "low", 0), high = lt_attr_float(op, "high", 1);
+    op->outputs[0] =
+        lt_cast(op->graph, lt_affine(op->graph, lt_draw(op, &op->inputs[0]->shape), high - low, low), dtype);
+}
+
 static const lt_operator entries[] = {
     LT_OPERATOR("ConstantOfShape", 9, 1, 1, lower_constant_of_shape, 0, NULL),
     LT_OPERATOR("EyeLike", 9, 1, 1, lower_eye_like, 0, NULL),
     LT_OPERATOR("OneHot", 9, 3, 3, lower_one_hot, 0, NULL),
+    LT_OPERATOR("RandomUniformLike", 1, 1, 1, lower_random_uniform_like, 0,
+                "Only in training, and from the trainer's seed."),
     LT_OPERATOR("Range", 11, 3, 3, lower_range, 0, NULL),
     LT_OPERATOR("Shape", 1, 1, 1, lower_shape, 0, NULL),
     LT_OPERATOR("Size", 1, 1, 1, lower_size, 0, NULL),

@@ -1,0 +1,100 @@
+"""Looks at each call that a module makes while it is traced, for what torch.export would lose without a word."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.overrides import TorchFunctionMode
+
+from lowtide.torch.places import WRAP_THE_PARTS, Place, place_of_frames
+
+_DATA: Any = Tensor.data
+
+
+def _strays(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
+    """The tensors that can be reached through attributes and plain containers, with the way to each."""
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    if isinstance(value, Tensor):
+        yield path, value
+    elif isinstance(value, nn.Module):
+        for name, part in {**vars(value), **value._modules, **value._parameters}.items():
+            if name not in ("_modules", "_parameters"):
+                yield from _strays(part, f"{path}.{name}" if path else name, seen)
+    elif isinstance(value, (dict, list, tuple)):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _strays(part, f"{path}[{key!r}]", seen)
+
+
+class Watch(TorchFunctionMode):
+    """`fakes` has the stand-in of each parameter and buffer, by the id of the real one."""
+
+    def __init__(self, module: nn.Module, fakes: Mapping[int, Tensor], gradients: bool) -> None:
+        super().__init__()
+        self.module, self.fakes, self.gradients = module, fakes, gradients
+        self.problems: list[tuple[str, Place]] = []
+        self.constants: dict[int, Tensor] = {}  # the other real tensors that it uses
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = self._operand(args), {name: self._operand(value) for name, value in (kwargs or {}).items()}
+        if function == _DATA.__get__:  # it would become a constant without values
+            return args[0].detach()
+        if function == _DATA.__set__:
+            return args[0].detach().copy_(args[1])
+        if self.gradients and function is Tensor.register_hook:
+            self._note(f"a hook on a tensor's gradient would never be called; {WRAP_THE_PARTS}")
+            return torch.utils.hooks.RemovableHandle(nn.Module()._forward_hooks)
+        if self.gradients and not torch.is_grad_enabled():
+            self._look_for_custom_backward()
+        result = function(*args, **kwargs)
+        unseen = torch.is_inference_mode_enabled() and isinstance(result, Tensor) and not (args and result is args[0])
+        return result.detach() if unseen else result
+
+    def _operand(self, value: Any) -> Any:
+        if type(value) in (tuple, list):
+            return type(value)(map(self._operand, value))
+        if not isinstance(value, Tensor) or isinstance(value, FakeTensor):
+            return value
+        if id(value) in self.fakes:  # it is also kept in a plain list, or a closure
+            return self.fakes[id(value)]
+        if id(value) not in self.constants:
+            self.constants[id(value)] = value
+            self._check_constant(value)
+        return value
+
+    def _check_constant(self, tensor: Tensor) -> None:
+        if tensor.requires_grad and self.gradients and torch.is_grad_enabled():
+            self._note(
+                f"{self._described(tensor)} needs a gradient, but is no parameter of the module; keep layers in "
+                "nn.ModuleList or nn.ModuleDict, and weights in nn.Parameter, or pass it as an argument"
+            )
+
+    def _described(self, tensor: Tensor) -> str:
+        paths = (f"'{path}'" for path, found in _strays(self.module, "", set()) if found is tensor)
+        return next(paths, "a tensor from outside the module")
+
+    def _look_for_custom_backward(self) -> None:
+        """Inside an autograd function's forward(), gradients are off, and `Function.apply` is on the stack."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            name = frame.f_locals["cls"].__name__ if frame.f_code is torch.autograd.Function.apply.__code__ else None
+            if name and name != "_NoopSaveInputs":  # a checkpoint's, which no gradient passes
+                way = f"write it with detach(), as in x + (f(x) - x).detach(), or {WRAP_THE_PARTS}"
+                if name == "CheckpointFunction":
+                    way = "lowtide recomputes by itself: drop the checkpoint, or pass use_reentrant=False"
+                elif name == "BackwardHookFunction":
+                    way = "remove the module's backward hook"
+                self._note(
+                    f"the autograd function {name} has its own backward(), which a graph would lose; {way}", frame
+                )
+
+    def _note(self, problem: str, frame: FrameType | None = None) -> None:
+        frames = reversed(list(traceback.walk_stack(frame or sys._getframe())))
+        self.problems.append((problem, place_of_frames(self.module, frames)))
