@@ -1,9 +1,11 @@
 # The static and the shared library. Both hold one object, the whole core with every name outside lowtide.h made local,
 # so that neither can clash with a program's own names.
 set(sealed ${PROJECT_BINARY_DIR}/lowtide.o)
+execute_process(COMMAND ${CMAKE_LINKER} --help OUTPUT_VARIABLE linker_help ERROR_QUIET)
+string(REGEX MATCH "--force-group-allocation" ungroup "${linker_help}") # gold and older versions of lld lack it
 add_custom_command(
   OUTPUT ${sealed}
-  COMMAND ${CMAKE_LINKER} -r --force-group-allocation --whole-archive $<TARGET_FILE:lowtide_core> -o ${sealed}
+  COMMAND ${CMAKE_LINKER} -r ${ungroup} --whole-archive $<TARGET_FILE:lowtide_core> -o ${sealed}
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${sealed}
   DEPENDS lowtide_core
   VERBATIM)

@@ -107,7 +107,9 @@ static lt_node *add_function(lt_graph *graph, lt_function function, lt_dtype dty
     }
     if (function != LT_FN_CAST)
         dtype = is_comparison(function) ? LT_BOOL : operands[count - 1]->dtype;
-    lt_expression expression = {.term_count = 1, .buffer_count = 1, .terms = {{(uint8_t)function, (uint8_t)dtype}}};
+    lt_expression expression = {.term_count = 1, .buffer_count = 1};
+    expression.terms[0].function = (uint8_t)function;
+    expression.terms[0].dtype = (uint8_t)dtype;
     for (int i = 0; i < count; i++) {
         operands[i] = with_rank(graph, operands[i], rank);
         expression.terms[0].operands[i] = (uint8_t)i;
