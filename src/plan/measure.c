@@ -1,6 +1,16 @@
+/* The dry run that sizes a stage's buffers. Of tiles that take the same steps, it walks only one. */
+#include <string.h>
+
 #include "graph/replay.h"
 #include "plan/build.h"
 #include "plan/walk.h"
+
+#define MOST_KINDS 128
+
+typedef struct tile_kind {
+    uint64_t likeness;
+    int64_t count, example[LT_TILE_AXES];
+} tile_kind;
 
 typedef struct measurer {
     lt_stage *stage;
@@ -8,7 +18,8 @@ typedef struct measurer {
     struct last_step {
         lt_shape extent;
         lt_cost cost;
-    } * last_steps; /* by task: most steps are like the one before */
+    } * last_steps;  /* by task: most steps are like the one before */
+    int64_t repeats; /* the tiles that the current one stands for */
 } measurer;
 
 /* The buffer must span a tile on all axes but the ring's, and on that one from `oldest` to `head`. */
@@ -28,7 +39,7 @@ static void add_cost(const measurer *m, int t, const lt_region *region) {
         *last = (struct last_step){.extent = extent};
         lt_region_cost(node, m->machine, region, task->algorithm, &last->cost);
     }
-    task->multiply_adds += last->cost.multiply_adds;
+    task->multiply_adds += last->cost.multiply_adds * (double)m->repeats;
     task->scratch_bytes = lt_max(task->scratch_bytes, last->cost.scratch_bytes);
     if (node->op->packs)
         task->element_bytes = last->cost.element_bytes;
@@ -43,7 +54,7 @@ static lt_status measure_step(lt_walk *walk, int t, const lt_region *region) {
     hold(task, &walk->cursors[t], axis == LT_NO_AXIS ? 0 : region->lo[axis], axis == LT_NO_AXIS ? 0 : region->hi[axis]);
     if (task->action == LT_COMPUTE)
         add_cost(m, t, region);
-    task->steps++;
+    task->steps += m->repeats;
     for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++) {
         lt_task *input = &m->stage->tasks[task->inputs[i]];
         if (input->axis == LT_NO_AXIS || lt_task_is_whole(input))
@@ -57,6 +68,61 @@ static lt_status measure_step(lt_walk *walk, int t, const lt_region *region) {
     return LT_OK;
 }
 
+/* Steps depend on where a region lies along its stream axis, and only on its lengths along the others. */
+static uint64_t mix_region(uint64_t hash, const lt_region *region, int stream_axis) {
+    for (int axis = 0; axis < region->rank; axis++)
+        hash = lt_mix(hash, (uint64_t)(region->hi[axis] - region->lo[axis]));
+    return stream_axis == LT_NO_AXIS ? hash : lt_mix(hash, (uint64_t)region->lo[stream_axis]);
+}
+
+/* A hash of what each task covers in the current tile, and of what it needs of each input. */
+static uint64_t tile_likeness(const lt_walk *walk) {
+    uint64_t hash = 0;
+    for (int t = 0; t < walk->stage->task_count; t++) {
+        const lt_task *task = &walk->stage->tasks[t];
+        const lt_cursor *cursor = &walk->cursors[t];
+        if (!cursor->active)
+            continue;
+        hash = mix_region(lt_mix(hash, (uint64_t)t + 1), &cursor->tile, task->axis);
+        for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++) {
+            lt_region need;
+            task->node->op->needs(task->node, &cursor->tile, i, &need);
+            hash = mix_region(hash, &need, walk->stage->tasks[task->inputs[i]].axis);
+        }
+    }
+    return hash;
+}
+
+static lt_status measure_tiles(lt_walk *walk, measurer *m) {
+    if (m->machine->replayed) /* its costs depend on where a region lies */
+        return lt_walk_stage(walk);
+    tile_kind kinds[MOST_KINDS];
+    int count = 0;
+    do {
+        lt_walk_begin_tile(walk);
+        tile_kind *kind = kinds;
+        uint64_t likeness = tile_likeness(walk);
+        while (kind < kinds + count && kind->likeness != likeness)
+            kind++;
+        if (kind < kinds + count) {
+            kind->count++;
+        } else if (count < MOST_KINDS) {
+            kinds[count++] = (tile_kind){.likeness = likeness, .count = 1};
+            memcpy(kind->example, walk->tile, sizeof walk->tile);
+        } else {
+            LT_TRY(lt_walk_steps(walk));
+        }
+    } while (lt_walk_next_tile(walk));
+
+    for (const tile_kind *kind = kinds; kind < kinds + count; kind++) {
+        memcpy(walk->tile, kind->example, sizeof walk->tile);
+        m->repeats = kind->count;
+        lt_walk_begin_tile(walk);
+        LT_TRY(lt_walk_steps(walk));
+    }
+    return LT_OK;
+}
+
 lt_status lt_stage_measure(lt_stage *stage, const lt_machine *machine, lt_heap *heap, lt_error *error) {
     for (int t = 0; t < stage->task_count; t++) {
         lt_task *task = &stage->tasks[t];
@@ -64,10 +130,10 @@ lt_status lt_stage_measure(lt_stage *stage, const lt_machine *machine, lt_heap *
         task->element_bytes = lt_dtype_bytes(task->node->dtype);
     }
     lt_zone work = {.heap = heap};
-    measurer m = {stage, machine, LT_NEW(&work, struct last_step, stage->task_count)};
+    measurer m = {stage, machine, LT_NEW(&work, struct last_step, stage->task_count), 1};
     lt_walk walk = {
         .stage = stage, .cursors = LT_NEW(&work, lt_cursor, stage->task_count), .visit = measure_step, .context = &m};
-    lt_status status = m.last_steps && walk.cursors ? lt_walk_stage(&walk) : lt_out_of_memory(error);
+    lt_status status = m.last_steps && walk.cursors ? measure_tiles(&walk, &m) : lt_out_of_memory(error);
     lt_zone_release(&work);
 
     for (int t = 0; t < stage->task_count; t++) {

@@ -369,9 +369,24 @@ static lt_status run_planner(const lt_graph *graph, const lt_plan_request *reque
     return status;
 }
 
+/* The dry run takes time in proportion to the longest axis, unless its slices are so thin that a step takes many. */
+static lt_status check_lengths(const lt_graph *graph, lt_error *error) {
+    for (int id = 0; id < graph->node_count; id++) {
+        const lt_shape *shape = &graph->nodes[id]->shape;
+        for (int axis = 0; axis < shape->rank; axis++)
+            if (shape->dims[axis] > INT64_C(1) << 22 && lt_shape_elements(shape) > INT64_C(1) << 38)
+                return lt_fail(error, LT_ERROR_DATA,
+                               "a tensor of shape %s is too large to plan: one of more than 2^38 elements can have no "
+                               "axis longer than 2^22",
+                               lt_shape_text(shape).text);
+    }
+    return LT_OK;
+}
+
 lt_status lt_plan_make(const lt_graph *graph, const lt_plan_request *request, lt_heap *heap, lt_plan **plan,
                        lt_floor *floor, lt_error *error) {
     *floor = (lt_floor){.layer = LT_NO_LAYER};
+    LT_TRY(check_lengths(graph, error));
     LT_TRY(run_planner(graph, request, heap, plan, floor, error));
     lt_plan_request without_floor = *request;
     without_floor.find_floor = false;

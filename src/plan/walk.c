@@ -106,8 +106,11 @@ static void settle(const lt_walk *walk, const lt_task *task, lt_cursor *cursor, 
     cursor->next_input = 0;
 }
 
-static void begin_tile(const lt_walk *walk, bool first_tile) {
+void lt_walk_begin_tile(const lt_walk *walk) {
     const lt_stage *stage = walk->stage;
+    bool first_tile = true;
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        first_tile &= walk->tile[k] == 0;
     for (int t = 0; t < stage->task_count; t++)
         walk->cursors[t].active = false;
     for (int t = stage->task_count - 1; t >= 0; t--) {
@@ -204,20 +207,28 @@ static int laggard(const lt_walk *walk, const lt_sweep *sweep) {
     return found;
 }
 
-lt_status lt_walk_stage(lt_walk *walk) {
-    const lt_stage *stage = walk->stage;
-    lt_region grid = {.rank = LT_TILE_AXES};
-    for (int k = 0; k < LT_TILE_AXES; k++) {
-        grid.hi[k] = stage->tiles[k];
+lt_status lt_walk_steps(lt_walk *walk) {
+    for (int s = 0; s < walk->stage->sweep_count; s++)
+        for (int root; (root = laggard(walk, &walk->stage->sweeps[s])) != NO_TASK;)
+            LT_TRY(step_root(walk, root));
+    return LT_OK;
+}
+
+bool lt_walk_next_tile(lt_walk *walk) {
+    for (int k = LT_TILE_AXES - 1; k >= 0; k--) {
+        if (++walk->tile[k] < walk->stage->tiles[k])
+            return true;
         walk->tile[k] = 0;
     }
-    bool first_tile = true;
+    return false;
+}
+
+lt_status lt_walk_stage(lt_walk *walk) {
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        walk->tile[k] = 0;
     do {
-        begin_tile(walk, first_tile);
-        first_tile = false;
-        for (int s = 0; s < stage->sweep_count; s++)
-            for (int root; (root = laggard(walk, &stage->sweeps[s])) != NO_TASK;)
-                LT_TRY(step_root(walk, root));
-    } while (lt_region_next(&grid, LT_TILE_AXES, walk->tile));
+        lt_walk_begin_tile(walk);
+        LT_TRY(lt_walk_steps(walk));
+    } while (lt_walk_next_tile(walk));
     return LT_OK;
 }

@@ -32,6 +32,11 @@ struct lt_walk {
 
 lt_status lt_walk_stage(lt_walk *walk);
 
+/* The same a tile at a time. Start with `tile` all zeros; lt_walk_next_tile returns to that, and is then false. */
+void lt_walk_begin_tile(const lt_walk *walk); /* sets the cursors */
+lt_status lt_walk_steps(lt_walk *walk);
+bool lt_walk_next_tile(lt_walk *walk);
+
 /* The part of a domain that one tile is responsible for; the parts do not overlap. False if it has none. */
 bool lt_tile_share(const lt_shape *domain, const int *tile_axes, const int64_t *tiles, const int64_t *tile,
                    lt_region *share);

@@ -155,3 +155,10 @@ def test_streams_without_spilling(lowtide, body):
     result.assert_promise_kept(budget)
     [want] = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": network.input})
     assert np.abs(result.outputs[y] - want).max() <= 2e-4 * np.abs(want).max()
+
+
+def test_vast_shapes_get_an_answer(lowtide):
+    model = lowtide.save(make_model([make_node("Softmax", ["x"], ["y"])], {"x": ["rows", "columns"]}, ["y"]))
+    words = ["plan", model, "--json", "--budget", "32M", "--shape"]
+    assert lowtide.call(*words, f"{2**19}x{2**19}").report["planned_bytes"] <= 32 * MIB
+    lowtide.call(*words, f"{2**30}x{2**14}").assert_refused(3, "too large to plan")
