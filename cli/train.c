@@ -81,18 +81,30 @@ static void note_promise(course *self) {
         *summary = latest;
 }
 
+/* The name has all that the rates depend on, so that a checkpoint can tell where they change. */
+static lt_status name_schedule(const course *self, lt_error *error) {
+    const training_arguments *given = self->given;
+    char name[100] = "constant";
+    if (given->schedule != SCHEDULE_CONSTANT)
+        snprintf(name, sizeof name, "%s until step %" PRId64, given->schedule == SCHEDULE_COSINE ? "cosine" : "linear",
+                 self->total_steps);
+    if (given->warmup)
+        snprintf(name + strlen(name), sizeof name - strlen(name), " with a warm-up of %d", given->warmup);
+    return lt_trainer_name_schedule(self->trainer, name, error);
+}
+
 static lt_status prepare(course *self, lt_error *error) {
     const training_arguments *given = self->given;
     TRY(check_paths(self->trainer, given, error));
     TRY(lt_trainer_plan(self->trainer, NULL, error));
     note_promise(self);
-    if (given->checkpoint && (access(given->checkpoint, F_OK) == 0 || errno != ENOENT))
-        TRY(lt_trainer_resume(self->trainer, given->checkpoint, error));
-
     double steps = given->steps ? given->steps : fmax(given->epochs, 1) * (double)self->state->steps_per_epoch;
     if (steps > MAX_STEPS)
         return fail(error, LT_ERROR_USAGE, "these epochs have %.0f steps, and the most is %d", steps, MAX_STEPS);
     self->total_steps = (int64_t)steps;
+    TRY(name_schedule(self, error));
+    if (given->checkpoint && (access(given->checkpoint, F_OK) == 0 || errno != ENOENT))
+        TRY(lt_trainer_resume(self->trainer, given->checkpoint, error));
     if (self->state->steps > self->total_steps)
         return fail(error, LT_ERROR_USAGE,
                     "%s: the checkpoint is at step %" PRId64 ", past the %" PRId64

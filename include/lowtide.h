@@ -533,6 +533,9 @@ LT_API lt_status lt_trainer_checkpoint(lt_trainer *trainer, const char *path, lt
 /* Fails as the two above would for their path, and writes no file. For use before long work. */
 LT_API lt_status lt_trainer_check_path(lt_trainer *trainer, const char *path, lt_error *error);
 
+/* Says, in up to 100 bytes, how the caller sets the rates. Checkpoints store it as one more setting. */
+LT_API lt_status lt_trainer_name_schedule(lt_trainer *trainer, const char *name, lt_error *error);
+
 /* Refuses the checkpoint of another model, other frozen weights, another optimiser or a later version of the format.
  * Other settings that differ stay as they are now, with a warning. */
 LT_API lt_status lt_trainer_resume(lt_trainer *trainer, const char *path, lt_error *error);

@@ -309,6 +309,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_bind_target_callback": _fallible(_handle, c_int, c_int, _shape, lt_region_callback, c_void_p),
     "lt_trainer_plan": _fallible(_handle, POINTER(_handle)),
     "lt_trainer_set_rate": _fallible(_handle, c_double),
+    "lt_trainer_name_schedule": _fallible(_handle, c_char_p),
     "lt_trainer_step": _fallible(_handle, _run_options),
     "lt_trainer_state_of": (POINTER(lt_trainer_state), _handle),
     "lt_trainer_seed_next": _fallible(_handle, c_uint64),

@@ -5,9 +5,10 @@
 #include <string.h>
 
 #include "api/trainer.h"
+#include "train/loss.h"
 
 #define VERSION 1
-#define MAX_ENTRIES 24
+#define MAX_ENTRIES 32
 #define MAX_COUNTER (INT64_C(1) << 53)
 
 /* Entries come in this order: what must agree, the counters, and then settings that may differ. */
@@ -20,8 +21,8 @@ typedef struct checkpoint {
     lt_stored *tensors;
     int tensor_count;
     lt_metadatum entries[MAX_ENTRIES];
-    char texts[MAX_ENTRIES][32];
-    int entry_count;
+    char texts[MAX_ENTRIES][LT_SETTING_BYTES];
+    int entry_count, machine_entry; /* those from the latter on change only the rounding */
 } checkpoint;
 
 /* ---- Contents ---- */
@@ -68,6 +69,32 @@ static void add_real(checkpoint *self, const char *name, double value) {
         *comma = '.';
 }
 
+static void add_losses(checkpoint *self) {
+    const lt_trainer *trainer = self->trainer;
+    char list[LT_SETTING_BYTES] = "";
+    for (int i = 0; i < trainer->session->output_count; i++) {
+        size_t length = strlen(list);
+        snprintf(list + length, sizeof list - length, "%s%s", i ? ", " : "", lt_loss_text(trainer->goals[i].loss));
+    }
+    ADD_ENTRY(self, "loss", "%s", list);
+}
+
+/* What the plan depends on, and so the rounding. */
+static void add_machine(checkpoint *self) {
+    static const char *const precisions[] = {"the model's", "fp32", "bf16", "fp16"};
+    const lt_session *session = self->trainer->session;
+    ADD_ENTRY(self, "lowtide", "%s", LT_VERSION);
+    ADD_ENTRY(self, "instruction_set", "%s", lt_isa_name(session->machine.isa));
+    ADD_ENTRY(self, "threads", "%d", session->machine.threads);
+    if (session->asked_budget > 0)
+        ADD_ENTRY(self, "budget", "%" PRId64, session->asked_budget);
+    else
+        ADD_ENTRY(self, "budget", "%s", session->asked_budget == LT_BUDGET_SMALLEST ? "min" : "free memory");
+    ADD_ENTRY(self, "precision", "%s", precisions[session->options.precision]);
+    ADD_ENTRY(self, "winograd", "%s", session->options.no_winograd ? "false" : "true");
+    ADD_ENTRY(self, "spill", "%s", session->spill ? "true" : "false");
+}
+
 static void list_entries(checkpoint *self) {
     const lt_trainer *trainer = self->trainer;
     const lt_trainer_options *options = &trainer->options;
@@ -91,6 +118,11 @@ static void list_entries(checkpoint *self) {
     ADD_ENTRY(self, "drop_last", "%s", options->drop_last ? "true" : "false");
     if (trainer->sampler.samples)
         ADD_ENTRY(self, "samples", "%" PRId64, trainer->sampler.samples);
+    if (*trainer->schedule)
+        ADD_ENTRY(self, "schedule", "%s", trainer->schedule);
+    add_losses(self);
+    self->machine_entry = self->entry_count;
+    add_machine(self);
 }
 
 static lt_status add_tensor(checkpoint *self, const char *kind, lt_stored tensor, lt_error *error) {
@@ -212,16 +244,24 @@ static lt_status restore(const checkpoint *self, const lt_safetensors *found, lt
     return LT_OK;
 }
 
+static void warn_of_changes(const checkpoint *self, const lt_safetensors *found, const char *path) {
+    for (int i = AT_SETTINGS; i < self->entry_count; i++) {
+        const lt_metadatum *entry = &self->entries[i];
+        const char *before = lt_safetensors_metadatum(found, entry->key);
+        if (before && strcmp(before, entry->value) != 0)
+            lt_trainer_warn(self->trainer, "%.600s: '%s' was %.100s in the checkpoint, and is %s from now on%s", path,
+                            entry->key, before, entry->value,
+                            i < self->machine_entry ? "" : ", which may round differently");
+    }
+}
+
 static lt_status resume(checkpoint *self, const lt_file *file, lt_error *error) {
     lt_safetensors found;
     LT_TRY(lt_safetensors_read(file, &self->zone, &found, error));
     LT_TRY(list_contents(self, error));
     if (check_entries(self, &found, error) != LT_OK || check_tensors(self, &found, error) != LT_OK)
         return lt_error_context(error, "%s", lt_file_path(file));
-    for (const lt_metadatum *entry = self->entries + AT_SETTINGS; entry < self->entries + self->entry_count; entry++)
-        if (strcmp(entry_in(&found, entry), entry->value) != 0)
-            lt_trainer_warn(self->trainer, "%.700s: '%s' was %.50s in the checkpoint, and is %s from now on",
-                            lt_file_path(file), entry->key, entry_in(&found, entry), entry->value);
+    warn_of_changes(self, &found, lt_file_path(file));
     return restore(self, &found, error);
 }
 

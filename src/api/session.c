@@ -55,6 +55,7 @@ static lt_status settle_options(lt_session *session, const lt_session_options *g
         return lt_fail(error, LT_ERROR_USAGE, "the number of threads must be from 1 to %d", MAX_THREADS);
     if ((unsigned)options->precision > LT_PRECISION_FP16)
         return lt_fail(error, LT_ERROR_USAGE, "%d is no precision", (int)options->precision);
+    session->asked_budget = options->budget_bytes;
     if (options->budget_bytes == 0)
         options->budget_bytes = lt_max(lt_available_memory(""), 1);
     if (options->threads == 0)
@@ -97,9 +98,22 @@ static lt_status declare_bindings(lt_session *session, lt_error *error) {
     return LT_OK;
 }
 
+/* A new opset mostly adds types and operators, which are refused by name, so its models are worth running. */
+static void warn_of_new_opset(const lt_session *session) {
+    int opset = lt_onnx_opset(session->model);
+    if (opset <= LT_ONNX_KNOWN_OPSET || !session->options.warn)
+        return;
+    char message[512];
+    snprintf(message, sizeof message,
+             "%.300s: opset %d is newer than lowtide " LT_VERSION " knows; its operators run as opset %d defines them",
+             lt_session_model_path(session), opset, LT_ONNX_KNOWN_OPSET);
+    session->options.warn(session->options.user, message);
+}
+
 static lt_status start(lt_session *session, const char *path, const lt_session_options *options, lt_error *error) {
     LT_TRY(settle_options(session, options, error));
     LT_TRY(lt_onnx_open(&session->work, path, &session->model, error));
+    warn_of_new_opset(session);
     LT_TRY(declare_bindings(session, error));
     LT_TRY(open_spill_files(session, error));
     LT_TRY(lt_threads_start(&session->zone, session->machine.threads, &session->threads, error));

@@ -52,6 +52,7 @@ struct lt_session {
     lt_cache cache;
 
     lt_session_options options; /* with the defaults filled in */
+    int64_t asked_budget;       /* 0 where the options have what memory was free */
     lt_machine machine;
     lt_threads *threads;
     lt_onnx *model;

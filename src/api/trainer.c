@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "train/loss.h"
 
@@ -174,6 +175,14 @@ lt_status lt_trainer_seed_next(lt_trainer *trainer, uint64_t seed, lt_error *err
     LT_TRY(lt_check_trainer(trainer, error));
     trainer->seeded = true;
     trainer->next_seed = seed;
+    return LT_OK;
+}
+
+lt_status lt_trainer_name_schedule(lt_trainer *trainer, const char *name, lt_error *error) {
+    if (!trainer || !name || strlen(name) >= sizeof trainer->schedule)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_trainer_name_schedule needs a trainer, and a name of up to %d bytes",
+                       LT_SETTING_BYTES - 1);
+    memcpy(trainer->schedule, name, strlen(name) + 1);
     return LT_OK;
 }
 

@@ -11,6 +11,7 @@
 #include "train/state.h"
 
 #define LT_NOWHERE (-1)
+#define LT_SETTING_BYTES 101
 
 /* The caller's float32 elements; `data` is NULL for none. */
 typedef struct lt_floats {
@@ -61,6 +62,7 @@ struct lt_trainer {
     lt_session *session;
     lt_trainer_options options; /* with the defaults filled in */
     double rate;
+    char schedule[LT_SETTING_BYTES]; /* in the caller's words */
     lt_trainer_state public_state;
 
     lt_parameters parameters;

@@ -29,6 +29,10 @@ const lt_declared *lt_onnx_outputs(const lt_onnx *model, int *count);
 /* The model's own file and its external data, so that no output replaces one. NULL past the last. */
 const lt_file *lt_onnx_file(const lt_onnx *model, int index);
 
+/* The newest opset that the model uses, and the newest that the operators are checked against. */
+int lt_onnx_opset(const lt_onnx *model);
+#define LT_ONNX_KNOWN_OPSET 26
+
 /* Layers are the nodes of the model's main graph; lt_node.layer indexes them. */
 int lt_onnx_layer_count(const lt_onnx *model);
 const char *lt_onnx_layer_name(const lt_onnx *model, int layer);

@@ -132,6 +132,25 @@ def test_other_settings_get_a_warning(lowtide, checkpoint):
     assert_close(load_file(course.saved), before, 0)
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (["--schedule", "linear"], "'schedule' was cosine until step 4 in the checkpoint, and is linear until step 4"),
+        (["--steps", 6], "is cosine until step 6"),
+        (["--warmup", 2], "with a warm-up of 2"),
+        (["--loss", "l1"], "'loss' was"),
+        (["--threads", 2], "'threads' was 1 in the checkpoint, and is 2 from now on, which may round differently"),
+        (["--budget", "min"], "'budget' was free memory"),
+    ],
+)
+def test_all_that_could_change_the_weights_is_told(lowtide, checkpoint, change, words):
+    settings = ["--checkpoint", checkpoint, "--steps", 4, "--schedule", "cosine", "--threads", 1]
+    course = Course(lowtide, perceptron(), X, Y, *settings)
+    assert course.train().stderr == course.train().stderr == ""
+    (warning,) = course.train(*change).stderr.splitlines()
+    assert words in warning
+
+
 def test_version_1_still_resumes(lowtide, tmp_path):
     """The committed checkpoint is this course's after 4 steps. Never make it anew: users have such files."""
     folder = Path(__file__).parent / "checkpoint_v1"

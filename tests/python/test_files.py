@@ -182,3 +182,12 @@ def test_array_in_any_version_order_and_batch(lowtide, tmp_path, version, x):
 @pytest.mark.parametrize("shape", [["batch", 3, "height", "width"], [None, 3, -1, -1], [1, 3, "size", "size"]])
 def test_dynamic_axes(lowtide, shape):
     assert_right(lowtide.run(sample(shape), X[0]))
+
+
+def test_only_an_opset_after_the_newest_gets_a_warning(lowtide):
+    model = sample()
+    for ahead in (0, 1):
+        model.opset_import[0].version = onnx.defs.onnx_opset_version() + ahead
+        result = lowtide.run(model, X)
+        np.testing.assert_array_equal(result.outputs["y"], expected())
+        assert ("is newer than lowtide" in result.stderr) == bool(ahead)

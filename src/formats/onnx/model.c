@@ -31,6 +31,7 @@ static void read_functions(lt_reader *reader, lt_span message, int model_opset) 
     lt_field field;
     for (int i = 0; i < count && lt_proto_find(&reader->proto, &message, MODEL_FUNCTION, &field); i++) {
         reader->opset = read_opset(reader, field.span, FUNCTION_OPSET, model_opset);
+        reader->model->newest_opset = (int)lt_max(reader->model->newest_opset, reader->opset);
         lt_read_function(reader, field.span, &reader->functions[i]);
         lt_link_graph(reader, &reader->functions[i].body);
     }
@@ -64,6 +65,7 @@ static void read_model(lt_reader *reader) {
     lt_span whole = {0, lt_file_size(reader->proto.file)};
     lt_span graph = find_graph(reader, whole);
     int opset = read_opset(reader, whole, MODEL_OPSET, 0);
+    model->newest_opset = opset;
     read_functions(reader, whole, opset);
     reader->opset = opset;
     lt_read_graph(reader, graph, &model->graph);
@@ -146,6 +148,10 @@ const lt_declared *lt_onnx_outputs(const lt_onnx *model, int *count) {
 
 const lt_file *lt_onnx_file(const lt_onnx *model, int index) {
     return index < model->file_count ? model->files[index] : NULL;
+}
+
+int lt_onnx_opset(const lt_onnx *model) {
+    return model->newest_opset;
 }
 
 int lt_onnx_layer_count(const lt_onnx *model) {

@@ -102,6 +102,7 @@ typedef struct lt_external {
 
 struct lt_onnx {
     lt_zone zone;
+    int newest_opset; /* of the graph's and the functions' */
     lt_onnx_graph graph;
     lt_span graph_message; /* in the first file */
     int value_count;
