@@ -145,11 +145,13 @@ lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *
         snprintf(cause, sizeof cause, "; its largest buffer, of %.1f MiB, is for node '%.200s' (%.50s)",
                  (double)floor->layer_bytes / LT_MIB, lt_onnx_layer_name(session->model, floor->layer),
                  lt_onnx_layer_type(session->model, floor->layer));
+    bool tiny = budget < LT_MIB / 10; /* most likely a number without its unit */
     return lt_fail(error, LT_ERROR_BUDGET,
-                   "%.400s: a budget of %.1f MiB is too small: the smallest that works is %" PRId64 " MiB (%" PRId64
+                   "%.400s: a budget of %.*f %s is too small: the smallest that works is %" PRId64 " MiB (%" PRId64
                    " bytes)%s%s",
-                   lt_session_model_path(session), (double)budget / LT_MIB, lt_ceil_div(floor->bytes, LT_MIB),
-                   floor->bytes, cause, session->spill ? "" : ". With a spill directory it may be less");
+                   lt_session_model_path(session), !tiny, (double)budget / (tiny ? 1 : LT_MIB), tiny ? "bytes" : "MiB",
+                   lt_ceil_div(floor->bytes, LT_MIB), floor->bytes, cause,
+                   session->spill ? "" : ". With a spill directory it may be less");
 }
 
 static void end_lowering(lt_tour *tour) {

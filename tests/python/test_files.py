@@ -191,3 +191,7 @@ def test_only_an_opset_after_the_newest_gets_a_warning(lowtide):
         result = lowtide.run(model, X)
         np.testing.assert_array_equal(result.outputs["y"], expected())
         assert ("is newer than lowtide" in result.stderr) == bool(ahead)
+
+
+def test_a_budget_without_its_unit_is_named_in_bytes(lowtide):
+    lowtide.run(sample(), X, "--budget", "32").assert_refused(4, "a budget of 32 bytes")
