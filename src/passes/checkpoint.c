@@ -92,6 +92,15 @@ static int segment_end(const checkpointer *c, const int64_t *crossing, int first
     return best + 1;
 }
 
+static bool may_be_dropped(const checkpointer *c, const lt_node *node) {
+    return is_activation(node) && is_large(c, node) && !sums(node);
+}
+
+static void choose_all(checkpointer *c) {
+    for (int id = 0; id < c->rewrite.from->node_count; id++)
+        c->entries[id].again = may_be_dropped(c, c->rewrite.from->nodes[id]);
+}
+
 static void choose_segments(checkpointer *c) {
     const lt_graph *graph = c->rewrite.from;
     int64_t *crossing = LT_PER_NODE(&c->rewrite, int64_t); /* read later in the forward pass, after each node */
@@ -110,8 +119,7 @@ static void choose_segments(checkpointer *c) {
         for (int end = segment_end(c, crossing, id, size); id < end; id++) {
             const lt_node *node = graph->nodes[id];
             left -= saved_bytes(c, node);
-            c->entries[id].again =
-                is_activation(node) && is_large(c, node) && !sums(node) && c->entries[id].last_forward_reader < end;
+            c->entries[id].again = may_be_dropped(c, node) && c->entries[id].last_forward_reader < end;
         }
     for (; id < graph->node_count; id++)
         c->entries[id].again = false;
@@ -201,7 +209,7 @@ static void choose_none(checkpointer *c) {
 }
 
 lt_status lt_checkpoint(const lt_graph *graph, int segments, int64_t small_bytes, lt_graph *result, lt_error *error) {
-    static const chooser choosers[] = {choose_segments, choose_cheap, choose_none};
+    const chooser choosers[] = {segments == LT_ALL_AGAIN ? choose_all : choose_segments, choose_cheap, choose_none};
     int first = segments > 1 ? 0 : 1;
     lt_status status = LT_OK;
     for (int i = first; i < LT_COUNT(choosers) && status == LT_OK; i++) {

@@ -23,6 +23,9 @@ lt_status lt_optimise(const lt_graph *graph, lt_graph *result, lt_error *error);
  * Leaves `result` empty where nothing would change, or where it would pass `node_limit` nodes. */
 lt_status lt_recompute(const lt_graph *graph, int64_t kept_bytes, int node_limit, lt_graph *result, lt_error *error);
 
+/* As a number of segments: the backward pass begins by computing the whole forward one again. */
+#define LT_ALL_AGAIN INT32_MAX
+
 /* Rewrites an optimised graph so that its backward pass computes forward tensors again instead of having them saved.
  * Cheap ones are computed from those that are saved anyway. With more than one segment, the forward pass is cut into
  * parts that each save about that share of the bytes, and all but the last are computed again from where they start.

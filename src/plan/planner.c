@@ -212,7 +212,8 @@ static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_te
     lt_search_terms full = *terms;
     full.pauses = p->request->pauses;
     if (lt_graph_has_backward_pass(p->given)) {
-        double factor = limit > 0 ? INFINITY : fmax(p->given->node_count / TRAINING_NODES, 1);
+        bool needs_long_stage = v->rewriting.segments == LT_ALL_AGAIN;
+        double factor = limit > 0 || needs_long_stage ? INFINITY : fmax(p->given->node_count / TRAINING_NODES, 1);
         full.effort = (int64_t)(fmin(factor, MOST_TRAINING_EFFORT) * (double)full.effort);
     }
     lt_search search;
@@ -244,7 +245,7 @@ static lt_status find_floor(planner *p, const candidate *roomy, int64_t enough, 
     lt_search_terms terms = {.first_price = 2, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
     /* Nor is there any use in a plan that takes less than making it does. */
     double least = fmax(LEAST_LEVEL, (double)(planning_bytes(p) - (roomy->resident_bytes - roomy->arena_bytes)));
-    lt_variants variants = lt_leanest_variants(p->given, p->request->may_spill);
+    lt_variants variants = lt_leanest_variants(p->given, p->request->may_spill, p->request->pauses);
     for (int i = 0; i < variants.count && best->resident_bytes > enough; i++) {
         if ((double)best->arena_bytes <= least * (i > 0 ? 2 : 1))
             break;
@@ -267,7 +268,7 @@ static lt_status fit(planner *p, const lt_variant *v, int64_t room, int64_t limi
 
 static lt_status fit_tightly(planner *p, const candidate *roomy, int64_t limit, candidate *best) {
     int64_t room = limit - (roomy->resident_bytes - roomy->arena_bytes);
-    lt_variants variants = lt_variants_within(p->given, p->request->may_spill, room);
+    lt_variants variants = lt_variants_within(p->given, p->request->may_spill, p->request->pauses, room);
     for (int i = 0; i < variants.count; i++) {
         LT_TRY(turn_to(p, &variants.items[i]));
         double at_best = roomy->route.seconds * p->survey.ideal_seconds / p->ideal_seconds;

@@ -14,7 +14,7 @@ static void add(lt_variants *variants, int segments, int64_t kept_bytes, int64_t
     variants->items[variants->count++] = (lt_variant){{segments, kept_bytes}, {.spill_above = spill_above}};
 }
 
-lt_variants lt_variants_within(const lt_graph *graph, bool may_spill, int64_t room) {
+lt_variants lt_variants_within(const lt_graph *graph, bool may_spill, bool pauses, int64_t room) {
     lt_variants variants = {0};
     int least_segments = lt_graph_has_backward_pass(graph); /* one segment costs next to nothing */
     add(&variants, least_segments, LT_NEVER, LT_NEVER);
@@ -22,12 +22,14 @@ lt_variants lt_variants_within(const lt_graph *graph, bool may_spill, int64_t ro
         add(&variants, least_segments, LT_NEVER, size);
     for (int segments = 3; least_segments > 0 && segments <= 27; segments *= 3)
         add(&variants, segments, LT_NEVER, LT_NEVER);
+    if (pauses) /* only so can a tile of samples go forward and backward in one stage */
+        add(&variants, LT_ALL_AGAIN, LT_NEVER, LT_NEVER);
     for (int64_t size = room / 2; size >= lt_max(room / 32, 1); size /= 4)
         add(&variants, 0, size, LT_NEVER);
     return variants;
 }
 
-lt_variants lt_leanest_variants(const lt_graph *graph, bool may_spill) {
+lt_variants lt_leanest_variants(const lt_graph *graph, bool may_spill, bool pauses) {
     lt_variants variants = {0};
     int least_segments = lt_graph_has_backward_pass(graph);
     if (may_spill) {
@@ -37,7 +39,7 @@ lt_variants lt_leanest_variants(const lt_graph *graph, bool may_spill) {
     }
     for (int segments = 9; least_segments > 0 && segments <= 27; segments *= 3)
         add(&variants, segments, LT_NEVER, LT_NEVER);
-    add(&variants, least_segments, LT_NEVER, LT_NEVER);
+    add(&variants, pauses ? LT_ALL_AGAIN : least_segments, LT_NEVER, LT_NEVER);
     add(&variants, 0, LEAN_STORE_BYTES, LT_NEVER);
     add(&variants, 0, 16 * LEAN_STORE_BYTES, LT_NEVER);
     return variants;

@@ -26,10 +26,10 @@ typedef struct lt_variants {
 extern const lt_variant lt_plain_variant;
 
 /* Those worth trying for an arena of `room` bytes, the cheapest first. */
-lt_variants lt_variants_within(const lt_graph *graph, bool may_spill, int64_t room);
+lt_variants lt_variants_within(const lt_graph *graph, bool may_spill, bool pauses, int64_t room);
 
 /* Those that may give the smallest arena of all. */
-lt_variants lt_leanest_variants(const lt_graph *graph, bool may_spill);
+lt_variants lt_leanest_variants(const lt_graph *graph, bool may_spill, bool pauses);
 
 /* Sets `*result` to `graph` itself or to `rewritten`; or to NULL if the rewriting changes nothing or grows too large.
  */
