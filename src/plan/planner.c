@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "passes/passes.h"
 #include "plan/build.h"
 #include "plan/variant.h"
 
