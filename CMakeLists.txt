@@ -80,3 +80,6 @@ endif()
 # Built only on request: it times the kernels and checks their cost model.
 add_executable(bench_layers EXCLUDE_FROM_ALL bench/layers.c)
 target_link_libraries(bench_layers PRIVATE lowtide_core)
+
+add_executable(run_model EXCLUDE_FROM_ALL examples/run_model.c)
+target_link_libraries(run_model PRIVATE lowtide::static)

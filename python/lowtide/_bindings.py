@@ -127,7 +127,7 @@ class Input(Binding):
             self.value = self._array(given)
             self._take(self.value.shape, self.value.dtype)
             if self.value.nbytes < _WORTH_STREAMING:
-                self.value = np.require(self.value, self.dtype, "CA")
+                self.value = np.require(self.value, self.dtype, ["C", "A"])
 
     def _array(self, given: object) -> NDArray[Any]:
         try:
@@ -225,7 +225,7 @@ class Written(Binding):
             return
         if not _slices(target, "__setitem__"):
             raise UsageError(f"out= needs a path, or a shape and slice assignment, for {self.name}; not {type(target)}")
-        self.value = np.asarray(target) if _in_memory(target) else Store(self.name, target)
+        self.value = np.asarray(target) if _in_memory(target) else Store(self.name, target, written=True)
         writable = self.value if isinstance(self.value, np.ndarray) else target
         if isinstance(writable, np.ndarray) and not writable.flags.writeable:
             raise UsageError(f"the array for {self.name} is read-only")
@@ -243,8 +243,6 @@ class Written(Binding):
         where = run.session, self.port.index
         if isinstance(self.value, bytes):
             return call(lib.lt_bind_output_file, *where, self.value)
-        if self.port.shape is not None and -1 not in self.port.shape:
-            self._check(lib.lt_session_output(*where).contents)
         if isinstance(self.value, np.ndarray) and _in_place(self.value) and self.value.dtype == self.dtype:
             place = run.callback(lt_allocate_callback, lambda info, _size: self._place(info.contents), None)
             return call(lib.lt_bind_output_allocator, *where, place, None)

@@ -47,14 +47,16 @@ def byte_range(view: NDArray[Any], mapping: np.memmap[Any, Any]) -> range:
 class Store:
     """An object that slices, and how it keeps its elements."""
 
-    def __init__(self, name: str, target: Any) -> None:
+    def __init__(self, name: str, target: Any, written: bool = False) -> None:
         self.name, self.target = name, target
+        # Zarr reads a shard by its chunks, but writes it whole.
+        self._chunks = (written and getattr(target, "shards", None)) or getattr(target, "chunks", None)
         self.shape: Shape = tuple(map(int, target.shape))
         self._mapping = file_mapping(target)
 
     def chunk(self) -> Shape:
         """The smallest box that it moves without waste."""
-        chunks = getattr(self.target, "chunks", None)
+        chunks: Any = self._chunks
         known = isinstance(chunks, tuple) and all(isinstance(size, int | np.integer) for size in chunks)
         sizes = chunks if known and chunks else (1,) * len(self.shape)
         return tuple(max(min(int(size), whole), 1) for size, whole in zip(sizes, self.shape, strict=True))

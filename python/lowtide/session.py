@@ -19,7 +19,7 @@ from ._model import Handle, Model, ModelFile
 from ._native import DTYPES, call, lib, session_options, text
 from .errors import BudgetError, Error, UsageError
 from .plan import Plan
-from .sizes import Budget, parse_budget
+from .sizes import Budget, format_bytes, parse_budget
 
 _Result = TypeVar("_Result")
 _Output = Returned | Written
@@ -100,6 +100,8 @@ class Session:
         threads: By default, the cores that the process may use.
         precision: How activations and weights are kept. By default, as the model says.
     """
+
+    _handle: Handle | None
 
     def __init__(
         self,
@@ -224,7 +226,7 @@ class Session:
 
     def _start_in_this_process(self) -> None:
         """A forked child has none of the workers, shares the spill file, and may find the lock taken for ever."""
-        self._handle: Handle | None = None
+        self._handle = None
         self._lock = threading.RLock()
         self._busy = False
 
@@ -290,6 +292,8 @@ class Session:
                 except BudgetError as error:
                     shortfall = error.min_bytes - lib.lt_session_summary(run.session).contents.budget_bytes
                     if cache_bytes == least or shortfall <= 0:
+                        if least:
+                            error.args = (f"{error}; {format_bytes(least)} of that is for the stores' chunks",)
                         raise
                     cache_bytes = max(cache_bytes - shortfall, least)
                 finally:

@@ -3,12 +3,13 @@
 import re
 import warnings
 
-import lowtide.backend
 import numpy as np
 import onnx.backend.test
 import pytest
 from onnx.helper import make_node
 from small_models import one_node
+
+import lowtide.backend
 
 NODES = r"test_(conv_with_strides_padding|nonzero_example|if|reshape_zero_dim|slice_start_out_of_bounds|topk)_cpu"
 WHOLE_SUITES = ("Simple", "PyTorchConverted", "PyTorchOperator")

@@ -5,10 +5,11 @@ import re
 import subprocess
 
 import pytest
-from lowtide import UsageError, _native
-from lowtide.sizes import format_bytes, parse_budget
 from runner import ROOT, Runner
 from small_models import one_node
+
+from lowtide import UsageError, _native
+from lowtide.sizes import format_bytes, parse_budget
 
 HEADER = re.sub(r"(?s)/\*.*?\*/", "", (ROOT / "include/lowtide.h").read_text())
 STRUCTS = dict(re.findall(r"(?s)typedef struct (\w+) \{(.*?)\} \1;", HEADER))

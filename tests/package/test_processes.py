@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from lowtide import Session, UsageError
 from small_models import assert_near, convolutions, normal, reference, run_script
+
+from lowtide import Session, UsageError
 
 MODEL = convolutions()
 

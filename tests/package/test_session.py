@@ -6,15 +6,16 @@ import pickle
 import tracemalloc
 import weakref
 
-import lowtide
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from lowtide import BudgetError, DataError, ResourceError, Session, UsageError
 from onnx.helper import make_node
 from runner import make_model
 from small_models import assert_near, convolutions, normal, one_node, reference
+
+import lowtide
+from lowtide import BudgetError, DataError, ResourceError, Session, UsageError
 
 MODEL = convolutions()
 X = normal(1, 2, 200, 150)

@@ -6,10 +6,11 @@ import numpy as np
 import onnx
 import pytest
 import zarr
-from lowtide import BudgetError, DataError, Session, UsageError
-from lowtide._blocks import BlockCache, Store, least_bytes
 from runner import MIB
 from small_models import assert_near, convolutions, normal, one_node, reference, run_script
+
+from lowtide import BudgetError, DataError, Session, UsageError
+from lowtide._blocks import BlockCache, Store, least_bytes
 
 
 class Chunked:
@@ -74,7 +75,7 @@ def test_thin_slices_do_not_decode_a_chunk_each(allowance, most_passes, writes, 
 def test_the_cache_is_inside_the_budget_and_gives_way():
     model, x = convolutions(), normal(1, 2, 600, 500)
     feed, out = {"x": Chunked(x, (1, 1, 64, 64))}, {"y": Chunked(np.zeros_like(x), (1, 2, 50, 100))}
-    with pytest.raises(BudgetError) as refusal:
+    with pytest.raises(BudgetError, match="for the stores' chunks") as refusal:
         Session(model, budget="100K").run(None, feed, out=out)
     assert out["y"].touched == 0
     smallest = refusal.value.min_bytes
@@ -83,6 +84,11 @@ def test_the_cache_is_inside_the_budget_and_gives_way():
         Session(model, budget=smallest - 1).run(None, feed, out=out)
     Session(model, budget=smallest).run(None, feed, out=out)
     assert_near(out["y"].array, reference(model, x))
+
+
+def test_a_sharded_array_is_written_by_shards():
+    target = zarr.create_array({}, shape=(512, 512), chunks=(8, 8), shards=(256, 128), dtype="f4")
+    assert (Store("x", target).chunk(), Store("y", target, written=True).chunk()) == ((8, 8), (256, 128))
 
 
 class OwnError(Exception):
@@ -159,6 +165,7 @@ OPEN_STORES = {
     "zarr": """
     import zarr
     source = zarr.open_array("x.zarr")
+    source[0, 0, 0]  # starts Zarr's threads and loads its codecs
     target = zarr.open_array("y.zarr", mode="w", shape=source.shape, chunks=(16, 64, 128), dtype="f4")
     """,
     "hdf5": """
