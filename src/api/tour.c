@@ -151,7 +151,7 @@ lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *
                    " bytes)%s%s",
                    lt_session_model_path(session), !tiny, (double)budget / (tiny ? 1 : LT_MIB), tiny ? "bytes" : "MiB",
                    lt_ceil_div(floor->bytes, LT_MIB), floor->bytes, cause,
-                   session->spill ? "" : ". With a spill directory it may be less");
+                   session->spill || session->machine.replayed ? "" : ". With a spill directory it may be less");
 }
 
 static void end_lowering(lt_tour *tour) {

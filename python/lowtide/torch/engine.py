@@ -61,8 +61,9 @@ class Engine(Protocol):
 
 def open_engine(captured: Captured, settings: Settings, device: torch.device) -> Engine:
     from .native_engine import NativeEngine
+    from .replay import ReplayEngine
 
-    return NativeEngine(captured, settings)
+    return NativeEngine(captured, settings) if device.type == "cpu" else ReplayEngine(captured, settings, device)
 
 
 @dataclass

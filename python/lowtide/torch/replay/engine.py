@@ -1,0 +1,122 @@
+"""Runs a captured module on the device that its tensors lie on."""
+
+import os
+import tempfile
+from collections import OrderedDict
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor
+
+from ... import _native
+from ...errors import Error, UsageError
+from ..capture import Captured
+from ..engine import Call, Settings
+from .player import Player
+from .script import Constants, Request, read_script, write_script
+from .steps import Script, Slot
+
+_KEPT_SCRIPTS = 4
+
+
+def _free_bytes(device: torch.device) -> int:
+    """With what PyTorch's allocator has cached. 0, which the library takes for the host's, where there is no telling."""
+    backend = getattr(torch, device.type, None)
+    if backend is None or not hasattr(backend, "mem_get_info"):
+        return 0
+    return backend.mem_get_info(device)[0] + backend.memory_reserved(device) - backend.memory_allocated(device)
+
+
+def _without_autocast(device: torch.device) -> AbstractContextManager[object]:
+    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
+
+
+class ReplayEngine:
+    def __init__(self, captured: Captured, settings: Settings, device: torch.device) -> None:
+        if device.type == "mps":
+            raise UsageError("lowtide sums in float64, which the mps device lacks: move the module to the CPU")
+        self._captured, self._settings, self._device = captured, settings, device
+        self._inputs = [*(port.name for port in captured.inputs), *captured.fed]
+        self._constants = Constants(device)
+        self._scripts: OrderedDict[Request, Script] = OrderedDict()  # the most recently used last
+        self._unused: tuple[str, ...] = ()  # the outputs that had no gradient the last time
+        self._saved: tuple[object, Player] | None = None  # the latest forward pass, with its token
+
+    def forward(self, call: Call) -> tuple[list[Tensor], object]:
+        self._saved = None
+        player = Player(self.script_for(call))
+        with torch.no_grad(), _without_autocast(self._device):
+            player.play(player.script.forward, self._given(call))
+            for name, values in player.take("statistic").items():
+                call.weights[name].copy_(values.view(call.weights[name].shape))
+        outputs, token = player.take("output"), object()
+        self._saved = (token, player) if any(call.wanted) else None
+        return [_shaped(outputs[port.name], port.shape).to(port.dtype) for port in self._captured.outputs], token
+
+    def backward(self, call: Call, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
+        flowing = {port.name: gradient for port, gradient in zip(self._captured.outputs, output_gradients, strict=True)}
+        self._unused = tuple(name for name, gradient in flowing.items() if gradient is None)
+        given = self._given(call)
+        given |= {Slot("output_gradient", name): gradient for name, gradient in flowing.items() if gradient is not None}
+        with torch.no_grad(), _without_autocast(self._device):
+            player = self._after_forward(self.script_for(call), token, given)
+            player.play(player.script.backward, given)
+        found = player.take("gradient")
+        tensors = zip((*self._inputs, *call.weights), (*call.inputs, *call.weights.values()), strict=True)
+        return [_shaped(found[name], tensor.shape) if name in found else None for name, tensor in tensors]
+
+    def rest(self) -> int:
+        self._saved = None
+        return self._constants.held_bytes()
+
+    def close(self) -> None:
+        self._saved = None
+        self._scripts.clear()
+
+    def script_for(self, call: Call) -> Script:
+        names = zip((*self._inputs, *call.weights), call.wanted, strict=True)
+        gradients = tuple(name for name, wanted in names if wanted)
+        request = Request(tuple(call.weights), gradients, self._unused if gradients else ())
+        if request not in self._scripts:
+            if len(self._scripts) == _KEPT_SCRIPTS:
+                self._scripts.popitem(last=False)
+            self._scripts[request] = read_script(self._plan(request), self._constants)
+        self._scripts.move_to_end(request)
+        return self._scripts[request]
+
+    def _plan(self, request: Request) -> bytes:
+        options = _native.session_options(None, self._settings.spill_dir)
+        options.budget_bytes = self._settings.budget or _free_bytes(self._device)
+        options.reserved_bytes = self._settings.reserved
+        with tempfile.TemporaryDirectory(prefix="lowtide-") as folder:
+            path = os.path.join(folder, "module.onnx")
+            self._captured.write(path)
+            try:
+                return write_script(path, options, request)
+            except Error as error:  # the file's name would mean nothing to the user
+                error.args = (str(error).replace(f"{path}: ", ""),)
+                raise
+
+    def _given(self, call: Call) -> dict[Slot, Tensor]:
+        named = (*zip(self._inputs, call.inputs, strict=True), *call.weights.items())
+        given = {Slot("given", name): tensor for name, tensor in named}
+        if self._captured.random:
+            given[Slot("seed", "")] = torch.full((), call.seed, dtype=torch.int64, device=self._device)
+        return given
+
+    def _after_forward(self, script: Script, token: object, given: dict[Slot, Tensor]) -> Player:
+        """The player that the token's pass left, or else one that has repeated it without its outputs."""
+        saved, self._saved = self._saved, None
+        if saved and saved[0] is token and saved[1].script is script:
+            return saved[1]
+        del saved
+        player = Player(script)
+        outputs = {buffer for buffer, slot in script.writes.items() if slot.role == "output"}
+        player.play(script.forward, given, skipped=outputs)
+        return player
+
+
+def _shaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    """Not as a view, which autograd would not let the caller change in place."""
+    return tensor.view(shape).detach()

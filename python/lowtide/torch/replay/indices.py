@@ -1,0 +1,52 @@
+"""The primitives that make or follow indices. One out of range fails as in PyTorch: on a GPU, by an assertion there."""
+
+import torch
+from torch import Tensor
+
+from .steps import Step, crop, replaced
+
+
+def iota(step: Step) -> Tensor:
+    return torch.arange(step.region[0].start, step.region[0].stop, device=step.node.device)
+
+
+def _from_start(indices: Tensor, size: int) -> Tensor:
+    return torch.where(indices < 0, indices + size, indices)
+
+
+def gather(step: Step, data: Tensor, indices: Tensor) -> Tensor:
+    axis, shape = step.node.one("axis"), step.target.shape
+    indices = _from_start(indices, data.shape[axis]).expand(shape)
+    return data.expand(*shape[:axis], -1, *shape[axis + 1 :]).gather(axis, indices)
+
+
+def scatter(step: Step, data: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    if 0 in updates.shape:
+        return data
+    axis, combination = step.node.one("axis"), step.node.one("combination")
+    size, wanted = step.node.shape[axis], step.region[axis]
+    indices = _from_start(indices, size)
+    torch._assert_async(((indices >= 0) & (indices < size)).all(), "an index is out of range")
+    # A last slice takes the updates that land outside the region.
+    indices = indices.sub_(wanted.start).clamp_(-1, len(wanted)).remainder_(len(wanted) + 1).expand(updates.shape)
+    result = torch.cat([data, data.narrow(axis, 0, 1)], axis)
+    if combination == "replace":
+        result.scatter_(axis, indices, updates)
+    else:
+        result.scatter_reduce_(axis, indices, updates, combination)
+    return result.narrow(axis, 0, len(wanted))
+
+
+def _along_line(step: Step, line: Tensor) -> Tensor:
+    """The region, out of a result that starts at 0 along the node's axis."""
+    axis = step.node.one("axis")
+    return crop(line, replaced(step.region, axis, range(line.shape[axis])), step.region)
+
+
+def top_indices(step: Step, x: Tensor) -> Tensor:
+    descending = bool(step.node.one("largest"))
+    return _along_line(step, x.sort(dim=step.node.one("axis"), descending=descending, stable=True).indices)
+
+
+def cumulative_sum(step: Step, x: Tensor) -> Tensor:
+    return _along_line(step, x.cumsum(step.node.one("axis"), dtype=x.dtype))

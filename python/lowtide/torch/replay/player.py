@@ -1,0 +1,90 @@
+"""Plays a script's steps. A buffer is a tensor of its own, so what is live is what the plan needs at that step."""
+
+from collections.abc import Container, Iterable, Mapping
+
+import torch
+from torch import Tensor
+
+from .primitives import PRIMITIVES
+from .steps import Buffer, Part, Script, Slot, Step, working_type
+
+
+class Player:
+    """One pass through a script. Between its halves it holds what the backward one reads, and nothing of the caller's."""
+
+    def __init__(self, script: Script) -> None:
+        self.script, self._device = script, script.device
+        self._tensors = dict(script.constants)
+
+    def play(self, steps: Iterable[Step], given: Mapping[Slot, Tensor], skipped: Container[Buffer] = ()) -> None:
+        """Nothing is written to the `skipped` buffers, which no step may read."""
+        reads = self.script.reads
+        self._tensors.update(
+            {buffer: given[slot].reshape(buffer.shape) for buffer, slot in reads.items() if slot in given}
+        )
+        for step in steps:
+            self.run(step, step.target.buffer in skipped)
+        for buffer in reads:
+            self._tensors.pop(buffer, None)
+
+    def take(self, role: str) -> dict[str, Tensor]:
+        """The slots of one kind that it has written."""
+        slots = {slot.name: buffer for buffer, slot in self.script.writes.items() if slot.role == role}
+        taken = {name: self._tensor(buffer) for name, buffer in slots.items()}
+        if role != "statistic":  # those are computed in place, so the backward pass may read them
+            for buffer in slots.values():
+                del self._tensors[buffer]
+        return taken
+
+    def run(self, step: Step, skip: bool) -> None:
+        result = None if skip else self._result(step)
+        for buffer in step.frees:
+            if buffer is not step.target.buffer:
+                self._tensors.pop(buffer, None)
+        if result is not None:
+            self._write(step, result)
+        if step.target.buffer in step.frees:
+            self._tensors.pop(step.target.buffer, None)
+
+    def _tensor(self, buffer: Buffer) -> Tensor:
+        if (tensor := self._tensors.get(buffer)) is None:
+            tensor = self._tensors[buffer] = torch.empty(buffer.shape, dtype=buffer.dtype, device=self._device)
+        return tensor
+
+    def _read(self, part: Part, dtype: torch.dtype | None) -> Tensor:
+        """A view where it can be one. None is for any type."""
+        if 0 in part.shape:
+            return torch.empty(part.shape, dtype=dtype, device=self._device)
+        tensor = self._tensors[part.buffer]
+        if part.wrap is None:
+            return next(part.pieces(tensor))[0].to(dtype or tensor.dtype)
+        joined = tensor.new_empty(part.shape, dtype=dtype)
+        for piece, where in part.pieces(tensor):
+            joined.narrow(*where).copy_(piece)  # type: ignore[misc]
+        return joined
+
+    def _result(self, step: Step) -> Tensor | None:
+        if step.action == "copy":
+            return self._read(step.operands[0], None)
+        operands = [self._read(part, working_type(part.buffer.dtype)) for part in step.operands]
+        if step.carry:
+            operands.append(next(step.carry.pieces(self._tensor(step.carry.buffer)))[0])
+        return PRIMITIVES[step.node.primitive](step, *operands)
+
+    def _can_become_buffer(self, step: Step, result: Tensor) -> bool:
+        """Whether it is the buffer's whole contents, in memory that nothing else uses. That saves a copy."""
+        target, storage = step.target, result.untyped_storage()
+        if target.buffer in self._tensors or target.wrap or result.shape != target.buffer.shape:
+            return False
+        if result.dtype != target.buffer.dtype or not result.is_contiguous() or storage.nbytes() != result.nbytes:
+            return False
+        others = (self._tensors.get(part.buffer) for part in step.operands)
+        return all(other is None or other.untyped_storage() is not storage for other in others)
+
+    def _write(self, step: Step, result: Tensor) -> None:
+        if self._can_become_buffer(step, result):
+            self._tensors[step.target.buffer] = result
+            return
+        for piece, where in step.target.pieces(self._tensor(step.target.buffer)):
+            share = result.narrow(*where) if where else result
+            (piece.add_ if step.action == "add" else piece.copy_)(share)

@@ -1,0 +1,38 @@
+"""Each primitive, as a function from a step and the boxes that it needs of its operands to the box that it computes.
+
+A function never changes an operand, and may return a view of one. Its temporaries must stay within the bounds that
+src/ops/replay*.c give the planner.
+"""
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from . import copies, elementwise, indices, products, reductions, windows
+
+PRIMITIVES: dict[str, Callable[..., Tensor | None]] = {
+    "map": elementwise.expression,
+    "random": elementwise.random,
+    "reduce": reductions.reduce,
+    "pack_filters": products.pack_filters,
+    "conv": products.conv,
+    "filter_gradient": products.filter_gradient,
+    "pack_matrix": products.pack_matrix,
+    "matmul": products.matmul,
+    "pool": windows.pool,
+    "max_pool_gradient": windows.max_pool_gradient,
+    "resample": windows.apply_taps,
+    "spread": windows.apply_taps,
+    "roi_align": windows.roi_align,
+    "roi_align_gradient": windows.roi_align_gradient,
+    "transpose": copies.transpose,
+    "reshape": copies.reshape,
+    "concat": copies.concat,
+    "slice": copies.slice_,
+    "unslice": copies.unslice,
+    "iota": indices.iota,
+    "gather": indices.gather,
+    "scatter": indices.scatter,
+    "top_indices": indices.top_indices,
+    "cumulative_sum": indices.cumulative_sum,
+}

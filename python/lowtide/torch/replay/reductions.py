@@ -1,0 +1,93 @@
+"""Reductions. One that takes several steps keeps its totals in 64 bits between them."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .steps import Step
+
+_MERGES = {"sum": torch.add, "mean": torch.add, "product": torch.mul, "min": torch.minimum, "max": torch.maximum}
+
+
+def _wide_type(x: Tensor) -> torch.dtype:
+    return torch.float64 if x.is_floating_point() else torch.int64
+
+
+def _total(reduction: str, x: Tensor, axes: list[int]) -> Tensor:
+    if reduction == "product":
+        for axis in axes:
+            x = x.prod(axis, keepdim=True)
+        return x
+    function = {"min": torch.amin, "max": torch.amax}.get(reduction, torch.sum)
+    return function(x, axes, keepdim=True)
+
+
+def _divided(total: Tensor, terms: int) -> Tensor:
+    return torch.div(total, terms, rounding_mode=None if total.is_floating_point() else "trunc")
+
+
+class _Share:
+    """The terms that one step has of each of its elements."""
+
+    def __init__(self, step: Step, axes: list[int], carry: Tensor | None) -> None:
+        sizes = step.node.inputs[0].shape
+        self.axes, self.carry = axes, carry
+        self.start = sum(step.region[axis].start for axis in axes)
+        self.terms = math.prod(len(step.region[axis]) for axis in axes)
+        self.all_terms = math.prod(sizes[axis] for axis in axes)
+        self.is_last = all(step.region[axis].stop == sizes[axis] for axis in axes)
+
+    def kept(self, place: int, dtype: torch.dtype) -> Tensor:
+        assert self.carry is not None
+        return self.carry.view(dtype).select(-1, place)
+
+    def merge(self, place: int, value: Tensor, reduction: str) -> Tensor:
+        kept = self.kept(place, _wide_type(value))
+        return _MERGES[reduction](kept, value, out=kept) if self.start else kept.copy_(value)
+
+
+def _variance(x: Tensor, share: _Share) -> Tensor:
+    variance, mean = torch.var_mean(x, share.axes, correction=0, keepdim=True)
+    if share.carry is None:
+        return variance
+    # Each step's terms are centred, so only the spread of the steps' means cancels, and that in double precision.
+    weight, mean = share.terms / share.all_terms, mean.to(torch.float64)
+    squares = share.merge(1, mean.square().add_(variance).mul_(weight), "sum")
+    mean = share.merge(0, mean.mul_(weight), "sum")
+    return (squares - mean.square()).clamp_(min=0) if share.is_last else variance
+
+
+def _index_of_extreme(reduction: str, x: Tensor, share: _Share) -> Tensor:
+    (axis,) = share.axes
+    least, last = reduction.startswith("argmin"), reduction.endswith("_last")
+    value, index = (torch.min if least else torch.max)(x.flip(axis) if last else x, axis, keepdim=True)
+    index = (index.neg_().add_(share.terms - 1) if last else index).add_(share.start)
+    if share.carry is None:
+        return index
+    best, where = share.kept(0, _wide_type(value)), share.kept(1, torch.int64)
+    if share.start:
+        winner, loser = (best, value) if last else (value, best)  # on a tie, the loser stays
+        wins = (winner < loser if least else winner > loser) | (winner.isnan() & ~loser.isnan())
+        index = torch.where(wins, where, index) if last else torch.where(wins, index, where)
+    share.merge(0, value, "min" if least else "max")
+    return where.copy_(index).clone()
+
+
+def reduce(step: Step, x: Tensor, carry: Tensor | None = None) -> Tensor | None:
+    reduction = step.node.one("reduction")
+    axes = [axis for axis, reduces in enumerate(step.node.attributes.get("reduces", ())) if reduces]
+    if not axes:  # which PyTorch would take for all
+        return x - x if reduction == "variance" else x
+    share = _Share(step, axes, carry)
+    if reduction == "variance":
+        result = _variance(x, share)
+    elif reduction.startswith("arg"):
+        result = _index_of_extreme(reduction, x, share)
+    else:
+        result = _total(reduction, x, axes)
+        if carry is not None:
+            result = share.merge(0, result, reduction)
+        if share.is_last and reduction == "mean":
+            result = _divided(result, share.all_terms)
+    return result if share.is_last else None

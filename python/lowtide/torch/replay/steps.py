@@ -1,0 +1,144 @@
+"""What a script consists of."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+Box = tuple[range, ...]
+
+
+def extent(box: Box) -> tuple[int, ...]:
+    return tuple(len(span) for span in box)
+
+
+def working_type(dtype: torch.dtype) -> torch.dtype:
+    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
+
+
+def crop(x: Tensor, have: Box, want: Box) -> Tensor:
+    """A view of `want`, in a tensor that holds `have`."""
+    for axis, (held, wanted) in enumerate(zip(have, want, strict=True)):
+        if held != wanted:
+            x = x.narrow(axis, wanted.start - held.start, len(wanted))
+    return x
+
+
+def place(into: Tensor, want: Box, x: Tensor, have: Box) -> Tensor:
+    """Copies what the two boxes have in common."""
+    common = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(have, want, strict=True))
+    if all(common):
+        crop(into, want, common).copy_(crop(x, have, common))
+    return into
+
+
+def framed(x: Tensor, have: Box, want: Box, fill: float) -> Tensor:
+    """`want` out of a tensor that holds `have` and is `fill` elsewhere. It may be `x` itself."""
+    return x if have == want else place(x.new_full(extent(want), fill), want, x, have)
+
+
+def replaced(box: Box, axis: int, span: range) -> Box:
+    return (*box[:axis], span, *box[axis + 1 :])
+
+
+@dataclass(eq=False)
+class Node:
+    """A primitive with its operands, and the tensor that it computes."""
+
+    primitive: str
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    inputs: list["Node"]
+    attributes: dict[str, list[Any]]
+    tables: dict[str, Tensor]  # the attributes that lie on the device
+    device: torch.device
+
+    def one(self, name: str) -> Any:
+        return self.attributes[name][0]
+
+    @property
+    def block(self) -> tuple[int, ...]:
+        """The shape of each element, for packed weights."""
+        return tuple(self.attributes.get("block", ()))
+
+
+class Slot(NamedTuple):
+    """A tensor of the caller's."""
+
+    role: str  # read: given, seed, output_gradient; written: output, statistic, gradient
+    name: str
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A tensor that exists from its first step to its last. Index i of the node lies at (i - origin) mod shape."""
+
+    node: Node
+    origin: tuple[int, ...]
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    outside: bool  # a slot or a constant
+
+
+class Part:
+    """A box of a buffer. It may wrap around the end of one axis."""
+
+    __slots__ = ("box", "buffer", "cuts", "shape", "wrap")
+
+    def __init__(self, buffer: Buffer, box: Box) -> None:
+        self.buffer, self.box = buffer, box
+        self.shape = (*extent(box), *buffer.shape[len(box) :])
+        self.cuts: list[tuple[int, int, int]] = []
+        self.wrap: tuple[int, int, int] | None = None
+        for axis, span in enumerate(box if all(box) else ()):
+            held = buffer.shape[axis]
+            start = (span.start - buffer.origin[axis]) % held
+            if start + len(span) > held:
+                self.wrap = (axis, start, held - start)
+            elif len(span) < held:
+                self.cuts.append((axis, start, len(span)))
+
+    def pieces(self, tensor: Tensor) -> Iterator[tuple[Tensor, tuple[int, int, int] | None]]:
+        """Views of the buffer's tensor, each with the `narrow` of the box that it holds, or None for all of it."""
+        for cut in self.cuts:
+            tensor = tensor.narrow(*cut)
+        if self.wrap is None:
+            yield tensor, None
+            return
+        axis, start, first = self.wrap
+        rest = self.shape[axis] - first
+        yield tensor.narrow(axis, start, first), (axis, 0, first)
+        yield tensor.narrow(axis, 0, rest), (axis, first, rest)
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """Computes a region of a node's domain, or copies a part."""
+
+    action: str  # compute; add, which adds to the target; or copy
+    target: Part
+    operands: list[Part]
+    region: Box = ()
+    carry: Part | None = None  # two int64 for each element, which a sum in several steps keeps between them
+    room: int = 0  # the bytes that the plan allows its temporaries
+    frees: list[Buffer] = field(default_factory=list)
+
+    @property
+    def node(self) -> Node:
+        return self.target.buffer.node
+
+    def need(self, operand: int) -> Box:
+        return self.operands[operand].box
+
+
+@dataclass
+class Script:
+    device: torch.device
+    planned_bytes: int = 0
+    forward: list[Step] = field(default_factory=list)
+    backward: list[Step] = field(default_factory=list)
+    constants: dict[Buffer, Tensor] = field(default_factory=dict)
+    reads: dict[Buffer, Slot] = field(default_factory=dict)
+    writes: dict[Buffer, Slot] = field(default_factory=dict)
