@@ -1,0 +1,61 @@
+"""Where a real kernel's output takes other memory than PyTorch's fake kernel says."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .tensors import Spec
+
+LSTM = "mkldnn_rnn_layer"
+
+# These reduce in place: the scalar that they return keeps the storage of the unreduced loss.
+_SHRUNK_LOSSES = {"mse_loss", "smooth_l1_loss", "binary_cross_entropy", "soft_margin_loss"}
+# On the CPU their first output is channels-last if this argument is. Layouts decide which later calls must copy.
+_LAID_OUT_AS = {
+    "native_batch_norm_backward": 1,
+    "reflection_pad2d": 0,
+    "replication_pad2d": 0,
+    "reflection_pad2d_backward": 1,
+    "replication_pad2d_backward": 1,
+}
+_ALWAYS_CONTIGUOUS = {"mse_loss_backward", "smooth_l1_loss_backward", "huber_loss_backward", "log_sigmoid_forward"}
+_PAGE = 4096
+
+
+def is_channels_last(tensor: Tensor) -> bool:
+    return tensor.dim() in (4, 5) and tensor.stride(1) == 1 and not tensor.is_contiguous()
+
+
+def _laid_out(spec: Spec, *, channels_last: bool) -> Spec:
+    layout = torch.contiguous_format
+    if channels_last:
+        layout = torch.channels_last if len(spec.shape) == 4 else torch.channels_last_3d
+    return spec._replace(strides=torch.empty(spec.shape, device="meta", memory_format=layout).stride())
+
+
+def _lstm_reserve(x: Tensor, hidden: int) -> Spec:
+    """What oneDNN saves for the backward pass: the gates, the outputs, and seven planes of states."""
+    steps, batch, features = x.shape
+
+    def plane(rows: int, width: int) -> int:
+        width = -(-width // 16) * 16
+        width += 16 * (width % 256 == 0)
+        return -(-rows * batch * width * x.dtype.itemsize // _PAGE) * _PAGE
+
+    nbytes = plane(steps, 4 * hidden) + plane(steps, hidden) + 7 * plane(2 * (steps + 1), max(features, hidden))
+    return Spec((nbytes,), (1,), torch.uint8, nbytes)
+
+
+def corrected(device: str, operator: str, args: tuple[Any, ...], position: int, spec: Spec) -> Spec:
+    if operator in _SHRUNK_LOSSES:
+        return spec._replace(nbytes=max(1, args[0].numel(), args[1].numel()) * spec.dtype.itemsize)
+    if device == "cpu" and operator in _LAID_OUT_AS and position == 0 and len(spec.shape) > 3:
+        return _laid_out(spec, channels_last=is_channels_last(args[_LAID_OUT_AS[operator]]))
+    if operator in _ALWAYS_CONTIGUOUS:
+        return _laid_out(spec, channels_last=False)
+    if operator == LSTM and position == 3 and torch.is_grad_enabled():
+        return _lstm_reserve(args[0], hidden=args[10])
+    return spec

@@ -1,0 +1,112 @@
+"""Lays an explanation out in the look that all of lowtide's reports share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from torch.optim import Optimizer
+
+from ... import _look as look
+from .scenario import Scenario
+from .trace import Moment, Trace
+
+if TYPE_CHECKING:
+    from .report import Explanation
+
+_KINDS = ("weights", "gradients", "optimiser state", "saved activations", "temporaries", "inputs")
+_COLUMNS = ("Weights", "Gradients", "Optimiser", "Saved", "Temporary")
+
+
+def _where(moment: Moment) -> str:
+    return f"{moment.layer} ({moment.operator})" if moment.layer else moment.operator
+
+
+def _when(moment: Moment) -> str:
+    return f"step {moment.step}: {moment.phase}" if moment.phase else ""
+
+
+def _subtitle(scenario: Scenario) -> str:
+    if scenario.step:
+        work = f"two calls of {getattr(scenario.step, '__name__', 'the step function')}"
+    elif scenario.trains:
+        optimizer = getattr(scenario.optimizer, "func", scenario.optimizer)
+        maker = type(optimizer) if isinstance(optimizer, Optimizer) else optimizer
+        work = "training" + (f" with {maker.__name__}" if isinstance(maker, type) else "")
+    else:
+        work = "forward with gradients on" if scenario.grad else "inference"
+    words = [work, f"on {scenario.device}"]
+    if scenario.autocast:
+        words.append(f"autocast to {str(scenario.autocast).removeprefix('torch.')}")
+    shapes = ["x".join(map(str, tensor.shape)) for tensor in scenario.tensors if tensor.dim()]
+    return ", ".join(words + shapes[:3] + ["..."] * (len(shapes) > 3))
+
+
+def _figures(report: Explanation, trace: Trace) -> list[look.Figure]:
+    moment = trace.moments[trace.peak]
+    place = ", ".join(filter(None, (_when(moment), _where(moment))))
+    figures = [
+        look.Figure("Peak so far" if trace.stop else "Peak of live tensors", report.peak_bytes, place),
+        look.Figure("Before the first step", report.start_bytes),
+    ]
+    if stop := trace.stop:
+        place = " at ".join(filter(None, (stop.layer, stop.source))) or "the step"
+        figures.append(look.Figure("Stopped early", "incomplete", f"in {place}"))
+    else:
+        figures.append(look.Figure("After the last step", report.end_bytes))
+    if report.budget_bytes is not None:
+        needed = report.peak_bytes + report.workspace_bytes + report.cache_bytes
+        verdict = "fits" if needed <= report.budget_bytes else "fits, but not with the estimates below"
+        verdict = "does not fit" if report.peak_bytes > report.budget_bytes else verdict
+        figures.append(look.Figure("Budget", report.budget_bytes, verdict + " so far" * bool(trace.stop)))
+    return figures
+
+
+def _comparisons(report: Explanation) -> list[look.Figure]:
+    possible = [look.Figure(c.label, c.peak_bytes, c.note) for c in report.comparisons if c.peak_bytes is not None]
+    return [look.Figure("as it is", report.peak_bytes), *possible] if possible else []
+
+
+def _estimates(report: Explanation) -> list[look.Figure]:
+    cuda = report.device == "cuda"
+    total = report.peak_bytes + report.workspace_bytes + report.cache_bytes
+    return [
+        look.Figure("Workspace", report.workspace_bytes, "rough: cuDNN picks its own" if cuda else "inside kernels"),
+        look.Figure("Allocator cache", report.cache_bytes, "reserved but free" if cuda else "freed but still resident"),
+        look.Figure("With the peak", total, "plus the CUDA context" if cuda else "plus Python and PyTorch themselves"),
+    ]
+
+
+def _layers(report: Explanation) -> look.Table:
+    columns = [look.Column("Layer"), *(look.Column(label, "bytes") for label in ("Output", *_COLUMNS, "At peak"))]
+    rows: list[list[look.Cell]] = []
+    for layer in report.layers:
+        held = [*layer.kinds.values()]
+        sizes = (layer.output_bytes, *held[: len(_COLUMNS)], sum(held))
+        rows.append([layer.name or "(inputs and loss)", *(size or None for size in sizes)])
+    used = [i for i in range(len(columns)) if i == len(columns) - 1 or any(row[i] for row in rows)]
+    return look.Table("Layers", [columns[i] for i in used], [[row[i] for i in used] for row in rows], len(used) - 1)
+
+
+def _notes(report: Explanation, trace: Trace) -> list[str]:
+    notes = [f"Not compared: {c.label} ({c.note})." for c in report.comparisons if c.peak_bytes is None]
+    if trace.stop:
+        notes.insert(0, f"It stopped because {trace.stop.reason}. All figures cover the code up to there only.")
+    return notes + trace.notes
+
+
+def describe(report: Explanation, scenario: Scenario, trace: Trace) -> look.Document:
+    rows = zip(trace.moments, trace.by_kind.tolist(), strict=True)
+    moments = [look.Moment(_where(moment), sizes, _when(moment)) for moment, sizes in rows]
+    subject = "a step function" if scenario.module is None else type(scenario.module).__name__
+    return look.Document(
+        title=f"PyTorch's memory for {subject}",
+        subtitle=_subtitle(scenario),
+        figures=_figures(report, trace),
+        kinds=[look.Figure(label, size) for label, size in zip(_KINDS, report.kinds.values(), strict=True)],
+        timeline=look.Timeline(moments, trace.peak, report.budget_bytes),
+        causes=[look.Cause(cause.title, cause.bytes, cause.detail, cause.fix) for cause in report.causes],
+        comparisons=_comparisons(report),
+        estimates=_estimates(report),
+        layers=_layers(report),
+        notes=_notes(report, trace),
+    )

@@ -1,0 +1,92 @@
+"""Follows where a rehearsal is: which step, which phase, which layer."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from bisect import bisect_right
+from collections.abc import Callable
+from contextlib import ExitStack
+from types import FrameType, TracebackType
+from typing import Any
+
+import torch
+from torch import nn
+
+from .tensors import FakeTensor, backing_of
+from .trace import BACKWARD, FORWARD, UPDATE, Call
+
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+_OURS = os.path.dirname(__file__) + os.sep
+_MODULE_CALL = nn.modules.module.__file__
+
+
+def on_this_thread(hook: Callable[..., None]) -> Callable[..., None]:
+    """PyTorch's global hooks fire for every thread."""
+    thread = threading.get_ident()
+    return lambda *args: hook(*args) if threading.get_ident() == thread else None
+
+
+def users_line(traceback: TracebackType | None) -> str:
+    """The innermost line of a traceback that is neither PyTorch's nor ours."""
+    line = ""
+    while traceback:
+        path = traceback.tb_frame.f_code.co_filename
+        if not path.startswith((_TORCH, _OURS)) and "contextlib" not in path:
+            line = f"{os.path.basename(path)}:{traceback.tb_lineno}"
+        traceback = traceback.tb_next
+    return line
+
+
+def _call_site() -> tuple[str, int, int] | None:
+    """The user's instruction that is calling a module; none where PyTorch calls it, as a Sequential does."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_filename.startswith((_OURS, _MODULE_CALL)):
+        frame = frame.f_back
+    if not frame or frame.f_code.co_filename.startswith(_TORCH):
+        return None
+    return os.path.basename(frame.f_code.co_filename), frame.f_lineno, frame.f_lasti
+
+
+class Position:
+    def __init__(self, names: dict[int, str]) -> None:
+        self.step = 0
+        self.call: Call | None = None
+        self.updating: str | None = None  # inside an optimiser's step, its name
+        self._names = names
+        # Autograd numbers its nodes as it makes them, which leads from a node back to its layer.
+        self._first_nodes = [0]
+        self._layers = [""]
+
+    def follow(self, stack: ExitStack) -> None:
+        hooks = nn.modules.module
+        stack.enter_context(hooks.register_module_forward_pre_hook(on_this_thread(self._enter)))
+        stack.enter_context(hooks.register_module_forward_hook(on_this_thread(self._leave), always_call=True))
+
+    def now(self) -> tuple[str, str]:
+        """The phase and the layer."""
+        node = torch._C._current_autograd_node()
+        if node is None:
+            if self.call:
+                return FORWARD, self.call.layer
+            return (FORWARD, "") if self.updating is None else (UPDATE, self.updating)
+        if self.call and self.call.phase == BACKWARD:  # a checkpoint computes its layers again
+            return BACKWARD, self.call.layer
+        if isinstance(leaf := getattr(node, "variable", None), FakeTensor):
+            return BACKWARD, backing_of(leaf).block.layer
+        return BACKWARD, self._layers[bisect_right(self._first_nodes, node._sequence_nr()) - 1]
+
+    def _enter(self, module: nn.Module, _: Any) -> None:
+        name = self._names.get(id(module), type(module).__name__)
+        phase = FORWARD if torch._C._current_autograd_node() is None else BACKWARD
+        has_weights = next(module.parameters(), None) is not None
+        self._move(Call(name, self.call, _call_site() if has_weights else None, module.training, phase))
+
+    def _leave(self, *_: Any) -> None:
+        self._move(self.call.parent if self.call else None)
+
+    def _move(self, call: Call | None) -> None:
+        self.call = call
+        self._first_nodes.append(torch.autograd._get_sequence_nr())
+        self._layers.append(call.layer if call else "")

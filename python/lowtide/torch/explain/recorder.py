@@ -1,0 +1,262 @@
+"""The dispatch mode that takes the place of every kernel, and notes what it would allocate."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from .operators import COMPOSITE, Answer, Operator, Oracle, Output, describe
+from .position import Position
+from .tensors import (
+    KNOWN_BYTES,
+    FakeCudaTensor,
+    FakeTensor,
+    Memory,
+    NeedsData,
+    Spec,
+    backing_of,
+    map_tensors,
+    real_values,
+    tensors_in,
+    without_dispatch,
+)
+from .trace import BACKWARD, NEVER, Block, Kind, Moment, Workspace
+
+ASSUMED_NUMBER = 1.0
+_ASSUMED_NOTE = f"Numbers read from floating-point tensors, as by loss.item(), were taken to be {ASSUMED_NUMBER:g}."
+
+# Autograd does these in place if it owns the first operand, except under a dispatch mode.
+_IN_PLACE_IN_BACKWARD = {"add", "scatter", "scatter_add", "index_add", "index_put", "masked_scatter"}
+# GradScaler's flag stays as it was, at "no overflow", so that the optimiser takes its step.
+_OVERFLOW_CHECK = "_amp_foreach_non_finite_check_and_unscale_"
+
+
+class TooLong(BaseException):
+    """The rehearsal has passed its limit of operators."""
+
+
+class _Saved:
+    """What autograd holds in the place of a saved tensor."""
+
+    __slots__ = ("backing", "tensor")
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.backing = backing_of(tensor)
+        self.tensor = tensor
+        if tensor.grad_fn:  # an output that its own node held would never be freed
+            with without_dispatch():
+                self.tensor = Tensor._make_subclass(type(tensor), tensor)
+        block = self.backing.block
+        block.savers, block.released = block.savers + 1, NEVER
+        if block.kind is Kind.TEMPORARIES:
+            block.kind = Kind.SAVED_ACTIVATIONS
+
+    def __del__(self) -> None:
+        block = self.backing.block
+        block.savers -= 1
+        if not block.savers:
+            block.released = len(self.backing.moments)
+
+
+def pack(tensor: Tensor) -> _Saved | Tensor:
+    return _Saved(tensor) if isinstance(tensor, FakeTensor) else tensor.detach()
+
+
+def unpack(saved: _Saved | Tensor) -> Tensor:
+    if not isinstance(saved, _Saved):
+        return saved
+    block = saved.backing.block
+    block.read = True
+    kept = torch._C._autograd._get_current_graph_task_keep_graph()
+    block.retained = len(saved.backing.moments) if kept else NEVER
+    return saved.tensor
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self, memory: Memory, oracle: Oracle, position: Position, limit: int = NEVER) -> None:
+        super().__init__()
+        self.memory, self.oracle, self.position, self.limit = memory, oracle, position, limit
+        self.notes: set[str] = set()
+        self.strays: dict[Tensor, Tensor | None] = {}  # real leaves that autograd has seen, and their gradients
+        self._maybe_in_place: tuple[Block, Block] | None = None
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # the guard against torch.compile would only add time to each operator
+
+    def mark(self, event: str) -> None:
+        """Adds a moment between operators."""
+        self._settle()
+        self.memory.moments.append(Moment(self.position.step, "", "", event))
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        operator = describe(func)
+        if func.namespace == "profiler":
+            return func(*args, **kwargs)
+        if operator.composite:  # these arrive whole in inference mode
+            with self:
+                return func._op_dk(COMPOSITE, *args, **kwargs)
+        self._settle()
+        if operator.name == "lift_fresh" and not isinstance(args[0], FakeTensor):
+            return self._literal(args[0])
+        args = map_tensors(self._admit, args)
+        kwargs = {name: map_tensors(self._admit, value) for name, value in kwargs.items()}
+        if operator.view:
+            return _view(func, args, kwargs)
+        return self._compute(func, operator, args, kwargs)
+
+    def _admit(self, tensor: Tensor) -> Tensor:
+        if isinstance(tensor, FakeTensor):
+            return tensor
+        if tensor.requires_grad and tensor.is_leaf and tensor not in self.strays:
+            self.strays[tensor], tensor.grad = tensor.grad, None
+        return self.memory.twin(tensor, on_device=False)
+
+    def _literal(self, real: Tensor) -> Tensor:
+        """What `torch.tensor` or `torch.from_numpy` has just made."""
+        spec = Spec.dense(real)
+        fake = self.memory.allocate(FakeTensor, spec, real.clone().untyped_storage() if _is_small(spec) else None)
+        self._record("tensor", [fake], Workspace())
+        return fake
+
+    def _compute(self, func: Any, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        inputs = tensors_in((args, *kwargs.values()))
+        cls = _placement(inputs, kwargs.get("device"))
+        known = not operator.resizes and kwargs.get("generator") is None
+        for tensor in inputs:
+            backing = backing_of(tensor)
+            known = known and backing.values is not None
+            if not backing.block.counted and self._resides(tensor, cls, operator):
+                backing.block.counted = True
+        if known and (operator.needs_data or operator.written):
+            return self._evaluate(func, operator, args, kwargs, cls)
+        if operator.name == "_local_scalar_dense" and args[0].is_floating_point():
+            self.notes.add(_ASSUMED_NOTE)
+            return ASSUMED_NUMBER
+        if operator.name == "_local_scalar_dense":
+            raise NeedsData("item() of an integer or a truth value depends on the data")
+        _forget_values(operator, args, kwargs)
+        if not operator.returns:
+            return None
+        answer = self.oracle.ask(func, args, kwargs)
+        if known and all(_is_small(output.spec) for output in answer.outputs):
+            return self._evaluate(func, operator, args, kwargs, cls)
+        return self._pretend(operator, answer, inputs, cls)
+
+    def _resides(self, tensor: Tensor, cls: type[FakeTensor], operator: Operator) -> bool:
+        """A host tensor that an imagined GPU computes with, not copies, is taken to have been moved there."""
+        if type(tensor) is self.memory.resident:
+            return True
+        return cls is FakeCudaTensor and tensor.dim() > 0 and operator.name not in ("_to_copy", "copy_")
+
+    def _pretend(self, operator: Operator, answer: Answer, inputs: list[Tensor], cls: type[FakeTensor]) -> Any:
+        fresh: list[Tensor] = []
+        outputs = iter([self._output(output, inputs, cls, fresh) for output in answer.outputs])
+        moment = self._record(operator.name, fresh, answer.workspace)
+        if operator.name == "_to_copy" and backing_of(inputs[0]).block.kind is Kind.WEIGHTS:
+            backing_of(fresh[0]).block.weight_cast = fresh[0].dtype != inputs[0].dtype
+        elif operator.name in _IN_PLACE_IN_BACKWARD and moment.phase == BACKWARD and _may_overwrite(inputs[0], fresh):
+            self._maybe_in_place = backing_of(inputs[0]).block, backing_of(fresh[0]).block
+        return map_tensors(lambda _: next(outputs), answer.template)
+
+    def _output(self, output: Output, inputs: list[Tensor], cls: type[FakeTensor], fresh: list[Tensor]) -> Tensor:
+        spec = output.spec
+        if output.argument is None:
+            fresh.append(self.memory.allocate(cls, spec))
+            return fresh[-1]
+        tensor = inputs[output.argument]
+        if tensor.shape != spec.shape:  # resize_, or an out= argument
+            storage, offset = tensor.untyped_storage(), tensor.storage_offset()
+            if spec.nbytes + offset * spec.dtype.itemsize > storage.nbytes():
+                fresh.append(self.memory.allocate(type(tensor), spec))
+                storage, offset = fresh[-1].untyped_storage(), 0
+            with without_dispatch():
+                tensor.set_(storage, offset, spec.shape, spec.strides)
+        return tensor
+
+    def _evaluate(
+        self, func: Any, operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any], cls: type[FakeTensor]
+    ) -> Any:
+        """Really runs an operator on small tensors whose values are known."""
+        fakes: dict[Tensor, Tensor] = {}
+        fresh: list[Tensor] = []
+
+        def real(fake: Tensor) -> Tensor:
+            values = real_values(fake)
+            fakes[values] = fake
+            return values
+
+        def fake(values: Tensor) -> Tensor:
+            if values not in fakes:
+                storage = values.untyped_storage()
+                fresh.append(self.memory.allocate(cls, Spec.of(values, storage.nbytes()), storage))
+                fakes[values] = fresh[-1]
+            return fakes[values]
+
+        kwargs = {name: map_tensors(real, value) for name, value in kwargs.items()}
+        kwargs |= {name: value for name, value in (("device", "cpu"), ("pin_memory", False)) if name in kwargs}
+        values = func(*map_tensors(real, args), **kwargs)
+        result = map_tensors(fake, values.zero_() if "empty" in operator.name else values)
+        if any(tensor.numel() for tensor in fresh):
+            self._record(operator.name, fresh, Workspace())
+        return result
+
+    def _record(self, operator: str, fresh: list[Tensor], workspace: Workspace) -> Moment:
+        phase, layer = self.position.now()
+        for index, tensor in enumerate(fresh):
+            block = backing_of(tensor).block
+            block.layer, block.call, block.position = layer, self.position.call, index
+        moment = Moment(self.position.step, phase, layer, operator, workspace)
+        self.memory.moments.append(moment)
+        if len(self.memory.moments) > self.limit:
+            raise TooLong
+        return moment
+
+    def _settle(self) -> None:
+        """An operand that died with its operator had no other owner: the result takes over its memory."""
+        if self._maybe_in_place:
+            old, new = self._maybe_in_place
+            self._maybe_in_place = None
+            if old.died == new.born + 1:
+                old.died = new.born
+
+
+def _is_small(spec: Spec) -> bool:
+    return spec.nbytes <= KNOWN_BYTES
+
+
+def _placement(inputs: list[Tensor], device: torch.device | None) -> type[FakeTensor]:
+    if device is not None:
+        return FakeTensor if device.type == "cpu" else FakeCudaTensor
+    return FakeCudaTensor if any(type(tensor) is FakeCudaTensor for tensor in inputs) else FakeTensor
+
+
+def _may_overwrite(operand: Tensor, results: list[Tensor]) -> bool:
+    if torch.is_grad_enabled() or not results or operand._is_view():
+        return False
+    return (operand.shape, operand.dtype) == (results[0].shape, results[0].dtype) and 0 not in operand.stride()
+
+
+def _forget_values(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    for index, name in operator.written[:1] if operator.name == _OVERFLOW_CHECK else operator.written:
+        for tensor in tensors_in(args[index] if index < len(args) else kwargs.get(name)):
+            backing_of(tensor).values = None
+
+
+def _view(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A view's kernel touches no data, so the real one runs."""
+    base = args[0]
+
+    def fake(view: Tensor) -> Tensor:
+        return view if view is base else Tensor._make_subclass(type(base), view)
+
+    with without_dispatch():
+        result = func(*args, **kwargs)
+        if base.is_inference() == torch.is_inference_mode_enabled():
+            return map_tensors(fake, result)
+        with torch.inference_mode(base.is_inference()):  # a view is of its base's sort
+            return map_tensors(fake, result)

@@ -1,0 +1,196 @@
+"""Fake tensors: ordinary to autograd, autocast and the user's code, but with no memory behind them.
+
+Their storages have a size and an identity, so PyTorch itself decides when one is freed. They are lighter than
+`torch._subclasses.FakeTensor`, which only answers what an operator returns (see operators.py).
+
+A tensor on an imagined GPU lives on the meta device, which takes no CPU-only path, and tells Python "cuda".
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...errors import UsageError
+from .trace import Block, Kind, Moment
+
+CUDA_BLOCK_BYTES = 512
+KNOWN_BYTES = 1 << 18  # counters, masks and index arithmetic up to this size are really computed
+
+without_dispatch = torch._C._DisableTorchDispatch
+
+
+class NeedsData(BaseException):
+    """The code cannot go on without values. No `Exception`, so that the user's handlers let it pass."""
+
+
+class Spec(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+    nbytes: int  # of the storage
+
+    @classmethod
+    def of(cls, tensor: Tensor, nbytes: int) -> Spec:
+        return cls(tuple(tensor.shape), tensor.stride(), tensor.dtype, nbytes)
+
+    @classmethod
+    def dense(cls, tensor: Tensor) -> Spec:
+        """That of a copy of the tensor, which keeps its order of axes."""
+        like = torch.empty_strided(tensor.shape, tensor.stride(), device="meta")
+        strides = torch.empty_like(like).stride()
+        return cls(tuple(tensor.shape), strides, tensor.dtype, tensor.numel() * tensor.dtype.itemsize)
+
+
+class Backing:
+    """Hangs on a fake storage and dies with it."""
+
+    __slots__ = ("block", "moments", "values")
+
+    def __init__(self, block: Block, moments: list[Moment], values: torch.UntypedStorage | None) -> None:
+        self.block, self.moments, self.values = block, moments, values
+
+    def __del__(self) -> None:
+        self.block.died = len(self.moments)
+
+
+class FakeTensor(Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+    stand_in = torch.device("cpu")
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        raise UsageError("this tensor was made inside lowtide.torch.explain, and has no data")
+
+    def __repr__(self, **_: object) -> str:
+        return f"tensor(..., size={tuple(self.shape)}, dtype={self.dtype})"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if self.dim() == 0 and self.is_floating_point() else repr(self)
+
+    def __bool__(self) -> bool:
+        return self._read("a condition on a tensor", bool)
+
+    def __int__(self) -> int:
+        return self._read("int() of a tensor", int)
+
+    def tolist(self) -> Any:
+        return self.item() if self.dim() == 0 else self._read("tolist()", Tensor.tolist)
+
+    def numpy(self, **_: object) -> Any:
+        return np.array(self.item()) if self.dim() == 0 else self._read("numpy()", Tensor.numpy)
+
+    def data_ptr(self) -> int:
+        raise NeedsData("data_ptr() needs a tensor's memory")
+
+    def _read(self, use: str, convert: Callable[[Tensor], Any]) -> Any:
+        if backing_of(self).values is None:
+            raise NeedsData(f"{use} depends on the data")
+        with without_dispatch():
+            return convert(real_values(self))
+
+
+class FakeCudaTensor(FakeTensor):
+    stand_in = torch.device("meta")
+    device = torch.device("cuda", 0)
+    is_cuda = True
+    is_meta = False
+
+
+def backing_of(tensor: Tensor) -> Backing:
+    return tensor.untyped_storage().backing
+
+
+def real_values(fake: Tensor) -> Tensor:
+    """A real view of a fake tensor whose values are known."""
+    real = torch.empty(0, dtype=fake.dtype, device="cpu")
+    return real.set_(backing_of(fake).values, fake.storage_offset(), fake.shape, fake.stride())
+
+
+def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
+    """For an operator's arguments and results, which nest only lists and tuples."""
+    if isinstance(value, Tensor):
+        return function(value)
+    if isinstance(value, list):
+        return [map_tensors(function, item) for item in value]
+    if isinstance(value, tuple):
+        return tuple([map_tensors(function, item) for item in value])
+    return value
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+    map_tensors(found.append, value)
+    return found
+
+
+def _shell(cls: type[FakeTensor], spec: Spec) -> FakeTensor:
+    return Tensor._make_wrapper_subclass(
+        cls, spec.shape, strides=spec.strides, dtype=spec.dtype, device=cls.stand_in, storage_size=spec.nbytes
+    )
+
+
+class Memory:
+    """Makes fake tensors, and keeps the account of their storages."""
+
+    def __init__(self, device: str) -> None:
+        self.resident = FakeCudaTensor if device == "cuda" else FakeTensor
+        self._granule = CUDA_BLOCK_BYTES if device == "cuda" else 1
+        self.moments: list[Moment] = []
+        self.blocks: list[Block] = []
+        self._twins: dict[int, tuple[Tensor, FakeTensor]] = {}
+        self._storages: dict[tuple[torch.UntypedStorage, type], torch.UntypedStorage] = {}
+
+    def allocate(self, cls: type[FakeTensor], spec: Spec, values: torch.UntypedStorage | None = None) -> FakeTensor:
+        """A tensor with a new storage, which is alive from the next moment on."""
+        nbytes = -(-spec.nbytes // self._granule) * self._granule
+        block = Block(nbytes, spec.dtype, spec.shape, Kind.TEMPORARIES, born=len(self.moments))
+        block.counted = cls is self.resident
+        self.blocks.append(block)
+        fake = _shell(cls, spec)
+        fake.untyped_storage().backing = Backing(block, self.moments, values)
+        return fake
+
+    def twin(self, tensor: Tensor, *, on_device: bool) -> FakeTensor:
+        """The stand-in for one of the user's tensors. It counts from the start, but only once something uses it."""
+        if id(tensor) not in self._twins:
+            if tensor.layout is not torch.strided or tensor.is_quantized or tensor.is_nested:
+                raise UsageError("explain takes dense tensors only, not sparse, nested or quantised ones")
+            if torch.nn.parameter.is_lazy(tensor):
+                raise UsageError("a lazy module has no shapes yet: call it once, on a small input, before explain")
+            cls = self.resident if on_device or tensor.is_cuda else FakeTensor
+            with without_dispatch(), torch.inference_mode(False), torch.no_grad():
+                self._twins[id(tensor)] = tensor, self._imitate(tensor, cls)
+        return self._twins[id(tensor)][1]
+
+    def _imitate(self, tensor: Tensor, cls: type[FakeTensor]) -> FakeTensor:
+        if cls is FakeCudaTensor and not tensor.is_cuda:  # a copy to the GPU takes the view, not its whole storage
+            tensor = _compact(tensor)
+        storage = tensor.untyped_storage()
+        spec = Spec.of(tensor, storage.nbytes())
+        if (storage, cls) not in self._storages:
+            first = self.allocate(cls, spec, storage.cpu().clone() if is_bookkeeping(tensor) else None)
+            block = backing_of(first).block
+            block.born, block.kind, block.counted = 0, Kind.INPUTS, False
+            self._storages[storage, cls] = first.untyped_storage()
+        return _shell(cls, spec).set_(self._storages[storage, cls], tensor.storage_offset(), spec.shape, spec.strides)
+
+
+def is_bookkeeping(tensor: Tensor) -> bool:
+    """Whether it is a counter, a mask or a list of lengths, on whose values code commonly branches."""
+    storage = tensor.untyped_storage()
+    small = storage.device.type != "meta" and storage.nbytes() <= KNOWN_BYTES
+    return small and not tensor.requires_grad and (tensor.dim() == 0 or not tensor.is_floating_point())
+
+
+def _compact(tensor: Tensor) -> Tensor:
+    spec = Spec.dense(tensor)
+    if spec.nbytes == tensor.untyped_storage().nbytes():
+        return tensor
+    if spec.nbytes <= KNOWN_BYTES and is_bookkeeping(tensor):
+        return tensor.clone()
+    return torch.empty_strided(spec.shape, spec.strides, dtype=spec.dtype, device="meta")

@@ -1,0 +1,151 @@
+"""What a rehearsal leaves behind: every block of memory, and the moments at which it was alive."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+NEVER = sys.maxsize
+FORWARD, BACKWARD, UPDATE = "forward", "backward", "optimiser"
+
+
+class Kind(IntEnum):
+    WEIGHTS = 0
+    GRADIENTS = 1
+    OPTIMIZER_STATE = 2
+    SAVED_ACTIVATIONS = 3
+    TEMPORARIES = 4
+    INPUTS = 5
+
+
+ACTIVATIONS = (Kind.SAVED_ACTIVATIONS, Kind.TEMPORARIES)
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """One call of a module."""
+
+    layer: str
+    parent: Call | None
+    site: tuple[str, int, int] | None  # file, line and instruction of the caller, where it may be a loop
+    training: bool
+    phase: str
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    """An estimate of what an operator allocates and frees again before it returns."""
+
+    nbytes: int = 0
+    im2col: str = ""  # why a convolution unfolds its input: "precision", "batch" or "shape"
+
+
+@dataclass(eq=False, slots=True)
+class Moment:
+    """The instant at which an operator has its outputs and its inputs are still alive."""
+
+    step: int
+    phase: str
+    layer: str
+    operator: str
+    workspace: Workspace = Workspace()
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """One storage, however many tensors view it. It is alive from moment `born` to just before `died`."""
+
+    nbytes: int
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    kind: Kind
+    layer: str = ""
+    born: int = 0
+    died: int = NEVER
+    counted: bool = True  # it lies on the device in question, and belongs to this computation
+    call: Call | None = None
+    position: int = 0  # among its operator's outputs
+    weight_cast: bool = False
+    result: bool = False  # the module returned it
+    savers: int = 0  # autograd nodes that hold it now
+    released: int = 0  # the moment at which the last of them let go
+    read: bool = False  # by a backward pass
+    retained: int = NEVER  # the moment at which a backward pass read it for the last time, yet kept the graph
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Where the rehearsal could not go on without data."""
+
+    reason: str
+    layer: str
+    source: str
+
+
+def total(blocks: Iterable[Block]) -> int:
+    return sum(block.nbytes for block in blocks)
+
+
+@dataclass
+class Trace:
+    device: str
+    moments: list[Moment]
+    blocks: list[Block]
+    stop: Stop | None = None
+    notes: list[str] = field(default_factory=list)
+    extrapolated: bool = False
+
+    def live(self, blocks: Iterable[Block]) -> NDArray[np.int64]:
+        """The bytes of these blocks that are alive at each moment."""
+        end = len(self.moments)
+        changes = [0] * (end + 1)
+        for block in blocks:
+            changes[min(block.born, end)] += block.nbytes
+            changes[min(block.died, end)] -= block.nbytes
+        return np.cumsum(changes[:end], dtype=np.int64)
+
+    @cached_property
+    def by_kind(self) -> NDArray[np.int64]:
+        """Live bytes, with a row for each moment and a column for each kind."""
+        return np.stack([self.live(b for b in self.blocks if b.kind is kind) for kind in Kind], axis=1)
+
+    @cached_property
+    def totals(self) -> NDArray[np.int64]:
+        return self.by_kind.sum(axis=1)
+
+    @cached_property
+    def peak(self) -> int:
+        """The first moment with the most live bytes."""
+        return int(self.totals.argmax())
+
+    @property
+    def peak_bytes(self) -> int:
+        return int(self.totals[self.peak])
+
+    @cached_property
+    def at_peak(self) -> list[Block]:
+        return [block for block in self.blocks if block.born <= self.peak < block.died]
+
+    @cached_property
+    def has_backward(self) -> bool:
+        return any(moment.phase == BACKWARD for moment in self.moments)
+
+    @cached_property
+    def largest_outputs(self) -> dict[str, Block]:
+        """For each layer, the largest tensor that its forward pass makes."""
+        largest: dict[str, Block] = {}
+        for block in self.blocks:
+            made = block.kind in ACTIVATIONS and block.call and not block.weight_cast
+            if made and self.origin(block).phase == FORWARD:
+                largest[block.layer] = max(largest.get(block.layer, block), block, key=lambda each: each.nbytes)
+        return largest
+
+    def origin(self, block: Block) -> Moment:
+        return self.moments[block.born]
