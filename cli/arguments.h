@@ -16,6 +16,7 @@ typedef struct arguments {
     bool random_inputs, json, full, no_winograd, profile;
     bool trains; /* the command is train, or plan --train */
     training_arguments training;
+    lt_summary *compared; /* where a plan that is only made for comparison leaves its figures; else NULL */
 } arguments;
 
 extern const char usage_text[];

@@ -5,6 +5,7 @@
 
 #include "arguments.h"
 #include "inputs.h"
+#include "model.h"
 #include "output.h"
 #include "process.h"
 #include "progress.h"
@@ -78,12 +79,12 @@ static lt_status run(lt_session *session, const arguments *parsed, lt_error *err
     return status;
 }
 
-static lt_status use_model(const arguments *parsed, lt_error *error) {
+lt_status use_model(const arguments *parsed, lt_error *error) {
     lt_session_options options = {.size = sizeof options,
                                   .budget_bytes = parsed->budget,
                                   .reserved_bytes = process_reserved_bytes(),
                                   .spill_directory = parsed->spill_directory,
-                                  .warn = warn,
+                                  .warn = parsed->compared ? NULL : warn,
                                   .threads = parsed->threads,
                                   .no_winograd = parsed->no_winograd,
                                   .precision = parsed->precision,

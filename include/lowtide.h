@@ -329,6 +329,10 @@ typedef enum lt_format {
 /* Takes the next piece of a UTF-8 text, which may end within a character. Returns 0 on success. */
 typedef int (*lt_write_callback)(void *user, const char *text, size_t length);
 
+/* Adds to a plan's report the summary of the same plan in some precision, to be shown beside it. */
+LT_API lt_status lt_report_add_precision(lt_report *report, lt_precision precision, const lt_summary *summary,
+                                         lt_error *error);
+
 /* Shows a plan's report, while its session is open. A profile has only JSON. docs/cli.md lists the keys. */
 LT_API lt_status lt_report_write(const lt_report *report, lt_format format, lt_write_callback write, void *user,
                                  lt_error *error);
@@ -476,7 +480,8 @@ typedef struct lt_trainer_state {
     int64_t samples, steps_per_epoch; /* as the latest plan or step found them */
     double loss;                      /* of the latest step, before its update */
     double gradient_norm;             /* likewise, before clipping; 0 without clipping */
-    bool damaged; /* a call failed with some weights changed; nothing runs or is saved until lt_trainer_resume */
+    bool damaged;      /* a call failed with some weights changed; nothing runs or is saved until lt_trainer_resume */
+    double loss_scale; /* that the latest backward pass used inside, to keep float16 gradients in range; else 1 */
 } lt_trainer_state;
 
 LT_API const lt_trainer_state *lt_trainer_state_of(const lt_trainer *trainer);

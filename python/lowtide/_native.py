@@ -220,6 +220,7 @@ class lt_trainer_state(Structure):
         loss=c_double,
         gradient_norm=c_double,
         damaged=c_bool,
+        loss_scale=c_double,
     )
 
 
@@ -286,6 +287,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_report_layerwise_bytes": (c_int64, _handle),
     "lt_report_memory": (POINTER(lt_memory_split), _handle),
     "lt_report_free": (None, _handle),
+    "lt_report_add_precision": _fallible(_handle, c_int, POINTER(lt_summary)),
     "lt_report_write": _fallible(_handle, c_int, lt_write_callback, c_void_p),
     "lt_session_save_report": _fallible(_handle, _handle, c_int, c_char_p),
     "lt_document_write": _fallible(c_char_p, c_int, lt_write_callback, c_void_p),

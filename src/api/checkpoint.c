@@ -11,7 +11,7 @@
 #define MAX_ENTRIES 32
 #define MAX_COUNTER (INT64_C(1) << 53)
 
-/* Entries come in this order: what must agree, the counters, and then settings that may differ. */
+/* Entries come in this order: what must agree, the counters, settings that may differ, and the scale of the loss. */
 enum { AT_VERSION, AT_MODEL, AT_OPTIMISER, AT_COUNTERS, COUNTERS = 4, AT_SETTINGS = AT_COUNTERS + COUNTERS };
 
 /* What the trainer would write now. */
@@ -23,6 +23,7 @@ typedef struct checkpoint {
     lt_metadatum entries[MAX_ENTRIES];
     char texts[MAX_ENTRIES][LT_SETTING_BYTES];
     int entry_count, machine_entry; /* those from the latter on change only the rounding */
+    int settings_end;               /* what follows is the scale of the loss */
 } checkpoint;
 
 /* ---- Contents ---- */
@@ -123,6 +124,11 @@ static void list_entries(checkpoint *self) {
     add_losses(self);
     self->machine_entry = self->entry_count;
     add_machine(self);
+    self->settings_end = self->entry_count;
+    if (trainer->scale.used) {
+        ADD_ENTRY(self, "loss_scale_exponent", "%d", trainer->scale.exponent);
+        ADD_ENTRY(self, "loss_scale_steps", "%" PRId64, trainer->scale.steps);
+    }
 }
 
 static lt_status add_tensor(checkpoint *self, const char *kind, lt_stored tensor, lt_error *error) {
@@ -188,6 +194,16 @@ static const char *entry_in(const lt_safetensors *found, const lt_metadatum *ent
     return text ? text : "not given";
 }
 
+/* A checkpoint from training without float16 has no scale, and starts at the first. False if it is damaged. */
+static bool read_scale(const lt_safetensors *found, lt_loss_scale *scale) {
+    const char *text = lt_safetensors_metadatum(found, "loss_scale_exponent");
+    char *end = NULL;
+    long exponent = text ? strtol(text, &end, 10) : LT_FIRST_SCALE_EXPONENT;
+    scale->exponent = (int)lt_clamp(exponent, -LT_MOST_SCALE_EXPONENT, LT_MOST_SCALE_EXPONENT);
+    scale->steps = text ? count_in(found, "loss_scale_steps") : 0;
+    return !text || (end > text && !*end && scale->exponent == exponent && scale->steps >= 0);
+}
+
 static lt_status check_entries(const checkpoint *self, const lt_safetensors *found, lt_error *error) {
     const lt_metadatum *entries = self->entries;
     int64_t version = count_in(found, entries[AT_VERSION].key);
@@ -207,6 +223,8 @@ static lt_status check_entries(const checkpoint *self, const lt_safetensors *fou
     for (int i = AT_COUNTERS; i < AT_SETTINGS; i++)
         if (count_in(found, entries[i].key) < 0)
             return lt_fail(error, LT_ERROR_DATA, "the checkpoint is damaged: its '%s' is no count", entries[i].key);
+    if (!read_scale(found, &(lt_loss_scale){0}))
+        return lt_fail(error, LT_ERROR_DATA, "the checkpoint is damaged: its scale of the loss is out of range");
     return LT_OK;
 }
 
@@ -237,6 +255,7 @@ static lt_status restore(const checkpoint *self, const lt_safetensors *found, lt
     int64_t *counters[COUNTERS] = {&state->steps, &trainer->passes, &state->epoch, &state->position};
     for (int i = 0; i < COUNTERS; i++)
         *counters[i] = count_in(found, self->entries[AT_COUNTERS + i].key);
+    read_scale(found, &trainer->scale);
     trainer->sampler.epoch = state->epoch;
     trainer->sampler.position = state->position;
     trainer->valid_from = trainer->passes + 1;
@@ -245,7 +264,7 @@ static lt_status restore(const checkpoint *self, const lt_safetensors *found, lt
 }
 
 static void warn_of_changes(const checkpoint *self, const lt_safetensors *found, const char *path) {
-    for (int i = AT_SETTINGS; i < self->entry_count; i++) {
+    for (int i = AT_SETTINGS; i < self->settings_end; i++) {
         const lt_metadatum *entry = &self->entries[i];
         const char *before = lt_safetensors_metadatum(found, entry->key);
         if (before && strcmp(before, entry->value) != 0)

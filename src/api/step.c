@@ -13,6 +13,7 @@ typedef struct runner {
     lt_updater updater;
     lt_update_rule rule;
     double squares; /* of all gradients so far */
+    float scale;    /* of the loss, and so of the gradients that are handed over */
     lt_error feed_failure;
 } runner;
 
@@ -42,6 +43,7 @@ static void fill_slots(runner *self) {
     }
     trainer->loss = 0;
     slots[slot->loss] = (lt_storage){.memory = &trainer->loss};
+    slots[slot->scale] = (lt_storage){.memory = &self->scale};
     slots[slot->seed] = (lt_storage){.memory = &trainer->ticket.seed};
     for (int i = 0; i < trainer->parameters.count; i++) {
         lt_weight *weight = &trainer->weights[i];
@@ -109,6 +111,11 @@ static lt_status check_statistics(const lt_trainer *trainer, lt_error *error) {
     return LT_OK;
 }
 
+static lt_update_rule unscaled(const runner *self, lt_update_rule rule) {
+    rule.scale /= self->scale;
+    return rule;
+}
+
 static lt_status update(runner *self, int index, const lt_storage *gradient, lt_error *error) {
     lt_trainer *trainer = self->trainer;
     const lt_weight *weight = &trainer->weights[index];
@@ -118,7 +125,8 @@ static lt_status update(runner *self, int index, const lt_storage *gradient, lt_
         tensors.moments[m] = lt_state_at(&trainer->state, weight->moments[m]);
     bool finite;
     trainer->updated = true;
-    LT_TRY(lt_apply_update(&self->updater, &self->rule, &tensors, &finite, error));
+    lt_update_rule rule = unscaled(self, self->rule);
+    LT_TRY(lt_apply_update(&self->updater, &rule, &tensors, &finite, error));
     if (finite)
         return LT_OK;
     LT_TRY(check_loss(trainer, error));
@@ -134,22 +142,24 @@ static lt_status take(void *user, int slot, const lt_storage *gradient, lt_error
     int index = slot - trainer->slot.results;
     lt_weight *weight = &trainer->weights[index];
     LT_TRY(check_loss(trainer, error));
+    bool again = weight->info.has_gradient; /* after an overflow */
     weight->info.has_gradient = trainer->delivered = true;
-    if (weight->gradient) {
+    if (weight->gradient && !again) {
         bool finite;
+        lt_update_rule add = unscaled(self, lt_rule_add);
         lt_update sum = {.count = weight->count, .gradient = *gradient, .weight.memory = weight->gradient};
-        LT_TRY(lt_apply_update(&self->updater, &lt_rule_add, &sum, &finite, error));
+        LT_TRY(lt_apply_update(&self->updater, &add, &sum, &finite, error));
     }
     if (trainer->options.clip_norm > 0) {
         weight->held = *gradient;
         return lt_add_squares(&self->updater, gradient, weight->count, &self->squares, error);
     }
-    return trainer->options.optimizer == LT_OPTIMIZER_NONE ? LT_OK : update(self, index, gradient, error);
+    return trainer->options.optimizer == LT_OPTIMIZER_NONE || again ? LT_OK : update(self, index, gradient, error);
 }
 
 static lt_status update_clipped(runner *self, lt_error *error) {
     lt_trainer *trainer = self->trainer;
-    trainer->norm = sqrt(self->squares);
+    trainer->norm = sqrt(self->squares) / self->scale;
     if (trainer->options.optimizer == LT_OPTIMIZER_NONE)
         return LT_OK;
     if (!isfinite(trainer->norm))
@@ -177,6 +187,24 @@ static lt_half choose_half(const lt_trainer *trainer, bool arena_intact) {
     return saved ? LT_BACKWARD_HALF : LT_BOTH_HALVES;
 }
 
+/* Where a gradient overflows, the step is repeated at a lower scale, for the weights that have not had theirs. Holding
+ * every gradient until all are known to be finite would take more memory than float16 saves. */
+static lt_status execute_in_range(runner *self, const lt_plan *plan, lt_execution *execution, lt_error *error) {
+    lt_trainer *trainer = self->trainer;
+    float loss = 0; /* before any update */
+    for (;;) {
+        self->scale = lt_scale_factor(&trainer->scale);
+        self->squares = 0;
+        bool pristine = !trainer->updated;
+        lt_status status = lt_execute(plan, execution, error);
+        trainer->loss = loss = pristine || loss == 0 ? trainer->loss : loss;
+        if (status == LT_OK || !execution->gradient_overflowed || !lt_scale_lower(&trainer->scale))
+            return status;
+        execution->half = LT_BOTH_HALVES;
+        execution->warm = false;
+    }
+}
+
 lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution *execution, lt_error *error) {
     lt_trainer *trainer = lt_trainer_of(purpose);
     runner self = {.trainer = trainer,
@@ -194,7 +222,7 @@ lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution
     execution->progress = execution->progress ? report_progress : NULL;
     execution->take = take;
     execution->user = &self;
-    lt_status status = lt_execute(plan, execution, error);
+    lt_status status = execute_in_range(&self, plan, execution, error);
     execution->user = self.outer.user;
     if (self.feed_failure.status != LT_OK)
         *error = self.feed_failure;
@@ -222,6 +250,8 @@ static void finish_forward(lt_trainer *trainer) {
 static void finish_backward(lt_trainer *trainer) {
     lt_trainer_state *state = &trainer->public_state;
     state->gradient_norm = trainer->norm;
+    state->loss_scale = lt_scale_factor(&trainer->scale);
+    lt_scale_count_step(&trainer->scale);
     if (trainer->updated)
         trainer->valid_from = trainer->passes + 1;
     state->steps += trainer->job == LT_WHOLE_STEP || trainer->updated;

@@ -14,6 +14,7 @@ typedef struct builder {
     int inputs, outputs, weights;
     lt_seed *seeds;
     int seed_count;
+    lt_node *scale; /* of the loss; NULL without float16 */
 } builder;
 
 static bool is_split(const lt_trainer *trainer) {
@@ -115,6 +116,31 @@ static lt_status add_forward_outputs(builder *b, lt_phase *phase, lt_error *erro
 
 /* ---- What flows into the outputs ---- */
 
+/* Steps that are replayed elsewhere report no overflow, so there the caller scales the loss. */
+static void add_scale(builder *b) {
+    const lt_session *session = b->trainer->session;
+    bool has_f16 = session->options.precision == LT_PRECISION_FP16;
+    for (int id = 0; id < b->graph->node_count && session->options.precision == LT_PRECISION_OF_MODEL; id++)
+        has_f16 |= b->graph->nodes[id]->precision == LT_F16;
+    if (!has_f16 || session->machine.replayed)
+        return;
+    b->trainer->scale.used = true;
+    b->scale =
+        lt_graph_input(b->graph, LT_F32, &(lt_shape){0}, (lt_port){.slot = b->trainer->slot.scale, .in_memory = true});
+}
+
+/* What flows into a 16-bit output belongs to its layer, and so is computed in float32. */
+static void enter_output(const builder *b, const lt_node *output) {
+    b->graph->precision = lt_dtype_is_half(output->dtype) ? output->dtype : LT_F32;
+}
+
+static void add_seed(builder *b, lt_node *output, lt_node *gradient) {
+    if (b->scale && gradient)
+        gradient = lt_binary(b->graph, LT_FN_MUL, gradient, lt_cast_like(b->graph, b->scale, gradient));
+    b->seeds[b->seed_count++] = (lt_seed){output, gradient};
+    b->graph->precision = LT_F32;
+}
+
 static lt_node *add_target(builder *b, int output) {
     const lt_goal *goal = &b->trainer->goals[output];
     lt_given given = goal->given;
@@ -132,6 +158,7 @@ static lt_status add_losses(builder *b, lt_error *error) {
         const lt_goal *goal = &trainer->goals[i];
         if (goal->loss == LT_LOSS_NONE)
             continue;
+        enter_output(b, b->forward.outputs[i]);
         lt_loss_nodes loss = lt_build_loss(b->graph, goal->loss, b->forward.outputs[i], add_target(b, i));
         if (lt_graph_status(b->graph, error) != LT_OK)
             return lt_error_context(error, "%s: the %s loss of output '%s'",
@@ -140,7 +167,7 @@ static lt_status add_losses(builder *b, lt_error *error) {
         if (loss.terms)
             lt_graph_output(b->graph, loss.terms, (lt_port){.slot = trainer->slot.terms + i, .in_memory = true});
         sum = sum ? lt_binary(b->graph, LT_FN_ADD, sum, loss.value) : loss.value;
-        b->seeds[b->seed_count++] = (lt_seed){b->forward.outputs[i], loss.gradient};
+        add_seed(b, b->forward.outputs[i], loss.gradient);
     }
     if (b->seed_count == 0)
         return lt_fail(error, LT_ERROR_USAGE, "no output has a loss");
@@ -156,7 +183,8 @@ static void add_given_gradients(builder *b) {
             continue;
         lt_node *given =
             lt_graph_input(b->graph, LT_F32, &output->shape, (lt_port){.slot = b->trainer->slot.goals + i});
-        b->seeds[b->seed_count++] = (lt_seed){output, lt_cast(b->graph, given, output->dtype)};
+        enter_output(b, output);
+        add_seed(b, output, lt_cast(b->graph, given, output->dtype));
     }
 }
 
@@ -176,6 +204,8 @@ static void add_input_gradient(const builder *b, int index, lt_node *gradient) {
     const lt_given *given = &b->trainer->session->given[index];
     lt_node *values = gradient ? lt_in_given_order(b->graph, given, lt_cast(b->graph, gradient, LT_F32))
                                : lt_filled(b->graph, LT_F32, &given->shape, 0);
+    if (b->scale)
+        values = lt_binary(b->graph, LT_FN_DIV, values, b->scale);
     lt_graph_output(b->graph, values, (lt_port){.slot = b->trainer->slot.input_gradients + index, .in_memory = true});
 }
 
@@ -232,6 +262,7 @@ static lt_status add_backward(builder *b, lt_error *error) {
         return lt_out_of_memory(error);
     b->graph->backward = true;
     b->graph->layer = LT_NO_LAYER;
+    add_scale(b);
     if (is_split(b->trainer))
         add_given_gradients(b);
     else

@@ -258,7 +258,7 @@ static lt_status prepare(lt_tour *tour, const lt_phase *phase, int64_t held_befo
     lt_graph_init(&graph, &session->work);
     if (!session->purpose)
         fit_ports(tour, phase->graph);
-    lt_status status = lt_optimise(phase->graph, &graph, error);
+    lt_status status = lt_optimise(phase->graph, session->options.precision, &graph, error);
     release_lowered(tour, phase);
     int64_t work_peak = lt_max(session->work.peak + prepared->heap.live, prepared->first ? session->loading_bytes : 0);
     if (status == LT_OK)

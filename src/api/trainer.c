@@ -52,7 +52,8 @@ static int64_t batch_of_model(const lt_session *session) {
 static lt_trainer_slots number_slots(int inputs, int outputs, int weights) {
     lt_trainer_slots slot = {.seed = inputs + outputs};
     slot.loss = slot.seed + 1;
-    slot.goals = slot.loss + 1;
+    slot.scale = slot.loss + 1;
+    slot.goals = slot.scale + 1;
     slot.terms = slot.goals + outputs;
     slot.input_gradients = slot.terms + outputs;
     slot.weights = slot.input_gradients + inputs;
@@ -65,6 +66,7 @@ static lt_status make_tables(lt_trainer *trainer, lt_error *error) {
     lt_session *session = trainer->session;
     lt_zone *zone = &session->zone;
     int inputs = session->input_count, outputs = session->output_count;
+    trainer->scale.exponent = LT_FIRST_SCALE_EXPONENT;
     trainer->slot = number_slots(inputs, outputs, trainer->parameters.count);
     trainer->slots = LT_NEW(zone, lt_storage, trainer->slot.count);
     trainer->input_gradients = LT_NEW(zone, lt_floats, inputs);

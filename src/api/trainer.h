@@ -8,6 +8,7 @@
 #include "formats/training.h"
 #include "train/optimiser.h"
 #include "train/samples.h"
+#include "train/scale.h"
 #include "train/state.h"
 
 #define LT_NOWHERE (-1)
@@ -50,7 +51,7 @@ typedef enum lt_job { LT_WHOLE_STEP, LT_FORWARD_ONLY, LT_FORWARD_FIRST, LT_BACKW
 
 /* The slots that follow the session's. Each of the arrays has one for every output, input or weight. */
 typedef struct lt_trainer_slots {
-    int seed, loss;
+    int seed, loss, scale;
     int goals; /* targets, or the outputs' gradients */
     int terms, input_gradients, weights;
     int results; /* gradients, and moved statistics */
@@ -63,6 +64,7 @@ struct lt_trainer {
     lt_trainer_options options; /* with the defaults filled in */
     double rate;
     char schedule[LT_SETTING_BYTES]; /* in the caller's words */
+    lt_loss_scale scale;
     lt_trainer_state public_state;
 
     lt_parameters parameters;

@@ -28,6 +28,16 @@ bool lt_isa_available(lt_isa isa) {
     }
 }
 
+bool lt_isa_multiplies_pairs(lt_isa isa) {
+#if defined(__x86_64__)
+    /* AMD's issue them as often as multiply-adds. Intel's have their bfloat16 speed in AMX instead. */
+    return isa == LT_ISA_AVX512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+#else
+    (void)isa;
+    return false;
+#endif
+}
+
 lt_status lt_isa_choose(lt_isa *isa, lt_error *error) {
     const char *wanted = getenv("LOWTIDE_ISA");
     bool any = !wanted || !*wanted;

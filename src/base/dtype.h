@@ -13,6 +13,15 @@ static inline int lt_dtype_bytes(lt_dtype dtype) {
     return bytes[dtype];
 }
 
+static inline bool lt_dtype_is_half(lt_dtype dtype) {
+    return dtype == LT_F16 || dtype == LT_BF16;
+}
+
+/* Whether kernels compute with it as float32. */
+static inline bool lt_dtype_widens(lt_dtype dtype) {
+    return dtype == LT_F32 || lt_dtype_is_half(dtype);
+}
+
 static inline bool lt_dtype_is_float(lt_dtype dtype) {
     return dtype == LT_F32 || dtype == LT_F64 || dtype == LT_F16 || dtype == LT_BF16;
 }

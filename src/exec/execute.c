@@ -100,6 +100,15 @@ static lt_status save(const lt_walk *walk, const lt_task *task, const lt_call *c
     return task->home == LT_HOME_SPILL ? lt_storage_write(&transfer, e->error) : LT_OK;
 }
 
+static lt_status report_overflow(const executor *e, const lt_node *node) {
+    e->execution->gradient_overflowed = node->backward && !node->constant;
+    return lt_fail(e->error, LT_ERROR_DATA,
+                   "%s overflows float16, whose largest number is 65504; the precisions bf16 and fp32 have more range",
+                   node->constant   ? "a weight"
+                   : node->backward ? "a gradient"
+                                    : "a value");
+}
+
 static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
     const executor *e = walk->context;
     const lt_task *task = &walk->stage->tasks[t];
@@ -112,6 +121,7 @@ static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
         inputs[i] = view_of(e, &walk->stage->tasks[task->inputs[i]], &walk->cursors[task->inputs[i]], &need);
     }
     lt_region output = lt_output_region(node, region);
+    atomic_bool overflowed = false;
     lt_call call = {
         .node = node,
         .machine = &e->plan->machine,
@@ -123,8 +133,11 @@ static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
         .scratch_bytes = task->scratch_bytes,
         .threads = e->execution->threads,
         .carry = lt_step_sums_in_part(node, region) ? in_arena(e, task->carry_offset) : NULL,
+        .overflowed = node->precision == LT_F16 ? &overflowed : NULL,
     };
     lt_status status = node->op->run(&call, e->error);
+    if (status == LT_OK && atomic_load(&overflowed))
+        status = report_overflow(e, node);
     if (status != LT_OK) {
         e->execution->failed_layer = node->layer;
         return status;
@@ -177,6 +190,7 @@ static lt_status run_stage(executor *e, const lt_stage *stage) {
 lt_status lt_execute(const lt_plan *plan, lt_execution *execution, lt_error *error) {
     executor e = {.plan = plan, .execution = execution, .error = error};
     execution->failed_layer = LT_NO_LAYER;
+    execution->gradient_overflowed = false;
     int first = execution->half == LT_BACKWARD_HALF ? plan->forward_stages : 0;
     int end = execution->half == LT_FORWARD_HALF ? plan->forward_stages : plan->stage_count;
     for (int s = 0; s < end; s++) {

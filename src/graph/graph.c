@@ -90,6 +90,7 @@ lt_node *lt_graph_add(lt_graph *graph, const lt_op *op, const void *attrs, lt_no
         .id = graph->node_count,
         .layer = graph->layer,
         .backward = graph->backward,
+        .precision = graph->precision,
         .domain.rank = -1,
     };
     if ((op->attrs_bytes && !node->attrs) || (input_count && !node->inputs))
@@ -113,6 +114,9 @@ lt_node *lt_graph_clone(lt_graph *graph, const lt_node *model, lt_node *const *i
         node->layer = model->layer;
         node->backward = model->backward;
         node->origin = model->origin;
+        node->precision = model->precision;
+        if (model->op->typing == LT_TYPES_CONVERTED && lt_dtype_is_half(model->dtype))
+            node->dtype = model->dtype;
     }
     return node;
 }

@@ -17,7 +17,8 @@ struct lt_node {
     int layer;     /* the model's node that it came from, for reports and messages */
     bool constant; /* depends on no data: on weights and literals only */
     bool varies; /* depends on a slot, so it cannot be computed before a run; a trained weight is constant and varies */
-    bool backward; /* belongs to the backward pass */
+    bool backward;      /* belongs to the backward pass */
+    lt_dtype precision; /* the 16-bit type in which its layer is to keep activations and weights, or else float32 */
     lt_dtype dtype;
     int origin; /* 1 + its id in the optimised graph, which the planner's copies of it share; else 0 */
     lt_shape shape;
@@ -63,8 +64,9 @@ struct lt_graph {
     int node_count, node_capacity;
     lt_output *outputs;
     int output_count, output_capacity;
-    int layer;     /* given to new nodes */
-    bool backward; /* likewise */
+    int layer;          /* given to new nodes */
+    bool backward;      /* likewise */
+    lt_dtype precision; /* likewise */
     lt_error error;
 };
 
@@ -83,7 +85,8 @@ lt_status lt_graph_copy(const lt_graph *graph, lt_graph *result, lt_error *error
 /* Appends a node. `attrs` is copied, and holds no pointers into the graph. */
 lt_node *lt_graph_add(lt_graph *graph, const lt_op *op, const void *attrs, lt_node *const *inputs, int input_count);
 
-/* Appends a node like `model`, which may belong to another graph, with its layer and pass but with other inputs. */
+/* Appends a node like `model`, which may belong to another graph, but with other inputs. It has the same layer, pass
+ * and precision, and if it converts its output, the same type. */
 lt_node *lt_graph_clone(lt_graph *graph, const lt_node *model, lt_node *const *inputs);
 
 lt_node *lt_graph_input(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, lt_port port);
@@ -98,10 +101,11 @@ void lt_graph_output(lt_graph *graph, lt_node *node, lt_port port);
 
 bool lt_graph_has_backward_pass(const lt_graph *graph);
 
-/* Gives new nodes the layer and the pass of `origin`. */
+/* Gives new nodes the layer, the pass and the precision of `origin`. */
 static inline void lt_graph_attribute(lt_graph *graph, const lt_node *origin) {
     graph->layer = origin->layer;
     graph->backward = origin->backward;
+    graph->precision = origin->precision;
 }
 
 /* NULL unless the node is a leaf. */

@@ -2,6 +2,8 @@
 #ifndef LT_GRAPH_OP_H
 #define LT_GRAPH_OP_H
 
+#include <stdatomic.h>
+
 #include "base/cpu.h"
 #include "base/threads.h"
 #include "graph/view.h"
@@ -42,7 +44,17 @@ typedef struct lt_call {
      * output, row-major, kept between calls. The calls for one element cover its summed axes exactly once: the first
      * starts them all at 0, and the last, which must write the output, ends them all at their size. */
     void *carry;
+
+    atomic_bool *overflowed; /* NULL, or to be set if a finite result is too large for float16 */
 } lt_call;
+
+/* What a primitive can do with tensors that are kept in 16 bits. */
+typedef enum lt_typing {
+    LT_TYPES_FIXED,    /* nothing */
+    LT_TYPES_COPIED,   /* it only moves elements, so its output has the type of its floating-point operands */
+    LT_TYPES_WIDENED,  /* it reads them as float32 */
+    LT_TYPES_CONVERTED /* likewise, and the type that `infer` gives its output may be changed to a 16-bit one */
+} lt_typing;
 
 typedef struct lt_op {
     const char *name;
@@ -54,6 +66,8 @@ typedef struct lt_op {
     /* A packing primitive lays out an operand for its only reader, and is given that reader's algorithm. Its output
      * is an array of opaque blocks, whose size `cost` gives. */
     bool packs;
+
+    lt_typing typing;
 
     /* Above 0 where summed axes may be split over several calls. */
     int carry_bytes;

@@ -6,7 +6,7 @@
 
 /* Evenly spaced pixels of the input, and their place in a window. */
 typedef struct lt_window_span {
-    const float *from;
+    const void *from;
     float *to;
     int64_t pixels;
 } lt_window_span;
@@ -14,9 +14,10 @@ typedef struct lt_window_span {
 /* Copies pixels to [pixels][inputs][LT_PANEL]. Lane i takes `inputs` channels from `channel + lanes[i]` on. */
 typedef struct lt_window_fill {
     const lt_window_span *spans;
-    int64_t span_count, step; /* floats between pixels */
+    int64_t span_count, step; /* elements between pixels */
     int64_t channel, columns, inputs;
     const float *lanes; /* LT_PANEL whole numbers that never fall; NULL for 0, 1, 2... with one input */
+    lt_dtype dtype;     /* of the input */
 } lt_window_fill;
 
 /* The outputs of a tile that slides along a line: with a line of taps and one input, they fill 16 registers. */
@@ -35,8 +36,9 @@ typedef struct lt_depthwise_kernels {
     void (*multiply)(const lt_gemm *gemm, const int64_t *offsets);
 
     /* For one line of outputs, each channel of which has one input. Each segment is a line of `length` taps, whose
-     * input pixels are listed in `sources` from its entry in `lines` on, for a whole number of tiles. */
-    void (*slide)(const lt_gemm *gemm, const int64_t *lines, int64_t stride);
+     * input pixels are listed in `sources` from its entry in `lines` on, for a whole number of tiles. They are
+     * kept as `dtype`. */
+    void (*slide)(const lt_gemm *gemm, const int64_t *lines, int64_t stride, lt_dtype dtype);
 } lt_depthwise_kernels;
 
 LT_DECLARE_TABLES(lt_depthwise_kernels, lt_depthwise_kernels);

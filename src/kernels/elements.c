@@ -48,6 +48,14 @@ static inline uint16_t to_short(lt_number x, int fraction_bits) {
     return (uint16_t)(sign | (((uint64_t)(exponent + bias - 1) << fraction_bits) + (sum.bits - offset.bits)));
 }
 
+float lt_float_of_f16(uint16_t bits) {
+    return (float)from_short(bits, F16_FRACTION_BITS);
+}
+
+uint16_t lt_f16_of_float(float x) {
+    return to_short((lt_number){.real = x}, F16_FRACTION_BITS);
+}
+
 #define WIDEN(type, field, value)                                                                                      \
     for (int64_t i = 0; i < count; i++) {                                                                              \
         type x;                                                                                                        \

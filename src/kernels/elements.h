@@ -24,6 +24,9 @@ void lt_narrow(lt_dtype dtype, const lt_number *from, void *to, int64_t count);
 /* Turns what lt_widen gave for one type into what lt_narrow takes for another, as a cast does. */
 void lt_convert(lt_dtype from, lt_dtype to, lt_number *numbers, int64_t count);
 
+float lt_float_of_f16(uint16_t bits);
+uint16_t lt_f16_of_float(float x);
+
 /* Casts one value. */
 void lt_store_real(lt_dtype dtype, double value, void *to);
 

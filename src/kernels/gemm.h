@@ -5,9 +5,9 @@
 #define LT_KERNELS_GEMM_H
 
 #include "base/integers.h"
+#include "kernels/convert.h"
 #include "kernels/functions.h"
 
-#define LT_PANEL 16
 #define LT_TILE_ROWS 6       /* of the tile of sums that stays in registers */
 #define LT_SHORT_TILE_ROWS 4 /* of the tile for the last rows: fewer sums would only wait for each other */
 #define LT_NARROW_DEPTH 512
@@ -24,6 +24,10 @@ typedef struct lt_panels {
     const float *data;
     int64_t stride; /* floats from one panel to the next */
     int64_t columns;
+
+    /* Of weights that have been widened from 16 bits: those that will be next, to prefetch. Else NULL. */
+    const char *awaited;
+    int64_t awaited_stride; /* bytes */
 } lt_panels;
 
 /* outputs = activation(sources x weights + bias + addends), where each row of sources is gathered from segments. */
@@ -44,6 +48,8 @@ typedef struct lt_gemm {
     int64_t output_offset;
     const float *bias; /* NULL, or one for each column */
     lt_activation activation;
+    lt_narrowing output_type; /* what those pointers really lead to */
+    lt_dtype addend_type;
 } lt_gemm;
 
 /* Many plain products, one for each point of a Winograd tile. Both tables have as many rows as lt_tiled_rows says, and
@@ -77,6 +83,11 @@ typedef struct lt_gemm_kernels {
 } lt_gemm_kernels;
 
 LT_DECLARE_TABLES(lt_gemm_kernels, lt_gemm_kernels);
+
+/* `multiply` on the processor's bfloat16 dot products, where lt_isa_multiplies_pairs holds. Each float of the sources
+ * and the weights stands for two neighbours along the depth. */
+typedef void (*lt_pair_kernel)(const lt_gemm *gemm);
+LT_DECLARE_TABLES(lt_pair_kernel, lt_multiply_pairs);
 
 /* How many rows the next tile takes. Seven or eight go faster as two short tiles. */
 static inline int64_t lt_tile_rows(int64_t left) {

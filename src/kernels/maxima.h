@@ -1,8 +1,8 @@
-/* Sends the gradients of pooling windows to their maxima, in float32. */
+/* Sends the gradients of pooling windows to their maxima. */
 #ifndef LT_KERNELS_MAXIMA_H
 #define LT_KERNELS_MAXIMA_H
 
-#include "kernels/dispatch.h"
+#include "kernels/convert.h"
 
 /* Taps are numbered in floats. */
 #define LT_MAX_WINDOW_TAPS (1 << 24)
@@ -23,6 +23,8 @@ typedef struct lt_window_run {
     const lt_target *targets;
     int64_t tap_count, target_count;
     bool adds; /* to what `out` holds */
+    lt_dtype value_type, gradient_type;
+    lt_narrowing out_type;
 } lt_window_run;
 
 typedef struct lt_maxima_kernels {

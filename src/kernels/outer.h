@@ -20,8 +20,9 @@ typedef struct lt_outer_sum {
 
 /* Evenly spaced pixels. */
 typedef struct lt_pixels {
-    const float *from;
-    int64_t step, count, channels;
+    const void *from;
+    lt_dtype dtype;
+    int64_t step, count, channels; /* the step counts elements */
 } lt_pixels;
 
 /* The inverse of lt_panel_fill, for the floats from `first` to before `end` of each row. */

@@ -21,6 +21,9 @@ typedef struct lt_transpose_kernels {
 
     /* For units of 4 bytes, with to_column and from_row both 4. */
     void (*transpose)(const lt_plane *plane);
+
+    /* The same for units of 2 bytes. */
+    void (*transpose_halves)(const lt_plane *plane);
 } lt_transpose_kernels;
 
 LT_DECLARE_TABLES(lt_transpose_kernels, lt_transpose_table);

@@ -14,8 +14,11 @@ void lt_tally_each(lt_reducer reducer, const char *terms, int64_t stride, int64_
             lt_widen(reducer.dtype, terms + i * stride, &numbers[i], 1);
     if (reducer.reduction == LT_REDUCE_VARIANCE)
         lt_convert(reducer.dtype, LT_F64, numbers, count);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
         tallies[i] = (lt_tally){.value = numbers[i], .count = 1};
+        if (reducer.reduction == LT_REDUCE_VARIANCE && !isfinite(numbers[i].real))
+            tallies[i].detail.real = NAN;
+    }
 }
 
 /* The pairwise update of Chan, Golub and LeVeque, which subtracts no large numbers. */

@@ -2,6 +2,7 @@
 #ifndef LT_KERNELS_TALLY_H
 #define LT_KERNELS_TALLY_H
 
+#include "base/integers.h"
 #include "kernels/dispatch.h"
 #include "kernels/elements.h"
 
@@ -57,11 +58,20 @@ void lt_merge_tallies(lt_reducer reducer, lt_tally *into, int64_t step, const lt
 /* Writes the results as a dense array. There is at least one tally, and all have as many terms. */
 void lt_finish_tallies(lt_reducer reducer, const lt_tally *tallies, int64_t count, void *results);
 
-/* Rows of float32. It is not empty. */
+/* Rows of float32, or of a type that widens to it. It is not empty. */
 typedef struct lt_terms {
-    const float *data;
-    int64_t rows, columns, row_stride; /* in floats */
+    const char *data;
+    lt_dtype dtype;
+    int64_t rows, columns, row_stride; /* in elements */
 } lt_terms;
+
+/* The same terms from a later row and column on, and at most so many. */
+static inline lt_terms lt_terms_part(lt_terms terms, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+    return (lt_terms){terms.data + (row * terms.row_stride + column) * lt_dtype_bytes(terms.dtype), terms.dtype,
+                      lt_min(terms.rows - row, rows), lt_min(terms.columns - column, columns), terms.row_stride};
+}
+
+#define LT_LONGEST_HALF_ROW 1024 /* that of_rows takes of a 16-bit type */
 
 /* For any reduction but a product. No tally may have more than 2^24 terms, since indices are kept as floats. */
 typedef struct lt_tally_kernels {

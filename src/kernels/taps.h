@@ -1,8 +1,8 @@
-/* The two passes of a separable filter on float32: whole rows are combined into a line, and then its pixels. */
+/* The two passes of a separable filter: whole rows are combined into a line, and then its pixels. */
 #ifndef LT_KERNELS_TAPS_H
 #define LT_KERNELS_TAPS_H
 
-#include "kernels/dispatch.h"
+#include "kernels/convert.h"
 
 #define LT_ROWS_AT_ONCE 8
 #define LT_LINE_SLACK 16 /* floats after a line that may be read */
@@ -15,7 +15,8 @@ typedef struct lt_taps {
 typedef struct lt_row_pass {
     bool takes_max; /* instead of a weighted sum; NaN if any input is */
     int count;
-    const float *rows[LT_ROWS_AT_ONCE];
+    lt_dtype dtype;
+    const void *rows[LT_ROWS_AT_ONCE];
     float weights[LT_ROWS_AT_ONCE];
 } lt_row_pass;
 
@@ -28,14 +29,15 @@ typedef struct lt_pixel_pass {
     float empty; /* the result of no taps */
     const float *line;
     int64_t first, channels; /* the line's first pixel, and the floats in each */
+    lt_narrowing output_type;
 } lt_pixel_pass;
 
 typedef struct lt_taps_kernels {
-    /* Combines `count` floats from `offset` in each row. With `adds`, what `line` holds is one more row. */
+    /* Combines `count` elements from `offset` in each row. With `adds`, what `line` holds is one more row. */
     void (*combine_rows)(const lt_row_pass *pass, int64_t offset, float *line, int64_t count, bool adds);
 
-    /* Writes the output pixels from `out` on, `stride` floats apart. */
-    void (*combine_pixels)(const lt_pixel_pass *pass, float *out, int64_t stride);
+    /* Writes the output pixels from `out` on, `stride` elements apart. */
+    void (*combine_pixels)(const lt_pixel_pass *pass, void *out, int64_t stride);
 } lt_taps_kernels;
 
 LT_DECLARE_TABLES(lt_taps_kernels, lt_taps_kernels);

@@ -20,6 +20,7 @@ typedef struct lt_pass {
     int64_t to_stride;          /* between results */
     int64_t from_step, to_step; /* between repeats */
     int64_t count, repeats;
+    lt_dtype from_type; /* what the sources of an input transform really are; `from_step` counts those */
 } lt_pass;
 
 /* Sources that are each made of several short pieces, which lie `stride` floats apart. */
@@ -29,7 +30,7 @@ typedef struct lt_pieces {
 
 /* The last pass over one row of some tiles, which ends in the epilogue. */
 typedef struct lt_last_pass {
-    const float *from;
+    float *from;                       /* is spoiled */
     int64_t point_stride, tile_stride; /* floats */
     int64_t pixels, channels;          /* to write; the last tile may hang over */
     char *output;
@@ -38,6 +39,8 @@ typedef struct lt_last_pass {
     int64_t output_ahead, residual_ahead;             /* bytes from a pixel to one of the next pass, to prefetch */
     const float *bias;                                /* may be NULL */
     lt_activation activation;
+    lt_narrowing output_type;
+    lt_dtype residual_type;
 } lt_last_pass;
 
 typedef struct lt_winograd_form {

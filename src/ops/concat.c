@@ -91,6 +91,7 @@ static lt_node *concat_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
 const lt_op lt_op_concat = {
     .name = "concat",
     .replay = &lt_replay_concat,
+    .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_concat_attrs),
     .infer = concat_infer,
     .needs = concat_needs,

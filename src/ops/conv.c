@@ -20,15 +20,15 @@ const char *const lt_conv_algorithms[LT_CONV_ALGORITHMS + 1] = {
 /* The node's own attributes are its epilogue. The rest are those of its packing node. */
 static void describe(const lt_node *node, lt_product *product) {
     lt_conv_describe(node->inputs[1], product);
-    product->epilogue = node->attrs;
+    lt_product_attach(product, node);
 }
 
 static lt_status conv_infer(lt_node *node, lt_error *error) {
     lt_conv_spec spec = lt_conv_spec_of(node);
     const lt_shape *input = &spec.input->shape, *weights = &spec.weights->shape;
     int last = weights->rank - 1;
-    if (spec.input->dtype != LT_F32 || input->rank != weights->rank || input->dims[last] % spec.attrs.groups != 0 ||
-        input->dims[last] / spec.attrs.groups != weights->dims[1])
+    if (!lt_dtype_widens(spec.input->dtype) || input->rank != weights->rank ||
+        input->dims[last] % spec.attrs.groups != 0 || input->dims[last] / spec.attrs.groups != weights->dims[1])
         return lt_fail(error, LT_ERROR_DATA, "weights of %s in %lld groups do not fit an input of %s %s, channels last",
                        lt_shape_text(weights).text, (long long)spec.attrs.groups, lt_dtype_text(spec.input->dtype),
                        lt_shape_text(input).text);
@@ -81,6 +81,7 @@ static lt_status conv_run(const lt_call *call, lt_error *error) {
 
 const lt_op lt_op_conv = {.name = "conv",
                           .replay = &lt_replay_conv,
+                          .typing = LT_TYPES_CONVERTED,
                           .attrs_bytes = sizeof(lt_epilogue_attrs),
                           .algorithms = lt_conv_algorithms,
                           .infer = conv_infer,

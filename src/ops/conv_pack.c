@@ -1,5 +1,6 @@
 #include "ops/conv_pack.h"
 
+#include "ops/panels.h"
 #include "ops/product_grad.h"
 #include "ops/replay.h"
 #include "ops/rows.h"
@@ -16,9 +17,10 @@ typedef struct packing {
     lt_product product;
     lt_winograd winograd;
     bool transforms;
-    int64_t depth;                 /* of a panel */
-    int64_t item_channels, chunks; /* of one panel */
-    int64_t thread_floats;
+    lt_panel_format format;
+    int64_t depth;                        /* of a panel */
+    int64_t item_channels, chunks;        /* of one panel */
+    int64_t thread_floats, staged_floats; /* the latter hold an item's rows until they are narrowed */
     const lt_call *call;
 } packing;
 
@@ -40,6 +42,7 @@ void lt_conv_product(const lt_conv_attrs *attrs, const lt_shape *weights, lt_pro
     product->depthwise =
         product->groups > 1 && product->outputs <= DEPTHWISE_CHANNELS && product->inputs <= DEPTHWISE_CHANNELS;
     product->epilogue = NULL;
+    product->input_type = product->weight_type = product->residual_type = product->output_type = LT_F32;
 }
 
 bool lt_conv_winograd(const lt_product *product, int algorithm, lt_winograd *winograd) {
@@ -63,10 +66,15 @@ static bool plan_packing(const lt_node *node, int algorithm, packing *p) {
         return false;
     const lt_winograd *w = &p->winograd;
     p->depth = p->transforms ? w->points * w->depth : p->product.taps * p->product.inputs;
+    /* Depthwise weights are few, and their kernels have no rows to share the widening. */
+    p->format = lt_panel_format_of(p->product.depthwise ? LT_F32 : node->dtype, p->transforms);
     p->item_channels = lt_clamp(ITEM_ROWS / p->product.taps, 1, lt_max(1, p->product.inputs));
     p->chunks = lt_max(1, lt_ceil_div(p->product.inputs, p->item_channels));
     p->thread_floats =
         p->transforms ? (p->product.taps + (w->y.points + 1) * padded_taps(w)) * p->item_channels * LT_PANEL : 0;
+    p->staged_floats =
+        p->format == LT_PANEL_FLOATS ? 0 : p->depth / lt_max(p->product.inputs, 1) * p->item_channels * LT_PANEL;
+    p->thread_floats += p->staged_floats;
     return true;
 }
 
@@ -119,14 +127,19 @@ static double work_seconds(const packing *p, int64_t panels) {
     return (double)panels * (read + (double)p->depth * WRITE_SECONDS_PER_ROW);
 }
 
+/* The rows of a 16-bit panel depend on each other, so one thread fills all of it. */
+static int64_t items_per_panel(const packing *p) {
+    return p->format == LT_PANEL_FLOATS ? p->chunks : 1;
+}
+
 static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
                       lt_cost *cost) {
     packing p;
     if (!plan_packing(node, algorithm, &p))
         return false;
-    cost->seconds = lt_items_seconds(machine, work_seconds(&p, extent->dims[0]), extent->dims[0] * p.chunks);
+    cost->seconds = lt_items_seconds(machine, work_seconds(&p, extent->dims[0]), extent->dims[0] * items_per_panel(&p));
     cost->scratch_bytes = machine->threads * p.thread_floats * (int64_t)sizeof(float);
-    cost->element_bytes = lt_panel_bytes(p.depth);
+    cost->element_bytes = lt_panel_bytes(p.format, p.depth);
     return true;
 }
 
@@ -163,13 +176,14 @@ static void gather(const packing *p, const lt_region *part, float *to, int64_t t
 }
 
 /* Transforms each phase of x, from [y points][padded taps][floats] to the panel. Returns the next place there. */
-static float *transform_rows(const packing *p, const float *between, int64_t floats, float *to) {
+static float *transform_rows(const packing *p, const float *between, int64_t floats, float *to, int64_t to_stride) {
     const lt_winograd *w = &p->winograd;
-    int64_t stride = p->product.axis[p->product.axes - 1].stride, point_stride = w->depth * LT_PANEL;
+    int64_t stride = p->product.axis[p->product.axes - 1].stride,
+            point_stride = w->depth / p->product.inputs * to_stride;
     lt_pass across = {.to = to, .to_stride = point_stride, .to_step = w->x.points * point_stride, .count = floats};
     across.repeats = w->y.points;
     across.from_step = padded_taps(w) * floats;
-    for (int64_t phase = 0; phase < stride; phase++, across.to += p->product.inputs * LT_PANEL) {
+    for (int64_t phase = 0; phase < stride; phase++, across.to += to_stride) {
         for (int i = 0; i < w->x.taps; i++)
             across.from[i] = between + (phase + i * stride) * floats;
         LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->isa)->forms[w->x.form].filter(&across);
@@ -177,9 +191,10 @@ static float *transform_rows(const packing *p, const float *between, int64_t flo
     return across.to;
 }
 
-/* From [taps][floats] to their place in the panel. `between` has a row of padded taps for each point of y, and one of
- * zeros. */
-static void transform(const packing *p, const float *taps, int64_t floats, float *between, float *to) {
+/* From [taps][floats] to their place in the panel, where the channels of one tap take `to_stride` floats. `between` has
+ * a row of padded taps for each point of y, and one of zeros. */
+static void transform(const packing *p, const float *taps, int64_t floats, float *between, float *to,
+                      int64_t to_stride) {
     const lt_winograd *w = &p->winograd;
     const lt_product_axis *x = &p->product.axis[p->product.axes - 1], *y = x - 1;
     lt_pass down = {.to = between, .to_stride = padded_taps(w) * floats, .count = x->taps * floats, .repeats = 1};
@@ -191,29 +206,63 @@ static void transform(const packing *p, const float *taps, int64_t floats, float
             for (int64_t i = 0, tap = first; i < w->y.taps; i++, tap += y->stride)
                 down.from[i] = tap < y->taps ? taps + tap * down.count : zeros;
             LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->isa)->forms[w->y.form].filter(&down);
-            to = transform_rows(p, between, floats, to);
+            to = transform_rows(p, between, floats, to, to_stride);
         }
     }
 }
 
-static void pack_item(void *context, int64_t item, int thread) {
-    const packing *p = context;
-    int64_t panel = p->call->region.lo[0] + item / p->chunks;
+/* The weights of one chunk of a panel's input channels. */
+static lt_region chunk_of(const packing *p, int64_t panel, int64_t chunk) {
     lt_region part, one = {.rank = 1, .lo = {panel}, .hi = {panel + 1}};
     pack_needs(p->call->node, &one, 0, &part);
-    part.lo[1] = item % p->chunks * p->item_channels;
+    part.lo[1] = chunk * p->item_channels;
     part.hi[1] = lt_min(part.hi[1], part.lo[1] + p->item_channels);
+    return part;
+}
 
-    float *data = lt_view_at(&p->call->output, &panel), *to = data + part.lo[1] * LT_PANEL;
-    if (part.lo[1] == 0)
-        lt_panel_close(data, p->depth);
+/* Writes a run of rows for each tap, or for each point and summed tap, `to_stride` floats apart. */
+static void fill_rows(const packing *p, const lt_region *part, float *scratch, float *to, int64_t to_stride) {
     if (p->transforms) {
-        float *taps = (float *)p->call->scratch + thread * p->thread_floats;
-        int64_t floats = (part.hi[1] - part.lo[1]) * LT_PANEL;
-        gather(p, &part, taps, floats);
-        transform(p, taps, floats, taps + p->product.taps * floats, to);
+        int64_t floats = (part->hi[1] - part->lo[1]) * LT_PANEL;
+        gather(p, part, scratch, floats);
+        transform(p, scratch, floats, scratch + p->product.taps * floats, to, to_stride);
     } else if (p->depth > 0) {
-        gather(p, &part, to, p->product.inputs * LT_PANEL);
+        gather(p, part, to, to_stride);
+    }
+}
+
+static void pack_floats(void *context, int64_t item, int thread) {
+    const packing *p = context;
+    int64_t panel = p->call->region.lo[0] + item / p->chunks;
+    lt_region part = chunk_of(p, panel, item % p->chunks);
+    float *data = lt_view_at(&p->call->output, &panel), *scratch = p->call->scratch;
+    if (part.lo[1] == 0)
+        lt_panel_open(LT_PANEL_FLOATS, data, p->depth);
+    fill_rows(p, &part, p->transforms ? scratch + thread * p->thread_floats : NULL, data + part.lo[1] * LT_PANEL,
+              p->product.inputs * LT_PANEL);
+}
+
+static void pack_halves(void *context, int64_t item, int thread) {
+    const packing *p = context;
+    const lt_convert_kernels *kernels = LT_TABLE_FOR(lt_convert_kernels, p->call->machine->isa);
+    int64_t panel = p->call->region.lo[0] + item;
+    lt_panel_rows rows = {.format = p->format, .panel = lt_view_at(&p->call->output, &panel), .depth = p->depth};
+    float *scales = lt_panel_open(p->format, rows.panel, p->depth);
+    for (int64_t chunk = 0; p->transforms && chunk < p->chunks; chunk++) {
+        lt_region part = chunk_of(p, panel, chunk);
+        float *taps = (float *)p->call->scratch + thread * p->thread_floats;
+        gather(p, &part, taps, (part.hi[1] - part.lo[1]) * LT_PANEL);
+        kernels->measure_columns(taps, p->product.taps * (part.hi[1] - part.lo[1]), scales);
+    }
+    for (int64_t chunk = 0; p->depth > 0 && chunk < p->chunks; chunk++) {
+        lt_region part = chunk_of(p, panel, chunk);
+        float *staged = (float *)p->call->scratch + thread * p->thread_floats;
+        rows.count = part.hi[1] - part.lo[1];
+        fill_rows(p, &part, staged + p->staged_floats, staged, rows.count * LT_PANEL);
+        for (rows.first = part.lo[1]; rows.first < p->depth; rows.first += p->product.inputs) {
+            kernels->narrow_panel(&rows, staged, p->call->overflowed);
+            staged += rows.count * LT_PANEL;
+        }
     }
 }
 
@@ -223,12 +272,14 @@ static lt_status pack_run(const lt_call *call, lt_error *error) {
     plan_packing(call->node, call->algorithm, &p);
     int64_t panels = call->region.hi[0] - call->region.lo[0];
     bool alone = lt_call_threads(call->machine, work_seconds(&p, panels)) == 1;
-    lt_parallel_for(alone ? NULL : call->threads, panels * p.chunks, pack_item, &p);
+    lt_parallel_for(alone ? NULL : call->threads, panels * items_per_panel(&p),
+                    p.format == LT_PANEL_FLOATS ? pack_floats : pack_halves, &p);
     return LT_OK;
 }
 
 const lt_op lt_op_pack_filters = {.name = "pack_filters",
                                   .replay = &lt_replay_pack_filters,
+                                  .typing = LT_TYPES_CONVERTED,
                                   .attrs_bytes = sizeof(lt_conv_attrs),
                                   .packs = true,
                                   .infer = pack_infer,

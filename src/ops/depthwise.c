@@ -232,7 +232,7 @@ static lt_window_span *list_line(const block *b, const char *line, float *to, lt
     for (int64_t left = reach(axis, b->pixels.hi[x]), count; left > 0; left -= count) {
         count = line ? lt_alike_indices(view, &j->need, x, at, axis->dilation, left) : left;
         if (line && at >= j->need.lo[x] && at < j->need.hi[x])
-            *span++ = (lt_window_span){(const float *)(line + lt_view_offset(view, x, at)), to, count};
+            *span++ = (lt_window_span){line + lt_view_offset(view, x, at), to, count};
         else
             memset(to, 0, (size_t)(count * floats) * sizeof(float));
         to += count * floats;
@@ -262,8 +262,10 @@ static lt_window_fill prepare_window(const block *b) {
     } while (lt_region_next(&lines, x, line));
     return (lt_window_fill){.spans = spans,
                             .span_count = end - spans,
-                            .step = product->axis[x].dilation * j->call->inputs[0].stride[x] / (int64_t)sizeof(float),
-                            .inputs = product->inputs};
+                            .step = product->axis[x].dilation * j->call->inputs[0].stride[x] /
+                                    lt_dtype_bytes(product->input_type),
+                            .inputs = product->inputs,
+                            .dtype = product->input_type};
 }
 
 static void fill_window(const job *j, lt_window_fill fill, int64_t column, int64_t columns) {
@@ -309,7 +311,8 @@ static void point_at_pixels(const block *b, int64_t column) {
     int x = j->product->axes - 1;
     const lt_product_axis *axis = &j->product->axis[x];
     lt_region lines = window_lines(b);
-    int64_t line[LT_MAX_RANK] = {0}, step = axis->dilation * view->stride[x] / (int64_t)sizeof(float);
+    int64_t line[LT_MAX_RANK] = {0}, step = axis->dilation * view->stride[x],
+            start = column * lt_dtype_bytes(j->product->input_type);
     do {
         const char *from = lt_source_line(j->product, j->call, &j->need, b->first, line);
         const float **to = (const float **)b->window + window_offset(j, x, line);
@@ -317,9 +320,9 @@ static void point_at_pixels(const block *b, int64_t column) {
         for (int64_t left = j->blocking.window[x], count; left > 0; left -= count, at += count * axis->dilation) {
             count = from ? lt_alike_indices(view, &j->need, x, at, axis->dilation, left) : left;
             bool inside = from && at >= j->need.lo[x] && at < j->need.hi[x];
-            const float *first = inside ? (const float *)(from + lt_view_offset(view, x, at)) + column : lt_zeros;
+            const char *first = inside ? from + lt_view_offset(view, x, at) + start : (const char *)lt_zeros;
             for (int64_t i = 0, apart = inside ? step : 0; i < count; i++)
-                *to++ = first + i * apart;
+                *to++ = (const float *)(first + i * apart);
         }
     } while (lt_region_next(&lines, x, line));
 }
@@ -339,7 +342,7 @@ static void slide_along_lines(const block *b, lt_gemm gemm, int64_t first, int64
             gemm.sources = (const float **)b->window + b->tables->line_starts[line];
             gemm.outputs = b->tables->outputs + line * width;
             gemm.addends = gemm.addends ? b->tables->residuals + line * width : NULL;
-            j->kernels->slide(&gemm, j->offsets, axis->stride);
+            j->kernels->slide(&gemm, j->offsets, axis->stride, j->product->input_type);
         }
     }
 }
@@ -351,7 +354,9 @@ static void run_item(void *context, int64_t item, int thread) {
     lt_gemm gemm = {.rows = fill_tables(&b),
                     .outputs = b.tables->outputs,
                     .addends = product->epilogue->residual ? b.tables->residuals : NULL,
-                    .activation = product->epilogue->activation};
+                    .activation = product->epilogue->activation,
+                    .output_type = lt_narrowing_of(j->call),
+                    .addend_type = product->residual_type};
     int64_t column = j->call->region.lo[product->axes] + item % j->column_items * j->item_columns;
     int64_t end = lt_min(column + j->item_columns, j->call->region.hi[product->axes]);
     (slides(product) ? slide_along_lines : multiply_copies)(&b, gemm, column, end);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ops/panels.h"
 #include "ops/rows.h"
 
 /* A work item is a block of rows by a block of columns. It goes through the depth in chunks, such that a chunk of its
@@ -31,6 +32,9 @@ typedef struct depth_cut {
     int64_t segments, length;
     int64_t chunk_segments, chunk_length;
     bool narrow;
+    bool pairs;                          /* the processor multiplies bfloat16 as it is kept */
+    bool widens_sources, widens_weights; /* a chunk at a time */
+    bool stages_sums;                    /* the output is too coarse to hold them between chunks */
 } depth_cut;
 
 /* How the output is cut. */
@@ -48,12 +52,17 @@ typedef struct tables {
     const float **residuals;
     const float **sources; /* [chunk_segments][stride] */
     float *patches;        /* copies of joined segments that cross an edge */
+
+    /* For 16-bit tensors. */
+    const float **widened_rows;
+    float **staged_sums;
+    float *widened_sources, *widened_weights;
 } tables;
 
 typedef struct job {
     const lt_product *product;
     const lt_call *call;
-    const lt_gemm_kernels *kernels;
+    void (*multiply)(const lt_gemm *gemm);
     lt_region need;
     depth_cut depth;
     item_cut items;
@@ -72,7 +81,7 @@ typedef struct chunk {
     int64_t first_segment, segments, start, length;
 } chunk;
 
-static depth_cut cut_depth(const lt_product *product) {
+static depth_cut cut_depth(const lt_product *product, lt_isa isa) {
     const lt_product_axis *x = &product->axis[product->axes - 1];
     bool joins = product->groups == 1 && product->inputs < FEW_CHANNELS && x->dilation == 1 &&
                  x->taps * product->inputs <= CHUNK_DEPTH;
@@ -80,12 +89,21 @@ static depth_cut cut_depth(const lt_product *product) {
     cut.chunk_length = cut.length = cut.joined_taps * product->inputs;
     cut.chunk_segments = 1;
     cut.narrow = product->outputs <= FEW_OUTPUTS && cut.length >= LONG_SEGMENT;
-    if (cut.length > CHUNK_DEPTH) {
-        cut.chunk_length = lt_part_size(cut.length, lt_ceil_div(cut.length, CHUNK_DEPTH), LT_PANEL);
+    cut.pairs = product->input_type == LT_BF16 && product->weight_type == LT_BF16 && product->inputs % 2 == 0 &&
+                !cut.narrow && lt_isa_multiplies_pairs(isa);
+    cut.widens_sources = product->input_type != LT_F32 && !cut.pairs;
+    cut.widens_weights = product->weight_type != LT_F32 && !cut.pairs;
+    int64_t deepest = cut.pairs ? 2 * CHUNK_DEPTH : CHUNK_DEPTH;
+    if (cut.widens_sources || cut.widens_weights) /* joined taps stay together */
+        deepest = lt_max(LT_WIDENED_DEPTH, joins ? cut.length : 0);
+    if (cut.length > deepest) {
+        cut.chunk_length = lt_part_size(cut.length, lt_ceil_div(cut.length, deepest), LT_PANEL);
     } else if (cut.segments > 1) {
-        int64_t most = lt_min(CHUNK_SEGMENTS, CHUNK_DEPTH / lt_max(cut.length, 1));
+        int64_t most = lt_min(CHUNK_SEGMENTS, deepest / lt_max(cut.length, 1));
         cut.chunk_segments = lt_part_size(cut.segments, lt_ceil_div(cut.segments, most), 1);
     }
+    cut.stages_sums =
+        product->output_type != LT_F32 && (cut.chunk_length < cut.length || cut.chunk_segments < cut.segments);
     return cut;
 }
 
@@ -132,15 +150,37 @@ static int64_t table_stride(const depth_cut *depth, int64_t rows) {
     return lt_min(rows, most_block_rows(depth)) + LT_TILE_ROWS - 1;
 }
 
-static int64_t thread_bytes(const depth_cut *depth, int64_t stride) {
+static int64_t table_bytes(const depth_cut *depth, int64_t stride) {
     int64_t patch_floats = depth->joined_taps > 1 ? depth->chunk_segments * depth->length : 0;
     int64_t row_bytes = (2 + depth->chunk_segments) * (int64_t)sizeof(float *) + patch_floats * (int64_t)sizeof(float);
     return lt_round_up(stride * row_bytes, LT_ALIGNMENT);
 }
 
+/* The scratch for 16-bit tensors, in floats. It follows the tables. */
+typedef struct staging {
+    int64_t tables, source_row, weights, sum_row;
+} staging;
+
+static staging staging_of(const depth_cut *depth, int64_t stride, int64_t columns) {
+    int64_t terms = depth->chunk_segments * depth->chunk_length;
+    bool has_tables = depth->widens_sources || depth->stages_sums;
+    return (staging){has_tables ? lt_round_up(2 * stride * (int64_t)sizeof(void *) / (int64_t)sizeof(float), LT_PANEL)
+                                : 0,
+                     depth->widens_sources ? lt_odd_lines(terms) : 0,
+                     depth->widens_weights ? lt_widened_floats(terms, lt_min(columns, LT_WIDENED_COLUMNS)) : 0,
+                     depth->stages_sums ? lt_odd_lines(lt_min(columns, BLOCK_COLUMNS)) : 0};
+}
+
+static int64_t thread_bytes(const depth_cut *depth, const item_cut *items) {
+    int64_t stride = table_stride(depth, items->rows);
+    staging s = staging_of(depth, stride, items->columns);
+    return table_bytes(depth, stride) +
+           (s.tables + s.weights + stride * (s.source_row + s.sum_row)) * (int64_t)sizeof(float);
+}
+
 /* The kernels' time for one row and one group. Setting up and finishing count as simple vector instructions. */
 static double row_seconds(const depth_cut *depth, int64_t columns, const lt_core_speed *speed) {
-    double segments = (double)depth->segments, terms = segments * (double)depth->length;
+    double segments = (double)depth->segments, terms = segments * (double)depth->length / (depth->pairs ? 2 : 1);
     if (depth->narrow) {
         double padded = segments * (double)lt_round_up(depth->length, speed->lanes);
         return (double)columns * (1.4 * padded * speed->multiply_add + (8 * segments + 120) * speed->vector);
@@ -162,19 +202,24 @@ static double work_seconds(const lt_product *product, const depth_cut *depth, co
     double pointers = rows * (double)((depth->segments + 2) * lt_ceil_div(items->columns, BLOCK_COLUMNS));
     double touched =
         rows * (groups * (double)product->inputs + (double)items->columns * (product->epilogue->residual ? 2 : 1));
+    double widened = depth->widens_weights ? weights * (double)lt_ceil_div(items->rows, most_block_rows(depth)) : 0;
+    if (depth->widens_sources)
+        widened += rows * groups * (double)(depth->segments * lt_round_up(depth->length, speed.lanes)) *
+                   (double)lt_ceil_div(columns, BLOCK_COLUMNS);
+    double multiplying = rows * groups * row_seconds(depth, columns, &speed) + lt_widening_seconds(widened, &speed);
     return pointers * POINTER_SECONDS + lt_waiting_seconds(touched) +
-           lt_with_fetching(machine, rows * groups * row_seconds(depth, columns, &speed), weights);
+           lt_with_fetching(machine, multiplying, weights * lt_dtype_bytes(product->weight_type));
 }
 
 void lt_direct_cost(const lt_product *product, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
-    depth_cut depth = cut_depth(product);
+    depth_cut depth = cut_depth(product, machine->isa);
     item_cut items = measure_items(product, extent);
     double seconds = work_seconds(product, &depth, &items, machine);
     cut_items(&items, most_block_rows(&depth), lt_call_threads(machine, seconds));
     cost->seconds = lt_items_seconds(machine, seconds + (double)item_count(&items) * ITEM_SECONDS, item_count(&items));
     cost->multiply_adds =
         (double)(items.batches * items.rows) * (double)items.columns * (double)(product->taps * product->inputs);
-    cost->scratch_bytes = machine->threads * thread_bytes(&depth, table_stride(&depth, items.rows));
+    cost->scratch_bytes = machine->threads * thread_bytes(&depth, &items);
 }
 
 /* How many of the block's rows, from `row` at `index` on, lie in one line. */
@@ -204,12 +249,11 @@ static const float *patch_segment(const job *j, const char *line, int64_t x, flo
     if (!line || j->depth.joined_taps == 1)
         return lt_zeros;
     int axis = j->product->axes - 1;
-    int64_t channels = j->product->inputs, size = j->call->node->inputs[0]->shape.dims[axis];
+    int64_t size = j->call->node->inputs[0]->shape.dims[axis];
+    int64_t pixel_bytes = j->product->inputs * lt_dtype_bytes(j->product->input_type);
     for (int64_t tap = 0; tap < j->depth.joined_taps; tap++, x++) {
-        const float *from =
-            x >= 0 && x < size ? (const float *)(line + lt_view_offset(&j->call->inputs[0], axis, x)) : lt_zeros;
-        for (int64_t c = 0; c < channels; c++)
-            patch[tap * channels + c] = from[c];
+        const void *from = x >= 0 && x < size ? line + lt_view_offset(&j->call->inputs[0], axis, x) : (void *)lt_zeros;
+        memcpy((char *)patch + tap * pixel_bytes, from, (size_t)pixel_bytes);
     }
     return patch;
 }
@@ -221,8 +265,8 @@ static void point_along_line(const block *b, const char *line, int64_t x, int64_
     const lt_view *view = &j->call->inputs[0];
     int axis = j->product->axes - 1;
     int64_t stride = j->product->axis[axis].stride, size = j->call->node->inputs[0]->shape.dims[axis];
-    int64_t joined = j->depth.joined_taps, step = stride * view->stride[axis];
-    bool together = line && (joined == 1 || view->stride[axis] == j->product->inputs * (int64_t)sizeof(float));
+    int64_t joined = j->depth.joined_taps, step = stride * view->stride[axis], bytes = view->stride[axis + 1];
+    bool together = line && (joined == 1 || view->stride[axis] == j->product->inputs * bytes);
     const float **table = b->tables.sources;
     for (int64_t end = entry + count; entry < end;) {
         int64_t last = together && x >= 0 ? x + lt_view_unbroken(view, axis, x, size - x) - joined : x - 1;
@@ -232,7 +276,7 @@ static void point_along_line(const block *b, const char *line, int64_t x, int64_
             x += stride;
             continue;
         }
-        int64_t offset = lt_view_offset(view, axis, x) + channel * (int64_t)sizeof(float);
+        int64_t offset = lt_view_offset(view, axis, x) + channel * bytes;
         for (; entry < end && x <= last; entry++, x += stride, offset += step)
             table[entry] = (const float *)(line + offset);
     }
@@ -265,44 +309,104 @@ static void point_at_sources(const block *b, const chunk *c, int64_t channel) {
             b->tables.sources[segment * b->tables.stride + row] = lt_zeros;
 }
 
-/* The first chunk adds the residual, the others add to the output, and the last applies the activation. */
+/* Joins the widened segments of each row, from `offset` on, into one. */
+static void widen_sources(const block *b, const chunk *c, int64_t offset) {
+    const tables *t = &b->tables;
+    for (int64_t segment = 0; segment < c->segments; segment++)
+        LT_TABLE_FOR(lt_convert_kernels, b->job->call->machine->isa)
+            ->widen_rows(b->job->product->input_type, (const void *const *)t->sources + segment * t->stride,
+                         lt_tiled_rows(b->rows), offset, c->length, t->widened_sources + segment * c->length,
+                         t->widened_rows[1] - t->widened_rows[0]);
+}
+
+/* The first chunk adds the residual, the others add to its sums, and the last applies the activation. */
+static lt_gemm gemm_of(const block *b, const chunk *c, bool first, bool last) {
+    const job *j = b->job;
+    const tables *t = &b->tables;
+    float *const *sums = j->depth.stages_sums ? t->staged_sums : t->outputs;
+    lt_gemm gemm = {.rows = b->rows,
+                    .sources = t->sources,
+                    .segments = c->segments,
+                    .table_stride = t->stride,
+                    .length = j->depth.pairs ? c->length / 2 : c->length,
+                    .outputs = last ? t->outputs : sums,
+                    .addends = first ? t->residuals : (const float *const *)sums,
+                    .addend_type = first ? j->product->residual_type : LT_F32};
+    if (last) {
+        gemm.activation = j->product->epilogue->activation;
+        gemm.output_type = lt_narrowing_of(j->call);
+    }
+    if (j->depth.widens_sources) {
+        gemm.sources = t->widened_rows;
+        gemm.length *= gemm.segments;
+        gemm.segments = 1;
+    }
+    return gemm;
+}
+
+/* Takes the next columns of the weights, at `rows` of their depth. */
+static void aim_at_weights(const block *b, lt_gemm *gemm, int64_t column, lt_panel_rows rows) {
+    const job *j = b->job;
+    int64_t end = j->depth.widens_weights ? lt_min(b->end_column, column + LT_WIDENED_COLUMNS) : b->end_column;
+    gemm->weights = lt_product_weights(j->product, j->call, b->index, column, end);
+    if (j->depth.widens_weights) {
+        lt_panels kept = gemm->weights;
+        gemm->weights =
+            lt_widen_panels(j->product, j->call->machine->isa, &kept, column, rows, b->tables.widened_weights);
+        if (end < b->end_column) /* the same rows of the next columns come first */
+            gemm->weights.awaited = (const char *)(kept.data + lt_ceil_div(kept.columns, LT_PANEL) * kept.stride) +
+                                    lt_panel_offset(rows.format, rows.first);
+        return;
+    }
+    int64_t row_floats = j->depth.pairs ? LT_PANEL / 2 : LT_PANEL;
+    gemm->upcoming =
+        gemm->weights.data + (rows.first + rows.count < rows.depth ? rows.first + rows.count : 0) * row_floats;
+    gemm->weights.data += rows.first * row_floats;
+}
+
 static void multiply_chunk(const block *b, const chunk *c) {
     const job *j = b->job;
     const lt_product *product = j->product;
-    int64_t done = c->first_segment * j->depth.length + c->start, terms = c->segments * c->length;
-    lt_gemm gemm = {.rows = b->rows,
-                    .sources = b->tables.sources,
-                    .segments = c->segments,
-                    .table_stride = b->tables.stride,
-                    .length = c->length,
-                    .outputs = b->tables.outputs,
-                    .addends = done > 0 ? (const float *const *)b->tables.outputs : b->tables.residuals};
-    bool last = done + terms == j->depth.segments * j->depth.length;
-    if (last)
-        gemm.activation = product->epilogue->activation;
+    lt_panel_rows rows = {.format = lt_panel_format_of(product->weight_type, false),
+                          .depth = j->depth.segments * j->depth.length,
+                          .first = c->first_segment * j->depth.length + c->start,
+                          .count = c->segments * c->length};
+    bool last = rows.first + rows.count == rows.depth;
+    lt_gemm gemm = gemm_of(b, c, rows.first == 0, last);
 
     /* Groups share one table for as long as the padding, too, can be reached by an offset. */
-    int64_t table_channel = -LT_ZERO_FLOATS - 1;
+    int64_t table_channel = -LT_ZERO_FLOATS - 1, widened_channel = -1;
     for (int64_t column = b->first_column; column < b->end_column; column += gemm.weights.columns) {
-        gemm.weights = lt_product_weights(product, j->call, b->index, column, b->end_column);
-        gemm.upcoming = gemm.weights.data + (last ? 0 : done + terms) * LT_PANEL;
-        gemm.weights.data += done * LT_PANEL;
+        aim_at_weights(b, &gemm, column, rows);
         int64_t channel = column / product->outputs * product->inputs + c->start;
         if (channel + c->length > table_channel + LT_ZERO_FLOATS)
             point_at_sources(b, c, table_channel = channel);
-        gemm.source_offset = channel - table_channel;
+        if (!j->depth.widens_sources)
+            gemm.source_offset = j->depth.pairs ? (channel - table_channel) / 2 : channel - table_channel;
+        else if (channel != widened_channel)
+            widen_sources(b, c, (widened_channel = channel) - table_channel);
         gemm.output_offset = column;
         gemm.bias = last ? lt_epilogue_bias(product->epilogue, j->call, column) : NULL;
-        (j->depth.narrow ? j->kernels->multiply_narrow : j->kernels->multiply)(&gemm);
+        j->multiply(&gemm);
     }
 }
 
-static tables tables_of(const job *j, int thread) {
+static tables tables_of(const job *j, int thread, int64_t first_column) {
     tables t = {.stride = table_stride(&j->depth, j->items.rows)};
     t.outputs = (float **)((char *)j->call->scratch + thread * j->thread_bytes);
     t.residuals = j->product->epilogue->residual ? (const float **)t.outputs + t.stride : NULL;
     t.sources = (const float **)t.outputs + 2 * t.stride;
     t.patches = (float *)(t.sources + j->depth.chunk_segments * t.stride);
+    staging s = staging_of(&j->depth, t.stride, j->items.columns);
+    t.widened_rows = (const float **)((char *)t.outputs + table_bytes(&j->depth, t.stride));
+    t.staged_sums = s.tables ? (float **)t.widened_rows + t.stride : NULL;
+    t.widened_weights = (float *)t.widened_rows + s.tables;
+    t.widened_sources = t.widened_weights + s.weights;
+    float *sums = t.widened_sources + t.stride * s.source_row;
+    for (int64_t row = 0; s.tables && row < t.stride; row++) {
+        t.widened_rows[row] = t.widened_sources + row * s.source_row;
+        t.staged_sums[row] = sums + row * s.sum_row - first_column;
+    }
     return t;
 }
 
@@ -315,8 +419,9 @@ static void run_item(void *context, int64_t item, int thread) {
     int64_t first_row =
         (items->by_rows ? number / items->column_blocks : number % items->row_blocks) * items->block_rows;
     int64_t column_block = items->by_rows ? number % items->column_blocks : number / items->row_blocks;
-    block b = {.job = j, .tables = tables_of(j, thread), .rows = lt_min(items->block_rows, items->rows - first_row)};
+    block b = {.job = j, .rows = lt_min(items->block_rows, items->rows - first_row)};
     b.first_column = region->lo[axes] + column_block * items->block_columns;
+    b.tables = tables_of(j, thread, b.first_column);
     b.end_column = lt_min(b.first_column + items->block_columns, region->hi[axes]);
     lt_region_seek(region, axes, item / blocks * items->rows + first_row, b.index);
 
@@ -338,12 +443,15 @@ void lt_direct_run(const lt_product *product, const lt_call *call) {
     lt_shape extent = lt_region_extent(&call->region);
     job j = {.product = product,
              .call = call,
-             .kernels = LT_TABLE_FOR(lt_gemm_kernels, call->machine->isa),
-             .depth = cut_depth(product),
+             .depth = cut_depth(product, call->machine->isa),
              .items = measure_items(product, &extent)};
+    const lt_gemm_kernels *kernels = LT_TABLE_FOR(lt_gemm_kernels, call->machine->isa);
+    j.multiply = j.depth.pairs    ? *LT_TABLE_FOR(lt_multiply_pairs, call->machine->isa)
+                 : j.depth.narrow ? kernels->multiply_narrow
+                                  : kernels->multiply;
     lt_product_needs(product, call->node, &call->region, 0, &j.need);
     int threads = lt_call_threads(call->machine, work_seconds(product, &j.depth, &j.items, call->machine));
     cut_items(&j.items, most_block_rows(&j.depth), threads);
-    j.thread_bytes = thread_bytes(&j.depth, table_stride(&j.depth, j.items.rows));
+    j.thread_bytes = thread_bytes(&j.depth, &j.items);
     lt_parallel_for(threads > 1 ? call->threads : NULL, item_count(&j.items), run_item, &j);
 }

@@ -28,8 +28,10 @@ lt_epilogue lt_epilogue_of(const lt_node *node, const lt_epilogue_attrs *attrs) 
                          .high = attrs->activation.high};
 }
 
-static lt_status check_addend(const lt_node *addend, const char *name, const lt_shape *shape, lt_error *error) {
-    if (!addend || (addend->dtype == LT_F32 && lt_shape_equal(&addend->shape, shape)))
+static lt_status check_addend(const lt_node *addend, const char *name, const lt_shape *shape, bool may_be_half,
+                              lt_error *error) {
+    if (!addend || ((addend->dtype == LT_F32 || (may_be_half && lt_dtype_is_half(addend->dtype))) &&
+                    lt_shape_equal(&addend->shape, shape)))
         return LT_OK;
     return lt_fail(error, LT_ERROR_DATA, "the %s is %s %s, but must be float32 %s", name, lt_dtype_text(addend->dtype),
                    lt_shape_text(&addend->shape).text, lt_shape_text(shape).text);
@@ -38,8 +40,8 @@ static lt_status check_addend(const lt_node *addend, const char *name, const lt_
 lt_status lt_epilogue_check(const lt_node *node, const lt_epilogue_attrs *attrs, lt_error *error) {
     lt_epilogue epilogue = lt_epilogue_of(node, attrs);
     lt_shape columns = {1, {node->shape.dims[node->shape.rank - 1]}};
-    LT_TRY(check_addend(epilogue.bias, "bias", &columns, error));
-    return check_addend(epilogue.residual, "residual", &node->shape, error);
+    LT_TRY(check_addend(epilogue.bias, "bias", &columns, false, error));
+    return check_addend(epilogue.residual, "residual", &node->shape, true, error);
 }
 
 void lt_epilogue_needs(const lt_epilogue_attrs *attrs, const lt_region *region, int input, lt_region *need) {

@@ -45,6 +45,7 @@ lt_filter_layout lt_filter_layout_of(const lt_product *product, const lt_winogra
 static void open_operand(const lt_filter_block *b, int input, int64_t first_channel, int64_t channels, operand *o) {
     o->product = *b->product;
     o->product.inputs = channels;
+    o->product.input_type = b->call->node->inputs[input]->dtype;
     o->view = b->call->inputs[input];
     o->view.origin[o->product.axes] -= first_channel;
     o->call = *b->call;
@@ -77,11 +78,11 @@ static lt_pixels pixels_at(const operand *o, const char *line, int64_t x, int64_
     int axis = o->product.axes - 1;
     int64_t stride = o->product.axis[axis].stride;
     const lt_region *need = &o->tiles.need;
-    lt_pixels p = {.from = lt_zeros, .channels = o->product.inputs};
+    lt_pixels p = {.from = lt_zeros, .dtype = o->product.input_type, .channels = o->product.inputs};
     p.count = line ? lt_alike_indices(&o->view, need, axis, x, stride, limit) : limit;
     if (line && x >= need->lo[axis] && x < need->hi[axis]) {
-        p.from = (const float *)(line + lt_view_offset(&o->view, axis, x));
-        p.step = stride * o->view.stride[axis] / (int64_t)sizeof(float);
+        p.from = line + lt_view_offset(&o->view, axis, x);
+        p.step = stride * o->view.stride[axis] / lt_dtype_bytes(p.dtype);
     }
     return p;
 }
@@ -103,7 +104,8 @@ static void gather_line(const worker *w, const char *line, int64_t x, int64_t co
     int axis = o->product.axes - 1;
     const lt_product_axis *along = &o->product.axis[axis];
     int64_t channels = o->product.inputs, stride = w->block->layout->term_stride;
-    bool joins = line && along->dilation == 1 && o->view.stride[axis] == channels * (int64_t)sizeof(float);
+    bool joins =
+        line && along->dilation == 1 && o->view.stride[axis] == channels * lt_dtype_bytes(o->product.input_type);
     for (int64_t done = 0, taken; done < count; done += taken, x += taken * along->stride) {
         taken = joins ? joined_windows(o, x, count - done) : 0;
         if (taken > 0) {
@@ -130,7 +132,7 @@ static void sum_line_depthwise(const worker *w, const char *line, int64_t x, con
         lt_pixels p, paired = *gradient;
         for (int64_t at = 0; at < gradient->count; at += p.count) {
             p = pixels_at(&w->input, line, x + tap * along->dilation + at * along->stride, gradient->count - at);
-            paired.from = gradient->from + at * gradient->step;
+            paired.from = (const char *)gradient->from + at * gradient->step * lt_dtype_bytes(gradient->dtype);
             w->kernels->sum_depthwise(&p, &paired, sums + tap * LT_PANEL, w->block->layout->panel_stride);
         }
     }

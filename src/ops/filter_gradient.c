@@ -23,9 +23,10 @@ static void describe(const lt_node *node, lt_product *product) {
 
 static bool operands_fit(const lt_node *input, const lt_node *gradient, int64_t groups) {
     int last = input->shape.rank - 1;
-    return input->dtype == LT_F32 && gradient->dtype == LT_F32 && last >= 1 && last <= 1 + LT_CONV_MAX_AXES &&
-           gradient->shape.rank == last + 1 && gradient->shape.dims[0] == input->shape.dims[0] && groups > 0 &&
-           input->shape.dims[last] % groups == 0 && gradient->shape.dims[last] % groups == 0;
+    return lt_dtype_widens(input->dtype) && lt_dtype_widens(gradient->dtype) && last >= 1 &&
+           last <= 1 + LT_CONV_MAX_AXES && gradient->shape.rank == last + 1 &&
+           gradient->shape.dims[0] == input->shape.dims[0] && groups > 0 && input->shape.dims[last] % groups == 0 &&
+           gradient->shape.dims[last] % groups == 0;
 }
 
 static lt_status gradient_infer(lt_node *node, lt_error *error) {
@@ -92,6 +93,7 @@ static lt_status gradient_run(const lt_call *call, lt_error *error) {
 
 const lt_op lt_op_filter_gradient = {.name = "filter_gradient",
                                      .replay = &lt_replay_filter_gradient,
+                                     .typing = LT_TYPES_WIDENED,
                                      .attrs_bytes = sizeof(lt_filter_gradient_attrs),
                                      .algorithms = lt_conv_algorithms,
                                      .adds_in_place = true,

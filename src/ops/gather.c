@@ -128,6 +128,7 @@ static lt_node *gather_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
 static const lt_op gather_op = {
     .name = "gather",
     .replay = &lt_replay_gather,
+    .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = gather_infer,
     .needs = gather_needs,

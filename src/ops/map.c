@@ -248,7 +248,9 @@ lt_node *lt_map_merge(lt_graph *graph, const lt_node *reader, const lt_node *inn
         return NULL;
     assign_buffers(&map.expression);
     lt_node *merged = lt_graph_add(graph, &lt_op_map, &map.expression, map.inputs, map.input_count);
-    if (merged)
+    if (merged) {
         merged->layer = reader->layer;
+        merged->precision = reader->precision;
+    }
     return merged;
 }

@@ -41,6 +41,24 @@ static lt_function_kernel kernel_for(const lt_function_kernels *kernels, const l
     return from == LT_F32 ? kernels->on_floats[term->function] : NULL;
 }
 
+/* Whether a term casts between float32 and a 16-bit float. */
+static bool converts(const lt_node *node, const lt_term *term) {
+    lt_dtype from = lt_operand_dtype(node, term);
+    return term->function == LT_FN_CAST &&
+           (from == LT_F32 ? lt_dtype_is_half(term->dtype) : lt_dtype_is_half(from) && term->dtype == LT_F32);
+}
+
+static void convert(const lt_call *call, const lt_term *term, const void *const *operands, void *result,
+                    int64_t count) {
+    const lt_convert_kernels *kernels = LT_TABLE_FOR(lt_convert_kernels, call->machine->isa);
+    const lt_expression *expression = call->node->attrs;
+    bool stores = term == &expression->terms[expression->term_count - 1]; /* any other cast is the model's own */
+    if (term->dtype == LT_F32)
+        kernels->widen_rows(lt_operand_dtype(call->node, term), operands, 1, 0, count, result, 0);
+    else
+        kernels->narrow(&(lt_narrowing){term->dtype, stores ? call->overflowed : NULL}, operands[0], result, count);
+}
+
 static void copy_grid(const job *work, int64_t bytes, lt_grid to, lt_grid from, int64_t rows, int64_t columns) {
     if (bytes == 4) {
         work->kernels->copy_words(to, from, rows, columns);
@@ -120,6 +138,8 @@ static void evaluate(const worker *self, const void **values, char *output, int6
             result = output;
         if (self->job->kernel_of[i])
             self->job->kernel_of[i](operands, result, count);
+        else if (converts(node, term))
+            convert(self->job->call, term, operands, result, count);
         else
             lt_apply(term->function, lt_operand_dtype(node, term), term->dtype, operands, result, count);
         values[LT_FIRST_TERM + i] = result;
@@ -195,6 +215,8 @@ double lt_function_seconds(lt_function function, const lt_machine *machine) {
 
 static double term_nanoseconds(const lt_node *node, const lt_term *term, const lt_machine *machine) {
     lt_function function = term->function;
+    if (converts(node, term))
+        return 1e9 * lt_function_seconds(LT_FN_ADD, machine);
     if (!kernel_for(&lt_function_kernels_scalar, node, term))
         return (function >= LT_FN_EXP && function <= LT_FN_GELU) || function == LT_FN_POW ? 13 : 3;
     return 1e9 * lt_function_seconds(function, machine);

@@ -3,11 +3,13 @@
 #include <string.h>
 
 #include "ops/direct.h"
+#include "ops/panels.h"
 #include "ops/product_grad.h"
 #include "ops/replay.h"
 #include "ops/rows.h"
 
 #define PACK_SECONDS_PER_PANEL_ROW 5e-9
+#define STAGED_ROWS 32
 
 typedef struct pack_attrs {
     bool transposed;
@@ -30,9 +32,13 @@ static int64_t columns_of(const lt_node *pack) {
     return pack->inputs[0]->shape.dims[column_axis(pack)];
 }
 
+static lt_panel_format format_of(const lt_node *pack) {
+    return lt_panel_format_of(pack->dtype, false);
+}
+
 static lt_status pack_infer(lt_node *node, lt_error *error) {
     const lt_node *right = node->inputs[0];
-    if (right->dtype != LT_F32 || right->shape.rank < 2)
+    if (!lt_dtype_widens(right->dtype) || right->shape.rank < 2)
         return lt_fail(error, LT_ERROR_DATA, "a matrix product needs float32 matrices, not %s %s",
                        lt_dtype_text(right->dtype), lt_shape_text(&right->shape).text);
     node->dtype = LT_F32;
@@ -61,7 +67,7 @@ static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_s
                       lt_cost *cost) {
     (void)algorithm;
     cost->seconds = lt_items_seconds(machine, pack_seconds(node, extent), lt_shape_elements(extent));
-    cost->element_bytes = lt_panel_bytes(depth_of(node));
+    cost->element_bytes = lt_panel_bytes(format_of(node), depth_of(node));
     return true;
 }
 
@@ -110,6 +116,48 @@ static void pack_straight(const matrix_part *part, int64_t depth) {
     }
 }
 
+/* Some rows of the panel from `column` on, as floats, from an operand of any type. */
+static void stage_rows(const matrix_part *part, int64_t column, const lt_panel_rows *rows, float *staged) {
+    const lt_node *node = part->call->node;
+    lt_isa isa = part->call->machine->isa;
+    bool transposed = ((const pack_attrs *)node->attrs)->transposed;
+    int64_t columns = lt_min(LT_PANEL, part->end_column - column), count = transposed ? columns : rows->count;
+    const void *sources[STAGED_ROWS];
+    for (int64_t i = 0; i < count; i++)
+        sources[i] = source_row(part, (transposed ? column : rows->first) + i);
+    if (!transposed) {
+        memset(staged, 0, (size_t)count * LT_PANEL * sizeof(float));
+        LT_TABLE_FOR(lt_convert_kernels, isa)
+            ->widen_rows(node->inputs[0]->dtype, sources, count, column, columns, staged, LT_PANEL);
+        return;
+    }
+    float widened[LT_PANEL * STAGED_ROWS];
+    LT_TABLE_FOR(lt_convert_kernels, isa)
+        ->widen_rows(node->inputs[0]->dtype, sources, count, rows->first, rows->count, widened, STAGED_ROWS);
+    lt_panel_fill fill = {.columns = columns, .channels = rows->count, .taps = 1, .panel = staged};
+    for (int64_t i = 0; i < columns; i++)
+        fill.rows[i] = widened + i * STAGED_ROWS;
+    LT_TABLE_FOR(lt_gemm_kernels, isa)->fill_panel(&fill);
+}
+
+static void pack_converting(const matrix_part *part, int64_t depth) {
+    const lt_call *call = part->call;
+    lt_panel_rows rows = {.format = format_of(call->node), .panel = part->panels, .depth = depth};
+    for (int64_t column = part->first_column; column < part->end_column; column += LT_PANEL) {
+        for (rows.first = 0; rows.first < depth; rows.first += rows.count) {
+            float staged[STAGED_ROWS * LT_PANEL];
+            rows.count = lt_min(STAGED_ROWS, depth - rows.first);
+            if (rows.format == LT_PANEL_FLOATS) {
+                stage_rows(part, column, &rows, (float *)rows.panel + rows.first * LT_PANEL);
+                continue;
+            }
+            stage_rows(part, column, &rows, staged);
+            LT_TABLE_FOR(lt_convert_kernels, call->machine->isa)->narrow_panel(&rows, staged, call->overflowed);
+        }
+        rows.panel += part->panel_bytes;
+    }
+}
+
 static void pack_part(void *context, const lt_region *region, int thread) {
     (void)thread;
     const lt_call *call = context;
@@ -120,12 +168,15 @@ static void pack_part(void *context, const lt_region *region, int thread) {
         matrix_part part = {.call = call,
                             .source = lt_row_address(&call->inputs[0], last, at.lo),
                             .panels = lt_view_at(&call->output, at.lo),
-                            .panel_bytes = lt_panel_bytes(depth),
+                            .panel_bytes = lt_panel_bytes(format_of(call->node), depth),
                             .first_column = region->lo[last] * LT_PANEL,
                             .end_column = lt_min(region->hi[last] * LT_PANEL, columns_of(call->node))};
-        (((const pack_attrs *)call->node->attrs)->transposed ? pack_transposed : pack_straight)(&part, depth);
         for (int64_t i = 0; i < region->hi[last] - region->lo[last]; i++)
-            lt_panel_close((float *)(part.panels + i * part.panel_bytes), depth);
+            lt_panel_open(format_of(call->node), part.panels + i * part.panel_bytes, depth);
+        if (call->node->dtype != LT_F32 || call->node->inputs[0]->dtype != LT_F32)
+            pack_converting(&part, depth);
+        else
+            (((const pack_attrs *)call->node->attrs)->transposed ? pack_transposed : pack_straight)(&part, depth);
     } while (lt_region_next(region, last, at.lo));
 }
 
@@ -146,6 +197,7 @@ static const lt_replay pack_replay = {pack_describe, NULL};
 
 static const lt_op pack_op = {.name = "pack_matrix",
                               .replay = &pack_replay,
+                              .typing = LT_TYPES_CONVERTED,
                               .attrs_bytes = sizeof(pack_attrs),
                               .packs = true,
                               .infer = pack_infer,
@@ -168,14 +220,15 @@ static void describe(const lt_node *node, lt_product *product) {
     product->inputs = depth_of(pack);
     product->outputs = columns_of(pack);
     product->depthwise = false;
-    product->epilogue = node->attrs;
+    lt_product_attach(product, node);
 }
 
 static lt_status matmul_infer(lt_node *node, lt_error *error) {
     const lt_node *left = node->inputs[0], *pack = node->inputs[1];
     const lt_shape *right = &pack->inputs[0]->shape;
     int last = right->rank - 1;
-    bool fits = left->dtype == LT_F32 && left->shape.rank == right->rank && left->shape.dims[last] == depth_of(pack);
+    bool fits =
+        lt_dtype_widens(left->dtype) && left->shape.rank == right->rank && left->shape.dims[last] == depth_of(pack);
     node->dtype = LT_F32;
     node->shape = left->shape;
     node->shape.dims[last] = columns_of(pack);
@@ -217,6 +270,7 @@ static lt_status matmul_run(const lt_call *call, lt_error *error) {
 
 const lt_op lt_op_matmul = {.name = "matmul",
                             .replay = &lt_replay_matmul,
+                            .typing = LT_TYPES_CONVERTED,
                             .attrs_bytes = sizeof(lt_epilogue_attrs),
                             .infer = matmul_infer,
                             .needs = matmul_needs,

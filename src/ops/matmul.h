@@ -1,4 +1,4 @@
-/* Batched matrix product in float32. */
+/* Batched matrix product, summed in float32. */
 #ifndef LT_OPS_MATMUL_H
 #define LT_OPS_MATMUL_H
 

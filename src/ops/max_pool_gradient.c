@@ -147,7 +147,10 @@ static void route_windows(const job *work, const lt_region *part, const lt_regio
                          .out_step = work->windows[along].stride * call->output.stride[along],
                          .taps = taps,
                          .targets = targets,
-                         .adds = work->adds};
+                         .adds = work->adds,
+                         .value_type = call->node->inputs[VALUES]->dtype,
+                         .gradient_type = call->node->inputs[GRADIENTS]->dtype,
+                         .out_type = lt_narrowing_of(call)};
     run.out += along < last ? lt_view_offset(&call->output, last, part->lo[last]) : 0;
     lt_region at = *windows;
     do {
@@ -212,6 +215,7 @@ static bool gradient_reorder(const lt_node *node, int rank, const int *axis_of, 
 static const lt_op gradient_op = {
     .name = "max_pool_gradient",
     .replay = &lt_replay_max_pool_gradient,
+    .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_pool_attrs),
     .infer = gradient_infer,
     .needs = gradient_needs,

@@ -46,8 +46,8 @@ static int loop_axis(const lt_block *block) {
 }
 
 static bool suits_vectors(const mover *m, const lt_block *block, int rows, int columns) {
-    int64_t unit = sizeof(float);
-    return m->element_bytes == unit && block->stride[TO][columns] == unit && block->stride[FROM][rows] == unit &&
+    int64_t unit = m->element_bytes;
+    return (unit == 4 || unit == 2) && block->stride[TO][columns] == unit && block->stride[FROM][rows] == unit &&
            lt_min(block->size[rows], block->size[columns]) >= m->kernels->least_side &&
            lt_max(block->size[rows], block->size[columns]) >= LONG_AXIS;
 }
@@ -73,7 +73,10 @@ static void move_block(void *context, lt_block *block) {
     do {
         plane.to = block->data[TO];
         plane.from = block->data[FROM];
-        (vectors ? m->kernels->transpose : lt_copy_plane)(&plane);
+        if (vectors)
+            (plane.unit_bytes == 2 ? m->kernels->transpose_halves : m->kernels->transpose)(&plane);
+        else
+            lt_copy_plane(&plane);
     } while (lt_block_next(block, block->rank, index));
 }
 

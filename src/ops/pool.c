@@ -22,7 +22,7 @@ static bool is_valid(const lt_window *window) {
 static lt_status pool_infer(lt_node *node, lt_error *error) {
     const lt_pool_attrs *attrs = node->attrs;
     const lt_node *x = node->inputs[0];
-    if (x->dtype != LT_F32 || x->shape.rank == 0)
+    if (!lt_dtype_widens(x->dtype) || x->shape.rank == 0)
         return lt_fail(error, LT_ERROR_DATA, "pooling takes a float32 array, not %s %s", lt_dtype_text(x->dtype),
                        lt_shape_text(&x->shape).text);
     node->dtype = LT_F32;
@@ -127,6 +127,7 @@ static lt_node *pool_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int
 const lt_op lt_op_pool = {
     .name = "pool",
     .replay = &lt_replay_pool,
+    .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_pool_attrs),
     .infer = pool_infer,
     .needs = pool_needs,

@@ -100,10 +100,10 @@ lt_core_speed lt_core_speed_of(lt_isa isa) {
     return speeds[isa];
 }
 
-double lt_with_fetching(const lt_machine *machine, double multiplying, double weight_floats) {
+double lt_with_fetching(const lt_machine *machine, double multiplying, double weight_bytes) {
     double sharing =
         machine->threads > THREADS_THAT_FILL_MEMORY ? machine->threads / (double)THREADS_THAT_FILL_MEMORY : 1;
-    double fetching = weight_floats * sizeof(float) * sharing / WEIGHT_BYTES_PER_SECOND;
+    double fetching = weight_bytes * sharing / WEIGHT_BYTES_PER_SECOND;
     return multiplying > fetching ? multiplying + UNHIDDEN_SHARE * fetching : fetching + UNHIDDEN_SHARE * multiplying;
 }
 

@@ -25,7 +25,17 @@ typedef struct lt_product {
     int64_t groups, inputs, outputs; /* channels are those of one group */
     bool depthwise;                  /* groups have so few outputs that a panel holds several groups */
     const lt_epilogue_attrs *epilogue;
+    lt_dtype input_type, weight_type, residual_type, output_type; /* as they are kept */
 } lt_product;
+
+/* Sets the epilogue and the types from the node of a convolution or a matrix product. */
+static inline void lt_product_attach(lt_product *product, const lt_node *node) {
+    product->epilogue = node->attrs;
+    product->input_type = node->inputs[0]->dtype;
+    product->weight_type = node->inputs[1]->dtype;
+    product->residual_type = product->epilogue->residual ? node->inputs[product->epilogue->residual]->dtype : LT_F32;
+    product->output_type = node->dtype;
+}
 
 /* Packed weights are a row of panels, in which each series of this many output channels starts a new one. */
 static inline int64_t lt_product_series(const lt_product *product) {
@@ -34,15 +44,6 @@ static inline int64_t lt_product_series(const lt_product *product) {
 
 /* The panel that holds an output channel; for the channel after the last, the number of panels. */
 int64_t lt_product_panel(const lt_product *product, int64_t column);
-
-/* The size of a panel of this depth, with the line after it that kernels may read. */
-static inline int64_t lt_panel_bytes(int64_t depth) {
-    return (depth + 1) * LT_PANEL * (int64_t)sizeof(float);
-}
-
-static inline void lt_panel_close(float *panel, int64_t depth) {
-    memset(panel + depth * LT_PANEL, 0, LT_PANEL * sizeof(float));
-}
 
 /* Serves as `needs` for every input. */
 void lt_product_needs(const lt_product *product, const lt_node *node, const lt_region *region, int input,
@@ -54,7 +55,7 @@ lt_panels lt_product_weights(const lt_product *product, const lt_call *call, con
 
 /* The address of channel 0 at `index` on the first `axes` axes, whether or not the view holds that channel. */
 static inline char *lt_row_address(const lt_view *view, int axes, const int64_t *index) {
-    int64_t offset = -view->origin[view->rank - 1] * (int64_t)sizeof(float);
+    int64_t offset = -view->origin[view->rank - 1] * view->stride[view->rank - 1];
     for (int axis = 0; axis < axes; axis++)
         offset += lt_view_offset(view, axis, index[axis]);
     return view->data + offset;
@@ -136,7 +137,7 @@ typedef struct lt_core_speed {
 lt_core_speed lt_core_speed_of(lt_isa isa);
 
 /* One thread's time for `multiplying` seconds of arithmetic on weights that it has to fetch from outside its cache. */
-double lt_with_fetching(const lt_machine *machine, double multiplying, double weight_floats);
+double lt_with_fetching(const lt_machine *machine, double multiplying, double weight_bytes);
 
 /* One thread's time to wait for activations that lie in the last cache, or in another core's. */
 static inline double lt_waiting_seconds(double floats) {

@@ -24,7 +24,8 @@ static bool is_summed(const lt_node *node, int axis) {
 }
 
 static lt_reducer reducer_of(const lt_node *node) {
-    return (lt_reducer){((const lt_reduce_attrs *)node->attrs)->reduction, node->inputs[0]->dtype};
+    lt_dtype dtype = node->inputs[0]->dtype;
+    return (lt_reducer){((const lt_reduce_attrs *)node->attrs)->reduction, lt_dtype_widens(dtype) ? LT_F32 : dtype};
 }
 
 static bool is_one_axis(unsigned axes) {
@@ -39,7 +40,7 @@ static lt_status reduce_infer(lt_node *node, lt_error *error) {
         return lt_fail(error, LT_ERROR_DATA, "a reduction names an axis that %s lacks", lt_shape_text(&x->shape).text);
     if (finds_index && !is_one_axis(attrs->axes))
         return lt_fail(error, LT_ERROR_DATA, "the index of an extreme is taken along exactly one axis");
-    node->dtype = finds_index ? LT_I64 : x->dtype;
+    node->dtype = finds_index ? LT_I64 : reducer_of(node).dtype;
     node->shape = node->domain = x->shape;
     for (int axis = 0; axis < x->shape.rank; axis++)
         if (is_summed(node, axis))
@@ -109,7 +110,8 @@ static void tally_region(const lt_call *call, const lt_region *region, lt_tally 
         return;
     lt_view view = lt_view_dense(tallies, &outputs, sizeof *tallies);
     lt_operand operands[] = {{&call->inputs[0], 0}, {&view, attrs->axes}};
-    lt_tallier tallier = {reducer_of(call->node), LT_TABLE_FOR(lt_tally_kernels, call->machine->isa)};
+    lt_tallier tallier = {reducer_of(call->node), call->node->inputs[0]->dtype,
+                          LT_TABLE_FOR(lt_tally_kernels, call->machine->isa)};
     lt_for_blocks(region, operands, LT_COUNT(operands), lt_tally_block, &tallier);
 }
 
@@ -287,6 +289,7 @@ static lt_node *reduce_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
 const lt_op lt_op_reduce = {
     .name = "reduce",
     .replay = &lt_replay_reduce,
+    .typing = LT_TYPES_WIDENED,
     .attrs_bytes = sizeof(lt_reduce_attrs),
     .carry_bytes = sizeof(lt_tally),
     .infer = reduce_infer,

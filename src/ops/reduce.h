@@ -1,4 +1,5 @@
-/* Reduction over a set of axes, which stay with size 1. Sums are merged in double precision in a fixed order. */
+/* Reduction over a set of axes, which stay with size 1. Sums are merged in double precision in a fixed order.
+ * 16-bit floats give float32. */
 #ifndef LT_OPS_REDUCE_H
 #define LT_OPS_REDUCE_H
 

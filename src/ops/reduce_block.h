@@ -7,6 +7,7 @@
 
 typedef struct lt_tallier {
     lt_reducer reducer;
+    lt_dtype kept; /* the terms' type, where the reducer has the one that they widen to */
     const lt_tally_kernels *kernels;
 } lt_tallier;
 

@@ -138,6 +138,7 @@ static void find_taps(const lt_separable *filter, const lt_node *node, int numbe
         double fraction = position - (double)below;
         if (nearest) {
             taps[i] = (lt_taps){below + (fraction > threshold), 1};
+            weights[0] = 1;
         } else {
             taps[i] = (lt_taps){below, 1 + (fraction > 0)};
             weights[0] = (float)(1 - fraction);
@@ -165,9 +166,9 @@ static lt_status resample_infer(lt_node *node, lt_error *error) {
     const lt_node *x = node->inputs[0];
     if (x->shape.rank == 0)
         return lt_fail(error, LT_ERROR_DATA, "a scalar cannot be resampled");
-    if (x->dtype != LT_F32 && !is_nearest(attrs->filter))
+    if (!lt_dtype_widens(x->dtype) && !is_nearest(attrs->filter))
         return lt_fail(error, LT_ERROR_DATA, "interpolation takes float32, not %s", lt_dtype_text(x->dtype));
-    node->dtype = x->dtype;
+    node->dtype = lt_dtype_widens(x->dtype) ? LT_F32 : x->dtype;
     node->shape = x->shape;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         if (attrs->axes[axis].divisor == 0)
@@ -200,8 +201,8 @@ static void resample_needs(const lt_node *node, const lt_region *region, int inp
 
 static lt_separable filter_of(const lt_node *node) {
     const lt_resample_attrs *attrs = node->attrs;
-    lt_separable filter = {is_nearest(attrs->filter) ? LT_COMBINE_COPY : LT_COMBINE_SUM, attrs->outside,
-                           .find_taps = find_taps};
+    bool copies = is_nearest(attrs->filter) && node->dtype == node->inputs[0]->dtype;
+    lt_separable filter = {copies ? LT_COMBINE_COPY : LT_COMBINE_SUM, attrs->outside, .find_taps = find_taps};
     for (int number = 0; number < node->shape.rank; number++) {
         if (attrs->axes[number].divisor == 0)
             continue;
@@ -284,6 +285,7 @@ static const lt_replay resample_replay = {resample_describe, lt_axiswise_tempora
 const lt_op lt_op_resample = {
     .name = "resample",
     .replay = &resample_replay,
+    .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_resample_attrs),
     .infer = resample_infer,
     .needs = resample_needs,

@@ -169,6 +169,7 @@ static lt_node *reshape_grad(lt_graph *graph, lt_node *node, lt_node *gradient, 
 const lt_op lt_op_reshape = {
     .name = "reshape",
     .replay = &lt_replay_reshape,
+    .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_shape),
     .infer = reshape_infer,
     .needs = reshape_needs,

@@ -3,7 +3,8 @@
 #ifndef LT_OPS_ROWS_H
 #define LT_OPS_ROWS_H
 
-#include "graph/op.h"
+#include "graph/graph.h"
+#include "kernels/convert.h"
 
 #define LT_MAX_OPERANDS (LT_MAX_INPUTS + 1)
 #define LT_ALL_AXES (~0U)
@@ -21,6 +22,11 @@ static inline double lt_vector_share(const lt_machine *machine) {
            : machine->isa == LT_ISA_AVX2 ? 0.125
            : machine->isa == LT_ISA_NEON ? 0.25
                                          : 0.8;
+}
+
+/* How a call stores its results. */
+static inline lt_narrowing lt_narrowing_of(const lt_call *call) {
+    return (lt_narrowing){call->node->dtype, call->overflowed};
 }
 
 /* How many threads a call with that much work may use, or would with less: 1 where waking others does not pay. */

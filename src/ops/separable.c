@@ -121,11 +121,12 @@ static int64_t channel_offset(const strip *self, const lt_view *view) {
 static void add_rows_to_line(const strip *self, const lt_row_pass *pass, bool adds) {
     const lt_view *input = &self->job->call->inputs[0];
     int along = self->job->plan.along;
-    bool adjoin = input->stride[along] == self->channels * (int64_t)sizeof(float);
+    int64_t bytes = lt_dtype_bytes(pass->dtype);
+    bool adjoin = input->stride[along] == self->channels * bytes;
     int64_t start = channel_offset(self, input);
     for (int64_t pixel = self->line_lo, run; pixel < self->line_hi; pixel += run) {
         run = adjoin ? lt_view_unbroken(input, along, pixel, self->line_hi - pixel) : 1;
-        int64_t offset = (start + lt_view_offset(input, along, pixel)) / (int64_t)sizeof(float);
+        int64_t offset = (start + lt_view_offset(input, along, pixel)) / bytes;
         float *line = self->line + (pixel - self->line_lo) * self->channels;
         self->job->kernels->combine_rows(pass, offset, line, run * self->channels, adds);
     }
@@ -138,7 +139,8 @@ static void fill_line(const strip *self) {
     lt_region taps = {.rank = along};
     for (int axis = 0; axis < along; axis++)
         taps.hi[axis] = self->row_taps[axis].count;
-    lt_row_pass pass = {.takes_max = filter->combination == LT_COMBINE_MAX};
+    lt_row_pass pass = {.takes_max = filter->combination == LT_COMBINE_MAX,
+                        .dtype = self->job->call->node->inputs[0]->dtype};
     int64_t tap[LT_MAX_RANK] = {0};
     for (bool more = true, adds = false; more; adds = true) {
         for (pass.count = 0; more && pass.count < LT_ROWS_AT_ONCE; pass.count++) {
@@ -149,7 +151,7 @@ static void fill_line(const strip *self) {
                     lt_view_offset(input, axis, self->row_taps[axis].first + tap[axis] * filter->axes[axis].dilation);
                 weight *= self->row_weights[axis][filter->axes[axis].weight_count > 1 ? tap[axis] : 0];
             }
-            pass.rows[pass.count] = (const float *)row;
+            pass.rows[pass.count] = row;
             pass.weights[pass.count] = weight;
             more = lt_region_next(&taps, along, tap);
         }
@@ -173,8 +175,9 @@ static void combine_row(const strip *self, char *out) {
         .line = self->line,
         .first = self->line_lo,
         .channels = self->channels,
+        .output_type = lt_narrowing_of(work->call),
     };
-    work->kernels->combine_pixels(&pass, (float *)out, output->stride[along] / (int64_t)sizeof(float));
+    work->kernels->combine_pixels(&pass, out, output->stride[along] / work->element_bytes);
 }
 
 static void fill_pixel(const strip *self, char *to) {

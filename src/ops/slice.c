@@ -326,6 +326,7 @@ static lt_node *slice_grad(lt_graph *graph, lt_node *node, lt_node *gradient, in
 const lt_op lt_op_slice = {
     .name = "slice",
     .replay = &lt_replay_slice,
+    .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_slice_attrs),
     .infer = slice_infer,
     .needs = slice_needs,

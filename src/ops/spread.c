@@ -148,6 +148,7 @@ static const lt_replay spread_replay = {spread_describe, lt_axiswise_temporaries
 static const lt_op spread_op = {
     .name = "spread",
     .replay = &spread_replay,
+    .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_spread_attrs),
     .infer = spread_infer,
     .needs = spread_needs,

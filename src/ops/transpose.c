@@ -110,6 +110,7 @@ static lt_node *transpose_grad(lt_graph *graph, lt_node *node, lt_node *gradient
 const lt_op lt_op_transpose = {
     .name = "transpose",
     .replay = &lt_replay_transpose,
+    .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_transpose_attrs),
     .infer = transpose_infer,
     .needs = transpose_needs,

@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "ops/panels.h"
 #include "ops/rows.h"
 #include "ops/winograd_tiles.h"
 
@@ -27,7 +28,8 @@ typedef struct blocking {
     int64_t columns;             /* that are multiplied at a time */
     int64_t item_columns, parts; /* a work item is a part of a block's columns */
     int64_t segments, segment_stride, input_point_stride, sum_tile_stride;
-    int64_t sum_floats, thread_floats; /* these never shrink as the region grows */
+    int64_t sum_floats, thread_floats;      /* these never shrink as the region grows */
+    int64_t widened_points, widened_floats; /* of 16-bit weights, at a time */
 } blocking;
 
 /* The tiles of a block that need some point. The others hang over the region's edge, and lack the outputs that use it.
@@ -42,7 +44,7 @@ typedef struct tile_list {
 typedef struct workspace {
     int64_t block;                       /* whose input is transformed here */
     tile_list with[LT_WHOLE_TILE + 1];   /* by the last outputs that the tiles have */
-    _Alignas(LT_ALIGNMENT) float data[]; /* lines or sums, and then that input */
+    _Alignas(LT_ALIGNMENT) float data[]; /* lines or sums, then that input, then widened weights */
 } workspace;
 
 typedef struct job {
@@ -108,6 +110,11 @@ static blocking choose_blocking(const lt_tiles *tiles, const lt_machine *machine
     b.sum_tile_stride = lt_odd_lines(w->points * b.columns);
     b.sum_floats = lt_max(LT_TILE_LINES_FLOATS, room * b.sum_tile_stride);
     b.thread_floats = b.sum_floats + w->points * lt_odd_lines(room * b.segments * b.segment_stride);
+    b.widened_points = lt_clamp(LT_WIDENED_DEPTH * LT_WIDENED_COLUMNS / b.columns / w->depth, 1, w->points);
+    int64_t widened = lt_widened_floats(w->depth, b.columns);
+    widened = lt_max(widened, LT_WIDENED_DEPTH * LT_WIDENED_COLUMNS + lt_widened_floats(2, LT_WIDENED_COLUMNS));
+    b.widened_floats = w->product->weight_type == LT_F32 ? 0 : widened;
+    b.thread_floats += b.widened_floats;
     return b;
 }
 
@@ -160,7 +167,10 @@ static double multiplying_seconds(const lt_tiles *tiles, const lt_machine *machi
     double fetches = weights * sizeof(float) > SMALL_BLOCK_BYTES ? (double)blocks : 1;
     double storing =
         sums * 9 * speed.vector + (double)lt_ceil_div(wanted, 2 * LT_PANEL) * RUN_SECONDS / run_tiles(tiles);
-    return lt_with_fetching(machine, multiplying, fetches * weights) + (double)tiles->count * storing;
+    if (w->product->weight_type != LT_F32)
+        multiplying += lt_widening_seconds((double)blocks * weights, &speed);
+    return lt_with_fetching(machine, multiplying, fetches * weights * lt_dtype_bytes(w->product->weight_type)) +
+           (double)tiles->count * storing;
 }
 
 /* Nothing is multiplied while a transform waits for memory, so it hides less of that time than direct sums do. */
@@ -225,28 +235,58 @@ static void load_block(const job *j, const lt_tile_buffer *block, workspace *own
         list_by_lasts(j, block, own);
 }
 
+/* The weights of some columns. */
+typedef struct kept_weights {
+    lt_panels panels;
+    int64_t column;
+    float *room; /* to widen them in; NULL for floats */
+} kept_weights;
+
+/* Widens the weights of a few points, and moves on past them. */
+static void multiply_widened(const job *j, lt_gemm_batch *batch, const kept_weights *kept, int64_t end) {
+    const lt_winograd *w = j->tiles.winograd;
+    batch->end = lt_min(batch->first + j->blocking.widened_points, end);
+    lt_panel_rows rows = {.format = LT_PANEL_SCALED,
+                          .depth = w->points * w->depth,
+                          .first = batch->first * w->depth,
+                          .count = (batch->end - batch->first) * w->depth};
+    batch->weights =
+        lt_widen_panels(w->product, j->tiles.call->machine->isa, &kept->panels, kept->column, rows, kept->room);
+    batch->weights.data -= rows.first * LT_PANEL; /* to where point 0 would lie */
+    j->kernels->multiply_batch(batch);
+    batch->first = batch->end;
+}
+
 /* The products of some points, for the listed tiles. The sums of the others stay as they are. */
-static void multiply_points(const job *j, lt_gemm_batch batch, int64_t first, int64_t end, const tile_list *list) {
+static void multiply_points(const job *j, lt_gemm_batch batch, const kept_weights *kept, int64_t first, int64_t end,
+                            const tile_list *list) {
     batch.first = first;
     batch.end = end;
     batch.rows = list->count;
     batch.sources = (const float *const *)list->inputs;
     batch.outputs = list->sums;
-    if (first < end && list->count > 0)
+    if (first >= end || list->count == 0)
+        return;
+    if (!kept->room)
         j->kernels->multiply_batch(&batch);
+    while (kept->room && batch.first < end)
+        multiply_widened(j, &batch, kept, end);
 }
 
-static void multiply_block(const job *j, const lt_gemm_batch *batch, const workspace *own) {
+static void multiply_block(const job *j, const lt_gemm_batch *batch, int64_t column, workspace *own) {
     const lt_winograd *w = j->tiles.winograd;
+    const blocking *b = &j->blocking;
+    kept_weights kept = {batch->weights, column,
+                         b->widened_floats ? own->data + b->thread_floats - b->widened_floats : NULL};
     if (w->depth < SKIPPING_DEPTH || own->with[LT_WHOLE_TILE].count == own->with[0].count) {
-        multiply_points(j, *batch, 0, w->points, &own->with[0]);
+        multiply_points(j, *batch, &kept, 0, w->points, &own->with[0]);
         return;
     }
     for (int64_t row = 0; row < w->y.points; row++) {
         int lasts = row == w->y.points - 1 ? LT_LAST_ROW : 0;
         int64_t end = (row + 1) * w->x.points;
-        multiply_points(j, *batch, end - w->x.points, end - 1, &own->with[lasts]);
-        multiply_points(j, *batch, end - 1, end, &own->with[lasts | LT_LAST_COLUMN]);
+        multiply_points(j, *batch, &kept, end - w->x.points, end - 1, &own->with[lasts]);
+        multiply_points(j, *batch, &kept, end - 1, end, &own->with[lasts | LT_LAST_COLUMN]);
     }
 }
 
@@ -263,7 +303,7 @@ static void multiply_and_store(const job *j, const lt_tile_buffer *block, int64_
         int64_t until = lt_min(end, column + j->blocking.columns);
         batch.weights = lt_product_weights(w->product, j->tiles.call, NULL, column, until);
         batch.output_stride = sums.point_stride = lt_round_up(batch.weights.columns, j->tiles.lanes);
-        multiply_block(j, &batch, own);
+        multiply_block(j, &batch, column, own);
         lt_tiles_store(&j->tiles, &sums, column, batch.weights.columns);
     }
 }

@@ -1,5 +1,7 @@
 #include "ops/winograd_tiles.h"
 
+#include "ops/rows.h"
+
 /* Both passes work on pieces that stay in the first-level cache. */
 #define PIECE_CHANNELS 64
 #define PIECE_FLOATS 6144
@@ -119,8 +121,9 @@ typedef struct piece {
 static void load_columns(const lt_tiles *tiles, const piece *p, float *to) {
     const lt_view *view = &tiles->call->inputs[0];
     int axis = view->rank - 2;
-    int64_t apart = tiles->x.dilation * tiles->winograd->product->axis[axis].stride,
-            step = apart * view->stride[axis] / (int64_t)sizeof(float);
+    lt_dtype dtype = tiles->winograd->product->input_type;
+    int64_t apart = tiles->x.dilation * tiles->winograd->product->axis[axis].stride;
+    int64_t step = apart * view->stride[axis] >> (dtype == LT_F32 ? 2 : 1);
     int64_t points = tiles->winograd->y.points, lo = tiles->need.lo[axis], hi = tiles->need.hi[axis];
     bool padded = !p->lines[0] || !p->lines[points - 1];
     for (int64_t x = p->x, left = p->pixels, count; left > 0; left -= count, x += count * apart) {
@@ -130,13 +133,14 @@ static void load_columns(const lt_tiles *tiles, const piece *p, float *to) {
         if (!flat && padded)
             count = lt_min(count, (LT_ZERO_FLOATS - p->channels) / lt_max(step, 1) + 1);
         lt_pass pass;
+        pass.from_type = dtype;
         pass.from_step = step;
         pass.to = to + (p->pixels - left) * p->channels;
         pass.to_stride = LT_TILE_LINE_FLOATS;
         pass.to_step = p->channels;
         pass.count = flat ? count * p->channels : p->channels;
         pass.repeats = flat ? 1 : count;
-        int64_t offset = needed ? lt_view_offset(view, axis, x) + p->channel * (int64_t)sizeof(float) : 0;
+        int64_t offset = needed ? lt_view_offset(view, axis, x) + p->channel * lt_dtype_bytes(dtype) : 0;
         for (int row = 0; row < points; row++)
             pass.from[row] = needed && p->lines[row] ? (const float *)(p->lines[row] + offset) : lt_zeros;
         tiles->kernels->forms[tiles->winograd->y.form].input(&pass);
@@ -273,8 +277,8 @@ static void store_rows(const lt_tiles *tiles, const tile_run *run, lt_last_pass 
     pass.residual_ahead = residual ? (end - run->index[x]) * residual->stride[x] : 0;
     tile_run at = *run;
     for (int row = 0; row < w->y.outputs && at.index[y] < call->region.hi[y]; row++) {
-        pass.output = lt_row_address(&call->output, x, at.index) + column * (int64_t)sizeof(float);
-        pass.residual = residual ? lt_row_address(residual, x, at.index) + column * (int64_t)sizeof(float) : NULL;
+        pass.output = lt_row_address(&call->output, x, at.index) + column * call->output.stride[x + 1];
+        pass.residual = residual ? lt_row_address(residual, x, at.index) + column * residual->stride[x + 1] : NULL;
         tiles->kernels->forms[w->x.form].finish(&pass);
         pass.from += w->x.points * pass.point_stride;
         at.index[y] += tiles->y.dilation;
@@ -287,7 +291,9 @@ void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t
                          .tile_stride = buffer->tile_stride,
                          .channels = columns,
                          .bias = lt_epilogue_bias(product->epilogue, tiles->call, column),
-                         .activation = product->epilogue->activation};
+                         .activation = product->epilogue->activation,
+                         .output_type = lt_narrowing_of(tiles->call),
+                         .residual_type = product->residual_type};
     int64_t most_tiles = lt_clamp(PIECE_FLOATS / buffer->tile_stride, 1, PIECE_TILES);
     for (int64_t done = 0; done < buffer->count;) {
         tile_run run = run_from(tiles, buffer->first + done, buffer->first + buffer->count);

@@ -70,6 +70,7 @@ static void pass_on(sweep *s, lt_node *node, bool to_constants) {
         if (!e->reached || operand->constant != to_constants)
             continue;
         graph->layer = node->layer;
+        graph->precision = node->precision;
         if (gradient && !node->op->grad)
             lt_graph_fail(graph, LT_ERROR_DATA, "%s has no gradient", node->op->name);
         else if (gradient)
@@ -99,6 +100,7 @@ static void run_sweep(sweep *s, const lt_seed *seeds, int seed_count) {
         if (s->entries[id].reached && !s->entries[id].visited)
             visit(s, graph->nodes[id]);
     graph->backward = backward;
+    graph->precision = LT_F32;
     if (graph->error.status == LT_OK)
         graph->layer = layer;
 }

@@ -3,25 +3,42 @@
 typedef void (*pass)(lt_rewrite *rewrite);
 
 static const pass passes[] = {
-    lt_simplify,                    /* so that broadcasts do not count as large operands */
+    lt_widen_layers,   lt_simplify, /* so that broadcasts do not count as large operands */
     lt_choose_layouts, lt_simplify, /* shares the transposes, so that the next two see how many readers a tensor has */
     lt_fuse_products,  lt_merge_maps, lt_simplify, /* folds the new biases */
-    lt_order,
+    lt_narrow_tensors, lt_order,
 };
 
-static lt_status run_pass(pass run, const lt_graph *from, lt_graph *to, lt_error *error) {
+static bool has_half_layers(const lt_graph *graph) {
+    for (int id = 0; id < graph->node_count; id++)
+        if (graph->nodes[id]->precision != LT_F32)
+            return true;
+    return false;
+}
+
+static bool is_needed(pass run, const lt_graph *graph, lt_precision precision) {
+    if (run == lt_narrow_tensors && precision > LT_PRECISION_FP32)
+        return true;
+    return (run != lt_widen_layers && run != lt_narrow_tensors) || has_half_layers(graph);
+}
+
+static lt_status run_pass(pass run, lt_precision precision, const lt_graph *from, lt_graph *to, lt_error *error) {
     lt_rewrite rewrite;
-    if (lt_rewrite_begin(&rewrite, from, to))
+    if (lt_rewrite_begin(&rewrite, from, to)) {
+        rewrite.precision = precision;
         run(&rewrite);
+    }
     return lt_rewrite_end(&rewrite, error);
 }
 
-lt_status lt_optimise(const lt_graph *graph, lt_graph *result, lt_error *error) {
+lt_status lt_optimise(const lt_graph *graph, lt_precision precision, lt_graph *result, lt_error *error) {
     lt_status status = lt_graph_status(graph, error);
-    for (int i = 0; i < LT_COUNT(passes) && status == LT_OK; i++) {
+    for (int i = 0, done = 0; i < LT_COUNT(passes) && status == LT_OK; i++) {
+        if (!is_needed(passes[i], graph, precision))
+            continue;
         lt_graph previous = *result;
         lt_graph_init(result, previous.zone.heap);
-        status = run_pass(passes[i], i == 0 ? graph : &previous, result, error);
+        status = run_pass(passes[i], precision, done++ == 0 ? graph : &previous, result, error);
         lt_graph_release(&previous);
     }
     if (status != LT_OK)

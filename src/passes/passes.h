@@ -9,11 +9,12 @@
 
 /* Turns a lowered graph into the one that the planner takes. `result` is initialised and empty. In it:
  * - every node leads to an output;
+ * - activations and packed weights are kept as `precision` says;
  * - every output has a node of its own, which is not a leaf;
  * - nodes are ordered to free bytes early, one branch after another;
  * - a computed constant that is not small serves one reader, and stands directly before it, as a packing node does.
  *   Only one that takes dozens of nodes to compute is treated like any other tensor. */
-lt_status lt_optimise(const lt_graph *graph, lt_graph *result, lt_error *error);
+lt_status lt_optimise(const lt_graph *graph, lt_precision precision, lt_graph *result, lt_error *error);
 
 /* Rewrites an optimised graph so that no computed tensor of more than `kept_bytes` is held across a barrier: it is
  * computed again from those that are kept. A barrier is a reduction to within that size whose terms for one element

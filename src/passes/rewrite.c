@@ -24,6 +24,7 @@ lt_status lt_rewrite_end(lt_rewrite *rewrite, lt_error *error) {
     lt_zone_release(&rewrite->zone);
     rewrite->to->layer = LT_NO_LAYER;
     rewrite->to->backward = false;
+    rewrite->to->precision = LT_F32;
     return lt_graph_status(rewrite->to, error);
 }
 

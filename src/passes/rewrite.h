@@ -7,7 +7,8 @@
 typedef struct lt_rewrite {
     const lt_graph *from;
     lt_graph *to;
-    lt_zone zone; /* for the pass's own tables */
+    lt_zone zone;           /* for the pass's own tables */
+    lt_precision precision; /* that lt_optimise was asked for */
 
     /* By the ids of `from`. */
     int *uses;       /* as an output, or as an operand of a node that leads to one */
@@ -45,10 +46,12 @@ void lt_rewrite_outputs(lt_rewrite *rewrite);
 bool lt_uniform_value(const lt_node *node, float *value);
 
 /* The passes of lt_optimise. Each but the last may leave nodes that nothing reads. */
+void lt_widen_layers(lt_rewrite *rewrite);
 void lt_simplify(lt_rewrite *rewrite);
 void lt_choose_layouts(lt_rewrite *rewrite);
 void lt_fuse_products(lt_rewrite *rewrite);
 void lt_merge_maps(lt_rewrite *rewrite);
+void lt_narrow_tensors(lt_rewrite *rewrite);
 void lt_order(lt_rewrite *rewrite);
 
 #endif

@@ -57,3 +57,15 @@ lt_status lt_report_conclude(lt_report *report, const lt_setting *setting, lt_er
     report->planned = true;
     return LT_OK;
 }
+
+const char *lt_precision_name(lt_precision precision) {
+    return precision == LT_PRECISION_FP32 ? "fp32" : precision == LT_PRECISION_BF16 ? "bf16" : "fp16";
+}
+
+lt_status lt_report_add_precision(lt_report *report, lt_precision precision, const lt_summary *summary,
+                                  lt_error *error) {
+    if (!report || !report->planned || !summary || precision < LT_PRECISION_FP32 || precision > LT_PRECISION_FP16)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_report_add_precision needs a plan's report, a type and a summary");
+    report->findings.precisions[precision] = *summary;
+    return LT_OK;
+}

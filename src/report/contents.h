@@ -38,7 +38,8 @@ typedef struct lt_findings {
     int64_t running_bytes; /* the most that any phase takes once it is planned */
     double recomputing_seconds;
     lt_tradeoffs tradeoffs;
-    int64_t own_bytes; /* of this plan's point among them */
+    int64_t own_bytes;                            /* of this plan's point among them */
+    lt_summary precisions[LT_PRECISION_FP16 + 1]; /* zeros for those that are not known */
 } lt_findings;
 
 struct lt_report {
@@ -55,6 +56,7 @@ struct lt_report {
 };
 
 int64_t lt_stage_total(const lt_stage_row *stage);
+const char *lt_precision_name(lt_precision precision);
 const char *lt_keeping_name(lt_keeping keeping);
 
 /* The keys that docs/cli.md lists. */

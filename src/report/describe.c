@@ -185,6 +185,23 @@ static void put_tradeoffs(page *p, const lt_findings *found) {
     }
 }
 
+static void put_precisions(page *p, const lt_findings *found) {
+    bool begun = false;
+    for (lt_precision precision = LT_PRECISION_FP32; precision <= LT_PRECISION_FP16; precision++) {
+        const lt_summary *summary = &found->precisions[precision];
+        if (summary->planned_bytes == 0)
+            continue;
+        if (!begun)
+            section(p, "table", "Precisions",
+                    "\"columns\":[\"--precision\",\"planned peak\",\"smallest budget\",\"time\"],"
+                    "\"units\":[\"text\",\"bytes\",\"bytes\",\"nanoseconds\"],\"limit\":3");
+        begun = true;
+        figure(p, lt_precision_name(precision), summary->planned_bytes);
+        number(p, summary->min_bytes);
+        duration(p, summary->estimated_seconds);
+    }
+}
+
 /* ---- Causes ---- */
 
 static void explain_peak(page *p, const lt_report *report) {
@@ -336,6 +353,7 @@ void lt_put_report_document(lt_writer *out, const lt_report *report) {
     put_timeline(&p, report);
     put_split(&p, &report->findings);
     put_tradeoffs(&p, &report->findings);
+    put_precisions(&p, &report->findings);
     section(&p, "causes", "What sets the peak and the floor", "");
     if (report->stage_count > 0)
         explain_peak(&p, report);

@@ -106,6 +106,22 @@ static void put_promise(lt_writer *out, const lt_report *report) {
     put_integer(out, "layerwise_bytes", report->layerwise_bytes);
 }
 
+static void put_precisions(lt_writer *out, const lt_findings *found) {
+    lt_put(out, "\"precisions\": {");
+    for (int precision = LT_PRECISION_FP32, count = 0; precision <= LT_PRECISION_FP16; precision++) {
+        const lt_summary *summary = &found->precisions[precision];
+        if (summary->planned_bytes == 0)
+            continue;
+        lt_put_format(out, "%s\n  \"%s\": {\"planned_bytes\": %" PRId64, count++ ? "," : "",
+                      lt_precision_name((lt_precision)precision), summary->planned_bytes);
+        put_integer(out, "min_bytes", summary->min_bytes);
+        put_integer(out, "spill_bytes", summary->spill_bytes);
+        put_seconds(out, "estimated_seconds", summary->estimated_seconds);
+        lt_put(out, "}");
+    }
+    lt_put(out, "},\n ");
+}
+
 static void put_findings(lt_writer *out, const lt_findings *found) {
     put_memory(out, found->at_peak);
     put_integer(out, "peak_stage", found->peak_stage);
@@ -124,6 +140,7 @@ void lt_put_report_json(lt_writer *out, const lt_report *report) {
     if (report->planned) {
         put_promise(out, report);
         put_findings(out, &report->findings);
+        put_precisions(out, &report->findings);
     }
     lt_put(out, "\"layers\": [");
     for (int i = 0; i < report->layer_count; i++) {

@@ -240,7 +240,7 @@ static void random_networks_keep_their_gradients_through_the_passes(void **state
     for (int round = 0; round < 50; round++, bench_clear(b)) {
         draw(b, 3);
         assert_int_equal(add_gradients(b), LT_OK);
-        assert_int_equal(lt_optimise(&b->graph, &b->result, NULL), LT_OK);
+        assert_int_equal(lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, NULL), LT_OK);
         assert_same_results(&b->graph, &b->result, &b->random);
     }
 }

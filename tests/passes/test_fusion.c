@@ -253,7 +253,7 @@ static void a_constant_that_cannot_be_computed_is_left_to_the_run(void **state) 
     bench *b = *state;
     lt_node *index = literal_of(&b->graph, LT_I64, SHAPE(1), (double[]){7});
     layer_output(&b->net, lt_gather(&b->graph, layer_weight(&b->net, SHAPE(3), 0, 1), index, 0));
-    assert_int_equal(lt_optimise(&b->graph, &b->result, NULL), LT_OK);
+    assert_int_equal(lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, NULL), LT_OK);
     assert_string_equal(b->result.outputs[0].node->op->name, "gather");
 }
 

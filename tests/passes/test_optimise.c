@@ -26,7 +26,7 @@ static void random_graphs_keep_their_results_and_layers(void **state) {
     bench *b = *state;
     for (int round = 0; round < 300; round++, bench_clear(b)) {
         draw(b, 6, round % 2);
-        assert_int_equal(lt_optimise(&b->graph, &b->result, NULL), LT_OK);
+        assert_int_equal(lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, NULL), LT_OK);
         assert_guarantees(&b->result);
         assert_same_results(&b->graph, &b->result, &b->random);
         assert_true(count_ops(&b->result, &lt_op_conv) <= count_ops(&b->graph, &lt_op_conv));
@@ -43,7 +43,7 @@ static void a_very_deep_graph_takes_little_memory(void **state) {
                        lt_binary(&b->graph, LT_FN_ADD, x, layer_batch_norm(&b->net, layer_conv(&b->net, x, 64, 1))));
     layer_output(&b->net, x);
     int64_t before = b->heap.peak = b->heap.live;
-    assert_int_equal(lt_optimise(&b->graph, &b->result, NULL), LT_OK);
+    assert_int_equal(lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, NULL), LT_OK);
     assert_int_equal(count_computed(&b->result), count_ops(&b->graph, &lt_op_conv) + 2);
     int64_t red_zones = 2 * 3 * LT_RED_ZONE * b->graph.node_count; /* two graphs, three objects a node */
     assert_in_range(b->heap.peak - before, 1, 6 * LT_MIB + red_zones);
@@ -58,7 +58,7 @@ static void any_allocation_may_fail(void **state) {
     for (int64_t attempt = 1; b->heap.fail_at <= b->heap.allocations; attempt++) {
         lt_error error = {0};
         b->heap.fail_at = b->heap.allocations + attempt;
-        lt_status status = lt_optimise(&b->graph, &b->result, &error);
+        lt_status status = lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, &error);
         if (status == LT_OK)
             status = lt_recompute(&b->result, 100, 1000, &again, &error);
         assert_int_equal(status, b->heap.fail_at <= b->heap.allocations ? LT_ERROR_SYSTEM : LT_OK);

@@ -110,7 +110,7 @@ static void a_long_constant_computation_is_not_repeated(void **state) {
         x = layer_pool(&b->net, add(b, x, constant), LT_POOL_MEAN, 3, 1, 1);
     }
     layer_output(&b->net, x);
-    assert_int_equal(lt_optimise(&b->graph, &b->result, NULL), LT_OK);
+    assert_int_equal(lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, NULL), LT_OK);
     assert_same_results(&b->graph, &b->result, &b->random);
     assert_true(b->result.node_count < 3 * b->graph.node_count);
 }
@@ -207,7 +207,7 @@ static void recomputing_random_graphs_keeps_their_results(void **state) {
     int changed = 0;
     for (int round = 0; round < 100; round++, bench_clear(b)) {
         random_graph(&b->graph, &b->random, (random_graph_options){.blocks = 6, .pixels = 30});
-        assert_int_equal(lt_optimise(&b->graph, &b->result, NULL), LT_OK);
+        assert_int_equal(lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, NULL), LT_OK);
         int64_t kept_bytes = random_int(&b->random, 16, 600);
         if (recompute_checked(b, kept_bytes, 10000))
             changed++;

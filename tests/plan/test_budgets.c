@@ -73,7 +73,7 @@ static int64_t floor_of(architecture build, const lt_shape *input, bool may_spil
     plan_trial_begin(&trial, 2);
     network net = {.graph = &trial.lowered, .random = &random, .weights = &trial.zone};
     layer_output(&net, build(&net, layer_input(&net, input)));
-    assert_int_equal(lt_optimise(&trial.lowered, &trial.optimised, &error), LT_OK);
+    assert_int_equal(lt_optimise(&trial.lowered, LT_PRECISION_OF_MODEL, &trial.optimised, &error), LT_OK);
     lt_floor floor;
     lt_plan *plan = plan_within(&trial, (lt_plan_request){.smallest = true, .may_spill = may_spill}, &floor);
     assert_true(may_spill || plan->spill_bytes == 0);

@@ -39,7 +39,7 @@ int bench_teardown(void **state) {
 void optimise_checked(bench *b, lt_node *last) {
     lt_error error;
     layer_output(&b->net, last);
-    if (lt_optimise(&b->graph, &b->result, &error) != LT_OK)
+    if (lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, &error) != LT_OK)
         fail_msg("%s", error.message);
     assert_guarantees(&b->result);
     assert_same_results(&b->graph, &b->result, &b->random);

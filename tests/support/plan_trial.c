@@ -60,11 +60,18 @@ void plan_trial_prepare(plan_trial *trial, rng *random, bool backward) {
     lt_error error;
     const lt_graph *graph = &trial->lowered;
     assert_ok(lt_graph_status(graph, &error), &error);
-    assert_ok(lt_optimise(graph, &trial->optimised, &error), &error);
+    assert_ok(lt_optimise(graph, LT_PRECISION_OF_MODEL, &trial->optimised, &error), &error);
     trial->input_values = random_input_values(&trial->inputs, random, &trial->zone);
     trial->expected = LT_NEW(&trial->zone, double *, graph->output_count);
     for (int i = 0; i < graph->output_count; i++)
         trial->expected[i] = naive_evaluate(graph, graph->outputs[i].node, trial->input_values, &trial->zone);
+}
+
+void plan_trial_narrow(plan_trial *trial, lt_precision precision) {
+    lt_error error;
+    trial->precision = precision;
+    lt_graph_release(&trial->optimised);
+    assert_ok(lt_optimise(&trial->lowered, precision, &trial->optimised, &error), &error);
 }
 
 void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options, bool backward) {
@@ -103,6 +110,13 @@ static double largest_of(const double *values, int64_t count) {
     return largest;
 }
 
+/* Rounding flips a few gates and maxima, and each flip changes a gradient by a whole term. */
+static double tolerance_of(const plan_trial *trial, bool gradients) {
+    if (trial->precision == LT_PRECISION_FP16)
+        return gradients ? 0.05 : 0.01;
+    return trial->precision != LT_PRECISION_BF16 ? TOLERANCE : gradients ? 0.15 : 0.08;
+}
+
 /* A gradient may be all rounding, as that of a bias before a norm is, so it is judged by the largest of them. */
 static void assert_outputs(const plan_trial *trial, const array *outputs, bool handed) {
     const lt_graph *graph = &trial->lowered;
@@ -111,7 +125,7 @@ static void assert_outputs(const plan_trial *trial, const array *outputs, bool h
         least_scale = fmax(least_scale, largest_of(trial->expected[i], lt_shape_elements(&outputs[i].shape)));
     for (int i = 0; i < graph->output_count; i++) {
         int64_t count = graph->outputs[i].port.handed == handed ? lt_shape_elements(&outputs[i].shape) : 0;
-        double allowed = TOLERANCE * fmax(least_scale, largest_of(trial->expected[i], count));
+        double allowed = tolerance_of(trial, handed) * fmax(least_scale, largest_of(trial->expected[i], count));
         for (int64_t at = 0; at < count; at++)
             if (!(fabs(outputs[i].values[at] - trial->expected[i][at]) <= allowed))
                 fail_msg("element %lld of output %d is %g, not %g", (long long)at, i, outputs[i].values[at],

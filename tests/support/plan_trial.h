@@ -13,6 +13,7 @@ typedef struct plan_trial {
     const double *const *input_values;
     double **expected; /* by output */
     bool pauses;       /* runs stop before the backward pass, and check that the forward outputs are done */
+    lt_precision precision;
     lt_machine machine;
     lt_threads *threads;
     lt_file *spill;
@@ -25,6 +26,9 @@ void plan_trial_prepare(plan_trial *trial, rng *random, bool backward);
 
 /* Both of the above, on a random graph. */
 void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options, bool backward);
+
+/* Optimises the graph again, for another precision. */
+void plan_trial_narrow(plan_trial *trial, lt_precision precision);
 
 /* Asserts that the plan passes the checker and gives the naive results, in a cold run and in a warm one. The arena
  * starts full of NaN, and ports that are not in memory are reached through callbacks. */

@@ -9,6 +9,9 @@
 
 enum { MANY_THREADS = 3, DEFAULT_REGIONS = 3, SCRATCH_GUARD = 256 };
 
+#define HALF_CHANCE 0.4
+#define SCALED_WEIGHT_ERROR 4e-3 /* of sums near 1, where Winograd's weights are kept in 16 bits */
+
 typedef struct checker {
     lt_graph *graph;
     const lt_node *node;
@@ -181,7 +184,10 @@ static void *compute_region(checker *c, int64_t bytes) {
 static bool close_enough(const checker *c, double got, double expected) {
     if (got == naive_round(c->node->dtype, expected) || (isnan(got) && isnan(expected)))
         return true;
-    return isfinite(expected) && fabs(got - expected) <= c->options.absolute + c->options.relative * fabs(expected);
+    const lt_node *weights = c->node->input_count > 1 ? c->node->inputs[1] : c->node;
+    bool scaled = c->algorithm > 0 && weights->op->packs && weights->dtype != LT_F32;
+    return isfinite(expected) && fabs(got - expected) <= c->options.absolute + (scaled ? SCALED_WEIGHT_ERROR : 0) +
+                                                             c->options.relative * fabs(expected);
 }
 
 static void compare_region(const checker *c, const void *dense) {
@@ -317,6 +323,53 @@ static void check_reorder(checker *c) {
     check_node(c);
 }
 
+static lt_node *rounded_literal(checker *c, const lt_node *node, lt_dtype rounding, lt_dtype dtype) {
+    double *values = naive_evaluate(c->graph, node, NULL, &c->graph->zone);
+    for (int64_t i = 0; i < lt_shape_elements(&node->shape); i++)
+        values[i] = naive_round(rounding, values[i]);
+    return literal_of(c->graph, dtype, &node->shape, values);
+}
+
+/* Mostly the one type, as in a network. */
+static lt_dtype random_half(rng *random, lt_dtype usual) {
+    return random_chance(random, 0.75) ? usual : (lt_dtype[]){LT_F32, LT_F16, LT_BF16}[random_int(random, 0, 2)];
+}
+
+static lt_node *half_operand(checker *c, lt_node *operand, lt_dtype usual) {
+    lt_dtype dtype = random_half(&c->random, usual);
+    if (!operand->op->packs)
+        return rounded_literal(c, operand, dtype, dtype);
+    bool is_matrix = strcmp(operand->op->name, "pack_matrix") == 0;
+    lt_node *weights =
+        rounded_literal(c, operand->inputs[0], dtype, is_matrix && random_chance(&c->random, 0.5) ? dtype : LT_F32);
+    lt_node *pack = lt_graph_clone(c->graph, operand, &weights);
+    pack->dtype = dtype;
+    return pack;
+}
+
+/* The operands are rounded first, so all that is added to the error is the rounding of the result. */
+static void check_in_halves(checker c) {
+    const lt_node *node = c.node;
+    lt_dtype usual = random_chance(&c.random, 0.5) ? LT_F16 : LT_BF16;
+    lt_node *inputs[LT_MAX_INPUTS];
+    for (int i = 0; i < node->input_count; i++) {
+        bool is_bias = i > 1 && node->inputs[i]->shape.rank == 1;
+        inputs[i] = is_bias ? node->inputs[i] : half_operand(&c, node->inputs[i], usual);
+    }
+    lt_node *half = lt_graph_clone(c.graph, node, inputs);
+    require(&c, half != NULL, c.graph->error.message);
+    if (node->op->typing == LT_TYPES_CONVERTED)
+        half->dtype = random_half(&c.random, usual);
+    double unit = half->dtype == LT_F16 ? 0x1p-11 : half->dtype == LT_BF16 ? 0x1p-8 : 0;
+    bool adds_rounded = strcmp(node->op->name, "max_pool_gradient") == 0;
+    c.options.relative += unit;
+    c.options.absolute += adds_rounded ? 8 * unit : unit * 0x1p-13;
+    c.options.regions = 1;
+    c.node = half;
+    c.expected = naive_evaluate(c.graph, half, NULL, &c.graph->zone);
+    check_node(&c);
+}
+
 unsigned check_regions(lt_graph *graph, const lt_node *node, rng *random, check_options options) {
     if (!node) {
         fail_msg("the node was not built: %s", graph->error.message);
@@ -330,6 +383,10 @@ unsigned check_regions(lt_graph *graph, const lt_node *node, rng *random, check_
     unsigned applied = check_node(&c);
     c.algorithm = 0;
     c.machine.isa = LT_ISA_SCALAR;
+    c.random = (rng){random->state ^ 16}; /* the same on every machine */
+    if (node->op->typing >= LT_TYPES_WIDENED && node->inputs[0]->dtype == LT_F32 &&
+        (options.halves || random_chance(&c.random, HALF_CHANCE)))
+        check_in_halves(c);
     if (node->op->reorder && node->shape.rank > 0)
         check_reorder(&c);
     /* The cases that follow are then the same on every machine. */

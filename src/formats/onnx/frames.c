@@ -102,6 +102,14 @@ static void bind_outputs(lt_attempt *attempt) {
     }
 }
 
+/* A node's first floating-point input says what the model computes it in. */
+static lt_dtype precision_of(const lt_operation *op) {
+    for (int i = 0; i < op->input_count; i++)
+        if (op->inputs[i] && lt_dtype_is_float(op->inputs[i]->dtype))
+            return lt_dtype_is_half(op->inputs[i]->dtype) ? op->inputs[i]->dtype : LT_F32;
+    return LT_F32;
+}
+
 static void lower_node(lt_lowering *lowering, lt_frame *frame, const lt_onnx_node *node, lt_task *task) {
     lt_attempt attempt = {
         .op = {.graph = &lowering->whole,
@@ -123,8 +131,10 @@ static void lower_node(lt_lowering *lowering, lt_frame *frame, const lt_onnx_nod
     op->outputs = nodes + node->input_count;
     fetch_inputs(&attempt, nodes);
     attempt.first_id = lowering->whole.node_count;
+    op->graph->precision = node->entry ? precision_of(op) : LT_F32;
     if (!lt_stopped(op))
         (node->entry ? node->entry->lower : lt_lower_call)(op);
+    op->graph->precision = LT_F32;
     if (lt_stopped(op))
         return;
     bind_outputs(&attempt);

@@ -118,20 +118,6 @@ typedef union word {
     uint32_t bits;
 } word;
 
-/* A subnormal is given the smallest normal exponent, and the leading one that this implies is subtracted. */
-VEC_INLINE float from_float16(uint32_t bits) {
-    uint32_t magnitude = (bits & 0x7fff) << 13, rebias = (127 - 15) << 23;
-    uint32_t subnormal = 0 - (uint32_t)((bits & 0x7c00) == 0), special = 0 - (uint32_t)((bits & 0x7c00) == 0x7c00);
-    word x = {.bits = magnitude + rebias + (special & rebias) + (subnormal & 1 << 23)};
-    x.value -= (word){.bits = subnormal & (word){0x1p-14F}.bits}.value;
-    x.bits |= (bits & 0x8000) << 16;
-    return x.value;
-}
-
-VEC_INLINE float from_bfloat16(uint32_t bits) {
-    return (word){.bits = bits << 16}.value;
-}
-
 /* Positive floats are ordered as their bits are, and NaN comes after infinity. */
 VEC_INLINE uint8_t to_byte(float x) {
     uint32_t bits = (word){x}.bits, most = (word){255}.bits;
@@ -144,8 +130,6 @@ MIXED_KERNEL(less, float, float, uint8_t, 2, a[i] < b[i])
 MIXED_KERNEL(less_equal, float, float, uint8_t, 2, a[i] <= b[i])
 MIXED_KERNEL(select_floats, uint8_t, float, float, 3, choose(a[i], b[i], c[i]))
 MIXED_KERNEL(bytes_to_floats, uint8_t, uint8_t, float, 1, a[i])
-MIXED_KERNEL(float16_to_floats, uint16_t, uint16_t, float, 1, from_float16(a[i]))
-MIXED_KERNEL(bfloat16_to_floats, uint16_t, uint16_t, float, 1, from_bfloat16(a[i]))
 MIXED_KERNEL(floats_to_bytes, float, float, uint8_t, 1, to_byte(a[i]))
 
 VEC_INLINE vec vec_repeat_word(const char *from) {
@@ -215,10 +199,7 @@ const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
             [LT_FN_LESS_EQUAL] = less_equal,
             [LT_FN_SELECT] = select_floats,
         },
-    .to_floats = {[LT_U8] = bytes_to_floats,
-                  [LT_BOOL] = bytes_to_floats,
-                  [LT_F16] = float16_to_floats,
-                  [LT_BF16] = bfloat16_to_floats},
+    .to_floats = {[LT_U8] = bytes_to_floats, [LT_BOOL] = bytes_to_floats},
     .from_floats = {[LT_U8] = floats_to_bytes},
     .copy_words = copy_words,
 };

@@ -93,20 +93,23 @@ static void sum_outer_products(const lt_outer_sum *sum) {
     }
 }
 
-static void copy_pixels(const lt_pixels *given, float *to, int64_t to_step) {
+VEC_INLINE void copy_pixels_of(const lt_pixels *given, float *to, int64_t to_step, lt_dtype dtype) {
     const lt_pixels p = *given; /* a copy, which the stores cannot alias */
     int64_t whole = p.channels / VEC_LANES * VEC_LANES;
     for (int64_t pixel = 0; pixel < p.count && whole > 0; pixel++) {
-        const float *from = p.from + pixel * p.step,
-                    *ahead = pixel + PIXELS_AHEAD < p.count ? from + PIXELS_AHEAD * p.step : from;
+        int64_t from = pixel * p.step, ahead = pixel + PIXELS_AHEAD < p.count ? from + PIXELS_AHEAD * p.step : from;
         for (int64_t at = 0; at < whole; at += VEC_LANES) {
-            __builtin_prefetch(ahead + at);
-            vec_store(to + pixel * to_step + at, vec_load(from + at));
+            __builtin_prefetch((const char *)p.from + (ahead + at) * lt_dtype_bytes(dtype));
+            vec_store(to + pixel * to_step + at, vec_load_as(dtype, p.from, from + at, VEC_LANES));
         }
     }
     for (int64_t pixel = 0; pixel < p.count && whole < p.channels; pixel++)
         vec_store(to + pixel * to_step + whole,
-                  vec_load_part(p.from + pixel * p.step + whole, (int)(p.channels - whole)));
+                  vec_load_as(dtype, p.from, pixel * p.step + whole, p.channels % VEC_LANES));
+}
+
+static void copy_pixels(const lt_pixels *pixels, float *to, int64_t to_step) {
+    WITH_TYPE(copy_pixels_of, pixels->dtype, pixels, to, to_step);
 }
 
 /* `lanes` is that of each vector, and a constant unless there is just one. */
@@ -115,11 +118,11 @@ VEC_INLINE void sum_channels(const lt_pixels *a, const lt_pixels *b, int64_t cha
     vec products[DEPTHWISE_VECTORS];
     clear(products, vectors);
     for (int64_t pixel = 0; pixel < a->count; pixel++) {
-        const float *x = a->from + pixel * a->step + channel, *y = b->from + pixel * b->step + channel;
+        int64_t x = pixel * a->step + channel, y = pixel * b->step + channel;
         VEC_UNROLL
         for (int64_t v = 0; v < vectors; v++)
-            products[v] =
-                vec_fma(vec_load_upto(x + v * VEC_LANES, lanes), vec_load_upto(y + v * VEC_LANES, lanes), products[v]);
+            products[v] = vec_fma(vec_load_as(a->dtype, a->from, x + v * VEC_LANES, lanes),
+                                  vec_load_as(b->dtype, b->from, y + v * VEC_LANES, lanes), products[v]);
     }
     VEC_UNROLL
     for (int64_t v = 0; v < vectors; v++) {
@@ -128,7 +131,7 @@ VEC_INLINE void sum_channels(const lt_pixels *a, const lt_pixels *b, int64_t cha
     }
 }
 
-static void sum_depthwise(const lt_pixels *a, const lt_pixels *b, float *sums, int64_t panel_stride) {
+VEC_INLINE void sum_all_channels(const lt_pixels *a, const lt_pixels *b, float *sums, int64_t panel_stride) {
     int64_t channel = 0;
     VEC_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
@@ -138,6 +141,16 @@ static void sum_depthwise(const lt_pixels *a, const lt_pixels *b, float *sums, i
     }
     for (; channel < a->channels; channel += VEC_LANES)
         sum_channels(a, b, channel, sums, panel_stride, 1, a->channels - channel);
+}
+
+static void sum_depthwise(const lt_pixels *a, const lt_pixels *b, float *sums, int64_t panel_stride) {
+    lt_pixels first = *a, second = *b;
+    if (a->dtype != LT_F32 || b->dtype != LT_F32) {
+        sum_all_channels(a, b, sums, panel_stride);
+        return;
+    }
+    first.dtype = second.dtype = LT_F32; /* as constants */
+    sum_all_channels(&first, &second, sums, panel_stride);
 }
 
 /* Transposes `count` places of the panel to each row, from `at` on. */

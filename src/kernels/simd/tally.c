@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/simd/vec_math.h"
+#include "kernels/simd/vec_typed.h"
 #include "kernels/simd/vec_wide.h"
 
 #define STRIP 2      /* vectors side by side */
@@ -36,11 +37,12 @@ VEC_INLINE void sum_strip(lt_terms terms, int vectors, int64_t columns, bool mom
     sums strip[STRIP];
     VEC_UNROLL
     for (int v = 0; v < vectors; v++)
-        strip[v] = sums_about(vec_load_upto(terms.data + v * VEC_LANES, columns));
+        strip[v] = sums_about(vec_load_as(terms.dtype, terms.data, v * VEC_LANES, columns));
     for (int64_t row = 0; row < terms.rows; row++) {
         VEC_UNROLL
         for (int v = 0; v < vectors; v++)
-            sums_add(&strip[v], vec_load_upto(terms.data + row * terms.row_stride + v * VEC_LANES, columns), moments);
+            sums_add(&strip[v], vec_load_as(terms.dtype, terms.data, row * terms.row_stride + v * VEC_LANES, columns),
+                     moments);
     }
     double pivot[STRIP * VEC_LANES], plain[STRIP * VEC_LANES], squared[STRIP * VEC_LANES];
     VEC_UNROLL
@@ -96,7 +98,8 @@ VEC_INLINE void extreme_strip(lt_reduction reduction, lt_terms terms, int vector
     for (int64_t i = 0; i < terms.rows; i++, row += step, index = vec_add(index, vec_set((float)step))) {
         VEC_UNROLL
         for (int v = 0; v < vectors; v++) {
-            vec x = vec_mul(direction, vec_load_upto(terms.data + row * terms.row_stride + v * VEC_LANES, columns));
+            vec x = vec_mul(direction,
+                            vec_load_as(terms.dtype, terms.data, row * terms.row_stride + v * VEC_LANES, columns));
             vec_mask better = vec_beats(x, best[v]);
             best[v] = vec_select(better, x, best[v]);
             where[v] = vec_select(better, index, where[v]);
@@ -160,11 +163,12 @@ VEC_INLINE void tally_strip(lt_reduction reduction, lt_terms terms, int vectors,
         extreme_strip(reduction, terms, vectors, columns, tallies);
 }
 
-static void of_columns(lt_reduction reduction, lt_terms terms, lt_tally *tallies) {
-    const float *data = terms.data;
+VEC_INLINE void tally_columns(lt_reduction reduction, lt_terms terms, lt_tally *tallies, lt_dtype dtype) {
+    const char *data = terms.data;
+    terms.dtype = dtype;
     for (int64_t column = 0; column < terms.columns;) {
         int64_t left = terms.columns - column;
-        terms.data = data + column;
+        terms.data = data + column * lt_dtype_bytes(dtype);
         if (left >= STRIP * VEC_LANES)
             tally_strip(reduction, terms, STRIP, STRIP * VEC_LANES, tallies + column);
         else
@@ -173,15 +177,31 @@ static void of_columns(lt_reduction reduction, lt_terms terms, lt_tally *tallies
     }
 }
 
+static void of_columns(lt_reduction reduction, lt_terms terms, lt_tally *tallies) {
+    WITH_HALVES_APART(tally_columns, terms.dtype, reduction, terms, tallies);
+}
+
+/* The row where it lies, or else widened into `room`. */
+static inline const float *row_as_floats(const lt_terms *terms, int64_t row, float *room) {
+    if (terms->dtype == LT_F32)
+        return (const float *)terms->data + row * terms->row_stride;
+    LT_THIS_ISA(lt_convert_kernels)
+        .widen_rows(terms->dtype, (const void *[]){terms->data}, 1, row * terms->row_stride, terms->columns, room, 0);
+    return room;
+}
+
 static void of_short_rows(lt_reduction reduction, lt_terms terms, lt_tally *tallies) {
     enum { HALF_BATCH = LT_TALLY_BATCH / 2 };
-    float turned[SHORT_ROW][HALF_BATCH];
+    float turned[SHORT_ROW][HALF_BATCH], room[SHORT_ROW];
     for (int64_t first = 0; first < terms.rows; first += HALF_BATCH) {
         int64_t rows = lt_min(terms.rows - first, HALF_BATCH);
-        for (int64_t column = 0; column < terms.columns; column++)
-            for (int64_t row = 0; row < rows; row++)
-                turned[column][row] = terms.data[(first + row) * terms.row_stride + column];
-        of_columns(reduction, (lt_terms){turned[0], terms.columns, rows, HALF_BATCH}, tallies + first);
+        for (int64_t row = 0; row < rows; row++) {
+            const float *x = row_as_floats(&terms, first + row, room);
+            for (int64_t column = 0; column < terms.columns; column++)
+                turned[column][row] = x[column];
+        }
+        of_columns(reduction, (lt_terms){(const char *)turned, LT_F32, terms.columns, rows, HALF_BATCH},
+                   tallies + first);
     }
 }
 
@@ -190,8 +210,9 @@ static void of_rows(lt_reduction reduction, lt_terms terms, lt_tally *tallies) {
         of_short_rows(reduction, terms, tallies);
         return;
     }
+    float room[LT_LONGEST_HALF_ROW];
     for (int64_t row = 0; row < terms.rows; row++) {
-        const float *x = terms.data + row * terms.row_stride;
+        const float *x = row_as_floats(&terms, row, room);
         if (reduction == LT_REDUCE_VARIANCE)
             tallies[row] = sum_row(x, terms.columns, true);
         else if (reduction < LT_REDUCE_VARIANCE)

@@ -4,6 +4,11 @@
 #define LT_KERNELS_SIMD_TILE_H
 
 #include "kernels/simd/activation.h"
+#include "kernels/simd/vec_typed.h"
+
+#ifndef TILE_ACCUMULATE
+#define TILE_ACCUMULATE vec_accumulate_scaled
+#endif
 
 #define TILE_VECTORS (VEC_REGISTERS == 32 || VEC_LANES == 1 ? 4 : 2)
 #define TILE_COLUMNS ((int64_t)TILE_VECTORS * VEC_LANES)
@@ -33,10 +38,11 @@ VEC_INLINE void add_outer_product(vec *sums, const float *const *sources, int64_
         factors[v] = vec_load(columns + v * vector_stride);
     VEC_UNROLL
     for (int r = 0; r < rows; r++) {
-        float value = sources[r][k];
+        float value;
+        memcpy(&value, sources[r] + k, sizeof value); /* a pair need not be aligned */
         VEC_UNROLL
         for (int v = 0; v < vectors; v++)
-            sums[r * vectors + v] = vec_accumulate_scaled(sums[r * vectors + v], value, factors[v]);
+            sums[r * vectors + v] = TILE_ACCUMULATE(sums[r * vectors + v], value, factors[v]);
     }
 }
 
@@ -60,20 +66,77 @@ __attribute__((noinline, unused)) static void finish_ragged(const lt_gemm *gemm,
         for (int r = 0; r < rows; r++) {
             vec value = vec_add(sums[r * vectors + v], bias);
             if (gemm->addends)
-                value = vec_add(value, vec_load_upto(gemm->addends[row + r] + at, left));
+                value = vec_add(value, vec_load_as(gemm->addend_type, gemm->addends[row + r], at, left));
             activate(&gemm->activation, &value, 1);
-            vec_store_upto(gemm->outputs[row + r] + at, value, left);
+            vec_store_as(gemm->output_type, gemm->outputs[row + r], at, value, left);
         }
     }
 }
 
-VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
-    if (row + rows > gemm->rows || column + (int64_t)vectors * VEC_LANES > gemm->weights.columns) {
-        vec copy[TILE_SUMS];
-        VEC_UNROLL
-        for (int i = 0; i < rows * vectors; i++)
-            copy[i] = sums[i];
+VEC_INLINE void finish_whole(const lt_gemm *given, const vec *sums, int64_t row, int64_t column, int rows, int vectors,
+                             lt_dtype dtype) {
+    const lt_gemm gemm = *given; /* a copy, which the stores cannot alias */
+    const int64_t at = gemm.output_offset + column;
+    for (int64_t r = 0; r < rows; r++, sums += vectors) {
+        const float *addends = gemm.addends ? gemm.addends[row + r] : NULL;
+        float *output = gemm.outputs[row + r];
+        for (int64_t v = 0; v < vectors; v++) {
+            vec value = gemm.bias ? vec_add(sums[v], vec_load(gemm.bias + column + v * VEC_LANES)) : sums[v];
+            if (addends)
+                value = vec_add(value, vec_load_as(gemm.addend_type, addends, at + v * VEC_LANES, VEC_LANES));
+            activate(&gemm.activation, &value, 1);
+            vec_store_as((lt_narrowing){dtype, gemm.output_type.overflowed}, output, at + v * VEC_LANES, value,
+                         VEC_LANES);
+        }
+    }
+}
+
+/* Takes the sums and their addends through the activation's function all at once, and leaves the rest to do. */
+static inline void apply_function(lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
+    for (int64_t i = 0; i < (int64_t)rows * vectors; i++) {
+        int64_t at = column + i % vectors * VEC_LANES;
+        if (gemm->bias)
+            sums[i] = vec_add(sums[i], vec_load(gemm->bias + at));
+        if (gemm->addends)
+            sums[i] = vec_add(sums[i], vec_load_as(gemm->addend_type, gemm->addends[row + i / vectors],
+                                                   gemm->output_offset + at, VEC_LANES));
+    }
+    LT_THIS_ISA(lt_function_kernels)
+        .on_floats[gemm->activation.function]((const void *[]){sums}, sums, (int64_t)rows * vectors * VEC_LANES);
+    gemm->bias = NULL;
+    gemm->addends = NULL;
+    gemm->activation.function = 0;
+}
+
+/* For a whole tile with 16-bit outputs or addends. One copy serves all sizes of tile. */
+__attribute__((noinline, unused)) static void finish_converting(const lt_gemm *gemm, vec *sums, int64_t row,
+                                                                int64_t column, int rows, int vectors) {
+    lt_gemm rest = *gemm;
+    if (rest.activation.function)
+        apply_function(&rest, sums, row, column, rows, vectors);
+    WITH_TYPE(finish_whole, rest.output_type.dtype, &rest, sums, row, column, rows, vectors);
+}
+
+VEC_INLINE bool is_ragged(const lt_gemm *gemm, int64_t row, int64_t column, int rows, int vectors) {
+    return row + rows > gemm->rows || column + (int64_t)vectors * VEC_LANES > gemm->weights.columns;
+}
+
+/* Finishes any tile, through a copy of its sums, so that they themselves need no address. */
+VEC_INLINE void finish_apart(const lt_gemm *gemm, const vec *sums, int64_t row, int64_t column, int rows, int vectors) {
+    vec copy[TILE_SUMS];
+    VEC_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        copy[i] = sums[i];
+    if (is_ragged(gemm, row, column, rows, vectors))
         finish_ragged(gemm, copy, row, column, rows, vectors);
+    else
+        finish_converting(gemm, copy, row, column, rows, vectors);
+}
+
+VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
+    if (is_ragged(gemm, row, column, rows, vectors) || gemm->output_type.dtype != LT_F32 ||
+        gemm->addend_type != LT_F32) {
+        finish_apart(gemm, sums, row, column, rows, vectors);
         return;
     }
     int64_t at = gemm->output_offset + column;
@@ -103,13 +166,15 @@ VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t colu
 VEC_INLINE void prefetch_outputs(const lt_gemm *gemm, int64_t row, int64_t column, int rows, int vectors) {
     if (row + rows > gemm->rows || column >= gemm->weights.columns)
         return;
+    int64_t at = gemm->output_offset + column; /* in floats, of which 16-bit elements take half as many */
+    int64_t output = at >> (gemm->output_type.dtype != LT_F32), addend = at >> (gemm->addend_type != LT_F32);
     VEC_UNROLL
     for (int r = 0; r < rows; r++) {
         VEC_UNROLL
         for (int lane = 0; lane < vectors * VEC_LANES; lane += LT_PANEL) {
-            __builtin_prefetch(gemm->outputs[row + r] + gemm->output_offset + column + lane, 1);
+            __builtin_prefetch(gemm->outputs[row + r] + output + lane, 1);
             if (gemm->addends)
-                __builtin_prefetch(gemm->addends[row + r] + gemm->output_offset + column + lane);
+                __builtin_prefetch(gemm->addends[row + r] + addend + lane);
         }
     }
 }

@@ -1,7 +1,7 @@
-/* Transposes planes of 4-byte units, a square of vectors at a time. */
+/* Transposes planes of 4-byte or 2-byte units, a square of vectors at a time. */
 #include "base/integers.h"
 #include "kernels/plane.h"
-#include "kernels/simd/vec.h"
+#include "kernels/simd/vec_typed.h"
 
 #define UNIT ((int64_t)sizeof(float))
 /* A tile uses whole cache lines on both sides, and fits the first cache. */
@@ -64,7 +64,30 @@ static void transpose(const lt_plane *plane) {
         transpose_wide(plane);
 }
 
+/* Each unit travels in a lane of its own, as bits. */
+static void transpose_halves(const lt_plane *plane) {
+    const lt_plane p = *plane;
+    for (int64_t row = 0; row < p.rows; row += VEC_LANES) {
+        for (int64_t column = 0; column < p.columns; column += VEC_LANES) {
+            const char *from = p.from + row * p.from_row + column * p.from_column;
+            vec square[VEC_LANES];
+            VEC_UNROLL
+            for (int i = 0; i < VEC_LANES; i++)
+                square[i] = column + i < p.columns
+                                ? VEC_OF(HALVES_EXTEND(halves_load(from + i * p.from_column, p.rows - row)))
+                                : vec_zero();
+            vec_transpose(square);
+            VEC_UNROLL
+            for (int i = 0; i < VEC_LANES; i++)
+                if (row + i < p.rows)
+                    halves_store(p.to + (row + i) * p.to_row + column * p.to_column, HALVES_CUT(WORDS_OF(square[i])),
+                                 p.columns - column);
+        }
+    }
+}
+
 const lt_transpose_kernels LT_THIS_ISA(lt_transpose_table) = {
     .least_side = VEC_LANES == 1 ? INT64_MAX : VEC_LANES / 4 + 1,
     .transpose = transpose,
+    .transpose_halves = transpose_halves,
 };

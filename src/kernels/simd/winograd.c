@@ -4,6 +4,7 @@
 #include "kernels/winograd.h"
 
 #include "kernels/simd/activation.h"
+#include "kernels/simd/vec_typed.h"
 
 #define MAX_PAIRS (LT_MAX_POINTS / 2 - 1)
 
@@ -110,12 +111,12 @@ typedef enum transform { FILTER, INPUT, OUTPUT } transform;
 
 /* `lanes` is VEC_LANES as a constant, or else fewer. */
 VEC_INLINE void transform_vector(const float *const *from, int64_t at, int lanes, float *to, int64_t to_stride,
-                                 transform kind, int outputs, int taps) {
+                                 transform kind, int outputs, int taps, lt_dtype dtype) {
     int points = outputs + taps - 1, reads = kind == FILTER ? taps : points, writes = kind == OUTPUT ? outputs : points;
     vec values[LT_MAX_POINTS], results[LT_MAX_POINTS];
     VEC_UNROLL
     for (int i = 0; i < reads; i++)
-        values[i] = lanes == VEC_LANES ? vec_load(from[i] + at) : vec_load_part(from[i] + at, lanes);
+        values[i] = vec_load_as(dtype, from[i], at, lanes);
     if (kind == FILTER)
         transform_filter(values, results, outputs, taps);
     else if (kind == INPUT)
@@ -128,17 +129,17 @@ VEC_INLINE void transform_vector(const float *const *from, int64_t at, int lanes
 }
 
 /* The partial vectors come first, since they spill into the next repeat. */
-VEC_INLINE void run_pass(const lt_pass *given, transform kind, int outputs, int taps) {
+VEC_INLINE void run_pass(const lt_pass *given, transform kind, int outputs, int taps, lt_dtype dtype) {
     const lt_pass pass = *given; /* a copy, which the stores cannot alias */
     int64_t whole = pass.count / VEC_LANES * VEC_LANES;
     if (kind != OUTPUT && whole < pass.count) /* sums come in whole vectors */
         for (int64_t repeat = 0; repeat < pass.repeats; repeat++)
             transform_vector(pass.from, repeat * pass.from_step + whole, (int)(pass.count % VEC_LANES),
-                             pass.to + repeat * pass.to_step + whole, pass.to_stride, kind, outputs, taps);
+                             pass.to + repeat * pass.to_step + whole, pass.to_stride, kind, outputs, taps, dtype);
     for (int64_t repeat = 0; repeat < pass.repeats && whole > 0; repeat++)
         for (int64_t at = 0; at < whole; at += VEC_LANES)
             transform_vector(pass.from, repeat * pass.from_step + at, VEC_LANES, pass.to + repeat * pass.to_step + at,
-                             pass.to_stride, kind, outputs, taps);
+                             pass.to_stride, kind, outputs, taps, dtype);
 }
 
 /* The vector from `at` on of each source. Every piece takes over the lanes from its own start on. */
@@ -201,11 +202,12 @@ VEC_INLINE void finish_vector(const lt_last_pass *pass, const float *tile, int64
 
 /* The addresses may lie outside the tensor, so they are integers. */
 VEC_INLINE void prefetch_pixels(const lt_last_pass *pass, int64_t pixel, int64_t end) {
+    uintptr_t bytes = (uintptr_t)(pass->channels * lt_dtype_bytes(pass->output_type.dtype));
     for (; pixel < end; pixel++) {
         uintptr_t output = (uintptr_t)pass->output + (uintptr_t)(pass->output_offsets[pixel] + pass->output_ahead);
         uintptr_t residual =
             (uintptr_t)pass->residual + (uintptr_t)(pass->residual_offsets[pixel] + pass->residual_ahead);
-        for (uintptr_t at = 0; at < (uintptr_t)pass->channels * sizeof(float); at += LT_PANEL * sizeof(float)) {
+        for (uintptr_t at = 0; at < bytes; at += LT_PANEL * sizeof(float)) {
             __builtin_prefetch((const void *)(output + at), 1); // NOLINT(performance-no-int-to-ptr)
             if (pass->residual)
                 __builtin_prefetch((const void *)(residual + at)); // NOLINT(performance-no-int-to-ptr)
@@ -213,7 +215,7 @@ VEC_INLINE void prefetch_pixels(const lt_last_pass *pass, int64_t pixel, int64_t
     }
 }
 
-VEC_INLINE void run_last_pass(const lt_last_pass *given, int outputs, int taps) {
+VEC_INLINE void finish_tiles(const lt_last_pass *given, int outputs, int taps) {
     const lt_last_pass pass = *given; /* a copy, which the stores cannot alias */
     const float *tile = pass.from;
     for (int64_t pixel = 0; pixel < pass.pixels; pixel += outputs, tile += pass.tile_stride) {
@@ -227,27 +229,75 @@ VEC_INLINE void run_last_pass(const lt_last_pass *given, int outputs, int taps) 
     }
 }
 
+/* The epilogue of one pixel, whose sums are spoiled. */
+VEC_INLINE void finish_pixel(const lt_last_pass *pass, float *sums, int64_t pixel, lt_dtype dtype) {
+    const char *residual = pass->residual ? pass->residual + pass->residual_offsets[pixel] : NULL;
+    char *output = pass->output + pass->output_offsets[pixel];
+    for (int64_t at = 0; at < pass->channels; at += VEC_LANES) {
+        int64_t lanes = pass->channels - at;
+        vec value = vec_load(sums + at);
+        if (pass->bias)
+            value = vec_add(value, vec_load_upto(pass->bias + at, lanes));
+        if (residual)
+            value = vec_add(value, vec_load_as(pass->residual_type, residual, at, lanes));
+        activate(&pass->activation, &value, 1);
+        vec_store_as((lt_narrowing){dtype, pass->output_type.overflowed}, output, at, value, lanes);
+    }
+}
+
+VEC_INLINE void finish_pixels(const lt_last_pass *given, int outputs, lt_dtype dtype) {
+    const lt_last_pass pass = *given; /* a copy, which the stores cannot alias */
+    float *tile = pass.from;
+    for (int64_t pixel = 0; pixel < pass.pixels; tile += pass.tile_stride) {
+        int64_t end = lt_min(pixel + outputs, pass.pixels);
+        prefetch_pixels(&pass, pixel, end);
+        for (float *sums = tile; pixel < end; pixel++, sums += pass.point_stride)
+            finish_pixel(&pass, sums, pixel, dtype);
+    }
+}
+
+/* For 16-bit tensors the transform goes first, in place, so that all forms share the rest. */
+static void finish_converting(const lt_last_pass *pass, void (*output)(const lt_pass *), int outputs, int taps) {
+    lt_pass across = {.to = pass->from,
+                      .to_stride = pass->point_stride,
+                      .from_step = pass->tile_stride,
+                      .to_step = pass->tile_stride,
+                      .count = lt_round_up(pass->channels, VEC_LANES),
+                      .repeats = lt_ceil_div(pass->pixels, outputs)};
+    for (int i = 0; i < outputs + taps - 1; i++)
+        across.from[i] = pass->from + i * pass->point_stride;
+    output(&across);
+    WITH_TYPE(finish_pixels, pass->output_type.dtype, pass, outputs);
+}
+
+VEC_INLINE void run_last_pass(const lt_last_pass *pass, void (*output)(const lt_pass *), int outputs, int taps) {
+    if (pass->output_type.dtype == LT_F32 && pass->residual_type == LT_F32)
+        finish_tiles(pass, outputs, taps);
+    else
+        finish_converting(pass, output, outputs, taps);
+}
+
 #define DEFINE_FORM(m, r)                                                                                              \
     static void filter_##m##_##r(const lt_pass *pass) {                                                                \
-        run_pass(pass, FILTER, m, r);                                                                                  \
+        run_pass(pass, FILTER, m, r, LT_F32);                                                                          \
     }                                                                                                                  \
     static void input_##m##_##r(const lt_pass *pass) {                                                                 \
-        run_pass(pass, INPUT, m, r);                                                                                   \
+        WITH_HALVES_APART(run_pass, pass->from_type, pass, INPUT, m, r);                                               \
     }                                                                                                                  \
     static void joined_##m##_##r(const lt_pass *pass, lt_pieces pieces) {                                              \
         run_joined_pass(pass, pieces, m, r);                                                                           \
     }                                                                                                                  \
     static void output_##m##_##r(const lt_pass *pass) {                                                                \
-        run_pass(pass, OUTPUT, m, r);                                                                                  \
+        run_pass(pass, OUTPUT, m, r, LT_F32);                                                                          \
     }                                                                                                                  \
     static void gradient_##m##_##r(const lt_pass *pass) {                                                              \
-        run_pass(pass, FILTER, r, m);                                                                                  \
+        WITH_HALVES_APART(run_pass, pass->from_type, pass, FILTER, r, m);                                              \
     }                                                                                                                  \
     static void taps_##m##_##r(const lt_pass *pass) {                                                                  \
-        run_pass(pass, OUTPUT, r, m);                                                                                  \
+        run_pass(pass, OUTPUT, r, m, LT_F32);                                                                          \
     }                                                                                                                  \
     static void finish_##m##_##r(const lt_last_pass *pass) {                                                           \
-        run_last_pass(pass, m, r);                                                                                     \
+        run_last_pass(pass, output_##m##_##r, m, r);                                                                   \
     }
 LT_WINOGRAD_FORMS(DEFINE_FORM)
 

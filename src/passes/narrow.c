@@ -1,0 +1,156 @@
+/* Chooses the float32 tensors that are kept in their layer's 16-bit precision.
+ *
+ * These are packed weights, the results of products, and whatever lies on the way from one product to another. What
+ * only passes through a broadcast or a sum is not on that way, so statistics, coordinates, angles and losses keep all
+ * their digits. Nor is a tensor narrowed for a reader that would have to have it widened again whole. */
+#include "ops/conv_pack.h"
+#include "ops/expression.h"
+#include "ops/filter_gradient.h"
+#include "ops/reduce.h"
+#include "passes/rewrite.h"
+
+typedef struct entry {
+    bool derived; /* from a product */
+    bool feeds;   /* one */
+    bool operand; /* of one */
+    bool exact;   /* some reader needs float32 */
+} entry;
+
+typedef struct narrower {
+    lt_rewrite *rewrite;
+    entry *entries;
+} narrower;
+
+static bool is_product(const lt_node *node) {
+    return node->op == &lt_op_filter_gradient || (node->input_count > 1 && node->inputs[1]->op->packs);
+}
+
+/* Whether each element of a float32 operand lives on in the node. */
+static bool flows(const lt_node *node, int input) {
+    const lt_node *operand = node->inputs[input];
+    if (operand->dtype != LT_F32 || node->dtype != LT_F32)
+        return false;
+    if (node->op == &lt_op_map || is_product(node))
+        return lt_shape_equal(&operand->shape, &node->shape);
+    return node->op != &lt_op_reduce;
+}
+
+/* Scores under a softmax may hold masks far outside float16's range, and their errors grow with their size. */
+static bool needs_exact(const lt_node *node, int input) {
+    if (node->op == &lt_op_reduce)
+        return ((const lt_reduce_attrs *)node->attrs)->cancels;
+    bool is_bias = is_product(node) && input > 1 && !flows(node, input);
+    return is_bias || (node->op->typing == LT_TYPES_FIXED && node->op != &lt_op_map) || node->op == &lt_op_pack_filters;
+}
+
+static void mark_operands(const narrower *n, const lt_node *node) {
+    const entry *e = &n->entries[node->id];
+    for (int i = 0; i < node->input_count; i++) {
+        entry *operand = &n->entries[node->inputs[i]->id];
+        bool multiplied = node->op->packs || (is_product(node) && i < 2);
+        bool passes = is_product(node) ? !e->exact : e->feeds;
+        operand->operand |= multiplied;
+        operand->feeds |= multiplied || (passes && flows(node, i));
+        operand->exact |= needs_exact(node, i) || (e->exact && node->op->typing == LT_TYPES_COPIED);
+    }
+}
+
+static void mark(const narrower *n) {
+    const lt_graph *graph = n->rewrite->from;
+    for (int i = 0; i < graph->output_count; i++)
+        n->entries[graph->outputs[i].node->id].exact = true;
+    for (int id = graph->node_count - 1; id >= 0; id--)
+        if (n->rewrite->uses[id])
+            mark_operands(n, graph->nodes[id]);
+    for (int id = 0; id < graph->node_count; id++) {
+        const lt_node *node = graph->nodes[id];
+        n->entries[id].derived = is_product(node);
+        for (int i = 0; i < node->input_count; i++)
+            n->entries[id].derived |= n->entries[node->inputs[i]->id].derived && flows(node, i);
+    }
+}
+
+static lt_dtype wanted_precision(const narrower *n, const lt_node *node) {
+    static const lt_dtype types[] = {
+        [LT_PRECISION_FP32] = LT_F32, [LT_PRECISION_BF16] = LT_BF16, [LT_PRECISION_FP16] = LT_F16};
+    return n->rewrite->precision == LT_PRECISION_OF_MODEL ? node->precision : types[n->rewrite->precision];
+}
+
+/* For a node that can choose. */
+static lt_dtype kept_type(const narrower *n, const lt_node *node, lt_node *const *inputs) {
+    const entry *e = &n->entries[node->id];
+    if (node->op->packs)
+        return wanted_precision(n, node);
+    if (node->dtype != LT_F32 || node->constant || e->exact)
+        return node->dtype;
+    bool filters_halves = node->op->typing == LT_TYPES_CONVERTED && lt_dtype_is_half(inputs[0]->dtype);
+    bool of_loss = node->layer == LT_NO_LAYER;
+    bool narrows = is_product(node) || filters_halves || e->operand || (e->derived && e->feeds && !of_loss);
+    return narrows ? wanted_precision(n, node) : LT_F32;
+}
+
+/* An expression that is too long for one more term leaves the cast as a node of its own. */
+static lt_node *merged_or_not(lt_graph *graph, lt_node *reader, const lt_node *inner) {
+    lt_node *merged = lt_map_merge(graph, reader, inner);
+    return merged ? merged : reader;
+}
+
+static lt_node *narrow_map(const narrower *n, const lt_node *map, lt_node **inputs) {
+    lt_graph *graph = n->rewrite->to;
+    lt_dtype dtype = kept_type(n, map, inputs);
+    lt_node *casts[LT_MAX_INPUTS];
+    for (int i = 0; i < map->input_count; i++)
+        casts[i] = lt_cast(graph, inputs[i], map->inputs[i]->dtype);
+    lt_node *result = lt_graph_clone(graph, map, casts);
+    for (int i = 0; i < map->input_count; i++)
+        if (casts[i] != inputs[i])
+            result = merged_or_not(graph, result, casts[i]);
+    if (dtype == map->dtype)
+        return result;
+    graph->precision = dtype;
+    return merged_or_not(graph, lt_cast(graph, result, dtype), result);
+}
+
+/* Operands that are joined must have one type. */
+static lt_node *narrow_copy(const narrower *n, const lt_node *node, lt_node **inputs) {
+    lt_dtype dtype = inputs[0]->dtype;
+    for (int i = 1; i < node->input_count; i++)
+        if (flows(node, i) && inputs[i]->dtype != inputs[0]->dtype)
+            dtype = n->entries[node->id].feeds && !n->entries[node->id].exact ? wanted_precision(n, node) : LT_F32;
+    n->rewrite->to->precision = lt_dtype_is_half(dtype) ? dtype : LT_F32;
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = flows(node, i) ? lt_cast(n->rewrite->to, inputs[i], dtype) : inputs[i];
+    return lt_graph_clone(n->rewrite->to, node, inputs);
+}
+
+/* What a map only widens, or the map. */
+static lt_node *before_widening(lt_node *node) {
+    bool widens = lt_map_function(node) == LT_FN_CAST && node->dtype == LT_F32;
+    return widens && lt_dtype_is_half(node->inputs[0]->dtype) ? node->inputs[0] : node;
+}
+
+static lt_node *narrow_node(const narrower *n, const lt_node *node) {
+    lt_node *inputs[LT_MAX_INPUTS];
+    lt_rewrite_inputs(n->rewrite, node, inputs);
+    if (node->op == &lt_op_map)
+        return narrow_map(n, node, inputs);
+    if (node->op->typing == LT_TYPES_COPIED)
+        return narrow_copy(n, node, inputs);
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = needs_exact(node, i) ? inputs[i] : before_widening(inputs[i]);
+    lt_node *result = lt_graph_clone(n->rewrite->to, node, inputs);
+    lt_dtype dtype = node->op->typing == LT_TYPES_CONVERTED ? kept_type(n, node, inputs) : node->dtype;
+    if (result && dtype != node->dtype)
+        result->dtype = result->precision = dtype;
+    return result;
+}
+
+void lt_narrow_tensors(lt_rewrite *rewrite) {
+    narrower n = {rewrite, LT_PER_NODE(rewrite, entry)};
+    if (!n.entries)
+        return;
+    mark(&n);
+    for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
+        rewrite->image[node->id] = narrow_node(&n, node);
+    lt_rewrite_outputs(rewrite);
+}
