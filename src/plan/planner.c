@@ -240,9 +240,9 @@ static lt_status find_roomy(planner *p, bool keep_weights, candidate *best) {
     return try_variant(p, &v, &terms, LT_NEVER, best);
 }
 
-/* Stops early once it has a plan within `enough`. */
-static lt_status find_floor(planner *p, const candidate *roomy, int64_t enough, candidate *best) {
-    *best = *roomy;
+/* Stops early once it has a plan within `enough`. Sets `first` to the first that it had within the request's limit. */
+static lt_status find_floor(planner *p, const candidate *roomy, int64_t enough, candidate *first, candidate *best) {
+    *first = *best = *roomy;
     lt_search_terms terms = {.first_price = 2, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
     /* Nor is there any use in a plan that takes less than making it does. */
     double least = fmax(LEAST_LEVEL, (double)(planning_bytes(p) - (roomy->resident_bytes - roomy->arena_bytes)));
@@ -254,6 +254,7 @@ static lt_status find_floor(planner *p, const candidate *roomy, int64_t enough, 
             break;
         set_levels(&terms, least, (double)best->arena_bytes, LT_MAX_LEVELS);
         LT_TRY(try_variant(p, &variants.items[i], &terms, 0, best));
+        *first = first->resident_bytes > p->request->limit_bytes ? *best : *first;
     }
     return LT_OK;
 }
@@ -319,10 +320,11 @@ static lt_status find_any(planner *p, const candidate *roomy, int64_t limit) {
     return best.resident_bytes <= limit ? realise(p, &best) : too_small(p);
 }
 
-/* Leaves no plan where the floor was only wanted for its own sake: finding it must not count as planning. */
+/* A floor that is only wanted for its own sake changes neither the plan nor the promise. So this goes on from where a
+ * run would have stopped looking for it, or leaves no plan if the memory of planning may set the promise. */
 static lt_status choose_plan(planner *p, lt_floor *floor) {
     const lt_plan_request *request = p->request;
-    candidate roomy, best;
+    candidate roomy, first, best;
     LT_TRY(find_roomy(p, false, &roomy));
     p->roomy_seconds = roomy.route.seconds;
     p->ideal_seconds = p->survey.ideal_seconds;
@@ -330,7 +332,7 @@ static lt_status choose_plan(planner *p, lt_floor *floor) {
     int64_t limit = request->limit_bytes;
     bool wants_floor = request->smallest || request->find_floor;
     bool ample = limit >= 4 * planning_bytes(p) + 16 * LT_MIB; /* for whatever the searches to come take */
-    LT_TRY(find_floor(p, &roomy, ample && !wants_floor ? limit : 0, &best));
+    LT_TRY(find_floor(p, &roomy, ample && !wants_floor ? limit : 0, &first, &best));
     if (ample && !wants_floor && best.resident_bytes <= limit)
         return find_fastest(p, &roomy, limit, &best);
 
@@ -343,7 +345,9 @@ static lt_status choose_plan(planner *p, lt_floor *floor) {
         return request->below_floor ? find_any(p, &roomy, limit) : too_small(p);
     if (ample) {
         drop_plan(p);
-        return LT_OK;
+        int64_t least = roomy.resident_bytes <= limit ? roomy.resident_bytes : best.resident_bytes;
+        bool planning_is_small = 2 * planning_bytes(p) + p->given->zone.bytes <= least;
+        return planning_is_small ? find_fastest(p, &roomy, limit, &first) : LT_OK;
     }
     /* Further searches take about as much memory as those so far. Without room for that, the floor's plan serves. */
     bool can_search = limit > floor->bytes && limit >= planning_bytes(p) * 5 / 4;
