@@ -30,7 +30,7 @@ demo: all
 	build/lowtide run examples/video3d.onnx --budget 24M --random-inputs --output-dir build/demo
 
 test: $(ENVIRONMENT)
-	@tools/provide build test time
+	@tools/provide build test time browser
 	cmake --preset release -DLOWTIDE_TESTS=ON
 	@$(BUILD)
 	ctest --preset release --parallel $(JOBS)

@@ -87,6 +87,7 @@ lt_status use_model(const arguments *parsed, lt_error *error) {
                                   .warn = parsed->compared ? NULL : warn,
                                   .threads = parsed->threads,
                                   .no_winograd = parsed->no_winograd,
+                                  .profiled = parsed->profile,
                                   .precision = parsed->precision,
                                   .single_run = parsed->repeat == 1 && !parsed->trains};
     process_allow_many_files();

@@ -136,7 +136,8 @@ typedef struct lt_session_options {
     int32_t threads;  /* the calling one included; by default, the cores that the process may use */
     bool no_winograd; /* convolutions take direct sums */
     bool single_run;  /* nothing is kept for a later run, which saves memory */
-    bool unused[2];   /* so that no later member falls into padding */
+    bool profiled;    /* every plan makes room for a profile, so that one made ahead serves a profiled run */
+    bool unused[1];   /* so that no later member falls into padding */
 
     lt_precision precision;
     int32_t unused_word;

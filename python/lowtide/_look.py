@@ -142,7 +142,7 @@ def _encode(document: Document) -> bytes:
     return re.sub(r"(\\\\)|\\u0000|[\ud800-\udfff]", lambda found: found[1] or "\ufffd", text).encode()
 
 
-def written(function: Any, source: object, form: Format) -> str:  # noqa: ANN401
+def written(function: Any, source: object, form: Format) -> str:
     """All that lt_report_write or lt_document_write puts out."""
     pieces: list[bytes] = []
 

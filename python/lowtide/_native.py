@@ -102,7 +102,8 @@ class lt_session_options(Options):
         threads=c_int32,
         no_winograd=c_bool,
         single_run=c_bool,
-        unused=c_bool * 2,
+        profiled=c_bool,
+        unused=c_bool * 1,
         precision=c_int,
         unused_word=c_int32,
     )

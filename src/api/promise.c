@@ -16,7 +16,7 @@ static lt_status count_phase(const lt_tour *tour, const lt_prepared *prepared, l
     if (!report)
         return LT_OK;
     LT_TRY(lt_report_add_plan(report, prepared->plan, tour->phases - 1, NULL, error));
-    return lt_report_split(report, prepared->plan, prepared->running, error);
+    return lt_report_split(report, prepared->plan, prepared->running, tour->carried_bytes, error);
 }
 
 /* Goes on past a phase that does not fit, since a later one may need more still. */

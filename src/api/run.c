@@ -4,10 +4,6 @@
 #include "base/system.h"
 #include "report/report.h"
 
-/* For two profiles, each with a few tasks for every layer. */
-#define PROFILE_ALLOWANCE (64 * LT_KIB)
-#define PROFILE_ALLOWANCE_EACH (2 * LT_KIB)
-
 typedef struct run {
     lt_session *session;
     lt_run_options options;
@@ -145,8 +141,7 @@ static lt_status promise(lt_session *session, lt_outlook *outlook, lt_error *err
 
 static lt_status run_to_the_end(run *self, lt_error *error) {
     lt_session *session = self->session;
-    if (self->options.profile)
-        session->profile_allowance = PROFILE_ALLOWANCE + PROFILE_ALLOWANCE_EACH * lt_onnx_layer_count(session->model);
+    lt_allow_for_profiles(session, self->options.profile != NULL);
     LT_TRY(promise(session, &self->outlook, error));
     raise_promise(session, 0);
     LT_TRY(check_spill_space(session, self->outlook.spill_bytes, error));
@@ -182,7 +177,7 @@ lt_status lt_run(lt_session *session, const lt_run_options *options, lt_error *e
     forget_results(session);
     lt_status status = run_to_the_end(&self, error);
     lt_close_files(session);
-    session->profile_allowance = 0;
+    lt_allow_for_profiles(session, false);
     if (status != LT_OK) {
         forget_results(session);
         lt_report_free(self.profile);

@@ -10,6 +10,10 @@
 #define FILE_ALLOWANCE (32 * LT_KIB)
 #define FILE_ALLOWANCE_EACH (2 * LT_KIB)
 
+/* For two profiles, each with a few tasks for every layer. */
+#define PROFILE_ALLOWANCE (64 * LT_KIB)
+#define PROFILE_ALLOWANCE_EACH (2 * LT_KIB)
+
 const char *lt_version(void) {
     return LT_VERSION;
 }
@@ -118,6 +122,7 @@ static lt_status start(lt_session *session, const char *path, const lt_session_o
     LT_TRY(open_spill_files(session, error));
     LT_TRY(lt_threads_start(&session->zone, session->machine.threads, &session->threads, error));
     session->loading_bytes = session->work.peak;
+    lt_allow_for_profiles(session, false);
     session->summary =
         (lt_summary){.instruction_set = lt_isa_name(session->machine.isa), .threads = session->machine.threads};
     return LT_OK;
@@ -174,6 +179,11 @@ void lt_session_close(lt_session *session) {
     lt_zone_release(&session->paths);
     lt_zone_release(&session->zone);
     lt_heap_free(&session->work, session, sizeof *session);
+}
+
+void lt_allow_for_profiles(lt_session *session, bool run_is_profiled) {
+    int64_t allowance = PROFILE_ALLOWANCE + PROFILE_ALLOWANCE_EACH * lt_onnx_layer_count(session->model);
+    session->profile_allowance = run_is_profiled || session->options.profiled ? allowance : 0;
 }
 
 int64_t lt_session_fixed_bytes(const lt_session *session) {

@@ -66,7 +66,7 @@ struct lt_session {
     lt_file *spill, *carried_spill;
     int64_t spill_granted; /* the most that a run has found room for */
 
-    int64_t profile_allowance; /* during a run that is profiled */
+    int64_t profile_allowance; /* in a session or during a run that is profiled */
     lt_summary summary;
     lt_purpose *purpose; /* NULL for inference */
 };
@@ -77,6 +77,9 @@ lt_status lt_session_open_on(lt_heap *parent, const char *model_path, const lt_s
 
 /* Copies a caller's option struct, which may be older or newer than the library's, over a zeroed one. */
 lt_status lt_copy_options(void *copy, size_t size, const void *options, lt_error *error);
+
+/* Sets the allowance for profiles, which a profiled session has whatever the run. */
+void lt_allow_for_profiles(lt_session *session, bool run_is_profiled);
 
 int64_t lt_session_fixed_bytes(const lt_session *session);
 const char *lt_session_model_path(const lt_session *session);

@@ -8,7 +8,8 @@
 #include "report/contents.h"
 
 #define BRIEF_LAYERS "20"
-#define NAME_COLUMNS 60 /* of a name within a sentence */
+#define WORTH_SPILLING_BYTES (16 * LT_MIB) /* a floor below this is mostly the kernels' working space */
+#define NAME_COLUMNS 60                    /* of a name within a sentence */
 #define NAME_BYTES 240
 #define SENTENCE_BYTES 1024
 
@@ -174,7 +175,7 @@ static void put_tradeoffs(page *p, const lt_findings *found) {
     if (curve->count < 2)
         return;
     section(p, "curve", "Time against budget",
-            "\"note\":\"Estimates from the planner's search. Planning with another budget gives its exact figures.\"");
+            "\"note\":\"Rough figures from the planner's search. Plan with a budget to see its own.\"");
     for (const lt_tradeoff *point = curve->points; point < curve->points + curve->count; point++) {
         row(p);
         number(p, point->bytes);
@@ -233,17 +234,19 @@ static void explain_floor(page *p, const lt_report *report) {
     if (floor->arena_bytes == 0) {
         text(p, "Loading the model's structure sets it.");
     } else if (floor->layer == LT_NO_LAYER) {
-        phrase(p, "Its plan has %s of tensors.", BYTES(floor->arena_bytes));
+        phrase(p, "Its plan has an arena of %s.", BYTES(floor->arena_bytes));
     } else {
-        phrase(
-            p,
-            "Its plan has %s of tensors, whose largest at the peak, of %s, is for %s (%.40s). The other %s is for %s.",
-            BYTES(floor->arena_bytes), BYTES(floor->layer_bytes), NAME(report, floor->layer),
-            report->layers[floor->layer].info.type, BYTES(smallest - floor->arena_bytes),
-            setting->trains && !setting->may_spill ? "the weights, the optimiser, the program and planning"
-                                                   : "the program and planning");
+        const char *others = setting->trains                   ? "the weights, the optimiser, "
+                             : setting->summary.data_dependent ? "tensors carried between phases, "
+                                                               : "";
+        phrase(p,
+               "Its plan has an arena of %s. The largest buffer of its fullest stage, %s, is for %s (%.40s). "
+               "The other %s is for %sthe program and planning.",
+               BYTES(floor->arena_bytes), BYTES(floor->layer_bytes), NAME(report, floor->layer),
+               report->layers[floor->layer].info.type, BYTES(smallest - floor->arena_bytes),
+               setting->may_spill ? "" : others);
     }
-    if (!setting->may_spill && (setting->trains || floor->arena_bytes > smallest / 2))
+    if (!setting->may_spill && floor->arena_bytes > 0 && smallest > WORTH_SPILLING_BYTES)
         text(p, "With a spill directory it may be less.");
 }
 
@@ -271,7 +274,7 @@ static void put_moves(page *p, const lt_report *report) {
     phrase(p, streamed.count ? "the outputs of %d layer%s, in buffers of %s in all" : "no layer", streamed.count,
            plural(streamed.count), BYTES(kept.bytes));
     figure(p, "recomputed", recomputed.bytes);
-    phrase(p, recomputed.count ? "the outputs of %d layer%s, for an estimated %s more" : "no layer", recomputed.count,
+    phrase(p, recomputed.count ? "the outputs of %d layer%s, for about %s more" : "no layer", recomputed.count,
            plural(recomputed.count), SECONDS(report->findings.recomputing_seconds));
     figure(p, "spilled", spilled.bytes);
     phrase(p, spilled.count ? "written by %d layer%s" : "no layer", spilled.count, plural(spilled.count));

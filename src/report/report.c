@@ -77,12 +77,13 @@ static lt_task_info describe_task(const lt_task *task) {
     };
 }
 
-/* A layer is shown by its largest buffer. Its inputs from outside the plan are not its output. */
-static void add_to_layer(lt_layer_info *layer, const lt_task_info *task, bool leaf) {
+/* A layer is shown by its largest buffer. Its inputs from outside the plan, packed operands and gradients are not its
+ * output. */
+static void add_to_layer(lt_layer_info *layer, const lt_task_info *task, const lt_node *node) {
     layer->estimated_seconds += task->estimated_seconds;
     if (task->constant) {
         layer->kept_weight_bytes = lt_max(layer->kept_weight_bytes, task->kept_bytes);
-    } else if (!leaf) {
+    } else if (!lt_node_source(node) && !node->backward && !node->op->packs) {
         if (layer->keeping != LT_KEEPS_SPILLED &&
             (task->keeping == LT_KEEPS_SPILLED || task->kept_bytes >= layer->kept_output_bytes))
             layer->keeping = task->keeping;
@@ -99,7 +100,7 @@ static bool add_task(lt_report *report, const lt_task *task) {
     lt_task_info *info = &tasks[report->task_count++];
     *info = describe_task(task);
     if (info->layer != LT_NO_LAYER)
-        add_to_layer(&report->layers[info->layer].info, info, lt_node_source(task->node) != NULL);
+        add_to_layer(&report->layers[info->layer].info, info, task->node);
     return true;
 }
 

@@ -25,8 +25,10 @@ void lt_report_add_times(lt_report *report, const lt_plan *plan, const double *t
 
 /* ---- What a profile goes without ---- */
 
-/* Divides the memory of the plan added last by kind and by layer. With all else, running it takes `running_bytes`. */
-lt_status lt_report_split(lt_report *report, const lt_plan *plan, int64_t running_bytes, lt_error *error);
+/* Divides the memory of the plan added last by kind and by layer. With all else, running it takes `running_bytes`,
+ * of which `carried_bytes` are tensors that pass from one phase to another. */
+lt_status lt_report_split(lt_report *report, const lt_plan *plan, int64_t running_bytes, int64_t carried_bytes,
+                          lt_error *error);
 
 /* Adds a phase's time against budget, as the planner found it with `beside` bytes held elsewhere. The floor
  * includes those. */

@@ -7,6 +7,7 @@
 /* What is known of a node. */
 typedef struct usage {
     int last_stage; /* that holds it */
+    bool weight;    /* it comes from the weights in the model's file, and from no data */
     bool gradient;  /* of a weight */
     bool saved;     /* the backward pass reads it, or it is held whole until then */
 } usage;
@@ -69,6 +70,16 @@ static void trace_stage(splitter *s, int index) {
     }
 }
 
+static void find_weights(splitter *s) {
+    for (int id = 0; id < s->plan->graph.node_count; id++) {
+        const lt_node *node = s->plan->graph.nodes[id];
+        bool stored = lt_node_source(node) && !lt_node_source(node)->literal;
+        for (int i = 0; i < node->input_count; i++)
+            stored |= s->nodes[node->inputs[i]->id].weight;
+        s->nodes[id].weight = stored && node->constant && !node->varies;
+    }
+}
+
 static void trace(splitter *s) {
     int backward_from = s->plan->stage_count;
     for (int i = 0; i < s->plan->stage_count; i++) {
@@ -90,8 +101,10 @@ static lt_kind kind_of(const splitter *s, const lt_node *node) {
     const usage *use = &s->nodes[node->id];
     if (use->gradient)
         return LT_KIND_GRADIENTS;
-    if (node->constant)
-        return node->varies ? LT_KIND_SCRATCH : LT_KIND_WEIGHTS;
+    if (use->weight)
+        return LT_KIND_WEIGHTS;
+    if (node->constant && node->varies)
+        return LT_KIND_SCRATCH;
     return use->saved && !node->backward && !node->op->packs && !lt_node_source(node) ? LT_KIND_ACTIVATIONS
                                                                                       : LT_KIND_SCRATCH;
 }
@@ -163,12 +176,13 @@ int64_t lt_stage_total(const lt_stage_row *stage) {
     return total;
 }
 
-static void count_stages(splitter *s, int64_t beside_arena) {
+static void count_stages(splitter *s, int64_t beside_arena, int64_t carried_bytes) {
     lt_report *report = s->report;
     int first = (int)(s->rows - report->stages), *peak = &report->findings.peak_stage;
     for (int i = 0; i < s->plan->stage_count; i++) {
         count_stage(s, i, false);
-        s->rows[i].memory[LT_KIND_OTHER] = beside_arena;
+        s->rows[i].memory[LT_KIND_OTHER] = beside_arena - carried_bytes;
+        s->rows[i].memory[LT_KIND_ACTIVATIONS] += carried_bytes;
         if (lt_stage_total(&s->rows[i]) > lt_stage_total(&report->stages[*peak]))
             *peak = first + i;
     }
@@ -179,7 +193,8 @@ static void count_stages(splitter *s, int64_t beside_arena) {
     count_stage(s, *peak - first, true);
 }
 
-lt_status lt_report_split(lt_report *report, const lt_plan *plan, int64_t running_bytes, lt_error *error) {
+lt_status lt_report_split(lt_report *report, const lt_plan *plan, int64_t running_bytes, int64_t carried_bytes,
+                          lt_error *error) {
     lt_zone zone = {.heap = &report->heap};
     int origins = 0;
     for (int id = 0; id < plan->graph.node_count; id++)
@@ -196,8 +211,9 @@ lt_status lt_report_split(lt_report *report, const lt_plan *plan, int64_t runnin
     };
     bool ready = s.nodes && s.computed && s.stores && s.last_sweep && s.in_sweep;
     if (ready) {
+        find_weights(&s);
         trace(&s);
-        count_stages(&s, running_bytes - plan->arena_bytes);
+        count_stages(&s, running_bytes - plan->arena_bytes, carried_bytes);
         report->findings.running_bytes = lt_max(report->findings.running_bytes, running_bytes);
     }
     lt_zone_release(&zone);

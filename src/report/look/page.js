@@ -159,9 +159,13 @@ function curve({ title, rows }) {
   const low = Math.log2(rows[0][0]) - 0.15, high = Math.log2(rows.at(-1)[0]) + 0.5;
   return chart(title, 190, most(rows.map((row) => row[1])) * 1.05 || 1, "nanoseconds", ({ add, y, right }) => {
     const x = (bytes) => LEFT + ((Math.log2(bytes) - low) / (high - low)) * (right - LEFT);
-    const stride = Math.ceil(((high - low) * 64) / (right - LEFT));
-    for (let power = Math.ceil(low); x(2 ** power) < right - 20; power += stride)
-      add(label("", x(2 ** power), y(0) + 17, "middle", tickText(2 ** power, "bytes")));
+    const factors = high - low < 1.5 ? [1, 1.25, 1.5, 1.75] : high - low < 4 ? [1, 1.5] : [1];
+    for (let power = Math.floor(low), free = LEFT; power < high; power++)
+      for (const bytes of factors.map((factor) => factor * 2 ** power)) {
+        if (x(bytes) < free || x(bytes) > right - 24) continue;
+        add(line("grid", x(bytes), y(0), x(bytes), y(0) + 5), label("", x(bytes), y(0) + 18, "middle", tickText(bytes, "bytes")));
+        free = x(bytes) + 62;
+      }
     const steps = rows.map(([bytes, time]) => `H${x(bytes)}V${y(time)}`).join("");
     add(svg("path", { class: "steps", d: `M${x(rows[0][0])} ${y(rows[0][1])}${steps}H${right}` }));
     rows.forEach(([bytes, time, note], i) => {

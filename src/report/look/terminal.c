@@ -10,6 +10,7 @@
 #define GAP 2 /* between columns, and before a section's rows */
 #define LABEL_WIDTH 40
 #define VALUE_WIDTH 20
+#define LEAST_TEXT_WIDTH 8
 #define BAR_WIDTH 20
 
 /* ---- Pieces ---- */
@@ -154,6 +155,8 @@ static selection select_rows(const lt_section *table, int64_t limit) {
         else
             high = middle;
     }
+    if (low <= 0 && limit < table->row_count && count_above(table, 0) > 0)
+        return (selection){0, 0}; /* rows with nothing would only fill the space */
     return (selection){low, limit - count_above(table, low)};
 }
 
@@ -170,7 +173,15 @@ static const char *table_text(const lt_section *table, int row, int column, char
                                                                      : cell_text(cell, table->units[column], buffer);
 }
 
-/* A column with nothing in it gets no width. Then the widest gives way, until all fit. */
+/* How much a column should give way. Names go on longer than other text, and figures are cut last. */
+static int pressure(const lt_section *table, const int *widths, int column) {
+    int first = table->units[0] == LT_UNIT_TEXT ? 0 : 1;
+    if (table->units[column] != LT_UNIT_TEXT || widths[column] <= LEAST_TEXT_WIDTH)
+        return widths[column];
+    return WIDTH + (column == first ? widths[column] : 2 * widths[column]);
+}
+
+/* A column with nothing in it gets no width. */
 static void measure_table(const lt_section *table, selection rows, int *widths) {
     char buffer[LT_QUANTITY_SIZE];
     for (int row = 0; row < table->row_count; row++)
@@ -185,7 +196,7 @@ static void measure_table(const lt_section *table, selection rows, int *widths) 
     for (; total > WIDTH; total--) {
         int widest = 0;
         for (int i = 0; i < table->column_count; i++)
-            widest = widths[i] > widths[widest] ? i : widest;
+            widest = pressure(table, widths, i) > pressure(table, widths, widest) ? i : widest;
         widths[widest]--;
     }
 }
@@ -213,14 +224,19 @@ static void put_table(lt_writer *out, const lt_section *table, int64_t limit) {
     selection rows = select_rows(table, limit);
     int widths[LT_MAX_COLUMNS] = {0};
     measure_table(table, rows, widths);
-    for (int row = -1; row < table->row_count; row++)
-        if (row < 0 || takes(&rows, table, row))
+    put_row(out, table, -1, widths);
+    int shown = 0;
+    for (int row = 0; row < table->row_count; row++)
+        if (takes(&rows, table, row)) {
             put_row(out, table, row, widths);
-    if (limit >= table->row_count)
+            shown++;
+        }
+    if (shown == table->row_count)
         return;
     char omitted[256];
     const char *label = table->labels[table->rank];
-    (void)snprintf(omitted, sizeof omitted, "These are the %" PRId64 " of %d that are largest in '%.*s'.", limit,
+    (void)snprintf(omitted, sizeof omitted,
+                   "The %d of %d that are largest in '%.*s'. The page and the full text have all.", shown,
                    table->row_count, (int)(lt_start_within(label, 30) - label), label);
     put_paragraph(out, "  ", omitted);
 }
