@@ -69,7 +69,8 @@ function chart(title, height, top, unit, draw) {
     const plot = svg("svg", { width: right, height, role: "img", "aria-label": title });
     const add = (...shapes) => fill(plot, {}, shapes);
     for (const value of ticks(top, unit, 5))
-      add(line("grid", LEFT, y(value), right, y(value)), label("", LEFT - 8, y(value) + 4, "end", tickText(value, unit)));
+      add(line("grid", LEFT, y(value), right, y(value)),
+        label("", LEFT - 8, y(value) + 4, "end", tickText(value, unit)));
     holder.replaceChildren(plot);
     draw({ holder, add, y, right });
   }).observe(holder);
@@ -99,8 +100,9 @@ function area(columns, below, kind, y) {
 function spanLabels(moments, x, base) {
   const starts = moments.filter((moment, i) => moment.span !== moments[i - 1]?.span);
   return starts.map(({ span, start }, i) => {
-    const from = x(start), to = x(starts[i + 1]?.start ?? moments.at(-1).end), fits = to - from > 6.6 * span.length;
-    return to - from > 4 && [line("grid", from, base, from, base + 18), fits && label("", from + 5, base + 16, "start", span)];
+    const from = x(start), to = x(starts[i + 1]?.start ?? moments.at(-1).end), room = to - from;
+    const name = room > 6.6 * span.length && label("", from + 5, base + 16, "start", span);
+    return room > 4 && [line("grid", from, base, from, base + 18), name];
   });
 }
 
@@ -132,8 +134,8 @@ function timeline({ title, rows, kinds: names, peak: peakAt, budget }) {
   const moments = rows.map(([name, span, duration, ...bytes]) => (
     { name, span, bytes, total: sum(bytes), start: length, end: (length += Math.max(duration, 1)) }
   ));
-  const peak = moments[peakAt], varies = (k) => moments.some((moment) => moment.bytes[k] !== peak.bytes[k]);
-  const present = names.map((_, k) => k).filter((k) => peak.bytes[k] || varies(k));
+  const peak = moments[peakAt], present = names.map((_, k) => k).filter((k) => moments.some(({ bytes }) => bytes[k]));
+  const varies = (k) => moments.some(({ bytes }) => Math.abs(bytes[k] - peak.bytes[k]) > peak.total / 100);
   const kinds = present.sort((a, b) => varies(a) - varies(b)); // what stays level lies at the bottom
   const inSight = budget && budget <= 3 * peak.total, top = Math.max(peak.total, inSight ? budget : 0, 1) * 1.08;
   const drawing = chart(title, 290, top, "bytes", (plot) => {
@@ -145,7 +147,8 @@ function timeline({ title, rows, kinds: names, peak: peakAt, budget }) {
       const level = inSight ? y(budget) : 4, text = `budget ${show(budget)}${inSight ? "" : ", off the scale"}`;
       const close = y(peak.total) - level < 24 && right < 460; // the two labels would meet
       add(line("budget", LEFT, level, right, level));
-      add(label("alarm", late ? LEFT + 4 : right, inSight ? level - (close ? 22 : 6) : 18, late ? "start" : "end", text));
+      const baseline = inSight ? level - (close ? 22 : 6) : 18;
+      add(label("alarm", late ? LEFT + 4 : right, baseline, late ? "start" : "end", text));
     }
     add(svg("path", { class: "strong peak", d: `M${at} ${y(peak.total)}l-5 -9h10Z` }));
     add(label("strong", at + (late ? -9 : 9), y(peak.total) - 6, late ? "end" : "start", "peak " + show(peak.total)));
@@ -163,15 +166,17 @@ function curve({ title, rows }) {
     for (let power = Math.floor(low), free = LEFT; power < high; power++)
       for (const bytes of factors.map((factor) => factor * 2 ** power)) {
         if (x(bytes) < free || x(bytes) > right - 24) continue;
-        add(line("grid", x(bytes), y(0), x(bytes), y(0) + 5), label("", x(bytes), y(0) + 18, "middle", tickText(bytes, "bytes")));
+        add(line("grid", x(bytes), y(0), x(bytes), y(0) + 5));
+        add(label("", x(bytes), y(0) + 18, "middle", tickText(bytes, "bytes")));
         free = x(bytes) + 62;
       }
     const steps = rows.map(([bytes, time]) => `H${x(bytes)}V${y(time)}`).join("");
     add(svg("path", { class: "steps", d: `M${x(rows[0][0])} ${y(rows[0][1])}${steps}H${right}` }));
-    rows.forEach(([bytes, time, note], i) => {
-      const hint = svg("title", {}, `${show(bytes)}: ${show(time, "nanoseconds")}`), late = x(bytes) > right - 110;
+    rows.forEach(([bytes, time, note]) => {
+      const hint = svg("title", {}, `${show(bytes)}: ${show(time, "nanoseconds")}`);
       add(svg("circle", { class: note ? "strong" : "point", cx: x(bytes), cy: y(time), r: note ? 4.5 : 3 }, hint));
-      if (note) add(label("strong", x(bytes) + (late ? 0 : 6), y(time) + (late && i ? 18 : -8), late ? "end" : "start", note));
+      const start = Math.min(x(bytes) + 6, right - 7 * (note ?? "").length);
+      if (note) add(label("strong", start, y(time) - 8, "start", note));
     });
   });
 }
