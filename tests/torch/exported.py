@@ -64,11 +64,12 @@ class Trainer:
         for index, port in enumerate(self.captured.inputs):
             if port.dtype.is_floating_point:
                 self.gradients[port.name] = self._bind(lib.lt_bind_input_gradient, index, torch.zeros(port.shape))
-        outputs = [torch.empty(port.shape, dtype=port.dtype) for port in self.captured.outputs]
+        ports = self.captured.outputs
+        outputs = [torch.empty(p.shape, dtype=torch.float32 if p.dtype == torch.bfloat16 else p.dtype) for p in ports]
         for index, y in enumerate(outputs):
             call(lib.lt_bind_output_memory, self.session, index, y.data_ptr(), y.nbytes)
         call(lib.lt_trainer_forward, self.handle, None, self.ticket)
-        return outputs
+        return [y.to(port.dtype) for y, port in zip(outputs, ports, strict=True)]
 
     def backward(self, seeds):
         for index, seed in seeds.items():
@@ -131,7 +132,7 @@ def differences(pairs, tolerance=1e-4):
     """The pairs that differ by more than `tolerance` of the largest expected element, or of 1."""
     found = {}
     for what, (actual, expected) in pairs.items():
-        scale = max([1, *expected.detach().double().nan_to_num(0, 0, 0).abs().flatten().tolist()])
+        scale = max(1, expected.detach().double().nan_to_num(0, 0, 0).abs().max().item()) if expected.numel() else 1
         try:
             torch.testing.assert_close(actual, expected.detach(), rtol=0, atol=tolerance * scale, equal_nan=True)
         except AssertionError as error:

@@ -36,17 +36,25 @@ def arithmetic():
         **{name: (getattr(torch, name), ROWS, (4,)) for name in binary.split()},
         "numbers": (lambda x: (2 - x, 3 / x, x**2, 2**x, x**-0.5, x % 0.7, x.detach() // 0.3, x.fmod(-0.7)), POSITIVE),
         "alpha": (lambda a, b: (a.add(b, alpha=2), a.sub(b, alpha=3), a.addcmul(a, b, value=2)), ROWS, ROWS),
-        "integers": (lambda a, b: (a // b, a % b, a / b, a.fmod(b), a.div(b, rounding_mode="trunc")), INTEGERS, DIVISORS),
+        "integers": (
+            lambda a, b: (a // b, a % b, a / b, a.fmod(b), a.div(b, rounding_mode="trunc")),
+            INTEGERS,
+            DIVISORS,
+        ),
         "bits": (lambda a, b: (a & b, a | 1, a ^ b, ~a), INTEGERS, DIVISORS),
         "booleans": (lambda a: (a & ~a, a + a, a * a, a == a[0], a.sum(), torch.where(a, a[0], a[1])), MASK),
         "promotion": (lambda x, i, m: (x[:2] + i, i * 0.5, m * x, x * x[0, 0].double(), i > 0.5), ROWS, INTEGERS, MASK),
         "casts": (lambda x: (x.double(), (3 * x).long(), x.bool(), x.half().float(), x.type_as(x)), UNIT.round()),
         "clamp_at_bounds": (lambda x: (x.clamp(0, 1), x.clamp(min=0), x.clamp_max(1)), INTEGERS / 2),
         "clamp_by_tensors": (lambda x, low: x.clamp(low, low + 1), ROWS, (4,)),
-        "selection": (lambda x, m: (x.where(m, 2 * x), torch.where(m, 1.0, x), x.masked_fill(m, -math.inf)), ROWS, MASK),
+        "selection": (
+            lambda x, m: (x.where(m, 2 * x), torch.where(m, 1.0, x), x.masked_fill(m, -math.inf)),
+            ROWS,
+            MASK,
+        ),
         "not_finite": (lambda x: ((1 / x).isinf(), (x / x).isnan(), x.log().isfinite()), INTEGERS),
         "long_tail": (lambda a, b: (a.lerp(b, 0.3), a.nan_to_num(), a.round(decimals=1), a.deg2rad()), ROWS, ROWS),
-    }  # fmt: skip
+    }
 
 
 def activations():
@@ -131,7 +139,11 @@ def resampling():
         "trilinear": resized(VOLUME, mode="trilinear", scale_factor=(1, 2, 2)),
         "nearest_volume": resized(VOLUME, scale_factor=2),
         **{
-            f"grid_{m}_{p}": (partial(F.grid_sample, mode=m, padding_mode=p, align_corners=p == "border"), IMAGE, (2, 3, 5, 2))
+            f"grid_{m}_{p}": (
+                partial(F.grid_sample, mode=m, padding_mode=p, align_corners=p == "border"),
+                IMAGE,
+                (2, 3, 5, 2),
+            )
             for m, p in samplers
         },
         "grid_volume": (partial(F.grid_sample, align_corners=True), VOLUME, (1, 2, 2, 2, 3)),
@@ -140,7 +152,7 @@ def resampling():
         "shuffle_no_batch": (nn.PixelShuffle(2), IMAGE[1:]),
         "unshuffle": (nn.PixelUnshuffle(2), (1, 2, 4, 6)),
         "channel_shuffle": (nn.ChannelShuffle(2), IMAGE),
-    }  # fmt: skip
+    }
 
 
 def normalisations():
@@ -188,7 +200,7 @@ def reductions():
     ties = torch.tensor([[1.0, 3, 3, 0], [2, 2, 2, 2]])
     return {
         **{
-            name: (lambda x, f=getattr(torch, name): (f(x, (0, -1)), f(x, 1, keepdim=True)), LINE)
+            name: (partial(lambda f, x: (f(x, (0, -1)), f(x, 1, keepdim=True)), getattr(torch, name)), LINE)
             for name in ["sum", "mean", "amax", "amin", "logsumexp", "var", "std", "var_mean", "std_mean"]
         },
         "whole": (lambda x: (x.sum(), x.mean(), x.max(), x.min(), x.prod(), x.var(), x.std(False), x.argmax()), ROWS),
@@ -199,8 +211,12 @@ def reductions():
         "of_a_number": (lambda x: (x.sum(), x.mean(0), x.amax()), ()),
         "running": (lambda x: (x.cumsum(1), x.diff()), ROWS),
         "order": (lambda x: (x.topk(2), x.topk(1, 0, largest=False), x.sort(descending=True), x.argsort(0)), ROWS),
-        "distances": (lambda a, b: (F.cosine_similarity(a, b), F.pairwise_distance(a, b), torch.cdist(a, b)), ROWS, ROWS),
-    }  # fmt: skip
+        "distances": (
+            lambda a, b: (F.cosine_similarity(a, b), F.pairwise_distance(a, b), torch.cdist(a, b)),
+            ROWS,
+            ROWS,
+        ),
+    }
 
 
 def shapes():
@@ -209,8 +225,15 @@ def shapes():
         "squeezes": (lambda x: (x.squeeze(), x.squeeze(2), x.squeeze((0, 1)), x.unsqueeze(-2)), VOLUME),
         "transposes": (lambda x: (x.permute(2, 0, -2), x.transpose(0, -1), x[0].T, x.mT, x.movedim(0, 2)), LINE),
         "slices": (lambda x: (x[1], x[:, -1], x[..., 1:-1:2], x[:, 2:99], x.narrow(2, -3, 2), x[:, :0]), IMAGE),
-        "splits": (lambda x: (x.chunk(4, 2), x.split([1, 3], 1), x.split(5, -1), x.unbind(), x.tensor_split(2, 2)), LINE),
-        "joins": (lambda x, i: (torch.cat([x, i, x[:0]]), torch.stack([x, x], -1), torch.hstack([x, x])), ROWS, INTEGERS),
+        "splits": (
+            lambda x: (x.chunk(4, 2), x.split([1, 3], 1), x.split(5, -1), x.unbind(), x.tensor_split(2, 2)),
+            LINE,
+        ),
+        "joins": (
+            lambda x, i: (torch.cat([x, i, x[:0]]), torch.stack([x, x], -1), torch.hstack([x, x])),
+            ROWS,
+            INTEGERS,
+        ),
         "repeats": (lambda x: (x.repeat(2, 1, 2), x[:1].expand(2, 3, -1), x.repeat_interleave(2, 1), x.tile(2)), ROWS),
         "turns": (lambda x: (x.flip(0, 2), x.roll((1, -2), (1, 2)), x.roll(3), x.rot90(1, (1, 2))), LINE),
         "triangles": (lambda x: (x.triu(1), x.tril(), x.diagonal(1), x.diagonal(-1), x[0].diag()), ROWS),
@@ -219,7 +242,7 @@ def shapes():
         "filled": (lambda x: (torch.full_like(x, 2), torch.zeros(2, dtype=torch.long), torch.arange(1, 2, 0.3)), ROWS),
         "literal": (lambda x: x * torch.tensor([1.0, 2, 3, 4]) * torch.hann_window(4) * int(torch.tensor(3)), ROWS),
         "mesh": (lambda a, b: torch.meshgrid(a, b, indexing="xy"), (3,), (2,)),
-    }  # fmt: skip
+    }
 
 
 def indexing():
@@ -343,9 +366,13 @@ def products():
         "masked": (attend, heads, heads, heads, blind),
         "biased": (attend, heads, heads, heads, (3, 3)),
         "grouped": (partial(attend, enable_gqa=True), heads, (2, 2, 5, 8), (2, 2, 5, 8)),
-        "multihead": (Function(lambda m, x, p: m(x, x, x, p), nn.MultiheadAttention(9, 3, batch_first=True)), LINE, padding),
+        "multihead": (
+            Function(lambda m, x, p: m(x, x, x, p), nn.MultiheadAttention(9, 3, batch_first=True)),
+            LINE,
+            padding,
+        ),
         "encoder": (nn.TransformerEncoderLayer(8, 2, 6, batch_first=True).eval(), (2, 3, 8)),
-    }  # fmt: skip
+    }
 
 
 def losses():

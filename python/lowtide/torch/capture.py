@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch._subclasses.fake_tensor import FakeTensor
 
@@ -81,11 +83,22 @@ def capture(
     tensors, arguments = flatten((tuple(args), dict(kwargs or {})))
     input_names = [_input_name(module, path) for path in arguments.paths()]
     _check_tensors(module, dict(zip(input_names, tensors, strict=True)))
-    trace = trace_module(module, tensors, arguments, gradients)
+    with _without_mkldnn():
+        trace = trace_module(module, tensors, arguments, gradients)
+        try:
+            return _Assembly(module, trace, frozen).finish(input_names)
+        finally:
+            trace.release()
+
+
+@contextmanager
+def _without_mkldnn() -> Iterator[None]:
+    """With it, an LSTM becomes one opaque kernel instead of products."""
+    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
     try:
-        return _Assembly(module, trace, frozen).finish(input_names)
+        yield
     finally:
-        trace.program = None
+        torch.backends.mkldnn.enabled = before
 
 
 def _input_name(module: nn.Module, path: tuple[Any, ...]) -> str:

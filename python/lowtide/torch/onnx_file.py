@@ -20,7 +20,7 @@ from torch import Tensor
 
 from lowtide.errors import DataError, ResourceError
 
-OPSET, IR_VERSION = 21, 10
+IR_VERSION = 10
 MAX_MESSAGE_BYTES = 2**31 - 1
 CHUNK_BYTES = 4 << 20
 ALIGNMENT = 64
@@ -140,8 +140,15 @@ def _graph_without_initializers(graph: Graph) -> bytes:
     return b"".join([*map(_node, graph.nodes), _nested(2, graph.name), *ports])
 
 
-def _model_header(graph_bytes: int) -> bytes:
-    return _integer(1, IR_VERSION) + _nested(2, "lowtide") + _nested(8, _integer(2, OPSET)) + _header(7, graph_bytes)
+def _opset(graph: Graph) -> int:
+    """22 only adds bfloat16 to some operators, and runtimes have fewer kernels for it."""
+    types = [port.dtype for port in graph.inputs + graph.initializers]
+    return 22 if torch.bfloat16 in types + [node.attributes.get("to") for node in graph.nodes] else 21
+
+
+def _model_header(graph: Graph, graph_bytes: int) -> bytes:
+    opsets = _nested(8, _integer(2, _opset(graph)))
+    return _integer(1, IR_VERSION) + _nested(2, "lowtide") + opsets + _header(7, graph_bytes)
 
 
 def _inline_header(port: Port) -> bytes:
@@ -191,7 +198,7 @@ def _sync(file: BinaryIO) -> None:
 
 def _write_whole(path: Path, graph: Graph, structure: bytes, values: Mapping[str, Tensor]) -> None:
     with _replacing(path) as file:
-        file.write(_model_header(len(structure) + _inline_bytes(graph)) + structure)
+        file.write(_model_header(graph, len(structure) + _inline_bytes(graph)) + structure)
         for port in graph.initializers:
             file.write(_inline_header(port))
             file.writelines(_chunks(values[port.name]))
@@ -215,14 +222,14 @@ def _write_apart(path: Path, graph: Graph, structure: bytes, values: Mapping[str
                 data.seek(offset)
                 data.writelines(_chunks(values[port.name]))
         data.truncate(end)
-        file.writelines([_model_header(sum(map(len, parts))), *parts])
+        file.writelines([_model_header(graph, sum(map(len, parts))), *parts])
         if values is not None:
             _sync(data)
             _sync(file)
 
 
 def write(graph: Graph, path: str | os.PathLike[str], values: Mapping[str, Tensor] | None) -> None:
-    """Initializers go to `path` + ".data" if protobuf cannot hold them. Without `values`, they are holes in that file."""
+    """Initializers go to `path` + ".data" if protobuf cannot hold them. Without `values`, they are holes there."""
     path, structure = Path(path), _graph_without_initializers(graph)
     if len(structure) > MAX_MESSAGE_BYTES // 2:
         raise DataError(f"{path}: the module's constant tensors take more than 1 GiB; register them as buffers")
@@ -231,7 +238,7 @@ def write(graph: Graph, path: str | os.PathLike[str], values: Mapping[str, Tenso
         if path.is_dir():
             raise IsADirectoryError(0, "it is a directory")
         path.parent.mkdir(parents=True, exist_ok=True)
-        if values is not None and len(_model_header(whole_bytes)) + whole_bytes <= MAX_MESSAGE_BYTES:
+        if values is not None and len(_model_header(graph, whole_bytes)) + whole_bytes <= MAX_MESSAGE_BYTES:
             _write_whole(path, graph, structure, values)
         else:
             _write_apart(path, graph, structure, values)

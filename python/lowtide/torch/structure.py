@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
 
 from lowtide.errors import UsageError
@@ -24,7 +25,7 @@ class Structure:
     kind: type
     items: tuple[tuple[Any, Structure], ...] = ()  # of a sequence or a mapping
     attributes: tuple[tuple[str, Structure], ...] = ()
-    identity: Any = None  # of a constant: itself if it is hashable, else its id
+    identity: Any = None  # of a constant: itself if it is hashable, else its contents or its id
     shell: Any = field(default=None, compare=False)  # the constant, or a copy of the container without its contents
     opened: bool = False
 
@@ -87,7 +88,9 @@ def _constant(value: Any) -> Structure:
     try:
         hash(value)
     except TypeError:
-        contents = (value.shape, value.dtype, value.tobytes()) if hasattr(value, "tobytes") else id(value)
+        if isinstance(value, set):
+            return Structure(type(value), identity=frozenset(value), shell=value)
+        contents = (value.shape, value.dtype, value.tobytes()) if isinstance(value, np.ndarray) else id(value)
         return Structure(type(value), identity=contents, shell=value)
     return Structure(type(value), identity=value, shell=value)
 
@@ -115,4 +118,5 @@ def _bare_copy(value: Any) -> Any:
         bare = copy.copy(value)
         bare.clear()
         return bare
-    return type(value).__new__(type(value))
+    kind: Any = type(value)
+    return kind.__new__(kind)

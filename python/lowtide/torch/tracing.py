@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import random
+import sys
 import traceback
 import warnings
 from collections import deque
@@ -15,8 +17,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental import proxy_tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from lowtide.torch.places import ROOT, WRAP_THE_PARTS, CaptureError, Place, place_of_frames, refusal
 from lowtide.torch.structure import Structure, flatten
@@ -35,6 +39,12 @@ class Trace:
     constants: list[Tensor] = field(default_factory=list)
     assigned: list[str] = field(default_factory=list)
     problems: list[tuple[str, Place]] = field(default_factory=list)
+
+    def release(self) -> None:
+        """Frees the program, which is full of cycles, and which PyTorch keeps in a table until the next export."""
+        self.program = None
+        getattr(proxy_tensor, "_FAKE_TENSOR_ID_TO_PROXY_MAP_FOR_EXPORT", {}).clear()
+        gc.collect()
 
 
 def named_tensors(module: nn.Module) -> dict[str, Tensor]:
@@ -73,8 +83,9 @@ class _Snapshot:
                 same = value is old or (
                     type(value) is type(old) and isinstance(old, (int, float, str)) and value == old
                 )
-                # The hooks of weight_norm, spectral_norm and pruning derive an attribute anew on every call.
+                # weight_norm, spectral_norm, pruning and recurrent layers derive attributes from their parameters.
                 derived = f"{name}_v" in part._parameters or f"{name}_orig" in part._parameters
+                derived |= name.startswith("_flat_weight")
                 if (not same or self._refilled(value)) and not derived and name not in ("_buffers", "_parameters"):
                     yield _joined(path, name)
 
@@ -106,20 +117,19 @@ def _average_cumulatively(norm: Any, args: tuple[Tensor, ...]) -> None:
 
 
 def _prepare_norms(module: nn.Module) -> None:
-    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-    for path, part in module.named_modules():
-        if not part.training or not isinstance(part, nn.modules.batchnorm._BatchNorm):
-            continue
-        if (
-            isinstance(part, nn.SyncBatchNorm)
-            and distributed
-            and torch.distributed.get_world_size(part.process_group) > 1
-        ):
-            problem = f"SyncBatchNorm exchanges statistics between processes; use BatchNorm, or {WRAP_THE_PARTS}"
-            raise refusal(module, [(problem, Place(path))])
-        if part.momentum is None and part.track_running_stats:
+    for part in module.modules():
+        if isinstance(part, _BatchNorm) and part.training and part.momentum is None and part.track_running_stats:
             part.momentum = 0.0
             part.register_forward_pre_hook(_average_cumulatively)
+
+
+def _refuse_shared_statistics(module: nn.Module) -> None:
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return
+    for path, part in module.named_modules():
+        if isinstance(part, nn.SyncBatchNorm) and part.training and distributed.get_world_size(part.process_group) > 1:
+            problem = f"SyncBatchNorm exchanges statistics between processes; use BatchNorm, or {WRAP_THE_PARTS}"
+            raise refusal(module, [(problem, Place(path))])
 
 
 @contextmanager
@@ -152,7 +162,7 @@ class _Flat(nn.Module):
 
 def _keep_replacements(snapshot: _Snapshot, trace: Trace) -> None:
     """`self.mean = 0.9 * self.mean + ...` is traced as a write to the buffer."""
-    for path, name, old, new in snapshot.replaced("_buffers"):
+    for _, name, old, new in snapshot.replaced("_buffers"):
         if old is None or new is None or (old.shape, old.dtype) != (new.shape, new.dtype):
             trace.assigned.append(name)
         else:
@@ -211,12 +221,14 @@ def _explained(module: nn.Module, error: Exception) -> CaptureError:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """torch.export prints its partial graph when it fails, and trips over PyTorch's own deprecations."""
-    with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
+    with warnings.catch_warnings(), redirect_stderr(io.StringIO()) as held:
         warnings.filterwarnings("ignore", category=FutureWarning, message=".*LeafSpec")
         yield
+    print(held.getvalue(), end="", file=sys.stderr)
 
 
 def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Structure, gradients: bool) -> Trace:
+    _refuse_shared_statistics(module)
     trace, state = Trace(), named_tensors(module)
 
     def call(inputs: Sequence[Tensor]) -> Any:

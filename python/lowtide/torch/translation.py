@@ -285,6 +285,8 @@ class Translator:
         if name is None or not isinstance(fake, Tensor):
             return Failed() if isinstance(fake, Tensor) else fake
         if isinstance(name, Value):
+            if name.shape != tuple(fake.shape):
+                raise Unsupported(f"PyTorch gives a result both the shapes {name.shape} and {tuple(fake.shape)}")
             name = self.g.cast(name, fake.dtype)
         if not fake.is_floating_point():
             self.g.depends.pop(name, None)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -34,6 +35,14 @@ def _strays(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor
             yield from _strays(part, f"{path}[{key!r}]", seen)
 
 
+def _forwards_of(base: type) -> Iterator[tuple[CodeType, str]]:
+    """The code of each subclass's own forward(), and the subclass's name."""
+    for kind in type.__subclasses__(base):
+        if "forward" in vars(kind) and (code := getattr(inspect.unwrap(vars(kind)["forward"]), "__code__", None)):
+            yield code, kind.__name__
+        yield from _forwards_of(kind)
+
+
 class Watch(TorchFunctionMode):
     """`fakes` has the stand-in of each parameter and buffer, by the id of the real one."""
 
@@ -42,6 +51,7 @@ class Watch(TorchFunctionMode):
         self.module, self.fakes, self.gradients = module, fakes, gradients
         self.problems: list[tuple[str, Place]] = []
         self.constants: dict[int, Tensor] = {}  # the other real tensors that it uses
+        self._custom_forwards = dict(_forwards_of(torch.autograd.Function))
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         args, kwargs = self._operand(args), {name: self._operand(value) for name, value in (kwargs or {}).items()}
@@ -55,6 +65,8 @@ class Watch(TorchFunctionMode):
         if self.gradients and not torch.is_grad_enabled():
             self._look_for_custom_backward()
         result = function(*args, **kwargs)
+        if function is torch.lstm and isinstance(args[1], (tuple, list)):  # its fake states may have an axis too many
+            return result[0], *(new.view(old.shape) for new, old in zip(result[1:], args[1], strict=True))
         unseen = torch.is_inference_mode_enabled() and isinstance(result, Tensor) and not (args and result is args[0])
         return result.detach() if unseen else result
 
@@ -82,9 +94,9 @@ class Watch(TorchFunctionMode):
         return next(paths, "a tensor from outside the module")
 
     def _look_for_custom_backward(self) -> None:
-        """Inside an autograd function's forward(), gradients are off, and `Function.apply` is on the stack."""
+        """Inside an autograd function's forward(), gradients are off."""
         for frame, _ in traceback.walk_stack(sys._getframe()):
-            name = frame.f_locals["cls"].__name__ if frame.f_code is torch.autograd.Function.apply.__code__ else None
+            name = self._custom_forwards.get(frame.f_code)
             if name and name != "_NoopSaveInputs":  # a checkpoint's, which no gradient passes
                 way = f"write it with detach(), as in x + (f(x) - x).detach(), or {WRAP_THE_PARTS}"
                 if name == "CheckpointFunction":
@@ -92,7 +104,8 @@ class Watch(TorchFunctionMode):
                 elif name == "BackwardHookFunction":
                     way = "remove the module's backward hook"
                 self._note(
-                    f"the autograd function {name} has its own backward(), which a graph would lose; {way}", frame
+                    f"the autograd function {name} has its own backward(), which a graph would lose; {way}",
+                    frame.f_back,
                 )
 
     def _note(self, problem: str, frame: FrameType | None = None) -> None:

@@ -51,7 +51,7 @@ Operand = Value | float
 
 
 class Builder:
-    def __init__(self, taken: Iterable[str]) -> None:
+    def __init__(self, state: Iterable[str]) -> None:
         self.scope = ""  # the path of the module that is being translated
         self.result: Any = None  # a fake of the present operator's first result
         self.side_effects: list[tuple[Value, str]] = []  # a running statistic, and what it has moved to
@@ -59,7 +59,8 @@ class Builder:
         self.depends: dict[str, int] = {}  # a bit for each source that a value's gradient reaches
         self._sources: list[str] = []
         self._nodes: list[Node] = []
-        self._taken = set(taken)
+        self._state = frozenset(state)
+        self._taken = set(self._state)
         self._repeats: Counter[str] = Counter()
         self._literals: dict[Literal, str] = {}
         self._detached: dict[str, str] = {}
@@ -100,7 +101,7 @@ class Builder:
 
     def output(self, wanted: str, value: Value) -> str:
         # To lowtide's trainer, an Identity of a weight is another weight.
-        self.op("Identity", self.reshape(str(value), value.shape) if value.origin else value)
+        self.op("Identity", self.reshape(str(value), value.shape) if value in self._state else value)
         self._nodes[-1].outputs = [self.unique(wanted)]
         return self._nodes[-1].outputs[0]
 
@@ -147,13 +148,12 @@ class Builder:
         return None if x is None else self.cast(x)
 
     def reshape(self, x: str, shape: Sequence[int]) -> str:
-        """Leaves the first size to the input where it can, so that the file may serve other batch sizes."""
-        sizes = list(shape)
-        if 0 in sizes:
-            return self.op("Reshape", x, self.ints(sizes), allowzero=1)
+        """A first size that stays is left to the input, so that the file may serve other batch sizes."""
         if isinstance(x, Value) and x.shape == tuple(shape):
             return str(x)
-        return self.op("Reshape", x, self.ints([-1, *sizes[1:]] if sizes else []))
+        if isinstance(x, Value) and x.shape[:1] == tuple(shape[:1]) and 0 not in shape:
+            return self.op("Reshape", x, self.ints([0, *shape[1:]]))
+        return self.op("Reshape", x, self.ints(shape), allowzero=1)
 
     def expand(self, x: Operand, shape: Sequence[int]) -> str:
         """In the result's type."""

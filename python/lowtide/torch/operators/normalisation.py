@@ -65,7 +65,7 @@ def batch_norm(
     y = g.cast(x, _wide(g))
     if running and momentum:
         return _narrowed(g, _moving_statistics(g, y, affine, running, momentum, eps))
-    _, centred, spread = moments(g, y, [0, *range(2, x.rank)])
+    centred, spread = moments(g, y, [0, *range(2, x.rank)])[1:]
     scale, shift = (g.unsqueeze(part, *range(1, x.rank - 1)) for part in affine)
     scale = g.op("Div", scale, g.op("Sqrt", g.op("Add", spread, g.number(eps, _wide(g)))))
     return _narrowed(g, g.op("Add", g.op("Mul", centred, scale), shift))

@@ -49,15 +49,15 @@ def convolution(
 
 
 @translates("conv1d", "conv2d", "conv3d")
-def conv(g: Builder, *args: Any) -> str:
-    *leading, groups = args
-    return convolution(g, *leading, False, [0], groups)  # type: ignore[call-arg]
+def conv(g: Builder, x: Value, weight: Value, bias: Value | None, *options: Any) -> str:
+    stride, padding, dilation, groups = options
+    return convolution(g, x, weight, bias, stride, padding, dilation, False, [0], groups)
 
 
 @translates("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
-def conv_transpose(g: Builder, *args: Any) -> str:
-    *leading, extra, groups, dilation = args
-    return convolution(g, *leading, dilation, True, extra, groups)  # type: ignore[call-arg]
+def conv_transpose(g: Builder, x: Value, weight: Value, bias: Value | None, *options: Any) -> str:
+    stride, padding, extra, groups, dilation = options
+    return convolution(g, x, weight, bias, stride, padding, dilation, True, extra, groups)
 
 
 # ---- Pools ----
