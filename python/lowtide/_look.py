@@ -7,7 +7,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -181,7 +181,11 @@ class Report(abc.ABC):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .html, .json or .txt file, which appears only once it is complete."""
         target = Path(path)
-        writers = {".html": self.to_html, ".json": self.to_json, ".txt": lambda: self.to_text(full=True) + "\n"}
+        writers: dict[str, Callable[[], str]] = {
+            ".html": self.to_html,
+            ".json": self.to_json,
+            ".txt": lambda: self.to_text(full=True) + "\n",
+        }
         if (write := writers.get(target.suffix.lower())) is None:
             raise UsageError(f"{target}: a report is saved as .html, .json or .txt")
         content = write().encode()

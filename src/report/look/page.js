@@ -101,7 +101,7 @@ function spanLabels(moments, x, base) {
   const starts = moments.filter((moment, i) => moment.span !== moments[i - 1]?.span);
   return starts.map(({ span, start }, i) => {
     const from = x(start), to = x(starts[i + 1]?.start ?? moments.at(-1).end), room = to - from;
-    const name = room > 6.6 * span.length && label("", from + 5, base + 16, "start", span);
+    const name = room > 8 + 6.6 * span.length && label("", from + 5, base + 16, "start", span);
     return room > 4 && [line("grid", from, base, from, base + 18), name];
   });
 }

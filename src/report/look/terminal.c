@@ -1,5 +1,6 @@
 /* A document as plain text. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -81,9 +82,9 @@ static list measure_list(const lt_section *section) {
 
 /* Returns its columns. */
 static int put_bar(lt_writer *out, const lt_section *section, const list *l, int64_t value, bool padded) {
-    int share = 0, length = value > 0 ? (int)lt_max((int)(BAR_WIDTH * (double)value / l->largest + 0.5), 1) : 0;
+    int share = 0, length = value > 0 ? (int)lt_max(lround(BAR_WIDTH * (double)value / l->largest), 1) : 0;
     if (section->show == LT_SHOW_SPLIT) {
-        lt_put_format(out, " %4d%%", value > 0 ? (int)(100 * (double)value / l->total + 0.5) : 0);
+        lt_put_format(out, " %4d%%", value > 0 ? (int)lround(100 * (double)value / l->total) : 0);
         share = 6;
     }
     lt_put_repeated(out, ' ', length > 0 || padded ? GAP : 0);
