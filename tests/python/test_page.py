@@ -15,6 +15,7 @@ from training import segmenter
 import lowtide as package
 from lowtide import _look
 
+LAYERS = "main > section:last-of-type"
 FLAGS = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--disable-background-networking"]
 
 
@@ -43,10 +44,10 @@ class Browser:
         return self.driver.find_element(By.CSS_SELECTOR, selector)
 
     def column(self, number):
-        return self.all(f"main > section tbody td:nth-child({number})")
+        return self.all(f"{LAYERS} tbody td:nth-child({number})")
 
     def sort_by(self, label):
-        self.driver.find_element(By.XPATH, f"//th/button[.='{label}']").click()
+        self.find(LAYERS).find_element(By.XPATH, f".//th/button[.='{label}']").click()
 
     def wait_for_charts(self):
         self.wait("document.querySelector('.peak')")
@@ -143,8 +144,8 @@ def test_ten_thousand_layers(lowtide, browser):
     browser.open(path)
     first = len(browser.column(1))
     assert 100 < first < 1000
-    browser.value("document.querySelector('.scroll').scrollTop = 1e6")
-    browser.wait(f"document.querySelector('tbody').rows.length > {first}")
+    browser.value(f"document.querySelector('{LAYERS} .scroll').scrollTop = 1e6")
+    browser.wait(f"document.querySelector('{LAYERS} tbody').rows.length > {first}")
     browser.sort_by("layer")
     browser.sort_by("layer")
     assert browser.column(1)[:2] == ["layer 9999", "layer 9998"]
