@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C._profiler import _EventType
+from torch.nn.functional import mse_loss
 
 
 @dataclass
@@ -91,7 +92,7 @@ def two_steps(
             result = module(*inputs)
             if optimizer:
                 outputs = result if isinstance(result, tuple) else (result,)
-                loss = sum(torch.nn.functional.mse_loss(y.float(), torch.zeros(()).expand(y.shape)) for y in outputs)
+                loss: Any = sum(mse_loss(y.float(), torch.zeros(()).expand(y.shape)) for y in outputs)
         if optimizer:
             loss.backward()
             del outputs, loss

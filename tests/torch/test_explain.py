@@ -116,6 +116,13 @@ def test_lstm_keeps_its_reserve():
     assert explain(module, x).peak_bytes == measure(lambda: module(x), state_of(module, x)).live_bytes
 
 
+@pytest.mark.parametrize("make", [nn.TransformerEncoderLayer, nn.TransformerDecoderLayer])
+def test_fused_transformer_inference_is_not_really_run(make):
+    layer, x = make(32, 4, 64, batch_first=True).eval(), torch.empty(2**30, 64, 32, device="meta")
+    report = explain(layer, *[x] * (1 + (make is nn.TransformerDecoderLayer)), grad=False)
+    assert not report.stopped and report.end_bytes - report.start_bytes == x.nbytes
+
+
 def test_split_and_place_of_the_peak():
     module = nn.Sequential(nn.Linear(64, 4096, bias=False), nn.ReLU(), nn.Linear(4096, 1, bias=False))
     report = explain(module, torch.rand(256, 64), optimizer=torch.optim.Adam)

@@ -16,8 +16,8 @@ MIB = 1 << 20
 # glibc maps larger blocks on their own, and gives them back when they are freed. Smaller ones share a heap, which
 # keeps its largest size and has holes. The two figures are fitted to real runs (bench/explain.py).
 _LARGEST_HEAP_BLOCK = 32 * MIB
-_HEAP_HOLES = 0.25
-_KERNEL_CODE = 30 * MIB
+_HEAP_HOLES = 0.3
+_KERNEL_CODE = 40 * MIB
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -23,6 +24,24 @@ _LAID_OUT_AS = {
 }
 _ALWAYS_CONTIGUOUS = {"mse_loss_backward", "smooth_l1_loss_backward", "huber_loss_backward", "log_sigmoid_forward"}
 _PAGE = 4096
+
+
+def _encoder_layer(x: Tensor, *_: Any) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+def _multi_head_attention(query: Tensor, *args: Any) -> tuple[Tensor, Tensor | None]:
+    heads, (need_weights, averaged, *_) = args[3], (*args[9:], True, True)
+    batch, length, _ = query.shape
+    weights = (batch, length, length) if averaged else (batch, heads, length, length)
+    return query.new_empty(query.shape), query.new_empty(weights) if need_weights else None
+
+
+# nn.Transformer's inference path, for which PyTorch has no fake kernels.
+MISSING_KERNELS: dict[str, Callable[..., Any]] = {
+    "_transformer_encoder_layer_fwd": _encoder_layer,
+    "_native_multi_head_attention": _multi_head_attention,
+}
 
 
 def is_channels_last(tensor: Tensor) -> bool:

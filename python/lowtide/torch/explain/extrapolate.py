@@ -47,7 +47,7 @@ def _most_at_once(blocks: list[Block]) -> int:
 
 
 def _groups(trace: Trace) -> dict[Hashable, list[Block]]:
-    groups = defaultdict(list)
+    groups: dict[Hashable, list[Block]] = defaultdict(list)
     for block in trace.blocks:
         groups[_place(trace.origin(block)), block.layer, block.position, block.kind, block.shape[1:]].append(block)
     return groups

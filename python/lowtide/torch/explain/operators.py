@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch._subclasses import fake_tensor
 
-from .corrections import LSTM, corrected
+from .corrections import LSTM, MISSING_KERNELS, corrected
 from .tensors import NeedsData, Spec, map_tensors, tensors_in
 from .trace import Workspace
 from .workspace import estimate_workspace
@@ -77,7 +77,9 @@ class Oracle:
         self.device = device
         self._answers: dict[Hashable, Answer] = {}
         # PyTorch's fake mode knows the layouts that CPU kernels pick. Its meta kernels assume CUDA's.
-        self._mode = fake_tensor.FakeTensorMode() if device == "cpu" else contextlib.nullcontext()
+        # Its fallback would run a real kernel at full size.
+        mode = fake_tensor.FakeTensorMode(allow_fallback_kernels=False)
+        self._mode = mode if device == "cpu" else contextlib.nullcontext()
 
     def ask(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Answer:
         operator = describe(func)
@@ -97,7 +99,7 @@ class Oracle:
         with self._mode, _quiet(), _stopping_without_data(operator):
             args, kwargs = map_tensors(blank, args), {name: map_tensors(blank, v) for name, v in kwargs.items()}
             kwargs |= {name: v for name, v in (("device", device), ("pin_memory", False)) if name in kwargs}
-            result = func(*args, **kwargs)
+            result = MISSING_KERNELS.get(operator.name, func)(*args, **kwargs)
             workspace = estimate_workspace(self.device, operator.name, args, result)
         arguments = {id(tensor): index for index, tensor in enumerate(tensors_in((args, *kwargs.values())))}
         outputs = []

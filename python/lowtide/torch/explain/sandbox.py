@@ -39,6 +39,7 @@ _STATEFUL = (
     argparse.Namespace,
 )
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_STANDARD_MODULES = sys.stdlib_module_names - {"__main__"}
 _LONGEST_SWAPPED = 10_000  # a longer container is a data set; its tensors get their stand-ins when they are used
 
 
@@ -46,9 +47,8 @@ def _is_library(path: str | None) -> bool:
     return path is not None and (path.startswith(_LIBRARIES) or "site-packages" in path or path.startswith("<frozen"))
 
 
-@functools.lru_cache(maxsize=1024)
 def _is_users(cls: type) -> bool:
-    if cls.__module__.partition(".")[0] in sys.stdlib_module_names - {"__main__"}:
+    if cls.__module__.partition(".")[0] in _STANDARD_MODULES:
         return False
     return not _is_library(getattr(sys.modules.get(cls.__module__), "__file__", None))
 
@@ -108,7 +108,7 @@ class Sandbox:
         fake = self._memory.twin(tensor, on_device=on_device or tensor.requires_grad)
         if self._first_visit(tensor):
             if type(tensor) in (Tensor, nn.Parameter):
-                vars(fake).update(vars(tensor))
+                fake.__dict__.update(vars(tensor))
             fake._is_param = isinstance(tensor, nn.Parameter)
             if tensor.requires_grad and tensor.is_leaf:
                 fake.requires_grad_().register_post_accumulate_grad_hook(_label_gradient)

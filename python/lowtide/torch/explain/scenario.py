@@ -212,7 +212,8 @@ class _Rehearsal:
         del result, loss
         if optimizer is not None:
             optimizer.step()
-        (optimizer or self.scenario.module).zero_grad()
+        owner: Any = optimizer or self.scenario.module
+        owner.zero_grad()
 
     def _before_update(self, optimizer: Optimizer, *_: Any) -> None:
         with without_dispatch():
