@@ -30,6 +30,9 @@
 #define MODEST_LEVEL 12e6
 #define MODEST_SLOWDOWN 1.1
 
+/* A level of this many times the room is never taken. It keeps the search on long stages, which the others use too. */
+#define GUIDE_LEVEL 3
+
 /* In nodes placed, each of which takes about a third of a microsecond. */
 #define ROOMY_EFFORT 200000
 #define ROOMY_EFFORT_PER_NODE 50
@@ -149,9 +152,11 @@ static int lowest_like(const lt_search *search, int level) {
 }
 
 /* Replaces `best` if the search has something clearly faster that, worked out exactly, is within `limit`. */
-static lt_status take_fastest(planner *p, const lt_variant *v, const lt_search *search, int64_t limit,
-                              candidate *best) {
+static lt_status take_fastest(planner *p, const lt_variant *v, const lt_search_terms *terms, const lt_search *search,
+                              int64_t limit, candidate *best) {
     for (int level = search->level_count - 1; level >= 0; level--) {
+        if (limit != LT_NEVER && terms->levels[level] > (double)limit)
+            continue;
         if (!(lt_search_seconds(search, level) * ABOUT_EQUAL < best->route.seconds))
             return LT_OK;
         level = lowest_like(search, level);
@@ -220,7 +225,7 @@ static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_te
     lt_search search;
     lt_status status = lt_search_run(&p->draft, &full, p->heap, &search, p->error);
     if (status == LT_OK)
-        status = limit > 0 ? take_fastest(p, v, &search, limit, best)
+        status = limit > 0 ? take_fastest(p, v, terms, &search, limit, best)
                            : take_smallest(p, v, &search, floor_seconds(p, terms, &search), best);
     if (status == LT_OK)
         offer_ladder(p, terms, &search);
@@ -265,6 +270,8 @@ static lt_status fit(planner *p, const lt_variant *v, int64_t room, int64_t limi
         return LT_OK;
     lt_search_terms terms = {.first_price = 0, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
     set_levels(&terms, 0.55 * (double)room, (double)room, 16);
+    if (!lt_graph_has_backward_pass(p->given)) /* whose search has no effort to spare */
+        terms.levels[terms.level_count++] = GUIDE_LEVEL * (double)room;
     return try_variant(p, v, &terms, limit, best);
 }
 
