@@ -37,7 +37,7 @@ def _strays(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor
 
 def _forwards_of(base: type) -> Iterator[tuple[CodeType, str]]:
     """The code of each subclass's own forward(), and the subclass's name."""
-    for kind in type.__subclasses__(base):
+    for kind in base.__subclasses__():
         if "forward" in vars(kind) and (code := getattr(inspect.unwrap(vars(kind)["forward"]), "__code__", None)):
             yield code, kind.__name__
         yield from _forwards_of(kind)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -154,13 +155,27 @@ def masked_fill(g: Builder, x: Value, mask: Value, value: Operand) -> str:
     return g.where(mask, g.cast(value), x)
 
 
+@functools.cache
+def _share_at_bound(bound_is_tensor: bool) -> float:
+    """How much of the gradient an element gets that lies on a clamp's bound. PyTorch's versions differ."""
+    with torch.inference_mode(False), torch.enable_grad():
+        zero = torch.zeros((), device="cpu")
+        shares = zero.clone().requires_grad_().clamp(min=zero if bound_is_tensor else 0).grad_fn(zero + 1)
+    return (shares[0] if isinstance(shares, tuple) else shares).item()
+
+
 @translates("clamp", "clip")
 def clamp(g: Builder, x: Value, low: Operand | None, high: Operand | None) -> str:
-    """Unlike Clip, this lets the gradient through at the bounds, where clamped data often lie."""
+    """Clip has a gradient of its own at the bounds, where clamped data often lie."""
     y = g.cast(x)
-    for bound, beyond in ((low, "Less"), (high, "Greater")):
-        if bound is not None:
-            y = g.op("Where", g.op(beyond, y, g.cast(bound)), g.cast(bound), y)
+    for bound, beyond, extreme in ((low, "Less", "Max"), (high, "Greater", "Min")):
+        if bound is None:
+            continue
+        share, limit = _share_at_bound(isinstance(bound, Value)), g.cast(bound)
+        if share == 0.5:
+            y = g.op(extreme, y, limit)
+        else:
+            y = g.op("Where", g.op(beyond if share else f"{beyond}OrEqual", y, limit), limit, y)
     return y
 
 
