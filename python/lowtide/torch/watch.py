@@ -35,7 +35,7 @@ def _strays(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor
             yield from _strays(part, f"{path}[{key!r}]", seen)
 
 
-def _forwards_of(base: type) -> Iterator[tuple[CodeType, str]]:
+def _forwards_of(base: Any) -> Iterator[tuple[CodeType, str]]:
     """The code of each subclass's own forward(), and the subclass's name."""
     for kind in base.__subclasses__():
         if "forward" in vars(kind) and (code := getattr(inspect.unwrap(vars(kind)["forward"]), "__code__", None)):
