@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from bench.torch_memory import measure, two_steps
 from lowtide.errors import UsageError
 from lowtide.torch import explain
-from lowtide.torch.explain import cuda, extrapolate
+from lowtide.torch.explain import comparisons, cuda, extrapolate
 
 MIB = 2**20
 SCALARS = 4096  # Python numbers become tiny tensors in a real run
@@ -254,11 +254,14 @@ def test_comparisons_are_the_other_predictions():
     assert report.largest_batch(1000) == 0
 
 
-def test_wrap_is_compared_at_its_smallest_budget():
+def test_wrap_is_compared_at_its_smallest_budget(monkeypatch):
     module = nn.Sequential(nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Conv2d(32, 1, 3))
     report = explain(module, torch.empty(1, 3, 1024, 1024, device="meta"), grad=False)
     (wrapped,) = (comparison for comparison in report.comparisons if comparison.name == "wrap")
     assert report.start_bytes + 4 * 1020**2 < wrapped.peak_bytes < report.peak_bytes / 4
+    monkeypatch.setattr(comparisons, "_LONGEST_CAPTURE", 2)
+    report = explain(module, torch.empty(1, 3, 1024, 1024, device="meta"), grad=False)
+    assert "wrapped_peak()" in str(report) and report.wrapped_peak() == wrapped.peak_bytes
 
 
 @pytest.mark.parametrize("optimizer", [None, torch.optim.Adam])

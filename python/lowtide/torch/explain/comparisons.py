@@ -12,9 +12,10 @@ from ..._look import format_bytes
 from ...errors import UsageError
 from .extrapolate import predict
 from .scenario import Scenario
-from .trace import ACTIVATIONS, UPDATE
+from .trace import ACTIVATIONS, FORWARD, UPDATE
 
 _LARGEST_BATCH = 1 << 31
+_LONGEST_CAPTURE = 800  # operators; capturing and planning take about 10 ms for each
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Variants:
             label = f"largest batch in {format_bytes(budget)}"
             found.append(self._try("largest_batch", label, lambda: self._fitting(budget)))
         if self.scenario.module is not None and not self.scenario.step and not self.trace.stop:
-            found.append(self._try("wrap", "lowtide.torch.wrap", self._wrapped))
+            found.append(self._try("wrap", "lowtide.torch.wrap", self._wrapped_if_quick))
         return found
 
     def _variants(self) -> Iterator[tuple[str, str, Scenario]]:
@@ -115,11 +116,17 @@ class Variants:
             previous, batch = batch, min(max(guess, fits + 1), too_large - 1)
         return fits
 
-    def _wrapped(self) -> tuple[int | None, str]:
+    def _wrapped_if_quick(self) -> tuple[int | None, str]:
+        operators = sum(moment.step == 1 and moment.phase == FORWARD for moment in self.trace.moments)
+        if self.trace.extrapolated or operators > _LONGEST_CAPTURE:
+            return None, "so long a module takes a while to plan: call wrapped_peak()"
+        return self.wrapped()
+
+    def wrapped(self) -> tuple[int, str]:
         """wrap's own budget, and beside it what stays PyTorch's."""
         trace = self.trace
-        if trace.extrapolated:
-            return None, "capturing a loop over so many samples takes long"
+        if self.scenario.step or trace.stop:
+            raise UsageError("wrap is compared for a module that ran to its end, not for a step function")
         budget = self.scenario.smallest_budget()
         state = int(trace.live(block for block in trace.blocks if block.kind not in ACTIVATIONS).max())
         results = int(trace.live(block for block in trace.blocks if block.result and block.kind in ACTIVATIONS).max())

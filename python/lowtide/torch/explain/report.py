@@ -95,6 +95,10 @@ class Explanation(Report):
         """The largest batch whose live tensors fit in `size`, or 0 if one sample does not."""
         return self._variants.largest_batch(parse_size(size))
 
+    def wrapped_peak(self) -> int:
+        """The peak with `lowtide.torch.wrap` at its smallest budget."""
+        return self._variants.wrapped()[0]
+
     def to_dict(self) -> dict[str, Any]:
         trace = self._trace
         return {
