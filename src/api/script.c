@@ -108,6 +108,8 @@ lt_status lt_write_script(const char *model_path, const lt_session_options *sess
         return lt_fail(error, LT_ERROR_USAGE, "a plan for a GPU cannot spill: leave the spill directory out");
     terms.size = sizeof terms;
     terms.threads = 1;
+    if (terms.precision == LT_PRECISION_FP16) /* whose gradients need a scale that only a running trainer finds */
+        terms.precision = LT_PRECISION_BF16;
     terms.single_run = true;
     terms.warn = NULL; /* a model in evaluation mode is as welcome here as any */
     LT_TRY(lt_trainer_open(model_path, &terms, NULL, &self.trainer, error));

@@ -1,4 +1,5 @@
-/* Writes a plan's steps out, for a replayer. docs/gpu.md has the format. It touches no slot's memory. */
+/* Writes a plan's steps out, for a replayer. python/lowtide/torch/replay/script.py reads them.
+ * Nothing here touches a slot's memory. */
 #ifndef LT_EXEC_SCRIPT_H
 #define LT_EXEC_SCRIPT_H
 

@@ -103,8 +103,7 @@ static void describe_reduce(const lt_node *node, lt_describer *to) {
 
 static int64_t reduce_temporaries(const lt_node *node, const lt_region *region) {
     lt_reduction reduction = ((const lt_reduce_attrs *)node->attrs)->reduction;
-    bool copies = reduction == LT_REDUCE_PRODUCT || lt_reduction_prefers_last(reduction) ||
-                  !lt_dtype_is_float(node->inputs[0]->dtype);
+    bool copies = reduction == LT_REDUCE_PRODUCT || !lt_dtype_is_float(node->inputs[0]->dtype);
     return 5 * WIDE * lt_result_elements(node, region) + (copies ? 2 * WIDE * lt_needed_elements(node, region, 0) : 0);
 }
 

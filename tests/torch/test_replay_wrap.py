@@ -65,6 +65,19 @@ def test_a_repeated_forward_pass_draws_the_same_mask():
     assert_same((first.grad, second.grad), tuple(y.detach() for y in results))
 
 
+def test_results_share_no_memory_with_the_callers_tensors_or_the_saved_ones():
+    def scenario(net):
+        x, flowing = torch.rand(3, 4, requires_grad=True), torch.rand(12)
+        results = net(x)
+        for y in results if net is not model else ():  # PyTorch's own gradient of exp reads its result
+            y.data.zero_()
+        torch.autograd.backward(results, (flowing, flowing.view(3, 4)))
+        return x.detach(), x.grad, flowing
+
+    model = Function(lambda _, x: (x.reshape(12).clone(), x.exp()))
+    compare(model, scenario)
+
+
 def test_autocast():
     def scenario(net):
         with torch.autocast("cpu", torch.bfloat16):

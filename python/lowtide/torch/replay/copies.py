@@ -33,7 +33,7 @@ def _groups(before: tuple[int, ...], after: tuple[int, ...]) -> Iterator[tuple[r
 
 
 def reshape(step: Step, x: Tensor) -> Tensor:
-    """Within a group of axes, the operand holds a run of row-major positions. So a dense one has strides for any box."""
+    """Within a group of axes, the operand holds a run of row-major positions. So once dense, it has strides."""
     before, after, need = step.node.inputs[0].shape, step.node.shape, step.need(0)
     x = x.contiguous()
     strides, offset, unit = [0] * len(after), x.storage_offset(), 1
@@ -77,7 +77,7 @@ def _strided(x: Tensor, axis: int, first: int, count: int, stride: int) -> Tenso
 def _axes(step: Step) -> Iterator[tuple[int, tuple[int, int]]]:
     """Those that are not left alone, with their start and stride."""
     node = step.node
-    for axis, pair in enumerate(zip(node.attributes["starts"], node.attributes["steps"], strict=True)):
+    for axis, pair in enumerate(node.per_axis("starts", "steps")):
         if pair != (0, 1) or node.shape[axis] != node.inputs[0].shape[axis]:
             yield axis, pair
 

@@ -21,7 +21,7 @@ _KEPT_SCRIPTS = 4
 
 
 def _free_bytes(device: torch.device) -> int:
-    """With what PyTorch's allocator has cached. 0, which the library takes for the host's, where there is no telling."""
+    """With what PyTorch's allocator has cached. Where there is no telling it is 0, which stands for the host's."""
     backend = getattr(torch, device.type, None)
     if backend is None or not hasattr(backend, "mem_get_info"):
         return 0
@@ -86,7 +86,7 @@ class ReplayEngine:
         return self._scripts[request]
 
     def _plan(self, request: Request) -> bytes:
-        options = _native.session_options(None, self._settings.spill_dir)
+        options = _native.session_options(None, self._settings.spill_dir, None, self._settings.precision)
         options.budget_bytes = self._settings.budget or _free_bytes(self._device)
         options.reserved_bytes = self._settings.reserved
         with tempfile.TemporaryDirectory(prefix="lowtide-") as folder:

@@ -10,7 +10,7 @@ from .steps import Buffer, Part, Script, Slot, Step, working_type
 
 
 class Player:
-    """One pass through a script. Between its halves it holds what the backward one reads, and nothing of the caller's."""
+    """One pass through a script. Between its halves it holds what the backward one reads, and no input or output."""
 
     def __init__(self, script: Script) -> None:
         self.script, self._device = script, script.device
@@ -78,7 +78,7 @@ class Player:
             return False
         if result.dtype != target.buffer.dtype or not result.is_contiguous() or storage.nbytes() != result.nbytes:
             return False
-        others = (self._tensors.get(part.buffer) for part in step.operands)
+        others = (self._tensors.get(part.buffer) for part in (*step.operands, step.carry) if part)
         return all(other is None or other.untyped_storage() is not storage for other in others)
 
     def _write(self, step: Step, result: Tensor) -> None:

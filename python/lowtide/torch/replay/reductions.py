@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from ...errors import DataError
 from .steps import Step
 
 _MERGES = {"sum": torch.add, "mean": torch.add, "product": torch.mul, "min": torch.minimum, "max": torch.maximum}
@@ -59,19 +60,20 @@ def _variance(x: Tensor, share: _Share) -> Tensor:
 
 
 def _index_of_extreme(reduction: str, x: Tensor, share: _Share) -> Tensor:
-    (axis,) = share.axes
-    least, last = reduction.startswith("argmin"), reduction.endswith("_last")
-    value, index = (torch.min if least else torch.max)(x.flip(axis) if last else x, axis, keepdim=True)
-    index = (index.neg_().add_(share.terms - 1) if last else index).add_(share.start)
+    """Of equal values the first, and NaN before any number."""
+    if reduction not in ("argmin", "argmax"):
+        raise DataError("the index of the last of equal extremes cannot be found on a GPU")
+    least = reduction == "argmin"
+    value, index = (torch.min if least else torch.max)(x, share.axes[0], keepdim=True)
     if share.carry is None:
         return index
     best, where = share.kept(0, _wide_type(value)), share.kept(1, torch.int64)
     if share.start:
-        winner, loser = (best, value) if last else (value, best)  # on a tie, the loser stays
-        wins = (winner < loser if least else winner > loser) | (winner.isnan() & ~loser.isnan())
-        index = torch.where(wins, where, index) if last else torch.where(wins, index, where)
+        wins = (value < best if least else value > best) | (value.isnan() & ~best.isnan())
+        index = torch.where(wins, index.add_(share.start), where)
     share.merge(0, value, "min" if least else "max")
-    return where.copy_(index).clone()
+    where.copy_(index)
+    return index
 
 
 def reduce(step: Step, x: Tensor, carry: Tensor | None = None) -> Tensor | None:

@@ -58,6 +58,10 @@ class Node:
     def one(self, name: str) -> Any:
         return self.attributes[name][0]
 
+    def per_axis(self, *names: str) -> Iterator[tuple[Any, ...]]:
+        """Some attributes side by side. A scalar has none of them."""
+        return zip(*(self.attributes.get(name, ()) for name in names), strict=True)
+
     @property
     def block(self) -> tuple[int, ...]:
         """The shape of each element, for packed weights."""

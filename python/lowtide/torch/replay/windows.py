@@ -33,8 +33,8 @@ class _Window(NamedTuple):
 
 
 def _windows(node: Node) -> list[_Window]:
-    columns = (node.attributes[name] for name in ("taps", "strides", "dilations", "pads", "pads_after"))
-    return [_Window(axis, *numbers) for axis, numbers in enumerate(zip(*columns, strict=True)) if numbers[0]]
+    axes = node.per_axis("taps", "strides", "dilations", "pads", "pads_after")
+    return [_Window(axis, *numbers) for axis, numbers in enumerate(axes) if numbers[0]]
 
 
 def _covered(windows: list[_Window], outputs: Box) -> Box:
