@@ -32,13 +32,13 @@ def onnxruntime_loader() -> Loader:
     return load
 
 
-def openvino_loader() -> Loader:
+def openvino_loader(precision: str = "f32") -> Loader:
     import openvino as ov
 
     def load(case: Path, threads: int) -> Runner:
         # Left alone, OpenVINO computes in bf16 wherever the processor has it.
-        config = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
-        model = ov.Core().compile_model(case / "model.onnx", "CPU", config)
+        config = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": precision}
+        model = ov.Core().compile_model(case / "model.onnx", "CPU", config | {"PERFORMANCE_HINT": "LATENCY"})
         return lambda feeds: {name: array for port, array in model(feeds).items() for name in port.get_names()}
 
     return load
@@ -92,9 +92,10 @@ def torch_training_loader() -> Loader:
     return load
 
 
-PEERS = {
+PEERS: dict[str, Callable[[], Loader]] = {
     "onnxruntime": onnxruntime_loader,
     "openvino": openvino_loader,
+    "openvino-bf16": lambda: openvino_loader("bf16"),
     "torch": torch_loader,
     "torch-training": torch_training_loader,
 }

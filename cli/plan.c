@@ -30,7 +30,8 @@ lt_status show_plan(lt_session *session, lt_report *report, const arguments *par
         lt_report_free(report);
         return LT_OK;
     }
-    if (parsed->precision == LT_PRECISION_OF_MODEL)
+    /* It triples the time, which a script that reads one figure should not have to wait for. */
+    if (parsed->precision == LT_PRECISION_OF_MODEL && (!parsed->json || parsed->full))
         compare_precisions(session, report, parsed);
     lt_format format = parsed->json ? LT_FORMAT_JSON : parsed->full ? LT_FORMAT_FULL_TEXT : LT_FORMAT_TEXT;
     lt_status status = LT_OK;

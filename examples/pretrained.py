@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parent.parent
 def parse_arguments(description: str | None, name: str, budget: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--budget", default=budget, help="default: %(default)s")
+    parser.add_argument("--precision", choices=("fp32", "bf16", "fp16"), default="fp32")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/examples" / name, help="for the model and arrays")
     parser.add_argument("--lowtide", type=Path, default=ROOT / "build/lowtide")
     return parser.parse_args()
@@ -29,7 +30,7 @@ def export_and_run(
     np.save(array, image.numpy())
 
     command = [arguments.lowtide, "run", model, "--input", array, "--output-dir", folder, "--budget", arguments.budget]
-    done = subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=False)
+    done = subprocess.run([*command, "--precision", arguments.precision, "--json"], stdout=subprocess.PIPE, check=False)
     if done.returncode:
         raise SystemExit(done.returncode)
     report = json.loads(done.stdout)

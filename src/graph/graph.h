@@ -86,7 +86,7 @@ lt_status lt_graph_copy(const lt_graph *graph, lt_graph *result, lt_error *error
 lt_node *lt_graph_add(lt_graph *graph, const lt_op *op, const void *attrs, lt_node *const *inputs, int input_count);
 
 /* Appends a node like `model`, which may belong to another graph, but with other inputs. It has the same layer, pass
- * and precision, and if it converts its output, the same type. */
+ * and precision, and if it converts an operand of the same type, the same type. */
 lt_node *lt_graph_clone(lt_graph *graph, const lt_node *model, lt_node *const *inputs);
 
 lt_node *lt_graph_input(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, lt_port port);

@@ -53,7 +53,7 @@ typedef enum lt_typing {
     LT_TYPES_FIXED,    /* nothing */
     LT_TYPES_COPIED,   /* it only moves elements, so its output has the type of its floating-point operands */
     LT_TYPES_WIDENED,  /* it reads them as float32 */
-    LT_TYPES_CONVERTED /* likewise, and the type that `infer` gives its output may be changed to a 16-bit one */
+    LT_TYPES_CONVERTED /* likewise, and the type that `infer` gives its output may be changed to any of the three */
 } lt_typing;
 
 typedef struct lt_op {

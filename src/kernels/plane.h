@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "kernels/dispatch.h"
+#include "kernels/convert.h"
 
 /* Strides are in bytes. Those of the source may be 0 or negative. The two sides do not overlap. */
 typedef struct lt_plane {
@@ -24,6 +24,9 @@ typedef struct lt_transpose_kernels {
 
     /* The same for units of 2 bytes. */
     void (*transpose_halves)(const lt_plane *plane);
+
+    /* Copies between any strides, from one floating-point type to another. `unit_bytes` is ignored. */
+    void (*convert)(const lt_plane *plane, lt_dtype from, lt_narrowing to);
 } lt_transpose_kernels;
 
 LT_DECLARE_TABLES(lt_transpose_kernels, lt_transpose_table);

@@ -11,6 +11,7 @@
 #define SHALLOW_BLOCK_FLOATS 6144 /* shallow products take more rows, so that an item is worth its setup */
 #define BLOCK_COLUMNS 256
 #define CHUNK_DEPTH LT_NARROW_DEPTH
+#define WIDENED_DEPTH 256
 #define CHUNK_SEGMENTS 64
 #define ITEMS_PER_THREAD 8
 #define WIDE_COLUMNS 64 /* blocks are cut to fewer columns only as a last resort */
@@ -95,7 +96,7 @@ static depth_cut cut_depth(const lt_product *product, lt_isa isa) {
     cut.widens_weights = product->weight_type != LT_F32 && !cut.pairs;
     int64_t deepest = cut.pairs ? 2 * CHUNK_DEPTH : CHUNK_DEPTH;
     if (cut.widens_sources || cut.widens_weights) /* joined taps stay together */
-        deepest = lt_max(LT_WIDENED_DEPTH, joins ? cut.length : 0);
+        deepest = lt_max(WIDENED_DEPTH, joins ? cut.length : 0);
     if (cut.length > deepest) {
         cut.chunk_length = lt_part_size(cut.length, lt_ceil_div(cut.length, deepest), LT_PANEL);
     } else if (cut.segments > 1) {

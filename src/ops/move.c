@@ -80,6 +80,28 @@ static void move_block(void *context, lt_block *block) {
     } while (lt_block_next(block, block->rank, index));
 }
 
+static void convert_block(void *context, lt_block *block) {
+    const lt_call *call = context;
+    lt_plane plane = {0};
+    take_axis(block, nearest_axis(block, block->rank - 1), &plane.rows, &plane.to_row, &plane.from_row);
+    take_axis(block, block->rank - 1, &plane.columns, &plane.to_column, &plane.from_column);
+    int64_t index[LT_MAX_RANK] = {0};
+    do {
+        plane.to = block->data[TO];
+        plane.from = block->data[FROM];
+        LT_TABLE_FOR(lt_transpose_table, call->machine->isa)
+            ->convert(&plane, call->node->inputs[0]->dtype, lt_narrowing_of(call));
+    } while (lt_block_next(block, block->rank, index));
+}
+
+void lt_move_converting(const lt_call *call, const lt_region *region, const lt_view *from) {
+    lt_operand operands[] = {[TO] = {.view = &call->output}, [FROM] = {.view = from}};
+    if (call->node->dtype == call->node->inputs[0]->dtype)
+        lt_move(call, region, from);
+    else
+        lt_for_blocks(region, operands, LT_COUNT(operands), convert_block, (void *)call);
+}
+
 void lt_move(const lt_call *call, const lt_region *region, const lt_view *from) {
     mover m = {LT_TABLE_FOR(lt_transpose_table, call->machine->isa), lt_dtype_bytes(call->node->dtype)};
     lt_operand operands[] = {[TO] = {.view = &call->output}, [FROM] = {.view = from}};

@@ -9,6 +9,9 @@
 /* Copies `region`, which is not empty, from `from` to the call's output, on the calling thread. */
 void lt_move(const lt_call *call, const lt_region *region, const lt_view *from);
 
+/* The same from the type of the node's first input, which may be another floating-point one. */
+void lt_move_converting(const lt_call *call, const lt_region *region, const lt_view *from);
+
 /* Sets `region` of the call's output to zero, likewise. */
 void lt_clear(const lt_call *call, const lt_region *region);
 

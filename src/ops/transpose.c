@@ -53,7 +53,8 @@ static int first_unmoved_axis(const lt_node *node) {
 
 static double transpose_seconds(const lt_node *node, const lt_machine *machine, const lt_shape *extent) {
     int run_axis = first_unmoved_axis(node);
-    bool vectors = run_axis == extent->rank && machine->isa != LT_ISA_SCALAR && lt_dtype_bytes(node->dtype) == 4;
+    bool vectors = run_axis == extent->rank && machine->isa != LT_ISA_SCALAR &&
+                   (lt_dtype_bytes(node->dtype) == 4 || lt_dtype_bytes(node->dtype) == 2);
     for (int axis = 0; axis < extent->rank && vectors; axis++)
         if (axis == extent->rank - 1 || order_of(node)[axis] == extent->rank - 1)
             vectors = extent->dims[axis] > 2;
@@ -84,7 +85,7 @@ static void transpose_part(void *context, const lt_region *part, int thread) {
         if (source == input->ring_axis)
             from.ring_axis = axis;
     }
-    lt_move(call, part, &from);
+    lt_move_converting(call, part, &from);
 }
 
 static lt_status transpose_run(const lt_call *call, lt_error *error) {
@@ -110,7 +111,7 @@ static lt_node *transpose_grad(lt_graph *graph, lt_node *node, lt_node *gradient
 const lt_op lt_op_transpose = {
     .name = "transpose",
     .replay = &lt_replay_transpose,
-    .typing = LT_TYPES_COPIED,
+    .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_transpose_attrs),
     .infer = transpose_infer,
     .needs = transpose_needs,

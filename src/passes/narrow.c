@@ -139,9 +139,10 @@ static lt_node *narrow_node(const narrower *n, const lt_node *node) {
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = needs_exact(node, i) ? inputs[i] : before_widening(inputs[i]);
     lt_node *result = lt_graph_clone(n->rewrite->to, node, inputs);
-    lt_dtype dtype = node->op->typing == LT_TYPES_CONVERTED ? kept_type(n, node, inputs) : node->dtype;
-    if (result && dtype != node->dtype)
-        result->dtype = result->precision = dtype;
+    if (result && node->op->typing == LT_TYPES_CONVERTED)
+        result->dtype = kept_type(n, node, inputs);
+    if (result && result->dtype != node->dtype)
+        result->precision = result->dtype;
     return result;
 }
 

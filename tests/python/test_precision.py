@@ -69,7 +69,7 @@ def test_a_model_in_fp16_runs_as_its_fp32_twin_does_with_the_option(lowtide):
 
 def test_plan_shows_what_each_precision_takes(lowtide):
     case = network(noise(1, 3, 256, 256))
-    plan = lowtide.plan(*case).report
+    plan = lowtide.plan(*case, "--full").report
     shown = plan["precisions"]
     assert shown["fp32"]["planned_bytes"] == plan["planned_bytes"]
     for precision in ERRORS:
@@ -151,7 +151,7 @@ def test_mixed_training_follows_fp32_in_less_memory(lowtide):
     x, classes = segments(8, 96)
     course = Course(lowtide, segmenter(96, 32), x, classes, "--loss", "cross-entropy", "--steps", 2)
     expected = changes(course)
-    shown = course.plan().report["precisions"]
+    shown = course.plan("--full").report["precisions"]
     for precision, allowed in ERRORS.items():
         assert_alike(changes(course, "--precision", precision, "--budget", "min"), expected, 2 * allowed)
         assert shown[precision]["planned_bytes"] < shown["fp32"]["planned_bytes"]

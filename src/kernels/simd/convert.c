@@ -2,6 +2,7 @@
 
 #include <float.h>
 
+#include "base/integers.h"
 #include "kernels/simd/vec_math.h"
 #include "kernels/simd/vec_typed.h"
 
@@ -87,6 +88,7 @@ static void widen_scaled(const lt_panel_rows *rows, float *to) {
     for (int64_t v = 0; v < PANEL_VECTORS; v++)
         columns[v] = vec_load(column_scales(rows) + v * VEC_LANES);
     const char *from = row_of(rows, rows->first);
+#pragma GCC unroll 4
     for (int64_t left = rows->count; left > 0; left--, to += LT_PANEL, from += lt_panel_offset(LT_PANEL_SCALED, 1)) {
         const uint16_t *integers = (const uint16_t *)from;
         vec scale = vec_set(*(const float *)(integers + LT_PANEL));
@@ -98,25 +100,46 @@ static void widen_scaled(const lt_panel_rows *rows, float *to) {
     }
 }
 
+/* The sizes of the weights in VEC_LANES rows, one in each lane. Rows from `count` on are not read. */
+VEC_INLINE vec measure_rows(const float *from, int64_t count, const vec *inverses) {
+    vec largest = vec_set(0x1p-60F);
+    for (int64_t v = 0; v < PANEL_VECTORS; v++) {
+        vec square[VEC_LANES];
+        VEC_UNROLL
+        for (int64_t i = 0; i < VEC_LANES; i++)
+            square[i] = vec_abs(vec_mul(vec_load(from + lt_min(i, count - 1) * LT_PANEL + v * VEC_LANES), inverses[v]));
+        vec_transpose(square);
+        VEC_UNROLL
+        for (int64_t i = 0; i < VEC_LANES; i++)
+            largest = vec_max(square[i], largest);
+    }
+    return largest;
+}
+
 /* A weight that is not finite has made its column's scale so, and that stands for all of the column. */
 static void narrow_scaled(const lt_panel_rows *rows, const float *from) {
-    vec inverses[PANEL_VECTORS], values[PANEL_VECTORS];
+    vec inverses[PANEL_VECTORS];
     for (int64_t v = 0; v < PANEL_VECTORS; v++)
         inverses[v] = vec_div(vec_set(1), vec_max(vec_set(FLT_MIN), vec_load(column_scales(rows) + v * VEC_LANES)));
-    for (int64_t row = rows->first; row < rows->first + rows->count; row++, from += LT_PANEL) {
-        vec largest = vec_set(0x1p-60F);
-        UNROLL_PANEL
-        for (int64_t v = 0; v < PANEL_VECTORS; v++) {
-            values[v] = vec_mul(vec_load(from + v * VEC_LANES), inverses[v]);
-            values[v] = vec_select(vec_le(vec_abs(values[v]), vec_set(FLT_MAX)), values[v], vec_zero());
-            largest = vec_max(largest, vec_abs(values[v]));
-        }
-        uint16_t *integers = (uint16_t *)row_of(rows, row);
-        float scale = *(float *)(integers + LT_PANEL) = vec_max_lanes(largest) * (1 / LARGEST_INTEGER);
-        UNROLL_PANEL
-        for (int64_t v = 0; v < PANEL_VECTORS; v++) {
-            words whole = INTEGERS_OF(vec_round(vec_mul(values[v], vec_set(1 / scale)))) & 0xffff;
-            halves_store(integers + v * VEC_LANES, HALVES_CUT(whole), VEC_LANES);
+    char *to = row_of(rows, rows->first);
+    /* The rows that follow these are written after many others, and may lie past the panel's end. */
+    const uintptr_t ahead = (uintptr_t)lt_panel_offset(LT_PANEL_SCALED, rows->count);
+    for (int64_t left = rows->count; left > 0; left -= VEC_LANES) {
+        float scales[VEC_LANES], factors[VEC_LANES];
+        vec largest = measure_rows(from, left, inverses);
+        vec_store(scales, vec_mul(largest, vec_set(1 / LARGEST_INTEGER)));
+        vec_store(factors, vec_div(vec_set(LARGEST_INTEGER), largest));
+        for (int64_t i = 0; i < lt_min(left, VEC_LANES);
+             i++, from += LT_PANEL, to += lt_panel_offset(LT_PANEL_SCALED, 1)) {
+            UNROLL_PANEL
+            for (int64_t v = 0; v < PANEL_VECTORS; v++) {
+                vec x = vec_mul(vec_mul(vec_load(from + v * VEC_LANES), inverses[v]), vec_set(factors[i]));
+                /* Adding this rounds, and leaves the integer in the low bits. */
+                words whole = WORDS_OF(vec_add(x, vec_set(0x1.8p23F))) & 0xffff;
+                halves_store((uint16_t *)to + v * VEC_LANES, HALVES_CUT(whole), VEC_LANES);
+            }
+            memcpy((uint16_t *)to + LT_PANEL, &scales[i], sizeof(float));
+            __builtin_prefetch((const void *)((uintptr_t)to + ahead), 1, 2); // NOLINT(performance-no-int-to-ptr)
         }
     }
 }

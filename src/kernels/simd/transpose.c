@@ -6,6 +6,7 @@
 #define UNIT ((int64_t)sizeof(float))
 /* A tile uses whole cache lines on both sides, and fits the first cache. */
 #define TILE 32
+#define STAGED_FLOATS 2048
 
 /* Reads `loaded` units of each column, and writes `stored` units to each row. */
 VEC_INLINE void transpose_square(const lt_plane *p, int64_t row, int64_t column, int64_t rows, int64_t columns,
@@ -86,8 +87,63 @@ static void transpose_halves(const lt_plane *plane) {
     }
 }
 
+/* Transposes as floats, with a copy on the side that is 16-bit. Short rows that adjoin are converted as one. */
+static void transpose_tile(lt_plane p, lt_dtype from_type, lt_narrowing to_type) {
+    const lt_convert_kernels *kernels = &LT_THIS_ISA(lt_convert_kernels);
+    float before[STAGED_FLOATS], after[STAGED_FLOATS];
+    lt_plane floats = p;
+    if (from_type != LT_F32) {
+        int64_t runs = p.from_column == p.rows * p.from_row ? 1 : p.columns, length = p.rows * p.columns / runs;
+        for (int64_t run = 0; run < runs; run++)
+            kernels->widen_rows(from_type, (const void *[]){p.from + run * p.from_column}, 1, 0, length,
+                                before + run * length, 0);
+        floats.from = (const char *)before;
+        floats.from_column = p.rows * UNIT;
+    }
+    if (to_type.dtype != LT_F32) {
+        floats.to = (char *)after;
+        floats.to_row = p.columns * UNIT;
+    }
+    transpose(&floats);
+    int64_t runs = p.to_row == p.columns * p.to_column ? 1 : p.rows, length = p.rows * p.columns / runs;
+    for (int64_t run = 0; to_type.dtype != LT_F32 && run < runs; run++)
+        kernels->narrow(&to_type, after + run * length, p.to + run * p.to_row, length);
+}
+
+static void transpose_converting(const lt_plane *p, lt_dtype from_type, lt_narrowing to_type) {
+    int64_t columns = lt_min(p->columns, STAGED_FLOATS / lt_min(p->rows, TILE)), rows = STAGED_FLOATS / columns;
+    for (int64_t row = 0; row < p->rows; row += rows) {
+        for (int64_t column = 0; column < p->columns; column += columns) {
+            lt_plane tile = *p;
+            tile.from += row * p->from_row + column * p->from_column;
+            tile.to += row * p->to_row + column * p->to_column;
+            tile.rows = lt_min(rows, p->rows - row);
+            tile.columns = lt_min(columns, p->columns - column);
+            transpose_tile(tile, from_type, to_type);
+        }
+    }
+}
+
+static void convert(const lt_plane *plane, lt_dtype from_type, lt_narrowing to_type) {
+    const lt_plane p = *plane;
+    int64_t from_bytes = lt_dtype_bytes(from_type), to_bytes = lt_dtype_bytes(to_type.dtype);
+    int64_t step = p.from_column == from_bytes && p.to_column == to_bytes ? VEC_LANES : 1;
+    if (step == 1 && p.to_column == to_bytes && p.from_row == from_bytes) {
+        transpose_converting(plane, from_type, to_type);
+        return;
+    }
+    for (int64_t row = 0; row < p.rows; row++) {
+        for (int64_t column = 0; column < p.columns; column += step) {
+            int64_t count = lt_min(step, p.columns - column);
+            vec x = vec_load_as(from_type, p.from + row * p.from_row + column * p.from_column, 0, count);
+            vec_store_as(to_type, p.to + row * p.to_row + column * p.to_column, 0, x, count);
+        }
+    }
+}
+
 const lt_transpose_kernels LT_THIS_ISA(lt_transpose_table) = {
     .least_side = VEC_LANES == 1 ? INT64_MAX : VEC_LANES / 4 + 1,
     .transpose = transpose,
     .transpose_halves = transpose_halves,
+    .convert = convert,
 };
