@@ -188,6 +188,13 @@ static int64_t held_bytes(const lt_tour *tour) {
     return lt_session_fixed_bytes(tour->session) + tour->carried_bytes + (allow_for_answers ? ANSWER_ALLOWANCE : 0);
 }
 
+static bool keeps_halves(const lt_graph *graph) {
+    for (int id = 0; id < graph->node_count; id++)
+        if (graph->nodes[id]->op->packs && lt_dtype_is_half(graph->nodes[id]->dtype))
+            return true;
+    return false;
+}
+
 /* Plans within the preferred budget, or else at the floor. `beside` is all that is held meanwhile. */
 static lt_status plan_within(lt_tour *tour, const lt_graph *graph, int64_t beside, lt_prepared *prepared,
                              lt_tradeoffs *tradeoffs, lt_error *error) {
@@ -204,6 +211,7 @@ static lt_status plan_within(lt_tour *tour, const lt_graph *graph, int64_t besid
         .keep_weights = !session->options.single_run && prepared->first && prepared->phase.last,
         .pauses = session->purpose && session->purpose->pauses,
         .find_floor = terms->find_floor,
+        .frugal = keeps_halves(graph),
         .tradeoffs = tradeoffs,
     };
     /* A phase that filled the budget would push out the plans of the others, and every run would make them again. */

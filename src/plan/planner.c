@@ -14,6 +14,9 @@
 /* Plans within this factor are equally fast. */
 #define ABOUT_EQUAL 1.015
 
+/* Narrower tensors make longer steps look cheap, and these would take back the memory that the type was to save. */
+#define FRUGALLY_EQUAL 1.04
+
 /* A variant is only searched if, given all the room that it liked, it would beat the best so far by this factor. */
 #define WORTH_SEARCHING 1.1
 
@@ -144,9 +147,9 @@ static void set_levels(lt_search_terms *terms, double lowest, double highest, in
 }
 
 /* The lowest level that is about as fast as `level`. */
-static int lowest_like(const lt_search *search, int level) {
+static int lowest_like(const lt_search *search, int level, double equal) {
     double seconds = lt_search_seconds(search, level);
-    while (level > 0 && lt_search_seconds(search, level - 1) <= seconds * ABOUT_EQUAL)
+    while (level > 0 && lt_search_seconds(search, level - 1) <= seconds * equal)
         level--;
     return level;
 }
@@ -159,7 +162,7 @@ static lt_status take_fastest(planner *p, const lt_variant *v, const lt_search_t
             continue;
         if (!(lt_search_seconds(search, level) * ABOUT_EQUAL < best->route.seconds))
             return LT_OK;
-        level = lowest_like(search, level);
+        level = lowest_like(search, level, p->request->frugal && limit == LT_NEVER ? FRUGALLY_EQUAL : ABOUT_EQUAL);
         candidate c;
         LT_TRY(candidate_at(p, v, search, level, &c));
         if (c.resident_bytes <= limit) {
