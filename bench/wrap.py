@@ -25,7 +25,7 @@ from .measure import THREADS, output_of
 from .networks import WORKLOADS, as_tuple
 from .pages import table
 
-BUDGETS = {"video3d": "192M", "towers3d": "256M", "encdec": "256M", "tracker": "512M", "separator": "512M"}
+BUDGETS = {"video3d": "192M", "towers3d": "256M", "encdec": "256M", "tracker": "768M", "separator": "512M"}
 
 
 def loss_of(model: nn.Module, inputs: Sequence[Tensor]) -> Tensor:

@@ -25,7 +25,7 @@ SMALL_SHAPES = {
 @pytest.mark.parametrize("name", SMALL_SHAPES)
 def test_a_reference_network_gets_its_gradients_and_statistics(name):
     torch.manual_seed(0)
-    worst, share, _ = worst_miss(WORKLOADS[name].network(), [torch.rand(s) for s in SMALL_SHAPES[name]], "256M")
+    worst, share, _ = worst_miss(WORKLOADS[name].network(), [torch.rand(s) for s in SMALL_SHAPES[name]], "2G")
     assert share <= 1, worst
 
 

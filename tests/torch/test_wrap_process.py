@@ -32,8 +32,9 @@ def status_bytes(field):
 
 
 def test_one_budget_covers_all_shapes_and_modes():
-    net = wrap(wide_net(), 16 * MIB)
-    batches = [images(2, side) for side in (256, 272, 288)]  # one activation takes 16 MiB and more
+    layers = [layer for _ in range(4) for layer in (nn.Conv2d(32, 32, 3, padding=1), nn.BatchNorm2d(32), nn.Tanh())]
+    net = wrap(nn.Sequential(nn.Conv2d(3, 32, 1), *layers, nn.AdaptiveAvgPool2d(1)), 16 * MIB)
+    batches = [images(2, side) for side in (88, 96)]  # each call would like to save 10 MiB and more
 
     def work():
         sum(net.train(training)(x).sum() for x in batches for training in (True, False)).backward()
@@ -46,7 +47,7 @@ def test_one_budget_covers_all_shapes_and_modes():
         pytest.skip("this kernel does not reset the peak")
     work()
     work()
-    assert 2 * MIB < status_bytes("VmHWM") - before <= 16 * MIB
+    assert 8 * MIB < status_bytes("VmHWM") - before <= 16 * MIB
 
 
 def test_a_small_budget_is_refused_with_one_that_works():
