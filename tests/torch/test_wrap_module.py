@@ -169,12 +169,14 @@ def test_it_captures_again_only_for_what_the_forward_pass_reads(captured):
     assert len(captured) == 1 + len(changes)
 
 
-def test_an_attribute_that_keeps_changing_gets_a_warning(monkeypatch):
+def test_a_value_that_keeps_changing_gets_a_warning(monkeypatch):
     monkeypatch.setattr(captures, "_PATIENCE", 2)
-    net = wrap(Function(lambda self, x: x * self.gain))
+    net = wrap(Function(lambda self, x, shift=0: x * self.gain + shift))
     with pytest.warns(RuntimeWarning, match="'gain' keeps changing"):
         for net.gain in range(3):
             assert net(torch.ones(1)) == net.gain
+    with pytest.warns(RuntimeWarning, match="an argument that is no tensor keeps changing"):
+        assert [net(torch.zeros(1), shift) for shift in (1, 2)] == [1, 2]
 
 
 def test_shapes_that_come_again_are_not_captured_again(captured, monkeypatch):

@@ -51,9 +51,9 @@ class Request:
         return cls(args, kwargs, inputs, structure, modules, tensors, placed[0] if placed else torch.device("cpu"))
 
     def key(self) -> Hashable:
+        """All that is known to matter without a capture, apart from `structure`."""
         return (
             tuple((tensor.shape, tensor.dtype) for tensor in self.inputs),
-            self.structure,
             (self.device, torch.is_grad_enabled(), autocast_dtype(self.device)),
             hooks_of(self.modules),
             layout_of(self.modules, self.tensors),
@@ -65,8 +65,15 @@ class Entry:
     """A capture whose result is the module's, together with what the inner layers' hooks are to see."""
 
     key: Hashable
+    structure: Structure
     guards: Guards
     captured: Captured
+
+    def misfit(self, request: Request) -> str | None:
+        """Why it cannot serve a request with its key."""
+        if self.structure != request.structure:
+            return "an argument that is no tensor"
+        return self.guards.first_change(request.modules)
 
 
 @contextmanager
@@ -99,17 +106,16 @@ class Captures:
     def find(self, request: Request) -> Entry:
         if torch.is_grad_enabled():
             refuse_backward_hooks(request.modules)
-        key, cause = (request.key(), len(self._captured_hooks)), None
+        key, causes = (request.key(), len(self._captured_hooks)), []
         for entry in self._entries:
             if entry.key == key:
-                change = entry.guards.first_change(request.modules)
-                if change is None:
+                causes.append(entry.misfit(request))
+                if causes[-1] is None:
                     self._entries.remove(entry)
                     break
-                cause = cause or f"'{change}'"
         else:
             entry = self._capture(request, key)
-            self._count(cause)
+            self._count(causes[0] if causes else None)
         self._entries.insert(0, entry)
         return entry
 
@@ -140,7 +146,7 @@ class Captures:
         with _capturing, _instrumented(self._module, reads, observers_of(request.modules) - self._captured_hooks):
             captured = capture(self._module, request.args, request.kwargs, gradients=gradients)
         _check_assignments(captured.assigned, gradients)
-        return Entry(key, Guards(request.modules, reads, captured.constants), captured)
+        return Entry(key, request.structure, Guards(request.modules, reads, captured.constants), captured)
 
 
 def _check_assignments(names: Sequence[str], gradients: bool) -> None:

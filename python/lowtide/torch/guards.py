@@ -96,10 +96,10 @@ class Guards:
         self._constants = [(tensor, fingerprint(tensor)) for tensor in constants]
 
     def first_change(self, modules: Mapping[str, nn.Module]) -> str | None:
-        """The name of something that is no longer as it was captured. The modules must have the same layout."""
+        """Says what is no longer as it was captured. The modules must have the same layout."""
         for layer, attribute, expected in self._attributes:
             if fingerprint(vars(modules[layer]).get(attribute, _ABSENT)) != expected:
-                return f"{layer}.{attribute}".lstrip(".")
+                return repr(f"{layer}.{attribute}".lstrip("."))
         if any(fingerprint(tensor) != expected for tensor, expected in self._constants):
             return "a tensor that is neither a parameter nor a buffer"
         return None
