@@ -101,11 +101,15 @@ def measure_steps(name: str, wrapped: bool) -> dict[str, float]:
 def cost(names: Sequence[str]) -> None:
     rows = []
     for name in names:
-        plain, ours = (json.loads(output_of(sys.executable, "-m", "bench.wrap", who, name)) for who in ("torch", "ours"))
+        plain, ours = (
+            json.loads(output_of(sys.executable, "-m", "bench.wrap", who, name)) for who in ("torch", "ours")
+        )
         memory = (f"{figures['mib']:.0f}" for figures in (plain, ours))
         times = (f"{seconds:.1f}" for seconds in (plain["seconds"], ours["seconds"], ours["first"]))
         rows.append((name, BUDGETS[name], *memory, *times))
-    print(table(("Network", "Budget", "PyTorch, MiB", "Wrapped, MiB", "PyTorch, s", "Wrapped, s", "First step, s"), rows))
+    print(
+        table(("Network", "Budget", "PyTorch, MiB", "Wrapped, MiB", "PyTorch, s", "Wrapped, s", "First step, s"), rows)
+    )
 
 
 def main() -> None:

@@ -84,7 +84,9 @@ def test_it_shares_everything_with_the_original():
     net = wrap(model, "16M")
     assert isinstance(net, Backbone) and net.out_channels == 2 and repr(net) == repr(model)
     assert list(inspect.signature(net.forward).parameters) == ["image", "gain"]
-    assert all(a == b and p is q for (a, p), (b, q) in zip(net.named_parameters(), model.named_parameters(), strict=True))
+    assert all(
+        a == b and p is q for (a, p), (b, q) in zip(net.named_parameters(), model.named_parameters(), strict=True)
+    )
     assert runs_in_lowtide(net.pooled(images())) and not runs_in_lowtide(model(images()))
     net.eval().label = "shared"
     assert not model.training and model.label == "shared" and net.to("cpu") is net
@@ -165,7 +167,9 @@ def test_it_captures_again_only_for_what_the_forward_pass_reads(captured):
             results.append(learn(net, torch.rand(2, 3)))
         return results
 
-    compare(Function(body, layer=nn.Linear(3, 3), gain=1.0, mask=torch.ones(3), config=SimpleNamespace(shift=0)), scenario)
+    compare(
+        Function(body, layer=nn.Linear(3, 3), gain=1.0, mask=torch.ones(3), config=SimpleNamespace(shift=0)), scenario
+    )
     assert len(captured) == 1 + len(changes)
 
 
@@ -264,6 +268,7 @@ def with_backward_hook():
         (lambda: Function(lambda self, x: x if x.sum() > 0 else -x), DataError, "test_wrap_module.py"),
         (lambda: Function(lambda self, x: setattr(self, "kept", x + 1) or x), DataError, "sets 'kept'"),
         (with_backward_hook, UsageError, "layer '2' has a backward hook"),
+        (lambda: nn.utils.spectral_norm(nn.Conv2d(3, 1, 1)), UsageError, "wrap nn.Sequential"),
         (lambda: nn.LazyConv2d(2, 1), UsageError, "no shape yet"),
         (lambda: nn.Sequential(nn.LazyConv2d(2, 1)), UsageError, "'0.weight' has no shape yet"),
         (lambda: small_net().to("meta"), (UsageError, DataError), "meta"),

@@ -44,7 +44,7 @@ class Lowtide(torch.autograd.Function):
     """Its name is what users see in `grad_fn`."""
 
     @staticmethod
-    def forward(ctx: Any, this: _Pass, *operands: Tensor) -> tuple[Tensor, ...]:  # noqa: ANN401
+    def forward(ctx: Any, this: _Pass, *operands: Tensor) -> tuple[Tensor, ...]:
         if any(this.wanted):
             ctx.save_for_backward(*this.keep(operands))
         outputs, ctx.token = this.use_engine(lambda engine: engine.forward(this.call(operands)))
@@ -56,7 +56,7 @@ class Lowtide(torch.autograd.Function):
         return tuple(outputs)
 
     @staticmethod
-    def backward(ctx: Any, *flowing: Tensor | None) -> tuple[Tensor | None, ...]:  # noqa: ANN401
+    def backward(ctx: Any, *flowing: Tensor | None) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise UsageError(
                 "a wrapped module has no second derivative, so create_graph=True cannot go through it: "
@@ -97,7 +97,7 @@ def operands_of(captured: Captured, request: Request) -> tuple[list[str], list[T
     return names, tensors, [t.requires_grad and name in reached for name, t in zip(names, tensors, strict=True)]
 
 
-def run_pass(captured: Captured, request: Request, use_engine: UseEngine) -> Any:  # noqa: ANN401
+def run_pass(captured: Captured, request: Request, use_engine: UseEngine) -> Any:
     """Returns what the captured module does, and changes its buffers as it does."""
     names, tensors, wanted = operands_of(captured, request)
     tensors = [_checked(name, tensor, request.device) for name, tensor in zip(names, tensors, strict=True)]

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ..errors import UsageError
 from .capture import Captured, CaptureError, capture, named_tensors
 from .guards import Guards, layout_of, noting_reads
-from .hooks import OWN_TABLES, hooks_of, observers_of, recording_hooks, refuse_backward_hooks
+from .hooks import OWN_TABLES, hooks_of, makes_its_weight, observers_of, recording_hooks, refuse_backward_hooks
 from .structure import Structure, flatten
 
 CAPACITY = 64
@@ -141,6 +141,8 @@ class Captures:
             )
 
     def _capture(self, request: Request, key: Hashable) -> Entry:
+        if makes_its_weight(self._module):
+            raise UsageError("a hook computes this layer's weight, outside the capture: wrap nn.Sequential(layer)")
         reads: set[tuple[str, str]] = set()
         gradients = torch.is_grad_enabled()
         with _capturing, _instrumented(self._module, reads, observers_of(request.modules) - self._captured_hooks):

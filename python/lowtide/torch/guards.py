@@ -5,7 +5,7 @@ that it did read are watched, so that a step counter or a list of losses on the 
 """
 
 import enum
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import ModuleType
 
@@ -37,7 +37,7 @@ def version_of(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
 
 
-def fingerprint(value: object, depth: int = _DEPTH) -> Hashable:
+def fingerprint(value: object, depth: int = _DEPTH) -> object:
     """Compares equal to an earlier one for as long as the value means the same."""
     if isinstance(value, _PLAIN):
         return type(value), value
@@ -58,7 +58,7 @@ def fingerprint(value: object, depth: int = _DEPTH) -> Hashable:
     return Same(value)
 
 
-def layout_of(modules: Mapping[str, nn.Module], tensors: Mapping[str, Tensor]) -> Hashable:
+def layout_of(modules: Mapping[str, nn.Module], tensors: Mapping[str, Tensor]) -> object:
     """What every capture depends on: the layers, the kinds of their tensors, and which of them are tied."""
     first: dict[int, int] = {}
     return (

@@ -41,6 +41,10 @@ def observers_of(modules: Mapping[str, nn.Module]) -> set[int]:
     return {key for hooks in tables for key, hook in hooks.items() if not isinstance(hook, _MAKERS_OF_WEIGHTS)}
 
 
+def makes_its_weight(layer: nn.Module) -> bool:
+    return any(isinstance(hook, _MAKERS_OF_WEIGHTS) for hook in layer._forward_pre_hooks.values())
+
+
 def refuse_backward_hooks(modules: Mapping[str, nn.Module]) -> None:
     for name, layer in modules.items():
         if name and (layer._backward_hooks or layer._backward_pre_hooks):

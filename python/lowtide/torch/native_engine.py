@@ -41,13 +41,15 @@ class Trainer:
         self.close = weakref.finalize(self, _close, self.handle, os.getpid())
         self.close.atexit = False  # a daemon thread may still be running it
         self.session = lib.lt_trainer_session(self.handle)
-        infos = (lib.lt_trainer_weight(self.handle, i).contents for i in range(lib.lt_trainer_weight_count(self.handle)))
+        infos = (
+            lib.lt_trainer_weight(self.handle, i).contents for i in range(lib.lt_trainer_weight_count(self.handle))
+        )
         self.weights = {_native.text(info.name): (index, info) for index, info in enumerate(infos)}
         # The file has holes for weights, so one that could not be bound would read as zeros.
         if odd := captured.weights.keys() ^ self.weights.keys():
             raise DataError(f"'{min(odd)}' cannot be a parameter or buffer: it sets a size or an option of a layer")
 
-    def call(self, function: Any, *arguments: object) -> None:  # noqa: ANN401
+    def call(self, function: Any, *arguments: object) -> None:
         try:
             _native.call(function, *arguments, session=self.session)
         except Error as error:  # the file's name would mean nothing to the user
@@ -68,7 +70,7 @@ def _description(tensor: Tensor) -> tuple[int, lt_shape]:
     return _native.DTYPES.index(str(tensor.dtype).removeprefix("torch.")), lt_shape.of(tensor.shape)
 
 
-def _part(tensor: Tensor, region: Any, address: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:  # noqa: ANN401
+def _part(tensor: Tensor, region: Any, address: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """A region of the tensor, and the library's dense memory for it."""
     box = region.contents
     part = tensor[tuple(slice(box.lo[axis], box.hi[axis]) for axis in range(box.rank))]
@@ -78,13 +80,13 @@ def _part(tensor: Tensor, region: Any, address: int, dtype: torch.dtype) -> tupl
     return part, torch.frombuffer(memory, dtype=dtype).view(part.shape)
 
 
-def _read_region(tensor: Tensor, region: Any, address: int) -> int:  # noqa: ANN401
+def _read_region(tensor: Tensor, region: Any, address: int) -> int:
     part, dense = _part(tensor, region, address, tensor.dtype)
     dense.copy_(part)
     return 0
 
 
-def _write_region(tensor: Tensor, region: Any, address: int) -> int:  # noqa: ANN401
+def _write_region(tensor: Tensor, region: Any, address: int) -> int:
     part, dense = _part(tensor, region, address, torch.float32)
     part.copy_(dense)
     return 0

@@ -57,7 +57,8 @@ def wrap(
 def _wrapped(module: nn.Module, options: Options) -> nn.Module:
     if runner := _runner_of(module):
         module = runner.module
-    wrapper = object.__new__(_wrapper_class(type(module)))
+    base: type = type(module)
+    wrapper: nn.Module = object.__new__(_wrapper_class(base))
     object.__setattr__(wrapper, "__dict__", vars(module))
     object.__setattr__(wrapper, "_lowtide_runner", Runner(module, options))
     return wrapper
@@ -94,7 +95,7 @@ def _wrapper_class(base: type[nn.Module]) -> type[nn.Module]:
     def set_forward(self: nn.Module, function: Callable[..., object]) -> None:
         object.__setattr__(self, "_lowtide_forward", function)
 
-    def reduce(self: nn.Module, protocol: int) -> Any:  # noqa: ANN401
+    def reduce(self: nn.Module, protocol: int) -> Any:
         if runner := _runner_of(self):
             return _wrapped, (runner.module, runner.options)
         return object.__new__, (base,), self.__getstate__()
