@@ -127,10 +127,9 @@ static void choose_segments(checkpointer *c) {
 
 /* Packed operands and large constants serve one reader each, so a clone needs its own. */
 static bool needs_copy(const checkpointer *c, const lt_node *node, const lt_node *reader) {
-    const entry *e = &c->entries[node->id];
     bool private =
         node->op->packs || (node->constant && node->input_count > 0 && lt_node_bytes(node) > LT_SMALL_CONSTANT_BYTES);
-    return !e->copy && (e->again || (private && !reader->backward));
+    return c->entries[node->id].again || (private && !reader->backward);
 }
 
 /* Data comes first, so that weights stand directly before their reader. */
@@ -138,7 +137,8 @@ static const lt_node *next_to_copy(const checkpointer *c, const lt_node *node) {
     const lt_node *next = NULL;
     for (int i = 0; i < node->input_count; i++) {
         const lt_node *operand = node->inputs[i];
-        if (needs_copy(c, operand, node) && (!next || (is_activation(operand) && !is_activation(next))))
+        bool goes_first = !next || (is_activation(operand) && !is_activation(next));
+        if (!c->entries[operand->id].copy && goes_first && needs_copy(c, operand, node))
             next = operand;
     }
     return next;
