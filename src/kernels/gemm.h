@@ -89,6 +89,17 @@ LT_DECLARE_TABLES(lt_gemm_kernels, lt_gemm_kernels);
 typedef void (*lt_pair_kernel)(const lt_gemm *gemm);
 LT_DECLARE_TABLES(lt_pair_kernel, lt_multiply_pairs);
 
+/* Panels of LT_PANEL_SCALED, from the first column of one on. */
+typedef struct lt_scaled_panels {
+    const char *data;
+    int64_t stride, depth; /* bytes from one to the next, and rows in each */
+} lt_scaled_panels;
+
+/* Takes the first tile of a batch's rows, and meanwhile widens its weights to where the batch has them, for the other
+ * rows. Widening alone would only wait for the caches. Returns the rows that are done. */
+typedef int64_t (*lt_widening_kernel)(const lt_gemm_batch *batch, const lt_scaled_panels *kept);
+LT_DECLARE_TABLES(lt_widening_kernel, lt_multiply_widening);
+
 /* How many rows the next tile takes. Seven or eight go faster as two short tiles. */
 static inline int64_t lt_tile_rows(int64_t left) {
     bool is_short = left <= LT_SHORT_TILE_ROWS || (left > LT_TILE_ROWS && left <= 2 * LT_SHORT_TILE_ROWS);

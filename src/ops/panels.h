@@ -33,8 +33,10 @@ static inline double lt_widening_seconds(double elements, const lt_core_speed *s
     return elements * 3 * speed->vector;
 }
 
-/* Widens `rows` of the weights that lt_product_weights gave for `column`. Their `panel` is ignored. The result awaits
- * the rows that follow. */
+/* Where `rows` of the weights will lie once they are widened into `room`. The result awaits the rows that follow. */
+lt_panels lt_widened_place(const lt_panels *weights, const lt_panel_rows *rows, const float *room);
+
+/* Widens `rows` of the weights that lt_product_weights gave for `column`. Their `panel` is ignored. */
 lt_panels lt_widen_panels(const lt_product *product, lt_isa isa, const lt_panels *weights, int64_t column,
                           lt_panel_rows rows, float *room);
 

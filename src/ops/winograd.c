@@ -242,19 +242,25 @@ typedef struct kept_weights {
     float *room; /* to widen them in; NULL for floats */
 } kept_weights;
 
-/* Widens the weights of a few points, and moves on past them. */
-static void multiply_widened(const job *j, lt_gemm_batch *batch, const kept_weights *kept, int64_t end) {
+/* Widens the weights of the batch's points on the way. Columns that start amid a panel are widened first. */
+static void multiply_widened(const job *j, lt_gemm_batch batch, const kept_weights *kept) {
     const lt_winograd *w = j->tiles.winograd;
-    batch->end = lt_min(batch->first + j->blocking.widened_points, end);
+    lt_isa isa = j->tiles.call->machine->isa;
     lt_panel_rows rows = {.format = LT_PANEL_SCALED,
                           .depth = w->points * w->depth,
-                          .first = batch->first * w->depth,
-                          .count = (batch->end - batch->first) * w->depth};
-    batch->weights =
-        lt_widen_panels(w->product, j->tiles.call->machine->isa, &kept->panels, kept->column, rows, kept->room);
-    batch->weights.data -= rows.first * LT_PANEL; /* to where point 0 would lie */
-    j->kernels->multiply_batch(batch);
-    batch->first = batch->end;
+                          .first = batch.first * w->depth,
+                          .count = (batch.end - batch.first) * w->depth};
+    bool aligned = kept->column % LT_PANEL == 0;
+    batch.weights = aligned ? lt_widened_place(&kept->panels, &rows, kept->room)
+                            : lt_widen_panels(w->product, isa, &kept->panels, kept->column, rows, kept->room);
+    batch.weights.data -= rows.first * LT_PANEL; /* to where point 0 would lie */
+    lt_scaled_panels panels = {(const char *)kept->panels.data, batch.weights.awaited_stride, rows.depth};
+    int64_t done = aligned ? (*LT_TABLE_FOR(lt_multiply_widening, isa))(&batch, &panels) : 0;
+    batch.rows -= done;
+    batch.sources += done;
+    batch.outputs += done;
+    if (batch.rows > 0)
+        j->kernels->multiply_batch(&batch);
 }
 
 /* The products of some points, for the listed tiles. The sums of the others stay as they are. */
@@ -269,8 +275,10 @@ static void multiply_points(const job *j, lt_gemm_batch batch, const kept_weight
         return;
     if (!kept->room)
         j->kernels->multiply_batch(&batch);
-    while (kept->room && batch.first < end)
-        multiply_widened(j, &batch, kept, end);
+    for (; kept->room && batch.first < end; batch.first = batch.end) {
+        batch.end = lt_min(batch.first + j->blocking.widened_points, end);
+        multiply_widened(j, batch, kept);
+    }
 }
 
 static void multiply_block(const job *j, const lt_gemm_batch *batch, int64_t column, workspace *own) {

@@ -88,15 +88,12 @@ static void widen_scaled(const lt_panel_rows *rows, float *to) {
     for (int64_t v = 0; v < PANEL_VECTORS; v++)
         columns[v] = vec_load(column_scales(rows) + v * VEC_LANES);
     const char *from = row_of(rows, rows->first);
-#pragma GCC unroll 4
     for (int64_t left = rows->count; left > 0; left--, to += LT_PANEL, from += lt_panel_offset(LT_PANEL_SCALED, 1)) {
         const uint16_t *integers = (const uint16_t *)from;
-        vec scale = vec_set(*(const float *)(integers + LT_PANEL));
+        float scale = *(const float *)(integers + LT_PANEL);
         UNROLL_PANEL
-        for (int64_t v = 0; v < PANEL_VECTORS; v++) {
-            vec x = VEC_OF_INTEGERS(HALVES_EXTEND_SIGN(halves_load(integers + v * VEC_LANES, VEC_LANES)));
-            vec_store(to + v * VEC_LANES, vec_mul(vec_mul(x, scale), columns[v]));
-        }
+        for (int64_t v = 0; v < PANEL_VECTORS; v++)
+            vec_store(to + v * VEC_LANES, vec_load_scaled(integers + v * VEC_LANES, scale, columns[v]));
     }
 }
 

@@ -19,13 +19,11 @@ typedef int32_t signed_words __attribute__((vector_size(4 * VEC_LANES)));
 #define WORDS_OF(x) ((words)(x))
 #define VEC_OF(bits) ((vec)(bits))
 #define VEC_OF_INTEGERS(x) ((vec) __builtin_convertvector((signed_words)(x), vec))
-#define INTEGERS_OF(x) ((words) __builtin_convertvector(x, signed_words))
 #else
 typedef uint32_t words;
 #define WORDS_OF(x) ((vec_pun){.value = (x)}.bits)
 #define VEC_OF(bits) vec_set_bits(bits)
 #define VEC_OF_INTEGERS(x) ((float)(int32_t)(x))
-#define INTEGERS_OF(x) ((words)(int32_t)(x))
 #endif
 
 /* HALVES_CUT takes words below 2^16. */
@@ -168,7 +166,11 @@ VEC_INLINE void vec_store_as(lt_narrowing as, void *array, int64_t index, vec x,
                      count);
 }
 
-#define AS_FLOATS ((lt_narrowing){LT_F32, NULL})
+/* Weights of a panel of LT_PANEL_SCALED. */
+VEC_INLINE vec vec_load_scaled(const void *integers, float row_scale, vec column_scales) {
+    vec x = VEC_OF_INTEGERS(HALVES_EXTEND_SIGN(halves_load(integers, VEC_LANES)));
+    return vec_mul(vec_mul(x, vec_set(row_scale)), column_scales);
+}
 
 /* Calls `function` with the type as a constant, after its other arguments. */
 #define WITH_TYPE(function, dtype, ...)                                                                                \

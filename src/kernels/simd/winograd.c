@@ -229,20 +229,33 @@ VEC_INLINE void finish_tiles(const lt_last_pass *given, int outputs, int taps) {
     }
 }
 
-/* The epilogue of one pixel, whose sums are spoiled. */
-VEC_INLINE void finish_pixel(const lt_last_pass *pass, float *sums, int64_t pixel, lt_dtype dtype) {
+VEC_INLINE void finish_channels(const lt_last_pass *pass, const float *sums, const char *residual, char *output,
+                                int64_t at, int vectors, int64_t lanes, lt_dtype dtype) {
+    vec values[2];
+    VEC_UNROLL
+    for (int64_t v = 0; v < vectors; v++) {
+        values[v] = vec_load(sums + at + v * VEC_LANES);
+        if (pass->bias)
+            values[v] = vec_add(values[v], vec_load_upto(pass->bias + at + v * VEC_LANES, lanes));
+        if (residual)
+            values[v] = vec_add(values[v], vec_load_as(pass->residual_type, residual, at + v * VEC_LANES, lanes));
+    }
+    activate(&pass->activation, values, vectors);
+    VEC_UNROLL
+    for (int64_t v = 0; v < vectors; v++)
+        vec_store_as((lt_narrowing){dtype, pass->output_type.overflowed}, output, at + v * VEC_LANES, values[v], lanes);
+}
+
+VEC_INLINE void finish_pixel(const lt_last_pass *pass, const float *sums, int64_t pixel, lt_dtype dtype) {
     const char *residual = pass->residual ? pass->residual + pass->residual_offsets[pixel] : NULL;
     char *output = pass->output + pass->output_offsets[pixel];
-    for (int64_t at = 0; at < pass->channels; at += VEC_LANES) {
-        int64_t lanes = pass->channels - at;
-        vec value = vec_load(sums + at);
-        if (pass->bias)
-            value = vec_add(value, vec_load_upto(pass->bias + at, lanes));
-        if (residual)
-            value = vec_add(value, vec_load_as(pass->residual_type, residual, at, lanes));
-        activate(&pass->activation, &value, 1);
-        vec_store_as((lt_narrowing){dtype, pass->output_type.overflowed}, output, at, value, lanes);
-    }
+    int64_t at = 0;
+    for (; at + 2 * VEC_LANES <= pass->channels; at += 2 * VEC_LANES)
+        finish_channels(pass, sums, residual, output, at, 2, VEC_LANES, dtype);
+    for (; at + VEC_LANES <= pass->channels; at += VEC_LANES)
+        finish_channels(pass, sums, residual, output, at, 1, VEC_LANES, dtype);
+    if (at < pass->channels)
+        finish_channels(pass, sums, residual, output, at, 1, pass->channels % VEC_LANES, dtype);
 }
 
 VEC_INLINE void finish_pixels(const lt_last_pass *given, int outputs, lt_dtype dtype) {
