@@ -92,6 +92,9 @@ typedef struct lt_tensor_info {
     lt_dtype dtype;
     lt_shape shape;   /* as declared, a dynamic size is -1, and so is an unknown rank */
     const char *path; /* of a result that is bound to a file; else NULL */
+
+    /* Where it is as declared, the name of each dynamic size, or NULL for a size without one; else NULL. */
+    const char *const *axis_names;
 } lt_tensor_info;
 
 /* Moves one region of a tensor to or from `data`, which is dense and row-major. Returns 0 on success. */
@@ -217,7 +220,8 @@ typedef struct lt_run_options {
      * from an earlier run. */
     lt_report **profile;
 
-    /* The least time from one call of `progress` to the next, for a callback that is costly. */
+    /* The least time from one call of `progress` to the next, for a callback that is costly. With one, it is also
+     * called that often during planning, with 0. */
     double progress_seconds;
 } lt_run_options;
 

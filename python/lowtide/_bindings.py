@@ -34,6 +34,7 @@ class Port:
     name: str
     dtype: str
     shape: Shape | None  # a dynamic size is -1
+    axis_names: tuple[str | None, ...]
 
 
 @dataclass

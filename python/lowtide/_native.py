@@ -81,7 +81,7 @@ class lt_region(Structure):
 
 
 class lt_tensor_info(Structure):
-    _fields_ = _fields(name=c_char_p, dtype=c_int, shape=lt_shape, path=c_char_p)
+    _fields_ = _fields(name=c_char_p, dtype=c_int, shape=lt_shape, path=c_char_p, axis_names=POINTER(c_char_p))
 
 
 lt_region_callback = CFUNCTYPE(c_int, c_void_p, POINTER(lt_region), c_void_p)
@@ -229,16 +229,13 @@ class lt_ticket(Structure):
     _fields_ = _fields(number=c_int64, seed=c_uint64)
 
 
-lt_script_callback = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
-
-
 class lt_script_options(Options):
     _fields_ = _fields(
         size=c_size_t,
         weights=POINTER(c_char_p),
         gradients=POINTER(c_char_p),
         unused_outputs=POINTER(c_char_p),
-        write=lt_script_callback,
+        write=lt_write_callback,
         user=c_void_p,
         min_bytes=POINTER(c_int64),
     )

@@ -32,11 +32,11 @@ _LARGEST_DEFAULT_CACHE = 2**28
 
 @dataclass(frozen=True)
 class NodeArg:
-    """An input or an output, as ONNX Runtime describes it. A dynamic size is None, and an unknown shape is empty."""
+    """An input or an output, as ONNX Runtime describes it. A dynamic size is its name, or None."""
 
     name: str
     type: str
-    shape: list[int | None]
+    shape: list[int | str | None]
 
 
 def _ports(describe: Callable[..., Any], handle: Handle) -> dict[str, Port]:
@@ -45,7 +45,8 @@ def _ports(describe: Callable[..., Any], handle: Handle) -> dict[str, Port]:
     while pointer := describe(handle.pointer, index):
         info = pointer.contents
         shape = info.shape.as_tuple() if info.shape.rank >= 0 else None
-        ports.setdefault(text(info.name), Port(index, text(info.name), DTYPES[info.dtype], shape))
+        axis_names = tuple(text(info.axis_names[axis]) or None for axis in range(info.shape.rank))
+        ports.setdefault(text(info.name), Port(index, text(info.name), DTYPES[info.dtype], shape, axis_names))
         index += 1
     return ports
 
@@ -55,7 +56,7 @@ def _describe(ports: Mapping[str, Port]) -> list[NodeArg]:
         NodeArg(
             port.name,
             f"tensor({_ONNX_NAMES.get(port.dtype, port.dtype)})",
-            [None if size < 0 else size for size in port.shape or ()],
+            [name if size < 0 else size for size, name in zip(port.shape or (), port.axis_names, strict=True)],
         )
         for port in ports.values()
     ]

@@ -64,7 +64,7 @@ lt_status lt_bind_data(lt_binding *input, const char *kind, lt_bound to, lt_stor
     if (to == LT_TO_MEMORY && !storage.memory)
         storage.memory = input; /* never read */
     rebind(input, to, storage);
-    input->actual = (lt_tensor_info){name, dtype, *shape, NULL};
+    input->actual = (lt_tensor_info){.name = name, .dtype = dtype, .shape = *shape};
     return LT_OK;
 }
 

@@ -130,7 +130,7 @@ lt_storage lt_discarding_storage(void) {
 
 lt_status lt_place_output(lt_session *session, const lt_product *product, lt_storage *storage, lt_error *error) {
     lt_binding *output = &session->bindings[product->slot];
-    output->actual = (lt_tensor_info){output->declared.name, product->dtype, product->shape, NULL};
+    output->actual = (lt_tensor_info){.name = output->declared.name, .dtype = product->dtype, .shape = product->shape};
     if (output->to == LT_TO_FILE)
         return place_in_file(output, storage, error);
     if (output->to == LT_TO_MEMORY || output->to == LT_TO_ALLOCATOR)

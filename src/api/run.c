@@ -18,16 +18,24 @@ static bool makes_outputs(const lt_session *session) {
     return !session->purpose || !session->purpose->without_outputs;
 }
 
-static bool report_progress(void *user, double done) {
-    run *self = user;
+static bool report_share(run *self, double share) {
     bool paced = self->options.progress_seconds > 0;
     if (paced && lt_now() < self->next_progress)
         return true;
-    double total = self->outlook.seconds, so_far = self->seconds_done + done * self->phase_seconds;
-    bool goes_on = self->options.progress(self->options.user, so_far < total ? so_far / total : 1);
+    bool goes_on = self->options.progress(self->options.user, share);
     if (paced)
         self->next_progress = lt_now() + self->options.progress_seconds;
     return goes_on;
+}
+
+static bool report_progress(void *user, double done) {
+    run *self = user;
+    double total = self->outlook.seconds, so_far = self->seconds_done + done * self->phase_seconds;
+    return report_share(self, so_far < total ? so_far / total : 1);
+}
+
+static bool report_planning(void *user) {
+    return report_share(user, 0);
 }
 
 static lt_status check_spill_space(lt_session *session, int64_t bytes, lt_error *error) {
@@ -139,10 +147,23 @@ static lt_status promise(lt_session *session, lt_outlook *outlook, lt_error *err
     return lt_promise(session, NULL, outlook, error);
 }
 
+/* Planning has no steps to report, so only a callback with an interval hears of it. */
+static lt_status promise_polling(run *self, lt_error *error) {
+    lt_session *session = self->session;
+    if (self->options.progress && self->options.progress_seconds > 0) {
+        session->poll = (lt_poll){report_planning, self};
+        self->next_progress = lt_now() + self->options.progress_seconds;
+    }
+    lt_status status = promise(session, &self->outlook, error);
+    session->poll = (lt_poll){0};
+    self->next_progress = 0;
+    return status;
+}
+
 static lt_status run_to_the_end(run *self, lt_error *error) {
     lt_session *session = self->session;
     lt_allow_for_profiles(session, self->options.profile != NULL);
-    LT_TRY(promise(session, &self->outlook, error));
+    LT_TRY(promise_polling(self, error));
     raise_promise(session, 0);
     LT_TRY(check_spill_space(session, self->outlook.spill_bytes, error));
     if (self->options.progress && !report_progress(self, 0))

@@ -97,7 +97,8 @@ static lt_status declare_bindings(lt_session *session, lt_error *error) {
         return lt_out_of_memory(error);
     for (int slot = 0; slot < count; slot++) {
         const lt_declared *from = slot < session->input_count ? &inputs[slot] : &outputs[slot - session->input_count];
-        session->bindings[slot].declared = (lt_tensor_info){from->name, from->dtype, from->shape, NULL};
+        session->bindings[slot].declared =
+            (lt_tensor_info){from->name, from->dtype, from->shape, NULL, from->axis_names};
     }
     return LT_OK;
 }

@@ -67,6 +67,7 @@ struct lt_session {
     int64_t spill_granted; /* the most that a run has found room for */
 
     int64_t profile_allowance; /* in a session or during a run that is profiled */
+    lt_poll poll;              /* while a run makes its promise */
     lt_summary summary;
     lt_purpose *purpose; /* NULL for inference */
 };

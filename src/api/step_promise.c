@@ -30,6 +30,8 @@ static lt_status promise_both(const inquiry *self, lt_error *error) {
         return promise_batch(self, self->batch, error);
     lt_error other_error;
     lt_status other_status = promise_batch(self, self->other_batch, &other_error);
+    if (other_status == LT_ERROR_CANCELLED)
+        return lt_fail(error, other_status, "%s", other_error.message);
     lt_summary other = *summary;
     lt_status status = promise_batch(self, self->batch, error);
     if (status != LT_OK && status != LT_ERROR_BUDGET)

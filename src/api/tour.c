@@ -213,6 +213,7 @@ static lt_status plan_within(lt_tour *tour, const lt_graph *graph, int64_t besid
         .find_floor = terms->find_floor,
         .frugal = keeps_halves(graph),
         .tradeoffs = tradeoffs,
+        .poll = session->poll,
     };
     /* A phase that filled the budget would push out the plans of the others, and every run would make them again. */
     bool has_others = !session->options.single_run && !(prepared->first && prepared->phase.last);

@@ -16,7 +16,8 @@ typedef struct lt_onnx lt_onnx;
 typedef struct lt_declared {
     const char *name;
     lt_dtype dtype;
-    lt_shape shape; /* -1 for a dynamic size, and for an unknown rank */
+    lt_shape shape;                      /* -1 for a dynamic size, and for an unknown rank */
+    const char *axis_names[LT_MAX_RANK]; /* of dynamic sizes, or NULL; equal names are one pointer */
 } lt_declared;
 
 /* Reads the structure and leaves the weights in their files, which stay open. */

@@ -220,6 +220,7 @@ static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_te
         return LT_OK;
     lt_search_terms full = *terms;
     full.pauses = p->request->pauses;
+    full.poll = p->request->poll;
     if (lt_graph_has_backward_pass(p->given)) {
         bool needs_long_stage = v->rewriting.segments == LT_ALL_AGAIN;
         double factor = limit > 0 || needs_long_stage ? INFINITY : fmax(p->given->node_count / TRAINING_NODES, 1);

@@ -3,6 +3,7 @@
 #define LT_PLAN_PLANNER_H
 
 #include "plan/plan.h"
+#include "plan/search.h"
 #include "plan/tradeoffs.h"
 
 #define LT_NO_LIMIT INT64_MAX
@@ -19,6 +20,7 @@ typedef struct lt_plan_request {
     bool frugal;       /* memory matters more than usual: the graph keeps its weights in 16 bits */
 
     lt_tradeoffs *tradeoffs; /* optional; is offered the time at every size that is looked at */
+    lt_poll poll;
 } lt_plan_request;
 
 /* The least limit that works, for the same graph, machine and may_spill. */

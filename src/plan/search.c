@@ -226,6 +226,8 @@ lt_status lt_search_run(lt_draft *draft, const lt_search_terms *terms, lt_heap *
         search->arrivals[i].seconds = INFINITY;
     measure_cuts(draft, s.cuts);
     for (s.to = 1; s.to < survey->cut_count; s.to++) {
+        if (terms->poll.goes_on && !terms->poll.goes_on(terms->poll.user))
+            return lt_fail(error, LT_ERROR_CANCELLED, "planning was cancelled");
         if (s.cuts[s.to].stored_bytes <= terms->levels[terms->level_count - 1]) {
             int64_t before = s.spent;
             s.earliest = earliest_start(&s);

@@ -7,6 +7,12 @@
 
 #define LT_MAX_LEVELS 40
 
+/* Asked often during a search, which is cancelled if it says no. */
+typedef struct lt_poll {
+    bool (*goes_on)(void *user); /* optional */
+    void *user;
+} lt_poll;
+
 typedef struct lt_search_terms {
     double levels[LT_MAX_LEVELS]; /* arena sizes, ascending */
     int level_count;
@@ -14,6 +20,7 @@ typedef struct lt_search_terms {
     bool strips;
     bool pauses;    /* before the backward pass */
     int64_t effort; /* about how many nodes it may place in drafts */
+    lt_poll poll;
 } lt_search_terms;
 
 typedef struct lt_leg {

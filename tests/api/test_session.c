@@ -238,6 +238,20 @@ static void progress_waits_for_its_interval(void **state) {
     lt_session_close(session);
 }
 
+static void planning_can_be_cancelled(void **state) {
+    scratch_file *f = *state;
+    write_model(f, true);
+    draw_input(f, 0.5);
+    lt_session *session = open_session(f, (lt_session_options){0});
+    bind_memory(f, session, DIMS(ROWS, COLUMNS));
+    watcher w = {.calls_left = 1};
+    lt_run_options options = {.size = sizeof options, .progress = watch, .user = &w, .progress_seconds = 1e-9};
+    assert_fails(f, lt_session_run(session, &options, &f->error), LT_ERROR_CANCELLED, "planning");
+    assert_ok(f, lt_session_run(session, &options, &f->error));
+    assert_result(session, y, ELEMENTS, true);
+    lt_session_close(session);
+}
+
 static void any_allocation_may_fail(void **state) {
     scratch_file *f = *state;
     write_model(f, true);
@@ -314,6 +328,7 @@ int main(void) {
         file_test(a_shape_that_comes_again_is_not_planned_again),
         file_test(a_session_runs_again_after_a_cancel_or_a_failed_callback),
         file_test(progress_waits_for_its_interval),
+        file_test(planning_can_be_cancelled),
         file_test(any_allocation_may_fail),
         file_test(wrong_calls_are_refused),
         file_test(options_may_be_older_or_newer_than_the_library),

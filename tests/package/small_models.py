@@ -26,8 +26,8 @@ def convolutions(rank=2, channels=(2, 8, 2), size=3):
         )
         value = "y" if layer == len(channels) - 1 else f"r{layer}"
         nodes.append(make_node("LeakyRelu", [f"c{layer}"], [value]))
-    model = make_model(nodes, {"x": [None, channels[0], *[None] * rank]}, ["y"], weights)
-    declared = make_tensor_value_info("y", onnx.TensorProto.FLOAT, [None, channels[-1], *[None] * rank])
+    model = make_model(nodes, {"x": ["batch", channels[0], *[None] * rank]}, ["y"], weights)
+    declared = make_tensor_value_info("y", onnx.TensorProto.FLOAT, ["batch", channels[-1], *[None] * rank])
     model.graph.output[0].CopyFrom(declared)
     return model
 

@@ -52,15 +52,16 @@ static const char *advice(const lt_shape *shape, const lt_shape *declared) {
 }
 
 /* As lt_shape_text, with the names of dynamic axes: "[batch]x3x[height]x[width]". */
-static lt_shape_string declared_text(const lt_shape *declared, const lt_axis_names *names) {
+static lt_shape_string declared_text(const lt_declared *declared) {
     lt_shape_string result = {"scalar"};
     size_t used = 0;
-    for (int axis = 0; axis < declared->rank; axis++) {
+    for (int axis = 0; axis < declared->shape.rank; axis++) {
+        const char *name = declared->axis_names[axis];
         char size[21];
-        if (declared->dims[axis] >= 0)
-            (void)snprintf(size, sizeof size, "%" PRId64, declared->dims[axis]);
+        if (declared->shape.dims[axis] >= 0)
+            (void)snprintf(size, sizeof size, "%" PRId64, declared->shape.dims[axis]);
         else
-            (void)snprintf(size, sizeof size, "[%.17s]", names->of[axis] ? names->of[axis] : "any");
+            (void)snprintf(size, sizeof size, "[%.17s]", name ? name : "any");
         used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%s", axis ? "x" : "", size);
     }
     return result;
@@ -100,8 +101,7 @@ static lt_node *lower_input(lt_lowering *lowering, const lt_given *given, int in
     lt_shape accepted = accepted_shape(lowering, declared, &shape);
     if (!fits(&shape, &accepted))
         return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%.200s' has shape %s, but the model takes %s%s", origin,
-                             declared->name, lt_shape_text(&given->shape).text,
-                             declared_text(&declared->shape, &lowering->model->input_axes[index]).text,
+                             declared->name, lt_shape_text(&given->shape).text, declared_text(declared).text,
                              advice(&shape, &accepted));
     return lt_cast(graph, lt_reshape(graph, stored_input(lowering, given, index), &shape), declared->dtype);
 }
@@ -110,7 +110,7 @@ static lt_node *lower_input(lt_lowering *lowering, const lt_given *given, int in
 static const char *axis_name(const lt_lowering *lowering, int axis, int64_t *size) {
     int input = axis / LT_MAX_RANK;
     *size = lowering->main->values[input].tensor->shape.dims[axis % LT_MAX_RANK];
-    return lowering->model->input_axes[input].of[axis % LT_MAX_RANK];
+    return lowering->model->inputs[input].axis_names[axis % LT_MAX_RANK];
 }
 
 /* Axes with one name should agree. But exporters take the names from people, who reuse them freely, so a conflict only

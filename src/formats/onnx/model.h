@@ -89,11 +89,6 @@ struct lt_onnx_function {
     lt_onnx_extent extent; /* zeros until its operators are resolved */
 };
 
-/* The names of an input's dynamic axes. Equal names are one pointer; NULL where there is none. */
-typedef struct lt_axis_names {
-    const char *of[LT_MAX_RANK];
-} lt_axis_names;
-
 /* A tensor whose elements lie in another file. */
 typedef struct lt_external {
     int64_t at; /* where its message starts */
@@ -107,7 +102,6 @@ struct lt_onnx {
     lt_span graph_message; /* in the first file */
     int value_count;
     lt_declared *inputs, *outputs;
-    lt_axis_names *input_axes;
     lt_file **files;
     int file_count, file_capacity;
     lt_external *externals;

@@ -10,7 +10,8 @@ enum { TENSOR_ELEMENT = 1, TENSOR_SHAPE = 2 };
 enum { SHAPE_AXIS = 1 };
 enum { AXIS_SIZE = 1, AXIS_NAME = 2 };
 
-static void read_shape(lt_reader *reader, lt_span tensor_type, lt_shape *shape, lt_axis_names *names) {
+static void read_shape(lt_reader *reader, lt_span tensor_type, lt_declared *declared) {
+    lt_shape *shape = &declared->shape;
     lt_proto *proto = &reader->proto;
     lt_field axes = lt_proto_last(proto, tensor_type, TENSOR_SHAPE);
     shape->rank = axes.number ? 0 : -1;
@@ -24,7 +25,7 @@ static void read_shape(lt_reader *reader, lt_span tensor_type, lt_shape *shape, 
         /* Converters write these for "any size", and do not mean that all such axes agree. */
         const char *name = lt_read_constant(reader, lt_proto_last(proto, axis.span, AXIS_NAME).span);
         bool named = name[0] && strcmp(name, "?") != 0 && strcmp(name, "None") != 0 && strcmp(name, "-1") != 0;
-        names->of[shape->rank] = named ? name : NULL;
+        declared->axis_names[shape->rank] = named ? name : NULL;
     }
 }
 
@@ -39,7 +40,7 @@ static void refuse_other_than_tensors(lt_reader *reader, lt_span type) {
 }
 
 /* An output's type may be left out: it follows from the nodes. */
-static void declare(lt_reader *reader, lt_span value_info, bool input, lt_declared *declared, lt_axis_names *names) {
+static void declare(lt_reader *reader, lt_span value_info, bool input, lt_declared *declared) {
     lt_proto *proto = &reader->proto;
     lt_span name = lt_proto_last(proto, value_info, VALUE_NAME).span;
     lt_span type = lt_proto_last(proto, value_info, VALUE_TYPE).span;
@@ -54,7 +55,7 @@ static void declare(lt_reader *reader, lt_span value_info, bool input, lt_declar
     int64_t element = lt_proto_last(proto, tensor_type, TENSOR_ELEMENT).integer;
     if (!lt_onnx_dtype(element, &declared->dtype) && (input || element != 0))
         lt_proto_fail(proto, "its type is %s, which lowtide does not support", lt_onnx_type_name(element));
-    read_shape(reader, tensor_type, &declared->shape, names);
+    read_shape(reader, tensor_type, declared);
     if (!lt_proto_ok(proto))
         lt_error_context(&proto->error, "%s '%s'", input ? "input" : "output", declared->name);
 }
@@ -63,12 +64,11 @@ static void declare_inputs(lt_reader *reader, lt_span message) {
     lt_onnx *model = reader->model;
     const lt_onnx_graph *graph = &model->graph;
     model->inputs = lt_reader_array(reader, &model->zone, graph->input_count, sizeof *model->inputs);
-    model->input_axes = lt_reader_array(reader, &model->zone, graph->input_count, sizeof *model->input_axes);
     lt_field field;
     for (int i = 0; i < graph->input_count && lt_proto_find(&reader->proto, &message, LT_GRAPH_INPUT, &field);) {
         if (lt_read_value_name(reader, field.span) != graph->names[i])
             continue; /* an initializer */
-        declare(reader, field.span, true, &model->inputs[i], &model->input_axes[i]);
+        declare(reader, field.span, true, &model->inputs[i]);
         i++;
     }
 }
@@ -79,7 +79,7 @@ static void declare_outputs(lt_reader *reader, lt_span message) {
     model->outputs = lt_reader_array(reader, &model->zone, count, sizeof *model->outputs);
     lt_field field;
     for (int i = 0; i < count && lt_proto_find(&reader->proto, &message, LT_GRAPH_OUTPUT, &field); i++) {
-        declare(reader, field.span, false, &model->outputs[i], &(lt_axis_names){0});
+        declare(reader, field.span, false, &model->outputs[i]);
         if (model->outputs[i].dtype == LT_BF16)
             model->outputs[i].dtype = LT_F32; /* NumPy has no bfloat16 */
     }

@@ -44,7 +44,7 @@ def write_script(model_path: str, session_options: _native.lt_session_options, r
             weights=_c_names(request.weights),
             gradients=_c_names(request.gradients),
             unused_outputs=_c_names(request.unused_outputs),
-            write=_native.lt_script_callback(callbacks.guard(append, failed=1)),
+            write=_native.lt_write_callback(callbacks.guard(append, failed=1)),
             min_bytes=ctypes.pointer(smallest),
         )
         try:
