@@ -65,7 +65,10 @@ static lt_status settle_options(lt_session *session, const lt_session_options *g
     if (options->threads == 0)
         options->threads = (int32_t)lt_min(lt_available_cores(""), MAX_THREADS);
     session->machine = (lt_machine){.threads = options->threads, .direct_sums = options->no_winograd};
-    return lt_isa_choose(&session->machine.isa, error);
+    LT_TRY(lt_isa_choose(&session->machine.isa, error));
+    /* An older instruction set stands for the processors that have nothing newer. */
+    session->machine.no_dot_products = session->machine.isa != lt_isa_best();
+    return LT_OK;
 }
 
 static lt_status open_spill_files(lt_session *session, lt_error *error) {

@@ -5,6 +5,12 @@
 #include <string.h>
 #include <time.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 const char *lt_isa_name(lt_isa isa) {
     static const char *const names[LT_ISA_COUNT] = {"scalar", "avx2", "avx512", "neon"};
     return names[isa];
@@ -36,6 +42,43 @@ bool lt_isa_multiplies_pairs(lt_isa isa) {
     (void)isa;
     return false;
 #endif
+}
+
+#if defined(__x86_64__)
+/* Not every compiler's run-time library knows this feature, and asking the processor takes microseconds in a VM. */
+static bool has_avx_vnni(void) {
+#if defined(__clang__) || !LT_ASSEMBLES_AVX_VNNI
+    enum { UNKNOWN, ABSENT, PRESENT };
+    static _Atomic int answer;
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    if (answer == UNKNOWN)
+        answer = LT_ASSEMBLES_AVX_VNNI && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & 1U << 4) ? PRESENT : ABSENT;
+    return answer == PRESENT;
+#else
+    return __builtin_cpu_supports("avxvnni");
+#endif
+}
+#endif
+
+bool lt_isa_multiplies_bytes(lt_isa isa) {
+#if defined(__x86_64__)
+    return isa == LT_ISA_AVX512 ? __builtin_cpu_supports("avx512vnni") : isa == LT_ISA_AVX2 && has_avx_vnni();
+#elif defined(__ARM_FEATURE_DOTPROD)
+    return isa == LT_ISA_NEON;
+#elif defined(__aarch64__) && defined(__linux__)
+    const unsigned long dot_products = 1UL << 20; /* HWCAP_ASIMDDP */
+    return isa == LT_ISA_NEON && (getauxval(AT_HWCAP) & dot_products);
+#else
+    (void)isa;
+    return false;
+#endif
+}
+
+lt_isa lt_isa_best(void) {
+    int isa = LT_ISA_COUNT - 1;
+    while (!lt_isa_available((lt_isa)isa))
+        isa--;
+    return (lt_isa)isa;
 }
 
 lt_status lt_isa_choose(lt_isa *isa, lt_error *error) {

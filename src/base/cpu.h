@@ -14,6 +14,16 @@ bool lt_isa_available(lt_isa isa);
 /* Whether the processor has bfloat16 dot products that do more in a cycle than its float32 instructions. */
 bool lt_isa_multiplies_pairs(lt_isa isa);
 
+/* Whether it has dot products of bytes that add into 32 bits. Older toolchains cannot assemble those for AVX2. */
+bool lt_isa_multiplies_bytes(lt_isa isa);
+#if defined(__clang__)
+#define LT_ASSEMBLES_AVX_VNNI (__clang_major__ >= 13)
+#else
+#define LT_ASSEMBLES_AVX_VNNI (__GNUC__ >= 11)
+#endif
+
+lt_isa lt_isa_best(void);
+
 /* The best available, or the one that the environment variable LOWTIDE_ISA names. */
 lt_status lt_isa_choose(lt_isa *isa, lt_error *error);
 

@@ -17,6 +17,10 @@ static inline bool lt_dtype_is_half(lt_dtype dtype) {
     return dtype == LT_F16 || dtype == LT_BF16;
 }
 
+static inline bool lt_dtype_is_byte(lt_dtype dtype) {
+    return dtype == LT_I8 || dtype == LT_U8;
+}
+
 /* Whether kernels compute with it as float32. */
 static inline bool lt_dtype_widens(lt_dtype dtype) {
     return dtype == LT_F32 || lt_dtype_is_half(dtype);

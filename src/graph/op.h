@@ -17,8 +17,9 @@ typedef struct lt_replay lt_replay;
 typedef struct lt_machine {
     lt_isa isa;
     int threads;
-    bool direct_sums; /* no Winograd */
-    bool replayed;    /* a device runs the steps, from a script: see graph/replay.h */
+    bool direct_sums;     /* no Winograd */
+    bool no_dot_products; /* of bytes, even where the processor has them */
+    bool replayed;        /* a device runs the steps, from a script: see graph/replay.h */
 } lt_machine;
 
 typedef struct lt_cost {

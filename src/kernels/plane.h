@@ -22,8 +22,8 @@ typedef struct lt_transpose_kernels {
     /* For units of 4 bytes, with to_column and from_row both 4. */
     void (*transpose)(const lt_plane *plane);
 
-    /* The same for units of 2 bytes. */
-    void (*transpose_halves)(const lt_plane *plane);
+    /* The same for units of 2 bytes, or of 1. */
+    void (*transpose_short)(const lt_plane *plane);
 
     /* Copies between any strides, from one floating-point type to another. `unit_bytes` is ignored. */
     void (*convert)(const lt_plane *plane, lt_dtype from, lt_narrowing to);

@@ -125,7 +125,7 @@ static lt_node *gather_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
     return lt_sum_to(graph, lt_scatter(graph, zeros, node->inputs[INDICES], gradient, axis, LT_COMBINE_ADD), data);
 }
 
-static const lt_op gather_op = {
+const lt_op lt_op_gather = {
     .name = "gather",
     .replay = &lt_replay_gather,
     .typing = LT_TYPES_COPIED,
@@ -139,5 +139,5 @@ static const lt_op gather_op = {
 };
 
 lt_node *lt_gather(lt_graph *graph, lt_node *data, lt_node *indices, int axis) {
-    return lt_graph_add(graph, &gather_op, &(lt_index_attrs){.axis = axis}, (lt_node *[]){data, indices}, 2);
+    return lt_graph_add(graph, &lt_op_gather, &(lt_index_attrs){.axis = axis}, (lt_node *[]){data, indices}, 2);
 }

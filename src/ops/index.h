@@ -15,6 +15,8 @@ typedef struct lt_index_attrs {
     bool largest;
 } lt_index_attrs;
 
+extern const lt_op lt_op_gather;
+
 /* The int64 vector 0, 1, ..., count - 1. */
 lt_node *lt_iota(lt_graph *graph, int64_t count);
 

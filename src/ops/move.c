@@ -47,7 +47,7 @@ static int loop_axis(const lt_block *block) {
 
 static bool suits_vectors(const mover *m, const lt_block *block, int rows, int columns) {
     int64_t unit = m->element_bytes;
-    return (unit == 4 || unit == 2) && block->stride[TO][columns] == unit && block->stride[FROM][rows] == unit &&
+    return unit <= 4 && block->stride[TO][columns] == unit && block->stride[FROM][rows] == unit &&
            lt_min(block->size[rows], block->size[columns]) >= m->kernels->least_side &&
            lt_max(block->size[rows], block->size[columns]) >= LONG_AXIS;
 }
@@ -74,7 +74,7 @@ static void move_block(void *context, lt_block *block) {
         plane.to = block->data[TO];
         plane.from = block->data[FROM];
         if (vectors)
-            (plane.unit_bytes == 2 ? m->kernels->transpose_halves : m->kernels->transpose)(&plane);
+            (plane.unit_bytes < 4 ? m->kernels->transpose_short : m->kernels->transpose)(&plane);
         else
             lt_copy_plane(&plane);
     } while (lt_block_next(block, block->rank, index));

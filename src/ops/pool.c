@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/pool_bytes.h"
 #include "ops/replay.h"
 #include "ops/spread.h"
 #include "ops/window.h"
@@ -22,10 +23,11 @@ static bool is_valid(const lt_window *window) {
 static lt_status pool_infer(lt_node *node, lt_error *error) {
     const lt_pool_attrs *attrs = node->attrs;
     const lt_node *x = node->inputs[0];
-    if (!lt_dtype_widens(x->dtype) || x->shape.rank == 0)
+    bool picks_bytes = lt_dtype_is_byte(x->dtype) && attrs->pooling == LT_POOL_MAX;
+    if (!(lt_dtype_widens(x->dtype) || picks_bytes) || x->shape.rank == 0)
         return lt_fail(error, LT_ERROR_DATA, "pooling takes a float32 array, not %s %s", lt_dtype_text(x->dtype),
                        lt_shape_text(&x->shape).text);
-    node->dtype = LT_F32;
+    node->dtype = picks_bytes ? x->dtype : LT_F32;
     node->shape = x->shape;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         const lt_window *window = &attrs->axes[axis];
@@ -93,14 +95,20 @@ static bool pool_cost(const lt_node *node, const lt_machine *machine, const lt_s
                       lt_cost *cost) {
     (void)algorithm;
     lt_separable filter = filter_of(node);
-    lt_separable_cost(&filter, node, machine, extent, cost);
+    if (lt_dtype_is_byte(node->dtype))
+        lt_pool_bytes_cost(node, machine, extent, cost);
+    else
+        lt_separable_cost(&filter, node, machine, extent, cost);
     return true;
 }
 
 static lt_status pool_run(const lt_call *call, lt_error *error) {
     (void)error;
     lt_separable filter = filter_of(call->node);
-    lt_separable_run(&filter, call);
+    if (lt_dtype_is_byte(call->node->dtype))
+        lt_pool_bytes_run(call);
+    else
+        lt_separable_run(&filter, call);
     return LT_OK;
 }
 

@@ -4,8 +4,8 @@ typedef void (*pass)(lt_rewrite *rewrite);
 
 static const pass passes[] = {
     lt_widen_layers,   lt_simplify, /* so that broadcasts do not count as large operands */
-    lt_choose_layouts, lt_simplify, /* shares the transposes, so that the next two see how many readers a tensor has */
-    lt_fuse_products,  lt_merge_maps, lt_simplify, /* folds the new biases */
+    lt_choose_layouts, lt_simplify, /* shares the transposes, so that the next ones see how many readers a tensor has */
+    lt_keep_codes,     lt_multiply_codes, lt_fuse_products, lt_merge_maps, lt_simplify, /* folds the new biases */
     lt_narrow_tensors, lt_order,
 };
 
@@ -17,6 +17,8 @@ static bool has_half_layers(const lt_graph *graph) {
 }
 
 static bool is_needed(pass run, const lt_graph *graph, lt_precision precision) {
+    if (run == lt_keep_codes || run == lt_multiply_codes)
+        return lt_has_quantised_products(graph);
     if (run == lt_narrow_tensors && precision > LT_PRECISION_FP32)
         return true;
     return (run != lt_widen_layers && run != lt_narrow_tensors) || has_half_layers(graph);

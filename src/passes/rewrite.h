@@ -45,10 +45,15 @@ void lt_rewrite_outputs(lt_rewrite *rewrite);
 /* True for a float32 literal whose elements are all one number. */
 bool lt_uniform_value(const lt_node *node, float *value);
 
+/* Whether a graph without a backward pass has a product whose weights come from 8-bit codes. */
+bool lt_has_quantised_products(const lt_graph *graph);
+
 /* The passes of lt_optimise. Each but the last may leave nodes that nothing reads. */
 void lt_widen_layers(lt_rewrite *rewrite);
 void lt_simplify(lt_rewrite *rewrite);
 void lt_choose_layouts(lt_rewrite *rewrite);
+void lt_keep_codes(lt_rewrite *rewrite);
+void lt_multiply_codes(lt_rewrite *rewrite);
 void lt_fuse_products(lt_rewrite *rewrite);
 void lt_merge_maps(lt_rewrite *rewrite);
 void lt_narrow_tensors(lt_rewrite *rewrite);

@@ -114,6 +114,8 @@ static bool is_worth_folding(const simplify *s, const lt_node *node, lt_node *co
     const lt_source *source = lt_node_source(node);
     if (node->varies || node->op->packs || lt_node_bytes(node) > MAX_LITERAL_BYTES)
         return false;
+    if (node->op == &lt_op_map && node->shape.rank > 1 && node->dtype == LT_F32 && lt_dtype_is_byte(inputs[0]->dtype))
+        return false; /* quantised weights, which a product may take as they are */
     if (source)
         return !source->literal && counted_bytes(node) == 0;
     for (int i = 0; i < node->input_count; i++)

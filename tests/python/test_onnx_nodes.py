@@ -28,6 +28,7 @@ ABSOLUTE_TOLERANCE = {r"dft|stft": 3e-4}
 # Cases that are not run, and why.
 EXCLUDED = {
     r"training_dropout(_default)?$": "expects NumPy's random numbers, where inference drops nothing",
+    r"qlinearmatmul_.D_int8": "expects a result to wrap around, where the specification saturates",
     r"resize_downsample_scales_(linear|cubic)_align_corners": "expects a fractional output size, against the formula",
 }
 

@@ -53,7 +53,7 @@ BROKEN = [
     (Node("GatherND", X, ints([0, 4])), "out of range"),
     (Node("ScatterND", X, ints([0]), FOUR), "the updates have the shape 4"),
     (Node("Range", np.int64(0), np.int64(5), np.int64(0)), "delta is 0"),
-    (Node("QuantizeLinear", X, np.float32(1)), "QuantizeLinear"),
+    (Node("Det", X), "Det"),
 ]
 
 

@@ -1,5 +1,8 @@
 /* Convolution and matrix product, term by term. */
+#include <math.h>
+
 #include "ops/filter_gradient.h"
+#include "ops/integer_product.h"
 #include "ops/matmul.h"
 #include "support/naive.h"
 
@@ -29,7 +32,12 @@ static int64_t source_pixel(const lt_conv_attrs *attrs, const lt_shape *input, c
     return naive_position(input, at);
 }
 
-static double convolve(const lt_conv_spec *spec, double *const *values, const int64_t *index) {
+/* What is taken from each element of the two operands. */
+typedef struct zero_points {
+    double input, weights;
+} zero_points;
+
+static double convolve(const lt_conv_spec *spec, double *const *values, const int64_t *index, zero_points zero) {
     const lt_shape *weights = &spec->weights->shape;
     int last = weights->rank - 1;
     int64_t channels = weights->dims[1], group = index[last] / (weights->dims[0] / spec->attrs.groups), taps = 1;
@@ -41,8 +49,8 @@ static double convolve(const lt_conv_spec *spec, double *const *values, const in
         naive_index(weights, tap, filter_index);
         int64_t pixel = source_pixel(&spec->attrs, &spec->input->shape, index, filter_index + 2);
         for (int64_t c = 0; c < channels; c++)
-            sum += (pixel >= 0 ? values[spec->input->id][pixel + group * channels + c] : 0) *
-                   values[spec->weights->id][(index[last] * channels + c) * taps + tap];
+            sum += (pixel >= 0 ? values[spec->input->id][pixel + group * channels + c] - zero.input : 0) *
+                   (values[spec->weights->id][(index[last] * channels + c) * taps + tap] - zero.weights);
     }
     return sum;
 }
@@ -52,25 +60,65 @@ void naive_conv(const lt_node *node, double *const *values, double *out) {
     for (int64_t position = 0; position < lt_shape_elements(&node->shape); position++) {
         int64_t index[LT_MAX_RANK];
         naive_index(&node->shape, position, index);
-        out[position] = finish(&spec.epilogue, values, index, node->shape.rank, convolve(&spec, values, index));
+        out[position] =
+            finish(&spec.epilogue, values, index, node->shape.rank, convolve(&spec, values, index, (zero_points){0}));
     }
+}
+
+static double multiply(const lt_matmul_spec *spec, double *const *values, const int64_t *index, zero_points zero) {
+    int last = spec->left->shape.rank - 1;
+    int64_t left[LT_MAX_RANK], right[LT_MAX_RANK];
+    for (int axis = 0; axis <= last; axis++)
+        left[axis] = right[axis] = index[axis];
+    right[spec->right_transposed ? last - 1 : last] = index[last];
+    double sum = 0;
+    for (int64_t k = 0; k < spec->left->shape.dims[last]; k++) {
+        left[last] = right[spec->right_transposed ? last : last - 1] = k;
+        sum +=
+            (naive_at(values, spec->left, left) - zero.input) * (naive_at(values, spec->right, right) - zero.weights);
+    }
+    return sum;
 }
 
 void naive_matmul(const lt_node *node, double *const *values, double *out) {
     lt_matmul_spec spec = lt_matmul_spec_of(node);
-    int last = node->shape.rank - 1;
     for (int64_t position = 0; position < lt_shape_elements(&node->shape); position++) {
-        int64_t index[LT_MAX_RANK], left[LT_MAX_RANK], right[LT_MAX_RANK];
+        int64_t index[LT_MAX_RANK];
         naive_index(&node->shape, position, index);
-        for (int axis = 0; axis <= last; axis++)
-            left[axis] = right[axis] = index[axis];
-        right[spec.right_transposed ? last - 1 : last] = index[last];
-        double sum = 0;
-        for (int64_t k = 0; k < spec.left->shape.dims[last]; k++) {
-            left[last] = right[spec.right_transposed ? last : last - 1] = k;
-            sum += naive_at(values, spec.left, left) * naive_at(values, spec.right, right);
+        double sum = multiply(&spec, values, index, (zero_points){0});
+        out[position] = finish(&spec.epilogue, values, index, node->shape.rank, sum);
+    }
+}
+
+static double element_or(double *const *values, const lt_node *node, int64_t position, double fallback) {
+    return node ? values[node->id][position] : fallback;
+}
+
+static double round_within(double x, lt_bounds bounds) {
+    return fmin(fmax(nearbyint(x), bounds.low), bounds.high);
+}
+
+void naive_integer_product(const lt_node *node, double *const *values, double *out) {
+    lt_integer_spec spec = lt_integer_spec_of(node);
+    const lt_requantising *q = &spec.requantising;
+    lt_conv_spec conv = {spec.input, spec.weights, .attrs = spec.conv};
+    lt_matmul_spec matmul = {spec.input, spec.weights, .right_transposed = spec.form == LT_TRANSPOSED_MATRICES};
+    for (int64_t position = 0; position < lt_shape_elements(&node->shape); position++) {
+        int64_t index[LT_MAX_RANK];
+        naive_index(&node->shape, position, index);
+        int64_t column = index[node->shape.rank - 1];
+        zero_points zero = {element_or(values, spec.input_zero, 0, 0),
+                            element_or(values, spec.weight_zeros, column, 0)};
+        double y =
+            spec.form == LT_FILTERS ? convolve(&conv, values, index, zero) : multiply(&matmul, values, index, zero);
+        y = y * element_or(values, spec.scales, column, 1) + element_or(values, spec.biases, column, 0);
+        if (lt_dtype_is_byte(spec.dtype))
+            y = round_within(y, q->bounds);
+        if (spec.residual) {
+            double residual = values[spec.residual->id][position] - q->residual_zero;
+            y = round_within(y * q->own_scale + residual * q->residual_scale, q->sum_bounds);
         }
-        out[position] = finish(&spec.epilogue, values, index, last + 1, sum);
+        out[position] = lt_dtype_is_byte(spec.dtype) ? y + q->zero : y;
     }
 }
 

@@ -19,6 +19,7 @@ NAIVE(roi_align)
 /* Convolution and matrix product. */
 NAIVE(conv)
 NAIVE(matmul)
+NAIVE(integer_product)
 NAIVE(filter_gradient)
 
 /* Maps, reductions and windows. */

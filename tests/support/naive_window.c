@@ -36,6 +36,8 @@ void naive_pool(const lt_node *node, double *const *values, double *out) {
         int64_t index[LT_MAX_RANK];
         naive_index(&node->shape, position, index);
         out[position] = pooled(node, values, index);
+        if (lt_dtype_is_byte(node->dtype))
+            out[position] = fmax(out[position], node->dtype == LT_I8 ? INT8_MIN : 0);
     }
 }
 

@@ -35,8 +35,9 @@ struct lt_operator {
     const char *note; /* for the docs: what is left out; may be NULL */
 };
 
-/* The table, in src/formats/onnx/operators, is of the default domain. Constant, Identity, If and Loop
- * belong to the driver and are not in it. lt_operator_at gives NULL past the last entry. */
+/* The table, in src/formats/onnx/operators, names an operator outside the default domain
+ * as DOMAIN.NAME. Constant, Identity, If and Loop belong to the driver and are not in it. lt_operator_at gives NULL
+ * past the last entry. */
 const lt_operator *lt_operator_find(const char *name, int opset);
 const lt_operator *lt_operator_at(int index);
 

@@ -125,12 +125,23 @@ VEC_INLINE uint8_t to_byte(float x) {
     return (uint8_t)(int32_t)(word){.bits = positive < most ? positive : most}.value;
 }
 
+/* Likewise for the magnitude, whose limit depends on the sign. */
+VEC_INLINE int8_t to_signed_byte(float x) {
+    uint32_t bits = (word){x}.bits, sign = bits & 0x80000000U, size = bits ^ sign, most = (word){128}.bits;
+    size &= 0 - (uint32_t)(size <= (word){INFINITY}.bits);
+    int32_t whole = (int32_t)(word){.bits = (size < most ? size : most) | sign}.value;
+    return (int8_t)(whole < INT8_MAX ? whole : INT8_MAX);
+}
+
 MIXED_KERNEL(equal, float, float, uint8_t, 2, a[i] == b[i])
 MIXED_KERNEL(less, float, float, uint8_t, 2, a[i] < b[i])
 MIXED_KERNEL(less_equal, float, float, uint8_t, 2, a[i] <= b[i])
 MIXED_KERNEL(select_floats, uint8_t, float, float, 3, choose(a[i], b[i], c[i]))
 MIXED_KERNEL(bytes_to_floats, uint8_t, uint8_t, float, 1, a[i])
 MIXED_KERNEL(floats_to_bytes, float, float, uint8_t, 1, to_byte(a[i]))
+MIXED_KERNEL(signed_bytes_to_floats, int8_t, int8_t, float, 1, a[i])
+MIXED_KERNEL(floats_to_signed_bytes, float, float, int8_t, 1, to_signed_byte(a[i]))
+MIXED_KERNEL(integers_to_floats, int32_t, int32_t, float, 1, (float)a[i])
 
 VEC_INLINE vec vec_repeat_word(const char *from) {
     uint32_t bits;
@@ -199,7 +210,10 @@ const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
             [LT_FN_LESS_EQUAL] = less_equal,
             [LT_FN_SELECT] = select_floats,
         },
-    .to_floats = {[LT_U8] = bytes_to_floats, [LT_BOOL] = bytes_to_floats},
-    .from_floats = {[LT_U8] = floats_to_bytes},
+    .to_floats = {[LT_U8] = bytes_to_floats,
+                  [LT_BOOL] = bytes_to_floats,
+                  [LT_I8] = signed_bytes_to_floats,
+                  [LT_I32] = integers_to_floats},
+    .from_floats = {[LT_U8] = floats_to_bytes, [LT_I8] = floats_to_signed_bytes},
     .copy_words = copy_words,
 };

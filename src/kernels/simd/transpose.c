@@ -1,7 +1,7 @@
-/* Transposes planes of 4-byte or 2-byte units, a square of vectors at a time. */
+/* Transposes planes of units of 4, 2 or 1 bytes, a square of vectors at a time. */
 #include "base/integers.h"
 #include "kernels/plane.h"
-#include "kernels/simd/vec_typed.h"
+#include "kernels/simd/vec_bytes.h"
 
 #define UNIT ((int64_t)sizeof(float))
 /* A tile uses whole cache lines on both sides, and fits the first cache. */
@@ -65,24 +65,34 @@ static void transpose(const lt_plane *plane) {
         transpose_wide(plane);
 }
 
+VEC_INLINE vec load_units(const char *from, int64_t count, int64_t bytes) {
+    return VEC_OF(bytes == 1 ? words_of_bytes_upto(from, count) : HALVES_EXTEND(halves_load(from, count)));
+}
+
+VEC_INLINE void store_units(char *to, vec x, int64_t count, int64_t bytes) {
+    if (bytes == 1)
+        store_low_bytes_upto(to, WORDS_OF(x), count);
+    else
+        halves_store(to, HALVES_CUT(WORDS_OF(x)), count);
+}
+
 /* Each unit travels in a lane of its own, as bits. */
-static void transpose_halves(const lt_plane *plane) {
+static void transpose_short(const lt_plane *plane) {
     const lt_plane p = *plane;
     for (int64_t row = 0; row < p.rows; row += VEC_LANES) {
         for (int64_t column = 0; column < p.columns; column += VEC_LANES) {
             const char *from = p.from + row * p.from_row + column * p.from_column;
+            char *to = p.to + row * p.to_row + column * p.to_column;
             vec square[VEC_LANES];
             VEC_UNROLL
             for (int i = 0; i < VEC_LANES; i++)
-                square[i] = column + i < p.columns
-                                ? VEC_OF(HALVES_EXTEND(halves_load(from + i * p.from_column, p.rows - row)))
-                                : vec_zero();
+                square[i] = column + i < p.columns ? load_units(from + i * p.from_column, p.rows - row, p.unit_bytes)
+                                                   : vec_zero();
             vec_transpose(square);
             VEC_UNROLL
             for (int i = 0; i < VEC_LANES; i++)
                 if (row + i < p.rows)
-                    halves_store(p.to + (row + i) * p.to_row + column * p.to_column, HALVES_CUT(WORDS_OF(square[i])),
-                                 p.columns - column);
+                    store_units(to + i * p.to_row, square[i], p.columns - column, p.unit_bytes);
         }
     }
 }
@@ -144,6 +154,6 @@ static void convert(const lt_plane *plane, lt_dtype from_type, lt_narrowing to_t
 const lt_transpose_kernels LT_THIS_ISA(lt_transpose_table) = {
     .least_side = VEC_LANES == 1 ? INT64_MAX : VEC_LANES / 4 + 1,
     .transpose = transpose,
-    .transpose_halves = transpose_halves,
+    .transpose_short = transpose_short,
     .convert = convert,
 };

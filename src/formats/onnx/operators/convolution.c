@@ -61,21 +61,10 @@ static bool sums_nothing(const layer *self) {
     return lt_shape_elements(&self->spec.input->shape) == 0 || self->output.dims[1] == 0;
 }
 
-static void take_windows(layer *self) {
-    lt_conv_attrs *attrs = &self->spec.attrs;
-    for (int i = 0; i < self->sliding.count; i++) {
-        const lt_window *window = &self->sliding.axes[i];
-        attrs->stride[i] = window->stride;
-        attrs->dilation[i] = window->dilation;
-        attrs->pad_before[i] = window->pad_before;
-        attrs->pad_after[i] = window->pad_after;
-    }
-}
-
 static lt_node *convolve(lt_graph *graph, layer *self) {
     if (sums_nothing(self))
         return bias_alone(graph, self);
-    take_windows(self);
+    lt_sliding_as_conv(&self->sliding, &self->spec.attrs);
     return lt_move_axis(graph, lt_conv(graph, &self->spec), self->sliding.count + 1, 1);
 }
 
@@ -119,7 +108,7 @@ static lt_node *convolve_transposed(lt_graph *graph, layer *self) {
     if (sums_nothing(self))
         return bias_alone(graph, self);
     int64_t sizes[LT_CONV_MAX_AXES];
-    take_windows(self);
+    lt_sliding_as_conv(&self->sliding, &self->spec.attrs);
     for (int i = 0; i < self->sliding.count; i++)
         sizes[i] = self->sliding.axes[i].size;
     return lt_move_axis(graph, lt_conv_transposed(graph, &self->spec, sizes), self->sliding.count + 1, 1);

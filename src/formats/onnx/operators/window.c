@@ -94,3 +94,13 @@ bool lt_sliding_place(lt_operation *op, const int64_t *sizes, bool ceil_mode, lt
     }
     return true;
 }
+
+void lt_sliding_as_conv(const lt_sliding *sliding, lt_conv_attrs *attrs) {
+    for (int i = 0; i < sliding->count; i++) {
+        const lt_window *window = &sliding->axes[i];
+        attrs->stride[i] = window->stride;
+        attrs->dilation[i] = window->dilation;
+        attrs->pad_before[i] = window->pad_before;
+        attrs->pad_after[i] = window->pad_after;
+    }
+}

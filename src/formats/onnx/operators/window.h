@@ -3,6 +3,7 @@
 #define LT_FORMATS_ONNX_OPERATORS_WINDOW_H
 
 #include "formats/onnx/operator.h"
+#include "ops/conv.h"
 #include "ops/pool.h"
 
 typedef enum lt_auto_pad { LT_PAD_AS_GIVEN, LT_PAD_VALID, LT_PAD_SAME_UPPER, LT_PAD_SAME_LOWER } lt_auto_pad;
@@ -18,6 +19,9 @@ bool lt_sliding_read(lt_operation *op, int count, const int64_t *taps, lt_slidin
 
 /* Sets the automatic padding and the output's sizes, for an input with these spatial sizes. */
 bool lt_sliding_place(lt_operation *op, const int64_t *sizes, bool ceil_mode, lt_sliding *sliding);
+
+/* Sets all but the groups. */
+void lt_sliding_as_conv(const lt_sliding *sliding, lt_conv_attrs *attrs);
 
 /* Reads a list attribute with `count` values from `lowest` to 2^30. Without it, all are `lowest`. */
 bool lt_sliding_list(lt_operation *op, const char *name, int count, int64_t lowest, int64_t *values);

@@ -1,0 +1,259 @@
+/* The operators that quantise and dequantise, and the products that give integer sums. */
+#include "formats/onnx/operators/quantised.h"
+
+#include "formats/onnx/operators/compose.h"
+#include "formats/onnx/operators/families.h"
+#include "formats/onnx/operators/window.h"
+#include "ops/integer_product.h"
+#include "ops/reduce.h"
+
+bool lt_require_inference(lt_operation *op) {
+    return LT_REQUIRE(op, !lt_trains(op),
+                      "a quantised model cannot be trained, since rounding has no gradient; train the model that it "
+                      "was made from, and quantise that again") &&
+           !lt_stopped(op);
+}
+
+bool lt_require_bytes(lt_operation *op, const lt_node *x, const char *name) {
+    return LT_REQUIRE(op, x, "%s is missing", name) &&
+           LT_REQUIRE(op, lt_dtype_is_byte(x->dtype), "%s must be int8 or uint8, not %s", name,
+                      lt_dtype_text(x->dtype));
+}
+
+/* Whether it is a constant with one value throughout. */
+static bool is_uniform(lt_operation *op, lt_node *parameter, double *value) {
+    int64_t count = lt_shape_elements(&parameter->shape);
+    bool known = !parameter->varies && count > 0 && count <= LT_MAX_ASKED_ELEMENTS;
+    const double *values = known ? lt_ask_reals(op, parameter) : NULL;
+    for (int64_t i = 0; values && i < count; i++)
+        if (values[i] != (*value = values[0]))
+            return false;
+    return values != NULL;
+}
+
+/* Spreads one value for each block of `size` along an axis over its block. */
+static lt_node *spread_blocks(lt_operation *op, lt_node *parameter, const char *name, const lt_shape *shape, int axis,
+                              int64_t size) {
+    lt_shape blocks = *shape;
+    size = lt_min(size, lt_max(shape->dims[axis], 1));
+    blocks.dims[axis] = lt_ceil_div(shape->dims[axis], size);
+    if (!LT_REQUIRE(op, lt_shape_equal(&parameter->shape, &blocks), "%s is %s, but %s has %s blocks", name,
+                    LT_SHAPE_OF(parameter), lt_shape_text(shape).text, lt_shape_text(&blocks).text))
+        return NULL;
+    return lt_fit(op->graph, lt_repeat_each(op->graph, parameter, axis, size), shape);
+}
+
+static lt_node *laid_out(lt_operation *op, lt_node *parameter, const char *name, const lt_shape *shape, int axis) {
+    int64_t block = lt_attr_int(op, "block_size", 0);
+    if (lt_shape_elements(&parameter->shape) == 1)
+        return lt_reshape(op->graph, parameter, &(lt_shape){0});
+    if (!LT_REQUIRE(op, axis != LT_PER_TENSOR, "%s must be one number, not %s", name, LT_SHAPE_OF(parameter)))
+        return NULL;
+    if (block > 0)
+        return spread_blocks(op, parameter, name, shape, axis, block);
+    if (parameter->shape.rank > 1)
+        return lt_require_broadcast(op, parameter, name, shape) ? parameter : NULL;
+    if (!lt_require_vector(op, parameter, name, shape->dims[axis], "channels"))
+        return NULL;
+    return lt_laid_along(op->graph, parameter, axis, shape->rank);
+}
+
+static lt_node *parameter_input(lt_operation *op, int input, const char *name, const lt_shape *shape, int axis,
+                                bool is_zero) {
+    lt_node *given = op->inputs[input], *result = laid_out(op, given, name, shape, axis);
+    double value = 0;
+    if (result && (is_zero || result->shape.rank == 0) && is_uniform(op, given, &value))
+        return is_zero && value == 0 ? NULL : lt_scalar(op->graph, LT_F32, value);
+    return result ? lt_cast(op->graph, result, LT_F32) : NULL;
+}
+
+lt_node *lt_scale_input(lt_operation *op, int input, const lt_shape *shape, int axis) {
+    const lt_node *scale = lt_operand(op, input);
+    if (!LT_REQUIRE(op, scale, "a scale is missing") ||
+        !LT_REQUIRE(op, lt_dtype_is_float(scale->dtype), "a scale cannot be %s", lt_dtype_text(scale->dtype)))
+        return NULL;
+    return parameter_input(op, input, "the scale", shape, axis, false);
+}
+
+lt_node *lt_zero_input(lt_operation *op, int input, lt_dtype dtype, const lt_shape *shape, int axis) {
+    const lt_node *zero = lt_operand(op, input);
+    if (!zero || !LT_REQUIRE(op, zero->dtype == dtype, "the zero point is %s, but its tensor is %s",
+                             lt_dtype_text(zero->dtype), lt_dtype_text(dtype)))
+        return NULL;
+    return parameter_input(op, input, "the zero point", shape, axis, true);
+}
+
+/* ---- Between reals and codes ---- */
+
+/* The attribute means nothing for one scale, and is then often out of range. */
+static int scale_axis(lt_operation *op) {
+    if (lt_shape_elements(&op->inputs[1]->shape) == 1)
+        return LT_PER_TENSOR;
+    return lt_checked_axis(op, lt_attr_int(op, "axis", 1), op->inputs[0]->shape.rank);
+}
+
+static bool output_type(lt_operation *op, lt_dtype fallback, lt_dtype *dtype) {
+    int64_t named = lt_attr_int(op, "output_dtype", 0);
+    *dtype = fallback;
+    return !named || lt_dtype_from_onnx(op, named, dtype);
+}
+
+static bool require_codes(lt_operation *op, lt_dtype dtype) {
+    return LT_REQUIRE(op, !lt_dtype_is_float(dtype) && dtype != LT_BOOL, "quantised values cannot be %s",
+                      lt_dtype_text(dtype));
+}
+
+static void lower_quantize(lt_operation *op) {
+    lt_node *x = op->inputs[0], *zero = lt_operand(op, 2);
+    int axis = scale_axis(op);
+    lt_dtype dtype;
+    if (!lt_require_inference(op) || !output_type(op, zero ? zero->dtype : LT_U8, &dtype) || !require_codes(op, dtype))
+        return;
+    lt_node *scale = lt_scale_input(op, 1, &x->shape, axis);
+    zero = lt_zero_input(op, 2, dtype, &x->shape, axis);
+    op->outputs[0] = lt_quantise(op->graph, lt_cast(op->graph, x, LT_F32), scale, zero, dtype);
+}
+
+static void lower_dequantize(lt_operation *op) {
+    lt_quantised x = {.codes = op->inputs[0]};
+    int axis = scale_axis(op);
+    lt_dtype dtype;
+    if (!lt_require_inference(op) || !output_type(op, op->inputs[1]->dtype, &dtype) ||
+        !require_codes(op, x.codes->dtype))
+        return;
+    x.scale = lt_scale_input(op, 1, &x.codes->shape, axis);
+    x.zero = lt_zero_input(op, 2, x.codes->dtype, &x.codes->shape, axis);
+    op->outputs[0] = lt_cast(op->graph, lt_dequantise(op->graph, x), dtype);
+}
+
+/* The least or the greatest of 0 and all the elements. */
+static lt_node *extreme_of(lt_graph *graph, lt_node *x, bool greatest) {
+    unsigned axes = lt_axis_range(0, x->shape.rank);
+    lt_node *extreme = axes ? lt_reduce(graph, greatest ? LT_REDUCE_MAX : LT_REDUCE_MIN, x, axes) : x;
+    return lt_by_number(graph, greatest ? LT_FN_MAX : LT_FN_MIN, lt_reshape(graph, extreme, &(lt_shape){0}), 0);
+}
+
+static void lower_dynamic_quantize(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_node *x = lt_float32_operand(op, 0);
+    if (!lt_require_inference(op))
+        return;
+    lt_node *low = extreme_of(graph, x, false), *span = lt_binary(graph, LT_FN_SUB, extreme_of(graph, x, true), low);
+    lt_node *scale =
+        lt_masked(graph, lt_number_by(graph, LT_FN_LESS, 0, span), lt_by_number(graph, LT_FN_DIV, span, UINT8_MAX), 1);
+    lt_node *zero = lt_quantise(graph, lt_unary(graph, LT_FN_NEG, low), scale, NULL, LT_U8);
+    lt_node *results[] = {lt_quantise(graph, x, scale, lt_cast(graph, zero, LT_F32), LT_U8), scale, zero};
+    for (int i = 0; i < LT_COUNT(results) && i < op->output_count; i++)
+        op->outputs[i] = results[i];
+}
+
+/* ---- Integer sums ---- */
+
+static bool require_operands(lt_operation *op) {
+    return lt_require_inference(op) && lt_require_bytes(op, op->inputs[0], "the first operand") &&
+           lt_require_bytes(op, op->inputs[1], "the second operand");
+}
+
+static lt_node *zero_of(lt_operation *op, int operand, const lt_shape *shape, int axis) {
+    return lt_zero_input(op, operand + 2, op->inputs[operand]->dtype, shape, axis);
+}
+
+/* A zero point as a vector with one value for each of `columns`. */
+static lt_node *for_each_column(lt_graph *graph, lt_node *zero, int64_t columns) {
+    return zero ? lt_broadcast(graph, lt_laid_along(graph, zero, 0, 1), &(lt_shape){1, {columns}}) : NULL;
+}
+
+static bool read_filters(lt_operation *op, lt_conv_attrs *attrs, lt_shape *output) {
+    const lt_node *x = op->inputs[0], *weights = op->inputs[1];
+    const int64_t *dims = weights->shape.dims;
+    int64_t groups = attrs->groups = lt_attr_int(op, "group", 1);
+    lt_sliding sliding;
+    if (!lt_require_rank(op, weights, "the weight tensor", 3, 2 + LT_CONV_MAX_AXES) ||
+        !lt_require_rank(op, x, "the input", weights->shape.rank, weights->shape.rank) ||
+        !LT_REQUIRE(op,
+                    groups > 0 && groups <= LT_MAX_ELEMENTS && dims[0] % groups == 0 &&
+                        x->shape.dims[1] == lt_capped_product(dims[1], groups),
+                    "the weights %s in %" PRId64 " groups do not fit the input %s", LT_SHAPE_OF(weights), groups,
+                    LT_SHAPE_OF(x)) ||
+        !lt_sliding_read(op, x->shape.rank - 2, dims + 2, &sliding) ||
+        !lt_sliding_place(op, x->shape.dims + 2, false, &sliding))
+        return false;
+    *output = (lt_shape){x->shape.rank, {x->shape.dims[0], dims[0]}};
+    for (int i = 0; i < sliding.count; i++)
+        output->dims[2 + i] = sliding.axes[i].size;
+    lt_sliding_as_conv(&sliding, attrs);
+    return true;
+}
+
+static void lower_conv_integer(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_node *x = op->inputs[0], *weights = op->inputs[1];
+    lt_integer_spec spec = {.weights = weights, .form = LT_FILTERS, .dtype = LT_I32};
+    lt_shape output;
+    if (!require_operands(op) || !read_filters(op, &spec.conv, &output))
+        return;
+    spec.input = lt_move_axis(graph, x, 1, x->shape.rank - 1);
+    spec.input_zero = zero_of(op, 0, &x->shape, LT_PER_TENSOR);
+    spec.weight_zeros = for_each_column(graph, zero_of(op, 1, &weights->shape, 0), output.dims[1]);
+    if (lt_shape_elements(&x->shape) == 0 || output.dims[1] == 0)
+        op->outputs[0] = lt_filled(graph, LT_I32, &output, 0);
+    else
+        op->outputs[0] = lt_move_axis(graph, lt_integer_product(graph, &spec), output.rank - 1, 1);
+}
+
+static lt_node *centred(lt_graph *graph, lt_node *codes, lt_node *zero) {
+    return lt_cast(graph, lt_dequantise(graph, (lt_quantised){.codes = codes, .zero = zero}), LT_I32);
+}
+
+/* The integer kernels take one zero point on the left, and one for each column on the right. */
+static lt_node *multiply_matrices(lt_graph *graph, lt_quantised left, lt_quantised right) {
+    int rank = (int)lt_max(left.codes->shape.rank, right.codes->shape.rank);
+    int64_t columns = right.codes->shape.dims[right.codes->shape.rank - 1];
+    bool by_column = !right.zero || right.zero->shape.rank == 0 ||
+                     lt_shape_elements(&right.zero->shape) == right.zero->shape.dims[right.zero->shape.rank - 1];
+    if (!by_column || (left.zero && left.zero->shape.rank > 0) || lt_shape_elements(&left.codes->shape) == 0 ||
+        lt_shape_elements(&right.codes->shape) == 0)
+        return lt_matrix_product(graph, centred(graph, left.codes, left.zero), centred(graph, right.codes, right.zero),
+                                 false);
+    return lt_integer_product(graph, &(lt_integer_spec){.input = lt_with_rank(graph, left.codes, rank),
+                                                        .weights = lt_with_rank(graph, right.codes, rank),
+                                                        .form = LT_MATRICES,
+                                                        .input_zero = left.zero,
+                                                        .weight_zeros = for_each_column(graph, right.zero, columns),
+                                                        .dtype = LT_I32});
+}
+
+/* As in MatMul, a vector is a row on the left and a column on the right. */
+static void lower_mat_mul_integer(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    const lt_node *a = op->inputs[0], *b = op->inputs[1];
+    if (!require_operands(op) || !lt_require_rank(op, a, "the left operand", 1, LT_MAX_RANK) ||
+        !lt_require_rank(op, b, "the right operand", 1, LT_MAX_RANK) ||
+        !LT_REQUIRE(op, a->shape.dims[a->shape.rank - 1] == b->shape.dims[lt_max(b->shape.rank - 2, 0)],
+                    "cannot multiply %s by %s", LT_SHAPE_OF(a), LT_SHAPE_OF(b)))
+        return;
+    lt_quantised left = {.codes = lt_with_rank(graph, op->inputs[0], 2)};
+    lt_quantised right = {.codes = b->shape.rank == 1 ? lt_insert_axis(graph, op->inputs[1], 1) : op->inputs[1]};
+    if (lt_stopped(op))
+        return;
+    left.zero = zero_of(op, 0, &left.codes->shape, left.codes->shape.rank - 2);
+    right.zero = zero_of(op, 1, &right.codes->shape, right.codes->shape.rank - 1);
+    lt_node *y = lt_stopped(op) ? NULL : multiply_matrices(graph, left, right);
+    unsigned added = (a->shape.rank == 1) + 2U * (b->shape.rank == 1);
+    if (y)
+        op->outputs[0] = lt_drop_axes(graph, y, added << (y->shape.rank - 2));
+}
+
+#define CODES "Integers of 8 to 32 bits."
+
+static const lt_operator entries[] = {
+    LT_OPERATOR("ConvInteger", 10, 2, 4, lower_conv_integer, 0, "One to three spatial axes."),
+    LT_OPERATOR("DequantizeLinear", 10, 2, 3, lower_dequantize, 0, CODES),
+    LT_OPERATOR("DynamicQuantizeLinear", 11, 1, 1, lower_dynamic_quantize, 0, "A tensor of zeros gets the scale 1."),
+    LT_OPERATOR("MatMulInteger", 10, 2, 4, lower_mat_mul_integer, 0, NULL),
+    LT_OPERATOR("QuantizeLinear", 10, 2, 3, lower_quantize, 0, CODES " Divides in float32."),
+    LT_OPERATOR("com.microsoft.DequantizeLinear", 1, 2, 3, lower_dequantize, 0, CODES),
+    LT_OPERATOR("com.microsoft.QuantizeLinear", 1, 2, 3, lower_quantize, 0, CODES),
+};
+
+const lt_family lt_family_quantised = {entries, LT_COUNT(entries)};

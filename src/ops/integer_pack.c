@@ -1,0 +1,213 @@
+/* The primitive that lays out 8-bit weights in the panels of kernels/integer.h. Unsigned ones become 128 smaller. */
+#include "ops/conv_pack.h"
+#include "ops/integer_parts.h"
+#include "ops/rows.h"
+
+#define WEIGHT_SECONDS 0.5e-9
+#define PANEL_SECONDS 0.1e-6
+
+typedef struct packing {
+    lt_integer_plan plan;
+    const lt_call *call;
+} packing;
+
+static lt_weight_form form_of(const lt_node *pack) {
+    return (lt_weight_form)((const lt_integer_layout *)pack->attrs)->form;
+}
+
+static int column_axis(const lt_node *pack) {
+    return lt_column_axis(form_of(pack), pack->inputs[0]->shape.rank);
+}
+
+/* That of the input channels. */
+static int depth_axis(const lt_node *pack) {
+    return form_of(pack) == LT_FILTERS ? 1 : 2 * pack->inputs[0]->shape.rank - 3 - column_axis(pack);
+}
+
+void lt_integer_describe(const lt_node *pack, lt_product *product) {
+    const lt_shape *weights = &pack->inputs[0]->shape;
+    if (form_of(pack) == LT_FILTERS) {
+        lt_conv_product(&((const lt_integer_layout *)pack->attrs)->conv, weights, product);
+        product->depthwise &= product->inputs == 1 && product->outputs == 1 && product->taps <= LT_MOST_DEPTHWISE_TAPS;
+        return;
+    }
+    *product = (lt_product){.axes = weights->rank - 1, .taps = 1, .groups = 1};
+    product->inputs = weights->dims[depth_axis(pack)];
+    product->outputs = weights->dims[column_axis(pack)];
+    for (int i = 0; i < product->axes; i++)
+        product->axis[i] = (lt_product_axis){.taps = 1, .stride = 1, .dilation = 1};
+}
+
+bool lt_integer_choose(const lt_machine *machine, int algorithm, lt_integer_plan *plan) {
+    const lt_product *product = &plan->product;
+    const lt_product_axis *x = &product->axis[product->axes - 1];
+    if (algorithm == LT_INTEGER_PAIRS)
+        plan->kernels = product->depthwise ? LT_TABLE_FOR(lt_integer_depthwise, machine->isa)
+                                           : LT_TABLE_FOR(lt_integer_pairs, machine->isa);
+    else if (!product->depthwise && !machine->no_dot_products && lt_isa_multiplies_bytes(machine->isa))
+        plan->kernels = LT_TABLE_FOR(lt_integer_quads, machine->isa);
+    else
+        return false;
+    plan->joined_taps = x->dilation == 1 && x->stride <= x->taps ? x->taps : 1;
+    plan->segments = product->taps / plan->joined_taps;
+    plan->length = plan->joined_taps * product->inputs;
+    plan->steps = lt_ceil_div(plan->length, plan->kernels->terms);
+    return true;
+}
+
+static lt_status pack_infer(lt_node *node, lt_error *error) {
+    const lt_conv_attrs *conv = &((const lt_integer_layout *)node->attrs)->conv;
+    const lt_node *weights = node->inputs[0];
+    const lt_shape *shape = &weights->shape;
+    bool filters = form_of(node) == LT_FILTERS;
+    bool fits = lt_dtype_is_byte(weights->dtype) && lt_shape_elements(shape) > 0 && shape->rank >= 2 + filters;
+    if (!fits || (filters && (shape->rank > 2 + LT_CONV_MAX_AXES || conv->groups < 1 || shape->dims[0] % conv->groups)))
+        return lt_fail(error, LT_ERROR_DATA, "an integer product cannot take weights of %s %s",
+                       lt_dtype_text(weights->dtype), lt_shape_text(shape).text);
+    if (filters)
+        LT_TRY(lt_conv_check_axes(conv, shape, error));
+    lt_product product;
+    lt_integer_describe(node, &product);
+    node->dtype = LT_I8;
+    node->shape = (lt_shape){.rank = filters ? 1 : shape->rank - 1};
+    memcpy(node->shape.dims, shape->dims, (size_t)(node->shape.rank - 1) * sizeof(int64_t));
+    node->shape.dims[node->shape.rank - 1] = lt_product_panel(&product, shape->dims[column_axis(node)]);
+    return LT_OK;
+}
+
+static int64_t first_column(const lt_product *product, int64_t panel) {
+    int64_t series = lt_product_series(product), panels = lt_ceil_div(series, LT_PANEL);
+    return panel / panels * series + panel % panels * LT_PANEL;
+}
+
+static void pack_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    lt_product product;
+    lt_integer_describe(node, &product);
+    int last = region->rank - 1;
+    *need = lt_region_whole(&node->inputs[input]->shape);
+    for (int axis = 0; axis < last; axis++) {
+        need->lo[axis] = region->lo[axis];
+        need->hi[axis] = region->hi[axis];
+    }
+    need->lo[column_axis(node)] = first_column(&product, region->lo[last]);
+    need->hi[column_axis(node)] = first_column(&product, region->hi[last]);
+}
+
+static double work_seconds(const lt_integer_plan *plan, const lt_shape *extent) {
+    return (double)lt_shape_elements(extent) * (PANEL_SECONDS + (double)lt_integer_weight_bytes(plan) * WEIGHT_SECONDS);
+}
+
+static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                      lt_cost *cost) {
+    lt_integer_plan plan;
+    lt_integer_describe(node, &plan.product);
+    if (!lt_integer_choose(machine, algorithm, &plan))
+        return false;
+    cost->seconds = lt_items_seconds(machine, work_seconds(&plan, extent), lt_shape_elements(extent));
+    cost->element_bytes = lt_integer_weight_bytes(&plan) + LT_PANEL * (int64_t)sizeof(int32_t);
+    return true;
+}
+
+/* Where term `k` of the depth lies in a panel's first column. `terms` is a power of two. */
+static int64_t place_of(int64_t k, int64_t terms) {
+    return (k & -terms) * LT_PANEL + (k & (terms - 1));
+}
+
+/* Copies `count` terms of one column, `stride` apart, to its places from `k` on. */
+static inline void copy_terms(const char *from, int64_t stride, int64_t count, char *to, int64_t k, int64_t terms) {
+    int64_t end = k + count;
+    for (; k < end && k % terms != 0; k++, from += stride)
+        to[place_of(k, terms)] = *from;
+    for (; stride == 1 && k + terms <= end; k += terms, from += terms)
+        memcpy(to + k * LT_PANEL, from, (size_t)terms);
+    for (; k + terms <= end; k += terms)
+        for (int64_t i = 0; i < terms; i++, from += stride)
+            to[k * LT_PANEL + i] = *from;
+    for (; k < end; k++, from += stride)
+        to[place_of(k, terms)] = *from;
+}
+
+/* Copies the input channels of one tap, from the weights at `corner` on. */
+static void copy_tap(const packing *p, const int64_t *corner, int64_t columns, char *panel, int64_t k) {
+    enum { CHANNELS_AT_ONCE = 256 }; /* whose lines stay in the cache from one column to the next */
+    const lt_view *view = &p->call->inputs[0];
+    int across = column_axis(p->call->node), along = depth_axis(p->call->node);
+    int64_t terms = p->plan.kernels->terms, inputs = p->plan.product.inputs, at[LT_MAX_RANK];
+    memcpy(at, corner, sizeof at);
+    for (int64_t count; at[along] < inputs; at[along] += count) {
+        count = lt_view_unbroken(view, along, at[along], lt_min(CHANNELS_AT_ONCE, inputs - at[along]));
+        const char *first = (const char *)lt_view_at(view, at) - lt_view_offset(view, across, at[across]);
+        for (int64_t column = 0; column < columns; column++) {
+            const char *from = first + lt_view_offset(view, across, at[across] + column);
+            if (terms == 4)
+                copy_terms(from, view->stride[along], count, panel + column * 4, k + at[along], 4);
+            else if (terms == 2)
+                copy_terms(from, view->stride[along], count, panel + column * 2, k + at[along], 2);
+            else
+                copy_terms(from, view->stride[along], count, panel + column, k + at[along], 1);
+        }
+    }
+}
+
+/* Makes the weights signed, and writes the sums of their columns after them. */
+static void close_panel(int8_t *panel, int64_t bytes, int terms, uint8_t flip) {
+    uint32_t lanes[LT_ALIGNMENT] = {0}, sums[LT_PANEL] = {0};
+    for (int8_t *line = panel; line < panel + bytes; line += LT_ALIGNMENT) {
+        for (int i = 0; i < LT_ALIGNMENT; i++) {
+            line[i] = (int8_t)(line[i] ^ flip);
+            lanes[i] += (uint32_t)line[i];
+        }
+    }
+    for (int i = 0; i < LT_ALIGNMENT; i++)
+        sums[i / terms % LT_PANEL] += lanes[i];
+    memcpy(panel + bytes, sums, sizeof sums);
+}
+
+static void pack_panel(const packing *p, const int64_t *index) {
+    const lt_node *node = p->call->node;
+    const lt_integer_plan *plan = &p->plan;
+    lt_region one = {.rank = node->shape.rank}, taps;
+    for (int axis = 0; axis < one.rank; axis++)
+        one.hi[axis] = (one.lo[axis] = index[axis]) + 1;
+    pack_needs(node, &one, 0, &taps);
+    int64_t columns = taps.hi[column_axis(node)] - taps.lo[column_axis(node)], at[LT_MAX_RANK];
+    taps.hi[column_axis(node)] = taps.lo[column_axis(node)] + 1;
+    taps.hi[depth_axis(node)] = 1;
+
+    uint8_t flip = node->inputs[0]->dtype == LT_U8 ? 0x80 : 0;
+    char *panel = memset(lt_view_at(&p->call->output, index), flip, (size_t)lt_integer_weight_bytes(plan));
+    memcpy(at, taps.lo, sizeof at);
+    for (int64_t tap = 0; tap < plan->product.taps; tap++, lt_region_next(&taps, taps.rank, at)) {
+        int64_t segment_start = tap / plan->joined_taps * plan->steps * plan->kernels->terms;
+        copy_tap(p, at, columns, panel, segment_start + tap % plan->joined_taps * plan->product.inputs);
+    }
+    close_panel((int8_t *)panel, lt_integer_weight_bytes(plan), plan->kernels->terms, flip);
+}
+
+static void pack_part(void *context, const lt_region *part, int thread) {
+    (void)thread;
+    lt_region at = *part;
+    do
+        pack_panel(context, at.lo);
+    while (lt_region_next(part, part->rank, at.lo));
+}
+
+static lt_status pack_run(const lt_call *call, lt_error *error) {
+    (void)error;
+    packing p = {.call = call};
+    lt_integer_describe(call->node, &p.plan.product);
+    if (!lt_integer_choose(call->machine, call->algorithm, &p.plan))
+        return LT_OK;
+    lt_shape extent = lt_region_extent(&call->region);
+    int64_t parts = lt_part_count(call, work_seconds(&p.plan, &extent));
+    lt_for_parts(call->threads, &call->region, LT_ALL_AXES, parts, pack_part, &p);
+    return LT_OK;
+}
+
+const lt_op lt_op_pack_integers = {.name = "pack_integers",
+                                   .attrs_bytes = sizeof(lt_integer_layout),
+                                   .packs = true,
+                                   .infer = pack_infer,
+                                   .needs = pack_needs,
+                                   .cost = pack_cost,
+                                   .run = pack_run};

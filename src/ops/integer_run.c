@@ -1,0 +1,334 @@
+/* Runs an integer product. A block of rows first copies what it reads into a window, in the form that the kernel
+ * multiplies, and with the zero point as padding. The window has a plane for each segment. Where taps are joined,
+ * neighbouring rows overlap in it as they do in the input, so each byte is copied once for a whole line of taps. */
+#include "ops/integer_parts.h"
+#include "ops/rows.h"
+
+#define BLOCK_ROWS 96
+#define MOST_BLOCK_ROWS 288              /* for shallow products, so that an item is worth its setup */
+#define SHALLOW_BYTES (16 * LT_KIB)      /* of their windows */
+#define MOST_WINDOW_BYTES (112 * LT_KIB) /* unless one tile needs more */
+#define BLOCK_LINES 16                   /* whose overhang a window has room for */
+#define DEPTHWISE_CHANNELS 256           /* in a window */
+#define ITEMS_PER_THREAD 4
+#define WIDE_COLUMNS 64
+
+#define ITEM_SECONDS 0.15e-6
+#define PIECE_SECONDS 12e-9 /* for each line of a block, in each plane */
+#define PIXEL_SECONDS 1e-9  /* where they are copied one by one */
+#define BYTE_SECONDS 0.02e-9
+
+/* A line of n rows takes n * pace + overhang pixels of each plane. */
+typedef struct window {
+    int64_t pace, overhang;
+    int64_t channels, pixel_bytes;
+    int64_t pixels, plane_bytes; /* that a plane has room for */
+    int64_t rows;                /* that always fit */
+} window;
+
+typedef struct item_cut {
+    int64_t batches, rows, columns;
+    int64_t block_rows, block_columns, row_blocks, column_blocks;
+} item_cut;
+
+/* The scratch of one thread, which its window follows. */
+typedef struct tables {
+    _Alignas(LT_ALIGNMENT) const uint8_t *sources[MOST_BLOCK_ROWS + LT_TILE_ROWS];
+    void *outputs[MOST_BLOCK_ROWS];
+    const void *residuals[MOST_BLOCK_ROWS];
+    int32_t row_sums[MOST_BLOCK_ROWS];
+} tables;
+
+typedef struct job {
+    const lt_integer_plan *plan;
+    const lt_call *call;
+    lt_region need, taps; /* the latter has an index for each plane */
+    window window;
+    item_cut items;
+    uint8_t flip;
+    lt_integer_gemm gemm; /* what all items share */
+} job;
+
+typedef struct block {
+    const job *job;
+    tables *tables;
+    int64_t index[LT_MAX_RANK]; /* of the first row */
+    int64_t rows;
+} block;
+
+static item_cut measure_items(const lt_product *product, const lt_shape *extent) {
+    item_cut cut = {.batches = 1, .rows = 1, .columns = extent->dims[product->axes]};
+    for (int axis = 0; axis < product->axes; axis++)
+        *(axis < product->batch_axes ? &cut.batches : &cut.rows) *= extent->dims[axis];
+    return cut;
+}
+
+/* Its size never falls as the extent grows. */
+static window window_for(const lt_integer_plan *plan, const lt_shape *extent, int64_t rows) {
+    const lt_product *product = &plan->product;
+    int64_t taps = plan->joined_taps, width = extent->dims[product->axes - 1];
+    window w = {.pace = taps > 1 ? product->axis[product->axes - 1].stride : 1};
+    w.overhang = taps - w.pace;
+    w.channels = product->depthwise ? lt_min(product->groups, DEPTHWISE_CHANNELS) : product->inputs;
+    w.pixel_bytes = w.channels * plan->kernels->source_bytes;
+    int64_t bytes = plan->segments * w.pixel_bytes, whole = rows * w.pace + rows / width * w.overhang;
+    w.rows = lt_clamp(SHALLOW_BYTES / (bytes * w.pace) / LT_TILE_ROWS * LT_TILE_ROWS, BLOCK_ROWS, MOST_BLOCK_ROWS);
+    int64_t room = lt_min(w.rows * w.pace + BLOCK_LINES * w.overhang, MOST_WINDOW_BYTES / bytes);
+    w.pixels = lt_min(whole, lt_max(room, (LT_TILE_ROWS + 2) * taps));
+    w.plane_bytes = (lt_ceil_div(w.pixels * w.pixel_bytes, LT_ALIGNMENT) | 1) * LT_ALIGNMENT;
+    if (w.pixels < whole) { /* a block may start and end in the middle of a line */
+        int64_t fitting = (w.pixels - 2 * w.overhang) * width / (width * w.pace + w.overhang);
+        w.rows = lt_min(w.rows, fitting / LT_TILE_ROWS * LT_TILE_ROWS);
+    }
+    return w;
+}
+
+static int64_t thread_bytes(const lt_integer_plan *plan, const window *w) {
+    return (int64_t)sizeof(tables) + plan->segments * w->plane_bytes + LT_ALIGNMENT;
+}
+
+/* Each block of columns copies the window again, so columns are cut only where the rows are few. */
+static void cut_items(item_cut *cut, int64_t most_rows, int64_t threads) {
+    int64_t wanted = threads > 1 ? lt_ceil_div(threads * ITEMS_PER_THREAD, cut->batches) : 1;
+    int64_t row_blocks = lt_ceil_div(cut->rows, most_rows);
+    if (lt_shares_rows(cut->rows, threads) && cut->batches == 1)
+        row_blocks = lt_round_up(row_blocks, threads);
+    int64_t column_blocks = lt_clamp(wanted / row_blocks, 1, lt_max(1, cut->columns / WIDE_COLUMNS));
+    if (row_blocks * column_blocks * cut->batches < threads)
+        row_blocks = lt_min(lt_ceil_div(threads, column_blocks * cut->batches), lt_ceil_div(cut->rows, LT_TILE_ROWS));
+    cut->block_columns = lt_part_size(cut->columns, column_blocks, WIDE_COLUMNS);
+    cut->column_blocks = lt_ceil_div(cut->columns, cut->block_columns);
+    cut->block_rows = lt_part_size(cut->rows, row_blocks, LT_TILE_ROWS);
+    cut->row_blocks = lt_ceil_div(cut->rows, cut->block_rows);
+}
+
+static int64_t item_count(const item_cut *cut) {
+    return cut->batches * cut->row_blocks * cut->column_blocks;
+}
+
+/* To copy all rows into windows once. */
+static double copying_seconds(const lt_integer_plan *plan, const window *w, const item_cut *items, int64_t width) {
+    const lt_product *product = &plan->product;
+    bool apart = w->channels < product->groups * product->inputs || product->axis[product->axes - 1].stride > w->pace;
+    double rows = (double)(items->batches * items->rows), lines = rows / (double)lt_min(width, w->rows);
+    double pixels = rows * (double)w->pace + lines * (double)w->overhang;
+    double windows = (double)lt_ceil_div(items->columns, product->depthwise ? w->channels : product->outputs);
+    return windows * (double)plan->segments *
+           (lines * PIECE_SECONDS + pixels * ((double)w->pixel_bytes * BYTE_SECONDS + (apart ? PIXEL_SECONDS : 0)));
+}
+
+/* On one thread. */
+static double work_seconds(const lt_integer_plan *plan, const lt_node *node, const lt_machine *machine,
+                           const item_cut *items) {
+    const lt_integer_attrs *attrs = node->attrs;
+    lt_core_speed speed = lt_core_speed_of(machine->isa);
+    int64_t series = lt_min(items->columns, lt_product_series(&plan->product));
+    double groups = (double)items->columns / (double)series, steps = (double)(plan->segments * plan->steps);
+    double rows = (double)(items->batches * lt_tiled_rows(items->rows));
+    /* A tile of one vector has too few sums to keep the multipliers busy. */
+    double padded = series <= speed.lanes ? 1.4 * (double)speed.lanes : (double)lt_round_up(series, speed.lanes);
+    double each = steps * plan->kernels->step_cost * speed.multiply_add + (attrs->residual ? 12 : 8) * speed.vector;
+    double weights = (double)(items->batches * lt_ceil_div(series, LT_PANEL) * lt_integer_weight_bytes(plan)) * groups;
+    double touched = rows * (groups * (double)plan->product.inputs +
+                             (double)(items->columns * (lt_dtype_bytes(node->dtype) + (attrs->residual != 0))));
+    return lt_with_fetching(machine, rows * groups * padded * each, weights) +
+           lt_waiting_seconds(touched / sizeof(float));
+}
+
+/* Cuts the work for as many threads as it is worth, and returns their number. */
+static int cut_work(const lt_integer_plan *plan, const lt_node *node, const lt_machine *machine, const lt_shape *extent,
+                    job *j, double *seconds) {
+    j->items = measure_items(&plan->product, extent);
+    j->window = window_for(plan, extent, j->items.rows);
+    double multiplying = work_seconds(plan, node, machine, &j->items);
+    double copying = copying_seconds(plan, &j->window, &j->items, extent->dims[plan->product.axes - 1]);
+    int threads = lt_call_threads(machine, multiplying + copying);
+    cut_items(&j->items, j->window.rows, threads);
+    *seconds = multiplying + copying * (plan->product.groups == 1 ? (double)j->items.column_blocks : 1) +
+               (double)item_count(&j->items) * ITEM_SECONDS;
+    return threads;
+}
+
+void lt_integer_cost(const lt_integer_plan *plan, const lt_node *node, const lt_machine *machine,
+                     const lt_shape *extent, lt_cost *cost) {
+    job j;
+    double seconds = 0;
+    cut_work(plan, node, machine, extent, &j, &seconds);
+    cost->seconds = lt_items_seconds(machine, seconds, item_count(&j.items));
+    cost->multiply_adds = (double)lt_shape_elements(extent) * (double)(plan->segments * plan->length);
+    cost->scratch_bytes = machine->threads * thread_bytes(plan, &j.window);
+}
+
+static uint8_t *window_of(const block *b) {
+    return (uint8_t *)(b->tables + 1);
+}
+
+/* How many of the block's rows, from `row` at `index` on, lie in one line. */
+static int64_t rows_in_line(const block *b, const int64_t *index, int64_t row) {
+    int x = b->job->plan->product.axes - 1;
+    return lt_min(b->rows - row, b->job->call->region.hi[x] - index[x]);
+}
+
+static void next_line(const block *b, int64_t *index) {
+    const lt_region *region = &b->job->call->region;
+    int x = b->job->plan->product.axes - 1;
+    index[x] = region->lo[x];
+    lt_region_next(region, x, index);
+}
+
+static void fill_tables(const block *b) {
+    const job *j = b->job;
+    int residual = ((const lt_integer_attrs *)j->call->node->attrs)->residual;
+    const uint8_t *source = window_of(b);
+    int64_t index[LT_MAX_RANK], step = j->window.pace * j->window.pixel_bytes;
+    memcpy(index, b->index, sizeof index);
+    for (int64_t row = 0, count; row < b->rows; row += count, next_line(b, index)) {
+        count = rows_in_line(b, index, row);
+        lt_point_along_row(&j->call->output, index, 1, count, (float **)b->tables->outputs + row);
+        if (residual)
+            lt_point_along_row(&j->call->inputs[residual], index, 1, count, (float **)b->tables->residuals + row);
+        for (int64_t i = 0; i < count; i++, source += step)
+            b->tables->sources[row + i] = source;
+        source += j->window.overhang * j->window.pixel_bytes;
+    }
+    for (int64_t row = b->rows; row < lt_tiled_rows(b->rows); row++)
+        b->tables->sources[row] = window_of(b);
+}
+
+static void pad(const job *j, uint8_t *to, int64_t pixels) {
+    int32_t zero = j->gemm.source_zero;
+    if (j->plan->kernels->source_bytes == 1 || zero == 0)
+        memset(to, zero, (size_t)(pixels * j->window.pixel_bytes));
+    else
+        for (int64_t i = 0; i < pixels * j->window.channels; i++)
+            ((int16_t *)to)[i] = (int16_t)zero;
+}
+
+/* Copies `pixels` from `x` on. `line` starts at the first channel wanted, and is NULL if it is all padding. */
+static void copy_line(const job *j, const char *line, int64_t x, int64_t pixels, int64_t channels, uint8_t *to) {
+    const lt_view *view = &j->call->inputs[0];
+    int axis = j->plan->product.axes - 1;
+    int64_t step = j->plan->joined_taps > 1 ? 1 : j->plan->product.axis[axis].stride;
+    for (int64_t count; pixels > 0; pixels -= count, x += count * step, to += count * j->window.pixel_bytes) {
+        count = line ? lt_alike_indices(view, &j->need, axis, x, step, pixels) : pixels;
+        if (!line || x < j->need.lo[axis] || x >= j->need.hi[axis]) {
+            pad(j, to, count);
+            continue;
+        }
+        bool adjoin = step * view->stride[axis] == channels && channels == j->window.channels;
+        j->plan->kernels->copy_sources(&(lt_source_copy){.from = (const uint8_t *)line + lt_view_offset(view, axis, x),
+                                                         .to = to,
+                                                         .pixels = adjoin ? 1 : count,
+                                                         .channels = adjoin ? count * channels : channels,
+                                                         .from_stride = step * view->stride[axis],
+                                                         .to_stride = j->window.pixel_bytes,
+                                                         .flip = j->flip});
+    }
+}
+
+static void fill_window(const block *b, int64_t channel, int64_t channels) {
+    const job *j = b->job;
+    const lt_product *product = &j->plan->product;
+    int x = product->axes - 1;
+    int64_t index[LT_MAX_RANK], tap[LT_MAX_RANK] = {0};
+    memcpy(index, b->index, sizeof index);
+    for (int64_t row = 0, count; row < b->rows; row += count, next_line(b, index)) {
+        count = rows_in_line(b, index, row);
+        uint8_t *to = window_of(b) + (b->tables->sources[row] - window_of(b));
+        do {
+            const char *line = lt_source_line(product, j->call, &j->need, index, tap);
+            copy_line(j, line ? line + channel : NULL, lt_product_source(&product->axis[x], index[x], tap[x]),
+                      count * j->window.pace + j->window.overhang, channels, to);
+            to += j->window.plane_bytes;
+        } while (lt_region_next(&j->taps, j->taps.rank, tap));
+    }
+}
+
+static const float *vector_from(const lt_call *call, int input, int64_t column) {
+    return input ? lt_view_at(&call->inputs[input], &column) : NULL;
+}
+
+/* Takes the longest stretch of columns, from `column` to at most `end`, that a kernel can. */
+static void aim(const block *b, lt_integer_gemm *gemm, int64_t column, int64_t end) {
+    const job *j = b->job;
+    const lt_integer_attrs *attrs = j->call->node->attrs;
+    lt_panels panels = lt_product_weights(&j->plan->product, j->call, b->index, column, end);
+    int64_t in_panel = column % lt_product_series(&j->plan->product) % LT_PANEL;
+    const int8_t *panel = (const int8_t *)(panels.data - in_panel);
+    gemm->columns = panels.columns;
+    gemm->weights = panel + in_panel * j->plan->kernels->terms;
+    gemm->column_sums = (const int32_t *)(panel + lt_integer_weight_bytes(j->plan)) + in_panel;
+    gemm->panel_bytes = panels.stride * (int64_t)sizeof(float);
+    gemm->weight_zeros = vector_from(j->call, attrs->weight_zeros, column);
+    gemm->scales = vector_from(j->call, attrs->scales, column);
+    gemm->biases = vector_from(j->call, attrs->biases, column);
+    gemm->output_offset = column;
+}
+
+static void multiply_block(const block *b, int64_t column, int64_t end) {
+    const job *j = b->job;
+    const lt_product *product = &j->plan->product;
+    const lt_integer_attrs *attrs = j->call->node->attrs;
+    lt_integer_gemm gemm = j->gemm;
+    gemm.rows = b->rows;
+    gemm.sources = b->tables->sources;
+    gemm.outputs = b->tables->outputs;
+    gemm.residuals = attrs->residual ? b->tables->residuals : NULL;
+    gemm.row_sums = (attrs->weight_zeros || gemm.weight_shift != 0) && !product->depthwise ? b->tables->row_sums : NULL;
+    for (int64_t filled = -1; column < end; column += gemm.columns) {
+        aim(b, &gemm, column, product->depthwise ? lt_min(end, column + j->window.channels) : end);
+        int64_t channel = column / product->outputs * product->inputs;
+        if (channel != filled) {
+            fill_window(b, filled = channel, product->depthwise ? gemm.columns : product->inputs);
+            if (gemm.row_sums)
+                j->plan->kernels->sum_rows(&gemm, b->tables->row_sums);
+        }
+        j->plan->kernels->multiply(&gemm);
+    }
+}
+
+static void run_item(void *context, int64_t item, int thread) {
+    const job *j = context;
+    const item_cut *items = &j->items;
+    const lt_region *region = &j->call->region;
+    int axes = j->plan->product.axes;
+    int64_t row_block = item / items->column_blocks, first_row = row_block % items->row_blocks * items->block_rows;
+    block b = {.job = j,
+               .tables = (tables *)((char *)j->call->scratch + thread * thread_bytes(j->plan, &j->window)),
+               .rows = lt_min(items->block_rows, items->rows - first_row)};
+    lt_region_seek(region, axes, row_block / items->row_blocks * items->rows + first_row, b.index);
+    fill_tables(&b);
+    int64_t column = region->lo[axes] + item % items->column_blocks * items->block_columns;
+    multiply_block(&b, column, lt_min(column + items->block_columns, region->hi[axes]));
+}
+
+/* Sets what depends on the operands' types. */
+static void prepare_gemm(job *j) {
+    const lt_node *node = j->call->node;
+    const lt_integer_attrs *attrs = node->attrs;
+    bool is_signed = node->inputs[0]->dtype == LT_I8;
+    float zero = attrs->input_zero ? *(const float *)j->call->inputs[attrs->input_zero].data : 0;
+    j->flip = is_signed != j->plan->kernels->signed_sources ? 0x80 : 0;
+    j->gemm = (lt_integer_gemm){.segments = j->plan->segments,
+                                .length = j->plan->length,
+                                .segment_stride = j->window.plane_bytes,
+                                .term_stride = j->window.pixel_bytes,
+                                .source_zero = (int32_t)zero + (is_signed ? j->flip : -j->flip),
+                                .weight_shift = node->inputs[1]->inputs[0]->dtype == LT_U8 ? -0x80 : 0,
+                                .requantising = attrs->requantising,
+                                .output_type = node->dtype,
+                                .residual_type = attrs->residual ? node->inputs[attrs->residual]->dtype : LT_U8};
+}
+
+void lt_integer_run(const lt_integer_plan *plan, const lt_call *call) {
+    const lt_product *product = &plan->product;
+    lt_shape extent = lt_region_extent(&call->region);
+    job j = {.plan = plan, .call = call, .taps.rank = product->axes};
+    double seconds = 0;
+    int threads = cut_work(plan, call->node, call->machine, &extent, &j, &seconds);
+    lt_product_needs(product, call->node, &call->region, 0, &j.need);
+    for (int i = 0; i < product->axes; i++)
+        j.taps.hi[i] = product->axis[i].taps / (i == product->axes - 1 ? plan->joined_taps : 1);
+    prepare_gemm(&j);
+    lt_parallel_for(threads > 1 ? call->threads : NULL, item_count(&j.items), run_item, &j);
+}

@@ -1,0 +1,214 @@
+/* Keeps quantised tensors in 8 bits for as long as that changes no value. Dequantising moves down past whatever only
+ * picks elements, quantising moves up past it, and where the two meet with one coding, both go. Each remaining reader
+ * then dequantises for itself, so that what waits for a later one is the codes. */
+#include <string.h>
+
+#include "kernels/elements.h"
+#include "ops/copy.h"
+#include "ops/index.h"
+#include "ops/map.h"
+#include "ops/resample.h"
+#include "ops/window.h"
+#include "passes/codes.h"
+
+/* A scale that reshaping spreads must stay this many times smaller than its tensor. */
+#define SPREAD_SHARE 4
+
+/* Of the copies that quantising moves up through. */
+#define MOST_HOISTED 16
+
+static bool same_coding(const lt_coding *a, const lt_coding *b) {
+    return a->dtype == b->dtype && a->scale == b->scale && a->zero == b->zero;
+}
+
+static lt_node *number_of_rank(lt_graph *graph, float value, int rank) {
+    lt_shape ones = {.rank = rank};
+    for (int axis = 0; axis < rank; axis++)
+        ones.dims[axis] = 1;
+    return lt_graph_literal(graph, LT_F32, &ones, &value);
+}
+
+/* Whether a slice gives its fill anywhere. */
+static bool fills(const lt_node *node) {
+    const lt_slice_attrs *attrs = node->attrs;
+    for (int axis = 0; node->op == &lt_op_slice && attrs->border == LT_BORDER_FILL && axis < node->shape.rank; axis++) {
+        int64_t first = attrs->axes[axis].start, last = first + (node->shape.dims[axis] - 1) * attrs->axes[axis].step;
+        if (lt_min(first, last) < 0 || lt_max(first, last) >= node->inputs[0]->shape.dims[axis])
+            return true;
+    }
+    return false;
+}
+
+/* Whether every window of a pool holds an element. */
+static bool never_misses(const lt_node *pool) {
+    for (int axis = 0; axis < pool->shape.rank; axis++) {
+        const lt_window *window = &((const lt_pool_attrs *)pool->attrs)->axes[axis];
+        int64_t size = pool->inputs[0]->shape.dims[axis];
+        if (window->taps > 0 && (window->dilation > size || window->pad_before >= lt_window_span(window) ||
+                                 lt_window_start(window, window->size - 1) >= size))
+            return false;
+    }
+    return true;
+}
+
+/* Whether each element of the node is one of its first operand's, of any part's if it joins them, or the fill 0. */
+static bool picks_elements(const lt_node *node) {
+    if (node->dtype != LT_F32)
+        return false;
+    if (node->op == &lt_op_pool)
+        return ((const lt_pool_attrs *)node->attrs)->pooling == LT_POOL_MAX && never_misses(node);
+    if (node->op == &lt_op_resample) {
+        const lt_resample_attrs *attrs = node->attrs;
+        return attrs->filter < LT_LINEAR && !attrs->extrapolates;
+    }
+    if (node->op == &lt_op_slice)
+        return !fills(node) || lt_slice_fill_value(node) == 0;
+    return node->op == &lt_op_transpose || node->op == &lt_op_reshape || node->op == &lt_op_concat ||
+           node->op == &lt_op_gather;
+}
+
+static int picked_operands(const lt_node *node) {
+    return node->op == &lt_op_concat ? node->input_count : 1;
+}
+
+/* The same node over codes. */
+static lt_node *pick_codes(lt_graph *graph, const lt_node *node, lt_node *const *inputs, float zero) {
+    if (node->op != &lt_op_slice || !inputs[0])
+        return lt_graph_clone(graph, node, inputs);
+    lt_slice_attrs attrs = *(const lt_slice_attrs *)node->attrs;
+    lt_store_real(inputs[0]->dtype, zero, memset(attrs.fill, 0, sizeof attrs.fill));
+    return lt_graph_add(graph, &lt_op_slice, &attrs, inputs, 1);
+}
+
+/* ---- Scales and zero points follow their codes ---- */
+
+/* Where it varies along any of the axes that a reshape mixes, it is first spread along them all. */
+static lt_node *follow_reshape(lt_graph *graph, lt_node *parameter, const lt_shape *from, const lt_shape *to) {
+    lt_shape spread = parameter->shape, reshaped = *to;
+    for (int i = 0, j = 0; i < from->rank && j < to->rank;) {
+        int first_i = i, first_j = j;
+        bool varies = parameter->shape.dims[i] > 1;
+        for (int64_t read = from->dims[i++], written = to->dims[j++]; read != written;) {
+            varies |= read < written && parameter->shape.dims[i] > 1;
+            *(read < written ? &read : &written) *= read < written ? from->dims[i++] : to->dims[j++];
+        }
+        for (int axis = first_i; axis < i && varies; axis++)
+            spread.dims[axis] = from->dims[axis];
+        for (int axis = first_j; axis < j && !varies; axis++)
+            reshaped.dims[axis] = 1;
+    }
+    int64_t elements = lt_shape_elements(&spread);
+    if (elements > lt_shape_elements(&parameter->shape) && elements * SPREAD_SHARE > lt_shape_elements(from))
+        return NULL;
+    return lt_reshape(graph, lt_broadcast(graph, parameter, &spread), &reshaped);
+}
+
+static lt_node *follow_slice(lt_graph *graph, lt_node *parameter, const lt_node *slice) {
+    lt_slice_attrs attrs = *(const lt_slice_attrs *)slice->attrs;
+    for (int axis = 0; axis < slice->shape.rank; axis++) {
+        attrs.axes[axis].size = slice->shape.dims[axis];
+        if (parameter->shape.dims[axis] == 1)
+            attrs.axes[axis] = (lt_slice_axis){.size = 1, .step = 1};
+    }
+    return lt_slice(graph, parameter, &attrs);
+}
+
+/* Restates a parameter of the node's operand for its result, or gives false. */
+static bool follow(lt_graph *graph, const lt_node *node, lt_node **parameter) {
+    float value = 0;
+    if (!*parameter)
+        return true;
+    if (lt_uniform_value(*parameter, &value))
+        *parameter = number_of_rank(graph, value, node->shape.rank);
+    else if (lt_shape_elements(&(*parameter)->shape) == 1)
+        *parameter = lt_reshape(graph, *parameter, &(lt_shape){0});
+    else if (node->op == &lt_op_transpose)
+        *parameter = lt_graph_clone(graph, node, parameter);
+    else if (node->op == &lt_op_slice)
+        *parameter = follow_slice(graph, *parameter, node);
+    else if (node->op == &lt_op_reshape)
+        *parameter = follow_reshape(graph, *parameter, &node->inputs[0]->shape, &node->shape);
+    else
+        return false;
+    return *parameter != NULL;
+}
+
+/* ---- The two moves ---- */
+
+/* Picks codes and then dequantises, or gives NULL. */
+static lt_node *dequantise_later(lt_graph *graph, const lt_node *node, lt_node *const *images) {
+    lt_quantised x, part;
+    if (!picks_elements(node) || lt_shape_elements(&node->shape) == 0 || !lt_dequantises(images[0], &x))
+        return NULL;
+    lt_coding coding, other;
+    bool known = lt_coding_of(&x, &coding);
+    float zero = 0;
+    if ((node->op == &lt_op_pool && !known) || (fills(node) && x.zero && !lt_uniform_value(x.zero, &zero)))
+        return NULL;
+    lt_node *inputs[LT_MAX_INPUTS] = {x.codes};
+    for (int i = 1; i < node->input_count; i++) {
+        bool picked = i < picked_operands(node);
+        if (picked &&
+            !(known && lt_dequantises(images[i], &part) && lt_coding_of(&part, &other) && same_coding(&coding, &other)))
+            return NULL;
+        inputs[i] = picked ? part.codes : images[i];
+    }
+    if (!follow(graph, node, &x.scale) || !follow(graph, node, &x.zero))
+        return NULL;
+    x.codes = pick_codes(graph, node, inputs, zero);
+    return lt_dequantise(graph, x);
+}
+
+/* The codes of `x`, a node of the old graph. With `alone`, nothing else needs `x`. */
+static lt_node *quantise_early(lt_rewrite *rewrite, const lt_node *x, const lt_coding *coding, bool alone, int depth) {
+    lt_graph *graph = rewrite->to;
+    lt_node *image = rewrite->image[x->id];
+    lt_quantised held;
+    lt_coding had;
+    bool coded = lt_dequantises(image, &held);
+    if (coded && lt_coding_of(&held, &had) && same_coding(&had, coding))
+        return held.codes;
+    /* Ahead of a copy that drops most elements it would only be more work, unless a product does it. */
+    bool moves = alone && !coded && depth < MOST_HOISTED && picks_elements(x) && x->op != &lt_op_gather &&
+                 (x->op == &lt_op_pool || 2 * lt_shape_elements(&x->shape) >= lt_shape_elements(&x->inputs[0]->shape));
+    if (!moves)
+        return lt_quantise(
+            graph, coded ? lt_dequantise(graph, held) : image, number_of_rank(graph, coding->scale, x->shape.rank),
+            coding->zero != 0 ? number_of_rank(graph, coding->zero, x->shape.rank) : NULL, coding->dtype);
+    lt_node *inputs[LT_MAX_INPUTS] = {NULL};
+    for (int i = 0; i < x->input_count; i++)
+        inputs[i] = quantise_early(rewrite, x->inputs[i], coding, rewrite->uses[x->inputs[i]->id] == 1, depth + 1);
+    return pick_codes(graph, x, inputs, coding->zero);
+}
+
+/* The codes that a cast only gets back from floats, or NULL. */
+static lt_node *uncast(const lt_node *node, lt_node *const *inputs) {
+    lt_quantised x;
+    bool returns = lt_map_function(node) == LT_FN_CAST && lt_dequantises(inputs[0], &x) && !x.scale && !x.zero;
+    return returns && x.codes->dtype == node->dtype ? x.codes : NULL;
+}
+
+static lt_node *rewritten(lt_rewrite *rewrite, const lt_node *node) {
+    lt_graph *graph = rewrite->to;
+    lt_coding coding;
+    const lt_node *real = lt_quantised_operand(node, &coding);
+    if (real)
+        return quantise_early(rewrite, real, &coding, lt_feeds_only(rewrite, real, node), 0);
+    lt_node *inputs[LT_MAX_INPUTS];
+    lt_rewrite_inputs(rewrite, node, inputs);
+    lt_node *result = node->op == &lt_op_map ? uncast(node, inputs) : dequantise_later(graph, node, inputs);
+    if (result)
+        return result;
+    for (int i = 0; i < node->input_count; i++) {
+        lt_quantised x;
+        if (rewrite->uses[node->inputs[i]->id] > 1 && lt_dequantises(inputs[i], &x) && !inputs[i]->constant)
+            inputs[i] = lt_dequantise(graph, x);
+    }
+    return lt_graph_clone(graph, node, inputs);
+}
+
+void lt_keep_codes(lt_rewrite *rewrite) {
+    for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
+        rewrite->image[node->id] = rewritten(rewrite, node);
+    lt_rewrite_outputs(rewrite);
+}
