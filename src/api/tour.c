@@ -188,9 +188,9 @@ static int64_t held_bytes(const lt_tour *tour) {
     return lt_session_fixed_bytes(tour->session) + tour->carried_bytes + (allow_for_answers ? ANSWER_ALLOWANCE : 0);
 }
 
-static bool keeps_halves(const lt_graph *graph) {
+static bool keeps_narrow_weights(const lt_graph *graph) {
     for (int id = 0; id < graph->node_count; id++)
-        if (graph->nodes[id]->op->packs && lt_dtype_is_half(graph->nodes[id]->dtype))
+        if (graph->nodes[id]->op->packs && lt_dtype_bytes(graph->nodes[id]->dtype) < 4)
             return true;
     return false;
 }
@@ -211,7 +211,7 @@ static lt_status plan_within(lt_tour *tour, const lt_graph *graph, int64_t besid
         .keep_weights = !session->options.single_run && prepared->first && prepared->phase.last,
         .pauses = session->purpose && session->purpose->pauses,
         .find_floor = terms->find_floor,
-        .frugal = keeps_halves(graph),
+        .frugal = keeps_narrow_weights(graph),
         .tradeoffs = tradeoffs,
         .poll = session->poll,
     };

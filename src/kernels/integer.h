@@ -11,6 +11,14 @@
 /* The depthwise kernel sums in floats, which is exact for more products of bytes than this. */
 #define LT_MOST_DEPTHWISE_TAPS 128
 
+/* In Winograd's algorithm a row stands for several outputs along a line, and has a product of its own for each point.
+ * A panel is then [points][steps][LT_PANEL][terms]. */
+#define LT_WINOGRAD_TAPS 3
+#define LT_WINOGRAD_OUTPUTS 4
+#define LT_WINOGRAD_POINTS 6
+#define LT_WINOGRAD_CHANNELS 16                          /* the fewest */
+#define LT_MOST_WINOGRAD_TERMS ((1 << 28) / (255 * 128)) /* that keep eight times a sum within int32 */
+
 /* Whole numbers, between which a rounded value is held. */
 typedef struct lt_bounds {
     float low, high;
@@ -33,7 +41,7 @@ typedef struct lt_integer_gemm {
      * step. In a depthwise product each term has a value for each column, and whole vectors of them are read. */
     const uint8_t *const *sources;
     int64_t segments, length;
-    int64_t segment_stride, term_stride; /* bytes; the latter for depthwise products */
+    int64_t segment_stride, term_stride; /* bytes; the latter between depthwise terms, or Winograd's points */
     int32_t source_zero;
     const int32_t *row_sums; /* NULL without weight zeros, and for depthwise products */
 
@@ -47,7 +55,8 @@ typedef struct lt_integer_gemm {
     lt_requantising requantising;
     lt_dtype output_type, residual_type; /* int32 takes the sums as they are, and float32 the scaled ones */
 
-    /* One pointer for each row, to be used from element `output_offset` on. `residuals` may be NULL. */
+    /* One pointer for each output of each row, to be used from element `output_offset` on; NULL for an output that is
+     * not wanted. `residuals` may be NULL. */
     void *const *outputs;
     const void *const *residuals;
     int64_t output_offset;
@@ -62,20 +71,32 @@ typedef struct lt_source_copy {
     uint8_t flip;                   /* 0x80 turns signed bytes into unsigned ones 128 larger, and back */
 } lt_source_copy;
 
+/* From a line of copied pixels to [rows][points][point_bytes], of which it writes one pixel's worth. */
+typedef struct lt_source_transform {
+    const uint8_t *from;
+    uint8_t *to;
+    int64_t rows, pixel_bytes, point_bytes;
+} lt_source_transform;
+
 typedef struct lt_integer_kernels {
-    int terms;        /* of a step */
-    int source_bytes; /* 2 where sources are widened */
+    int terms;                      /* of a step */
+    int source_bytes, weight_bytes; /* 2 where they are widened */
     bool signed_sources;
     double step_cost; /* relative to a multiply-add of floats */
 
     void (*copy_sources)(const lt_source_copy *copy);
     void (*sum_rows)(const lt_integer_gemm *gemm, int32_t *sums);
     void (*multiply)(const lt_integer_gemm *gemm);
+
+    /* NULL but for Winograd's algorithm. The taps are `count` weights each, a multiple of LT_PANEL. */
+    void (*transform_sources)(const lt_source_transform *transform);
+    void (*transform_weights)(const int8_t *taps, int64_t count, int16_t *points, int64_t point_stride);
 } lt_integer_kernels;
 
-/* The first runs on any processor of its instruction set, and the second where lt_isa_multiplies_bytes holds. */
+/* Quads need lt_isa_multiplies_bytes to hold. Winograd's table is all zeros where there is none. */
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_pairs);
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_quads);
+LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_winograd);
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_depthwise);
 
 /* The sums of at most LT_FINISHED_ROWS rows of a strip of columns, which is as wide as a tile. */

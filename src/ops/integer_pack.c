@@ -7,7 +7,8 @@
 #define PANEL_SECONDS 0.1e-6
 
 typedef struct packing {
-    lt_integer_plan plan;
+    lt_integer_plan plan;   /* of the panels that the weights are copied to */
+    lt_integer_plan result; /* the same, unless those are then transformed */
     const lt_call *call;
 } packing;
 
@@ -38,21 +39,51 @@ void lt_integer_describe(const lt_node *pack, lt_product *product) {
         product->axis[i] = (lt_product_axis){.taps = 1, .stride = 1, .dilation = 1};
 }
 
-bool lt_integer_choose(const lt_machine *machine, int algorithm, lt_integer_plan *plan) {
-    const lt_product *product = &plan->product;
+static bool suits_winograd(const lt_node *pack, const lt_product *product) {
     const lt_product_axis *x = &product->axis[product->axes - 1];
+    return x->taps == LT_WINOGRAD_TAPS && x->stride == 1 && x->dilation == 1 && pack->inputs[0]->dtype == LT_I8 &&
+           product->inputs >= LT_WINOGRAD_CHANNELS && product->taps * product->inputs <= LT_MOST_WINOGRAD_TERMS;
+}
+
+static const lt_integer_kernels *kernels_for(const lt_node *pack, const lt_product *product, const lt_machine *machine,
+                                             int algorithm) {
+    lt_isa isa = machine->isa;
     if (algorithm == LT_INTEGER_PAIRS)
-        plan->kernels = product->depthwise ? LT_TABLE_FOR(lt_integer_depthwise, machine->isa)
-                                           : LT_TABLE_FOR(lt_integer_pairs, machine->isa);
-    else if (!product->depthwise && !machine->no_dot_products && lt_isa_multiplies_bytes(machine->isa))
-        plan->kernels = LT_TABLE_FOR(lt_integer_quads, machine->isa);
-    else
+        return product->depthwise ? LT_TABLE_FOR(lt_integer_depthwise, isa) : LT_TABLE_FOR(lt_integer_pairs, isa);
+    if (algorithm == LT_INTEGER_WINOGRAD) /* exact, so it serves where direct sums are asked for too */
+        return suits_winograd(pack, product) ? LT_TABLE_FOR(lt_integer_winograd, isa) : NULL;
+    bool has_quads = !product->depthwise && !machine->no_dot_products && lt_isa_multiplies_bytes(isa);
+    return has_quads ? LT_TABLE_FOR(lt_integer_quads, isa) : NULL;
+}
+
+static void cut_depth(lt_integer_plan *plan, int64_t joined_taps) {
+    bool transforms = plan->kernels->transform_sources != NULL;
+    plan->joined_taps = joined_taps;
+    plan->segments = plan->product.taps / joined_taps;
+    plan->length = joined_taps * plan->product.inputs;
+    plan->outputs = transforms ? LT_WINOGRAD_OUTPUTS : 1;
+    plan->points = transforms ? LT_WINOGRAD_POINTS : 1;
+    plan->steps = lt_ceil_div(transforms ? plan->product.inputs : plan->length, plan->kernels->terms);
+}
+
+bool lt_integer_choose(const lt_node *pack, const lt_machine *machine, int algorithm, lt_integer_plan *plan) {
+    const lt_product_axis *x = &plan->product.axis[plan->product.axes - 1];
+    plan->kernels = kernels_for(pack, &plan->product, machine, algorithm);
+    if (!plan->kernels || !plan->kernels->multiply)
         return false;
-    plan->joined_taps = x->dilation == 1 && x->stride <= x->taps ? x->taps : 1;
-    plan->segments = product->taps / plan->joined_taps;
-    plan->length = plan->joined_taps * product->inputs;
-    plan->steps = lt_ceil_div(plan->length, plan->kernels->terms);
+    cut_depth(plan, x->dilation == 1 && x->stride <= x->taps ? x->taps : 1);
     return true;
+}
+
+/* The panel that Winograd's is made from: plain pairs, with a segment for each tap. */
+static lt_integer_plan untransformed(lt_integer_plan plan, lt_isa isa) {
+    plan.kernels = LT_TABLE_FOR(lt_integer_pairs, isa);
+    cut_depth(&plan, 1);
+    return plan;
+}
+
+static int64_t panel_bytes(const lt_integer_plan *plan) {
+    return lt_integer_weight_bytes(plan) + LT_PANEL * (int64_t)sizeof(int32_t);
 }
 
 static lt_status pack_infer(lt_node *node, lt_error *error) {
@@ -94,17 +125,22 @@ static void pack_needs(const lt_node *node, const lt_region *region, int input, 
 }
 
 static double work_seconds(const lt_integer_plan *plan, const lt_shape *extent) {
-    return (double)lt_shape_elements(extent) * (PANEL_SECONDS + (double)lt_integer_weight_bytes(plan) * WEIGHT_SECONDS);
+    return (double)lt_shape_elements(extent) *
+           (PANEL_SECONDS + (double)(plan->segments * plan->length * LT_PANEL) * WEIGHT_SECONDS);
 }
 
 static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
                       lt_cost *cost) {
     lt_integer_plan plan;
     lt_integer_describe(node, &plan.product);
-    if (!lt_integer_choose(machine, algorithm, &plan))
+    if (!lt_integer_choose(node, machine, algorithm, &plan))
         return false;
     cost->seconds = lt_items_seconds(machine, work_seconds(&plan, extent), lt_shape_elements(extent));
-    cost->element_bytes = lt_integer_weight_bytes(&plan) + LT_PANEL * (int64_t)sizeof(int32_t);
+    cost->element_bytes = panel_bytes(&plan);
+    if (plan.points > 1) {
+        plan = untransformed(plan, machine->isa);
+        cost->scratch_bytes = machine->threads * panel_bytes(&plan);
+    }
     return true;
 }
 
@@ -163,7 +199,7 @@ static void close_panel(int8_t *panel, int64_t bytes, int terms, uint8_t flip) {
     memcpy(panel + bytes, sums, sizeof sums);
 }
 
-static void pack_panel(const packing *p, const int64_t *index) {
+static void pack_panel(const packing *p, const int64_t *index, char *panel) {
     const lt_node *node = p->call->node;
     const lt_integer_plan *plan = &p->plan;
     lt_region one = {.rank = node->shape.rank}, taps;
@@ -175,7 +211,7 @@ static void pack_panel(const packing *p, const int64_t *index) {
     taps.hi[depth_axis(node)] = 1;
 
     uint8_t flip = node->inputs[0]->dtype == LT_U8 ? 0x80 : 0;
-    char *panel = memset(lt_view_at(&p->call->output, index), flip, (size_t)lt_integer_weight_bytes(plan));
+    memset(panel, flip, (size_t)lt_integer_weight_bytes(plan));
     memcpy(at, taps.lo, sizeof at);
     for (int64_t tap = 0; tap < plan->product.taps; tap++, lt_region_next(&taps, taps.rank, at)) {
         int64_t segment_start = tap / plan->joined_taps * plan->steps * plan->kernels->terms;
@@ -184,20 +220,34 @@ static void pack_panel(const packing *p, const int64_t *index) {
     close_panel((int8_t *)panel, lt_integer_weight_bytes(plan), plan->kernels->terms, flip);
 }
 
+static void transform_panel(const packing *p, const char *plain, char *panel) {
+    const lt_integer_plan *plan = &p->result;
+    int64_t count = plan->steps * plan->kernels->terms * LT_PANEL;
+    for (int64_t segment = 0; segment < plan->segments; segment++)
+        plan->kernels->transform_weights((const int8_t *)plain + segment * LT_WINOGRAD_TAPS * count, count,
+                                         (int16_t *)panel + segment * count, plan->segments * count);
+    memcpy(panel + lt_integer_weight_bytes(plan), plain + lt_integer_weight_bytes(&p->plan),
+           LT_PANEL * sizeof(int32_t));
+}
+
 static void pack_part(void *context, const lt_region *part, int thread) {
-    (void)thread;
+    const packing *p = context;
     lt_region at = *part;
-    do
-        pack_panel(context, at.lo);
-    while (lt_region_next(part, part->rank, at.lo));
+    do {
+        char *panel = lt_view_at(&p->call->output, at.lo);
+        char *plain = p->result.points > 1 ? (char *)p->call->scratch + thread * panel_bytes(&p->plan) : panel;
+        pack_panel(p, at.lo, plain);
+        if (plain != panel)
+            transform_panel(p, plain, panel);
+    } while (lt_region_next(part, part->rank, at.lo));
 }
 
 static lt_status pack_run(const lt_call *call, lt_error *error) {
-    (void)error;
     packing p = {.call = call};
-    lt_integer_describe(call->node, &p.plan.product);
-    if (!lt_integer_choose(call->machine, call->algorithm, &p.plan))
-        return LT_OK;
+    lt_integer_describe(call->node, &p.result.product);
+    if (!lt_integer_choose(call->node, call->machine, call->algorithm, &p.result))
+        return lt_fail(error, LT_ERROR_USAGE, "the algorithm does not apply to these weights");
+    p.plan = p.result.points > 1 ? untransformed(p.result, call->machine->isa) : p.result;
     lt_shape extent = lt_region_extent(&call->region);
     int64_t parts = lt_part_count(call, work_seconds(&p.plan, &extent));
     lt_for_parts(call->threads, &call->region, LT_ALL_AXES, parts, pack_part, &p);

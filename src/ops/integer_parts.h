@@ -5,7 +5,7 @@
 #include "ops/integer_product.h"
 #include "ops/product.h"
 
-enum { LT_INTEGER_PAIRS, LT_INTEGER_QUADS, LT_INTEGER_ALGORITHMS };
+enum { LT_INTEGER_PAIRS, LT_INTEGER_QUADS, LT_INTEGER_WINOGRAD, LT_INTEGER_ALGORITHMS };
 
 /* Those of the packing node. */
 typedef struct lt_integer_layout {
@@ -25,7 +25,9 @@ typedef struct lt_integer_plan {
     lt_product product;
     const lt_integer_kernels *kernels;
     int64_t joined_taps; /* in each segment: all along the last axis, or one */
-    int64_t segments, length, steps;
+    int64_t segments, length;
+    int64_t outputs, points; /* of a row: 1 and 1 but for Winograd's algorithm */
+    int64_t steps;           /* of one segment at one point */
 } lt_integer_plan;
 
 extern const lt_op lt_op_pack_integers;
@@ -34,11 +36,12 @@ extern const lt_op lt_op_pack_integers;
 void lt_integer_describe(const lt_node *pack, lt_product *product);
 
 /* Fills in the rest, given plan->product. False where the algorithm does not apply. */
-bool lt_integer_choose(const lt_machine *machine, int algorithm, lt_integer_plan *plan);
+bool lt_integer_choose(const lt_node *pack, const lt_machine *machine, int algorithm, lt_integer_plan *plan);
 
 /* The bytes of a panel before its column sums. */
 static inline int64_t lt_integer_weight_bytes(const lt_integer_plan *plan) {
-    return lt_round_up(plan->segments * plan->steps * plan->kernels->terms * LT_PANEL, LT_ALIGNMENT);
+    int64_t step_bytes = (int64_t)LT_PANEL * plan->kernels->terms * plan->kernels->weight_bytes;
+    return lt_round_up(plan->points * plan->segments * plan->steps * step_bytes, LT_ALIGNMENT);
 }
 
 void lt_integer_cost(const lt_integer_plan *plan, const lt_node *node, const lt_machine *machine,

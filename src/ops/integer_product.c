@@ -1,7 +1,7 @@
 #include "ops/integer_parts.h"
 
 static const char *const algorithms[LT_INTEGER_ALGORITHMS + 1] = {
-    [LT_INTEGER_PAIRS] = "int8", [LT_INTEGER_QUADS] = "int8dot"};
+    [LT_INTEGER_PAIRS] = "int8", [LT_INTEGER_QUADS] = "int8dot", [LT_INTEGER_WINOGRAD] = "int8winograd"};
 
 /* Leading axes along which the matrices stay the same just add rows. */
 static void describe(const lt_node *node, lt_product *product) {
@@ -84,7 +84,9 @@ static bool product_cost(const lt_node *node, const lt_machine *machine, const l
                          lt_cost *cost) {
     lt_integer_plan plan;
     describe(node, &plan.product);
-    if (!lt_integer_choose(machine, algorithm, &plan))
+    /* Winograd's rows have no sums for weight zeros to multiply. */
+    if (!lt_integer_choose(node->inputs[1], machine, algorithm, &plan) ||
+        (plan.points > 1 && ((const lt_integer_attrs *)node->attrs)->weight_zeros))
         return false;
     lt_integer_cost(&plan, node, machine, extent, cost);
     return true;
@@ -94,7 +96,7 @@ static lt_status product_run(const lt_call *call, lt_error *error) {
     (void)error;
     lt_integer_plan plan;
     describe(call->node, &plan.product);
-    lt_integer_choose(call->machine, call->algorithm, &plan);
+    lt_integer_choose(call->node->inputs[1], call->machine, call->algorithm, &plan);
     lt_integer_run(&plan, call);
     return LT_OK;
 }

@@ -1,6 +1,9 @@
 /* Runs an integer product. A block of rows first copies what it reads into a window, in the form that the kernel
  * multiplies, and with the zero point as padding. The window has a plane for each segment. Where taps are joined,
- * neighbouring rows overlap in it as they do in the input, so each byte is copied once for a whole line of taps. */
+ * neighbouring rows overlap in it as they do in the input, so each byte is copied once for a whole line of taps.
+ *
+ * In Winograd's algorithm a row is a few outputs, and each line goes on from one small plane to [rows][points][depth].
+ */
 #include "ops/integer_parts.h"
 #include "ops/rows.h"
 
@@ -24,6 +27,7 @@ typedef struct window {
     int64_t channels, pixel_bytes;
     int64_t pixels, plane_bytes; /* that a plane has room for */
     int64_t rows;                /* that always fit */
+    int64_t point_bytes, bytes;  /* the former is 0 without a transform */
 } window;
 
 typedef struct item_cut {
@@ -43,6 +47,7 @@ typedef struct job {
     const lt_integer_plan *plan;
     const lt_call *call;
     lt_region need, taps; /* the latter has an index for each plane */
+    lt_region rows;       /* the call's region, but along a line it counts rows from 0 */
     window window;
     item_cut items;
     uint8_t flip;
@@ -63,6 +68,23 @@ static item_cut measure_items(const lt_product *product, const lt_shape *extent)
     return cut;
 }
 
+static int64_t odd_lines(int64_t bytes) {
+    return (lt_ceil_div(bytes, LT_ALIGNMENT) | 1) * LT_ALIGNMENT;
+}
+
+static window transformed_window(const lt_integer_plan *plan, int64_t rows) {
+    window w = {.pace = plan->outputs, .overhang = plan->joined_taps - 1, .channels = plan->product.inputs};
+    w.pixel_bytes = w.channels * plan->kernels->source_bytes;
+    w.point_bytes = plan->segments * plan->steps * plan->kernels->terms * plan->kernels->source_bytes;
+    int64_t row_bytes = plan->points * w.point_bytes;
+    w.rows = lt_clamp(MOST_WINDOW_BYTES / row_bytes / LT_TILE_ROWS, 3, MOST_BLOCK_ROWS / plan->outputs / LT_TILE_ROWS) *
+             LT_TILE_ROWS;
+    w.pixels = lt_min(rows, w.rows) * w.pace + w.overhang;
+    w.plane_bytes = odd_lines(w.pixels * w.pixel_bytes);
+    w.bytes = w.plane_bytes + lt_round_up(lt_min(rows, w.rows) * row_bytes, LT_ALIGNMENT);
+    return w;
+}
+
 /* Its size never falls as the extent grows. */
 static window window_for(const lt_integer_plan *plan, const lt_shape *extent, int64_t rows) {
     const lt_product *product = &plan->product;
@@ -75,7 +97,8 @@ static window window_for(const lt_integer_plan *plan, const lt_shape *extent, in
     w.rows = lt_clamp(SHALLOW_BYTES / (bytes * w.pace) / LT_TILE_ROWS * LT_TILE_ROWS, BLOCK_ROWS, MOST_BLOCK_ROWS);
     int64_t room = lt_min(w.rows * w.pace + BLOCK_LINES * w.overhang, MOST_WINDOW_BYTES / bytes);
     w.pixels = lt_min(whole, lt_max(room, (LT_TILE_ROWS + 2) * taps));
-    w.plane_bytes = (lt_ceil_div(w.pixels * w.pixel_bytes, LT_ALIGNMENT) | 1) * LT_ALIGNMENT;
+    w.plane_bytes = odd_lines(w.pixels * w.pixel_bytes);
+    w.bytes = plan->segments * w.plane_bytes;
     if (w.pixels < whole) { /* a block may start and end in the middle of a line */
         int64_t fitting = (w.pixels - 2 * w.overhang) * width / (width * w.pace + w.overhang);
         w.rows = lt_min(w.rows, fitting / LT_TILE_ROWS * LT_TILE_ROWS);
@@ -83,8 +106,8 @@ static window window_for(const lt_integer_plan *plan, const lt_shape *extent, in
     return w;
 }
 
-static int64_t thread_bytes(const lt_integer_plan *plan, const window *w) {
-    return (int64_t)sizeof(tables) + plan->segments * w->plane_bytes + LT_ALIGNMENT;
+static int64_t thread_bytes(const window *w) {
+    return (int64_t)sizeof(tables) + w->bytes + LT_ALIGNMENT;
 }
 
 /* Each block of columns copies the window again, so columns are cut only where the rows are few. */
@@ -113,7 +136,8 @@ static double copying_seconds(const lt_integer_plan *plan, const window *w, cons
     double rows = (double)(items->batches * items->rows), lines = rows / (double)lt_min(width, w->rows);
     double pixels = rows * (double)w->pace + lines * (double)w->overhang;
     double windows = (double)lt_ceil_div(items->columns, product->depthwise ? w->channels : product->outputs);
-    return windows * (double)plan->segments *
+    double passes = plan->points > 1 ? 3 : 1;
+    return passes * windows * (double)plan->segments *
            (lines * PIECE_SECONDS + pixels * ((double)w->pixel_bytes * BYTE_SECONDS + (apart ? PIXEL_SECONDS : 0)));
 }
 
@@ -123,14 +147,17 @@ static double work_seconds(const lt_integer_plan *plan, const lt_node *node, con
     const lt_integer_attrs *attrs = node->attrs;
     lt_core_speed speed = lt_core_speed_of(machine->isa);
     int64_t series = lt_min(items->columns, lt_product_series(&plan->product));
-    double groups = (double)items->columns / (double)series, steps = (double)(plan->segments * plan->steps);
+    double groups = (double)items->columns / (double)series,
+           steps = (double)(plan->points * plan->segments * plan->steps);
     double rows = (double)(items->batches * lt_tiled_rows(items->rows));
     /* A tile of one vector has too few sums to keep the multipliers busy. */
     double padded = series <= speed.lanes ? 1.4 * (double)speed.lanes : (double)lt_round_up(series, speed.lanes);
-    double each = steps * plan->kernels->step_cost * speed.multiply_add + (attrs->residual ? 12 : 8) * speed.vector;
+    double each = steps * plan->kernels->step_cost * speed.multiply_add +
+                  (double)(plan->outputs * (attrs->residual ? 12 : 8) + 2 * plan->points) * speed.vector;
     double weights = (double)(items->batches * lt_ceil_div(series, LT_PANEL) * lt_integer_weight_bytes(plan)) * groups;
-    double touched = rows * (groups * (double)plan->product.inputs +
-                             (double)(items->columns * (lt_dtype_bytes(node->dtype) + (attrs->residual != 0))));
+    double touched = rows * (double)plan->outputs *
+                     (groups * (double)plan->product.inputs +
+                      (double)(items->columns * (lt_dtype_bytes(node->dtype) + (attrs->residual != 0))));
     return lt_with_fetching(machine, rows * groups * padded * each, weights) +
            lt_waiting_seconds(touched / sizeof(float));
 }
@@ -138,10 +165,13 @@ static double work_seconds(const lt_integer_plan *plan, const lt_node *node, con
 /* Cuts the work for as many threads as it is worth, and returns their number. */
 static int cut_work(const lt_integer_plan *plan, const lt_node *node, const lt_machine *machine, const lt_shape *extent,
                     job *j, double *seconds) {
-    j->items = measure_items(&plan->product, extent);
-    j->window = window_for(plan, extent, j->items.rows);
+    int x = plan->product.axes - 1;
+    lt_shape rows = *extent;
+    rows.dims[x] = lt_ceil_div(extent->dims[x], plan->outputs);
+    j->items = measure_items(&plan->product, &rows);
+    j->window = plan->points > 1 ? transformed_window(plan, j->items.rows) : window_for(plan, &rows, j->items.rows);
     double multiplying = work_seconds(plan, node, machine, &j->items);
-    double copying = copying_seconds(plan, &j->window, &j->items, extent->dims[plan->product.axes - 1]);
+    double copying = copying_seconds(plan, &j->window, &j->items, rows.dims[x]);
     int threads = lt_call_threads(machine, multiplying + copying);
     cut_items(&j->items, j->window.rows, threads);
     *seconds = multiplying + copying * (plan->product.groups == 1 ? (double)j->items.column_blocks : 1) +
@@ -155,8 +185,10 @@ void lt_integer_cost(const lt_integer_plan *plan, const lt_node *node, const lt_
     double seconds = 0;
     cut_work(plan, node, machine, extent, &j, &seconds);
     cost->seconds = lt_items_seconds(machine, seconds, item_count(&j.items));
-    cost->multiply_adds = (double)lt_shape_elements(extent) * (double)(plan->segments * plan->length);
-    cost->scratch_bytes = machine->threads * thread_bytes(plan, &j.window);
+    cost->multiply_adds =
+        (double)(j.items.batches * j.items.rows) * (double)j.items.columns *
+        (double)(plan->segments * (plan->points > 1 ? plan->points * plan->product.inputs : plan->length));
+    cost->scratch_bytes = machine->threads * thread_bytes(&j.window);
 }
 
 static uint8_t *window_of(const block *b) {
@@ -166,33 +198,51 @@ static uint8_t *window_of(const block *b) {
 /* How many of the block's rows, from `row` at `index` on, lie in one line. */
 static int64_t rows_in_line(const block *b, const int64_t *index, int64_t row) {
     int x = b->job->plan->product.axes - 1;
-    return lt_min(b->rows - row, b->job->call->region.hi[x] - index[x]);
+    return lt_min(b->rows - row, b->job->rows.hi[x] - index[x]);
 }
 
 static void next_line(const block *b, int64_t *index) {
-    const lt_region *region = &b->job->call->region;
     int x = b->job->plan->product.axes - 1;
-    index[x] = region->lo[x];
-    lt_region_next(region, x, index);
+    index[x] = 0;
+    lt_region_next(&b->job->rows, x, index);
+}
+
+/* Where the row at `index` starts along its line of the output. */
+static int64_t first_output(const job *j, const int64_t *index) {
+    int x = j->plan->product.axes - 1;
+    return j->call->region.lo[x] + index[x] * j->plan->outputs;
+}
+
+/* Points at the outputs of `count` rows, from `row` at `index` on. The last may hang over the region's end. */
+static void point_at_outputs(const block *b, const int64_t *index, int64_t row, int64_t count) {
+    const job *j = b->job;
+    int x = j->plan->product.axes - 1, residual = ((const lt_integer_attrs *)j->call->node->attrs)->residual;
+    int64_t at[LT_MAX_RANK], first = row * j->plan->outputs;
+    memcpy(at, index, sizeof at);
+    at[x] = first_output(j, index);
+    int64_t wanted = lt_min(count * j->plan->outputs, j->call->region.hi[x] - at[x]);
+    lt_point_along_row(&j->call->output, at, 1, wanted, (float **)b->tables->outputs + first);
+    if (residual)
+        lt_point_along_row(&j->call->inputs[residual], at, 1, wanted, (float **)b->tables->residuals + first);
+    for (int64_t i = wanted; i < count * j->plan->outputs; i++)
+        b->tables->outputs[first + i] = NULL;
 }
 
 static void fill_tables(const block *b) {
-    const job *j = b->job;
-    int residual = ((const lt_integer_attrs *)j->call->node->attrs)->residual;
-    const uint8_t *source = window_of(b);
-    int64_t index[LT_MAX_RANK], step = j->window.pace * j->window.pixel_bytes;
+    const window *w = &b->job->window;
+    const uint8_t *source = window_of(b) + (w->point_bytes ? w->plane_bytes : 0);
+    int64_t step = w->point_bytes ? b->job->plan->points * w->point_bytes : w->pace * w->pixel_bytes;
+    int64_t index[LT_MAX_RANK];
     memcpy(index, b->index, sizeof index);
     for (int64_t row = 0, count; row < b->rows; row += count, next_line(b, index)) {
         count = rows_in_line(b, index, row);
-        lt_point_along_row(&j->call->output, index, 1, count, (float **)b->tables->outputs + row);
-        if (residual)
-            lt_point_along_row(&j->call->inputs[residual], index, 1, count, (float **)b->tables->residuals + row);
+        point_at_outputs(b, index, row, count);
         for (int64_t i = 0; i < count; i++, source += step)
             b->tables->sources[row + i] = source;
-        source += j->window.overhang * j->window.pixel_bytes;
+        source += w->point_bytes ? 0 : w->overhang * w->pixel_bytes;
     }
     for (int64_t row = b->rows; row < lt_tiled_rows(b->rows); row++)
-        b->tables->sources[row] = window_of(b);
+        b->tables->sources[row] = b->tables->sources[0];
 }
 
 static void pad(const job *j, uint8_t *to, int64_t pixels) {
@@ -229,17 +279,23 @@ static void copy_line(const job *j, const char *line, int64_t x, int64_t pixels,
 static void fill_window(const block *b, int64_t channel, int64_t channels) {
     const job *j = b->job;
     const lt_product *product = &j->plan->product;
+    const window *w = &j->window;
     int x = product->axes - 1;
     int64_t index[LT_MAX_RANK], tap[LT_MAX_RANK] = {0};
+    int64_t segment_bytes = w->point_bytes ? w->point_bytes / j->plan->segments : w->plane_bytes;
     memcpy(index, b->index, sizeof index);
     for (int64_t row = 0, count; row < b->rows; row += count, next_line(b, index)) {
         count = rows_in_line(b, index, row);
         uint8_t *to = window_of(b) + (b->tables->sources[row] - window_of(b));
         do {
             const char *line = lt_source_line(product, j->call, &j->need, index, tap);
-            copy_line(j, line ? line + channel : NULL, lt_product_source(&product->axis[x], index[x], tap[x]),
-                      count * j->window.pace + j->window.overhang, channels, to);
-            to += j->window.plane_bytes;
+            copy_line(j, line ? line + channel : NULL,
+                      lt_product_source(&product->axis[x], first_output(j, index), tap[x]),
+                      count * w->pace + w->overhang, channels, w->point_bytes ? window_of(b) : to);
+            if (w->point_bytes)
+                j->plan->kernels->transform_sources(
+                    &(lt_source_transform){window_of(b), to, count, w->pixel_bytes, w->point_bytes});
+            to += segment_bytes;
         } while (lt_region_next(&j->taps, j->taps.rank, tap));
     }
 }
@@ -256,7 +312,7 @@ static void aim(const block *b, lt_integer_gemm *gemm, int64_t column, int64_t e
     int64_t in_panel = column % lt_product_series(&j->plan->product) % LT_PANEL;
     const int8_t *panel = (const int8_t *)(panels.data - in_panel);
     gemm->columns = panels.columns;
-    gemm->weights = panel + in_panel * j->plan->kernels->terms;
+    gemm->weights = panel + in_panel * j->plan->kernels->terms * j->plan->kernels->weight_bytes;
     gemm->column_sums = (const int32_t *)(panel + lt_integer_weight_bytes(j->plan)) + in_panel;
     gemm->panel_bytes = panels.stride * (int64_t)sizeof(float);
     gemm->weight_zeros = vector_from(j->call, attrs->weight_zeros, column);
@@ -290,11 +346,11 @@ static void multiply_block(const block *b, int64_t column, int64_t end) {
 static void run_item(void *context, int64_t item, int thread) {
     const job *j = context;
     const item_cut *items = &j->items;
-    const lt_region *region = &j->call->region;
+    const lt_region *region = &j->rows;
     int axes = j->plan->product.axes;
     int64_t row_block = item / items->column_blocks, first_row = row_block % items->row_blocks * items->block_rows;
     block b = {.job = j,
-               .tables = (tables *)((char *)j->call->scratch + thread * thread_bytes(j->plan, &j->window)),
+               .tables = (tables *)((char *)j->call->scratch + thread * thread_bytes(&j->window)),
                .rows = lt_min(items->block_rows, items->rows - first_row)};
     lt_region_seek(region, axes, row_block / items->row_blocks * items->rows + first_row, b.index);
     fill_tables(&b);
@@ -318,12 +374,19 @@ static void prepare_gemm(job *j) {
                                 .requantising = attrs->requantising,
                                 .output_type = node->dtype,
                                 .residual_type = attrs->residual ? node->inputs[attrs->residual]->dtype : LT_U8};
+    if (j->window.point_bytes) {
+        j->gemm.segments = 1;
+        j->gemm.length = j->window.point_bytes / j->plan->kernels->source_bytes;
+        j->gemm.term_stride = j->window.point_bytes;
+    }
 }
 
 void lt_integer_run(const lt_integer_plan *plan, const lt_call *call) {
     const lt_product *product = &plan->product;
     lt_shape extent = lt_region_extent(&call->region);
-    job j = {.plan = plan, .call = call, .taps.rank = product->axes};
+    job j = {.plan = plan, .call = call, .taps.rank = product->axes, .rows = call->region};
+    j.rows.lo[product->axes - 1] = 0;
+    j.rows.hi[product->axes - 1] = lt_ceil_div(extent.dims[product->axes - 1], plan->outputs);
     double seconds = 0;
     int threads = cut_work(plan, call->node, call->machine, &extent, &j, &seconds);
     lt_product_needs(product, call->node, &call->region, 0, &j.need);

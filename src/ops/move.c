@@ -10,6 +10,7 @@
 #define LINE_SECONDS 4e-9 /* to reach a cache line that does not follow the last */
 #define LONG_RUN_BYTES 128
 #define LONG_AXIS 16 /* enough turns to pay for starting a loop */
+#define FEW_BYTES 8  /* parts of vectors are slower than these one by one */
 
 enum { TO, FROM };
 
@@ -47,6 +48,8 @@ static int loop_axis(const lt_block *block) {
 
 static bool suits_vectors(const mover *m, const lt_block *block, int rows, int columns) {
     int64_t unit = m->element_bytes;
+    if (unit == 1 && lt_min(block->size[rows], block->size[columns]) < FEW_BYTES)
+        return false;
     return unit <= 4 && block->stride[TO][columns] == unit && block->stride[FROM][rows] == unit &&
            lt_min(block->size[rows], block->size[columns]) >= m->kernels->least_side &&
            lt_max(block->size[rows], block->size[columns]) >= LONG_AXIS;

@@ -5,7 +5,8 @@ typedef void (*pass)(lt_rewrite *rewrite);
 static const pass passes[] = {
     lt_widen_layers,   lt_simplify, /* so that broadcasts do not count as large operands */
     lt_choose_layouts, lt_simplify, /* shares the transposes, so that the next ones see how many readers a tensor has */
-    lt_keep_codes,     lt_multiply_codes, lt_fuse_products, lt_merge_maps, lt_simplify, /* folds the new biases */
+    lt_keep_codes,     lt_multiply_codes,              /* for quantised models */
+    lt_fuse_products,  lt_merge_maps,     lt_simplify, /* folds the new biases */
     lt_narrow_tensors, lt_order,
 };
 

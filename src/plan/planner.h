@@ -17,7 +17,7 @@ typedef struct lt_plan_request {
     bool keep_weights; /* the plan will run many times, so prepared weights may stay where there is room */
     bool pauses;       /* no stage spans the start of the backward pass, and the forward outputs are done by then */
     bool find_floor;   /* also where the limit is ample, which takes longer */
-    bool frugal;       /* memory matters more than usual: the graph keeps its weights in 16 bits */
+    bool frugal;       /* memory matters more than usual: the graph keeps its weights in 16 bits or 8 */
 
     lt_tradeoffs *tradeoffs; /* optional; is offered the time at every size that is looked at */
     lt_poll poll;

@@ -110,7 +110,7 @@ static void convolutions(void **state) {
         int64_t inputs = random_int(&f->random, 1, i % 5 ? 9 : 40), outputs = random_int(&f->random, 1, 80 / groups);
         applied |= check_product(f, random_conv(f, groups, inputs, outputs));
     }
-    assert_int_equal(applied, lt_isa_multiplies_bytes(lt_isa_best()) ? 3 : 1);
+    assert_int_equal(applied & 3, lt_isa_multiplies_bytes(lt_isa_best()) ? 3 : 1);
 }
 
 static void depthwise_convolutions(void **state) {
@@ -133,6 +133,43 @@ static void many_rows_and_deep_windows(void **state) {
         check_product(f, (lt_integer_spec){random_bytes(f, SHAPE(1, c[0], c[1], c[2])),
                                            random_bytes(f, SHAPE(c[3], c[2], c[4], c[4])), LT_FILTERS,
                                            .conv = {1, {1, 1}, {1, 1}, {pad, pad}, {pad, pad}}});
+    }
+}
+
+static unsigned winograd_where_there_is_one(void) {
+    return lt_isa_available(LT_ISA_AVX2) ? 4 : 0;
+}
+
+static void three_taps_along_a_line(void **state) {
+    fixture *f = *state;
+    unsigned applied = 0;
+    for (int i = 0; i < 24; i++) {
+        int64_t groups = i % 4 ? 1 : 2, inputs = random_int(&f->random, 16, 50), rows = random_int(&f->random, 1, 3);
+        lt_shape input = {
+            4, {1, random_int(&f->random, 3, 8), random_int(&f->random, 3, i % 3 ? 14 : 60), groups * inputs}};
+        lt_node *weights = random_codes(f, LT_I8, LT_I8, SHAPE(groups * (1 + i * 3), inputs, rows, 3));
+        applied |=
+            check_product(f, (lt_integer_spec){random_bytes(f, &input), weights, LT_FILTERS,
+                                               .conv = {groups, {1 + i % 2, 1}, {1, 1}, {1, i % 3}, {0, i % 2}}});
+    }
+    assert_int_equal(applied & 4, winograd_where_there_is_one());
+}
+
+/* The largest sums that it takes, with every pattern of extreme inputs, and the next ones, which it leaves. */
+static void winograd_is_exact_to_its_limit(void **state) {
+    fixture *f = *state;
+    lt_graph *graph = &f->graph;
+    double pattern[24];
+    for (int i = 0; i < LT_COUNT(pattern); i++)
+        pattern[i] = 0xd293f1 >> i & 1 ? 255 : 0;
+    for (int i = 0; i < 3; i++) {
+        int64_t inputs = LT_MOST_WINOGRAD_TERMS / 3 + (i == 2);
+        lt_node *x = lt_broadcast(graph, literal_of(graph, LT_U8, SHAPE(1, 24, 1), pattern), SHAPE(1, 24, inputs));
+        lt_integer_spec spec = {x, lt_filled(graph, LT_I8, SHAPE(2, inputs, 3), i ? -128 : 127), LT_FILTERS,
+                                .conv = {1, {1}, {1}}, .dtype = LT_I32};
+        unsigned applied =
+            check_regions(graph, lt_integer_product(graph, &spec), &f->random, (check_options){.regions = 1});
+        assert_int_equal(applied & 4, i < 2 ? winograd_where_there_is_one() : 0);
     }
 }
 
@@ -207,6 +244,8 @@ int main(void) {
         graph_test(convolutions),
         graph_test(depthwise_convolutions),
         graph_test(many_rows_and_deep_windows),
+        graph_test(three_taps_along_a_line),
+        graph_test(winograd_is_exact_to_its_limit),
         graph_test(matrix_products),
         graph_test(extreme_values_do_not_saturate),
         graph_test(operands_must_fit),

@@ -55,5 +55,9 @@ static void multiply_depthwise(const lt_integer_gemm *gemm) {
     }
 }
 
-const lt_integer_kernels LT_THIS_ISA(lt_integer_depthwise) = {
-    .terms = 1, .source_bytes = 1, .step_cost = 3, .copy_sources = copy_sources, .multiply = multiply_depthwise};
+const lt_integer_kernels LT_THIS_ISA(lt_integer_depthwise) = {.terms = 1,
+                                                              .source_bytes = 1,
+                                                              .weight_bytes = 1,
+                                                              .step_cost = 3,
+                                                              .copy_sources = copy_sources,
+                                                              .multiply = multiply_depthwise};

@@ -42,6 +42,8 @@ VEC_INLINE void finish_columns(const lt_integer_gemm *gemm, const lt_integer_sum
     const int32_t flip = gemm->residual_type == LT_I8 ? 0x80 : 0;
     const vec shift = vec_set(-(q.residual_zero + (float)flip) * q.residual_scale);
     for (int64_t row = part->row, end = row + part->rows; row < end; row++, sums += TILE_VECTORS) {
+        if (!outputs[row])
+            continue;
         words sum = *sums + c->offset;
         if (row_sums)
             sum -= c->weight_zero * (uint32_t)row_sums[row];

@@ -1,19 +1,10 @@
-/* Integer products without dot product instructions, two terms at a step. Nothing saturates: x86 multiplies 16-bit
- * numbers, since its instruction for bytes would add two products in 16 bits. */
+/* Integer products without dot product instructions, two terms at a step. */
 #include "kernels/simd/vec_bytes.h"
 
-#define TERMS 2
+typedef int8_t weight;
 
 #if defined(LT_BUILD_AVX512) || defined(LT_BUILD_AVX2)
-#define STEP_COST 1.15
-typedef int16_t source;
-typedef words step_terms;
-
-VEC_INLINE step_terms spread_sources(const void *at) {
-    int32_t pair;
-    memcpy(&pair, at, sizeof pair);
-    return words_set(pair);
-}
+#include "kernels/simd/integer_words.h"
 
 VEC_INLINE step_terms load_weights(const void *at) {
 #if defined(LT_BUILD_AVX512)
@@ -22,14 +13,8 @@ VEC_INLINE step_terms load_weights(const void *at) {
     return (words)_mm256_cvtepi8_epi16(_mm_loadu_si128(at));
 #endif
 }
-
-/* As one statement, the products need one register between them all. */
-VEC_INLINE words add_step(words sums, step_terms sources, step_terms weights) {
-    words products;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(sources), "v"(weights));
-    return sums;
-}
 #elif defined(LT_BUILD_NEON)
+#define TERMS 2
 #define STEP_COST 2
 typedef int8_t source;
 typedef int8x8_t step_terms;
@@ -48,6 +33,7 @@ VEC_INLINE words add_step(words sums, step_terms sources, step_terms weights) {
     return (words)vpadalq_s16((int32x4_t)sums, vmull_s8(sources, weights));
 }
 #else
+#define TERMS 2
 #define STEP_COST 4
 typedef int8_t source;
 typedef const int8_t *step_terms;

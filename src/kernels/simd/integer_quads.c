@@ -23,6 +23,7 @@ typedef int8_t source;
 
 #if defined(DOT)
 #define TERMS 4
+typedef int8_t weight;
 typedef words step_terms;
 
 VEC_INLINE step_terms spread_sources(const void *at) {
