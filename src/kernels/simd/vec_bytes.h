@@ -4,6 +4,12 @@
 
 #include "kernels/simd/vec_typed.h"
 
+#if VEC_LANES > 1
+#define INTEGERS_OF(x) ((words) __builtin_convertvector(x, signed_words))
+#else
+#define INTEGERS_OF(x) ((words)(int32_t)(x))
+#endif
+
 VEC_INLINE words words_set(int32_t x) {
     return WORDS_OF(vec_set_bits((uint32_t)x));
 }
