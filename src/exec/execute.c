@@ -133,7 +133,7 @@ static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
         .scratch_bytes = task->scratch_bytes,
         .threads = e->execution->threads,
         .carry = lt_step_sums_in_part(node, region) ? in_arena(e, task->carry_offset) : NULL,
-        .overflowed = node->precision == LT_F16 ? &overflowed : NULL,
+        .overflowed = node->precision == LT_F16 || node->backward ? &overflowed : NULL,
     };
     lt_status status = node->op->run(&call, e->error);
     if (status == LT_OK && atomic_load(&overflowed))

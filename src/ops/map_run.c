@@ -52,11 +52,12 @@ static void convert(const lt_call *call, const lt_term *term, const void *const 
                     int64_t count) {
     const lt_convert_kernels *kernels = LT_TABLE_FOR(lt_convert_kernels, call->machine->isa);
     const lt_expression *expression = call->node->attrs;
-    bool stores = term == &expression->terms[expression->term_count - 1]; /* any other cast is the model's own */
+    /* A cast amid a forward expression is the model's own, which gives infinity. */
+    bool reports = call->node->backward || term == &expression->terms[expression->term_count - 1];
     if (term->dtype == LT_F32)
         kernels->widen_rows(lt_operand_dtype(call->node, term), operands, 1, 0, count, result, 0);
     else
-        kernels->narrow(&(lt_narrowing){term->dtype, stores ? call->overflowed : NULL}, operands[0], result, count);
+        kernels->narrow(&(lt_narrowing){term->dtype, reports ? call->overflowed : NULL}, operands[0], result, count);
 }
 
 static void copy_grid(const job *work, int64_t bytes, lt_grid to, lt_grid from, int64_t rows, int64_t columns) {

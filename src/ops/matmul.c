@@ -122,7 +122,7 @@ static void stage_rows(const matrix_part *part, int64_t column, const lt_panel_r
     lt_isa isa = part->call->machine->isa;
     bool transposed = ((const pack_attrs *)node->attrs)->transposed;
     int64_t columns = lt_min(LT_PANEL, part->end_column - column), count = transposed ? columns : rows->count;
-    const void *sources[STAGED_ROWS];
+    const void *sources[STAGED_ROWS] = {NULL};
     for (int64_t i = 0; i < count; i++)
         sources[i] = source_row(part, (transposed ? column : rows->first) + i);
     if (!transposed) {

@@ -6,7 +6,7 @@ from onnx import TensorProto
 from onnx.helper import make_node
 from runner import make_model
 from safetensors import safe_open
-from training import CLASSES, FEATURES, Course, noise, perceptron, segmenter, segments
+from training import CLASSES, FEATURES, Course, noise, perceptron, perceptron_weights, segmenter, segments
 
 ERRORS = {"fp16": 4e-3, "bf16": 3e-2}  # as a share of the largest value
 
@@ -177,6 +177,22 @@ def test_gradients_below_the_range_of_fp16_are_not_lost(lowtide):
     expected = changes(course)
     expected.pop("tiny", None)
     assert_alike(changes(course, "--precision", "fp16"), expected, 0.02)
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_model_with_fp16_in_it_trains(lowtide, inside):
+    """Either all of it is in float16, or its output passes through that type."""
+    x, target = noise(8, FEATURES), noise(8, CLASSES, scale=100)
+    expected = changes(Course(lowtide, perceptron(), x, target, "--batch", 8, "--lr", 1e-3))
+    casts = [
+        make_node("Cast", ["y"], ["half"], to=TensorProto.FLOAT16),
+        make_node("Cast", ["half"], ["z"], to=TensorProto.FLOAT),
+    ]
+    model = perceptron(tail=casts, outputs=("z",))
+    if inside:
+        x, weights = x.astype(np.float16), {name: w.astype(np.float16) for name, w in perceptron_weights().items()}
+        model = make_model(list(perceptron().graph.node), {"x": x}, ["y"], weights)
+    assert_alike(changes(Course(lowtide, model, x, target, "--batch", 8, "--lr", 1e-3)), expected, 0.02)
 
 
 def test_a_checkpoint_keeps_the_scale_of_the_loss(lowtide):

@@ -45,7 +45,7 @@ def arithmetic():
         "booleans": (lambda a: (a & ~a, a + a, a * a, a == a[0], a.sum(), torch.where(a, a[0], a[1])), MASK),
         "promotion": (lambda x, i, m: (x[:2] + i, i * 0.5, m * x, x * x[0, 0].double(), i > 0.5), ROWS, INTEGERS, MASK),
         "casts": (
-            lambda x: (x.double(), (3 * x).long(), x.bool(), x.detach().half().float(), x.type_as(x)),
+            lambda x: (x.double(), (3 * x).long(), x.bool(), x.half().float(), x.type_as(x)),
             UNIT.round(),
         ),
         "clamp_at_bounds": (lambda x: (x.clamp(0, 1), x.clamp(min=0), x.clamp_max(1)), INTEGERS / 2),
