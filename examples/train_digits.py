@@ -60,7 +60,8 @@ def train_with_lowtide(images: Tensor, labels: Tensor, arguments: argparse.Names
 
     options = (
         f"--input images.npy --target labels.npy --loss cross-entropy --optimizer adamw --lr {RATE} --schedule cosine "
-        f"--batch {BATCH} --epochs {EPOCHS} --shuffle --precision {arguments.precision} --save trained.safetensors --json"
+        f"--batch {BATCH} --epochs {EPOCHS} --shuffle --precision {arguments.precision} "
+        "--save trained.safetensors --json"
     )
     command = [arguments.lowtide.resolve(), "train", "model.onnx", *options.split(), "--budget", arguments.budget]
     done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=False)

@@ -173,7 +173,9 @@ def test_a_gradient_that_overflows_is_computed_again(lowtide, options):
 def test_gradients_below_the_range_of_fp16_are_not_lost(lowtide):
     tail = [make_node("Mul", ["y", "tiny"], ["z"])]
     model = perceptron(tail=tail, outputs=("z",), constants={"tiny": np.float32(1e-8)})
-    course = Course(lowtide, model, noise(8, FEATURES), noise(8, CLASSES), "--batch", 8, "--lr", 1e7, "--freeze", "tiny")
+    course = Course(
+        lowtide, model, noise(8, FEATURES), noise(8, CLASSES), "--batch", 8, "--lr", 1e7, "--freeze", "tiny"
+    )
     expected = changes(course)
     expected.pop("tiny", None)
     assert_alike(changes(course, "--precision", "fp16"), expected, 0.02)

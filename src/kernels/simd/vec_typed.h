@@ -123,8 +123,8 @@ VEC_INLINE halves bf16_of(vec x) {
 }
 
 /* Lanes that are not stored may hold anything, so they do not count. */
-__attribute__((noinline, cold, unused)) static void note_overflow(atomic_bool *overflowed, const float *sizes,
-                                                                  int64_t count) {
+__attribute__((noinline, unused)) static void note_overflow(atomic_bool *overflowed, const float *sizes,
+                                                            int64_t count) {
     for (int i = 0; overflowed && i < VEC_LANES && i < count; i++)
         if (sizes[i] >= F16_OVERFLOW && sizes[i] < INFINITY)
             atomic_store_explicit(overflowed, true, memory_order_relaxed);
