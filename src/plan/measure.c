@@ -71,8 +71,8 @@ static lt_status measure_step(lt_walk *walk, int t, const lt_region *region) {
 /* Steps depend on where a region lies along its stream axis, and only on its lengths along the others. */
 static uint64_t mix_region(uint64_t hash, const lt_region *region, int stream_axis) {
     for (int axis = 0; axis < region->rank; axis++)
-        hash = lt_mix(hash, (uint64_t)(region->hi[axis] - region->lo[axis]));
-    return stream_axis == LT_NO_AXIS ? hash : lt_mix(hash, (uint64_t)region->lo[stream_axis]);
+        hash = lt_hash_with(hash, (uint64_t)(region->hi[axis] - region->lo[axis]));
+    return stream_axis == LT_NO_AXIS ? hash : lt_hash_with(hash, (uint64_t)region->lo[stream_axis]);
 }
 
 /* A hash of what each task covers in the current tile, and of what it needs of each input. */
@@ -83,7 +83,7 @@ static uint64_t tile_likeness(const lt_walk *walk) {
         const lt_cursor *cursor = &walk->cursors[t];
         if (!cursor->active)
             continue;
-        hash = mix_region(lt_mix(hash, (uint64_t)t + 1), &cursor->tile, task->axis);
+        hash = mix_region(lt_hash_with(hash, (uint64_t)t + 1), &cursor->tile, task->axis);
         for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++) {
             lt_region need;
             task->node->op->needs(task->node, &cursor->tile, i, &need);

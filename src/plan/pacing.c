@@ -237,10 +237,10 @@ static void find_paces(const lt_survey *survey, const lt_pace_query *query, lt_p
 static uint64_t key_of(const lt_survey *survey, const lt_pace_query *query) {
     uint64_t flags = (uint64_t)query->action << 3 | (uint64_t)query->saves << 2 | (uint64_t)query->stored << 1 |
                      (uint64_t)query->weights_kept;
-    uint64_t key = lt_mix(survey->facts[query->node->id].likeness, (uint64_t)(query->tiles * 16));
-    key = lt_mix(key, flags << 16 | (uint64_t)(query->axis + 1) << 8 | (uint64_t)(query->algorithm + 1));
+    uint64_t key = lt_hash_with(survey->facts[query->node->id].likeness, (uint64_t)(query->tiles * 16));
+    key = lt_hash_with(key, flags << 16 | (uint64_t)(query->axis + 1) << 8 | (uint64_t)(query->algorithm + 1));
     for (int axis = 0; axis < query->extent.rank; axis++)
-        key = lt_mix(key, (uint64_t)query->extent.dims[axis]);
+        key = lt_hash_with(key, (uint64_t)query->extent.dims[axis]);
     return key | 1;
 }
 

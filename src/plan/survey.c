@@ -87,19 +87,19 @@ static void assign_lanes(const lt_survey *survey, const lt_node *node, lt_facts 
 }
 
 static uint64_t mix_tensor(uint64_t hash, const lt_node *node) {
-    hash = lt_mix(lt_mix(lt_mix(hash, node->dtype), node->varies), (uint64_t)node->shape.rank);
+    hash = lt_hash_with(lt_hash_with(lt_hash_with(hash, node->dtype), node->varies), (uint64_t)node->shape.rank);
     for (int axis = 0; axis < node->shape.rank; axis++)
-        hash = lt_mix(hash, (uint64_t)node->shape.dims[axis]);
+        hash = lt_hash_with(hash, (uint64_t)node->shape.dims[axis]);
     return hash;
 }
 
 static uint64_t likeness_of(const lt_survey *survey, const lt_node *node) {
     uint64_t hash = mix_tensor((uintptr_t)node->op, node);
     for (size_t i = 0; !lt_node_source(node) && i < node->op->attrs_bytes; i++)
-        hash = lt_mix(hash, ((const unsigned char *)node->attrs)[i]);
+        hash = lt_hash_with(hash, ((const unsigned char *)node->attrs)[i]);
     for (int i = 0; i < node->input_count; i++) {
         const lt_node *input = node->inputs[i];
-        hash = input->op->packs ? lt_mix(hash, survey->facts[input->id].likeness) : mix_tensor(hash, input);
+        hash = input->op->packs ? lt_hash_with(hash, survey->facts[input->id].likeness) : mix_tensor(hash, input);
     }
     return hash;
 }

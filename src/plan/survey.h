@@ -44,7 +44,7 @@ lt_status lt_survey_make(const lt_graph *graph, const lt_machine *machine, lt_zo
 /* The first cut after a node. */
 int lt_cut_after(const lt_survey *survey, int id);
 
-static inline uint64_t lt_mix(uint64_t hash, uint64_t value) {
+static inline uint64_t lt_hash_with(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
     return hash ^ (hash >> 29);
 }
