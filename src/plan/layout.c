@@ -64,9 +64,21 @@ typedef struct layout {
     lt_task *const *makers; /* by id: the task that computes a tensor */
     int *last_stage;        /* by id: that reads it */
     block_list stores, local;
-    int *last_sweep;   /* by task */
     int64_t *in_sweep; /* bytes, by sweep */
 } layout;
+
+static void find_last_uses(const layout *l, lt_stage *stage) {
+    for (lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++) {
+        task->last_use = lt_task_is_whole(task) ? stage->sweep_count - 1 : task->sweep;
+        if (lt_task_is_stored(task))
+            task->last_use = l->last_stage[task->node->id];
+        for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++) {
+            lt_task *input = &stage->tasks[task->inputs[i]];
+            if (!lt_task_is_whole(input))
+                input->last_use = (int)lt_max(input->last_use, task->sweep);
+        }
+    }
+}
 
 static void find_lifetimes(layout *l) {
     for (int s = 0; s < l->plan->stage_count; s++) {
@@ -76,6 +88,8 @@ static void find_lifetimes(layout *l) {
         for (int h = 0; h < stage->handover_count; h++)
             l->last_stage[stage->handovers[h].task->node->id] = s;
     }
+    for (int s = 0; s < l->plan->stage_count; s++)
+        find_last_uses(l, &l->plan->stages[s]);
 }
 
 static int64_t place_stores(layout *l, bool spilled, bool by_lifetime) {
@@ -108,17 +122,9 @@ static void list_obstacles(layout *l, int s) {
 static void list_buffers(layout *l, lt_stage *stage) {
     int final = stage->sweep_count - 1;
     for (int t = 0; t < stage->task_count; t++) {
-        const lt_task *task = &stage->tasks[t];
-        l->last_sweep[t] = task->sweep;
-        for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++)
-            l->last_sweep[task->inputs[i]] = (int)lt_max(l->last_sweep[task->inputs[i]], task->sweep);
-    }
-    for (int t = 0; t < stage->task_count; t++) {
         lt_task *task = &stage->tasks[t];
-        if (!lt_task_is_whole(task))
-            add_block(&l->local, task->sweep, l->last_sweep[t], task->bytes, &task->offset);
-        else if (!lt_task_is_stored(task))
-            add_block(&l->local, 0, final, task->bytes, &task->offset);
+        if (!lt_task_is_stored(task))
+            add_block(&l->local, lt_task_first_sweep(task), task->last_use, task->bytes, &task->offset);
         if (task->carry_bytes > 0)
             add_block(&l->local, 0, final, task->carry_bytes, &task->carry_offset);
     }
@@ -127,16 +133,19 @@ static void list_buffers(layout *l, lt_stage *stage) {
             add_block(&l->local, s, s, stage->sweeps[s].scratch_bytes, &stage->sweeps[s].scratch_offset);
 }
 
-static int64_t most_in_use(layout *l, int sweep_count) {
-    memset(l->in_sweep, 0, (size_t)(sweep_count + 1) * sizeof *l->in_sweep);
+static void find_fullest_sweep(layout *l, lt_stage *stage) {
+    memset(l->in_sweep, 0, (size_t)(stage->sweep_count + 1) * sizeof *l->in_sweep);
     for (int i = 0; i < l->local.count; i++) {
         l->in_sweep[l->local.blocks[i].first] += l->local.blocks[i].bytes;
         l->in_sweep[l->local.blocks[i].last + 1] -= l->local.blocks[i].bytes;
     }
-    int64_t bytes = 0, most = 0;
-    for (int s = 0; s < sweep_count; s++)
-        most = lt_max(most, bytes += l->in_sweep[s]);
-    return most;
+    int64_t bytes = 0;
+    stage->live_bytes = stage->fullest_sweep = 0;
+    for (int s = 0; s < stage->sweep_count; s++) {
+        bytes += l->in_sweep[s];
+        stage->fullest_sweep = bytes > stage->live_bytes ? s : stage->fullest_sweep;
+        stage->live_bytes = lt_max(stage->live_bytes, bytes);
+    }
 }
 
 /* Kept tensors follow `end` in the order in which they are used. Returns the new end. */
@@ -173,7 +182,7 @@ static int64_t place_arena(layout *l, bool by_lifetime) {
         int obstacles = l->local.count;
         list_buffers(l, &plan->stages[s]);
         end = lt_max(end, place_blocks(&l->local, obstacles, false));
-        plan->stages[s].live_bytes = most_in_use(l, plan->stages[s].sweep_count);
+        find_fullest_sweep(l, &plan->stages[s]);
     }
     return end;
 }
@@ -204,10 +213,9 @@ lt_status lt_plan_lay_out(lt_plan *plan, lt_task *const *makers, lt_heap *heap, 
         .last_stage = LT_NEW(&work, int, nodes),
         .stores.blocks = LT_NEW(&work, block, nodes),
         .local.blocks = LT_NEW(&work, block, nodes + 3 * (int64_t)most_tasks + 1),
-        .last_sweep = LT_NEW(&work, int, most_tasks),
         .in_sweep = LT_NEW(&work, int64_t, most_tasks + 2),
     };
-    bool ready = l.last_stage && l.stores.blocks && l.local.blocks && l.last_sweep && l.in_sweep;
+    bool ready = l.last_stage && l.stores.blocks && l.local.blocks && l.in_sweep;
     if (ready)
         lay_out(&l, most_tasks);
     lt_zone_release(&work);

@@ -36,6 +36,7 @@ typedef struct lt_task {
     int algorithm;
 
     int sweep;
+    int last_use; /* of its buffer: a stage if that is stored, or else a sweep */
     bool hoisted; /* the same for every tile, so it runs in the first only */
     bool gathers; /* every tile adds to it, so it is held whole through the stage */
     int axis;     /* of the node's domain, along which it steps; LT_NO_AXIS for one step */
@@ -71,7 +72,7 @@ typedef struct lt_stage {
     lt_task *tasks;
     int task_count;
     lt_sweep *sweeps;
-    int sweep_count;
+    int sweep_count, fullest_sweep;
     lt_handover *handovers; /* when it ends */
     int handover_count;
     int64_t tiles[LT_TILE_AXES]; /* how many along each */

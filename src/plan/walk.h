@@ -59,6 +59,11 @@ static inline bool lt_task_is_whole(const lt_task *task) {
     return lt_task_is_stored(task) || task->hoisted || task->gathers;
 }
 
+/* The sweep from which its buffer is in use. */
+static inline int lt_task_first_sweep(const lt_task *task) {
+    return lt_task_is_whole(task) ? 0 : task->sweep;
+}
+
 /* True if the steps along its axis add to the same elements. */
 static inline bool lt_task_accumulates(const lt_task *task) {
     return task->action == LT_COMPUTE && task->axis != LT_NO_AXIS && lt_node_sums(task->node, task->axis);

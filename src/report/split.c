@@ -1,15 +1,12 @@
 /* Divides a plan's memory by kind and by layer, with the lifetimes by which its buffers were laid out. */
-#include <string.h>
-
 #include "plan/walk.h"
 #include "report/contents.h"
 
 /* What is known of a node. */
 typedef struct usage {
-    int last_stage; /* that holds it */
-    bool weight;    /* it comes from the weights in the model's file, and from no data */
-    bool gradient;  /* of a weight */
-    bool saved;     /* the backward pass reads it, or it is held whole until then */
+    bool weight;   /* it comes from the weights in the model's file, and from no data */
+    bool gradient; /* of a weight */
+    bool saved;    /* the backward pass reads it, or it is held whole until then */
 } usage;
 
 /* A tensor that lies whole in the arena, from one stage to another. */
@@ -26,8 +23,6 @@ typedef struct splitter {
     int *computed; /* by origin: how many times so far */
     store *stores;
     int store_count;
-    int *last_sweep;   /* by task, in the stage at hand */
-    int64_t *in_sweep; /* likewise: bytes, as differences from one sweep to the next */
 } splitter;
 
 static int64_t aligned(int64_t bytes) {
@@ -58,16 +53,13 @@ static void trace_work(splitter *s, int index, const lt_task *task) {
 static void trace_stage(splitter *s, int index) {
     const lt_stage *stage = &s->plan->stages[index];
     for (const lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++) {
-        s->nodes[task->node->id].last_stage = index;
         if (task->action == LT_COMPUTE)
             trace_work(s, index, task);
         else if (task->action == LT_LOAD && task->home == LT_HOME_KEPT)
             s->stores[s->store_count++] = (store){task, index, index};
     }
-    for (const lt_handover *handed = stage->handovers; handed < stage->handovers + stage->handover_count; handed++) {
-        s->nodes[handed->task->node->id].last_stage = index;
+    for (const lt_handover *handed = stage->handovers; handed < stage->handovers + stage->handover_count; handed++)
         s->nodes[handed->task->node->id].gradient = true;
-    }
 }
 
 static void find_weights(splitter *s) {
@@ -89,8 +81,8 @@ static void trace(splitter *s) {
     bool trains = backward_from < s->plan->stage_count;
     for (store *held = s->stores; held < s->stores + s->store_count; held++) {
         usage *node = &s->nodes[held->maker->node->id];
-        held->last = node->last_stage;
-        node->saved |= !trains || node->last_stage >= backward_from;
+        held->last = held->maker->last_use;
+        node->saved |= !trains || held->last >= backward_from;
         if (held->maker->home == LT_HOME_KEPT)
             *held = (store){held->maker, 0, s->plan->stage_count - 1};
     }
@@ -111,37 +103,6 @@ static lt_kind kind_of(const splitter *s, const lt_node *node) {
 
 /* ---- What each stage holds ---- */
 
-/* Sets the sweeps in which a task's own buffer is live. False for a store, which is not the stage's. */
-static bool live_sweeps(const splitter *s, const lt_stage *stage, int t, int *first, int *last) {
-    bool whole = lt_task_is_whole(&stage->tasks[t]);
-    *first = whole ? 0 : stage->tasks[t].sweep;
-    *last = whole ? stage->sweep_count - 1 : s->last_sweep[t];
-    return !lt_task_is_stored(&stage->tasks[t]);
-}
-
-static int fullest_sweep(splitter *s, const lt_stage *stage) {
-    for (int t = 0; t < stage->task_count; t++) {
-        const lt_task *task = &stage->tasks[t];
-        s->last_sweep[t] = task->sweep;
-        for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++)
-            s->last_sweep[task->inputs[i]] = (int)lt_max(s->last_sweep[task->inputs[i]], task->sweep);
-    }
-    memset(s->in_sweep, 0, (size_t)(stage->sweep_count + 1) * sizeof *s->in_sweep);
-    for (int t = 0, first, last; t < stage->task_count; t++)
-        if (live_sweeps(s, stage, t, &first, &last)) {
-            s->in_sweep[first] += aligned(stage->tasks[t].bytes);
-            s->in_sweep[last + 1] -= aligned(stage->tasks[t].bytes);
-        }
-    int fullest = 0;
-    int64_t buffers = 0, most = 0;
-    for (int sweep = 0; sweep < stage->sweep_count; sweep++) {
-        int64_t bytes = (buffers += s->in_sweep[sweep]) + aligned(stage->sweeps[sweep].scratch_bytes);
-        fullest = bytes > most ? sweep : fullest;
-        most = lt_max(most, bytes);
-    }
-    return fullest;
-}
-
 static void count(const splitter *s, int index, const lt_task *task, lt_kind kind, int64_t bytes, bool by_layer) {
     if (!by_layer)
         s->rows[index].memory[kind] += aligned(bytes);
@@ -156,10 +117,10 @@ static void count_stage(splitter *s, int index, bool by_layer) {
             count(s, index, held->maker, kind_of(s, held->maker->node), held->maker->bytes, by_layer);
     const lt_stage *stage = &s->plan->stages[index];
     const lt_task *neediest = NULL;
-    int sweep = fullest_sweep(s, stage);
-    for (int t = 0, first, last; t < stage->task_count; t++) {
+    int sweep = stage->fullest_sweep;
+    for (int t = 0; t < stage->task_count; t++) {
         const lt_task *task = &stage->tasks[t];
-        if (live_sweeps(s, stage, t, &first, &last) && first <= sweep && sweep <= last)
+        if (!lt_task_is_stored(task) && lt_task_first_sweep(task) <= sweep && sweep <= task->last_use)
             count(s, index, task, kind_of(s, task->node), task->bytes, by_layer);
         count(s, index, task, LT_KIND_SCRATCH, task->carry_bytes, by_layer);
         if (task->sweep == sweep && (!neediest || task->scratch_bytes > neediest->scratch_bytes))
@@ -206,10 +167,8 @@ lt_status lt_report_split(lt_report *report, const lt_plan *plan, int64_t runnin
         .nodes = LT_NEW(&zone, usage, plan->graph.node_count),
         .computed = LT_NEW(&zone, int, origins + 1),
         .stores = LT_NEW(&zone, store, plan->task_count),
-        .last_sweep = LT_NEW(&zone, int, plan->task_count),
-        .in_sweep = LT_NEW(&zone, int64_t, plan->task_count + 2),
     };
-    bool ready = s.nodes && s.computed && s.stores && s.last_sweep && s.in_sweep;
+    bool ready = s.nodes && s.computed && s.stores;
     if (ready) {
         find_weights(&s);
         trace(&s);
