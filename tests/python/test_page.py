@@ -175,6 +175,19 @@ def test_a_brief_peak_is_drawn(browser, tmp_path):
     assert "budget 954 MiB, off the scale" in browser.all("svg text")
 
 
+def test_a_narrow_page_keeps_its_labels_and_rounds_as_the_text_does(browser, tmp_path):
+    class Steps(Spike):
+        def _document(self):
+            moments = [_look.Moment("op", [12544], f"step {step}: forward") for step in range(4)]
+            return _look.Document("tie", kinds=[_look.Figure("weights", 12544)], timeline=_look.Timeline(moments, 0))
+
+    Steps().save(tmp_path / "page.html")
+    browser.open(tmp_path / "page.html", 400)
+    browser.wait_for_charts()
+    labels = browser.all("svg text")
+    assert labels.count("forward") == 4 and "peak 12.2 KiB" in labels and "12.2 KiB" in str(Steps())
+
+
 def brightness(browser, expression):
     return int(browser.value(expression).split(",")[1])
 

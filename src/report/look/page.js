@@ -4,8 +4,13 @@ const report = JSON.parse(document.getElementById("document").textContent);
 
 // ---- Text and elements ----
 
+// Ties go to the even digit, as in the text.
+const decimals = [0, 1, 2].map((digits) => new Intl.NumberFormat("en", {
+  minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven", useGrouping: false,
+}));
+
 function threeDigits(value, unit) {
-  return value.toFixed(value < 9.995 ? 2 : value < 99.95 ? 1 : 0) + " " + unit;
+  return decimals[value < 9.995 ? 2 : value < 99.95 ? 1 : 0].format(value) + " " + unit;
 }
 
 const formats = {
@@ -101,7 +106,8 @@ function spanLabels(moments, x, base) {
   const starts = moments.filter((moment, i) => moment.span !== moments[i - 1]?.span);
   return starts.map(({ span, start }, i) => {
     const from = x(start), to = x(starts[i + 1]?.start ?? moments.at(-1).end), room = to - from;
-    const name = room > 8 + 6.6 * span.length && label("", from + 5, base + 16, "start", span);
+    const text = [span, span.split(" ").at(-1)].find((words) => room > 4 + 6.6 * words.length);
+    const name = text && label("", from + 3, base + 16, "start", text);
     return room > 4 && [line("grid", from, base, from, base + 18), name];
   });
 }
@@ -145,7 +151,7 @@ function timeline({ title, rows, kinds: names, peak: peakAt, budget }) {
     const at = x((peak.start + peak.end) / 2), late = at > (LEFT + right) / 2;
     if (budget) {
       const level = inSight ? y(budget) : 4, text = `budget ${show(budget)}${inSight ? "" : ", off the scale"}`;
-      const close = y(peak.total) - level < 24 && right < 460; // the two labels would meet
+      const close = Math.abs(y(peak.total) - level) < 24 && (late ? at - LEFT : right - at) < 230; // the labels meet
       add(line("budget", LEFT, level, right, level));
       const baseline = inSight ? level - (close ? 22 : 6) : 18;
       add(label("alarm", late ? LEFT + 4 : right, baseline, late ? "start" : "end", text));
