@@ -1,5 +1,6 @@
 """explain's figures, against real runs on the CPU and against what is known of CUDA."""
 
+import copy
 import dataclasses
 import json
 from functools import partial
@@ -111,8 +112,9 @@ def test_optimisers_state_and_temporaries(optimizer):
     assert report.peak_bytes == pytest.approx(real.live_bytes, abs=SCALARS)
 
 
-def test_lstm_keeps_its_reserve():
-    module, x = nn.LSTM(32, 64, 2), torch.rand(20, 4, 32)
+@pytest.mark.parametrize(("features", "hidden"), [(32, 64), (100, 24)])
+def test_lstm_keeps_its_reserve(features, hidden):
+    module, x = nn.LSTM(features, hidden, 2), torch.rand(20, 4, features)
     assert explain(module, x).peak_bytes == measure(lambda: module(x), state_of(module, x)).live_bytes
 
 
@@ -160,6 +162,57 @@ def test_step_function_matches_its_real_run():
     reports = explain(module, x, y, step=step), explain(step, x, y), explain(lambda: step(x, y))
     real = measure(lambda: (step(x, y), step(x, y)), state_of(module, x, y))
     assert [report.peak_bytes for report in reports] == [pytest.approx(real.live_bytes, abs=SCALARS)] * 3
+
+
+EXTRAS = {
+    "accuracy": lambda module, y: (y.argmax(1) == 0).sum().item() / len(y),
+    "count": lambda module, y: int((y > 0).sum()),
+    "best weights": lambda module, y: copy.deepcopy(module.state_dict()),
+    "copy of the module": lambda module, y: copy.deepcopy(module),
+    "mixup": lambda module, y: y * torch.distributions.Beta(1.0, 1.0).sample(),
+    "latent sample": lambda module, y: torch.distributions.Normal(y, y.exp()).rsample(),
+}
+
+
+@pytest.mark.parametrize("name", EXTRAS)
+def test_what_steps_commonly_do_besides(name):
+    module, x = nn.Linear(128, 128), torch.rand(64, 128)
+
+    def step(x):
+        y = module(x)
+        y.sum().backward()
+        return EXTRAS[name](module, y.detach())
+
+    report = explain(step, x)
+    real = measure(lambda: [step(x) is None for _ in range(2)], state_of(module, x))
+    assert not report.stopped and report.peak_bytes == pytest.approx(real.live_bytes, abs=SCALARS)
+    assert bool(report.assumed) == (name in ("accuracy", "count"))
+
+
+def test_assumed_numbers_are_named_beside_the_peak():
+    step = lambda x: x.repeat(9) if x.mean().item() > 2 else x  # noqa: E731
+    report = explain(step, torch.rand(100))
+    assert report.assumed == [f"test_explain.py:{step.__code__.co_firstlineno}"]
+    assert report.assumed[0] in str(report).partition("At the peak")[0]
+
+
+def test_optimiser_that_steps_in_a_gradient_hook():
+    module, x = nn.Sequential(*(nn.Linear(128, 128, bias=False) for _ in range(4))), torch.rand(2, 128)
+    optimizers = {weight: torch.optim.SGD([weight], momentum=0.9) for weight in module.parameters()}
+    for weight in optimizers:
+        weight.register_post_accumulate_grad_hook(lambda w: optimizers[w].step() or optimizers[w].zero_grad())
+    step = lambda: module(x).sum().backward()  # noqa: E731
+    predicted = explain(step).peak_bytes
+    assert not any(optimizer.state for optimizer in optimizers.values())
+    assert predicted == pytest.approx(measure(lambda: (step(), step()), state_of(module, x)).live_bytes, abs=SCALARS)
+
+
+def test_a_steps_device_is_that_of_the_weights_it_reaches():
+    module = nn.Linear(4, 4, bias=False)
+    with FakeTensorMode():
+        module.weight = nn.Parameter(torch.empty(4, 4, device="cuda"), requires_grad=False)
+    report = explain(lambda x: module(x.cuda()), torch.rand(2, 4))
+    assert report.device == "cuda" and report.kinds["weights"] == 512
 
 
 def test_step_may_take_the_module_and_use_inference_mode():
@@ -214,7 +267,10 @@ def test_known_counters_and_lengths_may_steer_the_code():
     assert {layer.name: layer.output_bytes for layer in report.layers}["norm"] == 4 * 2 * 4 * 30
 
 
-@pytest.mark.parametrize("use", [lambda y: y[y > 0], lambda y: y if y.sum() > 0 else -y, lambda y: y.argmax().item()])
+@pytest.mark.parametrize(
+    "use",
+    [lambda y: y[y > 0], lambda y: y if y.sum() > 0 else -y, lambda y: y.argmax().item(), lambda y: int((y > 0).sum())],
+)
 def test_data_dependent_code_is_reported_up_to_there(use):
     class Picky(nn.Module):
         def forward(self, y):

@@ -16,10 +16,18 @@ def chain(depth=8):
 
 
 def causes(*args, **options):
-    return {cause.name: cause for cause in explain(*args, **options).causes}
+    """Beyond the ordinary one."""
+    return {cause.name: cause for cause in explain(*args, **options).causes if cause.name != "saved_activations"}
 
 
-def test_ordinary_runs_have_no_cause():
+def test_saved_activations_are_named_unless_a_mistake_accounts_for_them():
+    (cause,) = explain(chain(), X, optimizer=torch.optim.Adam).causes
+    assert (cause.name, cause.bytes) == ("saved_activations", 7 * MIB) and "checkpoint" in cause.fix
+    assert "no_grad" in explain(chain(), X).causes[0].fix
+    assert [cause.name for cause in explain(chain().eval(), X).causes] == ["eval_with_grad"]
+
+
+def test_ordinary_runs_have_no_other_cause():
     assert not causes(chain(), X, optimizer=torch.optim.Adam)
     assert not causes(chain(), X, optimizer=torch.optim.Adam, autocast=True)
     assert not causes(chain().eval(), X, optimizer=torch.optim.Adam)

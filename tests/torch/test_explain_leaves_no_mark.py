@@ -1,8 +1,11 @@
 """Whatever the user's code does inside explain, nothing of it is left afterwards."""
 
 import copy
+import dataclasses
 import queue
 import random
+import signal
+import types
 
 import pytest
 import torch
@@ -89,6 +92,41 @@ def test_after_an_error(trainer, error):
         explain(step, torch.ones(8, 4))
 
 
+@pytest.fixture
+def ctrl_c():
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
+    yield lambda: signal.raise_signal(signal.SIGINT)
+    assert signal.signal(signal.SIGINT, handler) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("presses", [1, 2])
+def test_ctrl_c_waits_for_an_operator_but_only_once(trainer, ctrl_c, presses, capsys):
+    def step(x):
+        for press in range(presses):
+            ctrl_c()
+            print(press, "pressed")
+        trainer.step(x)
+        print("stepped")
+
+    with pytest.raises(KeyboardInterrupt):
+        explain(step, torch.ones(8, 4))
+    assert capsys.readouterr().out == "0 pressed\n"
+
+
+def test_after_ctrl_c_while_things_are_put_back(trainer, ctrl_c):
+    class Interrupting(dict):
+        def __setitem__(self, key, value):
+            if value is weight:
+                ctrl_c()
+            super().__setitem__(key, value)
+
+    weight = torch.ones(4)
+    trainer.model.extras = Interrupting(weight=weight)
+    with pytest.raises(KeyboardInterrupt):
+        explain(trainer.model, torch.ones(8, 4))
+    assert trainer.model.extras["weight"] is weight
+
+
 def test_after_a_shape_error(trainer):
     with pytest.raises(RuntimeError):
         explain(trainer.model, torch.ones(8, 5))
@@ -120,3 +158,35 @@ def test_pending_graph_still_works():
     explain(module, x, optimizer=torch.optim.SGD)
     loss.backward()
     assert torch.equal(module[0].weight.grad, expected)
+
+
+def test_state_in_another_file(trainer):
+    state = types.ModuleType("state")
+    state.trainer, state.steps = trainer, 0
+
+    class Counters:
+        seen = 0
+
+    def step(x):
+        state.trainer.step(x)
+        state.steps += 1
+        Counters.seen += len(x)
+
+    assert explain(step, torch.ones(8, 4)).kinds == explain(trainer.step, torch.ones(8, 4)).kinds
+    assert state.steps == Counters.seen == 0
+
+
+def test_state_in_slots(trainer):
+    state = dataclasses.make_dataclass("State", ["trainer", "steps"], slots=True)(trainer, 0)
+    type(state).__module__ = __name__
+
+    def step(x):
+        state.trainer.step(x)
+        state.steps += 1
+
+    assert explain(step, torch.ones(8, 4)).kinds["weights"] and state.steps == 0
+
+
+def test_trainer_in_an_installed_package(trainer, monkeypatch):
+    monkeypatch.setitem(globals(), "__file__", "/env/site-packages/mine.py")
+    assert explain(trainer.step, torch.ones(8, 4)).kinds["weights"]

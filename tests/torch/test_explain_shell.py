@@ -24,6 +24,13 @@ def test_as_a_command(tmp_path):
     assert "memory for Net" in (tmp_path / "page.html").read_text()
 
 
+def test_module_named_by_its_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "net_in_a_file.py").write_text("import torch\nnet = torch.nn.Tanh()\n")
+    assert main(["explain", f"{tmp_path}/net_in_a_file.py:net", "--shape", "4x8"]) == 0
+    assert "memory for Tanh" in capsys.readouterr().out
+
+
 def test_training_table(capsys):
     assert main([*LINEAR, "--shape", "8x100", "--optimizer", "AdamW", "--device", "cuda", "--budget", "1M"]) == 0
     printed = capsys.readouterr().out

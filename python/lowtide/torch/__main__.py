@@ -50,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m lowtide.torch")
     summary = "predict PyTorch's memory for a module, without running it"
     add = parser.add_subparsers(required=True).add_parser("explain", help=summary, description=summary).add_argument
-    add("module", help="the import path of a module, or of what makes one: torchvision.models:resnet50")
+    add("module", help="the import path of a module, or of what makes one: torchvision.models:resnet50, net.py:Net")
     shape = "an input, with an optional keyword and type; brackets put it in a list"
     add("--shape", type=_input, action="append", required=True, metavar="[NAME=]8x3x224x224[:int64]", help=shape)
     add("--arg", type=_keyword, action="append", default=[], metavar="NAME=VALUE", help="a keyword for what makes it")
@@ -67,8 +67,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _build(path: str, keywords: dict[str, Any]) -> nn.Module:
+    file, is_file, name = path.rpartition(".py:")
+    if is_file:  # as for a script, what lies beside it can be imported
+        sys.path.insert(0, str(Path(file).parent))
     try:
-        made = pkgutil.resolve_name(path)
+        made = pkgutil.resolve_name(f"{Path(file).name}:{name}" if is_file else path)
     except (ImportError, AttributeError, ValueError) as error:
         raise UsageError(f"cannot import {path}: {error}") from None
     if callable(made) and not isinstance(made, nn.Module):

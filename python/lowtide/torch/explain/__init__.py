@@ -14,7 +14,7 @@ from ...errors import UsageError
 from ..structure import flatten
 from .operators import Oracle
 from .report import Explanation, parse_size
-from .scenario import Scenario
+from .scenario import Scenario, modules_in_reach
 
 __all__ = ["Explanation", "explain"]
 
@@ -55,11 +55,12 @@ def explain(
     model = module if isinstance(module, nn.Module) else None
     _check_training(optimizer, loss, step, grad)
     tensors, structure = flatten((args, {**(kwargs or {}), **keywords}))
-    place = _device(device, model, tensors)
+    layers = modules_in_reach(model, step)
+    place = _device(device, layers, tensors)
     trains = optimizer is not None or loss is not None
     scenario = Scenario(
         module=model,
-        modes=tuple((layer, layer.training) for layer in model.modules()) if model is not None else (),
+        modes=tuple((layer, layer.training) for layer in layers),
         tensors=tuple(tensors),
         structure=structure,
         step=step,
@@ -84,9 +85,9 @@ def _check_training(optimizer: object, loss: object, step: object, grad: bool | 
         raise UsageError("training needs gradients: leave out grad=False, or the optimiser and the loss")
 
 
-def _device(device: str | torch.device | None, module: nn.Module | None, inputs: list[Tensor]) -> str:
+def _device(device: str | torch.device | None, layers: list[nn.Module], inputs: list[Tensor]) -> str:
     if device is None:
-        tensors = chain(module.parameters() if module is not None else (), inputs)
+        tensors = chain(*(layer.parameters(recurse=False) for layer in layers), inputs)
         device = next((tensor.device for tensor in tensors if tensor.device.type not in ("cpu", "meta")), "cpu")
     name = str(device).partition(":")[0]
     if name not in ("cpu", "cuda"):

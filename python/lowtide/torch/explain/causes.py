@@ -17,6 +17,7 @@ _NOTABLE_SHARE = 0.05  # of the peak; a smaller cause is not worth the reader's 
 _DOMINANT_SHARE, _DOMINANT_FACTOR = 0.3, 3  # of the peak, and of the median layer's output
 _HALF_SAVING = 0.55  # of the float32 peak
 _HALVES = (torch.float16, torch.bfloat16)
+_ABOUT_SAVING = ("eval_with_grad", "loop", "retain_graph", "kept_graph")
 _WRAP = "lowtide.torch.wrap(module, budget=...)"
 
 
@@ -42,6 +43,8 @@ def find_causes(evidence: Evidence) -> list[Cause]:
     finders = (_eval_with_grad, _loops, _held_graphs, _large_output, _large_workspace, _half_precision)
     least = max(_NOTABLE_SHARE * evidence.trace.peak_bytes, 1)
     causes = [cause for finder in finders for cause in finder(evidence) if cause.bytes >= least]
+    if not any(cause.name in _ABOUT_SAVING for cause in causes):
+        causes += _saved_for_backward(evidence.trace)
     return sorted(causes, key=lambda cause: -cause.bytes)
 
 
@@ -74,6 +77,25 @@ def _eval_with_grad(evidence: Evidence) -> Iterator[Cause]:
             "pass that never comes.",
             "Call it inside torch.no_grad() or torch.inference_mode().",
         )
+
+
+def _saved_for_backward(trace: Trace) -> Iterator[Cause]:
+    """The ordinary reason, where no mistake accounts for the saved activations."""
+    by_layer: Counter[str] = Counter()
+    for block in _saved_at_peak(trace):
+        by_layer[block.layer or "the loss"] += block.nbytes
+    if 2 * by_layer.total() <= trace.peak_bytes:
+        return
+    most = ", ".join(f"{layer} ({format_bytes(nbytes)})" for layer, nbytes in by_layer.most_common(3))
+    fix = f"Use a smaller batch and accumulate gradients, torch.utils.checkpoint, or {_WRAP}."
+    yield Cause(
+        "saved_activations",
+        by_layer.total(),
+        "Autograd saves activations for the backward pass",
+        f"They are {by_layer.total() / trace.peak_bytes:.0%} of the peak, and grow with the batch and the input's "
+        f"size. The most are from {most}.",
+        fix if trace.has_backward else "If no backward pass follows, call it inside torch.no_grad().",
+    )
 
 
 def _loops(evidence: Evidence) -> Iterator[Cause]:
@@ -206,7 +228,9 @@ def _half_precision(evidence: Evidence) -> Iterator[Cause]:
         "Half precision leaves the weights in float32" + (", and adds cast copies" if casts else ""),
         f"{verdict}Weights and their gradients take {format_bytes(weights)} in float32"
         + (f", and their 16-bit copies {format_bytes(casts)} more." if casts else "."),
-        "For inference, convert the module itself with module.to(torch.bfloat16), and leave out autocast.",
+        "Freeze the layers that need no training, and convert those with layer.to(torch.bfloat16)."
+        if trace.has_backward
+        else "Convert the module itself with module.to(torch.bfloat16), and leave out autocast.",
     )
     yield Cause(
         "fp32_optimizer_state",

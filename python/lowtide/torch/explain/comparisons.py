@@ -93,7 +93,9 @@ class Variants:
 
     def _fitting(self, budget: int) -> tuple[int | None, str]:
         batch = self.largest_batch(budget)
-        return (self._at_batch(batch), f"batch {batch}") if batch else (None, "not even one sample fits")
+        if not batch:
+            return None, "not even one sample fits"
+        return self._at_batch(batch), f"batch {batch}, without the estimates"
 
     def _at_batch(self, batch: int) -> int:
         return self._peak(self.scenario.with_batch(batch))
@@ -135,4 +137,4 @@ class Variants:
             int(live) for live, moment in zip(trace.totals, trace.moments, strict=True) if moment.phase == UPDATE
         )
         peak = budget + max(state + with_gradients, max(updates, default=0))
-        return peak, f"smallest {'CPU ' * (trace.device != 'cpu')}budget, {format_bytes(budget)}"
+        return peak, f"with its smallest {'CPU ' * (trace.device != 'cpu')}budget, {format_bytes(budget)}"

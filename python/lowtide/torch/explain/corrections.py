@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -26,7 +27,7 @@ _ALWAYS_CONTIGUOUS = {"mse_loss_backward", "smooth_l1_loss_backward", "huber_los
 _PAGE = 4096
 
 
-def _encoder_layer(x: Tensor, *_: Any) -> Tensor:
+def _like_first(x: Tensor, *_: Any) -> Tensor:
     return x.new_empty(x.shape)
 
 
@@ -37,10 +38,12 @@ def _multi_head_attention(query: Tensor, *args: Any) -> tuple[Tensor, Tensor | N
     return query.new_empty(query.shape), query.new_empty(weights) if need_weights else None
 
 
-# nn.Transformer's inference path, for which PyTorch has no fake kernels.
+# PyTorch has no fake kernels for nn.Transformer's inference path, nor for the samplers behind Beta and Gamma.
 MISSING_KERNELS: dict[str, Callable[..., Any]] = {
-    "_transformer_encoder_layer_fwd": _encoder_layer,
+    "_transformer_encoder_layer_fwd": _like_first,
     "_native_multi_head_attention": _multi_head_attention,
+    "_sample_dirichlet": _like_first,
+    "_standard_gamma": _like_first,
 }
 
 
@@ -55,16 +58,30 @@ def _laid_out(spec: Spec, *, channels_last: bool) -> Spec:
     return spec._replace(strides=torch.empty(spec.shape, device="meta", memory_format=layout).stride())
 
 
+@cache
+def _state_planes() -> int:
+    """Their number differs between versions of oneDNN. In a layer this small, each plane takes one page."""
+    x, weight, bias = (torch.zeros(shape, dtype=torch.float32, device="cpu") for shape in ((1, 1, 1), (4, 1), (4,)))
+    options = {"reverse": False, "batch_sizes": [], "mode": 2, "hidden_size": 1, "num_layers": 1}
+    flags = {"has_biases": True, "bidirectional": False, "batch_first": False, "train": True}
+    reserve = torch.mkldnn_rnn_layer(x, weight, weight, bias, bias, x[0], x[0], **options, **flags)[3]
+    return int(reserve.nbytes) // _PAGE - 2
+
+
 def _lstm_reserve(x: Tensor, hidden: int) -> Spec:
-    """What oneDNN saves for the backward pass: the gates, the outputs, and seven planes of states."""
+    """What oneDNN saves for the backward pass: the gates, the outputs, and planes of states, two of them the cell's."""
     steps, batch, features = x.shape
 
-    def plane(rows: int, width: int) -> int:
+    def padded(width: int) -> int:
         width = -(-width // 16) * 16
-        width += 16 * (width % 256 == 0)
+        return width + 16 * (width % 256 == 0)
+
+    def plane(rows: int, width: int) -> int:
         return -(-rows * batch * width * x.dtype.itemsize // _PAGE) * _PAGE
 
-    nbytes = plane(steps, 4 * hidden) + plane(steps, hidden) + 7 * plane(2 * (steps + 1), max(features, hidden))
+    rows = 2 * (steps + 1)
+    states = (_state_planes() - 2) * plane(rows, padded(max(features, hidden))) + 2 * plane(rows, hidden)
+    nbytes = plane(steps, padded(4 * hidden)) + plane(steps, padded(hidden)) + states
     return Spec((nbytes,), (1,), torch.uint8, nbytes)
 
 

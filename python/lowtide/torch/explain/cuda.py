@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from .sandbox import patch
 from .tensors import FakeCudaTensor, map_tensors, tensors_in
 
 aten = torch.ops.aten
@@ -26,7 +27,7 @@ TO_FLOAT32 = """acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal 
     multilabel_margin_loss soft_margin_loss triplet_margin_loss multi_margin_loss binary_cross_entropy_with_logits dist
     pdist cdist renorm logsumexp upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
     _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d _upsample_bilinear2d_aa
-    upsample_trilinear3d upsample_bicubic2d _upsample_bicubic2d_aa norm"""
+    upsample_trilinear3d upsample_bicubic2d _upsample_bicubic2d_aa norm rms_norm linalg_matrix_sqrth"""
 FLOAT32_RESULT = "prod softmax log_softmax cumprod cumsum linalg_vector_norm linalg_matrix_norm sum"
 TO_WIDEST = "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add"
 
@@ -176,11 +177,6 @@ class _Redirect(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def _patch(stack: ExitStack, owner: Any, name: str, replacement: Any) -> None:
-    stack.callback(setattr, owner, name, getattr(owner, name))
-    setattr(owner, name, replacement)
-
-
 def imitate_cuda(stack: ExitStack) -> None:
     """Lasts until `stack` closes."""
     _register()
@@ -191,11 +187,11 @@ def imitate_cuda(stack: ExitStack) -> None:
         _weight_casts.clear()
 
     stack.callback(_weight_casts.clear)
-    _patch(stack, torch, "clear_autocast_cache", clear_both)
-    _patch(stack, torch.cuda.amp.common, "amp_definitely_not_available", lambda: False)
-    _patch(stack, torch.cuda, "is_bf16_supported", lambda *_, **__: True)
-    _patch(stack, torch.cuda, "synchronize", lambda *_, **__: None)
-    _patch(stack, torch.nn.RNNBase, "flatten_parameters", lambda _: None)
+    patch(stack, torch, "clear_autocast_cache", clear_both)
+    patch(stack, torch.cuda.amp.common, "amp_definitely_not_available", lambda: False)
+    patch(stack, torch.cuda, "is_bf16_supported", lambda *_, **__: True)
+    patch(stack, torch.cuda, "synchronize", lambda *_, **__: None)
+    patch(stack, torch.nn.RNNBase, "flatten_parameters", lambda _: None)
     included = torch._C._dispatch_tls_local_include_set().add(_KEY)
     stack.enter_context(
         torch._C._ForceDispatchKeyGuard(included, torch._C._dispatch_tls_local_exclude_set().remove(_KEY))

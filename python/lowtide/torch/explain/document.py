@@ -49,15 +49,18 @@ def _figures(report: Explanation, trace: Trace) -> list[look.Figure]:
         look.Figure("Before the first step", report.start_bytes),
     ]
     if stop := trace.stop:
-        place = " at ".join(filter(None, (stop.layer, stop.source))) or "the step"
-        figures.append(look.Figure("Stopped early", "incomplete", f"in {place}"))
+        place = f"in {stop.layer or 'the step'}" + f" at {stop.source}" * bool(stop.source)
+        figures.append(look.Figure("Stopped early", "incomplete", place))
     else:
         figures.append(look.Figure("After the last step", report.end_bytes))
+    if trace.assumed:
+        lines = ", ".join(trace.assumed[:3] + ["..."] * (len(trace.assumed) > 3))
+        figures.append(look.Figure("Assumed", "item() = 1", f"at {lines}; a branch on it may really differ"))
     if report.budget_bytes is not None:
         needed = report.peak_bytes + report.workspace_bytes + report.cache_bytes
         verdict = "fits" if needed <= report.budget_bytes else "fits, but not with the estimates below"
-        verdict = "does not fit" if report.peak_bytes > report.budget_bytes else verdict
-        figures.append(look.Figure("Budget", report.budget_bytes, verdict + " so far" * bool(trace.stop)))
+        verdict = "does not fit" if report.peak_bytes > report.budget_bytes else "so far it " * bool(stop) + verdict
+        figures.append(look.Figure("Budget", report.budget_bytes, verdict))
     return figures
 
 
@@ -68,11 +71,12 @@ def _comparisons(report: Explanation) -> list[look.Figure]:
 
 def _estimates(report: Explanation) -> list[look.Figure]:
     cuda = report.device == "cuda"
+    cached = "reserved but free" if cuda else "freed but still resident, and the kernels' code"
     total = report.peak_bytes + report.workspace_bytes + report.cache_bytes
     return [
         look.Figure("Workspace", report.workspace_bytes, "rough: cuDNN picks its own" if cuda else "inside kernels"),
-        look.Figure("Allocator cache", report.cache_bytes, "reserved but free" if cuda else "freed but still resident"),
-        look.Figure("With the peak", total, "plus the CUDA context" if cuda else "plus Python and PyTorch themselves"),
+        look.Figure("Allocator cache", report.cache_bytes, cached),
+        look.Figure("Peak with both", total, "plus the CUDA context" if cuda else "plus Python and PyTorch themselves"),
     ]
 
 
@@ -84,13 +88,16 @@ def _layers(report: Explanation) -> look.Table:
         sizes = (layer.output_bytes, *held[: len(_COLUMNS)], sum(held))
         rows.append([layer.name or "(inputs and loss)", *(size or None for size in sizes)])
     used = [i for i in range(len(columns)) if i == len(columns) - 1 or any(row[i] for row in rows)]
-    return look.Table("Layers", [columns[i] for i in used], [[row[i] for i in used] for row in rows], len(used) - 1)
+    note = "Output is the largest tensor that a layer makes. The others are what it holds at the peak."
+    shown = [[row[i] for i in used] for row in rows]
+    return look.Table("Layers", [columns[i] for i in used], shown, len(used) - 1, note)
 
 
 def _notes(report: Explanation, trace: Trace) -> list[str]:
     notes = [f"Not compared: {c.label} ({c.note})." for c in report.comparisons if c.peak_bytes is None]
     if trace.stop:
-        notes.insert(0, f"It stopped because {trace.stop.reason}. All figures cover the code up to there only.")
+        advice = "" if trace.stop.layer else " If that line only logs, checks or saves, explain the step without it."
+        notes.insert(0, f"It stopped because {trace.stop.reason}. All figures cover the code up to there only.{advice}")
     return notes + trace.notes
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import os
 import sys
 import threading
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from types import FrameType, TracebackType
+from types import FrameType
 from typing import Any
 
 import torch
@@ -19,6 +21,7 @@ from .trace import BACKWARD, FORWARD, UPDATE, Call
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _OURS = os.path.dirname(__file__) + os.sep
+_GO_BETWEENS = (contextlib.__file__, copy.__file__)
 _MODULE_CALL = nn.modules.module.__file__
 
 
@@ -28,15 +31,13 @@ def on_this_thread(hook: Callable[..., None]) -> Callable[..., None]:
     return lambda *args: hook(*args) if threading.get_ident() == thread else None
 
 
-def users_line(traceback: TracebackType | None) -> str:
-    """The innermost line of a traceback that is neither PyTorch's nor ours."""
-    line = ""
-    while traceback:
-        path = traceback.tb_frame.f_code.co_filename
-        if not path.startswith((_TORCH, _OURS)) and "contextlib" not in path:
-            line = f"{os.path.basename(path)}:{traceback.tb_lineno}"
-        traceback = traceback.tb_next
-    return line
+def users_line(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """The first of these lines that is neither PyTorch's nor ours."""
+    for frame, line in frames:
+        path = frame.f_code.co_filename
+        if not path.startswith((_TORCH, _OURS, *_GO_BETWEENS)):
+            return f"{os.path.basename(path)}:{line}"
+    return ""
 
 
 def _call_site() -> tuple[str, int, int] | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import traceback
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,7 +11,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .operators import COMPOSITE, Answer, Operator, Oracle, Output, describe
-from .position import Position
+from .position import Position, users_line
 from .tensors import (
     KNOWN_BYTES,
     FakeCudaTensor,
@@ -24,9 +26,6 @@ from .tensors import (
     without_dispatch,
 )
 from .trace import BACKWARD, NEVER, Block, Kind, Moment, Workspace
-
-ASSUMED_NUMBER = 1.0
-_ASSUMED_NOTE = f"Numbers read from floating-point tensors, as by loss.item(), were taken to be {ASSUMED_NUMBER:g}."
 
 # Autograd does these in place if it owns the first operand, except under a dispatch mode.
 _IN_PLACE_IN_BACKWARD = {"add", "scatter", "scatter_add", "index_add", "index_put", "masked_scatter"}
@@ -76,10 +75,13 @@ def unpack(saved: _Saved | Tensor) -> Tensor:
 
 
 class Recorder(TorchDispatchMode):
-    def __init__(self, memory: Memory, oracle: Oracle, position: Position, limit: int = NEVER) -> None:
+    def __init__(
+        self, memory: Memory, oracle: Oracle, position: Position, limit: int, poll: Callable[[], None]
+    ) -> None:
         super().__init__()
+        self._poll = poll  # between operators, where it may raise
         self.memory, self.oracle, self.position, self.limit = memory, oracle, position, limit
-        self.notes: set[str] = set()
+        self.assumed: set[str] = set()  # the lines that were given 1 for a number that is not known
         self.strays: dict[Tensor, Tensor | None] = {}  # real leaves that autograd has seen, and their gradients
         self._maybe_in_place: tuple[Block, Block] | None = None
 
@@ -100,6 +102,7 @@ class Recorder(TorchDispatchMode):
         if operator.composite:  # these arrive whole in inference mode
             with self:
                 return func._op_dk(COMPOSITE, *args, **kwargs)
+        self._poll()
         self._settle()
         if operator.name == "lift_fresh" and not isinstance(args[0], FakeTensor):
             return self._literal(args[0])
@@ -134,11 +137,8 @@ class Recorder(TorchDispatchMode):
                 backing.block.counted = True
         if known and (operator.needs_data or operator.written):
             return self._evaluate(func, operator, args, kwargs, cls)
-        if operator.name == "_local_scalar_dense" and args[0].is_floating_point():
-            self.notes.add(_ASSUMED_NOTE)
-            return ASSUMED_NUMBER
         if operator.name == "_local_scalar_dense":
-            raise NeedsData("item() of an integer or a truth value depends on the data")
+            return self._assume(args[0])
         _forget_values(operator, args, kwargs)
         if not operator.returns:
             return None
@@ -146,6 +146,15 @@ class Recorder(TorchDispatchMode):
         if known and all(_is_small(output.spec) for output in answer.outputs):
             return self._evaluate(func, operator, args, kwargs, cls)
         return self._pretend(operator, answer, inputs, cls)
+
+    def _assume(self, tensor: Tensor) -> float:
+        """A loss, or a count of hits outside the module, is most likely only logged. Other integers are sizes."""
+        block = backing_of(tensor).block
+        is_count = tensor.dtype is torch.int64 and block.born and self.memory.moments[block.born].operator == "sum"
+        if not (tensor.is_floating_point() or (is_count and self.position.call is None)):
+            raise NeedsData("item() of an integer or a truth value depends on the data")
+        self.assumed.add(users_line(traceback.walk_stack(None)))
+        return 1.0 if tensor.is_floating_point() else 1
 
     def _resides(self, tensor: Tensor, cls: type[FakeTensor], operator: Operator) -> bool:
         """A host tensor that an imagined GPU computes with, not copies, is taken to have been moved there."""

@@ -58,6 +58,7 @@ class Explanation(Report):
         moment = trace.moments[trace.peak]
         self.peak = Peak(moment.step, moment.phase, moment.layer, moment.operator)
         self.stopped: Stop | None = trace.stop
+        self.assumed = trace.assumed
 
     @cached_property
     def _overhead(self) -> Overhead:
@@ -112,6 +113,7 @@ class Explanation(Report):
             "workspace_bytes": self.workspace_bytes,
             "cache_bytes": self.cache_bytes,
             "stopped": self.stopped and asdict(self.stopped),
+            "assumed": self.assumed,
             "extrapolated": trace.extrapolated,
             "causes": [asdict(cause) for cause in self.causes],
             "comparisons": [asdict(comparison) for comparison in self.comparisons],

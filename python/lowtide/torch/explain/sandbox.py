@@ -16,7 +16,7 @@ import sysconfig
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -40,23 +40,27 @@ _STATEFUL = (
 )
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _STANDARD_MODULES = sys.stdlib_module_names - {"__main__"}
+_GLOBALS, _ATTRIBUTES = ("LOAD_GLOBAL", "STORE_GLOBAL"), ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR")
 _LONGEST_SWAPPED = 10_000  # a longer container is a data set; its tensors get their stand-ins when they are used
 
 
-def _is_library(path: str | None) -> bool:
+def patch(stack: ExitStack, owner: Any, name: str, replacement: Any) -> None:
+    stack.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, replacement)
+
+
+def _is_installed(path: str | None) -> bool:
     return path is not None and (path.startswith(_LIBRARIES) or "site-packages" in path or path.startswith("<frozen"))
 
 
-def _is_users(cls: type) -> bool:
-    if cls.__module__.partition(".")[0] in _STANDARD_MODULES:
-        return False
-    return not _is_library(getattr(sys.modules.get(cls.__module__), "__file__", None))
+def _package(module_name: object) -> str:
+    return str(module_name).partition(".")[0]
 
 
 @functools.lru_cache(maxsize=1024)
-def _global_names(code: CodeType) -> tuple[str, ...]:
-    names = [each.argval for each in dis.get_instructions(code) if each.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")]
-    names += [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _global_names(inner)]
+def _names(code: CodeType, operations: tuple[str, ...]) -> tuple[str, ...]:
+    names = [each.argval for each in dis.get_instructions(code) if each.opname in operations]
+    names += [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner, operations)]
     return tuple(dict.fromkeys(names))
 
 
@@ -76,12 +80,15 @@ def _differ(a: Iterable[Any], b: Iterable[Any]) -> bool:
 class Sandbox:
     """All that it changes is undone when `stack` closes."""
 
-    def __init__(self, memory: Memory, stack: ExitStack) -> None:
+    def __init__(self, memory: Memory, stack: ExitStack, step: Any) -> None:
         self.names: dict[int, str] = {}  # of modules
         self.modules: list[nn.Module] = []
         self._memory, self._stack = memory, stack
         self._seen: dict[int, Any] = {}
+        self._opened: set[tuple[int, str]] = set()  # attributes, by their owner's id
         self._pending: deque[Any] = deque()
+        # The step's own package is the user's, even if it has been installed.
+        self._home = {_package(getattr(getattr(step, "func", step), "__module__", ""))} - {"torch"}
         stack.callback(torch.set_rng_state, torch.get_rng_state())
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
@@ -115,7 +122,15 @@ class Sandbox:
                 self._stack.callback(setattr, tensor, "grad", tensor.grad)
                 if tensor.grad is not None and tensor.grad.layout is torch.strided:
                     fake.grad = self._memory.twin(tensor.grad, on_device=True)
+                for hook in (tensor._post_accumulate_grad_hooks or {}).values():  # it may step and free the gradient
+                    fake.register_post_accumulate_grad_hook(self._swap(hook))
         return fake
+
+    def _is_users(self, module_name: object) -> bool:
+        package = _package(module_name)
+        if package in _STANDARD_MODULES:
+            return False
+        return package in self._home or not _is_installed(getattr(sys.modules.get(str(module_name)), "__file__", None))
 
     def _first_visit(self, value: Any) -> bool:
         first = id(value) not in self._seen
@@ -169,10 +184,32 @@ class Sandbox:
             self._swap((value.func, value.args, value.keywords))
         elif isinstance(value, torch.Generator):
             self._stack.callback(value.set_state, value.get_state())
-        elif isinstance(value, _STATEFUL) or _is_users(type(value)):
-            self._swap(getattr(value, "__dict__", None))
-            for cls in filter(_is_users, type(value).__mro__):
-                self._swap(tuple(method for method in vars(cls).values() if isinstance(method, FunctionType)))
+        elif isinstance(value, _STATEFUL) or self._is_users(type(value).__module__):
+            self._open_object(value)
+
+    def _open_object(self, value: Any) -> None:
+        self._swap(getattr(value, "__dict__", None))
+        for cls in type(value).__mro__:
+            for name, member in vars(cls).items() if self._is_users(cls.__module__) else ():
+                if isinstance(member, FunctionType):
+                    self._swap(member)
+                elif isinstance(member, MemberDescriptorType) and hasattr(value, name):  # one of its __slots__
+                    self._stack.callback(member.__set__, value, getattr(value, name))
+                    member.__set__(value, self._swap(getattr(value, name), name))
+
+    def _open_namespace(self, owner: Any, names: tuple[str, ...]) -> None:
+        """Of a Python module or a class, only what the code names: the rest is none of this computation."""
+        if not isinstance(owner, (ModuleType, type)):
+            return
+        if not self._is_users(owner.__module__ if isinstance(owner, type) else owner.__name__):
+            return
+        for name in names:
+            if name in vars(owner) and (id(owner), name) not in self._opened:
+                self._opened.add((id(owner), name))
+                value = vars(owner)[name]
+                self._stack.callback(_assign, owner, name, value)
+                _assign(owner, name, self._swap(value, name))
+                self._open_namespace(value, names)
 
     def _open_container(self, container: Any) -> None:
         mapping = isinstance(container, dict)
@@ -192,7 +229,7 @@ class Sandbox:
                 [self._swap(part, key if isinstance(key, str) else "") for key, part in zip(keys, before, strict=True)]
             )
 
-    def _open_cell(self, cell: CellType, name: str) -> None:
+    def _open_cell(self, cell: CellType, name: str, attributes: tuple[str, ...]) -> None:
         try:
             value = cell.cell_contents
         except ValueError:  # the variable has no value yet
@@ -200,23 +237,31 @@ class Sandbox:
         else:
             self._stack.callback(setattr, cell, "cell_contents", value)
             cell.cell_contents = self._swap(value, name)
+            self._open_namespace(value, attributes)
 
     def _open_function(self, function: FunctionType) -> None:
         code = function.__code__
         self._swap(getattr(function, "__wrapped__", None))
-        if _is_library(code.co_filename):
+        if not self._is_users(function.__globals__.get("__name__")):
             return
+        attributes = _names(code, _ATTRIBUTES)
         self._swap((function.__defaults__, function.__kwdefaults__))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if self._first_visit(cell):
-                self._open_cell(cell, name)
+                self._open_cell(cell, name, attributes)
         variables = function.__globals__
-        for name in _global_names(code):
+        for name in _names(code, _GLOBALS):
             if name in variables:
                 self._stack.callback(variables.__setitem__, name, variables[name])
                 variables[name] = self._swap(variables[name], name)
+                self._open_namespace(variables[name], attributes)
             else:
                 self._stack.callback(_drop_if_fake, variables, name)
+
+
+def _assign(owner: Any, name: str, value: Any) -> None:
+    if vars(owner).get(name) is not value:  # an enumeration refuses even its own values
+        setattr(owner, name, value)
 
 
 def _drop_if_fake(variables: dict[str, Any], name: str) -> None:

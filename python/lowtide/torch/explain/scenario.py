@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -17,10 +18,11 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from ...errors import UsageError
 from ..structure import Structure, flatten
 from . import cuda
+from .interrupts import hold_interrupts
 from .operators import Oracle
 from .position import Position, on_this_thread, users_line
 from .recorder import Recorder, pack, unpack
-from .sandbox import Sandbox
+from .sandbox import Sandbox, patch
 from .tensors import FakeTensor, Memory, NeedsData, Spec, backing_of, is_bookkeeping, without_dispatch
 from .trace import NEVER, Kind, Stop, Trace
 
@@ -84,6 +86,18 @@ class Scenario:
             return _Rehearsal(self, stack, limit).run()
 
 
+def modules_in_reach(module: nn.Module | None, step: Callable[..., Any] | None) -> list[nn.Module]:
+    """With all their layers."""
+    if step is None:
+        return [] if module is None else list(module.modules())
+    with _one_at_a_time, ExitStack() as stack:
+        hold_interrupts(stack)
+        stack.enter_context(torch.inference_mode(False))
+        sandbox = Sandbox(Memory("cpu"), stack, step)
+        sandbox.enclose((module, step))
+        return sandbox.modules
+
+
 def _resized(tensor: Tensor, batch: int) -> Tensor:
     shape = (batch, *tensor.shape[1:])
     if is_bookkeeping(tensor) and batch * tensor[0].nbytes <= 1 << 20:
@@ -128,10 +142,11 @@ def _leave_autocast(stack: ExitStack) -> None:
 class _Rehearsal:
     def __init__(self, scenario: Scenario, stack: ExitStack, limit: int) -> None:
         self.scenario, self.stack = scenario, stack
+        deliver_interrupt = hold_interrupts(stack)
         self.memory = Memory(scenario.device)
-        self.sandbox = Sandbox(self.memory, stack)
+        self.sandbox = Sandbox(self.memory, stack, scenario.step)
         self.position = Position(self.sandbox.names)
-        self.recorder = Recorder(self.memory, scenario.oracle, self.position, limit)
+        self.recorder = Recorder(self.memory, scenario.oracle, self.position, limit, deliver_interrupt)
 
     def run(self) -> Trace:
         args, kwargs = self._swap()
@@ -140,11 +155,12 @@ class _Rehearsal:
         try:
             self._steps(args, kwargs)
         except NeedsData as need:
-            trace.stop = Stop(str(need), self.position.now()[1], users_line(need.__traceback__))
+            source = users_line(reversed([*traceback.walk_tb(need.__traceback__)]))
+            trace.stop = Stop(str(need), self.position.now()[1], source)
             self.recorder.mark("stopped")
         # The blocks that are left die after the last moment, and so do not change the account.
         trace.blocks = [block for block in self.memory.blocks if block.counted and block.born < len(trace.moments)]
-        trace.notes = sorted(self.recorder.notes)
+        trace.assumed = sorted(self.recorder.assumed)
         if self.scenario.device == "cuda" and any(isinstance(module, nn.RNNBase) for module in self.sandbox.modules):
             trace.notes.append(_RNN_NOTE)
         return trace
@@ -172,6 +188,7 @@ class _Rehearsal:
         stack.enter_context(register_optimizer_step_post_hook(on_this_thread(self._after_update)))
         stack.enter_context(torch.set_grad_enabled(self.scenario.grad))
         _leave_autocast(stack)
+        patch(stack, torch.distributions.Distribution, "_validate_args", False)  # the checks would need the data
         stack.enter_context(torch.autograd.graph.saved_tensors_hooks(pack, unpack))
         if self.scenario.device == "cuda":
             cuda.imitate_cuda(stack)

@@ -76,7 +76,13 @@ class FakeTensor(Tensor):
         return self._read("a condition on a tensor", bool)
 
     def __int__(self) -> int:
-        return self._read("int() of a tensor", int)
+        return int(self.item()) if self.dtype is torch.int64 else self._read("int() of a tensor", int)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        copy = memo[id(self)] = self.detach().clone().requires_grad_(self.requires_grad)
+        copy._is_param = isinstance(self, torch.nn.Parameter)
+        backing_of(copy).block.kind = backing_of(self).block.kind
+        return copy
 
     def tolist(self) -> Any:
         return self.item() if self.dim() == 0 else self._read("tolist()", Tensor.tolist)

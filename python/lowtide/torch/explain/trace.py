@@ -100,6 +100,7 @@ class Trace:
     blocks: list[Block]
     stop: Stop | None = None
     notes: list[str] = field(default_factory=list)
+    assumed: list[str] = field(default_factory=list)  # source lines that read 1 for an unknown number
     extrapolated: bool = False
 
     def live(self, blocks: Iterable[Block]) -> NDArray[np.int64]:
