@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from lowtide.torch.operators.builder import Builder, Value
+from lowtide.torch.operators.builder import Builder, Unsupported, Value
 from lowtide.torch.operators.table import translates
 
 
@@ -27,6 +27,12 @@ def _resize(g: Builder, x: Value, factors: Sequence[float | None], **attributes:
     return g.op("Resize", g.cast(x), None, g.number(scales, torch.float32), **attributes)
 
 
+def _ambiguous(old: int, new: int, factor: float | None) -> Unsupported:
+    """Some of PyTorch's kernels take a short cut that ignores the factor, so its gradient is not its result's."""
+    cause = f"PyTorch's kernels disagree on resizing from {old} to {new} by a factor of {factor}"
+    return Unsupported(cause, "give size=, or recompute_scale_factor=True")
+
+
 def _nearest_sources(old: int, new: int, factor: float | None, offset: float) -> list[int]:
     """In PyTorch's float32 arithmetic, whose rounding sometimes picks the neighbour of the exact one."""
     step = torch.tensor(1 / factor if factor else old / new, dtype=torch.float32, device="cpu")
@@ -40,7 +46,10 @@ def nearest(exact: bool, g: Builder, x: Value, _: Any, *args: Any) -> str:
         return _resize(g, x, [None] * len(sizes), **modes)
     y = g.cast(x)
     for axis, (old, new, factor) in enumerate(sizes, 2):
-        y = g.op("Gather", y, g.ints(_nearest_sources(old, new, factor, 0.5 * exact)), axis=axis)
+        sources = _nearest_sources(old, new, factor, 0.5 * exact)
+        if not exact and new in (old, 2 * old) and sources != [i * old // new for i in range(new)]:
+            raise _ambiguous(old, new, factor)
+        y = g.op("Gather", y, g.ints(sources), axis=axis)
     return y
 
 
@@ -55,6 +64,9 @@ def filtered(mode: str, antialias: bool, g: Builder, x: Value, _: Any, align_cor
     # PyTorch's linear kernels copy an axis whose size stays, whatever the factor.
     plain = mode == "linear" and not antialias
     factors = [None if align_corners or (plain and old == new) else factor for old, new, factor in sizes]
+    for old, new, factor in zip(x.shape[2:], g.shape[2:], factors, strict=True):
+        if old == new > 1 and factor not in (None, 1) and (antialias or x.shape == g.shape):
+            raise _ambiguous(old, new, factor)
     return _resize(g, x, factors, **attributes)
 
 
