@@ -232,6 +232,13 @@ def test_the_module_is_left_as_it_was(tmp_path):
     assert differences(compare(model, (ROWS,), tmp_path)) == {}
 
 
+def test_the_module_keeps_its_own_containers():
+    model, log = Function(lambda x: log["seen"].append(x) or -x), {"seen": []}
+    model.log = log
+    assert capture(model, (ROWS,)).assigned == ["log"]
+    assert model.log is log and log == {"seen": []}
+
+
 def test_a_file_cannot_change_other_buffers(tmp_path):
     with pytest.raises(CaptureError, match=r"(?s)changes a buffer.*wrap.*in 'layers.0'"):
         export(Function(lambda m, x: m(x), nn.BatchNorm1d(4, momentum=None)), ROWS, tmp_path / "model.onnx")
@@ -342,6 +349,11 @@ REFUSED = {
     "parameter": (Function(clipping, nn.Linear(4, 2)), ["parameter 'part.layers.0.weight' is changed"]),
     "custom backward": (Function(Reversed.apply), ["Reversed has its own backward()", "detach()"]),
     "hook": (Function(hooked, nn.Linear(4, 2)), ["hook", "y.register_hook"]),
+    "ambiguous resize": (Function(lambda x: nn.Upsample(scale_factor=2.2)(x[None])), ["disagree", "size="]),
+    "ambiguous filter": (
+        Function(lambda x: F.interpolate(x[None, None], scale_factor=1.1, mode="bicubic")),
+        ["disagree", "size="],
+    ),
     "lazy": (nn.LazyLinear(2), ["call the module once"]),
     "wrong shape": (nn.Linear(5, 2), ["forward() raised RuntimeError"]),
 }

@@ -4,10 +4,13 @@ import copy
 import gc
 import inspect
 import io
+import logging
+import random
 import weakref
 from collections import OrderedDict
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -154,6 +157,7 @@ def test_it_captures_again_only_for_what_the_forward_pass_reads(captured):
         lambda net: setattr(net, "gain", 2.0),
         lambda net: setattr(net.config, "shift", 3),
         lambda net: net.mask.mul_(3),
+        lambda net: net.mask.data.add_(1),
         lambda net: setattr(net, "mask", torch.rand(3)),
         lambda net: setattr(net, "extra", 1),
     ]
@@ -171,6 +175,38 @@ def test_it_captures_again_only_for_what_the_forward_pass_reads(captured):
         Function(body, layer=nn.Linear(3, 3), gain=1.0, mask=torch.ones(3), config=SimpleNamespace(shift=0)), scenario
     )
     assert len(captured) == 1 + len(changes)
+
+
+def test_a_listed_parameter_and_a_cache_that_fills_once_cost_no_more_captures(captured):
+    def body(self, x):
+        self.log.debug("fills the logger's cache")
+        return self.rnn(x)[0]
+
+    def scenario(net):
+        for _ in range(4):
+            learn(net, torch.rand(1, 1, 2))
+            torch.optim.SGD(net.parameters(), 0.1).step()
+
+    compare(Function(body, rnn=nn.GRU(2, 2), log=logging.getLogger("wrapped")), scenario)
+    assert len(captured) == 2
+
+
+def test_any_tensor_in_the_place_of_a_weight_gets_its_gradient():
+    def scenario(net):
+        first, style = learn(net, images()), torch.ones(1, requires_grad=True)
+        doubled = {name: weight * 2 for name, weight in net.named_parameters()}
+        learn(lambda x: torch.func.functional_call(net, doubled | {"gain": style * 3}, x), images())
+        return first, style.grad
+
+    model = Function(lambda self, x: self.layer(x) * self.gain, layer=nn.Conv2d(3, 1, 1))
+    model.register_buffer("gain", torch.ones(1))
+    compare(model, scenario)
+
+
+def test_a_changed_argument_is_returned_or_refused():
+    compare(Function(lambda self, d: d.update(y=d["x"] * 2) or d), lambda net: net({"x": images()}))
+    with pytest.raises(DataError, match="changes the list that it is given"):
+        wrap(Function(lambda self, skips: skips.pop() * 2))([images(), images()])
 
 
 def test_a_value_that_keeps_changing_gets_a_warning(monkeypatch):
@@ -223,6 +259,20 @@ def test_hooks_that_change_the_computation_are_captured():
     compare(small_net(), scenario)
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_hooks_that_write_to_their_tensors_are_captured(mode):
+    def silence(layer, args, y):
+        y.data[:, 0] = 0
+
+    def scenario(net):
+        net[0].register_forward_hook(lambda layer, args, y: y.clamp_(min=0))
+        net[2].register_forward_hook(silence)
+        with mode():
+            return net(images())
+
+    compare(small_net(), scenario)
+
+
 def test_a_forward_that_was_assigned_is_the_one_that_runs():
     model, x = nn.Linear(3, 3), torch.rand(2, 3)
     model.forward = lambda x: nn.Linear.forward(model, x) * 2
@@ -261,12 +311,26 @@ def with_backward_hook():
     return net
 
 
+def with_gradient_hook():
+    net = small_net()
+    net[2].register_forward_hook(lambda layer, args, y: y.retain_grad())
+    return net
+
+
+def drawing_from(generator):
+    return Function(lambda self, x: x * self.generator.random(), generator=generator)
+
+
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
         (lambda: Function(lambda self, x: self.d["a"](x), d={"a": nn.Conv2d(3, 1, 1)}), DataError, "ModuleDict"),
         (lambda: Function(lambda self, x: x if x.sum() > 0 else -x), DataError, "test_wrap_module.py"),
         (lambda: Function(lambda self, x: setattr(self, "kept", x + 1) or x), DataError, "sets 'kept'"),
+        (lambda: Function(lambda self, x: self.s.a.append(1) or -x, s=SimpleNamespace(a=[])), DataError, "sets 's'"),
+        (lambda: drawing_from(random.Random()), DataError, "sets 'generator'"),
+        (lambda: drawing_from(np.random.default_rng()), DataError, "sets 'generator'"),
+        (with_gradient_hook, UsageError, "layer '2' asks for a tensor's gradient"),
         (with_backward_hook, UsageError, "layer '2' has a backward hook"),
         (lambda: nn.utils.spectral_norm(nn.Conv2d(3, 1, 1)), UsageError, "wrap nn.Sequential"),
         (lambda: nn.LazyConv2d(2, 1), UsageError, "no shape yet"),
@@ -279,6 +343,11 @@ def with_backward_hook():
 def test_what_would_go_wrong_is_refused(make, error, message):
     with pytest.raises(error, match=message):
         wrap(make())(images())
+
+
+def test_function_transforms_are_refused():
+    with pytest.raises(UsageError, match="call the original"):
+        torch.vmap(wrap(nn.Linear(2, 2)))(torch.rand(3, 2))
 
 
 def test_float64_weights_are_refused():

@@ -20,7 +20,7 @@ from lowtide.torch.onnx_file import ELEMENT_TYPES, Graph, Port
 from lowtide.torch.operators.builder import Builder, Value
 from lowtide.torch.places import CaptureError, Place, place_of_node, refusal, without_root
 from lowtide.torch.structure import Structure, flatten
-from lowtide.torch.tracing import Trace, named_tensors, trace_module
+from lowtide.torch.tracing import Trace, may_train, named_tensors, proper_parameters, trace_module
 from lowtide.torch.translation import Call, Translator
 
 __all__ = ["CaptureError", "Captured", "capture", "named_tensors"]
@@ -44,6 +44,7 @@ class Captured:
     training: bool  # it draws random numbers, or normalises with the batch's statistics and moves the running ones
     constants: list[Tensor]  # the tensors outside the module's state whose values are in the graph
     assigned: list[str]  # the Python attributes that forward() changes, and the graph does not
+    changed_arguments: list[str]  # likewise, the types of the containers that it is given and does not return
     results: Structure
     sources: list[int]  # for each tensor in `results`: i for output i, ~i for input i
 
@@ -83,7 +84,7 @@ def capture(
     tensors, arguments = flatten((tuple(args), dict(kwargs or {})))
     input_names = [_input_name(module, path) for path in arguments.paths()]
     _check_tensors(module, dict(zip(input_names, tensors, strict=True)))
-    with _without_mkldnn():
+    with _without_mkldnn(), proper_parameters(module):
         trace = trace_module(module, tensors, arguments, gradients)
         try:
             return _Assembly(module, trace, frozen).finish(input_names)
@@ -172,6 +173,7 @@ class _Assembly:
             training=random or bool(g.moved),
             constants=self.trace.constants,
             assigned=self.trace.assigned,
+            changed_arguments=self.trace.changed_arguments,
             results=self.trace.results,
             sources=self.trace.sources,
         )
@@ -204,14 +206,14 @@ class _Assembly:
         return self.held[name]
 
     def _state(self, name: str, tensor: Tensor, node: Any) -> Variable:
-        value, trained = Value(name, node.meta["val"], origin=name), isinstance(tensor, nn.Parameter)
+        value = Value(name, node.meta["val"], origin=name)
         self.g.scope = name.rpartition(".")[0]
-        if trained and name not in self.frozen:
+        if may_train(tensor) and name not in self.frozen:
             self.g.add_source(value)
         elif tensor.is_floating_point():  # in a file, it would look like any other weight
             value = Value(self.g.stop_gradient(value), value.example, origin=name)
         variable = Variable(value)
-        if trained:
+        if isinstance(tensor, nn.Parameter):
             self.unchangeable[variable] = (
                 f"the parameter '{name}' is changed in forward(); change it after the optimiser's step, "
                 "or compute the changed value without storing it"

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ..errors import UsageError
 from .capture import Captured, CaptureError, capture, named_tensors
-from .guards import Guards, layout_of, noting_reads
+from .guards import Guards, Reads, changed_inside, layout_of, noting_reads
 from .hooks import OWN_TABLES, hooks_of, makes_its_weight, observers_of, recording_hooks, refuse_backward_hooks
 from .structure import Structure, flatten
 
@@ -42,6 +42,8 @@ class Request:
 
     @classmethod
     def of(cls, module: nn.Module, args: tuple[object, ...], kwargs: dict[str, object]) -> "Request":
+        if torch._C._are_functorch_transforms_active():
+            raise UsageError("torch.func's transforms cannot go through a wrapped module: call the original there")
         inputs, structure = flatten((args, kwargs))
         modules, tensors = dict(module.named_modules(remove_duplicate=False)), named_tensors(module)
         if lazy := [name for name, tensor in tensors.items() if nn.parameter.is_lazy(tensor)]:
@@ -77,7 +79,7 @@ class Entry:
 
 
 @contextmanager
-def _instrumented(module: nn.Module, reads: set[tuple[str, str]], observers: set[int]) -> Iterator[None]:
+def _instrumented(module: nn.Module, reads: Reads, observers: set[int]) -> Iterator[None]:
     """Takes notes of the module's forward pass, and sets its own hooks aside, since they run outside the capture."""
     original, attributes = module.forward, vars(module)
 
@@ -88,7 +90,6 @@ def _instrumented(module: nn.Module, reads: set[tuple[str, str]], observers: set
 
     own = {name: attributes[name] for name in ("forward", *OWN_TABLES) if name in attributes}
     attributes.update({table: OrderedDict() for table in OWN_TABLES}, forward=forward)
-    reads.add(("", "forward"))
     try:
         yield
     finally:
@@ -143,19 +144,29 @@ class Captures:
     def _capture(self, request: Request, key: Hashable) -> Entry:
         if makes_its_weight(self._module):
             raise UsageError("a hook computes this layer's weight, outside the capture: wrap nn.Sequential(layer)")
-        reads: set[tuple[str, str]] = set()
-        gradients = torch.is_grad_enabled()
+        captured, reads = self._trace(request)
+        if changed_inside(request.modules, reads):  # harmless if it happens only once, as to a logger's cache
+            captured, reads = self._trace(request)
+        if captured.changed_arguments:
+            raise CaptureError(
+                f"the forward pass changes the {captured.changed_arguments[0]} that it is given, and the caller would "
+                "not see that: let it work on a copy, or return it"
+            )
+        _check_assignments([*captured.assigned, *changed_inside(request.modules, reads)], torch.is_grad_enabled())
+        guards = Guards(request.modules, {*reads, ("", "forward")}, captured.constants)
+        return Entry(key, request.structure, guards, captured)
+
+    def _trace(self, request: Request) -> tuple[Captured, Reads]:
+        reads: Reads = {}
         with _capturing, _instrumented(self._module, reads, observers_of(request.modules) - self._captured_hooks):
-            captured = capture(self._module, request.args, request.kwargs, gradients=gradients)
-        _check_assignments(captured.assigned, gradients)
-        return Entry(key, request.structure, Guards(request.modules, reads, captured.constants), captured)
+            return capture(self._module, request.args, request.kwargs, gradients=torch.is_grad_enabled()), reads
 
 
 def _check_assignments(names: Sequence[str], gradients: bool) -> None:
     if not names:
         return
     message = (
-        f"the forward pass sets '{names[0]}', which would happen only while it is captured: "
+        f"the forward pass sets '{names[0]}' or changes it, which would happen only while it is captured: "
         "return the value, keep it in a buffer that is changed in place, or set it outside the wrapped module"
     )
     if gradients:

@@ -4,13 +4,19 @@ A capture has baked in whatever the forward pass read: a layer's mode, a dropout
 that it did read are watched, so that a step counter or a list of losses on the module costs no new capture.
 """
 
+import ctypes
 import enum
+import random
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import ModuleType
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from .tracing import may_train
 
 _DEPTH = 4  # how far into containers and configuration objects a change is seen
 _ABSENT = object()
@@ -33,16 +39,33 @@ class Same:
         return id(self.value)
 
 
-def version_of(tensor: Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
+Reads = dict[tuple[str, str], tuple[object, object]]
+"""By the names of a layer and its attribute: the value that was first read, and its fingerprint then."""
+
+
+def contents_of(tensor: Tensor) -> object:
+    """Changes with the elements. No version counts a write through `.data` or NumPy, so on the CPU they are hashed."""
+    version = 0 if tensor.is_inference() else tensor._version
+    if not tensor.is_cpu or tensor.layout != torch.strided:
+        return version
+    dense = tensor.detach().contiguous()
+    return version, zlib.crc32((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr()))
+
+
+def _state_of_generator(value: object) -> object:
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    if isinstance(value, np.random.RandomState):
+        return value.get_state(legacy=False)
+    return hash(value.getstate()) if type(value) is random.Random else None
 
 
 def fingerprint(value: object, depth: int = _DEPTH) -> object:
     """Compares equal to an earlier one for as long as the value means the same."""
     if isinstance(value, _PLAIN):
         return type(value), value
-    if isinstance(value, Tensor):
-        return Same(value), version_of(value), value.requires_grad
+    if isinstance(value, Tensor):  # it may be a parameter, so only those that became constants have their contents
+        return Same(value), value.requires_grad
     if depth == 0 or value is _ABSENT:
         return Same(value)
     if isinstance(value, Mapping):
@@ -51,6 +74,8 @@ def fingerprint(value: object, depth: int = _DEPTH) -> object:
         return tuple(fingerprint(item, depth - 1) for item in value)
     if isinstance(value, nn.Module):  # one that is not registered
         return Same(value), tuple(layer.training for layer in value.modules())
+    if (state := _state_of_generator(value)) is not None:
+        return fingerprint(state)
     if hasattr(value, "__array_interface__"):
         return value.tobytes()  # type: ignore[attr-defined]
     if hasattr(value, "__dict__") and not callable(value) and not isinstance(value, ModuleType):
@@ -64,18 +89,21 @@ def layout_of(modules: Mapping[str, nn.Module], tensors: Mapping[str, Tensor]) -
     return (
         tuple((name, type(module), first.setdefault(id(module), len(first))) for name, module in modules.items()),
         tuple((name, t.shape, t.dtype, first.setdefault(id(t), len(first))) for name, t in tensors.items()),
+        tuple(map(may_train, tensors.values())),
     )
 
 
 @contextmanager
-def noting_reads(root: nn.Module, reads: set[tuple[str, str]]) -> Iterator[None]:
-    """Adds the layer's name and the attribute's, for each attribute of a layer that is read meanwhile."""
+def noting_reads(root: nn.Module, reads: Reads) -> Iterator[None]:
+    """Adds each attribute of a layer that is read meanwhile."""
     names = {id(vars(module)): name for name, module in root.named_modules()}  # a wrapper shares the dictionary
 
     def read(module: nn.Module, attribute: str) -> object:
-        layer = names.get(id(object.__getattribute__(module, "__dict__")))
-        if layer is not None and attribute not in _MACHINERY:
-            reads.add((layer, attribute))
+        attributes = object.__getattribute__(module, "__dict__")
+        layer = names.get(id(attributes))
+        if layer is not None and attribute not in _MACHINERY and (layer, attribute) not in reads:
+            value = attributes.get(attribute, _ABSENT)
+            reads[layer, attribute] = value, fingerprint(value)
         return object.__getattribute__(module, attribute)
 
     nn.Module.__getattribute__ = read
@@ -83,6 +111,15 @@ def noting_reads(root: nn.Module, reads: set[tuple[str, str]]) -> Iterator[None]
         yield
     finally:
         del nn.Module.__getattribute__
+
+
+def changed_inside(modules: Mapping[str, nn.Module], reads: Reads) -> list[str]:
+    """The attributes whose objects have changed since they were read: a helper's counter, a generator's state."""
+    return [
+        f"{layer}.{attribute}".lstrip(".")
+        for (layer, attribute), (value, before) in reads.items()
+        if vars(modules[layer]).get(attribute) is value and fingerprint(value) != before
+    ]
 
 
 class Guards:
@@ -93,13 +130,13 @@ class Guards:
             (layer, attribute, fingerprint(vars(modules[layer]).get(attribute, _ABSENT)))
             for layer, attribute in sorted(reads)
         ]
-        self._constants = [(tensor, fingerprint(tensor)) for tensor in constants]
+        self._constants = [(tensor, (tensor.requires_grad, contents_of(tensor))) for tensor in constants]
 
     def first_change(self, modules: Mapping[str, nn.Module]) -> str | None:
         """Says what is no longer as it was captured. The modules must have the same layout."""
         for layer, attribute, expected in self._attributes:
             if fingerprint(vars(modules[layer]).get(attribute, _ABSENT)) != expected:
                 return repr(f"{layer}.{attribute}".lstrip("."))
-        if any(fingerprint(tensor) != expected for tensor, expected in self._constants):
+        if any((tensor.requires_grad, contents_of(tensor)) != expected for tensor, expected in self._constants):
             return "a tensor that is neither a parameter nor a buffer"
         return None

@@ -9,13 +9,14 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from torch import nn
 from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
 from ..errors import UsageError
-from .guards import version_of
+from .guards import contents_of
 from .structure import flatten
 
 # The layer's name, the table that the hook is in, its key there, and the arguments that follow the layer.
@@ -85,8 +86,16 @@ def call_hook(modules: Mapping[str, nn.Module], sighting: Sighting) -> bool:
     hook: Any = vars(modules[name])[table].get(key)
     if hook is None:  # an earlier call has removed it
         return False
-    tensors, _ = flatten(arguments)
-    versions = [version_of(tensor) for tensor in tensors]
+    tensors, structure = flatten(arguments)
+    with torch.inference_mode(False):  # an inference tensor has no version
+        tensors = [tensor.clone() if tensor.is_inference() else tensor for tensor in tensors]
+    arguments, before = structure.rebuild(tensors), list(map(contents_of, tensors))
     result = hook(modules[name], *arguments)
+    if any(tensor._backward_hooks or tensor.retains_grad for tensor in tensors):
+        raise UsageError(
+            f"a hook on layer '{name}' asks for a tensor's gradient, which would never arrive: "
+            "wrap the parts before and after that layer separately, or call the original module"
+        )
     handed_on = arguments[-1] if table == "_forward_hooks" else arguments[0]
-    return (result is not None and result is not handed_on) or versions != [version_of(t) for t in tensors]
+    changed = before != list(map(contents_of, tensors)) or flatten(arguments)[1] != structure
+    return changed or (result is not None and result is not handed_on)

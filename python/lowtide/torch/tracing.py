@@ -27,6 +27,7 @@ from lowtide.torch.structure import Structure, flatten
 from lowtide.torch.watch import Watch
 
 _CONTAINERS = (dict, list, set, deque)
+_DEPTH = 3  # of containers in containers
 _MISSING = object()
 _DATA_DEPENDENT = ("GuardOnDataDependentSymNode", "DataDependentOutputException", "DynamicOutputShapeException")
 
@@ -38,6 +39,7 @@ class Trace:
     sources: list[int] = field(default_factory=list)  # for each tensor in `results`: i for result i, ~i for input i
     constants: list[Tensor] = field(default_factory=list)
     assigned: list[str] = field(default_factory=list)
+    changed_arguments: list[str] = field(default_factory=list)
     problems: list[tuple[str, Place]] = field(default_factory=list)
 
     def release(self) -> None:
@@ -52,8 +54,36 @@ def named_tensors(module: nn.Module) -> dict[str, Tensor]:
     return dict(chain(module.named_parameters(remove_duplicate=False), module.named_buffers(remove_duplicate=False)))
 
 
+def may_train(tensor: Tensor) -> bool:
+    """Whether a graph is to let gradients reach this parameter or buffer."""
+    return isinstance(tensor, nn.Parameter) or tensor.requires_grad
+
+
+@contextmanager
+def proper_parameters(module: nn.Module) -> Iterator[None]:
+    """torch.export refuses the plain tensors that functional_call puts in the place of parameters."""
+    places = [(part._parameters, name, t) for part in module.modules() for name, t in part._parameters.items()]
+    places = [place for place in places if not isinstance(place[2], nn.Parameter | None)]
+    proper = {id(tensor): nn.Parameter(tensor.detach(), tensor.requires_grad) for _, _, tensor in places}
+    try:
+        for table, name, tensor in places:
+            table[name] = proper[id(tensor)]
+        yield
+    finally:
+        for table, name, tensor in places:
+            table[name] = tensor
+
+
 def _joined(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
+
+
+def _containers_in(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
+    if isinstance(value, _CONTAINERS):
+        yield value
+    if depth and isinstance(value, (*_CONTAINERS, tuple)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _containers_in(item, depth - 1)
 
 
 class _Snapshot:
@@ -64,8 +94,8 @@ class _Snapshot:
         self.contents = {
             id(value): (value, list(value.items() if isinstance(value, dict) else value))
             for _, _, attributes in self.modules
-            for value in attributes.values()
-            if isinstance(value, _CONTAINERS)
+            for attribute in attributes.values()
+            for value in _containers_in(attribute)
         }
 
     def _refilled(self, value: Any) -> bool:
@@ -86,7 +116,8 @@ class _Snapshot:
                 # weight_norm, spectral_norm, pruning and recurrent layers derive attributes from their parameters.
                 derived = f"{name}_v" in part._parameters or f"{name}_orig" in part._parameters
                 derived |= name.startswith("_flat_weight")
-                if (not same or self._refilled(value)) and not derived and name not in ("_buffers", "_parameters"):
+                changed = not same or any(map(self._refilled, _containers_in(value)))
+                if changed and not derived and name not in ("_buffers", "_parameters"):
                     yield _joined(path, name)
 
     def replaced(self, registry: str) -> Iterator[tuple[str, str, Tensor | None, Tensor | None]]:
@@ -181,9 +212,21 @@ def _distinct_results(result: Any, inputs: Sequence[Tensor], trace: Trace) -> tu
     return tuple(computed.values())
 
 
+def _contents(argument: Any) -> Any:
+    """None for what holds no tensors and is the caller's own object, so that changes to it are not lost."""
+    tensors, structure = flatten(argument)
+    return (list(map(id, tensors)), structure) if structure.opened else None
+
+
+def _changed_arguments(given: Sequence[tuple[Any, Any]], result: Any) -> list[str]:
+    returned = set(map(id, [result, *(result if isinstance(result, (tuple, list)) else ())]))
+    return [type(a).__name__ for a, before in given if id(a) not in returned and _contents(a) != before]
+
+
 def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], watch: Watch, trace: Trace) -> Any:
     """The snapshot is taken here, with fakes in the module, so that torch.export never sees what is undone."""
     args, kwargs = arguments.rebuild(tensors)
+    given = [(argument, _contents(argument)) for argument in (*args, *kwargs.values())]
     with ExitStack() as stack:
         stack.callback(_Snapshot(module).restore)
         _prepare_norms(module)
@@ -197,6 +240,7 @@ def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], wa
             )
             trace.problems.append((problem, Place()))
         trace.assigned = list(snapshot.changes())
+        trace.changed_arguments = _changed_arguments(given, result)
         _keep_replacements(snapshot, trace)
         return _distinct_results(result, tensors, trace)
 
@@ -235,7 +279,7 @@ def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Struct
         fakes = {id(state[name]): fake for name, fake in named_tensors(module).items()}
         return _call(module, arguments, inputs, Watch(module, fakes, gradients), trace)
 
-    flat = _Flat(module, call)
+    flat, snapshot = _Flat(module, call), _Snapshot(module)
     try:
         with _quiet(), torch.inference_mode(False), torch.enable_grad():
             trace.program = torch.export.export(flat, _placeholders(module, tensors), strict=False)
@@ -243,4 +287,6 @@ def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Struct
         raise
     except Exception as error:
         raise _explained(module, error) from error
+    finally:
+        snapshot.restore()  # torch.export leaves copies in the place of lists and dicts, which others may share
     return trace
