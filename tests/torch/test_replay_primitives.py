@@ -138,7 +138,8 @@ def test_dropout_draws_the_masks_of_the_cpu(budget):
 
 def test_every_primitive_is_replayed_and_has_been_in_parts():
     descriptors = (re.findall(r'const lt_op \w+ = \{\s*\.name = "(\w+)"', c.read_text()) for c in SOURCES.rglob("*.c"))
-    beyond_wrap = {"suppress", "true_positions"}  # their sizes depend on the data, which capturing refuses
+    # Capturing refuses sizes that depend on the data, and quantised tensors.
+    beyond_wrap = {"suppress", "true_positions", "integer_product", "pack_integers"}
     # A source has no steps, and the passes remove a detach.
     assert set().union(*descriptors) - beyond_wrap - {"source", "detach"} == set(PRIMITIVES)
     watches = [outcome_of(name, SMALLEST).watch for name in CASES] + [dropout_outcome(SMALLEST).watch]

@@ -46,7 +46,7 @@ Reads = dict[tuple[str, str], tuple[object, object]]
 def contents_of(tensor: Tensor) -> object:
     """Changes with the elements. No version counts a write through `.data` or NumPy, so on the CPU they are hashed."""
     version = 0 if tensor.is_inference() else tensor._version
-    if not tensor.is_cpu or tensor.layout != torch.strided:
+    if not tensor.is_cpu or tensor.layout != torch.strided or not tensor.data_ptr():
         return version
     dense = tensor.detach().contiguous()
     return version, zlib.crc32((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr()))
