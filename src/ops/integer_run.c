@@ -51,6 +51,7 @@ typedef struct job {
     window window;
     item_cut items;
     uint8_t flip;
+    bool in_place;        /* the kernel reads the input itself, and there is no window */
     lt_integer_gemm gemm; /* what all items share */
 } job;
 
@@ -228,6 +229,16 @@ static void point_at_outputs(const block *b, const int64_t *index, int64_t row, 
         b->tables->outputs[first + i] = NULL;
 }
 
+static void point_at_input(const block *b, const int64_t *index, int64_t row, int64_t count) {
+    const lt_product *product = &b->job->plan->product;
+    int x = product->axes - 1;
+    int64_t at[LT_MAX_RANK];
+    for (int i = 0; i <= x; i++)
+        at[i] = (i == x ? first_output(b->job, index) : index[i]) * product->axis[i].stride;
+    lt_point_along_row(&b->job->call->inputs[0], at, product->axis[x].stride, count,
+                       (float **)b->tables->sources + row);
+}
+
 static void fill_tables(const block *b) {
     const window *w = &b->job->window;
     const uint8_t *source = window_of(b) + (w->point_bytes ? w->plane_bytes : 0);
@@ -237,7 +248,9 @@ static void fill_tables(const block *b) {
     for (int64_t row = 0, count; row < b->rows; row += count, next_line(b, index)) {
         count = rows_in_line(b, index, row);
         point_at_outputs(b, index, row, count);
-        for (int64_t i = 0; i < count; i++, source += step)
+        if (b->job->in_place)
+            point_at_input(b, index, row, count);
+        for (int64_t i = 0; i < count && !b->job->in_place; i++, source += step)
             b->tables->sources[row + i] = source;
         source += w->point_bytes ? 0 : w->overhang * w->pixel_bytes;
     }
@@ -335,7 +348,9 @@ static void multiply_block(const block *b, int64_t column, int64_t end) {
         aim(b, &gemm, column, product->depthwise ? lt_min(end, column + j->window.channels) : end);
         int64_t channel = column / product->outputs * product->inputs;
         if (channel != filled) {
-            fill_window(b, filled = channel, product->depthwise ? gemm.columns : product->inputs);
+            filled = channel;
+            if (!j->in_place)
+                fill_window(b, channel, product->depthwise ? gemm.columns : product->inputs);
             if (gemm.row_sums)
                 j->plan->kernels->sum_rows(&gemm, b->tables->row_sums);
         }
@@ -356,6 +371,18 @@ static void run_item(void *context, int64_t item, int thread) {
     fill_tables(&b);
     int64_t column = region->lo[axes] + item % items->column_blocks * items->block_columns;
     multiply_block(&b, column, lt_min(column + items->block_columns, region->hi[axes]));
+}
+
+/* Whether each row is one pixel of the input, in the kernel's form already. */
+static bool can_read_in_place(const job *j) {
+    const lt_product *product = &j->plan->product;
+    const lt_node *node = j->call->node;
+    bool can = product->taps == 1 && product->groups == 1 && !j->flip && j->plan->kernels->source_bytes == 1 &&
+               product->inputs % j->plan->kernels->terms == 0;
+    for (int i = 0; i < product->axes; i++)
+        can &= product->axis[i].pad == 0 &&
+               (node->shape.dims[i] - 1) * product->axis[i].stride < node->inputs[0]->shape.dims[i];
+    return can;
 }
 
 /* Sets what depends on the operands' types. */
@@ -393,5 +420,6 @@ void lt_integer_run(const lt_integer_plan *plan, const lt_call *call) {
     for (int i = 0; i < product->axes; i++)
         j.taps.hi[i] = product->axis[i].taps / (i == product->axes - 1 ? plan->joined_taps : 1);
     prepare_gemm(&j);
+    j.in_place = can_read_in_place(&j);
     lt_parallel_for(threads > 1 ? call->threads : NULL, item_count(&j.items), run_item, &j);
 }

@@ -21,7 +21,7 @@ static const char *const introduction =
     "- Tensors have up to 8 axes and 2^44 elements, and may be empty.\n"
     "- The types are float32, float64, float16, bfloat16, bool, and integers of 8 to 64 bits. Strings, sequences,\n"
     "  optionals and narrower types are refused. [precision.md](precision.md) says how quantised models run.\n"
-    "- Operators that take several steps compute half precision in float32, and round once.\n"
+    "- Half precision is computed in float32, and rounded where a tensor is kept.\n"
     "- Convolutions, matrix products, sliding pools, filtered resizes, Fourier transforms and the detection\n"
     "  operators compute float64 in float32. Matrix products of integers are exact.\n"
     "- An input that sets sizes or options, such as `Reshape`'s shape, has up to 65,536 elements.\n"

@@ -119,6 +119,16 @@ static void depthwise_convolutions(void **state) {
         check_product(f, random_conv(f, i == 0 ? 300 : random_int(&f->random, 2, 70), 1, 1));
 }
 
+static void pointwise_convolutions(void **state) {
+    fixture *f = *state;
+    for (int i = 0; i < 24; i++) {
+        int64_t inputs = 4 * random_int(&f->random, 1, 9), stride = 1 + i % 2;
+        check_product(f, (lt_integer_spec){random_bytes(f, SHAPE(2, 5, 6, inputs)),
+                                           random_bytes(f, SHAPE(60 + 4 * i, inputs, 1, 1)), LT_FILTERS,
+                                           .conv = {1, {stride, stride}, {1, 1}, {i % 7 == 0}, {0, i % 5 == 0}}});
+    }
+}
+
 /* Blocks of rows start in the middle of lines, and are as long as their windows allow. */
 static void many_rows_and_deep_windows(void **state) {
     fixture *f = *state;
@@ -243,6 +253,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         graph_test(convolutions),
         graph_test(depthwise_convolutions),
+        graph_test(pointwise_convolutions),
         graph_test(many_rows_and_deep_windows),
         graph_test(three_taps_along_a_line),
         graph_test(winograd_is_exact_to_its_limit),

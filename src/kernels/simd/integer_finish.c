@@ -32,34 +32,55 @@ VEC_INLINE vec within(vec x, lt_bounds bounds) {
     return vec_min(vec_max(x, vec_set(bounds.low)), vec_set(bounds.high));
 }
 
-VEC_INLINE void finish_columns(const lt_integer_gemm *gemm, const lt_integer_sums *part, const words *sums,
-                               const columns *c, int64_t count, outcome kind) {
-    /* Copies, which the stores cannot alias. */
-    const lt_requantising q = gemm->requantising;
-    const int32_t *row_sums = gemm->row_sums;
+/* What all elements share: a copy, which the stores cannot alias. */
+typedef struct coding {
+    lt_requantising q;
+    int32_t flip; /* makes the residual unsigned */
+    float shift;
+} coding;
+
+VEC_INLINE void finish_vector(words sum, const columns *c, const coding *code, void *output, const uint8_t *residuals,
+                              int64_t count, outcome kind) {
+    vec value = kind == SUMS ? VEC_OF(sum) : vec_fma(VEC_OF_INTEGERS(sum), c->scale, c->bias);
+    if (kind == SUMS || kind == FLOATS) {
+        vec_store_upto((float *)output + c->at, value, count);
+        return;
+    }
+    value = within(value, code->q.bounds);
+    if (kind == BYTES_WITH_RESIDUAL) {
+        words residual = words_of_bytes_upto(residuals + c->at, count) ^ words_set(code->flip);
+        vec term = vec_fma(VEC_OF_INTEGERS(residual), vec_set(code->q.residual_scale), vec_set(code->shift));
+        value = within(vec_fma(vec_round(value), vec_set(code->q.own_scale), term), code->q.sum_bounds);
+    }
+    words bytes = WORDS_OF(vec_add(value, vec_set(ROUNDER))) + (uint32_t)code->q.zero;
+    store_low_bytes_upto((uint8_t *)output + c->at, bytes, count);
+}
+
+/* For `vectors` from `column` on. Only with `general` may the last be partial, and may there be row sums. */
+VEC_INLINE void finish_columns(const lt_integer_gemm *gemm, const lt_integer_sums *part, int64_t column, int vectors,
+                               bool general, outcome kind) {
+    coding code = {gemm->requantising, gemm->residual_type == LT_I8 ? 0x80 : 0, 0};
+    code.shift = -(code.q.residual_zero + (float)code.flip) * code.q.residual_scale;
+    const int32_t *row_sums = general ? gemm->row_sums : NULL;
     void *const *outputs = gemm->outputs;
     const void *const *residuals = gemm->residuals;
-    const int32_t flip = gemm->residual_type == LT_I8 ? 0x80 : 0;
-    const vec shift = vec_set(-(q.residual_zero + (float)flip) * q.residual_scale);
+    const words *sums = (const words *)part->sums + (column - part->column) / VEC_LANES;
+    columns c[TILE_VECTORS];
+    VEC_UNROLL
+    for (int64_t v = 0; v < vectors; v++)
+        c[v] = columns_at(gemm, column + v * VEC_LANES);
     for (int64_t row = part->row, end = row + part->rows; row < end; row++, sums += TILE_VECTORS) {
-        if (!outputs[row])
+        void *output = outputs[row];
+        if (!output)
             continue;
-        words sum = *sums + c->offset;
-        if (row_sums)
-            sum -= c->weight_zero * (uint32_t)row_sums[row];
-        vec value = kind == SUMS ? VEC_OF(sum) : vec_fma(VEC_OF_INTEGERS(sum), c->scale, c->bias);
-        if (kind == SUMS || kind == FLOATS) {
-            vec_store_upto((float *)outputs[row] + c->at, value, count);
-            continue;
+        const uint8_t *residual = kind == BYTES_WITH_RESIDUAL ? residuals[row] : NULL;
+        VEC_UNROLL
+        for (int v = 0; v < vectors; v++) {
+            words sum = sums[v] + c[v].offset;
+            if (row_sums)
+                sum -= c[v].weight_zero * (uint32_t)row_sums[row];
+            finish_vector(sum, &c[v], &code, output, residual, general ? c[v].count : VEC_LANES, kind);
         }
-        value = within(value, q.bounds);
-        if (kind == BYTES_WITH_RESIDUAL) {
-            words residual = words_of_bytes_upto((const uint8_t *)residuals[row] + c->at, count) ^ words_set(flip);
-            vec term = vec_fma(VEC_OF_INTEGERS(residual), vec_set(q.residual_scale), shift);
-            value = within(vec_fma(vec_round(value), vec_set(q.own_scale), term), q.sum_bounds);
-        }
-        words bytes = WORDS_OF(vec_add(value, vec_set(ROUNDER))) + (uint32_t)q.zero;
-        store_low_bytes_upto((uint8_t *)outputs[row] + c->at, bytes, count);
     }
 }
 
@@ -68,16 +89,17 @@ static void finish_integers(const lt_integer_gemm *gemm, const lt_integer_sums *
                    : gemm->output_type == LT_F32 ? FLOATS
                    : gemm->residuals             ? BYTES_WITH_RESIDUAL
                                                  : BYTES;
-    const words *sums = part->sums;
     int64_t end = lt_min(part->column + TILE_COLUMNS, gemm->columns);
-    for (int64_t column = part->column; column < end; column += VEC_LANES, sums++) {
-        const columns c = columns_at(gemm, column);
-        if (c.count >= VEC_LANES && kind == BYTES)
-            finish_columns(gemm, part, sums, &c, VEC_LANES, BYTES);
-        else if (c.count >= VEC_LANES && kind == BYTES_WITH_RESIDUAL)
-            finish_columns(gemm, part, sums, &c, VEC_LANES, BYTES_WITH_RESIDUAL);
+    bool usual = kind >= BYTES && !gemm->row_sums, whole = usual && end == part->column + TILE_COLUMNS;
+    if (whole && kind == BYTES)
+        finish_columns(gemm, part, part->column, TILE_VECTORS, false, BYTES);
+    else if (whole)
+        finish_columns(gemm, part, part->column, TILE_VECTORS, false, BYTES_WITH_RESIDUAL);
+    for (int64_t column = part->column; !whole && column < end; column += VEC_LANES) {
+        if (usual && kind == BYTES && column + VEC_LANES <= end)
+            finish_columns(gemm, part, column, 1, false, BYTES);
         else
-            finish_columns(gemm, part, sums, &c, c.count, kind);
+            finish_columns(gemm, part, column, 1, true, kind);
     }
 }
 

@@ -68,6 +68,15 @@ VEC_INLINE void integer_tile(const lt_integer_gemm *gemm, tile_operands at, word
         results[i / vectors * TILE_VECTORS + i % vectors] = sums[i];
 }
 
+/* Memory may take longer to answer than a tile takes. This counts in bytes, so it only serves 8-bit results. */
+VEC_INLINE void prefetch_results(const lt_integer_gemm *gemm, int64_t row, int64_t end, int64_t column) {
+    for (int64_t at = gemm->output_offset + column; row < end; row++) {
+        __builtin_prefetch((const char *)gemm->outputs[row] + at, 1);
+        if (gemm->residuals)
+            __builtin_prefetch((const char *)gemm->residuals[row] + at);
+    }
+}
+
 /* Goes down each strip of columns. */
 __attribute__((unused)) static void multiply_integers(const lt_integer_gemm *gemm) {
     words sums[LT_FINISHED_ROWS * TILE_VECTORS];
@@ -75,6 +84,8 @@ __attribute__((unused)) static void multiply_integers(const lt_integer_gemm *gem
         lt_integer_sums part = {.sums = sums, .column = column};
         for (int64_t row = 0, tile = 0; row < gemm->rows; tile++) {
             int64_t rows = lt_tile_rows(gemm->rows - row);
+            if (column % LT_ALIGNMENT == 0 && lt_dtype_is_byte(gemm->output_type))
+                prefetch_results(gemm, row, lt_min(row + rows, gemm->rows), column);
             WITH_TILE_SIZE(integer_tile, TILE_VECTORS, rows, gemm->columns - column, gemm,
                            operands_at(gemm, row, column, tile), sums + (row - part.row) * TILE_VECTORS);
             row = lt_min(row + rows, gemm->rows);
