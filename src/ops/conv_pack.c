@@ -108,8 +108,7 @@ static lt_status pack_infer(lt_node *node, lt_error *error) {
     return LT_OK;
 }
 
-/* The first output channel of a panel, or the number of channels for the panel after the last. */
-static int64_t first_channel(const lt_product *product, int64_t panel) {
+int64_t lt_first_column(const lt_product *product, int64_t panel) {
     int64_t series = lt_product_series(product), panels = lt_ceil_div(series, LT_PANEL);
     return panel / panels * series + panel % panels * LT_PANEL;
 }
@@ -118,8 +117,8 @@ static void pack_needs(const lt_node *node, const lt_region *region, int input, 
     lt_product product;
     lt_conv_describe(node, &product);
     *need = lt_region_whole(&node->inputs[input]->shape);
-    need->lo[0] = first_channel(&product, region->lo[0]);
-    need->hi[0] = first_channel(&product, region->hi[0]);
+    need->lo[0] = lt_first_column(&product, region->lo[0]);
+    need->hi[0] = lt_first_column(&product, region->hi[0]);
 }
 
 static double work_seconds(const packing *p, int64_t panels) {

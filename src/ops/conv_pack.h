@@ -29,6 +29,9 @@ static inline void lt_conv_describe(const lt_node *pack, lt_product *product) {
     lt_conv_product(pack->attrs, &pack->inputs[0]->shape, product);
 }
 
+/* The first output channel of a panel, or the number of channels for the panel after the last. */
+int64_t lt_first_column(const lt_product *product, int64_t panel);
+
 /* For any algorithm but the direct one. False where it does not apply. */
 bool lt_conv_winograd(const lt_product *product, int algorithm, lt_winograd *winograd);
 

@@ -106,11 +106,6 @@ static lt_status pack_infer(lt_node *node, lt_error *error) {
     return LT_OK;
 }
 
-static int64_t first_column(const lt_product *product, int64_t panel) {
-    int64_t series = lt_product_series(product), panels = lt_ceil_div(series, LT_PANEL);
-    return panel / panels * series + panel % panels * LT_PANEL;
-}
-
 static void pack_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
     lt_product product;
     lt_integer_describe(node, &product);
@@ -120,8 +115,8 @@ static void pack_needs(const lt_node *node, const lt_region *region, int input, 
         need->lo[axis] = region->lo[axis];
         need->hi[axis] = region->hi[axis];
     }
-    need->lo[column_axis(node)] = first_column(&product, region->lo[last]);
-    need->hi[column_axis(node)] = first_column(&product, region->hi[last]);
+    need->lo[column_axis(node)] = lt_first_column(&product, region->lo[last]);
+    need->hi[column_axis(node)] = lt_first_column(&product, region->hi[last]);
 }
 
 static double work_seconds(const lt_integer_plan *plan, const lt_shape *extent) {

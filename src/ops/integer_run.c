@@ -89,7 +89,7 @@ static window transformed_window(const lt_integer_plan *plan, int64_t rows) {
 /* Its size never falls as the extent grows. */
 static window window_for(const lt_integer_plan *plan, const lt_shape *extent, int64_t rows) {
     const lt_product *product = &plan->product;
-    int64_t taps = plan->joined_taps, width = extent->dims[product->axes - 1];
+    int64_t taps = plan->joined_taps, width = lt_max(extent->dims[product->axes - 1], 1);
     window w = {.pace = taps > 1 ? product->axis[product->axes - 1].stride : 1};
     w.overhang = taps - w.pace;
     w.channels = product->depthwise ? lt_min(product->groups, DEPTHWISE_CHANNELS) : product->inputs;
@@ -232,7 +232,7 @@ static void point_at_outputs(const block *b, const int64_t *index, int64_t row, 
 static void point_at_input(const block *b, const int64_t *index, int64_t row, int64_t count) {
     const lt_product *product = &b->job->plan->product;
     int x = product->axes - 1;
-    int64_t at[LT_MAX_RANK];
+    int64_t at[LT_MAX_RANK] = {0};
     for (int i = 0; i <= x; i++)
         at[i] = (i == x ? first_output(b->job, index) : index[i]) * product->axis[i].stride;
     lt_point_along_row(&b->job->call->inputs[0], at, product->axis[x].stride, count,

@@ -14,6 +14,10 @@ typedef uint8_t source;
 #elif defined(LT_BUILD_NEON)
 #if defined(__ARM_FEATURE_DOTPROD)
 #define DOT "sdot %0.4s, %1.16b, %2.16b"
+#elif defined(__clang__)
+#define DOT "sdot %0.4s, %1.16b, %2.16b"
+#define PUSHED_TARGET
+#pragma clang attribute push(__attribute__((target("dotprod"))), apply_to = function)
 #else
 #define DOT ".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
 #endif
@@ -44,6 +48,9 @@ VEC_INLINE words add_step(words sums, step_terms sources, step_terms weights) {
 }
 
 #include "kernels/simd/integer_tile.h"
+#if defined(PUSHED_TARGET)
+#pragma clang attribute pop
+#endif
 
 const lt_integer_kernels LT_THIS_ISA(lt_integer_quads) = INTEGER_KERNELS(1);
 #else

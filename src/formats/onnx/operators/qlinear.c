@@ -33,7 +33,8 @@ static lt_node *lowered_as(lt_operation *op, const char *name, lt_node *const *o
 /* An input that its scale and its zero point follow. Vectors of those run along `axis`. */
 static lt_quantised quantised_input(lt_operation *op, int input, int axis) {
     lt_quantised x = {.codes = lt_operand(op, input)};
-    if (!lt_require_inference(op) || !lt_require_bytes(op, x.codes, "a quantised operand"))
+    if (!lt_require_inference(op) || !LT_REQUIRE(op, x.codes, "a quantised operand is missing") ||
+        !lt_require_bytes(op, x.codes, "a quantised operand"))
         return (lt_quantised){0};
     x.scale = lt_scale_input(op, input + 1, &x.codes->shape, axis);
     x.zero = lt_zero_input(op, input + 2, x.codes->dtype, &x.codes->shape, axis);

@@ -15,8 +15,7 @@ bool lt_require_inference(lt_operation *op) {
 }
 
 bool lt_require_bytes(lt_operation *op, const lt_node *x, const char *name) {
-    return LT_REQUIRE(op, x, "%s is missing", name) &&
-           LT_REQUIRE(op, lt_dtype_is_byte(x->dtype), "%s must be int8 or uint8, not %s", name,
+    return LT_REQUIRE(op, lt_dtype_is_byte(x->dtype), "%s must be int8 or uint8, not %s", name,
                       lt_dtype_text(x->dtype));
 }
 
