@@ -20,15 +20,16 @@ def parse_arguments(description: str | None, name: str, budget: str) -> argparse
     return parser.parse_args()
 
 
-def export_and_run(
-    module: torch.nn.Module, image: torch.Tensor, outputs: list[str], arguments: argparse.Namespace
-) -> list[torch.Tensor]:
-    folder = arguments.folder
+def export(module: torch.nn.Module, image: torch.Tensor, outputs: list[str], folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    model, array = folder / "model.onnx", folder / "image.npy"
+    model = folder / "model.onnx"
     torch.onnx.export(module, (image,), model, input_names=["image"], output_names=outputs, dynamo=False)
-    np.save(array, image.numpy())
+    return model
 
+
+def run(model: Path, image: torch.Tensor, outputs: list[str], arguments: argparse.Namespace) -> list[torch.Tensor]:
+    folder = arguments.folder
+    np.save(array := folder / "image.npy", image.numpy())
     command = [arguments.lowtide, "run", model, "--input", array, "--output-dir", folder, "--budget", arguments.budget]
     done = subprocess.run([*command, "--precision", arguments.precision, "--json"], stdout=subprocess.PIPE, check=False)
     if done.returncode:
@@ -37,3 +38,9 @@ def export_and_run(
     sizes = model.stat().st_size, report["planned_bytes"], report["peak_bytes"]
     print("model {:.1f} MiB, planned peak {:.1f} MiB, measured {:.1f} MiB".format(*(size / 2**20 for size in sizes)))
     return [torch.from_numpy(np.load(folder / f"{name}.npy")) for name in outputs]
+
+
+def export_and_run(
+    module: torch.nn.Module, image: torch.Tensor, outputs: list[str], arguments: argparse.Namespace
+) -> list[torch.Tensor]:
+    return run(export(module, image, outputs, arguments.folder), image, outputs, arguments)
