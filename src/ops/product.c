@@ -89,12 +89,13 @@ int64_t lt_tile_start(const lt_tiling *tiling, int64_t tile, int64_t *left) {
     return phase + tile / per_phase + tile % per_phase * tiling->outputs * tiling->dilation;
 }
 
-/* AVX2 is measured, on a Zen 3 core. The others are estimates, of which only the ratios to the fixed costs matter. */
+/* Measured on a Zen 3 core for AVX2, and a Zen 5 core for AVX-512. The others are estimates, of which only the ratios
+ * to the fixed costs matter. */
 lt_core_speed lt_core_speed_of(lt_isa isa) {
     static const lt_core_speed speeds[LT_ISA_COUNT] = {
         [LT_ISA_SCALAR] = {1 / 10e9, 1 / 6e9, 1},
         [LT_ISA_AVX2] = {1 / 49e9, 1 / 49e9, 8},
-        [LT_ISA_AVX512] = {1 / 72e9, 1 / 72e9, 16},
+        [LT_ISA_AVX512] = {1 / 100e9, 1 / 90e9, 16},
         [LT_ISA_NEON] = {1 / 24e9, 1 / 24e9, 4},
     };
     return speeds[isa];
