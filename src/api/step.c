@@ -6,6 +6,7 @@
 #include "api/trainer.h"
 
 #define DROPOUT_STREAM UINT64_C(0xd509) /* keeps its seeds apart from those of shuffling */
+#define HEADROOM 16.0F                  /* gradients may grow so much after a rehearsal, and still not overflow */
 
 typedef struct runner {
     lt_trainer *trainer;
@@ -189,20 +190,48 @@ static lt_half choose_half(const lt_trainer *trainer, bool arena_intact) {
 
 /* Where a gradient overflows, the step is repeated at a lower scale, for the weights that have not had theirs. Holding
  * every gradient until all are known to be finite would take more memory than float16 saves. */
-static lt_status execute_in_range(runner *self, const lt_plan *plan, lt_execution *execution, lt_error *error) {
+static lt_status execute_in_range(runner *self, const lt_plan *plan, float headroom, lt_execution *execution,
+                                  lt_error *error) {
     lt_trainer *trainer = self->trainer;
     float loss = 0; /* before any update */
     for (;;) {
-        self->scale = lt_scale_factor(&trainer->scale);
+        self->scale = headroom * lt_scale_factor(&trainer->step_scale);
         self->squares = 0;
         bool pristine = !trainer->updated;
         lt_status status = lt_execute(plan, execution, error);
         trainer->loss = loss = pristine || loss == 0 ? trainer->loss : loss;
-        if (status == LT_OK || !execution->gradient_overflowed || !lt_scale_lower(&trainer->scale))
-            return status;
         execution->half = LT_BOTH_HALVES;
         execution->warm = false;
+        if (status == LT_OK || !execution->gradient_overflowed || !lt_scale_lower(&trainer->step_scale))
+            return status;
     }
+}
+
+static bool goes_backward(const lt_trainer *trainer) {
+    return trainer->job == LT_WHOLE_STEP || trainer->job == LT_BACKWARD;
+}
+
+/* A repeat that follows an update is not exact. So a new scale is first tried on a step that changes nothing. */
+static bool needs_rehearsal(const lt_trainer *trainer) {
+    bool updates_early = trainer->options.optimizer != LT_OPTIMIZER_NONE && trainer->options.clip_norm == 0;
+    return trainer->scale.used && trainer->scale.steps == 0 && goes_backward(trainer) && updates_early;
+}
+
+static lt_status discard(void *user, int slot, const lt_storage *gradient, lt_error *error) {
+    (void)slot;
+    (void)gradient;
+    return check_loss(((const runner *)user)->trainer, error);
+}
+
+static lt_status execute_scaled(runner *self, const lt_plan *plan, lt_execution *execution, lt_error *error) {
+    self->trainer->step_scale = self->trainer->scale;
+    execution->take = discard;
+    execution->task_seconds = NULL;
+    if (needs_rehearsal(self->trainer))
+        LT_TRY(execute_in_range(self, plan, HEADROOM, execution, error));
+    execution->take = take;
+    execution->task_seconds = self->outer.task_seconds;
+    return execute_in_range(self, plan, 1, execution, error);
 }
 
 lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution *execution, lt_error *error) {
@@ -220,9 +249,8 @@ lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution
     fill_slots(&self);
     execution->slots = trainer->slots;
     execution->progress = execution->progress ? report_progress : NULL;
-    execution->take = take;
     execution->user = &self;
-    lt_status status = execute_in_range(&self, plan, execution, error);
+    lt_status status = execute_scaled(&self, plan, execution, error);
     execution->user = self.outer.user;
     if (self.feed_failure.status != LT_OK)
         *error = self.feed_failure;
@@ -231,8 +259,7 @@ lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution
     LT_TRY(check_loss(trainer, error));
     if (trainer->job == LT_WHOLE_STEP)
         LT_TRY(check_statistics(trainer, error));
-    bool went_backward = trainer->job == LT_WHOLE_STEP || trainer->job == LT_BACKWARD;
-    return went_backward && trainer->options.clip_norm > 0 ? update_clipped(&self, error) : LT_OK;
+    return goes_backward(trainer) && trainer->options.clip_norm > 0 ? update_clipped(&self, error) : LT_OK;
 }
 
 static void finish_forward(lt_trainer *trainer) {
@@ -250,8 +277,8 @@ static void finish_forward(lt_trainer *trainer) {
 static void finish_backward(lt_trainer *trainer) {
     lt_trainer_state *state = &trainer->public_state;
     state->gradient_norm = trainer->norm;
-    state->loss_scale = lt_scale_factor(&trainer->scale);
-    lt_scale_count_step(&trainer->scale);
+    state->loss_scale = lt_scale_factor(&trainer->step_scale);
+    lt_scale_count_step(&trainer->scale, &trainer->step_scale);
     if (trainer->updated)
         trainer->valid_from = trainer->passes + 1;
     state->steps += trainer->job == LT_WHOLE_STEP || trainer->updated;
@@ -278,7 +305,7 @@ static lt_status run_job(lt_trainer *trainer, lt_job job, const lt_ticket *ticke
     LT_TRY(status);
     if (job != LT_BACKWARD)
         finish_forward(trainer);
-    if (job == LT_BACKWARD || job == LT_WHOLE_STEP)
+    if (goes_backward(trainer))
         finish_backward(trainer);
     return LT_OK;
 }

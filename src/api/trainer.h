@@ -96,6 +96,7 @@ struct lt_trainer {
     /* The present call. */
     lt_job job;
     lt_ticket ticket;
+    lt_loss_scale step_scale; /* `scale`, lowered until nothing overflows */
     float loss;
     double norm;
     bool delivered, updated; /* a gradient, a weight */

@@ -10,6 +10,7 @@
 #define LT_FIRST_SCALE_EXPONENT 16
 #define LT_MOST_SCALE_EXPONENT 40 /* and the least is its negative */
 #define LT_STEPS_AT_ONE_SCALE 2000
+#define LT_MOST_SCALE_FALL 4 /* of the exponent, from one step to the next */
 
 typedef struct lt_loss_scale {
     bool used;
@@ -26,14 +27,19 @@ static inline bool lt_scale_lower(lt_loss_scale *scale) {
     if (!scale->used || scale->exponent - 2 < -LT_MOST_SCALE_EXPONENT)
         return false;
     scale->exponent -= 2;
-    scale->steps = 0;
     return true;
 }
 
-static inline void lt_scale_count_step(lt_loss_scale *scale) {
-    if (!scale->used || ++scale->steps < LT_STEPS_AT_ONE_SCALE)
+/* `taken` is the scale at which the step succeeded. Since the scale rises slowly, following one outlier all the way
+ * down would make the gradients of thousands of steps vanish. */
+static inline void lt_scale_count_step(lt_loss_scale *scale, const lt_loss_scale *taken) {
+    int fall = scale->exponent - taken->exponent;
+    if (fall > 0)
+        scale->exponent -= fall < LT_MOST_SCALE_FALL ? fall : LT_MOST_SCALE_FALL;
+    else if (scale->used && ++scale->steps >= LT_STEPS_AT_ONE_SCALE)
+        scale->exponent += scale->exponent < LT_MOST_SCALE_EXPONENT;
+    else
         return;
-    scale->exponent += scale->exponent < LT_MOST_SCALE_EXPONENT;
     scale->steps = 0;
 }
 

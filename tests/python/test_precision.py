@@ -170,6 +170,26 @@ def test_a_gradient_that_overflows_is_computed_again(lowtide, options):
     np.testing.assert_allclose(*losses, rtol=1e-3)
 
 
+def test_no_weight_changes_until_the_scale_is_found(lowtide):
+    """The gradient grows on its way back, so it overflows when the last layers have theirs."""
+    sizes = {"a": 1e-4, "b": 1e4, "c": 1, "d": 1, "e": 1, "f": 1}
+    weights = {name: noise(256, 256, seed=ord(name), scale=size / 16) for name, size in sizes.items()}
+    flow = ["x", *"12345", "y"]
+    nodes = [make_node("MatMul", [flow[i], name], [flow[i + 1]]) for i, name in enumerate(weights)]
+    model = make_model(nodes, {"x": [8, 256]}, ["y"], weights)
+    course = Course(lowtide, model, noise(8, 256), noise(8, 256, seed=1), "--lr", 1, "--steps", 1, "--budget", "min")
+    expected = changes(course)
+    del expected["b"]  # its change is lost in the rounding of its large values
+    assert_alike(changes(course, "--precision", "fp16"), expected, 0.01)
+
+
+def test_one_outlier_leaves_the_later_gradients_in_range(lowtide):
+    x, target = noise(32, FEATURES), noise(32, CLASSES)
+    target[8] = 1e14
+    course = Course(lowtide, perceptron(), x, target, "--batch", 8, "--steps", 4, "--clip", 1)
+    assert_alike(changes(course, "--precision", "fp16"), changes(course), 0.02)
+
+
 def test_gradients_below_the_range_of_fp16_are_not_lost(lowtide):
     tail = [make_node("Mul", ["y", "tiny"], ["z"])]
     model = perceptron(tail=tail, outputs=("z",), constants={"tiny": np.float32(1e-8)})
@@ -207,4 +227,4 @@ def test_a_checkpoint_keeps_the_scale_of_the_loss(lowtide):
         np.testing.assert_array_equal(resumed[name], weight)
     with safe_open(checkpoint, "np") as file:
         assert int(file.metadata()["loss_scale_exponent"]) < 16
-        assert file.metadata()["loss_scale_steps"] == "5"
+        assert file.metadata()["loss_scale_steps"] == "2"
