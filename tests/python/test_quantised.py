@@ -159,7 +159,7 @@ def test_static(lowtide, tmp_path, network, products, form):
 
 
 @pytest.mark.parametrize(("weights", "per_channel"), [(S8, False), (S8, True), (U8, False)])
-@pytest.mark.parametrize("network", [residual, attention])
+@pytest.mark.parametrize("network", [lambda: residual(size=8), attention], ids=["residual", "attention"])
 def test_dynamic(lowtide, tmp_path, network, weights, per_channel):
     net = network()
     path = net.save(tmp_path / "network.onnx")
