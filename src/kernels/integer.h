@@ -11,13 +11,18 @@
 /* The depthwise kernel sums in floats, which is exact for more products of bytes than this. */
 #define LT_MOST_DEPTHWISE_TAPS 128
 
-/* In Winograd's algorithm a row stands for several outputs along a line, and has a product of its own for each point.
- * A panel is then [points][steps][LT_PANEL][terms]. */
+/* In Winograd's algorithm a row stands for several outputs along one line or two, and has a product of its own for each
+ * point. A panel is then [points][steps][LT_PANEL][terms]. */
 #define LT_WINOGRAD_TAPS 3
 #define LT_WINOGRAD_OUTPUTS 4
-#define LT_WINOGRAD_POINTS 6
+#define LT_WINOGRAD_POINTS 6                             /* along a line */
 #define LT_WINOGRAD_CHANNELS 16                          /* the fewest */
 #define LT_MOST_WINOGRAD_TERMS ((1 << 28) / (255 * 128)) /* that keep eight times a sum within int32 */
+
+/* How many lines of the input, and of points, go with a row's lines of outputs. Two lines halve the most terms. */
+static inline int64_t lt_winograd_lines(int64_t output_lines) {
+    return output_lines * output_lines;
+}
 
 /* Whole numbers, between which a rounded value is held. */
 typedef struct lt_bounds {
@@ -60,6 +65,7 @@ typedef struct lt_integer_gemm {
     void *const *outputs;
     const void *const *residuals;
     int64_t output_offset;
+    int64_t lines, line_entries; /* for Winograd's rows: their second lines lie so much later in those tables */
 } lt_integer_gemm;
 
 /* Pixels on their way to the form that a kernel multiplies. */
@@ -71,11 +77,12 @@ typedef struct lt_source_copy {
     uint8_t flip;                   /* 0x80 turns signed bytes into unsigned ones 128 larger, and back */
 } lt_source_copy;
 
-/* From a line of copied pixels to [rows][points][point_bytes], of which it writes one pixel's worth. */
+/* From lines of copied pixels to [rows][points][point_bytes], of which it writes one pixel's worth. */
 typedef struct lt_source_transform {
     const uint8_t *from;
     uint8_t *to;
     int64_t rows, pixel_bytes, point_bytes;
+    int64_t lines, line_bytes; /* of outputs; and between those that it reads */
 } lt_source_transform;
 
 typedef struct lt_integer_kernels {
@@ -90,7 +97,7 @@ typedef struct lt_integer_kernels {
 
     /* NULL but for Winograd's algorithm. The taps are `count` weights each, a multiple of LT_PANEL. */
     void (*transform_sources)(const lt_source_transform *transform);
-    void (*transform_weights)(const int8_t *taps, int64_t count, int16_t *points, int64_t point_stride);
+    void (*transform_weights)(const int8_t *taps, int64_t count, int64_t lines, int16_t *points, int64_t point_stride);
 } lt_integer_kernels;
 
 /* Quads need lt_isa_multiplies_bytes to hold. Winograd's table is all zeros where there is none. */

@@ -39,10 +39,18 @@ void lt_integer_describe(const lt_node *pack, lt_product *product) {
         product->axis[i] = (lt_product_axis){.taps = 1, .stride = 1, .dilation = 1};
 }
 
-static bool suits_winograd(const lt_node *pack, const lt_product *product) {
+static bool has_three_taps(const lt_product_axis *axis) {
+    return axis->taps == LT_WINOGRAD_TAPS && axis->stride == 1 && axis->dilation == 1;
+}
+
+static int64_t lines_of(int algorithm) {
+    return algorithm == LT_INTEGER_WINOGRAD ? 2 : 1;
+}
+
+static bool suits_winograd(const lt_node *pack, const lt_product *product, int64_t lines) {
     const lt_product_axis *x = &product->axis[product->axes - 1];
-    return x->taps == LT_WINOGRAD_TAPS && x->stride == 1 && x->dilation == 1 && pack->inputs[0]->dtype == LT_I8 &&
-           product->inputs >= LT_WINOGRAD_CHANNELS && product->taps * product->inputs <= LT_MOST_WINOGRAD_TERMS;
+    return has_three_taps(x) && (lines == 1 || has_three_taps(x - 1)) && pack->inputs[0]->dtype == LT_I8 &&
+           product->inputs >= LT_WINOGRAD_CHANNELS && product->taps * product->inputs * lines <= LT_MOST_WINOGRAD_TERMS;
 }
 
 static const lt_integer_kernels *kernels_for(const lt_node *pack, const lt_product *product, const lt_machine *machine,
@@ -50,19 +58,21 @@ static const lt_integer_kernels *kernels_for(const lt_node *pack, const lt_produ
     lt_isa isa = machine->isa;
     if (algorithm == LT_INTEGER_PAIRS)
         return product->depthwise ? LT_TABLE_FOR(lt_integer_depthwise, isa) : LT_TABLE_FOR(lt_integer_pairs, isa);
-    if (algorithm == LT_INTEGER_WINOGRAD) /* exact, so it serves where direct sums are asked for too */
-        return suits_winograd(pack, product) ? LT_TABLE_FOR(lt_integer_winograd, isa) : NULL;
+    if (algorithm != LT_INTEGER_QUADS) /* exact, so it serves where direct sums are asked for too */
+        return suits_winograd(pack, product, lines_of(algorithm)) ? LT_TABLE_FOR(lt_integer_winograd, isa) : NULL;
     bool has_quads = !product->depthwise && !machine->no_dot_products && lt_isa_multiplies_bytes(isa);
     return has_quads ? LT_TABLE_FOR(lt_integer_quads, isa) : NULL;
 }
 
-static void cut_depth(lt_integer_plan *plan, int64_t joined_taps) {
+static void cut_depth(lt_integer_plan *plan, int64_t joined_taps, int64_t lines) {
     bool transforms = plan->kernels->transform_sources != NULL;
     plan->joined_taps = joined_taps;
-    plan->segments = plan->product.taps / joined_taps;
-    plan->length = joined_taps * plan->product.inputs;
+    int64_t segment_taps = joined_taps * (lines > 1 ? LT_WINOGRAD_TAPS : 1);
+    plan->segments = plan->product.taps / segment_taps;
+    plan->length = segment_taps * plan->product.inputs;
+    plan->lines = lines;
     plan->outputs = transforms ? LT_WINOGRAD_OUTPUTS : 1;
-    plan->points = transforms ? LT_WINOGRAD_POINTS : 1;
+    plan->points = transforms ? LT_WINOGRAD_POINTS * lt_winograd_lines(lines) : 1;
     plan->steps = lt_ceil_div(transforms ? plan->product.inputs : plan->length, plan->kernels->terms);
 }
 
@@ -71,14 +81,14 @@ bool lt_integer_choose(const lt_node *pack, const lt_machine *machine, int algor
     plan->kernels = kernels_for(pack, &plan->product, machine, algorithm);
     if (!plan->kernels || !plan->kernels->multiply)
         return false;
-    cut_depth(plan, x->dilation == 1 && x->stride <= x->taps ? x->taps : 1);
+    cut_depth(plan, x->dilation == 1 && x->stride <= x->taps ? x->taps : 1, lines_of(algorithm));
     return true;
 }
 
 /* The panel that Winograd's is made from: plain pairs, with a segment for each tap. */
 static lt_integer_plan untransformed(lt_integer_plan plan, lt_isa isa) {
     plan.kernels = LT_TABLE_FOR(lt_integer_pairs, isa);
-    cut_depth(&plan, 1);
+    cut_depth(&plan, 1, 1);
     return plan;
 }
 
@@ -219,8 +229,9 @@ static void transform_panel(const packing *p, const char *plain, char *panel) {
     const lt_integer_plan *plan = &p->result;
     int64_t count = plan->steps * plan->kernels->terms * LT_PANEL;
     for (int64_t segment = 0; segment < plan->segments; segment++)
-        plan->kernels->transform_weights((const int8_t *)plain + segment * LT_WINOGRAD_TAPS * count, count,
-                                         (int16_t *)panel + segment * count, plan->segments * count);
+        plan->kernels->transform_weights((const int8_t *)plain + segment * plan->product.taps / plan->segments * count,
+                                         count, plan->lines, (int16_t *)panel + segment * count,
+                                         plan->segments * count);
     memcpy(panel + lt_integer_weight_bytes(plan), plain + lt_integer_weight_bytes(&p->plan),
            LT_PANEL * sizeof(int32_t));
 }

@@ -5,7 +5,7 @@
 #include "ops/integer_product.h"
 #include "ops/product.h"
 
-enum { LT_INTEGER_PAIRS, LT_INTEGER_QUADS, LT_INTEGER_WINOGRAD, LT_INTEGER_ALGORITHMS };
+enum { LT_INTEGER_PAIRS, LT_INTEGER_QUADS, LT_INTEGER_WINOGRAD_LINE, LT_INTEGER_WINOGRAD, LT_INTEGER_ALGORITHMS };
 
 /* Those of the packing node. */
 typedef struct lt_integer_layout {
@@ -26,8 +26,8 @@ typedef struct lt_integer_plan {
     const lt_integer_kernels *kernels;
     int64_t joined_taps; /* in each segment: all along the last axis, or one */
     int64_t segments, length;
-    int64_t outputs, points; /* of a row: 1 and 1 but for Winograd's algorithm */
-    int64_t steps;           /* of one segment at one point */
+    int64_t lines, outputs, points; /* of a row, whose outputs are those in one line: 1 but for Winograd's algorithm */
+    int64_t steps;                  /* of one segment at one point */
 } lt_integer_plan;
 
 extern const lt_op lt_op_pack_integers;

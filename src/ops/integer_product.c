@@ -1,7 +1,9 @@
 #include "ops/integer_parts.h"
 
-static const char *const algorithms[LT_INTEGER_ALGORITHMS + 1] = {
-    [LT_INTEGER_PAIRS] = "int8", [LT_INTEGER_QUADS] = "int8dot", [LT_INTEGER_WINOGRAD] = "int8winograd"};
+static const char *const algorithms[LT_INTEGER_ALGORITHMS + 1] = {[LT_INTEGER_PAIRS] = "int8",
+                                                                  [LT_INTEGER_QUADS] = "int8dot",
+                                                                  [LT_INTEGER_WINOGRAD_LINE] = "int8wino1x4",
+                                                                  [LT_INTEGER_WINOGRAD] = "int8wino2x4"};
 
 /* Leading axes along which the matrices stay the same just add rows. */
 static void describe(const lt_node *node, lt_product *product) {

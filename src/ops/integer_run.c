@@ -2,7 +2,7 @@
  * multiplies, and with the zero point as padding. The window has a plane for each segment. Where taps are joined,
  * neighbouring rows overlap in it as they do in the input, so each byte is copied once for a whole line of taps.
  *
- * In Winograd's algorithm a row is a few outputs, and each line goes on from one small plane to [rows][points][depth].
+ * In Winograd's algorithm a row is a few outputs, and its lines go on from a small plane each to [rows][points][depth].
  */
 #include "ops/integer_parts.h"
 #include "ops/rows.h"
@@ -25,9 +25,10 @@
 typedef struct window {
     int64_t pace, overhang;
     int64_t channels, pixel_bytes;
-    int64_t pixels, plane_bytes; /* that a plane has room for */
-    int64_t rows;                /* that always fit */
-    int64_t point_bytes, bytes;  /* the former is 0 without a transform */
+    int64_t pixels, plane_bytes;      /* that a plane has room for */
+    int64_t rows;                     /* that always fit */
+    int64_t lines_bytes, point_bytes; /* 0 without a transform */
+    int64_t bytes;
 } window;
 
 typedef struct item_cut {
@@ -47,7 +48,7 @@ typedef struct job {
     const lt_integer_plan *plan;
     const lt_call *call;
     lt_region need, taps; /* the latter has an index for each plane */
-    lt_region rows;       /* the call's region, but along a line it counts rows from 0 */
+    lt_region rows;       /* the call's region, counted in rows from 0 */
     window window;
     item_cut items;
     uint8_t flip;
@@ -78,11 +79,13 @@ static window transformed_window(const lt_integer_plan *plan, int64_t rows) {
     w.pixel_bytes = w.channels * plan->kernels->source_bytes;
     w.point_bytes = plan->segments * plan->steps * plan->kernels->terms * plan->kernels->source_bytes;
     int64_t row_bytes = plan->points * w.point_bytes;
-    w.rows = lt_clamp(MOST_WINDOW_BYTES / row_bytes / LT_TILE_ROWS, 3, MOST_BLOCK_ROWS / plan->outputs / LT_TILE_ROWS) *
+    w.rows = lt_clamp(MOST_WINDOW_BYTES / row_bytes / LT_TILE_ROWS, 3,
+                      MOST_BLOCK_ROWS / (plan->lines * plan->outputs) / LT_TILE_ROWS) *
              LT_TILE_ROWS;
     w.pixels = lt_min(rows, w.rows) * w.pace + w.overhang;
     w.plane_bytes = odd_lines(w.pixels * w.pixel_bytes);
-    w.bytes = w.plane_bytes + lt_round_up(lt_min(rows, w.rows) * row_bytes, LT_ALIGNMENT);
+    w.lines_bytes = lt_winograd_lines(plan->lines) * w.plane_bytes;
+    w.bytes = w.lines_bytes + lt_round_up(lt_min(rows, w.rows) * row_bytes, LT_ALIGNMENT);
     return w;
 }
 
@@ -137,7 +140,7 @@ static double copying_seconds(const lt_integer_plan *plan, const window *w, cons
     double rows = (double)(items->batches * items->rows), lines = rows / (double)lt_min(width, w->rows);
     double pixels = rows * (double)w->pace + lines * (double)w->overhang;
     double windows = (double)lt_ceil_div(items->columns, product->depthwise ? w->channels : product->outputs);
-    double passes = plan->points > 1 ? 3 : 1;
+    double passes = plan->points > 1 ? 3 * (double)lt_winograd_lines(plan->lines) : 1;
     return passes * windows * (double)plan->segments *
            (lines * PIECE_SECONDS + pixels * ((double)w->pixel_bytes * BYTE_SECONDS + (apart ? PIXEL_SECONDS : 0)));
 }
@@ -153,22 +156,31 @@ static double work_seconds(const lt_integer_plan *plan, const lt_node *node, con
     double rows = (double)(items->batches * lt_tiled_rows(items->rows));
     /* A tile of one vector has too few sums to keep the multipliers busy. */
     double padded = series <= speed.lanes ? 1.4 * (double)speed.lanes : (double)lt_round_up(series, speed.lanes);
-    double each = steps * plan->kernels->step_cost * speed.multiply_add +
-                  (double)(plan->outputs * (attrs->residual ? 12 : 8) + 2 * plan->points) * speed.vector;
+    double each =
+        steps * plan->kernels->step_cost * speed.multiply_add +
+        (double)(plan->lines * plan->outputs * (attrs->residual ? 12 : 8) + 6 * (plan->points - 1)) * speed.vector;
     double weights = (double)(items->batches * lt_ceil_div(series, LT_PANEL) * lt_integer_weight_bytes(plan)) * groups;
-    double touched = rows * (double)plan->outputs *
+    double touched = rows * (double)(plan->lines * plan->outputs) *
                      (groups * (double)plan->product.inputs +
                       (double)(items->columns * (lt_dtype_bytes(node->dtype) + (attrs->residual != 0))));
     return lt_with_fetching(machine, rows * groups * padded * each, weights) +
            lt_waiting_seconds(touched / sizeof(float));
 }
 
+/* An extent of the output, counted in rows. */
+static lt_shape in_rows(const lt_integer_plan *plan, lt_shape extent) {
+    int x = plan->product.axes - 1;
+    extent.dims[x] = lt_ceil_div(extent.dims[x], plan->outputs);
+    if (plan->lines > 1)
+        extent.dims[x - 1] = lt_ceil_div(extent.dims[x - 1], plan->lines);
+    return extent;
+}
+
 /* Cuts the work for as many threads as it is worth, and returns their number. */
 static int cut_work(const lt_integer_plan *plan, const lt_node *node, const lt_machine *machine, const lt_shape *extent,
                     job *j, double *seconds) {
     int x = plan->product.axes - 1;
-    lt_shape rows = *extent;
-    rows.dims[x] = lt_ceil_div(extent->dims[x], plan->outputs);
+    lt_shape rows = in_rows(plan, *extent);
     j->items = measure_items(&plan->product, &rows);
     j->window = plan->points > 1 ? transformed_window(plan, j->items.rows) : window_for(plan, &rows, j->items.rows);
     double multiplying = work_seconds(plan, node, machine, &j->items);
@@ -208,40 +220,45 @@ static void next_line(const block *b, int64_t *index) {
     lt_region_next(&b->job->rows, x, index);
 }
 
-/* Where the row at `index` starts along its line of the output. */
-static int64_t first_output(const job *j, const int64_t *index) {
-    int x = j->plan->product.axes - 1;
-    return j->call->region.lo[x] + index[x] * j->plan->outputs;
+/* The index of the first output of the row at `index`. */
+static void find_output(const job *j, const int64_t *index, int64_t *at) {
+    for (int i = 0, x = j->plan->product.axes - 1; i <= x; i++)
+        at[i] = j->call->region.lo[i] + index[i] * (i == x ? j->plan->outputs : i == x - 1 ? j->plan->lines : 1);
 }
 
-/* Points at the outputs of `count` rows, from `row` at `index` on. The last may hang over the region's end. */
+/* Points at the outputs of `count` rows, from `row` at `index` on. They may hang over the region's ends. */
 static void point_at_outputs(const block *b, const int64_t *index, int64_t row, int64_t count) {
     const job *j = b->job;
+    const int64_t *end = j->call->region.hi;
     int x = j->plan->product.axes - 1, residual = ((const lt_integer_attrs *)j->call->node->attrs)->residual;
-    int64_t at[LT_MAX_RANK], first = row * j->plan->outputs;
-    memcpy(at, index, sizeof at);
-    at[x] = first_output(j, index);
-    int64_t wanted = lt_min(count * j->plan->outputs, j->call->region.hi[x] - at[x]);
-    lt_point_along_row(&j->call->output, at, 1, wanted, (float **)b->tables->outputs + first);
-    if (residual)
-        lt_point_along_row(&j->call->inputs[residual], at, 1, wanted, (float **)b->tables->residuals + first);
-    for (int64_t i = wanted; i < count * j->plan->outputs; i++)
-        b->tables->outputs[first + i] = NULL;
+    int64_t at[LT_MAX_RANK] = {0};
+    find_output(j, index, at);
+    for (int64_t line = 0; line < j->plan->lines; line++) {
+        int64_t first = row * j->plan->outputs + line * j->gemm.line_entries;
+        int64_t wanted = line > 0 && ++at[x - 1] == end[x - 1] ? 0 : lt_min(count * j->plan->outputs, end[x] - at[x]);
+        if (wanted > 0)
+            lt_point_along_row(&j->call->output, at, 1, wanted, (float **)b->tables->outputs + first);
+        if (wanted > 0 && residual)
+            lt_point_along_row(&j->call->inputs[residual], at, 1, wanted, (float **)b->tables->residuals + first);
+        for (int64_t i = wanted; i < count * j->plan->outputs; i++)
+            b->tables->outputs[first + i] = NULL;
+    }
 }
 
 static void point_at_input(const block *b, const int64_t *index, int64_t row, int64_t count) {
     const lt_product *product = &b->job->plan->product;
     int x = product->axes - 1;
     int64_t at[LT_MAX_RANK] = {0};
+    find_output(b->job, index, at);
     for (int i = 0; i <= x; i++)
-        at[i] = (i == x ? first_output(b->job, index) : index[i]) * product->axis[i].stride;
+        at[i] *= product->axis[i].stride;
     lt_point_along_row(&b->job->call->inputs[0], at, product->axis[x].stride, count,
                        (float **)b->tables->sources + row);
 }
 
 static void fill_tables(const block *b) {
     const window *w = &b->job->window;
-    const uint8_t *source = window_of(b) + (w->point_bytes ? w->plane_bytes : 0);
+    const uint8_t *source = window_of(b) + w->lines_bytes;
     int64_t step = w->point_bytes ? b->job->plan->points * w->point_bytes : w->pace * w->pixel_bytes;
     int64_t index[LT_MAX_RANK];
     memcpy(index, b->index, sizeof index);
@@ -289,25 +306,47 @@ static void copy_line(const job *j, const char *line, int64_t x, int64_t pixels,
     }
 }
 
+/* What `count` rows from the output `at` on read of some channels. */
+typedef struct piece {
+    int64_t at[LT_MAX_RANK], count;
+    int64_t channel, channels;
+} piece;
+
+static void copy_piece(const job *j, const piece *p, const int64_t *tap, uint8_t *to) {
+    const lt_product *product = &j->plan->product;
+    int x = product->axes - 1;
+    const char *line = lt_source_line(product, j->call, &j->need, p->at, tap);
+    copy_line(j, line ? line + p->channel : NULL, lt_product_source(&product->axis[x], p->at[x], tap[x]),
+              p->count * j->window.pace + j->window.overhang, p->channels, to);
+}
+
+static void transform_piece(const block *b, const piece *p, const int64_t *first_tap, uint8_t *to) {
+    const job *j = b->job;
+    const window *w = &j->window;
+    int64_t tap[LT_MAX_RANK];
+    memcpy(tap, first_tap, sizeof tap);
+    for (int64_t line = 0; line < lt_winograd_lines(j->plan->lines); line++, tap[j->plan->product.axes - 2]++)
+        copy_piece(j, p, tap, window_of(b) + line * w->plane_bytes);
+    j->plan->kernels->transform_sources(&(lt_source_transform){window_of(b), to, p->count, w->pixel_bytes,
+                                                               w->point_bytes, j->plan->lines, w->plane_bytes});
+}
+
 static void fill_window(const block *b, int64_t channel, int64_t channels) {
     const job *j = b->job;
-    const lt_product *product = &j->plan->product;
     const window *w = &j->window;
-    int x = product->axes - 1;
     int64_t index[LT_MAX_RANK], tap[LT_MAX_RANK] = {0};
     int64_t segment_bytes = w->point_bytes ? w->point_bytes / j->plan->segments : w->plane_bytes;
+    piece p = {.channel = channel, .channels = channels};
     memcpy(index, b->index, sizeof index);
-    for (int64_t row = 0, count; row < b->rows; row += count, next_line(b, index)) {
-        count = rows_in_line(b, index, row);
+    for (int64_t row = 0; row < b->rows; row += p.count, next_line(b, index)) {
+        p.count = rows_in_line(b, index, row);
+        find_output(j, index, p.at);
         uint8_t *to = window_of(b) + (b->tables->sources[row] - window_of(b));
         do {
-            const char *line = lt_source_line(product, j->call, &j->need, index, tap);
-            copy_line(j, line ? line + channel : NULL,
-                      lt_product_source(&product->axis[x], first_output(j, index), tap[x]),
-                      count * w->pace + w->overhang, channels, w->point_bytes ? window_of(b) : to);
             if (w->point_bytes)
-                j->plan->kernels->transform_sources(
-                    &(lt_source_transform){window_of(b), to, count, w->pixel_bytes, w->point_bytes});
+                transform_piece(b, &p, tap, to);
+            else
+                copy_piece(j, &p, tap, to);
             to += segment_bytes;
         } while (lt_region_next(&j->taps, j->taps.rank, tap));
     }
@@ -321,7 +360,9 @@ static const float *vector_from(const lt_call *call, int input, int64_t column) 
 static void aim(const block *b, lt_integer_gemm *gemm, int64_t column, int64_t end) {
     const job *j = b->job;
     const lt_integer_attrs *attrs = j->call->node->attrs;
-    lt_panels panels = lt_product_weights(&j->plan->product, j->call, b->index, column, end);
+    int64_t at[LT_MAX_RANK];
+    find_output(j, b->index, at);
+    lt_panels panels = lt_product_weights(&j->plan->product, j->call, at, column, end);
     int64_t in_panel = column % lt_product_series(&j->plan->product) % LT_PANEL;
     const int8_t *panel = (const int8_t *)(panels.data - in_panel);
     gemm->columns = panels.columns;
@@ -369,8 +410,8 @@ static void run_item(void *context, int64_t item, int thread) {
                .rows = lt_min(items->block_rows, items->rows - first_row)};
     lt_region_seek(region, axes, row_block / items->row_blocks * items->rows + first_row, b.index);
     fill_tables(&b);
-    int64_t column = region->lo[axes] + item % items->column_blocks * items->block_columns;
-    multiply_block(&b, column, lt_min(column + items->block_columns, region->hi[axes]));
+    int64_t column = j->call->region.lo[axes] + item % items->column_blocks * items->block_columns;
+    multiply_block(&b, column, lt_min(column + items->block_columns, j->call->region.hi[axes]));
 }
 
 /* Whether each row is one pixel of the input, in the kernel's form already. */
@@ -403,6 +444,8 @@ static void prepare_gemm(job *j) {
                                 .residual_type = attrs->residual ? node->inputs[attrs->residual]->dtype : LT_U8};
     if (j->window.point_bytes) {
         j->gemm.segments = 1;
+        j->gemm.lines = j->plan->lines;
+        j->gemm.line_entries = MOST_BLOCK_ROWS / j->plan->lines;
         j->gemm.length = j->window.point_bytes / j->plan->kernels->source_bytes;
         j->gemm.term_stride = j->window.point_bytes;
     }
@@ -411,14 +454,15 @@ static void prepare_gemm(job *j) {
 void lt_integer_run(const lt_integer_plan *plan, const lt_call *call) {
     const lt_product *product = &plan->product;
     lt_shape extent = lt_region_extent(&call->region);
-    job j = {.plan = plan, .call = call, .taps.rank = product->axes, .rows = call->region};
-    j.rows.lo[product->axes - 1] = 0;
-    j.rows.hi[product->axes - 1] = lt_ceil_div(extent.dims[product->axes - 1], plan->outputs);
+    lt_shape rows = in_rows(plan, extent);
+    job j = {.plan = plan, .call = call, .taps.rank = product->axes, .rows = lt_region_whole(&rows)};
     double seconds = 0;
     int threads = cut_work(plan, call->node, call->machine, &extent, &j, &seconds);
     lt_product_needs(product, call->node, &call->region, 0, &j.need);
     for (int i = 0; i < product->axes; i++)
         j.taps.hi[i] = product->axis[i].taps / (i == product->axes - 1 ? plan->joined_taps : 1);
+    if (plan->lines > 1)
+        j.taps.hi[product->axes - 2] = 1;
     prepare_gemm(&j);
     j.in_place = can_read_in_place(&j);
     lt_parallel_for(threads > 1 ? call->threads : NULL, item_count(&j.items), run_item, &j);

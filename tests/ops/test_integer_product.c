@@ -147,40 +147,54 @@ static void many_rows_and_deep_windows(void **state) {
 }
 
 static unsigned winograd_where_there_is_one(void) {
-    return lt_isa_available(LT_ISA_AVX2) ? 4 : 0;
+    return lt_isa_available(LT_ISA_AVX2) ? 12 : 0;
 }
 
 static void three_taps_along_a_line(void **state) {
     fixture *f = *state;
     unsigned applied = 0;
     for (int i = 0; i < 24; i++) {
-        int64_t groups = i % 4 ? 1 : 2, inputs = random_int(&f->random, 16, 50), rows = random_int(&f->random, 1, 3);
+        int64_t groups = i % 4 ? 1 : 2, inputs = random_int(&f->random, 16, 50), rows = i % 6 ? 3 : 2;
         lt_shape input = {
             4, {1, random_int(&f->random, 3, 8), random_int(&f->random, 3, i % 3 ? 14 : 60), groups * inputs}};
         lt_node *weights = random_codes(f, LT_I8, LT_I8, SHAPE(groups * (1 + i * 3), inputs, rows, 3));
         applied |=
             check_product(f, (lt_integer_spec){random_bytes(f, &input), weights, LT_FILTERS,
-                                               .conv = {groups, {1 + i % 2, 1}, {1, 1}, {1, i % 3}, {0, i % 2}}});
+                                               .conv = {groups, {i % 5 ? 1 : 2, 1}, {1, 1}, {1, i % 3}, {0, i % 2}}});
     }
-    assert_int_equal(applied & 4, winograd_where_there_is_one());
+    assert_int_equal(applied & 12, winograd_where_there_is_one());
 }
 
 /* The largest sums that it takes, with every pattern of extreme inputs, and the next ones, which it leaves. */
 static void winograd_is_exact_to_its_limit(void **state) {
     fixture *f = *state;
     lt_graph *graph = &f->graph;
-    double pattern[24];
+    double pattern[4 * 24];
     for (int i = 0; i < LT_COUNT(pattern); i++)
-        pattern[i] = 0xd293f1 >> i & 1 ? 255 : 0;
-    for (int i = 0; i < 3; i++) {
-        int64_t inputs = LT_MOST_WINOGRAD_TERMS / 3 + (i == 2);
-        lt_node *x = lt_broadcast(graph, literal_of(graph, LT_U8, SHAPE(1, 24, 1), pattern), SHAPE(1, 24, inputs));
-        lt_integer_spec spec = {x, lt_filled(graph, LT_I8, SHAPE(2, inputs, 3), i ? -128 : 127), LT_FILTERS,
-                                .conv = {1, {1}, {1}}, .dtype = LT_I32};
+        pattern[i] = (0xd293f1 >> i % 24 & 1) ^ (i / 24 == 3 && i % 24 > 11) ? 255 : 0;
+    for (int i = 0; i < 6; i++) {
+        int64_t height = i < 3 ? 1 : 3, inputs = LT_MOST_WINOGRAD_TERMS / (i < 3 ? 3 : 18) + (i % 3 == 2);
+        lt_node *x =
+            lt_broadcast(graph, literal_of(graph, LT_U8, SHAPE(1, 4, 24, 1), pattern), SHAPE(1, 4, 24, inputs));
+        lt_integer_spec spec = {x, lt_filled(graph, LT_I8, SHAPE(2, inputs, height, 3), i % 3 ? -128 : 127), LT_FILTERS,
+                                .conv = {1, {1, 1}, {1, 1}}, .dtype = LT_I32};
         unsigned applied =
             check_regions(graph, lt_integer_product(graph, &spec), &f->random, (check_options){.regions = 1});
-        assert_int_equal(applied & 4, i < 2 ? winograd_where_there_is_one() : 0);
+        unsigned wanted = (i < 3 ? 4 : 8) & winograd_where_there_is_one();
+        assert_int_equal(applied & wanted, i % 3 < 2 ? wanted : 0);
     }
+}
+
+/* Several blocks of rows, and a third axis of taps. */
+static void winograd_in_three_dimensions(void **state) {
+    fixture *f = *state;
+    lt_integer_spec spec = {random_bytes(f, SHAPE(1, 3, 13, 27, 17)),
+                            random_codes(f, LT_I8, LT_I8, SHAPE(20, 17, 2, 3, 3)), LT_FILTERS,
+                            .conv = {1, {1, 1, 1}, {2, 1, 1}, {1, 1, 1}, {1, 1, 1}}};
+    spec.input_zero = lt_scalar(&f->graph, LT_F32, 77);
+    spec.dtype = LT_I32;
+    unsigned applied = check_regions(&f->graph, lt_integer_product(&f->graph, &spec), &f->random, (check_options){0});
+    assert_int_equal(applied & 12, winograd_where_there_is_one());
 }
 
 static void matrix_products(void **state) {
@@ -257,6 +271,7 @@ int main(void) {
         graph_test(many_rows_and_deep_windows),
         graph_test(three_taps_along_a_line),
         graph_test(winograd_is_exact_to_its_limit),
+        graph_test(winograd_in_three_dimensions),
         graph_test(matrix_products),
         graph_test(extreme_values_do_not_saturate),
         graph_test(operands_must_fit),
