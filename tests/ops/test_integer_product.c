@@ -177,7 +177,7 @@ static void winograd_is_exact_to_its_limit(void **state) {
         lt_node *x =
             lt_broadcast(graph, literal_of(graph, LT_U8, SHAPE(1, 4, 24, 1), pattern), SHAPE(1, 4, 24, inputs));
         lt_integer_spec spec = {x, lt_filled(graph, LT_I8, SHAPE(2, inputs, height, 3), i % 3 ? -128 : 127), LT_FILTERS,
-                                .conv = {1, {1, 1}, {1, 1}}, .dtype = LT_I32};
+                                .conv = {1, {1, 1}, {1, 1}, {0}, {0}}, .dtype = LT_I32};
         unsigned applied =
             check_regions(graph, lt_integer_product(graph, &spec), &f->random, (check_options){.regions = 1});
         unsigned wanted = (i < 3 ? 4 : 8) & winograd_where_there_is_one();
