@@ -90,7 +90,7 @@ static lt_status evaluate_cone(const lt_graph *graph, const lt_node *node, int64
         if (!marked[id])
             continue;
         const lt_node *member = graph->nodes[id];
-        void *inputs[LT_MAX_INPUTS];
+        void *inputs[LT_MAX_INPUTS] = {0};
         for (int i = 0; i < member->input_count; i++)
             inputs[i] = results[member->inputs[i]->id];
         LT_TRY(lt_evaluate_node(member, inputs, member == node ? zone : work, &results[id], error));

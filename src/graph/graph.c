@@ -115,7 +115,8 @@ lt_node *lt_graph_clone(lt_graph *graph, const lt_node *model, lt_node *const *i
         node->backward = model->backward;
         node->origin = model->origin;
         node->precision = model->precision;
-        if (model->op->typing == LT_TYPES_CONVERTED && inputs[0]->dtype == model->inputs[0]->dtype)
+        bool converts = model->input_count > 0 && model->op->typing == LT_TYPES_CONVERTED;
+        if (converts && inputs[0]->dtype == model->inputs[0]->dtype)
             node->dtype = model->dtype;
     }
     return node;

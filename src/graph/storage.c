@@ -123,7 +123,7 @@ static lt_status move(const lt_transfer *transfer, bool writing, lt_error *error
         !transfer->threads || m.axis < 0 || transfer->storage->callback || (writing && transfer->storage->file);
     if (serial)
         return move_slices(&m, 0, m.slices, error);
-    m.slices_per_piece = lt_ceil_div(PIECE_BYTES, m.slice_bytes + CALL_BYTES / extent.dims[m.axis]);
+    m.slices_per_piece = lt_ceil_div(PIECE_BYTES, m.slice_bytes + CALL_BYTES / lt_max(extent.dims[m.axis], 1));
     lt_parallel_for(transfer->threads, lt_ceil_div(m.slices, m.slices_per_piece), move_piece, &m);
     return (lt_status)atomic_load(&m.status);
 }

@@ -87,7 +87,8 @@ static void keep_box(lt_box_batch *kept, int64_t place, const lt_box *box) {
 
 static lt_ranking rank_candidates(const lt_call *call, const int64_t *index, lt_ranked *entries) {
     const lt_suppress_attrs *attrs = call->node->attrs;
-    const float *scores = lt_view_at(&call->inputs[SCORES], (const int64_t[]){index[SAMPLE], index[CLASS], 0});
+    const int64_t row[LT_MAX_RANK] = {index[SAMPLE], index[CLASS]};
+    const float *scores = lt_view_at(&call->inputs[SCORES], row);
     lt_ranking ranking = {.entries = entries, .capacity = box_count(call->node), .largest = true};
     for (int64_t i = 0; i < ranking.capacity; i++)
         if (scores[i] > attrs->score)
@@ -106,8 +107,8 @@ static void suppress_class(void *context, const int64_t *index, void *scratch) {
     int64_t lo = call->region.lo[PLACE], hi = call->region.hi[PLACE], count = 0;
     for (int64_t i = 0; i < candidates.count && count < hi; i++) {
         int64_t number = candidates.entries[i].index;
-        lt_box box =
-            read_box(lt_view_at(&call->inputs[BOXES], (const int64_t[]){index[SAMPLE], number, 0}), attrs->centred);
+        lt_box box = read_box(lt_view_at(&call->inputs[BOXES], (const int64_t[LT_MAX_RANK]){index[SAMPLE], number, 0}),
+                              attrs->centred);
         if (kernels->overlaps_any(&box, kept, count, attrs->overlap))
             continue;
         if (count >= lo)

@@ -125,6 +125,7 @@ static void load_columns(const lt_tiles *tiles, const piece *p, float *to) {
     int64_t apart = tiles->x.dilation * tiles->winograd->product->axis[axis].stride;
     int64_t step = apart * view->stride[axis] >> (dtype == LT_F32 ? 2 : 1);
     int64_t points = tiles->winograd->y.points, lo = tiles->need.lo[axis], hi = tiles->need.hi[axis];
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Branch): a transform has at least one point */
     bool padded = !p->lines[0] || !p->lines[points - 1];
     for (int64_t x = p->x, left = p->pixels, count; left > 0; left -= count, x += count * apart) {
         bool needed = x >= lo && x < hi;

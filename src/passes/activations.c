@@ -44,7 +44,7 @@ static bool step_back(affine *value, lt_function function, lt_node *const *opera
 /* Goes back as far as it can, but not past `end`. */
 static affine trace(lt_node *node, const lt_node *end) {
     affine value = {node, 1, 0};
-    for (int i = 0; i < MOST_STEPS && value.node != end; i++)
+    for (int i = 0; i < MOST_STEPS && (!end || value.node != end); i++)
         if (!step_back(&value, lt_map_function(value.node), value.node->inputs))
             break;
     return value;
@@ -56,7 +56,7 @@ static bool is_affine_in(lt_node *node, const lt_node *x, double scale, double o
 }
 
 static lt_node *bounded_operand(const lt_node *node, lt_function function, float *bound) {
-    return node && lt_map_function(node) == function ? beside_number(node->inputs, true, bound) : NULL;
+    return lt_map_function(node) == function ? beside_number(node->inputs, true, bound) : NULL;
 }
 
 /* The activation that scale * x * gate is, or LT_FN_COUNT. */
@@ -70,7 +70,8 @@ static lt_function gated_by(double scale, const lt_node *x, lt_node *gate) {
         is_affine_in(outer.node->inputs[0], x, sqrt(0.5), 0))
         return LT_FN_GELU;
     float low = 0, high = 0;
-    lt_node *ramp = bounded_operand(bounded_operand(outer.node, LT_FN_MIN, &high), LT_FN_MAX, &low);
+    lt_node *capped = bounded_operand(outer.node, LT_FN_MIN, &high);
+    lt_node *ramp = capped ? bounded_operand(capped, LT_FN_MAX, &low) : NULL;
     if (ramp && low == 0 && high > 0 && near(height * high, 1) && base == 0 &&
         is_affine_in(ramp, x, high / 6.0, high / 2.0))
         return LT_FN_HARD_SWISH;

@@ -273,6 +273,12 @@ static lt_status check_run(checker *c, lt_cursor *cursors, bool warm) {
     return LT_OK;
 }
 
+/* A plan that keeps something runs differently the second time. */
+static lt_status check_runs(checker *c, lt_cursor *cursors) {
+    LT_TRY(check_run(c, cursors, false));
+    return c->plan->kept_bytes > 0 ? check_run(c, cursors, true) : LT_OK;
+}
+
 lt_status lt_plan_check(const lt_plan *plan, lt_heap *heap, lt_error *error) {
     lt_zone work = {.heap = heap};
     checker c = {
@@ -283,10 +289,7 @@ lt_status lt_plan_check(const lt_plan *plan, lt_heap *heap, lt_error *error) {
         .error = error,
     };
     lt_cursor *cursors = LT_NEW(&work, lt_cursor, plan->task_count);
-    lt_status status =
-        c.tensors && c.tasks && c.claims && cursors ? check_run(&c, cursors, false) : lt_out_of_memory(error);
-    if (status == LT_OK && plan->kept_bytes > 0)
-        status = check_run(&c, cursors, true);
+    lt_status status = c.tensors && c.tasks && c.claims && cursors ? check_runs(&c, cursors) : lt_out_of_memory(error);
     lt_zone_release(&work);
     return status;
 }

@@ -95,7 +95,8 @@ static uint64_t mix_tensor(uint64_t hash, const lt_node *node) {
 
 static uint64_t likeness_of(const lt_survey *survey, const lt_node *node) {
     uint64_t hash = mix_tensor((uintptr_t)node->op, node);
-    for (size_t i = 0; !lt_node_source(node) && i < node->op->attrs_bytes; i++)
+    size_t attrs_bytes = node->op == &lt_op_source ? 0 : node->op->attrs_bytes;
+    for (size_t i = 0; i < attrs_bytes; i++)
         hash = lt_hash_with(hash, ((const unsigned char *)node->attrs)[i]);
     for (int i = 0; i < node->input_count; i++) {
         const lt_node *input = node->inputs[i];

@@ -52,6 +52,7 @@ VEC_INLINE void sum_strip(lt_terms terms, int vectors, int64_t columns, bool mom
         wide_store(squared + v * VEC_LANES, strip[v].squared);
     }
     for (int64_t i = 0; i < columns; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the vectors cover the columns */
         tallies[i] = tally_of_sums(pivot[i], plain[i], squared[i], terms.rows, moments);
 }
 
