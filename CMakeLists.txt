@@ -25,10 +25,12 @@ if(CCACHE AND NOT CMAKE_C_COMPILER_LAUNCHER)
   set(CMAKE_C_COMPILER_LAUNCHER ${CCACHE})
 endif()
 find_package(Threads REQUIRED)
+include(cmake/system.cmake)
 
 # The core, with its inner functions in reach of the tests.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/kernels/simd/")
+keep_this_system(sources)
 add_library(lowtide_core STATIC ${sources})
 target_include_directories(lowtide_core PUBLIC include src)
 target_link_libraries(lowtide_core PUBLIC Threads::Threads m)
@@ -55,7 +57,8 @@ endforeach()
 
 include(cmake/libraries.cmake)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
+keep_this_system(cli_sources)
 add_executable(lowtide ${cli_sources})
 target_link_libraries(lowtide PRIVATE lowtide::static)
 

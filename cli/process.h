@@ -13,6 +13,9 @@ int64_t process_peak_bytes(void);
 
 double process_seconds(void);
 
+/* Whether someone watches the standard error stream. */
+bool process_has_terminal(void);
+
 /* A model may keep each weight in a file of its own, and all of them stay open. */
 void process_allow_many_files(void);
 

@@ -1,9 +1,7 @@
-#define _POSIX_C_SOURCE 200809L
 #include "progress.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "process.h"
 
@@ -15,7 +13,7 @@
 progress_bar progress_start(int runs) {
     double now = process_seconds();
     return (progress_bar){
-        .terminal = isatty(STDERR_FILENO), .start = now, .next_draw = now + QUIET_SECONDS, .runs = runs};
+        .terminal = process_has_terminal(), .start = now, .next_draw = now + QUIET_SECONDS, .runs = runs};
 }
 
 static void draw(double done, double elapsed, const char *note) {

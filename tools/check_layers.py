@@ -30,7 +30,10 @@ def core_fault(layer: str, line: str) -> str | None:
 
 def client_fault(folder: Path, line: str) -> str | None:
     include = INCLUDE.match(line)
-    if not include or include[1] == "<" or include[2] in ("lowtide.h", *(path.name for path in folder.iterdir())):
+    if not include or include[1] == "<" or include[2] == "lowtide.h":
+        return None
+    header = (folder / include[2]).resolve()
+    if header.is_file() and header.is_relative_to(ROOT / folder.relative_to(ROOT).parts[0]):
         return None
     return f"{folder.name} may include only lowtide.h of the library"
 

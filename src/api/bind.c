@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/session.h"
+#include "base/path.h"
 #include "base/system.h"
 
 #define MAX_STEM 200 /* leaves room for a number and the extension within a file name's 255 bytes */
@@ -138,22 +139,21 @@ lt_status lt_bind_output_file(lt_session *session, int index, const char *path, 
 /* Makes one path component of a name. Returns whether that is the name itself. */
 static bool stem_of(const char *name, char stem[MAX_STEM + 1]) {
     size_t length = 0;
-    for (; name[length] && length < MAX_STEM; length++) {
-        unsigned char c = (unsigned char)name[length];
-        stem[length] = c == '/' || c == '\\' || c < ' ' || c == 0x7f ? '_' : (char)c;
-    }
+    for (; name[length] && length < MAX_STEM; length++)
+        stem[length] = name[length];
     while (length > 0 && ((unsigned char)name[length] & 0xc0) == 0x80) /* never cut a UTF-8 character */
         length--;
     if (length == 0)
         stem[length++] = '_';
     stem[length] = '\0';
+    lt_make_name_harmless(stem);
     return strcmp(stem, name) == 0;
 }
 
 static bool path_taken(const lt_session *session, const char *path) {
     const lt_binding *outputs = session->bindings + session->input_count;
     for (int i = 0; i < session->output_count; i++)
-        if (outputs[i].to == LT_TO_FILE && strcmp(outputs[i].path, path) == 0)
+        if (outputs[i].to == LT_TO_FILE && lt_paths_alike(outputs[i].path, path))
             return true;
     return false;
 }
@@ -163,7 +163,7 @@ static lt_status bind_in_directory(lt_session *session, int index, const char *d
                                    lt_error *error) {
     lt_binding *output = &session->bindings[session->input_count + index];
     char stem[MAX_STEM + 1], path[LT_MAX_PATH + 1];
-    const char *slash = directory[strlen(directory) - 1] == '/' ? "" : "/";
+    const char *slash = *lt_path_name(directory) ? "/" : "";
     bool own_name = stem_of(output->declared.name, stem);
     snprintf(path, sizeof path, "%s%s%s.npy", directory, slash, stem);
     if (exactly && (!own_name || path_taken(session, path)))

@@ -1,9 +1,7 @@
-#define _POSIX_C_SOURCE 200809L
 #include "base/cpu.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -92,10 +90,4 @@ lt_status lt_isa_choose(lt_isa *isa, lt_error *error) {
     return lt_fail(
         error, LT_ERROR_USAGE,
         "LOWTIDE_ISA is '%s', which this processor does not have; the names are scalar, avx2, avx512 and neon", wanted);
-}
-
-double lt_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }

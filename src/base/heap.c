@@ -1,17 +1,12 @@
-#define _GNU_SOURCE
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "base/integers.h"
 #include "base/memory.h"
+#include "base/pages.h"
 #include "base/sanitizer.h"
 
-#define HUGE_PAGE (2 * LT_MIB)
 #define LARGEST_BLOCK (INT64_C(1) << 46)
-#define READ_WRITE (PROT_READ | PROT_WRITE)
 
 int64_t lt_heap_rounded(int64_t bytes) {
-    return lt_round_up(lt_max(bytes, 1), sysconf(_SC_PAGESIZE));
+    return lt_round_up(lt_max(bytes, 1), lt_page_bytes());
 }
 
 static bool admit(lt_heap *heap, int64_t bytes) {
@@ -31,34 +26,11 @@ static void count(lt_heap *heap, int64_t bytes) {
     }
 }
 
-static char *map_pages(int64_t bytes, int protection) {
-    void *memory = mmap(NULL, (size_t)bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return memory == MAP_FAILED ? NULL : memory;
-}
-
-/* Starts a large range on a huge page. The kernel uses one only where it lies wholly inside the writable part, so the
- * tail gets small pages, and no more becomes resident than is counted. */
-static char *map_range(int64_t bytes, int protection) {
-    if (bytes < HUGE_PAGE)
-        return map_pages(bytes, protection);
-    char *wide = map_pages(bytes + HUGE_PAGE, protection);
-    if (!wide)
-        return NULL;
-    size_t lead = -(uintptr_t)wide % HUGE_PAGE;
-    if (lead)
-        munmap(wide, lead);
-    munmap(wide + lead + bytes, HUGE_PAGE - lead);
-#if defined(MADV_HUGEPAGE)
-    madvise(wide + lead, (size_t)bytes, MADV_HUGEPAGE);
-#endif
-    return wide + lead;
-}
-
 void *lt_heap_alloc(lt_heap *heap, int64_t bytes) {
     if (bytes < 0 || bytes > LARGEST_BLOCK)
         return NULL;
     int64_t rounded = lt_heap_rounded(bytes);
-    char *memory = admit(heap, rounded) ? map_range(rounded, READ_WRITE) : NULL;
+    char *memory = admit(heap, rounded) ? lt_pages_map(rounded, true) : NULL;
     if (!memory)
         return NULL;
     LT_POISON(memory + bytes, rounded - bytes);
@@ -72,20 +44,18 @@ void lt_heap_free(lt_heap *heap, void *memory, int64_t bytes) {
     int64_t rounded = lt_heap_rounded(bytes);
     count(heap, -rounded);
     LT_UNPOISON(memory, rounded);
-    munmap(memory, (size_t)rounded);
+    lt_pages_unmap(memory, rounded);
 }
 
 static void free_block(lt_heap *heap, lt_elastic *block) {
     if (block->memory)
-        munmap(block->memory, (size_t)block->capacity);
+        lt_pages_unmap(block->memory, block->capacity);
     count(heap, -block->bytes);
     *block = (lt_elastic){0};
 }
 
 static void shrink_block(lt_heap *heap, lt_elastic *block, int64_t bytes) {
-    size_t excess = (size_t)(block->bytes - bytes);
-    if (madvise(block->memory + bytes, excess, MADV_DONTNEED) != 0 ||
-        mprotect(block->memory + bytes, excess, PROT_NONE) != 0) {
+    if (!lt_pages_decommit(block->memory + bytes, block->bytes - bytes)) {
         free_block(heap, block);
         return;
     }
@@ -99,10 +69,10 @@ static bool grow_block(lt_heap *heap, lt_elastic *block, int64_t bytes) {
     if (!admit(heap, bytes - block->bytes))
         return false;
     if (!block->memory) {
-        block->memory = map_range(bytes, PROT_NONE);
+        block->memory = lt_pages_map(bytes, false);
         block->capacity = block->memory ? bytes : 0;
     }
-    if (!block->memory || mprotect(block->memory, (size_t)bytes, READ_WRITE) != 0)
+    if (!block->memory || !lt_pages_commit(block->memory, bytes))
         return false;
     count(heap, bytes - block->bytes);
     block->bytes = bytes;

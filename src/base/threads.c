@@ -1,12 +1,10 @@
-#define _GNU_SOURCE
 #include "base/threads.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 
 #include "base/cpu.h"
 #include "base/integers.h"
+#include "base/native_thread.h"
 
 /* Address space; only the few pages that a worker touches become resident. */
 #define STACK_BYTES (256 * LT_KIB)
@@ -31,13 +29,13 @@ typedef struct share {
 typedef struct worker {
     _Alignas(2 * LT_ALIGNMENT) share share;
     lt_threads *pool;
-    pthread_t handle;
     int index;
+    lt_thread thread;
 } worker;
 
 /* Where threads sleep until a condition holds. */
 typedef struct gate {
-    pthread_cond_t opened;
+    lt_condition opened;
     atomic_int sleepers;
 } gate;
 
@@ -46,7 +44,7 @@ struct lt_threads {
     char apart[LT_ALIGNMENT];
 
     atomic_bool stopping;
-    pthread_mutex_t lock;
+    lt_lock lock;
     gate for_work, for_finish;
     worker *workers; /* the first is the caller */
     int count, started;
@@ -90,21 +88,21 @@ static void wait_until(worker *self, gate *at, condition holds) {
     if (spin_until(self, holds))
         return;
     lt_threads *pool = self->pool;
-    pthread_mutex_lock(&pool->lock);
+    lt_lock_acquire(&pool->lock);
     atomic_fetch_add(&at->sleepers, 1);
     while (!holds(self))
-        pthread_cond_wait(&at->opened, &pool->lock);
+        lt_condition_wait(&at->opened, &pool->lock);
     atomic_fetch_sub(&at->sleepers, 1);
-    pthread_mutex_unlock(&pool->lock);
+    lt_lock_release(&pool->lock);
 }
 
 /* Call after making the gate's condition true. */
 static void wake(lt_threads *pool, gate *at) {
     if (atomic_load(&at->sleepers) == 0)
         return;
-    pthread_mutex_lock(&pool->lock);
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_broadcast(&at->opened);
+    lt_lock_acquire(&pool->lock);
+    lt_lock_release(&pool->lock);
+    lt_condition_wake_all(&at->opened);
 }
 
 static bool claim(share *from) {
@@ -124,31 +122,23 @@ static void run_items(worker *self) {
         wake(pool, &pool->for_finish);
 }
 
-static void *work_until_stopped(void *argument) {
+static void work_until_stopped(void *argument) {
     worker *self = argument;
     for (;;) {
         wait_until(self, &self->pool->for_work, has_work);
         if (atomic_load(&self->pool->stopping))
-            return NULL;
+            return;
         run_items(self);
     }
 }
 
-/* Workers start with every signal blocked, so that the program's handlers run on its own threads. */
 static void start_workers(lt_threads *pool) {
-    pthread_attr_t attributes;
-    sigset_t all, before;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     for (; pool->started < pool->count - 1; pool->started++) {
         worker *next = &pool->workers[pool->started + 1];
-        if (pthread_create(&next->handle, &attributes, work_until_stopped, next) != 0)
+        next->thread = (lt_thread){.run = work_until_stopped, .argument = next};
+        if (!lt_thread_start(&next->thread, STACK_BYTES))
             break;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
 }
 
 lt_status lt_threads_start(lt_zone *zone, int count, lt_threads **threads, lt_error *error) {
@@ -161,9 +151,9 @@ lt_status lt_threads_start(lt_zone *zone, int count, lt_threads **threads, lt_er
     pool->count = count;
     for (int i = 0; i < count; i++)
         pool->workers[i] = (worker){.pool = pool, .index = i};
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->for_work.opened, NULL);
-    pthread_cond_init(&pool->for_finish.opened, NULL);
+    lt_lock_init(&pool->lock);
+    lt_condition_init(&pool->for_work.opened);
+    lt_condition_init(&pool->for_finish.opened);
     start_workers(pool);
     if (pool->started < count - 1) {
         lt_threads_stop(pool);
@@ -179,10 +169,10 @@ void lt_threads_stop(lt_threads *threads) {
     atomic_store(&threads->stopping, true);
     wake(threads, &threads->for_work);
     for (int i = 1; i <= threads->started; i++)
-        pthread_join(threads->workers[i].handle, NULL);
-    pthread_cond_destroy(&threads->for_work.opened);
-    pthread_cond_destroy(&threads->for_finish.opened);
-    pthread_mutex_destroy(&threads->lock);
+        lt_thread_join(&threads->workers[i].thread);
+    lt_condition_destroy(&threads->for_work.opened);
+    lt_condition_destroy(&threads->for_finish.opened);
+    lt_lock_destroy(&threads->lock);
 }
 
 static void hand_out(lt_threads *pool, int64_t count, lt_work work, void *context) {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "report/contents.h"
 
 #define BRIEF_LAYERS "20"
@@ -344,10 +345,9 @@ static void put_tasks(page *p, const lt_report *report) {
 
 void lt_put_report_document(lt_writer *out, const lt_report *report) {
     const lt_setting *setting = &report->findings.setting;
-    const char *slash = strrchr(setting->model_path, '/');
     page p = {.out = out};
     lt_put(out, "{\"title\":");
-    phrase(&p, "%.500s: the plan of %s", slash ? slash + 1 : setting->model_path,
+    phrase(&p, "%.500s: the plan of %s", lt_path_name(setting->model_path),
            setting->trains ? "a training step" : "a run");
     lt_put(out, ",\"subtitle\":");
     lt_put_json_string(out, setting->inputs);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "formats/file_kind.h"
 #include "formats/onnx/reader.h"
 
@@ -39,8 +40,7 @@ static void open_beside_model(lt_reader *reader, const lt_symbol *location) {
         lt_proto_fail(&reader->proto, "the path of its external data may lead outside the model's folder: '%s'",
                       location->text);
     const char *model_path = lt_file_path(reader->proto.file);
-    const char *slash = strrchr(model_path, '/');
-    int64_t folder_bytes = slash ? slash + 1 - model_path : 0;
+    int64_t folder_bytes = lt_path_name(model_path) - model_path;
     char *path = lt_reader_array(reader, &reader->work, folder_bytes + location->length + 1, 1);
     if (!path)
         return;

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/model.h"
 #include "formats/sink.h"
@@ -277,8 +278,7 @@ static lt_status create_files(saver *s, lt_zone *zone, const char *path, int64_t
     if (!data_path)
         return lt_out_of_memory(error);
     (void)snprintf(data_path, size, "%s" DATA_SUFFIX, path);
-    const char *slash = strrchr(data_path, '/');
-    s->data_name = slash ? slash + 1 : data_path;
+    s->data_name = lt_path_name(data_path);
     put_model(s, (lt_sink){0}, (lt_sink){0});
     if (s->out.bytes > limit_bytes)
         return lt_fail(error, LT_ERROR_DATA, "%s: the model is too large for protobuf even without its weights", path);

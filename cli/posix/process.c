@@ -1,5 +1,5 @@
 #define _GNU_SOURCE
-#include "process.h"
+#include "../process.h"
 
 #include <link.h>
 #include <signal.h>
@@ -48,6 +48,10 @@ double process_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+bool process_has_terminal(void) {
+    return isatty(STDERR_FILENO);
 }
 
 void process_allow_many_files(void) {

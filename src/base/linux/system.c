@@ -2,14 +2,12 @@
 #define _FILE_OFFSET_BITS 64
 #include "base/system.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -131,17 +129,5 @@ lt_status lt_disk_of(const char *directory, lt_disk *disk, lt_error *error) {
     /* Some network file systems report no size at all. */
     disk->free_bytes = status.f_blocks ? (int64_t)status.f_bavail * status.f_bsize : UNLIMITED;
     disk->in_memory = status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC;
-    return LT_OK;
-}
-
-lt_status lt_make_parents(const char *path, lt_error *error) {
-    char folder[LT_MAX_PATH];
-    snprintf(folder, sizeof folder, "%s", path);
-    for (char *slash = strchr(folder + (*folder == '/'), '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (access(folder, F_OK) != 0 && mkdir(folder, 0777) != 0 && errno != EEXIST)
-            return lt_system_failure(error, folder, "make the directory");
-        *slash = '/';
-    }
     return LT_OK;
 }

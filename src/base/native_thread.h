@@ -1,0 +1,38 @@
+/* The system's threads, locks and condition variables, beneath the pool. */
+#ifndef LT_BASE_NATIVE_THREAD_H
+#define LT_BASE_NATIVE_THREAD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#if defined(_WIN32)
+typedef void *lt_thread_handle, *lt_lock, *lt_condition; /* each of Windows' is one pointer */
+#else
+#include <pthread.h>
+typedef pthread_t lt_thread_handle;
+typedef pthread_mutex_t lt_lock;
+typedef pthread_cond_t lt_condition;
+#endif
+
+/* Stays where it is until it is joined. */
+typedef struct lt_thread {
+    void (*run)(void *argument);
+    void *argument;
+    lt_thread_handle handle;
+} lt_thread;
+
+/* The thread receives no signals, so that the program's handlers run on its own threads. */
+bool lt_thread_start(lt_thread *thread, size_t stack_bytes);
+void lt_thread_join(lt_thread *thread);
+
+void lt_lock_init(lt_lock *lock);
+void lt_lock_destroy(lt_lock *lock);
+void lt_lock_acquire(lt_lock *lock);
+void lt_lock_release(lt_lock *lock);
+
+void lt_condition_init(lt_condition *condition);
+void lt_condition_destroy(lt_condition *condition);
+void lt_condition_wait(lt_condition *condition, lt_lock *lock);
+void lt_condition_wake_all(lt_condition *condition);
+
+#endif

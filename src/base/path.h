@@ -1,0 +1,16 @@
+/* The system's rules for the names of files. Paths are UTF-8, and a slash separates their parts everywhere. */
+#ifndef LT_BASE_PATH_H
+#define LT_BASE_PATH_H
+
+#include <stdbool.h>
+
+/* The last part of a path. What comes before it is its folder. */
+const char *lt_path_name(const char *path);
+
+/* Replaces by underscores whatever would keep `name`, with any extension, from naming a plain file in a folder. */
+void lt_make_name_harmless(char *name);
+
+/* Whether the system takes these two spellings for one. Looks at no file. */
+bool lt_paths_alike(const char *a, const char *b);
+
+#endif

@@ -1,0 +1,68 @@
+#define _POSIX_C_SOURCE 200809L
+#include "base/native_thread.h"
+
+#include <signal.h>
+#include <time.h>
+
+#include "base/cpu.h"
+
+static void *enter(void *argument) {
+    lt_thread *thread = argument;
+    thread->run(thread->argument);
+    return NULL;
+}
+
+bool lt_thread_start(lt_thread *thread, size_t stack_bytes) {
+    pthread_attr_t attributes;
+    sigset_t all, before;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, stack_bytes);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(&thread->handle, &attributes, enter, thread) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
+void lt_thread_join(lt_thread *thread) {
+    pthread_join(thread->handle, NULL);
+}
+
+void lt_lock_init(lt_lock *lock) {
+    pthread_mutex_init(lock, NULL);
+}
+
+void lt_lock_destroy(lt_lock *lock) {
+    pthread_mutex_destroy(lock);
+}
+
+void lt_lock_acquire(lt_lock *lock) {
+    pthread_mutex_lock(lock);
+}
+
+void lt_lock_release(lt_lock *lock) {
+    pthread_mutex_unlock(lock);
+}
+
+void lt_condition_init(lt_condition *condition) {
+    pthread_cond_init(condition, NULL);
+}
+
+void lt_condition_destroy(lt_condition *condition) {
+    pthread_cond_destroy(condition);
+}
+
+void lt_condition_wait(lt_condition *condition, lt_lock *lock) {
+    pthread_cond_wait(condition, lock);
+}
+
+void lt_condition_wake_all(lt_condition *condition) {
+    pthread_cond_broadcast(condition);
+}
+
+double lt_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
