@@ -66,6 +66,10 @@ static inline int lt_function_arity(lt_function function) {
     return function < LT_FN_ADD ? 1 : function < LT_FN_SELECT ? 2 : 3;
 }
 
+static inline bool lt_function_compares(lt_function function) {
+    return function >= LT_FN_EQUAL && function <= LT_FN_LESS_EQUAL;
+}
+
 static inline bool lt_function_is_gated(lt_function function) {
     return function >= LT_FN_SWISH && function <= LT_FN_GELU;
 }

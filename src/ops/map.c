@@ -12,10 +12,6 @@ static bool is_bitwise(lt_function function) {
     return function == LT_FN_NOT || (function >= LT_FN_AND && function <= LT_FN_SHIFT_RIGHT);
 }
 
-static bool is_comparison(lt_function function) {
-    return function >= LT_FN_EQUAL && function <= LT_FN_LESS_EQUAL;
-}
-
 static lt_status check_term(const lt_node *node, const lt_term *term, lt_error *error) {
     lt_dtype dtype = lt_operand_dtype(node, term);
     lt_dtype last = lt_value_dtype(node, term->operands[lt_function_arity(term->function) - 1]);
@@ -106,7 +102,7 @@ static lt_node *add_function(lt_graph *graph, lt_function function, lt_dtype dty
         rank = (int)lt_max(rank, operands[i]->shape.rank);
     }
     if (function != LT_FN_CAST)
-        dtype = is_comparison(function) ? LT_BOOL : operands[count - 1]->dtype;
+        dtype = lt_function_compares(function) ? LT_BOOL : operands[count - 1]->dtype;
     lt_expression expression = {.term_count = 1, .buffer_count = 1};
     expression.terms[0].function = (uint8_t)function;
     expression.terms[0].dtype = (uint8_t)dtype;

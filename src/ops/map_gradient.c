@@ -1,6 +1,7 @@
 /* The gradients of the elementwise functions, with PyTorch's choices at kinks. Where it can, a rule reads the result
  * and not the operand: an activation then still joins the convolution before it, and only one of the two is kept. */
 #include <math.h>
+#include <string.h>
 
 #include "kernels/elements.h"
 #include "ops/expression.h"
@@ -23,6 +24,7 @@ static double literal_value(const lt_node *node) {
         return NAN;
     lt_number value;
     lt_widen(node->dtype, source->storage.memory, &value, 1);
+    lt_convert(node->dtype, LT_F64, &value, 1);
     return value.real;
 }
 
@@ -184,13 +186,24 @@ static lt_node *bounded_result(const rule *r) {
     return r->y;
 }
 
+/* Whether both 16-bit types hold a bound. A result that is kept in one may else be rounded off the bound. */
+static bool survives_narrowing(const lt_node *bound) {
+    while (bound->op == &lt_op_reshape || lt_map_function(bound) == LT_FN_CAST)
+        bound = bound->inputs[0];
+    float value = (float)literal_value(bound);
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (uint16_t)bits == 0 && lt_float_of_f16(lt_f16_of_float(value)) == value;
+}
+
 /* A bound takes a tie for itself; two tensors share it. */
 static lt_node *extreme_gradient(const rule *r, int input) {
     lt_graph *graph = r->graph;
     lt_node *const *operands = r->y->inputs;
     int bound = bound_of(r->y);
     if (bound >= 0) {
-        lt_node *passed = lt_binary(graph, LT_FN_GATE, r->gradient, margin(r, bounded_result(r), operands[bound]));
+        lt_node *x = survives_narrowing(operands[bound]) ? bounded_result(r) : operands[1 - bound];
+        lt_node *passed = lt_binary(graph, LT_FN_GATE, r->gradient, margin(r, x, operands[bound]));
         return input == bound ? lt_binary(graph, LT_FN_SUB, r->gradient, passed) : passed;
     }
     lt_node *won = lt_binary(graph, LT_FN_GATE, r->gradient, margin(r, operands[input], operands[1 - input]));

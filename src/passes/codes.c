@@ -1,16 +1,9 @@
 #include "passes/codes.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "ops/copy.h"
 #include "ops/map.h"
-
-float lt_slice_fill_value(const lt_node *slice) {
-    float value;
-    memcpy(&value, ((const lt_slice_attrs *)slice->attrs)->fill, sizeof value);
-    return value;
-}
 
 static bool only_arranges(const lt_node *node) {
     return node->op == &lt_op_reshape || node->op == &lt_op_transpose || node->op == &lt_op_slice;

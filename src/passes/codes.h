@@ -24,9 +24,6 @@ lt_node *lt_quantised_operand(const lt_node *node, lt_coding *coding);
 /* Whether only `reader` depends on `operand`, which it reaches through first inputs. Both are nodes of `from`. */
 bool lt_feeds_only(const lt_rewrite *rewrite, const lt_node *operand, const lt_node *reader);
 
-/* Of a slice of float32. */
-float lt_slice_fill_value(const lt_node *slice);
-
 static inline float lt_lowest_code(lt_dtype dtype) {
     return dtype == LT_I8 ? INT8_MIN : 0;
 }

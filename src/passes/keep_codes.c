@@ -1,9 +1,6 @@
 /* Keeps quantised tensors in 8 bits for as long as that changes no value. Dequantising moves down past whatever only
  * picks elements, quantising moves up past it, and where the two meet with one coding, both go. Each remaining reader
  * then dequantises for itself, so that what waits for a later one is the codes. */
-#include <string.h>
-
-#include "kernels/elements.h"
 #include "ops/copy.h"
 #include "ops/index.h"
 #include "ops/map.h"
@@ -69,15 +66,6 @@ static bool picks_elements(const lt_node *node) {
 
 static int picked_operands(const lt_node *node) {
     return node->op == &lt_op_concat ? node->input_count : 1;
-}
-
-/* The same node over codes. */
-static lt_node *pick_codes(lt_graph *graph, const lt_node *node, lt_node *const *inputs, float zero) {
-    if (node->op != &lt_op_slice || !inputs[0])
-        return lt_graph_clone(graph, node, inputs);
-    lt_slice_attrs attrs = *(const lt_slice_attrs *)node->attrs;
-    lt_store_real(inputs[0]->dtype, zero, memset(attrs.fill, 0, sizeof attrs.fill));
-    return lt_graph_add(graph, &lt_op_slice, &attrs, inputs, 1);
 }
 
 /* ---- Scales and zero points follow their codes ---- */
@@ -155,7 +143,7 @@ static lt_node *dequantise_later(lt_graph *graph, const lt_node *node, lt_node *
     }
     if (!follow(graph, node, &x.scale) || !follow(graph, node, &x.zero))
         return NULL;
-    x.codes = pick_codes(graph, node, inputs, zero);
+    x.codes = lt_clone_refilled(graph, node, inputs, zero);
     return lt_dequantise(graph, x);
 }
 
@@ -178,7 +166,7 @@ static lt_node *quantise_early(lt_rewrite *rewrite, const lt_node *x, const lt_c
     lt_node *inputs[LT_MAX_INPUTS] = {NULL};
     for (int i = 0; i < x->input_count; i++)
         inputs[i] = quantise_early(rewrite, x->inputs[i], coding, rewrite->uses[x->inputs[i]->id] == 1, depth + 1);
-    return pick_codes(graph, x, inputs, coding->zero);
+    return lt_clone_refilled(graph, x, inputs, coding->zero);
 }
 
 /* The codes that a cast only gets back from floats, or NULL. */

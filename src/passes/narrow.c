@@ -3,17 +3,25 @@
  * These are packed weights, the results of products, and whatever lies on the way from one product to another. What
  * only passes through a broadcast or a sum is not on that way, so statistics, coordinates, angles and losses keep all
  * their digits. Nor is a tensor narrowed for a reader that would have to have it widened again whole. */
+#include <math.h>
+
 #include "ops/conv_pack.h"
+#include "ops/copy.h"
 #include "ops/expression.h"
 #include "ops/filter_gradient.h"
+#include "ops/pool.h"
 #include "ops/reduce.h"
+#include "ops/resample.h"
 #include "passes/rewrite.h"
 
+#define LARGEST_F16 65504
+
 typedef struct entry {
-    bool derived; /* from a product */
-    bool feeds;   /* one */
-    bool operand; /* of one */
-    bool exact;   /* some reader needs float32 */
+    bool derived;  /* from a product */
+    bool feeds;    /* one */
+    bool operand;  /* of one */
+    bool exact;    /* some reader needs float32 */
+    bool compared; /* its elements may be matched with those that they were picked from, as a pool's are for indices */
 } entry;
 
 typedef struct narrower {
@@ -35,12 +43,35 @@ static bool flows(const lt_node *node, int input) {
     return node->op != &lt_op_reduce;
 }
 
+/* As padding with the lowest float32 does, ahead of a max pool. */
+static bool fills_out_of_range(const lt_node *slice) {
+    float size = slice->dtype == LT_F32 ? fabsf(lt_slice_fill_value(slice)) : 0;
+    return size > LARGEST_F16 && isfinite(size);
+}
+
 /* Scores under a softmax may hold masks far outside float16's range, and their errors grow with their size. */
 static bool needs_exact(const lt_node *node, int input) {
     if (node->op == &lt_op_reduce)
         return ((const lt_reduce_attrs *)node->attrs)->cancels;
+    if (node->op == &lt_op_slice)
+        return fills_out_of_range(node);
     bool is_bias = is_product(node) && input > 1 && !flows(node, input);
     return is_bias || (node->op->typing == LT_TYPES_FIXED && node->op != &lt_op_map) || node->op == &lt_op_pack_filters;
+}
+
+static bool compares(const lt_node *node, int input) {
+    if (node->op != &lt_op_map)
+        return false;
+    const lt_expression *expression = node->attrs;
+    for (const lt_term *term = expression->terms; term < expression->terms + expression->term_count; term++)
+        if (lt_function_compares(term->function) && (term->operands[0] == input || term->operands[1] == input))
+            return true;
+    return false;
+}
+
+static bool may_pick(const lt_node *node) {
+    return node->op->typing == LT_TYPES_COPIED || node->op == &lt_op_transpose || node->op == &lt_op_pool ||
+           node->op == &lt_op_resample;
 }
 
 static void mark_operands(const narrower *n, const lt_node *node) {
@@ -52,6 +83,7 @@ static void mark_operands(const narrower *n, const lt_node *node) {
         operand->operand |= multiplied;
         operand->feeds |= multiplied || (passes && flows(node, i));
         operand->exact |= needs_exact(node, i) || (e->exact && node->op->typing == LT_TYPES_COPIED);
+        operand->compared |= compares(node, i) || (e->compared && may_pick(node));
     }
 }
 
@@ -83,6 +115,8 @@ static lt_dtype kept_type(const narrower *n, const lt_node *node, lt_node *const
         return wanted_precision(n, node);
     if (node->dtype != LT_F32 || node->constant || e->exact)
         return node->dtype;
+    if (e->compared && may_pick(node))
+        return inputs[0]->dtype;
     bool filters_halves = node->op->typing == LT_TYPES_CONVERTED && lt_dtype_is_half(inputs[0]->dtype);
     bool of_loss = node->layer == LT_NO_LAYER;
     bool narrows = is_product(node) || filters_halves || e->operand || (e->derived && e->feeds && !of_loss);
@@ -120,7 +154,7 @@ static lt_node *narrow_copy(const narrower *n, const lt_node *node, lt_node **in
     n->rewrite->to->precision = lt_dtype_is_half(dtype) ? dtype : LT_F32;
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = flows(node, i) ? lt_cast(n->rewrite->to, inputs[i], dtype) : inputs[i];
-    return lt_graph_clone(n->rewrite->to, node, inputs);
+    return lt_clone_retyped(n->rewrite->to, node, inputs);
 }
 
 /* What a map only widens, or the map. */

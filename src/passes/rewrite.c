@@ -1,5 +1,10 @@
 #include "passes/rewrite.h"
 
+#include <string.h>
+
+#include "kernels/elements.h"
+#include "ops/copy.h"
+
 static void count_uses(const lt_graph *graph, int *uses) {
     for (int i = 0; i < graph->output_count; i++)
         uses[graph->outputs[i].node->id]++;
@@ -56,6 +61,28 @@ lt_node *lt_rewrite_clone(lt_rewrite *rewrite, const lt_node *node) {
     lt_node *inputs[LT_MAX_INPUTS];
     lt_rewrite_inputs(rewrite, node, inputs);
     return rewrite->image[node->id] = lt_graph_clone(rewrite->to, node, inputs);
+}
+
+float lt_slice_fill_value(const lt_node *slice) {
+    lt_number fill;
+    lt_widen(slice->dtype, ((const lt_slice_attrs *)slice->attrs)->fill, &fill, 1);
+    return (float)fill.real;
+}
+
+lt_node *lt_clone_refilled(lt_graph *graph, const lt_node *node, lt_node *const *inputs, float fill) {
+    if (node->op != &lt_op_slice || !inputs[0])
+        return lt_graph_clone(graph, node, inputs);
+    lt_slice_attrs attrs = *(const lt_slice_attrs *)node->attrs;
+    lt_store_real(inputs[0]->dtype, fill, memset(attrs.fill, 0, sizeof attrs.fill));
+    lt_node refilled = *node;
+    refilled.attrs = &attrs;
+    return lt_graph_clone(graph, &refilled, inputs);
+}
+
+lt_node *lt_clone_retyped(lt_graph *graph, const lt_node *node, lt_node *const *inputs) {
+    if (node->op == &lt_op_slice && inputs[0] && inputs[0]->dtype != node->dtype)
+        return lt_clone_refilled(graph, node, inputs, lt_slice_fill_value(node));
+    return lt_graph_clone(graph, node, inputs);
 }
 
 void lt_rewrite_outputs(lt_rewrite *rewrite) {

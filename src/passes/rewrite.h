@@ -39,6 +39,15 @@ void lt_rewrite_inputs(const lt_rewrite *rewrite, const lt_node *node, lt_node *
 /* Clones the node over the images of its inputs, and makes the clone its image. */
 lt_node *lt_rewrite_clone(lt_rewrite *rewrite, const lt_node *node);
 
+/* Of a slice of floating-point numbers. */
+float lt_slice_fill_value(const lt_node *slice);
+
+/* lt_graph_clone, but a slice gets this fill, in the type of its new operand. */
+lt_node *lt_clone_refilled(lt_graph *graph, const lt_node *node, lt_node *const *inputs, float fill);
+
+/* lt_graph_clone, over operands whose floating-point type may have changed. */
+lt_node *lt_clone_retyped(lt_graph *graph, const lt_node *node, lt_node *const *inputs);
+
 /* Gives `to` the images of the outputs. */
 void lt_rewrite_outputs(lt_rewrite *rewrite);
 

@@ -38,7 +38,7 @@ static lt_node *widen_node(lt_rewrite *rewrite, const lt_node *node) {
     }
     lt_graph_attribute(rewrite->to, node);
     return wide && node->op == &lt_op_map ? widened_map(rewrite->to, node, inputs)
-                                          : lt_graph_clone(rewrite->to, node, inputs);
+                                          : lt_clone_retyped(rewrite->to, node, inputs);
 }
 
 void lt_widen_layers(lt_rewrite *rewrite) {

@@ -133,6 +133,42 @@ def test_masks_angles_and_coordinates_keep_their_digits(lowtide, precision):
     assert abs(found["places"] - expected["places"]).max() < ERRORS[precision]
 
 
+def between_products(middle, constants, dtype=np.float32):
+    """`middle` is nodes from "1" to "2"."""
+    weights = {"a": noise(8, 3, 3, 3, scale=0.3), "b": noise(4, 8, 1, 1)}
+    nodes = [make_node("Conv", ["x", "a"], ["1"]), *middle, make_node("Conv", ["2", "b"], ["y"])]
+    inputs = {"x": noise(1, 3, 12, 12).astype(dtype)}
+    return make_model(nodes, inputs, ["y"], {name: w.astype(dtype) for name, w in weights.items()} | constants), inputs
+
+
+@pytest.mark.parametrize("fill", [1.5, -np.inf, "lowest"])
+def test_padding_keeps_its_value_in_every_type(lowtide, fill):
+    def padded(dtype):
+        middle = [
+            make_node("Pad", ["1", "pads", "fill"], ["padded"]),
+            make_node("MaxPool", ["padded"], ["2"], kernel_shape=[2, 2]),
+        ]
+        value = np.finfo(dtype).min if fill == "lowest" else dtype(fill)
+        return between_products(middle, {"pads": np.int64([0, 0, 1, 1] * 2), "fill": value}, dtype)
+
+    expected = lowtide.run(*padded(np.float32)).outputs["y"]
+    for dtype, precision in ((np.float32, "fp16"), (np.float32, "bf16"), (np.float16, "fp32"), (np.float16, "bf16")):
+        found = lowtide.run(*padded(dtype), "--precision", precision).outputs["y"]
+        assert error_of(found, expected) < ERRORS.get(precision, ERRORS["fp16"]), (dtype, precision)
+
+
+@pytest.mark.parametrize("precision", ERRORS)
+def test_a_pool_of_float32_still_finds_its_indices(lowtide, precision):
+    nodes = [
+        make_node("MaxPool", ["x"], ["1", "places"], kernel_shape=[2, 2], strides=[2, 2]),
+        make_node("Conv", ["1", "w"], ["y"]),
+    ]
+    inputs = {"x": noise(1, 8, 12, 12)}
+    model = make_model(nodes, inputs, ["y", "places"], {"w": noise(4, 8, 1, 1)})
+    expected, found = (lowtide.run(model, inputs, "--precision", each).outputs for each in ("fp32", precision))
+    np.testing.assert_array_equal(found["places"], expected["places"])
+
+
 # ---- Training ----
 
 
@@ -228,3 +264,16 @@ def test_a_checkpoint_keeps_the_scale_of_the_loss(lowtide):
     with safe_open(checkpoint, "np") as file:
         assert int(file.metadata()["loss_scale_exponent"]) < 16
         assert file.metadata()["loss_scale_steps"] == "2"
+
+
+@pytest.mark.parametrize("precision", ERRORS)
+def test_no_gradient_passes_a_bound_that_rounds_inwards(lowtide, precision):
+    weights = {"a": noise(FEATURES, 32), "b": noise(32, CLASSES), "low": np.float32(0.3), "high": np.float32(0.8)}
+    nodes = [
+        make_node("MatMul", ["x", "a"], ["1"]),
+        make_node("Clip", ["1", "low", "high"], ["2"]),
+        make_node("MatMul", ["2", "b"], ["y"]),
+    ]
+    model = make_model(nodes, {"x": [64, FEATURES]}, ["y"], weights)
+    course = Course(lowtide, model, noise(64, FEATURES), noise(64, CLASSES), "--steps", 1)
+    assert error_of(changes(course, "--precision", precision)["a"], changes(course)["a"]) < 0.3
