@@ -145,7 +145,8 @@ FORMS = {
     "qdq-float-weights": {"activations": U8, "extra_options": {"AddQDQPairToWeight": True, "DedicatedQDQPair": True}},
     "operators": {"form": OPERATORS, "activations": U8, "reduce_range": True},
     "operators-signed": {"form": OPERATORS, "per_channel": False, "reduce_range": True},
-    "operators-unsigned": {"form": OPERATORS, "activations": U8, "weights": U8},
+    # Per channel, the quantiser would write signed filters all the same.
+    "operators-unsigned": {"form": OPERATORS, "activations": U8, "weights": U8, "per_channel": False},
 }
 
 
