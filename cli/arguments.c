@@ -32,6 +32,13 @@ const char usage_text[] =
     "  --json                print one JSON object in place of the tables\n"
     "  --help, --version\n"
     "\n"
+    "for run and plan; NAME= before a value keeps it to one tensor:\n"
+    "  --layout LAYOUT       the files are channels-last or channels-first (default: as the model is)\n"
+    "  --scale X, --mean X, --std X\n"
+    "                        the model gets (input * scale - mean) / std; X is 0.5, 1/255, or R,G,B\n"
+    "  --pad-to N            pad the spatial axes with zeros to a multiple of N, and crop the outputs\n"
+    "  --argmax[=NAME]       write each position's best channel, in place of the scores\n"
+    "\n"
     "for plan:\n"
     "  --full                list every layer, stage and task\n"
     "  --html FILE           also write a page, with memory over time and a sortable table\n"
@@ -79,6 +86,12 @@ static const struct option known[] = {
     {"json", no_argument, NULL, 'j'},
     {"full", no_argument, NULL, 'F'},
     {"html", required_argument, NULL, 'H'},
+    {"layout", required_argument, NULL, 'L'},
+    {"scale", required_argument, NULL, 'S'},
+    {"mean", required_argument, NULL, 'M'},
+    {"std", required_argument, NULL, 'D'},
+    {"pad-to", required_argument, NULL, 'G'},
+    {"argmax", optional_argument, NULL, 'A'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {"train", no_argument, NULL, 'T'},
@@ -182,11 +195,24 @@ static lt_status take_word(arguments *parsed, const char *word, lt_error *error)
     return LT_OK;
 }
 
+/* The options that may be repeated, and their lists in the same order. NULL past the last. */
+static const char listed_options[] = "isLSMDGA";
+
+static word_list *list_at(arguments *parsed, size_t index) {
+    processing_arguments *processing = &parsed->processing;
+    training_arguments *training = &parsed->training;
+    word_list *lists[] = {&parsed->inputs,    &parsed->shapes,         &processing->layouts,  &processing->scales,
+                          &processing->means, &processing->deviations, &processing->paddings, &processing->labelled,
+                          &training->targets, &training->losses,       &training->frozen,     NULL};
+    return lists[index];
+}
+
 static void take_plain_option(arguments *parsed, int option, const char *value) {
-    if (option == 'i')
-        parsed->inputs.words[parsed->inputs.count++] = value;
-    if (option == 's')
-        parsed->shapes.words[parsed->shapes.count++] = value;
+    const char *listed = strchr(listed_options, option);
+    if (listed) {
+        word_list *list = list_at(parsed, (size_t)(listed - listed_options));
+        list->words[list->count++] = value ? value : "";
+    }
     if (option == 'o')
         parsed->output_directory = value;
     if (option == 'd')
@@ -234,6 +260,9 @@ static lt_status check_training(arguments *parsed, lt_error *error) {
         return fail(error, LT_ERROR_USAGE, "--train is for plan");
     if (parsed->output_directory || parsed->random_inputs || parsed->repeat > 1)
         return fail(error, LT_ERROR_USAGE, "--output-dir, --random-inputs and --repeat are not for training");
+    if (has_processing(&parsed->processing))
+        return fail(error, LT_ERROR_USAGE,
+                    "--layout, --scale, --mean, --std, --pad-to and --argmax are not for training");
     if (parsed->shapes.count && parsed->command == COMMAND_TRAIN)
         return fail(error, LT_ERROR_USAGE, "--shape is for plan");
     return complete_training_arguments(&parsed->training, parsed->command == COMMAND_PLAN, error);
@@ -282,14 +311,14 @@ lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *
         return fail(error, LT_ERROR_USAGE, "no command is given: the commands are run, plan and train");
     TRY(parse_command(words[1], &parsed->command, error));
     /* The lists share one block, which the first stands for. */
-    training_arguments *training = &parsed->training;
-    word_list *lists[] = {&parsed->inputs, &parsed->shapes, &training->targets, &training->losses, &training->frozen};
-    size_t list_count = sizeof lists / sizeof lists[0];
+    size_t list_count = 1;
+    while (list_at(parsed, list_count))
+        list_count++;
     const char **block = calloc((size_t)count * list_count, sizeof(char *));
     if (!block)
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
     for (size_t i = 0; i < list_count; i++)
-        lists[i]->words = block + i * (size_t)count;
+        list_at(parsed, i)->words = block + i * (size_t)count;
     count--, words++;
     for (int option, at = 1; (option = getopt_long(count, words, "-:h", known, NULL)) != -1; at = optind)
         TRY(take_option(parsed, option, words[at], error));

@@ -2,6 +2,7 @@
 #ifndef CLI_ARGUMENTS_H
 #define CLI_ARGUMENTS_H
 
+#include "processing.h"
 #include "training_arguments.h"
 
 typedef enum command { COMMAND_HELP, COMMAND_VERSION, COMMAND_RUN, COMMAND_PLAN, COMMAND_TRAIN } command;
@@ -13,6 +14,7 @@ typedef struct arguments {
     int64_t budget;
     int threads, repeat;
     lt_precision precision;
+    processing_arguments processing;
     bool random_inputs, json, full, no_winograd, profile;
     bool trains; /* the command is train, or plan --train */
     training_arguments training;

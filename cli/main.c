@@ -95,8 +95,10 @@ lt_status use_model(const arguments *parsed, lt_error *error) {
         return use_trainer(parsed, &options, error);
     lt_session *session;
     TRY(lt_session_open(parsed->model, &options, &session, error));
-    input_source *sources;
-    lt_status status = bind_inputs(session, parsed, &sources, error);
+    input_source *sources = NULL;
+    lt_status status = apply_processing(session, &parsed->processing, error);
+    if (status == LT_OK)
+        status = bind_inputs(session, parsed, &sources, error);
     /* A plan is for a run that writes files, wherever they go. It creates none. */
     const char *directory = parsed->output_directory;
     if (status == LT_OK && (directory || parsed->command == COMMAND_PLAN))

@@ -153,17 +153,60 @@ LT_API lt_status lt_session_open(const char *model_path, const lt_session_option
 /* `session` may be NULL. */
 LT_API void lt_session_close(lt_session *session);
 
-/* Inputs and outputs as the model declares them; NULL for an index out of range. */
+/* Inputs and outputs as the model declares them, and as any processing changes that; NULL for an index out of range. */
 LT_API int lt_session_input_count(const lt_session *session);
 LT_API int lt_session_output_count(const lt_session *session);
 LT_API const lt_tensor_info *lt_session_input(const lt_session *session, int index);
 LT_API const lt_tensor_info *lt_session_output(const lt_session *session, int index);
 
+/* ---- Processing ----
+ *
+ * What is done to an input before the model, and to an output after it, becomes part of the graph and streams with
+ * it. A member that is zero keeps what earlier calls have set. It is not for a trainer's session. */
+
+/* As an index: every input, or every output, that a setting suits. docs/processing.md says which those are. */
+#define LT_EVERY_TENSOR (-1)
+
+/* Of the caller's tensor. One with no channel axis or no spatial ones is left as it is. */
+typedef enum lt_tensor_layout { LT_LAYOUT_OF_MODEL, LT_CHANNELS_FIRST, LT_CHANNELS_LAST } lt_tensor_layout;
+
+/* One value, or one for each channel. They are copied. This struct never grows. */
+typedef struct lt_channel_values {
+    const double *values;
+    int64_t count;
+} lt_channel_values;
+
+/* Start one as `{.size = sizeof(lt_input_processing)}`. */
+typedef struct lt_input_processing {
+    size_t size;
+
+    lt_channel_values scale, mean, std; /* the model gets (x * scale - mean) / std */
+    lt_tensor_layout layout;
+
+    /* Zeros are then appended to each spatial axis, up to a multiple of this, or to the model's size where that is
+     * fixed. The outputs are cropped in proportion. */
+    int32_t pad_to;
+} lt_input_processing;
+
+/* Start one as `{.size = sizeof(lt_output_processing)}`. */
+typedef struct lt_output_processing {
+    size_t size;
+
+    lt_tensor_layout layout;
+    bool argmax;    /* the channel axis gives way to the index of its largest value: uint8, uint16 or int64, as fits */
+    bool unused[3]; /* so that no later member falls into padding */
+} lt_output_processing;
+
+LT_API lt_status lt_process_input(lt_session *session, int index, const lt_input_processing *processing,
+                                  lt_error *error);
+LT_API lt_status lt_process_output(lt_session *session, int index, const lt_output_processing *processing,
+                                   lt_error *error);
+
 /* ---- Bindings ----
  *
  * A binding lasts until the next one for the same tensor. Paths and shapes are copied; memory is row-major, is used in
  * place, and must stay valid while the session runs. An input may have another numeric type than the model's, and may
- * lack a batch axis of size 1. An output that is not bound is dropped. */
+ * lack leading axes of size 1, or both its batch and its one channel. An output that is not bound is dropped. */
 
 LT_API lt_status lt_bind_input_memory(lt_session *session, int index, lt_dtype dtype, const lt_shape *shape,
                                       const void *data, lt_error *error);

@@ -4,7 +4,7 @@ import ctypes
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,13 +28,19 @@ _NEVER_READ = ctypes.c_int64()
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output, as the model declares it."""
+    """An input or an output, as the model declares it and processing changes it."""
 
     index: int
     name: str
     dtype: str
     shape: Shape | None  # a dynamic size is -1
     axis_names: tuple[str | None, ...]
+
+
+def check_names(kind: str, names: Iterable[str], ports: Mapping[str, Port]) -> None:
+    for name in names:
+        if name not in ports:
+            raise UsageError(f"the model has no {kind} {name!r}; it has {', '.join(map(repr, ports)) or 'none'}")
 
 
 @dataclass
@@ -140,10 +146,7 @@ class Input(Binding):
         if dtype.name not in DTYPES:
             raise DataError(f"{self.name} must hold real numbers or booleans, not {dtype}")
         self.dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
-        # A store cannot be given new axes without reading it.
-        declared = self.port.shape or ()
-        lacking = declared[: max(len(declared) - len(shape), 0)]
-        self.shape = (1,) * len(lacking) + shape if all(size in (1, -1) for size in lacking) else shape
+        self.shape = shape
 
     def bind(self, run: Run) -> None:
         where = run.session, self.port.index

@@ -33,6 +33,7 @@ QUANTITY_SIZE = 32
 EXACTLY_ZERO = -1.0
 BATCH_OF_MODEL = -1
 PASS_ELSEWHERE = -1
+EVERY_TENSOR = -1
 
 # An lt_dtype is an index into this.
 DTYPES = (
@@ -43,6 +44,7 @@ DTYPES = (
 Status = enum.IntEnum("Status", "OK SYSTEM USAGE DATA BUDGET CANCELLED", start=0)
 Keeping = enum.IntEnum("Keeping", "NOTHING IN_PLACE PART WHOLE SPILLED", start=0)
 Precision = enum.IntEnum("Precision", "OF_MODEL FP32 BF16 FP16", start=0)
+TensorLayout = enum.IntEnum("TensorLayout", "OF_MODEL CHANNELS_FIRST CHANNELS_LAST", start=0)
 Format = enum.IntEnum("Format", "TEXT FULL_TEXT HTML JSON", start=0)
 Loss = enum.IntEnum("Loss", "NONE MSE L1 BCE CROSS_ENTROPY OUTPUT", start=0)
 Optimizer = enum.IntEnum("Optimizer", "NONE SGD ADAM ADAMW", start=0)
@@ -107,6 +109,25 @@ class lt_session_options(Options):
         precision=c_int,
         unused_word=c_int32,
     )
+
+
+class lt_channel_values(Structure):
+    _fields_ = _fields(values=POINTER(c_double), count=c_int64)
+
+
+class lt_input_processing(Options):
+    _fields_ = _fields(
+        size=c_size_t,
+        scale=lt_channel_values,
+        mean=lt_channel_values,
+        std=lt_channel_values,
+        layout=c_int,
+        pad_to=c_int32,
+    )
+
+
+class lt_output_processing(Options):
+    _fields_ = _fields(size=c_size_t, layout=c_int, argmax=c_bool, unused=c_bool * 3)
 
 
 class lt_run_options(Options):
@@ -263,6 +284,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_session_output_count": (c_int, _handle),
     "lt_session_input": (POINTER(lt_tensor_info), _handle, c_int),
     "lt_session_output": (POINTER(lt_tensor_info), _handle, c_int),
+    "lt_process_input": _fallible(_handle, c_int, POINTER(lt_input_processing)),
+    "lt_process_output": _fallible(_handle, c_int, POINTER(lt_output_processing)),
     "lt_bind_input_memory": _fallible(_handle, c_int, c_int, _shape, c_void_p),
     "lt_bind_input_file": _fallible(_handle, c_int, c_char_p),
     "lt_bind_input_callback": _fallible(_handle, c_int, c_int, _shape, lt_region_callback, c_void_p),

@@ -8,15 +8,18 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from ._bindings import Binding, Input, Port, Returned, Run, ShapeInput, Written, check_apart
+from numpy.typing import ArrayLike
+
+from ._bindings import Binding, Input, Port, Returned, Run, ShapeInput, Written, check_apart, check_names
 from ._callbacks import Callbacks
 from ._model import Handle, Model, ModelFile
 from ._native import DTYPES, call, lib, session_options, text
+from ._processing import ByName, LayoutName, Processing
 from .errors import BudgetError, Error, UsageError
 from .plan import Plan
 from .sizes import Budget, format_bytes, parse_budget
@@ -62,12 +65,6 @@ def _describe(ports: Mapping[str, Port]) -> list[NodeArg]:
     ]
 
 
-def _check_names(kind: str, names: Iterable[str], ports: Mapping[str, Port]) -> None:
-    for name in names:
-        if name not in ports:
-            raise UsageError(f"the model has no {kind} {name!r}; it has {', '.join(map(repr, ports)) or 'none'}")
-
-
 def _by_name(argument: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:
     if given is not None and not isinstance(given, Mapping):
         raise UsageError(f"{argument} must be a dict of names, not {type(given)}")
@@ -100,6 +97,12 @@ class Session:
         spill_dir: Tensors may go to an unnamed file there.
         threads: By default, the cores that the process may use.
         precision: How activations and weights are kept. By default, as the model says.
+        layout: Of the arrays that go in and come out. By default, the model's.
+        scale, mean, std: The model gets `(x * scale - mean) / std`. Each is a number, or one for each channel.
+        pad_to: Pads spatial axes with zeros to a multiple of this, and crops the outputs.
+        argmax: Returns labels in place of scores: for every output that has them, or for those named.
+
+    `layout`, `scale`, `mean`, `std` and `pad_to` are for every tensor that they suit, or are dicts by name.
     """
 
     _handle: Handle | None
@@ -115,6 +118,12 @@ class Session:
         spill_dir: str | os.PathLike[str] | None = None,
         threads: int | None = None,
         precision: Literal["fp32", "bf16", "fp16"] | None = None,
+        layout: ByName[LayoutName] = None,
+        scale: ByName[ArrayLike] = None,
+        mean: ByName[ArrayLike] = None,
+        std: ByName[ArrayLike] = None,
+        pad_to: ByName[int] = None,
+        argmax: bool | str | Sequence[str] = False,
     ) -> None:
         if sess_options is not None and not hasattr(sess_options, "intra_op_num_threads"):
             raise UsageError(f"the second argument is for ONNX Runtime's options; write budget={sess_options!r}")
@@ -129,6 +138,7 @@ class Session:
             "threads": threads,
             "precision": precision,
         }
+        self._processing = Processing(argmax, layout=layout, scale=scale, mean=mean, std=std, pad_to=pad_to)
         self._model: ModelFile | None = ModelFile(path_or_bytes, folder)
         self._start_in_this_process()
         handle = self._open(reserved_bytes=0)
@@ -162,7 +172,7 @@ class Session:
             raise UsageError(f"output_names is a list or None; write [{output_names!r}]")
         names = list(output_names or self._outputs)
         feed = _by_name("input_feed", input_feed)
-        _check_names("input", feed, self._inputs)
+        check_names("input", feed, self._inputs)
         if missing := [name for name in self._inputs if name not in feed]:
             raise UsageError(f"no data is given for input {', '.join(map(repr, missing))}")
         inputs = [Input(port, feed[name]) for name, port in self._inputs.items()]
@@ -187,7 +197,7 @@ class Session:
         A tuple of sizes stands for an array of that shape. An input whose shape is fixed may be left out.
         """
         feed = _by_name("input_feed", input_feed)
-        _check_names("input", feed, self._inputs)
+        check_names("input", feed, self._inputs)
         inputs: list[Input] = []
         for name, port in self._inputs.items():
             if name not in feed and (port.shape is None or -1 in port.shape):
@@ -219,7 +229,7 @@ class Session:
         self.close()
 
     def __reduce__(self) -> tuple[Callable[..., "Session"], tuple[str | bytes]]:
-        return functools.partial(Session, **self._options), (self._file().portable(),)
+        return functools.partial(Session, **self._options, **self._processing.keywords), (self._file().portable(),)
 
     def __repr__(self) -> str:
         model = "closed" if self._model is None else repr(self._model.path) if self._model.path else "from bytes"
@@ -254,12 +264,16 @@ class Session:
         if not self._handle:
             options = session_options(**self._options)
             options.reserved_bytes = reserved_bytes
-            self._handle = self._file().open(options)
+            handle = self._file().open(options)
+            self._processing.apply(
+                handle.pointer, _ports(lib.lt_session_input, handle), _ports(lib.lt_session_output, handle)
+            )
+            self._handle = handle
         return self._handle
 
     def _output_bindings(self, names: Sequence[str], out: Mapping[str, Any] | None) -> dict[str, _Output]:
         targets = _by_name("out", out)
-        _check_names("output", [*names, *targets], self._outputs)
+        check_names("output", [*names, *targets], self._outputs)
         return {
             name: Written(port, targets[name]) if name in targets else Returned(port)
             for name, port in self._outputs.items()

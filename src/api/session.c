@@ -90,19 +90,24 @@ static lt_status open_spill_files(lt_session *session, lt_error *error) {
     return LT_OK;
 }
 
-static lt_status declare_bindings(lt_session *session, lt_error *error) {
+void lt_describe_bindings(lt_session *session) {
     const lt_declared *inputs = lt_onnx_inputs(session->model, &session->input_count);
     const lt_declared *outputs = lt_onnx_outputs(session->model, &session->output_count);
-    int count = session->input_count + session->output_count;
-    session->bindings = LT_NEW(&session->zone, lt_binding, count);
-    session->given = LT_NEW(&session->zone, lt_given, session->input_count);
-    if (!session->bindings || !session->given)
-        return lt_out_of_memory(error);
-    for (int slot = 0; slot < count; slot++) {
+    for (int slot = 0; slot < session->input_count + session->output_count; slot++) {
         const lt_declared *from = slot < session->input_count ? &inputs[slot] : &outputs[slot - session->input_count];
         session->bindings[slot].declared =
             (lt_tensor_info){from->name, from->dtype, from->shape, NULL, from->axis_names};
     }
+}
+
+static lt_status declare_bindings(lt_session *session, lt_error *error) {
+    lt_onnx_inputs(session->model, &session->input_count);
+    lt_onnx_outputs(session->model, &session->output_count);
+    session->bindings = LT_NEW(&session->zone, lt_binding, session->input_count + session->output_count);
+    session->given = LT_NEW(&session->zone, lt_given, session->input_count);
+    if (!session->bindings || !session->given)
+        return lt_out_of_memory(error);
+    lt_describe_bindings(session);
     return LT_OK;
 }
 

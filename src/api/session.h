@@ -79,6 +79,9 @@ lt_status lt_session_open_on(lt_heap *parent, const char *model_path, const lt_s
 /* Copies a caller's option struct, which may be older or newer than the library's, over a zeroed one. */
 lt_status lt_copy_options(void *copy, size_t size, const void *options, lt_error *error);
 
+/* Sets each binding's `declared` from the model. */
+void lt_describe_bindings(lt_session *session);
+
 /* Sets the allowance for profiles, which a profiled session has whatever the run. */
 void lt_allow_for_profiles(lt_session *session, bool run_is_profiled);
 

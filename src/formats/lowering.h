@@ -24,8 +24,13 @@ typedef struct lt_declared {
 lt_status lt_onnx_open(lt_heap *heap, const char *path, lt_onnx **model, lt_error *error);
 void lt_onnx_close(lt_onnx *model);
 
+/* As the caller sees them, after any processing. */
 const lt_declared *lt_onnx_inputs(const lt_onnx *model, int *count);
 const lt_declared *lt_onnx_outputs(const lt_onnx *model, int *count);
+
+/* Adds to what every later lowering does. The index is in range, or LT_EVERY_TENSOR. A failure changes nothing. */
+lt_status lt_onnx_process_input(lt_onnx *model, int index, lt_input_processing asked, lt_error *error);
+lt_status lt_onnx_process_output(lt_onnx *model, int index, lt_output_processing asked, lt_error *error);
 
 /* The model's own file and its external data, so that no output replaces one. NULL past the last. */
 const lt_file *lt_onnx_file(const lt_onnx *model, int index);
@@ -39,7 +44,7 @@ int lt_onnx_layer_count(const lt_onnx *model);
 const char *lt_onnx_layer_name(const lt_onnx *model, int layer);
 const char *lt_onnx_layer_type(const lt_onnx *model, int layer);
 
-/* An input as it is given. Lowering converts its type, order and missing batch axis, or says why it cannot. */
+/* An input as it is given. Lowering converts its type, order and missing axes, or says why it cannot. */
 typedef struct lt_given {
     const char *origin; /* its file, for messages; may be NULL */
     lt_dtype dtype;

@@ -319,6 +319,32 @@ static void options_may_be_older_or_newer_than_the_library(void **state) {
     assert_null(session);
 }
 
+static void processing_adds_up_between_runs_and_a_refusal_changes_nothing(void **state) {
+    scratch_file *f = *state;
+    write_model(f, false);
+    lt_session *session = open_session(f, (lt_session_options){0});
+    bind_memory(f, session, &(lt_shape){2, {1, 2}});
+    x[0] = 5, x[1] = 3;
+    run_within_promise(f, session);
+
+    double values[] = {4, 1};
+    lt_input_processing centring = {.size = sizeof centring, .mean = {values, 2}};
+    assert_ok(f, lt_process_input(session, 0, &centring, &f->error));
+    values[0] = values[1] = 0;
+    lt_input_processing wrong = {.size = sizeof wrong, .mean = {values, 2}, .std = {values, 1}};
+    assert_fails(f, lt_process_input(session, 0, &wrong, &f->error), LT_ERROR_USAGE, "std cannot be 0");
+    assert_fails(f, lt_process_input(session, 1, &centring, &f->error), LT_ERROR_USAGE, "no input 1");
+    run_within_promise(f, session);
+    assert_true(y[0] == 2 && y[1] == 4);
+
+    lt_output_processing labelling = {.size = sizeof labelling, .argmax = true};
+    assert_ok(f, lt_process_output(session, LT_EVERY_TENSOR, &labelling, &f->error));
+    run_within_promise(f, session);
+    assert_int_equal(lt_session_result(session, 0)->dtype, LT_U8);
+    assert_int_equal(*(uint8_t *)y, 1);
+    lt_session_close(session);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         file_test(memory_and_callbacks_give_the_same),
@@ -331,6 +357,7 @@ int main(void) {
         file_test(planning_can_be_cancelled),
         file_test(any_allocation_may_fail),
         file_test(wrong_calls_are_refused),
+        file_test(processing_adds_up_between_runs_and_a_refusal_changes_nothing),
         file_test(options_may_be_older_or_newer_than_the_library),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,7 +6,7 @@
 #ifndef LT_FORMATS_ONNX_DRIVER_H
 #define LT_FORMATS_ONNX_DRIVER_H
 
-#include "formats/onnx/model.h"
+#include "formats/onnx/processing.h"
 #include "formats/training.h"
 
 /* A known value without a tensor is an input that was left out. */
@@ -71,6 +71,7 @@ struct lt_lowering {
     bool blamed;          /* the error names its node */
     const char *conflict; /* between the inputs and their declared axes, to tell if lowering fails */
     const char *warning;
+    lt_padding padding; /* that the outputs are cropped by */
 
     lt_fact *facts; /* a block of the heap */
     int fact_capacity;

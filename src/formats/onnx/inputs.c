@@ -5,7 +5,6 @@
 
 #include "formats/onnx/driver.h"
 #include "ops/copy.h"
-#include "ops/map.h"
 
 static bool fits(const lt_shape *shape, const lt_shape *declared) {
     if (declared->rank < 0)
@@ -16,17 +15,29 @@ static bool fits(const lt_shape *shape, const lt_shape *declared) {
     return shape->rank == declared->rank;
 }
 
-/* Adds the batch axis that the array lacks, or drops the one that the model lacks. */
-static lt_shape with_declared_batch(const lt_shape *given, const lt_shape *declared) {
-    lt_shape shape = *given;
-    if (declared->rank == given->rank + 1) {
-        shape = (lt_shape){declared->rank, {1}};
-        memcpy(shape.dims + 1, given->dims, (size_t)given->rank * sizeof(int64_t));
-    } else if (declared->rank >= 0 && declared->rank == given->rank - 1 && given->dims[0] == 1) {
-        shape = (lt_shape){.rank = declared->rank};
-        memcpy(shape.dims, given->dims + 1, (size_t)shape.rank * sizeof(int64_t));
-    }
+/* Adds the leading axes that the array lacks, or drops the batch axis that the model lacks. */
+static lt_shape with_declared_rank(const lt_shape *given, const lt_shape *declared) {
+    int missing = declared->rank - given->rank;
+    if (declared->rank < 0 || missing < -1 || (missing == -1 && given->dims[0] != 1))
+        return *given;
+    lt_shape shape = {.rank = declared->rank};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = axis < missing ? 1 : given->dims[axis - missing];
     return shape;
+}
+
+/* A bare image or volume lacks its channel axis too, which may be the last. Training counts samples along the first
+ * axis, so there only that one may be missing. */
+static lt_shape completed_shape(const lt_lowering *lowering, int index, const lt_shape *given,
+                                const lt_shape *declared) {
+    if (lowering->training && declared->rank > given->rank + 1)
+        return *given;
+    lt_axis_roles roles = lt_caller_roles(lowering->model, index, declared->rank);
+    lt_shape shape = *given;
+    if (!lowering->training && lt_is_image(roles) && roles.channels == declared->rank - 1 &&
+        given->rank == roles.spatial_count && declared->dims[roles.channels] <= 1)
+        shape.dims[shape.rank++] = 1;
+    return with_declared_rank(&shape, declared);
 }
 
 static bool fits_with_axis_moved(const lt_shape *shape, int from, int to, const lt_shape *declared) {
@@ -44,9 +55,9 @@ static const char *advice(const lt_shape *shape, const lt_shape *declared) {
         return "";
     for (int channels = 1; channels >= 0; channels--) { /* an image's channels come first if it has no batch */
         if (fits_with_axis_moved(shape, last, channels, declared))
-            return ": the array is channels-last, and the model wants channels first; transpose it";
+            return ": the array is channels-last, and the model wants channels first; transpose it or set the layout";
         if (fits_with_axis_moved(shape, channels, last, declared))
-            return ": the array is channels-first, and the model wants channels last; transpose it";
+            return ": the array is channels-first, and the model wants channels last; transpose it or set the layout";
     }
     return "";
 }
@@ -90,20 +101,32 @@ static lt_shape accepted_shape(lt_lowering *lowering, const lt_declared *declare
     return accepted;
 }
 
+/* Padding fills a fixed spatial axis, so a shorter one will do. */
+static void allow_for_padding(const lt_onnx *model, int index, const lt_shape *given, lt_shape *accepted) {
+    if (!lt_processing_at(model, index)->pad_to || given->rank != accepted->rank)
+        return;
+    lt_axis_roles roles = lt_caller_roles(model, index, given->rank);
+    for (int axis = roles.first_spatial; axis < roles.first_spatial + roles.spatial_count; axis++)
+        accepted->dims[axis] = lt_min(accepted->dims[axis], given->dims[axis]);
+}
+
 static lt_node *lower_input(lt_lowering *lowering, const lt_given *given, int index) {
     lt_graph *graph = &lowering->whole;
-    const lt_declared *declared = &lowering->model->inputs[index];
+    int count;
+    const lt_declared *declared = &lt_onnx_inputs(lowering->model, &count)[index];
     const char *origin = given->origin ? given->origin : lt_file_path(lowering->model->files[0]);
     if (!lt_shape_valid(&given->shape))
         return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%s' has a negative size or too many elements", origin,
                              declared->name);
-    lt_shape shape = with_declared_batch(&given->shape, &declared->shape);
+    lt_shape shape = completed_shape(lowering, index, &given->shape, &declared->shape);
     lt_shape accepted = accepted_shape(lowering, declared, &shape);
+    allow_for_padding(lowering->model, index, &shape, &accepted);
     if (!fits(&shape, &accepted))
         return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%.200s' has shape %s, but the model takes %s%s", origin,
                              declared->name, lt_shape_text(&given->shape).text, declared_text(declared).text,
-                             advice(&shape, &accepted));
-    return lt_cast(graph, lt_reshape(graph, stored_input(lowering, given, index), &shape), declared->dtype);
+                             lt_processing_at(lowering->model, index)->layout ? " in the layout that is set"
+                                                                              : advice(&shape, &accepted));
+    return lt_processed_input(lowering, lt_reshape(graph, stored_input(lowering, given, index), &shape), index, origin);
 }
 
 /* Axes are numbered across the inputs, LT_MAX_RANK to each. NULL unless the axis is dynamic and has a name. */

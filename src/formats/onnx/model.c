@@ -138,12 +138,12 @@ void lt_onnx_close(lt_onnx *model) {
 
 const lt_declared *lt_onnx_inputs(const lt_onnx *model, int *count) {
     *count = model->graph.input_count;
-    return model->inputs;
+    return model->processing ? model->seen : model->inputs;
 }
 
 const lt_declared *lt_onnx_outputs(const lt_onnx *model, int *count) {
     *count = model->graph.output_count;
-    return model->outputs;
+    return model->processing ? model->seen + model->graph.input_count : model->outputs;
 }
 
 const lt_file *lt_onnx_file(const lt_onnx *model, int index) {

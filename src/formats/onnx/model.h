@@ -95,6 +95,8 @@ typedef struct lt_external {
     const lt_onnx_tensor *tensor;
 } lt_external;
 
+typedef struct lt_processing lt_processing;
+
 struct lt_onnx {
     lt_zone zone;
     int newest_opset; /* of the graph's and the functions' */
@@ -102,6 +104,8 @@ struct lt_onnx {
     lt_span graph_message; /* in the first file */
     int value_count;
     lt_declared *inputs, *outputs;
+    lt_processing *processing; /* for the inputs, then the outputs; NULL for none */
+    lt_declared *seen;         /* with it: how they look to the caller */
     lt_file **files;
     int file_count, file_capacity;
     lt_external *externals;

@@ -37,7 +37,8 @@ lt_node *lt_output_tensor(lt_lowering *lowering, lt_value value, int index) {
         return lt_graph_fail(&lowering->whole, LT_ERROR_DATA, "output '%s' is not a tensor",
                              lowering->model->outputs[index].name);
     lowering->whole.layer = value.tensor->layer;
-    return value.tensor->dtype == LT_BF16 ? lt_cast(&lowering->whole, value.tensor, LT_F32) : value.tensor;
+    lt_node *y = value.tensor->dtype == LT_BF16 ? lt_cast(&lowering->whole, value.tensor, LT_F32) : value.tensor;
+    return lt_processed_output(lowering, y, index);
 }
 
 static void add_required_roots(cutter *c) {

@@ -1,0 +1,146 @@
+#include "processing.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "arguments.h"
+#include "text.h"
+
+#define MAX_MULTIPLE 65536
+#define ABSENT (-2)
+
+/* One word's value, and the input and the output that it is for: an index, LT_EVERY_TENSOR or ABSENT. */
+typedef struct setting {
+    const char *option, *value;
+    int input, output;
+} setting;
+
+typedef lt_status (*setter)(lt_session *session, const setting *given, lt_error *error);
+
+/* A number, or a fraction such as 1/255. Moves `text` past it. */
+static bool read_fraction(const char **text, double *value) {
+    char *end;
+    *value = strtod(*text, &end);
+    if (end > *text && *end == '/') {
+        *text = end + 1;
+        *value /= strtod(*text, &end);
+    }
+    bool read = end > *text;
+    *text = end;
+    return read;
+}
+
+/* `list` is a member of `processing`. */
+static lt_status set_values(lt_session *session, const setting *given, lt_input_processing *processing,
+                            lt_channel_values *list, lt_error *error) {
+    const char *text = given->value;
+    double *values = calloc(strlen(text) / 2 + 1, sizeof *values);
+    if (!values)
+        return fail(error, LT_ERROR_SYSTEM, "out of memory");
+    *list = (lt_channel_values){values, 0};
+    bool read;
+    while ((read = read_fraction(&text, &values[list->count++])) && *text == ',')
+        text++;
+    lt_status status = read && !*text ? lt_process_input(session, given->input, processing, error)
+                                      : fail(error, LT_ERROR_USAGE,
+                                             "%s takes a number such as 0.5 or 1/255, or one for each channel with "
+                                             "commas between; not '%.200s'",
+                                             given->option, given->value);
+    free(values);
+    return status;
+}
+
+static lt_status set_scale(lt_session *session, const setting *given, lt_error *error) {
+    lt_input_processing processing = {.size = sizeof processing};
+    return set_values(session, given, &processing, &processing.scale, error);
+}
+
+static lt_status set_mean(lt_session *session, const setting *given, lt_error *error) {
+    lt_input_processing processing = {.size = sizeof processing};
+    return set_values(session, given, &processing, &processing.mean, error);
+}
+
+static lt_status set_std(lt_session *session, const setting *given, lt_error *error) {
+    lt_input_processing processing = {.size = sizeof processing};
+    return set_values(session, given, &processing, &processing.std, error);
+}
+
+static lt_status set_padding(lt_session *session, const setting *given, lt_error *error) {
+    lt_input_processing processing = {.size = sizeof processing};
+    TRY(parse_count(given->option, given->value, MAX_MULTIPLE, &processing.pad_to, error));
+    return lt_process_input(session, given->input, &processing, error);
+}
+
+static lt_status set_layout(lt_session *session, const setting *given, lt_error *error) {
+    bool last = strcmp(given->value, "channels-last") == 0;
+    if (!last && strcmp(given->value, "channels-first") != 0)
+        return fail(error, LT_ERROR_USAGE, "--layout takes channels-last or channels-first, not '%.200s'",
+                    given->value);
+    lt_input_processing input = {.size = sizeof input, .layout = last ? LT_CHANNELS_LAST : LT_CHANNELS_FIRST};
+    lt_output_processing output = {.size = sizeof output, .layout = input.layout};
+    if (given->input != ABSENT)
+        TRY(lt_process_input(session, given->input, &input, error));
+    return given->output == ABSENT ? LT_OK : lt_process_output(session, given->output, &output, error);
+}
+
+static lt_status set_argmax(lt_session *session, const setting *given, lt_error *error) {
+    lt_output_processing processing = {.size = sizeof processing, .argmax = true};
+    return lt_process_output(session, given->output, &processing, error);
+}
+
+static int find_tensor(const lt_session *session, const lt_tensor_info *(*tensor_at)(const lt_session *, int),
+                       const char *name, size_t length) {
+    const lt_tensor_info *tensor;
+    for (int i = 0; (tensor = tensor_at(session, i)); i++)
+        if (strlen(tensor->name) == length && memcmp(tensor->name, name, length) == 0)
+            return i;
+    return ABSENT;
+}
+
+typedef struct option_kind {
+    const char *option;
+    const word_list *words;
+    setter set;
+    bool for_inputs, for_outputs;
+} option_kind;
+
+/* Takes either the words that name a tensor, or those that do not. No value holds '=', though a name may. */
+static lt_status apply_words(lt_session *session, const option_kind *kind, bool named, lt_error *error) {
+    for (int i = 0; i < kind->words->count; i++) {
+        const char *word = kind->words->words[i];
+        const char *name_end = kind->for_inputs ? strrchr(word, '=') : *word ? word + strlen(word) : NULL;
+        if ((name_end != NULL) != named)
+            continue;
+        setting given = {kind->option, word, LT_EVERY_TENSOR, LT_EVERY_TENSOR};
+        if (name_end) {
+            size_t length = (size_t)(name_end - word);
+            given.value = name_end + (*name_end == '=');
+            given.input = kind->for_inputs ? find_tensor(session, lt_session_input, word, length) : ABSENT;
+            given.output = kind->for_outputs ? find_tensor(session, lt_session_output, word, length) : ABSENT;
+        }
+        const char *noun = !kind->for_outputs ? "input" : kind->for_inputs ? "input or output" : "output";
+        if (given.input == ABSENT && given.output == ABSENT)
+            return fail(error, LT_ERROR_USAGE, "%s %.300s: no %s has that name", kind->option, word, noun);
+        TRY(kind->set(session, &given, error));
+    }
+    return LT_OK;
+}
+
+bool has_processing(const processing_arguments *parsed) {
+    return parsed->layouts.count || parsed->scales.count || parsed->means.count || parsed->deviations.count ||
+           parsed->paddings.count || parsed->labelled.count;
+}
+
+lt_status apply_processing(lt_session *session, const processing_arguments *parsed, lt_error *error) {
+    const option_kind kinds[] = {{"--layout", &parsed->layouts, set_layout, true, true},
+                                 {"--scale", &parsed->scales, set_scale, true, false},
+                                 {"--mean", &parsed->means, set_mean, true, false},
+                                 {"--std", &parsed->deviations, set_std, true, false},
+                                 {"--pad-to", &parsed->paddings, set_padding, true, false},
+                                 {"--argmax", &parsed->labelled, set_argmax, false, true}};
+    for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++) {
+        TRY(apply_words(session, &kinds[i], false, error));
+        TRY(apply_words(session, &kinds[i], true, error));
+    }
+    return LT_OK;
+}

@@ -1,0 +1,80 @@
+"""Passes the keywords that process inputs and outputs on to a session."""
+
+import copy
+import ctypes
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._bindings import Port, check_names
+from ._native import EVERY_TENSOR, TensorLayout, call, lib, lt_channel_values, lt_input_processing, lt_output_processing
+from .errors import UsageError
+
+_Value = TypeVar("_Value")
+ByName: TypeAlias = _Value | Mapping[str, _Value] | None
+LayoutName = Literal["channels-first", "channels-last"]
+
+_LAYOUTS = {"channels-first": TensorLayout.CHANNELS_FIRST, "channels-last": TensorLayout.CHANNELS_LAST}
+
+
+def _numbers(keyword: str, given: ArrayLike) -> list[float]:
+    try:
+        values = np.asarray(given, np.float64).squeeze()
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.ndim > 1 or values.size == 0:
+        raise UsageError(f"{keyword} is a number, or one for each channel; not {given!r}")
+    return list(map(float, values.flat))
+
+
+def _checked(keyword: str, given: Any) -> Any:
+    if keyword == "layout":
+        if not isinstance(given, str) or given not in _LAYOUTS:
+            raise UsageError(f"the layout is 'channels-last' or 'channels-first', not {given!r}")
+        return _LAYOUTS[given]
+    if keyword == "pad_to":
+        if isinstance(given, bool) or not isinstance(given, numbers.Integral) or not 0 < int(given) < 2**31:
+            raise UsageError(f"pad_to is a positive whole number, not {given!r}")
+        return int(given)
+    return _numbers(keyword, given)
+
+
+def _member(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    return lt_channel_values((ctypes.c_double * len(value))(*value), len(value))
+
+
+def _indexed(by_name: Mapping[str | None, Any], ports: Mapping[str, Port]) -> Iterator[tuple[int, Any]]:
+    for name, value in by_name.items():
+        if name is None or name in ports:
+            yield EVERY_TENSOR if name is None else ports[name].index, value
+
+
+class Processing:
+    """A checked copy of the keywords. Each holds its values by name, or under None for every tensor that it suits."""
+
+    def __init__(self, argmax: bool | str | Sequence[str], **keywords: Any) -> None:
+        self.keywords = copy.deepcopy({"argmax": argmax, **keywords})  # for pickling
+        self._settings: dict[str, dict[str | None, Any]] = {}
+        for keyword, given in keywords.items():
+            by_name = given if isinstance(given, Mapping) else {None: given}
+            self._settings[keyword] = {name: _checked(keyword, v) for name, v in by_name.items() if v is not None}
+        if not isinstance(argmax, bool | str | list | tuple):
+            raise UsageError(f"argmax is True or a list of outputs' names, not {argmax!r}")
+        names = [None] * argmax if isinstance(argmax, bool) else [argmax] if isinstance(argmax, str) else argmax
+        self._settings["argmax"] = dict.fromkeys(names, True)
+
+    def apply(self, session: ctypes.c_void_p, inputs: Mapping[str, Port], outputs: Mapping[str, Port]) -> None:
+        for keyword, by_name in self._settings.items():
+            for_inputs, for_outputs = keyword != "argmax", keyword in ("layout", "argmax")
+            kind = " or ".join(["input"] * for_inputs + ["output"] * for_outputs)
+            ports = {**(inputs if for_inputs else {}), **(outputs if for_outputs else {})}
+            check_names(kind, [name for name in by_name if name is not None], ports)
+            for index, value in _indexed(by_name, inputs) if for_inputs else ():
+                call(lib.lt_process_input, session, index, lt_input_processing(**{keyword: _member(value)}))
+            for index, value in _indexed(by_name, outputs) if for_outputs else ():
+                call(lib.lt_process_output, session, index, lt_output_processing(**{keyword: value}))

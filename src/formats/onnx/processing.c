@@ -1,0 +1,193 @@
+/* Checks and keeps what the caller asks to be done to inputs and outputs, and works out how they then look. */
+#include "formats/onnx/processing.h"
+
+#include <float.h>
+#include <math.h>
+
+#define MAX_CHANNEL_VALUES 65536
+#define MAX_MULTIPLE 65536
+
+static int slot_count(const lt_onnx *model) {
+    return model->graph.input_count + model->graph.output_count;
+}
+
+/* ---- The caller's view ---- */
+
+static void move_declared_axis(lt_declared *tensor, int from, int to) {
+    int64_t size = tensor->shape.dims[from];
+    const char *name = tensor->axis_names[from];
+    for (int axis = from, step = from < to ? 1 : -1; axis != to; axis += step) {
+        tensor->shape.dims[axis] = tensor->shape.dims[axis + step];
+        tensor->axis_names[axis] = tensor->axis_names[axis + step];
+    }
+    tensor->shape.dims[to] = size;
+    tensor->axis_names[to] = name;
+}
+
+static lt_declared as_seen(const lt_onnx *model, int slot, bool may_be_cropped) {
+    lt_declared seen = *lt_declared_at(model, slot);
+    int rank = seen.shape.rank;
+    lt_axis_roles roles = lt_model_roles(model, slot, rank);
+    bool argmax = model->processing[slot].argmax;
+    for (int i = 0; may_be_cropped && i < roles.spatial_count; i++)
+        seen.shape.dims[roles.first_spatial + i] = -1;
+    if (argmax)
+        seen.dtype = lt_label_type(roles.channels == LT_NO_CHANNELS ? 0 : seen.shape.dims[roles.channels]);
+    if (roles.channels == LT_NO_CHANNELS)
+        return seen;
+    move_declared_axis(&seen, roles.channels, argmax ? rank - 1 : lt_caller_roles(model, slot, rank).channels);
+    seen.shape.rank -= argmax;
+    return seen;
+}
+
+static void update_view(lt_onnx *model) {
+    bool pads = false;
+    for (int slot = 0; slot < slot_count(model); slot++) {
+        pads |= model->processing[slot].pad_to > 0;
+        model->seen[slot] = as_seen(model, slot, pads && slot >= model->graph.input_count);
+    }
+}
+
+static bool make_room(lt_onnx *model) {
+    if (model->processing)
+        return true;
+    model->seen = LT_NEW(&model->zone, lt_declared, slot_count(model));
+    model->processing = model->seen ? LT_NEW(&model->zone, lt_processing, slot_count(model)) : NULL;
+    return model->processing != NULL;
+}
+
+/* ---- Which tensors a setting suits ---- */
+
+/* A tensor of unknown rank is given the benefit of the doubt. */
+typedef bool (*suitability)(const lt_onnx *model, int slot, bool named);
+
+static lt_axis_roles declared_roles(const lt_onnx *model, int slot) {
+    return lt_model_roles(model, slot, lt_declared_at(model, slot)->shape.rank);
+}
+
+static bool takes_layout(const lt_onnx *model, int slot, bool named) {
+    (void)named;
+    return lt_declared_at(model, slot)->shape.rank < 0 || lt_is_image(declared_roles(model, slot));
+}
+
+static bool takes_normalising(const lt_onnx *model, int slot, bool named) {
+    const lt_declared *input = &model->inputs[slot];
+    bool like_main = input->shape.rank == model->inputs[lt_main_input(model)].shape.rank;
+    return lt_dtype_is_float(input->dtype) && (named || like_main || takes_layout(model, slot, named));
+}
+
+/* A mask is padded with its image, and a list of points is not. */
+static bool takes_padding(const lt_onnx *model, int slot, bool named) {
+    int leading = lt_main_input(model);
+    lt_axis_roles own = declared_roles(model, slot), image = declared_roles(model, leading);
+    bool alike = own.spatial_count > 0;
+    for (int i = 0; !named && i < own.spatial_count; i++)
+        alike &= model->inputs[slot].shape.dims[own.first_spatial + i] ==
+                 model->inputs[leading].shape.dims[image.first_spatial + i];
+    return alike || takes_layout(model, slot, named);
+}
+
+static bool takes_argmax(const lt_onnx *model, int slot, bool named) {
+    const lt_declared *output = lt_declared_at(model, slot);
+    int channels = declared_roles(model, slot).channels;
+    bool has_classes = channels != LT_NO_CHANNELS && output->shape.dims[channels] != 1;
+    bool scores = lt_dtype_is_float(output->dtype) && output->shape.rank != 1;
+    return (output->shape.rank < 0 || has_classes) && (named || scores);
+}
+
+/* The slots that a call is for. */
+typedef struct choice {
+    int first, end;
+    bool named;
+    const char *noun;
+} choice;
+
+static choice choose(int index, int first, int count, const char *noun) {
+    return index == LT_EVERY_TENSOR ? (choice){first, first + count, false, noun}
+                                    : (choice){first + index, first + index + 1, true, noun};
+}
+
+static lt_status require_some(const lt_onnx *model, choice chosen, suitability suits, const char *need,
+                              lt_error *error) {
+    for (int slot = chosen.first; slot < chosen.end; slot++)
+        if (suits(model, slot, chosen.named))
+            return LT_OK;
+    const char *path = lt_file_path(model->files[0]);
+    if (!chosen.named)
+        return lt_fail(error, LT_ERROR_USAGE, "%.400s: %s, which no %s has", path, need, chosen.noun);
+    return lt_fail(error, LT_ERROR_USAGE, "%.400s: %s, which %s '%.200s' lacks", path, need, chosen.noun,
+                   lt_declared_at(model, chosen.first)->name);
+}
+
+/* ---- Settings ---- */
+
+static lt_status check_layout(lt_tensor_layout layout, lt_error *error) {
+    return (unsigned)layout <= LT_CHANNELS_LAST ? LT_OK
+                                                : lt_fail(error, LT_ERROR_USAGE, "%d is no layout", (int)layout);
+}
+
+/* Replaces the caller's values with a copy. */
+static lt_status keep_values(lt_onnx *model, const char *name, bool factor, lt_channel_values *list, lt_error *error) {
+    if (list->count == 0)
+        return LT_OK;
+    if (list->count < 0 || list->count > MAX_CHANNEL_VALUES || !list->values)
+        return lt_fail(error, LT_ERROR_USAGE, "the %s takes from 1 to %d values", name, MAX_CHANNEL_VALUES);
+    for (const double *value = list->values; value < list->values + list->count; value++)
+        if (!(fabs(*value) <= FLT_MAX) || (factor && fabs(*value) < FLT_MIN))
+            return lt_fail(error, LT_ERROR_USAGE, "the %s cannot be %g", name, *value);
+    list->values = lt_zone_copy(&model->zone, list->values, (size_t)list->count * sizeof(double));
+    return list->values ? LT_OK : lt_out_of_memory(error);
+}
+
+static lt_status check_input(const lt_onnx *model, choice chosen, const lt_input_processing *asked, lt_error *error) {
+    LT_TRY(check_layout(asked->layout, error));
+    if (asked->pad_to < 0 || asked->pad_to > MAX_MULTIPLE)
+        return lt_fail(error, LT_ERROR_USAGE, "padding is to a multiple of 1 to %d", MAX_MULTIPLE);
+    if (asked->layout && chosen.named)
+        LT_TRY(require_some(model, chosen, takes_layout, "a layout needs channel and spatial axes", error));
+    if (asked->pad_to)
+        LT_TRY(require_some(model, chosen, takes_padding, "padding needs spatial axes", error));
+    if (asked->scale.count || asked->mean.count || asked->std.count)
+        LT_TRY(require_some(model, chosen, takes_normalising, "scale, mean and std need a floating-point type", error));
+    return LT_OK;
+}
+
+lt_status lt_onnx_process_input(lt_onnx *model, int index, lt_input_processing asked, lt_error *error) {
+    choice chosen = choose(index, 0, model->graph.input_count, "input");
+    LT_TRY(check_input(model, chosen, &asked, error));
+    LT_TRY(keep_values(model, "scale", true, &asked.scale, error));
+    LT_TRY(keep_values(model, "mean", false, &asked.mean, error));
+    LT_TRY(keep_values(model, "std", true, &asked.std, error));
+    if (!make_room(model))
+        return lt_out_of_memory(error);
+    for (int slot = chosen.first; slot < chosen.end; slot++) {
+        lt_processing *kept = &model->processing[slot];
+        if (asked.layout)
+            kept->layout = asked.layout;
+        if (asked.pad_to && takes_padding(model, slot, chosen.named))
+            kept->pad_to = asked.pad_to;
+        if (!takes_normalising(model, slot, chosen.named))
+            continue;
+        kept->scale = asked.scale.count ? asked.scale : kept->scale;
+        kept->mean = asked.mean.count ? asked.mean : kept->mean;
+        kept->std = asked.std.count ? asked.std : kept->std;
+    }
+    update_view(model);
+    return LT_OK;
+}
+
+lt_status lt_onnx_process_output(lt_onnx *model, int index, lt_output_processing asked, lt_error *error) {
+    choice chosen = choose(index, model->graph.input_count, model->graph.output_count, "output");
+    LT_TRY(check_layout(asked.layout, error));
+    if (asked.argmax)
+        LT_TRY(require_some(model, chosen, takes_argmax, "argmax needs scores in two or more channels", error));
+    if (!make_room(model))
+        return lt_out_of_memory(error);
+    for (int slot = chosen.first; slot < chosen.end; slot++) {
+        if (asked.layout)
+            model->processing[slot].layout = asked.layout;
+        model->processing[slot].argmax |= asked.argmax && takes_argmax(model, slot, chosen.named);
+    }
+    update_view(model);
+    return LT_OK;
+}
