@@ -118,7 +118,7 @@ static void builders_refuse_nonsense(void **state) {
     fixture *f = *state;
     lt_graph *g = &f->graph;
     lt_node *x = floats(f, SHAPE(4)), *bytes = literal_of(g, LT_U8, SHAPE(1), VALUES(1));
-    assert_not_built(g, lt_pool(g, bytes, &(lt_pool_attrs){0}), "not uint8");
+    assert_not_built(g, lt_pool(g, bytes, &(lt_pool_attrs){.pooling = LT_POOL_MEAN}), "not uint8");
     assert_not_built(g, lt_pool(g, x, &(lt_pool_attrs){.axes = {{2, 0, 1, 0, 0, 1}}}), "out of range");
     assert_not_built(g, lt_pool(g, x, &(lt_pool_attrs){.axes = {{2, 1, INT64_MAX, 0, 0, 1}}}), "out of range");
     assert_not_built(g, lt_resample(g, bytes, &(lt_resample_attrs){.filter = LT_LINEAR}), "not uint8");
