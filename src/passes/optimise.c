@@ -2,12 +2,23 @@
 
 typedef void (*pass)(lt_rewrite *rewrite);
 
-static const pass passes[] = {
-    lt_widen_layers,   lt_simplify, /* so that broadcasts do not count as large operands */
-    lt_choose_layouts, lt_simplify, /* shares the transposes, so that the next ones see how many readers a tensor has */
-    lt_keep_codes,     lt_multiply_codes,              /* for quantised models */
-    lt_fuse_products,  lt_merge_maps,     lt_simplify, /* folds the new biases */
-    lt_narrow_tensors, lt_order,
+typedef enum occasion { ALWAYS, HALF_LAYERS, HALF_TENSORS, QUANTISED } occasion;
+
+static const struct {
+    pass run;
+    occasion when;
+} passes[] = {
+    {lt_widen_layers, HALF_LAYERS},
+    {lt_simplify, ALWAYS}, /* so that broadcasts do not count as large operands */
+    {lt_choose_layouts, ALWAYS},
+    {lt_simplify, ALWAYS}, /* shares the transposes, so that the next ones see how many readers a tensor has */
+    {lt_keep_codes, QUANTISED},
+    {lt_multiply_codes, QUANTISED},
+    {lt_fuse_products, ALWAYS},
+    {lt_merge_maps, ALWAYS},
+    {lt_simplify, ALWAYS}, /* folds the new biases */
+    {lt_narrow_tensors, HALF_TENSORS},
+    {lt_order, ALWAYS},
 };
 
 static bool has_half_layers(const lt_graph *graph) {
@@ -17,12 +28,10 @@ static bool has_half_layers(const lt_graph *graph) {
     return false;
 }
 
-static bool is_needed(pass run, const lt_graph *graph, lt_precision precision) {
-    if (run == lt_keep_codes || run == lt_multiply_codes)
+static bool is_needed(occasion when, const lt_graph *graph, lt_precision precision) {
+    if (when == QUANTISED)
         return lt_has_quantised_products(graph);
-    if (run == lt_narrow_tensors && precision > LT_PRECISION_FP32)
-        return true;
-    return (run != lt_widen_layers && run != lt_narrow_tensors) || has_half_layers(graph);
+    return when == ALWAYS || (when == HALF_TENSORS && precision > LT_PRECISION_FP32) || has_half_layers(graph);
 }
 
 static lt_status run_pass(pass run, lt_precision precision, const lt_graph *from, lt_graph *to, lt_error *error) {
@@ -37,11 +46,11 @@ static lt_status run_pass(pass run, lt_precision precision, const lt_graph *from
 lt_status lt_optimise(const lt_graph *graph, lt_precision precision, lt_graph *result, lt_error *error) {
     lt_status status = lt_graph_status(graph, error);
     for (int i = 0, done = 0; i < LT_COUNT(passes) && status == LT_OK; i++) {
-        if (!is_needed(passes[i], graph, precision))
+        if (!is_needed(passes[i].when, graph, precision))
             continue;
         lt_graph previous = *result;
         lt_graph_init(result, previous.zone.heap);
-        status = run_pass(passes[i], precision, done++ == 0 ? graph : &previous, result, error);
+        status = run_pass(passes[i].run, precision, done++ == 0 ? graph : &previous, result, error);
         lt_graph_release(&previous);
     }
     if (status != LT_OK)
