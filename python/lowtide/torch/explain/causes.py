@@ -217,12 +217,19 @@ def _half_precision(evidence: Evidence) -> Iterator[Cause]:
     if full:
         change = trace.peak_bytes / full - 1
         verdict = f"Autocast {'costs' if change > 0 else 'saves only'} {abs(change):.0%}{' more' * (change > 0)} here. "
+    yield _fp32_weights(trace, verdict)
+    yield _fp32_optimizer_state(trace, verdict)
+    yield _fp32_operators(trace, verdict)
 
-    def wide(*kinds: Kind) -> list[Block]:
-        return [block for block in trace.at_peak if block.kind in kinds and block.dtype is torch.float32]
 
-    weights, casts = total(wide(Kind.WEIGHTS, Kind.GRADIENTS)), total(b for b in trace.at_peak if b.weight_cast)
-    yield Cause(
+def _fp32_at_peak(trace: Trace, *kinds: Kind) -> list[Block]:
+    return [block for block in trace.at_peak if block.kind in kinds and block.dtype is torch.float32]
+
+
+def _fp32_weights(trace: Trace, verdict: str) -> Cause:
+    weights = total(_fp32_at_peak(trace, Kind.WEIGHTS, Kind.GRADIENTS))
+    casts = total(block for block in trace.at_peak if block.weight_cast)
+    return Cause(
         "fp32_weights",
         weights + casts,
         "Half precision leaves the weights in float32" + (", and adds cast copies" if casts else ""),
@@ -232,20 +239,26 @@ def _half_precision(evidence: Evidence) -> Iterator[Cause]:
         if trace.has_backward
         else "Convert the module itself with module.to(torch.bfloat16), and leave out autocast.",
     )
-    yield Cause(
+
+
+def _fp32_optimizer_state(trace: Trace, verdict: str) -> Cause:
+    return Cause(
         "fp32_optimizer_state",
-        total(wide(Kind.OPTIMIZER_STATE)),
+        total(_fp32_at_peak(trace, Kind.OPTIMIZER_STATE)),
         "Half precision leaves the optimiser's state in float32",
         f"{verdict}The state has the type of the weights, whatever the activations have.",
         "Use an optimiser with less state, such as SGD or Adafactor, or freeze some layers.",
     )
+
+
+def _fp32_operators(trace: Trace, verdict: str) -> Cause:
     makers: Counter[str] = Counter()
-    for block in wide(*ACTIVATIONS):
+    for block in _fp32_at_peak(trace, *ACTIVATIONS):
         if block.call and (origin := trace.origin(block)).phase == FORWARD:
             cast = origin.operator == "_to_copy" and block.born + 1 < len(trace.moments)
             makers[(trace.moments[block.born + 1] if cast else origin).operator] += block.nbytes
     listed = ", ".join(f"{operator} ({format_bytes(nbytes)})" for operator, nbytes in makers.most_common(3))
-    yield Cause(
+    return Cause(
         "fp32_operators",
         makers.total(),
         "Some operators stay in float32",
