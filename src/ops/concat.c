@@ -88,9 +88,15 @@ static lt_node *concat_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
     return lt_slice_along(graph, gradient, axis, part);
 }
 
+static void describe_concat(const lt_node *node, lt_describer *to) {
+    lt_describe_integer(to, "axis", ((const lt_concat_attrs *)node->attrs)->axis);
+}
+
+static const lt_replay concat_replay = {describe_concat, NULL};
+
 const lt_op lt_op_concat = {
     .name = "concat",
-    .replay = &lt_replay_concat,
+    .replay = &concat_replay,
     .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_concat_attrs),
     .infer = concat_infer,

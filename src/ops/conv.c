@@ -79,8 +79,22 @@ static lt_status conv_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+/* Groups need a dense copy of their weights, and their results are joined. */
+static int64_t conv_temporaries(const lt_node *node, const lt_region *region) {
+    lt_shape extent = lt_region_extent(region);
+    lt_conv_spec spec = lt_conv_spec_of(node);
+    const lt_shape *weights = &spec.weights->shape;
+    int64_t bytes = lt_window_bytes(node, region, &spec.attrs, weights->dims + 2);
+    if (spec.attrs.groups > 1)
+        bytes += LT_FLOAT_BYTES * (lt_result_elements(node, region) +
+                                   extent.dims[region->rank - 1] * (lt_shape_elements(weights) / weights->dims[0]));
+    return lt_max(bytes, lt_epilogue_temporaries(node, region));
+}
+
+static const lt_replay conv_replay = {lt_describe_epilogue, conv_temporaries};
+
 const lt_op lt_op_conv = {.name = "conv",
-                          .replay = &lt_replay_conv,
+                          .replay = &conv_replay,
                           .typing = LT_TYPES_CONVERTED,
                           .attrs_bytes = sizeof(lt_epilogue_attrs),
                           .algorithms = lt_conv_algorithms,

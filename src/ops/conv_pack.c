@@ -276,8 +276,39 @@ static lt_status pack_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+void lt_describe_geometry(const lt_conv_attrs *attrs, const int64_t *taps, int axes, lt_describer *to) {
+    lt_describe_integer(to, "groups", attrs->groups);
+    to->numbers(to, "taps", LT_I64, taps, axes);
+    to->numbers(to, "strides", LT_I64, attrs->stride, axes);
+    to->numbers(to, "dilations", LT_I64, attrs->dilation, axes);
+    to->numbers(to, "pads", LT_I64, attrs->pad_before, axes);
+}
+
+int64_t lt_window_bytes(const lt_node *node, const lt_region *region, const lt_conv_attrs *attrs, const int64_t *taps) {
+    lt_shape extent = lt_region_extent(region);
+    lt_region need;
+    node->op->needs(node, region, 0, &need);
+    int64_t elements = extent.dims[0] * lt_region_extent(&need).dims[need.rank - 1];
+    for (int i = 0; i < need.rank - 2; i++)
+        elements *= (extent.dims[i + 1] - 1) * attrs->stride[i] + (taps[i] - 1) * attrs->dilation[i] + 1;
+    return LT_FLOAT_BYTES * elements;
+}
+
+static void describe_pack(const lt_node *node, lt_describer *to) {
+    const lt_shape *weights = &node->inputs[0]->shape;
+    lt_product product;
+    lt_conv_describe(node, &product);
+    lt_describe_geometry(node->attrs, weights->dims + 2, weights->rank - 2, to);
+    lt_describe_integer(to, "series", lt_product_series(&product));
+    lt_describe_integer(to, "block", LT_PANEL);
+    to->numbers(to, "block", LT_I64, weights->dims + 2, weights->rank - 2);
+    lt_describe_integer(to, "block", weights->dims[1]);
+}
+
+static const lt_replay pack_filters_replay = {describe_pack, NULL};
+
 const lt_op lt_op_pack_filters = {.name = "pack_filters",
-                                  .replay = &lt_replay_pack_filters,
+                                  .replay = &pack_filters_replay,
                                   .typing = LT_TYPES_CONVERTED,
                                   .attrs_bytes = sizeof(lt_conv_attrs),
                                   .packs = true,

@@ -35,4 +35,9 @@ int64_t lt_first_column(const lt_product *product, int64_t panel);
 /* For any algorithm but the direct one. False where it does not apply. */
 bool lt_conv_winograd(const lt_product *product, int algorithm, lt_winograd *winograd);
 
+void lt_describe_geometry(const lt_conv_attrs *attrs, const int64_t *taps, int axes, lt_describer *to);
+
+/* A replayer's dense copy of the input under a region's windows, with its padding. */
+int64_t lt_window_bytes(const lt_node *node, const lt_region *region, const lt_conv_attrs *attrs, const int64_t *taps);
+
 #endif

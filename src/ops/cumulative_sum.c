@@ -104,9 +104,11 @@ static lt_node *sum_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int 
     return lt_slice_along(graph, sums, axis, flip);
 }
 
+static const lt_replay cumulative_sum_replay = {lt_describe_index, lt_operand_bytes};
+
 static const lt_op sum_op = {
     .name = "cumulative_sum",
-    .replay = &lt_replay_cumulative_sum,
+    .replay = &cumulative_sum_replay,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = sum_infer,
     .needs = sum_needs,

@@ -1,6 +1,7 @@
 #include "ops/epilogue.h"
 
 #include "ops/map.h"
+#include "ops/replay.h"
 
 int lt_epilogue_attach(const lt_epilogue *epilogue, lt_epilogue_attrs *attrs, lt_node *inputs[4]) {
     int count = 2;
@@ -56,4 +57,23 @@ double lt_epilogue_seconds(const lt_epilogue_attrs *attrs, const lt_machine *mac
 
 const float *lt_epilogue_bias(const lt_epilogue_attrs *attrs, const lt_call *call, int64_t column) {
     return attrs->bias ? lt_view_at(&call->inputs[attrs->bias], &column) : NULL;
+}
+
+void lt_describe_epilogue(const lt_node *node, lt_describer *to) {
+    const lt_epilogue_attrs *attrs = node->attrs;
+    const lt_activation *activation = &attrs->activation;
+    if (activation->function)
+        to->word(to, "function", lt_function_name(activation->function));
+    if (activation->leaky)
+        lt_describe_real(to, "slope", activation->slope);
+    if (activation->clamped) {
+        lt_describe_real(to, "limits", activation->low);
+        lt_describe_real(to, "limits", activation->high);
+    }
+}
+
+int64_t lt_epilogue_temporaries(const lt_node *node, const lt_region *region) {
+    return ((const lt_epilogue_attrs *)node->attrs)->activation.function
+               ? LT_FLOAT_BYTES * lt_result_elements(node, region)
+               : 0;
 }

@@ -4,6 +4,7 @@
 #define LT_OPS_EPILOGUE_H
 
 #include "graph/graph.h"
+#include "graph/replay.h"
 #include "kernels/gemm.h"
 
 typedef struct lt_epilogue {
@@ -38,5 +39,9 @@ double lt_epilogue_seconds(const lt_epilogue_attrs *attrs, const lt_machine *mac
 
 /* The bias from `column` on, or NULL. */
 const float *lt_epilogue_bias(const lt_epilogue_attrs *attrs, const lt_call *call, int64_t column);
+
+/* The members of an lt_replay, for a node whose attributes begin with an lt_epilogue_attrs. */
+void lt_describe_epilogue(const lt_node *node, lt_describer *to);
+int64_t lt_epilogue_temporaries(const lt_node *node, const lt_region *region);
 
 #endif

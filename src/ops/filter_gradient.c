@@ -91,8 +91,28 @@ static lt_status gradient_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+static void describe_filter_gradient(const lt_node *node, lt_describer *to) {
+    const lt_filter_gradient_attrs *attrs = node->attrs;
+    lt_describe_geometry(&attrs->conv, attrs->taps, node->inputs[0]->shape.rank - 2, to);
+}
+
+/* Dense operands, and twice the filters, which have whole channels. */
+static int64_t filter_gradient_temporaries(const lt_node *node, const lt_region *region) {
+    lt_shape extent = lt_region_extent(region);
+    const lt_filter_gradient_attrs *attrs = node->attrs;
+    int last = region->rank - 1;
+    int64_t taps = 1;
+    for (int i = 0; i < last - 2; i++)
+        taps *= attrs->taps[i];
+    int64_t channels = lt_ceil_div(region->hi[last], taps) - region->lo[last] / taps;
+    return lt_window_bytes(node, region, &attrs->conv, attrs->taps) +
+           LT_FLOAT_BYTES * (lt_needed_elements(node, region, 1) + 2 * extent.dims[last - 1] * channels * taps);
+}
+
+static const lt_replay filter_gradient_replay = {describe_filter_gradient, filter_gradient_temporaries};
+
 const lt_op lt_op_filter_gradient = {.name = "filter_gradient",
-                                     .replay = &lt_replay_filter_gradient,
+                                     .replay = &filter_gradient_replay,
                                      .typing = LT_TYPES_WIDENED,
                                      .attrs_bytes = sizeof(lt_filter_gradient_attrs),
                                      .algorithms = lt_conv_algorithms,

@@ -125,9 +125,11 @@ static lt_node *gather_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
     return lt_sum_to(graph, lt_scatter(graph, zeros, node->inputs[INDICES], gradient, axis, LT_COMBINE_ADD), data);
 }
 
+static const lt_replay gather_replay = {lt_describe_index, lt_index_temporaries};
+
 const lt_op lt_op_gather = {
     .name = "gather",
-    .replay = &lt_replay_gather,
+    .replay = &gather_replay,
     .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = gather_infer,

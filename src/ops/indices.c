@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "ops/axis.h"
+#include "ops/replay.h"
 
 void lt_bounds_break(lt_bounds *bounds, int64_t index) {
     if (!atomic_exchange(&bounds->broken, true))
@@ -45,4 +46,20 @@ lt_dtype lt_arithmetic_dtype(lt_dtype dtype) {
     if (dtype == LT_F64 || dtype == LT_U64)
         return dtype;
     return lt_dtype_is_float(dtype) ? LT_F32 : LT_I64;
+}
+
+void lt_describe_index(const lt_node *node, lt_describer *to) {
+    static const char *const combinations[] = {[LT_REPLACE] = "replace",
+                                               [LT_COMBINE_ADD] = "sum",
+                                               [LT_COMBINE_MUL] = "prod",
+                                               [LT_COMBINE_MIN] = "amin",
+                                               [LT_COMBINE_MAX] = "amax"};
+    const lt_index_attrs *attrs = lt_index_attrs_of(node);
+    lt_describe_integer(to, "axis", attrs->axis);
+    lt_describe_integer(to, "largest", attrs->largest);
+    to->word(to, "combination", combinations[attrs->combine]);
+}
+
+int64_t lt_index_temporaries(const lt_node *node, const lt_region *region) {
+    return 3 * LT_WIDE_BYTES * lt_needed_elements(node, region, 1);
 }

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "graph/replay.h"
 #include "ops/index.h"
 
 /* Resolves indices into an axis of `size`, on any number of threads, and remembers one that was out of range. */
@@ -41,5 +42,9 @@ int lt_index_run_axis(const lt_node *node);
 
 /* The type in which sums and comparisons of `dtype` are done: float32, float64, int64 or uint64. */
 lt_dtype lt_arithmetic_dtype(lt_dtype dtype);
+
+/* The members of an lt_replay. The temporaries are those of following the second input's indices. */
+void lt_describe_index(const lt_node *node, lt_describer *to);
+int64_t lt_index_temporaries(const lt_node *node, const lt_region *region);
 
 #endif

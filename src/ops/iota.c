@@ -26,10 +26,12 @@ static lt_status iota_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+static const lt_replay iota_replay = {NULL, NULL};
+
 /* With no inputs it has no use for `needs`. */
 static const lt_op iota_op = {
     .name = "iota",
-    .replay = &lt_replay_iota,
+    .replay = &iota_replay,
     .attrs_bytes = sizeof(int64_t),
     .infer = iota_infer,
     .cost = iota_cost,

@@ -69,9 +69,56 @@ static bool map_reorder(const lt_node *node, int rank, const int *axis_of, void 
     return true;
 }
 
+const char *lt_function_name(lt_function function) {
+#define NAME(function) [LT_FN_##function] = #function
+    static const char *const names[LT_FN_COUNT] = {
+        NAME(CAST), NAME(NEG),        NAME(ABS),         NAME(SIGN),    NAME(FLOOR), NAME(CEIL),       NAME(ROUND),
+        NAME(SQRT), NAME(EXP),        NAME(LOG),         NAME(SIGMOID), NAME(TANH),  NAME(ERF),        NAME(SOFTPLUS),
+        NAME(SIN),  NAME(COS),        NAME(TAN),         NAME(ASIN),    NAME(ACOS),  NAME(ATAN),       NAME(SINH),
+        NAME(COSH), NAME(ASINH),      NAME(ACOSH),       NAME(ATANH),   NAME(SWISH), NAME(GELU),       NAME(HARD_SWISH),
+        NAME(NOT),  NAME(ADD),        NAME(SUB),         NAME(MUL),     NAME(DIV),   NAME(MOD),        NAME(FMOD),
+        NAME(POW),  NAME(MIN),        NAME(MAX),         NAME(LEAKY),   NAME(GATE),  NAME(AND),        NAME(OR),
+        NAME(XOR),  NAME(SHIFT_LEFT), NAME(SHIFT_RIGHT), NAME(EQUAL),   NAME(LESS),  NAME(LESS_EQUAL), NAME(SELECT)};
+#undef NAME
+    return names[function];
+}
+
+/* Values are numbered: the inputs, and then the terms. Each term has three operands, or -1 for none. */
+static void describe_map(const lt_node *node, lt_describer *to) {
+    const lt_expression *expression = node->attrs;
+    for (const lt_term *term = expression->terms; term < expression->terms + expression->term_count; term++) {
+        to->word(to, "functions", lt_function_name(term->function));
+        to->word(to, "types", lt_dtype_text(term->dtype));
+        for (int i = 0; i < LT_COUNT(term->operands); i++) {
+            int value = term->operands[i];
+            value -= value >= LT_FIRST_TERM ? LT_FIRST_TERM - node->input_count : 0;
+            lt_describe_integer(to, "operands", i < lt_function_arity(term->function) ? value : -1);
+        }
+    }
+}
+
+static bool is_one_operator(const lt_node *node, const lt_term *term) {
+    return term->function != LT_FN_LEAKY && lt_operand_dtype(node, term) == LT_F32 &&
+           (term->dtype == LT_F32 || term->dtype == LT_BOOL);
+}
+
+static int64_t map_temporaries(const lt_node *node, const lt_region *region) {
+    const lt_expression *expression = node->attrs;
+    int64_t widest = sizeof(float), within_term = 0;
+    for (const lt_term *term = expression->terms; term < expression->terms + expression->term_count; term++) {
+        widest = lt_max(widest, lt_max(lt_dtype_bytes(term->dtype), lt_dtype_bytes(lt_operand_dtype(node, term))));
+        within_term = is_one_operator(node, term) ? within_term : 2;
+    }
+    /* No term works in place, so a new value exists beside those of all buffers. */
+    int64_t values = lt_min(expression->buffer_count + 1, expression->term_count) + within_term;
+    return values * widest * lt_result_elements(node, region) - lt_result_bytes(node, region);
+}
+
+static const lt_replay map_replay = {describe_map, map_temporaries};
+
 const lt_op lt_op_map = {
     .name = "map",
-    .replay = &lt_replay_map,
+    .replay = &map_replay,
     .attrs_bytes = sizeof(lt_expression),
     .infer = map_infer,
     .needs = map_needs,

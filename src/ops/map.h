@@ -38,4 +38,6 @@ lt_function lt_map_function(const lt_node *node);
  * without failing the graph, where the expression would be too long or have too many inputs. */
 lt_node *lt_map_merge(lt_graph *graph, const lt_node *reader, const lt_node *inner);
 
+const char *lt_function_name(lt_function function); /* "ADD" */
+
 #endif

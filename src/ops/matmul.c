@@ -268,8 +268,23 @@ static lt_status matmul_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+/* Dense copies of the operands, broadcast over the batch; of the right one only if it has a batch of its own. */
+static int64_t matmul_temporaries(const lt_node *node, const lt_region *region) {
+    lt_shape extent = lt_region_extent(region);
+    int last = region->rank - 1;
+    int64_t batch = 1, right_batch = 1, depth = node->inputs[0]->shape.dims[last];
+    for (int axis = 0; axis < last - 1; axis++) {
+        batch *= extent.dims[axis];
+        right_batch *= lt_min(extent.dims[axis], node->inputs[1]->shape.dims[axis]);
+    }
+    int64_t vectors = batch * (extent.dims[last - 1] + (right_batch > 1 ? extent.dims[last] : 0));
+    return lt_max(LT_FLOAT_BYTES * vectors * depth, lt_epilogue_temporaries(node, region));
+}
+
+static const lt_replay matmul_replay = {lt_describe_epilogue, matmul_temporaries};
+
 const lt_op lt_op_matmul = {.name = "matmul",
-                            .replay = &lt_replay_matmul,
+                            .replay = &matmul_replay,
                             .typing = LT_TYPES_CONVERTED,
                             .attrs_bytes = sizeof(lt_epilogue_attrs),
                             .infer = matmul_infer,

@@ -212,9 +212,19 @@ static bool gradient_reorder(const lt_node *node, int rank, const int *axis_of, 
     return lt_op_pool.reorder(node, rank, axis_of, attrs);
 }
 
+/* The padded input and its gradient; for each window, its maximum's index and its gradient. */
+static int64_t max_pool_gradient_temporaries(const lt_node *node, const lt_region *region) {
+    lt_region windows;
+    node->op->needs(node, region, 1, &windows);
+    return 2 * LT_FLOAT_BYTES * lt_covered_elements(node->attrs, &windows) +
+           (LT_WIDE_BYTES + LT_FLOAT_BYTES) * lt_needed_elements(node, region, 1);
+}
+
+static const lt_replay max_pool_gradient_replay = {lt_describe_pool, max_pool_gradient_temporaries};
+
 static const lt_op gradient_op = {
     .name = "max_pool_gradient",
-    .replay = &lt_replay_max_pool_gradient,
+    .replay = &max_pool_gradient_replay,
     .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_pool_attrs),
     .infer = gradient_infer,

@@ -80,8 +80,7 @@ static void find_taps(const lt_separable *filter, const lt_node *node, int axis,
 static lt_separable filter_of(const lt_node *node) {
     const lt_pool_attrs *attrs = node->attrs;
     bool takes_max = attrs->pooling == LT_POOL_MAX;
-    lt_separable filter = {takes_max ? LT_COMBINE_MAX : LT_COMBINE_SUM, takes_max ? -INFINITY : 0,
-                           .find_taps = find_taps};
+    lt_separable filter = {takes_max ? LT_TAPS_MAX : LT_TAPS_SUM, takes_max ? -INFINITY : 0, .find_taps = find_taps};
     for (int axis = 0; axis < node->shape.rank; axis++) {
         const lt_window *window = &attrs->axes[axis];
         int64_t most = lt_min(window->taps, lt_max(node->inputs[0]->shape.dims[axis], 1));
@@ -132,9 +131,42 @@ static lt_node *pool_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int
     return takes_max ? lt_max_pool_gradient(graph, node, gradient) : lt_spread(graph, &sums, node, gradient);
 }
 
+void lt_describe_pool(const lt_node *node, lt_describer *to) {
+    static const char *const poolings[] = {
+        [LT_POOL_MAX] = "max", [LT_POOL_SUM] = "sum", [LT_POOL_MEAN] = "mean", [LT_POOL_MEAN_PADDED] = "mean_padded"};
+    const lt_pool_attrs *attrs = node->attrs;
+    to->word(to, "pooling", poolings[attrs->pooling]);
+    for (const lt_window *window = attrs->axes; window < attrs->axes + node->shape.rank; window++) {
+        lt_describe_integer(to, "taps", window->taps);
+        lt_describe_integer(to, "strides", window->stride);
+        lt_describe_integer(to, "dilations", window->dilation);
+        lt_describe_integer(to, "pads", window->pad_before);
+        lt_describe_integer(to, "pads_after", window->pad_after);
+    }
+}
+
+int64_t lt_covered_elements(const lt_pool_attrs *attrs, const lt_region *windows) {
+    if (lt_region_empty(windows))
+        return 0;
+    int64_t elements = 1;
+    for (int axis = 0; axis < windows->rank; axis++) {
+        const lt_window *window = &attrs->axes[axis];
+        int64_t count = windows->hi[axis] - windows->lo[axis];
+        elements *= window->taps ? (count - 1) * window->stride + lt_window_span(window) : count;
+    }
+    return elements;
+}
+
+/* The padded input, and the same after one axis. */
+static int64_t pool_temporaries(const lt_node *node, const lt_region *region) {
+    return 2 * LT_FLOAT_BYTES * lt_covered_elements(node->attrs, region);
+}
+
+static const lt_replay pool_replay = {lt_describe_pool, pool_temporaries};
+
 const lt_op lt_op_pool = {
     .name = "pool",
-    .replay = &lt_replay_pool,
+    .replay = &pool_replay,
     .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_pool_attrs),
     .infer = pool_infer,

@@ -107,9 +107,23 @@ static bool random_reorder(const lt_node *node, int rank, const int *axis_of, vo
     return true;
 }
 
+static void describe_random(const lt_node *node, lt_describer *to) {
+    const lt_random_attrs *attrs = node->attrs;
+    lt_describe_integer(to, "stream", (int64_t)attrs->stream);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        lt_describe_integer(to, "strides", attrs->axes[axis].stride);
+}
+
+/* Beyond 32 bits of position, each element may need a key of its own. */
+static int64_t random_temporaries(const lt_node *node, const lt_region *region) {
+    return (lt_shape_elements(&node->shape) > UINT32_MAX ? 5 : 3) * LT_WIDE_BYTES * lt_result_elements(node, region);
+}
+
+static const lt_replay random_replay = {describe_random, random_temporaries};
+
 const lt_op lt_op_random = {
     .name = "random",
-    .replay = &lt_replay_random,
+    .replay = &random_replay,
     .attrs_bytes = sizeof(lt_random_attrs),
     .infer = random_infer,
     .needs = random_needs,

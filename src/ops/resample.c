@@ -202,7 +202,7 @@ static void resample_needs(const lt_node *node, const lt_region *region, int inp
 static lt_separable filter_of(const lt_node *node) {
     const lt_resample_attrs *attrs = node->attrs;
     bool copies = is_nearest(attrs->filter) && node->dtype == node->inputs[0]->dtype;
-    lt_separable filter = {copies ? LT_COMBINE_COPY : LT_COMBINE_SUM, attrs->outside, .find_taps = find_taps};
+    lt_separable filter = {copies ? LT_TAPS_COPY : LT_TAPS_SUM, attrs->outside, .find_taps = find_taps};
     for (int number = 0; number < node->shape.rank; number++) {
         if (attrs->axes[number].divisor == 0)
             continue;

@@ -166,9 +166,11 @@ static lt_node *reshape_grad(lt_graph *graph, lt_node *node, lt_node *gradient, 
     return lt_reshape(graph, gradient, &node->inputs[input]->shape);
 }
 
+static const lt_replay reshape_replay = {NULL, lt_operand_bytes};
+
 const lt_op lt_op_reshape = {
     .name = "reshape",
-    .replay = &lt_replay_reshape,
+    .replay = &reshape_replay,
     .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_shape),
     .infer = reshape_infer,

@@ -314,9 +314,32 @@ static lt_status gradient_run(const lt_call *call, lt_error *error) {
     return lt_bounds_status(&a.owners, error);
 }
 
+/* The gradient's attributes begin with these. */
+static void describe_roi(const lt_node *node, lt_describer *to) {
+    const lt_roi_align_attrs *attrs = node->attrs;
+    lt_describe_integer(to, "bins", attrs->height);
+    lt_describe_integer(to, "bins", attrs->width);
+    lt_describe_integer(to, "samples", attrs->samples);
+    lt_describe_real(to, "scale", attrs->scale);
+    lt_describe_integer(to, "half_pixel", attrs->half_pixel);
+    lt_describe_integer(to, "maximum", attrs->maximum);
+}
+
+/* A dense operand, the boxes with their owners, and the result with whole images. */
+static int64_t roi_bytes(const lt_node *node, const lt_region *region, int64_t images) {
+    int64_t result = images * node->shape.dims[1] * node->shape.dims[2] * (region->hi[3] - region->lo[3]);
+    return LT_FLOAT_BYTES * (lt_needed_elements(node, region, 0) + 2 * lt_needed_elements(node, region, 1) + result);
+}
+
+static int64_t roi_gradient_temporaries(const lt_node *node, const lt_region *region) {
+    return roi_bytes(node, region, node->shape.dims[0]);
+}
+
+static const lt_replay roi_gradient_replay = {describe_roi, roi_gradient_temporaries};
+
 static const lt_op gradient_op = {
     .name = "roi_align_gradient",
-    .replay = &lt_replay_roi_gradient,
+    .replay = &roi_gradient_replay,
     .attrs_bytes = sizeof(lt_roi_gradient_attrs),
     .infer = gradient_infer,
     .needs = gradient_needs,
@@ -335,9 +358,15 @@ static lt_node *roi_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int 
                         3);
 }
 
+static int64_t roi_temporaries(const lt_node *node, const lt_region *region) {
+    return roi_bytes(node, region, region->hi[0] - region->lo[0]);
+}
+
+static const lt_replay roi_align_replay = {describe_roi, roi_temporaries};
+
 static const lt_op roi_op = {
     .name = "roi_align",
-    .replay = &lt_replay_roi_align,
+    .replay = &roi_align_replay,
     .attrs_bytes = sizeof(lt_roi_align_attrs),
     .infer = roi_infer,
     .needs = roi_needs,

@@ -234,9 +234,17 @@ static lt_node *scatter_grad(lt_graph *graph, lt_node *node, lt_node *gradient, 
     return lt_binary(graph, LT_FN_MUL, gradient, factor);
 }
 
+/* The result has a further slice, for the updates that land outside the region. */
+static int64_t scatter_temporaries(const lt_node *node, const lt_region *region) {
+    int axis = lt_index_attrs_of(node)->axis;
+    return lt_index_temporaries(node, region) + lt_result_bytes(node, region) / (region->hi[axis] - region->lo[axis]);
+}
+
+static const lt_replay scatter_replay = {lt_describe_index, scatter_temporaries};
+
 static const lt_op scatter_op = {
     .name = "scatter",
-    .replay = &lt_replay_scatter,
+    .replay = &scatter_replay,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = scatter_infer,
     .needs = scatter_needs,

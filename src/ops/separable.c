@@ -38,7 +38,7 @@ static double seconds_of(const lt_separable *filter, const layout *plan, const l
         row_taps *= (double)lt_max(filter->axes[axis].taps, 1);
     }
     double line = pixels * plan->axis.pace + taps, share = lt_vector_share(machine);
-    double per_channel = filter->combination == LT_COMBINE_COPY
+    double per_channel = filter->combination == LT_TAPS_COPY
                              ? 0.06 * pixels
                              : 0.35 * share * (line * (row_taps + 1) + pixels * (taps + 1));
     double per_row = 30 + 10 * row_taps + pixels * (1 + 0.3 * taps) + per_channel * (double)channels;
@@ -56,7 +56,7 @@ static layout layout_of(const lt_separable *filter, const lt_node *node, const l
     int64_t longest = lt_min(extent->dims[plan.along], thin ? 4 * STRIP_PIXELS : STRIP_PIXELS);
     plan.strip = lt_clamp(STRIP_WEIGHTS / plan.axis.weight_count, 1, longest);
     plan.channels = channels;
-    if (filter->combination != LT_COMBINE_COPY) {
+    if (filter->combination != LT_TAPS_COPY) {
         int64_t size = node->inputs[0]->shape.dims[plan.along];
         int64_t window = lt_clamp((plan.axis.taps - 1) * plan.axis.dilation + 1, 1, lt_max(size, 1));
         int64_t fitting = LINE_FLOATS / (WINDOWS_PER_LINE * FEWEST_CHANNELS) / window * FEWEST_CHANNELS;
@@ -139,7 +139,7 @@ static void fill_line(const strip *self) {
     lt_region taps = {.rank = along};
     for (int axis = 0; axis < along; axis++)
         taps.hi[axis] = self->row_taps[axis].count;
-    lt_row_pass pass = {.takes_max = filter->combination == LT_COMBINE_MAX,
+    lt_row_pass pass = {.takes_max = filter->combination == LT_TAPS_MAX,
                         .dtype = self->job->call->node->inputs[0]->dtype};
     int64_t tap[LT_MAX_RANK] = {0};
     for (bool more = true, adds = false; more; adds = true) {
@@ -165,7 +165,7 @@ static void combine_row(const strip *self, char *out) {
     int along = work->plan.along;
     fill_line(self);
     lt_pixel_pass pass = {
-        .takes_max = work->filter->combination == LT_COMBINE_MAX,
+        .takes_max = work->filter->combination == LT_TAPS_MAX,
         .count = self->hi - self->lo,
         .taps = self->taps,
         .weights = self->weights,
@@ -250,7 +250,7 @@ static void run_row(strip *self, const int64_t *index) {
     if (empty)
         for (int64_t i = 0; i < self->hi - self->lo; i++)
             fill_pixel(self, out + i * output->stride[along]);
-    else if (work->filter->combination == LT_COMBINE_COPY)
+    else if (work->filter->combination == LT_TAPS_COPY)
         copy_row(self, out);
     else
         combine_row(self, out);
@@ -338,4 +338,35 @@ bool lt_separable_can_reorder(const lt_separable *filter, const lt_node *node, i
         if (filter->axes[axis].taps && factors[axis] != 1)
             return false;
     return rank > 0;
+}
+
+/* ---- Replaying ---- */
+
+#define MOST_TAPS 4096 /* of one output along one axis */
+
+static void describe_axis(const lt_separable *filter, const lt_node *node, int axis, lt_describer *to) {
+    int64_t most = filter->axes[axis].taps;
+    for (int64_t output = 0; output < node->shape.dims[axis]; output++) {
+        lt_taps taps;
+        float weights[MOST_TAPS];
+        weights[0] = 1;
+        filter->find_taps(filter, node, axis, output, 1, &taps, weights);
+        for (int64_t tap = taps.count; tap < most; tap++)
+            weights[tap] = 0;
+        lt_describe_integer(to, "firsts", taps.first);
+        to->numbers(to, "weights", LT_F32, weights, most);
+    }
+}
+
+/* A filter that is too wide gets no tables, and the replayer refuses it. */
+void lt_describe_taps(const lt_separable *filter, const lt_node *node, lt_describer *to) {
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (filter->axes[axis].taps > MOST_TAPS)
+            return;
+    lt_describe_integer(to, "weighs", filter->combination == LT_TAPS_SUM);
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        lt_describe_integer(to, "taps", filter->axes[axis].taps);
+        if (filter->axes[axis].taps)
+            describe_axis(filter, node, axis, to);
+    }
 }

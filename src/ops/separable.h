@@ -3,12 +3,13 @@
 #define LT_OPS_SEPARABLE_H
 
 #include "graph/graph.h"
+#include "graph/replay.h"
 #include "kernels/taps.h"
 
 typedef enum lt_combination {
-    LT_COMBINE_SUM, /* weighted */
-    LT_COMBINE_MAX,
-    LT_COMBINE_COPY /* of at most one tap, of any type */
+    LT_TAPS_SUM, /* weighted */
+    LT_TAPS_MAX,
+    LT_TAPS_COPY /* of at most one tap, of any type */
 } lt_combination;
 
 typedef struct lt_separable_axis {
@@ -34,5 +35,8 @@ void lt_separable_run(const lt_separable *filter, const lt_call *call);
 
 /* Whether every axis that the filter acts along stays one whole axis, in the terms of lt_op.reorder. */
 bool lt_separable_can_reorder(const lt_separable *filter, const lt_node *node, int rank, const int *axis_of);
+
+/* For a replayer, as tables: for each axis, each output's first tap, and the weights from there on. */
+void lt_describe_taps(const lt_separable *filter, const lt_node *node, lt_describer *to);
 
 #endif

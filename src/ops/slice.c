@@ -286,9 +286,25 @@ static lt_status unslice_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+static void describe_slice(const lt_node *node, lt_describer *to) {
+    static const char *const borders[] = {[LT_BORDER_FILL] = "fill",
+                                          [LT_BORDER_EDGE] = "edge",
+                                          [LT_BORDER_REFLECT] = "reflect",
+                                          [LT_BORDER_WRAP] = "wrap"};
+    const lt_slice_attrs *attrs = node->attrs;
+    to->word(to, "border", borders[attrs->border]);
+    to->numbers(to, "fill", node->dtype, attrs->fill, 1);
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        lt_describe_integer(to, "starts", attrs->axes[axis].start);
+        lt_describe_integer(to, "steps", attrs->axes[axis].step);
+    }
+}
+
+static const lt_replay unslice_replay = {describe_slice, lt_axiswise_temporaries};
+
 static const lt_op unslice_op = {
     .name = "unslice",
-    .replay = &lt_replay_unslice,
+    .replay = &unslice_replay,
     .attrs_bytes = sizeof(lt_slice_attrs),
     .infer = slice_infer,
     .needs = unslice_needs,
@@ -323,9 +339,21 @@ static lt_node *slice_grad(lt_graph *graph, lt_node *node, lt_node *gradient, in
     return lt_cast(graph, lt_graph_add(graph, &unslice_op, &transposed, &gradient, 1), x->dtype);
 }
 
+static int64_t slice_temporaries(const lt_node *node, const lt_region *region) {
+    const lt_slice_attrs *attrs = node->attrs;
+    if (attrs->border != LT_BORDER_FILL)
+        return lt_axiswise_temporaries(node, region);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (attrs->axes[axis].step < 0)
+            return lt_result_bytes(node, region);
+    return 0;
+}
+
+static const lt_replay slice_replay = {describe_slice, slice_temporaries};
+
 const lt_op lt_op_slice = {
     .name = "slice",
-    .replay = &lt_replay_slice,
+    .replay = &slice_replay,
     .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_slice_attrs),
     .infer = slice_infer,

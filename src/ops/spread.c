@@ -79,7 +79,7 @@ static void find_taps(const lt_separable *filter, const lt_node *node, int axis,
     const lt_spread_attrs *attrs = node->attrs;
     const transposed *self = (const transposed *)filter;
     const lt_separable_axis *along = &self->original.axes[axis];
-    bool weighs = self->original.combination == LT_COMBINE_SUM;
+    bool weighs = self->original.combination == LT_TAPS_SUM;
     gathering g = {first, count, attrs->axes[axis].readers, taps, weights};
     memset(taps, 0, (size_t)count * sizeof *taps);
 
@@ -99,7 +99,7 @@ static void transpose_filter(const lt_node *const *node, transposed *self) {
     const lt_spread_attrs *attrs = (*node)->attrs;
     self->forward = forward_node(node);
     self->original = attrs->forward->filter_of(&self->forward);
-    self->filter = (lt_separable){LT_COMBINE_SUM, .find_taps = find_taps};
+    self->filter = (lt_separable){LT_TAPS_SUM, .find_taps = find_taps};
     for (int axis = 0; axis < self->forward.shape.rank; axis++) {
         int64_t readers = attrs->axes[axis].readers;
         double pace = self->original.axes[axis].pace, outputs = (double)self->forward.shape.dims[axis];

@@ -72,9 +72,16 @@ static lt_status top_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
+/* Values and indices, twice for a sort that is not in place. */
+static int64_t sort_temporaries(const lt_node *node, const lt_region *region) {
+    return 2 * (lt_operand_bytes(node, region) + LT_WIDE_BYTES * lt_needed_elements(node, region, 0));
+}
+
+static const lt_replay top_indices_replay = {lt_describe_index, sort_temporaries};
+
 static const lt_op top_op = {
     .name = "top_indices",
-    .replay = &lt_replay_top_indices,
+    .replay = &top_indices_replay,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = top_infer,
     .needs = top_needs,

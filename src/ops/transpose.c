@@ -108,9 +108,16 @@ static lt_node *transpose_grad(lt_graph *graph, lt_node *node, lt_node *gradient
     return lt_transpose(graph, gradient, inverse);
 }
 
+static void describe_transpose(const lt_node *node, lt_describer *to) {
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        lt_describe_integer(to, "order", ((const lt_transpose_attrs *)node->attrs)->order[axis]);
+}
+
+static const lt_replay transpose_replay = {describe_transpose, NULL};
+
 const lt_op lt_op_transpose = {
     .name = "transpose",
-    .replay = &lt_replay_transpose,
+    .replay = &transpose_replay,
     .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_transpose_attrs),
     .infer = transpose_infer,

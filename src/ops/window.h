@@ -2,6 +2,7 @@
 #ifndef LT_OPS_WINDOW_H
 #define LT_OPS_WINDOW_H
 
+#include "graph/replay.h"
 #include "kernels/taps.h"
 #include "ops/pool.h"
 
@@ -35,5 +36,10 @@ void lt_pool_inputs(const lt_pool_attrs *attrs, const lt_shape *input, const lt_
 
 /* The gradient of the input of the max pool `node`. Each window's goes to its first maximum, or to its last NaN. */
 lt_node *lt_max_pool_gradient(lt_graph *graph, const lt_node *node, lt_node *gradient);
+
+void lt_describe_pool(const lt_node *node, lt_describer *to);
+
+/* Of the input under a box of windows, with its padding. */
+int64_t lt_covered_elements(const lt_pool_attrs *attrs, const lt_region *windows);
 
 #endif

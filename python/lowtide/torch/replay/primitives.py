@@ -1,7 +1,7 @@
 """Each primitive, as a function from a step and the boxes that it needs of its operands to the box that it computes.
 
 A function never changes an operand, and may return a view of one. Its temporaries must stay within the bounds that
-src/ops/replay*.c give the planner.
+its descriptor in src/ops gives the planner.
 """
 
 from collections.abc import Callable
