@@ -59,6 +59,7 @@ include(cmake/libraries.cmake)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 keep_this_system(cli_sources)
+list(FILTER cli_sources EXCLUDE REGEX "/cli/images/libraries/")
 add_executable(lowtide ${cli_sources})
 target_link_libraries(lowtide PRIVATE lowtide::static)
 
@@ -78,6 +79,8 @@ if(LOWTIDE_LINK_STATICALLY AND NOT LOWTIDE_SANITIZE)
     target_link_options(lowtide PRIVATE -Wl,-z,pack-relative-relocs)
   endif()
 endif()
+
+include(cmake/images.cmake)
 
 if(SKBUILD)
   include(cmake/wheel.cmake)

@@ -17,6 +17,7 @@ all: build/CMakeCache.txt
 
 build/CMakeCache.txt:
 	@tools/provide build
+	@tools/provide images || echo "make: going on without PNG and JPEG" >&2
 	cmake --preset release
 
 .venv/installed: tests/python/requirements.txt
@@ -30,7 +31,7 @@ demo: all
 	build/lowtide run examples/video3d.onnx --budget 24M --random-inputs --output-dir build/demo
 
 test: $(ENVIRONMENT)
-	@tools/provide build test time browser
+	@tools/provide build images test time browser
 	cmake --preset release -DLOWTIDE_TESTS=ON
 	@$(BUILD)
 	ctest --preset release --parallel $(JOBS)
@@ -53,7 +54,7 @@ sanitize:
 	ctest --preset sanitize --parallel $(JOBS)
 
 lint: $(ENVIRONMENT) build/CMakeCache.txt
-	@tools/provide lint git test
+	@tools/provide lint git images test
 	cmake --preset release -DLOWTIDE_TESTS=ON >/dev/null
 	clang-format --dry-run --Werror $(SOURCES)
 	$(PYTHON) tools/check_layers.py

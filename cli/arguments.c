@@ -16,12 +16,12 @@
 const char usage_text[] =
     "Runs and trains convolutional networks inside a memory budget.\n"
     "\n"
-    "usage: lowtide run  MODEL.onnx --input [NAME=]FILE.npy... --output-dir DIR [OPTION]...\n"
+    "usage: lowtide run  MODEL.onnx --input [NAME=]FILE... --output-dir DIR [OPTION]...\n"
     "       lowtide plan MODEL.onnx [--shape [NAME=]1x3x224x224]... [--input ...] [--train] [OPTION]...\n"
     "       lowtide train MODEL.onnx --input [NAME=]FILE.npy... --target [NAME=]FILE.npy... --loss LOSS\n"
     "                     --optimizer sgd|adam|adamw --lr X --save FILE [OPTION]...\n"
     "\n"
-    "  --input [NAME=]FILE   a .npy file for an input; NAME= may be left out where there is one choice\n"
+    "  --input [NAME=]FILE   a .npy, PNG or JPEG file; NAME= may be left out where there is one choice\n"
     "  --shape [NAME=]SHAPE  the shape of an input that has dynamic axes and no file\n"
     "  --budget SIZE         peak memory of the whole process: 64M, 1.5G, 500MB, or min\n"
     "                        (default: what the system and the cgroup have free)\n"
@@ -38,6 +38,8 @@ const char usage_text[] =
     "                        the model gets (input * scale - mean) / std; X is 0.5, 1/255, or R,G,B\n"
     "  --pad-to N            pad the spatial axes with zeros to a multiple of N, and crop the outputs\n"
     "  --argmax[=NAME]       write each position's best channel, in place of the scores\n"
+    "  --output-format png   write images in place of .npy files\n"
+    "  --output-scale X      multiply floats by this before they become pixels (default: 255)\n"
     "\n"
     "for plan:\n"
     "  --full                list every layer, stage and task\n"
@@ -92,6 +94,8 @@ static const struct option known[] = {
     {"std", required_argument, NULL, 'D'},
     {"pad-to", required_argument, NULL, 'G'},
     {"argmax", optional_argument, NULL, 'A'},
+    {"output-format", required_argument, NULL, 'f'},
+    {"output-scale", required_argument, NULL, 'c'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {"train", no_argument, NULL, 'T'},
@@ -153,6 +157,13 @@ static lt_status parse_precision(const char *text, lt_precision *precision, lt_e
         if (strcasecmp(text, precision_names[*precision]) == 0)
             return LT_OK;
     return fail(error, LT_ERROR_USAGE, "--precision takes fp32, bf16 or fp16, not '%s'", text);
+}
+
+static lt_status parse_output_format(const char *text, bool *png, lt_error *error) {
+    *png = strcasecmp(text, "png") == 0;
+    if (!*png && strcasecmp(text, "npy") != 0)
+        return fail(error, LT_ERROR_USAGE, "--output-format takes npy or png, not '%s'", text);
+    return LT_OK;
 }
 
 bool read_number(const char **text, int64_t *number) {
@@ -243,6 +254,10 @@ static lt_status take_option(arguments *parsed, int option, const char *word, lt
         return parse_count("--threads", optarg, MAX_THREADS, &parsed->threads, error);
     case 'P':
         return parse_precision(optarg, &parsed->precision, error);
+    case 'f':
+        return parse_output_format(optarg, &parsed->writes_png, error);
+    case 'c':
+        return parse_positive("--output-scale", optarg, &parsed->output_scale, error);
     case 'n':
         return parse_count("--repeat", optarg, MAX_REPEAT, &parsed->repeat, error);
     case ':':
@@ -258,8 +273,9 @@ static lt_status take_option(arguments *parsed, int option, const char *word, lt
 static lt_status check_training(arguments *parsed, lt_error *error) {
     if (parsed->command == COMMAND_RUN)
         return fail(error, LT_ERROR_USAGE, "--train is for plan");
-    if (parsed->output_directory || parsed->random_inputs || parsed->repeat > 1)
-        return fail(error, LT_ERROR_USAGE, "--output-dir, --random-inputs and --repeat are not for training");
+    if (parsed->output_directory || parsed->random_inputs || parsed->repeat > 1 || parsed->writes_png)
+        return fail(error, LT_ERROR_USAGE,
+                    "--output-format, --output-dir, --random-inputs and --repeat are not for training");
     if (has_processing(&parsed->processing))
         return fail(error, LT_ERROR_USAGE,
                     "--layout, --scale, --mean, --std, --pad-to and --argmax are not for training");
@@ -277,6 +293,8 @@ static lt_status check_complete(arguments *parsed, lt_error *error) {
         return fail(error, LT_ERROR_USAGE, "--profile is for run and train");
     if (parsed->command != COMMAND_PLAN && (parsed->html || parsed->full))
         return fail(error, LT_ERROR_USAGE, "--html and --full are for plan");
+    if (parsed->output_scale != 0 && !parsed->writes_png)
+        return fail(error, LT_ERROR_USAGE, "--output-scale is for --output-format png");
     parsed->trains |= parsed->command == COMMAND_TRAIN;
     if (parsed->trains)
         return check_training(parsed, error);

@@ -15,6 +15,8 @@ typedef struct arguments {
     int threads, repeat;
     lt_precision precision;
     processing_arguments processing;
+    bool writes_png;
+    double output_scale; /* 0 unless it is given */
     bool random_inputs, json, full, no_winograd, profile;
     bool trains; /* the command is train, or plan --train */
     training_arguments training;

@@ -9,6 +9,7 @@
 
 struct input_source {
     const char *file, *shape_text;
+    image_input *image;
     lt_shape shape;
     lt_dtype dtype;
     uint64_t seed;
@@ -57,8 +58,7 @@ static int read_random(void *user, const lt_region *region, void *data) {
 
 static lt_status bind_random(lt_session *session, int index, input_source *source, lt_error *error) {
     lt_dtype wanted = lt_session_input(session, index)->dtype;
-    bool floating = wanted == LT_F32 || wanted == LT_F64 || wanted == LT_F16 || wanted == LT_BF16;
-    source->dtype = floating ? LT_F32 : wanted == LT_BOOL ? LT_BOOL : LT_U8;
+    source->dtype = is_floating(wanted) ? LT_F32 : wanted == LT_BOOL ? LT_BOOL : LT_U8;
     source->seed = (uint64_t)index + 1;
     return lt_bind_input_callback(session, index, source->dtype, &source->shape, read_random, source, error);
 }
@@ -153,6 +153,8 @@ static bool is_fixed(const lt_shape *shape) {
 static lt_status bind_input(lt_session *session, const arguments *parsed, int index, input_source *source,
                             lt_error *error) {
     const lt_tensor_info *input = lt_session_input(session, index);
+    if (source->image)
+        return bind_image(source->image, session, index, error);
     if (source->file)
         return lt_bind_input_file(session, index, source->file, error);
     if (parsed->command != COMMAND_PLAN && !parsed->random_inputs)
@@ -171,7 +173,8 @@ static lt_status bind_input(lt_session *session, const arguments *parsed, int in
                                  : lt_bind_input_shape(session, index, &source->shape, error);
 }
 
-lt_status bind_inputs(lt_session *session, const arguments *parsed, input_source **sources, lt_error *error) {
+lt_status bind_inputs(lt_session *session, const arguments *parsed, images *pictures, input_source **sources,
+                      lt_error *error) {
     int count = lt_session_input_count(session);
     *sources = calloc((size_t)count + 1, sizeof **sources);
     if (!*sources)
@@ -180,6 +183,10 @@ lt_status bind_inputs(lt_session *session, const arguments *parsed, input_source
         TRY(assign(session, &input_words, &parsed->inputs, round == 0, *sources, error));
         TRY(assign(session, &shape_words, &parsed->shapes, round == 0, *sources, error));
     }
+    for (int i = 0; pictures && i < count; i++)
+        if ((*sources)[i].file)
+            TRY(open_image(pictures, session, i, (*sources)[i].file, &(*sources)[i].image, error));
+    TRY(apply_processing(session, &parsed->processing, error));
     for (int i = 0; i < count; i++)
         TRY(bind_input(session, parsed, i, &(*sources)[i], error));
     return LT_OK;

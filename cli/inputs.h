@@ -4,11 +4,14 @@
 #define CLI_INPUTS_H
 
 #include "arguments.h"
+#include "images/images.h"
 
 typedef struct input_source input_source;
 
-/* `sources` must outlive the runs. Free it whether or not this succeeds. */
-lt_status bind_inputs(lt_session *session, const arguments *parsed, input_source **sources, lt_error *error);
+/* Also applies the options that process inputs and outputs. `sources` must outlive the runs; free it whether or not
+ * this succeeds. Without `pictures`, every file is taken for an array. */
+lt_status bind_inputs(lt_session *session, const arguments *parsed, images *pictures, input_source **sources,
+                      lt_error *error);
 
 lt_status bind_targets(lt_trainer *trainer, const arguments *parsed, lt_error *error);
 

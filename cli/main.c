@@ -47,7 +47,8 @@ static void record_run(const lt_session *session, double seconds, lt_report *pro
     record->runs++;
 }
 
-static lt_status run_repeatedly(lt_session *session, const arguments *parsed, run_record *record, lt_error *error) {
+static lt_status run_repeatedly(lt_session *session, const arguments *parsed, images *pictures, run_record *record,
+                                lt_error *error) {
     progress_bar bar = progress_start(parsed->repeat);
     lt_report *profile = NULL;
     lt_run_options options = {.size = sizeof options,
@@ -57,6 +58,7 @@ static lt_status run_repeatedly(lt_session *session, const arguments *parsed, ru
     lt_status status = LT_OK;
     for (; bar.run < parsed->repeat && status == LT_OK; bar.run++) {
         double start = process_seconds();
+        forget_pixels(pictures);
         status = lt_session_run(session, &options, error);
         record_run(session, process_seconds() - start, profile, record);
     }
@@ -64,11 +66,11 @@ static lt_status run_repeatedly(lt_session *session, const arguments *parsed, ru
     return status;
 }
 
-static lt_status run(lt_session *session, const arguments *parsed, lt_error *error) {
+static lt_status run(lt_session *session, const arguments *parsed, images *pictures, lt_error *error) {
     run_record record = {.seconds = calloc((size_t)parsed->repeat, sizeof(double))};
     if (!record.seconds)
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
-    lt_status status = run_repeatedly(session, parsed, &record, error);
+    lt_status status = run_repeatedly(session, parsed, pictures, &record, error);
     if (status == LT_OK) {
         record.multiply_add_limit = parsed->profile ? lt_session_multiply_add_limit(session) : 0;
         record.peak_bytes = process_peak_bytes();
@@ -80,9 +82,10 @@ static lt_status run(lt_session *session, const arguments *parsed, lt_error *err
 }
 
 lt_status use_model(const arguments *parsed, lt_error *error) {
+    images pictures = {.code_bytes = set_aside_image_code()};
     lt_session_options options = {.size = sizeof options,
                                   .budget_bytes = parsed->budget,
-                                  .reserved_bytes = process_reserved_bytes(),
+                                  .reserved_bytes = process_reserved_bytes() - pictures.code_bytes,
                                   .spill_directory = parsed->spill_directory,
                                   .warn = parsed->compared ? NULL : warn,
                                   .threads = parsed->threads,
@@ -95,16 +98,19 @@ lt_status use_model(const arguments *parsed, lt_error *error) {
         return use_trainer(parsed, &options, error);
     lt_session *session;
     TRY(lt_session_open(parsed->model, &options, &session, error));
-    input_source *sources = NULL;
-    lt_status status = apply_processing(session, &parsed->processing, error);
-    if (status == LT_OK)
-        status = bind_inputs(session, parsed, &sources, error);
+    input_source *sources;
+    lt_status status = bind_inputs(session, parsed, &pictures, &sources, error);
+    if (status == LT_OK && parsed->writes_png)
+        status =
+            write_outputs_as_png(&pictures, session, parsed->output_scale ? parsed->output_scale : UINT8_MAX, error);
     /* A plan is for a run that writes files, wherever they go. It creates none. */
     const char *directory = parsed->output_directory;
     if (status == LT_OK && (directory || parsed->command == COMMAND_PLAN))
         status = lt_bind_output_directory(session, directory ? directory : ".", error);
     if (status == LT_OK)
-        status = (parsed->command == COMMAND_PLAN ? plan : run)(session, parsed, error);
+        status =
+            parsed->command == COMMAND_PLAN ? plan(session, parsed, error) : run(session, parsed, &pictures, error);
+    status = close_images(&pictures, status, error);
     lt_session_close(session);
     free(sources);
     return status;

@@ -243,7 +243,7 @@ lt_status use_trainer(const arguments *parsed, const lt_session_options *session
     lt_trainer *trainer;
     TRY(lt_trainer_open(parsed->model, session_options, &options, &trainer, error));
     input_source *sources;
-    lt_status status = bind_inputs(lt_trainer_session(trainer), parsed, &sources, error);
+    lt_status status = bind_inputs(lt_trainer_session(trainer), parsed, NULL, &sources, error);
     if (status == LT_OK)
         status = bind_targets(trainer, parsed, error);
     for (int i = 0; status == LT_OK && i < parsed->training.frozen.count; i++)

@@ -43,7 +43,7 @@ static lt_status parse_real(const char *option, const char *text, double *value,
 }
 
 /* To the library 0 means the default. */
-static lt_status parse_positive(const char *option, const char *text, double *value, lt_error *error) {
+lt_status parse_positive(const char *option, const char *text, double *value, lt_error *error) {
     if (parse_real(option, text, value, error) != LT_OK || *value == 0)
         return fail(error, LT_ERROR_USAGE, "%s takes a positive number, not '%s'", option, text);
     return LT_OK;

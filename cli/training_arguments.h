@@ -53,6 +53,7 @@ lt_status take_training_option(training_arguments *parsed, int option, const cha
 /* Checks that nothing is missing, and fills in the defaults. */
 lt_status complete_training_arguments(training_arguments *parsed, bool only_plan, lt_error *error);
 
+lt_status parse_positive(const char *option, const char *text, double *value, lt_error *error);
 lt_status parse_loss(const char *text, lt_loss *loss, lt_error *error);
 
 #endif

@@ -242,6 +242,68 @@ LT_API lt_status lt_bind_output_callback(lt_session *session, int index, lt_regi
 /* The output is dropped again. */
 LT_API lt_status lt_unbind_output(lt_session *session, int index, lt_error *error);
 
+/* ---- Files of other formats ----
+ *
+ * For a program that decodes its inputs and encodes its outputs itself, as the command does with images. */
+
+typedef struct lt_file lt_file;
+
+/* Opens a file for reading until the session is closed. Nothing that the session writes replaces it. */
+LT_API lt_status lt_session_open_file(lt_session *session, const char *path, const lt_file **file, lt_error *error);
+
+/* An unnamed file in the spill directory, until the session is closed; NULL where there is no such directory. `bytes`
+ * count towards `spill_bytes`. */
+LT_API lt_status lt_session_spill_file(lt_session *session, int64_t bytes, const lt_file **file, lt_error *error);
+
+LT_API const char *lt_file_path(const lt_file *file);
+
+/* The size when it was opened. */
+LT_API int64_t lt_file_size(const lt_file *file);
+
+/* Both move every byte or fail. */
+LT_API lt_status lt_file_read(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error);
+LT_API lt_status lt_file_write(const lt_file *file, int64_t offset, const void *data, int64_t bytes, lt_error *error);
+
+/* Adds to `reserved_bytes`, for memory that the program learns of only once the session is open. */
+LT_API lt_status lt_session_reserve(lt_session *session, int64_t bytes, lt_error *error);
+
+/* Names, for messages, the file behind an input's present binding. A `sequential` one has to be decoded anew from its
+ * start whenever a region lies before the last, and plans count the time of that. */
+LT_API lt_status lt_set_input_source(lt_session *session, int index, const lt_file *file, bool sequential,
+                                     lt_error *error);
+
+/* One output in one run. */
+typedef struct lt_encoding {
+    const lt_tensor_info *output;
+    const lt_file *file;
+    void *workspace; /* zeroed at first, and freed after the run, however that ends */
+    int64_t workspace_bytes;
+} lt_encoding;
+
+/* Returns the bytes of workspace that an output of this type and shape needs, or -1 to refuse it. */
+typedef int64_t (*lt_measure_callback)(void *user, const lt_tensor_info *output);
+
+/* Takes the next elements in row-major order. Returns 0 on success. */
+typedef int (*lt_encode_callback)(void *user, const lt_encoding *encoding, const void *data, size_t bytes);
+
+/* Start one as `{.size = sizeof(lt_encoder)}`. */
+typedef struct lt_encoder {
+    size_t size;
+
+    const char *extension; /* for lt_bind_output_directory, with its dot; not copied */
+    lt_measure_callback measure;
+    lt_encode_callback encode;
+    void *user;
+
+    /* Unless it is 0, an output that is not uint8 or uint16 is rounded and clipped to uint8, floats and bools after
+     * being multiplied by this. */
+    double byte_scale;
+} lt_encoder;
+
+/* From now on the output's file is written by the encoder; or, for NULL, as .npy again. The workspace is in the budget.
+ * So is the whole output, or it is spilled, where the plan computes it in another order. */
+LT_API lt_status lt_set_output_encoder(lt_session *session, int index, const lt_encoder *encoder, lt_error *error);
+
 /* ---- Planning and running ---- */
 
 typedef struct lt_report lt_report;

@@ -93,6 +93,25 @@ lt_warn_callback = CFUNCTYPE(None, c_void_p, c_char_p)
 lt_progress_callback = CFUNCTYPE(c_bool, c_void_p, c_double)
 
 
+class lt_encoding(Structure):
+    _fields_ = _fields(output=POINTER(lt_tensor_info), file=c_void_p, workspace=c_void_p, workspace_bytes=c_int64)
+
+
+lt_measure_callback = CFUNCTYPE(c_int64, c_void_p, POINTER(lt_tensor_info))
+lt_encode_callback = CFUNCTYPE(c_int, c_void_p, POINTER(lt_encoding), c_void_p, c_size_t)
+
+
+class lt_encoder(Options):
+    _fields_ = _fields(
+        size=c_size_t,
+        extension=c_char_p,
+        measure=lt_measure_callback,
+        encode=lt_encode_callback,
+        user=c_void_p,
+        byte_scale=c_double,
+    )
+
+
 class lt_session_options(Options):
     _fields_ = _fields(
         size=c_size_t,
@@ -296,6 +315,15 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_bind_output_directory": _path,
     "lt_bind_output_callback": _fallible(_handle, c_int, lt_region_callback, c_void_p),
     "lt_unbind_output": _fallible(_handle, c_int),
+    "lt_session_open_file": _fallible(_handle, c_char_p, POINTER(_handle)),
+    "lt_session_spill_file": _fallible(_handle, c_int64, POINTER(_handle)),
+    "lt_file_path": (c_char_p, _handle),
+    "lt_file_size": (c_int64, _handle),
+    "lt_file_read": _fallible(_handle, c_int64, c_void_p, c_int64),
+    "lt_file_write": _fallible(_handle, c_int64, c_void_p, c_int64),
+    "lt_session_reserve": _fallible(_handle, c_int64),
+    "lt_set_input_source": _fallible(_handle, c_int, _handle, c_bool),
+    "lt_set_output_encoder": _fallible(_handle, c_int, POINTER(lt_encoder)),
     "lt_session_plan": _fallible(_handle, POINTER(_handle)),
     "lt_session_run": _fallible(_handle, _run_options),
     "lt_session_result": (POINTER(lt_tensor_info), _handle, c_int),

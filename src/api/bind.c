@@ -8,8 +8,8 @@
 
 #define MAX_STEM 200 /* leaves room for a number and the extension within a file name's 255 bytes */
 
-static lt_status find_binding(lt_session *session, bool output, int index, bool complete, lt_binding **binding,
-                              lt_error *error) {
+lt_status lt_find_binding(lt_session *session, bool output, int index, bool complete, lt_binding **binding,
+                          lt_error *error) {
     const char *side = output ? "output" : "input";
     *binding = NULL;
     if (!(output ? lt_session_output(session, index) : lt_session_input(session, index)))
@@ -25,6 +25,7 @@ static void rebind(lt_binding *binding, lt_bound to, lt_storage storage) {
     binding->to = to;
     binding->storage = storage;
     binding->actual = (lt_tensor_info){0};
+    binding->source = NULL;
 }
 
 lt_status lt_bind_path(lt_session *session, lt_binding *binding, const char *path, lt_error *error) {
@@ -72,27 +73,27 @@ lt_status lt_bind_data(lt_binding *input, const char *kind, lt_bound to, lt_stor
 lt_status lt_bind_input_memory(lt_session *session, int index, lt_dtype dtype, const lt_shape *shape, const void *data,
                                lt_error *error) {
     lt_binding *input;
-    LT_TRY(find_binding(session, false, index, shape, &input, error));
+    LT_TRY(lt_find_binding(session, false, index, shape, &input, error));
     return lt_bind_data(input, "input", LT_TO_MEMORY, (lt_storage){.memory = (void *)data}, dtype, shape, error);
 }
 
 lt_status lt_bind_input_callback(lt_session *session, int index, lt_dtype dtype, const lt_shape *shape,
                                  lt_region_callback read, void *user, lt_error *error) {
     lt_binding *input;
-    LT_TRY(find_binding(session, false, index, shape && read, &input, error));
+    LT_TRY(lt_find_binding(session, false, index, shape && read, &input, error));
     return lt_bind_data(input, "input", LT_TO_CALLBACK, (lt_storage){.callback = read, .user = user}, dtype, shape,
                         error);
 }
 
 lt_status lt_bind_input_shape(lt_session *session, int index, const lt_shape *shape, lt_error *error) {
     lt_binding *input;
-    LT_TRY(find_binding(session, false, index, shape, &input, error));
+    LT_TRY(lt_find_binding(session, false, index, shape, &input, error));
     return lt_bind_data(input, "input", LT_TO_SHAPE, (lt_storage){0}, input->declared.dtype, shape, error);
 }
 
 lt_status lt_bind_input_file(lt_session *session, int index, const char *path, lt_error *error) {
     lt_binding *input;
-    LT_TRY(find_binding(session, false, index, path, &input, error));
+    LT_TRY(lt_find_binding(session, false, index, path, &input, error));
     return lt_bind_path(session, input, path, error);
 }
 
@@ -100,7 +101,7 @@ lt_status lt_bind_input_file(lt_session *session, int index, const char *path, l
 
 lt_status lt_bind_output_memory(lt_session *session, int index, void *data, size_t capacity, lt_error *error) {
     lt_binding *output;
-    LT_TRY(find_binding(session, true, index, data || capacity == 0, &output, error));
+    LT_TRY(lt_find_binding(session, true, index, data || capacity == 0, &output, error));
     rebind(output, LT_TO_MEMORY, (lt_storage){.memory = data});
     output->capacity = capacity;
     return LT_OK;
@@ -109,7 +110,7 @@ lt_status lt_bind_output_memory(lt_session *session, int index, void *data, size
 lt_status lt_bind_output_allocator(lt_session *session, int index, lt_allocate_callback allocate, void *user,
                                    lt_error *error) {
     lt_binding *output;
-    LT_TRY(find_binding(session, true, index, allocate, &output, error));
+    LT_TRY(lt_find_binding(session, true, index, allocate, &output, error));
     rebind(output, LT_TO_ALLOCATOR, (lt_storage){.user = user});
     output->allocate = allocate;
     return LT_OK;
@@ -118,21 +119,21 @@ lt_status lt_bind_output_allocator(lt_session *session, int index, lt_allocate_c
 lt_status lt_bind_output_callback(lt_session *session, int index, lt_region_callback write, void *user,
                                   lt_error *error) {
     lt_binding *output;
-    LT_TRY(find_binding(session, true, index, write, &output, error));
+    LT_TRY(lt_find_binding(session, true, index, write, &output, error));
     rebind(output, LT_TO_CALLBACK, (lt_storage){.callback = write, .user = user});
     return LT_OK;
 }
 
 lt_status lt_unbind_output(lt_session *session, int index, lt_error *error) {
     lt_binding *output;
-    LT_TRY(find_binding(session, true, index, true, &output, error));
+    LT_TRY(lt_find_binding(session, true, index, true, &output, error));
     rebind(output, LT_UNBOUND, (lt_storage){0});
     return LT_OK;
 }
 
 lt_status lt_bind_output_file(lt_session *session, int index, const char *path, lt_error *error) {
     lt_binding *output;
-    LT_TRY(find_binding(session, true, index, path, &output, error));
+    LT_TRY(lt_find_binding(session, true, index, path, &output, error));
     return lt_bind_path(session, output, path, error);
 }
 
@@ -165,11 +166,12 @@ static lt_status bind_in_directory(lt_session *session, int index, const char *d
     char stem[MAX_STEM + 1], path[LT_MAX_PATH + 1];
     const char *slash = *lt_path_name(directory) ? "/" : "";
     bool own_name = stem_of(output->declared.name, stem);
-    snprintf(path, sizeof path, "%s%s%s.npy", directory, slash, stem);
+    const char *extension = output->encoder.extension ? output->encoder.extension : ".npy";
+    snprintf(path, sizeof path, "%s%s%s%s", directory, slash, stem, extension);
     if (exactly && (!own_name || path_taken(session, path)))
         return LT_OK;
     for (int number = index + 1; path_taken(session, path); number++)
-        snprintf(path, sizeof path, "%s%s%s-%d.npy", directory, slash, stem, number);
+        snprintf(path, sizeof path, "%s%s%s-%d%s", directory, slash, stem, number, extension);
     return lt_bind_path(session, output, path, error);
 }
 

@@ -1,5 +1,5 @@
 /* Turns bindings into the storage that a run reads and writes. */
-#include "api/session.h"
+#include "api/codecs.h"
 #include "base/system.h"
 #include "formats/npy.h"
 
@@ -29,6 +29,7 @@ lt_status lt_open_input(lt_session *session, lt_binding *input, bool to_run, lt_
         return lt_fail(error, LT_ERROR_USAGE, "input '%s' has dynamic axes, and no shape is given for it",
                        tensor->name);
     *given = (lt_given){.dtype = tensor->dtype, .shape = tensor->shape, .in_memory = input->to == LT_TO_MEMORY};
+    given->origin = input->source ? lt_file_path(input->source) : NULL;
     return LT_OK;
 }
 
@@ -57,7 +58,9 @@ static lt_status check_output_path(const lt_session *session, const lt_binding *
     const lt_binding *input = binding_at(session, session->input_count, output->path);
     if (input)
         return refuse_to_replace(output, "input", input->declared.name, error);
-    const lt_file *file;
+    const lt_file *file = lt_lent_file_at(session, output->path);
+    if (file)
+        return refuse_to_replace(output, "the input file", lt_file_path(file), error);
     for (int i = 0; (file = lt_onnx_file(session->model, i)); i++)
         if (lt_file_is_at(file, output->path))
             return refuse_to_replace(output, "the model's file", lt_file_path(file), error);
@@ -131,6 +134,8 @@ lt_storage lt_discarding_storage(void) {
 lt_status lt_place_output(lt_session *session, const lt_product *product, lt_storage *storage, lt_error *error) {
     lt_binding *output = &session->bindings[product->slot];
     output->actual = (lt_tensor_info){.name = output->declared.name, .dtype = product->dtype, .shape = product->shape};
+    if (lt_is_encoded(output))
+        return lt_start_encoding(session, output, storage, error);
     if (output->to == LT_TO_FILE)
         return place_in_file(output, storage, error);
     if (output->to == LT_TO_MEMORY || output->to == LT_TO_ALLOCATOR)
@@ -163,6 +168,7 @@ void lt_close_files(lt_session *session) {
     for (int slot = 0; slot < session->input_count + session->output_count; slot++) {
         lt_file_close(session->bindings[slot].file);
         session->bindings[slot].file = NULL;
+        lt_end_encoding(session, &session->bindings[slot]);
     }
     lt_zone_release(&session->open_files);
 }

@@ -148,7 +148,7 @@ lt_status lt_promise(lt_session *session, lt_report *report, lt_outlook *outlook
     summary->budget_bytes = outlook->budget;
     summary->planned_bytes = lt_min(outlook->peak + lt_max(outlook->headroom, others), outlook->budget);
     summary->min_bytes = report ? outlook->floor.bytes : 0;
-    summary->spill_bytes = outlook->spill_bytes;
+    summary->spill_bytes = outlook->spill_bytes + session->lent_spill_bytes;
     summary->estimated_seconds = outlook->seconds;
     summary->data_dependent = outlook->phases > 1 || outlook->unbounded;
     return LT_OK;

@@ -165,7 +165,7 @@ static lt_status run_to_the_end(run *self, lt_error *error) {
     lt_allow_for_profiles(session, self->options.profile != NULL);
     LT_TRY(promise_polling(self, error));
     raise_promise(session, 0);
-    LT_TRY(check_spill_space(session, self->outlook.spill_bytes, error));
+    LT_TRY(check_spill_space(session, self->outlook.spill_bytes + session->lent_spill_bytes, error));
     if (self->options.progress && !report_progress(self, 0))
         return lt_fail(error, LT_ERROR_CANCELLED, "the run was cancelled");
     if (self->options.profile)

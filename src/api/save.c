@@ -1,6 +1,7 @@
 /* Writes a trainer's weights, and guards the files that a session reads. */
 #include <string.h>
 
+#include "api/codecs.h"
 #include "api/trainer.h"
 #include "base/system.h"
 
@@ -25,6 +26,8 @@ lt_status lt_prepare_path(lt_session *session, const char *path, lt_error *error
             return lt_fail(error, LT_ERROR_USAGE, "%s: that would replace %s '%s'; write it somewhere else", path,
                            i < session->input_count ? "input" : "the target for", read->declared.name);
     }
+    if (lt_lent_file_at(session, path))
+        return lt_fail(error, LT_ERROR_USAGE, "%s: that would replace an input file; write it somewhere else", path);
     const lt_file *file;
     for (int i = 0; (file = lt_onnx_file(session->model, i)); i++)
         if (lt_file_is_at(file, path))

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "api/codecs.h"
 #include "base/system.h"
 
 #define MAX_THREADS 1024
@@ -183,6 +184,7 @@ void lt_session_close(lt_session *session) {
     lt_cache_release(&session->cache);
     lt_file_close(session->spill);
     lt_file_close(session->carried_spill);
+    lt_close_lent_files(session);
     if (session->model)
         lt_onnx_close(session->model);
     lt_zone_release(&session->paths);

@@ -22,6 +22,13 @@ typedef struct lt_binding {
     char *path;
     size_t path_capacity;
     lt_file *file; /* during a run */
+
+    const lt_file *source;  /* that the caller decodes for an input, or NULL */
+    bool sequential;        /* is that file */
+    lt_encoder encoder;     /* of an output's file; zeroed for .npy */
+    int32_t encoder_number; /* of those that it has had, which tells their plans apart */
+    int64_t encoded_count;  /* of its elements, in this run */
+    lt_encoding encoding;   /* during a run */
 } lt_binding;
 
 /* The layers' whole sizes, which last as long as the last phase's graph. */
@@ -66,6 +73,9 @@ struct lt_session {
     lt_file *spill, *carried_spill;
     int64_t spill_granted; /* the most that a run has found room for */
 
+    struct lt_lent_file *lent_files; /* to the caller */
+    int64_t lent_spill_bytes;
+
     int64_t profile_allowance; /* in a session or during a run that is profiled */
     lt_poll poll;              /* while a run makes its promise */
     lt_summary summary;
@@ -87,6 +97,10 @@ void lt_allow_for_profiles(lt_session *session, bool run_is_profiled);
 
 int64_t lt_session_fixed_bytes(const lt_session *session);
 const char *lt_session_model_path(const lt_session *session);
+
+/* Fails unless the tensor exists and the call is `complete`, which means that it has no NULL argument. */
+lt_status lt_find_binding(lt_session *session, bool output, int index, bool complete, lt_binding **binding,
+                          lt_error *error);
 
 /* These two bind a tensor that is read, which messages call `kind`, and a file that is read or written. */
 lt_status lt_bind_data(lt_binding *input, const char *kind, lt_bound to, lt_storage storage, lt_dtype dtype,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "api/codecs.h"
 #include "passes/passes.h"
 #include "report/report.h"
 
@@ -51,6 +52,10 @@ static lt_status start_key(lt_tour *tour, lt_error *error) {
         bool kind[] = {output_in_memory(output), output->to == LT_TO_FILE};
         LT_TRY(extend_key(tour, kind, sizeof kind, error));
     }
+    for (const lt_binding *binding = session->bindings; binding < session->bindings + port_count(session); binding++) {
+        int32_t codec = lt_is_encoded(binding) ? binding->encoder_number : lt_is_sequential(binding);
+        LT_TRY(extend_key(tour, &codec, sizeof codec, error));
+    }
     int64_t fixed = lt_session_fixed_bytes(session);
     return extend_key(tour, &fixed, sizeof fixed, error);
 }
@@ -96,6 +101,15 @@ static lt_status admit_carried(lt_tour *tour, const lt_product *product, lt_erro
         tour->slots[product->slot] = (lt_storage){.file = tour->session->carried_spill, .offset = tour->spilled_bytes};
         tour->spilled_bytes += lt_heap_rounded(tensor->bytes);
     }
+    return LT_OK;
+}
+
+/* An encoder's workspace lasts until the run ends. */
+static lt_status admit_output(lt_tour *tour, const lt_product *product, lt_error *error) {
+    int64_t bytes;
+    LT_TRY(
+        lt_measure_encoding(&tour->session->bindings[product->slot], product->dtype, &product->shape, &bytes, error));
+    tour->carried_bytes += bytes > 0 ? lt_heap_rounded(bytes) : 0;
     return LT_OK;
 }
 
@@ -265,9 +279,13 @@ static lt_status prepare(lt_tour *tour, const lt_phase *phase, int64_t held_befo
     lt_session *session = tour->session;
     lt_graph graph;
     lt_graph_init(&graph, &session->work);
-    if (!session->purpose)
+    if (!session->purpose) {
         fit_ports(tour, phase->graph);
+        lt_convert_for_encoders(session, phase->graph);
+    }
     lt_status status = lt_optimise(phase->graph, session->options.precision, &graph, error);
+    if (status == LT_OK && !session->purpose)
+        status = lt_mark_streams(session, &graph, error);
     release_lowered(tour, phase);
     int64_t work_peak = lt_max(session->work.peak + prepared->heap.live, prepared->first ? session->loading_bytes : 0);
     if (status == LT_OK)
@@ -330,9 +348,9 @@ lt_status lt_tour_next(lt_tour *tour, lt_prepared **prepared, lt_error *error) {
     LT_TRY(lower(tour, &phase, error));
     if (phase.last && tour->terms.report)
         lt_report_take_sizes(tour->terms.report, tour->sizes.layers, tour->sizes.layerwise_bytes);
-    for (int i = 0; i < phase.product_count; i++)
-        if (phase.products[i].slot >= port_count(session))
-            LT_TRY(admit_carried(tour, &phase.products[i], error));
+    for (const lt_product *product = phase.products; product < phase.products + phase.product_count; product++)
+        LT_TRY(product->slot < port_count(session) ? admit_output(tour, product, error)
+                                                   : admit_carried(tour, product, error));
     *prepared = find_cached(tour);
     if (!*prepared)
         return make_phase(tour, &phase, held_before, prepared, error);

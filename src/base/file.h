@@ -8,9 +8,8 @@
 #include "base/error.h"
 #include "base/memory.h"
 
-/* Lives in the zone that it was opened with; close it before releasing the zone. */
-typedef struct lt_file lt_file;
-
+/* An lt_file lives in the zone that it was opened with; close it before releasing the zone. lowtide.h has the calls
+ * that name, measure, read and write one. */
 lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
 
 /* A new file that appears at `path` only on lt_file_commit. Closed without that, it leaves nothing. */
@@ -32,17 +31,8 @@ lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file
 /* `file` may be NULL. */
 void lt_file_close(lt_file *file);
 
-const char *lt_file_path(const lt_file *file);
-
 /* Whether `path` leads to this file, by whatever links. */
 bool lt_file_is_at(const lt_file *file, const char *path);
-
-/* The size when it was opened. */
-int64_t lt_file_size(const lt_file *file);
-
-/* Both move every byte or fail. */
-lt_status lt_file_read(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error);
-lt_status lt_file_write(const lt_file *file, int64_t offset, const void *data, int64_t bytes, lt_error *error);
 
 /* Records "PATH: cannot ACTION: REASON" for the system call that just failed. */
 lt_status lt_system_failure(lt_error *error, const char *path, const char *action);

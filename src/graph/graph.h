@@ -34,6 +34,10 @@ typedef struct lt_port {
     bool in_memory; /* its storage will be memory, which steps use in place */
     bool weight;    /* an input that is no data, and is treated as a weight from the model's file is */
 
+    /* Its storage is a stream. An output, which then has no reader, is written in row-major order; an input is
+     * decoded anew whenever a read goes back. */
+    bool sequential;
+
     /* An output without storage. The plan holds it in the arena or the spill file, and hands it over once it is
      * complete and the last reader of the input slot `after` has run; with LT_NO_SLOT there, when the run ends. */
     bool handed;

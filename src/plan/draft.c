@@ -8,6 +8,9 @@
 #define SHORT_WAIT_NODES 16
 #define LEAST_SPILL_BYTES (32 * LT_KIB)
 
+/* Between the speeds of JPEG and PNG decoders. */
+#define DECODE_BYTE_SECONDS 4e-9
+
 struct lt_sweep_draft {
     double buffer_bytes, scratch_bytes;
 };
@@ -252,6 +255,21 @@ static void choose_pace(lt_draft *draft, site *s, lt_action action, bool held_wh
     draft->seconds += placement->pace.seconds;
 }
 
+/* A sequential input is decoded once for each tile; or for each step, if those cross its rows or take turns with
+ * another reader's. */
+static void count_decoding(lt_draft *draft, const site *s, int previous_load) {
+    lt_placement *placement = s->placement;
+    bool restarts = placement->axis != lt_row_major_axis(&s->node->shape);
+    for (int l = previous_load; l >= 0; l = draft->loads[l].previous)
+        restarts |= draft->loads[l].placement.sweep == placement->sweep;
+    double passes = s->tiles;
+    if (restarts && placement->axis != LT_NO_AXIS)
+        passes *= (double)lt_ceil_div(length_of(&s->region, placement->axis), placement->pace.granule);
+    double seconds = passes * (double)lt_node_bytes(s->node) * DECODE_BYTE_SECONDS;
+    placement->pace.seconds += (float)seconds;
+    draft->seconds += seconds;
+}
+
 static void add_load(lt_draft *draft, const site *reader, int input, lt_home home, const lt_demand *ask) {
     const lt_node *node = reader->node->inputs[input];
     lt_demand *demand = &draft->demands[node->id];
@@ -269,6 +287,8 @@ static void add_load(lt_draft *draft, const site *reader, int input, lt_home hom
     consider_hoisting(&s, &node->shape, !ring);
     load->placement.root = load->placement.hoisted;
     choose_pace(draft, &s, LT_LOAD, !ring, LT_ANY_ALGORITHM);
+    if (lt_node_source(node) && lt_node_source(node)->port.sequential)
+        count_decoding(draft, &s, load->previous);
     if (ring)
         set_heads_as_pulled(&s, ask);
     load->bytes = buffer_bytes(&s, ring, ask);

@@ -7,7 +7,21 @@ static bool can_split(const lt_node *node, int axis) {
     return !lt_node_sums(node, axis) || node->op->carry_bytes > 0 || node->op->adds_in_place;
 }
 
+int lt_row_major_axis(const lt_shape *shape) {
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] > 1)
+            return axis;
+    return LT_NO_AXIS;
+}
+
+/* It has to be written in row-major order, so it streams along its leading axis and no tiles split it. */
+static bool is_sequential(const lt_survey *survey, const lt_node *node) {
+    return survey->facts[node->id].port.sequential;
+}
+
 int lt_stream_axis(const lt_survey *survey, const lt_node *node, const lt_shape *extent, int lane) {
+    if (is_sequential(survey, node))
+        return lt_row_major_axis(extent);
     const uint8_t *lanes = survey->facts[node->id].lanes;
     bool weights = node->constant || node->op->packs; /* have no lanes, and stream as they are stored */
     int best = LT_NO_AXIS;
@@ -24,7 +38,7 @@ int lt_stream_axis(const lt_survey *survey, const lt_node *node, const lt_shape 
 }
 
 int lt_tile_axis(const lt_survey *survey, const lt_node *node, int lane) {
-    for (int axis = 0; axis < node->domain.rank; axis++)
+    for (int axis = 0; axis < node->domain.rank && !is_sequential(survey, node); axis++)
         if (survey->facts[node->id].lanes[axis] == lane && node->domain.dims[axis] > 1 && can_split(node, axis))
             return axis;
     return LT_NO_AXIS;
@@ -61,7 +75,7 @@ bool lt_tiling_of(const lt_survey *survey, const lt_node *last, const lt_schedul
     int stream_axis = lt_stream_axis(survey, last, &extent, schedule->lane);
     for (int split = 0; split < schedule->splits; split++) {
         int axis = axis_to_halve(survey, last, schedule, stream_axis, &extent, tiling);
-        if (axis == LT_NO_AXIS || lt_shape_elements(&extent) == 0)
+        if (axis == LT_NO_AXIS || lt_shape_elements(&extent) == 0 || is_sequential(survey, last))
             return false;
         int k = place_of(tiling, axis);
         extent.dims[axis] = lt_ceil_div(extent.dims[axis], 2);

@@ -18,6 +18,9 @@ typedef struct lt_tiling {
     bool has_strips; /* so it may compute some things twice */
 } lt_tiling;
 
+/* The axis along which steps go through a tensor in row-major order; LT_NO_AXIS for a single element. */
+int lt_row_major_axis(const lt_shape *shape);
+
 /* The axis along which a root streams, given its extent in a tile. */
 int lt_stream_axis(const lt_survey *survey, const lt_node *node, const lt_shape *extent, int lane);
 

@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -345,6 +346,48 @@ static void processing_adds_up_between_runs_and_a_refusal_changes_nothing(void *
     lt_session_close(session);
 }
 
+/* ---- Files of other formats ---- */
+
+static int64_t measure_count(void *user, const lt_tensor_info *output) {
+    (void)user;
+    return output->dtype == LT_U8 ? (int64_t)sizeof(int64_t) : -1;
+}
+
+/* Writes the bare elements, and keeps their count so far in the workspace. */
+static int encode_bare(void *error, const lt_encoding *encoding, const void *data, size_t bytes) {
+    int64_t *written = encoding->workspace;
+    *written += (int64_t)bytes;
+    return lt_file_write(encoding->file, *written - (int64_t)bytes, data, (int64_t)bytes, error) != LT_OK;
+}
+
+static void an_encoder_gets_bytes_in_order_and_an_open_file_is_not_replaced(void **state) {
+    scratch_file *f = *state;
+    char path[sizeof f->path + 8];
+    snprintf(path, sizeof path, "%s.bare", f->path);
+    write_model(f, false);
+    draw_input(f, 0);
+    lt_session *session = open_session(f, (lt_session_options){.budget_bytes = LT_BUDGET_SMALLEST});
+    lt_encoder encoder = {.size = sizeof encoder, .measure = measure_count, .encode = encode_bare, .user = &f->error};
+    assert_ok(f, lt_bind_input_memory(session, 0, LT_F32, DIMS(ROWS, COLUMNS), x, &f->error));
+    assert_ok(f, lt_bind_output_file(session, 0, path, &f->error));
+    assert_ok(f, lt_set_output_encoder(session, 0, &encoder, &f->error));
+    assert_fails(f, lt_session_run(session, NULL, &f->error), LT_ERROR_DATA, "refuses output 'y'");
+
+    encoder.byte_scale = 20;
+    assert_ok(f, lt_set_output_encoder(session, 0, &encoder, &f->error));
+    run_within_promise(f, session);
+    run_within_promise(f, session);
+    const lt_file *file;
+    assert_ok(f, lt_session_open_file(session, path, &file, &f->error));
+    assert_int_equal(lt_file_size(file), ELEMENTS);
+    assert_ok(f, lt_file_read(file, 0, y, ELEMENTS, &f->error));
+    for (int i = 0; i < ELEMENTS; i++)
+        assert_int_equal(((uint8_t *)y)[i], lt_clamp(40 * (int)x[i], 0, UINT8_MAX));
+    assert_fails(f, lt_session_run(session, NULL, &f->error), LT_ERROR_USAGE, "would replace");
+    lt_session_close(session);
+    assert_int_equal(remove(path), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         file_test(memory_and_callbacks_give_the_same),
@@ -358,6 +401,7 @@ int main(void) {
         file_test(any_allocation_may_fail),
         file_test(wrong_calls_are_refused),
         file_test(processing_adds_up_between_runs_and_a_refusal_changes_nothing),
+        file_test(an_encoder_gets_bytes_in_order_and_an_open_file_is_not_replaced),
         file_test(options_may_be_older_or_newer_than_the_library),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -50,7 +50,7 @@ KINDS = {
     "text": b"1.0,2.0\r\n3.0,4.0\r\n",
     "gzip": gzip.compress(b"model"),
     "tar archive": written(tarball),
-    "PNG": b"\x89PNG\r\n\x1a\n" + bytes(30),
+    "GIF": b"GIF89a" + bytes(30),
     "incomplete download": bytes(4096),
     "empty": b"",
 }

@@ -1,0 +1,178 @@
+#include "images.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "../text.h"
+#include "picture.h"
+
+#define COLOURS 3
+#define MOST_CHANNELS 4
+
+struct image_input {
+    picture picture;
+    pixel_format wanted;
+    bool has_channel_axis; /* it is bound as 1 x height x width x channels, and otherwise without the last */
+    lt_error *failure;
+    image_input *next;
+};
+
+/* ---- Pixels ---- */
+
+static uint32_t sample_at(const uint8_t *pixel, pixel_format format, int channel) {
+    if (format.sample_bytes == 1)
+        return pixel[channel];
+    uint16_t sample;
+    memcpy(&sample, pixel + channel * sizeof sample, sizeof sample);
+    return sample;
+}
+
+/* One sample of a pixel as it would be with `channels` channels. Grey is the luma of ITU-R BT.601. */
+static uint32_t converted_sample(const uint8_t *pixel, pixel_format format, int channels, int channel) {
+    bool is_alpha = channels % 2 == 0 && channel == channels - 1, has_alpha = format.channels % 2 == 0;
+    if (is_alpha)
+        return has_alpha ? sample_at(pixel, format, format.channels - 1) : (1U << 8 * format.sample_bytes) - 1;
+    if (format.channels < COLOURS)
+        return sample_at(pixel, format, 0);
+    if (channels >= COLOURS)
+        return sample_at(pixel, format, channel);
+    uint32_t red = sample_at(pixel, format, 0), green = sample_at(pixel, format, 1), blue = sample_at(pixel, format, 2);
+    return (19595 * red + 38470 * green + 7471 * blue + 32768) >> 16;
+}
+
+/* Writes the channels from `first` to `end` of each pixel. */
+static void convert_pixels(const uint8_t *pixels, int64_t count, pixel_format from, pixel_format to, int first, int end,
+                           void *data) {
+    if (from.channels == to.channels && from.sample_bytes == to.sample_bytes && end - first == to.channels) {
+        memcpy(data, pixels, (size_t)(count * pixel_bytes(to)));
+        return;
+    }
+    for (int64_t i = 0, at = 0; i < count; i++)
+        for (int channel = first; channel < end; channel++) {
+            uint32_t sample = converted_sample(pixels + i * pixel_bytes(from), from, to.channels, channel);
+            if (to.sample_bytes == 2)
+                ((uint16_t *)data)[at++] = (uint16_t)sample;
+            else
+                ((uint8_t *)data)[at++] = (uint8_t)(sample >> 8 * (from.sample_bytes - 1));
+        }
+}
+
+static int read_region(void *user, const lt_region *region, void *data) {
+    image_input *input = user;
+    int first = input->has_channel_axis ? (int)region->lo[3] : 0,
+        end = input->has_channel_axis ? (int)region->hi[3] : 1;
+    int64_t count = region->hi[2] - region->lo[2];
+    for (int64_t y = region->lo[1]; y < region->hi[1]; y++) {
+        const uint8_t *pixels;
+        if (picture_pixels(&input->picture, y, region->lo[2], count, &pixels, input->failure) != LT_OK)
+            return 1;
+        convert_pixels(pixels, count, input->picture.decoder->format, input->wanted, first, end, data);
+        data = (char *)data + count * (end - first) * input->wanted.sample_bytes;
+    }
+    return 0;
+}
+
+/* ---- Bindings ---- */
+
+/* Height by width, perhaps after a batch axis: a grey image that no layout applies to. */
+static bool is_plane(const lt_shape *shape) {
+    return shape->rank == 2 || (shape->rank == 3 && shape->dims[0] != COLOURS && shape->dims[2] != COLOURS);
+}
+
+static lt_status reserve_code(images *all, lt_session *session, lt_error *error) {
+    int64_t bytes = all->code_bytes;
+    all->code_bytes = 0;
+    return lt_session_reserve(session, bytes, error);
+}
+
+lt_status open_image(images *all, lt_session *session, int index, const char *path, image_input **opened,
+                     lt_error *error) {
+    const lt_file *file;
+    *opened = NULL;
+    TRY(lt_session_open_file(session, path, &file, error));
+    image_input *input = calloc(1, sizeof *input);
+    if (!input)
+        return fail(error, LT_ERROR_SYSTEM, "out of memory");
+    *input = (image_input){.failure = &all->failure, .next = all->inputs};
+    all->inputs = input;
+    TRY(picture_open(&input->picture, session, file, error));
+    if (!input->picture.decoder)
+        return LT_OK;
+    *opened = input;
+    TRY(reserve_code(all, session, error));
+    if (!is_floating(lt_session_input(session, index)->dtype))
+        return LT_OK;
+    double scale = 1.0 / (input->picture.decoder->format.sample_bytes == 1 ? UINT8_MAX : UINT16_MAX);
+    return lt_process_input(session, index, &(lt_input_processing){sizeof(lt_input_processing), .scale = {&scale, 1}},
+                            error);
+}
+
+lt_status bind_image(image_input *input, lt_session *session, int index, lt_error *error) {
+    const picture *image = &input->picture;
+    const lt_tensor_info *declared = lt_session_input(session, index);
+    int rank = declared->shape.rank;
+    if (rank == 0 || rank == 1)
+        return fail(error, LT_ERROR_DATA, "%s: input '%s' has too few axes for an image",
+                    lt_file_path(image->decoder->file), declared->name);
+    input->has_channel_axis = !is_plane(&declared->shape);
+    lt_input_processing processing = {.size = sizeof processing, .layout = LT_CHANNELS_LAST};
+    if (input->has_channel_axis)
+        TRY(lt_process_input(session, index, &processing, error));
+
+    int64_t channels = !input->has_channel_axis ? 1 : rank < 0 ? -1 : declared->shape.dims[rank - 1];
+    input->wanted = image->decoder->format;
+    if (channels >= 1 && channels <= MOST_CHANNELS)
+        input->wanted.channels = (int)channels;
+    if (declared->dtype == LT_U8)
+        input->wanted.sample_bytes = 1;
+    lt_shape shape = {3 + input->has_channel_axis, {1, image->height, image->width, input->wanted.channels}};
+    lt_dtype dtype = input->wanted.sample_bytes == 1 ? LT_U8 : LT_U16;
+    TRY(lt_bind_input_callback(session, index, dtype, &shape, read_region, input, error));
+    return lt_set_input_source(session, index, image->decoder->file, picture_is_sequential(image), error);
+}
+
+lt_status write_outputs_as_png(images *all, lt_session *session, double scale, lt_error *error) {
+    lt_encoder encoder = {.size = sizeof encoder, .extension = ".png", .byte_scale = scale};
+    lt_output_processing processing = {.size = sizeof processing, .layout = LT_CHANNELS_LAST};
+    TRY(use_png_encoder(&encoder, &all->failure, error));
+    TRY(reserve_code(all, session, error));
+    const lt_tensor_info *input = lt_session_input(session, 0), *output;
+    for (int i = 0; (output = lt_session_output(session, i)); i++) {
+        if (!is_plane(output->shape.rank < 0 && input ? &input->shape : &output->shape))
+            TRY(lt_process_output(session, i, &processing, error));
+        TRY(lt_set_output_encoder(session, i, &encoder, error));
+    }
+    return LT_OK;
+}
+
+void forget_pixels(images *all) {
+    for (image_input *input = all->inputs; input; input = input->next)
+        input->picture.checked = false;
+}
+
+/* A refusal of the budget would otherwise blame the model alone. */
+static void mention_buffers(const picture *image, lt_error *error) {
+    const store *stores[] = {&image->canvas, &image->decoder->scans};
+    int64_t bytes = 0;
+    for (int i = 0; i < 2; i++)
+        bytes += stores[i]->file ? 0 : stores[i]->bytes;
+    size_t length = strlen(error->message);
+    if (bytes > 0)
+        snprintf(error->message + length, sizeof error->message - length,
+                 "; %s cannot be read by rows, and takes %s unless it is spilled", lt_file_path(image->decoder->file),
+                 format_bytes(bytes).text);
+}
+
+lt_status close_images(images *all, lt_status status, lt_error *error) {
+    for (image_input *input; (input = all->inputs);) {
+        if (status == LT_ERROR_BUDGET && input->picture.decoder)
+            mention_buffers(&input->picture, error);
+        all->inputs = input->next;
+        picture_close(&input->picture);
+        free(input);
+    }
+    if (status == LT_OK || all->failure.status == LT_OK)
+        return status;
+    *error = all->failure;
+    return error->status;
+}

@@ -1,0 +1,26 @@
+/* An image file as upright pixels that may be read in any order. */
+#ifndef CLI_IMAGES_PICTURE_H
+#define CLI_IMAGES_PICTURE_H
+
+#include "codecs.h"
+
+typedef struct picture {
+    decoder *decoder;
+    int64_t width, height; /* upright */
+    store canvas;          /* all pixels, where the file's rows are not the picture's from the top down */
+    uint8_t *row, *band;
+    int64_t rows_decoded;
+    bool checked; /* the whole file has been decoded once, and any canvas is filled */
+} picture;
+
+/* Leaves `decoder` NULL if the file is no image. Close the picture whether or not this succeeds. */
+lt_status picture_open(picture *self, lt_session *session, const lt_file *file, lt_error *error);
+void picture_close(picture *self);
+
+/* Going back to an earlier row then means decoding the file anew. */
+bool picture_is_sequential(const picture *self);
+
+/* Finds `count` pixels of row `y` from column `x` on, in the decoder's format. They last until the next call. */
+lt_status picture_pixels(picture *self, int64_t y, int64_t x, int64_t count, const uint8_t **pixels, lt_error *error);
+
+#endif
