@@ -170,7 +170,7 @@ static void broken_tensors_are_explained(void **state) {
     w = start_model();
     open_initializer(&w, "w", ONNX_FLOAT, DIMS(1, 1, 1, 1, 1, 1, 1, 1));
     put_integer(&w, 1, 1);
-    assert_model_refused(*state, &w, "9 axes");
+    assert_model_refused(*state, &w, "tensor 'w': it has more than 8 axes");
 }
 
 static void nesting_is_limited(void **state) {

@@ -4,7 +4,7 @@
 
 enum { MODEL_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
 enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
-enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_SPARSE = 15 };
+enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_SPARSE = 15 };
 enum {
     FUNCTION_NAME = 1,
     FUNCTION_INPUT = 4,
@@ -28,6 +28,7 @@ enum {
 /* The value of an attribute is in the field whose number is its type plus 1. */
 enum {
     ATTRIBUTE_NAME = 1,
+    ATTRIBUTE_STRING = 4,
     ATTRIBUTE_TENSOR = 5,
     ATTRIBUTE_GRAPH = 6,
     ATTRIBUTE_TENSORS = 10,
@@ -49,5 +50,12 @@ enum {
 };
 enum { LOCATION_EXTERNAL = 1 };
 enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
+
+/* Of a ValueInfoProto, and what is nested in it. */
+enum { VALUE_NAME = 1, VALUE_TYPE = 2 };
+enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_MAP = 5, TYPE_SPARSE = 8, TYPE_OPTIONAL = 9 };
+enum { TENSOR_ELEMENT = 1, TENSOR_SHAPE = 2 };
+enum { SHAPE_AXIS = 1 };
+enum { AXIS_SIZE = 1, AXIS_NAME = 2 };
 
 #endif

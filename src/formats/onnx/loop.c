@@ -8,6 +8,9 @@
  * are the condition, the carried values, and those that are stacked. */
 #define LEADING_INPUTS 2
 
+/* A short file can ask for any number of iterations, and each may hold more than its count of nodes suggests. */
+#define MAX_UNROLLED_MIB 40
+
 typedef struct loop {
     lt_attempt *attempt;
     const lt_onnx_graph *body;
@@ -33,6 +36,8 @@ static lt_verdict goes_on(const loop *l, lt_frame *previous) {
 
 static lt_frame *start_iteration(const loop *l, int64_t index) {
     lt_graph *graph = l->attempt->op.graph;
+    if (graph->zone.bytes + l->attempt->lowering->zone.bytes > MAX_UNROLLED_MIB * LT_MIB)
+        lt_refuse(&l->attempt->op, "with it unrolled, the graph takes more than %d MiB", MAX_UNROLLED_MIB);
     lt_frame *frame = lt_frame_start(l->attempt->lowering, l->body, l->attempt->frame);
     if (frame) {
         frame->values[0] = (lt_value){lt_scalar(graph, LT_I64, (double)index), true};

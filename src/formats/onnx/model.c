@@ -44,10 +44,13 @@ static bool starts_as_model(lt_reader *reader, lt_span whole) {
     return start[0] == MODEL_VERSION << 3 && start[1] < 0x40;
 }
 
-/* Finds the graph, or says what else the file is. */
+/* Finds the graph of a model that is within the limits, or says what else the file is. */
 static lt_span find_graph(lt_reader *reader, lt_span whole) {
     lt_proto *proto = &reader->proto;
     bool likely = starts_as_model(reader, whole);
+    if (!lt_proto_ok(proto))
+        return (lt_span){0};
+    lt_take_census(reader, whole);
     lt_field graph = lt_proto_last(proto, whole, MODEL_GRAPH);
     bool complete = graph.number && lt_proto_last(proto, whole, MODEL_OPSET).number;
     if ((complete && lt_proto_ok(proto)) || proto->error.status == LT_ERROR_SYSTEM)

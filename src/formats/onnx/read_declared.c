@@ -4,22 +4,14 @@
 
 #include "formats/onnx/reader.h"
 
-enum { VALUE_NAME = 1, VALUE_TYPE = 2 };
-enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_MAP = 5, TYPE_SPARSE = 8, TYPE_OPTIONAL = 9 };
-enum { TENSOR_ELEMENT = 1, TENSOR_SHAPE = 2 };
-enum { SHAPE_AXIS = 1 };
-enum { AXIS_SIZE = 1, AXIS_NAME = 2 };
-
 static void read_shape(lt_reader *reader, lt_span tensor_type, lt_declared *declared) {
     lt_shape *shape = &declared->shape;
     lt_proto *proto = &reader->proto;
     lt_field axes = lt_proto_last(proto, tensor_type, TENSOR_SHAPE);
     shape->rank = axes.number ? 0 : -1;
     for (lt_field axis; lt_proto_find(proto, &axes.span, SHAPE_AXIS, &axis); shape->rank++) {
-        if (shape->rank == LT_MAX_RANK) {
-            lt_proto_fail(proto, "it has more than %d axes", LT_MAX_RANK);
+        if (!lt_check_rank(proto, shape->rank + 1))
             return;
-        }
         lt_field size = lt_proto_last(proto, axis.span, AXIS_SIZE);
         shape->dims[shape->rank] = size.number && size.integer >= 0 ? size.integer : -1;
         /* Converters write these for "any size", and do not mean that all such axes agree. */
@@ -65,7 +57,7 @@ static void declare_inputs(lt_reader *reader, lt_span message) {
     const lt_onnx_graph *graph = &model->graph;
     model->inputs = lt_reader_array(reader, &model->zone, graph->input_count, sizeof *model->inputs);
     lt_field field;
-    for (int i = 0; i < graph->input_count && lt_proto_find(&reader->proto, &message, LT_GRAPH_INPUT, &field);) {
+    for (int i = 0; i < graph->input_count && lt_proto_find(&reader->proto, &message, GRAPH_INPUT, &field);) {
         if (lt_read_value_name(reader, field.span) != graph->names[i])
             continue; /* an initializer */
         declare(reader, field.span, true, &model->inputs[i]);
@@ -78,7 +70,7 @@ static void declare_outputs(lt_reader *reader, lt_span message) {
     int count = model->graph.output_count;
     model->outputs = lt_reader_array(reader, &model->zone, count, sizeof *model->outputs);
     lt_field field;
-    for (int i = 0; i < count && lt_proto_find(&reader->proto, &message, LT_GRAPH_OUTPUT, &field); i++) {
+    for (int i = 0; i < count && lt_proto_find(&reader->proto, &message, GRAPH_OUTPUT, &field); i++) {
         declare(reader, field.span, false, &model->outputs[i]);
         if (model->outputs[i].dtype == LT_BF16)
             model->outputs[i].dtype = LT_F32; /* NumPy has no bfloat16 */

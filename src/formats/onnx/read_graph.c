@@ -123,7 +123,7 @@ static void set_meanings(lt_reader *reader, const int *names, int count, int mea
 
 /* An input that is also an initializer is not one that a run is given: older exporters list every weight so. */
 static void read_leaves(lt_reader *reader, lt_span message, const lt_field_counts *tally, lt_onnx_graph *graph) {
-    int64_t listed = tally->of[LT_GRAPH_INPUT], weights = tally->of[GRAPH_INITIALIZER];
+    int64_t listed = tally->of[GRAPH_INPUT], weights = tally->of[GRAPH_INITIALIZER];
     graph->initializers = ITEMS(reader, lt_onnx_tensor, weights);
     graph->names = lt_reader_items(reader, &reader->work, listed + weights, sizeof(int));
     if (!graph->names)
@@ -135,7 +135,7 @@ static void read_leaves(lt_reader *reader, lt_span message, const lt_field_count
         weight_names[graph->initializer_count++] = lt_read_tensor(reader, field.span, &graph->initializers[i]);
 
     set_meanings(reader, weight_names, graph->initializer_count, 0);
-    for (int i = 0; i < listed && lt_proto_find(&reader->proto, &message, LT_GRAPH_INPUT, &field); i++) {
+    for (int i = 0; i < listed && lt_proto_find(&reader->proto, &message, GRAPH_INPUT, &field); i++) {
         int name = lt_read_value_name(reader, field.span);
         if (reader->names.items[name].meaning == LT_NO_VALUE)
             graph->names[graph->input_count++] = name;
@@ -146,19 +146,17 @@ static void read_leaves(lt_reader *reader, lt_span message, const lt_field_count
 
 static void read_outputs(lt_reader *reader, lt_span message, int64_t count, lt_onnx_graph *graph) {
     graph->outputs = ITEMS(reader, int, count);
-    for (lt_field field;
-         graph->output_count < count && lt_proto_find(&reader->proto, &message, LT_GRAPH_OUTPUT, &field);)
+    for (lt_field field; graph->output_count < count && lt_proto_find(&reader->proto, &message, GRAPH_OUTPUT, &field);)
         graph->outputs[graph->output_count++] = lt_read_value_name(reader, field.span);
 }
 
 void lt_read_graph(lt_reader *reader, lt_span message, lt_onnx_graph *graph) {
-    if (++reader->depth > LT_ONNX_MAX_NESTING)
-        lt_proto_fail(&reader->proto, "subgraphs are nested more than %d deep", LT_ONNX_MAX_NESTING);
+    lt_check_nesting(&reader->proto, ++reader->depth);
     lt_field_counts tally = lt_proto_tally(&reader->proto, message);
     if (tally.of[GRAPH_SPARSE] > 0)
         lt_proto_fail(&reader->proto, "the model has sparse initializers, which lowtide does not read");
     read_leaves(reader, message, &tally, graph);
-    read_outputs(reader, message, tally.of[LT_GRAPH_OUTPUT], graph);
+    read_outputs(reader, message, tally.of[GRAPH_OUTPUT], graph);
     read_nodes(reader, message, GRAPH_NODE, tally.of[GRAPH_NODE], graph);
     reader->depth--;
 }

@@ -68,20 +68,14 @@ bool lt_onnx_stored(const lt_onnx_tensor *tensor, lt_stored *stored) {
     return lt_onnx_dtype(tensor->type, &stored->dtype);
 }
 
-static int64_t read_dims(lt_reader *reader, lt_span message, lt_onnx_tensor *tensor) {
-    int64_t rank;
-    tensor->dims = lt_read_list(reader, &(lt_repeated){message, TENSOR_DIMS, true, sizeof(int64_t)}, &rank);
-    if (rank > LT_MAX_RANK) {
-        lt_proto_fail(&reader->proto, "it has %" PRId64 " axes, and the limit is %d", rank, LT_MAX_RANK);
-        return 0;
-    }
-    lt_shape shape = {.rank = tensor->rank = (int)rank};
-    for (int axis = 0; axis < shape.rank; axis++)
-        shape.dims[axis] = tensor->dims[axis];
-    if (lt_shape_valid(&shape))
-        return lt_shape_elements(&shape);
-    lt_proto_fail(&reader->proto, "it has a negative size, or more than 2^44 elements");
-    return 0;
+lt_shape lt_read_dims(lt_proto *proto, lt_span message) {
+    lt_shape shape = {0};
+    for (lt_field field; lt_proto_find(proto, &message, TENSOR_DIMS, &field);)
+        for (int64_t size; lt_proto_varint(proto, &field.span, &size) && lt_check_rank(proto, shape.rank + 1);)
+            shape.dims[shape.rank++] = size;
+    if (!lt_shape_valid(&shape))
+        lt_proto_fail(proto, "it has a negative size, or more than 2^44 elements");
+    return lt_proto_ok(proto) ? shape : (lt_shape){0};
 }
 
 static void check_bytes(lt_reader *reader, int64_t present, int64_t needed) {
@@ -145,7 +139,10 @@ int lt_read_tensor(lt_reader *reader, lt_span message, lt_onnx_tensor *tensor) {
     if (!lt_proto_ok(&reader->proto) || !lt_onnx_dtype(tensor->type, &dtype))
         return name;
 
-    int64_t bytes = read_dims(reader, message, tensor) * lt_dtype_bytes(dtype);
+    lt_shape shape = lt_read_dims(&reader->proto, message);
+    tensor->rank = shape.rank;
+    tensor->dims = lt_keep_constant(reader, shape.dims, shape.rank * (int)sizeof *shape.dims);
+    int64_t bytes = lt_shape_elements(&shape) * lt_dtype_bytes(dtype);
     if (external && bytes > 0)
         lt_locate_external(reader, message, bytes, tensor);
     else if (lt_span_bytes(raw) > 0)

@@ -16,16 +16,12 @@ void *lt_reader_array(lt_reader *reader, lt_zone *zone, int64_t count, size_t si
 }
 
 void *lt_reader_items(lt_reader *reader, lt_zone *zone, int64_t count, size_t size) {
-    reader->item_count += count;
-    if (reader->item_count > LT_ONNX_MAX_ITEMS)
-        lt_proto_fail(&reader->proto, "the model has more than %d nodes, attributes and names", LT_ONNX_MAX_ITEMS);
+    lt_check_items(&reader->proto, reader->item_count += count);
     return lt_reader_array(reader, zone, count, size);
 }
 
 int lt_read_text(lt_reader *reader, lt_span span, int at) {
-    if (at + lt_span_bytes(span) > LT_ONNX_MAX_TEXT)
-        lt_proto_fail(&reader->proto, "a name or a string is longer than %d bytes", LT_ONNX_MAX_TEXT);
-    else
+    if (lt_check_text(&reader->proto, at + lt_span_bytes(span)))
         lt_proto_read(&reader->proto, span, reader->text + at);
     int length = lt_proto_ok(&reader->proto) ? at + (int)lt_span_bytes(span) : 0;
     reader->text[length] = '\0';
@@ -54,6 +50,11 @@ static const char *intern_constant(lt_reader *reader, int length) {
 
 const char *lt_read_constant(lt_reader *reader, lt_span span) {
     return intern_constant(reader, lt_read_text(reader, span, 0));
+}
+
+const void *lt_keep_constant(lt_reader *reader, const void *bytes, int length) {
+    memcpy(reader->text, bytes, (size_t)length);
+    return intern_constant(reader, length);
 }
 
 const void *lt_read_list(lt_reader *reader, const lt_repeated *repeated, int64_t *count) {

@@ -28,6 +28,15 @@ typedef struct lt_reader {
     int depth;
 } lt_reader;
 
+/* Refuses a model that is past a limit of size, rank or nesting, before any of it is held. */
+void lt_take_census(lt_reader *reader, lt_span model);
+
+/* Each refuses what is past its limit. A result says whether all is still well. */
+bool lt_check_text(lt_proto *proto, int64_t bytes);
+bool lt_check_rank(lt_proto *proto, int axes);
+void lt_check_items(lt_proto *proto, int64_t items);
+void lt_check_nesting(lt_proto *proto, int depth);
+
 /* These give NULL, "" or the empty name after a failure. */
 
 void lt_reader_out_of_memory(lt_reader *reader);
@@ -47,11 +56,15 @@ const char *lt_name_text(const lt_reader *reader, int name);
 
 /* The model's one copy of these bytes. */
 const char *lt_read_constant(lt_reader *reader, lt_span span);
+const void *lt_keep_constant(lt_reader *reader, const void *bytes, int length);
 const void *lt_read_list(lt_reader *reader, const lt_repeated *repeated, int64_t *count);
 
 /* The symbol of "DOMAIN.NAME:OVERLOAD" in `types`, less what is empty or the default. */
 int lt_read_type(lt_reader *reader, lt_span domain, lt_span name, lt_span overload);
 bool lt_read_is_default_domain(lt_reader *reader, lt_span domain);
+
+/* The shape of a TensorProto; that of a scalar after a failure. */
+lt_shape lt_read_dims(lt_proto *proto, lt_span message);
 
 /* Returns the tensor's name. */
 int lt_read_tensor(lt_reader *reader, lt_span message, lt_onnx_tensor *tensor);
@@ -64,8 +77,6 @@ void lt_reader_open_file(lt_reader *reader, const char *path);
 void lt_read_graph(lt_reader *reader, lt_span message, lt_onnx_graph *graph);
 void lt_read_function(lt_reader *reader, lt_span message, lt_onnx_function *function);
 
-/* The fields of a GraphProto that hold ValueInfoProtos. */
-enum { LT_GRAPH_INPUT = 11, LT_GRAPH_OUTPUT = 12 };
 int lt_read_value_name(lt_reader *reader, lt_span value_info);
 
 /* The main graph's inputs and outputs, once it is read. */
