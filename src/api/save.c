@@ -3,16 +3,22 @@
 
 #include "api/codecs.h"
 #include "api/trainer.h"
+#include "base/path.h"
 #include "base/system.h"
 
-/* A binding's file is not open between steps. One that cannot be opened cannot be lost either. */
-static bool is_bound_to(lt_zone *zone, const lt_binding *binding, const char *path) {
-    lt_file *file = NULL;
-    bool same = binding->to == LT_TO_FILE && lt_file_open(zone, binding->path, &file, NULL) == LT_OK &&
-                lt_file_is_at(file, path);
+/* A binding's file is not open between steps. If it cannot be opened to compare them, nothing is replaced. */
+static lt_status check_apart(lt_zone *zone, const lt_binding *read, const char *role, const char *path,
+                             lt_error *error) {
+    if (read->to != LT_TO_FILE || !lt_path_exists(path) || !lt_path_exists(read->path))
+        return LT_OK;
+    lt_file *file;
+    lt_status status = lt_file_open(zone, read->path, &file, error);
+    if (status == LT_OK && lt_file_is_at(file, path))
+        status = lt_fail(error, LT_ERROR_USAGE, "%s: that would replace %s '%s'; write it somewhere else", path, role,
+                         read->declared.name);
     lt_file_close(file);
     lt_zone_release(zone);
-    return same;
+    return status;
 }
 
 lt_status lt_prepare_path(lt_session *session, const char *path, lt_error *error) {
@@ -22,9 +28,8 @@ lt_status lt_prepare_path(lt_session *session, const char *path, lt_error *error
     LT_TRY(lt_make_parents(path, error));
     for (int i = 0; i < session->input_count + (trainer ? session->output_count : 0); i++) {
         const lt_binding *read = trainer ? trainer->feeds[i].binding : &session->bindings[i];
-        if (is_bound_to(&session->open_files, read, path))
-            return lt_fail(error, LT_ERROR_USAGE, "%s: that would replace %s '%s'; write it somewhere else", path,
-                           i < session->input_count ? "input" : "the target for", read->declared.name);
+        const char *role = i < session->input_count ? "input" : "the target for";
+        LT_TRY(check_apart(&session->open_files, read, role, path, error));
     }
     if (lt_lent_file_at(session, path))
         return lt_fail(error, LT_ERROR_USAGE, "%s: that would replace an input file; write it somewhere else", path);

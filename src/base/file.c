@@ -39,6 +39,10 @@ lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error
     return status;
 }
 
+bool lt_path_exists(const char *path) {
+    return lt_native_entry(path) != LT_ENTRY_NONE;
+}
+
 /* ---- New files ---- */
 
 void lt_name_staging(lt_file *file, int64_t process, int attempt) {

@@ -13,4 +13,7 @@ void lt_make_name_harmless(char *name);
 /* Whether the system takes these two spellings for one. Looks at no file. */
 bool lt_paths_alike(const char *a, const char *b);
 
+/* False only if it is certain that nothing has this name. */
+bool lt_path_exists(const char *path);
+
 #endif

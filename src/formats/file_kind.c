@@ -105,26 +105,31 @@ static const char *text_kind(const head *h) {
     return "text";
 }
 
-static head head_of(const lt_file *file) {
-    head h = {.count = (int)lt_min(lt_file_size(file), sizeof h.bytes)};
-    return lt_file_read(file, 0, h.bytes, h.count, NULL) == LT_OK ? h : (head){0};
+static lt_status read_head(const lt_file *file, head *h, lt_error *error) {
+    *h = (head){.count = (int)lt_min(lt_file_size(file), sizeof h->bytes)};
+    return lt_file_read(file, 0, h->bytes, h->count, error);
+}
+
+static const char *kind_of(const head *h) {
+    if (h->count == 0)
+        return "empty";
+    for (int i = 0; i < LT_COUNT(signatures); i++) {
+        const signature *s = &signatures[i];
+        if (has_at(h, s->offset, s->magic, s->magic_bytes) && (!s->clue || contains(h, s->clue)))
+            return s->kind;
+    }
+    return text_kind(h);
 }
 
 const char *lt_file_kind(const lt_file *file) {
-    head h = head_of(file);
-    if (h.count == 0)
-        return lt_file_size(file) == 0 ? "empty" : NULL;
-    for (int i = 0; i < LT_COUNT(signatures); i++) {
-        const signature *s = &signatures[i];
-        if (has_at(&h, s->offset, s->magic, s->magic_bytes) && (!s->clue || contains(&h, s->clue)))
-            return s->kind;
-    }
-    return text_kind(&h);
+    head h;
+    return read_head(file, &h, NULL) == LT_OK ? kind_of(&h) : NULL;
 }
 
 lt_status lt_refuse_placeholder(const lt_file *file, const char *wanted, lt_error *error) {
-    head h = head_of(file);
-    const char *kind = lt_file_kind(file);
+    head h;
+    LT_TRY(read_head(file, &h, error));
+    const char *kind = kind_of(&h);
     bool is_html = kind == web_page && (contains(&h, "<html") || contains(&h, "<HTML") || contains(&h, "<!DOCTYPE"));
     return kind == lfs_pointer || is_html ? lt_refuse_known_kind(file, wanted, error) : LT_OK;
 }
