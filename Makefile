@@ -10,7 +10,7 @@ BENCH_ENVIRONMENT = $(if $(filter .venv-bench/%,$(BENCH_PYTHON)),.venv-bench/ins
 BUILD = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
 SOURCES = $(shell git ls-files '*.c' '*.h')
 
-.PHONY: all demo test installcheck bench sweep sanitize lint format install clean
+.PHONY: all demo test installcheck bench sweep sanitize fuzz races lint format install clean
 
 all: build/CMakeCache.txt
 	@$(BUILD) --target lowtide lowtide_shared
@@ -52,6 +52,23 @@ sanitize:
 	cmake --preset sanitize
 	cmake --build --preset sanitize --parallel $(JOBS)
 	ctest --preset sanitize --parallel $(JOBS)
+
+FUZZED = onnx npy safetensors
+fuzz: $(ENVIRONMENT)
+	@tools/provide build test sanitize
+	cmake --preset sanitize >/dev/null
+	cmake --build --preset sanitize --parallel $(JOBS) --target $(FUZZED:%=fuzz_%)
+	$(PYTHON) tests/fuzz/seeds.py build-sanitize/tests/fuzz/seeds
+	printf '%s\n' $(FUZZED) | xargs -P $(JOBS) -I FORMAT tests/fuzz/run build-sanitize/tests/fuzz FORMAT $(FUZZ_SECONDS)
+
+# Older releases of ThreadSanitizer cannot cope with the addresses that recent kernels draw. A container may forbid
+# turning that off.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+races:
+	@tools/provide build test
+	cmake --preset release -DLOWTIDE_TESTS=ON >/dev/null
+	@$(BUILD) --target races
+	LOWTIDE_ISA=scalar $(FIXED_ADDRESSES) build/tests/faults/races
 
 lint: $(ENVIRONMENT) build/CMakeCache.txt
 	@tools/provide lint git images test

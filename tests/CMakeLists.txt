@@ -13,3 +13,11 @@ foreach(program IN LISTS programs)
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# These wrap glibc's calls by name, and need the sanitisers' run-time libraries.
+include(CheckSymbolExists)
+check_symbol_exists(__GLIBC__ features.h LOWTIDE_HAS_GLIBC)
+if(LOWTIDE_HAS_GLIBC AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(faults)
+  add_subdirectory(fuzz)
+endif()

@@ -55,12 +55,16 @@ onnx_writer start_model(void) {
     return w;
 }
 
-void finish_model(onnx_writer *w, scratch_file *f) {
+void end_model(onnx_writer *w) {
     while (w->depth > 0)
         close_message(w);
     open_message(w, 8);
     put_integer(w, 2, w->opset);
     close_message(w);
+}
+
+void finish_model(onnx_writer *w, scratch_file *f) {
+    end_model(w);
     scratch_file_write(f, w->bytes, w->count);
 }
 

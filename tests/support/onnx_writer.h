@@ -27,7 +27,8 @@ void close_message(onnx_writer *w);
 /* A model with its graph open. */
 onnx_writer start_model(void);
 
-/* Closes the graph, adds the opset, and writes the file. */
+/* Both close the graph and add the opset. The second also writes the file. */
+void end_model(onnx_writer *w);
 void finish_model(onnx_writer *w, scratch_file *f);
 void free_model(onnx_writer *w);
 

@@ -1,0 +1,31 @@
+add_library(jobs STATIC jobs.c folder.c)
+target_link_libraries(jobs PUBLIC test_support)
+
+# The linker puts inject.c between the library and the system, so the library itself has no hooks.
+add_executable(test_faults faults.c inject.c)
+target_link_libraries(test_faults PRIVATE jobs)
+file(STRINGS inject.c wrappers REGEX "^WRAP\\(")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inject.c)
+string(REGEX MATCHALL "WRAP\\([a-z0-9_]+" wrappers "${wrappers}")
+list(TRANSFORM wrappers REPLACE "WRAP\\(" "LINKER:--wrap=")
+target_link_options(test_faults PRIVATE ${wrappers})
+if(LOWTIDE_SANITIZE) # it is too slow to run in both builds
+  add_test(NAME test_faults COMMAND test_faults)
+endif()
+
+add_executable(test_sessions_at_once threads.c)
+target_link_libraries(test_sessions_at_once PRIVATE jobs)
+add_test(NAME test_sessions_at_once COMMAND test_sessions_at_once)
+
+# The same test under ThreadSanitizer, built only on request. To build quickly it optimises, inlines and caches nothing,
+# and of the kernels it compiles only the scalar ones, which `make races` selects. The others are the main build's.
+get_target_property(core lowtide_core SOURCES)
+list(FILTER core EXCLUDE REGEX "simd_scalar")
+add_executable(races EXCLUDE_FROM_ALL threads.c jobs.c folder.c ${core} ${simd_sources}
+               ../support/onnx_writer.c ../support/scratch_file.c ../support/testing.c)
+set_source_files_properties(${simd_sources} PROPERTIES COMPILE_DEFINITIONS "LT_ISA_SUFFIX=scalar;LT_BUILD_SCALAR")
+target_include_directories(races PRIVATE .. $<TARGET_PROPERTY:lowtide_core,INCLUDE_DIRECTORIES>)
+target_compile_options(races PRIVATE -O0 -g1 -w -Dalways_inline= -fsanitize=thread)
+target_link_options(races PRIVATE -fsanitize=thread)
+target_link_libraries(races PRIVATE Threads::Threads m ${CMOCKA})
+set_target_properties(races PROPERTIES EXPORT_COMPILE_COMMANDS OFF C_COMPILER_LAUNCHER "")

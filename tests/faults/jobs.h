@@ -1,0 +1,50 @@
+/* Whole uses of the library, from opening a model to the files that result, as lists of steps. Steps assert nothing, so
+ * any thread may take them, and one that fails may be taken again. */
+#ifndef LT_TESTS_JOBS_H
+#define LT_TESTS_JOBS_H
+
+#include "faults/folder.h"
+#include "lowtide.h"
+
+#define MAX_STEPS 12
+
+typedef struct job job;
+typedef lt_status (*job_step)(job *self);
+
+typedef struct recipe {
+    const char *name;
+    const job_step *steps; /* they end with NULL */
+    bool spills;
+    lt_precision precision;
+} recipe;
+
+/* They end with one that has no name. */
+extern const recipe recipes[];
+
+struct job {
+    const recipe *recipe;
+    path sources, results; /* it spills beside its results */
+    int threads;
+    bool (*progress)(void *user, double done);
+
+    lt_session *session;
+    lt_trainer *trainer;
+    lt_report *report;
+    int64_t spill_bytes; /* the most that any run has spilled */
+    lt_error error;
+};
+
+/* A new folder with the models and their data. */
+path write_sources(void);
+
+/* Leaves only an earlier result in the job's folder. */
+void prepare_results(const job *self);
+
+/* Takes all the steps, up to the first that fails, and ends the job. */
+lt_status do_job(job *self);
+
+/* Resumes from the latest checkpoint, if a failure has damaged the trainer. */
+lt_status mend_job(job *self);
+void end_job(job *self);
+
+#endif
