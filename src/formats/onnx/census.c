@@ -76,6 +76,7 @@ static void blame(lt_reader *reader, part kind, lt_span message) {
     lt_proto *proto = &reader->proto;
     lt_error failure = proto->error;
     proto->error.status = LT_OK;
+    proto->buffered = 0; /* it may be a read that failed */
     lt_field name;
     if (lt_proto_find(proto, &message, titles[kind].field, &name) && lt_read_text(reader, name.span, 0) > 0)
         lt_error_context(&failure, "%s '%s'", titles[kind].word, reader->text);
