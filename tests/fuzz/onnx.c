@@ -7,6 +7,9 @@
 
 #define DYNAMIC_SIZE 3
 
+/* Planning a larger input can take a minute here, above all at the smallest budget. */
+#define MOST_ELEMENTS (INT64_C(1) << 32)
+
 static int read_zeros(void *input, const lt_region *region, void *data) {
     size_t bytes = lt_dtype_size(((const lt_tensor_info *)input)->dtype);
     for (int axis = 0; axis < region->rank; axis++)
@@ -26,6 +29,8 @@ static lt_status bind_inputs(lt_session *session, lt_error *error) {
         lt_shape shape = input->shape.rank < 0 ? (lt_shape){2, {-1, -1}} : input->shape;
         for (int axis = 0; axis < shape.rank; axis++)
             shape.dims[axis] = shape.dims[axis] < 0 ? DYNAMIC_SIZE : shape.dims[axis];
+        if (lt_shape_valid(&shape) && lt_shape_elements(&shape) > MOST_ELEMENTS)
+            return lt_fail(error, LT_ERROR_DATA, "the input is too large to fuzz");
         LT_TRY(lt_bind_input_callback(session, i, input->dtype, &shape, read_zeros, (void *)input, error));
     }
     return LT_OK;
