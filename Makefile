@@ -8,9 +8,12 @@ ENVIRONMENT = $(if $(filter .venv/%,$(PYTHON)),.venv/installed)
 BENCH_PYTHON ?= .venv-bench/bin/python
 BENCH_ENVIRONMENT = $(if $(filter .venv-bench/%,$(BENCH_PYTHON)),.venv-bench/installed)
 BUILD = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
+# `make cross` builds for the processor that this machine does not have.
+HOST := $(shell uname -m)
+FOREIGN = $(if $(filter x86_64,$(HOST)),aarch64,x86_64)
 SOURCES = $(shell git ls-files '*.c' '*.h')
 
-.PHONY: all demo test installcheck bench sweep sanitize fuzz races lint format install clean
+.PHONY: all demo test installcheck bench sweep sanitize fuzz races cross windows lint format install clean
 
 all: build/CMakeCache.txt
 	@$(BUILD) --target lowtide lowtide_shared
@@ -70,6 +73,31 @@ races:
 	@$(BUILD) --target races
 	LOWTIDE_ISA=scalar $(FIXED_ADDRESSES) build/tests/faults/races
 
+build-cmocka:
+	@tools/provide build
+	tools/fetch_cmocka $@
+
+cross windows: export LOWTIDE_TEST_PERCENT ?= 5
+CTEST = ctest --output-on-failure --parallel $(JOBS) --test-dir
+
+cross: | build-cmocka
+	@tools/provide build $(FOREIGN)
+	cmake --preset $(FOREIGN)-check
+	MAKEFLAGS=--no-print-directory cmake --build build-$(FOREIGN)-check --parallel $(JOBS)
+	LOWTIDE_ISA=$(if $(filter aarch64,$(FOREIGN)),neon,avx2) $(CTEST) build-$(FOREIGN)-check
+
+windows: all $(ENVIRONMENT) | build-cmocka
+	@tools/provide mingw
+	cmake --preset windows-check
+	MAKEFLAGS=--no-print-directory cmake --build build-windows-check --parallel $(JOBS)
+ifeq ($(HOST),x86_64)
+	@tools/provide wine time
+	tools/with_wine sh -c '$(CTEST) build-windows-check && $(PYTHON) -m pytest --quiet -m wine tests/windows'
+else
+	$(CTEST) build-windows-check --tests-regex library_size
+	@echo "Built for Windows, but not run: Wine runs x86-64 programs only on x86-64, and this is $(HOST)."
+endif
+
 lint: $(ENVIRONMENT) build/CMakeCache.txt
 	@tools/provide lint git images test
 	cmake --preset release -DLOWTIDE_TESTS=ON >/dev/null
@@ -78,7 +106,7 @@ lint: $(ENVIRONMENT) build/CMakeCache.txt
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy $$(git ls-files '*.py' ':!tests')
-	git ls-files '*.c' | xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet
+	git ls-files '*.c' ':!*/windows/*' ':!*/darwin/*' | xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet
 
 format: $(ENVIRONMENT)
 	clang-format -i $(SOURCES)
@@ -88,4 +116,4 @@ install: all
 	cmake --install build --prefix $(PREFIX)
 
 clean:
-	rm -rf build build-sanitize build-aarch64
+	rm -rf build build-*

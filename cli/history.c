@@ -3,12 +3,13 @@
 #include <errno.h>
 #include <string.h>
 
+#include "files.h"
 #include "text.h"
 
 lt_status history_add(history *steps, step_record step, lt_error *error) {
     if (steps->count == HISTORY_BLOCK) {
         if (!steps->earlier)
-            steps->earlier = tmpfile();
+            steps->earlier = file_temporary();
         if (!steps->earlier || fwrite(steps->latest, sizeof steps->latest, 1, steps->earlier) != 1 ||
             fflush(steps->earlier) != 0)
             return fail(error, LT_ERROR_SYSTEM, "cannot keep the losses in a temporary file: %s", strerror(errno));

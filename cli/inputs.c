@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "files.h"
 #include "text.h"
 
 struct input_source {
@@ -129,7 +129,7 @@ static lt_status assign(const lt_session *session, const word_kind *kind, const 
         int index = named_tensor(session, kind, word, &value);
         if ((index >= 0) != named)
             continue;
-        if (!named && strchr(word, '=') && (!kind->files || access(word, F_OK) != 0))
+        if (!named && strchr(word, '=') && (!kind->files || !file_exists(word)))
             return fail_listing(session, kind, word, true, error);
         if (!named && (index = only_choice(session, kind, sources)) < 0)
             return fail_listing(session, kind, word, false, error);

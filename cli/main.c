@@ -16,6 +16,7 @@ static void complain(const char *kind, const char *message) {
     fprintf(stderr, "lowtide: %s", kind);
     print_text(stderr, message);
     fputc('\n', stderr);
+    fflush(stderr);
 }
 
 static void warn(void *user, const char *message) {
@@ -128,7 +129,7 @@ static lt_status obey(const arguments *parsed, lt_error *error) {
     return LT_OK;
 }
 
-int main(int count, char **words) {
+int command_main(int count, char **words) {
     arguments parsed;
     lt_error error;
     lt_status status = parse_arguments(count, words, &parsed, &error);

@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* The command itself, which each system's entry point calls. The words are UTF-8 on Windows too. */
+int command_main(int count, char **words);
+
 /* The most that the program can have resident apart from its session. The same in every run of one build. */
 int64_t process_reserved_bytes(void);
 

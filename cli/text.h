@@ -6,7 +6,13 @@
 
 #include "lowtide.h"
 
-lt_status fail(lt_error *error, lt_status status, const char *format, ...) __attribute__((format(printf, 3, 4)));
+#if defined(__MINGW32__)
+#define PRINTF_STYLE __MINGW_PRINTF_FORMAT
+#else
+#define PRINTF_STYLE printf
+#endif
+
+lt_status fail(lt_error *error, lt_status status, const char *format, ...) __attribute__((format(PRINTF_STYLE, 3, 4)));
 
 #define TRY(call)                                                                                                      \
     do {                                                                                                               \

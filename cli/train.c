@@ -1,14 +1,13 @@
 #define _XOPEN_SOURCE 700
 #include "train.h"
 
-#include <errno.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "files.h"
+#include "glob.h"
 #include "inputs.h"
 #include "output.h"
 #include "process.h"
@@ -35,7 +34,7 @@ static lt_status freeze(lt_trainer *trainer, const char *pattern, lt_error *erro
     int matches = 0;
     const lt_weight_info *weight;
     for (int i = 0; (weight = lt_trainer_weight(trainer, i)); i++) {
-        if (strcmp(pattern, weight->name) != 0 && fnmatch(pattern, weight->name, 0) != 0)
+        if (strcmp(pattern, weight->name) != 0 && !glob_matches(pattern, weight->name))
             continue;
         TRY(lt_trainer_freeze(trainer, i, true, error));
         matches++;
@@ -47,29 +46,12 @@ static lt_status freeze(lt_trainer *trainer, const char *pattern, lt_error *erro
                 weight ? weight->name : "");
 }
 
-/* The files need not exist, but their folders do. */
-static bool same_place(const char *a, const char *b) {
-    const char *paths[] = {a, b}, *names[2];
-    char *folders[2];
-    for (int i = 0; i < 2; i++) {
-        const char *slash = strrchr(paths[i], '/');
-        names[i] = slash ? slash + 1 : paths[i];
-        char *folder = slash ? strndup(paths[i], (size_t)(names[i] - paths[i])) : strdup(".");
-        folders[i] = folder ? realpath(folder, NULL) : NULL;
-        free(folder);
-    }
-    bool same = folders[0] && folders[1] && strcmp(folders[0], folders[1]) == 0 && strcmp(names[0], names[1]) == 0;
-    free(folders[0]);
-    free(folders[1]);
-    return same;
-}
-
 static lt_status check_paths(lt_trainer *trainer, const training_arguments *given, lt_error *error) {
     if (given->save)
         TRY(lt_trainer_check_path(trainer, given->save, error));
     if (given->checkpoint)
         TRY(lt_trainer_check_path(trainer, given->checkpoint, error));
-    if (given->save && given->checkpoint && same_place(given->save, given->checkpoint))
+    if (given->save && given->checkpoint && files_share_place(given->save, given->checkpoint))
         return fail(error, LT_ERROR_USAGE, "%s: --save would replace the checkpoint; write it somewhere else",
                     given->save);
     return LT_OK;
@@ -103,7 +85,7 @@ static lt_status prepare(course *self, lt_error *error) {
         return fail(error, LT_ERROR_USAGE, "these epochs have %.0f steps, and the most is %d", steps, MAX_STEPS);
     self->total_steps = (int64_t)steps;
     TRY(name_schedule(self, error));
-    if (given->checkpoint && (access(given->checkpoint, F_OK) == 0 || errno != ENOENT))
+    if (given->checkpoint && !file_is_absent(given->checkpoint))
         TRY(lt_trainer_resume(self->trainer, given->checkpoint, error));
     if (self->state->steps > self->total_steps)
         return fail(error, LT_ERROR_USAGE,

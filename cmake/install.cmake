@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lowtide)
 
-install(TARGETS lowtide)
+install(TARGETS lowtide BUNDLE DESTINATION ${CMAKE_INSTALL_BINDIR})
 install(TARGETS lowtide_static lowtide_shared EXPORT lowtide)
 install(FILES include/lowtide.h TYPE INCLUDE)
 install(EXPORT lowtide NAMESPACE lowtide:: FILE lowtide-targets.cmake DESTINATION ${package_dir})

@@ -1,6 +1,7 @@
 # Folders named after a system hold what only that system builds, behind the headers of the folder above.
 if(WIN32)
   set(systems windows)
+  add_compile_definitions(_WIN32_WINNT=0x0A00) # Windows 10
 elseif(APPLE)
   set(systems posix darwin)
 else()

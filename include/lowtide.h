@@ -19,7 +19,7 @@
 extern "C" {
 #endif
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) && !defined(_WIN32)
 #define LT_API __attribute__((visibility("default")))
 #else
 #define LT_API

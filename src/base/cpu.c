@@ -7,6 +7,8 @@
 #include <cpuid.h>
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
+#elif defined(__aarch64__) && defined(__APPLE__)
+#include <sys/sysctl.h>
 #endif
 
 const char *lt_isa_name(lt_isa isa) {
@@ -66,6 +68,12 @@ bool lt_isa_multiplies_bytes(lt_isa isa) {
 #elif defined(__aarch64__) && defined(__linux__)
     const unsigned long dot_products = 1UL << 20; /* HWCAP_ASIMDDP */
     return isa == LT_ISA_NEON && (getauxval(AT_HWCAP) & dot_products);
+#elif defined(__aarch64__) && defined(__APPLE__)
+    static _Atomic int answer = -1;
+    int has = 0;
+    if (answer < 0)
+        answer = sysctlbyname("hw.optional.arm.FEAT_DotProd", &has, &(size_t){sizeof has}, NULL, 0) == 0 && has;
+    return isa == LT_ISA_NEON && answer;
 #else
     (void)isa;
     return false;

@@ -4,7 +4,9 @@
 
 #include "lowtide.h"
 
-#if defined(__GNUC__)
+#if defined(__MINGW32__) && !defined(__clang__) /* where "printf" means Microsoft's, and MinGW links its own */
+#define LT_PRINTF(format_at, first_at) __attribute__((format(gnu_printf, format_at, first_at)))
+#elif defined(__GNUC__)
 #define LT_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #else
 #define LT_PRINTF(format_at, first_at)

@@ -46,7 +46,7 @@ static void every_item_runs_once_whether_workers_spin_or_sleep(void **state) {
     for (int threads = 1; threads <= THREADS; threads++) {
         lt_threads *pool;
         assert_int_equal(lt_threads_start(&zone, threads, &pool, NULL), LT_OK);
-        for (int round = 0; round < 5000; round++) {
+        for (int round = 0; round < case_count(5000); round++) {
             if (round % 500 == 0)
                 doze();
             check_job(pool, random_int(&random, 0, MOST_ITEMS), round % 250 == 0);

@@ -28,7 +28,7 @@ static lt_status read_text(scratch_file *f, int version, const char *dictionary,
 
 static void written_headers_read_back(void **state) {
     scratch_file *f = *state;
-    for (int trial = 0; trial < 200; trial++) {
+    for (int trial = 0; trial < case_count(200); trial++) {
         lt_dtype dtype = (lt_dtype)random_int(&f->random, LT_F32, LT_BOOL);
         lt_shape shape = {.rank = (int)random_int(&f->random, 0, LT_MAX_RANK)};
         for (int axis = 0; axis < shape.rank; axis++)
@@ -107,7 +107,7 @@ static void a_corrupt_header_never_points_past_the_file(void **state) {
     scratch_file *f = *state;
     char bytes[LT_NPY_MAX_HEADER] = {0};
     int size = lt_npy_format_header(LT_U8, &(lt_shape){2, {2, 3}}, bytes) + 6;
-    for (int trial = 0; trial < 3000; trial++) {
+    for (int trial = 0; trial < case_count(3000); trial++) {
         lt_npy npy;
         scratch_file_corrupt(f, bytes, (size_t)size);
         lt_status status = read_header(f, &npy);

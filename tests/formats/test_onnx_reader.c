@@ -99,7 +99,7 @@ static void corrupt_models_are_lowered_or_refused(void **state) {
     onnx_writer w = varied_model();
     finish_model(&w, f);
     int lowered = 0;
-    for (int trial = 0; trial < 4000; trial++) {
+    for (int trial = 0; trial < case_count(4000); trial++) {
         scratch_file_corrupt(f, w.bytes, w.count);
         lt_status status = open_and_lower(f);
         if (status != LT_OK)
@@ -107,7 +107,7 @@ static void corrupt_models_are_lowered_or_refused(void **state) {
         lowered += status == LT_OK;
         assert_int_equal(f->heap.live, 0);
     }
-    assert_true(lowered > 100);
+    assert_true(lowered > case_count(100));
     assert_true(f->heap.peak < 8 * LT_MIB);
     free_model(&w);
 }

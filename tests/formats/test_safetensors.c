@@ -96,7 +96,7 @@ static void written_files_read_back(void **state) {
 static void elements_convert_within_their_own_room(void **state) {
     scratch_file *f = *state;
     static double stored[ELEMENTS], read[ELEMENTS + 1];
-    for (int trial = 0; trial < 400; trial++) {
+    for (int trial = 0; trial < case_count(400); trial++) {
         lt_stored tensor = {"t", (lt_dtype)random_int(&f->random, LT_F32, LT_U64), {1, {ELEMENTS}}, {.memory = stored}};
         for (int i = 0; i < ELEMENTS; i++)
             naive_store(tensor.dtype, stored, i, i % 101);
@@ -172,7 +172,7 @@ static void damage_never_points_past_the_file(void **state) {
         scratch_file_write(f, bytes, kept);
         assert_file_refused(f, close_file(open_file(f)), kept > 8 ? "cut short" : "");
     }
-    for (int trial = 0; trial < 3000; trial++) {
+    for (int trial = 0; trial < case_count(3000); trial++) {
         scratch_file_corrupt(f, bytes, size);
         opened o = open_file(f);
         for (int i = 0; i < o.contents.tensor_count; i++)

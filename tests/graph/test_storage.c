@@ -58,7 +58,7 @@ static void any_region_is_read_from_any_storage(void **state) {
     fixture *f = *state;
     lt_threads *threads;
     assert_int_equal(lt_threads_start(&f->graph.zone, 3, &threads, NULL), LT_OK);
-    for (int trial = 0; trial < 100; trial++) {
+    for (int trial = 0; trial < case_count(100); trial++) {
         tensor t = counting_tensor(f);
         lt_file *file = file_holding(f, &t, 7);
         assert_reads(f, &t, &(lt_storage){.memory = t.values}, threads);
@@ -71,7 +71,7 @@ static void any_region_is_read_from_any_storage(void **state) {
 
 static void a_write_touches_its_region_only(void **state) {
     fixture *f = *state;
-    for (int trial = 0; trial < 100; trial++) {
+    for (int trial = 0; trial < case_count(100); trial++) {
         tensor t = counting_tensor(f);
         int64_t count = lt_shape_elements(&t.shape);
         tensor stored = {t.shape, LT_NEW(&f->graph.zone, int32_t, count)};

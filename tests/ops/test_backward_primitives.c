@@ -44,7 +44,7 @@ static void check_pool(fixture *f, const lt_shape *shape, const lt_pool_attrs *a
 
 static void unpools_along_any_axes(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 300; i++) {
+    for (int i = 0; i < case_count(300); i++) {
         lt_shape shape = small_shape(&f->random);
         lt_pool_attrs attrs = random_pool(&f->random, &shape, i % 2 ? LT_POOL_MAX : (lt_pooling)(i / 2 % 4));
         check_pool(f, &shape, &attrs);
@@ -71,7 +71,7 @@ static void check_resample(fixture *f, const lt_shape *shape, const lt_resample_
 
 static void spreads_samples(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 300; i++) {
+    for (int i = 0; i < case_count(300); i++) {
         lt_shape shape = small_shape(&f->random);
         lt_resample_attrs attrs = random_resample(&f->random, &shape);
         check_resample(f, &shape, &attrs);
@@ -88,7 +88,7 @@ static void spreads_samples(void **state) {
 
 static void unslices(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 400; i++) {
+    for (int i = 0; i < case_count(400); i++) {
         lt_shape shape = small_shape(&f->random);
         lt_slice_attrs attrs = random_slice(&f->random, &shape, shape.rank < 3 ? 60 : 8);
         lt_node *x = floats(f, &shape);
@@ -103,7 +103,7 @@ static void unslices(void **state) {
 
 static void spreads_boxes(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 60; i++) {
+    for (int i = 0; i < case_count(60); i++) {
         lt_shape shape = random_shape(&f->random, 4, 1, 8);
         shape.dims[0] = random_int(&f->random, 1, 2);
         shape.dims[3] = random_int(&f->random, 1, i % 8 ? 20 : 170);
@@ -142,7 +142,7 @@ static lt_node *uniform(fixture *f, int64_t seed, uint64_t stream, const lt_shap
 
 static void draws_alike_in_any_region_and_layout(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 60; i++) {
+    for (int i = 0; i < case_count(60); i++) {
         lt_shape shape = i == 0 ? (lt_shape){0} : i == 1 ? *SHAPE(70, 900) : small_shape(&f->random);
         lt_node *node = uniform(f, i - 5, (uint64_t)i, &shape);
         lt_random_attrs far = *(const lt_random_attrs *)node->attrs;

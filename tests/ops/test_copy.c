@@ -26,7 +26,7 @@ static void assert_needs(const lt_node *node, lt_region region, int input, lt_re
 
 static void transposes_any_order(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 150; i++) {
+    for (int i = 0; i < case_count(150); i++) {
         int rank = (int)random_int(&f->random, 2, 6), order[LT_MAX_RANK];
         lt_shape shape = random_shape(&f->random, rank, 1, rank == 2 ? 70 : rank == 3 ? 20 : 4);
         random_order(&f->random, rank, order);
@@ -60,7 +60,7 @@ static lt_node *sliced_literal(fixture *f, const lt_shape *shape, int64_t longes
 
 static void slices_with_any_border(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 400; i++) {
+    for (int i = 0; i < case_count(400); i++) {
         int rank = (int)random_int(&f->random, 1, 4);
         lt_shape shape = random_shape(&f->random, rank, i % 8 ? 1 : 0, rank < 3 ? 40 : 6);
         check(f, sliced_literal(f, &shape, rank < 3 ? 90 : 8));
@@ -71,7 +71,7 @@ static void slices_with_any_border(void **state) {
 /* Slicing the positions themselves shows which of them each region reads. */
 static void slice_needs_no_more_than_it_reads(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 2000; i++) {
+    for (int i = 0; i < case_count(2000); i++) {
         lt_slice_attrs attrs = {.border = (lt_border)random_int(&f->random, 0, LT_BORDER_WRAP)};
         attrs.axes[0] = (lt_slice_axis){20, random_int(&f->random, -12, 12), random_int(&f->random, -9, 9)};
         lt_node *x = literal_of(&f->graph, LT_U8, SHAPE(random_int(&f->random, 1, 7)), VALUES(1, 2, 3, 4, 5, 6, 7));
@@ -122,7 +122,7 @@ static lt_shape shape_of_factors(rng *random, const lt_shape *factors, bool shuf
 
 static void reshapes(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 400; i++) {
+    for (int i = 0; i < case_count(400); i++) {
         lt_shape factors = random_shape(&f->random, (int)random_int(&f->random, 0, 6), 1, 5);
         lt_shape from = shape_of_factors(&f->random, &factors, false),
                  to = shape_of_factors(&f->random, &factors, i % 2);
@@ -143,7 +143,7 @@ static void reshape_streams_within_each_group(void **state) {
 
 static void concatenates(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 120; i++) {
+    for (int i = 0; i < case_count(120); i++) {
         lt_node *parts[300];
         int count = i == 0 ? LT_COUNT(parts) : (int)random_int(&f->random, 1, i % 10 ? 4 : 40);
         lt_dtype dtype = random_dtype(&f->random);

@@ -13,7 +13,7 @@ static lt_node *whole_floats(fixture *f, const lt_shape *shape, int64_t largest)
 
 static void suppresses(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 120; i++) {
+    for (int i = 0; i < case_count(120); i++) {
         int64_t samples = random_int(&f->random, 1, 2), classes = random_int(&f->random, 1, 3);
         int64_t count = random_int(&f->random, 0, i % 10 ? 40 : 300);
         lt_suppress_attrs attrs = {.limit = i % 2 ? count : random_int(&f->random, 0, count),
@@ -52,7 +52,7 @@ static void check_alignment(fixture *f, const lt_node *node) {
 
 static void aligns(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 120; i++) {
+    for (int i = 0; i < case_count(120); i++) {
         lt_shape shape = random_shape(&f->random, 4, 1, 12);
         shape.dims[0] = random_int(&f->random, 1, 2);
         shape.dims[3] = random_int(&f->random, 1, i % 8 ? 20 : 170);

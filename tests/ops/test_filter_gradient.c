@@ -41,7 +41,7 @@ static unsigned check_layer(fixture *f, conv_layer l) {
 
 static void strided_and_dilated(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 50; i++) {
+    for (int i = 0; i < case_count(50); i++) {
         conv_layer l = random_layer(&f->random, 3);
         l.inputs = PICK(&f->random, 1, 3, 5, 16, 19);
         l.outputs = PICK(&f->random, 1, 3, 8, 16, 24, 37, 70);
@@ -52,19 +52,19 @@ static void strided_and_dilated(void **state) {
 static void winograd_in_every_form(void **state) {
     fixture *f = *state;
     int with_every_algorithm = 0;
-    for (int i = 0; i < 50; i++) {
+    for (int i = 0; i < case_count(50); i++) {
         conv_layer l = random_layer(&f->random, 1);
         l.inputs = PICK(&f->random, 1, 3, 8, 13);
         l.outputs = PICK(&f->random, 3, 16, 21);
         with_every_algorithm += check_layer(f, l) == EVERY;
     }
-    assert_true(with_every_algorithm >= 8);
+    assert_true(with_every_algorithm >= case_count(50) / 6);
     assert_int_equal(check_layer(f, same_layer(1, 500, 5, 2, 16)), DIRECT | ROWS);
 }
 
 static void grouped_and_depthwise(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 50; i++) {
+    for (int i = 0; i < case_count(50); i++) {
         conv_layer l = random_layer(&f->random, 2);
         bool depthwise = i % 2;
         l.groups = depthwise ? PICK(&f->random, 2, 8, 19, 32, 75) : PICK(&f->random, 2, 3, 9);
@@ -78,12 +78,14 @@ static void grouped_and_depthwise(void **state) {
 }
 
 static void channels_in_several_blocks(void **state) {
+    skip_if_quick();
     assert_int_equal(check_layer(*state, same_layer(2, 4, 3, 110, 140)), EVERY);
     check_layer(*state, same_layer(2, 3, 1, 400, 270));
     check_layer(*state, same_layer(1, 40, 500, 2, 5));
 }
 
 static void pixels_in_several_slabs(void **state) {
+    skip_if_quick();
     assert_int_equal(check_layer(*state, same_layer(2, 90, 3, 16, 16)), EVERY);
 }
 

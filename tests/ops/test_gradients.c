@@ -41,7 +41,7 @@ static void functions_of_one_operand(void **state) {
 static void functions_of_two_operands(void **state) {
     fixture *f = *state;
     for (lt_function function = LT_FN_ADD; function <= LT_FN_GATE; function++) {
-        for (int i = 0; i < 20; i++) {
+        for (int i = 0; i < case_count(20); i++) {
             lt_shape shape = small_shape(f);
             lt_node *a = broadcast_variable(f, 0, shape), *b = broadcast_variable(f, 1, shape);
             if (function >= LT_FN_DIV && function <= LT_FN_FMOD)
@@ -55,7 +55,7 @@ static void functions_with_numbers(void **state) {
     fixture *f = *state;
     const lt_function functions[] = {LT_FN_MIN, LT_FN_MAX, LT_FN_MIN, LT_FN_MAX, LT_FN_LEAKY, LT_FN_SUB};
     const double numbers[] = {0, 0, 0.3, -0.4};
-    for (int i = 0; i < 300; i++) {
+    for (int i = 0; i < case_count(300); i++) {
         lt_node *y = variable(&f->graph, 0, SHAPE(3, 9));
         for (int64_t count = random_int(&f->random, 1, 3); count > 0; count--) {
             lt_function function = functions[random_int(&f->random, 0, LT_COUNT(functions) - 1)];
@@ -71,7 +71,7 @@ static void functions_with_numbers(void **state) {
 
 static void selections(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 20; i++) {
+    for (int i = 0; i < case_count(20); i++) {
         lt_shape shape = small_shape(f);
         lt_node *a = broadcast_variable(f, 0, shape), *b = broadcast_variable(f, 1, shape);
         lt_node *condition = lt_binary(&f->graph, LT_FN_LESS, broadcast_variable(f, 2, shape), a);
@@ -81,7 +81,7 @@ static void selections(void **state) {
 
 static void reductions(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 120; i++) {
+    for (int i = 0; i < case_count(120); i++) {
         lt_shape shape = small_shape(f);
         unsigned axes = (unsigned)random_int(&f->random, 0, (1 << shape.rank) - 1);
         lt_reduction reduction = (lt_reduction)(i % (LT_REDUCE_MAX + 1));
@@ -91,7 +91,7 @@ static void reductions(void **state) {
 
 static void pools_and_resamplings(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 200; i++) {
+    for (int i = 0; i < case_count(200); i++) {
         lt_shape shape = random_shape(&f->random, (int)random_int(&f->random, 1, 3), 1, 6);
         lt_pool_attrs pool = random_pool(&f->random, &shape, (lt_pooling)(i % 4));
         check(f, lt_pool(&f->graph, variable(&f->graph, 0, &shape), &pool));
@@ -102,7 +102,7 @@ static void pools_and_resamplings(void **state) {
 
 static void slices(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 600; i++) {
+    for (int i = 0; i < case_count(600); i++) {
         lt_shape shape = random_shape(&f->random, (int)random_int(&f->random, 1, 3), i % 16 ? 1 : 0, 6);
         lt_slice_attrs attrs = random_slice(&f->random, &shape, 9);
         memcpy(attrs.fill, &(float){3}, sizeof(float));
@@ -113,7 +113,7 @@ static void slices(void **state) {
 static void rearrangements_and_running_sums(void **state) {
     fixture *f = *state;
     lt_graph *graph = &f->graph;
-    for (int i = 0; i < 30; i++) {
+    for (int i = 0; i < case_count(30); i++) {
         lt_shape shape = small_shape(f), other = shape;
         int order[LT_MAX_RANK], axis = any_axis(f, &shape);
         random_order(&f->random, shape.rank, order);
@@ -132,7 +132,7 @@ static lt_node *random_indices(fixture *f, const lt_shape *shape, int64_t size) 
 
 static void gathers(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 80; i++) {
+    for (int i = 0; i < case_count(80); i++) {
         lt_shape shape = small_shape(f);
         int axis = any_axis(f, &shape);
         lt_shape data = partly_broadcast(&f->random, shape, axis, 0.2);
@@ -147,7 +147,7 @@ static void gathers(void **state) {
 static void scatters(void **state) {
     fixture *f = *state;
     lt_graph *graph = &f->graph;
-    for (int i = 0; i < 150; i++) {
+    for (int i = 0; i < case_count(150); i++) {
         lt_combine combine = (lt_combine)(i % (LT_COMBINE_MAX + 1));
         lt_shape shape = small_shape(f), updated = shape;
         int axis = any_axis(f, &shape);
@@ -165,7 +165,7 @@ static void scatters(void **state) {
 
 static void alignments(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 30; i++) {
+    for (int i = 0; i < case_count(30); i++) {
         lt_shape shape = random_shape(&f->random, 4, 1, 6);
         check(f, random_roi_align(&f->graph, &f->random, variable(&f->graph, 0, &shape), false));
     }

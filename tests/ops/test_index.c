@@ -37,7 +37,7 @@ static void counts(void **state) {
 
 static void gathers(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 300; i++) {
+    for (int i = 0; i < case_count(300); i++) {
         int axis;
         lt_shape shape = small_shape(f, &axis), data = partly_broadcast(&f->random, shape, axis, 0.2);
         lt_shape indices = partly_broadcast(&f->random, shape, axis, 0.6);
@@ -51,7 +51,7 @@ static void gathers(void **state) {
 
 static void scatters(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 400; i++) {
+    for (int i = 0; i < case_count(400); i++) {
         int axis;
         lt_shape shape = small_shape(f, &axis), updated = shape;
         for (int other = 0; other < shape.rank; other++)
@@ -102,7 +102,7 @@ static void scatter_keeps_nan(void **state) {
 
 static void ranks(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 200; i++) {
+    for (int i = 0; i < case_count(200); i++) {
         int axis;
         lt_shape shape = small_shape(f, &axis);
         shape.dims[axis] = random_int(&f->random, 1, 30);
@@ -123,7 +123,7 @@ static void ranks_special_floats(void **state) {
 
 static void sums(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 150; i++) {
+    for (int i = 0; i < case_count(150); i++) {
         int axis;
         lt_shape shape = small_shape(f, &axis);
         check(f, lt_cumulative_sum(&f->graph, any_literal(f, wide_dtype(f), &shape, 100), axis), 1e-7);
@@ -136,7 +136,7 @@ static void finds_true_positions(void **state) {
     fixture *f = *state;
     lt_node *mask = literal_of(&f->graph, LT_BOOL, SHAPE(2, 2), VALUES(0, 1, 0, 1));
     assert_values(&f->graph, lt_true_positions(&f->graph, mask), 1, 3, -1, -1);
-    for (int i = 0; i < 60; i++) {
+    for (int i = 0; i < case_count(60); i++) {
         lt_shape shape = random_shape(&f->random, i % 4, 0, 6);
         check(f, lt_true_positions(&f->graph, any_literal(f, LT_BOOL, &shape, 1)), 0);
     }

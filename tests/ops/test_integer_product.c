@@ -105,7 +105,7 @@ static lt_integer_spec random_conv(fixture *f, int64_t groups, int64_t inputs, i
 static void convolutions(void **state) {
     fixture *f = *state;
     unsigned applied = 0;
-    for (int i = 0; i < 50; i++) {
+    for (int i = 0; i < case_count(50); i++) {
         int64_t groups = random_chance(&f->random, 0.7) ? 1 : random_int(&f->random, 2, 3);
         int64_t inputs = random_int(&f->random, 1, i % 5 ? 9 : 40), outputs = random_int(&f->random, 1, 80 / groups);
         applied |= check_product(f, random_conv(f, groups, inputs, outputs));
@@ -115,13 +115,13 @@ static void convolutions(void **state) {
 
 static void depthwise_convolutions(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 20; i++)
+    for (int i = 0; i < case_count(20); i++)
         check_product(f, random_conv(f, i == 0 ? 300 : random_int(&f->random, 2, 70), 1, 1));
 }
 
 static void pointwise_convolutions(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 24; i++) {
+    for (int i = 0; i < case_count(24); i++) {
         int64_t inputs = 4 * random_int(&f->random, 1, 9), stride = 1 + i % 2;
         check_product(f, (lt_integer_spec){random_bytes(f, SHAPE(2, 5, 6, inputs)),
                                            random_bytes(f, SHAPE(60 + 4 * i, inputs, 1, 1)), LT_FILTERS,
@@ -199,7 +199,7 @@ static void winograd_in_three_dimensions(void **state) {
 
 static void matrix_products(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 40; i++) {
+    for (int i = 0; i < case_count(40); i++) {
         int rank = (int)random_int(&f->random, 2, 4);
         bool transposed = random_chance(&f->random, 0.5);
         lt_shape batch = random_shape(&f->random, rank, 1, 3);
@@ -245,7 +245,7 @@ static void operands_must_fit(void **state) {
 
 static void max_pools(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 80; i++) {
+    for (int i = 0; i < case_count(80); i++) {
         lt_shape shape = random_shape(&f->random, (int)random_int(&f->random, 1, 4), 1, 9);
         shape.dims[shape.rank - 1] = random_int(&f->random, 1, 40);
         lt_pool_attrs attrs = random_pool(&f->random, &shape, LT_POOL_MAX);

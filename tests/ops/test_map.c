@@ -166,7 +166,7 @@ static lt_node *broadcast_operand(fixture *f, lt_dtype dtype, lt_shape shape) {
 static void selects_among_broadcasts(void **state) {
     fixture *f = *state;
     const int64_t longest[] = {1, 3000, 150, 24, 9, 5};
-    for (int i = 0; i < 150; i++) {
+    for (int i = 0; i < case_count(150); i++) {
         int rank = (int)random_int(&f->random, 0, 5);
         lt_shape shape = random_shape(&f->random, rank, 1, longest[rank]);
         lt_dtype dtype = i % 2 ? LT_F32 : random_dtype(&f->random);
@@ -197,7 +197,7 @@ static void merging_keeps_the_meaning(void **state) {
     lt_graph *g = &f->graph;
     const lt_function functions[] = {LT_FN_SUB, LT_FN_MIN, LT_FN_MAX, LT_FN_LESS, LT_FN_NEG, LT_FN_SIGN};
     const lt_dtype dtypes[] = {LT_F32, LT_F32, LT_F64, LT_I16, LT_I64};
-    for (int round = 0; round < 60; round++) {
+    for (int round = 0; round < case_count(60); round++) {
         lt_node *made[12];
         for (int i = 0; i < 3; i++)
             made[i] = lt_cast(g, broadcast_operand(f, LT_I8, *SHAPE(9, 70)), LT_I32);

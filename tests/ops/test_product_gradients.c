@@ -36,7 +36,7 @@ static void check(fixture *f, lt_node *y) {
 
 static void convolutions(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 120; i++) {
+    for (int i = 0; i < case_count(120); i++) {
         lt_conv_spec spec = random_spec(f);
         spec.epilogue = any_epilogue(f, lt_conv(&f->graph, &spec));
         check(f, lt_conv(&f->graph, &spec));
@@ -46,7 +46,7 @@ static void convolutions(void **state) {
 /* Each takes the output of a convolution back to the size of its input. */
 static void transposed_convolutions(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 30; i++) {
+    for (int i = 0; i < case_count(30); i++) {
         lt_conv_spec spec = random_spec(f), back = spec;
         back.input = lt_conv(&f->graph, &spec);
         if (i % 2)
@@ -58,7 +58,7 @@ static void transposed_convolutions(void **state) {
 static void matrix_products(void **state) {
     fixture *f = *state;
     rng *random = &f->random;
-    for (int i = 0; i < 100; i++) {
+    for (int i = 0; i < case_count(100); i++) {
         int rank = (int)random_int(random, 2, 7), last = rank - 1;
         lt_shape left = random_shape(random, rank, 1, rank > 4 ? 2 : 4), right = left;
         bool shared = random_chance(random, 0.4);

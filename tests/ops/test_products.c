@@ -43,7 +43,7 @@ static unsigned check_layer(fixture *f, conv_layer l) {
 
 static void strided_and_dilated(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 60; i++) {
+    for (int i = 0; i < case_count(60); i++) {
         conv_layer l = random_layer(&f->random, 3);
         l.inputs = PICK(&f->random, 1, 3, 5, 16, 19);
         l.outputs = PICK(&f->random, 1, 2, 3, 4, 8, 16, 24, 37, 70);
@@ -54,13 +54,13 @@ static void strided_and_dilated(void **state) {
 static void winograd_in_every_form(void **state) {
     fixture *f = *state;
     int with_every_algorithm = 0;
-    for (int i = 0; i < 60; i++) {
+    for (int i = 0; i < case_count(60); i++) {
         conv_layer l = random_layer(&f->random, 1);
         l.inputs = PICK(&f->random, 1, 3, 8, 13);
         l.outputs = PICK(&f->random, 3, 16, 21, 40);
         with_every_algorithm += check_layer(f, l) == EVERY;
     }
-    assert_true(with_every_algorithm >= 10);
+    assert_true(with_every_algorithm >= case_count(60) / 6);
     assert_int_equal(check_layer(f, same_layer(1, 500, 5, 2, 16)), DIRECT | ROWS);
 }
 
@@ -70,6 +70,7 @@ static void winograd_in_many_blocks(void **state) {
 }
 
 static void winograd_with_large_weights(void **state) {
+    skip_if_quick();
     assert_int_equal(check_layer(*state, same_layer(2, 5, 3, 130, 120)), EVERY);
     conv_layer blocks = same_layer(2, 29, 5, 260, 33); /* several blocks, each in parts */
     blocks.size[0] = 5;
@@ -99,6 +100,7 @@ static void winograd_with_strides(void **state) {
 
 /* Deep products leave out the points that only serve outputs beyond the edge. */
 static void winograd_with_partial_tiles(void **state) {
+    skip_if_quick();
     for (int64_t dilation = 1; dilation <= 3; dilation++) {
         conv_layer l = same_layer(2, 11, 3, 128, 19);
         l.attrs.dilation[0] = l.attrs.dilation[1] = dilation;
@@ -108,7 +110,7 @@ static void winograd_with_partial_tiles(void **state) {
 
 static void grouped_and_depthwise(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < 60; i++) {
+    for (int i = 0; i < case_count(60); i++) {
         conv_layer l = random_layer(&f->random, 2);
         bool depthwise = i % 2;
         l.groups = depthwise ? PICK(&f->random, 2, 8, 19, 32, 75) : PICK(&f->random, 2, 3, 9);
@@ -160,7 +162,7 @@ static void no_terms_leave_the_epilogue(void **state) {
 static void matrix_products(void **state) {
     fixture *f = *state;
     rng *random = &f->random;
-    for (int i = 0; i < 80; i++) {
+    for (int i = 0; i < case_count(80); i++) {
         int rank = (int)random_int(random, 2, 4), last = rank - 1;
         lt_shape left = random_shape(random, rank, 1, 3), right = left;
         for (int axis = 0; axis < last - 1; axis++)

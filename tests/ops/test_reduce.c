@@ -33,7 +33,7 @@ static lt_node *with_ties(fixture *f, const lt_shape *shape, double special_chan
 static void floats_over_any_axes(void **state) {
     fixture *f = *state;
     const int64_t longest[] = {0, 600, 70, 22, 11, 6};
-    for (int i = 0; i < 300; i++) {
+    for (int i = 0; i < case_count(300); i++) {
         int rank = (int)random_int(&f->random, 1, 5);
         lt_reduction reduction = (lt_reduction)(i % (LT_REDUCE_ARGMAX_LAST + 1));
         lt_shape shape = random_shape(&f->random, rank, 1, longest[rank]);

@@ -32,7 +32,7 @@ static void assert_reads(const lt_node *node, int64_t lo, int64_t hi, int64_t fi
 static void pools_along_any_axes(void **state) {
     fixture *f = *state;
     rng *r = &f->random;
-    for (int i = 0; i < 240; i++) {
+    for (int i = 0; i < case_count(240); i++) {
         lt_shape shape = small_shape(r);
         lt_pool_attrs attrs = random_pool(r, &shape, (lt_pooling)(i % 4));
         check(f, lt_pool(&f->graph, floats(f, &shape), &attrs), attrs.pooling == LT_POOL_MAX ? 0 : 2e-6);
@@ -75,7 +75,7 @@ static void maximum_keeps_nan(void **state) {
 static void resamples_along_any_axes(void **state) {
     fixture *f = *state;
     rng *r = &f->random;
-    for (int i = 0; i < 300; i++) {
+    for (int i = 0; i < case_count(300); i++) {
         lt_shape shape = small_shape(r);
         lt_resample_attrs attrs = random_resample(r, &shape);
         bool nearest = attrs.filter < LT_LINEAR;

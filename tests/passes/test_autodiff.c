@@ -229,7 +229,7 @@ static lt_node *with_variable_weights(bench *b) {
 
 static void random_networks_agree_with_finite_differences(void **state) {
     bench *b = *state;
-    for (int round = 0; round < 40; round++, bench_clear(b)) {
+    for (int round = 0; round < case_count(40); round++, bench_clear(b)) {
         draw(b, 3);
         check_gradients(&b->result, with_variable_weights(b), &b->random, (gradient_options){.directions = 1});
     }
@@ -237,7 +237,7 @@ static void random_networks_agree_with_finite_differences(void **state) {
 
 static void random_networks_keep_their_gradients_through_the_passes(void **state) {
     bench *b = *state;
-    for (int round = 0; round < 50; round++, bench_clear(b)) {
+    for (int round = 0; round < case_count(50); round++, bench_clear(b)) {
         draw(b, 3);
         assert_int_equal(add_gradients(b), LT_OK);
         assert_int_equal(lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, NULL), LT_OK);

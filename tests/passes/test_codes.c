@@ -132,7 +132,7 @@ static lt_node *random_layer(bench *b, lt_node *x) {
 
 static void random_networks_keep_their_codes(void **state) {
     bench *b = *state;
-    for (int i = 0; i < 150; i++, bench_clear(b)) {
+    for (int i = 0; i < case_count(150); i++, bench_clear(b)) {
         lt_node *x = coded(b, conv(b, image(b), 4, 1), random_coding(&b->random));
         for (int layer = 0; layer < 6; layer++) {
             x = random_layer(b, x);

@@ -100,7 +100,7 @@ static lt_node *random_follower(bench *b, lt_node *x, lt_node *peer) {
 
 static void maps_in_any_order_after_a_product_keep_their_result(void **state) {
     bench *b = *state;
-    for (int round = 0; round < 500; round++, bench_clear(b)) {
+    for (int round = 0; round < case_count(500); round++, bench_clear(b)) {
         lt_node *input = layer_input(&b->net, SHAPE(2, 4, 4)), *products[2];
         for (int i = 0; i < 2; i++)
             products[i] = random_chance(&b->random, 0.5)
@@ -209,7 +209,7 @@ static lt_node *random_slice(bench *b, lt_node *x, bool inside) {
 
 static void crops_join_the_slice_before_them(void **state) {
     bench *b = *state;
-    for (int round = 0; round < 200; round++, bench_clear(b)) {
+    for (int round = 0; round < case_count(200); round++, bench_clear(b)) {
         bool crops_only = round % 2;
         lt_node *x = random_slice(b, layer_input(&b->net, SHAPE(9, 12)), false);
         optimise_checked(b, random_slice(b, random_slice(b, x, crops_only), true));

@@ -189,7 +189,7 @@ static lt_node *random_step(bench *b, lt_node *x) {
 static void any_chain_of_reshapes_and_transposes_keeps_its_result(void **state) {
     static const int64_t sizes[] = {1, 7, 12, 36, 210, 360, 512, 1024};
     bench *b = *state;
-    for (int round = 0; round < 600; round++, bench_clear(b)) {
+    for (int round = 0; round < case_count(600); round++, bench_clear(b)) {
         lt_shape shape = random_factors(&b->random, sizes[round % LT_COUNT(sizes)]);
         lt_node *x = layer_input(&b->net, &shape);
         for (int step = 0; step < 8; step++)

@@ -12,7 +12,7 @@ static void draw(bench *b, int blocks, bool literal_weights) {
 static void each_pass_alone_keeps_the_results(void **state) {
     void (*const passes[])(lt_rewrite *) = {lt_simplify, lt_choose_layouts, lt_fuse_products, lt_merge_maps, lt_order};
     bench *b = *state;
-    for (int round = 0; round < 100; round++, bench_clear(b)) {
+    for (int round = 0; round < case_count(100); round++, bench_clear(b)) {
         draw(b, 5, round % 2);
         lt_rewrite rewrite;
         assert_true(lt_rewrite_begin(&rewrite, &b->graph, &b->result));
@@ -24,7 +24,7 @@ static void each_pass_alone_keeps_the_results(void **state) {
 
 static void random_graphs_keep_their_results_and_layers(void **state) {
     bench *b = *state;
-    for (int round = 0; round < 300; round++, bench_clear(b)) {
+    for (int round = 0; round < case_count(300); round++, bench_clear(b)) {
         draw(b, 6, round % 2);
         assert_int_equal(lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, NULL), LT_OK);
         assert_guarantees(&b->result);

@@ -205,7 +205,7 @@ static void norms_over_channels_are_no_barriers(void **state) {
 static void recomputing_random_graphs_keeps_their_results(void **state) {
     bench *b = *state;
     int changed = 0;
-    for (int round = 0; round < 100; round++, bench_clear(b)) {
+    for (int round = 0; round < case_count(100); round++, bench_clear(b)) {
         random_graph(&b->graph, &b->random, (random_graph_options){.blocks = 6, .pixels = 30});
         assert_int_equal(lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, NULL), LT_OK);
         int64_t kept_bytes = random_int(&b->random, 16, 600);
@@ -214,7 +214,7 @@ static void recomputing_random_graphs_keeps_their_results(void **state) {
         else
             assert_nothing_large_is_held(&b->result, kept_bytes);
     }
-    assert_true(changed > 40);
+    assert_true(changed > case_count(100) * 2 / 5);
 }
 
 int main(void) {

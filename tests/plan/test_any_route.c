@@ -1,7 +1,5 @@
 /* The search only chooses among routes, so every route must be correct, however foolish. These tests take random cuts,
  * schedules and policies on random graphs, and then damage the plans to see that the checker notices. */
-#include <stdlib.h>
-
 #include "passes/passes.h"
 #include "plan/build.h"
 #include "plan/walk.h"
@@ -52,12 +50,6 @@ static void start_trial(plan_trial *trial, rng *random, bool backward) {
     plan_trial_random(trial, random, options, backward);
 }
 
-/* LOWTIDE_TEST_SEEDS asks for a longer run. */
-static int seed_count(void) {
-    const char *text = getenv("LOWTIDE_TEST_SEEDS");
-    return text ? (int)strtol(text, NULL, 10) : 60;
-}
-
 /* A rewriting of the graph, or the graph itself. */
 static const lt_graph *random_variant(plan_trial *trial, lt_graph *rewritten, rng *random) {
     lt_error error;
@@ -81,7 +73,7 @@ static void verify_random_routes(plan_trial *trial, int count, rng *random) {
 }
 
 static void try_random_routes(int seeds, bool backward) {
-    for (int seed = 0; seed < seeds; seed++) {
+    for (int seed = 0; seed < case_count(seeds); seed++) {
         rng random = {(uint64_t)seed};
         plan_trial trial;
         start_trial(&trial, &random, backward);
@@ -91,12 +83,12 @@ static void try_random_routes(int seeds, bool backward) {
 
 static void every_route_gives_the_naive_result(void **state) {
     (void)state;
-    try_random_routes(seed_count(), false);
+    try_random_routes(60, false);
 }
 
 static void every_route_gives_the_naive_gradients(void **state) {
     (void)state;
-    try_random_routes(seed_count() / 2, true);
+    try_random_routes(30, true);
 }
 
 /* Each returns false if it does not apply to the task. */

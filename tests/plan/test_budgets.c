@@ -29,7 +29,7 @@ static void assert_refused(plan_trial *trial, lt_plan_request request, int64_t l
 }
 
 static void try_every_budget(int seeds, int64_t pixels, bool backward) {
-    for (int seed = 0; seed < seeds; seed++) {
+    for (int seed = 0; seed < case_count(seeds); seed++) {
         rng random = {(uint64_t)seed};
         plan_trial trial;
         plan_trial_random(&trial, &random, (random_graph_options){.blocks = 3, .pixels = pixels}, backward);

@@ -22,7 +22,7 @@ static void verify_plan(plan_trial *trial, lt_plan_request request) {
 
 static void try_seeds(int seeds, int64_t pixels, bool backward) {
     int64_t wide_bytes = 0, narrow_bytes = 0;
-    for (int seed = 0; seed < seeds; seed++) {
+    for (int seed = 0; seed < case_count(seeds); seed++) {
         rng random = {(uint64_t)seed};
         plan_trial trial;
         plan_trial_random(&trial, &random, (random_graph_options){.blocks = 3, .pixels = pixels}, backward);
@@ -35,7 +35,8 @@ static void try_seeds(int seeds, int64_t pixels, bool backward) {
                 verify_plan(&trial, (lt_plan_request){.limit_bytes = LT_NO_LIMIT, .keep_weights = !backward});
         plan_trial_end(&trial);
     }
-    assert_in_range(narrow_bytes, wide_bytes / 2, wide_bytes * 9 / 10); /* inputs and outputs stay wide */
+    /* Inputs and outputs stay wide, and one graph alone may have little else. */
+    assert_in_range(narrow_bytes, wide_bytes / 2, case_count(seeds) < seeds ? wide_bytes : wide_bytes * 9 / 10);
 }
 
 static void random_graphs_run(void **state) {

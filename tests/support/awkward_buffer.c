@@ -6,8 +6,20 @@
 
 void *poisoned_memory(int64_t bytes) {
     void *memory = NULL;
+#if defined(_WIN32)
+    assert_non_null(memory = _aligned_malloc((size_t)lt_max(bytes, 1), LT_ALIGNMENT));
+#else
     assert_int_equal(posix_memalign(&memory, LT_ALIGNMENT, (size_t)lt_max(bytes, 1)), 0);
+#endif
     return memset(memory, POISON, (size_t)bytes);
+}
+
+void free_poisoned(void *memory) {
+#if defined(_WIN32)
+    _aligned_free(memory);
+#else
+    free(memory);
+#endif
 }
 
 bool is_poison(const void *memory, int64_t bytes) {
@@ -48,7 +60,7 @@ awkward_buffer awkward_buffer_make(rng *random, const lt_region *region, int64_t
 }
 
 void awkward_buffer_free(awkward_buffer *buffer) {
-    free(buffer->memory);
+    free_poisoned(buffer->memory);
     buffer->memory = NULL;
 }
 

@@ -16,8 +16,9 @@ typedef struct awkward_buffer {
     int64_t bytes;
 } awkward_buffer;
 
-/* Poisoned and aligned to LT_ALIGNMENT. Release it with free. */
+/* Poisoned and aligned to LT_ALIGNMENT. */
 void *poisoned_memory(int64_t bytes);
+void free_poisoned(void *memory);
 bool is_poison(const void *memory, int64_t bytes);
 
 /* Dense, or with gaps and a ring, as chance has it. */

@@ -134,7 +134,7 @@ static void call_once(checker *c, const lt_node *node, const lt_region *region, 
     lt_error error = {0};
     require(c, node->op->run(&call, &error) == LT_OK, error.message);
     require(c, is_poison(scratch + scratch_bytes, SCRATCH_GUARD), "it wrote past its scratch");
-    free(scratch);
+    free_poisoned(scratch);
     for (int i = 0; i < node->input_count; i++)
         awkward_buffer_free(&buffers[i]);
 }
@@ -171,7 +171,7 @@ static void *compute_region(checker *c, int64_t bytes) {
         int64_t carry_bytes = node->op->carry_bytes * lt_shape_elements(&node->shape);
         void *carry = carry_bytes > 0 ? poisoned_memory(carry_bytes) : NULL;
         call_in_pieces(c, terms, 0, &output.view, carry);
-        free(carry);
+        free_poisoned(carry);
     } else {
         call_once(c, node, &terms, &output.view, NULL);
     }
@@ -216,8 +216,8 @@ static void check_region(checker *c) {
     c->machine.threads = MANY_THREADS;
     void *together = compute_region(c, bytes);
     require(c, memcmp(alone, together, (size_t)bytes) == 0, "the result depends on the number of threads");
-    free(alone);
-    free(together);
+    free_poisoned(alone);
+    free_poisoned(together);
 }
 
 static bool check_algorithm(checker *c) {
@@ -234,13 +234,19 @@ static bool check_algorithm(checker *c) {
     return true;
 }
 
+static bool is_tried(lt_isa isa) {
+    const char *only = getenv("LOWTIDE_ISA");
+    lt_isa chosen;
+    assert_int_equal(lt_isa_choose(&chosen, NULL), LT_OK);
+    return only && *only ? isa == chosen : lt_isa_available(isa);
+}
+
 static unsigned check_node(checker *c) {
     unsigned applied = 0;
     c->elements = LT_NEW(&c->graph->zone, void *, c->node->id);
     for (lt_isa isa = 0; isa < LT_ISA_COUNT; isa++) {
         c->machine = (lt_machine){.isa = isa, .threads = 1};
-        for (c->algorithm = 0; lt_isa_available(isa) && c->algorithm < lt_op_algorithm_count(c->node->op);
-             c->algorithm++)
+        for (c->algorithm = 0; is_tried(isa) && c->algorithm < lt_op_algorithm_count(c->node->op); c->algorithm++)
             applied |= (unsigned)check_algorithm(c) << c->algorithm;
     }
     return applied;

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-/* The process's resident size now. Skips the test under AddressSanitizer, whose own memory would count. */
+/* The process's resident size now. Skips the test under AddressSanitizer and QEMU, whose own memory would count. */
 int64_t resident_bytes(void);
 
 #endif

@@ -9,7 +9,6 @@
 
 typedef struct scratch_file {
     char path[512];
-    int descriptor;
     lt_heap heap;
     lt_error error;
     rng random;

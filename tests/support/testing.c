@@ -1,5 +1,7 @@
 #include "support/testing.h"
 
+#include <stdlib.h>
+
 /* SplitMix64. */
 static uint64_t next_bits(rng *random) {
     uint64_t z = random->state += UINT64_C(0x9e3779b97f4a7c15);
@@ -18,4 +20,16 @@ double random_real(rng *random, double lo, double hi) {
 
 bool random_chance(rng *random, double probability) {
     return random_real(random, 0, 1) < probability;
+}
+
+int case_count(int count) {
+    const char *text = getenv("LOWTIDE_TEST_PERCENT");
+    int64_t percent = text && *text ? strtol(text, NULL, 10) : 100;
+    assert_in_range(percent, 1, 10000);
+    return (int)((count * percent + 99) / 100);
+}
+
+void skip_if_quick(void) {
+    if (case_count(100) < 100)
+        skip();
 }

@@ -20,4 +20,10 @@ int64_t random_int(rng *random, int64_t lo, int64_t hi);
 double random_real(rng *random, double lo, double hi);
 bool random_chance(rng *random, double probability);
 
+/* How many seeded cases to try: `count`, or LOWTIDE_TEST_PERCENT of it, rounded up. */
+int case_count(int count);
+
+/* For the few tests whose one case takes minutes under emulation: below 100 percent they are skipped. */
+void skip_if_quick(void);
+
 #endif

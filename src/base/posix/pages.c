@@ -1,4 +1,5 @@
 #define _GNU_SOURCE
+#define _DARWIN_C_SOURCE
 #include "base/pages.h"
 
 #include <sys/mman.h>

@@ -10,7 +10,7 @@
 
 /* Kernels rely on inlining and unrolling to turn small arrays of vectors into registers. With a sanitizer's checks in
  * every copy, that would take minutes to compile. Given a count, Clang would unroll before it knows the bounds. */
-#if defined(LT_ASAN)
+#if defined(LT_ASAN) || defined(LT_QUICK_BUILD)
 #define VEC_INLINE static inline
 #define VEC_UNROLL
 #elif defined(__clang__)

@@ -8,7 +8,7 @@
 #include "support/testing.h"
 
 int64_t resident_bytes(void) {
-#if defined(LT_ASAN)
+#if defined(LT_ASAN) || defined(EMULATED)
     skip();
 #endif
     /* Unlike statm, this file counts page by page. */

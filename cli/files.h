@@ -1,0 +1,18 @@
+/* What the command line asks of the file system apart from the library. Paths are UTF-8 on Windows too. */
+#ifndef CLI_FILES_H
+#define CLI_FILES_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+/* Both are false where the system will not say. */
+bool file_exists(const char *path);
+bool file_is_absent(const char *path);
+
+/* Whether two paths name one entry. The files need not exist, but their folders do. */
+bool files_share_place(const char *a, const char *b);
+
+/* A binary stream to write and read, which vanishes with the process. NULL, with errno set, if there is none. */
+FILE *file_temporary(void);
+
+#endif

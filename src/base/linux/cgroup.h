@@ -1,0 +1,11 @@
+/* The limits of the process's control groups, of either version. `root` is as in base/system.h. */
+#ifndef LT_BASE_LINUX_CGROUP_H
+#define LT_BASE_LINUX_CGROUP_H
+
+#include <stdint.h>
+
+/* The least over the process's group and those above it, or INT64_MAX. */
+int64_t lt_cgroup_memory(const char *root);
+int64_t lt_cgroup_cores(const char *root);
+
+#endif

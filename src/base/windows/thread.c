@@ -1,0 +1,65 @@
+#include "base/native_thread.h"
+
+#include <process.h>
+
+#include "base/cpu.h"
+#include "base/windows/wide.h"
+
+_Static_assert(sizeof(SRWLOCK) == sizeof(lt_lock) && sizeof(CONDITION_VARIABLE) == sizeof(lt_condition),
+               "native_thread.h stands in for these types");
+
+static unsigned __stdcall enter(void *argument) {
+    lt_thread *thread = argument;
+    thread->run(thread->argument);
+    return 0;
+}
+
+bool lt_thread_start(lt_thread *thread, size_t stack_bytes) {
+    thread->handle =
+        (HANDLE)_beginthreadex(NULL, (unsigned)stack_bytes, enter, thread, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
+    return thread->handle != NULL;
+}
+
+void lt_thread_join(lt_thread *thread) {
+    WaitForSingleObject(thread->handle, INFINITE);
+    CloseHandle(thread->handle);
+}
+
+void lt_lock_init(lt_lock *lock) {
+    InitializeSRWLock((SRWLOCK *)lock);
+}
+
+void lt_lock_destroy(lt_lock *lock) {
+    (void)lock;
+}
+
+void lt_lock_acquire(lt_lock *lock) {
+    AcquireSRWLockExclusive((SRWLOCK *)lock);
+}
+
+void lt_lock_release(lt_lock *lock) {
+    ReleaseSRWLockExclusive((SRWLOCK *)lock);
+}
+
+void lt_condition_init(lt_condition *condition) {
+    InitializeConditionVariable((CONDITION_VARIABLE *)condition);
+}
+
+void lt_condition_destroy(lt_condition *condition) {
+    (void)condition;
+}
+
+void lt_condition_wait(lt_condition *condition, lt_lock *lock) {
+    SleepConditionVariableSRW((CONDITION_VARIABLE *)condition, (SRWLOCK *)lock, INFINITE, 0);
+}
+
+void lt_condition_wake_all(lt_condition *condition) {
+    WakeAllConditionVariable((CONDITION_VARIABLE *)condition);
+}
+
+double lt_now(void) {
+    LARGE_INTEGER ticks, each_second;
+    QueryPerformanceCounter(&ticks);
+    QueryPerformanceFrequency(&each_second);
+    return (double)ticks.QuadPart / (double)each_second.QuadPart;
+}
