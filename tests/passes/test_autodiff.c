@@ -204,7 +204,7 @@ static lt_status add_gradients(bench *b) {
     for (int i = 0; i < count && status == LT_OK; i++)
         if (gradients[i])
             lt_graph_output(&b->graph, gradients[i], (lt_port){.slot = 100 + i});
-    return status;
+    return lt_graph_status(&b->graph, NULL);
 }
 
 static void draw(bench *b, int blocks) {
