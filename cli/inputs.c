@@ -186,7 +186,8 @@ lt_status bind_inputs(lt_session *session, const arguments *parsed, images *pict
     for (int i = 0; pictures && i < count; i++)
         if ((*sources)[i].file)
             TRY(open_image(pictures, session, i, (*sources)[i].file, &(*sources)[i].image, error));
-    TRY(apply_processing(session, &parsed->processing, error));
+    if (pictures)
+        TRY(apply_processing(session, &parsed->processing, pictures, error));
     for (int i = 0; i < count; i++)
         TRY(bind_input(session, parsed, i, &(*sources)[i], error));
     return LT_OK;

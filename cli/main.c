@@ -83,7 +83,7 @@ static lt_status run(lt_session *session, const arguments *parsed, images *pictu
 }
 
 lt_status use_model(const arguments *parsed, lt_error *error) {
-    images pictures = {.code_bytes = set_aside_image_code()};
+    images pictures = {.writes_png = parsed->writes_png, .code_bytes = set_aside_image_code()};
     lt_session_options options = {.size = sizeof options,
                                   .budget_bytes = parsed->budget,
                                   .reserved_bytes = process_reserved_bytes() - pictures.code_bytes,

@@ -13,6 +13,7 @@
 typedef struct setting {
     const char *option, *value;
     int input, output;
+    const images *pictures;
 } setting;
 
 typedef lt_status (*setter)(lt_session *session, const setting *given, lt_error *error);
@@ -71,6 +72,19 @@ static lt_status set_padding(lt_session *session, const setting *given, lt_error
     return lt_process_input(session, given->input, &processing, error);
 }
 
+/* Beside an image, a plain word goes to the arrays one by one. Those that it does not suit refuse it as wrong usage. */
+static lt_status set_input_layout(lt_session *session, const setting *given, const lt_input_processing *processing,
+                                  lt_error *error) {
+    if (!reads_image(given->pictures, given->input))
+        return lt_process_input(session, given->input, processing, error);
+    for (int i = 0; given->input == LT_EVERY_TENSOR && i < lt_session_input_count(session); i++) {
+        lt_status status = reads_image(given->pictures, i) ? LT_OK : lt_process_input(session, i, processing, error);
+        if (status != LT_OK && status != LT_ERROR_USAGE)
+            return status;
+    }
+    return LT_OK;
+}
+
 static lt_status set_layout(lt_session *session, const setting *given, lt_error *error) {
     bool last = strcmp(given->value, "channels-last") == 0;
     if (!last && strcmp(given->value, "channels-first") != 0)
@@ -79,8 +93,10 @@ static lt_status set_layout(lt_session *session, const setting *given, lt_error 
     lt_input_processing input = {.size = sizeof input, .layout = last ? LT_CHANNELS_LAST : LT_CHANNELS_FIRST};
     lt_output_processing output = {.size = sizeof output, .layout = input.layout};
     if (given->input != ABSENT)
-        TRY(lt_process_input(session, given->input, &input, error));
-    return given->output == ABSENT ? LT_OK : lt_process_output(session, given->output, &output, error);
+        TRY(set_input_layout(session, given, &input, error));
+    if (given->output == ABSENT || given->pictures->writes_png)
+        return LT_OK;
+    return lt_process_output(session, given->output, &output, error);
 }
 
 static lt_status set_argmax(lt_session *session, const setting *given, lt_error *error) {
@@ -105,13 +121,14 @@ typedef struct option_kind {
 } option_kind;
 
 /* Takes either the words that name a tensor, or those that do not. No value holds '=', though a name may. */
-static lt_status apply_words(lt_session *session, const option_kind *kind, bool named, lt_error *error) {
+static lt_status apply_words(lt_session *session, const option_kind *kind, bool named, const images *pictures,
+                             lt_error *error) {
     for (int i = 0; i < kind->words->count; i++) {
         const char *word = kind->words->words[i];
         const char *name_end = kind->for_inputs ? strrchr(word, '=') : *word ? word + strlen(word) : NULL;
         if ((name_end != NULL) != named)
             continue;
-        setting given = {kind->option, word, LT_EVERY_TENSOR, LT_EVERY_TENSOR};
+        setting given = {kind->option, word, LT_EVERY_TENSOR, LT_EVERY_TENSOR, pictures};
         if (name_end) {
             size_t length = (size_t)(name_end - word);
             given.value = name_end + (*name_end == '=');
@@ -131,7 +148,8 @@ bool has_processing(const processing_arguments *parsed) {
            parsed->paddings.count || parsed->labelled.count;
 }
 
-lt_status apply_processing(lt_session *session, const processing_arguments *parsed, lt_error *error) {
+lt_status apply_processing(lt_session *session, const processing_arguments *parsed, const images *pictures,
+                           lt_error *error) {
     const option_kind kinds[] = {{"--layout", &parsed->layouts, set_layout, true, true},
                                  {"--scale", &parsed->scales, set_scale, true, false},
                                  {"--mean", &parsed->means, set_mean, true, false},
@@ -139,8 +157,8 @@ lt_status apply_processing(lt_session *session, const processing_arguments *pars
                                  {"--pad-to", &parsed->paddings, set_padding, true, false},
                                  {"--argmax", &parsed->labelled, set_argmax, false, true}};
     for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++) {
-        TRY(apply_words(session, &kinds[i], false, error));
-        TRY(apply_words(session, &kinds[i], true, error));
+        TRY(apply_words(session, &kinds[i], false, pictures, error));
+        TRY(apply_words(session, &kinds[i], true, pictures, error));
     }
     return LT_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef CLI_PROCESSING_H
 #define CLI_PROCESSING_H
 
+#include "images/images.h"
 #include "training_arguments.h"
 
 /* Each word is [NAME=]VALUE. Those of --argmax are names, or empty. */
@@ -11,6 +12,8 @@ typedef struct processing_arguments {
 
 bool has_processing(const processing_arguments *parsed);
 
-lt_status apply_processing(lt_session *session, const processing_arguments *parsed, lt_error *error);
+/* --layout passes over the inputs and outputs that are among `pictures`. */
+lt_status apply_processing(lt_session *session, const processing_arguments *parsed, const images *pictures,
+                           lt_error *error);
 
 #endif

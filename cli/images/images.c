@@ -10,6 +10,7 @@
 #define MOST_CHANNELS 4
 
 struct image_input {
+    int index;
     picture picture;
     pixel_format wanted;
     bool has_channel_axis; /* it is bound as 1 x height x width x channels, and otherwise without the last */
@@ -93,7 +94,7 @@ lt_status open_image(images *all, lt_session *session, int index, const char *pa
     image_input *input = calloc(1, sizeof *input);
     if (!input)
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
-    *input = (image_input){.failure = &all->failure, .next = all->inputs};
+    *input = (image_input){.index = index, .failure = &all->failure, .next = all->inputs};
     all->inputs = input;
     TRY(picture_open(&input->picture, session, file, error));
     if (!input->picture.decoder)
@@ -105,6 +106,13 @@ lt_status open_image(images *all, lt_session *session, int index, const char *pa
     double scale = 1.0 / (input->picture.decoder->format.sample_bytes == 1 ? UINT8_MAX : UINT16_MAX);
     return lt_process_input(session, index, &(lt_input_processing){sizeof(lt_input_processing), .scale = {&scale, 1}},
                             error);
+}
+
+bool reads_image(const images *all, int index) {
+    for (const image_input *input = all->inputs; input; input = input->next)
+        if (input->picture.decoder && (index == LT_EVERY_TENSOR || index == input->index))
+            return true;
+    return false;
 }
 
 lt_status bind_image(image_input *input, lt_session *session, int index, lt_error *error) {

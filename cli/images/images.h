@@ -6,9 +6,10 @@
 
 typedef struct image_input image_input;
 
-/* Starts zeroed but for `code_bytes`, stays where it is, and outlives the runs. */
+/* Starts zeroed but for `writes_png` and `code_bytes`, stays where it is, and outlives the runs. */
 typedef struct images {
     image_input *inputs;
+    bool writes_png;
     int64_t code_bytes; /* that were set aside, and that the first image adds to what the session reserves */
     lt_error failure;   /* of a callback, which can tell the library only that it failed */
 } images;
@@ -24,7 +25,10 @@ static inline bool is_floating(lt_dtype dtype) {
 lt_status open_image(images *all, lt_session *session, int index, const char *path, image_input **opened,
                      lt_error *error);
 
-/* These two come after --layout is applied, since an image has its own. Floats are written multiplied by `scale`. */
+/* For LT_EVERY_TENSOR, whether any input is an image. */
+bool reads_image(const images *all, int index);
+
+/* These two come after the processing options, which change shapes. Floats are written multiplied by `scale`. */
 lt_status bind_image(image_input *input, lt_session *session, int index, lt_error *error);
 lt_status write_outputs_as_png(images *all, lt_session *session, double scale, lt_error *error);
 

@@ -3,7 +3,13 @@
 import io
 import resource
 import runpy
+import signal
+import struct
+import subprocess
 import sys
+import time
+import zlib
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -125,6 +131,27 @@ def test_the_model_chooses_the_layout(lowtide, given, shape, channels, layout):
     data = png(PIXELS)
     result = lowtide.run(identity(shape), given(data), *AS_PNG, *layout)
     assert np.array_equal(np.atleast_3d(written(result)), as_pillow_reads(data, channels))
+
+
+@pytest.mark.parametrize("shape", [["n", "h", "w"], [1, "h", 35]])
+@pytest.mark.parametrize("layout", ["channels-first", "channels-last"])
+def test_a_layout_does_not_turn_a_grey_image(lowtide, given, shape, layout):
+    """An array of three axes would be a signal, with channels to move."""
+    grey = noise(21, 35, 1)
+    path, plane = given(png(grey, GREY)), grey[..., 0]
+    model = make_model([make_node("Squeeze", ["x", "batch"], ["y"])], {"x": shape}, ["y"], {"batch": [0]})
+    for word in layout, f"x={layout}":
+        assert np.array_equal(lowtide.run(model, path, "--scale", 1, "--layout", word).outputs["y"], plane)
+    result = lowtide.run(identity(shape), plane / np.float32(255), "--layout", f"y={layout}", *AS_PNG)
+    assert np.array_equal(written(result), plane)
+
+
+def test_a_layout_reaches_the_arrays_beside_an_image(lowtide, given):
+    nodes = [make_node("Sub", ["x", "other"], ["difference"]), make_node("Add", ["difference", "bias"], ["y"])]
+    model = make_model(nodes, {"x": [1, 3, "h", "w"], "other": [1, 3, "h", "w"], "bias": [1]}, ["y"])
+    inputs = {"x": given(png(PIXELS)), "other": PIXELS // 2, "bias": np.float32([1])}
+    result = lowtide.run(model, inputs, "--layout", "channels-last", "--scale", 1)
+    assert np.array_equal(result.outputs["y"][0], PIXELS - PIXELS // 2 + 1)
 
 
 @pytest.mark.parametrize("channels", MODES)
@@ -284,3 +311,24 @@ def test_an_image_is_never_replaced_or_left_half_written(lowtide, given, tmp_pat
     limit, folder = (resource.RLIMIT_FSIZE, (900, 900)), tmp_path / "full"
     result = lowtide.call(*command, folder, output_dir=folder, preexec_fn=lambda: resource.setrlimit(*limit))
     result.assert_refused(1, "y.png", "write")
+
+
+def test_ctrl_c_stops_the_decoder(lowtide, given, tmp_path):
+    """The file lacks its last rows, which a decoder that went on would find after 16 GB of pixels."""
+    side, deflate = 999_999, zlib.compressobj()
+    first, later = (deflate.compress(bytes(8 * (side + 1))) + deflate.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, GREY, 0, 0, 0))
+    path = given(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", first + later * 2000) + chunk(b"IEND", b""))
+    model = lowtide.save(make_model([make_node("ReduceMax", ["x"], ["y"])], {"x": [1, 1, "h", "w"]}, ["y"]))
+    with subprocess.Popen(
+        [BINARY, "run", model, "--input", path, "--output-dir", tmp_path / "out", "--budget", "64M"],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and int(Path(f"/proc/{process.pid}/io").read_text().split()[1]) < 100_000:
+            time.sleep(0.002)  # until it has read more bytes than anything but the pixels has
+        process.send_signal(signal.SIGINT)
+        message = process.communicate()[1]
+    assert (process.returncode, message) == (-signal.SIGINT, "lowtide: the run was cancelled\n")
+    assert not list((tmp_path / "out").iterdir())
