@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "api/codecs.h"
+#include "base/native_thread.h"
 #include "base/system.h"
 
 #define MAX_THREADS 1024
-#define WORKER_STACK_BYTES (64 * LT_KIB)
 #define FILE_ALLOWANCE (32 * LT_KIB)
 #define FILE_ALLOWANCE_EACH (2 * LT_KIB)
 
@@ -204,7 +204,7 @@ int64_t lt_session_fixed_bytes(const lt_session *session) {
     for (const lt_binding *binding = session->bindings; binding < session->bindings + count; binding++)
         needed += binding->to == LT_TO_FILE ? 4 * (int64_t)strlen(binding->path) + 256 : 0;
     int64_t allowance = lt_max(FILE_ALLOWANCE, 4 * lt_heap_rounded(1)) + count * FILE_ALLOWANCE_EACH;
-    return session->options.reserved_bytes + (session->machine.threads - 1) * WORKER_STACK_BYTES +
+    return session->options.reserved_bytes + (session->machine.threads - 1) * lt_thread_resident_bytes() +
            lt_max(allowance, needed) + session->profile_allowance +
            (session->purpose ? session->purpose->held_bytes : 0);
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #if defined(_WIN32)
 typedef void *lt_thread_handle, *lt_lock, *lt_condition; /* each of Windows' is one pointer */
@@ -24,6 +25,9 @@ typedef struct lt_thread {
 /* The thread receives no signals, so that the program's handlers run on its own threads. */
 bool lt_thread_start(lt_thread *thread, size_t stack_bytes);
 void lt_thread_join(lt_thread *thread);
+
+/* What a worker adds to the process: the part of its stack that it touches, and what the system keeps for it. */
+int64_t lt_thread_resident_bytes(void);
 
 void lt_lock_init(lt_lock *lock);
 void lt_lock_destroy(lt_lock *lock);

@@ -62,6 +62,12 @@ def test_the_demo_keeps_the_same_budget_and_gives_the_same_result(on_linux):
     assert np.abs(got - want).max() <= 1e-5 * np.abs(want).max()
 
 
+def test_many_threads_keep_the_budget():
+    onnx.save(make_model([make_node("Sin", ["x"], ["y"])], {"x": (512, 512)}, ["y"]), "model.onnx")
+    report = on_windows("run", "model.onnx", "--random-inputs", "--budget", "min", "--threads", 32)
+    assert report["peak_bytes"] <= report["planned_bytes"]
+
+
 def test_paths_may_be_any_unicode(tmp_path):
     folder = tmp_path / NAME / ("long" * 40) / ("longer" * 20)
     folder.mkdir(parents=True)

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/cpu.h"
+#include "base/integers.h"
 
 static void *enter(void *argument) {
     lt_thread *thread = argument;
@@ -27,6 +28,10 @@ bool lt_thread_start(lt_thread *thread, size_t stack_bytes) {
 
 void lt_thread_join(lt_thread *thread) {
     pthread_join(thread->handle, NULL);
+}
+
+int64_t lt_thread_resident_bytes(void) {
+    return 64 * LT_KIB;
 }
 
 void lt_lock_init(lt_lock *lock) {

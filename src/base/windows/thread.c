@@ -3,6 +3,7 @@
 #include <process.h>
 
 #include "base/cpu.h"
+#include "base/integers.h"
 #include "base/windows/wide.h"
 
 _Static_assert(sizeof(SRWLOCK) == sizeof(lt_lock) && sizeof(CONDITION_VARIABLE) == sizeof(lt_condition),
@@ -23,6 +24,12 @@ bool lt_thread_start(lt_thread *thread, size_t stack_bytes) {
 void lt_thread_join(lt_thread *thread) {
     WaitForSingleObject(thread->handle, INFINITE);
     CloseHandle(thread->handle);
+}
+
+/* Wine gives every stack at least 1 MiB, and nearly all of that is resident as soon as the thread starts. */
+int64_t lt_thread_resident_bytes(void) {
+    bool under_wine = GetProcAddress(GetModuleHandleW(L"ntdll.dll"), "wine_get_version") != NULL;
+    return 128 * LT_KIB + (under_wine ? LT_MIB : 0);
 }
 
 void lt_lock_init(lt_lock *lock) {
