@@ -50,6 +50,7 @@ bench sweep: all $(BENCH_ENVIRONMENT)
 	@tools/provide time
 	$(BENCH_PYTHON) -m bench.$(MODULE) $(ARGS)
 
+sanitize: export LOWTIDE_TEST_PERCENT ?= 25
 sanitize:
 	@tools/provide build test sanitize
 	cmake --preset sanitize

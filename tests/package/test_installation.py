@@ -17,7 +17,8 @@ pytestmark = pytest.mark.installation
 @pytest.fixture(scope="module")
 def call(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("scratch")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "LOWTIDE"))}
+    dropped = ("PYTHON", "LOWTIDE", "CCACHE_DEPEND")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     # Both builds then name their files alike, so with ccache only the first compiles.
     environment |= {"TMPDIR": str(scratch), "CCACHE_BASEDIR": str(scratch), "SKBUILD_BUILD_DIR": "build"}
 
