@@ -24,8 +24,9 @@ typedef enum lt_panel_format {
     /* bfloat16, with the weights of two rows in each 32-bit word, as dot product instructions take them. */
     LT_PANEL_PAIRS,
 
-    /* 16-bit integers, with a float after each row that scales it; the last line scales the columns. This rounds about
-     * ten times less than float16, which makes up for what Winograd's transforms add to the error. */
+    /* 16-bit integers. They round about ten times less than float16, which makes up for what Winograd's transforms add
+     * to the error. Each row ends in a float, its anchor, and counts in units of the anchor's last place, so widening
+     * takes two additions and leaves the multipliers free. The last line scales the columns of the sums. */
     LT_PANEL_SCALED
 } lt_panel_format;
 

@@ -92,7 +92,7 @@ LT_DECLARE_TABLES(lt_pair_kernel, lt_multiply_pairs);
 /* Panels of LT_PANEL_SCALED, from the first column of one on. */
 typedef struct lt_scaled_panels {
     const char *data;
-    int64_t stride, depth; /* bytes from one to the next, and rows in each */
+    int64_t stride; /* bytes from one to the next */
 } lt_scaled_panels;
 
 /* Takes the first tile of a batch's rows, and meanwhile widens its weights to where the batch has them, for the other

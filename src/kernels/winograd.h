@@ -37,6 +37,7 @@ typedef struct lt_last_pass {
     const char *residual;                             /* may be NULL */
     const int64_t *output_offsets, *residual_offsets; /* bytes, for each pixel */
     int64_t output_ahead, residual_ahead;             /* bytes from a pixel to one of the next pass, to prefetch */
+    const float *scales;                              /* of the channels, before the bias; NULL, or in whole vectors */
     const float *bias;                                /* may be NULL */
     lt_activation activation;
     lt_narrowing output_type;

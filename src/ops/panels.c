@@ -28,3 +28,11 @@ lt_panels lt_widen_panels(const lt_product *product, lt_isa isa, const lt_panels
     }
     return lt_widened_place(weights, &rows, room + in_panel);
 }
+
+void lt_column_scales(const lt_panels *weights, int64_t depth, float *scales) {
+    const float *line = weights->data + lt_panel_end(LT_PANEL_SCALED, depth) / (int64_t)sizeof(float);
+    for (int64_t at = 0; at < weights->columns; at += LT_PANEL, line += weights->stride) {
+        memset(scales + at, 0, LT_PANEL * sizeof(float));
+        memcpy(scales + at, line, (size_t)lt_min(weights->columns - at, LT_PANEL) * sizeof(float));
+    }
+}

@@ -40,4 +40,7 @@ lt_panels lt_widened_place(const lt_panels *weights, const lt_panel_rows *rows, 
 lt_panels lt_widen_panels(const lt_product *product, lt_isa isa, const lt_panels *weights, int64_t column,
                           lt_panel_rows rows, float *room);
 
+/* The scales of the columns of such weights in LT_PANEL_SCALED, and zeros up to a multiple of LT_PANEL. */
+void lt_column_scales(const lt_panels *weights, int64_t depth, float *scales);
+
 #endif

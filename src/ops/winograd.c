@@ -254,7 +254,7 @@ static void multiply_widened(const job *j, lt_gemm_batch batch, const kept_weigh
     batch.weights = aligned ? lt_widened_place(&kept->panels, &rows, kept->room)
                             : lt_widen_panels(w->product, isa, &kept->panels, kept->column, rows, kept->room);
     batch.weights.data -= rows.first * LT_PANEL; /* to where point 0 would lie */
-    lt_scaled_panels panels = {(const char *)kept->panels.data, batch.weights.awaited_stride, rows.depth};
+    lt_scaled_panels panels = {(const char *)kept->panels.data, batch.weights.awaited_stride};
     int64_t done = aligned ? (*LT_TABLE_FOR(lt_multiply_widening, isa))(&batch, &panels) : 0;
     batch.rows -= done;
     batch.sources += done;
@@ -312,7 +312,11 @@ static void multiply_and_store(const job *j, const lt_tile_buffer *block, int64_
         batch.weights = lt_product_weights(w->product, j->tiles.call, NULL, column, until);
         batch.output_stride = sums.point_stride = lt_round_up(batch.weights.columns, j->tiles.lanes);
         multiply_block(j, &batch, column, own);
-        lt_tiles_store(&j->tiles, &sums, column, batch.weights.columns);
+        float scales[ITEM_COLUMNS];
+        bool scaled = w->product->weight_type != LT_F32;
+        if (scaled)
+            lt_column_scales(&batch.weights, w->points * w->depth, scales);
+        lt_tiles_store(&j->tiles, &sums, column, batch.weights.columns, scaled ? scales : NULL);
     }
 }
 

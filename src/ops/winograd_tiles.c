@@ -286,11 +286,13 @@ static void store_rows(const lt_tiles *tiles, const tile_run *run, lt_last_pass 
     }
 }
 
-void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t column, int64_t columns) {
+void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t column, int64_t columns,
+                    const float *scales) {
     const lt_product *product = tiles->winograd->product;
     lt_last_pass pass = {.point_stride = buffer->point_stride,
                          .tile_stride = buffer->tile_stride,
                          .channels = columns,
+                         .scales = scales,
                          .bias = lt_epilogue_bias(product->epilogue, tiles->call, column),
                          .activation = product->epilogue->activation,
                          .output_type = lt_narrowing_of(tiles->call),

@@ -55,7 +55,8 @@ void lt_tiles_load_shared(const lt_tiles *tiles, const lt_tile_buffer *buffer, f
                           int64_t table_stride);
 
 /* Writes `columns` output channels from `column` on, and spoils the buffer. A tile's points follow each other there,
- * and each holds whole vectors. */
-void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t column, int64_t columns);
+ * and each holds whole vectors, as `scales` does for the channels, unless it is NULL. */
+void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t column, int64_t columns,
+                    const float *scales);
 
 #endif

@@ -7,7 +7,6 @@
 #include "kernels/simd/vec_typed.h"
 
 #define PANEL_VECTORS (LT_PANEL / VEC_LANES)
-#define LARGEST_INTEGER 32767.0F
 
 #if VEC_LANES > 1
 #define UNROLL_PANEL VEC_UNROLL
@@ -83,17 +82,13 @@ static void narrow_pairs(const lt_panel_rows *rows, const float *from) {
 }
 
 static void widen_scaled(const lt_panel_rows *rows, float *to) {
-    vec columns[PANEL_VECTORS];
-    UNROLL_PANEL
-    for (int64_t v = 0; v < PANEL_VECTORS; v++)
-        columns[v] = vec_load(column_scales(rows) + v * VEC_LANES);
     const char *from = row_of(rows, rows->first);
     for (int64_t left = rows->count; left > 0; left--, to += LT_PANEL, from += lt_panel_offset(LT_PANEL_SCALED, 1)) {
         const uint16_t *integers = (const uint16_t *)from;
-        float scale = *(const float *)(integers + LT_PANEL);
+        vec anchor = vec_set(*(const float *)(integers + LT_PANEL));
         UNROLL_PANEL
         for (int64_t v = 0; v < PANEL_VECTORS; v++)
-            vec_store(to + v * VEC_LANES, vec_load_scaled(integers + v * VEC_LANES, scale, columns[v]));
+            vec_store(to + v * VEC_LANES, vec_load_scaled(integers + v * VEC_LANES, anchor));
     }
 }
 
@@ -113,6 +108,12 @@ VEC_INLINE vec measure_rows(const float *from, int64_t count, const vec *inverse
     return largest;
 }
 
+/* An anchor lies midway between two powers of two, and its last place is the least that keeps `largest` in 15 bits. */
+VEC_INLINE vec anchors_for(vec largest) {
+    vec power = vec_and(vec_mul(largest, vec_set(1 + 0x1p-15F)), vec_set(INFINITY));
+    return vec_mul(power, vec_set(0x1.8p23F / 0x1p14F));
+}
+
 /* A weight that is not finite has made its column's scale so, and that stands for all of the column. */
 static void narrow_scaled(const lt_panel_rows *rows, const float *from) {
     vec inverses[PANEL_VECTORS];
@@ -122,20 +123,18 @@ static void narrow_scaled(const lt_panel_rows *rows, const float *from) {
     /* The rows that follow these are written after many others, and may lie past the panel's end. */
     const uintptr_t ahead = (uintptr_t)lt_panel_offset(LT_PANEL_SCALED, rows->count);
     for (int64_t left = rows->count; left > 0; left -= VEC_LANES) {
-        float scales[VEC_LANES], factors[VEC_LANES];
-        vec largest = measure_rows(from, left, inverses);
-        vec_store(scales, vec_mul(largest, vec_set(1 / LARGEST_INTEGER)));
-        vec_store(factors, vec_div(vec_set(LARGEST_INTEGER), largest));
+        float anchors[VEC_LANES];
+        vec_store(anchors, anchors_for(measure_rows(from, left, inverses)));
         for (int64_t i = 0; i < lt_min(left, VEC_LANES);
              i++, from += LT_PANEL, to += lt_panel_offset(LT_PANEL_SCALED, 1)) {
             UNROLL_PANEL
             for (int64_t v = 0; v < PANEL_VECTORS; v++) {
-                vec x = vec_mul(vec_mul(vec_load(from + v * VEC_LANES), inverses[v]), vec_set(factors[i]));
-                /* Adding this rounds, and leaves the integer in the low bits. */
-                words whole = WORDS_OF(vec_add(x, vec_set(0x1.8p23F))) & 0xffff;
+                /* Adding the anchor rounds, and leaves the integer in the low bits. */
+                vec sum = vec_fma(vec_load(from + v * VEC_LANES), inverses[v], vec_set(anchors[i]));
+                words whole = WORDS_OF(sum) & 0xffff;
                 halves_store((uint16_t *)to + v * VEC_LANES, HALVES_CUT(whole), VEC_LANES);
             }
-            memcpy((uint16_t *)to + LT_PANEL, &scales[i], sizeof(float));
+            memcpy((uint16_t *)to + LT_PANEL, &anchors[i], sizeof(float));
             __builtin_prefetch((const void *)((uintptr_t)to + ahead), 1, 2); // NOLINT(performance-no-int-to-ptr)
         }
     }

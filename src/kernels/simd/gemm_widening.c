@@ -4,33 +4,31 @@
 
 /* Where a tile's first vector of weights is, and how far the others are from it. */
 typedef struct weights {
-    const char *kept, *row_scale, *column_scales;
+    const char *kept;
     float *widened;
-    int64_t kept_stride, scale_stride, column_scale_stride, widened_stride;
+    int64_t kept_stride, widened_stride, anchor_offset;
 } weights;
 
 VEC_INLINE weights weights_at(const lt_gemm_batch *batch, const lt_scaled_panels *kept, int64_t row, int64_t column) {
     const bool in_one_panel = VEC_LANES < LT_PANEL;
     const int64_t in_panel = column % LT_PANEL;
-    const char *panel = kept->data + column / LT_PANEL * kept->stride;
-    const char *line = panel + lt_panel_offset(LT_PANEL_SCALED, row);
+    const char *line = kept->data + column / LT_PANEL * kept->stride + lt_panel_offset(LT_PANEL_SCALED, row);
     return (weights){.kept = line + in_panel * sizeof(int16_t),
-                     .row_scale = line + LT_PANEL * sizeof(int16_t),
-                     .column_scales = panel + lt_panel_end(LT_PANEL_SCALED, kept->depth) + in_panel * sizeof(float),
+                     .anchor_offset = (LT_PANEL - in_panel) * (int64_t)sizeof(int16_t),
                      .widened = (float *)batch->weights.data + column / LT_PANEL * batch->weights.stride +
                                 row * LT_PANEL + in_panel,
                      .kept_stride = in_one_panel ? VEC_LANES * (int64_t)sizeof(int16_t) : kept->stride,
-                     .scale_stride = in_one_panel ? 0 : kept->stride,
-                     .column_scale_stride = in_one_panel ? VEC_LANES * (int64_t)sizeof(float) : kept->stride,
                      .widened_stride = in_one_panel ? VEC_LANES : batch->weights.stride};
 }
 
 VEC_INLINE void add_widened_row(vec *sums, const float *const *sources, int64_t k, weights *w, int rows, int vectors) {
-    vec factors[TILE_VECTORS];
+    vec factors[TILE_VECTORS], anchor = vec_zero();
     VEC_UNROLL
     for (int64_t v = 0; v < vectors; v++) {
-        factors[v] = vec_load_scaled(w->kept + v * w->kept_stride, *(const float *)(w->row_scale + v * w->scale_stride),
-                                     vec_load((const float *)(w->column_scales + v * w->column_scale_stride)));
+        const char *integers = w->kept + v * w->kept_stride;
+        if (v == 0 || VEC_LANES == LT_PANEL)
+            anchor = vec_set(*(const float *)(integers + w->anchor_offset));
+        factors[v] = vec_load_scaled(integers, anchor);
         vec_store(w->widened + v * w->widened_stride, factors[v]);
     }
     VEC_UNROLL
@@ -40,8 +38,6 @@ VEC_INLINE void add_widened_row(vec *sums, const float *const *sources, int64_t 
             sums[r * vectors + v] = vec_accumulate_scaled(sums[r * vectors + v], sources[r][k], factors[v]);
     }
     w->kept += lt_panel_offset(LT_PANEL_SCALED, 1);
-    w->row_scale = VEC_LANES < LT_PANEL ? w->row_scale + lt_panel_offset(LT_PANEL_SCALED, 1)
-                                        : w->kept + LT_PANEL * sizeof(int16_t);
     w->widened += LT_PANEL;
 }
 
@@ -57,7 +53,12 @@ VEC_INLINE void widening_tiles(const lt_gemm_batch *given, const lt_scaled_panel
             VEC_UNROLL
             for (int r = 0; r < rows; r++)
                 sources[r] = batch.sources[segment * batch.table_stride + r];
-            for (int64_t k = start; k < start + batch.length; k++)
+            int64_t k = start, end = start + batch.length;
+            for (; k + 2 <= end; k += 2) {
+                add_widened_row(sums, sources, k, &w, rows, vectors);
+                add_widened_row(sums, sources, k + 1, &w, rows, vectors);
+            }
+            if (k < end)
                 add_widened_row(sums, sources, k, &w, rows, vectors);
         }
         VEC_UNROLL

@@ -166,10 +166,9 @@ VEC_INLINE void vec_store_as(lt_narrowing as, void *array, int64_t index, vec x,
                      count);
 }
 
-/* Weights of a panel of LT_PANEL_SCALED. */
-VEC_INLINE vec vec_load_scaled(const void *integers, float row_scale, vec column_scales) {
-    vec x = VEC_OF_INTEGERS(HALVES_EXTEND_SIGN(halves_load(integers, VEC_LANES)));
-    return vec_mul(vec_mul(x, vec_set(row_scale)), column_scales);
+/* Weights of a panel of LT_PANEL_SCALED, without their columns' scales. */
+VEC_INLINE vec vec_load_scaled(const void *integers, vec anchor) {
+    return vec_sub(VEC_OF(WORDS_OF(anchor) + HALVES_EXTEND_SIGN(halves_load(integers, VEC_LANES))), anchor);
 }
 
 /* Calls `function` with the type as a constant, after its other arguments. */

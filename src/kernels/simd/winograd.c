@@ -235,6 +235,8 @@ VEC_INLINE void finish_channels(const lt_last_pass *pass, const float *sums, con
     VEC_UNROLL
     for (int64_t v = 0; v < vectors; v++) {
         values[v] = vec_load(sums + at + v * VEC_LANES);
+        if (pass->scales)
+            values[v] = vec_mul(values[v], vec_load(pass->scales + at + v * VEC_LANES));
         if (pass->bias)
             values[v] = vec_add(values[v], vec_load_upto(pass->bias + at + v * VEC_LANES, lanes));
         if (residual)
@@ -269,14 +271,14 @@ VEC_INLINE void finish_pixels(const lt_last_pass *given, int outputs, lt_dtype d
     }
 }
 
-/* For 16-bit tensors the transform goes first, in place, so that all forms share the rest. */
+/* For 16-bit tensors and weights the transform goes first, in place, so that all forms share the rest. */
 static void finish_converting(const lt_last_pass *pass, void (*output)(const lt_pass *), int outputs, int taps) {
-    lt_pass across = {.to = pass->from,
-                      .to_stride = pass->point_stride,
-                      .from_step = pass->tile_stride,
-                      .to_step = pass->tile_stride,
-                      .count = lt_round_up(pass->channels, VEC_LANES),
-                      .repeats = lt_ceil_div(pass->pixels, outputs)};
+    lt_pass across; /* an initialiser would clear all of it first, which takes a twentieth of this function's time */
+    across.to = pass->from;
+    across.to_stride = pass->point_stride;
+    across.from_step = across.to_step = pass->tile_stride;
+    across.count = lt_round_up(pass->channels, VEC_LANES);
+    across.repeats = lt_ceil_div(pass->pixels, outputs);
     for (int i = 0; i < outputs + taps - 1; i++)
         across.from[i] = pass->from + i * pass->point_stride;
     output(&across);
@@ -284,7 +286,7 @@ static void finish_converting(const lt_last_pass *pass, void (*output)(const lt_
 }
 
 VEC_INLINE void run_last_pass(const lt_last_pass *pass, void (*output)(const lt_pass *), int outputs, int taps) {
-    if (pass->output_type.dtype == LT_F32 && pass->residual_type == LT_F32)
+    if (pass->output_type.dtype == LT_F32 && pass->residual_type == LT_F32 && !pass->scales)
         finish_tiles(pass, outputs, taps);
     else
         finish_converting(pass, output, outputs, taps);
