@@ -54,6 +54,11 @@ def test_the_demo_has_the_same_plan_in_the_same_room(on_linux):
     assert steps(on_windows("plan", *DEMO, "--budget", budget)) == steps(on_linux("plan", *DEMO))
 
 
+def test_the_demo_has_the_same_plan_in_a_budget_that_holds_wine_too(on_linux):
+    windows, linux = (run("plan", *DEMO, "--budget", "32M") for run in (on_windows, on_linux))
+    assert steps(windows) == steps(linux) == steps(on_linux("plan", *DEMO))
+
+
 def test_the_demo_keeps_the_same_budget_and_gives_the_same_result(on_linux):
     words = ["run", *DEMO, "--random-inputs", "--output-dir"]
     windows, linux = on_windows(*words, "windows"), on_linux(*words, "linux")
