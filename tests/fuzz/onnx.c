@@ -1,9 +1,10 @@
 /* Opens a model, plans it for inference or for training, and runs it if it is small. The file's length picks the
- * options. */
+ * options and the processing. */
 #include <string.h>
 
 #include "api/trainer.h"
 #include "fuzz/trial.h"
+#include "support/testing.h"
 
 #define DYNAMIC_SIZE 3
 
@@ -36,11 +37,43 @@ static lt_status bind_inputs(lt_session *session, lt_error *error) {
     return LT_OK;
 }
 
-static void infer(trial *t, const char *path, const lt_session_options *options, lt_format format) {
+/* None, one, or a few, which may or may not be as many as the channels. */
+static lt_channel_values draw_values(rng *random) {
+    static const double values[] = {1.0 / 255, -2, 0.5, 1e30};
+    return (lt_channel_values){values, random_int(random, 0, random_chance(random, 0.8) ? 1 : LT_COUNT(values))};
+}
+
+static lt_tensor_layout draw_layout(rng *random) {
+    return (lt_tensor_layout)random_int(random, LT_LAYOUT_OF_MODEL, LT_CHANNELS_LAST);
+}
+
+/* A setting that does not suit the model is refused, and the trial goes on without it. */
+static void add_processing(trial *t, lt_session *session, rng *random) {
+    static const int multiples[] = {1, 2, 4, 7, 32, 65536};
+    lt_input_processing inputs[3] = {0};
+    inputs[0].layout = draw_layout(random);
+    inputs[1].scale = draw_values(random);
+    inputs[1].mean = draw_values(random);
+    inputs[1].std = draw_values(random);
+    inputs[2].pad_to = random_chance(random, 0.5) ? multiples[random_int(random, 0, LT_COUNT(multiples) - 1)] : 0;
+    for (lt_input_processing *input = inputs; input < inputs + LT_COUNT(inputs); input++) {
+        input->size = sizeof *input;
+        succeeded(t, lt_process_input(session, (int)random_int(random, LT_EVERY_TENSOR, 0), input, &t->error));
+    }
+    lt_output_processing output = {.size = sizeof output, .layout = draw_layout(random)};
+    output.argmax = random_chance(random, 0.4);
+    succeeded(t, lt_process_output(session, (int)random_int(random, LT_EVERY_TENSOR, 0), &output, &t->error));
+}
+
+static void infer(trial *t, const char *path, const lt_session_options *options, rng *random) {
     lt_session *session;
     lt_report *report = NULL;
-    if (succeeded(t, lt_session_open_on(&t->heap, path, options, &session, &t->error)) &&
-        succeeded(t, bind_inputs(session, &t->error)) && succeeded(t, lt_session_plan(session, &report, &t->error)) &&
+    lt_format format = random_chance(random, 0.9) ? LT_FORMAT_JSON : LT_FORMAT_TEXT;
+    if (!succeeded(t, lt_session_open_on(&t->heap, path, options, &session, &t->error)))
+        return;
+    if (random_chance(random, 0.4))
+        add_processing(t, session, random);
+    if (succeeded(t, bind_inputs(session, &t->error)) && succeeded(t, lt_session_plan(session, &report, &t->error)) &&
         succeeded(t, lt_report_write(report, format, discard_text, NULL, &t->error)) && is_quick(session))
         succeeded(t, lt_session_run(session, NULL, &t->error));
     lt_report_free(report);
@@ -69,7 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
                                   .threads = 1,
                                   .precision = count % 7 ? LT_PRECISION_OF_MODEL : LT_PRECISION_FP16};
     if (count % 5)
-        infer(&t, path, &options, count % 11 ? LT_FORMAT_JSON : LT_FORMAT_TEXT);
+        infer(&t, path, &options, &(rng){count});
     else
         train(&t, path, &options);
     return end_trial(&t);
