@@ -14,6 +14,9 @@
 #define STEP_BYTES (LT_PANEL * LANE_BYTES) /* of a panel */
 #define TILE_PANELS ((TILE_COLUMNS + LT_PANEL - 1) / LT_PANEL)
 
+/* With 16 registers a step is so short that the loop's own instructions count. */
+#define UNROLLED_STEPS (VEC_LANES > 1 && VEC_REGISTERS == 16 ? 4 : 1)
+
 typedef struct tile_operands {
     const uint8_t *const *sources;
     int64_t start; /* in each of them */
@@ -29,10 +32,32 @@ VEC_INLINE tile_operands operands_at(const lt_integer_gemm *gemm, int64_t row, i
                            .ahead = tile < TILE_PANELS ? (TILE_PANELS + tile) * gemm->panel_bytes : 0};
 }
 
+/* The address may lie past the end, so it is an integer. */
+VEC_INLINE void prefetch_weights(const int8_t *weights, int64_t ahead) {
+    __builtin_prefetch((const void *)((uintptr_t)weights + (uintptr_t)ahead), 0,
+                       2); // NOLINT(performance-no-int-to-ptr)
+}
+
+VEC_INLINE void add_steps(words *sums, const uint8_t *const *sources, int64_t k, const int8_t *weights,
+                          int64_t vector_stride, int rows, int vectors) {
+    step_terms columns[TILE_VECTORS];
+    VEC_UNROLL
+    for (int v = 0; v < vectors; v++)
+        columns[v] = load_weights(weights + v * vector_stride);
+    VEC_UNROLL
+    for (int r = 0; r < rows; r++) {
+        step_terms spread = spread_sources(sources[r] + k);
+        VEC_UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[r * vectors + v] = add_step(sums[r * vectors + v], spread, columns[v]);
+    }
+}
+
 VEC_INLINE void integer_tile(const lt_integer_gemm *gemm, tile_operands at, words *results, int rows, int vectors) {
     const int64_t vector_stride = VEC_LANES < LT_PANEL ? VEC_LANES * LANE_BYTES : gemm->panel_bytes;
     const int64_t steps = (gemm->length + TERMS - 1) / TERMS, step = TERMS * (int64_t)sizeof(source);
     const int64_t gap = gemm->segment_stride - steps * step;
+    const int unrolled = rows * vectors == TILE_SUMS ? UNROLLED_STEPS : 1;
     const uint8_t *sources[LT_TILE_ROWS];
     words sums[TILE_SUMS];
     VEC_UNROLL
@@ -45,22 +70,19 @@ VEC_INLINE void integer_tile(const lt_integer_gemm *gemm, tile_operands at, word
     int64_t k = at.start, left = gemm->segments;
     do {
         const int8_t *end = weights + steps * STEP_BYTES;
-        do {
-            step_terms columns[TILE_VECTORS];
+        for (; unrolled > 1 && weights + unrolled * STEP_BYTES <= end; k += unrolled * step) {
             VEC_UNROLL
-            for (int v = 0; v < vectors; v++)
-                columns[v] = load_weights(weights + v * vector_stride);
-            if (vectors == TILE_VECTORS) // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end
-                __builtin_prefetch((const void *)((uintptr_t)weights + (uintptr_t)at.ahead), 0, 2);
-            VEC_UNROLL
-            for (int r = 0; r < rows; r++) {
-                step_terms spread = spread_sources(sources[r] + k);
-                VEC_UNROLL
-                for (int v = 0; v < vectors; v++)
-                    sums[r * vectors + v] = add_step(sums[r * vectors + v], spread, columns[v]);
+            for (int i = 0; i < unrolled; i++, weights += STEP_BYTES) {
+                if (i * STEP_BYTES % LT_ALIGNMENT == 0)
+                    prefetch_weights(weights, at.ahead);
+                add_steps(sums, sources, k + i * step, weights, vector_stride, rows, vectors);
             }
-            k += step;
-        } while ((weights += STEP_BYTES) != end);
+        }
+        for (; weights != end; k += step, weights += STEP_BYTES) {
+            if (vectors == TILE_VECTORS)
+                prefetch_weights(weights, at.ahead);
+            add_steps(sums, sources, k, weights, vector_stride, rows, vectors);
+        }
         k += gap;
     } while (--left > 0);
     VEC_UNROLL
