@@ -4,7 +4,6 @@
 
 #include "api/session.h"
 #include "base/path.h"
-#include "base/system.h"
 
 #define MAX_STEM 200 /* leaves room for a number and the extension within a file name's 255 bytes */
 

@@ -1,6 +1,6 @@
 /* Turns bindings into the storage that a run reads and writes. */
 #include "api/codecs.h"
-#include "base/system.h"
+#include "base/path.h"
 #include "formats/npy.h"
 
 static size_t bytes_of(const lt_tensor_info *tensor) {

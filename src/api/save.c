@@ -4,7 +4,6 @@
 #include "api/codecs.h"
 #include "api/trainer.h"
 #include "base/path.h"
-#include "base/system.h"
 
 /* A binding's file is not open between steps. If it cannot be opened to compare them, nothing is replaced. */
 static lt_status check_apart(lt_zone *zone, const lt_binding *read, const char *role, const char *path,

@@ -85,7 +85,36 @@ lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file
     return create_in(zone, directory, strlen(directory), true, file, error);
 }
 
+lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error) {
+    return lt_native_reserve(file, bytes) ? LT_OK : lt_system_failure(error, file->path, "write");
+}
+
+lt_status lt_file_sync(const lt_file *file, lt_error *error) {
+    return lt_native_sync(file) ? LT_OK : lt_system_failure(error, file->path, "write");
+}
+
+lt_status lt_file_stage(lt_file *file, lt_error *error) {
+    return file->staged || lt_native_stage(file) ? LT_OK : lt_system_failure(error, file->path, "create");
+}
+
+lt_status lt_file_commit(lt_file *file, lt_error *error) {
+    LT_TRY(lt_file_stage(file, error));
+    if (!lt_native_rename(file))
+        return lt_system_failure(error, file->path, "create");
+    file->staged = false;
+    return LT_OK;
+}
+
 /* ---- Open files ---- */
+
+void lt_file_close(lt_file *file) {
+    if (!file || file->handle == LT_CLOSED)
+        return;
+    lt_native_close(file);
+    file->handle = LT_CLOSED;
+    if (file->staged)
+        lt_native_unstage(file);
+}
 
 const char *lt_file_path(const lt_file *file) {
     return file->path;

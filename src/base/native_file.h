@@ -1,4 +1,4 @@
-/* Between file.c and each system's half of it, which also defines the functions of file.h that file.c leaves out. */
+/* Between file.c and each system's half of it, which also defines lt_file_is_at and lt_system_failure. */
 #ifndef LT_BASE_NATIVE_FILE_H
 #define LT_BASE_NATIVE_FILE_H
 
@@ -30,6 +30,19 @@ lt_entry lt_native_open(lt_file *file);
 
 /* Opens a new file in the folder that `staging` names. A temporary one is never committed. */
 bool lt_native_create(lt_file *file, bool temporary);
+
+/* Fails only for lack of room. */
+bool lt_native_reserve(const lt_file *file, int64_t bytes);
+bool lt_native_sync(const lt_file *file);
+
+/* The first gives a file its lasting hidden name and the second removes that. Both set `staged`. */
+bool lt_native_stage(lt_file *file);
+void lt_native_unstage(lt_file *file);
+
+/* From the hidden name to `path`, replacing what is there. */
+bool lt_native_rename(const lt_file *file);
+
+void lt_native_close(const lt_file *file);
 
 /* Both return how many bytes they moved, or -1. */
 int64_t lt_native_read(const lt_file *file, int64_t offset, void *data, int64_t bytes);

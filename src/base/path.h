@@ -4,6 +4,10 @@
 
 #include <stdbool.h>
 
+#include "base/error.h"
+
+#define LT_MAX_PATH 4096
+
 /* The last part of a path. What comes before it is its folder. */
 const char *lt_path_name(const char *path);
 
@@ -15,5 +19,8 @@ bool lt_paths_alike(const char *a, const char *b);
 
 /* False only if it is certain that nothing has this name. */
 bool lt_path_exists(const char *path);
+
+/* Makes the directories that lead to a file. */
+lt_status lt_make_parents(const char *path, lt_error *error);
 
 #endif

@@ -6,8 +6,6 @@
 
 #include "base/error.h"
 
-#define LT_MAX_PATH 4096
-
 /* `root` is "" for the real /proc and /sys, or a test's imitation of them. */
 
 /* The memory that is free, or holds only cached files, in the system and in every cgroup above the process. */
@@ -22,8 +20,5 @@ typedef struct lt_disk {
 } lt_disk;
 
 lt_status lt_disk_of(const char *directory, lt_disk *disk, lt_error *error);
-
-/* Makes the directories that lead to a file. */
-lt_status lt_make_parents(const char *path, lt_error *error);
 
 #endif

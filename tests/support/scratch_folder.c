@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/system.h"
+#include "base/path.h"
 
 int scratch_folder_setup(void **state) {
     scratch_folder *f = *state = test_calloc(1, sizeof *f);

@@ -52,9 +52,8 @@ static bool stage(lt_file *file, mode_t mode) {
     return file->staged;
 }
 
-static void unstage(lt_file *file) {
-    if (file->staged)
-        unlink(file->staging);
+void lt_native_unstage(lt_file *file) {
+    unlink(file->staging);
     file->staged = false;
 }
 
@@ -68,49 +67,40 @@ bool lt_native_create(lt_file *file, bool temporary) {
 #endif
     if (file->handle == LT_CLOSED && !stage(file, mode))
         return false;
-    if (temporary)
-        unstage(file);
+    if (temporary && file->staged)
+        lt_native_unstage(file);
     return true;
 }
 
-lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error) {
+bool lt_native_reserve(const lt_file *file, int64_t bytes) {
 #if defined(__linux__)
-    if (fallocate(descriptor_of(file), 0, 0, bytes) != 0 && (errno == ENOSPC || errno == EFBIG || errno == EDQUOT))
-        return lt_system_failure(error, file->path, "write");
+    return fallocate(descriptor_of(file), 0, 0, bytes) == 0 || (errno != ENOSPC && errno != EFBIG && errno != EDQUOT);
 #else
-    (void)file, (void)bytes, (void)error;
+    (void)file, (void)bytes;
+    return true;
 #endif
-    return LT_OK;
 }
 
-lt_status lt_file_sync(const lt_file *file, lt_error *error) {
+bool lt_native_sync(const lt_file *file) {
 #if defined(F_FULLFSYNC) /* Darwin's fsync stops at the drive's cache */
     if (fcntl(descriptor_of(file), F_FULLFSYNC) == 0)
-        return LT_OK;
+        return true;
 #endif
-    return fsync(descriptor_of(file)) == 0 || errno == EINVAL ? LT_OK : lt_system_failure(error, file->path, "write");
+    return fsync(descriptor_of(file)) == 0 || errno == EINVAL;
 }
 
-lt_status lt_file_stage(lt_file *file, lt_error *error) {
-    return file->staged || stage(file, 0) ? LT_OK : lt_system_failure(error, file->path, "create");
+bool lt_native_stage(lt_file *file) {
+    return stage(file, 0);
 }
 
-lt_status lt_file_commit(lt_file *file, lt_error *error) {
-    LT_TRY(lt_file_stage(file, error));
-    if (rename(file->staging, file->path) != 0)
-        return lt_system_failure(error, file->path, "create");
-    file->staged = false;
-    return LT_OK;
+bool lt_native_rename(const lt_file *file) {
+    return rename(file->staging, file->path) == 0;
 }
 
 /* ---- Open files ---- */
 
-void lt_file_close(lt_file *file) {
-    if (!file || file->handle == LT_CLOSED)
-        return;
+void lt_native_close(const lt_file *file) {
     close(descriptor_of(file));
-    file->handle = LT_CLOSED;
-    unstage(file);
 }
 
 bool lt_file_is_at(const lt_file *file, const char *path) {

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/system.h"
 
 const char *lt_path_name(const char *path) {
     const char *slash = strrchr(path, '/');

@@ -71,49 +71,43 @@ bool lt_native_create(lt_file *file, bool temporary) {
     return true;
 }
 
-lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error) {
+bool lt_native_reserve(const lt_file *file, int64_t bytes) {
     FILE_END_OF_FILE_INFO end;
     if (!GetFileSizeEx(handle_of(file), &end.EndOfFile) || end.EndOfFile.QuadPart >= bytes)
-        return LT_OK;
+        return true;
     end.EndOfFile.QuadPart = bytes;
     if (SetFileInformationByHandle(handle_of(file), FileEndOfFileInfo, &end, sizeof end))
-        return LT_OK;
+        return true;
     DWORD cause = GetLastError();
-    bool no_room = cause == ERROR_DISK_FULL || cause == ERROR_FILE_TOO_LARGE || cause == ERROR_HANDLE_DISK_FULL;
-    return no_room ? lt_system_failure(error, file->path, "write") : LT_OK;
+    return cause != ERROR_DISK_FULL && cause != ERROR_FILE_TOO_LARGE && cause != ERROR_HANDLE_DISK_FULL;
 }
 
-lt_status lt_file_sync(const lt_file *file, lt_error *error) {
-    bool done = FlushFileBuffers(handle_of(file)) || GetLastError() == ERROR_INVALID_FUNCTION;
-    return done ? LT_OK : lt_system_failure(error, file->path, "write");
+bool lt_native_sync(const lt_file *file) {
+    return FlushFileBuffers(handle_of(file)) || GetLastError() == ERROR_INVALID_FUNCTION;
 }
 
-lt_status lt_file_stage(lt_file *file, lt_error *error) {
-    file->staged = file->staged || mark_for_deletion(file, false);
-    return file->staged ? LT_OK : lt_system_failure(error, file->path, "create");
+bool lt_native_stage(lt_file *file) {
+    file->staged = mark_for_deletion(file, false);
+    return file->staged;
 }
 
-lt_status lt_file_commit(lt_file *file, lt_error *error) {
-    LT_TRY(lt_file_stage(file, error));
-    lt_wide_path from, to;
-    if (!lt_widen_path(file->staging, &from) || !lt_widen_path(file->path, &to) ||
-        !MoveFileExW(from.text, to.text, MOVEFILE_REPLACE_EXISTING))
-        return lt_system_failure(error, file->path, "create");
+void lt_native_unstage(lt_file *file) {
+    lt_wide_path hidden;
+    if (lt_widen_path(file->staging, &hidden))
+        DeleteFileW(hidden.text);
     file->staged = false;
-    return LT_OK;
+}
+
+bool lt_native_rename(const lt_file *file) {
+    lt_wide_path from, to;
+    return lt_widen_path(file->staging, &from) && lt_widen_path(file->path, &to) &&
+           MoveFileExW(from.text, to.text, MOVEFILE_REPLACE_EXISTING);
 }
 
 /* ---- Open files ---- */
 
-void lt_file_close(lt_file *file) {
-    if (!file || file->handle == LT_CLOSED)
-        return;
+void lt_native_close(const lt_file *file) {
     CloseHandle(handle_of(file));
-    file->handle = LT_CLOSED;
-    lt_wide_path hidden;
-    if (file->staged && lt_widen_path(file->staging, &hidden))
-        DeleteFileW(hidden.text);
-    file->staged = false;
 }
 
 bool lt_file_is_at(const lt_file *file, const char *path) {

@@ -5,7 +5,7 @@
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 
-#include "base/system.h"
+#include "base/path.h"
 
 /* With room for the working directory before a relative path. */
 typedef struct lt_wide_path {
