@@ -1,5 +1,6 @@
 /* Turns bindings into the storage that a run reads and writes. */
 #include "api/codecs.h"
+#include "api/guard.h"
 #include "base/path.h"
 #include "formats/npy.h"
 
@@ -58,13 +59,9 @@ static lt_status check_output_path(const lt_session *session, const lt_binding *
     const lt_binding *input = binding_at(session, session->input_count, output->path);
     if (input)
         return refuse_to_replace(output, "input", input->declared.name, error);
-    const lt_file *file = lt_lent_file_at(session, output->path);
-    if (file)
-        return refuse_to_replace(output, "the input file", lt_file_path(file), error);
-    for (int i = 0; (file = lt_onnx_file(session->model, i)); i++)
-        if (lt_file_is_at(file, output->path))
-            return refuse_to_replace(output, "the model's file", lt_file_path(file), error);
-    return LT_OK;
+    const char *role;
+    const lt_file *file = lt_kept_file_at(session, output->path, &role);
+    return file ? refuse_to_replace(output, role, lt_file_path(file), error) : LT_OK;
 }
 
 lt_status lt_create_outputs(lt_session *session, lt_error *error) {

@@ -1,8 +1,9 @@
 /* What a report takes from its session, and saving one. */
 #include <stdio.h>
 
+#include "api/guard.h"
 #include "api/promise.h"
-#include "api/trainer.h"
+#include "report/report.h"
 
 /* Inputs beyond this are left out of the report's heading. */
 #define HEADING_BYTES 400

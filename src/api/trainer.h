@@ -163,9 +163,6 @@ lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution
 
 /* ---- save.c ---- */
 
-/* Makes a path's directories, and refuses one that would replace what the trainer reads. */
-lt_status lt_prepare_path(lt_session *session, const char *path, lt_error *error);
-
 /* Writes a safetensors file that appears only once it is on the disk. */
 lt_status lt_write_tensors(lt_trainer *trainer, const char *path, const lt_safetensors *contents, lt_error *error);
 
