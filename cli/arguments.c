@@ -1,8 +1,6 @@
 #define _POSIX_C_SOURCE 200809L
 #include "arguments.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -123,35 +121,6 @@ static const struct option known[] = {
     {0},
 };
 
-/* K, KiB, M, MiB and so on are powers of two, and KB, MB and so on of ten. Returns 0 for anything else. */
-static double unit_bytes(const char *unit) {
-    static const char prefixes[] = "kmgt";
-    if (!*unit || strcasecmp(unit, "b") == 0)
-        return 1;
-    const char *prefix = strchr(prefixes, tolower((unsigned char)*unit));
-    double base = strcasecmp(unit + 1, "b") == 0 ? 1000 : !unit[1] || strcasecmp(unit + 1, "ib") == 0 ? 1024 : 0;
-    double bytes = prefix ? base : 0;
-    for (const char *smaller = prefixes; prefix && smaller < prefix; smaller++)
-        bytes *= base;
-    return bytes;
-}
-
-static lt_status parse_budget(const char *text, int64_t *budget, lt_error *error) {
-    if (strcasecmp(text, "min") == 0) {
-        *budget = LT_BUDGET_SMALLEST;
-        return LT_OK;
-    }
-    char *end;
-    double number = strtod(text, &end);
-    bool plain = end > text && end == text + strspn(text, "0123456789.");
-    double unit = plain ? unit_bytes(end + (*end == ' ')) : 0;
-    if (unit == 0 || number * unit > 0x1p62)
-        return fail(error, LT_ERROR_USAGE, "--budget takes a size such as 64M, 1.5G or 500MB, or min; not '%s'", text);
-    /* To the library 0 means the default, but a budget of nothing is to be refused. */
-    *budget = number * unit < 1 ? 1 : (int64_t)(number * unit);
-    return LT_OK;
-}
-
 static lt_status parse_precision(const char *text, lt_precision *precision, lt_error *error) {
     for (*precision = LT_PRECISION_FP32; *precision <= LT_PRECISION_FP16; (*precision)++)
         if (strcasecmp(text, precision_names[*precision]) == 0)
@@ -166,38 +135,6 @@ static lt_status parse_output_format(const char *text, bool *png, lt_error *erro
     return LT_OK;
 }
 
-bool read_number(const char **text, int64_t *number) {
-    if (!isdigit((unsigned char)**text))
-        return false;
-    char *end;
-    errno = 0;
-    *number = strtoll(*text, &end, 10);
-    *text = end;
-    return errno == 0;
-}
-
-lt_status parse_count(const char *option, const char *text, int most, int *count, lt_error *error) {
-    const char *end = text;
-    int64_t number;
-    if (!read_number(&end, &number) || *end || number < 1 || number > most)
-        return fail(error, LT_ERROR_USAGE, "%s takes a number from 1 to %d, not '%s'", option, most, text);
-    *count = (int)number;
-    return LT_OK;
-}
-
-bool parse_shape(const char *text, lt_shape *shape) {
-    *shape = (lt_shape){0};
-    if (strcmp(text, "scalar") == 0)
-        return true;
-    while (shape->rank < LT_MAX_RANK && read_number(&text, &shape->dims[shape->rank++])) {
-        if (!*text)
-            return true;
-        if (!strchr("xX,", *text++))
-            break;
-    }
-    return false;
-}
-
 static lt_status take_word(arguments *parsed, const char *word, lt_error *error) {
     if (parsed->model)
         return fail(error, LT_ERROR_USAGE, "unexpected '%s': there is one model, and each input takes its own --input",
@@ -206,24 +143,40 @@ static lt_status take_word(arguments *parsed, const char *word, lt_error *error)
     return LT_OK;
 }
 
-/* The options that may be repeated, and their lists in the same order. NULL past the last. */
-static const char listed_options[] = "isLSMDGA";
-
-static word_list *list_at(arguments *parsed, size_t index) {
+/* NULL unless the option may be repeated. */
+static word_list *list_for(arguments *parsed, int option) {
     processing_arguments *processing = &parsed->processing;
     training_arguments *training = &parsed->training;
-    word_list *lists[] = {&parsed->inputs,    &parsed->shapes,         &processing->layouts,  &processing->scales,
-                          &processing->means, &processing->deviations, &processing->paddings, &processing->labelled,
-                          &training->targets, &training->losses,       &training->frozen,     NULL};
-    return lists[index];
+    const struct {
+        int option;
+        word_list *list;
+    } lists[] = {{'i', &parsed->inputs},
+                 {'s', &parsed->shapes},
+                 {'L', &processing->layouts},
+                 {'S', &processing->scales},
+                 {'M', &processing->means},
+                 {'D', &processing->deviations},
+                 {'G', &processing->paddings},
+                 {'A', &processing->labelled},
+                 {OPTION_TARGET, &training->targets},
+                 {OPTION_LOSS, &training->losses},
+                 {OPTION_FREEZE, &training->frozen}};
+    for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
+        if (lists[i].option == option)
+            return lists[i].list;
+    return NULL;
+}
+
+static lt_status append_word(word_list *list, const char *word, lt_error *error) {
+    const char **words = realloc(list->words, ((size_t)list->count + 1) * sizeof *words);
+    if (!words)
+        return fail(error, LT_ERROR_SYSTEM, "out of memory");
+    words[list->count++] = word;
+    list->words = words;
+    return LT_OK;
 }
 
 static void take_plain_option(arguments *parsed, int option, const char *value) {
-    const char *listed = strchr(listed_options, option);
-    if (listed) {
-        word_list *list = list_at(parsed, (size_t)(listed - listed_options));
-        list->words[list->count++] = value ? value : "";
-    }
     if (option == 'o')
         parsed->output_directory = value;
     if (option == 'd')
@@ -241,10 +194,13 @@ static void take_plain_option(arguments *parsed, int option, const char *value) 
 }
 
 static lt_status take_option(arguments *parsed, int option, const char *word, lt_error *error) {
-    if (option >= OPTION_TARGET) {
-        parsed->training.first_word = parsed->training.first_word ? parsed->training.first_word : word;
+    if (option >= OPTION_TARGET && !parsed->training.first_word)
+        parsed->training.first_word = word;
+    word_list *list = list_for(parsed, option);
+    if (list)
+        return append_word(list, optarg ? optarg : "", error);
+    if (option >= OPTION_TARGET)
         return take_training_option(&parsed->training, option, optarg, error);
-    }
     switch (option) {
     case 1:
         return take_word(parsed, optarg, error);
@@ -328,15 +284,6 @@ lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *
     if (count < 2)
         return fail(error, LT_ERROR_USAGE, "no command is given: the commands are run, plan and train");
     TRY(parse_command(words[1], &parsed->command, error));
-    /* The lists share one block, which the first stands for. */
-    size_t list_count = 1;
-    while (list_at(parsed, list_count))
-        list_count++;
-    const char **block = calloc((size_t)count * list_count, sizeof(char *));
-    if (!block)
-        return fail(error, LT_ERROR_SYSTEM, "out of memory");
-    for (size_t i = 0; i < list_count; i++)
-        list_at(parsed, i)->words = block + i * (size_t)count;
     count--, words++;
     for (int option, at = 1; (option = getopt_long(count, words, "-:h", known, NULL)) != -1; at = optind)
         TRY(take_option(parsed, option, words[at], error));
@@ -346,5 +293,11 @@ lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *
 }
 
 void free_arguments(arguments *parsed) {
-    free(parsed->inputs.words);
+    for (const struct option *option = known; option->name; option++) {
+        word_list *list = list_for(parsed, option->val);
+        if (!list)
+            continue;
+        free(list->words);
+        *list = (word_list){0};
+    }
 }

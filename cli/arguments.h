@@ -32,13 +32,4 @@ extern const char *const precision_names[LT_PRECISION_FP16 + 1];
 lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *error);
 void free_arguments(arguments *parsed);
 
-/* Reads digits alone, and moves `text` past them. */
-bool read_number(const char **text, int64_t *number);
-
-/* A number from 1 to `most`. */
-lt_status parse_count(const char *option, const char *text, int most, int *count, lt_error *error);
-
-/* "1x3x224x224" or "scalar". */
-bool parse_shape(const char *text, lt_shape *shape);
-
 #endif

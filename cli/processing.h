@@ -3,7 +3,7 @@
 #define CLI_PROCESSING_H
 
 #include "images/images.h"
-#include "training_arguments.h"
+#include "values.h"
 
 /* Each word is [NAME=]VALUE. Those of --argmax are names, or empty. */
 typedef struct processing_arguments {

@@ -21,6 +21,13 @@ void print_text(FILE *stream, const char *text) {
     (void)lt_name_write(text, LT_FORMAT_TEXT, 0, write_to_stream, stream);
 }
 
+void complain(const char *kind, const char *message) {
+    fprintf(stderr, "lowtide: %s", kind);
+    print_text(stderr, message);
+    fputc('\n', stderr);
+    fflush(stderr);
+}
+
 void print_cell(const char *text, int width) {
     (void)lt_name_write(text, LT_FORMAT_TEXT, width, write_to_stream, stdout);
 }

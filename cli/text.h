@@ -33,6 +33,9 @@ void print_cell(const char *text, int width);
 /* Prints a quoted string with U+FFFD for what is not UTF-8, or null. */
 void print_json_string(const char *text);
 
+/* A line on the standard error stream: "lowtide: ", then `kind` and the message. */
+void complain(const char *kind, const char *message);
+
 /* For arguments to printf: `format_bytes(bytes).text`. */
 typedef struct phrase {
     char text[LT_MAX_RANK * 21];

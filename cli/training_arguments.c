@@ -1,21 +1,8 @@
-#include <math.h>
-#include <stdlib.h>
+#include "training_arguments.h"
+
 #include <string.h>
 
-#include "arguments.h"
 #include "text.h"
-
-/* Sets `chosen` to the place of `text` in `choices`, which are separated by '|'. */
-static lt_status parse_choice(const char *option, const char *choices, const char *text, int *chosen, lt_error *error) {
-    const char *at = choices;
-    for (*chosen = 0; *at; ++*chosen) {
-        size_t length = strcspn(at, "|");
-        if (length == strlen(text) && strncmp(at, text, length) == 0)
-            return LT_OK;
-        at += length + (at[length] != '\0');
-    }
-    return fail(error, LT_ERROR_USAGE, "%s takes %s, not '%s'", option, choices, text);
-}
 
 lt_status parse_loss(const char *text, lt_loss *loss, lt_error *error) {
     static const lt_loss losses[] = {LT_LOSS_MSE,           LT_LOSS_L1,     LT_LOSS_BCE,
@@ -23,29 +10,6 @@ lt_status parse_loss(const char *text, lt_loss *loss, lt_error *error) {
     int chosen;
     TRY(parse_choice("--loss", "mse|l1|bce|cross-entropy|output|none", text, &chosen, error));
     *loss = losses[chosen];
-    return LT_OK;
-}
-
-/* Reads a finite number that is not negative, and moves `text` past it. */
-static bool read_real(const char **text, double *value) {
-    char *end;
-    *value = strtod(*text, &end);
-    bool read = end > *text && isfinite(*value) && *value >= 0;
-    *text = end;
-    return read;
-}
-
-static lt_status parse_real(const char *option, const char *text, double *value, lt_error *error) {
-    const char *end = text;
-    if (!read_real(&end, value) || *end)
-        return fail(error, LT_ERROR_USAGE, "%s takes a number that is not negative, not '%s'", option, text);
-    return LT_OK;
-}
-
-/* To the library 0 means the default. */
-lt_status parse_positive(const char *option, const char *text, double *value, lt_error *error) {
-    if (parse_real(option, text, value, error) != LT_OK || *value == 0)
-        return fail(error, LT_ERROR_USAGE, "%s takes a positive number, not '%s'", option, text);
     return LT_OK;
 }
 
@@ -99,12 +63,6 @@ static lt_status take_optimiser_option(training_arguments *parsed, int option, c
 }
 
 static void take_plain_option(training_arguments *parsed, int option, const char *value) {
-    if (option == OPTION_TARGET)
-        parsed->targets.words[parsed->targets.count++] = value;
-    if (option == OPTION_LOSS)
-        parsed->losses.words[parsed->losses.count++] = value;
-    if (option == OPTION_FREEZE)
-        parsed->frozen.words[parsed->frozen.count++] = value;
     if (option == OPTION_SAVE)
         parsed->save = value;
     if (option == OPTION_CHECKPOINT)

@@ -2,7 +2,7 @@
 #ifndef CLI_TRAINING_ARGUMENTS_H
 #define CLI_TRAINING_ARGUMENTS_H
 
-#include "lowtide.h"
+#include "values.h"
 
 #define MAX_STEPS 1000000000
 
@@ -33,11 +33,6 @@ enum {
     OPTION_CHECKPOINT_EVERY
 };
 
-typedef struct word_list {
-    const char **words;
-    int count;
-} word_list;
-
 typedef struct training_arguments {
     lt_trainer_options options; /* all but the loss */
     word_list targets, losses, frozen;
@@ -48,12 +43,12 @@ typedef struct training_arguments {
     const char *first_word; /* of these options; NULL for none */
 } training_arguments;
 
+/* Any but those that may be repeated. */
 lt_status take_training_option(training_arguments *parsed, int option, const char *value, lt_error *error);
 
 /* Checks that nothing is missing, and fills in the defaults. */
 lt_status complete_training_arguments(training_arguments *parsed, bool only_plan, lt_error *error);
 
-lt_status parse_positive(const char *option, const char *text, double *value, lt_error *error);
 lt_status parse_loss(const char *text, lt_loss *loss, lt_error *error);
 
 #endif

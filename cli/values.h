@@ -1,0 +1,33 @@
+/* The values that options take. A message about one names its `option`. */
+#ifndef CLI_VALUES_H
+#define CLI_VALUES_H
+
+#include "lowtide.h"
+
+/* Those of an option that may be repeated. */
+typedef struct word_list {
+    const char **words;
+    int count;
+} word_list;
+
+/* These read digits alone, and a finite number that is not negative. Both move `text` past it. */
+bool read_number(const char **text, int64_t *number);
+bool read_real(const char **text, double *value);
+
+/* A number from 1 to `most`. */
+lt_status parse_count(const char *option, const char *text, int most, int *count, lt_error *error);
+
+/* The second refuses 0, which to the library would mean the default. */
+lt_status parse_real(const char *option, const char *text, double *value, lt_error *error);
+lt_status parse_positive(const char *option, const char *text, double *value, lt_error *error);
+
+/* Sets `chosen` to the place of `text` in `choices`, which are separated by '|'. */
+lt_status parse_choice(const char *option, const char *choices, const char *text, int *chosen, lt_error *error);
+
+/* "64M", "500MB" or "min". */
+lt_status parse_budget(const char *text, int64_t *budget, lt_error *error);
+
+/* "1x3x224x224" or "scalar". */
+bool parse_shape(const char *text, lt_shape *shape);
+
+#endif
