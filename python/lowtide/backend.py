@@ -1,5 +1,6 @@
 """An `onnx.backend` implementation. The module itself can be passed to `onnx.backend.test.BackendTest`."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from .session import Session
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
-_SESSION_OPTIONS = ("budget", "spill_dir", "threads", "precision")
+_SESSION_OPTIONS = inspect.getfullargspec(Session).kwonlyargs
 
 
 def _by_name(names: Sequence[str], inputs: Any) -> Mapping[str, Any]:

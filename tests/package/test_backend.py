@@ -47,6 +47,7 @@ def test_run_node():
 def test_options_and_devices():
     model = one_node("Neg", [2])
     assert lowtide.backend.run_model(model, np.ones(2))[0].tolist() == [-1, -1]
+    assert lowtide.backend.run_model(model, np.ones(2), scale=3, rtol=1)[0].tolist() == [-3, -3]
     with pytest.raises(lowtide.BudgetError):
         lowtide.backend.run_model(model, np.ones(2), budget=1)
     with pytest.raises(lowtide.UsageError, match="CUDA"):
