@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ._native import QUANTITY_SIZE, Format, call, lib, lt_write_callback
+from ._native import Format, call, lib, lt_write_callback
 from .errors import UsageError
+from .sizes import format_bytes
 
 BRIEF_ROWS = 20
 
@@ -76,15 +77,6 @@ class Document:
     estimates: Sequence[Figure] = ()
     layers: Table | None = None
     notes: Sequence[str] = ()
-
-
-def format_bytes(count: int) -> str:
-    """As "1.50 MiB"."""
-    if count < 0:
-        return "-" + format_bytes(-count)
-    if count >= 2**63:
-        return f"{count / 2**60:.0f} EiB"
-    return lib.lt_format_bytes(int(count), ctypes.create_string_buffer(QUANTITY_SIZE)).decode()
 
 
 def _cell(value: Cell, unit: str = "bytes") -> str | int | None:

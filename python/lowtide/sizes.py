@@ -40,6 +40,8 @@ def parse_budget(budget: Budget) -> int:
 
 def format_bytes(size: float) -> str:
     """Three digits and a binary unit: "1.50 GiB"."""
+    if size < 0:
+        return "-" + format_bytes(-size)
     if size < 1024:
         return f"{size:.0f} B"
     for unit in ("KiB", "MiB", "GiB", "TiB", "PiB", "EiB"):  # noqa: B007

@@ -102,3 +102,7 @@ def test_budgets_that_are_no_text():
 def test_format_bytes():
     sizes = (1023, 1536, 15 * 2**20, 150 * 2**30)
     assert [format_bytes(size) for size in sizes] == ["1023 B", "1.50 KiB", "15.0 MiB", "150 GiB"]
+    assert format_bytes(-1536) == "-1.50 KiB"
+    text = ctypes.create_string_buffer(_native.QUANTITY_SIZE)
+    for size in (*sizes, 0, 10234, 10235, 102348, 102349, 2**20 - 1, 2**63 - 1):
+        assert format_bytes(size) == _native.lib.lt_format_bytes(size, text).decode()

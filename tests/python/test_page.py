@@ -14,6 +14,7 @@ from training import segmenter
 
 import lowtide as package
 from lowtide import _look
+from lowtide.sizes import format_bytes
 
 LAYERS = "main > section:last-of-type"
 FLAGS = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--disable-background-networking"]
@@ -90,7 +91,7 @@ def test_the_chart_shows_the_plan(lowtide, browser):
     path, report = page_of(lowtide, segmenter(64, 32), "--train", "--budget", "16M")
     browser.open(path)
     browser.wait_for_charts()
-    planned = _look.format_bytes(report["planned_bytes"])
+    planned = format_bytes(report["planned_bytes"])
     assert {f"peak {planned}", "budget 16.0 MiB"} <= set(browser.all("svg text"))
     assert {"weights", "gradients", "optimiser state", "saved activations"} <= set(browser.all(".legend > div"))
     boxes = browser.all(".area", "[each.getBBox().y, each.getBBox().y + each.getBBox().height]")
@@ -212,7 +213,7 @@ def test_several_reports_in_a_dark_notebook(browser, tmp_path):
         browser.driver.switch_to.frame(index)
         browser.value("frameElement.scrollIntoView()")
         browser.wait_for_charts()
-        assert f"peak {_look.format_bytes(plan.planned_bytes)}" in browser.all("svg text")
+        assert f"peak {format_bytes(plan.planned_bytes)}" in browser.all("svg text")
         browser.wait("Math.abs(innerHeight - document.querySelector('main').offsetHeight) < 5")
         assert brightness(browser, "getComputedStyle(document.body).backgroundColor") < 50
         browser.driver.switch_to.default_content()

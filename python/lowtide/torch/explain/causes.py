@@ -9,7 +9,7 @@ from statistics import median
 
 import torch
 
-from ..._look import format_bytes
+from ...sizes import format_bytes
 from .allocator import workspaces
 from .trace import ACTIVATIONS, FORWARD, Block, Call, Kind, Trace, total
 

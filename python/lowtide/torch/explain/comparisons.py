@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from ..._look import format_bytes
 from ...errors import UsageError
+from ...sizes import format_bytes
 from .extrapolate import predict
 from .scenario import Scenario
 from .trace import ACTIVATIONS, FORWARD, UPDATE
