@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "api/trainer.h"
-#include "formats/onnx/operators/compose.h"
+#include "ops/compose.h"
 #include "passes/autodiff.h"
 #include "train/loss.h"
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "formats/onnx/operators/compose.h"
+#include "ops/compose.h"
 #include "ops/reduce.h"
 
 const char *lt_loss_text(lt_loss loss) {

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "formats/onnx/driver.h"
-#include "formats/onnx/operators/compose.h"
+#include "ops/compose.h"
 #include "ops/random.h"
 #include "ops/reduce.h"
 

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 #include "ops/reduce.h"
 
 static void lower_relu(lt_operation *op) {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "formats/onnx/operators/compose.h"
+#include "ops/compose.h"
 
 lt_list lt_list_argument(lt_operation *op, const char *name, int input) {
     lt_list list = {0};

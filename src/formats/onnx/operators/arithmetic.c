@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 
 static void lower_unary(lt_operation *op) {
     op->outputs[0] = lt_unary(op->graph, (lt_function)op->entry->variant, op->inputs[0]);

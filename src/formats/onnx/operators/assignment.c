@@ -1,6 +1,6 @@
 #include "formats/onnx/operators/assignment.h"
 
-#include "formats/onnx/operators/compose.h"
+#include "ops/compose.h"
 
 lt_node *lt_unexpanded(lt_graph *graph, lt_node *indices, int along) {
     if (indices->op != &lt_op_slice)

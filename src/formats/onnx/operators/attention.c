@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_LENGTHS };
 

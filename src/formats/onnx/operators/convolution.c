@@ -1,9 +1,9 @@
 /* Conv, ConvTranspose and Col2Im. They transpose to channels last and back; a pass cancels those transposes between
  * layers. */
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"
+#include "ops/compose.h"
 #include "ops/conv_transposed.h"
 
 enum { FORWARD, TRANSPOSED };

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 #include "ops/index.h"
 
 /* From the boxes kept for each sample and class, each list padded with -1, to one padded list of their positions in

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 #include "ops/index.h"
 #include "ops/reduce.h"
 

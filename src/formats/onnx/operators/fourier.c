@@ -1,8 +1,8 @@
 /* Fourier transforms, as vocoders use them. Their frames are short, so a transform is a product with a matrix of
  * cosines, and streams like any other. A complex tensor has its two parts along a last axis. */
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 #include "ops/conv.h"
 #include "ops/index.h"
 

@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 #include "ops/index.h"
 
 static int64_t clamped_axis(int64_t axis, int rank) {

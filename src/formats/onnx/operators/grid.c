@@ -1,8 +1,8 @@
 /* GridSample and AffineGrid. A grid's last axis lists its coordinates from the last spatial axis to the first, each
  * from -1 to 1. */
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 #include "ops/index.h"
 #include "ops/reduce.h"
 

@@ -1,8 +1,8 @@
 /* Operators that read or write where other tensors point. */
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/assignment.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 #include "ops/index.h"
 
 static lt_node *as_indices(lt_operation *op, lt_node *indices) {

@@ -1,7 +1,7 @@
 /* Gemm and MatMul. */
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 #include "ops/matmul.h"
 
 static bool require_product(lt_operation *op, int64_t left_depth, int64_t right_depth) {

@@ -1,7 +1,7 @@
 /* Normalisations. Each reads its input twice: once for all its statistics, and once to apply them. */
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
 

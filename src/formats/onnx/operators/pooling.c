@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"
+#include "ops/compose.h"
 #include "ops/index.h"
 #include "ops/reduce.h"
 

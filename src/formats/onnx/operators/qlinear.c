@@ -1,8 +1,8 @@
 /* The operator form of quantised models. Each operator becomes what it stands for: its float counterpart, between
  * dequantising and quantising. So the passes see one form only, and make integer products of both. */
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/quantised.h"
+#include "ops/compose.h"
 
 #define COUNTERPART_OPSET 21
 

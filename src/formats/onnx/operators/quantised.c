@@ -1,9 +1,9 @@
 /* The operators that quantise and dequantise, and the products that give integer sums. */
 #include "formats/onnx/operators/quantised.h"
 
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"
+#include "ops/compose.h"
 #include "ops/integer_product.h"
 #include "ops/reduce.h"
 

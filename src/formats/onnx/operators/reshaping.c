@@ -1,7 +1,7 @@
 /* Operators that give the same elements another shape or order. */
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 
 static int64_t nonzero_product(const lt_shape *shape) {
     int64_t product = 1;

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "formats/onnx/operators/arguments.h"
-#include "formats/onnx/operators/compose.h"
 #include "formats/onnx/operators/families.h"
+#include "ops/compose.h"
 
 /* ONNX's rule: an index counts from the end if negative, and is then clamped. */
 static lt_slice_axis clamped_range(int64_t size, int64_t start, int64_t end, int64_t step) {

@@ -1,4 +1,4 @@
-#include "formats/onnx/operators/compose.h"
+#include "ops/compose.h"
 
 #include "ops/index.h"
 #include "ops/matmul.h"

@@ -1,7 +1,7 @@
-/* Short compositions of primitives that many operators share. Like the builders, all accept NULL after a failure.
+/* Short compositions of primitives that operators and losses share. Like the builders, all accept NULL after a failure.
  * Axes are in range and not negative. */
-#ifndef LT_FORMATS_ONNX_OPERATORS_COMPOSE_H
-#define LT_FORMATS_ONNX_OPERATORS_COMPOSE_H
+#ifndef LT_OPS_COMPOSE_H
+#define LT_OPS_COMPOSE_H
 
 #include "ops/arrange.h"
 #include "ops/map.h"
