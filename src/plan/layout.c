@@ -187,13 +187,19 @@ static int64_t place_arena(layout *l, bool by_lifetime) {
     return end;
 }
 
+static int64_t place_arena_in_better_order(layout *l) {
+    int64_t by_lifetime = place_arena(l, true);
+    if (l->stores.count < 2) /* the orders are the same, and one long stage is slow to place */
+        return by_lifetime;
+    int64_t by_size = place_arena(l, false);
+    return by_lifetime < by_size ? place_arena(l, true) : by_size;
+}
+
 static void lay_out(layout *l, int most_tasks) {
     lt_plan *plan = l->plan;
     find_lifetimes(l);
     plan->spill_bytes = place_stores(l, true, false);
-    int64_t by_lifetime = place_arena(l, true), end = place_arena(l, false);
-    if (by_lifetime < end)
-        end = place_arena(l, true);
+    int64_t end = place_arena_in_better_order(l);
     plan->cursor_offset = place_kept(l, end);
     plan->kept_bytes = plan->cursor_offset - end;
     for (int s = 0; s < plan->stage_count; s++)
