@@ -1,4 +1,4 @@
-/* The dry run that sizes a stage's buffers. Of tiles that take the same steps, it walks only one. */
+/* The dry run that sizes a stage's buffers. Of tiles in which a sweep takes the same steps, it walks only one. */
 #include <string.h>
 
 #include "graph/replay.h"
@@ -7,10 +7,14 @@
 
 #define MOST_KINDS 128
 
-typedef struct tile_kind {
+/* The tiles in which one sweep is alike. */
+typedef struct sweep_kind {
     uint64_t likeness;
+    int sweep;
     int64_t count, example[LT_TILE_AXES];
-} tile_kind;
+    struct sweep_kind *children[2]; /* in its sweep's search tree */
+    struct sweep_kind *next;
+} sweep_kind;
 
 typedef struct measurer {
     lt_stage *stage;
@@ -20,6 +24,14 @@ typedef struct measurer {
         lt_cost cost;
     } * last_steps;  /* by task: most steps are like the one before */
     int64_t repeats; /* the tiles that the current one stands for */
+    struct sweep_record {
+        uint64_t likeness; /* in the current tile */
+        sweep_kind *kinds;
+        int kind_count;
+    } * sweeps;
+    sweep_kind start, *latest; /* all kinds follow `start`, in the order in which they were found */
+    lt_zone *work;
+    lt_error *error;
 } measurer;
 
 /* The buffer must span a tile on all axes but the ring's, and on that one from `oldest` to `head`. */
@@ -75,52 +87,86 @@ static uint64_t mix_region(uint64_t hash, const lt_region *region, int stream_ax
     return stream_axis == LT_NO_AXIS ? hash : lt_hash_with(hash, (uint64_t)region->lo[stream_axis]);
 }
 
-/* A hash of what each task covers in the current tile, and of what it needs of each input. */
-static uint64_t tile_likeness(const lt_walk *walk) {
-    uint64_t hash = 0;
+/* An input from an earlier sweep is complete, so only how far back it is needed matters. */
+static uint64_t mix_need(uint64_t hash, const lt_walk *walk, const lt_task *task, int i, const lt_region *need) {
+    const lt_task *input = &walk->stage->tasks[task->inputs[i]];
+    if (input->sweep == task->sweep || input->axis == LT_NO_AXIS)
+        return mix_region(hash, need, input->axis);
+    int64_t depth = walk->cursors[task->inputs[i]].tile.hi[input->axis] - need->lo[input->axis];
+    return lt_hash_with(mix_region(hash, need, LT_NO_AXIS), lt_task_is_whole(input) ? 0 : (uint64_t)depth);
+}
+
+/* For each sweep, a hash of what its tasks cover in the current tile, and of what they need of each input. */
+static void find_likenesses(const lt_walk *walk, const measurer *m) {
+    for (int s = 0; s < walk->stage->sweep_count; s++)
+        m->sweeps[s].likeness = 0;
     for (int t = 0; t < walk->stage->task_count; t++) {
         const lt_task *task = &walk->stage->tasks[t];
         const lt_cursor *cursor = &walk->cursors[t];
         if (!cursor->active)
             continue;
-        hash = mix_region(lt_hash_with(hash, (uint64_t)t + 1), &cursor->tile, task->axis);
+        uint64_t *hash = &m->sweeps[task->sweep].likeness;
+        *hash = mix_region(lt_hash_with(*hash, (uint64_t)t + 1), &cursor->tile, task->axis);
         for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++) {
             lt_region need;
             task->node->op->needs(task->node, &cursor->tile, i, &need);
-            hash = mix_region(hash, &need, walk->stage->tasks[task->inputs[i]].axis);
+            *hash = mix_need(*hash, walk, task, i, &need);
         }
     }
-    return hash;
+}
+
+/* Leaves the current tile's sweep to be walked with its kind, unless it has too many kinds. */
+static lt_status count_sweep(lt_walk *walk, measurer *m, int s) {
+    struct sweep_record *record = &m->sweeps[s];
+    sweep_kind **place = &record->kinds, *kind;
+    while ((kind = *place) && kind->likeness != record->likeness)
+        place = &kind->children[record->likeness > kind->likeness];
+    if (!kind && record->kind_count == MOST_KINDS)
+        return lt_walk_sweep(walk, s);
+    if (!kind) {
+        if (!(kind = LT_NEW(m->work, sweep_kind, 1)))
+            return lt_out_of_memory(m->error);
+        *kind = (sweep_kind){.likeness = record->likeness, .sweep = s};
+        memcpy(kind->example, walk->tile, sizeof walk->tile);
+        *place = m->latest->next = kind;
+        m->latest = kind;
+        record->kind_count++;
+    }
+    kind->count++;
+    lt_walk_skip_sweep(walk, s);
+    return LT_OK;
+}
+
+/* Those with the same example follow each other, in the order of their sweeps. */
+static lt_status walk_kinds(lt_walk *walk, measurer *m, const sweep_kind *kind) {
+    while (kind) {
+        memcpy(walk->tile, kind->example, sizeof walk->tile);
+        lt_walk_begin_tile(walk);
+        for (int s = 0; kind && memcmp(walk->tile, kind->example, sizeof walk->tile) == 0; kind = kind->next) {
+            for (; s < kind->sweep; s++)
+                lt_walk_skip_sweep(walk, s);
+            m->repeats = kind->count;
+            LT_TRY(lt_walk_sweep(walk, s++));
+        }
+    }
+    return LT_OK;
 }
 
 static lt_status measure_tiles(lt_walk *walk, measurer *m) {
-    if (m->machine->replayed) /* its costs depend on where a region lies */
+    /* The costs of a replay depend on where a region lies. */
+    if (m->machine->replayed || lt_tile_count(m->stage->tiles) == 1)
         return lt_walk_stage(walk);
-    tile_kind kinds[MOST_KINDS];
-    int count = 0;
+    m->sweeps = LT_NEW(m->work, struct sweep_record, m->stage->sweep_count);
+    if (!m->sweeps)
+        return lt_out_of_memory(m->error);
+    m->latest = &m->start;
     do {
         lt_walk_begin_tile(walk);
-        tile_kind *kind = kinds;
-        uint64_t likeness = tile_likeness(walk);
-        while (kind < kinds + count && kind->likeness != likeness)
-            kind++;
-        if (kind < kinds + count) {
-            kind->count++;
-        } else if (count < MOST_KINDS) {
-            kinds[count++] = (tile_kind){.likeness = likeness, .count = 1};
-            memcpy(kind->example, walk->tile, sizeof walk->tile);
-        } else {
-            LT_TRY(lt_walk_steps(walk));
-        }
+        find_likenesses(walk, m);
+        for (int s = 0; s < m->stage->sweep_count; s++)
+            LT_TRY(count_sweep(walk, m, s));
     } while (lt_walk_next_tile(walk));
-
-    for (const tile_kind *kind = kinds; kind < kinds + count; kind++) {
-        memcpy(walk->tile, kind->example, sizeof walk->tile);
-        m->repeats = kind->count;
-        lt_walk_begin_tile(walk);
-        LT_TRY(lt_walk_steps(walk));
-    }
-    return LT_OK;
+    return walk_kinds(walk, m, m->start.next);
 }
 
 lt_status lt_stage_measure(lt_stage *stage, const lt_machine *machine, lt_heap *heap, lt_error *error) {
@@ -130,7 +176,7 @@ lt_status lt_stage_measure(lt_stage *stage, const lt_machine *machine, lt_heap *
         task->element_bytes = lt_dtype_bytes(task->node->dtype);
     }
     lt_zone work = {.heap = heap};
-    measurer m = {stage, machine, LT_NEW(&work, struct last_step, stage->task_count), 1};
+    measurer m = {stage, machine, LT_NEW(&work, struct last_step, stage->task_count), 1, .work = &work, .error = error};
     lt_walk walk = {
         .stage = stage, .cursors = LT_NEW(&work, lt_cursor, stage->task_count), .visit = measure_step, .context = &m};
     lt_status status = m.last_steps && walk.cursors ? measure_tiles(&walk, &m) : lt_out_of_memory(error);

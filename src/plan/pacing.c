@@ -225,7 +225,8 @@ static void find_paces(const lt_survey *survey, const lt_pace_query *query, lt_p
     int64_t length = query->axis == LT_NO_AXIS ? 1 : query->extent.dims[query->axis], whole = 1;
     while (whole < length)
         whole *= 2;
-    for (int64_t granule = whole; granule > 0; granule /= 2) {
+    int64_t least = query->axis == LT_NO_AXIS ? 1 : lt_ceil_div(query->node->domain.dims[query->axis], LT_MOST_PARTS);
+    for (int64_t granule = whole; granule >= lt_clamp(least, 1, whole); granule /= 2) {
         step_facts step = step_of(query, lt_min(granule, length));
         for (int a = 0; a < count; a++)
             applies[a] = applies[a] && consider(survey, query, &step, first + a, &packings[a], &c);

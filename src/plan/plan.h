@@ -10,6 +10,16 @@
 #define LT_TILE_AXES 3
 #define LT_NO_AXIS (-1)
 
+/* No axis is cut into more granules than this, and no stage into more tiles, since the dry run visits them all. */
+#define LT_MOST_PARTS (INT64_C(1) << 18)
+
+static inline int64_t lt_tile_count(const int64_t *tiles) {
+    int64_t count = 1;
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        count *= tiles[k];
+    return count;
+}
+
 typedef enum lt_action {
     LT_COMPUTE,
     LT_LOAD, /* read the tensor from its home */

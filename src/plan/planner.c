@@ -386,7 +386,7 @@ static lt_status run_planner(const lt_graph *graph, const lt_plan_request *reque
     return status;
 }
 
-/* The dry run takes time in proportion to the longest axis, unless its slices are so thin that a step takes many. */
+/* Beyond this, the least granule that LT_MOST_PARTS allows would be both many slices and thick ones. */
 static lt_status check_lengths(const lt_graph *graph, lt_error *error) {
     for (int id = 0; id < graph->node_count; id++) {
         const lt_shape *shape = &graph->nodes[id]->shape;

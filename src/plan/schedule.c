@@ -83,5 +83,5 @@ bool lt_tiling_of(const lt_survey *survey, const lt_node *last, const lt_schedul
         tiling->tiles[k] = lt_ceil_div(last->domain.dims[axis], extent.dims[axis]);
         tiling->has_strips |= survey->facts[last->id].lanes[axis] != 0;
     }
-    return true;
+    return lt_tile_count(tiling->tiles) <= LT_MOST_PARTS;
 }

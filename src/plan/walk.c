@@ -207,11 +207,17 @@ static int laggard(const lt_walk *walk, const lt_sweep *sweep) {
     return found;
 }
 
-lt_status lt_walk_steps(lt_walk *walk) {
-    for (int s = 0; s < walk->stage->sweep_count; s++)
-        for (int root; (root = laggard(walk, &walk->stage->sweeps[s])) != NO_TASK;)
-            LT_TRY(step_root(walk, root));
+lt_status lt_walk_sweep(lt_walk *walk, int sweep) {
+    for (int root; (root = laggard(walk, &walk->stage->sweeps[sweep])) != NO_TASK;)
+        LT_TRY(step_root(walk, root));
     return LT_OK;
+}
+
+/* Later sweeps read nothing of this one but its roots. */
+void lt_walk_skip_sweep(const lt_walk *walk, int sweep) {
+    const lt_sweep *skipped = &walk->stage->sweeps[sweep];
+    for (const int *root = skipped->roots; root < skipped->roots + skipped->root_count; root++)
+        walk->cursors[*root].head = end_of(&walk->stage->tasks[*root], &walk->cursors[*root]);
 }
 
 bool lt_walk_next_tile(lt_walk *walk) {
@@ -228,7 +234,8 @@ lt_status lt_walk_stage(lt_walk *walk) {
         walk->tile[k] = 0;
     do {
         lt_walk_begin_tile(walk);
-        LT_TRY(lt_walk_steps(walk));
+        for (int s = 0; s < walk->stage->sweep_count; s++)
+            LT_TRY(lt_walk_sweep(walk, s));
     } while (lt_walk_next_tile(walk));
     return LT_OK;
 }

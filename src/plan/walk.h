@@ -34,7 +34,8 @@ lt_status lt_walk_stage(lt_walk *walk);
 
 /* The same a tile at a time. Start with `tile` all zeros; lt_walk_next_tile returns to that, and is then false. */
 void lt_walk_begin_tile(const lt_walk *walk); /* sets the cursors */
-lt_status lt_walk_steps(lt_walk *walk);
+lt_status lt_walk_sweep(lt_walk *walk, int sweep);
+void lt_walk_skip_sweep(const lt_walk *walk, int sweep); /* as if it had been walked */
 bool lt_walk_next_tile(lt_walk *walk);
 
 /* The part of a domain that one tile is responsible for; the parts do not overlap. False if it has none. */

@@ -112,6 +112,54 @@ static void a_stream_does_not_grow_with_its_length(void **state) {
     assert_true(floor_of(residual_chain, SHAPE(1, 3, 3000000), false) < SMALL);
 }
 
+static int64_t needs_asked;
+static const lt_op *counted_op;
+
+static void count_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    if (++needs_asked > 16 * LT_MOST_PARTS)
+        fail_msg("planning takes too many steps");
+    counted_op->needs(node, region, input, need);
+}
+
+/* The work of planning is counted in the questions that it asks of the last node. */
+static void assert_planned_quickly(architecture build, const lt_shape *input) {
+    rng random = {1};
+    plan_trial trial;
+    plan_trial_begin(&trial, 2);
+    network net = {.graph = &trial.lowered, .random = &random, .weights = &trial.zone};
+    layer_output(&net, build(&net, layer_input(&net, input)));
+    assert_int_equal(lt_optimise(&trial.lowered, LT_PRECISION_OF_MODEL, &trial.optimised, NULL), LT_OK);
+    lt_node *last = trial.optimised.outputs[0].node;
+    counted_op = last->op;
+    lt_op counting = *counted_op;
+    counting.needs = count_needs;
+    last->op = &counting;
+    needs_asked = 0;
+    lt_plan *plan;
+    lt_floor floor;
+    lt_plan_request request = {.machine = trial.machine, .smallest = true};
+    assert_int_equal(lt_plan_make(&trial.optimised, &request, &trial.heap, &plan, &floor, NULL), LT_OK);
+    assert_true(needs_asked > 0);
+    lt_plan_free(plan);
+    plan_trial_end(&trial);
+}
+
+static lt_node *one_layer(network *net, lt_node *x) {
+    return layer_linear(net, x, x->shape.dims[x->shape.rank - 1]);
+}
+
+/* Each tile packs another part of the second operand, and then goes through the first like any other. */
+static lt_node *square(network *net, lt_node *x) {
+    return lt_matmul(net->graph, &(lt_matmul_spec){.left = x, .right = x});
+}
+
+static void vast_tensors_are_planned_in_few_steps(void **state) {
+    (void)state;
+    skip_if_quick();
+    assert_planned_quickly(one_layer, SHAPE(3, INT64_C(1) << 34, 5));
+    assert_planned_quickly(square, SHAPE(1, 1 << 20, 1 << 20));
+}
+
 static void a_wide_image_is_cut_into_strips(void **state) {
     (void)state;
     assert_true(floor_of(residual_chain, SHAPE(1, 3, 1000, 8000), false) < SMALL);
@@ -163,6 +211,7 @@ int main(void) {
         cmocka_unit_test(random_graphs_are_exact_from_the_floor_upward),
         cmocka_unit_test(random_graphs_train_alike_at_every_budget),
         cmocka_unit_test(a_stream_does_not_grow_with_its_length),
+        cmocka_unit_test(vast_tensors_are_planned_in_few_steps),
         cmocka_unit_test(a_wide_image_is_cut_into_strips),
         cmocka_unit_test(samples_go_one_at_a_time),
         cmocka_unit_test(barriers_are_recomputed_or_spilled),
