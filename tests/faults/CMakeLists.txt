@@ -1,9 +1,27 @@
 add_library(jobs STATIC jobs.c folder.c)
 target_link_libraries(jobs PUBLIC test_support)
 
+# The command's objects, without its entry point. Static codecs have their allocations wrapped too.
+add_library(commands STATIC commands.c pictures.c "$<FILTER:$<TARGET_OBJECTS:lowtide>,EXCLUDE,posix/process>")
+target_link_libraries(commands PUBLIC jobs)
+add_dependencies(commands lowtide)
+if(LOWTIDE_IMAGES AND LOWTIDE_IMAGES_LINK)
+  foreach(codec png jpeg z)
+    find_library(LOWTIDE_TESTED_${codec} NAMES lib${codec}.a ${codec} REQUIRED)
+    target_link_libraries(commands PUBLIC ${LOWTIDE_TESTED_${codec}})
+  endforeach()
+  target_compile_definitions(commands PRIVATE HAS_IMAGE_LIBRARIES)
+  if(LOWTIDE_GATHERS_IMAGE_CODE) # which the tests do not, so there is none to set aside
+    target_link_options(commands PUBLIC LINKER:--defsym=image_code_start=main,--defsym=image_code_end=main)
+  endif()
+  add_executable(test_damaged_images damage.c)
+  target_link_libraries(test_damaged_images PRIVATE commands)
+  add_test(NAME test_damaged_images COMMAND test_damaged_images)
+endif()
+
 # The linker puts inject.c between the library and the system, so the library itself has no hooks.
 add_executable(test_faults faults.c inject.c)
-target_link_libraries(test_faults PRIVATE jobs)
+target_link_libraries(test_faults PRIVATE commands)
 file(STRINGS inject.c wrappers REGEX "^WRAP\\(")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inject.c)
 string(REGEX MATCHALL "WRAP\\([a-z0-9_]+" wrappers "${wrappers}")

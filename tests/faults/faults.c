@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/integers.h"
+#include "faults/commands.h"
 #include "faults/inject.h"
-#include "faults/jobs.h"
 #include "support/testing.h"
 
 typedef struct symptom {
@@ -20,6 +20,7 @@ typedef struct symptom {
 
 static const symptom symptoms[] = {
     [NO_MEMORY] = {LT_ERROR_SYSTEM, "out of memory", false},
+    [NO_MALLOC] = {LT_ERROR_SYSTEM, "out of memory", false},
     [NO_THREAD] = {LT_ERROR_SYSTEM, "cannot start", false},
     [NO_DESCRIPTOR] = {LT_ERROR_SYSTEM, "Too many open files", true},
     [BAD_READ] = {LT_ERROR_SYSTEM, "cannot read: Input/output error", true},
@@ -34,7 +35,7 @@ typedef struct trial {
     fault kind;
     int64_t call;
     int step_count;
-    listing before[MAX_STEPS + 1]; /* each step, and the end, when nothing fails */
+    listing before[MAX_JOB_STEPS + 1]; /* each step, and the end, when nothing fails */
 } trial;
 
 static trial current;
@@ -46,6 +47,7 @@ static bool goes_on(void *user, double done) {
 
 static int set_up(void **state) {
     current = (trial){.job = {.sources = write_sources(), .results = new_folder(), .threads = 1, .progress = goes_on}};
+    write_command_sources(&current.job.sources);
     *state = &current;
     return 0;
 }
@@ -129,19 +131,20 @@ static int run_into_fault(trial *t) {
     return t->step_count;
 }
 
-/* After the failure the job goes on, and ends as if there had been none. */
+/* After the failure the job goes on, and ends as if there had been none. A command is one step, and is over. */
 static void fail_and_recover(trial *t) {
     holdings before = holdings_now();
     inject(t->kind, t->call);
     int step = run_into_fault(t);
     inject(NO_FAULT, 0);
     assert_succeeds(t, mend_job(&t->job));
-    for (; step < t->step_count; step++)
+    for (; t->step_count > 1 && step < t->step_count; step++)
         assert_succeeds(t, t->job.recipe->steps[step](&t->job));
     end_job(&t->job);
     assert_results(t, step);
     holdings after = holdings_now();
     assert_int_equal(after.mapped_bytes, before.mapped_bytes);
+    assert_int_equal(after.blocks, before.blocks);
     assert_int_equal(after.threads, before.threads);
     assert_int_equal(after.descriptors, before.descriptors);
 }
@@ -159,11 +162,19 @@ static void kill_and_inspect(trial *t) {
     assert_only_whole_files(t, false);
 }
 
+/* The commands follow the library's jobs. */
+static const recipe *next_recipe(const recipe *last) {
+    const recipe *end = recipes;
+    while (end->name)
+        end++;
+    return last + 1 == end ? commands : last + 1;
+}
+
 static void try_calls(trial *t, fault kind, void (*attempt)(trial *t)) {
     bool every = kind != NO_MEMORY || getenv("LOWTIDE_EVERY_ALLOCATION");
     int64_t tried = 0, calls = 0;
     t->kind = kind;
-    for (t->job.recipe = recipes; t->job.recipe->name; t->job.recipe++) {
+    for (t->job.recipe = recipes; t->job.recipe->name; t->job.recipe = next_recipe(t->job.recipe)) {
         rehearse(t);
         calls += surveyed_calls();
         for (t->call = 1; t->call <= surveyed_calls(); t->call++) {
@@ -181,6 +192,10 @@ static void try_calls(trial *t, fault kind, void (*attempt)(trial *t)) {
 
 static void any_allocation_may_fail(void **state) {
     try_calls(*state, NO_MEMORY, fail_and_recover);
+}
+
+static void any_malloc_may_fail(void **state) {
+    try_calls(*state, NO_MALLOC, fail_and_recover);
 }
 
 static void any_thread_may_fail_to_start(void **state) {
@@ -219,7 +234,7 @@ static void a_killed_job_leaves_only_whole_files(void **state) {
 
 static void interrupted_transfers_are_completed(void **state) {
     trial *t = *state;
-    for (t->job.recipe = recipes; t->job.recipe->name; t->job.recipe++) {
+    for (t->job.recipe = recipes; t->job.recipe->name; t->job.recipe = next_recipe(t->job.recipe)) {
         rehearse(t);
         prepare_results(&t->job);
         inject(INTERRUPTED, 1);
@@ -234,6 +249,7 @@ static void interrupted_transfers_are_completed(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         fault_test(any_allocation_may_fail),
+        fault_test(any_malloc_may_fail),
         fault_test(any_thread_may_fail_to_start),
         fault_test(any_file_may_fail_to_open),
         fault_test(any_read_may_fail),

@@ -29,7 +29,7 @@ typedef struct place {
 
 static fault armed;
 static int64_t failing_call;
-static _Atomic int64_t calls, surveyed, mapped_bytes, threads;
+static _Atomic int64_t calls, surveyed, mapped_bytes, blocks, threads;
 
 static place places[MAX_PLACES];
 static int place_count;
@@ -65,7 +65,7 @@ bool strikes(fault kind) {
         surveyed++;
     if (failing_call == 0 && kind == NO_MEMORY)
         note_place(call);
-    return call == failing_call || (kind == FULL_DISK && has_struck());
+    return call == failing_call || ((kind == FULL_DISK || kind == NO_MALLOC) && has_struck());
 }
 
 bool has_struck(void) {
@@ -84,7 +84,7 @@ bool is_first_from_its_place(int64_t call) {
 }
 
 holdings holdings_now(void) {
-    holdings now = {mapped_bytes, threads, 0};
+    holdings now = {mapped_bytes, blocks, threads, 0};
     for (int descriptor = 0; descriptor < CHECKED_DESCRIPTORS; descriptor++)
         now.descriptors += fcntl(descriptor, F_GETFD) >= 0;
     return now;
@@ -134,6 +134,24 @@ WRAP(lt_zone_string, char *, lt_zone *zone, const char *text, size_t length) {
 
 WRAP(lt_zone_grow, void *, lt_zone *zone, void *items, int count, int *capacity, size_t size) {
     return count >= *capacity && strikes(NO_MEMORY) ? NULL : __real_lt_zone_grow(zone, items, count, capacity, size);
+}
+
+static void *counted(void *block) {
+    blocks += block != NULL;
+    return block;
+}
+
+WRAP(malloc, void *, size_t bytes) {
+    return fails_with(NO_MALLOC, ENOMEM) ? NULL : counted(__real_malloc(bytes));
+}
+
+WRAP(calloc, void *, size_t count, size_t size) {
+    return fails_with(NO_MALLOC, ENOMEM) ? NULL : counted(__real_calloc(count, size));
+}
+
+WRAP(free, void, void *block) {
+    blocks -= block != NULL;
+    __real_free(block);
 }
 
 WRAP(mmap, void *, void *at, size_t bytes, int protection, int flags, int descriptor, off_t offset) {

@@ -8,6 +8,7 @@
 typedef enum fault {
     NO_FAULT,
     NO_MEMORY, /* for an object in a zone, or for pages */
+    NO_MALLOC, /* in the command and its codecs, and from then on, since libjpeg asks again for less */
     NO_THREAD,
     NO_DESCRIPTOR,
     BAD_READ,
@@ -32,7 +33,7 @@ bool is_first_from_its_place(int64_t call);
 
 /* What the process holds. */
 typedef struct holdings {
-    int64_t mapped_bytes, threads, descriptors;
+    int64_t mapped_bytes, blocks, threads, descriptors;
 } holdings;
 holdings holdings_now(void);
 

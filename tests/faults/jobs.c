@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "formats/npy.h"
-#include "support/onnx_writer.h"
 
 /* A carried tensor spills only if it has more than 64 KiB. */
 enum { CHANNELS = 8, SIDE = 46, SAMPLES = 2, WIDTH = 40, PATCH = 4, MOST_ELEMENTS = CHANNELS * SIDE * SIDE };
@@ -20,7 +19,7 @@ static const float *draw(rng *random) {
     return values;
 }
 
-static void write_array(const path *folder, const char *name, const lt_shape *shape, rng *random) {
+void write_array(const path *folder, const char *name, const lt_shape *shape, rng *random) {
     static char bytes[LT_NPY_MAX_HEADER + MOST_ELEMENTS * sizeof(float)];
     size_t header = (size_t)lt_npy_format_header(LT_F32, shape, bytes);
     size_t data = (size_t)lt_shape_elements(shape) * sizeof(float);
@@ -28,7 +27,7 @@ static void write_array(const path *folder, const char *name, const lt_shape *sh
     write_file(folder, name, bytes, header + data);
 }
 
-static void write_model(const path *folder, const char *name, onnx_writer *w) {
+void write_model(const path *folder, const char *name, onnx_writer *w) {
     end_model(w);
     write_file(folder, name, w->bytes, w->count);
     free_model(w);
@@ -83,6 +82,7 @@ path write_sources(void) {
     write_inference_model(&folder);
     write_training_model(&folder, &random);
     write_array(&folder, "x.npy", DIMS(1, CHANNELS, SIDE, SIDE), &random);
+    write_array(&folder, "turned.npy", DIMS(SIDE - 3, SIDE - 1, CHANNELS), &random);
     write_array(&folder, "samples.npy", DIMS(2 * SAMPLES, CHANNELS, PATCH, PATCH), &random);
     write_array(&folder, "targets.npy", DIMS(2 * SAMPLES, WIDTH), &random);
     return folder;
@@ -91,6 +91,7 @@ path write_sources(void) {
 void prepare_results(const job *self) {
     empty_folder(&self->results);
     write_file(&self->results, "y.npy", "earlier", strlen("earlier"));
+    write_file(&self->results, "y.png", "earlier", strlen("earlier"));
 }
 
 /* ---- Steps ---- */
@@ -113,6 +114,24 @@ static lt_status open_session(job *self) {
 
 static lt_status bind_files(job *self) {
     LT_TRY(lt_bind_input_file(self->session, 0, SOURCE("x.npy"), &self->error));
+    return lt_bind_output_directory(self->session, self->results.text, &self->error);
+}
+
+static lt_status process_input(job *self) {
+    static const double values[CHANNELS] = {1, 2, 3, 4, 5, 6, 7, 8};
+    lt_input_processing processing = {.size = sizeof processing,
+                                      .scale = {values + 1, 1},
+                                      .mean = {values, CHANNELS},
+                                      .std = {values, CHANNELS},
+                                      .layout = LT_CHANNELS_LAST,
+                                      .pad_to = 2};
+    LT_TRY(lt_process_input(self->session, 0, &processing, &self->error));
+    return lt_bind_input_file(self->session, 0, SOURCE("turned.npy"), &self->error);
+}
+
+static lt_status process_output(job *self) {
+    lt_output_processing processing = {.size = sizeof processing, .layout = LT_CHANNELS_LAST, .argmax = true};
+    LT_TRY(lt_process_output(self->session, 1, &processing, &self->error));
     return lt_bind_output_directory(self->session, self->results.text, &self->error);
 }
 
@@ -178,6 +197,8 @@ const recipe recipes[] = {
     {"planning", (const job_step[]){open_session, bind_files, plan, save_report, NULL}, false, LT_PRECISION_BF16},
     {"running", (const job_step[]){open_session, bind_files, run, NULL}, false, LT_PRECISION_OF_MODEL},
     {"running with spill", (const job_step[]){open_session, bind_files, run, NULL}, true, LT_PRECISION_OF_MODEL},
+    {"processing", (const job_step[]){open_session, process_output, process_input, run, NULL}, false,
+     LT_PRECISION_OF_MODEL},
     {"training", (const job_step[]){open_trainer, bind_samples, plan, checkpoint, run, save_model, NULL}, false,
      LT_PRECISION_OF_MODEL},
     {"training with spill",

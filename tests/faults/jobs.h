@@ -5,8 +5,10 @@
 
 #include "faults/folder.h"
 #include "lowtide.h"
+#include "support/onnx_writer.h"
+#include "support/testing.h"
 
-#define MAX_STEPS 12
+#define MAX_JOB_STEPS 12
 
 typedef struct job job;
 typedef lt_status (*job_step)(job *self);
@@ -34,10 +36,16 @@ struct job {
     lt_error error;
 };
 
+/* Of random floats. */
+void write_array(const path *folder, const char *name, const lt_shape *shape, rng *random);
+
+/* Ends the model, and frees it. */
+void write_model(const path *folder, const char *name, onnx_writer *w);
+
 /* A new folder with the models and their data. */
 path write_sources(void);
 
-/* Leaves only an earlier result in the job's folder. */
+/* Leaves only earlier results in the job's folder. */
 void prepare_results(const job *self);
 
 /* Takes all the steps, up to the first that fails, and ends the job. */

@@ -29,12 +29,24 @@ struct png_decoder {
     bool interlaced;
     uint8_t *pass_row;
     int64_t y;
+    bool lacks_memory;
     lt_error *error; /* of the call under way */
 };
 
+/* libpng reports a failure here as it does damage. */
+static png_voidp on_allocate(png_structp png, png_alloc_size_t bytes) {
+    png_decoder *self = png_get_mem_ptr(png);
+    void *memory = malloc(bytes);
+    self->lacks_memory |= !memory;
+    return memory;
+}
+
 static void on_error(png_structp png, png_const_charp message) {
     const png_decoder *self = png_get_error_ptr(png);
-    fail(self->error, LT_ERROR_DATA, "%s: cannot decode the PNG image: %s", lt_file_path(self->base.file), message);
+    if (self->lacks_memory)
+        fail(self->error, LT_ERROR_SYSTEM, "out of memory");
+    else
+        fail(self->error, LT_ERROR_DATA, "%s: cannot decode the PNG image: %s", lt_file_path(self->base.file), message);
     png_longjmp(png, 1);
 }
 
@@ -47,7 +59,9 @@ static void on_read(png_structp png, png_bytep data, size_t bytes) {
 
 static lt_status read_header(png_decoder *self, reader *from) {
     png_destroy_read_struct(&from->png, &from->info, NULL);
-    *from = (reader){self, png_create_read_struct(PNG_LIBPNG_VER_STRING, self, on_error, ignore_warning), NULL, 0};
+    *from = (reader){.owner = self};
+    from->png =
+        png_create_read_struct_2(PNG_LIBPNG_VER_STRING, self, on_error, ignore_warning, self, on_allocate, NULL);
     if (!from->png || !(from->info = png_create_info_struct(from->png)))
         return fail(self->error, LT_ERROR_SYSTEM, "out of memory");
     if (setjmp(png_jmpbuf(from->png)))

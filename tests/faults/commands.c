@@ -1,0 +1,115 @@
+#define _POSIX_C_SOURCE 200809L
+#include "faults/commands.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "../../cli/model.h"
+#include "../../cli/process.h"
+#include "faults/pictures.h"
+#include "support/onnx_writer.h"
+
+/* ---- In place of cli/posix/process.c, which has the command's entry point ---- */
+
+static job *running;
+
+bool process_interrupted(void) {
+    return running->progress && !running->progress(running, 0);
+}
+
+double process_seconds(void) {
+    return 0;
+}
+
+bool process_has_terminal(void) {
+    return false;
+}
+
+void process_allow_many_files(void) {}
+
+void process_catch_signals(void) {}
+
+void process_obey_signal(void) {}
+
+/* ---- Commands ---- */
+
+/* What it prints is kept from the test's output. glibc allows assigning to stdout. */
+static lt_status use_model_quietly(job *self, const arguments *parsed) {
+    char report[4096] = "";
+    FILE *console = stdout;
+    stdout = fmemopen(report, sizeof report - 1, "w");
+    running = self;
+    lt_status status = use_model(parsed, &self->error);
+    fclose(stdout);
+    stdout = console;
+    const char *spilled = strstr(report, "\"spill_bytes\"");
+    self->spill_bytes = spilled ? strtoll(strchr(spilled, ':') + 1, NULL, 10) : 0;
+    return status;
+}
+
+/* `options` end with NULL. */
+static lt_status run_on(job *self, const char *name, bool spills, char *const *options) {
+    path model = path_in(&self->sources, "image.onnx"), input = path_in(&self->sources, name);
+    char threads[] = {(char)('0' + self->threads), 0};
+    char *words[32] = {"lowtide", "run",     model.text, "--json",       "--budget=256M",   "--threads",
+                       threads,   "--input", input.text, "--output-dir", self->results.text};
+    int count = 0;
+    while (words[count])
+        count++;
+    while (*options)
+        words[count++] = *options++;
+    if (spills) {
+        words[count++] = "--spill-dir";
+        words[count++] = self->results.text;
+    }
+    optind = 0; /* getopt starts anew */
+    arguments parsed;
+    lt_status status = parse_arguments(count, words, &parsed, &self->error);
+    if (status == LT_OK)
+        status = use_model_quietly(self, &parsed);
+    free_arguments(&parsed);
+    return status;
+}
+
+static lt_status label_array(job *self) {
+    return run_on(self, "pixels.npy", false,
+                  (char *[]){"--layout=channels-last", "--scale=1/255", "--mean=0,0.1,0.2", "--std=2", "--pad-to=4",
+                             "--argmax", NULL});
+}
+
+lt_status convert_image(job *self, const char *name, bool spills) {
+    return run_on(self, name, spills, (char *[]){"--output-format=png", NULL});
+}
+
+#ifdef HAS_IMAGE_LIBRARIES
+/* The recipe has the file's name. */
+static lt_status convert(job *self) {
+    return convert_image(self, self->recipe->name, self->recipe->spills);
+}
+#endif
+
+const recipe commands[] = {
+    {"labelling an array", (const job_step[]){label_array, NULL}, false, LT_PRECISION_OF_MODEL},
+#ifdef HAS_IMAGE_LIBRARIES
+    {"palette.png", (const job_step[]){convert, NULL}, false, LT_PRECISION_OF_MODEL},
+    {"interlaced and turned.png", (const job_step[]){convert, NULL}, true, LT_PRECISION_OF_MODEL},
+    {"inks.jpg", (const job_step[]){convert, NULL}, false, LT_PRECISION_OF_MODEL},
+    {"progressive and turned.jpg", (const job_step[]){convert, NULL}, false, LT_PRECISION_OF_MODEL},
+    {"progressive and upside down.jpg", (const job_step[]){convert, NULL}, true, LT_PRECISION_OF_MODEL},
+#endif
+    {0},
+};
+
+void write_command_sources(const path *folder) {
+    onnx_writer w = start_model();
+    put_input(&w, "x", ONNX_FLOAT, DIMS(1, 3, -1, -1));
+    put_node(&w, "Relu", "x", "y");
+    put_output(&w, "y");
+    write_model(folder, "image.onnx", &w);
+    write_array(folder, "pixels.npy", DIMS(5, 7, 3), &(rng){1});
+#ifdef HAS_IMAGE_LIBRARIES
+    write_pictures(folder);
+#endif
+}
