@@ -72,10 +72,12 @@ static lt_status run(lt_session *session, const arguments *parsed, images *pictu
     return status;
 }
 
-/* Binds the outputs, and plans or runs. A plan is for a run that writes files, wherever they go; it creates none. */
-static lt_status use_session(lt_session *session, const arguments *parsed, images *pictures, lt_error *error) {
+/* Binds everything, and plans or runs. A plan is for a run that writes files, wherever they go; it creates none. */
+static lt_status use_session(lt_session *session, const arguments *parsed, images *pictures, input_source **sources,
+                             lt_error *error) {
     if (parsed->writes_png)
         TRY(write_outputs_as_png(pictures, session, parsed->output_scale ? parsed->output_scale : UINT8_MAX, error));
+    TRY(bind_inputs(session, parsed, pictures, sources, error));
     const char *directory = parsed->output_directory;
     if (directory || parsed->command == COMMAND_PLAN)
         TRY(lt_bind_output_directory(session, directory ? directory : ".", error));
@@ -83,7 +85,7 @@ static lt_status use_session(lt_session *session, const arguments *parsed, image
 }
 
 lt_status use_model(const arguments *parsed, lt_error *error) {
-    images pictures = {.writes_png = parsed->writes_png, .code_bytes = set_aside_image_code()};
+    images pictures = {.code_bytes = set_aside_image_code()};
     lt_session_options options = {.size = sizeof options,
                                   .budget_bytes = parsed->budget,
                                   .reserved_bytes = process_reserved_bytes() - pictures.code_bytes,
@@ -99,10 +101,8 @@ lt_status use_model(const arguments *parsed, lt_error *error) {
         return use_trainer(parsed, &options, error);
     lt_session *session;
     TRY(lt_session_open(parsed->model, &options, &session, error));
-    input_source *sources;
-    lt_status status = bind_inputs(session, parsed, &pictures, &sources, error);
-    if (status == LT_OK)
-        status = use_session(session, parsed, &pictures, error);
+    input_source *sources = NULL;
+    lt_status status = use_session(session, parsed, &pictures, &sources, error);
     status = close_images(&pictures, status, error);
     lt_session_close(session);
     free(sources);

@@ -94,9 +94,13 @@ static lt_status set_layout(lt_session *session, const setting *given, lt_error 
     lt_output_processing output = {.size = sizeof output, .layout = input.layout};
     if (given->input != ABSENT)
         TRY(set_input_layout(session, given, &input, error));
-    if (given->output == ABSENT || given->pictures->writes_png)
+    if (given->output == ABSENT)
         return LT_OK;
-    return lt_process_output(session, given->output, &output, error);
+    if (!given->pictures->outputs)
+        return lt_process_output(session, given->output, &output, error);
+    if (last)
+        take_channels_as_last(given->pictures, session, given->output);
+    return LT_OK;
 }
 
 static lt_status set_argmax(lt_session *session, const setting *given, lt_error *error) {

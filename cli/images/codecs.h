@@ -33,7 +33,13 @@ struct decoder {
 lt_status open_png(const lt_file *file, decoder **opened, lt_error *error);
 lt_status open_jpeg(const lt_file *file, decoder **opened, lt_error *error);
 
-/* Sets an encoder's callbacks, which explain a failure in `failure`. */
-lt_status use_png_encoder(lt_encoder *encoder, lt_error *failure, lt_error *error);
+/* How an encoder takes an output, and where it explains a failure. */
+typedef struct png_terms {
+    bool has_channel_axis; /* so 1 x A x B is one row of A pixels, and not a batch of one grey image */
+    lt_error *failure;
+} png_terms;
+
+/* Sets an encoder's callbacks. `terms` outlive the runs. */
+lt_status use_png_encoder(lt_encoder *encoder, png_terms *terms, lt_error *error);
 
 #endif

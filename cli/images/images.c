@@ -139,18 +139,36 @@ lt_status bind_image(image_input *input, lt_session *session, int index, lt_erro
     return lt_set_input_source(session, index, image->decoder->file, picture_is_sequential(image), error);
 }
 
+/* An output that declares no shape is taken to be like the first input. */
+static const lt_shape *likely_shape(const lt_session *session, int output) {
+    const lt_tensor_info *declared = lt_session_output(session, output), *input = lt_session_input(session, 0);
+    return declared->shape.rank < 0 && input ? &input->shape : &declared->shape;
+}
+
 lt_status write_outputs_as_png(images *all, lt_session *session, double scale, lt_error *error) {
     lt_encoder encoder = {.size = sizeof encoder, .extension = ".png", .byte_scale = scale};
     lt_output_processing processing = {.size = sizeof processing, .layout = LT_CHANNELS_LAST};
-    TRY(use_png_encoder(&encoder, &all->failure, error));
-    TRY(reserve_code(all, session, error));
-    const lt_tensor_info *input = lt_session_input(session, 0), *output;
-    for (int i = 0; (output = lt_session_output(session, i)); i++) {
-        if (!is_plane(output->shape.rank < 0 && input ? &input->shape : &output->shape))
+    int count = lt_session_output_count(session);
+    if (!(all->outputs = calloc((size_t)count + 1, sizeof *all->outputs)))
+        return fail(error, LT_ERROR_SYSTEM, "out of memory");
+    for (int i = 0; i < count; i++) {
+        const lt_shape *shape = likely_shape(session, i);
+        all->outputs[i] = (png_terms){shape->rank == 3 && !is_plane(shape), &all->failure};
+        TRY(use_png_encoder(&encoder, &all->outputs[i], error));
+        if (!is_plane(shape))
             TRY(lt_process_output(session, i, &processing, error));
         TRY(lt_set_output_encoder(session, i, &encoder, error));
     }
-    return LT_OK;
+    return reserve_code(all, session, error);
+}
+
+/* Beside an input with a batch axis, three axes are a mask or labels, which a layout for all does not concern. */
+void take_channels_as_last(const images *all, const lt_session *session, int index) {
+    const lt_tensor_info *input = lt_session_input(session, 0);
+    bool unbatched = input && input->shape.rank == 3;
+    for (int i = 0; i < lt_session_output_count(session); i++)
+        if (likely_shape(session, i)->rank == 3 && (index == i || (index == LT_EVERY_TENSOR && unbatched)))
+            all->outputs[i].has_channel_axis = true;
 }
 
 void forget_pixels(images *all) {
@@ -179,6 +197,7 @@ lt_status close_images(images *all, lt_status status, lt_error *error) {
         picture_close(&input->picture);
         free(input);
     }
+    free(all->outputs);
     if (status == LT_OK || all->failure.status == LT_OK)
         return status;
     *error = all->failure;

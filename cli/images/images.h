@@ -2,14 +2,14 @@
 #ifndef CLI_IMAGES_IMAGES_H
 #define CLI_IMAGES_IMAGES_H
 
-#include "lowtide.h"
+#include "codecs.h"
 
 typedef struct image_input image_input;
 
-/* Starts zeroed but for `writes_png` and `code_bytes`, stays where it is, and outlives the runs. */
+/* Starts zeroed but for `code_bytes`, stays where it is, and outlives the runs. */
 typedef struct images {
     image_input *inputs;
-    bool writes_png;
+    png_terms *outputs; /* one for each, if they are written as PNG */
     int64_t code_bytes; /* that were set aside, and that the first image adds to what the session reserves */
     lt_error failure;   /* of a callback, which can tell the library only that it failed */
 } images;
@@ -28,9 +28,14 @@ lt_status open_image(images *all, lt_session *session, int index, const char *pa
 /* For LT_EVERY_TENSOR, whether any input is an image. */
 bool reads_image(const images *all, int index);
 
-/* These two come after the processing options, which change shapes. Floats are written multiplied by `scale`. */
+/* Comes after the processing options, which change shapes. */
 lt_status bind_image(image_input *input, lt_session *session, int index, lt_error *error);
+
+/* Comes before them, to see the model's own axes. Floats are written multiplied by `scale`. */
 lt_status write_outputs_as_png(images *all, lt_session *session, double scale, lt_error *error);
+
+/* The user says that a PNG output, or LT_EVERY_TENSOR, has its channels last. */
+void take_channels_as_last(const images *all, const lt_session *session, int index);
 
 /* The next run reads the files again. */
 void forget_pixels(images *all);

@@ -146,6 +146,26 @@ def test_a_layout_does_not_turn_a_grey_image(lowtide, given, shape, layout):
     assert np.array_equal(written(result), plane)
 
 
+@pytest.mark.parametrize("shape", [["h", "w", 3], [3, "h", "w"], [1, 35, 3], [3, 1, 35]])
+def test_one_row_without_a_batch_axis_keeps_its_colours(lowtide, given, shape):
+    assert np.array_equal(written(lowtide.run(identity(shape), given(png(PIXELS[:1])), *AS_PNG)), PIXELS[:1])
+
+
+@pytest.mark.parametrize("channels", MODES)
+def test_a_layout_tells_a_row_from_a_narrow_grey_image(lowtide, channels):
+    model, row = identity(["a", "b", "c"]), noise(1, 35, channels)
+    words = model, row, *AS_PNG, "--output-scale", 1
+    assert np.array_equal(written(lowtide.run(*words)), row[0])
+    assert np.array_equal(np.atleast_3d(written(lowtide.run(*words, "--layout", "y=channels-last"))), row)
+
+
+def test_labels_three_pixels_wide_are_no_row_of_colours(lowtide, given):
+    model, pixels = identity([1, 3, 21, 3]), PIXELS[:, :3]
+    model.graph.output[0].type.CopyFrom(model.graph.input[0].type)
+    result = lowtide.run(model, given(png(pixels)), *AS_PNG, "--argmax", "--layout", "y=channels-last")
+    assert np.array_equal(written(result), pixels.argmax(2))
+
+
 def test_a_layout_reaches_the_arrays_beside_an_image(lowtide, given):
     nodes = [make_node("Sub", ["x", "other"], ["difference"]), make_node("Add", ["difference", "bias"], ["y"])]
     model = make_model(nodes, {"x": [1, 3, "h", "w"], "other": [1, 3, "h", "w"], "bias": [1]}, ["y"])

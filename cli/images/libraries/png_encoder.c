@@ -34,10 +34,11 @@ typedef struct writer {
 } writer;
 
 /* Height by width, perhaps after a batch of one, and perhaps before the channels. */
-static bool find_geometry(const lt_tensor_info *output, geometry *image) {
+static bool find_geometry(const lt_tensor_info *output, const png_terms *terms, geometry *image) {
     const int64_t *dims = output->shape.dims;
     int rank = output->shape.rank;
-    for (; rank > 2 && dims[0] == 1 && (rank > 3 || output->shape.rank == 3); rank--)
+    bool is_map = rank == 3 && !(terms->has_channel_axis && dims[2] <= MOST_CHANNELS);
+    for (; rank > (is_map ? 2 : 3) && dims[0] == 1; rank--)
         dims++;
     int64_t channels = rank == 3 ? dims[2] : 1;
     if (rank < 2 || rank > 3 || channels < 1 || channels > MOST_CHANNELS)
@@ -46,11 +47,12 @@ static bool find_geometry(const lt_tensor_info *output, geometry *image) {
     return image->height > 0 && image->width > 0 && image->height <= PNG_UINT_31_MAX && image->width <= PNG_UINT_31_MAX;
 }
 
-static int64_t measure(void *failure, const lt_tensor_info *output) {
+static int64_t measure(void *user, const lt_tensor_info *output) {
+    const png_terms *terms = user;
     geometry image;
-    if (find_geometry(output, &image))
+    if (find_geometry(output, terms, &image))
         return WORKSPACE_BYTES + WORKSPACE_ROWS * image.width * pixel_bytes(image.format);
-    fail(failure, LT_ERROR_DATA,
+    fail(terms->failure, LT_ERROR_DATA,
          "%.400s: output '%.200s' is %s with its channels last, and a PNG file holds one image of 1 to 4 channels; "
          "--argmax makes labels of scores",
          output->path, output->name, format_shape(&output->shape).text);
@@ -123,19 +125,19 @@ static void write_elements(writer *self, const uint8_t *data, size_t bytes) {
     }
 }
 
-static lt_status start(writer *self, const lt_encoding *encoding, lt_error *failure) {
-    *self = (writer){.encoding = encoding, .failure = failure, .used_bytes = sizeof *self};
-    find_geometry(encoding->output, &self->image);
+static lt_status start(writer *self, const lt_encoding *encoding, const png_terms *terms) {
+    *self = (writer){.encoding = encoding, .failure = terms->failure, .used_bytes = sizeof *self};
+    find_geometry(encoding->output, terms, &self->image);
     self->row_bytes = (size_t)(self->image.width * pixel_bytes(self->image.format));
     self->row = take_memory(self, self->row_bytes);
     self->png =
         png_create_write_struct_2(PNG_LIBPNG_VER_STRING, self, on_error, ignore_warning, self, on_allocate, on_free);
-    return self->png ? LT_OK : fail(failure, LT_ERROR_SYSTEM, "%s: cannot start libpng", encoding->output->path);
+    return self->png ? LT_OK : fail(self->failure, LT_ERROR_SYSTEM, "%s: cannot start libpng", encoding->output->path);
 }
 
-static int encode(void *failure, const lt_encoding *encoding, const void *data, size_t bytes) {
+static int encode(void *terms, const lt_encoding *encoding, const void *data, size_t bytes) {
     writer *self = encoding->workspace;
-    if (!self->png && start(self, encoding, failure) != LT_OK)
+    if (!self->png && start(self, encoding, terms) != LT_OK)
         return 1;
     if (setjmp(png_jmpbuf(self->png)))
         return 1;
@@ -143,10 +145,10 @@ static int encode(void *failure, const lt_encoding *encoding, const void *data, 
     return 0;
 }
 
-lt_status use_png_encoder(lt_encoder *encoder, lt_error *failure, lt_error *error) {
+lt_status use_png_encoder(lt_encoder *encoder, png_terms *terms, lt_error *error) {
     (void)error;
     encoder->measure = measure;
     encoder->encode = encode;
-    encoder->user = failure;
+    encoder->user = terms;
     return LT_OK;
 }
