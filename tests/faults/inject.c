@@ -149,6 +149,12 @@ WRAP(calloc, void *, size_t count, size_t size) {
     return fails_with(NO_MALLOC, ENOMEM) ? NULL : counted(__real_calloc(count, size));
 }
 
+WRAP(realloc, void *, void *block, size_t bytes) {
+    if (fails_with(NO_MALLOC, ENOMEM))
+        return NULL;
+    return block ? __real_realloc(block, bytes) : counted(__real_realloc(NULL, bytes));
+}
+
 WRAP(free, void, void *block) {
     blocks -= block != NULL;
     __real_free(block);
