@@ -57,9 +57,10 @@ static bool conv_cost(const lt_node *node, const lt_machine *machine, const lt_s
     lt_product product;
     lt_winograd winograd;
     describe(node, &product);
+    bool direct_sums = machine->direct_sums || ((const lt_conv_attrs *)node->inputs[1]->attrs)->direct_sums;
     if (algorithm == LT_CONV_DIRECT)
         (product.depthwise ? lt_depthwise_cost : lt_direct_cost)(&product, machine, extent, cost);
-    else if (!machine->direct_sums && lt_conv_winograd(&product, algorithm, &winograd))
+    else if (!direct_sums && lt_conv_winograd(&product, algorithm, &winograd))
         lt_winograd_cost(&winograd, machine, extent, cost);
     else
         return false;

@@ -123,9 +123,9 @@ static void pointwise_convolutions(void **state) {
     fixture *f = *state;
     for (int i = 0; i < case_count(24); i++) {
         int64_t inputs = 4 * random_int(&f->random, 1, 9), stride = 1 + i % 2;
-        check_product(f, (lt_integer_spec){random_bytes(f, SHAPE(2, 5, 6, inputs)),
-                                           random_bytes(f, SHAPE(60 + 4 * i, inputs, 1, 1)), LT_FILTERS,
-                                           .conv = {1, {stride, stride}, {1, 1}, {i % 7 == 0}, {0, i % 5 == 0}}});
+        check_product(f, (lt_integer_spec){
+                             random_bytes(f, SHAPE(2, 5, 6, inputs)), random_bytes(f, SHAPE(60 + 4 * i, inputs, 1, 1)),
+                             LT_FILTERS, .conv = {1, {stride, stride}, {1, 1}, {i % 7 == 0}, {0, i % 5 == 0}, false}});
     }
 }
 
@@ -142,7 +142,7 @@ static void many_rows_and_deep_windows(void **state) {
         int64_t pad = c[4] / 2;
         check_product(f, (lt_integer_spec){random_bytes(f, SHAPE(1, c[0], c[1], c[2])),
                                            random_bytes(f, SHAPE(c[3], c[2], c[4], c[4])), LT_FILTERS,
-                                           .conv = {1, {1, 1}, {1, 1}, {pad, pad}, {pad, pad}}});
+                                           .conv = {1, {1, 1}, {1, 1}, {pad, pad}, {pad, pad}, false}});
     }
 }
 
@@ -158,9 +158,9 @@ static void three_taps_along_a_line(void **state) {
         lt_shape input = {
             4, {1, random_int(&f->random, 3, 8), random_int(&f->random, 3, i % 3 ? 14 : 60), groups * inputs}};
         lt_node *weights = random_codes(f, LT_I8, LT_I8, SHAPE(groups * (1 + i * 3), inputs, rows, 3));
-        applied |=
-            check_product(f, (lt_integer_spec){random_bytes(f, &input), weights, LT_FILTERS,
-                                               .conv = {groups, {i % 5 ? 1 : 2, 1}, {1, 1}, {1, i % 3}, {0, i % 2}}});
+        applied |= check_product(
+            f, (lt_integer_spec){random_bytes(f, &input), weights, LT_FILTERS,
+                                 .conv = {groups, {i % 5 ? 1 : 2, 1}, {1, 1}, {1, i % 3}, {0, i % 2}, false}});
     }
     assert_int_equal(applied & 12, winograd_where_there_is_one());
 }
@@ -177,7 +177,7 @@ static void winograd_is_exact_to_its_limit(void **state) {
         lt_node *x =
             lt_broadcast(graph, literal_of(graph, LT_U8, SHAPE(1, 4, 24, 1), pattern), SHAPE(1, 4, 24, inputs));
         lt_integer_spec spec = {x, lt_filled(graph, LT_I8, SHAPE(2, inputs, height, 3), i % 3 ? -128 : 127), LT_FILTERS,
-                                .conv = {1, {1, 1}, {1, 1}, {0}, {0}}, .dtype = LT_I32};
+                                .conv = {1, {1, 1}, {1, 1}, {0}, {0}, false}, .dtype = LT_I32};
         unsigned applied =
             check_regions(graph, lt_integer_product(graph, &spec), &f->random, (check_options){.regions = 1});
         unsigned wanted = (i < 3 ? 4 : 8) & winograd_where_there_is_one();
@@ -190,7 +190,7 @@ static void winograd_in_three_dimensions(void **state) {
     fixture *f = *state;
     lt_integer_spec spec = {random_bytes(f, SHAPE(1, 3, 13, 27, 17)),
                             random_codes(f, LT_I8, LT_I8, SHAPE(20, 17, 2, 3, 3)), LT_FILTERS,
-                            .conv = {1, {1, 1, 1}, {2, 1, 1}, {1, 1, 1}, {1, 1, 1}}};
+                            .conv = {1, {1, 1, 1}, {2, 1, 1}, {1, 1, 1}, {1, 1, 1}, false}};
     spec.input_zero = lt_scalar(&f->graph, LT_F32, 77);
     spec.dtype = LT_I32;
     unsigned applied = check_regions(&f->graph, lt_integer_product(&f->graph, &spec), &f->random, (check_options){0});

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from onnx import TensorProto
+from onnx.helper import make_node
+from onnx.numpy_helper import from_array
+from runner import make_model
 from single_node import Node, normal
 
 AUTO_PADS = ["NOTSET", "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
@@ -146,3 +150,20 @@ def test_average_and_lp_pools(lowtide, seed):
 def test_pool_without_a_samples_axis(lowtide):
     x = normal(np.random.default_rng(0), 3, 6, 8)
     Node("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2]).check(lowtide, x.reshape(3, 3, 2, 4, 2).max((2, 4)))
+
+
+@pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize("kept", ["float32", "float16", "filled"])
+def test_filters_of_ones_count_a_mask_exactly(lowtide, operator, kept):
+    """A partial convolution divides by these counts, wherever they are not 0."""
+    mask = (np.random.default_rng(0).random((1, 1, 90, 70)) < 0.1).repeat(16, 1).astype(np.float32)
+    shape = (16, 16, 3, 3)
+    if kept == "filled":
+        stored = np.int64(shape)
+        ones = make_node("ConstantOfShape", ["stored"], ["ones"], value=from_array(np.float32([1])))
+    else:
+        stored, ones = np.ones(shape, kept), make_node("Cast", ["stored"], ["ones"], to=TensorProto.FLOAT)
+    nodes = [ones, make_node(operator, ["x", "ones"], ["y"], pads=[1] * 4)]
+    found = lowtide.run(make_model(nodes, {"x": mask}, ["y"], {"stored": stored}), {"x": mask}).outputs["y"]
+    reads = [Axis(size, 3, 1, 1, 1, 1).slide("NOTSET") for size in mask.shape[2:]]
+    np.testing.assert_array_equal(found, 16 * windows(mask, reads, 0).sum(-1))

@@ -1,10 +1,15 @@
 /* Conv, ConvTranspose and Col2Im. They transpose to channels last and back; a pass cancels those transposes between
  * layers. */
+#include <math.h>
+
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"
+#include "graph/evaluate.h"
 #include "ops/compose.h"
 #include "ops/conv_transposed.h"
+
+#define SAMPLED_WEIGHTS 64
 
 enum { FORWARD, TRANSPOSED };
 
@@ -32,6 +37,36 @@ static bool read_channels(lt_operation *op, layer *self) {
            (!bias || lt_require_vector(op, bias, "the bias", self->output.dims[1], "output channels"));
 }
 
+static bool whole_and_not_all_zero(const float *values, int64_t count) {
+    bool any = false;
+    for (int64_t i = 0; i < count; i++) {
+        if (values[i] != floorf(values[i]))
+            return false;
+        any |= values[i] != 0;
+    }
+    return any;
+}
+
+/* Filters of whole numbers count the pixels of a mask or take differences. Models compare such sums with 0, which
+ * Winograd's rounding would miss. The first few stored weights tell these filters from learned ones. */
+static bool has_whole_weights(lt_graph *graph, const lt_node *weights) {
+    while (weights->input_count == 1)
+        weights = weights->inputs[0];
+    const lt_source *source = lt_node_source(weights);
+    if (!source || weights->varies || !lt_dtype_is_float(weights->dtype))
+        return false;
+    lt_graph sample;
+    lt_graph_init(&sample, graph->zone.heap);
+    lt_shape shape = {1, {lt_min(lt_shape_elements(&weights->shape), SAMPLED_WEIGHTS)}};
+    lt_node *first = lt_cast(&sample, lt_graph_weight(&sample, weights->dtype, &shape, &source->storage), LT_F32);
+    void *values = NULL;
+    bool whole = lt_graph_status(&sample, &graph->error) == LT_OK &&
+                 lt_evaluate(&sample, first, LT_MIB, &sample.zone, &values, &graph->error) == LT_OK &&
+                 whole_and_not_all_zero(values, shape.dims[0]);
+    lt_graph_release(&sample);
+    return whole;
+}
+
 static bool read_layer(lt_operation *op, layer *self) {
     const lt_node *x = op->inputs[0], *weights = op->inputs[1];
     int rank = x->shape.rank;
@@ -44,6 +79,7 @@ static bool read_layer(lt_operation *op, layer *self) {
     self->spec.weights = lt_float32_operand(op, 1);
     self->spec.epilogue.bias = lt_operand(op, 2) ? lt_float32_operand(op, 2) : NULL;
     self->spec.attrs.groups = self->groups;
+    self->spec.attrs.direct_sums = !lt_stopped(op) && has_whole_weights(op->graph, weights);
     return !lt_stopped(op);
 }
 
