@@ -100,10 +100,11 @@ else
 endif
 
 lint: $(ENVIRONMENT) build/CMakeCache.txt
-	@tools/provide lint git images test
+	@tools/provide lint sanitize git images test
 	cmake --preset release -DLOWTIDE_TESTS=ON >/dev/null
 	clang-format --dry-run --Werror $(SOURCES)
 	$(PYTHON) tools/check_layers.py
+	! clang -fsyntax-only -Wpadded -Iinclude -Isrc src/ops/*.c 2>&1 | grep "warning: padding.*_attrs'"
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy $$(git ls-files '*.py' ':!tests')

@@ -59,7 +59,7 @@ typedef enum lt_typing {
 
 typedef struct lt_op {
     const char *name;
-    size_t attrs_bytes;
+    size_t attrs_bytes; /* they compare as bytes, so `make lint` refuses padding in them */
 
     /* The names of the ways to compute it, ending with NULL; or NULL for one way. The first always applies. */
     const char *const *algorithms;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 const char *lt_dtype_text(lt_dtype dtype) {
     static const char *const texts[] = {
@@ -62,4 +63,10 @@ void lt_region_intersect(lt_region *region, const lt_region *other) {
         region->lo[axis] = lt_max(region->lo[axis], other->lo[axis]);
         region->hi[axis] = lt_min(region->hi[axis], other->hi[axis]);
     }
+}
+
+void lt_shape_copy_clean(lt_shape *to, const lt_shape *from) {
+    memset(to, 0, sizeof *to);
+    to->rank = from->rank;
+    memcpy(to->dims, from->dims, (size_t)from->rank * sizeof *to->dims);
 }

@@ -31,6 +31,9 @@ static inline int64_t lt_shape_elements(const lt_shape *shape) {
 
 bool lt_shape_equal(const lt_shape *a, const lt_shape *b);
 
+/* Zeroes the padding and the unused axes, so that equal shapes in attributes have equal bytes. */
+void lt_shape_copy_clean(lt_shape *to, const lt_shape *from);
+
 /* "1x3x224x224", or "scalar". For messages: `lt_shape_text(&shape).text`. */
 typedef struct lt_shape_string {
     char text[LT_MAX_RANK * 21];

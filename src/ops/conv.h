@@ -12,7 +12,7 @@ typedef struct lt_conv_attrs {
     /* For each spatial axis. Padding is zeros, and is not negative. */
     int64_t stride[LT_CONV_MAX_AXES], dilation[LT_CONV_MAX_AXES];
     int64_t pad_before[LT_CONV_MAX_AXES], pad_after[LT_CONV_MAX_AXES];
-    bool direct_sums; /* no Winograd */
+    int64_t direct_sums; /* a flag: no Winograd */
 } lt_conv_attrs;
 
 typedef struct lt_conv_spec {

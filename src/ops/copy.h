@@ -24,7 +24,7 @@ typedef struct lt_slice_axis {
 /* Slices, pads, flips, repeats and broadcasts. */
 typedef struct lt_slice_attrs {
     lt_slice_axis axes[LT_MAX_RANK];
-    lt_border border;
+    int64_t border;        /* an lt_border */
     unsigned char fill[8]; /* one element of the input's type */
 } lt_slice_attrs;
 

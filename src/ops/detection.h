@@ -5,10 +5,10 @@
 #include "graph/graph.h"
 
 typedef struct lt_suppress_attrs {
-    int64_t limit; /* boxes for each class; at most the number of boxes */
-    float overlap; /* a box goes if its intersection over union with a better one is above this */
-    float score;   /* only boxes that score above this take part */
-    bool centred;  /* boxes are centre and size, not two opposite corners */
+    int64_t limit;   /* boxes for each class; at most the number of boxes */
+    float overlap;   /* a box goes if its intersection over union with a better one is above this */
+    float score;     /* only boxes that score above this take part */
+    int64_t centred; /* boxes are centre and size, not two opposite corners */
 } lt_suppress_attrs;
 
 /* Non-maximum suppression of boxes [samples, n, 4] with scores [samples, classes, n]. Gives int64
@@ -19,8 +19,8 @@ typedef struct lt_roi_align_attrs {
     int64_t height, width; /* of the output */
     int64_t samples;       /* along each axis of a bin; 0 adapts to the bin's size; at most 1024 */
     float scale;           /* from box coordinates to the feature map's */
-    bool half_pixel;
-    bool maximum; /* instead of the mean; as in ONNX, of the weighted corners that the samples would sum */
+    int16_t half_pixel;
+    int16_t maximum; /* instead of the mean; as in ONNX, of the weighted corners that the samples would sum */
 } lt_roi_align_attrs;
 
 typedef struct lt_roi_gradient_attrs {

@@ -12,7 +12,7 @@ typedef struct lt_index_attrs {
     int axis;
     lt_combine combine;
     int64_t count;
-    bool largest;
+    int64_t largest; /* a flag */
 } lt_index_attrs;
 
 extern const lt_op lt_op_gather;

@@ -19,7 +19,7 @@ typedef struct lt_window {
 } lt_window;
 
 typedef struct lt_pool_attrs {
-    lt_pooling pooling;
+    int64_t pooling; /* an lt_pooling */
     lt_window axes[LT_MAX_RANK];
 } lt_pool_attrs;
 

@@ -23,10 +23,10 @@ typedef struct lt_resample_axis {
 
 typedef struct lt_resample_attrs {
     lt_filter filter;
-    double cubic_a;
-    bool exclude_outside; /* taps outside the input get no weight, instead of repeating the edge */
-    bool extrapolates;    /* samples outside [0, input size - 1] give `outside` */
+    int exclude_outside; /* taps outside the input get no weight, instead of repeating the edge */
+    int extrapolates;    /* samples outside [0, input size - 1] give `outside` */
     float outside;
+    double cubic_a;
     lt_resample_axis axes[LT_MAX_RANK];
 } lt_resample_attrs;
 

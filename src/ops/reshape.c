@@ -189,8 +189,14 @@ const lt_op lt_op_detach = {
     .run = reshape_run,
 };
 
+static lt_node *add_shaped(lt_graph *graph, const lt_op *op, lt_node *x, const lt_shape *shape) {
+    lt_shape attrs;
+    lt_shape_copy_clean(&attrs, shape);
+    return lt_graph_add(graph, op, &attrs, &x, 1);
+}
+
 lt_node *lt_detach(lt_graph *graph, lt_node *x) {
-    return x && x->varies ? lt_graph_add(graph, &lt_op_detach, &x->shape, &x, 1) : x;
+    return x && x->varies ? add_shaped(graph, &lt_op_detach, x, &x->shape) : x;
 }
 
 lt_node *lt_reshape(lt_graph *graph, lt_node *x, const lt_shape *shape) {
@@ -201,8 +207,5 @@ lt_node *lt_reshape(lt_graph *graph, lt_node *x, const lt_shape *shape) {
     if (lt_shape_equal(&x->shape, shape))
         return x;
     lt_node *source = x->op == &lt_op_reshape ? x->inputs[0] : x;
-    lt_shape attrs = {.rank = shape->rank};
-    for (int axis = 0; axis < shape->rank; axis++)
-        attrs.dims[axis] = shape->dims[axis];
-    return lt_shape_equal(&source->shape, shape) ? source : lt_graph_add(graph, &lt_op_reshape, &attrs, &source, 1);
+    return lt_shape_equal(&source->shape, shape) ? source : add_shaped(graph, &lt_op_reshape, source, shape);
 }

@@ -349,7 +349,8 @@ static const lt_op gradient_op = {
 
 /* As in torchvision, the boxes get none. */
 static lt_node *roi_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
-    lt_roi_gradient_attrs attrs = {*(const lt_roi_align_attrs *)node->attrs, node->inputs[FEATURES]->shape};
+    lt_roi_gradient_attrs attrs = {.sampling = *(const lt_roi_align_attrs *)node->attrs};
+    lt_shape_copy_clean(&attrs.features, &node->inputs[FEATURES]->shape);
     if (input != FEATURES)
         return NULL;
     if (attrs.sampling.maximum)

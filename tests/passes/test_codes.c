@@ -47,7 +47,7 @@ static lt_node *convolved(bench *b, lt_node *x, lt_node *weights) {
     int64_t pad = weights->shape.dims[2] / 2, groups = x->shape.dims[1] / weights->shape.dims[1];
     lt_conv_spec spec = {layer_channels_last(&b->net, x),
                          weights,
-                         {groups, {1, 1}, {1, 1}, {pad, pad}, {pad, pad}},
+                         {groups, {1, 1}, {1, 1}, {pad, pad}, {pad, pad}, false},
                          .epilogue.bias = lt_filled(&b->graph, LT_F32, SHAPE(weights->shape.dims[0]), 0.125)};
     return layer_channels_first(&b->net, lt_conv(&b->graph, &spec));
 }

@@ -171,7 +171,7 @@ static void lower_resize(lt_operation *op) {
     resizing self = {.transform = read_transform(op)};
     lt_resample_attrs attrs = {.filter = read_filter(op), .extrapolates = self.transform == CROP};
     attrs.cubic_a = lt_attr_float(op, "cubic_coeff_a", -0.75F);
-    attrs.exclude_outside = lt_attr_int(op, "exclude_outside", 0);
+    attrs.exclude_outside = lt_attr_int(op, "exclude_outside", 0) != 0;
     attrs.outside = lt_attr_float(op, "extrapolation_value", 0);
     lt_shape shape = x->shape;
     if (!read_extents(op, &self) || !set_axes(op, &self, &attrs, &shape))
