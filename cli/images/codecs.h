@@ -4,6 +4,8 @@
 
 #include "store.h"
 
+#define MOST_CHANNELS 4
+
 /* A pixel is grey, grey and alpha, RGB or RGBA: 1 to 4 samples, each of 1 or 2 bytes in the processor's order. */
 typedef struct pixel_format {
     int channels, sample_bytes;

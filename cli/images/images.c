@@ -7,7 +7,6 @@
 #include "picture.h"
 
 #define COLOURS 3
-#define MOST_CHANNELS 4
 
 struct image_input {
     int index;

@@ -1,7 +1,7 @@
 #include "api/codecs.h"
 
+#include "ops/compose.h"
 #include "ops/copy.h"
-#include "ops/map.h"
 
 #define MAX_RESERVED_BYTES (INT64_MAX / 4)
 
@@ -101,7 +101,7 @@ static lt_node *to_bytes(lt_graph *graph, lt_node *x, double scale) {
     graph->precision = LT_F32;
     x = lt_cast(graph, x, LT_F32);
     x = scaled ? lt_by_number(graph, LT_FN_MUL, x, scale) : x;
-    x = lt_by_number(graph, LT_FN_MIN, lt_by_number(graph, LT_FN_MAX, x, 0), UINT8_MAX);
+    x = lt_limited(graph, x, 0, UINT8_MAX);
     return lt_cast(graph, lt_unary(graph, LT_FN_ROUND, x), LT_U8);
 }
 

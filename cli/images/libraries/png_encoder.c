@@ -8,7 +8,6 @@
 #include "../codecs.h"
 #include "png_common.h"
 
-#define MOST_CHANNELS 4
 #define CHUNK_BYTES (32 * 1024)
 
 /* zlib's 256 KiB and the structs; and of rows, ours and up to four of libpng's. */

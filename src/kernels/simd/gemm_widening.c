@@ -22,11 +22,11 @@ VEC_INLINE weights weights_at(const lt_gemm_batch *batch, const lt_scaled_panels
 }
 
 VEC_INLINE void add_widened_row(vec *sums, const float *const *sources, int64_t k, weights *w, int rows, int vectors) {
-    vec factors[TILE_VECTORS], anchor = vec_zero();
+    vec factors[TILE_VECTORS], anchor = vec_set(*(const float *)(w->kept + w->anchor_offset));
     VEC_UNROLL
     for (int64_t v = 0; v < vectors; v++) {
         const char *integers = w->kept + v * w->kept_stride;
-        if (v == 0 || VEC_LANES == LT_PANEL)
+        if (v > 0 && VEC_LANES == LT_PANEL) /* each vector has a panel of its own */
             anchor = vec_set(*(const float *)(integers + w->anchor_offset));
         factors[v] = vec_load_scaled(integers, anchor);
         vec_store(w->widened + v * w->widened_stride, factors[v]);
