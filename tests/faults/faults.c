@@ -131,14 +131,14 @@ static int run_into_fault(trial *t) {
     return t->step_count;
 }
 
-/* After the failure the job goes on, and ends as if there had been none. A command is one step, and is over. */
+/* After the failure the job goes on, and ends as if there had been none. */
 static void fail_and_recover(trial *t) {
     holdings before = holdings_now();
     inject(t->kind, t->call);
     int step = run_into_fault(t);
     inject(NO_FAULT, 0);
     assert_succeeds(t, mend_job(&t->job));
-    for (; t->step_count > 1 && step < t->step_count; step++)
+    for (; step < t->step_count; step++)
         assert_succeeds(t, t->job.recipe->steps[step](&t->job));
     end_job(&t->job);
     assert_results(t, step);

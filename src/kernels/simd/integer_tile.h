@@ -34,8 +34,8 @@ VEC_INLINE tile_operands operands_at(const lt_integer_gemm *gemm, int64_t row, i
 
 /* The address may lie past the end, so it is an integer. */
 VEC_INLINE void prefetch_weights(const int8_t *weights, int64_t ahead) {
-    __builtin_prefetch((const void *)((uintptr_t)weights + (uintptr_t)ahead), 0,
-                       2); // NOLINT(performance-no-int-to-ptr)
+    uintptr_t address = (uintptr_t)weights + (uintptr_t)ahead;
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
 VEC_INLINE void add_steps(words *sums, const uint8_t *const *sources, int64_t k, const int8_t *weights,
