@@ -13,6 +13,7 @@ enum {
     OPTION_TARGET = 256,
     OPTION_LOSS,
     OPTION_FREEZE,
+    OPTION_UNFREEZE,
     OPTION_OPTIMIZER,
     OPTION_RATE,
     OPTION_MOMENTUM,
@@ -35,7 +36,7 @@ enum {
 
 typedef struct training_arguments {
     lt_trainer_options options; /* all but the loss */
-    word_list targets, losses, frozen;
+    word_list targets, losses, frozen, unfrozen;
     const char *save, *checkpoint;
     schedule schedule;
     int warmup, steps, epochs, checkpoint_every; /* 0 where they are not given */
