@@ -27,6 +27,8 @@ const char usage_text[] =
     "  --threads N           (default: the cores that the process may use)\n"
     "  --precision TYPE      keep activations and weights as fp32, bf16 or fp16 (default: as the model says)\n"
     "  --no-winograd         take direct sums in every convolution\n"
+    "  --eval                run layers that were saved in training mode as in evaluation mode\n"
+    "  --seed N              for the model's random numbers, and for shuffling (default: 0)\n"
     "  --json                print one JSON object in place of the tables\n"
     "  --help, --version\n"
     "\n"
@@ -57,9 +59,10 @@ const char usage_text[] =
     "  --schedule KIND       constant, or linear or cosine down to 0; after --warmup STEPS\n"
     "  --batch N             (default: what the model was exported with, or 32 if that is dynamic)\n"
     "  --steps N, --epochs N (default: one epoch)\n"
-    "  --shuffle, --seed N   an order of its own for each epoch; the seed is also dropout's\n"
+    "  --shuffle             an order of its own for each epoch\n"
     "  --drop-last           leave out an epoch's last batch if it is short\n"
     "  --freeze GLOB         leave the weights with these names alone\n"
+    "  --unfreeze GLOB       tensors with these names are parameters, where the file leaves that in doubt\n"
     "  --save FILE           the trained weights as .safetensors, or the whole model as .onnx\n"
     "  --checkpoint FILE     resume from it if it exists; write it every minute, on Ctrl-C and at the end\n"
     "  --checkpoint-every N  write it every N steps instead\n"
@@ -82,6 +85,8 @@ static const struct option known[] = {
     {"repeat", required_argument, NULL, 'n'},
     {"random-inputs", no_argument, NULL, 'r'},
     {"no-winograd", no_argument, NULL, 'w'},
+    {"eval", no_argument, NULL, 'e'},
+    {"seed", required_argument, NULL, 'R'},
     {"profile", no_argument, NULL, 'p'},
     {"json", no_argument, NULL, 'j'},
     {"full", no_argument, NULL, 'F'},
@@ -100,6 +105,7 @@ static const struct option known[] = {
     {"target", required_argument, NULL, OPTION_TARGET},
     {"loss", required_argument, NULL, OPTION_LOSS},
     {"freeze", required_argument, NULL, OPTION_FREEZE},
+    {"unfreeze", required_argument, NULL, OPTION_UNFREEZE},
     {"optimizer", required_argument, NULL, OPTION_OPTIMIZER},
     {"lr", required_argument, NULL, OPTION_RATE},
     {"momentum", required_argument, NULL, OPTION_MOMENTUM},
@@ -114,7 +120,6 @@ static const struct option known[] = {
     {"epochs", required_argument, NULL, OPTION_EPOCHS},
     {"shuffle", no_argument, NULL, OPTION_SHUFFLE},
     {"drop-last", no_argument, NULL, OPTION_DROP_LAST},
-    {"seed", required_argument, NULL, OPTION_SEED},
     {"save", required_argument, NULL, OPTION_SAVE},
     {"checkpoint", required_argument, NULL, OPTION_CHECKPOINT},
     {"checkpoint-every", required_argument, NULL, OPTION_CHECKPOINT_EVERY},
@@ -132,6 +137,15 @@ static lt_status parse_output_format(const char *text, bool *png, lt_error *erro
     *png = strcasecmp(text, "png") == 0;
     if (!*png && strcasecmp(text, "npy") != 0)
         return fail(error, LT_ERROR_USAGE, "--output-format takes npy or png, not '%s'", text);
+    return LT_OK;
+}
+
+static lt_status parse_seed(const char *text, uint64_t *seed, lt_error *error) {
+    const char *end = text;
+    int64_t number;
+    if (!read_number(&end, &number) || *end)
+        return fail(error, LT_ERROR_USAGE, "--seed takes a whole number from 0 to 2^63 - 1, not '%s'", text);
+    *seed = (uint64_t)number;
     return LT_OK;
 }
 
@@ -160,7 +174,8 @@ static word_list *list_for(arguments *parsed, int option) {
                  {'A', &processing->labelled},
                  {OPTION_TARGET, &training->targets},
                  {OPTION_LOSS, &training->losses},
-                 {OPTION_FREEZE, &training->frozen}};
+                 {OPTION_FREEZE, &training->frozen},
+                 {OPTION_UNFREEZE, &training->unfrozen}};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++)
         if (lists[i].option == option)
             return lists[i].list;
@@ -187,6 +202,7 @@ static void take_plain_option(arguments *parsed, int option, const char *value) 
         parsed->command = option == 'h' ? COMMAND_HELP : COMMAND_VERSION;
     parsed->random_inputs |= option == 'r';
     parsed->no_winograd |= option == 'w';
+    parsed->eval |= option == 'e';
     parsed->profile |= option == 'p';
     parsed->trains |= option == 'T';
     parsed->json |= option == 'j';
@@ -208,6 +224,8 @@ static lt_status take_option(arguments *parsed, int option, const char *word, lt
         return parse_budget(optarg, &parsed->budget, error);
     case 't':
         return parse_count("--threads", optarg, MAX_THREADS, &parsed->threads, error);
+    case 'R':
+        return parse_seed(optarg, &parsed->seed, error);
     case 'P':
         return parse_precision(optarg, &parsed->precision, error);
     case 'f':
@@ -237,6 +255,7 @@ static lt_status check_training(arguments *parsed, lt_error *error) {
                     "--layout, --scale, --mean, --std, --pad-to and --argmax are not for training");
     if (parsed->shapes.count && parsed->command == COMMAND_TRAIN)
         return fail(error, LT_ERROR_USAGE, "--shape is for plan");
+    parsed->training.options.seed = parsed->seed;
     return complete_training_arguments(&parsed->training, parsed->command == COMMAND_PLAN, error);
 }
 

@@ -12,12 +12,13 @@ typedef struct arguments {
     const char *model, *output_directory, *spill_directory, *html;
     word_list inputs, shapes;
     int64_t budget;
+    uint64_t seed;
     int threads, repeat;
     lt_precision precision;
     processing_arguments processing;
     bool writes_png;
     double output_scale; /* 0 unless it is given */
-    bool random_inputs, json, full, no_winograd, profile;
+    bool random_inputs, json, full, no_winograd, eval, profile;
     bool trains; /* the command is train, or plan --train */
     training_arguments training;
     lt_summary *compared; /* where a plan that is only made for comparison leaves its figures; else NULL */

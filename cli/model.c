@@ -93,6 +93,8 @@ lt_status use_model(const arguments *parsed, lt_error *error) {
                                   .warn = parsed->compared ? NULL : warn,
                                   .threads = parsed->threads,
                                   .no_winograd = parsed->no_winograd,
+                                  .eval = parsed->eval,
+                                  .seed = parsed->seed,
                                   .profiled = parsed->profile,
                                   .precision = parsed->precision,
                                   .single_run = parsed->repeat == 1 && !parsed->trains};

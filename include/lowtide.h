@@ -140,10 +140,12 @@ typedef struct lt_session_options {
     bool no_winograd; /* convolutions take direct sums */
     bool single_run;  /* nothing is kept for a later run, which saves memory */
     bool profiled;    /* every plan makes room for a profile, so that one made ahead serves a profiled run */
-    bool unused[1];   /* so that no later member falls into padding */
+    bool eval;        /* layers that were saved in training mode run as in evaluation mode */
 
     lt_precision precision;
-    int32_t unused_word;
+    int32_t unused_word; /* so that no later member falls into padding */
+
+    uint64_t seed; /* for the model's random numbers; a trainer takes the one in its own options */
 } lt_session_options;
 
 /* Reads an ONNX model's structure. Its weights stay in their files, which stay open. `options` may be NULL. */
@@ -538,6 +540,10 @@ typedef struct lt_weight_info {
     bool statistic;    /* a running mean or variance, which forward passes move */
     bool frozen;       /* it never changes */
     bool has_gradient; /* the latest backward pass gave it one; a weight that gets none is left alone */
+
+    /* The file does not say whether it is a parameter. lt_trainer_freeze settles that either way, and nothing is
+     * planned or run until then. */
+    bool in_doubt;
 } lt_weight_info;
 
 /* The model's floating-point weights, which the calls below pass as float32, row-major. NULL, or -1, for none. */

@@ -5,6 +5,7 @@
 
 import ctypes
 import enum
+import numbers
 import os
 import warnings
 from collections.abc import Sequence
@@ -124,9 +125,10 @@ class lt_session_options(Options):
         no_winograd=c_bool,
         single_run=c_bool,
         profiled=c_bool,
-        unused=c_bool * 1,
+        eval=c_bool,
         precision=c_int,
         unused_word=c_int32,
+        seed=c_uint64,
     )
 
 
@@ -248,7 +250,9 @@ class lt_trainer_options(Options):
 
 
 class lt_weight_info(Structure):
-    _fields_ = _fields(name=c_char_p, shape=lt_shape, statistic=c_bool, frozen=c_bool, has_gradient=c_bool)
+    _fields_ = _fields(
+        name=c_char_p, shape=lt_shape, statistic=c_bool, frozen=c_bool, has_gradient=c_bool, in_doubt=c_bool
+    )
 
 
 class lt_trainer_state(Structure):
@@ -437,16 +441,24 @@ def session_options(
     spill_dir: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     precision: str | None = None,
+    winograd: bool = True,
+    seed: int = 0,
+    eval: bool = False,
 ) -> lt_session_options:
     """The struct for the options that users pass by these names."""
     if threads is not None and not 0 <= threads < 2**31:
         raise UsageError(f"{threads} is no number of threads")
     if precision not in (None, "fp32", "bf16", "fp16"):
         raise UsageError(f"the precision is 'fp32', 'bf16', 'fp16' or None, not {precision!r}")
+    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**64:
+        raise UsageError(f"the seed is a whole number from 0 to 2**64 - 1, not {seed!r}")
     return lt_session_options(
         budget_bytes=parse_budget(budget),
         spill_directory=None if spill_dir is None else c_path(spill_dir),
         warn=_warn,
         threads=threads or 0,
         precision=Precision[precision.upper()] if precision else Precision.OF_MODEL,
+        no_winograd=not winograd,
+        eval=eval,
+        seed=seed,
     )

@@ -97,6 +97,9 @@ class Session:
         spill_dir: Tensors may go to an unnamed file there.
         threads: By default, the cores that the process may use.
         precision: How activations and weights are kept. By default, as the model says.
+        winograd: False makes every convolution take direct sums.
+        seed: For the model's random numbers.
+        eval: Layers that were saved in training mode run as in evaluation mode.
         layout: Of the arrays that go in and come out. By default, the model's.
         scale, mean, std: The model gets `(x * scale - mean) / std`. Each is a number, or one for each channel.
         pad_to: Pads spatial axes with zeros to a multiple of this, and crops the outputs.
@@ -118,6 +121,9 @@ class Session:
         spill_dir: str | os.PathLike[str] | None = None,
         threads: int | None = None,
         precision: Literal["fp32", "bf16", "fp16"] | None = None,
+        winograd: bool = True,
+        seed: int = 0,
+        eval: bool = False,
         layout: ByName[LayoutName] = None,
         scale: ByName[ArrayLike] = None,
         mean: ByName[ArrayLike] = None,
@@ -137,6 +143,9 @@ class Session:
             "spill_dir": folder,
             "threads": threads,
             "precision": precision,
+            "winograd": winograd,
+            "seed": seed,
+            "eval": eval,
         }
         self._processing = Processing(argmax, layout=layout, scale=scale, mean=mean, std=std, pad_to=pad_to)
         self._model: ModelFile | None = ModelFile(path_or_bytes, folder)
