@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -92,14 +92,9 @@ def capture(
             trace.release()
 
 
-@contextmanager
-def _without_mkldnn() -> Iterator[None]:
-    """With it, an LSTM becomes one opaque kernel instead of products."""
-    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
-    try:
-        yield
-    finally:
-        torch.backends.mkldnn.enabled = before
+def _without_mkldnn() -> AbstractContextManager[None]:
+    """With oneDNN, an LSTM becomes one opaque kernel instead of products. None leaves a flag as it is."""
+    return torch.backends.mkldnn.flags(enabled=False, deterministic=None, allow_tf32=None, fp32_precision=None)
 
 
 def _input_name(module: nn.Module, path: tuple[Any, ...]) -> str:
