@@ -13,7 +13,7 @@ HOST := $(shell uname -m)
 FOREIGN = $(if $(filter x86_64,$(HOST)),aarch64,x86_64)
 SOURCES = $(shell git ls-files '*.c' '*.h')
 
-.PHONY: all demo test installcheck bench sweep sanitize fuzz races cross windows lint format install clean
+.PHONY: all demo test opinfo installcheck bench sweep sanitize fuzz races cross windows lint format install clean
 
 all: build/CMakeCache.txt
 	@$(BUILD) --target lowtide lowtide_shared
@@ -39,6 +39,9 @@ test: $(ENVIRONMENT)
 	@$(BUILD)
 	ctest --preset release --parallel $(JOBS)
 	$(PYTHON) -m pytest --quiet --numprocesses $(JOBS)
+
+opinfo: all $(ENVIRONMENT)
+	PYTHONPATH=python $(PYTHON) tests/torch/opinfo.py --jobs $(JOBS) $(ARGS)
 
 installcheck: $(ENVIRONMENT)
 	@tools/provide build ccache git time

@@ -1,0 +1,3 @@
+"""Further samples for elementwise functions, reductions and random numbers."""
+
+OPERATORS = []
