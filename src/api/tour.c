@@ -179,7 +179,8 @@ static lt_status lower(lt_tour *tour, lt_phase *phase, lt_error *error) {
     if (session->purpose)
         return session->purpose->lower(session->purpose, phase, &tour->sizes, error);
     if (!tour->lowering)
-        LT_TRY(lt_lowering_start(session->model, session->given, &session->work, &tour->lowering, error));
+        LT_TRY(lt_lowering_start(session->model, session->given, session->options.eval, &session->work, &tour->lowering,
+                                 error));
     lt_status status = lt_lowering_next(tour->lowering, phase, error);
     tour->lowering_failed = status == LT_ERROR_DATA;
     LT_TRY(status);

@@ -4,7 +4,8 @@
  * phases: one ends by putting out the values in question, and the next is made once they are known. Tensors that a
  * later phase reads are carried over in slots. A model with no such dependence has one phase.
  *
- * Slots are numbered: the model's inputs, then its outputs, then carried tensors and questions. */
+ * Slots are numbered: the model's inputs, then its outputs, then the seed of its random numbers, which is an int64 in
+ * memory, then carried tensors and questions. */
 #ifndef LT_FORMATS_LOWERING_H
 #define LT_FORMATS_LOWERING_H
 
@@ -82,9 +83,10 @@ typedef struct lt_layer_size {
 
 typedef struct lt_lowering lt_lowering;
 
-/* `inputs` has one entry for each of the model's. */
-lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, lt_heap *heap, lt_lowering **lowering,
-                            lt_error *error);
+/* `inputs` has one entry for each of the model's. With `eval`, layers that were saved in training mode run as in
+ * evaluation mode. */
+lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, bool eval, lt_heap *heap,
+                            lt_lowering **lowering, lt_error *error);
 void lt_lowering_end(lt_lowering *lowering);
 
 lt_status lt_lowering_next(lt_lowering *lowering, lt_phase *phase, lt_error *error);

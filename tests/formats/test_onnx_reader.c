@@ -62,7 +62,7 @@ static lt_status lower(scratch_file *f, const lt_onnx *model) {
     for (int i = 0; i < count; i++)
         given[i] = (lt_given){.dtype = declared[i].dtype, .shape = declared[i].shape};
     lt_lowering *lowering;
-    lt_status status = lt_lowering_start(model, given, &f->heap, &lowering, &f->error);
+    lt_status status = lt_lowering_start(model, given, false, &f->heap, &lowering, &f->error);
     for (lt_phase phase = {0}; status == LT_OK && !phase.last;)
         status = lt_lowering_next(lowering, &phase, &f->error);
     lt_lowering_end(lowering);

@@ -30,7 +30,7 @@ static walk start_walk(scratch_file *f, onnx_writer *w) {
     lt_onnx_outputs(k.model, &k.ports);
     k.ports += 2;
     const lt_given given[] = {{.dtype = LT_F32, .shape = *DIMS(1, 4, 16, 16)}, {.dtype = LT_BOOL, .shape = *DIMS(10)}};
-    assert_int_equal(lt_lowering_start(k.model, given, &f->heap, &k.lowering, NULL), LT_OK);
+    assert_int_equal(lt_lowering_start(k.model, given, false, &f->heap, &k.lowering, NULL), LT_OK);
     return k;
 }
 

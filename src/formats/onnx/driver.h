@@ -46,7 +46,8 @@ typedef struct lt_fact {
     lt_node *literal; /* its values, once evaluated or answered */
     int slot;         /* where it is carried; 0 for nowhere */
     lt_asking asking;
-    int parameter; /* the one that it is a value of, counted from 1; 0 for none */
+    int parameter;                 /* the one that it is a value of, counted from 1; 0 for none */
+    const lt_index_origin *origin; /* if it is the indices that a MaxPool gives */
 } lt_fact;
 
 typedef struct lt_question {
@@ -58,12 +59,12 @@ typedef struct lt_question {
 typedef struct lt_training {
     const lt_training_request *request;
     lt_forward *forward;
-    uint64_t draws;
 } lt_training;
 
 struct lt_lowering {
     const lt_onnx *model;
     lt_training *training; /* NULL for inference */
+    bool eval;             /* layers in training mode run as in evaluation mode */
     lt_zone zone;
     lt_graph whole; /* its error is the lowering's */
     lt_frame *main;
@@ -72,6 +73,10 @@ struct lt_lowering {
     const char *conflict; /* between the inputs and their declared axes, to tell if lowering fails */
     const char *warning;
     lt_padding padding; /* that the outputs are cropped by */
+
+    lt_port seed_port;
+    lt_node *seed;  /* NULL until something draws random numbers */
+    uint64_t draws; /* random tensors so far */
 
     lt_fact *facts; /* a block of the heap */
     int fact_capacity;
@@ -100,8 +105,9 @@ typedef struct lt_attempt {
     lt_frame *frame;
     const lt_onnx_node *node;
     lt_task *task;
-    lt_value *results; /* a call sets these, since it may pass on an input that was left out */
-    int first_id;      /* of the nodes that it builds */
+    lt_value *results;     /* a call sets these, since it may pass on an input that was left out */
+    int first_id;          /* of the nodes that it builds */
+    bool *attributes_read; /* for each of the node's */
     bool deferred;
 } lt_attempt;
 
@@ -142,6 +148,9 @@ void lt_frame_hold(lt_lowering *lowering, lt_frame *frame, bool *held);
 lt_node *lt_lower_stored(lt_lowering *lowering, const lt_stored *tensor);
 lt_node *lt_lower_tensor(lt_lowering *lowering, const lt_onnx_tensor *tensor);
 const lt_onnx_graph *lt_attr_graph(lt_operation *op, const char *name);
+
+/* Refuses a node that has been lowered, if the lowering left an attribute or an optional input unread. */
+void lt_refuse_unread(lt_operation *op);
 
 /* ---- questions.c ---- */
 

@@ -125,8 +125,10 @@ static void lower_node(lt_lowering *lowering, lt_frame *frame, const lt_onnx_nod
     };
     lt_operation *op = &attempt.op;
     lt_node **nodes = lt_operation_array(op, node->input_count + node->output_count, sizeof(lt_node *));
-    if (!nodes)
+    op->inputs_read = lt_operation_array(op, node->input_count + node->attributes.count, sizeof(bool));
+    if (!nodes || !op->inputs_read)
         return;
+    attempt.attributes_read = op->inputs_read + node->input_count;
     op->inputs = nodes;
     op->outputs = nodes + node->input_count;
     fetch_inputs(&attempt, nodes);

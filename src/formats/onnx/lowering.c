@@ -19,7 +19,9 @@ lt_status lt_lowering_open(const lt_onnx *model, const lt_given *inputs, lt_trai
     started->training = training;
     started->zone = zone;
     started->overflow.heap = heap;
-    started->slot_count = graph->input_count + graph->output_count;
+    int ports = graph->input_count + graph->output_count;
+    started->seed_port = training ? training->request->seed : (lt_port){.slot = ports, .in_memory = true};
+    started->slot_count = ports + 1;
     lt_graph_init(&started->whole, heap);
     lt_graph_init(&started->phase, heap);
 
@@ -37,9 +39,11 @@ lt_status lt_lowering_open(const lt_onnx *model, const lt_given *inputs, lt_trai
     return status;
 }
 
-lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, lt_heap *heap, lt_lowering **lowering,
-                            lt_error *error) {
-    return lt_lowering_open(model, inputs, NULL, heap, lowering, error);
+lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, bool eval, lt_heap *heap,
+                            lt_lowering **lowering, lt_error *error) {
+    LT_TRY(lt_lowering_open(model, inputs, NULL, heap, lowering, error));
+    (*lowering)->eval = eval;
+    return LT_OK;
 }
 
 void lt_lowering_end(lt_lowering *lowering) {

@@ -4,12 +4,14 @@
 #include "formats/file_kind.h"
 #include "formats/onnx/reader.h"
 
+/* Where the default domain is imported several times, the highest version counts. */
 static int read_opset(lt_reader *reader, lt_span message, int number, int fallback) {
     lt_proto *proto = &reader->proto;
+    int64_t highest = -1;
     for (lt_field field; lt_proto_find(proto, &message, number, &field);)
         if (lt_read_is_default_domain(reader, lt_proto_last(proto, field.span, OPSET_DOMAIN).span))
-            return (int)lt_clamp(lt_proto_last(proto, field.span, OPSET_VERSION).integer, 0, INT32_MAX);
-    return fallback;
+            highest = lt_max(highest, lt_clamp(lt_proto_last(proto, field.span, OPSET_VERSION).integer, 0, INT32_MAX));
+    return highest < 0 ? fallback : (int)highest;
 }
 
 /* Names the functions before any node is read, since a call may come before its function. */

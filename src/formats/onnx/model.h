@@ -62,6 +62,7 @@ typedef struct lt_onnx_node {
     int *reads; /* its inputs, then the values around them that its subgraphs read */
     int input_count, read_count;
     int first_output, output_count;
+    int named_output_count; /* those that are not left out */
 } lt_onnx_node;
 
 typedef struct lt_onnx_graph {

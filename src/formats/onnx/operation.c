@@ -1,4 +1,5 @@
 /* What a lowering can find out about its node. */
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,6 +13,10 @@ static const lt_attempt *attempt_of(const lt_operation *op) {
 bool lt_output_used(const lt_operation *op, int index) {
     const lt_onnx_graph *graph = attempt_of(op)->frame->graph;
     return index < op->output_count && graph->used[attempt_of(op)->node->first_output - graph->first_value + index];
+}
+
+int lt_named_output_count(const lt_operation *op) {
+    return attempt_of(op)->node->named_output_count;
 }
 
 lt_node *lt_refuse(lt_operation *op, const char *format, ...) {
@@ -81,11 +86,19 @@ bool lt_attr_present(const lt_operation *op, const char *name) {
     return resolve(attempt_of(op)->frame, attempt_of(op)->node, name) != NULL;
 }
 
+void lt_attr_ignore(lt_operation *op, const char *name) {
+    const lt_onnx_attributes *own = &attempt_of(op)->node->attributes;
+    const lt_onnx_attribute *found = named(own, name);
+    if (found)
+        lt_attempt_of(op)->attributes_read[found - own->items] = true;
+}
+
 static const void *attribute(lt_operation *op, const char *name, lt_attribute_type type, int *count) {
     static const char *const wanted[] = {
         [LT_ATTRIBUTE_FLOAT] = "a float",   [LT_ATTRIBUTE_INT] = "an integer", [LT_ATTRIBUTE_STRING] = "a string",
         [LT_ATTRIBUTE_TENSOR] = "a tensor", [LT_ATTRIBUTE_FLOATS] = "floats",  [LT_ATTRIBUTE_INTS] = "integers",
     };
+    lt_attr_ignore(op, name);
     const lt_onnx_attribute *found = resolve(attempt_of(op)->frame, attempt_of(op)->node, name);
     if (found && found->type != (int)type) {
         lt_refuse(op, "attribute '%s' should be %s", name, wanted[type]);
@@ -99,6 +112,13 @@ static const void *attribute(lt_operation *op, const char *name, lt_attribute_ty
 int64_t lt_attr_int(lt_operation *op, const char *name, int64_t fallback) {
     const int64_t *value = attribute(op, name, LT_ATTRIBUTE_INT, NULL);
     return value ? *value : fallback;
+}
+
+bool lt_attr_flag(lt_operation *op, const char *name, bool fallback) {
+    int64_t value = lt_attr_int(op, name, fallback);
+    if (value != 0 && value != 1)
+        lt_refuse(op, "%s is %" PRId64 ", but must be 0 or 1", name, value);
+    return value == 1;
 }
 
 float lt_attr_float(lt_operation *op, const char *name, float fallback) {
@@ -126,9 +146,35 @@ lt_node *lt_attr_tensor(lt_operation *op, const char *name) {
 
 /* Never through a reference: a subgraph's names were linked where it stands. */
 const lt_onnx_graph *lt_attr_graph(lt_operation *op, const char *name) {
+    lt_attr_ignore(op, name);
     const lt_onnx_attribute *found = named(&attempt_of(op)->node->attributes, name);
     if (found && found->type == LT_ATTRIBUTE_GRAPH)
         return found->data;
     lt_refuse(op, "attribute '%s' should be a graph", name);
     return NULL;
+}
+
+/* ---- The account ---- */
+
+/* ONNX leaves names that begin with two underscores to tools, and consumed_inputs was a hint about memory. */
+static bool is_annotation(const char *name) {
+    return strncmp(name, "__", 2) == 0 || strcmp(name, "consumed_inputs") == 0;
+}
+
+void lt_refuse_unread(lt_operation *op) {
+    const lt_attempt *attempt = attempt_of(op);
+    const lt_onnx_attributes *own = &attempt->node->attributes;
+    for (int i = 0; i < own->count && !lt_stopped(op); i++) {
+        const char *name = own->items[i].name;
+        if (attempt->attributes_read[i] || is_annotation(name))
+            continue;
+        if (named(own, name) != &own->items[i])
+            lt_refuse(op, "its attribute '%.200s' is given twice", name);
+        else if (lt_attr_present(op, name))
+            lt_refuse(op, "lowtide does not know what its attribute '%.200s' means here, in opset %d", name, op->opset);
+    }
+    /* An operator with any number of inputs treats them all alike. */
+    for (int i = op->entry->min_inputs; op->entry->max_inputs != LT_ANY_COUNT && i < op->input_count; i++)
+        if (op->inputs[i] && !op->inputs_read[i])
+            lt_refuse(op, "lowtide does not know what its input %d means here, in opset %d", i, op->opset);
 }

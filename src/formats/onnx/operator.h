@@ -5,7 +5,10 @@
  * the message.
  *
  * A lowering that asks for values which only a run can give gets NULL, and returns. It is called again, from the
- * start, in a later phase. It may ask for several things before it returns, and they then share a phase. */
+ * start, in a later phase. It may ask for several things before it returns, and they then share a phase.
+ *
+ * The driver keeps account of the attributes and optional inputs that a lowering reads. One that is left unread may
+ * change the node's meaning, so the driver refuses the node. */
 #ifndef LT_FORMATS_ONNX_OPERATOR_H
 #define LT_FORMATS_ONNX_OPERATOR_H
 
@@ -22,6 +25,7 @@ typedef struct lt_operation {
     int input_count;
     lt_node **outputs; /* all NULL at first; those that are not used may stay so */
     int output_count;  /* at least 1 */
+    bool *inputs_read; /* for each input, whether lt_operand has given it to the lowering */
 } lt_operation;
 
 #define LT_ANY_COUNT INT32_MAX
@@ -43,11 +47,17 @@ const lt_operator *lt_operator_at(int index);
 
 /* NULL for an input that is left out or past the last. */
 static inline lt_node *lt_operand(const lt_operation *op, int index) {
-    return index < op->input_count ? op->inputs[index] : NULL;
+    if (index >= op->input_count)
+        return NULL;
+    op->inputs_read[index] = true;
+    return op->inputs[index];
 }
 
 /* Whether anything reads this output. False past the last. */
 bool lt_output_used(const lt_operation *op, int index);
+
+/* How many outputs the node does not leave out, whether or not anything reads them. */
+int lt_named_output_count(const lt_operation *op);
 
 /* Fails the graph because the model cannot be used, and returns NULL. The message need not name the node. */
 lt_node *lt_refuse(lt_operation *op, const char *format, ...) LT_PRINTF(2, 3);
@@ -67,6 +77,12 @@ const char *lt_attr_string(lt_operation *op, const char *name, const char *fallb
 const int64_t *lt_attr_ints(lt_operation *op, const char *name, int *count);
 const float *lt_attr_floats(lt_operation *op, const char *name, int *count);
 lt_node *lt_attr_tensor(lt_operation *op, const char *name);
+
+/* An integer attribute that is 0 or 1. Any other value fails the graph. */
+bool lt_attr_flag(lt_operation *op, const char *name, bool fallback);
+
+/* Counts an attribute as read: the lowering knows that it has no effect here, whatever its value. */
+void lt_attr_ignore(lt_operation *op, const char *name);
 
 /* Translates a TensorProto.DataType, such as Cast's `to`. Fails the graph, naming the type, if there is none for it. */
 bool lt_dtype_from_onnx(lt_operation *op, int64_t onnx_type, lt_dtype *dtype);
@@ -93,15 +109,32 @@ lt_node *lt_ask_true_positions(lt_operation *op, lt_node *x);
 /* After either of these, for a lowering that does read its inputs' values again: has them carried after all. */
 void lt_keep_inputs(lt_operation *op);
 
+/* ---- The indices of maxima ---- */
+
+/* What a MaxPool's indices count in. */
+typedef struct lt_index_origin {
+    lt_shape shape;    /* of its input */
+    bool column_major; /* along the spatial axes */
+} lt_index_origin;
+
+void lt_record_index_origin(lt_operation *op, const lt_node *indices, lt_index_origin origin);
+
+/* Finds the MaxPool that gave `indices`, or gave those that they were computed from, with the same sizes along the last
+ * `spatial_axes`. NULL if there is none. */
+const lt_index_origin *lt_find_index_origin(lt_operation *op, const lt_node *indices, int spatial_axes);
+
 /* ---- Layers in training mode ---- */
 
 /* Whether the model is lowered for training. */
 bool lt_trains(const lt_operation *op);
 
+/* Whether the caller wants layers that were saved in training mode to run as in evaluation mode. */
+bool lt_evaluates(const lt_operation *op);
+
 /* Warns that a layer in training mode is run as in evaluation mode. */
 void lt_note_evaluation(lt_operation *op);
 
-/* In training: float32 numbers that are uniform in [0, 1), and new in every step. */
+/* Float32 numbers that are uniform in [0, 1), and new in every run and every step of training. */
 lt_node *lt_draw(lt_operation *op, const lt_shape *shape);
 
 typedef struct lt_blend {

@@ -106,6 +106,8 @@ static void read_node(lt_reader *reader, lt_span message, lt_onnx_node *node) {
     node->read_count = node->input_count = read_names(reader, message, NODE_INPUT, tally.of[NODE_INPUT], node->reads);
     node->output_count =
         read_names(reader, message, NODE_OUTPUT, tally.of[NODE_OUTPUT], node->reads + node->input_count);
+    for (int i = 0; i < node->output_count; i++)
+        node->named_output_count += node->reads[node->input_count + i] != LT_EMPTY_NAME;
     node->attributes = read_attributes(reader, message, NODE_ATTRIBUTE, tally.of[NODE_ATTRIBUTE]);
 }
 

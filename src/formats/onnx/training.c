@@ -73,11 +73,15 @@ void lt_note_evaluation(lt_operation *op) {
         "statistics, and Dropout drops nothing";
 }
 
+bool lt_evaluates(const lt_operation *op) {
+    return ((const lt_attempt *)op)->lowering->eval;
+}
+
 lt_node *lt_draw(lt_operation *op, const lt_shape *shape) {
-    lt_training *training = lt_attempt_of(op)->lowering->training;
-    if (!training->forward->seed)
-        training->forward->seed = lt_graph_input(op->graph, LT_I64, &(lt_shape){0}, training->request->seed);
-    return lt_random(op->graph, training->forward->seed, training->draws++, shape);
+    lt_lowering *lowering = lt_attempt_of(op)->lowering;
+    if (!lowering->seed)
+        lowering->seed = lt_graph_input(op->graph, LT_I64, &(lt_shape){0}, lowering->seed_port);
+    return lt_random(op->graph, lowering->seed, lowering->draws++, shape);
 }
 
 /* The statistic with a slot that `running` is, or is a cast or a repetition of; or -1. */
@@ -165,6 +169,7 @@ static void lower_forward(lt_lowering *lowering, lt_forward *forward) {
         if (has_slot(request, i))
             leaf_of(lowering, i);
     lt_layers_find_peak(lowering);
+    forward->seed = lowering->seed;
     forward->layerwise_peak = lowering->layerwise_peak;
 }
 
@@ -196,7 +201,7 @@ lt_status lt_lower_for_training(const lt_onnx *model, const lt_training_request 
                             .moved = LT_NEW(zone, lt_node *, request->parameters->count)};
     if (!forward->inputs || !forward->outputs || !forward->leaves || !forward->moved)
         return lt_out_of_memory(error);
-    lt_training training = {request, forward, 0};
+    lt_training training = {request, forward};
     lt_lowering *lowering;
     LT_TRY(lt_lowering_open(model, request->inputs, &training, zone->heap, &lowering, error));
     lower_forward(lowering, forward);

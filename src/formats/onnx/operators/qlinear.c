@@ -18,9 +18,11 @@ static const char *const counterparts[] = {[ADD] = "Add",
 
 /* Lowers another operator on these operands, with this node's attributes, and gives its result. */
 static lt_node *lowered_as(lt_operation *op, const char *name, lt_node *const *operands, int count) {
+    bool *read = lt_operation_array(op, count, sizeof *read);
     if (lt_stopped(op))
         return NULL;
     lt_operation own = *op;
+    op->inputs_read = read;
     op->opset = (int)lt_clamp(lt_attr_int(op, "opset", COUNTERPART_OPSET), 11, COUNTERPART_OPSET);
     op->entry = lt_operator_find(name, op->opset);
     op->inputs = operands;
