@@ -64,15 +64,22 @@ static lt_status check_output_path(const lt_session *session, const lt_binding *
     return file ? refuse_to_replace(output, role, lt_file_path(file), error) : LT_OK;
 }
 
+static lt_status create_output(lt_session *session, lt_binding *output, lt_error *error) {
+    LT_TRY(lt_make_parents(output->path, error));
+    LT_TRY(check_output_path(session, output, error));
+    LT_TRY(lt_file_create(&session->open_files, output->path, &output->file, error));
+    session->new_files[session->new_file_count++] = output->file;
+    for (const lt_binding *other = session->bindings + session->input_count; other < output; other++)
+        if (other->file && lt_files_collide(other->file, output->file))
+            return refuse_to_replace(output, "the file of", other->declared.name, error);
+    return LT_OK;
+}
+
 lt_status lt_create_outputs(lt_session *session, lt_error *error) {
     lt_binding *outputs = session->bindings + session->input_count;
-    for (lt_binding *output = outputs; output < outputs + session->output_count; output++) {
-        if (output->to != LT_TO_FILE)
-            continue;
-        LT_TRY(lt_make_parents(output->path, error));
-        LT_TRY(check_output_path(session, output, error));
-        LT_TRY(lt_file_create(&session->open_files, output->path, &output->file, error));
-    }
+    for (lt_binding *output = outputs; output < outputs + session->output_count; output++)
+        if (output->to == LT_TO_FILE)
+            LT_TRY(create_output(session, output, error));
     return LT_OK;
 }
 
@@ -142,21 +149,7 @@ lt_status lt_place_output(lt_session *session, const lt_product *product, lt_sto
 }
 
 lt_status lt_commit_outputs(lt_session *session, lt_error *error) {
-    int count = session->input_count + session->output_count;
-    for (int slot = session->input_count; slot < count; slot++)
-        if (session->bindings[slot].file)
-            LT_TRY(lt_file_stage(session->bindings[slot].file, error));
-    for (int slot = session->input_count; slot < count; slot++) {
-        lt_binding *output = &session->bindings[slot];
-        if (!output->file)
-            continue;
-        /* Only now does it show that two paths are one, as on a file system that ignores case. */
-        const lt_binding *other = binding_at(session, slot, output->path);
-        if (other)
-            return refuse_to_replace(output, "the file of", other->declared.name, error);
-        LT_TRY(lt_file_commit(output->file, error));
-    }
-    return LT_OK;
+    return lt_files_commit(session->new_files, session->new_file_count, error);
 }
 
 void lt_close_files(lt_session *session) {
@@ -167,5 +160,6 @@ void lt_close_files(lt_session *session) {
         session->bindings[slot].file = NULL;
         lt_end_encoding(session, &session->bindings[slot]);
     }
+    session->new_file_count = 0;
     lt_zone_release(&session->open_files);
 }

@@ -106,7 +106,8 @@ static lt_status declare_bindings(lt_session *session, lt_error *error) {
     lt_onnx_outputs(session->model, &session->output_count);
     session->bindings = LT_NEW(&session->zone, lt_binding, session->input_count + session->output_count);
     session->given = LT_NEW(&session->zone, lt_given, session->input_count);
-    if (!session->bindings || !session->given)
+    session->new_files = LT_NEW(&session->zone, lt_file *, session->output_count);
+    if (!session->bindings || !session->given || !session->new_files)
         return lt_out_of_memory(error);
     lt_describe_bindings(session);
     return LT_OK;
@@ -202,7 +203,7 @@ int64_t lt_session_fixed_bytes(const lt_session *session) {
     int count = session->input_count + session->output_count;
     int64_t needed = session->paths.bytes + lt_heap_rounded(1);
     for (const lt_binding *binding = session->bindings; binding < session->bindings + count; binding++)
-        needed += binding->to == LT_TO_FILE ? 4 * (int64_t)strlen(binding->path) + 256 : 0;
+        needed += binding->to == LT_TO_FILE ? 4 * (int64_t)strlen(binding->path) + 512 : 0;
     int64_t allowance = lt_max(FILE_ALLOWANCE, 4 * lt_heap_rounded(1)) + count * FILE_ALLOWANCE_EACH;
     return session->options.reserved_bytes + (session->machine.threads - 1) * lt_thread_resident_bytes() +
            lt_max(allowance, needed) + session->profile_allowance +

@@ -69,6 +69,8 @@ struct lt_session {
     int input_count, output_count;
     lt_binding *bindings; /* by slot: the inputs, then the outputs */
     lt_given *given;      /* the inputs, during a plan or a run */
+    lt_file **new_files;  /* of the outputs, during a run */
+    int new_file_count;
 
     lt_file *spill, *carried_spill;
     int64_t spill_granted; /* the most that a run has found room for */

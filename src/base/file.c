@@ -1,3 +1,4 @@
+/* Opening, reading and writing. new_file.c has the life of a file that is created. */
 #include "base/native_file.h"
 
 #include <inttypes.h>
@@ -5,33 +6,50 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "base/path.h"
+#include "base/native_thread.h"
 
-#define STAGING_NAME_BYTES 48
 #define LARGEST_TRANSFER (1024 * LT_MIB)
+#define LONGEST_TICK_NANOSECONDS 20000000
 
-static lt_file *new_file(lt_zone *zone, const char *path) {
+/* A new file goes to the disk in pieces of this size while the work goes on, which leaves little for its commit. */
+#define WRITE_BACK_BYTES LT_MIB
+
+lt_file *lt_file_new(lt_zone *zone, const char *path, lt_file_role role) {
     lt_file *file = LT_NEW(zone, lt_file, 1);
     if (!file || !(file->path = lt_zone_string(zone, path, strlen(path))))
         return NULL;
     file->handle = LT_CLOSED;
+    file->role = role;
     return file;
 }
 
-static lt_status refuse_entry(const char *path, lt_entry entry, lt_error *error) {
+/* ---- Opening ---- */
+
+/* A write within the same tick of the clock as the last one would leave a file's times as they are. So a file that has
+ * just been written is read only once that tick is over. A time far ahead is another machine's, and is not awaited. */
+static void outwait_tick(const lt_facts *facts) {
+    for (int64_t ahead; (ahead = facts->changed_time - lt_native_file_time()) >= 0 && ahead < LONGEST_TICK_NANOSECONDS;)
+        lt_sleep(250e-6);
+}
+
+static lt_status open_to_read(lt_file *file, lt_error *error) {
+    lt_entry entry = lt_native_open(file) ? lt_native_examine(file, &file->facts) : LT_ENTRY_FAILED;
     if (entry == LT_ENTRY_FAILED)
-        return lt_system_failure(error, path, "open");
-    return lt_fail(error, LT_ERROR_SYSTEM, "%s: cannot open: it is %s", path,
-                   entry == LT_ENTRY_DIRECTORY ? "a directory" : "a pipe or a device, which cannot be read in parts");
+        return lt_system_failure(error, file->path, "open");
+    if (entry != LT_ENTRY_FILE)
+        return lt_fail(error, LT_ERROR_SYSTEM, "%s: cannot open: it is %s", file->path,
+                       entry == LT_ENTRY_DIRECTORY ? "a directory"
+                                                   : "a pipe or a device, which cannot be read in parts");
+    outwait_tick(&file->facts);
+    return LT_OK;
 }
 
 lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error *error) {
     *file = NULL;
-    lt_file *opened = new_file(zone, path);
+    lt_file *opened = lt_file_new(zone, path, LT_FILE_READ);
     if (!opened)
         return lt_out_of_memory(error);
-    lt_entry entry = lt_native_open(opened);
-    lt_status status = entry == LT_ENTRY_FILE ? LT_OK : refuse_entry(path, entry, error);
+    lt_status status = open_to_read(opened, error);
     if (status == LT_OK)
         *file = opened;
     else
@@ -39,81 +57,14 @@ lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error
     return status;
 }
 
-bool lt_path_exists(const char *path) {
-    return lt_native_entry(path) != LT_ENTRY_NONE;
-}
-
-/* ---- New files ---- */
-
-void lt_name_staging(lt_file *file, int64_t process, int attempt) {
-    snprintf(file->staging + file->folder_size, STAGING_NAME_BYTES, ".lowtide-%" PRId64 "-%d-%" PRIxPTR, process,
-             attempt, (uintptr_t)file);
-}
-
-/* The folder is the first `length` bytes of `path`, and the current one if there are none. */
-static lt_status create_in(lt_zone *zone, const char *path, size_t length, bool temporary, lt_file **file,
-                           lt_error *error) {
-    lt_file *created = new_file(zone, path);
-    if (!created || !(created->staging = LT_NEW(zone, char, (int64_t)length + 2 + STAGING_NAME_BYTES)))
-        return lt_out_of_memory(error);
-    memcpy(created->staging, path, length);
-    if (length == 0)
-        created->staging[length++] = '.';
-    if (*lt_path_name(created->staging))
-        created->staging[length++] = '/';
-    created->folder_size = length;
-    if (!lt_native_create(created, temporary))
-        return lt_system_failure(error, path, "create a file");
-    *file = created;
-    return LT_OK;
-}
-
-lt_status lt_file_create(lt_zone *zone, const char *path, lt_file **file, lt_error *error) {
-    *file = NULL;
-    lt_entry existing = lt_native_entry(path);
-    if (existing == LT_ENTRY_FAILED)
-        return lt_system_failure(error, path, "create");
-    if (existing != LT_ENTRY_NONE && existing != LT_ENTRY_FILE)
-        return lt_fail(error, LT_ERROR_SYSTEM, "%s: cannot create: something that is not a file has that name", path);
-    return create_in(zone, path, (size_t)(lt_path_name(path) - path), false, file, error);
-}
-
-lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file, lt_error *error) {
-    *file = NULL;
-    if (!*directory)
-        return lt_fail(error, LT_ERROR_USAGE, "the directory for temporary files has an empty name");
-    return create_in(zone, directory, strlen(directory), true, file, error);
-}
-
-lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error) {
-    return lt_native_reserve(file, bytes) ? LT_OK : lt_system_failure(error, file->path, "write");
-}
-
-lt_status lt_file_sync(const lt_file *file, lt_error *error) {
-    return lt_native_sync(file) ? LT_OK : lt_system_failure(error, file->path, "write");
-}
-
-lt_status lt_file_stage(lt_file *file, lt_error *error) {
-    return file->staged || lt_native_stage(file) ? LT_OK : lt_system_failure(error, file->path, "create");
-}
-
-lt_status lt_file_commit(lt_file *file, lt_error *error) {
-    LT_TRY(lt_file_stage(file, error));
-    if (!lt_native_rename(file))
-        return lt_system_failure(error, file->path, "create");
-    file->staged = false;
-    return LT_OK;
-}
-
-/* ---- Open files ---- */
-
 void lt_file_close(lt_file *file) {
     if (!file || file->handle == LT_CLOSED)
         return;
     lt_native_close(file);
     file->handle = LT_CLOSED;
     if (file->staged)
-        lt_native_unstage(file);
+        lt_native_remove(file->staging);
+    file->staged = false;
 }
 
 const char *lt_file_path(const lt_file *file) {
@@ -121,10 +72,55 @@ const char *lt_file_path(const lt_file *file) {
 }
 
 int64_t lt_file_size(const lt_file *file) {
-    return file->size;
+    return file->facts.size;
 }
 
-lt_status lt_file_read(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error) {
+/* ---- Paths ---- */
+
+bool lt_file_is_at(const lt_file *file, const char *path) {
+    lt_facts named;
+    return lt_native_look_up(path, &named) == LT_ENTRY_FILE && lt_same_file(&named, &file->facts);
+}
+
+bool lt_path_exists(const char *path) {
+    return lt_native_look_up(path, &(lt_facts){0}) != LT_ENTRY_NONE;
+}
+
+lt_path lt_folder_of(const char *path) {
+    lt_path folder;
+    int length = (int)(lt_path_name(path) - path);
+    snprintf(folder.text, sizeof folder.text, "%.*s", length ? length : 2, length ? path : "./");
+    return folder;
+}
+
+/* ---- Reading ---- */
+
+/* Whether something other than a write accounts for a new time of change: the file was renamed, replaced, linked or
+ * given other permissions. */
+static bool was_only_handled(const lt_file *file, const lt_facts *now) {
+    const lt_facts *then = &file->facts;
+    return now->links != then->links || now->mode != then->mode || now->owner != then->owner ||
+           now->group != then->group || !lt_file_is_at(file, file->path);
+}
+
+lt_status lt_file_check_unchanged(const lt_file *file, lt_error *error) {
+    if (file->role != LT_FILE_READ)
+        return LT_OK;
+    const lt_facts *then = &file->facts;
+    lt_facts now;
+    if (lt_native_examine(file, &now) == LT_ENTRY_FAILED)
+        return lt_system_failure(error, file->path, "read");
+    /* The time of change gives away a writer that puts the other time back, as `cp -p` does. */
+    if (now.size == then->size && now.written_time == then->written_time &&
+        (now.changed_time == then->changed_time || was_only_handled(file, &now)))
+        return LT_OK;
+    return lt_fail(error, LT_ERROR_DATA,
+                   "%.700s: the file was %s while it was in use; open it again, and to replace a file that is in use, "
+                   "rename a new one over it",
+                   file->path, now.size < then->size ? "changed and cut short" : "changed");
+}
+
+lt_status lt_file_read_unchecked(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error) {
     for (int64_t done = 0, moved; done < bytes; done += moved) {
         moved = lt_native_read(file, offset + done, (char *)data + done, lt_min(bytes - done, LARGEST_TRANSFER));
         if (moved == 0)
@@ -136,11 +132,30 @@ lt_status lt_file_read(const lt_file *file, int64_t offset, void *data, int64_t 
     return LT_OK;
 }
 
+lt_status lt_file_read(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error) {
+    LT_TRY(lt_file_read_unchecked(file, offset, data, bytes, error));
+    return lt_file_check_unchanged(file, error);
+}
+
+/* ---- Writing ---- */
+
+/* Sends off each piece whose last byte lies in the range that was written. */
+static void start_write_back(const lt_file *file, int64_t offset, int64_t bytes) {
+    int64_t first = offset / WRITE_BACK_BYTES, end = (offset + bytes) / WRITE_BACK_BYTES;
+    if (first < end)
+        lt_native_start_sync(file, first * WRITE_BACK_BYTES, (end - first) * WRITE_BACK_BYTES);
+}
+
 lt_status lt_file_write(const lt_file *file, int64_t offset, const void *data, int64_t bytes, lt_error *error) {
+    /* The system would answer with SIGXFSZ, which ends a program that has not prepared for it. */
+    if (file->role != LT_FILE_READ)
+        LT_TRY(lt_check_size_limit(file->path, offset + bytes, file->size_limit, error));
     for (int64_t done = 0, moved; done < bytes; done += moved) {
         moved = lt_native_write(file, offset + done, (const char *)data + done, lt_min(bytes - done, LARGEST_TRANSFER));
         if (moved < 0)
             return lt_system_failure(error, file->path, "write");
     }
+    if (file->role == LT_FILE_NEW)
+        start_write_back(file, offset, bytes);
     return LT_OK;
 }

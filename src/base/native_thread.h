@@ -26,6 +26,8 @@ typedef struct lt_thread {
 bool lt_thread_start(lt_thread *thread, size_t stack_bytes);
 void lt_thread_join(lt_thread *thread);
 
+void lt_sleep(double seconds);
+
 /* What a worker adds to the process: the part of its stack that it touches, and what the system keeps for it. */
 int64_t lt_thread_resident_bytes(void);
 

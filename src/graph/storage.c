@@ -74,7 +74,7 @@ static lt_status move_run(const mover *m, const int64_t *index, int64_t slices, 
     }
     if (m->writing)
         return lt_file_write(storage->file, storage->offset + offset, data, bytes, error);
-    LT_TRY(lt_file_read(storage->file, storage->offset + offset, data, bytes, error));
+    LT_TRY(lt_file_read_unchecked(storage->file, storage->offset + offset, data, bytes, error));
     if (storage->swap_bytes)
         swap_bytes(data, bytes, transfer->element_bytes);
     return LT_OK;
@@ -129,7 +129,9 @@ static lt_status move(const lt_transfer *transfer, bool writing, lt_error *error
 }
 
 lt_status lt_storage_read(const lt_transfer *transfer, lt_error *error) {
-    return move(transfer, false, error);
+    const lt_storage *storage = transfer->storage;
+    LT_TRY(move(transfer, false, error));
+    return storage->file ? lt_file_check_unchanged(storage->file, error) : LT_OK;
 }
 
 lt_status lt_storage_write(const lt_transfer *transfer, lt_error *error) {

@@ -6,30 +6,99 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
+#if defined(__linux__)
+#include <sys/xattr.h>
+#endif
+
+#if defined(__APPLE__)
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#define FILE_CLOCK CLOCK_REALTIME
+#else
+#define FILE_CLOCK CLOCK_REALTIME_COARSE
+#endif
 
 static int descriptor_of(const lt_file *file) {
     return (int)file->handle;
 }
 
-static lt_entry entry_of(const struct stat *status) {
+/* ---- Facts ---- */
+
+/* Wraps around for a time that is centuries away, and such a time is only ever compared. */
+static int64_t nanoseconds(struct timespec time) {
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+}
+
+static lt_entry describe(const struct stat *status, lt_facts *facts) {
+    *facts = (lt_facts){.device = (uint64_t)status->st_dev,
+                        .number = status->st_ino,
+                        .size = status->st_size,
+                        .written_time = nanoseconds(status->st_mtim),
+                        .changed_time = nanoseconds(status->st_ctim),
+                        .links = (uint32_t)status->st_nlink,
+                        .mode = status->st_mode,
+                        .owner = status->st_uid,
+                        .group = status->st_gid};
     return S_ISREG(status->st_mode) ? LT_ENTRY_FILE : S_ISDIR(status->st_mode) ? LT_ENTRY_DIRECTORY : LT_ENTRY_OTHER;
 }
 
-lt_entry lt_native_entry(const char *path) {
+lt_entry lt_native_look_up(const char *path, lt_facts *facts) {
     struct stat status;
-    return stat(path, &status) == 0 ? entry_of(&status) : errno == ENOENT ? LT_ENTRY_NONE : LT_ENTRY_FAILED;
+    return stat(path, &status) == 0 ? describe(&status, facts) : errno == ENOENT ? LT_ENTRY_NONE : LT_ENTRY_FAILED;
 }
 
-lt_entry lt_native_open(lt_file *file) {
+lt_entry lt_native_examine(const lt_file *file, lt_facts *facts) {
     struct stat status;
-    /* Without O_NONBLOCK, opening a pipe waits for a writer. It means nothing for a regular file. */
-    file->handle = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file->handle == LT_CLOSED || fstat(descriptor_of(file), &status) != 0)
-        return LT_ENTRY_FAILED;
-    file->size = status.st_size;
-    return entry_of(&status);
+    return fstat(descriptor_of(file), &status) == 0 ? describe(&status, facts) : LT_ENTRY_FAILED;
+}
+
+int64_t lt_native_file_time(void) {
+    struct timespec now;
+    clock_gettime(FILE_CLOCK, &now);
+    return nanoseconds(now);
+}
+
+int64_t lt_native_size_limit(void) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < INT64_MAX ? (int64_t)limit.rlim_cur : INT64_MAX;
+}
+
+/* ---- Permissions ---- */
+
+/* On a file with an access control list, the mode's bits for the group are only a mask over the list. Without the list
+ * they would grant the group what was meant for a single user. */
+static bool inherit_access_list(const lt_file *file) {
+#if defined(__linux__)
+    static const char name[] = "system.posix_acl_access";
+    char list[4096];
+    ssize_t bytes = getxattr(file->target, name, list, sizeof list);
+    if (bytes >= 0)
+        return fsetxattr(descriptor_of(file), name, list, (size_t)bytes, 0) == 0;
+    if (errno != ENODATA)
+        return errno == ENOTSUP;
+    fremovexattr(descriptor_of(file), name); /* the folder may have given it one */
+#else
+    (void)file;
+#endif
+    return true;
+}
+
+bool lt_native_inherit(const lt_file *file) {
+    struct stat earlier;
+    if (stat(file->target, &earlier) != 0 || !S_ISREG(earlier.st_mode))
+        return true;
+    int descriptor = descriptor_of(file);
+    mode_t mode = earlier.st_mode & 0777;
+    /* Only root may keep another's ownership. A group that cannot be kept gets no more than everyone had. */
+    bool same_group =
+        fchown(descriptor, earlier.st_uid, earlier.st_gid) == 0 || fchown(descriptor, (uid_t)-1, earlier.st_gid) == 0;
+    if (!same_group || !inherit_access_list(file))
+        mode &= ~(mode_t)070 | (mode & 07) << 3;
+    return fchmod(descriptor, mode) == 0 || errno == EPERM || errno == ENOTSUP || errno == ENOSYS; /* as on FAT */
 }
 
 /* ---- New files ---- */
@@ -52,13 +121,9 @@ static bool stage(lt_file *file, mode_t mode) {
     return file->staged;
 }
 
-void lt_native_unstage(lt_file *file) {
-    unlink(file->staging);
-    file->staged = false;
-}
-
-bool lt_native_create(lt_file *file, bool temporary) {
-    mode_t mode = temporary ? 0600 : 0666;
+bool lt_native_create(lt_file *file) {
+    bool temporary = file->role == LT_FILE_TEMPORARY;
+    mode_t mode = temporary || lt_path_exists(file->target) ? 0600 : 0666;
     /* A file without a name vanishes even when the process is killed. Naming it later needs /proc, and a hard link,
      * which Android denies to apps. */
 #if defined(O_TMPFILE) && !defined(__ANDROID__)
@@ -67,8 +132,11 @@ bool lt_native_create(lt_file *file, bool temporary) {
 #endif
     if (file->handle == LT_CLOSED && !stage(file, mode))
         return false;
-    if (temporary && file->staged)
-        lt_native_unstage(file);
+    if (!temporary)
+        return lt_native_inherit(file);
+    if (file->staged)
+        lt_native_remove(file->staging);
+    file->staged = false;
     return true;
 }
 
@@ -81,32 +149,69 @@ bool lt_native_reserve(const lt_file *file, int64_t bytes) {
 #endif
 }
 
-bool lt_native_sync(const lt_file *file) {
-#if defined(F_FULLFSYNC) /* Darwin's fsync stops at the drive's cache */
-    if (fcntl(descriptor_of(file), F_FULLFSYNC) == 0)
-        return true;
-#endif
-    return fsync(descriptor_of(file)) == 0 || errno == EINVAL;
-}
-
 bool lt_native_stage(lt_file *file) {
     return stage(file, 0);
 }
 
-bool lt_native_rename(const lt_file *file) {
-    return rename(file->staging, file->path) == 0;
+bool lt_native_rename(const char *from, const char *to) {
+    return rename(from, to) == 0;
+}
+
+void lt_native_remove(const char *path) {
+    unlink(path);
+}
+
+/* ---- Syncing ---- */
+
+void lt_native_start_sync(const lt_file *file, int64_t offset, int64_t bytes) {
+#if defined(__linux__) && !defined(__ANDROID__)
+    sync_file_range(descriptor_of(file), offset, bytes, SYNC_FILE_RANGE_WRITE);
+#else
+    (void)file, (void)offset, (void)bytes;
+#endif
+}
+
+static bool sync_descriptor(int descriptor) {
+#if defined(F_FULLFSYNC) /* Darwin's fsync stops at the drive's cache */
+    if (fcntl(descriptor, F_FULLFSYNC) == 0)
+        return true;
+#endif
+    int result;
+    do
+        result = fsync(descriptor);
+    while (result != 0 && errno == EINTR);
+    return result == 0 || errno == EINVAL || errno == ENOTSUP; /* the file system has nothing to sync */
+}
+
+bool lt_native_sync(const lt_file *file) {
+    if (!sync_descriptor(descriptor_of(file)))
+        return false;
+    /* Closing any descriptor makes a network file system report, and the file's own is still needed to name it. */
+    int copy = fcntl(descriptor_of(file), F_DUPFD_CLOEXEC, 0);
+    return copy >= 0 && (close(copy) == 0 || errno == EINTR);
+}
+
+bool lt_native_sync_folder(const char *folder) {
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0)
+        return errno == EACCES; /* a folder that may be written but not read cannot be synced by anyone */
+    bool synced = sync_descriptor(descriptor);
+    int cause = errno;
+    close(descriptor);
+    errno = cause;
+    return synced;
 }
 
 /* ---- Open files ---- */
 
-void lt_native_close(const lt_file *file) {
-    close(descriptor_of(file));
+bool lt_native_open(lt_file *file) {
+    /* Without O_NONBLOCK, opening a pipe waits for a writer. It means nothing for a regular file. */
+    file->handle = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return file->handle != LT_CLOSED;
 }
 
-bool lt_file_is_at(const lt_file *file, const char *path) {
-    struct stat named, opened;
-    return stat(path, &named) == 0 && fstat(descriptor_of(file), &opened) == 0 && named.st_dev == opened.st_dev &&
-           named.st_ino == opened.st_ino;
+void lt_native_close(const lt_file *file) {
+    close(descriptor_of(file));
 }
 
 int64_t lt_native_read(const lt_file *file, int64_t offset, void *data, int64_t bytes) {

@@ -30,6 +30,12 @@ void lt_thread_join(lt_thread *thread) {
     pthread_join(thread->handle, NULL);
 }
 
+void lt_sleep(double seconds) {
+    struct timespec time = {.tv_sec = (time_t)seconds};
+    time.tv_nsec = (long)((seconds - (double)time.tv_sec) * 1e9);
+    nanosleep(&time, NULL);
+}
+
 int64_t lt_thread_resident_bytes(void) {
     return 64 * LT_KIB;
 }

@@ -2,10 +2,15 @@
  * out when the handle closes, however the process ends. Committing takes the mark off. */
 #include "base/native_file.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/integers.h"
 #include "base/windows/wide.h"
+
+#include <aclapi.h>
+
+#define TICKS_BEFORE_1970 UINT64_C(116444736000000000)
 
 static HANDLE handle_of(const lt_file *file) {
     return (HANDLE)file->handle;
@@ -25,29 +30,85 @@ static HANDLE open_existing(const char *path, DWORD access) {
     return open_path(path, access, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
 }
 
-static lt_entry entry_of(HANDLE handle, int64_t *size) {
-    BY_HANDLE_FILE_INFORMATION facts;
-    if (GetFileType(handle) != FILE_TYPE_DISK)
-        return LT_ENTRY_OTHER;
-    if (!GetFileInformationByHandle(handle, &facts))
-        return LT_ENTRY_FAILED;
-    *size = (int64_t)facts.nFileSizeHigh << 32 | facts.nFileSizeLow;
-    return facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? LT_ENTRY_DIRECTORY : LT_ENTRY_FILE;
+/* ---- Facts ---- */
+
+static int64_t nanoseconds(uint64_t ticks) {
+    return (int64_t)((ticks - TICKS_BEFORE_1970) * 100);
 }
 
-lt_entry lt_native_entry(const char *path) {
+static lt_entry describe(HANDLE handle, lt_facts *facts) {
+    BY_HANDLE_FILE_INFORMATION file;
+    FILE_BASIC_INFO times;
+    if (GetFileType(handle) != FILE_TYPE_DISK)
+        return LT_ENTRY_OTHER;
+    if (!GetFileInformationByHandle(handle, &file) ||
+        !GetFileInformationByHandleEx(handle, FileBasicInfo, &times, sizeof times))
+        return LT_ENTRY_FAILED;
+    *facts = (lt_facts){.device = file.dwVolumeSerialNumber,
+                        .number = (uint64_t)file.nFileIndexHigh << 32 | file.nFileIndexLow,
+                        .size = (int64_t)file.nFileSizeHigh << 32 | file.nFileSizeLow,
+                        .written_time = nanoseconds((uint64_t)times.LastWriteTime.QuadPart),
+                        .changed_time = nanoseconds((uint64_t)times.ChangeTime.QuadPart),
+                        .links = file.nNumberOfLinks,
+                        .mode = file.dwFileAttributes};
+    return file.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? LT_ENTRY_DIRECTORY : LT_ENTRY_FILE;
+}
+
+lt_entry lt_native_look_up(const char *path, lt_facts *facts) {
     HANDLE handle = open_existing(path, FILE_READ_ATTRIBUTES);
     if (handle == INVALID_HANDLE_VALUE)
         return GetLastError() == ERROR_FILE_NOT_FOUND || GetLastError() == ERROR_PATH_NOT_FOUND ? LT_ENTRY_NONE
                                                                                                 : LT_ENTRY_FAILED;
-    lt_entry entry = entry_of(handle, &(int64_t){0});
+    lt_entry entry = describe(handle, facts);
     CloseHandle(handle);
     return entry;
 }
 
-lt_entry lt_native_open(lt_file *file) {
-    file->handle = (intptr_t)open_existing(file->path, GENERIC_READ);
-    return file->handle == LT_CLOSED ? LT_ENTRY_FAILED : entry_of(handle_of(file), &file->size);
+lt_entry lt_native_examine(const lt_file *file, lt_facts *facts) {
+    return describe(handle_of(file), facts);
+}
+
+int64_t lt_native_file_time(void) {
+    FILETIME now;
+    GetSystemTimeAsFileTime(&now);
+    return nanoseconds((uint64_t)now.dwHighDateTime << 32 | now.dwLowDateTime);
+}
+
+int64_t lt_native_size_limit(void) {
+    return INT64_MAX;
+}
+
+/* ---- Paths ---- */
+
+/* Where an open file lies, with every link resolved. */
+static bool find_path(HANDLE handle, lt_path *path) {
+    lt_wide_path wide;
+    DWORD length = GetFinalPathNameByHandleW(handle, wide.text, LT_COUNT(wide.text), 0);
+    if (length >= LT_COUNT(wide.text))
+        SetLastError(ERROR_FILENAME_EXCED_RANGE);
+    return length > 0 && length < LT_COUNT(wide.text) &&
+           WideCharToMultiByte(CP_UTF8, 0, wide.text, -1, path->text, sizeof path->text, NULL, NULL) > 0;
+}
+
+bool lt_real_path(const char *path, lt_path *real) {
+    HANDLE handle = open_existing(path, FILE_READ_ATTRIBUTES);
+    if (handle == INVALID_HANDLE_VALUE)
+        return false;
+    bool found = find_path(handle, real);
+    CloseHandle(handle);
+    return found;
+}
+
+/* Windows finds a link's target only by opening it, so a link that leads nowhere is a failure. */
+bool lt_follow_links(const char *path, lt_path *target) {
+    lt_wide_path wide;
+    if (!lt_widen_path(path, &wide))
+        return false;
+    DWORD attributes = GetFileAttributesW(wide.text);
+    if (attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_REPARSE_POINT)
+        return lt_real_path(path, target);
+    snprintf(target->text, sizeof target->text, "%s", path);
+    return true;
 }
 
 /* ---- New files ---- */
@@ -57,18 +118,38 @@ static bool mark_for_deletion(const lt_file *file, bool marked) {
     return SetFileInformationByHandle(handle_of(file), FileDispositionInfo, &disposition, sizeof disposition);
 }
 
-bool lt_native_create(lt_file *file, bool temporary) {
+/* A file system without access lists has none to keep, and fails these calls. */
+bool lt_native_inherit(const lt_file *file) {
+    HANDLE earlier = open_existing(file->target, READ_CONTROL);
+    if (earlier == INVALID_HANDLE_VALUE)
+        return true;
+    ACL *list;
+    PSECURITY_DESCRIPTOR security;
+    if (GetSecurityInfo(earlier, SE_FILE_OBJECT, DACL_SECURITY_INFORMATION, NULL, NULL, &list, NULL, &security) == 0) {
+        SECURITY_DESCRIPTOR_CONTROL control = 0;
+        GetSecurityDescriptorControl(security, &control, &(DWORD){0});
+        DWORD kind = control & SE_DACL_PROTECTED ? PROTECTED_DACL_SECURITY_INFORMATION : 0;
+        SetSecurityInfo(handle_of(file), SE_FILE_OBJECT, DACL_SECURITY_INFORMATION | kind, NULL, NULL, list, NULL);
+        LocalFree(security);
+    }
+    CloseHandle(earlier);
+    return true;
+}
+
+bool lt_native_create(lt_file *file) {
+    bool temporary = file->role == LT_FILE_TEMPORARY;
+    DWORD access = GENERIC_READ | GENERIC_WRITE | DELETE | WRITE_DAC;
     DWORD flags = temporary ? FILE_FLAG_DELETE_ON_CLOSE | FILE_ATTRIBUTE_HIDDEN : FILE_ATTRIBUTE_NORMAL;
     for (int attempt = 0; attempt < LT_STAGING_ATTEMPTS && file->handle == LT_CLOSED; attempt++) {
         lt_name_staging(file, GetCurrentProcessId(), attempt);
-        file->handle = (intptr_t)open_path(file->staging, GENERIC_READ | GENERIC_WRITE | DELETE, CREATE_NEW, flags);
+        file->handle = (intptr_t)open_path(file->staging, access, CREATE_NEW, flags);
         if (file->handle == LT_CLOSED && GetLastError() != ERROR_FILE_EXISTS)
             break;
     }
     if (file->handle == LT_CLOSED)
         return false;
     file->staged = !temporary && !mark_for_deletion(file, true);
-    return true;
+    return temporary || lt_native_inherit(file);
 }
 
 bool lt_native_reserve(const lt_file *file, int64_t bytes) {
@@ -82,6 +163,16 @@ bool lt_native_reserve(const lt_file *file, int64_t bytes) {
     return cause != ERROR_DISK_FULL && cause != ERROR_FILE_TOO_LARGE && cause != ERROR_HANDLE_DISK_FULL;
 }
 
+void lt_native_start_sync(const lt_file *file, int64_t offset, int64_t bytes) {
+    (void)file, (void)offset, (void)bytes;
+}
+
+/* A rename is written through, so nothing is left to sync. */
+bool lt_native_sync_folder(const char *folder) {
+    (void)folder;
+    return true;
+}
+
 bool lt_native_sync(const lt_file *file) {
     return FlushFileBuffers(handle_of(file)) || GetLastError() == ERROR_INVALID_FUNCTION;
 }
@@ -91,34 +182,27 @@ bool lt_native_stage(lt_file *file) {
     return file->staged;
 }
 
-void lt_native_unstage(lt_file *file) {
-    lt_wide_path hidden;
-    if (lt_widen_path(file->staging, &hidden))
-        DeleteFileW(hidden.text);
-    file->staged = false;
+void lt_native_remove(const char *path) {
+    lt_wide_path wide;
+    if (lt_widen_path(path, &wide))
+        DeleteFileW(wide.text);
 }
 
-bool lt_native_rename(const lt_file *file) {
-    lt_wide_path from, to;
-    return lt_widen_path(file->staging, &from) && lt_widen_path(file->path, &to) &&
-           MoveFileExW(from.text, to.text, MOVEFILE_REPLACE_EXISTING);
+bool lt_native_rename(const char *from, const char *to) {
+    lt_wide_path wide_from, wide_to;
+    return lt_widen_path(from, &wide_from) && lt_widen_path(to, &wide_to) &&
+           MoveFileExW(wide_from.text, wide_to.text, MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH);
 }
 
 /* ---- Open files ---- */
 
-void lt_native_close(const lt_file *file) {
-    CloseHandle(handle_of(file));
+bool lt_native_open(lt_file *file) {
+    file->handle = (intptr_t)open_existing(file->path, GENERIC_READ);
+    return file->handle != LT_CLOSED;
 }
 
-bool lt_file_is_at(const lt_file *file, const char *path) {
-    HANDLE handle = open_existing(path, FILE_READ_ATTRIBUTES);
-    if (handle == INVALID_HANDLE_VALUE)
-        return false;
-    BY_HANDLE_FILE_INFORMATION named, opened;
-    bool known = GetFileInformationByHandle(handle, &named) && GetFileInformationByHandle(handle_of(file), &opened);
-    CloseHandle(handle);
-    return known && named.dwVolumeSerialNumber == opened.dwVolumeSerialNumber &&
-           named.nFileIndexHigh == opened.nFileIndexHigh && named.nFileIndexLow == opened.nFileIndexLow;
+void lt_native_close(const lt_file *file) {
+    CloseHandle(handle_of(file));
 }
 
 static OVERLAPPED position(int64_t offset) {

@@ -32,6 +32,10 @@ int64_t lt_thread_resident_bytes(void) {
     return 128 * LT_KIB + (under_wine ? LT_MIB : 0);
 }
 
+void lt_sleep(double seconds) {
+    Sleep((DWORD)(seconds * 1000) + 1);
+}
+
 void lt_lock_init(lt_lock *lock) {
     InitializeSRWLock((SRWLOCK *)lock);
 }

@@ -1,0 +1,223 @@
+/* The life of a file that is created: without a name while it is written, then under a hidden one, then in its place.
+ */
+#include "base/native_file.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define STAGING_NAME_BYTES 56
+#define EARLIER_SUFFIX "-earlier"
+
+/* ---- Creating ---- */
+
+void lt_name_staging(lt_file *file, int64_t process, int attempt) {
+    snprintf(file->staging + file->folder_size, STAGING_NAME_BYTES, ".lowtide-%" PRId64 "-%d-%" PRIxPTR, process,
+             attempt, (uintptr_t)file);
+}
+
+static lt_status open_in(lt_zone *zone, const char *folder, lt_file *file, lt_error *error) {
+    size_t length = strlen(folder);
+    if (!(file->staging = LT_NEW(zone, char, (int64_t)length + 1 + STAGING_NAME_BYTES)))
+        return lt_out_of_memory(error);
+    memcpy(file->staging, folder, length + 1);
+    if (*lt_path_name(folder))
+        file->staging[length++] = '/';
+    file->folder_size = length;
+    file->size_limit = lt_native_size_limit();
+    if (lt_native_look_up(file->staging, &file->folder) != LT_ENTRY_DIRECTORY || !lt_native_create(file) ||
+        lt_native_examine(file, &file->facts) == LT_ENTRY_FAILED)
+        return lt_system_failure(error, file->path, "create a file");
+    return LT_OK;
+}
+
+static lt_status create_in(lt_zone *zone, const char *folder, lt_file *created, lt_file **file, lt_error *error) {
+    lt_status status = open_in(zone, folder, created, error);
+    if (status == LT_OK)
+        *file = created;
+    else
+        lt_file_close(created);
+    return status;
+}
+
+/* Sets `exists` if there is a file to replace. */
+static lt_status check_replaceable(const char *path, bool *exists, lt_error *error) {
+    lt_entry entry = lt_native_look_up(path, &(lt_facts){0});
+    *exists = entry == LT_ENTRY_FILE;
+    if (entry == LT_ENTRY_FAILED)
+        return lt_system_failure(error, path, "create");
+    if (entry != LT_ENTRY_NONE && entry != LT_ENTRY_FILE)
+        return lt_fail(error, LT_ERROR_SYSTEM, "%s: cannot create: something that is not a file has that name", path);
+    return LT_OK;
+}
+
+lt_status lt_file_create(lt_zone *zone, const char *path, lt_file **file, lt_error *error) {
+    *file = NULL;
+    lt_path target;
+    LT_TRY(check_replaceable(path, &(bool){0}, error));
+    if (!lt_follow_links(path, &target))
+        return lt_system_failure(error, path, "create");
+    lt_file *created = lt_file_new(zone, path, LT_FILE_NEW);
+    if (created)
+        created->target =
+            strcmp(path, target.text) == 0 ? created->path : lt_zone_string(zone, target.text, strlen(target.text));
+    if (!created || !created->target)
+        return lt_out_of_memory(error);
+    return create_in(zone, lt_folder_of(created->target).text, created, file, error);
+}
+
+lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file, lt_error *error) {
+    *file = NULL;
+    if (!*directory)
+        return lt_fail(error, LT_ERROR_USAGE, "the directory for temporary files has an empty name");
+    lt_file *created = lt_file_new(zone, directory, LT_FILE_TEMPORARY);
+    return created ? create_in(zone, directory, created, file, error) : lt_out_of_memory(error);
+}
+
+lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error) {
+    LT_TRY(lt_check_size_limit(file->path, bytes, file->size_limit, error));
+    return lt_native_reserve(file, bytes) ? LT_OK : lt_system_failure(error, file->path, "write");
+}
+
+bool lt_files_collide(const lt_file *a, const lt_file *b) {
+    return lt_same_file(&a->folder, &b->folder) && lt_paths_alike(lt_path_name(a->target), lt_path_name(b->target));
+}
+
+/* ---- Taking turns with other commits ---- */
+
+static bool is_first_in_its_folder(lt_file *const *files, int index) {
+    for (int i = 0; i < index; i++)
+        if (lt_same_file(&files[i]->folder, &files[index]->folder))
+            return false;
+    return true;
+}
+
+static void end_turn(lt_file *const *files, int count) {
+    for (int i = 0; i < count; i++)
+        lt_claim_release(&files[i]->turn);
+}
+
+/* Holds no folder while it waits for another, so that two commits never wait for each other. */
+static lt_status await_turn(lt_file *const *files, int count, lt_error *error) {
+    for (int i = 0; i < count;) {
+        lt_claim_outcome outcome =
+            is_first_in_its_folder(files, i)
+                ? lt_native_claim(lt_folder_of(files[i]->target).text, LT_FOLDER_KEY, &files[i]->turn)
+                : LT_CLAIM_MADE;
+        if (outcome == LT_CLAIM_FAILED)
+            return lt_system_failure(error, files[i]->path, "lock its folder");
+        if (outcome == LT_CLAIM_BUSY) {
+            end_turn(files, i);
+            lt_back_off();
+        }
+        i = outcome == LT_CLAIM_BUSY ? 0 : i + 1;
+    }
+    return LT_OK;
+}
+
+/* ---- Renaming ---- */
+
+static lt_path earlier_name(const lt_file *file) {
+    lt_path name;
+    snprintf(name.text, sizeof name.text, "%s" EARLIER_SUFFIX, file->staging);
+    return name;
+}
+
+static lt_status displace_earlier(lt_file *file, lt_error *error) {
+    bool exists;
+    LT_TRY(check_replaceable(file->target, &exists, error));
+    if (exists && !lt_native_rename(file->target, earlier_name(file).text))
+        return lt_system_failure(error, file->path, "create");
+    file->displaced = exists;
+    return LT_OK;
+}
+
+static lt_status put_in_place(lt_file *file, lt_error *error) {
+    if (!lt_native_rename(file->staging, file->target))
+        return lt_system_failure(error, file->path, "create");
+    file->staged = false;
+    return LT_OK;
+}
+
+/* Some file systems take two spellings for one name, which shows only once a file has that name. */
+static lt_status check_name_is_free(lt_file *const *files, int index, lt_error *error) {
+    lt_facts found;
+    if (lt_native_look_up(files[index]->target, &found) != LT_ENTRY_FILE)
+        return LT_OK;
+    for (int i = 0; i < index; i++)
+        if (lt_same_file(&found, &files[i]->facts))
+            return lt_fail(error, LT_ERROR_USAGE, "%.400s: that would replace %.400s; write it somewhere else",
+                           files[index]->path, files[i]->path);
+    return LT_OK;
+}
+
+/* No system renames several files in one step. All the earlier files leave before the first new one comes, so a
+ * process that dies in between leaves files missing, which is noticed, and never a mixture, which is not. */
+static lt_status exchange(lt_file *const *files, int count, lt_error *error) {
+    for (int i = 0; i < count; i++)
+        LT_TRY(displace_earlier(files[i], error));
+    for (int i = 0; i < count; i++) {
+        LT_TRY(check_name_is_free(files, i, error));
+        LT_TRY(put_in_place(files[i], error));
+    }
+    return LT_OK;
+}
+
+static void undo_exchange(lt_file *const *files, int count, lt_error *error) {
+    for (int i = 0; i < count; i++)
+        if (!files[i]->staged)
+            lt_native_remove(files[i]->target);
+    for (int i = 0; i < count; i++) {
+        lt_path earlier = earlier_name(files[i]);
+        if (files[i]->displaced && !lt_native_rename(earlier.text, files[i]->target) && error) {
+            size_t length = strlen(error->message);
+            snprintf(error->message + length, sizeof error->message - length, "; the earlier %.200s is now %.300s",
+                     files[i]->path, earlier.text);
+        }
+        files[i]->displaced = false;
+    }
+}
+
+static lt_status rename_all(lt_file *const *files, int count, lt_error *error) {
+    if (count == 1)
+        return put_in_place(files[0], error);
+    lt_status status = await_turn(files, count, error);
+    if (status == LT_OK)
+        status = exchange(files, count, error);
+    if (status != LT_OK)
+        undo_exchange(files, count, error);
+    end_turn(files, count);
+    for (int i = 0; i < count; i++)
+        if (files[i]->displaced)
+            lt_native_remove(earlier_name(files[i]).text);
+    return status;
+}
+
+/* ---- Committing ---- */
+
+lt_status lt_file_sync(const lt_file *file, lt_error *error) {
+    /* The earlier file's permissions may have changed since this one was created. */
+    return lt_native_inherit(file) && lt_native_sync(file) ? LT_OK : lt_system_failure(error, file->path, "write");
+}
+
+lt_status lt_file_stage(lt_file *file, lt_error *error) {
+    return file->staged || lt_native_stage(file) ? LT_OK : lt_system_failure(error, file->path, "create");
+}
+
+lt_status lt_files_commit(lt_file *const *files, int count, lt_error *error) {
+    for (int i = 0; i < count; i++)
+        lt_native_start_sync(files[i], 0, 0);
+    for (int i = 0; i < count; i++)
+        LT_TRY(lt_file_sync(files[i], error));
+    for (int i = 0; i < count; i++)
+        LT_TRY(lt_file_stage(files[i], error));
+    LT_TRY(rename_all(files, count, error));
+    for (int i = 0; i < count; i++)
+        if (is_first_in_its_folder(files, i) && !lt_native_sync_folder(lt_folder_of(files[i]->target).text))
+            return lt_system_failure(error, files[i]->path, "sync its folder, so a loss of power may undo the writing");
+    return LT_OK;
+}
+
+lt_status lt_file_commit(lt_file *file, lt_error *error) {
+    return lt_files_commit(&file, 1, error);
+}

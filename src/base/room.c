@@ -1,0 +1,75 @@
+#include "base/room.h"
+
+#include <stdio.h>
+
+#include "base/integers.h"
+#include "base/native_file.h"
+#include "base/system.h"
+
+#define DISKS_AT_ONCE 16
+
+/* What the files so far need of one disk. */
+typedef struct demand {
+    uint64_t device;
+    int64_t bytes, free_bytes;
+} demand;
+
+typedef struct ledger {
+    demand disks[DISKS_AT_ONCE];
+    int count;
+} ledger;
+
+static double in_mib(int64_t bytes) {
+    return (double)bytes / LT_MIB;
+}
+
+/* Finds the demand on the disk that `path` lies on, or starts it. */
+static lt_status find_demand(ledger *all, const char *path, demand **found, lt_error *error) {
+    lt_path folder;
+    lt_facts facts;
+    if (!lt_follow_links(path, &folder))
+        return lt_system_failure(error, path, "create");
+    if (lt_native_look_up(folder.text, &facts) != LT_ENTRY_DIRECTORY) {
+        folder = lt_folder_of(folder.text);
+        if (lt_native_look_up(folder.text, &facts) != LT_ENTRY_DIRECTORY)
+            return lt_system_failure(error, path, "create");
+    }
+    for (*found = all->disks; *found < all->disks + all->count; ++*found)
+        if ((*found)->device == facts.device)
+            return LT_OK;
+    lt_disk disk;
+    LT_TRY(lt_disk_of(folder.text, &disk, error));
+    all->count = (int)lt_min(all->count + 1, DISKS_AT_ONCE);
+    *found = &all->disks[all->count - 1];
+    **found = (demand){.device = facts.device, .free_bytes = disk.free_bytes};
+    return LT_OK;
+}
+
+lt_status lt_check_size_limit(const char *path, int64_t bytes, int64_t limit, lt_error *error) {
+    if (bytes <= limit)
+        return LT_OK;
+    return lt_fail(
+        error, LT_ERROR_SYSTEM,
+        "%.700s: cannot write: File too large: it needs %.2f MiB, and the limit on a file's size (ulimit -f) "
+        "is %.2f MiB",
+        path, in_mib(bytes), in_mib(limit));
+}
+
+lt_status lt_check_room(const lt_planned_file *files, int count, lt_error *error) {
+    ledger all = {0};
+    int64_t limit = lt_native_size_limit();
+    for (const lt_planned_file *file = files; file < files + count; file++) {
+        int64_t more = file->bytes - file->taken_bytes;
+        if (more <= 0)
+            continue;
+        demand *disk = NULL;
+        LT_TRY(lt_check_size_limit(file->path, file->bytes, limit, error));
+        LT_TRY(find_demand(&all, file->path, &disk, error));
+        disk->bytes += more;
+        if (disk->bytes > disk->free_bytes)
+            return lt_fail(error, LT_ERROR_SYSTEM,
+                           "%.700s: not enough space: %.1f MiB are to be written to its disk, and %.1f are free",
+                           file->path, in_mib(disk->bytes), in_mib(disk->free_bytes));
+    }
+    return LT_OK;
+}
