@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
 
-import torch
 from opinfo_cases import VARIANTS
 from opinfo_differences import DIFFERENCES, PARTLY_REFUSED
 from opinfo_judge import Reference, Results, fresh, gradients_of
