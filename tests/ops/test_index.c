@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "ops/index.h"
+#include "ops/range_check.h"
 #include "support/fixture.h"
 #include "support/random_cases.h"
 #include "support/region_check.h"
@@ -155,6 +156,34 @@ static void an_index_out_of_range_fails_the_run(void **state) {
     }
 }
 
+static void a_range_check_copies_what_lies_in_its_range(void **state) {
+    fixture *f = *state;
+    const lt_dtype dtypes[] = {LT_I64, LT_F32, LT_F64};
+    for (int i = 0; i < case_count(60); i++) {
+        int axis;
+        lt_shape shape = small_shape(f, &axis);
+        check(f, lt_range_check(&f->graph, any_literal(f, dtypes[i % 3], &shape, 3), -3, 3, "the value"), 0);
+    }
+}
+
+static void a_range_check_names_what_lies_outside(void **state) {
+    fixture *f = *state;
+    lt_graph *graph = &f->graph;
+    const struct {
+        lt_dtype dtype;
+        double value;
+        const char *message;
+    } cases[] = {{LT_I64, -1, "the label -1 is out of range: it must be from 0 to 2"},
+                 {LT_I64, 3, "the label 3 is"},
+                 {LT_F32, 2.25, "the label 2.25 is"},
+                 {LT_F64, NAN, "is out of range"}};
+    for (int i = 0; i < LT_COUNT(cases); i++) {
+        lt_node *x = literal_of(graph, cases[i].dtype, SHAPE(2, 2), (double[]){0, 2, 1, cases[i].value});
+        assert_run_fails(graph, lt_range_check(graph, x, 0, 2, "the label"), cases[i].message);
+    }
+    assert_not_built(graph, lt_range_check(graph, any_literal(f, LT_I32, SHAPE(2), 1), 0, 1, ""), "not int32");
+}
+
 static void builders_refuse_nonsense(void **state) {
     fixture *f = *state;
     lt_graph *graph = &f->graph;
@@ -182,6 +211,8 @@ int main(void) {
         graph_test(sums),
         graph_test(finds_true_positions),
         graph_test(an_index_out_of_range_fails_the_run),
+        graph_test(a_range_check_copies_what_lies_in_its_range),
+        graph_test(a_range_check_names_what_lies_outside),
         graph_test(builders_refuse_nonsense),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

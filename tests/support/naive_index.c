@@ -25,6 +25,10 @@ void naive_gather(const lt_node *node, double *const *values, double *out) {
     }
 }
 
+void naive_range_check(const lt_node *node, double *const *values, double *out) {
+    naive_reshape(node, values, out);
+}
+
 static double combined(lt_combine combine, double a, double b) {
     switch (combine) {
     case LT_COMBINE_ADD:

@@ -89,6 +89,7 @@ CASES = {
     ),
     "extremes": lambda: (function(lambda x: extremes(x.tanh())), LINES),
     "gather": lambda: (function(lambda x, index: x.tanh()[:, :, index].sin()), LINES, rows(15000, 20001) - 9000),
+    "labels": lambda: (function(lambda x, label: F.nll_loss(x.tanh(), label)), LINES, rows(40002, 8).view(2, -1)),
     "order": lambda: (chain(lambda x: x.cumsum(3).topk(70, 3).values), IMAGES),
     "roi_align": lambda: (
         function(lambda x, chosen: roi_align(x.tanh(), chosen.detach(), (7, 5), 0.5, 2, aligned=True).sin()),

@@ -1,7 +1,13 @@
 /* The operators that are about the graph itself: constants, branches and calls. */
 #include "formats/onnx/driver.h"
+#include "formats/onnx/operators/assignment.h"
 #include "ops/copy.h"
 #include "ops/map.h"
+#include "ops/range_check.h"
+
+/* Attributes of an Identity: the lowest and highest value that it lets through, and what the error calls a value. */
+#define BOUNDS "__bounds"
+#define SUBJECT "__subject"
 
 static lt_node *list_constant(lt_operation *op, lt_dtype dtype, const void *values, int count) {
     lt_storage storage = {.memory = (void *)values};
@@ -27,9 +33,21 @@ static void lower_constant(lt_operation *op) {
     op->outputs[0] = constant_of(op);
 }
 
+/* Expanded indices are checked before they are expanded, so that a gather or scatter still moves whole slices. */
+static lt_node *within_bounds(lt_operation *op, lt_node *x) {
+    int count;
+    const int64_t *bounds = lt_attr_ints(op, BOUNDS, &count);
+    if (count != 2)
+        return lt_refuse(op, "attribute '" BOUNDS "' has %d values, but must have 2", count);
+    const char *subject = lt_attr_string(op, SUBJECT, "the value");
+    lt_node *checked = lt_range_check(op->graph, lt_unexpanded(op->graph, x, -1), bounds[0], bounds[1], subject);
+    return lt_broadcast(op->graph, checked, &x->shape);
+}
+
 static void lower_identity(lt_operation *op) {
+    lt_node *x = lt_attr_present(op, BOUNDS) ? within_bounds(op, op->inputs[0]) : op->inputs[0];
     bool detaches = lt_trains(op) && lt_attr_present(op, LT_ONNX_STOP_GRADIENT);
-    op->outputs[0] = detaches ? lt_detach(op->graph, op->inputs[0]) : op->inputs[0];
+    op->outputs[0] = detaches ? lt_detach(op->graph, x) : x;
 }
 
 static void return_outputs(lt_attempt *attempt, lt_frame *frame) {
@@ -119,7 +137,8 @@ const lt_operator *lt_driver_operator_at(int index) {
     static const lt_operator operators[] = {
         {"Constant", 1, LT_ANY_COUNT, 0, 0, lower_constant, 0, "no strings or sparse tensors"},
         {"Identity", 1, LT_ANY_COUNT, 1, 1, lower_identity, 0,
-         "With an attribute `" LT_ONNX_STOP_GRADIENT "`, it passes no gradient."},
+         "With an attribute `" LT_ONNX_STOP_GRADIENT "`, it passes no gradient. With `" BOUNDS
+         "`, a value outside them fails the run."},
         {"If", 1, LT_ANY_COUNT, 1, 1, lower_if, 0, NULL},
         {"Loop", 1, LT_ANY_COUNT, 0, LT_ANY_COUNT, lt_lower_loop, 0, "unrolled; no sequences"},
     };

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
 from lowtide.torch.operators.builder import Builder, Operand, Value
+from lowtide.torch.operators.intrinsics import checked
 from lowtide.torch.operators.table import translates
 
 
@@ -40,22 +42,26 @@ def copy(g: Builder, target: Value, source: Operand, *_: Any) -> str:
     return g.expand(source, target.shape)
 
 
-def _progression(g: Builder, start: float, step: float) -> str:
-    exact = torch.int64 if isinstance(start, int) and isinstance(step, int) else torch.float64
-    steps = g.op("Mul", g.op("Cast", g.count(g.shape[0]), to=exact), g.number(step, exact))
-    return g.op("Cast", g.op("Add", steps, g.number(start, exact)), to=g.dtype)
+def _computed_by_pytorch(function: Callable[..., Any], g: Builder, *args: Any) -> str:
+    """A constant. Its last bits decide what it is rounded to, so no formula stands in for PyTorch's kernel."""
+    if any(isinstance(argument, Value) for argument in args):
+        return NotImplemented
+    return g.tensor(function(*args, dtype=g.dtype, device="cpu"))
+
+
+for _name in ("hann", "hamming", "blackman", "bartlett", "kaiser"):
+    translates(f"{_name}_window")(partial(_computed_by_pytorch, getattr(torch, f"{_name}_window")))
+translates("linspace")(partial(_computed_by_pytorch, torch.linspace))
+translates("logspace")(partial(_computed_by_pytorch, torch.logspace))
 
 
 @translates("arange")
 def arange(g: Builder, *limits: float) -> str:
-    return _progression(g, limits[0] if len(limits) > 1 else 0, limits[2] if len(limits) > 2 else 1)
-
-
-@translates("linspace")
-def linspace(g: Builder, start: Operand, end: Operand, steps: int) -> str:
-    if isinstance(start, Value) or isinstance(end, Value):
-        return NotImplemented
-    return _progression(g, start, (end - start) / max(steps - 1, 1))
+    start, step = limits[0] if len(limits) > 1 else 0, limits[2] if len(limits) > 2 else 1
+    if start % 1 or step % 1:
+        return _computed_by_pytorch(torch.arange, g, *limits)
+    end = int(start) + int(step) * g.shape[0]
+    return g.op("Cast", g.op("Range", g.ints(int(start)), g.ints(end), g.ints(int(step))), to=g.dtype)
 
 
 @translates("eye")
@@ -63,17 +69,10 @@ def eye(g: Builder, *_: int) -> str:
     return g.op("Cast", g.op("Equal", g.unsqueeze(g.count(g.shape[0]), 1), g.count(g.shape[1])), to=g.dtype)
 
 
-def _window(function: Callable[..., Any]) -> Callable[..., str]:
-    return lambda g, *args: g.tensor(function(*args, dtype=g.dtype, device="cpu"))
-
-
-for _name in ("hann_window", "hamming_window", "blackman_window", "bartlett_window", "kaiser_window"):
-    translates(_name)(_window(getattr(torch, _name)))
-
-
 @translates("one_hot")
 def one_hot(g: Builder, x: Value, _: int) -> str:
-    return g.op("Cast", g.op("Equal", g.unsqueeze(x, -1), g.count(g.shape[-1])), to=g.dtype)
+    label = checked(g, x, 0, g.shape[-1] - 1, "the label")
+    return g.op("Cast", g.op("Equal", g.unsqueeze(label, -1), g.count(g.shape[-1])), to=g.dtype)
 
 
 translates("triu")(lambda g, x, diagonal: g.op("Trilu", x, g.ints(diagonal), upper=1))

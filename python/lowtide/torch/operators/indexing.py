@@ -1,4 +1,8 @@
-"""Reads and writes at indices."""
+"""Reads and writes at indices.
+
+ONNX counts a negative index from the end everywhere. PyTorch does so only in `x[index]`, `take`, `put` and `index_fill`,
+so all the other operators check their indices first.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ import torch
 from torch import Tensor
 
 from lowtide.torch.operators.builder import Builder, Operand, Unsupported, Value
+from lowtide.torch.operators.intrinsics import checked, with_gradient_of
 from lowtide.torch.operators.table import rewrites, translates
 
 _REDUCTIONS = {None: "none", "add": "add", "sum": "add", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
@@ -77,29 +82,56 @@ def as_strided(g: Builder, x: Value, shape: Sequence[int], strides: Sequence[int
 
 @translates("unfold")
 def unfold(g: Builder, x: Value, dim: int, size: int, step: int) -> str:
+    if not x.rank:
+        return g.expand(x, g.shape)
     axis = x.axis(dim)
     windows = g.op("Gather", x, _positions(g, [g.shape[axis], size], [step, 1], 0), axis=axis)
     return g.transpose(windows, [*range(axis + 1), *range(axis + 2, x.rank + 1), axis + 1])
 
 
+def _from_start(g: Builder, index: Value, x: Value, dim: int) -> Value:
+    """The indices into an axis of `x`, with an error at run time for a negative one as for one past the end."""
+    return Value(checked(g, index, 0, (x.shape or (1,))[dim] - 1, "the index"), index.example.long())
+
+
+def _with_an_axis(g: Builder, x: Value) -> Value:
+    """PyTorch indexes a tensor without axes as one with a single element."""
+    return x if x.rank else Value(g.unsqueeze(x, 0), x.example.unsqueeze(0))
+
+
 @translates("embedding")
 def embedding(g: Builder, weight: Value, index: Value, padding: int, by_frequency: bool, _: bool) -> str:
+    index = _from_start(g, index, weight, 0)
+    rows = g.op("Gather", g.cast(weight), index)
     if by_frequency:
-        raise Unsupported("an embedding's gradient cannot be scaled by frequency", "drop scale_grad_by_freq")
-    rows = g.op("Gather", weight, index)
+        rows = g.with_gradient_of(g.op("Div", rows, g.unsqueeze(_frequencies(g, index, weight.shape[0]), -1)), rows)
     if padding < 0:
         return rows
-    return g.op("Where", g.unsqueeze(g.op("Equal", index, g.number(padding, index.dtype)), -1), g.detach(rows), rows)
+    return g.op("Where", g.unsqueeze(g.op("Equal", index, g.ints(padding)), -1), g.detach(rows), rows)
+
+
+def _frequencies(g: Builder, index: Value, size: int) -> str:
+    """How often each index occurs among them all, in the result's type."""
+    flat = [index.example.numel()]
+    zeros, ones = g.filled(0, [size], torch.int64), g.filled(1, flat, torch.int64)
+    counts = g.op("ScatterElements", zeros, g.reshape(index, flat), ones, reduction="add")
+    return g.op("Cast", g.op("Gather", counts, index), to=g.dtype)
 
 
 @translates("index_select")
 def index_select(g: Builder, x: Value, dim: int, index: Value) -> str:
-    return g.op("Gather", x, g.reshape(index, [index.example.numel()]), axis=dim) if x.rank else x
+    flat = g.reshape(_from_start(g, index, x, dim), [index.example.numel()])
+    y = g.op("Gather", _with_an_axis(g, x), flat, axis=dim)
+    return y if x.rank else g.reshape(y, g.shape)
 
 
 @translates("gather")
 def gather(g: Builder, x: Value, dim: int, index: Value) -> str:
-    return g.op("GatherElements", _cropped(g, x, index.shape, x.axis(dim)), index, axis=dim)
+    if not index.example.numel():
+        return g.filled(0, g.shape)
+    x, at = _with_an_axis(g, x), _with_an_axis(g, _from_start(g, index, x, dim))
+    y = g.op("GatherElements", _cropped(g, x, at.shape, x.axis(dim)), at, axis=dim)
+    return y if index.rank else g.squeeze(y, 0)
 
 
 def _cropped(g: Builder, x: Value, shape: Sequence[int], spared: int | None = None) -> str:
@@ -112,8 +144,14 @@ def _cropped(g: Builder, x: Value, shape: Sequence[int], spared: int | None = No
 
 @translates("scatter")
 def scatter(g: Builder, x: Value, dim: int, index: Value, source: Operand, *, reduce: str | None = None) -> str:
-    updates = _cropped(g, source, index.shape) if isinstance(source, Value) else g.filled(source, index.shape)
-    return g.op("ScatterElements", x, index, updates, axis=dim, reduction=_REDUCTIONS[reduce])
+    if not index.example.numel():
+        return x
+    at = _with_an_axis(g, _from_start(g, index, x, dim))
+    updates = (
+        _cropped(g, _with_an_axis(g, source), at.shape) if isinstance(source, Value) else g.filled(source, at.shape)
+    )
+    y = g.op("ScatterElements", _with_an_axis(g, x), at, updates, axis=dim, reduction=_REDUCTIONS[reduce])
+    return y if x.rank else g.squeeze(y, 0)
 
 
 translates("scatter_add")(lambda g, *args: scatter(g, *args, reduce="add"))
@@ -126,6 +164,71 @@ def scatter_reduce(
     if reduce not in _REDUCTIONS or not include_self:
         return NotImplemented
     return scatter(g, x, dim, index, source, reduce=reduce)
+
+
+def _neutral(reduce: str, dtype: torch.dtype) -> float:
+    if reduce not in ("amax", "amin"):
+        return int(reduce == "prod")
+    if dtype == torch.bool:
+        return reduce == "amin"
+    lowest, highest = (
+        (-math.inf, math.inf) if dtype.is_floating_point else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+    )
+    return lowest if reduce == "amax" else highest
+
+
+@rewrites("scatter_reduce")
+def scatter_from_neutral(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool
+) -> Tensor:
+    """Means, and reductions that leave out what `x` holds at the indices."""
+    hits = torch.zeros_like(x, dtype=torch.int64).scatter_add(dim, index, torch.ones_like(index, dtype=torch.int64))
+    start = x if include_self else x.masked_fill(hits > 0, _neutral(reduce, x.dtype))
+    if reduce == "mean":
+        sums, counts = start.scatter_add(dim, index, source), (hits + int(include_self)).clamp(min=1)
+        return sums / counts if x.is_floating_point() else sums // counts
+    y = start.scatter_reduce(dim, index, source, reduce)
+    if reduce in ("amax", "amin") and x.is_floating_point():
+        # In PyTorch an element that is left out still takes its share of the gradient, if it equals the extreme.
+        tied = torch.where((hits > 0) & (x == y), x.detach(), start)
+        return with_gradient_of(y, tied.scatter_reduce(dim, index, source, reduce))
+    return y
+
+
+def _along(index: Tensor, dim: int, source: Tensor) -> Tensor:
+    """A vector of indices, as the indices of a scatter that moves whole slices of `source`."""
+    shape = [index.numel() if axis == dim % source.dim() else 1 for axis in range(source.dim())]
+    return index.long().reshape(shape).expand(source.shape)
+
+
+@rewrites("index_add")
+def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float) -> Tensor:
+    return x.scatter_add(dim, _along(index, dim, source), source if alpha == 1 else (source * alpha).to(x.dtype))
+
+
+@rewrites("index_copy")
+def index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    return x.scatter(dim, _along(index, dim, source), source)
+
+
+@rewrites("index_reduce")
+def index_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool) -> Tensor:
+    return x.scatter_reduce(dim, _along(index, dim, source), source, reduce, include_self=include_self)
+
+
+@rewrites("index_fill")
+def index_fill(x: Tensor, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
+    shape = [size if axis == dim % x.dim() else 1 for axis, size in enumerate(x.shape)]
+    filled = x.new_zeros(math.prod(shape), dtype=torch.bool).index_put((index,), x.new_ones((), dtype=torch.bool))
+    return x.masked_fill(filled.view(shape), value)
+
+
+rewrites("take")(lambda x, index: x.flatten()[index.flatten()].view(index.shape))
+
+
+@rewrites("put")
+def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(x.shape)
 
 
 class _Selection:

@@ -1,4 +1,4 @@
-"""The losses whose decompositions in PyTorch are missing, or have the wrong gradient at a kink."""
+"""The losses whose decompositions in PyTorch are missing, skip a check, or have another gradient than its kernels."""
 
 from __future__ import annotations
 
@@ -6,9 +6,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lowtide.torch.operators.intrinsics import with_gradient_of, within
 from lowtide.torch.operators.table import rewrites
 
 NONE, MEAN, SUM = range(3)
+LEAST_LOGARITHM, LEAST_VARIANCE = -100, 1e-12  # at which PyTorch's binary cross-entropy clamps
+
+
+def _wide(x: Tensor) -> Tensor:
+    """A sum or a count over an image's pixels overflows float16. The result gets its own type in the end."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def _reduced(terms: Tensor, reduction: int, weight: Tensor | None = None) -> Tensor:
@@ -16,22 +23,31 @@ def _reduced(terms: Tensor, reduction: int, weight: Tensor | None = None) -> Ten
     return terms if reduction == NONE else terms.mean() if reduction == MEAN else terms.sum()
 
 
+def _with_slopes(terms: Tensor, *pairs: tuple[Tensor, Tensor]) -> Tensor:
+    """Gives the terms their derivatives in closed form. Each pair is an operand and the derivative by it."""
+    first, *others = (operand * slope.detach() for operand, slope in pairs)
+    return with_gradient_of(terms, sum(others, first))
+
+
 @rewrites("nll_loss_nd", "nll_loss", "nll_loss2d")
 def nll_loss(
     x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int, smoothing: float = 0
 ) -> Tensor:
     """A mask picks the classes, because that streams where a gather would not."""
-    axis, counts = min(1, x.dim() - 1), target != ignored
-    along = [-1, *[1] * (x.dim() - axis - 1)]
-    chosen = torch.arange(x.shape[axis], device=x.device).view(along) == target.unsqueeze(axis)
-    weights = x.new_ones(()) if weight is None else weight.view(along)
-    terms = -torch.where(chosen, x * weights, 0).sum(axis)
+    x, axis = _wide(x), min(1, x.dim() - 1)
+    target = target.long() if axis else target.long().reshape(())
+    counts, along = target != ignored, [-1, *[1] * (x.dim() - axis - 1)]
+    label = within(torch.where(counts, target, 0), 0, x.shape[axis] - 1, "the label")
+    chosen = torch.arange(x.shape[axis], device=x.device).view(along) == label.unsqueeze(axis)
+    weighted = x if weight is None else x * weight.view(along)
+    terms = -torch.where(chosen, weighted, 0).sum(axis)
     if smoothing:
-        terms = (1 - smoothing) * terms - smoothing * (x * weights).mean(axis)
+        terms = (1 - smoothing) * terms - smoothing * weighted.mean(axis)
     terms = torch.where(counts, terms, 0)
     if reduction != MEAN:
         return _reduced(terms, reduction)
-    return terms.sum() / (counts if weight is None else (chosen * weights).sum(axis) * counts).sum()
+    shares = 1 if weight is None else torch.where(chosen, _wide(weight).view(along), 0).sum(axis)
+    return terms.sum() / torch.where(counts, shares, 0).sum()
 
 
 @rewrites("cross_entropy_loss")
@@ -39,10 +55,10 @@ def cross_entropy(
     x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int, smoothing: float
 ) -> Tensor:
     axis = min(1, x.dim() - 1)
-    logarithms = x.log_softmax(axis)
+    logarithms = _wide(x).log_softmax(axis)
     if not target.is_floating_point():
         return nll_loss(logarithms, target, weight, reduction, ignored, smoothing)
-    terms = logarithms * (target * (1 - smoothing) + smoothing / x.shape[axis])
+    terms = logarithms * (_wide(target) * (1 - smoothing) + smoothing / x.shape[axis] if smoothing else target)
     if weight is not None:
         terms = terms * weight.view(-1, *[1] * (x.dim() - axis - 1))
     return _reduced(-terms.sum(axis), reduction)
@@ -52,13 +68,21 @@ def cross_entropy(
 def bce_with_logits(
     x: Tensor, target: Tensor, weight: Tensor | None, positive: Tensor | None, reduction: int
 ) -> Tensor:
-    surprise = F.softplus(-x) if positive is None else F.softplus(-x) * (1 + (positive - 1) * target)
-    return _reduced((1 - target) * x + surprise, reduction, weight)
+    x, target = _wide(x), _wide(target)
+    if positive is None:
+        terms = (1 - target) * x - F.logsigmoid(x)
+        by_input, by_target = x.sigmoid() - target, -x
+    else:
+        terms = (1 - target) * x - F.logsigmoid(x) * (1 + (_wide(positive) - 1) * target)
+        by_input = (positive * target + 1 - target) * x.sigmoid() - positive * target
+        by_target = F.logsigmoid(-x) - positive * F.logsigmoid(x)
+    return _reduced(_with_slopes(terms, (x, by_input), (target, by_target)), reduction, weight)
 
 
 @rewrites("binary_cross_entropy")
 def bce(x: Tensor, target: Tensor, weight: Tensor | None, reduction: int) -> Tensor:
-    def logarithm(p: Tensor) -> Tensor:
-        return torch.where(p > 0, p.masked_fill(p <= 0, 1).log(), -100)
-
-    return _reduced(-(target * logarithm(x) + (1 - target) * logarithm(1 - x)), reduction, weight)
+    x, target = within(_wide(x), 0, 1, "the probability"), within(_wide(target).view(x.shape), 0, 1, "the target")
+    yes, no = x.log(), (-x).log1p()
+    terms = (target - 1) * no.clamp(min=LEAST_LOGARITHM) - target * yes.clamp(min=LEAST_LOGARITHM)
+    by_input = (x - target) / ((1 - x) * x).clamp(min=LEAST_VARIANCE)
+    return _reduced(_with_slopes(terms, (x, by_input), (target, no - yes)), reduction, weight)

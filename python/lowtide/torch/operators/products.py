@@ -57,13 +57,15 @@ def attention(
     if enable_gqa:
         key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
     scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.transpose(-2, -1)
+    if mask is not None and mask.dtype == torch.bool:
+        mask = scores.new_zeros(mask.shape).masked_fill(~mask, -math.inf)
+    if mask is not None:
+        scores = scores + mask
     if causal:
         rows, columns = (torch.arange(size, device=query.device) for size in scores.shape[-2:])
         scores = scores.masked_fill(columns > rows[:, None], -math.inf)
+        mask = mask if mask is None else torch.where(columns > rows[:, None], -math.inf, mask)
     if mask is None:
         return F.dropout(scores.softmax(-1), dropout) @ value
-    if mask.dtype == torch.bool:
-        mask = scores.new_zeros(mask.shape).masked_fill(~mask, -math.inf)
     blind = (mask == -math.inf).all(-1, keepdim=True)  # a query that may see no key gets zeros, not NaN
-    weights = (scores + mask.masked_fill(blind, 0)).softmax(-1)
-    return (F.dropout(weights, dropout) @ value).masked_fill(blind, 0)
+    return (F.dropout(scores.masked_fill(blind, 0).softmax(-1), dropout) @ value).masked_fill(blind, 0)

@@ -6,15 +6,24 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from lowtide.torch.operators.builder import Builder, Unsupported, Value
-from lowtide.torch.operators.table import translates
+from lowtide.torch.operators.intrinsics import checked
+from lowtide.torch.operators.table import rewrites, translates
 
 
 def _factors(args: Sequence[Any], axes: int) -> list[float | None]:
     """One overload takes a list of them, and the other one for each axis."""
     return list(args[0] or [None] * axes) if len(args) == 1 and not isinstance(args[0], float) else list(args)
+
+
+def _scale(old: int, new: int, factor: float | None) -> float:
+    """The factor as a float32 that gives no fewer than `new` elements."""
+    scale = np.float32(factor or new / old)
+    return float(scale if old * float(scale) >= new else np.nextafter(scale, np.float32(np.inf)))
 
 
 def _resize(g: Builder, x: Value, factors: Sequence[float | None], **attributes: Any) -> str:
@@ -23,8 +32,10 @@ def _resize(g: Builder, x: Value, factors: Sequence[float | None], **attributes:
     if all(factor is None or old * factor == new for old, new, factor in sizes):
         leading = g.op("Shape", x, end=2)
         return g.op("Resize", g.cast(x), None, None, g.op("Concat", leading, g.ints(g.shape[2:]), axis=0), **attributes)
-    scales = [1.0, 1.0, *(factor or new / old for old, new, factor in sizes)]
-    return g.op("Resize", g.cast(x), None, g.number(scales, torch.float32), **attributes)
+    scales = [1.0, 1.0, *(_scale(*axis) for axis in sizes)]
+    y = g.op("Resize", g.cast(x), None, g.number(scales, torch.float32), **attributes)
+    # PyTorch multiplies in float64, where 720 * 0.7 is just below 504. A float32 scale may give one element more.
+    return g.op("Slice", y, g.ints([0] * len(sizes)), g.ints(g.shape[2:]), g.ints(list(range(2, x.rank))))
 
 
 def _ambiguous(old: int, new: int, factor: float | None) -> Unsupported:
@@ -41,15 +52,16 @@ def _nearest_sources(old: int, new: int, factor: float | None, offset: float) ->
 
 def nearest(exact: bool, g: Builder, x: Value, _: Any, *args: Any) -> str:
     sizes = list(zip(x.shape[2:], g.shape[2:], _factors(args, x.rank - 2), strict=True))
-    if all(new % old == 0 and factor in (None, new // old) for old, new, factor in sizes):
+    picked = [_nearest_sources(*axis, 0.5 * exact) for axis in sizes]
+    even = [[i * old // new for i in range(new)] for old, new, _ in sizes]
+    if picked == even and all(new % old == 0 for old, new, _ in sizes):
         modes = dict(mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor")
         return _resize(g, x, [None] * len(sizes), **modes)
     y = g.cast(x)
-    for axis, (old, new, factor) in enumerate(sizes, 2):
-        sources = _nearest_sources(old, new, factor, 0.5 * exact)
-        if not exact and new in (old, 2 * old) and sources != [i * old // new for i in range(new)]:
+    for axis, (old, new, factor) in enumerate(sizes):
+        if not exact and new in (old, 2 * old) and picked[axis] != even[axis]:
             raise _ambiguous(old, new, factor)
-        y = g.op("Gather", y, g.ints(sources), axis=axis)
+        y = g.op("Gather", y, g.ints(picked[axis]), axis=axis + 2)
     return y
 
 
@@ -84,16 +96,27 @@ def grid_sample(g: Builder, x: Value, grid: Value, mode: int, padding: int, alig
     return g.op("GridSample", g.cast(x), g.cast(grid), align_corners=int(align_corners), **modes)
 
 
-@translates("affine_grid_generator")
-def affine_grid(g: Builder, theta: Value, size: Sequence[int], align_corners: bool) -> str:
-    return g.op("AffineGrid", g.cast(theta), g.ints(size), align_corners=int(align_corners))
+@rewrites("affine_grid_generator")
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
+    """Rounds as PyTorch does. An identity warp samples at the pixels, where the last bit decides the gradient."""
+    spatial, axes = size[2:], len(size) - 2
+    columns = theta.view(len(theta), *[1] * axes, axes, axes + 1).unbind(-1)
+    terms = []
+    for behind, count in enumerate(reversed(spatial)):
+        line = torch.linspace(-1, 1, count, dtype=theta.dtype, device=theta.device) if count > 1 else theta.new_zeros(1)
+        line = line if align_corners else line * (count - 1) / count
+        terms.append(line.view(-1, *[1] * (behind + 1)) * columns[behind])
+    return sum(terms[1:], terms[0]) + columns[-1]
 
 
 @translates("torchvision::roi_align")
 def roi_align(
     g: Builder, x: Value, boxes: Value, scale: float, height: int, width: int, samples: int, aligned: bool
 ) -> str:
-    images = g.op("Cast", g.squeeze(g.slice(boxes, 1, 0, 1), 1), to=torch.int64)
+    first_column = Value(
+        g.op("Cast", g.squeeze(g.slice(boxes, 1, 0, 1), 1), to=torch.int64), boxes.example[:, 0].long()
+    )
+    images = checked(g, first_column, 0, x.shape[0] - 1, "a box's image")
     return g.op(
         "RoiAlign", g.cast(x), g.detach(g.slice(g.cast(boxes), 1, 1, 5)), images,
         output_height=height, output_width=width, sampling_ratio=max(samples, 0), spatial_scale=float(scale),

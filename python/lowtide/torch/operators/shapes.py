@@ -46,7 +46,7 @@ def transpose(g: Builder, x: Value, a: int = -2, b: int = -1) -> str:
 def expand(g: Builder, x: Value, _: Sequence[int]) -> str:
     present = (None,) * (len(g.shape) - x.rank) + x.shape
     grown = [1 if old == new else new for old, new in zip(present, g.shape, strict=True)]
-    return x if x.shape == g.shape else g.op("Expand", x, g.ints(grown))
+    return g.op("Expand", x, g.ints(grown))
 
 
 @translates("repeat")

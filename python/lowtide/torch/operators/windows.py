@@ -148,10 +148,20 @@ def adaptive_avg_pool(axes: int, g: Builder, x: Value, _: Sizes) -> str:
     y = g.cast(x)
     for axis in range(x.rank - axes, x.rank):
         bins = _bins(x.shape[axis], g.shape[axis])
-        shares = [[(i < len(b)) / len(b) for i in range(max(map(len, bins)))] for b in bins]
-        weights = g.unsqueeze(g.number(shares), *range(2, x.rank + 1 - axis))
-        y = g.op("ReduceSum", g.op("Mul", _binned(g, y, axis, bins), weights), g.ints([axis + 1]), keepdims=0)
+        lengths = g.unsqueeze(g.ints([len(b) for b in bins]), *range(1, x.rank - axis))
+        places = g.unsqueeze(g.count(max(map(len, bins))), *range(1, x.rank - axis))
+        terms = g.where(g.op("Less", places, g.unsqueeze(lengths, 1)), _binned(g, y, axis, bins), g.number(0))
+        y = g.op("Div", g.op("ReduceSum", terms, g.ints([axis + 1]), keepdims=0), g.op("Cast", lengths, to=g.dtype))
     return y
+
+
+def _winner(g: Builder, y: str, axis: int) -> str:
+    """The place of the first maximum along an axis, or of the last NaN."""
+    unordered = g.op("Cast", g.op("IsNaN", y), to=torch.int32)
+    has_nan = g.op("Cast", g.op("ReduceMax", unordered, g.ints([axis])), to=torch.bool)
+    return g.op(
+        "Where", has_nan, g.op("ArgMax", unordered, axis=axis, select_last_index=1), g.op("ArgMax", y, axis=axis)
+    )
 
 
 def adaptive_max_pool(axes: int, g: Builder, x: Value, _: Sizes) -> tuple[str, str]:
@@ -161,7 +171,7 @@ def adaptive_max_pool(axes: int, g: Builder, x: Value, _: Sizes) -> tuple[str, s
     for axis in reversed(range(x.rank - axes, x.rank)):
         bins = _bins(x.shape[axis], g.shape[axis])
         y, positions = _binned(g, y, axis, bins), _binned(g, positions, axis, bins)
-        best = g.op("ArgMax", y, axis=axis + 1)
+        best = _winner(g, y, axis + 1)
         y, positions = (g.squeeze(g.op("GatherElements", z, best, axis=axis + 1), axis + 1) for z in (y, positions))
     if window := _even_window(x.shape[-axes:], g.shape[-axes:]):
         y = _batched(g, x, axes, partial(g.op, "MaxPool", **window))

@@ -10,6 +10,12 @@ def iota(step: Step) -> Tensor:
     return torch.arange(step.region[0].start, step.region[0].stop, device=step.node.device)
 
 
+def range_check(step: Step, x: Tensor) -> Tensor:
+    lowest, highest = step.node.one("lowest"), step.node.one("highest")
+    torch._assert_async(((x >= lowest) & (x <= highest)).all(), f"a value lies outside {lowest} to {highest}")
+    return x
+
+
 def _from_start(indices: Tensor, size: int) -> Tensor:
     return torch.where(indices < 0, indices + size, indices)
 

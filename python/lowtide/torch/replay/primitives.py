@@ -31,6 +31,7 @@ PRIMITIVES: dict[str, Callable[..., Tensor | None]] = {
     "slice": copies.slice_,
     "unslice": copies.unslice,
     "iota": indices.iota,
+    "range_check": indices.range_check,
     "gather": indices.gather,
     "scatter": indices.scatter,
     "top_indices": indices.top_indices,

@@ -12,11 +12,14 @@ typedef struct sampler {
     int taps; /* along each axis: 1, 2 or 4 */
     padding padding;
     bool align_corners;
+    bool planar; /* PyTorch samples images and volumes with different kernels, which differ in the corner cases */
 } sampler;
 
-/* What each point reads, and with what weight. Both are [samples, taps, points]. */
+/* What each point reads, and with what weight. All are [samples, taps, points]. */
 typedef struct footprint {
-    lt_node *positions, *weights;
+    lt_node *positions;
+    lt_node *weights; /* NULL for the nearest pixel */
+    lt_node *inside;  /* whether a tap lies in the input; NULL unless the padding is zeros */
 } footprint;
 
 /* Keys's cubic convolution with a = -0.75, for distances up to 2. */
@@ -29,27 +32,65 @@ static lt_node *cubic_weight(lt_graph *graph, lt_node *distance) {
     return lt_select(graph, lt_by_number(graph, LT_FN_LESS, distance, 1), lt_affine(graph, near, 1, 1), far);
 }
 
-static lt_node *reflected(lt_graph *graph, lt_node *positions, double size, bool align_corners) {
-    double period = align_corners ? 2 * (size - 1) : 2 * size;
-    positions = lt_by_number(graph, LT_FN_MOD, positions, period);
-    return lt_binary(graph, LT_FN_MIN, positions, lt_number_by(graph, LT_FN_SUB, period - !align_corners, positions));
+/* From -1 to 1 into pixels. The gradient jumps at whole pixels, which is where an identity warp puts every point, so
+ * this rounds exactly as PyTorch does. Its kernel for images fuses the last product and sum. */
+static lt_node *in_pixels(lt_graph *graph, const sampler *self, lt_node *coordinate, double size) {
+    lt_node *from_edge = lt_affine(graph, coordinate, 1, 1);
+    if (self->align_corners)
+        return lt_affine(graph, from_edge, (size - 1) / 2, 0);
+    lt_node *factor = self->planar ? lt_cast(graph, from_edge, LT_F64) : from_edge;
+    return lt_cast_like(graph, lt_affine(graph, factor, size / 2, -0.5), coordinate);
 }
 
-/* `coordinate` is [samples, 1, points]. */
-static footprint axis_footprint(lt_graph *graph, const sampler *self, lt_node *coordinate, double size) {
-    lt_node *at = lt_affine(graph, coordinate, self->align_corners ? (size - 1) / 2 : size / 2, (size - 1) / 2);
-    lt_node *taps = lt_cast_like(graph, lt_laid_along(graph, lt_iota(graph, self->taps), 1, 3), at);
-    lt_node *nearest = lt_unary(graph, self->taps == 1 ? LT_FN_ROUND : LT_FN_FLOOR, at);
-    lt_node *read = lt_binary(graph, LT_FN_ADD, nearest, lt_affine(graph, taps, 1, self->taps == 4 ? -1 : 0));
-    lt_node *distance = lt_unary(graph, LT_FN_ABS, lt_binary(graph, LT_FN_SUB, at, read));
-    lt_node *weights = self->taps == 4 ? cubic_weight(graph, distance) : lt_affine(graph, distance, 1 - self->taps, 1);
-    lt_node *positions = lt_cast(graph, read, LT_I64);
-    if (self->padding == REFLECTION)
-        positions = reflected(graph, positions, size, self->align_corners);
-    lt_node *inside = lt_limited(graph, positions, 0, size - 1);
+/* Mirrors positions at the centres of the outermost pixels, or at their edges, until they lie between the two. */
+static lt_node *reflected(lt_graph *graph, const sampler *self, lt_node *at, double size) {
+    double margin = self->align_corners ? 0 : 0.5, period = 2 * (size - 1 + 2 * margin);
+    lt_node *phase =
+        lt_by_number(graph, LT_FN_FMOD, lt_unary(graph, LT_FN_ABS, lt_affine(graph, at, 1, margin)), period);
+    return lt_affine(graph, lt_binary(graph, LT_FN_MIN, phase, lt_number_by(graph, LT_FN_SUB, period, phase)), 1,
+                     -margin);
+}
+
+/* Brings positions into the input as the padding says. NaN becomes 0, and one on the border gets no gradient. */
+static lt_node *padded(lt_graph *graph, const sampler *self, lt_node *at, double size) {
     if (self->padding == ZEROS)
-        weights = lt_masked(graph, lt_binary(graph, LT_FN_EQUAL, inside, positions), weights, 0);
-    return (footprint){inside, weights};
+        return at;
+    if (self->padding == REFLECTION)
+        at = reflected(graph, self, at, size);
+    at = lt_masked(graph, lt_number_by(graph, LT_FN_LESS, 0, at), at, 0);
+    return lt_masked(graph, lt_by_number(graph, LT_FN_LESS, at, size - 1), at, size - 1);
+}
+
+/* The weights of the taps at `offsets` from a pixel, for points that lie `fraction` past that pixel. */
+static lt_node *tap_weights(lt_graph *graph, const sampler *self, lt_node *fraction, lt_node *offsets) {
+    if (self->taps == 4)
+        return cubic_weight(graph, lt_unary(graph, LT_FN_ABS, lt_binary(graph, LT_FN_SUB, fraction, offsets)));
+    return lt_select(graph, lt_by_number(graph, LT_FN_EQUAL, offsets, 0), lt_number_by(graph, LT_FN_SUB, 1, fraction),
+                     fraction);
+}
+
+/* `coordinate` is [samples, 1, points]. The padding moves each tap of a cubic filter, and otherwise the point itself.
+ */
+static footprint axis_footprint(lt_graph *graph, const sampler *self, lt_node *coordinate, double size) {
+    bool cubic = self->taps == 4;
+    lt_node *at = in_pixels(graph, self, coordinate, size);
+    if (!cubic)
+        at = padded(graph, self, at, size);
+    lt_node *offsets = lt_cast_like(graph, lt_laid_along(graph, lt_iota(graph, self->taps), 1, 3), at);
+    offsets = lt_affine(graph, offsets, 1, cubic ? -1 : 0);
+    lt_node *pixel = lt_unary(graph, self->taps == 1 ? LT_FN_ROUND : LT_FN_FLOOR, at);
+    lt_node *read = lt_binary(graph, LT_FN_ADD, pixel, offsets);
+    if (cubic)
+        read = padded(graph, self, read, size);
+
+    footprint taps = {.positions = lt_limited(graph, lt_cast(graph, read, LT_I64), 0, size - 1)};
+    if (self->padding == ZEROS)
+        taps.inside = lt_binary(graph, LT_FN_EQUAL, lt_limited(graph, read, 0, size - 1), read);
+    if (self->taps > 1)
+        taps.weights = tap_weights(graph, self, lt_binary(graph, LT_FN_SUB, at, pixel), offsets);
+    if (taps.weights && taps.inside && !self->planar) /* a point that is not finite reads 0 from a volume */
+        taps.weights = lt_masked(graph, taps.inside, taps.weights, 0);
+    return taps;
 }
 
 /* Combines every tap of `outer` with every tap of `inner`. */
@@ -66,7 +107,8 @@ static footprint whole_footprint(lt_graph *graph, const sampler *self, lt_node *
         footprint next = axis_footprint(graph, self, lt_pick(graph, coordinates, 1, shape->rank - 1 - axis), size);
         if (axis > 2) {
             next.positions = all_pairs(graph, LT_FN_ADD, lt_affine(graph, whole.positions, size, 0), next.positions);
-            next.weights = all_pairs(graph, LT_FN_MUL, whole.weights, next.weights);
+            next.weights = next.weights ? all_pairs(graph, LT_FN_MUL, whole.weights, next.weights) : NULL;
+            next.inside = next.inside ? all_pairs(graph, LT_FN_AND, whole.inside, next.inside) : NULL;
         }
         whole = next;
     }
@@ -80,6 +122,7 @@ static sampler read_sampler(lt_operation *op) {
     sampler self = {.taps = taps[lt_choice(op, "mode", modes)]};
     self.padding = (padding)lt_choice(op, "padding_mode", paddings);
     self.align_corners = lt_attr_int(op, "align_corners", 0);
+    self.planar = op->inputs[0]->shape.rank == 4;
     return self;
 }
 
@@ -98,8 +141,12 @@ static void lower_grid_sample(lt_operation *op) {
     lt_node *planes = lt_insert_axis(graph, lt_merge_axes(graph, x, 2, rank), 2);
     lt_node *values = lt_gather(graph, planes, lt_insert_axis(graph, taps.positions, 1), 3);
     values = lt_dtype_is_float(x->dtype) ? lt_widened(graph, values) : lt_cast(graph, values, LT_F64);
-    lt_node *weights = lt_cast_like(graph, lt_insert_axis(graph, taps.weights, 1), values);
-    lt_node *sums = lt_reduce(graph, LT_REDUCE_SUM, lt_binary(graph, LT_FN_MUL, values, weights), 1U << 2);
+    if (taps.inside) /* a weight of 0 would still let through a NaN at the border */
+        values = lt_masked(graph, lt_insert_axis(graph, taps.inside, 1), values, 0);
+    if (taps.weights)
+        values =
+            lt_binary(graph, LT_FN_MUL, values, lt_cast_like(graph, lt_insert_axis(graph, taps.weights, 1), values));
+    lt_node *sums = lt_reduce(graph, LT_REDUCE_SUM, values, 1U << 2);
     lt_give(op, lt_regroup(graph, sums, 2, 4, rank - 2, grid->shape.dims + 1));
 }
 
