@@ -1,0 +1,11 @@
+/* Shape and type inference for a whole model. */
+#ifndef LT_FORMATS_INFERENCE_H
+#define LT_FORMATS_INFERENCE_H
+
+#include "formats/lowering.h"
+
+/* Lowers the model for the inputs that it declares. `dtypes` and `shapes` get one entry for each output. */
+lt_status lt_onnx_infer_outputs(const lt_onnx *model, lt_heap *heap, lt_dtype *dtypes, lt_shape *shapes,
+                                lt_error *error);
+
+#endif
