@@ -20,7 +20,7 @@ static double softplus(double x) {
 }
 
 static double swish(double x) {
-    return x == -INFINITY ? 0 : x * sigmoid(x);
+    return x * sigmoid(x);
 }
 
 static double hard_swish(double x) {
@@ -45,6 +45,7 @@ static double (*const real_unary[LT_FN_ADD])(double) = {
     [LT_FN_ATAN] = atan,       [LT_FN_SINH] = sinh,         [LT_FN_COSH] = cosh,
     [LT_FN_ASINH] = asinh,     [LT_FN_ACOSH] = acosh,       [LT_FN_ATANH] = atanh,
     [LT_FN_SWISH] = swish,     [LT_FN_GELU] = gelu,         [LT_FN_HARD_SWISH] = hard_swish,
+    [LT_FN_EXPM1] = expm1,
 };
 
 static double real_modulo(double a, double b) {
@@ -74,6 +75,8 @@ static inline double real_binary(lt_function function, double a, double b) {
         return a > b || isnan(a) ? a : b;
     case LT_FN_GATE:
         return b <= 0 ? 0 : a;
+    case LT_FN_SURROGATE:
+        return a;
     case LT_FN_EQUAL:
         return a == b;
     case LT_FN_LESS:
@@ -150,6 +153,8 @@ static inline uint64_t integer_binary(lt_function function, lt_dtype dtype, lt_n
         return is_negative(dtype, a) ? a.bits * b.bits : a.bits;
     case LT_FN_GATE:
         return is_negative(dtype, b) || b.bits == 0 ? 0 : a.bits;
+    case LT_FN_SURROGATE:
+        return a.bits;
     case LT_FN_AND:
         return a.bits & b.bits;
     case LT_FN_OR:

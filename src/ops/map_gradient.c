@@ -61,9 +61,12 @@ static lt_node *derivative(const rule *r, lt_function function) {
     lt_graph *graph = r->graph;
     switch (function) {
     case LT_FN_ABS:
-        return lt_unary(graph, LT_FN_SIGN, r->a);
+        /* 0 at NaN, so that a loss which masks missing data afterwards has a finite gradient. */
+        return lt_masked(graph, lt_binary(graph, LT_FN_EQUAL, r->a, r->a), lt_unary(graph, LT_FN_SIGN, r->a), 0);
     case LT_FN_EXP:
         return r->y;
+    case LT_FN_EXPM1:
+        return lt_unary(graph, LT_FN_EXP, r->a);
     case LT_FN_SIGMOID:
         return lt_binary(graph, LT_FN_MUL, r->y, lt_number_by(graph, LT_FN_SUB, 1, r->y));
     case LT_FN_TANH:
@@ -91,6 +94,8 @@ static lt_node *derivative(const rule *r, lt_function function) {
 static lt_node *reciprocal_derivative(const rule *r, lt_function function) {
     lt_graph *graph = r->graph;
     switch (function) {
+    case LT_FN_SQRT:
+        return lt_binary(graph, LT_FN_ADD, r->y, r->y);
     case LT_FN_LOG:
         return r->a;
     case LT_FN_ASIN:
@@ -110,19 +115,11 @@ static lt_node *reciprocal_derivative(const rule *r, lt_function function) {
     }
 }
 
-/* No gradient stays none at 0 too, so a clipped norm of zeros gives zeros, as PyTorch's norm does. */
-static lt_node *root_gradient(const rule *r) {
-    lt_node *none = lt_by_number(r->graph, LT_FN_EQUAL, r->gradient, 0);
-    return unless(r, none, over(r, lt_binary(r->graph, LT_FN_ADD, r->y, r->y)));
-}
-
 static lt_node *unary_gradient(const rule *r, lt_function function) {
     if (function == LT_FN_CAST)
         return lt_cast(r->graph, r->gradient, r->a->dtype);
     if (function == LT_FN_NEG)
         return negated(r, r->gradient);
-    if (function == LT_FN_SQRT)
-        return root_gradient(r);
     lt_node *factor = derivative(r, function), *divisor = reciprocal_derivative(r, function);
     return factor ? times(r, factor) : divisor ? over(r, divisor) : NULL;
 }
@@ -249,6 +246,8 @@ static lt_node *binary_gradient(const rule *r, lt_function function, int input) 
         return leaky_gradient(r, input);
     case LT_FN_GATE:
         return input == 0 ? lt_binary(r->graph, LT_FN_GATE, r->gradient, r->b) : NULL;
+    case LT_FN_SURROGATE:
+        return input == 1 ? r->gradient : NULL;
     default:
         return NULL;
     }

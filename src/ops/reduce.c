@@ -237,7 +237,9 @@ static lt_node *first_extreme(lt_graph *graph, lt_reduction reduction, lt_node *
 static lt_node *extreme_gradient(lt_graph *graph, lt_node *node, lt_node *gradient, unsigned axes) {
     lt_node *x = node->inputs[0];
     lt_node *first = first_extreme(graph, ((const lt_reduce_attrs *)node->attrs)->reduction, x, axes);
-    lt_node *hits = lt_binary(graph, LT_FN_MAX, lt_matches(graph, x, node), first);
+    /* A NaN is an extreme, though it equals nothing. */
+    lt_node *equal = lt_masked(graph, lt_binary(graph, LT_FN_EQUAL, x, x), lt_matches(graph, x, node), 1);
+    lt_node *hits = lt_binary(graph, LT_FN_MAX, equal, first);
     lt_node *share = lt_binary(graph, LT_FN_DIV, gradient, lt_reduce(graph, LT_REDUCE_SUM, hits, axes));
     return lt_binary(graph, LT_FN_MUL, hits, share);
 }

@@ -193,6 +193,8 @@ static void kinks_are_as_in_pytorch(void **state) {
 
     x = VECTOR(g, -4, 0, 4);
     assert_values(g, slopes(g, lt_unary(g, LT_FN_SQRT, lt_by_number(g, LT_FN_MAX, x, 0)), x), 0, 0, 0.25);
+    lt_node *cube = lt_by_number(g, LT_FN_POW, x, 3);
+    assert_values(g, slopes(g, lt_with_gradient_of(g, lt_unary(g, LT_FN_LOG, x), cube), x), 48, 0, 48);
     lt_node *exponents = VECTOR(g, 0, 2);
     assert_values(g, slopes(g, lt_number_by(g, LT_FN_POW, 0, exponents), exponents), 0, 0);
 }

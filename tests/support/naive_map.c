@@ -32,18 +32,19 @@ static double saturated(lt_dtype dtype, double x) {
 
 double naive_real_function(lt_function function, double a, double b, double c) {
     static double (*const library[LT_FN_COUNT])(double) = {
-        [LT_FN_ABS] = fabs,  [LT_FN_FLOOR] = floor, [LT_FN_CEIL] = ceil,   [LT_FN_ROUND] = rint,
-        [LT_FN_SQRT] = sqrt, [LT_FN_EXP] = exp,     [LT_FN_LOG] = log,     [LT_FN_TANH] = tanh,
-        [LT_FN_ERF] = erf,   [LT_FN_SIN] = sin,     [LT_FN_COS] = cos,     [LT_FN_TAN] = tan,
-        [LT_FN_ASIN] = asin, [LT_FN_ACOS] = acos,   [LT_FN_ATAN] = atan,   [LT_FN_SINH] = sinh,
-        [LT_FN_COSH] = cosh, [LT_FN_ASINH] = asinh, [LT_FN_ACOSH] = acosh, [LT_FN_ATANH] = atanh};
+        [LT_FN_ABS] = fabs,   [LT_FN_FLOOR] = floor, [LT_FN_CEIL] = ceil,   [LT_FN_ROUND] = rint,
+        [LT_FN_SQRT] = sqrt,  [LT_FN_EXP] = exp,     [LT_FN_LOG] = log,     [LT_FN_TANH] = tanh,
+        [LT_FN_ERF] = erf,    [LT_FN_SIN] = sin,     [LT_FN_COS] = cos,     [LT_FN_TAN] = tan,
+        [LT_FN_ASIN] = asin,  [LT_FN_ACOS] = acos,   [LT_FN_ATAN] = atan,   [LT_FN_SINH] = sinh,
+        [LT_FN_COSH] = cosh,  [LT_FN_ASINH] = asinh, [LT_FN_ACOSH] = acosh, [LT_FN_ATANH] = atanh,
+        [LT_FN_EXPM1] = expm1};
     switch (function) {
     case LT_FN_SIGMOID:
         return 1 / (1 + exp(-a));
     case LT_FN_SOFTPLUS:
         return a > 40 ? a : log1p(exp(a));
     case LT_FN_SWISH:
-        return a < -800 ? 0 : a * (1 / (1 + exp(-a)));
+        return a * (1 / (1 + exp(-a)));
     case LT_FN_HARD_SWISH:
         return a * (fmin(fmax(a + 3, 0), 6) / 6);
     case LT_FN_GELU:
@@ -73,6 +74,7 @@ double naive_real_function(lt_function function, double a, double b, double c) {
                                                                 : a,
                                        [LT_FN_LEAKY] = a < 0 ? a * b : a,
                                        [LT_FN_GATE] = b <= 0 ? 0 : a,
+                                       [LT_FN_SURROGATE] = a,
                                        [LT_FN_EQUAL] = a == b,
                                        [LT_FN_LESS] = a < b,
                                        [LT_FN_LESS_EQUAL] = a <= b,

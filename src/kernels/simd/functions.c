@@ -53,6 +53,7 @@ KERNEL(round_up, vec_ceil, NULL, 1)
 KERNEL(round_even, vec_round, NULL, 1)
 KERNEL(square_root, vec_sqrt, NULL, 1)
 KERNEL(exponential, vec_exp, NULL, 1)
+KERNEL(exponential_less_one, vec_expm1, NULL, 1)
 KERNEL(logarithm, vec_log, NULL, 1)
 KERNEL(sigmoid, vec_sigmoid, NULL, 1)
 KERNEL(hyperbolic_tangent, vec_tanh, NULL, 1)
@@ -188,6 +189,7 @@ const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
             [LT_FN_ROUND] = round_even,
             [LT_FN_SQRT] = square_root,
             [LT_FN_EXP] = exponential,
+            [LT_FN_EXPM1] = exponential_less_one,
             [LT_FN_LOG] = logarithm,
             [LT_FN_SIGMOID] = sigmoid,
             [LT_FN_TANH] = hyperbolic_tangent,

@@ -46,9 +46,16 @@ VEC_INLINE vec vec_exp(vec x) {
 }
 
 /* e^x - 1, for |x| up to 80. */
-VEC_INLINE vec vec_expm1(vec x) {
+VEC_INLINE vec vec_expm1_moderate(vec x) {
     vec n, f = vec_exp_parts(x, &n), scale = vec_pow2(n);
     return vec_fma(scale, f, vec_sub(scale, vec_set(1)));
+}
+
+VEC_INLINE vec vec_expm1(vec x) {
+    vec n, f = vec_exp_parts(vec_min(vec_set(89), vec_max(vec_set(-20), x)), &n);
+    /* The largest n has no 2^n, so the result is worked out at half its size. */
+    vec half_scale = vec_pow2(vec_sub(n, vec_set(1)));
+    return vec_mul(vec_fma(half_scale, f, vec_sub(half_scale, vec_set(0.5F))), vec_set(2));
 }
 
 /* log(1 + x) = 2 atanh(x / (2 + x)), for x from -1/2 to 1. */
@@ -75,7 +82,7 @@ VEC_INLINE vec vec_sigmoid(vec x) {
 }
 
 VEC_INLINE vec vec_tanh(vec x) {
-    vec e = vec_expm1(vec_min(vec_set(20), vec_abs(vec_add(x, x))));
+    vec e = vec_expm1_moderate(vec_min(vec_set(20), vec_abs(vec_add(x, x))));
     return vec_copysign(vec_div(e, vec_add(e, vec_set(2))), x);
 }
 
@@ -84,7 +91,7 @@ VEC_INLINE vec vec_erf(vec x) {
     static const float p[] = {6.186272e-06F, -9.06768546e-05F, 0.00054041564F, -0.00150865281F, 1.62088745e-05F,
                               0.0192213021F, -0.102792971F,    -0.636618137F,  -1.12837923F};
     vec a = vec_min(vec_set(4), vec_abs(x));
-    return vec_copysign(vec_expm1(vec_mul(a, vec_polynomial(a, p, LT_COUNT(p)))), x);
+    return vec_copysign(vec_expm1_moderate(vec_mul(a, vec_polynomial(a, p, LT_COUNT(p)))), x);
 }
 
 VEC_INLINE vec vec_softplus(vec x) {
@@ -102,9 +109,9 @@ VEC_INLINE vec vec_exp2_fraction(vec f) {
     return vec_polynomial(f, p, LT_COUNT(p));
 }
 
+/* At the lower bound the power of two is infinite, so the far tail is exactly 0. */
 VEC_INLINE vec vec_swish(vec x) {
-    x = vec_max(vec_set(-87), x);
-    vec bounded = vec_min(vec_set(87), x), rate = vec_set(-1.44269504F);
+    vec bounded = vec_min(vec_set(87), vec_max(vec_set(-89), x)), rate = vec_set(-1.44269504F);
     vec n = vec_fma(bounded, rate, vec_set(EXPONENT_ROUNDER));
     vec f = vec_fma(bounded, rate, vec_sub(vec_set(EXPONENT_ROUNDER), n));
     return vec_div(x, vec_fma(vec_exp2_fraction(f), vec_bits_to_exponent(n), vec_set(1)));
@@ -114,11 +121,12 @@ VEC_INLINE vec vec_hard_swish(vec x) {
     return vec_mul(x, vec_min(vec_set(1), vec_max(vec_zero(), vec_fma(x, vec_set(1.0F / 6), vec_set(0.5F)))));
 }
 
-/* max(x, 0) - |x| 2^p(|x|), where p fits the logarithm of the normal distribution's tail. */
+/* max(x, 0) - |x| 2^p(|x|), where p fits the logarithm of the normal distribution's tail. p(13) rounds to -127, whose
+ * power of two is 0 here, so the far tail is exactly 0. */
 VEC_INLINE vec vec_gelu(vec x) {
     static const float p[] = {
         2.38614793e-05F, -0.000689340115F, 0.00782349985F, -0.0530276597F, -0.459041536F, -1.15112185F, -1};
-    vec a = vec_min(vec_set(12), vec_abs(x)), power = vec_polynomial(a, p, LT_COUNT(p));
+    vec a = vec_min(vec_set(13), vec_abs(x)), power = vec_polynomial(a, p, LT_COUNT(p));
     vec n = vec_add(power, vec_set(EXPONENT_ROUNDER)), f = vec_add(power, vec_sub(vec_set(EXPONENT_ROUNDER), n));
     return vec_fnma(vec_mul(a, vec_bits_to_exponent(n)), vec_exp2_fraction(f), vec_max(vec_zero(), x));
 }

@@ -21,12 +21,13 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     **{
         name.upper(): getattr(torch, name)
         for name in (
-            *("neg", "abs", "sign", "floor", "ceil", "round", "sqrt", "exp", "log", "sigmoid", "tanh", "erf"),
+            *("neg", "abs", "floor", "ceil", "round", "sqrt", "exp", "expm1", "log", "sigmoid", "tanh", "erf"),
             *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"),
             *("add", "mul", "fmod", "pow"),
         )
     },
     "CAST": lambda x: x,  # as every term, it is then given its type
+    "SIGN": lambda x: x.sign().where(x == x, x),
     "SOFTPLUS": F.softplus,
     "SWISH": F.silu,
     "HARD_SWISH": F.hardswish,
@@ -39,6 +40,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "MAX": torch.maximum,
     "LEAKY": lambda a, b: torch.where(a < 0, a * b, a),
     "GATE": lambda a, b: torch.ops.aten.threshold_backward(a, b, 0),
+    "SURROGATE": lambda a, _: a,
     "AND": torch.bitwise_and,
     "OR": torch.bitwise_or,
     "XOR": torch.bitwise_xor,

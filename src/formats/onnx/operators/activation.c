@@ -7,19 +7,43 @@
 #include "ops/compose.h"
 #include "ops/reduce.h"
 
+#define OPEN_BOUNDS "__open_bounds"
+
 static void lower_relu(lt_operation *op) {
     lt_give(op, lt_by_number(op->graph, LT_FN_MAX, op->inputs[0], 0));
 }
 
-/* A bound is an attribute before opset 11, and an input from then on. */
-static lt_node *bounded(lt_operation *op, lt_node *x, lt_function function, const char *name, int input) {
+/* A bound is an attribute before opset 11, and an input from then on. NULL if there is none. */
+static lt_node *clip_bound(lt_operation *op, const char *name, int input) {
     if (lt_operand(op, input))
-        return lt_binary(op->graph, function, x, lt_cast_like(op->graph, lt_scalar_input(op, name, input), x));
-    return lt_attr_present(op, name) ? lt_by_number(op->graph, function, x, lt_attr_float(op, name, 0)) : x;
+        return lt_cast_like(op->graph, lt_scalar_input(op, name, input), op->inputs[0]);
+    return lt_attr_present(op, name) ? lt_scalar(op->graph, op->inputs[0]->dtype, lt_attr_float(op, name, 0)) : NULL;
 }
 
+static bool is_number(lt_operation *op, lt_node *bound, double number) {
+    const double *value = bound && !bound->varies ? lt_ask_reals(op, bound) : NULL;
+    return value && *value == number;
+}
+
+/* `x` kept from passing the bound. With `closed`, an element that lies on the bound gets its gradient. */
+static lt_node *bounded(lt_graph *graph, lt_node *x, lt_function function, lt_node *bound, bool closed) {
+    if (!bound)
+        return x;
+    lt_node *y = lt_binary(graph, function, x, bound);
+    if (!closed)
+        return y;
+    lt_node *low = function == LT_FN_MAX ? bound : x, *high = function == LT_FN_MAX ? x : bound;
+    return lt_with_gradient_of(graph, y, lt_select(graph, lt_binary(graph, LT_FN_LESS_EQUAL, low, high), x, bound));
+}
+
+/* PyTorch's clamp passes the gradient at its bounds, and its ReLU6 and hardtanh do not. All three become a Clip, so
+ * ReLU6 is known by its bounds, and hardtanh by the attribute that lowtide.torch.export gives it. */
 static void lower_clip(lt_operation *op) {
-    lt_give(op, bounded(op, bounded(op, op->inputs[0], LT_FN_MAX, "min", 1), LT_FN_MIN, "max", 2));
+    lt_node *low = clip_bound(op, "min", 1), *high = clip_bound(op, "max", 2);
+    bool closed = !lt_attr_flag(op, OPEN_BOUNDS, false) && lt_trains(op);
+    closed = closed && !(is_number(op, low, 0) && is_number(op, high, 6));
+    lt_node *raised = bounded(op->graph, op->inputs[0], LT_FN_MAX, low, closed);
+    lt_give(op, bounded(op->graph, raised, LT_FN_MIN, high, closed));
 }
 
 static void lower_leaky_relu(lt_operation *op) {
@@ -36,11 +60,12 @@ static void lower_thresholded_relu(lt_operation *op) {
     lt_give(op, lt_masked(op->graph, lt_number_by(op->graph, LT_FN_LESS, lt_attr_float(op, "alpha", 1), x), x, 0));
 }
 
-/* x where it is positive, and alpha * (exp(x * rate) - 1) elsewhere. */
+/* x where it is positive, and alpha * (exp(x * rate) - 1) elsewhere. The exponential never sees a positive x: it
+ * would overflow, and the gradient of the branch that is not taken would be 0 times infinity. */
 static lt_node *exponential_unit(lt_graph *graph, lt_node *x, double alpha, double rate) {
-    lt_node *power = lt_unary(graph, LT_FN_EXP, lt_affine(graph, x, rate, 0));
-    lt_node *below = lt_affine(graph, lt_affine(graph, power, 1, -1), alpha, 0);
-    return lt_select(graph, lt_by_number(graph, LT_FN_LESS, x, 0), below, x);
+    lt_node *saturates = lt_by_number(graph, LT_FN_LESS_EQUAL, x, 0);
+    lt_node *exponent = lt_affine(graph, lt_masked(graph, saturates, x, 0), rate, 0);
+    return lt_select(graph, saturates, lt_affine(graph, lt_unary(graph, LT_FN_EXPM1, exponent), alpha, 0), x);
 }
 
 static void lower_elu(lt_operation *op) {
@@ -197,7 +222,8 @@ static const lt_operator entries[] = {
     ACTIVATION("Softsign", 1, lower_softsign),
     ACTIVATION("Swish", 24, lower_swish),
     ACTIVATION("ThresholdedRelu", 10, lower_thresholded_relu),
-    LT_OPERATOR("Clip", 1, 1, 3, lower_clip, 0, NULL),
+    LT_OPERATOR("Clip", 1, 1, 3, lower_clip, 0,
+                "Its bounds pass the gradient, unless they are 0 and 6 or it has the attribute `" OPEN_BOUNDS "`."),
     LT_OPERATOR("Dropout", 7, 1, 3, lower_dropout, 0, "Only training drops anything."),
     LT_OPERATOR("PRelu", 7, 2, 2, lower_prelu, 0, NULL),
 };

@@ -5,8 +5,23 @@
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
 
+#define STRAIGHT_THROUGH "__straight_through"
+
 static void lower_unary(lt_operation *op) {
     op->outputs[0] = lt_unary(op->graph, (lt_function)op->entry->variant, op->inputs[0]);
+}
+
+/* Equal operands share the gradient. The primitive gives all of it to a single fixed number, as a ReLU needs. */
+static lt_node *sharing_ties(lt_graph *graph, lt_node *extreme, lt_node *a, lt_node *b) {
+    if (!extreme || !lt_dtype_is_float(extreme->dtype) || (a->varies && b->varies))
+        return extreme;
+    lt_node *mean = lt_by_number(graph, LT_FN_MUL, lt_binary(graph, LT_FN_ADD, a, b), 0.5);
+    return lt_with_gradient_of(graph, extreme, lt_select(graph, lt_binary(graph, LT_FN_EQUAL, a, b), mean, extreme));
+}
+
+static lt_node *combined(lt_operation *op, lt_function function, lt_node *a, lt_node *b) {
+    lt_node *y = lt_binary(op->graph, function, a, b);
+    return lt_trains(op) && (function == LT_FN_MIN || function == LT_FN_MAX) ? sharing_ties(op->graph, y, a, b) : y;
 }
 
 /* Folds any number of operands from the left. */
@@ -15,7 +30,7 @@ static lt_node *folded(lt_operation *op, lt_function function) {
     lt_node *y = NULL;
     for (int i = 0; i < op->input_count; i++) {
         lt_node *x = widen ? lt_widened(op->graph, op->inputs[i]) : op->inputs[i];
-        y = i ? lt_binary(op->graph, function, y, x) : x;
+        y = i ? combined(op, function, y, x) : x;
     }
     return y;
 }
@@ -29,7 +44,7 @@ static void lower_mean(lt_operation *op) {
 }
 
 static void lower_mod(lt_operation *op) {
-    lt_give(op, folded(op, lt_attr_int(op, "fmod", 0) ? LT_FN_FMOD : LT_FN_MOD));
+    lt_give(op, folded(op, lt_attr_flag(op, "fmod", false) ? LT_FN_FMOD : LT_FN_MOD));
 }
 
 static void lower_bit_shift(lt_operation *op) {
@@ -74,7 +89,7 @@ static void lower_is_nan(lt_operation *op) {
 static void lower_is_inf(lt_operation *op) {
     lt_graph *graph = op->graph;
     lt_node *x = lt_real_operand(op, 0);
-    bool negative = lt_attr_int(op, "detect_negative", 1), positive = lt_attr_int(op, "detect_positive", 1);
+    bool negative = lt_attr_flag(op, "detect_negative", true), positive = lt_attr_flag(op, "detect_positive", true);
     if (negative && positive)
         x = lt_unary(graph, LT_FN_ABS, x);
     /* Nothing equals NaN. */
@@ -82,10 +97,18 @@ static void lower_is_inf(lt_operation *op) {
 }
 
 static void lower_where(lt_operation *op) {
-    op->outputs[0] = lt_select(op->graph, op->inputs[0], op->inputs[1], op->inputs[2]);
+    lt_node *const *x = op->inputs;
+    op->outputs[0] = lt_attr_flag(op, STRAIGHT_THROUGH, false) ? lt_with_gradient_of(op->graph, x[2], x[1])
+                                                               : lt_select(op->graph, x[0], x[1], x[2]);
+}
+
+static void ignore_options_of_8_bit_floats(lt_operation *op) {
+    lt_attr_ignore(op, "saturate");
+    lt_attr_ignore(op, "round_mode");
 }
 
 static void lower_cast(lt_operation *op) {
+    ignore_options_of_8_bit_floats(op);
     lt_dtype dtype;
     if (LT_REQUIRE(op, lt_attr_present(op, "to"), "the type to cast to is missing") &&
         lt_dtype_from_onnx(op, lt_attr_int(op, "to", 0), &dtype))
@@ -93,6 +116,7 @@ static void lower_cast(lt_operation *op) {
 }
 
 static void lower_cast_like(lt_operation *op) {
+    ignore_options_of_8_bit_floats(op);
     op->outputs[0] = lt_cast_like(op->graph, op->inputs[0], op->inputs[1]);
 }
 
@@ -154,7 +178,8 @@ static const lt_operator entries[] = {
     LT_OPERATOR("IsInf", 10, 1, 1, lower_is_inf, 0, NULL),
     LT_OPERATOR("IsNaN", 9, 1, 1, lower_is_nan, 0, NULL),
     LT_OPERATOR("Reciprocal", 1, 1, 1, lower_reciprocal, 0, NULL),
-    LT_OPERATOR("Where", 9, 3, 3, lower_where, 0, NULL),
+    LT_OPERATOR("Where", 9, 3, 3, lower_where, 0,
+                "With an attribute `" STRAIGHT_THROUGH "`, it gives its last input, and the gradient to the second."),
 };
 
 const lt_family lt_family_arithmetic = {entries, LT_COUNT(entries)};

@@ -41,7 +41,7 @@ static lt_node *reduced(lt_graph *graph, int variant, lt_node *x, unsigned axes)
 }
 
 static lt_node *unless_kept(lt_operation *op, lt_node *y, unsigned axes) {
-    return lt_attr_int(op, "keepdims", 1) ? y : lt_drop_axes(op->graph, y, axes);
+    return lt_attr_flag(op, "keepdims", true) ? y : lt_drop_axes(op->graph, y, axes);
 }
 
 static void lower_reduce(lt_operation *op) {
@@ -50,13 +50,13 @@ static void lower_reduce(lt_operation *op) {
     lt_axes axes;
     if (!lt_checked_axes(op, list.count ? list : (lt_list){0}, x->shape.rank, &axes))
         return;
-    unsigned mask = !list.count && lt_attr_int(op, "noop_with_empty_axes", 0) ? 0 : axes.mask;
+    unsigned mask = lt_attr_flag(op, "noop_with_empty_axes", false) && !list.count ? 0 : axes.mask;
     lt_node *y = lt_cast_like(op->graph, reduced(op->graph, op->entry->variant, x, mask), x);
     op->outputs[0] = unless_kept(op, y, mask);
 }
 
 static void lower_global_pool(lt_operation *op) {
-    int64_t p = lt_attr_int(op, "p", 2);
+    int64_t p = op->entry->variant == L2 ? lt_attr_int(op, "p", 2) : 1;
     if (!lt_require_rank(op, op->inputs[0], "the input", 2, LT_MAX_RANK) ||
         !LT_REQUIRE(op, p > 0, "p is %" PRId64 ", but must be positive", p))
         return;
@@ -72,7 +72,7 @@ static void lower_arg_extreme(lt_operation *op) {
     if (axis < 0 || !LT_REQUIRE(op, x->shape.dims[axis] > 0, "axis %d of the input %s is empty", axis, LT_SHAPE_OF(x)))
         return;
     lt_reduction reduction = (lt_reduction)op->entry->variant;
-    if (lt_attr_int(op, "select_last_index", 0))
+    if (lt_attr_flag(op, "select_last_index", false))
         reduction = reduction == LT_REDUCE_ARGMAX ? LT_REDUCE_ARGMAX_LAST : LT_REDUCE_ARGMIN_LAST;
     op->outputs[0] = unless_kept(op, lt_reduce(op->graph, reduction, x, 1U << axis), 1U << axis);
 }
@@ -85,11 +85,11 @@ static void lower_cum_sum(lt_operation *op) {
         return;
     int64_t size = x->shape.dims[axis];
     lt_slice_axis order = {size, 0, 1};
-    if (lt_attr_int(op, "reverse", 0))
+    if (lt_attr_flag(op, "reverse", false))
         order = (lt_slice_axis){size, size - 1, -1};
     /* Exclusive sums are the inclusive sums of the input delayed by one. */
     lt_slice_axis delayed = order;
-    if (lt_attr_int(op, "exclusive", 0))
+    if (lt_attr_flag(op, "exclusive", false))
         delayed.start -= order.step;
     lt_node *sums = lt_cumulative_sum(graph, lt_slice_along(graph, lt_widened(graph, x), axis, delayed), axis);
     lt_give(op, lt_slice_along(graph, sums, axis, order));
@@ -123,7 +123,8 @@ static void lower_top_k(lt_operation *op) {
                                 "k is %" PRId64 ", but axis %d of the input has %" PRId64 " elements", count, axis,
                                 x->shape.dims[axis]))
         return;
-    bool largest = lt_attr_int(op, "largest", 1) != 0;
+    bool largest = lt_attr_flag(op, "largest", true);
+    lt_attr_flag(op, "sorted", true); /* sorted results serve either value */
     bool is_long = x->shape.dims[axis] >= lt_max(LONG_RANKING, 8 * CHUNK_PER_PLACE * count);
     lt_node *positions = is_long && x->shape.rank < LT_MAX_RANK ? shortlist(op->graph, &x, axis, count, largest) : NULL;
     lt_node *indices = lt_top_indices(op->graph, x, axis, count, largest);
