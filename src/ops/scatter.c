@@ -210,14 +210,15 @@ static lt_node *other_factors(lt_graph *graph, const lt_node *node, int input) {
     return lt_other_factors(graph, all, input == DATA ? data : updates);
 }
 
-/* Equal extremes share the gradient evenly. They are found anew, since recomputed operands may round differently. */
+/* Equal extremes share the gradient evenly. They are found anew, since recomputed operands may round differently.
+ * NaN equals nothing, so its gradient is 0 / 0, as in PyTorch. */
 static lt_node *share_of_extreme(lt_graph *graph, lt_node *node, int input) {
     lt_combine combine = lt_index_attrs_of(node)->combine;
     lt_node *extremes = scatter_like(graph, node, node->inputs[DATA], node->inputs[UPDATES], combine);
     lt_node *data = lt_matches(graph, node->inputs[DATA], extremes);
     lt_node *updates = lt_matches(graph, node->inputs[UPDATES], seen_from(graph, node, UPDATES, extremes));
     lt_node *hits = seen_from(graph, node, input, scatter_like(graph, node, data, updates, LT_COMBINE_ADD));
-    return lt_binary(graph, LT_FN_DIV, input == DATA ? data : updates, lt_by_number(graph, LT_FN_MAX, hits, 1));
+    return lt_binary(graph, LT_FN_DIV, input == DATA ? data : updates, hits);
 }
 
 /* As in PyTorch, an update that a later one replaces gets the gradient too. */

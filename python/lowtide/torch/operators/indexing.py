@@ -1,7 +1,7 @@
 """Reads and writes at indices.
 
-ONNX counts a negative index from the end everywhere. PyTorch does so only in `x[index]`, `take`, `put` and `index_fill`,
-so all the other operators check their indices first.
+ONNX counts a negative index from the end everywhere. PyTorch does so only in `x[index]`, `take`, `put` and
+`index_fill`, so all the other operators check their indices first.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from lowtide.torch.operators.builder import Builder, Operand, Unsupported, Value
-from lowtide.torch.operators.intrinsics import checked, with_gradient_of
+from lowtide.torch.operators.intrinsics import checked
 from lowtide.torch.operators.table import rewrites, translates
 
 _REDUCTIONS = {None: "none", "add": "add", "sum": "add", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
@@ -157,15 +157,6 @@ def scatter(g: Builder, x: Value, dim: int, index: Value, source: Operand, *, re
 translates("scatter_add")(lambda g, *args: scatter(g, *args, reduce="add"))
 
 
-@translates("scatter_reduce")
-def scatter_reduce(
-    g: Builder, x: Value, dim: int, index: Value, source: Value, reduce: str, *, include_self: bool
-) -> str:
-    if reduce not in _REDUCTIONS or not include_self:
-        return NotImplemented
-    return scatter(g, x, dim, index, source, reduce=reduce)
-
-
 def _neutral(reduce: str, dtype: torch.dtype) -> float:
     if reduce not in ("amax", "amin"):
         return int(reduce == "prod")
@@ -177,22 +168,29 @@ def _neutral(reduce: str, dtype: torch.dtype) -> float:
     return lowest if reduce == "amax" else highest
 
 
-@rewrites("scatter_reduce")
-def scatter_from_neutral(
-    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool
-) -> Tensor:
-    """Means, and reductions that leave out what `x` holds at the indices."""
-    hits = torch.zeros_like(x, dtype=torch.int64).scatter_add(dim, index, torch.ones_like(index, dtype=torch.int64))
-    start = x if include_self else x.masked_fill(hits > 0, _neutral(reduce, x.dtype))
+@translates("scatter_reduce")
+def scatter_reduce(
+    g: Builder, x: Value, dim: int, index: Value, source: Value, reduce: str, *, include_self: bool
+) -> str:
     if reduce == "mean":
-        sums, counts = start.scatter_add(dim, index, source), (hits + int(include_self)).clamp(min=1)
-        return sums / counts if x.is_floating_point() else sums // counts
-    y = start.scatter_reduce(dim, index, source, reduce)
-    if reduce in ("amax", "amin") and x.is_floating_point():
-        # In PyTorch an element that is left out still takes its share of the gradient, if it equals the extreme.
-        tied = torch.where((hits > 0) & (x == y), x.detach(), start)
-        return with_gradient_of(y, tied.scatter_reduce(dim, index, source, reduce))
-    return y
+        return NotImplemented
+    if include_self:
+        return scatter(g, x, dim, index, source, reduce=reduce)
+    start = scatter(g, x, dim, index, _neutral(reduce, x.dtype))
+    y = scatter(g, Value(start, x.example), dim, index, source, reduce=reduce)
+    if reduce not in ("amax", "amin") or not g.depends.get(source):
+        return y
+    # In PyTorch an element that is left out still takes its share of the gradient, if it equals the extreme.
+    tied = g.op("And", g.op("Equal", x, y), g.op("Not", g.op("Equal", x, start)))
+    return scatter(g, Value(g.where(tied, g.detach(x), start), x.example), dim, index, source, reduce=reduce)
+
+
+@rewrites("scatter_reduce")
+def scatter_mean(x: Tensor, dim: int, index: Tensor, source: Tensor, _: str, *, include_self: bool) -> Tensor:
+    hits = torch.zeros_like(x, dtype=torch.int64).scatter_add(dim, index, torch.ones_like(index, dtype=torch.int64))
+    sums = (x if include_self else x.masked_fill(hits > 0, 0)).scatter_add(dim, index, source)
+    counts = (hits + int(include_self)).clamp(min=1)
+    return sums / counts if x.is_floating_point() else sums // counts
 
 
 def _along(index: Tensor, dim: int, source: Tensor) -> Tensor:

@@ -39,15 +39,12 @@ def nll_loss(
     counts, along = target != ignored, [-1, *[1] * (x.dim() - axis - 1)]
     label = within(torch.where(counts, target, 0), 0, x.shape[axis] - 1, "the label")
     chosen = torch.arange(x.shape[axis], device=x.device).view(along) == label.unsqueeze(axis)
-    weighted = x if weight is None else x * weight.view(along)
-    terms = -torch.where(chosen, weighted, 0).sum(axis)
-    if smoothing:
-        terms = (1 - smoothing) * terms - smoothing * weighted.mean(axis)
-    terms = torch.where(counts, terms, 0)
-    if reduction != MEAN:
-        return _reduced(terms, reduction)
     shares = 1 if weight is None else torch.where(chosen, _wide(weight).view(along), 0).sum(axis)
-    return terms.sum() / torch.where(counts, shares, 0).sum()
+    terms = -torch.where(chosen, x, 0).sum(axis) * shares
+    if smoothing:
+        terms = (1 - smoothing) * terms - smoothing * (x if weight is None else x * weight.view(along)).mean(axis)
+    terms = torch.where(counts, terms, 0)
+    return terms.sum() / torch.where(counts, shares, 0).sum() if reduction == MEAN else _reduced(terms, reduction)
 
 
 @rewrites("cross_entropy_loss")
@@ -86,3 +83,25 @@ def bce(x: Tensor, target: Tensor, weight: Tensor | None, reduction: int) -> Ten
     terms = (target - 1) * no.clamp(min=LEAST_LOGARITHM) - target * yes.clamp(min=LEAST_LOGARITHM)
     by_input = (x - target) / ((1 - x) * x).clamp(min=LEAST_VARIANCE)
     return _reduced(_with_slopes(terms, (x, by_input), (target, no - yes)), reduction, weight)
+
+
+@rewrites("huber_loss")
+def huber(x: Tensor, target: Tensor, reduction: int, delta: float) -> Tensor:
+    error = _wide(x) - _wide(target)
+    terms = torch.where(error.abs() < delta, error * error / 2, delta * (error.abs() - delta / 2))
+    return _reduced(_with_slopes(terms, (error, error.clamp(-delta, delta))), reduction)
+
+
+@rewrites("smooth_l1_loss")
+def smooth_l1(x: Tensor, target: Tensor, reduction: int, beta: float) -> Tensor:
+    return huber(x, target, reduction, beta) / beta if beta else _reduced((_wide(x) - _wide(target)).abs(), reduction)
+
+
+@rewrites("multi_margin_loss")
+def multi_margin(x: Tensor, target: Tensor, power: int, margin: float, weight: Tensor | None, reduction: int) -> Tensor:
+    scores = torch.atleast_2d(_wide(x))
+    label = within(target.view(-1, 1), 0, scores.shape[1] - 1, "the label")
+    excess = margin - scores.gather(1, label) + scores
+    others = torch.arange(scores.shape[1], device=x.device) != label
+    terms = torch.where(others & (excess > 0), excess, 0) ** power
+    return _reduced(terms.mean(1).view(target.shape), reduction, None if weight is None else weight[target])

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lowtide.torch.operators.builder import Builder, Unsupported, Value
+from lowtide.torch.operators.intrinsics import with_gradient_of
 from lowtide.torch.operators.reductions import moments
 from lowtide.torch.operators.table import rewrites, translates
 
@@ -60,6 +61,8 @@ def batch_norm(
     training: bool, momentum: float, eps: float, _: bool,
 ) -> str:  # fmt: skip
     affine, running = _affine(g, weight, bias, x.shape[1:2]), [s for s in (mean, variance) if s is not None]
+    if not x.example.numel():
+        return g.cast(x)
     if not training:
         return _narrowed(g, _by_running_statistics(g, x, affine, running, eps))
     y = g.cast(x, _wide(g))
@@ -106,6 +109,27 @@ def rms_norm(x: Tensor, shape: Sequence[int], weight: Tensor | None, eps: float 
     mean_square = wide.square().mean(list(range(-len(shape), 0)), keepdim=True)
     y = wide * (mean_square + (torch.finfo(wide.dtype).eps if eps is None else eps)).rsqrt()
     return y if weight is None else y * weight
+
+
+@rewrites("cosine_similarity")
+def cosine_similarity(a: Tensor, b: Tensor, dim: int, eps: float) -> Tensor:
+    """PyTorch raises a small norm to `eps` where autograd does not see it."""
+
+    def direction(x: Tensor) -> Tensor:
+        norm = torch.linalg.vector_norm(x, 2, dim, keepdim=True)
+        return x / with_gradient_of(norm.clamp(min=eps), norm)
+
+    a, b = torch.broadcast_tensors(a, b)
+    return (direction(a) * direction(b)).sum(dim)
+
+
+@rewrites("renorm")
+def renorm(x: Tensor, order: float, dim: int, limit: float) -> Tensor:
+    axes = [axis for axis in range(x.dim()) if axis != dim % x.dim()]
+    over = torch.linalg.vector_norm(x.detach(), order, axes, keepdim=True) > limit
+    # The slices that stay are kept out of this norm, so that its gradient cannot reach them as NaN.
+    norm = torch.linalg.vector_norm(torch.where(over, x, 1), order, axes, keepdim=True)
+    return x * torch.where(over, limit / (norm + 1e-7), 1)
 
 
 @rewrites("norm_except_dim")

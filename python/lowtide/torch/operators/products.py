@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lowtide.torch.operators.arithmetic import direct
 from lowtide.torch.operators.builder import Builder, Value
+from lowtide.torch.operators.intrinsics import with_gradient_of
 from lowtide.torch.operators.table import rewrites, translates
 
 translates("matmul", "mm", "bmm", "mv", "dot")(direct("MatMul"))
@@ -46,7 +47,13 @@ def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
 
 @rewrites("cdist")
 def cdist(a: Tensor, b: Tensor, order: float, _: int | None) -> Tensor:
-    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, -1)
+    gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
+    if order != math.inf:
+        return torch.linalg.vector_norm(gaps, order, -1)
+    # Unlike a norm, this gives each of several largest gaps the whole gradient.
+    sizes = gaps.abs()
+    largest = sizes.amax(-1, keepdim=True)
+    return with_gradient_of(largest.squeeze(-1), torch.where(sizes == largest, sizes, 0).sum(-1))
 
 
 @rewrites("scaled_dot_product_attention")
@@ -59,13 +66,14 @@ def attention(
     scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.transpose(-2, -1)
     if mask is not None and mask.dtype == torch.bool:
         mask = scores.new_zeros(mask.shape).masked_fill(~mask, -math.inf)
-    if mask is not None:
-        scores = scores + mask
     if causal:
         rows, columns = (torch.arange(size, device=query.device) for size in scores.shape[-2:])
-        scores = scores.masked_fill(columns > rows[:, None], -math.inf)
-        mask = mask if mask is None else torch.where(columns > rows[:, None], -math.inf, mask)
+        if mask is None:
+            scores = scores.masked_fill(columns > rows[:, None], -math.inf)
+        else:
+            mask = torch.where(columns > rows[:, None], -math.inf, mask)
     if mask is None:
         return F.dropout(scores.softmax(-1), dropout) @ value
     blind = (mask == -math.inf).all(-1, keepdim=True)  # a query that may see no key gets zeros, not NaN
-    return (F.dropout(scores.masked_fill(blind, 0).softmax(-1), dropout) @ value).masked_fill(blind, 0)
+    weights = (scores + mask.masked_fill(blind, 0)).softmax(-1)
+    return (F.dropout(weights, dropout) @ value).masked_fill(blind, 0)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lowtide.torch.operators.builder import Builder, Value
+from lowtide.torch.operators.builder import Builder, Unsupported, Value
 from lowtide.torch.operators.table import rewrites, translates
 
 Sizes = Sequence[int]
@@ -97,6 +97,8 @@ def avg_pool(
     axes: int, g: Builder, x: Value, kernel: Sizes, stride: Sizes, padding: Sizes, ceil: bool, count_padding: bool,
     divisor: int | None = None,
 ) -> str:  # fmt: skip
+    if divisor == 0:
+        raise Unsupported("an average pool's divisor_override is 0", "give another divisor")
     window = _window(axes, kernel, stride, padding)
     given, pads = window["pads"][:axes], window["pads"]
     reach = list(map(max, given, _overhang(g, x, window)))
