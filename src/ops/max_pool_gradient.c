@@ -1,5 +1,7 @@
 /* A region of the gradient takes its shares from every window that reaches into it. Their maxima are found again from
  * the pool's input, so no indices are kept. Windows are taken in row-major order, however the region is cut. */
+#include <math.h>
+
 #include "kernels/maxima.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
@@ -13,7 +15,7 @@ enum { VALUES, GRADIENTS };
 
 typedef struct job {
     const lt_call *call;
-    const lt_maxima_kernels *kernels;
+    void (*route)(const lt_window_run *run);
     lt_window windows[LT_MAX_RANK]; /* one tap for an axis that is left alone */
     int along;                      /* the last axis but for the channels, if the pool leaves any alone */
     int64_t most_taps;
@@ -26,7 +28,7 @@ static const lt_pool_attrs *attrs_of(const lt_node *node) {
 
 static lt_status gradient_infer(lt_node *node, lt_error *error) {
     (void)error;
-    node->dtype = LT_F32;
+    node->dtype = node->inputs[VALUES]->dtype == LT_F64 ? LT_F64 : LT_F32;
     node->shape = node->inputs[VALUES]->shape;
     return LT_OK;
 }
@@ -134,6 +136,26 @@ static int64_t alike_windows(const job *work, const lt_region *part, int64_t fir
     return lt_view_unbroken(&call->inputs[GRADIENTS], along, first, count);
 }
 
+/* What the kernel does, for float64. */
+static void route_doubles(const lt_window_run *run) {
+    for (int64_t window = 0; window < run->count; window++) {
+        const char *values = run->values + window * run->value_step;
+        const double *gradients = (const double *)(run->gradients + window * run->gradient_step);
+        for (int64_t channel = 0; channel < run->channels; channel++) {
+            int64_t best = 0;
+            for (int64_t tap = 1; tap < run->tap_count; tap++) {
+                double value = ((const double *)(values + run->taps[tap]))[channel];
+                if (value > ((const double *)(values + run->taps[best]))[channel] || isnan(value))
+                    best = tap;
+            }
+            for (const lt_target *target = run->targets; target < run->targets + run->target_count; target++) {
+                double *out = (double *)(run->out + window * run->out_step + target->offset) + channel;
+                *out = (run->adds ? *out : 0) + ((int64_t)target->tap == best ? gradients[channel] : 0);
+            }
+        }
+    }
+}
+
 static void route_windows(const job *work, const lt_region *part, const lt_region *windows, int64_t *taps) {
     const lt_call *call = work->call;
     const lt_view *values = &call->inputs[VALUES], *gradients = &call->inputs[GRADIENTS];
@@ -159,7 +181,7 @@ static void route_windows(const job *work, const lt_region *part, const lt_regio
             run.gradients = lt_view_at(gradients, at.lo);
             list_taps(work, part, at.lo, &run, taps, targets);
             if (run.target_count > 0)
-                work->kernels->route(&run);
+                work->route(&run);
         }
     } while (lt_region_next(windows, along, at.lo));
 }
@@ -185,7 +207,8 @@ static lt_status gradient_run(const lt_call *call, lt_error *error) {
     (void)error;
     const lt_node *node = call->node;
     lt_shape extent = lt_region_extent(&call->region);
-    job work = {call, LT_TABLE_FOR(lt_maxima_kernels, has_channels(node) ? call->machine->isa : LT_ISA_SCALAR),
+    lt_isa isa = has_channels(node) ? call->machine->isa : LT_ISA_SCALAR;
+    job work = {call, node->dtype == LT_F64 ? route_doubles : (LT_TABLE_FOR(lt_maxima_kernels, isa))->route,
                 .along = extent.rank - 1 - has_channels(node), .most_taps = most_taps(attrs_of(node), &node->shape)};
     for (int axis = 0; axis <= work.along; axis++) {
         const lt_window *window = &attrs_of(node)->axes[axis];

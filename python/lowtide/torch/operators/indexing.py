@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from lowtide.torch.operators.builder import Builder, Operand, Unsupported, Value
-from lowtide.torch.operators.intrinsics import checked
+from lowtide.torch.operators.intrinsics import checked, with_gradient_of
 from lowtide.torch.operators.table import rewrites, translates
 
 _REDUCTIONS = {None: "none", "add": "add", "sum": "add", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
@@ -157,40 +157,36 @@ def scatter(g: Builder, x: Value, dim: int, index: Value, source: Operand, *, re
 translates("scatter_add")(lambda g, *args: scatter(g, *args, reduce="add"))
 
 
-def _neutral(reduce: str, dtype: torch.dtype) -> float:
-    if reduce not in ("amax", "amin"):
-        return int(reduce == "prod")
-    if dtype == torch.bool:
-        return reduce == "amin"
-    lowest, highest = (
-        (-math.inf, math.inf) if dtype.is_floating_point else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
-    )
-    return lowest if reduce == "amax" else highest
-
-
 @translates("scatter_reduce")
 def scatter_reduce(
     g: Builder, x: Value, dim: int, index: Value, source: Value, reduce: str, *, include_self: bool
 ) -> str:
-    if reduce == "mean":
+    if reduce not in _REDUCTIONS or not include_self:
         return NotImplemented
-    if include_self:
-        return scatter(g, x, dim, index, source, reduce=reduce)
-    start = scatter(g, x, dim, index, _neutral(reduce, x.dtype))
-    y = scatter(g, Value(start, x.example), dim, index, source, reduce=reduce)
-    if reduce not in ("amax", "amin") or not g.depends.get(source):
-        return y
-    # In PyTorch an element that is left out still takes its share of the gradient, if it equals the extreme.
-    tied = g.op("And", g.op("Equal", x, y), g.op("Not", g.op("Equal", x, start)))
-    return scatter(g, Value(g.where(tied, g.detach(x), start), x.example), dim, index, source, reduce=reduce)
+    return scatter(g, x, dim, index, source, reduce=reduce)
 
 
 @rewrites("scatter_reduce")
-def scatter_mean(x: Tensor, dim: int, index: Tensor, source: Tensor, _: str, *, include_self: bool) -> Tensor:
-    hits = torch.zeros_like(x, dtype=torch.int64).scatter_add(dim, index, torch.ones_like(index, dtype=torch.int64))
-    sums = (x if include_self else x.masked_fill(hits > 0, 0)).scatter_add(dim, index, source)
-    counts = (hits + int(include_self)).clamp(min=1)
-    return sums / counts if x.is_floating_point() else sums // counts
+def scatter_anew(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool) -> Tensor:
+    """Means, and the reductions that leave out what `x` holds at the indices."""
+    if reduce in ("amax", "amin"):
+        return _extreme_of_sources(x, dim, index, source, reduce)
+    start = x.clone() if include_self else x.scatter(dim, index, int(reduce == "prod"))
+    y = start.scatter_reduce_(dim, index, source, "prod" if reduce == "prod" else "sum")
+    if reduce != "mean":
+        return y
+    counts = torch.full_like(x, include_self, dtype=torch.int64).scatter_add(dim, index, torch.ones_like(index).long())
+    return y / counts.clamp(min=1) if x.is_floating_point() else y // counts.clamp(min=1)
+
+
+def _extreme_of_sources(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str) -> Tensor:
+    y = x.scatter(dim, index, source).scatter_reduce_(dim, index, source, reduce)
+    if not x.is_floating_point():
+        return y
+    # Equal extremes share the gradient. In PyTorch an element of `x` that is left out still counts among them.
+    kept, chosen = (x == y).to(x.dtype), (source == y.gather(dim, index)).to(x.dtype)
+    shares = (x * kept).scatter(dim, index, 0).scatter_add(dim, index, source * chosen)
+    return with_gradient_of(y, shares / kept.scatter_add(dim, index, chosen))
 
 
 def _along(index: Tensor, dim: int, source: Tensor) -> Tensor:

@@ -121,7 +121,7 @@ static sampler read_sampler(lt_operation *op) {
     static const char *const paddings[] = {"zeros", "border", "reflection", NULL};
     sampler self = {.taps = taps[lt_choice(op, "mode", modes)]};
     self.padding = (padding)lt_choice(op, "padding_mode", paddings);
-    self.align_corners = lt_attr_int(op, "align_corners", 0);
+    self.align_corners = lt_attr_flag(op, "align_corners", false);
     self.planar = op->inputs[0]->shape.rank == 4;
     return self;
 }
@@ -160,7 +160,7 @@ static void lower_affine_grid(lt_operation *op) {
     if (!LT_REQUIRE(op, lt_shape_equal(&op->inputs[0]->shape, &(lt_shape){3, {image.dims[0], count, count + 1}}),
                     "theta %s does not match the size %s", LT_SHAPE_OF(op->inputs[0]), lt_shape_text(&image).text))
         return;
-    bool align_corners = lt_attr_int(op, "align_corners", 0);
+    bool align_corners = lt_attr_flag(op, "align_corners", false);
     /* [samples, columns, 1..., rows]: a column is what one coordinate, or the constant 1, adds to the grid. */
     lt_node *columns = lt_move_axis(graph, lt_real_operand(op, 0), 2, 1);
     columns = lt_regroup(graph, columns, 2, 2, count - 1, (int64_t[]){1, 1});
