@@ -14,7 +14,8 @@ static lt_status obey(const arguments *parsed, lt_error *error) {
         printf("lowtide %s\n", lt_version());
     else
         TRY(use_model(parsed, error));
-    if (fflush(stdout) != 0 || ferror(stdout))
+    /* A reader that has left, as `head` does, sends a signal that ends the process without a word. */
+    if ((fflush(stdout) != 0 || ferror(stdout)) && !process_interrupted())
         return fail(error, LT_ERROR_SYSTEM, "cannot write to standard output: %s", strerror(errno));
     return LT_OK;
 }

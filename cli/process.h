@@ -22,7 +22,9 @@ bool process_has_terminal(void);
 /* A model may keep each weight in a file of its own, and all of them stay open. */
 void process_allow_many_files(void);
 
-/* From now on the first Ctrl-C or request to terminate is only noted, so that the run can clean up. */
+/* From now on a request to stop is only noted, so that the run can clean up and a checkpoint can be written. Another
+ * Ctrl-C ends the process at once, if it comes this long after the first. */
+#define INSISTING_SECONDS 1.0
 void process_catch_signals(void);
 bool process_interrupted(void);
 

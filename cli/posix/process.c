@@ -31,24 +31,41 @@ void process_allow_many_files(void) {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+static void end_by(int number) {
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* One request often arrives twice: timeout(1) signals its child and then its whole group, and wrappers pass on what
+ * they were sent too. A supervisor that runs out of patience sends SIGKILL, so only a person's Ctrl-C ever insists. */
 static void note_signal(int number) {
-    noted_signal = number;
+    static double first_interrupt; /* only this handler uses it, and it is never entered twice at once */
+    if (!noted_signal)
+        noted_signal = number;
+    if (number != SIGINT)
+        return;
+    if (first_interrupt == 0)
+        first_interrupt = process_seconds();
+    else if (process_seconds() - first_interrupt >= INSISTING_SECONDS)
+        end_by(number);
 }
 
 static void catch_unless_ignored(int number) {
-    struct sigaction before, action = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
-    if (sigaction(number, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+    struct sigaction before, action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+    sigfillset(&action.sa_mask);
+    if (sigaction(number, NULL, &before) == 0 && before.sa_handler == SIG_DFL)
         sigaction(number, &action, NULL);
 }
 
 void process_catch_signals(void) {
+    /* Batch schedulers announce the end of a job with the last four, each of which would end the process. */
+    static const int stops[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXCPU, SIGALRM, SIGUSR1, SIGUSR2};
     static bool catching;
     if (catching)
         return;
     catching = true;
-    catch_unless_ignored(SIGINT);
-    catch_unless_ignored(SIGTERM);
-    catch_unless_ignored(SIGHUP);
+    for (size_t i = 0; i < sizeof stops / sizeof *stops; i++)
+        catch_unless_ignored(stops[i]);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit then fails the write, with a message */
 }
 
@@ -58,5 +75,5 @@ bool process_interrupted(void) {
 
 void process_obey_signal(void) {
     if (noted_signal)
-        raise(noted_signal);
+        end_by(noted_signal);
 }

@@ -83,14 +83,15 @@ bool process_has_terminal(void) {
 /* Windows has no small limit on handles. */
 void process_allow_many_files(void) {}
 
-/* Runs on a thread of its own. Declining a second event lets it end the process. */
+/* Runs on a thread of its own. Declining an event lets it end the process. */
 static BOOL WINAPI note_event(DWORD event) {
-    if (atomic_exchange(&interrupted, true))
-        return FALSE;
+    static _Atomic double first_interrupt;
+    interrupted = true;
     /* When the console closes, the process ends as this returns, or else some seconds later. */
     if (event != CTRL_C_EVENT && event != CTRL_BREAK_EVENT)
         Sleep(INFINITE);
-    return TRUE;
+    double first = 0, now = process_seconds();
+    return atomic_compare_exchange_strong(&first_interrupt, &first, now) || now - first < INSISTING_SECONDS;
 }
 
 void process_catch_signals(void) {

@@ -7,15 +7,10 @@
 
 /* ---- Lent files ---- */
 
-typedef struct lt_lent_file {
-    lt_file *file;
-    struct lt_lent_file *next;
-} lent_file;
-
 typedef lt_status (*file_opener)(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
 
 static lt_status lend(lt_session *session, file_opener open, const char *path, const lt_file **file, lt_error *error) {
-    lent_file *lent = LT_NEW(&session->paths, lent_file, 1);
+    lt_lent_file *lent = LT_NEW(&session->paths, lt_lent_file, 1);
     if (!lent)
         return lt_out_of_memory(error);
     LT_TRY(open(&session->paths, path, &lent->file, error));
@@ -43,15 +38,23 @@ lt_status lt_session_spill_file(lt_session *session, int64_t bytes, const lt_fil
     return LT_OK;
 }
 
+lt_status lt_hold_file(lt_session *session, lt_binding *input, lt_error *error) {
+    if (!input->held) {
+        LT_TRY(lend(session, lt_file_open, input->path, &(const lt_file *){NULL}, error));
+        input->held = session->lent_files->file;
+    }
+    return lt_file_ensure_open(input->held, input->path, error);
+}
+
 const lt_file *lt_lent_file_at(const lt_session *session, const char *path) {
-    for (const lent_file *lent = session->lent_files; lent; lent = lent->next)
+    for (const lt_lent_file *lent = session->lent_files; lent; lent = lent->next)
         if (lt_file_is_at(lent->file, path))
             return lent->file;
     return NULL;
 }
 
 void lt_close_lent_files(lt_session *session) {
-    for (const lent_file *lent = session->lent_files; lent; lent = lent->next)
+    for (const lt_lent_file *lent = session->lent_files; lent; lent = lent->next)
         lt_file_close(lent->file);
 }
 

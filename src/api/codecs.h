@@ -4,6 +4,11 @@
 
 #include "api/session.h"
 
+typedef struct lt_lent_file {
+    lt_file *file;
+    struct lt_lent_file *next;
+} lt_lent_file;
+
 static inline bool lt_is_sequential(const lt_binding *input) {
     return input->source && input->sequential;
 }
@@ -11,6 +16,9 @@ static inline bool lt_is_sequential(const lt_binding *input) {
 static inline bool lt_is_encoded(const lt_binding *output) {
     return output->to == LT_TO_FILE && output->encoder.encode;
 }
+
+/* Opens the input's `held` file, unless it is open. */
+lt_status lt_hold_file(lt_session *session, lt_binding *input, lt_error *error);
 
 /* The lent file that `path` leads to, or NULL. */
 const lt_file *lt_lent_file_at(const lt_session *session, const char *path);

@@ -1,20 +1,20 @@
 /* Turns bindings into the storage that a run reads and writes. */
 #include "api/codecs.h"
 #include "api/guard.h"
+#include "api/overlap.h"
 #include "base/path.h"
 #include "formats/npy.h"
-
-static size_t bytes_of(const lt_tensor_info *tensor) {
-    return (size_t)lt_shape_elements(&tensor->shape) * lt_dtype_size(tensor->dtype);
-}
 
 /* ---- Inputs ---- */
 
 static lt_status open_input_file(lt_session *session, lt_binding *input, lt_given *given, lt_error *error) {
+    bool holds = session->purpose && session->purpose->holds_files;
+    LT_TRY(holds ? lt_hold_file(session, input, error)
+                 : lt_file_open(&session->open_files, input->path, &input->file, error));
+    const lt_file *file = holds ? input->held : input->file;
     lt_npy npy;
-    LT_TRY(lt_file_open(&session->open_files, input->path, &input->file, error));
-    LT_TRY(lt_npy_read_header(input->file, &npy, error));
-    input->storage = (lt_storage){.file = input->file, .offset = npy.offset, .swap_bytes = npy.swap_bytes};
+    LT_TRY(lt_npy_read_header(file, &npy, error));
+    input->storage = (lt_storage){.file = file, .offset = npy.offset, .swap_bytes = npy.swap_bytes};
     *given =
         (lt_given){.origin = input->path, .dtype = npy.dtype, .shape = npy.shape, .column_major = npy.column_major};
     return LT_OK;
@@ -90,25 +90,13 @@ static lt_status place_in_file(lt_binding *output, lt_storage *storage, lt_error
         return lt_fail(error, LT_ERROR_DATA, "%s: NumPy has no %s", output->path, lt_dtype_name(output->actual.dtype));
     output->actual.path = output->path;
     *storage = (lt_storage){.file = output->file, .offset = length};
-    LT_TRY(lt_file_reserve(output->file, length + (int64_t)bytes_of(&output->actual), error));
+    LT_TRY(lt_file_reserve(output->file, length + (int64_t)lt_tensor_bytes(&output->actual), error));
     return lt_file_write(output->file, 0, header, length, error);
-}
-
-static lt_status check_apart_from_inputs(const lt_session *session, const lt_binding *output, const void *memory,
-                                         lt_error *error) {
-    uintptr_t start = (uintptr_t)memory, end = start + bytes_of(&output->actual);
-    for (const lt_binding *input = session->bindings; input < session->bindings + session->input_count; input++) {
-        uintptr_t other = (uintptr_t)input->storage.memory;
-        if (input->to == LT_TO_MEMORY && other < end && start < other + bytes_of(&input->actual))
-            return lt_fail(error, LT_ERROR_USAGE, "output '%s' overlaps input '%s'", output->declared.name,
-                           input->declared.name);
-    }
-    return LT_OK;
 }
 
 static lt_status place_in_memory(const lt_session *session, lt_binding *output, lt_storage *storage, lt_error *error) {
     const lt_tensor_info *tensor = &output->actual;
-    size_t bytes = bytes_of(tensor);
+    size_t bytes = lt_tensor_bytes(tensor);
     *storage = (lt_storage){.memory = output}; /* never written */
     if (bytes == 0)
         return LT_OK;
@@ -123,7 +111,8 @@ static lt_status place_in_memory(const lt_session *session, lt_binding *output, 
     if ((uintptr_t)storage->memory % lt_dtype_size(tensor->dtype) != 0)
         return lt_fail(error, LT_ERROR_USAGE, "output '%s': its memory is not aligned for %s", tensor->name,
                        lt_dtype_name(tensor->dtype));
-    return check_apart_from_inputs(session, output, storage->memory, error);
+    output->placed = storage->memory;
+    return lt_check_overlap(session, output, error);
 }
 
 static int discard(void *user, const lt_region *region, void *data) {
@@ -158,6 +147,7 @@ void lt_close_files(lt_session *session) {
     for (int slot = 0; slot < session->input_count + session->output_count; slot++) {
         lt_file_close(session->bindings[slot].file);
         session->bindings[slot].file = NULL;
+        session->bindings[slot].placed = NULL;
         lt_end_encoding(session, &session->bindings[slot]);
     }
     session->new_file_count = 0;

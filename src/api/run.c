@@ -1,7 +1,7 @@
 /* A run: the promise first, then the phases for real, then the output files. */
 #include "api/promise.h"
+#include "api/space.h"
 #include "api/tour.h"
-#include "base/system.h"
 #include "report/report.h"
 
 typedef struct run {
@@ -36,20 +36,6 @@ static bool report_progress(void *user, double done) {
 
 static bool report_planning(void *user) {
     return report_share(user, 0);
-}
-
-static lt_status check_spill_space(lt_session *session, int64_t bytes, lt_error *error) {
-    if (bytes <= session->spill_granted)
-        return LT_OK;
-    lt_disk disk;
-    const char *directory = session->options.spill_directory;
-    LT_TRY(lt_disk_of(directory, &disk, error));
-    if (bytes - session->spill_granted > disk.free_bytes)
-        return lt_fail(error, LT_ERROR_SYSTEM,
-                       "%s: not enough space to spill: the run needs %.1f MiB, and %.1f are free", directory,
-                       (double)bytes / LT_MIB, (double)disk.free_bytes / LT_MIB);
-    session->spill_granted = bytes;
-    return LT_OK;
 }
 
 /* Only a phase that the dry tour could not bound may raise the promise, and never past the budget. */
@@ -104,7 +90,8 @@ static lt_status run_phase(run *self, lt_prepared *prepared, lt_error *error) {
     if (prepared->first)
         prepared->outlook = self->outlook;
     raise_promise(session, prepared->peak);
-    LT_TRY(check_spill_space(session, prepared->plan->spill_bytes + self->tour.spilled_bytes, error));
+    int64_t spill_bytes = lt_max(self->outlook.spill_bytes, prepared->plan->spill_bytes + self->tour.spilled_bytes);
+    LT_TRY(lt_check_space(session, &prepared->phase, spill_bytes, error));
     if (makes_outputs(session))
         LT_TRY(place_products(self, &prepared->phase, error));
     LT_TRY(lt_cache_fit_arena(&session->cache, error));
@@ -165,7 +152,6 @@ static lt_status run_to_the_end(run *self, lt_error *error) {
     lt_allow_for_profiles(session, self->options.profile != NULL);
     LT_TRY(promise_polling(self, error));
     raise_promise(session, 0);
-    LT_TRY(check_spill_space(session, self->outlook.spill_bytes + session->lent_spill_bytes, error));
     if (self->options.progress && !report_progress(self, 0))
         return lt_fail(error, LT_ERROR_CANCELLED, "the run was cancelled");
     if (self->options.profile)

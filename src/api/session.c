@@ -11,6 +11,12 @@
 #define FILE_ALLOWANCE (32 * LT_KIB)
 #define FILE_ALLOWANCE_EACH (2 * LT_KIB)
 
+/* Under a limit on addresses: what a worker's stack takes with its guard pages, what the caller's stack and the C
+ * library may grow by, and the largest share that goes to the stacks of workers that no one asked for. */
+#define WORKER_ADDRESSES (LT_STACK_BYTES + 64 * LT_KIB)
+#define SPARE_ADDRESSES (512 * LT_KIB)
+#define STACKS_SHARE 8
+
 /* For two profiles, each with a few tasks for every layer. */
 #define PROFILE_ALLOWANCE (64 * LT_KIB)
 #define PROFILE_ALLOWANCE_EACH (2 * LT_KIB)
@@ -20,7 +26,7 @@ const char *lt_version(void) {
 }
 
 int64_t lt_available_bytes(void) {
-    return lt_available_memory("");
+    return lt_min(lt_available_memory(""), lt_available_addresses(""));
 }
 
 static bool is_dtype(lt_dtype dtype) {
@@ -49,6 +55,17 @@ lt_status lt_copy_options(void *copy, size_t size, const void *options, lt_error
     return LT_OK;
 }
 
+static int32_t default_threads(void) {
+    int64_t affordable = 1 + lt_available_addresses("") / STACKS_SHARE / WORKER_ADDRESSES;
+    return (int32_t)lt_min(lt_min(lt_available_cores(""), affordable), MAX_THREADS);
+}
+
+/* A budget counts only the resident part of each stack, and a limit on addresses all of it. */
+static int64_t default_budget(int threads) {
+    int64_t uncounted = SPARE_ADDRESSES + (threads - 1) * lt_max(WORKER_ADDRESSES - lt_thread_resident_bytes(), 0);
+    return lt_max(lt_min(lt_available_memory(""), lt_available_addresses("") - uncounted), 1);
+}
+
 static lt_status settle_options(lt_session *session, const lt_session_options *given, lt_error *error) {
     lt_session_options *options = &session->options;
     LT_TRY(lt_copy_options(options, sizeof *options, given, error));
@@ -61,10 +78,10 @@ static lt_status settle_options(lt_session *session, const lt_session_options *g
     if ((unsigned)options->precision > LT_PRECISION_FP16)
         return lt_fail(error, LT_ERROR_USAGE, "%d is no precision", (int)options->precision);
     session->asked_budget = options->budget_bytes;
-    if (options->budget_bytes == 0)
-        options->budget_bytes = lt_max(lt_available_memory(""), 1);
     if (options->threads == 0)
-        options->threads = (int32_t)lt_min(lt_available_cores(""), MAX_THREADS);
+        options->threads = default_threads();
+    if (options->budget_bytes == 0)
+        options->budget_bytes = default_budget(options->threads);
     session->machine = (lt_machine){.threads = options->threads, .direct_sums = options->no_winograd};
     LT_TRY(lt_isa_choose(&session->machine.isa, error));
     /* An older instruction set stands for the processors that have nothing newer. */
@@ -107,7 +124,8 @@ static lt_status declare_bindings(lt_session *session, lt_error *error) {
     session->bindings = LT_NEW(&session->zone, lt_binding, session->input_count + session->output_count);
     session->given = LT_NEW(&session->zone, lt_given, session->input_count);
     session->new_files = LT_NEW(&session->zone, lt_file *, session->output_count);
-    if (!session->bindings || !session->given || !session->new_files)
+    session->planned_files = LT_NEW(&session->zone, lt_planned_file, LT_SPILL_KINDS + session->output_count);
+    if (!session->bindings || !session->given || !session->new_files || !session->planned_files)
         return lt_out_of_memory(error);
     lt_describe_bindings(session);
     return LT_OK;

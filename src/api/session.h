@@ -8,7 +8,10 @@
 #define LT_API_SESSION_H
 
 #include "api/cache.h"
+#include "base/room.h"
 #include "exec/execute.h"
+
+#define LT_SPILL_KINDS 2 /* a session's own files, and those that it lends */
 
 typedef enum lt_bound { LT_UNBOUND, LT_TO_SHAPE, LT_TO_MEMORY, LT_TO_ALLOCATOR, LT_TO_FILE, LT_TO_CALLBACK } lt_bound;
 
@@ -22,6 +25,8 @@ typedef struct lt_binding {
     char *path;
     size_t path_capacity;
     lt_file *file; /* during a run */
+    void *placed;  /* an output's memory, during a run */
+    lt_file *held; /* a file of samples, which stays open until the tensor is bound again; one of the lent files */
 
     const lt_file *source;  /* that the caller decodes for an input, or NULL */
     bool sequential;        /* is that file */
@@ -47,6 +52,7 @@ struct lt_purpose {
 
     lt_key key;         /* all that the graph depends on, apart from the inputs */
     int64_t held_bytes; /* outside the session's heap; they count as fixed */
+    bool holds_files;   /* its steps take their samples from the same files, whatever happens to the names */
     bool pauses;
     bool without_outputs; /* the run leaves the outputs' bindings and results alone */
 };
@@ -64,6 +70,7 @@ struct lt_session {
     lt_threads *threads;
     lt_onnx *model;
     const char *warned;    /* what lowering has warned of, which is told once */
+    int64_t finished_runs; /* each run draws other random numbers */
     int64_t loading_bytes; /* the peak of opening the session */
 
     int input_count, output_count;
@@ -71,18 +78,23 @@ struct lt_session {
     lt_given *given;      /* the inputs, during a plan or a run */
     lt_file **new_files;  /* of the outputs, during a run */
     int new_file_count;
+    lt_planned_file *planned_files; /* room to list all that a run writes */
 
     lt_file *spill, *carried_spill;
     int64_t spill_granted; /* the most that a run has found room for */
 
     struct lt_lent_file *lent_files; /* to the caller */
-    int64_t lent_spill_bytes;
+    int64_t lent_spill_bytes, lent_spill_granted;
 
     int64_t profile_allowance; /* in a session or during a run that is profiled */
     lt_poll poll;              /* while a run makes its promise */
     lt_summary summary;
     lt_purpose *purpose; /* NULL for inference */
 };
+
+static inline size_t lt_tensor_bytes(const lt_tensor_info *tensor) {
+    return (size_t)lt_shape_elements(&tensor->shape) * lt_dtype_size(tensor->dtype);
+}
 
 /* lt_session_open, with every allocation also counted by `parent`, which may be NULL. */
 lt_status lt_session_open_on(lt_heap *parent, const char *model_path, const lt_session_options *options,

@@ -32,16 +32,27 @@ static void outwait_tick(const lt_facts *facts) {
         lt_sleep(250e-6);
 }
 
-static lt_status open_to_read(lt_file *file, lt_error *error) {
-    lt_entry entry = lt_native_open(file) ? lt_native_examine(file, &file->facts) : LT_ENTRY_FAILED;
+/* Takes what opening returned, and leaves the file closed if it fails. */
+static lt_status finish_opening(lt_file *file, bool opened, lt_error *error) {
+    lt_entry entry = opened ? lt_native_examine(file, &file->facts) : LT_ENTRY_FAILED;
+    if (entry == LT_ENTRY_FILE) {
+        outwait_tick(&file->facts);
+        return LT_OK;
+    }
     if (entry == LT_ENTRY_FAILED)
-        return lt_system_failure(error, file->path, "open");
-    if (entry != LT_ENTRY_FILE)
-        return lt_fail(error, LT_ERROR_SYSTEM, "%s: cannot open: it is %s", file->path,
-                       entry == LT_ENTRY_DIRECTORY ? "a directory"
-                                                   : "a pipe or a device, which cannot be read in parts");
-    outwait_tick(&file->facts);
-    return LT_OK;
+        lt_system_failure(error, file->path, "open");
+    else
+        lt_fail(error, LT_ERROR_SYSTEM, "%s: cannot open: it is %s", file->path,
+                entry == LT_ENTRY_DIRECTORY ? "a directory" : "a pipe or a device, which cannot be read in parts");
+    lt_file_close(file);
+    return LT_ERROR_SYSTEM;
+}
+
+lt_status lt_file_ensure_open(lt_file *file, const char *path, lt_error *error) {
+    if (file->handle != LT_CLOSED)
+        return LT_OK;
+    file->path = path;
+    return finish_opening(file, lt_native_open(file), error);
 }
 
 lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error *error) {
@@ -49,12 +60,29 @@ lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error
     lt_file *opened = lt_file_new(zone, path, LT_FILE_READ);
     if (!opened)
         return lt_out_of_memory(error);
-    lt_status status = open_to_read(opened, error);
-    if (status == LT_OK)
-        *file = opened;
-    else
-        lt_file_close(opened);
-    return status;
+    LT_TRY(finish_opening(opened, lt_native_open(opened), error));
+    *file = opened;
+    return LT_OK;
+}
+
+lt_status lt_file_open_under(lt_zone *zone, const char *path, const lt_path *folders, int count, lt_file **file,
+                             lt_error *error) {
+    *file = NULL;
+    lt_path real;
+    if (!lt_real_path(path, &real))
+        return lt_system_failure(error, path, "open");
+    const lt_path *folder = folders;
+    while (folder < folders + count && strncmp(real.text, folder->text, strlen(folder->text)) != 0)
+        folder++;
+    if (folder == folders + count)
+        return lt_fail(error, LT_ERROR_DATA, "%.300s: a link leads from there to %.300s; copy that file if it is meant",
+                       path, real.text);
+    lt_file *opened = lt_file_new(zone, path, LT_FILE_READ);
+    if (!opened)
+        return lt_out_of_memory(error);
+    LT_TRY(finish_opening(opened, lt_native_open_real(opened, real.text, strlen(folder->text)), error));
+    *file = opened;
+    return LT_OK;
 }
 
 void lt_file_close(lt_file *file) {
@@ -79,7 +107,8 @@ int64_t lt_file_size(const lt_file *file) {
 
 bool lt_file_is_at(const lt_file *file, const char *path) {
     lt_facts named;
-    return lt_native_look_up(path, &named) == LT_ENTRY_FILE && lt_same_file(&named, &file->facts);
+    return file->handle != LT_CLOSED && lt_native_look_up(path, &named) == LT_ENTRY_FILE &&
+           lt_same_file(&named, &file->facts);
 }
 
 bool lt_path_exists(const char *path) {
@@ -90,6 +119,12 @@ lt_path lt_folder_of(const char *path) {
     lt_path folder;
     int length = (int)(lt_path_name(path) - path);
     snprintf(folder.text, sizeof folder.text, "%.*s", length ? length : 2, length ? path : "./");
+    return folder;
+}
+
+lt_path lt_as_folder(const char *path) {
+    lt_path folder;
+    snprintf(folder.text, sizeof folder.text, "%s%s", path, *lt_path_name(path) ? LT_SEPARATOR : "");
     return folder;
 }
 
@@ -115,9 +150,9 @@ lt_status lt_file_check_unchanged(const lt_file *file, lt_error *error) {
         (now.changed_time == then->changed_time || was_only_handled(file, &now)))
         return LT_OK;
     return lt_fail(error, LT_ERROR_DATA,
-                   "%.700s: the file was %s while it was in use; open it again, and to replace a file that is in use, "
+                   "%.700s: the file %s while it was in use; open it again, and to replace a file that is in use, "
                    "rename a new one over it",
-                   file->path, now.size < then->size ? "changed and cut short" : "changed");
+                   file->path, now.size < then->size ? "is cut short: it was changed" : "was changed");
 }
 
 lt_status lt_file_read_unchecked(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error) {

@@ -7,12 +7,22 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/path.h"
 
 /* ---- Reading ---- */
 
 /* An lt_file lives in the zone that it was opened with; close it before releasing the zone. lowtide.h has the calls
  * that name, measure, read and write one. Reading gives what the file held when it was opened, or fails. */
 lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
+
+/* Opens a file that lies under one of these folders once every link is resolved, and refuses any other. The folders are
+ * real paths with a separator at the end. */
+lt_status lt_file_open_under(lt_zone *zone, const char *path, const lt_path *folders, int count, lt_file **file,
+                             lt_error *error);
+
+/* Uses a file that was opened to read, and then closed, for `path`, which it does not copy. Leaves an open one alone.
+ */
+lt_status lt_file_ensure_open(lt_file *file, const char *path, lt_error *error);
 
 /* `file` may be NULL. */
 void lt_file_close(lt_file *file);
@@ -21,7 +31,7 @@ void lt_file_close(lt_file *file);
 lt_status lt_file_read_unchecked(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error);
 lt_status lt_file_check_unchanged(const lt_file *file, lt_error *error);
 
-/* Whether `path` leads to this file, by whatever links. */
+/* Whether `path` leads to this open file, by whatever links. */
 bool lt_file_is_at(const lt_file *file, const char *path);
 
 /* ---- Writing ---- */

@@ -68,6 +68,10 @@ int64_t lt_native_size_limit(void);
 /* Opens `path` to read. */
 bool lt_native_open(lt_file *file);
 
+/* The same through the file's real path. Fails if a link has meanwhile taken the place of any part that follows the
+ * first `trusted` bytes, which name a folder. */
+bool lt_native_open_real(lt_file *file, const char *real, size_t trusted);
+
 /* Opens a new file in the folder that `staging` names. It is never more open to others than the target. */
 bool lt_native_create(lt_file *file);
 

@@ -17,13 +17,10 @@ void lt_name_staging(lt_file *file, int64_t process, int attempt) {
 }
 
 static lt_status open_in(lt_zone *zone, const char *folder, lt_file *file, lt_error *error) {
-    size_t length = strlen(folder);
-    if (!(file->staging = LT_NEW(zone, char, (int64_t)length + 1 + STAGING_NAME_BYTES)))
+    file->folder_size = strlen(folder);
+    if (!(file->staging = LT_NEW(zone, char, (int64_t)file->folder_size + STAGING_NAME_BYTES)))
         return lt_out_of_memory(error);
-    memcpy(file->staging, folder, length + 1);
-    if (*lt_path_name(folder))
-        file->staging[length++] = '/';
-    file->folder_size = length;
+    memcpy(file->staging, folder, file->folder_size);
     file->size_limit = lt_native_size_limit();
     if (lt_native_look_up(file->staging, &file->folder) != LT_ENTRY_DIRECTORY || !lt_native_create(file) ||
         lt_native_examine(file, &file->facts) == LT_ENTRY_FAILED)
@@ -71,7 +68,7 @@ lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file
     if (!*directory)
         return lt_fail(error, LT_ERROR_USAGE, "the directory for temporary files has an empty name");
     lt_file *created = lt_file_new(zone, directory, LT_FILE_TEMPORARY);
-    return created ? create_in(zone, directory, created, file, error) : lt_out_of_memory(error);
+    return created ? create_in(zone, lt_as_folder(directory).text, created, file, error) : lt_out_of_memory(error);
 }
 
 lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error) {

@@ -14,7 +14,7 @@ void lt_pages_unmap(char *range, int64_t bytes);
 /* Makes part of a range usable. Pages that already were keep their contents, and the others are zero. */
 bool lt_pages_commit(char *first, int64_t bytes);
 
-/* Gives the memory back at once, and keeps the addresses. */
+/* Gives the memory back at once, and keeps the addresses. Where it cannot, the caller unmaps the whole range. */
 bool lt_pages_decommit(char *first, int64_t bytes);
 
 #endif

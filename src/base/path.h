@@ -7,6 +7,11 @@
 #include "base/error.h"
 
 #define LT_MAX_PATH 4096
+#if defined(_WIN32)
+#define LT_SEPARATOR "\\"
+#else
+#define LT_SEPARATOR "/"
+#endif
 
 typedef struct lt_path {
     char text[LT_MAX_PATH];
@@ -17,6 +22,9 @@ const char *lt_path_name(const char *path);
 
 /* That folder with its separator, or "./". */
 lt_path lt_folder_of(const char *path);
+
+/* The path with the system's separator at its end. */
+lt_path lt_as_folder(const char *path);
 
 /* Follows the last part of a path for as long as it is a symbolic link. The result need not exist. After a failure,
  * lt_system_failure tells why. */

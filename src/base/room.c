@@ -23,17 +23,20 @@ static double in_mib(int64_t bytes) {
     return (double)bytes / LT_MIB;
 }
 
+static bool is_folder(const char *path) {
+    return lt_native_look_up(path, &(lt_facts){0}) == LT_ENTRY_DIRECTORY;
+}
+
 /* Finds the demand on the disk that `path` lies on, or starts it. */
 static lt_status find_demand(ledger *all, const char *path, demand **found, lt_error *error) {
     lt_path folder;
     lt_facts facts;
     if (!lt_follow_links(path, &folder))
         return lt_system_failure(error, path, "create");
-    if (lt_native_look_up(folder.text, &facts) != LT_ENTRY_DIRECTORY) {
+    if (!is_folder(folder.text))
         folder = lt_folder_of(folder.text);
-        if (lt_native_look_up(folder.text, &facts) != LT_ENTRY_DIRECTORY)
-            return lt_system_failure(error, path, "create");
-    }
+    if (lt_native_look_up(folder.text, &facts) != LT_ENTRY_DIRECTORY)
+        return lt_system_failure(error, path, "create");
     for (*found = all->disks; *found < all->disks + all->count; ++*found)
         if ((*found)->device == facts.device)
             return LT_OK;
@@ -68,8 +71,9 @@ lt_status lt_check_room(const lt_planned_file *files, int count, lt_error *error
         disk->bytes += more;
         if (disk->bytes > disk->free_bytes)
             return lt_fail(error, LT_ERROR_SYSTEM,
-                           "%.700s: not enough space: %.1f MiB are to be written to its disk, and %.1f are free",
-                           file->path, in_mib(disk->bytes), in_mib(disk->free_bytes));
+                           "%.700s: not enough space%s: %.1f MiB are to be written to its disk, and %.1f are free",
+                           file->path, is_folder(file->path) ? " to spill" : "", in_mib(disk->bytes),
+                           in_mib(disk->free_bytes));
     }
     return LT_OK;
 }

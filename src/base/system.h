@@ -11,6 +11,9 @@
 /* The memory that is free, or holds only cached files, in the system and in every cgroup above the process. */
 int64_t lt_available_memory(const char *root);
 
+/* How much more the process may map, whether or not it becomes resident: `ulimit -v` and `ulimit -d`. Or INT64_MAX. */
+int64_t lt_available_addresses(const char *root);
+
 /* The cores that the affinity mask and the cgroups' quotas allow; at least 1. */
 int lt_available_cores(const char *root);
 

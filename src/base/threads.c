@@ -6,9 +6,6 @@
 #include "base/integers.h"
 #include "base/native_thread.h"
 
-/* Address space; only the few pages that a worker touches become resident. */
-#define STACK_BYTES (256 * LT_KIB)
-
 /* Steps follow each other within tens of microseconds, and waking a thread takes as long. */
 #define SPIN_SECONDS 300e-6
 #define SPINS_PER_CLOCK_READ 256
@@ -136,7 +133,7 @@ static void start_workers(lt_threads *pool) {
     for (; pool->started < pool->count - 1; pool->started++) {
         worker *next = &pool->workers[pool->started + 1];
         next->thread = (lt_thread){.run = work_until_stopped, .argument = next};
-        if (!lt_thread_start(&next->thread, STACK_BYTES))
+        if (!lt_thread_start(&next->thread, LT_STACK_BYTES))
             break;
     }
 }

@@ -3,7 +3,11 @@
 #define LT_BASE_THREADS_H
 
 #include "base/error.h"
+#include "base/integers.h"
 #include "base/memory.h"
+
+/* Address space; only the few pages that a worker touches become resident. */
+#define LT_STACK_BYTES (256 * LT_KIB)
 
 typedef struct lt_threads lt_threads;
 

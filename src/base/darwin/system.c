@@ -12,6 +12,7 @@
 
 #include "base/file.h"
 #include "base/integers.h"
+#include "base/mapping.h"
 
 int64_t lt_available_memory(const char *root) {
     (void)root;
@@ -30,6 +31,11 @@ int64_t lt_available_memory(const char *root) {
     return (unused + pages.external_page_count + pages.purgeable_count) * sysconf(_SC_PAGESIZE);
 }
 
+int64_t lt_available_addresses(const char *root) {
+    (void)root;
+    return INT64_MAX;
+}
+
 int lt_available_cores(const char *root) {
     (void)root;
     return (int)lt_max(sysconf(_SC_NPROCESSORS_ONLN), 1);
@@ -42,4 +48,13 @@ lt_status lt_disk_of(const char *directory, lt_disk *disk, lt_error *error) {
     disk->free_bytes = status.f_blocks ? (int64_t)status.f_bavail * status.f_bsize : INT64_MAX;
     disk->in_memory = strcmp(status.f_fstypename, "tmpfs") == 0;
     return LT_OK;
+}
+
+bool lt_find_mapping(const void *memory, lt_mapping *mapping) {
+    (void)memory, (void)mapping;
+    return false;
+}
+
+bool lt_mapping_is_of(const lt_mapping *mapping, const lt_file *file) {
+    return lt_file_is_at(file, mapping->path.text);
 }

@@ -32,8 +32,11 @@ static int64_t memory_v2(const char *folder) {
                        "memory.current", (const char *[]){"inactive_file ", "active_file "});
 }
 
+/* The hierarchical limit tells of the groups above, which a container cannot see. */
 static int64_t memory_v1(const char *folder) {
-    return memory_left(folder, limit_in(folder, "memory.limit_in_bytes"), "memory.usage_in_bytes",
+    int64_t inherited = lt_read_number(folder, "memory.stat", "hierarchical_memory_limit ", 0);
+    int64_t limit = lt_min(limit_in(folder, "memory.limit_in_bytes"), inherited < 0 ? UNLIMITED : inherited);
+    return memory_left(folder, limit, "memory.usage_in_bytes",
                        (const char *[]){"total_inactive_file ", "total_active_file "});
 }
 

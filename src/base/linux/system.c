@@ -4,6 +4,7 @@
 
 #include <linux/magic.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -16,6 +17,19 @@ int64_t lt_available_memory(const char *root) {
     int64_t kib = lt_read_number(root, "proc/meminfo", "MemAvailable:", 0);
     int64_t system = kib >= 0 ? kib * LT_KIB : (int64_t)sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
     return lt_min(system, lt_cgroup_memory(root));
+}
+
+/* `key` is that of the line in the process's status that counts against the limit. */
+static int64_t left_under(const char *root, int resource, const char *key) {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur >= INT64_MAX)
+        return INT64_MAX;
+    int64_t used = lt_max(lt_read_number(root, "proc/self/status", key, 0), 0) * LT_KIB;
+    return lt_max((int64_t)limit.rlim_cur - used, 0);
+}
+
+int64_t lt_available_addresses(const char *root) {
+    return lt_min(left_under(root, RLIMIT_AS, "VmSize:"), left_under(root, RLIMIT_DATA, "VmData:"));
 }
 
 int lt_available_cores(const char *root) {

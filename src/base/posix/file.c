@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -21,6 +22,20 @@
 #else
 #define FILE_CLOCK CLOCK_REALTIME_COARSE
 #endif
+
+/* Without O_NONBLOCK, opening a pipe waits for a writer. It means nothing for a regular file. */
+#define TO_READ (O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+#if defined(O_PATH) /* needs no permission to list the folder */
+#define TO_PASS_THROUGH (O_PATH | O_DIRECTORY | O_CLOEXEC)
+#else
+#define TO_PASS_THROUGH (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#endif
+
+static void close_keeping_errno(int descriptor) {
+    int cause = errno;
+    close(descriptor);
+    errno = cause;
+}
 
 static int descriptor_of(const lt_file *file) {
     return (int)file->handle;
@@ -196,18 +211,30 @@ bool lt_native_sync_folder(const char *folder) {
     if (descriptor < 0)
         return errno == EACCES; /* a folder that may be written but not read cannot be synced by anyone */
     bool synced = sync_descriptor(descriptor);
-    int cause = errno;
-    close(descriptor);
-    errno = cause;
+    close_keeping_errno(descriptor);
     return synced;
 }
 
 /* ---- Open files ---- */
 
 bool lt_native_open(lt_file *file) {
-    /* Without O_NONBLOCK, opening a pipe waits for a writer. It means nothing for a regular file. */
-    file->handle = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    file->handle = open(file->path, TO_READ);
     return file->handle != LT_CLOSED;
+}
+
+bool lt_native_open_real(lt_file *file, const char *real, size_t trusted) {
+    char part[LT_MAX_PATH];
+    snprintf(part, sizeof part, "%.*s", (int)trusted, real);
+    int descriptor = open(part, TO_PASS_THROUGH);
+    for (const char *rest = real + trusted; descriptor >= 0 && *rest; rest += *rest == '/') {
+        int folder = descriptor, length = (int)strcspn(rest, "/");
+        snprintf(part, sizeof part, "%.*s", length, rest);
+        rest += length;
+        descriptor = openat(folder, part, (*rest ? TO_PASS_THROUGH : TO_READ) | O_NOFOLLOW);
+        close_keeping_errno(folder);
+    }
+    file->handle = descriptor;
+    return descriptor >= 0;
 }
 
 void lt_native_close(const lt_file *file) {

@@ -3,6 +3,7 @@
 #include "base/pages.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/integers.h"
@@ -19,6 +20,13 @@ static char *map_pages(int64_t bytes, int protection) {
     return memory == MAP_FAILED ? NULL : memory;
 }
 
+/* Under `ulimit -v` or `ulimit -d` an address costs as much as a byte of memory, and the budget leaves none to spare.
+ */
+static bool is_limited(int resource) {
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
 /* Starts a large range on a huge page. The kernel uses one only where it lies wholly inside the writable part, so the
  * tail gets small pages, and no more becomes resident than is counted. */
 char *lt_pages_map(int64_t bytes, bool usable) {
@@ -27,7 +35,7 @@ char *lt_pages_map(int64_t bytes, bool usable) {
         return map_pages(bytes, protection);
     char *wide = map_pages(bytes + HUGE_PAGE, protection);
     if (!wide)
-        return NULL;
+        return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA) ? map_pages(bytes, protection) : NULL;
     size_t lead = -(uintptr_t)wide % HUGE_PAGE;
     if (lead)
         munmap(wide, lead);
@@ -47,6 +55,8 @@ bool lt_pages_commit(char *first, int64_t bytes) {
 }
 
 bool lt_pages_decommit(char *first, int64_t bytes) {
+    if (is_limited(RLIMIT_AS))
+        return false;
 #if defined(__linux__)
     return madvise(first, (size_t)bytes, MADV_DONTNEED) == 0 && mprotect(first, (size_t)bytes, PROT_NONE) == 0;
 #else /* where that advice is only a hint */

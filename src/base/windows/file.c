@@ -201,6 +201,15 @@ bool lt_native_open(lt_file *file) {
     return file->handle != LT_CLOSED;
 }
 
+bool lt_native_open_real(lt_file *file, const char *real, size_t trusted) {
+    (void)trusted;
+    lt_path found;
+    if (!lt_native_open(file) || !find_path(handle_of(file), &found))
+        return false;
+    SetLastError(ERROR_CANT_RESOLVE_FILENAME);
+    return strcmp(found.text, real) == 0;
+}
+
 void lt_native_close(const lt_file *file) {
     CloseHandle(handle_of(file));
 }

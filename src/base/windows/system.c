@@ -1,10 +1,9 @@
 /* A job object is to Windows what a cgroup is to Linux. */
 #include "base/system.h"
 
-#include <stdio.h>
-
 #include "base/file.h"
 #include "base/integers.h"
+#include "base/mapping.h"
 #include "base/path.h"
 #include "base/windows/wide.h"
 
@@ -41,6 +40,11 @@ static int64_t cores_of_job(int64_t cores) {
     return known && (job.ControlFlags & capped) == capped ? lt_ceil_div(cores * job.CpuRate, WHOLE_CPU_RATE) : cores;
 }
 
+int64_t lt_available_addresses(const char *root) {
+    (void)root;
+    return INT64_MAX;
+}
+
 int lt_available_cores(const char *root) {
     (void)root;
     int64_t cores = cores_of_job(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS));
@@ -53,12 +57,20 @@ int lt_available_cores(const char *root) {
 lt_status lt_disk_of(const char *directory, lt_disk *disk, lt_error *error) {
     lt_wide_path folder, volume;
     ULARGE_INTEGER free_bytes;
-    char inside[LT_MAX_PATH + 1]; /* the name of a share has to end in a separator */
-    snprintf(inside, sizeof inside, "%s%s", directory, *lt_path_name(directory) ? "/" : "");
-    if (!lt_widen_path(inside, &folder) || !GetDiskFreeSpaceExW(folder.text, &free_bytes, NULL, NULL))
+    lt_path inside = lt_as_folder(directory); /* the name of a share has to end in a separator */
+    if (!lt_widen_path(inside.text, &folder) || !GetDiskFreeSpaceExW(folder.text, &free_bytes, NULL, NULL))
         return lt_system_failure(error, directory, "use the directory");
     disk->free_bytes = (int64_t)free_bytes.QuadPart;
     disk->in_memory = GetVolumePathNameW(folder.text, volume.text, LT_COUNT(volume.text)) &&
                       GetDriveTypeW(volume.text) == DRIVE_RAMDISK;
     return LT_OK;
+}
+
+bool lt_find_mapping(const void *memory, lt_mapping *mapping) {
+    (void)memory, (void)mapping;
+    return false;
+}
+
+bool lt_mapping_is_of(const lt_mapping *mapping, const lt_file *file) {
+    return lt_file_is_at(file, mapping->path.text);
 }

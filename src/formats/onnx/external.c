@@ -6,21 +6,47 @@
 #include "formats/file_kind.h"
 #include "formats/onnx/reader.h"
 
-void lt_reader_open_file(lt_reader *reader, const char *path) {
+/* Makes room for one more in the model's list. */
+static lt_file **next_file(lt_reader *reader) {
     lt_onnx *model = reader->model;
     lt_file **files =
         lt_zone_grow(&model->zone, model->files, model->file_count, &model->file_capacity, sizeof(lt_file *));
     if (!files) {
         lt_reader_out_of_memory(reader);
-        return;
+        return NULL;
     }
     model->files = files;
-    if (lt_file_open(&model->zone, path, &files[model->file_count], &reader->proto.error) == LT_OK)
-        model->file_count++;
+    return &files[model->file_count];
 }
 
-/* Judges the path alone, as any system would read it. Where a symbolic link in the folder points is the business of
- * whoever made it: model hubs keep every file behind one. */
+void lt_reader_open_file(lt_reader *reader, const char *path) {
+    lt_file **file = next_file(reader);
+    if (file && lt_file_open(&reader->model->zone, path, file, &reader->proto.error) == LT_OK)
+        reader->model->file_count++;
+}
+
+/* Weights may come from under the folder in the model's path, and from under the one where the model really lies. The
+ * two differ in a hub's cache, where the model and its weights are links into a folder of blobs. Returns how many. */
+static int find_folders(const lt_file *model, lt_path folders[2]) {
+    int count = 0;
+    lt_path real;
+    if (lt_real_path(lt_folder_of(lt_file_path(model)).text, &real))
+        folders[count++] = lt_as_folder(real.text);
+    if (lt_real_path(lt_file_path(model), &real) && lt_file_is_at(model, real.text))
+        folders[count++] = lt_folder_of(real.text);
+    return count;
+}
+
+/* A link in a stranger's archive could otherwise make a private file into weights, and so into an output. */
+static void open_under_folders(lt_reader *reader, const char *path) {
+    lt_path folders[2];
+    int count = find_folders(reader->proto.file, folders);
+    lt_file **file = next_file(reader);
+    if (file && lt_file_open_under(&reader->model->zone, path, folders, count, file, &reader->proto.error) == LT_OK)
+        reader->model->file_count++;
+}
+
+/* Judges the path alone, as any system would read it. */
 static bool stays_inside(const char *location) {
     if (location[0] == '/' || location[0] == '\\' || (location[0] && location[1] == ':'))
         return false;
@@ -46,7 +72,7 @@ static void open_beside_model(lt_reader *reader, const lt_symbol *location) {
         return;
     memcpy(path, model_path, (size_t)folder_bytes);
     memcpy(path + folder_bytes, location->text, (size_t)location->length);
-    lt_reader_open_file(reader, path);
+    open_under_folders(reader, path);
     if (!lt_proto_ok(&reader->proto))
         lt_error_context(&reader->proto.error, "its external data has to lie beside the model");
     else
