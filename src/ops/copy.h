@@ -48,9 +48,6 @@ lt_node *lt_reshape(lt_graph *graph, lt_node *x, const lt_shape *shape);
 /* `x` as a tensor that no gradient flows through. The passes remove it. */
 lt_node *lt_detach(lt_graph *graph, lt_node *x);
 
-/* `x` as a tensor whose gradient goes to `surrogate`, which has the same shape and type. The passes remove it. */
-lt_node *lt_with_gradient_of(lt_graph *graph, lt_node *x, lt_node *surrogate);
-
 /* Takes any number of parts. */
 lt_node *lt_concat(lt_graph *graph, lt_node *const *parts, int count, int axis);
 

@@ -180,13 +180,6 @@ const lt_op lt_op_reshape = {
     .grad = reshape_grad,
 };
 
-/* Only a surrogate is asked for its gradient, since the first operand is then itself detached. */
-static lt_node *detach_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
-    (void)graph, (void)node, (void)input;
-    return gradient;
-}
-
-/* A copy of its first operand. A second operand is the surrogate, which gets the gradient. */
 const lt_op lt_op_detach = {
     .name = "detach",
     .attrs_bytes = sizeof(lt_shape),
@@ -194,7 +187,6 @@ const lt_op lt_op_detach = {
     .needs = reshape_needs,
     .cost = reshape_cost,
     .run = reshape_run,
-    .grad = detach_grad,
 };
 
 static lt_node *add_shaped(lt_graph *graph, const lt_op *op, lt_node *x, const lt_shape *shape) {
@@ -205,18 +197,6 @@ static lt_node *add_shaped(lt_graph *graph, const lt_op *op, lt_node *x, const l
 
 lt_node *lt_detach(lt_graph *graph, lt_node *x) {
     return x && x->varies ? add_shaped(graph, &lt_op_detach, x, &x->shape) : x;
-}
-
-lt_node *lt_with_gradient_of(lt_graph *graph, lt_node *x, lt_node *surrogate) {
-    lt_node *operands[] = {lt_detach(graph, x), surrogate};
-    if (!operands[0] || !surrogate->varies)
-        return operands[0];
-    if (!lt_shape_equal(&x->shape, &surrogate->shape))
-        return lt_graph_fail(graph, LT_ERROR_DATA, "a tensor of shape %s cannot pass its gradient to one of shape %s",
-                             lt_shape_text(&x->shape).text, lt_shape_text(&surrogate->shape).text);
-    lt_shape attrs;
-    lt_shape_copy_clean(&attrs, &x->shape);
-    return lt_graph_add(graph, &lt_op_detach, &attrs, operands, LT_COUNT(operands));
 }
 
 lt_node *lt_reshape(lt_graph *graph, lt_node *x, const lt_shape *shape) {

@@ -27,8 +27,7 @@ static void mark_active(sweep *s, lt_node *const *wanted, int wanted_count) {
         const lt_node *node = s->graph->nodes[id];
         for (int i = 0; i < node->input_count; i++)
             s->entries[id].active |= s->entries[node->inputs[i]->id].active;
-        bool stops = node->op == &lt_op_detach && node->input_count == 1;
-        s->entries[id].active &= !stops && (node->op->packs || lt_dtype_is_float(node->dtype));
+        s->entries[id].active &= node->op != &lt_op_detach && (node->op->packs || lt_dtype_is_float(node->dtype));
     }
 }
 

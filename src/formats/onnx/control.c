@@ -113,6 +113,9 @@ static lt_node *either(lt_operation *op, lt_node *a, lt_node *b) {
 }
 
 static void lower_if(lt_operation *op) {
+    /* A branch that is not taken is never read. */
+    lt_attr_ignore(op, "then_branch");
+    lt_attr_ignore(op, "else_branch");
     lt_attempt *attempt = lt_attempt_of(op);
     if (!attempt->task->frames) {
         lt_verdict verdict = lt_ask_condition(op, op->inputs[0]);

@@ -12,6 +12,7 @@ from torch import Tensor
 from lowtide.torch.onnx_file import Literal, Node
 
 STOP_GRADIENT = "__stop_gradient"  # other runtimes ignore an attribute that begins with two underscores
+STRAIGHT_THROUGH = "__straight_through"  # marks a Where that gives its last input, and the gradient to its second
 
 
 class Unsupported(Exception):
@@ -200,7 +201,7 @@ class Builder:
         return self._detached.get(x, str(x))
 
     def with_gradient_of(self, old: str, new: str) -> str:
-        """What a write that autograd does not see leaves behind."""
+        """The value of `new`, differentiated as if it were `old`."""
         if not self.depends.get(old):
             return self.detach(new)
-        return self.op("Add", self.detach(new), self.op("Sub", old, self.detach(old)))
+        return self.op("Where", self.number(False, torch.bool), old, self.detach(new), **{STRAIGHT_THROUGH: 1})
