@@ -67,7 +67,7 @@ typedef enum lt_dtype {
     LT_U16,
     LT_U32,
     LT_U64,
-    LT_BOOL /* one byte, 0 or 1 */
+    LT_BOOL /* one byte, 0 or 1; in an input, any but 0 is true */
 } lt_dtype;
 
 /* "float32" and 4; NULL and 0 for a value that is not a type. */
@@ -207,8 +207,9 @@ LT_API lt_status lt_process_output(lt_session *session, int index, const lt_outp
 /* ---- Bindings ----
  *
  * A binding lasts until the next one for the same tensor. Paths and shapes are copied; memory is row-major, is used in
- * place, and must stay valid while the session runs. An input may have another numeric type than the model's, and may
- * lack leading axes of size 1, or both its batch and its one channel. An output that is not bound is dropped. */
+ * place, and must stay valid while the session runs. An input may have another numeric type than the model's: a
+ * value that the model's type cannot hold then fails the run with LT_ERROR_DATA. It may lack leading axes of size 1, or
+ * both its batch and its one channel. An output that is not bound is dropped. */
 
 LT_API lt_status lt_bind_input_memory(lt_session *session, int index, lt_dtype dtype, const lt_shape *shape,
                                       const void *data, lt_error *error);
@@ -249,6 +250,9 @@ LT_API lt_status lt_unbind_output(lt_session *session, int index, lt_error *erro
  * For a program that decodes its inputs and encodes its outputs itself, as the command does with images. */
 
 typedef struct lt_file lt_file;
+
+/* The model's own file, and then those of its external data, which a run reads. NULL past the last. */
+LT_API const lt_file *lt_session_model_file(const lt_session *session, int index);
 
 /* Opens a file for reading until the session is closed. Nothing that the session writes replaces it. */
 LT_API lt_status lt_session_open_file(lt_session *session, const char *path, const lt_file **file, lt_error *error);
@@ -297,8 +301,8 @@ typedef struct lt_encoder {
     lt_encode_callback encode;
     void *user;
 
-    /* Unless it is 0, an output that is not uint8 or uint16 is rounded and clipped to uint8, floats and bools after
-     * being multiplied by this. */
+    /* Unless it is 0, an output that is not uint8 or uint16 becomes uint8. Floats and bools are multiplied by this,
+     * rounded and clipped. NaN, or an integer outside 0 to 255, fails the run with LT_ERROR_DATA. */
     double byte_scale;
 } lt_encoder;
 

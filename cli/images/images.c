@@ -43,7 +43,7 @@ static uint32_t converted_sample(const uint8_t *pixel, pixel_format format, int 
 /* Writes the channels from `first` to `end` of each pixel. */
 static void convert_pixels(const uint8_t *pixels, int64_t count, pixel_format from, pixel_format to, int first, int end,
                            void *data) {
-    if (from.channels == to.channels && from.sample_bytes == to.sample_bytes && end - first == to.channels) {
+    if (from.channels == to.channels && end - first == to.channels) {
         memcpy(data, pixels, (size_t)(count * pixel_bytes(to)));
         return;
     }
@@ -53,7 +53,7 @@ static void convert_pixels(const uint8_t *pixels, int64_t count, pixel_format fr
             if (to.sample_bytes == 2)
                 ((uint16_t *)data)[at++] = (uint16_t)sample;
             else
-                ((uint8_t *)data)[at++] = (uint8_t)(sample >> 8 * (from.sample_bytes - 1));
+                ((uint8_t *)data)[at++] = (uint8_t)sample;
         }
 }
 
@@ -130,8 +130,6 @@ lt_status bind_image(image_input *input, lt_session *session, int index, lt_erro
     input->wanted = image->decoder->format;
     if (channels >= 1 && channels <= MOST_CHANNELS)
         input->wanted.channels = (int)channels;
-    if (declared->dtype == LT_U8)
-        input->wanted.sample_bytes = 1;
     lt_shape shape = {3 + input->has_channel_axis, {1, image->height, image->width, input->wanted.channels}};
     lt_dtype dtype = input->wanted.sample_bytes == 1 ? LT_U8 : LT_U16;
     TRY(lt_bind_input_callback(session, index, dtype, &shape, read_region, input, error));

@@ -15,6 +15,8 @@ from . import _blocks
 from ._blocks import BlockCache, Shape, Store
 from ._callbacks import Callbacks
 from ._native import DTYPES, c_path, call, lib, lt_allocate_callback, lt_region_callback, lt_shape, lt_tensor_info
+from ._overlap import Place, places, share_memory
+from ._values import converted, is_masked, unmasked
 from .errors import DataError, ResourceError, UsageError
 from .sizes import format_bytes
 
@@ -88,25 +90,24 @@ def _slices(value: object, method: str) -> bool:
 def _array_move(array: NDArray[Any], writes: bool) -> Move:
     def move(lo: Sequence[int], data: NDArray[Any]) -> None:
         part = array[(*(slice(at, at + size) for at, size in zip(lo, data.shape, strict=True)), ...)]
-        np.copyto(*((part, data) if writes else (data, part)), casting="unsafe")
+        np.copyto(*((part, data) if writes else (data, part)))
 
     return move
 
 
-def _move_region(move: Move, rank: int, region: Any, address: int, dtype: np.dtype[Any]) -> int:
-    """`move` has `rank` axes, and the region may have more or fewer leading ones of size 1."""
+def _region_view(rank: int, region: Any, address: int, dtype: np.dtype[Any]) -> tuple[list[int], NDArray[Any]]:
+    """A region's first index and its data, with `rank` axes. Leading axes of size 1 are added or dropped."""
     box = region.contents
     first, padding = max(box.rank - rank, 0), max(rank - box.rank, 0)
     lo, hi = [0] * padding + box.lo[first : box.rank], [1] * padding + box.hi[first : box.rank]
-    move(lo, _view(address, [end - start for start, end in zip(lo, hi, strict=True)], dtype))
-    return 0
+    return lo, _view(address, [end - start for start, end in zip(lo, hi, strict=True)], dtype)
 
 
 class Binding:
     """One tensor's part in one run. `value` is an array, a `Store`, a path, or None."""
 
     def __init__(self, port: Port, kind: str) -> None:
-        self.port, self.name = port, f"{kind} '{port.name}'"
+        self.port, self.name = port, f"{kind} {port.name!r}"
         self.value: Any = None
         self.dtype = np.dtype(np.float32 if port.dtype == "bfloat16" else port.dtype)
         self.allowance = 0  # for a store's blocks
@@ -129,18 +130,12 @@ class Input(Binding):
         elif _slices(given, "__getitem__") and not _in_memory(given) and math.prod(given.shape) > 0:
             self.value = Store(self.name, given)
             # What it declares may be the type on disk, before scaling.
-            self._take(self.value.shape, self.value.read((slice(0, 1),) * len(self.value.shape)).dtype)
+            self._take(self.value.shape, self.value.first_element().dtype)
         else:
-            self.value = self._array(given)
+            self.value = unmasked(self.name, given)
             self._take(self.value.shape, self.value.dtype)
             if self.value.nbytes < _WORTH_STREAMING:
                 self.value = np.require(self.value, self.dtype, ["C", "A"])
-
-    def _array(self, given: object) -> NDArray[Any]:
-        try:
-            return np.asarray(given)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise DataError(f"{self.name} cannot be read as an array: {error}") from error
 
     def _take(self, shape: Shape, dtype: np.dtype[Any]) -> None:
         if dtype.name not in DTYPES:
@@ -160,8 +155,12 @@ class Input(Binding):
         else:
             move = _array_move(self.value, writes=False)
         rank, dtype = len(self.value.shape), self.dtype
-        read = run.callback(lt_region_callback, lambda region, at: _move_region(move, rank, region, at, dtype), 1)
-        return call(lib.lt_bind_input_callback, *where, *tensor, read, None)
+
+        def read(region: object, address: int) -> int:
+            move(*_region_view(rank, region, address, dtype))
+            return 0
+
+        return call(lib.lt_bind_input_callback, *where, *tensor, run.callback(lt_region_callback, read, 1), None)
 
 
 class ShapeInput(Input):
@@ -224,12 +223,15 @@ class Written(Binding):
         self._cache: BlockCache | None = None
         self._move: Move | None = None
         self._staged: NDArray[Any] | None = None
+        self._stored_as = self.dtype
         if _is_path(target):
             self.value = c_path(target)
             return
         if not _slices(target, "__setitem__"):
             raise UsageError(f"out= needs a path, or a shape and slice assignment, for {self.name}; not {type(target)}")
-        self.value = np.asarray(target) if _in_memory(target) else Store(self.name, target, written=True)
+        if is_masked(target):
+            raise UsageError(f"the array for {self.name} has masked elements, which would hide its values")
+        self.value = unmasked(self.name, target) if _in_memory(target) else Store(self.name, target, written=True)
         writable = self.value if isinstance(self.value, np.ndarray) else target
         if isinstance(writable, np.ndarray) and not writable.flags.writeable:
             raise UsageError(f"the array for {self.name} is read-only")
@@ -238,10 +240,23 @@ class Written(Binding):
         shape, dtype = tensor.shape.as_tuple(), np.dtype(DTYPES[tensor.dtype])
         if _without_leading_ones(shape) != _without_leading_ones(self.value.shape):
             raise UsageError(f"{self.name} has shape {shape}, but its place in out= has {self.value.shape}")
-        held = getattr(self.value if isinstance(self.value, np.ndarray) else self._target, "dtype", None)
-        if isinstance(held, np.dtype) and held.kind not in {"f": "f", "b": "fiub"}.get(dtype.kind, "fiu"):
+        held = self._held_dtype()
+        if held is not None and held.kind not in {"f": "f", "b": "fiub"}.get(dtype.kind, "fiu"):
             raise UsageError(f"{self.name} is {dtype}, which its place in out= cannot hold as {held}")
         self.dtype = dtype
+        self._stored_as = dtype if held is None else held
+
+    def _held_dtype(self) -> np.dtype[Any] | None:
+        """None for a store that neither declares a type nor can be read."""
+        if isinstance(self.value, np.ndarray):
+            return self.value.dtype
+        if isinstance(declared := getattr(self._target, "dtype", None), np.dtype):
+            return declared
+        readable = hasattr(self._target, "__getitem__") and math.prod(self.value.shape) > 0
+        return self.value.first_element().dtype if readable else None
+
+    def _fitted(self, values: NDArray[Any]) -> NDArray[Any]:
+        return converted(f"{self.name} in out=", values, self._stored_as)
 
     def bind(self, run: Run) -> None:
         where = run.session, self.port.index
@@ -266,7 +281,9 @@ class Written(Binding):
             if isinstance(self.value, Store):
                 self._cache = BlockCache(self.value, self.dtype, self.allowance, writes=True)
             self._move = self._cache.move if self._cache else _array_move(self.value, writes=True)
-        return _move_region(self._move, len(self.value.shape), region, address, self.dtype)
+        lo, data = _region_view(len(self.value.shape), region, address, self.dtype)
+        self._move(lo, self._fitted(data))
+        return 0
 
     def finish(self, run: Run) -> object:
         if not isinstance(self.value, bytes):
@@ -274,28 +291,29 @@ class Written(Binding):
         if self._cache:
             self._cache.flush()
         if self._staged is not None:
-            self.value[...] = self._staged
+            self.value[...] = self._fitted(self._staged)
         return self._target
 
 
-def _overlap(one: Any, other: Any) -> bool:
-    if not isinstance(one, np.ndarray) or not isinstance(other, np.ndarray):
-        # Zarr and h5py hand out a new object for the same array each time.
-        places = [(getattr(one, key, None), getattr(other, key, None)) for key in ("store_path", "id")]
-        return one is other or any(a is not None and type(a) is type(b) and a == b for a, b in places)
-    first, second = _blocks.file_mapping(one), _blocks.file_mapping(other)
-    if first is None or second is None or first is second:
-        return np.shares_memory(one, other)
-    a, b = _blocks.byte_range(one, first), _blocks.byte_range(other, second)
-    files = [os.path.realpath(mapping.filename) for mapping in (first, second) if mapping.filename]
-    return len(files) == 2 and files[0] == files[1] and a.start < b.stop and b.start < a.stop
+def check_apart(bindings: Sequence[Binding], model: Sequence[Place]) -> None:
+    """A run reads its inputs and the model while it writes, so an output may share nothing with them or with another.
 
-
-def check_apart(bindings: Sequence[Binding]) -> None:
-    """A run reads its inputs while it writes, so an output may share no element with another tensor."""
-    held = [(b, b.value.target if isinstance(b.value, Store) else b.value) for b in bindings]
-    held = [(binding, value) for binding, value in held if hasattr(value, "shape")]
-    for output, target in held:
-        for other, value in held if isinstance(output, Written) else ():
-            if other is not output and _overlap(target, value):
+    The library compares paths with each other and with the model's.
+    """
+    if not any(isinstance(binding, Written) for binding in bindings):
+        return
+    values = {each: each.value.target if isinstance(each.value, Store) else each.value for each in bindings}
+    held = {each: places(value) for each, value in values.items() if value is not None}
+    for output in (each for each in held if isinstance(each, Written)):
+        is_path = isinstance(output.value, bytes)
+        if not is_path and _change(held[output], model):
+            raise UsageError(f"{output.name} overlaps a file of the model")
+        for other in held:
+            if other is output or (is_path and isinstance(other.value, bytes)):
+                continue
+            if share_memory(values[output], values[other]) or _change(held[output], held[other]):
                 raise UsageError(f"{output.name} overlaps {other.name}")
+
+
+def _change(written: Sequence[Place], others: Sequence[Place]) -> bool:
+    return any(place.changes(other) for place in written for other in others)

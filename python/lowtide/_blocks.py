@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._values import converted, unmasked
 from .errors import DataError
 
 Box = tuple[slice, ...]
@@ -37,9 +38,9 @@ def file_mapping(array: object) -> np.memmap[Any, Any] | None:
     return None
 
 
-def byte_range(view: NDArray[Any], mapping: np.memmap[Any, Any]) -> range:
-    """Where a view lies in the file."""
-    first = view.ctypes.data - mapping.ctypes.data + mapping.offset
+def address_range(view: NDArray[Any]) -> range:
+    """From a view's first byte to its last."""
+    first = view.ctypes.data
     reaches = [(size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True)]
     return range(first + sum(r for r in reaches if r < 0), first + sum(r for r in reaches if r > 0) + view.itemsize)
 
@@ -67,9 +68,7 @@ class Store:
         if isinstance(self.target, np.ndarray):
             axes.sort(key=lambda axis: abs(self.target.strides[axis]))
             # A view with gaps touches more pages than it fills.
-            spread = (
-                len(byte_range(self.target, self._mapping)) / self.target.nbytes if self._mapping is not None else 1
-            )
+            spread = len(address_range(self.target)) / self.target.nbytes if self._mapping is not None else 1
             elements = int(elements / max(spread, 1))
         elif getattr(self.target, "order", "C") != "F":
             axes.reverse()
@@ -79,7 +78,7 @@ class Store:
         return tuple(shape)
 
     def read(self, box: Box) -> NDArray[Any]:
-        part = np.asarray(self.target[box])
+        part = unmasked(self.name, self.target[box])
         wanted = tuple(axis.stop - axis.start for axis in box)
         if part.shape != wanted:
             raise DataError(f"{self.name} gave shape {part.shape} for a slice of shape {wanted}")
@@ -87,6 +86,9 @@ class Store:
         owned = part if part.flags.owndata else part.copy(order="K")
         self._drop_pages(box)
         return owned
+
+    def first_element(self) -> NDArray[Any]:
+        return self.read((slice(0, 1),) * len(self.shape))
 
     def write(self, box: Box, values: NDArray[Any]) -> None:
         self.target[box] = values
@@ -97,8 +99,8 @@ class Store:
         if self._mapping is None:
             return
         pages: Any = self._mapping.base
-        touched = byte_range(self.target[(*box, ...)], self._mapping)
-        origin = self._mapping.offset - self._mapping.offset % mmap.ALLOCATIONGRANULARITY
+        touched = address_range(self.target[(*box, ...)])
+        origin = self._mapping.ctypes.data - self._mapping.offset % mmap.ALLOCATIONGRANULARITY
         start = max(touched.start - origin - _FAULT_AROUND, 0) // mmap.PAGESIZE * mmap.PAGESIZE
         pages.madvise(mmap.MADV_DONTNEED, start, touched.stop - origin + _FAULT_AROUND - start)
 
@@ -199,6 +201,8 @@ class BlockCache:
         axes = list(zip(box, self._store.shape, self._read_through, strict=True))
         wide = tuple(slice(0, whole) if through else part for part, whole, through in axes)
         values = self._store.read(wide)
+        if values.dtype.name != self._dtype.name:  # a store need not give every part the type of its first
+            values = converted(self._store.name, values, self._dtype)
         if wide == box:
             return values
         return values[tuple(part if through else slice(None) for part, _, through in axes)].copy(order="K")

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import os
 import tempfile
 import weakref
@@ -92,3 +93,8 @@ class Handle:
         self.reserved_bytes = reserved_bytes
         self.close = weakref.finalize(self, _close, self.pointer, os.getpid())
         self.close.atexit = False  # a daemon thread may still be running it
+
+    def model_paths(self) -> list[bytes]:
+        """Of the model's own file and its external data."""
+        files = (lib.lt_session_model_file(self.pointer, index) for index in itertools.count())
+        return [lib.lt_file_path(file) for file in itertools.takewhile(bool, files)]

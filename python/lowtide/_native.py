@@ -26,7 +26,7 @@ from ctypes import (
 from pathlib import Path
 from typing import Any
 
-from .errors import BudgetError, DataError, Error, ResourceError, UsageError
+from .errors import BudgetError, DataError, Error, ResourceError, UsageError, printable
 from .sizes import Budget, parse_budget
 
 MAX_RANK = 8
@@ -319,6 +319,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_bind_output_directory": _path,
     "lt_bind_output_callback": _fallible(_handle, c_int, lt_region_callback, c_void_p),
     "lt_unbind_output": _fallible(_handle, c_int),
+    "lt_session_model_file": (_handle, _handle, c_int),
     "lt_session_open_file": _fallible(_handle, c_char_p, POINTER(_handle)),
     "lt_session_spill_file": _fallible(_handle, c_int64, POINTER(_handle)),
     "lt_file_path": (c_char_p, _handle),
@@ -425,15 +426,17 @@ def call(function: Any, *arguments: object, session: c_void_p | int | None = Non
     """Calls a function that returns a status, and raises its error. A BudgetError's `min_bytes` is `session`'s."""
     error = lt_error()
     status = function(*arguments, error)
+    if status == Status.OK:
+        return
+    message = printable(text(error.message))
     if status == Status.BUDGET:
-        raise BudgetError(text(error.message), lib.lt_session_summary(session).contents.min_bytes if session else 0)
-    if status != Status.OK:
-        raise _CLASSES.get(status, Error)(text(error.message))
+        raise BudgetError(message, lib.lt_session_summary(session).contents.min_bytes if session else 0)
+    raise _CLASSES.get(status, Error)(message)
 
 
 @lt_warn_callback
 def _warn(_user: int | None, message: bytes) -> None:
-    warnings.warn(text(message), RuntimeWarning, stacklevel=2)
+    warnings.warn(printable(text(message)), RuntimeWarning, stacklevel=2)
 
 
 def session_options(

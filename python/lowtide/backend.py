@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx.backend import base
 
+from ._values import unmasked
 from .errors import UsageError
 from .session import Session
 
@@ -22,7 +22,7 @@ def _by_name(names: Sequence[str], inputs: Any) -> Mapping[str, Any]:
         return inputs
     values = inputs if isinstance(inputs, list | tuple) else [inputs]
     if len(values) != len(names):
-        raise UsageError(f"{len(values)} inputs are given for {len(names)}: {', '.join(names)}")
+        raise UsageError(f"{len(values)} inputs are given for {len(names)}: {', '.join(map(repr, names))}")
     return dict(zip(names, values, strict=True))
 
 
@@ -76,7 +76,8 @@ class Backend(base.Backend):
         **keywords: Any,
     ) -> tuple[Any, ...]:
         helper = onnx.helper
-        feed = {name: np.asarray(value) for name, value in _by_name([n for n in node.input if n], inputs).items()}
+        given = _by_name([name for name in node.input if name], inputs)
+        feed = {name: unmasked(f"input {name!r}", value) for name, value in given.items()}
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
         graph = helper.make_graph([node], node.op_type, [_declare(*item) for item in feed.items()], outputs)
         opset = helper.make_opsetid(node.domain, keywords.get("opset_version", onnx.defs.onnx_opset_version()))

@@ -1,8 +1,16 @@
 """The exceptions that lowtide raises. Each carries the library's message."""
 
 
+def printable(text: str) -> str:
+    """One line that a terminal only shows. Names from a model may hold escape codes, line breaks and the like."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 class Error(Exception):
     """The base of them all."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("\n".join(map(printable, message.split("\n"))))
 
 
 class ResourceError(Error, OSError):

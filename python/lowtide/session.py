@@ -19,6 +19,7 @@ from ._bindings import Binding, Input, Port, Returned, Run, ShapeInput, Written,
 from ._callbacks import Callbacks
 from ._model import Handle, Model, ModelFile
 from ._native import DTYPES, call, lib, session_options, text
+from ._overlap import file_places
 from ._processing import ByName, LayoutName, Processing
 from .errors import BudgetError, Error, UsageError
 from .plan import Plan
@@ -153,6 +154,7 @@ class Session:
         handle = self._open(reserved_bytes=0)
         self._inputs = _ports(lib.lt_session_input, handle)
         self._outputs = _ports(lib.lt_session_output, handle)
+        self._model_places = [place for path in handle.model_paths() for place in file_places(path)]
         _sessions.add(self)
 
     def get_inputs(self) -> list[NodeArg]:
@@ -301,7 +303,7 @@ class Session:
     def _bound(self, inputs: Sequence[Input], outputs: Mapping[str, _Output], act: Callable[[Run], _Result]) -> _Result:
         """Calls `act` with everything bound. The cache gives way where the model needs more of the budget."""
         bindings: list[Input | _Output] = [*inputs, *outputs.values()]
-        check_apart(bindings)
+        check_apart(bindings, self._model_places)
         least, cache_bytes = self._cache_range(bindings)
         with self._turn():
             while True:

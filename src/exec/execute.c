@@ -140,6 +140,7 @@ static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
         status = report_overflow(e, node);
     if (status != LT_OK) {
         e->execution->failed_layer = node->layer;
+        e->execution->failed_node = node;
         return status;
     }
     return save(walk, task, &call);
@@ -190,6 +191,7 @@ static lt_status run_stage(executor *e, const lt_stage *stage) {
 lt_status lt_execute(const lt_plan *plan, lt_execution *execution, lt_error *error) {
     executor e = {.plan = plan, .execution = execution, .error = error};
     execution->failed_layer = LT_NO_LAYER;
+    execution->failed_node = NULL;
     execution->gradient_overflowed = false;
     int first = execution->half == LT_BACKWARD_HALF ? plan->forward_stages : 0;
     int end = execution->half == LT_FORWARD_HALF ? plan->forward_stages : plan->stage_count;

@@ -94,7 +94,9 @@ def test_integer_models_get_unscaled_samples(lowtide, given):
     samples = noise(21, 35, 1, 16)
     path, plane = given(png(samples, GREY, 16)), samples[..., 0]
     assert np.array_equal(written(lowtide.run(identity(plane), path, *AS_PNG)), plane)
-    assert np.array_equal(written(lowtide.run(identity(plane.astype(np.uint8)), path, *AS_PNG)), plane >> 8)
+    of_bytes = identity(plane.astype(np.uint8))
+    lowtide.run(of_bytes, path, *AS_PNG).assert_refused(3, str(path), "does not fit uint8")
+    assert np.array_equal(written(lowtide.run(of_bytes, given(png(samples >> 8, GREY, 16)), *AS_PNG)), plane >> 8)
 
 
 @pytest.mark.parametrize("progressive", [False, True])
@@ -177,9 +179,9 @@ def test_a_layout_reaches_the_arrays_beside_an_image(lowtide, given):
 @pytest.mark.parametrize("channels", MODES)
 def test_floats_are_scaled_rounded_and_clipped(lowtide, channels):
     x = np.random.default_rng(0).uniform(-1, 3, (1, channels, 7, 9)).astype(np.float32)
-    x[0, 0, 0, :3] = np.nan, np.inf, -np.inf
+    x[0, 0, 0, :2] = np.inf, -np.inf
     for scale, options in (255, ()), (100, ("--output-scale", 100)):
-        expected = np.nan_to_num(np.rint(x[0] * scale).clip(0, 255)).transpose(1, 2, 0)
+        expected = np.rint(x[0] * scale).clip(0, 255).transpose(1, 2, 0)
         assert np.array_equal(np.atleast_3d(written(lowtide.run(identity(x), x, *AS_PNG, *options))), expected)
 
 

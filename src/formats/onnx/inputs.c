@@ -5,6 +5,7 @@
 
 #include "formats/onnx/driver.h"
 #include "ops/copy.h"
+#include "ops/map.h"
 
 static bool fits(const lt_shape *shape, const lt_shape *declared) {
     if (declared->rank < 0)
@@ -82,7 +83,9 @@ static lt_node *stored_input(lt_lowering *lowering, const lt_given *given, int s
     lt_node *leaf = lt_given_leaf(&lowering->whole, given, slot);
     if (lowering->training)
         lowering->training->forward->inputs[slot] = leaf;
-    return lt_in_given_order(&lowering->whole, given, leaf);
+    /* NumPy takes any byte but 0 for true, and Pillow writes 255. Most kernels count on 0 or 1, which this gives. */
+    lt_node *values = given->dtype == LT_BOOL ? lt_binary(&lowering->whole, LT_FN_OR, leaf, leaf) : leaf;
+    return lt_in_given_order(&lowering->whole, given, values);
 }
 
 /* Training takes any number of samples that the graph allows. The declared one then only serves to explain a failure.

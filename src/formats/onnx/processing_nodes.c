@@ -3,6 +3,7 @@
 
 #include "formats/onnx/driver.h"
 #include "ops/arrange.h"
+#include "ops/check.h"
 #include "ops/map.h"
 #include "ops/reduce.h"
 
@@ -16,6 +17,13 @@ static lt_node *by_channel(lt_graph *graph, lt_function function, lt_node *x, lt
     lt_node *values = lt_graph_literal(graph, LT_F64, &(lt_shape){1, {list.count}}, list.values);
     return lt_binary(graph, function, x,
                      lt_laid_along(graph, lt_cast(graph, values, x->dtype), channels, x->shape.rank));
+}
+
+/* It holds the given values before a large mean is taken off them, and never has 16 bits, which raw intensities
+ * overflow. */
+static lt_dtype normalising_type(lt_dtype given, lt_dtype declared) {
+    bool fits_float32 = given == LT_F32 || lt_dtype_bytes(given) < lt_dtype_bytes(LT_F32);
+    return fits_float32 && declared != LT_F64 ? LT_F32 : LT_F64;
 }
 
 static lt_node *normalised(lt_lowering *lowering, lt_node *x, int index, int channels, const char *origin) {
@@ -35,12 +43,11 @@ static lt_node *normalised(lt_lowering *lowering, lt_node *x, int index, int cha
             return lt_graph_fail(
                 graph, LT_ERROR_DATA, "%s: input '%.200s' has %" PRId64 " channel%s, but its %s has %" PRId64 " values",
                 origin, declared->name, count, count == 1 ? "" : "s", steps[i].name, steps[i].list.count);
-        /* Never in 16 bits, which raw intensities overflow. */
         if (steps[i].list.count)
-            x = lt_cast(graph, x, declared->dtype == LT_F64 ? LT_F64 : LT_F32);
+            x = lt_cast(graph, x, normalising_type(x->dtype, declared->dtype));
         x = by_channel(graph, steps[i].function, x, steps[i].list, channels);
     }
-    return lt_cast(graph, x, declared->dtype);
+    return lt_checked_cast(graph, x, declared->dtype, index);
 }
 
 static lt_node *padded(lt_lowering *lowering, lt_node *x, int index, lt_axis_roles roles) {

@@ -1,0 +1,117 @@
+"""Tells whether writing to one array or store would change another, through memory or through a file."""
+
+import os
+import sys
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._blocks import address_range
+
+_WHOLE_FILE = range(sys.maxsize)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A part of a file, or a Zarr array's folder."""
+
+    file: Hashable
+    bytes: range = _WHOLE_FILE
+    member: Hashable = None  # one of the arrays that the file holds apart
+    mapped_at: int | None = None  # the address that the file's first byte has in a memory map
+    private: bool = False  # a memory map whose changes do not reach the file
+
+    def changes(self, other: "Place") -> bool:
+        other_member = None not in (self.member, other.member) and self.member != other.member
+        # Within one memory map the addresses tell exactly, even of views that interleave.
+        same_map = self.mapped_at is not None and self.mapped_at == other.mapped_at
+        meet = self.bytes.start < other.bytes.stop and other.bytes.start < self.bytes.stop
+        return self.file == other.file and meet and not (self.private or other_member or same_map)
+
+
+def _identities(file: Any) -> list[Hashable]:
+    """What all names and descriptors of a file have in common; nothing if there is no such file."""
+    try:
+        status = os.stat(file)
+    except (OSError, TypeError, ValueError):
+        return []
+    return [(status.st_dev, status.st_ino)]
+
+
+def file_places(file: Any, member: Hashable = None) -> list[Place]:
+    return [Place(identity, member=member) for identity in _identities(file)]
+
+
+def _is_numpys_own(array: object) -> bool:
+    while isinstance(array, np.ndarray) and not array.flags.owndata:
+        array = array.base
+    return isinstance(array, np.ndarray)
+
+
+def _mapped_places(array: NDArray[Any]) -> Iterator[Place]:
+    """The system knows of every memory map, whichever library made it and whatever became of the file's name."""
+    if array.size == 0 or _is_numpys_own(array):
+        return
+    addresses = address_range(array)
+    for line in Path("/proc/self/maps").read_bytes().splitlines():
+        span, permissions, offset, device, inode, *path = line.split(maxsplit=5)
+        start, stop = (int(address, 16) for address in span.split(b"-"))
+        if not start <= addresses.start < stop or inode == b"0":
+            continue
+        origin = start - int(offset, 16)
+        in_file = range(addresses.start - origin, addresses.stop - origin)
+        # On layered file systems the numbers in this list are not those that `stat` gives, so both count.
+        listed = os.makedev(*(int(number, 16) for number in device.split(b":"))), int(inode)
+        for identity in {listed, *_identities(*path)}:
+            yield Place(identity, in_file, mapped_at=origin, private=permissions.endswith(b"p"))
+
+
+def _hdf5_places(dataset: Any) -> Iterator[Place]:
+    file = dataset.file
+    held = file.id.get_vfd_handle() if file.driver == "sec2" else file.filename
+    yield from file_places(held, member=sys.modules["h5py"].h5o.get_info(dataset.id).addr)
+    for name, _offset, _size in dataset.external or ():
+        yield from file_places(name)
+    for source in dataset.virtual_sources() if dataset.is_virtual else ():
+        if source.file_name != ".":
+            yield from file_places(Path(file.filename).parent / source.file_name)
+        elif (inner := file.get(source.dset_name)) and not inner.is_virtual:
+            yield from _hdf5_places(inner)
+
+
+def _zarr_places(array: Any) -> list[Place]:
+    root = getattr(array.store, "root", None) or getattr(array.store, "path", None)
+    if not isinstance(root, str | os.PathLike):
+        return []
+    return file_places(Path(root, array.path)) if os.path.isdir(root) else file_places(root, member=array.path)
+
+
+def _is_a(value: object, module: str, name: str) -> bool:
+    """Imports nothing: an instance can only come from a module that is loaded."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def places(value: Any) -> list[Place]:
+    """Where an array, a store or a path keeps its elements, as far as that is in files."""
+    if isinstance(value, bytes):
+        return file_places(value)
+    if isinstance(value, np.ndarray):
+        return list(_mapped_places(value))
+    if _is_a(value, "h5py", "Dataset"):
+        return list(_hdf5_places(value))
+    if _is_a(value, "zarr", "Array"):
+        return _zarr_places(value)
+    source = getattr(value, "file_like", None)  # of a nibabel image
+    return file_places(getattr(source, "name", source))
+
+
+def share_memory(one: Any, other: Any) -> bool:
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return np.shares_memory(one, other)
+    # Zarr and h5py hand out a new object for the same array each time.
+    handles = [(getattr(one, key, None), getattr(other, key, None)) for key in ("store_path", "id")]
+    return one is other or any(a is not None and type(a) is type(b) and a == b for a, b in handles)
