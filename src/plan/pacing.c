@@ -235,10 +235,12 @@ static void find_paces(const lt_survey *survey, const lt_pace_query *query, lt_p
     }
 }
 
+#define TILE_FRACTIONS 16 /* queries whose numbers of tiles agree to one of these share an answer */
+
 static uint64_t key_of(const lt_survey *survey, const lt_pace_query *query) {
     uint64_t flags = (uint64_t)query->action << 3 | (uint64_t)query->saves << 2 | (uint64_t)query->stored << 1 |
                      (uint64_t)query->weights_kept;
-    uint64_t key = lt_hash_with(survey->facts[query->node->id].likeness, (uint64_t)(query->tiles * 16));
+    uint64_t key = lt_hash_with(survey->facts[query->node->id].likeness, (uint64_t)(query->tiles * TILE_FRACTIONS));
     key = lt_hash_with(key, flags << 16 | (uint64_t)(query->axis + 1) << 8 | (uint64_t)(query->algorithm + 1));
     for (int axis = 0; axis < query->extent.rank; axis++)
         key = lt_hash_with(key, (uint64_t)query->extent.dims[axis]);
@@ -249,8 +251,11 @@ lt_pace lt_pace_for(lt_pacer *pacer, const lt_pace_query *query, int price) {
     uint64_t key = key_of(pacer->survey, query);
     struct lt_pace_entry *entry = &pacer->entries[key >> 20 & pacer->mask];
     if (entry->key != key) {
+        /* The answer may depend on the key alone, or it would matter which query came first. */
+        lt_pace_query rounded = *query;
+        rounded.tiles = floor(query->tiles * TILE_FRACTIONS) / TILE_FRACTIONS;
         entry->key = key;
-        find_paces(pacer->survey, query, entry->paces);
+        find_paces(pacer->survey, &rounded, entry->paces);
     }
     return entry->paces[price];
 }

@@ -93,8 +93,11 @@ static uint64_t mix_tensor(uint64_t hash, const lt_node *node) {
     return hash;
 }
 
+/* It takes the primitive's name, since its address differs from one process to the next. */
 static uint64_t likeness_of(const lt_survey *survey, const lt_node *node) {
-    uint64_t hash = mix_tensor((uintptr_t)node->op, node);
+    uint64_t hash = mix_tensor(0, node);
+    for (const char *letter = node->op->name; *letter; letter++)
+        hash = lt_hash_with(hash, (unsigned char)*letter);
     size_t attrs_bytes = node->op == &lt_op_source ? 0 : node->op->attrs_bytes;
     for (size_t i = 0; i < attrs_bytes; i++)
         hash = lt_hash_with(hash, ((const unsigned char *)node->attrs)[i]);
