@@ -70,11 +70,20 @@ lt_node *lt_pick(lt_graph *graph, lt_node *x, int axis, int64_t index) {
     return lt_slice_along(graph, x, axis, (lt_slice_axis){.size = 1, .start = index, .step = 1});
 }
 
-lt_node *lt_repeat_each(lt_graph *graph, lt_node *x, int axis, int64_t times) {
-    if (times == 1)
+/* Replaces each element along an axis with a slice of it. */
+static lt_node *widen_each(lt_graph *graph, lt_node *x, int axis, lt_slice_axis range) {
+    if (range.size == 1)
         return x;
-    x = lt_slice_along(graph, lt_insert_axis(graph, x, axis + 1), axis + 1, (lt_slice_axis){.size = times});
-    return lt_merge_axes(graph, x, axis, axis + 2);
+    return lt_merge_axes(graph, lt_slice_along(graph, lt_insert_axis(graph, x, axis + 1), axis + 1, range), axis,
+                         axis + 2);
+}
+
+lt_node *lt_repeat_each(lt_graph *graph, lt_node *x, int axis, int64_t times) {
+    return widen_each(graph, x, axis, (lt_slice_axis){.size = times});
+}
+
+lt_node *lt_spread_out(lt_graph *graph, lt_node *x, int axis, int64_t step) {
+    return widen_each(graph, x, axis, (lt_slice_axis){.size = step, .step = 1});
 }
 
 lt_node *lt_fit(lt_graph *graph, lt_node *x, const lt_shape *shape) {

@@ -37,6 +37,9 @@ lt_node *lt_pick(lt_graph *graph, lt_node *x, int axis, int64_t index);
 /* Repeats each element along an axis: a, a, b, b. */
 lt_node *lt_repeat_each(lt_graph *graph, lt_node *x, int axis, int64_t times);
 
+/* Puts step - 1 zeros after each element along an axis: a, 0, b, 0. */
+lt_node *lt_spread_out(lt_graph *graph, lt_node *x, int axis, int64_t step);
+
 /* Crops `x`, or pads it with zeros, at the end of each axis. */
 lt_node *lt_fit(lt_graph *graph, lt_node *x, const lt_shape *shape);
 
