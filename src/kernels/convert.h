@@ -16,6 +16,13 @@ typedef struct lt_narrowing {
     atomic_bool *overflowed; /* NULL, or set when a finite value is too large for float16 */
 } lt_narrowing;
 
+/* Evenly spaced pixels. */
+typedef struct lt_pixels {
+    const void *from;
+    lt_dtype dtype;
+    int64_t step, count, channels; /* the step counts elements */
+} lt_pixels;
+
 /* A panel has `depth` rows of LT_PANEL weights, and then a line of LT_PANEL floats. */
 typedef enum lt_panel_format {
     LT_PANEL_FLOATS,

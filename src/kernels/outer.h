@@ -18,13 +18,6 @@ typedef struct lt_outer_sum {
     bool adds; /* to what the sums hold */
 } lt_outer_sum;
 
-/* Evenly spaced pixels. */
-typedef struct lt_pixels {
-    const void *from;
-    lt_dtype dtype;
-    int64_t step, count, channels; /* the step counts elements */
-} lt_pixels;
-
 /* The inverse of lt_panel_fill, for the floats from `first` to before `end` of each row. */
 typedef struct lt_panel_drain {
     float *rows[LT_PANEL]; /* where float `first` goes */

@@ -21,6 +21,9 @@ typedef struct lt_pass {
     int64_t from_step, to_step; /* between repeats */
     int64_t count, repeats;
     lt_dtype from_type; /* what the sources of an input transform really are; `from_step` counts those */
+
+    /* NULL, or LT_PANEL floats. An input transform raises one of them to the largest magnitude that it reads. */
+    float *peaks;
 } lt_pass;
 
 /* Sources that are each made of several short pieces, which lie `stride` floats apart. */
@@ -58,6 +61,9 @@ enum { LT_WINOGRAD_FORMS(LT_NAME_FORM) LT_FORM_COUNT };
 
 typedef struct lt_winograd_kernels {
     lt_winograd_form forms[LT_FORM_COUNT];
+
+    /* Adds `factor` times some rows of a panel to as many others. */
+    void (*add_rows)(float *to, const float *from, float factor, int64_t rows);
 } lt_winograd_kernels;
 
 LT_DECLARE_TABLES(lt_winograd_kernels, lt_winograd_kernels);

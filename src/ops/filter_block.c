@@ -1,11 +1,14 @@
 #include "ops/filter_block.h"
 
 #include "kernels/outer.h"
-#include "ops/winograd_tiles.h"
+#include "ops/winograd_guard.h"
 
 /* Sums grow in three levels, which keeps their rounding errors small: a chunk of terms in registers, this many chunks
  * in the scratch, and the rest in the output. */
 #define ROUND_CHUNKS 256
+
+/* There is room to list the tiles of so many chunks for direct sums. A round ends early where it has no more. */
+#define SPOILED_CHUNKS 2
 
 #define RESTORED_INPUTS 8 /* that are transformed back at a time */
 
@@ -23,6 +26,8 @@ typedef struct worker {
     const lt_outer_kernels *kernels;
     operand input, gradient;
     float *sums, *terms, *spare;
+    lt_spoiled_tile *spoiled; /* the tiles of this round that Winograd's method has left to direct sums */
+    int64_t spoiled_count;
 } worker;
 
 lt_filter_layout lt_filter_layout_of(const lt_product *product, const lt_winograd *winograd, int64_t inputs,
@@ -38,7 +43,9 @@ lt_filter_layout lt_filter_layout_of(const lt_product *product, const lt_winogra
     l.panel_stride = lt_odd_lines(l.points * l.sum_point_stride);
     l.sum_floats = lt_ceil_div(outputs, LT_PANEL) * l.panel_stride;
     int64_t restoring = (product->taps + l.points) * RESTORED_INPUTS * LT_PANEL;
-    l.floats = l.sum_floats + l.term_floats + (winograd ? lt_max(LT_TILE_LINES_FLOATS, restoring) : 0);
+    l.spare_floats = winograd ? lt_max(LT_TILE_LINES_FLOATS, restoring) : 0;
+    int64_t listed = winograd ? SPOILED_CHUNKS * chunk * (int64_t)(sizeof(lt_spoiled_tile) / sizeof(float)) : 0;
+    l.floats = l.sum_floats + l.term_floats + l.spare_floats + lt_round_up(listed, LT_PANEL);
     return l;
 }
 
@@ -75,16 +82,8 @@ static void open_operands(worker *w) {
 
 /* Of at most `limit` pixels of a line, a stride apart from `x` on, those that are alike. Padding reads lt_zeros. */
 static lt_pixels pixels_at(const operand *o, const char *line, int64_t x, int64_t limit) {
-    int axis = o->product.axes - 1;
-    int64_t stride = o->product.axis[axis].stride;
-    const lt_region *need = &o->tiles.need;
-    lt_pixels p = {.from = lt_zeros, .dtype = o->product.input_type, .channels = o->product.inputs};
-    p.count = line ? lt_alike_indices(&o->view, need, axis, x, stride, limit) : limit;
-    if (line && x >= need->lo[axis] && x < need->hi[axis]) {
-        p.from = line + lt_view_offset(&o->view, axis, x);
-        p.step = stride * o->view.stride[axis] / lt_dtype_bytes(p.dtype);
-    }
-    return p;
+    int64_t stride = o->product.axis[o->product.axes - 1].stride;
+    return lt_alike_pixels(&o->product, &o->view, &o->tiles.need, line, x, stride, limit);
 }
 
 /* How many windows from `x` on, up to `limit`, have all their taps along the line together in the view. */
@@ -171,12 +170,31 @@ static void take_chunk(const worker *w, int64_t first, int64_t count) {
 
 /* Winograd's method */
 
-static void transform_chunk(const worker *w, int64_t first, int64_t count) {
+static void clear_term(const worker *w, int64_t term) {
     const lt_filter_layout *layout = w->block->layout;
-    lt_tile_buffer buffer = {w->terms, first, count, layout->term_stride, layout->term_point_stride};
-    lt_tiles_load(&w->input.tiles, &buffer, w->spare);
-    buffer.data += layout->column_offset;
-    lt_tiles_load(&w->gradient.tiles, &buffer, w->spare);
+    for (int64_t point = 0; point < layout->points; point++)
+        memset(w->terms + point * layout->term_point_stride + term * layout->term_stride, 0,
+               (size_t)layout->term_stride * sizeof(float));
+}
+
+/* Tiles that would spoil the sums give zeros, and are listed. */
+static void transform_chunk(worker *w, int64_t first, int64_t count) {
+    const lt_filter_layout *layout = w->block->layout;
+    float input_peaks[LT_PANEL] = {0}, gradient_peaks[LT_PANEL] = {0};
+    lt_tile_buffer inputs = {w->terms, first, count, layout->term_stride, layout->term_point_stride, input_peaks};
+    lt_tile_buffer gradients = inputs;
+    gradients.data += layout->column_offset;
+    gradients.peaks = gradient_peaks;
+    lt_tiles_load(&w->input.tiles, &inputs, w->spare);
+    lt_tiles_load(&w->gradient.tiles, &gradients, w->spare);
+
+    lt_spoiled_tile *found = w->spoiled + w->spoiled_count;
+    int64_t found_count = lt_find_spoiled_terms(&w->input.tiles, &inputs, &w->gradient.tiles, &gradients, found);
+    for (int64_t i = 0; i < found_count; i++) {
+        clear_term(w, found[i].tile - first);
+        if (found[i].direct)
+            w->spoiled[w->spoiled_count++] = found[i];
+    }
 }
 
 /* Transforms `floats` of one panel back, to [taps][floats] in the spare scratch, which it returns. */
@@ -206,28 +224,42 @@ static const float *restore_taps(const worker *w, const float *sums, int64_t flo
 
 /* Both */
 
-static void sum_round(const worker *w, int64_t first, int64_t end) {
+/* Adds the products of the first `count` terms to the sums, or starts the sums with them. */
+static void sum_terms(const worker *w, int64_t count, bool adds) {
+    const lt_filter_layout *layout = w->block->layout;
+    w->kernels->sum(&(lt_outer_sum){.points = layout->points,
+                                    .count = count,
+                                    .rows = layout->rows_per_input * w->block->inputs,
+                                    .columns = w->block->outputs,
+                                    .terms = w->terms,
+                                    .term_stride = layout->term_stride,
+                                    .term_point_stride = layout->term_point_stride,
+                                    .column_offset = layout->column_offset,
+                                    .sums = w->sums,
+                                    .panel_stride = layout->panel_stride,
+                                    .sum_point_stride = layout->sum_point_stride,
+                                    .adds = adds});
+}
+
+/* Sums terms from `first` on, and returns where it stopped. */
+static int64_t sum_round(worker *w, int64_t first) {
     const lt_filter_block *b = w->block;
-    const lt_filter_layout *layout = b->layout;
-    lt_outer_sum sum = {.points = layout->points,
-                        .rows = layout->rows_per_input * b->inputs,
-                        .columns = b->outputs,
-                        .terms = w->terms,
-                        .term_stride = layout->term_stride,
-                        .term_point_stride = layout->term_point_stride,
-                        .column_offset = layout->column_offset,
-                        .sums = w->sums,
-                        .panel_stride = layout->panel_stride,
-                        .sum_point_stride = layout->sum_point_stride};
+    int64_t chunk = b->layout->chunk, end = lt_min(first + ROUND_CHUNKS * chunk, b->end_term), at = first;
     if (b->product->depthwise || first == end)
-        memset(w->sums, 0, (size_t)layout->sum_floats * sizeof(float));
-    for (int64_t left = lt_ceil_div(end - first, layout->chunk); left > 0; left--, first += sum.count) {
-        sum.count = lt_ceil_div(end - first, left);
-        (b->winograd ? transform_chunk : take_chunk)(w, first, sum.count);
+        memset(w->sums, 0, (size_t)b->layout->sum_floats * sizeof(float));
+    w->spoiled_count = 0;
+    for (int64_t left = lt_ceil_div(end - first, chunk); left > 0 && w->spoiled_count <= (SPOILED_CHUNKS - 1) * chunk;
+         left--) {
+        int64_t count = lt_ceil_div(end - at, left);
+        if (b->winograd)
+            transform_chunk(w, at, count);
+        else
+            take_chunk(w, at, count);
         if (!b->product->depthwise)
-            w->kernels->sum(&sum);
-        sum.adds = true;
+            sum_terms(w, count, at > first);
+        at += count;
     }
+    return at;
 }
 
 static void write_panel(const worker *w, int64_t panel, bool adds) {
@@ -252,18 +284,54 @@ static void write_panel(const worker *w, int64_t panel, bool adds) {
     }
 }
 
+static void write_sums(const worker *w, bool adds) {
+    for (int64_t panel = 0; panel * LT_PANEL < w->block->outputs; panel++)
+        write_panel(w, panel, adds);
+}
+
+static void open_worker(worker *w, const lt_filter_block *block) {
+    *w = (worker){.block = block, .kernels = LT_TABLE_FOR(lt_outer_kernels, block->call->machine->isa)};
+    w->sums = block->scratch;
+    w->terms = w->sums + block->layout->sum_floats;
+    w->spare = w->terms + block->layout->term_floats;
+    w->spoiled = (lt_spoiled_tile *)(w->spare + block->layout->spare_floats);
+    open_operands(w);
+}
+
+/* Adds the listed tiles by direct sums. A tile has more points than the filter has taps, so their sums and terms fit
+ * where the transformed ones were. */
+static void add_spoiled_tiles(const worker *transformed) {
+    lt_filter_block block = *transformed->block;
+    lt_filter_layout layout =
+        lt_filter_layout_of(block.product, NULL, block.inputs, block.outputs, block.layout->chunk);
+    block.winograd = NULL;
+    block.layout = &layout;
+    worker w;
+    open_worker(&w, &block);
+    int64_t taken = 0;
+    for (int64_t i = 0; i < transformed->spoiled_count; i++) {
+        const lt_spoiled_tile *spoiled = &transformed->spoiled[i];
+        lt_row_index pixels[LT_MOST_TILE_PIXELS];
+        int64_t count = lt_list_tile_outputs(&transformed->input.tiles, spoiled->tile, spoiled->direct, pixels);
+        for (int64_t pixel = 0; pixel < count; pixel++) {
+            int64_t term = taken++ % layout.chunk;
+            take_pixels(&w, pixels[pixel].at, 1, w.terms + term * layout.term_stride);
+            if (term == layout.chunk - 1 || (pixel == count - 1 && i == transformed->spoiled_count - 1))
+                sum_terms(&w, term + 1, taken > layout.chunk);
+        }
+    }
+    write_sums(&w, true);
+}
+
 void lt_filter_block_run(const lt_filter_block *block) {
-    worker w = {.block = block, .kernels = LT_TABLE_FOR(lt_outer_kernels, block->call->machine->isa)};
-    w.sums = block->scratch;
-    w.terms = w.sums + block->layout->sum_floats;
-    w.spare = w.terms + block->layout->term_floats;
-    open_operands(&w);
+    worker w;
+    open_worker(&w, block);
     int64_t first = block->first_term;
     do {
-        int64_t end = lt_min(first + ROUND_CHUNKS * block->layout->chunk, block->end_term);
-        sum_round(&w, first, end);
-        for (int64_t panel = 0; panel * LT_PANEL < block->outputs; panel++)
-            write_panel(&w, panel, block->adds || first > block->first_term);
-        first = end;
+        bool adds = block->adds || first > block->first_term;
+        first = sum_round(&w, first);
+        write_sums(&w, adds);
+        if (w.spoiled_count > 0)
+            add_spoiled_tiles(&w);
     } while (first < block->end_term);
 }

@@ -19,7 +19,7 @@ typedef struct lt_filter_layout {
     int64_t chunk;                                         /* terms that are gathered at a time */
     int64_t column_offset, term_stride, term_point_stride; /* [points][chunk][rows, columns] */
     int64_t sum_point_stride, panel_stride;                /* [panels][points][rows][LT_PANEL] */
-    int64_t sum_floats, term_floats, floats;
+    int64_t sum_floats, term_floats, spare_floats, floats;
 } lt_filter_layout;
 
 /* For blocks of at most this many channels. */

@@ -1,6 +1,7 @@
 /* A work item is a block of channels over a slab of pixels. Only small weights have several slabs: all but the first
  * sum into copies of the output, which are added to it in order. Slabs and chunks do not depend on the number of
- * threads, and so the result does not. */
+ * threads, and so the result does not, unless the data is so uneven that Winograd's method leaves tiles to direct sums:
+ * a block decides that from its own channels, and blocks are cut for the plan's threads. */
 #include "ops/filter_sums.h"
 
 #include "kernels/functions.h"

@@ -28,6 +28,11 @@ typedef struct lt_product {
     lt_dtype input_type, weight_type, residual_type, output_type; /* as they are kept */
 } lt_product;
 
+/* The index of one of a product's rows. */
+typedef struct lt_row_index {
+    int64_t at[LT_MAX_RANK];
+} lt_row_index;
+
 /* Sets the epilogue and the types from the node of a convolution or a matrix product. */
 static inline void lt_product_attach(lt_product *product, const lt_node *node) {
     product->epilogue = node->attrs;
@@ -126,6 +131,11 @@ static inline int64_t lt_odd_lines(int64_t floats) {
 /* What padding points to. */
 #define LT_ZERO_FLOATS 1024
 extern const float lt_zeros[LT_ZERO_FLOATS];
+
+/* Of at most `limit` pixels of a line of the input, `step` apart from `x` on, those that are alike. Pixels outside
+ * `need`, and those of a line that is NULL, all lie at lt_zeros. */
+lt_pixels lt_alike_pixels(const lt_product *product, const lt_view *view, const lt_region *need, const char *line,
+                          int64_t x, int64_t step, int64_t limit);
 
 /* The speed of one core, for cost models. */
 typedef struct lt_core_speed {

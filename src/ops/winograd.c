@@ -7,7 +7,7 @@
 
 #include "ops/panels.h"
 #include "ops/rows.h"
-#include "ops/winograd_tiles.h"
+#include "ops/winograd_repair.h"
 
 /* A block stays in the second-level cache, unless the weights are so large that it pays more to fetch them seldom. */
 #define LARGE_WEIGHT_BYTES (2 * LT_MIB)
@@ -42,9 +42,11 @@ typedef struct tile_list {
 
 /* The scratch of one thread. */
 typedef struct workspace {
-    int64_t block;                       /* whose input is transformed here */
-    tile_list with[LT_WHOLE_TILE + 1];   /* by the last outputs that the tiles have */
-    _Alignas(LT_ALIGNMENT) float data[]; /* lines or sums, then that input, then widened weights */
+    int64_t block;                     /* whose input is transformed here */
+    tile_list with[LT_WHOLE_TILE + 1]; /* by the last outputs that the tiles have */
+    int64_t spoiled_count;
+    lt_spoiled_tile spoiled[LARGE_BLOCK_TILES];
+    _Alignas(LT_ALIGNMENT) float data[]; /* lines, sums or repairs, then that input, then widened weights */
 } workspace;
 
 typedef struct job {
@@ -108,7 +110,7 @@ static blocking choose_blocking(const lt_tiles *tiles, const lt_machine *machine
         b.segment_stride += LT_PANEL;
     b.input_point_stride = lt_odd_lines(b.tiles * b.segments * b.segment_stride);
     b.sum_tile_stride = lt_odd_lines(w->points * b.columns);
-    b.sum_floats = lt_max(LT_TILE_LINES_FLOATS, room * b.sum_tile_stride);
+    b.sum_floats = lt_max(lt_max(LT_TILE_LINES_FLOATS, LT_REPAIR_FLOATS), room * b.sum_tile_stride);
     b.thread_floats = b.sum_floats + w->points * lt_odd_lines(room * b.segments * b.segment_stride);
     b.widened_points = lt_clamp(LT_WIDENED_DEPTH * LT_WIDENED_COLUMNS / b.columns / w->depth, 1, w->points);
     int64_t widened = lt_widened_floats(w->depth, b.columns);
@@ -228,6 +230,7 @@ static void list_by_lasts(const job *j, const lt_tile_buffer *block, workspace *
 static void load_block(const job *j, const lt_tile_buffer *block, workspace *own) {
     tile_list *all = &own->with[0];
     lt_tiles_load_shared(&j->tiles, block, own->data, (const float **)all->inputs, LARGE_BLOCK_TILES);
+    own->spoiled_count = lt_find_spoiled_outputs(&j->tiles, block, own->spoiled);
     for (all->count = 0; all->count < block->count; all->count++)
         all->sums[all->count] = own->data + all->count * j->blocking.sum_tile_stride;
     fill_up(all, j->blocking.segments);
@@ -327,7 +330,9 @@ static void run_item(void *context, int64_t item, int thread) {
     const lt_region *region = &j->tiles.call->region;
     workspace *own = workspace_of(j, thread);
     int64_t number = item / b->parts, column = region->lo[region->rank - 1] + item % b->parts * b->item_columns;
+    float peaks[LT_PANEL] = {0};
     lt_tile_buffer block = {.data = own->data + b->sum_floats,
+                            .peaks = peaks,
                             .first = number * b->tiles,
                             .count = lt_min(b->tiles, j->tiles.count - number * b->tiles),
                             .tile_stride = b->segment_stride,
@@ -336,7 +341,11 @@ static void run_item(void *context, int64_t item, int thread) {
         own->block = number;
         load_block(j, &block, own);
     }
-    multiply_and_store(j, &block, column, lt_min(column + b->item_columns, region->hi[region->rank - 1]), own);
+    int64_t end = lt_min(column + b->item_columns, region->hi[region->rank - 1]);
+    multiply_and_store(j, &block, column, end, own);
+    if (own->spoiled_count > 0)
+        lt_repair_outputs(
+            &(lt_repair){&j->tiles, own->spoiled, own->spoiled_count, column, end, own->data, b->sum_floats});
 }
 
 void lt_winograd_run(const lt_winograd *winograd, const lt_call *call) {

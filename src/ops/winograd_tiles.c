@@ -8,12 +8,6 @@
 #define PIECE_TILES 8
 #define MOST_JOINED_TAPS 8
 
-/* Tiles that are neighbours in one phase of one line. */
-typedef struct tile_run {
-    int64_t index[LT_MAX_RANK]; /* of the first output */
-    int64_t count;
-} tile_run;
-
 static lt_tiling tile_axis(const lt_tile_axis *transform, const lt_product_axis *axis, int64_t extent) {
     return lt_tile_extent(extent, transform->outputs, transform->outputs > 1 ? axis->dilation : 1);
 }
@@ -25,7 +19,7 @@ int64_t lt_tile_segments(const lt_winograd *winograd) {
     return shares ? z->taps : 1;
 }
 
-static lt_region summed_taps(const lt_winograd *w) {
+lt_region lt_all_summed_taps(const lt_winograd *w) {
     const lt_product *product = w->product;
     int x = product->axes - 1;
     lt_region taps = {.rank = x + 1};
@@ -38,7 +32,7 @@ int64_t lt_joined_taps(const lt_winograd *winograd, int64_t lanes) {
     int64_t inputs = winograd->product->inputs;
     if (inputs >= lanes)
         return 1;
-    lt_region all = summed_taps(winograd);
+    lt_region all = lt_all_summed_taps(winograd);
     lt_shape extent = lt_region_extent(&all);
     int64_t taps = lt_shape_elements(&extent);
     bool saves = lt_ceil_div(taps * inputs, lanes) < taps;
@@ -70,11 +64,11 @@ void lt_tiles_share_planes(lt_tiles *tiles, const lt_shape *extent) {
     tiles->planes = lt_tile_segments(tiles->winograd) > 1 ? extent->dims[1] : 1;
 }
 
-static tile_run run_from(const lt_tiles *tiles, int64_t tile, int64_t end) {
+lt_tile_run lt_tile_run_from(const lt_tiles *tiles, int64_t tile, int64_t end) {
     const lt_region *region = &tiles->call->region;
     int x = region->rank - 2, y = x - 1;
     int64_t line = tile / tiles->x.count, left = 0;
-    tile_run run = {0};
+    lt_tile_run run = {0};
     int64_t plane = 0;
     if (tiles->planes > 1) {
         plane = line % tiles->planes;
@@ -91,7 +85,7 @@ void lt_tiles_find_lasts(const lt_tiles *tiles, const lt_tile_buffer *buffer, un
     const lt_region *region = &tiles->call->region;
     int x = region->rank - 2, y = x - 1;
     for (int64_t done = 0; done < buffer->count;) {
-        tile_run run = run_from(tiles, buffer->first + done, buffer->first + buffer->count);
+        lt_tile_run run = lt_tile_run_from(tiles, buffer->first + done, buffer->first + buffer->count);
         bool has_row = run.index[y] + (tiles->y.outputs - 1) * tiles->y.dilation < region->hi[y];
         for (int64_t tile = 1; tile <= run.count; tile++) {
             bool has_column = run.index[x] + (tile * tiles->x.outputs - 1) * tiles->x.dilation < region->hi[x];
@@ -100,9 +94,7 @@ void lt_tiles_find_lasts(const lt_tiles *tiles, const lt_tile_buffer *buffer, un
     }
 }
 
-/* The input lines of a run's tiles for one of the taps that are summed; NULL for those that the region does not need,
- * which lie in the padding or only serve outputs that hang over. */
-static void find_lines(const lt_tiles *tiles, const tile_run *run, const int64_t *tap, const char **lines) {
+void lt_tile_lines(const lt_tiles *tiles, const lt_tile_run *run, const int64_t *tap, const char **lines) {
     const lt_product *product = tiles->winograd->product;
     int y = product->axes - 2;
     int64_t row_tap[LT_MAX_RANK];
@@ -118,7 +110,7 @@ typedef struct piece {
 } piece;
 
 /* Transforms along y, into [points][pixels][channels]. Overlapping tiles share this work. */
-static void load_columns(const lt_tiles *tiles, const piece *p, float *to) {
+static void load_columns(const lt_tiles *tiles, const piece *p, float *peaks, float *to) {
     const lt_view *view = &tiles->call->inputs[0];
     int axis = view->rank - 2;
     lt_dtype dtype = tiles->winograd->product->input_type;
@@ -135,6 +127,7 @@ static void load_columns(const lt_tiles *tiles, const piece *p, float *to) {
             count = lt_min(count, (LT_ZERO_FLOATS - p->channels) / lt_max(step, 1) + 1);
         lt_pass pass;
         pass.from_type = dtype;
+        pass.peaks = peaks;
         pass.from_step = step;
         pass.to = to + (p->pixels - left) * p->channels;
         pass.to_stride = LT_TILE_LINE_FLOATS;
@@ -183,7 +176,7 @@ static void load_taps(const lt_tiles *tiles, piece *taps, int64_t joined, int64_
                 p->pixels = taken * w->x.outputs + w->x.taps - 1;
                 p->channel = channel;
                 p->channels = pieces.floats;
-                load_columns(tiles, p, lines + (p - taps) * pieces.stride);
+                load_columns(tiles, p, buffer->peaks, lines + (p - taps) * pieces.stride);
             }
             load_rows(tiles, lines, taken, joined, pieces, buffer, to + channel);
         }
@@ -192,7 +185,7 @@ static void load_taps(const lt_tiles *tiles, piece *taps, int64_t joined, int64_
     }
 }
 
-static void load_run(const lt_tiles *tiles, const tile_run *run, const lt_region *taps, const lt_tile_buffer *buffer,
+static void load_run(const lt_tiles *tiles, const lt_tile_run *run, const lt_region *taps, const lt_tile_buffer *buffer,
                      float *to, float *lines) {
     const lt_product *product = tiles->winograd->product;
     int x = product->axes - 1;
@@ -200,7 +193,7 @@ static void load_run(const lt_tiles *tiles, const tile_run *run, const lt_region
     piece pieces[MOST_JOINED_TAPS];
     memcpy(tap, taps->lo, sizeof tap);
     do {
-        find_lines(tiles, run, tap, pieces[waiting].lines);
+        lt_tile_lines(tiles, run, tap, pieces[waiting].lines);
         pieces[waiting].x = lt_product_source(&product->axis[x], run->index[x], tap[x]);
         if (++waiting < joined)
             continue;
@@ -211,9 +204,9 @@ static void load_run(const lt_tiles *tiles, const tile_run *run, const lt_region
 }
 
 void lt_tiles_load(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines) {
-    lt_region taps = summed_taps(tiles->winograd);
+    lt_region taps = lt_all_summed_taps(tiles->winograd);
     for (int64_t done = 0; done < buffer->count;) {
-        tile_run run = run_from(tiles, buffer->first + done, buffer->first + buffer->count);
+        lt_tile_run run = lt_tile_run_from(tiles, buffer->first + done, buffer->first + buffer->count);
         load_run(tiles, &run, &taps, buffer, buffer->data + done * buffer->tile_stride, lines);
         done += run.count;
     }
@@ -223,12 +216,12 @@ void lt_tiles_load(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *l
  * buffer has that tile. */
 void lt_tiles_load_shared(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines, const float **table,
                           int64_t table_stride) {
-    lt_region taps = summed_taps(tiles->winograd);
+    lt_region taps = lt_all_summed_taps(tiles->winograd);
     int64_t segments = lt_tile_segments(tiles->winograd), dilation = tiles->winograd->product->axis[1].dilation;
     int64_t back = dilation * tiles->x.count, end = buffer->first + buffer->count;
     float *to = buffer->data;
     for (int64_t done = 0; done < buffer->count;) {
-        tile_run run = run_from(tiles, buffer->first + done, end);
+        lt_tile_run run = lt_tile_run_from(tiles, buffer->first + done, end);
         bool follows = tiles->planes > 1 && run.index[1] - dilation >= tiles->call->region.lo[1];
         run.count = follows && done < back ? lt_min(run.count, back - done) : run.count;
         for (int64_t segment = 0; segment < segments; segment++) {
@@ -261,7 +254,7 @@ static void store_columns(const lt_tiles *tiles, const lt_tile_buffer *buffer, f
 }
 
 /* Transforms the tiles of `run` along x and writes them. `pass` has all that does not depend on the place. */
-static void store_rows(const lt_tiles *tiles, const tile_run *run, lt_last_pass pass, int64_t column) {
+static void store_rows(const lt_tiles *tiles, const lt_tile_run *run, lt_last_pass pass, int64_t column) {
     const lt_winograd *w = tiles->winograd;
     const lt_call *call = tiles->call;
     const lt_view *residual = w->product->epilogue->residual ? &call->inputs[w->product->epilogue->residual] : NULL;
@@ -276,7 +269,7 @@ static void store_rows(const lt_tiles *tiles, const tile_run *run, lt_last_pass 
     }
     pass.output_ahead = (end - run->index[x]) * call->output.stride[x];
     pass.residual_ahead = residual ? (end - run->index[x]) * residual->stride[x] : 0;
-    tile_run at = *run;
+    lt_tile_run at = *run;
     for (int row = 0; row < w->y.outputs && at.index[y] < call->region.hi[y]; row++) {
         pass.output = lt_row_address(&call->output, x, at.index) + column * call->output.stride[x + 1];
         pass.residual = residual ? lt_row_address(residual, x, at.index) + column * residual->stride[x + 1] : NULL;
@@ -299,7 +292,7 @@ void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t
                          .residual_type = product->residual_type};
     int64_t most_tiles = lt_clamp(PIECE_FLOATS / buffer->tile_stride, 1, PIECE_TILES);
     for (int64_t done = 0; done < buffer->count;) {
-        tile_run run = run_from(tiles, buffer->first + done, buffer->first + buffer->count);
+        lt_tile_run run = lt_tile_run_from(tiles, buffer->first + done, buffer->first + buffer->count);
         for (int64_t end = done + run.count; done < end; done += run.count) {
             float *first = buffer->data + done * buffer->tile_stride;
             run.count = lt_min(most_tiles, end - done);

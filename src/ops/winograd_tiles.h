@@ -27,7 +27,24 @@ typedef struct lt_tile_buffer {
     float *data;
     int64_t first, count;
     int64_t tile_stride, point_stride;
+    float *peaks; /* LT_PANEL floats, of which loading raises one to the largest magnitude that it reads */
 } lt_tile_buffer;
+
+/* Tiles that are neighbours in one phase of one line. */
+typedef struct lt_tile_run {
+    int64_t index[LT_MAX_RANK]; /* of the first output */
+    int64_t count;
+} lt_tile_run;
+
+/* The longest run from `tile` on that stops before the tile `end`. */
+lt_tile_run lt_tile_run_from(const lt_tiles *tiles, int64_t tile, int64_t end);
+
+/* The taps that no transform covers, along each axis. */
+lt_region lt_all_summed_taps(const lt_winograd *winograd);
+
+/* The input lines of a run's tiles for one of those taps; NULL for lines that the region does not need, which lie in
+ * the padding or only serve outputs that hang over. */
+void lt_tile_lines(const lt_tiles *tiles, const lt_tile_run *run, const int64_t *tap, const char **lines);
 
 /* In a volume, a tile's depth falls into one segment for each plane that its filter spans, and the next plane's tile
  * has all but one of them too. */

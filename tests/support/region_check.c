@@ -181,13 +181,14 @@ static void *compute_region(checker *c, int64_t bytes) {
     return dense;
 }
 
-static bool close_enough(const checker *c, double got, double expected) {
+static bool close_enough(const checker *c, double got, int64_t position) {
+    double expected = c->expected[position], size = c->options.sizes ? c->options.sizes[position] : 1;
     if (got == naive_round(c->node->dtype, expected) || (isnan(got) && isnan(expected)))
         return true;
     const lt_node *weights = c->node->input_count > 1 ? c->node->inputs[1] : c->node;
     bool scaled = c->algorithm > 0 && weights->op->packs && weights->dtype != LT_F32;
-    return isfinite(expected) && fabs(got - expected) <= c->options.absolute + (scaled ? SCALED_WEIGHT_ERROR : 0) +
-                                                             c->options.relative * fabs(expected);
+    double absolute = (c->options.absolute + (scaled ? SCALED_WEIGHT_ERROR : 0)) * size;
+    return isfinite(expected) && fabs(got - expected) <= absolute + c->options.relative * fabs(expected);
 }
 
 static void compare_region(const checker *c, const void *dense) {
@@ -196,7 +197,7 @@ static void compare_region(const checker *c, const void *dense) {
     do {
         int64_t position = naive_position(&c->node->shape, at.lo);
         double got = naive_load(c->node->dtype, dense, count++), expected = c->expected[position];
-        if (!close_enough(c, got, expected)) {
+        if (!close_enough(c, got, position)) {
             char complaint[128];
             snprintf(complaint, sizeof complaint, "element %lld is %.9g, not %.9g", (long long)position, got, expected);
             require(c, false, complaint);
@@ -215,7 +216,10 @@ static void check_region(checker *c) {
     c->random = start;
     c->machine.threads = MANY_THREADS;
     void *together = compute_region(c, bytes);
-    require(c, memcmp(alone, together, (size_t)bytes) == 0, "the result depends on the number of threads");
+    if (c->options.rounds_by_threads)
+        compare_region(c, together);
+    else
+        require(c, memcmp(alone, together, (size_t)bytes) == 0, "the result depends on the number of threads");
     free_poisoned(alone);
     free_poisoned(together);
 }
@@ -390,7 +394,7 @@ unsigned check_regions(lt_graph *graph, const lt_node *node, rng *random, check_
     c.algorithm = 0;
     c.machine.isa = LT_ISA_SCALAR;
     c.random = (rng){random->state ^ 16}; /* the same on every machine */
-    if (node->op->typing >= LT_TYPES_WIDENED && node->inputs[0]->dtype == LT_F32 &&
+    if (node->op->typing >= LT_TYPES_WIDENED && node->inputs[0]->dtype == LT_F32 && !options.always_float32 &&
         (options.halves || random_chance(&c.random, HALF_CHANCE)))
         check_in_halves(c);
     if (node->op->reorder && node->shape.rank > 0)

@@ -16,8 +16,11 @@
 typedef struct check_options {
     /* An element may be off by absolute + relative * |expected|. With both 0 it is the expected value, rounded. */
     double absolute, relative;
-    int regions; /* random ones beside the whole, for each algorithm and instruction set; 0 for a few */
-    bool halves; /* always try 16 bits too */
+    const double *sizes;    /* NULL, or a factor of `absolute` for each element */
+    int regions;            /* random ones beside the whole, for each algorithm and instruction set; 0 for a few */
+    bool halves;            /* always try 16 bits too */
+    bool always_float32;    /* never try them, for values that they cannot hold */
+    bool rounds_by_threads; /* the bits may follow the number of threads, so both results are held to the bound */
 } check_options;
 
 /* Fails the test unless `node`, a constant, keeps the contract of graph/op.h: with every algorithm that applies, every

@@ -101,6 +101,10 @@ VEC_INLINE vec vec_max(vec a, vec b) {
     return _mm256_max_ps(a, b);
 }
 
+VEC_INLINE vec vec_max_magnitude(vec a, vec b) {
+    return _mm256_castsi256_ps(_mm256_max_epi32(_mm256_castps_si256(a), _mm256_castps_si256(b)));
+}
+
 VEC_INLINE vec vec_round(vec x) {
     return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }

@@ -83,6 +83,10 @@ VEC_INLINE vec vec_max(vec a, vec b) {
     return _mm512_max_ps(a, b);
 }
 
+VEC_INLINE vec vec_max_magnitude(vec a, vec b) {
+    return _mm512_castsi512_ps(_mm512_max_epi32(_mm512_castps_si512(a), _mm512_castps_si512(b)));
+}
+
 VEC_INLINE vec vec_round(vec x) {
     return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }

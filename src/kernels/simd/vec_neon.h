@@ -100,6 +100,10 @@ VEC_INLINE vec vec_max(vec a, vec b) {
     return vbslq_f32(vcgtq_f32(a, b), a, b);
 }
 
+VEC_INLINE vec vec_max_magnitude(vec a, vec b) {
+    return vreinterpretq_f32_u32(vmaxq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)));
+}
+
 VEC_INLINE vec vec_round(vec x) {
     return vrndnq_f32(x);
 }

@@ -94,6 +94,11 @@ VEC_INLINE vec vec_max(vec a, vec b) {
     return a > b ? a : b;
 }
 
+/* For operands without a sign bit. NaN counts as larger than infinity, so it is never lost. */
+VEC_INLINE vec vec_max_magnitude(vec a, vec b) {
+    return (vec_pun){a}.bits > (vec_pun){b}.bits ? a : b;
+}
+
 /* Ties go to even. */
 VEC_INLINE vec vec_round(vec x) {
     return nearbyintf(x);

@@ -109,14 +109,24 @@ VEC_INLINE void transform_output(const vec *points, vec *pixels, int outputs, in
 
 typedef enum transform { FILTER, INPUT, OUTPUT } transform;
 
+VEC_INLINE vec largest_magnitude(const vec *values, int count) {
+    vec largest = vec_abs(values[0]);
+    VEC_UNROLL
+    for (int i = 1; i < count; i++)
+        largest = vec_max_magnitude(largest, vec_abs(values[i]));
+    return largest;
+}
+
 /* `lanes` is VEC_LANES as a constant, or else fewer. */
-VEC_INLINE void transform_vector(const float *const *from, int64_t at, int lanes, float *to, int64_t to_stride,
-                                 transform kind, int outputs, int taps, lt_dtype dtype) {
+VEC_INLINE void transform_vector(const lt_pass *pass, int64_t repeat, int64_t at, int lanes, vec *peak, transform kind,
+                                 int outputs, int taps, lt_dtype dtype) {
     int points = outputs + taps - 1, reads = kind == FILTER ? taps : points, writes = kind == OUTPUT ? outputs : points;
     vec values[LT_MAX_POINTS], results[LT_MAX_POINTS];
     VEC_UNROLL
     for (int i = 0; i < reads; i++)
-        values[i] = vec_load_as(dtype, from[i], at, lanes);
+        values[i] = vec_load_as(dtype, pass->from[i], repeat * pass->from_step + at, lanes);
+    if (kind != OUTPUT && pass->peaks)
+        *peak = vec_max_magnitude(*peak, largest_magnitude(values, reads));
     if (kind == FILTER)
         transform_filter(values, results, outputs, taps);
     else if (kind == INPUT)
@@ -125,21 +135,22 @@ VEC_INLINE void transform_vector(const float *const *from, int64_t at, int lanes
         transform_output(values, results, outputs, taps);
     VEC_UNROLL
     for (int i = 0; i < writes; i++)
-        vec_store(to + i * to_stride, results[i]);
+        vec_store(pass->to + repeat * pass->to_step + at + i * pass->to_stride, results[i]);
 }
 
 /* The partial vectors come first, since they spill into the next repeat. */
 VEC_INLINE void run_pass(const lt_pass *given, transform kind, int outputs, int taps, lt_dtype dtype) {
     const lt_pass pass = *given; /* a copy, which the stores cannot alias */
     int64_t whole = pass.count / VEC_LANES * VEC_LANES;
+    vec peak = vec_zero();
     if (kind != OUTPUT && whole < pass.count) /* sums come in whole vectors */
         for (int64_t repeat = 0; repeat < pass.repeats; repeat++)
-            transform_vector(pass.from, repeat * pass.from_step + whole, (int)(pass.count % VEC_LANES),
-                             pass.to + repeat * pass.to_step + whole, pass.to_stride, kind, outputs, taps, dtype);
+            transform_vector(&pass, repeat, whole, (int)(pass.count % VEC_LANES), &peak, kind, outputs, taps, dtype);
     for (int64_t repeat = 0; repeat < pass.repeats && whole > 0; repeat++)
         for (int64_t at = 0; at < whole; at += VEC_LANES)
-            transform_vector(pass.from, repeat * pass.from_step + at, VEC_LANES, pass.to + repeat * pass.to_step + at,
-                             pass.to_stride, kind, outputs, taps, dtype);
+            transform_vector(&pass, repeat, at, VEC_LANES, &peak, kind, outputs, taps, dtype);
+    if (kind != OUTPUT && pass.peaks)
+        vec_store(pass.peaks, vec_max_magnitude(vec_load(pass.peaks), peak));
 }
 
 /* The vector from `at` on of each source. Every piece takes over the lanes from its own start on. */
@@ -292,6 +303,11 @@ VEC_INLINE void run_last_pass(const lt_last_pass *pass, void (*output)(const lt_
         finish_converting(pass, output, outputs, taps);
 }
 
+static void add_rows(float *to, const float *from, float factor, int64_t rows) {
+    for (int64_t at = 0; at < rows * LT_PANEL; at += VEC_LANES)
+        vec_store(to + at, vec_fma(vec_set(factor), vec_load(from + at), vec_load(to + at)));
+}
+
 #define DEFINE_FORM(m, r)                                                                                              \
     static void filter_##m##_##r(const lt_pass *pass) {                                                                \
         run_pass(pass, FILTER, m, r, LT_F32);                                                                          \
@@ -317,7 +333,8 @@ VEC_INLINE void run_last_pass(const lt_last_pass *pass, void (*output)(const lt_
 LT_WINOGRAD_FORMS(DEFINE_FORM)
 
 #define LIST_FORM(m, r) {filter_##m##_##r, input_##m##_##r, output_##m##_##r, joined_##m##_##r, finish_##m##_##r},
-const lt_winograd_kernels LT_THIS_ISA(lt_winograd_kernels) = {{LT_WINOGRAD_FORMS(LIST_FORM)}};
+const lt_winograd_kernels LT_THIS_ISA(lt_winograd_kernels) = {{LT_WINOGRAD_FORMS(LIST_FORM)}, add_rows};
 
 #define LIST_GRADIENT_FORM(m, r) {.input = gradient_##m##_##r, .output = taps_##m##_##r},
-const lt_winograd_kernels LT_THIS_ISA(lt_winograd_gradient_kernels) = {{LT_WINOGRAD_FORMS(LIST_GRADIENT_FORM)}};
+const lt_winograd_kernels LT_THIS_ISA(lt_winograd_gradient_kernels) = {
+    .forms = {LT_WINOGRAD_FORMS(LIST_GRADIENT_FORM)}};
