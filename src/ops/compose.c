@@ -1,7 +1,7 @@
 #include "ops/compose.h"
 
+#include "ops/double_product.h"
 #include "ops/index.h"
-#include "ops/matmul.h"
 #include "ops/reduce.h"
 
 lt_node *lt_affine(lt_graph *graph, lt_node *x, double scale, double shift) {
@@ -50,9 +50,13 @@ lt_node *lt_unravel(lt_graph *graph, lt_node *positions, const lt_shape *shape, 
     return lt_concat(graph, parts, shape->rank, axis);
 }
 
+lt_node *lt_norm_root(lt_graph *graph, lt_node *sum, int64_t p) {
+    return p == 1 ? sum : lt_power(graph, lt_by_number(graph, LT_FN_MAX, sum, 0), 1 / (double)p);
+}
+
 lt_node *lt_norm(lt_graph *graph, lt_node *x, unsigned axes, int64_t p) {
     lt_node *powers = lt_power(graph, p % 2 ? lt_unary(graph, LT_FN_ABS, x) : x, (double)p);
-    return lt_power(graph, lt_reduce(graph, LT_REDUCE_SUM, powers, axes), 1 / (double)p);
+    return lt_norm_root(graph, lt_reduce(graph, LT_REDUCE_SUM, powers, axes), p);
 }
 
 lt_node *lt_softmax(lt_graph *graph, lt_node *x, unsigned axes) {
@@ -78,6 +82,8 @@ lt_node *lt_matrix_product(lt_graph *graph, lt_node *left, lt_node *right, bool 
     spec.right = lt_with_rank(graph, right, rank);
     if (!lt_dtype_is_float(left->dtype))
         return integer_product(graph, &spec, rank);
+    if (left->dtype == LT_F64)
+        return lt_double_matmul(graph, &spec);
     spec.left = lt_cast(graph, spec.left, LT_F32);
     spec.right = lt_cast(graph, spec.right, LT_F32);
     return lt_matmul(graph, &spec);

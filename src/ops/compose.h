@@ -25,13 +25,16 @@ lt_node *lt_indices_along(lt_graph *graph, const lt_shape *shape, int axis);
 /* The indices into `shape` of a vector of row-major positions: [rank, n] if `axis` is 0, and [n, rank] if it is 1. */
 lt_node *lt_unravel(lt_graph *graph, lt_node *positions, const lt_shape *shape, int axis);
 
+/* The p-th root of a sum of powers. As for PyTorch's norms, its gradient at 0 is 0 and not infinite. */
+lt_node *lt_norm_root(lt_graph *graph, lt_node *sum, int64_t p);
+
 /* The p-norm over a mask of axes, for a positive p. */
 lt_node *lt_norm(lt_graph *graph, lt_node *x, unsigned axes, int64_t p);
 
 /* exp(x) / sum(exp(x)) over a mask of axes. */
 lt_node *lt_softmax(lt_graph *graph, lt_node *x, unsigned axes);
 
-/* lt_matmul without an epilogue, for operands of one type and of ranks from 2 up. Floats give float32. */
+/* lt_matmul without an epilogue, for operands of one type and of ranks from 2 up. Half precision gives float32. */
 lt_node *lt_matrix_product(lt_graph *graph, lt_node *left, lt_node *right, bool right_transposed);
 
 #endif

@@ -3,6 +3,7 @@
 #include "ops/conv_pack.h"
 #include "ops/depthwise.h"
 #include "ops/direct.h"
+#include "ops/double_product.h"
 #include "ops/product_grad.h"
 #include "ops/replay.h"
 
@@ -25,24 +26,11 @@ static void describe(const lt_node *node, lt_product *product) {
 
 static lt_status conv_infer(lt_node *node, lt_error *error) {
     lt_conv_spec spec = lt_conv_spec_of(node);
-    const lt_shape *input = &spec.input->shape, *weights = &spec.weights->shape;
-    int last = weights->rank - 1;
-    if (!lt_dtype_widens(spec.input->dtype) || input->rank != weights->rank ||
-        input->dims[last] % spec.attrs.groups != 0 || input->dims[last] / spec.attrs.groups != weights->dims[1])
-        return lt_fail(error, LT_ERROR_DATA, "weights of %s in %lld groups do not fit an input of %s %s, channels last",
-                       lt_shape_text(weights).text, (long long)spec.attrs.groups, lt_dtype_text(spec.input->dtype),
-                       lt_shape_text(input).text);
     node->dtype = LT_F32;
-    node->shape = *input;
-    node->shape.dims[last] = weights->dims[0];
-    for (int i = 0; i < last - 1; i++) {
-        int64_t padded = spec.attrs.pad_before[i] + input->dims[i + 1] + spec.attrs.pad_after[i];
-        int64_t reach = (weights->dims[i + 2] - 1) * spec.attrs.dilation[i] + 1;
-        if (reach > padded)
-            return lt_fail(error, LT_ERROR_DATA, "a filter spans %lld elements, but its padded input has only %lld",
-                           (long long)reach, (long long)padded);
-        node->shape.dims[i + 1] = (padded - reach) / spec.attrs.stride[i] + 1;
-    }
+    if (!lt_dtype_widens(spec.input->dtype))
+        return lt_fail(error, LT_ERROR_DATA, "weights of float32 do not fit an input of %s",
+                       lt_dtype_text(spec.input->dtype));
+    LT_TRY(lt_conv_output_shape(&spec.attrs, &spec.input->shape, &spec.weights->shape, &node->shape, error));
     return lt_epilogue_check(node, node->attrs, error);
 }
 
@@ -106,6 +94,8 @@ const lt_op lt_op_conv = {.name = "conv",
                           .grad = lt_conv_grad};
 
 lt_node *lt_conv(lt_graph *graph, const lt_conv_spec *spec) {
+    if (spec->input && spec->input->dtype == LT_F64)
+        return lt_double_conv(graph, spec);
     lt_node *inputs[4] = {spec->input, lt_graph_add(graph, &lt_op_pack_filters, &spec->attrs, &spec->weights, 1)};
     lt_epilogue_attrs attrs = {0};
     int count = lt_epilogue_attach(&spec->epilogue, &attrs, inputs);

@@ -1,4 +1,4 @@
-/* Convolution in one to three dimensions, channels last, summed in float32. */
+/* Convolution in one to three dimensions, channels last, summed in float32 unless its operands are float64. */
 #ifndef LT_OPS_CONV_H
 #define LT_OPS_CONV_H
 

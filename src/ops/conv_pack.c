@@ -91,16 +91,42 @@ lt_status lt_conv_check_axes(const lt_conv_attrs *attrs, const lt_shape *weights
     return LT_OK;
 }
 
-static lt_status pack_infer(lt_node *node, lt_error *error) {
-    const lt_conv_attrs *attrs = node->attrs;
-    const lt_node *weights = node->inputs[0];
-    if (weights->dtype != LT_F32 || weights->shape.rank < 3 || weights->shape.rank > 2 + LT_CONV_MAX_AXES)
-        return lt_fail(error, LT_ERROR_DATA, "a convolution needs float32 weights with 3 to 5 axes, not %s %s",
-                       lt_dtype_text(weights->dtype), lt_shape_text(&weights->shape).text);
-    if (attrs->groups < 1 || weights->shape.dims[0] % attrs->groups != 0)
+lt_status lt_conv_check_filters(const lt_conv_attrs *attrs, const lt_shape *weights, lt_error *error) {
+    if (weights->rank < 3 || weights->rank > 2 + LT_CONV_MAX_AXES)
+        return lt_fail(error, LT_ERROR_DATA, "a convolution needs weights with 3 to 5 axes, not %s",
+                       lt_shape_text(weights).text);
+    if (attrs->groups < 1 || weights->dims[0] % attrs->groups != 0)
         return lt_fail(error, LT_ERROR_DATA, "cannot divide %lld output channels into %lld groups",
-                       (long long)weights->shape.dims[0], (long long)attrs->groups);
-    LT_TRY(lt_conv_check_axes(attrs, &weights->shape, error));
+                       (long long)weights->dims[0], (long long)attrs->groups);
+    return lt_conv_check_axes(attrs, weights, error);
+}
+
+lt_status lt_conv_output_shape(const lt_conv_attrs *attrs, const lt_shape *input, const lt_shape *weights,
+                               lt_shape *output, lt_error *error) {
+    int last = weights->rank - 1;
+    if (input->rank != weights->rank || input->dims[last] % attrs->groups != 0 ||
+        input->dims[last] / attrs->groups != weights->dims[1])
+        return lt_fail(error, LT_ERROR_DATA, "weights of %s in %lld groups do not fit an input of %s, channels last",
+                       lt_shape_text(weights).text, (long long)attrs->groups, lt_shape_text(input).text);
+    *output = *input;
+    output->dims[last] = weights->dims[0];
+    for (int i = 0; i < last - 1; i++) {
+        int64_t padded = attrs->pad_before[i] + input->dims[i + 1] + attrs->pad_after[i];
+        int64_t reach = (weights->dims[i + 2] - 1) * attrs->dilation[i] + 1;
+        if (reach > padded)
+            return lt_fail(error, LT_ERROR_DATA, "a filter spans %lld elements, but its padded input has only %lld",
+                           (long long)reach, (long long)padded);
+        output->dims[i + 1] = (padded - reach) / attrs->stride[i] + 1;
+    }
+    return LT_OK;
+}
+
+static lt_status pack_infer(lt_node *node, lt_error *error) {
+    const lt_node *weights = node->inputs[0];
+    if (weights->dtype != LT_F32)
+        return lt_fail(error, LT_ERROR_DATA, "a convolution needs float32 weights, not %s",
+                       lt_dtype_text(weights->dtype));
+    LT_TRY(lt_conv_check_filters(node->attrs, &weights->shape, error));
     lt_product product;
     lt_conv_describe(node, &product);
     node->dtype = LT_F32;

@@ -21,6 +21,13 @@ extern const lt_op lt_op_pack_filters;
 
 lt_status lt_conv_check_axes(const lt_conv_attrs *attrs, const lt_shape *weights, lt_error *error);
 
+/* That, and the number of axes and groups. */
+lt_status lt_conv_check_filters(const lt_conv_attrs *attrs, const lt_shape *weights, lt_error *error);
+
+/* For filters that have passed that check. */
+lt_status lt_conv_output_shape(const lt_conv_attrs *attrs, const lt_shape *input, const lt_shape *weights,
+                               lt_shape *output, lt_error *error);
+
 /* The convolution with weights of this shape, without its epilogue. */
 void lt_conv_product(const lt_conv_attrs *attrs, const lt_shape *weights, lt_product *product);
 

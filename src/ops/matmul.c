@@ -223,24 +223,29 @@ static void describe(const lt_node *node, lt_product *product) {
     lt_product_attach(product, node);
 }
 
-static lt_status matmul_infer(lt_node *node, lt_error *error) {
-    const lt_node *left = node->inputs[0], *pack = node->inputs[1];
-    const lt_shape *right = &pack->inputs[0]->shape;
+lt_status lt_matmul_output_shape(const lt_shape *left, const lt_shape *right, bool right_transposed, lt_shape *output,
+                                 lt_error *error) {
     int last = right->rank - 1;
-    bool fits =
-        lt_dtype_widens(left->dtype) && left->shape.rank == right->rank && left->shape.dims[last] == depth_of(pack);
-    node->dtype = LT_F32;
-    node->shape = left->shape;
-    node->shape.dims[last] = columns_of(pack);
+    bool fits = left->rank == right->rank && left->dims[last] == right->dims[last - !right_transposed];
+    *output = *left;
+    output->dims[last] = right->dims[last - right_transposed];
     for (int i = 0; fits && i < last - 1; i++) {
-        if (node->shape.dims[i] == 1)
-            node->shape.dims[i] = right->dims[i];
-        fits = right->dims[i] == 1 || right->dims[i] == node->shape.dims[i];
+        if (output->dims[i] == 1)
+            output->dims[i] = right->dims[i];
+        fits = right->dims[i] == 1 || right->dims[i] == output->dims[i];
     }
     if (!fits)
-        return lt_fail(error, LT_ERROR_DATA, "cannot multiply %s %s by float32 %s%s", lt_dtype_text(left->dtype),
-                       lt_shape_text(&left->shape).text, lt_shape_text(right).text,
-                       depth_axis(pack) == last ? " transposed" : "");
+        return lt_fail(error, LT_ERROR_DATA, "cannot multiply %s by %s%s", lt_shape_text(left).text,
+                       lt_shape_text(right).text, right_transposed ? " transposed" : "");
+    return LT_OK;
+}
+
+static lt_status matmul_infer(lt_node *node, lt_error *error) {
+    lt_matmul_spec spec = lt_matmul_spec_of(node);
+    node->dtype = LT_F32;
+    if (!lt_dtype_widens(spec.left->dtype))
+        return lt_fail(error, LT_ERROR_DATA, "cannot multiply %s by float32", lt_dtype_text(spec.left->dtype));
+    LT_TRY(lt_matmul_output_shape(&spec.left->shape, &spec.right->shape, spec.right_transposed, &node->shape, error));
     return lt_epilogue_check(node, node->attrs, error);
 }
 

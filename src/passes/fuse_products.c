@@ -7,7 +7,7 @@
 #include "ops/copy.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
-#include "passes/rewrite.h"
+#include "passes/direct_sums.h"
 
 /* Scaling the weights instead of the results pays unless the weights are this many times more. */
 #define MAX_WEIGHTS_PER_RESULT 16
@@ -18,11 +18,13 @@ typedef struct product {
     lt_node *input, *weights;
     int channel_axis; /* of the weights */
     lt_epilogue epilogue;
+    bool direct_sums;
 } product;
 
 typedef struct fusion {
     lt_rewrite *rewrite;
     product **open; /* for each node that is a product not yet emitted */
+    const lt_fragility *fragility;
 } fusion;
 
 /* The padding of `conv` that equals its own plus that of `slice`, or false. */
@@ -47,6 +49,7 @@ static bool add_padding(const lt_node *slice, lt_conv_attrs *conv) {
 
 static lt_node *emit_conv(lt_graph *graph, const product *p) {
     lt_conv_spec spec = {p->input, p->weights, lt_conv_spec_of(p->origin).attrs, p->epilogue};
+    spec.attrs.direct_sums = p->direct_sums;
     for (lt_conv_attrs padded = spec.attrs; spec.input && add_padding(spec.input, &padded);) {
         spec.input = spec.input->inputs[0];
         spec.attrs = padded;
@@ -79,10 +82,10 @@ static void open_product(fusion *f, const lt_node *node) {
         return;
     if (node->op == &lt_op_conv) {
         lt_conv_spec spec = lt_conv_spec_of(node);
-        *p = (product){node, spec.input, spec.weights, 0, spec.epilogue};
+        *p = (product){node, spec.input, spec.weights, 0, spec.epilogue, f->fragility[node->id] != LT_SMOOTH};
     } else {
         lt_matmul_spec spec = lt_matmul_spec_of(node);
-        *p = (product){node, spec.left, spec.right, node->shape.rank - 1 - spec.right_transposed, spec.epilogue};
+        *p = (product){node, spec.left, spec.right, node->shape.rank - 1 - spec.right_transposed, spec.epilogue, false};
     }
     p->input = image_of(f, p->input);
     p->weights = image_of(f, p->weights);
@@ -206,7 +209,7 @@ static bool join_product(fusion *f, const lt_node *map) {
 }
 
 void lt_fuse_products(lt_rewrite *rewrite) {
-    fusion f = {rewrite, LT_PER_NODE(rewrite, product *)};
+    fusion f = {rewrite, LT_PER_NODE(rewrite, product *), lt_find_fragility(rewrite)};
     for (int i = 0; i < rewrite->from->output_count; i++)
         rewrite->uses[rewrite->from->outputs[i].node->id]++; /* nothing joins an output */
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));) {

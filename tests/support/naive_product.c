@@ -1,6 +1,7 @@
 /* Convolution and matrix product, term by term. */
 #include <math.h>
 
+#include "ops/arrange.h"
 #include "ops/filter_gradient.h"
 #include "ops/integer_product.h"
 #include "ops/matmul.h"
@@ -87,6 +88,34 @@ void naive_matmul(const lt_node *node, double *const *values, double *out) {
         naive_index(&node->shape, position, index);
         double sum = multiply(&spec, values, index, (zero_points){0});
         out[position] = finish(&spec.epilogue, values, index, node->shape.rank, sum);
+    }
+}
+
+/* The weights have their channels last. */
+void naive_double_conv(const lt_node *node, double *const *values, double *out) {
+    const lt_conv_attrs *attrs = node->attrs;
+    const lt_node *input = node->inputs[0], *weights = node->inputs[1];
+    int last = node->shape.rank - 1;
+    int64_t channels = weights->shape.dims[last], terms = lt_elements_between(&weights->shape, 1, last + 1);
+    for (int64_t position = 0; position < lt_shape_elements(&node->shape); position++) {
+        int64_t index[LT_MAX_RANK], tap[LT_MAX_RANK];
+        naive_index(&node->shape, position, index);
+        int64_t group = index[last] / (weights->shape.dims[0] / attrs->groups);
+        for (int64_t term = index[last] * terms; term < (index[last] + 1) * terms; term++) {
+            naive_index(&weights->shape, term, tap);
+            int64_t pixel = source_pixel(attrs, &input->shape, index, tap + 1);
+            if (pixel >= 0)
+                out[position] += values[input->id][pixel + group * channels + tap[last]] * values[weights->id][term];
+        }
+    }
+}
+
+void naive_double_matmul(const lt_node *node, double *const *values, double *out) {
+    lt_matmul_spec spec = {node->inputs[0], node->inputs[1], .right_transposed = true};
+    for (int64_t position = 0; position < lt_shape_elements(&node->shape); position++) {
+        int64_t index[LT_MAX_RANK];
+        naive_index(&node->shape, position, index);
+        out[position] = multiply(&spec, values, index, (zero_points){0});
     }
 }
 

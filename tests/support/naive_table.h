@@ -20,6 +20,8 @@ NAIVE(roi_align)
 /* Convolution and matrix product. */
 NAIVE(conv)
 NAIVE(matmul)
+NAIVE(double_conv)
+NAIVE(double_matmul)
 NAIVE(integer_product)
 NAIVE(filter_gradient)
 

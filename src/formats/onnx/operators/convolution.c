@@ -1,15 +1,11 @@
 /* Conv, ConvTranspose and Col2Im. They transpose to channels last and back; a pass cancels those transposes between
  * layers. */
-#include <math.h>
-
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"
-#include "graph/evaluate.h"
 #include "ops/compose.h"
 #include "ops/conv_transposed.h"
-
-#define SAMPLED_WEIGHTS 64
+#include "ops/fold.h"
 
 enum { FORWARD, TRANSPOSED };
 
@@ -37,36 +33,6 @@ static bool read_channels(lt_operation *op, layer *self) {
            (!bias || lt_require_vector(op, bias, "the bias", self->output.dims[1], "output channels"));
 }
 
-static bool whole_and_not_all_zero(const float *values, int64_t count) {
-    bool any = false;
-    for (int64_t i = 0; i < count; i++) {
-        if (values[i] != floorf(values[i]))
-            return false;
-        any |= values[i] != 0;
-    }
-    return any;
-}
-
-/* Filters of whole numbers count the pixels of a mask or take differences. Models compare such sums with 0, which
- * Winograd's rounding would miss. The first few stored weights tell these filters from learned ones. */
-static bool has_whole_weights(lt_graph *graph, const lt_node *weights) {
-    while (weights->input_count == 1)
-        weights = weights->inputs[0];
-    const lt_source *source = lt_node_source(weights);
-    if (!source || weights->varies || !lt_dtype_is_float(weights->dtype))
-        return false;
-    lt_graph sample;
-    lt_graph_init(&sample, graph->zone.heap);
-    lt_shape shape = {1, {lt_min(lt_shape_elements(&weights->shape), SAMPLED_WEIGHTS)}};
-    lt_node *first = lt_cast(&sample, lt_graph_weight(&sample, weights->dtype, &shape, &source->storage), LT_F32);
-    void *values = NULL;
-    bool whole = lt_graph_status(&sample, &graph->error) == LT_OK &&
-                 lt_evaluate(&sample, first, LT_MIB, &sample.zone, &values, &graph->error) == LT_OK &&
-                 whole_and_not_all_zero(values, shape.dims[0]);
-    lt_graph_release(&sample);
-    return whole;
-}
-
 static bool read_layer(lt_operation *op, layer *self) {
     const lt_node *x = op->inputs[0], *weights = op->inputs[1];
     int rank = x->shape.rank;
@@ -75,11 +41,10 @@ static bool read_layer(lt_operation *op, layer *self) {
         !lt_require_rank(op, x, "the input", weights->shape.rank, weights->shape.rank) || !read_channels(op, self) ||
         !lt_sliding_read(op, rank - 2, weights->shape.dims + 2, &self->sliding))
         return false;
-    self->spec.input = lt_move_axis(op->graph, lt_float32_operand(op, 0), 1, rank - 1);
-    self->spec.weights = lt_float32_operand(op, 1);
-    self->spec.epilogue.bias = lt_operand(op, 2) ? lt_float32_operand(op, 2) : NULL;
+    lt_node *input = self->spec.input = lt_move_axis(op->graph, lt_real_operand(op, 0), 1, rank - 1);
+    self->spec.weights = lt_cast_like(op->graph, lt_real_operand(op, 1), input);
+    self->spec.epilogue.bias = lt_operand(op, 2) ? lt_cast_like(op->graph, lt_real_operand(op, 2), input) : NULL;
     self->spec.attrs.groups = self->groups;
-    self->spec.attrs.direct_sums = !lt_stopped(op) && has_whole_weights(op->graph, weights);
     return !lt_stopped(op);
 }
 
@@ -173,27 +138,27 @@ static bool read_blocks(lt_operation *op, lt_sliding *sliding, lt_shape *image, 
                       lt_shape_text(block).text);
 }
 
-/* A transposed convolution of each channel, whose weights send each element of a block to its own tap. */
+/* The blocks are added up along one axis after another. */
 static void lower_col2im(lt_operation *op) {
     lt_graph *graph = op->graph;
-    const int64_t *dims = op->inputs[0]->shape.dims;
-    layer self = {.groups = 1, .spec.attrs.groups = 1};
+    const lt_shape *input = &op->inputs[0]->shape;
+    lt_sliding sliding;
     lt_shape image, block, grid;
-    if (!read_blocks(op, &self.sliding, &image, &block, &grid))
+    if (!read_blocks(op, &sliding, &image, &block, &grid))
         return;
-    int64_t taps = lt_shape_elements(&block), channels = dims[1] / taps;
-    self.output = (lt_shape){2 + image.rank, {dims[0] * channels, 1}};
+    lt_shape output = {2 + image.rank, {input->dims[0], input->dims[1] / lt_shape_elements(&block)}};
     for (int i = 0; i < image.rank; i++)
-        self.sliding.axes[i].size = image.dims[i];
-    lt_shape square = {3, {taps, 1, taps}};
-    lt_node *rows = lt_indices_along(graph, &square, 0);
-    lt_node *identity =
-        lt_cast(graph, lt_binary(graph, LT_FN_EQUAL, rows, lt_indices_along(graph, &square, 2)), LT_F32);
-    self.spec.weights = lt_regroup(graph, identity, 2, 3, block.rank, block.dims);
-    lt_node *x = lt_regroup(graph, lt_float32_operand(op, 0), 0, 2, 2, (int64_t[]){self.output.dims[0], taps});
-    self.spec.input = lt_regroup(graph, lt_move_axis(graph, x, 1, 2), 1, 2, grid.rank, grid.dims);
-    if (self.spec.input)
-        lt_give(op, lt_regroup(graph, convolve_transposed(graph, &self), 0, 2, 2, (int64_t[]){dims[0], channels}));
+        output.dims[2 + i] = sliding.axes[i].size = image.dims[i];
+    if (lt_shape_elements(input) == 0) {
+        lt_give(op, lt_filled(graph, op->inputs[0]->dtype, &output, 0));
+        return;
+    }
+    lt_node *x = lt_regroup(graph, lt_widened(graph, op->inputs[0]), 2, 3, grid.rank, grid.dims);
+    x = lt_regroup(graph, x, 0, 2, 2, (int64_t[]){output.dims[0] * output.dims[1], lt_shape_elements(&block)});
+    x = lt_regroup(graph, x, 1, 2, block.rank, block.dims);
+    for (int i = 0; i < image.rank; i++)
+        x = lt_fold(graph, x, 1, 1 + image.rank, &sliding.axes[i]);
+    lt_give(op, lt_reshape(graph, x, &output));
 }
 
 static const lt_operator entries[] = {

@@ -42,7 +42,7 @@ static lt_node *dft_matrix(lt_graph *graph, const lt_shape *shape, int64_t lengt
     lt_node *matrix = factors(graph, shape, length, inverse ? 1 : -1);
     if (shape->dims[OUTPUT_PART] == 1)
         matrix = lt_binary(graph, LT_FN_MUL, matrix, mirror_weights(graph, shape, length));
-    matrix = lt_cast(graph, lt_affine(graph, matrix, inverse ? 1 / (double)length : 1, 0), LT_F32);
+    matrix = lt_affine(graph, matrix, inverse ? 1 / (double)length : 1, 0);
     return lt_merge_axes(graph, lt_merge_axes(graph, matrix, TERM, INPUT_PART + 1), BIN, OUTPUT_PART + 1);
 }
 
@@ -61,9 +61,9 @@ static void lower_dft(lt_operation *op) {
         return;
     int64_t half = length / 2 + 1, terms = lt_min(size, to_real ? half : length);
     lt_shape shape = {4, {one_sided && !inverse ? half : length, to_real ? 1 : 2, terms, input->dims[last]}};
-    lt_node *x = lt_slice_along(graph, lt_float32_operand(op, 0), axis, (lt_slice_axis){terms, 0, 1});
+    lt_node *x = lt_slice_along(graph, lt_real_operand(op, 0), axis, (lt_slice_axis){terms, 0, 1});
     x = lt_merge_axes(graph, lt_move_axis(graph, x, axis, last - 1), last - 1, last + 1);
-    lt_node *y = lt_matrix_product(graph, x, dft_matrix(graph, &shape, length, inverse), true);
+    lt_node *y = lt_matrix_product(graph, x, lt_cast_like(graph, dft_matrix(graph, &shape, length, inverse), x), true);
     if (y) /* a lone signal has gained an axis of rows */
         y = lt_regroup(graph, y, last - 1, y->shape.rank, 2, shape.dims);
     lt_give(op, lt_move_axis(graph, y, last - 1, axis));
@@ -72,7 +72,7 @@ static void lower_dft(lt_operation *op) {
 /* A convolution, whose output channels are the parts of the bins. */
 static void lower_stft(lt_operation *op) {
     lt_graph *graph = op->graph;
-    lt_node *x = lt_float32_operand(op, 0), *window = lt_operand(op, 2);
+    lt_node *x = lt_real_operand(op, 0), *window = lt_operand(op, 2);
     if (x && x->shape.rank == 2) /* PyTorch leaves out a real signal's last axis */
         x = lt_insert_axis(graph, x, 2);
     if (!x || !lt_require_rank(op, x, "the signal", 3, 3))
@@ -86,9 +86,10 @@ static void lower_stft(lt_operation *op) {
                     step))
         return;
     lt_shape shape = {4, {lt_attr_int(op, "onesided", 1) ? length / 2 + 1 : length, 2, length, x->shape.dims[2]}};
-    lt_node *weights = lt_cast(graph, factors(graph, &shape, length, -1), LT_F32);
+    lt_node *weights = lt_cast_like(graph, factors(graph, &shape, length, -1), x);
     if (window)
-        weights = lt_binary(graph, LT_FN_MUL, weights, lt_laid_along(graph, lt_float32_operand(op, 2), TERM, 4));
+        weights = lt_binary(graph, LT_FN_MUL, weights,
+                            lt_laid_along(graph, lt_cast_like(graph, lt_real_operand(op, 2), x), TERM, 4));
     lt_conv_spec spec = {.attrs = {.groups = 1, .stride = {lt_min(step, samples)}, .dilation = {1}}};
     spec.weights = lt_merge_axes(graph, lt_move_axis(graph, weights, INPUT_PART, TERM), BIN, OUTPUT_PART + 1);
     spec.input = x;

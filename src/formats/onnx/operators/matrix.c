@@ -46,7 +46,7 @@ static void lower_gemm(lt_operation *op) {
     lt_shape shape = {2, {left->shape.dims[left_transposed], right->shape.dims[!right_transposed]}};
     if (addend && !lt_require_broadcast(op, addend, "the bias", &shape))
         return;
-    lt_dtype dtype = lt_dtype_is_float(left->dtype) ? LT_F32 : left->dtype;
+    lt_dtype dtype = lt_dtype_widens(left->dtype) ? LT_F32 : left->dtype;
     lt_matmul_spec spec = {.right_transposed = right_transposed};
     spec.left = lt_cast(graph, lt_move_axis(graph, left, left_transposed, 0), dtype);
     spec.right = lt_cast(graph, right, dtype);

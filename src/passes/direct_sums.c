@@ -1,0 +1,91 @@
+#include "passes/direct_sums.h"
+
+#include <math.h>
+
+#include "ops/map.h"
+
+/* How many elementwise steps an activation's branch may take. */
+#define BRANCH_DEPTH 6
+
+static lt_function function_of(const lt_node *node) {
+    return node->op == &lt_op_map ? lt_map_function(node) : LT_FN_COUNT;
+}
+
+static bool is_function_of(const lt_node *node, const lt_node *x, int depth) {
+    for (int i = 0; node != x && depth > 0 && node->op == &lt_op_map && i < node->input_count; i++)
+        if (is_function_of(node->inputs[i], x, depth - 1))
+            return true;
+    return node == x;
+}
+
+/* Whether a selection picks between the pieces of an activation, as in `x < 0 ? exp(x) - 1 : x`. Such pieces meet
+ * where the comparison flips, so there is no jump. */
+static bool picks_pieces(const lt_node *select) {
+    const lt_node *condition = select->inputs[0];
+    lt_function function = function_of(condition);
+    if (function != LT_FN_LESS && function != LT_FN_LESS_EQUAL)
+        return false;
+    const lt_node *x = condition->inputs[condition->inputs[0]->constant];
+    return is_function_of(select->inputs[1], x, BRANCH_DEPTH) || is_function_of(select->inputs[2], x, BRANCH_DEPTH);
+}
+
+/* Rounding errors do not change whether a value is NaN or infinite. */
+static bool only_tests_finiteness(const lt_node *comparison, int input) {
+    float bound = 0;
+    return comparison->inputs[0] == comparison->inputs[1] ||
+           (lt_uniform_value(comparison->inputs[!input], &bound) && isinf(bound));
+}
+
+/* What a map passes on to an operand. For a bool, LT_JUMP means that a flip of it would be one. */
+static lt_fragility through_map(const lt_node *map, int input, lt_fragility own) {
+    lt_function function = function_of(map);
+    if (lt_function_compares(function))
+        return only_tests_finiteness(map, input) ? LT_SMOOTH : own;
+    switch (function) {
+    case LT_FN_SELECT:
+        return input > 0 ? own : picks_pieces(map) ? LT_SMOOTH : LT_JUMP;
+    case LT_FN_CAST:
+        return lt_dtype_is_float(map->dtype) && lt_dtype_is_float(map->inputs[0]->dtype) ? own : LT_JUMP;
+    case LT_FN_SIGN:
+    case LT_FN_FLOOR:
+    case LT_FN_CEIL:
+    case LT_FN_ROUND:
+    case LT_FN_MOD:
+    case LT_FN_FMOD:
+        return LT_JUMP;
+    case LT_FN_SQRT:
+    case LT_FN_LOG:
+    case LT_FN_POW:
+    case LT_FN_DIV:
+        return own == LT_SMOOTH && input == (function == LT_FN_DIV) ? LT_POLE_AT_ZERO : own;
+    case LT_FN_EXP:
+    case LT_FN_SIGMOID:
+    case LT_FN_SOFTPLUS: /* these keep away from zero */
+        return own == LT_JUMP ? own : LT_SMOOTH;
+    default:
+        return own;
+    }
+}
+
+static lt_fragility through(const lt_node *node, int input, lt_fragility own) {
+    if (node->op == &lt_op_map)
+        return through_map(node, input, own);
+    return node->inputs[input]->dtype == LT_BOOL ? LT_JUMP : node->op->typing == LT_TYPES_COPIED ? own : LT_SMOOTH;
+}
+
+/* The comparisons of a backward pass belong to the kinks of functions that have no jump, and do not count. */
+const lt_fragility *lt_find_fragility(lt_rewrite *rewrite) {
+    const lt_graph *graph = rewrite->from;
+    lt_fragility *found = LT_PER_NODE(rewrite, lt_fragility);
+    for (int i = 0; found && i < graph->output_count; i++)
+        if (graph->outputs[i].node->dtype == LT_BOOL)
+            found[graph->outputs[i].node->id] = LT_JUMP;
+    for (int id = graph->node_count - 1; found && id >= 0; id--) {
+        const lt_node *node = graph->nodes[id];
+        for (int i = 0; rewrite->uses[id] && !node->backward && i < node->input_count; i++) {
+            lt_fragility passed = through(node, i, found[id]), *operand = &found[node->inputs[i]->id];
+            *operand = passed > *operand ? passed : *operand;
+        }
+    }
+    return found;
+}
