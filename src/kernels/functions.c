@@ -75,6 +75,8 @@ static inline double real_binary(lt_function function, double a, double b) {
         return a > b || isnan(a) ? a : b;
     case LT_FN_GATE:
         return b <= 0 ? 0 : a;
+    case LT_FN_SURROGATE:
+        return a;
     case LT_FN_EQUAL:
         return a == b;
     case LT_FN_LESS:
@@ -151,6 +153,8 @@ static inline uint64_t integer_binary(lt_function function, lt_dtype dtype, lt_n
         return is_negative(dtype, a) ? a.bits * b.bits : a.bits;
     case LT_FN_GATE:
         return is_negative(dtype, b) || b.bits == 0 ? 0 : a.bits;
+    case LT_FN_SURROGATE:
+        return a.bits;
     case LT_FN_AND:
         return a.bits & b.bits;
     case LT_FN_OR:

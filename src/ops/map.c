@@ -72,14 +72,15 @@ static bool map_reorder(const lt_node *node, int rank, const int *axis_of, void 
 const char *lt_function_name(lt_function function) {
 #define NAME(function) [LT_FN_##function] = #function
     static const char *const names[LT_FN_COUNT] = {
-        NAME(CAST),       NAME(NEG),  NAME(ABS),        NAME(SIGN),        NAME(FLOOR),   NAME(CEIL),  NAME(ROUND),
-        NAME(SQRT),       NAME(EXP),  NAME(EXPM1),      NAME(LOG),         NAME(SIGMOID), NAME(TANH),  NAME(ERF),
-        NAME(SOFTPLUS),   NAME(SIN),  NAME(COS),        NAME(TAN),         NAME(ASIN),    NAME(ACOS),  NAME(ATAN),
-        NAME(SINH),       NAME(COSH), NAME(ASINH),      NAME(ACOSH),       NAME(ATANH),   NAME(SWISH), NAME(GELU),
-        NAME(HARD_SWISH), NAME(NOT),  NAME(ADD),        NAME(SUB),         NAME(MUL),     NAME(DIV),   NAME(MOD),
-        NAME(FMOD),       NAME(POW),  NAME(MIN),        NAME(MAX),         NAME(LEAKY),   NAME(GATE),  NAME(AND),
-        NAME(OR),         NAME(XOR),  NAME(SHIFT_LEFT), NAME(SHIFT_RIGHT), NAME(EQUAL),   NAME(LESS),  NAME(LESS_EQUAL),
-        NAME(SELECT)};
+        NAME(CAST),    NAME(NEG),        NAME(ABS),   NAME(SIGN),       NAME(FLOOR),       NAME(CEIL),
+        NAME(ROUND),   NAME(SQRT),       NAME(EXP),   NAME(EXPM1),      NAME(SURROGATE),   NAME(LOG),
+        NAME(SIGMOID), NAME(TANH),       NAME(ERF),   NAME(SOFTPLUS),   NAME(SIN),         NAME(COS),
+        NAME(TAN),     NAME(ASIN),       NAME(ACOS),  NAME(ATAN),       NAME(SINH),        NAME(COSH),
+        NAME(ASINH),   NAME(ACOSH),      NAME(ATANH), NAME(SWISH),      NAME(GELU),        NAME(HARD_SWISH),
+        NAME(NOT),     NAME(ADD),        NAME(SUB),   NAME(MUL),        NAME(DIV),         NAME(MOD),
+        NAME(FMOD),    NAME(POW),        NAME(MIN),   NAME(MAX),        NAME(LEAKY),       NAME(GATE),
+        NAME(AND),     NAME(OR),         NAME(XOR),   NAME(SHIFT_LEFT), NAME(SHIFT_RIGHT), NAME(EQUAL),
+        NAME(LESS),    NAME(LESS_EQUAL), NAME(SELECT)};
 #undef NAME
     return names[function];
 }
@@ -193,6 +194,10 @@ lt_node *lt_number_by(lt_graph *graph, lt_function function, double number, lt_n
 
 lt_node *lt_masked(lt_graph *graph, lt_node *condition, lt_node *x, double number) {
     return x ? lt_select(graph, condition, x, lt_scalar(graph, x->dtype, number)) : NULL;
+}
+
+lt_node *lt_with_gradient_of(lt_graph *graph, lt_node *value, lt_node *surrogate) {
+    return lt_binary(graph, LT_FN_SURROGATE, lt_detach(graph, value), surrogate);
 }
 
 lt_node *lt_filled(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, double number) {

@@ -25,6 +25,9 @@ lt_node *lt_number_by(lt_graph *graph, lt_function function, double number, lt_n
 /* condition ? x : number */
 lt_node *lt_masked(lt_graph *graph, lt_node *condition, lt_node *x, double number);
 
+/* `value`, differentiated as if it were `surrogate`, which is not computed for its own sake. */
+lt_node *lt_with_gradient_of(lt_graph *graph, lt_node *value, lt_node *surrogate);
+
 /* A broadcast number, which takes no memory. */
 lt_node *lt_filled(lt_graph *graph, lt_dtype dtype, const lt_shape *shape, double number);
 

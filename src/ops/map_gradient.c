@@ -246,6 +246,8 @@ static lt_node *binary_gradient(const rule *r, lt_function function, int input) 
         return leaky_gradient(r, input);
     case LT_FN_GATE:
         return input == 0 ? lt_binary(r->graph, LT_FN_GATE, r->gradient, r->b) : NULL;
+    case LT_FN_SURROGATE:
+        return input == 1 ? r->gradient : NULL;
     default:
         return NULL;
     }

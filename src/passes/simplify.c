@@ -175,6 +175,8 @@ static lt_node *unchanged_operand(const lt_node *map, lt_node *const *inputs) {
     switch (function) {
     case LT_FN_CAST:
         return inputs[0]->dtype == map->dtype ? inputs[0] : NULL;
+    case LT_FN_SURROGATE:
+        return inputs[0];
     case LT_FN_ADD:
     case LT_FN_MUL:
         return equals(inputs[0], neutral) ? inputs[1] : equals(inputs[1], neutral) ? inputs[0] : NULL;

@@ -40,6 +40,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "MAX": torch.maximum,
     "LEAKY": lambda a, b: torch.where(a < 0, a * b, a),
     "GATE": lambda a, b: torch.ops.aten.threshold_backward(a, b, 0),
+    "SURROGATE": lambda a, _: a,
     "AND": torch.bitwise_and,
     "OR": torch.bitwise_or,
     "XOR": torch.bitwise_xor,

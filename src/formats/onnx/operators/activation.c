@@ -5,7 +5,6 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/copy.h"
 #include "ops/reduce.h"
 
 #define OPEN_BOUNDS "__open_bounds"

@@ -4,10 +4,8 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/copy.h"
 
-/* Marks a CastLike whose gradient goes to its second input. Other runtimes ignore the attribute. */
-#define SURROGATE "__surrogate"
+#define STRAIGHT_THROUGH "__straight_through"
 
 static void lower_unary(lt_operation *op) {
     op->outputs[0] = lt_unary(op->graph, (lt_function)op->entry->variant, op->inputs[0]);
@@ -99,7 +97,9 @@ static void lower_is_inf(lt_operation *op) {
 }
 
 static void lower_where(lt_operation *op) {
-    op->outputs[0] = lt_select(op->graph, op->inputs[0], op->inputs[1], op->inputs[2]);
+    lt_node *const *x = op->inputs;
+    op->outputs[0] = lt_attr_flag(op, STRAIGHT_THROUGH, false) ? lt_with_gradient_of(op->graph, x[2], x[1])
+                                                               : lt_select(op->graph, x[0], x[1], x[2]);
 }
 
 static void ignore_options_of_8_bit_floats(lt_operation *op) {
@@ -117,9 +117,7 @@ static void lower_cast(lt_operation *op) {
 
 static void lower_cast_like(lt_operation *op) {
     ignore_options_of_8_bit_floats(op);
-    lt_node *y = lt_cast_like(op->graph, op->inputs[0], op->inputs[1]);
-    bool redirects = lt_attr_flag(op, SURROGATE, false) && lt_trains(op);
-    op->outputs[0] = redirects ? lt_with_gradient_of(op->graph, y, op->inputs[1]) : y;
+    op->outputs[0] = lt_cast_like(op->graph, op->inputs[0], op->inputs[1]);
 }
 
 #define UNARY(name, opset, function) LT_OPERATOR(name, opset, 1, 1, lower_unary, function, NULL)
@@ -159,8 +157,7 @@ static const lt_operator entries[] = {
     BINARY("BitwiseAnd", 18, lower_fold, LT_FN_AND),
     BINARY("BitwiseOr", 18, lower_fold, LT_FN_OR),
     BINARY("BitwiseXor", 18, lower_fold, LT_FN_XOR),
-    LT_OPERATOR("CastLike", 15, 2, 2, lower_cast_like, 0,
-                "With an attribute `" SURROGATE "`, its gradient goes to the second input."),
+    BINARY("CastLike", 15, lower_cast_like, 0),
     BINARY("Div", 7, lower_fold, LT_FN_DIV),
     BINARY("Equal", 7, lower_compare, LT_FN_EQUAL),
     BINARY("Greater", 7, lower_compare_swapped, LT_FN_LESS),
@@ -181,7 +178,8 @@ static const lt_operator entries[] = {
     LT_OPERATOR("IsInf", 10, 1, 1, lower_is_inf, 0, NULL),
     LT_OPERATOR("IsNaN", 9, 1, 1, lower_is_nan, 0, NULL),
     LT_OPERATOR("Reciprocal", 1, 1, 1, lower_reciprocal, 0, NULL),
-    LT_OPERATOR("Where", 9, 3, 3, lower_where, 0, NULL),
+    LT_OPERATOR("Where", 9, 3, 3, lower_where, 0,
+                "With an attribute `" STRAIGHT_THROUGH "`, it gives its last input, and the gradient to the second."),
 };
 
 const lt_family lt_family_arithmetic = {entries, LT_COUNT(entries)};
