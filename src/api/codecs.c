@@ -1,5 +1,6 @@
 #include "api/codecs.h"
 
+#include "ops/check.h"
 #include "ops/compose.h"
 #include "ops/copy.h"
 
@@ -98,14 +99,16 @@ static lt_dtype encoded_type(const lt_encoder *encoder, lt_dtype dtype) {
     return encoder->byte_scale == 0 || dtype == LT_U16 ? dtype : LT_U8;
 }
 
-static lt_node *to_bytes(lt_graph *graph, lt_node *x, double scale) {
-    bool scaled = lt_dtype_is_float(x->dtype) || x->dtype == LT_BOOL;
+/* Intensities are rounded and clipped. Integers may be labels, so they have to fit as they are. NaN never fits. */
+static lt_node *to_bytes(lt_graph *graph, const lt_output *output, double scale) {
+    lt_node *x = output->node;
     graph->layer = x->layer;
     graph->precision = LT_F32;
-    x = lt_cast(graph, x, LT_F32);
-    x = scaled ? lt_by_number(graph, LT_FN_MUL, x, scale) : x;
-    x = lt_limited(graph, x, 0, UINT8_MAX);
-    return lt_cast(graph, lt_unary(graph, LT_FN_ROUND, x), LT_U8);
+    if (lt_dtype_is_float(x->dtype) || x->dtype == LT_BOOL) {
+        x = lt_by_number(graph, LT_FN_MUL, lt_cast(graph, x, LT_F32), scale);
+        x = lt_unary(graph, LT_FN_ROUND, lt_limited(graph, x, 0, UINT8_MAX));
+    }
+    return lt_checked_cast(graph, x, LT_U8, output->port.slot);
 }
 
 void lt_convert_for_encoders(const lt_session *session, lt_graph *graph) {
@@ -114,7 +117,7 @@ void lt_convert_for_encoders(const lt_session *session, lt_graph *graph) {
         if (!binding || !lt_is_encoded(binding))
             continue;
         if (encoded_type(&binding->encoder, output->node->dtype) != output->node->dtype)
-            output->node = to_bytes(graph, output->node, binding->encoder.byte_scale);
+            output->node = to_bytes(graph, output, binding->encoder.byte_scale);
     }
 }
 

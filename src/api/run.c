@@ -1,4 +1,5 @@
 /* A run: the promise first, then the phases for real, then the output files. */
+#include "api/blame.h"
 #include "api/promise.h"
 #include "api/space.h"
 #include "api/tour.h"
@@ -64,8 +65,7 @@ static lt_status execute(run *self, const lt_prepared *prepared, lt_error *error
                               .spill = session->spill,
                               .threads = session->threads,
                               .progress = self->options.progress ? report_progress : NULL,
-                              .user = self,
-                              .failed_layer = LT_NO_LAYER};
+                              .user = self};
     if (self->profile)
         LT_TRY(
             lt_report_add_plan(self->profile, prepared->plan, self->tour.phases - 1, &execution.task_seconds, error));
@@ -73,10 +73,8 @@ static lt_status execute(run *self, const lt_prepared *prepared, lt_error *error
     cache->warm = NULL;
     lt_status status = session->purpose ? session->purpose->execute(session->purpose, prepared->plan, &execution, error)
                                         : lt_execute(prepared->plan, &execution, error);
-    if (status != LT_OK && execution.failed_layer != LT_NO_LAYER)
-        lt_error_context(error, "%s: node '%s' (%s)", lt_session_model_path(session),
-                         lt_onnx_layer_name(session->model, execution.failed_layer),
-                         lt_onnx_layer_type(session->model, execution.failed_layer));
+    if (status != LT_OK)
+        lt_blame(session, execution.failed_node, error);
     LT_TRY(status);
     cache->warm = prepared;
     self->seconds_done += self->phase_seconds;
