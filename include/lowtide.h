@@ -658,11 +658,17 @@ LT_API lt_status lt_trainer_checkpoint(lt_trainer *trainer, const char *path, lt
 /* Fails as the two above would for their path, and writes no file. For use before long work. */
 LT_API lt_status lt_trainer_check_path(lt_trainer *trainer, const char *path, lt_error *error);
 
+/* Keeps other jobs from writing these two files until the trainer is closed, and fails unless the disk has room for
+ * them, beside what the latest plan spills. Either path may be NULL. Call it after freezing and before resuming.
+ * Without it, a trainer holds the name of its latest checkpoint from when it first writes that. */
+LT_API lt_status lt_trainer_reserve(lt_trainer *trainer, const char *save_path, const char *checkpoint_path,
+                                    lt_error *error);
+
 /* Says, in up to 100 bytes, how the caller sets the rates. Checkpoints store it as one more setting. */
 LT_API lt_status lt_trainer_name_schedule(lt_trainer *trainer, const char *name, lt_error *error);
 
 /* Refuses the checkpoint of another model, other frozen weights, another optimiser or a later version of the format.
- * Other settings that differ stay as they are now, with a warning. */
+ * Other settings that differ stay as they are now, with a warning; so do other files of inputs or targets. */
 LT_API lt_status lt_trainer_resume(lt_trainer *trainer, const char *path, lt_error *error);
 
 /* ---- Scripts ----
@@ -689,6 +695,13 @@ typedef struct lt_script_options {
  * the replayer's tensors, apart from inputs, weights, outputs and their gradients. Nothing is spilled. */
 LT_API lt_status lt_write_script(const char *model_path, const lt_session_options *session_options,
                                  const lt_script_options *options, lt_error *error);
+
+/* ---- Shape inference ---- */
+
+/* Works out the type and shape of each of a model's `count` outputs from the inputs that it declares, and plans
+ * nothing. What the model declares of its outputs plays no part. Fails if a shape is not fixed. */
+LT_API lt_status lt_infer_outputs(const char *model_path, lt_dtype *dtypes, lt_shape *shapes, int count,
+                                  lt_error *error);
 
 #ifdef __cplusplus
 }
