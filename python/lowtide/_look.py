@@ -6,12 +6,12 @@ import html
 import json
 import os
 import re
-import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from ._files import replacing
 from ._native import Format, call, lib, lt_write_callback
 from .errors import UsageError
 from .sizes import format_bytes
@@ -182,12 +182,8 @@ class Report(abc.ABC):
             raise UsageError(f"{target}: a report is saved as .html, .json or .txt")
         content = write().encode()
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-        try:
-            draft.write_bytes(content)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(target) as file:
+            file.write(content)
 
     def __repr__(self) -> str:
         return self.to_text()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ._native import c_path, call, lib, lt_session_options
-from .errors import ResourceError, UsageError
+from .errors import DataError, ResourceError, UsageError
 
 
 class Serializable(Protocol):
@@ -21,12 +21,18 @@ class Serializable(Protocol):
 Model = str | os.PathLike[str] | bytes | bytearray | memoryview | Serializable
 
 
+def _version(path: bytes) -> tuple[int, ...]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
 class ModelFile:
     """Holds the file open, so that it outlives its name. Bytes go to an unnamed file, where the weights stay."""
 
     def __init__(self, model: Model, folder: str | None) -> None:
         self.path: str | None = None
         self._descriptor: int | None = None
+        self._versions: list[tuple[int, ...]] | None = None  # of its files, when it was first opened
         if isinstance(model, str | os.PathLike):
             self.path = str(Path(os.fsdecode(model)).absolute())
             return
@@ -72,6 +78,11 @@ class ModelFile:
             call(lib.lt_session_open, c_path(path), options, handle.pointer)
             if self._descriptor is None:
                 self._hold(os.open(path, os.O_RDONLY))
+            versions = [_version(file) for file in handle.model_paths()]
+        self._versions = self._versions or versions
+        if versions != self._versions:
+            handle.close()
+            raise DataError(f"{self.path}: the model or its external data has changed since the session was opened")
         return handle
 
     def portable(self) -> str | bytes:

@@ -13,7 +13,7 @@ from onnx.helper import make_node
 from runner import make_model
 from small_models import normal, one_node
 
-from lowtide import Session, UsageError
+from lowtide import DataError, Session, UsageError
 
 X = normal(20, 20)
 
@@ -110,3 +110,13 @@ def test_an_output_on_the_models_weights(external):
     target = mapped_by_hand("weights" if external else "model.onnx", 0)
     with pytest.raises(UsageError, match="output 'y' overlaps a file of the model"):
         Session("model.onnx").run(None, {"x": X}, out={"y": target})
+
+
+def test_a_session_that_opens_its_model_again_notices_other_weights():
+    model = make_model([make_node("Add", ["x", "w"], ["y"])], {"x": X}, ["y"], {"w": X})
+    onnx.save(model, "model.onnx", save_as_external_data=True, location="weights")
+    session = Session("model.onnx")
+    os.rename("weights", "old weights")
+    X[::-1].tofile("weights")
+    with pytest.raises(DataError, match="has changed since the session was opened"):
+        session.run(None, {"x": dataset("x")})  # the cache of a store takes a session with other options

@@ -97,7 +97,7 @@ static lt_shape accepted_shape(lt_lowering *lowering, const lt_declared *declare
     char text[200];
     (void)snprintf(text, sizeof text,
                    "the model was exported for batches of %" PRId64 " and cannot take one of %" PRId64
-                   " (export it with a dynamic first axis, or keep to whole batches of its size)",
+                   " (write it with lowtide.torch.export, or keep to whole batches of its size)",
                    accepted.dims[0], given->dims[0]);
     lowering->conflict = lt_zone_string(&lowering->zone, text, strlen(text));
     accepted.dims[0] = given->dims[0];
