@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from lowtide.torch.operators.builder import Builder, Operand, Value
+from lowtide.torch.operators.builder import Builder, Operand, Unsupported, Value
 from lowtide.torch.operators.intrinsics import checked
 from lowtide.torch.operators.table import translates
 
@@ -44,9 +44,12 @@ def copy(g: Builder, target: Value, source: Operand, *_: Any) -> str:
 
 def _computed_by_pytorch(function: Callable[..., Any], g: Builder, *args: Any) -> str:
     """A constant. Its last bits decide what it is rounded to, so no formula stands in for PyTorch's kernel."""
-    if any(isinstance(argument, Value) for argument in args):
-        return NotImplemented
-    return g.tensor(function(*args, dtype=g.dtype, device="cpu"))
+    if not any(isinstance(argument, Value) for argument in args):
+        return g.tensor(function(*args, dtype=g.dtype, device="cpu"))
+    if not g.dtype.is_floating_point:
+        cause = f"{function.__name__} cannot round to integers as PyTorch does when its ends are tensors"
+        raise Unsupported(cause, "give the ends as numbers")
+    return NotImplemented
 
 
 for _name in ("hann", "hamming", "blackman", "bartlett", "kaiser"):

@@ -14,6 +14,8 @@ from lowtide.torch.operators.builder import Builder, Unsupported, Value
 from lowtide.torch.operators.intrinsics import checked
 from lowtide.torch.operators.table import rewrites, translates
 
+_Axis = tuple[int, int, float | None]  # the old size, the new one, and the factor if one was given
+
 
 def _factors(args: Sequence[Any], axes: int) -> list[float | None]:
     """One overload takes a list of them, and the other one for each axis."""
@@ -26,16 +28,25 @@ def _scale(old: int, new: int, factor: float | None) -> float:
     return float(scale if old * float(scale) >= new else np.nextafter(scale, np.float32(np.inf)))
 
 
-def _resize(g: Builder, x: Value, factors: Sequence[float | None], **attributes: Any) -> str:
+def _resize(g: Builder, y: str, axes: Sequence[_Axis], **attributes: Any) -> str:
     """A given factor places the samples, even where the output's size is rounded down from what it implies."""
-    sizes = list(zip(x.shape[2:], g.shape[2:], factors, strict=True))
-    if all(factor is None or old * factor == new for old, new, factor in sizes):
-        leading = g.op("Shape", x, end=2)
-        return g.op("Resize", g.cast(x), None, None, g.op("Concat", leading, g.ints(g.shape[2:]), axis=0), **attributes)
-    scales = [1.0, 1.0, *(_scale(*axis) for axis in sizes)]
-    y = g.op("Resize", g.cast(x), None, g.number(scales, torch.float32), **attributes)
+    sizes = g.ints([new for _, new, _ in axes])
+    if all(factor is None or old * factor == new for old, new, factor in axes):
+        return g.op("Resize", y, None, None, g.op("Concat", g.op("Shape", y, end=2), sizes, axis=0), **attributes)
+    y = g.op("Resize", y, None, g.number([1.0, 1.0, *(_scale(*axis) for axis in axes)], torch.float32), **attributes)
     # PyTorch multiplies in float64, where 720 * 0.7 is just below 504. A float32 scale may give one element more.
-    return g.op("Slice", y, g.ints([0] * len(sizes)), g.ints(g.shape[2:]), g.ints(list(range(2, x.rank))))
+    return g.op("Slice", y, g.ints([0] * len(axes)), sizes, g.ints(list(range(2, 2 + len(axes)))))
+
+
+def _resize_bytes(g: Builder, x: Value, axes: Sequence[_Axis], **attributes: Any) -> str:
+    """PyTorch resizes one axis at a time, from the last, and rounds and clamps to bytes after each."""
+    y = g.cast(x, torch.float32)
+    half, lowest, highest = (g.number(number, torch.float32) for number in (0.5, 0, 255))
+    for turn in reversed(range(len(axes))):
+        kept = [(size, size, None) for size in (*x.shape[2 : turn + 2], *g.shape[turn + 2 :])]
+        y = _resize(g, y, [*kept[:turn], axes[turn], *kept[turn + 1 :]], **attributes)
+        y = g.op("Clip", g.op("Floor", g.op("Add", y, half)), lowest, highest)
+    return g.op("Cast", y, to=g.dtype)
 
 
 def _ambiguous(old: int, new: int, factor: float | None) -> Unsupported:
@@ -56,7 +67,7 @@ def nearest(exact: bool, g: Builder, x: Value, _: Any, *args: Any) -> str:
     even = [[i * old // new for i in range(new)] for old, new, _ in sizes]
     if picked == even and all(new % old == 0 for old, new, _ in sizes):
         modes = dict(mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor")
-        return _resize(g, x, [None] * len(sizes), **modes)
+        return _resize(g, g.cast(x), [(old, new, None) for old, new, _ in sizes], **modes)
     y = g.cast(x)
     for axis, (old, new, factor) in enumerate(sizes):
         if not exact and new in (old, 2 * old) and picked[axis] != even[axis]:
@@ -76,10 +87,13 @@ def filtered(mode: str, antialias: bool, g: Builder, x: Value, _: Any, align_cor
     # PyTorch's linear kernels copy an axis whose size stays, whatever the factor.
     plain = mode == "linear" and not antialias
     factors = [None if align_corners or (plain and old == new) else factor for old, new, factor in sizes]
-    for old, new, factor in zip(x.shape[2:], g.shape[2:], factors, strict=True):
+    axes = list(zip(x.shape[2:], g.shape[2:], factors, strict=True))
+    for old, new, factor in axes:
         if old == new > 1 and factor not in (None, 1) and (antialias or x.shape == g.shape):
             raise _ambiguous(old, new, factor)
-    return _resize(g, x, factors, **attributes)
+    return (
+        _resize_bytes(g, x, axes, **attributes) if x.dtype == torch.uint8 else _resize(g, g.cast(x), axes, **attributes)
+    )
 
 
 translates(*(f"upsample_nearest{n}d" for n in (1, 2, 3)))(partial(nearest, False))
