@@ -21,7 +21,7 @@ MODES = {
     "autocast": (torch.float32, torch.bfloat16),
     "autocast-16": (torch.float16, torch.float16),
 }
-VARIANTS = ("ordinary", "kinks", "tails", "non-finite", "indices")
+VARIANTS = ("ordinary", "kinks", "tails", "non-finite", "masked", "indices")
 
 _KINKS = [0.0, -0.0, 0.0, 1.0, -1.0, 0.5, -0.5, 2.0, 2.5, 3.0, -3.0, 6.0, 20.0]
 _TAILS = [1e-12, 1e-4, 30.0, 100.0, 1e4, 1e12]
@@ -81,7 +81,12 @@ class Case:
     def _extremes(self, tensor, variant):
         if tensor.is_floating_point():
             tails = [min(x, torch.finfo(tensor.dtype).max) for x in (_FAR_TAILS if self.elementwise else _TAILS)]
-            return {"kinks": _KINKS, "tails": [*tails, *(-x for x in tails)], "non-finite": _NON_FINITE}.get(variant)
+            return {
+                "kinks": _KINKS,
+                "tails": [*tails, *(-x for x in tails)],
+                "non-finite": _NON_FINITE,
+                "masked": _NON_FINITE,
+            }.get(variant)
         if tensor.dtype == torch.bool:
             return None
         if self.elementwise or tensor is self.tensors[0]:

@@ -1,12 +1,91 @@
 """Where lowtide departs from PyTorch on purpose, and what it refuses. docs/differences.md gives the reasons."""
 
 import opinfo_structured
+import torch
+from opinfo_difference import Difference
+
+_SORTS = "sort argsort msort topk"
+_KINKED = "*.hardtanh *.relu6 *.hardsigmoid *.hardswish *.hardshrink *.softshrink *.[cs]elu *.elu* *logit_clamped"
+
+
+def _both_not_finite(m):
+    return ~m.ours.isfinite() & ~m.theirs.isfinite()
+
+
+def _infinite_or_nan_gradient(m):
+    return m.kind == "gradients" and _both_not_finite(m)
+
+
+def _gradient_at_nan(m):
+    return m.kind == "gradients" and m.tensors[0].isnan()
+
+
+def _ignored_logarithm(m):
+    return m.kind == "gradients" and m.ours.isnan() & (m.theirs == 0) & ~m.values[0].isfinite().all()
+
+
+def _underflow(m):
+    return m.kind == "values" and (m.ours == 0) & (m.theirs.abs() < 1e-35)
+
+
+def _gelu_at_infinity(m):
+    x = m.tensors[0]
+    return m.kind == "values" and x.isinf() & m.theirs.isnan() & (m.ours == x.relu())
+
+
+def _order_of_ties(m):
+    """Indices must point to the same values, and only an element that has an equal may get another gradient."""
+    x, (args, kwargs) = m.tensors[0].detach().double().nan_to_num(1e300), m.case.arguments(m.tensors)
+    if kwargs.get("stable") or not x.dim():
+        return False
+    given = args[2:] if m.case.name == "topk" else args[1:]
+    dim = 0 if m.case.name == "msort" else kwargs.get("dim", given[0] if given else -1)
+    if m.kind == "gradients":
+        rows = x.movedim(dim, -1).contiguous()
+        ranked = rows.sort().values
+        return (torch.searchsorted(ranked, rows, right=True) - torch.searchsorted(ranked, rows) > 1).movedim(-1, dim)
+    is_index = m.index == 1 or m.case.name == "argsort"
+    return is_index and x.gather(dim, m.ours) == x.gather(dim, m.theirs)
+
+
+def _cast_out_of_range(m):
+    x = m.tensors[0]
+    return x.is_floating_point() and ~(x.double().abs() < 2.0 ** (63 if m.ours.dtype == torch.int64 else 31))
+
+
+def _product_of_non_finite(m):
+    return m.kind == "gradients" and (m.ours.isnan() | m.theirs.isnan()) & ~m.tensors[0].isfinite().all()
+
+
+def _zero_in_nan_norm(m):
+    if m.kind != "gradients" or m.ours.shape != m.tensors[0].shape:
+        return False
+    sample = m.case.sample
+    is_negative = any(
+        isinstance(order, int | float) and order < 0 for order in (*sample.args[:1], sample.kwargs.get("ord"))
+    )
+    return is_negative and (m.tensors[0] == 0) & (m.ours == 0) & m.theirs.isnan() & m.values[0].isnan().any()
+
 
 DIFFERENCES = [
+    Difference("Infinite or NaN gradients", "*", _infinite_or_nan_gradient),
+    Difference("The mean beside a variance", "var_mean* std_mean*", _both_not_finite),
+    Difference("The gradient of a kinked function at NaN", _KINKED, _gradient_at_nan),
+    Difference("The gradient of a product that is not finite", "prod masked.prod", _product_of_non_finite),
+    Difference("The gradient of a norm of negative order", "*norm *norm.sub*", _zero_in_nan_norm),
+    Difference("The gradient of `xlogy` where it is not finite", "xlogy special.xlog1py", _ignored_logarithm),
+    Difference("Underflow", "*", _underflow),
+    Difference("GELU at infinity", "*.gelu", _gelu_at_infinity),
+    Difference("The order of equal elements", _SORTS, _order_of_ties),
+    Difference("Reals that no integer holds", "byte char short int long", _cast_out_of_range),
     *opinfo_structured.DIFFERENCES,
 ]
 
 # The operators of which only some samples are refused, and a pattern for what the refusal says.
 PARTLY_REFUSED = {
+    "isin": "isin is not supported",  # with many elements to look for, PyTorch sorts
+    **dict.fromkeys(  # singular values
+        ["linalg.norm", "linalg.norm.subgradients_at_zero", "linalg.matrix_norm"], r"norm is not supported"
+    ),
     **opinfo_structured.PARTLY_REFUSED,
 }

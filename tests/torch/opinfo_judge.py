@@ -8,6 +8,8 @@ from opinfo_differences import DIFFERENCES
 
 # Relative. A 16-bit result may be rounded twice.
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
+# PyTorch computes these as a difference, x - tanh(x) or 1 + erf(x), so only their absolute error is small.
+_CANCELLING = ("tanhshrink", "gelu", "gelu_tanh")
 
 
 @dataclass
@@ -31,9 +33,10 @@ def gradients_of(values, tensors, flowing):
 
 
 def _flowing(value, variant):
-    """Eighths, which every type holds. At kinks some are 0, as behind a mask."""
+    """Eighths, which every type holds. Some are 0 at kinks, and a masked loss ignores results that are not finite."""
     eighths = torch.randint(-8, 9, value.shape, generator=torch.Generator().manual_seed(value.numel()))
-    return eighths.masked_fill(eighths.abs() < 2, 0 if variant == "kinks" else 5) / 8
+    eighths = eighths.masked_fill(eighths.abs() < 2, 0 if variant == "kinks" else 5)
+    return eighths * (value.isfinite() if variant == "masked" else 1) / 8
 
 
 def _nudged(x, amount, seed):
@@ -56,25 +59,32 @@ class Reference:
         types = [case.autocast, *(tensor.dtype for tensor in (*tensors, *values))]
         self.tolerance = max(TOLERANCES.get(dtype, 0) for dtype in types)
 
-    def _in_float64(self, change):
+    def _in_float64(self, change, flowing):
         tensors = [
             change(t.detach().double()).requires_grad_(t.requires_grad) if t.is_floating_point() else t.clone()
             for t in self.tensors
         ]
         try:
             values = self.case(tensors)
-            return Results(values, gradients_of(values, tensors, self.flowing), tensors)
+            return Results(values, gradients_of(values, tensors, flowing), tensors)
         except (RuntimeError, ValueError):  # an argument fixes the type, or a nudged value leaves the domain
             return self.results
 
     @cached_property
     def exact(self):
-        return self._in_float64(torch.clone)
+        return self._in_float64(torch.clone, self.flowing)
 
     @cached_property
     def nudged(self):
         """With inputs that are off by the tolerance. A sum that cancels may be off by as much as these are."""
-        return [self._in_float64(lambda x, seed=seed: _nudged(x, self.tolerance, seed)) for seed in (1, 2, 3)]
+
+        def run(seed):
+            generator = torch.Generator().manual_seed(seed)
+            noise = [torch.rand(flow.shape, generator=generator, dtype=torch.float64) - 0.5 for flow in self.flowing]
+            flowing = [flow * (1 + self.tolerance * part) for flow, part in zip(self.flowing, noise, strict=True)]
+            return self._in_float64(lambda x: _nudged(x, self.tolerance, seed), flowing)
+
+        return [run(seed) for seed in (1, 2, 3)]
 
     def overflows(self):
         """Whether a result is infinite or NaN. Where float16 overflows, lowtide raises an error instead."""
@@ -114,7 +124,7 @@ class Reference:
         if not theirs.is_floating_point():
             return ours != theirs
         # Only the value of an elementwise function keeps its relative precision down to the least normal number.
-        sharp = self.case.elementwise and kind == "values"
+        sharp = self.case.elementwise and kind == "values" and not self.case.name.endswith(_CANCELLING)
         floor = torch.finfo(theirs.dtype).tiny if sharp else self.tolerance
 
         def near(target, slack=0):

@@ -5,21 +5,36 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from lowtide.torch.operators.arithmetic import direct
-from lowtide.torch.operators.builder import Builder, Unsupported, Value
+from lowtide.torch.operators.arithmetic import clip, direct
+from lowtide.torch.operators.builder import Builder, Value
+from lowtide.torch.operators.functions import in_reals
 from lowtide.torch.operators.table import rewrites, translates
 
-for _op in ("Relu", "Sigmoid", "Tanh", "Mish", "Selu", "HardSwish"):
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+
+def _unless_float64(translation: Callable[..., str]) -> Callable[..., str]:
+    """ONNX's attributes are float32, so float64 takes the operator's rewrite, whose constants keep their digits."""
+    return lambda g, *args: NotImplemented if g.dtype == torch.float64 else translation(g, *args)
+
+
+for _op in ("Relu", "Sigmoid", "Tanh", "Mish", "HardSwish"):
     translates(_op.lower())(direct(_op))
-translates("leaky_relu")(lambda g, x, slope: g.op("LeakyRelu", x, alpha=float(slope)))
-translates("hardsigmoid")(lambda g, x: g.op("HardSigmoid", x, alpha=1 / 6, beta=0.5))
-translates("hardtanh")(lambda g, x, low, high: g.op("Clip", x, g.number(low), g.number(high)))
-translates("relu6")(lambda g, x: g.op("Clip", x, g.number(0), g.number(6)))
+translates("hardtanh")(lambda g, x, low, high: clip(g, x, g.number(low), g.number(high), open_bounds=True))
+translates("relu6")(lambda g, x: clip(g, x, g.number(0), g.number(6), open_bounds=True))
 translates("silu")(lambda g, x: g.op("Mul", x, g.op("Sigmoid", x)))
-translates("celu")(lambda g, x, alpha: g.op("Celu", x, alpha=float(alpha)))
 translates("log_sigmoid")(lambda g, x: g.op("Neg", g.op("Softplus", g.op("Neg", g.cast(x)))))
+translates("selu")(_unless_float64(direct("Selu")))
+translates("celu")(_unless_float64(lambda g, x, alpha: g.op("Celu", x, alpha=float(alpha))))
+translates("leaky_relu")(_unless_float64(lambda g, x, slope: g.op("LeakyRelu", x, alpha=float(slope))))
+translates("hardsigmoid")(_unless_float64(lambda g, x: g.op("HardSigmoid", x, alpha=1 / 6, beta=0.5)))
+rewrites("selu")(lambda x: exponential_unit(x, _SELU_ALPHA, _SELU_SCALE, 1))
+rewrites("celu")(lambda x, alpha: exponential_unit(x, alpha, 1, 1 / alpha))
+rewrites("leaky_relu")(lambda x, slope: torch.where(x > 0, x, x * slope))
+rewrites("hardsigmoid")(lambda x: F.relu6(x + 3) / 6)
 
 
 @translates("gelu")
@@ -28,9 +43,16 @@ def gelu(g: Builder, x: Value, *, approximate: str) -> str:
 
 
 @translates("elu")
+@_unless_float64
 def elu(g: Builder, x: Value, alpha: float, scale: float, input_scale: float) -> str:
-    y = g.op("Elu", g.times(x, input_scale), alpha=float(alpha * input_scale))
-    return g.times(y, scale / input_scale) if input_scale == 1 else NotImplemented
+    return g.times(g.op("Elu", x, alpha=float(alpha)), scale) if input_scale == 1 else NotImplemented
+
+
+@rewrites("elu")
+def exponential_unit(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
+    (x,) = in_reals(x)
+    saturates = x <= 0
+    return torch.where(saturates, (x.where(saturates, 0) * input_scale).expm1() * alpha, x) * scale
 
 
 @translates("prelu")
@@ -43,26 +65,33 @@ def prelu(g: Builder, x: Value, slope: Value) -> str:
 def softplus(g: Builder, x: Value, beta: float, threshold: float) -> str:
     scaled = g.times(g.cast(x), beta)
     smooth = g.times(g.op("Softplus", scaled), 1 / beta)
-    # From 17 on, the two agree in float32.
-    return smooth if threshold >= 17 else g.op("Where", g.op("Greater", scaled, g.number(threshold)), g.cast(x), smooth)
-
-
-@translates("rrelu")
-def rrelu(g: Builder, x: Value, lower: float, upper: float, training: bool, generator: object) -> str:
-    if generator is not None:
-        raise Unsupported("random numbers cannot come from a torch.Generator", "leave the generator out")
-    if not training:
-        return g.op("LeakyRelu", x, alpha=(lower + upper) / 2)
-    slope = g.op("RandomUniformLike", g.detach(x), low=float(lower), high=float(upper))
-    return g.op("Where", g.op("Greater", x, g.number(0)), x, g.op("Mul", x, slope))
+    if threshold >= 17 and beta == 1 and g.dtype != torch.float64:  # from there on, the two agree in float32
+        return smooth
+    return g.op("Where", g.op("Greater", scaled, g.number(threshold)), g.cast(x), smooth)
 
 
 def _softmax(op: str) -> Callable[..., str]:
-    return lambda g, x, dim, _: g.op(op, g.cast(x), axis=dim) if x.rank else NotImplemented
+    def translate(g: Builder, x: Value, dim: int, _: object) -> str:
+        return g.op(op, g.cast(x), axis=dim) if x.rank else g.squeeze(g.op(op, g.unsqueeze(g.cast(x), 0)), 0)
+
+    return translate
 
 
 translates("softmax", "_softmax")(_softmax("Softmax"))
 translates("log_softmax", "_log_softmax")(_softmax("LogSoftmax"))
+
+
+@rewrites("_safe_softmax")
+def safe_softmax(x: Tensor, dim: int, dtype: torch.dtype | None) -> Tensor:
+    """A row that is masked altogether gives zeros, and so does its gradient."""
+    masked = (x == -torch.inf).all(dim, keepdim=True)
+    return x.masked_fill(masked, 0).softmax(dim, dtype).masked_fill(masked, 0)
+
+
+@rewrites("_softmax_backward_data")
+def softmax_gradient(gradient: Tensor, y: Tensor, dim: int, _: torch.dtype) -> Tensor:
+    gradient, y = in_reals(gradient, y)
+    return y * (gradient - (gradient * y).sum(dim, keepdim=True))
 
 
 @rewrites("glu")

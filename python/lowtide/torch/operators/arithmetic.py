@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from lowtide.torch.operators.builder import Builder, Operand, Value
+from lowtide.torch.operators.builder import Builder, Operand, Unsupported, Value
+from lowtide.torch.operators.intrinsics import checked, with_gradient_of
 from lowtide.torch.operators.table import rewrites, translates
 
 
@@ -51,7 +51,7 @@ def _as_result(g: Builder, truth: str) -> str:
 
 for _op in ("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Erf", "Exp", "Log", "Neg"):
     translates(_op.lower())(direct(_op))
-for _op in ("Pow", "Reciprocal", "Sign", "Sin", "Sinh", "Sqrt", "Tan"):
+for _op in ("Reciprocal", "Sin", "Sinh", "Sqrt", "Tan"):
     translates(_op.lower())(direct(_op))
 for _op in ("Ceil", "Floor", "Round"):
     translates(_op.lower())(_rounding(_op))
@@ -60,7 +60,6 @@ for _op in ("And", "Or", "Xor", "Not"):
     translates(f"logical_{_op.lower()}")(_logical(_op))
 for _name, _op in dict(eq="Equal", lt="Less", le="LessOrEqual", gt="Greater", ge="GreaterOrEqual").items():
     translates(_name)(_comparison(_op))
-translates("sgn")(direct("Sign"))
 translates("maximum", "max.other")(_extreme("Max", "Or"))
 translates("minimum", "min.other")(_extreme("Min", "And"))
 translates("mul")(_extreme("Mul", "And"))
@@ -86,17 +85,49 @@ def rsub(g: Builder, a: Operand, b: Operand, scale: float = 1, *, alpha: float =
     return sub(g, b, a, scale, alpha=alpha)
 
 
+@translates("sign", "sgn")
+def sign(g: Builder, x: Value) -> str:
+    if g.dtype == torch.bool:
+        return x
+    y = g.op("Sign", x)
+    return g.op("Where", g.op("IsNaN", x), g.number(0), y) if g.dtype.is_floating_point else y
+
+
+def _divisor(g: Builder, b: Operand) -> str:
+    """An integer 0 is an error, as in PyTorch."""
+    if g.dtype.is_floating_point:
+        return g.cast(b)
+    if not isinstance(b, Value):
+        if b == 0:
+            raise Unsupported("an integer is divided by zero", "divide by another number")
+        return g.cast(b)
+    zeros = Value(g.op("Equal", g.cast(b), g.number(0)), b.example.bool())
+    none = checked(g, zeros, 0, 0, "an integer is divided by zero: the count of zero divisors")
+    return g.op("Add", g.cast(b), g.op("Cast", none, to=g.dtype))
+
+
+def _has_other_sign(g: Builder, rest: str, divisor: str) -> str:
+    return g.op("Less", g.op("Mul", g.op("Sign", rest), g.op("Sign", divisor)), g.number(0))
+
+
+def _floored_quotient(g: Builder, dividend: str, divisor: str) -> str:
+    """Worked out from the remainder: 1.0 // 0.1 is 9, though the quotient rounds to 10."""
+    quotient = g.op("Div", dividend, divisor)
+    if g.dtype.is_floating_point:
+        rest = g.op("Mod", dividend, divisor, fmod=1)
+        whole = g.op("Round", g.op("Div", g.op("Sub", dividend, rest), divisor))
+        quotient = g.op("Where", g.op("Equal", divisor, g.number(0)), quotient, whole)
+    else:
+        rest = g.op("Sub", dividend, g.op("Mul", quotient, divisor))
+    return g.op("Sub", quotient, g.op("Cast", _has_other_sign(g, rest, divisor), to=g.dtype))
+
+
 @translates("div", "true_divide")
 def div(g: Builder, a: Operand, b: Operand, *, rounding_mode: str | None = None) -> str:
-    dividend, divisor = g.cast(a), g.cast(b)
-    if not g.dtype.is_floating_point:
-        if rounding_mode == "floor":
-            dividend = g.op("Sub", dividend, g.op("Mod", dividend, divisor))
-        return g.op("Div", dividend, divisor)
-    quotient = g.op("Div", dividend, divisor)
+    dividend, divisor = g.cast(a), _divisor(g, b)
     if rounding_mode == "floor":
-        # 1.0 // 0.1 is 9, though the quotient rounds to 10.
-        return g.detach(g.op("Round", g.op("Div", g.op("Sub", dividend, remainder(g, a, b)), divisor)))
+        return g.detach(_floored_quotient(g, dividend, divisor))
+    quotient = g.op("Div", dividend, divisor)
     return trunc(g, Value(quotient, g.result)) if rounding_mode else quotient
 
 
@@ -112,17 +143,16 @@ def trunc(g: Builder, x: Value) -> str:
 
 @translates("fmod")
 def fmod(g: Builder, a: Operand, b: Operand) -> str:
-    return g.op("Mod", g.cast(a), g.cast(b), fmod=1)
+    return g.op("Mod", g.cast(a), _divisor(g, b), fmod=1)
 
 
 @translates("remainder")
 def remainder(g: Builder, a: Operand, b: Operand) -> str:
-    divisor = g.cast(b)
+    divisor = _divisor(g, b)
     if not g.dtype.is_floating_point:
         return g.op("Mod", g.cast(a), divisor)
     rest = fmod(g, a, b)
-    wrong_sign = g.op("Less", g.op("Mul", g.op("Sign", rest), divisor), g.number(0))
-    return g.op("Where", wrong_sign, g.op("Add", rest, divisor), rest)
+    return g.op("Where", _has_other_sign(g, rest, divisor), g.op("Add", rest, divisor), rest)
 
 
 @translates("square")
@@ -133,6 +163,12 @@ def square(g: Builder, x: Value) -> str:
 @translates("rsqrt")
 def rsqrt(g: Builder, x: Value) -> str:
     return g.op("Reciprocal", g.op("Sqrt", g.cast(x)))
+
+
+@translates("pow")
+def power(g: Builder, base: Operand, exponent: Operand) -> str:
+    """As in PyTorch, the exponent -0.5 takes a root, which differs from a power at -0 and at -inf."""
+    return rsqrt(g, base) if isinstance(base, Value) and exponent == -0.5 else direct("Pow")(g, base, exponent)
 
 
 @translates("isnan")
@@ -164,54 +200,43 @@ def _share_at_bound(bound_is_tensor: bool) -> float:
     return (shares[0] if isinstance(shares, tuple) else shares).item()
 
 
+def clip(g: Builder, x: str, low: str | None, high: str | None, *, open_bounds: bool = False) -> str:
+    """With `open_bounds`, an element that lies on a bound gets no gradient."""
+    return g.op("Clip", x, low, high, **({"__open_bounds": 1} if open_bounds else {}))
+
+
 @translates("clamp", "clip")
 def clamp(g: Builder, x: Value, low: Operand | None, high: Operand | None) -> str:
-    """Clip has a gradient of its own at the bounds, where clamped data often lie."""
+    has_tensor = isinstance(low, Value) or isinstance(high, Value)
+    share = _share_at_bound(has_tensor)
+    if has_tensor and share != 0.5:
+        return NotImplemented
     y = g.cast(x)
-    for bound, beyond, extreme in ((low, "Less", "Max"), (high, "Greater", "Min")):
-        if bound is None:
-            continue
-        share, limit = _share_at_bound(isinstance(bound, Value)), g.cast(bound)
-        if share == 0.5:
-            y = g.op(extreme, y, limit)
-        else:
-            y = g.op("Where", g.op(beyond if share else f"{beyond}OrEqual", y, limit), limit, y)
+    if low is not None:
+        y = g.op("Max", y, g.cast(low)) if share == 0.5 else clip(g, y, g.cast(low), None, open_bounds=not share)
+    if high is not None:  # in a Clip of its own, since one from 0 to 6 would be taken for a ReLU6
+        y = g.op("Min", y, g.cast(high)) if share == 0.5 else clip(g, y, None, g.cast(high), open_bounds=not share)
     return y
 
 
-translates("clamp_min")(lambda g, x, low: clamp(g, x, low, None))
-translates("clamp_max")(lambda g, x, high: clamp(g, x, None, high))
+@rewrites("clamp", "clip")
+def clamp_between_tensors(x: Tensor, low: Tensor | None, high: Tensor | None) -> Tensor:
+    value = x if low is None else torch.maximum(x, low)
+    value = value if high is None else torch.minimum(value, high)
+    if not value.is_floating_point():
+        return value
+    # Where an operand is NaN, or equal bounds lie above x, PyTorch gives no operand a gradient.
+    if high is None:
+        chosen = torch.where(x >= low, x, torch.where(x < low, low, 0))
+    elif low is None:
+        chosen = torch.where(x <= high, x, torch.where(x > high, high, 0))
+    else:
+        bound = torch.where((x > high) | (high < low), high, torch.where((x < low) & (low < high), low, 0))
+        chosen = torch.where((x >= low) & (x <= high), x, bound)
+    return with_gradient_of(value, chosen.to(value.dtype))
 
-rewrites("log2")(lambda x: x.log() / math.log(2))
-rewrites("log10")(lambda x: x.log() / math.log(10))
-rewrites("exp2")(lambda x: 2.0**x)
-rewrites("erfc")(lambda x: 1 - x.erf())
-rewrites("hypot")(lambda a, b: (a * a + b * b).sqrt())
-rewrites("lerp")(lambda start, end, weight: start + weight * (end - start))
+
+rewrites("clamp_min")(lambda x, low: x.clamp(min=low))
+rewrites("clamp_max")(lambda x, high: x.clamp(max=high))
 rewrites("fmax")(lambda a, b: torch.where(b.isnan() | (a >= b), a, b))
 rewrites("fmin")(lambda a, b: torch.where(b.isnan() | (a <= b), a, b))
-translates("round.decimals")(lambda *_: NotImplemented)
-
-
-@rewrites("round.decimals")
-def round_to_decimals(x: Tensor, *, decimals: int) -> Tensor:
-    return (x * 10.0**decimals).round() / 10.0**decimals
-
-
-@rewrites("log1p")
-def log1p(x: Tensor) -> Tensor:
-    """The series keeps the digits that 1 + x would lose."""
-    return torch.where(x.abs() < 0.01, x * (1 - x * (1 / 2 - x * (1 / 3 - x / 4))), (1 + x).log())
-
-
-@rewrites("expm1")
-def expm1(x: Tensor) -> Tensor:
-    return torch.where(x.abs() < 0.01, x * (1 + x * (1 / 2 + x * (1 / 6 + x / 24))), x.exp() - 1)
-
-
-@rewrites("atan2")
-def atan2(y: Tensor, x: Tensor) -> Tensor:
-    steep, half_turn = y.abs() > x.abs(), torch.where(y < 0, -math.pi, math.pi)
-    larger = torch.where(steep, y, x)
-    angle = (torch.where(steep, x, y) / larger.masked_fill(larger == 0, 1)).atan()
-    return torch.where(steep, half_turn / 2 - angle, torch.where(x < 0, angle + half_turn, angle))

@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from lowtide.torch.operators.builder import Builder, Value
-from lowtide.torch.operators.table import translates
+from lowtide.torch.operators.functions import in_reals, with_slopes
+from lowtide.torch.operators.table import rewrites, translates
 
 Dims = int | Sequence[int] | None
 
@@ -30,9 +32,37 @@ def reduce(op: str, g: Builder, x: Value, dims: Dims = None, keep: bool = False)
     return g.op("Cast", _reduced(g, op, g.cast(x, torch.int32), _axes(x, dims), keep), to=torch.bool)
 
 
-for _name, _op in dict(sum="Sum", mean="Mean", prod="Prod", amax="Max", amin="Min", max="Max", min="Min").items():
+for _name, _op in dict(sum="Sum", mean="Mean", prod="Prod", max="Max", min="Min").items():
     translates(_name)(partial(reduce, f"Reduce{_op}"))
-translates("logsumexp")(partial(reduce, "ReduceLogSumExp"))
+
+
+def _extreme(op: str, g: Builder, x: Value, dims: Dims = None, keep: bool = False) -> str:
+    """Unlike max and min, amax and amin give a NaN gradient to every term of a NaN result."""
+    y = reduce(op, g, x, dims, keep)
+    if not g.depends.get(y):
+        return y
+    return g.op("Mul", y, g.op("Where", g.op("IsNaN", y), g.number(math.nan), g.number(1)))
+
+
+translates("amax")(partial(_extreme, "ReduceMax"))
+translates("amin")(partial(_extreme, "ReduceMin"))
+
+
+@translates("logsumexp")
+def logsumexp(g: Builder, x: Value, dims: Dims, keep: bool) -> str:
+    """The slopes are exp(x - result), which is 0 for the finite terms beside an infinite one."""
+    terms, axes = g.cast(x), _axes(x, dims)
+    y = _reduced(g, "ReduceLogSumExp", g.detach(terms), axes, True)
+    slopes = g.op("Exp", g.op("Sub", g.detach(terms), y))
+    y = g.with_gradient_of(_reduced(g, "ReduceSum", g.op("Mul", terms, slopes), axes, True), y)
+    return y if keep else g.squeeze(y, *axes)
+
+
+@rewrites("nansum")
+def nansum(x: Tensor, dims: Dims, keep: bool, *, dtype: torch.dtype | None) -> Tensor:
+    if x.is_floating_point():
+        x = with_slopes(x.masked_fill(x.isnan(), 0), (x, (x == x).to(x.dtype)))
+    return x.sum(dims, keep, dtype=dtype)
 
 
 def _quantifier(op: str, g: Builder, x: Value, dims: Dims = None, keep: bool = False) -> str:
@@ -94,10 +124,9 @@ for _name in ("var", "std", "var_mean", "std_mean"):
 
 
 def _root(g: Builder, y: str, order: float = 2) -> str:
-    """As in PyTorch, a norm or a deviation of 0 has a gradient of 0, not an infinite one."""
-    is_zero = g.op("Equal", y, g.number(0))
-    y = g.op("Where", is_zero, g.number(1), y)
-    return g.op("Where", is_zero, g.number(0), g.op("Sqrt", y) if order == 2 else g.op("Pow", y, g.number(1 / order)))
+    """As in PyTorch, a norm or a deviation of 0 has a gradient of 0, not an infinite one. The Relu sees to that."""
+    y = g.op("Relu", y)
+    return g.op("Sqrt", y) if order == 2 else g.op("Pow", y, g.number(1 / order))
 
 
 @translates("linalg_vector_norm", "norm")
@@ -105,12 +134,25 @@ def vector_norm(g: Builder, x: Value, order: float | None, dims: Dims = None, ke
     y, over = g.cast(x), partial(_reduced, g, axes=_axes(x, dims), keep=keep)
     if order is None or order == 2:
         return _root(g, over("ReduceSumSquare", y))
+    if order == 0:
+        return over("ReduceSum", g.op("Where", g.op("Equal", y, g.number(0)), g.number(0), g.number(1)))
     y = g.op("Abs", y)
     if math.isinf(order):
         return over("ReduceMax" if order > 0 else "ReduceMin", y)
-    if order in (0, 1):
-        return over("ReduceSum", y if order else g.op("Sign", y))
-    return _root(g, over("ReduceSum", g.op("Pow", y, g.number(order))), order)
+    if order == 1:
+        return over("ReduceSum", y)
+    # Below the order 1 a power is infinitely steep at 0, where PyTorch gives no gradient.
+    powers = g.op("Pow", g.op("Relu", y) if order < 1 else y, g.number(order))
+    return _root(g, over("ReduceSum", powers), order)
+
+
+@rewrites("renorm")
+def renorm(x: Tensor, order: float, dim: int, limit: float) -> Tensor:
+    """A slice that is left as it is stays out of the norm, whose gradient might be NaN there."""
+    (x,), others = in_reals(x), [axis for axis in range(x.dim()) if axis != dim % x.dim()]
+    exceeds = torch.linalg.vector_norm(x, order, others, keepdim=True) > limit
+    norm = torch.linalg.vector_norm(x.where(exceeds, 0), order, others, keepdim=True)
+    return x * torch.where(exceeds, limit / (norm + 1e-7), 1)
 
 
 @translates("cumsum")
@@ -120,11 +162,15 @@ def cumsum(g: Builder, x: Value, dim: int) -> str:
 
 @translates("topk")
 def topk(g: Builder, x: Value, k: int, dim: int, largest: bool, _: bool = True) -> tuple[str, str]:
-    indices = g.ops("TopK", 2, g.detach(x), g.ints([k]), axis=dim, largest=int(largest))[1]
+    if not x.rank:
+        return x, g.ints(0)
+    keys = g.cast(x, torch.int32) if x.dtype == torch.bool else g.detach(x)
+    indices = g.ops("TopK", 2, keys, g.ints([k]), axis=dim, largest=int(largest))[1]
     return g.op("GatherElements", x, indices, axis=dim), indices
 
 
 @translates("sort")
-def sort(g: Builder, x: Value, *args: Any, dim: int = -1, descending: bool = False) -> tuple[str, str]:
+def sort(g: Builder, x: Value, *args: Any, dim: int = -1, descending: bool = False, stable: bool = True) -> Any:
+    """TopK keeps equal elements in their order, whether that is asked for or not."""
     dim, descending = args or (dim, descending)
-    return topk(g, x, x.shape[dim], dim, descending)
+    return topk(g, x, x.shape[dim] if x.rank else 1, dim, descending)
