@@ -84,6 +84,23 @@ static void errors_follow_the_window(void **state) {
     assert_true(transformed > cases / 2);
 }
 
+/* Narrow groups share vectors, so a lane that takes another group's channel times zero would show here. */
+static void groups_keep_apart(void **state) {
+    fixture *f = *state;
+    for (int i = 0; i < case_count(30); i++) {
+        conv_layer l = random_layer(&f->random, 2);
+        l.groups = PICK(&f->random, 2, 5, 19);
+        l.inputs = PICK(&f->random, 1, 1, 2, 3, 7);
+        l.outputs = PICK(&f->random, 1, 1, 2, 5, 8);
+        lt_conv_spec spec = spec_for(f, &l);
+        spec.input = uneven(f, spec.input, 0);
+        check_options options = {
+            .absolute = CONV_ERROR, .sizes = window_sizes(f, spec), .regions = 1, .always_float32 = true};
+        check_regions(&f->graph, lt_conv(&f->graph, &spec), &f->random, options);
+        lt_graph_release(&f->graph);
+    }
+}
+
 /* The outputs that a large pixel reaches are clamped, so one bound serves all. */
 static void repaired_outputs_get_their_epilogue(void **state) {
     fixture *f = *state;
@@ -160,6 +177,7 @@ static void a_transposed_filter_reaches_its_taps_alone(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         graph_test(errors_follow_the_window),
+        graph_test(groups_keep_apart),
         graph_test(repaired_outputs_get_their_epilogue),
         graph_test(filter_gradients_ignore_what_a_zero_multiplies),
         graph_test(a_transposed_filter_reaches_its_taps_alone),
