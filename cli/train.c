@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "files.h"
-#include "glob.h"
+#include "freezing.h"
 #include "inputs.h"
 #include "output.h"
 #include "process.h"
@@ -30,30 +30,11 @@ typedef struct course {
 
 /* ---- Before the first step ---- */
 
-static lt_status freeze(lt_trainer *trainer, const char *pattern, lt_error *error) {
-    int matches = 0;
-    const lt_weight_info *weight;
-    for (int i = 0; (weight = lt_trainer_weight(trainer, i)); i++) {
-        if (strcmp(pattern, weight->name) != 0 && !glob_matches(pattern, weight->name))
-            continue;
-        TRY(lt_trainer_freeze(trainer, i, true, error));
-        matches++;
-    }
-    if (matches)
-        return LT_OK;
-    weight = lt_trainer_weight(trainer, 0);
-    return fail(error, LT_ERROR_USAGE, "--freeze '%.300s' matches no weight; the first is named '%.300s'", pattern,
-                weight ? weight->name : "");
-}
-
 static lt_status check_paths(lt_trainer *trainer, const training_arguments *given, lt_error *error) {
     if (given->save)
         TRY(lt_trainer_check_path(trainer, given->save, error));
     if (given->checkpoint)
         TRY(lt_trainer_check_path(trainer, given->checkpoint, error));
-    if (given->save && given->checkpoint && files_share_place(given->save, given->checkpoint))
-        return fail(error, LT_ERROR_USAGE, "%s: --save would replace the checkpoint; write it somewhere else",
-                    given->save);
     return LT_OK;
 }
 
@@ -85,6 +66,7 @@ static lt_status prepare(course *self, lt_error *error) {
         return fail(error, LT_ERROR_USAGE, "these epochs have %.0f steps, and the most is %d", steps, MAX_STEPS);
     self->total_steps = (int64_t)steps;
     TRY(name_schedule(self, error));
+    TRY(lt_trainer_reserve(self->trainer, given->save, given->checkpoint, error));
     if (given->checkpoint && !file_is_absent(given->checkpoint))
         TRY(lt_trainer_resume(self->trainer, given->checkpoint, error));
     if (self->state->steps > self->total_steps)
@@ -158,14 +140,22 @@ static bool checkpoint_due(const course *self) {
     return every ? self->state->steps % every == 0 : process_seconds() - self->checkpoint_time >= CHECKPOINT_SECONDS;
 }
 
+/* Keeps the finished steps, unless the weights may be what is wrong: then the last checkpoint is worth more. */
+static lt_status stop(course *self, lt_status status, lt_error *error) {
+    if (status == LT_ERROR_CANCELLED) {
+        TRY(write_checkpoint(self, error));
+        return fail(error, status, "interrupted after step %" PRId64, self->state->steps);
+    }
+    if (status != LT_ERROR_DATA && !self->state->damaged)
+        write_checkpoint(self, &(lt_error){0}); /* the step's failure is the one to report */
+    return status;
+}
+
 static lt_status take_steps(course *self, lt_error *error) {
     while (self->state->steps < self->total_steps) {
         lt_status status = take_step(self, error);
-        if (status == LT_ERROR_CANCELLED) {
-            TRY(write_checkpoint(self, error));
-            return fail(error, status, "interrupted after step %" PRId64, self->state->steps);
-        }
-        TRY(status);
+        if (status != LT_OK)
+            return stop(self, status, error);
         if (checkpoint_due(self))
             TRY(write_checkpoint(self, error));
     }
@@ -228,8 +218,8 @@ lt_status use_trainer(const arguments *parsed, const lt_session_options *session
     lt_status status = bind_inputs(lt_trainer_session(trainer), parsed, NULL, &sources, error);
     if (status == LT_OK)
         status = bind_targets(trainer, parsed, error);
-    for (int i = 0; status == LT_OK && i < parsed->training.frozen.count; i++)
-        status = freeze(trainer, parsed->training.frozen.words[i], error);
+    if (status == LT_OK)
+        status = apply_freezing(trainer, &parsed->training, error);
     if (status == LT_OK)
         status = (parsed->command == COMMAND_PLAN ? plan : follow_course)(trainer, parsed, error);
     lt_trainer_close(trainer);

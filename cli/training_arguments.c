@@ -22,15 +22,6 @@ static lt_status parse_betas(const char *text, lt_trainer_options *options, lt_e
     return LT_OK;
 }
 
-static lt_status parse_seed(const char *text, uint64_t *seed, lt_error *error) {
-    const char *end = text;
-    int64_t number;
-    if (!read_number(&end, &number) || *end)
-        return fail(error, LT_ERROR_USAGE, "--seed takes a whole number from 0 to 2^63 - 1, not '%s'", text);
-    *seed = (uint64_t)number;
-    return LT_OK;
-}
-
 static lt_status take_optimiser_option(training_arguments *parsed, int option, const char *value, lt_error *error) {
     lt_trainer_options *options = &parsed->options;
     int chosen;
@@ -86,8 +77,6 @@ lt_status take_training_option(training_arguments *parsed, int option, const cha
         return parse_count("--epochs", value, MAX_STEPS, &parsed->epochs, error);
     case OPTION_CHECKPOINT_EVERY:
         return parse_count("--checkpoint-every", value, MAX_STEPS, &parsed->checkpoint_every, error);
-    case OPTION_SEED:
-        return parse_seed(value, &parsed->options.seed, error);
     default:
         take_plain_option(parsed, option, value);
         return LT_OK;

@@ -4,7 +4,6 @@
 import argparse
 import json
 import subprocess
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,8 @@ from safetensors.torch import load_file
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from torch import Tensor, nn
+
+import lowtide.torch
 
 BATCH, EPOCHS, RATE = 32, 15, 0.003
 
@@ -40,21 +41,10 @@ def train_with_pytorch(images: Tensor, labels: Tensor) -> nn.Module:
     return network
 
 
-def export(path: Path, example: Tensor) -> None:
-    """Training mode keeps BatchNorm and dropout, and without constant folding the weights keep their names."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        warnings.filterwarnings("ignore", ".*num_batches_tracked")  # a counter that the file does not need
-        torch.onnx.export(
-            make_network().train(), (example,), path, input_names=["image"], output_names=["logits"], dynamo=False,
-            dynamic_axes={"image": {0: "batch"}}, training=torch.onnx.TrainingMode.TRAINING, do_constant_folding=False,
-        )  # fmt: skip
-
-
 def train_with_lowtide(images: Tensor, labels: Tensor, arguments: argparse.Namespace) -> nn.Module:
     folder = arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
-    export(folder / "model.onnx", images[:BATCH])
+    lowtide.torch.export(make_network().train(), (images[:BATCH],), folder / "model.onnx")
     np.save(folder / "images.npy", images.numpy())
     np.save(folder / "labels.npy", labels.numpy())
 

@@ -376,6 +376,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_trainer_save": _path,
     "lt_trainer_checkpoint": _path,
     "lt_trainer_check_path": _path,
+    "lt_trainer_reserve": _fallible(_handle, c_char_p, c_char_p),
     "lt_trainer_resume": _path,
     "lt_infer_outputs": _fallible(c_char_p, POINTER(c_int), _shape, c_int),
     "lt_write_script": _fallible(c_char_p, POINTER(lt_session_options), POINTER(lt_script_options)),

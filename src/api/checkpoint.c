@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/guard.h"
 #include "api/trainer.h"
 #include "train/loss.h"
 
 #define VERSION 1
-#define MAX_ENTRIES 32
+#define MAX_ENTRIES 40
+#define GROWTH_BYTES 64 /* of the header, as the counters get more digits */
 #define MAX_COUNTER (INT64_C(1) << 53)
 
 /* Entries come in this order: what must agree, the counters, settings that may differ, and the scale of the loss. */
@@ -23,38 +23,13 @@ typedef struct checkpoint {
     int tensor_count;
     lt_metadatum entries[MAX_ENTRIES];
     char texts[MAX_ENTRIES][LT_SETTING_BYTES];
-    int entry_count, machine_entry; /* those from the latter on change only the rounding */
-    int settings_end;               /* what follows is the scale of the loss */
+    uint64_t inputs, targets; /* the hashes of their files */
+    int entry_count;
+    int data_entry, machine_entry; /* where the hashes begin, and the settings that change only the rounding */
+    int settings_end;              /* what follows is the scale of the loss */
 } checkpoint;
 
 /* ---- Contents ---- */
-
-static lt_status hash_file(const lt_file *file, lt_buffer buffer, uint64_t *hash, lt_error *error) {
-    const uint64_t *words = buffer.memory;
-    int64_t size = lt_file_size(file);
-    for (int64_t offset = 0; offset < size; offset += buffer.bytes) {
-        int64_t bytes = lt_min(buffer.bytes, size - offset);
-        LT_TRY(lt_file_read(file, offset, buffer.memory, bytes, error));
-        memset((char *)buffer.memory + bytes, 0, (size_t)(lt_round_up(bytes, 8) - bytes));
-        uint64_t state = *hash;
-        for (int64_t i = 0; i < lt_ceil_div(bytes, 8); i++)
-            state = ((state << 27 | state >> 37) ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
-        *hash = state;
-    }
-    *hash = lt_mix(*hash, (uint64_t)size);
-    return LT_OK;
-}
-
-static lt_status take_fingerprint(lt_trainer *trainer, lt_error *error) {
-    uint64_t hash = 0;
-    const lt_file *file;
-    if (trainer->fingerprint)
-        return LT_OK;
-    for (int i = 0; (file = lt_onnx_file(trainer->session->model, i)); i++)
-        LT_TRY(hash_file(file, trainer->buffer, &hash, error));
-    trainer->fingerprint = hash;
-    return LT_OK;
-}
 
 #define ADD_ENTRY(self, name, ...)                                                                                     \
     do {                                                                                                               \
@@ -123,6 +98,11 @@ static void list_entries(checkpoint *self) {
     if (*trainer->schedule)
         ADD_ENTRY(self, "schedule", "%s", trainer->schedule);
     add_losses(self);
+    self->data_entry = self->entry_count;
+    if (self->inputs)
+        ADD_ENTRY(self, "inputs", "%016" PRIx64, self->inputs);
+    if (self->targets)
+        ADD_ENTRY(self, "targets", "%016" PRIx64, self->targets);
     self->machine_entry = self->entry_count;
     add_machine(self);
     self->settings_end = self->entry_count;
@@ -145,7 +125,10 @@ static lt_status add_tensor(checkpoint *self, const char *kind, lt_stored tensor
 
 static lt_status list_contents(checkpoint *self, lt_error *error) {
     lt_trainer *trainer = self->trainer;
-    LT_TRY(take_fingerprint(trainer, error));
+    int inputs = trainer->session->input_count, outputs = trainer->session->output_count;
+    LT_TRY(lt_fingerprint_model(trainer, error));
+    LT_TRY(lt_fingerprint_feeds(trainer, trainer->feeds, inputs, &self->inputs, error));
+    LT_TRY(lt_fingerprint_feeds(trainer, trainer->feeds + inputs, outputs, &self->targets, error));
     LT_TRY(lt_make_state(trainer, error));
     list_entries(self);
     int moments = lt_moment_count(&trainer->options);
@@ -165,14 +148,27 @@ static lt_status list_contents(checkpoint *self, lt_error *error) {
     return LT_OK;
 }
 
+static lt_safetensors contents_of(const checkpoint *self) {
+    return (lt_safetensors){self->tensors, self->tensor_count, self->entries, self->entry_count};
+}
+
+lt_status lt_checkpoint_bytes(lt_trainer *trainer, int64_t *bytes, lt_error *error) {
+    checkpoint self = {.trainer = trainer, .zone.heap = &trainer->session->work};
+    lt_status status = list_contents(&self, error);
+    lt_safetensors contents = contents_of(&self);
+    *bytes = lt_safetensors_bytes(&contents) + GROWTH_BYTES;
+    lt_zone_release(&self.zone);
+    return status;
+}
+
 lt_status lt_trainer_checkpoint(lt_trainer *trainer, const char *path, lt_error *error) {
     lt_error ignored;
     error = error ? error : &ignored;
     LT_TRY(lt_check_trainer(trainer, error));
-    LT_TRY(lt_prepare_path(trainer->session, path, error));
+    LT_TRY(lt_claim_destination(trainer, path, &trainer->checkpoint, error));
     checkpoint self = {.trainer = trainer, .zone.heap = &trainer->session->work};
     lt_status status = list_contents(&self, error);
-    lt_safetensors contents = {self.tensors, self.tensor_count, self.entries, self.entry_count};
+    lt_safetensors contents = contents_of(&self);
     if (status == LT_OK)
         status = lt_write_tensors(trainer, path, &contents, error);
     lt_zone_release(&self.zone);
@@ -268,7 +264,14 @@ static void warn_of_changes(const checkpoint *self, const lt_safetensors *found,
     for (int i = AT_SETTINGS; i < self->settings_end; i++) {
         const lt_metadatum *entry = &self->entries[i];
         const char *before = lt_safetensors_metadatum(found, entry->key);
-        if (before && strcmp(before, entry->value) != 0)
+        if (!before || strcmp(before, entry->value) == 0)
+            continue;
+        if (i >= self->data_entry && i < self->machine_entry)
+            lt_trainer_warn(self->trainer,
+                            "%.600s: the checkpoint was made with other data: the %s differ. Its weights train on with "
+                            "the new data; to start anew, name another checkpoint",
+                            path, entry->key);
+        else
             lt_trainer_warn(self->trainer, "%.600s: '%s' was %.100s in the checkpoint, and is %s from now on%s", path,
                             entry->key, before, entry->value,
                             i < self->machine_entry ? "" : ", which may round differently");

@@ -6,7 +6,6 @@
 #include "api/trainer.h"
 
 #define DROPOUT_STREAM UINT64_C(0xd509) /* keeps its seeds apart from those of shuffling */
-#define HEADROOM 16.0F                  /* gradients may grow so much after a rehearsal, and still not overflow */
 
 typedef struct runner {
     lt_trainer *trainer;
@@ -151,14 +150,14 @@ static lt_status take(void *user, int slot, const lt_storage *gradient, lt_error
         lt_update sum = {.count = weight->count, .gradient = *gradient, .weight.memory = weight->gradient};
         LT_TRY(lt_apply_update(&self->updater, &add, &sum, &finite, error));
     }
-    if (trainer->options.clip_norm > 0) {
-        weight->held = *gradient;
-        return lt_add_squares(&self->updater, gradient, weight->count, &self->squares, error);
-    }
-    return trainer->options.optimizer == LT_OPTIMIZER_NONE || again ? LT_OK : update(self, index, gradient, error);
+    if (!lt_holds_gradients(trainer))
+        return trainer->options.optimizer == LT_OPTIMIZER_NONE ? LT_OK : update(self, index, gradient, error);
+    weight->held = *gradient;
+    bool clips = trainer->options.clip_norm > 0;
+    return clips ? lt_add_squares(&self->updater, gradient, weight->count, &self->squares, error) : LT_OK;
 }
 
-static lt_status update_clipped(runner *self, lt_error *error) {
+static lt_status update_held(runner *self, lt_error *error) {
     lt_trainer *trainer = self->trainer;
     trainer->norm = sqrt(self->squares) / self->scale;
     if (trainer->options.optimizer == LT_OPTIMIZER_NONE)
@@ -188,50 +187,23 @@ static lt_half choose_half(const lt_trainer *trainer, bool arena_intact) {
     return saved ? LT_BACKWARD_HALF : LT_BOTH_HALVES;
 }
 
-/* Where a gradient overflows, the step is repeated at a lower scale, for the weights that have not had theirs. Holding
- * every gradient until all are known to be finite would take more memory than float16 saves. */
-static lt_status execute_in_range(runner *self, const lt_plan *plan, float headroom, lt_execution *execution,
-                                  lt_error *error) {
+/* Where a gradient overflows float16, the step is repeated at a lower scale. No weight has changed by then. */
+static lt_status execute_scaled(runner *self, const lt_plan *plan, lt_execution *execution, lt_error *error) {
     lt_trainer *trainer = self->trainer;
-    float loss = 0; /* before any update */
+    trainer->step_scale = trainer->scale;
     for (;;) {
-        self->scale = headroom * lt_scale_factor(&trainer->step_scale);
+        self->scale = lt_scale_factor(&trainer->step_scale);
         self->squares = 0;
-        bool pristine = !trainer->updated;
         lt_status status = lt_execute(plan, execution, error);
-        trainer->loss = loss = pristine || loss == 0 ? trainer->loss : loss;
-        execution->half = LT_BOTH_HALVES;
-        execution->warm = false;
         if (status == LT_OK || !execution->gradient_overflowed || !lt_scale_lower(&trainer->step_scale))
             return status;
+        execution->half = LT_BOTH_HALVES;
+        execution->warm = false;
     }
 }
 
 static bool goes_backward(const lt_trainer *trainer) {
     return trainer->job == LT_WHOLE_STEP || trainer->job == LT_BACKWARD;
-}
-
-/* A repeat that follows an update is not exact. So a new scale is first tried on a step that changes nothing. */
-static bool needs_rehearsal(const lt_trainer *trainer) {
-    bool updates_early = trainer->options.optimizer != LT_OPTIMIZER_NONE && trainer->options.clip_norm == 0;
-    return trainer->scale.used && trainer->scale.steps == 0 && goes_backward(trainer) && updates_early;
-}
-
-static lt_status discard(void *user, int slot, const lt_storage *gradient, lt_error *error) {
-    (void)slot;
-    (void)gradient;
-    return check_loss(((const runner *)user)->trainer, error);
-}
-
-static lt_status execute_scaled(runner *self, const lt_plan *plan, lt_execution *execution, lt_error *error) {
-    self->trainer->step_scale = self->trainer->scale;
-    execution->take = discard;
-    execution->task_seconds = NULL;
-    if (needs_rehearsal(self->trainer))
-        LT_TRY(execute_in_range(self, plan, HEADROOM, execution, error));
-    execution->take = take;
-    execution->task_seconds = self->outer.task_seconds;
-    return execute_in_range(self, plan, 1, execution, error);
 }
 
 lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution *execution, lt_error *error) {
@@ -249,6 +221,7 @@ lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution
     fill_slots(&self);
     execution->slots = trainer->slots;
     execution->progress = execution->progress ? report_progress : NULL;
+    execution->take = take;
     execution->user = &self;
     lt_status status = execute_scaled(&self, plan, execution, error);
     execution->user = self.outer.user;
@@ -259,7 +232,7 @@ lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution
     LT_TRY(check_loss(trainer, error));
     if (trainer->job == LT_WHOLE_STEP)
         LT_TRY(check_statistics(trainer, error));
-    return goes_backward(trainer) && trainer->options.clip_norm > 0 ? update_clipped(&self, error) : LT_OK;
+    return goes_backward(trainer) && lt_holds_gradients(trainer) ? update_held(&self, error) : LT_OK;
 }
 
 static void finish_forward(lt_trainer *trainer) {

@@ -1,5 +1,4 @@
 /* Builds the graph of a training step: the forward pass, the loss, and the gradients. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "api/trainer.h"
@@ -148,7 +147,10 @@ static lt_node *add_target(builder *b, int output) {
         return NULL;
     if (given.shape.rank < 0)
         lt_usual_target(goal->loss, b->forward.outputs[output], &given.dtype, &given.shape);
-    return lt_in_given_order(b->graph, &given, lt_given_leaf(b->graph, &given, b->trainer->slot.goals + output));
+    lt_node *target = lt_given_leaf(b->graph, &given, b->trainer->slot.goals + output);
+    if (given.dtype == LT_BOOL) /* any byte but 0 is true, and Pillow's masks have 255 */
+        target = lt_binary(b->graph, LT_FN_OR, target, target);
+    return lt_in_given_order(b->graph, &given, target);
 }
 
 static lt_status add_losses(builder *b, lt_error *error) {
@@ -192,12 +194,14 @@ static void add_given_gradients(builder *b) {
 
 static void add_weight_gradient(const builder *b, int index, lt_node *gradient) {
     const lt_trainer *trainer = b->trainer;
-    int after = trainer->options.clip_norm > 0 ? LT_NO_SLOT : trainer->slot.weights + index;
+    int after = lt_holds_gradients(trainer) ? LT_NO_SLOT : trainer->slot.weights + index;
     while (gradient && gradient->op == &lt_op_reshape) /* only the order of its elements matters */
         gradient = gradient->inputs[0];
-    if (gradient)
-        lt_graph_output(b->graph, gradient,
-                        (lt_port){.slot = trainer->slot.results + index, .handed = true, .after = after});
+    if (!gradient)
+        return;
+    trainer->weights[index].reached = true;
+    lt_graph_output(b->graph, gradient,
+                    (lt_port){.slot = trainer->slot.results + index, .handed = true, .after = after});
 }
 
 static void add_input_gradient(const builder *b, int index, lt_node *gradient) {
@@ -270,32 +274,6 @@ static lt_status add_backward(builder *b, lt_error *error) {
     return add_gradients(b, error);
 }
 
-/* ---- Batches of another size than the model was traced with ---- */
-
-static int64_t first_size(const lt_shape *shape) {
-    return shape->rank > 0 ? shape->dims[0] : -1;
-}
-
-/* A size that tracing made a constant need not make any node fail, but it shows in the outputs. */
-static lt_status check_batch_reaches_outputs(const builder *b, lt_error *error) {
-    const lt_session *session = b->trainer->session;
-    const lt_tensor_info *input = lt_session_input(session, 0);
-    if (!input || input->shape.rank != session->given->shape.rank)
-        return LT_OK;
-    int64_t traced = first_size(&input->shape), batch = first_size(&session->given->shape);
-    for (int i = 0; traced > 0 && traced != batch && i < b->outputs; i++) {
-        const lt_tensor_info *declared = lt_session_output(session, i);
-        const lt_shape *shape = &b->forward.outputs[i]->shape;
-        if (first_size(&declared->shape) == traced && first_size(shape) == traced)
-            return lt_fail(error, LT_ERROR_DATA,
-                           "%.400s: the model was exported for batches of %" PRId64 " and cannot take one of %" PRId64
-                           " (export it with a dynamic first axis, or keep to whole batches of its size): output "
-                           "'%.200s' still has shape %s",
-                           lt_session_model_path(session), traced, batch, declared->name, lt_shape_text(shape).text);
-    }
-    return LT_OK;
-}
-
 lt_status lt_lower_step(lt_purpose *purpose, lt_phase *phase, lt_model_sizes *sizes, lt_error *error) {
     lt_trainer *trainer = lt_trainer_of(purpose);
     lt_session *session = trainer->session;
@@ -307,7 +285,6 @@ lt_status lt_lower_step(lt_purpose *purpose, lt_phase *phase, lt_model_sizes *si
     lt_graph_release(b.graph);
     *phase = (lt_phase){.graph = b.graph, .last = true};
     LT_TRY(lower_forward(&b, error));
-    LT_TRY(check_batch_reaches_outputs(&b, error));
     *sizes = (lt_model_sizes){b.forward.layer_sizes, b.forward.layerwise_peak};
     LT_TRY(add_forward_outputs(&b, phase, error));
     if (trainer->job != LT_FORWARD_ONLY)

@@ -19,7 +19,7 @@ static lt_status promise_batch(const inquiry *self, int64_t batch, lt_error *err
     if (status == LT_ERROR_DATA && batch > 0 && batch < lt_batch_size_at(&trainer->sampler, 0))
         lt_error_context(error, "an epoch's last batch is short, and can be dropped");
     LT_TRY(status);
-    trainer->session->summary.spill_bytes += trainer->state.bytes - trainer->state.resident;
+    trainer->session->summary.spill_bytes += lt_spilled_state_bytes(trainer);
     return LT_OK;
 }
 
@@ -110,6 +110,7 @@ lt_status lt_promise_step(lt_purpose *purpose, lt_outlook *outlook, lt_error *er
     inquiry self = inquire(trainer, trainer->sampler.position, trainer->checked_samples != trainer->sampler.samples);
     self.outlook = outlook;
     LT_TRY(promise_fitting(&self, error));
+    LT_TRY(lt_check_roles(trainer, error));
     trainer->checked_samples = trainer->sampler.samples;
     return lt_make_state(trainer, error);
 }
@@ -132,7 +133,12 @@ static lt_status plan(lt_trainer *trainer, lt_report *report, lt_error *error) {
     self.outlook = &outlook;
     LT_TRY(promise_with_floor(&self, error));
     trainer->checked_samples = trainer->sampler.samples;
-    return report ? conclude(&self, error) : LT_OK;
+    if (!report)
+        return lt_check_roles(trainer, error);
+    lt_error obstacle; /* A report moves nothing, and is useful before the roles are settled. */
+    if (lt_check_roles(trainer, &obstacle) != LT_OK)
+        lt_trainer_warn(trainer, "%s", obstacle.message);
+    return conclude(&self, error);
 }
 
 lt_status lt_trainer_plan(lt_trainer *trainer, lt_report **report, lt_error *error) {

@@ -100,6 +100,7 @@ static lt_status start(lt_trainer *trainer, lt_error *error) {
     lt_trainer_options *options = &trainer->options;
     if (options->batch == LT_BATCH_OF_MODEL)
         options->batch = batch_of_model(session);
+    trainer->purpose.holds_files = options->batch != 0;
     trainer->rate = options->rate;
     trainer->sampler =
         (lt_sampler){.shuffle = options->shuffle, .drop_last = options->drop_last, .seed = options->seed};
@@ -110,8 +111,6 @@ static lt_status start(lt_trainer *trainer, lt_error *error) {
     LT_TRY(lt_list_weights(trainer, error));
     LT_TRY(make_tables(trainer, error));
     session->loading_bytes = session->work.peak;
-    if (trainer->parameters.warning)
-        lt_trainer_warn(trainer, "%s: %s", lt_session_model_path(session), trainer->parameters.warning);
     return LT_OK;
 }
 
@@ -153,6 +152,8 @@ lt_status lt_trainer_open(const char *model_path, const lt_session_options *sess
 void lt_trainer_close(lt_trainer *trainer) {
     if (!trainer)
         return;
+    lt_claim_release(&trainer->checkpoint.claim);
+    lt_claim_release(&trainer->saved.claim);
     lt_state_release(&trainer->state);
     lt_file_close(trainer->state.file);
     lt_session_close(trainer->session); /* the trainer lies in its zone */

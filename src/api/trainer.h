@@ -4,6 +4,7 @@
 #define LT_API_TRAINER_H
 
 #include "api/session.h"
+#include "base/claim.h"
 #include "formats/safetensors.h"
 #include "formats/training.h"
 #include "train/optimiser.h"
@@ -26,7 +27,8 @@ typedef struct lt_weight {
     float *memory, *gradient;                /* the caller's; NULL unless bound */
     int64_t offset, moments[LT_MAX_MOMENTS]; /* in the state, or LT_NOWHERE */
     float *moved;                            /* a statistic's new value, until its pass has succeeded */
-    lt_storage held;                         /* its gradient, where clipping holds it until the step ends */
+    lt_storage held;                         /* its gradient, where that is held until the step ends */
+    bool reached;                            /* by a gradient, in some graph that was built */
 } lt_weight;
 
 /* An input or a target. */
@@ -35,6 +37,8 @@ typedef struct lt_feed {
     lt_given *given;
     bool cut; /* into batches, by the reader */
     lt_batch_reader reader;
+    uint64_t fingerprint; /* of its file, as that was when it was first needed */
+    uint64_t hashed_path; /* the hash of that file's path, or 0 */
 } lt_feed;
 
 /* What goes with one of the model's outputs. */
@@ -46,6 +50,12 @@ typedef struct lt_goal {
     lt_floats gradient;
     bool unused; /* the latest backward pass had no gradient for it, and the next is expected to have none */
 } lt_goal;
+
+/* A name that the trainer writes to, and keeps other jobs from. */
+typedef struct lt_destination {
+    lt_claim claim;
+    uint64_t identity;
+} lt_destination;
 
 typedef enum lt_job { LT_WHOLE_STEP, LT_FORWARD_ONLY, LT_FORWARD_FIRST, LT_BACKWARD } lt_job;
 
@@ -74,6 +84,7 @@ struct lt_trainer {
     bool lean;                             /* of the state, only the statistics are in memory */
     lt_buffer buffer;
     uint64_t fingerprint; /* of the model's files; 0 until it is needed */
+    lt_destination checkpoint, saved;
 
     lt_goal *goals;
     lt_floats *input_gradients;
@@ -114,6 +125,16 @@ static inline bool lt_weight_has_slot(const lt_weight *weight) {
     return weight->memory || !weight->info.frozen;
 }
 
+static inline int64_t lt_spilled_state_bytes(const lt_trainer *trainer) {
+    return trainer->state.bytes - trainer->state.resident;
+}
+
+/* Clipping needs all gradients before the first update. So does float16: a step in which a gradient overflows is
+ * repeated, and has to find the weights as they were. */
+static inline bool lt_holds_gradients(const lt_trainer *trainer) {
+    return trainer->options.clip_norm > 0 || (trainer->scale.used && trainer->options.optimizer != LT_OPTIMIZER_NONE);
+}
+
 /* ---- trainer.c ---- */
 
 /* lt_trainer_open, with every allocation also counted by `parent`, which may be NULL. */
@@ -138,6 +159,12 @@ lt_status lt_make_state(lt_trainer *trainer, lt_error *error);
 /* Where the weight's values are now. */
 lt_stored lt_weight_values(const lt_trainer *trainer, int index);
 
+/* ---- roles.c ---- */
+
+/* Fails if the optimiser would move a tensor that may be no parameter, or cannot move one that is. It goes by the
+ * graphs that have been built. */
+lt_status lt_check_roles(const lt_trainer *trainer, lt_error *error);
+
 /* ---- step_graph.c ---- */
 
 size_t lt_step_key_bytes(const lt_trainer *trainer);
@@ -161,7 +188,25 @@ void lt_close_targets(lt_trainer *trainer);
 lt_status lt_promise_step(lt_purpose *purpose, lt_outlook *outlook, lt_error *error);
 lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution *execution, lt_error *error);
 
-/* ---- save.c ---- */
+/* ---- fingerprint.c ---- */
+
+/* Sets the trainer's `fingerprint`. */
+lt_status lt_fingerprint_model(lt_trainer *trainer, lt_error *error);
+
+/* One hash of the files that these feeds are bound to; 0 if there are none. */
+lt_status lt_fingerprint_feeds(lt_trainer *trainer, lt_feed *feeds, int count, uint64_t *hash, lt_error *error);
+
+/* ---- reserve.c ---- */
+
+/* Checks a path that is to be written. Unless the trainer has claimed it already, `destination` gives up its own claim
+ * for this one. */
+lt_status lt_claim_destination(lt_trainer *trainer, const char *path, lt_destination *destination, lt_error *error);
+
+/* ---- checkpoint.c, save.c ---- */
+
+/* The sizes of the files that would be written. */
+lt_status lt_checkpoint_bytes(lt_trainer *trainer, int64_t *bytes, lt_error *error);
+lt_status lt_saved_bytes(lt_trainer *trainer, const char *path, int64_t bytes[LT_MOST_SAVED_FILES], lt_error *error);
 
 /* Writes a safetensors file that appears only once it is on the disk. */
 lt_status lt_write_tensors(lt_trainer *trainer, const char *path, const lt_safetensors *contents, lt_error *error);

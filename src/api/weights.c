@@ -23,10 +23,12 @@ lt_status lt_list_weights(lt_trainer *trainer, lt_error *error) {
     for (int i = 0; i < trainer->parameters.count; i++) {
         const lt_parameter *parameter = &trainer->parameters.items[i];
         lt_weight *weight = &trainer->weights[i];
+        bool statistic = parameter->role == LT_ROLE_STATISTIC;
         weight->info = (lt_weight_info){.name = parameter->tensor.name,
                                         .shape = parameter->tensor.shape,
-                                        .statistic = parameter->statistic,
-                                        .frozen = parameter->statistic && !parameter->moves};
+                                        .statistic = statistic,
+                                        .frozen = statistic ? !parameter->moves : parameter->role == LT_ROLE_BUFFER,
+                                        .in_doubt = parameter->role == LT_ROLE_IN_DOUBT};
         weight->count = lt_shape_elements(&weight->info.shape);
         if (parameter->moves && !(weight->moved = LT_NEW(zone, float, weight->count)))
             return lt_out_of_memory(error);
@@ -172,6 +174,7 @@ lt_status lt_trainer_freeze(lt_trainer *trainer, int weight, bool frozen, lt_err
     LT_TRY(check_index(trainer, weight, error));
     lt_weight changed = trainer->weights[weight];
     changed.info.frozen = frozen;
+    changed.info.in_doubt = false;
     return change(trainer, weight, &changed, error);
 }
 

@@ -316,6 +316,14 @@ static lt_status check_writable(const lt_safetensors *contents, int64_t *header_
     return refuse_long_header(counter.bytes, error);
 }
 
+int64_t lt_safetensors_bytes(const lt_safetensors *contents) {
+    lt_sink counter = {.bytes = LENGTH_BYTES};
+    put_header(&counter, contents);
+    for (int i = 0; i < contents->tensor_count; i++)
+        counter.bytes += lt_stored_bytes(&contents->tensors[i]);
+    return counter.bytes;
+}
+
 lt_status lt_safetensors_write(lt_file *file, const lt_safetensors *contents, lt_buffer buffer, lt_error *error) {
     int64_t header_bytes = 0;
     if (check_writable(contents, &header_bytes, error) != LT_OK) {

@@ -26,6 +26,9 @@ lt_status lt_safetensors_read(const lt_file *file, lt_zone *zone, lt_safetensors
 const lt_stored *lt_safetensors_tensor(const lt_safetensors *contents, const char *name);
 const char *lt_safetensors_metadatum(const lt_safetensors *contents, const char *key);
 
+/* The size of the file. */
+int64_t lt_safetensors_bytes(const lt_safetensors *contents);
+
 /* Fills a new file, which the caller commits. The tensors' names are distinct. */
 lt_status lt_safetensors_write(lt_file *file, const lt_safetensors *contents, lt_buffer buffer, lt_error *error);
 

@@ -5,24 +5,36 @@
 #include "formats/lowering.h"
 #include "formats/stored.h"
 
+typedef enum lt_role {
+    LT_ROLE_WEIGHT,
+    LT_ROLE_STATISTIC, /* a running mean or variance, which gets no gradient */
+    LT_ROLE_BUFFER,    /* the file says that it is not trained */
+    LT_ROLE_IN_DOUBT,  /* a weight or a buffer: the file does not say which */
+    LT_ROLE_FOLDED     /* an exporter computed it from weights, so training it is not training those */
+} lt_role;
+
 /* A floating-point initializer of the main graph, or an Identity of one: that is how an exporter writes a weight that
  * happens to equal another. Constants that set sizes or options are no parameters. */
 typedef struct lt_parameter {
     lt_stored tensor; /* as the model's file holds it */
-    bool statistic;   /* a running mean or variance, which gets no gradient */
-    bool moves;       /* a statistic of a layer in training mode */
+    lt_role role;
+    bool moves; /* a statistic of a layer in training mode */
 } lt_parameter;
+
+#define LT_BATCH_NOT_STATED (-1)
+#define LT_ONLY_DECLARED_BATCH 0
 
 typedef struct lt_parameters {
     const lt_parameter *items;
     int count;
-    const char *warning; /* says so if the model was not exported for training, and how to do that; or NULL */
+    const char *lost;    /* a parameter of the original module that the exporter has folded or merged; or NULL */
+    int64_t least_batch; /* from which on the exporter has found the graph to be right for any; or one of the above */
 
     /* For lowering and saving. The items go on past `count`, with the constants that have a parameter's form. */
     const int *item_of; /* for each value of the main graph; -1 for none */
 } lt_parameters;
 
-/* The list lies in `zone`, and its storages are the model's. */
+/* The list lies in `zone`, and its storages are the model's. Fails for a model that is marked as unfit for training. */
 lt_status lt_onnx_parameters(const lt_onnx *model, lt_zone *zone, lt_parameters *parameters, lt_error *error);
 
 typedef struct lt_training_request {
@@ -56,5 +68,11 @@ lt_status lt_lower_for_training(const lt_onnx *model, const lt_training_request 
  * 2 GiB cannot hold gets a second file, PATH.data, for its weights. */
 lt_status lt_onnx_save(const lt_onnx *model, const lt_parameters *parameters, const lt_stored *values, const char *path,
                        lt_buffer buffer, lt_error *error);
+
+#define LT_MOST_SAVED_FILES 2
+
+/* The sizes of the files that lt_onnx_save would write. The second is 0 if there is only one. */
+lt_status lt_onnx_saved_bytes(const lt_onnx *model, const lt_parameters *parameters, const lt_stored *values,
+                              const char *path, int64_t bytes[LT_MOST_SAVED_FILES], lt_error *error);
 
 #endif

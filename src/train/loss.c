@@ -5,6 +5,8 @@
 #include "ops/compose.h"
 #include "ops/reduce.h"
 
+#define FLOAT32_INTEGERS (INT64_C(1) << 24) /* it holds all below this one */
+
 const char *lt_loss_text(lt_loss loss) {
     static const char *const texts[] = {"none", "mse", "l1", "bce", "cross-entropy", "output"};
     return (unsigned)loss < LT_COUNT(texts) ? texts[loss] : NULL;
@@ -51,17 +53,19 @@ static lt_node *total(lt_graph *graph, lt_node *x) {
 
 /* `slopes` are the derivatives of the sum of `terms`. */
 static lt_loss_nodes mean_of(lt_graph *graph, lt_node *terms, lt_node *slopes, lt_node *count) {
-    lt_node *share = lt_number_by(graph, LT_FN_DIV, 1, count);
+    /* Where every class target is ignored, PyTorch gives gradients of 0. */
+    lt_node *share =
+        lt_select(graph, lt_by_number(graph, LT_FN_EQUAL, count, 0), count, lt_number_by(graph, LT_FN_DIV, 1, count));
     return (lt_loss_nodes){.value = lt_binary(graph, LT_FN_MUL, total(graph, terms), share),
                            .gradient = lt_binary(graph, LT_FN_MUL, slopes, share)};
 }
 
-static lt_node *count_of(lt_graph *graph, const lt_shape *shape) {
-    return lt_scalar(graph, LT_F32, (double)lt_shape_elements(shape));
+static lt_node *count_of(lt_graph *graph, lt_dtype dtype, const lt_shape *shape) {
+    return lt_scalar(graph, dtype, (double)lt_shape_elements(shape));
 }
 
 static lt_loss_nodes elementwise(lt_graph *graph, lt_loss loss, lt_node *x, lt_node *target) {
-    lt_node *count = count_of(graph, &x->shape);
+    lt_node *count = count_of(graph, x->dtype, &x->shape);
     if (loss == LT_LOSS_BCE) {
         /* log(1 + e^x) - x t, in a form that does not cancel for a confident and right answer. */
         lt_node *tail = lt_unary(graph, LT_FN_SOFTPLUS, lt_unary(graph, LT_FN_NEG, lt_unary(graph, LT_FN_ABS, x)));
@@ -98,21 +102,24 @@ static lt_node *weigh_classes(lt_graph *graph, lt_node *indices, int64_t classes
     return lt_select(graph, lt_binary(graph, LT_FN_EQUAL, nearest, indices), lt_scalar(graph, LT_F32, 1), other);
 }
 
-static lt_loss_nodes with_classes(lt_graph *graph, lt_node *x, lt_node *indices) {
+static lt_loss_nodes with_classes(lt_graph *graph, lt_node *x, lt_node *target) {
     int axis = class_axis(&x->shape);
-    lt_node *numbers = lt_cast(graph, lt_indices_along(graph, &x->shape, axis), LT_F32);
-    lt_node *wanted = lt_cast(graph, lt_binary(graph, LT_FN_EQUAL, numbers, indices), LT_F32);
-    lt_node *mass = weigh_classes(graph, indices, x->shape.dims[axis]);
+    /* Rounding must not make a class of what is none, or one class of another. */
+    bool wide = (target && target->dtype == LT_F64) || x->shape.dims[axis] >= FLOAT32_INTEGERS;
+    lt_node *indices = lt_cast(graph, target, wide ? LT_F64 : LT_F32);
+    lt_node *numbers = lt_cast_like(graph, lt_indices_along(graph, &x->shape, axis), indices);
+    lt_node *wanted = lt_cast_like(graph, lt_binary(graph, LT_FN_EQUAL, numbers, indices), x);
+    lt_node *mass = lt_cast_like(graph, weigh_classes(graph, indices, x->shape.dims[axis]), x);
     lt_node *count = total(graph, mass);
     lt_loss_nodes nodes = cross_entropy(graph, x, wanted, mass, count);
-    nodes.terms = count;
+    nodes.terms = lt_cast(graph, count, LT_F32);
     return nodes;
 }
 
 static lt_loss_nodes with_probabilities(lt_graph *graph, lt_node *x, lt_node *wanted) {
     lt_shape each = one_class_each(&x->shape);
     lt_node *mass = lt_reduce(graph, LT_REDUCE_SUM, wanted, 1U << class_axis(&x->shape));
-    return cross_entropy(graph, x, wanted, mass, count_of(graph, &each));
+    return cross_entropy(graph, x, wanted, mass, count_of(graph, x->dtype, &each));
 }
 
 static lt_loss_nodes against_target(lt_graph *graph, lt_loss loss, lt_node *x, lt_node *target) {
@@ -129,9 +136,9 @@ static lt_loss_nodes against_target(lt_graph *graph, lt_loss loss, lt_node *x, l
                       lt_shape_text(&target->shape).text, lt_shape_text(&x->shape).text,
                       classes ? ", with its classes along axis 1" : "");
     else if (classes)
-        return with_probabilities(graph, x, lt_reshape(graph, target, &x->shape));
+        return with_probabilities(graph, x, lt_reshape(graph, lt_cast_like(graph, target, x), &x->shape));
     else
-        return elementwise(graph, loss, x, lt_reshape(graph, target, &x->shape));
+        return elementwise(graph, loss, x, lt_reshape(graph, lt_cast_like(graph, target, x), &x->shape));
     return (lt_loss_nodes){0};
 }
 
@@ -140,13 +147,13 @@ lt_loss_nodes lt_build_loss(lt_graph *graph, lt_loss loss, lt_node *output, lt_n
         return (lt_loss_nodes){0};
     if (!lt_dtype_is_float(output->dtype))
         lt_graph_fail(graph, LT_ERROR_DATA, "the output is %s, which has no gradient", lt_dtype_text(output->dtype));
-    lt_node *x = lt_cast(graph, output, LT_F32);
-    lt_node *wanted = loss == LT_LOSS_OUTPUT ? x : lt_cast(graph, target, LT_F32);
-    if (!x || !wanted || graph->error.status != LT_OK)
+    lt_node *x = lt_widened(graph, output);
+    if (!x || (!target && loss != LT_LOSS_OUTPUT) || graph->error.status != LT_OK)
         return (lt_loss_nodes){0};
-    lt_loss_nodes nodes = loss == LT_LOSS_OUTPUT
-                              ? mean_of(graph, x, lt_filled(graph, LT_F32, &x->shape, 1), count_of(graph, &x->shape))
-                              : against_target(graph, loss, x, wanted);
+    lt_loss_nodes nodes = loss == LT_LOSS_OUTPUT ? mean_of(graph, x, lt_filled(graph, x->dtype, &x->shape, 1),
+                                                           count_of(graph, x->dtype, &x->shape))
+                                                 : against_target(graph, loss, x, target);
+    nodes.value = lt_cast(graph, nodes.value, LT_F32);
     nodes.gradient = lt_cast(graph, nodes.gradient, output->dtype);
     return nodes;
 }

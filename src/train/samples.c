@@ -12,6 +12,12 @@ uint64_t lt_mix(uint64_t seed, uint64_t number) {
     return scramble(scramble(seed) + (number + 1) * UINT64_C(0x9e3779b97f4a7c15));
 }
 
+uint64_t lt_hash_text(uint64_t seed, const char *text) {
+    for (; *text; text++)
+        seed = lt_mix(seed, (unsigned char)*text);
+    return lt_mix(seed, 0);
+}
+
 int64_t lt_batches_in_epoch(const lt_sampler *sampler) {
     return sampler->drop_last ? sampler->samples / sampler->batch : lt_ceil_div(sampler->samples, sampler->batch);
 }

@@ -14,6 +14,7 @@ typedef struct lt_sampler {
 
 /* A hash of two numbers, to derive one seed from another. */
 uint64_t lt_mix(uint64_t seed, uint64_t number);
+uint64_t lt_hash_text(uint64_t seed, const char *text);
 
 int64_t lt_batches_in_epoch(const lt_sampler *sampler);
 

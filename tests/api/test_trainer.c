@@ -348,6 +348,10 @@ static void wrong_calls_are_explained(void **state) {
     assert_fails(f, lt_trainer_backward(trainer, &ticket, NULL, e), LT_ERROR_USAGE, "ticket");
     assert_fails(f, lt_trainer_save(trainer, f->path, e), LT_ERROR_USAGE, "would replace the model");
     assert_ok(f, lt_trainer_freeze(trainer, bias, true, e));
+    int spare = lt_trainer_find_weight(trainer, "spare");
+    assert_true(lt_trainer_weight(trainer, spare)->in_doubt && !lt_trainer_weight(trainer, weight)->in_doubt);
+    assert_fails(f, lt_trainer_forward(trainer, NULL, &ticket, e), LT_ERROR_DATA, "whether 'spare' is a parameter");
+    assert_ok(f, lt_trainer_freeze(trainer, spare, false, e));
     assert_fails(f, lt_trainer_write_weight(trainer, bias, b, WIDTH, e), LT_ERROR_USAGE, "is frozen");
 
     assert_ok(f, lt_trainer_forward(trainer, NULL, &ticket, e));

@@ -56,8 +56,9 @@ static lt_onnx *open_original(scratch_file *f, paths *p, const float *old) {
     close_message(&w);
     put_node(&w, "Identity", "raw", "tied");
     put_node(&w, "Identity", "external", "tied_external");
-    put_node(&w, "Identity", "raw", "val_1");
-    put_node(&w, "Sum", "x raw external typed half tied tied_external val_1", "sum");
+    put_node(&w, "Identity", "raw", "ratio");
+    put_node(&w, "Sum", "x raw external typed half tied tied_external", "all");
+    put_node(&w, "Dropout", "all ratio", "sum");
     open_node(&w, "If", "choice", "y");
     put_branch(&w, "then_branch", p->weights);
     put_branch(&w, "else_branch", p->weights);
@@ -82,7 +83,7 @@ static void assert_saved(scratch_file *f, const char *path, const lt_stored *val
     if (lt_onnx_open(&f->heap, path, &model, &f->error) != LT_OK)
         fail_msg("%s", f->error.message);
     assert_int_equal(model->file_count, files);
-    assert_int_equal(model->graph.node_count, 2);
+    assert_int_equal(model->graph.node_count, 3);
     assert_int_equal(lt_onnx_parameters(model, &zone, &parameters, NULL), LT_OK);
     assert_int_equal(parameters.count, PARAMETERS);
     for (int i = 0; i < PARAMETERS; i++) {
@@ -93,7 +94,7 @@ static void assert_saved(scratch_file *f, const char *path, const lt_stored *val
     }
     assert_holds(&parameters.items[PARAMETERS].tensor, old);
     for (int i = 0; i < 2; i++) {
-        const lt_onnx_graph *branch = model->graph.nodes[1].attributes.items[i].data;
+        const lt_onnx_graph *branch = model->graph.nodes[2].attributes.items[i].data;
         lt_stored inner;
         assert_true(lt_onnx_stored(&branch->initializers[0], &inner));
         assert_holds(&inner, old);

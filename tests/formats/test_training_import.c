@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "formats/onnx/fields.h"
 #include "formats/training.h"
 #include "support/naive.h"
 #include "support/onnx_writer.h"
@@ -113,28 +114,41 @@ import m = start(* state, & w);
     assert_int_equal(m.parameters.count, LT_COUNT(expected));
     for (int i = 0; i < LT_COUNT(expected); i++) {
         assert_string_equal(m.parameters.items[i].tensor.name, expected[i]);
-        assert_int_equal(m.parameters.items[i].statistic, i >= 2);
+        assert_int_equal(m.parameters.items[i].role, i >= 2 ? LT_ROLE_STATISTIC : LT_ROLE_WEIGHT);
         assert_int_equal(m.parameters.items[i].moves, i >= 3);
     }
-    assert_null(m.parameters.warning);
+    assert_null(m.parameters.lost);
     end(&m);
 }
 
-static void folded_models_get_a_warning(void **state) {
-    static const char *const cases[][5] = {
-        {"Conv", "onnx::Conv_81", "x onnx::Conv_81", "a", "BatchNorm folded"},
-        {"Conv", "conv.weight", "x conv.weight", "getitem_3", "BatchNorm folded"},
-        {"MatMul", "onnx::MatMul_9", "x onnx::MatMul_9", "a", "renamed"},
-        {"MatMul", "val_4", "x val_4", "a", "renamed"},
+static void roles_depend_on_the_writer_the_name_and_the_reader(void **state) {
+    static const struct {
+        const char *producer, *type, *name, *inputs;
+        lt_role role;
+    } cases[] = {
+        {"pytorch", "Conv", "onnx::Conv_81", "x onnx::Conv_81", LT_ROLE_FOLDED},
+        {"pytorch", "Conv", "497", "x 497", LT_ROLE_FOLDED},
+        {"pytorch", "MatMul", "val_4", "x val_4", LT_ROLE_FOLDED},
+        {"pytorch", "Conv", "blur", "x blur", LT_ROLE_IN_DOUBT},
+        {"pytorch", "Mul", "norm.weight", "x norm.weight", LT_ROLE_WEIGHT},
+        {"other", "Conv", "kernel", "x kernel", LT_ROLE_WEIGHT},
+        {"other", "MatMul", "const_fold_opt__3", "x const_fold_opt__3", LT_ROLE_WEIGHT},
+        {"other", "Add", "const_fold_opt__3", "x const_fold_opt__3", LT_ROLE_IN_DOUBT},
+        {"other", "Sub", "mean", "x mean", LT_ROLE_IN_DOUBT},
+        {"other", "Add", "head_bias", "x head_bias", LT_ROLE_WEIGHT},
+        {"lowtide", "Add", "val_4", "x val_4", LT_ROLE_WEIGHT},
+        {"lowtide", "Sub", "running_mean", "x running_mean", LT_ROLE_WEIGHT},
     };
     for (int i = 0; i < LT_COUNT(cases); i++) {
-        onnx_writer w = start_graph(DIMS(1, 1, 1));
-        put_weight(&w, cases[i][1], DIMS(1, 1, 1));
-        put_node(&w, cases[i][0], cases[i][2], cases[i][3]);
-        put_node(&w, "Relu", cases[i][3], "y");
+        onnx_writer w = start_graph(DIMS(1, 2, 1));
+        put_weight(&w, cases[i].name, DIMS(1, 2, 1));
+        put_node(&w, cases[i].type, cases[i].inputs, "y");
+        close_message(&w);
+        put_text(&w, MODEL_PRODUCER, cases[i].producer);
+        open_message(&w, 100); /* a field that nothing reads, which finishing the model closes in place of the graph */
 import m = start(* state, & w);
         assert_int_equal(m.parameters.count, 1);
-        assert_true(strstr(m.parameters.warning, cases[i][4]) && strstr(m.parameters.warning, "TRAINING"));
+        assert_int_equal(m.parameters.items[0].role, cases[i].role);
         end(&m);
     }
 }
@@ -185,7 +199,8 @@ import m = start(* state, & w);
         assert_int_equal(lower(&m, DIMS(2, 1), ""), LT_OK);
         assert_is(&m, m.forward.outputs[0], REALS(-10, -4));
         const int mean = find(&m, "mean");
-        assert_true(m.parameters.items[mean].statistic && !m.parameters.items[mean].moves && !m.forward.moved[mean]);
+        assert_true(m.parameters.items[mean].role == LT_ROLE_STATISTIC && !m.parameters.items[mean].moves &&
+                    !m.forward.moved[mean]);
         end(&m);
     }
 }
@@ -279,7 +294,7 @@ import m = start(f, & w);
 static void another_batch_size_works_if_the_graph_allows_it(void **state) {
     assert_int_equal(lower_reshape_for_one_sample(*state, DIMS(-1, 6)), LT_OK);
     assert_file_refused(*state, lower_reshape_for_one_sample(*state, DIMS(2, 6)), "exported for batches of 2");
-    assert_file_refused(*state, lower_reshape_for_one_sample(*state, DIMS(2, -1)), "'y' would have 2 samples");
+    assert_file_refused(*state, lower_reshape_for_one_sample(*state, DIMS(2, -1)), "does not follow the batch");
 }
 
 static void every_allocation_may_fail(void **state) {
@@ -302,7 +317,7 @@ import m = start(f, & w);
 int main(void) {
     const struct CMUnitTest tests[] = {
         file_test(parameters_are_told_from_other_constants),
-        file_test(folded_models_get_a_warning),
+        file_test(roles_depend_on_the_writer_the_name_and_the_reader),
         file_test(each_tied_name_is_a_weight_of_its_own),
         file_test(a_shared_batch_norm_moves_its_statistics_once_for_each_call),
         file_test(a_frozen_batch_norm_keeps_its_statistics),

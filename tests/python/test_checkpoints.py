@@ -84,7 +84,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(lowtide, checkpoint):
     before = checkpoint.read_bytes()
     limit = (len(before) // 2,) * 2
     result = course.train("--steps", 4, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
-    result.assert_refused(1, "cannot write", "holds step 2")
+    result.assert_refused(1, str(checkpoint), "limit")
     assert checkpoint.read_bytes() == before
     assert list(checkpoint.parent.iterdir()) == [checkpoint]
 

@@ -206,6 +206,24 @@ def test_a_gradient_that_overflows_is_computed_again(lowtide, options):
     np.testing.assert_allclose(*losses, rtol=1e-3)
 
 
+def test_a_step_is_exact_where_a_gradient_overflows_long_after_the_scale_was_found(lowtide):
+    """The fourth batch has wild targets. Their gradient overflows only in the first layer."""
+    sizes = {"a": 1 / 30, "b": 30, "c": 1, "d": 1}
+    weights = {name: noise(256, 256, seed=ord(name), scale=size / 16) for name, size in sizes.items()}
+    flow = ["x", *"123", "y"]
+    nodes = [make_node("MatMul", [flow[i], name], [flow[i + 1]]) for i, name in enumerate(weights)]
+    target = noise(32, 256, seed=1)
+    target[24:] *= 100
+    model = make_model(nodes, {"x": [8, 256]}, ["y"], weights)
+    course = Course(lowtide, model, noise(32, 256), target, "--lr", 0.003, "--budget", "min")
+
+    def fourth_change(*options):
+        before, after = (course.weights("--steps", steps, *options) for steps in (3, 4))
+        return {name: after[name] - before[name] for name in after}
+
+    assert_alike(fourth_change("--precision", "fp16"), fourth_change(), 0.01)
+
+
 def test_no_weight_changes_until_the_scale_is_found(lowtide):
     """The gradient grows on its way back, so it overflows when the last layers have theirs."""
     sizes = {"a": 1e-4, "b": 1e4, "c": 1, "d": 1, "e": 1, "f": 1}
@@ -263,7 +281,7 @@ def test_a_checkpoint_keeps_the_scale_of_the_loss(lowtide):
         np.testing.assert_array_equal(resumed[name], weight)
     with safe_open(checkpoint, "np") as file:
         assert int(file.metadata()["loss_scale_exponent"]) < 16
-        assert file.metadata()["loss_scale_steps"] == "2"
+        assert file.metadata()["loss_scale_steps"] == "3"
 
 
 @pytest.mark.parametrize("precision", ERRORS)

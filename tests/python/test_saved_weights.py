@@ -38,7 +38,9 @@ def assert_one_step_taken(weights):
 
 def train(lowtide, model, saved):
     options = ("--target", lowtide.save(TARGET), "--loss", "mse", "--optimizer", "sgd", "--lr", RATE, "--batch", 2)
-    result = lowtide.call("train", *lowtide.arguments(model, X), *options, "--steps", 1, "--save", saved)
+    result = lowtide.call(
+        "train", *lowtide.arguments(model, X), *options, "--steps", 1, "--unfreeze", "*", "--save", saved
+    )
     assert result.status == 0, result.stderr
 
 

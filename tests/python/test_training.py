@@ -228,17 +228,7 @@ def test_tables_and_profiles(lowtide):
     assert sum(stage["seconds"] for stage in result.report["stages"]) > 0
 
 
-# ---- Warnings and refusals ----
-
-
-def test_folded_batch_norm_gets_a_warning(lowtide):
-    weights = {"onnx::Conv_12": noise(3, 2, 1, 1), "onnx::Conv_13": noise(3)}
-    model = make_model([make_node("Conv", ["x", *weights], ["y"])], {"x": [2, 2, 4, 4]}, ["y"], weights)
-    result = Course(lowtide, model, noise(2, 2, 4, 4), noise(2, 3, 4, 4)).train()
-    assert result.status == 0
-    assert "BatchNorm folded" in result.stderr
-    assert "TrainingMode.TRAINING" in result.stderr
-    assert Course(lowtide, perceptron(), X, Y).train().stderr == ""
+# ---- Refusals ----
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,23 @@
 #ifndef LT_FORMATS_ONNX_FIELDS_H
 #define LT_FORMATS_ONNX_FIELDS_H
 
-enum { MODEL_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
+enum {
+    MODEL_VERSION = 1,
+    MODEL_PRODUCER = 2,
+    MODEL_GRAPH = 7,
+    MODEL_OPSET = 8,
+    MODEL_METADATA = 14,
+    MODEL_FUNCTION = 25
+};
 enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
-enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_SPARSE = 15 };
+enum {
+    GRAPH_NODE = 1,
+    GRAPH_INITIALIZER = 5,
+    GRAPH_INPUT = 11,
+    GRAPH_OUTPUT = 12,
+    GRAPH_SPARSE = 15,
+    GRAPH_METADATA = 16
+};
 enum {
     FUNCTION_NAME = 1,
     FUNCTION_INPUT = 4,
@@ -22,7 +36,8 @@ enum {
     NODE_TYPE = 4,
     NODE_ATTRIBUTE = 5,
     NODE_DOMAIN = 7,
-    NODE_OVERLOAD = 8
+    NODE_OVERLOAD = 8,
+    NODE_METADATA = 9
 };
 
 /* The value of an attribute is in the field whose number is its type plus 1. */

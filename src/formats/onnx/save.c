@@ -49,9 +49,10 @@ typedef struct saver {
     const lt_onnx *model;
     const lt_parameters *parameters;
     const lt_stored *values;
+    lt_zone zone;
     lt_proto proto;
     lt_sink out, data;
-    const char *data_name; /* NULL while all goes into the model's own file */
+    char *data_path; /* NULL while all goes into the model's own file */
     lt_file *file, *data_file;
     int depth;
     int external; /* where the search for an external tensor starts */
@@ -108,13 +109,13 @@ static void copy(saver *s, int64_t at, int64_t end) {
 static void put_elements(saver *s, const lt_stored *tensor, lt_dtype dtype) {
     static const char padding[DATA_ALIGNMENT];
     int64_t bytes = lt_shape_elements(&tensor->shape) * lt_dtype_bytes(dtype);
-    if (!s->data_name || bytes < INLINE_BYTES) {
+    if (!s->data_path || bytes < INLINE_BYTES) {
         put_length(&s->out, TENSOR_RAW, bytes);
         lt_sink_tensor(&s->out, tensor, dtype);
         return;
     }
     int64_t offset = lt_round_up(s->data.bytes, DATA_ALIGNMENT);
-    put_entry(&s->out, "location", s->data_name);
+    put_entry(&s->out, "location", lt_path_name(s->data_path));
     put_decimal_entry(&s->out, "offset", offset);
     put_decimal_entry(&s->out, "length", bytes);
     put_integer(&s->out, TENSOR_LOCATION, LOCATION_EXTERNAL);
@@ -257,67 +258,72 @@ static void put_model(saver *s, lt_sink out, lt_sink data) {
     put_fields(s, (message){MODEL, {0, lt_file_size(s->proto.file)}, -1});
 }
 
-static lt_status create(const saver *s, lt_zone *zone, const char *path, int64_t bytes, lt_file **file,
-                        lt_error *error) {
+static lt_status create(saver *s, const char *path, int64_t bytes, lt_file **file, lt_error *error) {
     for (int i = 0; i < s->model->file_count; i++)
         if (lt_file_is_at(s->model->files[i], path))
             return lt_fail(error, LT_ERROR_USAGE, "%s: saving there would replace a file of the model", path);
-    LT_TRY(lt_file_create(zone, path, file, error));
+    LT_TRY(lt_file_create(&s->zone, path, file, error));
     return lt_file_reserve(*file, bytes, error);
 }
 
-/* Counts the bytes, and creates one file or two. */
-static lt_status create_files(saver *s, lt_zone *zone, const char *path, int64_t limit_bytes, lt_error *error) {
+/* Counts the bytes in the two sinks, and decides whether the model needs a second file. */
+static lt_status measure(saver *s, const char *path, int64_t limit_bytes, lt_error *error) {
     put_model(s, (lt_sink){0}, (lt_sink){0});
     LT_TRY(lt_proto_status(&s->proto, error));
     if (s->out.bytes <= limit_bytes)
-        return create(s, zone, path, s->out.bytes, &s->file, error);
+        return LT_OK;
 
     size_t size = strlen(path) + sizeof DATA_SUFFIX;
-    char *data_path = LT_NEW(zone, char, (int64_t)size);
-    if (!data_path)
+    s->data_path = LT_NEW(&s->zone, char, (int64_t)size);
+    if (!s->data_path)
         return lt_out_of_memory(error);
-    (void)snprintf(data_path, size, "%s" DATA_SUFFIX, path);
-    s->data_name = lt_path_name(data_path);
+    (void)snprintf(s->data_path, size, "%s" DATA_SUFFIX, path);
     put_model(s, (lt_sink){0}, (lt_sink){0});
     if (s->out.bytes > limit_bytes)
         return lt_fail(error, LT_ERROR_DATA, "%s: the model is too large for protobuf even without its weights", path);
-    LT_TRY(create(s, zone, path, s->out.bytes, &s->file, error));
-    return create(s, zone, data_path, s->data.bytes, &s->data_file, error);
+    return LT_OK;
 }
 
-static lt_status write_files(saver *s, lt_buffer buffer, lt_error *error) {
+static lt_status write_files(saver *s, const char *path, lt_buffer buffer, lt_error *error) {
+    LT_TRY(create(s, path, s->out.bytes, &s->file, error));
+    if (s->data_path)
+        LT_TRY(create(s, s->data_path, s->data.bytes, &s->data_file, error));
     put_model(s, (lt_sink){.file = s->file, .buffer = buffer, .error = error},
               (lt_sink){.file = s->data_file, .buffer = buffer, .error = error});
     LT_TRY(lt_sink_flush(&s->out));
     LT_TRY(s->data.status);
     LT_TRY(lt_proto_status(&s->proto, error));
-    lt_file *files[] = {s->data_file, s->file};
-    for (int i = s->data_file ? 0 : 1; i < LT_COUNT(files); i++) {
-        LT_TRY(lt_file_sync(files[i], error));
-        LT_TRY(lt_file_stage(files[i], error));
-    }
-    if (s->data_file)
-        LT_TRY(lt_file_commit(s->data_file, error));
-    return lt_file_commit(s->file, error);
+    return s->data_file ? lt_files_commit((lt_file *[]){s->data_file, s->file}, 2, error)
+                        : lt_file_commit(s->file, error);
+}
+
+static saver start(const lt_onnx *model, const lt_parameters *parameters, const lt_stored *values) {
+    return (saver){.model = model,
+                   .parameters = parameters,
+                   .values = values,
+                   .zone.heap = model->zone.heap,
+                   .proto.file = model->files[0]};
+}
+
+lt_status lt_onnx_saved_bytes(const lt_onnx *model, const lt_parameters *parameters, const lt_stored *values,
+                              const char *path, int64_t bytes[LT_MOST_SAVED_FILES], lt_error *error) {
+    saver s = start(model, parameters, values);
+    lt_status status = measure(&s, path, INT32_MAX, error);
+    bytes[0] = s.out.bytes;
+    bytes[1] = s.data.bytes;
+    lt_zone_release(&s.zone);
+    return status;
 }
 
 lt_status lt_onnx_save_within(const lt_onnx *model, const lt_parameters *parameters, const lt_stored *values,
                               const char *path, lt_buffer buffer, int64_t limit_bytes, lt_error *error) {
-    lt_zone zone = {.heap = model->zone.heap};
-    saver *s = LT_NEW(&zone, saver, 1);
-    if (!s)
-        return lt_out_of_memory(error);
-    s->model = model;
-    s->parameters = parameters;
-    s->values = values;
-    s->proto.file = model->files[0];
-    lt_status status = create_files(s, &zone, path, limit_bytes, error);
+    saver s = start(model, parameters, values);
+    lt_status status = measure(&s, path, limit_bytes, error);
     if (status == LT_OK)
-        status = write_files(s, buffer, error);
-    lt_file_close(s->file);
-    lt_file_close(s->data_file);
-    lt_zone_release(&zone);
+        status = write_files(&s, path, buffer, error);
+    lt_file_close(s.file);
+    lt_file_close(s.data_file);
+    lt_zone_release(&s.zone);
     return status;
 }
 
