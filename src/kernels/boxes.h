@@ -20,7 +20,7 @@ typedef struct lt_box_batch {
 /* One row or column of a feature map that a bin reads. */
 typedef struct lt_bin_tap {
     int64_t offset; /* bytes */
-    float weight;
+    double weight;
 } lt_bin_tap;
 
 /* A bin reads every pair of a row and a column, with the product of their weights. */
@@ -36,12 +36,15 @@ typedef struct lt_box_kernels {
     bool (*overlaps_any)(const lt_box *box, const lt_box_batch *batches, int64_t count, float limit);
 
     /* A bin without taps gives zeros. */
-    void (*pool_bin)(const lt_bin *bin, float *out);
+    void (*pool_bin)(const lt_bin *bin, void *out);
 
     /* The transpose of a sum: adds the bin's gradient to its taps in `features`, which stands for the bin's own. */
-    void (*spread_bin)(const lt_bin *bin, const float *gradient, char *features);
+    void (*spread_bin)(const lt_bin *bin, const void *gradient, char *features);
 } lt_box_kernels;
 
 LT_DECLARE_TABLES(lt_box_kernels, lt_box_table);
+
+/* The two kernels for bins, on float64 in place of float32. */
+extern const lt_box_kernels lt_double_bin_kernels;
 
 #endif

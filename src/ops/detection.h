@@ -1,4 +1,4 @@
-/* The primitives of object detectors, in float32. */
+/* The primitives of object detectors. Suppression takes float32, and RoI align float64 too. */
 #ifndef LT_OPS_DETECTION_H
 #define LT_OPS_DETECTION_H
 

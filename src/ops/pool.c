@@ -23,11 +23,11 @@ static bool is_valid(const lt_window *window) {
 static lt_status pool_infer(lt_node *node, lt_error *error) {
     const lt_pool_attrs *attrs = node->attrs;
     const lt_node *x = node->inputs[0];
-    bool picks_bytes = lt_dtype_is_byte(x->dtype) && attrs->pooling == LT_POOL_MAX;
-    if (!(lt_dtype_widens(x->dtype) || picks_bytes) || x->shape.rank == 0)
-        return lt_fail(error, LT_ERROR_DATA, "pooling takes a float32 array, not %s %s", lt_dtype_text(x->dtype),
+    bool keeps_type = x->dtype == LT_F64 || (lt_dtype_is_byte(x->dtype) && attrs->pooling == LT_POOL_MAX);
+    if (!(lt_dtype_widens(x->dtype) || keeps_type) || x->shape.rank == 0)
+        return lt_fail(error, LT_ERROR_DATA, "pooling takes a floating-point array, not %s %s", lt_dtype_text(x->dtype),
                        lt_shape_text(&x->shape).text);
-    node->dtype = picks_bytes ? x->dtype : LT_F32;
+    node->dtype = keeps_type ? x->dtype : LT_F32;
     node->shape = x->shape;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         const lt_window *window = &attrs->axes[axis];
@@ -61,7 +61,7 @@ static void pool_needs(const lt_node *node, const lt_region *region, int input, 
 
 /* A mean's divisor is a product over the axes, so each axis can apply its own share. */
 static void find_taps(const lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,
-                      lt_taps *taps, float *weights) {
+                      lt_taps *taps, lt_weights weights) {
     (void)filter;
     const lt_pool_attrs *attrs = node->attrs;
     const lt_window window = attrs->axes[axis];
@@ -73,7 +73,7 @@ static void find_taps(const lt_separable *filter, const lt_node *node, int axis,
             divisor = taps[i].count;
         else if (attrs->pooling == LT_POOL_MEAN_PADDED)
             divisor = lt_window_taps(&window, start, -window.pad_before, size + window.pad_after).count;
-        weights[i] = divisor > 1 ? 1 / (float)divisor : 1;
+        lt_set_weight(weights, i, divisor > 1 ? 1 / (double)divisor : 1);
     }
 }
 
@@ -159,7 +159,7 @@ int64_t lt_covered_elements(const lt_pool_attrs *attrs, const lt_region *windows
 
 /* The padded input, and the same after one axis. */
 static int64_t pool_temporaries(const lt_node *node, const lt_region *region) {
-    return 2 * LT_FLOAT_BYTES * lt_covered_elements(node->attrs, region);
+    return 2 * lt_max(LT_FLOAT_BYTES, lt_dtype_bytes(node->dtype)) * lt_covered_elements(node->attrs, region);
 }
 
 static const lt_replay pool_replay = {lt_describe_pool, pool_temporaries};

@@ -1,4 +1,4 @@
-/* Pooling in float32, with a window along any axes. A maximum of 8-bit integers keeps their type. */
+/* Pooling in float32 or float64, with a window along any axes. A maximum of 8-bit integers keeps their type. */
 #ifndef LT_OPS_POOL_H
 #define LT_OPS_POOL_H
 

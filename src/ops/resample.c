@@ -86,26 +86,26 @@ static double filter_weight(const lt_resample_attrs *attrs, double distance) {
 }
 
 /* An edge takes the weights of the taps beyond it, unless these are excluded. */
-static void weigh(const sampler *axis, double position, int64_t first, int64_t last, lt_taps taps, float *weights) {
+static void weigh(const sampler *axis, double position, int64_t first, int64_t last, lt_taps taps, lt_weights weights) {
     double total = 0, before = 0, after = 0;
     for (int64_t index = first; index <= last; index++) {
         double weight = filter_weight(axis->attrs, ((double)index - position) / axis->widen);
         int64_t tap = index - taps.first;
         if (tap >= 0 && tap < taps.count)
-            weights[tap] = (float)weight;
+            lt_set_weight(weights, tap, weight);
         else if (axis->attrs->exclude_outside)
             continue;
         else
             *(tap < 0 ? &before : &after) += weight;
         total += weight;
     }
-    weights[0] += (float)before;
-    weights[taps.count - 1] += (float)after;
+    lt_set_weight(weights, 0, lt_weight_at(weights, 0) + before);
+    lt_set_weight(weights, taps.count - 1, lt_weight_at(weights, taps.count - 1) + after);
     for (int64_t tap = 0; tap < taps.count; tap++)
-        weights[tap] = total != 0 ? (float)(weights[tap] / total) : 1 / (float)taps.count;
+        lt_set_weight(weights, tap, total != 0 ? lt_weight_at(weights, tap) / total : 1 / (double)taps.count);
 }
 
-static lt_taps taps_anywhere(const sampler *axis, double position, float *weights) {
+static lt_taps taps_anywhere(const sampler *axis, double position, lt_weights weights) {
     if (axis->attrs->extrapolates && (position < 0 || position > (double)(axis->size - 1)))
         return (lt_taps){0, 0};
     position = within_reach(axis, position);
@@ -113,7 +113,7 @@ static lt_taps taps_anywhere(const sampler *axis, double position, float *weight
     footprint(axis, position, &first, &last);
     lt_taps taps = {inside(axis, first), inside(axis, last) - inside(axis, first) + 1};
     if (taps.count == 1)
-        weights[0] = 1;
+        lt_set_weight(weights, 0, 1);
     else
         weigh(axis, position, first, last, taps, weights);
     return taps;
@@ -121,14 +121,14 @@ static lt_taps taps_anywhere(const sampler *axis, double position, float *weight
 
 /* A streamed row finds its taps anew, so nearest and linear take a short cut between the input's ends. */
 static void find_taps(const lt_separable *filter, const lt_node *node, int number, int64_t first, int64_t count,
-                      lt_taps *taps, float *weights) {
+                      lt_taps *taps, lt_weights weights) {
     (void)filter;
     const sampler axis = sampler_of(node, number);
 
     bool nearest = is_nearest(axis.attrs->filter);
     double end = axis.reach == 1 ? (double)(axis.size - 1) : 0;
     double threshold = nearest ? threshold_of(axis.attrs->filter) : 0;
-    for (int64_t i = 0, most = most_taps(&axis); i < count; i++, weights += most) {
+    for (int64_t i = 0, most = most_taps(&axis); i < count; i++, weights = lt_weights_from(weights, most)) {
         double position = position_of(&axis, first + i);
         if (position < 0 || position >= end) {
             taps[i] = taps_anywhere(&axis, position, weights);
@@ -138,11 +138,11 @@ static void find_taps(const lt_separable *filter, const lt_node *node, int numbe
         double fraction = position - (double)below;
         if (nearest) {
             taps[i] = (lt_taps){below + (fraction > threshold), 1};
-            weights[0] = 1;
+            lt_set_weight(weights, 0, 1);
         } else {
             taps[i] = (lt_taps){below, 1 + (fraction > 0)};
-            weights[0] = (float)(1 - fraction);
-            weights[1] = (float)fraction;
+            lt_set_weight(weights, 0, 1 - fraction);
+            lt_set_weight(weights, 1, fraction);
         }
     }
 }
@@ -166,8 +166,9 @@ static lt_status resample_infer(lt_node *node, lt_error *error) {
     const lt_node *x = node->inputs[0];
     if (x->shape.rank == 0)
         return lt_fail(error, LT_ERROR_DATA, "a scalar cannot be resampled");
-    if (!lt_dtype_widens(x->dtype) && !is_nearest(attrs->filter))
-        return lt_fail(error, LT_ERROR_DATA, "interpolation takes float32, not %s", lt_dtype_text(x->dtype));
+    if (!lt_dtype_is_float(x->dtype) && !is_nearest(attrs->filter))
+        return lt_fail(error, LT_ERROR_DATA, "interpolation takes a floating-point type, not %s",
+                       lt_dtype_text(x->dtype));
     node->dtype = lt_dtype_widens(x->dtype) ? LT_F32 : x->dtype;
     node->shape = x->shape;
     for (int axis = 0; axis < x->shape.rank; axis++) {

@@ -1,4 +1,4 @@
-/* Resizing along any axes. Nearest takes any type; the other filters take float32. */
+/* Resizing along any axes. Nearest takes any type; the other filters take floating-point types. */
 #ifndef LT_OPS_RESAMPLE_H
 #define LT_OPS_RESAMPLE_H
 

@@ -50,8 +50,10 @@ static lt_status roi_infer(lt_node *node, lt_error *error) {
     const lt_roi_align_attrs *attrs = node->attrs;
     const lt_node *features = node->inputs[FEATURES], *boxes = node->inputs[BOXES], *owners = node->inputs[OWNERS];
     const int64_t *dims = features->shape.dims;
-    if (features->dtype != LT_F32 || boxes->dtype != LT_F32 || owners->dtype != LT_I64)
-        return lt_fail(error, LT_ERROR_DATA, "RoI align takes float32 features and boxes, and int64 sample numbers");
+    if ((features->dtype != LT_F32 && features->dtype != LT_F64) || boxes->dtype != features->dtype ||
+        owners->dtype != LT_I64)
+        return lt_fail(error, LT_ERROR_DATA,
+                       "RoI align takes features and boxes in float32 or float64, and int64 sample numbers");
     if (features->shape.rank != 4 || dims[ROW] == 0 || dims[COLUMN] == 0)
         return lt_fail(error, LT_ERROR_DATA, "features of shape %s are not images",
                        lt_shape_text(&features->shape).text);
@@ -61,7 +63,7 @@ static lt_status roi_infer(lt_node *node, lt_error *error) {
     if (attrs->height < 1 || attrs->width < 1 || attrs->samples < 0 || attrs->samples > MOST_SAMPLES)
         return lt_fail(error, LT_ERROR_DATA,
                        "RoI align needs at least one bin, and from 0 to %d samples along each axis", MOST_SAMPLES);
-    node->dtype = LT_F32;
+    node->dtype = features->dtype;
     node->shape = (lt_shape){4, {boxes->shape.dims[0], attrs->height, attrs->width, dims[CHANNEL]}};
     return LT_OK;
 }
@@ -108,10 +110,9 @@ static bool roi_cost(const lt_node *node, const lt_machine *machine, const lt_sh
     return true;
 }
 
-static ruler ruler_of(const lt_roi_align_attrs *attrs, int axis, const float *box) {
+static ruler ruler_of(const lt_roi_align_attrs *attrs, int axis, const double *box) {
     double shift = attrs->half_pixel ? 0.5 : 0;
-    double start = (double)box[axis == ROW] * attrs->scale - shift,
-           end = (double)box[2 + (axis == ROW)] * attrs->scale - shift;
+    double start = box[axis == ROW] * attrs->scale - shift, end = box[2 + (axis == ROW)] * attrs->scale - shift;
     if (!(fabs(start) < FARTHEST && fabs(end) < FARTHEST))
         return (ruler){0};
     double bin_size = (attrs->half_pixel ? end - start : fmax(end - start, 1)) / (double)bin_count(attrs, axis);
@@ -122,10 +123,10 @@ static ruler ruler_of(const lt_roi_align_attrs *attrs, int axis, const float *bo
 static void add_tap(tap_list *list, int64_t merge_from, int64_t offset, double weight) {
     for (int64_t i = lt_max(list->count - 2, merge_from); i < list->count; i++)
         if (list->taps[i].offset == offset) {
-            list->taps[i].weight += (float)weight;
+            list->taps[i].weight += weight;
             return;
         }
-    list->taps[list->count++] = (lt_bin_tap){offset, (float)weight};
+    list->taps[list->count++] = (lt_bin_tap){offset, weight};
 }
 
 static void list_bin(const sampling *s, int axis, const ruler *r, int64_t bin, tap_list *list) {
@@ -155,7 +156,7 @@ static void list_bin(const sampling *s, int axis, const ruler *r, int64_t bin, t
         add_tap(list, merge_from, lt_view_offset(features, axis, 0), 0);
 }
 
-static tap_list list_taps(const sampling *s, int axis, const float *box, char *scratch) {
+static tap_list list_taps(const sampling *s, int axis, const double *box, char *scratch) {
     int64_t lo = s->bins->lo[axis], bins = s->bins->hi[axis] - lo;
     scratch += axis == COLUMN ? list_bytes(s->attrs, s->shape, ROW) : 0;
     tap_list list = {.first = (int64_t *)scratch, .taps = (lt_bin_tap *)((int64_t *)scratch + bins + 1)};
@@ -184,6 +185,16 @@ static int64_t owner_of(aligning *a, int64_t box) {
     return -1;
 }
 
+static void read_box(const lt_call *call, int64_t number, double *box) {
+    const void *given = lt_view_at(&call->inputs[BOXES], (int64_t[LT_MAX_RANK]){number});
+    for (int i = 0; i < 4; i++)
+        box[i] = call->node->dtype == LT_F64 ? ((const double *)given)[i] : ((const float *)given)[i];
+}
+
+static const lt_box_kernels *kernels_for(const lt_call *call) {
+    return call->node->dtype == LT_F64 ? &lt_double_bin_kernels : LT_TABLE_FOR(lt_box_table, call->machine->isa);
+}
+
 static void align_box(void *context, const int64_t *index, void *scratch) {
     aligning *a = context;
     const lt_call *call = a->call;
@@ -191,12 +202,13 @@ static void align_box(void *context, const int64_t *index, void *scratch) {
     int64_t owner = owner_of(a, index[BOX]);
     if (owner < 0)
         return;
-    const float *box = lt_view_at(&call->inputs[BOXES], (int64_t[LT_MAX_RANK]){index[BOX]});
+    double box[4];
+    read_box(call, index[BOX], box);
     sampling s = {attrs, &call->node->inputs[FEATURES]->shape, &call->inputs[FEATURES], &call->region};
     tap_list rows = list_taps(&s, ROW, box, scratch), columns = list_taps(&s, COLUMN, box, scratch);
 
     const lt_view *features = &call->inputs[FEATURES];
-    const lt_box_kernels *kernels = LT_TABLE_FOR(lt_box_table, call->machine->isa);
+    const lt_box_kernels *kernels = kernels_for(call);
     lt_shape extent = lt_region_extent(&call->region);
     lt_bin bin = {.channels = extent.dims[CHANNEL], .maximum = attrs->maximum};
     bin.features =
@@ -226,7 +238,7 @@ static const lt_roi_align_attrs *sampling_attrs(const lt_node *node) {
 
 static lt_status gradient_infer(lt_node *node, lt_error *error) {
     (void)error;
-    node->dtype = LT_F32;
+    node->dtype = node->inputs[BOXES]->dtype;
     node->shape = ((const lt_roi_gradient_attrs *)node->attrs)->features;
     return LT_OK;
 }
@@ -274,7 +286,8 @@ static void keep_taps_in(tap_list *list, const lt_call *call, const lt_region *p
 }
 
 static void spread_box(const lt_call *call, const lt_region *part, int64_t number, char *sample, char *scratch) {
-    const float *box = lt_view_at(&call->inputs[BOXES], (int64_t[LT_MAX_RANK]){number});
+    double box[4];
+    read_box(call, number, box);
     lt_region bins = lt_region_whole(&call->node->inputs[FEATURES]->shape);
     lt_view indices = {.rank = 4, .ring_axis = -1, .stride = {[ROW] = 1, [COLUMN] = 1}};
     sampling s = {sampling_attrs(call->node), &call->node->shape, &indices, &bins};
@@ -282,7 +295,7 @@ static void spread_box(const lt_call *call, const lt_region *part, int64_t numbe
     keep_taps_in(&rows, call, part, ROW);
     keep_taps_in(&columns, call, part, COLUMN);
 
-    const lt_box_kernels *kernels = LT_TABLE_FOR(lt_box_table, call->machine->isa);
+    const lt_box_kernels *kernels = kernels_for(call);
     lt_bin bin = {.channels = part->hi[CHANNEL] - part->lo[CHANNEL]};
     for (int64_t y = 0; y < bins.hi[ROW]; y++)
         for (int64_t x = 0; x < bins.hi[COLUMN] && rows.first[y] < rows.first[y + 1]; x++) {
@@ -328,7 +341,8 @@ static void describe_roi(const lt_node *node, lt_describer *to) {
 /* A dense operand, the boxes with their owners, and the result with whole images. */
 static int64_t roi_bytes(const lt_node *node, const lt_region *region, int64_t images) {
     int64_t result = images * node->shape.dims[1] * node->shape.dims[2] * (region->hi[3] - region->lo[3]);
-    return LT_FLOAT_BYTES * (lt_needed_elements(node, region, 0) + 2 * lt_needed_elements(node, region, 1) + result);
+    return lt_dtype_bytes(node->dtype) *
+           (lt_needed_elements(node, region, 0) + 2 * lt_needed_elements(node, region, 1) + result);
 }
 
 static int64_t roi_gradient_temporaries(const lt_node *node, const lt_region *region) {

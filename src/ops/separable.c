@@ -9,6 +9,7 @@
 
 #include "kernels/elements.h"
 #include "ops/rows.h"
+#include "ops/separable_double.h"
 
 #define LINE_FLOATS 4096
 #define STRIP_PIXELS 128 /* and four times as many where they are thin */
@@ -26,7 +27,7 @@ typedef struct layout {
     double seconds;
 } layout;
 
-static lt_separable_axis axis_of_filter(const lt_separable *filter, int axis) {
+lt_separable_axis lt_separable_axis_of(const lt_separable *filter, int axis) {
     return filter->axes[axis].taps ? filter->axes[axis] : (lt_separable_axis){1, 1, 1, 1};
 }
 
@@ -50,7 +51,7 @@ static layout layout_of(const lt_separable *filter, const lt_node *node, const l
                         const lt_shape *extent) {
     layout plan = {.has_channels = extent->rank > 1 && !filter->axes[extent->rank - 1].taps};
     plan.along = extent->rank - 1 - plan.has_channels;
-    plan.axis = axis_of_filter(filter, plan.along);
+    plan.axis = lt_separable_axis_of(filter, plan.along);
     int64_t channels = plan.has_channels ? extent->dims[plan.along + 1] : 1;
     bool thin = !plan.has_channels || node->shape.dims[plan.along + 1] <= THIN_PIXEL;
     int64_t longest = lt_min(extent->dims[plan.along], thin ? 4 * STRIP_PIXELS : STRIP_PIXELS);
@@ -67,7 +68,7 @@ static layout layout_of(const lt_separable *filter, const lt_node *node, const l
     }
     plan.weight_count = plan.strip * plan.axis.weight_count;
     for (int axis = 0; axis < plan.along; axis++)
-        plan.weight_count += axis_of_filter(filter, axis).weight_count;
+        plan.weight_count += lt_separable_axis_of(filter, axis).weight_count;
     int64_t floats = plan.line_floats + LT_LINE_SLACK + plan.weight_count;
     plan.thread_bytes = lt_round_up(plan.strip * (int64_t)sizeof(lt_taps), LT_ALIGNMENT) +
                         lt_round_up(floats * (int64_t)sizeof(float), LT_ALIGNMENT);
@@ -75,8 +76,17 @@ static layout layout_of(const lt_separable *filter, const lt_node *node, const l
     return plan;
 }
 
+/* Copies move elements of any type. */
+static bool computes_doubles(const lt_separable *filter, const lt_node *node) {
+    return node->dtype == LT_F64 && filter->combination != LT_TAPS_COPY;
+}
+
 void lt_separable_cost(const lt_separable *filter, const lt_node *node, const lt_machine *machine,
                        const lt_shape *extent, lt_cost *cost) {
+    if (computes_doubles(filter, node)) {
+        lt_separable_double_cost(filter, machine, extent, cost);
+        return;
+    }
     layout plan = layout_of(filter, node, machine, extent);
     cost->seconds = lt_call_seconds(machine, plan.seconds) + lt_cut_rows_seconds(&node->domain, extent);
     cost->scratch_bytes = lt_call_threads(machine, plan.seconds) * plan.thread_bytes;
@@ -102,15 +112,20 @@ typedef struct strip {
     const char *copied_from, *copied_to; /* the last row that was copied */
 } strip;
 
-static void find_taps(const job *work, int axis, int64_t first, int64_t count, lt_taps *taps, float *weights) {
-    if (work->filter->axes[axis].taps) {
-        work->filter->find_taps(work->filter, work->call->node, axis, first, count, taps, weights);
+void lt_separable_taps(const lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,
+                       lt_taps *taps, lt_weights weights) {
+    if (filter->axes[axis].taps) {
+        filter->find_taps(filter, node, axis, first, count, taps, weights);
         return;
     }
     for (int64_t i = 0; i < count; i++) {
         taps[i] = (lt_taps){first + i, 1};
-        weights[i] = 1;
+        lt_set_weight(weights, i, 1);
     }
+}
+
+static void find_taps(const job *work, int axis, int64_t first, int64_t count, lt_taps *taps, float *weights) {
+    lt_separable_taps(work->filter, work->call->node, axis, first, count, taps, (lt_weights){weights, false});
 }
 
 /* Where the strip's channels start in a view's row. */
@@ -301,7 +316,7 @@ static strip strip_in_scratch(const job *work, int thread) {
     float *next = self.weights + plan->strip * plan->axis.weight_count;
     for (int axis = 0; axis < plan->along; axis++) {
         self.row_weights[axis] = next;
-        next += axis_of_filter(work->filter, axis).weight_count;
+        next += lt_separable_axis_of(work->filter, axis).weight_count;
     }
     return self;
 }
@@ -323,6 +338,10 @@ static void run_part(void *context, const lt_region *part, int thread) {
 }
 
 void lt_separable_run(const lt_separable *filter, const lt_call *call) {
+    if (computes_doubles(filter, call->node)) {
+        lt_separable_double_run(filter, call);
+        return;
+    }
     lt_shape extent = lt_region_extent(&call->region);
     job work = {filter, call, LT_TABLE_FOR(lt_taps_kernels, call->machine->isa),
                 layout_of(filter, call->node, call->machine, &extent), lt_dtype_bytes(call->node->dtype)};
@@ -344,28 +363,38 @@ bool lt_separable_can_reorder(const lt_separable *filter, const lt_node *node, i
 
 #define MOST_TAPS 4096 /* of one output along one axis */
 
+/* The weights of an output's taps are spread over all the inputs that they span, with zeros between. */
+static int64_t table_width(const lt_separable_axis *axis) {
+    return axis->taps ? (axis->taps - 1) * axis->dilation + 1 : 0;
+}
+
 static void describe_axis(const lt_separable *filter, const lt_node *node, int axis, lt_describer *to) {
-    int64_t most = filter->axes[axis].taps;
+    const lt_separable_axis *along = &filter->axes[axis];
+    bool doubles = node->dtype == LT_F64;
     for (int64_t output = 0; output < node->shape.dims[axis]; output++) {
         lt_taps taps;
-        float weights[MOST_TAPS];
-        weights[0] = 1;
+        double room[MOST_TAPS];
+        lt_weights weights = {room, doubles};
+        lt_set_weight(weights, 0, 1);
         filter->find_taps(filter, node, axis, output, 1, &taps, weights);
-        for (int64_t tap = taps.count; tap < most; tap++)
-            weights[tap] = 0;
+        for (int64_t place = table_width(along) - 1; place >= 0; place--) {
+            int64_t tap = place / along->dilation;
+            bool is_tap = place % along->dilation == 0 && tap < taps.count;
+            lt_set_weight(weights, place, is_tap ? lt_weight_at(weights, tap) : 0);
+        }
         lt_describe_integer(to, "firsts", taps.first);
-        to->numbers(to, "weights", LT_F32, weights, most);
+        to->numbers(to, "weights", doubles ? LT_F64 : LT_F32, room, table_width(along));
     }
 }
 
 /* A filter that is too wide gets no tables, and the replayer refuses it. */
 void lt_describe_taps(const lt_separable *filter, const lt_node *node, lt_describer *to) {
     for (int axis = 0; axis < node->shape.rank; axis++)
-        if (filter->axes[axis].taps > MOST_TAPS)
+        if (table_width(&filter->axes[axis]) > MOST_TAPS)
             return;
     lt_describe_integer(to, "weighs", filter->combination == LT_TAPS_SUM);
     for (int axis = 0; axis < node->shape.rank; axis++) {
-        lt_describe_integer(to, "taps", filter->axes[axis].taps);
+        lt_describe_integer(to, "taps", table_width(&filter->axes[axis]));
         if (filter->axes[axis].taps)
             describe_axis(filter, node, axis, to);
     }

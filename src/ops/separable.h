@@ -19,6 +19,28 @@ typedef struct lt_separable_axis {
     double pace;          /* how far the taps move from one output to the next, on average */
 } lt_separable_axis;
 
+/* Where weights go. They are doubles for a float64 filter, and else the floats that the kernels take. */
+typedef struct lt_weights {
+    void *data;
+    bool doubles;
+} lt_weights;
+
+static inline double lt_weight_at(lt_weights weights, int64_t index) {
+    return weights.doubles ? ((const double *)weights.data)[index] : ((const float *)weights.data)[index];
+}
+
+static inline void lt_set_weight(lt_weights weights, int64_t index, double value) {
+    if (weights.doubles)
+        ((double *)weights.data)[index] = value;
+    else
+        ((float *)weights.data)[index] = (float)value;
+}
+
+static inline lt_weights lt_weights_from(lt_weights weights, int64_t index) {
+    weights.data = (char *)weights.data + index * (int64_t)(weights.doubles ? sizeof(double) : sizeof(float));
+    return weights;
+}
+
 typedef struct lt_separable {
     lt_combination combination;
     float empty; /* the result where some axis has no taps */
@@ -26,8 +48,15 @@ typedef struct lt_separable {
 
     /* The taps and weights of `count` outputs from `first`. Taps lie inside what the node needs for them. */
     void (*find_taps)(const struct lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,
-                      lt_taps *taps, float *weights);
+                      lt_taps *taps, lt_weights weights);
 } lt_separable;
+
+/* An axis that is left alone has one tap. */
+lt_separable_axis lt_separable_axis_of(const lt_separable *filter, int axis);
+
+/* The filter's find_taps, for any axis. */
+void lt_separable_taps(const lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,
+                       lt_taps *taps, lt_weights weights);
 
 void lt_separable_cost(const lt_separable *filter, const lt_node *node, const lt_machine *machine,
                        const lt_shape *extent, lt_cost *cost);

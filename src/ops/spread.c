@@ -24,7 +24,7 @@ static lt_node forward_node(const lt_node *const *spread) {
 static lt_status spread_infer(lt_node *node, lt_error *error) {
     (void)error;
     const lt_spread_attrs *attrs = node->attrs;
-    node->dtype = LT_F32;
+    node->dtype = node->inputs[0]->dtype == LT_F64 ? LT_F64 : LT_F32;
     node->shape = node->inputs[0]->shape;
     for (int axis = 0; axis < node->shape.rank; axis++)
         if (attrs->axes[axis].readers)
@@ -56,40 +56,51 @@ typedef struct transposed {
 typedef struct gathering {
     int64_t first, count, most;
     lt_taps *taps;
-    float *weights;
+    lt_weights weights;
 } gathering;
 
-/* Outputs come in order. One that skips an input, as a dilated window does, gets the weight 0. */
+/* Outputs come in order, and those that read one input are evenly spaced. */
 static void add_reader(const gathering *g, const lt_separable_axis *axis, int64_t output, lt_taps taps,
-                       const float *weights) {
+                       const double *weights) {
     int64_t tap = taps.first < g->first ? lt_ceil_div(g->first - taps.first, axis->dilation) : 0;
     for (int64_t i = taps.first + tap * axis->dilation - g->first; tap < taps.count && i < g->count;
          tap++, i += axis->dilation) {
         lt_taps *readers = &g->taps[i];
         if (readers->count == 0)
             readers->first = output;
-        while (readers->first + readers->count < output)
-            g->weights[i * g->most + readers->count++] = 0;
-        g->weights[i * g->most + readers->count++] = weights ? weights[axis->weight_count > 1 ? tap : 0] : 1;
+        double weight = weights ? weights[axis->weight_count > 1 ? tap : 0] : 1;
+        lt_set_weight(g->weights, i * g->most + readers->count++, weight);
     }
 }
 
+/* How far apart the outputs are that read one input. Dilated windows, whose pace is their stride, skip some. */
+static int64_t reader_spacing(const lt_separable_axis *axis) {
+    int64_t divisor = axis->dilation;
+    for (int64_t rest = (int64_t)axis->pace % divisor; rest > 0;) {
+        int64_t next = divisor % rest;
+        divisor = rest;
+        rest = next;
+    }
+    return axis->dilation / divisor;
+}
+
 static void find_taps(const lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,
-                      lt_taps *taps, float *weights) {
+                      lt_taps *taps, lt_weights weights) {
     const lt_spread_attrs *attrs = node->attrs;
     const transposed *self = (const transposed *)filter;
     const lt_separable_axis *along = &self->original.axes[axis];
     bool weighs = self->original.combination == LT_TAPS_SUM;
-    gathering g = {first, count, attrs->axes[axis].readers, taps, weights};
+    gathering g = {first, count, filter->axes[axis].weight_count, taps, weights};
     memset(taps, 0, (size_t)count * sizeof *taps);
 
     lt_taps readers = attrs->forward->find_readers(&self->forward, axis, first, first + count);
     int64_t end = readers.first + readers.count;
     for (int64_t output = readers.first, batch; output < end; output += batch) {
         lt_taps found[BATCH_OUTPUTS];
-        float found_weights[BATCH_WEIGHTS];
+        double found_weights[BATCH_WEIGHTS];
         batch = lt_min(end - output, lt_min(BATCH_OUTPUTS, BATCH_WEIGHTS / along->weight_count));
-        self->original.find_taps(&self->original, &self->forward, axis, output, batch, found, found_weights);
+        self->original.find_taps(&self->original, &self->forward, axis, output, batch, found,
+                                 (lt_weights){found_weights, true});
         for (int64_t i = 0; i < batch; i++)
             add_reader(&g, along, output + i, found[i], weighs ? found_weights + i * along->weight_count : NULL);
     }
@@ -101,10 +112,12 @@ static void transpose_filter(const lt_node *const *node, transposed *self) {
     self->original = attrs->forward->filter_of(&self->forward);
     self->filter = (lt_separable){LT_TAPS_SUM, .find_taps = find_taps};
     for (int axis = 0; axis < self->forward.shape.rank; axis++) {
-        int64_t readers = attrs->axes[axis].readers;
+        if (!attrs->axes[axis].readers)
+            continue;
+        int64_t spacing = reader_spacing(&self->original.axes[axis]);
+        int64_t taps = lt_ceil_div(attrs->axes[axis].readers, spacing);
         double pace = self->original.axes[axis].pace, outputs = (double)self->forward.shape.dims[axis];
-        if (readers)
-            self->filter.axes[axis] = (lt_separable_axis){readers, 1, readers, pace * outputs > 1 ? 1 / pace : outputs};
+        self->filter.axes[axis] = (lt_separable_axis){taps, spacing, taps, pace * outputs > 1 ? 1 / pace : outputs};
     }
 }
 
@@ -179,6 +192,6 @@ lt_node *lt_spread(lt_graph *graph, const lt_spreadable *forward, const lt_node 
         if (filter.axes[axis].taps)
             attrs.axes[axis] = (lt_spread_axis){x->shape.dims[axis], most_readers(forward, node, axis)};
     }
-    gradient = lt_cast(graph, gradient, LT_F32);
+    gradient = lt_cast(graph, gradient, x->dtype == LT_F64 ? LT_F64 : LT_F32);
     return lt_cast(graph, lt_graph_add(graph, &spread_op, &attrs, &gradient, 1), x->dtype);
 }

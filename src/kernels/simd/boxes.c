@@ -39,7 +39,7 @@ VEC_INLINE void pool_channels(const lt_bin *bin, float *out, int64_t first, int 
     for (const lt_bin_tap *row = bin->rows; row < bin->rows + bin->row_count; row++)
         for (const lt_bin_tap *column = bin->columns; column < bin->columns + bin->column_count; column++) {
             const float *pixel = (const float *)(bin->features + row->offset + column->offset) + first;
-            vec weight = vec_set(row->weight * column->weight);
+            vec weight = vec_set((float)(row->weight * column->weight));
             VEC_UNROLL
             for (int64_t i = 0; i < vectors; i++) {
                 vec value = vec_load_upto(pixel + i * VEC_LANES, lanes);
@@ -62,18 +62,19 @@ VEC_INLINE void pool_all_channels(const lt_bin *bin, float *out, bool maximum) {
         pool_channels(bin, out, first, 1, bin->channels - first, maximum);
 }
 
-static void pool_bin(const lt_bin *bin, float *out) {
+static void pool_bin(const lt_bin *bin, void *out) {
     if (bin->maximum && bin->row_count > 0 && bin->column_count > 0)
         pool_all_channels(bin, out, true);
     else
         pool_all_channels(bin, out, false);
 }
 
-static void spread_bin(const lt_bin *bin, const float *gradient, char *features) {
+static void spread_bin(const lt_bin *bin, const void *bin_gradient, char *features) {
+    const float *gradient = bin_gradient;
     for (const lt_bin_tap *row = bin->rows; row < bin->rows + bin->row_count; row++)
         for (const lt_bin_tap *column = bin->columns; column < bin->columns + bin->column_count; column++) {
             float *pixel = (float *)(features + row->offset + column->offset);
-            vec weight = vec_set(row->weight * column->weight);
+            vec weight = vec_set((float)(row->weight * column->weight));
             for (int64_t i = 0, left = bin->channels; left > 0; i += VEC_LANES, left -= VEC_LANES)
                 vec_store_upto(pixel + i,
                                vec_fma(weight, vec_load_upto(gradient + i, left), vec_load_upto(pixel + i, left)),

@@ -94,19 +94,19 @@ def max_pool_gradient(step: Step, x: Tensor, gradient: Tensor) -> Tensor:
 # ---- Resampling ----
 
 
-def _along_axis(x: Tensor, axis: int, firsts: Tensor, weights: Tensor | None) -> Tensor:
-    """A tap beyond `x` has the weight 0."""
+def _along_axis(x: Tensor, axis: int, firsts: Tensor, weights: Tensor | None, may_lack_taps: bool) -> Tensor:
+    """The table is padded with weights of 0. Their taps read the first one again, and so no NaN from further away."""
 
-    def tap(number: int) -> Tensor:
-        return x.index_select(axis, (firsts + number).clamp_(0, x.shape[axis] - 1))
+    def tap(indices: Tensor) -> Tensor:
+        return x.index_select(axis, indices.clamp(0, x.shape[axis] - 1))
 
     if weights is None:
-        return tap(0)
-    factors = weights[(..., *(None,) * (x.dim() - axis - 1))].unbind(1)
-    total = tap(0).mul_(factors[0])
-    for number, factor in enumerate(factors[1:], 1):
-        total.addcmul_(tap(number), factor)
-    return total
+        return tap(firsts)
+    along_axis = (..., *(None,) * (x.dim() - axis - 1))
+    total = tap(firsts).mul_(weights[:, 0][along_axis])
+    for number, factor in enumerate(weights.unbind(1)[1:], 1):
+        total.addcmul_(tap(firsts.add(factor != 0, alpha=number)), factor[along_axis])
+    return total.masked_fill_(~weights.any(1)[along_axis], 0) if may_lack_taps else total
 
 
 def apply_taps(step: Step, x: Tensor) -> Tensor:
@@ -121,7 +121,7 @@ def apply_taps(step: Step, x: Tensor) -> Tensor:
             continue
         firsts = node.tables["firsts"].narrow(0, rows + span.start, len(span)) - step.need(0)[axis].start
         weights = node.tables["weights"].narrow(0, cells + span.start * taps, len(span) * taps).view(-1, taps)
-        x = _along_axis(x, axis, firsts, weights if node.one("weighs") else None)
+        x = _along_axis(x, axis, firsts, weights if node.one("weighs") else None, node.primitive == "spread")
         rows, cells = rows + node.shape[axis], cells + node.shape[axis] * taps
     return x
 
