@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/codecs.h"
+#include "ops/random.h"
 #include "passes/passes.h"
 #include "report/report.h"
 
@@ -369,12 +370,17 @@ lt_status lt_tour_finish_phase(lt_tour *tour, const lt_phase *phase, lt_error *e
     }
     for (int i = 0; i < phase->retired_count; i++)
         retire(tour, phase->retired[i]);
+    tour->session->finished_runs += phase->last && !tour->terms.dry;
     return extend_key(tour, "", 1, error); /* so that a phase without questions also changes it */
 }
 
 lt_status lt_tour_start(lt_tour *tour, lt_session *session, const lt_terms *terms, lt_error *error) {
     *tour = (lt_tour){.session = session, .terms = *terms, .zone = {.heap = &session->work}};
-    LT_TRY(reach_slot(tour, port_count(session), error));
+    int seed_slot = port_count(session);
+    LT_TRY(reach_slot(tour, seed_slot, error));
+    tour->seed = lt_random_key((int64_t)session->options.seed, (uint64_t)session->finished_runs, 0);
+    tour->slots[seed_slot].memory = &tour->seed;
+    tour->carried[seed_slot].in_memory = true;
     for (int i = 0; i < session->input_count; i++)
         tour->slots[i] = session->bindings[i].storage;
     return start_key(tour, error);

@@ -32,6 +32,7 @@ typedef struct lt_tour {
     bool lowering_failed;
     lt_model_sizes sizes;
 
+    uint64_t seed; /* of this run's random numbers */
     lt_storage *slots;
     lt_carried *carried; /* by slot too */
     int slot_count;

@@ -38,7 +38,7 @@ const lt_file *lt_onnx_file(const lt_onnx *model, int index);
 
 /* The newest opset that the model uses, and the newest that the operators are checked against. */
 int lt_onnx_opset(const lt_onnx *model);
-#define LT_ONNX_KNOWN_OPSET 26
+#define LT_ONNX_KNOWN_OPSET 29
 
 /* Layers are the nodes of the model's main graph; lt_node.layer indexes them. */
 int lt_onnx_layer_count(const lt_onnx *model);

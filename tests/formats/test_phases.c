@@ -103,7 +103,7 @@ static void independent_counts_share_a_phase(void **state) {
         put_node(&w, "NonZero", "x", "z");
         put_output(&w, "z");
         walk k = start_walk(*state, &w);
-        assert_int_equal(next_phase(&k), X_BYTES / 4); /* the mask made of "x", and no positions */
+        assert_int_equal(next_phase(&k), X_BYTES / 4 + 10); /* the masks made of both inputs, and no positions */
         if (answered)
             assert_int_equal(answer_all(&k, &(int64_t){3}), 2);
         next_phase(&k);
@@ -187,7 +187,7 @@ static void an_unanswered_condition_takes_both_branches(void **state) {
         open_subgraph(&w, "else_branch");
         put_output(&w, "x");
         walk k = start_walk(*state, &w);
-        assert_int_equal(next_phase(&k), 0);
+        assert_int_equal(next_phase(&k), 1); /* the condition */
         if (answer >= 0)
             answer_all(&k, &(bool){answer});
         next_phase(&k);

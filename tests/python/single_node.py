@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx.reference import ReferenceEvaluator
 from runner import make_model
 
@@ -40,6 +41,13 @@ class Node:
         expected = expected or ReferenceEvaluator(self.model).run(None, self.inputs)
         for got, want in zip(self.run(lowtide).outputs.values(), expected, strict=True):
             assert_close(got, np.asarray(want), tolerance)
+
+
+def run_in_onnx_runtime(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
 
 
 def assert_close(got, want, tolerance):

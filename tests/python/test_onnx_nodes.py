@@ -1,5 +1,6 @@
 """The onnx package's node tests, for every operator in docs/operators.md, which a C test keeps equal to the table."""
 
+import copy
 import functools
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from runner import ROOT
+from single_node import run_in_onnx_runtime
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 SUPPORTED = set(re.findall(r"^\| `(\w+)` \| \d", (ROOT / "docs/operators.md").read_text(), re.MULTILINE))
@@ -16,25 +18,21 @@ NPY_TYPES = {
     for name in "FLOAT DOUBLE FLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64".split()  # noqa: SIM905
 }
 
-# Cases that must be refused, and a word of the message.
-REFUSED = {
-    r"training_dropout(_default)?_mask": "training mode",
-    r"bernoulli.*expanded": "only training",
-}
+# The package's own, for every case.
+TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}
 
-# The reference transforms in float64, so what it finds to be 0 is 0; float32 sums of terms up to 127 are not.
-ABSOLUTE_TOLERANCE = {r"dft|stft": 3e-4}
+# These expect NumPy's random numbers. test_training_mode.py checks the values that lowtide draws.
+RANDOM = r"training_dropout(_default)?(_mask)?$|bernoulli"
 
-# Cases that are not run, and why.
-EXCLUDED = {
-    r"training_dropout(_default)?$": "expects NumPy's random numbers, where inference drops nothing",
-    r"qlinearmatmul_.D_int8": "expects a result to wrap around, where the specification saturates",
-    r"resize_downsample_scales_(linear|cubic)_align_corners": "expects a fractional output size, against the formula",
-}
+# These expect a result to wrap around, where the specification saturates.
+WRAPPING = r"qlinearmatmul_.D_int8"
 
+# ONNX Runtime judges the cases whose expected values are against the specification. Two resizes take a fractional
+# output size, against the formula. Two attentions mask before they cap, which onnx has corrected since.
+MISTAKEN = r"resize_downsample_scales_(linear|cubic)_align_corners|attention_.*qk_matmul_softcap$"
 
-def matching(table, name):
-    return next((value for pattern, value in table.items() if re.search(pattern, name)), None)
+# NumPy in float64 judges these, whose expected values hold 2e-7 of float32's rounding where the result is 0.
+NOISY = r"dft_inverse(_opset19)?$"
 
 
 def operators_of(graph):
@@ -66,23 +64,44 @@ def read_tensors(name, kind, declared):
 
 @pytest.mark.parametrize("name", node_models())
 def test_node(lowtide, name):
-    if reason := matching(EXCLUDED, name):
-        pytest.skip(reason)
     model = node_models()[name]
-    result = lowtide.run(model, read_tensors(name, "input", model.graph.input), "--threads", "1")
-    if word := matching(REFUSED, name):
-        result.assert_refused(3, word)
-        return
-    outputs = result.outputs
-    for output, expected in read_tensors(name, "output", model.graph.output).items():
-        # The package allows 1e-3 and 1e-7. But one float16 rounding is 5e-4, and Winograd's zeros are not exact.
-        rtol, atol = (
-            (4e-3, 1e-3) if expected.dtype == np.float16 else (1e-3, matching(ABSOLUTE_TOLERANCE, name) or 1e-6)
-        )
-        if expected.dtype.kind == "f":
-            np.testing.assert_allclose(outputs[output], expected, rtol=rtol, atol=atol, strict=True)
+    inputs, expected = read_tensors(name, "input", model.graph.input), read_tensors(name, "output", model.graph.output)
+    if re.search(MISTAKEN, name):
+        expected = dict(zip(expected, run_in_onnx_runtime(model, inputs), strict=True))
+    if re.search(NOISY, name):
+        signal = np.fft.ifft(inputs["x"].astype(np.float64) @ [1, 1j], axis=1)
+        expected = {"y": np.stack([signal.real, signal.imag], -1).astype(np.float32)}
+    outputs = lowtide.run(model, inputs, "--threads", "1").outputs
+    for output, want in expected.items():
+        got = outputs[output]
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        if re.search(WRAPPING, name):
+            wrapped = ((got == 127) & (want < 0)) | ((got == -128) & (want >= 0))
+            np.testing.assert_array_equal(got[~wrapped], want[~wrapped])
+        elif re.search(RANDOM, name):
+            assert np.isfinite(got).all()
+        elif want.dtype.kind == "f":
+            np.testing.assert_allclose(got, want, **TOLERANCE)
         else:
-            np.testing.assert_array_equal(outputs[output], expected, strict=True)
+            np.testing.assert_array_equal(got, want)
+
+
+def test_defaults_may_be_spelled_out(lowtide):
+    """Tools fill in the attributes that a node leaves out, also those that have no effect on it."""
+    seen = set()
+    for name, original in node_models().items():
+        model = copy.deepcopy(original)
+        node, given = model.graph.node[0], {attribute.name for attribute in model.graph.node[0].attribute}
+        schema = onnx.defs.get_schema(node.op_type, model.opset_import[0].version)
+        defaults = [
+            a.default_value for key, a in schema.attributes.items() if key not in given and a.default_value.name
+        ]
+        kind = node.op_type, tuple(node.input), tuple(node.output), frozenset(given)
+        if len(model.graph.node) == 1 and defaults and kind not in seen:
+            seen.add(kind)
+            node.attribute.extend(defaults)
+            result = lowtide.run(model, read_tensors(name, "input", model.graph.input), "--threads", "1")
+            assert result.status == 0, result.stderr
 
 
 def test_every_operator_has_a_case():

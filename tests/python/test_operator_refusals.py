@@ -54,6 +54,21 @@ BROKEN = [
     (Node("ScatterND", X, ints([0]), FOUR), "the updates have the shape 4"),
     (Node("Range", np.int64(0), np.int64(5), np.int64(0)), "delta is 0"),
     (Node("Det", X), "Det"),
+    (Node("Relu", X, slope=0.1), "attribute 'slope'"),
+    (Node("Relu", X, opset=99, slope=0.1), "attribute 'slope'"),
+    (Node("Identity", X, scale=2), "attribute 'scale'"),
+    (Node("Conv", X, KERNEL, activation="Relu"), "attribute 'activation'"),
+    (Node("ReduceSum", X, ints(1), axes=[2]), "attribute 'axes'"),
+    (Node("Resize", X, floats(1, 1, 2, 2), opset=10, nearest_mode="ceil"), "attribute 'nearest_mode'"),
+    (Node("Dropout", X, np.float32(0.5), np.True_, opset=11), "input 1"),
+    (Node("Relu", X, X), "takes at most 1"),
+    (Node("MaxPool", X, kernel_shape=[2, 2], ceil_mode=2), "ceil_mode is 2"),
+    (Node("Resize", X, None, floats(1, 1, 2, 2), mode="linear", nearest_mode="up"), 'unknown value "up"'),
+    (Node("ScatterND", FOUR, ints([0]), floats(1), opset=29, reduction="mean"), 'unknown value "mean"'),
+    (Node("LayerNormalization", FOUR, FOUR, stash_type=7), "stash_type must be a floating-point type"),
+    (Node("BatchNormalization", X, *[X[0]] * 4, opset=7, spatial=0), "spatial is 0"),
+    (Node("NonMaxSuppression", np.ones((1, 2, 4)), np.ones((1, 1, 2))), "float64"),
+    (Node("QuantizeLinear", np.ones(2), np.float32(1)), "float64"),
 ]
 
 

@@ -163,7 +163,8 @@ def test_filters_of_ones_count_a_mask_exactly(lowtide, operator, kept):
         ones = make_node("ConstantOfShape", ["stored"], ["ones"], value=from_array(np.float32([1])))
     else:
         stored, ones = np.ones(shape, kept), make_node("Cast", ["stored"], ["ones"], to=TensorProto.FLOAT)
-    nodes = [ones, make_node(operator, ["x", "ones"], ["y"], pads=[1] * 4)]
-    found = lowtide.run(make_model(nodes, {"x": mask}, ["y"], {"stored": stored}), {"x": mask}).outputs["y"]
+    nodes = [ones, make_node(operator, ["x", "ones"], ["y"], pads=[1] * 4), make_node("Div", ["taps", "y"], ["ratio"])]
+    model = make_model(nodes, {"x": mask}, ["y", "ratio"], {"stored": stored, "taps": np.float32(144)})
+    found = lowtide.run(model, {"x": mask}).outputs["y"]
     reads = [Axis(size, 3, 1, 1, 1, 1).slide("NOTSET") for size in mask.shape[2:]]
     np.testing.assert_array_equal(found, 16 * windows(mask, reads, 0).sum(-1))

@@ -137,6 +137,8 @@ static void lower_node(lt_lowering *lowering, lt_frame *frame, const lt_onnx_nod
     if (!lt_stopped(op))
         (node->entry ? node->entry->lower : lt_lower_call)(op);
     op->graph->precision = LT_F32;
+    if (node->entry && !lt_stopped(op))
+        lt_refuse_unread(op);
     if (lt_stopped(op))
         return;
     bind_outputs(&attempt);

@@ -53,6 +53,11 @@ static inline lt_node *lt_operand(const lt_operation *op, int index) {
     return op->inputs[index];
 }
 
+/* Counts an optional input as read: the lowering knows that it has no effect here. */
+static inline void lt_operand_ignore(const lt_operation *op, int index) {
+    (void)lt_operand(op, index);
+}
+
 /* Whether anything reads this output. False past the last. */
 bool lt_output_used(const lt_operation *op, int index);
 

@@ -125,8 +125,12 @@ lt_node *lt_real_operand(lt_operation *op, int input) {
     return lt_widened(op->graph, floating_operand(op, input));
 }
 
-lt_node *lt_float32_operand(lt_operation *op, int input) {
-    return lt_cast(op->graph, floating_operand(op, input), LT_F32);
+bool lt_asks_for_float64(lt_operation *op, const char *name) {
+    lt_dtype dtype;
+    return lt_attr_present(op, name) && lt_dtype_from_onnx(op, lt_attr_int(op, name, 0), &dtype) &&
+           LT_REQUIRE(op, lt_dtype_is_float(dtype), "%s must be a floating-point type, not %s", name,
+                      lt_dtype_text(dtype)) &&
+           dtype == LT_F64;
 }
 
 void lt_give(lt_operation *op, lt_node *y) {

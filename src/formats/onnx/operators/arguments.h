@@ -64,8 +64,9 @@ bool lt_require_broadcast(lt_operation *op, const lt_node *x, const char *name, 
 /* A floating-point operand in the type to compute in: half precision becomes float32. Refuses other types. */
 lt_node *lt_real_operand(lt_operation *op, int input);
 
-/* The same for a primitive that takes float32 alone. */
-lt_node *lt_float32_operand(lt_operation *op, int input);
+/* Reads an attribute that names the floating-point type to compute in, such as `stash_type`. lowtide never computes in
+ * less than float32 or than the operand's own type, so only float64 makes a difference. */
+bool lt_asks_for_float64(lt_operation *op, const char *name);
 
 /* Sets the first output to `y`, in the type of the first input. */
 void lt_give(lt_operation *op, lt_node *y);

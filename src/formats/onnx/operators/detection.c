@@ -26,7 +26,7 @@ static void lower_non_max_suppression(lt_operation *op) {
     if (!lt_require_rank(op, boxes, "the box tensor", 3, 3) || !lt_require_rank(op, scores, "the score tensor", 3, 3))
         return;
     int64_t count = boxes->shape.dims[1];
-    lt_suppress_attrs attrs = {.centred = lt_attr_int(op, "center_point_box", 0) != 0};
+    lt_suppress_attrs attrs = {.centred = lt_attr_flag(op, "center_point_box", false)};
     attrs.limit = lt_clamp(lt_int_input(op, "max_output_boxes_per_class", 2, 0), 0, count);
     attrs.overlap = (float)lt_real_input(op, "iou_threshold", 3, 0);
     attrs.score = (float)lt_real_input(op, "score_threshold", 4, -INFINITY);
@@ -34,8 +34,10 @@ static void lower_non_max_suppression(lt_operation *op) {
     if (lt_stopped(op) || !LT_REQUIRE(op, match && boxes->shape.dims[2] == 4, "the boxes %s do not match the scores %s",
                                       LT_SHAPE_OF(boxes), LT_SHAPE_OF(scores)))
         return;
-    lt_node *corners = lt_float32_operand(op, 0),
-            *kept = lt_suppress(graph, corners, lt_float32_operand(op, 1), &attrs);
+    if (!LT_REQUIRE(op, boxes->dtype != LT_F64 && scores->dtype != LT_F64, "ONNX does not define it for float64"))
+        return;
+    lt_node *corners = lt_real_operand(op, 0);
+    lt_node *kept = lt_suppress(graph, corners, lt_real_operand(op, 1), &attrs);
     lt_node *positions = lt_ask_unpadded(op, joined_positions(graph, kept, count));
     if (positions)
         op->outputs[0] = lt_unravel(graph, positions, &scores->shape, 1);
@@ -65,7 +67,8 @@ static void lower_roi_align(lt_operation *op) {
         !lt_require_vector(op, op->inputs[2], "batch_indices", boxes->shape.dims[0], "boxes") ||
         !read_roi_align(op, &attrs))
         return;
-    lt_node *features = lt_move_axis(graph, lt_float32_operand(op, 0), 1, 3), *corners = lt_float32_operand(op, 1);
+    lt_node *features = lt_move_axis(graph, lt_real_operand(op, 0), 1, 3);
+    lt_node *corners = lt_cast_like(graph, lt_real_operand(op, 1), features);
     lt_node *y = lt_roi_align(graph, features, corners, lt_cast(graph, op->inputs[2], LT_I64), &attrs);
     lt_give(op, lt_move_axis(graph, y, 3, 1));
 }

@@ -130,7 +130,7 @@ static bool parse(lt_operation *op, equation *self) {
         if (!LT_REQUIRE(op, (text[length] != ',') == last, "the equation \"%.200s\" is not for %d operands", whole,
                         op->input_count) ||
             !LT_REQUIRE(op,
-                        parse_operand(text, length, op->inputs[i], &self->operands[i]) &&
+                        parse_operand(text, length, lt_operand(op, i), &self->operands[i]) &&
                             record_labels(self, &self->operands[i]) && op->inputs[i]->dtype == op->inputs[0]->dtype,
                         "operand %d does not fit the equation \"%.200s\"", i, whole))
             return false;

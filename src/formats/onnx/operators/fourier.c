@@ -1,5 +1,7 @@
 /* Fourier transforms, as vocoders use them. Their frames are short, so a transform is a product with a matrix of
  * cosines, and streams like any other. A complex tensor has its two parts along a last axis. */
+#include <string.h>
+
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
@@ -54,7 +56,7 @@ static void lower_dft(lt_operation *op) {
                                input->rank);
     if (axis < 0 || !LT_REQUIRE(op, axis < last, "the last axis holds the real and imaginary parts"))
         return;
-    bool inverse = lt_attr_int(op, "inverse", 0), one_sided = lt_attr_int(op, "onesided", 0);
+    bool inverse = lt_attr_flag(op, "inverse", false), one_sided = lt_attr_flag(op, "onesided", false);
     bool to_real = inverse && one_sided;
     int64_t size = input->dims[axis], length = lt_int_input(op, "dft_length", 1, to_real ? 2 * (size - 1) : size);
     if (!require_signal(op, op->inputs[0], length))
@@ -85,7 +87,7 @@ static void lower_stft(lt_operation *op) {
                     "cannot cut %" PRId64 " samples into frames of %" PRId64 ", %" PRId64 " apart", samples, length,
                     step))
         return;
-    lt_shape shape = {4, {lt_attr_int(op, "onesided", 1) ? length / 2 + 1 : length, 2, length, x->shape.dims[2]}};
+    lt_shape shape = {4, {lt_attr_flag(op, "onesided", true) ? length / 2 + 1 : length, 2, length, x->shape.dims[2]}};
     lt_node *weights = lt_cast_like(graph, factors(graph, &shape, length, -1), x);
     if (window)
         weights = lt_binary(graph, LT_FN_MUL, weights,
@@ -107,8 +109,13 @@ static void lower_window(lt_operation *op) {
     if (lt_stopped(op) || !LT_REQUIRE(op, size >= 0, "size is %" PRId64, size) ||
         !lt_dtype_from_onnx(op, lt_attr_int(op, "output_datatype", 1), &dtype))
         return;
-    const double *weights = harmonics[op->entry->variant];
-    double period = (double)lt_max(size - !lt_attr_int(op, "periodic", 1), 1);
+    double weights[3];
+    memcpy(weights, harmonics[op->entry->variant], sizeof weights);
+    if (op->entry->variant == HAMMING && op->opset >= 29) { /* which also rounds the defaults to two digits */
+        weights[0] = lt_attr_float(op, "alpha", 0.54F);
+        weights[1] = -lt_attr_float(op, "beta", 0.46F);
+    }
+    double period = (double)lt_max(size - !lt_attr_flag(op, "periodic", true), 1);
     lt_node *index = lt_cast(graph, lt_iota(graph, size), LT_F64), *y = lt_scalar(graph, LT_F64, weights[0]);
     for (int k = 1; k < 3 && weights[k] != 0; k++) {
         lt_node *wave = lt_unary(graph, LT_FN_COS, lt_affine(graph, index, k * TURN / period, 0));

@@ -56,6 +56,7 @@ static double range_steps(lt_operation *op) {
 
 static void lower_range(lt_operation *op) {
     lt_graph *graph = op->graph;
+    lt_asks_for_float64(op, "stash_type"); /* which is what floats are computed in anyway */
     double steps = range_steps(op);
     if (lt_stopped(op) || !LT_REQUIRE(op, steps <= (double)LT_MAX_ELEMENTS, "delta is 0, or the range is too long"))
         return;
@@ -89,8 +90,8 @@ static void lower_trilu(lt_operation *op) {
         return;
     lt_node *k = lt_operand(op, 1) ? lt_cast(graph, lt_scalar_input(op, "k", 1), LT_I64) : lt_scalar(graph, LT_I64, 0);
     lt_node *diagonal = diagonals(graph, &x->shape);
-    lt_node *kept = lt_attr_int(op, "upper", 1) ? lt_binary(graph, LT_FN_LESS_EQUAL, k, diagonal)
-                                                : lt_binary(graph, LT_FN_LESS_EQUAL, diagonal, k);
+    lt_node *kept = lt_attr_flag(op, "upper", true) ? lt_binary(graph, LT_FN_LESS_EQUAL, k, diagonal)
+                                                    : lt_binary(graph, LT_FN_LESS_EQUAL, diagonal, k);
     lt_give(op, lt_masked(graph, kept, x, 0));
 }
 
@@ -112,22 +113,10 @@ static void lower_one_hot(lt_operation *op) {
     op->outputs[0] = lt_select(graph, lt_binary(graph, LT_FN_EQUAL, indices, classes), on, off);
 }
 
-static void lower_random_uniform_like(lt_operation *op) {
-    lt_dtype dtype = op->inputs[0]->dtype;
-    if (!LT_REQUIRE(op, lt_trains(op), "only training draws random numbers; export the model in evaluation mode") ||
-        (lt_attr_present(op, "dtype") && !lt_dtype_from_onnx(op, lt_attr_int(op, "dtype", 0), &dtype)))
-        return;
-    double low = lt_attr_float(op, "low", 0), high = lt_attr_float(op, "high", 1);
-    op->outputs[0] =
-        lt_cast(op->graph, lt_affine(op->graph, lt_draw(op, &op->inputs[0]->shape), high - low, low), dtype);
-}
-
 static const lt_operator entries[] = {
     LT_OPERATOR("ConstantOfShape", 9, 1, 1, lower_constant_of_shape, 0, NULL),
     LT_OPERATOR("EyeLike", 9, 1, 1, lower_eye_like, 0, NULL),
     LT_OPERATOR("OneHot", 9, 3, 3, lower_one_hot, 0, NULL),
-    LT_OPERATOR("RandomUniformLike", 1, 1, 1, lower_random_uniform_like, 0,
-                "Only in training, and from the trainer's seed."),
     LT_OPERATOR("Range", 11, 3, 3, lower_range, 0, NULL),
     LT_OPERATOR("Shape", 1, 1, 1, lower_shape, 0, NULL),
     LT_OPERATOR("Size", 1, 1, 1, lower_size, 0, NULL),

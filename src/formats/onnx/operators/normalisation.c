@@ -23,6 +23,12 @@ static lt_node *scaled_and_shifted(lt_graph *graph, lt_node *x, lt_node *scale, 
     return lt_binary(graph, LT_FN_ADD, lt_binary(graph, LT_FN_MUL, x, scale), shift);
 }
 
+/* The input, in the type that its statistics are computed in. */
+static lt_node *stashed_input(lt_operation *op) {
+    lt_node *x = lt_real_operand(op, 0);
+    return lt_asks_for_float64(op, "stash_type") ? lt_cast(op->graph, x, LT_F64) : x;
+}
+
 typedef struct moments {
     lt_node *mean, *variance;
 } moments;
@@ -80,17 +86,14 @@ static lt_node *by_batch_statistics(lt_operation *op, lt_node *x, int64_t channe
     return normalised(op, x, batch, channels);
 }
 
-/* Inference wants the running statistics, unless the model puts out new ones or the layer keeps none. */
 static bool uses_batch_statistics(lt_operation *op) {
+    /* Before opset 14 the outputs tell the mode, and PyTorch writes an InstanceNorm so in any opset. */
+    bool training_mode = lt_attr_flag(op, "training_mode", lt_named_output_count(op) > 1);
     for (int i = 1; i < op->output_count; i++)
         if (lt_output_used(op, i))
             return true;
-    /* Before opset 14 the outputs tell the mode, and PyTorch writes an InstanceNorm so in any opset. */
-    bool training_mode = lt_attr_int(op, "training_mode", op->output_count > 1) != 0;
-    if (!training_mode || lt_trains(op) || !op->inputs[3]->constant)
-        return training_mode;
-    lt_note_evaluation(op);
-    return false;
+    /* A layer whose running statistics are computed from the data keeps none, and has no other mode. */
+    return training_mode && !(lt_evaluates(op) && op->inputs[3]->constant);
 }
 
 static void lower_batch_normalization(lt_operation *op) {
@@ -102,7 +105,15 @@ static void lower_batch_normalization(lt_operation *op) {
         x = lt_insert_axis(op->graph, x, 1);
     if (!x)
         return;
-    lt_node *y = (uses_batch_statistics(op) ? by_batch_statistics : by_running_statistics)(op, x, x->shape.dims[1]);
+    bool by_batch = uses_batch_statistics(op);
+    /* Before opset 9, `spatial` may ask for statistics of each element of a sample. With running statistics their
+     * shape says as much, and MXNet writes 0 beside those of channels. */
+    bool spatial = lt_attr_flag(op, "spatial", true) || (!by_batch && op->inputs[1]->shape.rank == 1);
+    if (!LT_REQUIRE(op, spatial || shape->rank <= 2,
+                    "spatial is 0, and lowtide keeps statistics only for whole channels"))
+        return;
+    lt_attr_ignore(op, "momentum"); /* unless the statistics move */
+    lt_node *y = (by_batch ? by_batch_statistics : by_running_statistics)(op, x, x->shape.dims[1]);
     lt_give(op, lt_reshape(op->graph, y, shape));
 }
 
@@ -124,10 +135,9 @@ static moments pooled_moments(lt_graph *graph, moments channels, int64_t groups)
     return (moments){mean, lt_binary(graph, LT_FN_ADD, within, between)};
 }
 
-static void normalise_groups(lt_operation *op, int64_t groups, int64_t parameters) {
+static void normalise_groups(lt_operation *op, lt_node *x, int64_t groups, int64_t parameters) {
     lt_graph *graph = op->graph;
     const lt_shape *shape = &op->inputs[0]->shape;
-    lt_node *x = lt_real_operand(op, 0);
     moments stats = moments_of(graph, x, lt_axis_range(2, shape->rank));
     if (groups < shape->dims[1])
         stats = pooled_moments(graph, stats, groups);
@@ -136,7 +146,7 @@ static void normalise_groups(lt_operation *op, int64_t groups, int64_t parameter
 
 static void lower_instance_normalization(lt_operation *op) {
     if (lt_require_rank(op, op->inputs[0], "the input", 2, LT_MAX_RANK))
-        normalise_groups(op, op->inputs[0]->shape.dims[1], op->inputs[0]->shape.dims[1]);
+        normalise_groups(op, lt_real_operand(op, 0), op->inputs[0]->shape.dims[1], op->inputs[0]->shape.dims[1]);
 }
 
 static void lower_group_normalization(lt_operation *op) {
@@ -145,7 +155,7 @@ static void lower_group_normalization(lt_operation *op) {
     int64_t channels = op->inputs[0]->shape.dims[1], groups = lt_attr_int(op, "num_groups", 0);
     if (LT_REQUIRE(op, groups > 0 && channels % groups == 0,
                    "%" PRId64 " channels do not divide into %" PRId64 " groups", channels, groups))
-        normalise_groups(op, groups, op->opset < 21 ? groups : channels);
+        normalise_groups(op, stashed_input(op), groups, op->opset < 21 ? groups : channels);
 }
 
 /* The mask of the axes from `axis` on; 0 if it is refused. */
@@ -166,7 +176,7 @@ static lt_node *with_parameter(lt_operation *op, lt_node *y, lt_function functio
 
 static void lower_layer_normalization(lt_operation *op) {
     lt_graph *graph = op->graph;
-    lt_node *x = lt_real_operand(op, 0);
+    lt_node *x = stashed_input(op);
     moments stats = moments_of(graph, x, trailing_axes(op));
     lt_node *inverse = lt_number_by(graph, LT_FN_DIV, 1, deviation_of(op, stats.variance));
     lt_node *y = lt_binary(graph, LT_FN_MUL, lt_binary(graph, LT_FN_SUB, x, stats.mean), inverse);
@@ -179,7 +189,7 @@ static void lower_layer_normalization(lt_operation *op) {
 
 static void lower_rms_normalization(lt_operation *op) {
     lt_graph *graph = op->graph;
-    lt_node *x = lt_real_operand(op, 0);
+    lt_node *x = stashed_input(op);
     lt_node *mean_square = lt_reduce(graph, LT_REDUCE_MEAN, lt_power(graph, x, 2), trailing_axes(op));
     lt_node *y = lt_binary(graph, LT_FN_MUL, x, lt_number_by(graph, LT_FN_DIV, 1, deviation_of(op, mean_square)));
     op->outputs[0] = lt_cast_like(graph, with_parameter(op, y, LT_FN_MUL, 1, "the scale"), op->inputs[1]);
@@ -189,12 +199,15 @@ static void lower_mean_variance_normalization(lt_operation *op) {
     static const int64_t all_but_channels[] = {0, 2, 3};
     lt_graph *graph = op->graph;
     lt_list list = lt_list_argument(op, "axes", LT_NO_INPUT);
+    if (!list.values)
+        list = (lt_list){all_but_channels, LT_COUNT(all_but_channels)};
     lt_axes axes;
-    if (!lt_checked_axes(op, list.values ? list : (lt_list){all_but_channels, 3}, op->inputs[0]->shape.rank, &axes))
+    if (!lt_checked_axes(op, list.count ? list : (lt_list){0}, op->inputs[0]->shape.rank, &axes))
         return;
     lt_node *x = lt_real_operand(op, 0);
     moments stats = moments_of(graph, x, axes.mask);
-    lt_node *deviation = lt_affine(graph, lt_unary(graph, LT_FN_SQRT, stats.variance), 1, 1e-9);
+    lt_node *deviation =
+        lt_affine(graph, lt_norm_root(graph, stats.variance, 2), 1, lt_attr_float(op, "epsilon", 1e-9F));
     lt_give(op, lt_binary(graph, LT_FN_DIV, lt_binary(graph, LT_FN_SUB, x, stats.mean), deviation));
 }
 
@@ -220,14 +233,13 @@ static void lower_lrn(lt_operation *op) {
     attrs.axes[1] = (lt_window){.taps = size, .stride = 1, .dilation = 1, .size = op->inputs[0]->shape.dims[1]};
     attrs.axes[1].pad_before = (size - 1) / 2;
     attrs.axes[1].pad_after = size / 2;
-    lt_node *x = lt_float32_operand(op, 0), *sums = lt_pool(graph, lt_power(graph, x, 2), &attrs);
+    lt_node *x = lt_real_operand(op, 0), *sums = lt_pool(graph, lt_power(graph, x, 2), &attrs);
     sums = lt_affine(graph, sums, lt_attr_float(op, "alpha", 1e-4F) / (double)size, lt_attr_float(op, "bias", 1));
     lt_give(op, lt_binary(graph, LT_FN_DIV, x, lt_power(graph, sums, lt_attr_float(op, "beta", 0.75F))));
 }
 
 static const lt_operator entries[] = {
-    LT_OPERATOR("BatchNormalization", 7, 5, 5, lower_batch_normalization, 0,
-                "Only training heeds training mode, unless the new statistics are read."),
+    LT_OPERATOR("BatchNormalization", 7, 5, 5, lower_batch_normalization, 0, "Statistics for whole channels."),
     LT_OPERATOR("GroupNormalization", 18, 3, 3, lower_group_normalization, 0, NULL),
     LT_OPERATOR("InstanceNormalization", 1, 3, 3, lower_instance_normalization, 0, NULL),
     LT_OPERATOR("LRN", 1, 1, 1, lower_lrn, 0, NULL),

@@ -5,6 +5,7 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"
+#include "kernels/elements.h"
 #include "ops/compose.h"
 #include "ops/index.h"
 #include "ops/reduce.h"
@@ -31,7 +32,7 @@ static int read_pool(lt_operation *op, lt_pooling pooling, lt_pool_attrs *attrs)
     if (!read_kernel(op, &sliding))
         return -1;
     int first = shape->rank - sliding.count;
-    if (!lt_sliding_place(op, shape->dims + first, lt_attr_int(op, "ceil_mode", 0) != 0, &sliding))
+    if (!lt_sliding_place(op, shape->dims + first, lt_attr_flag(op, "ceil_mode", false), &sliding))
         return -1;
     *attrs = (lt_pool_attrs){.pooling = pooling};
     memcpy(attrs->axes + first, sliding.axes, (size_t)sliding.count * sizeof(lt_window));
@@ -43,8 +44,11 @@ static bool covers_axis(const lt_window *window, int64_t size) {
 }
 
 /* Adaptive pools export as windows over much or all of an image, whose rows one pool would have to hold. So long
- * windows are taken one axis at a time, from the last, and those over a whole axis are a reduction. */
-static lt_node *pooled(lt_graph *graph, lt_node *x, lt_pool_attrs attrs) {
+ * windows are taken one axis at a time, from the last, and those over a whole axis are a reduction. But a reduction
+ * shares a gradient among equal maxima, where a pool gives it to the first. */
+static lt_node *pooled(lt_operation *op, lt_node *x, lt_pool_attrs attrs) {
+    lt_graph *graph = op->graph;
+    bool may_reduce = attrs.pooling != LT_POOL_MAX || !lt_trains(op);
     bool long_window = false;
     for (int axis = 0; axis < LT_MAX_RANK; axis++)
         long_window |= attrs.axes[axis].taps >= LONG_WINDOW;
@@ -54,7 +58,7 @@ static lt_node *pooled(lt_graph *graph, lt_node *x, lt_pool_attrs attrs) {
     for (int axis = x->shape.rank - 1; x && axis >= 0; axis--) {
         lt_pool_attrs single = {.pooling = attrs.pooling};
         single.axes[axis] = attrs.axes[axis];
-        if (covers_axis(&attrs.axes[axis], x->shape.dims[axis]))
+        if (may_reduce && covers_axis(&attrs.axes[axis], x->shape.dims[axis]))
             whole |= 1U << axis;
         else if (attrs.axes[axis].taps > 0)
             x = lt_pool(graph, x, &single);
@@ -65,8 +69,8 @@ static lt_node *pooled(lt_graph *graph, lt_node *x, lt_pool_attrs attrs) {
 
 static void lower_average_pool(lt_operation *op) {
     lt_pool_attrs attrs;
-    if (read_pool(op, lt_attr_int(op, "count_include_pad", 0) ? LT_POOL_MEAN_PADDED : LT_POOL_MEAN, &attrs) >= 0)
-        lt_give(op, pooled(op->graph, lt_float32_operand(op, 0), attrs));
+    if (read_pool(op, lt_attr_flag(op, "count_include_pad", false) ? LT_POOL_MEAN_PADDED : LT_POOL_MEAN, &attrs) >= 0)
+        lt_give(op, pooled(op, lt_real_operand(op, 0), attrs));
 }
 
 static void lower_lp_pool(lt_operation *op) {
@@ -75,32 +79,49 @@ static void lower_lp_pool(lt_operation *op) {
     int64_t p = lt_attr_int(op, "p", 2);
     if (read_pool(op, LT_POOL_SUM, &attrs) < 0 || !LT_REQUIRE(op, p > 0, "p is %" PRId64 ", but must be positive", p))
         return;
-    lt_node *powers = lt_power(graph, lt_unary(graph, LT_FN_ABS, lt_float32_operand(op, 0)), (double)p);
-    lt_give(op, lt_power(graph, pooled(graph, powers, attrs), 1 / (double)p));
+    lt_node *powers = lt_power(graph, lt_unary(graph, LT_FN_ABS, lt_real_operand(op, 0)), (double)p);
+    lt_give(op, lt_norm_root(graph, pooled(op, powers, attrs), p));
 }
 
-/* Each element's position in the whole tensor. Column-major order reverses the axes from `first` on. */
-static lt_node *positions_in(lt_graph *graph, const lt_shape *shape, int first, bool column_major) {
+/* The axis that comes at `place` when positions are counted. Column-major order reverses the axes from `first` on. */
+static int stored_axis(const lt_index_origin *origin, int first, int place) {
+    return origin->column_major && place >= first ? origin->shape.rank - 1 - (place - first) : place;
+}
+
+/* Each element's position in the whole tensor. */
+static lt_node *positions_in(lt_graph *graph, const lt_index_origin *origin, int first) {
+    const lt_shape *shape = &origin->shape;
     lt_node *positions = lt_scalar(graph, LT_I64, 0);
-    for (int i = 0; i < shape->rank; i++) {
-        int axis = column_major && i >= first ? shape->rank - 1 - (i - first) : i;
+    for (int place = 0; place < shape->rank; place++) {
+        int axis = stored_axis(origin, first, place);
         positions = lt_by_number(graph, LT_FN_MUL, positions, (double)shape->dims[axis]);
         positions = lt_binary(graph, LT_FN_ADD, positions, lt_indices_along(graph, shape, axis));
     }
     return positions;
 }
 
-/* Pools one axis of `*x`, and gives the entries of `positions` that the maxima came from; of equal ones the first. */
+/* What the tap `number` of each window reads along the window's axis. */
+static lt_slice_axis tap_range(const lt_window *window, int64_t number) {
+    return (lt_slice_axis){window->size, number * window->dilation - window->pad_before, window->stride};
+}
+
+/* Pools one axis of `*x`, and gives the entries of `positions` that the maxima came from. As in PyTorch, that is the
+ * first of equal maxima, or the last NaN. */
 static lt_node *follow_maxima(lt_graph *graph, lt_node **x, lt_node *positions, int axis, const lt_window *window) {
     lt_pool_attrs attrs = {.pooling = LT_POOL_MAX};
     attrs.axes[axis] = *window;
     lt_slice_attrs tap = lt_slice_whole(&(*x)->shape);
-    memcpy(tap.fill, &(float){NAN}, sizeof(float)); /* so that padding equals no maximum */
+    lt_store_real((*x)->dtype, NAN, tap.fill); /* so that padding equals no maximum */
     lt_node *maxima = lt_pool(graph, *x, &attrs), *best = lt_scalar(graph, LT_I64, 0);
     for (int64_t t = window->taps - 1; t >= 0; t--) {
-        tap.axes[axis] = (lt_slice_axis){window->size, t * window->dilation - window->pad_before, window->stride};
+        tap.axes[axis] = tap_range(window, t);
         lt_node *hit = lt_binary(graph, LT_FN_EQUAL, lt_slice(graph, *x, &tap), maxima);
-        best = lt_select(graph, hit, lt_slice_along(graph, positions, axis, tap.axes[axis]), best);
+        best = lt_select(graph, hit, lt_slice_along(graph, positions, axis, tap_range(window, t)), best);
+    }
+    lt_node *is_nan = lt_unary(graph, LT_FN_NOT, lt_binary(graph, LT_FN_EQUAL, *x, *x));
+    for (int64_t t = 0; t < window->taps; t++) {
+        lt_node *hit = lt_slice_along(graph, is_nan, axis, tap_range(window, t));
+        best = lt_select(graph, hit, lt_slice_along(graph, positions, axis, tap_range(window, t)), best);
     }
     *x = maxima;
     return best;
@@ -114,52 +135,76 @@ static void lower_max_pool(lt_operation *op) {
         return;
     const lt_shape *shape = &op->inputs[0]->shape;
     bool exact_in_float32 = lt_dtype_bytes(op->inputs[0]->dtype) == 1;
-    lt_node *x = exact_in_float32 ? lt_cast(graph, op->inputs[0], LT_F32) : lt_float32_operand(op, 0);
+    lt_node *x = exact_in_float32 ? lt_cast(graph, op->inputs[0], LT_F32) : lt_real_operand(op, 0);
+    lt_index_origin origin = {*shape, lt_attr_flag(op, "storage_order", false)};
     if (!lt_output_used(op, 1)) {
-        lt_give(op, pooled(graph, x, attrs));
+        lt_give(op, pooled(op, x, attrs));
         return;
     }
-    lt_node *positions = positions_in(graph, shape, first, lt_attr_int(op, "storage_order", 0) != 0);
+    lt_node *positions = positions_in(graph, &origin, first);
     for (int axis = shape->rank - 1; x && axis >= first; axis--)
         if (LT_REQUIRE(op, attrs.axes[axis].taps <= MAX_INDEXED_TAPS,
                        "indices are limited to kernels of %d taps along an axis", MAX_INDEXED_TAPS))
             positions = follow_maxima(graph, &x, positions, axis, &attrs.axes[axis]);
     lt_give(op, x);
     op->outputs[1] = positions;
+    lt_record_index_origin(op, positions, origin);
+}
+
+/* The smallest input that a pool with these windows turns into `x`. With an output_shape, pads are ignored. */
+static lt_shape unpooled_shape(lt_operation *op, const lt_sliding *sliding) {
+    lt_shape shape = op->inputs[0]->shape;
+    for (int i = 0; i < sliding->count; i++) {
+        const lt_window *window = &sliding->axes[i];
+        int64_t *size = &shape.dims[shape.rank - sliding->count + i];
+        int64_t padding = lt_operand(op, 2) ? 0 : window->pad_before + window->pad_after;
+        *size = *size ? lt_capped_product(*size - 1, window->stride) + lt_window_extent(window) - padding : 0;
+    }
+    return shape;
+}
+
+/* Zeros of the origin's shape, with `x` at the positions that `indices` gives. */
+static lt_node *scattered(lt_graph *graph, lt_node *x, lt_node *indices, const lt_index_origin *origin, int first) {
+    lt_shape stored = origin->shape;
+    int order[LT_MAX_RANK] = {0};
+    for (int axis = 0; axis < stored.rank; axis++) {
+        order[axis] = stored_axis(origin, first, axis);
+        stored.dims[axis] = origin->shape.dims[order[axis]];
+    }
+    lt_node *zeros = lt_filled(graph, x->dtype, &(lt_shape){1, {lt_shape_elements(&stored)}}, 0);
+    indices = lt_laid_along(graph, lt_cast(graph, indices, LT_I64), 0, 1);
+    lt_node *y = lt_scatter(graph, zeros, indices, lt_laid_along(graph, x, 0, 1), 0, LT_REPLACE);
+    return lt_transpose(graph, lt_reshape(graph, y, &stored), order);
 }
 
 static void lower_max_unpool(lt_operation *op) {
-    lt_graph *graph = op->graph;
     lt_node *x = op->inputs[0], *indices = op->inputs[1];
     lt_sliding sliding;
     if (!read_kernel(op, &sliding) ||
+        !LT_REQUIRE(op, sliding.auto_pad < LT_PAD_SAME_UPPER, "auto_pad has no meaning for it") ||
         !LT_REQUIRE(op, lt_shape_equal(&x->shape, &indices->shape), "the indices are %s, but the input is %s",
                     LT_SHAPE_OF(indices), LT_SHAPE_OF(x)))
         return;
-    lt_shape shape = x->shape;
-    for (int i = 0; i < sliding.count; i++) {
-        const lt_window *window = &sliding.axes[i];
-        int64_t *size = &shape.dims[shape.rank - sliding.count + i];
-        int64_t padding = lt_operand(op, 2) ? 0 : window->pad_before + window->pad_after;
-        *size = *size ? lt_capped_product(*size - 1, window->stride) + window->taps - padding : 0;
+    lt_index_origin origin = {.shape = unpooled_shape(op, &sliding)};
+    lt_shape wanted = origin.shape;
+    int first = x->shape.rank - sliding.count;
+    const lt_index_origin *pool = lt_find_index_origin(op, indices, sliding.count);
+    if (pool && pool->shape.rank == x->shape.rank) {
+        memcpy(origin.shape.dims + first, pool->shape.dims + first, (size_t)sliding.count * sizeof(int64_t));
+        origin.column_major = pool->column_major;
     }
-    lt_shape wanted = shape;
     if ((lt_operand(op, 2) && !lt_shape_input(op, 2, &wanted)) ||
-        !LT_REQUIRE(op, lt_shape_valid(&shape) && wanted.rank == shape.rank, "the output cannot have the shape %s",
-                    lt_shape_text(&wanted).text))
+        !LT_REQUIRE(op, lt_shape_valid(&origin.shape) && lt_shape_valid(&wanted) && wanted.rank == x->shape.rank,
+                    "the output cannot have the shape %s", lt_shape_text(&wanted).text))
         return;
-    lt_node *zeros = lt_filled(graph, x->dtype, &(lt_shape){1, {lt_shape_elements(&shape)}}, 0);
-    indices = lt_laid_along(graph, lt_cast(graph, indices, LT_I64), 0, 1);
-    lt_node *y = lt_scatter(graph, zeros, indices, lt_laid_along(graph, x, 0, 1), 0, LT_REPLACE);
-    lt_give(op, lt_fit(graph, lt_reshape(graph, y, &shape), &wanted));
+    lt_give(op, lt_fit(op->graph, scattered(op->graph, x, indices, &origin, first), &wanted));
 }
 
 static const lt_operator entries[] = {
     LT_OPERATOR("AveragePool", 1, 1, 1, lower_average_pool, 0, NULL),
     LT_OPERATOR("LpPool", 2, 1, 1, lower_lp_pool, 0, NULL),
     LT_OPERATOR("MaxPool", 1, 1, 1, lower_max_pool, 0, "Indices for kernels of up to 256 taps along an axis."),
-    LT_OPERATOR("MaxUnpool", 9, 2, 3, lower_max_unpool, 0,
-                "Indices count in the shape that the kernel and strides give; `output_shape` pads the result."),
+    LT_OPERATOR("MaxUnpool", 9, 2, 3, lower_max_unpool, 0, NULL),
 };
 
 const lt_family lt_family_pooling = {entries, LT_COUNT(entries)};

@@ -109,7 +109,7 @@ static void lower_gemm(lt_operation *op) {
 
 static void lower_unary(lt_operation *op) {
     lt_node *x = real_input(op, 0, LT_PER_TENSOR);
-    int channels = x && x->shape.rank > 2 && lt_attr_int(op, "channels_last", 0) ? x->shape.rank - 1 : 1;
+    int channels = lt_attr_flag(op, "channels_last", false) && x && x->shape.rank > 2 ? x->shape.rank - 1 : 1;
     if (channels > 1)
         x = lt_move_axis(op->graph, x, channels, 1);
     lt_node *y = lowered_as(op, counterparts[op->entry->variant], &x, 1);

@@ -69,7 +69,8 @@ static lt_node *parameter_input(lt_operation *op, int input, const char *name, c
 lt_node *lt_scale_input(lt_operation *op, int input, const lt_shape *shape, int axis) {
     const lt_node *scale = lt_operand(op, input);
     if (!LT_REQUIRE(op, scale, "a scale is missing") ||
-        !LT_REQUIRE(op, lt_dtype_is_float(scale->dtype), "a scale cannot be %s", lt_dtype_text(scale->dtype)))
+        !LT_REQUIRE(op, lt_dtype_is_float(scale->dtype) && scale->dtype != LT_F64, "a scale cannot be %s",
+                    lt_dtype_text(scale->dtype)))
         return NULL;
     return parameter_input(op, input, "the scale", shape, axis, false);
 }
@@ -86,9 +87,10 @@ lt_node *lt_zero_input(lt_operation *op, int input, lt_dtype dtype, const lt_sha
 
 /* The attribute means nothing for one scale, and is then often out of range. */
 static int scale_axis(lt_operation *op) {
+    int64_t axis = lt_attr_int(op, "axis", 1);
     if (lt_shape_elements(&op->inputs[1]->shape) == 1)
         return LT_PER_TENSOR;
-    return lt_checked_axis(op, lt_attr_int(op, "axis", 1), op->inputs[0]->shape.rank);
+    return lt_checked_axis(op, axis, op->inputs[0]->shape.rank);
 }
 
 static bool output_type(lt_operation *op, lt_dtype fallback, lt_dtype *dtype) {
@@ -102,15 +104,38 @@ static bool require_codes(lt_operation *op, lt_dtype dtype) {
                       lt_dtype_text(dtype));
 }
 
+static bool require_quantisable(lt_operation *op) {
+    return LT_REQUIRE(op, op->inputs[0]->dtype != LT_F64, "ONNX does not define it for float64");
+}
+
+/* The type that a division is rounded to. Like ONNX Runtime this takes float32 for a scale in half precision, unless
+ * `precision` insists. */
+static lt_dtype division_type(lt_operation *op) {
+    int64_t named = lt_attr_int(op, "precision", 0);
+    lt_dtype dtype = LT_F32;
+    if (named && lt_dtype_from_onnx(op, named, &dtype) && !lt_dtype_is_float(dtype))
+        lt_refuse(op, "precision must be a floating-point type, not %s", lt_dtype_text(dtype));
+    return dtype;
+}
+
 static void lower_quantize(lt_operation *op) {
+    lt_graph *graph = op->graph;
     lt_node *x = op->inputs[0], *zero = lt_operand(op, 2);
     int axis = scale_axis(op);
     lt_dtype dtype;
-    if (!lt_require_inference(op) || !output_type(op, zero ? zero->dtype : LT_U8, &dtype) || !require_codes(op, dtype))
+    if (!lt_require_inference(op) || !output_type(op, zero ? zero->dtype : LT_U8, &dtype) ||
+        !require_codes(op, dtype) || !require_quantisable(op))
         return;
     lt_node *scale = lt_scale_input(op, 1, &x->shape, axis);
     zero = lt_zero_input(op, 2, dtype, &x->shape, axis);
-    op->outputs[0] = lt_quantise(op->graph, lt_cast(op->graph, x, LT_F32), scale, zero, dtype);
+    lt_attr_ignore(op, "saturate"); /* which only floats of 8 bits heed */
+    lt_dtype precision = division_type(op);
+    if (precision != LT_F32) {
+        x = lt_binary(graph, LT_FN_DIV, lt_cast(graph, x, precision), lt_cast(graph, scale, precision));
+        x = lt_unary(graph, LT_FN_ROUND, x);
+        scale = NULL;
+    }
+    op->outputs[0] = lt_quantise(graph, lt_cast(graph, x, LT_F32), scale, zero, dtype);
 }
 
 static void lower_dequantize(lt_operation *op) {
@@ -118,7 +143,9 @@ static void lower_dequantize(lt_operation *op) {
     int axis = scale_axis(op);
     lt_dtype dtype;
     if (!lt_require_inference(op) || !output_type(op, op->inputs[1]->dtype, &dtype) ||
-        !require_codes(op, x.codes->dtype))
+        !require_codes(op, x.codes->dtype) ||
+        !LT_REQUIRE(op, dtype == LT_F32 || lt_dtype_is_half(dtype), "ONNX does not dequantise to %s",
+                    lt_dtype_text(dtype)))
         return;
     x.scale = lt_scale_input(op, 1, &x.codes->shape, axis);
     x.zero = lt_zero_input(op, 2, x.codes->dtype, &x.codes->shape, axis);
@@ -134,8 +161,8 @@ static lt_node *extreme_of(lt_graph *graph, lt_node *x, bool greatest) {
 
 static void lower_dynamic_quantize(lt_operation *op) {
     lt_graph *graph = op->graph;
-    lt_node *x = lt_float32_operand(op, 0);
-    if (!lt_require_inference(op))
+    lt_node *x = lt_real_operand(op, 0);
+    if (!lt_require_inference(op) || !require_quantisable(op))
         return;
     lt_node *low = extreme_of(graph, x, false), *span = lt_binary(graph, LT_FN_SUB, extreme_of(graph, x, true), low);
     lt_node *scale =
@@ -250,7 +277,7 @@ static const lt_operator entries[] = {
     LT_OPERATOR("DequantizeLinear", 10, 2, 3, lower_dequantize, 0, CODES),
     LT_OPERATOR("DynamicQuantizeLinear", 11, 1, 1, lower_dynamic_quantize, 0, "A tensor of zeros gets the scale 1."),
     LT_OPERATOR("MatMulInteger", 10, 2, 4, lower_mat_mul_integer, 0, NULL),
-    LT_OPERATOR("QuantizeLinear", 10, 2, 3, lower_quantize, 0, CODES " Divides in float32."),
+    LT_OPERATOR("QuantizeLinear", 10, 2, 3, lower_quantize, 0, CODES),
     LT_OPERATOR("com.microsoft.DequantizeLinear", 1, 2, 3, lower_dequantize, 0, CODES),
     LT_OPERATOR("com.microsoft.QuantizeLinear", 1, 2, 3, lower_quantize, 0, CODES),
 };

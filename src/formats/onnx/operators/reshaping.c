@@ -23,7 +23,7 @@ static void lower_reshape(lt_operation *op) {
     if (lt_stopped(op) || !LT_REQUIRE(op, sizes.count <= LT_MAX_RANK, "the shape has %d axes, and the limit is %d",
                                       sizes.count, LT_MAX_RANK))
         return;
-    bool zero_copies = !lt_attr_int(op, "allowzero", 0);
+    bool zero_copies = !lt_attr_flag(op, "allowzero", false);
     lt_shape given = {.rank = sizes.count}, shape = given;
     int inferred = -1;
     for (int axis = 0; axis < sizes.count; axis++) {
@@ -113,8 +113,13 @@ static void rearrange(lt_operation *op, const lt_shape *split, const int *order,
     op->outputs[0] = lt_reshape(op->graph, blocks, merged);
 }
 
-static void lower_depth_to_space(lt_operation *op) {
+/* Whether the elements of one channel's block are neighbours along the depth, as in PyTorch's pixel shuffle. */
+static bool keeps_blocks_together(lt_operation *op) {
     static const char *const modes[] = {"DCR", "CRD", NULL};
+    return lt_choice(op, "mode", modes) == 1;
+}
+
+static void lower_depth_to_space(lt_operation *op) {
     const int64_t *dims = op->inputs[0]->shape.dims, block = block_size(op);
     if (!block ||
         !LT_REQUIRE(op, dims[1] % (block * block) == 0,
@@ -122,7 +127,7 @@ static void lower_depth_to_space(lt_operation *op) {
         return;
     int64_t channels = dims[1] / (block * block);
     lt_shape merged = {4, {dims[0], channels, dims[2] * block, dims[3] * block}};
-    if (lt_choice(op, "mode", modes))
+    if (keeps_blocks_together(op))
         rearrange(op, &(lt_shape){6, {dims[0], channels, block, block, dims[2], dims[3]}}, (int[]){0, 1, 4, 2, 5, 3},
                   &merged);
     else
@@ -137,7 +142,8 @@ static void lower_space_to_depth(lt_operation *op) {
                               LT_SHAPE_OF(op->inputs[0]), block, block))
         return;
     int64_t height = dims[2] / block, width = dims[3] / block;
-    rearrange(op, &(lt_shape){6, {dims[0], dims[1], height, block, width, block}}, (int[]){0, 3, 5, 1, 2, 4},
+    const int *order = keeps_blocks_together(op) ? (int[]){0, 1, 3, 5, 2, 4} : (int[]){0, 3, 5, 1, 2, 4};
+    rearrange(op, &(lt_shape){6, {dims[0], dims[1], height, block, width, block}}, order,
               &(lt_shape){4, {dims[0], lt_capped_product(dims[1], block * block), height, width}});
 }
 

@@ -27,7 +27,7 @@ static bool rounds_to(double above, double below, double scale) {
     return (float)(above / below) == (float)scale;
 }
 
-/* A float32 cannot hold 1.7 or 1/3, and its error would move ties and sizes. So a scale stands for a fraction that
+/* A float32 cannot hold 1.7 or 1/3, and its error would move ties. So a scale stands for a fraction that
  * rounds to it: the ratio of two whole sizes, or else the simplest. */
 static void set_scale(extent *axis, double scale) {
     double length = axis->from * (axis->end - axis->start), whole = round(length * scale);
@@ -41,7 +41,12 @@ static void set_scale(extent *axis, double scale) {
             axis->below = below;
         }
     }
-    axis->to = floor(length * axis->above / axis->below);
+}
+
+/* ONNX's shape inference and ONNX Runtime round the product to float32, for as long as that tells sizes apart. */
+static double scaled_size(const extent *axis, double scale) {
+    double size = axis->from * (axis->end - axis->start) * scale;
+    return floor(size < 0x1p23 ? (float)size : size);
 }
 
 static bool read_scales(lt_operation *op, lt_reals scales, resizing *self) {
@@ -49,6 +54,7 @@ static bool read_scales(lt_operation *op, lt_reals scales, resizing *self) {
         if (!LT_REQUIRE(op, scales.values[i] > 0, "a scale is %g, but must be positive", scales.values[i]))
             return false;
         set_scale(&self->extents[i], scales.values[i]);
+        self->extents[i].to = scaled_size(&self->extents[i], scales.values[i]);
     }
     return true;
 }
@@ -79,6 +85,7 @@ static bool read_extents(lt_operation *op, resizing *self) {
     lt_reals scales = lt_reals_argument(op, "scales", op->opset < 11 ? 1 : 2);
     lt_reals roi = self->transform == CROP ? lt_reals_argument(op, "roi", 1) : (lt_reals){0};
     lt_list sizes = lt_list_argument(op, "sizes", 3);
+    lt_operand_ignore(op, 1); /* a roi, where nothing is cropped */
     if (!lt_checked_axes(op, lt_list_argument(op, "axes", LT_NO_INPUT), shape->rank, &self->axes))
         return false;
     int count = self->axes.count;
@@ -134,9 +141,8 @@ static lt_filter read_filter(lt_operation *op) {
                                             [LT_NEAREST_CEIL] = "ceil",
                                             NULL};
     int mode = lt_choice(op, "mode", modes);
-    if (mode > 0)
-        return mode == 1 ? LT_LINEAR : LT_CUBIC;
-    return op->opset < 11 ? LT_NEAREST_FLOOR : (lt_filter)lt_choice(op, "nearest_mode", roundings);
+    lt_filter nearest = op->opset < 11 ? LT_NEAREST_FLOOR : (lt_filter)lt_choice(op, "nearest_mode", roundings);
+    return mode == 0 ? nearest : mode == 1 ? LT_LINEAR : LT_CUBIC;
 }
 
 static transform read_transform(lt_operation *op) {
@@ -147,7 +153,7 @@ static transform read_transform(lt_operation *op) {
 
 /* Sets the axes that change, and the shape that results. */
 static bool set_axes(lt_operation *op, const resizing *self, lt_resample_attrs *attrs, lt_shape *shape) {
-    bool antialias = lt_attr_int(op, "antialias", 0) && attrs->filter >= LT_LINEAR;
+    bool antialias = lt_attr_flag(op, "antialias", false) && attrs->filter >= LT_LINEAR;
     for (int i = 0; i < self->axes.count; i++) {
         const extent *axis = &self->extents[i];
         int at = self->axes.at[i];
@@ -165,13 +171,28 @@ static bool set_axes(lt_operation *op, const resizing *self, lt_resample_attrs *
     return true;
 }
 
+/* Before opset 11 nothing says how positions are rounded. ONNX Runtime and that opset's node tests round them up along
+ * an axis that shrinks, and down along the others. */
+static lt_node *nearest_before_opset_11(lt_graph *graph, lt_node *x, lt_resample_attrs attrs) {
+    lt_resample_attrs shrinking = {.filter = LT_NEAREST_CEIL};
+    bool shrinks = false;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        if (attrs.axes[axis].step <= attrs.axes[axis].divisor)
+            continue;
+        shrinking.axes[axis] = attrs.axes[axis];
+        attrs.axes[axis] = (lt_resample_axis){0};
+        shrinks = true;
+    }
+    return lt_resample(graph, shrinks ? lt_resample(graph, x, &shrinking) : x, &attrs);
+}
+
 static void lower_resize(lt_operation *op) {
     lt_graph *graph = op->graph;
     lt_node *x = op->inputs[0];
     resizing self = {.transform = read_transform(op)};
     lt_resample_attrs attrs = {.filter = read_filter(op), .extrapolates = self.transform == CROP};
     attrs.cubic_a = lt_attr_float(op, "cubic_coeff_a", -0.75F);
-    attrs.exclude_outside = lt_attr_int(op, "exclude_outside", 0) != 0;
+    attrs.exclude_outside = lt_attr_flag(op, "exclude_outside", false);
     attrs.outside = lt_attr_float(op, "extrapolation_value", 0);
     lt_shape shape = x->shape;
     if (!read_extents(op, &self) || !set_axes(op, &self, &attrs, &shape))
@@ -179,9 +200,10 @@ static void lower_resize(lt_operation *op) {
     if (lt_shape_valid(&shape) && lt_shape_elements(&shape) == 0) {
         lt_give(op, lt_filled(graph, x->dtype, &shape, 0));
     } else if (attrs.filter < LT_LINEAR) {
-        lt_give(op, lt_resample(graph, x, &attrs));
+        lt_give(op, op->opset < 11 ? nearest_before_opset_11(graph, x, attrs) : lt_resample(graph, x, &attrs));
     } else {
-        lt_node *y = lt_resample(graph, lt_cast(graph, x, LT_F32), &attrs);
+        bool fits_float32 = x->dtype == LT_F32 || lt_dtype_bytes(x->dtype) <= 2;
+        lt_node *y = lt_resample(graph, lt_cast(graph, x, fits_float32 ? LT_F32 : LT_F64), &attrs);
         lt_give(op, lt_dtype_is_float(x->dtype) ? y : lt_unary(graph, LT_FN_ROUND, y));
     }
 }

@@ -133,8 +133,12 @@ static void lower_pad(lt_operation *op) {
     lt_slice_attrs crop = lt_slice_whole(&x->shape), pad = crop;
     pad.border = (lt_border)lt_choice(op, "mode", modes);
     lt_list pads = lt_list_argument(op, "pads", 1), named = lt_list_argument(op, "axes", 3);
-    if (pad.border == LT_BORDER_FILL)
+    if (pad.border == LT_BORDER_FILL) {
         read_fill(op, pad.fill);
+    } else {
+        lt_attr_ignore(op, "value");
+        lt_operand_ignore(op, 2);
+    }
     lt_axes axes;
     if (!lt_checked_axes(op, named, x->shape.rank, &axes) ||
         !LT_REQUIRE(op, pads.count == 2 * axes.count, "pads has %d values for %d axes", pads.count, axes.count))
