@@ -1,6 +1,5 @@
 /* Lowers a model for training: parameters become slots, and layers in training mode take effect. */
-#include <inttypes.h>
-
+#include "formats/onnx/batches.h"
 #include "formats/onnx/driver.h"
 #include "ops/compose.h"
 #include "ops/random.h"
@@ -142,28 +141,15 @@ void lt_refuse_question(lt_operation *op, const lt_node *asked) {
 
 /* ---- The forward pass ---- */
 
-/* Tracing unrolls loops and writes sizes out, so a graph may accept another number of samples and then ignore it. */
-static void check_samples(lt_lowering *lowering, const lt_node *output, const lt_declared *declared) {
-    if (!lowering->conflict || !output || output->shape.rank < 1 || declared->shape.rank < 1)
-        return;
-    const lt_shape *exported = &lowering->model->inputs[0].shape;
-    const lt_shape *given = &lowering->main->values[0].tensor->shape;
-    if (exported->rank > 0 && exported->dims[0] > 0 && declared->shape.dims[0] == exported->dims[0] &&
-        output->shape.dims[0] != given->dims[0])
-        lt_graph_fail(&lowering->whole, LT_ERROR_DATA, "output '%.200s' would have %" PRId64 " samples", declared->name,
-                      output->shape.dims[0]);
-}
-
 static void lower_forward(lt_lowering *lowering, lt_forward *forward) {
     const lt_onnx *model = lowering->model;
     const lt_training_request *request = lowering->training->request;
     untie(lowering);
     if (!lt_frame_advance(lowering, lowering->main))
         return;
-    for (int i = 0; i < model->graph.output_count; i++) {
+    for (int i = 0; i < model->graph.output_count; i++)
         forward->outputs[i] = lt_output_tensor(lowering, lt_frame_output(lowering, lowering->main, i), i);
-        check_samples(lowering, forward->outputs[i], &model->outputs[i]);
-    }
+    lt_check_batch_size(lowering);
     lowering->whole.layer = LT_NO_LAYER;
     for (int i = 0; i < request->parameters->count; i++)
         if (has_slot(request, i))
