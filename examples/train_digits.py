@@ -4,7 +4,6 @@
 import argparse
 import json
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import torch
