@@ -33,9 +33,8 @@ def with_gradient_of(value: Tensor, surrogate: Tensor) -> Tensor:
 @translates("lowtide::within")
 def checked(g: Builder, x: Value, lowest: int, highest: int, subject: str) -> str:
     """The range check. Integers come out as int64, and reals must have at least 32 bits."""
-    y = g.cast(x, x.dtype if x.dtype.is_floating_point else torch.int64)
-    if y == x.origin:  # to lowtide's trainer, an Identity of a weight is another weight
-        y = g.reshape(y, x.shape)
+    # Even a cast that changes nothing is needed: to lowtide's trainer, an Identity of a weight is another weight.
+    y = g.op("Cast", x, to=x.dtype if x.dtype.is_floating_point else torch.int64)
     return g.op("Identity", y, __bounds=[lowest, highest], __subject=subject)
 
 
