@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from opinfo_difference import Difference
 from opinfo_sample import operator
+from torch.testing._internal.common_dtype import floating_types
 from torchvision.ops import roi_align
 
 _FILTERS = "*interpolate.*linear *interpolate.bicubic *upsample_bilinear* antialiased.*"
@@ -39,7 +40,11 @@ def _statistics_at_momentum_zero(mismatch):
 
 
 def _zero_for_nan(mismatch):
-    return mismatch.kind == "gradients" and _any_not_finite(mismatch.tensors) and mismatch.theirs.isnan() & (mismatch.ours == 0)
+    return (
+        mismatch.kind == "gradients"
+        and _any_not_finite(mismatch.tensors)
+        and mismatch.theirs.isnan() & (mismatch.ours == 0)
+    )
 
 
 def _scores_not_finite(mismatch):
@@ -53,7 +58,9 @@ def _fills_from_the_end(case, tensors):
 DIFFERENCES = [
     Difference("taps of weight 0", _FILTERS, _beyond_taps_of_weight_zero),
     Difference("resized bytes", _FILTERS, _by_a_level),
-    Difference("infinite operands of a normalisation", "*group_norm *instance_norm *batch_norm *layer_norm", _neither_finite),
+    Difference(
+        "infinite operands of a normalisation", "*group_norm *instance_norm *batch_norm *layer_norm", _neither_finite
+    ),
     Difference("momentum 0", "*batch_norm *instance_norm", _statistics_at_momentum_zero),
     Difference("scattered products", "scatter_reduce.prod index_reduce.prod", _zero_for_nan),
     Difference("attention scores that are not finite", "*scaled_dot_product_attention", _scores_not_finite),
@@ -80,4 +87,78 @@ PARTLY_REFUSED = {
     "_upsample_bilinear2d_aa": "_upsample_bilinear2d_aa is not supported",  # with align_corners
 }
 
-OPERATORS = []
+aten = torch.ops.aten
+_LINE, _IMAGE, _VOLUME = (2, 4, 7), (2, 4, 6, 5), (1, 2, 4, 5, 3)
+_SHAPES = {1: _LINE, 2: _IMAGE, 3: _VOLUME}
+
+
+def _aliases(x):
+    """The names under which the same few things reach the table."""
+    y = x.clone()
+    return (
+        aten._unsafe_view(y, [-1]), aten._reshape_alias(y, [12], [1]), x.view(x.dtype), aten.alias(x), x.adjoint(),
+        x.swapaxes(0, 1), x.swapdims(0, 1), torch.concat([x, x]), torch.concatenate([x, x], 1), x.type_as(x.double()),
+        *x.unsafe_split_with_sizes([1, 2]), aten.lift_fresh(y), aten.lift_fresh_copy(x.detach()),
+        x.detach().clone().requires_grad_(False), torch.ops.prims.convert_element_type(x.detach(), torch.float64),
+    )  # fmt: skip
+
+
+def _windows(x):
+    names = ("hann", "hamming", "blackman", "bartlett", "kaiser")
+    return [x * getattr(torch, f"{name}_window")(len(x), dtype=x.dtype) for name in names]
+
+
+def _at_indices(x):
+    rows = torch.tensor([2, -3])
+    return aten._unsafe_index(x, [rows]), aten._unsafe_index_put(x, [rows], x[:2])
+
+
+def _convolutions(x, weight):
+    options = (None, [2], [1], [1], False, [0], 1)
+    return aten.convolution(x, weight, *options), aten._convolution(x, weight, *options, False, False, False, False)
+
+
+def _pads(axes, x):
+    return [getattr(aten, f"{kind}_pad{axes}d")(x, [2, 1] * axes) for kind in ("reflection", "replication")]
+
+
+def _likelihoods(x):
+    labels = torch.arange(60).view(2, 6, 5) % 4
+    return aten.nll_loss2d(x, labels, None, 1, 2), aten.nll_loss(x[..., 0, 0], labels[:, 0, 0])
+
+
+def _boxes(aligned, x):
+    boxes = torch.tensor([[0, 0.5, 1, 7, 9], [1, -3, 2, 4.25, 14], [1, 2, 2, 2, 2]], dtype=x.dtype)
+    return roi_align(x, boxes, (3, 2), 0.5, 2 if aligned else -1, aligned)
+
+
+def _warp(shape, corners, theta):
+    return F.affine_grid(theta, shape, corners)
+
+
+_WIDE = floating_types()
+
+OPERATORS = [
+    operator("aliases", _aliases, (3, 4)),
+    operator("windows", _windows, (8,)),
+    operator("unchecked_indices", _at_indices, (3, 4)),
+    operator("convolution", _convolutions, _LINE, (3, 4, 3)),
+    *(operator(f"pads.{axes}d", partial(_pads, axes), shape) for axes, shape in _SHAPES.items()),
+    operator("adaptive_avg_pool.2d", lambda x: aten._adaptive_avg_pool2d(x, [4, 3]), _IMAGE),
+    operator("adaptive_avg_pool.3d", lambda x: aten._adaptive_avg_pool3d(x, [3, 2, 2]), _VOLUME),
+    operator("global_max_pool", partial(F.adaptive_max_pool2d, output_size=1), (1, 2, 26, 25)),
+    operator("fold", partial(F.fold, output_size=(4, 5), kernel_size=2, padding=1, stride=(2, 1)), (2, 8, 18)),
+    operator("native_channel_shuffle", partial(torch.native_channel_shuffle, groups=2), _IMAGE),
+    operator(
+        "antialiased.bicubic", partial(F.interpolate, size=(3, 8), mode="bicubic", antialias=True), _IMAGE, dtypes=_WIDE
+    ),
+    *(operator(f"affine_grid.2d_{corners}", partial(_warp, _IMAGE, corners), (2, 2, 3)) for corners in (False, True)),
+    *(operator(f"affine_grid.3d_{corners}", partial(_warp, _VOLUME, corners), (1, 3, 4)) for corners in (False, True)),
+    *(operator(f"roi_align.{aligned}", partial(_boxes, aligned), _IMAGE, dtypes=_WIDE) for aligned in (False, True)),
+    operator("likelihoods", _likelihoods, _IMAGE),
+    *(
+        operator(f"weight_norm.{dim}", partial(torch._weight_norm, dim=dim), _LINE, shape)
+        for dim, shape in [(0, (2, 1, 1)), (1, (1, 4, 1))]
+    ),
+    operator("norm_except_dim", lambda x: [torch.norm_except_dim(x, 2, dim) for dim in (-1, 0, 2)], _LINE),
+]

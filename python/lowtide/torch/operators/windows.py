@@ -184,8 +184,10 @@ for _axes in (1, 2, 3):
     translates(f"max_pool{_axes}d")(partial(max_pool, _axes))
     translates(f"max_pool{_axes}d_with_indices")(partial(max_pool_with_indices, _axes))
     translates(f"avg_pool{_axes}d")(partial(avg_pool, _axes))
-    translates(f"adaptive_avg_pool{_axes}d", f"_adaptive_avg_pool{_axes}d")(partial(adaptive_avg_pool, _axes))
+    translates(f"adaptive_avg_pool{_axes}d")(partial(adaptive_avg_pool, _axes))
     translates(f"adaptive_max_pool{_axes}d")(partial(adaptive_max_pool, _axes))
+for _axes in (2, 3):
+    translates(f"_adaptive_avg_pool{_axes}d")(partial(adaptive_avg_pool, _axes))
 
 
 @rewrites("max_unpool2d", "max_unpool3d")
