@@ -2,6 +2,7 @@
 #include "base/native_file.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,8 +12,9 @@
 #define LARGEST_TRANSFER (1024 * LT_MIB)
 #define LONGEST_TICK_NANOSECONDS 20000000
 
-/* A new file goes to the disk in pieces of this size while the work goes on, which leaves little for its commit. */
-#define WRITE_BACK_BYTES LT_MIB
+/* A new file is sent to the disk while the work goes on, each time that it has grown by this much. That leaves little
+ * for its commit to wait for. Smaller portions cost more, since outputs are written in many places at once. */
+#define WRITE_BACK_BYTES (8 * LT_MIB)
 
 lt_file *lt_file_new(lt_zone *zone, const char *path, lt_file_role role) {
     lt_file *file = LT_NEW(zone, lt_file, 1);
@@ -174,11 +176,11 @@ lt_status lt_file_read(const lt_file *file, int64_t offset, void *data, int64_t 
 
 /* ---- Writing ---- */
 
-/* Sends off each piece whose last byte lies in the range that was written. */
-static void start_write_back(const lt_file *file, int64_t offset, int64_t bytes) {
-    int64_t first = offset / WRITE_BACK_BYTES, end = (offset + bytes) / WRITE_BACK_BYTES;
-    if (first < end)
-        lt_native_start_sync(file, first * WRITE_BACK_BYTES, (end - first) * WRITE_BACK_BYTES);
+static void pace_write_back(const lt_file *file, int64_t bytes) {
+    /* The count is no part of what a file means to its users, who have it as const. */
+    int64_t before = atomic_fetch_add(&((lt_file *)file)->written_bytes, bytes);
+    if (before / WRITE_BACK_BYTES != (before + bytes) / WRITE_BACK_BYTES)
+        lt_native_start_sync(file);
 }
 
 lt_status lt_file_write(const lt_file *file, int64_t offset, const void *data, int64_t bytes, lt_error *error) {
@@ -191,6 +193,6 @@ lt_status lt_file_write(const lt_file *file, int64_t offset, const void *data, i
             return lt_system_failure(error, file->path, "write");
     }
     if (file->role == LT_FILE_NEW)
-        start_write_back(file, offset, bytes);
+        pace_write_back(file, bytes);
     return LT_OK;
 }

@@ -32,6 +32,7 @@ struct lt_file {
     size_t folder_size; /* the length of that folder, with its separator */
     lt_facts folder;
     int64_t size_limit;
+    _Atomic int64_t written_bytes;
     bool staged;    /* the hidden name exists, and would outlast the handle */
     bool displaced; /* during a commit: the earlier file waits under a hidden name */
     lt_claim turn;  /* during a commit: on the folder */
@@ -78,8 +79,11 @@ bool lt_native_create(lt_file *file);
 /* Fails only for lack of room. */
 bool lt_native_reserve(const lt_file *file, int64_t bytes);
 
-/* Starts writing a range to the disk, and does not wait. A length of 0 reaches to the end. */
-void lt_native_start_sync(const lt_file *file, int64_t offset, int64_t bytes);
+/* Starts writing to the disk, and does not wait. */
+void lt_native_start_sync(const lt_file *file);
+
+/* Frees the memory that caches a file. */
+void lt_native_uncache(const char *path);
 
 /* Also reports what the file system would only report on closing. */
 bool lt_native_sync(const lt_file *file);

@@ -203,7 +203,10 @@ lt_status lt_file_stage(lt_file *file, lt_error *error) {
 
 lt_status lt_files_commit(lt_file *const *files, int count, lt_error *error) {
     for (int i = 0; i < count; i++)
-        lt_native_start_sync(files[i], 0, 0);
+        lt_native_start_sync(files[i]);
+    /* The renaming would otherwise do this, and now it costs nothing, since the disk has to be waited for anyway. */
+    for (int i = 0; i < count; i++)
+        lt_native_uncache(files[i]->target);
     for (int i = 0; i < count; i++)
         LT_TRY(lt_file_sync(files[i], error));
     for (int i = 0; i < count; i++)

@@ -178,11 +178,23 @@ void lt_native_remove(const char *path) {
 
 /* ---- Syncing ---- */
 
-void lt_native_start_sync(const lt_file *file, int64_t offset, int64_t bytes) {
+void lt_native_start_sync(const lt_file *file) {
 #if defined(__linux__) && !defined(__ANDROID__)
-    sync_file_range(descriptor_of(file), offset, bytes, SYNC_FILE_RANGE_WRITE);
+    sync_file_range(descriptor_of(file), 0, 0, SYNC_FILE_RANGE_WRITE);
 #else
-    (void)file, (void)offset, (void)bytes;
+    (void)file;
+#endif
+}
+
+void lt_native_uncache(const char *path) {
+#if defined(__linux__)
+    int descriptor = open(path, TO_READ);
+    if (descriptor < 0)
+        return;
+    posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    close(descriptor);
+#else
+    (void)path;
 #endif
 }
 

@@ -163,8 +163,12 @@ bool lt_native_reserve(const lt_file *file, int64_t bytes) {
     return cause != ERROR_DISK_FULL && cause != ERROR_FILE_TOO_LARGE && cause != ERROR_HANDLE_DISK_FULL;
 }
 
-void lt_native_start_sync(const lt_file *file, int64_t offset, int64_t bytes) {
-    (void)file, (void)offset, (void)bytes;
+void lt_native_start_sync(const lt_file *file) {
+    (void)file;
+}
+
+void lt_native_uncache(const char *path) {
+    (void)path;
 }
 
 /* A rename is written through, so nothing is left to sync. */
