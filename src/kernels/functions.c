@@ -84,7 +84,7 @@ static inline double real_binary(lt_function function, double a, double b) {
     case LT_FN_LESS_EQUAL:
         return a <= b;
     default:
-        return a < 0 ? a * b : a;
+        return a > 0 ? a : a * b;
     }
 }
 

@@ -48,7 +48,7 @@ typedef enum lt_function {
     LT_FN_POW,
     LT_FN_MIN, /* NaN if either is */
     LT_FN_MAX,
-    LT_FN_LEAKY,     /* a < 0 ? a * b : a */
+    LT_FN_LEAKY,     /* a > 0 ? a : a * b */
     LT_FN_GATE,      /* b <= 0 ? 0 : a */
     LT_FN_SURROGATE, /* a, with the gradient going to b. The passes remove it. */
     LT_FN_AND,

@@ -1,5 +1,6 @@
 #include "ops/gradient.h"
 
+#include "ops/compose.h"
 #include "ops/reduce.h"
 
 #define MOST_PULLED_FACTORS 4
@@ -28,7 +29,8 @@ static lt_node *sum_pulling(lt_graph *graph, lt_node *terms, unsigned axes, int 
     lt_node *sum = sum_pulling(graph, terms->inputs[operand], axes, pulls - 1);
     if (terms->input_count == 1)
         return lt_unary(graph, LT_FN_NEG, sum);
-    return lt_binary(graph, lt_map_function(terms), sum, terms->inputs[1 - operand]);
+    /* A sum of 16-bit terms is float32. */
+    return lt_binary(graph, lt_map_function(terms), sum, lt_cast_like(graph, terms->inputs[1 - operand], sum));
 }
 
 lt_node *lt_sum_over(lt_graph *graph, lt_node *terms, unsigned axes) {

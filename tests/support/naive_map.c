@@ -72,7 +72,7 @@ double naive_real_function(lt_function function, double a, double b, double c) {
                                        [LT_FN_MAX] = either_nan ? NAN
                                                      : a < b    ? b
                                                                 : a,
-                                       [LT_FN_LEAKY] = a < 0 ? a * b : a,
+                                       [LT_FN_LEAKY] = a > 0 ? a : a * b,
                                        [LT_FN_GATE] = b <= 0 ? 0 : a,
                                        [LT_FN_SURROGATE] = a,
                                        [LT_FN_EQUAL] = a == b,

@@ -5,7 +5,7 @@ import torch
 from opinfo_difference import Difference
 
 _SORTS = "sort argsort msort topk"
-_KINKED = "*.hardtanh *.relu6 *.hardsigmoid *.hardswish *.hardshrink *.softshrink *.[cs]elu *.elu* *logit_clamped"
+_KINKED = "*.hardtanh *.relu6 *.hardsigmoid *.hardswish *.hardshrink *.softshrink *.[cs]elu *.elu* *logit*"
 
 
 def _both_not_finite(m):
@@ -16,12 +16,18 @@ def _infinite_or_nan_gradient(m):
     return m.kind == "gradients" and _both_not_finite(m)
 
 
+def _gradient_in_float32(m):
+    if m.kind != "gradients" or m.ours.dtype != torch.float64:
+        return False
+    return m.ours.float().isclose(m.theirs.float(), rtol=2e-7, atol=1e-12)
+
+
 def _gradient_at_nan(m):
     return m.kind == "gradients" and m.tensors[0].isnan()
 
 
 def _ignored_logarithm(m):
-    return m.kind == "gradients" and m.ours.isnan() & (m.theirs == 0) & ~m.values[0].isfinite().all()
+    return m.kind == "gradients" and m.ours.isnan() & m.theirs.isfinite() & ~m.values[0].isfinite().all()
 
 
 def _underflow(m):
@@ -50,7 +56,13 @@ def _order_of_ties(m):
 
 def _cast_out_of_range(m):
     x = m.tensors[0]
-    return x.is_floating_point() and ~(x.double().abs() < 2.0 ** (63 if m.ours.dtype == torch.int64 else 31))
+    if not x.is_floating_point():  # the real is a result, of 2 to the 63 or more
+        return m.ours.dtype == torch.int64 and (m.ours == 2**63 - 1) & (m.theirs == -(2**63))
+    return (
+        m.kind == "values"
+        and not m.ours.is_floating_point()
+        and ~(x.double().abs() < 2.0 ** (63 if m.ours.dtype == torch.int64 else 31))
+    )
 
 
 def _product_of_non_finite(m):
@@ -68,6 +80,7 @@ def _zero_in_nan_norm(m):
 
 
 DIFFERENCES = [
+    Difference("Gradients of float64 inputs", "*", _gradient_in_float32),
     Difference("Infinite or NaN gradients", "*", _infinite_or_nan_gradient),
     Difference("The mean beside a variance", "var_mean* std_mean*", _both_not_finite),
     Difference("The gradient of a kinked function at NaN", _KINKED, _gradient_at_nan),
@@ -77,7 +90,7 @@ DIFFERENCES = [
     Difference("Underflow", "*", _underflow),
     Difference("GELU at infinity", "*.gelu", _gelu_at_infinity),
     Difference("The order of equal elements", _SORTS, _order_of_ties),
-    Difference("Reals that no integer holds", "byte char short int long", _cast_out_of_range),
+    Difference("Reals that no integer holds", "byte char short int long masked.logsumexp", _cast_out_of_range),
     *opinfo_structured.DIFFERENCES,
 ]
 

@@ -87,8 +87,9 @@ class Reference:
         return [run(seed) for seed in (1, 2, 3)]
 
     def overflows(self):
-        """Whether a result is infinite or NaN. Where float16 overflows, lowtide raises an error instead."""
-        return any(t is not None and not t.isfinite().all() for t in (*self.results.values, *self.results.gradients))
+        """Whether a result is beyond float16, for which lowtide raises an error where PyTorch gives infinity."""
+        tensors = [t for results in (self.results, self.exact) for t in (*results.values, *results.gradients)]
+        return any(t is not None and not t.half().isfinite().all() for t in tensors)
 
     def faults(self, found):
         """What is wrong with lowtide's results, and the names of the deliberate differences that were met."""

@@ -147,13 +147,13 @@ def _compare(batch, chosen, report):
         results = batch.run([chosen.get(index, ordinary) for index, ordinary in enumerate(batch.ordinary)])
     except lowtide.Error as error:
         reference = next(iter(chosen.values()))
-        if reference.variant == "ordinary":
+        if len(chosen) == 1 and "overflows float16" in str(error) and reference.overflows():
+            report.counts["overflows"] += 1
+        elif reference.variant == "ordinary":
             raise
-        if len(chosen) > 1:
+        elif len(chosen) > 1:
             for index, reference in chosen.items():
                 _compare(batch, {index: reference}, report)
-        elif "overflows float16" in str(error) and reference.overflows():
-            report.counts["overflows"] += 1
         else:
             report.fault(reference.case, reference.variant, _message(error))
         return

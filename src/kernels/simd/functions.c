@@ -38,7 +38,7 @@ VEC_INLINE vec vec_sign(vec x) {
 }
 
 VEC_INLINE vec vec_leaky(vec x, vec slope) {
-    return vec_select(vec_lt(x, vec_zero()), vec_mul(x, slope), x);
+    return vec_select(vec_lt(vec_zero(), x), x, vec_mul(x, slope));
 }
 
 VEC_INLINE vec vec_gate(vec x, vec opening) {

@@ -168,7 +168,8 @@ def rsqrt(g: Builder, x: Value) -> str:
 @translates("pow")
 def power(g: Builder, base: Operand, exponent: Operand) -> str:
     """As in PyTorch, the exponent -0.5 takes a root, which differs from a power at -0 and at -inf."""
-    return rsqrt(g, base) if isinstance(base, Value) and exponent == -0.5 else direct("Pow")(g, base, exponent)
+    y = direct("Pow")(g, base, exponent)
+    return g.with_gradient_of(y, rsqrt(g, base)) if isinstance(base, Value) and exponent == -0.5 else y
 
 
 @translates("isnan")

@@ -38,7 +38,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "MOD": torch.remainder,
     "MIN": torch.minimum,
     "MAX": torch.maximum,
-    "LEAKY": lambda a, b: torch.where(a < 0, a * b, a),
+    "LEAKY": lambda a, b: torch.where(a > 0, a, a * b),
     "GATE": lambda a, b: torch.ops.aten.threshold_backward(a, b, 0),
     "SURROGATE": lambda a, _: a,
     "AND": torch.bitwise_and,

@@ -175,34 +175,6 @@ static void lower_hardmax(lt_operation *op) {
     lt_give(op, lt_reshape(graph, x, &op->inputs[0]->shape));
 }
 
-/* The share of the elements to drop. Before opset 12 there is no mode, and exporters write the node for training only.
- */
-static double dropout_ratio(lt_operation *op) {
-    if (op->opset < 12)
-        return lt_trains(op) ? lt_attr_float(op, "ratio", 0.5F) : 0;
-    double ratio = lt_int_input(op, "training_mode", 2, 0) ? lt_real_input(op, "ratio", 1, 0.5) : 0;
-    if (ratio == 0 || lt_trains(op) || lt_stopped(op))
-        return ratio;
-    if (LT_REQUIRE(op, !lt_output_used(op, 1), "its mask is read in training mode, and only training draws one"))
-        lt_note_evaluation(op);
-    return 0;
-}
-
-static void lower_dropout(lt_operation *op) {
-    lt_graph *graph = op->graph;
-    lt_node *x = op->inputs[0];
-    double ratio = dropout_ratio(op);
-    if (lt_stopped(op) || !LT_REQUIRE(op, ratio >= 0 && ratio <= 1, "its ratio is %g, but must be from 0 to 1", ratio))
-        return;
-    lt_node *kept = ratio > 0 ? lt_number_by(graph, LT_FN_LESS_EQUAL, ratio, lt_draw(op, &x->shape))
-                              : lt_filled(graph, LT_BOOL, &x->shape, 1);
-    if (ratio > 0)
-        x = lt_masked(graph, kept, lt_affine(graph, lt_real_operand(op, 0), ratio < 1 ? 1 / (1 - ratio) : 1, 0), 0);
-    lt_give(op, x);
-    if (lt_output_used(op, 1))
-        op->outputs[1] = op->opset < 10 ? lt_cast_like(graph, kept, op->inputs[0]) : kept;
-}
-
 #define ACTIVATION(name, opset, lower) LT_OPERATOR(name, opset, 1, 1, lower, 0, NULL)
 
 static const lt_operator entries[] = {
@@ -224,7 +196,6 @@ static const lt_operator entries[] = {
     ACTIVATION("ThresholdedRelu", 10, lower_thresholded_relu),
     LT_OPERATOR("Clip", 1, 1, 3, lower_clip, 0,
                 "Its bounds pass the gradient, unless they are 0 and 6 or it has the attribute `" OPEN_BOUNDS "`."),
-    LT_OPERATOR("Dropout", 7, 1, 3, lower_dropout, 0, "Only training drops anything."),
     LT_OPERATOR("PRelu", 7, 2, 2, lower_prelu, 0, NULL),
 };
 

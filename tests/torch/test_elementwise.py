@@ -1,0 +1,75 @@
+"""What a comparison within a tolerance cannot see, and the kinks of ONNX's own operators."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from exported import Function, Trainer, compare_cases, differences
+from onnx import save
+from onnx.helper import make_node
+from runner import make_model
+
+from lowtide import DataError
+from lowtide.torch import wrap
+from lowtide.torch.capture import capture
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_logarithms_are_exact_at_powers_of_their_base(dtype):
+    exponents = torch.arange(-20, 21, dtype=torch.float64)
+    powers = [(base**exponents).to(dtype) for base in (2, 10)]
+    for found in wrap(Function(lambda a, b: (a.log2(), b.log10())))(*powers):
+        assert found.tolist() == exponents.tolist()
+
+
+def test_lerp_reaches_its_ends():
+    start, end = torch.tensor([1e9, 0.1]), torch.tensor([0.1, 1e9])
+    found = wrap(Function(lambda a, b: (a.lerp(b, 0), a.lerp(b, 1))))(start, end)
+    assert found[0].equal(start)
+    assert found[1].equal(end)
+
+
+def test_an_integer_divided_by_zero_is_an_error():
+    with pytest.raises(DataError, match="divided by zero"):
+        wrap(Function(torch.floor_divide))(torch.tensor([4, 5]), torch.tensor([2, 0]))
+
+
+def test_functions_that_onnx_lacks_run_in_other_runtimes(tmp_path):
+    unary = [torch.erfc, torch.expm1, torch.sinc, torch.sign, F.hardtanh, lambda x: x.abs().log1p() + x.abs().log2()]
+    binary = [torch.atan2, torch.hypot, torch.floor_divide, lambda a, b: a.clamp(min=b), lambda a, b: a.lerp(b, 0.7)]
+    cases = {f"unary_{i}": (function, (4, 9)) for i, function in enumerate(unary)}
+    cases |= {f"binary_{i}": (function, (4, 9), (9,)) for i, function in enumerate(binary)}
+    assert not differences(compare_cases(cases, tmp_path))
+
+
+POINTS = torch.tensor([-3e38, -200, -1, -1e-9, 0, 0.5, 1, 6, 200, 3e38])
+NUMBERS = {"zero": 0, "one": 1, "six": 6}
+OPERATORS = {
+    "Elu": ("Elu", [], {"alpha": 0.5}, lambda x: F.elu(x, 0.5)),
+    "Selu": ("Selu", [], {}, F.selu),
+    "Celu": ("Celu", [], {"alpha": 2.0}, lambda x: F.celu(x, 2)),
+    "Softplus": ("Softplus", [], {}, F.softplus),
+    "Sqrt": ("Sqrt", [], {}, torch.sqrt),
+    "clamp": ("Clip", ["zero", "one"], {}, lambda x: x.clamp(0, 1)),
+    "clamp from below": ("Clip", ["zero"], {}, lambda x: x.clamp(min=0)),
+    "ReLU6": ("Clip", ["zero", "six"], {}, F.relu6),
+    "Max": ("Max", ["zero"], {}, lambda x: x.maximum(torch.tensor(0.0))),
+    "Min": ("Min", ["one"], {}, lambda x: x.minimum(torch.tensor(1.0))),
+}
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_onnx_operators_have_pytorchs_gradients(name, tmp_path):
+    op, operands, attributes, function = OPERATORS[name]
+    nodes = [make_node("Constant", [], [key], value_float=float(NUMBERS[key])) for key in operands]
+    model = make_model([*nodes, make_node(op, ["x", *operands], ["y"], **attributes)], {"x": [len(POINTS)]}, ["y"])
+    captured = capture(Function(torch.neg), (POINTS,))  # for its input and output; the file is the model above
+    captured.write = lambda path: save(model, path)
+    flowing = torch.where(POINTS == 0, 0.0 if op == "Sqrt" else 2.0, 1.0)
+    with Trainer(captured, {}, tmp_path / "model.onnx") as trainer:
+        (found,) = trainer.forward([POINTS])
+        trainer.backward({0: flowing})
+    x = POINTS.clone().requires_grad_()
+    expected = function(x)
+    expected.backward(flowing)
+    for ours, theirs in ((found, expected), (*trainer.gradients.values(), x.grad)):
+        torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=1e-30, equal_nan=True)
