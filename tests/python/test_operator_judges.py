@@ -71,7 +71,7 @@ def test_a_judge_agrees(lowtide, operator):
         objections = list(verdicts(node, list(result.outputs.values()))) if result.status == 0 else [result.stderr]
         judged += bool(objections)
         if objections and all(objections):
-            text = onnx.printer.to_text(node.model.graph.node[0])
+            text = onnx.helper.printable_node(node.model.graph.node[0])
             failures.append(f"seed {seed}, opset {node.model.opset_import[0].version}: {text}\n{''.join(objections)}")
     assert not failures, "\n".join(failures)
     assert judged >= NODES / 2
