@@ -44,8 +44,11 @@ static void mark_reached(sweep *s, const lt_seed *seeds, int seed_count) {
     }
 }
 
+/* A gradient has the type of its node, although sums and products of 16-bit tensors give float32. */
 static void accumulate(sweep *s, const lt_node *node, lt_node *term) {
     lt_node **sum = &s->entries[node->id].gradient;
+    if (term && !node->op->packs)
+        term = lt_cast(s->graph, term, node->dtype);
     if (term)
         *sum = *sum ? lt_binary(s->graph, LT_FN_ADD, *sum, term) : term;
 }
@@ -55,7 +58,7 @@ static void plant(sweep *s, const lt_seed *seed) {
         lt_graph_fail(s->graph, LT_ERROR_USAGE, "a tensor of shape %s is given a gradient of shape %s",
                       lt_shape_text(&seed->value->shape).text, lt_shape_text(&seed->gradient->shape).text);
     } else if (s->entries[seed->value->id].reached) {
-        accumulate(s, seed->value, lt_cast(s->graph, seed->gradient, seed->value->dtype));
+        accumulate(s, seed->value, seed->gradient);
     }
 }
 
