@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import os
 import pickle
 import random
 from collections import OrderedDict, defaultdict, namedtuple
@@ -88,7 +89,7 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     (tmp_path / "model.onnx").write_text("old")
-    monkeypatch.setattr(onnx_file, "_sync", full)
+    monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(ResourceError, match=r"model\.onnx: .* No space left"):
         export(nn.Linear(4, 2), ROWS, tmp_path / "model.onnx")
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"model.onnx": "old"}
@@ -326,11 +327,6 @@ class Scaling(nn.Module):
         return x + 1
 
 
-def clipping(layer, x):
-    layer.weight.data.clamp_(-1, 1)
-    return layer(x)
-
-
 def hooked(layer, x):
     y = layer(x)
     y.register_hook(torch.neg)
@@ -346,7 +342,6 @@ REFUSED = {
     "size": (Function(lambda x: x[x > 0].sum()), ["index gives a size"]),
     "number": (Function(lambda x: x / x.max().item()), ["item gives"]),
     "numpy": (Function(lambda x: torch.from_numpy(x.numpy())), ["depends on a tensor's contents"]),
-    "parameter": (Function(clipping, nn.Linear(4, 2)), ["parameter 'part.layers.0.weight' is changed"]),
     "custom backward": (Function(Reversed.apply), ["Reversed has its own backward()", "detach()"]),
     "hook": (Function(hooked, nn.Linear(4, 2)), ["hook", "y.register_hook"]),
     "ambiguous resize": (Function(lambda x: nn.Upsample(scale_factor=2.2)(x[None])), ["disagree", "size="]),

@@ -359,3 +359,22 @@ def test_float64_weights_are_refused():
 def test_wrong_options_are_refused_at_once(options):
     with pytest.raises(UsageError):
         wrap(small_net(), **options)
+
+
+def test_a_state_in_an_attribute_is_refused_without_gradients_too():
+    def body(self, x):
+        self.previous = x + self.previous
+        return self.previous
+
+    with torch.no_grad(), pytest.raises(DataError, match="next one differs"):
+        wrap(Function(body, previous=0))(images())
+
+
+def test_winograd_can_be_switched_off():
+    """Direct sums of small whole numbers are exact, and Winograd's transforms divide."""
+    torch.manual_seed(0)
+    model, x = nn.Conv2d(32, 32, 3, padding=1, bias=False), torch.randint(-8, 8, (1, 32, 64, 64)).float()
+    model.weight.data = torch.randint(-8, 8, model.weight.shape).float()
+    exact = nn.functional.conv2d(x.double(), model.weight.double(), padding=1).float()
+    assert torch.equal(wrap(model, winograd=False)(x), exact)
+    assert not torch.equal(wrap(model)(x), exact)

@@ -1,5 +1,6 @@
 """One call of a captured module, as one node of PyTorch's autograd graph."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,10 @@ from torch import Tensor
 from ..errors import UsageError
 from .capture import Captured
 from .captures import Request
+from .changes import changed_in_place, refuse_shared_memory, store_changes
 from .engine import Call, Engine
+from .operands import check_readable, readable_gradient
+from .places import refusal
 
 UseEngine = Callable[[Callable[[Engine], Any]], Any]
 
@@ -33,9 +37,9 @@ class _Pass:
 
     def keep(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """What backward needs. Later passes may change a buffer, and so may DistributedDataParallel before each."""
-        changed = set(changed_buffers(self.captured))
+        changed = set(changed_in_place(self.captured))
         return [
-            operand.clone() if buffer and (name in changed or operand.numel() <= _SMALL_BUFFER) else operand
+            operand.clone() if name in changed or (buffer and operand.numel() <= _SMALL_BUFFER) else operand
             for name, buffer, operand in zip(self.names, self.buffers, operands, strict=True)
         ]
 
@@ -63,27 +67,20 @@ class Lowtide(torch.autograd.Function):
                 "call the original module for that term of the loss"
             )
         this: _Pass = ctx.this
-        call = this.call(ctx.saved_tensors)
         sources = zip(flowing, this.captured.depends, strict=True)
         reached = {name for gradient, names in sources if gradient is not None for name in names}
         if not reached:
             return (None,) * (1 + len(this.names))
-        gradients = this.use_engine(lambda engine: engine.backward(call, ctx.token, flowing))
+        call, seeds = this.call(ctx.saved_tensors), [None if g is None else readable_gradient(g) for g in flowing]
+        gradients = this.use_engine(lambda engine: engine.backward(call, ctx.token, seeds))
         return None, *(found if name in reached else None for name, found in zip(this.names, gradients, strict=True))
 
 
-def changed_buffers(captured: Captured) -> list[str]:
-    return [*captured.moved, *captured.updated, *captured.increments]
-
-
-def _checked(name: str, tensor: Tensor, device: torch.device) -> Tensor:
-    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
-        raise UsageError(f"'{name}' is a sparse, nested or quantised tensor, and lowtide takes only dense ones")
-    if tensor.is_meta:
-        raise UsageError(f"'{name}' is on the meta device, and so has no values")
+def _checked(name: str, tensor: Tensor, device: torch.device, is_weight: bool) -> Tensor:
+    check_readable(f"'{name}'", tensor)
     if tensor.device != device and (tensor.dim() or not tensor.is_cpu):
         raise UsageError(f"'{name}' is on {tensor.device}, and other tensors of the call are on {device}")
-    if tensor.dtype == torch.float64 and isinstance(tensor, torch.nn.Parameter):
+    if tensor.dtype == torch.float64 and is_weight:
         raise UsageError(f"'{name}' is float64, but lowtide's weights are float32: convert the module with .float()")
     return tensor.to(device)
 
@@ -98,18 +95,17 @@ def operands_of(captured: Captured, request: Request) -> tuple[list[str], list[T
 
 
 def run_pass(captured: Captured, request: Request, use_engine: UseEngine) -> Any:
-    """Returns what the captured module does, and changes its buffers as it does."""
+    """Returns what the captured module does, and changes its state as it does."""
     names, tensors, wanted = operands_of(captured, request)
-    tensors = [_checked(name, tensor, request.device) for name, tensor in zip(names, tensors, strict=True)]
+    if problems := captured.gradient_problems(set(itertools.compress(names, wanted))):
+        raise refusal(request.modules[""], problems)
+    tensors = [_checked(n, t, request.device, n in captured.weights) for n, t in zip(names, tensors, strict=True)]
+    refuse_shared_memory(captured, request, dict(zip(names, tensors, strict=True)))
     buffers = [i >= len(request.inputs) and not isinstance(t, torch.nn.Parameter) for i, t in enumerate(tensors)]
     seed = int(torch.empty((), dtype=torch.int64, device="cpu").random_()) if captured.random else 0
     this = _Pass(captured, use_engine, names, wanted, buffers, seed)
     # What gets no gradient stays out of the graph, where DistributedDataParallel looks for unused parameters.
     operands = (t.detach() if t.requires_grad and not wants else t for t, wants in zip(tensors, wanted, strict=True))
     outputs = Lowtide.apply(this, *operands) if captured.outputs else ()
-    with torch.no_grad():
-        for name, values in zip(captured.updated, outputs[len(outputs) - len(captured.updated) :], strict=True):
-            request.tensors[name].copy_(values)
-        for name, step in captured.increments.items():
-            request.tensors[name].add_(step)
+    store_changes(captured, request, outputs)
     return captured.rebuild(outputs, request.inputs)

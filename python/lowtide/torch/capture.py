@@ -16,12 +16,14 @@ from torch._subclasses.fake_tensor import FakeTensor
 from lowtide.errors import UsageError
 from lowtide.torch import onnx_file
 from lowtide.torch.aliasing import Variable
+from lowtide.torch.calls import Call
 from lowtide.torch.onnx_file import ELEMENT_TYPES, Graph, Port
 from lowtide.torch.operators.builder import Builder, Value
 from lowtide.torch.places import CaptureError, Place, place_of_node, refusal, without_root
 from lowtide.torch.structure import Structure, flatten
 from lowtide.torch.tracing import Trace, may_train, named_tensors, proper_parameters, trace_module
-from lowtide.torch.translation import Call, Translator
+from lowtide.torch.translation import Translator
+from lowtide.torch.verification import mistranslations
 
 __all__ = ["CaptureError", "Captured", "capture", "named_tensors"]
 
@@ -34,12 +36,14 @@ class Captured:
     """
 
     graph: Graph  # its initializers are `weights` and `fed`
-    weights: dict[str, Port]  # the floating-point parameters and buffers that it reads
+    weights: dict[str, Port]  # the floating-point parameters and buffers that it reads, which are bound as float32
     fed: dict[str, Port]  # the other buffers that it reads
     moved: set[str]  # the running statistics that lowtide's trainer moves
-    updated: list[str]  # the buffers whose new values are the graph's last outputs
+    updated: list[str]  # the buffers and parameters whose new values are the graph's last outputs
+    replaced: set[str]  # those among them that become another tensor, where the others are changed in place
     increments: dict[str, int]  # the counters that only grow, and are left to the caller
     depends: list[frozenset[str]]  # for each output, the inputs and parameters that its gradient reaches
+    spoiled_gradients: list[tuple[frozenset[str], str, Place]]  # whose gradients would be wrong, why, and where
     random: bool
     training: bool  # it draws random numbers, or normalises with the batch's statistics and moves the running ones
     constants: list[Tensor]  # the tensors outside the module's state whose values are in the graph
@@ -61,12 +65,19 @@ class Captured:
         """What the module returns."""
         return self.results.rebuild([outputs[source] if source >= 0 else inputs[~source] for source in self.sources])
 
+    @property
+    def bare_graph(self) -> Graph:
+        """For an engine, which binds the weights, and passes `fed` as further inputs."""
+        inputs = [*self.graph.inputs, *self.fed.values()]
+        return replace(self.graph, inputs=inputs, initializers=[*self.weights.values()])
+
     def write(self, path: str | os.PathLike[str], state: Mapping[str, Tensor] | None = None) -> None:
-        """Without a `state`, the weights are holes in the file `path` + ".data", and `fed` are further inputs."""
-        graph = self.graph
-        if state is None:
-            graph = replace(graph, inputs=[*graph.inputs, *self.fed.values()], initializers=[*self.weights.values()])
-        onnx_file.write(graph, path, state)
+        """Without a `state` it is the bare graph, whose weights are holes in the file `path` + ".data"."""
+        onnx_file.write(self.bare_graph if state is None else self.graph, path, state)
+
+    def gradient_problems(self, wanted: Collection[str]) -> list[tuple[str, Place]]:
+        """Why the gradients of these inputs and parameters would not be PyTorch's."""
+        return [(text, place) for sources, text, place in self.spoiled_gradients if not sources.isdisjoint(wanted)]
 
 
 def capture(
@@ -77,17 +88,21 @@ def capture(
     gradients: bool = True,
     frozen: Collection[str] = (),
 ) -> Captured:
-    """Only the tensors' shapes and types matter. An autocast region around the call counts, and no_grad does not.
+    """Only the tensors' shapes and types matter. Autocast and the grad mode count as they are around the call.
 
-    Without `gradients`, what would only train wrongly is accepted. Parameters in `frozen` get no gradient.
+    Without `gradients`, what would only train wrongly is accepted, and left to `gradient_problems`. Parameters in
+    `frozen` get no gradient.
     """
     tensors, arguments = flatten((tuple(args), dict(kwargs or {})))
     input_names = [_input_name(module, path) for path in arguments.paths()]
     _check_tensors(module, dict(zip(input_names, tensors, strict=True)))
     with _without_mkldnn(), proper_parameters(module):
-        trace = trace_module(module, tensors, arguments, gradients)
+        trace = trace_module(module, tensors, arguments)
+        if gradients:
+            trace.problems += trace.gradient_problems
         try:
-            return _Assembly(module, trace, frozen).finish(input_names)
+            with torch._C._DisableAutocast():  # what it did is in the types of the trace
+                return _Assembly(module, trace, frozen).finish(input_names)
         finally:
             trace.release()
 
@@ -114,7 +129,7 @@ def _check_tensors(module: nn.Module, inputs: Mapping[str, Tensor]) -> None:
             problem = f"'{name}' has no shape yet; call the module once on a small input"
             raise refusal(module, [(problem, Place(name.rpartition(".")[0]))])
     for name, tensor in inputs.items():
-        if tensor.dtype not in ELEMENT_TYPES or tensor.is_sparse or tensor.is_nested:
+        if tensor.dtype not in ELEMENT_TYPES or tensor.layout != torch.strided or tensor.is_nested:
             raise refusal(module, [(f"the input '{name}' is complex, sparse, nested or quantised", Place())])
 
 
@@ -134,12 +149,48 @@ class _Assembly:
         self.translator = Translator(self.g)
         self.graph = Graph(type(module).__name__)
         self.held: dict[str, Variable] = {}
+        self.first_values: dict[str, Value] = {}  # of what is held
         self.unchangeable: dict[Variable, str] = {}  # with what to say if they change
 
     def finish(self, input_names: list[str]) -> Captured:
-        program, g = self.trace.program, self.g
+        g, trace = self.g, self.trace
+        values = self._translate(input_names)
+        results = values[: len(values) - len(trace.replaced)]
+        increments, updates = self._changes()
+        updates |= zip(trace.replaced, values[len(results) :], strict=True)
+        g.scope, differentiated = "", self._differentiated(results, updates)
+        outputs = [*zip(self._output_names(), results, strict=True)]
+        outputs += [(f"{name}.new", self._carried(name, value, differentiated)) for name, value in updates.items()]
+        self._complete_graph(outputs)
+        weights = {port.name: port for port in self.graph.initializers if self._is_weight(port)}
+        random = any(node.op == "Dropout" or node.op.startswith("Random") for node in self.graph.nodes)
+        depends = [g.sources_of(value) for _, value in outputs]
+        spoiled = [(frozenset(weights).union(*depends), *problem) for problem in trace.gradient_problems]
+        captured = Captured(
+            self.graph,
+            weights=weights,
+            fed={port.name: port for port in self.graph.initializers if port.name not in weights},
+            moved=g.moved,
+            updated=list(updates),
+            replaced=set(trace.replaced),
+            increments=increments,
+            depends=depends,
+            spoiled_gradients=[*spoiled, *self.translator.tape.spoiled_gradients(differentiated)],
+            random=random,
+            training=random or bool(g.moved),
+            constants=trace.constants,
+            assigned=trace.assigned,
+            changed_arguments=trace.changed_arguments,
+            results=trace.results,
+            sources=trace.sources,
+        )
+        if problems := mistranslations(captured.bare_graph, self.translator.expectations):
+            raise refusal(self.module, problems)
+        return captured
+
+    def _translate(self, input_names: list[str]) -> list[Value]:
+        program, names = self.trace.program, iter(input_names)
         placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
-        names = iter(input_names)
         operands = [
             self._input(next(names), node) if spec.target is None else self._kept(spec.target, node)
             for spec, node in zip(program.graph_signature.input_specs, placeholders, strict=True)
@@ -147,31 +198,37 @@ class _Assembly:
         self.translator.writes = {variable: [] for variable in [*self.held.values(), *self.unchangeable]}
         results = self.translator.run(program.graph_module, operands)
         self._refuse_problems()
-        increments, updated = self._changes()
-        g.scope = ""
-        values = [variable.read() for variable in [*results, *(self.held[name] for name in updated)]]
-        for name, value in zip([*self._output_names(), *(f"{name}.new" for name in updated)], values, strict=True):
-            self.graph.outputs.append(Port(g.output(name, value), value.dtype, value.shape))
-        self.graph.nodes, read = g.needed_for(port.name for port in self.graph.outputs)
-        ports = [Port(name, t.dtype, tuple(t.shape)) for name, t in self.state.items() if name in read]
-        self.graph.initializers = ports
-        random = any(node.op in ("Dropout", "RandomUniformLike") for node in self.graph.nodes)
-        return Captured(
-            self.graph,
-            weights={port.name: port for port in ports if port.dtype.is_floating_point},
-            fed={port.name: port for port in ports if not port.dtype.is_floating_point},
-            moved=g.moved,
-            updated=updated,
-            increments=increments,
-            depends=[g.sources_of(value) for value in values],
-            random=random,
-            training=random or bool(g.moved),
-            constants=self.trace.constants,
-            assigned=self.trace.assigned,
-            changed_arguments=self.trace.changed_arguments,
-            results=self.trace.results,
-            sources=self.trace.sources,
-        )
+        return [variable.read() for variable in results]
+
+    def _differentiated(self, results: list[Value], updates: Mapping[str, Value]) -> set[str]:
+        """The values that gradients pass through, also those of a later call, which come in through a buffer."""
+        discrete = {e.port.name for e in self.translator.expectations if not e.port.dtype.is_floating_point}
+        buffers = {name: value for name, value in updates.items() if not isinstance(self.state[name], nn.Parameter)}
+        reached: set[str] = set(results)
+        while True:
+            reached = self.g.differentiated_for(reached, discrete)
+            recurrent = {value for name, value in buffers.items() if self.first_values.get(name) in reached}
+            if recurrent <= reached:
+                return reached
+            reached |= recurrent
+
+    def _carried(self, name: str, value: Value, differentiated: Collection[str]) -> Value:
+        """A buffer's new value keeps its history only if the next call's gradients can reach it, as in a recurrence."""
+        is_recurrent = self.first_values.get(name) in differentiated and not isinstance(self.state[name], nn.Parameter)
+        return value if is_recurrent else Value(self.g.detach(value), value.example)
+
+    def _complete_graph(self, outputs: list[tuple[str, Value]]) -> None:
+        self.graph.outputs = [Port(self.g.output(name, value), value.dtype, value.shape) for name, value in outputs]
+        self.graph.nodes, read = self.g.needed_for(port.name for port in self.graph.outputs)
+        self.graph.initializers = [
+            Port(name, t.dtype, tuple(t.shape)) for name, t in self.state.items() if name in read
+        ]
+
+    def _is_weight(self, port: Port) -> bool:
+        """A float64 buffer is fed as an input, which keeps its digits."""
+        if port.dtype == torch.float64:
+            return isinstance(self.state[port.name], nn.Parameter) or port.name in self.g.moved
+        return port.dtype.is_floating_point
 
     def _input(self, name: str, node: Any) -> Variable:
         value = Value(self.g.unique(name), node.meta["val"])
@@ -192,7 +249,7 @@ class _Assembly:
         if tensor is None:
             tensor = self.trace.program.constants[target]
         name = self.first_names.get(id(tensor))
-        if tensor.dtype not in ELEMENT_TYPES or tensor.is_sparse:
+        if tensor.dtype not in ELEMENT_TYPES or tensor.layout != torch.strided:
             raise refusal(self.module, [(f"'{name or target}' is complex, sparse or quantised", self._first_use(node))])
         if name is None:
             return self._constant(tensor, node)
@@ -207,13 +264,8 @@ class _Assembly:
             self.g.add_source(value)
         elif tensor.is_floating_point():  # in a file, it would look like any other weight
             value = Value(self.g.stop_gradient(value), value.example, origin=name)
-        variable = Variable(value)
-        if isinstance(tensor, nn.Parameter):
-            self.unchangeable[variable] = (
-                f"the parameter '{name}' is changed in forward(); change it after the optimiser's step, "
-                "or compute the changed value without storing it"
-            )
-        return variable
+        self.first_values[name] = value
+        return Variable(value)
 
     def _constant(self, tensor: Tensor, node: Any) -> Variable:
         if isinstance(tensor, FakeTensor) or tensor.is_meta:
@@ -231,22 +283,23 @@ class _Assembly:
         problems, writes = self.trace.problems + self.translator.problems, self.translator.writes
         problems += [(text, writes[variable][0][1]) for variable, text in self.unchangeable.items() if writes[variable]]
         for name in sorted(self.g.moved):
-            if writes[self.held[name]]:
+            if writes[self.held[name]] or name in self.trace.replaced:
                 problem = f"'{name}' is changed both by its normalisation and by other code; let one of them do it"
-                problems.append((problem, writes[self.held[name]][0][1]))
+                problems.append((problem, Place(name.rpartition(".")[0])))
         if problems:
             raise refusal(self.module, problems)
 
-    def _changes(self) -> tuple[dict[str, int], list[str]]:
-        increments, updated = {}, []
+    def _changes(self) -> tuple[dict[str, int], dict[str, Value]]:
+        """The counters' steps, and the new values of whatever else is changed in place."""
+        increments, updates = {}, {}
         for name, variable in self.held.items():
             if writes := self.translator.writes[variable]:
                 step = _increment(writes) if variable.value.shape == () else None
                 if step is None or variable.value.dtype.is_floating_point:
-                    updated.append(name)
+                    updates[name] = self.translator.current(variable).read()
                 else:
                     increments[name] = step
-        return increments, updated
+        return increments, updates
 
     def _output_names(self) -> list[str]:
         names: dict[int, str] = {}

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..errors import UsageError
+from ..errors import UsageError, printable
 from .capture import Captured, CaptureError, capture, named_tensors
 from .guards import Guards, Reads, changed_inside, layout_of, noting_reads
 from .hooks import OWN_TABLES, hooks_of, makes_its_weight, observers_of, recording_hooks, refuse_backward_hooks
+from .operands import check_dense
+from .repetition import refuse_state_in_attributes
 from .structure import Structure, flatten
 
 CAPACITY = 64
@@ -45,6 +47,8 @@ class Request:
         if torch._C._are_functorch_transforms_active():
             raise UsageError("torch.func's transforms cannot go through a wrapped module: call the original there")
         inputs, structure = flatten((args, kwargs))
+        for tensor in inputs:
+            check_dense("an input", tensor)
         modules, tensors = dict(module.named_modules(remove_duplicate=False)), named_tensors(module)
         if lazy := [name for name, tensor in tensors.items() if nn.parameter.is_lazy(tensor)]:
             raise UsageError(f"'{lazy[0]}' has no shape yet: call the original module once, on a small input")
@@ -152,23 +156,30 @@ class Captures:
                 f"the forward pass changes the {captured.changed_arguments[0]} that it is given, and the caller would "
                 "not see that: let it work on a copy, or return it"
             )
-        _check_assignments([*captured.assigned, *changed_inside(request.modules, reads)], torch.is_grad_enabled())
+        self._check_assignments(request, captured.assigned, changed_inside(request.modules, reads))
         guards = Guards(request.modules, {*reads, ("", "forward")}, captured.constants)
         return Entry(key, request.structure, guards, captured)
 
+    @contextmanager
+    def _tracing(self, request: Request, reads: Reads) -> Iterator[None]:
+        with _capturing, _instrumented(self._module, reads, observers_of(request.modules) - self._captured_hooks):
+            yield
+
     def _trace(self, request: Request) -> tuple[Captured, Reads]:
         reads: Reads = {}
-        with _capturing, _instrumented(self._module, reads, observers_of(request.modules) - self._captured_hooks):
+        with self._tracing(request, reads):
             return capture(self._module, request.args, request.kwargs, gradients=torch.is_grad_enabled()), reads
 
-
-def _check_assignments(names: Sequence[str], gradients: bool) -> None:
-    if not names:
-        return
-    message = (
-        f"the forward pass sets '{names[0]}' or changes it, which would happen only while it is captured: "
-        "return the value, keep it in a buffer that is changed in place, or set it outside the wrapped module"
-    )
-    if gradients:
-        raise CaptureError(message)
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+    def _check_assignments(self, request: Request, assigned: Sequence[str], changed: Sequence[str]) -> None:
+        """`changed` are the attributes whose objects change in every call."""
+        if not (names := [*assigned, *changed]):
+            return
+        message = (
+            f"the forward pass sets '{names[0]}' or changes it, which would happen only while it is captured: "
+            "return the value, keep it in a buffer, or set it outside the wrapped module"
+        )
+        if changed or torch.is_grad_enabled():
+            raise CaptureError(message)
+        with self._tracing(request, {}):
+            refuse_state_in_attributes(self._module, (request.args, request.kwargs), assigned)
+        warnings.warn(printable(message), RuntimeWarning, stacklevel=2)

@@ -8,8 +8,10 @@ from typing import Protocol, TypeVar
 import torch
 from torch import Tensor
 
+from .. import _native
 from ..errors import BudgetError
 from .capture import Captured
+from .operands import with_memory
 
 T = TypeVar("T")
 
@@ -23,7 +25,13 @@ class Settings:
     reserved: int = 0
     spill_dir: str | None = None
     threads: int = 1
-    precision: str | None = None
+    precision: str | None = None  # None for each layer's own type
+    winograd: bool = True
+
+    def session_options(self) -> _native.lt_session_options:
+        options = _native.session_options(None, self.spill_dir, self.threads, self.precision, self.winograd)
+        options.budget_bytes, options.reserved_bytes = self.budget, self.reserved
+        return options
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ class Call:
     @classmethod
     def of(cls, captured: Captured, operands: Sequence[Tensor], wanted: list[bool], seed: int) -> "Call":
         """`operands` are the inputs and then the weights."""
-        tensors = [operand.detach() for operand in operands]
+        tensors = [with_memory(operand) for operand in operands]
         count = len(tensors) - len(captured.weights)
         return cls(tensors[:count], dict(zip(captured.weights, tensors[count:], strict=True)), wanted, seed)
 

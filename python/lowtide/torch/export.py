@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import nn
 
 from lowtide.errors import UsageError
+from lowtide.torch import onnx_file
+from lowtide.torch.batch_sizes import for_other_batch_sizes
 from lowtide.torch.capture import Captured, capture, named_tensors
 from lowtide.torch.onnx_file import Graph
+from lowtide.torch.operands import check_readable
 from lowtide.torch.places import Place, refusal
+from lowtide.torch.repetition import Arguments, refuse_state_in_attributes
+from lowtide.torch.structure import flatten
+
+# The keys in a model's metadata that lowtide's trainer reads.
+LEAST_BATCH, UNTRAINABLE = "lowtide.least_batch", "lowtide.untrainable"
 
 
 def export(
@@ -34,12 +42,36 @@ def export(
         raise UsageError(f"export takes an nn.Module, and got a {type(module).__name__}")
     frozen = {name for name, parameter in module.named_parameters() if not parameter.requires_grad}
     training = any(part.training for part in module.modules())
-    captured = capture(module, args if type(args) is tuple else (args,), kwargs, gradients=training, frozen=frozen)
-    state = named_tensors(module)
-    _check_that_a_file_can_hold(module, captured, state)
-    if captured.assigned:
-        warnings.warn(f"forward() sets {', '.join(captured.assigned)}, which the file does not do", stacklevel=2)
-    replace(captured, graph=_renamed(captured.graph, input_names, output_names)).write(path, state)
+    arguments = (args if type(args) is tuple else (args,), dict(kwargs or {}))
+
+    def trace_at(batch: int) -> Graph:
+        return capture(module, *_with_batch(arguments, batch), gradients=training, frozen=frozen).graph
+
+    with torch.inference_mode(False), torch.enable_grad():
+        captured, state = capture(module, *arguments, gradients=training, frozen=frozen), named_tensors(module)
+        _check_that_a_file_can_hold(module, captured, state)
+        refuse_state_in_attributes(module, arguments, captured.assigned)
+        if problems := captured.gradient_problems(captured.weights):
+            if training:
+                raise refusal(module, problems)
+            graph = replace(captured.graph, metadata={UNTRAINABLE: problems[0][0]})
+        else:
+            graph, least = for_other_batch_sizes(captured.graph, trace_at)
+            graph = replace(graph, metadata={LEAST_BATCH: str(least)})
+    onnx_file.write(_renamed(graph, input_names, output_names), path, state)
+
+
+def _with_batch(arguments: Arguments, batch: int) -> Arguments:
+    """As in lowtide's trainer, the inputs that hold samples are those whose first size is the first input's."""
+    tensors, structure = flatten(arguments)
+    return structure.rebuild(
+        [
+            torch.empty((batch, *x.shape[1:]), dtype=x.dtype, device="meta")
+            if x.shape[:1] == tensors[0].shape[:1]
+            else x
+            for x in tensors
+        ]
+    )
 
 
 def _check_that_a_file_can_hold(module: nn.Module, captured: Captured, state: Mapping[str, Any]) -> None:
@@ -47,8 +79,8 @@ def _check_that_a_file_can_hold(module: nn.Module, captured: Captured, state: Ma
         return Place(name.rpartition(".")[0])
 
     changing = (
-        "forward() changes a buffer, and in a file only a running mean or variance with a fixed momentum can change; "
-        "call eval() on that layer, give it a momentum, or train with lowtide.torch.wrap"
+        "forward() changes a buffer or a parameter, and in a file only a running mean or variance with a fixed "
+        "momentum can change; call eval() on that layer, give it a momentum, or train with lowtide.torch.wrap"
     )
     counted = [name for name in captured.increments if name in captured.fed]
     problems = [(changing, owner(name)) for name in captured.updated + counted]
@@ -58,6 +90,8 @@ def _check_that_a_file_can_hold(module: nn.Module, captured: Captured, state: Ma
         problems.append(("forward() returns no tensor that it has computed", Place()))
     if problems:
         raise refusal(module, problems)
+    for port in captured.graph.initializers:
+        check_readable(f"'{port.name}'", state[port.name])
 
 
 def _renamed(graph: Graph, input_names: Sequence[str] | None, output_names: Sequence[str] | None) -> Graph:

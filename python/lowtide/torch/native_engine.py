@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import os
-import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,7 +14,8 @@ from torch import Tensor
 from .. import _native
 from .._callbacks import Callbacks
 from .._native import lib, lt_region_callback, lt_shape, lt_ticket
-from ..errors import DataError, Error, UsageError
+from ..errors import DataError, UsageError
+from . import onnx_file
 from .capture import Captured
 from .engine import Call, Settings
 
@@ -31,12 +31,9 @@ class Trainer:
     """An lt_trainer on a captured module. It has no weights until they are bound."""
 
     def __init__(self, captured: Captured, settings: Settings) -> None:
-        options = _native.session_options(None, settings.spill_dir, settings.threads, settings.precision)
-        options.budget_bytes, options.reserved_bytes = settings.budget, settings.reserved
+        options = settings.session_options()
         self.handle, self.session = ctypes.c_void_p(), None
-        with tempfile.TemporaryDirectory(prefix="lowtide-") as folder:  # the trainer keeps the files open
-            self._path = os.path.join(folder, "module.onnx")
-            captured.write(self._path)
+        with onnx_file.temporary(captured.bare_graph) as self._path:  # the trainer keeps the files open
             self.call(lib.lt_trainer_open, _native.c_path(self._path), options, None, self.handle)
         self.close = weakref.finalize(self, _close, self.handle, os.getpid())
         self.close.atexit = False  # a daemon thread may still be running it
@@ -50,11 +47,8 @@ class Trainer:
             raise DataError(f"'{min(odd)}' cannot be a parameter or buffer: it sets a size or an option of a layer")
 
     def call(self, function: Any, *arguments: object) -> None:
-        try:
+        with onnx_file.hiding(self._path):
             _native.call(function, *arguments, session=self.session)
-        except Error as error:  # the file's name would mean nothing to the user
-            error.args = (str(error).replace(f"{self._path}: ", ""),)
-            raise
 
 
 def _floats(tensor: Tensor | None) -> tuple[int | None, int]:

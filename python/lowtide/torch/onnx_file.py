@@ -5,12 +5,13 @@ The `onnx` package would hold every weight in memory twice, so the few messages 
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
 import struct
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+import tempfile
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,7 +19,8 @@ from typing import Any, BinaryIO
 import torch
 from torch import Tensor
 
-from lowtide.errors import DataError, ResourceError
+from lowtide._files import replacing
+from lowtide.errors import DataError, Error, ResourceError
 
 IR_VERSION = 10
 MAX_MESSAGE_BYTES = 2**31 - 1
@@ -56,6 +58,9 @@ class Literal:
     def of(tensor: Tensor) -> Literal:
         return Literal(tensor.dtype, tuple(tensor.shape), b"".join(_chunks(tensor)))
 
+    def tensor(self) -> Tensor:
+        return torch.frombuffer(bytearray(self.data), dtype=self.dtype).view(self.shape)
+
 
 @dataclass
 class Node:
@@ -65,6 +70,12 @@ class Node:
     outputs: list[str]
     attributes: dict[str, Any]
 
+    @property
+    def operation(self) -> Hashable:
+        """Equal for nodes that do the same to their inputs."""
+        values = (tuple(value) if isinstance(value, list) else value for value in self.attributes.values())
+        return self.op, *zip(self.attributes, values, strict=True)
+
 
 @dataclass
 class Graph:
@@ -73,6 +84,7 @@ class Graph:
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
     initializers: list[Port] = field(default_factory=list)
+    metadata: dict[str, str] = field(default_factory=dict)  # the model's
 
 
 # ---- Messages, with the field numbers of onnx.proto ----
@@ -92,7 +104,8 @@ def _integer(number: int, value: int) -> bytes:
 
 
 def _real(number: int, value: float) -> bytes:
-    return _varint(number << 3 | 5) + struct.pack("<f", value)
+    rounded = ctypes.c_float(value).value  # struct refuses a number that becomes infinite
+    return _varint(number << 3 | 5) + struct.pack("<f", rounded)
 
 
 def _header(number: int, length: int) -> bytes:
@@ -102,6 +115,10 @@ def _header(number: int, length: int) -> bytes:
 def _nested(number: int, *parts: bytes | str) -> bytes:
     body = b"".join(part.encode() if isinstance(part, str) else part for part in parts)
     return _header(number, len(body)) + body
+
+
+def _entry(number: int, key: str, value: str) -> bytes:
+    return _nested(number, _nested(1, key), _nested(2, value))
 
 
 def _tensor_type(dtype: torch.dtype, shape: Sequence[int]) -> bytes:
@@ -148,7 +165,8 @@ def _opset(graph: Graph) -> int:
 
 def _model_header(graph: Graph, graph_bytes: int) -> bytes:
     opsets = _nested(8, _integer(2, _opset(graph)))
-    return _integer(1, IR_VERSION) + _nested(2, "lowtide") + opsets + _header(7, graph_bytes)
+    metadata = b"".join(_entry(14, key, value) for key, value in graph.metadata.items())
+    return _integer(1, IR_VERSION) + _nested(2, "lowtide") + opsets + metadata + _header(7, graph_bytes)
 
 
 def _inline_header(port: Port) -> bytes:
@@ -159,7 +177,7 @@ def _inline_header(port: Port) -> bytes:
 
 def _external(port: Port, location: str, offset: int) -> bytes:
     entries = {"location": location, "offset": str(offset), "length": str(port.size_bytes)}
-    place = [_nested(13, _nested(1, key), _nested(2, value)) for key, value in entries.items()]
+    place = [_entry(13, key, value) for key, value in entries.items()]
     return _nested(5, _tensor_type(port.dtype, port.shape), _nested(8, port.name), *place, _integer(14, 1))
 
 
@@ -179,68 +197,93 @@ def _chunks(tensor: Tensor) -> Iterator[memoryview]:
             yield from _chunks(half)
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the name only once it is complete."""
-    draft = path.with_name(f".lowtide-{uuid.uuid4().hex}")
-    try:
-        with draft.open("xb") as file:
-            yield file
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _sync(file: BinaryIO) -> None:
-    file.flush()
-    os.fsync(file.fileno())
-
-
 def _write_whole(path: Path, graph: Graph, structure: bytes, values: Mapping[str, Tensor]) -> None:
-    with _replacing(path) as file:
+    with replacing(path) as file:
         file.write(_model_header(graph, len(structure) + _inline_bytes(graph)) + structure)
         for port in graph.initializers:
             file.write(_inline_header(port))
             file.writelines(_chunks(values[port.name]))
-        _sync(file)
 
 
 def _inline_bytes(graph: Graph) -> int:
     return sum(len(_inline_header(port)) + port.size_bytes for port in graph.initializers)
 
 
-def _write_apart(path: Path, graph: Graph, structure: bytes, values: Mapping[str, Tensor] | None) -> None:
-    location = path.name + ".data"
-    with ExitStack() as stack:
-        file, data = (stack.enter_context(_replacing(name)) for name in (path, path.with_name(location)))
-        parts, end = [structure], 0
-        for port in graph.initializers:
-            offset = -(-end // ALIGNMENT) * ALIGNMENT
-            parts.append(_external(port, location, offset))
-            end = offset + port.size_bytes
-            if values is not None:
-                data.seek(offset)
-                data.writelines(_chunks(values[port.name]))
-        data.truncate(end)
-        file.writelines([_model_header(graph, sum(map(len, parts))), *parts])
+def _data_path(path: Path) -> Path:
+    return path.with_name(path.name + ".data")
+
+
+def _write_apart(
+    file: BinaryIO, data: BinaryIO, location: str, graph: Graph, structure: bytes, values: Mapping[str, Tensor] | None
+) -> None:
+    parts, end = [structure], 0
+    for port in graph.initializers:
+        offset = -(-end // ALIGNMENT) * ALIGNMENT
+        parts.append(_external(port, location, offset))
+        end = offset + port.size_bytes
         if values is not None:
-            _sync(data)
-            _sync(file)
+            data.seek(offset)
+            data.writelines(_chunks(values[port.name]))
+    data.truncate(end)
+    file.writelines([_model_header(graph, sum(map(len, parts))), *parts])
+
+
+def _write_with_holes(path: Path, graph: Graph, structure: bytes) -> None:
+    """Such a file is only ever temporary, so it is not synced."""
+    with path.open("wb") as file, _data_path(path).open("wb") as data:
+        _write_apart(file, data, _data_path(path).name, graph, structure, None)
+
+
+def _write_with_data(path: Path, graph: Graph, structure: bytes, values: Mapping[str, Tensor]) -> None:
+    """The old model goes once both new files are on the disk, so that it never lies beside the new data."""
+    if _data_path(path).is_symlink():
+        raise OSError(0, f"{_data_path(path).name} is a link, and the weights have to lie beside the model")
+    with replacing(path) as file, replacing(_data_path(path)) as data:
+        _write_apart(file, data, _data_path(path).name, graph, structure, values)
+        for written in (data, file):
+            written.flush()
+            os.fsync(written.fileno())
+        path.unlink(missing_ok=True)
 
 
 def write(graph: Graph, path: str | os.PathLike[str], values: Mapping[str, Tensor] | None) -> None:
-    """Initializers go to `path` + ".data" if protobuf cannot hold them. Without `values`, they are holes there."""
-    path, structure = Path(path), _graph_without_initializers(graph)
+    """Initializers go to `path` + ".data" if protobuf cannot hold them. Without `values`, they are holes there.
+
+    If `path` is a link, the file that it leads to is written.
+    """
+    path, structure = Path(os.path.realpath(path)), _graph_without_initializers(graph)
     if len(structure) > MAX_MESSAGE_BYTES // 2:
         raise DataError(f"{path}: the module's constant tensors take more than 1 GiB; register them as buffers")
     whole_bytes = len(structure) + _inline_bytes(graph)
     try:
-        if path.is_dir():
-            raise IsADirectoryError(0, "it is a directory")
+        if path.exists() and not path.is_file():
+            raise OSError(0, "it is a directory" if path.is_dir() else "it is not a regular file")
         path.parent.mkdir(parents=True, exist_ok=True)
-        if values is not None and len(_model_header(graph, whole_bytes)) + whole_bytes <= MAX_MESSAGE_BYTES:
+        if values is None:
+            _write_with_holes(path, graph, structure)
+        elif len(_model_header(graph, whole_bytes)) + whole_bytes <= MAX_MESSAGE_BYTES:
             _write_whole(path, graph, structure, values)
         else:
-            _write_apart(path, graph, structure, values)
+            _write_with_data(path, graph, structure, values)
     except OSError as error:
         raise ResourceError(f"{path}: cannot be written: {error.strerror}") from error
+
+
+@contextmanager
+def hiding(path: str) -> Iterator[None]:
+    """Takes the name of a temporary file out of the library's errors, since it would mean nothing to the user."""
+    try:
+        yield
+    except Error as error:
+        error.args = (str(error).replace(f"{path}: ", ""),)
+        raise
+
+
+@contextmanager
+def temporary(graph: Graph) -> Iterator[str]:
+    """The path of the graph in a private folder, with holes for its initializers."""
+    with tempfile.TemporaryDirectory(prefix="lowtide-") as folder:
+        path = os.path.join(folder, "module.onnx")
+        write(graph, path, None)
+        with hiding(path):
+            yield path

@@ -11,16 +11,15 @@ import torch
 from torch import nn
 
 from ..sizes import parse_budget
-from .autograd import changed_buffers, operands_of, run_pass
+from .autograd import operands_of, run_pass
 from .capture import Captured
 from .captures import Captures, Entry, Request, autocast_dtype
+from .changes import undoing_changes
 from .engine import Call, Engine, Engines, Settings
 from .hooks import Sighting, call_hook, hooks_of
 from .native_engine import NativeEngine
 
 T = TypeVar("T")
-
-_PRECISIONS = {torch.bfloat16: "bf16", torch.float16: "fp16"}
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,14 @@ class Options:
     spill_dir: str | None = None
     threads: int | None = None
     precision: str | None = None
+    winograd: bool = True
 
     def settings(self, device: torch.device) -> Settings:
         """For a call that is made now. Its backward pass may run on another thread, and outside autocast."""
-        precision = self.precision or _PRECISIONS.get(autocast_dtype(device), "fp32")
-        return Settings(self.budget, 0, self.spill_dir, self.threads or torch.get_num_threads(), precision)
+        # Under autocast each layer has its own type, so that a region where autocast is off stays in float32.
+        precision = self.precision or (None if autocast_dtype(device) else "fp32")
+        threads = self.threads or torch.get_num_threads()
+        return Settings(self.budget, 0, self.spill_dir, threads, precision, self.winograd)
 
 
 class Runner:
@@ -58,16 +60,14 @@ class Runner:
                 entry = self._captures.find(request)
                 for dropped in self._captures.trim():
                     self._engines.drop(dropped)
-                buffers = changed_buffers(entry.captured) if hooks_of(request.modules) else []
-                before = {name: request.tensors[name].clone() for name in buffers}
+                undo = undoing_changes(entry.captured, request) if hooks_of(request.modules) else lambda: None
                 settings = self.options.settings(request.device)
                 use_engine = functools.partial(self._use_engine, entry.captured, settings, request.device)
                 result, sightings = run_pass(entry.captured, request, use_engine)
                 culprit = _call_hooks(entry, request, sightings)
                 if culprit is None:
                     return result
-                for name, values in before.items():
-                    request.tensors[name].copy_(values)
+                undo()
                 self._captures.capture_hook(culprit)
 
     def _use_engine(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import io
+import logging
 import random
 import sys
 import traceback
@@ -29,18 +30,21 @@ from lowtide.torch.watch import Watch
 _CONTAINERS = (dict, list, set, deque)
 _DEPTH = 3  # of containers in containers
 _MISSING = object()
+_LOGGERS_OF_ERRORS = ("torch._subclasses.fake_tensor", "torch.fx.experimental.symbolic_shapes")
 _DATA_DEPENDENT = ("GuardOnDataDependentSymNode", "DataDependentOutputException", "DynamicOutputShapeException")
 
 
 @dataclass
 class Trace:
-    program: Any = None  # its results are the distinct tensors that the module computes
+    program: Any = None  # its results are the distinct tensors that the module computes, and then `replaced`
     results: Structure = field(default_factory=lambda: Structure(Tensor))
     sources: list[int] = field(default_factory=list)  # for each tensor in `results`: i for result i, ~i for input i
     constants: list[Tensor] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)  # the buffers that another tensor is assigned to
     assigned: list[str] = field(default_factory=list)
     changed_arguments: list[str] = field(default_factory=list)
     problems: list[tuple[str, Place]] = field(default_factory=list)
+    gradient_problems: list[tuple[str, Place]] = field(default_factory=list)
 
     def release(self) -> None:
         """Frees the program, which is full of cycles, and which PyTorch keeps in a table until the next export."""
@@ -191,16 +195,18 @@ class _Flat(nn.Module):
         return self.call(tensors)
 
 
-def _keep_replacements(snapshot: _Snapshot, trace: Trace) -> None:
-    """`self.mean = 0.9 * self.mean + ...` is traced as a write to the buffer."""
+def _replacements(snapshot: _Snapshot, trace: Trace) -> list[Tensor]:
+    """The new tensors of the buffers that are assigned to, as in `self.mean = 0.9 * self.mean + ...`."""
+    tensors = []
     for _, name, old, new in snapshot.replaced("_buffers"):
-        if old is None or new is None or (old.shape, old.dtype) != (new.shape, new.dtype):
+        if old is None or new is None:
             trace.assigned.append(name)
         else:
-            with torch.no_grad():
-                old.copy_(new)
+            trace.replaced.append(name)
+            tensors.append(new.clone())
     for path, name, _, _ in snapshot.replaced("_parameters"):
         trace.problems.append((f"forward() makes the parameter '{name}'; make it in __init__", Place(path)))
+    return tensors
 
 
 def _distinct_results(result: Any, inputs: Sequence[Tensor], trace: Trace) -> tuple[Tensor, ...]:
@@ -233,7 +239,7 @@ def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], wa
         snapshot, has_drawn = _Snapshot(module), stack.enter_context(_python_generators())
         with watch:
             result = module(*args, **kwargs)
-        trace.problems, trace.constants = watch.problems, list(watch.constants.values())
+        trace.gradient_problems, trace.constants = watch.problems, list(watch.constants.values())
         if has_drawn():
             problem = (
                 "forward() draws from Python's or NumPy's generator, and a graph would keep one draw; use torch.rand"
@@ -241,8 +247,7 @@ def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], wa
             trace.problems.append((problem, Place()))
         trace.assigned = list(snapshot.changes())
         trace.changed_arguments = _changed_arguments(given, result)
-        _keep_replacements(snapshot, trace)
-        return _distinct_results(result, tensors, trace)
+        return *_distinct_results(result, tensors, trace), *_replacements(snapshot, trace)
 
 
 def _placeholders(module: nn.Module, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -264,24 +269,28 @@ def _explained(module: nn.Module, error: Exception) -> CaptureError:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """torch.export prints its partial graph when it fails, and trips over PyTorch's own deprecations."""
-    with warnings.catch_warnings(), redirect_stderr(io.StringIO()) as held:
+    """torch.export prints its partial graph and logs the error when it fails, and trips over its own deprecations."""
+    with warnings.catch_warnings(), redirect_stderr(io.StringIO()) as held, ExitStack() as stack:
+        for logger in map(logging.getLogger, _LOGGERS_OF_ERRORS):
+            stack.callback(setattr, logger, "disabled", logger.disabled)
+            logger.disabled = True
         warnings.filterwarnings("ignore", category=FutureWarning, message=".*LeafSpec")
         yield
     print(held.getvalue(), end="", file=sys.stderr)
 
 
-def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Structure, gradients: bool) -> Trace:
+def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Structure) -> Trace:
+    """In the caller's grad mode, which the module may ask about."""
     _refuse_shared_statistics(module)
-    trace, state = Trace(), named_tensors(module)
+    trace, state, grad_mode = Trace(), named_tensors(module), torch.is_grad_enabled()
 
     def call(inputs: Sequence[Tensor]) -> Any:
         fakes = {id(state[name]): fake for name, fake in named_tensors(module).items()}
-        return _call(module, arguments, inputs, Watch(module, fakes, gradients), trace)
+        return _call(module, arguments, inputs, Watch(module, fakes), trace)
 
     flat, snapshot = _Flat(module, call), _Snapshot(module)
     try:
-        with _quiet(), torch.inference_mode(False), torch.enable_grad():
+        with _quiet(), torch.inference_mode(False), torch.set_grad_enabled(grad_mode):
             trace.program = torch.export.export(flat, _placeholders(module, tensors), strict=False)
     except (CaptureError, MemoryError):
         raise

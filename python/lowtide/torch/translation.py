@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.node import map_aggregate, map_arg
 
 from lowtide.torch.aliasing import Detached, Variable, View
-from lowtide.torch.onnx_file import ELEMENT_TYPES
+from lowtide.torch.calls import Call, leaves, pure_form
+from lowtide.torch.onnx_file import ELEMENT_TYPES, Port
 from lowtide.torch.operators import REWRITES, TRANSLATIONS
-from lowtide.torch.operators.builder import Builder, Unsupported, Value
+from lowtide.torch.operators.builder import HALF_TYPES, Builder, Unsupported, Value
 from lowtide.torch.places import WRAP_THE_PARTS, Place, module_of_node, place_of_node
+from lowtide.torch.tape import Tape, Use
+from lowtide.torch.verification import Expectation
 
 MAX_RANK = 8
 MAX_DECOMPOSITIONS = 16  # inside one another
@@ -31,71 +34,6 @@ class Failed:
     """Stands for what could not be translated, so that the walk goes on and finds the other problems."""
 
 
-@dataclass(frozen=True)
-class Call:
-    op: Any
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    result: Any  # fake
-
-    @property
-    def name(self) -> str:
-        return self.op._schema.name.removeprefix("aten::")
-
-    def mapped(self, kind: type, function: Callable[[Any], Any]) -> Call:
-        """With `function` applied to each operand of that kind."""
-        args, kwargs = map_aggregate((self.args, self.kwargs), lambda a: function(a) if isinstance(a, kind) else a)
-        return replace(self, args=tuple(args), kwargs=dict(kwargs))
-
-    def operands(self, kind: type) -> list[Any]:
-        found: list[Any] = []
-        self.mapped(kind, found.append)
-        return found
-
-    def bound(self) -> Call:
-        """With every argument present, and by position unless it can only be a keyword."""
-        given = dict(zip((a.name for a in self.op._schema.arguments), self.args, strict=False)) | self.kwargs
-        values = [(a, given.get(a.name, a.default_value)) for a in self.op._schema.arguments]
-        args = tuple(value for a, value in values if not a.kwarg_only)
-        return replace(self, args=args, kwargs={a.name: value for a, value in values if a.kwarg_only})
-
-
-@functools.cache
-def _pure_form(op: Any) -> tuple[Any, str | None]:
-    """The operator that returns what `op` writes in place or to `out=`, and the argument that it writes."""
-    arguments = op._schema.arguments
-    written = [a for a in arguments if a.alias_info and a.alias_info.is_write]
-    name = op._schema.name.removeprefix("aten::")
-    if len(written) != 1 or not (written[0].kwarg_only or name.endswith("_")):
-        return op, None
-    if name.startswith("__i"):
-        name = f"__{name[3:]}"
-    elif not written[0].kwarg_only:
-        name = name[:-1]
-    packet = getattr(torch.ops.aten, name, None)
-    types = [str(a.type) for a in arguments if not (a.kwarg_only and a in written)]
-    for overload in packet.overloads() if packet and op.namespace == "aten" else ():
-        candidate = getattr(packet, overload)
-        if [str(a.type) for a in candidate._schema.arguments] == types:
-            return candidate, written[0].name
-    return op, written[0].name
-
-
-def _look_up(table: dict[str, Any], call: Call) -> Any:
-    return table.get(f"{call.name}.{call.op._schema.overload_name}") or table.get(call.name)
-
-
-@functools.cache
-def _keywords_of(function: Callable[..., Any]) -> frozenset[str]:
-    return frozenset(p.name for p in inspect.signature(function).parameters.values() if p.kind is p.KEYWORD_ONLY)
-
-
-def _apply(function: Callable[..., Any], call: Call, *first: Any) -> Any:
-    """Keywords that the function does not name are about devices, layouts and the result's type, which is known."""
-    call = call.bound()
-    return function(*first, *call.args, **{k: v for k, v in call.kwargs.items() if k in _keywords_of(function)})
-
-
 @functools.cache
 def _pytorch_decompositions() -> Any:
     return torch.export.default_decompositions()
@@ -103,8 +41,8 @@ def _pytorch_decompositions() -> Any:
 
 def _definition_of(call: Call) -> Callable[[Call], Any]:
     """Ours, or PyTorch's decomposition, or else the operator itself, which tracing opens if it is made of others."""
-    if rewrite := _look_up(REWRITES, call):
-        return functools.partial(_apply, rewrite)
+    if rewrite := call.entry_in(REWRITES):
+        return lambda call: call.pass_to(rewrite)
     table = _pytorch_decompositions()
     function = table[call.op] if call.op in table else call.op  # noqa: SIM401, its get() sees none of its entries
     return lambda call: function(*call.args, **call.kwargs)
@@ -114,12 +52,13 @@ def _traced_definition(call: Call, fakes: list[Tensor]) -> GraphModule:
     function = _definition_of(call)
 
     def definition(*operands: Tensor) -> Any:
-        remaining = iter(operands)
-        return function(call.mapped(Value, lambda _: next(remaining)))
+        return function(call.with_operands(Value, list(operands)))
 
     try:
         # Before dispatch, a rewrite's operators stay whole, but so would a composite one of PyTorch's.
-        graph = make_fx(definition, pre_dispatch=bool(_look_up(REWRITES, call)))(*fakes)
+        graph = make_fx(definition, pre_dispatch=bool(call.entry_in(REWRITES)))(*fakes)
+    except Unsupported:
+        raise
     except Exception as error:
         raise Unsupported(f"the operator {call.name} is not supported with these arguments") from error
     if any(node.target is call.op for node in graph.graph.nodes):
@@ -127,12 +66,40 @@ def _traced_definition(call: Call, fakes: list[Tensor]) -> GraphModule:
     return graph
 
 
-def _leaves(result: Any) -> list[Any]:
-    return list(result) if isinstance(result, (tuple, list)) else [result]
+def _fake_like(fake: Tensor, dtype: torch.dtype, mode: FakeTensorMode) -> Tensor:
+    with mode:
+        return torch.empty(fake.shape, dtype=dtype, device=fake.device)
+
+
+def _gives_half(call: Call) -> bool:
+    """Random numbers are left out, since they have to lie in their range after they are rounded."""
+    is_half = any(isinstance(result, Tensor) and result.dtype in HALF_TYPES for result in leaves(call.result))
+    return is_half and torch.Tag.nondeterministic_seeded not in call.op.tags
+
+
+def _has_wider_operand(call: Call) -> bool:
+    """As `half * scale` has with a float32 scale of no axes, and `half += full`. PyTorch rounds only the result."""
+    narrow = (leaves(call.result)[0].dtype, torch.bool)
+    return torch.Tag.pointwise in call.op.tags and any(x.dtype not in narrow for x in call.operands(Value))
+
+
+def _operand_types(call: Call) -> list[torch.dtype]:
+    """The types that the operator's definition gets. A trace shows operands as they are before autocast casts them."""
+    types, result = [x.dtype for x in call.operands(Value)], leaves(call.result)[0].dtype
+    reals = {dtype for dtype in types if dtype.is_floating_point}
+    is_cast = len(reals) > 1 or any(dtype.itemsize < result.itemsize for dtype in reals)
+    return [result if dtype in reals else dtype for dtype in types] if is_cast and result.is_floating_point else types
+
+
+def _returns_its_operand(call: Call) -> bool:
+    """As `contiguous` and `to` may. A view with the same elements is another tensor to autograd."""
+    fakes = call.mapped(Value, lambda value: value.example)
+    with leaves(call.result)[0].fake_mode:
+        return fakes.run() is fakes.args[0]
 
 
 def _check_result(call: Call) -> None:
-    for result in _leaves(call.result):
+    for result in leaves(call.result):
         sizes = result.shape if isinstance(result, Tensor) else [result]
         if any(isinstance(size, (torch.SymInt, torch.SymFloat, torch.SymBool)) for size in sizes):
             raise Unsupported(
@@ -150,15 +117,24 @@ class Translator:
         self.g = g
         self.problems: list[tuple[str, Place]] = []
         self.writes: dict[Variable, list[tuple[Call, Place]]] = {}  # to the variables that are entered here
+        self.expectations: list[Expectation] = []
+        self.tape = Tape(g)
+        self._rebound: dict[Variable, Variable] = {}
         self._gradients = True
         self._node: Node | None = None  # of the user's graph, also while a decomposition is walked
         self._depth = 0
+
+    def current(self, operand: Any) -> Any:
+        """What a variable has become through assignments to its `.data`."""
+        while isinstance(operand, Variable) and operand in self._rebound:
+            operand = self._rebound[operand]
+        return operand
 
     def run(self, module: GraphModule, operands: Sequence[Any]) -> Any:
         known: dict[Node, Any] = {}
         given: Iterator[Any] = iter(operands)
         for node in module.graph.nodes:
-            args, kwargs = map_arg((node.args, node.kwargs), known.__getitem__)
+            args, kwargs = map_arg((node.args, node.kwargs), lambda source: self.current(known[source]))
             if node.op == "output":
                 return args[0]
             if node.op == "placeholder":
@@ -219,22 +195,55 @@ class Translator:
 
     def _operate(self, call: Call) -> Any:
         if call.name in _DETACHING:
-            return Detached(self.g, call.args[0])
-        pure, written = _pure_form(call.op)
+            return Detached(self.g, call.args[0], through_data=call.name == "data")
+        if call.name == "set_data":
+            return self._rebind(call)
+        pure, written = pure_form(call.op)
         if written is None:
             return self._new_variables(call)
         target = call.kwargs[written] if written in call.kwargs else call.args[0]
         call = replace(call, op=pure, kwargs={key: value for key, value in call.kwargs.items() if key != written})
         if pure._schema.returns[0].alias_info and not pure._schema.returns[0].alias_info.is_write:
             return self._new_variables(call)  # unsqueeze_ and its like change no element
-        self._write(target, self._evaluate(call.mapped(Variable, lambda variable: variable.read())), call)
+        if target.value.shape != tuple(call.result.shape):
+            if target.root is not target or target in self.writes:
+                raise Unsupported(f"{call.name} resizes an input, a buffer or a view", "use its result instead")
+            return self._new_variables(call)
+        return self._write(target, call)
+
+    def _place(self) -> Place:
+        assert self._node is not None
+        return place_of_node(self._node)
+
+    def _note_write(self, target: Variable, call: Call) -> None:
+        if target in self.writes:
+            self.writes[target].append((call, self._place()))
+
+    def _note_use(self, call: Call, operands: Sequence[Any], results: Sequence[Any], values: Any) -> None:
+        if self._gradients and not self._depth:
+            variables = [result if isinstance(result, Variable) else None for result in results]
+            given = [value for value in leaves(values) if isinstance(value, Value)]
+            self.tape.uses.append(Use(call, list(operands), variables, given))
+
+    def _write(self, target: Variable, call: Call) -> Variable:
+        reading = call.mapped(Variable, lambda variable: variable.read())
+        value = self._evaluate(reading)
+        self._note_write(target.root, call)
+        if target.through_data:
+            self.tape.note_overwrite(target, self._place())
+        self._note_use(reading, [None if x is target else x for x in call.operands(Variable)], [target], value)
+        target.write(self.g, value, recorded=self._gradients)
         return target
 
-    def _write(self, target: Variable, value: str, call: Call) -> None:
-        assert self._node is not None
-        if target.root in self.writes:
-            self.writes[target.root].append((call, place_of_node(self._node)))
-        target.write(self.g, value if self._gradients else self.g.with_gradient_of(target.read(), value))
+    def _rebind(self, call: Call) -> None:
+        """After `x.data = y`, x lies in the memory of y and keeps its own history. Its earlier views stay behind."""
+        target, source = call.args
+        old, new = target.read(), source.read()
+        if (old.shape, old.dtype) != (new.shape, new.dtype):
+            raise Unsupported("an assignment to .data changes a tensor's shape or type", "use the new tensor instead")
+        self._note_write(target, call)
+        self.tape.note_overwrite(target, self._place(), rebinds=True)
+        self._rebound[target] = Detached(self.g, source, history=old, through_data=True)
 
     def _new_variables(self, call: Call) -> Any:
         variables = call.operands(Variable)
@@ -244,16 +253,17 @@ class Translator:
             old, new = self.g.side_effects.pop()
             holder = next(variable for variable in variables if variable.value is old)
             holder.value = Value(new, old.example, old.origin)
-        if isinstance(values, list):
-            return [self._variable(value, reading, variables, index) for index, value in enumerate(values)]
-        return self._variable(values, reading, variables, None)
+            holder.version += 1
+        results = [self._variable(value, reading, variables, index) for index, value in enumerate(leaves(values))]
+        self._note_use(reading, variables, results, values)
+        return results if isinstance(values, list) else results[0]
 
-    def _variable(self, value: Any, call: Call, operands: list[Variable], index: int | None) -> Any:
+    def _variable(self, value: Any, call: Call, operands: list[Variable], index: int) -> Any:
         if not isinstance(value, Value):
             return value
         first = call.args[0] if call.args else None
         shares = isinstance(first, Value) and first.example.untyped_storage() is value.example.untyped_storage()
-        if shares and value == first and call.name not in ("alias", "view"):
+        if shares and value == first and (self._depth or _returns_its_operand(call)):
             return operands[0]
         gradients = self._gradients
 
@@ -261,27 +271,48 @@ class Translator:
             return value if gradients else Value(self.g.detach(value), value.example)
 
         def retake(parent: Value) -> Value:
-            return cut(_leaves(self._evaluate(replace(call, args=(parent, *call.args[1:]))))[index or 0])
+            return cut(leaves(self._evaluate(replace(call, args=(parent, *call.args[1:]))))[index])
 
         def layout(parent: Tensor) -> Tensor:
             rest = call.mapped(Value, lambda value: torch.empty(value.shape, device="meta"))
-            return _leaves(call.op(parent, *rest.args[1:], **rest.kwargs))[index or 0]
+            return leaves(call.op(parent, *rest.args[1:], **rest.kwargs))[index]
 
         return View(cut(value), operands[0], retake, layout) if shares else Variable(cut(value))
 
     # ---- Values ----
 
     def _evaluate(self, call: Call) -> Any:
-        translation = _look_up(TRANSLATIONS, call)
-        self.g.result = _leaves(call.result)[0] if _leaves(call.result) else None
-        names = _apply(translation, call, self.g) if translation else NotImplemented
+        if _gives_half(call) and _has_wider_operand(call):
+            return self._results(call, self._in_float32(call))
+        translation = call.entry_in(TRANSLATIONS)
+        self.g.result, self.g.has_rounded = next(iter(leaves(call.result)), None), False
+        names = call.pass_to(translation, self.g) if translation else NotImplemented
         if names is NotImplemented:
             names = self._decompose(call)
-        if isinstance(call.result, (tuple, list)):
-            return [self._typed(name, fake) for name, fake in zip(names, call.result, strict=True)]
-        return self._typed(names, call.result)
+        elif self.g.has_rounded and _gives_half(call):
+            names = self._in_float32(call)
+        return self._results(call, names)
 
-    def _typed(self, name: Any, fake: Any) -> Any:
+    def _in_float32(self, call: Call) -> Any:
+        """PyTorch computes on 16-bit tensors in float32, so a number need not fit their type: 65536 in float16, say."""
+        mode = leaves(call.result)[0].fake_mode
+
+        def wide(dtype: torch.dtype) -> torch.dtype:
+            return torch.float32 if dtype in HALF_TYPES else dtype
+
+        def widened(fake: Any) -> Any:
+            return _fake_like(fake, wide(fake.dtype), mode) if isinstance(fake, Tensor) else fake
+
+        call = call.mapped(Value, lambda x: Value(self.g.cast(x, wide(x.dtype)), widened(x.example)))
+        return self._evaluate(replace(call.mapped(torch.dtype, wide), result=map_aggregate(call.result, widened)))
+
+    def _results(self, call: Call, names: Any) -> Any:
+        if isinstance(call.result, (tuple, list)):
+            return [self._result(call, name, fake) for name, fake in zip(names, call.result, strict=True)]
+        return self._result(call, names, call.result)
+
+    def _result(self, call: Call, name: Any, fake: Any) -> Any:
+        assert self._node is not None
         if name is None or not isinstance(fake, Tensor):
             return Failed() if isinstance(fake, Tensor) else fake
         if isinstance(name, Value):
@@ -290,21 +321,17 @@ class Translator:
             name = self.g.cast(name, fake.dtype)
         if not fake.is_floating_point():
             self.g.depends.pop(name, None)
+        self.expectations.append(Expectation(Port(name, fake.dtype, tuple(fake.shape)), call.name, self._node))
         return Value(name, fake)
 
     def _decompose(self, call: Call) -> Any:
         """Traces the operator's definition in simpler ones, and walks that."""
-        operands, result = call.operands(Value), _leaves(call.result)[0]
+        operands, result = call.operands(Value), leaves(call.result)[0]
         if self._depth == MAX_DECOMPOSITIONS or not isinstance(result, Tensor):
             raise Unsupported(f"the operator {call.name} is not supported")
-        mixed = {value.dtype for value in operands if value.dtype.is_floating_point}
-        if len(mixed) == 1 or not result.is_floating_point():
-            mixed = set()
-        types = [result.dtype if value.dtype in mixed else value.dtype for value in operands]  # as autocast has them
+        types = _operand_types(call)
+        fakes = [_fake_like(x.example, dtype, result.fake_mode) for x, dtype in zip(operands, types, strict=True)]
         with result.fake_mode:
-            fakes = [
-                torch.empty(x.shape, dtype=t, device=x.example.device) for x, t in zip(operands, types, strict=True)
-            ]
             graph = _traced_definition(call, fakes)
         variables = [Variable(Value(self.g.cast(x, fake.dtype), fake)) for x, fake in zip(operands, fakes, strict=True)]
         return self._walk_definition(call, graph, variables)
@@ -323,5 +350,5 @@ class Translator:
             self._gradients = outer
         if results is NotImplemented or any(variable.version for variable in operands):
             raise Unsupported(f"the operator {call.name} is not supported with these arguments")
-        values = [result.read() if isinstance(result, Variable) else None for result in _leaves(results)]
+        values = [result.read() if isinstance(result, Variable) else None for result in leaves(results)]
         return values if isinstance(call.result, (tuple, list)) else values[0]

@@ -46,23 +46,23 @@ def _forwards_of(base: Any) -> Iterator[tuple[CodeType, str]]:
 class Watch(TorchFunctionMode):
     """`fakes` has the stand-in of each parameter and buffer, by the id of the real one."""
 
-    def __init__(self, module: nn.Module, fakes: Mapping[int, Tensor], gradients: bool) -> None:
+    def __init__(self, module: nn.Module, fakes: Mapping[int, Tensor]) -> None:
         super().__init__()
-        self.module, self.fakes, self.gradients = module, fakes, gradients
-        self.problems: list[tuple[str, Place]] = []
+        self.module, self.fakes, self.differentiates = module, fakes, torch.is_grad_enabled()
+        self.problems: list[tuple[str, Place]] = []  # these only make gradients wrong
         self.constants: dict[int, Tensor] = {}  # the other real tensors that it uses
         self._custom_forwards = dict(_forwards_of(torch.autograd.Function))
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         args, kwargs = self._operand(args), {name: self._operand(value) for name, value in (kwargs or {}).items()}
-        if function == _DATA.__get__:  # it would become a constant without values
-            return args[0].detach()
+        if function == _DATA.__get__:  # a trace records the operators, and not the attribute
+            return torch.ops.aten.data(*args)
         if function == _DATA.__set__:
-            return args[0].detach().copy_(args[1])
-        if self.gradients and function is Tensor.register_hook:
+            return torch.ops.aten.set_data(*args)
+        if function is Tensor.register_hook:
             self._note(f"a hook on a tensor's gradient would never be called; {WRAP_THE_PARTS}")
             return torch.utils.hooks.RemovableHandle(nn.Module()._forward_hooks)
-        if self.gradients and not torch.is_grad_enabled():
+        if self.differentiates and not torch.is_grad_enabled():
             self._look_for_custom_backward()
         result = function(*args, **kwargs)
         if function is torch.lstm and isinstance(args[1], (tuple, list)):  # its fake states may have an axis too many
@@ -83,7 +83,7 @@ class Watch(TorchFunctionMode):
         return value
 
     def _check_constant(self, tensor: Tensor) -> None:
-        if tensor.requires_grad and self.gradients and torch.is_grad_enabled():
+        if tensor.requires_grad and torch.is_grad_enabled():
             self._note(
                 f"{self._described(tensor)} needs a gradient, but is no parameter of the module; keep layers in "
                 "nn.ModuleList or nn.ModuleDict, and weights in nn.Parameter, or pass it as an argument"

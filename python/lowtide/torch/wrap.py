@@ -25,6 +25,7 @@ def wrap(
     spill_dir: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     precision: str | None = None,
+    winograd: bool = True,
 ) -> M:
     """Returns a module that computes what `module` does, forward and backward, inside `budget`.
 
@@ -37,7 +38,9 @@ def wrap(
             system has free.
         spill_dir: Activations may go to an unnamed file there. By default nothing is spilled.
         threads: By default, `torch.get_num_threads()` at the time of each call.
-        precision: How activations are kept: "fp32", "bf16" or "fp16". By default, in autocast's type, or else fp32.
+        precision: How activations are kept: "fp32", "bf16" or "fp16". By default, in the type that autocast gives each
+            layer, or else in fp32.
+        winograd: With False, every convolution takes direct sums, which are slower and round less.
     """
     if not isinstance(module, nn.Module):
         raise UsageError(f"wrap takes an nn.Module, not a {type(module).__name__}")
@@ -50,8 +53,8 @@ def wrap(
     budget_bytes = session_options(budget, spill_dir, threads, precision).budget_bytes  # refuses wrong ones now
     if spill_dir is not None and not os.path.isdir(spill_dir):
         raise UsageError(f"the spill directory {os.fspath(spill_dir)!r} does not exist")
-    options = Options(budget_bytes, None if spill_dir is None else os.path.abspath(spill_dir), threads, precision)
-    return cast(M, _wrapped(module, options))
+    folder = None if spill_dir is None else os.path.abspath(spill_dir)
+    return cast(M, _wrapped(module, Options(budget_bytes, folder, threads, precision, winograd)))
 
 
 def _wrapped(module: nn.Module, options: Options) -> nn.Module:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from lowtide.torch.onnx_file import Literal, Node
 
 STOP_GRADIENT = "__stop_gradient"  # other runtimes ignore an attribute that begins with two underscores
 STRAIGHT_THROUGH = "__straight_through"  # marks a Where that gives its last input, and the gradient to its second
+HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
 class Unsupported(Exception):
@@ -51,12 +52,19 @@ class Value(str):
 Operand = Value | float
 
 
+def _differentiated_inputs(node: Node) -> list[str]:
+    if STRAIGHT_THROUGH in node.attributes:
+        return node.inputs[1:2]
+    return [] if node.op == "Shape" or STOP_GRADIENT in node.attributes else node.inputs
+
+
 class Builder:
     def __init__(self, state: Iterable[str]) -> None:
         self.scope = ""  # the path of the module that is being translated
         self.result: Any = None  # a fake of the present operator's first result
         self.side_effects: list[tuple[Value, str]] = []  # a running statistic, and what it has moved to
         self.moved: set[str] = set()
+        self.has_rounded = False  # a number did not fit the 16-bit type that it was asked for in
         self.depends: dict[str, int] = {}  # a bit for each source that a value's gradient reaches
         self._sources: list[str] = []
         self._nodes: list[Node] = []
@@ -92,9 +100,8 @@ class Builder:
         while operands and not operands[-1]:
             operands.pop()
         self._nodes.append(Node(op, name.removeprefix("/"), operands, outputs, attributes))
-        if op != "Shape" and STOP_GRADIENT not in attributes:
-            for operand in operands:
-                self.depends[name] = self.depends.get(name, 0) | self.depends.get(operand, 0)
+        for operand in _differentiated_inputs(self._nodes[-1]):
+            self.depends[name] = self.depends.get(name, 0) | self.depends.get(operand, 0)
         return outputs
 
     def op(self, op: str, *inputs: str | None, **attributes: Any) -> str:
@@ -126,7 +133,10 @@ class Builder:
     def number(self, value: Any, dtype: torch.dtype | None = None) -> str:
         """A number or a list of them, by default in the result's type."""
         exact = torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
-        return self.tensor(exact.to(dtype or self.dtype))
+        converted = exact.to(dtype or self.dtype)
+        if converted.dtype in HALF_TYPES:
+            self.has_rounded |= not torch.allclose(converted.double(), exact.double(), 0, 0, equal_nan=True)
+        return self.tensor(converted)
 
     def ints(self, values: int | Sequence[int]) -> str:
         return self.number(values, torch.int64)
@@ -143,7 +153,10 @@ class Builder:
         """By default, to the result's type. That is all that type promotion and autocast come to."""
         if not isinstance(x, Value):
             return self.number(x, dtype)
-        return str(x) if x.dtype == (dtype or self.dtype) else self.op("Cast", x, to=dtype or self.dtype)
+        dtype = dtype or self.dtype
+        if x.dtype.is_floating_point and dtype in (torch.uint8, torch.int8, torch.int16):
+            return self.op("Cast", self.op("Cast", x, to=torch.int64), to=dtype)  # PyTorch wraps, where Cast saturates
+        return str(x) if x.dtype == dtype else self.op("Cast", x, to=dtype)
 
     def optional(self, x: Value | None) -> str | None:
         return None if x is None else self.cast(x)
@@ -191,6 +204,14 @@ class Builder:
     def sources_of(self, name: str) -> frozenset[str]:
         bits = self.depends.get(name, 0)
         return frozenset(source for index, source in enumerate(self._sources) if bits >> index & 1)
+
+    def differentiated_for(self, outputs: Iterable[str], discrete: Container[str]) -> set[str]:
+        """The values that the gradients of these outputs would pass through. None passes a `discrete` value."""
+        reached = set(outputs)
+        for node in reversed(self._nodes):
+            if node.outputs[0] in reached and node.outputs[0] not in discrete:
+                reached.update(_differentiated_inputs(node))
+        return reached
 
     def stop_gradient(self, x: str) -> str:
         return self.op("Identity", x, **{STOP_GRADIENT: 1})

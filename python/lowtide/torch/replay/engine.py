@@ -1,16 +1,15 @@
 """Runs a captured module on the device that its tensors lie on."""
 
-import os
-import tempfile
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from ... import _native
-from ...errors import Error, UsageError
+from ...errors import UsageError
+from .. import onnx_file
 from ..capture import Captured
 from ..engine import Call, Settings
 from .player import Player
@@ -86,17 +85,9 @@ class ReplayEngine:
         return self._scripts[request]
 
     def _plan(self, request: Request) -> bytes:
-        options = _native.session_options(None, self._settings.spill_dir, None, self._settings.precision)
-        options.budget_bytes = self._settings.budget or _free_bytes(self._device)
-        options.reserved_bytes = self._settings.reserved
-        with tempfile.TemporaryDirectory(prefix="lowtide-") as folder:
-            path = os.path.join(folder, "module.onnx")
-            self._captured.write(path)
-            try:
-                return write_script(path, options, request)
-            except Error as error:  # the file's name would mean nothing to the user
-                error.args = (str(error).replace(f"{path}: ", ""),)
-                raise
+        settings = replace(self._settings, budget=self._settings.budget or _free_bytes(self._device))
+        with onnx_file.temporary(self._captured.bare_graph) as path:
+            return write_script(path, settings.session_options(), request)
 
     def _given(self, call: Call) -> dict[Slot, Tensor]:
         named = (*zip(self._inputs, call.inputs, strict=True), *call.weights.items())

@@ -1,0 +1,71 @@
+"""Changes a module's buffers and parameters after a pass, as its forward() would have."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import UsageError
+from .capture import Captured
+from .captures import Request
+from .operands import byte_span
+
+
+def changed_in_place(captured: Captured) -> list[str]:
+    return [
+        name for name in (*captured.moved, *captured.updated, *captured.increments) if name not in captured.replaced
+    ]
+
+
+def _overlap(a: Tensor, b: Tensor) -> bool:
+    if a.untyped_storage() is not b.untyped_storage():
+        return False
+    first, second = byte_span(a), byte_span(b)
+    return max(first.start, second.start) < min(first.stop, second.stop)
+
+
+def refuse_shared_memory(captured: Captured, request: Request, operands: Mapping[str, Tensor]) -> None:
+    """In a graph, a write to one tensor does not reach another one that lies in the same memory."""
+    for name in set(captured.updated) - captured.replaced:
+        for other, tensor in operands.items():
+            if other != name and _overlap(request.tensors[name], tensor):
+                raise UsageError(f"forward() changes '{name}', which shares its memory with '{other}': clone one")
+
+
+def _assign(request: Request, name: str, tensor: Tensor) -> None:
+    layer, _, attribute = name.rpartition(".")
+    request.modules[layer]._buffers[attribute] = tensor
+
+
+def _overwrite(tensor: Tensor, values: Tensor) -> None:
+    """A buffer takes over the history of its new values, so that the next call's gradients reach this one."""
+    is_trained = isinstance(tensor, nn.Parameter) or (tensor.requires_grad and tensor.is_leaf)
+    if is_trained:
+        tensor.data.copy_(values)
+    else:
+        with torch.set_grad_enabled(values.requires_grad):
+            tensor.copy_(values)
+
+
+def store_changes(captured: Captured, request: Request, outputs: Sequence[Tensor]) -> None:
+    """The engine has already moved the running statistics."""
+    for name, values in zip(captured.updated, outputs[len(outputs) - len(captured.updated) :], strict=True):
+        if name in captured.replaced:
+            _assign(request, name, values)
+        else:
+            _overwrite(request.tensors[name], values)
+    for name, step in captured.increments.items():
+        request.tensors[name].add_(step)
+
+
+def undoing_changes(captured: Captured, request: Request) -> Callable[[], None]:
+    """Returns a function that puts back what the next pass changes."""
+    before = {name: request.tensors[name].detach().clone() for name in changed_in_place(captured)}
+
+    def undo() -> None:
+        for name, values in before.items():
+            _overwrite(request.tensors[name], values)
+        for name in captured.replaced:
+            _assign(request, name, request.tensors[name])
+
+    return undo

@@ -1,0 +1,47 @@
+"""The kinds of tensor that an engine can read. It takes their addresses, so each needs ordinary memory."""
+
+import torch
+from torch import Tensor
+
+from ..errors import UsageError
+
+
+def byte_span(tensor: Tensor) -> range:
+    """The part of its storage from the first element to the last."""
+    if not tensor.numel():
+        return range(0)
+    reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    first = int(tensor.storage_offset())
+    return range(first * tensor.element_size(), (first + reach + 1) * tensor.element_size())
+
+
+def check_dense(what: str, tensor: Tensor) -> None:
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise UsageError(f"{what} is a sparse, nested or quantised tensor, and lowtide takes only dense ones")
+
+
+def check_readable(what: str, tensor: Tensor) -> None:
+    check_dense(what, tensor)
+    if tensor.is_meta:
+        raise UsageError(f"{what} is on the meta device, and so has no values")
+    if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        kind = type(tensor).__name__
+        raise UsageError(f"{what} is a {kind}, which has operators of its own: convert it to a plain tensor")
+    if not torch._C._has_storage(tensor):
+        raise UsageError(f"{what} has no memory of its own, as under vmap or is_grads_batched: call the original there")
+    if not tensor._is_zerotensor() and tensor.untyped_storage().nbytes() < byte_span(tensor).stop:
+        raise UsageError(f"{what} has had its storage freed or shrunk, and so has no values")
+
+
+def with_memory(tensor: Tensor) -> Tensor:
+    """Detached. Autograd has zeros that take no memory at all, and these become one zero that is repeated."""
+    if tensor._is_zerotensor():
+        return torch.zeros((), dtype=tensor.dtype, device=tensor.device).expand(tensor.shape)
+    return tensor.detach()
+
+
+def readable_gradient(gradient: Tensor) -> Tensor:
+    """The gradient of an output is sparse where that output is the table of a sparse embedding."""
+    dense = gradient if gradient.layout == torch.strided else gradient.to_dense()
+    check_readable("the gradient of an output", dense)
+    return with_memory(dense)

@@ -1,0 +1,43 @@
+"""A translation that disagrees with the trace, or leaves an argument unread, is refused before anything runs."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+from exported import Function, noise
+
+from lowtide.torch import CaptureError
+from lowtide.torch.capture import capture
+from lowtide.torch.operators import TRANSLATIONS
+
+WRONG = {
+    "shape": (lambda g, x: g.slice(x, 0, 0, 1), r"of gelu gives float32 of shape \[1, 4\], .* \[3, 4\]"),
+    "type": (lambda g, x: g.op("Cast", x, to=torch.bfloat16), "of gelu gives bfloat16 .* PyTorch gives float32"),
+    "invalid": (lambda g, x: g.op("MatMul", x, x), "MatMul"),
+    "positional argument": (lambda g: g.number(0), "gelu is not supported with these arguments"),
+}
+
+
+@pytest.mark.parametrize(("translation", "words"), WRONG.values(), ids=WRONG)
+def test_a_wrong_translation_is_refused(translation, words, monkeypatch):
+    """Even where the module's result has the right shape and type."""
+    monkeypatch.setitem(TRANSLATIONS, "gelu", translation)
+    with pytest.raises(CaptureError, match=words):
+        capture(Function(lambda x: torch.nn.functional.gelu(x).double().sum()), (noise(3, 4),))
+
+
+def test_an_unread_keyword_is_refused_unless_it_has_its_default(monkeypatch):
+    monkeypatch.setitem(TRANSLATIONS, "gelu", lambda g, x: g.op("Gelu", x))
+    assert [node.op for node in capture(torch.nn.GELU(), (noise(3),)).graph.nodes] == ["Gelu", "Identity"]
+    with pytest.raises(CaptureError, match="the argument 'approximate' of gelu"):
+        capture(torch.nn.GELU("tanh"), (noise(3),))
+
+
+def test_capture_works_with_frozen_backend_flags():
+    """Importing PyTorch's test utilities freezes them for the whole process."""
+    script = (
+        "import torch, lowtide.torch; torch.backends.disable_global_flags();"
+        "assert lowtide.torch.wrap(torch.nn.ReLU())(-torch.ones(1)) == 0"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

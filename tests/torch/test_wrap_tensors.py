@@ -1,0 +1,96 @@
+"""Tensors that have no ordinary memory, as inputs, weights and gradients."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils._pytree import tree_map_only
+from twins import Function, compare, learn
+
+from lowtide import UsageError
+from lowtide.torch import wrap
+
+
+class Boxed(torch.Tensor):
+    """Keeps its values in another tensor, as DTensor and quantised weights do."""
+
+    @staticmethod
+    def __new__(cls, inner):
+        boxed = torch.Tensor._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype)
+        boxed.inner = inner
+        return boxed
+
+    @classmethod
+    def __torch_dispatch__(cls, op, _, args=(), kwargs=None):
+        return tree_map_only(torch.Tensor, Boxed, op(*tree_map_only(Boxed, lambda x: x.inner, args), **(kwargs or {})))
+
+
+def freed(x):
+    x.untyped_storage().resize_(0)
+    return x
+
+
+LAZY = {
+    "zeros": lambda x: torch._efficientzerotensor(x.shape),
+    "negative": lambda x: x._neg_view(),
+    "conjugate": lambda x: torch.complex(x, 2 * x).conj().imag,
+    "expanded": lambda x: x[:1, :1].expand(x.shape),
+}
+UNREADABLE = {
+    "sparse": torch.Tensor.to_sparse,
+    "meta": lambda x: x.to("meta"),
+    "Boxed": Boxed,
+    "freed": freed,
+}
+
+
+def scaled_layer():
+    model = Function(lambda m, x: m.layer((x + m.shift).tanh()), layer=nn.Linear(4, 4))
+    model.register_buffer("shift", torch.ones(4, 4))
+    return model
+
+
+@pytest.mark.parametrize("make", LAZY.values(), ids=LAZY)
+def test_lazy_tensors(make):
+    def steps(net):
+        net(make(torch.randn(4, 4))).backward(make(torch.randn(4, 4)))
+        return learn(
+            lambda x: torch.func.functional_call(net, {"shift": make(torch.randn(4, 4))}, x), torch.randn(4, 4)
+        )
+
+    compare(scaled_layer(), steps)
+
+
+@pytest.mark.parametrize(
+    "loss", [torch.sgn, lambda y: F.embedding(torch.tensor([1, 1, 3]), y, sparse=True)], ids=["zeros", "sparse"]
+)
+def test_gradients_that_autograd_makes(loss):
+    model, x = scaled_layer(), torch.randn(4, 4)
+    y = model(x)
+    expected = torch.autograd.grad(y, model.layer.weight, torch.autograd.grad(loss(y).sum(), y)[0].to_dense() + 0)
+    torch.testing.assert_close(torch.autograd.grad(loss(wrap(model)(x)).sum(), model.layer.weight), expected)
+
+
+@pytest.mark.parametrize(("word", "make"), UNREADABLE.items(), ids=UNREADABLE)
+def test_what_cannot_be_read_is_refused(word, make):
+    net = wrap(scaled_layer())
+    net(torch.ones(4, 4))
+    with pytest.raises(UsageError, match=word):
+        net(make(torch.ones(4, 4)))
+    net.shift = make(torch.ones(4, 4))
+    with pytest.raises(UsageError, match=f"'shift' .*{word}"):
+        net(torch.ones(4, 4))
+
+
+def test_gradients_that_cannot_be_read_are_refused():
+    net = wrap(scaled_layer())
+    with pytest.raises(UsageError, match="gradient of an output is a Boxed"):
+        net(torch.ones(4, 4)).backward(Boxed(torch.ones(4, 4)))
+    with pytest.raises(UsageError, match="is_grads_batched"):
+        torch.autograd.grad(net(torch.ones(4, 4)), net.layer.bias, torch.ones(2, 4, 4), is_grads_batched=True)
+
+
+def test_a_float64_buffer_keeps_its_digits():
+    model = Function(lambda m, x: m.total.add_(x) - 1)
+    model.register_buffer("total", torch.tensor([1 + 1e-12, 1e300], dtype=torch.float64))
+    compare(model, lambda net: net(torch.full((2,), 1e-13, dtype=torch.float64)), tolerance=0)
