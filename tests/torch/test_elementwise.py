@@ -1,5 +1,7 @@
 """What a comparison within a tolerance cannot see, and the kinks of ONNX's own operators."""
 
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -34,8 +36,9 @@ def test_an_integer_divided_by_zero_is_an_error():
 
 
 def test_functions_that_onnx_lacks_run_in_other_runtimes(tmp_path):
+    floored = partial(torch.div, rounding_mode="floor")
     unary = [torch.erfc, torch.expm1, torch.sinc, torch.sign, F.hardtanh, lambda x: x.abs().log1p() + x.abs().log2()]
-    binary = [torch.atan2, torch.hypot, torch.floor_divide, lambda a, b: a.clamp(min=b), lambda a, b: a.lerp(b, 0.7)]
+    binary = [torch.atan2, torch.hypot, floored, lambda a, b: a.clamp(min=b), lambda a, b: a.lerp(b, 0.7)]
     cases = {f"unary_{i}": (function, (4, 9)) for i, function in enumerate(unary)}
     cases |= {f"binary_{i}": (function, (4, 9), (9,)) for i, function in enumerate(binary)}
     assert not differences(compare_cases(cases, tmp_path))
