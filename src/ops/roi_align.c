@@ -151,9 +151,10 @@ static void list_bin(const sampling *s, int axis, const ruler *r, int64_t bin, t
         add_tap(list, merge_from, lt_view_offset(features, axis, lt_min(low + 1, size - 1)), beyond * share);
         inside++;
     }
-    /* Samples outside the map are zeros, which can be the maximum. */
-    if (maximum && inside < r->samples)
-        add_tap(list, merge_from, lt_view_offset(features, axis, 0), 0);
+    /* Samples outside the map are zeros, which can be the maximum. Their tap reads what the bin reads anyway, since
+     * the weight 0 would not hide a NaN elsewhere. */
+    if (maximum && inside > 0 && inside < r->samples)
+        add_tap(list, merge_from, list->taps[list->count - 1].offset, 0);
 }
 
 static tap_list list_taps(const sampling *s, int axis, const double *box, char *scratch) {

@@ -63,6 +63,8 @@ static const char *const introduction =
     " of the keys that `nonpad_kv_seqlen` counts, and a query that sees no key gives zeros. Without `softcap` and "
     "before"
     " opset 25, `qk_matmul_output_mode` 1 includes the mask, as it first did. |\n"
+    "| Linear or cubic `Resize` of integers | Rounds to the nearest, as the reference does. ONNX Runtime truncates. |\n"
+    "| A pool with `auto_pad` | Takes the specification's sizes, which heed dilations and not `ceil_mode`. |\n"
     "| `Pad` with negative pads and a border mode | Crops first, then pads with what is left. |\n"
     "| `ConvTranspose` with an `output_shape` above the full size | Grows at the end, as with `output_padding`. |\n"
     "| A pool whose input has no samples axis | Slides along the last axes. |\n"

@@ -119,6 +119,33 @@ static void assert_reads(const lt_node *node, int input, lt_taps region, lt_taps
     assert_int_equal(need.hi[0] - need.lo[0], expected.count);
 }
 
+static void filters_and_their_gradients_keep_float64(void **state) {
+    fixture *f = *state;
+    lt_graph *g = &f->graph;
+    const check_options exact = {1e-13, 1e-13, .regions = 2};
+    for (int i = 0; i < case_count(80); i++) {
+        lt_shape shape = small_shape(&f->random);
+        lt_pool_attrs pool = random_pool(&f->random, &shape, (lt_pooling)(i / 2 % 4));
+        lt_resample_attrs resample = random_resample(&f->random, &shape);
+        lt_node *x = random_literal(g, &f->random, LT_F64, &shape, -1, 1);
+        lt_node *y = i % 2 ? lt_pool(g, x, &pool) : lt_resample(g, x, &resample);
+        lt_node *gradient = gradient_of(g, y, random_literal(g, &f->random, LT_F64, &y->shape, -1, 1), x);
+        assert_true(y->dtype == LT_F64 && gradient->dtype == LT_F64);
+        check_regions(g, y, &f->random, exact);
+        check_regions(g, gradient, &f->random, exact);
+        lt_graph_release(g);
+    }
+}
+
+/* The second window skips the third input, whose readers are the first and the third. */
+static void a_dilated_window_keeps_infinity_from_the_inputs_that_it_skips(void **state) {
+    lt_graph *g = &((fixture *)*state)->graph;
+    lt_node *x = literal_of(g, LT_F32, SHAPE(5), VALUES(0, 0, 0, 0, 0));
+    lt_node *y = lt_pool(g, x, &(lt_pool_attrs){LT_POOL_SUM, {{.taps = 2, .stride = 1, .dilation = 2, .size = 3}}});
+    assert_values(g, gradient_of(g, y, literal_of(g, LT_F32, SHAPE(3), VALUES(1, INFINITY, 2)), x), 1, INFINITY, 3,
+                  INFINITY, 2);
+}
+
 static void gradients_need_no_more_than_they_read(void **state) {
     fixture *f = *state;
     lt_graph *g = &f->graph;
@@ -187,6 +214,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         graph_test(unpools_along_any_axes),
         graph_test(unpools_images),
+        graph_test(filters_and_their_gradients_keep_float64),
+        graph_test(a_dilated_window_keeps_infinity_from_the_inputs_that_it_skips),
         graph_test(spreads_samples),
         graph_test(unslices),
         graph_test(spreads_boxes),

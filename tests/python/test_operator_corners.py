@@ -1,7 +1,11 @@
 """What the onnx package's node tests leave out: random settings, old opsets, other types and empty tensors."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+import torch
+import torch.nn.functional as F
 from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
 from runner import make_model
@@ -280,8 +284,8 @@ def test_group_norm_far_from_zero(lowtide):
         ("Gelu", [], {}),
     ],
 )
-@pytest.mark.parametrize("dtype", [np.float16, np.float64])
-def test_other_floats(lowtide, operator, weights, attributes, dtype):
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 1e-3), (np.float64, 1e-12)])
+def test_other_floats(lowtide, operator, weights, attributes, dtype, tolerance):
     """The input's squares overflow float16, so only a wider computation passes."""
     operands = [operand.astype(dtype) for operand in (200 * X, *weights)]
     exact = Node(operator, *(operand.astype(np.float64) for operand in operands), **attributes)
@@ -289,4 +293,6 @@ def test_other_floats(lowtide, operator, weights, attributes, dtype):
         (y,) = ReferenceEvaluator(exact.model).run(None, exact.inputs)
     if operator == "LogSoftmax":  # the reference takes the logarithm of a softmax that has underflowed
         y = exact.inputs["x"] - np.logaddexp.reduce(exact.inputs["x"], -1, keepdims=True)
-    Node(operator, *operands, **attributes).check(lowtide, y.astype(dtype), tolerance=1e-3)
+    if function := {"Gelu": F.gelu, "GridSample": partial(F.grid_sample, align_corners=False)}.get(operator):
+        y = function(*(torch.tensor(each).double() for each in operands)).numpy()  # the reference takes float32
+    Node(operator, *operands, **attributes).check(lowtide, y.astype(dtype), tolerance=tolerance)

@@ -142,6 +142,13 @@ def test_an_index_is_that_of_the_first_maximum_or_the_last_nan(lowtide, dtype):
     node.check(lowtide, *F.max_pool2d(torch.tensor(x), (3, 2), 1, 1, return_indices=True), tolerance=0)
 
 
+def test_a_region_that_overhangs_the_image_sees_nothing_far_away(lowtide):
+    x = np.ones((1, 1, 8, 8), np.float32)
+    x[..., 0, :] = x[..., 0] = np.nan
+    node = Node("RoiAlign", x, floats([5.5, 5.5, 13.5, 13.5]), ints(0), mode="max", sampling_ratio=2)
+    node.check(lowtide, floats([[[1]]]))
+
+
 # ---- Wide types ----
 
 X = RNG.standard_normal((2, 4, 9, 30))

@@ -81,7 +81,7 @@ def test_conv(lowtide, seed):
     taps = windows(x.astype(float), [a.slide(attributes["auto_pad"]) for a in axes], 0)
     parts = zip(np.split(taps, groups, 1), np.split(weights.reshape(*weights.shape[:2], -1), groups), strict=True)
     y = np.concatenate([np.einsum("nc...t,mct->nm...", *part) for part in parts], 1)
-    Node("Conv", x, weights, bias, group=groups, **attributes).check(lowtide, with_bias(y, bias), tolerance=5e-5)
+    Node("Conv", x, weights, bias, group=groups, **attributes).check(lowtide, with_bias(y, bias))
 
 
 def spread(x, weights, groups, axes, sizes):
@@ -112,7 +112,7 @@ def test_conv_transpose(lowtide, seed):
     y = spread(x, weights, groups, axes, np.maximum(full, sizes))
     y = y[(..., *(slice(a.before, a.before + size) for a, size in zip(axes, sizes, strict=True)))]
     node = Node("ConvTranspose", x, weights, bias, group=groups, **attributes)
-    node.check(lowtide, with_bias(y, bias), tolerance=5e-5)
+    node.check(lowtide, with_bias(y, bias))
 
 
 def draw_pool(seed):

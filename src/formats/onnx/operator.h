@@ -136,9 +136,6 @@ bool lt_trains(const lt_operation *op);
 /* Whether the caller wants layers that were saved in training mode to run as in evaluation mode. */
 bool lt_evaluates(const lt_operation *op);
 
-/* Warns that a layer in training mode is run as in evaluation mode. */
-void lt_note_evaluation(lt_operation *op);
-
 /* Float32 numbers that are uniform in [0, 1), and new in every run and every step of training. */
 lt_node *lt_draw(lt_operation *op, const lt_shape *shape);
 

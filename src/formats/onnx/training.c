@@ -66,12 +66,6 @@ bool lt_trains(const lt_operation *op) {
     return ((const lt_attempt *)op)->lowering->training != NULL;
 }
 
-void lt_note_evaluation(lt_operation *op) {
-    lt_attempt_of(op)->lowering->warning =
-        "the model was exported in training mode, and is run in evaluation mode: BatchNorm uses its running "
-        "statistics, and Dropout drops nothing";
-}
-
 bool lt_evaluates(const lt_operation *op) {
     return ((const lt_attempt *)op)->lowering->eval;
 }

@@ -88,43 +88,85 @@ static int stored_axis(const lt_index_origin *origin, int first, int place) {
     return origin->column_major && place >= first ? origin->shape.rank - 1 - (place - first) : place;
 }
 
-/* Each element's position in the whole tensor. */
-static lt_node *positions_in(lt_graph *graph, const lt_index_origin *origin, int first) {
-    const lt_shape *shape = &origin->shape;
-    lt_node *positions = lt_scalar(graph, LT_I64, 0);
-    for (int place = 0; place < shape->rank; place++) {
+/* How far the position moves with one step along each axis. */
+static void position_strides(const lt_index_origin *origin, int first, int64_t *strides) {
+    int64_t stride = 1;
+    for (int place = origin->shape.rank - 1; place >= 0; place--) {
         int axis = stored_axis(origin, first, place);
-        positions = lt_by_number(graph, LT_FN_MUL, positions, (double)shape->dims[axis]);
-        positions = lt_binary(graph, LT_FN_ADD, positions, lt_indices_along(graph, shape, axis));
+        strides[axis] = stride;
+        stride *= lt_max(origin->shape.dims[axis], 1);
+    }
+}
+
+/* The position of each window's first tap, which may lie in the padding. */
+static lt_node *window_positions(lt_graph *graph, const lt_shape *output, const lt_pool_attrs *attrs,
+                                 const int64_t *strides) {
+    lt_node *positions = lt_scalar(graph, LT_I64, 0);
+    for (int axis = 0; axis < output->rank; axis++) {
+        const lt_window *window = &attrs->axes[axis];
+        lt_node *starts = lt_indices_along(graph, output, axis);
+        if (window->taps)
+            starts = lt_affine(graph, starts, (double)window->stride, -(double)window->pad_before);
+        positions = lt_binary(graph, LT_FN_ADD, positions, lt_affine(graph, starts, (double)strides[axis], 0));
     }
     return positions;
 }
+
+/* The maxima along the axes that have been pooled so far, and how far each lies from its window's first tap. The
+ * offsets are floats, which are faster to choose among than int64. */
+typedef struct maxima {
+    lt_node *values, *offsets;
+} maxima;
 
 /* What the tap `number` of each window reads along the window's axis. */
 static lt_slice_axis tap_range(const lt_window *window, int64_t number) {
     return (lt_slice_axis){window->size, number * window->dilation - window->pad_before, window->stride};
 }
 
-/* Pools one axis of `*x`, and gives the entries of `positions` that the maxima came from. As in PyTorch, that is the
- * first of equal maxima, or the last NaN. */
-static lt_node *follow_maxima(lt_graph *graph, lt_node **x, lt_node *positions, int axis, const lt_window *window) {
+/* Pools one more axis. As in PyTorch, the first of equal maxima counts, or else the last NaN. */
+static maxima follow_maxima(lt_graph *graph, maxima before, int axis, const lt_window *window, int64_t stride) {
+    lt_node *x = before.values, *offsets[MAX_INDEXED_TAPS];
     lt_pool_attrs attrs = {.pooling = LT_POOL_MAX};
     attrs.axes[axis] = *window;
-    lt_slice_attrs tap = lt_slice_whole(&(*x)->shape);
-    lt_store_real((*x)->dtype, NAN, tap.fill); /* so that padding equals no maximum */
-    lt_node *maxima = lt_pool(graph, *x, &attrs), *best = lt_scalar(graph, LT_I64, 0);
+    lt_slice_attrs tap = lt_slice_whole(&x->shape);
+    lt_store_real(x->dtype, NAN, tap.fill); /* so that padding equals no maximum */
+    maxima after = {.values = lt_pool(graph, x, &attrs)};
     for (int64_t t = window->taps - 1; t >= 0; t--) {
         tap.axes[axis] = tap_range(window, t);
-        lt_node *hit = lt_binary(graph, LT_FN_EQUAL, lt_slice(graph, *x, &tap), maxima);
-        best = lt_select(graph, hit, lt_slice_along(graph, positions, axis, tap_range(window, t)), best);
+        bool uniform = before.offsets->shape.rank == 0;
+        offsets[t] = uniform ? before.offsets : lt_slice_along(graph, before.offsets, axis, tap_range(window, t));
+        offsets[t] = lt_affine(graph, offsets[t], 1, (double)(t * window->dilation) * (double)stride);
+        lt_node *hit = lt_binary(graph, LT_FN_EQUAL, lt_slice(graph, x, &tap), after.values);
+        after.offsets = lt_select(graph, hit, offsets[t], after.offsets ? after.offsets : offsets[t]);
     }
-    lt_node *is_nan = lt_unary(graph, LT_FN_NOT, lt_binary(graph, LT_FN_EQUAL, *x, *x));
     for (int64_t t = 0; t < window->taps; t++) {
-        lt_node *hit = lt_slice_along(graph, is_nan, axis, tap_range(window, t));
-        best = lt_select(graph, hit, lt_slice_along(graph, positions, axis, tap_range(window, t)), best);
+        lt_node *read = lt_slice_along(graph, x, axis, tap_range(window, t));
+        after.offsets = lt_select(graph, lt_binary(graph, LT_FN_EQUAL, read, read), after.offsets, offsets[t]);
     }
-    *x = maxima;
-    return best;
+    return after;
+}
+
+static void give_maxima_and_indices(lt_operation *op, lt_node *x, const lt_pool_attrs *attrs, int first,
+                                    lt_index_origin origin) {
+    lt_graph *graph = op->graph;
+    int64_t strides[LT_MAX_RANK];
+    position_strides(&origin, first, strides);
+    double farthest = 0;
+    for (int axis = first; axis < origin.shape.rank; axis++) {
+        farthest += (double)(lt_window_extent(&attrs->axes[axis]) - 1) * (double)strides[axis];
+        if (!LT_REQUIRE(op, attrs->axes[axis].taps <= MAX_INDEXED_TAPS,
+                        "indices are limited to kernels of %d taps along an axis", MAX_INDEXED_TAPS))
+            return;
+    }
+    maxima found = {x, lt_scalar(graph, farthest < 0x1p24 ? LT_F32 : LT_F64, 0)};
+    for (int axis = origin.shape.rank - 1; axis >= first && !lt_stopped(op); axis--)
+        found = follow_maxima(graph, found, axis, &attrs->axes[axis], strides[axis]);
+    if (lt_stopped(op))
+        return;
+    lt_give(op, found.values);
+    lt_node *starts = window_positions(graph, &found.values->shape, attrs, strides);
+    op->outputs[1] = lt_binary(graph, LT_FN_ADD, starts, lt_cast(graph, found.offsets, LT_I64));
+    lt_record_index_origin(op, op->outputs[1], origin);
 }
 
 static void lower_max_pool(lt_operation *op) {
@@ -137,18 +179,10 @@ static void lower_max_pool(lt_operation *op) {
     bool exact_in_float32 = lt_dtype_bytes(op->inputs[0]->dtype) == 1;
     lt_node *x = exact_in_float32 ? lt_cast(graph, op->inputs[0], LT_F32) : lt_real_operand(op, 0);
     lt_index_origin origin = {*shape, lt_attr_flag(op, "storage_order", false)};
-    if (!lt_output_used(op, 1)) {
+    if (lt_output_used(op, 1))
+        give_maxima_and_indices(op, x, &attrs, first, origin);
+    else
         lt_give(op, pooled(op, x, attrs));
-        return;
-    }
-    lt_node *positions = positions_in(graph, &origin, first);
-    for (int axis = shape->rank - 1; x && axis >= first; axis--)
-        if (LT_REQUIRE(op, attrs.axes[axis].taps <= MAX_INDEXED_TAPS,
-                       "indices are limited to kernels of %d taps along an axis", MAX_INDEXED_TAPS))
-            positions = follow_maxima(graph, &x, positions, axis, &attrs.axes[axis]);
-    lt_give(op, x);
-    op->outputs[1] = positions;
-    lt_record_index_origin(op, positions, origin);
 }
 
 /* The smallest input that a pool with these windows turns into `x`. With an output_shape, pads are ignored. */
