@@ -102,10 +102,20 @@ static void mark(const narrower *n) {
     }
 }
 
+/* The node's layer's; but a float32 layer loses nothing by keeping in 16 bits what it has only widened from them. */
+static lt_dtype own_precision(const lt_node *node) {
+    if (node->op != &lt_op_map)
+        return node->precision;
+    const lt_expression *expression = node->attrs;
+    const lt_term *last = &expression->terms[expression->term_count - 1];
+    lt_dtype before = lt_operand_dtype(node, last);
+    return last->function == LT_FN_CAST && lt_dtype_is_half(before) ? before : node->precision;
+}
+
 static lt_dtype wanted_precision(const narrower *n, const lt_node *node) {
     static const lt_dtype types[] = {
         [LT_PRECISION_FP32] = LT_F32, [LT_PRECISION_BF16] = LT_BF16, [LT_PRECISION_FP16] = LT_F16};
-    return n->rewrite->precision == LT_PRECISION_OF_MODEL ? node->precision : types[n->rewrite->precision];
+    return n->rewrite->precision == LT_PRECISION_OF_MODEL ? own_precision(node) : types[n->rewrite->precision];
 }
 
 /* For a node that can choose. */

@@ -162,11 +162,8 @@ class Builder:
         return None if x is None else self.cast(x)
 
     def reshape(self, x: str, shape: Sequence[int]) -> str:
-        """A first size that stays is left to the input, so that the file may serve other batch sizes."""
         if isinstance(x, Value) and x.shape == tuple(shape):
             return str(x)
-        if isinstance(x, Value) and x.shape[:1] == tuple(shape[:1]) and 0 not in shape:
-            return self.op("Reshape", x, self.ints([0, *shape[1:]]))
         return self.op("Reshape", x, self.ints(shape), allowzero=1)
 
     def expand(self, x: Operand, shape: Sequence[int]) -> str:
