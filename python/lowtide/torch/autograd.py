@@ -57,6 +57,7 @@ class Lowtide(torch.autograd.Function):
         ctx.mark_non_differentiable(*(output for output, names in sources if wanted.isdisjoint(names)))
         ctx.set_materialize_grads(False)
         ctx.this = this
+        ctx.masks = {number: outputs[number] for sparse in this.captured.sparse.values() for number in sparse.masks}
         return tuple(outputs)
 
     @staticmethod
@@ -73,7 +74,11 @@ class Lowtide(torch.autograd.Function):
             return (None,) * (1 + len(this.names))
         call, seeds = this.call(ctx.saved_tensors), [None if g is None else readable_gradient(g) for g in flowing]
         gradients = this.use_engine(lambda engine: engine.backward(call, ctx.token, seeds))
-        return None, *(found if name in reached else None for name, found in zip(this.names, gradients, strict=True))
+        found = {name: g for name, g in zip(this.names, gradients, strict=True) if name in reached and g is not None}
+        used = {number for number, gradient in enumerate(flowing) if gradient is not None}
+        for name in found.keys() & this.captured.sparse.keys():
+            found[name] = this.captured.sparse[name].from_dense(found[name], ctx.masks, used)
+        return None, *map(found.get, this.names)
 
 
 def _checked(name: str, tensor: Tensor, device: torch.device, is_weight: bool) -> Tensor:

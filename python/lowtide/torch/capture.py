@@ -20,6 +20,7 @@ from lowtide.torch.calls import Call
 from lowtide.torch.onnx_file import ELEMENT_TYPES, Graph, Port
 from lowtide.torch.operators.builder import Builder, Value
 from lowtide.torch.places import CaptureError, Place, place_of_node, refusal, without_root
+from lowtide.torch.sparse import SparseGradient, sparse_gradients
 from lowtide.torch.structure import Structure, flatten
 from lowtide.torch.tracing import Trace, may_train, named_tensors, proper_parameters, trace_module
 from lowtide.torch.translation import Translator
@@ -43,6 +44,7 @@ class Captured:
     replaced: set[str]  # those among them that become another tensor, where the others are changed in place
     increments: dict[str, int]  # the counters that only grow, and are left to the caller
     depends: list[frozenset[str]]  # for each output, the inputs and parameters that its gradient reaches
+    sparse: dict[str, SparseGradient]  # those among them whose gradients may be sparse
     spoiled_gradients: list[tuple[frozenset[str], str, Place]]  # whose gradients would be wrong, why, and where
     random: bool
     training: bool  # it draws random numbers, or normalises with the batch's statistics and moves the running ones
@@ -87,11 +89,12 @@ def capture(
     *,
     gradients: bool = True,
     frozen: Collection[str] = (),
+    sparse: bool = False,
 ) -> Captured:
     """Only the tensors' shapes and types matter. Autocast and the grad mode count as they are around the call.
 
     Without `gradients`, what would only train wrongly is accepted, and left to `gradient_problems`. Parameters in
-    `frozen` get no gradient.
+    `frozen` get no gradient. With `sparse`, the graph has the further outputs that sparse gradients need.
     """
     tensors, arguments = flatten((tuple(args), dict(kwargs or {})))
     input_names = [_input_name(module, path) for path in arguments.paths()]
@@ -102,7 +105,7 @@ def capture(
             trace.problems += trace.gradient_problems
         try:
             with torch._C._DisableAutocast():  # what it did is in the types of the trace
-                return _Assembly(module, trace, frozen).finish(input_names)
+                return _Assembly(module, trace, frozen).finish(input_names, sparse)
         finally:
             trace.release()
 
@@ -152,7 +155,7 @@ class _Assembly:
         self.first_values: dict[str, Value] = {}  # of what is held
         self.unchangeable: dict[Variable, str] = {}  # with what to say if they change
 
-    def finish(self, input_names: list[str]) -> Captured:
+    def finish(self, input_names: list[str], sparse: bool) -> Captured:
         g, trace = self.g, self.trace
         values = self._translate(input_names)
         results = values[: len(values) - len(trace.replaced)]
@@ -160,6 +163,8 @@ class _Assembly:
         updates |= zip(trace.replaced, values[len(results) :], strict=True)
         g.scope, differentiated = "", self._differentiated(results, updates)
         outputs = [*zip(self._output_names(), results, strict=True)]
+        sparse_ones, masks = sparse_gradients(g, results, self._shapes(), self._discrete()) if sparse else ({}, [])
+        outputs += [("entries_read", mask) for mask in masks]
         outputs += [(f"{name}.new", self._carried(name, value, differentiated)) for name, value in updates.items()]
         self._complete_graph(outputs)
         weights = {port.name: port for port in self.graph.initializers if self._is_weight(port)}
@@ -175,6 +180,7 @@ class _Assembly:
             replaced=set(trace.replaced),
             increments=increments,
             depends=depends,
+            sparse=sparse_ones,
             spoiled_gradients=[*spoiled, *self.translator.tape.spoiled_gradients(differentiated)],
             random=random,
             training=random or bool(g.moved),
@@ -200,9 +206,18 @@ class _Assembly:
         self._refuse_problems()
         return [variable.read() for variable in results]
 
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the inputs and the state."""
+        return {port.name: port.shape for port in self.graph.inputs} | {
+            n: v.shape for n, v in self.first_values.items()
+        }
+
+    def _discrete(self) -> set[str]:
+        return {e.port.name for e in self.translator.expectations if not e.port.dtype.is_floating_point}
+
     def _differentiated(self, results: list[Value], updates: Mapping[str, Value]) -> set[str]:
         """The values that gradients pass through, also those of a later call, which come in through a buffer."""
-        discrete = {e.port.name for e in self.translator.expectations if not e.port.dtype.is_floating_point}
+        discrete = self._discrete()
         buffers = {name: value for name, value in updates.items() if not isinstance(self.state[name], nn.Parameter)}
         reached: set[str] = set(results)
         while True:

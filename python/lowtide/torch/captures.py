@@ -168,7 +168,8 @@ class Captures:
     def _trace(self, request: Request) -> tuple[Captured, Reads]:
         reads: Reads = {}
         with self._tracing(request, reads):
-            return capture(self._module, request.args, request.kwargs, gradients=torch.is_grad_enabled()), reads
+            gradients = torch.is_grad_enabled()
+            return capture(self._module, request.args, request.kwargs, gradients=gradients, sparse=gradients), reads
 
     def _check_assignments(self, request: Request, assigned: Sequence[str], changed: Sequence[str]) -> None:
         """`changed` are the attributes whose objects change in every call."""

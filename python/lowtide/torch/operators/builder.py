@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -52,6 +52,14 @@ class Value(str):
 Operand = Value | float
 
 
+class SparseRead(NamedTuple):
+    """A lookup that gives its table a sparse gradient."""
+
+    table: Value
+    result: str
+    mask: Value  # over the table's leading axes, true for the entries that get a gradient
+
+
 def _differentiated_inputs(node: Node) -> list[str]:
     if STRAIGHT_THROUGH in node.attributes:
         return node.inputs[1:2]
@@ -64,6 +72,7 @@ class Builder:
         self.result: Any = None  # a fake of the present operator's first result
         self.side_effects: list[tuple[Value, str]] = []  # a running statistic, and what it has moved to
         self.moved: set[str] = set()
+        self.sparse_reads: list[SparseRead] = []
         self.has_rounded = False  # a number did not fit the 16-bit type that it was asked for in
         self.depends: dict[str, int] = {}  # a bit for each source that a value's gradient reaches
         self._sources: list[str] = []

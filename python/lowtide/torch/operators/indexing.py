@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lowtide.torch.operators.builder import Builder, Operand, Unsupported, Value
+from lowtide.torch.operators.builder import Builder, Operand, SparseRead, Unsupported, Value
 from lowtide.torch.operators.intrinsics import checked, with_gradient_of
 from lowtide.torch.operators.table import rewrites, translates
 
@@ -99,23 +99,45 @@ def _with_an_axis(g: Builder, x: Value) -> Value:
     return x if x.rank else Value(g.unsqueeze(x, 0), x.example.unsqueeze(0))
 
 
+def _note_sparse(g: Builder, table: Value, result: str, counts: str, rank: int) -> None:
+    """`counts` says how often each entry along the table's first `rank` axes is read."""
+    example = table.example.new_empty(table.shape[:rank], dtype=torch.bool)
+    g.sparse_reads.append(SparseRead(table, result, Value(g.op("Cast", counts, to=torch.bool), example)))
+
+
+def _occurrences(g: Builder, index: Value, shape: Sequence[int], axis: int) -> str:
+    """How often a gather with these indices reads each element of a tensor."""
+    zeros, ones = g.filled(0, shape, torch.int64), g.filled(1, index.shape, torch.int64)
+    return g.op("ScatterElements", zeros, index, ones, axis=axis, reduction="add")
+
+
 @translates("embedding")
-def embedding(g: Builder, weight: Value, index: Value, padding: int, by_frequency: bool, _: bool) -> str:
+def embedding(g: Builder, weight: Value, index: Value, padding: int, by_frequency: bool, sparse: bool) -> str:
     index = _from_start(g, index, weight, 0)
     rows = g.op("Gather", g.cast(weight), index)
+    flat = Value(g.reshape(index, [index.example.numel()]), index.example.flatten())
+    counts = _occurrences(g, flat, weight.shape[:1], 0)
+    if sparse:
+        if by_frequency:
+            raise Unsupported(
+                "PyTorch cannot scale a sparse gradient by frequency", "drop scale_grad_by_freq or sparse"
+            )
+        is_padding = g.op("Equal", g.count(weight.shape[0]), g.ints(padding))
+        _note_sparse(g, weight, rows, g.op("Where", is_padding, g.ints(0), counts), 1)
     if by_frequency:
-        rows = g.with_gradient_of(g.op("Div", rows, g.unsqueeze(_frequencies(g, index, weight.shape[0]), -1)), rows)
+        frequencies = g.op("Cast", g.unsqueeze(g.op("Gather", counts, index), -1), to=g.dtype)
+        rows = g.with_gradient_of(g.op("Div", rows, frequencies), rows)
     if padding < 0:
         return rows
     return g.op("Where", g.unsqueeze(g.op("Equal", index, g.ints(padding)), -1), g.detach(rows), rows)
 
 
-def _frequencies(g: Builder, index: Value, size: int) -> str:
-    """How often each index occurs among them all, in the result's type."""
-    flat = [index.example.numel()]
-    zeros, ones = g.filled(0, [size], torch.int64), g.filled(1, flat, torch.int64)
-    counts = g.op("ScatterElements", zeros, g.reshape(index, flat), ones, reduction="add")
-    return g.op("Cast", g.op("Gather", counts, index), to=g.dtype)
+@rewrites("embedding_renorm")
+def embedding_renorm(weight: Tensor, index: Tensor, limit: float, order: float) -> Tensor:
+    """What `max_norm` does to the table before the lookup."""
+    norms = torch.linalg.vector_norm(weight, order, 1, keepdim=True)
+    read = torch.zeros_like(norms, dtype=torch.bool).index_fill(0, index.flatten().long(), True)
+    return torch.where(read & (norms > limit), weight * (limit / (norms + 1e-7)), weight)
 
 
 @translates("index_select")
@@ -126,11 +148,13 @@ def index_select(g: Builder, x: Value, dim: int, index: Value) -> str:
 
 
 @translates("gather")
-def gather(g: Builder, x: Value, dim: int, index: Value) -> str:
+def gather(g: Builder, x: Value, dim: int, index: Value, *, sparse_grad: bool) -> str:
     if not index.example.numel():
         return g.filled(0, g.shape)
     x, at = _with_an_axis(g, x), _with_an_axis(g, _from_start(g, index, x, dim))
     y = g.op("GatherElements", _cropped(g, x, at.shape, x.axis(dim)), at, axis=dim)
+    if sparse_grad:
+        _note_sparse(g, x, y, _occurrences(g, at, x.shape, dim), x.rank)
     return y if index.rank else g.squeeze(y, 0)
 
 
