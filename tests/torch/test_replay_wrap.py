@@ -78,12 +78,13 @@ def test_results_share_no_memory_with_the_callers_tensors_or_the_saved_ones():
     compare(model, scenario)
 
 
-def test_autocast():
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.bfloat16, 0.3), (torch.float16, 0.04)])
+def test_autocast(dtype, tolerance):
     def scenario(net):
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", dtype):
             return learn(net, images())
 
-    compare(small_net(), scenario, tolerance=0.3)
+    compare(small_net(), scenario, tolerance)
 
 
 def test_only_saved_tensors_stay_between_the_passes_and_nothing_after():

@@ -1,5 +1,6 @@
 """Changes a module's buffers and parameters after a pass, as its forward() would have."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 import torch
@@ -18,17 +19,18 @@ def changed_in_place(captured: Captured) -> list[str]:
 
 
 def _overlap(a: Tensor, b: Tensor) -> bool:
-    if a.untyped_storage() is not b.untyped_storage():
-        return False
     first, second = byte_span(a), byte_span(b)
     return max(first.start, second.start) < min(first.stop, second.stop)
 
 
 def refuse_shared_memory(captured: Captured, request: Request, operands: Mapping[str, Tensor]) -> None:
     """In a graph, a write to one tensor does not reach another one that lies in the same memory."""
+    written = defaultdict(list)
     for name in set(captured.updated) - captured.replaced:
-        for other, tensor in operands.items():
-            if other != name and _overlap(request.tensors[name], tensor):
+        written[request.tensors[name].untyped_storage()].append(name)
+    for other, tensor in operands.items() if written else ():
+        for name in written[tensor.untyped_storage()]:
+            if name != other and _overlap(request.tensors[name], tensor):
                 raise UsageError(f"forward() changes '{name}', which shares its memory with '{other}': clone one")
 
 
