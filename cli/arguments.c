@@ -33,6 +33,7 @@ const char usage_text[] =
     "  --help, --version\n"
     "\n"
     "for run and plan; NAME= before a value keeps it to one tensor:\n"
+    "  --channel-axis N      the model's axis for channels, where its graph does not show that\n"
     "  --layout LAYOUT       the files are channels-last or channels-first (default: as the model is)\n"
     "  --scale X, --mean X, --std X\n"
     "                        the model gets (input * scale - mean) / std; X is 0.5, 1/255, or R,G,B\n"
@@ -91,6 +92,7 @@ static const struct option known[] = {
     {"json", no_argument, NULL, 'j'},
     {"full", no_argument, NULL, 'F'},
     {"html", required_argument, NULL, 'H'},
+    {"channel-axis", required_argument, NULL, 'C'},
     {"layout", required_argument, NULL, 'L'},
     {"scale", required_argument, NULL, 'S'},
     {"mean", required_argument, NULL, 'M'},
@@ -166,6 +168,7 @@ static word_list *list_for(arguments *parsed, int option) {
         word_list *list;
     } lists[] = {{'i', &parsed->inputs},
                  {'s', &parsed->shapes},
+                 {'C', &processing->channel_axes},
                  {'L', &processing->layouts},
                  {'S', &processing->scales},
                  {'M', &processing->means},
@@ -252,7 +255,7 @@ static lt_status check_training(arguments *parsed, lt_error *error) {
                     "--output-format, --output-dir, --random-inputs and --repeat are not for training");
     if (has_processing(&parsed->processing))
         return fail(error, LT_ERROR_USAGE,
-                    "--layout, --scale, --mean, --std, --pad-to and --argmax are not for training");
+                    "--channel-axis, --layout, --scale, --mean, --std, --pad-to and --argmax are not for training");
     if (parsed->shapes.count && parsed->command == COMMAND_TRAIN)
         return fail(error, LT_ERROR_USAGE, "--shape is for plan");
     parsed->training.options.seed = parsed->seed;

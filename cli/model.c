@@ -75,6 +75,7 @@ static lt_status run(lt_session *session, const arguments *parsed, images *pictu
 /* Binds everything, and plans or runs. A plan is for a run that writes files, wherever they go; it creates none. */
 static lt_status use_session(lt_session *session, const arguments *parsed, images *pictures, input_source **sources,
                              lt_error *error) {
+    TRY(set_channel_axes(session, &parsed->processing, error));
     if (parsed->writes_png)
         TRY(write_outputs_as_png(pictures, session, parsed->output_scale ? parsed->output_scale : UINT8_MAX, error));
     TRY(bind_inputs(session, parsed, pictures, sources, error));

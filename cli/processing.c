@@ -108,6 +108,18 @@ static lt_status set_argmax(lt_session *session, const setting *given, lt_error 
     return lt_process_output(session, given->output, &processing, error);
 }
 
+static lt_status set_channel_axis(lt_session *session, const setting *given, lt_error *error) {
+    bool from_end = *given->value == '-';
+    const char *end = given->value + from_end;
+    int64_t number;
+    if (!read_number(&end, &number) || *end || number > LT_MAX_RANK)
+        return fail(error, LT_ERROR_USAGE, "--channel-axis takes the number of an axis, such as 1 or -1; not '%.200s'",
+                    given->value);
+    const lt_tensor_info *named =
+        given->input != ABSENT ? lt_session_input(session, given->input) : lt_session_output(session, given->output);
+    return lt_set_channel_axis(session, named ? named->name : NULL, (int)(from_end ? -number : number), error);
+}
+
 static int find_tensor(const lt_session *session, const lt_tensor_info *(*tensor_at)(const lt_session *, int),
                        const char *name, size_t length) {
     const lt_tensor_info *tensor;
@@ -148,8 +160,14 @@ static lt_status apply_words(lt_session *session, const option_kind *kind, bool 
 }
 
 bool has_processing(const processing_arguments *parsed) {
-    return parsed->layouts.count || parsed->scales.count || parsed->means.count || parsed->deviations.count ||
-           parsed->paddings.count || parsed->labelled.count;
+    return parsed->channel_axes.count || parsed->layouts.count || parsed->scales.count || parsed->means.count ||
+           parsed->deviations.count || parsed->paddings.count || parsed->labelled.count;
+}
+
+lt_status set_channel_axes(lt_session *session, const processing_arguments *parsed, lt_error *error) {
+    const option_kind kind = {"--channel-axis", &parsed->channel_axes, set_channel_axis, true, true};
+    TRY(apply_words(session, &kind, false, NULL, error));
+    return apply_words(session, &kind, true, NULL, error);
 }
 
 lt_status apply_processing(lt_session *session, const processing_arguments *parsed, const images *pictures,

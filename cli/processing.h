@@ -1,4 +1,4 @@
-/* The options that process inputs and outputs: --layout, --scale, --mean, --std, --pad-to and --argmax. */
+/* The options that process inputs and outputs, from --channel-axis to --argmax. */
 #ifndef CLI_PROCESSING_H
 #define CLI_PROCESSING_H
 
@@ -7,10 +7,13 @@
 
 /* Each word is [NAME=]VALUE. Those of --argmax are names, or empty. */
 typedef struct processing_arguments {
-    word_list layouts, scales, means, deviations, paddings, labelled;
+    word_list channel_axes, layouts, scales, means, deviations, paddings, labelled;
 } processing_arguments;
 
 bool has_processing(const processing_arguments *parsed);
+
+/* Comes before all that depends on the axes: images, and the other options. */
+lt_status set_channel_axes(lt_session *session, const processing_arguments *parsed, lt_error *error);
 
 /* --layout passes over the inputs and outputs that are among `pictures`. */
 lt_status apply_processing(lt_session *session, const processing_arguments *parsed, const images *pictures,

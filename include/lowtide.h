@@ -195,14 +195,32 @@ typedef struct lt_output_processing {
     size_t size;
 
     lt_tensor_layout layout;
-    bool argmax;    /* the channel axis gives way to the index of its largest value: uint8, uint16 or int64, as fits */
-    bool unused[3]; /* so that no later member falls into padding */
+    bool argmax; /* the channel axis gives way to the index of its largest value: uint8, uint16 or int64, as fits */
+    bool narrow_labels; /* integers that the model's own ArgMax or ArgMin gives get their type in the same way */
+    bool unused[2];     /* so that no later member falls into padding */
 } lt_output_processing;
 
 LT_API lt_status lt_process_input(lt_session *session, int index, const lt_input_processing *processing,
                                   lt_error *error);
 LT_API lt_status lt_process_output(lt_session *session, int index, const lt_output_processing *processing,
                                    lt_error *error);
+
+/* The channel axis comes from the graph. Where that does not show it, a plan or a run that needs it fails with
+ * LT_ERROR_DATA until it is set here, before the two calls above. `axis` is one of the model's, and counts from the end
+ * if it is negative. It is for the input or the output with this name, whatever the graph shows; or, for NULL, for all
+ * that the graph leaves open. */
+LT_API lt_status lt_set_channel_axis(lt_session *session, const char *name, int axis, lt_error *error);
+
+#define LT_NO_CHANNELS (-1)
+
+/* The axes of a tensor as the model has it, before any processing. This struct never grows. */
+typedef struct lt_tensor_axes {
+    int32_t rank;     /* -1 if only a run can tell; an input that declares none is taken to have 4 */
+    int32_t channels; /* LT_NO_CHANNELS for a tensor without any, or where the axis is not known */
+    uint32_t spatial; /* bit i stands for axis i */
+} lt_tensor_axes;
+
+LT_API lt_status lt_session_axes(lt_session *session, bool output, int index, lt_tensor_axes *axes, lt_error *error);
 
 /* ---- Bindings ----
  *

@@ -38,6 +38,7 @@ lt_status open_jpeg(const lt_file *file, decoder **opened, lt_error *error);
 /* How an encoder takes an output, and where it explains a failure. */
 typedef struct png_terms {
     bool has_channel_axis; /* so 1 x A x B is one row of A pixels, and not a batch of one grey image */
+    int model_rank;        /* of the output before any processing, or -1 */
     lt_error *failure;
 } png_terms;
 

@@ -75,14 +75,32 @@ static int read_region(void *user, const lt_region *region, void *data) {
 /* ---- Bindings ---- */
 
 /* Height by width, perhaps after a batch axis: a grey image that no layout applies to. */
-static bool is_plane(const lt_shape *shape) {
-    return shape->rank == 2 || (shape->rank == 3 && shape->dims[0] != COLOURS && shape->dims[2] != COLOURS);
+static bool is_plane(lt_tensor_axes axes) {
+    bool is_picture = axes.channels != LT_NO_CHANNELS && __builtin_popcount(axes.spatial) == 2;
+    return axes.rank == 2 || (axes.rank == 3 && !is_picture);
 }
 
 static lt_status reserve_code(images *all, lt_session *session, lt_error *error) {
     int64_t bytes = all->code_bytes;
     all->code_bytes = 0;
     return lt_session_reserve(session, bytes, error);
+}
+
+/* The pixels come with their channels last, and floats go from 0 to 1. */
+static lt_status describe_pixels(image_input *input, lt_session *session, lt_error *error) {
+    const decoder *source = input->picture.decoder;
+    const lt_tensor_info *declared = lt_session_input(session, input->index);
+    lt_tensor_axes axes;
+    TRY(lt_session_axes(session, false, input->index, &axes, error));
+    if (axes.rank < 2)
+        return fail(error, LT_ERROR_DATA, "%s: input '%s' has too few axes for an image", lt_file_path(source->file),
+                    declared->name);
+    input->has_channel_axis = !is_plane(axes);
+    double scale = 1.0 / (source->format.sample_bytes == 1 ? UINT8_MAX : UINT16_MAX);
+    lt_input_processing processing = {.size = sizeof processing,
+                                      .scale = {&scale, is_floating(declared->dtype)},
+                                      .layout = input->has_channel_axis ? LT_CHANNELS_LAST : LT_LAYOUT_OF_MODEL};
+    return lt_process_input(session, input->index, &processing, error);
 }
 
 lt_status open_image(images *all, lt_session *session, int index, const char *path, image_input **opened,
@@ -100,11 +118,7 @@ lt_status open_image(images *all, lt_session *session, int index, const char *pa
         return LT_OK;
     *opened = input;
     TRY(reserve_code(all, session, error));
-    if (!is_floating(lt_session_input(session, index)->dtype))
-        return LT_OK;
-    double scale = 1.0 / (input->picture.decoder->format.sample_bytes == 1 ? UINT8_MAX : UINT16_MAX);
-    return lt_process_input(session, index, &(lt_input_processing){sizeof(lt_input_processing), .scale = {&scale, 1}},
-                            error);
+    return describe_pixels(input, session, error);
 }
 
 bool reads_image(const images *all, int index) {
@@ -118,14 +132,6 @@ lt_status bind_image(image_input *input, lt_session *session, int index, lt_erro
     const picture *image = &input->picture;
     const lt_tensor_info *declared = lt_session_input(session, index);
     int rank = declared->shape.rank;
-    if (rank == 0 || rank == 1)
-        return fail(error, LT_ERROR_DATA, "%s: input '%s' has too few axes for an image",
-                    lt_file_path(image->decoder->file), declared->name);
-    input->has_channel_axis = !is_plane(&declared->shape);
-    lt_input_processing processing = {.size = sizeof processing, .layout = LT_CHANNELS_LAST};
-    if (input->has_channel_axis)
-        TRY(lt_process_input(session, index, &processing, error));
-
     int64_t channels = !input->has_channel_axis ? 1 : rank < 0 ? -1 : declared->shape.dims[rank - 1];
     input->wanted = image->decoder->format;
     if (channels >= 1 && channels <= MOST_CHANNELS)
@@ -136,24 +142,20 @@ lt_status bind_image(image_input *input, lt_session *session, int index, lt_erro
     return lt_set_input_source(session, index, image->decoder->file, picture_is_sequential(image), error);
 }
 
-/* An output that declares no shape is taken to be like the first input. */
-static const lt_shape *likely_shape(const lt_session *session, int output) {
-    const lt_tensor_info *declared = lt_session_output(session, output), *input = lt_session_input(session, 0);
-    return declared->shape.rank < 0 && input ? &input->shape : &declared->shape;
-}
-
 lt_status write_outputs_as_png(images *all, lt_session *session, double scale, lt_error *error) {
     lt_encoder encoder = {.size = sizeof encoder, .extension = ".png", .byte_scale = scale};
-    lt_output_processing processing = {.size = sizeof processing, .layout = LT_CHANNELS_LAST};
     int count = lt_session_output_count(session);
     if (!(all->outputs = calloc((size_t)count + 1, sizeof *all->outputs)))
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
     for (int i = 0; i < count; i++) {
-        const lt_shape *shape = likely_shape(session, i);
-        all->outputs[i] = (png_terms){shape->rank == 3 && !is_plane(shape), &all->failure};
+        lt_tensor_axes axes;
+        TRY(lt_session_axes(session, true, i, &axes, error));
+        all->outputs[i] = (png_terms){axes.rank == 3 && !is_plane(axes), axes.rank, &all->failure};
         TRY(use_png_encoder(&encoder, &all->outputs[i], error));
-        if (!is_plane(shape))
-            TRY(lt_process_output(session, i, &processing, error));
+        lt_output_processing processing = {.size = sizeof processing,
+                                           .layout = is_plane(axes) ? LT_LAYOUT_OF_MODEL : LT_CHANNELS_LAST,
+                                           .narrow_labels = true};
+        TRY(lt_process_output(session, i, &processing, error));
         TRY(lt_set_output_encoder(session, i, &encoder, error));
     }
     return reserve_code(all, session, error);
@@ -164,7 +166,7 @@ void take_channels_as_last(const images *all, const lt_session *session, int ind
     const lt_tensor_info *input = lt_session_input(session, 0);
     bool unbatched = input && input->shape.rank == 3;
     for (int i = 0; i < lt_session_output_count(session); i++)
-        if (likely_shape(session, i)->rank == 3 && (index == i || (index == LT_EVERY_TENSOR && unbatched)))
+        if (all->outputs[i].model_rank == 3 && (index == i || (index == LT_EVERY_TENSOR && unbatched)))
             all->outputs[i].has_channel_axis = true;
 }
 

@@ -20,6 +20,7 @@ from ctypes import (
     c_int32,
     c_int64,
     c_size_t,
+    c_uint32,
     c_uint64,
     c_void_p,
 )
@@ -148,7 +149,11 @@ class lt_input_processing(Options):
 
 
 class lt_output_processing(Options):
-    _fields_ = _fields(size=c_size_t, layout=c_int, argmax=c_bool, unused=c_bool * 3)
+    _fields_ = _fields(size=c_size_t, layout=c_int, argmax=c_bool, narrow_labels=c_bool, unused=c_bool * 2)
+
+
+class lt_tensor_axes(Structure):
+    _fields_ = _fields(rank=c_int32, channels=c_int32, spatial=c_uint32)
 
 
 class lt_run_options(Options):
@@ -309,6 +314,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_session_output": (POINTER(lt_tensor_info), _handle, c_int),
     "lt_process_input": _fallible(_handle, c_int, POINTER(lt_input_processing)),
     "lt_process_output": _fallible(_handle, c_int, POINTER(lt_output_processing)),
+    "lt_set_channel_axis": _fallible(_handle, c_char_p, c_int),
+    "lt_session_axes": _fallible(_handle, c_bool, c_int, POINTER(lt_tensor_axes)),
     "lt_bind_input_memory": _fallible(_handle, c_int, c_int, _shape, c_void_p),
     "lt_bind_input_file": _fallible(_handle, c_int, c_char_p),
     "lt_bind_input_callback": _fallible(_handle, c_int, c_int, _shape, lt_region_callback, c_void_p),

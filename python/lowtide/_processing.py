@@ -10,7 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._bindings import Port, check_names
-from ._native import EVERY_TENSOR, TensorLayout, call, lib, lt_channel_values, lt_input_processing, lt_output_processing
+from ._native import (
+    EVERY_TENSOR,
+    MAX_RANK,
+    TensorLayout,
+    call,
+    lib,
+    lt_channel_values,
+    lt_input_processing,
+    lt_output_processing,
+)
 from .errors import UsageError
 
 _Value = TypeVar("_Value")
@@ -39,6 +48,10 @@ def _checked(keyword: str, given: Any) -> Any:
         if isinstance(given, bool) or not isinstance(given, numbers.Integral) or not 0 < int(given) < 2**31:
             raise UsageError(f"pad_to is a positive whole number, not {given!r}")
         return int(given)
+    if keyword == "channel_axis":
+        if isinstance(given, bool) or not isinstance(given, numbers.Integral) or abs(int(given)) > MAX_RANK:
+            raise UsageError(f"channel_axis is the number of an axis, not {given!r}")
+        return int(given)
     return _numbers(keyword, given)
 
 
@@ -63,12 +76,16 @@ class Processing:
         for keyword, given in keywords.items():
             by_name = given if isinstance(given, Mapping) else {None: given}
             self._settings[keyword] = {name: _checked(keyword, v) for name, v in by_name.items() if v is not None}
+        self._channel_axes = self._settings.pop("channel_axis")
         if not isinstance(argmax, bool | str | list | tuple):
             raise UsageError(f"argmax is True or a list of outputs' names, not {argmax!r}")
         names = [None] * argmax if isinstance(argmax, bool) else [argmax] if isinstance(argmax, str) else argmax
         self._settings["argmax"] = dict.fromkeys(names, True)
 
     def apply(self, session: ctypes.c_void_p, inputs: Mapping[str, Port], outputs: Mapping[str, Port]) -> None:
+        check_names("input or output", [name for name in self._channel_axes if name is not None], {**inputs, **outputs})
+        for name, axis in self._channel_axes.items():
+            call(lib.lt_set_channel_axis, session, None if name is None else name.encode(), axis)
         for keyword, by_name in self._settings.items():
             for_inputs, for_outputs = keyword != "argmax", keyword in ("layout", "argmax")
             kind = " or ".join(["input"] * for_inputs + ["output"] * for_outputs)

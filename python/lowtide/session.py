@@ -101,12 +101,13 @@ class Session:
         winograd: False makes every convolution take direct sums.
         seed: For the model's random numbers.
         eval: Layers that were saved in training mode run as in evaluation mode.
+        channel_axis: The model's axis for channels, where its graph does not show that.
         layout: Of the arrays that go in and come out. By default, the model's.
         scale, mean, std: The model gets `(x * scale - mean) / std`. Each is a number, or one for each channel.
         pad_to: Pads spatial axes with zeros to a multiple of this, and crops the outputs.
         argmax: Returns labels in place of scores: for every output that has them, or for those named.
 
-    `layout`, `scale`, `mean`, `std` and `pad_to` are for every tensor that they suit, or are dicts by name.
+    From `channel_axis` to `pad_to`, each is for every tensor that it suits, or is a dict by name.
     """
 
     _handle: Handle | None
@@ -125,6 +126,7 @@ class Session:
         winograd: bool = True,
         seed: int = 0,
         eval: bool = False,
+        channel_axis: ByName[int] = None,
         layout: ByName[LayoutName] = None,
         scale: ByName[ArrayLike] = None,
         mean: ByName[ArrayLike] = None,
@@ -148,7 +150,9 @@ class Session:
             "seed": seed,
             "eval": eval,
         }
-        self._processing = Processing(argmax, layout=layout, scale=scale, mean=mean, std=std, pad_to=pad_to)
+        self._processing = Processing(
+            argmax, channel_axis=channel_axis, layout=layout, scale=scale, mean=mean, std=std, pad_to=pad_to
+        )
         self._model: ModelFile | None = ModelFile(path_or_bytes, folder)
         self._start_in_this_process()
         handle = self._open(reserved_bytes=0)

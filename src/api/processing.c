@@ -1,5 +1,6 @@
 /* The calls that add processing to a session's inputs and outputs. The model keeps it. */
 #include "api/session.h"
+#include "formats/axes.h"
 
 static lt_status check_call(const lt_session *session, int index, bool output, lt_error *error) {
     if (!session)
@@ -32,4 +33,18 @@ lt_status lt_process_output(lt_session *session, int index, const lt_output_proc
     LT_TRY(lt_onnx_process_output(session->model, index, asked, error));
     start_anew(session);
     return LT_OK;
+}
+
+lt_status lt_set_channel_axis(lt_session *session, const char *name, int axis, lt_error *error) {
+    LT_TRY(check_call(session, LT_EVERY_TENSOR, false, error));
+    LT_TRY(lt_onnx_set_channel_axis(session->model, name, axis, error));
+    start_anew(session);
+    return LT_OK;
+}
+
+lt_status lt_session_axes(lt_session *session, bool output, int index, lt_tensor_axes *axes, lt_error *error) {
+    LT_TRY(check_call(session, index, output, error));
+    if (!axes || index == LT_EVERY_TENSOR)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_session_axes needs one tensor and a place for its axes");
+    return lt_onnx_axes(session->model, output ? session->input_count + index : index, axes, error);
 }

@@ -93,11 +93,35 @@ def test_outputs_are_cropped_in_proportion(factor, sizes):
     assert_near(run(model, x, pad_to=8), cropped(reference(model, padded(x, 8)), sizes))
 
 
-def test_an_output_of_another_size_is_left_whole_with_a_warning(command):
-    model, x = one_node("MaxPool", [1, 1, None, None], kernel_shape=[3, 3]), normal(1, 1, 13, 13)
-    result = command.run(model, x, "--pad-to", 8)
-    assert_near(result.outputs["y"], reference(model, padded(x, 8)))
-    assert "not cropped" in result.stderr
+@pytest.mark.parametrize("declared", [None, 16])
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (9, 1), (5, 2)])
+def test_an_unpadded_window_keeps_its_margin(declared, kernel, stride):
+    """A window of 9 leaves half of the padded size, and is no halving."""
+    window, x = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2}, normal(1, 1, 13, 11)
+    expected = reference(one_node("MaxPool", x.shape, **window), x)
+    assert_near(run(one_node("MaxPool", [1, 1, declared, declared], **window), x, pad_to=8), expected)
+
+
+def test_exchanged_axes_are_cropped_by_their_own_sizes():
+    x = normal(1, 3, 13, 10)
+    assert_near(run(one_node("Transpose", [1, 3, None, None], perm=[0, 1, 3, 2]), x, pad_to=16), x.swapaxes(2, 3))
+
+
+def test_a_signal_without_a_channel_axis_is_padded_and_cropped():
+    nodes = [make_node("Unsqueeze", ["x", "one"], ["in"]), make_node("MaxPool", ["in"], ["out"], kernel_shape=[1])]
+    model = make_model([*nodes, make_node("Squeeze", ["out", "one"], ["y"])], {"x": [1, 16]}, ["y"], {"one": [1]})
+    assert_near(run(model, x := normal(1, 13), pad_to=8), x)
+
+
+def test_a_size_that_is_built_in():
+    def resized(side):
+        resize = make_node("Resize", ["x", "", "", "sizes"], ["y"])
+        return make_model([resize], {"x": [1, 1, 16, 16]}, ["y"], {"sizes": [1, 1, side, side]})
+
+    x = normal(1, 1, 13, 13)
+    assert_near(run(resized(32), x, pad_to=8), x.repeat(2, 2).repeat(2, 3))
+    with pytest.raises(DataError, match=r"output 'y' .* cannot be cropped"):
+        run(resized(21), x, pad_to=8)
 
 
 def test_padding_fills_fixed_axes():

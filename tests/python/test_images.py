@@ -164,7 +164,9 @@ def test_a_layout_tells_a_row_from_a_narrow_grey_image(lowtide, channels):
 def test_labels_three_pixels_wide_are_no_row_of_colours(lowtide, given):
     model, pixels = identity([1, 3, 21, 3]), PIXELS[:, :3]
     model.graph.output[0].type.CopyFrom(model.graph.input[0].type)
-    result = lowtide.run(model, given(png(pixels)), *AS_PNG, "--argmax", "--layout", "y=channels-last")
+    result = lowtide.run(
+        model, given(png(pixels)), *AS_PNG, "--argmax", "--layout", "y=channels-last", "--channel-axis", 1
+    )
     assert np.array_equal(written(result), pixels.argmax(2))
 
 
@@ -319,7 +321,7 @@ def test_what_does_not_fit_is_named(lowtide, given):
     lowtide.run(identity([1, 3, 8, 8]), path).assert_refused(3, str(path), "21x35x3")
     lowtide.run(identity([1, 5, "h", "w"]), path).assert_refused(3, str(path), "x5")
     lowtide.run(identity([9]), path).assert_refused(3, str(path), "too few axes")
-    for shape in (1, 5, 6, 7), (2, 3, 6, 7), (9,), (1, 3, 0, 7):
+    for shape in (1, 5, 6, 6), (2, 3, 6, 7), (9,), (1, 3, 0, 0):
         x = np.zeros(shape, np.float32)
         lowtide.run(identity(x), x, *AS_PNG).assert_refused(3, "y.png", "one image of 1 to 4 channels")
     lowtide.run(identity(), path, "--output-format", "gif").assert_refused(2, "npy or png")

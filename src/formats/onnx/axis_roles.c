@@ -1,5 +1,6 @@
-/* Tells batch, channel and spatial axes apart. */
+/* The roles of axes where they follow from a shape or from a layout. */
 #include "formats/onnx/processing.h"
+#include "ops/arrange.h"
 
 #define COLOURS 3
 #define MOST_COLOURS 4
@@ -22,53 +23,104 @@ const lt_processing *lt_processing_at(const lt_onnx *model, int slot) {
     return model->processing ? &model->processing[slot] : &none;
 }
 
-/* As models from TensorFlow have them: a last axis of a fixed size, after ones that are dynamic, or longer than any
- * list of colours where it is no longer. */
-static bool ends_in_channels(const lt_shape *shape, int first) {
-    int64_t last = shape->dims[shape->rank - 1];
-    for (int axis = first; axis < shape->rank - 1; axis++)
-        if (shape->dims[axis] >= 0 && (shape->dims[axis] <= MOST_COLOURS || last > MOST_COLOURS))
-            return false;
-    return last >= 0;
-}
-
-/* Three axes are a signal with a batch axis, unless they look like a colour image without one. */
-static lt_axis_roles image_roles(const lt_shape *shape) {
-    int last = shape->rank - 1;
-    if (shape->rank == 3 && shape->dims[0] == COLOURS)
-        return (lt_axis_roles){0, 1, 2};
-    if (shape->rank == 3 && shape->dims[last] == COLOURS && ends_in_channels(shape, 0))
-        return (lt_axis_roles){last, 0, 2};
-    return ends_in_channels(shape, 1) ? (lt_axis_roles){last, 1, last - 1} : (lt_axis_roles){1, 2, last - 1};
-}
-
-static lt_shape declared_with_rank(const lt_declared *declared, int rank) {
+lt_shape lt_declared_with_rank(const lt_onnx *model, int slot, int rank) {
+    const lt_shape *declared = &lt_declared_at(model, slot)->shape;
     lt_shape shape = {.rank = rank};
     for (int axis = 0; axis < rank; axis++)
-        shape.dims[axis] = declared->shape.rank == rank ? declared->shape.dims[axis] : -1;
+        shape.dims[axis] = declared->rank == rank ? declared->dims[axis] : -1;
     return shape;
 }
 
-lt_axis_roles lt_model_roles(const lt_onnx *model, int slot, int rank) {
+/* The first axis is the batch, unless it holds the channels or is the height of a colour image. */
+lt_axis_roles lt_roles_around(const lt_shape *shape, int channels) {
+    int rank = shape->rank;
+    channels += channels < 0 ? rank : 0;
+    if (channels < 0 || channels >= rank)
+        return LT_UNKNOWN_ROLES;
+    bool is_picture = rank == 3 && shape->dims[channels] == COLOURS;
+    unsigned spatial = rank < 3              ? 0
+                       : channels < rank - 1 ? lt_axis_range(channels + 1, rank)
+                                             : lt_axis_range(is_picture ? 0 : 1, channels);
+    return (lt_axis_roles){channels, spatial, LT_AXES_KNOWN};
+}
+
+/* ---- Shapes with one sensible reading ---- */
+
+/* Whether an axis has a fixed size, and every other after the first is dynamic; or it is short enough for colours, and
+ * the others are dynamic or longer than `longer_than`. */
+static bool stands_out(const lt_shape *shape, int channels, int64_t longer_than) {
+    int64_t size = shape->dims[channels];
+    for (int axis = 1; axis < shape->rank; axis++)
+        if (axis != channels && shape->dims[axis] >= 0 && (size > MOST_COLOURS || shape->dims[axis] <= longer_than))
+            return false;
+    return size >= 0;
+}
+
+/* A square or a cube after an axis of another size, as ONNX's own operators lay images out. */
+static bool ends_in_square(const lt_shape *shape) {
+    int64_t side = shape->dims[shape->rank - 1];
+    for (int axis = 2; axis < shape->rank; axis++)
+        if (shape->dims[axis] != side)
+            return false;
+    return shape->rank > 3 && side >= 0 && side != shape->dims[1];
+}
+
+/* Three axes of which the first has size 3 are a colour image, unless they could well be three signals. */
+static lt_axis_roles roles_of_three(const lt_shape *shape) {
+    int64_t height = shape->dims[1], width = shape->dims[2];
+    bool is_image = (height < 0 && width < 0) || ((height == 1 || height > MOST_COLOURS) && width > MOST_COLOURS);
+    return is_image ? lt_roles_around(shape, 0) : LT_UNKNOWN_ROLES;
+}
+
+lt_axis_roles lt_roles_by_shape(const lt_onnx *model, int slot, int rank) {
+    if (rank < 0)
+        return LT_UNKNOWN_ROLES;
     if (rank < 3)
-        return (lt_axis_roles){.channels = rank > 0 ? rank - 1 : LT_NO_CHANNELS};
-    lt_shape own = declared_with_rank(lt_declared_at(model, slot), rank);
-    const lt_shape *leading = model->graph.input_count ? &model->inputs[lt_main_input(model)].shape : &own;
-    if (leading->rank < 0)
-        leading = &own;
-    if (rank == leading->rank)
-        return image_roles(slot < model->graph.input_count ? &own : leading);
-    if (rank == leading->rank - 1)
-        return (lt_axis_roles){LT_NO_CHANNELS, 1, rank - 1};
-    return rank > 3 ? image_roles(&own) : (lt_axis_roles){.channels = LT_NO_CHANNELS};
+        return (lt_axis_roles){rank > 0 ? rank - 1 : LT_NO_CHANNELS, 0, LT_AXES_KNOWN};
+    if (model->graph.input_count && rank == model->inputs[lt_main_input(model)].shape.rank - 1)
+        return (lt_axis_roles){LT_NO_CHANNELS, lt_axis_range(1, rank), LT_AXES_KNOWN};
+    lt_shape shape = lt_declared_with_rank(model, slot, rank);
+    if (rank == 3 && shape.dims[0] == COLOURS)
+        return roles_of_three(&shape);
+    if (stands_out(&shape, 1, shape.dims[1]) || ends_in_square(&shape))
+        return lt_roles_around(&shape, 1);
+    return stands_out(&shape, rank - 1, MOST_COLOURS) ? lt_roles_around(&shape, -1) : LT_UNKNOWN_ROLES;
+}
+
+/* ---- In the model, and for the caller ---- */
+
+/* The rank differs from the survey's only where the model declares none, or a wrong one. */
+lt_axis_roles lt_model_roles(const lt_onnx *model, int slot, int rank) {
+    const lt_processing *found = lt_processing_at(model, slot);
+    if (model->processing && found->rank == rank)
+        return found->roles;
+    lt_shape shape = lt_declared_with_rank(model, slot, rank);
+    if (found->chosen)
+        return lt_roles_around(&shape, found->choice.axis);
+    bool is_first = found->roles.channels == 1, is_last = found->roles.channels == found->rank - 1;
+    if (rank < 3 || !lt_is_image(found->roles) || !(is_first || is_last))
+        return lt_roles_by_shape(model, slot, rank);
+    lt_axis_roles roles = lt_roles_around(&shape, is_first ? 1 : -1);
+    roles.certainty = found->roles.certainty;
+    return roles;
+}
+
+lt_axis_roles lt_roles_in_layout(lt_axis_roles roles, int rank, lt_tensor_layout layout) {
+    if (layout == LT_LAYOUT_OF_MODEL || !lt_is_image(roles))
+        return roles;
+    int from = roles.channels;
+    int to = layout == LT_CHANNELS_LAST ? rank - 1 : (int)lt_min(from, lt_spatial_axis(roles, 0));
+    unsigned passed = roles.spatial & lt_axis_range((int)lt_min(from, to), (int)lt_max(from, to) + 1);
+    roles.spatial = (roles.spatial & ~passed) | (from < to ? passed >> 1 : passed << 1);
+    roles.channels = to;
+    return roles;
 }
 
 lt_axis_roles lt_caller_roles(const lt_onnx *model, int slot, int rank) {
-    lt_axis_roles roles = lt_model_roles(model, slot, rank);
-    lt_tensor_layout layout = lt_processing_at(model, slot)->layout;
-    if (layout == LT_LAYOUT_OF_MODEL || !lt_is_image(roles))
-        return roles;
-    int first = rank - 1 - roles.spatial_count;
-    return layout == LT_CHANNELS_LAST ? (lt_axis_roles){rank - 1, first, roles.spatial_count}
-                                      : (lt_axis_roles){first, first + 1, roles.spatial_count};
+    return lt_roles_in_layout(lt_model_roles(model, slot, rank), rank, lt_processing_at(model, slot)->layout);
+}
+
+int lt_class_axis(lt_axis_roles roles, int rank) {
+    bool is_row = roles.channels == LT_NO_CHANNELS && rank <= 2 && lt_spatial_count(roles) == 1;
+    return is_row ? rank - 1 : roles.channels;
 }

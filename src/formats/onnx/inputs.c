@@ -36,7 +36,7 @@ static lt_shape completed_shape(const lt_lowering *lowering, int index, const lt
     lt_axis_roles roles = lt_caller_roles(lowering->model, index, declared->rank);
     lt_shape shape = *given;
     if (!lowering->training && lt_is_image(roles) && roles.channels == declared->rank - 1 &&
-        given->rank == roles.spatial_count && declared->dims[roles.channels] <= 1)
+        given->rank == lt_spatial_count(roles) && declared->dims[roles.channels] <= 1)
         shape.dims[shape.rank++] = 1;
     return with_declared_rank(&shape, declared);
 }
@@ -109,8 +109,9 @@ static void allow_for_padding(const lt_onnx *model, int index, const lt_shape *g
     if (!lt_processing_at(model, index)->pad_to || given->rank != accepted->rank)
         return;
     lt_axis_roles roles = lt_caller_roles(model, index, given->rank);
-    for (int axis = roles.first_spatial; axis < roles.first_spatial + roles.spatial_count; axis++)
-        accepted->dims[axis] = lt_min(accepted->dims[axis], given->dims[axis]);
+    for (int axis = 0; axis < given->rank; axis++)
+        if (lt_is_spatial(roles, axis))
+            accepted->dims[axis] = lt_min(accepted->dims[axis], given->dims[axis]);
 }
 
 static lt_node *lower_input(lt_lowering *lowering, const lt_given *given, int index) {
@@ -122,6 +123,11 @@ static lt_node *lower_input(lt_lowering *lowering, const lt_given *given, int in
         return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%s' has a negative size or too many elements", origin,
                              declared->name);
     lt_shape shape = completed_shape(lowering, index, &given->shape, &declared->shape);
+    int rank = declared->shape.rank < 0 ? shape.rank : declared->shape.rank;
+    if (!lt_require_roles(lowering, index, lt_model_roles(lowering->model, index, rank))) {
+        lt_error_context(&graph->error, "%s", lt_file_path(lowering->model->files[0]));
+        return NULL;
+    }
     lt_shape accepted = accepted_shape(lowering, declared, &shape);
     allow_for_padding(lowering->model, index, &shape, &accepted);
     if (!fits(&shape, &accepted))
@@ -162,8 +168,10 @@ static void note_conflict(lt_lowering *lowering) {
 }
 
 void lt_bind_inputs(lt_lowering *lowering, const lt_given *inputs) {
-    for (int i = 0; i < lowering->model->graph.input_count; i++)
+    for (int i = 0; i < lowering->model->graph.input_count && lt_lowering_ok(lowering); i++)
         lowering->main->values[i] = (lt_value){.tensor = lower_input(lowering, &inputs[i], i), .known = true};
-    if (lt_lowering_ok(lowering))
-        note_conflict(lowering);
+    if (!lt_lowering_ok(lowering))
+        return;
+    note_conflict(lowering);
+    lt_measure_growth(lowering);
 }

@@ -3,13 +3,12 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
+
+#include "formats/axes.h"
 
 #define MAX_CHANNEL_VALUES 65536
 #define MAX_MULTIPLE 65536
-
-static int slot_count(const lt_onnx *model) {
-    return model->graph.input_count + model->graph.output_count;
-}
 
 /* ---- The caller's view ---- */
 
@@ -29,45 +28,58 @@ static lt_declared as_seen(const lt_onnx *model, int slot, bool may_be_cropped) 
     int rank = seen.shape.rank;
     lt_axis_roles roles = lt_model_roles(model, slot, rank);
     bool argmax = model->processing[slot].argmax;
-    for (int i = 0; may_be_cropped && i < roles.spatial_count; i++)
-        seen.shape.dims[roles.first_spatial + i] = -1;
+    int channels = argmax ? lt_class_axis(roles, rank) : roles.channels;
+    for (int axis = 0; may_be_cropped && axis < rank; axis++)
+        if (lt_is_spatial(roles, axis) || roles.certainty == LT_AXES_UNKNOWN)
+            seen.shape.dims[axis] = -1;
     if (argmax)
-        seen.dtype = lt_label_type(roles.channels == LT_NO_CHANNELS ? 0 : seen.shape.dims[roles.channels]);
-    if (roles.channels == LT_NO_CHANNELS)
+        seen.dtype = lt_label_type(channels == LT_NO_CHANNELS ? 0 : seen.shape.dims[channels]);
+    if (channels == LT_NO_CHANNELS)
         return seen;
-    move_declared_axis(&seen, roles.channels, argmax ? rank - 1 : lt_caller_roles(model, slot, rank).channels);
+    move_declared_axis(&seen, channels, argmax ? rank - 1 : lt_caller_roles(model, slot, rank).channels);
     seen.shape.rank -= argmax;
     return seen;
 }
 
 static void update_view(lt_onnx *model) {
     bool pads = false;
-    for (int slot = 0; slot < slot_count(model); slot++) {
+    for (int slot = 0; slot < lt_port_count(model); slot++) {
         pads |= model->processing[slot].pad_to > 0;
         model->seen[slot] = as_seen(model, slot, pads && slot >= model->graph.input_count);
     }
 }
 
-static bool make_room(lt_onnx *model) {
+/* Surveys the axes at the first call. */
+static lt_status prepare(lt_onnx *model, lt_error *error) {
     if (model->processing)
-        return true;
-    model->seen = LT_NEW(&model->zone, lt_declared, slot_count(model));
-    model->processing = model->seen ? LT_NEW(&model->zone, lt_processing, slot_count(model)) : NULL;
-    return model->processing != NULL;
+        return LT_OK;
+    model->seen = LT_NEW(&model->zone, lt_declared, lt_port_count(model));
+    lt_processing *processing = LT_NEW(&model->zone, lt_processing, lt_port_count(model));
+    if (!model->seen || !processing)
+        return lt_out_of_memory(error);
+    LT_TRY(lt_survey_axes(model, processing, error));
+    model->processing = processing;
+    update_view(model);
+    return LT_OK;
 }
 
 /* ---- Which tensors a setting suits ---- */
 
-/* A tensor of unknown rank is given the benefit of the doubt. */
+/* A tensor whose axes are not known yet is given the benefit of the doubt. If they stay so, the run is refused. */
 typedef bool (*suitability)(const lt_onnx *model, int slot, bool named);
 
-static lt_axis_roles declared_roles(const lt_onnx *model, int slot) {
-    return lt_model_roles(model, slot, lt_declared_at(model, slot)->shape.rank);
+static bool is_open(const lt_onnx *model, int slot) {
+    const lt_processing *found = &model->processing[slot];
+    return found->roles.certainty == LT_AXES_UNKNOWN ||
+           (found->provisional && lt_declared_at(model, slot)->shape.rank < 0);
 }
 
+/* Beside an image, a list of boxes or of words has channels too. But it is no image, unless it is named. */
 static bool takes_layout(const lt_onnx *model, int slot, bool named) {
-    (void)named;
-    return lt_declared_at(model, slot)->shape.rank < 0 || lt_is_image(declared_roles(model, slot));
+    const lt_processing *own = &model->processing[slot], *image = &model->processing[lt_main_input(model)];
+    bool is_flatter = own->rank < 3 || lt_spatial_count(own->roles) < lt_spatial_count(image->roles);
+    bool is_list = own->rank >= 0 && own->rank < image->rank && is_flatter;
+    return (named || !is_list) && (is_open(model, slot) || lt_is_image(own->roles));
 }
 
 static bool takes_normalising(const lt_onnx *model, int slot, bool named) {
@@ -76,23 +88,28 @@ static bool takes_normalising(const lt_onnx *model, int slot, bool named) {
     return lt_dtype_is_float(input->dtype) && (named || like_main || takes_layout(model, slot, named));
 }
 
+static int64_t spatial_size(const lt_onnx *model, int input, int number) {
+    const lt_processing *found = &model->processing[input];
+    return lt_declared_with_rank(model, input, found->rank).dims[lt_spatial_axis(found->roles, number)];
+}
+
 /* A mask is padded with its image, and a list of points is not. */
 static bool takes_padding(const lt_onnx *model, int slot, bool named) {
-    int leading = lt_main_input(model);
-    lt_axis_roles own = declared_roles(model, slot), image = declared_roles(model, leading);
-    bool alike = own.spatial_count > 0;
-    for (int i = 0; !named && i < own.spatial_count; i++)
-        alike &= model->inputs[slot].shape.dims[own.first_spatial + i] ==
-                 model->inputs[leading].shape.dims[image.first_spatial + i];
+    int leading = lt_main_input(model), count = lt_spatial_count(model->processing[slot].roles);
+    bool alike = count > 0 && (named || count == lt_spatial_count(model->processing[leading].roles));
+    for (int i = 0; alike && !named && i < count; i++)
+        alike = spatial_size(model, slot, i) == spatial_size(model, leading, i);
     return alike || takes_layout(model, slot, named);
 }
 
 static bool takes_argmax(const lt_onnx *model, int slot, bool named) {
+    const lt_processing *found = &model->processing[slot];
+    int channels = lt_class_axis(found->roles, found->rank);
+    bool has_classes =
+        channels != LT_NO_CHANNELS && lt_declared_with_rank(model, slot, found->rank).dims[channels] != 1;
     const lt_declared *output = lt_declared_at(model, slot);
-    int channels = declared_roles(model, slot).channels;
-    bool has_classes = channels != LT_NO_CHANNELS && output->shape.dims[channels] != 1;
     bool scores = lt_dtype_is_float(output->dtype) && output->shape.rank != 1;
-    return (output->shape.rank < 0 || has_classes) && (named || scores);
+    return (is_open(model, slot) || has_classes) && (named || scores);
 }
 
 /* The slots that a call is for. */
@@ -154,15 +171,14 @@ static lt_status check_input(const lt_onnx *model, choice chosen, const lt_input
 
 lt_status lt_onnx_process_input(lt_onnx *model, int index, lt_input_processing asked, lt_error *error) {
     choice chosen = choose(index, 0, model->graph.input_count, "input");
+    LT_TRY(prepare(model, error));
     LT_TRY(check_input(model, chosen, &asked, error));
     LT_TRY(keep_values(model, "scale", true, &asked.scale, error));
     LT_TRY(keep_values(model, "mean", false, &asked.mean, error));
     LT_TRY(keep_values(model, "std", true, &asked.std, error));
-    if (!make_room(model))
-        return lt_out_of_memory(error);
     for (int slot = chosen.first; slot < chosen.end; slot++) {
         lt_processing *kept = &model->processing[slot];
-        if (asked.layout)
+        if (asked.layout && takes_layout(model, slot, chosen.named))
             kept->layout = asked.layout;
         if (asked.pad_to && takes_padding(model, slot, chosen.named))
             kept->pad_to = asked.pad_to;
@@ -178,16 +194,69 @@ lt_status lt_onnx_process_input(lt_onnx *model, int index, lt_input_processing a
 
 lt_status lt_onnx_process_output(lt_onnx *model, int index, lt_output_processing asked, lt_error *error) {
     choice chosen = choose(index, model->graph.input_count, model->graph.output_count, "output");
+    LT_TRY(prepare(model, error));
     LT_TRY(check_layout(asked.layout, error));
     if (asked.argmax)
         LT_TRY(require_some(model, chosen, takes_argmax, "argmax needs scores in two or more channels", error));
-    if (!make_room(model))
-        return lt_out_of_memory(error);
     for (int slot = chosen.first; slot < chosen.end; slot++) {
-        if (asked.layout)
+        if (asked.layout && takes_layout(model, slot, chosen.named))
             model->processing[slot].layout = asked.layout;
+        model->processing[slot].narrow_labels |= asked.narrow_labels;
         model->processing[slot].argmax |= asked.argmax && takes_argmax(model, slot, chosen.named);
     }
     update_view(model);
+    return LT_OK;
+}
+
+/* ---- Axes ---- */
+
+static bool has_axis(const lt_onnx *model, int slot, int axis) {
+    int rank = model->processing[slot].rank;
+    rank = rank < 0 || lt_declared_at(model, slot)->shape.rank < 0 ? LT_MAX_RANK : rank;
+    return -rank <= axis && axis < rank;
+}
+
+static bool is_meant(const lt_onnx *model, int slot, const char *name) {
+    return !name || strcmp(lt_declared_at(model, slot)->name, name) == 0;
+}
+
+static lt_status check_channel_axis(const lt_onnx *model, const char *name, int axis, lt_error *error) {
+    bool exists = false;
+    for (int slot = 0; slot < lt_port_count(model); slot++) {
+        if (is_meant(model, slot, name) && has_axis(model, slot, axis))
+            return LT_OK;
+        exists |= is_meant(model, slot, name);
+    }
+    const char *path = lt_file_path(model->files[0]);
+    if (!name)
+        return lt_fail(error, LT_ERROR_USAGE, "%.400s: no input or output has an axis %d for its channels", path, axis);
+    if (!exists)
+        return lt_fail(error, LT_ERROR_USAGE, "%.400s: no input or output is named '%.200s'", path, name);
+    return lt_fail(error, LT_ERROR_USAGE, "%.400s: '%.200s' has no axis %d for its channels", path, name, axis);
+}
+
+lt_status lt_onnx_set_channel_axis(lt_onnx *model, const char *name, int axis, lt_error *error) {
+    LT_TRY(prepare(model, error));
+    LT_TRY(check_channel_axis(model, name, axis, error));
+    size_t bytes = (size_t)lt_port_count(model) * sizeof(lt_processing);
+    lt_zone zone = {.heap = model->zone.heap};
+    lt_processing *changed = lt_zone_copy(&zone, model->processing, bytes);
+    if (!changed)
+        return lt_out_of_memory(error);
+    for (int slot = 0; slot < lt_port_count(model); slot++)
+        if (is_meant(model, slot, name) && (name || !changed[slot].choice.named))
+            changed[slot].choice = (lt_axis_choice){axis, true, name != NULL};
+    lt_status status = lt_survey_axes(model, changed, error);
+    if (status == LT_OK)
+        memcpy(model->processing, changed, bytes);
+    lt_zone_release(&zone);
+    update_view(model);
+    return status;
+}
+
+lt_status lt_onnx_axes(lt_onnx *model, int slot, lt_tensor_axes *axes, lt_error *error) {
+    LT_TRY(prepare(model, error));
+    const lt_processing *found = &model->processing[slot];
+    *axes = (lt_tensor_axes){found->rank, found->roles.channels, found->roles.spatial};
     return LT_OK;
 }

@@ -7,6 +7,33 @@
 #include "ops/map.h"
 #include "ops/reduce.h"
 
+lt_node *lt_refuse_unknown_roles(lt_lowering *lowering, int slot, const char *purpose) {
+    const lt_onnx *model = lowering->model;
+    return lt_graph_fail(&lowering->whole, LT_ERROR_DATA,
+                         "%s needs the channel axis of %s '%.200s', and the graph does not show which it is: name it "
+                         "with --channel-axis (channel_axis= in Python, lt_set_channel_axis in C)",
+                         purpose, slot < model->graph.input_count ? "input" : "output",
+                         lt_declared_at(model, slot)->name);
+}
+
+/* Where any layout suits the model, the one that is set for its input says where the caller has the channels. */
+bool lt_require_roles(lt_lowering *lowering, int slot, lt_axis_roles roles) {
+    const lt_onnx *model = lowering->model;
+    const lt_processing *asked = lt_processing_at(model, slot);
+    bool assumed = roles.certainty == LT_AXES_ASSUMED;
+    if (roles.certainty == LT_AXES_KNOWN || (assumed && lt_processing_at(model, lt_main_input(model))->layout))
+        return true;
+    bool per_channel = asked->scale.count > 1 || asked->mean.count > 1 || asked->std.count > 1;
+    const char *purpose = asked->argmax               ? "argmax"
+                          : per_channel               ? "a value for each channel"
+                          : asked->pad_to             ? "padding"
+                          : asked->layout && !assumed ? "a layout or an image"
+                                                      : NULL;
+    if (purpose)
+        lt_refuse_unknown_roles(lowering, slot, purpose);
+    return !purpose;
+}
+
 /* ---- Inputs ---- */
 
 static lt_node *by_channel(lt_graph *graph, lt_function function, lt_node *x, lt_channel_values list, int channels) {
@@ -57,9 +84,9 @@ static lt_node *padded(lt_lowering *lowering, lt_node *x, int index, lt_axis_rol
     if (!x || !multiple)
         return x;
     lt_shape shape = x->shape;
-    lt_padding padding = {.input = index, .count = roles.spatial_count};
-    for (int i = 0; i < roles.spatial_count; i++) {
-        int axis = roles.first_spatial + i;
+    lt_padding padding = {.input = index, .count = lt_spatial_count(roles)};
+    for (int i = 0; i < padding.count; i++) {
+        int axis = lt_spatial_axis(roles, i);
         bool fixed = declared->rank >= 0 && declared->dims[axis] >= 0;
         padding.given[i] = shape.dims[axis];
         shape.dims[axis] = fixed ? declared->dims[axis] : lt_ceil_div(shape.dims[axis], multiple) * multiple;
@@ -73,60 +100,15 @@ static lt_node *padded(lt_lowering *lowering, lt_node *x, int index, lt_axis_rol
 lt_node *lt_processed_input(lt_lowering *lowering, lt_node *x, int index, const char *origin) {
     if (!x)
         return NULL;
-    lt_axis_roles roles = lt_model_roles(lowering->model, index, x->shape.rank);
-    int given_channels = lt_caller_roles(lowering->model, index, x->shape.rank).channels;
+    int rank = x->shape.rank;
+    lt_axis_roles roles = lt_model_roles(lowering->model, index, rank);
+    int given_channels = lt_caller_roles(lowering->model, index, rank).channels;
     if (given_channels != roles.channels)
         x = lt_move_axis(&lowering->whole, x, given_channels, roles.channels);
-    return padded(lowering, normalised(lowering, x, index, roles.channels, origin), index, roles);
+    return padded(lowering, normalised(lowering, x, index, lt_class_axis(roles, rank), origin), index, roles);
 }
 
 /* ---- Outputs ---- */
-
-typedef struct ratio {
-    int64_t up, down;
-} ratio;
-
-/* By which a network has resized an axis: a whole factor either way, or an enlargement by halves. Else zeros. */
-static ratio resizing(int64_t from, int64_t to) {
-    if (from == 0 || to == 0)
-        return (ratio){0};
-    if (from % to == 0)
-        return (ratio){1, from / to};
-    return to > from && 2 * to % from == 0 ? (ratio){2 * to / from, 2} : (ratio){0};
-}
-
-/* An output's axis that is fixed while the input's is dynamic, as after adaptive pooling, does not follow it. */
-static bool is_detached(const lt_lowering *lowering, const lt_shape *declared, int axis, int spatial) {
-    const lt_onnx *model = lowering->model;
-    const lt_shape *input = &model->inputs[lowering->padding.input].shape;
-    if (axis >= declared->rank || declared->dims[axis] < 0)
-        return false;
-    int first = lt_model_roles(model, lowering->padding.input, input->rank).first_spatial;
-    return input->rank < 0 || input->dims[first + spatial] < 0;
-}
-
-/* Keeps every element that covers some of the input. A list, such as of boxes, has as many axes as a map, which is why
- * a map must be resized alike along all of them. */
-static lt_node *cropped(lt_lowering *lowering, lt_node *y, int index, lt_axis_roles roles) {
-    const lt_padding *padding = &lowering->padding;
-    if (roles.spatial_count != padding->count)
-        return y;
-    lt_shape shape = y->shape;
-    ratio first = {0};
-    for (int i = 0; i < padding->count; i++) {
-        int axis = roles.first_spatial + i;
-        bool detached = is_detached(lowering, &lowering->model->outputs[index].shape, axis, i);
-        ratio factor = detached ? (ratio){0} : resizing(padding->padded[i], shape.dims[axis]);
-        first = i == 0 ? factor : first;
-        if (!lt_is_image(roles) && (!factor.up || factor.up != first.up || factor.down != first.down))
-            return y;
-        if (factor.up)
-            shape.dims[axis] = lt_ceil_div(padding->given[i] * factor.up, factor.down);
-        else if (!detached && padding->given[i] != padding->padded[i])
-            lowering->warning = "an output is no whole multiple or fraction of the padded input, so it is not cropped";
-    }
-    return lt_fit(&lowering->whole, y, &shape);
-}
 
 lt_dtype lt_label_type(int64_t classes) {
     return classes <= UINT8_MAX + 1 ? LT_U8 : classes <= UINT16_MAX + 1 ? LT_U16 : LT_I64;
@@ -142,15 +124,30 @@ static lt_node *labels(lt_lowering *lowering, lt_node *y, int index, int channel
     return lt_drop_axes(graph, lt_cast(graph, best, lt_label_type(y->shape.dims[channels])), 1U << channels);
 }
 
+/* The number of classes, if `y` is the result of an ArgMax or an ArgMin in the model, perhaps rearranged; else 0. */
+static int64_t own_classes(const lt_node *y) {
+    while (y->op == &lt_op_reshape || y->op == &lt_op_transpose || lt_map_function(y) == LT_FN_CAST)
+        y = y->inputs[0];
+    const lt_reduce_attrs *reduce = y->op == &lt_op_reduce ? y->attrs : NULL;
+    if (!reduce || (reduce->reduction != LT_REDUCE_ARGMAX && reduce->reduction != LT_REDUCE_ARGMIN))
+        return 0;
+    return y->inputs[0]->shape.dims[__builtin_ctz(reduce->axes)];
+}
+
 lt_node *lt_processed_output(lt_lowering *lowering, lt_node *y, int index) {
     const lt_onnx *model = lowering->model;
     if (!y || !model->processing)
         return y;
-    int slot = model->graph.input_count + index;
-    lt_axis_roles roles = lt_model_roles(model, slot, y->shape.rank);
-    int wanted_channels = lt_caller_roles(model, slot, y->shape.rank).channels;
-    y = cropped(lowering, y, index, roles);
-    if (y && model->processing[slot].argmax)
-        return labels(lowering, y, index, roles.channels);
+    int slot = model->graph.input_count + index, rank = y->shape.rank;
+    const lt_processing *processing = &model->processing[slot];
+    lt_axis_roles roles = lt_output_roles(lowering, y, index);
+    if (!lt_require_roles(lowering, slot, roles))
+        return NULL;
+    if (processing->narrow_labels && (y->dtype == LT_I64 || y->dtype == LT_I32) && own_classes(y))
+        y = lt_checked_cast(&lowering->whole, y, lt_label_type(own_classes(y)), slot);
+    y = y ? lt_cropped(lowering, y, index, roles) : NULL;
+    if (y && processing->argmax)
+        return labels(lowering, y, index, lt_class_axis(roles, rank));
+    int wanted_channels = lt_roles_in_layout(roles, rank, processing->layout).channels;
     return wanted_channels == roles.channels ? y : lt_move_axis(&lowering->whole, y, roles.channels, wanted_channels);
 }

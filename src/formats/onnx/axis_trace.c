@@ -1,0 +1,278 @@
+/* Convolutions, pools and most norms fix the roles of their operands' axes. Other layers, such as a softmax, only hint
+ * at the channels, which counts where the former leave the question open. Both are marked on the lowered tensors, and
+ * spread along the primitives in either direction. Those keep every axis in its place, apart from transposes and
+ * reshapes, so no other operator needs a rule of its own. */
+#include "formats/onnx/axis_trace.h"
+
+#include <string.h>
+
+#include "ops/arrange.h"
+#include "ops/map.h"
+#include "ops/matmul.h"
+
+/* Bit i stands for axis i of `basis`. That is the tensor itself, or one with the same elements in the same order: a
+ * reshape and its inverse, as around a group norm, so lose nothing. */
+typedef struct marks {
+    const lt_node *basis; /* NULL where nothing is known */
+    uint8_t channels, spatial;
+} marks;
+
+typedef struct lt_traced {
+    marks marks;
+    uint8_t hint; /* the bit of the axis that a layer suggests */
+} traced;
+
+static bool is_single(unsigned axes) {
+    return __builtin_popcount(axes) == 1;
+}
+
+static traced *entry_of(const lt_axis_trace *trace, const lt_node *node) {
+    return node && !node->constant && node->id < trace->count ? &trace->nodes[node->id] : NULL;
+}
+
+static marks marks_for(const lt_node *node, unsigned channels, unsigned spatial) {
+    return (marks){channels | spatial ? node : NULL, (uint8_t)channels, (uint8_t)spatial};
+}
+
+/* ---- What the layers show ---- */
+
+typedef enum evidence { CHANNELS_FIRST, HINT_FIRST, HINT_LAST, HINT_AXIS, HINT_CLASSES } evidence;
+
+/* Exporters write a group norm as an instance norm over groups, so that is only a hint. */
+static const struct {
+    const char *type;
+    evidence shows;
+} layers[] = {
+    {"Conv", CHANNELS_FIRST},
+    {"ConvInteger", CHANNELS_FIRST},
+    {"ConvTranspose", CHANNELS_FIRST},
+    {"QLinearConv", CHANNELS_FIRST},
+    {"AveragePool", CHANNELS_FIRST},
+    {"LpPool", CHANNELS_FIRST},
+    {"MaxPool", CHANNELS_FIRST},
+    {"MaxUnpool", CHANNELS_FIRST},
+    {"GlobalAveragePool", CHANNELS_FIRST},
+    {"GlobalLpPool", CHANNELS_FIRST},
+    {"GlobalMaxPool", CHANNELS_FIRST},
+    {"BatchNormalization", CHANNELS_FIRST},
+    {"GroupNormalization", CHANNELS_FIRST},
+    {"LRN", CHANNELS_FIRST},
+    {"DepthToSpace", CHANNELS_FIRST},
+    {"SpaceToDepth", CHANNELS_FIRST},
+    {"GridSample", CHANNELS_FIRST},
+    {"RoiAlign", CHANNELS_FIRST},
+    {"InstanceNormalization", HINT_FIRST},
+    {"LayerNormalization", HINT_LAST},
+    {"RMSNormalization", HINT_LAST},
+    {"Softmax", HINT_AXIS},
+    {"LogSoftmax", HINT_AXIS},
+    {"Hardmax", HINT_AXIS},
+    {"ArgMax", HINT_CLASSES},
+};
+
+static int64_t axis_attribute(const lt_onnx_node *node, int64_t fallback, int rank) {
+    int64_t axis = fallback;
+    for (int i = 0; i < node->attributes.count; i++) {
+        const lt_onnx_attribute *attribute = &node->attributes.items[i];
+        if (strcmp(attribute->name, "axis") == 0)
+            axis = attribute->type == LT_ATTRIBUTE_INT ? *(const int64_t *)attribute->data : LT_MAX_RANK;
+    }
+    return axis < 0 ? axis + rank : axis;
+}
+
+/* The bit of the hinted axis. There is none for an axis that holds the channels in no layout. */
+static unsigned hint_of(evidence shows, const lt_onnx_node *node, int opset, int rank) {
+    int64_t fallback = shows == HINT_CLASSES ? 0 : shows == HINT_AXIS && opset < 13 ? 1 : -1;
+    int64_t axis = shows == HINT_FIRST ? 1 : axis_attribute(node, fallback, rank);
+    bool plausible = axis == rank - 1 || (axis == 1 && shows != HINT_LAST);
+    return plausible ? 1U << axis : 0;
+}
+
+static void mark_tensor(lt_axis_trace *trace, lt_frame *frame, const lt_onnx_node *node, int value, evidence shows) {
+    const lt_node *tensor = lt_frame_value(trace->lowering, frame, value).tensor;
+    traced *entry = entry_of(trace, tensor);
+    if (!entry || tensor->shape.rank < 2)
+        return;
+    if (shows == CHANNELS_FIRST)
+        entry->marks = marks_for(tensor, 1U << 1, lt_axis_range(2, tensor->shape.rank));
+    else
+        entry->hint = (uint8_t)hint_of(shows, node, frame->graph->opset, tensor->shape.rank);
+}
+
+static void mark_layers(lt_axis_trace *trace, lt_frame *frame) {
+    for (int n = 0; n < frame->graph->order_count; n++) {
+        const lt_onnx_node *node = &frame->graph->nodes[frame->graph->order[n]];
+        for (lt_frame *inner = frame->tasks[n].frames; inner; inner = inner->next)
+            mark_layers(trace, inner);
+        for (int i = 0; i < LT_COUNT(layers) && node->entry && node->input_count && node->output_count; i++) {
+            if (strcmp(node->type, layers[i].type) != 0)
+                continue;
+            mark_tensor(trace, frame, node, node->reads[0], layers[i].shows);
+            if (layers[i].shows != HINT_CLASSES)
+                mark_tensor(trace, frame, node, node->first_output, layers[i].shows);
+        }
+    }
+}
+
+/* A product with weights, which mixes the last axis as a convolution mixes channels. */
+static bool is_dense_layer(const lt_node *node) {
+    return node->op == &lt_op_matmul && node->inputs[1]->constant;
+}
+
+/* ---- Crossing one primitive ---- */
+
+/* The same marks for the node's own axes. An axis takes the role of the one that its most significant part lies in. */
+static marks on_own_axes(marks known, const lt_node *node) {
+    if (!known.basis || lt_shape_equal(&known.basis->shape, &node->shape))
+        return marks_for(node, known.channels, known.spatial);
+    if (lt_shape_elements(&node->shape) == 0)
+        return (marks){0};
+    unsigned channels = 0, spatial = 0;
+    for (int axis = 0, from = 0; axis < node->shape.rank; axis++) {
+        if (node->shape.dims[axis] == 1)
+            continue;
+        while (lt_elements_between(&known.basis->shape, 0, from + 1) <= lt_elements_between(&node->shape, 0, axis))
+            from++;
+        channels |= (known.channels >> from & 1U) << axis;
+        spatial |= (known.spatial >> from & 1U) << axis;
+    }
+    return marks_for(node, channels, spatial);
+}
+
+static unsigned transposed(unsigned axes, const lt_node *transpose, bool forward) {
+    const int *order = ((const lt_transpose_attrs *)transpose->attrs)->order;
+    unsigned moved = 0;
+    for (int axis = 0; axis < transpose->shape.rank; axis++)
+        moved |= forward ? (axes >> order[axis] & 1) << axis : (axes >> axis & 1) << order[axis];
+    return moved;
+}
+
+/* Whether the axes of an operand are those of the result. Indices and weights have axes of their own. */
+static bool passes_on(const lt_node *node, int input) {
+    if (node->op == &lt_op_matmul)
+        return input == 0 && is_dense_layer(node);
+    bool is_data = input == 0 || node->op == &lt_op_map || node->op == &lt_op_concat;
+    return is_data && !node->op->packs &&
+           (node->op == &lt_op_reshape || node->inputs[input]->shape.rank == node->shape.rank);
+}
+
+/* What the marks of one side of a primitive say of the other. */
+static marks across(const lt_axis_trace *trace, const lt_node *node, int input, bool forward) {
+    const lt_node *from = forward ? node->inputs[input] : node, *to = forward ? node : node->inputs[input];
+    const traced *entry = entry_of(trace, from);
+    if (!entry || !entry->marks.basis || !passes_on(node, input))
+        return (marks){0};
+    if (node->op == &lt_op_reshape || (node->op == &lt_op_map && lt_shape_equal(&from->shape, &to->shape)))
+        return entry->marks;
+    marks own = on_own_axes(entry->marks, from);
+    if (node->op == &lt_op_transpose)
+        return marks_for(to, transposed(own.channels, node, forward), transposed(own.spatial, node, forward));
+    unsigned mixed = is_dense_layer(node) ? 1U << (node->shape.rank - 1) : 0;
+    return marks_for(to, own.channels | mixed, own.spatial & ~mixed);
+}
+
+/* ---- Spreading ---- */
+
+/* Of a sum's operands, the one that is not broadcast says most, and then the one that has kept most of its roles. */
+static int worth(marks known, const lt_node *operand, const lt_node *node) {
+    marks own = on_own_axes(known, node);
+    if (!known.basis)
+        return -1;
+    int whole = lt_shape_equal(&operand->shape, &node->shape);
+    return (2 * whole + is_single(own.channels)) * LT_MAX_RANK + __builtin_popcount(own.spatial);
+}
+
+static marks from_operands(const lt_axis_trace *trace, const lt_node *node) {
+    marks best = {0};
+    for (int i = 0, most = -1; i < node->input_count; i++) {
+        marks known = across(trace, node, i, true);
+        int value = worth(known, node->inputs[i], node);
+        best = value > most ? known : best;
+        most = (int)lt_max(value, most);
+    }
+    return best;
+}
+
+/* A hint chooses among several axes that may be the channels. With `alone`, it also counts where nothing is known. */
+static marks with_hint(marks known, const lt_node *node, unsigned hint, bool alone) {
+    marks own = on_own_axes(known, node);
+    bool applies = known.basis ? (own.channels & hint) != 0 && own.channels != hint : alone;
+    return applies ? marks_for(node, hint, own.spatial) : known;
+}
+
+static void spread_forward(lt_axis_trace *trace, bool hints_alone) {
+    for (int id = 0; id < trace->count; id++) {
+        const lt_node *node = trace->lowering->whole.nodes[id];
+        traced *entry = entry_of(trace, node);
+        if (!entry || entry->marks.basis)
+            continue;
+        entry->marks = with_hint(from_operands(trace, node), node, entry->hint, hints_alone);
+        if (!entry->marks.basis && hints_alone && is_dense_layer(node))
+            entry->marks = marks_for(node, 1U << (node->shape.rank - 1), 0);
+    }
+}
+
+static void spread_backward(lt_axis_trace *trace) {
+    for (int id = trace->count - 1; id >= 0; id--) {
+        const lt_node *node = trace->lowering->whole.nodes[id];
+        for (int i = 0; i < node->input_count; i++) {
+            traced *entry = entry_of(trace, node->inputs[i]);
+            if (entry && !entry->marks.basis)
+                entry->marks = across(trace, node, i, false);
+        }
+    }
+}
+
+/* The way back reaches the inputs, and from there the branches that have no layer of their own. */
+static void spread(lt_axis_trace *trace, bool hints_alone) {
+    spread_forward(trace, hints_alone);
+    spread_backward(trace);
+    spread_forward(trace, hints_alone);
+}
+
+void lt_trace_spread(lt_axis_trace *trace) {
+    spread(trace, false);
+}
+
+bool lt_trace_axes(lt_axis_trace *trace, lt_lowering *lowering, lt_zone *zone) {
+    int count = lowering->whole.node_count;
+    *trace = (lt_axis_trace){lowering, LT_NEW(zone, traced, count), count};
+    if (!trace->nodes)
+        return false;
+    mark_layers(trace, lowering->main);
+    spread(trace, false);
+    spread(trace, true);
+    return true;
+}
+
+void lt_trace_add(lt_axis_trace *trace, const lt_node *node, lt_axis_roles roles) {
+    traced *entry = entry_of(trace, node);
+    if (entry && !entry->marks.basis && roles.certainty == LT_AXES_KNOWN)
+        entry->marks = marks_for(node, roles.channels == LT_NO_CHANNELS ? 0 : 1U << roles.channels, roles.spatial);
+}
+
+/* ---- Reading the result ---- */
+
+/* A reshape loses the role of an axis of size 1. So one that is left over, apart from the batch, holds the channels. */
+static lt_axis_roles roles_beside(unsigned spatial, int rank) {
+    unsigned left_over = lt_axis_range(1, rank) & ~spatial;
+    if (left_over == 0 || rank < 3)
+        return (lt_axis_roles){LT_NO_CHANNELS, spatial, LT_AXES_KNOWN};
+    return is_single(left_over) ? (lt_axis_roles){__builtin_ctz(left_over), spatial, LT_AXES_KNOWN} : LT_UNKNOWN_ROLES;
+}
+
+bool lt_traced_roles(const lt_axis_trace *trace, const lt_node *node, lt_axis_roles *roles) {
+    const traced *entry = entry_of(trace, node);
+    marks own = entry ? on_own_axes(entry->marks, node) : (marks){0};
+    if (!own.basis)
+        return false;
+    if (own.channels == 0) {
+        *roles = roles_beside(own.spatial, node->shape.rank);
+    } else if (is_single(own.channels)) {
+        *roles = lt_roles_around(&node->shape, __builtin_ctz(own.channels));
+        roles->spatial = own.spatial ? own.spatial : roles->spatial;
+    } else {
+        *roles = node->shape.rank < 3 ? lt_roles_around(&node->shape, -1) : LT_UNKNOWN_ROLES;
+    }
+    return true;
+}
