@@ -48,11 +48,9 @@ static lt_status check_doubts(const lt_trainer *trainer, lt_error *error) {
 
 static lt_status check_roles(const lt_trainer *trainer, lt_error *error) {
     const lt_parameters *parameters = &trainer->parameters;
-    if (parameters->lost)
-        return lt_fail(error, LT_ERROR_DATA,
-                       "the exporter has folded or merged the module's weights, such as '%.300s', so training the file "
-                       "would not train the module; " HOW_TO_EXPORT,
-                       parameters->lost);
+    if (parameters->flaw)
+        return lt_fail(error, LT_ERROR_DATA, "%s, so training the file would not train the module; " HOW_TO_EXPORT,
+                       parameters->flaw);
     for (int i = 0; i < parameters->count; i++)
         LT_TRY(check_weight(&trainer->weights[i], &parameters->items[i], error));
     return check_doubts(trainer, error);

@@ -27,7 +27,7 @@ typedef struct lt_parameter {
 typedef struct lt_parameters {
     const lt_parameter *items;
     int count;
-    const char *lost;    /* a parameter of the original module that the exporter has folded or merged; or NULL */
+    const char *flaw;    /* how the exporter has made the file train otherwise than its module; or NULL */
     int64_t least_batch; /* from which on the exporter has found the graph to be right for any; or one of the above */
 
     /* For lowering and saving. The items go on past `count`, with the constants that have a parameter's form. */

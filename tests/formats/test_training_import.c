@@ -117,7 +117,7 @@ import m = start(* state, & w);
         assert_int_equal(m.parameters.items[i].role, i >= 2 ? LT_ROLE_STATISTIC : LT_ROLE_WEIGHT);
         assert_int_equal(m.parameters.items[i].moves, i >= 3);
     }
-    assert_null(m.parameters.lost);
+    assert_null(m.parameters.flaw);
     end(&m);
 }
 

@@ -167,6 +167,23 @@ def test_merged_and_folded_weights_are_refused(tmp_path, export, make):
     course.train("--unfreeze", "*").assert_refused(3, "folded", "lowtide.torch.export")
 
 
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda m, x: (y := m.fc(x)) * y.detach(), "dropped a detach()"),
+        (lambda m, x: m.fc(x) * m.decay.mul_(0.9), "each forward pass changes 'decay'"),
+    ],
+)
+def test_what_the_dynamo_exporter_has_left_out_is_refused(tmp_path, function, words):
+    model = Net(function, {"decay": torch.rand(4)}, fc=nn.Linear(4, 4))
+    Trial(tmp_path, dynamo, model, (3, 4)).course.train().assert_refused(3, words, "lowtide.torch.export")
+
+
+def test_a_literal_tensor_is_a_constant_to_the_dynamo_exporter(tmp_path):
+    model = Net(lambda m, x: m.fc(x).softmax(1) * torch.tensor([2.0, 3.0]) * 0.5, fc=nn.Linear(4, 2))
+    Trial(tmp_path, dynamo, model, (3, 4)).assert_agrees()
+
+
 def test_folded_weights_may_be_frozen(tmp_path):
     model = nn.Sequential(conv_and_norm(), nn.Conv2d(2, 2, 1)).eval()
     trial = Trial(tmp_path, legacy, model, (3, 2, 6, 6))
@@ -204,6 +221,11 @@ def ordinary():
 @pytest.mark.parametrize(("exported", "batch"), [(4, 4), (1, 3), (2, 5)])
 def test_an_ordinary_trace_takes_any_batch(tmp_path, exported, batch):
     Trial(tmp_path, traced, ordinary(), (7, 2, 6, 6), exported, batch).assert_agrees()
+
+
+def test_lowtides_exporter_knows_which_constants_hold_the_batch_size(tmp_path):
+    model = Net(lambda m, x: 0.5 * (y := m.fc(x)) - y.sum(0) / len(x), fc=nn.Linear(4, 4))
+    Trial(tmp_path, lowtide.torch.export, model, (7, 4), 4).assert_agrees()
 
 
 WITH_THE_SIZE = {

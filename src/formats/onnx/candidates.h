@@ -35,6 +35,7 @@ typedef struct lt_candidates {
     lt_candidate *items; /* for each value of the main graph */
     unsigned char *uses; /* for each value of the model */
     lt_symbols names;    /* each means its value */
+    lt_error flaw;       /* the first way in which the file is known to differ from its module */
 } lt_candidates;
 
 /* NULL unless the value belongs to the main graph and may be a parameter. */
@@ -63,12 +64,14 @@ void lt_name_candidates(lt_candidates *found, lt_zone *zone);
 /* The value that has this name, or LT_NO_VALUE. */
 int lt_value_named(lt_candidates *found, const char *name);
 
-/* PyTorch's dynamo exporter lists the module's tensors in the graph's metadata. This fills in `stated` from that list,
- * and returns false if there is none. `lost` gets a parameter that is no longer a tensor of its own, or NULL. */
-bool lt_read_signature(lt_candidates *found, const char **lost);
+/* ---- dynamo.c ---- */
 
-/* For a file of that exporter whose metadata has been stripped: a weight that may have been merged with an equal one,
- * or have taken in a BatchNorm; or NULL. */
-const char *lt_suspect_loss(lt_candidates *found);
+/* PyTorch's dynamo exporter lists the module's tensors in the graph's metadata. This fills in `stated` from that list,
+ * and notes a `flaw` where the file does not train as the module would. It returns false if there is no list. */
+bool lt_read_signature(lt_candidates *found);
+
+/* For a file of that exporter whose metadata has been stripped: notes a `flaw` where weights may have been merged, or
+ * have taken in a BatchNorm. */
+void lt_suspect_flaws(lt_candidates *found);
 
 #endif

@@ -140,14 +140,14 @@ static void read_provenance(judge *self, lt_zone *zone, lt_parameters *parameter
     lt_candidates *found = &self->found;
     lt_span file = {0, lt_file_size(found->proto.file)};
     const char *producer = lt_read_string(found, found->work, lt_proto_last(&found->proto, file, MODEL_PRODUCER).span);
-    const char *lost;
-    self->writer = lt_read_signature(found, &lost)    ? BY_DYNAMO
+    self->writer = lt_read_signature(found)           ? BY_DYNAMO
                    : strcmp(producer, "lowtide") == 0 ? BY_LOWTIDE
                    : strcmp(producer, "pytorch") == 0 ? BY_PYTORCH
                                                       : BY_ANOTHER;
     if (self->writer == BY_PYTORCH)
-        lost = lt_suspect_loss(found);
-    if (lost && !(parameters->lost = lt_zone_string(zone, lost, strlen(lost))))
+        lt_suspect_flaws(found);
+    const char *flaw = found->flaw.message;
+    if (*flaw && !(parameters->flaw = lt_zone_string(zone, flaw, strlen(flaw))))
         lt_out_of_memory(&found->proto.error);
     const char *least = lt_read_metadatum(found, file, MODEL_METADATA, LEAST_BATCH_KEY);
     parameters->least_batch = is_number(least) ? strtoll(least, NULL, 10) : LT_BATCH_NOT_STATED;
