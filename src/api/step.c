@@ -187,23 +187,43 @@ static lt_half choose_half(const lt_trainer *trainer, bool arena_intact) {
     return saved ? LT_BACKWARD_HALF : LT_BOTH_HALVES;
 }
 
-/* Where a gradient overflows float16, the step is repeated at a lower scale. No weight has changed by then. */
-static lt_status execute_scaled(runner *self, const lt_plan *plan, lt_execution *execution, lt_error *error) {
+/* Where a gradient overflows float16, the step is repeated at a lower scale. */
+static lt_status execute_in_range(runner *self, const lt_plan *plan, lt_execution *execution, lt_error *error) {
     lt_trainer *trainer = self->trainer;
-    trainer->step_scale = trainer->scale;
     for (;;) {
         self->scale = lt_scale_factor(&trainer->step_scale);
         self->squares = 0;
         lt_status status = lt_execute(plan, execution, error);
-        if (status == LT_OK || !execution->gradient_overflowed || !lt_scale_lower(&trainer->step_scale))
-            return status;
         execution->half = LT_BOTH_HALVES;
         execution->warm = false;
+        if (status == LT_OK || !execution->gradient_overflowed || trainer->updated ||
+            !lt_scale_lower(&trainer->step_scale))
+            return status;
     }
 }
 
 static bool goes_backward(const lt_trainer *trainer) {
     return trainer->job == LT_WHOLE_STEP || trainer->job == LT_BACKWARD;
+}
+
+static lt_status discard(void *user, int slot, const lt_storage *gradient, lt_error *error) {
+    (void)slot;
+    (void)gradient;
+    return check_loss(((const runner *)user)->trainer, error);
+}
+
+/* A rehearsal changes nothing, and finds a scale at which no gradient overflows. The real run then computes the same
+ * bits, so it can update each weight as its gradient arrives. */
+static lt_status execute_scaled(runner *self, const lt_plan *plan, lt_execution *execution, lt_error *error) {
+    lt_trainer *trainer = self->trainer;
+    trainer->step_scale = trainer->scale;
+    execution->take = discard;
+    execution->task_seconds = NULL;
+    if (goes_backward(trainer) && lt_guards_weights(trainer) && !lt_holds_gradients(trainer))
+        LT_TRY(execute_in_range(self, plan, execution, error));
+    execution->take = take;
+    execution->task_seconds = self->outer.task_seconds;
+    return execute_in_range(self, plan, execution, error);
 }
 
 lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution *execution, lt_error *error) {
@@ -221,7 +241,6 @@ lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution
     fill_slots(&self);
     execution->slots = trainer->slots;
     execution->progress = execution->progress ? report_progress : NULL;
-    execution->take = take;
     execution->user = &self;
     lt_status status = execute_scaled(&self, plan, execution, error);
     execution->user = self.outer.user;

@@ -40,7 +40,7 @@ static lt_port port_of(const lt_trainer *trainer, int index) {
 
 size_t lt_step_key_bytes(const lt_trainer *trainer) {
     const lt_session *session = trainer->session;
-    return 1 + (size_t)session->input_count + (size_t)session->output_count * GOAL_KEY_BYTES +
+    return 2 + (size_t)session->input_count + (size_t)session->output_count * GOAL_KEY_BYTES +
            (size_t)trainer->parameters.count;
 }
 
@@ -53,6 +53,7 @@ void lt_make_step_key(lt_trainer *trainer) {
     char *at = trainer->purpose.key.bytes;
     trainer->purpose.pauses = is_split(trainer);
     *at++ = (char)(is_split(trainer) ? LT_BACKWARD : trainer->job);
+    *at++ = (char)lt_lacks_room_for_gradients(trainer);
     for (int i = 0; i < session->input_count; i++)
         *at++ = (char)(trainer->input_gradients[i].data != NULL);
     for (int i = 0; i < session->output_count; i++) {

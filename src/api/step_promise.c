@@ -1,4 +1,5 @@
-/* A trainer's promise. It covers both sizes of batch, and gives up the state's memory before it refuses a budget. */
+/* A trainer's promise. It covers both sizes of batch, and turns lean before it refuses a budget. With a spill
+ * directory, a lean trainer keeps only the statistics in memory. Without one, it holds no gradients for float16. */
 #include "api/promise.h"
 #include "api/trainer.h"
 #include "report/report.h"
@@ -49,9 +50,21 @@ static lt_status promise_both(const inquiry *self, lt_error *error) {
     return status;
 }
 
+/* Only a graph tells for certain, and there may be none yet. */
+static bool uses_float16(const lt_trainer *trainer) {
+    lt_precision precision = trainer->session->options.precision;
+    for (int i = 0; precision == LT_PRECISION_OF_MODEL && i < trainer->parameters.count; i++)
+        if (trainer->parameters.items[i].tensor.dtype == LT_F16)
+            return true;
+    return precision == LT_PRECISION_FP16 || trainer->scale.used;
+}
+
 static bool could_be_leaner(lt_trainer *trainer) {
     lt_lay_out_state(trainer);
-    return trainer->state.file && trainer->state.resident > trainer->statistic_bytes;
+    if (trainer->state.file)
+        return trainer->state.resident > trainer->statistic_bytes;
+    bool updates_early = trainer->options.optimizer != LT_OPTIMIZER_NONE && trainer->options.clip_norm == 0;
+    return updates_early && uses_float16(trainer) && !lt_lacks_room_for_gradients(trainer);
 }
 
 static lt_status promise_fitting(const inquiry *self, lt_error *error) {

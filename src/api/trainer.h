@@ -81,7 +81,7 @@ struct lt_trainer {
     lt_weight *weights;
     lt_state state;
     int64_t statistic_bytes, weight_bytes; /* where the statistics and the weights end in the state */
-    bool lean;                             /* of the state, only the statistics are in memory */
+    bool lean;                             /* it gives up time for memory: see step_promise.c */
     lt_buffer buffer;
     uint64_t fingerprint; /* of the model's files; 0 until it is needed */
     lt_destination checkpoint, saved;
@@ -129,10 +129,18 @@ static inline int64_t lt_spilled_state_bytes(const lt_trainer *trainer) {
     return trainer->state.bytes - trainer->state.resident;
 }
 
-/* Clipping needs all gradients before the first update. So does float16: a step in which a gradient overflows is
- * repeated, and has to find the weights as they were. */
+/* A step in which a gradient overflows float16 is repeated, and has to find the weights as they were. So the gradients
+ * are held until all are there. Where neither the memory nor a spill file has room for that, each step is rehearsed. */
+static inline bool lt_guards_weights(const lt_trainer *trainer) {
+    return trainer->scale.used && trainer->options.optimizer != LT_OPTIMIZER_NONE;
+}
+
+static inline bool lt_lacks_room_for_gradients(const lt_trainer *trainer) {
+    return !trainer->state.file && (trainer->lean || trainer->session->options.budget_bytes == LT_BUDGET_SMALLEST);
+}
+
 static inline bool lt_holds_gradients(const lt_trainer *trainer) {
-    return trainer->options.clip_norm > 0 || (trainer->scale.used && trainer->options.optimizer != LT_OPTIMIZER_NONE);
+    return trainer->options.clip_norm > 0 || (lt_guards_weights(trainer) && !lt_lacks_room_for_gradients(trainer));
 }
 
 /* ---- trainer.c ---- */

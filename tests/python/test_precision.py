@@ -206,22 +206,30 @@ def test_a_gradient_that_overflows_is_computed_again(lowtide, options):
     np.testing.assert_allclose(*losses, rtol=1e-3)
 
 
-def test_a_step_is_exact_where_a_gradient_overflows_long_after_the_scale_was_found(lowtide):
+@pytest.mark.parametrize("room", ["free", "min", "floor", "spill"])
+def test_a_step_is_exact_where_a_gradient_overflows_long_after_the_scale_was_found(lowtide, room):
     """The fourth batch has wild targets. Their gradient overflows only in the first layer."""
-    sizes = {"a": 1 / 30, "b": 30, "c": 1, "d": 1}
+    sizes = {
+        "a": 1 / 30,
+        "b": 30,
+    } | dict.fromkeys("cdefghij", 1)
     weights = {name: noise(256, 256, seed=ord(name), scale=size / 16) for name, size in sizes.items()}
-    flow = ["x", *"123", "y"]
+    flow = ["x", *"123456789", "y"]
     nodes = [make_node("MatMul", [flow[i], name], [flow[i + 1]]) for i, name in enumerate(weights)]
     target = noise(32, 256, seed=1)
-    target[24:] *= 100
+    target[24:] *= 2000
     model = make_model(nodes, {"x": [8, 256]}, ["y"], weights)
-    course = Course(lowtide, model, noise(32, 256), target, "--lr", 0.003, "--budget", "min")
+    course = Course(lowtide, model, noise(32, 256), target, "--lr", 0.003)
+    floor = course.plan("--precision", "fp16").report["min_bytes"]
+    assert floor < course.plan("--precision", "fp16", "--clip", 1).report["min_bytes"]  # which holds the gradients
+    tight = ("--budget", floor if room == "floor" else "min")
+    budget = {"free": (), "spill": (*tight, "--spill-dir", lowtide.folder)}.get(room, tight)
 
     def fourth_change(*options):
         before, after = (course.weights("--steps", steps, *options) for steps in (3, 4))
         return {name: after[name] - before[name] for name in after}
 
-    assert_alike(fourth_change("--precision", "fp16"), fourth_change(), 0.01)
+    assert_alike(fourth_change("--precision", "fp16", *budget), fourth_change(), 0.01)
 
 
 def test_no_weight_changes_until_the_scale_is_found(lowtide):

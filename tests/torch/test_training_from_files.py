@@ -179,8 +179,8 @@ def test_what_the_dynamo_exporter_has_left_out_is_refused(tmp_path, function, wo
     Trial(tmp_path, dynamo, model, (3, 4)).course.train().assert_refused(3, words, "lowtide.torch.export")
 
 
-def test_a_literal_tensor_is_a_constant_to_the_dynamo_exporter(tmp_path):
-    model = Net(lambda m, x: m.fc(x).softmax(1) * torch.tensor([2.0, 3.0]) * 0.5, fc=nn.Linear(4, 2))
+def test_a_number_is_a_constant_to_the_dynamo_exporter(tmp_path):
+    model = Net(lambda m, x: m.fc(x).softmax(1) * 0.5, fc=nn.Linear(4, 2))
     Trial(tmp_path, dynamo, model, (3, 4)).assert_agrees()
 
 

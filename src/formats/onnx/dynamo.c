@@ -91,14 +91,10 @@ static bool is_merged(const lt_candidates *found, const lt_onnx_node *node, int 
 
 static void check_call(lt_candidates *found, const lt_onnx_node *node, lt_span message) {
     const char *call = lt_read_metadatum(found, message, NODE_METADATA, CALL_KEY);
-    bool reads_constant = false; /* tracing puts a harmless detach() behind each torch.tensor() */
-    for (int i = 0; i < node->input_count; i++) {
-        const lt_candidate *input = lt_candidate_at(found, node->reads[i]);
-        reads_constant |= input && input->stated == LT_STATED_CONSTANT;
-        if (input && is_merged(found, node, node->reads[i], call))
-            note_flaw(found, MERGED, input->name);
-    }
-    if (*call && strstr(call + 1, "%detach") && !reads_constant)
+    for (int i = 0; i < node->input_count; i++)
+        if (is_merged(found, node, node->reads[i], call))
+            note_flaw(found, MERGED, lt_candidate_at(found, node->reads[i])->name);
+    if (*call && strstr(call + 1, "%detach"))
         note_flaw(found, "dropped a detach() before node", node->name);
 }
 
