@@ -21,6 +21,7 @@ from opinfo_trial import Report, try_cases, try_unsupported, watch_table
 from torch.testing._internal.common_methods_invocations import op_db
 
 OPERATORS = {op.full_name: op for op in (*op_db, *opinfo_scalars.OPERATORS, *opinfo_structured.OPERATORS)}
+DRAWN = 24  # a few operators have a thousand samples, which differ in nothing that depends on the type
 UNSUPPORTED = set(Path(__file__).with_name("opinfo_unsupported.txt").read_text().split())
 
 
@@ -28,7 +29,9 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", help="of OpInfo names, such as 'nn.functional.*pool*'; by default all")
     parser.add_argument("--modes", nargs="+", choices=[*MODES, "errors"], default=[*MODES, "errors"])
-    parser.add_argument("--samples", type=int, help="draw at most this many for each operator and mode")
+    parser.add_argument(
+        "--samples", type=int, help=f"for each operator and mode; by default all in float32, else {DRAWN}"
+    )
     parser.add_argument("--total", type=int, help="draw at most this many for each operator")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--shown", type=int, default=6, help="faults to print for each operator")
@@ -47,8 +50,11 @@ def try_operator(options, name):
     if name in UNSUPPORTED:
         cases = next(filter(None, (cases_of(op, mode) for mode in MODES)), None)
         return try_unsupported(cases) if cases else Report()
-    groups = (error_cases_of(op) if mode == "errors" else cases_of(op, mode) for mode in options.modes)
-    return try_cases(draw([case for cases in groups for case in draw(cases, options.samples)], options.total))
+    cases = []
+    for mode in options.modes:
+        count = options.samples or (None if mode in ("float32", "errors") else DRAWN)
+        cases += draw(error_cases_of(op) if mode == "errors" else cases_of(op, mode), count)
+    return try_cases(draw(cases, options.total))
 
 
 def main():

@@ -25,7 +25,7 @@ VARIANTS = ("ordinary", "kinks", "tails", "non-finite", "masked", "indices")
 
 _KINKS = [0.0, -0.0, 0.0, 1.0, -1.0, 0.5, -0.5, 2.0, 2.5, 3.0, -3.0, 6.0, 20.0]
 _TAILS = [1e-12, 1e-4, 30.0, 100.0, 1e4, 1e12]
-# An elementwise function has no sums whose order would decide what overflows, so it gets the whole range.
+# Without broadcasting, an elementwise function has no sums whose order would decide what overflows.
 _FAR_TAILS = [*_TAILS, 1e-30, 1e-7, 0.02, 0.999, 1.001, 4.0, 9.0, 15.0, 80.0, 88.5, 89.0, 1e7, 1e20, 1e30, 3e38]
 _NON_FINITE = [math.inf, -math.inf, math.nan]
 _INDICES = [-1, -1000, 1000]
@@ -80,7 +80,8 @@ class Case:
 
     def _extremes(self, tensor, variant):
         if tensor.is_floating_point():
-            tails = [min(x, torch.finfo(tensor.dtype).max) for x in (_FAR_TAILS if self.elementwise else _TAILS)]
+            far = self.elementwise and all(other.shape == tensor.shape for other in self.tensors)
+            tails = [min(x, torch.finfo(tensor.dtype).max) for x in (_FAR_TAILS if far else _TAILS)]
             return {
                 "kinks": _KINKS,
                 "tails": [*tails, *(-x for x in tails)],

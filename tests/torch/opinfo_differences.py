@@ -79,6 +79,10 @@ def _zero_in_nan_norm(m):
     return is_negative and (m.tensors[0] == 0) & (m.ours == 0) & m.theirs.isnan() & m.values[0].isnan().any()
 
 
+def _weight_not_finite(m):
+    return m.kind != "tensors" and not m.tensors[1].isfinite().all() and ~m.ours.isfinite()
+
+
 DIFFERENCES = [
     Difference("Gradients of float64 inputs", "*", _gradient_in_float32),
     Difference("Infinite or NaN gradients", "*", _infinite_or_nan_gradient),
@@ -91,6 +95,7 @@ DIFFERENCES = [
     Difference("GELU at infinity", "*.gelu", _gelu_at_infinity),
     Difference("The order of equal elements", _SORTS, _order_of_ties),
     Difference("Reals that no integer holds", "byte char short int long masked.logsumexp", _cast_out_of_range),
+    Difference("A weight of a convolution that is not finite", "nn.functional.conv* convolution", _weight_not_finite),
     *opinfo_structured.DIFFERENCES,
 ]
 

@@ -91,6 +91,12 @@ class Reference:
         tensors = [t for results in (self.results, self.exact) for t in (*results.values, *results.gradients)]
         return any(t is not None and not t.half().isfinite().all() for t in tensors)
 
+    def lowers_loss_scale(self):
+        """Whether lowtide would scale the gradients down to fit float16, and with them those of the whole batch."""
+        if self.case.autocast != torch.float16:
+            return False
+        return any(t is not None and (t.isfinite() & t.half().isinf()).any() for t in self.exact.gradients)
+
     def faults(self, found):
         """What is wrong with lowtide's results, and the names of the deliberate differences that were met."""
         faults, met = [], set()

@@ -25,7 +25,7 @@ _UNARY = {
     "round_to_tenths": partial(torch.round, decimals=1),
     "elu_scaled": lambda x: aten.elu(x, 0.7, 1.3, 0.4),
     "elu_in_place": lambda x: F.elu(x * 1, 0.3, inplace=True),
-    "celu": partial(F.celu, alpha=0.3),
+    "celu": partial(F.celu, alpha=0.25),
     "leaky_relu": partial(F.leaky_relu, negative_slope=0.1),
     "softplus": partial(F.softplus, beta=3, threshold=4),
     "gelu": F.gelu,

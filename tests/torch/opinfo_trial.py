@@ -171,7 +171,10 @@ def _try_variant(batch, variant, report):
         if variant not in case.variants:
             continue
         if reference := batch.ordinary[index] if variant == "ordinary" else _reference(case, variant):
-            chosen[index] = reference
+            if variant != "ordinary" and reference.lowers_loss_scale():
+                report.counts["overflows"] += 1
+            else:
+                chosen[index] = reference
         else:
             given = [other.variants[variant if other is case else "ordinary"] for other in batch.cases]
             _expect_error(case, variant, lambda given=given: batch.forward(given), report)

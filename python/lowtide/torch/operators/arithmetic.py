@@ -143,7 +143,13 @@ def trunc(g: Builder, x: Value) -> str:
 
 @translates("fmod")
 def fmod(g: Builder, a: Operand, b: Operand) -> str:
-    return g.op("Mod", g.cast(a), _divisor(g, b), fmod=1)
+    """PyTorch takes the divisor's gradient from the rounded quotient, which may be 1 more than the exact one."""
+    dividend, divisor = g.cast(a), _divisor(g, b)
+    y = g.op("Mod", dividend, divisor, fmod=1)
+    if not g.depends.get(divisor):
+        return y
+    multiple = g.op("Mul", divisor, g.detach(div(g, a, b, rounding_mode="trunc")))
+    return g.with_gradient_of(g.op("Sub", dividend, multiple), y)
 
 
 @translates("remainder")
@@ -151,7 +157,7 @@ def remainder(g: Builder, a: Operand, b: Operand) -> str:
     divisor = _divisor(g, b)
     if not g.dtype.is_floating_point:
         return g.op("Mod", g.cast(a), divisor)
-    rest = fmod(g, a, b)
+    rest = g.op("Mod", g.cast(a), divisor, fmod=1)
     return g.op("Where", _has_other_sign(g, rest, divisor), g.op("Add", rest, divisor), rest)
 
 
