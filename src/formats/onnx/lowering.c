@@ -41,9 +41,10 @@ lt_status lt_lowering_open(const lt_onnx *model, const lt_given *inputs, lt_trai
 
 lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, bool eval, lt_heap *heap,
                             lt_lowering **lowering, lt_error *error) {
-    LT_TRY(lt_lowering_open(model, inputs, NULL, heap, lowering, error));
-    (*lowering)->eval = eval;
-    return LT_OK;
+    lt_status status = lt_lowering_open(model, inputs, NULL, heap, lowering, error);
+    if (*lowering)
+        (*lowering)->eval = eval;
+    return status;
 }
 
 void lt_lowering_end(lt_lowering *lowering) {

@@ -149,7 +149,7 @@ static maxima follow_maxima(lt_graph *graph, maxima before, int axis, const lt_w
 static void give_maxima_and_indices(lt_operation *op, lt_node *x, const lt_pool_attrs *attrs, int first,
                                     lt_index_origin origin) {
     lt_graph *graph = op->graph;
-    int64_t strides[LT_MAX_RANK];
+    int64_t strides[LT_MAX_RANK] = {0};
     position_strides(&origin, first, strides);
     double farthest = 0;
     for (int axis = first; axis < origin.shape.rank; axis++) {
