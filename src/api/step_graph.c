@@ -89,6 +89,7 @@ static lt_status lower_forward(builder *b, lt_error *error) {
     lt_training_request request = {.inputs = trainer->session->given,
                                    .parameters = &trainer->parameters,
                                    .ports = ports,
+                                   .eval = trainer->session->options.eval,
                                    .seed = {.slot = trainer->slot.seed, .in_memory = true}};
     return lt_lower_for_training(trainer->session->model, &request, b->graph, &b->forward, error);
 }

@@ -45,6 +45,7 @@ typedef struct lt_training_request {
     const lt_parameters *parameters;
     const lt_port *ports; /* for each parameter: a slot of float32, which is marked `weight`; LT_NO_SLOT for the file */
     lt_port seed;         /* a slot with an int64 of rank 0, for dropout */
+    bool eval;            /* layers in training mode run as in evaluation mode */
 } lt_training_request;
 
 /* The arrays lie in the graph's zone. */

@@ -203,6 +203,13 @@ def test_a_shared_layer_is_trained_as_one(tmp_path, export):
     Trial(tmp_path, export, model, (3, 2, 6, 6)).assert_agrees()
 
 
+def test_eval_trains_as_the_module_in_evaluation_mode_does(tmp_path):
+    model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Dropout(0.5))
+    trial = Trial(tmp_path, lowtide.torch.export, model, (6, 4))
+    model.eval()
+    trial.assert_agrees("--eval")
+
+
 # ---- Batches of another size ----
 
 

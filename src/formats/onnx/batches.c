@@ -175,8 +175,8 @@ static void compare_with_trace(comparison *self) {
     lt_lowering *given = self->given;
     const lt_given *inputs = traced_inputs(given);
     self->varies = lt_lowering_array(given, &given->zone, given->model->graph.value_count, sizeof(bool));
-    if (!lt_lowering_ok(given) ||
-        lt_lowering_open(given->model, inputs, NULL, given->zone.heap, &self->traced, &given->whole.error) != LT_OK)
+    if (!lt_lowering_ok(given) || lt_lowering_start(given->model, inputs, given->eval, given->zone.heap, &self->traced,
+                                                    &given->whole.error) != LT_OK)
         return;
     lt_frame_advance(self->traced, self->traced->main);
     if (lt_graph_status(&self->traced->whole, &given->whole.error) == LT_OK)
