@@ -7,21 +7,17 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "formats/onnx/matching.h"
+
 typedef struct comparison {
     lt_lowering *given, *traced;
     int64_t given_size, traced_size;
     bool *varies; /* for each value of the main graph: its elements come from an input or a parameter */
 } comparison;
 
-static bool is_one_of(const lt_onnx_node *node, const char *const *types) {
-    while (*types && strcmp(node->type, *types) != 0)
-        types++;
-    return *types != NULL;
-}
-
 static bool reads_only_sizes(const lt_onnx_node *node, int input) {
     static const char *const measures[] = {"Shape", "Size", NULL};
-    return is_one_of(node, measures) || (input == 1 && strcmp(node->type, "CastLike") == 0);
+    return lt_is_one_of(node, measures) || (input == 1 && strcmp(node->type, "CastLike") == 0);
 }
 
 static int index_of(const comparison *self, int value) {
@@ -58,7 +54,7 @@ static bool takes_settings(const lt_onnx_node *node) {
                                         "Unsqueeze",
                                         "Upsample",
                                         NULL};
-    return is_one_of(node, types) || strncmp(node->type, "Reduce", strlen("Reduce")) == 0;
+    return lt_is_one_of(node, types) || lt_starts_with(node->type, "Reduce");
 }
 
 /* Notes whether the node's outputs vary, and returns whether it mixes a constant into ones that do. */
@@ -113,7 +109,7 @@ static bool keeps_outer_axes(const comparison *self, const lt_onnx_node *node, i
 
 static bool may_sum_samples(const lt_onnx_node *node) {
     static const char *const products[] = {"Einsum", "Gemm", "MatMul", NULL};
-    return is_one_of(node, products) || strncmp(node->type, "Reduce", strlen("Reduce")) == 0;
+    return lt_is_one_of(node, products) || lt_starts_with(node->type, "Reduce");
 }
 
 static bool follows_batch(const comparison *self, const lt_onnx_node *node) {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "formats/onnx/candidates.h"
+#include "formats/onnx/matching.h"
 
 #define FROM(input) (~0U << (input))
 #define ONLY(input) (1U << (input))
@@ -44,20 +45,14 @@ static const struct {
     {"Upsample", FROM(1), LT_AS_OPTION},
 };
 
-static bool is_one_of(const lt_onnx_node *node, const char *const *types) {
-    while (*types && strcmp(node->type, *types) != 0)
-        types++;
-    return *types != NULL;
-}
-
 /* The uses of a node's output that are also uses of this input. */
 static int inherited_uses(const lt_onnx_node *node, int input) {
     static const char *const copies[] = {"Identity", "Cast",      "Expand",    "Tile", "Reshape",
                                          "Squeeze",  "Unsqueeze", "Transpose", NULL};
     static const char *const opaque[] = {"Shape", "Size", "Conv", "ConvTranspose", "Gemm", "MatMul", NULL};
-    if (is_one_of(node, opaque) || (input == 1 && strcmp(node->type, "CastLike") == 0))
+    if (lt_is_one_of(node, opaque) || (input == 1 && strcmp(node->type, "CastLike") == 0))
         return 0;
-    return input == 0 && is_one_of(node, copies) ? ~LT_AS_OPERAND : LT_AS_OPTION;
+    return input == 0 && lt_is_one_of(node, copies) ? ~LT_AS_OPERAND : LT_AS_OPTION;
 }
 
 static const lt_onnx_attribute *attribute_of(const lt_onnx_node *node, const char *name) {
@@ -147,7 +142,7 @@ static void find_addends(lt_candidates *found) {
         const lt_onnx_node *node = &graph->nodes[graph->order[n]];
         if (node->input_count != 2 || node->reads[0] == LT_NO_VALUE || node->reads[1] == LT_NO_VALUE)
             continue;
-        found->items[node->first_output - graph->first_value].lacks_bias = is_one_of(node, products);
+        found->items[node->first_output - graph->first_value].lacks_bias = lt_is_one_of(node, products);
         for (int i = 0; i < 2 && strcmp(node->type, "Add") == 0; i++)
             if (found->items[node->reads[i] - graph->first_value].lacks_bias)
                 add_uses(found, node->reads[1 - i], LT_AS_ADDEND);

@@ -4,6 +4,7 @@
 
 #include "formats/onnx/candidates.h"
 #include "formats/onnx/fields.h"
+#include "formats/onnx/matching.h"
 
 #define SIGNATURE_KEY "pkg.torch.export.ExportedProgram.graph_signature"
 #define CALL_KEY "pkg.torch.onnx.fx_node"
@@ -13,10 +14,6 @@
 static void note_flaw(lt_candidates *found, const char *deed, const char *name) {
     if (found->flaw.status == LT_OK)
         lt_fail(&found->flaw, LT_ERROR_DATA, "the exporter has %s '%.300s'", deed, name);
-}
-
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
 }
 
 /* ---- The signature ---- */
@@ -68,7 +65,8 @@ static int count_mentions(const char *call, const char *placeholder) {
     int count = 0;
     size_t length = strlen(placeholder);
     for (const char *at = strchr(call, '%'); at; at = strchr(at + 1, '%'))
-        count += starts_with(at + 1, placeholder) && !isalnum((unsigned char)at[1 + length]) && at[1 + length] != '_';
+        count +=
+            lt_starts_with(at + 1, placeholder) && !isalnum((unsigned char)at[1 + length]) && at[1 + length] != '_';
     return count;
 }
 
@@ -130,12 +128,12 @@ bool lt_read_signature(lt_candidates *found) {
 /* The exporter leaves a convolution with the output of the BatchNorm that it has folded into it. */
 static bool took_over_output(lt_candidates *found, const lt_onnx_node *node, lt_span message) {
     lt_span output = lt_proto_last(&found->proto, message, NODE_OUTPUT).span;
-    return starts_with(node->type, "Conv") && starts_with(lt_read_string(found, found->work, output), "getitem");
+    return lt_starts_with(node->type, "Conv") && lt_starts_with(lt_read_string(found, found->work, output), "getitem");
 }
 
 /* The exporter's nodes are named "node_...", and its weights after their modules, with a dot. */
 static void check_without_call(lt_candidates *found, const lt_onnx_node *node, lt_span message) {
-    for (int i = 0; starts_with(node->name, "node_") && i < node->input_count; i++) {
+    for (int i = 0; lt_starts_with(node->name, "node_") && i < node->input_count; i++) {
         const lt_candidate *input = lt_candidate_at(found, node->reads[i]);
         if (input && strchr(input->name, '.') && (input->reads > 1 || took_over_output(found, node, message)))
             note_flaw(found, MERGED, input->name);

@@ -6,6 +6,7 @@
 
 #include "formats/onnx/candidates.h"
 #include "formats/onnx/fields.h"
+#include "formats/onnx/matching.h"
 #include "formats/training.h"
 
 #define LEAST_BATCH_KEY "lowtide.least_batch"
@@ -25,22 +26,14 @@ typedef struct judge {
 
 /* ---- Names ---- */
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
-static bool ends_with(const char *text, const char *end) {
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 static bool is_number(const char *text) {
     return *text && text[strspn(text, "0123456789")] == '\0';
 }
 
 /* Some exporters and simplifiers make initializers of the numbers in a model's code, under names like these. */
 static bool named_as_constant(const char *name) {
-    return (starts_with(name, "val_") && is_number(name + 4)) || starts_with(name, "scalar_tensor") ||
-           starts_with(name, "const_fold_opt") || strstr(name, "Constant_");
+    return (lt_starts_with(name, "val_") && is_number(name + 4)) || lt_starts_with(name, "scalar_tensor") ||
+           lt_starts_with(name, "const_fold_opt") || strstr(name, "Constant_");
 }
 
 /* A frozen BatchNorm that is spelled out in arithmetic, such as torchvision's, has buffers named weight and bias. */
@@ -73,14 +66,14 @@ static bool is_constant(const judge *self, const lt_candidate *candidate, int us
 
 static bool is_statistic(const judge *self, const lt_candidate *candidate, int use) {
     bool may_train = candidate->stated == LT_STATED_PARAMETER || (self->writer == BY_LOWTIDE && use & LT_AS_OPERAND);
-    bool named = ends_with(candidate->name, "running_mean") || ends_with(candidate->name, "running_var");
+    bool named = lt_ends_with(candidate->name, "running_mean") || lt_ends_with(candidate->name, "running_var");
     return use & LT_AS_STATISTIC || (named && !may_train);
 }
 
 /* PyTorch's exporters give what they fold a name of their own making. */
 static bool is_folded(const judge *self, const char *name, int use) {
     bool renamed = is_number(name) || (named_as_constant(name) && use & LT_AS_FACTOR);
-    return starts_with(name, "onnx::") || (self->writer != BY_ANOTHER && renamed);
+    return lt_starts_with(name, "onnx::") || (self->writer != BY_ANOTHER && renamed);
 }
 
 static lt_role role_of(judge *self, const lt_candidate *candidate, int use) {
@@ -95,7 +88,7 @@ static lt_role role_of(judge *self, const lt_candidate *candidate, int use) {
         return LT_ROLE_FOLDED;
     if (self->writer == BY_ANOTHER && is_read_as_weight(candidate->initializer, use))
         return LT_ROLE_WEIGHT;
-    bool named = ends_with(name, "weight") || ends_with(name, "bias");
+    bool named = lt_ends_with(name, "weight") || lt_ends_with(name, "bias");
     return named && !belongs_to_frozen_norm(self, name) ? LT_ROLE_WEIGHT : LT_ROLE_IN_DOUBT;
 }
 
