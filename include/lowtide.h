@@ -30,7 +30,7 @@ extern "C" {
 /* The version of the library that is running. */
 LT_API const char *lt_version(void);
 
-/* The memory that the system and the cgroup have free. */
+/* The memory that the system and the cgroup have free, within the process's own limits. */
 LT_API int64_t lt_available_bytes(void);
 
 /* ---- Errors ---- */

@@ -139,7 +139,6 @@ static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
     if (status == LT_OK && atomic_load(&overflowed))
         status = report_overflow(e, node);
     if (status != LT_OK) {
-        e->execution->failed_layer = node->layer;
         e->execution->failed_node = node;
         return status;
     }
@@ -190,7 +189,6 @@ static lt_status run_stage(executor *e, const lt_stage *stage) {
 
 lt_status lt_execute(const lt_plan *plan, lt_execution *execution, lt_error *error) {
     executor e = {.plan = plan, .execution = execution, .error = error};
-    execution->failed_layer = LT_NO_LAYER;
     execution->failed_node = NULL;
     execution->gradient_overflowed = false;
     int first = execution->half == LT_BACKWARD_HALF ? plan->forward_stages : 0;

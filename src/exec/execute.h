@@ -27,7 +27,6 @@ typedef struct lt_execution {
     /* Optional. Each task's time is added to its entry; tasks are numbered through the stages. */
     double *task_seconds;
 
-    int failed_layer;           /* set where a step fails on its data; else LT_NO_LAYER */
     const lt_node *failed_node; /* set where a step fails on its data; else NULL */
     bool gradient_overflowed;   /* that failure was an overflow of float16 in the backward pass */
 } lt_execution;

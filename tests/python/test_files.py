@@ -187,7 +187,7 @@ def test_dynamic_axes(lowtide, shape):
 def test_only_an_opset_after_the_newest_gets_a_warning(lowtide):
     model = sample()
     for ahead in (0, 1):
-        model.opset_import[0].version = onnx.defs.onnx_opset_version() + ahead
+        model.opset_import[0].version = 29 + ahead
         result = lowtide.run(model, X)
         np.testing.assert_array_equal(result.outputs["y"], expected())
         assert ("is newer than lowtide" in result.stderr) == bool(ahead)
