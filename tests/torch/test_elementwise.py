@@ -30,9 +30,31 @@ def test_lerp_reaches_its_ends():
     assert found[1].equal(end)
 
 
-def test_an_integer_divided_by_zero_is_an_error():
-    with pytest.raises(DataError, match="divided by zero"):
-        wrap(Function(torch.floor_divide))(torch.tensor([4, 5]), torch.tensor([2, 0]))
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e37])
+def test_a_deviation_is_found_where_its_square_is_beyond_float32(scale):
+    x = (torch.tensor([1.0, -1, 3]) * scale).requires_grad_()
+    y = wrap(Function(torch.std))(x)
+    assert y.item() == pytest.approx(2 * scale, rel=1e-6, abs=0)
+    assert torch.autograd.grad(y, x)[0].tolist() == pytest.approx([0, -0.5, 0.5], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "cause"),
+    [
+        (lambda x: 7 // x, torch.int64, "divided by zero"),
+        (lambda x: x % 256, torch.uint8, "divided by zero"),
+        (lambda x: x**-1, torch.int32, "negative"),
+        (lambda x: x.clamp(max=300), torch.uint8, "overflows"),
+        (lambda x: x.masked_fill(x > 0, -1e9), torch.float16, "overflows"),
+        (lambda x: x[:0].max(), torch.float32, "no extreme"),
+    ],
+)
+def test_pytorchs_errors_are_errors(function, dtype, cause):
+    x = torch.tensor([2, 0], dtype=dtype)
+    with pytest.raises(RuntimeError):
+        function(x)
+    with pytest.raises(DataError, match=cause):
+        wrap(Function(function))(x)
 
 
 def test_functions_that_onnx_lacks_run_in_other_runtimes(tmp_path):

@@ -98,7 +98,7 @@ def _divisor(g: Builder, b: Operand) -> str:
     if g.dtype.is_floating_point:
         return g.cast(b)
     if not isinstance(b, Value):
-        if b == 0:
+        if torch.tensor(b, device="cpu").to(g.dtype) == 0:
             raise Unsupported("an integer is divided by zero", "divide by another number")
         return g.cast(b)
     zeros = Value(g.op("Equal", g.cast(b), g.number(0)), b.example.bool())
@@ -174,6 +174,8 @@ def rsqrt(g: Builder, x: Value) -> str:
 @translates("pow")
 def power(g: Builder, base: Operand, exponent: Operand) -> str:
     """As in PyTorch, the exponent -0.5 takes a root, which differs from a power at -0 and at -inf."""
+    if not (g.dtype.is_floating_point or isinstance(exponent, Value)) and exponent < 0:
+        raise Unsupported("an integer has no negative power", "convert it with .float()")
     y = direct("Pow")(g, base, exponent)
     return g.with_gradient_of(y, rsqrt(g, base)) if isinstance(base, Value) and exponent == -0.5 else y
 
@@ -193,8 +195,19 @@ def where(g: Builder, condition: Value, *choices: Operand) -> Any:
     return g.where(g.cast(condition, torch.bool), *map(g.cast, choices)) if choices else NotImplemented
 
 
+def _require_fit(g: Builder, number: Operand | None) -> None:
+    """PyTorch refuses to store a number that overflows the type, such as -1e9 in float16."""
+    if number is None or isinstance(number, Value):
+        return
+    try:
+        torch.full([2], number, dtype=g.dtype, device="cpu")
+    except RuntimeError as error:
+        raise Unsupported(f"{number} overflows {g.dtype}", "use a number that the type holds") from error
+
+
 @translates("masked_fill")
 def masked_fill(g: Builder, x: Value, mask: Value, value: Operand) -> str:
+    _require_fit(g, value)
     return g.where(mask, g.cast(value), x)
 
 
@@ -218,6 +231,8 @@ def clamp(g: Builder, x: Value, low: Operand | None, high: Operand | None) -> st
     share = _share_at_bound(has_tensor)
     if has_tensor and share != 0.5:
         return NotImplemented
+    for bound in () if g.dtype.is_floating_point else (low, high):
+        _require_fit(g, bound)
     y = g.cast(x)
     if low is not None:
         y = g.op("Max", y, g.cast(low)) if share == 0.5 else clip(g, y, g.cast(low), None, open_bounds=not share)

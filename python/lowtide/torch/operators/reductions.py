@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lowtide.torch.operators.builder import Builder, Value
+from lowtide.torch.operators.builder import Builder, Unsupported, Value
 from lowtide.torch.operators.functions import in_reals, with_slopes
 from lowtide.torch.operators.table import rewrites, translates
 
@@ -27,6 +27,8 @@ def _reduced(g: Builder, op: str, y: str, axes: Sequence[int], keep: bool) -> st
 
 
 def reduce(op: str, g: Builder, x: Value, dims: Dims = None, keep: bool = False) -> str:
+    if op in ("ReduceMax", "ReduceMin") and any(x.shape[axis] == 0 for axis in _axes(x, dims)):
+        raise Unsupported("an empty tensor has no extreme", "give it an element")
     if g.dtype != torch.bool:
         return _reduced(g, op, g.cast(x), _axes(x, dims), keep)
     return g.op("Cast", _reduced(g, op, g.cast(x, torch.int32), _axes(x, dims), keep), to=torch.bool)
@@ -103,6 +105,12 @@ def moments(g: Builder, y: str, axes: Sequence[int]) -> tuple[str, str, str]:
     return mean, centred, _reduced(g, "ReduceMean", g.op("Mul", centred, centred), axes, True)
 
 
+def _unit(g: Builder, y: str, axes: Sequence[int]) -> str:
+    """A magnitude to divide by, so that no square leaves float32's range. PyTorch takes the squares in float64."""
+    largest = _reduced(g, "ReduceMax", g.op("Abs", g.detach(y)), axes, True)
+    return g.op("Clip", largest, g.number(2.0**-70), g.number(2.0**70))
+
+
 def spread(name: str, g: Builder, x: Value, *args: Any, correction: float | None = None, keepdim: bool = False) -> Any:
     """The overloads take (unbiased), (dims, unbiased, keepdim), or (dims) with keywords."""
     dims = None if isinstance(args[0], bool) else args[0]
@@ -113,9 +121,15 @@ def spread(name: str, g: Builder, x: Value, *args: Any, correction: float | None
     axes = _axes(x, dims)
     terms = math.prod(x.shape[axis] for axis in axes)
     freedom = terms - (1 if correction is None else correction)
-    mean, _, variance = moments(g, g.cast(x), axes)
-    y = g.times(variance, terms / freedom if freedom > 0 else math.inf)
-    y, mean = (g.squeeze(z, *([] if keepdim else axes)) for z in (_root(g, y) if "std" in name else y, mean))
+    correct = partial(g.times, factor=terms / freedom if freedom > 0 else math.inf)
+    mean, centred, variance = moments(g, g.cast(x), axes)
+    if "std" in name:
+        unit = _unit(g, g.cast(x), axes)
+        scaled = g.op("Div", centred, unit)
+        y = g.op("Mul", _root(g, correct(_reduced(g, "ReduceMean", g.op("Mul", scaled, scaled), axes, True))), unit)
+    else:
+        y = correct(variance)
+    y, mean = (g.squeeze(z, *([] if keepdim else axes)) for z in (y, mean))
     return (y, mean) if "mean" in name else y
 
 
