@@ -10,10 +10,8 @@
 /* Casts `x`, and fails the run with LT_ERROR_DATA at a value that `dtype` cannot hold. Where it holds every value of
  * x's type, this is a plain cast. `tensor` says whom to blame: it counts the model's inputs, and then its outputs.
  *
- * | `dtype`        | holds                                                                    |
- * | an integer     | the whole numbers in its range                                           |
- * | bool           | 0 and 1; also the largest uint8 or uint16, which is white in an image    |
- * | floating point | NaN, infinities, and every finite number that does not round to infinity | */
+ * An integer type holds the whole numbers in its range. Bool holds 0 and 1, and also the largest uint8 or uint16, which
+ * is white in an image. A floating-point type holds all but the finite numbers that it would round to infinity. */
 lt_node *lt_checked_cast(lt_graph *graph, lt_node *x, lt_dtype dtype, int tensor);
 
 /* The `tensor` of a node that checks values; else LT_NOT_A_CHECK. */
