@@ -46,12 +46,6 @@ lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file
 /* Takes the disk space for a new file at once, where the file system can. */
 lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error);
 
-/* Waits until what was written is on the disk, so that it survives a loss of power. */
-lt_status lt_file_sync(const lt_file *file, lt_error *error);
-
-/* Gives a complete file a hidden name, which is the last step of a commit that can fail for lack of space. */
-lt_status lt_file_stage(lt_file *file, lt_error *error);
-
 /* Waits until the file is on the disk, gives it its name, and waits until the name is on the disk too. A failure of
  * any but that last wait leaves the earlier file as it was. */
 lt_status lt_file_commit(lt_file *file, lt_error *error);

@@ -192,12 +192,13 @@ static lt_status rename_all(lt_file *const *files, int count, lt_error *error) {
 
 /* ---- Committing ---- */
 
-lt_status lt_file_sync(const lt_file *file, lt_error *error) {
+static lt_status make_durable(const lt_file *file, lt_error *error) {
     /* The earlier file's permissions may have changed since this one was created. */
     return lt_native_inherit(file) && lt_native_sync(file) ? LT_OK : lt_system_failure(error, file->path, "write");
 }
 
-lt_status lt_file_stage(lt_file *file, lt_error *error) {
+/* The last step that can fail for lack of space. */
+static lt_status give_hidden_name(lt_file *file, lt_error *error) {
     return file->staged || lt_native_stage(file) ? LT_OK : lt_system_failure(error, file->path, "create");
 }
 
@@ -208,9 +209,9 @@ lt_status lt_files_commit(lt_file *const *files, int count, lt_error *error) {
     for (int i = 0; i < count; i++)
         lt_native_uncache(files[i]->target);
     for (int i = 0; i < count; i++)
-        LT_TRY(lt_file_sync(files[i], error));
+        LT_TRY(make_durable(files[i], error));
     for (int i = 0; i < count; i++)
-        LT_TRY(lt_file_stage(files[i], error));
+        LT_TRY(give_hidden_name(files[i], error));
     LT_TRY(rename_all(files, count, error));
     for (int i = 0; i < count; i++)
         if (is_first_in_its_folder(files, i) && !lt_native_sync_folder(lt_folder_of(files[i]->target).text))

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/integers.h"
+#include "base/native_file.h"
 #include "base/system.h"
 #include "support/scratch_folder.h"
 
@@ -11,7 +12,7 @@ static void a_file_appears_only_when_committed(void **state) {
     scratch_folder *f = *state;
     put_file(f, "a", "old");
     lt_file *abandoned = start_file(f, "a", "lost"), *staged = start_file(f, "a", "lost too"), *temporary;
-    assert_int_equal(lt_file_stage(staged, NULL), LT_OK);
+    assert_true(lt_native_stage(staged));
     assert_int_equal(lt_file_temporary(&f->zone, f->root, &temporary, NULL), LT_OK);
     lt_file_close(abandoned);
     lt_file_close(staged);

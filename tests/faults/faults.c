@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/claim.h"
 #include "base/integers.h"
 #include "faults/commands.h"
 #include "faults/inject.h"
@@ -26,6 +27,9 @@ static const symptom symptoms[] = {
     [BAD_READ] = {LT_ERROR_SYSTEM, "cannot read: Input/output error", true},
     [SHRUNK_FILE] = {LT_ERROR_DATA, "cut short", true},
     [FULL_DISK] = {LT_ERROR_SYSTEM, "No space left", true},
+    [REWRITTEN_FILE] = {LT_ERROR_DATA, "was changed", true},
+    [BAD_CLOSE] = {LT_ERROR_SYSTEM, "cannot write: Disk quota exceeded", true},
+    [BAD_FOLDER_SYNC] = {LT_ERROR_SYSTEM, "Input/output error", true},
     [BAD_RENAME] = {LT_ERROR_SYSTEM, "cannot create", true},
     [CANCELLED] = {LT_ERROR_CANCELLED, "cancelled", false},
 };
@@ -55,7 +59,8 @@ static int set_up(void **state) {
 static int tear_down(void **state) {
     trial *t = *state;
     inject(NO_FAULT, 0);
-    if (t->job.recipe->name)
+    pretend_folders_are_remote(false);
+    if (t->job.recipe && t->job.recipe->name)
         print_error("that was in %s, at call %lld\n", t->job.recipe->name, (long long)t->call);
     end_job(&t->job);
     remove_folder(&t->job.sources);
@@ -73,16 +78,17 @@ static void assert_results(const trial *t, int step) {
     assert_listings_equal(&found, &t->before[step]);
 }
 
-/* A file is whole if the job writes just that when nothing fails. */
-static void assert_only_whole_files(const trial *t, bool hidden_ones_too) {
+/* Apart from hidden files, all that is left has to be as it was at one and the same time when nothing failed. */
+static void assert_no_mixture(const trial *t) {
     listing found = list_folder(&t->job.results);
-    for (const listed_file *file = found.files; file < found.files + found.count; file++) {
-        bool whole = file->name[0] == '.' && !hidden_ones_too;
-        for (int step = 0; step <= t->step_count; step++)
-            whole |= listing_has(&t->before[step], file);
-        if (!whole)
-            fail_msg("%s is left, and is not whole", file->name);
+    for (int step = 0; step <= t->step_count; step++) {
+        bool agrees = true;
+        for (const listed_file *file = found.files; file < found.files + found.count; file++)
+            agrees &= file->name[0] == '.' || listing_has(&t->before[step], file);
+        if (agrees)
+            return;
     }
+    fail_msg("the files that are left are not whole, or do not belong together");
 }
 
 static void rehearse(trial *t) {
@@ -121,10 +127,8 @@ static int run_into_fault(trial *t) {
         if (status == LT_OK && (!has_struck() || may_go_unnoticed(t)))
             continue;
         assert_symptom(t, status);
-        if (t->kind == BAD_RENAME) /* the files that were renamed before it stay */
-            assert_only_whole_files(t, true);
-        else
-            assert_results(t, step);
+        bool renamed = strstr(t->job.error.message, "cannot sync its folder");
+        assert_results(t, renamed ? step + 1 : step);
         return step;
     }
     assert_true(has_struck());
@@ -159,7 +163,7 @@ static void kill_and_inspect(trial *t) {
     int ending;
     assert_int_equal(waitpid(child, &ending, 0), child);
     assert_true(WIFSIGNALED(ending) && WTERMSIG(ending) == SIGKILL);
-    assert_only_whole_files(t, false);
+    assert_no_mixture(t);
 }
 
 /* The commands follow the library's jobs. */
@@ -224,6 +228,34 @@ static void any_rename_may_fail(void **state) {
     try_calls(*state, BAD_RENAME, fail_and_recover);
 }
 
+static void any_file_may_be_rewritten(void **state) {
+    try_calls(*state, REWRITTEN_FILE, fail_and_recover);
+}
+
+static void any_write_may_fail_only_on_closing(void **state) {
+    try_calls(*state, BAD_CLOSE, fail_and_recover);
+}
+
+static void any_folder_may_fail_to_sync(void **state) {
+    try_calls(*state, BAD_FOLDER_SYNC, fail_and_recover);
+}
+
+static void a_claim_in_a_remote_folder_is_a_file_that_its_successor_removes(void **state) {
+    trial *t = *state;
+    path name = path_in(&t->job.results, "checkpoint");
+    lt_claim first, second;
+    pretend_folders_are_remote(true);
+    pid_t child = fork();
+    if (child == 0)
+        _exit((int)lt_claim_path(name.text, &first, NULL));
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    assert_int_equal(list_folder(&t->job.results).count, 1);
+    assert_int_equal(lt_claim_path(name.text, &first, NULL), LT_OK);
+    assert_int_equal(lt_claim_path(name.text, &second, NULL), LT_ERROR_SYSTEM);
+    lt_claim_release(&first);
+    assert_int_equal(list_folder(&t->job.results).count, 0);
+}
+
 static void a_run_may_be_cancelled_at_any_time(void **state) {
     try_calls(*state, CANCELLED, fail_and_recover);
 }
@@ -256,6 +288,10 @@ int main(void) {
         fault_test(any_file_may_shrink),
         fault_test(the_disk_may_fill_at_any_write),
         fault_test(any_rename_may_fail),
+        fault_test(any_file_may_be_rewritten),
+        fault_test(any_write_may_fail_only_on_closing),
+        fault_test(any_folder_may_fail_to_sync),
+        fault_test(a_claim_in_a_remote_folder_is_a_file_that_its_successor_removes),
         fault_test(a_run_may_be_cancelled_at_any_time),
         fault_test(a_killed_job_leaves_only_whole_files),
         fault_test(interrupted_transfers_are_completed),

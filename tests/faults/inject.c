@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -12,6 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/integers.h"
@@ -27,6 +30,7 @@ typedef struct place {
     int64_t first_call;
 } place;
 
+static bool remote;
 static fault armed;
 static int64_t failing_call;
 static _Atomic int64_t calls, surveyed, mapped_bytes, blocks, threads;
@@ -43,6 +47,10 @@ void inject(fault kind, int64_t call) {
     surveyed = 0;
     for (int i = 0; i < place_count; i++)
         places[i].first_call = 0;
+}
+
+void pretend_folders_are_remote(bool pretending) {
+    remote = pretending;
 }
 
 static void note_place(int64_t call) {
@@ -190,18 +198,43 @@ WRAP(pthread_join, int, pthread_t thread, void **result) {
 
 /* ---- Files ---- */
 
+/* Of the latest call, so that the next can be told from others of its name. */
+static _Atomic int just_read = -1;
+static atomic_bool just_synced;
+
+#define MODE_AFTER(flags, mode)                                                                                        \
+    do {                                                                                                               \
+        va_list rest;                                                                                                  \
+        va_start(rest, flags);                                                                                         \
+        (mode) = (flags)&O_CREAT || ((flags)&O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;                       \
+        va_end(rest);                                                                                                  \
+    } while (0)
+
 WRAP(open64, int, const char *path, int flags, ...) {
-    va_list rest;
-    va_start(rest, flags);
-    mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
-    va_end(rest);
+    mode_t mode;
+    MODE_AFTER(flags, mode);
+    just_read = -1;
     return fails_with(NO_DESCRIPTOR, EMFILE) ? -1 : __real_open64(path, flags, mode);
+}
+
+WRAP(openat64, int, int folder, const char *path, int flags, ...) {
+    mode_t mode;
+    MODE_AFTER(flags, mode);
+    return fails_with(NO_DESCRIPTOR, EMFILE) ? -1 : __real_openat64(folder, path, flags, mode);
 }
 
 WRAP(pread64, ssize_t, int descriptor, void *data, size_t bytes, off64_t offset) {
     if (is_interrupted(&bytes) || fails_with(BAD_READ, EIO))
         return -1;
+    just_read = descriptor;
     return strikes(SHRUNK_FILE) ? 0 : __real_pread64(descriptor, data, bytes, offset);
+}
+
+WRAP(fstat64, int, int descriptor, struct stat64 *status) {
+    int result = __real_fstat64(descriptor, status);
+    if (result == 0 && atomic_exchange(&just_read, -1) == descriptor && strikes(REWRITTEN_FILE))
+        status->st_mtime++;
+    return result;
 }
 
 WRAP(pwrite64, ssize_t, int descriptor, const void *data, size_t bytes, off64_t offset) {
@@ -216,8 +249,21 @@ WRAP(fallocate64, int, int descriptor, int mode, off64_t offset, off64_t bytes) 
 
 /* Nothing here has to survive a loss of power, and waiting for the disk would take most of the time. */
 WRAP(fsync, int, int descriptor) {
-    (void)descriptor;
-    return change_fails(FULL_DISK, ENOSPC) ? -1 : 0;
+    struct stat64 status;
+    if (__real_fstat64(descriptor, &status) == 0 && S_ISDIR(status.st_mode))
+        return change_fails(BAD_FOLDER_SYNC, EIO) ? -1 : 0;
+    just_synced = !change_fails(FULL_DISK, ENOSPC);
+    return just_synced ? 0 : -1;
+}
+
+WRAP(sync_file_range, int, int descriptor, off64_t offset, off64_t bytes, unsigned flags) {
+    (void)descriptor, (void)offset, (void)bytes, (void)flags;
+    return 0;
+}
+
+WRAP(close, int, int descriptor) {
+    int result = __real_close(descriptor);
+    return atomic_exchange(&just_synced, false) && fails_with(BAD_CLOSE, EDQUOT) ? -1 : result;
 }
 
 WRAP(linkat, int, int from_folder, const char *from, int to_folder, const char *to, int flags) {
@@ -226,4 +272,10 @@ WRAP(linkat, int, int from_folder, const char *from, int to_folder, const char *
 
 WRAP(rename, int, const char *from, const char *to) {
     return change_fails(BAD_RENAME, EIO) ? -1 : __real_rename(from, to);
+}
+
+WRAP(fstatfs64, int, int descriptor, struct statfs64 *status) {
+    int result = __real_fstatfs64(descriptor, status);
+    status->f_type = remote ? NFS_SUPER_MAGIC : status->f_type;
+    return result;
 }

@@ -12,9 +12,12 @@ typedef enum fault {
     NO_THREAD,
     NO_DESCRIPTOR,
     BAD_READ,
-    SHRUNK_FILE, /* a read finds the end of the file */
-    FULL_DISK,   /* all writes fail from then on */
+    SHRUNK_FILE,    /* a read finds the end of the file */
+    FULL_DISK,      /* all writes fail from then on */
+    REWRITTEN_FILE, /* a file that has just been read has another time */
+    BAD_CLOSE,      /* a failed write shows only on closing */
     BAD_RENAME,
+    BAD_FOLDER_SYNC,
     CANCELLED,  /* asked about by a progress callback */
     KILLED,     /* by SIGKILL, before a call that changes a file */
     INTERRUPTED /* every read and write is interrupted, and then moves only a part */
@@ -22,6 +25,9 @@ typedef enum fault {
 
 /* The call of this number, counted from 1, fails. With 0 none does, and the calls are surveyed. */
 void inject(fault kind, int64_t call);
+
+/* On a network file system claims are files. */
+void pretend_folders_are_remote(bool pretending);
 
 /* Counts a call, and says whether it is to fail. */
 bool strikes(fault kind);

@@ -91,6 +91,7 @@ path write_sources(void) {
 void prepare_results(const job *self) {
     empty_folder(&self->results);
     write_file(&self->results, "y.npy", "earlier", strlen("earlier"));
+    write_file(&self->results, "places.npy", "earlier too", strlen("earlier too"));
     write_file(&self->results, "y.png", "earlier", strlen("earlier"));
 }
 

@@ -63,6 +63,10 @@ static void version_1_groups_are_found_where_they_are_mounted(void **state) {
     put_file(f, "groups/cpu,cpuacct/cpu.cfs_quota_us", "400000\n");
     assert_int_equal(lt_cgroup_memory(f->root), 550000);
     assert_int_equal(lt_cgroup_cores(f->root), 4);
+
+    put_file(f, "dev/memcg/memory.stat", "hierarchical_memory_limit 400000\nhierarchical_memsw_limit 1\n");
+    put_file(f, "dev/memcg/memory.usage_in_bytes", "300000\n");
+    assert_int_equal(lt_cgroup_memory(f->root), 100000);
 }
 
 /* As under Kubernetes, with an overlay of many layers. */
