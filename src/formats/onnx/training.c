@@ -184,6 +184,7 @@ lt_status lt_lower_for_training(const lt_onnx *model, const lt_training_request 
     lt_training training = {request, forward};
     lt_lowering *lowering;
     LT_TRY(lt_lowering_open(model, request->inputs, &training, zone->heap, &lowering, error));
+    lowering->eval = request->eval;
     lower_forward(lowering, forward);
     if (lt_lowering_ok(lowering))
         hand_over(lowering, graph, forward);

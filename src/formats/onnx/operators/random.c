@@ -7,7 +7,7 @@
 static double dropout_ratio(lt_operation *op) {
     if (op->opset < 12) {
         double ratio = lt_attr_float(op, "ratio", 0.5F);
-        return lt_trains(op) ? ratio : 0;
+        return lt_trains(op) && !lt_evaluates(op) ? ratio : 0;
     }
     if (lt_operand(op, 2) && !lt_evaluates(op) && lt_int_input(op, "training_mode", 2, 0))
         return lt_real_input(op, "ratio", 1, 0.5);
