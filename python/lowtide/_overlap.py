@@ -17,7 +17,7 @@ _WHOLE_FILE = range(sys.maxsize)
 
 @dataclass(frozen=True)
 class Place:
-    """A part of a file, or a Zarr array's folder."""
+    """A part of a file, or the folder or address of a Zarr array."""
 
     file: Hashable
     bytes: range = _WHOLE_FILE
@@ -85,8 +85,9 @@ def _hdf5_places(dataset: Any) -> Iterator[Place]:
 
 def _zarr_places(array: Any) -> list[Place]:
     root = getattr(array.store, "root", None) or getattr(array.store, "path", None)
-    if not isinstance(root, str | os.PathLike):
-        return []
+    if not isinstance(root, str | os.PathLike) or not os.path.exists(root):
+        # Stores compare by their contents and their mode, and only their address tells which are one.
+        return [Place(str(array.store_path))] if hasattr(array, "store_path") else []
     return file_places(Path(root, array.path)) if os.path.isdir(root) else file_places(root, member=array.path)
 
 
@@ -112,6 +113,5 @@ def places(value: Any) -> list[Place]:
 def share_memory(one: Any, other: Any) -> bool:
     if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
         return np.shares_memory(one, other)
-    # Zarr and h5py hand out a new object for the same array each time.
-    handles = [(getattr(one, key, None), getattr(other, key, None)) for key in ("store_path", "id")]
-    return one is other or any(a is not None and type(a) is type(b) and a == b for a, b in handles)
+    # h5py hands out a new object for the same dataset each time, also where its file lies in memory.
+    return one is other or (_is_a(one, "h5py", "Dataset") and _is_a(other, "h5py", "Dataset") and one == other)

@@ -54,6 +54,12 @@ def dataset(name):
     return h5py.File("x.h5", "r+")[name]
 
 
+def in_one_dict():
+    entries = {}
+    written = zarr.create_array(entries, data=X)
+    return zarr.open_array(entries, mode="r"), written
+
+
 def transpose(source, target):
     Session(one_node("Transpose", X.shape), threads=1).run(None, {"x": source}, out={"y": target})
 
@@ -67,6 +73,7 @@ SHARED = {
     "a map of mmap's": lambda: ("x.npy", mapped_by_hand("x.npy", 128)),
     "a name that is gone": lambda: (mapped(), mapped_and_unlinked()),
     "a Zarr array by two paths": lambda: (zarr.open_group("group.zarr", mode="r")["x"], zarr.open_array("link.zarr/x")),
+    "a Zarr array in memory": in_one_dict,
     "a dataset by two names": lambda: (dataset("x"), dataset("alias")),
     "a virtual dataset": lambda: (dataset("virtual"), dataset("x")),
     "a dataset and its file": lambda: (dataset("x"), "x.h5"),
@@ -95,6 +102,12 @@ def test_neighbours_in_one_file_are_apart():
     ]:
         transpose(source, target)
         np.testing.assert_array_equal(target[:], X.T)
+
+
+def test_equal_zarr_arrays_in_memory_are_apart():
+    source, target = zarr.array(X), zarr.array(X)
+    transpose(source, target)
+    np.testing.assert_array_equal(target[:], X.T)
 
 
 def test_two_outputs_in_one_file():
