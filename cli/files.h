@@ -9,9 +9,6 @@
 bool file_exists(const char *path);
 bool file_is_absent(const char *path);
 
-/* Whether two paths name one entry, by whatever symbolic links. The files need not exist, but their folders do. */
-bool files_share_place(const char *a, const char *b);
-
 /* A binary stream to write and read, which vanishes with the process. NULL, with errno set, if there is none. */
 FILE *file_temporary(void);
 

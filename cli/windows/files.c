@@ -42,38 +42,6 @@ bool file_is_absent(const char *path) {
     return answer == ERROR_FILE_NOT_FOUND || answer == ERROR_PATH_NOT_FOUND;
 }
 
-typedef struct place {
-    wchar_t room[PATH_UNITS];
-    const wchar_t *name;
-    BY_HANDLE_FILE_INFORMATION folder;
-} place;
-
-static bool find_place(const char *path, place *found) {
-    const wchar_t *wide = widen(path, found->room);
-    const wchar_t *separator = wide ? wcsrchr(wide, L'\\') : NULL;
-    if (!separator)
-        return false;
-    found->name = separator + 1;
-    wchar_t folder[PATH_UNITS] = {0};
-    wmemcpy(folder, wide, (size_t)(found->name - wide));
-    HANDLE handle = CreateFileW(folder, FILE_READ_ATTRIBUTES, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
-                                NULL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, NULL);
-    if (handle == INVALID_HANDLE_VALUE)
-        return false;
-    bool known = GetFileInformationByHandle(handle, &found->folder);
-    CloseHandle(handle);
-    return known;
-}
-
-bool files_share_place(const char *a, const char *b) {
-    place first, second;
-    return find_place(a, &first) && find_place(b, &second) &&
-           first.folder.dwVolumeSerialNumber == second.folder.dwVolumeSerialNumber &&
-           first.folder.nFileIndexHigh == second.folder.nFileIndexHigh &&
-           first.folder.nFileIndexLow == second.folder.nFileIndexLow &&
-           CompareStringOrdinal(first.name, -1, second.name, -1, TRUE) == CSTR_EQUAL;
-}
-
 /* tmpfile uses the root of the drive, where only an administrator may write. */
 FILE *file_temporary(void) {
     wchar_t folder[MAX_PATH + 1], path[MAX_PATH];

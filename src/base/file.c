@@ -185,8 +185,8 @@ static void pace_write_back(const lt_file *file, int64_t bytes) {
 
 lt_status lt_file_write(const lt_file *file, int64_t offset, const void *data, int64_t bytes, lt_error *error) {
     /* The system would answer with SIGXFSZ, which ends a program that has not prepared for it. */
-    if (file->role != LT_FILE_READ)
-        LT_TRY(lt_check_size_limit(file->path, offset + bytes, file->size_limit, error));
+    if (offset + bytes > file->size_limit)
+        LT_TRY(lt_check_size_limit(file->path, offset + bytes, error));
     for (int64_t done = 0, moved; done < bytes; done += moved) {
         moved = lt_native_write(file, offset + done, (const char *)data + done, lt_min(bytes - done, LARGEST_TRANSFER));
         if (moved < 0)

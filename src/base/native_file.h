@@ -31,7 +31,7 @@ struct lt_file {
     char *staging;      /* the target's folder, then room for a hidden name */
     size_t folder_size; /* the length of that folder, with its separator */
     lt_facts folder;
-    int64_t size_limit;
+    int64_t size_limit; /* when it was created, which spares most writes the question */
     _Atomic int64_t written_bytes;
     bool staged;    /* the hidden name exists, and would outlast the handle */
     bool displaced; /* during a commit: the earlier file waits under a hidden name */
@@ -52,7 +52,7 @@ lt_file *lt_file_new(lt_zone *zone, const char *path, lt_file_role role);
 /* Completes `staging` with a hidden name, another for each attempt. */
 void lt_name_staging(lt_file *file, int64_t process, int attempt);
 
-lt_status lt_check_size_limit(const char *path, int64_t bytes, int64_t limit, lt_error *error);
+lt_status lt_check_size_limit(const char *path, int64_t bytes, lt_error *error);
 
 /* ---- Each system's. After a failure of any of these, lt_system_failure tells why. ---- */
 

@@ -72,7 +72,7 @@ lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file
 }
 
 lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error) {
-    LT_TRY(lt_check_size_limit(file->path, bytes, file->size_limit, error));
+    LT_TRY(lt_check_size_limit(file->path, bytes, error));
     return lt_native_reserve(file, bytes) ? LT_OK : lt_system_failure(error, file->path, "write");
 }
 

@@ -16,13 +16,14 @@ static HANDLE handle_of(const lt_file *file) {
     return (HANDLE)file->handle;
 }
 
-/* Shares everything, so that an open file stands in no one's way, as on other systems. */
+/* Shares everything, so that an open file stands in no one's way, as on other systems. A temporary file shares nothing,
+ * so that no one else can read it. */
 static HANDLE open_path(const char *path, DWORD access, DWORD creation, DWORD flags) {
     lt_wide_path wide;
     if (!lt_widen_path(path, &wide))
         return INVALID_HANDLE_VALUE;
-    return CreateFileW(wide.text, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL, creation, flags,
-                       NULL);
+    DWORD sharing = flags & FILE_FLAG_DELETE_ON_CLOSE ? 0 : FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+    return CreateFileW(wide.text, access, sharing, NULL, creation, flags, NULL);
 }
 
 /* The flag lets a directory be opened too. */
