@@ -7,7 +7,7 @@ import multiprocessing
 import random
 import sys
 import warnings
-from contextlib import nullcontext
+from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
@@ -63,8 +63,8 @@ def main():
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     logging.disable()  # PyTorch logs each error that tracing meets
-    with multiprocessing.get_context("fork").Pool(options.jobs) if options.jobs > 1 else nullcontext() as pool:
-        for report in (pool.imap_unordered if pool else map)(partial(try_operator, options), names):
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
+        for report in (pool.map if options.jobs > 1 else map)(partial(try_operator, options), names):
             total.add(report)
             for fault in report.faults[: options.shown]:
                 print(fault, flush=True)

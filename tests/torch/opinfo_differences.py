@@ -101,6 +101,7 @@ DIFFERENCES = [
 
 # The operators of which only some samples are refused, and a pattern for what the refusal says.
 PARTLY_REFUSED = {
+    "item": "depends on a tensor's contents",  # the others are dropped, since nothing reads them
     "isin": "isin is not supported",  # with many elements to look for, PyTorch sorts
     **dict.fromkeys(  # singular values
         ["linalg.norm", "linalg.norm.subgradients_at_zero", "linalg.matrix_norm"], r"norm is not supported"
