@@ -9,6 +9,7 @@ from opinfo_sample import operator
 from torch.testing._internal.common_dtype import floating_types
 from torchvision.ops import roi_align
 
+_NORMS = "*group_norm *instance_norm *batch_norm *layer_norm"
 _FILTERS = "*interpolate.*linear *interpolate.bicubic *upsample_bilinear* antialiased.*"
 
 
@@ -55,16 +56,51 @@ def _fills_from_the_end(case, tensors):
     return tensors[-1].requires_grad and tensors[1].min() == -1
 
 
+def _ends_beyond_the_type(case, tensors):
+    try:
+        case(tensors)
+    except RuntimeError as error:
+        return "without overflow" in str(error)
+    return False
+
+
+def _sampled_in_16_bits(mismatch):
+    return mismatch.ours.itemsize == 2 and _any_not_finite(mismatch.tensors) and ~mismatch.ours.isfinite()
+
+
+def _cancelled(mismatch):
+    """Within a few roundings of the largest term: of the gradient, or of the row whose distances are subtracted."""
+    if "triplet" in mismatch.case.name:
+        largest = torch.stack(torch.broadcast_tensors(*mismatch.tensors)).detach().abs().amax((0, -1))
+        largest = largest if largest.shape == mismatch.ours.shape else largest.max()
+    else:
+        largest = mismatch.theirs.nan_to_num(0, 0, 0).abs().max()
+    is_sum = (mismatch.kind == "values") == ("triplet" in mismatch.case.name)
+    return is_sum and (mismatch.ours - mismatch.theirs).abs() <= 8 * torch.finfo(mismatch.ours.dtype).eps * largest
+
+
+def _by_differences(mismatch):
+    return _any_not_finite(mismatch.tensors) and mismatch.theirs.isnan()
+
+
+def _negative_target(mismatch):
+    is_target = (mismatch.kind, mismatch.index) == ("gradients", 1)
+    return is_target and (mismatch.tensors[1] < 0) & mismatch.ours.isnan() & (mismatch.theirs == 0)
+
+
 DIFFERENCES = [
-    Difference("taps of weight 0", _FILTERS, _beyond_taps_of_weight_zero),
-    Difference("resized bytes", _FILTERS, _by_a_level),
-    Difference(
-        "infinite operands of a normalisation", "*group_norm *instance_norm *batch_norm *layer_norm", _neither_finite
-    ),
-    Difference("momentum 0", "*batch_norm *instance_norm", _statistics_at_momentum_zero),
-    Difference("scattered products", "scatter_reduce.prod index_reduce.prod", _zero_for_nan),
-    Difference("attention scores that are not finite", "*scaled_dot_product_attention", _scores_not_finite),
-    Difference("a negative index of `index_fill`", "index_fill", accepts=_fills_from_the_end),
+    Difference("Taps of weight 0", _FILTERS, _beyond_taps_of_weight_zero),
+    Difference("Resized bytes", _FILTERS, _by_a_level),
+    Difference("Infinite or NaN norms and samples", f"{_NORMS} *grid_sample* roi_align.*", _neither_finite),
+    Difference("Sampling in 16 bits", "*grid_sample*", _sampled_in_16_bits),
+    Difference("Momentum 0", "*batch_norm *instance_norm", _statistics_at_momentum_zero),
+    Difference("Gradients of 0 times NaN", "*_reduce.prod *grid_sample*", _zero_for_nan),
+    Difference("Attention scores that are not finite", "*scaled_dot_product_attention", _scores_not_finite),
+    Difference("Sums that cancel", "*grid_sample* *attention *triplet_margin*", _cancelled),
+    Difference("`cdist` of points that are not finite", "cdist", _by_differences),
+    Difference("`kl_div` of a negative target", "*.kl_div", _negative_target),
+    Difference("A negative index of `index_fill`", "index_fill", accepts=_fills_from_the_end),
+    Difference("Ends beyond the type", "l*space.tensor_overload", accepts=_ends_beyond_the_type),
 ]
 
 _DEPENDS_ON_CONTENTS = "depends on a tensor's contents"
@@ -78,6 +114,8 @@ PARTLY_REFUSED = {
         for axes in (1, 2, 3)
     },
     "nn.functional.local_response_norm": _ONLY_REALS,
+    **dict.fromkeys(["gather", "take", "index_select", "cat"], "resizes an input|is changed in place"),  # with out=
+    **dict.fromkeys(["nn.functional.batch_norm", "nn.functional.instance_norm"], "weights are float32"),
     "narrow": f"{_DEPENDS_ON_CONTENTS}|PendingUnbackedSymbolNotFound",
     "repeat_interleave": f"{_DEPENDS_ON_CONTENTS}|repeat_interleave is not supported",
     "linspace.tensor_overload": "cannot round to integers",

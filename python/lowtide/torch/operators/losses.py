@@ -40,11 +40,12 @@ def nll_loss(
     label = within(torch.where(counts, target, 0), 0, x.shape[axis] - 1, "the label")
     chosen = torch.arange(x.shape[axis], device=x.device).view(along) == label.unsqueeze(axis)
     shares = 1 if weight is None else torch.where(chosen, _wide(weight).view(along), 0).sum(axis)
+    shares = torch.where(counts, shares, 0)
     terms = -torch.where(chosen, x, 0).sum(axis) * shares
     if smoothing:
         terms = (1 - smoothing) * terms - smoothing * (x if weight is None else x * weight.view(along)).mean(axis)
     terms = torch.where(counts, terms, 0)
-    return terms.sum() / torch.where(counts, shares, 0).sum() if reduction == MEAN else _reduced(terms, reduction)
+    return terms.sum() / shares.sum() if reduction == MEAN else _reduced(terms, reduction)
 
 
 @rewrites("cross_entropy_loss")

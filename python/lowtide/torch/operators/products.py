@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lowtide.torch.operators.arithmetic import direct
-from lowtide.torch.operators.builder import Builder, Value
+from lowtide.torch.operators.builder import HALF_TYPES, Builder, Value
 from lowtide.torch.operators.intrinsics import with_gradient_of
 from lowtide.torch.operators.table import rewrites, translates
 
@@ -63,7 +63,9 @@ def attention(
 ) -> Tensor:  # fmt: skip
     if enable_gqa:
         key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
-    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.transpose(-2, -1)
+    scale = query.shape[-1] ** -0.5 if scale is None else scale
+    # Scaling the queries is less work, but in 16 bits it would round them, and the softmax magnifies that.
+    scores = (query @ key.mT) * scale if query.dtype in HALF_TYPES else (query * scale) @ key.mT
     if mask is not None and mask.dtype == torch.bool:
         mask = scores.new_zeros(mask.shape).masked_fill(~mask, -math.inf)
     if causal:

@@ -23,7 +23,7 @@ def reshape(g: Builder, x: Value, *_: Any) -> str:
     return g.reshape(x, g.shape)
 
 
-translates("view.dtype")(lambda g, x, dtype: x if dtype == x.dtype else NotImplemented)
+translates("view.dtype")(lambda g, x, dtype: g.detach(x) if dtype == x.dtype else NotImplemented)
 translates("unsqueeze")(lambda g, x, dim: g.unsqueeze(x, dim))
 translates("permute")(lambda g, x, dims: g.transpose(x, [x.axis(dim) for dim in dims]))
 translates("t", "numpy_T", "matrix_H")(lambda g, x: g.transpose(x, range(x.rank)[::-1]))

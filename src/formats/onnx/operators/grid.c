@@ -22,14 +22,14 @@ typedef struct footprint {
     lt_node *inside;  /* whether a tap lies in the input; NULL unless the padding is zeros */
 } footprint;
 
-/* Keys's cubic convolution with a = -0.75, for distances up to 2. */
+/* Keys's cubic convolution with a = -0.75, for distances up to 2. As products, it and its derivative cancel little. */
 static lt_node *cubic_weight(lt_graph *graph, lt_node *distance) {
     const double a = -0.75;
-    lt_node *square = lt_power(graph, distance, 2);
-    lt_node *near = lt_binary(graph, LT_FN_MUL, lt_affine(graph, distance, a + 2, -(a + 3)), square);
-    lt_node *far = lt_binary(graph, LT_FN_MUL, lt_affine(graph, distance, a, -5 * a), square);
-    far = lt_binary(graph, LT_FN_ADD, far, lt_affine(graph, distance, 8 * a, -4 * a));
-    return lt_select(graph, lt_by_number(graph, LT_FN_LESS, distance, 1), lt_affine(graph, near, 1, 1), far);
+    lt_node *near = lt_binary(graph, LT_FN_MUL, lt_affine(graph, distance, a + 2, -1), distance);
+    lt_node *far = lt_affine(graph, lt_power(graph, lt_affine(graph, distance, 1, -2), 2), a, 0);
+    lt_node *factor =
+        lt_select(graph, lt_by_number(graph, LT_FN_LESS, distance, 1), lt_affine(graph, near, 1, -1), far);
+    return lt_binary(graph, LT_FN_MUL, lt_affine(graph, distance, 1, -1), factor);
 }
 
 /* From -1 to 1 into pixels. The gradient jumps at whole pixels, which is where an identity warp puts every point, so
