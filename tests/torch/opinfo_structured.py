@@ -1,5 +1,6 @@
 """Differences, refusals and further samples for indexing, shapes, windows, resampling, norms, losses and products."""
 
+import math
 from functools import partial
 
 import torch
@@ -80,7 +81,14 @@ def _cancelled(mismatch):
 
 
 def _by_differences(mismatch):
-    return _any_not_finite(mismatch.tensors) and mismatch.theirs.isnan()
+    """PyTorch takes a Euclidean distance from a matrix product, and skips NaN in the largest gap."""
+    order = mismatch.case.sample.args[1:2]
+    is_nan = mismatch.theirs.isnan() | mismatch.ours.isnan() if order == (math.inf,) else mismatch.theirs.isnan()
+    return _any_not_finite(mismatch.tensors) and is_nan
+
+
+def _beyond_the_output(mismatch):
+    return mismatch.kind == "gradients" and _any_not_finite(mismatch.tensors) and mismatch.theirs.isnan()
 
 
 def _negative_target(mismatch):
@@ -90,6 +98,7 @@ def _negative_target(mismatch):
 
 DIFFERENCES = [
     Difference("Taps of weight 0", _FILTERS, _beyond_taps_of_weight_zero),
+    Difference("The cropped part of a transposed convolution", "*.conv_transpose*", _beyond_the_output),
     Difference("Resized bytes", _FILTERS, _by_a_level),
     Difference("Infinite or NaN norms and samples", f"{_NORMS} *grid_sample* roi_align.*", _neither_finite),
     Difference("Sampling in 16 bits", "*grid_sample*", _sampled_in_16_bits),

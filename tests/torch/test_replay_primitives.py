@@ -151,7 +151,7 @@ def test_every_primitive_is_replayed_and_has_been_in_parts():
 
 def test_every_function_of_an_expression_is_replayed():
     declared = set(re.findall(r"^    LT_FN_(\w+),", (SOURCES / "kernels/functions.h").read_text(), re.MULTILINE))
-    named = set(re.findall(r"NAME\(([A-Z_]+)\)", (SOURCES / "ops/map.c").read_text()))
+    named = set(re.findall(r"NAME\(([A-Z0-9_]+)\)", (SOURCES / "ops/map.c").read_text()))
     assert declared == named == set(FUNCTIONS)
 
 
@@ -163,7 +163,7 @@ def test_functions_match_pytorch():
         return (
             *(getattr(torch, name)(x) for name in anywhere.split()),
             *(unit.asin(), unit.acos(), unit.atanh(), positive.sqrt(), positive.log(), (positive + 1).acosh()),
-            *(F.softplus(x), F.silu(x), F.hardswish(x), F.gelu(x), F.prelu(x, y[0]), x.relu()),
+            *(F.softplus(x), F.elu(x), F.silu(x), F.hardswish(x), F.gelu(x), F.prelu(x, y[0]), x.relu()),
             *(x - y, x / y, x % y.detach(), x.fmod(y.detach()), positive**y, x.minimum(y), x.maximum(y)),
             *(x < y, x >= y, x.round() == 0, ~(x < 0) ^ (y < 0), (3 * x).long(), x.half().float(), x.double() * 3),
             *(i // j, i % j, i.div(j, rounding_mode="trunc"), i.fmod(j), i & j, i | j, ~i, i * j - i),

@@ -29,11 +29,12 @@ def _affine(g: Builder, weight: Value | None, bias: Value | None, shape: Sequenc
 
 
 def _by_running_statistics(g: Builder, x: Value, affine: list[str], running: Sequence[Value], eps: float) -> str:
+    """BatchNormalization takes a 16-bit input beside float32 parameters, and is then one 16-bit layer."""
     statistics = [
         s.origin if s.origin and s.dtype == _wide(g) and s.origin not in g.moved else g.cast(s, _wide(g))
         for s in running
     ]
-    return g.op("BatchNormalization", g.cast(x, _wide(g)), *affine, *statistics, epsilon=eps)
+    return g.op("BatchNormalization", g.cast(x), *affine, *statistics, epsilon=eps)
 
 
 def _moving_statistics(
@@ -64,11 +65,10 @@ def batch_norm(
     if not x.example.numel():
         return g.cast(x)
     if not training:
-        return _narrowed(g, _by_running_statistics(g, x, affine, running, eps))
-    y = g.cast(x, _wide(g))
+        return _by_running_statistics(g, x, affine, running, eps)
     if running and momentum:
-        return _narrowed(g, _moving_statistics(g, y, affine, running, momentum, eps))
-    centred, spread = moments(g, y, [0, *range(2, x.rank)])[1:]
+        return _moving_statistics(g, g.cast(x), affine, running, momentum, eps)
+    centred, spread = moments(g, g.cast(x, _wide(g)), [0, *range(2, x.rank)])[1:]
     scale, shift = (g.unsqueeze(part, *range(1, x.rank - 1)) for part in affine)
     scale = g.op("Div", scale, g.op("Sqrt", g.op("Add", spread, g.number(eps, _wide(g)))))
     return _narrowed(g, g.op("Add", g.op("Mul", centred, scale), shift))
@@ -81,7 +81,7 @@ def instance_norm(
 ) -> str:  # fmt: skip
     affine, running = _affine(g, weight, bias, x.shape[1:2]), [s for s in (mean, variance) if s is not None]
     if not own_statistics:
-        return _narrowed(g, _by_running_statistics(g, x, affine, running, eps))
+        return _by_running_statistics(g, x, affine, running, eps)
     y = g.cast(x, _wide(g))
     if not (running and momentum):
         return _narrowed(g, g.op("InstanceNormalization", y, *affine, epsilon=eps))

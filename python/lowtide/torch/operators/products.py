@@ -48,6 +48,8 @@ def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
 @rewrites("cdist")
 def cdist(a: Tensor, b: Tensor, order: float, _: int | None) -> Tensor:
     gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
+    if order == 0:  # unlike a norm, this keeps NaN
+        return gaps.abs().ceil().clamp(max=1).sum(-1)
     if order != math.inf:
         return torch.linalg.vector_norm(gaps, order, -1)
     # Unlike a norm, this gives each of several largest gaps the whole gradient.
