@@ -93,7 +93,20 @@ def saved_by_what_has_no_gradient(y, x):
     return y[best]
 
 
+def modes_that_export_misses(y, x):
+    with torch.inference_mode():
+        y.mul_(2)
+    nn.init.constant_(y[0], 2)
+    with torch.autocast("cpu", enabled=False), torch.no_grad():
+        y.mul_(2)
+        with torch.enable_grad():
+            y.mul_(3)
+        y.add_(x)
+    return y * y
+
+
 WRITES = [
+    modes_that_export_misses,
     two_masks,
     over_infinity,
     slice_without_gradients,
@@ -139,6 +152,12 @@ def test_a_write_through_data_to_a_saved_tensor_is_refused(write):
     with pytest.raises(CaptureError, match=r"has saved for the backward pass.*clone"):
         wrap(model)(rows())
     compare(model, torch.no_grad()(lambda net: net(rows())))
+
+
+@pytest.mark.parametrize("write", [lambda y, _: y.t_(), lambda y, _: torch._foreach_neg_([y]) and y])
+def test_other_unrecorded_changes_are_refused(write):
+    with pytest.raises(CaptureError, match=r"rearranges|_foreach_neg"):
+        wrap(after_a_layer(torch.no_grad()(write)))(rows())
 
 
 def with_buffers(body, **buffers):

@@ -27,6 +27,7 @@ from lowtide.torch.places import ROOT, WRAP_THE_PARTS, CaptureError, Place, plac
 from lowtide.torch.structure import Structure, flatten
 from lowtide.torch.watch import Watch
 
+UNRECORDED = "lowtide_unrecorded"  # in a node's meta: whether it ran where autograd records nothing
 _CONTAINERS = (dict, list, set, deque)
 _DEPTH = 3  # of containers in containers
 _MISSING = object()
@@ -229,6 +230,19 @@ def _changed_arguments(given: Sequence[tuple[Any, Any]], result: Any) -> list[st
     return [type(a).__name__ for a, before in given if id(a) not in returned and _contents(a) != before]
 
 
+def _mark_unrecorded_nodes() -> None:
+    """torch.export misses some changes of the grad mode: inference_mode, and no_grad inside PyTorch's own functions."""
+    mode: Any = proxy_tensor.get_proxy_mode()
+    create_node = mode.tracer.create_node
+
+    def marking(*args: Any, **kwargs: Any) -> torch.fx.Node:
+        node = create_node(*args, **kwargs)
+        node.meta[UNRECORDED] = not torch.is_grad_enabled()
+        return node
+
+    mode.tracer.create_node = marking
+
+
 def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], watch: Watch, trace: Trace) -> Any:
     """The snapshot is taken here, with fakes in the module, so that torch.export never sees what is undone."""
     args, kwargs = arguments.rebuild(tensors)
@@ -285,6 +299,8 @@ def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Struct
     trace, state, grad_mode = Trace(), named_tensors(module), torch.is_grad_enabled()
 
     def call(inputs: Sequence[Tensor]) -> Any:
+        if grad_mode:
+            _mark_unrecorded_nodes()
         fakes = {id(state[name]): fake for name, fake in named_tensors(module).items()}
         return _call(module, arguments, inputs, Watch(module, fakes), trace)
 

@@ -22,12 +22,16 @@ from lowtide.torch.operators import REWRITES, TRANSLATIONS
 from lowtide.torch.operators.builder import HALF_TYPES, Builder, Unsupported, Value
 from lowtide.torch.places import WRAP_THE_PARTS, Place, module_of_node, place_of_node
 from lowtide.torch.tape import Tape, Use
+from lowtide.torch.tracing import UNRECORDED
 from lowtide.torch.verification import Expectation
 
 MAX_RANK = 8
 MAX_DECOMPOSITIONS = 16  # inside one another
 _DETACHING = ("detach", "detach_", "data")
-_BOOKKEEPING = ("_assert", "sym_constrain_range", "_record_function", "_enter_autocast", "_exit_autocast", "_vmap")
+_BOOKKEEPING = (
+    "_assert", "sym_constrain_range", "_record_function", "_set_grad_enabled", "_enter_autocast", "_exit_autocast",
+    "_vmap",
+)  # fmt: skip
 
 
 class Failed:
@@ -120,9 +124,14 @@ class Translator:
         self.expectations: list[Expectation] = []
         self.tape = Tape(g)
         self._rebound: dict[Variable, Variable] = {}
-        self._gradients = True
         self._node: Node | None = None  # of the user's graph, also while a decomposition is walked
         self._depth = 0
+
+    @property
+    def _gradients(self) -> bool:
+        """Whether autograd records the present node. Inside a decomposition it records all."""
+        assert self._node is not None
+        return self._depth > 0 or not self._node.meta.get(UNRECORDED)
 
     def current(self, operand: Any) -> Any:
         """What a variable has become through assignments to its `.data`."""
@@ -169,13 +178,8 @@ class Translator:
         call, name = Call(node.target, args, kwargs, node.meta.get("val")), node.target.__name__
         if name.startswith(_BOOKKEEPING):
             return None
-        if name == "_set_grad_enabled":
-            self._gradients = args[0]
-            return None
-        if name == "wrap_with_set_grad_enabled":
-            outer, self._gradients = self._gradients, args[0]
-            result, self._gradients = self.run(args[1], args[2:]), outer
-            return result
+        if name == "wrap_with_set_grad_enabled":  # each of its nodes is marked
+            return self.run(args[1], args[2:])
         if name == "wrap_with_autocast":  # its effect is in the types of the results
             return self.run(args[4], args[5:])
         if call.operands(Failed):
@@ -203,7 +207,11 @@ class Translator:
             return self._new_variables(call)
         target = call.kwargs[written] if written in call.kwargs else call.args[0]
         call = replace(call, op=pure, kwargs={key: value for key, value in call.kwargs.items() if key != written})
+        if not isinstance(target, Variable) or not pure._schema.returns:
+            raise Unsupported(f"the operator {call.name} is not supported")
         if pure._schema.returns[0].alias_info and not pure._schema.returns[0].alias_info.is_write:
+            if not self._gradients and self.g.depends.get(target.read()):
+                raise Unsupported(f"{call.name} rearranges a tensor but not its gradient", "do it outside no_grad")
             return self._new_variables(call)  # unsqueeze_ and its like change no element
         if target.value.shape != tuple(call.result.shape):
             if target.root is not target or target in self.writes:
@@ -337,7 +345,6 @@ class Translator:
         return self._walk_definition(call, graph, variables)
 
     def _walk_definition(self, call: Call, graph: GraphModule, operands: list[Variable]) -> Any:
-        outer, self._gradients = self._gradients, True
         self._depth += 1
         try:
             results = self.run(graph, operands)
@@ -347,7 +354,6 @@ class Translator:
             raise Unsupported(f"the operator {call.name} is not supported") from error
         finally:
             self._depth -= 1
-            self._gradients = outer
         if results is NotImplemented or any(variable.version for variable in operands):
             raise Unsupported(f"the operator {call.name} is not supported with these arguments")
         values = [result.read() if isinstance(result, Variable) else None for result in leaves(results)]

@@ -67,8 +67,7 @@ class Watch(TorchFunctionMode):
         result = function(*args, **kwargs)
         if function is torch.lstm and isinstance(args[1], (tuple, list)):  # its fake states may have an axis too many
             return result[0], *(new.view(old.shape) for new, old in zip(result[1:], args[1], strict=True))
-        unseen = torch.is_inference_mode_enabled() and isinstance(result, Tensor) and not (args and result is args[0])
-        return result.detach() if unseen else result
+        return result
 
     def _operand(self, value: Any) -> Any:
         if type(value) in (tuple, list):
