@@ -248,6 +248,24 @@ def test_gradients_go_back_through_a_recurrent_buffer(body):
     compare(with_buffers(body, a=torch.zeros(4, 4), b=torch.zeros(4, 4)), sequence)
 
 
+def summed_in_place(m, x):
+    m.a += (y := m.layer(x)).square()
+    return y
+
+
+def summed_by_assignment(m, x):
+    m.a = m.a + (y := m.layer(x)).square()
+    return y
+
+
+@pytest.mark.parametrize("body", [summed_in_place, summed_by_assignment])
+def test_a_loss_may_use_a_buffer_whose_history_ends_with_the_backward_pass(body):
+    net = compare(
+        with_buffers(body, a=torch.zeros(4, 4)), lambda net: (net(rows()) + net(rows()) + net.a).sum().backward()
+    )
+    assert net.a.grad_fn is None
+
+
 def test_a_changed_buffer_that_shares_memory_is_refused():
     table = rows()
     model = with_buffers(lambda m, x: m.a.add_(x[0]) + m.b, a=table[0], b=table[1])

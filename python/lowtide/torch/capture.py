@@ -152,7 +152,6 @@ class _Assembly:
         self.translator = Translator(self.g)
         self.graph = Graph(type(module).__name__)
         self.held: dict[str, Variable] = {}
-        self.first_values: dict[str, Value] = {}  # of what is held
         self.unchangeable: dict[Variable, str] = {}  # with what to say if they change
 
     def finish(self, input_names: list[str], sparse: bool) -> Captured:
@@ -161,16 +160,14 @@ class _Assembly:
         results = values[: len(values) - len(trace.replaced)]
         increments, updates = self._changes()
         updates |= zip(trace.replaced, values[len(results) :], strict=True)
-        g.scope, differentiated = "", self._differentiated(results, updates)
+        g.scope = ""
         outputs = [*zip(self._output_names(), results, strict=True)]
         sparse_ones, masks = sparse_gradients(g, results, self._shapes(), self._discrete()) if sparse else ({}, [])
         outputs += [("entries_read", mask) for mask in masks]
-        outputs += [(f"{name}.new", self._carried(name, value, differentiated)) for name, value in updates.items()]
+        outputs += [(f"{name}.new", self._stored(name, value)) for name, value in updates.items()]
         self._complete_graph(outputs)
         weights = {port.name: port for port in self.graph.initializers if self._is_weight(port)}
         random = any(node.op == "Dropout" or node.op.startswith("Random") for node in self.graph.nodes)
-        depends = [g.sources_of(value) for _, value in outputs]
-        spoiled = [(frozenset(weights).union(*depends), *problem) for problem in trace.gradient_problems]
         captured = Captured(
             self.graph,
             weights=weights,
@@ -179,9 +176,9 @@ class _Assembly:
             updated=list(updates),
             replaced=set(trace.replaced),
             increments=increments,
-            depends=depends,
+            depends=[g.sources_of(value) for _, value in outputs],
             sparse=sparse_ones,
-            spoiled_gradients=[*spoiled, *self.translator.tape.spoiled_gradients(differentiated)],
+            spoiled_gradients=self._spoiled_gradients([value for _, value in outputs]),
             random=random,
             training=random or bool(g.moved),
             constants=trace.constants,
@@ -208,29 +205,21 @@ class _Assembly:
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         """Of the inputs and the state."""
-        return {port.name: port.shape for port in self.graph.inputs} | {
-            n: v.shape for n, v in self.first_values.items()
-        }
+        held = {name: variable.value.shape for name, variable in self.held.items()}
+        return {port.name: port.shape for port in self.graph.inputs} | held
 
     def _discrete(self) -> set[str]:
         return {e.port.name for e in self.translator.expectations if not e.port.dtype.is_floating_point}
 
-    def _differentiated(self, results: list[Value], updates: Mapping[str, Value]) -> set[str]:
-        """The values that gradients pass through, also those of a later call, which come in through a buffer."""
-        discrete = self._discrete()
-        buffers = {name: value for name, value in updates.items() if not isinstance(self.state[name], nn.Parameter)}
-        reached: set[str] = set(results)
-        while True:
-            reached = self.g.differentiated_for(reached, discrete)
-            recurrent = {value for name, value in buffers.items() if self.first_values.get(name) in reached}
-            if recurrent <= reached:
-                return reached
-            reached |= recurrent
+    def _stored(self, name: str, value: Value) -> Value:
+        """A buffer takes over the history of its new value, and a parameter stays a leaf."""
+        return Value(self.g.detach(value), value.example) if isinstance(self.state[name], nn.Parameter) else value
 
-    def _carried(self, name: str, value: Value, differentiated: Collection[str]) -> Value:
-        """A buffer's new value keeps its history only if the next call's gradients can reach it, as in a recurrence."""
-        is_recurrent = self.first_values.get(name) in differentiated and not isinstance(self.state[name], nn.Parameter)
-        return value if is_recurrent else Value(self.g.detach(value), value.example)
+    def _spoiled_gradients(self, outputs: list[Value]) -> list[tuple[frozenset[str], str, Place]]:
+        everything = frozenset(self._shapes())
+        spoiled = [(everything, text, place) for text, place in self.trace.gradient_problems]
+        differentiated = self.g.differentiated_for(outputs, self._discrete())
+        return spoiled + list(self.translator.tape.spoiled_gradients(differentiated))
 
     def _complete_graph(self, outputs: list[tuple[str, Value]]) -> None:
         self.graph.outputs = [Port(self.g.output(name, value), value.dtype, value.shape) for name, value in outputs]
@@ -279,7 +268,6 @@ class _Assembly:
             self.g.add_source(value)
         elif tensor.is_floating_point():  # in a file, it would look like any other weight
             value = Value(self.g.stop_gradient(value), value.example, origin=name)
-        self.first_values[name] = value
         return Variable(value)
 
     def _constant(self, tensor: Tensor, node: Any) -> Variable:

@@ -1,10 +1,12 @@
 """Changes a module's buffers and parameters after a pass, as its forward() would have."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import Node
 
 from ..errors import UsageError
 from .capture import Captured
@@ -40,7 +42,7 @@ def _assign(request: Request, name: str, tensor: Tensor) -> None:
 
 
 def _overwrite(tensor: Tensor, values: Tensor) -> None:
-    """A buffer takes over the history of its new values, so that the next call's gradients reach this one."""
+    """A buffer takes over the history of its new values, which a loss or the next call may go back through."""
     is_trained = isinstance(tensor, nn.Parameter) or (tensor.requires_grad and tensor.is_leaf)
     if is_trained:
         tensor.data.copy_(values)
@@ -49,13 +51,36 @@ def _overwrite(tensor: Tensor, values: Tensor) -> None:
             tensor.copy_(values)
 
 
+def _age_of(tensor: Tensor) -> int | None:
+    """Identifies the last step of its history without keeping that alive."""
+    return tensor.grad_fn._sequence_nr() if tensor.grad_fn else None
+
+
+def _end_history_with_backward(buffer: Tensor, node: Node) -> None:
+    """Detaches the buffer once the pass that made it has been differentiated and freed.
+
+    Otherwise a running average that is not detached would chain all passes, and each backward would visit them all.
+    """
+    alive, history = weakref.ref(buffer), _age_of(buffer)
+
+    def detach(*_: object) -> None:
+        tensor, is_freed = alive(), not torch._C._autograd._get_current_graph_task_keep_graph()
+        if tensor is not None and is_freed and _age_of(tensor) == history and not tensor._is_view():
+            tensor.detach_()
+
+    node.register_hook(detach)
+
+
 def store_changes(captured: Captured, request: Request, outputs: Sequence[Tensor]) -> None:
     """The engine has already moved the running statistics."""
     for name, values in zip(captured.updated, outputs[len(outputs) - len(captured.updated) :], strict=True):
-        if name in captured.replaced:
+        tensor = values if name in captured.replaced else request.tensors[name]
+        if tensor is values:
             _assign(request, name, values)
         else:
-            _overwrite(request.tensors[name], values)
+            _overwrite(tensor, values)
+        if values.grad_fn and tensor.grad_fn:
+            _end_history_with_backward(tensor, values.grad_fn)
     for name, step in captured.increments.items():
         request.tensors[name].add_(step)
 
