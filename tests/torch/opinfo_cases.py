@@ -79,6 +79,8 @@ class Case:
         return variants
 
     def _extremes(self, tensor, variant):
+        if "grid_sample" in self.name and tensor is self.tensors[1] and variant in ("non-finite", "masked"):
+            return None  # PyTorch's backward pass writes outside its tensor at such a position
         if tensor.is_floating_point():
             far = self.elementwise and all(other.shape == tensor.shape for other in self.tensors)
             tails = [min(x, torch.finfo(tensor.dtype).max) for x in (_FAR_TAILS if far else _TAILS)]
