@@ -69,22 +69,31 @@ def _sampled_in_16_bits(mismatch):
     return mismatch.ours.itemsize == 2 and _any_not_finite(mismatch.tensors) and ~mismatch.ours.isfinite()
 
 
+def _within_roundings(mismatch, term):
+    """16-bit layers compute in float32 and round once. In wider types the roundings of a sum add up."""
+    roundings = 2 if mismatch.ours.itemsize == 2 else 8
+    return (mismatch.ours - mismatch.theirs).abs() <= roundings * torch.finfo(mismatch.ours.dtype).eps * term
+
+
 def _cancelled(mismatch):
-    """Within a few roundings of the largest term: of the gradient, or of the row whose distances are subtracted."""
-    if "triplet" in mismatch.case.name:
-        largest = torch.stack(torch.broadcast_tensors(*mismatch.tensors)).detach().abs().amax((0, -1))
-        largest = largest if largest.shape == mismatch.ours.shape else largest.max()
-    else:
-        largest = mismatch.theirs.nan_to_num(0, 0, 0).abs().max()
-    is_sum = (mismatch.kind == "values") == ("triplet" in mismatch.case.name)
-    return is_sum and (mismatch.ours - mismatch.theirs).abs() <= 8 * torch.finfo(mismatch.ours.dtype).eps * largest
+    """A sum is only as exact as its terms: a triplet's distances, or the products inside a gradient."""
+    tensors, name = [tensor.detach().double().abs() for tensor in mismatch.tensors], mismatch.case.name
+    if "triplet" in name:
+        distances = torch.stack(torch.broadcast_tensors(*tensors)).amax((0, -1))
+        distances = distances if distances.shape == mismatch.ours.shape else distances.max()
+        overflows = mismatch.theirs.isnan() & (distances == torch.finfo(mismatch.ours.dtype).max)
+        return mismatch.kind == "values" and (_within_roundings(mismatch, distances) | overflows)
+    term = mismatch.theirs.nan_to_num(0, 0, 0).abs().max()
+    if "attention" in name:  # an ordinary key times an ordinary value, however small a saturated softmax makes the sum
+        term = term + tensors[1].nanquantile(0.75) * tensors[2].nanquantile(0.75)
+    return mismatch.kind == "gradients" and _within_roundings(mismatch, term)
 
 
 def _by_differences(mismatch):
-    """PyTorch takes a Euclidean distance from a matrix product, and skips NaN in the largest gap."""
-    order = mismatch.case.sample.args[1:2]
-    is_nan = mismatch.theirs.isnan() | mismatch.ours.isnan() if order == (math.inf,) else mismatch.theirs.isnan()
-    return _any_not_finite(mismatch.tensors) and is_nan
+    """PyTorch takes a Euclidean distance from a matrix product, and finds the largest gap by subtracting it."""
+    largest_gap = mismatch.case.sample.args[1:2] == (math.inf,) and mismatch.kind == "gradients"
+    has_infinity = any(tensor.isinf().any() for tensor in mismatch.tensors)
+    return (largest_gap and has_infinity) or (_any_not_finite(mismatch.tensors) and mismatch.theirs.isnan())
 
 
 def _beyond_the_output(mismatch):

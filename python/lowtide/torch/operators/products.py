@@ -52,8 +52,8 @@ def cdist(a: Tensor, b: Tensor, order: float, _: int | None) -> Tensor:
         return gaps.abs().ceil().clamp(max=1).sum(-1)
     if order != math.inf:
         return torch.linalg.vector_norm(gaps, order, -1)
-    # Unlike a norm, this gives each of several largest gaps the whole gradient.
-    sizes = gaps.abs()
+    # Unlike a norm, this skips NaN, and gives each of several largest gaps the whole gradient.
+    sizes = gaps.abs().masked_fill(gaps.isnan(), 0)
     largest = sizes.amax(-1, keepdim=True)
     return with_gradient_of(largest.squeeze(-1), torch.where(sizes == largest, sizes, 0).sum(-1))
 
