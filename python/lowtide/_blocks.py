@@ -25,6 +25,7 @@ Shape = tuple[int, ...]
 _SMALLEST_FETCH, _LARGEST_FETCH = 2**16, 2**23
 _COPIES_IN_TRANSIT = 3  # of a block, inside the store's library: as stored, decoded, and assembled
 _BLOCK_OVERHEAD = 1024  # the Python objects of one
+_ALLOCATOR_SHARE = 1 / 4  # evicted blocks leave holes that stay resident, most of all in the heaps of a store's threads
 _POOR_USE = 1 / 3
 _FAULT_AROUND = 2**21  # the system may map this much for one page that is touched
 
@@ -148,7 +149,8 @@ class BlockCache:
         # Without chunks it is a flat file, where seeking between short runs costs more than reading through.
         flat = math.prod(store.chunk()) == 1 and not isinstance(store.target, np.ndarray)
         self._read_through = [flat and size == whole for size, whole in zip(self._block, store.shape, strict=True)]
-        self._capacity = allowance - _COPIES_IN_TRANSIT * math.prod(self._block) * dtype.itemsize
+        slack = int(max(allowance - least_bytes(store, dtype.itemsize), 0) * _ALLOCATOR_SHARE)
+        self._capacity = allowance - slack - _COPIES_IN_TRANSIT * math.prod(self._block) * dtype.itemsize
         self._blocks: OrderedDict[tuple[int, ...], _Block] = OrderedDict()
         self._held = 0
         self._forget_use()
