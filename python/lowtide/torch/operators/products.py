@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lowtide.torch.operators.arithmetic import direct
-from lowtide.torch.operators.builder import HALF_TYPES, Builder, Value
+from lowtide.torch.operators.builder import Builder, Value
 from lowtide.torch.operators.intrinsics import with_gradient_of
 from lowtide.torch.operators.table import rewrites, translates
 
@@ -65,9 +65,9 @@ def attention(
 ) -> Tensor:  # fmt: skip
     if enable_gqa:
         key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
-    scale = query.shape[-1] ** -0.5 if scale is None else scale
-    # Scaling the queries is less work, but in 16 bits it would round them, and the softmax magnifies that.
-    scores = (query @ key.mT) * scale if query.dtype in HALF_TYPES else (query * scale) @ key.mT
+    # The softmax magnifies an error of the scores, so they are never rounded to 16 bits.
+    query, key = (x.to(torch.promote_types(x.dtype, torch.float32)) for x in (query, key))
+    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
     if mask is not None and mask.dtype == torch.bool:
         mask = scores.new_zeros(mask.shape).masked_fill(~mask, -math.inf)
     if causal:
@@ -77,7 +77,7 @@ def attention(
         else:
             mask = torch.where(columns > rows[:, None], -math.inf, mask)
     if mask is None:
-        return F.dropout(scores.softmax(-1), dropout) @ value
+        return F.dropout(scores.softmax(-1).to(value.dtype), dropout) @ value
     blind = (mask == -math.inf).all(-1, keepdim=True)  # a query that may see no key gets zeros, not NaN
-    weights = (scores + mask.masked_fill(blind, 0)).softmax(-1)
+    weights = (scores + mask.masked_fill(blind, 0)).softmax(-1).to(value.dtype)
     return (F.dropout(weights, dropout) @ value).masked_fill(blind, 0)
