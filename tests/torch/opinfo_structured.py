@@ -89,6 +89,16 @@ def _cancelled(mismatch):
     return mismatch.kind == "gradients" and _within_roundings(mismatch, term)
 
 
+def _transformed(mismatch):
+    """Winograd mixes a filter's taps. A large input value is excused only beside a large weight, or in its gradient."""
+    x, weight = (tensor.detach().double().abs().nan_to_num(0, 0, 0) for tensor in mismatch.tensors[:2])
+    if mismatch.kind == "gradients":
+        term = weight.max() if mismatch.index == 0 else x.max() * (mismatch.index == 1)
+    else:
+        term = weight.max() * (x.max() if weight.max() > 100 else x.quantile(0.9))
+    return _within_roundings(mismatch, 8 * term)
+
+
 def _by_differences(mismatch):
     """PyTorch takes a Euclidean distance from a matrix product, and finds the largest gap by subtracting it."""
     largest_gap = mismatch.case.sample.args[1:2] == (math.inf,) and mismatch.kind == "gradients"
@@ -114,6 +124,7 @@ DIFFERENCES = [
     Difference("Momentum 0", "*batch_norm *instance_norm", _statistics_at_momentum_zero),
     Difference("Gradients of 0 times NaN", "*_reduce.prod *grid_sample*", _zero_for_nan),
     Difference("Attention scores that are not finite", "*scaled_dot_product_attention", _scores_not_finite),
+    Difference("Weights of very different sizes", "nn.functional.conv* convolution", _transformed),
     Difference("Sums that cancel", "*grid_sample* *attention *triplet_margin*", _cancelled),
     Difference("`cdist` of points that are not finite", "cdist", _by_differences),
     Difference("`kl_div` of a negative target", "*.kl_div", _negative_target),

@@ -123,15 +123,6 @@ def cosine_similarity(a: Tensor, b: Tensor, dim: int, eps: float) -> Tensor:
     return (direction(a) * direction(b)).sum(dim)
 
 
-@rewrites("renorm")
-def renorm(x: Tensor, order: float, dim: int, limit: float) -> Tensor:
-    axes = [axis for axis in range(x.dim()) if axis != dim % x.dim()]
-    over = torch.linalg.vector_norm(x.detach(), order, axes, keepdim=True) > limit
-    # The slices that stay are kept out of this norm, so that its gradient cannot reach them as NaN.
-    norm = torch.linalg.vector_norm(torch.where(over, x, 1), order, axes, keepdim=True)
-    return x * torch.where(over, limit / (norm + 1e-7), 1)
-
-
 @rewrites("norm_except_dim")
 def norm_except_dim(v: Tensor, order: int, dim: int) -> Tensor:
     axes: Any = None if dim == -1 else [axis for axis in range(v.dim()) if axis != dim % v.dim()]

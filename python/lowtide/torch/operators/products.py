@@ -51,7 +51,7 @@ def cdist(a: Tensor, b: Tensor, order: float, _: int | None) -> Tensor:
     if order == 0:  # unlike a norm, this keeps NaN
         return gaps.abs().ceil().clamp(max=1).sum(-1)
     if order != math.inf:
-        return torch.linalg.vector_norm(gaps, order, -1)
+        return torch.linalg.vector_norm(gaps, order, gaps.dim() - 1)  # its fake form fails on -1 for a size of 1
     # Unlike a norm, this skips NaN, and gives each of several largest gaps the whole gradient.
     sizes = gaps.abs().masked_fill(gaps.isnan(), 0)
     largest = sizes.amax(-1, keepdim=True)
