@@ -1,12 +1,15 @@
 """A translation that disagrees with the trace, or leaves an argument unread, is refused before anything runs."""
 
+import ctypes
 import subprocess
 import sys
 
+import onnx
 import pytest
 import torch
 from exported import Function, noise
 
+from lowtide import DataError, UsageError, _native
 from lowtide.torch import CaptureError
 from lowtide.torch.capture import capture
 from lowtide.torch.operators import TRANSLATIONS
@@ -32,6 +35,21 @@ def test_an_unread_keyword_is_refused_unless_it_has_its_default(monkeypatch):
     assert [node.op for node in capture(torch.nn.GELU(), (noise(3),)).graph.nodes] == ["Gelu", "Identity"]
     with pytest.raises(CaptureError, match="the argument 'approximate' of gelu"):
         capture(torch.nn.GELU("tanh"), (noise(3),))
+
+
+def test_inference_refuses_a_wrong_count_and_an_open_shape(tmp_path):
+    def infer(count):
+        dtypes, shapes = (ctypes.c_int * count)(), (_native.lt_shape * count)()
+        _native.call(_native.lib.lt_infer_outputs, bytes(tmp_path / "model.onnx"), dtypes, shapes, count)
+
+    capture(torch.nn.ReLU(), (noise(3),)).write(tmp_path / "model.onnx", {})
+    with pytest.raises(UsageError, match="has 1 outputs, not 2"):
+        infer(2)
+    model = onnx.load(tmp_path / "model.onnx")
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "length"
+    onnx.save(model, tmp_path / "model.onnx")
+    with pytest.raises(DataError, match="no fixed shape"):
+        infer(1)
 
 
 def test_capture_works_with_frozen_backend_flags():
