@@ -4,6 +4,7 @@ from lowtide.torch.operators import (  # noqa: F401
     activations,
     arithmetic,
     creation,
+    functions,
     indexing,
     losses,
     normalisation,
