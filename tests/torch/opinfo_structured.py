@@ -10,6 +10,7 @@ from opinfo_sample import operator
 from torch.testing._internal.common_dtype import floating_types
 from torchvision.ops import roi_align
 
+_CONVOLUTIONS = "nn.functional.conv* convolution"
 _NORMS = "*group_norm *instance_norm *batch_norm *layer_norm"
 _FILTERS = "*interpolate.*linear *interpolate.bicubic *upsample_bilinear* antialiased.*"
 
@@ -90,13 +91,14 @@ def _cancelled(mismatch):
 
 
 def _transformed(mismatch):
-    """Winograd mixes a filter's taps. A large input value is excused only beside a large weight, or in its gradient."""
-    x, weight = (tensor.detach().double().abs().nan_to_num(0, 0, 0) for tensor in mismatch.tensors[:2])
-    if mismatch.kind == "gradients":
-        term = weight.max() if mismatch.index == 0 else x.max() * (mismatch.index == 1)
-    else:
-        term = weight.max() * (x.max() if weight.max() > 100 else x.quantile(0.9))
-    return _within_roundings(mismatch, 8 * term)
+    """Winograd mixes a filter's taps, so each counts as the largest. An output still sees its own window alone."""
+    x, weight, *bias = (tensor.detach().double().abs().nan_to_num(0, 0, 0) for tensor in mismatch.tensors)
+    tensors = [tensor.requires_grad_() for tensor in (x, torch.full_like(weight, weight.max()), *bias)]
+    values = mismatch.case(tensors)
+    if mismatch.kind == "values":
+        return _within_roundings(mismatch, values[mismatch.index].detach())
+    (terms,) = torch.autograd.grad(sum(value.sum() for value in values), tensors[mismatch.index])
+    return _within_roundings(mismatch, terms if mismatch.index == 0 else terms.max())
 
 
 def _by_differences(mismatch):
@@ -106,8 +108,10 @@ def _by_differences(mismatch):
     return (largest_gap and has_infinity) or (_any_not_finite(mismatch.tensors) and mismatch.theirs.isnan())
 
 
-def _beyond_the_output(mismatch):
-    return mismatch.kind == "gradients" and _any_not_finite(mismatch.tensors) and mismatch.theirs.isnan()
+def _times_padding(mismatch):
+    """A weight meets the padding, and a transposed convolution's input also meets it in the weight's gradient."""
+    of_weight = "transpose" in mismatch.case.name and (mismatch.kind, mismatch.index) == ("gradients", 1)
+    return _any_not_finite([mismatch.tensors[0 if of_weight else 1]]) and mismatch.theirs.isnan()
 
 
 def _negative_target(mismatch):
@@ -117,14 +121,14 @@ def _negative_target(mismatch):
 
 DIFFERENCES = [
     Difference("Taps of weight 0", _FILTERS, _beyond_taps_of_weight_zero),
-    Difference("The cropped part of a transposed convolution", "*.conv_transpose*", _beyond_the_output),
+    Difference("Padding times infinity", _CONVOLUTIONS, _times_padding),
     Difference("Resized bytes", _FILTERS, _by_a_level),
     Difference("Infinite or NaN norms and samples", f"{_NORMS} *grid_sample* roi_align.*", _neither_finite),
     Difference("Sampling in 16 bits", "*grid_sample*", _sampled_in_16_bits),
     Difference("Momentum 0", "*batch_norm *instance_norm", _statistics_at_momentum_zero),
     Difference("Gradients of 0 times NaN", "*_reduce.prod *grid_sample*", _zero_for_nan),
     Difference("Attention scores that are not finite", "*scaled_dot_product_attention", _scores_not_finite),
-    Difference("Weights of very different sizes", "nn.functional.conv* convolution", _transformed),
+    Difference("Weights of very different sizes", _CONVOLUTIONS, _transformed),
     Difference("Sums that cancel", "*grid_sample* *attention *triplet_margin*", _cancelled),
     Difference("`cdist` of points that are not finite", "cdist", _by_differences),
     Difference("`kl_div` of a negative target", "*.kl_div", _negative_target),

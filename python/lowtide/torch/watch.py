@@ -43,6 +43,13 @@ def _forwards_of(base: Any) -> Iterator[tuple[CodeType, str]]:
         yield from _forwards_of(kind)
 
 
+def _as_autocast_has_it(theta: Tensor) -> Tensor:
+    """Autocast narrows the product inside affine_grid's kernel, which a fake tensor never reaches."""
+    kind = theta.device.type
+    narrows = torch.is_autocast_enabled(kind) and theta.dtype != torch.float64
+    return theta.to(torch.get_autocast_dtype(kind)) if narrows else theta
+
+
 class Watch(TorchFunctionMode):
     """`fakes` has the stand-in of each parameter and buffer, by the id of the real one."""
 
@@ -64,6 +71,8 @@ class Watch(TorchFunctionMode):
             return torch.utils.hooks.RemovableHandle(nn.Module()._forward_hooks)
         if self.differentiates and not torch.is_grad_enabled():
             self._look_for_custom_backward()
+        if function in (nn.functional.affine_grid, torch.affine_grid_generator):
+            args = (_as_autocast_has_it(args[0]), *args[1:])
         result = function(*args, **kwargs)
         if function is torch.lstm and isinstance(args[1], (tuple, list)):  # its fake states may have an axis too many
             return result[0], *(new.view(old.shape) for new, old in zip(result[1:], args[1], strict=True))
