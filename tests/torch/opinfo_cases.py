@@ -79,8 +79,9 @@ class Case:
         return variants
 
     def _extremes(self, tensor, variant):
-        if "grid_sample" in self.name and tensor is self.tensors[1] and variant in ("non-finite", "masked"):
-            return None  # PyTorch's backward pass writes outside its tensor at such a position
+        if "grid_sample" in self.name and tensor is self.tensors[1]:
+            # PyTorch's kernels overflow an integer at a far point, and write outside their tensors at one that is NaN.
+            return {"kinks": _KINKS, "tails": [1e-12, 30.0, -100.0, 1e4]}.get(variant)
         if tensor.is_floating_point():
             far = self.elementwise and all(other.shape == tensor.shape for other in self.tensors)
             tails = [min(x, torch.finfo(tensor.dtype).max) for x in (_FAR_TAILS if far else _TAILS)]

@@ -31,7 +31,7 @@ def _ignored_logarithm(m):
 
 
 def _underflow(m):
-    return m.kind == "values" and (m.ours == 0) & (m.theirs.abs() < 1e-35)
+    return m.kind == "values" and m.ours.is_floating_point() and (m.ours == 0) & (m.theirs.double().abs() < 1e-35)
 
 
 def _gelu_at_infinity(m):
@@ -69,14 +69,11 @@ def _product_of_non_finite(m):
     return m.kind == "gradients" and (m.ours.isnan() | m.theirs.isnan()) & ~m.tensors[0].isfinite().all()
 
 
-def _zero_in_nan_norm(m):
-    if m.kind != "gradients" or m.ours.shape != m.tensors[0].shape:
+def _norm_not_finite(m):
+    orders = (*m.case.sample.args[:1], m.case.sample.kwargs.get("ord"))
+    if m.kind != "gradients" or not any(isinstance(order, int | float) and order < 1 for order in orders):
         return False
-    sample = m.case.sample
-    is_negative = any(
-        isinstance(order, int | float) and order < 0 for order in (*sample.args[:1], sample.kwargs.get("ord"))
-    )
-    return is_negative and (m.tensors[0] == 0) & (m.ours == 0) & m.theirs.isnan() & m.values[0].isnan().any()
+    return m.ours.isfinite() & m.theirs.isnan() & ~m.values[0].isfinite().all()
 
 
 def _weight_not_finite(m):
@@ -89,7 +86,7 @@ DIFFERENCES = [
     Difference("The mean beside a variance", "var_mean* std_mean*", _both_not_finite),
     Difference("The gradient of a kinked function at NaN", _KINKED, _gradient_at_nan),
     Difference("The gradient of a product that is not finite", "prod masked.prod", _product_of_non_finite),
-    Difference("The gradient of a norm of negative order", "*norm *norm.sub*", _zero_in_nan_norm),
+    Difference("The gradient of a norm of an order below 1", "norm linalg.*norm* masked.norm", _norm_not_finite),
     Difference("The gradient of `xlogy` where it is not finite", "xlogy special.xlog1py", _ignored_logarithm),
     Difference("Underflow", "*", _underflow),
     Difference("GELU at infinity", "*.gelu", _gelu_at_infinity),

@@ -146,6 +146,8 @@ def _root(g: Builder, y: str, order: float = 2) -> str:
 @translates("linalg_vector_norm", "norm")
 def vector_norm(g: Builder, x: Value, order: float | None, dims: Dims = None, keep: bool = False) -> str:
     y, over = g.cast(x), partial(_reduced, g, axes=_axes(x, dims), keep=keep)
+    if order != 0 and all(x.shape[axis] == 1 for axis in _axes(x, dims)):  # no power can leave the range then
+        order = 1
     if order is None or order == 2:
         return _root(g, over("ReduceSumSquare", y))
     if order == 0:
