@@ -25,6 +25,7 @@ typedef struct share {
 /* A worker waits on its own share, so one cache line brings it all of a job. */
 typedef struct worker {
     _Alignas(2 * LT_ALIGNMENT) share share;
+    atomic_bool has_errand; /* cleared by whoever takes it on */
     lt_threads *pool;
     int index;
     lt_thread thread;
@@ -40,6 +41,10 @@ struct lt_threads {
     _Atomic int64_t unfinished;
     char apart[LT_ALIGNMENT];
 
+    lt_work errand;
+    void *errand_context;
+    atomic_bool errand_done;
+
     atomic_bool stopping;
     lt_lock lock;
     gate for_work, for_finish;
@@ -50,11 +55,16 @@ struct lt_threads {
 typedef bool (*condition)(worker *self);
 
 static bool has_work(worker *self) {
-    return atomic_load(&self->share.unclaimed) > 0 || atomic_load(&self->pool->stopping);
+    return atomic_load(&self->share.unclaimed) > 0 || atomic_load(&self->has_errand) ||
+           atomic_load(&self->pool->stopping);
 }
 
 static bool has_finished(worker *self) {
     return atomic_load(&self->pool->unfinished) == 0;
+}
+
+static bool errand_is_done(worker *self) {
+    return atomic_load(&self->pool->errand_done);
 }
 
 static void relax(void) {
@@ -119,12 +129,22 @@ static void run_items(worker *self) {
         wake(pool, &pool->for_finish);
 }
 
+static void take_errand(worker *self, worker *from) {
+    lt_threads *pool = self->pool;
+    if (!atomic_load(&from->has_errand) || !atomic_exchange(&from->has_errand, false))
+        return;
+    pool->errand(pool->errand_context, 0, self->index);
+    atomic_store(&pool->errand_done, true);
+    wake(pool, &pool->for_finish);
+}
+
 static void work_until_stopped(void *argument) {
     worker *self = argument;
     for (;;) {
         wait_until(self, &self->pool->for_work, has_work);
         if (atomic_load(&self->pool->stopping))
             return;
+        take_errand(self, self);
         run_items(self);
     }
 }
@@ -188,8 +208,26 @@ static void hand_out(lt_threads *pool, int64_t count, lt_work work, void *contex
     atomic_thread_fence(memory_order_seq_cst); /* a worker that goes to sleep sees its share, or is seen to sleep */
 }
 
+bool lt_threads_have_workers(const lt_threads *threads) {
+    return threads && threads->started > 0;
+}
+
+void lt_errand_start(lt_threads *threads, lt_work work, void *context) {
+    threads->errand = work;
+    threads->errand_context = context;
+    atomic_store(&threads->errand_done, false);
+    atomic_store(&threads->workers[threads->started].has_errand, true);
+    wake(threads, &threads->for_work);
+}
+
+/* A worker that is kept off its core has not begun, and the caller then runs the errand itself. */
+void lt_errand_finish(lt_threads *threads) {
+    take_errand(threads->workers, &threads->workers[threads->started]);
+    wait_until(threads->workers, &threads->for_finish, errand_is_done);
+}
+
 void lt_parallel_for(lt_threads *threads, int64_t count, lt_work work, void *context) {
-    if (!threads || threads->started == 0 || count < 2) {
+    if (!lt_threads_have_workers(threads) || count < 2) {
         for (int64_t item = 0; item < count; item++)
             work(context, item, 0);
         return;

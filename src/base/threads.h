@@ -22,4 +22,11 @@ void lt_threads_stop(lt_threads *threads);
  * Each thread starts on its own stretch of consecutive items, so neighbours should be those that share data. */
 void lt_parallel_for(lt_threads *threads, int64_t count, lt_work work, void *context);
 
+/* Has a worker run item 0 of `work` while the caller goes on. The other threads take over that worker's items
+ * meanwhile. There is one errand at a time, in a pool that has a worker, and lt_errand_finish ends it. */
+void lt_errand_start(lt_threads *threads, lt_work work, void *context);
+void lt_errand_finish(lt_threads *threads);
+
+bool lt_threads_have_workers(const lt_threads *threads);
+
 #endif

@@ -10,6 +10,9 @@ typedef struct executor {
     int first_task;      /* the current stage's, counted through the plan */
     double seconds_done; /* by the plan's estimates */
     lt_error *error;
+
+    lt_pending_write write;
+    const lt_task *writer; /* whose buffer that write reads */
 } executor;
 
 static char *in_arena(const executor *e, int64_t offset) {
@@ -84,20 +87,30 @@ static lt_status load(const lt_walk *walk, int t, const lt_region *region) {
     return lt_storage_read(&transfer, e->error);
 }
 
-/* Writes what a step has computed to the slot and the spill file, where it belongs there. */
+static lt_status start_write(executor *e, const lt_task *task, const lt_storage *storage, const lt_region *region,
+                             const lt_view *view) {
+    lt_transfer transfer = transfer_of(e, task, storage, region, view);
+    e->writer = task;
+    return lt_storage_start_write(&transfer, &e->write, e->error);
+}
+
+/* Writes what a step has computed to the slot and the spill file, where it belongs there. Only later stages read
+ * either, so the write may go on behind the next steps. */
 static lt_status save(const lt_walk *walk, const lt_task *task, const lt_call *call) {
-    const executor *e = walk->context;
+    executor *e = walk->context;
     bool to_slot = task->slot != LT_NO_SLOT && task->home != LT_HOME_BORROWED;
     lt_region result;
     if ((!to_slot && task->home != LT_HOME_SPILL) || !lt_step_result(walk, task, &call->region, &result))
         return LT_OK;
-    if (to_slot) {
-        lt_transfer transfer = transfer_of(e, task, given_storage(e, task), &result, &call->output);
-        LT_TRY(lt_storage_write(&transfer, e->error));
-    }
+    if (to_slot)
+        LT_TRY(start_write(e, task, given_storage(e, task), &result, &call->output));
     lt_storage spill = spill_storage(e, task);
-    lt_transfer transfer = transfer_of(e, task, &spill, &result, &call->output);
-    return task->home == LT_HOME_SPILL ? lt_storage_write(&transfer, e->error) : LT_OK;
+    return task->home == LT_HOME_SPILL ? start_write(e, task, &spill, &result, &call->output) : LT_OK;
+}
+
+/* A task's next step writes into its buffer again, and another sweep may have been given the same memory. */
+static bool may_overwrite(const lt_task *task, const lt_task *writer) {
+    return writer && (task == writer || task->sweep != writer->sweep);
 }
 
 static lt_status report_overflow(const executor *e, const lt_node *node) {
@@ -159,6 +172,8 @@ static lt_status step(lt_walk *walk, int t, const lt_region *region) {
     const lt_task *task = &walk->stage->tasks[t];
     double *task_seconds = e->execution->task_seconds;
     double start = task_seconds ? lt_now() : 0;
+    if (may_overwrite(task, e->writer))
+        LT_TRY(lt_storage_finish_write(&e->write, e->error));
     if (slides(task))
         slide_to_fit(e, task, &walk->cursors[t], region->hi[task->axis]);
     LT_TRY(task->action == LT_LOAD ? load(walk, t, region) : compute(walk, t, region));
@@ -176,7 +191,10 @@ static lt_status run_stage(executor *e, const lt_stage *stage) {
         .visit = step,
         .context = e,
     };
-    LT_TRY(lt_walk_stage(&walk));
+    lt_status walked = lt_walk_stage(&walk);
+    lt_status written = lt_storage_finish_write(&e->write, walked == LT_OK ? e->error : NULL);
+    LT_TRY(walked);
+    LT_TRY(written);
     for (int h = 0; h < stage->handover_count; h++) {
         const lt_task *task = stage->handovers[h].task;
         lt_storage storage = {.memory = in_arena(e, task->offset)};
