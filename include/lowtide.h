@@ -651,6 +651,12 @@ LT_API lt_status lt_bind_output_gradient(lt_trainer *trainer, int output, const 
 /* Every step and backward pass writes the input's gradient there. Bind it before the forward pass. NULL unbinds. */
 LT_API lt_status lt_bind_input_gradient(lt_trainer *trainer, int input, float *data, size_t count, lt_error *error);
 
+/* The same two for float64. The type is part of the plan, so give it before the forward pass, if need be with NULL. */
+LT_API lt_status lt_bind_output_gradient_f64(lt_trainer *trainer, int output, const double *data, size_t count,
+                                             lt_error *error);
+LT_API lt_status lt_bind_input_gradient_f64(lt_trainer *trainer, int input, double *data, size_t count,
+                                            lt_error *error);
+
 /* Delivers the gradients, and takes a step if there is an optimiser. The inputs must be bound as they were for the
  * ticket, and they and the weights must have the same values.
  *

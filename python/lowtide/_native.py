@@ -379,6 +379,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_trainer_forward": _fallible(_handle, _run_options, POINTER(lt_ticket)),
     "lt_bind_output_gradient": _floats,
     "lt_bind_input_gradient": _floats,
+    "lt_bind_output_gradient_f64": _floats,
+    "lt_bind_input_gradient_f64": _floats,
     "lt_trainer_backward": _fallible(_handle, POINTER(lt_ticket), _run_options),
     "lt_trainer_save": _path,
     "lt_trainer_checkpoint": _path,

@@ -17,6 +17,10 @@ static bool is_listed(const char *const *names, const char *name) {
     return false;
 }
 
+static lt_dtype gradient_type(const lt_tensor_info *tensor) {
+    return tensor->dtype == LT_F64 ? LT_F64 : LT_F32;
+}
+
 static lt_status bind_stand_ins(scripter *self, lt_error *error) {
     lt_trainer *trainer = self->trainer;
     lt_session *session = trainer->session;
@@ -29,9 +33,12 @@ static lt_status bind_stand_ins(scripter *self, lt_error *error) {
         input->actual = input->declared;
         trainer->input_gradients[i].data =
             is_listed(self->options.gradients, input->declared.name) ? &self->stand_in : NULL;
+        trainer->input_gradients[i].dtype = gradient_type(&input->declared);
     }
-    for (int i = 0; i < session->output_count; i++)
+    for (int i = 0; i < session->output_count; i++) {
         trainer->goals[i].unused = is_listed(self->options.unused_outputs, lt_session_output(session, i)->name);
+        trainer->goals[i].gradient.dtype = gradient_type(lt_session_output(session, i));
+    }
     for (lt_weight *weight = trainer->weights; weight < trainer->weights + trainer->parameters.count; weight++) {
         bool given = is_listed(self->options.weights, weight->info.name);
         weight->memory = given ? &self->stand_in : NULL;

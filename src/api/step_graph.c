@@ -36,7 +36,7 @@ static lt_port port_of(const lt_trainer *trainer, int index) {
 
 /* ---- The key ---- */
 
-#define GOAL_KEY_BYTES (7 + LT_MAX_RANK * sizeof(int64_t))
+#define GOAL_KEY_BYTES (8 + LT_MAX_RANK * sizeof(int64_t))
 
 size_t lt_step_key_bytes(const lt_trainer *trainer) {
     const lt_session *session = trainer->session;
@@ -55,11 +55,12 @@ void lt_make_step_key(lt_trainer *trainer) {
     *at++ = (char)(is_split(trainer) ? LT_BACKWARD : trainer->job);
     *at++ = (char)lt_lacks_room_for_gradients(trainer);
     for (int i = 0; i < session->input_count; i++)
-        *at++ = (char)(trainer->input_gradients[i].data != NULL);
+        *at++ = (char)(trainer->input_gradients[i].data ? 1 + trainer->input_gradients[i].dtype : 0);
     for (int i = 0; i < session->output_count; i++) {
         const lt_given *target = &trainer->goals[i].given;
         char kind[] = {(char)trainer->goals[i].loss,
                        wants_output(trainer, i),
+                       (char)trainer->goals[i].gradient.dtype,
                        (char)target->dtype,
                        (char)target->shape.rank,
                        target->column_major,
@@ -185,8 +186,8 @@ static void add_given_gradients(builder *b) {
         lt_node *output = b->forward.outputs[i];
         if (!lt_dtype_is_float(output->dtype) || b->trainer->goals[i].unused)
             continue;
-        lt_node *given =
-            lt_graph_input(b->graph, LT_F32, &output->shape, (lt_port){.slot = b->trainer->slot.goals + i});
+        lt_node *given = lt_graph_input(b->graph, b->trainer->goals[i].gradient.dtype, &output->shape,
+                                        (lt_port){.slot = b->trainer->slot.goals + i});
         enter_output(b, output);
         add_seed(b, output, lt_cast(b->graph, given, output->dtype));
     }
@@ -208,10 +209,11 @@ static void add_weight_gradient(const builder *b, int index, lt_node *gradient) 
 
 static void add_input_gradient(const builder *b, int index, lt_node *gradient) {
     const lt_given *given = &b->trainer->session->given[index];
-    lt_node *values = gradient ? lt_in_given_order(b->graph, given, lt_cast(b->graph, gradient, LT_F32))
-                               : lt_filled(b->graph, LT_F32, &given->shape, 0);
+    lt_dtype dtype = b->trainer->input_gradients[index].dtype;
+    lt_node *values = gradient ? lt_in_given_order(b->graph, given, lt_cast(b->graph, gradient, dtype))
+                               : lt_filled(b->graph, dtype, &given->shape, 0);
     if (b->scale)
-        values = lt_binary(b->graph, LT_FN_DIV, values, b->scale);
+        values = lt_binary(b->graph, LT_FN_DIV, values, lt_cast(b->graph, b->scale, dtype));
     lt_graph_output(b->graph, values, (lt_port){.slot = b->trainer->slot.input_gradients + index, .in_memory = true});
 }
 

@@ -223,15 +223,32 @@ lt_status lt_bind_target_file(lt_trainer *trainer, int output, const char *path,
     return lt_bind_path(trainer->session, &trainer->goals[output].target, path, error);
 }
 
-lt_status lt_bind_output_gradient(lt_trainer *trainer, int output, const float *data, size_t count, lt_error *error) {
+static lt_status bind_output_gradient(lt_trainer *trainer, int output, lt_floats gradient, lt_error *error) {
     LT_TRY(check_output(trainer, output, true, error));
-    trainer->goals[output].gradient = (lt_floats){(float *)data, count};
+    trainer->goals[output].gradient = gradient;
     return LT_OK;
 }
 
-lt_status lt_bind_input_gradient(lt_trainer *trainer, int input, float *data, size_t count, lt_error *error) {
+static lt_status bind_input_gradient(lt_trainer *trainer, int input, lt_floats gradient, lt_error *error) {
     if (!trainer || !lt_session_input(trainer->session, input))
         return lt_fail(error, LT_ERROR_USAGE, "the model has no input %d", input);
-    trainer->input_gradients[input] = (lt_floats){data, count};
+    trainer->input_gradients[input] = gradient;
     return LT_OK;
+}
+
+lt_status lt_bind_output_gradient(lt_trainer *trainer, int output, const float *data, size_t count, lt_error *error) {
+    return bind_output_gradient(trainer, output, (lt_floats){(float *)data, count, LT_F32}, error);
+}
+
+lt_status lt_bind_output_gradient_f64(lt_trainer *trainer, int output, const double *data, size_t count,
+                                      lt_error *error) {
+    return bind_output_gradient(trainer, output, (lt_floats){(double *)data, count, LT_F64}, error);
+}
+
+lt_status lt_bind_input_gradient(lt_trainer *trainer, int input, float *data, size_t count, lt_error *error) {
+    return bind_input_gradient(trainer, input, (lt_floats){data, count, LT_F32}, error);
+}
+
+lt_status lt_bind_input_gradient_f64(lt_trainer *trainer, int input, double *data, size_t count, lt_error *error) {
+    return bind_input_gradient(trainer, input, (lt_floats){data, count, LT_F64}, error);
 }

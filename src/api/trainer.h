@@ -15,10 +15,11 @@
 #define LT_NOWHERE (-1)
 #define LT_SETTING_BYTES 101
 
-/* The caller's float32 elements; `data` is NULL for none. */
+/* The caller's float32 or float64 elements; `data` is NULL for none. */
 typedef struct lt_floats {
-    float *data;
+    void *data;
     size_t count;
+    lt_dtype dtype;
 } lt_floats;
 
 typedef struct lt_weight {

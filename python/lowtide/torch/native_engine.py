@@ -55,9 +55,14 @@ def _floats(tensor: Tensor | None) -> tuple[int | None, int]:
     return (None, 0) if tensor is None else (tensor.data_ptr() or ctypes.addressof(_NOTHING), tensor.numel())
 
 
-def _dense_floats(tensor: Tensor) -> Tensor:
+def _gradient_type(of: torch.dtype) -> torch.dtype:
+    """The type in which the library takes or gives the gradient of such a tensor."""
+    return torch.float64 if of == torch.float64 else torch.float32
+
+
+def _dense_floats(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """The tensor itself, where the library can use it in place."""
-    return tensor.to(torch.float32).contiguous().resolve_neg()
+    return tensor.to(dtype).contiguous().resolve_neg()
 
 
 def _description(tensor: Tensor) -> tuple[int, lt_shape]:
@@ -91,6 +96,7 @@ class NativeEngine:
         self._captured = captured
         self._trainer = Trainer(captured, settings)
         self._latest: object = None  # the token of the latest forward pass
+        self._bind_output_gradients([None] * len(captured.outputs))  # which tells the first plan their types
 
     def forward(self, call: Call) -> tuple[list[Tensor], object]:
         trainer = self._trainer
@@ -107,11 +113,13 @@ class NativeEngine:
 
     def backward(self, call: Call, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
         trainer = self._trainer
-        flowing = [None if gradient is None else _dense_floats(gradient) for gradient in output_gradients]
-        for index, gradient in enumerate(flowing):
-            trainer.call(lib.lt_bind_output_gradient, trainer.handle, index, *_floats(gradient))
+        flowing = [
+            None if gradient is None else _dense_floats(gradient, _gradient_type(port.dtype))
+            for gradient, port in zip(output_gradients, self._captured.outputs, strict=True)
+        ]
+        self._bind_output_gradients(flowing)
         gradients = [
-            torch.zeros(tensor.shape, dtype=torch.float32, device="cpu") if wanted else None
+            torch.zeros(tensor.shape, dtype=_gradient_type(tensor.dtype), device="cpu") if wanted else None
             for tensor, wanted in zip((*call.inputs, *call.weights.values()), call.wanted, strict=True)
         ]
         of_inputs, of_weights = gradients[: len(call.inputs)], gradients[len(call.inputs) :]
@@ -120,7 +128,7 @@ class NativeEngine:
         ticket = token if token is self._latest else lt_ticket(_native.PASS_ELSEWHERE, call.seed)
         with self._bound(call, []) as (run_options, _):
             for index, gradient in enumerate(of_inputs):
-                trainer.call(lib.lt_bind_input_gradient, trainer.handle, index, *_floats(gradient))
+                self._bind_input_gradient(index, call.inputs[index], _floats(gradient)[0])
             trainer.call(lib.lt_trainer_backward, trainer.handle, ticket, run_options)
         return gradients
 
@@ -139,12 +147,21 @@ class NativeEngine:
     def close(self) -> None:
         self._trainer.close()
 
+    def _bind_output_gradients(self, gradients: Sequence[Tensor | None]) -> None:
+        for index, (gradient, port) in enumerate(zip(gradients, self._captured.outputs, strict=True)):
+            bind = lib.lt_bind_output_gradient_f64 if port.dtype == torch.float64 else lib.lt_bind_output_gradient
+            self._trainer.call(bind, self._trainer.handle, index, *_floats(gradient))
+
+    def _bind_input_gradient(self, index: int, of: Tensor, address: int | None) -> None:
+        bind = lib.lt_bind_input_gradient_f64 if of.dtype == torch.float64 else lib.lt_bind_input_gradient
+        self._trainer.call(bind, self._trainer.handle, index, address, of.numel())
+
     def _announce(self, call: Call, addresses: Mapping[str, int | None]) -> None:
         """Says where the weights lie, and which gradients to plan for. Only a backward pass binds their memory."""
         trainer = self._trainer
         for index, tensor in enumerate(call.inputs):
             place = ctypes.addressof(_NOTHING) if call.wanted[index] else None
-            trainer.call(lib.lt_bind_input_gradient, trainer.handle, index, place, tensor.numel())
+            self._bind_input_gradient(index, tensor, place)
         for (name, tensor), wanted in zip(call.weights.items(), call.wanted[len(call.inputs) :], strict=True):
             index, info = trainer.weights[name]
             if wanted and info.statistic:
