@@ -56,13 +56,11 @@ def _order_of_ties(m):
 
 def _cast_out_of_range(m):
     x = m.tensors[0]
-    if not x.is_floating_point():  # the real is a result, of 2 to the 63 or more
-        return m.ours.dtype == torch.int64 and (m.ours == 2**63 - 1) & (m.theirs == -(2**63))
-    return (
-        m.kind == "values"
-        and not m.ours.is_floating_point()
-        and ~(x.double().abs() < 2.0 ** (63 if m.ours.dtype == torch.int64 else 31))
-    )
+    if m.ours.is_floating_point():
+        return False
+    if not x.is_floating_point():  # the real is a result, just above the largest integer
+        return (m.ours == torch.iinfo(m.ours.dtype).max) & (m.theirs == torch.iinfo(m.ours.dtype).min)
+    return ~(x.double().abs() < 2.0 ** (63 if m.ours.dtype == torch.int64 else 31))
 
 
 def _product_of_non_finite(m):
@@ -80,6 +78,11 @@ def _weight_not_finite(m):
     return m.kind != "tensors" and not m.tensors[1].isfinite().all() and ~m.ours.isfinite()
 
 
+def _as_in_float32(m):
+    is_narrow = m.tensors[0].dtype in (torch.float16, torch.bfloat16)
+    return is_narrow and m.ours == m.case([tensor.float() for tensor in m.tensors])[0]
+
+
 DIFFERENCES = [
     Difference("Gradients of float64 inputs", "*", _gradient_in_float32),
     Difference("Infinite or NaN gradients", "*", _infinite_or_nan_gradient),
@@ -88,6 +91,7 @@ DIFFERENCES = [
     Difference("The gradient of a product that is not finite", "prod masked.prod", _product_of_non_finite),
     Difference("The gradient of a norm of an order below 1", "norm linalg.*norm* masked.norm", _norm_not_finite),
     Difference("The gradient of `xlogy` where it is not finite", "xlogy special.xlog1py", _ignored_logarithm),
+    Difference("Steps in 16 bits", "isclose", _as_in_float32),
     Difference("Underflow", "*", _underflow),
     Difference("GELU at infinity", "*.gelu", _gelu_at_infinity),
     Difference("The order of equal elements", _SORTS, _order_of_ties),

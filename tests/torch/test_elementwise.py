@@ -57,6 +57,15 @@ def test_pytorchs_errors_are_errors(function, dtype, cause):
         wrap(Function(function))(x)
 
 
+def test_a_reduction_of_nothing_leaves_other_results_alone():
+    def norms(*tensors):
+        return [torch.linalg.norm(x, keepdim=index > 0) for index, x in enumerate(tensors)]
+
+    tensors = torch.ones(5, 5, 5), torch.full([5, 5, 5], 2.0), torch.ones(0, 5, 5)
+    found = wrap(Function(norms), threads=1)(*(x.requires_grad_() for x in tensors))
+    torch.testing.assert_close(found, norms(*tensors))
+
+
 def test_functions_that_onnx_lacks_run_in_other_runtimes(tmp_path):
     floored = partial(torch.div, rounding_mode="floor")
     unary = [torch.erfc, torch.expm1, torch.sinc, torch.sign, F.hardtanh, lambda x: x.abs().log1p() + x.abs().log2()]
