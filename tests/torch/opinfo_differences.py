@@ -16,12 +16,6 @@ def _infinite_or_nan_gradient(m):
     return m.kind == "gradients" and _both_not_finite(m)
 
 
-def _gradient_in_float32(m):
-    if m.kind != "gradients" or m.ours.dtype != torch.float64:
-        return False
-    return m.ours.float().isclose(m.theirs.float(), rtol=2e-7, atol=1e-12)
-
-
 def _gradient_at_nan(m):
     return m.kind == "gradients" and m.tensors[0].isnan()
 
@@ -68,10 +62,10 @@ def _product_of_non_finite(m):
 
 
 def _norm_not_finite(m):
-    orders = (*m.case.sample.args[:1], m.case.sample.kwargs.get("ord"))
-    if m.kind != "gradients" or not any(isinstance(order, int | float) and order < 1 for order in orders):
+    x = m.tensors[0]
+    if m.kind != "gradients" or m.values[0].isfinite().all():
         return False
-    return m.ours.isfinite() & m.theirs.isnan() & ~m.values[0].isfinite().all()
+    return ((x == 0) | x.isinf()) & m.ours.isfinite() & m.theirs.isnan()
 
 
 def _weight_not_finite(m):
@@ -84,12 +78,11 @@ def _as_in_float32(m):
 
 
 DIFFERENCES = [
-    Difference("Gradients of float64 inputs", "*", _gradient_in_float32),
     Difference("Infinite or NaN gradients", "*", _infinite_or_nan_gradient),
     Difference("The mean beside a variance", "var_mean* std_mean*", _both_not_finite),
     Difference("The gradient of a kinked function at NaN", _KINKED, _gradient_at_nan),
     Difference("The gradient of a product that is not finite", "prod masked.prod", _product_of_non_finite),
-    Difference("The gradient of a norm of an order below 1", "norm linalg.*norm* masked.norm", _norm_not_finite),
+    Difference("The gradient of a norm that is not finite", "norm linalg.*norm* masked.norm", _norm_not_finite),
     Difference("The gradient of `xlogy` where it is not finite", "xlogy special.xlog1py", _ignored_logarithm),
     Difference("Steps in 16 bits", "isclose", _as_in_float32),
     Difference("Underflow", "*", _underflow),
