@@ -5,8 +5,8 @@
 #ifndef HAS_IMAGE_LIBRARIES
 #define LACK "this lowtide was built without libpng and libjpeg; install them and build it again, or use .npy files"
 
-lt_status open_png(const lt_file *file, decoder **opened, lt_error *error) {
-    (void)opened;
+lt_status open_png(const lt_file *file, bool labels, decoder **opened, lt_error *error) {
+    (void)labels, (void)opened;
     return fail(error, LT_ERROR_DATA, "%s: it is a PNG image, and " LACK, lt_file_path(file));
 }
 

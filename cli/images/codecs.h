@@ -21,6 +21,7 @@ struct decoder {
     const lt_file *file;
     int64_t width, height;
     pixel_format format;
+    bool indexed;    /* each pixel is an index into a palette, and no grey value */
     int orientation; /* as EXIF numbers them, from 1 to 8 */
 
     int64_t working_bytes; /* the most that it takes from malloc */
@@ -31,8 +32,9 @@ struct decoder {
     void (*close)(decoder *self);
 };
 
-/* Both read the header. Close `*opened` unless it is NULL, whether or not they succeed. */
-lt_status open_png(const lt_file *file, decoder **opened, lt_error *error);
+/* Both read the header. Close `*opened` unless it is NULL, whether or not they succeed. With `labels`, a palette that
+ * is no scale of greys is left out, and the pixels are its indices. */
+lt_status open_png(const lt_file *file, bool labels, decoder **opened, lt_error *error);
 lt_status open_jpeg(const lt_file *file, decoder **opened, lt_error *error);
 
 /* How an encoder takes an output, and where it explains a failure. */

@@ -95,12 +95,27 @@ static lt_status describe_pixels(image_input *input, lt_session *session, lt_err
     if (axes.rank < 2)
         return fail(error, LT_ERROR_DATA, "%s: input '%s' has too few axes for an image", lt_file_path(source->file),
                     declared->name);
+    if (source->indexed && (declared->dtype == LT_U8 || declared->dtype == LT_U16))
+        return fail(error, LT_ERROR_DATA,
+                    "%.400s: input '%.200s' could take the indices of its palette or the brightness of its colours; "
+                    "save the one that you mean as a grey image",
+                    lt_file_path(source->file), declared->name);
     input->has_channel_axis = !is_plane(axes);
     double scale = 1.0 / (source->format.sample_bytes == 1 ? UINT8_MAX : UINT16_MAX);
     lt_input_processing processing = {.size = sizeof processing,
                                       .scale = {&scale, is_floating(declared->dtype)},
                                       .layout = input->has_channel_axis ? LT_CHANNELS_LAST : LT_LAYOUT_OF_MODEL};
     return lt_process_input(session, input->index, &processing, error);
+}
+
+/* Whether the input has one whole number for each pixel, as a mask does. */
+static bool may_take_labels(lt_session *session, int index) {
+    const lt_tensor_info *declared = lt_session_input(session, index);
+    lt_tensor_axes axes;
+    if (is_floating(declared->dtype) || lt_session_axes(session, false, index, &axes, NULL) != LT_OK)
+        return false;
+    return is_plane(axes) || (axes.channels != LT_NO_CHANNELS && axes.channels < declared->shape.rank &&
+                              declared->shape.dims[axes.channels] == 1);
 }
 
 lt_status open_image(images *all, lt_session *session, int index, const char *path, image_input **opened,
@@ -113,7 +128,7 @@ lt_status open_image(images *all, lt_session *session, int index, const char *pa
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
     *input = (image_input){.index = index, .failure = &all->failure, .next = all->inputs};
     all->inputs = input;
-    TRY(picture_open(&input->picture, session, file, error));
+    TRY(picture_open(&input->picture, session, file, may_take_labels(session, index), error));
     if (!input->picture.decoder)
         return LT_OK;
     *opened = input;

@@ -33,19 +33,19 @@ static int64_t band_bytes(const decoder *source) {
     return turn_of(source).transpose ? band_rows(source) * source->width * pixel_bytes(source->format) : 0;
 }
 
-static lt_status open_decoder(const lt_file *file, decoder **opened, lt_error *error) {
+static lt_status open_decoder(const lt_file *file, bool labels, decoder **opened, lt_error *error) {
     char magic[4];
     if (lt_file_size(file) < (int64_t)sizeof magic)
         return LT_OK;
     TRY(lt_file_read(file, 0, magic, sizeof magic, error));
     if (memcmp(magic, "\x89PNG", 4) == 0)
-        return open_png(file, opened, error);
+        return open_png(file, labels, opened, error);
     return memcmp(magic, "\xff\xd8\xff", 3) == 0 ? open_jpeg(file, opened, error) : LT_OK;
 }
 
-lt_status picture_open(picture *self, lt_session *session, const lt_file *file, lt_error *error) {
+lt_status picture_open(picture *self, lt_session *session, const lt_file *file, bool labels, lt_error *error) {
     *self = (picture){0};
-    TRY(open_decoder(file, &self->decoder, error));
+    TRY(open_decoder(file, labels, &self->decoder, error));
     decoder *source = self->decoder;
     if (!source)
         return LT_OK;

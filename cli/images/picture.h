@@ -13,8 +13,9 @@ typedef struct picture {
     bool checked; /* the whole file has been decoded once, and any canvas is filled */
 } picture;
 
-/* Leaves `decoder` NULL if the file is no image. Close the picture whether or not this succeeds. */
-lt_status picture_open(picture *self, lt_session *session, const lt_file *file, lt_error *error);
+/* Leaves `decoder` NULL if the file is no image. Close the picture whether or not this succeeds. `labels` is as for
+ * open_png. */
+lt_status picture_open(picture *self, lt_session *session, const lt_file *file, bool labels, lt_error *error);
 void picture_close(picture *self);
 
 /* Going back to an earlier row then means decoding the file anew. */

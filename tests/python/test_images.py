@@ -99,6 +99,25 @@ def test_integer_models_get_unscaled_samples(lowtide, given):
     assert np.array_equal(written(lowtide.run(of_bytes, given(png(samples >> 8, GREY, 16)), *AS_PNG)), plane >> 8)
 
 
+@pytest.mark.parametrize(("bits", "interlaced"), [(2, False), (4, True), (8, False)])
+def test_a_mask_with_a_palette_gives_its_labels(lowtide, given, bits, interlaced):
+    labels, colours = noise(21, 35, 1, bits), noise(1, 2**bits)
+    path, plane = given(png(labels, PALETTE, bits, interlaced, chunk(b"PLTE", colours.tobytes()))), labels[..., 0]
+    for mask in (plane.astype(np.int64), plane.astype(np.int32)[None, None]):
+        assert np.array_equal(lowtide.run(identity(mask), path).outputs["y"], mask)
+    lowtide.run(identity(plane.astype(np.uint8)), path).assert_refused(3, str(path), "palette", "grey image")
+    picture = colours[0, plane][None]
+    assert np.array_equal(lowtide.run(identity(picture), path).outputs["y"], picture)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+def test_a_palette_of_greys_gives_its_values(lowtide, given, dtype):
+    indices, greys = noise(21, 35, 1, 2), np.array([255, 0, 7, 3], np.uint8)
+    path = given(png(indices, PALETTE, 2, False, chunk(b"PLTE", greys.repeat(3).tobytes())))
+    mask = greys[indices[..., 0]].astype(dtype)
+    assert np.array_equal(lowtide.run(identity(mask), path).outputs["y"], mask)
+
+
 @pytest.mark.parametrize("progressive", [False, True])
 @pytest.mark.parametrize(("mode", "subsampling"), [("L", 0), ("RGB", 0), ("RGB", 1), ("RGB", 2), ("CMYK", 0)])
 def test_kinds_of_jpeg(lowtide, given, tmp_path, mode, subsampling, progressive):

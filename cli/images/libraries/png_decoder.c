@@ -90,7 +90,10 @@ static lt_status reach_pass(png_decoder *self, int pass) {
     const reader *from = &self->readers[pass];
     if (setjmp(png_jmpbuf(from->png)))
         return self->error->status;
-    png_set_expand(from->png);
+    if (self->base.indexed)
+        png_set_packing(from->png);
+    else
+        png_set_expand(from->png);
     use_native_byte_order(from->png);
     png_read_update_info(from->png, from->info);
     if (png_get_image_width(from->png, from->info) != self->base.width ||
@@ -172,7 +175,21 @@ static lt_status find_orientation(decoder *base, lt_error *error) {
     return LT_OK;
 }
 
-lt_status open_png(const lt_file *file, decoder **opened, lt_error *error) {
+/* Optimisers store a grey image with few values as a palette of them, in any order. */
+static bool has_scale_of_greys(const reader *from) {
+    png_colorp palette;
+    int count = 0;
+    bool varies = false;
+    png_get_PLTE(from->png, from->info, &palette, &count);
+    for (int i = 0; i < count; i++) {
+        if (palette[i].red != palette[i].green || palette[i].red != palette[i].blue)
+            return false;
+        varies |= palette[i].red != palette->red;
+    }
+    return varies || count == 1;
+}
+
+lt_status open_png(const lt_file *file, bool labels, decoder **opened, lt_error *error) {
     png_decoder *self = calloc(1, sizeof *self);
     if (!self)
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
@@ -187,8 +204,9 @@ lt_status open_png(const lt_file *file, decoder **opened, lt_error *error) {
     bool alpha = (type & PNG_COLOR_MASK_ALPHA) || png_get_valid(png, info, PNG_INFO_tRNS);
     base->width = png_get_image_width(png, info);
     base->height = png_get_image_height(png, info);
-    base->format =
-        (pixel_format){(type & PNG_COLOR_MASK_COLOR ? 3 : 1) + alpha, 1 + (png_get_bit_depth(png, info) > 8)};
+    base->indexed = labels && type == PNG_COLOR_TYPE_PALETTE && !has_scale_of_greys(self->readers);
+    int channels = base->indexed ? 1 : (type & PNG_COLOR_MASK_COLOR ? 3 : 1) + alpha;
+    base->format = (pixel_format){channels, 1 + (png_get_bit_depth(png, info) > 8)};
     self->interlaced = png_get_interlace_type(png, info) != PNG_INTERLACE_NONE;
     base->working_bytes = pass_count(self) * (READER_BYTES + READER_PIXEL_BYTES * base->width) +
                           self->interlaced * base->width * pixel_bytes(base->format);
