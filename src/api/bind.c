@@ -25,6 +25,7 @@ static void rebind(lt_binding *binding, lt_bound to, lt_storage storage) {
     binding->storage = storage;
     binding->actual = (lt_tensor_info){0};
     binding->source = NULL;
+    binding->fingerprint = 0;
     lt_file_close(binding->held);
 }
 

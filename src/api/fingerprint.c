@@ -1,10 +1,13 @@
 /* Hashes of the model and the data, by which a checkpoint knows them again. */
 #include <string.h>
 
+#include "api/codecs.h"
 #include "api/trainer.h"
 #include "base/path.h"
 
-/* Of a larger file of data only this much is read, in pieces that are spread evenly from its start to its end. */
+/* Reading all of a larger file of data would hold up the first step for long. It is known by pieces that are spread
+ * evenly from its start to its end, and by when it was last written, which tells of an edit between them. */
+#define WHOLE_BYTES (1024 * LT_MIB)
 #define PIECES 1024
 #define PIECE_BYTES (64 * LT_KIB)
 
@@ -39,8 +42,9 @@ lt_status lt_fingerprint_model(lt_trainer *trainer, lt_error *error) {
 static lt_status hash_data(const lt_file *file, lt_buffer buffer, uint64_t *hash, lt_error *error) {
     int64_t size = lt_file_size(file);
     *hash = lt_mix(0, (uint64_t)size);
-    if (size <= PIECES * PIECE_BYTES)
+    if (size <= WHOLE_BYTES)
         return hash_part(file, 0, size, buffer, hash, error);
+    *hash = lt_mix(*hash, (uint64_t)lt_file_written_time(file));
     for (int64_t piece = 0; piece < PIECES; piece++) {
         int64_t offset = (size - PIECE_BYTES) * piece / (PIECES - 1);
         LT_TRY(hash_part(file, offset, offset + PIECE_BYTES, buffer, hash, error));
@@ -48,30 +52,31 @@ static lt_status hash_data(const lt_file *file, lt_buffer buffer, uint64_t *hash
     return LT_OK;
 }
 
-/* A file is read once for as long as its path stays bound, however many checkpoints are written. */
-static lt_status fingerprint_feed(lt_trainer *trainer, lt_feed *feed, lt_error *error) {
-    const char *path = feed->binding->path;
-    uint64_t path_hash = lt_hash_text(0, path);
-    if (feed->hashed_path == path_hash)
-        return LT_OK;
-    lt_zone *zone = &trainer->session->open_files;
-    lt_file *file;
-    lt_status status = lt_file_open(zone, path, &file, error);
+/* A file is read once for as long as it stays bound, however many checkpoints are written. One that is held open is
+ * what the steps read, whatever has its name by now. */
+static lt_status fingerprint_file(lt_trainer *trainer, lt_binding *binding, lt_error *error) {
+    lt_session *session = trainer->session;
+    lt_file *opened = NULL;
+    uint64_t hash = 0;
+    bool holds = trainer->purpose.holds_files;
+    lt_status status = holds ? lt_hold_file(session, binding, error)
+                             : lt_file_open(&session->open_files, binding->path, &opened, error);
     if (status == LT_OK)
-        status = hash_data(file, trainer->buffer, &feed->fingerprint, error);
-    feed->hashed_path = status == LT_OK ? path_hash : 0;
-    lt_file_close(file);
-    lt_zone_release(zone);
+        status = hash_data(holds ? binding->held : opened, trainer->buffer, &hash, error);
+    binding->fingerprint = status == LT_OK ? hash : 0;
+    lt_file_close(opened);
+    lt_zone_release(&session->open_files);
     return status;
 }
 
 lt_status lt_fingerprint_feeds(lt_trainer *trainer, lt_feed *feeds, int count, uint64_t *hash, lt_error *error) {
     *hash = 0;
     for (int i = 0; i < count; i++) {
-        if (feeds[i].binding->to != LT_TO_FILE || !lt_path_exists(feeds[i].binding->path))
-            continue;
-        LT_TRY(fingerprint_feed(trainer, &feeds[i], error));
-        *hash = lt_mix(*hash + (uint64_t)i, feeds[i].fingerprint);
+        lt_binding *binding = feeds[i].binding;
+        if (binding->to == LT_TO_FILE && !binding->fingerprint && lt_path_exists(binding->path))
+            LT_TRY(fingerprint_file(trainer, binding, error));
+        if (binding->fingerprint)
+            *hash = lt_mix(*hash + (uint64_t)i, binding->fingerprint);
     }
     return LT_OK;
 }

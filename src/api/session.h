@@ -27,6 +27,7 @@ typedef struct lt_binding {
     lt_file *file; /* during a run */
     void *placed;  /* an output's memory, during a run */
     lt_file *held; /* a file of samples, which stays open until the tensor is bound again; one of the lent files */
+    uint64_t fingerprint; /* of a file of samples; 0 until a checkpoint needs it */
 
     const lt_file *source;  /* that the caller decodes for an input, or NULL */
     bool sequential;        /* is that file */

@@ -38,8 +38,6 @@ typedef struct lt_feed {
     lt_given *given;
     bool cut; /* into batches, by the reader */
     lt_batch_reader reader;
-    uint64_t fingerprint; /* of its file, as that was when it was first needed */
-    uint64_t hashed_path; /* the hash of that file's path, or 0 */
 } lt_feed;
 
 /* What goes with one of the model's outputs. */

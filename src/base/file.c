@@ -105,6 +105,10 @@ int64_t lt_file_size(const lt_file *file) {
     return file->facts.size;
 }
 
+int64_t lt_file_written_time(const lt_file *file) {
+    return file->facts.written_time;
+}
+
 /* ---- Paths ---- */
 
 bool lt_file_is_at(const lt_file *file, const char *path) {

@@ -31,6 +31,9 @@ void lt_file_close(lt_file *file);
 lt_status lt_file_read_unchecked(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error);
 lt_status lt_file_check_unchanged(const lt_file *file, lt_error *error);
 
+/* When its contents were last written before it was opened, in nanoseconds. */
+int64_t lt_file_written_time(const lt_file *file);
+
 /* Whether `path` leads to this open file, by whatever links. */
 bool lt_file_is_at(const lt_file *file, const char *path);
 

@@ -33,15 +33,16 @@ def test_resuming_with_other_data_is_noticed(lowtide, tmp_path, changed):
     assert f"other data: the {changed} differ" in result.stderr if changed else result.stderr == ""
 
 
-def test_huge_data_is_known_by_pieces_up_to_its_end(lowtide, tmp_path):
+@pytest.mark.parametrize("samples", [5 * 10**6, 10**8])
+def test_one_changed_sample_is_noticed_in_large_data(lowtide, tmp_path, samples):
     x, _ = (
-        np.lib.format.open_memmap(tmp_path / name, "w+", np.float32, (10**8, width))
+        np.lib.format.open_memmap(tmp_path / name, "w+", np.float32, (samples, width))
         for name, width in (("x.npy", FEATURES), ("y.npy", CLASSES))
     )
     course = Course(lowtide, perceptron(), X, Y, "--checkpoint", tmp_path / "checkpoint")
     course.words[2], course.words[4] = tmp_path / "x.npy", tmp_path / "y.npy"
     assert course.train("--steps", 1).stderr == course.train("--steps", 2).stderr == ""
-    x[-1] = 1
+    x[samples // 2046] = 1  # between the first two of the pieces that a huge file is known by
     x.flush()
     assert "the inputs differ" in course.train("--steps", 3).stderr
 
