@@ -154,6 +154,7 @@ class Session:
             argmax, channel_axis=channel_axis, layout=layout, scale=scale, mean=mean, std=std, pad_to=pad_to
         )
         self._model: ModelFile | None = ModelFile(path_or_bytes, folder)
+        self._runs = 0
         self._start_in_this_process()
         handle = self._open(reserved_bytes=0)
         self._inputs = _ports(lib.lt_session_input, handle)
@@ -201,6 +202,7 @@ class Session:
             with run.callbacks:
                 options = run.callbacks.run_options(None if run_options is None else check)
                 call(lib.lt_session_run, run.session, options, session=run.session)
+            self._runs += 1
             return {name: output.finish(run) for name, output in outputs.items()}
 
         results = self._bound(inputs, outputs, execute)
@@ -279,6 +281,7 @@ class Session:
         if not self._handle:
             options = session_options(**self._options)
             options.reserved_bytes = reserved_bytes
+            options.seed += self._runs << 32  # a new handle would draw the numbers of the first runs again
             handle = self._file().open(options)
             self._processing.apply(
                 handle.pointer, _ports(lib.lt_session_input, handle), _ports(lib.lt_session_output, handle)

@@ -216,3 +216,11 @@ def test_a_volume_larger_than_the_budget(tmp_path, volume, kind):
     growth = int(run_script(tmp_path, script, BUDGET))
     assert growth <= BUDGET
     assert np.abs(np.load(tmp_path / "result.npy") - expected).max() < 1e-4 * expected.max()
+
+
+def test_random_numbers_are_new_after_a_run_from_a_store():
+    """A store's cache changes what is left of the budget, for which the model is opened again."""
+    x = np.zeros((4, 64), np.float32)
+    with Session(one_node("RandomUniformLike", [4, 64])) as session:
+        draws = [session.run(None, {"x": given})[0].tobytes() for given in (x, Chunked(x, (2, 64)), x)]
+    assert len(set(draws)) == 3
