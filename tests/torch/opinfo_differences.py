@@ -65,7 +65,7 @@ def _norm_not_finite(m):
     x = m.tensors[0]
     if m.kind != "gradients" or m.values[0].isfinite().all():
         return False
-    return ((x == 0) | x.isinf()) & m.ours.isfinite() & m.theirs.isnan()
+    return ((x == 0) | ~x.isfinite()) & m.ours.isfinite() & m.theirs.isnan()
 
 
 def _weight_not_finite(m):
