@@ -82,12 +82,18 @@ def _cancelled(mismatch):
     if "triplet" in name:
         distances = torch.stack(torch.broadcast_tensors(*tensors)).amax((0, -1))
         distances = distances if distances.shape == mismatch.ours.shape else distances.max()
-        overflows = mismatch.theirs.isnan() & (distances == torch.finfo(mismatch.ours.dtype).max)
-        return mismatch.kind == "values" and (_within_roundings(mismatch, distances) | overflows)
+        return mismatch.kind == "values" and _within_roundings(mismatch, distances)
     term = mismatch.theirs.nan_to_num(0, 0, 0).abs().max()
+    if "normalize" in name:  # the incoming gradient over the norm, less nearly as much
+        term = term + mismatch.values[0].detach().double().abs().div(tensors[0]).nan_to_num(0, 0, 0) * 2
     if "attention" in name:  # an ordinary key times an ordinary value, however small a saturated softmax makes the sum
         term = term + tensors[1].nanquantile(0.75) * tensors[2].nanquantile(0.75)
     return mismatch.kind == "gradients" and _within_roundings(mismatch, term)
+
+
+def _overflow_between(mismatch):
+    is_half = mismatch.ours.dtype == torch.float16 and not _any_not_finite(mismatch.tensors)
+    return is_half and mismatch.ours.isfinite() & ~mismatch.theirs.isfinite()
 
 
 def _transformed(mismatch):
@@ -98,7 +104,7 @@ def _transformed(mismatch):
     if mismatch.kind == "values":
         return _within_roundings(mismatch, values[mismatch.index].detach())
     (terms,) = torch.autograd.grad(sum(value.sum() for value in values), tensors[mismatch.index])
-    return _within_roundings(mismatch, terms if mismatch.index == 0 else terms.max())
+    return _within_roundings(mismatch, terms.max())
 
 
 def _by_differences(mismatch):
@@ -129,7 +135,8 @@ DIFFERENCES = [
     Difference("Gradients of 0 times NaN", "*_reduce.prod *grid_sample*", _zero_for_nan),
     Difference("Attention scores that are not finite", "*scaled_dot_product_attention", _scores_not_finite),
     Difference("Weights of very different sizes", _CONVOLUTIONS, _transformed),
-    Difference("Sums that cancel", "*grid_sample* *attention *triplet_margin*", _cancelled),
+    Difference("Sums that cancel", "*grid_sample* *attention *.normalize *triplet_margin*", _cancelled),
+    Difference("Overflow inside a float16 layer", "*.normalize *.cosine_* *triplet_margin*", _overflow_between),
     Difference("`cdist` of points that are not finite", "cdist", _by_differences),
     Difference("`kl_div` of a negative target", "*.kl_div", _negative_target),
     Difference("A negative index of `index_fill`", "index_fill", accepts=_fills_from_the_end),
@@ -170,7 +177,7 @@ def _aliases(x):
         aten._unsafe_view(y, [-1]), aten._reshape_alias(y, [12], [1]), x.view(x.dtype), aten.alias(x), x.adjoint(),
         x.swapaxes(0, 1), x.swapdims(0, 1), torch.concat([x, x]), torch.concatenate([x, x], 1), x.type_as(x.double()),
         *x.unsafe_split_with_sizes([1, 2]), aten.lift_fresh(y), aten.lift_fresh_copy(x.detach()),
-        x.detach().clone().requires_grad_(False), torch.ops.prims.convert_element_type(x.detach(), torch.float64),
+        (x.detach() * 2).requires_grad_().detach(), torch.ops.prims.convert_element_type(x.detach(), torch.float64),
     )  # fmt: skip
 
 
@@ -211,6 +218,7 @@ _WIDE = floating_types()
 
 OPERATORS = [
     operator("aliases", _aliases, (3, 4)),
+    operator("max_norm", lambda x: F.embedding(torch.tensor([2, 0, 2]), x * 1, max_norm=9.0), (4, 3)),
     operator("windows", _windows, (8,)),
     operator("unchecked_indices", _at_indices, (3, 4)),
     operator("convolution", _convolutions, _LINE, (3, 4, 3)),

@@ -31,8 +31,8 @@ translates("ones_like")(lambda g, x: _filled_like(g, x, 1))
 translates("full_like", "fill")(_filled_like)
 
 
-@translates("to", "_to_copy", "type_as", "clone", "contiguous", "alias", "lift_fresh", "lift_fresh_copy", "positive")
-@translates("resolve_conj", "resolve_neg", "conj", "real", "requires_grad_", "prims::convert_element_type")
+@translates("to", "_to_copy", "type_as", "clone", "contiguous", "alias", "lift_fresh_copy", "positive")
+@translates("resolve_conj", "resolve_neg", "real", "prims::convert_element_type")
 def converted(g: Builder, x: Value, *_: Any) -> str:
     return g.cast(x)
 

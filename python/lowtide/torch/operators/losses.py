@@ -104,5 +104,8 @@ def multi_margin(x: Tensor, target: Tensor, power: int, margin: float, weight: T
     label = within(target.view(-1, 1), 0, scores.shape[1] - 1, "the label")
     excess = margin - scores.gather(1, label) + scores
     others = torch.arange(scores.shape[1], device=x.device) != label
-    terms = torch.where(others & (excess > 0), excess, 0) ** power
-    return _reduced(terms.mean(1).view(target.shape), reduction, None if weight is None else weight[target])
+    violated = others & (excess > 0)
+    terms = torch.where(violated, excess, 0) ** power
+    if weight is not None:
+        terms = terms * torch.where(violated, weight[label], 0)
+    return _reduced(terms.mean(1).view(target.shape), reduction)

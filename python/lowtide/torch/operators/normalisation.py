@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,6 +25,17 @@ def _narrowed(g: Builder, y: str) -> str:
     return y if _wide(g) == g.dtype else g.op("Cast", y, to=g.dtype)
 
 
+def _epsilon_as_stored(eps: float) -> float:
+    """An attribute of ONNX is a float32."""
+    return float(np.float32(eps))
+
+
+def _to_normalise(g: Builder, x: Value, eps: float) -> str:
+    """For a layer that takes its own statistics. In float64, a factor makes up for the rounding of its epsilon."""
+    y = g.cast(x, _wide(g))
+    return g.times(y, math.sqrt(_epsilon_as_stored(eps) / eps)) if g.dtype == torch.float64 and eps else y
+
+
 def _affine(g: Builder, weight: Value | None, bias: Value | None, shape: Sequence[int]) -> list[str]:
     pairs = ((weight, 1), (bias, 0))
     return [g.filled(default, shape, _wide(g)) if x is None else g.cast(x, _wide(g)) for x, default in pairs]
@@ -34,6 +47,8 @@ def _by_running_statistics(g: Builder, x: Value, affine: list[str], running: Seq
         s.origin if s.origin and s.dtype == _wide(g) and s.origin not in g.moved else g.cast(s, _wide(g))
         for s in running
     ]
+    if g.dtype == torch.float64:
+        statistics[1] = g.op("Add", statistics[1], g.number(eps - _epsilon_as_stored(eps)))
     return g.op("BatchNormalization", g.cast(x), *affine, *statistics, epsilon=eps)
 
 
@@ -82,17 +97,16 @@ def instance_norm(
     affine, running = _affine(g, weight, bias, x.shape[1:2]), [s for s in (mean, variance) if s is not None]
     if not own_statistics:
         return _by_running_statistics(g, x, affine, running, eps)
-    y = g.cast(x, _wide(g))
     if not (running and momentum):
-        return _narrowed(g, g.op("InstanceNormalization", y, *affine, epsilon=eps))
-    y = g.reshape(y, [1, x.shape[0] * x.shape[1], *x.shape[2:]])
+        return _narrowed(g, g.op("InstanceNormalization", _to_normalise(g, x, eps), *affine, epsilon=eps))
+    y = g.reshape(g.cast(x, _wide(g)), [1, x.shape[0] * x.shape[1], *x.shape[2:]])
     return _narrowed(g, g.reshape(_moving_statistics(g, y, affine, running, momentum, eps, x.shape[0]), x.shape))
 
 
 @translates("group_norm")
 def group_norm(g: Builder, x: Value, groups: int, weight: Value | None, bias: Value | None, eps: float, _: bool) -> str:
     affine = _affine(g, weight, bias, x.shape[1:2])
-    return _narrowed(g, g.op("GroupNormalization", g.cast(x, _wide(g)), *affine, num_groups=groups, epsilon=eps))
+    return _narrowed(g, g.op("GroupNormalization", _to_normalise(g, x, eps), *affine, num_groups=groups, epsilon=eps))
 
 
 @translates("layer_norm")
@@ -100,7 +114,7 @@ def layer_norm(
     g: Builder, x: Value, shape: Sequence[int], weight: Value | None, bias: Value | None, eps: float, _: bool
 ) -> str:
     affine = _affine(g, weight, bias, shape)
-    return _narrowed(g, g.op("LayerNormalization", g.cast(x, _wide(g)), *affine, axis=-len(shape), epsilon=eps))
+    return _narrowed(g, g.op("LayerNormalization", _to_normalise(g, x, eps), *affine, axis=-len(shape), epsilon=eps))
 
 
 @rewrites("rms_norm")

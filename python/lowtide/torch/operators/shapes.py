@@ -152,6 +152,6 @@ def pixel_shuffle(g: Builder, x: Value, factor: int) -> str:
     return g.op("DepthToSpace", x, blocksize=factor, mode="CRD") if x.rank == 4 else NotImplemented
 
 
-@rewrites("channel_shuffle", "native_channel_shuffle")
+@rewrites("channel_shuffle")
 def channel_shuffle(x: Tensor, groups: int) -> Tensor:
     return x.unflatten(1, (groups, -1)).transpose(1, 2).flatten(1, 2)
