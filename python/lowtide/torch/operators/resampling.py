@@ -23,9 +23,10 @@ def _factors(args: Sequence[Any], axes: int) -> list[float | None]:
 
 
 def _scale(old: int, new: int, factor: float | None) -> float:
-    """The factor as a float32 that gives no fewer than `new` elements."""
+    """The factor as a float32 that gives at least `new` elements, and as many in float32 as in float64."""
     scale = np.float32(factor or new / old)
-    return float(scale if old * float(scale) >= new else np.nextafter(scale, np.float32(np.inf)))
+    size = max(new, int(np.float32(old) * scale))
+    return float(scale if old * float(scale) >= size else np.nextafter(scale, np.float32(np.inf)))
 
 
 def _resize(g: Builder, y: str, axes: Sequence[_Axis], **attributes: Any) -> str:
