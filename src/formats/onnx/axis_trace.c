@@ -7,8 +7,9 @@
 #include <string.h>
 
 #include "ops/arrange.h"
+#include "ops/double_product.h"
 #include "ops/map.h"
-#include "ops/matmul.h"
+#include "ops/resample.h"
 
 /* Bit i stands for axis i of `basis`. That is the tensor itself, or one with the same elements in the same order: a
  * reshape and its inverse, as around a group norm, so lose nothing. */
@@ -114,9 +115,27 @@ static void mark_layers(lt_axis_trace *trace, lt_frame *frame) {
     }
 }
 
+static bool is_product(const lt_node *node) {
+    return node->op == &lt_op_matmul || node->op == &lt_op_double_matmul;
+}
+
 /* A product with weights, which mixes the last axis as a convolution mixes channels. */
 static bool is_dense_layer(const lt_node *node) {
-    return node->op == &lt_op_matmul && node->inputs[1]->constant;
+    return is_product(node) && node->inputs[1]->constant;
+}
+
+/* What a primitive suggests where nothing else is known. A resize leaves only the batch and the channels alone. */
+static marks suggested_by(const lt_node *node) {
+    int rank = node->shape.rank;
+    if (is_dense_layer(node))
+        return marks_for(node, 1U << (rank - 1), 0);
+    unsigned resized = 0;
+    for (int axis = 0; node->op == &lt_op_resample && axis < rank; axis++)
+        resized |= (unsigned)(((const lt_resample_attrs *)node->attrs)->axes[axis].divisor != 0) << axis;
+    if (!resized || resized & 1U)
+        return (marks){0};
+    unsigned kept = lt_axis_range(1, rank) & ~resized;
+    return is_single(kept) ? marks_for(node, kept, resized) : (marks){0};
 }
 
 /* ---- Crossing one primitive ---- */
@@ -149,7 +168,7 @@ static unsigned transposed(unsigned axes, const lt_node *transpose, bool forward
 
 /* Whether the axes of an operand are those of the result. Indices and weights have axes of their own. */
 static bool passes_on(const lt_node *node, int input) {
-    if (node->op == &lt_op_matmul)
+    if (is_product(node))
         return input == 0 && is_dense_layer(node);
     bool is_data = input == 0 || node->op == &lt_op_map || node->op == &lt_op_concat;
     return is_data && !node->op->packs &&
@@ -171,6 +190,29 @@ static marks across(const lt_axis_trace *trace, const lt_node *node, int input, 
     return marks_for(to, own.channels | mixed, own.spatial & ~mixed);
 }
 
+/* The spatial axes of a product's operand, as they lie in the result, if the product sums over that operand's channels
+ * for each of its pixels. `depth` and `kept` are the operand's last two axes, and `kept` becomes the result's `to`. */
+static unsigned pixels_of(const lt_axis_trace *trace, const lt_node *operand, int depth, int kept, int to) {
+    const traced *entry = entry_of(trace, operand);
+    marks own = entry ? on_own_axes(entry->marks, operand) : (marks){0};
+    if (!(own.channels >> depth & 1U) || !(own.spatial >> kept & 1U))
+        return 0;
+    return (own.spatial & lt_axis_range(0, operand->shape.rank - 2)) | 1U << to;
+}
+
+/* A product of queries and pixels, as in a mask head, has a channel for each query. One of pixels with pixels has
+ * none. */
+static marks across_product(const lt_axis_trace *trace, const lt_node *node) {
+    int columns = node->shape.rank - 1, rows = columns - 1;
+    lt_matmul_spec spec = node->op == &lt_op_matmul
+                              ? lt_matmul_spec_of(node)
+                              : (lt_matmul_spec){node->inputs[0], node->inputs[1], .right_transposed = true};
+    unsigned left = pixels_of(trace, spec.left, columns, rows, rows);
+    unsigned right = spec.right_transposed ? pixels_of(trace, spec.right, columns, rows, columns)
+                                           : pixels_of(trace, spec.right, rows, columns, columns);
+    return !left == !right ? (marks){0} : marks_for(node, 1U << (left ? columns : rows), left | right);
+}
+
 /* ---- Spreading ---- */
 
 /* Of a sum's operands, the one that is not broadcast says most, and then the one that has kept most of its roles. */
@@ -183,6 +225,8 @@ static int worth(marks known, const lt_node *operand, const lt_node *node) {
 }
 
 static marks from_operands(const lt_axis_trace *trace, const lt_node *node) {
+    if (is_product(node) && !is_dense_layer(node))
+        return across_product(trace, node);
     marks best = {0};
     for (int i = 0, most = -1; i < node->input_count; i++) {
         marks known = across(trace, node, i, true);
@@ -207,8 +251,8 @@ static void spread_forward(lt_axis_trace *trace, bool hints_alone) {
         if (!entry || entry->marks.basis)
             continue;
         entry->marks = with_hint(from_operands(trace, node), node, entry->hint, hints_alone);
-        if (!entry->marks.basis && hints_alone && is_dense_layer(node))
-            entry->marks = marks_for(node, 1U << (node->shape.rank - 1), 0);
+        if (!entry->marks.basis && hints_alone)
+            entry->marks = suggested_by(node);
     }
 }
 
@@ -261,10 +305,18 @@ static lt_axis_roles roles_beside(unsigned spatial, int rank) {
     return is_single(left_over) ? (lt_axis_roles){__builtin_ctz(left_over), spatial, LT_AXES_KNOWN} : LT_UNKNOWN_ROLES;
 }
 
+/* Whether an image is one row of features, as for a dense layer. The graph then tells none of its axes from another. */
+static bool is_flattened(marks own, const lt_shape *shape) {
+    for (int axis = 1; axis < shape->rank; axis++)
+        if (shape->dims[axis] > 1 && !(own.channels >> axis & 1U))
+            return false;
+    return shape->rank > 3 && own.spatial == 0 && __builtin_popcount(own.channels) > 1;
+}
+
 bool lt_traced_roles(const lt_axis_trace *trace, const lt_node *node, lt_axis_roles *roles) {
     const traced *entry = entry_of(trace, node);
     marks own = entry ? on_own_axes(entry->marks, node) : (marks){0};
-    if (!own.basis)
+    if (!own.basis || is_flattened(own, &node->shape))
         return false;
     if (own.channels == 0) {
         *roles = roles_beside(own.spatial, node->shape.rank);

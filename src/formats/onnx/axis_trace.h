@@ -17,7 +17,7 @@ bool lt_trace_axes(lt_axis_trace *trace, lt_lowering *lowering, lt_zone *zone);
 void lt_trace_add(lt_axis_trace *trace, const lt_node *node, lt_axis_roles roles);
 void lt_trace_spread(lt_axis_trace *trace);
 
-/* False if nothing has reached the tensor, which may be NULL. The roles are unknown where the graph has several
+/* False if the graph says nothing of the tensor, which may be NULL. The roles are unknown where it has several
  * readings, as after the channels are split into two axes. */
 bool lt_traced_roles(const lt_axis_trace *trace, const lt_node *node, lt_axis_roles *roles);
 

@@ -15,7 +15,7 @@ lt_status lt_trial_start(lt_trial *trial, const lt_onnx *model, const lt_shape *
     }
 
     lt_error failure = {0};
-    if (lt_lowering_start(&trial->model, given, true, heap, &trial->lowering, &failure) == LT_OK) {
+    if (lt_lowering_start(&trial->model, given, false, heap, &trial->lowering, &failure) == LT_OK) {
         lt_lowering *lowering = trial->lowering;
         while (!lt_frame_advance(lowering, lowering->main) && lt_lowering_ok(lowering) && lowering->question_count > 0)
             lt_close_questions(lowering);
