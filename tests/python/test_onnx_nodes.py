@@ -21,7 +21,7 @@ NPY_TYPES = {
 # The package's own, for every case.
 TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}
 
-# These expect NumPy's random numbers. test_training_mode.py checks the values that lowtide draws.
+# These expect NumPy's random numbers, so all but the draws is compared. test_training_mode.py checks those.
 RANDOM = r"training_dropout(_default)?(_mask)?$|bernoulli"
 
 # These expect a result to wrap around, where the specification saturates.
@@ -62,6 +62,15 @@ def read_tensors(name, kind, declared):
     }
 
 
+def assert_drawn(got, name, inputs, outputs):
+    """A Bernoulli trial or a mask is 0 or 1. Dropout scales the elements that it keeps, which its mask marks."""
+    if "r" not in inputs or name == "z":
+        assert np.isin(got, [0, 1]).all()
+        return
+    kept = outputs.get("z", got != 0)
+    np.testing.assert_allclose(got, kept * inputs["x"] / (1 - inputs["r"]), **TOLERANCE)
+
+
 @pytest.mark.parametrize("name", node_models())
 def test_node(lowtide, name):
     model = node_models()[name]
@@ -79,7 +88,7 @@ def test_node(lowtide, name):
             wrapped = ((got == 127) & (want < 0)) | ((got == -128) & (want >= 0))
             np.testing.assert_array_equal(got[~wrapped], want[~wrapped])
         elif re.search(RANDOM, name):
-            assert np.isfinite(got).all()
+            assert_drawn(got, output, inputs, outputs)
         elif want.dtype.kind == "f":
             np.testing.assert_allclose(got, want, **TOLERANCE)
         else:
