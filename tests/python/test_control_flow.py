@@ -148,6 +148,7 @@ def doubling_loop(count, condition):
         make_node("Less", ["most", "limit"], ["again"]),
     ]
     body = subgraph(body, ["i", "going", "value"], ["again", "doubled", "i"])
+    body.output[2].CopyFrom(helper.make_tensor_value_info("i", TensorProto.INT64, []))
     weights = {"limit": np.float32(100), "three": 3, "none": 0, "true": True}
     loop = make_node("Loop", [count, condition, "x"], ["y", "numbers"], body=body)
     return make_model([loop], {"x": X}, ["y", "numbers"], weights)
@@ -160,7 +161,34 @@ def test_loop(lowtide, count, condition, iterations):
     x = X / X.max()
     outputs = lowtide.run(doubling_loop(count, condition), x).outputs
     np.testing.assert_array_equal(outputs["y"], x * 2**iterations)
-    assert outputs["numbers"].tolist() == list(range(iterations))
+    np.testing.assert_array_equal(outputs["numbers"], np.arange(iterations), strict=True)
+
+
+def loop_over_no_rows(item):
+    """Its body would fail, since there is no first row."""
+    body = subgraph([make_node("Gather", ["x", "i"], ["row"])], ["i", "going"], ["going", "row"])
+    body.output[1].CopyFrom(item)
+    x = np.zeros((0, 3, 4), np.int32)
+    return make_model([make_node("Loop", ["none", ""], ["y"], body=body)], {"x": x}, ["y"], {"none": 0}), x
+
+
+@pytest.mark.parametrize(("declared", "shape"), [([3, 4], (0, 3, 4)), (["n", 4], (0, 0, 4)), (None, (0,))])
+def test_no_iterations_stack_to_what_the_body_declares(lowtide, declared, shape):
+    y = lowtide.run(*loop_over_no_rows(helper.make_tensor_value_info("row", TensorProto.INT32, declared))).outputs["y"]
+    assert (y.dtype, y.shape) == (np.int32, shape)
+
+
+@pytest.mark.parametrize(
+    ("item", "words"),
+    [
+        (onnx.ValueInfoProto(name="row"), "does not declare the type"),
+        (helper.make_tensor_value_info("row", TensorProto.STRING, []), "string"),
+        (helper.make_tensor_value_info("row", TensorProto.INT32, [1] * 8), "8 axes"),
+        (helper.make_tensor_value_info("row", TensorProto.INT32, [2**62] * 2), "Loop"),
+    ],
+)
+def test_no_iterations_of_items_that_cannot_be_stacked(lowtide, item, words):
+    lowtide.run(*loop_over_no_rows(item)).assert_refused(3, words)
 
 
 def test_endless_loop_is_refused(lowtide):

@@ -79,10 +79,24 @@ static lt_frame *iterate(const loop *l, int64_t most, int *count) {
     return last;
 }
 
+/* Without an iteration only the body's declaration tells what an item would have been, since the body may well fail on
+ * what it would be given. As in ONNX Runtime, a size that is left open counts as 0. */
+static lt_node *stack_of_none(lt_operation *op, const lt_onnx_item *item) {
+    lt_dtype dtype;
+    if (item->type == 0)
+        return lt_refuse(op, "it has no iterations, and its body does not declare the type of an output to stack");
+    if (item->shape.rank == LT_MAX_RANK)
+        return lt_refuse(op, "an output to stack has %d axes already", LT_MAX_RANK);
+    lt_shape shape = {.rank = 1};
+    for (int axis = 0; axis < item->shape.rank; axis++)
+        shape.dims[shape.rank++] = lt_max(item->shape.dims[axis], 0);
+    return lt_dtype_from_onnx(op, item->type, &dtype) ? lt_graph_literal(op->graph, dtype, &shape, NULL) : NULL;
+}
+
 static lt_node *stack(const loop *l, int output, int count) {
     lt_operation *op = &l->attempt->op;
-    if (count == 0) /* nothing tells the type and shape that an item would have had */
-        return lt_graph_literal(op->graph, LT_F32, &(lt_shape){1, {0}}, NULL);
+    if (count == 0)
+        return stack_of_none(op, &l->body->items[output]);
     lt_node **items = lt_operation_array(op, count, sizeof(lt_node *));
     lt_frame *frame = l->attempt->task->frames;
     for (int i = 0; items && i < count; i++, frame = frame->next) {

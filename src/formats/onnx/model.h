@@ -65,13 +65,20 @@ typedef struct lt_onnx_node {
     int named_output_count; /* those that are not left out */
 } lt_onnx_node;
 
+/* An output of a Loop's body, as it is declared. */
+typedef struct lt_onnx_item {
+    int64_t type; /* a TensorProto.DataType, or 0 */
+    lt_shape shape;
+} lt_onnx_item;
+
 typedef struct lt_onnx_graph {
     lt_onnx_node *nodes; /* as in the file */
     lt_onnx_tensor *initializers;
-    int *names;   /* while the model is read: the symbols of the inputs, then of the initializers */
-    int *outputs; /* values */
-    int *order;   /* the nodes that lead to the outputs, each after those that it reads */
-    bool *used;   /* for each of its values */
+    int *names;          /* while the model is read: the symbols of the inputs, then of the initializers */
+    int *outputs;        /* values */
+    int *order;          /* the nodes that lead to the outputs, each after those that it reads */
+    bool *used;          /* for each of its values */
+    lt_onnx_item *items; /* for each output, if it is the body of a Loop */
     int node_count, initializer_count, input_count, output_count, order_count;
     int first_value, value_count;
     int opset; /* of the default domain */

@@ -1,5 +1,5 @@
-/* Reads the types and shapes that a model declares for its inputs and outputs. Those of other values are often stale,
- * and are never read. */
+/* Reads the types and shapes that a model declares for its inputs and outputs, and for the items that a Loop stacks.
+ * Those of other values are often stale, and are never read. */
 #include <string.h>
 
 #include "formats/onnx/reader.h"
@@ -80,6 +80,18 @@ static void declare_outputs(lt_reader *reader, lt_span message) {
 void lt_read_declared(lt_reader *reader, lt_span message) {
     declare_inputs(reader, message);
     declare_outputs(reader, message);
+}
+
+void lt_read_items(lt_reader *reader, lt_span message, lt_onnx_graph *body) {
+    lt_proto *proto = &reader->proto;
+    body->items = lt_reader_array(reader, &reader->model->zone, body->output_count, sizeof *body->items);
+    lt_field field;
+    for (int i = 0; i < body->output_count && lt_proto_find(proto, &message, GRAPH_OUTPUT, &field); i++) {
+        lt_span tensor_type = lt_proto_last(proto, lt_proto_last(proto, field.span, VALUE_TYPE).span, TYPE_TENSOR).span;
+        lt_declared declared = {0};
+        read_shape(reader, tensor_type, &declared);
+        body->items[i] = (lt_onnx_item){lt_proto_last(proto, tensor_type, TENSOR_ELEMENT).integer, declared.shape};
+    }
 }
 
 int lt_read_value_name(lt_reader *reader, lt_span value_info) {

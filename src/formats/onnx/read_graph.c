@@ -34,6 +34,8 @@ static const void *read_attribute_value(lt_reader *reader, lt_span message, lt_o
         lt_onnx_graph *graph = ITEMS(reader, lt_onnx_graph, 1);
         if (graph)
             lt_read_graph(reader, value, graph);
+        if (graph && strcmp(attribute->name, "body") == 0)
+            lt_read_items(reader, value, graph);
         return graph;
     }
     return read_numbers(reader, message, attribute);

@@ -82,6 +82,9 @@ int lt_read_value_name(lt_reader *reader, lt_span value_info);
 /* The main graph's inputs and outputs, once it is read. */
 void lt_read_declared(lt_reader *reader, lt_span message);
 
+/* The outputs of a Loop's body, once it is read. */
+void lt_read_items(lt_reader *reader, lt_span message, lt_onnx_graph *body);
+
 /* Turns the names in a graph and its subgraphs into values, and orders the nodes. */
 void lt_link_graph(lt_reader *reader, lt_onnx_graph *graph);
 
