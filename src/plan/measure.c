@@ -38,6 +38,7 @@ typedef struct measurer {
 static void hold(lt_task *task, const lt_cursor *cursor, int64_t oldest, int64_t head) {
     for (int axis = 0; axis < task->held.rank; axis++) {
         int64_t length = axis == task->axis ? head - oldest : cursor->tile.hi[axis] - cursor->tile.lo[axis];
+        length = lt_max(length, 1); /* a sum of no terms still has a result */
         task->held.dims[axis] = lt_max(task->held.dims[axis], lt_min(length, task->node->shape.dims[axis]));
     }
 }
