@@ -164,6 +164,7 @@ OPEN_STORES = {
     """,
     "zarr": """
     import zarr
+    zarr.config.set({"threading.max_workers": 1})  # each thread that it starts keeps memory of its own
     source = zarr.open_array("x.zarr")
     source[0, 0, 0]  # starts Zarr's threads and loads its codecs
     target = zarr.open_array("y.zarr", mode="w", shape=source.shape, chunks=(16, 64, 128), dtype="f4")
