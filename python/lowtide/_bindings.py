@@ -15,7 +15,7 @@ from . import _blocks
 from ._blocks import BlockCache, Shape, Store
 from ._callbacks import Callbacks
 from ._native import DTYPES, c_path, call, lib, lt_allocate_callback, lt_region_callback, lt_shape, lt_tensor_info
-from ._overlap import Place, places, share_memory
+from ._overlap import Place, places, repeats_elements, share_memory
 from ._values import converted, is_masked, unmasked
 from .errors import DataError, ResourceError, UsageError
 from .sizes import format_bytes
@@ -235,6 +235,8 @@ class Written(Binding):
         writable = self.value if isinstance(self.value, np.ndarray) else target
         if isinstance(writable, np.ndarray) and not writable.flags.writeable:
             raise UsageError(f"the array for {self.name} is read-only")
+        if isinstance(writable, np.ndarray) and repeats_elements(writable):
+            raise UsageError(f"the array for {self.name} is a broadcast view, whose elements share their memory")
 
     def _check(self, tensor: lt_tensor_info) -> None:
         shape, dtype = tensor.shape.as_tuple(), np.dtype(DTYPES[tensor.dtype])

@@ -110,6 +110,11 @@ def places(value: Any) -> list[Place]:
     return file_places(getattr(source, "name", source))
 
 
+def repeats_elements(array: NDArray[Any]) -> bool:
+    """As a tensor from PyTorch's `expand` does, which can still be written."""
+    return array.size > 0 and any(size > 1 and step == 0 for size, step in zip(array.shape, array.strides, strict=True))
+
+
 def share_memory(one: Any, other: Any) -> bool:
     if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
         return np.shares_memory(one, other)

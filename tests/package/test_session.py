@@ -171,6 +171,11 @@ def read_only(array):
         (UsageError, "has shape", lambda s: s.run(None, {"x": X}, out={"y": np.empty_like(Y.T)})),
         (UsageError, "cannot hold as int32", lambda s: s.run(None, {"x": X}, out={"y": Y.astype(np.int32)})),
         (UsageError, "read-only", lambda s: s.run(None, {"x": X}, out={"y": read_only(Y.copy())})),
+        (
+            UsageError,
+            "broadcast",
+            lambda s: s.run(None, {"x": X}, out={"y": np.ndarray(Y.shape, "f", Y.copy(), 0, (0,) * 4)}),
+        ),
         (UsageError, "slice assignment", lambda s: s.run(None, {"x": X}, out={"y": []})),
         (UsageError, "overlaps input 'x'", lambda s: s.run(None, {"x": X}, out={"y": X[..., ::-1]})),
         (UsageError, "dynamic axes", lambda s: s.plan()),
