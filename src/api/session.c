@@ -235,6 +235,10 @@ int64_t lt_session_rest(lt_session *session) {
     return lt_session_fixed_bytes(session) - session->options.reserved_bytes + session->heap.live;
 }
 
+const lt_file *lt_session_model_file(const lt_session *session, int index) {
+    return session && index >= 0 ? lt_onnx_file(session->model, index) : NULL;
+}
+
 const char *lt_session_model_path(const lt_session *session) {
     return lt_file_path(lt_onnx_file(session->model, 0));
 }

@@ -1,5 +1,7 @@
 #include "base/room.h"
 
+#include <inttypes.h>
+
 #include "base/integers.h"
 #include "base/native_file.h"
 #include "base/system.h"
@@ -50,11 +52,10 @@ lt_status lt_check_size_limit(const char *path, int64_t bytes, lt_error *error) 
     int64_t limit = lt_native_size_limit();
     if (bytes <= limit)
         return LT_OK;
-    return lt_fail(
-        error, LT_ERROR_SYSTEM,
-        "%.700s: cannot write: File too large: it needs %.2f MiB, and the limit on a file's size (ulimit -f) "
-        "is %.2f MiB",
-        path, in_mib(bytes), in_mib(limit));
+    return lt_fail(error, LT_ERROR_SYSTEM,
+                   "%.700s: cannot write: File too large: it needs %" PRId64
+                   " bytes, and the limit on a file's size (ulimit -f) is %" PRId64,
+                   path, bytes, limit);
 }
 
 lt_status lt_check_room(const lt_planned_file *files, int count, lt_error *error) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/trainer.h"
+#include "formats/npy.h"
 #include "support/onnx_writer.h"
 
 enum { ROWS = 6, WIDTH = 40, ELEMENTS = ROWS * WIDTH, SQUARE = WIDTH * WIDTH };
@@ -215,6 +216,41 @@ static void a_checkpoint_mends_a_damaged_trainer(void **state) {
     lt_trainer_close(trainer);
 }
 
+static void bind_saved_target(scratch_file *f, lt_trainer *trainer, const char *path) {
+    char header[LT_NPY_MAX_HEADER];
+    FILE *file = fopen(path, "wb");
+    assert_non_null(file);
+    fwrite(header, 1, (size_t)lt_npy_format_header(LT_F32, DIMS(ROWS, WIDTH), header), file);
+    fwrite(target, 1, sizeof target, file);
+    assert_int_equal(fclose(file), 0);
+    assert_ok(f, lt_bind_target_file(trainer, 0, path, &f->error));
+}
+
+static void note_other_data(void *noticed, const char *message) {
+    *(bool *)noticed |= strstr(message, "the targets differ") != NULL;
+}
+
+static void a_path_that_is_bound_again_may_hold_other_data(void **state) {
+    scratch_file *f = *state;
+    write_model(f, false);
+    char checkpoint[sizeof f->path + 16], data[sizeof f->path + 16];
+    snprintf(checkpoint, sizeof checkpoint, "%s.checkpoint", f->path);
+    snprintf(data, sizeof data, "%s.npy", f->path);
+    bool noticed = false;
+    lt_trainer *trainer = open_trainer(f, (lt_session_options){.warn = note_other_data, .user = &noticed}, adam);
+    bind_saved_target(f, trainer, data);
+    assert_ok(f, lt_trainer_checkpoint(trainer, checkpoint, &f->error));
+    for (int change = 0; change < 2; change++) {
+        target[0] += (float)change;
+        bind_saved_target(f, trainer, data);
+        assert_ok(f, lt_trainer_resume(trainer, checkpoint, &f->error));
+        assert_int_equal(noticed, change);
+    }
+    lt_trainer_close(trainer);
+    remove(checkpoint);
+    remove(data);
+}
+
 /* Writing a weight makes the state before anything is planned, in memory that the step then needs. */
 static void the_state_moves_to_disk_when_a_batch_needs_its_room(void **state) {
     scratch_file *f = *state;
@@ -405,6 +441,7 @@ int main(void) {
         file_test(steps_follow_the_gradient_within_the_promise),
         file_test(a_cancelled_step_changes_nothing_or_finishes),
         file_test(a_checkpoint_mends_a_damaged_trainer),
+        file_test(a_path_that_is_bound_again_may_hold_other_data),
         file_test(the_state_moves_to_disk_when_a_batch_needs_its_room),
         file_test(backward_delivers_gradients_for_the_callers_weights),
         file_test(a_repeated_forward_pass_has_the_same_dropout_and_moves_nothing),
