@@ -77,7 +77,12 @@ def _as_in_float32(m):
     return is_narrow and m.ours == m.case([tensor.float() for tensor in m.tensors])[0]
 
 
+def _within_float32(m):
+    return m.kind == "gradients" and m.ours.isclose(m.theirs, rtol=1e-7, atol=0)
+
+
 DIFFERENCES = [
+    Difference("The slope of hardsigmoid in float64", "*.hardsigmoid", _within_float32),
     Difference("Infinite or NaN gradients", "*", _infinite_or_nan_gradient),
     Difference("The mean beside a variance", "var_mean* std_mean*", _both_not_finite),
     Difference("The gradient of a kinked function at NaN", _KINKED, _gradient_at_nan),

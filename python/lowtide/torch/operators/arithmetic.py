@@ -56,8 +56,10 @@ for _op in ("Reciprocal", "Sin", "Sinh", "Sqrt", "Tan"):
 for _op in ("Ceil", "Floor", "Round"):
     translates(_op.lower())(_rounding(_op))
 for _op in ("And", "Or", "Xor", "Not"):
-    translates(f"bitwise_{_op.lower()}", f"__{_op.lower()}__")(_bitwise(_op))
+    translates(f"bitwise_{_op.lower()}")(_bitwise(_op))
     translates(f"logical_{_op.lower()}")(_logical(_op))
+for _op in ("And", "Or", "Xor"):
+    translates(f"__{_op.lower()}__")(_bitwise(_op))
 for _name, _op in dict(eq="Equal", lt="Less", le="LessOrEqual", gt="Greater", ge="GreaterOrEqual").items():
     translates(_name)(_comparison(_op))
 translates("maximum", "max.other")(_extreme("Max", "Or"))

@@ -70,7 +70,7 @@ def _scaled(g: Builder, y: str, scale: Operand, shift: Operand) -> str:
     return g.op("Add", g.op("Mul", y, g.cast(scale, working)), g.cast(shift, working))
 
 
-@translates("rand", "rand_like", "uniform", "uniform_")
+@translates("rand", "rand_like", "uniform")
 def uniform(g: Builder, like: Any, low: float = 0, high: float = 1, *, generator: object = None) -> str:
     """No number reaches `high`, not even once it is rounded to the result's type."""
     if low > high:
@@ -106,7 +106,7 @@ def normal(g: Builder, mean: Operand, deviation: Operand, *_: Any, generator: ob
     return normal_like(g, mean, mean, deviation, generator=generator)
 
 
-@translates("bernoulli", "bernoulli_")
+@translates("bernoulli")
 def bernoulli(g: Builder, x: Value, chance: Operand | None = None, *, generator: object = None) -> str:
     chance, working = x if chance is None else chance, _working_type(g)
     threshold = g.cast(chance, working)
