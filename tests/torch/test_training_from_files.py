@@ -230,20 +230,6 @@ def test_an_ordinary_trace_takes_any_batch(tmp_path, exported, batch):
     Trial(tmp_path, traced, ordinary(), (7, 2, 6, 6), exported, batch).assert_agrees()
 
 
-@pytest.mark.parametrize("size", [1, 2, 4])
-def test_a_gelu_that_is_spelled_out_takes_any_batch(tmp_path, size):
-    model = nn.Sequential(nn.Linear(4, 4), nn.GELU(), nn.Linear(4, 4), nn.GELU("tanh"))
-    Trial(tmp_path, by_pytorch(**FOR_TRAINING, opset_version=17), model, (7, 4), size, 3).assert_agrees()
-
-
-def test_numbers_that_do_not_resemble_the_size_take_a_short_batch(tmp_path):
-    def forward(m, x):
-        y = m.fc(x / 255 - 0.45) * 0.5
-        return (1 - y.sigmoid()) / (y.square().mean(1, keepdim=True) + 1e-5).sqrt() + 0.1 * x
-
-    Trial(tmp_path, traced, Net(forward, fc=nn.Linear(4, 4)), (11, 4), 8).assert_agrees()
-
-
 def test_lowtides_exporter_knows_which_constants_hold_the_batch_size(tmp_path):
     model = Net(lambda m, x: 0.5 * (y := m.fc(x)) - y.sum(0) / len(x), fc=nn.Linear(4, 4))
     Trial(tmp_path, lowtide.torch.export, model, (7, 4), 4).assert_agrees()
@@ -254,13 +240,6 @@ WITH_THE_SIZE = {
     "divides by one less": lambda y: y - y.sum(0) / (len(y) - 1),
     "logarithm": lambda y: y * math.log(1 + len(y)),
     "threshold": lambda y: y * (y > 1 / len(y)),
-    "root": lambda y: y * len(y) ** -0.5,
-    "elements": lambda y: y / (7 * len(y)),
-    "corrects": lambda y: y * (len(y) / (len(y) - 1)),
-    "filled": lambda y: y * torch.full_like(y, len(y)),
-    "computed": lambda y: y * (torch.tensor([0.3, 0.7, 0.9, 1.1]) / len(y)),
-    "any function, in a sum": lambda y: y - (y * math.sin(len(y))).sum(0),
-    "any function, in pairs": lambda y: (y @ y.T * math.sin(len(y))) @ y,
     "half": lambda y: y - y[: len(y) // 2].mean(0),
     "last": lambda y: y - y[len(y) - 1],
     "rows": lambda y: y.view(len(y), -1).softmax(1).view(-1, 4),

@@ -1,22 +1,18 @@
 /* Tracing turns `len(x)` into a number, so a graph can accept another batch size and still compute with the old one.
- * That number may be a size or an index, as in `y[:len(x) // 2]`, which shows where the graph is lowered for both sizes
- * and a tensor does not grow with the batch. Or it may be an operand, as in `y / len(x)`. In a graph that joins its
- * samples any constant may be that, and elsewhere one is suspect if its value resembles the size. */
+ * That number may be an operand, as in `y / len(x)`, or a size or an index, as in `y[:len(x) // 2]`. No value tells the
+ * first kind from any other constant, so all constant operands are suspect. The second kind shows where the graph is
+ * lowered for both sizes and a tensor does not grow with the batch. */
 #include "formats/onnx/batches.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "formats/onnx/batch_numbers.h"
 #include "formats/onnx/matching.h"
 
 typedef struct comparison {
     lt_lowering *given, *traced;
     int64_t given_size, traced_size;
-    bool *varies;  /* for each value of the main graph: its elements come from an input or a parameter */
-    bool *suspect; /* likewise: it is a constant that may come from the batch size */
-    bool *in_gelu; /* for each node */
-    bool joins_samples;
+    bool *varies; /* for each value of the main graph: its elements come from an input or a parameter */
 } comparison;
 
 static bool reads_only_sizes(const lt_onnx_node *node, int input) {
@@ -26,14 +22,6 @@ static bool reads_only_sizes(const lt_onnx_node *node, int input) {
 
 static int index_of(const comparison *self, int value) {
     return value - self->given->model->graph.first_value;
-}
-
-static const lt_node *tensor_of(const comparison *self, const lt_lowering *lowering, int value) {
-    return value == LT_NO_VALUE ? NULL : lowering->main->values[index_of(self, value)].tensor;
-}
-
-static void refuse(const comparison *self, const lt_onnx_node *node, const char *fault) {
-    lt_graph_fail(&self->given->whole, LT_ERROR_DATA, "node '%.200s' (%s) %s", node->name, node->type, fault);
 }
 
 /* ---- Constant operands ---- */
@@ -69,43 +57,29 @@ static bool takes_settings(const lt_onnx_node *node) {
     return lt_is_one_of(node, types) || lt_starts_with(node->type, "Reduce");
 }
 
-static bool is_operand(const lt_onnx_node *node, int input) {
-    return node->reads[input] != LT_NO_VALUE && !reads_only_sizes(node, input) && (input == 0 || !takes_settings(node));
-}
-
-static void judge_constant(const comparison *self, int value) {
-    self->suspect[index_of(self, value)] =
-        !self->varies[index_of(self, value)] &&
-        (self->joins_samples || lt_may_hold_size(self->given, tensor_of(self, self->given, value), self->traced_size));
-}
-
-/* Notes whether the node makes suspect constants, and returns whether it mixes one into values that vary. */
-static bool mixes_in_size(const comparison *self, const lt_onnx_node *node) {
-    bool suspect = false;
-    for (int i = 0; i < node->input_count; i++)
-        suspect |= is_operand(node, i) && self->suspect[index_of(self, node->reads[i])];
-    if (self->varies[index_of(self, node->first_output)])
-        return suspect && !self->in_gelu[node - self->given->model->graph.nodes];
-    if (lt_starts_with(node->type, "Constant"))
-        judge_constant(self, node->first_output);
+/* Notes whether the node's outputs vary, and returns whether it mixes a constant into ones that do. */
+static bool mixes_in_constant(const comparison *self, const lt_onnx_node *node) {
+    bool varies = false, constant = false;
+    for (int i = 0; i < node->input_count; i++) {
+        if (node->reads[i] == LT_NO_VALUE || reads_only_sizes(node, i))
+            continue;
+        if (self->varies[index_of(self, node->reads[i])])
+            varies = true;
+        else
+            constant |= i == 0 || !takes_settings(node);
+    }
     for (int i = 0; i < node->output_count; i++)
-        self->suspect[index_of(self, node->first_output + i)] |= suspect;
-    return false;
-}
-
-static void check_constants(const comparison *self) {
-    const lt_onnx_graph *graph = &self->given->model->graph;
-    lt_find_gelus(self->given, self->in_gelu);
-    for (int i = 0; i < graph->initializer_count; i++)
-        judge_constant(self, graph->first_value + graph->input_count + i);
-    for (int n = 0; n < graph->order_count && lt_lowering_ok(self->given); n++)
-        if (mixes_in_size(self, &graph->nodes[graph->order[n]]))
-            refuse(self, &graph->nodes[graph->order[n]], "computes with a constant that may come from len(x)");
+        self->varies[index_of(self, node->first_output + i)] |= varies;
+    return varies && constant;
 }
 
 /* ---- Sizes ---- */
 
 enum { NO_AXIS = -1, OUT_OF_STEP = -2 };
+
+static const lt_node *tensor_of(const comparison *self, const lt_lowering *lowering, int value) {
+    return value == LT_NO_VALUE ? NULL : lowering->main->values[index_of(self, value)].tensor;
+}
 
 /* The first axis whose size is in proportion to the batch's. It is OUT_OF_STEP if a size differs in any other way. */
 static int batch_axis(const comparison *self, int value) {
@@ -138,29 +112,16 @@ static bool may_sum_samples(const lt_onnx_node *node) {
     return lt_is_one_of(node, products) || lt_starts_with(node->type, "Reduce");
 }
 
-static bool drops_batch_axis(const comparison *self, const lt_onnx_node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (!reads_only_sizes(node, i) && batch_axis(self, node->reads[i]) != NO_AXIS)
-            return batch_axis(self, node->first_output) == NO_AXIS;
-    return false;
-}
-
 static bool follows_batch(const comparison *self, const lt_onnx_node *node) {
     int axis = batch_axis(self, node->first_output);
+    if (axis == OUT_OF_STEP)
+        return false;
     if (axis >= 0)
         return strcmp(node->type, "Reshape") != 0 || keeps_outer_axes(self, node, axis);
-    return axis == NO_AXIS && (may_sum_samples(node) || !drops_batch_axis(self, node));
-}
-
-/* Whether each sample meets every other, as in `y @ y.T`, or the samples are summed. */
-static bool joins_samples(const comparison *self, const lt_onnx_node *node) {
-    const lt_node *given = tensor_of(self, self->given, node->first_output);
-    const lt_node *traced = tensor_of(self, self->traced, node->first_output);
-    int axis = batch_axis(self, node->first_output);
-    for (int later = axis + 1; axis >= 0 && later < given->shape.rank; later++)
-        if (given->shape.dims[later] != traced->shape.dims[later])
-            return true;
-    return drops_batch_axis(self, node);
+    for (int i = 0; i < node->input_count && !may_sum_samples(node); i++)
+        if (!reads_only_sizes(node, i) && batch_axis(self, node->reads[i]) != NO_AXIS)
+            return false;
+    return true;
 }
 
 /* ---- The graph ---- */
@@ -172,16 +133,7 @@ static bool has_inner_graph(const lt_onnx_node *node) {
     return !node->entry;
 }
 
-static void note_what_varies(const comparison *self, const lt_onnx_node *node) {
-    bool varies = false;
-    for (int i = 0; i < node->input_count; i++)
-        varies |=
-            node->reads[i] != LT_NO_VALUE && !reads_only_sizes(node, i) && self->varies[index_of(self, node->reads[i])];
-    for (int i = 0; i < node->output_count; i++)
-        self->varies[index_of(self, node->first_output + i)] |= varies;
-}
-
-static void check_nodes(comparison *self) {
+static void check_nodes(const comparison *self) {
     const lt_onnx_graph *graph = &self->given->model->graph;
     const lt_parameters *parameters = self->given->training->request->parameters;
     for (int index = 0; index < graph->value_count; index++)
@@ -189,16 +141,13 @@ static void check_nodes(comparison *self) {
                               (parameters->item_of[index] >= 0 && parameters->item_of[index] < parameters->count);
     for (int n = 0; n < graph->order_count && lt_lowering_ok(self->given); n++) {
         const lt_onnx_node *node = &graph->nodes[graph->order[n]];
-        note_what_varies(self, node);
-        if (has_inner_graph(node))
-            refuse(self, node, "has a graph inside it that may hold the size");
-        else if (!follows_batch(self, node))
-            refuse(self, node, "has a size or an index that does not follow the batch");
-        else
-            self->joins_samples |= joins_samples(self, node);
+        const char *fault = has_inner_graph(node)           ? "has a graph inside it that may hold the size"
+                            : mixes_in_constant(self, node) ? "computes with a constant, which may come from len(x)"
+                            : !follows_batch(self, node)    ? "has a size or an index that does not follow the batch"
+                                                            : NULL;
+        if (fault)
+            lt_graph_fail(&self->given->whole, LT_ERROR_DATA, "node '%.200s' (%s) %s", node->name, node->type, fault);
     }
-    if (lt_lowering_ok(self->given))
-        check_constants(self);
 }
 
 /* The inputs as they are given, but with the first sizes that the model declares. NULL after a failure. */
@@ -222,8 +171,6 @@ static void compare_with_trace(comparison *self) {
     lt_lowering *given = self->given;
     const lt_given *inputs = traced_inputs(given);
     self->varies = lt_lowering_array(given, &given->zone, given->model->graph.value_count, sizeof(bool));
-    self->suspect = lt_lowering_array(given, &given->zone, given->model->graph.value_count, sizeof(bool));
-    self->in_gelu = lt_lowering_array(given, &given->zone, given->model->graph.node_count, sizeof(bool));
     if (!lt_lowering_ok(given) || lt_lowering_start(given->model, inputs, given->eval, given->zone.heap, &self->traced,
                                                     &given->whole.error) != LT_OK)
         return;
