@@ -3,6 +3,9 @@
 #include <math.h>
 
 #include "ops/map.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/resample.h"
 
 /* How many elementwise steps an activation's branch may take. */
 #define BRANCH_DEPTH 6
@@ -67,10 +70,19 @@ static lt_fragility through_map(const lt_node *map, int input, lt_fragility own)
     }
 }
 
+/* Maxima, sums and enlargements of exact counts are exact too, so a jump reaches through them. A pole does not, since
+ * every norm divides by the root of a sum. */
+static bool keeps_counts_exact(const lt_node *node) {
+    return (node->op == &lt_op_pool || node->op == &lt_op_reduce || node->op == &lt_op_resample) &&
+           lt_dtype_is_float(node->dtype);
+}
+
 static lt_fragility through(const lt_node *node, int input, lt_fragility own) {
     if (node->op == &lt_op_map)
         return through_map(node, input, own);
-    return node->inputs[input]->dtype == LT_BOOL ? LT_JUMP : node->op->typing == LT_TYPES_COPIED ? own : LT_SMOOTH;
+    if (node->inputs[input]->dtype == LT_BOOL || (own == LT_JUMP && keeps_counts_exact(node)))
+        return LT_JUMP;
+    return node->op->typing == LT_TYPES_COPIED ? own : LT_SMOOTH;
 }
 
 /* The comparisons of a backward pass belong to the kinks of functions that have no jump, and do not count. */

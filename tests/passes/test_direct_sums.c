@@ -13,6 +13,14 @@ static lt_node *counted(lt_graph *graph, lt_node *x) {
     return lt_cast(graph, lt_by_number(graph, LT_FN_EQUAL, lt_move_axis(graph, x, 1, 2), 9), LT_F32);
 }
 
+static lt_node *counted_at_best(lt_graph *graph, lt_node *x) {
+    return counted(graph, lt_reduce(graph, LT_REDUCE_MAX, x, 2));
+}
+
+static lt_node *labelled(lt_graph *graph, lt_node *x) {
+    return lt_cast(graph, lt_reduce(graph, LT_REDUCE_ARGMAX, x, 8), LT_U8);
+}
+
 static lt_node *thresholded(lt_graph *graph, lt_node *x) {
     return lt_by_number(graph, LT_FN_LESS, lt_unary(graph, LT_FN_SIGMOID, x), 0.5);
 }
@@ -74,14 +82,14 @@ static bool takes_direct_sums(bench *b, use later) {
 }
 
 static void jumps_and_poles_get_direct_sums(void **state) {
-    static const use uses[] = {counted, thresholded, masking, rounded, to_integers, rooted, dividing};
+    static const use uses[] = {counted, counted_at_best, thresholded, masking, rounded, to_integers, rooted, dividing};
     for (int i = 0; i < LT_COUNT(uses); i++)
         if (!takes_direct_sums(*state, uses[i]))
             fail_msg("use %d keeps Winograd's method", i);
 }
 
 static void activations_and_norms_keep_winograd(void **state) {
-    static const use uses[] = {divided, written_elu, written_softplus, cleaned, normalised};
+    static const use uses[] = {divided, written_elu, written_softplus, cleaned, normalised, labelled};
     for (int i = 0; i < LT_COUNT(uses); i++)
         if (takes_direct_sums(*state, uses[i]))
             fail_msg("use %d takes direct sums", i);
