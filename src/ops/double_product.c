@@ -4,6 +4,7 @@
 #include "ops/conv_pack.h"
 #include "ops/conv_transposed.h"
 #include "ops/gradient.h"
+#include "ops/replay.h"
 #include "ops/rows.h"
 
 #define MULTIPLY_ADD_SECONDS 0.3e-9
@@ -198,7 +199,33 @@ static lt_node *matmul_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
     return lt_sum_to(graph, lt_matrix_product(graph, left, node->inputs[!input], false), &node->inputs[input]->shape);
 }
 
+static void describe_conv(const lt_node *node, lt_describer *to) {
+    lt_describe_geometry(node->attrs, node->inputs[1]->shape.dims + 1, node->shape.rank - 2, to);
+}
+
+/* Dense operands, the windows side by side, as PyTorch lays them out for float64, and the groups' results. */
+static int64_t conv_temporaries(const lt_node *node, const lt_region *region) {
+    const lt_shape *weights = &node->inputs[1]->shape;
+    lt_shape extent = lt_region_extent(region);
+    int64_t window = lt_window_bytes(node, region, node->attrs, weights->dims + 1) / LT_FLOAT_BYTES;
+    int64_t unfolded =
+        lt_elements_between(&extent, 0, extent.rank - 1) * lt_elements_between(weights, 1, weights->rank);
+    return LT_WIDE_BYTES *
+           (2 * window + unfolded + lt_needed_elements(node, region, 1) + lt_result_elements(node, region));
+}
+
+/* Dense copies of the operands, broadcast over the batch. */
+static int64_t matmul_temporaries(const lt_node *node, const lt_region *region) {
+    lt_shape extent = lt_region_extent(region);
+    int last = extent.rank - 1;
+    int64_t vectors = lt_elements_between(&extent, 0, last - 1) * (extent.dims[last - 1] + extent.dims[last]);
+    return LT_WIDE_BYTES * vectors * node->inputs[0]->shape.dims[last];
+}
+
+static const lt_replay conv_replay = {describe_conv, conv_temporaries}, matmul_replay = {NULL, matmul_temporaries};
+
 const lt_op lt_op_double_conv = {.name = "double_conv",
+                                 .replay = &conv_replay,
                                  .attrs_bytes = sizeof(lt_conv_attrs),
                                  .infer = conv_infer,
                                  .needs = product_needs,
@@ -207,6 +234,7 @@ const lt_op lt_op_double_conv = {.name = "double_conv",
                                  .grad = conv_grad};
 
 const lt_op lt_op_double_matmul = {.name = "double_matmul",
+                                   .replay = &matmul_replay,
                                    .infer = matmul_infer,
                                    .needs = product_needs,
                                    .cost = product_cost,

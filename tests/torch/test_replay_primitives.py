@@ -55,7 +55,13 @@ def extremes(x):
     return x.amax((0, 2)), x.amin(2), x.argmax(2), x.argmin(2), (1 + x / 1e3).prod(2), (x > 0).sum(2)
 
 
+def in_float64(x, filters):
+    y = F.conv2d(x.double().tanh(), filters.double() / 6, None, (2, 1), 1, (1, 2), groups=2)
+    return (y @ filters.double().flatten()[: 2 * y.shape[-1]].view(2, 1, -1, 1) / 9).sin().float()
+
+
 CASES = {
+    "float64": lambda: (function(in_float64), IMAGES, (8, 4, 3, 3)),
     "conv1d": lambda: (chain(nn.Conv1d(8, 9, 5, 2, 7, 2), nn.LeakyReLU(), nn.ConvTranspose1d(9, 7, 4, 3)), LINES),
     "conv2d": lambda: (chain(nn.Conv2d(8, 8, 3, 1, 1), nn.SiLU(), nn.Conv2d(8, 18, (2, 3), 2, (4, 0), 1, 2)), IMAGES),
     "conv3d": lambda: (chain(nn.Conv3d(8, 16, 3, padding=2, dilation=2, groups=8), nn.MaxPool3d(3, 2, 1)), VOLUMES),
@@ -139,8 +145,8 @@ def test_dropout_draws_the_masks_of_the_cpu(budget):
 
 def test_every_primitive_is_replayed_and_has_been_in_parts():
     descriptors = (re.findall(r'const lt_op \w+ = \{\s*\.name = "(\w+)"', c.read_text()) for c in SOURCES.rglob("*.c"))
-    # Capturing refuses sizes that depend on the data, and quantised tensors.
-    beyond_wrap = {"suppress", "true_positions", "integer_product", "pack_integers"}
+    # Capturing refuses sizes that depend on the data, and quantised tensors. Inputs have the model's types.
+    beyond_wrap = {"suppress", "true_positions", "integer_product", "pack_integers", "type_check"}
     # A source has no steps, and the passes remove a detach.
     assert set().union(*descriptors) - beyond_wrap - {"source", "detach"} == set(PRIMITIVES)
     watches = [outcome_of(name, SMALLEST).watch for name in CASES] + [dropout_outcome(SMALLEST).watch]

@@ -19,6 +19,8 @@ PRIMITIVES: dict[str, Callable[..., Tensor | None]] = {
     "filter_gradient": products.filter_gradient,
     "pack_matrix": products.pack_matrix,
     "matmul": products.matmul,
+    "double_conv": products.double_conv,
+    "double_matmul": products.double_matmul,
     "pool": windows.pool,
     "max_pool_gradient": windows.max_pool_gradient,
     "resample": windows.apply_taps,

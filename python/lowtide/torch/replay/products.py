@@ -4,7 +4,7 @@ Packed weights are panels of a few output channels, each [taps..., inputs]. Ever
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -115,18 +115,28 @@ def _filters(step: Step, packed: Tensor, first: int, run: _Run) -> Tensor:
     return rows.narrow(0, start, run.groups * padded).unflatten(0, (run.groups, padded))[:, :series].flatten(0, 1)
 
 
-def conv(step: Step, x: Tensor, packed: Tensor, *addends: Tensor) -> Tensor:
-    pack, need = step.node.inputs[1], step.need(0)
-    inputs, outputs = pack.block[-1], step.node.shape[-1] // pack.one("groups")
-    geometry = _Geometry(pack, step.region, need)
+def _convolve(step: Step, x: Tensor, described: Node, filters_of: Callable[[_Run], Tensor]) -> Tensor:
+    """`described` is the node that has the geometry. Filters have their channels last."""
+    need, groups = step.need(0), described.one("groups")
+    inputs, outputs = step.node.inputs[0].shape[-1] // groups, step.node.shape[-1] // groups
+    geometry = _Geometry(described, step.region, need)
 
     def sums_of(run: _Run) -> Tensor:
         window = geometry.window(x.narrow(-1, run.group * inputs - need[-1].start, run.groups * inputs))
-        filters = geometry.to_torch(_filters(step, packed, step.region[-1][run.offset], run))
+        filters = geometry.to_torch(filters_of(run))
         convolve = F.conv3d if window.dim() == 5 else F.conv2d
         return geometry.from_torch(convolve(window, filters, None, *geometry.arguments, run.groups))
 
-    return _finish(step, _joined([sums_of(run) for run in _runs(step.region[-1], outputs)], -1), addends)
+    return _joined([sums_of(run) for run in _runs(step.region[-1], outputs)], -1)
+
+
+def conv(step: Step, x: Tensor, packed: Tensor, *addends: Tensor) -> Tensor:
+    sums = _convolve(step, x, step.node.inputs[1], lambda run: _filters(step, packed, step.region[-1][run.offset], run))
+    return _finish(step, sums, addends)
+
+
+def double_conv(step: Step, x: Tensor, filters: Tensor) -> Tensor:
+    return _convolve(step, x, step.node, lambda run: filters.narrow(0, run.offset, run.length))
 
 
 def filter_gradient(step: Step, x: Tensor, gradient: Tensor) -> Tensor:
@@ -181,3 +191,7 @@ def matmul(step: Step, left: Tensor, packed: Tensor, *addends: Tensor) -> Tensor
     else:
         sums = torch.bmm(*(x.expand(*shape[:-2], -1, -1).flatten(0, -3) for x in (left, right)))
     return _finish(step, sums.view(shape), addends)
+
+
+def double_matmul(step: Step, left: Tensor, columns: Tensor) -> Tensor:
+    return left @ columns.mT
