@@ -88,6 +88,8 @@ class Reference:
 
     def overflows(self):
         """Whether a result is beyond float16, for which lowtide raises an error where PyTorch gives infinity."""
+        if self.arbitrary:  # other random numbers may overflow where these do not
+            return self.variant == "tails"
         tensors = [t for results in (self.results, self.exact) for t in (*results.values, *results.gradients)]
         return any(t is not None and not t.half().isfinite().all() for t in tensors)
 

@@ -72,8 +72,8 @@ def _sampled_in_16_bits(mismatch):
 
 def _within_roundings(mismatch, term):
     """16-bit layers compute in float32 and round once. In wider types the roundings of a sum add up."""
-    roundings = 2 if mismatch.ours.itemsize == 2 else 8
-    return (mismatch.ours - mismatch.theirs).abs() <= roundings * torch.finfo(mismatch.ours.dtype).eps * term
+    limits = torch.finfo(mismatch.case.autocast or mismatch.ours.dtype)
+    return (mismatch.ours - mismatch.theirs).abs() <= (2 if limits.bits == 16 else 8) * limits.eps * term
 
 
 def _cancelled(mismatch):
@@ -125,7 +125,14 @@ def _negative_target(mismatch):
     return is_target and (mismatch.tensors[1] < 0) & mismatch.ours.isnan() & (mismatch.theirs == 0)
 
 
+def _scale_in_float32(mismatch):
+    has_factor = mismatch.ours.dtype == torch.float64 and mismatch.case.sample.kwargs.get("scales_h") is not None
+    largest = mismatch.theirs.nan_to_num(0, 0, 0).abs().max()
+    return has_factor and (mismatch.ours - mismatch.theirs).abs() <= 1e-5 * largest
+
+
 DIFFERENCES = [
+    Difference("A scale factor in float64", "_upsample_bilinear2d_aa", _scale_in_float32),
     Difference("Taps of weight 0", _FILTERS, _beyond_taps_of_weight_zero),
     Difference("Padding times infinity", _CONVOLUTIONS, _times_padding),
     Difference("Resized bytes", _FILTERS, _by_a_level),

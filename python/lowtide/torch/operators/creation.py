@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from lowtide.torch.operators.builder import Builder, Operand, Unsupported, Value
 from lowtide.torch.operators.intrinsics import checked
-from lowtide.torch.operators.table import translates
+from lowtide.torch.operators.table import rewrites, translates
 
 
 def _filled(value: float) -> Callable[..., str]:
@@ -56,6 +57,17 @@ for _name in ("hann", "hamming", "blackman", "bartlett", "kaiser"):
     translates(f"{_name}_window")(partial(_computed_by_pytorch, getattr(torch, f"{_name}_window")))
 translates("linspace")(partial(_computed_by_pytorch, torch.linspace))
 translates("logspace")(partial(_computed_by_pytorch, torch.logspace))
+
+
+@rewrites("logspace")
+def logspace(
+    start: Tensor | float, end: Tensor | float, steps: int, base: float, *, dtype: torch.dtype | None
+) -> Tensor:
+    """With a tensor for an end. PyTorch rounds the ends to the result's type, and goes on in float64."""
+    device = next(x.device for x in (start, end) if isinstance(x, Tensor))
+    ends = (x if isinstance(x, Tensor) else torch.full((), x, dtype=torch.float64, device=device) for x in (start, end))
+    first, last = (x.detach().to(dtype or torch.get_default_dtype()).double() for x in ends)
+    return base ** torch.linspace(first, last, steps, dtype=torch.float64, device=device)
 
 
 @translates("arange")
