@@ -102,7 +102,7 @@ def modes_that_export_misses(y, x):
         with torch.enable_grad():
             y.mul_(3)
         y.add_(x)
-    return y * y
+    return y * y / 256  # the loss is a sine, which would magnify the rounding of a large value
 
 
 WRITES = [
@@ -122,6 +122,7 @@ WRITES = [
 
 
 def after_a_layer(write):
+    torch.manual_seed(0)
     return Function(lambda m, x: write(m.layer(x), x), layer=nn.Linear(4, 4))
 
 
@@ -132,6 +133,26 @@ def test_writes_to_activations(write):
         return learn(net, x), x.grad
 
     compare(after_a_layer(write), step)
+
+
+MAY_SHARE_MEMORY = {
+    "dropout in eval mode": nn.Dropout().eval(),
+    "dropout of nothing": lambda y: torch.dropout(y, 0, train=True),
+    "diagonal by einsum": lambda y: torch.einsum("ii->i", y),
+    "second of a meshgrid": lambda y: torch.meshgrid(y[0, :1], y[1], indexing="ij")[1],
+    "shuffle of one group": lambda y: F.channel_shuffle(y[None], 1),
+}
+
+
+@pytest.mark.parametrize("name", MAY_SHARE_MEMORY)
+def test_a_result_shares_memory_with_its_operand_where_it_does_in_pytorch(name):
+    def write(y, _):
+        other = MAY_SHARE_MEMORY[name](y)
+        other[0].add_(1)
+        y.mul_(2)
+        return y * y, other * other
+
+    compare(after_a_layer(write), lambda net: learn(net, rows()))
 
 
 def saved_result(y, _):

@@ -95,11 +95,19 @@ def _operand_types(call: Call) -> list[torch.dtype]:
     return [result if dtype in reals else dtype for dtype in types] if is_cast and result.is_floating_point else types
 
 
-def _returns_its_operand(call: Call) -> bool:
+def _viewed_operand(call: Call, index: int) -> int | None:
+    """Which tensor operand shares its memory with result `index`. In `meshgrid`, each result has its own."""
+    if call.name == "channel_shuffle":  # its kernel always copies, although a fake tensor may be a view
+        return None
+    storage = leaves(call.result)[index].untyped_storage()
+    sharing = [place for place, x in enumerate(call.operands(Value)) if x.example.untyped_storage() is storage]
+    return index if index in sharing else next(iter(sharing), None)
+
+
+def _returns_operand(call: Call, index: int, operand: Value) -> bool:
     """As `contiguous` and `to` may. A view with the same elements is another tensor to autograd."""
-    fakes = call.mapped(Value, lambda value: value.example)
-    with leaves(call.result)[0].fake_mode:
-        return fakes.run() is fakes.args[0]
+    with leaves(call.result)[index].fake_mode:
+        return leaves(call.mapped(Value, lambda value: value.example).run())[index] is operand.example
 
 
 def _check_result(call: Call) -> None:
@@ -269,23 +277,27 @@ class Translator:
     def _variable(self, value: Any, call: Call, operands: list[Variable], index: int) -> Any:
         if not isinstance(value, Value):
             return value
-        first = call.args[0] if call.args else None
-        shares = isinstance(first, Value) and first.example.untyped_storage() is value.example.untyped_storage()
-        if shares and value == first and (self._depth or _returns_its_operand(call)):
-            return operands[0]
-        gradients = self._gradients
+        gradients, values, place = self._gradients, call.operands(Value), _viewed_operand(call, index)
 
         def cut(value: Value) -> Value:
             return value if gradients else Value(self.g.detach(value), value.example)
 
+        if place is None:
+            return Variable(cut(value))
+        if value == values[place] and (self._depth or _returns_operand(call, index, values[place])):
+            return operands[place]
+
+        def call_on(parent: Any, others: list[Any]) -> Call:
+            return call.with_operands(Value, [*others[:place], parent, *others[place + 1 :]])
+
         def retake(parent: Value) -> Value:
-            return cut(leaves(self._evaluate(replace(call, args=(parent, *call.args[1:]))))[index])
+            return cut(leaves(self._evaluate(call_on(parent, values)))[index])
 
         def layout(parent: Tensor) -> Tensor:
-            rest = call.mapped(Value, lambda value: torch.empty(value.shape, device="meta"))
-            return leaves(call.op(parent, *rest.args[1:], **rest.kwargs))[index]
+            others = [torch.empty(x.shape, dtype=x.dtype, device="meta") for x in values]
+            return leaves(call_on(parent, others).run())[index]
 
-        return View(cut(value), operands[0], retake, layout) if shares else Variable(cut(value))
+        return View(cut(value), operands[place], retake, layout)
 
     # ---- Values ----
 

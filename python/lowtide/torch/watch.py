@@ -50,6 +50,11 @@ def _as_autocast_has_it(theta: Tensor) -> Tensor:
     return theta.to(torch.get_autocast_dtype(kind)) if narrows else theta
 
 
+def _drops_nothing(input: Tensor, p: float, train: bool = True, training: bool = True, inplace: bool = False) -> bool:
+    """Takes the arguments of `torch.dropout` or of `F.dropout`."""
+    return not (p and train and training)
+
+
 class Watch(TorchFunctionMode):
     """`fakes` has the stand-in of each parameter and buffer, by the id of the real one."""
 
@@ -74,6 +79,8 @@ class Watch(TorchFunctionMode):
         if function in (nn.functional.affine_grid, torch.affine_grid_generator):
             args = (_as_autocast_has_it(args[0]), *args[1:])
         result = function(*args, **kwargs)
+        if function in (nn.functional.dropout, torch.dropout) and _drops_nothing(*args, **kwargs):
+            return args[0] if args else kwargs["input"]  # a fake tensor is copied, which would hide later writes
         if function is torch.lstm and isinstance(args[1], (tuple, list)):  # its fake states may have an axis too many
             return result[0], *(new.view(old.shape) for new, old in zip(result[1:], args[1], strict=True))
         return result
