@@ -378,3 +378,16 @@ def test_winograd_can_be_switched_off():
     exact = nn.functional.conv2d(x.double(), model.weight.double(), padding=1).float()
     assert torch.equal(wrap(model, winograd=False)(x), exact)
     assert not torch.equal(wrap(model)(x), exact)
+
+
+def test_names_from_a_module_stay_text(monkeypatch):
+    name = "a\x1b[2J\nb"
+    with pytest.raises(DataError) as refusal:
+        wrap(nn.Sequential(OrderedDict({name: Function(lambda self, x: x.inverse())})))(torch.eye(2))
+    assert r"in 'a\x1b[2J\nb'" in str(refusal.value)
+    monkeypatch.setattr(captures, "_PATIENCE", 1)
+    net = wrap(type(name, (Function,), {})(lambda self, x, shift: x + shift))
+    net(torch.ones(1), 1)
+    with pytest.warns(RuntimeWarning) as warnings:
+        net(torch.ones(1), 2)
+    assert any(r"captured a\x1b[2J\nb" in str(warning.message) for warning in warnings)

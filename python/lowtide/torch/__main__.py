@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import ResourceError, UsageError
+from ..errors import Error, ResourceError, UsageError
 from .explain import explain
 
 _SHAPE = re.compile(r"(?:(\w+)=)?(\[)?(\d+(?:x\d+)*)(?::(\w+))?(?(2)\])", re.ASCII)
@@ -116,7 +116,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"lowtide: {error}", file=sys.stderr)
         return _USAGE if isinstance(error, UsageError) else _SYSTEM
     except Exception as error:
-        print(f"lowtide: {options.module}: {type(error).__name__}: {error}", file=sys.stderr)
+        escaped = Error(f"{options.module}: {type(error).__name__}: {error}")
+        print(f"lowtide: {escaped}", file=sys.stderr)
         return _MODEL
     print(text)
     return 0

@@ -30,6 +30,10 @@ def autocast_dtype(device: torch.device) -> torch.dtype | None:
     return torch.get_autocast_dtype(device.type) if enabled else None
 
 
+def _warn(message: str) -> None:
+    warnings.warn(printable(message), RuntimeWarning, stacklevel=3)
+
+
 @dataclass(frozen=True)
 class Request:
     """A call, and the module as it is at that moment."""
@@ -138,11 +142,9 @@ class Captures:
             return
         self._causes[cause] += 1
         if self._causes[cause] == _PATIENCE:
-            warnings.warn(
+            _warn(
                 f"lowtide has captured {type(self._module).__name__} {_PATIENCE} more times because {cause} keeps "
-                "changing, which is slow: make it a buffer, or pass it as a tensor",
-                RuntimeWarning,
-                stacklevel=2,
+                "changing, which is slow: make it a buffer, or pass it as a tensor"
             )
 
     def _capture(self, request: Request, key: Hashable) -> Entry:
@@ -183,4 +185,4 @@ class Captures:
             raise CaptureError(message)
         with self._tracing(request, {}):
             refuse_state_in_attributes(self._module, (request.args, request.kwargs), assigned)
-        warnings.warn(printable(message), RuntimeWarning, stacklevel=2)
+        _warn(message)

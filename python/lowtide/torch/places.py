@@ -12,7 +12,7 @@ from types import FrameType
 import torch
 from torch import nn
 
-from lowtide.errors import DataError
+from lowtide.errors import DataError, printable
 
 ROOT = "module"  # the attribute under which the module is traced
 WRAP_THE_PARTS = "use lowtide on the parts around it, and leave this one to PyTorch"
@@ -73,4 +73,4 @@ def refusal(module: nn.Module, problems: Iterable[tuple[str, Place]]) -> Capture
     for problem, found in places.items():
         others = len(set(found)) - 1
         lines += [f"- {problem}", f"    {found[0]}" + (f" (and {others} more)" if others else "")]
-    return CaptureError("\n".join(lines))
+    return CaptureError("\n".join(map(printable, lines)))
