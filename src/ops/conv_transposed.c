@@ -126,7 +126,7 @@ static lt_node *merge_phases(lt_graph *graph, lt_node *y, const phasing *p) {
 }
 
 lt_node *lt_conv_transposed(lt_graph *graph, const lt_conv_spec *spec, const int64_t *sizes) {
-    phasing p = {.spec = {spec->input, group_outputs(graph, spec->weights, spec->attrs.groups), spec->attrs}};
+    phasing p = {.spec = {spec->input, group_outputs(graph, spec->weights, spec->attrs.groups), .attrs = spec->attrs}};
     spread_dilated_axes(graph, &p.spec);
     if (!p.spec.weights || !p.spec.input)
         return lt_graph_fail(graph, LT_ERROR_DATA, "a transposed convolution lacks an operand");

@@ -110,8 +110,9 @@ static void resamples_as_defined(void **state) {
 
     /* A sample that falls on an element needs no neighbour. */
     assert_reads(lt_resample(g, x, &(lt_resample_attrs){LT_LINEAR, .axes = {{7, 1, 0, 2, 0}}}), 2, 3, 1, 2);
-    assert_values(g, lt_resample(g, x, &(lt_resample_attrs){LT_CUBIC, -0.75, .axes = {{2, 2e300, -1e300, 1, 0}}}), 0,
-                  16);
+    assert_values(
+        g, lt_resample(g, x, &(lt_resample_attrs){LT_CUBIC, .cubic_a = -0.75, .axes = {{2, 2e300, -1e300, 1, 0}}}), 0,
+        16);
 }
 
 static void builders_refuse_nonsense(void **state) {
