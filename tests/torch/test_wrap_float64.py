@@ -1,8 +1,9 @@
 """Float64 stays float64 through `wrap`, in gradients too."""
 
-import lowtide.torch
 import torch
 import torch.nn.functional as F
+
+import lowtide.torch
 
 
 class Mixed(torch.nn.Module):

@@ -91,7 +91,7 @@ def capture(
     frozen: Collection[str] = (),
     sparse: bool = False,
 ) -> Captured:
-    """Only the tensors' shapes and types matter. Autocast and the grad mode count as they are around the call.
+    """The tensors' values do not matter. Autocast and the grad mode count as they are around the call.
 
     Without `gradients`, what would only train wrongly is accepted, and left to `gradient_problems`. Parameters in
     `frozen` get no gradient. With `sparse`, the graph has the further outputs that sparse gradients need.

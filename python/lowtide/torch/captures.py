@@ -64,6 +64,7 @@ class Request:
         """All that is known to matter without a capture, apart from `structure`."""
         return (
             tuple((tensor.shape, tensor.dtype) for tensor in self.inputs),
+            tuple(None if t.is_contiguous() else t.stride() for t in (*self.inputs, *self.tensors.values())),
             (self.device, torch.is_grad_enabled(), autocast_dtype(self.device)),
             hooks_of(self.modules),
             layout_of(self.modules, self.tensors),

@@ -265,10 +265,16 @@ def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], wa
 
 
 def _placeholders(module: nn.Module, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    """Distinct fakes. A meta tensor stands for one on the module's device."""
+    """Distinct fakes. A meta tensor stands for one on the module's device.
+
+    They keep their strides, which decide whether `reshape` and `contiguous` copy, and so what a later write reaches.
+    """
     home = next((tensor.device for tensor in module.parameters()), torch.device("cpu"))
     with FakeTensorMode():
-        return tuple(torch.empty(t.shape, dtype=t.dtype, device=home if t.is_meta else t.device) for t in tensors)
+        return tuple(
+            torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device=home if t.is_meta else t.device)
+            for t in tensors
+        )
 
 
 def _explained(module: nn.Module, error: Exception) -> CaptureError:
