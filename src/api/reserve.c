@@ -11,7 +11,7 @@ static lt_status identify(const char *path, uint64_t *identity, lt_error *error)
     lt_path target, folder;
     if (!lt_follow_links(path, &target) || !lt_real_path(lt_folder_of(target.text).text, &folder))
         return lt_system_failure(error, path, "create");
-    *identity = lt_hash_text(lt_hash_text(0, folder.text), lt_path_name(target.text));
+    *identity = lt_hash_text(lt_name_key(lt_path_name(target.text)), folder.text);
     return LT_OK;
 }
 

@@ -10,7 +10,7 @@
 #define PATIENCE_SECONDS 0.5
 
 /* FNV-1a, cut down to what can serve as the offset of a lock. */
-static uint64_t key_of(const char *name) {
+uint64_t lt_name_key(const char *name) {
     bool ignores_case = lt_paths_alike("a", "A");
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
     for (const unsigned char *at = (const unsigned char *)name; *at; at++)
@@ -29,7 +29,7 @@ lt_status lt_claim_path(const char *path, lt_claim *claim, lt_error *error) {
         return lt_system_failure(error, path, "lock");
     lt_path folder = lt_folder_of(target.text);
     for (double deadline = lt_now() + PATIENCE_SECONDS; lt_now() < deadline; lt_back_off()) {
-        lt_claim_outcome outcome = lt_native_claim(folder.text, key_of(lt_path_name(target.text)), claim);
+        lt_claim_outcome outcome = lt_native_claim(folder.text, lt_name_key(lt_path_name(target.text)), claim);
         if (outcome != LT_CLAIM_BUSY)
             return outcome == LT_CLAIM_MADE ? LT_OK : lt_system_failure(error, path, "lock");
     }

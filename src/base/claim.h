@@ -14,6 +14,9 @@ typedef struct lt_claim {
     intptr_t folder, file; /* the system's handles */
 } lt_claim;
 
+/* Stands for a name within its folder, in either case where the system ignores case. */
+uint64_t lt_name_key(const char *name);
+
 /* Claims the name that `path` leads to through symbolic links. Its folder has to exist. Fails if another job has it. */
 lt_status lt_claim_path(const char *path, lt_claim *claim, lt_error *error);
 

@@ -54,7 +54,9 @@ def test_the_demo_has_the_same_plan_in_the_same_room(on_linux):
     assert steps(on_windows("plan", *DEMO, "--budget", budget)) == steps(on_linux("plan", *DEMO))
 
 
-def test_the_demo_has_the_same_plan_in_a_budget_that_holds_wine_too(on_linux):
+def test_the_demo_has_the_same_plan_in_a_budget_that_holds_wine_too(on_linux, monkeypatch):
+    assert steps(on_windows("plan", *DEMO, "--budget", "32M")) == steps(on_linux("plan", *DEMO))
+    monkeypatch.setenv("LOWTIDE_ISA", "avx2")  # with AVX-512, Linux spends its spare room on larger steps
     windows, linux = (run("plan", *DEMO, "--budget", "32M") for run in (on_windows, on_linux))
     assert steps(windows) == steps(linux) == steps(on_linux("plan", *DEMO))
 

@@ -81,21 +81,23 @@ int64_t lt_native_size_limit(void) {
 
 /* ---- Paths ---- */
 
-/* Where an open file lies, with every link resolved. */
-static bool find_path(HANDLE handle, lt_path *path) {
+/* Where a file that was opened as `opened` lies, with every link resolved. Wine cannot tell that for a path of over
+ * MAX_PATH, but it shows programs no links either, so there the path in full is the answer. */
+static bool find_path(HANDLE handle, const char *opened, lt_path *path) {
     lt_wide_path wide;
     DWORD length = GetFinalPathNameByHandleW(handle, wide.text, LT_COUNT(wide.text), 0);
     if (length >= LT_COUNT(wide.text))
         SetLastError(ERROR_FILENAME_EXCED_RANGE);
-    return length > 0 && length < LT_COUNT(wide.text) &&
-           WideCharToMultiByte(CP_UTF8, 0, wide.text, -1, path->text, sizeof path->text, NULL, NULL) > 0;
+    bool found =
+        length > 0 ? length < LT_COUNT(wide.text) : GetLastError() == ERROR_MORE_DATA && lt_widen_path(opened, &wide);
+    return found && WideCharToMultiByte(CP_UTF8, 0, wide.text, -1, path->text, sizeof path->text, NULL, NULL) > 0;
 }
 
 bool lt_real_path(const char *path, lt_path *real) {
     HANDLE handle = open_existing(path, FILE_READ_ATTRIBUTES);
     if (handle == INVALID_HANDLE_VALUE)
         return false;
-    bool found = find_path(handle, real);
+    bool found = find_path(handle, path, real);
     CloseHandle(handle);
     return found;
 }
@@ -209,7 +211,7 @@ bool lt_native_open(lt_file *file) {
 bool lt_native_open_real(lt_file *file, const char *real, size_t trusted) {
     (void)trusted;
     lt_path found;
-    if (!lt_native_open(file) || !find_path(handle_of(file), &found))
+    if (!lt_native_open(file) || !find_path(handle_of(file), file->path, &found))
         return false;
     SetLastError(ERROR_CANT_RESOLVE_FILENAME);
     return strcmp(found.text, real) == 0;
