@@ -97,7 +97,7 @@ static lt_node *convolve_ranges(lt_graph *graph, const phasing *p) {
 
 /* Joins all phases of the axes from `axis` on, for the ranges that are set on the axes before it. */
 static lt_node *join_phases(lt_graph *graph, phasing *p, int axis) {
-    if (axis == p->axes)
+    if (axis >= p->axes)
         return convolve_ranges(graph, p);
     int64_t taps = p->spec.weights->shape.dims[2 + axis], phases = p->phases[axis], longer = taps % phases;
     const phase_range ranges[] = {{0, longer, taps / phases + 1}, {longer, phases - longer, taps / phases}};
