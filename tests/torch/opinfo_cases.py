@@ -135,6 +135,8 @@ def cases_of(op, mode):
     samples = list(op.sample_inputs_func(op, "cpu", dtype, gradients))
     cases = [Case(op, mode, number, sample) for number, sample in enumerate(samples)]
     cases = [case for case in cases if all(tensor.layout == torch.strided for tensor in case.tensors)]
+    if op.name == "grid_sampler_3d":  # its large samples take minutes and 15 GB, and repeat the small ones' options
+        cases = [case for case in cases if case.tensors[0].numel() < 100_000]
     for case in cases:
         if case.elementwise and len({tensor.shape for tensor in case.tensors}) == 1 and case.tensors[0].numel():
             return [Case(op, mode, len(samples), _lengthened(case.sample)), *cases]

@@ -31,8 +31,6 @@ translates("selu")(_unless_float64(direct("Selu")))
 translates("celu")(_unless_float64(lambda g, x, alpha: g.op("Celu", x, alpha=float(alpha))))
 translates("leaky_relu")(_unless_float64(lambda g, x, slope: g.op("LeakyRelu", x, alpha=float(slope))))
 translates("hardsigmoid")(_unless_float64(lambda g, x: g.op("HardSigmoid", x, alpha=1 / 6, beta=0.5)))
-rewrites("selu")(lambda x: exponential_unit(x, _SELU_ALPHA, _SELU_SCALE, 1))
-rewrites("celu")(lambda x, alpha: exponential_unit(x, alpha, 1, 1 / alpha))
 rewrites("leaky_relu")(lambda x, slope: torch.where(x > 0, x, x * slope))
 rewrites("hardsigmoid")(lambda x: F.relu6(x + 3) / 6)
 
@@ -53,6 +51,10 @@ def exponential_unit(x: Tensor, alpha: float, scale: float, input_scale: float) 
     (x,) = in_reals(x)
     saturates = x <= 0
     return torch.where(saturates, (x.where(saturates, 0) * input_scale).expm1() * alpha, x) * scale
+
+
+rewrites("selu")(lambda x: exponential_unit(x, _SELU_ALPHA, _SELU_SCALE, 1))
+rewrites("celu")(lambda x, alpha: exponential_unit(x, alpha, 1, 1 / alpha))
 
 
 @translates("prelu")
