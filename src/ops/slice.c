@@ -242,6 +242,16 @@ static void add_block(void *context, lt_block *block) {
     } while (lt_block_next(block, last, index));
 }
 
+static void add_double_block(void *context, lt_block *block) {
+    (void)context;
+    int last = block->rank - 1;
+    int64_t to_step = block->stride[0][last], from_step = block->stride[1][last], index[LT_MAX_RANK] = {0};
+    do
+        for (int64_t i = 0; i < block->size[last]; i++)
+            *(double *)(block->data[0] + i * to_step) += *(const double *)(block->data[1] + i * from_step);
+    while (lt_block_next(block, last, index));
+}
+
 /* Where one box of the input is added. Both are set axis by axis. */
 typedef struct landing {
     lt_region box;
@@ -252,7 +262,8 @@ typedef struct landing {
 static void add_spans(const lt_call *call, const lt_region *part, int axis, landing *l) {
     if (axis == part->rank) {
         l->to.data = lt_view_at(&call->output, l->target);
-        lt_for_blocks(&l->box, (lt_operand[]){{&l->to, 0}, {&call->inputs[0], 0}}, 2, add_block, (void *)call);
+        lt_block_work add = call->node->dtype == LT_F64 ? add_double_block : add_block;
+        lt_for_blocks(&l->box, (lt_operand[]){{&l->to, 0}, {&call->inputs[0], 0}}, 2, add, (void *)call);
         return;
     }
     for (int64_t next = 0, end = call->node->inputs[0]->shape.dims[axis]; next < end;) {
@@ -335,7 +346,7 @@ static lt_node *slice_grad(lt_graph *graph, lt_node *node, lt_node *gradient, in
     gradient = lt_sum_over(graph, gradient, repeated);
     if (inverts)
         return lt_slice(graph, gradient, &inverse);
-    gradient = lt_cast(graph, gradient, LT_F32);
+    gradient = lt_cast(graph, gradient, x->dtype == LT_F64 ? LT_F64 : LT_F32);
     return lt_cast(graph, lt_graph_add(graph, &unslice_op, &transposed, &gradient, 1), x->dtype);
 }
 
