@@ -12,6 +12,8 @@ BUILD = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
 HOST := $(shell uname -m)
 FOREIGN = $(if $(filter x86_64,$(HOST)),aarch64,x86_64)
 SOURCES = $(shell git ls-files '*.c' '*.h')
+# These have to compile together, so that no name means two things.
+PORTABLE_HEADERS = $(filter-out src/kernels/simd/% src/base/windows/%,$(filter src/%.h,$(SOURCES)))
 
 .PHONY: all demo test opinfo installcheck bench sweep sanitize fuzz races cross windows lint format install clean
 
@@ -107,6 +109,7 @@ lint: $(ENVIRONMENT) build/CMakeCache.txt
 	cmake --preset release -DLOWTIDE_TESTS=ON >/dev/null
 	clang-format --dry-run --Werror $(SOURCES)
 	$(PYTHON) tools/check_layers.py
+	printf '#include "%s"\n' $(PORTABLE_HEADERS) | clang -xc -std=c11 -fsyntax-only -Werror -I. -Iinclude -Isrc -
 	! clang -fsyntax-only -Wpadded -Iinclude -Isrc src/ops/*.c 2>&1 | grep "warning: padding.*_attrs'"
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .

@@ -22,11 +22,11 @@ lt_prepared *lt_prepared_new(lt_heap *heap, const lt_key *key, const lt_phase *p
     prepared->zone.heap = &prepared->heap;
     prepared->key.bytes = lt_zone_copy(&prepared->zone, key->bytes, key->length);
     prepared->phase.graph = NULL;
-    prepared->phase.products =
-        lt_zone_copy(&prepared->zone, phase->products, (size_t)phase->product_count * sizeof *phase->products);
+    prepared->phase.results =
+        lt_zone_copy(&prepared->zone, phase->results, (size_t)phase->result_count * sizeof *phase->results);
     prepared->phase.retired =
         lt_zone_copy(&prepared->zone, phase->retired, (size_t)phase->retired_count * sizeof *phase->retired);
-    if (prepared->key.bytes && prepared->phase.products && prepared->phase.retired)
+    if (prepared->key.bytes && prepared->phase.results && prepared->phase.retired)
         return prepared;
     lt_prepared_free(prepared);
     return NULL;

@@ -7,7 +7,7 @@
 #include "plan/planner.h"
 
 /* What a dry pass over all phases found. Bytes are those of the whole budget. */
-typedef struct lt_outlook {
+typedef struct lt_memory_estimate {
     int phases;
     int64_t budget;
     int64_t preferred; /* what the phases were planned within */
@@ -18,7 +18,7 @@ typedef struct lt_outlook {
     int64_t spill_bytes;
     double seconds;
     bool unbounded; /* the figures cover only the phases before a size that has no worst case */
-} lt_outlook;
+} lt_memory_estimate;
 
 /* The inputs' shapes, the kinds of binding, the fixed bytes, and the answers so far: all that a plan depends on. */
 typedef struct lt_key {
@@ -38,7 +38,7 @@ typedef struct lt_prepared {
     int64_t peak, running;            /* the second once it is planned */
     const lt_layer_size *layer_sizes; /* of a last phase that was made for a profile */
     int64_t layerwise_bytes;
-    lt_outlook outlook; /* of a first phase; no phases until it is known */
+    lt_memory_estimate estimate; /* of a first phase; no phases until it is known */
 } lt_prepared;
 
 typedef struct lt_cache {

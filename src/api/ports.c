@@ -124,9 +124,9 @@ lt_storage lt_discarding_storage(void) {
     return (lt_storage){.callback = discard};
 }
 
-lt_status lt_place_output(lt_session *session, const lt_product *product, lt_storage *storage, lt_error *error) {
-    lt_binding *output = &session->bindings[product->slot];
-    output->actual = (lt_tensor_info){.name = output->declared.name, .dtype = product->dtype, .shape = product->shape};
+lt_status lt_place_output(lt_session *session, const lt_phase_result *result, lt_storage *storage, lt_error *error) {
+    lt_binding *output = &session->bindings[result->slot];
+    output->actual = (lt_tensor_info){.name = output->declared.name, .dtype = result->dtype, .shape = result->shape};
     if (lt_is_encoded(output))
         return lt_start_encoding(session, output, storage, error);
     if (output->to == LT_TO_FILE)

@@ -8,7 +8,7 @@
 /* Inputs beyond this are left out of the report's heading. */
 #define HEADING_BYTES 400
 
-lt_status lt_conclude_report(const lt_session *session, const lt_outlook *outlook, lt_setting setting,
+lt_status lt_conclude_report(const lt_session *session, const lt_memory_estimate *estimate, lt_setting setting,
                              lt_report *report, lt_error *error) {
     char inputs[HEADING_BYTES + sizeof(lt_shape_string) + 128] = "";
     int length = 0, i = 0;
@@ -20,8 +20,8 @@ lt_status lt_conclude_report(const lt_session *session, const lt_outlook *outloo
     setting.model_path = lt_session_model_path(session);
     setting.inputs = inputs;
     setting.summary = session->summary;
-    setting.floor = outlook->floor;
-    setting.floor.seconds = outlook->phases > 1 ? 0 : setting.floor.seconds; /* that is one phase's */
+    setting.floor = estimate->floor;
+    setting.floor.seconds = estimate->phases > 1 ? 0 : setting.floor.seconds; /* that is one phase's */
     setting.may_spill = session->spill != NULL;
     return lt_report_conclude(report, &setting, error);
 }

@@ -1,15 +1,15 @@
 /* A run: the promise first, then the phases for real, then the output files. */
 #include "api/blame.h"
+#include "api/phase_loop.h"
 #include "api/promise.h"
 #include "api/space.h"
-#include "api/tour.h"
 #include "report/report.h"
 
 typedef struct run {
     lt_session *session;
     lt_run_options options;
-    lt_outlook outlook;
-    lt_tour tour;
+    lt_memory_estimate estimate;
+    lt_phase_loop loop;
     lt_report *profile;
     double seconds_done, phase_seconds; /* as estimated */
     double next_progress;               /* by the clock */
@@ -31,7 +31,7 @@ static bool report_share(run *self, double share) {
 
 static bool report_progress(void *user, double done) {
     run *self = user;
-    double total = self->outlook.seconds, so_far = self->seconds_done + done * self->phase_seconds;
+    double total = self->estimate.seconds, so_far = self->seconds_done + done * self->phase_seconds;
     return report_share(self, so_far < total ? so_far / total : 1);
 }
 
@@ -39,7 +39,7 @@ static bool report_planning(void *user) {
     return report_share(user, 0);
 }
 
-/* Only a phase that the dry tour could not bound may raise the promise, and never past the budget. */
+/* Only a phase that the dry loop could not bound may raise the promise, and never past the budget. */
 static void raise_promise(lt_session *session, int64_t bytes) {
     session->summary.planned_bytes = lt_max(session->summary.planned_bytes, bytes);
     lt_cache_set_ceiling(&session->cache, session->summary.planned_bytes - lt_session_fixed_bytes(session));
@@ -47,11 +47,11 @@ static void raise_promise(lt_session *session, int64_t bytes) {
 
 static lt_status place_products(run *self, const lt_phase *phase, lt_error *error) {
     lt_session *session = self->session;
-    for (const lt_product *product = phase->products; product < phase->products + phase->product_count; product++) {
-        if (product->slot < session->input_count + session->output_count)
-            LT_TRY(lt_place_output(session, product, &self->tour.slots[product->slot], error));
+    for (const lt_phase_result *result = phase->results; result < phase->results + phase->result_count; result++) {
+        if (result->slot < session->input_count + session->output_count)
+            LT_TRY(lt_place_output(session, result, &self->loop.slots[result->slot], error));
         else
-            LT_TRY(lt_tour_place(&self->tour, product, error));
+            LT_TRY(lt_phase_loop_place(&self->loop, result, error));
     }
     return LT_OK;
 }
@@ -61,14 +61,14 @@ static lt_status execute(run *self, const lt_prepared *prepared, lt_error *error
     lt_cache *cache = &session->cache;
     lt_execution execution = {.arena = cache->arena.memory,
                               .warm = cache->warm == prepared,
-                              .slots = self->tour.slots,
+                              .slots = self->loop.slots,
                               .spill = session->spill,
                               .threads = session->threads,
                               .progress = self->options.progress ? report_progress : NULL,
                               .user = self};
     if (self->profile)
         LT_TRY(
-            lt_report_add_plan(self->profile, prepared->plan, self->tour.phases - 1, &execution.task_seconds, error));
+            lt_report_add_plan(self->profile, prepared->plan, self->loop.phases - 1, &execution.task_seconds, error));
     self->phase_seconds = prepared->plan->seconds;
     cache->warm = NULL;
     lt_status status = session->purpose ? session->purpose->execute(session->purpose, prepared->plan, &execution, error)
@@ -86,50 +86,50 @@ static lt_status execute(run *self, const lt_prepared *prepared, lt_error *error
 static lt_status run_phase(run *self, lt_prepared *prepared, lt_error *error) {
     lt_session *session = self->session;
     if (prepared->first)
-        prepared->outlook = self->outlook;
+        prepared->estimate = self->estimate;
     raise_promise(session, prepared->peak);
-    int64_t spill_bytes = lt_max(self->outlook.spill_bytes, prepared->plan->spill_bytes + self->tour.spilled_bytes);
+    int64_t spill_bytes = lt_max(self->estimate.spill_bytes, prepared->plan->spill_bytes + self->loop.spilled_bytes);
     LT_TRY(lt_check_space(session, &prepared->phase, spill_bytes, error));
     if (makes_outputs(session))
         LT_TRY(place_products(self, &prepared->phase, error));
     LT_TRY(lt_cache_fit_arena(&session->cache, error));
     LT_TRY(execute(self, prepared, error));
-    return lt_tour_finish_phase(&self->tour, &prepared->phase, error);
+    return lt_phase_loop_finish_phase(&self->loop, &prepared->phase, error);
 }
 
 static lt_status run_phases(run *self, lt_error *error) {
     lt_cache *cache = &self->session->cache;
     for (bool last = false; !last;) {
         lt_prepared *prepared;
-        LT_TRY(lt_tour_next(&self->tour, &prepared, error));
+        LT_TRY(lt_phase_loop_next(&self->loop, &prepared, error));
         last = prepared->phase.last;
         cache->in_use = prepared;
         lt_status status = run_phase(self, prepared, error);
         cache->in_use = NULL;
         LT_TRY(status);
-        if (!self->outlook.unbounded)
-            self->tour.terms.preferred = self->outlook.peak;
+        if (!self->estimate.unbounded)
+            self->loop.options.preferred = self->estimate.peak;
     }
     return LT_OK;
 }
 
-static lt_status run_tour(run *self, lt_error *error) {
-    lt_terms terms = {.preferred = self->outlook.preferred,
-                      .budget = self->outlook.budget,
-                      .carry_limit = self->outlook.carry_limit,
-                      .report = self->profile};
-    lt_status status = lt_tour_start(&self->tour, self->session, &terms, error);
+static lt_status run_loop(run *self, lt_error *error) {
+    lt_loop_options options = {.preferred = self->estimate.preferred,
+                               .budget = self->estimate.budget,
+                               .carry_limit = self->estimate.carry_limit,
+                               .report = self->profile};
+    lt_status status = lt_phase_loop_start(&self->loop, self->session, &options, error);
     if (status == LT_OK)
         status = run_phases(self, error);
-    lt_tour_end(&self->tour);
+    lt_phase_loop_end(&self->loop);
     return status;
 }
 
-static lt_status promise(lt_session *session, lt_outlook *outlook, lt_error *error) {
+static lt_status promise(lt_session *session, lt_memory_estimate *estimate, lt_error *error) {
     if (session->purpose)
-        return session->purpose->promise(session->purpose, outlook, error);
+        return session->purpose->promise(session->purpose, estimate, error);
     LT_TRY(lt_open_inputs(session, true, error));
-    return lt_promise(session, NULL, outlook, error);
+    return lt_promise(session, NULL, estimate, error);
 }
 
 /* Planning has no steps to report, so only a callback with an interval hears of it. */
@@ -139,7 +139,7 @@ static lt_status promise_polling(run *self, lt_error *error) {
         session->poll = (lt_poll){report_planning, self};
         self->next_progress = lt_now() + self->options.progress_seconds;
     }
-    lt_status status = promise(session, &self->outlook, error);
+    lt_status status = promise(session, &self->estimate, error);
     session->poll = (lt_poll){0};
     self->next_progress = 0;
     return status;
@@ -156,7 +156,7 @@ static lt_status run_to_the_end(run *self, lt_error *error) {
         LT_TRY(lt_report_new(session->model, &self->profile, error));
     if (makes_outputs(session))
         LT_TRY(lt_create_outputs(session, error));
-    LT_TRY(run_tour(self, error));
+    LT_TRY(run_loop(self, error));
     if (self->profile) /* a plan with very many tasks for each layer outgrows the allowance, which must show */
         session->summary.planned_bytes +=
             lt_max(2 * lt_report_own_bytes(self->profile) - session->profile_allowance, 0);

@@ -79,8 +79,8 @@ static lt_status plan_and_write(scripter *self, lt_error *error) {
     session->machine.replayed = true;
     trainer->job = self->options.gradients && *self->options.gradients ? LT_FORWARD_FIRST : LT_FORWARD_ONLY;
     LT_TRY(bind_stand_ins(self, error));
-    lt_outlook outlook;
-    LT_TRY(lt_promise_step(&trainer->purpose, &outlook, error));
+    lt_memory_estimate estimate;
+    LT_TRY(lt_promise_step(&trainer->purpose, &estimate, error));
 
     /* The promise leaves its plan in the cache. Nothing is allocated on the device for the plan's own bytes. */
     lt_cache *cache = &session->cache;

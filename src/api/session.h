@@ -46,7 +46,7 @@ typedef struct lt_model_sizes {
 /* What makes a session a trainer's: it takes the place of some of a run's parts. Such a model has one phase. */
 typedef struct lt_purpose lt_purpose;
 struct lt_purpose {
-    lt_status (*promise)(lt_purpose *self, lt_outlook *outlook, lt_error *error); /* opens the inputs, too */
+    lt_status (*promise)(lt_purpose *self, lt_memory_estimate *estimate, lt_error *error); /* opens the inputs, too */
     lt_status (*lower)(lt_purpose *self, lt_phase *phase, lt_model_sizes *sizes, lt_error *error); /* ports and all */
     lt_status (*execute)(lt_purpose *self, const lt_plan *plan, lt_execution *execution, lt_error *error);
     void (*finish)(lt_purpose *self); /* when a plan or a run is over, before the session's files are closed */
@@ -134,7 +134,7 @@ lt_status lt_open_inputs(lt_session *session, bool to_run, lt_error *error);
 lt_status lt_create_outputs(lt_session *session, lt_error *error);
 
 /* Finds the storage for an output whose shape has become known. */
-lt_status lt_place_output(lt_session *session, const lt_product *product, lt_storage *storage, lt_error *error);
+lt_status lt_place_output(lt_session *session, const lt_phase_result *result, lt_storage *storage, lt_error *error);
 
 lt_storage lt_discarding_storage(void);
 

@@ -21,9 +21,9 @@ static int64_t size_named(const lt_session *session, const char *name) {
 /* An output of a later phase has only the shape that the model declares, where a size may still be -1. */
 static lt_tensor_info foresee(const lt_session *session, const lt_phase *phase, int slot) {
     lt_tensor_info tensor = session->bindings[slot].declared;
-    for (const lt_product *product = phase->products; product < phase->products + phase->product_count; product++)
-        if (product->slot == slot)
-            return (lt_tensor_info){.dtype = product->dtype, .shape = product->shape};
+    for (const lt_phase_result *result = phase->results; result < phase->results + phase->result_count; result++)
+        if (result->slot == slot)
+            return (lt_tensor_info){.dtype = result->dtype, .shape = result->shape};
     for (int axis = 0; tensor.axis_names && axis < tensor.shape.rank; axis++)
         if (tensor.shape.dims[axis] < 0)
             tensor.shape.dims[axis] = size_named(session, tensor.axis_names[axis]);

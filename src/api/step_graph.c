@@ -98,16 +98,16 @@ static lt_status lower_forward(builder *b, lt_error *error) {
 /* Outputs are copied out, never used in place: the backward pass must not read what the caller may have changed. */
 static lt_status add_forward_outputs(builder *b, lt_phase *phase, lt_error *error) {
     lt_trainer *trainer = b->trainer;
-    lt_product *products = LT_NEW(&b->graph->zone, lt_product, b->outputs);
-    if (!products)
+    lt_phase_result *results = LT_NEW(&b->graph->zone, lt_phase_result, b->outputs);
+    if (!results)
         return lt_out_of_memory(error);
-    phase->products = products;
+    phase->results = results;
     for (int i = 0; i < b->outputs; i++) {
         lt_node *node = b->forward.outputs[i];
         if (!wants_output(trainer, i))
             continue;
         lt_graph_output(b->graph, node, (lt_port){.slot = b->inputs + i});
-        products[phase->product_count++] = (lt_product){b->inputs + i, node->dtype, node->shape, false};
+        results[phase->result_count++] = (lt_phase_result){b->inputs + i, node->dtype, node->shape, false};
     }
     for (int i = 0; i < b->weights; i++)
         if (b->forward.moved[i] && !trainer->weights[i].info.frozen)

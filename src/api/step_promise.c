@@ -8,7 +8,7 @@ typedef struct inquiry {
     lt_trainer *trainer;
     int64_t batch, other_batch; /* the second is 0 if there is no other to check */
     lt_report *report;
-    lt_outlook *outlook;
+    lt_memory_estimate *estimate;
 } inquiry;
 
 static lt_status promise_batch(const inquiry *self, int64_t batch, lt_error *error) {
@@ -16,7 +16,7 @@ static lt_status promise_batch(const inquiry *self, int64_t batch, lt_error *err
     lt_select_batch(trainer, batch);
     lt_lay_out_state(trainer);
     lt_make_step_key(trainer);
-    lt_status status = lt_promise(trainer->session, self->report, self->outlook, error);
+    lt_status status = lt_promise(trainer->session, self->report, self->estimate, error);
     if (status == LT_ERROR_DATA && batch > 0 && batch < lt_batch_size_at(&trainer->sampler, 0))
         lt_error_context(error, "an epoch's last batch is short, and can be dropped");
     LT_TRY(status);
@@ -94,11 +94,11 @@ static lt_status promise_with_floor(const inquiry *self, lt_error *error) {
     if (status != LT_OK && status != LT_ERROR_BUDGET)
         return status;
     int64_t floor = summary->min_bytes;
-    lt_floor lean = self->outlook->floor;
+    lt_floor lean = self->estimate->floor;
     LT_TRY(promise_fitting(self, error));
     if (floor < summary->min_bytes) {
         summary->min_bytes = floor;
-        self->outlook->floor = lean;
+        self->estimate->floor = lean;
     }
     return LT_OK;
 }
@@ -117,11 +117,11 @@ static inquiry inquire(lt_trainer *trainer, int64_t position, bool both) {
     return self;
 }
 
-lt_status lt_promise_step(lt_purpose *purpose, lt_outlook *outlook, lt_error *error) {
+lt_status lt_promise_step(lt_purpose *purpose, lt_memory_estimate *estimate, lt_error *error) {
     lt_trainer *trainer = lt_trainer_of(purpose);
     LT_TRY(lt_open_feeds(trainer, true, error));
     inquiry self = inquire(trainer, trainer->sampler.position, trainer->checked_samples != trainer->sampler.samples);
-    self.outlook = outlook;
+    self.estimate = estimate;
     LT_TRY(promise_fitting(&self, error));
     LT_TRY(lt_check_roles(trainer, error));
     trainer->checked_samples = trainer->sampler.samples;
@@ -132,7 +132,7 @@ static lt_status conclude(const inquiry *self, lt_error *error) {
     const lt_trainer *trainer = self->trainer;
     lt_setting setting = {.trains = true, .weight_bytes = lt_min(trainer->state.resident, trainer->weight_bytes)};
     setting.optimizer_bytes = trainer->state.resident - setting.weight_bytes;
-    return lt_conclude_report(trainer->session, self->outlook, setting, self->report, error);
+    return lt_conclude_report(trainer->session, self->estimate, setting, self->report, error);
 }
 
 static lt_status plan(lt_trainer *trainer, lt_report *report, lt_error *error) {
@@ -140,10 +140,10 @@ static lt_status plan(lt_trainer *trainer, lt_report *report, lt_error *error) {
     for (int i = 0; i < trainer->session->output_count; i++)
         trainer->job = trainer->goals[i].loss == LT_LOSS_NONE ? trainer->job : LT_WHOLE_STEP;
     LT_TRY(lt_open_feeds(trainer, false, error));
-    lt_outlook outlook;
+    lt_memory_estimate estimate;
     inquiry self = inquire(trainer, 0, true);
     self.report = report;
-    self.outlook = &outlook;
+    self.estimate = &estimate;
     LT_TRY(promise_with_floor(&self, error));
     trainer->checked_samples = trainer->sampler.samples;
     if (!report)

@@ -192,7 +192,7 @@ void lt_close_targets(lt_trainer *trainer);
 
 /* ---- step_promise.c, step.c ---- */
 
-lt_status lt_promise_step(lt_purpose *purpose, lt_outlook *outlook, lt_error *error);
+lt_status lt_promise_step(lt_purpose *purpose, lt_memory_estimate *estimate, lt_error *error);
 lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution *execution, lt_error *error);
 
 /* ---- fingerprint.c ---- */

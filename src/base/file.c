@@ -29,7 +29,7 @@ lt_file *lt_file_new(lt_zone *zone, const char *path, lt_file_role role) {
 
 /* A write within the same tick of the clock as the last one would leave a file's times as they are. So a file that has
  * just been written is read only once that tick is over. A time far ahead is another machine's, and is not awaited. */
-static void outwait_tick(const lt_facts *facts) {
+static void outwait_tick(const lt_file_facts *facts) {
     for (int64_t ahead; (ahead = facts->changed_time - lt_native_file_time()) >= 0 && ahead < LONGEST_TICK_NANOSECONDS;)
         lt_sleep(250e-6);
 }
@@ -112,13 +112,13 @@ int64_t lt_file_written_time(const lt_file *file) {
 /* ---- Paths ---- */
 
 bool lt_file_is_at(const lt_file *file, const char *path) {
-    lt_facts named;
+    lt_file_facts named;
     return file->handle != LT_CLOSED && lt_native_look_up(path, &named) == LT_ENTRY_FILE &&
            lt_same_file(&named, &file->facts);
 }
 
 bool lt_path_exists(const char *path) {
-    return lt_native_look_up(path, &(lt_facts){0}) != LT_ENTRY_NONE;
+    return lt_native_look_up(path, &(lt_file_facts){0}) != LT_ENTRY_NONE;
 }
 
 lt_path lt_folder_of(const char *path) {
@@ -138,8 +138,8 @@ lt_path lt_as_folder(const char *path) {
 
 /* Whether something other than a write accounts for a new time of change: the file was renamed, replaced, linked or
  * given other permissions. */
-static bool was_only_handled(const lt_file *file, const lt_facts *now) {
-    const lt_facts *then = &file->facts;
+static bool was_only_handled(const lt_file *file, const lt_file_facts *now) {
+    const lt_file_facts *then = &file->facts;
     return now->links != then->links || now->mode != then->mode || now->owner != then->owner ||
            now->group != then->group || !lt_file_is_at(file, file->path);
 }
@@ -147,8 +147,8 @@ static bool was_only_handled(const lt_file *file, const lt_facts *now) {
 lt_status lt_file_check_unchanged(const lt_file *file, lt_error *error) {
     if (file->role != LT_FILE_READ)
         return LT_OK;
-    const lt_facts *then = &file->facts;
-    lt_facts now;
+    const lt_file_facts *then = &file->facts;
+    lt_file_facts now;
     if (lt_native_examine(file, &now) == LT_ENTRY_FAILED)
         return lt_system_failure(error, file->path, "read");
     /* The time of change gives away a writer that puts the other time back, as `cp -p` does. */

@@ -10,13 +10,13 @@
 #define LT_STAGING_ATTEMPTS 1000
 
 /* What the system knows of a file. Times are in nanoseconds. */
-typedef struct lt_facts {
+typedef struct lt_file_facts {
     uint64_t device, number; /* together they tell it from every other file */
     int64_t size;
     int64_t written_time; /* of its contents, which a program can set */
     int64_t changed_time; /* of its contents or anything else about it, which no program can set */
     uint32_t links, mode, owner, group;
-} lt_facts;
+} lt_file_facts;
 
 typedef enum lt_file_role { LT_FILE_READ, LT_FILE_NEW, LT_FILE_TEMPORARY } lt_file_role;
 
@@ -24,13 +24,13 @@ struct lt_file {
     intptr_t handle; /* the system's, or LT_CLOSED */
     lt_file_role role;
     const char *path;
-    lt_facts facts; /* when it was opened */
+    lt_file_facts facts; /* when it was opened */
 
     /* Of a file that is written: */
     const char *target; /* the name that it gets, which is `path` unless that is a link */
     char *staging;      /* the target's folder, then room for a hidden name */
     size_t folder_size; /* the length of that folder, with its separator */
-    lt_facts folder;
+    lt_file_facts folder;
     int64_t size_limit; /* when it was created, which spares most writes the question */
     _Atomic int64_t written_bytes;
     bool staged;    /* the hidden name exists, and would outlast the handle */
@@ -42,7 +42,7 @@ typedef enum lt_entry { LT_ENTRY_NONE, LT_ENTRY_FILE, LT_ENTRY_DIRECTORY, LT_ENT
 
 /* ---- The portable code ---- */
 
-static inline bool lt_same_file(const lt_facts *a, const lt_facts *b) {
+static inline bool lt_same_file(const lt_file_facts *a, const lt_file_facts *b) {
     return a->device == b->device && a->number == b->number;
 }
 
@@ -57,8 +57,8 @@ lt_status lt_check_size_limit(const char *path, int64_t bytes, lt_error *error);
 /* ---- Each system's. After a failure of any of these, lt_system_failure tells why. ---- */
 
 /* Both follow symbolic links. */
-lt_entry lt_native_look_up(const char *path, lt_facts *facts);
-lt_entry lt_native_examine(const lt_file *file, lt_facts *facts);
+lt_entry lt_native_look_up(const char *path, lt_file_facts *facts);
+lt_entry lt_native_examine(const lt_file *file, lt_file_facts *facts);
 
 /* The time that a file would get if it were changed now. It advances in ticks of some milliseconds. */
 int64_t lt_native_file_time(void);

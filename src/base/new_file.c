@@ -39,7 +39,7 @@ static lt_status create_in(lt_zone *zone, const char *folder, lt_file *created, 
 
 /* Sets `exists` if there is a file to replace. */
 static lt_status check_replaceable(const char *path, bool *exists, lt_error *error) {
-    lt_entry entry = lt_native_look_up(path, &(lt_facts){0});
+    lt_entry entry = lt_native_look_up(path, &(lt_file_facts){0});
     *exists = entry == LT_ENTRY_FILE;
     if (entry == LT_ENTRY_FAILED)
         return lt_system_failure(error, path, "create");
@@ -138,7 +138,7 @@ static lt_status put_in_place(lt_file *file, lt_error *error) {
 
 /* Some file systems take two spellings for one name, which shows only once a file has that name. */
 static lt_status check_name_is_free(lt_file *const *files, int index, lt_error *error) {
-    lt_facts found;
+    lt_file_facts found;
     if (lt_native_look_up(files[index]->target, &found) != LT_ENTRY_FILE)
         return LT_OK;
     for (int i = 0; i < index; i++)

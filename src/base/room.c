@@ -24,13 +24,13 @@ static double in_mib(int64_t bytes) {
 }
 
 static bool is_folder(const char *path) {
-    return lt_native_look_up(path, &(lt_facts){0}) == LT_ENTRY_DIRECTORY;
+    return lt_native_look_up(path, &(lt_file_facts){0}) == LT_ENTRY_DIRECTORY;
 }
 
 /* Sets `index` to that of the demand on the disk that `path` lies on, and starts that demand if it is the first. */
 static lt_status find_demand(ledger *all, const char *path, int *index, lt_error *error) {
     lt_path folder;
-    lt_facts facts;
+    lt_file_facts facts;
     if (!lt_follow_links(path, &folder))
         return lt_system_failure(error, path, "create");
     if (!is_folder(folder.text))

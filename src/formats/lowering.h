@@ -60,17 +60,17 @@ lt_node *lt_given_leaf(lt_graph *graph, const lt_given *given, int slot);
 lt_node *lt_in_given_order(lt_graph *graph, const lt_given *given, lt_node *stored);
 
 /* A tensor that a phase puts out. */
-typedef struct lt_product {
+typedef struct lt_phase_result {
     int slot;
     lt_dtype dtype;
     lt_shape shape;
     bool question; /* small; pass its values to lt_lowering_answer before the next phase */
-} lt_product;
+} lt_phase_result;
 
 typedef struct lt_phase {
     lt_graph *graph; /* the caller may change its ports' in_memory, or release it, and the lists below with it */
-    const lt_product *products;
-    int product_count;
+    const lt_phase_result *results;
+    int result_count;
     const int *retired; /* carried slots that no phase after this one reads */
     int retired_count;
     bool last;

@@ -5,15 +5,15 @@
 #include "kernels/gemm.h"
 
 /* Evenly spaced pixels of the input, and their place in a window. */
-typedef struct lt_window_span {
+typedef struct lt_pixel_span {
     const void *from;
     float *to;
     int64_t pixels;
-} lt_window_span;
+} lt_pixel_span;
 
 /* Copies pixels to [pixels][inputs][LT_PANEL]. Lane i takes `inputs` channels from `channel + lanes[i]` on. */
 typedef struct lt_window_fill {
-    const lt_window_span *spans;
+    const lt_pixel_span *spans;
     int64_t span_count, step; /* elements between pixels */
     int64_t channel, columns, inputs;
     const float *lanes; /* LT_PANEL whole numbers that never fall; NULL for 0, 1, 2... with one input */

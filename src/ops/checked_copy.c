@@ -62,7 +62,7 @@ static void check_block(void *context, lt_block *block) {
 static void check_part(void *context, const lt_region *part, int thread) {
     (void)thread;
     const lt_call *call = ((job *)context)->call;
-    lt_for_blocks(part, &(lt_operand){&call->inputs[0], 0}, 1, check_block, context);
+    lt_for_blocks(part, &(lt_block_operand){&call->inputs[0], 0}, 1, check_block, context);
     lt_move(call, part, &call->inputs[0]);
 }
 

@@ -83,7 +83,7 @@ static void sum_part(void *context, const lt_region *part, int thread) {
     const lt_call *call = context;
     int axis = lt_index_attrs_of(call->node)->axis;
     lt_view in = lt_view_across(&call->inputs[0], axis), out = lt_view_across(&call->output, axis);
-    lt_operand operands[] = {[IN] = {&in, 0}, [OUT] = {&out, 0}};
+    lt_block_operand operands[] = {[IN] = {&in, 0}, [OUT] = {&out, 0}};
     lt_region starts = lt_region_along(part, axis, 0, 1);
     lt_for_blocks(&starts, operands, LT_COUNT(operands), sum_block, context);
 }

@@ -24,7 +24,7 @@
 
 /* A work item is a block of output pixels, in one phase of the dilation, by some panels. */
 typedef struct blocking {
-    lt_tiling tilings[LT_MAX_RANK];
+    lt_axis_tiling tilings[LT_MAX_RANK];
     int64_t window[LT_MAX_RANK]; /* input pixels along each axis */
     int64_t window_pixels, blocks;
 } blocking;
@@ -116,7 +116,7 @@ static int64_t thread_bytes(const lt_product *product) {
         return (int64_t)sizeof(tables) + lt_round_up(window_room(product) * (int64_t)sizeof(float *), LT_ALIGNMENT);
     int64_t spans = 2 * window_room(product) / product->axis[product->axes - 1].taps;
     return (int64_t)sizeof(tables) + window_floats(product) * (int64_t)sizeof(float) +
-           lt_round_up(spans * (int64_t)sizeof(lt_window_span), LT_ALIGNMENT);
+           lt_round_up(spans * (int64_t)sizeof(lt_pixel_span), LT_ALIGNMENT);
 }
 
 /* The pixels that the sliding kernels compute for a line of this width. */
@@ -186,7 +186,7 @@ static block block_at(const job *j, int64_t number, int thread) {
     char *scratch = (char *)j->call->scratch + offsets_bytes(j->product) + thread * thread_bytes(j->product);
     block b = {.job = j, .tables = (tables *)scratch, .window = (float *)(scratch + sizeof(tables))};
     for (int i = j->product->axes - 1; i >= 0; i--) {
-        const lt_tiling *tiling = &j->blocking.tilings[i];
+        const lt_axis_tiling *tiling = &j->blocking.tilings[i];
         int64_t left = 0;
         b.first[i] = region->lo[i] + lt_tile_start(tiling, number % tiling->count, &left);
         b.pixels.hi[i] = lt_min(tiling->outputs, lt_ceil_div(region->hi[i] - b.first[i], tiling->dilation));
@@ -223,7 +223,7 @@ static int64_t fill_tables(const block *b) {
 }
 
 /* Clears the padding in a line of the window, and lists the rest. `line` is NULL if it is all padding. */
-static lt_window_span *list_line(const block *b, const char *line, float *to, lt_window_span *span) {
+static lt_pixel_span *list_line(const block *b, const char *line, float *to, lt_pixel_span *span) {
     const job *j = b->job;
     const lt_view *view = &j->call->inputs[0];
     int x = j->product->axes - 1;
@@ -232,7 +232,7 @@ static lt_window_span *list_line(const block *b, const char *line, float *to, lt
     for (int64_t left = reach(axis, b->pixels.hi[x]), count; left > 0; left -= count) {
         count = line ? lt_alike_indices(view, &j->need, x, at, axis->dilation, left) : left;
         if (line && at >= j->need.lo[x] && at < j->need.hi[x])
-            *span++ = (lt_window_span){line + lt_view_offset(view, x, at), to, count};
+            *span++ = (lt_pixel_span){line + lt_view_offset(view, x, at), to, count};
         else
             memset(to, 0, (size_t)(count * floats) * sizeof(float));
         to += count * floats;
@@ -255,7 +255,7 @@ static lt_window_fill prepare_window(const block *b) {
     int x = product->axes - 1;
     lt_region lines = window_lines(b);
     int64_t line[LT_MAX_RANK] = {0};
-    lt_window_span *spans = (lt_window_span *)(b->window + window_floats(product)), *end = spans;
+    lt_pixel_span *spans = (lt_pixel_span *)(b->window + window_floats(product)), *end = spans;
     do {
         const char *from = lt_source_line(product, j->call, &j->need, b->first, line);
         end = list_line(b, from, b->window + window_offset(j, x, line), end);

@@ -14,7 +14,7 @@ enum { DATA, INDICES, OUT };
 typedef struct gathering {
     const lt_call *call;
     int axis;
-    lt_bounds bounds;
+    lt_index_bounds bounds;
 } gathering;
 
 static lt_status gather_infer(lt_node *node, lt_error *error) {
@@ -97,7 +97,7 @@ static void gather_part(void *context, const lt_region *part, int thread) {
     gathering *g = context;
     const lt_call *call = g->call;
     lt_view data = lt_view_across(&call->inputs[DATA], g->axis);
-    lt_operand operands[] = {
+    lt_block_operand operands[] = {
         [DATA] = {&data, lt_unit_axes(&call->node->inputs[DATA]->shape)},
         [INDICES] = {&call->inputs[INDICES], lt_unit_axes(&call->node->inputs[INDICES]->shape)},
         [OUT] = {&call->output, 0},

@@ -5,12 +5,12 @@
 #include "ops/axis.h"
 #include "ops/replay.h"
 
-void lt_bounds_break(lt_bounds *bounds, int64_t index) {
+void lt_bounds_break(lt_index_bounds *bounds, int64_t index) {
     if (!atomic_exchange(&bounds->broken, true))
         bounds->culprit = index;
 }
 
-lt_status lt_bounds_status(lt_bounds *bounds, lt_error *error) {
+lt_status lt_bounds_status(lt_index_bounds *bounds, lt_error *error) {
     if (!atomic_load(&bounds->broken))
         return LT_OK;
     return lt_fail(error, LT_ERROR_DATA, "index %" PRId64 " is out of range for an axis of size %" PRId64,

@@ -8,16 +8,16 @@
 #include "ops/index.h"
 
 /* Resolves indices into an axis of `size`, on any number of threads, and remembers one that was out of range. */
-typedef struct lt_bounds {
+typedef struct lt_index_bounds {
     int64_t size;
     atomic_bool broken;
     int64_t culprit;
-} lt_bounds;
+} lt_index_bounds;
 
-void lt_bounds_break(lt_bounds *bounds, int64_t index);
+void lt_bounds_break(lt_index_bounds *bounds, int64_t index);
 
 /* The index counted from the start, or -1. */
-static inline int64_t lt_bounds_resolve(lt_bounds *bounds, int64_t index) {
+static inline int64_t lt_bounds_resolve(lt_index_bounds *bounds, int64_t index) {
     int64_t resolved = index < 0 ? index + bounds->size : index;
     if (resolved >= 0 && resolved < bounds->size)
         return resolved;
@@ -25,7 +25,7 @@ static inline int64_t lt_bounds_resolve(lt_bounds *bounds, int64_t index) {
     return -1;
 }
 
-lt_status lt_bounds_status(lt_bounds *bounds, lt_error *error);
+lt_status lt_bounds_status(lt_index_bounds *bounds, lt_error *error);
 
 static inline const lt_index_attrs *lt_index_attrs_of(const lt_node *node) {
     return node->attrs;

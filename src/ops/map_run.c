@@ -13,7 +13,7 @@
 typedef struct job {
     const lt_call *call;
     const lt_function_kernels *kernels;
-    lt_operand operands[LT_MAX_OPERANDS]; /* the inputs, then the output */
+    lt_block_operand operands[LT_MAX_OPERANDS]; /* the inputs, then the output */
     int64_t element_bytes[LT_MAX_OPERANDS];
     lt_function_kernel kernel_of[LT_MAX_TERMS];
     int64_t chunk_elements, buffer_bytes;
@@ -253,8 +253,8 @@ bool lt_map_cost(const lt_node *node, const lt_machine *machine, const lt_shape 
     return true;
 }
 
-static lt_operand input_operand(const lt_call *call, int input) {
-    lt_operand operand = {&call->inputs[input], 0};
+static lt_block_operand input_operand(const lt_call *call, int input) {
+    lt_block_operand operand = {&call->inputs[input], 0};
     const lt_shape *shape = &call->node->inputs[input]->shape;
     for (int axis = 0; axis < shape->rank; axis++)
         operand.broadcast |= (unsigned)(shape->dims[axis] == 1) << axis;
@@ -276,7 +276,7 @@ lt_status lt_map_run(const lt_call *call, lt_error *error) {
         work.operands[i] = input_operand(call, i);
         work.element_bytes[i] = lt_dtype_bytes(node->inputs[i]->dtype);
     }
-    work.operands[node->input_count] = (lt_operand){&call->output, 0};
+    work.operands[node->input_count] = (lt_block_operand){&call->output, 0};
     work.element_bytes[node->input_count] = lt_dtype_bytes(node->dtype);
     for (int i = 0; i < expression->term_count; i++)
         work.kernel_of[i] = kernel_for(work.kernels, node, &expression->terms[i]);

@@ -98,7 +98,7 @@ static void convert_block(void *context, lt_block *block) {
 }
 
 void lt_move_converting(const lt_call *call, const lt_region *region, const lt_view *from) {
-    lt_operand operands[] = {[TO] = {.view = &call->output}, [FROM] = {.view = from}};
+    lt_block_operand operands[] = {[TO] = {.view = &call->output}, [FROM] = {.view = from}};
     if (call->node->dtype == call->node->inputs[0]->dtype)
         lt_move(call, region, from);
     else
@@ -107,7 +107,7 @@ void lt_move_converting(const lt_call *call, const lt_region *region, const lt_v
 
 void lt_move(const lt_call *call, const lt_region *region, const lt_view *from) {
     mover m = {LT_TABLE_FOR(lt_transpose_table, call->machine->isa), lt_dtype_bytes(call->node->dtype)};
-    lt_operand operands[] = {[TO] = {.view = &call->output}, [FROM] = {.view = from}};
+    lt_block_operand operands[] = {[TO] = {.view = &call->output}, [FROM] = {.view = from}};
     lt_for_blocks(region, operands, LT_COUNT(operands), move_block, &m);
 }
 

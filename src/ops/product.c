@@ -79,9 +79,9 @@ lt_pixels lt_alike_pixels(const lt_product *product, const lt_view *view, const 
     return pixels;
 }
 
-lt_tiling lt_tile_extent(int64_t extent, int64_t outputs, int64_t dilation) {
+lt_axis_tiling lt_tile_extent(int64_t extent, int64_t outputs, int64_t dilation) {
     int64_t phase = extent / dilation;
-    lt_tiling tiling = {.outputs = outputs, .dilation = dilation, .long_phases = extent % dilation};
+    lt_axis_tiling tiling = {.outputs = outputs, .dilation = dilation, .long_phases = extent % dilation};
     tiling.long_tiles = phase / outputs + 1;
     tiling.short_tiles = lt_ceil_div(phase, outputs);
     tiling.count = tiling.long_phases * tiling.long_tiles + (dilation - tiling.long_phases) * tiling.short_tiles;
@@ -90,7 +90,7 @@ lt_tiling lt_tile_extent(int64_t extent, int64_t outputs, int64_t dilation) {
     return tiling;
 }
 
-int64_t lt_tile_start(const lt_tiling *tiling, int64_t tile, int64_t *left) {
+int64_t lt_tile_start(const lt_axis_tiling *tiling, int64_t tile, int64_t *left) {
     int64_t in_long = tiling->long_phases * tiling->long_tiles, phase = 0, per_phase = tiling->long_tiles;
     if (tile >= in_long) {
         tile -= in_long;

@@ -102,16 +102,16 @@ static inline int64_t lt_part_size(int64_t total, int64_t parts, int64_t unit) {
 
 /* Tiles of `outputs` indices that lie `dilation` apart, so that within a tile the filter is not dilated. Where the
  * dilation does not divide the extent, the first phases are one index longer. */
-typedef struct lt_tiling {
+typedef struct lt_axis_tiling {
     int64_t outputs, dilation;
     int64_t long_phases, long_tiles, short_tiles; /* tiles are those of one phase */
     int64_t count, partial;                       /* partial tiles hang over the end of their phase */
-} lt_tiling;
+} lt_axis_tiling;
 
-lt_tiling lt_tile_extent(int64_t extent, int64_t outputs, int64_t dilation);
+lt_axis_tiling lt_tile_extent(int64_t extent, int64_t outputs, int64_t dilation);
 
 /* Where a tile starts in the extent. `left` is how many tiles its phase has from it on. */
-int64_t lt_tile_start(const lt_tiling *tiling, int64_t tile, int64_t *left);
+int64_t lt_tile_start(const lt_axis_tiling *tiling, int64_t tile, int64_t *left);
 
 /* Of at most `limit` indices `step` apart from `at` on, how many are alike: all outside `need`, or all inside and
  * evenly spaced in the view. */

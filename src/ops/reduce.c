@@ -109,7 +109,7 @@ static void tally_region(const lt_call *call, const lt_region *region, lt_tally 
     if (lt_region_empty(region))
         return;
     lt_view view = lt_view_dense(tallies, &outputs, sizeof *tallies);
-    lt_operand operands[] = {{&call->inputs[0], 0}, {&view, attrs->axes}};
+    lt_block_operand operands[] = {{&call->inputs[0], 0}, {&view, attrs->axes}};
     lt_tallier tallier = {reducer_of(call->node), call->node->inputs[0]->dtype,
                           LT_TABLE_FOR(lt_tally_kernels, call->machine->isa)};
     lt_for_blocks(region, operands, LT_COUNT(operands), lt_tally_block, &tallier);
@@ -155,7 +155,7 @@ static void deliver(const lt_call *call, const lt_region *region, lt_tally *tall
     lt_region outputs = outputs_of(node, region), whole = lt_region_whole(&node->shape);
     lt_view fresh = lt_view_dense(tallies, &outputs, sizeof *tallies);
     lt_view carried = lt_view_dense(call->carry, &whole, sizeof *tallies);
-    lt_operand operands[] = {[FRESH] = {&fresh, 0}, [RESULTS] = {&call->output, 0}, [CARRIED] = {&carried, 0}};
+    lt_block_operand operands[] = {[FRESH] = {&fresh, 0}, [RESULTS] = {&call->output, 0}, [CARRIED] = {&carried, 0}};
     lt_for_blocks(&outputs, operands, call->carry ? CARRIED + 1 : CARRIED, deliver_block, &plan);
 }
 

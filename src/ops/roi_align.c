@@ -22,7 +22,7 @@ enum { BOX, ROW, COLUMN, CHANNEL };
 
 typedef struct aligning {
     const lt_call *call;
-    lt_bounds owners;
+    lt_index_bounds owners;
 } aligning;
 
 /* A feature map, and the bins that are wanted of each box. */

@@ -89,11 +89,11 @@ void lt_for_parts(lt_threads *threads, const lt_region *region, unsigned axes, i
         lt_parallel_for(threads, shared.division.count, run_part, &shared);
 }
 
-static int64_t stride_of(const lt_operand *operand, int axis) {
+static int64_t stride_of(const lt_block_operand *operand, int axis) {
     return operand->broadcast >> axis & 1 ? 0 : operand->view->stride[axis];
 }
 
-static bool continues_last_axis(const lt_block *block, const lt_operand *operands, int axis, int64_t size) {
+static bool continues_last_axis(const lt_block *block, const lt_block_operand *operands, int axis, int64_t size) {
     for (int i = 0; i < block->operand_count; i++)
         if (block->stride[i][block->rank - 1] != size * stride_of(&operands[i], axis))
             return false;
@@ -110,7 +110,7 @@ static void prepend_axis(lt_block *block) {
     block->rank = 2;
 }
 
-static void make_block(const lt_region *box, const lt_operand *operands, int count, lt_block *block) {
+static void make_block(const lt_region *box, const lt_block_operand *operands, int count, lt_block *block) {
     block->rank = 0;
     block->operand_count = count;
     for (int i = 0; i < count; i++) {
@@ -134,7 +134,7 @@ static void make_block(const lt_region *box, const lt_operand *operands, int cou
 }
 
 /* Extends `box` from its lower corner as far as no operand wraps. */
-static void extend_box(lt_region *box, const lt_region *region, const lt_operand *operands, int count) {
+static void extend_box(lt_region *box, const lt_region *region, const lt_block_operand *operands, int count) {
     for (int axis = 0; axis < region->rank; axis++)
         box->hi[axis] = region->hi[axis];
     for (int i = 0; i < count; i++) {
@@ -156,7 +156,8 @@ static bool next_box(lt_region *box, const lt_region *region) {
     return false;
 }
 
-void lt_for_blocks(const lt_region *region, const lt_operand *operands, int count, lt_block_work work, void *context) {
+void lt_for_blocks(const lt_region *region, const lt_block_operand *operands, int count, lt_block_work work,
+                   void *context) {
     lt_region box = *region;
     do {
         lt_block block;

@@ -52,10 +52,10 @@ void lt_for_parts(lt_threads *threads, const lt_region *region, unsigned axes, i
                   void *context);
 
 /* A view as the walk sees it. Its strides may be anything, on the last axis too. */
-typedef struct lt_operand {
+typedef struct lt_block_operand {
     const lt_view *view;
     unsigned broadcast; /* the axes on which it stays at index 0 */
-} lt_operand;
+} lt_block_operand;
 
 /* A box in which no operand wraps. Axes of size 1 are dropped, and neighbours that every operand crosses evenly are
  * merged; then axes of size 1 are put in front until there are two. The last axis is the row. It need not be dense. */
@@ -70,7 +70,8 @@ typedef struct lt_block {
 typedef void (*lt_block_work)(void *context, lt_block *block);
 
 /* Runs `work` on blocks that together are `region`, which is not empty. */
-void lt_for_blocks(const lt_region *region, const lt_operand *operands, int count, lt_block_work work, void *context);
+void lt_for_blocks(const lt_region *region, const lt_block_operand *operands, int count, lt_block_work work,
+                   void *context);
 
 /* Moves `data` to the next index over the block's first `axes` axes; false after the last. `index` starts as zeros. */
 static inline bool lt_block_next(lt_block *block, int axes, int64_t *index) {

@@ -18,7 +18,7 @@ enum { DATA, INDICES, UPDATES, OUT = DATA };
 
 typedef struct scattering {
     const lt_call *call;
-    lt_bounds bounds;
+    lt_index_bounds bounds;
 } scattering;
 
 /* One thread's share: the updates that land in [lo, hi) along the axis. */
@@ -158,7 +158,7 @@ static void scatter_part(void *context, const lt_region *part, int thread) {
     if (lt_region_empty(&updated))
         return;
     lt_view out = lt_view_across(&call->output, axis);
-    lt_operand operands[] = {
+    lt_block_operand operands[] = {
         [OUT] = {&out, 0},
         [INDICES] = {&call->inputs[INDICES], lt_unit_axes(&call->node->inputs[INDICES]->shape)},
         [UPDATES] = {&call->inputs[UPDATES], 0},

@@ -263,7 +263,7 @@ static void add_spans(const lt_call *call, const lt_region *part, int axis, land
     if (axis == part->rank) {
         l->to.data = lt_view_at(&call->output, l->target);
         lt_block_work add = call->node->dtype == LT_F64 ? add_double_block : add_block;
-        lt_for_blocks(&l->box, (lt_operand[]){{&l->to, 0}, {&call->inputs[0], 0}}, 2, add, (void *)call);
+        lt_for_blocks(&l->box, (lt_block_operand[]){{&l->to, 0}, {&call->inputs[0], 0}}, 2, add, (void *)call);
         return;
     }
     for (int64_t next = 0, end = call->node->inputs[0]->shape.dims[axis]; next < end;) {

@@ -13,7 +13,7 @@ typedef struct queue {
     _Atomic int64_t next;
     char *scratch;
     int64_t scratch_bytes;
-    lt_task task;
+    lt_task_work task;
     void *context;
 } queue;
 
@@ -54,7 +54,7 @@ static void serve(void *context, int64_t worker, int thread) {
     }
 }
 
-void lt_tasks_run(const lt_tasks *tasks, const lt_call *call, lt_task task, void *context) {
+void lt_tasks_run(const lt_tasks *tasks, const lt_call *call, lt_task_work task, void *context) {
     lt_shape extent = lt_region_extent(&call->region);
     queue q = {.corners = call->region,
                .count = count_tasks(tasks, &extent),

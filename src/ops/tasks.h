@@ -15,8 +15,8 @@ typedef struct lt_tasks {
 void lt_tasks_cost(const lt_tasks *tasks, const lt_machine *machine, const lt_shape *extent, lt_cost *cost);
 
 /* `index` is the task's first corner in the call's region. */
-typedef void (*lt_task)(void *context, const int64_t *index, void *scratch);
+typedef void (*lt_task_work)(void *context, const int64_t *index, void *scratch);
 
-void lt_tasks_run(const lt_tasks *tasks, const lt_call *call, lt_task task, void *context);
+void lt_tasks_run(const lt_tasks *tasks, const lt_call *call, lt_task_work task, void *context);
 
 #endif

@@ -55,9 +55,9 @@ typedef struct job {
     const lt_gemm_kernels *kernels;
 } job;
 
-static bool choose_axis(const lt_product_axis *axis, int64_t most_outputs, lt_tile_axis *chosen) {
+static bool choose_axis(const lt_product_axis *axis, int64_t most_outputs, lt_winograd_axis *chosen) {
 #define DESCRIBE_FORM(m, r) {LT_FORM_##m##_##r, m, r, m + r - 1},
-    static const lt_tile_axis forms[] = {LT_WINOGRAD_FORMS(DESCRIBE_FORM)};
+    static const lt_winograd_axis forms[] = {LT_WINOGRAD_FORMS(DESCRIBE_FORM)};
     *chosen = forms[LT_FORM_1_1];
     int64_t taps = axis->stride == 1 ? axis->taps : axis->dilation == 1 ? lt_ceil_div(axis->taps, axis->stride) : 0;
     for (int i = 0; i < LT_FORM_COUNT; i++)
@@ -130,7 +130,7 @@ static double run_tiles(const lt_tiles *tiles) {
 }
 
 /* The share of the points along an axis that its tiles need. */
-static double needed_share(const lt_tiling *tiling, const lt_tile_axis *transform) {
+static double needed_share(const lt_axis_tiling *tiling, const lt_winograd_axis *transform) {
     return 1 - (double)tiling->partial / (double)(tiling->count * transform->points);
 }
 

@@ -9,19 +9,19 @@
 #include "ops/product.h"
 
 /* The transform along one axis. */
-typedef struct lt_tile_axis {
+typedef struct lt_winograd_axis {
     int form;
     int64_t outputs, taps, points;
-} lt_tile_axis;
+} lt_winograd_axis;
 
 /* Into how many filters an axis falls, whose results are summed. */
-static inline int64_t lt_summed_taps(const lt_tile_axis *transform, const lt_product_axis *axis) {
+static inline int64_t lt_summed_taps(const lt_winograd_axis *transform, const lt_product_axis *axis) {
     return transform->points > 1 ? axis->stride : axis->taps;
 }
 
 typedef struct lt_winograd {
     const lt_product *product;
-    lt_tile_axis y, x;
+    lt_winograd_axis y, x;
     int64_t points; /* of a tile */
     int64_t depth;  /* of the product at each point */
 } lt_winograd;

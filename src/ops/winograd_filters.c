@@ -24,7 +24,7 @@ typedef struct tap_place {
     int64_t summed, tap;
 } tap_place;
 
-static void invert(const lt_winograd_kernels *kernels, const lt_tile_axis *transform, inverse *result) {
+static void invert(const lt_winograd_kernels *kernels, const lt_winograd_axis *transform, inverse *result) {
     static const float impulse[2 * LT_MAX_POINTS] = {[LT_MAX_POINTS] = 1};
     lt_pass pass = {.to = result->factors[0], .to_stride = LT_PANEL, .count = LT_MAX_POINTS, .repeats = 1};
     for (int pixel = 0; pixel < transform->points; pixel++)
@@ -33,7 +33,7 @@ static void invert(const lt_winograd_kernels *kernels, const lt_tile_axis *trans
     result->points = lt_max(transform->points - 1, 1);
 }
 
-static tap_place place_of(const lt_tile_axis *transform, const lt_product_axis *axis, int64_t tap) {
+static tap_place place_of(const lt_winograd_axis *transform, const lt_product_axis *axis, int64_t tap) {
     return transform->points > 1 ? (tap_place){tap % axis->stride, tap / axis->stride} : (tap_place){tap, 0};
 }
 

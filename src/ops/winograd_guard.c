@@ -104,7 +104,7 @@ static bool is_even(const lt_tiles *tiles, const lt_tile_run *run, float peak) {
 /* ---- The exact test ---- */
 
 /* How many taps the filter of one phase really has. Packing fills the short phases of a stride with zeros. */
-static int64_t real_taps(const lt_tile_axis *transform, const lt_product_axis *axis, int64_t phase) {
+static int64_t real_taps(const lt_winograd_axis *transform, const lt_product_axis *axis, int64_t phase) {
     return axis->stride > 1 && transform->points > 1 ? lt_ceil_div(axis->taps - phase, axis->stride) : transform->taps;
 }
 
@@ -155,7 +155,7 @@ typedef struct surveyed {
 } surveyed;
 
 static surveyed tile_of(const lt_tiles *tiles, const survey *s, run_size run, int64_t tile) {
-    const lt_tile_axis *x = &tiles->winograd->x;
+    const lt_winograd_axis *x = &tiles->winograd->x;
     int64_t first = tile * x->outputs;
     lt_magnitude peak = {0};
     for (int64_t column = 0; column < x->outputs + x->taps - 1; column++)

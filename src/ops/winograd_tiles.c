@@ -8,7 +8,7 @@
 #define PIECE_TILES 8
 #define MOST_JOINED_TAPS 8
 
-static lt_tiling tile_axis(const lt_tile_axis *transform, const lt_product_axis *axis, int64_t extent) {
+static lt_axis_tiling tile_axis(const lt_winograd_axis *transform, const lt_product_axis *axis, int64_t extent) {
     return lt_tile_extent(extent, transform->outputs, transform->outputs > 1 ? axis->dilation : 1);
 }
 

@@ -11,7 +11,7 @@
 
 typedef struct lt_tiles {
     const lt_winograd *winograd;
-    lt_tiling y, x;
+    lt_axis_tiling y, x;
     int64_t count;
     int64_t planes; /* the region's, where neighbouring ones share their transformed input; else 1 */
 

@@ -22,26 +22,26 @@
 #define SLAB_AXIS 16384
 #define SLAB_RATIO 16
 
-typedef enum strength { NO_WISH, WEAK_WISH, CONVOLUTION_WISH } strength;
+typedef enum strength { NO_PREFERENCE, WEAK_PREFERENCE, CONVOLUTION_PREFERENCE } strength;
 
 /* The order of axes in which readers further on will ask for a tensor. It decides where some copy cannot be avoided. */
-typedef struct wish {
+typedef struct preference {
     uint8_t order[LT_MAX_RANK];
     uint8_t strength;
-} wish;
+} preference;
 
 typedef struct layouts {
     lt_rewrite *rewrite;
     const lt_form **forms; /* in which the images hold their nodes; NULL for plain */
-    wish *wishes;
+    preference *preferences;
     void *attrs; /* room for those of any node */
 } layouts;
 
-static wish plain_wish(strength how_much) {
-    return (wish){{0, 1, 2, 3, 4, 5, 6, 7}, (uint8_t)how_much};
+static preference plain_preference(strength how_much) {
+    return (preference){{0, 1, 2, 3, 4, 5, 6, 7}, (uint8_t)how_much};
 }
 
-static wish wish_for_operand(const lt_node *node, wish own) {
+static preference preference_for_operand(const lt_node *node, preference own) {
     if (node->op == &lt_op_transpose) {
         const lt_transpose_attrs *attrs = node->attrs;
         for (int i = 0; i < node->shape.rank; i++)
@@ -49,20 +49,21 @@ static wish wish_for_operand(const lt_node *node, wish own) {
         return own;
     }
     if (node->op == &lt_op_reshape)
-        return plain_wish(NO_WISH);
-    return node->op->reorder ? own : plain_wish(node->op == &lt_op_conv ? CONVOLUTION_WISH : WEAK_WISH);
+        return plain_preference(NO_PREFERENCE);
+    return node->op->reorder ? own
+                             : plain_preference(node->op == &lt_op_conv ? CONVOLUTION_PREFERENCE : WEAK_PREFERENCE);
 }
 
-static void collect_wishes(layouts *l) {
+static void collect_preferences(layouts *l) {
     const lt_graph *graph = l->rewrite->from;
     for (int i = 0; i < graph->output_count; i++)
-        l->wishes[graph->outputs[i].node->id] = plain_wish(WEAK_WISH);
+        l->preferences[graph->outputs[i].node->id] = plain_preference(WEAK_PREFERENCE);
     for (int id = graph->node_count - 1; id >= 0; id--) {
         const lt_node *node = graph->nodes[id];
-        wish passed = wish_for_operand(node, l->wishes[id]);
+        preference passed = preference_for_operand(node, l->preferences[id]);
         for (int i = 0; i < node->input_count && l->rewrite->uses[id]; i++)
-            if (passed.strength > l->wishes[node->inputs[i]->id].strength)
-                l->wishes[node->inputs[i]->id] = passed;
+            if (passed.strength > l->preferences[node->inputs[i]->id].strength)
+                l->preferences[node->inputs[i]->id] = passed;
     }
 }
 
@@ -245,12 +246,12 @@ static bool run_unsqueezed(layouts *l, const lt_node *node, const lt_layout *lay
     return false;
 }
 
-static bool run_as_wished(layouts *l, const lt_node *node) {
-    const wish *wished = &l->wishes[node->id];
+static bool run_as_preferred(layouts *l, const lt_node *node) {
+    const preference *preferred = &l->preferences[node->id];
     lt_layout layout = lt_layout_ordered(node->shape.rank, NULL);
     for (int i = 0; i < layout.rank; i++)
-        layout.axis_of[i] = wished->order[i];
-    return wished->strength != NO_WISH && run_in(l, node, &layout);
+        layout.axis_of[i] = preferred->order[i];
+    return preferred->strength != NO_PREFERENCE && run_in(l, node, &layout);
 }
 
 static bool run_reordered(layouts *l, const lt_node *node) {
@@ -261,8 +262,8 @@ static bool run_reordered(layouts *l, const lt_node *node) {
 
     /* A convolution will need its order anyway: best before the tensor grows, which also lets it absorb padding. */
     bool grows = lt_shape_elements(&node->shape) > lt_shape_elements(&leader->shape);
-    bool early = grows && l->wishes[node->id].strength == CONVOLUTION_WISH;
-    if ((early || (serves(&fewest, node) && is_contested(l, node, &fewest))) && run_as_wished(l, node))
+    bool early = grows && l->preferences[node->id].strength == CONVOLUTION_PREFERENCE;
+    if ((early || (serves(&fewest, node) && is_contested(l, node, &fewest))) && run_as_preferred(l, node))
         return true;
     if (run_map_unsplit(l, node, &split, &holder_of(l, leader)->shape) || run_unsqueezed(l, node, &split) ||
         run_in(l, node, &split) || run_in(l, node, &fewest))
@@ -270,7 +271,7 @@ static bool run_reordered(layouts *l, const lt_node *node) {
 
     /* It acts along an axis whose factors lie apart. */
     lt_layout gathered = lt_layout_gathered(&fewest);
-    return run_as_wished(l, node) || run_in(l, node, &gathered);
+    return run_as_preferred(l, node) || run_in(l, node, &gathered);
 }
 
 /* Matrix products. */
@@ -399,11 +400,11 @@ void lt_choose_layouts(lt_rewrite *rewrite) {
     int64_t attrs_bytes = 0;
     for (int id = 0; id < graph->node_count; id++)
         attrs_bytes = lt_max(attrs_bytes, (int64_t)graph->nodes[id]->op->attrs_bytes);
-    layouts l = {rewrite, LT_PER_NODE(rewrite, const lt_form *), LT_PER_NODE(rewrite, wish),
+    layouts l = {rewrite, LT_PER_NODE(rewrite, const lt_form *), LT_PER_NODE(rewrite, preference),
                  lt_rewrite_array(rewrite, attrs_bytes, 1)};
     if (lt_rewrite_failed(rewrite))
         return;
-    collect_wishes(&l);
+    collect_preferences(&l);
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
         visit(&l, node);
     for (int i = 0; i < graph->output_count && !lt_rewrite_failed(rewrite); i++) {

@@ -187,7 +187,7 @@ static int earliest_start(const searcher *s) {
     return from;
 }
 
-static void adjust_zeal(searcher *s, int64_t spent_here) {
+static void adjust_effort(searcher *s, int64_t spent_here) {
     int cut_count = s->search->survey->cut_count;
     double left = (double)(s->terms->effort - s->spent);
     bool overspent = (double)spent_here > left / (cut_count - s->to);
@@ -232,7 +232,7 @@ lt_status lt_search_run(lt_draft *draft, const lt_search_terms *terms, lt_heap *
             int64_t before = s.spent;
             s.earliest = earliest_start(&s);
             try_lanes(&s);
-            adjust_zeal(&s, s.spent - before);
+            adjust_effort(&s, s.spent - before);
         }
         set_bounds(&s);
     }

@@ -47,7 +47,7 @@ static int64_t next_phase(walk *k) {
         const lt_source *source = lt_node_source(k->phase.graph->nodes[i]);
         assert_true(!source || source->port.slot < 2 || k->carried[source->port.slot] > 0);
     }
-    for (const lt_product *p = k->phase.products; p < k->phase.products + k->phase.product_count; p++)
+    for (const lt_phase_result *p = k->phase.results; p < k->phase.results + k->phase.result_count; p++)
         if (p->slot >= k->ports && !p->question)
             k->carried[p->slot] = lt_shape_elements(&p->shape) * lt_dtype_bytes(p->dtype);
     for (int i = 0; i < k->phase.retired_count; i++)
@@ -62,7 +62,7 @@ static int64_t next_phase(walk *k) {
 /* Gives every question the same answer, and returns how many there are. */
 static int answer_all(walk *k, const void *answer) {
     int count = 0;
-    for (const lt_product *p = k->phase.products; p < k->phase.products + k->phase.product_count; p++)
+    for (const lt_phase_result *p = k->phase.results; p < k->phase.results + k->phase.result_count; p++)
         if (p->question && ++count)
             assert_int_equal(lt_lowering_answer(k->lowering, p->slot, answer, NULL), LT_OK);
     return count;
@@ -76,7 +76,7 @@ static int convolutions(const walk *k) {
 }
 
 static void assert_gives(const walk *k, int output, const lt_shape *shape) {
-    for (const lt_product *p = k->phase.products; p < k->phase.products + k->phase.product_count; p++)
+    for (const lt_phase_result *p = k->phase.results; p < k->phase.results + k->phase.result_count; p++)
         if (p->slot == 2 + output && lt_shape_equal(&p->shape, shape))
             return;
     fail_msg("output %d is not given with shape %s", output, lt_shape_text(shape).text);
@@ -170,7 +170,7 @@ static void an_output_comes_once_and_as_early_as_it_can(void **state) {
     assert_int_equal(next_phase(&k), MASK_BYTES);
     assert_gives(&k, 1, DIMS(1, 64, 16, 16));
     next_phase(&k);
-    assert_int_equal(k.phase.product_count, 1);
+    assert_int_equal(k.phase.result_count, 1);
     end_walk(&k);
 }
 

@@ -59,7 +59,7 @@ bool lt_find_mapping(const void *memory, lt_mapping *mapping) {
 
 /* Btrfs and overlayfs give a mapping another device than they give its file, so the path counts too. */
 bool lt_mapping_is_of(const lt_mapping *mapping, const lt_file *file) {
-    lt_facts mapped = {.device = mapping->device, .number = mapping->number};
+    lt_file_facts mapped = {.device = mapping->device, .number = mapping->number};
     return file->handle != LT_CLOSED &&
            (lt_same_file(&mapped, &file->facts) || lt_file_is_at(file, mapping->path.text));
 }

@@ -48,25 +48,25 @@ static int64_t nanoseconds(struct timespec time) {
     return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
 }
 
-static lt_entry describe(const struct stat *status, lt_facts *facts) {
-    *facts = (lt_facts){.device = (uint64_t)status->st_dev,
-                        .number = status->st_ino,
-                        .size = status->st_size,
-                        .written_time = nanoseconds(status->st_mtim),
-                        .changed_time = nanoseconds(status->st_ctim),
-                        .links = (uint32_t)status->st_nlink,
-                        .mode = status->st_mode,
-                        .owner = status->st_uid,
-                        .group = status->st_gid};
+static lt_entry describe(const struct stat *status, lt_file_facts *facts) {
+    *facts = (lt_file_facts){.device = (uint64_t)status->st_dev,
+                             .number = status->st_ino,
+                             .size = status->st_size,
+                             .written_time = nanoseconds(status->st_mtim),
+                             .changed_time = nanoseconds(status->st_ctim),
+                             .links = (uint32_t)status->st_nlink,
+                             .mode = status->st_mode,
+                             .owner = status->st_uid,
+                             .group = status->st_gid};
     return S_ISREG(status->st_mode) ? LT_ENTRY_FILE : S_ISDIR(status->st_mode) ? LT_ENTRY_DIRECTORY : LT_ENTRY_OTHER;
 }
 
-lt_entry lt_native_look_up(const char *path, lt_facts *facts) {
+lt_entry lt_native_look_up(const char *path, lt_file_facts *facts) {
     struct stat status;
     return stat(path, &status) == 0 ? describe(&status, facts) : errno == ENOENT ? LT_ENTRY_NONE : LT_ENTRY_FAILED;
 }
 
-lt_entry lt_native_examine(const lt_file *file, lt_facts *facts) {
+lt_entry lt_native_examine(const lt_file *file, lt_file_facts *facts) {
     struct stat status;
     return fstat(descriptor_of(file), &status) == 0 ? describe(&status, facts) : LT_ENTRY_FAILED;
 }

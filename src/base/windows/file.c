@@ -37,7 +37,7 @@ static int64_t nanoseconds(uint64_t ticks) {
     return (int64_t)((ticks - TICKS_BEFORE_1970) * 100);
 }
 
-static lt_entry describe(HANDLE handle, lt_facts *facts) {
+static lt_entry describe(HANDLE handle, lt_file_facts *facts) {
     BY_HANDLE_FILE_INFORMATION file;
     FILE_BASIC_INFO times;
     if (GetFileType(handle) != FILE_TYPE_DISK)
@@ -45,17 +45,17 @@ static lt_entry describe(HANDLE handle, lt_facts *facts) {
     if (!GetFileInformationByHandle(handle, &file) ||
         !GetFileInformationByHandleEx(handle, FileBasicInfo, &times, sizeof times))
         return LT_ENTRY_FAILED;
-    *facts = (lt_facts){.device = file.dwVolumeSerialNumber,
-                        .number = (uint64_t)file.nFileIndexHigh << 32 | file.nFileIndexLow,
-                        .size = (int64_t)file.nFileSizeHigh << 32 | file.nFileSizeLow,
-                        .written_time = nanoseconds((uint64_t)times.LastWriteTime.QuadPart),
-                        .changed_time = nanoseconds((uint64_t)times.ChangeTime.QuadPart),
-                        .links = file.nNumberOfLinks,
-                        .mode = file.dwFileAttributes};
+    *facts = (lt_file_facts){.device = file.dwVolumeSerialNumber,
+                             .number = (uint64_t)file.nFileIndexHigh << 32 | file.nFileIndexLow,
+                             .size = (int64_t)file.nFileSizeHigh << 32 | file.nFileSizeLow,
+                             .written_time = nanoseconds((uint64_t)times.LastWriteTime.QuadPart),
+                             .changed_time = nanoseconds((uint64_t)times.ChangeTime.QuadPart),
+                             .links = file.nNumberOfLinks,
+                             .mode = file.dwFileAttributes};
     return file.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? LT_ENTRY_DIRECTORY : LT_ENTRY_FILE;
 }
 
-lt_entry lt_native_look_up(const char *path, lt_facts *facts) {
+lt_entry lt_native_look_up(const char *path, lt_file_facts *facts) {
     HANDLE handle = open_existing(path, FILE_READ_ATTRIBUTES);
     if (handle == INVALID_HANDLE_VALUE)
         return GetLastError() == ERROR_FILE_NOT_FOUND || GetLastError() == ERROR_PATH_NOT_FOUND ? LT_ENTRY_NONE
@@ -65,7 +65,7 @@ lt_entry lt_native_look_up(const char *path, lt_facts *facts) {
     return entry;
 }
 
-lt_entry lt_native_examine(const lt_file *file, lt_facts *facts) {
+lt_entry lt_native_examine(const lt_file *file, lt_file_facts *facts) {
     return describe(handle_of(file), facts);
 }
 

@@ -103,7 +103,7 @@ static void mark_tensor(lt_axis_trace *trace, lt_frame *frame, const lt_onnx_nod
 static void mark_layers(lt_axis_trace *trace, lt_frame *frame) {
     for (int n = 0; n < frame->graph->order_count; n++) {
         const lt_onnx_node *node = &frame->graph->nodes[frame->graph->order[n]];
-        for (lt_frame *inner = frame->tasks[n].frames; inner; inner = inner->next)
+        for (lt_frame *inner = frame->progress[n].frames; inner; inner = inner->next)
             mark_layers(trace, inner);
         for (int i = 0; i < LT_COUNT(layers) && node->entry && node->input_count && node->output_count; i++) {
             if (strcmp(node->type, layers[i].type) != 0)

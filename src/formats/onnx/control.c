@@ -55,10 +55,10 @@ static void return_outputs(lt_attempt *attempt, lt_frame *frame) {
         attempt->results[i] = lt_frame_output(attempt->lowering, frame, i);
 }
 
-/* Returns whether all of the task's frames are done, and puts the node off if not. */
+/* Returns whether all of the node's frames are done, and puts the node off if not. */
 static bool advance_frames(lt_attempt *attempt) {
-    attempt->task->detached = true;
-    for (lt_frame *frame = attempt->task->frames; frame; frame = frame->next)
+    attempt->progress->detached = true;
+    for (lt_frame *frame = attempt->progress->frames; frame; frame = frame->next)
         attempt->deferred |= !lt_frame_advance(attempt->lowering, frame);
     return !lt_stopped(&attempt->op);
 }
@@ -80,10 +80,10 @@ static lt_frame *start_call(lt_attempt *attempt) {
 
 void lt_lower_call(lt_operation *op) {
     lt_attempt *attempt = lt_attempt_of(op);
-    if (!attempt->task->frames)
-        attempt->task->frames = start_call(attempt);
+    if (!attempt->progress->frames)
+        attempt->progress->frames = start_call(attempt);
     if (advance_frames(attempt))
-        return_outputs(attempt, attempt->task->frames);
+        return_outputs(attempt, attempt->progress->frames);
 }
 
 static void start_branch(lt_attempt *attempt, const char *name) {
@@ -92,8 +92,8 @@ static void start_branch(lt_attempt *attempt, const char *name) {
         lt_refuse(&attempt->op, "its %s should have no inputs and %d outputs", name, attempt->op.output_count);
     lt_frame *frame = branch ? lt_frame_start(attempt->lowering, branch, attempt->frame) : NULL;
     if (frame) {
-        frame->next = attempt->task->frames;
-        attempt->task->frames = frame;
+        frame->next = attempt->progress->frames;
+        attempt->progress->frames = frame;
     }
 }
 
@@ -117,7 +117,7 @@ static void lower_if(lt_operation *op) {
     lt_attr_ignore(op, "then_branch");
     lt_attr_ignore(op, "else_branch");
     lt_attempt *attempt = lt_attempt_of(op);
-    if (!attempt->task->frames) {
+    if (!attempt->progress->frames) {
         lt_verdict verdict = lt_ask_condition(op, op->inputs[0]);
         if (verdict == LT_VERDICT_LATER)
             return;
@@ -128,7 +128,7 @@ static void lower_if(lt_operation *op) {
     }
     if (!advance_frames(attempt))
         return;
-    lt_frame *taken = attempt->task->frames;
+    lt_frame *taken = attempt->progress->frames;
     return_outputs(attempt, taken);
     for (int i = 0; taken->next && i < op->output_count; i++)
         if (lt_output_used(op, i))

@@ -18,13 +18,13 @@ typedef struct lt_value {
 typedef struct lt_frame lt_frame;
 
 /* How far the lowering of a node has come. */
-typedef struct lt_task {
+typedef struct lt_node_progress {
     lt_frame *frames; /* its branches, its call or its iterations */
     lt_node *padded;  /* see lt_ask_unpadded */
     lt_node *count;
     bool detached; /* what remains to do reads only the above, not the node's inputs */
     bool done;
-} lt_task;
+} lt_node_progress;
 
 /* One use of a graph. */
 struct lt_frame {
@@ -32,11 +32,11 @@ struct lt_frame {
     lt_frame *outer;          /* the frame around a subgraph */
     const lt_onnx_node *call; /* the node that called the enclosing function, */
     const lt_frame *caller;   /* and its frame */
-    lt_frame *next;           /* of the same task */
+    lt_frame *next;           /* of the same node */
     lt_value *values;
-    lt_task *tasks;    /* in the graph's order */
-    int first_open;    /* all tasks before this one are done */
-    int first_awaited; /* the outputs before this one have been passed on */
+    lt_node_progress *progress; /* of each node, in the graph's order */
+    int first_open;             /* all nodes before this one are done */
+    int first_awaited;          /* the outputs before this one have been passed on */
 };
 
 typedef enum lt_asking { LT_NOT_ASKED, LT_ASKED, LT_UNANSWERED } lt_asking;
@@ -104,7 +104,7 @@ typedef struct lt_attempt {
     lt_lowering *lowering;
     lt_frame *frame;
     const lt_onnx_node *node;
-    lt_task *task;
+    lt_node_progress *progress;
     lt_value *results;     /* a call sets these, since it may pass on an input that was left out */
     int first_id;          /* of the nodes that it builds */
     bool *attributes_read; /* for each of the node's */

@@ -16,10 +16,10 @@ lt_frame *lt_frame_start(lt_lowering *lowering, const lt_onnx_graph *graph, lt_f
     lt_zone *zone = &lowering->zone;
     lt_frame *frame = lt_lowering_array(lowering, zone, 1, sizeof *frame);
     lt_value *values = lt_lowering_array(lowering, zone, graph->value_count, sizeof *values);
-    lt_task *tasks = lt_lowering_array(lowering, zone, graph->order_count, sizeof *tasks);
+    lt_node_progress *progress = lt_lowering_array(lowering, zone, graph->order_count, sizeof *progress);
     if (!lt_lowering_ok(lowering))
         return NULL;
-    *frame = (lt_frame){.graph = graph, .outer = outer, .values = values, .tasks = tasks};
+    *frame = (lt_frame){.graph = graph, .outer = outer, .values = values, .progress = progress};
     if (outer) {
         frame->call = outer->call;
         frame->caller = outer->caller;
@@ -110,7 +110,7 @@ static lt_dtype precision_of(const lt_operation *op) {
     return LT_F32;
 }
 
-static void lower_node(lt_lowering *lowering, lt_frame *frame, const lt_onnx_node *node, lt_task *task) {
+static void lower_node(lt_lowering *lowering, lt_frame *frame, const lt_onnx_node *node, lt_node_progress *progress) {
     lt_attempt attempt = {
         .op = {.graph = &lowering->whole,
                .entry = node->entry,
@@ -120,7 +120,7 @@ static void lower_node(lt_lowering *lowering, lt_frame *frame, const lt_onnx_nod
         .lowering = lowering,
         .frame = frame,
         .node = node,
-        .task = task,
+        .progress = progress,
         .results = &frame->values[node->first_output - frame->graph->first_value],
     };
     lt_operation *op = &attempt.op;
@@ -143,7 +143,7 @@ static void lower_node(lt_lowering *lowering, lt_frame *frame, const lt_onnx_nod
         return;
     bind_outputs(&attempt);
     lt_layers_record(&attempt);
-    task->done = true;
+    progress->done = true;
 }
 
 /* Names the node that failed and, if that is inside another, the layer. */
@@ -165,16 +165,16 @@ bool lt_frame_advance(lt_lowering *lowering, lt_frame *frame) {
     size_t buffer_used = lowering->buffer_used;
     for (int n = frame->first_open; n < graph->order_count && lt_lowering_ok(lowering); n++) {
         const lt_onnx_node *node = &graph->nodes[graph->order[n]];
-        lt_task *task = &frame->tasks[n];
-        if (!task->done && all_known(frame, node->reads, node->read_count)) {
+        lt_node_progress *progress = &frame->progress[n];
+        if (!progress->done && all_known(frame, node->reads, node->read_count)) {
             if (frame == lowering->main)
                 lowering->whole.layer = graph->order[n];
-            lower_node(lowering, frame, node, task);
+            lower_node(lowering, frame, node, progress);
             free_arrays(lowering, frame, buffer_used);
             if (!lt_lowering_ok(lowering))
                 blame(lowering, frame, node);
         }
-        frame->first_open += task->done && frame->first_open == n;
+        frame->first_open += progress->done && frame->first_open == n;
     }
     return lt_lowering_ok(lowering) && all_known(frame, graph->outputs, graph->output_count);
 }
@@ -191,14 +191,14 @@ void lt_frame_hold(lt_lowering *lowering, lt_frame *frame, bool *held) {
     const lt_onnx_graph *graph = frame->graph;
     for (int n = frame->first_open; n < graph->order_count; n++) {
         const lt_onnx_node *node = &graph->nodes[graph->order[n]];
-        const lt_task *task = &frame->tasks[n];
-        if (task->done)
+        const lt_node_progress *progress = &frame->progress[n];
+        if (progress->done)
             continue;
-        if (!task->detached)
+        if (!progress->detached)
             hold_values(lowering, frame, node->reads, node->read_count, held);
-        if (task->padded)
-            held[task->padded->id] = true;
-        for (lt_frame *inner = task->frames; inner; inner = inner->next) {
+        if (progress->padded)
+            held[progress->padded->id] = true;
+        for (lt_frame *inner = progress->frames; inner; inner = inner->next) {
             int first = inner->first_awaited;
             hold_values(lowering, inner, inner->graph->outputs + first, inner->graph->output_count - first, held);
             lt_frame_hold(lowering, inner, held);

@@ -61,7 +61,7 @@ static void pass_on(const loop *l, lt_frame *previous, lt_frame *frame) {
 /* Returns the last iteration, or NULL if there is none. Puts the node off unless all are done. */
 static lt_frame *iterate(const loop *l, int64_t most, int *count) {
     lt_attempt *attempt = l->attempt;
-    lt_frame *last = NULL, **link = &attempt->task->frames;
+    lt_frame *last = NULL, **link = &attempt->progress->frames;
     lt_verdict verdict = LT_VERDICT_TRUE;
     bool done = true;
     for (*count = 0; *count < most && lt_lowering_ok(attempt->lowering); ++*count) {
@@ -74,7 +74,7 @@ static lt_frame *iterate(const loop *l, int64_t most, int *count) {
         last = *link;
         link = &last->next;
     }
-    attempt->task->detached = verdict != LT_VERDICT_LATER;
+    attempt->progress->detached = verdict != LT_VERDICT_LATER;
     attempt->deferred |= !done || verdict == LT_VERDICT_LATER;
     return last;
 }
@@ -98,7 +98,7 @@ static lt_node *stack(const loop *l, int output, int count) {
     if (count == 0)
         return stack_of_none(op, &l->body->items[output]);
     lt_node **items = lt_operation_array(op, count, sizeof(lt_node *));
-    lt_frame *frame = l->attempt->task->frames;
+    lt_frame *frame = l->attempt->progress->frames;
     for (int i = 0; items && i < count; i++, frame = frame->next) {
         lt_node *item = passed_on(l, frame, output).tensor;
         if (!item || item->shape.rank == LT_MAX_RANK)

@@ -52,7 +52,7 @@ static lt_span find_graph(lt_reader *reader, lt_span whole) {
     bool likely = starts_as_model(reader, whole);
     if (!lt_proto_ok(proto))
         return (lt_span){0};
-    lt_take_census(reader, whole);
+    lt_check_limits(reader, whole);
     lt_field graph = lt_proto_last(proto, whole, MODEL_GRAPH);
     bool complete = graph.number && lt_proto_last(proto, whole, MODEL_OPSET).number;
     if ((complete && lt_proto_ok(proto)) || proto->error.status == LT_ERROR_SYSTEM)

@@ -146,10 +146,10 @@ static void prune_nodes(const cutter *c, lt_graph *whole) {
     }
 }
 
-static void add_product(lt_phase *phase, lt_product *products, lt_node *node, int slot, bool question) {
+static void add_result(lt_phase *phase, lt_phase_result *results, lt_node *node, int slot, bool question) {
     lt_graph_output(phase->graph, node, (lt_port){.slot = slot});
     if (node)
-        products[phase->product_count++] = (lt_product){slot, node->dtype, node->shape, question};
+        results[phase->result_count++] = (lt_phase_result){slot, node->dtype, node->shape, question};
 }
 
 static void list_products(const cutter *c, lt_phase *phase) {
@@ -157,21 +157,21 @@ static void list_products(const cutter *c, lt_phase *phase) {
     int changes = 0;
     for (int id = 0; id < c->count; id++)
         changes += c->marks[id].kept != is_carried(c, id);
-    lt_product *products =
-        lt_lowering_array(lowering, &lowering->phase.zone, c->root_count + changes, sizeof *products);
+    lt_phase_result *results =
+        lt_lowering_array(lowering, &lowering->phase.zone, c->root_count + changes, sizeof *results);
     int *retired = lt_lowering_array(lowering, &lowering->phase.zone, changes, sizeof *retired);
-    if (!products || !retired)
+    if (!results || !retired)
         return;
-    phase->products = products;
+    phase->results = results;
     phase->retired = retired;
 
     int first_question = c->root_count - lowering->question_count;
     for (int i = 0; i < c->root_count; i++)
-        add_product(phase, products, c->roots[i].node, c->roots[i].port.slot, i >= first_question);
+        add_result(phase, results, c->roots[i].node, c->roots[i].port.slot, i >= first_question);
     for (int id = 0; c->facts && id < c->count; id++) {
         if (c->marks[id].kept && !is_carried(c, id)) {
             c->facts[id].slot = lowering->slot_count++;
-            add_product(phase, products, c->marks[id].copy, c->facts[id].slot, false);
+            add_result(phase, results, c->marks[id].copy, c->facts[id].slot, false);
         } else if (!c->marks[id].kept && is_carried(c, id)) {
             retired[phase->retired_count++] = c->facts[id].slot;
             c->facts[id].slot = 0;

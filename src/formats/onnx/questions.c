@@ -100,7 +100,7 @@ static const void *ask(lt_operation *op, lt_node *x) {
         return values_of(lowering, x);
     if (!x->varies)
         evaluate(lowering, x, VALUE_BYTES, &lowering->whole.error);
-    else if (x->id < attempt->first_id || attempt->task->frames)
+    else if (x->id < attempt->first_id || attempt->progress->frames)
         pose(attempt, x);
     else /* the next attempt would build it anew, and never find the answer */
         lt_refuse(op, "it needs a value that depends on the data");
@@ -148,27 +148,27 @@ lt_verdict lt_ask_condition(lt_operation *op, lt_node *condition) {
 /* As many of `padded`'s first entries as `counted` has true elements. */
 static lt_node *ask_prefix(lt_operation *op, lt_node *padded, lt_node *counted) {
     lt_attempt *attempt = lt_attempt_of(op);
-    lt_task *task = attempt->task;
+    lt_node_progress *progress = attempt->progress;
     if (lt_stopped(op) || !padded || !counted)
         return NULL;
     if (lt_shape_elements(&padded->shape) == 0)
         return padded;
-    if (!task->padded) {
-        task->padded = padded;
-        task->count =
+    if (!progress->padded) {
+        progress->padded = padded;
+        progress->count =
             lt_reduce(op->graph, LT_REDUCE_SUM, lt_cast(op->graph, counted, LT_I64), (1U << counted->shape.rank) - 1);
-        task->detached = true;
-        if (!task->count)
+        progress->detached = true;
+        if (!progress->count)
             return NULL;
-        if (!task->count->varies)
-            evaluate(attempt->lowering, task->count, attempt->lowering->training ? VALUE_BYTES : COUNT_BYTES, NULL);
+        if (!progress->count->varies)
+            evaluate(attempt->lowering, progress->count, attempt->lowering->training ? VALUE_BYTES : COUNT_BYTES, NULL);
     }
-    const int64_t *count = values_of(attempt->lowering, task->count);
-    if (!count && pose(attempt, task->count))
+    const int64_t *count = values_of(attempt->lowering, progress->count);
+    if (!count && pose(attempt, progress->count))
         return NULL;
-    lt_slice_attrs entries = lt_slice_whole(&task->padded->shape);
-    entries.axes[0].size = lt_clamp(count ? *count : INT64_MAX, 0, task->padded->shape.dims[0]);
-    return lt_slice(op->graph, task->padded, &entries);
+    lt_slice_attrs entries = lt_slice_whole(&progress->padded->shape);
+    entries.axes[0].size = lt_clamp(count ? *count : INT64_MAX, 0, progress->padded->shape.dims[0]);
+    return lt_slice(op->graph, progress->padded, &entries);
 }
 
 lt_node *lt_ask_unpadded(lt_operation *op, lt_node *padded) {
@@ -182,7 +182,7 @@ lt_node *lt_ask_true_positions(lt_operation *op, lt_node *x) {
 }
 
 void lt_keep_inputs(lt_operation *op) {
-    lt_attempt_of(op)->task->detached = false;
+    lt_attempt_of(op)->progress->detached = false;
 }
 
 lt_status lt_lowering_answer(lt_lowering *lowering, int slot, const void *values, lt_error *error) {

@@ -29,7 +29,7 @@ typedef struct lt_reader {
 } lt_reader;
 
 /* Refuses a model that is past a limit of size, rank or nesting, before any of it is held. */
-void lt_take_census(lt_reader *reader, lt_span model);
+void lt_check_limits(lt_reader *reader, lt_span model);
 
 /* Each refuses what is past its limit. A result says whether all is still well. */
 bool lt_check_text(lt_proto *proto, int64_t bytes);

@@ -56,7 +56,7 @@ static void untie(lt_lowering *lowering) {
     for (int n = 0; n < graph->order_count; n++) {
         int value = graph->nodes[graph->order[n]].first_output;
         if (item_of(lowering, value) >= 0)
-            frame->tasks[n].done = frame->values[value - graph->first_value].known = true;
+            frame->progress[n].done = frame->values[value - graph->first_value].known = true;
     }
 }
 

@@ -92,7 +92,7 @@ static void slide(const lt_gemm *gemm, const int64_t *lines, int64_t stride, lt_
 
 VEC_INLINE void copy_spans(const lt_window_fill *fill, int64_t columns, lt_dtype dtype) {
     const int64_t step = fill->step, channel = fill->channel;
-    for (const lt_window_span *span = fill->spans, *end = span + fill->span_count; span < end; span++) {
+    for (const lt_pixel_span *span = fill->spans, *end = span + fill->span_count; span < end; span++) {
         const void *from = span->from;
         float *to = span->to;
         for (int64_t pixel = 0, pixels = span->pixels; pixel < pixels; pixel++) {
@@ -109,7 +109,7 @@ VEC_INLINE void spread_spans(const lt_window_fill *fill, int first, int64_t star
     vec lanes = vec_sub(vec_load(fill->lanes + first), vec_set((float)start));
     vec_mask done = vec_lt(lanes, vec_zero());
     bool merges = vec_mask_any(done);
-    for (const lt_window_span *span = fill->spans, *end = span + fill->span_count; span < end; span++) {
+    for (const lt_pixel_span *span = fill->spans, *end = span + fill->span_count; span < end; span++) {
         for (int64_t input = 0, pixels = span->pixels; input < inputs; input++) {
             const int64_t channel = fill->channel + start + input;
             float *to = span->to + input * LT_PANEL + first;

@@ -1,29 +1,29 @@
-/* A tour is one pass over a model's phases, dry or real. It lowers, optimises and plans each, and keeps track of the
- * tensors that they carry over. Both kinds take the same steps, which is why a dry one can promise what a real one
- * needs. */
-#ifndef LT_API_TOUR_H
-#define LT_API_TOUR_H
+/* The loop over a model's phases. It lowers, optimises and plans each phase, and keeps track of the tensors that one
+ * phase carries over to another. A dry loop only plans, and a real one also runs. Both take the same steps, which is
+ * why a dry loop can promise the memory that a real one needs. */
+#ifndef LT_API_PHASE_LOOP_H
+#define LT_API_PHASE_LOOP_H
 
 #include "api/session.h"
 
 /* Budgets are whole ones, with the session's fixed part. */
-typedef struct lt_terms {
+typedef struct lt_loop_options {
     int64_t preferred;   /* a phase is planned within this; LT_BUDGET_SMALLEST for as little as it can take */
     int64_t budget;      /* failing that, it takes as little as it can, up to this */
     int64_t carry_limit; /* large carried tensors beyond this total are spilled */
     bool dry;
     bool find_floor;
     lt_report *report; /* optional; gets the layers' sizes */
-} lt_terms;
+} lt_loop_options;
 
 typedef struct lt_carried {
     int64_t bytes;
     bool live, in_memory;
 } lt_carried;
 
-typedef struct lt_tour {
+typedef struct lt_phase_loop {
     lt_session *session;
-    lt_terms terms;
+    lt_loop_options options;
     lt_zone zone;
     lt_lowering *lowering;
     lt_key key;
@@ -41,21 +41,22 @@ typedef struct lt_tour {
     int64_t spilled_bytes;
 
     lt_floor floor; /* of the latest phase, as a whole budget */
-} lt_tour;
+} lt_phase_loop;
 
-/* End the tour whether or not this succeeds. */
-lt_status lt_tour_start(lt_tour *tour, lt_session *session, const lt_terms *terms, lt_error *error);
-void lt_tour_end(lt_tour *tour);
+/* End the loop whether or not this succeeds. */
+lt_status lt_phase_loop_start(lt_phase_loop *loop, lt_session *session, const lt_loop_options *options,
+                              lt_error *error);
+void lt_phase_loop_end(lt_phase_loop *loop);
 
-/* Sets `prepared` to the next phase. In a real tour that is the cache's; in a dry one it is the caller's,
+/* Sets `prepared` to the next phase. In a real loop that is the cache's; in a dry one it is the caller's,
  * and has no plan if it does not fit. */
-lt_status lt_tour_next(lt_tour *tour, lt_prepared **prepared, lt_error *error);
+lt_status lt_phase_loop_next(lt_phase_loop *loop, lt_prepared **prepared, lt_error *error);
 
-/* In a real tour, gives memory or disk to a product that is not an output. */
-lt_status lt_tour_place(lt_tour *tour, const lt_product *product, lt_error *error);
+/* In a real loop, gives memory or disk to a result that is not an output. */
+lt_status lt_phase_loop_place(lt_phase_loop *loop, const lt_phase_result *result, lt_error *error);
 
-/* Ends a phase: a real tour answers its questions, and both kinds let go of what no later phase reads. */
-lt_status lt_tour_finish_phase(lt_tour *tour, const lt_phase *phase, lt_error *error);
+/* Ends a phase: a real loop answers its questions, and both kinds let go of what no later phase reads. */
+lt_status lt_phase_loop_finish_phase(lt_phase_loop *loop, const lt_phase *phase, lt_error *error);
 
 /* The message for a budget below `floor`. */
 lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *floor, lt_error *error);

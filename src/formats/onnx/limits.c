@@ -66,10 +66,10 @@ static const struct {
 } titles[PART_COUNT] = {
     [TENSOR] = {"tensor", TENSOR_NAME}, [INPUT] = {"input", VALUE_NAME}, [OUTPUT] = {"output", VALUE_NAME}};
 
-typedef struct census {
+typedef struct counter {
     lt_reader *reader;
     int64_t items, nodes;
-} census;
+} counter;
 
 /* Puts the part's name before the failure, if that name can still be read. */
 static void blame(lt_reader *reader, part kind, lt_span message) {
@@ -84,7 +84,7 @@ static void blame(lt_reader *reader, part kind, lt_span message) {
 }
 
 /* `depth` graphs are around the message. */
-static void visit(census *c, part kind, lt_span message, int depth) {
+static void visit(counter *c, part kind, lt_span message, int depth) {
     lt_proto *proto = &c->reader->proto;
     if (kind == TEXT) {
         lt_check_text(proto, lt_span_bytes(message));
@@ -111,8 +111,8 @@ static void visit(census *c, part kind, lt_span message, int depth) {
         blame(c->reader, kind, message);
 }
 
-void lt_take_census(lt_reader *reader, lt_span model) {
-    visit(&(census){.reader = reader}, MODEL, model, 0);
+void lt_check_limits(lt_reader *reader, lt_span model) {
+    visit(&(counter){.reader = reader}, MODEL, model, 0);
 }
 
 /* ---- The limits that the reader checks again, since the file may have changed ---- */
