@@ -29,14 +29,14 @@ include(cmake/system.cmake)
 
 # The core, with its inner functions in reach of the tests.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "/src/kernels/simd/")
+list(FILTER sources EXCLUDE REGEX "/src/backends/cpu/kernels/simd/")
 keep_this_system(sources)
 add_library(lowtide_core STATIC ${sources})
 target_include_directories(lowtide_core PUBLIC include src)
 target_link_libraries(lowtide_core PUBLIC Threads::Threads m)
 include(cmake/page.cmake)
 
-# Every file of src/kernels/simd is compiled once for each instruction set.
+# Every file of src/backends/cpu/kernels/simd is compiled once for each instruction set.
 set(isas scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND isas avx2 avx512)
@@ -49,7 +49,7 @@ if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   list(APPEND avx2_flags -Wa,-muse-unaligned-vector-move)
 endif()
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-file(GLOB simd_sources CONFIGURE_DEPENDS src/kernels/simd/*.c)
+file(GLOB simd_sources CONFIGURE_DEPENDS src/backends/cpu/kernels/simd/*.c)
 foreach(isa IN LISTS isas)
   string(TOUPPER ${isa} upper)
   add_library(simd_${isa} OBJECT ${simd_sources})

@@ -1,7 +1,7 @@
 # The front door. CMake does the building; see CMakePresets.json.
 PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
-# Name a Python that has tests/python/requirements.txt, or one is set up in .venv.
+# Name a Python that has tests/requirements.txt, or one is set up in .venv.
 PYTHON ?= .venv/bin/python
 ENVIRONMENT = $(if $(filter .venv/%,$(PYTHON)),.venv/installed)
 # Likewise for bench/requirements.txt, which has the other runtimes.
@@ -13,7 +13,7 @@ HOST := $(shell uname -m)
 FOREIGN = $(if $(filter x86_64,$(HOST)),aarch64,x86_64)
 SOURCES = $(shell git ls-files '*.c' '*.h')
 # These have to compile together, so that no name means two things.
-PORTABLE_HEADERS = $(filter-out src/kernels/simd/% src/base/windows/%,$(filter src/%.h,$(SOURCES)))
+PORTABLE_HEADERS = $(filter-out src/backends/cpu/kernels/simd/% src/base/windows/%,$(filter src/%.h,$(SOURCES)))
 
 .PHONY: all demo test opinfo installcheck bench sweep sanitize fuzz races cross windows lint format install clean
 
@@ -25,7 +25,7 @@ build/CMakeCache.txt:
 	@tools/provide images || echo "make: going on without PNG and JPEG" >&2
 	cmake --preset release
 
-.venv/installed: tests/python/requirements.txt
+.venv/installed: tests/requirements.txt
 .venv-bench/installed: bench/requirements.txt
 .venv/installed .venv-bench/installed:
 	tools/make_environment $(@D) $<
@@ -47,7 +47,7 @@ opinfo: all $(ENVIRONMENT)
 
 installcheck: $(ENVIRONMENT)
 	@tools/provide build ccache git time
-	$(PYTHON) -m pytest --quiet -m installation tests/package/test_installation.py
+	$(PYTHON) -m pytest --quiet -m installation tests/python/test_installation.py
 
 bench: MODULE = performance
 sweep: MODULE = sweep

@@ -13,7 +13,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "kernels/limit.h"
+#include "backends/cpu/kernels/limit.h"
 #include "ops/conv.h"
 
 #define SECONDS_PER_ROW 0.03

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-LAYERS = ["base", "kernels", "graph", "ops", "formats", "passes", "plan", "exec", "report", "train", "api"]
+LAYERS = ["base", "graph", "ops", "backends", "formats", "passes", "plan", "exec", "report", "session", "train"]
 STANDARD = "ctype float inttypes limits math stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib string"
 INTRINSICS = "immintrin arm_neon"
 PORTABLE_HEADERS = {f"{name}.h" for name in f"{STANDARD} {INTRINSICS}".split()}

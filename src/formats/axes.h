@@ -5,7 +5,7 @@
 #include "formats/lowering.h"
 
 /* As lt_set_channel_axis and lt_session_axes. */
-lt_status lt_onnx_set_channel_axis(lt_onnx *model, const char *name, int axis, lt_error *error);
-lt_status lt_onnx_axes(lt_onnx *model, int slot, lt_tensor_axes *axes, lt_error *error);
+lt_status lt_model_set_channel_axis(lt_model *model, const char *name, int axis, lt_error *error);
+lt_status lt_model_axes(lt_model *model, int slot, lt_tensor_axes *axes, lt_error *error);
 
 #endif

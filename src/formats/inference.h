@@ -5,7 +5,7 @@
 #include "formats/lowering.h"
 
 /* Lowers the model for the inputs that it declares. `dtypes` and `shapes` get one entry for each output. */
-lt_status lt_onnx_infer_outputs(const lt_onnx *model, lt_heap *heap, lt_dtype *dtypes, lt_shape *shapes,
-                                lt_error *error);
+lt_status lt_model_infer_outputs(const lt_model *model, lt_heap *heap, lt_dtype *dtypes, lt_shape *shapes,
+                                 lt_error *error);
 
 #endif

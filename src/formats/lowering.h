@@ -11,7 +11,7 @@
 
 #include "graph/graph.h"
 
-typedef struct lt_onnx lt_onnx;
+typedef struct lt_model lt_model;
 
 /* An input or output as the model declares it. */
 typedef struct lt_declared {
@@ -22,28 +22,28 @@ typedef struct lt_declared {
 } lt_declared;
 
 /* Reads the structure and leaves the weights in their files, which stay open. */
-lt_status lt_onnx_open(lt_heap *heap, const char *path, lt_onnx **model, lt_error *error);
-void lt_onnx_close(lt_onnx *model);
+lt_status lt_onnx_open(lt_heap *heap, const char *path, lt_model **model, lt_error *error);
+void lt_model_close(lt_model *model);
 
 /* As the caller sees them, after any processing. */
-const lt_declared *lt_onnx_inputs(const lt_onnx *model, int *count);
-const lt_declared *lt_onnx_outputs(const lt_onnx *model, int *count);
+const lt_declared *lt_model_inputs(const lt_model *model, int *count);
+const lt_declared *lt_model_outputs(const lt_model *model, int *count);
 
 /* Adds to what every later lowering does. The index is in range, or LT_EVERY_TENSOR. A failure changes nothing. */
-lt_status lt_onnx_process_input(lt_onnx *model, int index, lt_input_processing asked, lt_error *error);
-lt_status lt_onnx_process_output(lt_onnx *model, int index, lt_output_processing asked, lt_error *error);
+lt_status lt_model_process_input(lt_model *model, int index, lt_input_processing asked, lt_error *error);
+lt_status lt_model_process_output(lt_model *model, int index, lt_output_processing asked, lt_error *error);
 
 /* The model's own file and its external data, so that no output replaces one. NULL past the last. */
-const lt_file *lt_onnx_file(const lt_onnx *model, int index);
+const lt_file *lt_model_file(const lt_model *model, int index);
 
 /* The newest opset that the model uses, and the newest that the operators are checked against. */
-int lt_onnx_opset(const lt_onnx *model);
+int lt_onnx_opset(const lt_model *model);
 #define LT_ONNX_KNOWN_OPSET 29
 
 /* Layers are the nodes of the model's main graph; lt_node.layer indexes them. */
-int lt_onnx_layer_count(const lt_onnx *model);
-const char *lt_onnx_layer_name(const lt_onnx *model, int layer);
-const char *lt_onnx_layer_type(const lt_onnx *model, int layer);
+int lt_model_layer_count(const lt_model *model);
+const char *lt_model_layer_name(const lt_model *model, int layer);
+const char *lt_model_layer_type(const lt_model *model, int layer);
 
 /* An input as it is given. Lowering converts its type, order and missing axes, or says why it cannot. */
 typedef struct lt_given {
@@ -85,7 +85,7 @@ typedef struct lt_lowering lt_lowering;
 
 /* `inputs` has one entry for each of the model's. With `eval`, layers that were saved in training mode run as in
  * evaluation mode. */
-lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, bool eval, lt_heap *heap,
+lt_status lt_lowering_start(const lt_model *model, const lt_given *inputs, bool eval, lt_heap *heap,
                             lt_lowering **lowering, lt_error *error);
 void lt_lowering_end(lt_lowering *lowering);
 

@@ -35,7 +35,7 @@ typedef struct lt_parameters {
 } lt_parameters;
 
 /* The list lies in `zone`, and its storages are the model's. Fails for a model that is marked as unfit for training. */
-lt_status lt_onnx_parameters(const lt_onnx *model, lt_zone *zone, lt_parameters *parameters, lt_error *error);
+lt_status lt_model_parameters(const lt_model *model, lt_zone *zone, lt_parameters *parameters, lt_error *error);
 
 typedef struct lt_training_request {
     /* One for each of the model's inputs, whose slots are numbered from 0. The first axis may differ from the declared
@@ -61,19 +61,19 @@ typedef struct lt_forward {
 
 /* Fills `graph`, which is initialised and empty, with the forward pass. It gets no outputs, and may hold nodes that
  * lead to none. A model whose sizes or branches depend on the data is refused. */
-lt_status lt_lower_for_training(const lt_onnx *model, const lt_training_request *request, lt_graph *graph,
+lt_status lt_lower_for_training(const lt_model *model, const lt_training_request *request, lt_graph *graph,
                                 lt_forward *forward, lt_error *error);
 
 /* Writes the model to `path` with `values`, which has one tensor for each parameter; each is converted to the type that
  * the model has for it. The file appears only once it is complete and on the disk. A model that protobuf's limit of
  * 2 GiB cannot hold gets a second file, PATH.data, for its weights. */
-lt_status lt_onnx_save(const lt_onnx *model, const lt_parameters *parameters, const lt_stored *values, const char *path,
-                       lt_buffer buffer, lt_error *error);
+lt_status lt_model_save(const lt_model *model, const lt_parameters *parameters, const lt_stored *values,
+                        const char *path, lt_buffer buffer, lt_error *error);
 
 #define LT_MOST_SAVED_FILES 2
 
-/* The sizes of the files that lt_onnx_save would write. The second is 0 if there is only one. */
-lt_status lt_onnx_saved_bytes(const lt_onnx *model, const lt_parameters *parameters, const lt_stored *values,
-                              const char *path, int64_t bytes[LT_MOST_SAVED_FILES], lt_error *error);
+/* The sizes of the files that lt_model_save would write. The second is 0 if there is only one. */
+lt_status lt_model_saved_bytes(const lt_model *model, const lt_parameters *parameters, const lt_stored *values,
+                               const char *path, int64_t bytes[LT_MOST_SAVED_FILES], lt_error *error);
 
 #endif

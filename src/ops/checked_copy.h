@@ -2,8 +2,8 @@
 #ifndef LT_OPS_CHECKED_COPY_H
 #define LT_OPS_CHECKED_COPY_H
 
+#include "backends/cpu/kernels/elements.h"
 #include "graph/graph.h"
-#include "kernels/elements.h"
 
 /* The index of the first of some widened elements that breaks the node's rule, or `count`. */
 typedef int64_t (*lt_rule)(const lt_node *node, const lt_number *numbers, int64_t count);

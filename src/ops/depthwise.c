@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "kernels/depthwise.h"
+#include "backends/cpu/kernels/depthwise.h"
 #include "ops/rows.h"
 
 #define WINDOW_ROWS 360 /* of LT_PANEL floats; more only if the filter needs it */

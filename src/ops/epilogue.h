@@ -3,9 +3,9 @@
 #ifndef LT_OPS_EPILOGUE_H
 #define LT_OPS_EPILOGUE_H
 
+#include "backends/cpu/kernels/gemm.h"
 #include "graph/graph.h"
 #include "graph/replay.h"
-#include "kernels/gemm.h"
 
 typedef struct lt_epilogue {
     lt_node *bias;        /* NULL, or a vector to add along the last axis */

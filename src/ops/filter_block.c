@@ -1,6 +1,6 @@
 #include "ops/filter_block.h"
 
-#include "kernels/outer.h"
+#include "backends/cpu/kernels/outer.h"
 #include "ops/winograd_guard.h"
 
 /* Sums grow in three levels, which keeps their rounding errors small: a chunk of terms in registers, this many chunks

@@ -4,7 +4,7 @@
  * a block decides that from its own channels, and blocks are cut for the plan's threads. */
 #include "ops/filter_sums.h"
 
-#include "kernels/functions.h"
+#include "backends/cpu/kernels/functions.h"
 #include "ops/filter_block.h"
 #include "ops/rows.h"
 #include "ops/winograd_tiles.h"

@@ -2,7 +2,7 @@
 #ifndef LT_OPS_INTEGER_PRODUCT_H
 #define LT_OPS_INTEGER_PRODUCT_H
 
-#include "kernels/integer.h"
+#include "backends/cpu/kernels/integer.h"
 #include "ops/conv.h"
 
 /* The operands' axes are those of lt_conv_spec, or of lt_matmul_spec. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "kernels/elements.h"
+#include "backends/cpu/kernels/elements.h"
 #include "ops/copy.h"
 #include "ops/expression.h"
 #include "ops/replay.h"

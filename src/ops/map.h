@@ -2,8 +2,8 @@
 #ifndef LT_OPS_MAP_H
 #define LT_OPS_MAP_H
 
+#include "backends/cpu/kernels/functions.h"
 #include "graph/graph.h"
-#include "kernels/functions.h"
 
 extern const lt_op lt_op_map;
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/elements.h"
+#include "backends/cpu/kernels/elements.h"
 #include "ops/expression.h"
 #include "ops/gradient.h"
 

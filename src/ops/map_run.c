@@ -2,7 +2,7 @@
  * dense over a chunk is used where it lies. Any other is gathered into a buffer, and not again while it repeats. */
 #include <string.h>
 
-#include "kernels/elements.h"
+#include "backends/cpu/kernels/elements.h"
 #include "ops/expression.h"
 #include "ops/rows.h"
 

@@ -2,7 +2,7 @@
  * the pool's input, so no indices are kept. Windows are taken in row-major order, however the region is cut. */
 #include <math.h>
 
-#include "kernels/maxima.h"
+#include "backends/cpu/kernels/maxima.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/move.h"

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "kernels/plane.h"
+#include "backends/cpu/kernels/plane.h"
 
 #define BYTE_SECONDS 0.06e-9
 #define SHORT_RUN_SECONDS 0.4e-9

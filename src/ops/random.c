@@ -1,6 +1,6 @@
 #include "ops/random.h"
 
-#include "kernels/hash.h"
+#include "backends/cpu/kernels/hash.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/replay.h"

@@ -3,8 +3,8 @@
 #ifndef LT_OPS_REDUCE_H
 #define LT_OPS_REDUCE_H
 
+#include "backends/cpu/kernels/tally.h"
 #include "graph/graph.h"
-#include "kernels/tally.h"
 
 extern const lt_op lt_op_reduce;
 

@@ -2,7 +2,7 @@
 #ifndef LT_OPS_REDUCE_BLOCK_H
 #define LT_OPS_REDUCE_BLOCK_H
 
-#include "kernels/tally.h"
+#include "backends/cpu/kernels/tally.h"
 #include "ops/rows.h"
 
 typedef struct lt_tallier {

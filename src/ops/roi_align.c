@@ -2,7 +2,7 @@
  * mean, samples that share a row or a column share its tap. */
 #include <math.h>
 
-#include "kernels/boxes.h"
+#include "backends/cpu/kernels/boxes.h"
 #include "ops/arrange.h"
 #include "ops/detection.h"
 #include "ops/indices.h"

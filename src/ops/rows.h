@@ -3,8 +3,8 @@
 #ifndef LT_OPS_ROWS_H
 #define LT_OPS_ROWS_H
 
+#include "backends/cpu/kernels/convert.h"
 #include "graph/graph.h"
-#include "kernels/convert.h"
 
 #define LT_MAX_OPERANDS (LT_MAX_INPUTS + 1)
 #define LT_ALL_AXES (~0U)

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/elements.h"
+#include "backends/cpu/kernels/elements.h"
 #include "ops/rows.h"
 #include "ops/separable_double.h"
 

@@ -2,9 +2,9 @@
 #ifndef LT_OPS_SEPARABLE_H
 #define LT_OPS_SEPARABLE_H
 
+#include "backends/cpu/kernels/taps.h"
 #include "graph/graph.h"
 #include "graph/replay.h"
-#include "kernels/taps.h"
 
 typedef enum lt_combination {
     LT_TAPS_SUM, /* weighted */

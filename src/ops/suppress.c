@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "kernels/boxes.h"
-#include "kernels/ranking.h"
+#include "backends/cpu/kernels/boxes.h"
+#include "backends/cpu/kernels/ranking.h"
 #include "ops/axis.h"
 #include "ops/detection.h"
 #include "ops/tasks.h"

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "kernels/ranking.h"
+#include "backends/cpu/kernels/ranking.h"
 #include "ops/axis.h"
 #include "ops/indices.h"
 #include "ops/replay.h"

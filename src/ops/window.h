@@ -2,8 +2,8 @@
 #ifndef LT_OPS_WINDOW_H
 #define LT_OPS_WINDOW_H
 
+#include "backends/cpu/kernels/taps.h"
 #include "graph/replay.h"
-#include "kernels/taps.h"
 #include "ops/pool.h"
 
 static inline int64_t lt_window_start(const lt_window *window, int64_t output) {

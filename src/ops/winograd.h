@@ -5,7 +5,7 @@
 #ifndef LT_OPS_WINOGRAD_H
 #define LT_OPS_WINOGRAD_H
 
-#include "kernels/winograd.h"
+#include "backends/cpu/kernels/winograd.h"
 #include "ops/product.h"
 
 /* The transform along one axis. */

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "kernels/magnitudes.h"
+#include "backends/cpu/kernels/magnitudes.h"
 
 /* From here on the transforms may overflow where direct sums would not. */
 #define HUGE_MAGNITUDE 0x1p100F

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "graph/evaluate.h"
+#include "backends/cpu/evaluate.h"
 #include "ops/copy.h"
 #include "ops/map.h"
 #include "passes/activations.h"

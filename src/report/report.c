@@ -1,13 +1,13 @@
 #include "report/contents.h"
 
-lt_status lt_report_new(const lt_onnx *model, lt_report **report, lt_error *error) {
+lt_status lt_report_new(const lt_model *model, lt_report **report, lt_error *error) {
     lt_heap heap = {0};
     lt_report *made = lt_heap_alloc(&heap, sizeof *made);
     if (!made)
         return lt_out_of_memory(error);
     made->heap = heap;
     made->zone.heap = &made->heap;
-    made->layer_count = lt_onnx_layer_count(model);
+    made->layer_count = lt_model_layer_count(model);
     made->layers = LT_NEW(&made->zone, lt_layer_row, made->layer_count);
     if (!made->layers) {
         lt_report_free(made);
@@ -15,7 +15,7 @@ lt_status lt_report_new(const lt_onnx *model, lt_report **report, lt_error *erro
     }
     for (int i = 0; i < made->layer_count; i++)
         made->layers[i].info =
-            (lt_layer_info){.name = lt_onnx_layer_name(model, i), .type = lt_onnx_layer_type(model, i)};
+            (lt_layer_info){.name = lt_model_layer_name(model, i), .type = lt_model_layer_type(model, i)};
     *report = made;
     return LT_OK;
 }

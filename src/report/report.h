@@ -6,7 +6,7 @@
 #include "plan/planner.h"
 
 /* An empty report with a row for each of the model's layers. */
-lt_status lt_report_new(const lt_onnx *model, lt_report **report, lt_error *error);
+lt_status lt_report_new(const lt_model *model, lt_report **report, lt_error *error);
 
 /* The memory that it takes. */
 int64_t lt_report_own_bytes(const lt_report *report);

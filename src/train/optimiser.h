@@ -2,8 +2,8 @@
 #ifndef LT_TRAIN_OPTIMISER_H
 #define LT_TRAIN_OPTIMISER_H
 
+#include "backends/cpu/kernels/update.h"
 #include "graph/storage.h"
-#include "kernels/update.h"
 
 /* "adam"; NULL for a value that is not an optimiser. */
 const char *lt_optimiser_text(lt_optimizer optimizer);

@@ -54,9 +54,9 @@ static onnx_writer varied_model(void) {
 }
 
 /* Lowers the worst case, for the inputs that the model declares. */
-static lt_status lower(scratch_file *f, const lt_onnx *model) {
+static lt_status lower(scratch_file *f, const lt_model *model) {
     int count;
-    const lt_declared *declared = lt_onnx_inputs(model, &count);
+    const lt_declared *declared = lt_model_inputs(model, &count);
     lt_given given[8];
     assert_true(count <= LT_COUNT(given));
     for (int i = 0; i < count; i++)
@@ -70,10 +70,10 @@ static lt_status lower(scratch_file *f, const lt_onnx *model) {
 }
 
 static lt_status open_and_lower(scratch_file *f) {
-    lt_onnx *model;
+    lt_model *model;
     LT_TRY(lt_onnx_open(&f->heap, f->path, &model, &f->error));
     lt_status status = lower(f, model);
-    lt_onnx_close(model);
+    lt_model_close(model);
     return status;
 }
 
@@ -213,14 +213,14 @@ static void a_large_model_is_lean(void **state) {
     }
     put_input(&w, "/blocks/blocks.0/Conv_output_0", ONNX_FLOAT, DIMS(1, 4, 8, 8));
     put_output(&w, "/blocks/blocks.10000/Conv_output_0");
-    lt_onnx *model;
+    lt_model *model;
     assert_int_equal(open_model(&w, f, &model), LT_OK);
     print_message("held %lld KiB, at most %lld KiB\n", (long long)(f->heap.live / LT_KIB),
                   (long long)(f->heap.peak / LT_KIB));
     assert_true(f->heap.live < 3 * LT_MIB && f->heap.peak < 5 * LT_MIB);
-    assert_int_equal(lt_onnx_layer_count(model), 10000);
+    assert_int_equal(lt_model_layer_count(model), 10000);
     assert_int_equal(lower(f, model), LT_OK);
-    lt_onnx_close(model);
+    lt_model_close(model);
 }
 
 int main(void) {

@@ -35,7 +35,7 @@ static void put_branch(onnx_writer *w, const char *name, const char *path) {
 }
 
 /* It has a weight of each form, and constants in external data that are no parameters. */
-static lt_onnx *open_original(scratch_file *f, paths *p, const float *old) {
+static lt_model *open_original(scratch_file *f, paths *p, const float *old) {
     (void)snprintf(p->weights, sizeof p->weights, "%s.weights", f->path);
     (void)snprintf(p->saved, sizeof p->saved, "%s.onnx", f->path);
     (void)snprintf(p->data, sizeof p->data, "%s.onnx.data", f->path);
@@ -64,7 +64,7 @@ static lt_onnx *open_original(scratch_file *f, paths *p, const float *old) {
     put_branch(&w, "else_branch", p->weights);
     close_message(&w);
     put_output(&w, "y");
-    lt_onnx *model;
+    lt_model *model;
     if (open_model(&w, f, &model) != LT_OK)
         fail_msg("%s", f->error.message);
     return model;
@@ -77,14 +77,14 @@ static void assert_holds(const lt_stored *tensor, const float *expected) {
 }
 
 static void assert_saved(scratch_file *f, const char *path, const lt_stored *values, const float *old, int files) {
-    lt_onnx *model;
+    lt_model *model;
     lt_zone zone = {.heap = &f->heap};
     lt_parameters parameters;
     if (lt_onnx_open(&f->heap, path, &model, &f->error) != LT_OK)
         fail_msg("%s", f->error.message);
     assert_int_equal(model->file_count, files);
     assert_int_equal(model->graph.node_count, 3);
-    assert_int_equal(lt_onnx_parameters(model, &zone, &parameters, NULL), LT_OK);
+    assert_int_equal(lt_model_parameters(model, &zone, &parameters, NULL), LT_OK);
     assert_int_equal(parameters.count, PARAMETERS);
     for (int i = 0; i < PARAMETERS; i++) {
         const lt_stored *tensor = &parameters.items[i].tensor;
@@ -100,7 +100,7 @@ static void assert_saved(scratch_file *f, const char *path, const lt_stored *val
         assert_holds(&inner, old);
     }
     lt_zone_release(&zone);
-    lt_onnx_close(model);
+    lt_model_close(model);
 }
 
 static void saving_replaces_the_parameters_and_keeps_the_rest(void **state) {
@@ -109,10 +109,10 @@ static void saving_replaces_the_parameters_and_keeps_the_rest(void **state) {
     for (int i = 0; i < LT_COUNT(numbers); i++)
         numbers[i] = (float)i;
     paths p;
-    lt_onnx *model = open_original(f, &p, numbers);
+    lt_model *model = open_original(f, &p, numbers);
     lt_zone zone = {.heap = &f->heap};
     lt_parameters parameters;
-    assert_int_equal(lt_onnx_parameters(model, &zone, &parameters, NULL), LT_OK);
+    assert_int_equal(lt_model_parameters(model, &zone, &parameters, NULL), LT_OK);
     assert_int_equal(parameters.count, PARAMETERS);
     lt_stored values[PARAMETERS];
     for (int i = 0; i < PARAMETERS; i++)
@@ -120,19 +120,19 @@ static void saving_replaces_the_parameters_and_keeps_the_rest(void **state) {
     _Alignas(16) char memory[LT_MIN_BUFFER_BYTES];
     const lt_buffer buffer = {memory, sizeof memory};
 
-    assert_int_equal(lt_onnx_save(model, &parameters, values, f->path, buffer, NULL), LT_ERROR_USAGE);
-    assert_int_equal(lt_onnx_save(model, &parameters, values, p.weights, buffer, NULL), LT_ERROR_USAGE);
+    assert_int_equal(lt_model_save(model, &parameters, values, f->path, buffer, NULL), LT_ERROR_USAGE);
+    assert_int_equal(lt_model_save(model, &parameters, values, p.weights, buffer, NULL), LT_ERROR_USAGE);
     assert_int_equal(lt_onnx_save_within(model, &parameters, values, p.saved, buffer, 100, NULL), LT_ERROR_DATA);
     assert_true(remove(p.saved) != 0 && remove(p.data) != 0);
 
     assert_int_equal(remove(p.weights), 0); /* the original has it open, and a copy must not need it */
-    assert_int_equal(lt_onnx_save(model, &parameters, values, p.saved, buffer, NULL), LT_OK);
+    assert_int_equal(lt_model_save(model, &parameters, values, p.saved, buffer, NULL), LT_OK);
     assert_saved(f, p.saved, values, numbers, 1);
     assert_int_equal(lt_onnx_save_within(model, &parameters, values, p.saved, buffer, 4000, NULL), LT_OK);
     assert_saved(f, p.saved, values, numbers, 2);
     assert_true(remove(p.saved) == 0 && remove(p.data) == 0);
     lt_zone_release(&zone);
-    lt_onnx_close(model);
+    lt_model_close(model);
 }
 
 int main(void) {

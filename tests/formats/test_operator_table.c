@@ -74,7 +74,7 @@ static const char *const introduction =
     "\n"
     "## How they are checked\n"
     "\n"
-    "`tests/python/test_onnx_nodes.py` runs the `onnx` package's node tests at their own tolerance.\n"
+    "`tests/cli/test_onnx_nodes.py` runs the `onnx` package's node tests at their own tolerance.\n"
     "`test_operator_judges.py` beside it compares random nodes of every opset from 7 to 24 with ONNX Runtime, and "
     "with\n"
     "the package's reference where that disagrees; `LOWTIDE_JUDGED_NODES` sets how many for each operator.\n"

@@ -4,7 +4,7 @@
 
 typedef struct walk {
     scratch_file *f;
-    lt_onnx *model;
+    lt_model *model;
     lt_lowering *lowering;
     lt_phase phase;
     int ports;
@@ -27,7 +27,7 @@ static onnx_writer start_graph(void) {
 static walk start_walk(scratch_file *f, onnx_writer *w) {
     walk k = {.f = f};
     assert_int_equal(open_model(w, f, &k.model), LT_OK);
-    lt_onnx_outputs(k.model, &k.ports);
+    lt_model_outputs(k.model, &k.ports);
     k.ports += 2;
     const lt_given given[] = {{.dtype = LT_F32, .shape = *DIMS(1, 4, 16, 16)}, {.dtype = LT_BOOL, .shape = *DIMS(10)}};
     assert_int_equal(lt_lowering_start(k.model, given, false, &f->heap, &k.lowering, NULL), LT_OK);
@@ -36,7 +36,7 @@ static walk start_walk(scratch_file *f, onnx_writer *w) {
 
 static void end_walk(walk *k) {
     lt_lowering_end(k->lowering);
-    lt_onnx_close(k->model);
+    lt_model_close(k->model);
 }
 
 /* Returns the bytes carried past the phase, and checks that it reads only what is there. */

@@ -12,7 +12,7 @@ enum { SEED_SLOT = 1, FIRST_PARAMETER_SLOT, MOST_PARAMETERS = 16 };
 
 typedef struct import {
     scratch_file *f;
-    lt_onnx *model;
+    lt_model *model;
     lt_zone zone;
     lt_parameters parameters;
     lt_graph graph;
@@ -23,7 +23,7 @@ typedef struct import {
 static import start(scratch_file *f, onnx_writer *w) {
 import m = {.f = f, .zone.heap = & f->heap };
     lt_graph_init(&m.graph, &f->heap);
-    if (open_model(w, f, &m.model) != LT_OK || lt_onnx_parameters(m.model, &m.zone, &m.parameters, &f->error) != LT_OK)
+    if (open_model(w, f, &m.model) != LT_OK || lt_model_parameters(m.model, &m.zone, &m.parameters, &f->error) != LT_OK)
         fail_msg("%s", f->error.message);
     return m;
 }
@@ -31,7 +31,7 @@ import m = {.f = f, .zone.heap = & f->heap };
 static void end(import *m) {
     lt_graph_release(&m->graph);
     lt_zone_release(&m->zone);
-    lt_onnx_close(m->model);
+    lt_model_close(m->model);
 }
 
 static int find(const import *m, const char *name) {
@@ -307,7 +307,7 @@ import m = start(f, & w);
         assert_int_equal(status, LT_ERROR_SYSTEM);
         lt_zone_release(&m.zone);
         f->heap.fail_at = f->heap.allocations + attempt;
-        status = lt_onnx_parameters(m.model, &m.zone, &m.parameters, NULL);
+        status = lt_model_parameters(m.model, &m.zone, &m.parameters, NULL);
         status = status == LT_OK ? lower(&m, DIMS(2, 1), "") : status;
     }
     assert_true(f->heap.allocations < f->heap.fail_at);

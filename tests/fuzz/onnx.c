@@ -2,9 +2,9 @@
  * options and the processing. */
 #include <string.h>
 
-#include "api/trainer.h"
 #include "fuzz/trial.h"
 #include "support/testing.h"
+#include "train/trainer.h"
 
 #define DYNAMIC_SIZE 3
 

@@ -1,8 +1,8 @@
 /* Resumes from a file, as the trainer that wrote the committed checkpoint, and plans and takes a step. */
-#include "api/trainer.h"
 #include "fuzz/trial.h"
+#include "train/trainer.h"
 
-#define MODEL SOURCE_ROOT "/tests/python/checkpoint_v1/model.onnx"
+#define MODEL SOURCE_ROOT "/tests/cli/checkpoint_v1/model.onnx"
 
 enum { SAMPLES = 10, FEATURES = 5, CLASSES = 3 };
 

@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
 
 import numpy as np
 import onnx
@@ -38,7 +38,7 @@ def node_tests():
 
 
 def write_models(folder):
-    shutil.copy(ROOT / "tests/python/checkpoint_v1/model.onnx", folder)
+    shutil.copy(ROOT / "tests/cli/checkpoint_v1/model.onnx", folder)
     for name, model in [*node_tests(), ("segmenter", training.segmenter(4, width=2))]:
         onnx.save(model, folder / name)
     external = training.perceptron()
@@ -55,7 +55,7 @@ def write_arrays(folder):
 
 
 def write_tensors(folder):
-    shutil.copy(ROOT / "tests/python/checkpoint_v1/checkpoint.safetensors", folder)
+    shutil.copy(ROOT / "tests/cli/checkpoint_v1/checkpoint.safetensors", folder)
     save_file(training.perceptron_weights(), folder / "weights", {"format": "pt", "é\n": '"😀"'})
     save_file({dtype: np.ones((2, 1), dtype[-2:]) for dtype in TYPES}, folder / "types")
 

@@ -1,7 +1,7 @@
 /* The primitives that only training uses, region by region. */
 #include <math.h>
 
-#include "kernels/taps.h"
+#include "backends/cpu/kernels/taps.h"
 #include "ops/random.h"
 #include "support/fixture.h"
 #include "support/gradient_check.h"

@@ -1,7 +1,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "graph/evaluate.h"
+#include "backends/cpu/evaluate.h"
 #include "ops/copy.h"
 #include "ops/map.h"
 #include "support/fixture.h"

@@ -1,4 +1,4 @@
-/* Time against budget, and writing reports. tests/python/test_reports.py checks what they say. */
+/* Time against budget, and writing reports. tests/cli/test_reports.py checks what they say. */
 #include <string.h>
 
 #include "lowtide.h"

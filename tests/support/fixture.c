@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "graph/evaluate.h"
+#include "backends/cpu/evaluate.h"
 #include "support/naive.h"
 
 int fixture_setup(void **state) {

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "graph/evaluate.h"
+#include "backends/cpu/evaluate.h"
 
 /* The 16-bit floats, by the width of their fraction. */
 enum { F16_FRACTION = 10, BF16_FRACTION = 7, SIGN_BIT = 0x8000 };

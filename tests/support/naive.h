@@ -3,8 +3,8 @@
 #ifndef LT_TESTS_NAIVE_H
 #define LT_TESTS_NAIVE_H
 
+#include "backends/cpu/kernels/functions.h"
 #include "graph/graph.h"
-#include "kernels/functions.h"
 #include "support/testing.h"
 
 /* Computes `node` into `out`, which comes zeroed. Any node that it depends on has its elements at `values[id]`;

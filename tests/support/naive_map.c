@@ -1,7 +1,7 @@
 /* Maps, reductions and random numbers. */
 #include <math.h>
 
-#include "kernels/hash.h"
+#include "backends/cpu/kernels/hash.h"
 #include "ops/expression.h"
 #include "ops/random.h"
 #include "ops/reduce.h"

@@ -33,7 +33,7 @@ void finish_model(onnx_writer *w, scratch_file *f);
 void free_model(onnx_writer *w);
 
 /* Finishes, frees and opens it. */
-lt_status open_model(onnx_writer *w, scratch_file *f, lt_onnx **model);
+lt_status open_model(onnx_writer *w, scratch_file *f, lt_model **model);
 
 /* In a graph. */
 void put_input(onnx_writer *w, const char *name, int type, const lt_shape *shape);

@@ -156,7 +156,7 @@ def test_every_primitive_is_replayed_and_has_been_in_parts():
 
 
 def test_every_function_of_an_expression_is_replayed():
-    declared = set(re.findall(r"^    LT_FN_(\w+),", (SOURCES / "kernels/functions.h").read_text(), re.MULTILINE))
+    declared = set(re.findall(r"^    LT_FN_(\w+),", (SOURCES / "backends/cpu/kernels/functions.h").read_text(), re.MULTILINE))
     named = set(re.findall(r"NAME\(([A-Z0-9_]+)\)", (SOURCES / "ops/map.c").read_text()))
     assert declared == named == set(FUNCTIONS)
 

@@ -5,7 +5,7 @@
 #define COLOURS 3
 #define MOST_COLOURS 4
 
-int lt_main_input(const lt_onnx *model) {
+int lt_main_input(const lt_model *model) {
     int found = 0;
     for (int i = 1; i < model->graph.input_count; i++)
         if (model->inputs[i].shape.rank > model->inputs[found].shape.rank)
@@ -13,17 +13,17 @@ int lt_main_input(const lt_onnx *model) {
     return found;
 }
 
-const lt_declared *lt_declared_at(const lt_onnx *model, int slot) {
+const lt_declared *lt_declared_at(const lt_model *model, int slot) {
     int inputs = model->graph.input_count;
     return slot < inputs ? &model->inputs[slot] : &model->outputs[slot - inputs];
 }
 
-const lt_processing *lt_processing_at(const lt_onnx *model, int slot) {
+const lt_processing *lt_processing_at(const lt_model *model, int slot) {
     static const lt_processing none;
     return model->processing ? &model->processing[slot] : &none;
 }
 
-lt_shape lt_declared_with_rank(const lt_onnx *model, int slot, int rank) {
+lt_shape lt_declared_with_rank(const lt_model *model, int slot, int rank) {
     const lt_shape *declared = &lt_declared_at(model, slot)->shape;
     lt_shape shape = {.rank = rank};
     for (int axis = 0; axis < rank; axis++)
@@ -72,7 +72,7 @@ static lt_axis_roles roles_of_three(const lt_shape *shape) {
     return is_image ? lt_roles_around(shape, 0) : LT_UNKNOWN_ROLES;
 }
 
-lt_axis_roles lt_roles_by_shape(const lt_onnx *model, int slot, int rank) {
+lt_axis_roles lt_roles_by_shape(const lt_model *model, int slot, int rank) {
     if (rank < 0)
         return LT_UNKNOWN_ROLES;
     if (rank < 3)
@@ -90,7 +90,7 @@ lt_axis_roles lt_roles_by_shape(const lt_onnx *model, int slot, int rank) {
 /* ---- In the model, and for the caller ---- */
 
 /* The rank differs from the survey's only where the model declares none, or a wrong one. */
-lt_axis_roles lt_model_roles(const lt_onnx *model, int slot, int rank) {
+lt_axis_roles lt_model_roles(const lt_model *model, int slot, int rank) {
     const lt_processing *found = lt_processing_at(model, slot);
     if (model->processing && found->rank == rank)
         return found->roles;
@@ -116,7 +116,7 @@ lt_axis_roles lt_roles_in_layout(lt_axis_roles roles, int rank, lt_tensor_layout
     return roles;
 }
 
-lt_axis_roles lt_caller_roles(const lt_onnx *model, int slot, int rank) {
+lt_axis_roles lt_caller_roles(const lt_model *model, int slot, int rank) {
     return lt_roles_in_layout(lt_model_roles(model, slot, rank), rank, lt_processing_at(model, slot)->layout);
 }
 

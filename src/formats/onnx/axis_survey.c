@@ -12,7 +12,7 @@
 #define TRIAL_RANK 4
 
 typedef struct survey {
-    const lt_onnx *model;
+    const lt_model *model;
     lt_processing *found;
     lt_trial trial;
     lt_axis_trace trace;
@@ -97,7 +97,7 @@ static bool treats_axes_alike(const lt_lowering *lowering) {
     return lt_lowering_ok(lowering);
 }
 
-static bool fixes_only_batches(const lt_onnx *model) {
+static bool fixes_only_batches(const lt_model *model) {
     for (int i = 0; i < model->graph.input_count; i++)
         for (int axis = 1; axis < model->inputs[i].shape.rank; axis++)
             if (model->inputs[i].shape.dims[axis] >= 0)
@@ -131,7 +131,7 @@ static void settle(survey *s) {
         assume_channels_first(s);
 }
 
-static lt_shape trial_shape(const lt_onnx *model, int input) {
+static lt_shape trial_shape(const lt_model *model, int input) {
     int rank = model->inputs[input].shape.rank;
     lt_shape shape = lt_declared_with_rank(model, input, rank < 0 ? TRIAL_RANK : rank);
     for (int axis = 0; axis < shape.rank; axis++)
@@ -149,7 +149,7 @@ static lt_status trace_trial(survey *s, lt_zone *zone, lt_error *error) {
     return !s->trial.lowering || lt_trace_axes(&s->trace, s->trial.lowering, zone) ? LT_OK : lt_out_of_memory(error);
 }
 
-lt_status lt_survey_axes(const lt_onnx *model, lt_processing *processing, lt_error *error) {
+lt_status lt_survey_axes(const lt_model *model, lt_processing *processing, lt_error *error) {
     survey s = {.model = model, .found = processing};
     lt_zone zone = {.heap = model->zone.heap};
     lt_status status = trace_trial(&s, &zone, error);
@@ -161,7 +161,7 @@ lt_status lt_survey_axes(const lt_onnx *model, lt_processing *processing, lt_err
 }
 
 lt_axis_roles lt_output_roles(lt_lowering *lowering, const lt_node *y, int index) {
-    const lt_onnx *model = lowering->model;
+    const lt_model *model = lowering->model;
     int slot = model->graph.input_count + index;
     const lt_processing *found = &model->processing[slot];
     lt_axis_roles roles = lt_model_roles(model, slot, y->shape.rank), traced = LT_UNKNOWN_ROLES;

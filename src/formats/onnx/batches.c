@@ -153,7 +153,7 @@ static void check_nodes(const comparison *self) {
 /* The inputs as they are given, but with the first sizes that the model declares. NULL after a failure. */
 static lt_given *traced_inputs(lt_lowering *lowering) {
     int count;
-    const lt_declared *declared = lt_onnx_inputs(lowering->model, &count);
+    const lt_declared *declared = lt_model_inputs(lowering->model, &count);
     lt_given *inputs = lt_lowering_array(lowering, &lowering->zone, count, sizeof *inputs);
     for (int i = 0; inputs && i < count; i++) {
         inputs[i] = lowering->training->request->inputs[i];
@@ -182,7 +182,7 @@ static void compare_with_trace(comparison *self) {
 
 /* Finds the first input whose first size is not the declared one. */
 static bool find_sizes(comparison *self) {
-    const lt_onnx *model = self->given->model;
+    const lt_model *model = self->given->model;
     for (int i = 0; i < model->graph.input_count; i++) {
         const lt_shape *declared = &model->inputs[i].shape;
         self->traced_size = declared->rank > 0 ? declared->dims[0] : -1;

@@ -29,7 +29,7 @@ typedef struct lt_candidate {
 } lt_candidate;
 
 typedef struct lt_candidates {
-    const lt_onnx *model;
+    const lt_model *model;
     lt_zone *work;
     lt_proto proto;      /* its error is that of the whole search */
     lt_candidate *items; /* for each value of the main graph */

@@ -29,7 +29,7 @@ static int64_t step_of(const lt_lowering *lowering) {
 
 /* The shapes that the model gets, with one spatial axis of the padded inputs made longer, or for NO_SOURCE none. */
 static void list_shapes(const lt_lowering *lowering, int longer, lt_shape *shapes) {
-    const lt_onnx *model = lowering->model;
+    const lt_model *model = lowering->model;
     for (int i = 0; i < model->graph.input_count; i++) {
         shapes[i] = lowering->main->values[i].tensor->shape;
         lt_axis_roles roles = lt_model_roles(model, i, shapes[i].rank);

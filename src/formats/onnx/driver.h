@@ -62,7 +62,7 @@ typedef struct lt_training {
 } lt_training;
 
 struct lt_lowering {
-    const lt_onnx *model;
+    const lt_model *model;
     lt_training *training; /* NULL for inference */
     bool eval;             /* layers in training mode run as in evaluation mode */
     lt_zone zone;
@@ -123,7 +123,7 @@ static inline bool lt_lowering_ok(const lt_lowering *lowering) {
 void *lt_lowering_array(lt_lowering *lowering, lt_zone *zone, int64_t count, size_t size);
 
 /* `training` may be NULL. */
-lt_status lt_lowering_open(const lt_onnx *model, const lt_given *inputs, lt_training *training, lt_heap *heap,
+lt_status lt_lowering_open(const lt_model *model, const lt_given *inputs, lt_training *training, lt_heap *heap,
                            lt_lowering **lowering, lt_error *error);
 
 /* The lowering's status, with the model and any conflict named in its message. Call it once after a failure. */

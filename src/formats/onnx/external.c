@@ -8,7 +8,7 @@
 
 /* Makes room for one more in the model's list. */
 static lt_file **next_file(lt_reader *reader) {
-    lt_onnx *model = reader->model;
+    lt_model *model = reader->model;
     lt_file **files =
         lt_zone_grow(&model->zone, model->files, model->file_count, &model->file_capacity, sizeof(lt_file *));
     if (!files) {

@@ -2,7 +2,7 @@
 
 #include "formats/onnx/driver.h"
 
-static lt_status give_declared_inputs(const lt_onnx *model, lt_given *given, lt_error *error) {
+static lt_status give_declared_inputs(const lt_model *model, lt_given *given, lt_error *error) {
     for (int i = 0; i < model->graph.input_count; i++) {
         const lt_declared *input = &model->inputs[i];
         if (input->shape.rank < 0 || !lt_shape_valid(&input->shape))
@@ -27,8 +27,8 @@ static void describe_outputs(lt_lowering *lowering, lt_dtype *dtypes, lt_shape *
     }
 }
 
-lt_status lt_onnx_infer_outputs(const lt_onnx *model, lt_heap *heap, lt_dtype *dtypes, lt_shape *shapes,
-                                lt_error *error) {
+lt_status lt_model_infer_outputs(const lt_model *model, lt_heap *heap, lt_dtype *dtypes, lt_shape *shapes,
+                                 lt_error *error) {
     lt_zone zone = {.heap = heap};
     lt_lowering *lowering = NULL;
     lt_given *given = LT_NEW(&zone, lt_given, model->graph.input_count);

@@ -105,7 +105,7 @@ static lt_shape accepted_shape(lt_lowering *lowering, const lt_declared *declare
 }
 
 /* Padding fills a fixed spatial axis, so a shorter one will do. */
-static void allow_for_padding(const lt_onnx *model, int index, const lt_shape *given, lt_shape *accepted) {
+static void allow_for_padding(const lt_model *model, int index, const lt_shape *given, lt_shape *accepted) {
     if (!lt_processing_at(model, index)->pad_to || given->rank != accepted->rank)
         return;
     lt_axis_roles roles = lt_caller_roles(model, index, given->rank);
@@ -117,7 +117,7 @@ static void allow_for_padding(const lt_onnx *model, int index, const lt_shape *g
 static lt_node *lower_input(lt_lowering *lowering, const lt_given *given, int index) {
     lt_graph *graph = &lowering->whole;
     int count;
-    const lt_declared *declared = &lt_onnx_inputs(lowering->model, &count)[index];
+    const lt_declared *declared = &lt_model_inputs(lowering->model, &count)[index];
     const char *origin = given->origin ? given->origin : lt_file_path(lowering->model->files[0]);
     if (!lt_shape_valid(&given->shape))
         return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%s' has a negative size or too many elements", origin,
@@ -148,7 +148,7 @@ static const char *axis_name(const lt_lowering *lowering, int axis, int64_t *siz
 /* Axes with one name should agree. But exporters take the names from people, who reuse them freely, so a conflict only
  * serves to explain a failure. */
 static void note_conflict(lt_lowering *lowering) {
-    const lt_onnx *model = lowering->model;
+    const lt_model *model = lowering->model;
     const int axes = (int)lt_min(model->graph.input_count, 64) * LT_MAX_RANK;
     for (int second = 0; second < axes; second++) {
         int64_t first_size, second_size;

@@ -7,7 +7,7 @@ void *lt_lowering_array(lt_lowering *lowering, lt_zone *zone, int64_t count, siz
     return array;
 }
 
-lt_status lt_lowering_open(const lt_onnx *model, const lt_given *inputs, lt_training *training, lt_heap *heap,
+lt_status lt_lowering_open(const lt_model *model, const lt_given *inputs, lt_training *training, lt_heap *heap,
                            lt_lowering **lowering, lt_error *error) {
     *lowering = NULL;
     lt_zone zone = {.heap = heap};
@@ -39,7 +39,7 @@ lt_status lt_lowering_open(const lt_onnx *model, const lt_given *inputs, lt_trai
     return status;
 }
 
-lt_status lt_lowering_start(const lt_onnx *model, const lt_given *inputs, bool eval, lt_heap *heap,
+lt_status lt_lowering_start(const lt_model *model, const lt_given *inputs, bool eval, lt_heap *heap,
                             lt_lowering **lowering, lt_error *error) {
     lt_status status = lt_lowering_open(model, inputs, NULL, heap, lowering, error);
     if (*lowering)

@@ -66,7 +66,7 @@ static lt_span find_graph(lt_reader *reader, lt_span whole) {
 }
 
 static void read_model(lt_reader *reader) {
-    lt_onnx *model = reader->model;
+    lt_model *model = reader->model;
     lt_span whole = {0, lt_file_size(reader->proto.file)};
     lt_span graph = find_graph(reader, whole);
     int opset = read_opset(reader, whole, MODEL_OPSET, 0);
@@ -86,7 +86,7 @@ static void read_model(lt_reader *reader) {
 /* The reader and its text share a block. Pages of it that stay untouched are never resident. */
 #define READER_BYTES ((int64_t)sizeof(lt_reader) + LT_ONNX_MAX_TEXT + 1)
 
-static lt_status read_into(lt_onnx *model, const char *path, lt_error *error) {
+static lt_status read_into(lt_model *model, const char *path, lt_error *error) {
     lt_heap *heap = model->zone.heap;
     lt_reader *reader = lt_heap_alloc(heap, READER_BYTES);
     if (!reader)
@@ -118,10 +118,10 @@ static lt_status read_into(lt_onnx *model, const char *path, lt_error *error) {
     return status;
 }
 
-lt_status lt_onnx_open(lt_heap *heap, const char *path, lt_onnx **model, lt_error *error) {
+lt_status lt_onnx_open(lt_heap *heap, const char *path, lt_model **model, lt_error *error) {
     *model = NULL;
     lt_zone zone = {.heap = heap};
-    lt_onnx *opened = LT_NEW(&zone, lt_onnx, 1);
+    lt_model *opened = LT_NEW(&zone, lt_model, 1);
     if (!opened)
         return lt_out_of_memory(error);
     opened->zone = zone;
@@ -129,11 +129,11 @@ lt_status lt_onnx_open(lt_heap *heap, const char *path, lt_onnx **model, lt_erro
     if (status == LT_OK)
         *model = opened;
     else
-        lt_onnx_close(opened);
+        lt_model_close(opened);
     return status;
 }
 
-void lt_onnx_close(lt_onnx *model) {
+void lt_model_close(lt_model *model) {
     if (!model)
         return;
     for (int i = 0; i < model->file_count; i++)
@@ -141,32 +141,32 @@ void lt_onnx_close(lt_onnx *model) {
     lt_zone_release(&model->zone);
 }
 
-const lt_declared *lt_onnx_inputs(const lt_onnx *model, int *count) {
+const lt_declared *lt_model_inputs(const lt_model *model, int *count) {
     *count = model->graph.input_count;
     return model->processing ? model->seen : model->inputs;
 }
 
-const lt_declared *lt_onnx_outputs(const lt_onnx *model, int *count) {
+const lt_declared *lt_model_outputs(const lt_model *model, int *count) {
     *count = model->graph.output_count;
     return model->processing ? model->seen + model->graph.input_count : model->outputs;
 }
 
-const lt_file *lt_onnx_file(const lt_onnx *model, int index) {
+const lt_file *lt_model_file(const lt_model *model, int index) {
     return index < model->file_count ? model->files[index] : NULL;
 }
 
-int lt_onnx_opset(const lt_onnx *model) {
+int lt_onnx_opset(const lt_model *model) {
     return model->newest_opset;
 }
 
-int lt_onnx_layer_count(const lt_onnx *model) {
+int lt_model_layer_count(const lt_model *model) {
     return model->graph.node_count;
 }
 
-const char *lt_onnx_layer_name(const lt_onnx *model, int layer) {
+const char *lt_model_layer_name(const lt_model *model, int layer) {
     return model->graph.nodes[layer].name;
 }
 
-const char *lt_onnx_layer_type(const lt_onnx *model, int layer) {
+const char *lt_model_layer_type(const lt_model *model, int layer) {
     return model->graph.nodes[layer].type;
 }

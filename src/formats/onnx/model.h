@@ -105,7 +105,7 @@ typedef struct lt_external {
 
 typedef struct lt_processing lt_processing;
 
-struct lt_onnx {
+struct lt_model {
     lt_zone zone;
     int newest_opset; /* of the graph's and the functions' */
     lt_onnx_graph graph;

@@ -149,7 +149,7 @@ static void read_provenance(judge *self, lt_zone *zone, lt_parameters *parameter
         lt_proto_fail(&found->proto, "the model cannot be trained: %.500s", obstacle);
 }
 
-static lt_status find_parameters(const lt_onnx *model, lt_zone *zone, lt_zone *work, lt_parameters *parameters,
+static lt_status find_parameters(const lt_model *model, lt_zone *zone, lt_zone *work, lt_parameters *parameters,
                                  lt_error *error) {
     judge *self = LT_NEW(work, judge, 1);
     if (!self)
@@ -170,7 +170,7 @@ static lt_status find_parameters(const lt_onnx *model, lt_zone *zone, lt_zone *w
     return lt_proto_status(&found->proto, error);
 }
 
-lt_status lt_onnx_parameters(const lt_onnx *model, lt_zone *zone, lt_parameters *parameters, lt_error *error) {
+lt_status lt_model_parameters(const lt_model *model, lt_zone *zone, lt_parameters *parameters, lt_error *error) {
     *parameters = (lt_parameters){0};
     lt_zone work = {.heap = zone->heap};
     lt_status status = find_parameters(model, zone, &work, parameters, error);

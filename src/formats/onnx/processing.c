@@ -23,7 +23,7 @@ static void move_declared_axis(lt_declared *tensor, int from, int to) {
     tensor->axis_names[to] = name;
 }
 
-static lt_declared as_seen(const lt_onnx *model, int slot, bool may_be_cropped) {
+static lt_declared as_seen(const lt_model *model, int slot, bool may_be_cropped) {
     lt_declared seen = *lt_declared_at(model, slot);
     int rank = seen.shape.rank;
     lt_axis_roles roles = lt_model_roles(model, slot, rank);
@@ -41,7 +41,7 @@ static lt_declared as_seen(const lt_onnx *model, int slot, bool may_be_cropped) 
     return seen;
 }
 
-static void update_view(lt_onnx *model) {
+static void update_view(lt_model *model) {
     bool pads = false;
     for (int slot = 0; slot < lt_port_count(model); slot++) {
         pads |= model->processing[slot].pad_to > 0;
@@ -50,7 +50,7 @@ static void update_view(lt_onnx *model) {
 }
 
 /* Surveys the axes at the first call. */
-static lt_status prepare(lt_onnx *model, lt_error *error) {
+static lt_status prepare(lt_model *model, lt_error *error) {
     if (model->processing)
         return LT_OK;
     model->seen = LT_NEW(&model->zone, lt_declared, lt_port_count(model));
@@ -66,35 +66,35 @@ static lt_status prepare(lt_onnx *model, lt_error *error) {
 /* ---- Which tensors a setting suits ---- */
 
 /* A tensor whose axes are not known yet is given the benefit of the doubt. If they stay so, the run is refused. */
-typedef bool (*suitability)(const lt_onnx *model, int slot, bool named);
+typedef bool (*suitability)(const lt_model *model, int slot, bool named);
 
-static bool is_open(const lt_onnx *model, int slot) {
+static bool is_open(const lt_model *model, int slot) {
     const lt_processing *found = &model->processing[slot];
     return found->roles.certainty == LT_AXES_UNKNOWN ||
            (found->provisional && lt_declared_at(model, slot)->shape.rank < 0);
 }
 
 /* Beside an image, a list of boxes or of words has channels too. But it is no image, unless it is named. */
-static bool takes_layout(const lt_onnx *model, int slot, bool named) {
+static bool takes_layout(const lt_model *model, int slot, bool named) {
     const lt_processing *own = &model->processing[slot], *image = &model->processing[lt_main_input(model)];
     bool is_flatter = own->rank < 3 || lt_spatial_count(own->roles) < lt_spatial_count(image->roles);
     bool is_list = own->rank >= 0 && own->rank < image->rank && is_flatter;
     return (named || !is_list) && (is_open(model, slot) || lt_is_image(own->roles));
 }
 
-static bool takes_normalising(const lt_onnx *model, int slot, bool named) {
+static bool takes_normalising(const lt_model *model, int slot, bool named) {
     const lt_declared *input = &model->inputs[slot];
     bool like_main = input->shape.rank == model->inputs[lt_main_input(model)].shape.rank;
     return lt_dtype_is_float(input->dtype) && (named || like_main || takes_layout(model, slot, named));
 }
 
-static int64_t spatial_size(const lt_onnx *model, int input, int number) {
+static int64_t spatial_size(const lt_model *model, int input, int number) {
     const lt_processing *found = &model->processing[input];
     return lt_declared_with_rank(model, input, found->rank).dims[lt_spatial_axis(found->roles, number)];
 }
 
 /* A mask is padded with its image, and a list of points is not. */
-static bool takes_padding(const lt_onnx *model, int slot, bool named) {
+static bool takes_padding(const lt_model *model, int slot, bool named) {
     int leading = lt_main_input(model), count = lt_spatial_count(model->processing[slot].roles);
     bool alike = count > 0 && (named || count == lt_spatial_count(model->processing[leading].roles));
     for (int i = 0; alike && !named && i < count; i++)
@@ -102,7 +102,7 @@ static bool takes_padding(const lt_onnx *model, int slot, bool named) {
     return alike || takes_layout(model, slot, named);
 }
 
-static bool takes_argmax(const lt_onnx *model, int slot, bool named) {
+static bool takes_argmax(const lt_model *model, int slot, bool named) {
     const lt_processing *found = &model->processing[slot];
     int channels = lt_class_axis(found->roles, found->rank);
     bool has_classes =
@@ -124,7 +124,7 @@ static choice choose(int index, int first, int count, const char *noun) {
                                     : (choice){first + index, first + index + 1, true, noun};
 }
 
-static lt_status require_some(const lt_onnx *model, choice chosen, suitability suits, const char *need,
+static lt_status require_some(const lt_model *model, choice chosen, suitability suits, const char *need,
                               lt_error *error) {
     for (int slot = chosen.first; slot < chosen.end; slot++)
         if (suits(model, slot, chosen.named))
@@ -144,7 +144,7 @@ static lt_status check_layout(lt_tensor_layout layout, lt_error *error) {
 }
 
 /* Replaces the caller's values with a copy. */
-static lt_status keep_values(lt_onnx *model, const char *name, bool factor, lt_channel_values *list, lt_error *error) {
+static lt_status keep_values(lt_model *model, const char *name, bool factor, lt_channel_values *list, lt_error *error) {
     if (list->count == 0)
         return LT_OK;
     if (list->count < 0 || list->count > MAX_CHANNEL_VALUES || !list->values)
@@ -156,7 +156,7 @@ static lt_status keep_values(lt_onnx *model, const char *name, bool factor, lt_c
     return list->values ? LT_OK : lt_out_of_memory(error);
 }
 
-static lt_status check_input(const lt_onnx *model, choice chosen, const lt_input_processing *asked, lt_error *error) {
+static lt_status check_input(const lt_model *model, choice chosen, const lt_input_processing *asked, lt_error *error) {
     LT_TRY(check_layout(asked->layout, error));
     if (asked->pad_to < 0 || asked->pad_to > MAX_MULTIPLE)
         return lt_fail(error, LT_ERROR_USAGE, "padding is to a multiple of 1 to %d", MAX_MULTIPLE);
@@ -169,7 +169,7 @@ static lt_status check_input(const lt_onnx *model, choice chosen, const lt_input
     return LT_OK;
 }
 
-lt_status lt_onnx_process_input(lt_onnx *model, int index, lt_input_processing asked, lt_error *error) {
+lt_status lt_model_process_input(lt_model *model, int index, lt_input_processing asked, lt_error *error) {
     choice chosen = choose(index, 0, model->graph.input_count, "input");
     LT_TRY(prepare(model, error));
     LT_TRY(check_input(model, chosen, &asked, error));
@@ -192,7 +192,7 @@ lt_status lt_onnx_process_input(lt_onnx *model, int index, lt_input_processing a
     return LT_OK;
 }
 
-lt_status lt_onnx_process_output(lt_onnx *model, int index, lt_output_processing asked, lt_error *error) {
+lt_status lt_model_process_output(lt_model *model, int index, lt_output_processing asked, lt_error *error) {
     choice chosen = choose(index, model->graph.input_count, model->graph.output_count, "output");
     LT_TRY(prepare(model, error));
     LT_TRY(check_layout(asked.layout, error));
@@ -210,17 +210,17 @@ lt_status lt_onnx_process_output(lt_onnx *model, int index, lt_output_processing
 
 /* ---- Axes ---- */
 
-static bool has_axis(const lt_onnx *model, int slot, int axis) {
+static bool has_axis(const lt_model *model, int slot, int axis) {
     int rank = model->processing[slot].rank;
     rank = rank < 0 || lt_declared_at(model, slot)->shape.rank < 0 ? LT_MAX_RANK : rank;
     return -rank <= axis && axis < rank;
 }
 
-static bool is_meant(const lt_onnx *model, int slot, const char *name) {
+static bool is_meant(const lt_model *model, int slot, const char *name) {
     return !name || strcmp(lt_declared_at(model, slot)->name, name) == 0;
 }
 
-static lt_status check_channel_axis(const lt_onnx *model, const char *name, int axis, lt_error *error) {
+static lt_status check_channel_axis(const lt_model *model, const char *name, int axis, lt_error *error) {
     bool exists = false;
     for (int slot = 0; slot < lt_port_count(model); slot++) {
         if (is_meant(model, slot, name) && has_axis(model, slot, axis))
@@ -235,7 +235,7 @@ static lt_status check_channel_axis(const lt_onnx *model, const char *name, int 
     return lt_fail(error, LT_ERROR_USAGE, "%.400s: '%.200s' has no axis %d for its channels", path, name, axis);
 }
 
-lt_status lt_onnx_set_channel_axis(lt_onnx *model, const char *name, int axis, lt_error *error) {
+lt_status lt_model_set_channel_axis(lt_model *model, const char *name, int axis, lt_error *error) {
     LT_TRY(prepare(model, error));
     LT_TRY(check_channel_axis(model, name, axis, error));
     size_t bytes = (size_t)lt_port_count(model) * sizeof(lt_processing);
@@ -254,7 +254,7 @@ lt_status lt_onnx_set_channel_axis(lt_onnx *model, const char *name, int axis, l
     return status;
 }
 
-lt_status lt_onnx_axes(lt_onnx *model, int slot, lt_tensor_axes *axes, lt_error *error) {
+lt_status lt_model_axes(lt_model *model, int slot, lt_tensor_axes *axes, lt_error *error) {
     LT_TRY(prepare(model, error));
     const lt_processing *found = &model->processing[slot];
     *axes = (lt_tensor_axes){found->rank, found->roles.channels, found->roles.spatial};

@@ -72,29 +72,29 @@ typedef struct lt_padding {
 /* ---- axis_roles.c ---- */
 
 /* The first of the inputs with the most axes, which stands for the whole model. */
-int lt_main_input(const lt_onnx *model);
+int lt_main_input(const lt_model *model);
 
-static inline int lt_port_count(const lt_onnx *model) {
+static inline int lt_port_count(const lt_model *model) {
     return model->graph.input_count + model->graph.output_count;
 }
 
 /* A tensor as the model declares it, and how it is processed. */
-const lt_declared *lt_declared_at(const lt_onnx *model, int slot);
-const lt_processing *lt_processing_at(const lt_onnx *model, int slot);
+const lt_declared *lt_declared_at(const lt_model *model, int slot);
+const lt_processing *lt_processing_at(const lt_model *model, int slot);
 
 /* The roles that follow from the channel axis alone, which counts from the end if it is negative. */
 lt_axis_roles lt_roles_around(const lt_shape *shape, int channels);
 
 /* The declared shape if it has `rank` axes, and otherwise that many dynamic ones. */
-lt_shape lt_declared_with_rank(const lt_onnx *model, int slot, int rank);
+lt_shape lt_declared_with_rank(const lt_model *model, int slot, int rank);
 
 /* For where the graph does not say: the one sensible reading of the declared shape, if there is one. */
-lt_axis_roles lt_roles_by_shape(const lt_onnx *model, int slot, int rank);
+lt_axis_roles lt_roles_by_shape(const lt_model *model, int slot, int rank);
 
 /* For a tensor that turns out to have `rank` axes: their roles in the model, and in the caller's layout. */
-lt_axis_roles lt_model_roles(const lt_onnx *model, int slot, int rank);
+lt_axis_roles lt_model_roles(const lt_model *model, int slot, int rank);
 lt_axis_roles lt_roles_in_layout(lt_axis_roles roles, int rank, lt_tensor_layout layout);
-lt_axis_roles lt_caller_roles(const lt_onnx *model, int slot, int rank);
+lt_axis_roles lt_caller_roles(const lt_model *model, int slot, int rank);
 
 /* The axis for argmax, and for a value for each channel. A row of scores has one even where it stands for positions. */
 int lt_class_axis(lt_axis_roles roles, int rank);
@@ -102,7 +102,7 @@ int lt_class_axis(lt_axis_roles roles, int rank);
 /* ---- axis_survey.c ---- */
 
 /* Finds the roles of all inputs' and outputs' axes, and keeps them in `processing`, which has one entry for each. */
-lt_status lt_survey_axes(const lt_onnx *model, lt_processing *processing, lt_error *error);
+lt_status lt_survey_axes(const lt_model *model, lt_processing *processing, lt_error *error);
 
 /* For an output as a run's lowering has made it. */
 lt_axis_roles lt_output_roles(lt_lowering *lowering, const lt_node *y, int index);

@@ -8,7 +8,7 @@
 #include "ops/reduce.h"
 
 lt_node *lt_refuse_unknown_roles(lt_lowering *lowering, int slot, const char *purpose) {
-    const lt_onnx *model = lowering->model;
+    const lt_model *model = lowering->model;
     return lt_graph_fail(&lowering->whole, LT_ERROR_DATA,
                          "%s needs the channel axis of %s '%.200s', and the graph does not show which it is: name it "
                          "with --channel-axis (channel_axis= in Python, lt_set_channel_axis in C)",
@@ -18,7 +18,7 @@ lt_node *lt_refuse_unknown_roles(lt_lowering *lowering, int slot, const char *pu
 
 /* Where any layout suits the model, the one that is set for its input says where the caller has the channels. */
 bool lt_require_roles(lt_lowering *lowering, int slot, lt_axis_roles roles) {
-    const lt_onnx *model = lowering->model;
+    const lt_model *model = lowering->model;
     const lt_processing *asked = lt_processing_at(model, slot);
     bool assumed = roles.certainty == LT_AXES_ASSUMED;
     if (roles.certainty == LT_AXES_KNOWN || (assumed && lt_processing_at(model, lt_main_input(model))->layout))
@@ -78,7 +78,7 @@ static lt_node *normalised(lt_lowering *lowering, lt_node *x, int index, int cha
 }
 
 static lt_node *padded(lt_lowering *lowering, lt_node *x, int index, lt_axis_roles roles) {
-    const lt_onnx *model = lowering->model;
+    const lt_model *model = lowering->model;
     const lt_shape *declared = &model->inputs[index].shape;
     int multiple = lt_processing_at(model, index)->pad_to;
     if (!x || !multiple)
@@ -135,7 +135,7 @@ static int64_t own_classes(const lt_node *y) {
 }
 
 lt_node *lt_processed_output(lt_lowering *lowering, lt_node *y, int index) {
-    const lt_onnx *model = lowering->model;
+    const lt_model *model = lowering->model;
     if (!y || !model->processing)
         return y;
     int slot = model->graph.input_count + index, rank = y->shape.rank;

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "backends/cpu/evaluate.h"
 #include "formats/onnx/driver.h"
-#include "graph/evaluate.h"
 #include "ops/copy.h"
 #include "ops/index.h"
 #include "ops/map.h"

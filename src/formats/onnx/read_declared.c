@@ -53,7 +53,7 @@ static void declare(lt_reader *reader, lt_span value_info, bool input, lt_declar
 }
 
 static void declare_inputs(lt_reader *reader, lt_span message) {
-    lt_onnx *model = reader->model;
+    lt_model *model = reader->model;
     const lt_onnx_graph *graph = &model->graph;
     model->inputs = lt_reader_array(reader, &model->zone, graph->input_count, sizeof *model->inputs);
     lt_field field;
@@ -66,7 +66,7 @@ static void declare_inputs(lt_reader *reader, lt_span message) {
 }
 
 static void declare_outputs(lt_reader *reader, lt_span message) {
-    lt_onnx *model = reader->model;
+    lt_model *model = reader->model;
     int count = model->graph.output_count;
     model->outputs = lt_reader_array(reader, &model->zone, count, sizeof *model->outputs);
     lt_field field;

@@ -108,7 +108,7 @@ static void read_typed(lt_reader *reader, lt_span message, int64_t bytes, lt_onn
 }
 
 static void note_external(lt_reader *reader, lt_span message, const lt_onnx_tensor *tensor) {
-    lt_onnx *model = reader->model;
+    lt_model *model = reader->model;
     lt_external *externals = lt_zone_grow(&model->zone, model->externals, model->external_count,
                                           &model->external_capacity, sizeof *externals);
     if (!externals) {

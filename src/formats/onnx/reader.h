@@ -14,7 +14,7 @@
 
 typedef struct lt_reader {
     lt_proto proto;
-    lt_onnx *model;
+    lt_model *model;
     lt_zone work;         /* released once the model is open */
     lt_symbols names;     /* of values, in `work`; a meaning is the value that the name stands for */
     lt_symbols types;     /* of nodes; a meaning is the local function with that name */

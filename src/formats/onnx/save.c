@@ -46,7 +46,7 @@ typedef struct message {
 } message;
 
 typedef struct saver {
-    const lt_onnx *model;
+    const lt_model *model;
     const lt_parameters *parameters;
     const lt_stored *values;
     lt_zone zone;
@@ -154,7 +154,7 @@ static void put_item(saver *s, message m) {
 
 /* The model lists them nearly in the file's order. */
 static const lt_onnx_tensor *find_external(saver *s, lt_span span) {
-    const lt_onnx *model = s->model;
+    const lt_model *model = s->model;
     for (int i = 0; i < model->external_count; i++, s->external = (s->external + 1) % model->external_count)
         if (model->externals[s->external].at == span.at)
             return model->externals[s->external].tensor;
@@ -297,7 +297,7 @@ static lt_status write_files(saver *s, const char *path, lt_buffer buffer, lt_er
                         : lt_file_commit(s->file, error);
 }
 
-static saver start(const lt_onnx *model, const lt_parameters *parameters, const lt_stored *values) {
+static saver start(const lt_model *model, const lt_parameters *parameters, const lt_stored *values) {
     return (saver){.model = model,
                    .parameters = parameters,
                    .values = values,
@@ -305,8 +305,8 @@ static saver start(const lt_onnx *model, const lt_parameters *parameters, const 
                    .proto.file = model->files[0]};
 }
 
-lt_status lt_onnx_saved_bytes(const lt_onnx *model, const lt_parameters *parameters, const lt_stored *values,
-                              const char *path, int64_t bytes[LT_MOST_SAVED_FILES], lt_error *error) {
+lt_status lt_model_saved_bytes(const lt_model *model, const lt_parameters *parameters, const lt_stored *values,
+                               const char *path, int64_t bytes[LT_MOST_SAVED_FILES], lt_error *error) {
     saver s = start(model, parameters, values);
     lt_status status = measure(&s, path, INT32_MAX, error);
     bytes[0] = s.out.bytes;
@@ -315,7 +315,7 @@ lt_status lt_onnx_saved_bytes(const lt_onnx *model, const lt_parameters *paramet
     return status;
 }
 
-lt_status lt_onnx_save_within(const lt_onnx *model, const lt_parameters *parameters, const lt_stored *values,
+lt_status lt_onnx_save_within(const lt_model *model, const lt_parameters *parameters, const lt_stored *values,
                               const char *path, lt_buffer buffer, int64_t limit_bytes, lt_error *error) {
     saver s = start(model, parameters, values);
     lt_status status = measure(&s, path, limit_bytes, error);
@@ -327,7 +327,7 @@ lt_status lt_onnx_save_within(const lt_onnx *model, const lt_parameters *paramet
     return status;
 }
 
-lt_status lt_onnx_save(const lt_onnx *model, const lt_parameters *parameters, const lt_stored *values, const char *path,
-                       lt_buffer buffer, lt_error *error) {
+lt_status lt_model_save(const lt_model *model, const lt_parameters *parameters, const lt_stored *values,
+                        const char *path, lt_buffer buffer, lt_error *error) {
     return lt_onnx_save_within(model, parameters, values, path, buffer, INT32_MAX, error);
 }

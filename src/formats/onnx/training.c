@@ -136,7 +136,7 @@ void lt_refuse_question(lt_operation *op, const lt_node *asked) {
 /* ---- The forward pass ---- */
 
 static void lower_forward(lt_lowering *lowering, lt_forward *forward) {
-    const lt_onnx *model = lowering->model;
+    const lt_model *model = lowering->model;
     const lt_training_request *request = lowering->training->request;
     untie(lowering);
     if (!lt_frame_advance(lowering, lowering->main))
@@ -172,7 +172,7 @@ static void hand_over(lt_lowering *lowering, lt_graph *graph, lt_forward *forwar
     lt_graph_init(&lowering->whole, zone->heap);
 }
 
-lt_status lt_lower_for_training(const lt_onnx *model, const lt_training_request *request, lt_graph *graph,
+lt_status lt_lower_for_training(const lt_model *model, const lt_training_request *request, lt_graph *graph,
                                 lt_forward *forward, lt_error *error) {
     lt_zone *zone = &graph->zone;
     *forward = (lt_forward){.inputs = LT_NEW(zone, lt_node *, model->graph.input_count),

@@ -1,6 +1,6 @@
 #include "formats/onnx/trial.h"
 
-lt_status lt_trial_start(lt_trial *trial, const lt_onnx *model, const lt_shape *shapes, lt_heap *heap,
+lt_status lt_trial_start(lt_trial *trial, const lt_model *model, const lt_shape *shapes, lt_heap *heap,
                          lt_error *error) {
     int count = model->graph.input_count;
     *trial = (lt_trial){.model = *model, .zone = {.heap = heap}};

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "backends/cpu/kernels/elements.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
-#include "kernels/elements.h"
 #include "ops/compose.h"
 #include "ops/reduce.h"
 

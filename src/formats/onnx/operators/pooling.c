@@ -2,10 +2,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "backends/cpu/kernels/elements.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"
-#include "kernels/elements.h"
 #include "ops/compose.h"
 #include "ops/index.h"
 #include "ops/reduce.h"

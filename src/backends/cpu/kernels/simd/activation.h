@@ -1,0 +1,38 @@
+/* The activation that products apply to their sums. */
+#ifndef LT_BACKENDS_CPU_KERNELS_SIMD_ACTIVATION_H
+#define LT_BACKENDS_CPU_KERNELS_SIMD_ACTIVATION_H
+
+#include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/simd/vec.h"
+
+#define MOST_ACTIVATED 24 /* vectors */
+
+/* `count` is a constant, so that the values stay in registers. */
+VEC_INLINE void activate(const lt_activation *activation, vec *values, int count) {
+    if (activation
+            ->function) { /* through memory, since a copy of each function in each tile would be far too much code */
+        vec copy[MOST_ACTIVATED];
+        VEC_UNROLL
+        for (int i = 0; i < count; i++)
+            copy[i] = values[i];
+        LT_THIS_ISA(lt_function_kernels)
+            .on_floats[activation->function]((const void *[]){copy}, copy, (int64_t)count * VEC_LANES);
+        VEC_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = copy[i];
+    }
+    if (activation->leaky) {
+        vec slope = vec_set(activation->slope);
+        VEC_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = vec_select(vec_lt(values[i], vec_zero()), vec_mul(values[i], slope), values[i]);
+    }
+    if (activation->clamped) {
+        vec low = vec_set(activation->low), high = vec_set(activation->high);
+        VEC_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = vec_min(high, vec_max(low, values[i]));
+    }
+}
+
+#endif

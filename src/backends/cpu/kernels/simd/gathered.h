@@ -1,0 +1,144 @@
+/* Products of gathered rows with panels. Each file that includes this gets a `multiply` for its TILE_ACCUMULATE. */
+#ifndef LT_BACKENDS_CPU_KERNELS_SIMD_GATHERED_H
+#define LT_BACKENDS_CPU_KERNELS_SIMD_GATHERED_H
+
+#include <stddef.h>
+
+#include "backends/cpu/kernels/simd/tile.h"
+
+#define DEPTH_UNROLL 4
+
+/* Weights this small stay in the second-level cache, so rows can be finished one tile after another. */
+#define CACHED_WEIGHT_FLOATS (16 * LT_KIB)
+#define LONG_ROW_FLOATS 128
+
+/* Walks through memory that will be needed soon, a little with every few multiplications. It may run past the end, so
+ * it is an integer and not a pointer. */
+typedef struct lookahead {
+    uintptr_t at, step;
+    uintptr_t stride; /* from the memory for one vector of a tile to that for the next */
+} lookahead;
+
+/* A tile's place in its weights. */
+typedef struct weight_cursor {
+    const float *at;
+    int64_t vector_stride;
+} weight_cursor;
+
+VEC_INLINE weight_cursor weights_from(const lt_panels *panels, int64_t column) {
+    return (weight_cursor){panels->data + column / LT_PANEL * panels->stride + column % LT_PANEL,
+                           VEC_LANES < LT_PANEL ? VEC_LANES : panels->stride};
+}
+
+/* Spreads the prefetching of one panel over the tiles of `rows` rows. */
+VEC_INLINE uintptr_t lookahead_step(int64_t rows) {
+    uint32_t tiles = (uint32_t)lt_ceil_div(rows, LT_TILE_ROWS);
+    return (DEPTH_UNROLL * LT_PANEL * (uint32_t)sizeof(float) + tiles - 1) / tiles;
+}
+
+/* Aims at `next`, which lies as these weights do, unless they await others for the same columns. */
+VEC_INLINE void look_at(lookahead *ahead, const lt_panels *panels, int64_t column, const float *next) {
+    ahead->at = (uintptr_t)(panels->awaited ? panels->awaited + column / LT_PANEL * panels->awaited_stride
+                                            : (const char *)next);
+    ahead->stride = panels->awaited ? (uintptr_t)panels->awaited_stride : panels->stride * sizeof(float);
+}
+
+VEC_INLINE void add_next_row(vec *sums, const float *const *sources, int64_t k, weight_cursor *weights, int rows,
+                             int vectors) {
+    add_outer_product(sums, sources, k, weights->at, weights->vector_stride, rows, vectors);
+    weights->at += LT_PANEL;
+}
+
+VEC_INLINE void accumulate(vec *sums, const float *const *sources, int64_t k, int64_t end, weight_cursor *weights,
+                           lookahead *ahead, int rows, int vectors) {
+    for (; k + DEPTH_UNROLL <= end; k += DEPTH_UNROLL) {
+        VEC_UNROLL
+        for (int v = 0; v < vectors; v += LT_PANEL / VEC_LANES) // NOLINTNEXTLINE(performance-no-int-to-ptr)
+            __builtin_prefetch((const void *)(ahead->at + v * ahead->stride), 0, 2);
+        ahead->at += ahead->step;
+        VEC_UNROLL
+        for (int i = 0; i < DEPTH_UNROLL; i++)
+            add_next_row(sums, sources, k + i, weights, rows, vectors);
+    }
+    for (; k < end; k++)
+        add_next_row(sums, sources, k, weights, rows, vectors);
+}
+
+VEC_INLINE void gathered_tile(const lt_gemm *gemm, int64_t row, int64_t column, lookahead *shared, int rows,
+                              int vectors) {
+    vec sums[TILE_SUMS];
+    clear(sums, rows * vectors);
+    weight_cursor weights = weights_from(&gemm->weights, column);
+    lookahead ahead = *shared;
+    const float *const *table = gemm->sources + row;
+    for (int64_t left = gemm->segments; left > 0; left--, table += gemm->table_stride) {
+        const float *sources[LT_TILE_ROWS];
+        VEC_UNROLL
+        for (int r = 0; r < rows; r++)
+            sources[r] = table[r];
+        accumulate(sums, sources, gemm->source_offset, gemm->source_offset + gemm->length, &weights, &ahead, rows,
+                   vectors);
+    }
+    *shared = ahead;
+    finish(gemm, sums, row, column, rows, vectors);
+}
+
+/* A line of tiles of one size: down the rows, or else along the columns. */
+typedef struct strip {
+    int64_t row, column, count;
+    bool down;
+} strip;
+
+VEC_INLINE void gathered_tiles(const lt_gemm *gemm, strip s, lookahead *ahead, int rows, int vectors) {
+    for (; s.count > 0; s.count--) {
+        /* The tile beside this one in the next strip: memory may take longer to answer than a tile takes. */
+        prefetch_outputs(gemm, s.row + (s.down ? 0 : rows), s.column + (s.down ? TILE_COLUMNS : 0), rows, vectors);
+        gathered_tile(gemm, s.row, s.column, ahead, rows, vectors);
+        s.row += s.down ? rows : 0;
+        s.column += s.down ? 0 : TILE_COLUMNS;
+    }
+}
+
+__attribute__((noinline)) static void multiply_strip(const lt_gemm *gemm, strip s, lookahead *shared) {
+    lookahead ahead = *shared;
+    WITH_TILE_SIZE(gathered_tiles, TILE_VECTORS, lt_tile_rows(gemm->rows - s.row), gemm->weights.columns - s.column,
+                   gemm, s, &ahead);
+    *shared = ahead;
+}
+
+/* Finishes a tile of rows at a time. Meanwhile it fetches the next rows, supposing that they lie together. */
+static void multiply_by_rows(const lt_gemm *gemm) {
+    int64_t columns = gemm->weights.columns, whole = columns / TILE_COLUMNS;
+    lookahead ahead = {.step = (uintptr_t)lt_ceil_div(DEPTH_UNROLL * LT_TILE_ROWS * sizeof(float),
+                                                      lt_ceil_div(columns, TILE_COLUMNS))};
+    for (int64_t row = 0; row < gemm->rows; row += lt_tile_rows(gemm->rows - row)) {
+        look_at(&ahead, &gemm->weights, 0,
+                gemm->sources[lt_min(row + LT_TILE_ROWS, gemm->rows - 1)] + gemm->source_offset);
+        if (whole > 0)
+            multiply_strip(gemm, (strip){.row = row, .count = whole}, &ahead);
+        if (whole * TILE_COLUMNS < columns)
+            multiply_strip(gemm, (strip){.row = row, .column = whole * TILE_COLUMNS, .count = 1}, &ahead);
+    }
+}
+
+static void multiply(const lt_gemm *gemm) {
+    int64_t columns = gemm->weights.columns;
+    bool cached =
+        gemm->upcoming == gemm->weights.data && columns * gemm->segments * gemm->length <= CACHED_WEIGHT_FLOATS;
+    if (cached && (columns >= 3 * TILE_COLUMNS || gemm->length >= LONG_ROW_FLOATS)) {
+        multiply_by_rows(gemm);
+        return;
+    }
+    lookahead ahead = {.step = lookahead_step(gemm->rows)};
+    for (strip s = {.down = true}; s.column < columns; s.column += TILE_COLUMNS) {
+        int64_t next = s.column + TILE_COLUMNS;
+        look_at(&ahead, &gemm->weights, s.column,
+                next < columns ? weights_from(&gemm->weights, next).at : gemm->upcoming);
+        for (s.row = 0; s.row < gemm->rows; s.row += s.count * lt_tile_rows(gemm->rows - s.row)) {
+            s.count = like_tiles(gemm->rows - s.row);
+            multiply_strip(gemm, s, &ahead);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,26 @@
+/* The step of an integer product on x86 without dot products: two 16-bit terms. The instruction for bytes would add two
+ * products in 16 bits, and saturate. */
+#ifndef LT_BACKENDS_CPU_KERNELS_SIMD_INTEGER_WORDS_H
+#define LT_BACKENDS_CPU_KERNELS_SIMD_INTEGER_WORDS_H
+
+#include "backends/cpu/kernels/simd/vec_bytes.h"
+
+#define TERMS 2
+#define STEP_COST 1.4
+typedef int16_t source;
+typedef words step_terms;
+
+VEC_INLINE step_terms spread_sources(const void *at) {
+    int32_t pair;
+    memcpy(&pair, at, sizeof pair);
+    return words_set(pair);
+}
+
+/* As one statement, the products need one register between them all. */
+VEC_INLINE words add_step(words sums, step_terms sources, step_terms weights) {
+    words products;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(sources), "v"(weights));
+    return sums;
+}
+
+#endif

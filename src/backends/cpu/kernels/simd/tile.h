@@ -1,0 +1,182 @@
+/* One register tile of LT_TILE_ROWS rows serves every product. It is as wide as the registers allow: 16 columns with
+ * AVX2 (12 registers of sums) and NEON (24), and 64 with AVX-512 (24). */
+#ifndef LT_BACKENDS_CPU_KERNELS_SIMD_TILE_H
+#define LT_BACKENDS_CPU_KERNELS_SIMD_TILE_H
+
+#include "backends/cpu/kernels/simd/activation.h"
+#include "backends/cpu/kernels/simd/vec_typed.h"
+
+#ifndef TILE_ACCUMULATE
+#define TILE_ACCUMULATE vec_accumulate_scaled
+#endif
+
+#define TILE_VECTORS (VEC_REGISTERS == 32 || VEC_LANES == 1 ? 4 : 2)
+#define TILE_COLUMNS ((int64_t)TILE_VECTORS * VEC_LANES)
+#define TILE_SUMS (LT_TILE_ROWS * TILE_VECTORS)
+
+/* Calls `function` with the tile's rows and vectors as constants, after its other arguments. */
+#define WITH_VECTORS(function, most, columns, ...)                                                                     \
+    ((columns) <= VEC_LANES       ? function(__VA_ARGS__, 1)                                                           \
+     : (columns) <= 2 * VEC_LANES ? function(__VA_ARGS__, most < 2 ? most : 2)                                         \
+     : (columns) <= 3 * VEC_LANES ? function(__VA_ARGS__, most < 3 ? most : 3)                                         \
+                                  : function(__VA_ARGS__, most))
+#define WITH_TILE_SIZE(function, most, rows, columns, ...)                                                             \
+    ((rows) == LT_TILE_ROWS ? WITH_VECTORS(function, most, columns, __VA_ARGS__, LT_TILE_ROWS)                         \
+                            : WITH_VECTORS(function, most, columns, __VA_ARGS__, LT_SHORT_TILE_ROWS))
+
+VEC_INLINE void clear(vec *sums, int count) {
+    VEC_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = vec_zero();
+}
+
+VEC_INLINE void add_outer_product(vec *sums, const float *const *sources, int64_t k, const float *columns,
+                                  int64_t vector_stride, int rows, int vectors) {
+    vec factors[TILE_VECTORS];
+    VEC_UNROLL
+    for (int v = 0; v < vectors; v++)
+        factors[v] = vec_load(columns + v * vector_stride);
+    VEC_UNROLL
+    for (int r = 0; r < rows; r++) {
+        float value;
+        memcpy(&value, sources[r] + k, sizeof value); /* a pair need not be aligned */
+        VEC_UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[r * vectors + v] = TILE_ACCUMULATE(sums[r * vectors + v], value, factors[v]);
+    }
+}
+
+/* How many tiles of one size follow each other when `left` rows are left. */
+static inline int64_t like_tiles(int64_t left) {
+    if (lt_tile_rows(left) == LT_SHORT_TILE_ROWS)
+        return lt_ceil_div(left, LT_SHORT_TILE_ROWS);
+    int64_t tiles = (left - 1) / LT_TILE_ROWS + 1;
+    while (lt_tile_rows(left - (tiles - 1) * LT_TILE_ROWS) < LT_TILE_ROWS)
+        tiles--;
+    return tiles;
+}
+
+/* For a tile that hangs over the last row or column. */
+__attribute__((noinline, unused)) static void finish_ragged(const lt_gemm *gemm, const vec *sums, int64_t row,
+                                                            int64_t column, int rows, int vectors) {
+    rows = (int)lt_min(rows, gemm->rows - row);
+    for (int v = 0; v < vectors; v++, column += VEC_LANES) {
+        int64_t left = gemm->weights.columns - column, at = gemm->output_offset + column;
+        vec bias = gemm->bias ? vec_load_upto(gemm->bias + column, left) : vec_zero();
+        for (int r = 0; r < rows; r++) {
+            vec value = vec_add(sums[r * vectors + v], bias);
+            if (gemm->addends)
+                value = vec_add(value, vec_load_as(gemm->addend_type, gemm->addends[row + r], at, left));
+            activate(&gemm->activation, &value, 1);
+            vec_store_as(gemm->output_type, gemm->outputs[row + r], at, value, left);
+        }
+    }
+}
+
+VEC_INLINE void finish_whole(const lt_gemm *given, const vec *sums, int64_t row, int64_t column, int rows, int vectors,
+                             lt_dtype dtype) {
+    const lt_gemm gemm = *given; /* a copy, which the stores cannot alias */
+    const int64_t at = gemm.output_offset + column;
+    for (int64_t r = 0; r < rows; r++, sums += vectors) {
+        const float *addends = gemm.addends ? gemm.addends[row + r] : NULL;
+        float *output = gemm.outputs[row + r];
+        for (int64_t v = 0; v < vectors; v++) {
+            vec value = gemm.bias ? vec_add(sums[v], vec_load(gemm.bias + column + v * VEC_LANES)) : sums[v];
+            if (addends)
+                value = vec_add(value, vec_load_as(gemm.addend_type, addends, at + v * VEC_LANES, VEC_LANES));
+            activate(&gemm.activation, &value, 1);
+            vec_store_as((lt_narrowing){dtype, gemm.output_type.overflowed}, output, at + v * VEC_LANES, value,
+                         VEC_LANES);
+        }
+    }
+}
+
+/* Takes the sums and their addends through the activation's function all at once, and leaves the rest to do. */
+static inline void apply_function(lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
+    for (int64_t i = 0; i < (int64_t)rows * vectors; i++) {
+        int64_t at = column + i % vectors * VEC_LANES;
+        if (gemm->bias)
+            sums[i] = vec_add(sums[i], vec_load(gemm->bias + at));
+        if (gemm->addends)
+            sums[i] = vec_add(sums[i], vec_load_as(gemm->addend_type, gemm->addends[row + i / vectors],
+                                                   gemm->output_offset + at, VEC_LANES));
+    }
+    LT_THIS_ISA(lt_function_kernels)
+        .on_floats[gemm->activation.function]((const void *[]){sums}, sums, (int64_t)rows * vectors * VEC_LANES);
+    gemm->bias = NULL;
+    gemm->addends = NULL;
+    gemm->activation.function = 0;
+}
+
+/* For a whole tile with 16-bit outputs or addends. One copy serves all sizes of tile. */
+__attribute__((noinline, unused)) static void finish_converting(const lt_gemm *gemm, vec *sums, int64_t row,
+                                                                int64_t column, int rows, int vectors) {
+    lt_gemm rest = *gemm;
+    if (rest.activation.function)
+        apply_function(&rest, sums, row, column, rows, vectors);
+    WITH_TYPE(finish_whole, rest.output_type.dtype, &rest, sums, row, column, rows, vectors);
+}
+
+VEC_INLINE bool is_ragged(const lt_gemm *gemm, int64_t row, int64_t column, int rows, int vectors) {
+    return row + rows > gemm->rows || column + (int64_t)vectors * VEC_LANES > gemm->weights.columns;
+}
+
+/* Finishes any tile, through a copy of its sums, so that they themselves need no address. */
+VEC_INLINE void finish_apart(const lt_gemm *gemm, const vec *sums, int64_t row, int64_t column, int rows, int vectors) {
+    vec copy[TILE_SUMS];
+    VEC_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        copy[i] = sums[i];
+    if (is_ragged(gemm, row, column, rows, vectors))
+        finish_ragged(gemm, copy, row, column, rows, vectors);
+    else
+        finish_converting(gemm, copy, row, column, rows, vectors);
+}
+
+VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
+    if (is_ragged(gemm, row, column, rows, vectors) || gemm->output_type.dtype != LT_F32 ||
+        gemm->addend_type != LT_F32) {
+        finish_apart(gemm, sums, row, column, rows, vectors);
+        return;
+    }
+    int64_t at = gemm->output_offset + column;
+    VEC_UNROLL
+    for (int64_t v = 0; v < vectors; v++) {
+        vec bias = gemm->bias ? vec_load(gemm->bias + column + v * VEC_LANES) : vec_zero();
+        VEC_UNROLL
+        for (int64_t r = 0; r < rows; r++)
+            sums[r * vectors + v] = vec_add(sums[r * vectors + v], bias);
+    }
+    if (gemm->addends) {
+        VEC_UNROLL
+        for (int64_t i = 0; i < (int64_t)rows * vectors; i++)
+            sums[i] = vec_add(sums[i], vec_load(gemm->addends[row + i / vectors] + at + i % vectors * VEC_LANES));
+    }
+    activate(&gemm->activation, sums, rows * vectors);
+    float *const *outputs = gemm->outputs + row;
+    VEC_UNROLL
+    for (int64_t r = 0; r < rows; r++) {
+        float *output = outputs[r] + at;
+        VEC_UNROLL
+        for (int64_t v = 0; v < vectors; v++)
+            vec_store(output + v * VEC_LANES, sums[r * vectors + v]);
+    }
+}
+
+VEC_INLINE void prefetch_outputs(const lt_gemm *gemm, int64_t row, int64_t column, int rows, int vectors) {
+    if (row + rows > gemm->rows || column >= gemm->weights.columns)
+        return;
+    int64_t at = gemm->output_offset + column; /* in floats, of which 16-bit elements take half as many */
+    int64_t output = at >> (gemm->output_type.dtype != LT_F32), addend = at >> (gemm->addend_type != LT_F32);
+    VEC_UNROLL
+    for (int r = 0; r < rows; r++) {
+        VEC_UNROLL
+        for (int lane = 0; lane < vectors * VEC_LANES; lane += LT_PANEL) {
+            __builtin_prefetch(gemm->outputs[row + r] + output + lane, 1);
+            if (gemm->addends)
+                __builtin_prefetch(gemm->addends[row + r] + addend + lane);
+        }
+    }
+}
+
+#endif

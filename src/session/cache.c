@@ -1,0 +1,150 @@
+#include "session/cache.h"
+
+#include <string.h>
+
+/* Shrinking by whole huge pages keeps the rest of the arena in them, and saves calls. */
+#define ARENA_STEP (2 * LT_MIB)
+
+#define CACHE_SHARE 32
+#define CACHE_BYTES (4 * LT_MIB)
+
+int64_t lt_cache_allowance(int64_t budget) {
+    return lt_min(budget / CACHE_SHARE, CACHE_BYTES);
+}
+
+lt_prepared *lt_prepared_new(lt_heap *heap, const lt_key *key, const lt_phase *phase) {
+    lt_heap own = {.parent = heap};
+    lt_zone zone = {.heap = &own};
+    lt_prepared *prepared = LT_NEW(&zone, lt_prepared, 1);
+    if (!prepared)
+        return NULL;
+    *prepared = (lt_prepared){.heap = own, .zone = zone, .key = *key, .phase = *phase};
+    prepared->zone.heap = &prepared->heap;
+    prepared->key.bytes = lt_zone_copy(&prepared->zone, key->bytes, key->length);
+    prepared->phase.graph = NULL;
+    prepared->phase.results =
+        lt_zone_copy(&prepared->zone, phase->results, (size_t)phase->result_count * sizeof *phase->results);
+    prepared->phase.retired =
+        lt_zone_copy(&prepared->zone, phase->retired, (size_t)phase->retired_count * sizeof *phase->retired);
+    if (prepared->key.bytes && prepared->phase.results && prepared->phase.retired)
+        return prepared;
+    lt_prepared_free(prepared);
+    return NULL;
+}
+
+void lt_prepared_free(lt_prepared *prepared) {
+    if (!prepared)
+        return;
+    if (prepared->plan)
+        lt_plan_free(prepared->plan);
+    /* The heap lies in the zone that it counts. */
+    lt_heap heap = prepared->heap;
+    lt_zone zone = prepared->zone;
+    zone.heap = &heap;
+    lt_zone_release(&zone);
+}
+
+static int64_t drop(lt_cache *cache, lt_prepared **link) {
+    lt_prepared *prepared = *link;
+    int64_t bytes = prepared->heap.live;
+    *link = prepared->next;
+    if (cache->warm == prepared)
+        cache->warm = NULL;
+    lt_prepared_free(prepared);
+    return bytes;
+}
+
+/* Drops the least recently used from `link` on, and returns its bytes. Later phases go before first ones, which cost
+ * the most to plan and are the likeliest to come again. */
+static int64_t drop_one(lt_cache *cache, lt_prepared **link) {
+    lt_prepared **victim = NULL;
+    for (; *link; link = &(*link)->next)
+        if (*link != cache->in_use && (!victim || (*victim)->first || !(*link)->first))
+            victim = link;
+    return victim ? drop(cache, victim) : 0;
+}
+
+/* The arena gives way first: faulting a page in again costs far less than planning again. */
+static void reclaim(void *owner, int64_t bytes) {
+    lt_cache *cache = owner;
+    int64_t target = cache->heap->live - bytes;
+    if (!cache->in_use) {
+        lt_elastic_resize(cache->heap, &cache->arena,
+                          lt_floor_div(cache->arena.bytes - bytes, ARENA_STEP) * ARENA_STEP);
+        cache->warm = NULL;
+    }
+    while (cache->heap->live > target && drop_one(cache, &cache->phases))
+        continue;
+}
+
+void lt_cache_init(lt_cache *cache, lt_heap *heap) {
+    *cache = (lt_cache){.heap = heap};
+    heap->reclaim = reclaim;
+    heap->owner = cache;
+    heap->ceiling = LT_NO_LIMIT;
+}
+
+void lt_cache_release(lt_cache *cache) {
+    while (cache->phases)
+        drop(cache, &cache->phases);
+    lt_cache_drop_arena(cache);
+}
+
+void lt_cache_drop_arena(lt_cache *cache) {
+    lt_elastic_resize(cache->heap, &cache->arena, 0);
+    cache->warm = NULL;
+}
+
+static lt_prepared **find(lt_cache *cache, const lt_key *key) {
+    lt_prepared **link = &cache->phases;
+    while (*link && ((*link)->key.length != key->length || memcmp((*link)->key.bytes, key->bytes, key->length) != 0))
+        link = &(*link)->next;
+    return link;
+}
+
+static void push(lt_cache *cache, lt_prepared *prepared) {
+    prepared->next = cache->phases;
+    cache->phases = prepared;
+}
+
+lt_prepared *lt_cache_find(lt_cache *cache, const lt_key *key) {
+    lt_prepared **link = find(cache, key), *found = *link;
+    if (found) {
+        *link = found->next;
+        push(cache, found);
+    }
+    return found;
+}
+
+void lt_cache_add(lt_cache *cache, lt_prepared *prepared) {
+    lt_prepared **link = find(cache, &prepared->key);
+    if (*link)
+        drop(cache, link);
+    push(cache, prepared);
+}
+
+int64_t lt_cache_limit(lt_cache *cache, int64_t bytes) {
+    if (!cache->phases)
+        return 0;
+    int64_t held = 0;
+    for (const lt_prepared *other = cache->phases->next; other; other = other->next)
+        held += other->heap.live;
+    while (held > bytes)
+        held -= drop_one(cache, &cache->phases->next);
+    return held;
+}
+
+void lt_cache_set_ceiling(lt_cache *cache, int64_t bytes) {
+    cache->heap->ceiling = bytes;
+    int64_t excess = cache->heap->live - bytes;
+    if (excess > 0)
+        reclaim(cache, excess);
+}
+
+lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error) {
+    int64_t bytes = lt_heap_rounded(cache->in_use->plan->arena_bytes);
+    if (bytes <= cache->arena.bytes)
+        return LT_OK;
+    cache->warm = NULL;
+    return lt_elastic_resize(cache->heap, &cache->arena, bytes) ? LT_OK : lt_out_of_memory(error);
+}

@@ -1,0 +1,188 @@
+#include "session/codecs.h"
+
+#include "ops/check.h"
+#include "ops/compose.h"
+#include "ops/copy.h"
+
+#define MAX_RESERVED_BYTES (INT64_MAX / 4)
+
+/* ---- Lent files ---- */
+
+typedef lt_status (*file_opener)(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
+
+static lt_status lend(lt_session *session, file_opener open, const char *path, const lt_file **file, lt_error *error) {
+    lt_lent_file *lent = LT_NEW(&session->paths, lt_lent_file, 1);
+    if (!lent)
+        return lt_out_of_memory(error);
+    LT_TRY(open(&session->paths, path, &lent->file, error));
+    lent->next = session->lent_files;
+    session->lent_files = lent;
+    *file = lent->file;
+    return LT_OK;
+}
+
+lt_status lt_session_open_file(lt_session *session, const char *path, const lt_file **file, lt_error *error) {
+    if (!session || !path || !file)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_session_open_file needs a session, a path and a place for the file");
+    *file = NULL;
+    return lend(session, lt_file_open, path, file, error);
+}
+
+lt_status lt_session_spill_file(lt_session *session, int64_t bytes, const lt_file **file, lt_error *error) {
+    if (!session || !file || bytes < 0 || bytes > MAX_RESERVED_BYTES - session->lent_spill_bytes)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_session_spill_file needs a session, a size and a place for the file");
+    *file = NULL;
+    if (!session->spill)
+        return LT_OK;
+    LT_TRY(lend(session, lt_file_temporary, session->options.spill_directory, file, error));
+    session->lent_spill_bytes += bytes;
+    return LT_OK;
+}
+
+lt_status lt_hold_file(lt_session *session, lt_binding *input, lt_error *error) {
+    if (!input->held) {
+        LT_TRY(lend(session, lt_file_open, input->path, &(const lt_file *){NULL}, error));
+        input->held = session->lent_files->file;
+    }
+    return lt_file_ensure_open(input->held, input->path, error);
+}
+
+const lt_file *lt_lent_file_at(const lt_session *session, const char *path) {
+    for (const lt_lent_file *lent = session->lent_files; lent; lent = lent->next)
+        if (lt_file_is_at(lent->file, path))
+            return lent->file;
+    return NULL;
+}
+
+void lt_close_lent_files(lt_session *session) {
+    for (const lt_lent_file *lent = session->lent_files; lent; lent = lent->next)
+        lt_file_close(lent->file);
+}
+
+/* ---- Settings ---- */
+
+lt_status lt_session_reserve(lt_session *session, int64_t bytes, lt_error *error) {
+    if (!session || bytes < 0 || bytes > MAX_RESERVED_BYTES - session->options.reserved_bytes)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_session_reserve needs a session and a size");
+    session->options.reserved_bytes += bytes;
+    return LT_OK;
+}
+
+lt_status lt_set_input_source(lt_session *session, int index, const lt_file *file, bool sequential, lt_error *error) {
+    lt_binding *input;
+    LT_TRY(lt_find_binding(session, false, index, file, &input, error));
+    input->source = file;
+    input->sequential = sequential;
+    return LT_OK;
+}
+
+lt_status lt_set_output_encoder(lt_session *session, int index, const lt_encoder *encoder, lt_error *error) {
+    lt_encoder copy;
+    lt_binding *output;
+    LT_TRY(lt_copy_options(&copy, sizeof copy, encoder, error));
+    LT_TRY(lt_find_binding(session, true, index, !encoder || (copy.measure && copy.encode), &output, error));
+    if (session->purpose)
+        return lt_fail(error, LT_ERROR_USAGE, "a trainer's outputs have no encoders");
+    output->encoder = copy;
+    output->encoder_number++;
+    return LT_OK;
+}
+
+/* ---- Graphs ---- */
+
+/* NULL for a slot that is neither an input nor an output. */
+static const lt_binding *binding_of(const lt_session *session, int slot) {
+    return slot != LT_NO_SLOT && slot < session->input_count + session->output_count ? &session->bindings[slot] : NULL;
+}
+
+static lt_dtype encoded_type(const lt_encoder *encoder, lt_dtype dtype) {
+    return encoder->byte_scale == 0 || dtype == LT_U16 ? dtype : LT_U8;
+}
+
+/* Intensities are rounded and clipped. Integers may be labels, so they have to fit as they are. NaN never fits. */
+static lt_node *to_bytes(lt_graph *graph, const lt_output *output, double scale) {
+    lt_node *x = output->node;
+    graph->layer = x->layer;
+    graph->precision = LT_F32;
+    if (lt_dtype_is_float(x->dtype) || x->dtype == LT_BOOL) {
+        x = lt_by_number(graph, LT_FN_MUL, lt_cast(graph, x, LT_F32), scale);
+        x = lt_unary(graph, LT_FN_ROUND, lt_limited(graph, x, 0, UINT8_MAX));
+    }
+    return lt_checked_cast(graph, x, LT_U8, output->port.slot);
+}
+
+void lt_convert_for_encoders(const lt_session *session, lt_graph *graph) {
+    for (lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++) {
+        const lt_binding *binding = binding_of(session, output->port.slot);
+        if (!binding || !lt_is_encoded(binding))
+            continue;
+        if (encoded_type(&binding->encoder, output->node->dtype) != output->node->dtype)
+            output->node = to_bytes(graph, output, binding->encoder.byte_scale);
+    }
+}
+
+/* An encoded output ends in a copy. The planner may then cut before that, compute the tensor in any order, and hold it
+ * whole in its last and smallest form. */
+lt_status lt_mark_streams(const lt_session *session, lt_graph *graph, lt_error *error) {
+    for (int id = 0; id < graph->node_count; id++) {
+        lt_source *source = (lt_source *)lt_node_source(graph->nodes[id]);
+        if (source && binding_of(session, source->port.slot))
+            source->port.sequential = lt_is_sequential(binding_of(session, source->port.slot));
+    }
+    for (lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++) {
+        const lt_binding *binding = binding_of(session, output->port.slot);
+        if (!binding || !lt_is_encoded(binding))
+            continue;
+        lt_slice_attrs whole = lt_slice_whole(&output->node->shape);
+        lt_graph_attribute(graph, output->node);
+        output->node = lt_graph_add(graph, &lt_op_slice, &whole, &output->node, 1);
+        output->port.sequential = true;
+    }
+    return lt_graph_status(graph, error);
+}
+
+/* ---- Encoding ---- */
+
+lt_status lt_measure_encoding(const lt_binding *output, lt_dtype dtype, const lt_shape *shape, int64_t *bytes,
+                              lt_error *error) {
+    const lt_encoder *encoder = &output->encoder;
+    lt_tensor_info tensor = {output->declared.name, encoded_type(encoder, dtype), *shape, output->path, NULL};
+    *bytes = lt_is_encoded(output) ? encoder->measure(encoder->user, &tensor) : 0;
+    if (*bytes >= 0 && *bytes <= MAX_RESERVED_BYTES)
+        return LT_OK;
+    return lt_fail(error, LT_ERROR_DATA, "%s: the encoder refuses output '%s', which is %s %s", output->path,
+                   tensor.name, lt_shape_text(shape).text, lt_dtype_name(tensor.dtype));
+}
+
+/* A plan that broke the order would otherwise give a sound file with its elements mixed up. */
+static int encode_region(void *user, const lt_region *region, void *data) {
+    lt_binding *output = user;
+    int64_t first = 0;
+    for (int axis = 0; axis < region->rank; axis++)
+        first = first * output->actual.shape.dims[axis] + region->lo[axis];
+    if (first != output->encoded_count)
+        return 1;
+    lt_shape extent = lt_region_extent(region);
+    output->encoded_count += lt_shape_elements(&extent);
+    size_t bytes = (size_t)lt_shape_elements(&extent) * lt_dtype_size(output->actual.dtype);
+    return output->encoder.encode(output->encoder.user, &output->encoding, data, bytes);
+}
+
+lt_status lt_start_encoding(lt_session *session, lt_binding *output, lt_storage *storage, lt_error *error) {
+    int64_t bytes;
+    LT_TRY(lt_measure_encoding(output, output->actual.dtype, &output->actual.shape, &bytes, error));
+    void *workspace = bytes > 0 ? lt_heap_alloc(&session->heap, bytes) : NULL;
+    if (bytes > 0 && !workspace)
+        return lt_out_of_memory(error);
+    output->actual.dtype = encoded_type(&output->encoder, output->actual.dtype);
+    output->actual.path = output->path;
+    output->encoded_count = 0;
+    output->encoding = (lt_encoding){&output->actual, output->file, workspace, bytes};
+    *storage = (lt_storage){.callback = encode_region, .user = output};
+    return LT_OK;
+}
+
+void lt_end_encoding(lt_session *session, lt_binding *output) {
+    lt_heap_free(&session->heap, output->encoding.workspace, output->encoding.workspace_bytes);
+    output->encoding = (lt_encoding){0};
+}
