@@ -81,6 +81,15 @@ def _within_float32(m):
     return m.kind == "gradients" and m.ours.isclose(m.theirs, rtol=1e-7, atol=0)
 
 
+def _sum_beyond_float16(m):
+    """The variance overflows in both, which makes the gradient 0. PyTorch multiplies that 0 by an overflowed mean."""
+    (x, *dims), kwargs = m.case.arguments(m.tensors)
+    if m.kind != "gradients" or x.dtype != torch.float16 or not x.isfinite().all():
+        return False
+    sums = torch.masked.sum(x.detach(), dims[0] if dims else kwargs.get("dim"), keepdim=True, mask=kwargs.get("mask"))
+    return sums.isinf() & (m.ours == 0) & m.theirs.isnan()
+
+
 DIFFERENCES = [
     Difference("The slope of hardsigmoid in float64", "*.hardsigmoid", _within_float32),
     Difference("Infinite or NaN gradients", "*", _infinite_or_nan_gradient),
@@ -90,6 +99,7 @@ DIFFERENCES = [
     Difference("The gradient of a norm that is not finite", "norm linalg.*norm* masked.norm", _norm_not_finite),
     Difference("The gradient of `xlogy` where it is not finite", "xlogy special.xlog1py", _ignored_logarithm),
     Difference("Steps in 16 bits", "isclose", _as_in_float32),
+    Difference("Overflow inside a float16 layer", "masked.std", _sum_beyond_float16),
     Difference("Underflow", "*", _underflow),
     Difference("GELU at infinity", "*.gelu", _gelu_at_infinity),
     Difference("The order of equal elements", _SORTS, _order_of_ties),
