@@ -13,7 +13,8 @@ import torch
 
 from lowtide.sizes import parse_budget
 from lowtide.torch import explain
-from lowtide.torch.capture import capture, named_tensors
+from lowtide.torch.capture import capture
+from lowtide.torch.capture.tracing import named_tensors
 from lowtide.torch.engine import Call, Settings
 from lowtide.torch.replay import ReplayEngine
 

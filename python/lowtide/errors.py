@@ -25,6 +25,10 @@ class DataError(Error, ValueError):
     """A model or an input cannot be used."""
 
 
+class CaptureError(DataError):
+    """A PyTorch module cannot be turned into a graph that computes the same."""
+
+
 class BudgetError(Error):
     """The budget is too small. `min_bytes` is the smallest that works."""
 

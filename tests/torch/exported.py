@@ -10,7 +10,8 @@ from torch import nn
 
 from lowtide import _native
 from lowtide._native import call, lib
-from lowtide.torch.capture import capture, named_tensors
+from lowtide.torch.capture import capture
+from lowtide.torch.capture.tracing import named_tensors
 from lowtide.torch.structure import flatten
 
 

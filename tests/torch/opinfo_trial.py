@@ -12,7 +12,7 @@ from torch import nn
 
 import lowtide
 from lowtide.torch import wrap
-from lowtide.torch.operators import REWRITES, TRANSLATIONS
+from lowtide.torch.capture.operators import REWRITES, TRANSLATIONS
 
 BATCH = 24
 

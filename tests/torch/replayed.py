@@ -9,7 +9,8 @@ from unittest import mock
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lowtide.torch.capture import capture, named_tensors
+from lowtide.torch.capture import capture
+from lowtide.torch.capture.tracing import named_tensors
 from lowtide.torch.engine import Call, Settings
 from lowtide.torch.replay import ReplayEngine
 from lowtide.torch.replay.player import Player

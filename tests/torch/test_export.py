@@ -18,8 +18,9 @@ from safetensors.torch import load_file
 from torch import nn
 
 from lowtide import ResourceError, UsageError
-from lowtide.torch import CaptureError, export, onnx_file
-from lowtide.torch.capture import capture, named_tensors
+from lowtide.torch import CaptureError, export
+from lowtide.torch.capture import capture, onnx_file
+from lowtide.torch.capture.tracing import named_tensors
 from lowtide.torch.structure import flatten
 
 IMAGES, ROWS = noise(4, 2, 6, 6), noise(3, 4)

@@ -16,12 +16,12 @@ from torchvision.ops import roi_align
 from twins import Function
 
 from lowtide.torch.engine import Settings
-from lowtide.torch.native_engine import NativeEngine
 from lowtide.torch.replay.elementwise import FUNCTIONS
 from lowtide.torch.replay.player import Player
 from lowtide.torch.replay.primitives import PRIMITIVES
 from lowtide.torch.replay.script import Constants, read_script
 from lowtide.torch.replay.steps import Slot
+from lowtide.torch.wrap.native_engine import NativeEngine
 
 SOURCES = Path(__file__).parents[2] / "src"
 
@@ -156,7 +156,9 @@ def test_every_primitive_is_replayed_and_has_been_in_parts():
 
 
 def test_every_function_of_an_expression_is_replayed():
-    declared = set(re.findall(r"^    LT_FN_(\w+),", (SOURCES / "backends/cpu/kernels/functions.h").read_text(), re.MULTILINE))
+    declared = set(
+        re.findall(r"^    LT_FN_(\w+),", (SOURCES / "backends/cpu/kernels/functions.h").read_text(), re.MULTILINE)
+    )
     named = set(re.findall(r"NAME\(([A-Z0-9_]+)\)", (SOURCES / "ops/map.c").read_text()))
     assert declared == named == set(FUNCTIONS)
 

@@ -10,13 +10,14 @@ import lowtide
 from lowtide.torch import engine, wrap
 from lowtide.torch.capture import capture
 from lowtide.torch.replay import ReplayEngine
+from lowtide.torch.wrap import pool
 
-open_by_device = engine.open_engine
+open_by_device = pool.open_engine
 
 
 @pytest.fixture(autouse=True)
 def replay_on_the_cpu(monkeypatch):
-    monkeypatch.setattr(engine, "open_engine", ReplayEngine)
+    monkeypatch.setattr(pool, "open_engine", ReplayEngine)
 
 
 def test_the_device_chooses_the_engine():

@@ -12,7 +12,7 @@ from exported import Function, noise
 from lowtide import DataError, UsageError, _native
 from lowtide.torch import CaptureError
 from lowtide.torch.capture import capture
-from lowtide.torch.operators import TRANSLATIONS
+from lowtide.torch.capture.operators import TRANSLATIONS
 
 WRONG = {
     "shape": (lambda g, x: g.slice(x, 0, 0, 1), r"of gelu gives float32 of shape \[1, 4\], .* \[3, 4\]"),

@@ -5,6 +5,7 @@ import gc
 import inspect
 import io
 import logging
+import pickle
 import random
 import weakref
 from collections import OrderedDict
@@ -19,14 +20,15 @@ from twins import Function, assert_same, compare, images, learn, small_net
 
 import lowtide.torch
 from lowtide import DataError, UsageError
-from lowtide.torch import captures, wrap
+from lowtide.torch import wrap
+from lowtide.torch.wrap import cache
 
 
 @pytest.fixture
 def captured(monkeypatch):
     """A list that grows with each capture."""
-    made, capture = [], captures.capture
-    monkeypatch.setattr(captures, "capture", lambda *args, **kwargs: made.append(1) or capture(*args, **kwargs))
+    made, capture = [], cache.capture
+    monkeypatch.setattr(cache, "capture", lambda *args, **kwargs: made.append(1) or capture(*args, **kwargs))
     return made
 
 
@@ -210,7 +212,7 @@ def test_a_changed_argument_is_returned_or_refused():
 
 
 def test_a_value_that_keeps_changing_gets_a_warning(monkeypatch):
-    monkeypatch.setattr(captures, "_PATIENCE", 2)
+    monkeypatch.setattr(cache, "_PATIENCE", 2)
     net = wrap(Function(lambda self, x, shift=0: x * self.gain + shift))
     with pytest.warns(RuntimeWarning, match="'gain' keeps changing"):
         for net.gain in range(3):
@@ -220,7 +222,7 @@ def test_a_value_that_keeps_changing_gets_a_warning(monkeypatch):
 
 
 def test_shapes_that_come_again_are_not_captured_again(captured, monkeypatch):
-    monkeypatch.setattr(captures, "CAPACITY", 2)
+    monkeypatch.setattr(cache, "CAPACITY", 2)
     counts = []
 
     def scenario(net):
@@ -299,6 +301,14 @@ def test_dropping_it_frees_its_engines_at_once():
         assert engines() is None
     finally:
         gc.enable()
+
+
+def test_a_module_that_version_0_1_saved_opens_wrapped():
+    """The pickle is written out, with the names and the fields that such a file has."""
+    model = pickle.dumps(nn.Linear(2, 2), protocol=2)[2:-1]  # without the opcodes that start and end a pickle
+    options = b"clowtide.torch.runner\nOptions\n)\x81(Vbudget\nI0\nVspill_dir\nNVthreads\nI1\nVprecision\nNdb"
+    net = pickle.loads(b"clowtide.torch.wrap\n_wrapped\n(" + model + options + b"tR.")
+    assert runs_in_lowtide(net(torch.ones(1, 2)))
 
 
 def test_the_functions_are_not_hidden_by_their_modules():
@@ -385,7 +395,7 @@ def test_names_from_a_module_stay_text(monkeypatch):
     with pytest.raises(DataError) as refusal:
         wrap(nn.Sequential(OrderedDict({name: Function(lambda self, x: x.inverse())})))(torch.eye(2))
     assert r"in 'a\x1b[2J\nb'" in str(refusal.value)
-    monkeypatch.setattr(captures, "_PATIENCE", 1)
+    monkeypatch.setattr(cache, "_PATIENCE", 1)
     net = wrap(type(name, (Function,), {})(lambda self, x, shift: x + shift))
     net(torch.ones(1), 1)
     with pytest.warns(RuntimeWarning) as warnings:

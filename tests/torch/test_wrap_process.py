@@ -15,8 +15,9 @@ from torch import nn
 from twins import assert_same, compare, gradients_of, images, learn, small_net
 
 from lowtide import BudgetError
-from lowtide.torch import native_engine, wrap
-from lowtide.torch.runner import smallest_budget
+from lowtide.torch import wrap
+from lowtide.torch.wrap import native_engine
+from lowtide.torch.wrap.driver import smallest_budget
 
 MIB = 2**20
 

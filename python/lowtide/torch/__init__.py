@@ -1,18 +1,30 @@
-"""lowtide for PyTorch modules: run and train them inside a budget, export them, and explain their memory."""
+"""lowtide for PyTorch modules: run and train them inside a budget, export them, and explain their memory.
+
+Each part imports only from the parts listed before it:
+
+    internals.py  PyTorch's private APIs, under plain names
+    structure.py, operands.py  nested arguments, and the checks that a tensor can be read
+    capture/      traces a module, and translates its ATen operators into an ONNX graph
+    export/       writes a capture as an ONNX file
+    engine.py     the interface of what runs a capture; runner.py has the options that users choose for it
+    replay/       the engine for devices other than the CPU, which runs a plan with PyTorch's operators
+    wrap/         the wrapped module: its cache of captures, its autograd node, and the engine for the CPU
+    explain/      predicts PyTorch's own memory with a dry run on fake tensors
+"""
 
 import importlib
 import sys
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from lowtide.errors import CaptureError
+
 if TYPE_CHECKING:
     from .explain import explain
     from .export import export
-    from .places import CaptureError
     from .wrap import wrap
 
 __all__ = ["CaptureError", "explain", "export", "wrap"]
-_HOMES = {"CaptureError": "places"}
 
 
 class _Package(ModuleType):
@@ -21,10 +33,10 @@ class _Package(ModuleType):
     def __getattr__(self, name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}"), name)
+        return getattr(importlib.import_module(f"{__name__}.{name}"), name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        # Importing a submodule would put it in the place of the function that has its name.
+        # Importing a subpackage would otherwise replace the function of the same name.
         if not (name in __all__ and isinstance(value, ModuleType)):
             super().__setattr__(name, value)
 

@@ -15,7 +15,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import Error, ResourceError, UsageError
+from lowtide.errors import Error, ResourceError, UsageError
+
 from .explain import explain
 
 _SHAPE = re.compile(r"(?:(\w+)=)?(\[)?(\d+(?:x\d+)*)(?::(\w+))?(?(2)\])", re.ASCII)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..errors import UsageError
+from lowtide.errors import UsageError
 
 
 def byte_span(tensor: Tensor) -> range:

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ...errors import UsageError
-from ..structure import flatten
+from lowtide.errors import UsageError
+from lowtide.torch.structure import flatten
+
+from .findings import parse_size
 from .operators import Oracle
-from .report import Explanation, parse_size
+from .report import Explanation
 from .scenario import Scenario, modules_in_reach
 
 __all__ = ["Explanation", "explain"]

@@ -9,7 +9,8 @@ from statistics import median
 
 import torch
 
-from ...sizes import format_bytes
+from lowtide.sizes import format_bytes
+
 from .allocator import workspaces
 from .trace import ACTIVATIONS, FORWARD, Block, Call, Kind, Trace, total
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from ...errors import UsageError
-from ...sizes import format_bytes
+from lowtide.errors import UsageError
+from lowtide.sizes import format_bytes
+
 from .extrapolate import predict
 from .scenario import Scenario
 from .trace import ACTIVATIONS, FORWARD, UPDATE

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from torch.optim import Optimizer
 
-from ... import _look as look
+from lowtide import _look as look
+
+from .findings import Findings
 from .scenario import Scenario
 from .trace import Moment, Trace
-
-if TYPE_CHECKING:
-    from .report import Explanation
 
 _KINDS = ("weights", "gradients", "optimiser state", "saved activations", "temporaries", "inputs")
 _COLUMNS = ("Weights", "Gradients", "Optimiser", "Saved", "Temporary")
@@ -41,7 +38,7 @@ def _subtitle(scenario: Scenario) -> str:
     return ", ".join(words + shapes[:3] + ["..."] * (len(shapes) > 3))
 
 
-def _figures(report: Explanation, trace: Trace) -> list[look.Figure]:
+def _figures(report: Findings, trace: Trace) -> list[look.Figure]:
     moment = trace.moments[trace.peak]
     place = ", ".join(filter(None, (_when(moment), _where(moment))))
     figures = [
@@ -64,12 +61,12 @@ def _figures(report: Explanation, trace: Trace) -> list[look.Figure]:
     return figures
 
 
-def _comparisons(report: Explanation) -> list[look.Figure]:
+def _comparisons(report: Findings) -> list[look.Figure]:
     possible = [look.Figure(c.label, c.peak_bytes, c.note) for c in report.comparisons if c.peak_bytes is not None]
     return [look.Figure("as it is", report.peak_bytes), *possible] if possible else []
 
 
-def _estimates(report: Explanation) -> list[look.Figure]:
+def _estimates(report: Findings) -> list[look.Figure]:
     cuda = report.device == "cuda"
     cached = "reserved but free" if cuda else "freed but still resident, and the kernels' code"
     total = report.peak_bytes + report.workspace_bytes + report.cache_bytes
@@ -80,7 +77,7 @@ def _estimates(report: Explanation) -> list[look.Figure]:
     ]
 
 
-def _layers(report: Explanation) -> look.Table:
+def _layers(report: Findings) -> look.Table:
     columns = [look.Column("Layer"), *(look.Column(label, "bytes") for label in ("Output", *_COLUMNS, "At peak"))]
     rows: list[list[look.Cell]] = []
     for layer in report.layers:
@@ -93,7 +90,7 @@ def _layers(report: Explanation) -> look.Table:
     return look.Table("Layers", [columns[i] for i in used], shown, len(used) - 1, note)
 
 
-def _notes(report: Explanation, trace: Trace) -> list[str]:
+def _notes(report: Findings, trace: Trace) -> list[str]:
     notes = [f"Not compared: {c.label} ({c.note})." for c in report.comparisons if c.peak_bytes is None]
     if trace.stop:
         advice = "" if trace.stop.layer else " If that line only logs, checks or saves, explain the step without it."
@@ -101,7 +98,7 @@ def _notes(report: Explanation, trace: Trace) -> list[str]:
     return notes + trace.notes
 
 
-def describe(report: Explanation, scenario: Scenario, trace: Trace) -> look.Document:
+def describe(report: Findings, scenario: Scenario, trace: Trace) -> look.Document:
     rows = zip(trace.moments, trace.by_kind.tolist(), strict=True)
     moments = [look.Moment(_where(moment), sizes, _when(moment)) for moment, sizes in rows]
     subject = "a step function" if scenario.module is None else type(scenario.module).__name__

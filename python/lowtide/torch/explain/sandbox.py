@@ -24,7 +24,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ...errors import UsageError
+from lowtide.errors import UsageError
+
 from .tensors import FakeTensor, Memory, backing_of
 from .trace import Kind
 

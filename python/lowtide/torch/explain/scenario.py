@@ -15,8 +15,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from ...errors import UsageError
-from ..structure import Structure, flatten
+from lowtide.errors import UsageError
+from lowtide.torch.structure import Structure, flatten
+
 from . import cuda
 from .interrupts import hold_interrupts
 from .operators import Oracle
@@ -68,7 +69,9 @@ class Scenario:
 
     def smallest_budget(self) -> int:
         """That of `wrap`."""
-        from ..runner import smallest_budget  # capturing needs parts of PyTorch that a prediction does not
+        from lowtide.torch.wrap.driver import (
+            smallest_budget,
+        )  # capturing needs parts of PyTorch that a prediction does not
 
         module: Any = self.module
         args, kwargs = self.structure.rebuild(self.tensors)

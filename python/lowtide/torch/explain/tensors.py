@@ -15,7 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...errors import UsageError
+from lowtide.errors import UsageError
+
 from .trace import Block, Kind, Moment
 
 CUDA_BLOCK_BYTES = 512

@@ -8,10 +8,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...errors import UsageError
-from .. import onnx_file
-from ..capture import Captured
-from ..engine import Call, Settings
+from lowtide.errors import UsageError
+from lowtide.torch.capture import onnx_file
+from lowtide.torch.capture.captured import Captured
+from lowtide.torch.engine import Call, Settings
+
 from .player import Player
 from .script import Constants, Request, read_script, write_script
 from .steps import Script, Slot

@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from ...errors import DataError
+from lowtide.errors import DataError
+
 from .steps import Step
 
 _MERGES = {"sum": torch.add, "mean": torch.add, "product": torch.mul, "min": torch.minimum, "max": torch.maximum}

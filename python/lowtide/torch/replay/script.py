@@ -11,9 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ... import _native
-from ..._callbacks import Callbacks
-from ...errors import BudgetError
+from lowtide import _native
+from lowtide._callbacks import Callbacks
+from lowtide.errors import BudgetError
+
 from .steps import Box, Buffer, Node, Part, Script, Slot, Step
 
 _TABLES = ("values", "firsts", "weights")

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...errors import DataError
+from lowtide.errors import DataError
+
 from .steps import Box, Node, Step, crop, extent, framed, place, replaced
 
 # ---- Pooling ----

@@ -1,0 +1,76 @@
+"""Turns one call of a module into an ONNX graph, without running it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lowtide.errors import UsageError
+from lowtide.torch.structure import flatten
+
+from .assembly import Assembly
+from .captured import Captured
+from .locations import Place, refusal
+from .onnx_file import ELEMENT_TYPES
+from .tracing import named_tensors, proper_parameters, trace_module
+
+__all__ = ["capture"]
+
+
+def capture(
+    module: nn.Module,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    gradients: bool = True,
+    frozen: Collection[str] = (),
+    sparse: bool = False,
+) -> Captured:
+    """The tensors' values do not matter. Autocast and the grad mode count as they are around the call.
+
+    Without `gradients`, what would only train wrongly is accepted, and left to `gradient_problems`. Parameters in
+    `frozen` get no gradient. With `sparse`, the graph has the further outputs that sparse gradients need.
+    """
+    tensors, arguments = flatten((tuple(args), dict(kwargs or {})))
+    input_names = [_input_name(module, path) for path in arguments.paths()]
+    _check_tensors(module, dict(zip(input_names, tensors, strict=True)))
+    with _without_mkldnn(), proper_parameters(module):
+        trace = trace_module(module, tensors, arguments)
+        if gradients:
+            trace.problems += trace.gradient_problems
+        try:
+            with torch._C._DisableAutocast():  # what it did is in the types of the trace
+                return Assembly(module, trace, frozen).finish(input_names, sparse)
+        finally:
+            trace.release()
+
+
+def _without_mkldnn() -> AbstractContextManager[None]:
+    """With oneDNN, an LSTM becomes one opaque kernel instead of products. None leaves a flag as it is."""
+    return torch.backends.mkldnn.flags(enabled=False, deterministic=None, allow_tf32=None, fp32_precision=None)
+
+
+def _input_name(module: nn.Module, path: tuple[Any, ...]) -> str:
+    by_keyword, first, *rest = path
+    if not by_keyword:
+        kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        names = [p.name for p in inspect.signature(module.forward).parameters.values() if p.kind in kinds]
+        first = names[first] if first < len(names) else f"input_{first}"
+    return "_".join(map(str, [first, *rest]))
+
+
+def _check_tensors(module: nn.Module, inputs: Mapping[str, Tensor]) -> None:
+    if not isinstance(module, nn.Module):
+        raise UsageError(f"expected an nn.Module, and got a {type(module).__name__}")
+    for name, tensor in named_tensors(module).items():
+        if nn.parameter.is_lazy(tensor):
+            problem = f"'{name}' has no shape yet; call the module once on a small input"
+            raise refusal(module, [(problem, Place(name.rpartition(".")[0]))])
+    for name, tensor in inputs.items():
+        if tensor.dtype not in ELEMENT_TYPES or tensor.layout != torch.strided or tensor.is_nested:
+            raise refusal(module, [(f"the input '{name}' is complex, sparse, nested or quantised", Place())])

@@ -1,0 +1,81 @@
+"""Gives in-place operators their meaning in a graph of values that never change.
+
+A write to a view becomes a new value of the tensor that it views. Its other views are taken again when next read.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from lowtide.torch.capture.operators.builder import Builder, Value
+from lowtide.torch.capture.operators.indexing import put_strided
+
+
+class Variable:
+    """A tensor with memory of its own."""
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+        self.root: Variable = self
+        self.version = 0  # of the root, when `value` was computed
+        self.through_data = False  # autograd does not even count the writes to it
+
+    def read(self) -> Value:
+        return self.value
+
+    def write(self, g: Builder, name: str, recorded: bool) -> None:
+        """A write that autograd has not `recorded` changes the values, and the gradient goes where it went before."""
+        self.value = Value(name if recorded else g.with_gradient_of(self.value, name), self.value.example)
+        self.version += 1
+
+
+class Detached(Variable):
+    """Shares its parent's memory. Its gradient goes to `history` if there is one, and never to the parent."""
+
+    def __init__(self, g: Builder, parent: Variable, history: Value | None = None, through_data: bool = False) -> None:
+        values = parent.read()
+        super().__init__(Value(g.with_gradient_of(history, values) if history else g.detach(values), values.example))
+        self.g, self.parent, self.root, self.version = g, parent, parent.root, parent.root.version
+        self.through_data = through_data or parent.through_data
+
+    def read(self) -> Value:
+        if self.version != self.root.version:
+            self._become(self.g.with_gradient_of(self.value, self.parent.read()))
+        return self.value
+
+    def write(self, g: Builder, name: str, recorded: bool) -> None:
+        self.parent.write(g, name, recorded=False)
+        self._become(name if recorded else g.with_gradient_of(self.value, name))
+
+    def _become(self, name: str) -> None:
+        self.value, self.version = Value(name, self.value.example), self.root.version
+
+
+class View(Variable):
+    """`retake` computes it from a value of its parent, and `layout` does the same to a meta tensor."""
+
+    def __init__(
+        self, value: Value, parent: Variable, retake: Callable[[Value], Value], layout: Callable[[Any], Any]
+    ) -> None:
+        super().__init__(value)
+        self.parent, self.root, self.version = parent, parent.root, parent.root.version
+        self.retake, self.layout, self.through_data = retake, layout, parent.through_data
+
+    def read(self) -> Value:
+        if self.version != self.root.version:
+            self.value, self.version = self.retake(self.parent.read()), self.root.version
+        return self.value
+
+    def write(self, g: Builder, name: str, recorded: bool) -> None:
+        whole, part = self.parent.read(), Value(name, self.value.example)
+        if part.shape == whole.shape and part.example.stride() == whole.example.stride():
+            self.parent.write(g, part, recorded)
+        elif math.prod(part.shape):
+            layout = self.layout(torch.empty(whole.shape, dtype=whole.dtype, device="meta"))
+            self.parent.write(g, put_strided(g, whole, part, layout), recorded)
+        if recorded:  # otherwise its gradient is the parent's, so it is taken again
+            self.value, self.version = part, self.root.version

@@ -1,0 +1,103 @@
+"""A call of an ATen operator, and how its arguments reach an entry of the table."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.fx.node import map_aggregate
+
+from lowtide.torch.capture.operators.builder import Unsupported
+
+# These keywords say where a result lies, or what its fake tensor shows anyway. No entry has to read them.
+_SETTLED = frozenset({"dtype", "layout", "device", "pin_memory", "memory_format", "names", "copy", "output_size"})
+# And these only say how a result may be computed. The sort that lowtide has is always stable.
+_HINTS = frozenset({"non_blocking", "implicit", "path", "stable"})
+
+
+def leaves(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, (tuple, list)) else [result]
+
+
+@dataclass(frozen=True)
+class Call:
+    op: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    result: Any  # fake
+
+    @property
+    def name(self) -> str:
+        return self.op._schema.name.removeprefix("aten::")
+
+    def mapped(self, kind: type, function: Callable[[Any], Any]) -> Call:
+        """With `function` applied to each operand of that kind."""
+        args, kwargs = map_aggregate((self.args, self.kwargs), lambda a: function(a) if isinstance(a, kind) else a)
+        return replace(self, args=tuple(args), kwargs=dict(kwargs))
+
+    def operands(self, kind: type) -> list[Any]:
+        found: list[Any] = []
+        self.mapped(kind, found.append)
+        return found
+
+    def with_operands(self, kind: type, operands: list[Any]) -> Call:
+        """With these in the places of the operands of that kind."""
+        remaining = iter(operands)
+        return self.mapped(kind, lambda _: next(remaining))
+
+    def bound(self) -> Call:
+        """With every argument present, and by position unless it can only be a keyword."""
+        given = dict(zip((a.name for a in self.op._schema.arguments), self.args, strict=False)) | self.kwargs
+        values = [(a, given.get(a.name, a.default_value)) for a in self.op._schema.arguments]
+        args = tuple(value for a, value in values if not a.kwarg_only)
+        return replace(self, args=args, kwargs={a.name: value for a, value in values if a.kwarg_only})
+
+    def run(self) -> Any:
+        return self.op(*self.args, **self.kwargs)
+
+    def entry_in(self, table: dict[str, Any]) -> Any:
+        return table.get(f"{self.name}.{self.op._schema.overload_name}") or table.get(self.name)
+
+    def pass_to(self, entry: Callable[..., Any], *first: Any) -> Any:
+        """Calls an entry of the table. An argument that the entry has no parameter for is refused, not dropped."""
+        call, signature = self.bound(), _signature_of(entry)
+        named = {name for name, parameter in signature.parameters.items() if parameter.kind is parameter.KEYWORD_ONLY}
+        args, kwargs = (*first, *call.args), {name: value for name, value in call.kwargs.items() if name in named}
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise Unsupported(f"the operator {self.name} is not supported with these arguments") from error
+        result = entry(*args, **kwargs)
+        unread = call.kwargs.keys() - named - _SETTLED - _HINTS if result is not NotImplemented else ()
+        for argument in self.op._schema.arguments:
+            if argument.name in unread and call.kwargs[argument.name] != argument.default_value:
+                raise Unsupported(f"the argument '{argument.name}' of {self.name} is not supported", "leave it out")
+        return result
+
+
+_signature_of = functools.cache(inspect.signature)
+
+
+@functools.cache
+def pure_form(op: Any) -> tuple[Any, str | None]:
+    """The operator that returns what `op` writes in place or to `out=`, and the argument that it writes."""
+    arguments = op._schema.arguments
+    written = [a for a in arguments if a.alias_info and a.alias_info.is_write]
+    name = op._schema.name.removeprefix("aten::")
+    if len(written) != 1 or not (written[0].kwarg_only or name.endswith("_")):
+        return op, None
+    if name.startswith("__i"):
+        name = f"__{name[3:]}"
+    elif not written[0].kwarg_only:
+        name = name[:-1]
+    packet = getattr(torch.ops.aten, name, None)
+    types = [str(a.type) for a in arguments if not (a.kwarg_only and a in written)]
+    for overload in packet.overloads() if packet and op.namespace == "aten" else ():
+        candidate = getattr(packet, overload)
+        if [str(a.type) for a in candidate._schema.arguments] == types:
+            return candidate, written[0].name
+    return op, written[0].name

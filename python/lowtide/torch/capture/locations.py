@@ -1,0 +1,72 @@
+"""Says where in the user's code something could not be captured."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import FrameType
+
+import torch
+from torch import nn
+
+from lowtide.errors import CaptureError, printable
+
+ROOT = "module"  # the attribute under which the module is traced
+WRAP_THE_PARTS = "use lowtide on the parts around it, and leave this one to PyTorch"
+_LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep, "<")
+
+
+@dataclass(frozen=True)
+class Place:
+    module: str = ""  # as in named_modules()
+    file: str = ""
+    line: int = 0
+
+    def __str__(self) -> str:
+        text = f"in '{self.module}'" if self.module else "in the module itself"
+        if not self.file:
+            return text
+        source = linecache.getline(self.file, self.line).strip()
+        return f"{text}, {self.file}:{self.line}" + (f": {source}" if source else "")
+
+
+def without_root(path: str) -> str:
+    return path.removeprefix(ROOT).removeprefix(".")
+
+
+def _innermost_of_user(lines: Iterable[tuple[str, int]]) -> tuple[str, int]:
+    return next((line for line in reversed(list(lines)) if not line[0].startswith(_LIBRARIES)), ("", 0))
+
+
+def module_of_node(node: torch.fx.Node) -> str:
+    stack = list((node.meta.get("nn_module_stack") or {}).values())
+    return without_root(stack[-1][0]) if stack else ""
+
+
+def place_of_node(node: torch.fx.Node) -> Place:
+    found = re.findall(r'File "(.+)", line (\d+)', node.meta.get("stack_trace") or "")
+    return Place(module_of_node(node), *_innermost_of_user((file, int(line)) for file, line in found))
+
+
+def place_of_frames(module: nn.Module, frames: Iterable[tuple[FrameType, int]]) -> Place:
+    """The frames come outermost first."""
+    frames = list(frames)
+    paths = {id(part): path for path, part in module.named_modules()}
+    callers = [paths[key] for frame, _ in frames if (key := id(frame.f_locals.get("self"))) in paths]
+    lines = ((frame.f_code.co_filename, line) for frame, line in frames)
+    return Place(callers[-1] if callers else "", *_innermost_of_user(lines))
+
+
+def refusal(module: nn.Module, problems: Iterable[tuple[str, Place]]) -> CaptureError:
+    """Lists each problem once, with the first place that has it."""
+    places: dict[str, list[Place]] = {}
+    for problem, place in problems:
+        places.setdefault(problem, []).append(place)
+    lines = [f"{type(module).__name__} cannot be captured:"]
+    for problem, found in places.items():
+        others = len(set(found)) - 1
+        lines += [f"- {problem}", f"    {found[0]}" + (f" (and {others} more)" if others else "")]
+    return CaptureError("\n".join(map(printable, lines)))

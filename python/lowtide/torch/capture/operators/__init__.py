@@ -1,0 +1,20 @@
+"""ATen's operators in ONNX's terms. Importing a family enters its operators in the table."""
+
+from . import (  # noqa: F401
+    activations,
+    arithmetic,
+    creation,
+    functions,
+    indexing,
+    losses,
+    normalisation,
+    products,
+    random,
+    reductions,
+    resampling,
+    shapes,
+    windows,
+)
+from .table import REWRITES, TRANSLATIONS
+
+__all__ = ["REWRITES", "TRANSLATIONS"]

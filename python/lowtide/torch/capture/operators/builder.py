@@ -1,0 +1,234 @@
+"""What translations add their nodes with."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from lowtide.torch.capture.onnx_file import Literal, Node
+
+STOP_GRADIENT = "__stop_gradient"  # other runtimes ignore an attribute that begins with two underscores
+STRAIGHT_THROUGH = "__straight_through"  # marks a Where that gives its last input, and the gradient to its second
+HALF_TYPES = (torch.float16, torch.bfloat16)
+
+
+class Unsupported(Exception):
+    def __init__(self, cause: str, way_round: str = "") -> None:
+        super().__init__(cause)
+        self.cause, self.way_round = cause, way_round
+
+
+class Value(str):
+    """The name of a tensor in the graph, with a fake tensor like it."""
+
+    example: Tensor
+    origin: str | None  # the parameter or buffer that it is
+
+    def __new__(cls, name: str, example: Tensor, origin: str | None = None) -> Value:
+        value = super().__new__(cls, name)
+        value.example, value.origin = example, origin
+        return value
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.example.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.example.shape)
+
+    @property
+    def rank(self) -> int:
+        return self.example.dim()
+
+    def axis(self, dim: int) -> int:
+        return dim % max(self.rank, 1)
+
+
+Operand = Value | float
+
+
+class SparseRead(NamedTuple):
+    """A lookup that gives its table a sparse gradient."""
+
+    table: Value
+    result: str
+    mask: Value  # over the table's leading axes, true for the entries that get a gradient
+
+
+def _differentiated_inputs(node: Node) -> list[str]:
+    if STRAIGHT_THROUGH in node.attributes:
+        return node.inputs[1:2]
+    return [] if node.op == "Shape" or STOP_GRADIENT in node.attributes else node.inputs
+
+
+class Builder:
+    def __init__(self, state: Iterable[str]) -> None:
+        self.scope = ""  # the path of the module that is being translated
+        self.result: Any = None  # a fake of the present operator's first result
+        self.side_effects: list[tuple[Value, str]] = []  # a running statistic, and what it has moved to
+        self.moved: set[str] = set()
+        self.sparse_reads: list[SparseRead] = []
+        self.has_rounded = False  # a number did not fit the 16-bit type that it was asked for in
+        self.depends: dict[str, int] = {}  # a bit for each source that a value's gradient reaches
+        self._sources: list[str] = []
+        self._nodes: list[Node] = []
+        self._state = frozenset(state)
+        self._taken = set(self._state)
+        self._repeats: Counter[str] = Counter()
+        self._literals: dict[Literal, str] = {}
+        self._detached: dict[str, str] = {}
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.result.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.result.shape)
+
+    # ---- Nodes ----
+
+    def unique(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            self._repeats[wanted] += 1
+            name = f"{wanted}_{self._repeats[wanted]}"
+        self._taken.add(name)
+        return name
+
+    def ops(self, op: str, count: int, *inputs: str | None, **attributes: Any) -> list[str]:
+        """Adds a node with `count` outputs."""
+        name = self.unique(f"{self.scope}/{op}")
+        outputs = [name, *(self.unique(f"{name}:{index}") for index in range(1, count))]
+        operands = ["" if value is None else str(value) for value in inputs]
+        while operands and not operands[-1]:
+            operands.pop()
+        self._nodes.append(Node(op, name.removeprefix("/"), operands, outputs, attributes))
+        for operand in _differentiated_inputs(self._nodes[-1]):
+            self.depends[name] = self.depends.get(name, 0) | self.depends.get(operand, 0)
+        return outputs
+
+    def op(self, op: str, *inputs: str | None, **attributes: Any) -> str:
+        return self.ops(op, 1, *inputs, **attributes)[0]
+
+    def output(self, wanted: str, value: Value) -> str:
+        # To lowtide's trainer, an Identity of a weight is another weight.
+        self.op("Identity", self.reshape(str(value), value.shape) if value in self._state else value)
+        self._nodes[-1].outputs = [self.unique(wanted)]
+        return self._nodes[-1].outputs[0]
+
+    def needed_for(self, outputs: Iterable[str]) -> tuple[list[Node], set[str]]:
+        """The nodes that lead to these values or move statistics, and all that they read."""
+        read, nodes = set(outputs), []
+        for node in reversed(self._nodes):
+            if node.attributes.get("training_mode") or not read.isdisjoint(node.outputs):
+                nodes.append(node)
+                read.update(node.inputs)
+        return nodes[::-1], read
+
+    # ---- Constants ----
+
+    def tensor(self, tensor: Tensor) -> str:
+        literal = Literal.of(tensor)
+        if literal not in self._literals:
+            self._literals[literal] = self.op("Constant", value=literal)
+        return self._literals[literal]
+
+    def number(self, value: Any, dtype: torch.dtype | None = None) -> str:
+        """A number or a list of them, by default in the result's type."""
+        exact = torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
+        converted = exact.to(dtype or self.dtype)
+        if converted.dtype in HALF_TYPES:
+            self.has_rounded |= not torch.allclose(converted.double(), exact.double(), 0, 0, equal_nan=True)
+        return self.tensor(converted)
+
+    def ints(self, values: int | Sequence[int]) -> str:
+        return self.number(values, torch.int64)
+
+    def filled(self, value: float, shape: Sequence[int], dtype: torch.dtype | None = None) -> str:
+        return self.op("Expand", self.number(value, dtype), self.ints(shape))
+
+    def count(self, size: int) -> str:
+        return self.op("Range", self.ints(0), self.ints(size), self.ints(1))
+
+    # ---- Types and shapes ----
+
+    def cast(self, x: Operand, dtype: torch.dtype | None = None) -> str:
+        """By default, to the result's type. That is all that type promotion and autocast come to."""
+        if not isinstance(x, Value):
+            return self.number(x, dtype)
+        dtype = dtype or self.dtype
+        if x.dtype.is_floating_point and dtype in (torch.uint8, torch.int8, torch.int16):
+            return self.op("Cast", self.op("Cast", x, to=torch.int64), to=dtype)  # PyTorch wraps, where Cast saturates
+        return str(x) if x.dtype == dtype else self.op("Cast", x, to=dtype)
+
+    def optional(self, x: Value | None) -> str | None:
+        return None if x is None else self.cast(x)
+
+    def reshape(self, x: str, shape: Sequence[int]) -> str:
+        if isinstance(x, Value) and x.shape == tuple(shape):
+            return str(x)
+        return self.op("Reshape", x, self.ints(shape), allowzero=1)
+
+    def expand(self, x: Operand, shape: Sequence[int]) -> str:
+        """In the result's type."""
+        same = isinstance(x, Value) and x.shape == tuple(shape)
+        return self.cast(x) if same else self.op("Expand", self.cast(x), self.ints(shape))
+
+    def slice(self, x: str, axis: int, start: int, end: int, step: int = 1) -> str:
+        return self.op("Slice", x, self.ints([start]), self.ints([end]), self.ints([axis]), self.ints([step]))
+
+    def transpose(self, x: str, order: Sequence[int]) -> str:
+        return str(x) if list(order) == sorted(order) else self.op("Transpose", x, perm=list(order))
+
+    def unsqueeze(self, x: str, *axes: int) -> str:
+        return self.op("Unsqueeze", x, self.ints(axes)) if axes else str(x)
+
+    def squeeze(self, x: str, *axes: int) -> str:
+        return self.op("Squeeze", x, self.ints(axes)) if axes else str(x)
+
+    def times(self, x: str, factor: float) -> str:
+        return x if factor == 1 else self.op("Mul", x, self.number(factor))
+
+    def where(self, condition: str, a: str, b: str) -> str:
+        if self.dtype == torch.bool:  # ONNX Runtime has no Where for these
+            return self.op("Or", self.op("And", condition, a), self.op("And", self.op("Not", condition), b))
+        return self.op("Where", condition, a, b)
+
+    # ---- Gradients ----
+
+    def add_source(self, value: Value) -> None:
+        if value.dtype.is_floating_point:
+            self.depends[value] = 1 << len(self._sources)
+            self._sources.append(str(value))
+
+    def sources_of(self, name: str) -> frozenset[str]:
+        bits = self.depends.get(name, 0)
+        return frozenset(source for index, source in enumerate(self._sources) if bits >> index & 1)
+
+    def differentiated_for(self, outputs: Iterable[str], discrete: Container[str]) -> set[str]:
+        """The values that the gradients of these outputs would pass through. None passes a `discrete` value."""
+        reached = set(outputs)
+        for node in reversed(self._nodes):
+            if node.outputs[0] in reached and node.outputs[0] not in discrete:
+                reached.update(_differentiated_inputs(node))
+        return reached
+
+    def stop_gradient(self, x: str) -> str:
+        return self.op("Identity", x, **{STOP_GRADIENT: 1})
+
+    def detach(self, x: str) -> str:
+        if self.depends.get(x) and x not in self._detached:
+            self._detached[str(x)] = self.stop_gradient(x)
+        return self._detached.get(x, str(x))
+
+    def with_gradient_of(self, old: str, new: str) -> str:
+        """The value of `new`, differentiated as if it were `old`."""
+        if not self.depends.get(old):
+            return self.detach(new)
+        return self.op("Where", self.number(False, torch.bool), old, self.detach(new), **{STRAIGHT_THROUGH: 1})

@@ -1,0 +1,325 @@
+"""Runs torch.export on a module, in a way that leaves no mark on it and hides nothing that a graph cannot hold."""
+
+from __future__ import annotations
+
+import gc
+import io
+import logging
+import random
+import sys
+import traceback
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental import proxy_tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from lowtide.errors import CaptureError
+from lowtide.torch.structure import Structure, flatten
+
+from .locations import ROOT, WRAP_THE_PARTS, Place, place_of_frames, refusal
+from .watch import Watch
+
+UNRECORDED = "lowtide_unrecorded"  # in a node's meta: whether it ran where autograd records nothing
+_CONTAINERS = (dict, list, set, deque)
+_DEPTH = 3  # of containers in containers
+_MISSING = object()
+_LOGGERS_OF_ERRORS = ("torch._subclasses.fake_tensor", "torch.fx.experimental.symbolic_shapes")
+_DATA_DEPENDENT = ("GuardOnDataDependentSymNode", "DataDependentOutputException", "DynamicOutputShapeException")
+
+
+@dataclass
+class Trace:
+    program: Any = None  # its results are the distinct tensors that the module computes, and then `replaced`
+    results: Structure = field(default_factory=lambda: Structure(Tensor))
+    sources: list[int] = field(default_factory=list)  # for each tensor in `results`: i for result i, ~i for input i
+    constants: list[Tensor] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)  # the buffers that another tensor is assigned to
+    assigned: list[str] = field(default_factory=list)
+    changed_arguments: list[str] = field(default_factory=list)
+    problems: list[tuple[str, Place]] = field(default_factory=list)
+    gradient_problems: list[tuple[str, Place]] = field(default_factory=list)
+
+    def release(self) -> None:
+        """Frees the program, which is full of cycles, and which PyTorch keeps in a table until the next export."""
+        self.program = None
+        getattr(proxy_tensor, "_FAKE_TENSOR_ID_TO_PROXY_MAP_FOR_EXPORT", {}).clear()
+        gc.collect()
+
+
+def named_tensors(module: nn.Module) -> dict[str, Tensor]:
+    """Parameters and buffers, under all their names."""
+    return dict(chain(module.named_parameters(remove_duplicate=False), module.named_buffers(remove_duplicate=False)))
+
+
+def may_train(tensor: Tensor) -> bool:
+    """Whether a graph is to let gradients reach this parameter or buffer."""
+    return isinstance(tensor, nn.Parameter) or tensor.requires_grad
+
+
+@contextmanager
+def proper_parameters(module: nn.Module) -> Iterator[None]:
+    """torch.export refuses the plain tensors that functional_call puts in the place of parameters."""
+    places = [(part._parameters, name, t) for part in module.modules() for name, t in part._parameters.items()]
+    places = [place for place in places if not isinstance(place[2], nn.Parameter | None)]
+    proper = {id(tensor): nn.Parameter(tensor.detach(), tensor.requires_grad) for _, _, tensor in places}
+    try:
+        for table, name, tensor in places:
+            table[name] = proper[id(tensor)]
+        yield
+    finally:
+        for table, name, tensor in places:
+            table[name] = tensor
+
+
+def _joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _containers_in(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
+    if isinstance(value, _CONTAINERS):
+        yield value
+    if depth and isinstance(value, (*_CONTAINERS, tuple)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _containers_in(item, depth - 1)
+
+
+class _Snapshot:
+    """The attributes of every module, and the contents of the containers among them."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.modules = [(path, part, dict(vars(part))) for path, part in module.named_modules()]
+        self.contents = {
+            id(value): (value, list(value.items() if isinstance(value, dict) else value))
+            for _, _, attributes in self.modules
+            for attribute in attributes.values()
+            for value in _containers_in(attribute)
+        }
+
+    def _refilled(self, value: Any) -> bool:
+        if id(value) not in self.contents:
+            return False
+        before = self.contents[id(value)][1]
+        if isinstance(value, dict):
+            return [(key, id(item)) for key, item in value.items()] != [(key, id(item)) for key, item in before]
+        return list(map(id, value)) != list(map(id, before))
+
+    def changes(self) -> Iterator[str]:
+        for path, part, before in self.modules:
+            for name, value in vars(part).items():
+                old = before.get(name, _MISSING)
+                same = value is old or (
+                    type(value) is type(old) and isinstance(old, (int, float, str)) and value == old
+                )
+                # weight_norm, spectral_norm, pruning and recurrent layers derive attributes from their parameters.
+                derived = f"{name}_v" in part._parameters or f"{name}_orig" in part._parameters
+                derived |= name.startswith("_flat_weight")
+                changed = not same or any(map(self._refilled, _containers_in(value)))
+                if changed and not derived and name not in ("_buffers", "_parameters"):
+                    yield _joined(path, name)
+
+    def replaced(self, registry: str) -> Iterator[tuple[str, str, Tensor | None, Tensor | None]]:
+        """The buffers or parameters that were assigned to, with their old and new tensors."""
+        for path, _, attributes in self.modules:
+            before = dict(self.contents[id(attributes[registry])][1])
+            for name, tensor in attributes[registry].items():
+                if tensor is not before.get(name):
+                    yield path, _joined(path, name), before.get(name), tensor
+
+    def restore(self) -> None:
+        for _, part, attributes in self.modules:
+            vars(part).clear()
+            vars(part).update(attributes)
+        for container, contents in self.contents.values():
+            if self._refilled(container):
+                container.clear()
+                (container.update if isinstance(container, (dict, set)) else container.extend)(contents)
+
+
+def _average_cumulatively(norm: Any, args: tuple[Tensor, ...]) -> None:
+    """BatchNorm with momentum=None takes its count to Python. This does the same sums in tensors."""
+    with torch.no_grad():
+        x, count = args[0].to(norm.running_mean.dtype), norm.num_batches_tracked + 1
+        axes = [0, *range(2, x.dim())]
+        norm.running_mean.add_((x.mean(axes) - norm.running_mean) / count)
+        norm.running_var.add_((x.var(axes) - norm.running_var) / count)
+
+
+def _prepare_norms(module: nn.Module) -> None:
+    for part in module.modules():
+        if isinstance(part, _BatchNorm) and part.training and part.momentum is None and part.track_running_stats:
+            part.momentum = 0.0
+            part.register_forward_pre_hook(_average_cumulatively)
+
+
+def _refuse_shared_statistics(module: nn.Module) -> None:
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return
+    for path, part in module.named_modules():
+        if isinstance(part, nn.SyncBatchNorm) and part.training and distributed.get_world_size(part.process_group) > 1:
+            problem = f"SyncBatchNorm exchanges statistics between processes; use BatchNorm, or {WRAP_THE_PARTS}"
+            raise refusal(module, [(problem, Place(path))])
+
+
+@contextmanager
+def _python_generators() -> Iterator[Callable[[], bool]]:
+    """Restores Python's and NumPy's generators. What it yields tells whether they were drawn from."""
+
+    def states() -> Any:
+        legacy: Any = np.random.get_state()
+        return random.getstate(), (legacy[0], tuple(legacy[1].tolist()), *legacy[2:])
+
+    before = states()
+    try:
+        yield lambda: states() != before
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])
+
+
+class _Flat(nn.Module):
+    """The module with tensors alone going in and out."""
+
+    def __init__(self, module: nn.Module, call: Callable[[Sequence[Tensor]], tuple[Tensor, ...]]) -> None:
+        super().__init__()
+        self.add_module(ROOT, module)
+        self.call = call
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return self.call(tensors)
+
+
+def _replacements(snapshot: _Snapshot, trace: Trace) -> list[Tensor]:
+    """The new tensors of the buffers that are assigned to, as in `self.mean = 0.9 * self.mean + ...`."""
+    tensors = []
+    for _, name, old, new in snapshot.replaced("_buffers"):
+        if old is None or new is None:
+            trace.assigned.append(name)
+        else:
+            trace.replaced.append(name)
+            tensors.append(new.clone())
+    for path, name, _, _ in snapshot.replaced("_parameters"):
+        trace.problems.append((f"forward() makes the parameter '{name}'; make it in __init__", Place(path)))
+    return tensors
+
+
+def _distinct_results(result: Any, inputs: Sequence[Tensor], trace: Trace) -> tuple[Tensor, ...]:
+    tensors, trace.results = flatten(result)
+    given = {id(tensor): ~index for index, tensor in enumerate(inputs)}
+    computed = {id(tensor): tensor for tensor in tensors if id(tensor) not in given}
+    sources = given | {key: index for index, key in enumerate(computed)}
+    trace.sources = [sources[id(tensor)] for tensor in tensors]
+    return tuple(computed.values())
+
+
+def _contents(argument: Any) -> Any:
+    """None for what holds no tensors and is the caller's own object, so that changes to it are not lost."""
+    tensors, structure = flatten(argument)
+    return (list(map(id, tensors)), structure) if structure.opened else None
+
+
+def _changed_arguments(given: Sequence[tuple[Any, Any]], result: Any) -> list[str]:
+    returned = set(map(id, [result, *(result if isinstance(result, (tuple, list)) else ())]))
+    return [type(a).__name__ for a, before in given if id(a) not in returned and _contents(a) != before]
+
+
+def _mark_unrecorded_nodes() -> None:
+    """torch.export misses some changes of the grad mode: inference_mode, and no_grad inside PyTorch's own functions."""
+    mode: Any = proxy_tensor.get_proxy_mode()
+    create_node = mode.tracer.create_node
+
+    def marking(*args: Any, **kwargs: Any) -> torch.fx.Node:
+        node = create_node(*args, **kwargs)
+        node.meta[UNRECORDED] = not torch.is_grad_enabled()
+        return node
+
+    mode.tracer.create_node = marking
+
+
+def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], watch: Watch, trace: Trace) -> Any:
+    """The snapshot is taken here, with fakes in the module, so that torch.export never sees what is undone."""
+    args, kwargs = arguments.rebuild(tensors)
+    given = [(argument, _contents(argument)) for argument in (*args, *kwargs.values())]
+    with ExitStack() as stack:
+        stack.callback(_Snapshot(module).restore)
+        _prepare_norms(module)
+        snapshot, has_drawn = _Snapshot(module), stack.enter_context(_python_generators())
+        with watch:
+            result = module(*args, **kwargs)
+        trace.gradient_problems, trace.constants = watch.problems, list(watch.constants.values())
+        if has_drawn():
+            problem = (
+                "forward() draws from Python's or NumPy's generator, and a graph would keep one draw; use torch.rand"
+            )
+            trace.problems.append((problem, Place()))
+        trace.assigned = list(snapshot.changes())
+        trace.changed_arguments = _changed_arguments(given, result)
+        return *_distinct_results(result, tensors, trace), *_replacements(snapshot, trace)
+
+
+def _placeholders(module: nn.Module, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """Distinct fakes. A meta tensor stands for one on the module's device.
+
+    They keep their strides, which decide whether `reshape` and `contiguous` copy, and so what a later write reaches.
+    """
+    home = next((tensor.device for tensor in module.parameters()), torch.device("cpu"))
+    with FakeTensorMode():
+        return tuple(
+            torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device=home if t.is_meta else t.device)
+            for t in tensors
+        )
+
+
+def _explained(module: nn.Module, error: Exception) -> CaptureError:
+    place = place_of_frames(module, traceback.walk_tb(error.__traceback__))
+    if type(error).__name__ in _DATA_DEPENDENT or ".numpy()" in str(error):
+        problem = "a branch, a size or a Python value depends on a tensor's contents; "
+        problem += f"compute it in tensors, as with torch.where, or {WRAP_THE_PARTS}"
+    else:
+        problem = f"forward() raised {type(error).__name__}: " + str(error).strip().partition("\n")[0]
+    return refusal(module, [(problem, place)])
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """torch.export prints its partial graph and logs the error when it fails, and trips over its own deprecations."""
+    with warnings.catch_warnings(), redirect_stderr(io.StringIO()) as held, ExitStack() as stack:
+        for logger in map(logging.getLogger, _LOGGERS_OF_ERRORS):
+            stack.callback(setattr, logger, "disabled", logger.disabled)
+            logger.disabled = True
+        warnings.filterwarnings("ignore", category=FutureWarning, message=".*LeafSpec")
+        yield
+    print(held.getvalue(), end="", file=sys.stderr)
+
+
+def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Structure) -> Trace:
+    """In the caller's grad mode, which the module may ask about."""
+    _refuse_shared_statistics(module)
+    trace, state, grad_mode = Trace(), named_tensors(module), torch.is_grad_enabled()
+
+    def call(inputs: Sequence[Tensor]) -> Any:
+        if grad_mode:
+            _mark_unrecorded_nodes()
+        fakes = {id(state[name]): fake for name, fake in named_tensors(module).items()}
+        return _call(module, arguments, inputs, Watch(module, fakes), trace)
+
+    flat, snapshot = _Flat(module, call), _Snapshot(module)
+    try:
+        with _quiet(), torch.inference_mode(False), torch.set_grad_enabled(grad_mode):
+            trace.program = torch.export.export(flat, _placeholders(module, tensors), strict=False)
+    except (CaptureError, MemoryError):
+        raise
+    except Exception as error:
+        raise _explained(module, error) from error
+    finally:
+        snapshot.restore()  # torch.export leaves copies in the place of lists and dicts, which others may share
+    return trace

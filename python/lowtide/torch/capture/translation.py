@@ -1,0 +1,373 @@
+"""Walks an exported graph of ATen operators, and builds the ONNX nodes that compute the same."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx import GraphModule, Node
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.node import map_aggregate, map_arg
+
+from lowtide.torch.capture.operators.builder import HALF_TYPES, Builder, Unsupported, Value
+
+from .aliasing import Detached, Variable, View
+from .calls import Call, leaves, pure_form
+from .locations import WRAP_THE_PARTS, Place, module_of_node, place_of_node
+from .onnx_file import ELEMENT_TYPES, Port
+from .operators import REWRITES, TRANSLATIONS
+from .tape import Tape, Use
+from .tracing import UNRECORDED
+from .verification import Expectation
+
+MAX_RANK = 8
+MAX_DECOMPOSITIONS = 16  # inside one another
+_DETACHING = ("detach", "detach_", "data")
+_BOOKKEEPING = (
+    "_assert", "sym_constrain_range", "_record_function", "_set_grad_enabled", "_enter_autocast", "_exit_autocast",
+    "_vmap",
+)  # fmt: skip
+
+
+class Failed:
+    """Stands for what could not be translated, so that the walk goes on and finds the other problems."""
+
+
+@functools.cache
+def _pytorch_decompositions() -> Any:
+    return torch.export.default_decompositions()
+
+
+def _definition_of(call: Call) -> Callable[[Call], Any]:
+    """Ours, or PyTorch's decomposition, or else the operator itself, which tracing opens if it is made of others."""
+    if rewrite := call.entry_in(REWRITES):
+        return lambda call: call.pass_to(rewrite)
+    table = _pytorch_decompositions()
+    function = table[call.op] if call.op in table else call.op  # noqa: SIM401, its get() sees none of its entries
+    return lambda call: function(*call.args, **call.kwargs)
+
+
+def _traced_definition(call: Call, fakes: list[Tensor]) -> GraphModule:
+    function = _definition_of(call)
+
+    def definition(*operands: Tensor) -> Any:
+        return function(call.with_operands(Value, list(operands)))
+
+    try:
+        # Before dispatch, a rewrite's operators stay whole, but so would a composite one of PyTorch's.
+        graph = make_fx(definition, pre_dispatch=bool(call.entry_in(REWRITES)))(*fakes)
+    except Unsupported:
+        raise
+    except Exception as error:
+        raise Unsupported(f"the operator {call.name} is not supported with these arguments") from error
+    if any(node.target is call.op for node in graph.graph.nodes):
+        raise Unsupported(f"the operator {call.name} is not supported")
+    return graph
+
+
+def _fake_like(fake: Tensor, dtype: torch.dtype, mode: FakeTensorMode) -> Tensor:
+    with mode:
+        return torch.empty(fake.shape, dtype=dtype, device=fake.device)
+
+
+def _gives_half(call: Call) -> bool:
+    """Random numbers are left out, since they have to lie in their range after they are rounded."""
+    is_half = any(isinstance(result, Tensor) and result.dtype in HALF_TYPES for result in leaves(call.result))
+    return is_half and torch.Tag.nondeterministic_seeded not in call.op.tags
+
+
+def _has_wider_operand(call: Call) -> bool:
+    """As `half * scale` has with a float32 scale of no axes, and `half += full`. PyTorch rounds only the result."""
+    narrow = (leaves(call.result)[0].dtype, torch.bool)
+    return torch.Tag.pointwise in call.op.tags and any(x.dtype not in narrow for x in call.operands(Value))
+
+
+def _operand_types(call: Call) -> list[torch.dtype]:
+    """The types that the operator's definition gets. A trace shows operands as they are before autocast casts them."""
+    types, result = [x.dtype for x in call.operands(Value)], leaves(call.result)[0].dtype
+    reals = {dtype for dtype in types if dtype.is_floating_point}
+    is_cast = len(reals) > 1 or any(dtype.itemsize < result.itemsize for dtype in reals)
+    return [result if dtype in reals else dtype for dtype in types] if is_cast and result.is_floating_point else types
+
+
+def _viewed_operand(call: Call, index: int) -> int | None:
+    """Which tensor operand shares its memory with result `index`. In `meshgrid`, each result has its own."""
+    if call.name == "channel_shuffle":  # its kernel always copies, although a fake tensor may be a view
+        return None
+    storage = leaves(call.result)[index].untyped_storage()
+    sharing = [place for place, x in enumerate(call.operands(Value)) if x.example.untyped_storage() is storage]
+    return index if index in sharing else next(iter(sharing), None)
+
+
+def _returns_operand(call: Call, index: int, operand: Value) -> bool:
+    """As `contiguous` and `to` may. A view with the same elements is another tensor to autograd."""
+    with leaves(call.result)[index].fake_mode:
+        return leaves(call.mapped(Value, lambda value: value.example).run())[index] is operand.example
+
+
+def _check_result(call: Call) -> None:
+    for result in leaves(call.result):
+        sizes = result.shape if isinstance(result, Tensor) else [result]
+        if any(isinstance(size, (torch.SymInt, torch.SymFloat, torch.SymBool)) for size in sizes):
+            raise Unsupported(
+                f"{call.name} gives a size or a Python number that depends on a tensor's contents",
+                "keep sizes fixed and numbers in tensors, as with torch.where or a product with a mask",
+            )
+        if isinstance(result, Tensor) and (result.dtype not in ELEMENT_TYPES or result.layout != torch.strided):
+            raise Unsupported(f"tensors of type {result.dtype} and layout {result.layout} are not supported")
+        if isinstance(result, Tensor) and result.dim() > MAX_RANK:
+            raise Unsupported(f"tensors have at most {MAX_RANK} axes")
+
+
+class Translator:
+    def __init__(self, g: Builder) -> None:
+        self.g = g
+        self.problems: list[tuple[str, Place]] = []
+        self.writes: dict[Variable, list[tuple[Call, Place]]] = {}  # to the variables that are entered here
+        self.expectations: list[Expectation] = []
+        self.tape = Tape(g)
+        self._rebound: dict[Variable, Variable] = {}
+        self._node: Node | None = None  # of the user's graph, also while a decomposition is walked
+        self._depth = 0
+
+    @property
+    def _gradients(self) -> bool:
+        """Whether autograd records the present node. Inside a decomposition it records all."""
+        assert self._node is not None
+        return self._depth > 0 or not self._node.meta.get(UNRECORDED)
+
+    def current(self, operand: Any) -> Any:
+        """What a variable has become through assignments to its `.data`."""
+        while isinstance(operand, Variable) and operand in self._rebound:
+            operand = self._rebound[operand]
+        return operand
+
+    def run(self, module: GraphModule, operands: Sequence[Any]) -> Any:
+        known: dict[Node, Any] = {}
+        given: Iterator[Any] = iter(operands)
+        for node in module.graph.nodes:
+            args, kwargs = map_arg((node.args, node.kwargs), lambda source: self.current(known[source]))
+            if node.op == "output":
+                return args[0]
+            if node.op == "placeholder":
+                known[node] = next(given)
+            elif node.op == "get_attr":
+                known[node] = self._attribute(operator.attrgetter(node.target)(module))
+            elif self._depth:
+                known[node] = self._step(node, args, kwargs)
+            else:
+                known[node] = self._noting_problems(node, args, kwargs)
+        raise AssertionError("every graph has an output")
+
+    def _attribute(self, value: Any) -> Any:
+        return Variable(Value(self.g.tensor(value), value)) if isinstance(value, Tensor) else value
+
+    def _noting_problems(self, node: Node, args: Any, kwargs: Any) -> Any:
+        self._node, self.g.scope = node, module_of_node(node)
+        try:
+            return self._step(node, args, kwargs)
+        except Unsupported as error:
+            way = f"{error.way_round}, or {WRAP_THE_PARTS}" if error.way_round else WRAP_THE_PARTS
+            self.problems.append((f"{error.cause}; {way}", place_of_node(node)))
+            return self._stand_in(node.meta.get("val"))
+
+    def _stand_in(self, result: Any) -> Any:
+        if isinstance(result, (tuple, list)):
+            return [self._stand_in(part) for part in result]
+        usable = isinstance(result, Tensor) and result.dtype in ELEMENT_TYPES
+        return Variable(Value("", result)) if usable and all(type(n) is int for n in result.shape) else Failed()
+
+    def _step(self, node: Node, args: Any, kwargs: Any) -> Any:
+        call, name = Call(node.target, args, kwargs, node.meta.get("val")), node.target.__name__
+        if name.startswith(_BOOKKEEPING):
+            return None
+        if name == "wrap_with_set_grad_enabled":  # each of its nodes is marked
+            return self.run(args[1], args[2:])
+        if name == "wrap_with_autocast":  # its effect is in the types of the results
+            return self.run(args[4], args[5:])
+        if call.operands(Failed):
+            return self._stand_in(call.result)
+        if node.target is operator.getitem:
+            return args[0][args[1]]
+        if not hasattr(node.target, "_schema"):
+            raise Unsupported(f"{name} is not supported")
+        _check_result(call)
+        if call.result is None and not call.op._schema.is_mutable and not node.users:  # such as promote_types
+            return None
+        if call.name in ("item", "_local_scalar_dense"):  # of a constant, or the check had failed
+            return call.result
+        return self._operate(call)
+
+    # ---- Variables ----
+
+    def _operate(self, call: Call) -> Any:
+        if call.name in _DETACHING:
+            return Detached(self.g, call.args[0], through_data=call.name == "data")
+        if call.name == "set_data":
+            return self._rebind(call)
+        pure, written = pure_form(call.op)
+        if written is None:
+            return self._new_variables(call)
+        target = call.kwargs[written] if written in call.kwargs else call.args[0]
+        call = replace(call, op=pure, kwargs={key: value for key, value in call.kwargs.items() if key != written})
+        if not isinstance(target, Variable) or not pure._schema.returns:
+            raise Unsupported(f"the operator {call.name} is not supported")
+        if pure._schema.returns[0].alias_info and not pure._schema.returns[0].alias_info.is_write:
+            if not self._gradients and self.g.depends.get(target.read()):
+                raise Unsupported(f"{call.name} rearranges a tensor but not its gradient", "do it outside no_grad")
+            return self._new_variables(call)  # unsqueeze_ and its like change no element
+        if target.value.shape != tuple(call.result.shape):
+            if target.root is not target or target in self.writes:
+                raise Unsupported(f"{call.name} resizes an input, a buffer or a view", "use its result instead")
+            return self._new_variables(call)
+        return self._write(target, call)
+
+    def _place(self) -> Place:
+        assert self._node is not None
+        return place_of_node(self._node)
+
+    def _note_write(self, target: Variable, call: Call) -> None:
+        if target in self.writes:
+            self.writes[target].append((call, self._place()))
+
+    def _note_use(self, call: Call, operands: Sequence[Any], results: Sequence[Any], values: Any) -> None:
+        if self._gradients and not self._depth:
+            variables = [result if isinstance(result, Variable) else None for result in results]
+            given = [value for value in leaves(values) if isinstance(value, Value)]
+            self.tape.uses.append(Use(call, list(operands), variables, given))
+
+    def _write(self, target: Variable, call: Call) -> Variable:
+        reading = call.mapped(Variable, lambda variable: variable.read())
+        value = self._evaluate(reading)
+        self._note_write(target.root, call)
+        if target.through_data:
+            self.tape.note_overwrite(target, self._place())
+        self._note_use(reading, [None if x is target else x for x in call.operands(Variable)], [target], value)
+        target.write(self.g, value, recorded=self._gradients)
+        return target
+
+    def _rebind(self, call: Call) -> None:
+        """After `x.data = y`, x lies in the memory of y and keeps its own history. Its earlier views stay behind."""
+        target, source = call.args
+        old, new = target.read(), source.read()
+        if (old.shape, old.dtype) != (new.shape, new.dtype):
+            raise Unsupported("an assignment to .data changes a tensor's shape or type", "use the new tensor instead")
+        self._note_write(target, call)
+        self.tape.note_overwrite(target, self._place(), rebinds=True)
+        self._rebound[target] = Detached(self.g, source, history=old, through_data=True)
+
+    def _new_variables(self, call: Call) -> Any:
+        variables = call.operands(Variable)
+        reading = call.mapped(Variable, lambda variable: variable.read())
+        values = self._evaluate(reading)
+        while self.g.side_effects:
+            old, new = self.g.side_effects.pop()
+            holder = next(variable for variable in variables if variable.value is old)
+            holder.value = Value(new, old.example, old.origin)
+            holder.version += 1
+        results = [self._variable(value, reading, variables, index) for index, value in enumerate(leaves(values))]
+        self._note_use(reading, variables, results, values)
+        return results if isinstance(values, list) else results[0]
+
+    def _variable(self, value: Any, call: Call, operands: list[Variable], index: int) -> Any:
+        if not isinstance(value, Value):
+            return value
+        gradients, values, place = self._gradients, call.operands(Value), _viewed_operand(call, index)
+
+        def cut(value: Value) -> Value:
+            return value if gradients else Value(self.g.detach(value), value.example)
+
+        if place is None:
+            return Variable(cut(value))
+        if value == values[place] and (self._depth or _returns_operand(call, index, values[place])):
+            return operands[place]
+
+        def call_on(parent: Any, others: list[Any]) -> Call:
+            return call.with_operands(Value, [*others[:place], parent, *others[place + 1 :]])
+
+        def retake(parent: Value) -> Value:
+            return cut(leaves(self._evaluate(call_on(parent, values)))[index])
+
+        def layout(parent: Tensor) -> Tensor:
+            others = [torch.empty(x.shape, dtype=x.dtype, device="meta") for x in values]
+            return leaves(call_on(parent, others).run())[index]
+
+        return View(cut(value), operands[place], retake, layout)
+
+    # ---- Values ----
+
+    def _evaluate(self, call: Call) -> Any:
+        if _gives_half(call) and _has_wider_operand(call):
+            return self._results(call, self._in_float32(call))
+        translation = call.entry_in(TRANSLATIONS)
+        self.g.result, self.g.has_rounded = next(iter(leaves(call.result)), None), False
+        names = call.pass_to(translation, self.g) if translation else NotImplemented
+        if names is NotImplemented:
+            names = self._decompose(call)
+        elif self.g.has_rounded and _gives_half(call):
+            names = self._in_float32(call)
+        return self._results(call, names)
+
+    def _in_float32(self, call: Call) -> Any:
+        """PyTorch computes on 16-bit tensors in float32, so a number need not fit their type: 65536 in float16, say."""
+        mode = leaves(call.result)[0].fake_mode
+
+        def wide(dtype: torch.dtype) -> torch.dtype:
+            return torch.float32 if dtype in HALF_TYPES else dtype
+
+        def widened(fake: Any) -> Any:
+            return _fake_like(fake, wide(fake.dtype), mode) if isinstance(fake, Tensor) else fake
+
+        call = call.mapped(Value, lambda x: Value(self.g.cast(x, wide(x.dtype)), widened(x.example)))
+        return self._evaluate(replace(call.mapped(torch.dtype, wide), result=map_aggregate(call.result, widened)))
+
+    def _results(self, call: Call, names: Any) -> Any:
+        if isinstance(call.result, (tuple, list)):
+            return [self._result(call, name, fake) for name, fake in zip(names, call.result, strict=True)]
+        return self._result(call, names, call.result)
+
+    def _result(self, call: Call, name: Any, fake: Any) -> Any:
+        assert self._node is not None
+        if name is None or not isinstance(fake, Tensor):
+            return Failed() if isinstance(fake, Tensor) else fake
+        if isinstance(name, Value):
+            if name.shape != tuple(fake.shape):
+                raise Unsupported(f"PyTorch gives a result both the shapes {name.shape} and {tuple(fake.shape)}")
+            name = self.g.cast(name, fake.dtype)
+        if not fake.is_floating_point():
+            self.g.depends.pop(name, None)
+        self.expectations.append(Expectation(Port(name, fake.dtype, tuple(fake.shape)), call.name, self._node))
+        return Value(name, fake)
+
+    def _decompose(self, call: Call) -> Any:
+        """Traces the operator's definition in simpler ones, and walks that."""
+        operands, result = call.operands(Value), leaves(call.result)[0]
+        if self._depth == MAX_DECOMPOSITIONS or not isinstance(result, Tensor):
+            raise Unsupported(f"the operator {call.name} is not supported")
+        types = _operand_types(call)
+        fakes = [_fake_like(x.example, dtype, result.fake_mode) for x, dtype in zip(operands, types, strict=True)]
+        with result.fake_mode:
+            graph = _traced_definition(call, fakes)
+        variables = [Variable(Value(self.g.cast(x, fake.dtype), fake)) for x, fake in zip(operands, fakes, strict=True)]
+        return self._walk_definition(call, graph, variables)
+
+    def _walk_definition(self, call: Call, graph: GraphModule, operands: list[Variable]) -> Any:
+        self._depth += 1
+        try:
+            results = self.run(graph, operands)
+        except Unsupported as error:
+            if self._depth > 1 or error.way_round:
+                raise
+            raise Unsupported(f"the operator {call.name} is not supported") from error
+        finally:
+            self._depth -= 1
+        if results is NotImplemented or any(variable.version for variable in operands):
+            raise Unsupported(f"the operator {call.name} is not supported with these arguments")
+        values = [result.read() if isinstance(result, Variable) else None for result in leaves(results)]
+        return values if isinstance(call.result, (tuple, list)) else values[0]

@@ -1,0 +1,63 @@
+"""Compares a translation with the trace: each operator's result must have the shape and type that PyTorch found.
+
+The judge of what the ONNX nodes give is the library's own lowering, which is also what runs them.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch.fx import Node
+
+from lowtide import _native
+from lowtide.errors import DataError
+
+from . import onnx_file
+from .locations import WRAP_THE_PARTS, Place, place_of_node
+from .onnx_file import Graph, Port
+
+
+@dataclass(frozen=True)
+class Expectation:
+    port: Port  # a value of the graph, with the type and shape of its fake tensor
+    operator: str
+    node: Node  # of the traced graph
+
+
+def _inferred(graph: Graph) -> list[Port]:
+    count = len(graph.outputs)
+    dtypes, shapes = (ctypes.c_int * count)(), (_native.lt_shape * count)()
+    with onnx_file.temporary(graph) as path:
+        _native.call(_native.lib.lt_infer_outputs, _native.c_path(path), dtypes, shapes, count)
+    return [
+        Port(port.name, getattr(torch, _native.DTYPES[dtype]), shape.as_tuple())
+        for port, dtype, shape in zip(graph.outputs, dtypes, shapes, strict=True)
+    ]
+
+
+def _described(port: Port) -> str:
+    return f"{str(port.dtype).removeprefix('torch.')} of shape {list(port.shape)}"
+
+
+def mistranslations(graph: Graph, expectations: Sequence[Expectation]) -> list[tuple[str, Place]]:
+    """At most the first one, since the later ones usually follow from it."""
+    computed = {name for node in graph.nodes for name in node.outputs}
+    expectations = [expected for expected in expectations if expected.port.name in computed]
+    if not expectations:
+        return []
+    outputs = {expected.port.name: expected.port for expected in expectations}
+    try:
+        found = {port.name: port for port in _inferred(replace(graph, outputs=list(outputs.values())))}
+    except DataError as error:
+        return [(f"{error}; {WRAP_THE_PARTS}", Place())]
+    for expected in expectations:
+        if (port := found[expected.port.name]) != expected.port:
+            problem = (
+                f"lowtide's translation of {expected.operator} gives {_described(port)}, where PyTorch gives "
+                f"{_described(expected.port)}; {WRAP_THE_PARTS}"
+            )
+            return [(problem, place_of_node(expected.node))]
+    return []

@@ -1,0 +1,128 @@
+"""Looks at each call that a module makes while it is traced, for what torch.export would lose without a word."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from types import CodeType, FrameType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.overrides import TorchFunctionMode
+
+from .locations import WRAP_THE_PARTS, Place, place_of_frames
+
+_DATA: Any = Tensor.data
+
+
+def _strays(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
+    """The tensors that can be reached through attributes and plain containers, with the way to each."""
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    if isinstance(value, Tensor):
+        yield path, value
+    elif isinstance(value, nn.Module):
+        for name, part in {**vars(value), **value._modules, **value._parameters}.items():
+            if name not in ("_modules", "_parameters"):
+                yield from _strays(part, f"{path}.{name}" if path else name, seen)
+    elif isinstance(value, (dict, list, tuple)):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _strays(part, f"{path}[{key!r}]", seen)
+
+
+def _forwards_of(base: Any) -> Iterator[tuple[CodeType, str]]:
+    """The code of each subclass's own forward(), and the subclass's name."""
+    for kind in base.__subclasses__():
+        if "forward" in vars(kind) and (code := getattr(inspect.unwrap(vars(kind)["forward"]), "__code__", None)):
+            yield code, kind.__name__
+        yield from _forwards_of(kind)
+
+
+def _as_autocast_has_it(theta: Tensor) -> Tensor:
+    """Autocast narrows the product inside affine_grid's kernel, which a fake tensor never reaches."""
+    kind = theta.device.type
+    narrows = torch.is_autocast_enabled(kind) and theta.dtype != torch.float64
+    return theta.to(torch.get_autocast_dtype(kind)) if narrows else theta
+
+
+def _drops_nothing(input: Tensor, p: float, train: bool = True, training: bool = True, inplace: bool = False) -> bool:
+    """Takes the arguments of `torch.dropout` or of `F.dropout`."""
+    return not (p and train and training)
+
+
+class Watch(TorchFunctionMode):
+    """`fakes` has the stand-in of each parameter and buffer, by the id of the real one."""
+
+    def __init__(self, module: nn.Module, fakes: Mapping[int, Tensor]) -> None:
+        super().__init__()
+        self.module, self.fakes, self.differentiates = module, fakes, torch.is_grad_enabled()
+        self.problems: list[tuple[str, Place]] = []  # these only make gradients wrong
+        self.constants: dict[int, Tensor] = {}  # the other real tensors that it uses
+        self._custom_forwards = dict(_forwards_of(torch.autograd.Function))
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = self._operand(args), {name: self._operand(value) for name, value in (kwargs or {}).items()}
+        if function == _DATA.__get__:  # a trace records the operators, and not the attribute
+            return torch.ops.aten.data(*args)
+        if function == _DATA.__set__:
+            return torch.ops.aten.set_data(*args)
+        if function is Tensor.register_hook:
+            self._note(f"a hook on a tensor's gradient would never be called; {WRAP_THE_PARTS}")
+            return torch.utils.hooks.RemovableHandle(nn.Module()._forward_hooks)
+        if self.differentiates and not torch.is_grad_enabled():
+            self._look_for_custom_backward()
+        if function in (nn.functional.affine_grid, torch.affine_grid_generator):
+            args = (_as_autocast_has_it(args[0]), *args[1:])
+        result = function(*args, **kwargs)
+        if function in (nn.functional.dropout, torch.dropout) and _drops_nothing(*args, **kwargs):
+            return args[0] if args else kwargs["input"]  # a fake tensor is copied, which would hide later writes
+        if function is torch.lstm and isinstance(args[1], (tuple, list)):  # its fake states may have an axis too many
+            return result[0], *(new.view(old.shape) for new, old in zip(result[1:], args[1], strict=True))
+        return result
+
+    def _operand(self, value: Any) -> Any:
+        if type(value) in (tuple, list):
+            return type(value)(map(self._operand, value))
+        if not isinstance(value, Tensor) or isinstance(value, FakeTensor):
+            return value
+        if id(value) in self.fakes:  # it is also kept in a plain list, or a closure
+            return self.fakes[id(value)]
+        if id(value) not in self.constants:
+            self.constants[id(value)] = value
+            self._check_constant(value)
+        return value
+
+    def _check_constant(self, tensor: Tensor) -> None:
+        if tensor.requires_grad and torch.is_grad_enabled():
+            self._note(
+                f"{self._described(tensor)} needs a gradient, but is no parameter of the module; keep layers in "
+                "nn.ModuleList or nn.ModuleDict, and weights in nn.Parameter, or pass it as an argument"
+            )
+
+    def _described(self, tensor: Tensor) -> str:
+        paths = (f"'{path}'" for path, found in _strays(self.module, "", set()) if found is tensor)
+        return next(paths, "a tensor from outside the module")
+
+    def _look_for_custom_backward(self) -> None:
+        """Inside an autograd function's forward(), gradients are off."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            name = self._custom_forwards.get(frame.f_code)
+            if name and name != "_NoopSaveInputs":  # a checkpoint's, which no gradient passes
+                way = f"write it with detach(), as in x + (f(x) - x).detach(), or {WRAP_THE_PARTS}"
+                if name == "CheckpointFunction":
+                    way = "lowtide recomputes by itself: drop the checkpoint, or pass use_reentrant=False"
+                elif name == "BackwardHookFunction":
+                    way = "remove the module's backward hook"
+                self._note(
+                    f"the autograd function {name} has its own backward(), which a graph would lose; {way}",
+                    frame.f_back,
+                )
+
+    def _note(self, problem: str, frame: FrameType | None = None) -> None:
+        frames = reversed(list(traceback.walk_stack(frame or sys._getframe())))
+        self.problems.append((problem, place_of_frames(self.module, frames)))

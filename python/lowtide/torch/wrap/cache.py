@@ -1,0 +1,188 @@
+"""The captures of one module: one for each kind of call, made when it first comes."""
+
+import functools
+import threading
+import warnings
+from collections import Counter, OrderedDict
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from lowtide.errors import CaptureError, UsageError, printable
+from lowtide.torch.capture import capture
+from lowtide.torch.capture.captured import Captured
+from lowtide.torch.capture.repetition import refuse_state_in_attributes
+from lowtide.torch.capture.tracing import named_tensors
+from lowtide.torch.operands import check_dense
+from lowtide.torch.runner import autocast_dtype
+from lowtide.torch.structure import Structure, flatten
+
+from .guards import Guards, Reads, changed_inside, layout_of, noting_reads
+from .hooks import OWN_TABLES, hooks_of, makes_its_weight, observers_of, recording_hooks, refuse_backward_hooks
+
+CAPACITY = 64
+_PATIENCE = 8  # captures for one cause, before a warning
+
+_capturing = threading.RLock()  # PyTorch's tracing is not made for threads
+
+
+def _warn(message: str) -> None:
+    warnings.warn(printable(message), RuntimeWarning, stacklevel=3)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call, and the module as it is at that moment."""
+
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
+    inputs: list[Tensor]
+    structure: Structure
+    modules: dict[str, nn.Module]
+    tensors: dict[str, Tensor]  # parameters and buffers
+    device: torch.device
+
+    @classmethod
+    def of(cls, module: nn.Module, args: tuple[object, ...], kwargs: dict[str, object]) -> "Request":
+        if torch._C._are_functorch_transforms_active():
+            raise UsageError("torch.func's transforms cannot go through a wrapped module: call the original there")
+        inputs, structure = flatten((args, kwargs))
+        for tensor in inputs:
+            check_dense("an input", tensor)
+        modules, tensors = dict(module.named_modules(remove_duplicate=False)), named_tensors(module)
+        if lazy := [name for name, tensor in tensors.items() if nn.parameter.is_lazy(tensor)]:
+            raise UsageError(f"'{lazy[0]}' has no shape yet: call the original module once, on a small input")
+        # As in PyTorch, a number may stay on the CPU.
+        placed = [tensor.device for tensor in (*inputs, *tensors.values()) if tensor.dim() or not tensor.is_cpu]
+        return cls(args, kwargs, inputs, structure, modules, tensors, placed[0] if placed else torch.device("cpu"))
+
+    def key(self) -> Hashable:
+        """All that is known to matter without a capture, apart from `structure`."""
+        return (
+            tuple((tensor.shape, tensor.dtype) for tensor in self.inputs),
+            tuple(None if t.is_contiguous() else t.stride() for t in (*self.inputs, *self.tensors.values())),
+            (self.device, torch.is_grad_enabled(), autocast_dtype(self.device)),
+            hooks_of(self.modules),
+            layout_of(self.modules, self.tensors),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A capture whose result is the module's, together with what the inner layers' hooks are to see."""
+
+    key: Hashable
+    structure: Structure
+    guards: Guards
+    captured: Captured
+
+    def misfit(self, request: Request) -> str | None:
+        """Why it cannot serve a request with its key."""
+        if self.structure != request.structure:
+            return "an argument that is no tensor"
+        return self.guards.first_change(request.modules)
+
+
+@contextmanager
+def _instrumented(module: nn.Module, reads: Reads, observers: set[int]) -> Iterator[None]:
+    """Takes notes of the module's forward pass, and sets its own hooks aside, since they run outside the capture."""
+    original, attributes = module.forward, vars(module)
+
+    @functools.wraps(original)
+    def forward(*args: object, **kwargs: object) -> object:
+        with recording_hooks(module, observers) as sightings, noting_reads(module, reads):
+            return original(*args, **kwargs), sightings
+
+    own = {name: attributes[name] for name in ("forward", *OWN_TABLES) if name in attributes}
+    attributes.update({table: OrderedDict() for table in OWN_TABLES}, forward=forward)
+    try:
+        yield
+    finally:
+        del attributes["forward"]
+        attributes.update(own)
+
+
+class Captures:
+    def __init__(self, module: nn.Module) -> None:
+        self._module = module
+        self._entries: list[Entry] = []  # the most recently used first
+        self._captured_hooks: set[int] = set()
+        self._causes: Counter[str] = Counter()
+
+    def find(self, request: Request) -> Entry:
+        if torch.is_grad_enabled():
+            refuse_backward_hooks(request.modules)
+        key, causes = (request.key(), len(self._captured_hooks)), []
+        for entry in self._entries:
+            if entry.key == key:
+                causes.append(entry.misfit(request))
+                if causes[-1] is None:
+                    self._entries.remove(entry)
+                    break
+        else:
+            entry = self._capture(request, key)
+            self._count(causes[0] if causes else None)
+        self._entries.insert(0, entry)
+        return entry
+
+    def capture_hook(self, key: int) -> None:
+        """From now on the hook is a part of the computation."""
+        self._captured_hooks.add(key)
+
+    def trim(self) -> list[Captured]:
+        """Forgets the captures that are too many, and returns them."""
+        dropped, self._entries[CAPACITY:] = self._entries[CAPACITY:], []
+        return [entry.captured for entry in dropped]
+
+    def _count(self, cause: str | None) -> None:
+        if cause is None:
+            return
+        self._causes[cause] += 1
+        if self._causes[cause] == _PATIENCE:
+            _warn(
+                f"lowtide has captured {type(self._module).__name__} {_PATIENCE} more times because {cause} keeps "
+                "changing, which is slow: make it a buffer, or pass it as a tensor"
+            )
+
+    def _capture(self, request: Request, key: Hashable) -> Entry:
+        if makes_its_weight(self._module):
+            raise UsageError("a hook computes this layer's weight, outside the capture: wrap nn.Sequential(layer)")
+        captured, reads = self._trace(request)
+        if changed_inside(request.modules, reads):  # harmless if it happens only once, as to a logger's cache
+            captured, reads = self._trace(request)
+        if captured.changed_arguments:
+            raise CaptureError(
+                f"the forward pass changes the {captured.changed_arguments[0]} that it is given, and the caller would "
+                "not see that: let it work on a copy, or return it"
+            )
+        self._check_assignments(request, captured.assigned, changed_inside(request.modules, reads))
+        guards = Guards(request.modules, {*reads, ("", "forward")}, captured.constants)
+        return Entry(key, request.structure, guards, captured)
+
+    @contextmanager
+    def _tracing(self, request: Request, reads: Reads) -> Iterator[None]:
+        with _capturing, _instrumented(self._module, reads, observers_of(request.modules) - self._captured_hooks):
+            yield
+
+    def _trace(self, request: Request) -> tuple[Captured, Reads]:
+        reads: Reads = {}
+        with self._tracing(request, reads):
+            gradients = torch.is_grad_enabled()
+            return capture(self._module, request.args, request.kwargs, gradients=gradients, sparse=gradients), reads
+
+    def _check_assignments(self, request: Request, assigned: Sequence[str], changed: Sequence[str]) -> None:
+        """`changed` are the attributes whose objects change in every call."""
+        if not (names := [*assigned, *changed]):
+            return
+        message = (
+            f"the forward pass sets '{names[0]}' or changes it, which would happen only while it is captured: "
+            "return the value, keep it in a buffer, or set it outside the wrapped module"
+        )
+        if changed or torch.is_grad_enabled():
+            raise CaptureError(message)
+        with self._tracing(request, {}):
+            refuse_state_in_attributes(self._module, (request.args, request.kwargs), assigned)
+        _warn(message)

@@ -1,0 +1,99 @@
+"""Changes a module's buffers and parameters after a pass, as its forward() would have."""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.graph import Node
+
+from lowtide.errors import UsageError
+from lowtide.torch.capture.captured import Captured
+from lowtide.torch.operands import byte_span
+
+from .cache import Request
+
+
+def changed_in_place(captured: Captured) -> list[str]:
+    return [
+        name for name in (*captured.moved, *captured.updated, *captured.increments) if name not in captured.replaced
+    ]
+
+
+def _overlap(a: Tensor, b: Tensor) -> bool:
+    first, second = byte_span(a), byte_span(b)
+    return max(first.start, second.start) < min(first.stop, second.stop)
+
+
+def refuse_shared_memory(captured: Captured, request: Request, operands: Mapping[str, Tensor]) -> None:
+    """In a graph, a write to one tensor does not reach another one that lies in the same memory."""
+    written = defaultdict(list)
+    for name in set(captured.updated) - captured.replaced:
+        written[request.tensors[name].untyped_storage()].append(name)
+    for other, tensor in operands.items() if written else ():
+        for name in written[tensor.untyped_storage()]:
+            if name != other and _overlap(request.tensors[name], tensor):
+                raise UsageError(f"forward() changes '{name}', which shares its memory with '{other}': clone one")
+
+
+def _assign(request: Request, name: str, tensor: Tensor) -> None:
+    layer, _, attribute = name.rpartition(".")
+    request.modules[layer]._buffers[attribute] = tensor
+
+
+def _overwrite(tensor: Tensor, values: Tensor) -> None:
+    """A buffer takes over the history of its new values, which a loss or the next call may go back through."""
+    is_trained = isinstance(tensor, nn.Parameter) or (tensor.requires_grad and tensor.is_leaf)
+    if is_trained:
+        tensor.data.copy_(values)
+    else:
+        with torch.set_grad_enabled(values.requires_grad):
+            tensor.copy_(values)
+
+
+def _age_of(tensor: Tensor) -> int | None:
+    """Identifies the last step of its history without keeping that alive."""
+    return tensor.grad_fn._sequence_nr() if tensor.grad_fn else None
+
+
+def _end_history_with_backward(buffer: Tensor, node: Node) -> None:
+    """Detaches the buffer once the pass that made it has been differentiated and freed.
+
+    Otherwise a running average that is not detached would chain all passes, and each backward would visit them all.
+    """
+    alive, history = weakref.ref(buffer), _age_of(buffer)
+
+    def detach(*_: object) -> None:
+        tensor, is_freed = alive(), not torch._C._autograd._get_current_graph_task_keep_graph()
+        if tensor is not None and is_freed and _age_of(tensor) == history and not tensor._is_view():
+            tensor.detach_()
+
+    node.register_hook(detach)
+
+
+def store_changes(captured: Captured, request: Request, outputs: Sequence[Tensor]) -> None:
+    """The engine has already moved the running statistics."""
+    for name, values in zip(captured.updated, outputs[len(outputs) - len(captured.updated) :], strict=True):
+        tensor = values if name in captured.replaced else request.tensors[name]
+        if tensor is values:
+            _assign(request, name, values)
+        else:
+            _overwrite(tensor, values)
+        if values.grad_fn and tensor.grad_fn:
+            _end_history_with_backward(tensor, values.grad_fn)
+    for name, step in captured.increments.items():
+        request.tensors[name].add_(step)
+
+
+def undoing_changes(captured: Captured, request: Request) -> Callable[[], None]:
+    """Returns a function that puts back what the next pass changes."""
+    before = {name: request.tensors[name].detach().clone() for name in changed_in_place(captured)}
+
+    def undo() -> None:
+        for name, values in before.items():
+            _overwrite(request.tensors[name], values)
+        for name in captured.replaced:
+            _assign(request, name, request.tensors[name])
+
+    return undo

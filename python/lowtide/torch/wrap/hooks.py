@@ -1,0 +1,102 @@
+"""Forward hooks on the layers inside a wrapped module.
+
+No layer is called once the module is captured. So the tensors that a hook is to see become further outputs, and it is
+called with them after each pass. A hook that changes the computation is captured with it instead.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.utils.prune import BasePruningMethod
+from torch.nn.utils.spectral_norm import SpectralNorm
+from torch.nn.utils.weight_norm import WeightNorm
+
+from lowtide.errors import UsageError
+from lowtide.torch.structure import flatten
+
+from .guards import contents_of
+
+# The layer's name, the table that the hook is in, its key there, and the arguments that follow the layer.
+Sighting = tuple[str, str, int, tuple[object, ...]]
+
+_TABLES = ("_forward_pre_hooks", "_forward_hooks")
+OWN_TABLES = (*_TABLES, "_backward_pre_hooks", "_backward_hooks")
+_MAKERS_OF_WEIGHTS = (BasePruningMethod, SpectralNorm, WeightNorm)
+
+
+def hooks_of(modules: Mapping[str, nn.Module]) -> Hashable:
+    """Identifies the inner layers' hooks. The module's own are PyTorch's to call."""
+    return tuple(
+        (name, *layer._forward_pre_hooks, None, *layer._forward_hooks)
+        for name, layer in modules.items()
+        if name and (layer._forward_pre_hooks or layer._forward_hooks)
+    )
+
+
+def observers_of(modules: Mapping[str, nn.Module]) -> set[int]:
+    """The keys of the hooks that may only be looking."""
+    tables = (vars(layer)[table] for layer in modules.values() for table in _TABLES)
+    return {key for hooks in tables for key, hook in hooks.items() if not isinstance(hook, _MAKERS_OF_WEIGHTS)}
+
+
+def makes_its_weight(layer: nn.Module) -> bool:
+    return any(isinstance(hook, _MAKERS_OF_WEIGHTS) for hook in layer._forward_pre_hooks.values())
+
+
+def refuse_backward_hooks(modules: Mapping[str, nn.Module]) -> None:
+    for name, layer in modules.items():
+        if name and (layer._backward_hooks or layer._backward_pre_hooks):
+            raise UsageError(
+                f"layer '{name}' has a backward hook, which would never be called: "
+                "wrap the parts before and after that layer separately, or call the original module"
+            )
+
+
+def _recorder(sightings: list[Sighting], layer: str, table: str, key: int) -> Callable[..., None]:
+    def record(_layer: nn.Module, *arguments: object) -> None:
+        tensors, structure = flatten(arguments)
+        sightings.append((layer, table, key, structure.rebuild([tensor.clone() for tensor in tensors])))
+
+    return record
+
+
+@contextmanager
+def recording_hooks(root: nn.Module, keys: Collection[int]) -> Iterator[list[Sighting]]:
+    """Puts recorders in the place of the hooks with these keys."""
+    sightings: list[Sighting] = []
+    tables = [(name, layer, table, vars(layer)[table]) for name, layer in root.named_modules() for table in _TABLES]
+    tables = [(name, layer, table, hooks) for name, layer, table, hooks in tables if name and hooks]
+    try:
+        for name, layer, table, hooks in tables:
+            vars(layer)[table] = OrderedDict(
+                (key, _recorder(sightings, name, table, key) if key in keys else hook) for key, hook in hooks.items()
+            )
+        yield sightings
+    finally:
+        for _, layer, table, hooks in tables:
+            vars(layer)[table] = hooks
+
+
+def call_hook(modules: Mapping[str, nn.Module], sighting: Sighting) -> bool:
+    """Returns whether the hook changed what it was given, or returned something else in its place."""
+    name, table, key, arguments = sighting
+    hook: Any = vars(modules[name])[table].get(key)
+    if hook is None:  # an earlier call has removed it
+        return False
+    tensors, structure = flatten(arguments)
+    with torch.inference_mode(False):  # an inference tensor has no version
+        tensors = [tensor.clone() if tensor.is_inference() else tensor for tensor in tensors]
+    arguments, before = structure.rebuild(tensors), list(map(contents_of, tensors))
+    result = hook(modules[name], *arguments)
+    if any(tensor._backward_hooks or tensor.retains_grad for tensor in tensors):
+        raise UsageError(
+            f"a hook on layer '{name}' asks for a tensor's gradient, which would never arrive: "
+            "wrap the parts before and after that layer separately, or call the original module"
+        )
+    handed_on = arguments[-1] if table == "_forward_hooks" else arguments[0]
+    changed = before != list(map(contents_of, tensors)) or flatten(arguments)[1] != structure
+    return changed or (result is not None and result is not handed_on)

@@ -1,0 +1,199 @@
+"""Runs a captured module on the CPU, through the library's trainer, with PyTorch's memory bound in place."""
+
+import ctypes
+import functools
+import os
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lowtide import _native
+from lowtide._callbacks import Callbacks
+from lowtide._native import lib, lt_region_callback, lt_shape, lt_ticket
+from lowtide.errors import DataError, UsageError
+from lowtide.torch.capture import onnx_file
+from lowtide.torch.capture.captured import Captured
+from lowtide.torch.engine import Call, Settings
+
+_NOTHING = ctypes.c_double()  # stands for the memory of an empty tensor, since NULL unbinds
+
+
+def _close(trainer: ctypes.c_void_p, process: int) -> None:
+    if os.getpid() == process:  # a forked child lacks the threads that closing would wait for
+        lib.lt_trainer_close(trainer)
+
+
+class Trainer:
+    """An lt_trainer on a captured module. It has no weights until they are bound."""
+
+    def __init__(self, captured: Captured, settings: Settings) -> None:
+        options = settings.session_options()
+        self.handle, self.session = ctypes.c_void_p(), None
+        with onnx_file.temporary(captured.bare_graph) as self._path:  # the trainer keeps the files open
+            self.call(lib.lt_trainer_open, _native.c_path(self._path), options, None, self.handle)
+        self.close = weakref.finalize(self, _close, self.handle, os.getpid())
+        self.close.atexit = False  # a daemon thread may still be running it
+        self.session = lib.lt_trainer_session(self.handle)
+        infos = (
+            lib.lt_trainer_weight(self.handle, i).contents for i in range(lib.lt_trainer_weight_count(self.handle))
+        )
+        self.weights = {_native.text(info.name): (index, info) for index, info in enumerate(infos)}
+        # The file has holes for weights, so one that could not be bound would read as zeros.
+        if odd := captured.weights.keys() ^ self.weights.keys():
+            raise DataError(f"'{min(odd)}' cannot be a parameter or buffer: it sets a size or an option of a layer")
+
+    def call(self, function: Any, *arguments: object) -> None:
+        with onnx_file.hiding(self._path):
+            _native.call(function, *arguments, session=self.session)
+
+
+def _floats(tensor: Tensor | None) -> tuple[int | None, int]:
+    return (None, 0) if tensor is None else (tensor.data_ptr() or ctypes.addressof(_NOTHING), tensor.numel())
+
+
+def _gradient_type(of: torch.dtype) -> torch.dtype:
+    """The type in which the library takes or gives the gradient of such a tensor."""
+    return torch.float64 if of == torch.float64 else torch.float32
+
+
+def _dense_floats(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """The tensor itself, where the library can use it in place."""
+    return tensor.to(dtype).contiguous().resolve_neg()
+
+
+def _description(tensor: Tensor) -> tuple[int, lt_shape]:
+    return _native.DTYPES.index(str(tensor.dtype).removeprefix("torch.")), lt_shape.of(tensor.shape)
+
+
+def _part(tensor: Tensor, region: Any, address: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """A region of the tensor, and the library's dense memory for it."""
+    box = region.contents
+    part = tensor[tuple(slice(box.lo[axis], box.hi[axis]) for axis in range(box.rank))]
+    if not part.numel():
+        return part, part
+    memory = (ctypes.c_char * (part.numel() * dtype.itemsize)).from_address(address)
+    return part, torch.frombuffer(memory, dtype=dtype).view(part.shape)
+
+
+def _read_region(tensor: Tensor, region: Any, address: int) -> int:
+    part, dense = _part(tensor, region, address, tensor.dtype)
+    dense.copy_(part)
+    return 0
+
+
+def _write_region(tensor: Tensor, region: Any, address: int) -> int:
+    part, dense = _part(tensor, region, address, torch.float32)
+    part.copy_(dense)
+    return 0
+
+
+class NativeEngine:
+    def __init__(self, captured: Captured, settings: Settings) -> None:
+        self._captured = captured
+        self._trainer = Trainer(captured, settings)
+        self._latest: object = None  # the token of the latest forward pass
+        self._bind_output_gradients([None] * len(captured.outputs))  # which tells the first plan their types
+
+    def forward(self, call: Call) -> tuple[list[Tensor], object]:
+        trainer = self._trainer
+        outputs = [torch.empty(port.shape, dtype=port.dtype, device="cpu") for port in self._captured.outputs]
+        trainer.call(lib.lt_trainer_seed_next, trainer.handle, call.seed)
+        ticket = lt_ticket() if any(call.wanted) else None
+        with self._bound(call, outputs) as (run_options, weights):
+            trainer.call(lib.lt_trainer_forward, trainer.handle, run_options, ticket)
+        for name in self._captured.moved:
+            if weights[name] is not call.weights[name]:
+                call.weights[name].copy_(weights[name])
+        self._latest = ticket
+        return outputs, ticket
+
+    def backward(self, call: Call, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
+        trainer = self._trainer
+        flowing = [
+            None if gradient is None else _dense_floats(gradient, _gradient_type(port.dtype))
+            for gradient, port in zip(output_gradients, self._captured.outputs, strict=True)
+        ]
+        self._bind_output_gradients(flowing)
+        gradients = [
+            torch.zeros(tensor.shape, dtype=_gradient_type(tensor.dtype), device="cpu") if wanted else None
+            for tensor, wanted in zip((*call.inputs, *call.weights.values()), call.wanted, strict=True)
+        ]
+        of_inputs, of_weights = gradients[: len(call.inputs)], gradients[len(call.inputs) :]
+        for name, gradient in zip(call.weights, of_weights, strict=True):
+            trainer.call(lib.lt_bind_weight_gradient, trainer.handle, trainer.weights[name][0], *_floats(gradient))
+        ticket = token if token is self._latest else lt_ticket(_native.PASS_ELSEWHERE, call.seed)
+        with self._bound(call, []) as (run_options, _):
+            for index, gradient in enumerate(of_inputs):
+                self._bind_input_gradient(index, call.inputs[index], _floats(gradient)[0])
+            trainer.call(lib.lt_trainer_backward, trainer.handle, ticket, run_options)
+        return gradients
+
+    def promise(self, call: Call) -> int:
+        """The bytes of the plan for such a call. Only its tensors' shapes and types are read."""
+        trainer, nowhere = self._trainer, ctypes.addressof(_NOTHING)
+        for index, tensor in enumerate(call.inputs):
+            trainer.call(lib.lt_bind_input_memory, trainer.session, index, *_description(tensor), nowhere)
+        self._announce(call, dict.fromkeys(call.weights, nowhere))
+        trainer.call(lib.lt_trainer_plan, trainer.handle, None)
+        return lib.lt_session_summary(trainer.session).contents.planned_bytes
+
+    def rest(self) -> int:
+        return lib.lt_session_rest(self._trainer.session)
+
+    def close(self) -> None:
+        self._trainer.close()
+
+    def _bind_output_gradients(self, gradients: Sequence[Tensor | None]) -> None:
+        for index, (gradient, port) in enumerate(zip(gradients, self._captured.outputs, strict=True)):
+            bind = lib.lt_bind_output_gradient_f64 if port.dtype == torch.float64 else lib.lt_bind_output_gradient
+            self._trainer.call(bind, self._trainer.handle, index, *_floats(gradient))
+
+    def _bind_input_gradient(self, index: int, of: Tensor, address: int | None) -> None:
+        bind = lib.lt_bind_input_gradient_f64 if of.dtype == torch.float64 else lib.lt_bind_input_gradient
+        self._trainer.call(bind, self._trainer.handle, index, address, of.numel())
+
+    def _announce(self, call: Call, addresses: Mapping[str, int | None]) -> None:
+        """Says where the weights lie, and which gradients to plan for. Only a backward pass binds their memory."""
+        trainer = self._trainer
+        for index, tensor in enumerate(call.inputs):
+            place = ctypes.addressof(_NOTHING) if call.wanted[index] else None
+            self._bind_input_gradient(index, tensor, place)
+        for (name, tensor), wanted in zip(call.weights.items(), call.wanted[len(call.inputs) :], strict=True):
+            index, info = trainer.weights[name]
+            if wanted and info.statistic:
+                raise UsageError(f"'{name}' is taken for a running statistic, and cannot get a gradient: rename it")
+            trainer.call(lib.lt_bind_weight_memory, trainer.handle, index, addresses[name], tensor.numel())
+            trainer.call(lib.lt_trainer_freeze, trainer.handle, index, not wanted and name not in self._captured.moved)
+
+    @contextmanager
+    def _bound(self, call: Call, outputs: list[Tensor]) -> Iterator[tuple[_native.lt_run_options, dict[str, Tensor]]]:
+        """Binds the tensors, and keeps alive what that needs. Gives the weights as they are bound.
+
+        An input or output that cannot be used in place goes region by region: a copy would lie outside the budget.
+        """
+        trainer, session = self._trainer, self._trainer.session
+        weights = {name: _dense_floats(tensor) for name, tensor in call.weights.items()}
+        self._announce(call, {name: _floats(tensor)[0] for name, tensor in weights.items()})
+        with Callbacks() as callbacks:
+            alive = []
+
+            def by_region(move: Callable[..., int], tensor: Tensor) -> object:
+                alive.append(lt_region_callback(callbacks.guard(functools.partial(move, tensor), failed=1)))
+                return alive[-1]
+
+            for index, tensor in enumerate(call.inputs):
+                described = (session, index, *_description(tensor))
+                if tensor.is_contiguous() and not tensor.is_neg():
+                    trainer.call(lib.lt_bind_input_memory, *described, tensor.data_ptr())
+                else:
+                    trainer.call(lib.lt_bind_input_callback, *described, by_region(_read_region, tensor), None)
+            for index, tensor in enumerate(outputs):
+                if tensor.dtype == torch.bfloat16:  # the library puts it out as float32
+                    trainer.call(lib.lt_bind_output_callback, session, index, by_region(_write_region, tensor), None)
+                else:
+                    trainer.call(lib.lt_bind_output_memory, session, index, tensor.data_ptr(), tensor.nbytes)
+            yield callbacks.run_options(), weights
