@@ -13,6 +13,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/limit.h"
 #include "ops/conv.h"
 
@@ -86,7 +87,7 @@ typedef struct bench {
 
 /* One thread is timed by its processor time, which other programs disturb less. */
 static double now(const bench *b) {
-    return b->machine.threads == 1 ? (double)clock() / CLOCKS_PER_SEC : lt_now();
+    return b->machine.hardware.threads == 1 ? (double)clock() / CLOCKS_PER_SEC : lt_now();
 }
 
 static float *filled(bench *b, int64_t bytes) {
@@ -107,14 +108,14 @@ static lt_view view_of(bench *b, const lt_node *node, int64_t element_bytes, int
 }
 
 static double measure_limit(const bench *b) {
-    const lt_limit_kernels *kernels = LT_TABLE_FOR(lt_limit, b->machine.isa);
+    const lt_limit_kernels *kernels = LT_TABLE_FOR(lt_limit, b->machine.hardware.isa);
     double best = INFINITY;
     for (int round = 0; round < 20; round++) {
         double start = lt_now();
         kernels->spin(LIMIT_REPEATS, 0.5F);
         best = fmin(best, lt_now() - start);
     }
-    return b->machine.threads * (double)LIMIT_REPEATS * kernels->multiply_adds / best;
+    return b->machine.hardware.threads * (double)LIMIT_REPEATS * kernels->multiply_adds / best;
 }
 
 /* Rows and columns are padded; the three frames of a three-dimensional filter are all there. */
@@ -154,7 +155,7 @@ static double best_seconds(const bench *b, const lt_call *call, lt_view *rotatin
     for (int64_t repeat = 0; repeat < LEAST_REPEATS || now(b) - begin < SECONDS_PER_ROW; repeat++) {
         rotating->data = first + repeat % copies * bytes;
         double start = now(b);
-        call->node->op->run(call, NULL);
+        lt_kernel_of(call->node, call->machine)->run(call, NULL);
         best = fmin(best, now(b) - start);
     }
     rotating->data = first;
@@ -163,7 +164,7 @@ static double best_seconds(const bench *b, const lt_call *call, lt_view *rotatin
 
 static void print_times(const bench *b, const char *name, const lt_call *call, const lt_cost *cost, double seconds) {
     lt_cost direct = {0};
-    call->node->op->cost(call->node, &b->machine, &call->node->domain, 0, &direct);
+    lt_extent_cost(call->node, &b->machine, &call->node->domain, 0, &direct);
     printf("%-36s %9.1f %8.2f %5.0f%% %5.0f%% %8lld", name, seconds * 1e6, cost->seconds / seconds,
            100 * cost->multiply_adds / seconds / b->limit, 100 * direct.multiply_adds / seconds / b->limit,
            (long long)(cost->scratch_bytes / LT_KIB));
@@ -176,9 +177,9 @@ static int64_t copies_of(int64_t weight_bytes) {
 static void time_conv(bench *b, const char *name, lt_node *conv, int algorithm) {
     const lt_node *pack = conv->inputs[1];
     lt_cost cost = {0}, pack_cost = {0};
-    if (!conv->op->cost(conv, &b->machine, &conv->shape, algorithm, &cost))
+    if (!lt_extent_cost(conv, &b->machine, &conv->shape, algorithm, &cost))
         return;
-    pack->op->cost(pack, &b->machine, &pack->shape, algorithm, &pack_cost);
+    lt_extent_cost(pack, &b->machine, &pack->shape, algorithm, &pack_cost);
     int64_t bytes = pack->shape.dims[0] * pack_cost.element_bytes;
     int64_t copies = copies_of(bytes);
     lt_view weights = view_of(b, pack->inputs[0], sizeof(float), 1);
@@ -201,7 +202,7 @@ static void time_conv(bench *b, const char *name, lt_node *conv, int algorithm) 
 static void time_gradient(bench *b, const char *name, lt_node *conv, int algorithm) {
     const lt_node *sums = conv->op->grad(&b->graph, conv, conv, 1)->inputs[0]; /* before its reshape */
     lt_cost cost = {0};
-    if (!sums->op->cost(sums, &b->machine, &sums->domain, algorithm, &cost))
+    if (!lt_extent_cost(sums, &b->machine, &sums->domain, algorithm, &cost))
         return;
     lt_view inputs[] = {view_of(b, sums->inputs[0], sizeof(float), 1), view_of(b, conv, sizeof(float), 1)};
     int64_t bytes = lt_node_bytes(sums), copies = copies_of(bytes);
@@ -218,10 +219,10 @@ static void time_rows(bench *b, const char *filter) {
     for (int row = 0; row < 2 * LT_COUNT(layers); row++) {
         const layer *l = &layers[row % LT_COUNT(layers)];
         bool gradient = row >= LT_COUNT(layers);
-        for (int algorithm = 0; lt_op_conv.algorithms[algorithm]; algorithm++) {
+        for (int algorithm = 0; lt_cpu_backend.find_kernel(LT_OP_CONV)->algorithms[algorithm]; algorithm++) {
             char name[64];
-            (void)snprintf(name, sizeof name, "%s/%s%s", l->name, lt_op_conv.algorithms[algorithm],
-                           gradient ? "/gradient" : "");
+            (void)snprintf(name, sizeof name, "%s/%s%s", l->name,
+                           lt_cpu_backend.find_kernel(LT_OP_CONV)->algorithms[algorithm], gradient ? "/gradient" : "");
             if (strstr(name, filter))
                 (gradient ? time_gradient : time_conv)(b, name, build(&b->graph, l), algorithm);
             lt_graph_release(&b->graph);
@@ -230,17 +231,19 @@ static void time_rows(bench *b, const char *filter) {
 }
 
 int main(int argc, char **argv) {
-    bench b = {.machine.threads = argc > 1 ? (int)lt_clamp(strtol(argv[1], NULL, 10), 1, 1024) : 1};
+    int threads = argc > 1 ? (int)lt_clamp(strtol(argv[1], NULL, 10), 1, 1024) : 1;
+    bench b = {.machine.backend = &lt_cpu_backend};
     lt_zone zone = {.heap = &b.heap};
     lt_error error = {0};
-    if (lt_isa_choose(&b.machine.isa, &error) || lt_threads_start(&zone, b.machine.threads, &b.threads, &error)) {
+    if (lt_detect_hardware(threads, &b.machine.hardware, &error) ||
+        lt_threads_start(&zone, b.machine.hardware.threads, &b.threads, &error)) {
         (void)fprintf(stderr, "%s\n", error.message);
         return EXIT_FAILURE;
     }
     lt_graph_init(&b.graph, &b.heap);
     b.limit = measure_limit(&b);
-    printf("%s, %d threads, limit %.1f G multiply-adds a second\n", lt_isa_name(b.machine.isa), b.machine.threads,
-           b.limit / 1e9);
+    printf("%s, %d threads, limit %.1f G multiply-adds a second\n", lt_isa_name(b.machine.hardware.isa),
+           b.machine.hardware.threads, b.limit / 1e9);
     time_rows(&b, argc > 2 ? argv[2] : "");
     lt_threads_stop(b.threads);
     lt_zone_release(&zone);

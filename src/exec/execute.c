@@ -148,7 +148,7 @@ static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
         .carry = lt_step_sums_in_part(node, region) ? in_arena(e, task->carry_offset) : NULL,
         .overflowed = node->precision == LT_F16 || node->backward ? &overflowed : NULL,
     };
-    lt_status status = node->op->run(&call, e->error);
+    lt_status status = lt_kernel_of(node, call.machine)->run(&call, e->error);
     if (status == LT_OK && atomic_load(&overflowed))
         status = report_overflow(e, node);
     if (status != LT_OK) {

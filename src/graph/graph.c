@@ -11,14 +11,8 @@ static lt_status source_infer(lt_node *node, lt_error *error) {
     return LT_OK;
 }
 
-const lt_op lt_op_source = {.name = "source", .attrs_bytes = sizeof(lt_source), .infer = source_infer};
-
-int lt_op_algorithm_count(const lt_op *op) {
-    int count = 1;
-    while (op->algorithms && op->algorithms[count])
-        count++;
-    return count;
-}
+const lt_op lt_op_source = {
+    .kind = LT_OP_SOURCE, .name = "source", .attrs_bytes = sizeof(lt_source), .infer = source_infer};
 
 int64_t lt_node_bytes(const lt_node *node) {
     return lt_shape_elements(&node->shape) * lt_dtype_bytes(node->dtype);

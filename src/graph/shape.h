@@ -54,6 +54,18 @@ static inline lt_shape lt_region_extent(const lt_region *region) {
     return extent;
 }
 
+/* A region of this extent near the middle of `domain`, where no border clips what it reads. It starts at a multiple of
+ * its extent, as the steps of a plan do. */
+static inline lt_region lt_middle_region(const lt_shape *domain, const lt_shape *extent) {
+    lt_region region = {.rank = extent->rank};
+    for (int axis = 0; axis < extent->rank; axis++) {
+        int64_t length = lt_max(extent->dims[axis], 1);
+        region.lo[axis] = (domain->dims[axis] - extent->dims[axis]) / 2 / length * length;
+        region.hi[axis] = region.lo[axis] + extent->dims[axis];
+    }
+    return region;
+}
+
 static inline bool lt_region_empty(const lt_region *region) {
     for (int axis = 0; axis < region->rank; axis++)
         if (region->hi[axis] <= region->lo[axis])

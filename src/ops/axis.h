@@ -2,7 +2,7 @@
 #ifndef LT_OPS_AXIS_H
 #define LT_OPS_AXIS_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 /* For `reorder`: the place of `axis` in `axis_of`, or -1 unless it is there exactly once. */
 int lt_only_factor(int rank, const int *axis_of, int axis);

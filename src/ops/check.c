@@ -100,11 +100,13 @@ static lt_status check_run(const lt_call *call, lt_error *error) {
 }
 
 static const lt_op check_op = {
+    .kind = LT_OP_TYPE_CHECK,
     .name = "type_check",
     .attrs_bytes = sizeof(check_attrs),
-    .run = check_run,
     LT_CHECKED_COPY_MEMBERS,
 };
+
+const lt_kernel lt_cpu_type_check = {.cost = lt_checked_copy_cost, .run = check_run};
 
 lt_node *lt_checked_cast(lt_graph *graph, lt_node *x, lt_dtype dtype, int tensor) {
     if (x && !holds_every(dtype, x->dtype))

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_CHECK_H
 #define LT_OPS_CHECK_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 #define LT_NOT_A_CHECK (-1)
 

@@ -3,7 +3,7 @@
 #define LT_OPS_CHECKED_COPY_H
 
 #include "backends/cpu/kernels/elements.h"
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 /* The index of the first of some widened elements that breaks the node's rule, or `count`. */
 typedef int64_t (*lt_rule)(const lt_node *node, const lt_number *numbers, int64_t count);
@@ -26,7 +26,7 @@ bool lt_checked_copy_reorder(const lt_node *node, int rank, const int *axis_of, 
 
 /* The members of a descriptor that these fill. */
 #define LT_CHECKED_COPY_MEMBERS                                                                                        \
-    .infer = lt_checked_copy_infer, .needs = lt_checked_copy_needs, .cost = lt_checked_copy_cost,                      \
-    .grad = lt_checked_copy_grad, .reorder = lt_checked_copy_reorder
+    .infer = lt_checked_copy_infer, .needs = lt_checked_copy_needs, .grad = lt_checked_copy_grad,                      \
+    .reorder = lt_checked_copy_reorder
 
 #endif

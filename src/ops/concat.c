@@ -1,8 +1,8 @@
+#include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/copy.h"
 #include "ops/move.h"
-#include "ops/replay.h"
 
 #define PART_SECONDS 0.05e-6
 
@@ -92,20 +92,20 @@ static void describe_concat(const lt_node *node, lt_describer *to) {
     lt_describe_integer(to, "axis", ((const lt_concat_attrs *)node->attrs)->axis);
 }
 
-static const lt_replay concat_replay = {describe_concat, NULL};
+const lt_replay lt_replay_concat = {describe_concat, NULL};
 
 const lt_op lt_op_concat = {
+    .kind = LT_OP_CONCAT,
     .name = "concat",
-    .replay = &concat_replay,
     .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_concat_attrs),
     .infer = concat_infer,
     .needs = concat_needs,
-    .cost = concat_cost,
-    .run = concat_run,
     .grad = concat_grad,
     .reorder = lt_reorder_axis,
 };
+
+const lt_kernel lt_cpu_concat = {.cost = concat_cost, .run = concat_run};
 
 static bool adds_nothing(const lt_node *part, int axis) {
     return part && axis >= 0 && axis < part->shape.rank && part->shape.dims[axis] == 0;

@@ -1,11 +1,11 @@
 #include "ops/conv.h"
 
+#include "backends/script/sizes.h"
 #include "ops/conv_pack.h"
 #include "ops/depthwise.h"
 #include "ops/direct.h"
 #include "ops/double_product.h"
 #include "ops/product_grad.h"
-#include "ops/replay.h"
 
 /* For 3x3, the Winograd algorithms do 4, 2.25, 2 and 4.5 times fewer multiplications than the direct one, and their
  * weights are 4, 1.8, 2 and 5.3 times as large. The third works a row at a time, and serves one-dimensional filters.
@@ -80,18 +80,19 @@ static int64_t conv_temporaries(const lt_node *node, const lt_region *region) {
     return lt_max(bytes, lt_epilogue_temporaries(node, region));
 }
 
-static const lt_replay conv_replay = {lt_describe_epilogue, conv_temporaries};
+const lt_replay lt_replay_conv = {lt_describe_epilogue, conv_temporaries};
 
-const lt_op lt_op_conv = {.name = "conv",
-                          .replay = &conv_replay,
-                          .typing = LT_TYPES_CONVERTED,
-                          .attrs_bytes = sizeof(lt_epilogue_attrs),
-                          .algorithms = lt_conv_algorithms,
-                          .infer = conv_infer,
-                          .needs = conv_needs,
-                          .cost = conv_cost,
-                          .run = conv_run,
-                          .grad = lt_conv_grad};
+const lt_op lt_op_conv = {
+    .kind = LT_OP_CONV,
+    .name = "conv",
+    .typing = LT_TYPES_CONVERTED,
+    .attrs_bytes = sizeof(lt_epilogue_attrs),
+    .infer = conv_infer,
+    .needs = conv_needs,
+    .grad = lt_conv_grad,
+};
+
+const lt_kernel lt_cpu_conv = {.algorithms = lt_conv_algorithms, .cost = conv_cost, .run = conv_run};
 
 lt_node *lt_conv(lt_graph *graph, const lt_conv_spec *spec) {
     if (spec->input && spec->input->dtype == LT_F64)

@@ -2,7 +2,7 @@
 #ifndef LT_OPS_CONV_H
 #define LT_OPS_CONV_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 #include "ops/epilogue.h"
 
 #define LT_CONV_MAX_AXES 3

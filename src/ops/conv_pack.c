@@ -1,8 +1,8 @@
 #include "ops/conv_pack.h"
 
+#include "backends/script/sizes.h"
 #include "ops/panels.h"
 #include "ops/product_grad.h"
-#include "ops/replay.h"
 #include "ops/rows.h"
 
 /* Groups this narrow would leave most of a vector idle if each had its own panel. */
@@ -163,7 +163,7 @@ static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_s
     if (!plan_packing(node, algorithm, &p))
         return false;
     cost->seconds = lt_items_seconds(machine, work_seconds(&p, extent->dims[0]), extent->dims[0] * items_per_panel(&p));
-    cost->scratch_bytes = machine->threads * p.thread_floats * (int64_t)sizeof(float);
+    cost->scratch_bytes = machine->hardware.threads * p.thread_floats * (int64_t)sizeof(float);
     cost->element_bytes = lt_panel_bytes(p.format, p.depth);
     return true;
 }
@@ -194,7 +194,7 @@ static void gather(const packing *p, const lt_region *part, float *to, int64_t t
         for (int i = 0; i < fill.columns; i++)
             fill.rows[i] = (const float *)(first + lt_view_offset(view, 0, at.lo[0] + i));
         fill.panel = to + tap * tap_stride + (at.lo[1] - part->lo[1]) * LT_PANEL;
-        LT_TABLE_FOR(lt_gemm_kernels, p->call->machine->isa)->fill_panel(&fill);
+        LT_TABLE_FOR(lt_gemm_kernels, p->call->machine->hardware.isa)->fill_panel(&fill);
         if (dense || !lt_region_next(part, part->rank - 1, at.lo))
             break;
     }
@@ -211,7 +211,7 @@ static float *transform_rows(const packing *p, const float *between, int64_t flo
     for (int64_t phase = 0; phase < stride; phase++, across.to += to_stride) {
         for (int i = 0; i < w->x.taps; i++)
             across.from[i] = between + (phase + i * stride) * floats;
-        LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->isa)->forms[w->x.form].filter(&across);
+        LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->hardware.isa)->forms[w->x.form].filter(&across);
     }
     return across.to;
 }
@@ -230,7 +230,7 @@ static void transform(const packing *p, const float *taps, int64_t floats, float
         for (int64_t first = 0; first < lt_summed_taps(&w->y, y); first++) {
             for (int64_t i = 0, tap = first; i < w->y.taps; i++, tap += y->stride)
                 down.from[i] = tap < y->taps ? taps + tap * down.count : zeros;
-            LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->isa)->forms[w->y.form].filter(&down);
+            LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->hardware.isa)->forms[w->y.form].filter(&down);
             to = transform_rows(p, between, floats, to, to_stride);
         }
     }
@@ -269,7 +269,7 @@ static void pack_floats(void *context, int64_t item, int thread) {
 
 static void pack_halves(void *context, int64_t item, int thread) {
     const packing *p = context;
-    const lt_convert_kernels *kernels = LT_TABLE_FOR(lt_convert_kernels, p->call->machine->isa);
+    const lt_convert_kernels *kernels = LT_TABLE_FOR(lt_convert_kernels, p->call->machine->hardware.isa);
     int64_t panel = p->call->region.lo[0] + item;
     lt_panel_rows rows = {.format = p->format, .panel = lt_view_at(&p->call->output, &panel), .depth = p->depth};
     float *scales = lt_panel_open(p->format, rows.panel, p->depth);
@@ -331,15 +331,17 @@ static void describe_pack(const lt_node *node, lt_describer *to) {
     lt_describe_integer(to, "block", weights->dims[1]);
 }
 
-static const lt_replay pack_filters_replay = {describe_pack, NULL};
+const lt_replay lt_replay_pack_filters = {describe_pack, NULL};
 
-const lt_op lt_op_pack_filters = {.name = "pack_filters",
-                                  .replay = &pack_filters_replay,
-                                  .typing = LT_TYPES_CONVERTED,
-                                  .attrs_bytes = sizeof(lt_conv_attrs),
-                                  .packs = true,
-                                  .infer = pack_infer,
-                                  .needs = pack_needs,
-                                  .cost = pack_cost,
-                                  .run = pack_run,
-                                  .grad = lt_packing_grad};
+const lt_op lt_op_pack_filters = {
+    .kind = LT_OP_PACK_FILTERS,
+    .name = "pack_filters",
+    .typing = LT_TYPES_CONVERTED,
+    .attrs_bytes = sizeof(lt_conv_attrs),
+    .packs = true,
+    .infer = pack_infer,
+    .needs = pack_needs,
+    .grad = lt_packing_grad,
+};
+
+const lt_kernel lt_cpu_pack_filters = {.cost = pack_cost, .run = pack_run};

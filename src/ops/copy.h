@@ -2,7 +2,7 @@
 #ifndef LT_OPS_COPY_H
 #define LT_OPS_COPY_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 /* Output axis i is input axis order[i]. */
 typedef struct lt_transpose_attrs {

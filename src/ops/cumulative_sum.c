@@ -1,8 +1,8 @@
+#include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/indices.h"
 #include "ops/map.h"
-#include "ops/replay.h"
 #include "ops/rows.h"
 
 #define ELEMENT_SECONDS 1e-9
@@ -104,19 +104,19 @@ static lt_node *sum_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int 
     return lt_slice_along(graph, sums, axis, flip);
 }
 
-static const lt_replay cumulative_sum_replay = {lt_describe_index, lt_operand_bytes};
+const lt_replay lt_replay_cumulative_sum = {lt_describe_index, lt_operand_bytes};
 
 static const lt_op sum_op = {
+    .kind = LT_OP_CUMULATIVE_SUM,
     .name = "cumulative_sum",
-    .replay = &cumulative_sum_replay,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = sum_infer,
     .needs = sum_needs,
-    .cost = sum_cost,
-    .run = sum_run,
     .grad = sum_grad,
     .reorder = lt_reorder_axis,
 };
+
+const lt_kernel lt_cpu_cumulative_sum = {.cost = sum_cost, .run = sum_run};
 
 lt_node *lt_cumulative_sum(lt_graph *graph, lt_node *x, int axis) {
     lt_node *wide = x ? lt_cast(graph, x, lt_arithmetic_dtype(x->dtype)) : NULL;

@@ -153,13 +153,13 @@ static int64_t item_columns(const blocking *b, int64_t columns, int64_t threads)
 }
 
 void lt_depthwise_cost(const lt_product *product, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
-    blocking b = choose_blocking(product, extent, machine->threads);
-    double seconds = work_seconds(product, &b, extent, machine->isa);
+    blocking b = choose_blocking(product, extent, machine->hardware.threads);
+    double seconds = work_seconds(product, &b, extent, machine->hardware.isa);
     int64_t columns = extent->dims[product->axes];
     int64_t items = b.blocks * lt_ceil_div(columns, item_columns(&b, columns, lt_call_threads(machine, seconds)));
     cost->seconds = lt_items_seconds(machine, seconds, items);
     cost->multiply_adds = (double)lt_shape_elements(extent) * (double)(product->taps * product->inputs);
-    cost->scratch_bytes = offsets_bytes(product) + machine->threads * thread_bytes(product);
+    cost->scratch_bytes = offsets_bytes(product) + machine->hardware.threads * thread_bytes(product);
 }
 
 /* In floats or pointers, for an index that counts pixels of the window along the first `axes` axes. */
@@ -366,12 +366,13 @@ void lt_depthwise_run(const lt_product *product, const lt_call *call) {
     lt_shape extent = lt_region_extent(&call->region);
     job j = {.product = product,
              .call = call,
-             .kernels = LT_TABLE_FOR(lt_depthwise_kernels, call->machine->isa),
-             .blocking = choose_blocking(product, &extent, call->machine->threads),
+             .kernels = LT_TABLE_FOR(lt_depthwise_kernels, call->machine->hardware.isa),
+             .blocking = choose_blocking(product, &extent, call->machine->hardware.threads),
              .offsets = call->scratch};
     lt_product_needs(product, call->node, &call->region, 0, &j.need);
     list_offsets(&j, call->scratch);
-    int threads = lt_call_threads(call->machine, work_seconds(product, &j.blocking, &extent, call->machine->isa));
+    int threads =
+        lt_call_threads(call->machine, work_seconds(product, &j.blocking, &extent, call->machine->hardware.isa));
     j.item_columns = item_columns(&j.blocking, extent.dims[product->axes], threads);
     j.column_items = lt_ceil_div(extent.dims[product->axes], j.item_columns);
     lt_parallel_for(threads > 1 ? call->threads : NULL, j.blocking.blocks * j.column_items, run_item, &j);

@@ -2,7 +2,7 @@
 #ifndef LT_OPS_DETECTION_H
 #define LT_OPS_DETECTION_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 typedef struct lt_suppress_attrs {
     int64_t limit;   /* boxes for each class; at most the number of boxes */

@@ -88,7 +88,7 @@ static double row_seconds(const lt_depth_cut *depth, int64_t columns, const lt_c
 /* On one thread. */
 static double work_seconds(const lt_product *product, const lt_depth_cut *depth, const item_cut *items,
                            const lt_machine *machine) {
-    lt_core_speed speed = lt_core_speed_of(machine->isa);
+    lt_core_speed speed = lt_core_speed_of(machine->hardware.isa);
     int64_t columns = lt_min(items->columns, product->outputs);
     double rows = (double)(items->batches * lt_tiled_rows(items->rows)),
            groups = (double)items->columns / (double)columns;
@@ -107,14 +107,14 @@ static double work_seconds(const lt_product *product, const lt_depth_cut *depth,
 }
 
 void lt_direct_cost(const lt_product *product, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
-    lt_depth_cut depth = lt_cut_depth(product, machine->isa);
+    lt_depth_cut depth = lt_cut_depth(product, &machine->hardware);
     item_cut items = measure_items(product, extent);
     double seconds = work_seconds(product, &depth, &items, machine);
     cut_items(&items, most_block_rows(&depth), lt_call_threads(machine, seconds));
     cost->seconds = lt_items_seconds(machine, seconds + (double)item_count(&items) * ITEM_SECONDS, item_count(&items));
     cost->multiply_adds =
         (double)(items.batches * items.rows) * (double)items.columns * (double)(product->taps * product->inputs);
-    cost->scratch_bytes = machine->threads * lt_direct_scratch_bytes(&depth, room_for(&depth, &items));
+    cost->scratch_bytes = machine->hardware.threads * lt_direct_scratch_bytes(&depth, room_for(&depth, &items));
 }
 
 static void run_item(void *context, int64_t item, int thread) {
@@ -136,7 +136,7 @@ static void run_item(void *context, int64_t item, int thread) {
 
 void lt_direct_run(const lt_product *product, const lt_call *call) {
     lt_shape extent = lt_region_extent(&call->region);
-    lt_depth_cut depth = lt_cut_depth(product, call->machine->isa);
+    lt_depth_cut depth = lt_cut_depth(product, &call->machine->hardware);
     job j = {.items = measure_items(product, &extent)};
     int threads = lt_call_threads(call->machine, work_seconds(product, &depth, &j.items, call->machine));
     cut_items(&j.items, most_block_rows(&depth), threads);

@@ -57,7 +57,7 @@ static void cut_chunks(lt_depth_cut *cut, const lt_product *product, int64_t dee
         product->output_type != LT_F32 && (cut->chunk_length < cut->length || cut->chunk_segments < cut->segments);
 }
 
-lt_depth_cut lt_cut_depth(const lt_product *product, lt_isa isa) {
+lt_depth_cut lt_cut_depth(const lt_product *product, const lt_hardware *hardware) {
     const lt_product_axis *x = &product->axis[product->axes - 1];
     bool joins = product->groups == 1 && product->inputs < FEW_CHANNELS && x->dilation == 1 &&
                  x->taps * product->inputs <= CHUNK_DEPTH;
@@ -66,7 +66,7 @@ lt_depth_cut lt_cut_depth(const lt_product *product, lt_isa isa) {
     cut.length = cut.joined_taps * product->inputs;
     cut.narrow = product->outputs <= FEW_OUTPUTS && cut.length >= LONG_SEGMENT;
     cut.pairs = product->input_type == LT_BF16 && product->weight_type == LT_BF16 && product->inputs % 2 == 0 &&
-                !cut.narrow && lt_isa_multiplies_pairs(isa);
+                !cut.narrow && hardware->multiplies_pairs;
     cut.widens_sources = product->input_type != LT_F32 && !cut.pairs;
     cut.widens_weights = product->weight_type != LT_F32 && !cut.pairs;
     int64_t deepest = cut.pairs ? 2 * CHUNK_DEPTH : CHUNK_DEPTH;
@@ -214,7 +214,7 @@ static void point_at_sources(const worker *w, const chunk *c, int64_t channel) {
 static void widen_sources(const worker *w, const chunk *c, int64_t offset) {
     const tables *t = &w->tables;
     for (int64_t segment = 0; segment < c->segments; segment++)
-        LT_TABLE_FOR(lt_convert_kernels, w->job->call->machine->isa)
+        LT_TABLE_FOR(lt_convert_kernels, w->job->call->machine->hardware.isa)
             ->widen_rows(w->job->product->input_type, (const void *const *)t->sources + segment * t->stride,
                          lt_tiled_rows(w->block.rows), offset, c->length, t->widened_sources + segment * c->length,
                          t->widened_rows[1] - t->widened_rows[0]);
@@ -251,7 +251,7 @@ static void aim_at_weights(const worker *w, lt_gemm *gemm, int64_t column, lt_pa
     int64_t end =
         j->depth.widens_weights ? lt_min(w->block.end_column, column + LT_WIDENED_COLUMNS) : w->block.end_column;
     gemm->weights = lt_product_weights(j->product, j->call, w->block.indices->at, column, end);
-    lt_isa isa = j->call->machine->isa;
+    lt_isa isa = j->call->machine->hardware.isa;
     if (j->depth.packed_for) {
         gemm->weights =
             lt_restore_filters(j->depth.packed_for, isa, &gemm->weights, column, &rows, w->tables.widened_weights);
@@ -335,9 +335,9 @@ void lt_direct_block_run(const lt_direct *direct, const lt_direct_block *block, 
 
 void lt_direct_open(lt_direct *direct, const lt_product *product, const lt_call *call, const lt_depth_cut *depth,
                     lt_direct_room room) {
-    const lt_gemm_kernels *kernels = LT_TABLE_FOR(lt_gemm_kernels, call->machine->isa);
+    const lt_gemm_kernels *kernels = LT_TABLE_FOR(lt_gemm_kernels, call->machine->hardware.isa);
     *direct = (lt_direct){.product = product, .call = call, .depth = *depth, .room = room};
-    direct->multiply = depth->pairs    ? *LT_TABLE_FOR(lt_multiply_pairs, call->machine->isa)
+    direct->multiply = depth->pairs    ? *LT_TABLE_FOR(lt_multiply_pairs, call->machine->hardware.isa)
                        : depth->narrow ? kernels->multiply_narrow
                                        : kernels->multiply;
     lt_product_needs(product, call->node, &call->region, 0, &direct->need);

@@ -18,7 +18,7 @@ typedef struct lt_depth_cut {
     const lt_winograd *packed_for;
 } lt_depth_cut;
 
-lt_depth_cut lt_cut_depth(const lt_product *product, lt_isa isa);
+lt_depth_cut lt_cut_depth(const lt_product *product, const lt_hardware *hardware);
 
 /* For a convolution whose weights are packed for Winograd's method. Its chunks are short, to take little scratch. */
 lt_depth_cut lt_cut_restored_depth(const lt_winograd *winograd);

@@ -1,10 +1,10 @@
 #include "ops/double_product.h"
 
+#include "backends/script/sizes.h"
 #include "ops/compose.h"
 #include "ops/conv_pack.h"
 #include "ops/conv_transposed.h"
 #include "ops/gradient.h"
-#include "ops/replay.h"
 #include "ops/rows.h"
 
 #define MULTIPLY_ADD_SECONDS 0.3e-9
@@ -222,24 +222,29 @@ static int64_t matmul_temporaries(const lt_node *node, const lt_region *region) 
     return LT_WIDE_BYTES * vectors * node->inputs[0]->shape.dims[last];
 }
 
-static const lt_replay conv_replay = {describe_conv, conv_temporaries}, matmul_replay = {NULL, matmul_temporaries};
+const lt_replay lt_replay_double_conv = {describe_conv, conv_temporaries};
+const lt_replay lt_replay_double_matmul = {NULL, matmul_temporaries};
 
-const lt_op lt_op_double_conv = {.name = "double_conv",
-                                 .replay = &conv_replay,
-                                 .attrs_bytes = sizeof(lt_conv_attrs),
-                                 .infer = conv_infer,
-                                 .needs = product_needs,
-                                 .cost = product_cost,
-                                 .run = product_run,
-                                 .grad = conv_grad};
+const lt_op lt_op_double_conv = {
+    .kind = LT_OP_DOUBLE_CONV,
+    .name = "double_conv",
+    .attrs_bytes = sizeof(lt_conv_attrs),
+    .infer = conv_infer,
+    .needs = product_needs,
+    .grad = conv_grad,
+};
 
-const lt_op lt_op_double_matmul = {.name = "double_matmul",
-                                   .replay = &matmul_replay,
-                                   .infer = matmul_infer,
-                                   .needs = product_needs,
-                                   .cost = product_cost,
-                                   .run = product_run,
-                                   .grad = matmul_grad};
+const lt_kernel lt_cpu_double_conv = {.cost = product_cost, .run = product_run};
+
+const lt_op lt_op_double_matmul = {
+    .kind = LT_OP_DOUBLE_MATMUL,
+    .name = "double_matmul",
+    .infer = matmul_infer,
+    .needs = product_needs,
+    .grad = matmul_grad,
+};
+
+const lt_kernel lt_cpu_double_matmul = {.cost = product_cost, .run = product_run};
 
 lt_node *lt_double_conv(lt_graph *graph, const lt_conv_spec *spec) {
     if (!spec->weights)

@@ -1,7 +1,7 @@
 #include "ops/epilogue.h"
 
+#include "backends/script/sizes.h"
 #include "ops/map.h"
-#include "ops/replay.h"
 
 int lt_epilogue_attach(const lt_epilogue *epilogue, lt_epilogue_attrs *attrs, lt_node *inputs[4]) {
     int count = 2;
@@ -52,7 +52,9 @@ void lt_epilogue_needs(const lt_epilogue_attrs *attrs, const lt_region *region, 
 
 double lt_epilogue_seconds(const lt_epilogue_attrs *attrs, const lt_machine *machine, const lt_shape *extent) {
     lt_function function = attrs->activation.function;
-    return function ? (double)lt_shape_elements(extent) * lt_function_seconds(function, machine) / machine->threads : 0;
+    return function
+               ? (double)lt_shape_elements(extent) * lt_function_seconds(function, machine) / machine->hardware.threads
+               : 0;
 }
 
 const float *lt_epilogue_bias(const lt_epilogue_attrs *attrs, const lt_call *call, int64_t column) {

@@ -4,8 +4,8 @@
 #define LT_OPS_EPILOGUE_H
 
 #include "backends/cpu/kernels/gemm.h"
-#include "graph/graph.h"
-#include "graph/replay.h"
+#include "backends/script/replay.h"
+#include "graph/backend.h"
 
 typedef struct lt_epilogue {
     lt_node *bias;        /* NULL, or a vector to add along the last axis */

@@ -75,7 +75,7 @@ static void open_operands(worker *w) {
     for (int i = 0; i < b->product->axes; i++)
         w->gradient.product.axis[i] = (lt_product_axis){1, 1, b->product->axis[i].dilation, 0};
     w->gradient.winograd.y.taps = w->gradient.winograd.x.taps = 1;
-    w->gradient.tiles.kernels = LT_TABLE_FOR(lt_winograd_gradient_kernels, b->call->machine->isa);
+    w->gradient.tiles.kernels = LT_TABLE_FOR(lt_winograd_gradient_kernels, b->call->machine->hardware.isa);
 }
 
 /* Direct sums */
@@ -290,7 +290,7 @@ static void write_sums(const worker *w, bool adds) {
 }
 
 static void open_worker(worker *w, const lt_filter_block *block) {
-    *w = (worker){.block = block, .kernels = LT_TABLE_FOR(lt_outer_kernels, block->call->machine->isa)};
+    *w = (worker){.block = block, .kernels = LT_TABLE_FOR(lt_outer_kernels, block->call->machine->hardware.isa)};
     w->sums = block->scratch;
     w->terms = w->sums + block->layout->sum_floats;
     w->spare = w->terms + block->layout->term_floats;

@@ -1,9 +1,9 @@
 #include "ops/filter_gradient.h"
 
+#include "backends/script/sizes.h"
 #include "ops/conv_pack.h"
 #include "ops/copy.h"
 #include "ops/filter_sums.h"
-#include "ops/replay.h"
 
 static lt_shape weights_shape(const lt_node *node) {
     const lt_filter_gradient_attrs *attrs = node->attrs;
@@ -109,18 +109,19 @@ static int64_t filter_gradient_temporaries(const lt_node *node, const lt_region 
            LT_FLOAT_BYTES * (lt_needed_elements(node, region, 1) + 2 * extent.dims[last - 1] * channels * taps);
 }
 
-static const lt_replay filter_gradient_replay = {describe_filter_gradient, filter_gradient_temporaries};
+const lt_replay lt_replay_filter_gradient = {describe_filter_gradient, filter_gradient_temporaries};
 
-const lt_op lt_op_filter_gradient = {.name = "filter_gradient",
-                                     .replay = &filter_gradient_replay,
-                                     .typing = LT_TYPES_WIDENED,
-                                     .attrs_bytes = sizeof(lt_filter_gradient_attrs),
-                                     .algorithms = lt_conv_algorithms,
-                                     .adds_in_place = true,
-                                     .infer = gradient_infer,
-                                     .needs = gradient_needs,
-                                     .cost = gradient_cost,
-                                     .run = gradient_run};
+const lt_op lt_op_filter_gradient = {
+    .kind = LT_OP_FILTER_GRADIENT,
+    .name = "filter_gradient",
+    .typing = LT_TYPES_WIDENED,
+    .attrs_bytes = sizeof(lt_filter_gradient_attrs),
+    .adds_in_place = true,
+    .infer = gradient_infer,
+    .needs = gradient_needs,
+};
+
+const lt_kernel lt_cpu_filter_gradient = {.algorithms = lt_conv_algorithms, .cost = gradient_cost, .run = gradient_run};
 
 lt_node *lt_filter_gradient(lt_graph *graph, lt_node *input, lt_node *gradient, const lt_filter_gradient_attrs *attrs) {
     lt_node *sums = lt_graph_add(graph, &lt_op_filter_gradient, attrs, (lt_node *[]){input, gradient}, 2);

@@ -173,14 +173,14 @@ static lt_filter_layout layout_for(const job *j, int64_t inputs, int64_t outputs
 void lt_filter_sums_cost(const lt_product *product, const lt_winograd *winograd, const lt_machine *machine,
                          const lt_shape *extent, lt_cost *cost) {
     job j = measure(product, winograd, extent);
-    block_size most = largest_block(&j, machine->threads);
+    block_size most = largest_block(&j, machine->hardware.threads);
     /* A region that starts amid an input's taps reaches one input further. */
     lt_filter_layout layout =
         layout_for(&j, lt_min(most.inputs, j.region.inputs + 1), lt_min(most.outputs, j.region.outputs));
-    cost->scratch_bytes = (copies_floats(&j) + machine->threads * layout.floats) * (int64_t)sizeof(float);
+    cost->scratch_bytes = (copies_floats(&j) + machine->hardware.threads * layout.floats) * (int64_t)sizeof(float);
 
-    cut_blocks(&j, machine->threads);
-    cost->seconds = lt_items_seconds(machine, work_seconds(&j, machine->isa), item_count(&j));
+    cut_blocks(&j, machine->hardware.threads);
+    cost->seconds = lt_items_seconds(machine, work_seconds(&j, machine->hardware.isa), item_count(&j));
     cost->multiply_adds =
         (double)j.terms * (double)(j.points * j.rows_per_input) * (double)j.copy_floats / (double)product->taps;
 }
@@ -239,7 +239,7 @@ static void run_item(void *context, int64_t item, int thread) {
 static void add_copies(void *context, const lt_region *part, int thread) {
     (void)thread;
     const job *j = context;
-    lt_function_kernel add = LT_TABLE_FOR(lt_function_kernels, j->call->machine->isa)->on_floats[LT_FN_ADD];
+    lt_function_kernel add = LT_TABLE_FOR(lt_function_kernels, j->call->machine->hardware.isa)->on_floats[LT_FN_ADD];
     int last = part->rank - 1;
     lt_view copies = slab_output(j, 1);
     lt_region at = *part;
@@ -260,9 +260,9 @@ void lt_filter_sums_run(const lt_product *product, const lt_winograd *winograd, 
     j.call = call;
     j.groups = lt_ceil_div(region->hi[axis], series) - region->lo[axis] / series;
     j.region.inputs = lt_ceil_div(region->hi[axis + 1], product->taps) - region->lo[axis + 1] / product->taps;
-    cut_blocks(&j, call->machine->threads);
+    cut_blocks(&j, call->machine->hardware.threads);
     j.layout = layout_for(&j, j.block.inputs, j.block.outputs);
-    bool alone = lt_call_threads(call->machine, work_seconds(&j, call->machine->isa)) == 1;
+    bool alone = lt_call_threads(call->machine, work_seconds(&j, call->machine->hardware.isa)) == 1;
     lt_parallel_for(alone ? NULL : call->threads, item_count(&j), run_item, &j);
     if (j.slabs > 1) {
         lt_region written = written_region(&j);

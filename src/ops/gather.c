@@ -1,10 +1,10 @@
 #include <string.h>
 
+#include "backends/script/sizes.h"
 #include "ops/axis.h"
 #include "ops/gradient.h"
 #include "ops/indices.h"
 #include "ops/move.h"
-#include "ops/replay.h"
 
 #define ELEMENT_SECONDS 1e-9
 #define RUN_SECONDS 5e-9
@@ -125,20 +125,20 @@ static lt_node *gather_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
     return lt_sum_to(graph, lt_scatter(graph, zeros, node->inputs[INDICES], gradient, axis, LT_COMBINE_ADD), data);
 }
 
-static const lt_replay gather_replay = {lt_describe_index, lt_index_temporaries};
+const lt_replay lt_replay_gather = {lt_describe_index, lt_index_temporaries};
 
 const lt_op lt_op_gather = {
+    .kind = LT_OP_GATHER,
     .name = "gather",
-    .replay = &gather_replay,
     .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = gather_infer,
     .needs = gather_needs,
-    .cost = gather_cost,
-    .run = gather_run,
     .grad = gather_grad,
     .reorder = lt_reorder_axis,
 };
+
+const lt_kernel lt_cpu_gather = {.cost = gather_cost, .run = gather_run};
 
 lt_node *lt_gather(lt_graph *graph, lt_node *data, lt_node *indices, int axis) {
     return lt_graph_add(graph, &lt_op_gather, &(lt_index_attrs){.axis = axis}, (lt_node *[]){data, indices}, 2);

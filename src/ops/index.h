@@ -3,7 +3,7 @@
 #ifndef LT_OPS_INDEX_H
 #define LT_OPS_INDEX_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 typedef enum lt_combine { LT_REPLACE, LT_COMBINE_ADD, LT_COMBINE_MUL, LT_COMBINE_MIN, LT_COMBINE_MAX } lt_combine;
 

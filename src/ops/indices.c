@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "backends/script/sizes.h"
 #include "ops/axis.h"
-#include "ops/replay.h"
 
 void lt_bounds_break(lt_index_bounds *bounds, int64_t index) {
     if (!atomic_exchange(&bounds->broken, true))

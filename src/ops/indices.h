@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "graph/replay.h"
+#include "backends/script/replay.h"
 #include "ops/index.h"
 
 /* Resolves indices into an axis of `size`, on any number of threads, and remembers one that was out of range. */

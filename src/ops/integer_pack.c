@@ -55,12 +55,12 @@ static bool suits_winograd(const lt_node *pack, const lt_product *product, int64
 
 static const lt_integer_kernels *kernels_for(const lt_node *pack, const lt_product *product, const lt_machine *machine,
                                              int algorithm) {
-    lt_isa isa = machine->isa;
+    lt_isa isa = machine->hardware.isa;
     if (algorithm == LT_INTEGER_PAIRS)
         return product->depthwise ? LT_TABLE_FOR(lt_integer_depthwise, isa) : LT_TABLE_FOR(lt_integer_pairs, isa);
     if (algorithm != LT_INTEGER_QUADS) /* exact, so it serves where direct sums are asked for too */
         return suits_winograd(pack, product, lines_of(algorithm)) ? LT_TABLE_FOR(lt_integer_winograd, isa) : NULL;
-    bool has_quads = !product->depthwise && !machine->no_dot_products && lt_isa_multiplies_bytes(isa);
+    bool has_quads = !product->depthwise && machine->hardware.multiplies_bytes;
     return has_quads ? LT_TABLE_FOR(lt_integer_quads, isa) : NULL;
 }
 
@@ -143,8 +143,8 @@ static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_s
     cost->seconds = lt_items_seconds(machine, work_seconds(&plan, extent), lt_shape_elements(extent));
     cost->element_bytes = panel_bytes(&plan);
     if (plan.points > 1) {
-        plan = untransformed(plan, machine->isa);
-        cost->scratch_bytes = machine->threads * panel_bytes(&plan);
+        plan = untransformed(plan, machine->hardware.isa);
+        cost->scratch_bytes = machine->hardware.threads * panel_bytes(&plan);
     }
     return true;
 }
@@ -253,17 +253,20 @@ static lt_status pack_run(const lt_call *call, lt_error *error) {
     lt_integer_describe(call->node, &p.result.product);
     if (!lt_integer_choose(call->node, call->machine, call->algorithm, &p.result))
         return lt_fail(error, LT_ERROR_USAGE, "the algorithm does not apply to these weights");
-    p.plan = p.result.points > 1 ? untransformed(p.result, call->machine->isa) : p.result;
+    p.plan = p.result.points > 1 ? untransformed(p.result, call->machine->hardware.isa) : p.result;
     lt_shape extent = lt_region_extent(&call->region);
     int64_t parts = lt_part_count(call, work_seconds(&p.plan, &extent));
     lt_for_parts(call->threads, &call->region, LT_ALL_AXES, parts, pack_part, &p);
     return LT_OK;
 }
 
-const lt_op lt_op_pack_integers = {.name = "pack_integers",
-                                   .attrs_bytes = sizeof(lt_integer_layout),
-                                   .packs = true,
-                                   .infer = pack_infer,
-                                   .needs = pack_needs,
-                                   .cost = pack_cost,
-                                   .run = pack_run};
+const lt_op lt_op_pack_integers = {
+    .kind = LT_OP_PACK_INTEGERS,
+    .name = "pack_integers",
+    .attrs_bytes = sizeof(lt_integer_layout),
+    .packs = true,
+    .infer = pack_infer,
+    .needs = pack_needs,
+};
+
+const lt_kernel lt_cpu_pack_integers = {.cost = pack_cost, .run = pack_run};

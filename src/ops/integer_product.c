@@ -103,13 +103,15 @@ static lt_status product_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
-const lt_op lt_op_integer_product = {.name = "integer_product",
-                                     .attrs_bytes = sizeof(lt_integer_attrs),
-                                     .algorithms = algorithms,
-                                     .infer = product_infer,
-                                     .needs = product_needs,
-                                     .cost = product_cost,
-                                     .run = product_run};
+const lt_op lt_op_integer_product = {
+    .kind = LT_OP_INTEGER_PRODUCT,
+    .name = "integer_product",
+    .attrs_bytes = sizeof(lt_integer_attrs),
+    .infer = product_infer,
+    .needs = product_needs,
+};
+
+const lt_kernel lt_cpu_integer_product = {.algorithms = algorithms, .cost = product_cost, .run = product_run};
 
 /* Gives the operand's place, or 0 without one. */
 static int attach(lt_node *operand, lt_node **inputs, int *count) {

@@ -149,7 +149,7 @@ static double copying_seconds(const lt_integer_plan *plan, const window *w, cons
 static double work_seconds(const lt_integer_plan *plan, const lt_node *node, const lt_machine *machine,
                            const item_cut *items) {
     const lt_integer_attrs *attrs = node->attrs;
-    lt_core_speed speed = lt_core_speed_of(machine->isa);
+    lt_core_speed speed = lt_core_speed_of(machine->hardware.isa);
     int64_t series = lt_min(items->columns, lt_product_series(&plan->product));
     double groups = (double)items->columns / (double)series,
            steps = (double)(plan->points * plan->segments * plan->steps);
@@ -201,7 +201,7 @@ void lt_integer_cost(const lt_integer_plan *plan, const lt_node *node, const lt_
     cost->multiply_adds =
         (double)(j.items.batches * j.items.rows) * (double)j.items.columns *
         (double)(plan->segments * (plan->points > 1 ? plan->points * plan->product.inputs : plan->length));
-    cost->scratch_bytes = machine->threads * thread_bytes(&j.window);
+    cost->scratch_bytes = machine->hardware.threads * thread_bytes(&j.window);
 }
 
 static uint8_t *window_of(const block *b) {

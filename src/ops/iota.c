@@ -1,5 +1,5 @@
+#include "backends/script/sizes.h"
 #include "ops/index.h"
-#include "ops/replay.h"
 #include "ops/rows.h"
 
 #define ELEMENT_SECONDS 0.3e-9
@@ -26,17 +26,17 @@ static lt_status iota_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
-static const lt_replay iota_replay = {NULL, NULL};
+const lt_replay lt_replay_iota = {NULL, NULL};
 
 /* With no inputs it has no use for `needs`. */
 static const lt_op iota_op = {
+    .kind = LT_OP_IOTA,
     .name = "iota",
-    .replay = &iota_replay,
     .attrs_bytes = sizeof(int64_t),
     .infer = iota_infer,
-    .cost = iota_cost,
-    .run = iota_run,
 };
+
+const lt_kernel lt_cpu_iota = {.cost = iota_cost, .run = iota_run};
 
 lt_node *lt_iota(lt_graph *graph, int64_t count) {
     return lt_graph_add(graph, &iota_op, &count, NULL, 0);

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "backends/cpu/kernels/elements.h"
+#include "backends/script/sizes.h"
 #include "ops/copy.h"
 #include "ops/expression.h"
-#include "ops/replay.h"
 
 static bool is_bitwise(lt_function function) {
     return function == LT_FN_NOT || (function >= LT_FN_AND && function <= LT_FN_SHIFT_RIGHT);
@@ -116,19 +116,19 @@ static int64_t map_temporaries(const lt_node *node, const lt_region *region) {
     return values * widest * lt_result_elements(node, region) - lt_result_bytes(node, region);
 }
 
-static const lt_replay map_replay = {describe_map, map_temporaries};
+const lt_replay lt_replay_map = {describe_map, map_temporaries};
 
 const lt_op lt_op_map = {
+    .kind = LT_OP_MAP,
     .name = "map",
-    .replay = &map_replay,
     .attrs_bytes = sizeof(lt_expression),
     .infer = map_infer,
     .needs = map_needs,
-    .cost = lt_map_cost,
-    .run = lt_map_run,
     .grad = lt_map_gradient,
     .reorder = map_reorder,
 };
+
+const lt_kernel lt_cpu_map = {.cost = lt_map_cost, .run = lt_map_run};
 
 static lt_node *with_rank(lt_graph *graph, lt_node *x, int rank) {
     int added = rank - x->shape.rank;

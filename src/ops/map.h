@@ -3,7 +3,7 @@
 #define LT_OPS_MAP_H
 
 #include "backends/cpu/kernels/functions.h"
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 extern const lt_op lt_op_map;
 

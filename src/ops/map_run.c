@@ -50,7 +50,7 @@ static bool converts(const lt_node *node, const lt_term *term) {
 
 static void convert(const lt_call *call, const lt_term *term, const void *const *operands, void *result,
                     int64_t count) {
-    const lt_convert_kernels *kernels = LT_TABLE_FOR(lt_convert_kernels, call->machine->isa);
+    const lt_convert_kernels *kernels = LT_TABLE_FOR(lt_convert_kernels, call->machine->hardware.isa);
     const lt_expression *expression = call->node->attrs;
     /* A cast amid a forward expression is the model's own, which gives infinity. */
     bool reports = call->node->backward || term == &expression->terms[expression->term_count - 1];
@@ -269,7 +269,7 @@ lt_status lt_map_run(const lt_call *call, lt_error *error) {
     int64_t elements = lt_shape_elements(&extent), widest = widest_bytes(node);
     job work;
     work.call = call;
-    work.kernels = LT_TABLE_FOR(lt_function_kernels, call->machine->isa);
+    work.kernels = LT_TABLE_FOR(lt_function_kernels, call->machine->hardware.isa);
     work.buffer_bytes = buffer_bytes(elements, widest);
     work.chunk_elements = work.buffer_bytes / widest;
     for (int i = 0; i < node->input_count; i++) {

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "backends/script/sizes.h"
 #include "ops/direct.h"
 #include "ops/panels.h"
 #include "ops/product_grad.h"
-#include "ops/replay.h"
 #include "ops/rows.h"
 
 #define PACK_SECONDS_PER_PANEL_ROW 5e-9
@@ -93,7 +93,7 @@ static void pack_transposed(const matrix_part *part, int64_t depth) {
                               .panel = (float *)panel};
         for (int i = 0; i < fill.columns; i++)
             fill.rows[i] = source_row(part, column + i);
-        LT_TABLE_FOR(lt_gemm_kernels, part->call->machine->isa)->fill_panel(&fill);
+        LT_TABLE_FOR(lt_gemm_kernels, part->call->machine->hardware.isa)->fill_panel(&fill);
         panel += part->panel_bytes;
     }
 }
@@ -119,7 +119,7 @@ static void pack_straight(const matrix_part *part, int64_t depth) {
 /* Some rows of the panel from `column` on, as floats, from an operand of any type. */
 static void stage_rows(const matrix_part *part, int64_t column, const lt_panel_rows *rows, float *staged) {
     const lt_node *node = part->call->node;
-    lt_isa isa = part->call->machine->isa;
+    lt_isa isa = part->call->machine->hardware.isa;
     bool transposed = ((const pack_attrs *)node->attrs)->transposed;
     int64_t columns = lt_min(LT_PANEL, part->end_column - column), count = transposed ? columns : rows->count;
     const void *sources[STAGED_ROWS] = {NULL};
@@ -152,7 +152,8 @@ static void pack_converting(const matrix_part *part, int64_t depth) {
                 continue;
             }
             stage_rows(part, column, &rows, staged);
-            LT_TABLE_FOR(lt_convert_kernels, call->machine->isa)->narrow_panel(&rows, staged, call->overflowed);
+            LT_TABLE_FOR(lt_convert_kernels, call->machine->hardware.isa)
+                ->narrow_panel(&rows, staged, call->overflowed);
         }
         rows.panel += part->panel_bytes;
     }
@@ -193,18 +194,20 @@ static void pack_describe(const lt_node *node, lt_describer *to) {
     to->numbers(to, "block", LT_I64, (int64_t[]){LT_PANEL, depth_of(node)}, 2);
 }
 
-static const lt_replay pack_replay = {pack_describe, NULL};
+const lt_replay lt_replay_pack_matrix = {pack_describe, NULL};
 
-static const lt_op pack_op = {.name = "pack_matrix",
-                              .replay = &pack_replay,
-                              .typing = LT_TYPES_CONVERTED,
-                              .attrs_bytes = sizeof(pack_attrs),
-                              .packs = true,
-                              .infer = pack_infer,
-                              .needs = pack_needs,
-                              .cost = pack_cost,
-                              .run = pack_run,
-                              .grad = lt_packing_grad};
+static const lt_op pack_op = {
+    .kind = LT_OP_PACK_MATRIX,
+    .name = "pack_matrix",
+    .typing = LT_TYPES_CONVERTED,
+    .attrs_bytes = sizeof(pack_attrs),
+    .packs = true,
+    .infer = pack_infer,
+    .needs = pack_needs,
+    .grad = lt_packing_grad,
+};
+
+const lt_kernel lt_cpu_pack_matrix = {.cost = pack_cost, .run = pack_run};
 
 /* Leading axes along which the right operand stays the same just add rows. */
 static void describe(const lt_node *node, lt_product *product) {
@@ -286,17 +289,19 @@ static int64_t matmul_temporaries(const lt_node *node, const lt_region *region) 
     return lt_max(LT_FLOAT_BYTES * vectors * depth, lt_epilogue_temporaries(node, region));
 }
 
-static const lt_replay matmul_replay = {lt_describe_epilogue, matmul_temporaries};
+const lt_replay lt_replay_matmul = {lt_describe_epilogue, matmul_temporaries};
 
-const lt_op lt_op_matmul = {.name = "matmul",
-                            .replay = &matmul_replay,
-                            .typing = LT_TYPES_CONVERTED,
-                            .attrs_bytes = sizeof(lt_epilogue_attrs),
-                            .infer = matmul_infer,
-                            .needs = matmul_needs,
-                            .cost = matmul_cost,
-                            .run = matmul_run,
-                            .grad = lt_matmul_grad};
+const lt_op lt_op_matmul = {
+    .kind = LT_OP_MATMUL,
+    .name = "matmul",
+    .typing = LT_TYPES_CONVERTED,
+    .attrs_bytes = sizeof(lt_epilogue_attrs),
+    .infer = matmul_infer,
+    .needs = matmul_needs,
+    .grad = lt_matmul_grad,
+};
+
+const lt_kernel lt_cpu_matmul = {.cost = matmul_cost, .run = matmul_run};
 
 lt_node *lt_matmul(lt_graph *graph, const lt_matmul_spec *spec) {
     pack_attrs layout = {.transposed = spec->right_transposed};

@@ -2,7 +2,7 @@
 #ifndef LT_OPS_MATMUL_H
 #define LT_OPS_MATMUL_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 #include "ops/epilogue.h"
 
 /* The operands have one rank, at least 2. Leading axes of size 1 broadcast. */

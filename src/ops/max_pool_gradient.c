@@ -3,10 +3,10 @@
 #include <math.h>
 
 #include "backends/cpu/kernels/maxima.h"
+#include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/move.h"
-#include "ops/replay.h"
 #include "ops/window.h"
 
 #define PART_BYTES (512 * LT_KIB) /* what is cleared at once stays in cache until it is added to */
@@ -207,7 +207,7 @@ static lt_status gradient_run(const lt_call *call, lt_error *error) {
     (void)error;
     const lt_node *node = call->node;
     lt_shape extent = lt_region_extent(&call->region);
-    lt_isa isa = has_channels(node) ? call->machine->isa : LT_ISA_SCALAR;
+    lt_isa isa = has_channels(node) ? call->machine->hardware.isa : LT_ISA_SCALAR;
     job work = {call, node->dtype == LT_F64 ? route_doubles : (LT_TABLE_FOR(lt_maxima_kernels, isa))->route,
                 .along = extent.rank - 1 - has_channels(node), .most_taps = most_taps(attrs_of(node), &node->shape)};
     for (int axis = 0; axis <= work.along; axis++) {
@@ -243,19 +243,19 @@ static int64_t max_pool_gradient_temporaries(const lt_node *node, const lt_regio
            (LT_WIDE_BYTES + LT_FLOAT_BYTES) * lt_needed_elements(node, region, 1);
 }
 
-static const lt_replay max_pool_gradient_replay = {lt_describe_pool, max_pool_gradient_temporaries};
+const lt_replay lt_replay_max_pool_gradient = {lt_describe_pool, max_pool_gradient_temporaries};
 
 static const lt_op gradient_op = {
+    .kind = LT_OP_MAX_POOL_GRADIENT,
     .name = "max_pool_gradient",
-    .replay = &max_pool_gradient_replay,
     .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_pool_attrs),
     .infer = gradient_infer,
     .needs = gradient_needs,
-    .cost = gradient_cost,
-    .run = gradient_run,
     .reorder = gradient_reorder,
 };
+
+const lt_kernel lt_cpu_max_pool_gradient = {.cost = gradient_cost, .run = gradient_run};
 
 lt_node *lt_max_pool_gradient(lt_graph *graph, const lt_node *node, lt_node *gradient) {
     if (most_taps(attrs_of(node), &node->inputs[0]->shape) > LT_MAX_WINDOW_TAPS)

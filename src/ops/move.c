@@ -92,7 +92,7 @@ static void convert_block(void *context, lt_block *block) {
     do {
         plane.to = block->data[TO];
         plane.from = block->data[FROM];
-        LT_TABLE_FOR(lt_transpose_table, call->machine->isa)
+        LT_TABLE_FOR(lt_transpose_table, call->machine->hardware.isa)
             ->convert(&plane, call->node->inputs[0]->dtype, lt_narrowing_of(call));
     } while (lt_block_next(block, block->rank, index));
 }
@@ -106,7 +106,7 @@ void lt_move_converting(const lt_call *call, const lt_region *region, const lt_v
 }
 
 void lt_move(const lt_call *call, const lt_region *region, const lt_view *from) {
-    mover m = {LT_TABLE_FOR(lt_transpose_table, call->machine->isa), lt_dtype_bytes(call->node->dtype)};
+    mover m = {LT_TABLE_FOR(lt_transpose_table, call->machine->hardware.isa), lt_dtype_bytes(call->node->dtype)};
     lt_block_operand operands[] = {[TO] = {.view = &call->output}, [FROM] = {.view = from}};
     lt_for_blocks(region, operands, LT_COUNT(operands), move_block, &m);
 }

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_MOVE_H
 #define LT_OPS_MOVE_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 #include "ops/rows.h"
 
 /* Copies `region`, which is not empty, from `from` to the call's output, on the calling thread. */

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "backends/script/sizes.h"
 #include "ops/pool_bytes.h"
-#include "ops/replay.h"
 #include "ops/spread.h"
 #include "ops/window.h"
 
@@ -162,20 +162,20 @@ static int64_t pool_temporaries(const lt_node *node, const lt_region *region) {
     return 2 * lt_max(LT_FLOAT_BYTES, lt_dtype_bytes(node->dtype)) * lt_covered_elements(node->attrs, region);
 }
 
-static const lt_replay pool_replay = {lt_describe_pool, pool_temporaries};
+const lt_replay lt_replay_pool = {lt_describe_pool, pool_temporaries};
 
 const lt_op lt_op_pool = {
+    .kind = LT_OP_POOL,
     .name = "pool",
-    .replay = &pool_replay,
     .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_pool_attrs),
     .infer = pool_infer,
     .needs = pool_needs,
-    .cost = pool_cost,
-    .run = pool_run,
     .grad = pool_grad,
     .reorder = pool_reorder,
 };
+
+const lt_kernel lt_cpu_pool = {.cost = pool_cost, .run = pool_run};
 
 lt_node *lt_pool(lt_graph *graph, lt_node *x, const lt_pool_attrs *attrs) {
     return lt_graph_add(graph, &lt_op_pool, attrs, &x, 1);

@@ -2,7 +2,7 @@
 #ifndef LT_OPS_POOL_H
 #define LT_OPS_POOL_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 typedef enum lt_pooling {
     LT_POOL_MAX,

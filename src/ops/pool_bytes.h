@@ -2,7 +2,7 @@
 #ifndef LT_OPS_POOL_BYTES_H
 #define LT_OPS_POOL_BYTES_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 void lt_pool_bytes_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, lt_cost *cost);
 void lt_pool_bytes_run(const lt_call *call);

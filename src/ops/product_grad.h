@@ -2,7 +2,7 @@
 #ifndef LT_OPS_PRODUCT_GRAD_H
 #define LT_OPS_PRODUCT_GRAD_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 lt_node *lt_conv_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input);
 lt_node *lt_matmul_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input);

@@ -1,9 +1,9 @@
 #include "ops/random.h"
 
 #include "backends/cpu/kernels/hash.h"
+#include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
-#include "ops/replay.h"
 #include "ops/rows.h"
 
 #define VECTOR_SECONDS 3.5e-9
@@ -76,7 +76,7 @@ static void draw_part(void *context, const lt_region *part, int thread) {
     const lt_call *call = context;
     const lt_random_attrs *attrs = call->node->attrs;
     int last = (int)lt_max(part->rank - 1, 0);
-    generator g = {LT_TABLE_FOR(lt_hash_kernels, call->machine->isa), .stream = attrs->stream};
+    generator g = {LT_TABLE_FOR(lt_hash_kernels, call->machine->hardware.isa), .stream = attrs->stream};
     g.seed = *(const int64_t *)lt_view_at(&call->inputs[0], (int64_t[LT_MAX_RANK]){0});
     lt_region at = *part;
     do {
@@ -119,18 +119,18 @@ static int64_t random_temporaries(const lt_node *node, const lt_region *region) 
     return (lt_shape_elements(&node->shape) > UINT32_MAX ? 5 : 3) * LT_WIDE_BYTES * lt_result_elements(node, region);
 }
 
-static const lt_replay random_replay = {describe_random, random_temporaries};
+const lt_replay lt_replay_random = {describe_random, random_temporaries};
 
 const lt_op lt_op_random = {
+    .kind = LT_OP_RANDOM,
     .name = "random",
-    .replay = &random_replay,
     .attrs_bytes = sizeof(lt_random_attrs),
     .infer = random_infer,
     .needs = random_needs,
-    .cost = random_cost,
-    .run = random_run,
     .reorder = random_reorder,
 };
+
+const lt_kernel lt_cpu_random = {.cost = random_cost, .run = random_run};
 
 lt_node *lt_random(lt_graph *graph, lt_node *seed, uint64_t stream, const lt_shape *shape) {
     lt_random_attrs attrs = {.stream = stream};

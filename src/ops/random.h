@@ -3,7 +3,7 @@
 #ifndef LT_OPS_RANDOM_H
 #define LT_OPS_RANDOM_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 typedef struct lt_random_axis {
     int64_t size;

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "backends/script/sizes.h"
 #include "ops/checked_copy.h"
-#include "ops/replay.h"
 
 typedef struct check_attrs {
     int64_t lowest, highest;
@@ -38,15 +38,16 @@ static void check_describe(const lt_node *node, lt_describer *to) {
     lt_describe_integer(to, "highest", attrs->highest);
 }
 
-static const lt_replay check_replay = {check_describe, lt_operand_bytes};
+const lt_replay lt_replay_range_check = {check_describe, lt_operand_bytes};
 
 static const lt_op check_op = {
+    .kind = LT_OP_RANGE_CHECK,
     .name = "range_check",
-    .replay = &check_replay,
     .attrs_bytes = sizeof(check_attrs),
-    .run = check_run,
     LT_CHECKED_COPY_MEMBERS,
 };
+
+const lt_kernel lt_cpu_range_check = {.cost = lt_checked_copy_cost, .run = check_run};
 
 lt_node *lt_range_check(lt_graph *graph, lt_node *x, int64_t lowest, int64_t highest, const char *subject) {
     if (x && x->dtype != LT_I64 && x->dtype != LT_F32 && x->dtype != LT_F64)

@@ -2,7 +2,7 @@
 #ifndef LT_OPS_RANGE_CHECK_H
 #define LT_OPS_RANGE_CHECK_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 /* `x`, whose elements must be from `lowest` to `highest`, and not NaN. It is int64, float32 or float64. `subject` says
  * in the error what an element is, such as "the label". The gradient passes through unchanged. */

@@ -5,11 +5,11 @@
 #include <float.h>
 #include <string.h>
 
+#include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/gradient.h"
 #include "ops/index.h"
 #include "ops/reduce_block.h"
-#include "ops/replay.h"
 
 #define TILE_OUTPUTS 256 /* lt_divide may give twice as many */
 #define THIN_TILE 64     /* outputs: no tile is made thinner for the sake of threads */
@@ -82,7 +82,7 @@ static bool reduce_cost(const lt_node *node, const lt_machine *machine, const lt
     int64_t for_slabs = lt_min(2 * load.parts * load.outputs, SLAB_TALLIES);
     int64_t for_tiles = load.outputs > TILE_OUTPUTS ? lt_call_threads(machine, load.seconds) * 2 * TILE_OUTPUTS : 0;
     bool whole = load.outputs <= TILE_OUTPUTS && load.parts == 1;
-    cost->seconds = lt_call_seconds(whole ? &(lt_machine){.threads = 1} : machine, load.seconds) +
+    cost->seconds = lt_call_seconds(whole ? &(lt_machine){.hardware.threads = 1} : machine, load.seconds) +
                     lt_cut_rows_seconds(&node->domain, extent);
     cost->scratch_bytes = lt_max(for_slabs, for_tiles) * (int64_t)sizeof(lt_tally);
     return true;
@@ -111,7 +111,7 @@ static void tally_region(const lt_call *call, const lt_region *region, lt_tally 
     lt_view view = lt_view_dense(tallies, &outputs, sizeof *tallies);
     lt_block_operand operands[] = {{&call->inputs[0], 0}, {&view, attrs->axes}};
     lt_tallier tallier = {reducer_of(call->node), call->node->inputs[0]->dtype,
-                          LT_TABLE_FOR(lt_tally_kernels, call->machine->isa)};
+                          LT_TABLE_FOR(lt_tally_kernels, call->machine->hardware.isa)};
     lt_for_blocks(region, operands, LT_COUNT(operands), lt_tally_block, &tallier);
 }
 
@@ -314,21 +314,21 @@ static int64_t reduce_temporaries(const lt_node *node, const lt_region *region) 
            (copies ? 2 * LT_WIDE_BYTES * lt_needed_elements(node, region, 0) : 0);
 }
 
-static const lt_replay reduce_replay = {describe_reduce, reduce_temporaries};
+const lt_replay lt_replay_reduce = {describe_reduce, reduce_temporaries};
 
 const lt_op lt_op_reduce = {
+    .kind = LT_OP_REDUCE,
     .name = "reduce",
-    .replay = &reduce_replay,
     .typing = LT_TYPES_WIDENED,
     .attrs_bytes = sizeof(lt_reduce_attrs),
     .carry_bytes = sizeof(lt_tally),
     .infer = reduce_infer,
     .needs = reduce_needs,
-    .cost = reduce_cost,
-    .run = reduce_run,
     .grad = reduce_grad,
     .reorder = reduce_reorder,
 };
+
+const lt_kernel lt_cpu_reduce = {.cost = reduce_cost, .run = reduce_run};
 
 lt_node *lt_reduce(lt_graph *graph, lt_reduction reduction, lt_node *x, unsigned axes) {
     return lt_graph_add(graph, &lt_op_reduce, &(lt_reduce_attrs){reduction, axes, false}, &x, 1);

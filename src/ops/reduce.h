@@ -4,7 +4,7 @@
 #define LT_OPS_REDUCE_H
 
 #include "backends/cpu/kernels/tally.h"
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 extern const lt_op lt_op_reduce;
 

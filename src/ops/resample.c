@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "ops/replay.h"
+#include "backends/script/sizes.h"
 #include "ops/spread.h"
 
 #define NEAR_PROBES 4 /* before a search starts to halve its range */
@@ -281,20 +281,20 @@ static void resample_describe(const lt_node *node, lt_describer *to) {
         lt_describe_taps(&filter, node, to);
 }
 
-static const lt_replay resample_replay = {resample_describe, lt_axiswise_temporaries};
+const lt_replay lt_replay_resample = {resample_describe, lt_axiswise_temporaries};
 
 const lt_op lt_op_resample = {
+    .kind = LT_OP_RESAMPLE,
     .name = "resample",
-    .replay = &resample_replay,
     .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_resample_attrs),
     .infer = resample_infer,
     .needs = resample_needs,
-    .cost = resample_cost,
-    .run = resample_run,
     .grad = resample_grad,
     .reorder = resample_reorder,
 };
+
+const lt_kernel lt_cpu_resample = {.cost = resample_cost, .run = resample_run};
 
 lt_node *lt_resample(lt_graph *graph, lt_node *x, const lt_resample_attrs *attrs) {
     return lt_graph_add(graph, &lt_op_resample, attrs, &x, 1);

@@ -2,7 +2,7 @@
 #ifndef LT_OPS_RESAMPLE_H
 #define LT_OPS_RESAMPLE_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 typedef enum lt_filter {
     LT_NEAREST_HALF_DOWN,

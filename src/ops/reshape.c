@@ -1,6 +1,6 @@
+#include "backends/script/sizes.h"
 #include "ops/copy.h"
 #include "ops/move.h"
-#include "ops/replay.h"
 
 /* The fewest neighbouring axes of the input and of the output that hold as many elements. Groups are independent of
  * each other; within one, an element has the same row-major position on both sides. Start with all zeros. */
@@ -166,28 +166,29 @@ static lt_node *reshape_grad(lt_graph *graph, lt_node *node, lt_node *gradient, 
     return lt_reshape(graph, gradient, &node->inputs[input]->shape);
 }
 
-static const lt_replay reshape_replay = {NULL, lt_operand_bytes};
+const lt_replay lt_replay_reshape = {NULL, lt_operand_bytes};
 
 const lt_op lt_op_reshape = {
+    .kind = LT_OP_RESHAPE,
     .name = "reshape",
-    .replay = &reshape_replay,
     .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_shape),
     .infer = reshape_infer,
     .needs = reshape_needs,
-    .cost = reshape_cost,
-    .run = reshape_run,
     .grad = reshape_grad,
 };
 
+const lt_kernel lt_cpu_reshape = {.cost = reshape_cost, .run = reshape_run};
+
 const lt_op lt_op_detach = {
+    .kind = LT_OP_DETACH,
     .name = "detach",
     .attrs_bytes = sizeof(lt_shape),
     .infer = reshape_infer,
     .needs = reshape_needs,
-    .cost = reshape_cost,
-    .run = reshape_run,
 };
+
+const lt_kernel lt_cpu_detach = {.cost = reshape_cost, .run = reshape_run};
 
 static lt_node *add_shaped(lt_graph *graph, const lt_op *op, lt_node *x, const lt_shape *shape) {
     lt_shape attrs;

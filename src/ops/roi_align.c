@@ -3,11 +3,11 @@
 #include <math.h>
 
 #include "backends/cpu/kernels/boxes.h"
+#include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/detection.h"
 #include "ops/indices.h"
 #include "ops/move.h"
-#include "ops/replay.h"
 #include "ops/tasks.h"
 
 #define MOST_SAMPLES 1024
@@ -193,7 +193,8 @@ static void read_box(const lt_call *call, int64_t number, double *box) {
 }
 
 static const lt_box_kernels *kernels_for(const lt_call *call) {
-    return call->node->dtype == LT_F64 ? &lt_double_bin_kernels : LT_TABLE_FOR(lt_box_table, call->machine->isa);
+    return call->node->dtype == LT_F64 ? &lt_double_bin_kernels
+                                       : LT_TABLE_FOR(lt_box_table, call->machine->hardware.isa);
 }
 
 static void align_box(void *context, const int64_t *index, void *scratch) {
@@ -350,17 +351,17 @@ static int64_t roi_gradient_temporaries(const lt_node *node, const lt_region *re
     return roi_bytes(node, region, node->shape.dims[0]);
 }
 
-static const lt_replay roi_gradient_replay = {describe_roi, roi_gradient_temporaries};
+const lt_replay lt_replay_roi_align_gradient = {describe_roi, roi_gradient_temporaries};
 
 static const lt_op gradient_op = {
+    .kind = LT_OP_ROI_ALIGN_GRADIENT,
     .name = "roi_align_gradient",
-    .replay = &roi_gradient_replay,
     .attrs_bytes = sizeof(lt_roi_gradient_attrs),
     .infer = gradient_infer,
     .needs = gradient_needs,
-    .cost = gradient_cost,
-    .run = gradient_run,
 };
+
+const lt_kernel lt_cpu_roi_align_gradient = {.cost = gradient_cost, .run = gradient_run};
 
 /* As in torchvision, the boxes get none. */
 static lt_node *roi_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
@@ -378,18 +379,18 @@ static int64_t roi_temporaries(const lt_node *node, const lt_region *region) {
     return roi_bytes(node, region, region->hi[0] - region->lo[0]);
 }
 
-static const lt_replay roi_align_replay = {describe_roi, roi_temporaries};
+const lt_replay lt_replay_roi_align = {describe_roi, roi_temporaries};
 
 static const lt_op roi_op = {
+    .kind = LT_OP_ROI_ALIGN,
     .name = "roi_align",
-    .replay = &roi_align_replay,
     .attrs_bytes = sizeof(lt_roi_align_attrs),
     .infer = roi_infer,
     .needs = roi_needs,
-    .cost = roi_cost,
-    .run = roi_run,
     .grad = roi_grad,
 };
+
+const lt_kernel lt_cpu_roi_align = {.cost = roi_cost, .run = roi_run};
 
 lt_node *lt_roi_align(lt_graph *graph, lt_node *features, lt_node *boxes, lt_node *owners,
                       const lt_roi_align_attrs *attrs) {

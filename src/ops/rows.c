@@ -7,17 +7,17 @@
 #define PARTS_PER_THREAD 4
 
 static int64_t parts_for(const lt_machine *machine, double seconds) {
-    if (machine->threads <= 1 || seconds < 2 * PART_SECONDS)
+    if (machine->hardware.threads <= 1 || seconds < 2 * PART_SECONDS)
         return 1;
-    int most = machine->threads * PARTS_PER_THREAD;
+    int most = machine->hardware.threads * PARTS_PER_THREAD;
     if (seconds >= most * PART_SECONDS)
         return most;
     int parts = (int)(seconds / PART_SECONDS);
-    return parts < machine->threads ? parts : parts - parts % machine->threads;
+    return parts < machine->hardware.threads ? parts : parts - parts % machine->hardware.threads;
 }
 
 double lt_call_seconds(const lt_machine *machine, double seconds) {
-    int64_t busy = lt_min(parts_for(machine, seconds), machine->threads);
+    int64_t busy = lt_min(parts_for(machine, seconds), machine->hardware.threads);
     return CALL_SECONDS + (busy > 1 ? FORK_SECONDS + seconds / (double)busy : seconds);
 }
 
@@ -32,7 +32,7 @@ double lt_cut_rows_seconds(const lt_shape *whole, const lt_shape *extent) {
 }
 
 int lt_call_threads(const lt_machine *machine, double seconds) {
-    return parts_for(machine, seconds) > 1 ? machine->threads : 1;
+    return parts_for(machine, seconds) > 1 ? machine->hardware.threads : 1;
 }
 
 int64_t lt_part_count(const lt_call *call, double seconds) {

@@ -4,7 +4,7 @@
 #define LT_OPS_ROWS_H
 
 #include "backends/cpu/kernels/convert.h"
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 #define LT_MAX_OPERANDS (LT_MAX_INPUTS + 1)
 #define LT_ALL_AXES (~0U)
@@ -18,10 +18,10 @@ double lt_cut_rows_seconds(const lt_shape *whole, const lt_shape *extent);
 
 /* The part of a vector operation's time that falls on one element. */
 static inline double lt_vector_share(const lt_machine *machine) {
-    return machine->isa == LT_ISA_AVX512 ? 0.09
-           : machine->isa == LT_ISA_AVX2 ? 0.125
-           : machine->isa == LT_ISA_NEON ? 0.25
-                                         : 0.8;
+    return machine->hardware.isa == LT_ISA_AVX512 ? 0.09
+           : machine->hardware.isa == LT_ISA_AVX2 ? 0.125
+           : machine->hardware.isa == LT_ISA_NEON ? 0.25
+                                                  : 0.8;
 }
 
 /* How a call stores its results. */

@@ -1,13 +1,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/gradient.h"
 #include "ops/indices.h"
 #include "ops/map.h"
 #include "ops/move.h"
-#include "ops/replay.h"
 
 #define INDEX_SECONDS 1.5e-9
 #define COMBINE_SECONDS 0.7e-9
@@ -241,19 +241,19 @@ static int64_t scatter_temporaries(const lt_node *node, const lt_region *region)
     return lt_index_temporaries(node, region) + lt_result_bytes(node, region) / (region->hi[axis] - region->lo[axis]);
 }
 
-static const lt_replay scatter_replay = {lt_describe_index, scatter_temporaries};
+const lt_replay lt_replay_scatter = {lt_describe_index, scatter_temporaries};
 
 static const lt_op scatter_op = {
+    .kind = LT_OP_SCATTER,
     .name = "scatter",
-    .replay = &scatter_replay,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = scatter_infer,
     .needs = scatter_needs,
-    .cost = scatter_cost,
-    .run = scatter_run,
     .grad = scatter_grad,
     .reorder = scatter_reorder,
 };
+
+const lt_kernel lt_cpu_scatter = {.cost = scatter_cost, .run = scatter_run};
 
 lt_node *lt_scatter(lt_graph *graph, lt_node *data, lt_node *indices, lt_node *updates, int axis, lt_combine combine) {
     lt_node *inputs[] = {[DATA] = data, [INDICES] = indices, [UPDATES] = updates};

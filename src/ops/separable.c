@@ -343,7 +343,7 @@ void lt_separable_run(const lt_separable *filter, const lt_call *call) {
         return;
     }
     lt_shape extent = lt_region_extent(&call->region);
-    job work = {filter, call, LT_TABLE_FOR(lt_taps_kernels, call->machine->isa),
+    job work = {filter, call, LT_TABLE_FOR(lt_taps_kernels, call->machine->hardware.isa),
                 layout_of(filter, call->node, call->machine, &extent), lt_dtype_bytes(call->node->dtype)};
     unsigned up_to_pixels = (2U << work.plan.along) - 1;
     lt_for_parts(call->threads, &call->region, up_to_pixels, lt_part_count(call, work.plan.seconds), run_part, &work);

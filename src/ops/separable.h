@@ -3,8 +3,8 @@
 #define LT_OPS_SEPARABLE_H
 
 #include "backends/cpu/kernels/taps.h"
-#include "graph/graph.h"
-#include "graph/replay.h"
+#include "backends/script/replay.h"
+#include "graph/backend.h"
 
 typedef enum lt_combination {
     LT_TAPS_SUM, /* weighted */

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 
+#include "backends/script/sizes.h"
 #include "ops/axis.h"
 #include "ops/gradient.h"
 #include "ops/move.h"
-#include "ops/replay.h"
 
 /* Keeps start + index * step far from overflow. */
 #define FARTHEST (INT64_C(1) << 60)
@@ -229,7 +229,8 @@ static bool unslice_cost(const lt_node *node, const lt_machine *machine, const l
 }
 
 static void add_block(void *context, lt_block *block) {
-    const lt_function_kernels *kernels = LT_TABLE_FOR(lt_function_kernels, ((const lt_call *)context)->machine->isa);
+    const lt_function_kernels *kernels =
+        LT_TABLE_FOR(lt_function_kernels, ((const lt_call *)context)->machine->hardware.isa);
     int last = block->rank - 1;
     int64_t to_step = block->stride[0][last], from_step = block->stride[1][last], index[LT_MAX_RANK] = {0};
     do {
@@ -311,18 +312,18 @@ static void describe_slice(const lt_node *node, lt_describer *to) {
     }
 }
 
-static const lt_replay unslice_replay = {describe_slice, lt_axiswise_temporaries};
+const lt_replay lt_replay_unslice = {describe_slice, lt_axiswise_temporaries};
 
 static const lt_op unslice_op = {
+    .kind = LT_OP_UNSLICE,
     .name = "unslice",
-    .replay = &unslice_replay,
     .attrs_bytes = sizeof(lt_slice_attrs),
     .infer = slice_infer,
     .needs = unslice_needs,
-    .cost = unslice_cost,
-    .run = unslice_run,
     .reorder = slice_reorder,
 };
+
+const lt_kernel lt_cpu_unslice = {.cost = unslice_cost, .run = unslice_run};
 
 /* Repeats are summed first. Crops, flips and fills are then undone by another slice, which a convolution can absorb. */
 static lt_node *slice_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
@@ -360,20 +361,20 @@ static int64_t slice_temporaries(const lt_node *node, const lt_region *region) {
     return 0;
 }
 
-static const lt_replay slice_replay = {describe_slice, slice_temporaries};
+const lt_replay lt_replay_slice = {describe_slice, slice_temporaries};
 
 const lt_op lt_op_slice = {
+    .kind = LT_OP_SLICE,
     .name = "slice",
-    .replay = &slice_replay,
     .typing = LT_TYPES_COPIED,
     .attrs_bytes = sizeof(lt_slice_attrs),
     .infer = slice_infer,
     .needs = slice_needs,
-    .cost = slice_cost,
-    .run = slice_run,
     .grad = slice_grad,
     .reorder = slice_reorder,
 };
+
+const lt_kernel lt_cpu_slice = {.cost = slice_cost, .run = slice_run};
 
 lt_slice_attrs lt_slice_whole(const lt_shape *shape) {
     lt_slice_attrs attrs = {.border = LT_BORDER_FILL};

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
+#include "backends/script/sizes.h"
 #include "ops/map.h"
-#include "ops/replay.h"
 
 #define BATCH_OUTPUTS 32
 #define BATCH_WEIGHTS 512
@@ -156,19 +156,19 @@ static void spread_describe(const lt_node *node, lt_describer *to) {
     lt_describe_taps(&self.filter, node, to);
 }
 
-static const lt_replay spread_replay = {spread_describe, lt_axiswise_temporaries};
+const lt_replay lt_replay_spread = {spread_describe, lt_axiswise_temporaries};
 
 static const lt_op spread_op = {
+    .kind = LT_OP_SPREAD,
     .name = "spread",
-    .replay = &spread_replay,
     .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_spread_attrs),
     .infer = spread_infer,
     .needs = spread_needs,
-    .cost = spread_cost,
-    .run = spread_run,
     .reorder = spread_reorder,
 };
+
+const lt_kernel lt_cpu_spread = {.cost = spread_cost, .run = spread_run};
 
 static int64_t most_readers(const lt_spreadable *forward, const lt_node *node, int axis) {
     int64_t most = 1;

@@ -100,7 +100,7 @@ static lt_ranking rank_candidates(const lt_call *call, const int64_t *index, lt_
 static void suppress_class(void *context, const int64_t *index, void *scratch) {
     const lt_call *call = context;
     const lt_suppress_attrs *attrs = call->node->attrs;
-    const lt_box_kernels *kernels = LT_TABLE_FOR(lt_box_table, call->machine->isa);
+    const lt_box_kernels *kernels = LT_TABLE_FOR(lt_box_table, call->machine->hardware.isa);
     lt_box_batch *kept = scratch;
     lt_ranking candidates = rank_candidates(call, index, (lt_ranked *)((char *)scratch + kept_bytes(call->node)));
     int64_t *out = lt_view_at(&call->output, index);
@@ -127,13 +127,14 @@ static lt_status suppress_run(const lt_call *call, lt_error *error) {
 }
 
 static const lt_op suppress_op = {
+    .kind = LT_OP_SUPPRESS,
     .name = "suppress",
     .attrs_bytes = sizeof(lt_suppress_attrs),
     .infer = suppress_infer,
     .needs = suppress_needs,
-    .cost = suppress_cost,
-    .run = suppress_run,
 };
+
+const lt_kernel lt_cpu_suppress = {.cost = suppress_cost, .run = suppress_run};
 
 lt_node *lt_suppress(lt_graph *graph, lt_node *boxes, lt_node *scores, const lt_suppress_attrs *attrs) {
     return lt_graph_add(graph, &suppress_op, attrs, (lt_node *[]){boxes, scores}, 2);

@@ -36,9 +36,9 @@ static int64_t count_workers(const lt_tasks *tasks, const lt_machine *machine, i
 void lt_tasks_cost(const lt_tasks *tasks, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
     int64_t count = count_tasks(tasks, extent);
     lt_machine used = *machine;
-    used.threads = (int)count_workers(tasks, machine, count);
+    used.hardware.threads = (int)count_workers(tasks, machine, count);
     cost->seconds = lt_call_seconds(&used, (double)count * tasks->seconds);
-    cost->scratch_bytes = used.threads * scratch_of_each(tasks);
+    cost->scratch_bytes = used.hardware.threads * scratch_of_each(tasks);
 }
 
 static void serve(void *context, int64_t worker, int thread) {

@@ -3,7 +3,7 @@
 #ifndef LT_OPS_TASKS_H
 #define LT_OPS_TASKS_H
 
-#include "graph/op.h"
+#include "graph/backend.h"
 
 /* There is a task for each index of the region along `axes` (bit i for axis i). */
 typedef struct lt_tasks {

@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "backends/cpu/kernels/ranking.h"
+#include "backends/script/sizes.h"
 #include "ops/axis.h"
 #include "ops/indices.h"
-#include "ops/replay.h"
 #include "ops/tasks.h"
 
 #define LINE_SECONDS 30e-9
@@ -77,18 +77,18 @@ static int64_t sort_temporaries(const lt_node *node, const lt_region *region) {
     return 2 * (lt_operand_bytes(node, region) + LT_WIDE_BYTES * lt_needed_elements(node, region, 0));
 }
 
-static const lt_replay top_indices_replay = {lt_describe_index, sort_temporaries};
+const lt_replay lt_replay_top_indices = {lt_describe_index, sort_temporaries};
 
 static const lt_op top_op = {
+    .kind = LT_OP_TOP_INDICES,
     .name = "top_indices",
-    .replay = &top_indices_replay,
     .attrs_bytes = sizeof(lt_index_attrs),
     .infer = top_infer,
     .needs = top_needs,
-    .cost = top_cost,
-    .run = top_run,
     .reorder = lt_reorder_axis,
 };
+
+const lt_kernel lt_cpu_top_indices = {.cost = top_cost, .run = top_run};
 
 lt_node *lt_top_indices(lt_graph *graph, lt_node *x, int axis, int64_t count, bool largest) {
     return lt_graph_add(graph, &top_op, &(lt_index_attrs){.axis = axis, .count = count, .largest = largest}, &x, 1);

@@ -1,6 +1,6 @@
+#include "backends/script/sizes.h"
 #include "ops/copy.h"
 #include "ops/move.h"
-#include "ops/replay.h"
 
 #define VECTOR_ELEMENT_SECONDS 0.4e-9
 #define CUT_ELEMENTS 256
@@ -53,7 +53,7 @@ static int first_unmoved_axis(const lt_node *node) {
 
 static double transpose_seconds(const lt_node *node, const lt_machine *machine, const lt_shape *extent) {
     int run_axis = first_unmoved_axis(node);
-    bool vectors = run_axis == extent->rank && machine->isa != LT_ISA_SCALAR &&
+    bool vectors = run_axis == extent->rank && machine->hardware.isa != LT_ISA_SCALAR &&
                    (lt_dtype_bytes(node->dtype) == 4 || lt_dtype_bytes(node->dtype) == 2);
     for (int axis = 0; axis < extent->rank && vectors; axis++)
         if (axis == extent->rank - 1 || order_of(node)[axis] == extent->rank - 1)
@@ -113,19 +113,19 @@ static void describe_transpose(const lt_node *node, lt_describer *to) {
         lt_describe_integer(to, "order", ((const lt_transpose_attrs *)node->attrs)->order[axis]);
 }
 
-static const lt_replay transpose_replay = {describe_transpose, NULL};
+const lt_replay lt_replay_transpose = {describe_transpose, NULL};
 
 const lt_op lt_op_transpose = {
+    .kind = LT_OP_TRANSPOSE,
     .name = "transpose",
-    .replay = &transpose_replay,
     .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_transpose_attrs),
     .infer = transpose_infer,
     .needs = transpose_needs,
-    .cost = transpose_cost,
-    .run = transpose_run,
     .grad = transpose_grad,
 };
+
+const lt_kernel lt_cpu_transpose = {.cost = transpose_cost, .run = transpose_run};
 
 lt_node *lt_transpose(lt_graph *graph, lt_node *x, const int *order) {
     if (!x)

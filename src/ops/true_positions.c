@@ -44,12 +44,13 @@ static lt_status positions_run(const lt_call *call, lt_error *error) {
 }
 
 static const lt_op positions_op = {
+    .kind = LT_OP_TRUE_POSITIONS,
     .name = "true_positions",
     .infer = positions_infer,
     .needs = positions_needs,
-    .cost = positions_cost,
-    .run = positions_run,
 };
+
+const lt_kernel lt_cpu_true_positions = {.cost = positions_cost, .run = positions_run};
 
 lt_node *lt_true_positions(lt_graph *graph, lt_node *mask) {
     lt_node *flat = mask ? lt_reshape(graph, mask, &(lt_shape){1, {lt_shape_elements(&mask->shape)}}) : NULL;

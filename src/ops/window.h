@@ -3,7 +3,7 @@
 #define LT_OPS_WINDOW_H
 
 #include "backends/cpu/kernels/taps.h"
-#include "graph/replay.h"
+#include "backends/script/replay.h"
 #include "ops/pool.h"
 
 static inline int64_t lt_window_start(const lt_window *window, int64_t output) {

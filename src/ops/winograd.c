@@ -95,12 +95,13 @@ static int64_t cut_blocks(blocking *b, int64_t tiles, int64_t most_tiles, int64_
 
 static blocking choose_blocking(const lt_tiles *tiles, const lt_machine *machine, int64_t columns) {
     const lt_winograd *w = tiles->winograd;
-    int64_t tile_bytes = w->points * w->depth * (int64_t)sizeof(float), lanes = lt_core_speed_of(machine->isa).lanes;
+    int64_t tile_bytes = w->points * w->depth * (int64_t)sizeof(float),
+            lanes = lt_core_speed_of(machine->hardware.isa).lanes;
     bool large = (double)tile_bytes * (double)w->product->outputs > LARGE_WEIGHT_BYTES;
     int64_t fitting = (large ? LARGE_BLOCK_BYTES : SMALL_BLOCK_BYTES) / tile_bytes / LT_TILE_ROWS * LT_TILE_ROWS;
     int64_t best = large ? LARGE_BLOCK_TILES : SMALL_BLOCK_TILES;
     blocking b;
-    int64_t room = cut_blocks(&b, tiles->count, lt_clamp(fitting, best / 2, best), columns, machine->threads);
+    int64_t room = cut_blocks(&b, tiles->count, lt_clamp(fitting, best / 2, best), columns, machine->hardware.threads);
     b.columns = lt_min(large ? ITEM_COLUMNS : lt_max(2 * LT_PANEL, 4 * lanes), lt_round_up(columns, LT_PANEL));
 
     int64_t spoiled = lt_round_up(w->product->inputs, lanes) - w->product->inputs;
@@ -159,7 +160,7 @@ static double loading_seconds(const lt_tiles *tiles, const lt_core_speed *speed,
 
 static double multiplying_seconds(const lt_tiles *tiles, const lt_machine *machine, int64_t per_block, int64_t wanted) {
     const lt_winograd *w = tiles->winograd;
-    lt_core_speed speed = lt_core_speed_of(machine->isa);
+    lt_core_speed speed = lt_core_speed_of(machine->hardware.isa);
     int64_t blocks = lt_ceil_div(tiles->count, per_block), before_last = (blocks - 1) * per_block;
     double rows = (double)(before_last + lt_tiled_rows(tiles->count - before_last)), depth = (double)w->depth;
     double sums = (double)(w->points * lt_round_up(wanted, speed.lanes)), slowdown = wanted <= speed.lanes ? 1.4 : 1;
@@ -188,15 +189,15 @@ void lt_winograd_cost(const lt_winograd *w, const lt_machine *machine, const lt_
     lt_tiles_share_planes(&tiles, extent);
     int64_t columns = extent->dims[w->product->axes];
     blocking b = choose_blocking(&tiles, machine, columns);
-    lt_core_speed speed = lt_core_speed_of(machine->isa);
-    double sharers = (double)lt_min(lt_ceil_div(machine->threads, b.blocks), b.parts);
+    lt_core_speed speed = lt_core_speed_of(machine->hardware.isa);
+    double sharers = (double)lt_min(lt_ceil_div(machine->hardware.threads, b.blocks), b.parts);
     double seconds =
         sharers * loading_seconds(&tiles, &speed, b.tiles) + multiplying_seconds(&tiles, machine, b.tiles, columns);
     seconds += waiting_seconds(w, tiles.count, sharers, columns);
     cost->seconds = lt_items_seconds(machine, seconds, b.blocks * b.parts);
     cost->multiply_adds =
         (double)tiles.count * (double)(w->points * w->depth) * (double)columns * multiplied_share(&tiles);
-    cost->scratch_bytes = machine->threads * workspace_bytes(&b);
+    cost->scratch_bytes = machine->hardware.threads * workspace_bytes(&b);
 }
 
 static workspace *workspace_of(const job *j, int thread) {
@@ -248,7 +249,7 @@ typedef struct kept_weights {
 /* Widens the weights of the batch's points on the way. Columns that start amid a panel are widened first. */
 static void multiply_widened(const job *j, lt_gemm_batch batch, const kept_weights *kept) {
     const lt_winograd *w = j->tiles.winograd;
-    lt_isa isa = j->tiles.call->machine->isa;
+    lt_isa isa = j->tiles.call->machine->hardware.isa;
     lt_panel_rows rows = {.format = LT_PANEL_SCALED,
                           .depth = w->points * w->depth,
                           .first = batch.first * w->depth,
@@ -349,13 +350,13 @@ static void run_item(void *context, int64_t item, int thread) {
 }
 
 void lt_winograd_run(const lt_winograd *winograd, const lt_call *call) {
-    job j = {.kernels = LT_TABLE_FOR(lt_gemm_kernels, call->machine->isa)};
+    job j = {.kernels = LT_TABLE_FOR(lt_gemm_kernels, call->machine->hardware.isa)};
     int last = call->region.rank - 1;
     lt_shape extent = lt_region_extent(&call->region);
     lt_tiles_open(&j.tiles, winograd, call);
     lt_tiles_share_planes(&j.tiles, &extent);
     j.blocking = choose_blocking(&j.tiles, call->machine, extent.dims[last]);
-    for (int thread = 0; thread < call->machine->threads; thread++)
+    for (int thread = 0; thread < call->machine->hardware.threads; thread++)
         workspace_of(&j, thread)->block = -1;
     lt_parallel_for(call->threads, j.blocking.blocks * j.blocking.parts, run_item, &j);
 }

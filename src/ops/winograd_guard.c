@@ -25,7 +25,7 @@ typedef struct run_size {
 } run_size;
 
 static const lt_magnitude_kernels *kernels_of(const lt_tiles *tiles) {
-    return LT_TABLE_FOR(lt_magnitude_kernels, tiles->call->machine->isa);
+    return LT_TABLE_FOR(lt_magnitude_kernels, tiles->call->machine->hardware.isa);
 }
 
 static run_size size_of(const lt_tiles *tiles, const lt_tile_run *run) {

@@ -55,8 +55,8 @@ void lt_tiles_open(lt_tiles *tiles, const lt_winograd *winograd, const lt_call *
     lt_shape extent = lt_region_extent(&call->region);
     lt_tiles_count(tiles, winograd, &extent);
     tiles->call = call;
-    tiles->kernels = LT_TABLE_FOR(lt_winograd_kernels, call->machine->isa);
-    tiles->lanes = lt_core_speed_of(call->machine->isa).lanes;
+    tiles->kernels = LT_TABLE_FOR(lt_winograd_kernels, call->machine->hardware.isa);
+    tiles->lanes = lt_core_speed_of(call->machine->hardware.isa).lanes;
     lt_product_needs(winograd->product, call->node, &call->region, 0, &tiles->need);
 }
 

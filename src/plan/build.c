@@ -1,6 +1,5 @@
 #include "plan/build.h"
 
-#include "graph/replay.h"
 #include "plan/walk.h"
 
 #define NO_TASK (-1)
@@ -176,7 +175,8 @@ static lt_status build_stages(builder *b, const lt_route *route, lt_zone *work, 
     }
     LT_TRY(lt_plan_lay_out(plan, b->makers, work->heap, error));
     plan->resident_bytes = plan->zone.bytes + plan->graph.zone.bytes + lt_heap_rounded(plan->arena_bytes);
-    plan->resident_bytes += plan->machine.replayed ? lt_replay_constant_bytes(&plan->graph) : 0;
+    const lt_backend *backend = plan->machine.backend;
+    plan->resident_bytes += backend->constant_bytes ? backend->constant_bytes(&plan->graph) : 0;
     return LT_OK;
 }
 

@@ -1,6 +1,5 @@
 /* Checks a plan by playing its steps and keeping account of who owns each byte. It shares nothing with the planner
  * but the walk, which is also what the executor follows. */
-#include "graph/replay.h"
 #include "plan/plan.h"
 #include "plan/walk.h"
 

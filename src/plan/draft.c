@@ -378,7 +378,8 @@ static void count_task(lt_draft *draft, const site *s, bool held_whole, const lt
                        : buffer_bytes(s, !held_whole && placement->axis != LT_NO_AXIS, readers);
     count_buffer(draft, placement, readers ? readers->latest_sweep : placement->sweep, bytes);
     if (held_whole && !node->constant)
-        draft->seconds += lt_traffic_seconds(placement->home == LT_HOME_ARENA ? 2 * bytes : bytes * s->tiles, bytes);
+        draft->seconds += lt_traffic_seconds(draft->survey->machine,
+                                             placement->home == LT_HOME_ARENA ? 2 * bytes : bytes * s->tiles, bytes);
 
     bool splits_sum = false;
     for (int axis = 0; axis < node->domain.rank; axis++) {

@@ -1,7 +1,6 @@
 /* The dry run that sizes a stage's buffers. Of tiles in which a sweep takes the same steps, it walks only one. */
 #include <string.h>
 
-#include "graph/replay.h"
 #include "plan/build.h"
 #include "plan/walk.h"
 
@@ -43,12 +42,17 @@ static void hold(lt_task *task, const lt_cursor *cursor, int64_t oldest, int64_t
     }
 }
 
+/* Steps of equal extent cost the same, unless their kernel says that the place matters too. */
+static bool has_region_cost(const measurer *m, const lt_task *task) {
+    return task->action == LT_COMPUTE && lt_kernel_of(task->node, m->machine)->region_cost;
+}
+
 static void add_cost(const measurer *m, int t, const lt_region *region) {
     lt_task *task = &m->stage->tasks[t];
     const lt_node *node = task->node;
     struct last_step *last = &m->last_steps[t];
     lt_shape extent = lt_region_extent(region);
-    if (task->steps == 0 || m->machine->replayed || !lt_shape_equal(&extent, &last->extent)) {
+    if (task->steps == 0 || has_region_cost(m, task) || !lt_shape_equal(&extent, &last->extent)) {
         *last = (struct last_step){.extent = extent};
         lt_region_cost(node, m->machine, region, task->algorithm, &last->cost);
     }
@@ -154,8 +158,10 @@ static lt_status walk_kinds(lt_walk *walk, measurer *m, const sweep_kind *kind) 
 }
 
 static lt_status measure_tiles(lt_walk *walk, measurer *m) {
-    /* The costs of a replay depend on where a region lies. */
-    if (m->machine->replayed || lt_tile_count(m->stage->tiles) == 1)
+    bool costs_differ = false;
+    for (int t = 0; t < m->stage->task_count; t++)
+        costs_differ |= has_region_cost(m, &m->stage->tasks[t]);
+    if (costs_differ || lt_tile_count(m->stage->tiles) == 1)
         return lt_walk_stage(walk);
     m->sweeps = LT_NEW(m->work, struct sweep_record, m->stage->sweep_count);
     if (!m->sweeps)

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "graph/replay.h"
 #include "plan/walk.h"
 
 /* At each price, the bytes that are worth as much as the whole time of a typical node. */
@@ -13,13 +12,6 @@ static const double worth_bytes[LT_PRICES] = {1e9, 100e6, 20e6, 4e6, 0.8e6, 0.1e
 #define READ_BYTE_SECONDS 0.13e-9
 #define WRITE_CALL_SECONDS 3e-6
 #define WRITE_BYTE_SECONDS 0.5e-9
-
-#define STEP_SECONDS 0.25e-6 /* the executor's own */
-#define MEMORY_BYTE_SECONDS 0.1e-9
-#define CROSSING_BYTE_SECONDS 0.15e-9 /* between cores that share no cache */
-#define CACHE_BYTES 6e6
-
-#define MOST_ALGORITHMS 8
 
 struct lt_pace_entry {
     uint64_t key;
@@ -38,10 +30,6 @@ lt_status lt_pacer_make(const lt_survey *survey, lt_zone *zone, lt_pacer *pacer,
         count *= 2;
     *pacer = (lt_pacer){survey, LT_NEW(zone, struct lt_pace_entry, count), (uint64_t)count - 1};
     return pacer->entries ? LT_OK : lt_out_of_memory(error);
-}
-
-double lt_traffic_seconds(double moved_bytes, double buffer_bytes) {
-    return moved_bytes * MEMORY_BYTE_SECONDS * buffer_bytes / (buffer_bytes + CACHE_BYTES);
 }
 
 double lt_spill_seconds(double bytes) {
@@ -77,22 +65,17 @@ static bool step_cost(const lt_survey *survey, const lt_pace_query *query, const
     double bytes = output_elements(node, extent) * (double)cost->element_bytes;
     if (query->action == LT_LOAD) {
         double seconds = file_runs(&node->shape, extent) * READ_CALL_SECONDS + bytes * READ_BYTE_SECONDS;
-        cost->seconds = seconds / fmin(sqrt(survey->machine->threads), 1 + seconds / 50e-6);
+        cost->seconds = seconds / fmin(sqrt(survey->machine->hardware.threads), 1 + seconds / 50e-6);
     }
     if (query->saves)
         cost->seconds += file_runs(&node->shape, extent) * WRITE_CALL_SECONDS + bytes * WRITE_BYTE_SECONDS;
-    cost->seconds += survey->machine->replayed ? LT_REPLAY_STEP_TIME : STEP_SECONDS;
+    cost->seconds += survey->machine->backend->step_seconds;
     return true;
 }
 
 /* What a region with this extent needs of an input, in the middle of the domain where no border clips it. */
 static lt_shape needed_extent(const lt_node *node, const lt_shape *extent, int input) {
-    lt_region region = {.rank = extent->rank}, need;
-    for (int axis = 0; axis < extent->rank; axis++) {
-        int64_t length = lt_max(extent->dims[axis], 1);
-        region.lo[axis] = (node->domain.dims[axis] - extent->dims[axis]) / 2 / length * length;
-        region.hi[axis] = region.lo[axis] + extent->dims[axis];
-    }
+    lt_region region = lt_middle_region(&node->domain, extent), need;
     node->op->needs(node, &region, input, &need);
     return lt_region_extent(&need);
 }
@@ -146,13 +129,6 @@ static packing packing_of(const lt_survey *survey, const lt_pace_query *query, i
     return (packing){0};
 }
 
-/* Threads divide whole tensors alike, so each reads what it wrote. They divide a producer's steps and its reader's in
- * different places, and much of the tensor crosses from one core's cache to another's. That is a loss only where the
- * whole would have stayed in cache. */
-static double crossing_seconds(double bytes) {
-    return bytes * CROSSING_BYTE_SECONDS * CACHE_BYTES / (bytes + CACHE_BYTES);
-}
-
 /* The task's own time and bytes. */
 static bool try_option(const lt_survey *survey, const lt_pace_query *query, const lt_shape *step, int algorithm,
                        option *o) {
@@ -171,8 +147,9 @@ static bool try_option(const lt_survey *survey, const lt_pace_query *query, cons
         if (rest.dims[query->axis] > 0)
             step_cost(survey, query, &rest, algorithm, &last);
         seconds = seconds * (double)full_steps + last.seconds;
-        if (granule < length && survey->machine->threads > 1 && !node->constant)
-            seconds += crossing_seconds(output_elements(node, &query->extent) * (double)o->cost.element_bytes);
+        if (granule < length && !node->constant)
+            seconds += lt_streaming_seconds(survey->machine,
+                                            output_elements(node, &query->extent) * (double)o->cost.element_bytes);
         if (granule < length && query->action == LT_COMPUTE && lt_node_sums(node, query->axis))
             o->bytes += (double)lt_shape_elements(&node->shape) * node->op->carry_bytes;
     }
@@ -193,9 +170,10 @@ static bool consider(const lt_survey *survey, const lt_pace_query *query, const 
         return false;
     double element_bytes = (double)o.cost.element_bytes, packed_bytes = step->packed_blocks * pack->block_bytes;
     double bytes = o.bytes + step->input_bytes + packed_bytes + pack->kept_bytes;
-    double seconds = o.seconds + pack->seconds + lt_traffic_seconds(pack->moved_bytes, packed_bytes);
+    double seconds = o.seconds + pack->seconds + lt_traffic_seconds(survey->machine, pack->moved_bytes, packed_bytes);
     if (!query->stored)
-        seconds += lt_traffic_seconds(output_elements(query->node, &query->extent) * element_bytes * query->tiles,
+        seconds += lt_traffic_seconds(survey->machine,
+                                      output_elements(query->node, &query->extent) * element_bytes * query->tiles,
                                       output_elements(query->node, &step->extent) * element_bytes);
     for (int price = 0; price < LT_PRICES; price++) {
         double total = seconds + bytes * survey->typical_seconds / worth_bytes[price];
@@ -215,9 +193,9 @@ static void find_paces(const lt_survey *survey, const lt_pace_query *query, lt_p
         c.least[price] = INFINITY;
     bool free_choice = query->action == LT_COMPUTE && query->algorithm == LT_ANY_ALGORITHM;
     int first = (int)lt_max(query->algorithm, 0);
-    int count = free_choice ? (int)lt_min(lt_op_algorithm_count(query->node->op), MOST_ALGORITHMS) : 1;
-    packing packings[MOST_ALGORITHMS];
-    bool applies[MOST_ALGORITHMS];
+    int count = free_choice ? lt_algorithm_count(query->node, survey->machine) : 1;
+    packing packings[LT_MAX_ALGORITHMS];
+    bool applies[LT_MAX_ALGORITHMS];
     for (int a = 0; a < count; a++) {
         packings[a] = packing_of(survey, query, first + a);
         applies[a] = true;

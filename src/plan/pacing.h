@@ -38,9 +38,6 @@ typedef struct lt_pacer {
 lt_status lt_pacer_make(const lt_survey *survey, lt_zone *zone, lt_pacer *pacer, lt_error *error);
 lt_pace lt_pace_for(lt_pacer *pacer, const lt_pace_query *query, int price);
 
-/* The time that `moved_bytes` lose by passing through a buffer too large for the caches. */
-double lt_traffic_seconds(double moved_bytes, double buffer_bytes);
-
 /* The time to write bytes to the spill file and read them back, in long runs. */
 double lt_spill_seconds(double bytes);
 

@@ -5,7 +5,7 @@
 #ifndef LT_PLAN_PLAN_H
 #define LT_PLAN_PLAN_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 #define LT_TILE_AXES 3
 #define LT_NO_AXIS (-1)

@@ -202,7 +202,7 @@ static void set_bounds(const searcher *s) {
     const cut_facts *cut = &s->cuts[s->to];
     const struct lt_arrival *before = arrivals_at(s->search, s->to - 1);
     struct lt_arrival *after = arrivals_at(s->search, s->to);
-    double traffic = lt_traffic_seconds(2 * cut->crossing_bytes, cut->crossing_bytes) +
+    double traffic = lt_traffic_seconds(s->search->survey->machine, 2 * cut->crossing_bytes, cut->crossing_bytes) +
                      lt_spill_seconds(cut->crossing_bytes - cut->stored_bytes);
     for (int level = 0; level < s->terms->level_count; level++) {
         double at_best = after[level].seconds - traffic;

@@ -1,7 +1,5 @@
 #include "plan/survey.h"
 
-#include "graph/replay.h"
-
 #define PROBES 7
 
 /* Nodes on tensors this small, such as the statistics of a norm, are not worth stages of their own. */
@@ -112,7 +110,7 @@ static double best_seconds(const lt_node *node, const lt_machine *machine) {
     if (lt_node_source(node) || lt_shape_elements(&node->shape) == 0)
         return 0;
     double best = 0;
-    for (int algorithm = 0; algorithm < lt_op_algorithm_count(node->op); algorithm++) {
+    for (int algorithm = 0; algorithm < lt_algorithm_count(node, machine); algorithm++) {
         lt_cost cost = {0};
         if (lt_extent_cost(node, machine, &node->domain, algorithm, &cost) && (algorithm == 0 || cost.seconds < best))
             best = cost.seconds;

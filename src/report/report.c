@@ -56,7 +56,7 @@ static lt_keeping keeping_of(const lt_task *task) {
     return lt_shape_elements(&task->held) < lt_shape_elements(&task->node->shape) ? LT_KEEPS_PART : LT_KEEPS_WHOLE;
 }
 
-static lt_task_info describe_task(const lt_task *task) {
+static lt_task_info describe_task(const lt_plan *plan, const lt_task *task) {
     const lt_node *node = task->node;
     bool computes = task->action == LT_COMPUTE;
     return (lt_task_info){
@@ -64,7 +64,7 @@ static lt_task_info describe_task(const lt_task *task) {
         .primitive = computes                  ? node->op->name
                      : task->action == LT_LOAD ? "load"
                                                : "use",
-        .algorithm = computes && node->op->algorithms ? node->op->algorithms[task->algorithm] : NULL,
+        .algorithm = computes ? lt_algorithm_name(node, &plan->machine, task->algorithm) : NULL,
         .dtype = node->dtype,
         .shape = node->shape,
         .axis = task->axis,
@@ -91,20 +91,20 @@ static void add_to_layer(lt_layer_info *layer, const lt_task_info *task, const l
     }
 }
 
-static bool add_task(lt_report *report, const lt_task *task) {
+static bool add_task(lt_report *report, const lt_plan *plan, const lt_task *task) {
     lt_task_info *tasks =
         lt_zone_grow(&report->zone, report->tasks, report->task_count, &report->task_capacity, sizeof *tasks);
     if (!tasks)
         return false;
     report->tasks = tasks;
     lt_task_info *info = &tasks[report->task_count++];
-    *info = describe_task(task);
+    *info = describe_task(plan, task);
     if (info->layer != LT_NO_LAYER)
         add_to_layer(&report->layers[info->layer].info, info, task->node);
     return true;
 }
 
-static bool add_stage(lt_report *report, const lt_stage *stage, int phase) {
+static bool add_stage(lt_report *report, const lt_plan *plan, const lt_stage *stage, int phase) {
     lt_stage_row *stages =
         lt_zone_grow(&report->zone, report->stages, report->stage_count, &report->stage_capacity, sizeof *stages);
     if (!stages)
@@ -121,7 +121,7 @@ static bool add_stage(lt_report *report, const lt_stage *stage, int phase) {
     for (int axis = 0; axis < LT_TILE_AXES; axis++)
         info->tiles *= lt_max(stage->tiles[axis], 1);
     for (int i = 0; i < stage->task_count; i++)
-        if (!add_task(report, &stage->tasks[i]))
+        if (!add_task(report, plan, &stage->tasks[i]))
             return false;
     return true;
 }
@@ -129,7 +129,7 @@ static bool add_stage(lt_report *report, const lt_stage *stage, int phase) {
 lt_status lt_report_add_plan(lt_report *report, const lt_plan *plan, int phase, double **task_seconds,
                              lt_error *error) {
     for (int i = 0; i < plan->stage_count; i++)
-        if (!add_stage(report, &plan->stages[i], phase))
+        if (!add_stage(report, plan, &plan->stages[i], phase))
             return lt_out_of_memory(error);
     if (task_seconds && !(*task_seconds = LT_NEW(&report->zone, double, plan->task_count)))
         return lt_out_of_memory(error);

@@ -16,8 +16,8 @@ static void spin(void *context, int64_t item, int thread) {
 double lt_session_multiply_add_limit(lt_session *session) {
     if (!session)
         return 0;
-    lt_limit_kernels kernels = *LT_TABLE_FOR(lt_limit, session->machine.isa);
-    int64_t items = ITEMS_PER_THREAD * session->machine.threads;
+    lt_limit_kernels kernels = *LT_TABLE_FOR(lt_limit, session->machine.hardware.isa);
+    int64_t items = ITEMS_PER_THREAD * session->machine.hardware.threads;
     double best = 0;
     for (int round = 0; round < ROUNDS; round++) {
         double start = lt_now();

@@ -160,12 +160,12 @@ lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *
                  (double)floor->layer_bytes / LT_MIB, lt_model_layer_name(session->model, floor->layer),
                  lt_model_layer_type(session->model, floor->layer));
     bool tiny = budget < LT_MIB / 10; /* most likely a number without its unit */
-    return lt_fail(error, LT_ERROR_BUDGET,
-                   "%.400s: a budget of %.*f %s is too small: the smallest that works is %" PRId64 " MiB (%" PRId64
-                   " bytes)%s%s",
-                   lt_session_model_path(session), !tiny, (double)budget / (tiny ? 1 : LT_MIB), tiny ? "bytes" : "MiB",
-                   lt_ceil_div(floor->bytes, LT_MIB), floor->bytes, cause,
-                   session->spill || session->machine.replayed ? "" : ". With a spill directory it may be less");
+    return lt_fail(
+        error, LT_ERROR_BUDGET,
+        "%.400s: a budget of %.*f %s is too small: the smallest that works is %" PRId64 " MiB (%" PRId64 " bytes)%s%s",
+        lt_session_model_path(session), !tiny, (double)budget / (tiny ? 1 : LT_MIB), tiny ? "bytes" : "MiB",
+        lt_ceil_div(floor->bytes, LT_MIB), floor->bytes, cause,
+        session->spill || !session->machine.backend->spills ? "" : ". With a spill directory it may be less");
 }
 
 static void end_lowering(lt_phase_loop *loop) {

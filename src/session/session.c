@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backends/registry.h"
 #include "base/native_thread.h"
 #include "base/system.h"
 #include "session/codecs.h"
@@ -82,11 +83,9 @@ static lt_status settle_options(lt_session *session, const lt_session_options *g
         options->threads = default_threads();
     if (options->budget_bytes == 0)
         options->budget_bytes = default_budget(options->threads);
-    session->machine = (lt_machine){.threads = options->threads, .direct_sums = options->no_winograd};
-    LT_TRY(lt_isa_choose(&session->machine.isa, error));
-    /* An older instruction set stands for the processors that have nothing newer. */
-    session->machine.no_dot_products = session->machine.isa != lt_isa_best();
-    return LT_OK;
+    session->machine = (lt_machine){.direct_sums = options->no_winograd};
+    LT_TRY(lt_find_backend(NULL, &session->machine.backend, error));
+    return lt_detect_hardware(options->threads, &session->machine.hardware, error);
 }
 
 static lt_status open_spill_files(lt_session *session, lt_error *error) {
@@ -149,11 +148,11 @@ static lt_status start(lt_session *session, const char *path, const lt_session_o
     warn_of_new_opset(session);
     LT_TRY(declare_bindings(session, error));
     LT_TRY(open_spill_files(session, error));
-    LT_TRY(lt_threads_start(&session->zone, session->machine.threads, &session->threads, error));
+    LT_TRY(lt_threads_start(&session->zone, session->machine.hardware.threads, &session->threads, error));
     session->loading_bytes = session->work.peak;
     lt_allow_for_profiles(session, false);
-    session->summary =
-        (lt_summary){.instruction_set = lt_isa_name(session->machine.isa), .threads = session->machine.threads};
+    session->summary = (lt_summary){.instruction_set = lt_isa_name(session->machine.hardware.isa),
+                                    .threads = session->machine.hardware.threads};
     return LT_OK;
 }
 
@@ -223,7 +222,7 @@ int64_t lt_session_fixed_bytes(const lt_session *session) {
     for (const lt_binding *binding = session->bindings; binding < session->bindings + count; binding++)
         needed += binding->to == LT_TO_FILE ? 4 * (int64_t)strlen(binding->path) + 512 : 0;
     int64_t allowance = lt_max(FILE_ALLOWANCE, 4 * lt_heap_rounded(1)) + count * FILE_ALLOWANCE_EACH;
-    return session->options.reserved_bytes + (session->machine.threads - 1) * lt_thread_resident_bytes() +
+    return session->options.reserved_bytes + (session->machine.hardware.threads - 1) * lt_thread_resident_bytes() +
            lt_max(allowance, needed) + session->profile_allowance +
            (session->purpose ? session->purpose->held_bytes : 0);
 }

@@ -61,8 +61,8 @@ static void add_machine(checkpoint *self) {
     static const char *const precisions[] = {"the model's", "fp32", "bf16", "fp16"};
     const lt_session *session = self->trainer->session;
     ADD_ENTRY(self, "lowtide", "%s", LT_VERSION);
-    ADD_ENTRY(self, "instruction_set", "%s", lt_isa_name(session->machine.isa));
-    ADD_ENTRY(self, "threads", "%d", session->machine.threads);
+    ADD_ENTRY(self, "instruction_set", "%s", lt_isa_name(session->machine.hardware.isa));
+    ADD_ENTRY(self, "threads", "%d", session->machine.hardware.threads);
     if (session->asked_budget > 0)
         ADD_ENTRY(self, "budget", "%" PRId64, session->asked_budget);
     else

@@ -1,6 +1,7 @@
 /* Plans a forward and a backward pass for a replayer. A trainer does the planning, and never runs. */
 #include <string.h>
 
+#include "backends/script/backend.h"
 #include "backends/script/write.h"
 #include "train/trainer.h"
 
@@ -76,7 +77,7 @@ static void describe_slot(const void *context, int slot, lt_describer *to) {
 static lt_status plan_and_write(scripter *self, lt_error *error) {
     lt_trainer *trainer = self->trainer;
     lt_session *session = trainer->session;
-    session->machine.replayed = true;
+    session->machine.backend = &lt_script_backend;
     trainer->job = self->options.gradients && *self->options.gradients ? LT_FORWARD_FIRST : LT_FORWARD_ONLY;
     LT_TRY(bind_stand_ins(self, error));
     lt_memory_estimate estimate;

@@ -230,7 +230,7 @@ lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution
     lt_trainer *trainer = lt_trainer_of(purpose);
     runner self = {.trainer = trainer,
                    .outer = *execution,
-                   .updater = {plan->machine.isa, execution->threads, trainer->buffer.memory},
+                   .updater = {plan->machine.hardware.isa, execution->threads, trainer->buffer.memory},
                    .rule = lt_rule_for(&trainer->options, trainer->rate, step_number(trainer), 0)};
     execution->half = choose_half(trainer, execution->warm);
     /* The session takes a forward half for a complete run, but that has not prepared the backward pass's weights. */

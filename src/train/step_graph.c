@@ -124,7 +124,7 @@ static void add_scale(builder *b) {
     bool has_f16 = session->options.precision == LT_PRECISION_FP16;
     for (int id = 0; id < b->graph->node_count && session->options.precision == LT_PRECISION_OF_MODEL; id++)
         has_f16 |= b->graph->nodes[id]->precision == LT_F16;
-    if (!has_f16 || session->machine.replayed)
+    if (!has_f16 || !session->machine.backend->reports_overflow)
         return;
     b->trainer->scale.used = true;
     b->scale =

@@ -73,7 +73,7 @@ static lt_status make_tables(lt_trainer *trainer, lt_error *error) {
     trainer->goals = LT_NEW(zone, lt_goal, outputs);
     trainer->feeds = LT_NEW(zone, lt_feed, inputs + outputs);
     trainer->purpose.key.bytes = LT_NEW(zone, char, (int64_t)lt_step_key_bytes(trainer));
-    trainer->buffer.bytes = LT_UPDATE_BUFFER_BYTES * (session->spill ? session->machine.threads : 1);
+    trainer->buffer.bytes = LT_UPDATE_BUFFER_BYTES * (session->spill ? session->machine.hardware.threads : 1);
     trainer->buffer.memory = LT_NEW(zone, char, trainer->buffer.bytes);
     if (!trainer->slots || !trainer->input_gradients || !trainer->goals || !trainer->feeds ||
         !trainer->purpose.key.bytes || !trainer->buffer.memory)

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "backends/cpu/backend.h"
 #include "ops/detection.h"
 #include "support/fixture.h"
 #include "support/random_cases.h"
@@ -41,7 +42,7 @@ static void many_boxes_take_little_scratch(void **state) {
     lt_node *scores = lt_graph_input(graph, LT_F32, SHAPE(1, 80, 90000), (lt_port){.slot = 1});
     const lt_node *node = lt_suppress(graph, boxes, scores, &(lt_suppress_attrs){.limit = 90000});
     lt_cost cost = {0};
-    assert_true(node->op->cost(node, &(lt_machine){.threads = 64}, &node->shape, 0, &cost));
+    assert_true(lt_extent_cost(node, &(lt_machine){&lt_cpu_backend, {.threads = 64}, false}, &node->shape, 0, &cost));
     assert_in_range(cost.scratch_bytes, 1, 4 * LT_MIB);
 }
 

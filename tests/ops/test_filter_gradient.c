@@ -1,6 +1,7 @@
 /* The gradient of a convolution's weights against the naive one. */
 #include <math.h>
 
+#include "backends/cpu/backend.h"
 #include "ops/conv_pack.h"
 #include "ops/copy.h"
 #include "ops/filter_gradient.h"
@@ -32,7 +33,8 @@ static const lt_node *layer_sums(fixture *f, const conv_layer *l) {
 static unsigned check_layer(fixture *f, conv_layer l) {
     const lt_node *sums = layer_sums(f, &l);
     lt_cost cost = {0};
-    bool transforms = sums->op->cost(sums, &(lt_machine){.threads = 1}, &sums->domain, LT_CONV_WINOGRAD_ROWS, &cost);
+    bool transforms = lt_extent_cost(sums, &(lt_machine){&lt_cpu_backend, {.threads = 1}, false}, &sums->domain,
+                                     LT_CONV_WINOGRAD_ROWS, &cost);
     check_options options = {.absolute = transforms ? WINOGRAD_ERROR : DIRECT_ERROR, .regions = 2};
     unsigned applied = check_regions(&f->graph, sums, &f->random, options);
     lt_graph_release(&f->graph);
@@ -107,9 +109,9 @@ static void direct_sums_rule_out_winograd(void **state) {
     conv_layer l = same_layer(2, 8, 3, 4, 4);
     const lt_node *sums = layer_sums(*state, &l);
     for (int algorithm = 0; algorithm < LT_CONV_ALGORITHMS; algorithm++) {
-        lt_machine machine = {.threads = 1, .direct_sums = true};
+        lt_machine machine = lt_reference_machine;
         lt_cost cost = {0};
-        assert_int_equal(sums->op->cost(sums, &machine, &sums->domain, algorithm, &cost), algorithm == LT_CONV_DIRECT);
+        assert_int_equal(lt_extent_cost(sums, &machine, &sums->domain, algorithm, &cost), algorithm == LT_CONV_DIRECT);
     }
 }
 

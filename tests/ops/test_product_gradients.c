@@ -1,5 +1,6 @@
 /* The gradients of convolutions and matrix products against finite differences. */
 
+#include "backends/cpu/backend.h"
 #include "ops/conv_transposed.h"
 #include "ops/matmul.h"
 #include "support/gradient_check.h"
@@ -77,7 +78,7 @@ static void matrix_products(void **state) {
 
 static double multiply_adds(const lt_node *conv) {
     lt_cost cost = {0};
-    conv->op->cost(conv, &(lt_machine){.threads = 1}, &conv->shape, 0, &cost);
+    lt_extent_cost(conv, &(lt_machine){&lt_cpu_backend, {.threads = 1}, false}, &conv->shape, 0, &cost);
     return cost.multiply_adds;
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "backends/cpu/backend.h"
 #include "ops/conv_pack.h"
 #include "ops/matmul.h"
 #include "support/product_cases.h"
@@ -27,7 +28,8 @@ static lt_epilogue random_inference_epilogue(fixture *f, const lt_node *plain) {
 
 static bool has_winograd(const lt_node *conv) {
     lt_cost cost = {0};
-    return lt_op_conv.cost(conv, &(lt_machine){.threads = 1}, &conv->shape, LT_CONV_WINOGRAD_ROWS, &cost);
+    return lt_extent_cost(conv, &(lt_machine){&lt_cpu_backend, {.threads = 1}, false}, &conv->shape,
+                          LT_CONV_WINOGRAD_ROWS, &cost);
 }
 
 /* Returns the algorithms that applied. */
@@ -195,9 +197,9 @@ static void direct_sums_rule_out_winograd(void **state) {
     lt_conv_spec spec = spec_for(*state, &l);
     const lt_node *conv = lt_conv(&((fixture *)*state)->graph, &spec);
     for (int algorithm = 0; algorithm < LT_CONV_ALGORITHMS; algorithm++) {
-        lt_machine machine = {.threads = 1, .direct_sums = true};
+        lt_machine machine = lt_reference_machine;
         lt_cost cost = {0};
-        assert_int_equal(lt_op_conv.cost(conv, &machine, &conv->shape, algorithm, &cost), algorithm == LT_CONV_DIRECT);
+        assert_int_equal(lt_extent_cost(conv, &machine, &conv->shape, algorithm, &cost), algorithm == LT_CONV_DIRECT);
     }
 }
 

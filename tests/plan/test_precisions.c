@@ -30,9 +30,11 @@ static void try_seeds(int seeds, int64_t pixels, bool backward) {
         plan_trial_narrow(&trial, seed % 2 ? LT_PRECISION_FP16 : LT_PRECISION_BF16);
         narrow_bytes += computed_bytes(&trial.optimised);
         verify_plan(&trial, (lt_plan_request){.smallest = true, .may_spill = seed % 4 < 2});
-        for (trial.machine.isa = 0; trial.machine.isa < LT_ISA_COUNT; trial.machine.isa++)
-            if (lt_isa_available(trial.machine.isa))
+        for (lt_isa isa = 0; isa < LT_ISA_COUNT; isa++) {
+            trial.machine.hardware = lt_typical_hardware(isa, trial.machine.hardware.threads);
+            if (lt_isa_available(isa))
                 verify_plan(&trial, (lt_plan_request){.limit_bytes = LT_NO_LIMIT, .keep_weights = !backward});
+        }
         plan_trial_end(&trial);
     }
     /* Inputs and outputs stay wide, and one graph alone may have little else. */

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "backends/cpu/backend.h"
 #include "exec/execute.h"
 #include "passes/autodiff.h"
 #include "passes/passes.h"
@@ -23,10 +24,12 @@ static void assert_ok(lt_status status, const lt_error *error) {
 
 void plan_trial_begin(plan_trial *trial, int threads) {
     lt_error error;
-    *trial = (plan_trial){.zone.heap = &trial->heap, .machine.threads = threads};
+    *trial = (plan_trial){.zone.heap = &trial->heap, .machine.backend = &lt_cpu_backend};
     lt_graph_init(&trial->lowered, &trial->heap);
     lt_graph_init(&trial->optimised, &trial->heap);
-    assert_ok(lt_isa_choose(&trial->machine.isa, &error), &error);
+    lt_isa isa;
+    assert_ok(lt_isa_choose(&isa, &error), &error);
+    trial->machine.hardware = lt_typical_hardware(isa, threads);
     assert_ok(lt_threads_start(&trial->zone, threads, &trial->threads, &error), &error);
     assert_ok(lt_file_temporary(&trial->zone, ".", &trial->spill, &error), &error);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backends/cpu/backend.h"
 #include "support/awkward_buffer.h"
 
 enum { MANY_THREADS = 3, DEFAULT_REGIONS = 3, SCRATCH_GUARD = 256 };
@@ -29,9 +30,10 @@ static void require(const checker *c, bool holds, const char *complaint) {
     if (holds)
         return;
     const lt_op *op = c->node->op;
-    print_error("%s (%s, %s, %d threads) gives %s %s from", op->name,
-                op->algorithms ? op->algorithms[c->algorithm] : "one algorithm", lt_isa_name(c->machine.isa),
-                c->machine.threads, lt_dtype_text(c->node->dtype), lt_shape_text(&c->node->shape).text);
+    const char *algorithm = c->machine.backend ? lt_algorithm_name(c->node, &c->machine, c->algorithm) : NULL;
+    print_error("%s (%s, %s, %d threads) gives %s %s from", op->name, algorithm ? algorithm : "one algorithm",
+                lt_isa_name(c->machine.hardware.isa), c->machine.hardware.threads, lt_dtype_text(c->node->dtype),
+                lt_shape_text(&c->node->shape).text);
     for (int i = 0; i < c->node->input_count; i++)
         print_error(" %s", lt_shape_text(&c->node->inputs[i]->shape).text);
     print_error("; region");
@@ -54,7 +56,7 @@ static lt_threads *shared_pool(void) {
 static lt_cost cost_of(const checker *c, const lt_node *node, const lt_region *region) {
     lt_shape extent = lt_region_extent(region);
     lt_cost cost = {0};
-    require(c, node->op->cost(node, &c->machine, &extent, c->algorithm, &cost), "the algorithm refuses a region");
+    require(c, lt_extent_cost(node, &c->machine, &extent, c->algorithm, &cost), "the algorithm refuses a region");
     require(c, cost.seconds > 0 && isfinite(cost.seconds) && cost.scratch_bytes >= 0, "the cost is not sensible");
     return cost;
 }
@@ -129,10 +131,10 @@ static void call_once(checker *c, const lt_node *node, const lt_region *region, 
                     .output = *output,
                     .scratch = scratch,
                     .scratch_bytes = scratch_bytes,
-                    .threads = c->machine.threads > 1 ? shared_pool() : NULL,
+                    .threads = c->machine.hardware.threads > 1 ? shared_pool() : NULL,
                     .carry = carry};
     lt_error error = {0};
-    require(c, node->op->run(&call, &error) == LT_OK, error.message);
+    require(c, lt_kernel_of(node, &c->machine)->run(&call, &error) == LT_OK, error.message);
     require(c, is_poison(scratch + scratch_bytes, SCRATCH_GUARD), "it wrote past its scratch");
     free_poisoned(scratch);
     for (int i = 0; i < node->input_count; i++)
@@ -209,12 +211,12 @@ static void check_region(checker *c) {
     lt_shape extent = lt_region_extent(&c->region);
     int64_t bytes = lt_shape_elements(&extent) * lt_dtype_bytes(c->node->dtype);
     rng start = c->random;
-    c->machine.threads = 1;
+    c->machine.hardware.threads = 1;
     void *alone = compute_region(c, bytes);
     compare_region(c, alone);
 
     c->random = start;
-    c->machine.threads = MANY_THREADS;
+    c->machine.hardware.threads = MANY_THREADS;
     void *together = compute_region(c, bytes);
     if (c->options.rounds_by_threads)
         compare_region(c, together);
@@ -226,7 +228,7 @@ static void check_region(checker *c) {
 
 static bool check_algorithm(checker *c) {
     lt_cost cost = {0};
-    if (!c->node->op->cost(c->node, &c->machine, &c->node->domain, c->algorithm, &cost)) {
+    if (!lt_extent_cost(c->node, &c->machine, &c->node->domain, c->algorithm, &cost)) {
         require(c, c->algorithm > 0, "the first algorithm does not apply");
         return false;
     }
@@ -249,8 +251,8 @@ static unsigned check_node(checker *c) {
     unsigned applied = 0;
     c->elements = LT_NEW(&c->graph->zone, void *, c->node->id);
     for (lt_isa isa = 0; isa < LT_ISA_COUNT; isa++) {
-        c->machine = (lt_machine){.isa = isa, .threads = 1};
-        for (c->algorithm = 0; is_tried(isa) && c->algorithm < lt_op_algorithm_count(c->node->op); c->algorithm++)
+        c->machine = (lt_machine){.backend = &lt_cpu_backend, .hardware = lt_typical_hardware(isa, 1)};
+        for (c->algorithm = 0; is_tried(isa) && c->algorithm < lt_algorithm_count(c->node, &c->machine); c->algorithm++)
             applied |= (unsigned)check_algorithm(c) << c->algorithm;
     }
     return applied;
@@ -392,7 +394,7 @@ unsigned check_regions(lt_graph *graph, const lt_node *node, rng *random, check_
     c.expected = naive_evaluate(graph, node, NULL, &graph->zone);
     unsigned applied = check_node(&c);
     c.algorithm = 0;
-    c.machine.isa = LT_ISA_SCALAR;
+    c.machine.hardware.isa = LT_ISA_SCALAR;
     c.random = (rng){random->state ^ 16}; /* the same on every machine */
     if (node->op->typing >= LT_TYPES_WIDENED && node->inputs[0]->dtype == LT_F32 && !options.always_float32 &&
         (options.halves || random_chance(&c.random, HALF_CHANCE)))

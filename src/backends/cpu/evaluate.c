@@ -1,11 +1,11 @@
 #include "backends/cpu/evaluate.h"
 
-static const lt_machine plain_machine = {.isa = LT_ISA_SCALAR, .threads = 1, .direct_sums = true};
+#include "backends/cpu/backend.h"
 
 static lt_cost whole_cost(const lt_node *node) {
     lt_cost cost = {0};
     if (!lt_node_source(node) && lt_shape_elements(&node->shape) > 0)
-        node->op->cost(node, &plain_machine, &node->domain, 0, &cost);
+        lt_extent_cost(node, &lt_reference_machine, &node->domain, 0, &cost);
     if (!node->op->packs)
         cost.element_bytes = lt_dtype_bytes(node->dtype);
     return cost;
@@ -34,7 +34,7 @@ static lt_status compute(const lt_node *node, void *const *inputs, void *values,
         views[i] = whole_view(node->inputs[i], inputs[i]);
     lt_call call = {
         .node = node,
-        .machine = &plain_machine,
+        .machine = &lt_reference_machine,
         .region = lt_region_whole(&node->domain),
         .inputs = views,
         .output = whole_view(node, values),
@@ -43,7 +43,7 @@ static lt_status compute(const lt_node *node, void *const *inputs, void *values,
     };
     if (scratch_bytes && !call.scratch)
         return lt_out_of_memory(error);
-    lt_status status = node->op->run(&call, error);
+    lt_status status = lt_kernel_of(node, call.machine)->run(&call, error);
     if (scratch_bytes)
         lt_heap_free(heap, call.scratch, scratch_bytes);
     return status;

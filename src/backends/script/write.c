@@ -1,5 +1,7 @@
 #include "backends/script/write.h"
 
+#include "backends/script/backend.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -126,7 +128,7 @@ static void describe_constant(writer *w, const lt_source *source) {
 
 static void describe_node(writer *w, const lt_node *node) {
     const lt_source *source = lt_node_source(node);
-    const lt_replay *replay = node->op->replay;
+    const lt_replay *replay = lt_replay_of(node);
     if (source && source->port.slot == LT_NO_SLOT) {
         describe_constant(w, source);
     } else if (source) {

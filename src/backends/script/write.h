@@ -3,7 +3,7 @@
 #ifndef LT_BACKENDS_SCRIPT_WRITE_H
 #define LT_BACKENDS_SCRIPT_WRITE_H
 
-#include "graph/replay.h"
+#include "backends/script/replay.h"
 #include "plan/plan.h"
 
 typedef struct lt_scripting {

@@ -1,9 +1,9 @@
 /* The sizes from which a primitive bounds its temporaries for a replayer. The bounds are those of
  * python/lowtide/torch/replay, whose tests hold every step to them. */
-#ifndef LT_OPS_REPLAY_H
-#define LT_OPS_REPLAY_H
+#ifndef LT_BACKENDS_SCRIPT_SIZES_H
+#define LT_BACKENDS_SCRIPT_SIZES_H
 
-#include "graph/replay.h"
+#include "backends/script/replay.h"
 
 #define LT_FLOAT_BYTES ((int64_t)sizeof(float))
 #define LT_WIDE_BYTES ((int64_t)sizeof(int64_t)) /* an index, or a total in 64 bits */

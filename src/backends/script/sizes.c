@@ -1,4 +1,4 @@
-#include "ops/replay.h"
+#include "backends/script/sizes.h"
 
 int64_t lt_needed_elements(const lt_node *node, const lt_region *region, int input) {
     lt_region need;

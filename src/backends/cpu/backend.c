@@ -1,0 +1,108 @@
+#include "backends/cpu/backend.h"
+
+extern const lt_kernel lt_cpu_conv;
+extern const lt_kernel lt_cpu_pack_filters;
+extern const lt_kernel lt_cpu_filter_gradient;
+extern const lt_kernel lt_cpu_integer_product;
+extern const lt_kernel lt_cpu_pack_integers;
+extern const lt_kernel lt_cpu_double_conv;
+extern const lt_kernel lt_cpu_matmul;
+extern const lt_kernel lt_cpu_pack_matrix;
+extern const lt_kernel lt_cpu_double_matmul;
+extern const lt_kernel lt_cpu_map;
+extern const lt_kernel lt_cpu_random;
+extern const lt_kernel lt_cpu_iota;
+extern const lt_kernel lt_cpu_type_check;
+extern const lt_kernel lt_cpu_range_check;
+extern const lt_kernel lt_cpu_reduce;
+extern const lt_kernel lt_cpu_cumulative_sum;
+extern const lt_kernel lt_cpu_pool;
+extern const lt_kernel lt_cpu_max_pool_gradient;
+extern const lt_kernel lt_cpu_resample;
+extern const lt_kernel lt_cpu_spread;
+extern const lt_kernel lt_cpu_reshape;
+extern const lt_kernel lt_cpu_detach;
+extern const lt_kernel lt_cpu_transpose;
+extern const lt_kernel lt_cpu_slice;
+extern const lt_kernel lt_cpu_unslice;
+extern const lt_kernel lt_cpu_concat;
+extern const lt_kernel lt_cpu_gather;
+extern const lt_kernel lt_cpu_scatter;
+extern const lt_kernel lt_cpu_top_indices;
+extern const lt_kernel lt_cpu_true_positions;
+extern const lt_kernel lt_cpu_roi_align;
+extern const lt_kernel lt_cpu_roi_align_gradient;
+extern const lt_kernel lt_cpu_suppress;
+
+#define STEP_SECONDS 0.25e-6
+#define MEMORY_BYTE_SECONDS 0.1e-9
+#define CROSSING_BYTE_SECONDS 0.15e-9 /* between cores that share no cache */
+
+static const lt_kernel *const kernels[LT_OP_KINDS] = {
+    [LT_OP_CONV] = &lt_cpu_conv,
+    [LT_OP_PACK_FILTERS] = &lt_cpu_pack_filters,
+    [LT_OP_FILTER_GRADIENT] = &lt_cpu_filter_gradient,
+    [LT_OP_INTEGER_PRODUCT] = &lt_cpu_integer_product,
+    [LT_OP_PACK_INTEGERS] = &lt_cpu_pack_integers,
+    [LT_OP_DOUBLE_CONV] = &lt_cpu_double_conv,
+    [LT_OP_MATMUL] = &lt_cpu_matmul,
+    [LT_OP_PACK_MATRIX] = &lt_cpu_pack_matrix,
+    [LT_OP_DOUBLE_MATMUL] = &lt_cpu_double_matmul,
+    [LT_OP_MAP] = &lt_cpu_map,
+    [LT_OP_RANDOM] = &lt_cpu_random,
+    [LT_OP_IOTA] = &lt_cpu_iota,
+    [LT_OP_TYPE_CHECK] = &lt_cpu_type_check,
+    [LT_OP_RANGE_CHECK] = &lt_cpu_range_check,
+    [LT_OP_REDUCE] = &lt_cpu_reduce,
+    [LT_OP_CUMULATIVE_SUM] = &lt_cpu_cumulative_sum,
+    [LT_OP_POOL] = &lt_cpu_pool,
+    [LT_OP_MAX_POOL_GRADIENT] = &lt_cpu_max_pool_gradient,
+    [LT_OP_RESAMPLE] = &lt_cpu_resample,
+    [LT_OP_SPREAD] = &lt_cpu_spread,
+    [LT_OP_RESHAPE] = &lt_cpu_reshape,
+    [LT_OP_DETACH] = &lt_cpu_detach,
+    [LT_OP_TRANSPOSE] = &lt_cpu_transpose,
+    [LT_OP_SLICE] = &lt_cpu_slice,
+    [LT_OP_UNSLICE] = &lt_cpu_unslice,
+    [LT_OP_CONCAT] = &lt_cpu_concat,
+    [LT_OP_GATHER] = &lt_cpu_gather,
+    [LT_OP_SCATTER] = &lt_cpu_scatter,
+    [LT_OP_TOP_INDICES] = &lt_cpu_top_indices,
+    [LT_OP_TRUE_POSITIONS] = &lt_cpu_true_positions,
+    [LT_OP_ROI_ALIGN] = &lt_cpu_roi_align,
+    [LT_OP_ROI_ALIGN_GRADIENT] = &lt_cpu_roi_align_gradient,
+    [LT_OP_SUPPRESS] = &lt_cpu_suppress,
+};
+
+static const lt_kernel *find_kernel(lt_op_kind kind) {
+    return kernels[kind];
+}
+
+/* The share of the accesses that miss the caches grows smoothly with the buffer's size. */
+static double traffic_seconds(const lt_hardware *hardware, double moved_bytes, double buffer_bytes) {
+    return moved_bytes * MEMORY_BYTE_SECONDS * buffer_bytes / (buffer_bytes + lt_cache_bytes(hardware));
+}
+
+/* Threads divide whole tensors alike, so each thread reads what it wrote. They divide a producer's steps and its
+ * reader's steps in different places, so much of a streamed tensor crosses from one core's cache to another's. That is
+ * a loss only where the whole tensor would have stayed in the caches. */
+static double streaming_seconds(const lt_hardware *hardware, double bytes) {
+    double cache_bytes = lt_cache_bytes(hardware);
+    return hardware->threads > 1 ? bytes * CROSSING_BYTE_SECONDS * cache_bytes / (bytes + cache_bytes) : 0;
+}
+
+const lt_backend lt_cpu_backend = {
+    .name = "cpu",
+    .find_kernel = find_kernel,
+    .spills = true,
+    .reports_overflow = true,
+    .step_seconds = STEP_SECONDS,
+    .traffic_seconds = traffic_seconds,
+    .streaming_seconds = streaming_seconds,
+};
+
+const lt_machine lt_reference_machine = {
+    .backend = &lt_cpu_backend,
+    .hardware = {.isa = LT_ISA_SCALAR, .threads = 1},
+    .direct_sums = true,
+};

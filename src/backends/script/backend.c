@@ -1,0 +1,166 @@
+#include "backends/script/backend.h"
+
+#include "backends/cpu/backend.h"
+
+extern const lt_replay lt_replay_conv;
+extern const lt_replay lt_replay_pack_filters;
+extern const lt_replay lt_replay_filter_gradient;
+extern const lt_replay lt_replay_double_conv;
+extern const lt_replay lt_replay_matmul;
+extern const lt_replay lt_replay_pack_matrix;
+extern const lt_replay lt_replay_double_matmul;
+extern const lt_replay lt_replay_map;
+extern const lt_replay lt_replay_random;
+extern const lt_replay lt_replay_iota;
+extern const lt_replay lt_replay_range_check;
+extern const lt_replay lt_replay_reduce;
+extern const lt_replay lt_replay_cumulative_sum;
+extern const lt_replay lt_replay_pool;
+extern const lt_replay lt_replay_max_pool_gradient;
+extern const lt_replay lt_replay_resample;
+extern const lt_replay lt_replay_spread;
+extern const lt_replay lt_replay_reshape;
+extern const lt_replay lt_replay_transpose;
+extern const lt_replay lt_replay_slice;
+extern const lt_replay lt_replay_unslice;
+extern const lt_replay lt_replay_concat;
+extern const lt_replay lt_replay_gather;
+extern const lt_replay lt_replay_scatter;
+extern const lt_replay lt_replay_top_indices;
+extern const lt_replay lt_replay_roi_align;
+extern const lt_replay lt_replay_roi_align_gradient;
+
+static const lt_replay *const replays[LT_OP_KINDS] = {
+    [LT_OP_CONV] = &lt_replay_conv,
+    [LT_OP_PACK_FILTERS] = &lt_replay_pack_filters,
+    [LT_OP_FILTER_GRADIENT] = &lt_replay_filter_gradient,
+    [LT_OP_DOUBLE_CONV] = &lt_replay_double_conv,
+    [LT_OP_MATMUL] = &lt_replay_matmul,
+    [LT_OP_PACK_MATRIX] = &lt_replay_pack_matrix,
+    [LT_OP_DOUBLE_MATMUL] = &lt_replay_double_matmul,
+    [LT_OP_MAP] = &lt_replay_map,
+    [LT_OP_RANDOM] = &lt_replay_random,
+    [LT_OP_IOTA] = &lt_replay_iota,
+    [LT_OP_RANGE_CHECK] = &lt_replay_range_check,
+    [LT_OP_REDUCE] = &lt_replay_reduce,
+    [LT_OP_CUMULATIVE_SUM] = &lt_replay_cumulative_sum,
+    [LT_OP_POOL] = &lt_replay_pool,
+    [LT_OP_MAX_POOL_GRADIENT] = &lt_replay_max_pool_gradient,
+    [LT_OP_RESAMPLE] = &lt_replay_resample,
+    [LT_OP_SPREAD] = &lt_replay_spread,
+    [LT_OP_RESHAPE] = &lt_replay_reshape,
+    [LT_OP_TRANSPOSE] = &lt_replay_transpose,
+    [LT_OP_SLICE] = &lt_replay_slice,
+    [LT_OP_UNSLICE] = &lt_replay_unslice,
+    [LT_OP_CONCAT] = &lt_replay_concat,
+    [LT_OP_GATHER] = &lt_replay_gather,
+    [LT_OP_SCATTER] = &lt_replay_scatter,
+    [LT_OP_TOP_INDICES] = &lt_replay_top_indices,
+    [LT_OP_ROI_ALIGN] = &lt_replay_roi_align,
+    [LT_OP_ROI_ALIGN_GRADIENT] = &lt_replay_roi_align_gradient,
+};
+
+const lt_replay *lt_replay_of(const lt_node *node) {
+    return replays[node->op->kind];
+}
+
+/* Estimates for a mid-range GPU that is driven from Python. */
+#define STEP_SECONDS 30e-6
+#define LAUNCH_SECONDS 50e-6
+#define BYTES_PER_SECOND 500e9
+#define MULTIPLY_ADDS_PER_SECOND 10e12
+
+#define SCALAR_BYTES LT_KIB /* for temporaries of single numbers */
+
+/* The replayer does the same multiply-adds as the CPU's direct sums, and its packed blocks are as large as theirs. */
+static lt_cost plain_cost(const lt_node *node, const lt_shape *extent) {
+    lt_cost cost = {0};
+    lt_extent_cost(node, &lt_reference_machine, extent, 0, &cost);
+    return cost;
+}
+
+static int64_t copy_bytes(const lt_node *node, const lt_shape *extent) {
+    int64_t elements = 1;
+    for (int axis = 0; axis < extent->rank; axis++)
+        elements *= lt_min(extent->dims[axis], node->shape.dims[axis]);
+    if (elements == 0 || !node->op->packs)
+        return elements * lt_replay_element_bytes(node->dtype);
+    return elements * plain_cost(node, extent).element_bytes * lt_replay_element_bytes(node->dtype) /
+           lt_dtype_bytes(node->dtype);
+}
+
+/* An operand is copied to widen it, or to join the two ends of a ring. */
+static bool may_be_copied(const lt_node *input, const lt_shape *need) {
+    const lt_source *source = lt_node_source(input);
+    bool may_wrap = !lt_shape_equal(need, &input->shape) && !(source && source->port.in_memory);
+    return may_wrap || lt_replay_element_bytes(input->dtype) != lt_dtype_bytes(input->dtype);
+}
+
+/* A step's scratch is room for the temporaries that the replayer's operators allocate. */
+static void region_cost(const lt_node *node, const lt_region *region, lt_cost *cost) {
+    const lt_replay *replay = lt_replay_of(node);
+    lt_shape extent = lt_region_extent(region);
+    *cost = plain_cost(node, &extent);
+    int64_t result = copy_bytes(node, &extent), moved = 2 * result;
+    int64_t temporaries = replay->temporaries ? replay->temporaries(node, region) : 0;
+    cost->scratch_bytes = SCALAR_BYTES + result + temporaries;
+    for (int i = 0; i < node->input_count; i++) {
+        lt_region need;
+        node->op->needs(node, region, i, &need);
+        lt_shape needed = lt_region_extent(&need);
+        int64_t bytes = copy_bytes(node->inputs[i], &needed);
+        moved += bytes;
+        cost->scratch_bytes += may_be_copied(node->inputs[i], &needed) ? bytes : 0;
+    }
+    cost->seconds = LAUNCH_SECONDS + (double)(moved + temporaries) / BYTES_PER_SECOND +
+                    cost->multiply_adds / MULTIPLY_ADDS_PER_SECOND;
+}
+
+static bool extent_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                        lt_cost *cost) {
+    (void)machine, (void)algorithm;
+    lt_region region = lt_middle_region(&node->domain, extent);
+    region_cost(node, &region, cost);
+    return true;
+}
+
+static const lt_kernel *find_kernel(lt_op_kind kind) {
+    static const lt_kernel kernel = {.cost = extent_cost, .region_cost = region_cost};
+    return replays[kind] ? &kernel : NULL;
+}
+
+typedef struct counter {
+    lt_describer describer;
+    int64_t bytes;
+} counter;
+
+static void count_numbers(lt_describer *self, const char *name, lt_dtype dtype, const void *values, int64_t count) {
+    (void)name, (void)values;
+    ((counter *)self)->bytes += count * lt_dtype_bytes(dtype);
+}
+
+static void ignore_word(lt_describer *self, const char *name, const char *word) {
+    (void)self, (void)name, (void)word;
+}
+
+/* The replayer keeps the constants from the model's file on the device, and the nodes' attributes too. */
+static int64_t constant_bytes(const lt_graph *graph) {
+    counter total = {{count_numbers, ignore_word}, 0};
+    for (int id = 0; id < graph->node_count; id++) {
+        const lt_node *node = graph->nodes[id];
+        const lt_source *source = lt_node_source(node);
+        if (source && !source->literal && source->port.slot == LT_NO_SLOT)
+            total.bytes += lt_node_bytes(node);
+        const lt_replay *replay = lt_replay_of(node);
+        if (replay && replay->describe)
+            replay->describe(node, &total.describer);
+    }
+    return total.bytes;
+}
+
+const lt_backend lt_script_backend = {
+    .name = "script",
+    .find_kernel = find_kernel,
+    .step_seconds = STEP_SECONDS,
+    .constant_bytes = constant_bytes,
+};

@@ -1,0 +1,120 @@
+/* A backend computes primitives on one kind of device. It is a table: a kernel with its cost model for each kind of
+ * primitive, and a few facts for the planner. The planner and the executor know nothing else about a device.
+ * docs/architecture.md lists what adding one takes. */
+#ifndef LT_GRAPH_BACKEND_H
+#define LT_GRAPH_BACKEND_H
+
+#include <stdatomic.h>
+
+#include "base/hardware.h"
+#include "base/threads.h"
+#include "graph/graph.h"
+
+#define LT_MAX_ALGORITHMS 8
+
+typedef struct lt_backend lt_backend;
+
+/* What a plan is made for. Equal graphs, budgets and machines give equal plans. */
+typedef struct lt_machine {
+    const lt_backend *backend;
+    lt_hardware hardware;
+    bool direct_sums; /* True if the user has ruled out algorithms that transform their operands, such as Winograd. */
+} lt_machine;
+
+/* What one call of a kernel takes. */
+typedef struct lt_cost {
+    double seconds;        /* The estimate for all threads together, with the operands in the caches. */
+    double multiply_adds;  /* The number that the call carries out, or 0 where they do not dominate its time. */
+    int64_t scratch_bytes; /* The workspace for all threads together. The kernel may allocate nothing else. */
+    int64_t element_bytes; /* For a packing primitive, the size of one packed block. Other kernels leave it 0. */
+} lt_cost;
+
+/* One step of a plan: a request to compute one region of a node's domain. */
+typedef struct lt_call {
+    const lt_node *node;
+    const lt_machine *machine;
+    int algorithm;         /* An index into the kernel's algorithms. A packing node gets that of its reader. */
+    lt_region region;      /* It is never empty, except along a summed axis of size 0. */
+    const lt_view *inputs; /* Each view is valid on the box that the primitive's `needs` gives, and nowhere else. */
+    lt_view output;
+    void *scratch; /* Aligned to LT_ALIGNMENT, with arbitrary contents. */
+    int64_t scratch_bytes;
+    lt_threads *threads; /* NULL, or a pool with at most as many threads as the machine has. */
+
+    /* NULL if the region covers the summed axes whole. Otherwise this holds the partial results between calls: the
+     * primitive's `carry_bytes` for each element of the whole output, row-major. The calls for one element cover its
+     * summed axes exactly once. The first call starts all those axes at 0. The last call ends them all at their size,
+     * and must write the output. */
+    void *carry;
+
+    atomic_bool *overflowed; /* NULL, or a flag to set if a finite result is too large for float16. */
+} lt_call;
+
+/* How a backend computes one kind of primitive. */
+typedef struct lt_kernel {
+    /* NULL if there is one way to compute it. Otherwise the names of up to LT_MAX_ALGORITHMS ways, and then NULL. The
+     * planner chooses among them for each node. The first must apply to every node. */
+    const char *const *algorithms;
+
+    /* Fills in `cost`, which comes zeroed, for a region of this extent. The scratch must be enough for any region that
+     * is no larger, wherever it lies. Returns false if the algorithm does not apply to the node. The planner calls this
+     * very often. */
+    bool (*cost)(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm, lt_cost *cost);
+
+    /* Optional, for a kernel with one algorithm whose scratch depends on where the region lies. The plan's sizes then
+     * come from this function, and `cost` only guides the search. */
+    void (*region_cost)(const lt_node *node, const lt_region *region, lt_cost *cost);
+
+    /* Computes any region, and writes nothing outside it. Fails only on bad data, such as an index out of range. NULL
+     * in a backend whose plans are written out for another program to run. */
+    lt_status (*run)(const lt_call *call, lt_error *error);
+} lt_kernel;
+
+struct lt_backend {
+    const char *name;
+
+    /* Returns NULL for a kind that the backend cannot compute. A graph that has such a node is refused. */
+    const lt_kernel *(*find_kernel)(lt_op_kind kind);
+
+    bool spills;
+
+    /* True if the kernels set lt_call.overflowed. Only then can the trainer scale a float16 loss by itself. */
+    bool reports_overflow;
+
+    /* The time that every step takes on top of its kernel's. */
+    double step_seconds;
+
+    /* Optional. The time that `moved_bytes` lose by passing through a buffer that may be too large for the caches. */
+    double (*traffic_seconds)(const lt_hardware *hardware, double moved_bytes, double buffer_bytes);
+
+    /* Optional. The time that a tensor of this size loses if it is computed in several steps and not in one. */
+    double (*streaming_seconds)(const lt_hardware *hardware, double bytes);
+
+    /* Optional. The memory that the backend holds for a graph outside the arena. It counts towards the budget. */
+    int64_t (*constant_bytes)(const lt_graph *graph);
+};
+
+static inline const lt_kernel *lt_kernel_of(const lt_node *node, const lt_machine *machine) {
+    return machine->backend->find_kernel(node->op->kind);
+}
+
+/* Fails with LT_ERROR_DATA, and sets `lacking`, if the backend has no kernel for one of the graph's nodes. */
+lt_status lt_check_kernels(const lt_backend *backend, const lt_graph *graph, const lt_node **lacking, lt_error *error);
+
+int lt_algorithm_count(const lt_node *node, const lt_machine *machine);
+
+/* NULL for a kernel that has only one algorithm. */
+const char *lt_algorithm_name(const lt_node *node, const lt_machine *machine, int algorithm);
+
+/* The cost of any region with this extent, and of one particular region. Both overwrite `cost`, and return false if
+ * the algorithm does not apply to the node. */
+bool lt_extent_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                    lt_cost *cost);
+bool lt_region_cost(const lt_node *node, const lt_machine *machine, const lt_region *region, int algorithm,
+                    lt_cost *cost);
+
+/* These call the backend's functions of the same names, and give 0 where it has none. */
+double lt_traffic_seconds(const lt_machine *machine, double moved_bytes, double buffer_bytes);
+double lt_streaming_seconds(const lt_machine *machine, double bytes);
+
+#endif
