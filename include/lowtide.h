@@ -103,6 +103,47 @@ typedef int (*lt_region_callback)(void *user, const lt_region *region, void *dat
 /* Returns memory for a whole output, aligned for its type, or NULL to fail the run. It is not called for 0 bytes. */
 typedef void *(*lt_allocate_callback)(void *user, const lt_tensor_info *output, size_t bytes);
 
+/* ---- Where a model comes from ---- */
+
+/* What a tensor of a model is to training. A mean or a variance that a BatchNormalization reads is a running statistic
+ * in any role, and a tensor that sets a size or an option of a layer is a constant. */
+typedef enum lt_tensor_role {
+    LT_TENSOR_AS_IN_MODEL, /* inferred from the model, as docs/training-models.md describes */
+    LT_TENSOR_PARAMETER,   /* a weight that is trained */
+    LT_TENSOR_BUFFER,      /* a weight that starts frozen */
+    LT_TENSOR_CONSTANT     /* not among a trainer's weights */
+} lt_tensor_role;
+
+/* What the caller states about one initializer of a model's main graph. This struct never grows. */
+typedef struct lt_model_tensor {
+    const char *name;
+    lt_tensor_role role; /* only a floating-point tensor can be a parameter or a buffer */
+
+    /* The row-major values of a tensor that the model marks as external data, in the model's type. They take the
+     * place of its file. If `data` is NULL in a model that lies in memory, such a tensor has no values: its shape is
+     * known, and a trainer can use it once lt_bind_weight_memory has bound it. */
+    const void *data;
+    size_t bytes;
+} lt_model_tensor;
+
+/* An ONNX model, in a file or in memory. Start one as `{.size = sizeof(lt_model_source)}`, and set `path` or `data`.
+ *
+ * The memory at `data`, here and in `tensors`, stays the caller's and lies outside the budget. It is read a part at a
+ * time as a file would be, needs no alignment, and must stay unchanged until the session is closed. All else is needed
+ * only during the call that opens the model. */
+typedef struct lt_model_source {
+    size_t size;
+
+    const char *path;
+
+    const void *data; /* the bytes that the file would hold; any external data has to be listed in `tensors` */
+    size_t bytes;
+    const char *name; /* stands for the path of a model in memory, in messages and reports; "model" by default */
+
+    const lt_model_tensor *tensors;
+    size_t tensor_count;
+} lt_model_source;
+
 /* ---- Sessions ---- */
 
 typedef struct lt_session lt_session;
@@ -151,6 +192,10 @@ typedef struct lt_session_options {
 /* Reads an ONNX model's structure. Its weights stay in their files, which stay open. `options` may be NULL. */
 LT_API lt_status lt_session_open(const char *model_path, const lt_session_options *options, lt_session **session,
                                  lt_error *error);
+
+/* As lt_session_open, for a model that may lie in memory. */
+LT_API lt_status lt_session_open_from(const lt_model_source *source, const lt_session_options *options,
+                                      lt_session **session, lt_error *error);
 
 /* `session` may be NULL. */
 LT_API void lt_session_close(lt_session *session);
@@ -548,6 +593,10 @@ typedef struct lt_trainer_options {
 LT_API lt_status lt_trainer_open(const char *model_path, const lt_session_options *session_options,
                                  const lt_trainer_options *options, lt_trainer **trainer, lt_error *error);
 
+/* As lt_trainer_open, for a model that may lie in memory, or whose tensors' roles the caller states. */
+LT_API lt_status lt_trainer_open_from(const lt_model_source *source, const lt_session_options *session_options,
+                                      const lt_trainer_options *options, lt_trainer **trainer, lt_error *error);
+
 /* `trainer` may be NULL. */
 LT_API void lt_trainer_close(lt_trainer *trainer);
 
@@ -717,14 +766,14 @@ typedef struct lt_script_options {
 
 /* Plans a forward and a backward pass, as a trainer would, for the shapes that the model declares. The budget covers
  * the replayer's tensors, apart from inputs, weights, outputs and their gradients. Nothing is spilled. */
-LT_API lt_status lt_write_script(const char *model_path, const lt_session_options *session_options,
+LT_API lt_status lt_write_script(const lt_model_source *source, const lt_session_options *session_options,
                                  const lt_script_options *options, lt_error *error);
 
 /* ---- Shape inference ---- */
 
 /* Works out the type and shape of each of a model's `count` outputs from the inputs that it declares, and plans
  * nothing. What the model declares of its outputs plays no part. Fails if a shape is not fixed. */
-LT_API lt_status lt_infer_outputs(const char *model_path, lt_dtype *dtypes, lt_shape *shapes, int count,
+LT_API lt_status lt_infer_outputs(const lt_model_source *source, lt_dtype *dtypes, lt_shape *shapes, int count,
                                   lt_error *error);
 
 #ifdef __cplusplus

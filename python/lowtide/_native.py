@@ -278,6 +278,22 @@ class lt_ticket(Structure):
     _fields_ = _fields(number=c_int64, seed=c_uint64)
 
 
+class lt_model_tensor(Structure):
+    _fields_ = _fields(name=c_char_p, role=c_int, data=c_void_p, bytes=c_size_t)
+
+
+class lt_model_source(Options):
+    _fields_ = _fields(
+        size=c_size_t,
+        path=c_char_p,
+        data=c_void_p,
+        bytes=c_size_t,
+        name=c_char_p,
+        tensors=POINTER(lt_model_tensor),
+        tensor_count=c_size_t,
+    )
+
+
 class lt_script_options(Options):
     _fields_ = _fields(
         size=c_size_t,
@@ -306,6 +322,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_available_bytes": (c_int64,),
     "lt_dtype_name": (c_char_p, c_int),
     "lt_dtype_size": (c_size_t, c_int),
+    "lt_session_open_from": _fallible(POINTER(lt_model_source), POINTER(lt_session_options), POINTER(_handle)),
     "lt_session_open": _fallible(c_char_p, POINTER(lt_session_options), POINTER(_handle)),
     "lt_session_close": (None, _handle),
     "lt_session_input_count": (c_int, _handle),
@@ -355,6 +372,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_name_write": (c_int, c_char_p, c_int, c_int, lt_write_callback, c_void_p),
     "lt_format_bytes": (c_char_p, c_int64, c_char_p),
     "lt_format_seconds": (c_char_p, c_double, c_char_p),
+    "lt_trainer_open_from": _fallible(
+        POINTER(lt_model_source), POINTER(lt_session_options), POINTER(lt_trainer_options), POINTER(_handle)
+    ),
     "lt_trainer_open": _fallible(c_char_p, POINTER(lt_session_options), POINTER(lt_trainer_options), POINTER(_handle)),
     "lt_trainer_close": (None, _handle),
     "lt_trainer_session": (_handle, _handle),
@@ -387,8 +407,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_trainer_check_path": _path,
     "lt_trainer_reserve": _fallible(_handle, c_char_p, c_char_p),
     "lt_trainer_resume": _path,
-    "lt_infer_outputs": _fallible(c_char_p, POINTER(c_int), _shape, c_int),
-    "lt_write_script": _fallible(c_char_p, POINTER(lt_session_options), POINTER(lt_script_options)),
+    "lt_infer_outputs": _fallible(POINTER(lt_model_source), POINTER(c_int), _shape, c_int),
+    "lt_write_script": _fallible(POINTER(lt_model_source), POINTER(lt_session_options), POINTER(lt_script_options)),
 }
 
 

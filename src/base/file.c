@@ -67,6 +67,16 @@ lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error
     return LT_OK;
 }
 
+lt_status lt_file_open_memory(lt_zone *zone, const char *name, const void *data, int64_t bytes, lt_file **file,
+                              lt_error *error) {
+    *file = lt_file_new(zone, name, LT_FILE_IN_MEMORY);
+    if (!*file)
+        return lt_out_of_memory(error);
+    (*file)->memory = data;
+    (*file)->facts.size = bytes;
+    return LT_OK;
+}
+
 lt_status lt_file_open_under(lt_zone *zone, const char *path, const lt_path *folders, int count, lt_file **file,
                              lt_error *error) {
     *file = NULL;
@@ -161,9 +171,20 @@ lt_status lt_file_check_unchanged(const lt_file *file, lt_error *error) {
                    file->path, now.size < then->size ? "is cut short: it was changed" : "was changed");
 }
 
+/* Returns how many bytes it has read: 0 past the end of the file, and -1 after a failure of the system. */
+static int64_t read_some(const lt_file *file, int64_t offset, void *data, int64_t bytes) {
+    if (file->role != LT_FILE_IN_MEMORY)
+        return lt_native_read(file, offset, data, lt_min(bytes, LARGEST_TRANSFER));
+    if (offset < 0 || offset >= file->facts.size)
+        return 0;
+    bytes = lt_min(bytes, file->facts.size - offset);
+    memcpy(data, file->memory + offset, (size_t)bytes);
+    return bytes;
+}
+
 lt_status lt_file_read_unchecked(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error) {
     for (int64_t done = 0, moved; done < bytes; done += moved) {
-        moved = lt_native_read(file, offset + done, (char *)data + done, lt_min(bytes - done, LARGEST_TRANSFER));
+        moved = read_some(file, offset + done, (char *)data + done, bytes - done);
         if (moved == 0)
             return lt_fail(error, LT_ERROR_DATA, "%s: the file is cut short: it ends before byte %" PRId64, file->path,
                            offset + bytes);

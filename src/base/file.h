@@ -15,6 +15,11 @@
  * that name, measure, read and write one. Reading gives what the file held when it was opened, or fails. */
 lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
 
+/* A read-only file whose contents are the caller's memory, which has to outlive it. `name` serves as its path in
+ * messages, and no path leads to it. */
+lt_status lt_file_open_memory(lt_zone *zone, const char *name, const void *data, int64_t bytes, lt_file **file,
+                              lt_error *error);
+
 /* Opens a file that lies under one of these folders once every link is resolved, and refuses any other. The folders are
  * real paths with a separator at the end. */
 lt_status lt_file_open_under(lt_zone *zone, const char *path, const lt_path *folders, int count, lt_file **file,

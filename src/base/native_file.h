@@ -18,12 +18,13 @@ typedef struct lt_file_facts {
     uint32_t links, mode, owner, group;
 } lt_file_facts;
 
-typedef enum lt_file_role { LT_FILE_READ, LT_FILE_NEW, LT_FILE_TEMPORARY } lt_file_role;
+typedef enum lt_file_role { LT_FILE_READ, LT_FILE_NEW, LT_FILE_TEMPORARY, LT_FILE_IN_MEMORY } lt_file_role;
 
 struct lt_file {
     intptr_t handle; /* the system's, or LT_CLOSED */
     lt_file_role role;
     const char *path;
+    const char *memory;  /* the contents, for LT_FILE_IN_MEMORY */
     lt_file_facts facts; /* when it was opened */
 
     /* Of a file that is written: */

@@ -22,7 +22,7 @@ typedef struct lt_declared {
 } lt_declared;
 
 /* Reads the structure and leaves the weights in their files, which stay open. */
-lt_status lt_onnx_open(lt_heap *heap, const char *path, lt_model **model, lt_error *error);
+lt_status lt_onnx_open(lt_heap *heap, const lt_model_source *source, lt_model **model, lt_error *error);
 void lt_model_close(lt_model *model);
 
 /* As the caller sees them, after any processing. */

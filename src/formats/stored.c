@@ -4,7 +4,17 @@
 
 #define CONVERTED_AT_ONCE 256
 
+lt_status lt_stored_require_values(const lt_stored *tensor, lt_error *error) {
+    if (lt_stored_has_values(tensor) || lt_stored_bytes(tensor) == 0)
+        return LT_OK;
+    if (!tensor->name)
+        return lt_fail(error, LT_ERROR_DATA, "a weight has no values: the model was opened without them");
+    return lt_fail(error, LT_ERROR_DATA, "weight '%.200s' has no values: the model was opened without them",
+                   tensor->name);
+}
+
 static lt_status read_as_stored(const lt_stored *tensor, int64_t first, int64_t count, void *data, lt_error *error) {
+    LT_TRY(lt_stored_require_values(tensor, error));
     lt_shape vector = {1, {lt_shape_elements(&tensor->shape)}};
     lt_region region = {.rank = 1, .lo = {first}, .hi = {first + count}};
     int element_bytes = lt_dtype_bytes(tensor->dtype);

@@ -19,6 +19,14 @@ typedef struct lt_buffer {
 
 #define LT_MIN_BUFFER_BYTES 64
 
+/* False for a weight that a model was opened without. */
+static inline bool lt_stored_has_values(const lt_stored *tensor) {
+    return tensor->storage.memory || tensor->storage.file || tensor->storage.callback;
+}
+
+/* Fails with LT_ERROR_DATA unless the tensor has values. */
+lt_status lt_stored_require_values(const lt_stored *tensor, lt_error *error);
+
 static inline int64_t lt_stored_bytes(const lt_stored *tensor) {
     return lt_shape_elements(&tensor->shape) * lt_dtype_bytes(tensor->dtype);
 }

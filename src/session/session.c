@@ -142,9 +142,12 @@ static void warn_of_new_opset(const lt_session *session) {
     session->options.warn(session->options.user, message);
 }
 
-static lt_status start(lt_session *session, const char *path, const lt_session_options *options, lt_error *error) {
+static lt_status start(lt_session *session, const lt_model_source *source, const lt_session_options *options,
+                       lt_error *error) {
+    lt_model_source whole;
+    LT_TRY(lt_copy_options(&whole, sizeof whole, source, error));
     LT_TRY(settle_options(session, options, error));
-    LT_TRY(lt_onnx_open(&session->work, path, &session->model, error));
+    LT_TRY(lt_model_open(&session->work, &whole, &session->model, error));
     warn_of_new_opset(session);
     LT_TRY(declare_bindings(session, error));
     LT_TRY(open_spill_files(session, error));
@@ -172,17 +175,17 @@ static lt_session *new_session(lt_heap *parent) {
     return session;
 }
 
-lt_status lt_session_open_on(lt_heap *parent, const char *model_path, const lt_session_options *options,
+lt_status lt_session_open_on(lt_heap *parent, const lt_model_source *source, const lt_session_options *options,
                              lt_session **session, lt_error *error) {
     if (session)
         *session = NULL;
-    if (!model_path || !session)
-        return lt_fail(error, LT_ERROR_USAGE, "lt_session_open needs a path and a place for the session");
+    if (!source || !session)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_session_open needs a model and a place for the session");
     lt_session *opened = new_session(parent);
     if (!opened)
         return lt_out_of_memory(error);
     lt_error ignored;
-    lt_status status = start(opened, model_path, options, error ? error : &ignored);
+    lt_status status = start(opened, source, options, error ? error : &ignored);
     if (status == LT_OK)
         *session = opened;
     else
@@ -192,7 +195,12 @@ lt_status lt_session_open_on(lt_heap *parent, const char *model_path, const lt_s
 
 lt_status lt_session_open(const char *model_path, const lt_session_options *options, lt_session **session,
                           lt_error *error) {
-    return lt_session_open_on(NULL, model_path, options, session, error);
+    return lt_session_open_on(NULL, LT_MODEL_AT(model_path), options, session, error);
+}
+
+lt_status lt_session_open_from(const lt_model_source *source, const lt_session_options *options, lt_session **session,
+                               lt_error *error) {
+    return lt_session_open_on(NULL, source, options, session, error);
 }
 
 void lt_session_close(lt_session *session) {

@@ -9,6 +9,7 @@
 
 #include "base/room.h"
 #include "exec/execute.h"
+#include "formats/open.h"
 #include "session/cache.h"
 
 #define LT_SPILL_KINDS 2 /* a session's own files, and those that it lends */
@@ -98,7 +99,7 @@ static inline size_t lt_tensor_bytes(const lt_tensor_info *tensor) {
 }
 
 /* lt_session_open, with every allocation also counted by `parent`, which may be NULL. */
-lt_status lt_session_open_on(lt_heap *parent, const char *model_path, const lt_session_options *options,
+lt_status lt_session_open_on(lt_heap *parent, const lt_model_source *source, const lt_session_options *options,
                              lt_session **session, lt_error *error);
 
 /* Copies a caller's option struct, which may be older or newer than the library's, over a zeroed one. */

@@ -102,7 +102,7 @@ static lt_status plan_and_write(scripter *self, lt_error *error) {
     return status;
 }
 
-lt_status lt_write_script(const char *model_path, const lt_session_options *session_options,
+lt_status lt_write_script(const lt_model_source *source, const lt_session_options *session_options,
                           const lt_script_options *options, lt_error *error) {
     lt_error ignored;
     error = error ? error : &ignored;
@@ -120,7 +120,7 @@ lt_status lt_write_script(const char *model_path, const lt_session_options *sess
         terms.precision = LT_PRECISION_BF16;
     terms.single_run = true;
     terms.warn = NULL; /* a model in evaluation mode is as welcome here as any */
-    LT_TRY(lt_trainer_open(model_path, &terms, NULL, &self.trainer, error));
+    LT_TRY(lt_trainer_open_from(source, &terms, NULL, &self.trainer, error));
     lt_status status = plan_and_write(&self, error);
     if (self.options.min_bytes)
         *self.options.min_bytes = self.trainer->session->summary.min_bytes;

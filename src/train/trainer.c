@@ -114,18 +114,18 @@ static lt_status start(lt_trainer *trainer, lt_error *error) {
     return LT_OK;
 }
 
-lt_status lt_trainer_open_on(lt_heap *parent, const char *model_path, const lt_session_options *session_options,
+lt_status lt_trainer_open_on(lt_heap *parent, const lt_model_source *source, const lt_session_options *session_options,
                              const lt_trainer_options *options, lt_trainer **trainer, lt_error *error) {
     lt_error ignored;
     error = error ? error : &ignored;
     if (trainer)
         *trainer = NULL;
-    if (!model_path || !trainer)
-        return lt_fail(error, LT_ERROR_USAGE, "lt_trainer_open needs a path and a place for the trainer");
+    if (!source || !trainer)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_trainer_open needs a model and a place for the trainer");
     lt_trainer_options settled;
     lt_session *session;
     LT_TRY(settle_options(&settled, options, error));
-    LT_TRY(lt_session_open_on(parent, model_path, session_options, &session, error));
+    LT_TRY(lt_session_open_on(parent, source, session_options, &session, error));
     lt_trainer *opened = LT_NEW(&session->zone, lt_trainer, 1);
     if (!opened) {
         lt_session_close(session);
@@ -146,7 +146,12 @@ lt_status lt_trainer_open_on(lt_heap *parent, const char *model_path, const lt_s
 
 lt_status lt_trainer_open(const char *model_path, const lt_session_options *session_options,
                           const lt_trainer_options *options, lt_trainer **trainer, lt_error *error) {
-    return lt_trainer_open_on(NULL, model_path, session_options, options, trainer, error);
+    return lt_trainer_open_on(NULL, LT_MODEL_AT(model_path), session_options, options, trainer, error);
+}
+
+lt_status lt_trainer_open_from(const lt_model_source *source, const lt_session_options *session_options,
+                               const lt_trainer_options *options, lt_trainer **trainer, lt_error *error) {
+    return lt_trainer_open_on(NULL, source, session_options, options, trainer, error);
 }
 
 void lt_trainer_close(lt_trainer *trainer) {

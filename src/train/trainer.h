@@ -145,7 +145,7 @@ static inline bool lt_holds_gradients(const lt_trainer *trainer) {
 /* ---- trainer.c ---- */
 
 /* lt_trainer_open, with every allocation also counted by `parent`, which may be NULL. */
-lt_status lt_trainer_open_on(lt_heap *parent, const char *model_path, const lt_session_options *session_options,
+lt_status lt_trainer_open_on(lt_heap *parent, const lt_model_source *source, const lt_session_options *session_options,
                              const lt_trainer_options *options, lt_trainer **trainer, lt_error *error);
 
 /* Fails for NULL, and for a trainer that is damaged. */

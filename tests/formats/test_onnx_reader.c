@@ -71,7 +71,7 @@ static lt_status lower(scratch_file *f, const lt_model *model) {
 
 static lt_status open_and_lower(scratch_file *f) {
     lt_model *model;
-    LT_TRY(lt_onnx_open(&f->heap, f->path, &model, &f->error));
+    LT_TRY(lt_model_open(&f->heap, LT_MODEL_AT(f->path), &model, &f->error));
     lt_status status = lower(f, model);
     lt_model_close(model);
     return status;

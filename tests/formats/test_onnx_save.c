@@ -80,7 +80,7 @@ static void assert_saved(scratch_file *f, const char *path, const lt_stored *val
     lt_model *model;
     lt_zone zone = {.heap = &f->heap};
     lt_parameters parameters;
-    if (lt_onnx_open(&f->heap, path, &model, &f->error) != LT_OK)
+    if (lt_model_open(&f->heap, LT_MODEL_AT(path), &model, &f->error) != LT_OK)
         fail_msg("%s", f->error.message);
     assert_int_equal(model->file_count, files);
     assert_int_equal(model->graph.node_count, 3);

@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
     lt_session_options options = {.size = sizeof options, .budget_bytes = LT_BUDGET_SMALLEST, .threads = 1};
     lt_session *session;
     const char *model = write_model(&declared[count % LT_COUNT(declared)]);
-    if (succeeded(&t, lt_session_open_on(&t.heap, model, &options, &session, &t.error)) &&
+    if (succeeded(&t, lt_session_open_on(&t.heap, LT_MODEL_AT(model), &options, &session, &t.error)) &&
         succeeded(&t, lt_bind_input_file(session, 0, trial_file("x.npy", bytes, count), &t.error)) &&
         succeeded(&t, lt_session_plan(session, NULL, &t.error)))
         succeeded(&t, lt_session_run(session, NULL, &t.error));

@@ -69,7 +69,7 @@ static void infer(trial *t, const char *path, const lt_session_options *options,
     lt_session *session;
     lt_report *report = NULL;
     lt_format format = random_chance(random, 0.9) ? LT_FORMAT_JSON : LT_FORMAT_TEXT;
-    if (!succeeded(t, lt_session_open_on(&t->heap, path, options, &session, &t->error)))
+    if (!succeeded(t, lt_session_open_on(&t->heap, LT_MODEL_AT(path), options, &session, &t->error)))
         return;
     if (random_chance(random, 0.4))
         add_processing(t, session, random);
@@ -83,7 +83,7 @@ static void infer(trial *t, const char *path, const lt_session_options *options,
 static void train(trial *t, const char *path, const lt_session_options *session_options) {
     lt_trainer_options options = {.size = sizeof options, .loss = LT_LOSS_OUTPUT, .optimizer = LT_OPTIMIZER_SGD};
     lt_trainer *trainer;
-    if (succeeded(t, lt_trainer_open_on(&t->heap, path, session_options, &options, &trainer, &t->error)) &&
+    if (succeeded(t, lt_trainer_open_on(&t->heap, LT_MODEL_AT(path), session_options, &options, &trainer, &t->error)) &&
         succeeded(t, bind_inputs(lt_trainer_session(trainer), &t->error)) &&
         succeeded(t, lt_trainer_plan(trainer, NULL, &t->error)) && is_quick(lt_trainer_session(trainer)))
         succeeded(t, lt_trainer_step(trainer, NULL, &t->error));

@@ -11,7 +11,7 @@ static lt_status open_trainer(trial *t, lt_trainer **trainer) {
     lt_session_options session = {.size = sizeof session, .budget_bytes = 64 * LT_MIB, .threads = 1};
     lt_trainer_options options = {
         .size = sizeof options, .loss = LT_LOSS_MSE, .optimizer = LT_OPTIMIZER_ADAM, .batch = 4, .shuffle = true};
-    LT_TRY(lt_trainer_open_on(&t->heap, MODEL, &session, &options, trainer, &t->error));
+    LT_TRY(lt_trainer_open_on(&t->heap, LT_MODEL_AT(MODEL), &session, &options, trainer, &t->error));
     LT_TRY(lt_bind_target_memory(*trainer, 0, LT_F32, &(lt_shape){2, {SAMPLES, CLASSES}}, zeros, &t->error));
     return lt_bind_input_memory(lt_trainer_session(*trainer), 0, LT_F32, &(lt_shape){2, {SAMPLES, FEATURES}}, zeros,
                                 &t->error);

@@ -31,7 +31,7 @@ static lt_session *open_session(scratch_file *f, lt_session_options options) {
     lt_session *session;
     options.size = sizeof options;
     options.threads = 2;
-    assert_ok(f, lt_session_open_on(&f->heap, f->path, &options, &session, &f->error));
+    assert_ok(f, lt_session_open_on(&f->heap, LT_MODEL_AT(f->path), &options, &session, &f->error));
     return session;
 }
 
@@ -261,7 +261,7 @@ static void any_allocation_may_fail(void **state) {
     for (lt_status status = LT_ERROR_SYSTEM; status != LT_OK;) {
         f->heap = (lt_heap){.fail_at = f->heap.fail_at + 1};
         lt_session *session;
-        status = lt_session_open_on(&f->heap, f->path, &options, &session, &f->error);
+        status = lt_session_open_on(&f->heap, LT_MODEL_AT(f->path), &options, &session, &f->error);
         if (status == LT_OK) {
             bind_memory(f, session, DIMS(4, 5));
             status = lt_session_run(session, NULL, &f->error);

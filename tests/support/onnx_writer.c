@@ -75,7 +75,7 @@ void free_model(onnx_writer *w) {
 lt_status open_model(onnx_writer *w, scratch_file *f, lt_model **model) {
     finish_model(w, f);
     free_model(w);
-    return lt_onnx_open(&f->heap, f->path, model, &f->error);
+    return lt_model_open(&f->heap, LT_MODEL_AT(f->path), model, &f->error);
 }
 
 static void put_value_info(onnx_writer *w, int field, const char *name, int type, const lt_shape *shape) {

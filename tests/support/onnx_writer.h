@@ -3,7 +3,7 @@
 #ifndef LT_TESTS_ONNX_WRITER_H
 #define LT_TESTS_ONNX_WRITER_H
 
-#include "formats/lowering.h"
+#include "formats/open.h"
 #include "support/scratch_file.h"
 
 enum { ONNX_FLOAT = 1, ONNX_INT64 = 7, ONNX_BOOL = 9 };

@@ -40,7 +40,13 @@ def test_an_unread_keyword_is_refused_unless_it_has_its_default(monkeypatch):
 def test_inference_refuses_a_wrong_count_and_an_open_shape(tmp_path):
     def infer(count):
         dtypes, shapes = (ctypes.c_int * count)(), (_native.lt_shape * count)()
-        _native.call(_native.lib.lt_infer_outputs, bytes(tmp_path / "model.onnx"), dtypes, shapes, count)
+        _native.call(
+            _native.lib.lt_infer_outputs,
+            _native.lt_model_source(path=bytes(tmp_path / "model.onnx")),
+            dtypes,
+            shapes,
+            count,
+        )
 
     capture(torch.nn.ReLU(), (noise(3),)).write(tmp_path / "model.onnx", {})
     with pytest.raises(UsageError, match="has 1 outputs, not 2"):

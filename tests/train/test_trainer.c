@@ -60,7 +60,7 @@ static lt_status try_open(scratch_file *f, lt_session_options session, lt_traine
     session.size = sizeof session;
     session.threads = 2;
     options.size = sizeof options;
-    LT_TRY(lt_trainer_open_on(&f->heap, f->path, &session, &options, trainer, &f->error));
+    LT_TRY(lt_trainer_open_on(&f->heap, LT_MODEL_AT(f->path), &session, &options, trainer, &f->error));
     LT_TRY(lt_trainer_set_loss(*trainer, 1, LT_LOSS_NONE, &f->error));
     LT_TRY(lt_bind_target_memory(*trainer, 0, LT_F32, DIMS(ROWS, WIDTH), target, &f->error));
     LT_TRY(lt_bind_output_memory(lt_trainer_session(*trainer), 0, y, sizeof y, &f->error));

@@ -130,7 +130,7 @@ static void find_initializers(lt_candidates *found) {
         if (!node->entry || strcmp(node->type, "Identity") != 0 || node->input_count != 1 || node->output_count != 1)
             continue;
         const lt_candidate *named = lt_candidate_at(found, node->reads[0]);
-        if (named && !stops_gradient(node))
+        if (named && !stops_gradient(node) && named->initializer->role == LT_TENSOR_AS_IN_MODEL)
             found->items[node->first_output - graph->first_value].initializer = named->initializer;
     }
 }

@@ -65,6 +65,7 @@ struct lt_lowering {
     const lt_model *model;
     lt_training *training; /* NULL for inference */
     bool eval;             /* layers in training mode run as in evaluation mode */
+    bool shapes_only;      /* the graph will never run, so weights need no values */
     lt_zone zone;
     lt_graph whole; /* its error is the lowering's */
     lt_frame *main;

@@ -19,9 +19,23 @@ static lt_file **next_file(lt_reader *reader) {
     return &files[model->file_count];
 }
 
-void lt_reader_open_file(lt_reader *reader, const char *path) {
+const lt_file *lt_reader_open_memory(lt_reader *reader, const char *name, const void *data, size_t bytes) {
     lt_file **file = next_file(reader);
-    if (file && lt_file_open(&reader->model->zone, path, file, &reader->proto.error) == LT_OK)
+    if (!file ||
+        lt_file_open_memory(&reader->model->zone, name, data, (int64_t)bytes, file, &reader->proto.error) != LT_OK)
+        return NULL;
+    reader->model->file_count++;
+    return *file;
+}
+
+void lt_reader_open_source(lt_reader *reader) {
+    const lt_model_source *source = reader->source;
+    if (!source->path) {
+        lt_reader_open_memory(reader, source->name ? source->name : "model", source->data, source->bytes);
+        return;
+    }
+    lt_file **file = next_file(reader);
+    if (file && lt_file_open(&reader->model->zone, source->path, file, &reader->proto.error) == LT_OK)
         reader->model->file_count++;
 }
 
@@ -60,7 +74,10 @@ static bool stays_inside(const char *location) {
 }
 
 static void open_beside_model(lt_reader *reader, const lt_symbol *location) {
-    if (location->length == 0 || strlen(location->text) != (size_t)location->length)
+    if (!reader->source->path)
+        lt_proto_fail(&reader->proto,
+                      "its external data has to lie beside the model, and a model in memory has no folder");
+    else if (location->length == 0 || strlen(location->text) != (size_t)location->length)
         lt_proto_fail(&reader->proto, "its external data names no file");
     else if (!stays_inside(location->text))
         lt_proto_fail(&reader->proto, "the path of its external data may lead outside the model's folder: '%s'",

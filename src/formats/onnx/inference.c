@@ -14,6 +14,7 @@ static lt_status give_declared_inputs(const lt_model *model, lt_given *given, lt
 }
 
 static void describe_outputs(lt_lowering *lowering, lt_dtype *dtypes, lt_shape *shapes) {
+    lowering->shapes_only = true;
     lt_frame_advance(lowering, lowering->main);
     for (int i = 0; i < lowering->model->graph.output_count && lt_lowering_ok(lowering); i++) {
         const lt_node *tensor = lt_frame_output(lowering, lowering->main, i).tensor;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "formats/file_kind.h"
-#include "formats/onnx/reader.h"
+#include "formats/onnx/stated.h"
 
 /* Where the default domain is imported several times, the highest version counts. */
 static int read_opset(lt_reader *reader, lt_span message, int number, int fallback) {
@@ -73,7 +73,9 @@ static void read_model(lt_reader *reader) {
     model->newest_opset = opset;
     read_functions(reader, whole, opset);
     reader->opset = opset;
+    lt_index_statements(reader);
     lt_read_graph(reader, graph, &model->graph);
+    lt_refuse_unused_statements(reader);
     lt_read_declared(reader, graph);
     if (model->graph.output_count == 0)
         lt_proto_fail(&reader->proto, "the model has no outputs");
@@ -86,26 +88,27 @@ static void read_model(lt_reader *reader) {
 /* The reader and its text share a block. Pages of it that stay untouched are never resident. */
 #define READER_BYTES ((int64_t)sizeof(lt_reader) + LT_ONNX_MAX_TEXT + 1)
 
-static lt_status read_into(lt_model *model, const char *path, lt_error *error) {
+static lt_status read_into(lt_model *model, const lt_model_source *source, lt_error *error) {
     lt_heap *heap = model->zone.heap;
     lt_reader *reader = lt_heap_alloc(heap, READER_BYTES);
     if (!reader)
         return lt_out_of_memory(error);
     reader->model = model;
+    reader->source = source;
     reader->work.heap = heap;
     reader->text = (char *)(reader + 1);
-    reader->names.zone = reader->locations.zone = &reader->work;
+    reader->names.zone = reader->stated.zone = reader->locations.zone = &reader->work;
     reader->types.zone = reader->constants.zone = &model->zone;
-    lt_symbols *tables[] = {&reader->names, &reader->locations, &reader->types, &reader->constants};
+    lt_symbols *tables[] = {&reader->names, &reader->locations, &reader->types, &reader->constants, &reader->stated};
 
-    lt_reader_open_file(reader, path);
+    lt_reader_open_source(reader);
     for (int i = 0; i < LT_COUNT(tables); i++)
         lt_reader_intern(reader, tables[i], 0);
     if (lt_proto_ok(&reader->proto)) {
         reader->proto.file = model->files[0];
         read_model(reader);
         if (!lt_proto_ok(&reader->proto))
-            lt_error_context(&reader->proto.error, "%s", path);
+            lt_error_context(&reader->proto.error, "%s", lt_file_path(model->files[0]));
     }
 
     lt_status status = reader->proto.error.status;
@@ -118,14 +121,14 @@ static lt_status read_into(lt_model *model, const char *path, lt_error *error) {
     return status;
 }
 
-lt_status lt_onnx_open(lt_heap *heap, const char *path, lt_model **model, lt_error *error) {
+lt_status lt_onnx_open(lt_heap *heap, const lt_model_source *source, lt_model **model, lt_error *error) {
     *model = NULL;
     lt_zone zone = {.heap = heap};
     lt_model *opened = LT_NEW(&zone, lt_model, 1);
     if (!opened)
         return lt_out_of_memory(error);
     opened->zone = zone;
-    lt_status status = read_into(opened, path, error);
+    lt_status status = read_into(opened, source, error);
     if (status == LT_OK)
         *model = opened;
     else

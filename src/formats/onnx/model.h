@@ -17,14 +17,15 @@
 #define LT_ONNX_MAX_OPERATIONS 250000 /* nodes, with calls and loops unrolled */
 #define LT_NO_VALUE (-1)              /* an input that is left out */
 
-/* Its elements are in `memory`, or else in `file`. */
+/* The elements are in `memory`, or else in `file`. With neither, the caller has opened the model without them. */
 typedef struct lt_onnx_tensor {
     const int64_t *dims;
     const void *memory;
     const lt_file *file;
     int64_t offset;
-    int rank;
-    int type; /* a TensorProto.DataType; without an lt_dtype for it, there are no elements */
+    int16_t rank;
+    int16_t role; /* the lt_tensor_role that the caller has stated */
+    int type;     /* a TensorProto.DataType; without an lt_dtype for it, there are no elements */
 } lt_onnx_tensor;
 
 /* As AttributeProto numbers them. */

@@ -47,6 +47,11 @@ void *lt_operation_array(lt_operation *op, int64_t count, size_t size) {
 
 lt_node *lt_lower_stored(lt_lowering *lowering, const lt_stored *tensor) {
     lowering->weight_bytes += lt_stored_bytes(tensor);
+    if (lowering->shapes_only && !lt_stored_has_values(tensor)) /* as a slot, which no operator tries to evaluate */
+        return lt_graph_input(&lowering->whole, tensor->dtype, &tensor->shape,
+                              (lt_port){.slot = lowering->slot_count++, .weight = true});
+    if (lt_lowering_ok(lowering))
+        lt_stored_require_values(tensor, &lowering->whole.error);
     return lt_graph_weight(&lowering->whole, tensor->dtype, &tensor->shape, &tensor->storage);
 }
 

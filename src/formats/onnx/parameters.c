@@ -92,16 +92,26 @@ static lt_role role_of(judge *self, const lt_candidate *candidate, int use) {
     return named && !belongs_to_frozen_norm(self, name) ? LT_ROLE_WEIGHT : LT_ROLE_IN_DOUBT;
 }
 
+/* What the caller has stated leaves only the graph to be consulted, and no name. */
+static bool take_stated_role(lt_tensor_role stated, int use, lt_parameter *item) {
+    item->role = use & LT_AS_STATISTIC        ? LT_ROLE_STATISTIC
+                 : stated == LT_TENSOR_BUFFER ? LT_ROLE_BUFFER
+                                              : LT_ROLE_WEIGHT;
+    return stated != LT_TENSOR_CONSTANT && !(use & LT_AS_OPTION);
+}
+
 /* Describes a candidate, and returns whether it is a parameter. */
 static bool describe(judge *self, int index, lt_parameter *item) {
     const lt_candidate *candidate = &self->found.items[index];
     int use = self->found.uses[self->found.model->graph.first_value + index];
     lt_onnx_stored(candidate->initializer, &item->tensor);
     item->tensor.name = candidate->name;
+    item->moves = use & LT_AS_MOVED;
+    if (candidate->initializer->role != LT_TENSOR_AS_IN_MODEL)
+        return take_stated_role((lt_tensor_role)candidate->initializer->role, use, item);
     if (is_constant(self, candidate, use, lt_shape_elements(&item->tensor.shape)))
         return false;
     item->role = role_of(self, candidate, use);
-    item->moves = use & LT_AS_MOVED;
     return true;
 }
 

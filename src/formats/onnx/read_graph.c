@@ -27,7 +27,7 @@ static const void *read_attribute_value(lt_reader *reader, lt_span message, lt_o
     if (attribute->type == LT_ATTRIBUTE_TENSOR) {
         lt_onnx_tensor *tensor = ITEMS(reader, lt_onnx_tensor, 1);
         if (tensor)
-            lt_read_tensor(reader, value, tensor);
+            lt_read_tensor(reader, value, false, tensor);
         return tensor;
     }
     if (attribute->type == LT_ATTRIBUTE_GRAPH) {
@@ -136,7 +136,8 @@ static void read_leaves(lt_reader *reader, lt_span message, const lt_field_count
     lt_span rest = message;
     lt_field field;
     for (int i = 0; i < weights && lt_proto_find(&reader->proto, &rest, GRAPH_INITIALIZER, &field); i++)
-        weight_names[graph->initializer_count++] = lt_read_tensor(reader, field.span, &graph->initializers[i]);
+        weight_names[graph->initializer_count++] =
+            lt_read_tensor(reader, field.span, graph == &reader->model->graph, &graph->initializers[i]);
 
     set_meanings(reader, weight_names, graph->initializer_count, 0);
     for (int i = 0; i < listed && lt_proto_find(&reader->proto, &message, GRAPH_INPUT, &field); i++) {

@@ -1,7 +1,7 @@
 /* Finds where a tensor's elements lie. They stay in the file unless they are few, or have to be decoded. */
 #include <inttypes.h>
 
-#include "formats/onnx/reader.h"
+#include "formats/onnx/stated.h"
 
 /* Shape arithmetic reads tensors this small in every run. */
 #define KEPT_BYTES 64
@@ -119,7 +119,7 @@ static void note_external(lt_reader *reader, lt_span message, const lt_onnx_tens
     externals[model->external_count++] = (lt_external){message.at, tensor};
 }
 
-int lt_read_tensor(lt_reader *reader, lt_span message, lt_onnx_tensor *tensor) {
+int lt_read_tensor(lt_reader *reader, lt_span message, bool in_main_graph, lt_onnx_tensor *tensor) {
     int name = LT_EMPTY_NAME;
     lt_span raw = {0}, rest = message;
     bool external = false;
@@ -140,15 +140,18 @@ int lt_read_tensor(lt_reader *reader, lt_span message, lt_onnx_tensor *tensor) {
         return name;
 
     lt_shape shape = lt_read_dims(&reader->proto, message);
-    tensor->rank = shape.rank;
+    tensor->rank = (int16_t)shape.rank;
     tensor->dims = lt_keep_constant(reader, shape.dims, shape.rank * (int)sizeof *shape.dims);
     int64_t bytes = lt_shape_elements(&shape) * lt_dtype_bytes(dtype);
-    if (external && bytes > 0)
-        lt_locate_external(reader, message, bytes, tensor);
-    else if (lt_span_bytes(raw) > 0)
+    bool placed = in_main_graph && lt_apply_statement(reader, name, external, bytes, tensor);
+    if (external && bytes > 0) {
+        if (!placed)
+            lt_locate_external(reader, message, bytes, tensor);
+    } else if (lt_span_bytes(raw) > 0) {
         use_in_place(reader, raw, bytes, tensor);
-    else
+    } else {
         read_typed(reader, message, bytes, tensor);
+    }
     if (!lt_proto_ok(&reader->proto))
         lt_error_context(&reader->proto.error, "tensor '%s'", lt_name_text(reader, name));
     return name;

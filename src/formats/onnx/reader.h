@@ -15,6 +15,8 @@
 typedef struct lt_reader {
     lt_proto proto;
     lt_model *model;
+    const lt_model_source *source;
+    lt_symbols stated;    /* the names of `source->tensors`; a meaning is the index there, until the tensor is read */
     lt_zone work;         /* released once the model is open */
     lt_symbols names;     /* of values, in `work`; a meaning is the value that the name stands for */
     lt_symbols types;     /* of nodes; a meaning is the local function with that name */
@@ -66,12 +68,18 @@ bool lt_read_is_default_domain(lt_reader *reader, lt_span domain);
 /* The shape of a TensorProto; that of a scalar after a failure. */
 lt_shape lt_read_dims(lt_proto *proto, lt_span message);
 
-/* Returns the tensor's name. */
-int lt_read_tensor(lt_reader *reader, lt_span message, lt_onnx_tensor *tensor);
+/* Returns the tensor's name. The caller's statements apply only to a tensor that is `in_main_graph` as an initializer.
+ */
+int lt_read_tensor(lt_reader *reader, lt_span message, bool in_main_graph, lt_onnx_tensor *tensor);
 
 /* The file that a TensorProto's external data names, and the tensor's place in it. */
 void lt_locate_external(lt_reader *reader, lt_span message, int64_t bytes, lt_onnx_tensor *tensor);
-void lt_reader_open_file(lt_reader *reader, const char *path);
+
+/* Opens the source as the model's first file. */
+void lt_reader_open_source(lt_reader *reader);
+
+/* Adds the caller's memory to the model's files. NULL after a failure. */
+const lt_file *lt_reader_open_memory(lt_reader *reader, const char *name, const void *data, size_t bytes);
 
 /* These leave names where values belong. */
 void lt_read_graph(lt_reader *reader, lt_span message, lt_onnx_graph *graph);

@@ -31,7 +31,9 @@ def _inferred(graph: Graph) -> list[Port]:
     count = len(graph.outputs)
     dtypes, shapes = (ctypes.c_int * count)(), (_native.lt_shape * count)()
     with onnx_file.temporary(graph) as path:
-        _native.call(_native.lib.lt_infer_outputs, _native.c_path(path), dtypes, shapes, count)
+        _native.call(
+            _native.lib.lt_infer_outputs, _native.lt_model_source(path=_native.c_path(path)), dtypes, shapes, count
+        )
     return [
         Port(port.name, getattr(torch, _native.DTYPES[dtype]), shape.as_tuple())
         for port, dtype, shape in zip(graph.outputs, dtypes, shapes, strict=True)

@@ -49,7 +49,12 @@ def write_script(model_path: str, session_options: _native.lt_session_options, r
             min_bytes=ctypes.pointer(smallest),
         )
         try:
-            _native.call(_native.lib.lt_write_script, _native.c_path(model_path), session_options, options)
+            _native.call(
+                _native.lib.lt_write_script,
+                _native.lt_model_source(path=_native.c_path(model_path)),
+                session_options,
+                options,
+            )
         except BudgetError as error:
             raise BudgetError(str(error), smallest.value) from None
     return bytes(text)
