@@ -1,6 +1,6 @@
 #include "formats/stored.h"
 
-#include "backends/cpu/kernels/elements.h"
+#include "base/elements.h"
 
 #define CONVERTED_AT_ONCE 256
 

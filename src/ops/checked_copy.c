@@ -4,7 +4,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "ops/move.h"
+#include "backends/cpu/blocks.h"
+#include "backends/cpu/strided_copy.h"
 
 #define ELEMENT_SECONDS 1e-9
 #define CHUNK_ELEMENTS 256
@@ -63,7 +64,7 @@ static void check_part(void *context, const lt_region *part, int thread) {
     (void)thread;
     const lt_call *call = ((job *)context)->call;
     lt_for_blocks(part, &(lt_block_operand){&call->inputs[0], 0}, 1, check_block, context);
-    lt_move(call, part, &call->inputs[0]);
+    lt_copy_region(call, part, &call->inputs[0]);
 }
 
 bool lt_checked_copy(const lt_call *call, lt_rule rule, lt_number *misfit) {

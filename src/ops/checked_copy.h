@@ -2,7 +2,7 @@
 #ifndef LT_OPS_CHECKED_COPY_H
 #define LT_OPS_CHECKED_COPY_H
 
-#include "backends/cpu/kernels/elements.h"
+#include "base/elements.h"
 #include "graph/backend.h"
 
 /* The index of the first of some widened elements that breaks the node's rule, or `count`. */

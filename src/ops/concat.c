@@ -1,8 +1,8 @@
+#include "backends/cpu/strided_copy.h"
 #include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/copy.h"
-#include "ops/move.h"
 
 #define PART_SECONDS 0.05e-6
 
@@ -44,7 +44,7 @@ static double concat_seconds(const lt_node *node, const lt_shape *extent) {
     int64_t parts = lt_max(lt_ceil_div(extent->dims[axis] * node->input_count, lt_max(node->shape.dims[axis], 1)), 1);
     lt_shape share = *extent;
     share.dims[axis] = lt_ceil_div(extent->dims[axis], parts);
-    return (double)parts * (PART_SECONDS + lt_move_seconds(node, &share, axis)) + lt_pieces_seconds(node, extent);
+    return (double)parts * (PART_SECONDS + lt_copy_seconds(node, &share, axis)) + lt_pieces_seconds(node, extent);
 }
 
 static bool concat_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
@@ -67,7 +67,7 @@ static void concat_part(void *context, const lt_region *part, int thread) {
         if (box.lo[axis] < box.hi[axis]) {
             lt_view from = call->inputs[i];
             from.origin[axis] += start;
-            lt_move(call, &box, &from);
+            lt_copy_region(call, &box, &from);
         }
         start = end;
     }
@@ -76,7 +76,7 @@ static void concat_part(void *context, const lt_region *part, int thread) {
 static lt_status concat_run(const lt_call *call, lt_error *error) {
     (void)error;
     lt_shape extent = lt_region_extent(&call->region);
-    lt_move_in_parts(call, LT_ALL_AXES, concat_seconds(call->node, &extent), concat_part);
+    lt_for_call_parts(call, LT_ALL_AXES, concat_seconds(call->node, &extent), concat_part);
     return LT_OK;
 }
 

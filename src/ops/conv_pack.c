@@ -1,9 +1,9 @@
 #include "ops/conv_pack.h"
 
+#include "backends/cpu/parallel.h"
 #include "backends/script/sizes.h"
 #include "ops/panels.h"
 #include "ops/product_grad.h"
-#include "ops/rows.h"
 
 /* Groups this narrow would leave most of a vector idle if each had its own panel. */
 #define DEPTHWISE_CHANNELS 6

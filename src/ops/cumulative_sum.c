@@ -1,9 +1,10 @@
+#include "backends/cpu/blocks.h"
+#include "backends/cpu/parallel.h"
 #include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/indices.h"
 #include "ops/map.h"
-#include "ops/rows.h"
 
 #define ELEMENT_SECONDS 1e-9
 

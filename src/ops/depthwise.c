@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "backends/cpu/kernels/depthwise.h"
-#include "ops/rows.h"
+#include "backends/cpu/parallel.h"
 
 #define WINDOW_ROWS 360 /* of LT_PANEL floats; more only if the filter needs it */
 #define WINDOW_POINTERS 1024

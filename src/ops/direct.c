@@ -1,8 +1,8 @@
 #include "ops/direct.h"
 
+#include "backends/cpu/parallel.h"
 #include "ops/direct_block.h"
 #include "ops/panels.h"
-#include "ops/rows.h"
 
 /* A work item is a block of rows by a block of columns. It goes through the depth in chunks, such that a chunk of its
  * rows stays in the second-level cache. */

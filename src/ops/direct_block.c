@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "backends/cpu/parallel.h"
 #include "ops/panels.h"
-#include "ops/rows.h"
 #include "ops/winograd_filters.h"
 
 /* A block goes through the depth in chunks, such that a chunk of its rows stays in the second-level cache. */

@@ -1,11 +1,11 @@
 #include "ops/double_product.h"
 
+#include "backends/cpu/parallel.h"
 #include "backends/script/sizes.h"
 #include "ops/compose.h"
 #include "ops/conv_pack.h"
 #include "ops/conv_transposed.h"
 #include "ops/gradient.h"
-#include "ops/rows.h"
 
 #define MULTIPLY_ADD_SECONDS 0.3e-9
 #define TAP_SECONDS 6e-9

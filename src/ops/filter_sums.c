@@ -5,8 +5,8 @@
 #include "ops/filter_sums.h"
 
 #include "backends/cpu/kernels/functions.h"
+#include "backends/cpu/parallel.h"
 #include "ops/filter_block.h"
-#include "ops/rows.h"
 #include "ops/winograd_tiles.h"
 
 /* A block's operands are gathered again for each block beside it, so blocks are as large as the scratch may be. */

@@ -1,10 +1,11 @@
 #include <string.h>
 
+#include "backends/cpu/blocks.h"
+#include "backends/cpu/strided_copy.h"
 #include "backends/script/sizes.h"
 #include "ops/axis.h"
 #include "ops/gradient.h"
 #include "ops/indices.h"
-#include "ops/move.h"
 
 #define ELEMENT_SECONDS 1e-9
 #define RUN_SECONDS 5e-9
@@ -49,7 +50,7 @@ static double gather_seconds(const lt_node *node, const lt_shape *extent) {
     for (int axis = 0; axis < run_axis; axis++)
         runs *= extent->dims[axis];
     double moving = runs == elements ? (double)runs * ELEMENT_SECONDS
-                                     : (double)runs * RUN_SECONDS + lt_move_seconds(node, extent, run_axis);
+                                     : (double)runs * RUN_SECONDS + lt_copy_seconds(node, extent, run_axis);
     return moving + lt_pieces_seconds(node, extent);
 }
 

@@ -1,7 +1,7 @@
 /* The primitive that lays out 8-bit weights in the panels of kernels/integer.h. Unsigned ones become 128 smaller. */
+#include "backends/cpu/parallel.h"
 #include "ops/conv_pack.h"
 #include "ops/integer_parts.h"
-#include "ops/rows.h"
 
 #define WEIGHT_SECONDS 0.5e-9
 #define PANEL_SECONDS 0.1e-6

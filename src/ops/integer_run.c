@@ -4,8 +4,8 @@
  *
  * In Winograd's algorithm a row is a few outputs, and its lines go on from a small plane each to [rows][points][depth].
  */
+#include "backends/cpu/parallel.h"
 #include "ops/integer_parts.h"
-#include "ops/rows.h"
 
 #define BLOCK_ROWS 96
 #define MOST_BLOCK_ROWS 288              /* for shallow products, so that an item is worth its setup */

@@ -1,6 +1,6 @@
+#include "backends/cpu/parallel.h"
 #include "backends/script/sizes.h"
 #include "ops/index.h"
-#include "ops/rows.h"
 
 #define ELEMENT_SECONDS 0.3e-9
 

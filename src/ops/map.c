@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "backends/cpu/kernels/elements.h"
 #include "backends/script/sizes.h"
+#include "base/elements.h"
 #include "ops/copy.h"
 #include "ops/expression.h"
 

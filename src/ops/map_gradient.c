@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "backends/cpu/kernels/elements.h"
+#include "base/elements.h"
 #include "ops/expression.h"
 #include "ops/gradient.h"
 

@@ -2,9 +2,10 @@
  * dense over a chunk is used where it lies. Any other is gathered into a buffer, and not again while it repeats. */
 #include <string.h>
 
-#include "backends/cpu/kernels/elements.h"
+#include "backends/cpu/blocks.h"
+#include "backends/cpu/parallel.h"
+#include "base/elements.h"
 #include "ops/expression.h"
-#include "ops/rows.h"
 
 #define CHUNK_BYTES 2048
 #define LONG_ROW 64 /* elements: from here on, a shorter chunk costs less than gathering */

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "backends/cpu/parallel.h"
 #include "backends/script/sizes.h"
 #include "ops/direct.h"
 #include "ops/panels.h"
 #include "ops/product_grad.h"
-#include "ops/rows.h"
 
 #define PACK_SECONDS_PER_PANEL_ROW 5e-9
 #define STAGED_ROWS 32

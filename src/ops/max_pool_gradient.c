@@ -3,10 +3,10 @@
 #include <math.h>
 
 #include "backends/cpu/kernels/maxima.h"
+#include "backends/cpu/strided_copy.h"
 #include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
-#include "ops/move.h"
 #include "ops/window.h"
 
 #define PART_BYTES (512 * LT_KIB) /* what is cleared at once stays in cache until it is added to */
@@ -191,7 +191,7 @@ static void run_part(void *context, const lt_region *part, int thread) {
     lt_region windows;
     gradient_needs(work->call->node, part, GRADIENTS, &windows);
     if (work->adds)
-        lt_clear(work->call, part);
+        lt_zero_region(work->call, part);
     if (!lt_region_empty(&windows))
         route_windows(work, part, &windows,
                       (int64_t *)((char *)work->call->scratch + thread * thread_bytes(work->most_taps)));

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "ops/rows.h"
+#include "backends/cpu/parallel.h"
 #include "ops/window.h"
 
 #define CHUNK 16

@@ -1,6 +1,6 @@
 #include "ops/product.h"
 
-#include "ops/rows.h"
+#include "backends/cpu/parallel.h"
 
 #define WEIGHT_BYTES_PER_SECOND 20e9 /* for one core, between the last-level cache's rate and memory's */
 #define THREADS_THAT_FILL_MEMORY 6

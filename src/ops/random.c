@@ -1,10 +1,10 @@
 #include "ops/random.h"
 
 #include "backends/cpu/kernels/hash.h"
+#include "backends/cpu/parallel.h"
 #include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
-#include "ops/rows.h"
 
 #define VECTOR_SECONDS 3.5e-9
 #define ROW_SECONDS 10e-9

@@ -5,6 +5,7 @@
 #include <float.h>
 #include <string.h>
 
+#include "backends/cpu/blocks.h"
 #include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/gradient.h"

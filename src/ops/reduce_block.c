@@ -1,5 +1,7 @@
 #include "ops/reduce_block.h"
 
+#include "backends/cpu/blocks.h"
+
 #define BAND_ROWS 256 /* that a pass down some columns takes, so that the next pass finds them in cache */
 #define ROW_PIECE (INT64_C(1) << 20)
 #define LINE_FLOATS 16

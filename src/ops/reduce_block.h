@@ -2,8 +2,9 @@
 #ifndef LT_OPS_REDUCE_BLOCK_H
 #define LT_OPS_REDUCE_BLOCK_H
 
+#include "backends/cpu/blocks.h"
 #include "backends/cpu/kernels/tally.h"
-#include "ops/rows.h"
+#include "backends/cpu/parallel.h"
 
 typedef struct lt_tallier {
     lt_reducer reducer;

@@ -1,6 +1,6 @@
+#include "backends/cpu/strided_copy.h"
 #include "backends/script/sizes.h"
 #include "ops/copy.h"
-#include "ops/move.h"
 
 /* The fewest neighbouring axes of the input and of the output that hold as many elements. Groups are independent of
  * each other; within one, an element has the same row-major position on both sides. Start with all zeros. */
@@ -79,7 +79,7 @@ static void reshape_needs(const lt_node *node, const lt_region *region, int inpu
 
 static double reshape_seconds(const lt_node *node, const lt_shape *extent) {
     /* The input lies in the same pieces as the output. */
-    return lt_move_seconds(node, extent, 0) + 2 * lt_pieces_seconds(node, extent);
+    return lt_copy_seconds(node, extent, 0) + 2 * lt_pieces_seconds(node, extent);
 }
 
 static bool reshape_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
@@ -147,7 +147,7 @@ static void copy_box(const lt_call *call, lt_region box, lt_view *from) {
         head.hi[axis] = box.lo[axis] + slices;
         copy_box(call, head, from);
     }
-    lt_move(call, &box, from);
+    lt_copy_region(call, &box, from);
 }
 
 static void reshape_part(void *context, const lt_region *part, int thread) {
@@ -158,7 +158,7 @@ static void reshape_part(void *context, const lt_region *part, int thread) {
 static lt_status reshape_run(const lt_call *call, lt_error *error) {
     (void)error;
     lt_shape extent = lt_region_extent(&call->region);
-    lt_move_in_parts(call, LT_ALL_AXES, reshape_seconds(call->node, &extent), reshape_part);
+    lt_for_call_parts(call, LT_ALL_AXES, reshape_seconds(call->node, &extent), reshape_part);
     return LT_OK;
 }
 

@@ -3,12 +3,12 @@
 #include <math.h>
 
 #include "backends/cpu/kernels/boxes.h"
+#include "backends/cpu/strided_copy.h"
+#include "backends/cpu/tasks.h"
 #include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/detection.h"
 #include "ops/indices.h"
-#include "ops/move.h"
-#include "ops/tasks.h"
 
 #define MOST_SAMPLES 1024
 #define FARTHEST 0x1p40 /* beyond this, a double no longer tells the samples apart well */
@@ -260,7 +260,7 @@ static lt_tasks gradient_tasks(const lt_node *node, const lt_shape *extent) {
     lt_tasks box = roi_tasks(sampling_attrs(node), &node->shape, &bins);
     double share = (double)lt_elements_between(extent, 0, CHANNEL) /
                    (double)lt_max(lt_elements_between(&node->shape, 0, CHANNEL), 1);
-    box.seconds = (double)bins.dims[BOX] * (BOX_SECONDS + 2 * share * box.seconds) + lt_move_seconds(node, extent, 0);
+    box.seconds = (double)bins.dims[BOX] * (BOX_SECONDS + 2 * share * box.seconds) + lt_copy_seconds(node, extent, 0);
     box.scratch_bytes = lt_round_up(box.scratch_bytes, LT_ALIGNMENT);
     return box;
 }
@@ -313,7 +313,7 @@ static void gradient_part(void *context, const lt_region *part, int thread) {
     lt_shape extent = lt_region_extent(part);
     char *scratch = (char *)call->scratch + thread * gradient_tasks(call->node, &extent).scratch_bytes;
     char *channels = call->output.data + lt_view_offset(&call->output, CHANNEL, part->lo[CHANNEL]);
-    lt_clear(call, part);
+    lt_zero_region(call, part);
     for (int64_t box = 0; box < call->node->inputs[OWNERS]->shape.dims[0]; box++) {
         int64_t owner = owner_of(a, box);
         if (owner >= part->lo[0] && owner < part->hi[0])

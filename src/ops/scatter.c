@@ -1,13 +1,14 @@
 #include <math.h>
 #include <string.h>
 
+#include "backends/cpu/blocks.h"
+#include "backends/cpu/strided_copy.h"
 #include "backends/script/sizes.h"
 #include "ops/arrange.h"
 #include "ops/axis.h"
 #include "ops/gradient.h"
 #include "ops/indices.h"
 #include "ops/map.h"
-#include "ops/move.h"
 
 #define INDEX_SECONDS 1.5e-9
 #define COMBINE_SECONDS 0.7e-9
@@ -68,9 +69,9 @@ static double scatter_seconds(const lt_node *node, const lt_shape *extent) {
         runs *= axis < run_axis ? (double)updates.dims[axis] : 1;
     }
     double writing = lt_index_attrs_of(node)->combine == LT_REPLACE
-                         ? lt_move_seconds(node, &updates, run_axis)
+                         ? lt_copy_seconds(node, &updates, run_axis)
                          : (double)lt_shape_elements(&updates) * COMBINE_SECONDS;
-    return lt_move_seconds(node, extent, along) + runs * INDEX_SECONDS + landing * writing +
+    return lt_copy_seconds(node, extent, along) + runs * INDEX_SECONDS + landing * writing +
            lt_pieces_seconds(node, extent);
 }
 
@@ -150,7 +151,7 @@ static void scatter_part(void *context, const lt_region *part, int thread) {
     (void)thread;
     scattering *whole = context;
     const lt_call *call = whole->call;
-    lt_move(call, part, &call->inputs[DATA]);
+    lt_copy_region(call, part, &call->inputs[DATA]);
 
     int axis = lt_index_attrs_of(call->node)->axis;
     lt_region updated;

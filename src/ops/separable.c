@@ -7,8 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "backends/cpu/kernels/elements.h"
-#include "ops/rows.h"
+#include "backends/cpu/parallel.h"
+#include "base/elements.h"
 #include "ops/separable_double.h"
 
 #define LINE_FLOATS 4096

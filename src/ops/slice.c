@@ -1,9 +1,10 @@
 #include <stdlib.h>
 
+#include "backends/cpu/blocks.h"
+#include "backends/cpu/strided_copy.h"
 #include "backends/script/sizes.h"
 #include "ops/axis.h"
 #include "ops/gradient.h"
-#include "ops/move.h"
 
 /* Keeps start + index * step far from overflow. */
 #define FARTHEST (INT64_C(1) << 60)
@@ -109,7 +110,7 @@ static double slice_seconds(const lt_node *node, const lt_shape *extent) {
         run_axis = axes[axis].step == 1 || repeats ? axis : axis + 1;
         borders += axes[axis].step == 1 && axes[axis].size > sizes[axis] ? 2 : 0;
     }
-    return lt_move_seconds(node, extent, run_axis) + borders * BORDER_SECONDS + lt_pieces_seconds(node, extent);
+    return lt_copy_seconds(node, extent, run_axis) + borders * BORDER_SECONDS + lt_pieces_seconds(node, extent);
 }
 
 static bool slice_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
@@ -133,7 +134,7 @@ static void copy_spans(const lt_call *call, lt_region box, int axis, lt_view *fr
     const lt_view *input = &call->inputs[0];
     if (axis == box.rank) {
         from->data = lt_view_at(input, source);
-        lt_move(call, &box, from);
+        lt_copy_region(call, &box, from);
         return;
     }
     for (int64_t end = box.hi[axis]; box.lo[axis] < end; box.lo[axis] = box.hi[axis]) {
@@ -142,7 +143,7 @@ static void copy_spans(const lt_call *call, lt_region box, int axis, lt_view *fr
         box.hi[axis] = box.lo[axis] + s.count;
         if (s.filled) {
             const lt_slice_attrs *attrs = call->node->attrs;
-            lt_move(call, &box, &(lt_view){.data = (char *)attrs->fill, .rank = box.rank, .ring_axis = -1});
+            lt_copy_region(call, &box, &(lt_view){.data = (char *)attrs->fill, .rank = box.rank, .ring_axis = -1});
             continue;
         }
         source[axis] = s.source;
@@ -162,7 +163,7 @@ static void slice_part(void *context, const lt_region *part, int thread) {
 static lt_status slice_run(const lt_call *call, lt_error *error) {
     (void)error;
     lt_shape extent = lt_region_extent(&call->region);
-    lt_move_in_parts(call, LT_ALL_AXES, slice_seconds(call->node, &extent), slice_part);
+    lt_for_call_parts(call, LT_ALL_AXES, slice_seconds(call->node, &extent), slice_part);
     return LT_OK;
 }
 
@@ -287,14 +288,14 @@ static void add_spans(const lt_call *call, const lt_region *part, int axis, land
 
 static void unslice_part(void *context, const lt_region *part, int thread) {
     (void)thread;
-    lt_clear(context, part);
+    lt_zero_region(context, part);
     add_spans(context, part, 0, &(landing){.box.rank = part->rank, .to = {.rank = part->rank, .ring_axis = -1}});
 }
 
 static lt_status unslice_run(const lt_call *call, lt_error *error) {
     (void)error;
     lt_shape extent = lt_region_extent(&call->region);
-    lt_move_in_parts(call, LT_ALL_AXES, unslice_seconds(call->node, &extent), unslice_part);
+    lt_for_call_parts(call, LT_ALL_AXES, unslice_seconds(call->node, &extent), unslice_part);
     return LT_OK;
 }
 

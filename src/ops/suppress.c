@@ -3,9 +3,9 @@
 
 #include "backends/cpu/kernels/boxes.h"
 #include "backends/cpu/kernels/ranking.h"
+#include "backends/cpu/tasks.h"
 #include "ops/axis.h"
 #include "ops/detection.h"
-#include "ops/tasks.h"
 
 #define BOX_SECONDS 80e-9
 #define PAIR_SECONDS 0.06e-9 /* allowing for those that are never compared */

@@ -2,10 +2,10 @@
 #include <math.h>
 
 #include "backends/cpu/kernels/ranking.h"
+#include "backends/cpu/tasks.h"
 #include "backends/script/sizes.h"
 #include "ops/axis.h"
 #include "ops/indices.h"
-#include "ops/tasks.h"
 
 #define LINE_SECONDS 30e-9
 #define ELEMENT_SECONDS 1e-9

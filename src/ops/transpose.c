@@ -1,6 +1,6 @@
+#include "backends/cpu/strided_copy.h"
 #include "backends/script/sizes.h"
 #include "ops/copy.h"
-#include "ops/move.h"
 
 #define VECTOR_ELEMENT_SECONDS 0.4e-9
 #define CUT_ELEMENTS 256
@@ -62,7 +62,7 @@ static double transpose_seconds(const lt_node *node, const lt_machine *machine, 
     for (int axis = 0; axis < extent->rank; axis++)
         read.dims[order_of(node)[axis]] = extent->dims[axis];
     double moving =
-        vectors ? (double)lt_shape_elements(extent) * VECTOR_ELEMENT_SECONDS : lt_move_seconds(node, extent, run_axis);
+        vectors ? (double)lt_shape_elements(extent) * VECTOR_ELEMENT_SECONDS : lt_copy_seconds(node, extent, run_axis);
     return moving + lt_pieces_seconds(node, extent) + lt_pieces_seconds(node->inputs[0], &read);
 }
 
@@ -85,7 +85,7 @@ static void transpose_part(void *context, const lt_region *part, int thread) {
         if (source == input->ring_axis)
             from.ring_axis = axis;
     }
-    lt_move_converting(call, part, &from);
+    lt_convert_region(call, part, &from);
 }
 
 static lt_status transpose_run(const lt_call *call, lt_error *error) {
@@ -96,7 +96,7 @@ static lt_status transpose_run(const lt_call *call, lt_error *error) {
     for (int axis = 0; axis < extent.rank; axis++)
         if (call->inputs[0].stride[order_of(call->node)[axis]] >= LT_ALIGNMENT || extent.dims[axis] >= CUT_ELEMENTS)
             axes |= 1U << axis;
-    lt_move_in_parts(call, axes, transpose_seconds(call->node, call->machine, &extent), transpose_part);
+    lt_for_call_parts(call, axes, transpose_seconds(call->node, call->machine, &extent), transpose_part);
     return LT_OK;
 }
 

@@ -1,6 +1,6 @@
+#include "backends/cpu/parallel.h"
 #include "ops/copy.h"
 #include "ops/index.h"
-#include "ops/rows.h"
 
 #define ELEMENT_SECONDS 0.6e-9
 

@@ -5,8 +5,8 @@
 
 #include <math.h>
 
+#include "backends/cpu/parallel.h"
 #include "ops/panels.h"
-#include "ops/rows.h"
 #include "ops/winograd_repair.h"
 
 /* A block stays in the second-level cache, unless the weights are so large that it pays more to fetch them seldom. */

@@ -1,6 +1,6 @@
 #include "ops/winograd_tiles.h"
 
-#include "ops/rows.h"
+#include "backends/cpu/parallel.h"
 
 /* Both passes work on pieces that stay in the first-level cache. */
 #define PIECE_CHANNELS 64

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "backends/cpu/kernels/elements.h"
+#include "base/elements.h"
 #include "ops/copy.h"
 
 static void count_uses(const lt_graph *graph, int *uses) {

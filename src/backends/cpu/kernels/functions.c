@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "backends/cpu/kernels/elements.h"
+#include "base/elements.h"
 #include "base/integers.h"
 
 #define BATCH 64

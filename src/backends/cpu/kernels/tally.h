@@ -3,7 +3,7 @@
 #define LT_BACKENDS_CPU_KERNELS_TALLY_H
 
 #include "backends/cpu/kernels/dispatch.h"
-#include "backends/cpu/kernels/elements.h"
+#include "base/elements.h"
 #include "base/integers.h"
 
 typedef enum lt_reduction {

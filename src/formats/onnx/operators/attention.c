@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "backends/cpu/kernels/elements.h"
+#include "base/elements.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "backends/cpu/kernels/convert.h"
-#include "backends/cpu/kernels/elements.h"
 #include "backends/cpu/kernels/simd/vec.h"
+#include "base/elements.h"
 
 #define F16_OVERFLOW 65520.0F /* rounds to infinity */
 

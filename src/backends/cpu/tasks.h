@@ -1,7 +1,7 @@
 /* For primitives whose work comes as tasks that cannot be divided and that each need scratch, such as sorting a line.
  * Fewer threads take part where the scratch for all of them would be large. */
-#ifndef LT_OPS_TASKS_H
-#define LT_OPS_TASKS_H
+#ifndef LT_BACKENDS_CPU_TASKS_H
+#define LT_BACKENDS_CPU_TASKS_H
 
 #include "graph/backend.h"
 

@@ -1,7 +1,8 @@
-#include "ops/move.h"
+#include "backends/cpu/strided_copy.h"
 
 #include <stdlib.h>
 
+#include "backends/cpu/blocks.h"
 #include "backends/cpu/kernels/plane.h"
 
 #define BYTE_SECONDS 0.06e-9
@@ -97,26 +98,26 @@ static void convert_block(void *context, lt_block *block) {
     } while (lt_block_next(block, block->rank, index));
 }
 
-void lt_move_converting(const lt_call *call, const lt_region *region, const lt_view *from) {
+void lt_convert_region(const lt_call *call, const lt_region *region, const lt_view *from) {
     lt_block_operand operands[] = {[TO] = {.view = &call->output}, [FROM] = {.view = from}};
     if (call->node->dtype == call->node->inputs[0]->dtype)
-        lt_move(call, region, from);
+        lt_copy_region(call, region, from);
     else
         lt_for_blocks(region, operands, LT_COUNT(operands), convert_block, (void *)call);
 }
 
-void lt_move(const lt_call *call, const lt_region *region, const lt_view *from) {
+void lt_copy_region(const lt_call *call, const lt_region *region, const lt_view *from) {
     mover m = {LT_TABLE_FOR(lt_transpose_table, call->machine->hardware.isa), lt_dtype_bytes(call->node->dtype)};
     lt_block_operand operands[] = {[TO] = {.view = &call->output}, [FROM] = {.view = from}};
     lt_for_blocks(region, operands, LT_COUNT(operands), move_block, &m);
 }
 
-void lt_clear(const lt_call *call, const lt_region *region) {
+void lt_zero_region(const lt_call *call, const lt_region *region) {
     uint64_t zero = 0;
-    lt_move(call, region, &(lt_view){.data = (char *)&zero, .rank = region->rank, .ring_axis = -1});
+    lt_copy_region(call, region, &(lt_view){.data = (char *)&zero, .rank = region->rank, .ring_axis = -1});
 }
 
-double lt_move_seconds(const lt_node *node, const lt_shape *extent, int run_axis) {
+double lt_copy_seconds(const lt_node *node, const lt_shape *extent, int run_axis) {
     int64_t runs = 1, run_bytes = lt_dtype_bytes(node->dtype);
     for (int axis = 0; axis < extent->rank; axis++)
         *(axis < run_axis ? &runs : &run_bytes) *= extent->dims[axis];
@@ -137,6 +138,6 @@ double lt_pieces_seconds(const lt_node *node, const lt_shape *extent) {
     return pieces > 1 ? (double)pieces * (SHORT_RUN_SECONDS + line_share * LINE_SECONDS) : 0;
 }
 
-void lt_move_in_parts(const lt_call *call, unsigned axes, double seconds, lt_part_work work) {
+void lt_for_call_parts(const lt_call *call, unsigned axes, double seconds, lt_part_work work) {
     lt_for_parts(call->threads, &call->region, axes, lt_part_count(call, seconds), work, (void *)call);
 }

@@ -1,4 +1,4 @@
-#include "backends/cpu/kernels/elements.h"
+#include "base/elements.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,8 +1,8 @@
-#include "ops/tasks.h"
+#include "backends/cpu/tasks.h"
 
 #include <stdatomic.h>
 
-#include "ops/rows.h"
+#include "backends/cpu/parallel.h"
 
 #define SHARED_SCRATCH_BYTES (4 * LT_MIB)
 #define CLAIMS_PER_WORKER 16

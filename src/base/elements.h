@@ -1,6 +1,6 @@
 /* Elements of any type, widened to 64 bits and narrowed again. Arrays are dense, and need no alignment. */
-#ifndef LT_BACKENDS_CPU_KERNELS_ELEMENTS_H
-#define LT_BACKENDS_CPU_KERNELS_ELEMENTS_H
+#ifndef LT_BASE_ELEMENTS_H
+#define LT_BASE_ELEMENTS_H
 
 #include "base/dtype.h"
 
