@@ -41,7 +41,7 @@ def test_one_budget_covers_all_shapes_and_modes():
         sum(net.train(training)(x).sum() for x in batches for training in (True, False)).backward()
 
     work()
-    net._lowtide_runner._start()  # keeps the captures, which are Python's, and closes the engines
+    net._lowtide_driver._start()  # keeps the captures, which are Python's, and closes the engines
     Path("/proc/self/clear_refs").write_text("5")
     before = status_bytes("VmRSS")
     if status_bytes("VmHWM") > before + MIB:
@@ -117,7 +117,7 @@ def test_ctrl_c_stops_a_pass_and_changes_nothing(half, monkeypatch):
         x = images().transpose(2, 3)  # it is read through a callback, in the middle of both passes
         y = net(x)
         net(x)
-        if hasattr(net, "_lowtide_runner"):
+        if hasattr(net, "_lowtide_driver"):
             with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
                 patch.setattr(native_engine, "_read_region", interrupting)
                 net(x) if half == "forward" else y.sum().backward(retain_graph=True)

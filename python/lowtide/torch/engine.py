@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lowtide import _native
 
-from .capture import Captured
+from .capture.captured import Captured
 from .operands import with_memory
 
 

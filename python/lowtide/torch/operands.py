@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from lowtide.errors import UsageError
+from lowtide.torch import internals
 
 
 def byte_span(tensor: Tensor) -> range:
@@ -27,15 +28,15 @@ def check_readable(what: str, tensor: Tensor) -> None:
     if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
         kind = type(tensor).__name__
         raise UsageError(f"{what} is a {kind}, which has operators of its own: convert it to a plain tensor")
-    if not torch._C._has_storage(tensor):
+    if not internals.has_storage(tensor):
         raise UsageError(f"{what} has no memory of its own, as under vmap or is_grads_batched: call the original there")
-    if not tensor._is_zerotensor() and tensor.untyped_storage().nbytes() < byte_span(tensor).stop:
+    if not internals.is_zero_tensor(tensor) and tensor.untyped_storage().nbytes() < byte_span(tensor).stop:
         raise UsageError(f"{what} has had its storage freed or shrunk, and so has no values")
 
 
 def with_memory(tensor: Tensor) -> Tensor:
     """Detached. Autograd has zeros that take no memory at all, and these become one zero that is repeated."""
-    if tensor._is_zerotensor():
+    if internals.is_zero_tensor(tensor):
         return torch.zeros((), dtype=tensor.dtype, device=tensor.device).expand(tensor.shape)
     return tensor.detach()
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from lowtide.errors import UsageError
+from lowtide.torch import internals
 from lowtide.torch.structure import flatten
 
 from .assembly import Assembly
@@ -44,7 +45,7 @@ def capture(
         if gradients:
             trace.problems += trace.gradient_problems
         try:
-            with torch._C._DisableAutocast():  # what it did is in the types of the trace
+            with internals.without_autocast():  # what it did is in the types of the trace
                 return Assembly(module, trace, frozen).finish(input_names, sparse)
         finally:
             trace.release()

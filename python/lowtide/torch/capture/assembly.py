@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch._subclasses.fake_tensor import FakeTensor
 
+from lowtide.torch import internals
 from lowtide.torch.capture.operators.builder import Builder, Value
 
 from .aliasing import Variable
@@ -157,7 +157,7 @@ class Assembly:
         return Variable(value)
 
     def _constant(self, tensor: Tensor, node: Any) -> Variable:
-        if isinstance(tensor, FakeTensor) or tensor.is_meta:
+        if isinstance(tensor, internals.FakeTensor) or tensor.is_meta:
             problem = "a tensor has no values, and is no parameter, buffer or argument; register it as a buffer"
             raise refusal(self.module, [(problem, self._first_use(node))])
         variable = Variable(Value(self.g.tensor(tensor), node.meta["val"]))

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.fx.node import map_aggregate
 
+from lowtide.torch import internals
 from lowtide.torch.capture.operators.builder import Unsupported
 
 # These keywords say where a result lies, or what its fake tensor shows anyway. No entry has to read them.
@@ -32,7 +33,11 @@ class Call:
 
     @property
     def name(self) -> str:
-        return self.op._schema.name.removeprefix("aten::")
+        return internals.name_of(self.op)
+
+    @property
+    def schema(self) -> Any:
+        return internals.schema_of(self.op)
 
     def mapped(self, kind: type, function: Callable[[Any], Any]) -> Call:
         """With `function` applied to each operand of that kind."""
@@ -51,8 +56,8 @@ class Call:
 
     def bound(self) -> Call:
         """With every argument present, and by position unless it can only be a keyword."""
-        given = dict(zip((a.name for a in self.op._schema.arguments), self.args, strict=False)) | self.kwargs
-        values = [(a, given.get(a.name, a.default_value)) for a in self.op._schema.arguments]
+        given = dict(zip((a.name for a in self.schema.arguments), self.args, strict=False)) | self.kwargs
+        values = [(a, given.get(a.name, a.default_value)) for a in self.schema.arguments]
         args = tuple(value for a, value in values if not a.kwarg_only)
         return replace(self, args=args, kwargs={a.name: value for a, value in values if a.kwarg_only})
 
@@ -60,7 +65,7 @@ class Call:
         return self.op(*self.args, **self.kwargs)
 
     def entry_in(self, table: dict[str, Any]) -> Any:
-        return table.get(f"{self.name}.{self.op._schema.overload_name}") or table.get(self.name)
+        return table.get(f"{self.name}.{self.schema.overload_name}") or table.get(self.name)
 
     def pass_to(self, entry: Callable[..., Any], *first: Any) -> Any:
         """Calls an entry of the table. An argument that the entry has no parameter for is refused, not dropped."""
@@ -73,7 +78,7 @@ class Call:
             raise Unsupported(f"the operator {self.name} is not supported with these arguments") from error
         result = entry(*args, **kwargs)
         unread = call.kwargs.keys() - named - _SETTLED - _HINTS if result is not NotImplemented else ()
-        for argument in self.op._schema.arguments:
+        for argument in self.schema.arguments:
             if argument.name in unread and call.kwargs[argument.name] != argument.default_value:
                 raise Unsupported(f"the argument '{argument.name}' of {self.name} is not supported", "leave it out")
         return result
@@ -85,9 +90,9 @@ _signature_of = functools.cache(inspect.signature)
 @functools.cache
 def pure_form(op: Any) -> tuple[Any, str | None]:
     """The operator that returns what `op` writes in place or to `out=`, and the argument that it writes."""
-    arguments = op._schema.arguments
+    arguments = internals.schema_of(op).arguments
     written = [a for a in arguments if a.alias_info and a.alias_info.is_write]
-    name = op._schema.name.removeprefix("aten::")
+    name = internals.name_of(op)
     if len(written) != 1 or not (written[0].kwarg_only or name.endswith("_")):
         return op, None
     if name.startswith("__i"):
@@ -98,6 +103,6 @@ def pure_form(op: Any) -> tuple[Any, str | None]:
     types = [str(a.type) for a in arguments if not (a.kwarg_only and a in written)]
     for overload in packet.overloads() if packet and op.namespace == "aten" else ():
         candidate = getattr(packet, overload)
-        if [str(a.type) for a in candidate._schema.arguments] == types:
+        if [str(a.type) for a in internals.schema_of(candidate).arguments] == types:
             return candidate, written[0].name
     return op, written[0].name

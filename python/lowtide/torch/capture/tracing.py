@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import io
-import logging
 import random
 import sys
 import traceback
@@ -19,11 +18,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, distributed, nn
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental import proxy_tensor
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from lowtide.errors import CaptureError
+from lowtide.torch import internals
+from lowtide.torch.internals import BUFFERS, PARAMETERS, registry
 from lowtide.torch.structure import Structure, flatten
 
 from .locations import ROOT, WRAP_THE_PARTS, Place, place_of_frames, refusal
@@ -33,8 +31,6 @@ UNRECORDED = "lowtide_unrecorded"  # in a node's meta: whether it ran where auto
 _CONTAINERS = (dict, list, set, deque)
 _DEPTH = 3  # of containers in containers
 _MISSING = object()
-_LOGGERS_OF_ERRORS = ("torch._subclasses.fake_tensor", "torch.fx.experimental.symbolic_shapes")
-_DATA_DEPENDENT = ("GuardOnDataDependentSymNode", "DataDependentOutputException", "DynamicOutputShapeException")
 
 
 @dataclass
@@ -52,7 +48,7 @@ class Trace:
     def release(self) -> None:
         """Frees the program, which is full of cycles, and which PyTorch keeps in a table until the next export."""
         self.program = None
-        getattr(proxy_tensor, "_FAKE_TENSOR_ID_TO_PROXY_MAP_FOR_EXPORT", {}).clear()
+        internals.forget_last_export()
         gc.collect()
 
 
@@ -69,7 +65,8 @@ def may_train(tensor: Tensor) -> bool:
 @contextmanager
 def proper_parameters(module: nn.Module) -> Iterator[None]:
     """torch.export refuses the plain tensors that functional_call puts in the place of parameters."""
-    places = [(part._parameters, name, t) for part in module.modules() for name, t in part._parameters.items()]
+    tables = [registry(part, PARAMETERS) for part in module.modules()]
+    places = [(table, name, tensor) for table in tables for name, tensor in table.items()]
     places = [place for place in places if not isinstance(place[2], nn.Parameter | None)]
     proper = {id(tensor): nn.Parameter(tensor.detach(), tensor.requires_grad) for _, _, tensor in places}
     try:
@@ -121,17 +118,17 @@ class _Snapshot:
                     type(value) is type(old) and isinstance(old, (int, float, str)) and value == old
                 )
                 # weight_norm, spectral_norm, pruning and recurrent layers derive attributes from their parameters.
-                derived = f"{name}_v" in part._parameters or f"{name}_orig" in part._parameters
-                derived |= name.startswith("_flat_weight")
+                derived = not registry(part, PARAMETERS).keys().isdisjoint((f"{name}_v", f"{name}_orig"))
+                derived |= name.startswith(internals.FLAT_WEIGHTS_PREFIX)
                 changed = not same or any(map(self._refilled, _containers_in(value)))
-                if changed and not derived and name not in ("_buffers", "_parameters"):
+                if changed and not derived and name not in (BUFFERS, PARAMETERS):
                     yield _joined(path, name)
 
-    def replaced(self, registry: str) -> Iterator[tuple[str, str, Tensor | None, Tensor | None]]:
+    def replaced(self, key: str) -> Iterator[tuple[str, str, Tensor | None, Tensor | None]]:
         """The buffers or parameters that were assigned to, with their old and new tensors."""
         for path, _, attributes in self.modules:
-            before = dict(self.contents[id(attributes[registry])][1])
-            for name, tensor in attributes[registry].items():
+            before = dict(self.contents[id(attributes[key])][1])
+            for name, tensor in attributes[key].items():
                 if tensor is not before.get(name):
                     yield path, _joined(path, name), before.get(name), tensor
 
@@ -156,7 +153,8 @@ def _average_cumulatively(norm: Any, args: tuple[Tensor, ...]) -> None:
 
 def _prepare_norms(module: nn.Module) -> None:
     for part in module.modules():
-        if isinstance(part, _BatchNorm) and part.training and part.momentum is None and part.track_running_stats:
+        is_training_norm = isinstance(part, internals.BatchNorm) and part.training
+        if is_training_norm and part.momentum is None and part.track_running_stats:
             part.momentum = 0.0
             part.register_forward_pre_hook(_average_cumulatively)
 
@@ -201,13 +199,13 @@ class _Flat(nn.Module):
 def _replacements(snapshot: _Snapshot, trace: Trace) -> list[Tensor]:
     """The new tensors of the buffers that are assigned to, as in `self.mean = 0.9 * self.mean + ...`."""
     tensors = []
-    for _, name, old, new in snapshot.replaced("_buffers"):
+    for _, name, old, new in snapshot.replaced(BUFFERS):
         if old is None or new is None:
             trace.assigned.append(name)
         else:
             trace.replaced.append(name)
             tensors.append(new.clone())
-    for path, name, _, _ in snapshot.replaced("_parameters"):
+    for path, name, _, _ in snapshot.replaced(PARAMETERS):
         trace.problems.append((f"forward() makes the parameter '{name}'; make it in __init__", Place(path)))
     return tensors
 
@@ -234,15 +232,15 @@ def _changed_arguments(given: Sequence[tuple[Any, Any]], result: Any) -> list[st
 
 def _mark_unrecorded_nodes() -> None:
     """torch.export misses some changes of the grad mode: inference_mode, and no_grad inside PyTorch's own functions."""
-    mode: Any = proxy_tensor.get_proxy_mode()
-    create_node = mode.tracer.create_node
+    tracer = internals.active_tracer()
+    create_node = tracer.create_node
 
     def marking(*args: Any, **kwargs: Any) -> torch.fx.Node:
         node = create_node(*args, **kwargs)
         node.meta[UNRECORDED] = not torch.is_grad_enabled()
         return node
 
-    mode.tracer.create_node = marking
+    tracer.create_node = marking
 
 
 def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], watch: Watch, trace: Trace) -> Any:
@@ -272,7 +270,7 @@ def _placeholders(module: nn.Module, tensors: Sequence[Tensor]) -> tuple[Tensor,
     They keep their strides, which decide whether `reshape` and `contiguous` copy, and so what a later write reaches.
     """
     home = next((tensor.device for tensor in module.parameters()), torch.device("cpu"))
-    with FakeTensorMode():
+    with internals.FakeTensorMode():
         return tuple(
             torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device=home if t.is_meta else t.device)
             for t in tensors
@@ -281,7 +279,7 @@ def _placeholders(module: nn.Module, tensors: Sequence[Tensor]) -> tuple[Tensor,
 
 def _explained(module: nn.Module, error: Exception) -> CaptureError:
     place = place_of_frames(module, traceback.walk_tb(error.__traceback__))
-    if type(error).__name__ in _DATA_DEPENDENT or ".numpy()" in str(error):
+    if internals.is_data_dependent(error) or ".numpy()" in str(error):
         problem = "a branch, a size or a Python value depends on a tensor's contents; "
         problem += f"compute it in tensors, as with torch.where, or {WRAP_THE_PARTS}"
     else:
@@ -292,10 +290,7 @@ def _explained(module: nn.Module, error: Exception) -> CaptureError:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """torch.export prints its partial graph and logs the error when it fails, and trips over its own deprecations."""
-    with warnings.catch_warnings(), redirect_stderr(io.StringIO()) as held, ExitStack() as stack:
-        for logger in map(logging.getLogger, _LOGGERS_OF_ERRORS):
-            stack.callback(setattr, logger, "disabled", logger.disabled)
-            logger.disabled = True
+    with warnings.catch_warnings(), redirect_stderr(io.StringIO()) as held, internals.without_error_logs():
         warnings.filterwarnings("ignore", category=FutureWarning, message=".*LeafSpec")
         yield
     print(held.getvalue(), end="", file=sys.stderr)

@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.node import map_aggregate, map_arg
 
+from lowtide.torch import internals
 from lowtide.torch.capture.operators.builder import HALF_TYPES, Builder, Unsupported, Value
 
 from .aliasing import Detached, Variable, View
@@ -61,7 +61,7 @@ def _traced_definition(call: Call, fakes: list[Tensor]) -> GraphModule:
 
     try:
         # Before dispatch, a rewrite's operators stay whole, but so would a composite one of PyTorch's.
-        graph = make_fx(definition, pre_dispatch=bool(call.entry_in(REWRITES)))(*fakes)
+        graph = internals.trace_operators(definition, *fakes, pre_dispatch=bool(call.entry_in(REWRITES)))
     except Unsupported:
         raise
     except Exception as error:
@@ -71,7 +71,7 @@ def _traced_definition(call: Call, fakes: list[Tensor]) -> GraphModule:
     return graph
 
 
-def _fake_like(fake: Tensor, dtype: torch.dtype, mode: FakeTensorMode) -> Tensor:
+def _fake_like(fake: Tensor, dtype: torch.dtype, mode: AbstractContextManager[object]) -> Tensor:
     with mode:
         return torch.empty(fake.shape, dtype=dtype, device=fake.device)
 
@@ -195,10 +195,10 @@ class Translator:
             return self._stand_in(call.result)
         if node.target is operator.getitem:
             return args[0][args[1]]
-        if not hasattr(node.target, "_schema"):
+        if not internals.is_operator(node.target):
             raise Unsupported(f"{name} is not supported")
         _check_result(call)
-        if call.result is None and not call.op._schema.is_mutable and not node.users:  # such as promote_types
+        if call.result is None and not call.schema.is_mutable and not node.users:  # such as promote_types
             return None
         if call.name in ("item", "_local_scalar_dense"):  # of a constant, or the check had failed
             return call.result
@@ -216,9 +216,9 @@ class Translator:
             return self._new_variables(call)
         target = call.kwargs[written] if written in call.kwargs else call.args[0]
         call = replace(call, op=pure, kwargs={key: value for key, value in call.kwargs.items() if key != written})
-        if not isinstance(target, Variable) or not pure._schema.returns:
+        if not isinstance(target, Variable) or not call.schema.returns:
             raise Unsupported(f"the operator {call.name} is not supported")
-        if pure._schema.returns[0].alias_info and not pure._schema.returns[0].alias_info.is_write:
+        if call.schema.returns[0].alias_info and not call.schema.returns[0].alias_info.is_write:
             if not self._gradients and self.g.depends.get(target.read()):
                 raise Unsupported(f"{call.name} rearranges a tensor but not its gradient", "do it outside no_grad")
             return self._new_variables(call)  # unsqueeze_ and its like change no element

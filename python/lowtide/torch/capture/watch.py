@@ -5,14 +5,17 @@ from __future__ import annotations
 import inspect
 import sys
 import traceback
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
+
+from lowtide.torch import internals
+from lowtide.torch.internals import PARAMETERS, SUBMODULES, registry
 
 from .locations import WRAP_THE_PARTS, Place, place_of_frames
 
@@ -27,8 +30,8 @@ def _strays(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor
     if isinstance(value, Tensor):
         yield path, value
     elif isinstance(value, nn.Module):
-        for name, part in {**vars(value), **value._modules, **value._parameters}.items():
-            if name not in ("_modules", "_parameters"):
+        for name, part in {**vars(value), **registry(value, SUBMODULES), **registry(value, PARAMETERS)}.items():
+            if name not in (SUBMODULES, PARAMETERS):
                 yield from _strays(part, f"{path}.{name}" if path else name, seen)
     elif isinstance(value, (dict, list, tuple)):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
@@ -73,7 +76,7 @@ class Watch(TorchFunctionMode):
             return torch.ops.aten.set_data(*args)
         if function is Tensor.register_hook:
             self._note(f"a hook on a tensor's gradient would never be called; {WRAP_THE_PARTS}")
-            return torch.utils.hooks.RemovableHandle(nn.Module()._forward_hooks)
+            return torch.utils.hooks.RemovableHandle(OrderedDict())
         if self.differentiates and not torch.is_grad_enabled():
             self._look_for_custom_backward()
         if function in (nn.functional.affine_grid, torch.affine_grid_generator):
@@ -88,7 +91,7 @@ class Watch(TorchFunctionMode):
     def _operand(self, value: Any) -> Any:
         if type(value) in (tuple, list):
             return type(value)(map(self._operand, value))
-        if not isinstance(value, Tensor) or isinstance(value, FakeTensor):
+        if not isinstance(value, Tensor) or isinstance(value, internals.FakeTensor):
             return value
         if id(value) in self.fakes:  # it is also kept in a plain list, or a closure
             return self.fakes[id(value)]
@@ -112,7 +115,7 @@ class Watch(TorchFunctionMode):
         """Inside an autograd function's forward(), gradients are off."""
         for frame, _ in traceback.walk_stack(sys._getframe()):
             name = self._custom_forwards.get(frame.f_code)
-            if name and name != "_NoopSaveInputs":  # a checkpoint's, which no gradient passes
+            if name and name != internals.CHECKPOINT_INPUTS_FUNCTION:  # no gradient passes through that one
                 way = f"write it with detach(), as in x + (f(x) - x).detach(), or {WRAP_THE_PARTS}"
                 if name == "CheckpointFunction":
                     way = "lowtide recomputes by itself: drop the checkpoint, or pass use_reentrant=False"

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from lowtide.torch import internals
+
 from .sandbox import patch
 from .tensors import FakeCudaTensor, map_tensors, tensors_in
 
@@ -33,7 +35,7 @@ TO_WIDEST = "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_pu
 
 # The imitation sits where autocast does, above autograd, so it also sees calls that C++ makes. It takes the dispatch
 # key of an accelerator that PyTorch has no kernels for, and is switched on for the calling thread alone.
-_KEY = torch._C.DispatchKey.AutocastIPU
+_KEY = internals.AUTOCAST_IPU_KEY
 _HALVES = (torch.float16, torch.bfloat16)
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -47,7 +49,8 @@ def _eligible(tensor: Tensor) -> bool:
 def _cast(dtype: torch.dtype, tensor: Tensor) -> Tensor:
     if not _eligible(tensor) or tensor.dtype is dtype:
         return tensor
-    is_weight = tensor.dtype is torch.float32 and tensor.requires_grad and tensor.is_leaf and not tensor._is_view()
+    is_trained_leaf = tensor.requires_grad and tensor.is_leaf and not internals.is_view(tensor)
+    is_weight = tensor.dtype is torch.float32 and is_trained_leaf
     if not (is_weight and torch.is_autocast_cache_enabled()) or torch.is_inference_mode_enabled():
         return tensor.to(dtype)
     if tensor not in _weight_casts:
@@ -74,7 +77,7 @@ def _to_widest(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Argumen
 
 
 def _float32_result(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
-    position = [argument.name for argument in func._schema.arguments].index("dtype")
+    position = [argument.name for argument in internals.schema_of(func).arguments].index("dtype")
     if not _eligible(args[0]) or position < len(args) or kwargs.get("dtype") is not None:
         return args, kwargs
     return args, kwargs | {"dtype": torch.float32}
@@ -128,7 +131,7 @@ _GPU_KERNELS: dict[Any, Callable[..., Tensor]] = {
 
 
 def _run(func: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_KEY)):
+    with internals.without_dispatch_key(_KEY):
         if not any(tensor.is_cuda for tensor in tensors_in(args)):
             return func(*args, **kwargs)
         if name in POLICIES and torch.is_autocast_enabled("cuda"):
@@ -138,7 +141,7 @@ def _run(func: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def autocast_overloads() -> Iterator[tuple[str, Any]]:
     """The name and overload of each operator for which this PyTorch has a CUDA autocast rule."""
-    for qualified in torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA"):
+    for qualified in internals.operators_with_kernel("AutocastCUDA"):
         if qualified.startswith("aten::"):
             name, _, overload = qualified.removeprefix("aten::").partition(".")
             yield name, getattr(getattr(aten, name), overload or "default")
@@ -192,10 +195,7 @@ def imitate_cuda(stack: ExitStack) -> None:
     patch(stack, torch.cuda, "is_bf16_supported", lambda *_, **__: True)
     patch(stack, torch.cuda, "synchronize", lambda *_, **__: None)
     patch(stack, torch.nn.RNNBase, "flatten_parameters", lambda _: None)
-    included = torch._C._dispatch_tls_local_include_set().add(_KEY)
-    stack.enter_context(
-        torch._C._ForceDispatchKeyGuard(included, torch._C._dispatch_tls_local_exclude_set().remove(_KEY))
-    )
+    stack.enter_context(internals.with_dispatch_key(_KEY))
     stack.enter_context(_Redirect())
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -11,18 +10,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._subclasses import fake_tensor
+
+from lowtide.torch import internals
 
 from .corrections import LSTM, MISSING_KERNELS, corrected
 from .tensors import NeedsData, Spec, map_tensors, tensors_in
 from .trace import Workspace
 from .workspace import estimate_workspace
 
-COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-
 _UNDECLARED_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
-_DATA_DEPENDENT = (fake_tensor.DataDependentOutputException, fake_tensor.DynamicOutputShapeException)
-_UNSUPPORTED = (NotImplementedError, fake_tensor.UnsupportedOperatorException)
 
 
 @dataclass(frozen=True)
@@ -39,17 +35,16 @@ class Operator:
 
 @cache
 def describe(func: Any) -> Operator:
-    schema = func._schema
-    name = schema.name.removeprefix("aten::")
+    schema, name = internals.schema_of(func), internals.name_of(func)
 
     def has_kernel(key: str) -> bool:
-        return func.namespace == "aten" and torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), key)
+        return func.namespace == "aten" and internals.has_kernel(func, key)
 
     own_kernels = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
     resizes = name.startswith("resize_") or any(argument.is_out for argument in schema.arguments)
     return Operator(
         name=name,
-        composite=has_kernel(COMPOSITE.name) and not any(map(has_kernel, own_kernels)),
+        composite=has_kernel("CompositeImplicitAutograd") and not any(map(has_kernel, own_kernels)),
         view=func.is_view or name in _UNDECLARED_VIEWS or (torch.Tag.inplace_view in func.tags and not resizes),
         needs_data=torch.Tag.data_dependent_output in func.tags or torch.Tag.dynamic_output_shape in func.tags,
         pointwise=torch.Tag.pointwise in func.tags,
@@ -78,7 +73,7 @@ class Oracle:
         self._answers: dict[Hashable, Answer] = {}
         # PyTorch's fake mode knows the layouts that CPU kernels pick. Its meta kernels assume CUDA's.
         # Its fallback would run a real kernel at full size.
-        mode = fake_tensor.FakeTensorMode(allow_fallback_kernels=False)
+        mode = internals.FakeTensorMode(allow_fallback_kernels=False)
         self._mode = mode if device == "cpu" else contextlib.nullcontext()
 
     def ask(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Answer:
@@ -96,7 +91,7 @@ class Oracle:
         def blank(tensor: Tensor) -> Tensor:
             return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=device)
 
-        with self._mode, _quiet(), _stopping_without_data(operator):
+        with self._mode, internals.without_error_logs(), _stopping_without_data(operator):
             args, kwargs = map_tensors(blank, args), {name: map_tensors(blank, v) for name, v in kwargs.items()}
             kwargs |= {name: v for name, v in (("device", device), ("pin_memory", False)) if name in kwargs}
             result = MISSING_KERNELS.get(operator.name, func)(*args, **kwargs)
@@ -133,19 +128,8 @@ def _stopping_without_data(operator: Operator) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if operator.needs_data or isinstance(error, _DATA_DEPENDENT):
+        if operator.needs_data or internals.is_data_dependent(error):
             raise NeedsData(f"the result of {operator.name} depends on the data") from None
-        if isinstance(error, _UNSUPPORTED):
+        if isinstance(error, internals.MISSING_KERNEL_ERRORS):
             raise NeedsData(f"PyTorch cannot tell what {operator.name} returns without running it") from None
         raise
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """PyTorch logs a traceback for each error that it then raises."""
-    logger = logging.getLogger(fake_tensor.__name__)
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was_disabled

@@ -16,12 +16,14 @@ from typing import Any
 import torch
 from torch import nn
 
+from lowtide.torch import internals
+
 from .tensors import FakeTensor, backing_of
 from .trace import BACKWARD, FORWARD, UPDATE, Call
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _OURS = os.path.dirname(__file__) + os.sep
-_GO_BETWEENS = (contextlib.__file__, copy.__file__)
+_GO_BETWEENS = (contextlib.__file__, copy.__file__, internals.__file__)
 _MODULE_CALL = nn.modules.module.__file__
 
 
@@ -67,7 +69,7 @@ class Position:
 
     def now(self) -> tuple[str, str]:
         """The phase and the layer."""
-        node = torch._C._current_autograd_node()
+        node = internals.running_backward_node()
         if node is None:
             if self.call:
                 return FORWARD, self.call.layer
@@ -76,11 +78,11 @@ class Position:
             return BACKWARD, self.call.layer
         if isinstance(leaf := getattr(node, "variable", None), FakeTensor):
             return BACKWARD, backing_of(leaf).block.layer
-        return BACKWARD, self._layers[bisect_right(self._first_nodes, node._sequence_nr()) - 1]
+        return BACKWARD, self._layers[bisect_right(self._first_nodes, internals.sequence_number(node)) - 1]
 
     def _enter(self, module: nn.Module, _: Any) -> None:
         name = self._names.get(id(module), type(module).__name__)
-        phase = FORWARD if torch._C._current_autograd_node() is None else BACKWARD
+        phase = FORWARD if internals.running_backward_node() is None else BACKWARD
         has_weights = next(module.parameters(), None) is not None
         self._move(Call(name, self.call, _call_site() if has_weights else None, module.training, phase))
 
@@ -89,5 +91,5 @@ class Position:
 
     def _move(self, call: Call | None) -> None:
         self.call = call
-        self._first_nodes.append(torch.autograd._get_sequence_nr())
+        self._first_nodes.append(internals.next_sequence_number())
         self._layers.append(call.layer if call else "")

@@ -8,9 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from .operators import COMPOSITE, Answer, Operator, Oracle, Output, describe
+from lowtide.torch import internals
+from lowtide.torch.internals import without_dispatch
+
+from .operators import Answer, Operator, Oracle, Output, describe
 from .position import Position, users_line
 from .tensors import (
     KNOWN_BYTES,
@@ -23,7 +25,6 @@ from .tensors import (
     map_tensors,
     real_values,
     tensors_in,
-    without_dispatch,
 )
 from .trace import BACKWARD, NEVER, Block, Kind, Moment, Workspace
 
@@ -47,7 +48,7 @@ class _Saved:
         self.tensor = tensor
         if tensor.grad_fn:  # an output that its own node held would never be freed
             with without_dispatch():
-                self.tensor = Tensor._make_subclass(type(tensor), tensor)
+                self.tensor = internals.as_subclass(type(tensor), tensor)
         block = self.backing.block
         block.savers, block.released = block.savers + 1, NEVER
         if block.kind is Kind.TEMPORARIES:
@@ -69,12 +70,12 @@ def unpack(saved: _Saved | Tensor) -> Tensor:
         return saved
     block = saved.backing.block
     block.read = True
-    kept = torch._C._autograd._get_current_graph_task_keep_graph()
+    kept = internals.backward_retains_graph()
     block.retained = len(saved.backing.moments) if kept else NEVER
     return saved.tensor
 
 
-class Recorder(TorchDispatchMode):
+class Recorder(internals.DispatchMode):
     def __init__(
         self, memory: Memory, oracle: Oracle, position: Position, limit: int, poll: Callable[[], None]
     ) -> None:
@@ -84,10 +85,6 @@ class Recorder(TorchDispatchMode):
         self.assumed: set[str] = set()  # the lines that were given 1 for a number that is not known
         self.strays: dict[Tensor, Tensor | None] = {}  # real leaves that autograd has seen, and their gradients
         self._maybe_in_place: tuple[Block, Block] | None = None
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # the guard against torch.compile would only add time to each operator
 
     def mark(self, event: str) -> None:
         """Adds a moment between operators."""
@@ -101,7 +98,7 @@ class Recorder(TorchDispatchMode):
             return func(*args, **kwargs)
         if operator.composite:  # these arrive whole in inference mode
             with self:
-                return func._op_dk(COMPOSITE, *args, **kwargs)
+                return internals.call_composite(func, *args, **kwargs)
         self._poll()
         self._settle()
         if operator.name == "lift_fresh" and not isinstance(args[0], FakeTensor):
@@ -245,7 +242,7 @@ def _placement(inputs: list[Tensor], device: torch.device | None) -> type[FakeTe
 
 
 def _may_overwrite(operand: Tensor, results: list[Tensor]) -> bool:
-    if torch.is_grad_enabled() or not results or operand._is_view():
+    if torch.is_grad_enabled() or not results or internals.is_view(operand):
         return False
     return (operand.shape, operand.dtype) == (results[0].shape, results[0].dtype) and 0 not in operand.stride()
 
@@ -261,7 +258,7 @@ def _view(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     base = args[0]
 
     def fake(view: Tensor) -> Tensor:
-        return view if view is base else Tensor._make_subclass(type(base), view)
+        return view if view is base else internals.as_subclass(type(base), view)
 
     with without_dispatch():
         result = func(*args, **kwargs)

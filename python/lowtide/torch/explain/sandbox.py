@@ -25,6 +25,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from lowtide.errors import UsageError
+from lowtide.torch import internals
 
 from .tensors import FakeTensor, Memory, backing_of
 from .trace import Kind
@@ -117,13 +118,13 @@ class Sandbox:
         if self._first_visit(tensor):
             if type(tensor) in (Tensor, nn.Parameter):
                 fake.__dict__.update(vars(tensor))
-            fake._is_param = isinstance(tensor, nn.Parameter)
+            internals.set_is_parameter(fake, isinstance(tensor, nn.Parameter))
             if tensor.requires_grad and tensor.is_leaf:
                 fake.requires_grad_().register_post_accumulate_grad_hook(_label_gradient)
                 self._stack.callback(setattr, tensor, "grad", tensor.grad)
                 if tensor.grad is not None and tensor.grad.layout is torch.strided:
                     fake.grad = self._memory.twin(tensor.grad, on_device=True)
-                for hook in (tensor._post_accumulate_grad_hooks or {}).values():  # it may step and free the gradient
+                for hook in internals.post_accumulate_hooks(tensor):  # it may step and free the gradient
                     fake.register_post_accumulate_grad_hook(self._swap(hook))
         return fake
 

@@ -16,6 +16,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from lowtide.errors import UsageError
+from lowtide.torch import internals
 from lowtide.torch.structure import Structure, flatten
 
 from . import cuda
@@ -24,7 +25,7 @@ from .operators import Oracle
 from .position import Position, on_this_thread, users_line
 from .recorder import Recorder, pack, unpack
 from .sandbox import Sandbox, patch
-from .tensors import FakeTensor, Memory, NeedsData, Spec, backing_of, is_bookkeeping, without_dispatch
+from .tensors import FakeTensor, Memory, NeedsData, Spec, backing_of, is_bookkeeping
 from .trace import NEVER, Kind, Stop, Trace
 
 STEPS = 2  # an optimiser's state appears during the first
@@ -191,7 +192,7 @@ class _Rehearsal:
         stack.enter_context(register_optimizer_step_post_hook(on_this_thread(self._after_update)))
         stack.enter_context(torch.set_grad_enabled(self.scenario.grad))
         _leave_autocast(stack)
-        patch(stack, torch.distributions.Distribution, "_validate_args", False)  # the checks would need the data
+        patch(stack, torch.distributions.Distribution, internals.VALIDATE_ARGUMENTS, False)  # checks need the data
         stack.enter_context(torch.autograd.graph.saved_tensors_hooks(pack, unpack))
         if self.scenario.device == "cuda":
             cuda.imitate_cuda(stack)
@@ -236,7 +237,7 @@ class _Rehearsal:
         owner.zero_grad()
 
     def _before_update(self, optimizer: Optimizer, *_: Any) -> None:
-        with without_dispatch():
+        with internals.without_dispatch():
             self.sandbox.enclose(optimizer)  # the walk may have missed it
         self.position.updating = type(optimizer).__name__
         if self.scenario.device == "cuda":

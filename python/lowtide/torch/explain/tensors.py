@@ -1,7 +1,7 @@
 """Fake tensors: ordinary to autograd, autocast and the user's code, but with no memory behind them.
 
 Their storages have a size and an identity, so PyTorch itself decides when one is freed. They are lighter than
-`torch._subclasses.FakeTensor`, which only answers what an operator returns (see operators.py).
+PyTorch's own FakeTensor, which only answers what an operator returns (see operators.py).
 
 A tensor on an imagined GPU lives on the meta device, which takes no CPU-only path, and tells Python "cuda".
 """
@@ -16,13 +16,12 @@ import torch
 from torch import Tensor
 
 from lowtide.errors import UsageError
+from lowtide.torch import internals
 
 from .trace import Block, Kind, Moment
 
 CUDA_BLOCK_BYTES = 512
 KNOWN_BYTES = 1 << 18  # counters, masks and index arithmetic up to this size are really computed
-
-without_dispatch = torch._C._DisableTorchDispatch
 
 
 class NeedsData(BaseException):
@@ -60,7 +59,7 @@ class Backing:
 
 
 class FakeTensor(Tensor):
-    __torch_function__ = torch._C._disabled_torch_function_impl
+    __torch_function__ = internals.NO_TORCH_FUNCTION
     stand_in = torch.device("cpu")
 
     @classmethod
@@ -81,7 +80,7 @@ class FakeTensor(Tensor):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         copy = memo[id(self)] = self.detach().clone().requires_grad_(self.requires_grad)
-        copy._is_param = isinstance(self, torch.nn.Parameter)
+        internals.set_is_parameter(copy, isinstance(self, torch.nn.Parameter))
         backing_of(copy).block.kind = backing_of(self).block.kind
         return copy
 
@@ -97,7 +96,7 @@ class FakeTensor(Tensor):
     def _read(self, use: str, convert: Callable[[Tensor], Any]) -> Any:
         if backing_of(self).values is None:
             raise NeedsData(f"{use} depends on the data")
-        with without_dispatch():
+        with internals.without_dispatch():
             return convert(real_values(self))
 
 
@@ -136,7 +135,7 @@ def tensors_in(value: Any) -> list[Tensor]:
 
 
 def _shell(cls: type[FakeTensor], spec: Spec) -> FakeTensor:
-    return Tensor._make_wrapper_subclass(
+    return internals.wrapper_subclass(
         cls, spec.shape, strides=spec.strides, dtype=spec.dtype, device=cls.stand_in, storage_size=spec.nbytes
     )
 
@@ -170,7 +169,7 @@ class Memory:
             if torch.nn.parameter.is_lazy(tensor):
                 raise UsageError("a lazy module has no shapes yet: call it once, on a small input, before explain")
             cls = self.resident if on_device or tensor.is_cuda else FakeTensor
-            with without_dispatch(), torch.inference_mode(False), torch.no_grad():
+            with internals.without_dispatch(), torch.inference_mode(False), torch.no_grad():
                 self._twins[id(tensor)] = tensor, self._imitate(tensor, cls)
         return self._twins[id(tensor)][1]
 

@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lowtide.torch import internals
+
 from .corrections import is_channels_last
 from .trace import Workspace
 
@@ -41,7 +43,7 @@ class _Convolution:
 
     @property
     def backend(self) -> str:
-        return torch._C._select_conv_backend(self.x, self.weight, None, *self.geometry).name
+        return internals.convolution_backend(self.x, self.weight, *self.geometry)
 
     def on_cpu(self) -> Workspace:
         if not self.x.numel():

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from lowtide.torch import internals
+
 from .steps import Step, crop, replaced
 
 
@@ -12,7 +14,7 @@ def iota(step: Step) -> Tensor:
 
 def range_check(step: Step, x: Tensor) -> Tensor:
     lowest, highest = step.node.one("lowest"), step.node.one("highest")
-    torch._assert_async(((x >= lowest) & (x <= highest)).all(), f"a value lies outside {lowest} to {highest}")
+    internals.assert_on_device(((x >= lowest) & (x <= highest)).all(), f"a value lies outside {lowest} to {highest}")
     return x
 
 
@@ -32,7 +34,7 @@ def scatter(step: Step, data: Tensor, indices: Tensor, updates: Tensor) -> Tenso
     axis, combination = step.node.one("axis"), step.node.one("combination")
     size, wanted = step.node.shape[axis], step.region[axis]
     indices = _from_start(indices, size)
-    torch._assert_async(((indices >= 0) & (indices < size)).all(), "an index is out of range")
+    internals.assert_on_device(((indices >= 0) & (indices < size)).all(), "an index is out of range")
     # A last slice takes the updates that land outside the region.
     indices = indices.sub_(wanted.start).clamp_(-1, len(wanted)).remainder_(len(wanted) + 1).expand(updates.shape)
     result = torch.cat([data, data.narrow(axis, 0, 1)], axis)

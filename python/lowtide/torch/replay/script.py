@@ -99,7 +99,7 @@ class _Reader:
         self._steps = self.script.forward
         self._nodes: list[Node] = []
         self._outputs: dict[Node, Slot] = {}
-        self._buffers: dict[int, Buffer] = {}
+        self._numbered_buffers: dict[int, Buffer] = {}
 
     def _attributes(self, items: Iterable[list[str]]) -> tuple[dict[str, list[Any]], dict[str, Tensor]]:
         lists: dict[str, list[Any]] = {}
@@ -132,7 +132,7 @@ class _Reader:
     def buffer(self, number: int, kind: str, index: int, origin: list[int], held: list[int]) -> None:
         node = self._nodes[index]
         block, dtype = ((2,), torch.int64) if kind == "carry" else (node.block, node.dtype)
-        buffer = self._buffers[number] = Buffer(node, tuple(origin), (*held, *block), dtype, kind == "outside")
+        buffer = self._numbered_buffers[number] = Buffer(node, tuple(origin), (*held, *block), dtype, kind == "outside")
         if not buffer.outside:
             return
         if node in self._outputs:
@@ -147,20 +147,22 @@ class _Reader:
 
     def copy(self, source: int, target: int, lo: list[int], hi: list[int]) -> None:
         if all(box := _box(lo, hi)):
-            self._steps.append(Step("copy", Part(self._buffers[target], box), [Part(self._buffers[source], box)]))
+            self._steps.append(
+                Step("copy", Part(self._numbered_buffers[target], box), [Part(self._numbered_buffers[source], box)])
+            )
 
     def _operand(self, node: Node, number: int, box: Box) -> Part:
         if all(box):
-            return Part(self._buffers[number], box)
+            return Part(self._numbered_buffers[number], box)
         # Its task may have no steps in this tile, and so no buffer.
         return Part(Buffer(node, (0,) * len(box), (*node.shape, *node.block), node.dtype, outside=False), box)
 
     def compute(self, action: str, number: int, *line: Any) -> None:
         lo, hi, result_lo, result_hi, carry, room, *needs = line
-        target = Part(self._buffers[number], _box(result_lo, result_hi))
+        target = Part(self._numbered_buffers[number], _box(result_lo, result_hi))
         inputs = zip(target.buffer.node.inputs, needs, strict=True)
         operands = [self._operand(node, source, _box(*need)) for node, (source, *need) in inputs]
-        carried = Part(self._buffers[carry], target.box) if carry >= 0 else None
+        carried = Part(self._numbered_buffers[carry], target.box) if carry >= 0 else None
         self._steps.append(Step(action, target, operands, _box(lo, hi), carried, room))
 
 

@@ -13,6 +13,7 @@ from torch import nn
 from lowtide._native import session_options
 from lowtide.errors import UsageError
 from lowtide.sizes import Budget
+from lowtide.torch import internals
 from lowtide.torch.runner import Options
 
 from .driver import Driver
@@ -79,7 +80,7 @@ def _is_traced() -> bool:
     """Whether something is capturing an enclosing module, and so wants to see this one's operators."""
     if torch.compiler.is_dynamo_compiling():
         return False
-    return torch.jit.is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+    return torch.jit.is_tracing() or internals.is_in_fake_mode()
 
 
 @functools.lru_cache
@@ -127,6 +128,6 @@ def _wrapper_class(base: type[nn.Module]) -> type[nn.Module]:
         "__reduce_ex__": reduce,
         "__deepcopy__": deepcopy,
         "__copy__": shallow_copy,
-        "_replicate_for_data_parallel": refuse_replica,
+        internals.REPLICATE_METHOD: refuse_replica,
     }
     return types.new_class(base.__name__, (base,), exec_body=lambda namespace: namespace.update(members))

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from lowtide.errors import CaptureError, UsageError, printable
+from lowtide.torch import internals
 from lowtide.torch.capture import capture
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.repetition import refuse_state_in_attributes
@@ -47,7 +48,7 @@ class Request:
 
     @classmethod
     def of(cls, module: nn.Module, args: tuple[object, ...], kwargs: dict[str, object]) -> "Request":
-        if torch._C._are_functorch_transforms_active():
+        if internals.is_under_func_transform():
             raise UsageError("torch.func's transforms cannot go through a wrapped module: call the original there")
         inputs, structure = flatten((args, kwargs))
         for tensor in inputs:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.autograd.graph import Node
 
 from lowtide.errors import UsageError
+from lowtide.torch import internals
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.operands import byte_span
 
@@ -39,7 +40,7 @@ def refuse_shared_memory(captured: Captured, request: Request, operands: Mapping
 
 def _assign(request: Request, name: str, tensor: Tensor) -> None:
     layer, _, attribute = name.rpartition(".")
-    request.modules[layer]._buffers[attribute] = tensor
+    internals.registry(request.modules[layer], internals.BUFFERS)[attribute] = tensor
 
 
 def _overwrite(tensor: Tensor, values: Tensor) -> None:
@@ -54,7 +55,7 @@ def _overwrite(tensor: Tensor, values: Tensor) -> None:
 
 def _age_of(tensor: Tensor) -> int | None:
     """Identifies the last step of its history without keeping that alive."""
-    return tensor.grad_fn._sequence_nr() if tensor.grad_fn else None
+    return internals.sequence_number(tensor.grad_fn) if tensor.grad_fn else None
 
 
 def _end_history_with_backward(buffer: Tensor, node: Node) -> None:
@@ -65,8 +66,8 @@ def _end_history_with_backward(buffer: Tensor, node: Node) -> None:
     alive, history = weakref.ref(buffer), _age_of(buffer)
 
     def detach(*_: object) -> None:
-        tensor, is_freed = alive(), not torch._C._autograd._get_current_graph_task_keep_graph()
-        if tensor is not None and is_freed and _age_of(tensor) == history and not tensor._is_view():
+        tensor, is_freed = alive(), not internals.backward_retains_graph()
+        if tensor is not None and is_freed and _age_of(tensor) == history and not internals.is_view(tensor):
             tensor.detach_()
 
     node.register_hook(detach)

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from lowtide.sizes import parse_budget
+from lowtide.torch import internals
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.engine import Call, Engine, Settings
 from lowtide.torch.runner import Options
@@ -69,7 +70,7 @@ def _call_hooks(entry: Entry, request: Request, sightings: Sequence[Sighting]) -
         _, table, key, _ = sighting
         if call_hook(request.modules, sighting):
             return key
-        if table == "_forward_pre_hooks" and entry.guards.first_change(request.modules):
+        if table == internals.FORWARD_PRE_HOOKS and entry.guards.first_change(request.modules):
             return key
     return None
 

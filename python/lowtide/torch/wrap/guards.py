@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lowtide.torch import internals
 from lowtide.torch.capture.tracing import may_train
 
 _DEPTH = 4  # how far into containers and configuration objects a change is seen
@@ -45,7 +46,7 @@ Reads = dict[tuple[str, str], tuple[object, object]]
 
 def contents_of(tensor: Tensor) -> object:
     """Changes with the elements. No version counts a write through `.data` or NumPy, so on the CPU they are hashed."""
-    version = 0 if tensor.is_inference() else tensor._version
+    version = 0 if tensor.is_inference() else internals.version_of(tensor)
     if not tensor.is_cpu or tensor.layout != torch.strided or not tensor.data_ptr():
         return version
     dense = tensor.detach().contiguous()

@@ -16,6 +16,14 @@ from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
 from lowtide.errors import UsageError
+from lowtide.torch.internals import (
+    BACKWARD_HOOKS,
+    BACKWARD_PRE_HOOKS,
+    FORWARD_HOOKS,
+    FORWARD_PRE_HOOKS,
+    has_gradient_hooks,
+    registry,
+)
 from lowtide.torch.structure import flatten
 
 from .guards import contents_of
@@ -23,17 +31,17 @@ from .guards import contents_of
 # The layer's name, the table that the hook is in, its key there, and the arguments that follow the layer.
 Sighting = tuple[str, str, int, tuple[object, ...]]
 
-_TABLES = ("_forward_pre_hooks", "_forward_hooks")
-OWN_TABLES = (*_TABLES, "_backward_pre_hooks", "_backward_hooks")
+_TABLES = (FORWARD_PRE_HOOKS, FORWARD_HOOKS)
+OWN_TABLES = (*_TABLES, BACKWARD_PRE_HOOKS, BACKWARD_HOOKS)
 _MAKERS_OF_WEIGHTS = (BasePruningMethod, SpectralNorm, WeightNorm)
 
 
 def hooks_of(modules: Mapping[str, nn.Module]) -> Hashable:
     """Identifies the inner layers' hooks. The module's own are PyTorch's to call."""
     return tuple(
-        (name, *layer._forward_pre_hooks, None, *layer._forward_hooks)
+        (name, *registry(layer, FORWARD_PRE_HOOKS), None, *registry(layer, FORWARD_HOOKS))
         for name, layer in modules.items()
-        if name and (layer._forward_pre_hooks or layer._forward_hooks)
+        if name and (registry(layer, FORWARD_PRE_HOOKS) or registry(layer, FORWARD_HOOKS))
     )
 
 
@@ -44,12 +52,12 @@ def observers_of(modules: Mapping[str, nn.Module]) -> set[int]:
 
 
 def makes_its_weight(layer: nn.Module) -> bool:
-    return any(isinstance(hook, _MAKERS_OF_WEIGHTS) for hook in layer._forward_pre_hooks.values())
+    return any(isinstance(hook, _MAKERS_OF_WEIGHTS) for hook in registry(layer, FORWARD_PRE_HOOKS).values())
 
 
 def refuse_backward_hooks(modules: Mapping[str, nn.Module]) -> None:
     for name, layer in modules.items():
-        if name and (layer._backward_hooks or layer._backward_pre_hooks):
+        if name and (registry(layer, BACKWARD_HOOKS) or registry(layer, BACKWARD_PRE_HOOKS)):
             raise UsageError(
                 f"layer '{name}' has a backward hook, which would never be called: "
                 "wrap the parts before and after that layer separately, or call the original module"
@@ -92,11 +100,11 @@ def call_hook(modules: Mapping[str, nn.Module], sighting: Sighting) -> bool:
         tensors = [tensor.clone() if tensor.is_inference() else tensor for tensor in tensors]
     arguments, before = structure.rebuild(tensors), list(map(contents_of, tensors))
     result = hook(modules[name], *arguments)
-    if any(tensor._backward_hooks or tensor.retains_grad for tensor in tensors):
+    if any(has_gradient_hooks(tensor) or tensor.retains_grad for tensor in tensors):
         raise UsageError(
             f"a hook on layer '{name}' asks for a tensor's gradient, which would never arrive: "
             "wrap the parts before and after that layer separately, or call the original module"
         )
-    handed_on = arguments[-1] if table == "_forward_hooks" else arguments[0]
+    handed_on = arguments[-1] if table == FORWARD_HOOKS else arguments[0]
     changed = before != list(map(contents_of, tensors)) or flatten(arguments)[1] != structure
     return changed or (result is not None and result is not handed_on)

@@ -1,0 +1,237 @@
+"""PyTorch's private APIs, under plain names. No other module may use one, and a test checks that.
+
+PyTorch may change any of these in any release, so this is the file to read when a new version breaks lowtide. It
+imports only what `import torch` has already loaded.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._subclasses import fake_tensor
+from torch.autograd.graph import Node
+from torch.fx.experimental import proxy_tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+# ---- Modules ----
+
+BatchNorm = nn.modules.batchnorm._BatchNorm  # the base class of BatchNorm1d to 3d, and of SyncBatchNorm
+
+# The keys under which a module's __dict__ has its registries.
+PARAMETERS, BUFFERS, SUBMODULES = "_parameters", "_buffers", "_modules"
+FORWARD_PRE_HOOKS, FORWARD_HOOKS = "_forward_pre_hooks", "_forward_hooks"
+BACKWARD_PRE_HOOKS, BACKWARD_HOOKS = "_backward_pre_hooks", "_backward_hooks"
+
+FLAT_WEIGHTS_PREFIX = "_flat_weight"  # of the attributes in which a recurrent layer caches its parameters
+REPLICATE_METHOD = "_replicate_for_data_parallel"  # DataParallel calls it to copy a module for each device
+VALIDATE_ARGUMENTS = "_validate_args"  # the attribute of Distribution that turns on its checks of values
+CHECKPOINT_INPUTS_FUNCTION = "_NoopSaveInputs"  # the autograd function with which a checkpoint saves its inputs
+
+
+def registry(module: nn.Module, key: str) -> dict[Any, Any]:
+    """The dictionary itself in which the module keeps its parameters, buffers, submodules or one kind of hook."""
+    return getattr(module, key)
+
+
+# ---- Tensors ----
+
+
+def version_of(tensor: Tensor) -> int:
+    """Autograd's count of the in-place writes to the tensor. An inference tensor has none."""
+    return tensor._version
+
+
+def is_view(tensor: Tensor) -> bool:
+    return tensor._is_view()
+
+
+def is_zero_tensor(tensor: Tensor) -> bool:
+    """True for autograd's efficient zeros, which have a shape but no memory."""
+    return tensor._is_zerotensor()
+
+
+def has_storage(tensor: Tensor) -> bool:
+    """False for the wrappers that vmap and its like put around tensors."""
+    return torch._C._has_storage(tensor)
+
+
+def set_is_parameter(tensor: Tensor, is_parameter: bool) -> None:
+    """Decides what `isinstance(tensor, nn.Parameter)` answers for an instance of a tensor subclass."""
+    tensor._is_param = is_parameter
+
+
+def as_subclass(cls: type, tensor: Tensor) -> Any:
+    """An instance of `cls` that shares the tensor's storage, without its autograd history."""
+    return Tensor._make_subclass(cls, tensor)
+
+
+def wrapper_subclass(cls: type, shape: tuple[int, ...], **metadata: Any) -> Any:
+    """An instance of `cls` whose storage has a size but no memory. `cls` must define `__torch_dispatch__`."""
+    return Tensor._make_wrapper_subclass(cls, shape, **metadata)
+
+
+NO_TORCH_FUNCTION = torch._C._disabled_torch_function_impl  # as `__torch_function__`, turns that protocol off
+
+
+def assert_on_device(condition: Tensor, message: str) -> None:
+    """Fails if the one-element tensor is false, without waiting for the device."""
+    torch._assert_async(condition, message)
+
+
+# ---- Autograd ----
+
+
+def has_gradient_hooks(tensor: Tensor) -> bool:
+    """Whether `register_hook` has been called on the tensor."""
+    return bool(tensor._backward_hooks)
+
+
+def post_accumulate_hooks(tensor: Tensor) -> list[Callable[[Tensor], None]]:
+    """The functions that were given to the tensor's `register_post_accumulate_grad_hook`."""
+    return list((tensor._post_accumulate_grad_hooks or {}).values())
+
+
+def sequence_number(node: Node) -> int:
+    """Autograd numbers the nodes of each thread in the order in which it makes them."""
+    return node._sequence_nr()
+
+
+def next_sequence_number() -> int:
+    """The number that this thread's next autograd node will get."""
+    return torch.autograd._get_sequence_nr()
+
+
+def running_backward_node() -> Node | None:
+    """The node that autograd is executing on this thread, or None outside a backward pass."""
+    return torch._C._current_autograd_node()
+
+
+def backward_retains_graph() -> bool:
+    """Whether the running backward pass was started with `retain_graph=True`."""
+    return torch._C._autograd._get_current_graph_task_keep_graph()
+
+
+def is_under_func_transform() -> bool:
+    """Whether the caller is inside `vmap`, `grad` or another transform of `torch.func`."""
+    return torch._C._are_functorch_transforms_active()
+
+
+# ---- Operators and the dispatcher ----
+
+AUTOCAST_IPU_KEY = torch._C.DispatchKey.AutocastIPU  # an autocast dispatch key for which PyTorch registers no kernels
+
+
+class DispatchMode(TorchDispatchMode):
+    """Intercepts each ATen operator below autograd, in `__torch_dispatch__`."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # PyTorch's guard against torch.compile would only add time to each operator
+
+
+def is_operator(target: object) -> bool:
+    """Whether it is an overload of a registered operator, and not a Python function or a higher-order operator."""
+    return hasattr(target, "_schema")
+
+
+def schema_of(op: Any) -> Any:
+    """The overload's FunctionSchema: its name, its arguments and results, and which of them alias or are written."""
+    return op._schema
+
+
+def name_of(op: Any) -> str:
+    """The operator's name without its overload. Only a namespace other than ATen's is kept."""
+    return op._schema.name.removeprefix("aten::")
+
+
+def has_kernel(op: Any, key: str) -> bool:
+    """Whether a kernel is registered for the overload under the dispatch key of that name."""
+    return torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
+
+
+def operators_with_kernel(key: str) -> list[str]:
+    """The overloads that have a kernel under the dispatch key of that name, each as "aten::name.overload"."""
+    return torch._C._dispatch_get_registrations_for_dispatch_key(key)
+
+
+def call_composite(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Runs the kernel that defines the operator by calls of other operators."""
+    return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
+def convolution_backend(x: Tensor, weight: Tensor, *geometry: Any) -> str:
+    """The name of the kernel that PyTorch would choose. `geometry` is `aten.convolution`'s arguments after the bias."""
+    return torch._C._select_conv_backend(x, weight, None, *geometry).name
+
+
+def with_dispatch_key(key: Any) -> AbstractContextManager[None]:
+    """Sends this thread's operators through the key's kernels, whatever their tensors are."""
+    included = torch._C._dispatch_tls_local_include_set().add(key)
+    return torch._C._ForceDispatchKeyGuard(included, torch._C._dispatch_tls_local_exclude_set().remove(key))
+
+
+def without_dispatch_key(key: Any) -> AbstractContextManager[None]:
+    """Makes this thread's operators skip the key's kernels."""
+    return torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key))
+
+
+def without_dispatch() -> AbstractContextManager[None]:
+    """Makes this thread's operators skip every `__torch_dispatch__`, of modes and of tensor subclasses."""
+    return torch._C._DisableTorchDispatch()
+
+
+def without_autocast() -> AbstractContextManager[None]:
+    """Turns autocast off on this thread, for all devices at once."""
+    return torch._C._DisableAutocast()
+
+
+# ---- Fake tensors and tracing ----
+
+FakeTensor = fake_tensor.FakeTensor  # has a shape, a type, strides and a device, but no values
+FakeTensorMode = fake_tensor.FakeTensorMode  # while it is active, operators make FakeTensors
+
+MISSING_KERNEL_ERRORS = (NotImplementedError, fake_tensor.UnsupportedOperatorException)
+
+# By name, because importing the first of them would load SymPy.
+_DATA_DEPENDENT_ERRORS = ("GuardOnDataDependentSymNode", "DataDependentOutputException", "DynamicOutputShapeException")
+_ERROR_LOGGERS = (fake_tensor.__name__, "torch.fx.experimental.symbolic_shapes")
+
+
+def is_data_dependent(error: Exception) -> bool:
+    """Whether the error says that a result or a branch needs the values of a fake tensor."""
+    return type(error).__name__ in _DATA_DEPENDENT_ERRORS
+
+
+@contextmanager
+def without_error_logs() -> Iterator[None]:
+    """Silences the loggers with which fake tensors print a traceback for each error that they then raise."""
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, _ERROR_LOGGERS):
+            stack.callback(setattr, logger, "disabled", logger.disabled)
+            logger.disabled = True
+        yield
+
+
+def is_in_fake_mode() -> bool:
+    """Whether a FakeTensorMode is active on this thread, as it is under torch.export."""
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+
+
+def trace_operators(function: Callable[..., Any], *fakes: Tensor, pre_dispatch: bool) -> torch.fx.GraphModule:
+    """The graph of the ATen operators that `function(*fakes)` calls. With `pre_dispatch`, composite ones stay whole."""
+    return proxy_tensor.make_fx(function, pre_dispatch=pre_dispatch)(*fakes)
+
+
+def active_tracer() -> Any:
+    """The FX tracer with which torch.export is recording this thread's operators."""
+    return proxy_tensor.get_proxy_mode().tracer
+
+
+def forget_last_export() -> None:
+    """Empties the global table in which torch.export keeps its latest graph alive. Older versions lack it."""
+    getattr(proxy_tensor, "_FAKE_TENSOR_ID_TO_PROXY_MAP_FOR_EXPORT", {}).clear()
