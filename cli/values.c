@@ -1,4 +1,3 @@
-#define _POSIX_C_SOURCE 200809L
 #include "values.h"
 
 #include <ctype.h>
@@ -6,7 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "text.h"
 
@@ -61,32 +59,9 @@ lt_status parse_choice(const char *option, const char *choices, const char *text
     return fail(error, LT_ERROR_USAGE, "%s takes %s, not '%s'", option, choices, text);
 }
 
-/* K, KiB, M, MiB and so on are powers of two, and KB, MB and so on of ten. Returns 0 for anything else. */
-static double unit_bytes(const char *unit) {
-    static const char prefixes[] = "kmgt";
-    if (!*unit || strcasecmp(unit, "b") == 0)
-        return 1;
-    const char *prefix = strchr(prefixes, tolower((unsigned char)*unit));
-    double base = strcasecmp(unit + 1, "b") == 0 ? 1000 : !unit[1] || strcasecmp(unit + 1, "ib") == 0 ? 1024 : 0;
-    double bytes = prefix ? base : 0;
-    for (const char *smaller = prefixes; prefix && smaller < prefix; smaller++)
-        bytes *= base;
-    return bytes;
-}
-
 lt_status parse_budget(const char *text, int64_t *budget, lt_error *error) {
-    if (strcasecmp(text, "min") == 0) {
-        *budget = LT_BUDGET_SMALLEST;
-        return LT_OK;
-    }
-    char *end;
-    double number = strtod(text, &end);
-    bool plain = end > text && end == text + strspn(text, "0123456789.");
-    double unit = plain ? unit_bytes(end + (*end == ' ')) : 0;
-    if (unit == 0 || number * unit > 0x1p62)
+    if (lt_parse_budget(text, budget, NULL) != LT_OK)
         return fail(error, LT_ERROR_USAGE, "--budget takes a size such as 64M, 1.5G or 500MB, or min; not '%s'", text);
-    /* To the library 0 means the default, but a budget of nothing is to be refused. */
-    *budget = number * unit < 1 ? 1 : (int64_t)(number * unit);
     return LT_OK;
 }
 

@@ -534,6 +534,10 @@ LT_API lt_status lt_name_write(const char *name, lt_format format, int columns, 
 LT_API const char *lt_format_bytes(int64_t bytes, char *text);
 LT_API const char *lt_format_seconds(double seconds, char *text);
 
+/* Turns a text such as "64M", "1.5GiB", "500MB" or "min" into a value for `budget_bytes`, as the command's --budget
+ * does. K, M, G and T are powers of 1024, and KB, MB, GB and TB of 1000. Any other text is LT_ERROR_USAGE. */
+LT_API lt_status lt_parse_budget(const char *text, int64_t *budget_bytes, lt_error *error);
+
 /* ---- Training ----
  *
  * A trainer is a session together with weights that change. Bind its inputs, and any outputs that you want to see,

@@ -372,6 +372,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_name_write": (c_int, c_char_p, c_int, c_int, lt_write_callback, c_void_p),
     "lt_format_bytes": (c_char_p, c_int64, c_char_p),
     "lt_format_seconds": (c_char_p, c_double, c_char_p),
+    "lt_parse_budget": _fallible(c_char_p, POINTER(c_int64)),
     "lt_trainer_open_from": _fallible(
         POINTER(lt_model_source), POINTER(lt_session_options), POINTER(lt_trainer_options), POINTER(_handle)
     ),

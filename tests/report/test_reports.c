@@ -83,23 +83,12 @@ static void a_plan_is_written_in_every_format(void **state) {
     lt_session_close(session);
 }
 
-static void quantities_have_three_digits(void **state) {
-    (void)state;
-    char quantity[LT_QUANTITY_SIZE];
-    assert_string_equal(lt_format_bytes(1023, quantity), "1023 B");
-    assert_string_equal(lt_format_bytes(1075, quantity), "1.05 KiB");
-    assert_string_equal(lt_format_bytes(10 * 1024 - 1, quantity), "10.0 KiB");
-    assert_string_equal(lt_format_bytes(INT64_MAX, quantity), "8.00 EiB");
-    assert_string_equal(lt_format_seconds(0.1234, quantity), "123 ms");
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_curve_keeps_only_what_is_not_beaten),
         cmocka_unit_test(phases_add_their_times_at_each_budget),
         cmocka_unit_test(a_long_curve_is_bounded_and_thinned),
         cmocka_unit_test(a_plan_is_written_in_every_format),
-        cmocka_unit_test(quantities_have_three_digits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

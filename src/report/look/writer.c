@@ -1,7 +1,6 @@
 #include "report/look/writer.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -45,38 +44,6 @@ void lt_put_format(lt_writer *out, const char *format, ...) {
 lt_status lt_writer_finish(lt_writer *out, lt_error *error) {
     flush(out);
     return out->failed ? lt_fail(error, LT_ERROR_SYSTEM, "the report could not be written") : LT_OK;
-}
-
-/* ---- Quantities ---- */
-
-static const char *three_digits(double value, const char *unit, char *text) {
-    int decimals = value < 9.995 ? 2 : value < 99.95, scale = decimals == 2 ? 100 : 10;
-    int64_t digits = llrint(decimals ? value * scale : value);
-    if (decimals)
-        (void)snprintf(text, LT_QUANTITY_SIZE, "%d.%0*d %s", (int)digits / scale, decimals, (int)digits % scale, unit);
-    else
-        (void)snprintf(text, LT_QUANTITY_SIZE, "%" PRId64 " %s", digits, unit);
-    return text;
-}
-
-const char *lt_format_bytes(int64_t bytes, char *text) {
-    static const char units[][4] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    if (bytes < 1024) {
-        (void)snprintf(text, LT_QUANTITY_SIZE, "%" PRId64 " B", bytes);
-        return text;
-    }
-    int unit = 0;
-    double value = (double)bytes / 1024;
-    for (; value >= 1024; unit++)
-        value /= 1024;
-    return three_digits(value, units[unit], text);
-}
-
-const char *lt_format_seconds(double seconds, char *text) {
-    seconds = fmin(fmax(seconds, 0), 1e18);
-    return seconds >= 1      ? three_digits(seconds, "s", text)
-           : seconds >= 1e-3 ? three_digits(seconds * 1e3, "ms", text)
-                             : three_digits(seconds * 1e6, "us", text);
 }
 
 /* ---- Characters ---- */
