@@ -1,5 +1,5 @@
 #include "formats/lowering.h"
-#include "ops/copy.h"
+#include "ops/copy/copy.h"
 
 lt_shape lt_stored_shape(const lt_given *given) {
     lt_shape stored = given->shape;

@@ -1,8 +1,8 @@
 #include "ops/compose.h"
 
 #include "ops/double_product.h"
-#include "ops/index.h"
-#include "ops/reduce.h"
+#include "ops/elementwise/iota.h"
+#include "ops/reduce/reduce.h"
 
 lt_node *lt_affine(lt_graph *graph, lt_node *x, double scale, double shift) {
     if (scale != 1)

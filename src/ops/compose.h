@@ -3,8 +3,8 @@
 #ifndef LT_OPS_COMPOSE_H
 #define LT_OPS_COMPOSE_H
 
-#include "ops/arrange.h"
-#include "ops/map.h"
+#include "ops/copy/arrange.h"
+#include "ops/elementwise/map.h"
 
 /* x * scale + shift, without the steps that change nothing. */
 lt_node *lt_affine(lt_graph *graph, lt_node *x, double scale, double shift);

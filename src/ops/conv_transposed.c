@@ -7,8 +7,8 @@
  * a convolution each. A tap of zero in place of the missing one would carry a NaN to outputs that cannot see it. */
 #include "ops/conv_transposed.h"
 
-#include "ops/arrange.h"
-#include "ops/map.h"
+#include "ops/copy/arrange.h"
+#include "ops/elementwise/map.h"
 
 /* Neighbouring phases of one axis with equally many taps. */
 typedef struct phase_range {

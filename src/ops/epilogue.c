@@ -1,7 +1,7 @@
 #include "ops/epilogue.h"
 
 #include "backends/script/sizes.h"
-#include "ops/map.h"
+#include "ops/elementwise/map.h"
 
 int lt_epilogue_attach(const lt_epilogue *epilogue, lt_epilogue_attrs *attrs, lt_node *inputs[4]) {
     int count = 2;

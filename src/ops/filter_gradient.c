@@ -2,7 +2,7 @@
 
 #include "backends/script/sizes.h"
 #include "ops/conv_pack.h"
-#include "ops/copy.h"
+#include "ops/copy/copy.h"
 #include "ops/filter_sums.h"
 
 static lt_shape weights_shape(const lt_node *node) {

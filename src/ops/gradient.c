@@ -1,7 +1,7 @@
 #include "ops/gradient.h"
 
 #include "ops/compose.h"
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
 
 #define MOST_PULLED_FACTORS 4
 

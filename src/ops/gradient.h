@@ -2,8 +2,8 @@
 #ifndef LT_OPS_GRADIENT_H
 #define LT_OPS_GRADIENT_H
 
-#include "ops/copy.h"
-#include "ops/map.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
 
 /* The sum over a mask of axes. Factors that are constant along them are applied afterwards, so sums that differ only
  * in those become one. */

@@ -5,7 +5,7 @@
 #include "backends/cpu/blocks.h"
 #include "backends/cpu/parallel.h"
 #include "base/elements.h"
-#include "ops/expression.h"
+#include "ops/elementwise/expression.h"
 
 #define CHUNK_BYTES 2048
 #define LONG_ROW 64 /* elements: from here on, a shorter chunk costs less than gathering */

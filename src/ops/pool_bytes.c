@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "backends/cpu/parallel.h"
-#include "ops/window.h"
+#include "ops/window/window.h"
 
 #define CHUNK 16
 #define CHUNK_SECONDS 0.35e-9 /* for each tap */

@@ -1,7 +1,7 @@
 #include "ops/product_grad.h"
 
-#include "ops/arrange.h"
 #include "ops/conv_transposed.h"
+#include "ops/copy/arrange.h"
 #include "ops/filter_gradient.h"
 #include "ops/gradient.h"
 #include "ops/matmul.h"

@@ -1,4 +1,4 @@
-#include "ops/range_check.h"
+#include "ops/elementwise/check.h"
 
 #include <inttypes.h>
 #include <stdio.h>

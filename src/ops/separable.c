@@ -2,7 +2,7 @@
  * The input rows under an output row are combined into a line, which is a pass over whole vectors however few the
  * channels; then the line's pixels are combined. Rows are cut into strips so that the line stays in the nearest cache,
  * and a strip's taps are found once for all its rows. */
-#include "ops/separable.h"
+#include "ops/window/separable.h"
 
 #include <math.h>
 #include <string.h>

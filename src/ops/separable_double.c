@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "backends/cpu/tasks.h"
-#include "ops/arrange.h"
+#include "ops/copy/arrange.h"
 
 #define OUTPUT_SECONDS 15e-9
 #define TAP_SECONDS 3e-9

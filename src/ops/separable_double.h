@@ -2,7 +2,7 @@
 #ifndef LT_OPS_SEPARABLE_DOUBLE_H
 #define LT_OPS_SEPARABLE_DOUBLE_H
 
-#include "ops/separable.h"
+#include "ops/window/separable.h"
 
 void lt_separable_double_cost(const lt_separable *filter, const lt_machine *machine, const lt_shape *extent,
                               lt_cost *cost);

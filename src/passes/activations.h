@@ -2,7 +2,7 @@
 #ifndef LT_PASSES_ACTIVATIONS_H
 #define LT_PASSES_ACTIVATIONS_H
 
-#include "ops/map.h"
+#include "ops/elementwise/map.h"
 
 /* If function(operands) is swish, hard swish or GELU of some node, sets `x` to that and returns which; else
  * LT_FN_COUNT. */

@@ -2,8 +2,8 @@
  * turn early, as soon as its last reader has had one: a weight's gradient is then finished before the data's begins. */
 #include "passes/autodiff.h"
 
-#include "ops/copy.h"
-#include "ops/map.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
 
 typedef struct entry {
     bool active;       /* depends on something wanted, through real numbers */

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "ops/copy.h"
-#include "ops/map.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
 
 static bool only_arranges(const lt_node *node) {
     return node->op == &lt_op_reshape || node->op == &lt_op_transpose || node->op == &lt_op_slice;

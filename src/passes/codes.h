@@ -3,7 +3,7 @@
 #ifndef LT_PASSES_CODES_H
 #define LT_PASSES_CODES_H
 
-#include "ops/quantise.h"
+#include "ops/elementwise/quantise.h"
 #include "passes/rewrite.h"
 
 /* One scale and one zero point for a whole tensor, both known. The scale is positive and finite. */

@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-#include "ops/map.h"
-#include "ops/pool.h"
-#include "ops/reduce.h"
-#include "ops/resample.h"
+#include "ops/elementwise/map.h"
+#include "ops/reduce/reduce.h"
+#include "ops/window/pool.h"
+#include "ops/window/resample.h"
 
 /* How many elementwise steps an activation's branch may take. */
 #define BRANCH_DEPTH 6

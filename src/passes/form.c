@@ -1,6 +1,6 @@
 #include "passes/form.h"
 
-#include "ops/copy.h"
+#include "ops/copy/copy.h"
 
 /* The distance between neighbours along `axis` in a row-major tensor. */
 static int64_t stride_of(const lt_shape *shape, int axis) {

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "ops/conv.h"
-#include "ops/copy.h"
-#include "ops/map.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
 #include "ops/matmul.h"
 #include "passes/direct_sums.h"
 

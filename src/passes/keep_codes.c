@@ -1,11 +1,11 @@
 /* Keeps quantised tensors in 8 bits for as long as that changes no value. Dequantising moves down past whatever only
  * picks elements, quantising moves up past it, and where the two meet with one coding, both go. Each remaining reader
  * then dequantises for itself, so that what waits for a later one is the codes. */
-#include "ops/copy.h"
-#include "ops/index.h"
-#include "ops/map.h"
-#include "ops/resample.h"
-#include "ops/window.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
+#include "ops/index/index.h"
+#include "ops/window/resample.h"
+#include "ops/window/window.h"
 #include "passes/codes.h"
 
 /* A scale that reshaping spreads must stay this many times smaller than its tensor. */

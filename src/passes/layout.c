@@ -6,10 +6,10 @@
 #include <string.h>
 
 #include "ops/conv.h"
-#include "ops/copy.h"
-#include "ops/map.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
 #include "ops/matmul.h"
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
 #include "passes/form.h"
 #include "passes/rewrite.h"
 

@@ -1,5 +1,5 @@
 /* Merges a map into the one expression that reads it, whether once or, as in x * sigmoid(x), along several paths. */
-#include "ops/map.h"
+#include "ops/elementwise/map.h"
 #include "passes/rewrite.h"
 
 /* All operands of a map are live at once, so a long sum is better taken in parts. */

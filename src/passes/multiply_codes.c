@@ -2,10 +2,10 @@
  * with any bounds before that, and after those a quantised residual sum. Every rounding of the model stays. */
 #include <math.h>
 
-#include "ops/arrange.h"
 #include "ops/conv_pack.h"
+#include "ops/copy/arrange.h"
+#include "ops/elementwise/map.h"
 #include "ops/integer_product.h"
-#include "ops/map.h"
 #include "ops/matmul.h"
 #include "passes/codes.h"
 

@@ -6,12 +6,12 @@
 #include <math.h>
 
 #include "ops/conv_pack.h"
-#include "ops/copy.h"
-#include "ops/expression.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/expression.h"
 #include "ops/filter_gradient.h"
-#include "ops/pool.h"
-#include "ops/reduce.h"
-#include "ops/resample.h"
+#include "ops/reduce/reduce.h"
+#include "ops/window/pool.h"
+#include "ops/window/resample.h"
 #include "passes/rewrite.h"
 
 #define LARGEST_F16 65504

@@ -4,8 +4,8 @@
  * can run if it is a reduction, or if it frees more than it takes.
  *
  * A graph with a backward pass keeps the order in which it was built, since that pass mirrors the forward one. */
-#include "ops/copy.h"
-#include "ops/reduce.h"
+#include "ops/copy/copy.h"
+#include "ops/reduce/reduce.h"
 #include "passes/rewrite.h"
 
 /* Repeating a longer computation for each reader could cost more than keeping its result. */

@@ -3,8 +3,8 @@
  * A node's level is the number of barriers on the longest path to its operands. Each level is one round, which emits
  * that level's kept tensors and outputs, and afresh all that they need of what is not kept. Within a round the nodes
  * keep their order. */
-#include "ops/copy.h"
-#include "ops/reduce.h"
+#include "ops/copy/copy.h"
+#include "ops/reduce/reduce.h"
 #include "passes/rewrite.h"
 #include "passes/separate.h"
 

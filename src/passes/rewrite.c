@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/elements.h"
-#include "ops/copy.h"
+#include "ops/copy/copy.h"
 
 static void count_uses(const lt_graph *graph, int *uses) {
     for (int i = 0; i < graph->output_count; i++)

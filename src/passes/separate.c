@@ -3,7 +3,7 @@
  * only the region that its own reader needs. */
 #include "passes/separate.h"
 
-#include "ops/copy.h"
+#include "ops/copy/copy.h"
 #include "passes/rewrite.h"
 
 #define LONG_AXIS 16

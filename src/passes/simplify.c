@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "backends/cpu/evaluate.h"
-#include "ops/copy.h"
-#include "ops/map.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
 #include "passes/activations.h"
 #include "passes/rewrite.h"
 

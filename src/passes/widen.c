@@ -1,6 +1,6 @@
 /* Layers that a model gives in 16 bits are computed in float32, so that they fuse as any others do. Their nodes keep
  * their precision, from which lt_narrow_tensors decides again what is kept in it. */
-#include "ops/expression.h"
+#include "ops/elementwise/expression.h"
 #include "passes/rewrite.h"
 
 static bool is_widened(const lt_rewrite *rewrite, const lt_node *node) {

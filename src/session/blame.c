@@ -1,6 +1,6 @@
 #include "session/blame.h"
 
-#include "ops/check.h"
+#include "ops/elementwise/check.h"
 #include "train/trainer.h"
 
 static void blame_tensor(const lt_session *session, int tensor, lt_error *error) {

@@ -1,8 +1,8 @@
 #include "session/codecs.h"
 
-#include "ops/check.h"
 #include "ops/compose.h"
-#include "ops/copy.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/check.h"
 
 #define MAX_RESERVED_BYTES (INT64_MAX / 4)
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "ops/random.h"
+#include "ops/elementwise/random.h"
 #include "passes/passes.h"
 #include "report/report.h"
 #include "session/codecs.h"

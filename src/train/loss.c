@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "ops/compose.h"
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
 
 #define FLOAT32_INTEGERS (INT64_C(1) << 24) /* it holds all below this one */
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "backends/cpu/kernels/taps.h"
-#include "ops/random.h"
+#include "ops/elementwise/random.h"
 #include "support/fixture.h"
 #include "support/gradient_check.h"
 #include "support/layers.h"

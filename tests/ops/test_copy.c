@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "ops/copy.h"
+#include "ops/copy/copy.h"
 #include "support/fixture.h"
 #include "support/random_cases.h"
 #include "support/region_check.h"

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "backends/cpu/backend.h"
-#include "ops/detection.h"
+#include "ops/detection/detection.h"
 #include "support/fixture.h"
 #include "support/random_cases.h"
 #include "support/region_check.h"

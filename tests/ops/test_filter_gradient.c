@@ -3,7 +3,7 @@
 
 #include "backends/cpu/backend.h"
 #include "ops/conv_pack.h"
-#include "ops/copy.h"
+#include "ops/copy/copy.h"
 #include "ops/filter_gradient.h"
 #include "support/product_cases.h"
 #include "support/region_check.h"

@@ -1,7 +1,8 @@
 /* Every primitive's gradient against finite differences, and PyTorch's choices where there is no derivative. */
 #include <string.h>
 
-#include "ops/index.h"
+#include "ops/index/index.h"
+#include "ops/reduce/reduce.h"
 #include "support/fixture.h"
 #include "support/gradient_check.h"
 #include "support/layers.h"

@@ -1,7 +1,9 @@
 #include <math.h>
 
-#include "ops/index.h"
-#include "ops/range_check.h"
+#include "ops/elementwise/check.h"
+#include "ops/elementwise/iota.h"
+#include "ops/index/index.h"
+#include "ops/reduce/reduce.h"
 #include "support/fixture.h"
 #include "support/random_cases.h"
 #include "support/region_check.h"

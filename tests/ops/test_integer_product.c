@@ -1,8 +1,8 @@
 /* Integer products and pools are exact. Scales are short binary fractions here, so that requantising is too. */
 #include <math.h>
 
+#include "ops/elementwise/map.h"
 #include "ops/integer_product.h"
-#include "ops/map.h"
 #include "support/fixture.h"
 #include "support/random_cases.h"
 #include "support/region_check.h"

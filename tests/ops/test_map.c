@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "backends/cpu/evaluate.h"
-#include "ops/copy.h"
-#include "ops/map.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
 #include "support/fixture.h"
 #include "support/region_check.h"
 

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
 #include "support/fixture.h"
 #include "support/region_check.h"
 

@@ -1,8 +1,8 @@
 /* Pooling and resampling. */
 #include <math.h>
 
-#include "ops/pool.h"
-#include "ops/resample.h"
+#include "ops/window/pool.h"
+#include "ops/window/resample.h"
 #include "support/fixture.h"
 #include "support/random_cases.h"
 #include "support/region_check.h"

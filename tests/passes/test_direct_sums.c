@@ -3,7 +3,7 @@
 
 #include "ops/compose.h"
 #include "ops/conv.h"
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
 #include "support/literals.h"
 #include "support/pass_check.h"
 

@@ -1,5 +1,5 @@
 /* Simplifying, fusing into products, and merging maps. */
-#include "ops/index.h"
+#include "ops/index/index.h"
 #include "support/naive.h"
 #include "support/pass_check.h"
 

@@ -4,12 +4,12 @@
 #define LT_TESTS_LAYERS_H
 
 #include "ops/conv.h"
-#include "ops/copy.h"
-#include "ops/map.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
 #include "ops/matmul.h"
-#include "ops/pool.h"
-#include "ops/reduce.h"
-#include "ops/resample.h"
+#include "ops/reduce/reduce.h"
+#include "ops/window/pool.h"
+#include "ops/window/resample.h"
 #include "support/literals.h"
 
 #define ORDER(...) ((const int[]){__VA_ARGS__})

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "ops/copy.h"
+#include "ops/copy/copy.h"
 #include "support/naive.h"
 
 void naive_transpose(const lt_node *node, double *const *values, double *out) {

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "ops/detection.h"
+#include "ops/detection/detection.h"
 #include "support/naive.h"
 
 static void ends_of(const double *box, int axis, bool centred, double *lo, double *hi) {

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/copy.h"
-#include "ops/spread.h"
+#include "ops/copy/copy.h"
+#include "ops/window/spread.h"
 #include "support/naive.h"
 
 /* A primitive along one axis, on a vector. */

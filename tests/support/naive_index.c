@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/index.h"
+#include "ops/index/index.h"
 #include "support/naive.h"
 
 static int64_t resolved(double index, int64_t size) {

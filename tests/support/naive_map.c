@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "backends/cpu/kernels/hash.h"
-#include "ops/expression.h"
-#include "ops/random.h"
-#include "ops/reduce.h"
+#include "ops/elementwise/expression.h"
+#include "ops/elementwise/random.h"
+#include "ops/reduce/reduce.h"
 #include "support/naive.h"
 
 static bool is_signed(lt_dtype dtype) {

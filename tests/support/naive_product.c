@@ -1,7 +1,7 @@
 /* Convolution and matrix product, term by term. */
 #include <math.h>
 
-#include "ops/arrange.h"
+#include "ops/copy/arrange.h"
 #include "ops/filter_gradient.h"
 #include "ops/integer_product.h"
 #include "ops/matmul.h"

@@ -1,8 +1,8 @@
 /* Pooling and resampling, a whole window at a time. */
 #include <math.h>
 
-#include "ops/pool.h"
-#include "ops/resample.h"
+#include "ops/window/pool.h"
+#include "ops/window/resample.h"
 #include "support/naive.h"
 
 static double pooled(const lt_node *node, double *const *values, const int64_t *index) {

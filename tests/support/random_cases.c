@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "ops/detection.h"
+#include "ops/detection/detection.h"
 
 lt_shape partly_broadcast(rng *random, lt_shape shape, int except, double chance) {
     for (int axis = 0; axis < shape.rank; axis++)

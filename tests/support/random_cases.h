@@ -2,9 +2,9 @@
 #ifndef LT_TESTS_RANDOM_CASES_H
 #define LT_TESTS_RANDOM_CASES_H
 
-#include "ops/copy.h"
-#include "ops/pool.h"
-#include "ops/resample.h"
+#include "ops/copy/copy.h"
+#include "ops/window/pool.h"
+#include "ops/window/resample.h"
 #include "support/literals.h"
 
 /* `shape` with size 1 on some axes other than `except`. */

@@ -1,6 +1,6 @@
 /* The roles of axes where they follow from a shape or from a layout. */
 #include "formats/onnx/processing.h"
-#include "ops/arrange.h"
+#include "ops/copy/arrange.h"
 
 #define COLOURS 3
 #define MOST_COLOURS 4

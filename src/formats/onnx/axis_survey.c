@@ -4,7 +4,7 @@
  * the graph; one that is set without a name; what an input's roles mean for an output; the declared shape. */
 #include "formats/onnx/axis_trace.h"
 #include "formats/onnx/trial.h"
-#include "ops/map.h"
+#include "ops/elementwise/map.h"
 
 /* What stands in for a dynamic size and an unknown rank. Where a model cannot take them, its outputs have to wait for a
  * run's own lowering; an input's axes show by then, at the first layer. */

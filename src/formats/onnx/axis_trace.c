@@ -6,10 +6,10 @@
 
 #include <string.h>
 
-#include "ops/arrange.h"
+#include "ops/copy/arrange.h"
 #include "ops/double_product.h"
-#include "ops/map.h"
-#include "ops/resample.h"
+#include "ops/elementwise/map.h"
+#include "ops/window/resample.h"
 
 /* Bit i stands for axis i of `basis`. That is the tensor itself, or one with the same elements in the same order: a
  * reshape and its inverse, as around a group norm, so lose nothing. */

@@ -1,9 +1,9 @@
 /* The operators that are about the graph itself: constants, branches and calls. */
 #include "formats/onnx/driver.h"
 #include "formats/onnx/operators/assignment.h"
-#include "ops/copy.h"
-#include "ops/map.h"
-#include "ops/range_check.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/check.h"
+#include "ops/elementwise/map.h"
 
 /* Attributes of an Identity: the lowest and highest value that it lets through, and what the error calls a value. */
 #define BOUNDS "__bounds"

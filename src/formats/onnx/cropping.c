@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "formats/onnx/trial.h"
-#include "ops/arrange.h"
+#include "ops/copy/arrange.h"
 
 /* An axis is made longer by this many times the padding's multiple, which keeps it divisible by the usual strides. */
 #define STEP_FACTOR 192

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "formats/onnx/driver.h"
-#include "ops/copy.h"
-#include "ops/map.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
 
 static bool fits(const lt_shape *shape, const lt_shape *declared) {
     if (declared->rank < 0)

@@ -1,8 +1,8 @@
 /* Unrolls Loop. An iteration starts as soon as it is certain to run, even while the one before it waits for answers,
  * so that their questions share a phase. */
 #include "formats/onnx/driver.h"
-#include "ops/copy.h"
-#include "ops/map.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
 
 /* The node and its body both have two inputs before the carried values: a count and a condition. The body's outputs
  * are the condition, the carried values, and those that are stacked. */

@@ -5,8 +5,8 @@
  * made from. It takes the smaller. Finding the least total would be a minimum cut; instead the bytes of a tensor with
  * several readers are shared out among them, which takes one pass. */
 #include "formats/onnx/driver.h"
-#include "ops/copy.h"
-#include "ops/map.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
 
 typedef struct mark {
     bool now;      /* computed in this phase */

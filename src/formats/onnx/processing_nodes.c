@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "formats/onnx/driver.h"
-#include "ops/arrange.h"
-#include "ops/check.h"
-#include "ops/map.h"
-#include "ops/reduce.h"
+#include "ops/copy/arrange.h"
+#include "ops/elementwise/check.h"
+#include "ops/elementwise/map.h"
+#include "ops/reduce/reduce.h"
 
 lt_node *lt_refuse_unknown_roles(lt_lowering *lowering, int slot, const char *purpose) {
     const lt_model *model = lowering->model;

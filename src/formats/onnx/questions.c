@@ -4,10 +4,10 @@
 
 #include "backends/cpu/evaluate.h"
 #include "formats/onnx/driver.h"
-#include "ops/copy.h"
-#include "ops/index.h"
-#include "ops/map.h"
-#include "ops/reduce.h"
+#include "ops/copy/copy.h"
+#include "ops/elementwise/map.h"
+#include "ops/index/index.h"
+#include "ops/reduce/reduce.h"
 
 /* The memory that evaluating a constant may take. A count that needs more is left to a phase, under the budget. */
 #define VALUE_BYTES (16 * LT_MIB)

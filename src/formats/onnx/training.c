@@ -2,8 +2,8 @@
 #include "formats/onnx/batches.h"
 #include "formats/onnx/driver.h"
 #include "ops/compose.h"
-#include "ops/random.h"
-#include "ops/reduce.h"
+#include "ops/elementwise/random.h"
+#include "ops/reduce/reduce.h"
 
 /* ---- Parameters ---- */
 

@@ -76,7 +76,7 @@ def expression(step: Step, *operands: Tensor) -> Tensor:
     return value
 
 
-# ---- The hash of src/ops/random.c, bit for bit, in int64 that wraps ----
+# ---- The hash of src/ops/elementwise/random.c, bit for bit, in int64 that wraps ----
 
 _LOW_WORD = 2**32 - 1
 

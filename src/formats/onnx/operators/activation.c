@@ -5,7 +5,7 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
 
 #define OPEN_BOUNDS "__open_bounds"
 

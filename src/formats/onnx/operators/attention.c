@@ -6,7 +6,7 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_LENGTHS };
 enum { SAMPLE_AXIS, HEAD_AXIS, QUERY_AXIS, KEY_AXIS };

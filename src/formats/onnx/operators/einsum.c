@@ -4,8 +4,8 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/index.h"
-#include "ops/reduce.h"
+#include "ops/index/index.h"
+#include "ops/reduce/reduce.h"
 
 /* Labels are numbers, in the order of an implicit output: the axes of the ellipsis, then A to Z, then a to z. */
 enum { FIRST_CAPITAL = LT_MAX_RANK, FIRST_SMALL = FIRST_CAPITAL + 26, LABELS = FIRST_SMALL + 26 };

@@ -6,7 +6,7 @@
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
 #include "ops/conv.h"
-#include "ops/index.h"
+#include "ops/elementwise/iota.h"
 
 #define TURN 6.283185307179586
 #define MAX_LENGTH 65536

@@ -4,7 +4,7 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/index.h"
+#include "ops/elementwise/iota.h"
 
 static int64_t clamped_axis(int64_t axis, int rank) {
     return lt_clamp(axis < 0 ? axis + rank : axis, 0, rank);

@@ -3,8 +3,9 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/index.h"
-#include "ops/reduce.h"
+#include "ops/elementwise/iota.h"
+#include "ops/index/index.h"
+#include "ops/reduce/reduce.h"
 
 typedef enum padding { ZEROS, BORDER, REFLECTION } padding;
 

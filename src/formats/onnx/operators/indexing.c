@@ -3,7 +3,8 @@
 #include "formats/onnx/operators/assignment.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/index.h"
+#include "ops/elementwise/iota.h"
+#include "ops/index/index.h"
 
 static lt_node *as_indices(lt_operation *op, lt_node *indices) {
     if (indices && indices->dtype != LT_I64 && indices->dtype != LT_I32)

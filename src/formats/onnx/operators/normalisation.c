@@ -2,8 +2,8 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/pool.h"
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
+#include "ops/window/pool.h"
 
 static lt_node *deviation_of(lt_operation *op, lt_node *variance) {
     return lt_unary(op->graph, LT_FN_SQRT, lt_affine(op->graph, variance, 1, lt_attr_float(op, "epsilon", 1e-5F)));

@@ -7,8 +7,8 @@
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"
 #include "ops/compose.h"
-#include "ops/index.h"
-#include "ops/reduce.h"
+#include "ops/index/index.h"
+#include "ops/reduce/reduce.h"
 
 /* MaxPool's indices take a few nodes for each tap of each axis. */
 #define MAX_INDEXED_TAPS 256

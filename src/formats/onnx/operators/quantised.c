@@ -5,7 +5,7 @@
 #include "formats/onnx/operators/window.h"
 #include "ops/compose.h"
 #include "ops/integer_product.h"
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
 
 bool lt_require_inference(lt_operation *op) {
     return LT_REQUIRE(op, !lt_trains(op),

@@ -3,7 +3,7 @@
 #define LT_FORMATS_ONNX_OPERATORS_QUANTISED_H
 
 #include "formats/onnx/operators/arguments.h"
-#include "ops/quantise.h"
+#include "ops/elementwise/quantise.h"
 
 #define LT_PER_TENSOR (-1)
 

@@ -4,8 +4,8 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/index.h"
-#include "ops/reduce.h"
+#include "ops/index/index.h"
+#include "ops/reduce/reduce.h"
 
 #define LONG_RANKING (INT64_C(1) << 19)
 #define LEAST_CHUNK 32768

@@ -4,7 +4,7 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/resample.h"
+#include "ops/window/resample.h"
 
 #define MAX_DENOMINATOR 1000
 

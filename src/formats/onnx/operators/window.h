@@ -4,7 +4,7 @@
 
 #include "formats/onnx/operator.h"
 #include "ops/conv.h"
-#include "ops/pool.h"
+#include "ops/window/pool.h"
 
 typedef enum lt_auto_pad { LT_PAD_AS_GIVEN, LT_PAD_VALID, LT_PAD_SAME_UPPER, LT_PAD_SAME_LOWER } lt_auto_pad;
 
