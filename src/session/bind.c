@@ -1,11 +1,11 @@
-/* The calls that bind inputs and outputs. They only take notes: files are opened when a plan or a run needs them. */
+#include "session/bind.h"
+
 #include <stdio.h>
 #include <string.h>
 
 #include "base/path.h"
-#include "session/session.h"
 
-#define MAX_STEM 200 /* leaves room for a number and the extension within a file name's 255 bytes */
+#define MAX_STEM 200 /* This leaves room for a number and an extension within a file name's 255 bytes. */
 
 lt_status lt_find_binding(lt_session *session, bool output, int index, bool complete, lt_binding **binding,
                           lt_error *error) {
@@ -26,7 +26,7 @@ static void rebind(lt_binding *binding, lt_bound to, lt_storage storage) {
     binding->actual = (lt_tensor_info){0};
     binding->source = NULL;
     binding->fingerprint = 0;
-    lt_file_close(binding->held);
+    lt_file_close(binding->kept_open);
 }
 
 lt_status lt_bind_path(lt_session *session, lt_binding *binding, const char *path, lt_error *error) {
@@ -34,7 +34,7 @@ lt_status lt_bind_path(lt_session *session, lt_binding *binding, const char *pat
     if (size == 1 || size > LT_MAX_PATH)
         return lt_fail(error, LT_ERROR_USAGE, "the path for '%s' is %s", binding->declared.name,
                        size == 1 ? "empty" : "too long");
-    /* Doubling bounds what binding again and again leaves in the zone. */
+    /* A zone never frees, so the capacity doubles. That bounds what repeated binding can waste. */
     if (size > binding->path_capacity) {
         size_t capacity = (size_t)lt_max((int64_t)size, 2 * (int64_t)binding->path_capacity);
         char *larger = LT_NEW(&session->paths, char, (int64_t)capacity);
@@ -65,7 +65,7 @@ lt_status lt_bind_data(lt_binding *input, const char *kind, lt_bound to, lt_stor
         return lt_fail(error, LT_ERROR_USAGE, "%s '%s': its memory is not aligned for %s", kind, name,
                        lt_dtype_name(dtype));
     if (to == LT_TO_MEMORY && !storage.memory)
-        storage.memory = input; /* never read */
+        storage.memory = input; /* An empty tensor is never read, but a storage in memory needs some address. */
     rebind(input, to, storage);
     input->actual = (lt_tensor_info){.name = name, .dtype = dtype, .shape = *shape};
     return LT_OK;
@@ -138,12 +138,12 @@ lt_status lt_bind_output_file(lt_session *session, int index, const char *path, 
     return lt_bind_path(session, output, path, error);
 }
 
-/* Makes one path component of a name. Returns whether that is the name itself. */
+/* Turns a tensor's name into a safe file name without an extension. Returns true if the name needed no change. */
 static bool stem_of(const char *name, char stem[MAX_STEM + 1]) {
     size_t length = 0;
     for (; name[length] && length < MAX_STEM; length++)
         stem[length] = name[length];
-    while (length > 0 && ((unsigned char)name[length] & 0xc0) == 0x80) /* never cut a UTF-8 character */
+    while (length > 0 && ((unsigned char)name[length] & 0xc0) == 0x80) /* Never cut inside a UTF-8 character. */
         length--;
     if (length == 0)
         stem[length++] = '_';
@@ -182,7 +182,7 @@ lt_status lt_bind_output_directory(lt_session *session, const char *directory, l
     lt_binding *outputs = session->bindings + session->input_count;
     for (int i = 0; i < session->output_count; i++)
         rebind(&outputs[i], LT_UNBOUND, (lt_storage){0});
-    /* Names that need no change choose first, so that a changed one never takes their place. */
+    /* Outputs whose names need no change are bound first, so that a changed name never takes their file. */
     for (int round = 0; round < 2; round++)
         for (int i = 0; i < session->output_count; i++)
             if (outputs[i].to == LT_UNBOUND)

@@ -2,9 +2,10 @@
 
 #include <string.h>
 
-/* Shrinking by whole huge pages keeps the rest of the arena in them, and saves calls. */
+/* The arena shrinks by whole huge pages. That keeps the rest of it in huge pages, and saves system calls. */
 #define ARENA_STEP (2 * LT_MIB)
 
+/* Plans that are not running take at most one part in CACHE_SHARE of the budget, and at most CACHE_BYTES. */
 #define CACHE_SHARE 32
 #define CACHE_BYTES (4 * LT_MIB)
 
@@ -37,7 +38,7 @@ void lt_prepared_free(lt_prepared *prepared) {
         return;
     if (prepared->plan)
         lt_plan_free(prepared->plan);
-    /* The heap lies in the zone that it counts. */
+    /* The heap and the zone lie in the memory that is about to be freed, so this works on copies. */
     lt_heap heap = prepared->heap;
     lt_zone zone = prepared->zone;
     zone.heap = &heap;
@@ -54,8 +55,8 @@ static int64_t drop(lt_cache *cache, lt_prepared **link) {
     return bytes;
 }
 
-/* Drops the least recently used from `link` on, and returns its bytes. Later phases go before first ones, which cost
- * the most to plan and are the likeliest to come again. */
+/* Drops the least recently used phase from `link` on, and returns its bytes, or 0 if there is none. First phases are
+ * dropped last, since they cost the most to plan and are the likeliest to be needed again. */
 static int64_t drop_one(lt_cache *cache, lt_prepared **link) {
     lt_prepared **victim = NULL;
     for (; *link; link = &(*link)->next)
@@ -64,7 +65,7 @@ static int64_t drop_one(lt_cache *cache, lt_prepared **link) {
     return victim ? drop(cache, victim) : 0;
 }
 
-/* The arena gives way first: faulting a page in again costs far less than planning again. */
+/* The arena is evicted before any plan: faulting a page in again costs far less than planning again. */
 static void reclaim(void *owner, int64_t bytes) {
     lt_cache *cache = owner;
     int64_t target = cache->heap->live - bytes;

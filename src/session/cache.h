@@ -1,74 +1,85 @@
-/* What a session holds only to save time: plans, and the pages of the arena. It gives way whenever the heap would
- * otherwise pass the promise, so no plan and no smallest budget depends on it. */
+/* The plan cache, and the arena's pages between runs. A session holds both only to save time. They are given up
+ * whenever the heap would otherwise pass the promise, so no plan and no smallest budget depends on them. */
 #ifndef LT_SESSION_CACHE_H
 #define LT_SESSION_CACHE_H
 
 #include "formats/lowering.h"
 #include "plan/planner.h"
 
-/* What a dry pass over all phases found. Bytes are those of the whole budget. */
+/* What a dry run over all phases found. Every figure in bytes includes the session's fixed bytes. */
 typedef struct lt_memory_estimate {
     int phases;
     int64_t budget;
-    int64_t preferred; /* what the phases were planned within */
-    int64_t peak;      /* the most that any phase needs */
-    int64_t headroom;  /* promised on top of the peak, to keep plans in */
-    lt_floor floor;    /* the smallest budget, where it was looked for */
-    int64_t carry_limit;
+    int64_t preferred;   /* The limit that the phases were planned within. */
+    int64_t peak;        /* The most that any phase needs. */
+    int64_t headroom;    /* Promised on top of the peak, so that the plans of other phases can stay in the cache. */
+    lt_floor floor;      /* The smallest budget that works, if it was looked for. */
+    int64_t carry_limit; /* Large tensors that pass between phases stay in memory up to this total. */
     int64_t spill_bytes;
     double seconds;
-    bool unbounded; /* the figures cover only the phases before a size that has no worst case */
+    bool unbounded; /* True if some size has no worst case. The figures then cover only the phases before that one. */
 } lt_memory_estimate;
 
-/* The inputs' shapes, the kinds of binding, the fixed bytes, and the answers so far: all that a plan depends on. */
+/* The sizes of the model's layers, for reports. */
+typedef struct lt_model_sizes {
+    const lt_layer_size *layers;
+    int64_t layerwise_bytes; /* The peak of running the layers one by one with all weights held. */
+} lt_model_sizes;
+
+/* A string of bytes that encodes everything that a plan depends on. */
 typedef struct lt_key {
     char *bytes;
     size_t length;
 } lt_key;
 
-/* A phase that is ready to run. */
+/* A phase that has been planned. It owns its memory, which its own heap counts. */
 typedef struct lt_prepared {
     lt_heap heap;
     lt_zone zone;
     struct lt_prepared *next;
     lt_key key;
-    lt_phase phase; /* without its graph */
-    bool first;
-    lt_plan *plan;
-    int64_t peak, running;            /* the second once it is planned */
-    const lt_layer_size *layer_sizes; /* of a last phase that was made for a profile */
-    int64_t layerwise_bytes;
-    lt_memory_estimate estimate; /* of a first phase; no phases until it is known */
+    lt_phase phase; /* Its `graph` is NULL. */
+    bool first;     /* True for the first phase of a run. */
+    lt_plan *plan;  /* NULL if a dry run found that the phase does not fit. */
+
+    /* These three include the session's fixed bytes. */
+    int64_t peak;    /* The most that lowering, planning or running the phase takes. */
+    int64_t running; /* What running it takes. */
+    lt_floor floor;  /* The smallest budget for it, if that was looked for. */
+
+    lt_model_sizes sizes;        /* Its `layers` is NULL unless the client asked to keep them. */
+    lt_memory_estimate estimate; /* Only in a first phase. Its `phases` is 0 until a promise has been made. */
 } lt_prepared;
 
 typedef struct lt_cache {
     lt_heap *heap;
-    lt_prepared *phases;       /* the most recently used first */
-    const lt_prepared *in_use; /* neither it nor the arena gives way */
+    lt_prepared *phases;       /* A list, with the most recently used first. */
+    const lt_prepared *in_use; /* While this is set, neither that phase nor the arena is given up. */
     lt_elastic arena;
-    const lt_prepared *warm; /* the arena is as a complete run of this one left it */
+    const lt_prepared *warm; /* If not NULL, the arena is still as a successful run of that phase left it. */
 } lt_cache;
 
-/* Copies `key` and `phase`. NULL without memory. */
+/* Copies `key` and `phase`. Returns NULL if there is no memory. */
 lt_prepared *lt_prepared_new(lt_heap *heap, const lt_key *key, const lt_phase *phase);
 void lt_prepared_free(lt_prepared *prepared);
 
-/* How much of a budget the plans that are not running may take. */
+/* Returns how much of a budget the plans that are not running may take. */
 int64_t lt_cache_allowance(int64_t budget);
 
+/* Also makes `heap` evict from the cache before an allocation would pass its ceiling. */
 void lt_cache_init(lt_cache *cache, lt_heap *heap);
 void lt_cache_release(lt_cache *cache);
 
-/* The result lasts until the next allocation, unless it is made `in_use`. */
+/* Returns NULL if there is no such phase. The next allocation may evict the result, unless it is made `in_use`. */
 lt_prepared *lt_cache_find(lt_cache *cache, const lt_key *key);
 
-/* Takes `prepared` over, in place of any with the same key. */
+/* Takes ownership of `prepared`, and drops any phase with the same key. */
 void lt_cache_add(lt_cache *cache, lt_prepared *prepared);
 
 /* Drops plans until those other than the most recently used take at most `bytes`, and returns what they take. */
 int64_t lt_cache_limit(lt_cache *cache, int64_t bytes);
 
-/* Sets the most that the heap may hold while there is something to give up. */
+/* Sets the most that the heap may hold as long as the cache has something to evict, and evicts down to that. */
 void lt_cache_set_ceiling(lt_cache *cache, int64_t bytes);
 
 void lt_cache_drop_arena(lt_cache *cache);

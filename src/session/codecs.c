@@ -3,66 +3,14 @@
 #include "ops/compose.h"
 #include "ops/copy/copy.h"
 #include "ops/elementwise/check.h"
-
-#define MAX_RESERVED_BYTES (INT64_MAX / 4)
-
-/* ---- Lent files ---- */
-
-typedef lt_status (*file_opener)(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
-
-static lt_status lend(lt_session *session, file_opener open, const char *path, const lt_file **file, lt_error *error) {
-    lt_lent_file *lent = LT_NEW(&session->paths, lt_lent_file, 1);
-    if (!lent)
-        return lt_out_of_memory(error);
-    LT_TRY(open(&session->paths, path, &lent->file, error));
-    lent->next = session->lent_files;
-    session->lent_files = lent;
-    *file = lent->file;
-    return LT_OK;
-}
-
-lt_status lt_session_open_file(lt_session *session, const char *path, const lt_file **file, lt_error *error) {
-    if (!session || !path || !file)
-        return lt_fail(error, LT_ERROR_USAGE, "lt_session_open_file needs a session, a path and a place for the file");
-    *file = NULL;
-    return lend(session, lt_file_open, path, file, error);
-}
-
-lt_status lt_session_spill_file(lt_session *session, int64_t bytes, const lt_file **file, lt_error *error) {
-    if (!session || !file || bytes < 0 || bytes > MAX_RESERVED_BYTES - session->lent_spill_bytes)
-        return lt_fail(error, LT_ERROR_USAGE, "lt_session_spill_file needs a session, a size and a place for the file");
-    *file = NULL;
-    if (!session->spill)
-        return LT_OK;
-    LT_TRY(lend(session, lt_file_temporary, session->options.spill_directory, file, error));
-    session->lent_spill_bytes += bytes;
-    return LT_OK;
-}
-
-lt_status lt_hold_file(lt_session *session, lt_binding *input, lt_error *error) {
-    if (!input->held) {
-        LT_TRY(lend(session, lt_file_open, input->path, &(const lt_file *){NULL}, error));
-        input->held = session->lent_files->file;
-    }
-    return lt_file_ensure_open(input->held, input->path, error);
-}
-
-const lt_file *lt_lent_file_at(const lt_session *session, const char *path) {
-    for (const lt_lent_file *lent = session->lent_files; lent; lent = lent->next)
-        if (lt_file_is_at(lent->file, path))
-            return lent->file;
-    return NULL;
-}
-
-void lt_close_lent_files(lt_session *session) {
-    for (const lt_lent_file *lent = session->lent_files; lent; lent = lent->next)
-        lt_file_close(lent->file);
-}
+#include "session/bind.h"
+#include "session/lent_files.h"
+#include "session/options.h"
 
 /* ---- Settings ---- */
 
 lt_status lt_session_reserve(lt_session *session, int64_t bytes, lt_error *error) {
-    if (!session || bytes < 0 || bytes > MAX_RESERVED_BYTES - session->options.reserved_bytes)
+    if (!session || bytes < 0 || bytes > LT_MAX_RESERVED_BYTES - session->options.reserved_bytes)
         return lt_fail(error, LT_ERROR_USAGE, "lt_session_reserve needs a session and a size");
     session->options.reserved_bytes += bytes;
     return LT_OK;
@@ -81,7 +29,7 @@ lt_status lt_set_output_encoder(lt_session *session, int index, const lt_encoder
     lt_binding *output;
     LT_TRY(lt_copy_options(&copy, sizeof copy, encoder, error));
     LT_TRY(lt_find_binding(session, true, index, !encoder || (copy.measure && copy.encode), &output, error));
-    if (session->purpose)
+    if (session->owned)
         return lt_fail(error, LT_ERROR_USAGE, "a trainer's outputs have no encoders");
     output->encoder = copy;
     output->encoder_number++;
@@ -90,16 +38,17 @@ lt_status lt_set_output_encoder(lt_session *session, int index, const lt_encoder
 
 /* ---- Graphs ---- */
 
-/* NULL for a slot that is neither an input nor an output. */
+/* Returns NULL for a slot that is neither an input nor an output. */
 static const lt_binding *binding_of(const lt_session *session, int slot) {
-    return slot != LT_NO_SLOT && slot < session->input_count + session->output_count ? &session->bindings[slot] : NULL;
+    return slot != LT_NO_SLOT && slot < lt_binding_count(session) ? &session->bindings[slot] : NULL;
 }
 
 static lt_dtype encoded_type(const lt_encoder *encoder, lt_dtype dtype) {
     return encoder->byte_scale == 0 || dtype == LT_U16 ? dtype : LT_U8;
 }
 
-/* Intensities are rounded and clipped. Integers may be labels, so they have to fit as they are. NaN never fits. */
+/* Floats and bools are intensities, so they are scaled, rounded and clipped. Integers may be labels, so one that does
+ * not fit in a byte fails the run, and so does NaN. */
 static lt_node *to_bytes(lt_graph *graph, const lt_output *output, double scale) {
     lt_node *x = output->node;
     graph->layer = x->layer;
@@ -121,9 +70,9 @@ void lt_convert_for_encoders(const lt_session *session, lt_graph *graph) {
     }
 }
 
-/* An encoded output ends in a copy. The planner may then cut before that, compute the tensor in any order, and hold it
- * whole in its last and smallest form. */
-lt_status lt_mark_streams(const lt_session *session, lt_graph *graph, lt_error *error) {
+/* An encoded output gets a copy as its last node, and only that copy has to run in row-major order. The planner may end
+ * a stage before the copy, compute the tensor in any order, and hold it whole in its final and smallest type. */
+void lt_mark_sequential_ports(const lt_session *session, lt_graph *graph) {
     for (int id = 0; id < graph->node_count; id++) {
         lt_source *source = (lt_source *)lt_node_source(graph->nodes[id]);
         if (source && binding_of(session, source->port.slot))
@@ -138,7 +87,6 @@ lt_status lt_mark_streams(const lt_session *session, lt_graph *graph, lt_error *
         output->node = lt_graph_add(graph, &lt_op_slice, &whole, &output->node, 1);
         output->port.sequential = true;
     }
-    return lt_graph_status(graph, error);
 }
 
 /* ---- Encoding ---- */
@@ -148,13 +96,13 @@ lt_status lt_measure_encoding(const lt_binding *output, lt_dtype dtype, const lt
     const lt_encoder *encoder = &output->encoder;
     lt_tensor_info tensor = {output->declared.name, encoded_type(encoder, dtype), *shape, output->path, NULL};
     *bytes = lt_is_encoded(output) ? encoder->measure(encoder->user, &tensor) : 0;
-    if (*bytes >= 0 && *bytes <= MAX_RESERVED_BYTES)
+    if (*bytes >= 0 && *bytes <= LT_MAX_RESERVED_BYTES)
         return LT_OK;
     return lt_fail(error, LT_ERROR_DATA, "%s: the encoder refuses output '%s', which is %s %s", output->path,
                    tensor.name, lt_shape_text(shape).text, lt_dtype_name(tensor.dtype));
 }
 
-/* A plan that broke the order would otherwise give a sound file with its elements mixed up. */
+/* Fails for a region that is out of order. A faulty plan would otherwise give a valid file with scrambled elements. */
 static int encode_region(void *user, const lt_region *region, void *data) {
     lt_binding *output = user;
     int64_t first = 0;

@@ -1,40 +1,26 @@
-/* Inputs that the caller decodes, outputs that it encodes, and the files that a session lends it for that. */
+/* Inputs that the caller decodes and outputs that it encodes, as the command does with images. Both are streams, which
+ * limits the order in which a plan may read or write them. */
 #ifndef LT_SESSION_CODECS_H
 #define LT_SESSION_CODECS_H
 
 #include "session/session.h"
 
-typedef struct lt_lent_file {
-    lt_file *file;
-    struct lt_lent_file *next;
-} lt_lent_file;
-
-static inline bool lt_is_sequential(const lt_binding *input) {
-    return input->source && input->sequential;
-}
-
-static inline bool lt_is_encoded(const lt_binding *output) {
-    return output->to == LT_TO_FILE && output->encoder.encode;
-}
-
-/* Opens the input's `held` file, unless it is open. */
-lt_status lt_hold_file(lt_session *session, lt_binding *input, lt_error *error);
-
-/* The lent file that `path` leads to, or NULL. */
-const lt_file *lt_lent_file_at(const lt_session *session, const char *path);
-void lt_close_lent_files(lt_session *session);
-
-/* Before the passes: gives each encoded output the type that its encoder takes. */
+/* Gives each encoded output the type that its encoder takes. Call it before the graph is optimised. */
 void lt_convert_for_encoders(const lt_session *session, lt_graph *graph);
 
-/* After the passes: tells the planner which ports are sequential. */
-lt_status lt_mark_streams(const lt_session *session, lt_graph *graph, lt_error *error);
+/* Tells the planner which ports are sequential. Call it after the graph is optimised. A failure is left in the graph.
+ */
+void lt_mark_sequential_ports(const lt_session *session, lt_graph *graph);
 
-/* The workspace for an output that the model gives this type and shape; 0 if it is not encoded. */
+/* Sets `bytes` to the workspace that the encoder needs if the model gives the output this type and shape, or to 0 if
+ * the output has no encoder. */
 lt_status lt_measure_encoding(const lt_binding *output, lt_dtype dtype, const lt_shape *shape, int64_t *bytes,
                               lt_error *error);
 
+/* Allocates the workspace, and sets `storage` to a callback that passes regions on to the encoder. */
 lt_status lt_start_encoding(lt_session *session, lt_binding *output, lt_storage *storage, lt_error *error);
+
+/* Frees the workspace, if there is one. */
 void lt_end_encoding(lt_session *session, lt_binding *output);
 
 #endif

@@ -1,13 +1,12 @@
 #include "session/overlap.h"
 
 #include "base/mapping.h"
-#include "session/codecs.h"
 
 static bool ranges_meet(uint64_t first, size_t first_bytes, uint64_t second, size_t second_bytes) {
     return first < second + second_bytes && second < first + first_bytes;
 }
 
-/* `mapping` is the output's, or NULL if writing to it changes no file. */
+/* `mapping` is the file mapping that the output lies in, or NULL if writing the output changes no file. */
 static bool shares_bytes(const lt_binding *output, const lt_mapping *mapping, const lt_binding *other) {
     const void *memory = other->placed ? other->placed : other->to == LT_TO_MEMORY ? other->storage.memory : NULL;
     size_t bytes = lt_tensor_bytes(&output->actual), other_bytes = lt_tensor_bytes(&other->actual);
@@ -38,7 +37,7 @@ static const lt_file *read_file_behind(const lt_session *session, const lt_mappi
 lt_status lt_check_overlap(const lt_session *session, const lt_binding *output, lt_error *error) {
     lt_mapping found;
     const lt_mapping *mapping = lt_find_mapping(output->placed, &found) && found.shared ? &found : NULL;
-    for (int slot = 0; slot < session->input_count + session->output_count; slot++) {
+    for (int slot = 0; slot < lt_binding_count(session); slot++) {
         const lt_binding *other = &session->bindings[slot];
         if (other != output && shares_bytes(output, mapping, other))
             return lt_fail(error, LT_ERROR_USAGE, "output '%s' overlaps %s '%s'", output->declared.name,

@@ -4,7 +4,8 @@
 
 #include "session/session.h"
 
-/* For an output that has just been placed, and is not empty. Two addresses may map one file, so that counts too. */
+/* Checks an output that has just been given its memory, and is not empty. Two ranges of addresses also overlap if they
+ * map the same bytes of a file. */
 lt_status lt_check_overlap(const lt_session *session, const lt_binding *output, lt_error *error);
 
 #endif

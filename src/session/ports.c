@@ -1,17 +1,18 @@
-/* Turns bindings into the storage that a run reads and writes. */
+#include "session/ports.h"
+
 #include "base/path.h"
 #include "formats/npy.h"
 #include "session/codecs.h"
 #include "session/guard.h"
+#include "session/lent_files.h"
 #include "session/overlap.h"
 
 /* ---- Inputs ---- */
 
 static lt_status open_input_file(lt_session *session, lt_binding *input, lt_given *given, lt_error *error) {
-    bool holds = session->purpose && session->purpose->holds_files;
-    LT_TRY(holds ? lt_hold_file(session, input, error)
-                 : lt_file_open(&session->open_files, input->path, &input->file, error));
-    const lt_file *file = holds ? input->held : input->file;
+    LT_TRY(session->keeps_input_open ? lt_keep_input_open(session, input, error)
+                                     : lt_file_open(&session->open_files, input->path, &input->file, error));
+    const lt_file *file = session->keeps_input_open ? input->kept_open : input->file;
     lt_npy npy;
     LT_TRY(lt_npy_read_header(file, &npy, error));
     input->storage = (lt_storage){.file = file, .offset = npy.offset, .swap_bytes = npy.swap_bytes};
@@ -42,7 +43,7 @@ lt_status lt_open_inputs(lt_session *session, bool to_run, lt_error *error) {
 
 /* ---- Outputs ---- */
 
-/* The file at `path` among those of the first `count` bindings. */
+/* Returns the one of the first `count` bindings whose open file `path` leads to, or NULL. */
 static const lt_binding *binding_at(const lt_session *session, int count, const char *path) {
     for (const lt_binding *binding = session->bindings; binding < session->bindings + count; binding++)
         if (binding->file && lt_file_is_at(binding->file, path))
@@ -60,7 +61,7 @@ static lt_status check_output_path(const lt_session *session, const lt_binding *
     if (input)
         return refuse_to_replace(output, "input", input->declared.name, error);
     const char *role;
-    const lt_file *file = lt_kept_file_at(session, output->path, &role);
+    const lt_file *file = lt_protected_file_at(session, output->path, &role);
     return file ? refuse_to_replace(output, role, lt_file_path(file), error) : LT_OK;
 }
 
@@ -97,7 +98,7 @@ static lt_status place_in_file(lt_binding *output, lt_storage *storage, lt_error
 static lt_status place_in_memory(const lt_session *session, lt_binding *output, lt_storage *storage, lt_error *error) {
     const lt_tensor_info *tensor = &output->actual;
     size_t bytes = lt_tensor_bytes(tensor);
-    *storage = (lt_storage){.memory = output}; /* never written */
+    *storage = (lt_storage){.memory = output}; /* An empty output is never written, but needs some address. */
     if (bytes == 0)
         return LT_OK;
     if (output->to == LT_TO_MEMORY && bytes > output->capacity)
@@ -131,7 +132,7 @@ lt_status lt_place_output(lt_session *session, const lt_phase_result *result, lt
         return lt_start_encoding(session, output, storage, error);
     if (output->to == LT_TO_FILE)
         return place_in_file(output, storage, error);
-    if (output->to == LT_TO_MEMORY || output->to == LT_TO_ALLOCATOR)
+    if (lt_output_in_memory(output))
         return place_in_memory(session, output, storage, error);
     *storage = output->to == LT_TO_CALLBACK ? output->storage : lt_discarding_storage();
     return LT_OK;
@@ -141,15 +142,18 @@ lt_status lt_commit_outputs(lt_session *session, lt_error *error) {
     return lt_files_commit(session->new_files, session->new_file_count, error);
 }
 
+static void close_binding(lt_session *session, lt_binding *binding) {
+    lt_file_close(binding->file);
+    binding->file = NULL;
+    binding->placed = NULL;
+    lt_end_encoding(session, binding);
+}
+
 void lt_close_files(lt_session *session) {
-    if (session->purpose)
-        session->purpose->finish(session->purpose);
-    for (int slot = 0; slot < session->input_count + session->output_count; slot++) {
-        lt_file_close(session->bindings[slot].file);
-        session->bindings[slot].file = NULL;
-        session->bindings[slot].placed = NULL;
-        lt_end_encoding(session, &session->bindings[slot]);
-    }
+    for (int i = 0; session->targets && i < session->output_count; i++)
+        close_binding(session, &session->targets[i]);
+    for (int slot = 0; slot < lt_binding_count(session); slot++)
+        close_binding(session, &session->bindings[slot]);
     session->new_file_count = 0;
     lt_zone_release(&session->open_files);
 }

@@ -1,18 +1,19 @@
 /* The calls that add processing to a session's inputs and outputs. The model keeps it. */
 #include "formats/axes.h"
+#include "session/options.h"
 #include "session/session.h"
 
 static lt_status check_call(const lt_session *session, int index, bool output, lt_error *error) {
     if (!session)
         return lt_fail(error, LT_ERROR_USAGE, "there is no session");
-    if (session->purpose)
+    if (session->owned)
         return lt_fail(error, LT_ERROR_USAGE, "a trainer's inputs and outputs cannot be processed");
     if (index != LT_EVERY_TENSOR && !(output ? lt_session_output : lt_session_input)(session, index))
         return lt_fail(error, LT_ERROR_USAGE, "the model has no %s %d", output ? "output" : "input", index);
     return LT_OK;
 }
 
-static void start_anew(lt_session *session) {
+static void forget_plans(lt_session *session) {
     lt_cache_release(&session->cache);
     lt_describe_bindings(session);
 }
@@ -22,7 +23,7 @@ lt_status lt_process_input(lt_session *session, int index, const lt_input_proces
     LT_TRY(check_call(session, index, false, error));
     LT_TRY(lt_copy_options(&asked, sizeof asked, processing, error));
     LT_TRY(lt_model_process_input(session->model, index, asked, error));
-    start_anew(session);
+    forget_plans(session);
     return LT_OK;
 }
 
@@ -31,14 +32,14 @@ lt_status lt_process_output(lt_session *session, int index, const lt_output_proc
     LT_TRY(check_call(session, index, true, error));
     LT_TRY(lt_copy_options(&asked, sizeof asked, processing, error));
     LT_TRY(lt_model_process_output(session->model, index, asked, error));
-    start_anew(session);
+    forget_plans(session);
     return LT_OK;
 }
 
 lt_status lt_set_channel_axis(lt_session *session, const char *name, int axis, lt_error *error) {
     LT_TRY(check_call(session, LT_EVERY_TENSOR, false, error));
     LT_TRY(lt_model_set_channel_axis(session->model, name, axis, error));
-    start_anew(session);
+    forget_plans(session);
     return LT_OK;
 }
 

@@ -1,16 +1,34 @@
-/* The promise. It comes from a dry loop over the phases, with every size that depends on the data at its largest. */
+/* The promise is the peak that a run will not pass. It is made before any work, from a dry run in which the client
+ * prepares each of its phases and the session adds up what they take. */
 #ifndef LT_SESSION_PROMISE_H
 #define LT_SESSION_PROMISE_H
 
-#include "report/report.h"
-#include "session/session.h"
+#include "session/prepare.h"
 
-/* Refuses a budget that is too small, and otherwise fills in the session's summary. With a report it always runs a dry
- * loop, and also finds the smallest budget. Without one it may reuse the estimate of an earlier loop. */
-lt_status lt_promise(lt_session *session, lt_report *report, lt_memory_estimate *estimate, lt_error *error);
+/* Copies the estimate that an earlier promise left in a cached first phase, which may be NULL. Returns false if there
+ * is none, and the client then has to make a dry run. */
+bool lt_recall_estimate(const lt_prepared *first, lt_memory_estimate *estimate);
 
-/* Completes the report that lt_promise filled in. `setting` needs only what a trainer adds. */
-lt_status lt_conclude_report(const lt_session *session, const lt_memory_estimate *estimate, lt_setting setting,
-                             lt_report *report, lt_error *error);
+/* Evicts from the cache what would not fit beside a dry run, and returns the options for a dry run within the session's
+ * budget. With a report, that run also finds the smallest budget. */
+lt_prepare_options lt_make_room_for_dry_run(lt_session *session, lt_report *report);
+
+/* Empties the estimate, and the report if the options have one. */
+void lt_start_dry_run(const lt_prepare_options *options, lt_memory_estimate *estimate);
+
+/* Adds the next phase to the estimate and the report. While it runs, the client holds `carried_bytes` of tensors that
+ * pass between phases. */
+lt_status lt_count_phase(const lt_prepare_options *options, const lt_prepared *prepared, int64_t carried_bytes,
+                         lt_memory_estimate *estimate, lt_error *error);
+
+/* Refuses a budget that is too small for the estimate. Otherwise it completes the estimate, fills in the session's
+ * summary, and leaves the estimate in the cached `first` phase, which may be NULL. The summary gets the smallest budget
+ * only if the dry run `found_floor`. */
+lt_status lt_make_promise(lt_session *session, lt_prepared *first, bool found_floor, lt_memory_estimate *estimate,
+                          lt_error *error);
+
+/* Returns the options with which a real run prepares its phases, so that they keep the promise. `profile` may be NULL.
+ */
+lt_prepare_options lt_real_run_options(const lt_memory_estimate *estimate, lt_report *profile);
 
 #endif

@@ -1,9 +1,9 @@
-/* What a report takes from its session, and saving one. */
+#include "session/reports.h"
+
 #include <stdio.h>
 
-#include "report/report.h"
 #include "session/guard.h"
-#include "session/promise.h"
+#include "session/ports.h"
 
 /* Inputs beyond this are left out of the report's heading. */
 #define HEADING_BYTES 400
@@ -21,9 +21,18 @@ lt_status lt_conclude_report(const lt_session *session, const lt_memory_estimate
     setting.inputs = inputs;
     setting.summary = session->summary;
     setting.floor = estimate->floor;
-    setting.floor.seconds = estimate->phases > 1 ? 0 : setting.floor.seconds; /* that is one phase's */
+    setting.floor.seconds = estimate->phases > 1 ? 0 : setting.floor.seconds; /* It is the time of one phase only. */
     setting.may_spill = session->spill != NULL;
     return lt_report_conclude(report, &setting, error);
+}
+
+lt_status lt_end_planning(lt_session *session, lt_status status, lt_report *made, lt_report **report) {
+    lt_close_files(session);
+    if (status == LT_OK && report)
+        *report = made;
+    else
+        lt_report_free(made);
+    return status;
 }
 
 typedef struct destination {

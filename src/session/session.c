@@ -1,221 +1,49 @@
 #include "session/session.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/registry.h"
 #include "base/native_thread.h"
-#include "base/system.h"
-#include "session/codecs.h"
 
-#define MAX_THREADS 1024
+/* The allowance for paths and open files, and what each input and output adds to it. */
 #define FILE_ALLOWANCE (32 * LT_KIB)
 #define FILE_ALLOWANCE_EACH (2 * LT_KIB)
 
-/* Under a limit on addresses: what a worker's stack takes with its guard pages, what the caller's stack and the C
- * library may grow by, and the largest share that goes to the stacks of workers that no one asked for. */
-#define WORKER_ADDRESSES (LT_STACK_BYTES + 64 * LT_KIB)
-#define SPARE_ADDRESSES (512 * LT_KIB)
-#define STACKS_SHARE 8
-
-/* For two profiles, each with a few tasks for every layer. */
+/* The allowance for profiles, and what each layer adds to it. It covers two profiles with a few tasks for a layer. */
 #define PROFILE_ALLOWANCE (64 * LT_KIB)
 #define PROFILE_ALLOWANCE_EACH (2 * LT_KIB)
 
-const char *lt_version(void) {
-    return LT_VERSION;
+lt_binding *lt_read_binding(const lt_session *session, int index) {
+    if (index < session->input_count)
+        return &session->bindings[index];
+    return session->targets && index < lt_binding_count(session) ? &session->targets[index - session->input_count]
+                                                                 : NULL;
 }
 
-int64_t lt_available_bytes(void) {
-    return lt_min(lt_available_memory(""), lt_available_addresses(""));
+const char *lt_read_binding_role(const lt_session *session, int index) {
+    return index < session->input_count ? "input" : "the target for";
 }
 
-static bool is_dtype(lt_dtype dtype) {
-    return (unsigned)dtype <= LT_BOOL;
-}
-
-const char *lt_dtype_name(lt_dtype dtype) {
-    return is_dtype(dtype) ? lt_dtype_text(dtype) : NULL;
-}
-
-size_t lt_dtype_size(lt_dtype dtype) {
-    return is_dtype(dtype) ? (size_t)lt_dtype_bytes(dtype) : 0;
-}
-
-lt_status lt_copy_options(void *copy, size_t size, const void *options, lt_error *error) {
-    memset(copy, 0, size);
-    if (!options)
-        return LT_OK;
-    size_t given = *(const size_t *)options;
-    if (given < sizeof given || given % sizeof given != 0 || given > 4096)
-        return lt_fail(error, LT_ERROR_USAGE, "an options struct must begin with its size, not with %zu", given);
-    for (size_t i = size; i < given; i++)
-        if (((const char *)options)[i])
-            return lt_fail(error, LT_ERROR_USAGE, "an option is set that lowtide " LT_VERSION " does not have");
-    memcpy(copy, options, given < size ? given : size);
-    return LT_OK;
-}
-
-static int32_t default_threads(void) {
-    int64_t affordable = 1 + lt_available_addresses("") / STACKS_SHARE / WORKER_ADDRESSES;
-    return (int32_t)lt_min(lt_min(lt_available_cores(""), affordable), MAX_THREADS);
-}
-
-/* A budget counts only the resident part of each stack, and a limit on addresses all of it. */
-static int64_t default_budget(int threads) {
-    int64_t uncounted = SPARE_ADDRESSES + (threads - 1) * lt_max(WORKER_ADDRESSES - lt_thread_resident_bytes(), 0);
-    return lt_max(lt_min(lt_available_memory(""), lt_available_addresses("") - uncounted), 1);
-}
-
-static lt_status settle_options(lt_session *session, const lt_session_options *given, lt_error *error) {
-    lt_session_options *options = &session->options;
-    LT_TRY(lt_copy_options(options, sizeof *options, given, error));
-    if (options->budget_bytes < LT_BUDGET_SMALLEST)
-        return lt_fail(error, LT_ERROR_USAGE, "the budget is negative");
-    if (options->reserved_bytes < 0 || options->reserved_bytes > INT64_MAX / 4)
-        return lt_fail(error, LT_ERROR_USAGE, "the reserved bytes are out of range");
-    if (options->threads < 0 || options->threads > MAX_THREADS)
-        return lt_fail(error, LT_ERROR_USAGE, "the number of threads must be from 1 to %d", MAX_THREADS);
-    if ((unsigned)options->precision > LT_PRECISION_FP16)
-        return lt_fail(error, LT_ERROR_USAGE, "%d is no precision", (int)options->precision);
-    session->asked_budget = options->budget_bytes;
-    if (options->threads == 0)
-        options->threads = default_threads();
-    if (options->budget_bytes == 0)
-        options->budget_bytes = default_budget(options->threads);
-    session->machine = (lt_machine){.direct_sums = options->no_winograd};
-    LT_TRY(lt_find_backend(NULL, &session->machine.backend, error));
-    return lt_detect_hardware(options->threads, &session->machine.hardware, error);
-}
-
-static lt_status open_spill_files(lt_session *session, lt_error *error) {
-    const char *directory = session->options.spill_directory;
-    if (!directory)
-        return LT_OK;
-    lt_disk disk;
-    LT_TRY(lt_file_temporary(&session->paths, directory, &session->spill, error));
-    LT_TRY(lt_file_temporary(&session->paths, directory, &session->carried_spill, error));
-    session->options.spill_directory = lt_file_path(session->spill);
-    LT_TRY(lt_disk_of(directory, &disk, error));
-    if (disk.in_memory && session->options.warn) {
-        char message[512];
-        snprintf(message, sizeof message,
-                 "%.300s is on tmpfs, which is memory: what is spilled there takes memory beyond the budget",
-                 directory);
-        session->options.warn(session->options.user, message);
-    }
-    return LT_OK;
+void lt_session_warn(const lt_session *session, const char *format, ...) {
+    if (!session->options.warn)
+        return;
+    char message[sizeof((lt_error *)0)->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    session->options.warn(session->options.user, message);
 }
 
 void lt_describe_bindings(lt_session *session) {
     const lt_declared *inputs = lt_model_inputs(session->model, &session->input_count);
     const lt_declared *outputs = lt_model_outputs(session->model, &session->output_count);
-    for (int slot = 0; slot < session->input_count + session->output_count; slot++) {
+    for (int slot = 0; slot < lt_binding_count(session); slot++) {
         const lt_declared *from = slot < session->input_count ? &inputs[slot] : &outputs[slot - session->input_count];
         session->bindings[slot].declared =
             (lt_tensor_info){from->name, from->dtype, from->shape, NULL, from->axis_names};
     }
-}
-
-static lt_status declare_bindings(lt_session *session, lt_error *error) {
-    lt_model_inputs(session->model, &session->input_count);
-    lt_model_outputs(session->model, &session->output_count);
-    session->bindings = LT_NEW(&session->zone, lt_binding, session->input_count + session->output_count);
-    session->given = LT_NEW(&session->zone, lt_given, session->input_count);
-    session->new_files = LT_NEW(&session->zone, lt_file *, session->output_count);
-    session->planned_files = LT_NEW(&session->zone, lt_planned_file, LT_SPILL_KINDS + session->output_count);
-    if (!session->bindings || !session->given || !session->new_files || !session->planned_files)
-        return lt_out_of_memory(error);
-    lt_describe_bindings(session);
-    return LT_OK;
-}
-
-/* A new opset mostly adds types and operators, which are refused by name, so its models are worth running. */
-static void warn_of_new_opset(const lt_session *session) {
-    int opset = lt_onnx_opset(session->model);
-    if (opset <= LT_ONNX_KNOWN_OPSET || !session->options.warn)
-        return;
-    char message[512];
-    snprintf(message, sizeof message,
-             "%.300s: opset %d is newer than lowtide " LT_VERSION " knows; its operators run as opset %d defines them",
-             lt_session_model_path(session), opset, LT_ONNX_KNOWN_OPSET);
-    session->options.warn(session->options.user, message);
-}
-
-static lt_status start(lt_session *session, const lt_model_source *source, const lt_session_options *options,
-                       lt_error *error) {
-    lt_model_source whole;
-    LT_TRY(lt_copy_options(&whole, sizeof whole, source, error));
-    LT_TRY(settle_options(session, options, error));
-    LT_TRY(lt_model_open(&session->work, &whole, &session->model, error));
-    warn_of_new_opset(session);
-    LT_TRY(declare_bindings(session, error));
-    LT_TRY(open_spill_files(session, error));
-    LT_TRY(lt_threads_start(&session->zone, session->machine.hardware.threads, &session->threads, error));
-    session->loading_bytes = session->work.peak;
-    lt_allow_for_profiles(session, false);
-    session->summary = (lt_summary){.instruction_set = lt_isa_name(session->machine.hardware.isa),
-                                    .threads = session->machine.hardware.threads};
-    return LT_OK;
-}
-
-/* The session holds the heaps that count it, so it is allocated through copies of them. */
-static lt_session *new_session(lt_heap *parent) {
-    lt_heap heap = {.parent = parent}, work = {.parent = &heap};
-    lt_session *session = lt_heap_alloc(&work, sizeof *session);
-    if (!session)
-        return NULL;
-    session->heap = heap;
-    session->work = work;
-    session->work.parent = &session->heap;
-    session->files.parent = parent;
-    session->zone.heap = &session->work;
-    session->paths.heap = session->open_files.heap = &session->files;
-    lt_cache_init(&session->cache, &session->heap);
-    return session;
-}
-
-lt_status lt_session_open_on(lt_heap *parent, const lt_model_source *source, const lt_session_options *options,
-                             lt_session **session, lt_error *error) {
-    if (session)
-        *session = NULL;
-    if (!source || !session)
-        return lt_fail(error, LT_ERROR_USAGE, "lt_session_open needs a model and a place for the session");
-    lt_session *opened = new_session(parent);
-    if (!opened)
-        return lt_out_of_memory(error);
-    lt_error ignored;
-    lt_status status = start(opened, source, options, error ? error : &ignored);
-    if (status == LT_OK)
-        *session = opened;
-    else
-        lt_session_close(opened);
-    return status;
-}
-
-lt_status lt_session_open(const char *model_path, const lt_session_options *options, lt_session **session,
-                          lt_error *error) {
-    return lt_session_open_on(NULL, LT_MODEL_AT(model_path), options, session, error);
-}
-
-lt_status lt_session_open_from(const lt_model_source *source, const lt_session_options *options, lt_session **session,
-                               lt_error *error) {
-    return lt_session_open_on(NULL, source, options, session, error);
-}
-
-void lt_session_close(lt_session *session) {
-    if (!session)
-        return;
-    lt_threads_stop(session->threads);
-    lt_cache_release(&session->cache);
-    lt_file_close(session->spill);
-    lt_file_close(session->carried_spill);
-    lt_close_lent_files(session);
-    if (session->model)
-        lt_model_close(session->model);
-    lt_zone_release(&session->paths);
-    lt_zone_release(&session->zone);
-    lt_heap_free(&session->work, session, sizeof *session);
 }
 
 void lt_allow_for_profiles(lt_session *session, bool run_is_profiled) {
@@ -224,15 +52,14 @@ void lt_allow_for_profiles(lt_session *session, bool run_is_profiled) {
 }
 
 int64_t lt_session_fixed_bytes(const lt_session *session) {
-    /* An open file holds its path twice, and is given a page's slack for the zone's sake where paths are long. */
-    int count = session->input_count + session->output_count;
+    /* Only very long paths outgrow the allowance. An open file holds its path twice, and its zone may waste a page. */
+    int count = lt_binding_count(session);
     int64_t needed = session->paths.bytes + lt_heap_rounded(1);
     for (const lt_binding *binding = session->bindings; binding < session->bindings + count; binding++)
         needed += binding->to == LT_TO_FILE ? 4 * (int64_t)strlen(binding->path) + 512 : 0;
     int64_t allowance = lt_max(FILE_ALLOWANCE, 4 * lt_heap_rounded(1)) + count * FILE_ALLOWANCE_EACH;
     return session->options.reserved_bytes + (session->machine.hardware.threads - 1) * lt_thread_resident_bytes() +
-           lt_max(allowance, needed) + session->profile_allowance +
-           (session->purpose ? session->purpose->held_bytes : 0);
+           lt_max(allowance, needed) + session->profile_allowance + session->client_bytes;
 }
 
 int64_t lt_session_rest(lt_session *session) {

@@ -1,21 +1,26 @@
-/* Checkpoints: all that the next step depends on, as a safetensors file. docs/training.md describes the format. */
+#include "train/checkpoint.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "train/destination.h"
+#include "train/fingerprint.h"
 #include "train/loss.h"
-#include "train/trainer.h"
+#include "train/save.h"
+#include "train/weights.h"
 
 #define VERSION 1
 #define MAX_ENTRIES 40
-#define GROWTH_BYTES 64 /* of the header, as the counters get more digits */
+#define GROWTH_BYTES 64 /* The header may grow by this much as the counters get more digits. */
 #define MAX_COUNTER (INT64_C(1) << 53)
 
-/* Entries come in this order: what must agree, the counters, settings that may differ, and the scale of the loss. */
+/* The metadata's entries come in this order: those that must agree with the trainer that resumes, the counters, the
+ * settings that may differ, and the loss scale. */
 enum { AT_VERSION, AT_MODEL, AT_OPTIMISER, AT_COUNTERS, COUNTERS = 4, AT_SETTINGS = AT_COUNTERS + COUNTERS };
 
-/* What the trainer would write now. */
+/* The checkpoint that the trainer would write now. Resuming compares a file with it. */
 typedef struct checkpoint {
     lt_trainer *trainer;
     lt_zone zone;
@@ -23,10 +28,11 @@ typedef struct checkpoint {
     int tensor_count;
     lt_metadatum entries[MAX_ENTRIES];
     char texts[MAX_ENTRIES][LT_SETTING_BYTES];
-    uint64_t inputs, targets; /* the hashes of their files */
+    uint64_t inputs, targets; /* The hashes of their files, or 0 if they are not in files. */
     int entry_count;
-    int data_entry, machine_entry; /* where the hashes begin, and the settings that change only the rounding */
-    int settings_end;              /* what follows is the scale of the loss */
+    int data_entry;    /* The index at which the hashes of the data begin. */
+    int machine_entry; /* The index at which the settings begin that change only the rounding. */
+    int settings_end;  /* The index at which the entries of the loss scale begin. */
 } checkpoint;
 
 /* ---- Contents ---- */
@@ -38,7 +44,7 @@ typedef struct checkpoint {
         (self)->entries[(self)->entry_count++] = (lt_metadatum){name, text};                                           \
     } while (0)
 
-/* With a point, whatever the caller's locale. */
+/* Writes a decimal point, even if the caller's locale uses a comma. */
 static void add_real(checkpoint *self, const char *name, double value) {
     ADD_ENTRY(self, name, "%.15g", value);
     char *comma = strchr(self->texts[self->entry_count - 1], ',');
@@ -51,12 +57,12 @@ static void add_losses(checkpoint *self) {
     char list[LT_SETTING_BYTES] = "";
     for (int i = 0; i < trainer->session->output_count; i++) {
         size_t length = strlen(list);
-        snprintf(list + length, sizeof list - length, "%s%s", i ? ", " : "", lt_loss_text(trainer->goals[i].loss));
+        snprintf(list + length, sizeof list - length, "%s%s", i ? ", " : "", lt_loss_text(trainer->objectives[i].loss));
     }
     ADD_ENTRY(self, "loss", "%s", list);
 }
 
-/* What the plan depends on, and so the rounding. */
+/* Adds the settings that the plan depends on. Another plan adds up in another order, and so rounds differently. */
 static void add_machine(checkpoint *self) {
     static const char *const precisions[] = {"the model's", "fp32", "bf16", "fp16"};
     const lt_session *session = self->trainer->session;
@@ -125,10 +131,10 @@ static lt_status add_tensor(checkpoint *self, const char *kind, lt_stored tensor
 
 static lt_status list_contents(checkpoint *self, lt_error *error) {
     lt_trainer *trainer = self->trainer;
-    int inputs = trainer->session->input_count, outputs = trainer->session->output_count;
+    const lt_session *session = trainer->session;
     LT_TRY(lt_fingerprint_model(trainer, error));
-    LT_TRY(lt_fingerprint_feeds(trainer, trainer->feeds, inputs, &self->inputs, error));
-    LT_TRY(lt_fingerprint_feeds(trainer, trainer->feeds + inputs, outputs, &self->targets, error));
+    LT_TRY(lt_fingerprint_data(trainer, session->bindings, session->input_count, &self->inputs, error));
+    LT_TRY(lt_fingerprint_data(trainer, session->targets, session->output_count, &self->targets, error));
     LT_TRY(lt_make_state(trainer, error));
     list_entries(self);
     int moments = lt_moment_count(&trainer->options);
@@ -177,7 +183,7 @@ lt_status lt_trainer_checkpoint(lt_trainer *trainer, const char *path, lt_error 
 
 /* ---- Resuming ---- */
 
-/* -1 unless the entry is a count. */
+/* Returns -1 if the entry is missing or is not a count. */
 static int64_t count_in(const lt_safetensors *found, const char *key) {
     const char *text = lt_safetensors_metadatum(found, key);
     if (!text || !*text || text[strspn(text, "0123456789")])
@@ -191,7 +197,8 @@ static const char *entry_in(const lt_safetensors *found, const lt_metadatum *ent
     return text ? text : "not given";
 }
 
-/* A checkpoint from training without float16 has no scale, and starts at the first. False if it is damaged. */
+/* A checkpoint from training without float16 has no loss scale, and gets the initial one. Returns false if the entries
+ * are damaged. */
 static bool read_scale(const lt_safetensors *found, lt_loss_scale *scale) {
     const char *text = lt_safetensors_metadatum(found, "loss_scale_exponent");
     char *end = NULL;
@@ -267,14 +274,14 @@ static void warn_of_changes(const checkpoint *self, const lt_safetensors *found,
         if (!before || strcmp(before, entry->value) == 0)
             continue;
         if (i >= self->data_entry && i < self->machine_entry)
-            lt_trainer_warn(self->trainer,
+            lt_session_warn(self->trainer->session,
                             "%.600s: the checkpoint was made with other data: the %s differ. Its weights train on with "
                             "the new data; to start anew, name another checkpoint",
                             path, entry->key);
         else
-            lt_trainer_warn(self->trainer, "%.600s: '%s' was %.100s in the checkpoint, and is %s from now on%s", path,
-                            entry->key, before, entry->value,
-                            i < self->machine_entry ? "" : ", which may round differently");
+            lt_session_warn(self->trainer->session,
+                            "%.600s: '%s' was %.100s in the checkpoint, and is %s from now on%s", path, entry->key,
+                            before, entry->value, i < self->machine_entry ? "" : ", which may round differently");
     }
 }
 

@@ -1,12 +1,12 @@
-/* Hashes of the model and the data, by which a checkpoint knows them again. */
+#include "train/fingerprint.h"
+
 #include <string.h>
 
 #include "base/path.h"
-#include "session/codecs.h"
-#include "train/trainer.h"
+#include "session/lent_files.h"
 
-/* Reading all of a larger file of data would hold up the first step for long. It is known by pieces that are spread
- * evenly from its start to its end, and by when it was last written, which tells of an edit between them. */
+/* A file of data up to WHOLE_BYTES is hashed whole. Reading all of a larger one would delay the first step for long, so
+ * its hash covers evenly spread pieces, and the time of the last write, which reveals an edit between the pieces. */
 #define WHOLE_BYTES (1024 * LT_MIB)
 #define PIECES 1024
 #define PIECE_BYTES (64 * LT_KIB)
@@ -52,27 +52,27 @@ static lt_status hash_data(const lt_file *file, lt_buffer buffer, uint64_t *hash
     return LT_OK;
 }
 
-/* A file is read once for as long as it stays bound, however many checkpoints are written. One that is held open is
- * what the steps read, whatever has its name by now. */
+/* A file is hashed once for as long as it stays bound, however many checkpoints are written. If the session keeps files
+ * open, the hash is of the open file that the steps read, and not of whatever file has its name by now. */
 static lt_status fingerprint_file(lt_trainer *trainer, lt_binding *binding, lt_error *error) {
     lt_session *session = trainer->session;
     lt_file *opened = NULL;
     uint64_t hash = 0;
-    bool holds = trainer->purpose.holds_files;
-    lt_status status = holds ? lt_hold_file(session, binding, error)
-                             : lt_file_open(&session->open_files, binding->path, &opened, error);
+    bool kept = session->keeps_input_open;
+    lt_status status = kept ? lt_keep_input_open(session, binding, error)
+                            : lt_file_open(&session->open_files, binding->path, &opened, error);
     if (status == LT_OK)
-        status = hash_data(holds ? binding->held : opened, trainer->buffer, &hash, error);
+        status = hash_data(kept ? binding->kept_open : opened, trainer->buffer, &hash, error);
     binding->fingerprint = status == LT_OK ? hash : 0;
     lt_file_close(opened);
     lt_zone_release(&session->open_files);
     return status;
 }
 
-lt_status lt_fingerprint_feeds(lt_trainer *trainer, lt_feed *feeds, int count, uint64_t *hash, lt_error *error) {
+lt_status lt_fingerprint_data(lt_trainer *trainer, lt_binding *bindings, int count, uint64_t *hash, lt_error *error) {
     *hash = 0;
     for (int i = 0; i < count; i++) {
-        lt_binding *binding = feeds[i].binding;
+        lt_binding *binding = &bindings[i];
         if (binding->to == LT_TO_FILE && !binding->fingerprint && lt_path_exists(binding->path))
             LT_TRY(fingerprint_file(trainer, binding, error));
         if (binding->fingerprint)

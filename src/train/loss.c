@@ -5,11 +5,15 @@
 #include "ops/compose.h"
 #include "ops/reduce/reduce.h"
 
-#define FLOAT32_INTEGERS (INT64_C(1) << 24) /* it holds all below this one */
+#define FLOAT32_INTEGERS (INT64_C(1) << 24) /* float32 holds every integer below this exactly. */
 
 const char *lt_loss_text(lt_loss loss) {
     static const char *const texts[] = {"none", "mse", "l1", "bce", "cross-entropy", "output"};
     return (unsigned)loss < LT_COUNT(texts) ? texts[loss] : NULL;
+}
+
+lt_status lt_check_loss(lt_loss loss, lt_error *error) {
+    return lt_loss_text(loss) ? LT_OK : lt_fail(error, LT_ERROR_USAGE, "%d is not a loss", (int)loss);
 }
 
 bool lt_loss_takes_target(lt_loss loss) {
@@ -34,6 +38,7 @@ static lt_shape without_ones(const lt_shape *shape) {
     return result;
 }
 
+/* True if the shapes differ only by axes of size 1. */
 static bool alike(const lt_shape *a, const lt_shape *b) {
     lt_shape first = without_ones(a), second = without_ones(b);
     return lt_shape_equal(&first, &second);
@@ -80,7 +85,7 @@ static lt_loss_nodes elementwise(lt_graph *graph, lt_loss loss, lt_node *x, lt_n
     return mean_of(graph, lt_binary(graph, LT_FN_MUL, miss, miss), lt_by_number(graph, LT_FN_MUL, miss, 2), count);
 }
 
-/* `mass` is the sum of `wanted` over the classes. */
+/* `wanted` has the target's probability for each class, and `mass` is its sum over the classes. */
 static lt_loss_nodes cross_entropy(lt_graph *graph, lt_node *x, lt_node *wanted, lt_node *mass, lt_node *count) {
     unsigned classes = 1U << class_axis(&x->shape);
     lt_node *shifted = lt_binary(graph, LT_FN_SUB, x, lt_reduce(graph, LT_REDUCE_MAX, x, classes));
@@ -94,7 +99,7 @@ static lt_loss_nodes cross_entropy(lt_graph *graph, lt_node *x, lt_node *wanted,
     return mean_of(graph, terms, lt_binary(graph, LT_FN_SUB, given, wanted), count);
 }
 
-/* 1 for a class, 0 for what is ignored, and NaN for anything else. */
+/* Gives 1 for an index that names a class, 0 for the ignored index, and NaN for any other value. */
 static lt_node *weigh_classes(lt_graph *graph, lt_node *indices, int64_t classes) {
     lt_node *nearest = lt_limited(graph, lt_unary(graph, LT_FN_FLOOR, indices), 0, (double)(classes - 1));
     lt_node *other = lt_select(graph, lt_by_number(graph, LT_FN_EQUAL, indices, LT_IGNORED_CLASS),
@@ -104,7 +109,7 @@ static lt_node *weigh_classes(lt_graph *graph, lt_node *indices, int64_t classes
 
 static lt_loss_nodes with_classes(lt_graph *graph, lt_node *x, lt_node *target) {
     int axis = class_axis(&x->shape);
-    /* Rounding must not make a class of what is none, or one class of another. */
+    /* Rounding an index to float32 must not turn an invalid value into a class, or one class into another. */
     bool wide = (target && target->dtype == LT_F64) || x->shape.dims[axis] >= FLOAT32_INTEGERS;
     lt_node *indices = lt_cast(graph, target, wide ? LT_F64 : LT_F32);
     lt_node *numbers = lt_cast_like(graph, lt_indices_along(graph, &x->shape, axis), indices);
@@ -112,7 +117,7 @@ static lt_loss_nodes with_classes(lt_graph *graph, lt_node *x, lt_node *target) 
     lt_node *mass = lt_cast_like(graph, weigh_classes(graph, indices, x->shape.dims[axis]), x);
     lt_node *count = total(graph, mass);
     lt_loss_nodes nodes = cross_entropy(graph, x, wanted, mass, count);
-    nodes.terms = lt_cast(graph, count, LT_F32);
+    nodes.target_count = lt_cast(graph, count, LT_F32);
     return nodes;
 }
 

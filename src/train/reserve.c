@@ -1,54 +1,12 @@
-/* Keeps other jobs away from a trainer's files, and finds out before the work whether they will fit. */
+/* lt_trainer_reserve: claims a trainer's files, and finds out before the work whether the disks have room for them. */
 #include "base/path.h"
 #include "base/room.h"
-#include "session/guard.h"
-#include "train/trainer.h"
+#include "train/checkpoint.h"
+#include "train/destination.h"
+#include "train/save.h"
 
-/* ---- Claims ---- */
-
-/* Equal for all spellings of one name. */
-static lt_status identify(const char *path, uint64_t *identity, lt_error *error) {
-    lt_path target, folder;
-    if (!lt_follow_links(path, &target) || !lt_real_path(lt_folder_of(target.text).text, &folder))
-        return lt_system_failure(error, path, "create");
-    *identity = lt_hash_text(lt_name_key(lt_path_name(target.text)), folder.text);
-    return LT_OK;
-}
-
-static bool holds(const lt_destination *destination, uint64_t identity) {
-    return destination->claim.held && destination->identity == identity;
-}
-
-lt_status lt_claim_destination(lt_trainer *trainer, const char *path, lt_destination *destination, lt_error *error) {
-    lt_destination claimed = {0};
-    LT_TRY(lt_prepare_path(trainer->session, path, error));
-    LT_TRY(identify(path, &claimed.identity, error));
-    if (holds(&trainer->checkpoint, claimed.identity) || holds(&trainer->saved, claimed.identity))
-        return LT_OK;
-    LT_TRY(lt_claim_path(path, &claimed.claim, error));
-    lt_claim_release(&destination->claim);
-    *destination = claimed;
-    return LT_OK;
-}
-
-static lt_status claim_both(lt_trainer *trainer, const char *saved, const char *checkpoint, lt_error *error) {
-    if (checkpoint)
-        LT_TRY(lt_claim_destination(trainer, checkpoint, &trainer->checkpoint, error));
-    if (!saved)
-        return LT_OK;
-    uint64_t identity = 0;
-    LT_TRY(lt_claim_destination(trainer, saved, &trainer->saved, error));
-    LT_TRY(identify(saved, &identity, error));
-    if (holds(&trainer->checkpoint, identity))
-        return lt_fail(error, LT_ERROR_USAGE, "%s: saving there would replace the checkpoint; write it somewhere else",
-                       saved);
-    return LT_OK;
-}
-
-/* ---- Room ---- */
-
-/* The spill file and the first checkpoint stay on the disk while a later checkpoint is written, and then the weights.
- */
+/* The disks are fullest at one of two moments: while a new checkpoint is written beside the old one, or while the
+ * weights are saved beside the last checkpoint. The spill file exists at both. */
 static lt_status check_room(lt_trainer *trainer, const char *saved, const char *checkpoint, lt_error *error) {
     const lt_session *session = trainer->session;
     lt_planned_file files[2 + LT_MOST_SAVED_FILES];
@@ -79,6 +37,6 @@ lt_status lt_trainer_reserve(lt_trainer *trainer, const char *save_path, const c
     lt_error ignored;
     error = error ? error : &ignored;
     LT_TRY(lt_check_trainer(trainer, error));
-    LT_TRY(claim_both(trainer, save_path, checkpoint_path, error));
+    LT_TRY(lt_claim_destinations(trainer, save_path, checkpoint_path, error));
     return check_room(trainer, save_path, checkpoint_path, error);
 }

@@ -35,7 +35,7 @@ void lt_sampler_advance(lt_sampler *sampler, int64_t samples) {
     }
 }
 
-/* A Feistel network permutes the numbers of twice `half_bits` bits. */
+/* A Feistel network, which permutes the numbers that have 2 * `half_bits` bits. */
 static uint64_t permute(uint64_t key, int half_bits, uint64_t number) {
     uint64_t mask = (UINT64_C(1) << half_bits) - 1, left = number >> half_bits, right = number & mask;
     for (uint64_t round = 0; round < ROUNDS; round++) {
@@ -52,7 +52,7 @@ int64_t lt_sample_at(const lt_sampler *sampler, int64_t position) {
     int half_bits = 2;
     while (INT64_C(1) << 2 * half_bits < sampler->samples)
         half_bits++;
-    /* Following a number's cycle until it is in range again leaves a permutation of the range. */
+    /* Cycle walking: permuting again until the number is in range gives a permutation of that range. */
     uint64_t key = lt_mix(sampler->seed, (uint64_t)sampler->epoch), sample = (uint64_t)position;
     do
         sample = permute(key, half_bits, sample);

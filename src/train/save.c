@@ -1,9 +1,11 @@
-/* Writes a trainer's weights. */
+#include "train/save.h"
+
 #include <math.h>
 #include <string.h>
 
 #include "session/guard.h"
-#include "train/trainer.h"
+#include "train/destination.h"
+#include "train/weights.h"
 
 /* The least magnitudes that round to infinity. */
 #define F16_OVERFLOW 65520.0F
@@ -51,8 +53,8 @@ static lt_status check_range(const lt_trainer *trainer, const lt_stored *values,
     return LT_OK;
 }
 
-/* A saved model has its own types, and so computes what the forward passes did. But updates can be below their last
- * bit. */
+/* A saved model keeps its 16-bit types, so that it computes what the forward passes did. That rounding loses updates
+ * below the last bit, which deserves a warning, and fails for a weight that has outgrown the type. */
 static lt_status check_narrowing(const lt_trainer *trainer, const char *path, const lt_stored *values,
                                  lt_error *error) {
     const char *narrow = NULL;
@@ -65,7 +67,7 @@ static lt_status check_narrowing(const lt_trainer *trainer, const char *path, co
             return lt_error_context(error, "%s", path);
     }
     if (narrow)
-        lt_trainer_warn(trainer,
+        lt_session_warn(trainer->session,
                         "%.600s: the trained weights are rounded to the model's %s, which loses small updates; a "
                         ".safetensors file or a checkpoint keeps them in float32",
                         path, narrow);
@@ -92,7 +94,7 @@ static lt_status list_weights(const lt_trainer *trainer, lt_zone *zone, lt_safet
 lt_status lt_saved_bytes(lt_trainer *trainer, const char *path, int64_t bytes[LT_MOST_SAVED_FILES], lt_error *error) {
     lt_zone zone = {.heap = &trainer->session->work};
     lt_safetensors contents;
-    LT_TRY(lt_make_state(trainer, error)); /* weights are saved in the type that they have there */
+    LT_TRY(lt_make_state(trainer, error)); /* Weights are saved in the type that they have in the state. */
     lt_status status = list_weights(trainer, &zone, &contents, error);
     if (status == LT_OK && names_a_model(path))
         status =
@@ -116,11 +118,11 @@ lt_status lt_trainer_save(lt_trainer *trainer, const char *path, lt_error *error
     lt_error ignored;
     error = error ? error : &ignored;
     LT_TRY(lt_check_trainer(trainer, error));
-    lt_destination meanwhile = {0};
-    LT_TRY(lt_claim_destination(trainer, path, &meanwhile, error));
+    lt_destination temporary = {0};
+    LT_TRY(lt_claim_destination(trainer, path, &temporary, error));
     lt_zone zone = {.heap = &trainer->session->work};
     lt_status status = save(trainer, path, &zone, error);
     lt_zone_release(&zone);
-    lt_claim_release(&meanwhile.claim);
+    lt_claim_release(&temporary.claim);
     return status;
 }

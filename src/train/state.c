@@ -1,12 +1,12 @@
 #include "train/state.h"
 
-/* The last byte is written too, since not every file system can reserve. */
+/* Not every file system can reserve space, so a byte past the end is written too. That gives the file its size. */
 static lt_status make_room_on_disk(const lt_state *state, lt_error *error) {
     LT_TRY(lt_file_reserve(state->file, state->bytes + 1, error));
     return lt_file_write(state->file, state->bytes, "", 1, error);
 }
 
-lt_status lt_state_realise(lt_state *state, lt_error *error) {
+lt_status lt_state_allocate(lt_state *state, lt_error *error) {
     int64_t wanted = lt_heap_rounded(state->resident);
     if (state->exists && state->held == state->resident)
         return LT_OK;

@@ -1,22 +1,77 @@
-/* A trainer's promise. It covers both sizes of batch, and turns lean before it refuses a budget. With a spill
- * directory, a lean trainer keeps only the statistics in memory. Without one, it holds no gradients for float16. */
-#include "report/report.h"
-#include "session/promise.h"
-#include "train/trainer.h"
+#include "train/step_promise.h"
 
-typedef struct inquiry {
+#include "session/reports.h"
+#include "train/batches.h"
+#include "train/roles.h"
+#include "train/step_plan.h"
+#include "train/weights.h"
+
+/* ---- Describing the step ---- */
+
+static bool lacks_room_for_gradients(const lt_trainer *trainer) {
+    return !trainer->state.file &&
+           (trainer->low_memory || trainer->session->options.budget_bytes == LT_BUDGET_SMALLEST);
+}
+
+/* Clipping needs the norm of all gradients before the first update. And a step in which a gradient overflows float16 is
+ * repeated, so it must not have changed a weight by then. Where there is no room to hold the gradients for that second
+ * reason, step.c makes a trial run instead. */
+static lt_gradient_holding choose_holding(const lt_trainer *trainer) {
+    if (trainer->options.clip_norm > 0)
+        return LT_HOLD_ALWAYS;
+    bool updates = trainer->options.optimizer != LT_OPTIMIZER_NONE;
+    return updates && !lacks_room_for_gradients(trainer) ? LT_HOLD_IF_SCALED : LT_HOLD_NEVER;
+}
+
+static void describe_outputs(lt_trainer *trainer) {
+    const lt_session *session = trainer->session;
+    for (int i = 0; i < session->output_count; i++) {
+        const lt_objective *objective = &trainer->objectives[i];
+        /* A forward call computes every output, so that the backward call finds its plan whatever is bound by then. */
+        bool wanted = trainer->call != LT_CALL_STEP || session->bindings[session->input_count + i].to != LT_UNBOUND;
+        trainer->step.outputs[i] = (lt_step_output){.wanted = wanted,
+                                                    .loss = objective->loss,
+                                                    .target = objective->target,
+                                                    .unused = objective->unused,
+                                                    .gradient_dtype = objective->gradient.dtype};
+    }
+}
+
+static void describe_step(lt_trainer *trainer) {
+    lt_step_spec *step = &trainer->step;
+    step->kind = trainer->call == LT_CALL_STEP           ? LT_STEP_WITH_LOSS
+                 : trainer->call == LT_CALL_FORWARD_ONLY ? LT_STEP_FORWARD_ONLY
+                                                         : LT_STEP_SPLIT;
+    step->holding = choose_holding(trainer);
+    for (int i = 0; i < trainer->session->input_count; i++)
+        step->inputs[i] = (lt_step_input){trainer->input_gradients[i].data != NULL, trainer->input_gradients[i].dtype};
+    describe_outputs(trainer);
+    for (int i = 0; i < trainer->parameters.count; i++) {
+        const lt_weight *weight = &trainer->weights[i];
+        lt_step_weight *described = &step->weights[i];
+        described->has_slot = lt_weight_has_slot(weight);
+        described->in_memory = described->has_slot && (weight->memory || weight->offset < trainer->state.resident);
+        described->frozen = weight->info.frozen;
+    }
+}
+
+/* ---- The promise ---- */
+
+typedef struct request {
     lt_trainer *trainer;
-    int64_t batch, other_batch; /* the second is 0 if there is no other to check */
+    int64_t batch;       /* The size of the batch that is about to run. */
+    int64_t other_batch; /* The epoch's other size of batch, or 0 if there is none to check. */
     lt_report *report;
     lt_memory_estimate *estimate;
-} inquiry;
+} request;
 
-static lt_status promise_batch(const inquiry *self, int64_t batch, lt_error *error) {
+static lt_status promise_batch(const request *self, int64_t batch, lt_error *error) {
     lt_trainer *trainer = self->trainer;
     lt_select_batch(trainer, batch);
     lt_lay_out_state(trainer);
-    lt_make_step_key(trainer);
-    lt_status status = lt_promise(trainer->session, self->report, self->estimate, error);
+    describe_step(trainer);
+    lt_status status = lt_promise_step(&trainer->step, self->report, self->estimate, error);
+    trainer->scale.used = trainer->step.loss_is_scaled;
     if (status == LT_ERROR_DATA && batch > 0 && batch < lt_batch_size_at(&trainer->sampler, 0))
         lt_error_context(error, "an epoch's last batch is short, and can be dropped");
     LT_TRY(status);
@@ -24,8 +79,8 @@ static lt_status promise_batch(const inquiry *self, int64_t batch, lt_error *err
     return LT_OK;
 }
 
-/* Leaves the batch selected, and the summary with the larger needs of the two. */
-static lt_status promise_both(const inquiry *self, lt_error *error) {
+/* Promises both sizes of batch. It leaves `batch` selected, and the larger of each figure in the summary. */
+static lt_status promise_both(const request *self, lt_error *error) {
     lt_summary *summary = &self->trainer->session->summary;
     if (!self->other_batch)
         return promise_batch(self, self->batch, error);
@@ -50,7 +105,7 @@ static lt_status promise_both(const inquiry *self, lt_error *error) {
     return status;
 }
 
-/* Only a graph tells for certain, and there may be none yet. */
+/* A guess from the options and the weights' types. Only a graph tells for certain, and none may have been built yet. */
 static bool uses_float16(const lt_trainer *trainer) {
     lt_precision precision = trainer->session->options.precision;
     for (int i = 0; precision == LT_PRECISION_OF_MODEL && i < trainer->parameters.count; i++)
@@ -59,55 +114,55 @@ static bool uses_float16(const lt_trainer *trainer) {
     return precision == LT_PRECISION_FP16 || trainer->scale.used;
 }
 
-static bool could_be_leaner(lt_trainer *trainer) {
+static bool could_use_less_memory(lt_trainer *trainer) {
     lt_lay_out_state(trainer);
     if (trainer->state.file)
         return trainer->state.resident > trainer->statistic_bytes;
-    bool updates_early = trainer->options.optimizer != LT_OPTIMIZER_NONE && trainer->options.clip_norm == 0;
-    return updates_early && uses_float16(trainer) && !lt_lacks_room_for_gradients(trainer);
+    return choose_holding(trainer) == LT_HOLD_IF_SCALED && uses_float16(trainer);
 }
 
-static lt_status promise_fitting(const inquiry *self, lt_error *error) {
+/* Falls back on the low-memory mode if the budget is too small otherwise. */
+static lt_status promise_fitting(const request *self, lt_error *error) {
     lt_trainer *trainer = self->trainer;
     lt_status status = promise_both(self, error);
-    if (status != LT_ERROR_BUDGET || !could_be_leaner(trainer))
+    if (status != LT_ERROR_BUDGET || !could_use_less_memory(trainer))
         return status;
-    trainer->lean = true;
-    /* A state that exists moves first, since the planner is about to count on its memory. */
+    trainer->low_memory = true;
+    /* A state that exists moves to the disk first, since the planner is about to use the memory that it frees. */
     if (trainer->state.exists)
         LT_TRY(lt_make_state(trainer, error));
     status = promise_both(self, error);
-    trainer->lean = status == LT_OK || trainer->state.exists;
+    trainer->low_memory = status == LT_OK || trainer->state.exists;
     return status;
 }
 
-/* The smallest budget is the lean state's, whatever this budget can afford. */
-static lt_status promise_with_floor(const inquiry *self, lt_error *error) {
+/* A report names the smallest budget of the low-memory mode, even if the present budget does not need that mode. */
+static lt_status promise_with_floor(const request *self, lt_error *error) {
     lt_trainer *trainer = self->trainer;
     lt_summary *summary = &trainer->session->summary;
-    if (!self->report || !could_be_leaner(trainer))
+    if (!self->report || !could_use_less_memory(trainer))
         return promise_fitting(self, error);
-    trainer->lean = true;
+    trainer->low_memory = true;
     lt_status status = promise_both(self, error);
-    trainer->lean = false;
-    lt_cache_release(&trainer->session->cache); /* those plans would count, and will never run */
+    trainer->low_memory = false;
+    lt_cache_release(&trainer->session->cache); /* Those plans will never run, and would add to the promise. */
     if (status != LT_OK && status != LT_ERROR_BUDGET)
         return status;
     int64_t floor = summary->min_bytes;
-    lt_floor lean = self->estimate->floor;
+    lt_floor lowest = self->estimate->floor;
     LT_TRY(promise_fitting(self, error));
     if (floor < summary->min_bytes) {
         summary->min_bytes = floor;
-        self->estimate->floor = lean;
+        self->estimate->floor = lowest;
     }
     return LT_OK;
 }
 
-/* Asks for the batch at `position`, and for the epoch's other size too if `both`. */
-static inquiry inquire(lt_trainer *trainer, int64_t position, bool both) {
+/* Makes the request for the batch at `position`. With `both`, it also covers the epoch's other size of batch. */
+static request request_at(lt_trainer *trainer, int64_t position, bool both) {
     const lt_sampler *sampler = &trainer->sampler;
-    inquiry self = {.trainer = trainer};
-    if (trainer->job != LT_WHOLE_STEP)
+    request self = {.trainer = trainer};
+    if (trainer->call != LT_CALL_STEP)
         return self;
     int64_t first = lt_batch_size_at(sampler, 0);
     int64_t last = lt_batch_size_at(sampler, (lt_batches_in_epoch(sampler) - 1) * sampler->batch);
@@ -117,10 +172,9 @@ static inquiry inquire(lt_trainer *trainer, int64_t position, bool both) {
     return self;
 }
 
-lt_status lt_promise_step(lt_purpose *purpose, lt_memory_estimate *estimate, lt_error *error) {
-    lt_trainer *trainer = lt_trainer_of(purpose);
-    LT_TRY(lt_open_feeds(trainer, true, error));
-    inquiry self = inquire(trainer, trainer->sampler.position, trainer->checked_samples != trainer->sampler.samples);
+lt_status lt_promise_trainer_call(lt_trainer *trainer, lt_memory_estimate *estimate, lt_error *error) {
+    LT_TRY(lt_open_batch_sources(trainer, true, error));
+    request self = request_at(trainer, trainer->sampler.position, trainer->checked_samples != trainer->sampler.samples);
     self.estimate = estimate;
     LT_TRY(promise_fitting(&self, error));
     LT_TRY(lt_check_roles(trainer, error));
@@ -128,7 +182,9 @@ lt_status lt_promise_step(lt_purpose *purpose, lt_memory_estimate *estimate, lt_
     return lt_make_state(trainer, error);
 }
 
-static lt_status conclude(const inquiry *self, lt_error *error) {
+/* ---- Planning ---- */
+
+static lt_status conclude(const request *self, lt_error *error) {
     const lt_trainer *trainer = self->trainer;
     lt_setting setting = {.trains = true, .weight_bytes = lt_min(trainer->state.resident, trainer->weight_bytes)};
     setting.optimizer_bytes = trainer->state.resident - setting.weight_bytes;
@@ -136,21 +192,23 @@ static lt_status conclude(const inquiry *self, lt_error *error) {
 }
 
 static lt_status plan(lt_trainer *trainer, lt_report *report, lt_error *error) {
-    trainer->job = LT_FORWARD_FIRST;
+    trainer->call = LT_CALL_FORWARD;
     for (int i = 0; i < trainer->session->output_count; i++)
-        trainer->job = trainer->goals[i].loss == LT_LOSS_NONE ? trainer->job : LT_WHOLE_STEP;
-    LT_TRY(lt_open_feeds(trainer, false, error));
+        trainer->call = trainer->objectives[i].loss == LT_LOSS_NONE ? trainer->call : LT_CALL_STEP;
+    LT_TRY(lt_open_batch_sources(trainer, false, error));
     lt_memory_estimate estimate;
-    inquiry self = inquire(trainer, 0, true);
+    request self = request_at(trainer, 0, true);
     self.report = report;
     self.estimate = &estimate;
     LT_TRY(promise_with_floor(&self, error));
     trainer->checked_samples = trainer->sampler.samples;
     if (!report)
         return lt_check_roles(trainer, error);
-    lt_error obstacle; /* A report moves nothing, and is useful before the roles are settled. */
+    /* A report changes no weight and is useful before the roles are settled, so a doubt about them is only a warning.
+     */
+    lt_error obstacle;
     if (lt_check_roles(trainer, &obstacle) != LT_OK)
-        lt_trainer_warn(trainer, "%s", obstacle.message);
+        lt_session_warn(trainer->session, "%s", obstacle.message);
     return conclude(&self, error);
 }
 
@@ -164,11 +222,5 @@ lt_status lt_trainer_plan(lt_trainer *trainer, lt_report **report, lt_error *err
     lt_report *made = NULL;
     if (report)
         LT_TRY(lt_report_new(trainer->session->model, &made, error));
-    lt_status status = plan(trainer, made, error);
-    lt_close_files(trainer->session);
-    if (status == LT_OK && report)
-        *report = made;
-    else
-        lt_report_free(made);
-    return status;
+    return lt_end_planning(trainer->session, plan(trainer, made, error), made, report);
 }

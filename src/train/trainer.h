@@ -1,125 +1,123 @@
-/* A trainer's state. It is a session's purpose: the session plans, caches, accounts and runs, and calls back for the
- * graph, the promise and the execution. */
+/* A trainer is a client of a session that it owns. The session plans, caches, accounts and executes. The trainer adds
+ * what lasts from one step to the next: the weights, the optimiser's moments, the loss scale, and the place in the
+ * data. trainer.c has the public calls that only record a setting or a binding. */
 #ifndef LT_TRAIN_TRAINER_H
 #define LT_TRAIN_TRAINER_H
 
 #include "base/claim.h"
-#include "formats/safetensors.h"
-#include "formats/training.h"
-#include "session/session.h"
 #include "train/optimiser.h"
 #include "train/samples.h"
 #include "train/scale.h"
 #include "train/state.h"
+#include "train/step_graph.h"
 
-#define LT_NOWHERE (-1)
-#define LT_SETTING_BYTES 101
+#define LT_NOT_IN_STATE (-1)
+#define LT_SETTING_BYTES 101 /* The longest setting that a checkpoint stores, with its terminator. */
 
-/* The caller's float32 or float64 elements; `data` is NULL for none. */
-typedef struct lt_floats {
+/* An array of the caller's, of float32 or float64. `data` is NULL if none is bound. */
+typedef struct lt_float_array {
     void *data;
     size_t count;
     lt_dtype dtype;
-} lt_floats;
+} lt_float_array;
 
 typedef struct lt_weight {
     lt_weight_info info;
-    int64_t count;
-    float *memory, *gradient;                /* the caller's; NULL unless bound */
-    int64_t offset, moments[LT_MAX_MOMENTS]; /* in the state, or LT_NOWHERE */
-    float *moved;                            /* a statistic's new value, until its pass has succeeded */
-    lt_storage held;                         /* its gradient, where that is held until the step ends */
-    bool reached;                            /* by a gradient, in some graph that was built */
+    int64_t count;                           /* The number of elements. */
+    float *memory, *gradient;                /* The caller's memory for each, or NULL if it is not bound. */
+    int64_t offset, moments[LT_MAX_MOMENTS]; /* Offsets in the trainer's state, or LT_NOT_IN_STATE. */
+
+    /* For a running statistic, a buffer that holds its new value until the pass has succeeded. Otherwise NULL. */
+    float *new_statistic;
+
+    lt_storage held_gradient; /* Where the plan keeps the gradient, if gradients are held until the step ends. */
 } lt_weight;
 
-/* An input or a target. */
-typedef struct lt_feed {
+/* An input or a target, from which a step takes its batch. */
+typedef struct lt_batch_source {
     lt_binding *binding;
     lt_given *given;
-    bool cut; /* into batches, by the reader */
+    bool batched; /* True if `reader` cuts the tensor into batches. Otherwise every step takes all of it. */
     lt_batch_reader reader;
-} lt_feed;
+} lt_batch_source;
 
-/* What goes with one of the model's outputs. */
-typedef struct lt_goal {
+/* How one of the model's outputs is trained: by a loss against a target, or by a gradient that the caller supplies. */
+typedef struct lt_objective {
     lt_loss loss;
-    lt_binding target;
-    lt_given given;
-    float terms; /* see lt_loss_nodes */
-    lt_floats gradient;
-    bool unused; /* the latest backward pass had no gradient for it, and the next is expected to have none */
-} lt_goal;
+    lt_given target;    /* The type and shape of the target, whose binding is in the session. Rank -1 for none. */
+    float target_count; /* The step writes this. See lt_loss_nodes. */
+    lt_float_array gradient;
 
-/* A name that the trainer writes to, and keeps other jobs from. */
+    /* True if the latest backward pass had no gradient for the output. The next one is expected to have none either. */
+    bool unused;
+} lt_objective;
+
+/* A path that the trainer writes to, and has locked against other processes. */
 typedef struct lt_destination {
     lt_claim claim;
-    uint64_t identity;
+    uint64_t identity; /* A hash that is the same for every spelling of the path. */
 } lt_destination;
 
-typedef enum lt_job { LT_WHOLE_STEP, LT_FORWARD_ONLY, LT_FORWARD_FIRST, LT_BACKWARD } lt_job;
-
-/* The slots that follow the session's. Each of the arrays has one for every output, input or weight. */
-typedef struct lt_trainer_slots {
-    int seed, loss, scale;
-    int goals; /* targets, or the outputs' gradients */
-    int terms, input_gradients, weights;
-    int results; /* gradients, and moved statistics */
-    int count;
-} lt_trainer_slots;
+/* Which public call is under way. */
+typedef enum lt_trainer_call {
+    LT_CALL_STEP,
+    LT_CALL_FORWARD_ONLY, /* lt_trainer_forward without a ticket, so that no backward pass can follow. */
+    LT_CALL_FORWARD,
+    LT_CALL_BACKWARD
+} lt_trainer_call;
 
 struct lt_trainer {
-    lt_purpose purpose; /* first, so that its callbacks find the trainer */
     lt_session *session;
-    lt_trainer_options options; /* with the defaults filled in */
-    double rate;
-    char schedule[LT_SETTING_BYTES]; /* in the caller's words */
+    lt_trainer_options options;      /* The defaults are filled in. */
+    double rate;                     /* The learning rate for the next step. */
+    char schedule[LT_SETTING_BYTES]; /* The caller's description of how it sets the rates, for checkpoints. */
     lt_loss_scale scale;
     lt_trainer_state public_state;
 
     lt_parameters parameters;
-    lt_weight *weights;
+    lt_weight *weights; /* One for each parameter. */
     lt_state state;
-    int64_t statistic_bytes, weight_bytes; /* where the statistics and the weights end in the state */
-    bool lean;                             /* it gives up time for memory: see step_promise.c */
-    lt_buffer buffer;
-    uint64_t fingerprint; /* of the model's files; 0 until it is needed */
+    int64_t statistic_bytes, weight_bytes; /* The offsets in the state at which the statistics and the weights end. */
+    bool low_memory;                       /* True if the trainer gives up time for memory. See step_promise.h. */
+    lt_buffer buffer;                      /* Tensors that lie in files pass through this. */
+    uint64_t fingerprint;                  /* A hash of the model's files, or 0 until a checkpoint needs it. */
     lt_destination checkpoint, saved;
 
-    lt_goal *goals;
-    lt_floats *input_gradients;
-    lt_feed *feeds; /* the inputs, then the targets */
+    lt_objective *objectives;        /* One for each output. */
+    lt_float_array *input_gradients; /* One for each input. */
+    lt_batch_source *sources;        /* The inputs, then the targets. */
     lt_sampler sampler;
-    int64_t batch;           /* of the present call; 0 if the feeds are taken whole */
-    int64_t checked_samples; /* the number for which every batch is known to fit */
+    int64_t batch;           /* The size of the present step's batch, or 0 in a forward or a backward call. */
+    int64_t checked_samples; /* The number of samples for which both sizes of batch are known to fit the budget. */
 
-    lt_trainer_slots slot;
-    lt_storage *slots;
-    lt_graph graph; /* while it is built */
+    lt_step_spec step; /* Describes the graph of the present call. Each promise brings it up to date. */
+    lt_storage *slots; /* Indexed by the step's slots. */
 
-    int64_t passes;      /* forward ones, so far */
-    int64_t valid_from;  /* the number of the first pass with the present weights */
-    int64_t saved_pass;  /* the one whose activations the arena holds; 0 for none */
-    bool kept_are_ready; /* the latest plan has run to its end */
-    bool seeded;         /* the caller has chosen the next pass's seed */
+    int64_t passes;     /* The number of forward passes so far. Tickets count them from 1. */
+    int64_t valid_from; /* The number of the first forward pass that used the present weights. */
+    int64_t saved_pass; /* The number of the forward pass whose activations the arena holds, or 0. */
+
+    /* True if the latest plan has run to its end, and so has prepared all the weights that it keeps in the arena. */
+    bool kept_weights_ready;
+
+    bool seeded; /* True if the caller has chosen `next_seed` for the next forward pass. */
     uint64_t next_seed;
 
-    /* The present call. */
-    lt_job job;
+    /* The members below describe the present call. */
+    lt_trainer_call call;
     lt_ticket ticket;
-    lt_loss_scale step_scale; /* `scale`, lowered until nothing overflows */
+    lt_loss_scale step_scale; /* Starts as `scale`, and is lowered until no gradient overflows. */
     float loss;
-    double norm;
-    bool delivered, updated; /* a gradient, a weight */
+    double gradient_norm;
+    bool updated; /* True once a weight has been changed, after which a failure damages the trainer. */
 };
 
-static inline lt_trainer *lt_trainer_of(lt_purpose *purpose) {
-    return (lt_trainer *)purpose;
-}
-
+/* True if the optimiser changes the weight. */
 static inline bool lt_weight_trains(const lt_weight *weight) {
     return !weight->info.frozen && !weight->info.statistic;
 }
 
+/* False if plans read the weight from the model's file. */
 static inline bool lt_weight_has_slot(const lt_weight *weight) {
     return weight->memory || !weight->info.frozen;
 }
@@ -128,94 +126,7 @@ static inline int64_t lt_spilled_state_bytes(const lt_trainer *trainer) {
     return trainer->state.bytes - trainer->state.resident;
 }
 
-/* A step in which a gradient overflows float16 is repeated, and has to find the weights as they were. So the gradients
- * are held until all are there. Where neither the memory nor a spill file has room for that, each step is rehearsed. */
-static inline bool lt_guards_weights(const lt_trainer *trainer) {
-    return trainer->scale.used && trainer->options.optimizer != LT_OPTIMIZER_NONE;
-}
-
-static inline bool lt_lacks_room_for_gradients(const lt_trainer *trainer) {
-    return !trainer->state.file && (trainer->lean || trainer->session->options.budget_bytes == LT_BUDGET_SMALLEST);
-}
-
-static inline bool lt_holds_gradients(const lt_trainer *trainer) {
-    return trainer->options.clip_norm > 0 || (lt_guards_weights(trainer) && !lt_lacks_room_for_gradients(trainer));
-}
-
-/* ---- trainer.c ---- */
-
-/* lt_trainer_open, with every allocation also counted by `parent`, which may be NULL. */
-lt_status lt_trainer_open_on(lt_heap *parent, const lt_model_source *source, const lt_session_options *session_options,
-                             const lt_trainer_options *options, lt_trainer **trainer, lt_error *error);
-
 /* Fails for NULL, and for a trainer that is damaged. */
 lt_status lt_check_trainer(const lt_trainer *trainer, lt_error *error);
-
-void lt_trainer_warn(const lt_trainer *trainer, const char *format, ...) LT_PRINTF(2, 3);
-
-/* ---- weights.c ---- */
-
-lt_status lt_list_weights(lt_trainer *trainer, lt_error *error);
-
-/* Until the state exists, finds a place in it for each weight and moment. Then divides it between memory and disk. */
-void lt_lay_out_state(lt_trainer *trainer);
-
-/* Makes the state as it is laid out, with the model's weights. */
-lt_status lt_make_state(lt_trainer *trainer, lt_error *error);
-
-/* Where the weight's values are now. */
-lt_stored lt_weight_values(const lt_trainer *trainer, int index);
-
-/* ---- roles.c ---- */
-
-/* Fails if the optimiser would move a tensor that may be no parameter, or cannot move one that is. It goes by the
- * graphs that have been built. */
-lt_status lt_check_roles(const lt_trainer *trainer, lt_error *error);
-
-/* ---- step_graph.c ---- */
-
-size_t lt_step_key_bytes(const lt_trainer *trainer);
-void lt_make_step_key(lt_trainer *trainer);
-lt_status lt_lower_step(lt_purpose *purpose, lt_phase *phase, lt_model_sizes *sizes, lt_error *error);
-
-/* ---- feeds.c ---- */
-
-/* Opens the inputs and, for a whole step, the targets, and counts their samples. */
-lt_status lt_open_feeds(lt_trainer *trainer, bool to_run, lt_error *error);
-
-/* Gives the feeds that are cut this many samples. */
-void lt_select_batch(lt_trainer *trainer, int64_t size);
-
-lt_storage lt_feed_storage(lt_feed *feed, lt_error *failure);
-
-void lt_close_targets(lt_trainer *trainer);
-
-/* ---- step_promise.c, step.c ---- */
-
-lt_status lt_promise_step(lt_purpose *purpose, lt_memory_estimate *estimate, lt_error *error);
-lt_status lt_execute_step(lt_purpose *purpose, const lt_plan *plan, lt_execution *execution, lt_error *error);
-
-/* ---- fingerprint.c ---- */
-
-/* Sets the trainer's `fingerprint`. */
-lt_status lt_fingerprint_model(lt_trainer *trainer, lt_error *error);
-
-/* One hash of the files that these feeds are bound to; 0 if there are none. */
-lt_status lt_fingerprint_feeds(lt_trainer *trainer, lt_feed *feeds, int count, uint64_t *hash, lt_error *error);
-
-/* ---- reserve.c ---- */
-
-/* Checks a path that is to be written. Unless the trainer has claimed it already, `destination` gives up its own claim
- * for this one. */
-lt_status lt_claim_destination(lt_trainer *trainer, const char *path, lt_destination *destination, lt_error *error);
-
-/* ---- checkpoint.c, save.c ---- */
-
-/* The sizes of the files that would be written. */
-lt_status lt_checkpoint_bytes(lt_trainer *trainer, int64_t *bytes, lt_error *error);
-lt_status lt_saved_bytes(lt_trainer *trainer, const char *path, int64_t bytes[LT_MOST_SAVED_FILES], lt_error *error);
-
-/* Writes a safetensors file that appears only once it is on the disk. */
-lt_status lt_write_tensors(lt_trainer *trainer, const char *path, const lt_safetensors *contents, lt_error *error);
 
 #endif

@@ -1,16 +1,13 @@
-/* Where a trainer's weights lie: in the model's file, in the caller's memory, or in the trainer's state.
- *
- * The state holds the running statistics, then the weights, then the moments. That is the order of their claim to
- * memory: a step reads a weight several times, and a moment once. */
+#include "train/weights.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-#include "train/trainer.h"
-
-/* With a spill directory, the state takes at most this share of the budget. Activations gain more from the rest. */
+/* With a spill directory, the state takes at most one part in this many of the budget. The rest saves more time if
+ * it holds activations. */
 #define STATE_SHARE 4
 
-/* For the paths and the open files of the state, a checkpoint, and each target. */
+/* The allowance for the paths and open files of the state and a checkpoint, and what each target adds to it. */
 #define FILE_ALLOWANCE (32 * LT_KIB)
 #define FILE_ALLOWANCE_EACH (2 * LT_KIB)
 
@@ -23,14 +20,13 @@ lt_status lt_list_weights(lt_trainer *trainer, lt_error *error) {
     for (int i = 0; i < trainer->parameters.count; i++) {
         const lt_parameter *parameter = &trainer->parameters.items[i];
         lt_weight *weight = &trainer->weights[i];
-        bool statistic = parameter->role == LT_ROLE_STATISTIC;
         weight->info = (lt_weight_info){.name = parameter->tensor.name,
                                         .shape = parameter->tensor.shape,
-                                        .statistic = statistic,
-                                        .frozen = statistic ? !parameter->moves : parameter->role == LT_ROLE_BUFFER,
+                                        .statistic = parameter->role == LT_ROLE_STATISTIC,
+                                        .frozen = lt_is_frozen_in_model(parameter),
                                         .in_doubt = parameter->role == LT_ROLE_IN_DOUBT};
         weight->count = lt_shape_elements(&weight->info.shape);
-        if (parameter->moves && !(weight->moved = LT_NEW(zone, float, weight->count)))
+        if (parameter->moves && !(weight->new_statistic = LT_NEW(zone, float, weight->count)))
             return lt_out_of_memory(error);
     }
     return LT_OK;
@@ -42,7 +38,7 @@ static bool in_state(const lt_weight *weight) {
     return !weight->info.frozen && !weight->memory;
 }
 
-static int64_t claim(lt_state *state, const lt_weight *weight) {
+static int64_t append_tensor(lt_state *state, const lt_weight *weight) {
     int64_t offset = state->bytes;
     state->bytes += lt_round_up(lt_max(weight->count, 1) * (int64_t)sizeof(float), LT_ALIGNMENT);
     return offset;
@@ -53,19 +49,21 @@ static void place_tensors(lt_trainer *trainer) {
     lt_weight *weights = trainer->weights, *end = weights + trainer->parameters.count;
     state->bytes = 0;
     for (lt_weight *weight = weights; weight < end; weight++)
-        weight->offset = in_state(weight) && weight->info.statistic ? claim(state, weight) : LT_NOWHERE;
+        weight->offset = in_state(weight) && weight->info.statistic ? append_tensor(state, weight) : LT_NOT_IN_STATE;
     trainer->statistic_bytes = state->bytes;
     for (lt_weight *weight = weights; weight < end; weight++)
         if (in_state(weight) && !weight->info.statistic)
-            weight->offset = claim(state, weight);
+            weight->offset = append_tensor(state, weight);
     trainer->weight_bytes = state->bytes;
     for (lt_weight *weight = weights; weight < end; weight++)
         for (int m = 0; m < LT_MAX_MOMENTS; m++)
-            weight->moments[m] =
-                lt_weight_trains(weight) && m < lt_moment_count(&trainer->options) ? claim(state, weight) : LT_NOWHERE;
+            weight->moments[m] = lt_weight_trains(weight) && m < lt_moment_count(&trainer->options)
+                                     ? append_tensor(state, weight)
+                                     : LT_NOT_IN_STATE;
 }
 
-/* The last boundary between tensors that is within `limit`; but the statistics always stay in memory. */
+/* Returns the last offset within `limit` at which the state may be divided. That is never among the statistics, which
+ * always stay in memory, and never between a weight's two moments. */
 static int64_t boundary_within(const lt_trainer *trainer, int64_t limit) {
     if (trainer->state.bytes <= limit)
         return trainer->state.bytes;
@@ -82,15 +80,15 @@ void lt_lay_out_state(lt_trainer *trainer) {
     lt_state *state = &trainer->state;
     if (!state->exists)
         place_tensors(trainer);
-    int64_t share = trainer->lean ? 0 : lt_max(session->options.budget_bytes, 0) / STATE_SHARE;
+    int64_t share = trainer->low_memory ? 0 : lt_max(session->options.budget_bytes, 0) / STATE_SHARE;
     state->resident = state->file ? boundary_within(trainer, share) : state->bytes;
-    trainer->purpose.held_bytes =
+    trainer->session->client_bytes =
         lt_heap_rounded(state->resident) + FILE_ALLOWANCE + session->output_count * FILE_ALLOWANCE_EACH;
 }
 
 static lt_status fill_state(lt_trainer *trainer, lt_error *error) {
     for (int i = 0; i < trainer->parameters.count; i++) {
-        if (trainer->weights[i].offset == LT_NOWHERE)
+        if (trainer->weights[i].offset == LT_NOT_IN_STATE)
             continue;
         lt_storage place = lt_state_at(&trainer->state, trainer->weights[i].offset);
         LT_TRY(lt_stored_copy(&trainer->parameters.items[i].tensor, LT_F32, &place, trainer->buffer, error));
@@ -102,14 +100,14 @@ lt_status lt_make_state(lt_trainer *trainer, lt_error *error) {
     lt_session *session = trainer->session;
     lt_lay_out_state(trainer);
     if (trainer->state.exists)
-        return lt_state_realise(&trainer->state, error);
+        return lt_state_allocate(&trainer->state, error);
     int64_t budget = session->options.budget_bytes, needed = lt_session_fixed_bytes(session) + session->work.live;
     if (budget != LT_BUDGET_SMALLEST && needed > budget)
         return lt_fail(error, LT_ERROR_BUDGET,
                        "%.400s: a budget of %.1f MiB is too small: the weights and the optimiser's state alone bring "
                        "it to %" PRId64 " MiB; a plan names the smallest that works",
                        lt_session_model_path(session), (double)budget / LT_MIB, lt_ceil_div(needed, LT_MIB));
-    LT_TRY(lt_state_realise(&trainer->state, error));
+    LT_TRY(lt_state_allocate(&trainer->state, error));
     lt_status status = fill_state(trainer, error);
     if (status != LT_OK)
         lt_state_release(&trainer->state);
@@ -127,7 +125,7 @@ lt_stored lt_weight_values(const lt_trainer *trainer, int index) {
     return values;
 }
 
-/* ---- The calls ---- */
+/* ---- The public calls ---- */
 
 int lt_trainer_weight_count(const lt_trainer *trainer) {
     return trainer ? trainer->parameters.count : 0;

@@ -4,7 +4,7 @@
 
 #include "fuzz/trial.h"
 #include "support/testing.h"
-#include "train/trainer.h"
+#include "train/open.h"
 
 #define DYNAMIC_SIZE 3
 

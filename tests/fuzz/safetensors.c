@@ -1,6 +1,6 @@
 /* Resumes from a file, as the trainer that wrote the committed checkpoint, and plans and takes a step. */
 #include "fuzz/trial.h"
-#include "train/trainer.h"
+#include "train/open.h"
 
 #define MODEL SOURCE_ROOT "/tests/cli/checkpoint_v1/model.onnx"
 

@@ -3,7 +3,7 @@
 #ifndef LT_TESTS_FUZZ_TRIAL_H
 #define LT_TESTS_FUZZ_TRIAL_H
 
-#include "session/session.h"
+#include "session/open.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count);
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "session/session.h"
+#include "session/open.h"
 #include "support/onnx_writer.h"
 #include "support/resident.h"
 

@@ -78,7 +78,7 @@ static void a_value_that_is_no_class_shows(void **state) {
     const double *strays = VALUES(-1, 3, 0.5, NAN, 2);
     for (int i = 0; i < 5; i++) {
         lt_node *target = literal_of(&f->graph, LT_F32, SHAPE(2), VALUES(0, strays[i]));
-        double terms = *values_of(f, build(f, LT_LOSS_CROSS_ENTROPY, SHAPE(2, 3), target).terms, NULL);
+        double terms = *values_of(f, build(f, LT_LOSS_CROSS_ENTROPY, SHAPE(2, 3), target).target_count, NULL);
         assert_true(i < 4 ? isnan(terms) : terms == 2);
     }
 }

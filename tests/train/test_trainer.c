@@ -4,7 +4,7 @@
 
 #include "formats/npy.h"
 #include "support/onnx_writer.h"
-#include "train/trainer.h"
+#include "train/open.h"
 
 enum { ROWS = 6, WIDTH = 40, ELEMENTS = ROWS * WIDTH, SQUARE = WIDTH * WIDTH };
 

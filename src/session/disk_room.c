@@ -1,12 +1,11 @@
-#include "session/space.h"
+#include "session/disk_room.h"
 
 #include <string.h>
 
 #include "base/room.h"
 #include "formats/npy.h"
-#include "session/codecs.h"
 
-/* The size that the inputs give to the dynamic axes of this name, or -1. */
+/* Returns the size that the inputs give to the dynamic axes of this name, or -1. */
 static int64_t size_named(const lt_session *session, const char *name) {
     for (int i = 0; name && i < session->input_count; i++) {
         const lt_tensor_info *input = &session->bindings[i].declared;
@@ -19,7 +18,7 @@ static int64_t size_named(const lt_session *session, const char *name) {
 }
 
 /* An output of a later phase has only the shape that the model declares, where a size may still be -1. */
-static lt_tensor_info foresee(const lt_session *session, const lt_phase *phase, int slot) {
+static lt_tensor_info expected_output(const lt_session *session, const lt_phase *phase, int slot) {
     lt_tensor_info tensor = session->bindings[slot].declared;
     for (const lt_phase_result *result = phase->results; result < phase->results + phase->result_count; result++)
         if (result->slot == slot)
@@ -30,24 +29,24 @@ static lt_tensor_info foresee(const lt_session *session, const lt_phase *phase, 
     return tensor;
 }
 
-/* 0 for a file that has its space already, or whose size depends on the data, as an encoded one's does. */
+/* Returns 0 for a file whose space is reserved already, and for one whose size depends on the data or on an encoder. */
 static int64_t bytes_to_come(const lt_session *session, const lt_phase *phase, int slot) {
     const lt_binding *output = &session->bindings[slot];
     if (!output->file || output->actual.name || lt_is_encoded(output))
         return 0;
-    lt_tensor_info tensor = foresee(session, phase, slot);
+    lt_tensor_info tensor = expected_output(session, phase, slot);
     if (tensor.shape.rank < 0 || !lt_shape_valid(&tensor.shape))
         return 0;
     char header[LT_NPY_MAX_HEADER];
     return lt_npy_format_header(tensor.dtype, &tensor.shape, header) + (int64_t)lt_tensor_bytes(&tensor);
 }
 
-lt_status lt_check_space(lt_session *session, const lt_phase *phase, int64_t spill_bytes, lt_error *error) {
+lt_status lt_check_disk_room(lt_session *session, const lt_phase *phase, int64_t spill_bytes, lt_error *error) {
     const char *directory = session->options.spill_directory;
     lt_planned_file *files = session->planned_files, *end = files;
     *end++ = (lt_planned_file){directory, spill_bytes, session->spill_granted};
     *end++ = (lt_planned_file){directory, session->lent_spill_bytes, session->lent_spill_granted};
-    for (int slot = session->input_count; slot < session->input_count + session->output_count; slot++)
+    for (int slot = session->input_count; slot < lt_binding_count(session); slot++)
         *end++ = (lt_planned_file){session->bindings[slot].path, bytes_to_come(session, phase, slot), 0};
     LT_TRY(lt_check_room(files, (int)(end - files), error));
     session->spill_granted = lt_max(session->spill_granted, spill_bytes);

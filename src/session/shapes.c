@@ -1,6 +1,7 @@
-/* Finds the shapes and types of a model's outputs without planning it. */
+/* lt_infer_outputs: finds the shapes and types of a model's outputs without planning it. */
 #include "formats/inference.h"
-#include "session/session.h"
+#include "formats/open.h"
+#include "session/options.h"
 
 lt_status lt_infer_outputs(const lt_model_source *source, lt_dtype *dtypes, lt_shape *shapes, int count,
                            lt_error *error) {

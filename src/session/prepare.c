@@ -1,0 +1,171 @@
+#include "session/prepare.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "passes/passes.h"
+#include "report/report.h"
+
+lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *floor, lt_error *error) {
+    session->summary = (lt_summary){.budget_bytes = budget,
+                                    .min_bytes = floor->bytes,
+                                    .instruction_set = session->summary.instruction_set,
+                                    .threads = session->summary.threads};
+    char cause[400] = "";
+    if (floor->layer != LT_NO_LAYER)
+        snprintf(cause, sizeof cause, "; its largest buffer, of %.1f MiB, is for node '%.200s' (%.50s)",
+                 (double)floor->layer_bytes / LT_MIB, lt_model_layer_name(session->model, floor->layer),
+                 lt_model_layer_type(session->model, floor->layer));
+    bool tiny = budget < LT_MIB / 10; /* The user has most likely left out the unit. */
+    return lt_fail(
+        error, LT_ERROR_BUDGET,
+        "%.400s: a budget of %.*f %s is too small: the smallest that works is %" PRId64 " MiB (%" PRId64 " bytes)%s%s",
+        lt_session_model_path(session), !tiny, (double)budget / (tiny ? 1 : LT_MIB), tiny ? "bytes" : "MiB",
+        lt_ceil_div(floor->bytes, LT_MIB), floor->bytes, cause,
+        session->spill || !session->machine.backend->spills ? "" : ". With a spill directory it may be less");
+}
+
+lt_preparation lt_start_preparation(lt_session *session, const lt_prepare_options *options, bool first,
+                                    int64_t carried_bytes) {
+    session->work.peak = session->work.live;
+    return (lt_preparation){.session = session,
+                            .options = *options,
+                            .first = first,
+                            .carried_bytes = carried_bytes,
+                            .lowering_base = lt_session_fixed_bytes(session) + carried_bytes};
+}
+
+/* ---- Optimising ---- */
+
+static lt_status copy_phase(lt_preparation *self, const lt_key *key, const lt_phase *phase, const lt_model_sizes *sizes,
+                            lt_error *error) {
+    lt_prepared *prepared = self->prepared = lt_prepared_new(&self->session->heap, key, phase);
+    if (!prepared)
+        return lt_out_of_memory(error);
+    prepared->first = self->first;
+    if (!sizes)
+        return LT_OK;
+    size_t bytes = (size_t)lt_model_layer_count(self->session->model) * sizeof *sizes->layers;
+    prepared->sizes = (lt_model_sizes){lt_zone_copy(&prepared->zone, sizes->layers, bytes), sizes->layerwise_bytes};
+    return prepared->sizes.layers ? LT_OK : lt_out_of_memory(error);
+}
+
+lt_status lt_optimise_phase(lt_preparation *preparation, const lt_key *key, const lt_phase *phase,
+                            const lt_model_sizes *sizes, lt_error *error) {
+    lt_session *session = preparation->session;
+    lt_graph_init(&preparation->graph, &session->work);
+    lt_status status = copy_phase(preparation, key, phase, sizes, error);
+    if (status == LT_OK && lt_optimise(phase->graph, session->options.precision, &preparation->graph, error) != LT_OK)
+        status = lt_error_context(error, "%s", lt_session_model_path(session));
+    lt_graph_release(phase->graph);
+    if (status != LT_OK) {
+        lt_graph_release(&preparation->graph);
+        lt_prepared_free(preparation->prepared);
+    }
+    return status;
+}
+
+/* ---- Planning ---- */
+
+static bool keeps_narrow_weights(const lt_graph *graph) {
+    for (int id = 0; id < graph->node_count; id++)
+        if (graph->nodes[id]->op->packs && lt_dtype_bytes(graph->nodes[id]->dtype) < 4)
+            return true;
+    return false;
+}
+
+static lt_status try_plan(lt_preparation *self, const lt_plan_request *request, lt_error *error) {
+    lt_prepared *prepared = self->prepared;
+    return lt_plan_make(&self->graph, request, &prepared->heap, &prepared->plan, &prepared->floor, error);
+}
+
+/* Plans within the preferred limit, or else at the floor. `beside` is all the memory that is held apart from the plan.
+ */
+static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs *tradeoffs, lt_error *error) {
+    const lt_session *session = self->session;
+    const lt_prepare_options *options = &self->options;
+    const lt_prepared *prepared = self->prepared;
+    bool smallest = options->preferred == LT_BUDGET_SMALLEST, only_phase = prepared->first && prepared->phase.last;
+    lt_plan_request request = {
+        .machine = session->machine,
+        .limit_bytes = lt_max((smallest ? options->budget : options->preferred) - beside, 1),
+        .smallest = smallest,
+        .below_floor = !options->dry && !prepared->first,
+        .may_spill = session->spill != NULL,
+        /* Phases share the arena, so prepared weights can stay in it only if there is a single phase. */
+        .keep_weights = !session->options.single_run && only_phase,
+        .pauses = options->pauses,
+        .find_floor = options->find_floor,
+        .frugal = keeps_narrow_weights(&self->graph),
+        .tradeoffs = tradeoffs,
+        .poll = session->poll,
+    };
+    /* A phase that filled the budget would evict the plans of the other phases, and every run would make them again. */
+    bool has_others = !session->options.single_run && !only_phase;
+    lt_plan_request modest = request;
+    modest.limit_bytes = options->budget - lt_cache_allowance(options->budget) - beside;
+    modest.below_floor = false;
+    lt_status status = LT_ERROR_BUDGET;
+    if (has_others && !smallest && modest.limit_bytes > 0 && modest.limit_bytes < request.limit_bytes)
+        status = try_plan(self, &modest, error);
+    if (status == LT_ERROR_BUDGET)
+        status = try_plan(self, &request, error);
+    if (status == LT_ERROR_BUDGET && prepared->floor.bytes <= options->budget - beside) {
+        request.smallest = true;
+        request.limit_bytes = prepared->floor.bytes;
+        status = try_plan(self, &request, error);
+    }
+    return status;
+}
+
+/* Sets the phase's plan, peak and floor. A phase that does not fit is no failure here, and is left without a plan. */
+static lt_status plan_and_account(lt_preparation *self, lt_error *error) {
+    const lt_session *session = self->session;
+    lt_prepared *prepared = self->prepared;
+    lt_floor *floor = &prepared->floor;
+    LT_TRY(lt_graph_status(&self->graph, error));
+    int64_t lowering_peak = self->lowering_base + lt_max(session->work.peak + prepared->heap.live,
+                                                         prepared->first ? session->loading_bytes : 0);
+    int64_t beside = lt_session_fixed_bytes(session) + self->carried_bytes + session->work.live + prepared->heap.live;
+    *floor = (lt_floor){.layer = LT_NO_LAYER};
+    lt_tradeoffs tradeoffs = {0};
+    bool reports = self->options.dry && self->options.report;
+    lt_status status = plan_within(self, beside, reports ? &tradeoffs : NULL, error);
+    if (status != LT_OK && status != LT_ERROR_BUDGET)
+        return status;
+    floor->bytes += beside;
+    if (floor->bytes < lowering_peak)
+        *floor = (lt_floor){.bytes = lowering_peak, .layer = LT_NO_LAYER, .seconds = floor->seconds};
+    if (reports)
+        lt_report_add_tradeoffs(self->options.report, &tradeoffs, beside, floor);
+    if (status == LT_ERROR_BUDGET) {
+        prepared->plan = NULL;
+        prepared->peak = floor->bytes;
+        return LT_OK;
+    }
+    /* The graph is freed before the arena is allocated. A later phase counts its graph all the same, because the real
+     * run plans that phase again, within this figure. */
+    prepared->running = beside + prepared->plan->resident_bytes - (prepared->first ? self->graph.zone.bytes : 0);
+    prepared->peak = lt_max(lowering_peak, lt_max(beside + prepared->plan->planning_bytes, prepared->running));
+    return LT_OK;
+}
+
+lt_status lt_plan_phase(lt_preparation *preparation, lt_prepared **prepared, lt_error *error) {
+    lt_session *session = preparation->session;
+    const lt_prepare_options *options = &preparation->options;
+    lt_prepared *made = preparation->prepared;
+    lt_status status = plan_and_account(preparation, error);
+    lt_graph_release(&preparation->graph);
+    if (status != LT_OK)
+        lt_error_context(error, "%s", lt_session_model_path(session));
+    else if (!options->dry && made->peak > options->budget)
+        status = lt_refuse_budget(session, options->budget, &made->floor, error);
+    if (status != LT_OK) {
+        lt_prepared_free(made);
+        return status;
+    }
+    if (!options->dry)
+        lt_cache_add(&session->cache, made);
+    *prepared = made;
+    return LT_OK;
+}

@@ -1,0 +1,14 @@
+/* Locks the paths that a trainer writes to, so that two jobs do not overwrite each other's checkpoints. */
+#ifndef LT_TRAIN_DESTINATION_H
+#define LT_TRAIN_DESTINATION_H
+
+#include "train/trainer.h"
+
+/* Checks a path that is to be written, as lt_prepare_path does. Unless the trainer has claimed the path already,
+ * `destination` gives up its present claim and takes this one. */
+lt_status lt_claim_destination(lt_trainer *trainer, const char *path, lt_destination *destination, lt_error *error);
+
+/* Claims the paths for the saved weights and for the checkpoint, which must differ. Either may be NULL. */
+lt_status lt_claim_destinations(lt_trainer *trainer, const char *saved, const char *checkpoint, lt_error *error);
+
+#endif
