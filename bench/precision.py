@@ -17,7 +17,7 @@ PAGE = ROOT / "docs/precision.md"
 PRECISIONS = ("fp32", "bf16", "fp16")
 PEER = "openvino-bf16"
 
-RUNS_HEADER = ("Network", "Precision", "Peak, MiB", "Of fp32's", "Time, s", "Of fp32's", "Error")
+RUNS_HEADER = ("Network", "Precision", "Peak, MiB", "Peak vs fp32", "Time vs fp32", "Error")
 TRAINING_HEADER = ("Network", *(f"{precision}, MiB" for precision in PRECISIONS))
 
 
@@ -45,7 +45,7 @@ def runs_rows(name: str, figures: Figures) -> tables.Rows:
             return tables.failed(figures["fp32"] | found)
         memory, time = (f"{found[key] / figures['fp32'][key]:.2f}" for key in ("peak_bytes", "seconds"))
         error = pages.error_text(found["error"])
-        return [pages.mib(found["peak_bytes"]), memory, f"{found['seconds']:.3f}", time, error]
+        return [pages.mib(found["peak_bytes"]), memory, time, error]
 
     titles = {**{precision: precision for precision in PRECISIONS}, PEER: "OpenVINO, bf16"}
     return tables.under(name, [[title, *cells(figures[key])] for key, title in titles.items()])

@@ -1,4 +1,4 @@
-"""Measures models that ONNX Runtime has quantised, and writes the 8-bit table of docs/precision.md."""
+"""Measures models that ONNX Runtime has quantised, and writes the table of docs/quantisation.md."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from .measure import Figures
 from .performance import NOT_MEASURED, describe_machine, has_failure, machines_text
 
 RESULTS = ROOT / "bench/results/quantised.json"
-PAGE = ROOT / "docs/precision.md"
-HEADER = ("Network", "Run by", "Peak, MiB", "Of fp32's", "Time, ms", "Of fp32's", "Error")
+PAGE = ROOT / "docs/quantisation.md"
+HEADER = ("Network", "Run by", "Peak, MiB", "Peak vs fp32", "Time, ms", "Time vs fp32", "Error")
 TITLES = {"fp32": "lowtide, fp32", "int8": "lowtide, int8", "onnxruntime": "ONNX Runtime, int8"}
 ROUNDS = 3
 
@@ -95,6 +95,13 @@ def rows_of(name: str, figures: Figures) -> tables.Rows:
     return tables.under(name, [[title, *cells(figures[key])] for key, title in TITLES.items()])
 
 
+def write_page(results: Figures) -> None:
+    runs = results["runs"]
+    rows = [row for name in NETWORKS if name in runs for row in rows_of(name, runs[name])]
+    table = pages.table(HEADER, rows) if rows else NOT_MEASURED
+    pages.fill(PAGE, {"machine": machines_text(results), "runs": table})
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.quantised", description=__doc__)
     parser.add_argument("networks", nargs="*", metavar="NETWORK", help=", ".join(NETWORKS))
@@ -105,11 +112,9 @@ def main() -> int:
 
     machine, results = {"machine": describe_machine()}, pages.load_results(RESULTS)
     found = {name: sections.attempt(compare, name, args.effort) | machine for name in args.networks or NETWORKS}
-    runs = results["runs"] = results.get("runs", {}) | found
+    results["runs"] = results.get("runs", {}) | found
     pages.save_results(RESULTS, results)
-    rows = [row for name in NETWORKS if name in runs for row in rows_of(name, runs[name])]
-    table = pages.table(HEADER, rows) if rows else NOT_MEASURED
-    pages.fill(PAGE, {"quantised machine": machines_text(results), "quantised": table})
+    write_page(results)
     return int(has_failure(found))
 
 

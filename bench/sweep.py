@@ -24,11 +24,11 @@ HEADER = (
     "Input",
     "Parameters, M",
     "ONNX Runtime, MiB",
-    "Budget",
-    "Peak",
-    "Smallest",
+    "Budget, MiB",
+    "Peak, MiB",
+    "Smallest budget, MiB",
     "Error",
-    "ONNX Runtime's",
+    "ONNX Runtime's error",
 )
 
 

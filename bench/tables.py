@@ -8,11 +8,17 @@ from .sections import PEERS, RUN_BUDGETS, TRAIN_BUDGETS
 
 Rows = list[list[str]]
 
-PEERS_HEADER = ("Network", "Runtime", "Budget, MiB", "Peak, MiB", "Time, s", "Of the fastest peer's", "Error", "Limit")
-BUDGETS_HEADER = ("Network", "Smallest budget, MiB", "Disk, MiB", "Time, s", "Peak with none, MiB", "Time, s", "Ratio")
-BATCH_ONE_HEADER = ("Network", "Runtime", "Peak, MiB", "Steady, ms", "Ratio", "Loading and first run, ms", "Ratio")
+PEERS_HEADER = (
+    *("Network", "Runtime", "Budget, MiB", "Peak, MiB", "Time, s"),
+    *("Time vs the fastest other runtime", "Error", "Multiply-add rate"),
+)
+BUDGETS_HEADER = ("Network", "Smallest budget, MiB", "Disk, MiB", "Time vs no budget", "Peak with no budget, MiB")
+BATCH_ONE_HEADER = (
+    *("Network", "Runtime", "Peak, MiB", "Later runs, ms", "vs ONNX Runtime"),
+    *("Loading and first run, ms", "vs ONNX Runtime"),
+)
 PLANNING_HEADER = ("Nodes", "Options", "Time, s", "Peak while planning, MiB", "Planned peak, MiB")
-TRAINING_HEADER = ("Network", "Runtime", "Budget, MiB", "Peak, MiB", "Disk, MiB", "Step, s", "Of PyTorch's")
+TRAINING_HEADER = ("Network", "Runtime", "Budget, MiB", "Peak, MiB", "Disk, MiB", "Step, s", "Time vs PyTorch")
 
 
 def failed(figures: Figures) -> list[str]:
@@ -50,9 +56,8 @@ def peers_rows(name: str, figures: Figures) -> Rows:
 
 def budgets_rows(name: str, figures: Figures) -> Rows:
     floor, *_, free = figures["points"]
-    smallest = (mib(floor["planned_bytes"]), mib(floor["spill_bytes"]), f"{floor['seconds']:.3f}")
     ratio = floor["seconds"] / free["seconds"]
-    return [[name, *smallest, mib(free["peak_bytes"]), f"{free['seconds']:.3f}", f"{ratio:.2f}"]]
+    return [[name, mib(floor["planned_bytes"]), mib(floor["spill_bytes"]), f"{ratio:.2f}", mib(free["peak_bytes"])]]
 
 
 def batch_one_rows(name: str, figures: Figures) -> Rows:

@@ -1,4 +1,4 @@
-"""A file past a limit of docs/files.md is refused in little memory, however much it holds before that shows."""
+"""A file past a limit of docs/limits.md is refused in little memory, however much it holds before that shows."""
 
 import struct
 
