@@ -22,6 +22,9 @@ lt_status lt_detect_hardware(int threads, lt_hardware *hardware, lt_error *error
 /* The facts of a machine with this instruction set, all its dot products that this processor has, and common caches. */
 lt_hardware lt_typical_hardware(lt_isa isa, int threads);
 
+/* Sets the sizes of the caches, or leaves them alone if the system does not tell. `root` is as in base/system.h. */
+void lt_detect_caches(const char *root, lt_hardware *hardware);
+
 /* The cache that all the threads have together. */
 static inline double lt_cache_bytes(const lt_hardware *hardware) {
     return (double)(hardware->private_cache_bytes + hardware->shared_cache_bytes) * hardware->threads;

@@ -17,6 +17,10 @@ int64_t lt_available_addresses(const char *root);
 /* The cores that the affinity mask and the cgroups' quotas allow; at least 1. */
 int lt_available_cores(const char *root);
 
+/* The first core's cache at this level, 2 or 3, divided by the hardware threads that share it. 0 if there is no such
+ * cache, or if the system does not tell. */
+int64_t lt_cache_per_thread(const char *root, int level);
+
 typedef struct lt_disk {
     int64_t free_bytes;
     bool in_memory; /* tmpfs and the like */

@@ -7,12 +7,14 @@
 typedef struct executor {
     const lt_plan *plan;
     lt_execution *execution;
-    int first_task;      /* the current stage's, counted through the plan */
-    double seconds_done; /* by the plan's estimates */
+    const lt_space *arena_space;
+    int first_task;      /* The number of the current stage's first task, counted through the whole plan. */
+    double seconds_done; /* The plan's estimate for the steps so far. */
     lt_error *error;
 
-    lt_pending_write write;
-    const lt_task *writer; /* whose buffer that write reads */
+    /* At most one load and one save are under way. */
+    lt_copy load, save;
+    const lt_task *saver; /* The task whose buffer the save reads. */
 } executor;
 
 static char *in_arena(const executor *e, int64_t offset) {
@@ -24,7 +26,12 @@ static const lt_storage *given_storage(const executor *e, const lt_task *task) {
 }
 
 static lt_storage spill_storage(const executor *e, const lt_task *task) {
-    return (lt_storage){.file = e->execution->spill, .offset = task->spill_offset};
+    lt_storage storage = e->execution->spill;
+    if (storage.memory)
+        storage.memory = (char *)storage.memory + task->spill_offset;
+    else
+        storage.offset += task->spill_offset;
+    return storage;
 }
 
 static bool has_ring(const lt_task *task) {
@@ -57,7 +64,8 @@ static lt_view view_of(const executor *e, const lt_task *task, const lt_cursor *
     return view;
 }
 
-/* Makes room for all the steps up to the target at once: no reader runs before it is reached. */
+/* Moves the slices that readers still need to the start of a sliding ring. No reader runs before the task has reached
+ * its target, so this makes room for all the steps up to the target at once. */
 static void slide_to_fit(const executor *e, const lt_task *task, lt_cursor *cursor, int64_t end) {
     int64_t depth = task->held.dims[task->axis];
     end = lt_clamp(cursor->target, end, cursor->head + depth);
@@ -66,51 +74,44 @@ static void slide_to_fit(const executor *e, const lt_task *task, lt_cursor *curs
         return;
     cursor->base += shift;
     int64_t kept_bytes = (cursor->head - cursor->base) * task->element_bytes;
-    int64_t rows = kept_bytes > 0 ? lt_shape_elements(&task->held) / depth : 0;
-    for (int64_t r = 0; r < rows; r++) {
-        char *row = in_arena(e, task->offset + r * depth * task->element_bytes);
-        memmove(row, row + shift * task->element_bytes, (size_t)kept_bytes);
-    }
+    if (kept_bytes > 0)
+        e->arena_space->slide(in_arena(e, task->offset), lt_shape_elements(&task->held) / depth,
+                              depth * task->element_bytes, shift * task->element_bytes, kept_bytes);
 }
 
-static lt_transfer transfer_of(const executor *e, const lt_task *task, const lt_storage *storage,
-                               const lt_region *region, const lt_view *view) {
-    return (lt_transfer){storage, &task->node->shape, (int)task->element_bytes, region, view, e->execution->threads};
+static lt_status start_copy(executor *e, lt_direction direction, const lt_task *task, const lt_storage *storage,
+                            const lt_region *region, const lt_view *view) {
+    lt_transfer transfer = {storage, &task->node->shape, (int)task->element_bytes, region, view, e->execution->threads};
+    return lt_copy_start(direction == LT_TO_ARENA ? &e->load : &e->save, e->arena_space, direction, &transfer,
+                         e->error);
 }
 
 static lt_status load(const lt_walk *walk, int t, const lt_region *region) {
-    const executor *e = walk->context;
+    executor *e = walk->context;
     const lt_task *task = &walk->stage->tasks[t];
     lt_storage storage = task->home == LT_HOME_SPILL ? spill_storage(e, task) : *given_storage(e, task);
     lt_view view = view_of(e, task, &walk->cursors[t], region);
-    lt_transfer transfer = transfer_of(e, task, &storage, region, &view);
-    return lt_storage_read(&transfer, e->error);
+    return start_copy(e, LT_TO_ARENA, task, &storage, region, &view);
 }
 
-static lt_status start_write(executor *e, const lt_task *task, const lt_storage *storage, const lt_region *region,
-                             const lt_view *view) {
-    lt_transfer transfer = transfer_of(e, task, storage, region, view);
-    e->writer = task;
-    return lt_storage_start_write(&transfer, &e->write, e->error);
-}
-
-/* Writes what a step has computed to the slot and the spill file, where it belongs there. Only later stages read
- * either, so the write may go on behind the next steps. */
+/* Copies what a step has computed to the task's slot and to the spill space, if the tensor belongs there. Only later
+ * stages read either place, so the copy may go on behind the next steps. */
 static lt_status save(const lt_walk *walk, const lt_task *task, const lt_call *call) {
     executor *e = walk->context;
     bool to_slot = task->slot != LT_NO_SLOT && task->home != LT_HOME_BORROWED;
     lt_region result;
     if ((!to_slot && task->home != LT_HOME_SPILL) || !lt_step_result(walk, task, &call->region, &result))
         return LT_OK;
+    e->saver = task;
     if (to_slot)
-        LT_TRY(start_write(e, task, given_storage(e, task), &result, &call->output));
+        LT_TRY(start_copy(e, LT_FROM_ARENA, task, given_storage(e, task), &result, &call->output));
     lt_storage spill = spill_storage(e, task);
-    return task->home == LT_HOME_SPILL ? start_write(e, task, &spill, &result, &call->output) : LT_OK;
+    return task->home == LT_HOME_SPILL ? start_copy(e, LT_FROM_ARENA, task, &spill, &result, &call->output) : LT_OK;
 }
 
 /* A task's next step writes into its buffer again, and another sweep may have been given the same memory. */
-static bool may_overwrite(const lt_task *task, const lt_task *writer) {
-    return writer && (task == writer || task->sweep != writer->sweep);
+static bool may_overwrite(const lt_task *task, const lt_task *saver) {
+    return saver && (task == saver || task->sweep != saver->sweep);
 }
 
 static lt_status report_overflow(const executor *e, const lt_node *node) {
@@ -172,8 +173,9 @@ static lt_status step(lt_walk *walk, int t, const lt_region *region) {
     const lt_task *task = &walk->stage->tasks[t];
     double *task_seconds = e->execution->task_seconds;
     double start = task_seconds ? lt_now() : 0;
-    if (may_overwrite(task, e->writer))
-        LT_TRY(lt_storage_finish_write(&e->write, e->error));
+    LT_TRY(lt_copy_wait(&e->load, e->error));
+    if (may_overwrite(task, e->saver))
+        LT_TRY(lt_copy_wait(&e->save, e->error));
     if (slides(task))
         slide_to_fit(e, task, &walk->cursors[t], region->hi[task->axis]);
     LT_TRY(task->action == LT_LOAD ? load(walk, t, region) : compute(walk, t, region));
@@ -182,19 +184,26 @@ static lt_status step(lt_walk *walk, int t, const lt_region *region) {
     return report_progress(e, task);
 }
 
+/* No copy may outlast its stage, even a stage that has failed. Returns the first failure. */
+static lt_status finish_copies(executor *e, lt_status status) {
+    lt_copy *copies[] = {&e->load, &e->save};
+    for (int i = 0; i < LT_COUNT(copies); i++) {
+        lt_status copied = lt_copy_wait(copies[i], status == LT_OK ? e->error : NULL);
+        status = status == LT_OK ? copied : status;
+    }
+    return status;
+}
+
 static lt_status run_stage(executor *e, const lt_stage *stage) {
     const lt_execution *execution = e->execution;
     lt_walk walk = {
         .stage = stage,
-        .cursors = (lt_cursor *)in_arena(e, e->plan->cursor_offset),
+        .cursors = e->plan->cursors,
         .warm = execution->warm,
         .visit = step,
         .context = e,
     };
-    lt_status walked = lt_walk_stage(&walk);
-    lt_status written = lt_storage_finish_write(&e->write, walked == LT_OK ? e->error : NULL);
-    LT_TRY(walked);
-    LT_TRY(written);
+    LT_TRY(finish_copies(e, lt_walk_stage(&walk)));
     for (int h = 0; h < stage->handover_count; h++) {
         const lt_task *task = stage->handovers[h].task;
         lt_storage storage = {.memory = in_arena(e, task->offset)};
@@ -206,7 +215,8 @@ static lt_status run_stage(executor *e, const lt_stage *stage) {
 }
 
 lt_status lt_execute(const lt_plan *plan, lt_execution *execution, lt_error *error) {
-    executor e = {.plan = plan, .execution = execution, .error = error};
+    executor e = {
+        .plan = plan, .execution = execution, .arena_space = plan->machine.backend->arena_space, .error = error};
     execution->failed_node = NULL;
     execution->gradient_overflowed = false;
     int first = execution->half == LT_BACKWARD_HALF ? plan->forward_stages : 0;

@@ -43,6 +43,11 @@ bool lt_region_cost(const lt_node *node, const lt_machine *machine, const lt_reg
     return kernel->cost(node, machine, &extent, algorithm, cost);
 }
 
+double lt_copy_seconds(const lt_machine *machine, lt_direction direction, double runs, double bytes) {
+    const lt_space *space = machine->backend->spill_space;
+    return space ? space->copy_seconds(&machine->hardware, direction, runs, bytes) : 0;
+}
+
 double lt_traffic_seconds(const lt_machine *machine, double moved_bytes, double buffer_bytes) {
     const lt_backend *backend = machine->backend;
     return backend->traffic_seconds ? backend->traffic_seconds(&machine->hardware, moved_bytes, buffer_bytes) : 0;

@@ -9,6 +9,7 @@
 #include "base/hardware.h"
 #include "base/threads.h"
 #include "graph/graph.h"
+#include "graph/space.h"
 
 #define LT_MAX_ALGORITHMS 8
 
@@ -76,7 +77,13 @@ struct lt_backend {
     /* Returns NULL for a kind that the backend cannot compute. A graph that has such a node is refused. */
     const lt_kernel *(*find_kernel)(lt_op_kind kind);
 
-    bool spills;
+    /* Where the arena lies, and so all that the kernels' views point to. In any space but the host's, every input is
+     * copied in and every output is copied out. NULL in a backend that runs nothing itself. */
+    const lt_space *arena_space;
+
+    /* Where tensors may go when the arena has no room. The planner prices every load and save as a copy from or to this
+     * space. With NULL nothing is spilled, and loads and saves count as free. */
+    const lt_space *spill_space;
 
     /* True if the kernels set lt_call.overflowed. Only then can the trainer scale a float16 loss by itself. */
     bool reports_overflow;
@@ -112,6 +119,14 @@ bool lt_extent_cost(const lt_node *node, const lt_machine *machine, const lt_sha
                     lt_cost *cost);
 bool lt_region_cost(const lt_node *node, const lt_machine *machine, const lt_region *region, int algorithm,
                     lt_cost *cost);
+
+/* True if kernels can use a tensor in the caller's memory where it lies. */
+static inline bool lt_computes_in_place(const lt_backend *backend) {
+    return !backend->arena_space || backend->arena_space == &lt_host_space;
+}
+
+/* The time of a load or a save that comes in `runs` contiguous pieces. */
+double lt_copy_seconds(const lt_machine *machine, lt_direction direction, double runs, double bytes);
 
 /* These call the backend's functions of the same names, and give 0 where it has none. */
 double lt_traffic_seconds(const lt_machine *machine, double moved_bytes, double buffer_bytes);

@@ -7,8 +7,6 @@
 #define PIECE_BYTES (96 * LT_KIB)
 /* A system call costs as much as copying this many bytes. */
 #define CALL_BYTES (4 * LT_KIB)
-/* A smaller write takes no longer than handing it to another thread. */
-#define ERRAND_BYTES (64 * LT_KIB)
 
 /* A transfer as a series of runs, each contiguous on both sides. A slice is one index of `axis`. */
 typedef struct mover {
@@ -138,37 +136,4 @@ lt_status lt_storage_read(const lt_transfer *transfer, lt_error *error) {
 
 lt_status lt_storage_write(const lt_transfer *transfer, lt_error *error) {
     return move(transfer, true, error);
-}
-
-static void write_pending(void *context, int64_t item, int thread) {
-    (void)item, (void)thread;
-    lt_pending_write *pending = context;
-    pending->status = lt_storage_write(&pending->transfer, &pending->error);
-}
-
-/* Only a file's writes are left to one thread, so only they would keep the others idle. */
-lt_status lt_storage_start_write(const lt_transfer *transfer, lt_pending_write *pending, lt_error *error) {
-    LT_TRY(lt_storage_finish_write(pending, error));
-    lt_shape extent = lt_region_extent(transfer->region);
-    if (!transfer->storage->file || !lt_threads_have_workers(transfer->threads) ||
-        lt_shape_elements(&extent) * transfer->element_bytes < ERRAND_BYTES)
-        return lt_storage_write(transfer, error);
-    pending->threads = transfer->threads;
-    pending->storage = *transfer->storage;
-    pending->region = *transfer->region;
-    pending->view = *transfer->view;
-    pending->transfer = (lt_transfer){&pending->storage, transfer->shape, transfer->element_bytes,
-                                      &pending->region,  &pending->view,  NULL};
-    lt_errand_start(pending->threads, write_pending, pending);
-    return LT_OK;
-}
-
-lt_status lt_storage_finish_write(lt_pending_write *pending, lt_error *error) {
-    if (!pending->threads)
-        return LT_OK;
-    lt_errand_finish(pending->threads);
-    pending->threads = NULL;
-    if (pending->status != LT_OK && error)
-        *error = pending->error;
-    return pending->status;
 }

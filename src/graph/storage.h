@@ -28,22 +28,4 @@ typedef struct lt_transfer {
 lt_status lt_storage_read(const lt_transfer *transfer, lt_error *error);
 lt_status lt_storage_write(const lt_transfer *transfer, lt_error *error);
 
-/* A write that may go on behind the computation. Zeroed, it is idle. */
-typedef struct lt_pending_write {
-    lt_threads *threads; /* on one of which it is under way; else NULL */
-    lt_storage storage;
-    lt_region region;
-    lt_view view;
-    lt_transfer transfer;
-    lt_status status;
-    lt_error error;
-} lt_pending_write;
-
-/* Finishes the pending write, and starts this one. The memory of its view has to stay as it is, and nothing may read
- * its storage, until it is finished in turn. */
-lt_status lt_storage_start_write(const lt_transfer *transfer, lt_pending_write *pending, lt_error *error);
-
-/* Waits for the pending write, if there is one, and gives its status. `error` may be NULL. */
-lt_status lt_storage_finish_write(lt_pending_write *pending, lt_error *error);
-
 #endif

@@ -2,7 +2,7 @@
 #ifndef LT_PLAN_BUILD_H
 #define LT_PLAN_BUILD_H
 
-#include "plan/search.h"
+#include "plan/search/search.h"
 
 lt_status lt_plan_build(lt_draft *draft, const lt_route *route, lt_heap *heap, lt_plan **plan, lt_error *error);
 

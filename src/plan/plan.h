@@ -99,9 +99,11 @@ typedef struct lt_plan {
     int task_count;     /* of all stages */
     int forward_stages; /* those before the pause, or all */
 
+    /* Room for the executor's own state. It lies outside the arena, which the host may be unable to address. */
+    struct lt_cursor *cursors;
+
     int64_t arena_bytes;
-    int64_t kept_bytes;    /* of the arena */
-    int64_t cursor_offset; /* of the executor's own state in the arena */
+    int64_t kept_bytes; /* of the arena */
     int64_t spill_bytes;
     int64_t resident_bytes; /* the plan itself and its arena */
     int64_t planning_bytes; /* the most that making it takes from the heap, which is before the arena exists */

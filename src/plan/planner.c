@@ -6,7 +6,7 @@
 
 #include "passes/passes.h"
 #include "plan/build.h"
-#include "plan/variant.h"
+#include "plan/search/variant.h"
 
 /* No arena is made smaller than this for its own sake: the program itself is larger. */
 #define LEAST_LEVEL 1.5e6

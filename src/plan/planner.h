@@ -3,8 +3,8 @@
 #define LT_PLAN_PLANNER_H
 
 #include "plan/plan.h"
-#include "plan/search.h"
-#include "plan/tradeoffs.h"
+#include "plan/search/search.h"
+#include "plan/search/tradeoffs.h"
 
 #define LT_NO_LIMIT INT64_MAX
 

@@ -72,7 +72,7 @@ lt_status lt_execute_phase(lt_run *run, const lt_execute_request *request, lt_er
     lt_execution execution = {.arena = session->cache.arena.memory,
                               .warm = run->warm,
                               .slots = request->slots,
-                              .spill = session->spill,
+                              .spill = {.file = session->spill},
                               .threads = session->threads,
                               .progress = run->options.progress ? report_phase : NULL,
                               .user = run,

@@ -22,7 +22,7 @@ lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *
         "%.400s: a budget of %.*f %s is too small: the smallest that works is %" PRId64 " MiB (%" PRId64 " bytes)%s%s",
         lt_session_model_path(session), !tiny, (double)budget / (tiny ? 1 : LT_MIB), tiny ? "bytes" : "MiB",
         lt_ceil_div(floor->bytes, LT_MIB), floor->bytes, cause,
-        session->spill || !session->machine.backend->spills ? "" : ". With a spill directory it may be less");
+        session->spill || !session->machine.backend->spill_space ? "" : ". With a spill directory it may be less");
 }
 
 lt_preparation lt_start_preparation(lt_session *session, const lt_prepare_options *options, bool first,

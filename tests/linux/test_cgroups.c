@@ -1,6 +1,7 @@
 /* On imitations of /proc and /sys. */
 #include <stdio.h>
 
+#include "base/hardware.h"
 #include "base/integers.h"
 #include "base/linux/cgroup.h"
 #include "base/system.h"
@@ -85,9 +86,40 @@ static void long_lists_and_long_lines_hide_nothing(void **state) {
     assert_int_equal(lt_cgroup_memory(f->root), 123456);
 }
 
+static void put_cache(scratch_folder *f, int index, const char *level, const char *size, const char *sharers) {
+    const char *names[] = {"level", "size", "shared_cpu_map"}, *texts[] = {level, size, sharers};
+    for (int i = 0; i < LT_COUNT(names); i++) {
+        char path[100];
+        (void)snprintf(path, sizeof path, "sys/devices/system/cpu/cpu0/cache/index%d/%s", index, names[i]);
+        put_file(f, path, texts[i]);
+    }
+}
+
+static void caches_are_divided_among_the_threads_that_share_them(void **state) {
+    scratch_folder *f = *state;
+    lt_hardware typical = lt_typical_hardware(LT_ISA_SCALAR, 4), found = typical;
+    lt_detect_caches(f->root, &found);
+    assert_true(lt_cache_bytes(&found) == lt_cache_bytes(&typical));
+
+    put_cache(f, 0, "1\n", "48K\n", "00000001,00000001\n");
+    put_cache(f, 1, "2\n", "2048K\n", "00000001,00000001\n");
+    lt_detect_caches(f->root, &found);
+    assert_true(lt_cache_bytes(&found) == 4 * LT_MIB);
+
+    put_cache(f, 2, "3\n", "12288K\n", "00000fff,00000fff\n");
+    lt_detect_caches(f->root, &found);
+    assert_int_equal(found.private_cache_bytes, LT_MIB);
+    assert_int_equal(found.shared_cache_bytes, 512 * LT_KIB);
+
+    put_cache(f, 2, "3\n", "262144K\n", "3\n"); /* as a small virtual machine on a large server sees it */
+    lt_detect_caches(f->root, &found);
+    assert_int_equal(found.shared_cache_bytes, 2 * LT_MIB);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         folder_test(version_2_limits_come_from_every_group_above),
+        folder_test(caches_are_divided_among_the_threads_that_share_them),
         folder_test(a_container_sees_its_own_group_at_the_top),
         folder_test(version_1_groups_are_found_where_they_are_mounted),
         folder_test(long_lists_and_long_lines_hide_nothing),

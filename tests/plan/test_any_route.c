@@ -3,6 +3,7 @@
 #include "passes/passes.h"
 #include "plan/build.h"
 #include "plan/walk.h"
+#include "support/mock_device.h"
 #include "support/plan_trial.h"
 
 static lt_schedule random_schedule(const lt_survey *survey, int end, rng *random) {
@@ -70,6 +71,18 @@ static void verify_random_routes(plan_trial *trial, int count, rng *random) {
         lt_graph_release(&rewritten);
     }
     plan_trial_end(trial);
+}
+
+static void every_route_runs_on_a_device_with_memory_of_its_own(void **state) {
+    (void)state;
+    for (int seed = 0; seed < case_count(60); seed++) {
+        rng random = {(uint64_t)seed + 5000};
+        plan_trial trial;
+        start_trial(&trial, &random, seed % 3 == 0);
+        trial.machine.backend = &mock_device_backend;
+        trial.spills_to_memory = seed % 2;
+        verify_random_routes(&trial, 6, &random);
+    }
 }
 
 static void try_random_routes(int seeds, bool backward) {
@@ -180,6 +193,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_route_gives_the_naive_result),
         cmocka_unit_test(every_route_gives_the_naive_gradients),
+        cmocka_unit_test(every_route_runs_on_a_device_with_memory_of_its_own),
         cmocka_unit_test(the_checker_notices_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,6 @@
 /* The planner's promises: a plan fits its limit, the floor is exact, and each move does what it is for. */
+#include "backends/cpu/backend.h"
+#include "ops/reduce.h"
 #include "passes/passes.h"
 #include "plan/planner.h"
 #include "support/layers.h"
@@ -206,6 +208,31 @@ static void each_failed_allocation_is_an_error_and_no_leak(void **state) {
     plan_trial_end(&trial);
 }
 
+static const lt_kernel *find_no_reduction(lt_op_kind kind) {
+    return kind == LT_OP_REDUCE ? NULL : lt_cpu_backend.find_kernel(kind);
+}
+
+static void a_primitive_without_a_kernel_is_refused_by_name(void **state) {
+    (void)state;
+    plan_trial trial;
+    plan_trial_begin(&trial, 1);
+    lt_graph *graph = &trial.lowered;
+    lt_node *input = lt_graph_input(graph, LT_F32, SHAPE(4, 5), (lt_port){.slot = 0});
+    lt_graph_output(graph, lt_reduce(graph, LT_SUM, input, 1), (lt_port){.slot = 1});
+
+    lt_backend partial = lt_cpu_backend;
+    partial.name = "partial";
+    partial.find_kernel = find_no_reduction;
+    lt_plan_request request = {.machine = trial.machine, .limit_bytes = LT_NO_LIMIT};
+    request.machine.backend = &partial;
+    lt_plan *plan;
+    lt_floor floor;
+    lt_error error;
+    assert_int_equal(lt_plan_make(graph, &request, &trial.heap, &plan, &floor, &error), LT_ERROR_DATA);
+    assert_string_equal(error.message, "the backend 'partial' has no kernel for the primitive 'reduce'");
+    plan_trial_end(&trial);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_graphs_are_exact_from_the_floor_upward),
@@ -218,6 +245,7 @@ int main(void) {
         cmocka_unit_test(reshapes_do_not_stop_a_stream),
         cmocka_unit_test(weights_stream_too),
         cmocka_unit_test(each_failed_allocation_is_an_error_and_no_leak),
+        cmocka_unit_test(a_primitive_without_a_kernel_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 /* The same request gives the same plan, so nothing that the planner remembers may depend on addresses or on order. */
-#include "plan/pacing.h"
+#include "plan/search/pacing.h"
 #include "support/plan_trial.h"
 
 static lt_survey survey_of(plan_trial *trial) {

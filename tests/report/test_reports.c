@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "lowtide.h"
-#include "plan/tradeoffs.h"
+#include "plan/search/tradeoffs.h"
 #include "support/testing.h"
 
 static lt_tradeoffs curve_of(const lt_tradeoff *points, int count) {

@@ -7,6 +7,7 @@
 #include "exec/execute.h"
 #include "passes/autodiff.h"
 #include "passes/passes.h"
+#include "support/mock_device.h"
 #include "support/naive.h"
 
 #define TOLERANCE 2e-4
@@ -142,7 +143,8 @@ static lt_status take(void *user, int slot, const lt_storage *storage, lt_error 
     lt_region whole = lt_region_whole(&arrays[slot].shape);
     lt_view view = lt_view_dense(arrays[slot].values, &whole, sizeof(float));
     memset(arrays[0].values, 0xff, (size_t)lt_shape_elements(&arrays[0].shape) * sizeof(float));
-    return lt_storage_read(&(lt_transfer){storage, &arrays[slot].shape, sizeof(float), &whole, &view, NULL}, error);
+    lt_storage readable = mock_device_readable(*storage);
+    return lt_storage_read(&(lt_transfer){&readable, &arrays[slot].shape, sizeof(float), &whole, &view, NULL}, error);
 }
 
 static void run_once(plan_trial *trial, const lt_plan *plan, void *arena, bool warm) {
@@ -161,11 +163,13 @@ static void run_once(plan_trial *trial, const lt_plan *plan, void *arena, bool w
     lt_execution execution = {.arena = arena,
                               .warm = warm,
                               .slots = slots,
-                              .spill = trial->spill,
+                              .spill = {.file = trial->spill},
                               .threads = trial->threads,
                               .take = take,
                               .user = arrays,
                               .half = trial->pauses ? LT_FORWARD_HALF : LT_BOTH_HALVES};
+    if (trial->spills_to_memory)
+        execution.spill = (lt_storage){.memory = LT_NEW(&zone, char, plan->spill_bytes)};
     int64_t allocations = trial->heap.allocations;
     assert_ok(lt_execute(plan, &execution, &error), &error);
     assert_outputs(trial, arrays + inputs, false);
@@ -177,17 +181,35 @@ static void run_once(plan_trial *trial, const lt_plan *plan, void *arena, bool w
     lt_zone_release(&zone);
 }
 
+static int give_nans(void *user, const lt_region *region, void *data) {
+    (void)user;
+    memset(data, 0xff, (size_t)(region->hi[0] - region->lo[0]));
+    return 0;
+}
+
+static void spoil(const lt_space *space, void *arena, int64_t bytes) {
+    lt_shape shape = {1, {bytes}};
+    lt_region whole = lt_region_whole(&shape);
+    lt_view view = lt_view_dense(arena, &whole, 1);
+    lt_copy copy = {0};
+    lt_transfer transfer = {&(lt_storage){.callback = give_nans}, &shape, 1, &whole, &view, NULL};
+    assert_int_equal(lt_copy_start(&copy, space, LT_TO_ARENA, &transfer, NULL), LT_OK);
+    assert_int_equal(lt_copy_wait(&copy, NULL), LT_OK);
+}
+
 void plan_trial_verify(plan_trial *trial, const lt_plan *plan) {
     lt_error error;
     assert_ok(lt_plan_check(plan, &trial->heap, &error), &error);
-    void *arena = lt_heap_alloc(&trial->heap, plan->arena_bytes);
-    memset(arena, 0xff, (size_t)plan->arena_bytes);
-    run_once(trial, plan, arena, false);
+    const lt_space *space = plan->machine.backend->arena_space;
+    lt_elastic arena = {0};
+    assert_true(space->resize(&trial->heap, &arena, plan->arena_bytes));
+    spoil(space, arena.memory, plan->arena_bytes);
+    run_once(trial, plan, arena.memory, false);
     if (plan->kept_bytes > 0) {
-        memset(arena, 0xff, (size_t)(plan->cursor_offset - plan->kept_bytes));
-        run_once(trial, plan, arena, true);
+        spoil(space, arena.memory, plan->arena_bytes - plan->kept_bytes);
+        run_once(trial, plan, arena.memory, true);
     }
-    lt_heap_free(&trial->heap, arena, plan->arena_bytes);
+    space->resize(&trial->heap, &arena, 0);
 }
 
 void plan_trial_end(plan_trial *trial) {

@@ -17,6 +17,7 @@ typedef struct plan_trial {
     lt_machine machine;
     lt_threads *threads;
     lt_file *spill;
+    bool spills_to_memory; /* If true, runs spill to memory, as they would for a device, and not to the file. */
 } plan_trial;
 
 /* Build `trial->lowered` and set `trial->inputs` between these two. With `backward`, the graph also hands over the

@@ -94,7 +94,8 @@ static double streaming_seconds(const lt_hardware *hardware, double bytes) {
 const lt_backend lt_cpu_backend = {
     .name = "cpu",
     .find_kernel = find_kernel,
-    .spills = true,
+    .arena_space = &lt_host_space,
+    .spill_space = &lt_file_space,
     .reports_overflow = true,
     .step_seconds = STEP_SECONDS,
     .traffic_seconds = traffic_seconds,

@@ -5,6 +5,7 @@
 #include <mach/mach.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/sysctl.h>
 #include <unistd.h>
 #if TARGET_OS_IPHONE
 #include <os/proc.h>
@@ -39,6 +40,18 @@ int64_t lt_available_addresses(const char *root) {
 int lt_available_cores(const char *root) {
     (void)root;
     return (int)lt_max(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
+static int64_t system_number(const char *name) {
+    int64_t number = 0; /* Apple's processors are little-endian, so a 32-bit answer fits too. */
+    return sysctlbyname(name, &number, &(size_t){sizeof number}, NULL, 0) == 0 ? number : 0;
+}
+
+/* Performance level 0 is that of the fastest cores. */
+int64_t lt_cache_per_thread(const char *root, int level) {
+    (void)root;
+    int64_t bytes = system_number(level == 2 ? "hw.perflevel0.l2cachesize" : "hw.perflevel0.l3cachesize");
+    return bytes / lt_max(system_number(level == 2 ? "hw.perflevel0.cpusperl2" : "hw.perflevel0.cpusperl3"), 1);
 }
 
 lt_status lt_disk_of(const char *directory, lt_disk *disk, lt_error *error) {

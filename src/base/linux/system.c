@@ -4,6 +4,8 @@
 
 #include <linux/magic.h>
 #include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -37,6 +39,27 @@ int lt_available_cores(const char *root) {
     int64_t cores =
         sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
     return (int)lt_max(lt_min(cores, lt_cgroup_cores(root)), 1);
+}
+
+/* The line is a mask in hexadecimal digits, with commas between its words. */
+static bool count_processors(char *line, void *count) {
+    for (; *line; line++)
+        *(int *)count += __builtin_popcountl(strtoul((char[]){*line, 0}, NULL, 16));
+    return true;
+}
+
+/* The kernel lists a core's caches in the order of their levels, and gives their sizes in KiB. */
+int64_t lt_cache_per_thread(const char *root, int level) {
+    for (int index = 0;; index++) {
+        char folder[LT_LINE_BYTES];
+        (void)snprintf(folder, sizeof folder, "%s/sys/devices/system/cpu/cpu0/cache/index%d", root, index);
+        int64_t found = lt_read_number(folder, "level", "", 0);
+        if (found < 0)
+            return 0;
+        int sharers = 0;
+        if (found == level && lt_find_line(folder, "shared_cpu_map", count_processors, &sharers))
+            return lt_max(lt_read_number(folder, "size", "", 0), 0) * LT_KIB / lt_max(sharers, 1);
+    }
 }
 
 lt_status lt_disk_of(const char *directory, lt_disk *disk, lt_error *error) {

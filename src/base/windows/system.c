@@ -54,6 +54,19 @@ int lt_available_cores(const char *root) {
     return (int)lt_max(cores, 1);
 }
 
+/* Windows describes one group of 64 processors, with an entry for each core and each of its caches. */
+int64_t lt_cache_per_thread(const char *root, int level) {
+    (void)root;
+    SYSTEM_LOGICAL_PROCESSOR_INFORMATION entries[64 * 6];
+    DWORD bytes = sizeof entries;
+    if (!GetLogicalProcessorInformation(entries, &bytes))
+        return 0;
+    for (size_t i = 0; i < bytes / sizeof *entries; i++)
+        if (entries[i].Relationship == RelationCache && entries[i].Cache.Level == level && entries[i].ProcessorMask & 1)
+            return (int64_t)entries[i].Cache.Size / __builtin_popcountll(entries[i].ProcessorMask);
+    return 0;
+}
+
 lt_status lt_disk_of(const char *directory, lt_disk *disk, lt_error *error) {
     lt_wide_path folder, volume;
     ULARGE_INTEGER free_bytes;

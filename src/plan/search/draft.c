@@ -1,4 +1,4 @@
-#include "plan/draft.h"
+#include "plan/search/draft.h"
 
 #include <math.h>
 
@@ -58,7 +58,7 @@ static bool is_spilled(const lt_policy *policy, const lt_node *node, const lt_fa
 lt_home lt_home_of(const lt_survey *survey, const lt_policy *policy, const lt_node *node, int end) {
     const lt_facts *facts = &survey->facts[node->id];
     bool has_slot = facts->port.slot != LT_NO_SLOT;
-    if (facts->port.in_memory && !facts->port.handed)
+    if (facts->port.in_memory && !facts->port.handed && lt_computes_in_place(survey->machine->backend))
         return LT_HOME_BORROWED;
     if (policy->keep_weights && facts->feeds_data && !has_slot)
         return LT_HOME_KEPT;

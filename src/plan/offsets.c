@@ -195,17 +195,16 @@ static int64_t place_arena_in_better_order(layout *l) {
     return by_lifetime < by_size ? place_arena(l, true) : by_size;
 }
 
-static void lay_out(layout *l, int most_tasks) {
+static void lay_out(layout *l) {
     lt_plan *plan = l->plan;
     find_lifetimes(l);
     plan->spill_bytes = place_stores(l, true, false);
     int64_t end = place_arena_in_better_order(l);
-    plan->cursor_offset = place_kept(l, end);
-    plan->kept_bytes = plan->cursor_offset - end;
+    plan->arena_bytes = place_kept(l, end);
+    plan->kept_bytes = plan->arena_bytes - end;
     for (int s = 0; s < plan->stage_count; s++)
         plan->stages[s].live_bytes += plan->kept_bytes;
     point_readers_at_stores(l);
-    plan->arena_bytes = plan->cursor_offset + lt_round_up((most_tasks + 1) * (int64_t)sizeof(lt_cursor), LT_ALIGNMENT);
 }
 
 lt_status lt_plan_lay_out(lt_plan *plan, lt_task *const *makers, lt_heap *heap, lt_error *error) {
@@ -221,9 +220,10 @@ lt_status lt_plan_lay_out(lt_plan *plan, lt_task *const *makers, lt_heap *heap, 
         .local.blocks = LT_NEW(&work, block, nodes + 3 * (int64_t)most_tasks + 1),
         .in_sweep = LT_NEW(&work, int64_t, most_tasks + 2),
     };
-    bool ready = l.last_stage && l.stores.blocks && l.local.blocks && l.in_sweep;
+    plan->cursors = LT_NEW(&plan->zone, lt_cursor, most_tasks);
+    bool ready = plan->cursors && l.last_stage && l.stores.blocks && l.local.blocks && l.in_sweep;
     if (ready)
-        lay_out(&l, most_tasks);
+        lay_out(&l);
     lt_zone_release(&work);
     return ready ? LT_OK : lt_out_of_memory(error);
 }

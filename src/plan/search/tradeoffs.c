@@ -1,4 +1,4 @@
-#include "plan/tradeoffs.h"
+#include "plan/search/tradeoffs.h"
 
 #include <math.h>
 #include <stdbool.h>

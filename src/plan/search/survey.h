@@ -1,6 +1,6 @@
 /* What the planner learns about a graph before it searches. */
-#ifndef LT_PLAN_SURVEY_H
-#define LT_PLAN_SURVEY_H
+#ifndef LT_PLAN_SEARCH_SURVEY_H
+#define LT_PLAN_SEARCH_SURVEY_H
 
 #include "plan/plan.h"
 

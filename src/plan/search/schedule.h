@@ -1,8 +1,8 @@
 /* The ways in which a stage may run, few enough to try them all. */
-#ifndef LT_PLAN_SCHEDULE_H
-#define LT_PLAN_SCHEDULE_H
+#ifndef LT_PLAN_SEARCH_SCHEDULE_H
+#define LT_PLAN_SEARCH_SCHEDULE_H
 
-#include "plan/survey.h"
+#include "plan/search/survey.h"
 
 typedef struct lt_schedule {
     uint8_t lane;       /* its sweeps stream along this lane, or the next that they have */

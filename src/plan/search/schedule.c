@@ -1,4 +1,4 @@
-#include "plan/schedule.h"
+#include "plan/search/schedule.h"
 
 /* Fewer channels than this in a tile would leave the kernels' vectors part empty. */
 #define LEAST_CHANNELS 16

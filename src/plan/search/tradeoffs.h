@@ -1,6 +1,6 @@
 /* Time against memory, gathered from the ladders that the planner's searches climb anyway. */
-#ifndef LT_PLAN_TRADEOFFS_H
-#define LT_PLAN_TRADEOFFS_H
+#ifndef LT_PLAN_SEARCH_TRADEOFFS_H
+#define LT_PLAN_SEARCH_TRADEOFFS_H
 
 #include <stdint.h>
 

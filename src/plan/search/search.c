@@ -1,4 +1,4 @@
-#include "plan/search.h"
+#include "plan/search/search.h"
 
 #include <math.h>
 
@@ -203,7 +203,7 @@ static void set_bounds(const searcher *s) {
     const struct lt_arrival *before = arrivals_at(s->search, s->to - 1);
     struct lt_arrival *after = arrivals_at(s->search, s->to);
     double traffic = lt_traffic_seconds(s->search->survey->machine, 2 * cut->crossing_bytes, cut->crossing_bytes) +
-                     lt_spill_seconds(cut->crossing_bytes - cut->stored_bytes);
+                     lt_spill_seconds(s->search->survey->machine, cut->crossing_bytes - cut->stored_bytes);
     for (int level = 0; level < s->terms->level_count; level++) {
         double at_best = after[level].seconds - traffic;
         if (cut->crossing_bytes > EASY_CUT_SHARE * s->terms->levels[level])

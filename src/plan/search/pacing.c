@@ -1,4 +1,4 @@
-#include "plan/pacing.h"
+#include "plan/search/pacing.h"
 
 #include <math.h>
 
@@ -6,12 +6,6 @@
 
 /* At each price, the bytes that are worth as much as the whole time of a typical node. */
 static const double worth_bytes[LT_PRICES] = {1e9, 100e6, 20e6, 4e6, 0.8e6, 0.1e6};
-
-/* Measured on a file in the page cache. */
-#define READ_CALL_SECONDS 0.5e-6
-#define READ_BYTE_SECONDS 0.13e-9
-#define WRITE_CALL_SECONDS 3e-6
-#define WRITE_BYTE_SECONDS 0.5e-9
 
 struct lt_pace_entry {
     uint64_t key;
@@ -32,8 +26,11 @@ lt_status lt_pacer_make(const lt_survey *survey, lt_zone *zone, lt_pacer *pacer,
     return pacer->entries ? LT_OK : lt_out_of_memory(error);
 }
 
-double lt_spill_seconds(double bytes) {
-    return bytes * (WRITE_BYTE_SECONDS + READ_BYTE_SECONDS);
+/* It takes the reading to be done by one thread, which is the slowest case. */
+double lt_spill_seconds(const lt_machine *machine, double bytes) {
+    lt_machine alone = *machine;
+    alone.hardware.threads = 1;
+    return lt_copy_seconds(&alone, LT_FROM_ARENA, 0, bytes) + lt_copy_seconds(&alone, LT_TO_ARENA, 0, bytes);
 }
 
 /* The number of contiguous pieces of the whole tensor that a region with this extent makes. */
@@ -63,12 +60,10 @@ static bool step_cost(const lt_survey *survey, const lt_pace_query *query, const
     if (!node->op->packs)
         cost->element_bytes = lt_dtype_bytes(node->dtype);
     double bytes = output_elements(node, extent) * (double)cost->element_bytes;
-    if (query->action == LT_LOAD) {
-        double seconds = file_runs(&node->shape, extent) * READ_CALL_SECONDS + bytes * READ_BYTE_SECONDS;
-        cost->seconds = seconds / fmin(sqrt(survey->machine->hardware.threads), 1 + seconds / 50e-6);
-    }
+    if (query->action == LT_LOAD)
+        cost->seconds = lt_copy_seconds(survey->machine, LT_TO_ARENA, file_runs(&node->shape, extent), bytes);
     if (query->saves)
-        cost->seconds += file_runs(&node->shape, extent) * WRITE_CALL_SECONDS + bytes * WRITE_BYTE_SECONDS;
+        cost->seconds += lt_copy_seconds(survey->machine, LT_FROM_ARENA, file_runs(&node->shape, extent), bytes);
     cost->seconds += survey->machine->backend->step_seconds;
     return true;
 }

@@ -1,4 +1,4 @@
-#include "plan/survey.h"
+#include "plan/search/survey.h"
 
 #define PROBES 7
 
@@ -223,6 +223,8 @@ static void note_output(const lt_survey *survey, const lt_output *output) {
 
 lt_status lt_survey_make(const lt_graph *graph, const lt_machine *machine, lt_zone *zone, lt_survey *survey,
                          lt_error *error) {
+    const lt_node *lacking;
+    LT_TRY(lt_check_kernels(machine->backend, graph, &lacking, error));
     int64_t edges = 0;
     for (int id = 0; id < graph->node_count; id++)
         edges += graph->nodes[id]->input_count;

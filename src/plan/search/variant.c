@@ -1,4 +1,4 @@
-#include "plan/variant.h"
+#include "plan/search/variant.h"
 
 #include "passes/passes.h"
 

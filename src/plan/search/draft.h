@@ -3,11 +3,11 @@
  *
  * A node joins the sweep of its earliest reader if it can stream to it. Otherwise it opens a sweep that runs before all
  * those so far, and is held whole for the tile. Sweeps are numbered backwards here: 0 runs last. */
-#ifndef LT_PLAN_DRAFT_H
-#define LT_PLAN_DRAFT_H
+#ifndef LT_PLAN_SEARCH_DRAFT_H
+#define LT_PLAN_SEARCH_DRAFT_H
 
-#include "plan/pacing.h"
-#include "plan/schedule.h"
+#include "plan/search/pacing.h"
+#include "plan/search/schedule.h"
 
 /* Where tensors that outlive a stage go. */
 typedef struct lt_policy {

@@ -1,8 +1,8 @@
 /* The moves that apply to the whole graph: what is spilled, and what is computed again. Each variant gets a search. */
-#ifndef LT_PLAN_VARIANT_H
-#define LT_PLAN_VARIANT_H
+#ifndef LT_PLAN_SEARCH_VARIANT_H
+#define LT_PLAN_SEARCH_VARIANT_H
 
-#include "plan/draft.h"
+#include "plan/search/draft.h"
 
 #define LT_NEVER INT64_MAX
 #define LT_MAX_VARIANTS 12

@@ -1,8 +1,8 @@
 /* The cost model of one task: which algorithm it uses and how much it does in a step, at a given price of memory. */
-#ifndef LT_PLAN_PACING_H
-#define LT_PLAN_PACING_H
+#ifndef LT_PLAN_SEARCH_PACING_H
+#define LT_PLAN_SEARCH_PACING_H
 
-#include "plan/survey.h"
+#include "plan/search/survey.h"
 
 /* Prices of memory in time, from nearly free to dear. One price holds for all the tasks of a stage. */
 #define LT_PRICES 6
@@ -39,6 +39,6 @@ lt_status lt_pacer_make(const lt_survey *survey, lt_zone *zone, lt_pacer *pacer,
 lt_pace lt_pace_for(lt_pacer *pacer, const lt_pace_query *query, int price);
 
 /* The time to write bytes to the spill file and read them back, in long runs. */
-double lt_spill_seconds(double bytes);
+double lt_spill_seconds(const lt_machine *machine, double bytes);
 
 #endif

@@ -1,9 +1,9 @@
 /* Chooses where to cut the graph into stages, and each stage's schedule, by dynamic programming over drafts.
  * One search answers for a whole ladder of arena sizes. */
-#ifndef LT_PLAN_SEARCH_H
-#define LT_PLAN_SEARCH_H
+#ifndef LT_PLAN_SEARCH_SEARCH_H
+#define LT_PLAN_SEARCH_SEARCH_H
 
-#include "plan/draft.h"
+#include "plan/search/draft.h"
 
 #define LT_MAX_LEVELS 40
 
