@@ -110,7 +110,7 @@ lint: $(ENVIRONMENT) build/CMakeCache.txt
 	clang-format --dry-run --Werror $(SOURCES)
 	$(PYTHON) tools/check_layers.py
 	printf '#include "%s"\n' $(PORTABLE_HEADERS) | clang -xc -std=c11 -fsyntax-only -Werror -I. -Iinclude -Isrc -
-	! clang -fsyntax-only -Wpadded -Iinclude -Isrc src/ops/*.c 2>&1 | grep "warning: padding.*_attrs'"
+	! clang -fsyntax-only -Wpadded -Iinclude -Isrc $(filter src/ops/%.c,$(SOURCES)) 2>&1 | grep "warning: padding.*_attrs'"
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy $$(git ls-files '*.py' ':!tests')

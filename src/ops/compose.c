@@ -29,6 +29,12 @@ lt_node *lt_widened(lt_graph *graph, lt_node *x) {
     return x && (x->dtype == LT_F16 || x->dtype == LT_BF16) ? lt_cast(graph, x, LT_F32) : x;
 }
 
+lt_dtype lt_arithmetic_dtype(lt_dtype dtype) {
+    if (dtype == LT_F64 || dtype == LT_U64)
+        return dtype;
+    return lt_dtype_is_float(dtype) ? LT_F32 : LT_I64;
+}
+
 lt_node *lt_cast_like(lt_graph *graph, lt_node *x, const lt_node *model) {
     return model ? lt_cast(graph, x, model->dtype) : NULL;
 }

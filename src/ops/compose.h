@@ -17,6 +17,9 @@ lt_node *lt_power(lt_graph *graph, lt_node *x, double exponent);
 /* Half precision as float32, and any other type as it is. */
 lt_node *lt_widened(lt_graph *graph, lt_node *x);
 
+/* The type in which scatters and cumulative sums of `dtype` are computed: float32, float64, int64 or uint64. */
+lt_dtype lt_arithmetic_dtype(lt_dtype dtype);
+
 lt_node *lt_cast_like(lt_graph *graph, lt_node *x, const lt_node *model);
 
 /* The int64 indices along one axis of `shape`, with size 1 on the others. */

@@ -1,5 +1,6 @@
 #include "ops/epilogue.h"
 
+#include "backends/cpu/elementwise/map.h"
 #include "backends/script/sizes.h"
 #include "ops/elementwise/map.h"
 

@@ -1,5 +1,13 @@
 #include "backends/cpu/backend.h"
 
+#include "backends/cpu/copy/copy.h"
+#include "backends/cpu/detection/detection.h"
+#include "backends/cpu/elementwise/elementwise.h"
+#include "backends/cpu/elementwise/map.h"
+#include "backends/cpu/index/index.h"
+#include "backends/cpu/reduce/reduce.h"
+#include "backends/cpu/window/window.h"
+
 extern const lt_kernel lt_cpu_conv;
 extern const lt_kernel lt_cpu_pack_filters;
 extern const lt_kernel lt_cpu_filter_gradient;
@@ -9,30 +17,6 @@ extern const lt_kernel lt_cpu_double_conv;
 extern const lt_kernel lt_cpu_matmul;
 extern const lt_kernel lt_cpu_pack_matrix;
 extern const lt_kernel lt_cpu_double_matmul;
-extern const lt_kernel lt_cpu_map;
-extern const lt_kernel lt_cpu_random;
-extern const lt_kernel lt_cpu_iota;
-extern const lt_kernel lt_cpu_type_check;
-extern const lt_kernel lt_cpu_range_check;
-extern const lt_kernel lt_cpu_reduce;
-extern const lt_kernel lt_cpu_cumulative_sum;
-extern const lt_kernel lt_cpu_pool;
-extern const lt_kernel lt_cpu_max_pool_gradient;
-extern const lt_kernel lt_cpu_resample;
-extern const lt_kernel lt_cpu_spread;
-extern const lt_kernel lt_cpu_reshape;
-extern const lt_kernel lt_cpu_detach;
-extern const lt_kernel lt_cpu_transpose;
-extern const lt_kernel lt_cpu_slice;
-extern const lt_kernel lt_cpu_unslice;
-extern const lt_kernel lt_cpu_concat;
-extern const lt_kernel lt_cpu_gather;
-extern const lt_kernel lt_cpu_scatter;
-extern const lt_kernel lt_cpu_top_indices;
-extern const lt_kernel lt_cpu_true_positions;
-extern const lt_kernel lt_cpu_roi_align;
-extern const lt_kernel lt_cpu_roi_align_gradient;
-extern const lt_kernel lt_cpu_suppress;
 
 #define STEP_SECONDS 0.25e-6
 #define MEMORY_BYTE_SECONDS 0.1e-9
@@ -51,8 +35,8 @@ static const lt_kernel *const kernels[LT_OP_KINDS] = {
     [LT_OP_MAP] = &lt_cpu_map,
     [LT_OP_RANDOM] = &lt_cpu_random,
     [LT_OP_IOTA] = &lt_cpu_iota,
-    [LT_OP_TYPE_CHECK] = &lt_cpu_type_check,
-    [LT_OP_RANGE_CHECK] = &lt_cpu_range_check,
+    [LT_OP_TYPE_CHECK] = &lt_cpu_check,
+    [LT_OP_RANGE_CHECK] = &lt_cpu_check,
     [LT_OP_REDUCE] = &lt_cpu_reduce,
     [LT_OP_CUMULATIVE_SUM] = &lt_cpu_cumulative_sum,
     [LT_OP_POOL] = &lt_cpu_pool,
@@ -60,7 +44,7 @@ static const lt_kernel *const kernels[LT_OP_KINDS] = {
     [LT_OP_RESAMPLE] = &lt_cpu_resample,
     [LT_OP_SPREAD] = &lt_cpu_spread,
     [LT_OP_RESHAPE] = &lt_cpu_reshape,
-    [LT_OP_DETACH] = &lt_cpu_detach,
+    [LT_OP_DETACH] = &lt_cpu_reshape,
     [LT_OP_TRANSPOSE] = &lt_cpu_transpose,
     [LT_OP_SLICE] = &lt_cpu_slice,
     [LT_OP_UNSLICE] = &lt_cpu_unslice,

@@ -13,6 +13,24 @@ typedef struct lt_block_operand {
     unsigned broadcast; /* the axes on which it stays at index 0 */
 } lt_block_operand;
 
+/* Returns a mask of the axes that have size 1. */
+static inline unsigned lt_unit_axes(const lt_shape *shape) {
+    unsigned axes = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        axes |= (unsigned)(shape->dims[axis] == 1) << axis;
+    return axes;
+}
+
+/* Returns the view with stride 0 along `axis`, for a kernel that does its own indexing along that axis. To reach an
+ * index there, add the lt_view_offset of the original view. */
+static inline lt_view lt_view_across(const lt_view *view, int axis) {
+    lt_view across = *view;
+    across.stride[axis] = 0;
+    if (across.ring_axis == axis)
+        across.ring_axis = -1;
+    return across;
+}
+
 /* A box in which no operand wraps. Axes of size 1 are dropped, and neighbours that every operand crosses evenly are
  * merged; then axes of size 1 are put in front until there are two. The last axis is the row. It need not be dense. */
 typedef struct lt_block {

@@ -1,6 +1,12 @@
 #include "backends/script/backend.h"
 
 #include "backends/cpu/backend.h"
+#include "backends/script/copy.h"
+#include "backends/script/detection.h"
+#include "backends/script/elementwise.h"
+#include "backends/script/index.h"
+#include "backends/script/reduce.h"
+#include "backends/script/window.h"
 
 extern const lt_replay lt_replay_conv;
 extern const lt_replay lt_replay_pack_filters;
@@ -9,26 +15,6 @@ extern const lt_replay lt_replay_double_conv;
 extern const lt_replay lt_replay_matmul;
 extern const lt_replay lt_replay_pack_matrix;
 extern const lt_replay lt_replay_double_matmul;
-extern const lt_replay lt_replay_map;
-extern const lt_replay lt_replay_random;
-extern const lt_replay lt_replay_iota;
-extern const lt_replay lt_replay_range_check;
-extern const lt_replay lt_replay_reduce;
-extern const lt_replay lt_replay_cumulative_sum;
-extern const lt_replay lt_replay_pool;
-extern const lt_replay lt_replay_max_pool_gradient;
-extern const lt_replay lt_replay_resample;
-extern const lt_replay lt_replay_spread;
-extern const lt_replay lt_replay_reshape;
-extern const lt_replay lt_replay_transpose;
-extern const lt_replay lt_replay_slice;
-extern const lt_replay lt_replay_unslice;
-extern const lt_replay lt_replay_concat;
-extern const lt_replay lt_replay_gather;
-extern const lt_replay lt_replay_scatter;
-extern const lt_replay lt_replay_top_indices;
-extern const lt_replay lt_replay_roi_align;
-extern const lt_replay lt_replay_roi_align_gradient;
 
 static const lt_replay *const replays[LT_OP_KINDS] = {
     [LT_OP_CONV] = &lt_replay_conv,

@@ -1,16 +1,11 @@
-/* The primitive that copies a tensor, and fails at a value that another type cannot hold. */
 #include "ops/elementwise/check.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
-#include "ops/checked_copy.h"
+#include "ops/common.h"
 #include "ops/elementwise/map.h"
-
-typedef struct check_attrs {
-    lt_dtype dtype; /* that has to hold the values */
-    int tensor;
-} check_attrs;
 
 /* ---- What a type holds ---- */
 
@@ -41,7 +36,7 @@ static bool holds_every(lt_dtype to, lt_dtype from) {
     return range_of(to).lowest <= range_of(from).lowest && range_of(from).highest <= range_of(to).highest;
 }
 
-/* Each of these four returns the index of the first number that does not fit, or `count`. */
+/* ---- The rules. Each function returns the index of the first number that breaks its rule, or `count`. ---- */
 
 static int64_t first_overflow(const lt_number *reals, int64_t count, double overflow) {
     int64_t i = 0;
@@ -72,11 +67,11 @@ static int64_t first_outside(lt_dtype from, const lt_number *integers, int64_t c
 }
 
 static int64_t first_misfit(const lt_node *node, const lt_number *numbers, int64_t count) {
-    lt_dtype from = node->dtype, to = ((const check_attrs *)node->attrs)->dtype;
+    lt_dtype from = node->dtype, to = ((const lt_type_check_attrs *)node->attrs)->dtype;
     if (lt_dtype_is_float(from))
         return lt_dtype_is_float(to) ? first_overflow(numbers, count, overflow_of(to))
                                      : first_not_whole(numbers, count, range_of(to));
-    if (lt_dtype_is_float(to)) { /* only float16 is narrower than an integer type */
+    if (lt_dtype_is_float(to)) { /* Only float16 has a smaller range than some integer type. */
         int64_t highest = (int64_t)overflow_of(LT_F16) - 1;
         return first_outside(from, numbers, count, (range){-highest, (uint64_t)highest}, 0);
     }
@@ -84,14 +79,50 @@ static int64_t first_misfit(const lt_node *node, const lt_number *numbers, int64
     return first_outside(from, numbers, count, range_of(to), is_picture ? range_of(from).highest : 0);
 }
 
-/* ---- The primitive ---- */
+/* The comparisons are written so that NaN fails them. */
+static int64_t first_out_of_range(const lt_node *node, const lt_number *numbers, int64_t count) {
+    const lt_range_check_attrs *attrs = node->attrs;
+    const double lowest = (double)attrs->lowest, highest = (double)attrs->highest;
+    const bool whole = node->dtype == LT_I64;
+    int64_t i = 0;
+    while (i < count && (whole ? numbers[i].integer >= attrs->lowest && numbers[i].integer <= attrs->highest
+                               : numbers[i].real >= lowest && numbers[i].real <= highest))
+        i++;
+    return i;
+}
 
-static lt_status check_run(const lt_call *call, lt_error *error) {
-    lt_number misfit;
-    if (lt_checked_copy(call, first_misfit, &misfit))
-        return LT_OK;
-    lt_dtype to = ((const check_attrs *)call->node->attrs)->dtype;
-    lt_number_string value = lt_number_text(call->node->dtype, misfit);
+int64_t lt_first_violation(const lt_node *node, const lt_number *numbers, int64_t count) {
+    return node->op == &lt_op_type_check ? first_misfit(node, numbers, count)
+                                         : first_out_of_range(node, numbers, count);
+}
+
+/* ---- Errors ---- */
+
+typedef struct number_string {
+    char text[32];
+} number_string;
+
+/* Prints a number with all the digits that its type has. */
+static number_string number_text(lt_dtype dtype, lt_number number) {
+    number_string result;
+    if (lt_dtype_is_float(dtype))
+        (void)snprintf(result.text, sizeof result.text, "%.*g", dtype == LT_F64 ? 17 : 9,
+                       isnan(number.real) ? NAN : number.real);
+    else if (dtype == LT_U64)
+        (void)snprintf(result.text, sizeof result.text, "%" PRIu64, number.bits);
+    else
+        (void)snprintf(result.text, sizeof result.text, "%" PRId64, number.integer);
+    return result;
+}
+
+lt_status lt_fail_check(const lt_node *node, lt_number violation, lt_error *error) {
+    number_string value = number_text(node->dtype, violation);
+    if (node->op == &lt_op_range_check) {
+        const lt_range_check_attrs *attrs = node->attrs;
+        return lt_fail(error, LT_ERROR_DATA, "%s %s is out of range: it must be from %" PRId64 " to %" PRId64,
+                       attrs->subject, value.text, attrs->lowest, attrs->highest);
+    }
+    lt_dtype to = ((const lt_type_check_attrs *)node->attrs)->dtype;
     if (lt_dtype_is_float(to))
         return lt_fail(error, LT_ERROR_DATA, "the value %s is too large for %s", value.text, lt_dtype_text(to));
     return lt_fail(error, LT_ERROR_DATA,
@@ -99,21 +130,55 @@ static lt_status check_run(const lt_call *call, lt_error *error) {
                    value.text, lt_dtype_text(to), range_of(to).lowest, range_of(to).highest);
 }
 
-static const lt_op check_op = {
+/* ---- The primitives ---- */
+
+static lt_status check_infer(lt_node *node, lt_error *error) {
+    (void)error;
+    node->dtype = node->inputs[0]->dtype;
+    node->shape = node->inputs[0]->shape;
+    return LT_OK;
+}
+
+static lt_node *check_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
+    (void)graph, (void)node, (void)input;
+    return gradient;
+}
+
+const lt_op lt_op_type_check = {
     .kind = LT_OP_TYPE_CHECK,
     .name = "type_check",
-    .attrs_bytes = sizeof(check_attrs),
-    LT_CHECKED_COPY_MEMBERS,
+    .attrs_bytes = sizeof(lt_type_check_attrs),
+    .infer = check_infer,
+    .needs = lt_needs_same_region,
+    .grad = check_grad,
+    .reorder = lt_reorder_freely,
 };
 
-const lt_kernel lt_cpu_type_check = {.cost = lt_checked_copy_cost, .run = check_run};
+const lt_op lt_op_range_check = {
+    .kind = LT_OP_RANGE_CHECK,
+    .name = "range_check",
+    .attrs_bytes = sizeof(lt_range_check_attrs),
+    .infer = check_infer,
+    .needs = lt_needs_same_region,
+    .grad = check_grad,
+    .reorder = lt_reorder_freely,
+};
 
 lt_node *lt_checked_cast(lt_graph *graph, lt_node *x, lt_dtype dtype, int tensor) {
     if (x && !holds_every(dtype, x->dtype))
-        x = lt_graph_add(graph, &check_op, &(check_attrs){dtype, tensor}, &x, 1);
+        x = lt_graph_add(graph, &lt_op_type_check, &(lt_type_check_attrs){dtype, tensor}, &x, 1);
     return lt_cast(graph, x, dtype);
 }
 
 int lt_checked_tensor(const lt_node *node) {
-    return node->op == &check_op ? ((const check_attrs *)node->attrs)->tensor : LT_NOT_A_CHECK;
+    return node->op == &lt_op_type_check ? ((const lt_type_check_attrs *)node->attrs)->tensor : LT_NOT_A_CHECK;
+}
+
+lt_node *lt_range_check(lt_graph *graph, lt_node *x, int64_t lowest, int64_t highest, const char *subject) {
+    if (x && x->dtype != LT_I64 && x->dtype != LT_F32 && x->dtype != LT_F64)
+        return lt_graph_fail(graph, LT_ERROR_DATA, "a range check takes int64, float32 or float64, not %s",
+                             lt_dtype_text(x->dtype));
+    lt_range_check_attrs attrs = {.lowest = lowest, .highest = highest};
+    (void)snprintf(attrs.subject, sizeof attrs.subject, "%s", subject);
+    return lt_graph_add(graph, &lt_op_range_check, &attrs, &x, 1);
 }

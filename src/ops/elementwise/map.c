@@ -1,12 +1,13 @@
-/* Builds, checks and merges the expressions of maps. */
+/* Builds, checks and fuses the expressions of maps. */
 #include "ops/elementwise/map.h"
 
 #include <string.h>
 
-#include "backends/script/sizes.h"
 #include "base/elements.h"
-#include "ops/copy/copy.h"
+#include "ops/common.h"
+#include "ops/copy/arrange.h"
 #include "ops/elementwise/expression.h"
+#include "ops/elementwise/map_gradient.h"
 
 static bool is_bitwise(lt_function function) {
     return function == LT_FN_NOT || (function >= LT_FN_AND && function <= LT_FN_SHIFT_RIGHT);
@@ -64,60 +65,6 @@ static void map_needs(const lt_node *node, const lt_region *region, int input, l
     }
 }
 
-static bool map_reorder(const lt_node *node, int rank, const int *axis_of, void *attrs) {
-    (void)node, (void)rank, (void)axis_of, (void)attrs;
-    return true;
-}
-
-const char *lt_function_name(lt_function function) {
-#define NAME(function) [LT_FN_##function] = #function
-    static const char *const names[LT_FN_COUNT] = {
-        NAME(CAST),    NAME(NEG),        NAME(ABS),   NAME(SIGN),       NAME(FLOOR),       NAME(CEIL),
-        NAME(ROUND),   NAME(SQRT),       NAME(EXP),   NAME(EXPM1),      NAME(SURROGATE),   NAME(LOG),
-        NAME(SIGMOID), NAME(TANH),       NAME(ERF),   NAME(SOFTPLUS),   NAME(SIN),         NAME(COS),
-        NAME(TAN),     NAME(ASIN),       NAME(ACOS),  NAME(ATAN),       NAME(SINH),        NAME(COSH),
-        NAME(ASINH),   NAME(ACOSH),      NAME(ATANH), NAME(SWISH),      NAME(GELU),        NAME(HARD_SWISH),
-        NAME(NOT),     NAME(ADD),        NAME(SUB),   NAME(MUL),        NAME(DIV),         NAME(MOD),
-        NAME(FMOD),    NAME(POW),        NAME(MIN),   NAME(MAX),        NAME(LEAKY),       NAME(GATE),
-        NAME(AND),     NAME(OR),         NAME(XOR),   NAME(SHIFT_LEFT), NAME(SHIFT_RIGHT), NAME(EQUAL),
-        NAME(LESS),    NAME(LESS_EQUAL), NAME(SELECT)};
-#undef NAME
-    return names[function];
-}
-
-/* Values are numbered: the inputs, and then the terms. Each term has three operands, or -1 for none. */
-static void describe_map(const lt_node *node, lt_describer *to) {
-    const lt_expression *expression = node->attrs;
-    for (const lt_term *term = expression->terms; term < expression->terms + expression->term_count; term++) {
-        to->word(to, "functions", lt_function_name(term->function));
-        to->word(to, "types", lt_dtype_text(term->dtype));
-        for (int i = 0; i < LT_COUNT(term->operands); i++) {
-            int value = term->operands[i];
-            value -= value >= LT_FIRST_TERM ? LT_FIRST_TERM - node->input_count : 0;
-            lt_describe_integer(to, "operands", i < lt_function_arity(term->function) ? value : -1);
-        }
-    }
-}
-
-static bool is_one_operator(const lt_node *node, const lt_term *term) {
-    return term->function != LT_FN_LEAKY && term->function != LT_FN_SIGN && lt_operand_dtype(node, term) == LT_F32 &&
-           (term->dtype == LT_F32 || term->dtype == LT_BOOL);
-}
-
-static int64_t map_temporaries(const lt_node *node, const lt_region *region) {
-    const lt_expression *expression = node->attrs;
-    int64_t widest = sizeof(float), within_term = 0;
-    for (const lt_term *term = expression->terms; term < expression->terms + expression->term_count; term++) {
-        widest = lt_max(widest, lt_max(lt_dtype_bytes(term->dtype), lt_dtype_bytes(lt_operand_dtype(node, term))));
-        within_term = is_one_operator(node, term) ? within_term : 2;
-    }
-    /* No term works in place, so a new value exists beside those of all buffers. */
-    int64_t values = lt_min(expression->buffer_count + 1, expression->term_count) + within_term;
-    return values * widest * lt_result_elements(node, region) - lt_result_bytes(node, region);
-}
-
-const lt_replay lt_replay_map = {describe_map, map_temporaries};
-
 const lt_op lt_op_map = {
     .kind = LT_OP_MAP,
     .name = "map",
@@ -125,22 +72,10 @@ const lt_op lt_op_map = {
     .infer = map_infer,
     .needs = map_needs,
     .grad = lt_map_gradient,
-    .reorder = map_reorder,
+    .reorder = lt_reorder_freely,
 };
 
-const lt_kernel lt_cpu_map = {.cost = lt_map_cost, .run = lt_map_run};
-
-static lt_node *with_rank(lt_graph *graph, lt_node *x, int rank) {
-    int added = rank - x->shape.rank;
-    if (added == 0)
-        return x;
-    lt_shape shape = {.rank = rank};
-    for (int axis = 0; axis < rank; axis++)
-        shape.dims[axis] = axis < added ? 1 : x->shape.dims[axis - added];
-    return lt_reshape(graph, x, &shape);
-}
-
-/* `dtype` is the result's, for a cast. */
+/* `dtype` is used only by a cast, as the type of its result. */
 static lt_node *add_function(lt_graph *graph, lt_function function, lt_dtype dtype, lt_node **operands, int count) {
     if (function >= LT_FN_COUNT || lt_function_arity(function) != count)
         return lt_graph_fail(graph, LT_ERROR_USAGE, "function %d does not take %d operands", (int)function, count);
@@ -156,7 +91,7 @@ static lt_node *add_function(lt_graph *graph, lt_function function, lt_dtype dty
     expression.terms[0].function = (uint8_t)function;
     expression.terms[0].dtype = (uint8_t)dtype;
     for (int i = 0; i < count; i++) {
-        operands[i] = with_rank(graph, operands[i], rank);
+        operands[i] = lt_with_rank(graph, operands[i], rank);
         expression.terms[0].operands[i] = (uint8_t)i;
     }
     return lt_graph_add(graph, &lt_op_map, &expression, operands, count);
@@ -217,7 +152,7 @@ lt_function lt_map_function(const lt_node *node) {
     return term->function;
 }
 
-/* A map being put together. The functions that add to it return the number of a value, or -1 when it is full. */
+/* A map under construction. The functions that add to it return the number of a value, or -1 if the map is full. */
 typedef struct draft {
     lt_expression expression;
     lt_node *inputs[LT_MAX_INPUTS];
@@ -245,7 +180,7 @@ static int add_term(draft *map, const lt_term *term) {
     return LT_FIRST_TERM + expression->term_count++;
 }
 
-/* Adds all that `node` computes. Its input `known`, if not NULL, is the value `known_value` already. */
+/* Adds the inputs and terms of `node`. Unless `known` is NULL, that input is replaced by the value `known_value`. */
 static int add_map(draft *map, const lt_node *node, const lt_node *known, int known_value) {
     const lt_expression *expression = node->attrs;
     int values[LT_MAX_VALUES] = {0}, value = 0;
@@ -261,7 +196,8 @@ static int add_map(draft *map, const lt_node *node, const lt_node *known, int kn
     return value;
 }
 
-/* A result takes the buffer of a value that is no longer needed: even of its own operand, if of the same type. */
+/* Allocates registers by linear scan. A result takes the register of a dead value. That may be one of its own operands,
+ * if the two have the same type. */
 static void assign_buffers(lt_expression *expression) {
     int last_reader[LT_MAX_VALUES] = {0}, holder[LT_MAX_TERMS] = {0};
     lt_term *terms = expression->terms;

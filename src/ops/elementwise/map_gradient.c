@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "ops/elementwise/expression.h"
+#include "ops/elementwise/map_gradient.h"
 #include "ops/gradient.h"
 
 #define TWO_OVER_ROOT_PI 1.1283791670955126

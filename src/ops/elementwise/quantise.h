@@ -3,7 +3,7 @@
 #ifndef LT_OPS_ELEMENTWISE_QUANTISE_H
 #define LT_OPS_ELEMENTWISE_QUANTISE_H
 
-#include "graph/backend.h"
+#include "graph/graph.h"
 
 /* The scale and the zero point are float32, and broadcast to the codes. NULL stands for 1 and for 0. */
 typedef struct lt_quantised {

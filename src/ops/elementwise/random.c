@@ -1,13 +1,7 @@
 #include "ops/elementwise/random.h"
 
-#include "backends/cpu/kernels/hash.h"
-#include "backends/cpu/parallel.h"
-#include "backends/script/sizes.h"
-#include "ops/axis.h"
+#include "ops/common.h"
 #include "ops/copy/arrange.h"
-
-#define VECTOR_SECONDS 3.5e-9
-#define ROW_SECONDS 10e-9
 
 /* The finaliser of SplitMix64. */
 static uint64_t mix64(uint64_t x) {
@@ -34,68 +28,6 @@ static lt_status random_infer(lt_node *node, lt_error *error) {
     return LT_OK;
 }
 
-static void random_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
-    (void)region;
-    *need = lt_region_whole(&node->inputs[input]->shape);
-}
-
-static double random_seconds(const lt_machine *machine, const lt_shape *extent) {
-    int last = (int)lt_max(extent->rank - 1, 0);
-    return (double)lt_elements_between(extent, 0, last) * ROW_SECONDS +
-           (double)lt_shape_elements(extent) * lt_vector_share(machine) * VECTOR_SECONDS;
-}
-
-static bool random_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
-                        lt_cost *cost) {
-    (void)node, (void)algorithm;
-    cost->seconds = lt_call_seconds(machine, random_seconds(machine, extent));
-    return true;
-}
-
-/* The kernel counts in 32 bits. The rest of a position goes into the key, which therefore seldom changes. */
-typedef struct generator {
-    const lt_hash_kernels *kernels;
-    int64_t seed, last_position; /* that `key` serves */
-    uint64_t stream, key;
-} generator;
-
-static void draw_row(generator *g, int64_t position, int64_t step, float *out, int64_t count) {
-    for (int64_t run; count > 0; count -= run, out += run, position += run * step) {
-        if (g->last_position != (position | UINT32_MAX)) {
-            g->last_position = position | UINT32_MAX;
-            g->key = lt_random_key(g->seed, g->stream, position);
-        }
-        int64_t room = g->last_position - position;
-        run = (count - 1) * step <= room ? count : room / step + 1;
-        g->kernels->draw(g->key, (uint32_t)position, (uint32_t)step, out, run);
-    }
-}
-
-static void draw_part(void *context, const lt_region *part, int thread) {
-    (void)thread;
-    const lt_call *call = context;
-    const lt_random_attrs *attrs = call->node->attrs;
-    int last = (int)lt_max(part->rank - 1, 0);
-    generator g = {LT_TABLE_FOR(lt_hash_kernels, call->machine->hardware.isa), .stream = attrs->stream};
-    g.seed = *(const int64_t *)lt_view_at(&call->inputs[0], (int64_t[LT_MAX_RANK]){0});
-    lt_region at = *part;
-    do {
-        int64_t position = 0;
-        for (int axis = 0; axis < part->rank; axis++)
-            position += at.lo[axis] * attrs->axes[axis].stride;
-        draw_row(&g, position, attrs->axes[last].stride, lt_view_at(&call->output, at.lo),
-                 part->rank ? part->hi[last] - part->lo[last] : 1);
-    } while (lt_region_next(part, last, at.lo));
-}
-
-static lt_status random_run(const lt_call *call, lt_error *error) {
-    (void)error;
-    lt_shape extent = lt_region_extent(&call->region);
-    lt_for_parts(call->threads, &call->region, LT_ALL_AXES, lt_part_count(call, random_seconds(call->machine, &extent)),
-                 draw_part, (void *)call);
-    return LT_OK;
-}
-
 static bool random_reorder(const lt_node *node, int rank, const int *axis_of, void *attrs) {
     const lt_random_attrs *old = node->attrs;
     lt_random_attrs *reordered = attrs;
@@ -107,30 +39,14 @@ static bool random_reorder(const lt_node *node, int rank, const int *axis_of, vo
     return true;
 }
 
-static void describe_random(const lt_node *node, lt_describer *to) {
-    const lt_random_attrs *attrs = node->attrs;
-    lt_describe_integer(to, "stream", (int64_t)attrs->stream);
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        lt_describe_integer(to, "strides", attrs->axes[axis].stride);
-}
-
-/* Beyond 32 bits of position, each element may need a key of its own. */
-static int64_t random_temporaries(const lt_node *node, const lt_region *region) {
-    return (lt_shape_elements(&node->shape) > UINT32_MAX ? 5 : 3) * LT_WIDE_BYTES * lt_result_elements(node, region);
-}
-
-const lt_replay lt_replay_random = {describe_random, random_temporaries};
-
 const lt_op lt_op_random = {
     .kind = LT_OP_RANDOM,
     .name = "random",
     .attrs_bytes = sizeof(lt_random_attrs),
     .infer = random_infer,
-    .needs = random_needs,
+    .needs = lt_needs_whole_input,
     .reorder = random_reorder,
 };
-
-const lt_kernel lt_cpu_random = {.cost = random_cost, .run = random_run};
 
 lt_node *lt_random(lt_graph *graph, lt_node *seed, uint64_t stream, const lt_shape *shape) {
     lt_random_attrs attrs = {.stream = stream};

@@ -2,12 +2,10 @@
 
 #include <math.h>
 
-#include "backends/script/sizes.h"
-#include "ops/pool_bytes.h"
 #include "ops/window/spread.h"
 #include "ops/window/window.h"
 
-/* Of a window's numbers, so that no product of one with an index overflows. */
+/* The limit on a window's taps, stride, dilation and padding, so that multiplying one by an index cannot overflow. */
 #define MAX_WINDOW_NUMBER (INT64_C(1) << 31)
 
 static bool is_within(int64_t value, int64_t lowest) {
@@ -59,7 +57,7 @@ static void pool_needs(const lt_node *node, const lt_region *region, int input, 
     lt_pool_inputs(node->attrs, &node->inputs[input]->shape, region, need);
 }
 
-/* A mean's divisor is a product over the axes, so each axis can apply its own share. */
+/* The divisor of a mean is a product over the axes, so each axis divides by its own factor. */
 static void find_taps(const lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,
                       lt_taps *taps, lt_weights weights) {
     (void)filter;
@@ -77,7 +75,7 @@ static void find_taps(const lt_separable *filter, const lt_node *node, int axis,
     }
 }
 
-static lt_separable filter_of(const lt_node *node) {
+lt_separable lt_pool_filter(const lt_node *node) {
     const lt_pool_attrs *attrs = node->attrs;
     bool takes_max = attrs->pooling == LT_POOL_MAX;
     lt_separable filter = {takes_max ? LT_TAPS_MAX : LT_TAPS_SUM, takes_max ? -INFINITY : 0, .find_taps = find_taps};
@@ -90,33 +88,12 @@ static lt_separable filter_of(const lt_node *node) {
     return filter;
 }
 
-static bool pool_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
-                      lt_cost *cost) {
-    (void)algorithm;
-    lt_separable filter = filter_of(node);
-    if (lt_dtype_is_byte(node->dtype))
-        lt_pool_bytes_cost(node, machine, extent, cost);
-    else
-        lt_separable_cost(&filter, node, machine, extent, cost);
-    return true;
-}
-
-static lt_status pool_run(const lt_call *call, lt_error *error) {
-    (void)error;
-    lt_separable filter = filter_of(call->node);
-    if (lt_dtype_is_byte(call->node->dtype))
-        lt_pool_bytes_run(call);
-    else
-        lt_separable_run(&filter, call);
-    return LT_OK;
-}
-
 static bool pool_reorder(const lt_node *node, int rank, const int *axis_of, void *attrs) {
     const lt_pool_attrs *old = node->attrs;
     lt_pool_attrs *reordered = attrs;
     for (int axis = 0; axis < LT_MAX_RANK; axis++)
         reordered->axes[axis] = axis < rank ? old->axes[axis_of[axis]] : (lt_window){0};
-    lt_separable filter = filter_of(node);
+    lt_separable filter = lt_pool_filter(node);
     return lt_separable_can_reorder(&filter, node, rank, axis_of);
 }
 
@@ -126,43 +103,10 @@ static lt_taps find_readers(const lt_node *node, int axis, int64_t lo, int64_t h
 
 static lt_node *pool_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
     (void)input;
-    static const lt_spreadable sums = {&lt_op_pool, filter_of, find_readers};
+    static const lt_spreadable sums = {&lt_op_pool, lt_pool_filter, find_readers};
     bool takes_max = ((const lt_pool_attrs *)node->attrs)->pooling == LT_POOL_MAX;
     return takes_max ? lt_max_pool_gradient(graph, node, gradient) : lt_spread(graph, &sums, node, gradient);
 }
-
-void lt_describe_pool(const lt_node *node, lt_describer *to) {
-    static const char *const poolings[] = {
-        [LT_POOL_MAX] = "max", [LT_POOL_SUM] = "sum", [LT_POOL_MEAN] = "mean", [LT_POOL_MEAN_PADDED] = "mean_padded"};
-    const lt_pool_attrs *attrs = node->attrs;
-    to->word(to, "pooling", poolings[attrs->pooling]);
-    for (const lt_window *window = attrs->axes; window < attrs->axes + node->shape.rank; window++) {
-        lt_describe_integer(to, "taps", window->taps);
-        lt_describe_integer(to, "strides", window->stride);
-        lt_describe_integer(to, "dilations", window->dilation);
-        lt_describe_integer(to, "pads", window->pad_before);
-        lt_describe_integer(to, "pads_after", window->pad_after);
-    }
-}
-
-int64_t lt_covered_elements(const lt_pool_attrs *attrs, const lt_region *windows) {
-    if (lt_region_empty(windows))
-        return 0;
-    int64_t elements = 1;
-    for (int axis = 0; axis < windows->rank; axis++) {
-        const lt_window *window = &attrs->axes[axis];
-        int64_t count = windows->hi[axis] - windows->lo[axis];
-        elements *= window->taps ? (count - 1) * window->stride + lt_window_span(window) : count;
-    }
-    return elements;
-}
-
-/* The padded input, and the same after one axis. */
-static int64_t pool_temporaries(const lt_node *node, const lt_region *region) {
-    return 2 * lt_max(LT_FLOAT_BYTES, lt_dtype_bytes(node->dtype)) * lt_covered_elements(node->attrs, region);
-}
-
-const lt_replay lt_replay_pool = {lt_describe_pool, pool_temporaries};
 
 const lt_op lt_op_pool = {
     .kind = LT_OP_POOL,
@@ -174,8 +118,6 @@ const lt_op lt_op_pool = {
     .grad = pool_grad,
     .reorder = pool_reorder,
 };
-
-const lt_kernel lt_cpu_pool = {.cost = pool_cost, .run = pool_run};
 
 lt_node *lt_pool(lt_graph *graph, lt_node *x, const lt_pool_attrs *attrs) {
     return lt_graph_add(graph, &lt_op_pool, attrs, &x, 1);

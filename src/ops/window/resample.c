@@ -2,17 +2,16 @@
 
 #include <math.h>
 
-#include "backends/script/sizes.h"
 #include "ops/window/spread.h"
 
-#define NEAR_PROBES 4 /* before a search starts to halve its range */
+#define NEAR_PROBES 4 /* The number of outputs next to its guess that a search tries before it bisects. */
 
-/* One axis of a node, ready to sample. */
+/* The constants for sampling along one axis of a node. */
 typedef struct sampler {
     const lt_resample_attrs *attrs;
-    double step, start, divisor;
-    double widen, reach; /* the filter is 0 from `reach` on */
-    int64_t size;        /* of the input */
+    double step, start, divisor, widen;
+    double reach; /* The filter's radius: its weights are 0 from this distance on. */
+    int64_t size; /* The size of the input. */
 } sampler;
 
 static bool is_nearest(lt_filter filter) {
@@ -31,13 +30,13 @@ static inline double position_of(const sampler *axis, int64_t output) {
     return ((double)output * axis->step + axis->start) / axis->divisor;
 }
 
-/* Far outside the input all positions give the same, and this keeps them within the range of an integer. */
+/* All positions far outside the input give the same result. Clamping them keeps them in the range of an integer. */
 static inline double within_reach(const sampler *axis, double position) {
     double lowest = -axis->reach, highest = (double)(axis->size - 1) + axis->reach;
     return position < lowest ? lowest : position > highest ? highest : position;
 }
 
-/* Without SSE4.1, floor and ceil are calls. */
+/* This avoids floor and ceil, which may be library calls. */
 static inline int64_t round_down(double x) {
     int64_t whole = (int64_t)x;
     return whole - (x < (double)whole);
@@ -47,7 +46,7 @@ static inline int64_t round_up(double x) {
     return -round_down(-x);
 }
 
-/* The fraction above which the nearest index is the next one. */
+/* A position rounds up to the next index if its fraction is above this threshold. */
 static double threshold_of(lt_filter filter) {
     static const double thresholds[] = {[LT_NEAREST_HALF_DOWN] = 0.5,
                                         [LT_NEAREST_HALF_UP] = 0x1.fffffffffffffp-2,
@@ -56,7 +55,8 @@ static double threshold_of(lt_filter filter) {
     return thresholds[filter];
 }
 
-/* The first and the last index under the filter, which may lie outside the input. Neither falls as `position` rises. */
+/* Finds the first and the last index under the filter. They may lie outside the input, and both are monotonic in
+ * `position`. */
 static inline void footprint(const sampler *axis, double position, int64_t *first, int64_t *last) {
     if (is_nearest(axis->attrs->filter)) {
         int64_t below = round_down(position);
@@ -85,7 +85,7 @@ static double filter_weight(const lt_resample_attrs *attrs, double distance) {
     return x <= 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : a * (x - 1) * (x - 2) * (x - 2);
 }
 
-/* An edge takes the weights of the taps beyond it, unless these are excluded. */
+/* The weights of taps beyond an edge are added to that of the edge, unless `exclude_outside` is set. */
 static void weigh(const sampler *axis, double position, int64_t first, int64_t last, lt_taps taps, lt_weights weights) {
     double total = 0, before = 0, after = 0;
     for (int64_t index = first; index <= last; index++) {
@@ -119,7 +119,7 @@ static lt_taps taps_anywhere(const sampler *axis, double position, lt_weights we
     return taps;
 }
 
-/* A streamed row finds its taps anew, so nearest and linear take a short cut between the input's ends. */
+/* Taps are found again for every streamed row, so nearest and linear filters have a fast path inside the input. */
 static void find_taps(const lt_separable *filter, const lt_node *node, int number, int64_t first, int64_t count,
                       lt_taps *taps, lt_weights weights) {
     (void)filter;
@@ -200,7 +200,7 @@ static void resample_needs(const lt_node *node, const lt_region *region, int inp
     }
 }
 
-static lt_separable filter_of(const lt_node *node) {
+lt_separable lt_resample_filter(const lt_node *node) {
     const lt_resample_attrs *attrs = node->attrs;
     bool copies = is_nearest(attrs->filter) && node->dtype == node->inputs[0]->dtype;
     lt_separable filter = {copies ? LT_TAPS_COPY : LT_TAPS_SUM, attrs->outside, .find_taps = find_taps};
@@ -215,38 +215,23 @@ static lt_separable filter_of(const lt_node *node) {
     return filter;
 }
 
-static bool resample_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
-                          lt_cost *cost) {
-    (void)algorithm;
-    lt_separable filter = filter_of(node);
-    lt_separable_cost(&filter, node, machine, extent, cost);
-    return true;
-}
-
-static lt_status resample_run(const lt_call *call, lt_error *error) {
-    (void)error;
-    lt_separable filter = filter_of(call->node);
-    lt_separable_run(&filter, call);
-    return LT_OK;
-}
-
 static bool resample_reorder(const lt_node *node, int rank, const int *axis_of, void *attrs) {
     const lt_resample_attrs *old = node->attrs;
     lt_resample_attrs *reordered = attrs;
     for (int axis = 0; axis < LT_MAX_RANK; axis++)
         reordered->axes[axis] = axis < rank ? old->axes[axis_of[axis]] : (lt_resample_axis){0};
-    lt_separable filter = filter_of(node);
+    lt_separable filter = lt_resample_filter(node);
     return lt_separable_can_reorder(&filter, node, rank, axis_of);
 }
 
-/* Whether the first tap of an output, or its last, is the input `index` or a later one. */
+/* True if an output's first tap is at the input `index` or beyond. With `last`, it tests the last tap instead. */
 static bool reaches(const sampler *axis, int64_t output, bool last, int64_t index) {
     int64_t ends[2];
     footprint(axis, within_reach(axis, position_of(axis, output)), &ends[0], &ends[1]);
     return inside(axis, ends[last]) >= index;
 }
 
-/* The output at which `reaches` changes its answer. The search starts beside it, by the inverse of the positions. */
+/* Returns the output at which `reaches` changes its answer. The search starts from a guess that inverts position_of. */
 static int64_t turning_point(const sampler *axis, int64_t outputs, bool rising, bool last, int64_t index) {
     double position = last ? (double)index - axis->reach : (double)(index - 1) + axis->reach;
     double guess = (position * axis->divisor - axis->start) / axis->step;
@@ -271,17 +256,9 @@ static lt_taps find_readers(const lt_node *node, int number, int64_t lo, int64_t
 
 static lt_node *resample_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
     (void)input;
-    static const lt_spreadable samples = {&lt_op_resample, filter_of, find_readers};
+    static const lt_spreadable samples = {&lt_op_resample, lt_resample_filter, find_readers};
     return lt_spread(graph, &samples, node, gradient);
 }
-
-static void resample_describe(const lt_node *node, lt_describer *to) {
-    lt_separable filter = filter_of(node);
-    if (!((const lt_resample_attrs *)node->attrs)->extrapolates) /* which tables cannot say */
-        lt_describe_taps(&filter, node, to);
-}
-
-const lt_replay lt_replay_resample = {resample_describe, lt_axiswise_temporaries};
 
 const lt_op lt_op_resample = {
     .kind = LT_OP_RESAMPLE,
@@ -293,8 +270,6 @@ const lt_op lt_op_resample = {
     .grad = resample_grad,
     .reorder = resample_reorder,
 };
-
-const lt_kernel lt_cpu_resample = {.cost = resample_cost, .run = resample_run};
 
 lt_node *lt_resample(lt_graph *graph, lt_node *x, const lt_resample_attrs *attrs) {
     return lt_graph_add(graph, &lt_op_resample, attrs, &x, 1);

@@ -1,25 +1,30 @@
-/* Runs pooling and resampling, which both give each output a few taps along each axis and combine their product. */
+/* Pooling, resampling and their adjoint are all separable filters. Along each axis, an output index has a few weighted
+ * input indices, its taps. An output element combines the inputs at the Cartesian product of its taps, and the weight
+ * of each is the product of its weights along the axes. A backend needs only one kernel for this form. */
 #ifndef LT_OPS_WINDOW_SEPARABLE_H
 #define LT_OPS_WINDOW_SEPARABLE_H
 
-#include "backends/cpu/kernels/taps.h"
-#include "backends/script/replay.h"
-#include "graph/backend.h"
+#include "graph/graph.h"
+
+/* `count` evenly spaced indices along one axis, starting at `first`. */
+typedef struct lt_taps {
+    int64_t first, count;
+} lt_taps;
 
 typedef enum lt_combination {
-    LT_TAPS_SUM, /* weighted */
-    LT_TAPS_MAX,
-    LT_TAPS_COPY /* of at most one tap, of any type */
+    LT_TAPS_SUM, /* The weighted sum of the taps. */
+    LT_TAPS_MAX, /* The maximum of the taps, which is NaN if any of them is. */
+    LT_TAPS_COPY /* A copy of the only tap. The elements may have any type. */
 } lt_combination;
 
 typedef struct lt_separable_axis {
-    int64_t taps; /* the most of any output; 0 for an axis that is left alone */
-    int64_t dilation;
-    int64_t weight_count; /* `taps`, or 1 where the taps of an output share a weight */
-    double pace;          /* how far the taps move from one output to the next, on average */
+    int64_t taps;         /* The most taps that any output has, or 0 if the filter leaves the axis unchanged. */
+    int64_t dilation;     /* The distance between an output's taps. */
+    int64_t weight_count; /* This is `taps`, or 1 if all the taps of an output share one weight. */
+    double pace;          /* How far the taps move from one output to the next, on average. */
 } lt_separable_axis;
 
-/* Where weights go. They are doubles for a float64 filter, and else the floats that the kernels take. */
+/* An array of weights, which are either floats or doubles. */
 typedef struct lt_weights {
     void *data;
     bool doubles;
@@ -43,29 +48,34 @@ static inline lt_weights lt_weights_from(lt_weights weights, int64_t index) {
 
 typedef struct lt_separable {
     lt_combination combination;
-    float empty; /* the result where some axis has no taps */
+    float empty; /* The value of an output that has no taps along some axis. */
     lt_separable_axis axes[LT_MAX_RANK];
 
-    /* The taps and weights of `count` outputs from `first`. Taps lie inside what the node needs for them. */
+    /* Finds the taps of `count` outputs along a filtered axis, starting at `first`. Writes one lt_taps and the axis's
+     * `weight_count` weights for each output. The taps lie inside the box that the node's `needs` gives. */
     void (*find_taps)(const struct lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,
                       lt_taps *taps, lt_weights weights);
 } lt_separable;
 
-/* An axis that is left alone has one tap. */
-lt_separable_axis lt_separable_axis_of(const lt_separable *filter, int axis);
+/* Returns one axis of the filter. An unchanged axis is given as the identity, which has one tap. */
+static inline lt_separable_axis lt_separable_axis_of(const lt_separable *filter, int axis) {
+    return filter->axes[axis].taps ? filter->axes[axis] : (lt_separable_axis){1, 1, 1, 1};
+}
 
-/* The filter's find_taps, for any axis. */
-void lt_separable_taps(const lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,
-                       lt_taps *taps, lt_weights weights);
+/* Like the filter's find_taps, but it also accepts an unchanged axis. */
+static inline void lt_separable_taps(const lt_separable *filter, const lt_node *node, int axis, int64_t first,
+                                     int64_t count, lt_taps *taps, lt_weights weights) {
+    if (filter->axes[axis].taps) {
+        filter->find_taps(filter, node, axis, first, count, taps, weights);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        taps[i] = (lt_taps){first + i, 1};
+        lt_set_weight(weights, i, 1);
+    }
+}
 
-void lt_separable_cost(const lt_separable *filter, const lt_node *node, const lt_machine *machine,
-                       const lt_shape *extent, lt_cost *cost);
-void lt_separable_run(const lt_separable *filter, const lt_call *call);
-
-/* Whether every axis that the filter acts along stays one whole axis, in the terms of lt_op.reorder. */
+/* For use in lt_op.reorder. True if none of the filtered axes is split into factors. */
 bool lt_separable_can_reorder(const lt_separable *filter, const lt_node *node, int rank, const int *axis_of);
-
-/* For a replayer, as tables: for each axis, each output's first tap, and the weights from there on. */
-void lt_describe_taps(const lt_separable *filter, const lt_node *node, lt_describer *to);
 
 #endif

@@ -1,17 +1,16 @@
-/* The transpose of a separable filter is separable too: along each axis, an input's taps are the outputs that read it,
- * with the weights that they read it with. So the filter's own code finds the weights, and its own kernels run. */
+/* The adjoint of a separable filter is separable too. Along each axis, the taps of an input are the outputs that read
+ * it, with the weights that they read it with. So the weights come from the forward filter's own find_taps. */
 #include "ops/window/spread.h"
 
 #include <string.h>
 
-#include "backends/script/sizes.h"
 #include "ops/elementwise/map.h"
 
 #define BATCH_OUTPUTS 32
 #define BATCH_WEIGHTS 512
-#define TRANSPOSE_SECONDS 7e-9 /* to gather the taps of one input */
 
-/* The node whose gradient this is, as far as its filter looks. The gradient of its input stands for that input. */
+/* Rebuilds as much of the forward node as its filter reads. The spread node stands in for the forward node's input,
+ * whose shape it has. `*spread` must outlive the result. */
 static lt_node forward_node(const lt_node *const *spread) {
     const lt_spread_attrs *attrs = (*spread)->attrs;
     return (lt_node){.op = attrs->forward->op,
@@ -46,20 +45,15 @@ static void spread_needs(const lt_node *node, const lt_region *region, int input
     }
 }
 
-/* A filter together with the one that it transposes. */
-typedef struct transposed {
-    lt_separable filter, original;
-    lt_node forward;
-} transposed;
-
-/* The taps being gathered for `count` inputs from `first`, with room for `most` weights each. */
+/* The taps that are being collected for `count` inputs, starting at `first`. Each input has room for `most` weights. */
 typedef struct gathering {
     int64_t first, count, most;
     lt_taps *taps;
     lt_weights weights;
 } gathering;
 
-/* Outputs come in order, and those that read one input are evenly spaced. */
+/* Adds one output of the forward filter to the taps of each input that it reads. Outputs must come in order. Those that
+ * read the same input are evenly spaced. */
 static void add_reader(const gathering *g, const lt_separable_axis *axis, int64_t output, lt_taps taps,
                        const double *weights) {
     int64_t tap = taps.first < g->first ? lt_ceil_div(g->first - taps.first, axis->dilation) : 0;
@@ -73,7 +67,8 @@ static void add_reader(const gathering *g, const lt_separable_axis *axis, int64_
     }
 }
 
-/* How far apart the outputs are that read one input. Dilated windows, whose pace is their stride, skip some. */
+/* Returns the distance between the outputs that read one input, which is dilation / gcd(stride, dilation). Only pools
+ * are dilated, and their pace is their stride. */
 static int64_t reader_spacing(const lt_separable_axis *axis) {
     int64_t divisor = axis->dilation;
     for (int64_t rest = (int64_t)axis->pace % divisor; rest > 0;) {
@@ -87,7 +82,7 @@ static int64_t reader_spacing(const lt_separable_axis *axis) {
 static void find_taps(const lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,
                       lt_taps *taps, lt_weights weights) {
     const lt_spread_attrs *attrs = node->attrs;
-    const transposed *self = (const transposed *)filter;
+    const lt_adjoint_filter *self = (const lt_adjoint_filter *)filter;
     const lt_separable_axis *along = &self->original.axes[axis];
     bool weighs = self->original.combination == LT_TAPS_SUM;
     gathering g = {first, count, filter->axes[axis].weight_count, taps, weights};
@@ -106,9 +101,10 @@ static void find_taps(const lt_separable *filter, const lt_node *node, int axis,
     }
 }
 
-static void transpose_filter(const lt_node *const *node, transposed *self) {
-    const lt_spread_attrs *attrs = (*node)->attrs;
-    self->forward = forward_node(node);
+void lt_spread_filter(const lt_node *node, lt_adjoint_filter *self) {
+    const lt_spread_attrs *attrs = node->attrs;
+    self->spread = node;
+    self->forward = forward_node(&self->spread);
     self->original = attrs->forward->filter_of(&self->forward);
     self->filter = (lt_separable){LT_TAPS_SUM, .find_taps = find_taps};
     for (int axis = 0; axis < self->forward.shape.rank; axis++) {
@@ -121,26 +117,6 @@ static void transpose_filter(const lt_node *const *node, transposed *self) {
     }
 }
 
-static bool spread_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
-                        lt_cost *cost) {
-    (void)algorithm;
-    transposed self;
-    transpose_filter(&node, &self);
-    lt_separable_cost(&self.filter, node, machine, extent, cost);
-    for (int axis = 0; axis < extent->rank; axis++)
-        if (self.filter.axes[axis].taps)
-            cost->seconds += (double)extent->dims[axis] * TRANSPOSE_SECONDS;
-    return true;
-}
-
-static lt_status spread_run(const lt_call *call, lt_error *error) {
-    (void)error;
-    transposed self;
-    transpose_filter(&call->node, &self);
-    lt_separable_run(&self.filter, call);
-    return LT_OK;
-}
-
 static bool spread_reorder(const lt_node *node, int rank, const int *axis_of, void *attrs) {
     const lt_spread_attrs *old = node->attrs;
     lt_spread_attrs *reordered = attrs;
@@ -150,15 +126,7 @@ static bool spread_reorder(const lt_node *node, int rank, const int *axis_of, vo
     return forward.op->reorder(&forward, rank, axis_of, &reordered->filter);
 }
 
-static void spread_describe(const lt_node *node, lt_describer *to) {
-    transposed self;
-    transpose_filter(&node, &self);
-    lt_describe_taps(&self.filter, node, to);
-}
-
-const lt_replay lt_replay_spread = {spread_describe, lt_axiswise_temporaries};
-
-static const lt_op spread_op = {
+const lt_op lt_op_spread = {
     .kind = LT_OP_SPREAD,
     .name = "spread",
     .typing = LT_TYPES_CONVERTED,
@@ -167,8 +135,6 @@ static const lt_op spread_op = {
     .needs = spread_needs,
     .reorder = spread_reorder,
 };
-
-const lt_kernel lt_cpu_spread = {.cost = spread_cost, .run = spread_run};
 
 static int64_t most_readers(const lt_spreadable *forward, const lt_node *node, int axis) {
     int64_t most = 1;
@@ -182,7 +148,7 @@ lt_node *lt_spread(lt_graph *graph, const lt_spreadable *forward, const lt_node 
     if (lt_shape_elements(&node->shape) == 0 || lt_shape_elements(&x->shape) == 0)
         return lt_filled(graph, x->dtype, &x->shape, 0);
     lt_spread_attrs attrs;
-    memset(&attrs, 0, sizeof attrs); /* attributes are compared byte by byte */
+    memset(&attrs, 0, sizeof attrs); /* Passes compare attributes byte by byte. */
     attrs.forward = forward;
     memcpy(&attrs.filter, node->attrs, node->op->attrs_bytes);
     lt_separable filter = forward->filter_of(node);
@@ -193,5 +159,5 @@ lt_node *lt_spread(lt_graph *graph, const lt_spreadable *forward, const lt_node 
             attrs.axes[axis] = (lt_spread_axis){x->shape.dims[axis], most_readers(forward, node, axis)};
     }
     gradient = lt_cast(graph, gradient, x->dtype == LT_F64 ? LT_F64 : LT_F32);
-    return lt_cast(graph, lt_graph_add(graph, &spread_op, &attrs, &gradient, 1), x->dtype);
+    return lt_cast(graph, lt_graph_add(graph, &lt_op_spread, &attrs, &gradient, 1), x->dtype);
 }

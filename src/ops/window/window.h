@@ -1,20 +1,20 @@
-/* The geometry of a pooling window along one axis, which pooling shares with its gradient. */
+/* The index arithmetic of sliding windows. */
 #ifndef LT_OPS_WINDOW_WINDOW_H
 #define LT_OPS_WINDOW_WINDOW_H
 
-#include "backends/cpu/kernels/taps.h"
-#include "backends/script/replay.h"
 #include "ops/window/pool.h"
 
+/* The input index of an output's first tap. It may lie outside the input. */
 static inline int64_t lt_window_start(const lt_window *window, int64_t output) {
     return output * window->stride - window->pad_before;
 }
 
+/* The number of input indices from a window's first tap to its last, inclusive. */
 static inline int64_t lt_window_span(const lt_window *window) {
     return (window->taps - 1) * window->dilation + 1;
 }
 
-/* The taps of the window at `start` that lie from `lo` to before `hi`. */
+/* Returns those taps of the window at `start` that lie in [lo, hi). */
 static inline lt_taps lt_window_taps(const lt_window *window, int64_t start, int64_t lo, int64_t hi) {
     if (start >= lo && start + lt_window_span(window) <= hi)
         return (lt_taps){start, window->taps};
@@ -23,7 +23,7 @@ static inline lt_taps lt_window_taps(const lt_window *window, int64_t start, int
     return (lt_taps){start + first * window->dilation, lt_max(end - first, 0)};
 }
 
-/* The outputs whose windows span any of the inputs from `lo` to before `hi`. */
+/* Returns the outputs whose windows overlap the input indices [lo, hi). */
 static inline lt_taps lt_window_readers(const lt_window *window, int64_t lo, int64_t hi) {
     int64_t first = lt_ceil_div(lo + window->pad_before - lt_window_span(window) + 1, window->stride);
     int64_t end = lt_floor_div(hi - 1 + window->pad_before, window->stride) + 1;
@@ -31,15 +31,15 @@ static inline lt_taps lt_window_readers(const lt_window *window, int64_t lo, int
     return (lt_taps){first, lt_clamp(end, first, window->size) - first};
 }
 
-/* The inputs that a region of a pool's output reads. */
+/* The most taps that one window of a pool has inside an input of this shape, over all axes together. */
+static inline int64_t lt_pool_most_taps(const lt_pool_attrs *attrs, const lt_shape *input) {
+    int64_t taps = 1;
+    for (int axis = 0; axis < input->rank; axis++)
+        taps *= lt_max(lt_min(attrs->axes[axis].taps, input->dims[axis]), 1);
+    return taps;
+}
+
+/* Sets `need` to the box of the input that a region of a pool's output reads. */
 void lt_pool_inputs(const lt_pool_attrs *attrs, const lt_shape *input, const lt_region *region, lt_region *need);
-
-/* The gradient of the input of the max pool `node`. Each window's goes to its first maximum, or to its last NaN. */
-lt_node *lt_max_pool_gradient(lt_graph *graph, const lt_node *node, lt_node *gradient);
-
-void lt_describe_pool(const lt_node *node, lt_describer *to);
-
-/* Of the input under a box of windows, with its padding. */
-int64_t lt_covered_elements(const lt_pool_attrs *attrs, const lt_region *windows);
 
 #endif

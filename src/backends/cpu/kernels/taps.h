@@ -3,14 +3,10 @@
 #define LT_BACKENDS_CPU_KERNELS_TAPS_H
 
 #include "backends/cpu/kernels/convert.h"
+#include "ops/window/separable.h"
 
 #define LT_ROWS_AT_ONCE 8
 #define LT_LINE_SLACK 16 /* floats after a line that may be read */
-
-/* The inputs of one output along one axis: `count` of them from `first`, evenly spaced. */
-typedef struct lt_taps {
-    int64_t first, count;
-} lt_taps;
 
 typedef struct lt_row_pass {
     bool takes_max; /* instead of a weighted sum; NaN if any input is */

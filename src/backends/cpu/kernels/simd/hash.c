@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/hash.h"
 
+#include "ops/elementwise/random.h"
+
 #define GROUP 16 /* compilers vectorise a loop of fixed length */
 
 static void draw(uint64_t key, uint32_t first, uint32_t step, float *out, int64_t count) {
