@@ -82,6 +82,13 @@ def test_what_cannot_be_read_is_refused(word, make):
         net(torch.ones(4, 4))
 
 
+@pytest.mark.filterwarnings("ignore:Sparse CSR")
+def test_a_buffer_without_strides_may_lie_unread():
+    model, x = scaled_layer(), torch.randn(4, 4)
+    model.register_buffer("adjacency", torch.eye(4).to_sparse_csr())
+    torch.testing.assert_close(wrap(model)(x), model(x))
+
+
 def test_gradients_that_cannot_be_read_are_refused():
     net = wrap(scaled_layer())
     with pytest.raises(UsageError, match="gradient of an output is a Boxed"):

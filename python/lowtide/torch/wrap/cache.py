@@ -34,6 +34,12 @@ def _warn(message: str) -> None:
     warnings.warn(printable(message), RuntimeWarning, stacklevel=3)
 
 
+def _unusual_strides(tensor: Tensor) -> tuple[int, ...] | None:
+    """None for a contiguous tensor, and for a sparse or nested one, which has no strides."""
+    has_strides = tensor.layout == torch.strided and not tensor.is_nested
+    return tensor.stride() if has_strides and not tensor.is_contiguous() else None
+
+
 @dataclass(frozen=True)
 class Request:
     """A call, and the module as it is at that moment."""
@@ -64,7 +70,7 @@ class Request:
         """All that is known to matter without a capture, apart from `structure`."""
         return (
             tuple((tensor.shape, tensor.dtype) for tensor in self.inputs),
-            tuple(None if t.is_contiguous() else t.stride() for t in (*self.inputs, *self.tensors.values())),
+            tuple(map(_unusual_strides, (*self.inputs, *self.tensors.values()))),
             (self.device, torch.is_grad_enabled(), autocast_dtype(self.device)),
             hooks_of(self.modules),
             layout_of(self.modules, self.tensors),
