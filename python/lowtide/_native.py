@@ -48,12 +48,18 @@ Keeping = enum.IntEnum("Keeping", "NOTHING IN_PLACE PART WHOLE SPILLED", start=0
 Precision = enum.IntEnum("Precision", "OF_MODEL FP32 BF16 FP16", start=0)
 TensorLayout = enum.IntEnum("TensorLayout", "OF_MODEL CHANNELS_FIRST CHANNELS_LAST", start=0)
 Format = enum.IntEnum("Format", "TEXT FULL_TEXT HTML JSON", start=0)
+TensorRole = enum.IntEnum("TensorRole", "AS_IN_MODEL PARAMETER BUFFER CONSTANT", start=0)
 Loss = enum.IntEnum("Loss", "NONE MSE L1 BCE CROSS_ENTROPY OUTPUT", start=0)
 Optimizer = enum.IntEnum("Optimizer", "NONE SGD ADAM ADAMW", start=0)
 
 
 def _fields(**types: Any) -> list[tuple[str, Any]]:
     return list(types.items())
+
+
+def address_of(data: bytes) -> c_void_p:
+    """A struct that is given this pointer keeps `data` alive."""
+    return ctypes.cast(c_char_p(data), c_void_p)
 
 
 class Options(Structure):
@@ -292,6 +298,11 @@ class lt_model_source(Options):
         tensors=POINTER(lt_model_tensor),
         tensor_count=c_size_t,
     )
+
+    @classmethod
+    def of(cls, data: bytes, **members: object) -> "lt_model_source":
+        """The source of a model in memory. It refers to `data`, and does not copy it."""
+        return cls(data=address_of(data), bytes=len(data), **members)
 
 
 class lt_script_options(Options):

@@ -10,7 +10,7 @@ from torch import nn
 
 from lowtide import _native
 from lowtide._native import call, lib
-from lowtide.torch.capture import capture
+from lowtide.torch.capture import capture, onnx_file
 from lowtide.torch.capture.tracing import named_tensors
 from lowtide.torch.structure import flatten
 
@@ -31,12 +31,12 @@ class Function(nn.Module):
 
 
 class Trainer:
-    """The C trainer on a file without weights, bound to copies of the module's."""
+    """The C trainer on a capture, or on another `source` with its inputs and outputs, bound to copies of `state`."""
 
-    def __init__(self, captured, state, path):
-        captured.write(path)
+    def __init__(self, captured, state, source=None):
+        self.source = source or captured.model_source()
         self.captured, self.handle = captured, ctypes.c_void_p()
-        call(lib.lt_trainer_open, bytes(path), _native.session_options(threads=1), None, ctypes.byref(self.handle))
+        call(lib.lt_trainer_open_from, self.source, _native.session_options(threads=1), None, self.handle)
         self.session = lib.lt_trainer_session(self.handle)
         self.weights = {name: state[name].detach().float().clone().contiguous() for name in captured.weights}
         self.fed = [state[name] for name in captured.fed]
@@ -90,7 +90,7 @@ def compare(module, args, folder, *, peer=True, gradients=True):
     """Returns {what: (found, expected)}. The module itself is not run."""
     inputs, arguments = flatten(args)
     captured, state = capture(module, args), named_tensors(module)
-    captured.write(folder / "whole.onnx", state)
+    onnx_file.write(captured.graph, folder / "whole.onnx", state)
     onnx.checker.check_model(folder / "whole.onnx", full_check=True)
 
     twin = copy.deepcopy(module)
@@ -108,7 +108,7 @@ def compare(module, args, folder, *, peer=True, gradients=True):
         add_results("ONNX Runtime", run_in_onnx_runtime(folder / "whole.onnx", inputs))
     results = {source: y for source, y in zip(captured.sources, expected, strict=True) if source >= 0}
     seeds = {index: noise(*y.shape, seed=index) for index, y in results.items() if y.requires_grad and gradients}
-    with Trainer(captured, state, folder / "bare.onnx") as trainer:
+    with Trainer(captured, state) as trainer:
         outputs = trainer.forward(inputs)
         add_results("lowtide", outputs)
         if seeds:

@@ -6,11 +6,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 from exported import Function, Trainer, compare_cases, differences
-from onnx import save
 from onnx.helper import make_node
 from runner import make_model
 
 from lowtide import DataError
+from lowtide._native import lt_model_source
 from lowtide.torch import wrap
 from lowtide.torch.capture import capture
 
@@ -92,14 +92,13 @@ OPERATORS = {
 
 
 @pytest.mark.parametrize("name", OPERATORS)
-def test_onnx_operators_have_pytorchs_gradients(name, tmp_path):
+def test_onnx_operators_have_pytorchs_gradients(name):
     op, operands, attributes, function = OPERATORS[name]
     nodes = [make_node("Constant", [], [key], value_float=float(NUMBERS[key])) for key in operands]
     model = make_model([*nodes, make_node(op, ["x", *operands], ["y"], **attributes)], {"x": [len(POINTS)]}, ["y"])
-    captured = capture(Function(torch.neg), (POINTS,))  # for its input and output; the file is the model above
-    captured.write = lambda path: save(model, path)
+    captured = capture(Function(torch.neg), (POINTS,))  # for its input and output; the trainer runs the model above
     flowing = torch.where(POINTS == 0, 0.0 if op == "Sqrt" else 2.0, 1.0)
-    with Trainer(captured, {}, tmp_path / "model.onnx") as trainer:
+    with Trainer(captured, {}, lt_model_source.of(model.SerializeToString())) as trainer:
         (found,) = trainer.forward([POINTS])
         trainer.backward({0: flowing})
     x = POINTS.clone().requires_grad_()

@@ -100,8 +100,7 @@ def test_a_module_on_the_meta_device_is_captured_without_weights(tmp_path):
     with torch.device("meta"):
         model = nn.Linear(4096, 4096)
     x = torch.empty(1, 4096, device="meta")
-    capture(model, (x,)).write(tmp_path / "model.onnx")
-    assert sum(file.stat().st_blocks for file in tmp_path.iterdir()) * 512 < 2**20
+    assert capture(model, (x,)).model_source().bytes < 2**20
     with pytest.raises(CaptureError, match="meta device"):
         export(model, x, tmp_path / "model.onnx")
 
@@ -185,13 +184,13 @@ def test_a_tensor_passed_twice_is_two_inputs(tmp_path):
     torch.testing.assert_close(run_in_onnx_runtime(tmp_path / "model.onnx", [ROWS, 2 * ROWS])[0], -ROWS)
 
 
-def test_a_weight_with_several_names_is_one_weight(tmp_path):
+def test_a_weight_with_several_names_is_one_weight():
     model = Function(lambda a, b, x: b(a(x)) @ model.listed[0], nn.Linear(4, 4), nn.Linear(4, 4))
     model.layers[1].weight = model.layers[0].weight
     model.listed = [model.layers[0].weight]
     captured = capture(model, (ROWS,))
     assert list(captured.weights) == ["layers.0.weight", "layers.0.bias", "layers.1.bias"]
-    with Trainer(captured, named_tensors(model), tmp_path / "model.onnx") as trainer:
+    with Trainer(captured, named_tensors(model)) as trainer:
         trainer.forward([ROWS])
         trainer.backward({0: torch.ones(3, 4)})
     model(ROWS).sum().backward()
@@ -252,7 +251,7 @@ def test_dependencies_follow_gradients():
     assert capture(model, (ROWS, ROWS)).depends == [{"layers.0.weight", "layers.0.bias"}, {"input_0"}, set()]
 
 
-def test_random_layers(tmp_path):
+def test_random_layers():
     def draws(x):
         path = x.new_empty(len(x), 1, 1, 1).bernoulli_(0.8).div_(0.8)
         return F.dropout(x, 0.3), F.dropout2d(x, 0.3), x * path, torch.rand_like(x), x + 2 * torch.randn_like(x)
@@ -260,7 +259,7 @@ def test_random_layers(tmp_path):
     x = torch.ones(500, 4, 2, 2)
     model = Function(lambda x: (*draws(x), F.alpha_dropout(torch.randn_like(x), 0.3, True)))
     captured = capture(model, (x,))
-    with Trainer(captured, {}, tmp_path / "model.onnx") as trainer:
+    with Trainer(captured, {}) as trainer:
         found, again = trainer.forward([x]), trainer.forward([x])
         trainer.backward({0: x, 1: x, 2: x})
     assert captured.random

@@ -12,6 +12,7 @@ from exported import Function, noise
 from lowtide import DataError, UsageError, _native
 from lowtide.torch import CaptureError
 from lowtide.torch.capture import capture
+from lowtide.torch.capture.onnx_file import encode_without_values
 from lowtide.torch.capture.operators import TRANSLATIONS
 
 WRONG = {
@@ -37,23 +38,16 @@ def test_an_unread_keyword_is_refused_unless_it_has_its_default(monkeypatch):
         capture(torch.nn.GELU("tanh"), (noise(3),))
 
 
-def test_inference_refuses_a_wrong_count_and_an_open_shape(tmp_path):
+def test_inference_refuses_a_wrong_count_and_an_open_shape():
     def infer(count):
         dtypes, shapes = (ctypes.c_int * count)(), (_native.lt_shape * count)()
-        _native.call(
-            _native.lib.lt_infer_outputs,
-            _native.lt_model_source(path=bytes(tmp_path / "model.onnx")),
-            dtypes,
-            shapes,
-            count,
-        )
+        source = _native.lt_model_source.of(model.SerializeToString())
+        _native.call(_native.lib.lt_infer_outputs, source, dtypes, shapes, count)
 
-    capture(torch.nn.ReLU(), (noise(3),)).write(tmp_path / "model.onnx", {})
+    model = onnx.load_from_string(encode_without_values(capture(torch.nn.ReLU(), (noise(3),)).graph))
     with pytest.raises(UsageError, match="has 1 outputs, not 2"):
         infer(2)
-    model = onnx.load(tmp_path / "model.onnx")
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "length"
-    onnx.save(model, tmp_path / "model.onnx")
     with pytest.raises(DataError, match="no fixed shape"):
         infer(1)
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import Tensor
 
+from lowtide._native import lt_model_source
 from lowtide.torch.structure import Structure
 
-from . import onnx_file
 from .locations import Place
+from .model_source import model_source
 from .onnx_file import Graph, Port
 from .sparse import SparseGradient
 
@@ -61,9 +61,9 @@ class Captured:
         inputs = [*self.graph.inputs, *self.fed.values()]
         return replace(self.graph, inputs=inputs, initializers=[*self.weights.values()])
 
-    def write(self, path: str | os.PathLike[str], state: Mapping[str, Tensor] | None = None) -> None:
-        """Without a `state` it is the bare graph, whose weights are holes in the file `path` + ".data"."""
-        onnx_file.write(self.bare_graph if state is None else self.graph, path, state)
+    def model_source(self) -> lt_model_source:
+        """`bare_graph` as the library opens it."""
+        return model_source(self.bare_graph, self.moved.union(*self.depends))
 
     def gradient_problems(self, wanted: Collection[str]) -> list[tuple[str, Place]]:
         """Why the gradients of these inputs and parameters would not be PyTorch's."""

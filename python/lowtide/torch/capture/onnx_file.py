@@ -9,9 +9,7 @@ import ctypes
 import math
 import os
 import struct
-import tempfile
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -20,7 +18,7 @@ import torch
 from torch import Tensor
 
 from lowtide._files import replacing
-from lowtide.errors import DataError, Error, ResourceError
+from lowtide.errors import DataError, ResourceError
 
 IR_VERSION = 10
 MAX_MESSAGE_BYTES = 2**31 - 1
@@ -154,7 +152,10 @@ def _declaration(number: int, port: Port) -> bytes:
 
 def _graph_without_initializers(graph: Graph) -> bytes:
     ports = [_declaration(11, port) for port in graph.inputs] + [_declaration(12, port) for port in graph.outputs]
-    return b"".join([*map(_node, graph.nodes), _nested(2, graph.name), *ports])
+    structure = b"".join([*map(_node, graph.nodes), _nested(2, graph.name), *ports])
+    if len(structure) > MAX_MESSAGE_BYTES // 2:
+        raise DataError("the module's constant tensors take more than 1 GiB; register them as buffers")
+    return structure
 
 
 def _opset(graph: Graph) -> int:
@@ -175,10 +176,16 @@ def _inline_header(port: Port) -> bytes:
     return _header(5, len(fields) + port.size_bytes) + fields
 
 
-def _external(port: Port, location: str, offset: int) -> bytes:
-    entries = {"location": location, "offset": str(offset), "length": str(port.size_bytes)}
+def _external(port: Port, **entries: str) -> bytes:
+    """An initializer whose values lie outside the model. The entries say where, if that is in a file."""
     place = [_entry(13, key, value) for key, value in entries.items()]
     return _nested(5, _tensor_type(port.dtype, port.shape), _nested(8, port.name), *place, _integer(14, 1))
+
+
+def encode_without_values(graph: Graph) -> bytes:
+    """The model with all its initializers marked as external, for a reader that binds their memory itself."""
+    parts = [_graph_without_initializers(graph), *map(_external, graph.initializers)]
+    return b"".join([_model_header(graph, sum(map(len, parts))), *parts])
 
 
 # ---- Files ----
@@ -214,24 +221,17 @@ def _data_path(path: Path) -> Path:
 
 
 def _write_apart(
-    file: BinaryIO, data: BinaryIO, location: str, graph: Graph, structure: bytes, values: Mapping[str, Tensor] | None
+    file: BinaryIO, data: BinaryIO, location: str, graph: Graph, structure: bytes, values: Mapping[str, Tensor]
 ) -> None:
     parts, end = [structure], 0
     for port in graph.initializers:
         offset = -(-end // ALIGNMENT) * ALIGNMENT
-        parts.append(_external(port, location, offset))
+        parts.append(_external(port, location=location, offset=str(offset), length=str(port.size_bytes)))
         end = offset + port.size_bytes
-        if values is not None:
-            data.seek(offset)
-            data.writelines(_chunks(values[port.name]))
+        data.seek(offset)
+        data.writelines(_chunks(values[port.name]))
     data.truncate(end)
     file.writelines([_model_header(graph, sum(map(len, parts))), *parts])
-
-
-def _write_with_holes(path: Path, graph: Graph, structure: bytes) -> None:
-    """Such a file is only ever temporary, so it is not synced."""
-    with path.open("wb") as file, _data_path(path).open("wb") as data:
-        _write_apart(file, data, _data_path(path).name, graph, structure, None)
 
 
 def _write_with_data(path: Path, graph: Graph, structure: bytes, values: Mapping[str, Tensor]) -> None:
@@ -246,44 +246,20 @@ def _write_with_data(path: Path, graph: Graph, structure: bytes, values: Mapping
         path.unlink(missing_ok=True)
 
 
-def write(graph: Graph, path: str | os.PathLike[str], values: Mapping[str, Tensor] | None) -> None:
-    """Initializers go to `path` + ".data" if protobuf cannot hold them. Without `values`, they are holes there.
+def write(graph: Graph, path: str | os.PathLike[str], values: Mapping[str, Tensor]) -> None:
+    """Initializers go to `path` + ".data" if protobuf cannot hold them.
 
     If `path` is a link, the file that it leads to is written.
     """
     path, structure = Path(os.path.realpath(path)), _graph_without_initializers(graph)
-    if len(structure) > MAX_MESSAGE_BYTES // 2:
-        raise DataError(f"{path}: the module's constant tensors take more than 1 GiB; register them as buffers")
     whole_bytes = len(structure) + _inline_bytes(graph)
     try:
         if path.exists() and not path.is_file():
             raise OSError(0, "it is a directory" if path.is_dir() else "it is not a regular file")
         path.parent.mkdir(parents=True, exist_ok=True)
-        if values is None:
-            _write_with_holes(path, graph, structure)
-        elif len(_model_header(graph, whole_bytes)) + whole_bytes <= MAX_MESSAGE_BYTES:
+        if len(_model_header(graph, whole_bytes)) + whole_bytes <= MAX_MESSAGE_BYTES:
             _write_whole(path, graph, structure, values)
         else:
             _write_with_data(path, graph, structure, values)
     except OSError as error:
         raise ResourceError(f"{path}: cannot be written: {error.strerror}") from error
-
-
-@contextmanager
-def hiding(path: str) -> Iterator[None]:
-    """Takes the name of a temporary file out of the library's errors, since it would mean nothing to the user."""
-    try:
-        yield
-    except Error as error:
-        error.args = (str(error).replace(f"{path}: ", ""),)
-        raise
-
-
-@contextmanager
-def temporary(graph: Graph) -> Iterator[str]:
-    """The path of the graph in a private folder, with holes for its initializers."""
-    with tempfile.TemporaryDirectory(prefix="lowtide-") as folder:
-        path = os.path.join(folder, "module.onnx")
-        write(graph, path, None)
-        with hiding(path):
-            yield path

@@ -15,8 +15,8 @@ from torch.fx import Node
 from lowtide import _native
 from lowtide.errors import DataError
 
-from . import onnx_file
 from .locations import WRAP_THE_PARTS, Place, place_of_node
+from .model_source import model_source, without_model_name
 from .onnx_file import Graph, Port
 
 
@@ -30,10 +30,8 @@ class Expectation:
 def _inferred(graph: Graph) -> list[Port]:
     count = len(graph.outputs)
     dtypes, shapes = (ctypes.c_int * count)(), (_native.lt_shape * count)()
-    with onnx_file.temporary(graph) as path:
-        _native.call(
-            _native.lib.lt_infer_outputs, _native.lt_model_source(path=_native.c_path(path)), dtypes, shapes, count
-        )
+    with without_model_name():
+        _native.call(_native.lib.lt_infer_outputs, model_source(graph), dtypes, shapes, count)
     return [
         Port(port.name, getattr(torch, _native.DTYPES[dtype]), shape.as_tuple())
         for port, dtype, shape in zip(graph.outputs, dtypes, shapes, strict=True)

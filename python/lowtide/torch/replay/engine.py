@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from lowtide.errors import UsageError
-from lowtide.torch.capture import onnx_file
 from lowtide.torch.capture.captured import Captured
+from lowtide.torch.capture.model_source import without_model_name
 from lowtide.torch.engine import Call, Settings
 
 from .player import Player
@@ -87,8 +87,8 @@ class ReplayEngine:
 
     def _plan(self, request: Request) -> bytes:
         settings = replace(self._settings, budget=self._settings.budget or _free_bytes(self._device))
-        with onnx_file.temporary(self._captured.bare_graph) as path:
-            return write_script(path, settings.session_options(), request)
+        with without_model_name():
+            return write_script(self._captured.model_source(), settings.session_options(), request)
 
     def _given(self, call: Call) -> dict[Slot, Tensor]:
         named = (*zip(self._inputs, call.inputs, strict=True), *call.weights.items())

@@ -33,7 +33,9 @@ def _c_names(names: tuple[str, ...]) -> Any:
     return (ctypes.c_char_p * (len(names) + 1))(*(name.encode() for name in names))
 
 
-def write_script(model_path: str, session_options: _native.lt_session_options, request: Request) -> bytes:
+def write_script(
+    model: _native.lt_model_source, session_options: _native.lt_session_options, request: Request
+) -> bytes:
     text, smallest = bytearray(), ctypes.c_int64()
 
     def append(address: int, length: int) -> int:
@@ -49,12 +51,7 @@ def write_script(model_path: str, session_options: _native.lt_session_options, r
             min_bytes=ctypes.pointer(smallest),
         )
         try:
-            _native.call(
-                _native.lib.lt_write_script,
-                _native.lt_model_source(path=_native.c_path(model_path)),
-                session_options,
-                options,
-            )
+            _native.call(_native.lib.lt_write_script, model, session_options, options)
         except BudgetError as error:
             raise BudgetError(str(error), smallest.value) from None
     return bytes(text)

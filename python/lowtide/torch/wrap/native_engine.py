@@ -15,8 +15,8 @@ from lowtide import _native
 from lowtide._callbacks import Callbacks
 from lowtide._native import lib, lt_region_callback, lt_shape, lt_ticket
 from lowtide.errors import DataError, UsageError
-from lowtide.torch.capture import onnx_file
 from lowtide.torch.capture.captured import Captured
+from lowtide.torch.capture.model_source import without_model_name
 from lowtide.torch.engine import Call, Settings
 
 _NOTHING = ctypes.c_double()  # stands for the memory of an empty tensor, since NULL unbinds
@@ -33,8 +33,8 @@ class Trainer:
     def __init__(self, captured: Captured, settings: Settings) -> None:
         options = settings.session_options()
         self.handle, self.session = ctypes.c_void_p(), None
-        with onnx_file.temporary(captured.bare_graph) as self._path:  # the trainer keeps the files open
-            self.call(lib.lt_trainer_open, _native.c_path(self._path), options, None, self.handle)
+        self._source = captured.model_source()  # the trainer reads from it until it is closed
+        self.call(lib.lt_trainer_open_from, self._source, options, None, self.handle)
         self.close = weakref.finalize(self, _close, self.handle, os.getpid())
         self.close.atexit = False  # a daemon thread may still be running it
         self.session = lib.lt_trainer_session(self.handle)
@@ -42,12 +42,12 @@ class Trainer:
             lib.lt_trainer_weight(self.handle, i).contents for i in range(lib.lt_trainer_weight_count(self.handle))
         )
         self.weights = {_native.text(info.name): (index, info) for index, info in enumerate(infos)}
-        # The file has holes for weights, so one that could not be bound would read as zeros.
+        # The library leaves out a tensor that it needs as a constant, and the model has no values for it.
         if odd := captured.weights.keys() ^ self.weights.keys():
             raise DataError(f"'{min(odd)}' cannot be a parameter or buffer: it sets a size or an option of a layer")
 
     def call(self, function: Any, *arguments: object) -> None:
-        with onnx_file.hiding(self._path):
+        with without_model_name():
             _native.call(function, *arguments, session=self.session)
 
 
@@ -165,7 +165,7 @@ class NativeEngine:
         for (name, tensor), wanted in zip(call.weights.items(), call.wanted[len(call.inputs) :], strict=True):
             index, info = trainer.weights[name]
             if wanted and info.statistic:
-                raise UsageError(f"'{name}' is taken for a running statistic, and cannot get a gradient: rename it")
+                raise UsageError(f"'{name}' is a running statistic, and cannot get a gradient: freeze it")
             trainer.call(lib.lt_bind_weight_memory, trainer.handle, index, addresses[name], tensor.numel())
             trainer.call(lib.lt_trainer_freeze, trainer.handle, index, not wanted and name not in self._captured.moved)
 
