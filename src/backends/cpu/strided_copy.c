@@ -117,7 +117,7 @@ void lt_zero_region(const lt_call *call, const lt_region *region) {
     lt_copy_region(call, region, &(lt_view){.data = (char *)&zero, .rank = region->rank, .ring_axis = -1});
 }
 
-double lt_copy_seconds(const lt_node *node, const lt_shape *extent, int run_axis) {
+double lt_strided_copy_seconds(const lt_node *node, const lt_shape *extent, int run_axis) {
     int64_t runs = 1, run_bytes = lt_dtype_bytes(node->dtype);
     for (int axis = 0; axis < extent->rank; axis++)
         *(axis < run_axis ? &runs : &run_bytes) *= extent->dims[axis];

@@ -16,7 +16,7 @@ void lt_convert_region(const lt_call *call, const lt_region *region, const lt_vi
 void lt_zero_region(const lt_call *call, const lt_region *region);
 
 /* The time on one thread to move this extent, in runs that are contiguous over the axes from `run_axis` on. */
-double lt_copy_seconds(const lt_node *node, const lt_shape *extent, int run_axis);
+double lt_strided_copy_seconds(const lt_node *node, const lt_shape *extent, int run_axis);
 
 /* The time to reach all the pieces in which this extent lies in the node's tensor. Each takes cache lines of its own,
  * however short it is, so steps across the last axes are slow. */

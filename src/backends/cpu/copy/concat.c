@@ -10,7 +10,8 @@ static double concat_seconds(const lt_node *node, const lt_shape *extent) {
     int64_t parts = lt_max(lt_ceil_div(extent->dims[axis] * node->input_count, lt_max(node->shape.dims[axis], 1)), 1);
     lt_shape share = *extent;
     share.dims[axis] = lt_ceil_div(extent->dims[axis], parts);
-    return (double)parts * (PART_SECONDS + lt_copy_seconds(node, &share, axis)) + lt_pieces_seconds(node, extent);
+    return (double)parts * (PART_SECONDS + lt_strided_copy_seconds(node, &share, axis)) +
+           lt_pieces_seconds(node, extent);
 }
 
 static bool concat_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,

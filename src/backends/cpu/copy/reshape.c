@@ -6,7 +6,7 @@
 
 static double reshape_seconds(const lt_node *node, const lt_shape *extent) {
     /* The input is broken into as many pieces as the output is. */
-    return lt_copy_seconds(node, extent, 0) + 2 * lt_pieces_seconds(node, extent);
+    return lt_strided_copy_seconds(node, extent, 0) + 2 * lt_pieces_seconds(node, extent);
 }
 
 static bool reshape_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,

@@ -20,7 +20,7 @@ static double slice_seconds(const lt_node *node, const lt_shape *extent) {
         run_axis = axes[axis].step == 1 || repeats ? axis : axis + 1;
         borders += axes[axis].step == 1 && axes[axis].size > sizes[axis] ? 2 : 0;
     }
-    return lt_copy_seconds(node, extent, run_axis) + borders * BORDER_SECONDS + lt_pieces_seconds(node, extent);
+    return lt_strided_copy_seconds(node, extent, run_axis) + borders * BORDER_SECONDS + lt_pieces_seconds(node, extent);
 }
 
 static bool slice_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,

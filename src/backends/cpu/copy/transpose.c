@@ -32,8 +32,8 @@ static double transpose_seconds(const lt_node *node, const lt_machine *machine, 
     lt_shape read = *extent;
     for (int axis = 0; axis < extent->rank; axis++)
         read.dims[lt_transpose_order(node)[axis]] = extent->dims[axis];
-    double moving =
-        vectors ? (double)lt_shape_elements(extent) * VECTOR_ELEMENT_SECONDS : lt_copy_seconds(node, extent, run_axis);
+    double moving = vectors ? (double)lt_shape_elements(extent) * VECTOR_ELEMENT_SECONDS
+                            : lt_strided_copy_seconds(node, extent, run_axis);
     return moving + lt_pieces_seconds(node, extent) + lt_pieces_seconds(node->inputs[0], &read);
 }
 

@@ -221,7 +221,8 @@ static lt_tasks gradient_tasks(const lt_node *node, const lt_shape *extent) {
     lt_tasks box = roi_tasks(sampling_attrs(node), &node->shape, &bins);
     double share = (double)lt_elements_between(extent, 0, CHANNEL) /
                    (double)lt_max(lt_elements_between(&node->shape, 0, CHANNEL), 1);
-    box.seconds = (double)bins.dims[BOX] * (BOX_SECONDS + 2 * share * box.seconds) + lt_copy_seconds(node, extent, 0);
+    box.seconds =
+        (double)bins.dims[BOX] * (BOX_SECONDS + 2 * share * box.seconds) + lt_strided_copy_seconds(node, extent, 0);
     box.scratch_bytes = lt_round_up(box.scratch_bytes, LT_ALIGNMENT);
     return box;
 }

@@ -24,7 +24,7 @@ static double gather_seconds(const lt_node *node, const lt_shape *extent) {
     for (int axis = 0; axis < run_axis; axis++)
         runs *= extent->dims[axis];
     double moving = runs == elements ? (double)runs * ELEMENT_SECONDS
-                                     : (double)runs * RUN_SECONDS + lt_copy_seconds(node, extent, run_axis);
+                                     : (double)runs * RUN_SECONDS + lt_strided_copy_seconds(node, extent, run_axis);
     return moving + lt_pieces_seconds(node, extent);
 }
 

@@ -40,9 +40,9 @@ static double scatter_seconds(const lt_node *node, const lt_shape *extent) {
         runs *= axis < run_axis ? (double)updates.dims[axis] : 1;
     }
     double writing = lt_index_attrs_of(node)->combine == LT_REPLACE
-                         ? lt_copy_seconds(node, &updates, run_axis)
+                         ? lt_strided_copy_seconds(node, &updates, run_axis)
                          : (double)lt_shape_elements(&updates) * COMBINE_SECONDS;
-    return lt_copy_seconds(node, extent, along) + runs * INDEX_SECONDS + landing * writing +
+    return lt_strided_copy_seconds(node, extent, along) + runs * INDEX_SECONDS + landing * writing +
            lt_pieces_seconds(node, extent);
 }
 
