@@ -10,6 +10,7 @@
 #include "base/threads.h"
 #include "graph/graph.h"
 #include "graph/space.h"
+#include "graph/update.h"
 
 #define LT_MAX_ALGORITHMS 8
 
@@ -99,6 +100,17 @@ struct lt_backend {
 
     /* Optional. The memory that the backend holds for a graph outside the arena. It counts towards the budget. */
     int64_t (*constant_bytes)(const lt_graph *graph);
+
+    /* Optional, but a trainer needs both. `update` applies the rule in one pass over a weight, its gradient and its
+     * moments, and sets `finite` to whether the weight and the moments still are. `add_squares` adds the squares of
+     * `count` float32 elements to `sum`, in an order that does not depend on the number of threads. */
+    lt_status (*update)(const lt_updater *updater, const lt_update_rule *rule, const lt_update *operands, bool *finite,
+                        lt_error *error);
+    lt_status (*add_squares)(const lt_updater *updater, const lt_storage *tensor, int64_t count, double *sum,
+                             lt_error *error);
+
+    /* Optional. Measures how many multiply-adds a second the device can do at best. Profiles are read against that. */
+    double (*multiply_add_limit)(const lt_hardware *hardware, lt_threads *threads);
 };
 
 static inline const lt_kernel *lt_kernel_of(const lt_node *node, const lt_machine *machine) {

@@ -69,6 +69,12 @@ int64_t lt_session_rest(lt_session *session) {
     return lt_session_fixed_bytes(session) - session->options.reserved_bytes + session->heap.live;
 }
 
+double lt_session_multiply_add_limit(lt_session *session) {
+    if (!session || !session->machine.backend->multiply_add_limit)
+        return 0;
+    return session->machine.backend->multiply_add_limit(&session->machine.hardware, session->threads);
+}
+
 const lt_file *lt_session_model_file(const lt_session *session, int index) {
     return session && index >= 0 ? lt_model_file(session->model, index) : NULL;
 }

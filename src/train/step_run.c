@@ -13,6 +13,7 @@ typedef struct runner {
     lt_trainer *trainer;
     lt_run *run;
     lt_half half; /* What the next execution covers. */
+    const lt_backend *backend;
     lt_updater updater;
     lt_update_rule rule;
     double squares;         /* The sum of the squares of all gradients so far, for clipping. */
@@ -133,7 +134,7 @@ static lt_status update(runner *self, int index, const lt_storage *gradient, lt_
     bool finite;
     trainer->updated = true;
     lt_update_rule rule = unscaled(self, self->rule);
-    LT_TRY(lt_apply_update(&self->updater, &rule, &tensors, &finite, error));
+    LT_TRY(self->backend->update(&self->updater, &rule, &tensors, &finite, error));
     if (finite)
         return LT_OK;
     LT_TRY(check_loss(trainer, error));
@@ -157,13 +158,13 @@ static lt_status take_gradient(void *user, int slot, const lt_storage *gradient,
         bool finite;
         lt_update_rule add = unscaled(self, lt_rule_add);
         lt_update sum = {.count = weight->count, .gradient = *gradient, .weight.memory = weight->gradient};
-        LT_TRY(lt_apply_update(&self->updater, &add, &sum, &finite, error));
+        LT_TRY(self->backend->update(&self->updater, &add, &sum, &finite, error));
     }
     if (!lt_step_holds_gradients(&trainer->step))
         return trainer->options.optimizer == LT_OPTIMIZER_NONE ? LT_OK : update(self, index, gradient, error);
     weight->held_gradient = *gradient;
     bool clips = trainer->options.clip_norm > 0;
-    return clips ? lt_add_squares(&self->updater, gradient, weight->count, &self->squares, error) : LT_OK;
+    return clips ? self->backend->add_squares(&self->updater, gradient, weight->count, &self->squares, error) : LT_OK;
 }
 
 static lt_status update_held(runner *self, lt_error *error) {
@@ -230,7 +231,8 @@ lt_status lt_run_step(lt_trainer *trainer, lt_run *run, lt_prepared *prepared, l
     runner self = {.trainer = trainer,
                    .run = run,
                    .half = choose_half(trainer, run->warm),
-                   .updater = {session->machine.hardware.isa, session->threads, trainer->buffer.memory},
+                   .backend = session->machine.backend,
+                   .updater = {&session->machine.hardware, session->threads, trainer->buffer.memory},
                    .rule = lt_rule_for(&trainer->options, trainer->rate, step_number(trainer), 0)};
     /* The session calls the arena warm after a forward half too, but that has not prepared the backward pass's weights.
      */

@@ -1,6 +1,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "backends/cpu/backend.h"
 #include "support/scratch_file.h"
 #include "train/optimiser.h"
 
@@ -51,11 +52,11 @@ static void take_step(scratch_file *f, const lt_updater *updater, const lt_train
         exact += (double)gradient[i] * gradient[i];
     }
     update->gradient = place(f, file, 3, gradient);
-    assert_int_equal(lt_add_squares(updater, &update->gradient, COUNT, &squares, &f->error), LT_OK);
+    assert_int_equal(lt_cpu_backend.add_squares(updater, &update->gradient, COUNT, &squares, &f->error), LT_OK);
     assert_true(fabs(squares - exact) < 1e-6 * exact);
     lt_update_rule rule = lt_rule_for(options, rate, step, sqrt(squares));
     bool finite;
-    assert_int_equal(lt_apply_update(updater, &rule, update, &finite, &f->error), LT_OK);
+    assert_int_equal(lt_cpu_backend.update(updater, &rule, update, &finite, &f->error), LT_OK);
     assert_true(finite);
     for (int i = 0; i < COUNT; i++)
         naive_step(options, rate, step, sqrt(exact), i);
@@ -78,18 +79,19 @@ static void check_case(scratch_file *f, const lt_updater *updater, lt_trainer_op
         for (int i = 0; i < COUNT; i++)
             if (!(fabs(tensors[t][i] - expected[t][i]) < 2e-6))
                 fail_msg("%s on %s: element %d of tensor %d is %g, not %g", lt_optimiser_text(options.optimizer),
-                         lt_isa_name(updater->isa), i, t, tensors[t][i], expected[t][i]);
+                         lt_isa_name(updater->hardware->isa), i, t, tensors[t][i], expected[t][i]);
 }
 
 static void updates_are_pytorchs_in_memory_and_in_files(void **state) {
     scratch_file *f = *state;
     lt_zone zone = {.heap = &f->heap};
-    lt_updater updater = {.buffers = buffers};
+    lt_hardware hardware = {.threads = THREADS};
+    lt_updater updater = {.hardware = &hardware, .buffers = buffers};
     lt_file *file;
     assert_int_equal(lt_threads_start(&zone, THREADS, &updater.threads, &f->error), LT_OK);
     assert_int_equal(lt_file_create(&zone, f->path, &file, &f->error), LT_OK);
-    for (; updater.isa < LT_ISA_COUNT; updater.isa++)
-        for (int i = 0; lt_isa_available(updater.isa) && i < 2 * LT_COUNT(cases); i++)
+    for (; hardware.isa < LT_ISA_COUNT; hardware.isa++)
+        for (int i = 0; lt_isa_available(hardware.isa) && i < 2 * LT_COUNT(cases); i++)
             check_case(f, &updater, cases[i / 2], i % 2 ? file : NULL);
     lt_file_close(file);
     lt_threads_stop(updater.threads);
@@ -104,13 +106,15 @@ static void what_is_not_finite_is_noticed(void **state) {
     lt_update update = {
         COUNT, {.memory = gradient}, {.memory = tensors[0]}, {{.memory = tensors[1]}, {.memory = tensors[2]}}};
     const float faults[] = {NAN, INFINITY, 1e30F}; /* the last one's square overflows */
-    for (lt_updater updater = {0}; updater.isa < LT_ISA_COUNT; updater.isa++) {
-        for (int i = 0; lt_isa_available(updater.isa) && i < LT_COUNT(faults); i++) {
+    lt_hardware hardware = {.threads = 1};
+    lt_updater updater = {.hardware = &hardware};
+    for (; hardware.isa < LT_ISA_COUNT; hardware.isa++) {
+        for (int i = 0; lt_isa_available(hardware.isa) && i < LT_COUNT(faults); i++) {
             memset(tensors, 0, sizeof tensors);
             memset(gradient, 0, sizeof gradient);
             gradient[COUNT - 1 - 9000 * i] = faults[i];
             bool finite;
-            assert_int_equal(lt_apply_update(&updater, &rule, &update, &finite, &f->error), LT_OK);
+            assert_int_equal(lt_cpu_backend.update(&updater, &rule, &update, &finite, &f->error), LT_OK);
             assert_false(finite);
         }
     }

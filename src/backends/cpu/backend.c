@@ -5,7 +5,9 @@
 #include "backends/cpu/elementwise/elementwise.h"
 #include "backends/cpu/elementwise/map.h"
 #include "backends/cpu/index/index.h"
+#include "backends/cpu/limit.h"
 #include "backends/cpu/reduce/reduce.h"
+#include "backends/cpu/update.h"
 #include "backends/cpu/window/window.h"
 
 extern const lt_kernel lt_cpu_conv;
@@ -84,6 +86,9 @@ const lt_backend lt_cpu_backend = {
     .step_seconds = STEP_SECONDS,
     .traffic_seconds = traffic_seconds,
     .streaming_seconds = streaming_seconds,
+    .update = lt_cpu_update,
+    .add_squares = lt_cpu_add_squares,
+    .multiply_add_limit = lt_cpu_multiply_add_limit,
 };
 
 const lt_machine lt_reference_machine = {
