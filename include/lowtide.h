@@ -187,6 +187,9 @@ typedef struct lt_session_options {
     int32_t unused_word; /* so that no later member falls into padding */
 
     uint64_t seed; /* for the model's random numbers; a trainer takes the one in its own options */
+
+    /* The backend that computes. The default, and so far the only one, is "cpu". */
+    const char *device;
 } lt_session_options;
 
 /* Reads an ONNX model's structure. Its weights stay in their files, which stay open. `options` may be NULL. */
@@ -415,6 +418,7 @@ typedef struct lt_summary {
     const char *instruction_set;
     int32_t threads;
     bool data_dependent; /* sizes depend on the data, so the figures are for the worst case */
+    const char *device;  /* The name of the backend that computes. */
 } lt_summary;
 
 /* The figures of the latest plan, run or refusal. */

@@ -136,6 +136,7 @@ class lt_session_options(Options):
         precision=c_int,
         unused_word=c_int32,
         seed=c_uint64,
+        device=c_char_p,
     )
 
 
@@ -182,6 +183,7 @@ class lt_summary(Structure):
         instruction_set=c_char_p,
         threads=c_int32,
         data_dependent=c_bool,
+        device=c_char_p,
     )
 
 

@@ -40,9 +40,19 @@ static lt_status settle_options(lt_session *session, const lt_session_options *g
         options->threads = default_threads();
     if (options->budget_bytes == 0)
         options->budget_bytes = default_budget(options->threads);
-    session->machine = (lt_machine){.direct_sums = options->no_winograd};
-    LT_TRY(lt_find_backend(NULL, &session->machine.backend, error));
-    return lt_detect_hardware(options->threads, &session->machine.hardware, error);
+    return LT_OK;
+}
+
+static lt_status choose_machine(lt_session *session, lt_error *error) {
+    lt_session_options *options = &session->options;
+    lt_machine *machine = &session->machine;
+    *machine = (lt_machine){.direct_sums = options->no_winograd};
+    LT_TRY(lt_find_backend(options->device, &machine->backend, error));
+    options->device = machine->backend->name; /* The caller's string need not outlive the call. */
+    if (options->spill_directory && !machine->backend->spill_space)
+        return lt_fail(error, LT_ERROR_USAGE, "the device '%s' cannot spill: leave the spill directory out",
+                       options->device);
+    return lt_detect_hardware(options->threads, &machine->hardware, error);
 }
 
 static lt_status open_spill_files(lt_session *session, lt_error *error) {
@@ -89,6 +99,7 @@ static lt_status start(lt_session *session, const lt_model_source *source, const
     lt_model_source whole;
     LT_TRY(lt_copy_options(&whole, sizeof whole, source, error));
     LT_TRY(settle_options(session, options, error));
+    LT_TRY(choose_machine(session, error));
     LT_TRY(lt_model_open(&session->work, &whole, &session->model, error));
     warn_of_new_opset(session);
     LT_TRY(declare_bindings(session, error));
@@ -97,7 +108,8 @@ static lt_status start(lt_session *session, const lt_model_source *source, const
     session->loading_bytes = session->work.peak;
     lt_allow_for_profiles(session, false);
     session->summary = (lt_summary){.instruction_set = lt_isa_name(session->machine.hardware.isa),
-                                    .threads = session->machine.hardware.threads};
+                                    .threads = session->machine.hardware.threads,
+                                    .device = session->options.device};
     return LT_OK;
 }
 

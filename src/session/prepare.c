@@ -5,12 +5,14 @@
 
 #include "passes/passes.h"
 #include "report/report.h"
+#include "session/failure.h"
 
 lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *floor, lt_error *error) {
     session->summary = (lt_summary){.budget_bytes = budget,
                                     .min_bytes = floor->bytes,
                                     .instruction_set = session->summary.instruction_set,
-                                    .threads = session->summary.threads};
+                                    .threads = session->summary.threads,
+                                    .device = session->summary.device};
     char cause[400] = "";
     if (floor->layer != LT_NO_LAYER)
         snprintf(cause, sizeof cause, "; its largest buffer, of %.1f MiB, is for node '%.200s' (%.50s)",
@@ -56,7 +58,7 @@ lt_status lt_optimise_phase(lt_preparation *preparation, const lt_key *key, cons
     lt_graph_init(&preparation->graph, &session->work);
     lt_status status = copy_phase(preparation, key, phase, sizes, error);
     if (status == LT_OK && lt_optimise(phase->graph, session->options.precision, &preparation->graph, error) != LT_OK)
-        status = lt_error_context(error, "%s", lt_session_model_path(session));
+        status = lt_name_failed_layer(session, LT_NO_LAYER, error);
     lt_graph_release(phase->graph);
     if (status != LT_OK) {
         lt_graph_release(&preparation->graph);
@@ -123,7 +125,6 @@ static lt_status plan_and_account(lt_preparation *self, lt_error *error) {
     const lt_session *session = self->session;
     lt_prepared *prepared = self->prepared;
     lt_floor *floor = &prepared->floor;
-    LT_TRY(lt_graph_status(&self->graph, error));
     int64_t lowering_peak = self->lowering_base + lt_max(session->work.peak + prepared->heap.live,
                                                          prepared->first ? session->loading_bytes : 0);
     int64_t beside = lt_session_fixed_bytes(session) + self->carried_bytes + session->work.live + prepared->heap.live;
@@ -150,15 +151,23 @@ static lt_status plan_and_account(lt_preparation *self, lt_error *error) {
     return LT_OK;
 }
 
+/* Every failure names the model. */
+static lt_status check_and_plan(lt_preparation *self, lt_error *error) {
+    const lt_node *lacking = NULL;
+    if (lt_graph_status(&self->graph, error) == LT_OK &&
+        lt_check_kernels(self->session->machine.backend, &self->graph, &lacking, error) == LT_OK &&
+        plan_and_account(self, error) == LT_OK)
+        return LT_OK;
+    return lt_name_failed_layer(self->session, lacking ? lacking->layer : LT_NO_LAYER, error);
+}
+
 lt_status lt_plan_phase(lt_preparation *preparation, lt_prepared **prepared, lt_error *error) {
     lt_session *session = preparation->session;
     const lt_prepare_options *options = &preparation->options;
     lt_prepared *made = preparation->prepared;
-    lt_status status = plan_and_account(preparation, error);
+    lt_status status = check_and_plan(preparation, error);
     lt_graph_release(&preparation->graph);
-    if (status != LT_OK)
-        lt_error_context(error, "%s", lt_session_model_path(session));
-    else if (!options->dry && made->peak > options->budget)
+    if (status == LT_OK && !options->dry && made->peak > options->budget)
         status = lt_refuse_budget(session, options->budget, &made->floor, error);
     if (status != LT_OK) {
         lt_prepared_free(made);

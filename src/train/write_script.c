@@ -4,7 +4,6 @@
 
 #include "backends/script/backend.h"
 #include "backends/script/write.h"
-#include "session/failure.h"
 #include "session/options.h"
 #include "session/promise.h"
 #include "train/step_plan.h"
@@ -92,8 +91,6 @@ static lt_status write_plan(const lt_step_spec *spec, const lt_prepared *prepare
     session->cache.in_use = prepared; /* Writing allocates, which must not evict the plan. */
     lt_status status = lt_script_plan(prepared->plan, &scripting, &session->work, error);
     session->cache.in_use = NULL;
-    if (scripting.failed_layer != LT_NO_LAYER)
-        lt_name_failed_layer(session, scripting.failed_layer, error);
     return status;
 }
 
@@ -119,6 +116,7 @@ static lt_status settle_session_options(lt_session_options *options, const lt_se
     if (options->spill_directory)
         return lt_fail(error, LT_ERROR_USAGE, "a plan for a GPU cannot spill: leave the spill directory out");
     options->size = sizeof *options;
+    options->device = NULL; /* The script backend takes the place of the default one. */
     options->threads = 1;
     /* Gradients in float16 need a loss scale, which only a running trainer can find. */
     if (options->precision == LT_PRECISION_FP16)

@@ -133,11 +133,8 @@ static void describe_node(writer *w, const lt_node *node) {
         describe_constant(w, source);
     } else if (source) {
         w->scripting->describe_slot(w->scripting->context, source->port.slot, &w->describer);
-    } else if (replay && replay->describe) {
+    } else if (replay->describe) {
         replay->describe(node, &w->describer);
-    } else if (!replay && w->status == LT_OK) {
-        w->status = lt_fail(w->error, LT_ERROR_DATA, "the primitive '%s' cannot be replayed", node->op->name);
-        w->scripting->failed_layer = node->layer;
     }
 }
 
@@ -292,7 +289,6 @@ static void write_graph(writer *w, const lt_graph *graph) {
 
 lt_status lt_script_plan(const lt_plan *plan, lt_scripting *scripting, lt_heap *heap, lt_error *error) {
     writer w = {.describer = {describe_numbers, describe_word}, .plan = plan, .scripting = scripting, .error = error};
-    scripting->failed_layer = LT_NO_LAYER;
     open_line(&w, "promise");
     put_integer(&w, scripting->planned_bytes);
     close_line(&w);

@@ -15,7 +15,6 @@ typedef struct lt_scripting {
     const void *context;
 
     int64_t planned_bytes;
-    int failed_layer; /* set where a primitive cannot be replayed; else LT_NO_LAYER */
 } lt_scripting;
 
 /* The plan is one for a replayed machine, and neither spills nor keeps anything. */
