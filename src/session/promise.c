@@ -45,6 +45,13 @@ lt_status lt_count_phase(const lt_prepare_options *options, const lt_prepared *p
     return lt_report_split(options->report, prepared->plan, prepared->running, carried_bytes, error);
 }
 
+void lt_end_dry_phase(lt_session *session, lt_prepared *prepared, bool keep) {
+    if (keep && prepared->first && prepared->plan)
+        lt_cache_add(&session->cache, prepared);
+    else
+        lt_prepared_free(prepared);
+}
+
 lt_status lt_make_promise(lt_session *session, lt_prepared *first, bool found_floor, lt_memory_estimate *estimate,
                           lt_error *error) {
     if (session->options.budget_bytes == LT_BUDGET_SMALLEST && !estimate->unbounded)

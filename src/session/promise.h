@@ -21,6 +21,10 @@ void lt_start_dry_run(const lt_prepare_options *options, lt_memory_estimate *est
 lt_status lt_count_phase(const lt_prepare_options *options, const lt_prepared *prepared, int64_t carried_bytes,
                          lt_memory_estimate *estimate, lt_error *error);
 
+/* Disposes of a phase that has been counted. With `keep`, a first phase that fits goes into the cache, where the real
+ * run finds it. Any other phase is freed, since the real run will plan it for the real sizes. */
+void lt_end_dry_phase(lt_session *session, lt_prepared *prepared, bool keep);
+
 /* Refuses a budget that is too small for the estimate. Otherwise it completes the estimate, fills in the session's
  * summary, and leaves the estimate in the cached `first` phase, which may be NULL. The summary gets the smallest budget
  * only if the dry run `found_floor`. */

@@ -47,10 +47,7 @@ static lt_status run_dry(lt_step_spec *spec, const lt_key *key, lt_report *repor
     lt_prepared *prepared;
     LT_TRY(prepare(spec, key, &options, &prepared, error));
     lt_status status = lt_count_phase(&options, prepared, 0, estimate, error);
-    if (prepared->plan)
-        lt_cache_add(&session->cache, prepared);
-    else
-        lt_prepared_free(prepared);
+    lt_end_dry_phase(session, prepared, true);
     return status;
 }
 

@@ -27,10 +27,7 @@ static lt_status count_phases(const dry_run *self, lt_phase_loop *loop, lt_memor
         status = lt_count_phase(&self->options, prepared, loop->carried_bytes, estimate, error);
         if (status == LT_OK)
             status = lt_phase_loop_finish_phase(loop, &prepared->phase, error);
-        if (self->caches_first && prepared->first && prepared->plan)
-            lt_cache_add(&session->cache, prepared);
-        else
-            lt_prepared_free(prepared);
+        lt_end_dry_phase(session, prepared, self->caches_first);
         LT_TRY(status);
     }
     return LT_OK;
