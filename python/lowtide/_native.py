@@ -5,9 +5,7 @@
 
 import ctypes
 import enum
-import numbers
 import os
-import warnings
 from collections.abc import Sequence
 from ctypes import (
     CFUNCTYPE,
@@ -28,7 +26,6 @@ from pathlib import Path
 from typing import Any
 
 from .errors import BudgetError, DataError, Error, ResourceError, UsageError, printable
-from .sizes import Budget, parse_budget
 
 MAX_RANK = 8
 QUANTITY_SIZE = 32
@@ -477,36 +474,3 @@ def call(function: Any, *arguments: object, session: c_void_p | int | None = Non
     if status == Status.BUDGET:
         raise BudgetError(message, lib.lt_session_summary(session).contents.min_bytes if session else 0)
     raise _CLASSES.get(status, Error)(message)
-
-
-@lt_warn_callback
-def _warn(_user: int | None, message: bytes) -> None:
-    warnings.warn(printable(text(message)), RuntimeWarning, stacklevel=2)
-
-
-def session_options(
-    budget: Budget = None,
-    spill_dir: str | os.PathLike[str] | None = None,
-    threads: int | None = None,
-    precision: str | None = None,
-    winograd: bool = True,
-    seed: int = 0,
-    eval: bool = False,
-) -> lt_session_options:
-    """The struct for the options that users pass by these names."""
-    if threads is not None and not 0 <= threads < 2**31:
-        raise UsageError(f"{threads} is no number of threads")
-    if precision not in (None, "fp32", "bf16", "fp16"):
-        raise UsageError(f"the precision is 'fp32', 'bf16', 'fp16' or None, not {precision!r}")
-    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**64:
-        raise UsageError(f"the seed is a whole number from 0 to 2**64 - 1, not {seed!r}")
-    return lt_session_options(
-        budget_bytes=parse_budget(budget),
-        spill_directory=None if spill_dir is None else c_path(spill_dir),
-        warn=_warn,
-        threads=threads or 0,
-        precision=Precision[precision.upper()] if precision else Precision.OF_MODEL,
-        no_winograd=not winograd,
-        eval=eval,
-        seed=seed,
-    )

@@ -18,7 +18,8 @@ from numpy.typing import ArrayLike
 from ._bindings import Binding, Input, Port, Returned, Run, ShapeInput, Written, check_apart, check_names
 from ._callbacks import Callbacks
 from ._model import Handle, Model, ModelBytes, ModelFile, keep_model
-from ._native import DTYPES, call, lib, session_options, text
+from ._native import DTYPES, call, lib, text
+from ._options import session_options
 from ._overlap import file_places
 from ._processing import ByName, LayoutName, Processing
 from .errors import BudgetError, Error, UsageError

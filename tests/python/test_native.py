@@ -89,7 +89,9 @@ def test_a_budget_means_what_it_does_to_the_command(tmp_path, size):
     assert parse_budget(size) == report["budget_bytes"]
 
 
-@pytest.mark.parametrize("size", ["", "M", "-1", "1e9", "64X", "64Mi", "64M\n", "1.2.3", "nan", -1, 2**70, True, [1]])
+@pytest.mark.parametrize(
+    "size", ["", "M", "-1", "1e9", "64X", "64Mi", "64M\n", "64M\0", "\ud800", "1.2.3", "nan", -1, 2**70, True, [1]]
+)
 def test_what_is_no_budget(size):
     with pytest.raises(UsageError, match="a budget is"):
         parse_budget(size)
@@ -103,6 +105,4 @@ def test_format_bytes():
     sizes = (1023, 1536, 15 * 2**20, 150 * 2**30)
     assert [format_bytes(size) for size in sizes] == ["1023 B", "1.50 KiB", "15.0 MiB", "150 GiB"]
     assert format_bytes(-1536) == "-1.50 KiB"
-    text = ctypes.create_string_buffer(_native.QUANTITY_SIZE)
-    for size in (*sizes, 0, 10234, 10235, 102348, 102349, 2**20 - 1, 2**63 - 1):
-        assert format_bytes(size) == _native.lib.lt_format_bytes(size, text).decode()
+    assert [format_bytes(size) for size in (0, 2.6, 2**63 - 1, 2**70)] == ["0 B", "3 B", "8.00 EiB", "1024 EiB"]

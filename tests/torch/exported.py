@@ -10,6 +10,7 @@ from torch import nn
 
 from lowtide import _native
 from lowtide._native import call, lib
+from lowtide._options import session_options
 from lowtide.torch.capture import capture, onnx_file
 from lowtide.torch.capture.tracing import named_tensors
 from lowtide.torch.structure import flatten
@@ -36,7 +37,7 @@ class Trainer:
     def __init__(self, captured, state, source=None):
         self.source = source or captured.model_source()
         self.captured, self.handle = captured, ctypes.c_void_p()
-        call(lib.lt_trainer_open_from, self.source, _native.session_options(threads=1), None, self.handle)
+        call(lib.lt_trainer_open_from, self.source, session_options(threads=1), None, self.handle)
         self.session = lib.lt_trainer_session(self.handle)
         self.weights = {name: state[name].detach().float().clone().contiguous() for name in captured.weights}
         self.fed = [state[name] for name in captured.fed]

@@ -6,7 +6,8 @@ from typing import Protocol
 
 from torch import Tensor
 
-from lowtide import _native
+from lowtide._native import lt_session_options
+from lowtide._options import session_options
 
 from .capture.captured import Captured
 from .operands import with_memory
@@ -21,8 +22,8 @@ class Settings:
     precision: str | None = None  # None for each layer's own type
     winograd: bool = True
 
-    def session_options(self) -> _native.lt_session_options:
-        options = _native.session_options(None, self.spill_dir, self.threads, self.precision, self.winograd)
+    def session_options(self) -> lt_session_options:
+        options = session_options(None, self.spill_dir, self.threads, self.precision, self.winograd)
         options.budget_bytes, options.reserved_bytes = self.budget, self.reserved
         return options
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar, cast
 import torch
 from torch import nn
 
-from lowtide._native import session_options
+from lowtide._options import session_options
 from lowtide.errors import UsageError
 from lowtide.sizes import Budget
 from lowtide.torch import internals

@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .intrinsics import with_gradient_of, within
+from .functions import with_slopes
+from .intrinsics import within
 from .table import rewrites
 
 NONE, MEAN, SUM = range(3)
@@ -21,12 +22,6 @@ def _wide(x: Tensor) -> Tensor:
 def _reduced(terms: Tensor, reduction: int, weight: Tensor | None = None) -> Tensor:
     terms = terms if weight is None else terms * weight
     return terms if reduction == NONE else terms.mean() if reduction == MEAN else terms.sum()
-
-
-def _with_slopes(terms: Tensor, *pairs: tuple[Tensor, Tensor]) -> Tensor:
-    """Gives the terms their derivatives in closed form. Each pair is an operand and the derivative by it."""
-    first, *others = (operand * slope.detach() for operand, slope in pairs)
-    return with_gradient_of(terms, sum(others, first))
 
 
 @rewrites("nll_loss_nd", "nll_loss", "nll_loss2d")
@@ -74,7 +69,7 @@ def bce_with_logits(
         terms = (1 - target) * x - F.logsigmoid(x) * (1 + (_wide(positive) - 1) * target)
         by_input = (positive * target + 1 - target) * x.sigmoid() - positive * target
         by_target = F.logsigmoid(-x) - positive * F.logsigmoid(x)
-    return _reduced(_with_slopes(terms, (x, by_input), (target, by_target)), reduction, weight)
+    return _reduced(with_slopes(terms, (x, by_input), (target, by_target)), reduction, weight)
 
 
 @rewrites("binary_cross_entropy")
@@ -83,14 +78,14 @@ def bce(x: Tensor, target: Tensor, weight: Tensor | None, reduction: int) -> Ten
     yes, no = x.log(), (-x).log1p()
     terms = (target - 1) * no.clamp(min=LEAST_LOGARITHM) - target * yes.clamp(min=LEAST_LOGARITHM)
     by_input = (x - target) / ((1 - x) * x).clamp(min=LEAST_VARIANCE)
-    return _reduced(_with_slopes(terms, (x, by_input), (target, no - yes)), reduction, weight)
+    return _reduced(with_slopes(terms, (x, by_input), (target, no - yes)), reduction, weight)
 
 
 @rewrites("huber_loss")
 def huber(x: Tensor, target: Tensor, reduction: int, delta: float) -> Tensor:
     error = _wide(x) - _wide(target)
     terms = torch.where(error.abs() < delta, error * error / 2, delta * (error.abs() - delta / 2))
-    return _reduced(_with_slopes(terms, (error, error.clamp(-delta, delta))), reduction)
+    return _reduced(with_slopes(terms, (error, error.clamp(-delta, delta))), reduction)
 
 
 @rewrites("smooth_l1_loss")

@@ -1,0 +1,42 @@
+"""Checks the options that `Session` and `wrap` have in common, and puts them in the library's struct."""
+
+import numbers
+import os
+import warnings
+
+from ._native import Precision, c_path, lt_session_options, lt_warn_callback, text
+from .errors import UsageError, printable
+from .sizes import Budget, parse_budget
+
+
+@lt_warn_callback
+def _warn(_user: int | None, message: bytes) -> None:
+    warnings.warn(printable(text(message)), RuntimeWarning, stacklevel=2)
+
+
+def session_options(
+    budget: Budget = None,
+    spill_dir: str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+    precision: str | None = None,
+    winograd: bool = True,
+    seed: int = 0,
+    eval: bool = False,
+) -> lt_session_options:
+    """The parameters are the keywords that users pass. Raises UsageError for a wrong value."""
+    if threads is not None and not 0 <= threads < 2**31:
+        raise UsageError(f"{threads} is no number of threads")
+    if precision not in (None, "fp32", "bf16", "fp16"):
+        raise UsageError(f"the precision is 'fp32', 'bf16', 'fp16' or None, not {precision!r}")
+    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**64:
+        raise UsageError(f"the seed is a whole number from 0 to 2**64 - 1, not {seed!r}")
+    return lt_session_options(
+        budget_bytes=parse_budget(budget),
+        spill_directory=None if spill_dir is None else c_path(spill_dir),
+        warn=_warn,
+        threads=threads or 0,
+        precision=Precision[precision.upper()] if precision else Precision.OF_MODEL,
+        no_winograd=not winograd,
+        eval=eval,
+        seed=seed,
+    )
