@@ -24,7 +24,7 @@ class Failure(Exception):
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """A temporary folder on the cache's disk, since the system's own may be memory."""
+    """A temporary folder on the cache's disk, since the system's temporary folder may lie in memory."""
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         yield Path(folder)
@@ -68,7 +68,10 @@ def worst_error(expected: Arrays, found: Arrays) -> float:
 
 
 def detection_error(expected: Arrays, found: Arrays) -> float:
-    """Rounding may reorder or swap a few detections: each is paired with its nearest, and the worst 5% are dropped."""
+    """A detector's error.
+
+    Rounding may reorder or swap a few detections, so each is paired with its nearest, and the worst 5% are dropped.
+    """
     apart = {name: np.abs(want[:, None] - found[name][None]) for name, want in expected.items()}
     moved = apart["boxes"].max(2) / np.abs(expected["boxes"]).max()
     distances = np.maximum(moved, apart["scores"]) + (apart["labels"] != 0)

@@ -52,7 +52,7 @@ def real(name: str, mode: str) -> Figures:
 
     from .torch_memory import measure, two_steps
 
-    measure(lambda: None, ())  # nor is setting up the profiler
+    measure(lambda: None, ())  # keeps the profiler's own setup out of the measurement
     idle = status_bytes("VmRSS")
     module, inputs, options = build(name, mode)
     growth = []
@@ -84,7 +84,7 @@ def predicted(name: str, mode: str, scale: int) -> Figures:
 
 
 def predictions(name: str) -> Figures:
-    """For each mode, that at the network's own batch, and that at a batch which needs 100 GiB or more."""
+    """Two predictions for each mode: at the network's own batch, and at a batch that needs 100 GiB or more."""
     figures = {}
     for mode in MODES:
         scale = 1

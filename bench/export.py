@@ -17,10 +17,10 @@ Tensors = dict[str, Tensor]
 
 
 def write(case: Path, model: nn.Module, inputs: Tensors, outputs: Tensors) -> None:
-    """A model in training mode is exported as such, and `outputs` are then its targets."""
+    """Writes a case. A model in training mode is exported as such, and `outputs` are then its targets."""
     torch.backends.mha.set_fastpath_enabled(False)  # the fused attention operator has no ONNX form
     with creating(case) as folder, warnings.catch_warnings(), torch.set_grad_enabled(model.training):
-        warnings.simplefilter("ignore")  # about traced shapes, which are fixed here
+        warnings.simplefilter("ignore")  # the tracer warns about shapes, which are fixed here
         for kind, tensors in (("inputs", inputs), ("targets" if model.training else "expected", outputs)):
             save_arrays(folder / kind, {name: tensor.contiguous().numpy() for name, tensor in tensors.items()})
         torch.onnx.export(

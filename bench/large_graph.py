@@ -31,7 +31,7 @@ class Builder:
         return self.node("Conv", x, self.weights[-1].name, pads=[taps // 2] * 4, group=groups)
 
     def block(self, x: str) -> str:
-        """Ten nodes."""
+        """Adds one residual block, of ten nodes."""
         y = self.node("Relu", self.conv(x, 3))
         y = self.node("Relu", self.conv(y, 3, groups=CHANNELS))
         gate = self.node("Sigmoid", self.conv(self.node("GlobalAveragePool", y), 1))

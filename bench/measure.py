@@ -1,4 +1,4 @@
-"""Runs lowtide and its peers, each in a process of its own, and judges lowtide from outside."""
+"""Runs lowtide and its peers, each in a process of its own, and checks lowtide's memory and results from outside."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def bindings(option: str, folder: Path) -> list[str]:
 
 
 def on_case(command: str, case: Path, *options: object, budget: int | str | None, spill: bool) -> Figures:
-    """Runs a command on a case's model and inputs. A broken promise is a failure, not a figure."""
+    """Runs a command on a case's model and inputs. A peak above the planned bytes is a failure, not a figure."""
     with scratch() as folder:
         options += ("--budget", budget) if budget else ()
         options += ("--spill-dir", folder) if spill else ()

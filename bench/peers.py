@@ -15,7 +15,7 @@ from pathlib import Path
 
 from .cases import Arrays, load_arrays, worst_error
 
-Runner = Callable[[Arrays], Arrays | None]  # gives the outputs, if it has the case's weights
+Runner = Callable[[Arrays], Arrays | None]  # returns the outputs, unless it runs with other weights than the case's
 Loader = Callable[[Path, int], Runner]
 
 
@@ -123,7 +123,7 @@ def main() -> None:
     figures = {"start_seconds": time.perf_counter() - start}
     seconds = []
     for _ in range(args.runs):
-        outputs = None  # the last run's must not count towards the peak
+        outputs = None  # the previous run's outputs must not count towards the peak
         start = time.perf_counter()
         outputs = run(feeds)
         seconds.append(time.perf_counter() - start)

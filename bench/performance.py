@@ -67,7 +67,7 @@ def describe_machine() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
     processor = facts.get("model name", platform.machine())
-    if "cpu family" in facts:  # a virtual machine's name for it may say little
+    if "cpu family" in facts:  # a virtual machine's name for its processor may say little
         processor += f" (family {facts['cpu family']}, model {facts['model']})"
     instructions = measure.lowtide("plan", ROOT / "examples/video3d.onnx")["instruction_set"].upper()
     programs = [measure.output_of(measure.LOWTIDE, "--version").strip()]
@@ -76,7 +76,7 @@ def describe_machine() -> str:
 
 
 def machines_text(results: Figures) -> str:
-    """Parts may come from different machines, and the page must then say which."""
+    """Describes the machines. Sections may have been measured on different ones, and the page must then say which."""
     parts: dict[str, list[str]] = {}
     for title, section in results.items():
         for name, figures in section.items():

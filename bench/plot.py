@@ -19,7 +19,7 @@ from .tables import working_peers
 COLUMNS = 3
 OURS = "#0072b2"
 MARKS = {"onnxruntime": ("s", "#d55e00"), "openvino": ("D", "#009e73"), "torch": ("^", "#cc79a7")}
-# The same figures give the same file, with its text as text.
+# With this style the same figures give the same file, and labels stay text instead of becoming outlines.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "lowtide", "font.size": 9, "font.family": "sans-serif"}
 
 

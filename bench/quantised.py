@@ -35,7 +35,7 @@ class Batches(quantization.CalibrationDataReader):
 
 
 def run_literally(model: Path, inputs: Arrays) -> Arrays:
-    """Each operator as the file has it, in float32 between dequantising and quantising."""
+    """Runs the model in ONNX Runtime without fusion: each operator in float32, between dequantising and quantising."""
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = ort.InferenceSession(model, options)
@@ -72,7 +72,7 @@ NETWORKS = {"video3d": SIGNED, "resnet50": UNSIGNED, "mobilenet_v3_large": UNSIG
 
 
 def compare(name: str, effort: float) -> Figures:
-    """The three take turns, so that a slow spell of the machine falls on all."""
+    """The runtimes are timed in turns, so that a slow spell of the machine falls on all of them."""
     source = float_case(name)
     case, runs = quantised_case(source, NETWORKS[name]), sections.runs_in(effort, source)
     runners: dict[str, Callable[[], Figures]] = {

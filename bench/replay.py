@@ -15,7 +15,7 @@ from lowtide.sizes import parse_budget
 from lowtide.torch import explain
 from lowtide.torch.capture import capture
 from lowtide.torch.capture.tracing import named_tensors
-from lowtide.torch.engine import Call, Settings
+from lowtide.torch.engine import Operands, Settings
 from lowtide.torch.replay import ReplayEngine
 
 from .networks import WORKLOADS
@@ -30,7 +30,7 @@ def row_of(name: str) -> list[str]:
         model, inputs = workload.network(), [torch.empty(shape) for shape in workload.inputs.values()]
     captured, state = capture(model, tuple(inputs)), named_tensors(model)
     weights = {key: state[key] for key in captured.weights}
-    call = Call(inputs, weights, [tensor.requires_grad for tensor in (*inputs, *weights.values())], seed=0)
+    call = Operands(inputs, weights, [tensor.requires_grad for tensor in (*inputs, *weights.values())], seed=0)
     script = ReplayEngine(captured, Settings(parse_budget("min")), torch.device("meta")).script_for(call)
 
     outputs = (torch.empty(port.shape, dtype=port.dtype, device="meta") for port in captured.outputs)

@@ -12,7 +12,7 @@ from . import measure
 from .cases import MIB, TOLERANCE, Failure, load_arrays
 from .measure import Figures
 
-# Budgets in MiB for the whole process; those of training without and with a spill directory.
+# Budgets in MiB for the whole process. Training has two: without and with a spill directory.
 RUN_BUDGETS = {"video3d": 24, "towers3d": 64, "encdec": 64, "tracker": 128, "separator": 128, "detector": 256}
 TRAIN_BUDGETS = {
     "video3d": (128, 64),
@@ -23,13 +23,13 @@ TRAIN_BUDGETS = {
 }
 CLASSIFIERS = ("resnet50", "mobilenet_v3_large", "efficientnet_b0", "convnext_tiny")
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torch": "PyTorch"}
-BUDGETS_BETWEEN = 3  # the smallest and none
+BUDGETS_BETWEEN = 3  # how many budgets are tried between the smallest and an unlimited one
 STARTS = 3
 MOST_RUNS = 1000
 
 
 def attempt(measurement: Callable[..., Figures], *arguments: object) -> Figures:
-    """One failure costs one entry of a table, which then says why."""
+    """Takes a measurement. If it fails, only its own entry of the table is lost, and that entry says why."""
     try:
         return measurement(*arguments)
     except Failure as failure:
@@ -78,7 +78,7 @@ def across_budgets(case: Path, effort: float) -> Figures:
 
 
 def at_batch_one(case: Path, effort: float) -> Figures:
-    """The two take turns, so that a slow spell of the machine falls on both."""
+    """The runtimes are timed in turns, so that a slow spell of the machine falls on both."""
     runs = runs_in(0.5 * effort, case)
     rounds: dict[str, list[Figures]] = {"lowtide": [], "onnxruntime": []}
     for _ in range(STARTS):

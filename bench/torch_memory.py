@@ -65,7 +65,7 @@ def storage_bytes(tensors: Iterable[Tensor]) -> int:
 
 
 def measure(run: Callable[[], object], existing: Iterable[Tensor]) -> Measured:
-    """`existing` are the tensors that are alive throughout."""
+    """Profiles `run`. `existing` are the tensors that are alive throughout, which the profiler never sees."""
     live = storage_bytes(existing)
     with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
         run()
@@ -85,7 +85,7 @@ def measure(run: Callable[[], object], existing: Iterable[Tensor]) -> Measured:
 def two_steps(
     module: torch.nn.Module, inputs: Iterable[Any], optimizer: Any = None, autocast: torch.dtype | None = None
 ) -> None:
-    """What a user would write. With an optimiser's class it trains on mean squared error; without, it infers."""
+    """Two steps as a user would write them: training on mean squared error if an optimiser is given, else inference."""
     optimizer = optimizer and optimizer(module.parameters())
     for _ in range(2):
         with torch.set_grad_enabled(optimizer is not None), torch.autocast("cpu", autocast, autocast is not None):

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-import torch._dynamo  # the optimiser would import it, inside the measurement
+import torch._dynamo  # the optimiser would otherwise import this during the measurement
 from torch import Tensor, nn
 
 import lowtide.torch

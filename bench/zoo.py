@@ -16,7 +16,7 @@ from .cases import Failure, worst_error
 FAMILIES = {"classification": models, "segmentation": models.segmentation, "video": models.video}
 TRANSFORMERS = ("vit_", "swin", "mvit_")
 CLIP_FRAMES = 16
-LEAST_RESPONSE = 1e-2  # of the output to a change of input, measured as errors are
+LEAST_RESPONSE = 1e-2  # the least that the output must move when the input changes, measured as errors are
 
 FAMILY_OF = {
     name: family
@@ -56,7 +56,7 @@ def fit_statistics(norm: nn.Module, inputs: tuple[Tensor]) -> None:
 
 def fit_scale(layer: nn.Module, _inputs: tuple[Tensor], output: Tensor) -> Tensor:
     """Scales a layer, whose bias is zero so far, to outputs of unit size, and gives it a bias."""
-    scale = output.square().mean().rsqrt() if output.any() else 1  # all of a narrow squeeze-excite may be off
+    scale = output.square().mean().rsqrt() if output.any() else 1  # every unit of a narrow squeeze-excite may be off
     layer.weight *= scale
     if layer.bias is None:
         return output * scale

@@ -21,7 +21,7 @@ def main() -> None:
     names = timm.data.ImageNetInfo()
     for label, score, reference in zip(found.indices.tolist(), found.values, expected.values, strict=True):
         print(f"{score:.5f} (PyTorch {reference:.5f})  {names.index_to_description(label)}")
-    agreed = 5 if arguments.precision == "fp32" else 1  # the others are close enough for 16 bits to reorder them
+    agreed = 5 if arguments.precision == "fp32" else 1  # the runners-up are close enough for 16 bits to reorder them
     if not torch.equal(found.indices[:agreed], expected.indices[:agreed]):
         raise SystemExit(f"PyTorch's five best classes are {expected.indices.tolist()}")
     print("the same five classes as PyTorch" if agreed == 5 else "the same best class as PyTorch")

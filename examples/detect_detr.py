@@ -8,7 +8,7 @@ from transformers import AutoImageProcessor, DetrForObjectDetection
 
 MODEL = "facebook/detr-resnet-50"
 LEAST_SCORE = 0.7
-BOX_TOLERANCE = 1e-3  # of the photograph's side
+BOX_TOLERANCE = 1e-3  # as a share of the photograph's side
 
 
 class LogitsAndBoxes(torch.nn.Module):

@@ -77,7 +77,7 @@ def export(network: Enlarger, path: Path) -> Path:
 
 
 def largest_difference(network: Enlarger, photograph: Image.Image, enlarged: Image.Image) -> float:
-    """In levels of 255, at the first and the last corner, leaving out what the edges of a crop reach."""
+    """The largest difference from PyTorch, in 8-bit levels, over two corners. A crop's edges are left out."""
     margin, differences = 2 * LAYERS, []
     last = photograph.width - CHECKED, photograph.height - CHECKED
     for (left, top), inner in ((0, 0), slice(-margin)), (last, slice(margin, None)):
@@ -109,7 +109,7 @@ def main() -> None:
     print(f"{folder / 'enlarged.png'}: {enlarged.width}x{enlarged.height} pixels in {report['seconds'][0]:.1f} s")
     difference = largest_difference(network, photograph, enlarged)
     print(f"two corners differ from PyTorch's by at most {difference:.2f} of 255")
-    if difference > 4:  # rounding, and what two decoders of JPEG may differ by
+    if difference > 4:  # allows for rounding, and for differences between JPEG decoders
         raise SystemExit("that is too much")
 
 

@@ -26,7 +26,7 @@ SLACK = 16 * 2**20  # for what Python and nibabel allocate along the way
 
 
 def make_unet() -> onnx.ModelProto:
-    """Written without PyTorch, whose import alone would take half of the budget."""
+    """Builds the U-Net without PyTorch, whose import alone would take half of the budget."""
     random = np.random.default_rng(0)
     nodes: list[onnx.NodeProto] = []
     weights: list[onnx.TensorProto] = []
@@ -79,14 +79,14 @@ def write_scan(path: Path, shape: Sequence[int]) -> None:
 
 
 def peak_bytes() -> int:
-    """Unlike getrusage's figure, this one does not start at the parent process's."""
+    """The peak resident memory of this process. Unlike getrusage's figure, it does not start at the parent's peak."""
     return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def segment(arguments: argparse.Namespace) -> None:
     # Kept open, a compressed file is not decompressed from its start for each block.
     scan = nibabel.load(arguments.scan, keep_file_open=True)
-    # In Python a budget is lowtide's alone, so the interpreter and the mask come off first.
+    # In Python the budget covers only what lowtide allocates, so the interpreter and the mask are subtracted first.
     mask = np.empty(scan.shape, np.uint8, order="F")
     budget = max(arguments.budget - peak_bytes() - mask.nbytes - SLACK, 1)
     processing = {"mean": arguments.mean, "std": arguments.std, "pad_to": arguments.pad_to, "argmax": True}

@@ -79,7 +79,7 @@ def main() -> None:
     found = accuracy(train_with_lowtide(images, labels, arguments), test_images, test_labels)
     expected = accuracy(train_with_pytorch(images, labels), test_images, test_labels)
     print(f"accuracy on {len(test_labels)} unseen digits: {found:.1%} (PyTorch {expected:.1%})")
-    if found < expected - 0.01:  # the two shuffle and drop differently
+    if found < expected - 0.01:  # the two runs shuffle and drop out with different random numbers
         raise SystemExit("that is less than PyTorch's")
 
 

@@ -1,4 +1,4 @@
-"""Binds what users pass as inputs and `out=` to a session's tensors, by the way that copies least."""
+"""Binds the user's inputs and `out=` targets to a session's tensors, each by the route that copies least."""
 
 import ctypes
 import math
@@ -22,15 +22,15 @@ from .sizes import format_bytes
 
 Move = Callable[[Sequence[int], NDArray[Any]], None]
 
-_WORTH_STREAMING = 2**16  # fewer bytes are copied faster than a callback is called
+_WORTH_STREAMING = 2**16  # bytes; a smaller array is copied in less time than a callback takes
 _SURELY_FREE = 2**24
-_Memory = ctypes.c_char * (sys.maxsize // 2)  # one type for all sizes, since ctypes makes a class for each
+_Memory = ctypes.c_char * (sys.maxsize // 2)  # one array type for all sizes, since ctypes makes a class for each size
 _NEVER_READ = ctypes.c_int64()
 
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output, as the model declares it and processing changes it."""
+    """An input or an output of the model, with its type and shape after processing."""
 
     index: int
     name: str
@@ -47,7 +47,7 @@ def check_names(kind: str, names: Iterable[str], ports: Mapping[str, Port]) -> N
 
 @dataclass
 class Run:
-    """What the bindings of one run share."""
+    """The state that all bindings of one run share."""
 
     session: ctypes.c_void_p
     callbacks: Callbacks
@@ -55,12 +55,12 @@ class Run:
     _held: list[object] = field(default_factory=list)
 
     def callback(self, kind: Callable[..., object], function: Callable[..., object], failed: object) -> object:
-        """A C callback that lives until `end`."""
+        """Wraps `function` as a C callback of type `kind`, and keeps that alive until `end`."""
         self._held.append(kind(self.callbacks.guard(function, failed)))
         return self._held[-1]
 
     def end(self) -> None:
-        """Callbacks refer to the run, and that cycle would keep arrays until the next collection."""
+        """Drops the callbacks. They refer to the run, and the cycle would keep its arrays until the next collection."""
         self._held.clear()
 
 
@@ -77,7 +77,7 @@ def _is_path(value: object) -> bool:
 
 
 def _in_memory(value: object) -> bool:
-    """Whether NumPy can view it as it lies. `__array__` says nothing: stores answer it by reading everything."""
+    """Whether NumPy can view the value without a copy. Stores have `__array__` too, but it reads them whole."""
     if isinstance(value, np.ndarray):
         return value.nbytes < _WORTH_STREAMING or _blocks.file_mapping(value) is None
     return hasattr(value, "__array_interface__") or hasattr(value, "__dlpack__")
@@ -96,7 +96,7 @@ def _array_move(array: NDArray[Any], writes: bool) -> Move:
 
 
 def _region_view(rank: int, region: Any, address: int, dtype: np.dtype[Any]) -> tuple[list[int], NDArray[Any]]:
-    """A region's first index and its data, with `rank` axes. Leading axes of size 1 are added or dropped."""
+    """A region's first index, and an array on its data. Leading axes of size 1 are added or dropped to fit `rank`."""
     box = region.contents
     first, padding = max(box.rank - rank, 0), max(rank - box.rank, 0)
     lo, hi = [0] * padding + box.lo[first : box.rank], [1] * padding + box.hi[first : box.rank]
@@ -104,16 +104,16 @@ def _region_view(rank: int, region: Any, address: int, dtype: np.dtype[Any]) -> 
 
 
 class Binding:
-    """One tensor's part in one run. `value` is an array, a `Store`, a path, or None."""
+    """Where one input or output lies during one run. `value` is an array, a `Store`, a path, or None."""
 
     def __init__(self, port: Port, kind: str) -> None:
         self.port, self.name = port, f"{kind} {port.name!r}"
         self.value: Any = None
         self.dtype = np.dtype(np.float32 if port.dtype == "bfloat16" else port.dtype)
-        self.allowance = 0  # for a store's blocks
+        self.allowance = 0  # the bytes of the budget that the store's block cache may use
 
     def cache_bytes(self) -> tuple[int, int]:
-        """The least that its blocks need, and the most that they can use."""
+        """The fewest bytes that the store's block cache needs, and the most that it can use."""
         if not isinstance(self.value, Store):
             return 0, 0
         size = self.dtype.itemsize
@@ -129,7 +129,7 @@ class Input(Binding):
             self.value = c_path(given)
         elif _slices(given, "__getitem__") and not _in_memory(given) and math.prod(given.shape) > 0:
             self.value = Store(self.name, given)
-            # What it declares may be the type on disk, before scaling.
+            # The type that a store declares may be the one on disk, before scaling, so read an element to find out.
             self._take(self.value.shape, self.value.first_element().dtype)
         else:
             self.value = unmasked(self.name, given)
@@ -164,7 +164,7 @@ class Input(Binding):
 
 
 class ShapeInput(Input):
-    """Stands for an array in memory, in a plan."""
+    """An input of which only the shape is known. It is planned for as an array in memory, and never read."""
 
     def __init__(self, port: Port, shape: Sequence[int]) -> None:
         Binding.__init__(self, port, "input")
@@ -189,7 +189,7 @@ class Returned(Binding):
 
     def _place(self, run: Run, tensor: lt_tensor_info, size: int) -> int:
         run.returned_bytes += size
-        # The system promises any amount, and kills the process once it is used.
+        # The system overcommits: the allocation would succeed, and the process be killed when it is used.
         if run.returned_bytes > _SURELY_FREE and run.returned_bytes > (free := lib.lt_available_bytes()):
             raise self._too_large(tensor, size, f"{format_bytes(free)} are free for all outputs")
         try:
@@ -215,7 +215,7 @@ def _without_leading_ones(shape: Shape) -> Shape:
 
 
 class Written(Binding):
-    """An output that goes where `out=` says."""
+    """An output that is written to a target in `out=`."""
 
     def __init__(self, port: Port, target: Any) -> None:
         super().__init__(port, "output")
@@ -249,7 +249,7 @@ class Written(Binding):
         self._stored_as = dtype if held is None else held
 
     def _held_dtype(self) -> np.dtype[Any] | None:
-        """None for a store that neither declares a type nor can be read."""
+        """The target's element type, or None for a store that neither declares one nor can be read."""
         if isinstance(self.value, np.ndarray):
             return self.value.dtype
         if isinstance(declared := getattr(self._target, "dtype", None), np.dtype):
@@ -274,7 +274,7 @@ class Written(Binding):
         self._check(tensor)
         if self.dtype == self.value.dtype:
             return self.value.ctypes.data
-        self._staged = np.empty(self.value.shape, self.dtype)  # the model declared no type for it
+        self._staged = np.empty(self.value.shape, self.dtype)  # the output has another type than was declared
         return self._staged.ctypes.data
 
     def _write(self, run: Run, region: object, address: int) -> int:
@@ -289,7 +289,8 @@ class Written(Binding):
 
     def finish(self, run: Run) -> object:
         if not isinstance(self.value, bytes):
-            self._check(lib.lt_session_result(run.session, self.port.index).contents)  # an empty one never arrived
+            # No callback has checked an empty output.
+            self._check(lib.lt_session_result(run.session, self.port.index).contents)
         if self._cache:
             self._cache.flush()
         if self._staged is not None:
@@ -298,9 +299,9 @@ class Written(Binding):
 
 
 def check_apart(bindings: Sequence[Binding], model: Sequence[Place]) -> None:
-    """A run reads its inputs and the model while it writes, so an output may share nothing with them or with another.
+    """Refuses an output that overlaps an input, the model or another output, since a run reads while it writes.
 
-    The library compares paths with each other and with the model's.
+    Two paths are left to the library, which also compares them with the model's files.
     """
     if not any(isinstance(binding, Written) for binding in bindings):
         return

@@ -1,8 +1,9 @@
-"""Moves regions to and from anything that slices, through a bounded cache of blocks.
+"""Reads and writes regions of a store (Zarr, HDF5, a memory map, anything that slices) through an LRU cache of blocks.
 
-A run asks for thin slices, often a row at a time. A store takes a millisecond for a call, and decodes a whole chunk
-for any part of it. So it is read and written in blocks of whole chunks. Where the blocks that a run is passing through
-do not fit in the cache, each is evicted barely used; blocks are then made thinner along the axis of travel.
+A run asks for thin slices, often a row at a time. A store takes a millisecond for a call, and decodes a whole chunk for
+any part of it. So a store is read and written in blocks of whole chunks. If the blocks that a run is passing through do
+not fit in the cache, each is evicted barely used. The cache notices that thrashing, and makes its blocks thinner along
+the axis on which the run advances.
 """
 
 import itertools
@@ -23,11 +24,13 @@ Box = tuple[slice, ...]
 Shape = tuple[int, ...]
 
 _SMALLEST_FETCH, _LARGEST_FETCH = 2**16, 2**23
-_COPIES_IN_TRANSIT = 3  # of a block, inside the store's library: as stored, decoded, and assembled
-_BLOCK_OVERHEAD = 1024  # the Python objects of one
-_ALLOCATOR_SHARE = 1 / 4  # evicted blocks leave holes that stay resident, most of all in the heaps of a store's threads
+_COPIES_IN_TRANSIT = 3  # a store's library holds a block three times: as stored, decoded, and assembled
+_BLOCK_OVERHEAD = 1024  # the bytes of the Python objects that belong to one block
+# This share of the allowance is left for fragmentation. Evicted blocks leave holes that stay resident, most of all in
+# the heaps of a store's threads.
+_ALLOCATOR_SHARE = 1 / 4
 _POOR_USE = 1 / 3
-_FAULT_AROUND = 2**21  # the system may map this much for one page that is touched
+_FAULT_AROUND = 2**21  # the system may map this many bytes around a page that is touched
 
 
 def file_mapping(array: object) -> np.memmap[Any, Any] | None:
@@ -40,14 +43,14 @@ def file_mapping(array: object) -> np.memmap[Any, Any] | None:
 
 
 def address_range(view: NDArray[Any]) -> range:
-    """From a view's first byte to its last."""
+    """The addresses from a view's first byte to its last."""
     first = view.ctypes.data
     reaches = [(size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True)]
     return range(first + sum(r for r in reaches if r < 0), first + sum(r for r in reaches if r > 0) + view.itemsize)
 
 
 class Store:
-    """An object that slices, and how it keeps its elements."""
+    """A user's object that is read or written by slicing, and what is known of how it lays out its elements."""
 
     def __init__(self, name: str, target: Any, written: bool = False) -> None:
         self.name, self.target = name, target
@@ -57,14 +60,14 @@ class Store:
         self._mapping = file_mapping(target)
 
     def chunk(self) -> Shape:
-        """The smallest box that it moves without waste."""
+        """The shape of the smallest box that the store reads or writes without waste."""
         chunks: Any = self._chunks
         known = isinstance(chunks, tuple) and all(isinstance(size, int | np.integer) for size in chunks)
         sizes = chunks if known and chunks else (1,) * len(self.shape)
         return tuple(max(min(int(size), whole), 1) for size, whole in zip(sizes, self.shape, strict=True))
 
     def fetch_shape(self, elements: int) -> Shape:
-        """Neighbouring chunks with up to so many elements together, or else one."""
+        """The shape of a block: as many neighbouring chunks as have at most `elements` elements, but at least one."""
         axes = list(range(len(self.shape)))
         if isinstance(self.target, np.ndarray):
             axes.sort(key=lambda axis: abs(self.target.strides[axis]))
@@ -83,7 +86,7 @@ class Store:
         wanted = tuple(axis.stop - axis.start for axis in box)
         if part.shape != wanted:
             raise DataError(f"{self.name} gave shape {part.shape} for a slice of shape {wanted}")
-        # A view would keep alive whatever it was cut from.
+        # A view would keep alive the larger array that the store cut it from.
         owned = part if part.flags.owndata else part.copy(order="K")
         self._drop_pages(box)
         return owned
@@ -96,7 +99,7 @@ class Store:
         self._drop_pages(box)
 
     def _drop_pages(self, box: Box) -> None:
-        """Mapped pages count as resident. What was written to them stays in the system's cache."""
+        """Releases the box's mapped pages, which count as resident. What was written stays in the page cache."""
         if self._mapping is None:
             return
         pages: Any = self._mapping.base
@@ -120,7 +123,7 @@ class _Block:
 
 
 def _true_boxes(mask: NDArray[np.bool_]) -> Iterator[Box]:
-    """A few boxes that cover what is true, and nothing else."""
+    """A few boxes that together cover exactly the mask's true elements."""
     if mask.all():
         yield tuple(slice(0, size) for size in mask.shape)
     elif mask.any():
@@ -130,23 +133,23 @@ def _true_boxes(mask: NDArray[np.bool_]) -> Iterator[Box]:
 
 
 def least_bytes(store: Store, itemsize: int) -> int:
-    """The smallest allowance that a `BlockCache` keeps."""
+    """The smallest allowance that a `BlockCache` can stay within."""
     return (_COPIES_IN_TRANSIT + 2) * max(math.prod(store.chunk()) * itemsize, _SMALLEST_FETCH)
 
 
 def useful_bytes(store: Store, itemsize: int) -> int:
-    """An allowance that holds every block."""
+    """An allowance in which every block of the store stays cached."""
     return least_bytes(store, itemsize) + 2 * math.prod(store.shape) * itemsize
 
 
 class BlockCache:
-    """Either reads or writes a store, in about `allowance` bytes. Regions are given by their first index."""
+    """Caches blocks of a store, either for reading or for writing, in about `allowance` bytes."""
 
     def __init__(self, store: Store, dtype: np.dtype[Any], allowance: int, writes: bool) -> None:
         self._store, self._dtype, self._writes = store, dtype, writes
         fetch_bytes = min(max(allowance // 16, _SMALLEST_FETCH), _LARGEST_FETCH)
         self._block = store.fetch_shape(fetch_bytes // dtype.itemsize)
-        # Without chunks it is a flat file, where seeking between short runs costs more than reading through.
+        # A store without chunks is a flat file, where seeking between short runs costs more than reading through.
         flat = math.prod(store.chunk()) == 1 and not isinstance(store.target, np.ndarray)
         self._read_through = [flat and size == whole for size, whole in zip(self._block, store.shape, strict=True)]
         slack = int(max(allowance - least_bytes(store, dtype.itemsize), 0) * _ALLOCATOR_SHARE)
@@ -156,7 +159,7 @@ class BlockCache:
         self._forget_use()
 
     def move(self, lo: Sequence[int], data: NDArray[Any]) -> None:
-        """Fills `data` from the store, or sends it there."""
+        """Reads the region that starts at index `lo` into `data`, or writes `data` to that region."""
         if self._evicted_bytes > self._capacity:
             self._adapt()
         spans = [self._spans(start, size, step) for start, size, step in zip(lo, data.shape, self._block, strict=True)]
@@ -178,7 +181,7 @@ class BlockCache:
 
     @staticmethod
     def _spans(start: int, size: int, step: int) -> list[tuple[int, slice, slice]]:
-        """Along one axis: each block that the region meets, and their overlap in the block and in the region."""
+        """For each block that the region meets along one axis: its origin, and the overlap as a slice of each."""
         spans = []
         for origin in range(start - start % step, start + size, step):
             first, end = max(start, origin), min(start + size, origin + step)
@@ -203,7 +206,7 @@ class BlockCache:
         axes = list(zip(box, self._store.shape, self._read_through, strict=True))
         wide = tuple(slice(0, whole) if through else part for part, whole, through in axes)
         values = self._store.read(wide)
-        if values.dtype.name != self._dtype.name:  # a store need not give every part the type of its first
+        if values.dtype.name != self._dtype.name:  # a store may give later parts another type than its first
             values = converted(self._store.name, values, self._dtype)
         if wide == box:
             return values
@@ -220,7 +223,7 @@ class BlockCache:
             self._store.write(tuple(box), block.values[part])
 
     def _adapt(self) -> None:
-        """After a cacheful of evictions: halves the blocks along an axis of which little was used."""
+        """Halves the blocks along the axis of which least was used, if the evicted blocks were mostly unused."""
         least = min(self._used_bytes, default=math.inf)
         large = math.prod(self._block) * self._dtype.itemsize > _BLOCK_OVERHEAD
         if large and least < _POOR_USE * self._evicted_bytes:

@@ -11,10 +11,10 @@ from ._native import lt_progress_callback, lt_run_options
 
 Handler = Callable[[int, FrameType | None], object]
 
-# Those for which programs set handlers that raise.
+# The signals for which programs commonly set handlers that raise.
 _SIGNALS = [signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "ALRM", "USR1", "USR2", "CHLD")]
 
-# Each look for a signal takes the GIL, which a busy thread gives up only after 5 ms.
+# The interval between checks for a signal. Each takes the GIL, which a busy thread gives up only after 5 ms.
 _CHECK_SECONDS = 0.1
 
 
@@ -68,7 +68,10 @@ class Callbacks:
             self._fail(failure)
 
     def guard(self, function: Callable[..., object], failed: object) -> Callable[..., Any]:
-        """`function` as the body of a callback, less the `user` argument. Returns `failed` once anything has raised."""
+        """Makes `function` the body of a C callback, without the `user` argument.
+
+        The callback returns `failed` once it or any other has raised.
+        """
 
         def guarded(_user: object, *arguments: object) -> object:
             result = failed

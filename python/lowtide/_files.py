@@ -1,4 +1,4 @@
-"""Writes a file so that no failure, and no power cut, leaves a part of it."""
+"""Writes a file atomically, so that neither an error nor a power cut leaves a partial one."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the name once it is complete and on the disk. Links are followed, and permissions stay."""
+    """Yields a new file that replaces `path` once it is complete and synced. Follows links, and keeps permissions."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".lowtide-{uuid.uuid4().hex}")
     try:

@@ -1,4 +1,4 @@
-"""Describes a report to the library, which gives all of them one look: text within 100 columns, or a page."""
+"""Describes a report as data, which the library renders as text within 100 columns or as an HTML page."""
 
 import abc
 import ctypes
@@ -31,8 +31,8 @@ class Figure:
 @dataclass(frozen=True)
 class Moment:
     label: str
-    bytes: Sequence[int]  # for each of the document's kinds
-    span: str = ""  # shared by a run of moments, such as a forward pass
+    bytes: Sequence[int]  # one size for each of the document's `kinds`
+    span: str = ""  # the name of the run of moments that this one is in, such as a forward pass
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Document:
     title: str
     subtitle: str = ""
     figures: Sequence[Figure] = ()
-    kinds: Sequence[Figure] = ()  # the split at the peak; a kind's place gives its colour
+    kinds: Sequence[Figure] = ()  # the kinds of memory at the peak; the order decides their colours
     timeline: Timeline | None = None
     causes: Sequence[Cause] = ()
     comparisons: Sequence[Figure] = ()
@@ -80,7 +80,7 @@ class Document:
 
 
 def _cell(value: Cell, unit: str = "bytes") -> str | int | None:
-    """The library takes whole numbers from 0 to 10^18, so any other goes as text."""
+    """A cell as the library takes it. A number that is not from 0 to 10^18 has to go as text."""
     if value is None or isinstance(value, str):
         return value
     number = round(value * 1e9 if unit == "seconds" else value)
@@ -135,7 +135,7 @@ def _encode(document: Document) -> bytes:
 
 
 def written(function: Any, source: object, form: Format) -> str:
-    """All that lt_report_write or lt_document_write puts out."""
+    """Calls lt_report_write or lt_document_write, and returns all the text that it puts out."""
     pieces: list[bytes] = []
 
     def collect(_user: int | None, text: int, length: int) -> int:
@@ -147,7 +147,7 @@ def written(function: Any, source: object, form: Format) -> str:
 
 
 class Report(abc.ABC):
-    """Prints as a table, shows as a page in a notebook, and saves as either or as JSON."""
+    """The base of all reports. One prints as a table, shows as a page in a notebook, and also saves as JSON."""
 
     @abc.abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -160,11 +160,11 @@ class Report(abc.ABC):
         return written(lib.lt_document_write, _encode(self._document()), form)
 
     def to_text(self, full: bool = False) -> str:
-        """Within 100 columns. Unless it is `full`, long tables show only their largest rows."""
+        """The report in at most 100 columns. Unless `full` is set, long tables show only their largest rows."""
         return self._render(Format.FULL_TEXT if full else Format.TEXT).rstrip("\n")
 
     def to_html(self) -> str:
-        """A page that needs no other file, and no network."""
+        """The report as a page that needs no other file and no network."""
         return self._render(Format.HTML)
 
     def to_json(self) -> str:

@@ -1,4 +1,4 @@
-"""A model that can be opened again: in a forked child, after unpickling, or with other options."""
+"""Keeps a session's model for opening it again: in a forked child, after unpickling, or with other options."""
 
 import contextlib
 import ctypes
@@ -27,20 +27,20 @@ def _version(path: bytes) -> tuple[int, ...]:
 
 
 def _close(pointer: ctypes.c_void_p, process: int) -> None:
-    # In a forked child the workers are gone, and closing would wait for them.
+    # A forked child has none of the worker threads, and closing would wait for them.
     if os.getpid() == process:
         lib.lt_session_close(pointer)
 
 
 class Handle:
-    """An `lt_session`, closed by `close` or with this object."""
+    """Owns an `lt_session`, which is closed by `close` or when this object is collected."""
 
     def __init__(self, reserved_bytes: int, model_data: bytes | None = None) -> None:
         self._model_data = model_data  # the session reads from it until it is closed
         self.pointer = ctypes.c_void_p()
         self.reserved_bytes = reserved_bytes
         self.close = weakref.finalize(self, _close, self.pointer, os.getpid())
-        self.close.atexit = False  # a daemon thread may still be running it
+        self.close.atexit = False  # a daemon thread may still be running the session at exit
 
 
 class ModelBytes:
@@ -72,7 +72,7 @@ class ModelFile:
         self._versions: list[tuple[int, ...]] | None = None  # of the model's files, when they were first opened
 
     def _current_path(self) -> str | None:
-        """The path, while it still names the same file."""
+        """The model's path if that still names the file that was opened, and otherwise None."""
         if self._descriptor is None:
             return self.path
         with contextlib.suppress(OSError):
@@ -85,7 +85,7 @@ class ModelFile:
         if (path := self._current_path()) is not None:
             yield path
             return
-        # Alone in a folder, so that nothing can be mistaken for its external data.
+        # The link lies alone in a folder, so that no other file can be mistaken for the model's external data.
         with tempfile.TemporaryDirectory(prefix="lowtide-") as folder:
             link = os.path.join(folder, "model.onnx")
             os.symlink(f"/proc/self/fd/{self._descriptor}", link)
@@ -111,7 +111,7 @@ class ModelFile:
         return [lib.lt_file_path(file) for file in itertools.takewhile(bool, files)]
 
     def portable(self) -> str | bytes:
-        """What another process can open."""
+        """The model's path or else its bytes, for another process to open."""
         return self._current_path() or Path(f"/proc/self/fd/{self._descriptor}").read_bytes()
 
 

@@ -1,4 +1,4 @@
-"""include/lowtide.h for ctypes, name for name. Every call releases the GIL.
+"""The ctypes declarations of include/lowtide.h, under the same names. Every call releases the GIL.
 
 `lib` has the functions. Those that return a status go through `call`, which supplies the last argument and raises.
 """
@@ -34,7 +34,7 @@ BATCH_OF_MODEL = -1
 PASS_ELSEWHERE = -1
 EVERY_TENSOR = -1
 
-# An lt_dtype is an index into this.
+# An lt_dtype is an index into these names.
 DTYPES = (
     *("float32", "float64", "float16", "bfloat16"),
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool"),
@@ -60,7 +60,7 @@ def address_of(data: bytes) -> c_void_p:
 
 
 class Options(Structure):
-    """A struct that begins with its size."""
+    """A struct whose first member is its own size, by which the library tells its version."""
 
     def __init__(self, **members: object) -> None:
         super().__init__(size=ctypes.sizeof(self), **members)
@@ -326,7 +326,7 @@ _run_options = POINTER(lt_run_options)
 _floats = _fallible(_handle, c_int, c_void_p, c_size_t)
 _path = _fallible(_handle, c_char_p)
 
-# The result's type, then the arguments'.
+# For each function, the type of its result and then those of its arguments.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_version": (c_char_p,),
     "lt_available_bytes": (c_int64,),
@@ -424,7 +424,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 
 def library_path() -> Path:
-    """The one that LOWTIDE_LIBRARY names, or that was installed with the package, or that its checkout has built."""
+    """The shared library that LOWTIDE_LIBRARY names, or else the one in the package, or else the checkout's build."""
     if named := os.environ.get("LOWTIDE_LIBRARY"):
         return Path(named).absolute()
     package = Path(__file__).resolve().parent
@@ -450,7 +450,7 @@ lib = _load()
 
 
 def text(raw: bytes | None) -> str:
-    """A name or a message of the library's, which may hold any bytes."""
+    """Decodes a name or a message from the library, which may hold any bytes."""
     return (raw or b"").decode(errors="backslashreplace")
 
 
@@ -465,7 +465,7 @@ _CLASSES: dict[int, type[Error]] = {Status.SYSTEM: ResourceError, Status.USAGE: 
 
 
 def call(function: Any, *arguments: object, session: c_void_p | int | None = None) -> None:
-    """Calls a function that returns a status, and raises its error. A BudgetError's `min_bytes` is `session`'s."""
+    """Calls a function that returns a status, and raises its error. A BudgetError takes `min_bytes` from `session`."""
     error = lt_error()
     status = function(*arguments, error)
     if status == Status.OK:

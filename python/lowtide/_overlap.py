@@ -17,24 +17,25 @@ _WHOLE_FILE = range(sys.maxsize)
 
 @dataclass(frozen=True)
 class Place:
-    """A part of a file, or the folder or address of a Zarr array."""
+    """Where an array keeps its elements: a range of a file, or the folder or URL of a Zarr array."""
 
     file: Hashable
     bytes: range = _WHOLE_FILE
-    member: Hashable = None  # one of the arrays that the file holds apart
+    member: Hashable = None  # identifies one array, in a file that holds several which never overlap
     mapped_at: int | None = None  # the address that the file's first byte has in a memory map
-    private: bool = False  # a memory map whose changes do not reach the file
+    private: bool = False  # true for a copy-on-write memory map, whose changes do not reach the file
 
     def changes(self, other: "Place") -> bool:
+        """Whether writing here would change what `other` holds."""
         other_member = None not in (self.member, other.member) and self.member != other.member
-        # Within one memory map the addresses tell exactly, even of views that interleave.
+        # Within one memory map, `share_memory` gives the exact answer, even for views that interleave.
         same_map = self.mapped_at is not None and self.mapped_at == other.mapped_at
         meet = self.bytes.start < other.bytes.stop and other.bytes.start < self.bytes.stop
         return self.file == other.file and meet and not (self.private or other_member or same_map)
 
 
 def _identities(file: Any) -> list[Hashable]:
-    """What all names and descriptors of a file have in common; nothing if there is no such file."""
+    """The device and inode of a file, given by its path or descriptor. The list is empty if there is no such file."""
     try:
         status = os.stat(file)
     except (OSError, TypeError, ValueError):
@@ -53,7 +54,7 @@ def _is_numpys_own(array: object) -> bool:
 
 
 def _mapped_places(array: NDArray[Any]) -> Iterator[Place]:
-    """The system knows of every memory map, whichever library made it and whatever became of the file's name."""
+    """The files behind a memory-mapped array. /proc lists every map, whoever made it, and even if its file is gone."""
     if array.size == 0 or _is_numpys_own(array):
         return
     addresses = address_range(array)
@@ -64,7 +65,7 @@ def _mapped_places(array: NDArray[Any]) -> Iterator[Place]:
             continue
         origin = start - int(offset, 16)
         in_file = range(addresses.start - origin, addresses.stop - origin)
-        # On layered file systems the numbers in this list are not those that `stat` gives, so both count.
+        # On an overlay file system this list has other numbers than `stat` gives, so both identities count.
         listed = os.makedev(*(int(number, 16) for number in device.split(b":"))), int(inode)
         for identity in {listed, *_identities(*path)}:
             yield Place(identity, in_file, mapped_at=origin, private=permissions.endswith(b"p"))
@@ -86,13 +87,13 @@ def _hdf5_places(dataset: Any) -> Iterator[Place]:
 def _zarr_places(array: Any) -> list[Place]:
     root = getattr(array.store, "root", None) or getattr(array.store, "path", None)
     if not isinstance(root, str | os.PathLike) or not os.path.exists(root):
-        # Stores compare by their contents and their mode, and only their address tells which are one.
+        # Zarr's stores compare equal by contents and mode, so only the URL tells whether two are the same store.
         return [Place(str(array.store_path))] if hasattr(array, "store_path") else []
     return file_places(Path(root, array.path)) if os.path.isdir(root) else file_places(root, member=array.path)
 
 
 def _is_a(value: object, module: str, name: str) -> bool:
-    """Imports nothing: an instance can only come from a module that is loaded."""
+    """`isinstance` that imports nothing, since an instance can only come from a module that is already loaded."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
@@ -106,12 +107,12 @@ def places(value: Any) -> list[Place]:
         return list(_hdf5_places(value))
     if _is_a(value, "zarr", "Array"):
         return _zarr_places(value)
-    source = getattr(value, "file_like", None)  # of a nibabel image
+    source = getattr(value, "file_like", None)  # the file of a nibabel image
     return file_places(getattr(source, "name", source))
 
 
 def repeats_elements(array: NDArray[Any]) -> bool:
-    """As a tensor from PyTorch's `expand` does, which can still be written."""
+    """Whether several elements share their memory, as they do in a writable array from PyTorch's `expand`."""
     return array.size > 0 and any(size > 1 and step == 0 for size, step in zip(array.shape, array.strides, strict=True))
 
 

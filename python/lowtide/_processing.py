@@ -1,4 +1,4 @@
-"""Passes the keywords that process inputs and outputs on to a session."""
+"""Checks `Session`'s keywords for pre- and postprocessing, and passes them on to the library."""
 
 import copy
 import ctypes
@@ -68,7 +68,7 @@ def _indexed(by_name: Mapping[str | None, Any], ports: Mapping[str, Port]) -> It
 
 
 class Processing:
-    """A checked copy of the keywords. Each holds its values by name, or under None for every tensor that it suits."""
+    """A checked copy of the keywords. Each maps tensors' names to values, and None to the value for all tensors."""
 
     def __init__(self, argmax: bool | str | Sequence[str], **keywords: Any) -> None:
         self.keywords = copy.deepcopy({"argmax": argmax, **keywords})  # for pickling

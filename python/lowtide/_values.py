@@ -1,4 +1,4 @@
-"""Keeps values from changing in silence where NumPy would convert them. The library checks what it converts itself."""
+"""Conversions that raise where NumPy would change a value in silence. The library checks its own conversions."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ def is_masked(given: object) -> bool:
 
 
 def unmasked(name: str, given: object) -> NDArray[Any]:
-    """`np.asarray`, which would drop a mask and expose whatever lies under it."""
+    """`np.asarray`, but it refuses masked elements, whose mask would be dropped to expose whatever lies under it."""
     if is_masked(given):
         raise DataError(f"{name} has masked elements, and a model knows no mask: give them a value with .filled()")
     try:
@@ -25,7 +25,7 @@ def unmasked(name: str, given: object) -> NDArray[Any]:
 def _changed(values: NDArray[Any], cast: NDArray[Any]) -> NDArray[np.bool_]:
     if values.dtype.kind == cast.dtype.kind == "f":
         return np.isinf(cast) & np.isfinite(values)
-    # Comparing different types may round. The way back does not, but it also undoes wrapping, so both are needed.
+    # Comparing across types may round. Casting back does not, but it undoes wrapping, so both tests are needed.
     return (cast != values) | (cast.astype(values.dtype) != values)
 
 

@@ -2,12 +2,12 @@
 
 
 def printable(text: str) -> str:
-    """One line that a terminal only shows. Names from a model may hold escape codes, line breaks and the like."""
+    """Escapes control characters. Names from a model may hold line breaks, or codes that a terminal would obey."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 class Error(Exception):
-    """The base of them all."""
+    """The base class of all of lowtide's exceptions."""
 
     def __init__(self, message: str) -> None:
         super().__init__("\n".join(map(printable, message.split("\n"))))

@@ -1,4 +1,4 @@
-"""What a run would take and do, known before it runs."""
+"""The plan of a run: its memory, its stages and its estimated time, known before it runs."""
 
 import json
 from ctypes import c_void_p
@@ -36,7 +36,7 @@ class Plan(Report):
     tradeoffs: list[SimpleNamespace]
 
     def __init__(self, report: c_void_p | int) -> None:
-        # A report borrows its names from the session, which a plan may outlive.
+        # The C report borrows its names from the session, which a plan may outlive, so every format is rendered now.
         self._forms = {form.value: written(lib.lt_report_write, report, form) for form in Format}
         vars(self).update(vars(json.loads(self.to_json(), object_hook=_record)))
 

@@ -31,7 +31,7 @@ _Output = Returned | Written
 
 _PROVIDER = "CPUExecutionProvider"
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
-_CACHE_SHARE = 1 / 2  # of the budget, for the blocks of stores
+_CACHE_SHARE = 1 / 2  # the largest share of the budget that the block caches of stores take
 _LARGEST_DEFAULT_CACHE = 2**28
 
 
@@ -78,7 +78,7 @@ def _is_shape(value: object) -> bool:
 
 
 def _share_cache(bindings: Sequence[Binding], total: int) -> None:
-    """Each store gets its least, and of the rest a part by its size."""
+    """Gives each store the fewest bytes that its cache needs, and splits the rest of `total` in proportion to size."""
     needs = [binding.cache_bytes() for binding in bindings]
     spare, wanted = total - sum(least for least, _ in needs), sum(most - least for least, most in needs)
     for binding, (least, most) in zip(bindings, needs, strict=True):
@@ -108,7 +108,7 @@ class Session:
         pad_to: Pads spatial axes with zeros to a multiple of this, and crops the outputs.
         argmax: Returns labels in place of scores: for every output that has them, or for those named.
 
-    From `channel_axis` to `pad_to`, each is for every tensor that it suits, or is a dict by name.
+    Each keyword from `channel_axis` to `pad_to` takes one value for every tensor that it suits, or a dict by name.
     """
 
     _handle: Handle | None
@@ -182,8 +182,9 @@ class Session:
     ) -> list[Any]:
         """Returns the named outputs, or all of them for None.
 
-        An input is an array, a .npy file's path, or anything with a `shape` that slices. An output that `out` names is
-        written to the like, which then stands for it in the result. Setting `run_options.terminate` stops the run.
+        An input is an array, a .npy file's path, or anything with a `shape` that slices. `out` maps outputs' names to
+        targets of the same kinds, and such a target takes its output's place in the result. Setting
+        `run_options.terminate` stops the run.
         """
         if isinstance(output_names, str):
             raise UsageError(f"output_names is a list or None; write [{output_names!r}]")
@@ -234,8 +235,8 @@ class Session:
         return self._bound(inputs, self._output_bindings(list(self._outputs), out), describe)
 
     def close(self) -> None:
-        """Frees its memory, threads and files, once a run in another thread has ended."""
-        with self._turn():
+        """Frees the session's memory, threads and files. Waits for a run in another thread to end."""
+        with self._exclusive():
             if self._handle:
                 self._handle.close()
             self._handle = self._model = None
@@ -254,13 +255,13 @@ class Session:
         return f"<lowtide.Session {model}, budget={self._options['budget']!r}>"
 
     def _start_in_this_process(self) -> None:
-        """A forked child has none of the workers, shares the spill file, and may find the lock taken for ever."""
+        """Also runs in a forked child, which has no workers, shares the spill file, and may find the lock taken."""
         self._handle = None
         self._lock = threading.RLock()
         self._busy = False
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _exclusive(self) -> Iterator[None]:
         with self._lock:
             if self._busy:
                 raise UsageError("a session cannot be used from inside its own run")
@@ -282,7 +283,7 @@ class Session:
         if not self._handle:
             options = session_options(**self._options)
             options.reserved_bytes = reserved_bytes
-            options.seed += self._runs << 32  # a new handle would draw the numbers of the first runs again
+            options.seed += self._runs << 32  # a reopened session must not repeat the earlier runs' random numbers
             handle = self._source().open(options)
             self._processing.apply(
                 handle.pointer, _ports(lib.lt_session_input, handle), _ports(lib.lt_session_output, handle)
@@ -300,7 +301,7 @@ class Session:
         }
 
     def _cache_range(self, bindings: Sequence[Binding]) -> tuple[int, int]:
-        """The least of the budget that the blocks of stores must have, and what they get if the model allows."""
+        """The bytes that the stores' caches need at least, and the bytes that they get if the model leaves room."""
         needs = [binding.cache_bytes() for binding in bindings]
         least, most = sum(least for least, _ in needs), sum(most for _, most in needs)
         if not most:
@@ -309,11 +310,11 @@ class Session:
         return least, max(min(int(budget * _CACHE_SHARE), most), least)
 
     def _bound(self, inputs: Sequence[Input], outputs: Mapping[str, _Output], act: Callable[[Run], _Result]) -> _Result:
-        """Calls `act` with everything bound. The cache gives way where the model needs more of the budget."""
+        """Binds all tensors and calls `act`. If the model needs more of the budget, retries with smaller caches."""
         bindings: list[Input | _Output] = [*inputs, *outputs.values()]
         check_apart(bindings, self._model_places)
         least, cache_bytes = self._cache_range(bindings)
-        with self._turn():
+        with self._exclusive():
             while True:
                 run = Run(self._open(cache_bytes).pointer, Callbacks())
                 _share_cache(bindings, cache_bytes)

@@ -17,7 +17,7 @@ def normal(*shape, seed=0):
 
 
 def convolutions(rank=2, channels=(2, 8, 2), size=3):
-    """x to y, with every size but the channels dynamic."""
+    """A chain of convolutions from x to y, with every size but the channels dynamic."""
     nodes, weights, value = [], {}, "x"
     for layer in range(1, len(channels)):
         weights[f"w{layer}"] = normal(channels[layer], channels[layer - 1], *[size] * rank, seed=layer) / 4
@@ -47,7 +47,7 @@ def assert_near(got, want):
 
 
 def run_script(folder, source, *arguments):
-    """Runs it in `folder`, and returns what it printed. It must succeed without a word on standard error."""
+    """Runs the script in `folder`, and returns what it printed. It must succeed with nothing on standard error."""
     (folder / "script.py").write_text(textwrap.dedent(source))
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "script.py", *map(str, arguments)]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}

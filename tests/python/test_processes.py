@@ -12,7 +12,7 @@ from lowtide import Session, UsageError
 
 MODEL = convolutions()
 
-# A run of this goes through 1 GiB, and is always stopped early.
+# This script's run would go through 1 GiB, and is always stopped early.
 ENDLESS = """
     import os, signal, threading, time
     import numpy as np

@@ -40,7 +40,7 @@ class Trainer:
         call(lib.lt_trainer_open_from, self.source, session_options(threads=1), None, self.handle)
         self.session = lib.lt_trainer_session(self.handle)
         self.weights = {name: state[name].detach().float().clone().contiguous() for name in captured.weights}
-        self.fed = [state[name] for name in captured.fed]
+        self.input_buffers = [state[name] for name in captured.input_buffers]
         self.gradients = {}
         for name, weight in self.weights.items():
             index = lib.lt_trainer_find_weight(self.handle, name.encode())
@@ -59,7 +59,8 @@ class Trainer:
         return tensor
 
     def forward(self, inputs):
-        self.inputs, self.ticket = [x.detach().contiguous() for x in [*inputs, *self.fed]], _native.lt_ticket()
+        self.inputs = [x.detach().contiguous() for x in [*inputs, *self.input_buffers]]
+        self.ticket = _native.lt_ticket()
         for index, x in enumerate(self.inputs):
             dtype = _native.DTYPES.index(str(x.dtype).removeprefix("torch."))
             call(lib.lt_bind_input_memory, self.session, index, dtype, _native.lt_shape.of(x.shape), x.data_ptr())
@@ -124,7 +125,7 @@ def compare(module, args, folder, *, peer=True, gradients=True):
             zeros = torch.zeros(tensor.shape)
             wanted = zeros if tensor.grad is None else tensor.grad.float()
             pairs[f"{name} gradient"] = trainer.gradients.get(name, zeros), wanted
-    after = state | {name: trainer.weights[name] for name in captured.moved}
+    after = state | {name: trainer.weights[name] for name in captured.updated_statistics}
     after |= {name: state[name] + step for name, step in captured.increments.items()}
     after |= zip(captured.updated, outputs[len(results) :], strict=True)
     return pairs | {f"{name} afterwards": (after[name], buffer) for name, buffer in twin.named_buffers()}

@@ -21,7 +21,8 @@ from opinfo_trial import Report, try_cases, try_unsupported, watch_table
 from torch.testing._internal.common_methods_invocations import op_db
 
 OPERATORS = {op.full_name: op for op in (*op_db, *opinfo_scalars.OPERATORS, *opinfo_structured.OPERATORS)}
-DRAWN = 24  # a few operators have a thousand samples, which differ in nothing that depends on the type
+# Samples drawn for each further type. A few operators have a thousand, which differ in nothing type-specific.
+DRAWN = 24
 UNSUPPORTED = set(Path(__file__).with_name("opinfo_unsupported.txt").read_text().split())
 
 

@@ -29,7 +29,7 @@ _TAILS = [1e-12, 1e-4, 30.0, 100.0, 1e4, 1e12]
 _FAR_TAILS = [*_TAILS, 1e-30, 1e-7, 0.02, 0.999, 1.001, 4.0, 9.0, 15.0, 80.0, 88.5, 89.0, 1e7, 1e20, 1e30, 3e38]
 _NON_FINITE = [math.inf, -math.inf, math.nan]
 _INDICES = [-1, -1000, 1000]
-# These read or write outside their tensors when an index is out of range.
+# These operators read or write outside their tensors when an index is out of range.
 _UNCHECKED = ("_unsafe", "_backward", "ctc_loss", "embedding_bag", "_segment_reduce")
 
 
@@ -95,7 +95,7 @@ class Case:
             return None
         if self.elementwise or tensor is self.tensors[0]:
             low, high = torch.iinfo(tensor.dtype).min, torch.iinfo(tensor.dtype).max
-            # The least integer over -1 traps in PyTorch, and ends the process.
+            # Dividing the least integer by -1 traps in PyTorch and ends the process, so that integer is left out.
             return {"kinks": [0, 1, 2, max(low, -1)], "tails": [low + 1, high, high // 3]}.get(variant)
         is_index = tensor.dtype == torch.int64 and not any(part in self.name for part in _UNCHECKED)
         return _INDICES if is_index and variant == "indices" else None
@@ -104,7 +104,7 @@ class Case:
         extremes, count = self._extremes(tensor, variant), tensor.numel()
         if not extremes or not count:
             return tensor
-        # Elsewhere a few do, since one NaN in each row would hide what happens to the others.
+        # Other operators get only a few extreme values, since one NaN in each row would hide what happens to the rest.
         share = 0.75 if self.elementwise else 0.5 if variant == "kinks" else min(0.1, 3 / count)
         places = rng.sample(range(count), math.floor(share * count + rng.random()) or rng.randrange(2))
         if not places:

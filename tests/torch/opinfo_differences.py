@@ -52,7 +52,7 @@ def _cast_out_of_range(m):
     x = m.tensors[0]
     if m.ours.is_floating_point():
         return False
-    if not x.is_floating_point():  # the real is a result, just above the largest integer
+    if not x.is_floating_point():  # the float is an intermediate result, just above the largest integer
         return (m.ours == torch.iinfo(m.ours.dtype).max) & (m.theirs == torch.iinfo(m.ours.dtype).min)
     return ~(x.double().abs() < 2.0 ** (63 if m.ours.dtype == torch.int64 else 31))
 
@@ -110,9 +110,9 @@ DIFFERENCES = [
 
 # The operators of which only some samples are refused, and a pattern for what the refusal says.
 PARTLY_REFUSED = {
-    "item": "depends on a tensor's contents",  # the others are dropped, since nothing reads them
+    "item": "depends on a tensor's contents",  # the other samples' results are dropped, since nothing reads them
     "isin": "isin is not supported",  # with many elements to look for, PyTorch sorts
-    **dict.fromkeys(  # singular values
+    **dict.fromkeys(  # some orders of these norms need singular values
         ["linalg.norm", "linalg.norm.subgradients_at_zero", "linalg.matrix_norm"], r"norm is not supported"
     ),
     **opinfo_structured.PARTLY_REFUSED,

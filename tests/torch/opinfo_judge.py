@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from opinfo_differences import DIFFERENCES
 
-# Relative. A 16-bit result may be rounded twice.
+# Relative tolerances. Those of 16-bit types allow for a result that is rounded twice.
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 # PyTorch computes these as a difference, x - tanh(x) or 1 + erf(x), so only their absolute error is small.
 _CANCELLING = ("tanhshrink", "gelu", "gelu_tanh")
@@ -16,7 +16,7 @@ _CANCELLING = ("tanhshrink", "gelu", "gelu_tanh")
 class Results:
     values: list
     gradients: list  # one for each of the case's tensors, or None
-    tensors: list  # as the call leaves them
+    tensors: list  # the case's tensors, as the call leaves them
 
 
 def fresh(tensors):
@@ -33,14 +33,17 @@ def gradients_of(values, tensors, flowing):
 
 
 def _flowing(value, variant):
-    """Eighths, which every type holds. Some are 0 at kinks, and a masked loss ignores results that are not finite."""
+    """The gradient that flows into a result, in eighths, which every type holds exactly.
+
+    Some elements are 0 in the variant "kinks". The variant "masked" ignores results that are not finite.
+    """
     eighths = torch.randint(-8, 9, value.shape, generator=torch.Generator().manual_seed(value.numel()))
     eighths = eighths.masked_fill(eighths.abs() < 2, 0 if variant == "kinks" else 5)
     return eighths * (value.isfinite() if variant == "masked" else 1) / 8
 
 
 def _nudged(x, amount, seed):
-    """Equal values stay equal and small round ones stay put, so that a tie or a kink remains one."""
+    """Perturbs `x`. Equal values stay equal and small round ones stay put, so that a tie or a kink remains one."""
     noise = torch.sin(x.abs().log() * 1e4 * seed + x.sign())
     return torch.where(x.isfinite() & ((x.abs() > 20) | (x * 2 % 1 != 0)), x * (1 + amount * noise), x)
 
@@ -76,7 +79,7 @@ class Reference:
 
     @cached_property
     def nudged(self):
-        """With inputs that are off by the tolerance. A sum that cancels may be off by as much as these are."""
+        """Results for inputs that are off by the tolerance. A sum that cancels may be as far off as these are."""
 
         def run(seed):
             generator = torch.Generator().manual_seed(seed)
@@ -166,7 +169,7 @@ class Mismatch:
     """What the predicate of a deliberate difference is given."""
 
     case: object
-    tensors: list  # the case's, in this variant
+    tensors: list  # the case's tensors in this variant
     values: list  # PyTorch's results
     kind: str  # "values", "gradients", or "tensors" for what the call changes in place
     index: int

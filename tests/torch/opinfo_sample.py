@@ -8,7 +8,7 @@ from torch.testing._internal.opinfo.core import OpInfo, SampleInput
 
 
 def operator(name, function, *shapes, kind=OpInfo, dtypes=None, low=-9, high=9):
-    """`function` takes one random tensor for each shape."""
+    """An OpInfo with one sample, in which `function` gets a random tensor of each shape."""
 
     def samples(op, device, dtype, requires_grad, **_):
         make = partial(torch.testing.make_tensor, device=device, dtype=dtype, requires_grad=requires_grad)

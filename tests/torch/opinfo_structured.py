@@ -20,7 +20,7 @@ def _any_not_finite(tensors):
 
 
 def _beyond_taps_of_weight_zero(mismatch):
-    """Where PyTorch has NaN, an infinity or else the result that does not depend on the pixels that are not finite."""
+    """Where PyTorch has NaN, allows an infinity, or the result that ignores the pixels which are not finite."""
     if mismatch.kind != "values" or not _any_not_finite(mismatch.tensors):
         return False
     (clean,) = mismatch.case([tensor.detach().double().nan_to_num(0, 0, 0) for tensor in mismatch.tensors])
@@ -178,7 +178,7 @@ _SHAPES = {1: _LINE, 2: _IMAGE, 3: _VOLUME}
 
 
 def _aliases(x):
-    """The names under which the same few things reach the table."""
+    """Calls the aliases under which a few operators also reach the table."""
     y = x.clone()
     return (
         aten._unsafe_view(y, [-1]), aten._reshape_alias(y, [12], [1]), x.view(x.dtype), aten.alias(x), x.adjoint(),

@@ -49,7 +49,7 @@ class _Noting:
 
 
 def watch_table():
-    """Returns the names of all entries."""
+    """Makes each entry of the table note when it is used, and returns the names of all entries."""
     entries = set()
     for kind, table in (("translation", TRANSLATIONS), ("rewrite", REWRITES)):
         table.update({name: _Noting(f"the {kind} of {name}", entry) for name, entry in table.items()})
@@ -218,7 +218,7 @@ def try_cases(cases):
     for case in cases:
         if reference := _reference(case, "ordinary"):
             regions.setdefault(case.autocast, []).append(reference)
-        elif case.number < 0:  # the others that PyTorch cannot run lack a kernel for their type
+        elif case.number < 0:  # an error sample; any other that PyTorch cannot run lacks a kernel for its type
             _expect_error(case, "ordinary", lambda case=case: _alone(case), report)
     for references in regions.values():
         for start in range(0, len(references), BATCH):

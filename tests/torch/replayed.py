@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from lowtide.torch.capture import capture
 from lowtide.torch.capture.tracing import named_tensors
-from lowtide.torch.engine import Call, Settings
+from lowtide.torch.engine import Operands, Settings
 from lowtide.torch.replay import ReplayEngine
 from lowtide.torch.replay.player import Player
 from lowtide.torch.structure import flatten
@@ -64,7 +64,7 @@ class Watch:
     peak: int = 0
     overruns: list = field(default_factory=list)  # steps whose temporaries took more than the plan allows them
     primitives: set = field(default_factory=set)
-    in_part: set = field(default_factory=set)  # those that computed less than a whole tensor in some step
+    in_part: set = field(default_factory=set)  # the primitives that computed less than a whole tensor in some step
     wraps: int = 0
     carries: int = 0
 
@@ -72,8 +72,8 @@ class Watch:
         name, domain = step.node.primitive, (step.node.inputs[0].shape if step.carry else step.node.shape)
         if step.action == "copy":
             return
-        if temporaries > step.room:
-            self.overruns.append((name, step.region, temporaries, step.room))
+        if temporaries > step.workspace_bytes:
+            self.overruns.append((name, step.region, temporaries, step.workspace_bytes))
         self.primitives.add(name)
         if any(len(span) < size for span, size in zip(step.region, domain, strict=True)):
             self.in_part.add(name)
@@ -83,7 +83,7 @@ class Watch:
 
 @contextmanager
 def watching():
-    """The peak is that of all live tensors but the outputs and gradients, which are the caller's."""
+    """Watches each step. The peak is that of all live tensors but the outputs and gradients, which are the caller's."""
     watch, tensors, run = Watch(), LiveTensors(), Player.run
 
     def watched(player, step, skip):
@@ -127,7 +127,11 @@ class Trial:
     def __init__(self, module, args, *, train=True):
         self.inputs, self._arguments = flatten(args)
         self.module, self.captured, self.train = module, capture(module, args), train
-        self.names = [*(port.name for port in self.captured.inputs), *self.captured.fed, *self.captured.weights]
+        self.names = [
+            *(port.name for port in self.captured.inputs),
+            *self.captured.input_buffers,
+            *self.captured.weights,
+        ]
         self.seeds = [None] * len(self.captured.outputs)
         self.expected = self._run_pytorch()
 
@@ -152,13 +156,13 @@ class Trial:
         return (
             {f"result {path}": y.detach() for path, y in zip(paths, results, strict=True)}
             | {f"gradient {name}": g for name, g in zip(self.names, gradients, strict=True) if g is not None}
-            | {f"statistic {name}": state[name] for name in self.captured.moved}
+            | {f"statistic {name}": state[name] for name in self.captured.updated_statistics}
         )
 
     def call(self, seed=0, device="cpu"):
         state = {name: tensor.detach().to(device, copy=True) for name, tensor in named_tensors(self.module).items()}
-        inputs = [*(x.to(device) for x in self.inputs), *(state[name] for name in self.captured.fed)]
-        return Call(inputs, {name: state[name] for name in self.captured.weights}, self.wanted, seed)
+        inputs = [*(x.to(device) for x in self.inputs), *(state[name] for name in self.captured.input_buffers)]
+        return Operands(inputs, {name: state[name] for name in self.captured.weights}, self.wanted, seed)
 
     def engine(self, budget, device="cpu", **settings):
         return ReplayEngine(self.captured, Settings(budget, **settings), torch.device(device))
@@ -179,13 +183,13 @@ class Trial:
         planned_bytes = self.script_of(engine, call).planned_bytes
         with watching() as watch:
             found = self.run(engine, call)
-        watch.peak += engine.rest()
+        watch.peak += engine.free_arena()
         assert budget == SMALLEST or planned_bytes <= budget
         return Outcome(distances(found, self.expected), watch, planned_bytes)
 
 
 def distances(found, expected):
-    """A gradient that is zero but for rounding, as a bias's before a normalisation is, is measured by the others."""
+    """Relative errors. A gradient that is zero but for rounding (a bias before a norm) is measured by the others."""
     sizes = {name: float(tensor.double().nan_to_num(0, 0, 0).norm()) for name, tensor in expected.items()}
     gradients = sorted(size for name, size in sizes.items() if name.startswith("gradient"))
     least = max(gradients[len(gradients) // 2] / 10 if gradients else 0, 1e-3)

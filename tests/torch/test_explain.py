@@ -298,7 +298,7 @@ def test_workspace_estimate_is_near_a_real_runs():
 def test_comparisons_are_the_other_predictions():
     module, x, adam = residual(), torch.rand(IMAGES), torch.optim.Adam
     report = explain(module, x, optimizer=adam, budget="40M")
-    module.eval()  # they are worked out later, but for the module as it was
+    module.eval()  # comparisons are computed later, but for the module as it was
     compared = {comparison.name: comparison.peak_bytes for comparison in report.comparisons}
     module.train()
     assert compared["no_grad"] == explain(module, x, grad=False).peak_bytes
@@ -324,7 +324,7 @@ def test_wrap_is_compared_at_its_smallest_budget(monkeypatch):
 def test_a_loop_over_many_samples_is_extrapolated(optimizer, monkeypatch):
     run = partial(explain, Looping(), torch.rand(40, 3, 32, 32), optimizer=optimizer, grad=optimizer is not None)
     exact = run()
-    monkeypatch.setattr(extrapolate, "LONGEST_REHEARSAL", 100)
+    monkeypatch.setattr(extrapolate, "LONGEST_DRY_RUN", 100)
     assert run().to_dict()["extrapolated"] and not exact._trace.extrapolated
     assert run().kinds == pytest.approx(exact.kinds, abs=exact.peak_bytes / 200)
 

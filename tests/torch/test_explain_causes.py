@@ -16,7 +16,7 @@ def chain(depth=8):
 
 
 def causes(*args, **options):
-    """Beyond the ordinary one."""
+    """The causes that explain finds, apart from the ordinary one of saved activations."""
     return {cause.name: cause for cause in explain(*args, **options).causes if cause.name != "saved_activations"}
 
 

@@ -226,7 +226,7 @@ def test_the_module_is_left_as_it_was(tmp_path):
     torch.testing.assert_close(named_tensors(model), named_tensors(before))
     assert captured.assigned == ["calls", "seen", "last"]
     assert [id(tensor) for tensor in captured.constants] == [id(model.offset)]
-    assert (set(captured.fed), captured.increments) == (
+    assert (set(captured.input_buffers), captured.increments) == (
         {"order", "norm.num_batches_tracked"},
         {"norm.num_batches_tracked": 1},
     )

@@ -16,7 +16,7 @@ MASK, INDEX, CLASSES = noise(3, 4) > 0, torch.tensor([2, 0, -1]), torch.tensor([
 
 
 def shaken(module):
-    """With no weight or statistic at its default."""
+    """The module, with no weight or statistic left at its default."""
     for seed, tensor in enumerate(module.state_dict().values()):
         if tensor.is_floating_point():
             tensor.add_(noise(*tensor.shape, seed=seed).abs() / 4)

@@ -37,7 +37,7 @@ INDEXED = {
 
 
 def same_outcome(module, wrapped, x, other):
-    """Returns whether both raised."""
+    """Asserts that PyTorch and the wrapped module agree, and returns whether both raised."""
     try:
         expected = module(x, other)
     except (IndexError, RuntimeError):

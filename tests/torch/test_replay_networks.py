@@ -78,7 +78,7 @@ def gated(module, x):
 
 
 def random_layer(draw, inputs):
-    """Returns it with its output's channels."""
+    """Returns a random layer, and the number of its output channels."""
     outputs, taps = draw.choice([4, 6, 12, 20]), draw.choice([1, 2, 3, 5])
     stride, groups, dilation = (draw.choice([1, 1, 2]) for _ in range(3))
     border = draw.choice(["zeros", "zeros", "reflect", "replicate", "circular"])

@@ -30,7 +30,7 @@ LINES, IMAGES, VOLUMES = (2, 8, 20001), (2, 8, 161, 131), (1, 8, 37, 31, 35)
 
 
 def chain(*layers):
-    """Between two layers, so that its operand and its result lie in rings."""
+    """Puts the layers between two others, so that their operand and their result lie in rings."""
     return nn.Sequential(nn.Tanh(), *(f if isinstance(f, nn.Module) else function(f) for f in layers), nn.Softsign())
 
 

@@ -41,7 +41,7 @@ def by_pytorch(**options):
 
 
 def stripped(model, args, path):
-    """As a simplifier leaves it."""
+    """Exports the model without its metadata, as a simplifier leaves it."""
     dynamo(model, args, path)
     file = onnx.load(path)
     for part in (file.graph, *file.graph.node):

@@ -212,7 +212,7 @@ def test_a_changed_argument_is_returned_or_refused():
 
 
 def test_a_value_that_keeps_changing_gets_a_warning(monkeypatch):
-    monkeypatch.setattr(cache, "_PATIENCE", 2)
+    monkeypatch.setattr(cache, "_RECAPTURES_BEFORE_WARNING", 2)
     net = wrap(Function(lambda self, x, shift=0: x * self.gain + shift))
     with pytest.warns(RuntimeWarning, match="'gain' keeps changing"):
         for net.gain in range(3):
@@ -395,7 +395,7 @@ def test_names_from_a_module_stay_text(monkeypatch):
     with pytest.raises(DataError) as refusal:
         wrap(nn.Sequential(OrderedDict({name: Function(lambda self, x: x.inverse())})))(torch.eye(2))
     assert r"in 'a\x1b[2J\nb'" in str(refusal.value)
-    monkeypatch.setattr(cache, "_PATIENCE", 1)
+    monkeypatch.setattr(cache, "_RECAPTURES_BEFORE_WARNING", 1)
     net = wrap(type(name, (Function,), {})(lambda self, x, shift: x + shift))
     net(torch.ones(1), 1)
     with pytest.warns(RuntimeWarning) as warnings:

@@ -22,7 +22,7 @@ from .explain import explain
 _SHAPE = re.compile(r"(?:(\w+)=)?(\[)?(\d+(?:x\d+)*)(?::(\w+))?(?(2)\])", re.ASCII)
 _OPTIMIZERS = {name.lower(): name for name in torch.optim.__all__ if name[0].isupper() and name != "Optimizer"}
 _HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-_SYSTEM, _USAGE, _MODEL = 1, 2, 3  # exit statuses, as the lowtide command's
+_SYSTEM, _USAGE, _MODEL = 1, 2, 3  # the same exit statuses as the lowtide command's
 
 
 def _input(text: str) -> tuple[str | None, Tensor | list[Tensor]]:
@@ -69,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _build(path: str, keywords: dict[str, Any]) -> nn.Module:
     file, is_file, name = path.rpartition(".py:")
-    if is_file:  # as for a script, what lies beside it can be imported
+    if is_file:  # as for a script, the modules beside the file can be imported
         sys.path.insert(0, str(Path(file).parent))
     try:
         made = pkgutil.resolve_name(f"{Path(file).name}:{name}" if is_file else path)
@@ -79,7 +79,7 @@ def _build(path: str, keywords: dict[str, Any]) -> nn.Module:
         try:
             with torch.device("meta"):
                 made = made(**keywords)
-        except (RuntimeError, NotImplementedError):  # it computes with its own tensors
+        except (RuntimeError, NotImplementedError):  # the constructor needs its tensors' values
             made = made(**keywords)
     if not isinstance(made, nn.Module):
         raise UsageError(f"{path} gives a {type(made).__name__}, not a torch.nn.Module")
@@ -111,7 +111,7 @@ def _explain(options: argparse.Namespace) -> str:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # whatever the module prints
+        with contextlib.redirect_stdout(sys.stderr):  # keeps the module's own prints out of the report
             text = _explain(options)
     except (UsageError, ResourceError) as error:
         print(f"lowtide: {error}", file=sys.stderr)

@@ -15,11 +15,13 @@ from .operands import with_memory
 
 @dataclass(frozen=True)
 class Settings:
-    budget: int  # as the library takes it: 0 for what is free, -1 for the smallest
+    """What an engine is opened with. An engine is opened anew when any of these changes."""
+
+    budget: int  # in bytes; 0 stands for what is free, and -1 for the smallest that works
     reserved: int = 0
     spill_dir: str | None = None
     threads: int = 1
-    precision: str | None = None  # None for each layer's own type
+    precision: str | None = None  # None keeps each layer's own type
     winograd: bool = True
 
     def session_options(self) -> lt_session_options:
@@ -29,16 +31,16 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Call:
-    """The tensors of one pass, with any strides."""
+class Operands:
+    """The tensors of one forward or backward pass. They may have any strides."""
 
-    inputs: list[Tensor]  # the graph's, in order
+    inputs: list[Tensor]  # in the order of the graph's inputs
     weights: dict[str, Tensor]
     wanted: list[bool]  # whether each input, and then each weight, is to get a gradient
     seed: int
 
     @classmethod
-    def of(cls, captured: Captured, operands: Sequence[Tensor], wanted: list[bool], seed: int) -> "Call":
+    def of(cls, captured: Captured, operands: Sequence[Tensor], wanted: list[bool], seed: int) -> "Operands":
         """`operands` are the inputs and then the weights."""
         tensors = [with_memory(operand) for operand in operands]
         count = len(tensors) - len(captured.weights)
@@ -46,16 +48,17 @@ class Call:
 
 
 class Engine(Protocol):
-    def forward(self, call: Call) -> tuple[list[Tensor], object]:
-        """Moves the running statistics, and returns the graph's outputs and a token for `backward`."""
+    def forward(self, call: Operands) -> tuple[list[Tensor], object]:
+        """Updates the running statistics, and returns the graph's outputs and a token for `backward`."""
 
-    def backward(self, call: Call, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
-        """One gradient for each of `call.wanted`, None where it is unwanted. None may also stand for zeros.
+    def backward(self, call: Operands, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
+        """Returns a gradient for each entry of `call.wanted`. None stands for an unwanted one, or for zeros.
 
-        Only the latest forward pass has its activations saved. Any other, even a closed engine's, is repeated first.
+        Only the latest forward pass has its activations saved. The token of any other pass, even from a closed engine,
+        makes the engine recompute that pass first.
         """
 
-    def rest(self) -> int:
+    def free_arena(self) -> int:
         """Frees the arena, and returns the bytes that are still held."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""The kinds of tensor that an engine can read. It takes their addresses, so each needs ordinary memory."""
+"""Checks that an engine can read a tensor. An engine takes tensors' addresses, so each needs ordinary memory."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from lowtide.torch import internals
 
 
 def byte_span(tensor: Tensor) -> range:
-    """The part of its storage from the first element to the last."""
+    """The offsets in the tensor's storage from its first element to the end of its last."""
     if not tensor.numel():
         return range(0)
     reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
@@ -35,14 +35,14 @@ def check_readable(what: str, tensor: Tensor) -> None:
 
 
 def with_memory(tensor: Tensor) -> Tensor:
-    """Detached. Autograd has zeros that take no memory at all, and these become one zero that is repeated."""
+    """The tensor, detached. Autograd's efficient zeros have no memory, so they become one real zero, broadcast."""
     if internals.is_zero_tensor(tensor):
         return torch.zeros((), dtype=tensor.dtype, device=tensor.device).expand(tensor.shape)
     return tensor.detach()
 
 
 def readable_gradient(gradient: Tensor) -> Tensor:
-    """The gradient of an output is sparse where that output is the table of a sparse embedding."""
+    """A dense, readable form of an output's gradient, which is sparse if the output is a sparse embedding's table."""
     dense = gradient if gradient.layout == torch.strided else gradient.to_dense()
     check_readable("the gradient of an output", dense)
     return with_memory(dense)

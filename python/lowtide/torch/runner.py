@@ -25,7 +25,7 @@ class Options:
     winograd: bool = True
 
     def settings(self, device: torch.device) -> Settings:
-        """For a call that is made now. Its backward pass may run on another thread, and outside autocast."""
+        """Fixes the settings at the call, since its backward pass may run on another thread, without autocast."""
         # Under autocast each layer has its own type, so that a region where autocast is off stays in float32.
         precision = self.precision or (None if autocast_dtype(device) else "fp32")
         threads = self.threads or torch.get_num_threads()

@@ -1,4 +1,4 @@
-"""Takes the tensors out of nested arguments or results, and puts others in their places."""
+"""Flattens nested arguments or results into a list of tensors and a structure, as a pytree does, and rebuilds them."""
 
 from __future__ import annotations
 
@@ -20,16 +20,17 @@ _OPAQUE = (type, types.ModuleType, types.FunctionType, types.MethodType, nn.Modu
 
 @dataclass(frozen=True)
 class Structure:
-    """A value without its tensors. Two are equal if they nest alike and hold equal constants."""
+    """A nested value without its tensors. Two structures are equal if they nest alike and hold equal constants."""
 
     kind: type
-    items: tuple[tuple[Any, Structure], ...] = ()  # of a sequence or a mapping
+    items: tuple[tuple[Any, Structure], ...] = ()  # the keys and parts of a sequence or a mapping
     attributes: tuple[tuple[str, Structure], ...] = ()
-    identity: Any = None  # of a constant: itself if it is hashable, else its contents or its id
-    shell: Any = field(default=None, compare=False)  # the constant, or a copy of the container without its contents
+    identity: Any = None  # what a constant is compared by: itself if it is hashable, else its contents or its id
+    shell: Any = field(default=None, compare=False)  # the constant itself, or an empty copy of the container
     opened: bool = False
 
     def rebuild(self, tensors: Sequence[Any]) -> Any:
+        """The value, with these tensors in the places of the original ones."""
         return self._fill(iter(tensors))
 
     def paths(self) -> Iterator[tuple[Any, ...]]:
@@ -57,7 +58,7 @@ class Structure:
 
 
 def flatten(value: Any) -> tuple[list[Tensor], Structure]:
-    """Opens tuples, lists, mappings, dataclasses, and other objects that have tensors among their attributes."""
+    """Looks into tuples, lists, mappings, dataclasses, and other objects that have tensors among their attributes."""
     tensors: list[Tensor] = []
     return tensors, _describe(value, tensors, ())
 
@@ -74,11 +75,11 @@ def _describe(value: Any, tensors: list[Tensor], around: tuple[int, ...]) -> Str
         raise UsageError(f"arguments and results may nest {MAX_DEPTH} deep, and a {type(value).__name__} lies deeper")
     around, before = (*around, id(value)), len(tensors)
     items = tuple((key, _describe(item, tensors, around)) for key, item in _items_of(value))
-    # A ModelOutput has each entry as an attribute too, and sets both at once.
+    # A ModelOutput of transformers has each entry as an attribute too, and setting one sets both.
     mirrored = {key for key, _ in items if key in attributes and attributes[key] is value[key]}
     named = tuple((name, _describe(a, tensors, around)) for name, a in attributes.items() if name not in mirrored)
     if not is_container and len(tensors) == before:
-        # Its attributes take part in comparisons, so that a change to a configuration is noticed.
+        # An object without tensors is a constant. Its attributes are still compared, to notice a changed configuration.
         return Structure(type(value), attributes=named, shell=value)
     shell = None if isinstance(value, (tuple, list)) else _bare_copy(value)
     return Structure(type(value), items, named, shell=shell, opened=True)
@@ -113,7 +114,7 @@ def _attributes_of(value: Any) -> Mapping[str, Any]:
 
 
 def _bare_copy(value: Any) -> Any:
-    """An object of the same class with no contents. Its constructor is not called, since it may check or compute."""
+    """An empty object of the same class. The constructor is not called, since it may check or compute."""
     if type(value) is dict or hasattr(value, "default_factory"):
         bare = copy.copy(value)
         bare.clear()

@@ -1,4 +1,9 @@
-"""Turns one call of a module into an ONNX graph, without running it."""
+"""Turns one call of a module into an ONNX graph, without running it.
+
+tracing.py records the call's ATen operators with torch.export, on fake tensors. translation.py walks that trace, and
+turns each operator into ONNX nodes with the table in operators/. assembly.py connects the nodes to the module's
+arguments and state, and verification.py checks their shapes and types against the trace.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +21,7 @@ from lowtide.torch.structure import flatten
 
 from .assembly import Assembly
 from .captured import Captured
-from .locations import Place, refusal
+from .locations import Location, refusal
 from .onnx_file import ELEMENT_TYPES
 from .tracing import named_tensors, proper_parameters, trace_module
 
@@ -32,10 +37,11 @@ def capture(
     frozen: Collection[str] = (),
     sparse: bool = False,
 ) -> Captured:
-    """The tensors' values do not matter. Autocast and the grad mode count as they are around the call.
+    """Captures `module(*args, **kwargs)` under the caller's autocast and grad mode. The tensors' values do not matter.
 
-    Without `gradients`, what would only train wrongly is accepted, and left to `gradient_problems`. Parameters in
-    `frozen` get no gradient. With `sparse`, the graph has the further outputs that sparse gradients need.
+    With `gradients=False`, a module whose values are right but whose gradients would be wrong is accepted, and
+    `Captured.gradient_problems` gives the reasons. Parameters in `frozen` get no gradient. With `sparse`, the graph has
+    the further outputs that sparse gradients need.
     """
     tensors, arguments = flatten((tuple(args), dict(kwargs or {})))
     input_names = [_input_name(module, path) for path in arguments.paths()]
@@ -45,14 +51,14 @@ def capture(
         if gradients:
             trace.problems += trace.gradient_problems
         try:
-            with internals.without_autocast():  # what it did is in the types of the trace
+            with internals.without_autocast():  # autocast's effect is already in the types of the trace
                 return Assembly(module, trace, frozen).finish(input_names, sparse)
         finally:
             trace.release()
 
 
 def _without_mkldnn() -> AbstractContextManager[None]:
-    """With oneDNN, an LSTM becomes one opaque kernel instead of products. None leaves a flag as it is."""
+    """With oneDNN, an LSTM is traced as one opaque kernel instead of products. A flag given as None is left alone."""
     return torch.backends.mkldnn.flags(enabled=False, deterministic=None, allow_tf32=None, fp32_precision=None)
 
 
@@ -71,7 +77,7 @@ def _check_tensors(module: nn.Module, inputs: Mapping[str, Tensor]) -> None:
     for name, tensor in named_tensors(module).items():
         if nn.parameter.is_lazy(tensor):
             problem = f"'{name}' has no shape yet; call the module once on a small input"
-            raise refusal(module, [(problem, Place(name.rpartition(".")[0]))])
+            raise refusal(module, [(problem, Location(name.rpartition(".")[0]))])
     for name, tensor in inputs.items():
         if tensor.dtype not in ELEMENT_TYPES or tensor.layout != torch.strided or tensor.is_nested:
-            raise refusal(module, [(f"the input '{name}' is complex, sparse, nested or quantised", Place())])
+            raise refusal(module, [(f"the input '{name}' is complex, sparse, nested or quantised", Location())])

@@ -1,6 +1,6 @@
-"""Gives in-place operators their meaning in a graph of values that never change.
+"""Functionalisation: gives in-place operators and views their meaning in a graph whose values never change.
 
-A write to a view becomes a new value of the tensor that it views. Its other views are taken again when next read.
+A write to a view becomes a new value of the view's base. The base's other views are recomputed when next read.
 """
 
 from __future__ import annotations
@@ -16,25 +16,25 @@ from lowtide.torch.capture.operators.indexing import put_strided
 
 
 class Variable:
-    """A tensor with memory of its own."""
+    """A tensor with memory of its own. `value` is what it holds at this point of the program."""
 
     def __init__(self, value: Value) -> None:
         self.value = value
         self.root: Variable = self
-        self.version = 0  # of the root, when `value` was computed
-        self.through_data = False  # autograd does not even count the writes to it
+        self.version = 0  # the root's count of writes when `value` was computed
+        self.through_data = False  # true if it was reached by `.data`, so that autograd misses writes to it
 
     def read(self) -> Value:
         return self.value
 
     def write(self, g: Builder, name: str, recorded: bool) -> None:
-        """A write that autograd has not `recorded` changes the values, and the gradient goes where it went before."""
+        """Makes the value `name` the contents. Unless autograd `recorded` the write, gradients flow as before."""
         self.value = Value(name if recorded else g.with_gradient_of(self.value, name), self.value.example)
         self.version += 1
 
 
 class Detached(Variable):
-    """Shares its parent's memory. Its gradient goes to `history` if there is one, and never to the parent."""
+    """The result of `detach` or `.data`: it shares its parent's memory, but passes its gradient only to `history`."""
 
     def __init__(self, g: Builder, parent: Variable, history: Value | None = None, through_data: bool = False) -> None:
         values = parent.read()
@@ -56,18 +56,18 @@ class Detached(Variable):
 
 
 class View(Variable):
-    """`retake` computes it from a value of its parent, and `layout` does the same to a meta tensor."""
+    """A view of `parent`. `recompute` computes it from a value of the parent, and `layout` from a meta tensor."""
 
     def __init__(
-        self, value: Value, parent: Variable, retake: Callable[[Value], Value], layout: Callable[[Any], Any]
+        self, value: Value, parent: Variable, recompute: Callable[[Value], Value], layout: Callable[[Any], Any]
     ) -> None:
         super().__init__(value)
         self.parent, self.root, self.version = parent, parent.root, parent.root.version
-        self.retake, self.layout, self.through_data = retake, layout, parent.through_data
+        self.recompute, self.layout, self.through_data = recompute, layout, parent.through_data
 
     def read(self) -> Value:
         if self.version != self.root.version:
-            self.value, self.version = self.retake(self.parent.read()), self.root.version
+            self.value, self.version = self.recompute(self.parent.read()), self.root.version
         return self.value
 
     def write(self, g: Builder, name: str, recorded: bool) -> None:
@@ -77,5 +77,5 @@ class View(Variable):
         elif math.prod(part.shape):
             layout = self.layout(torch.empty(whole.shape, dtype=whole.dtype, device="meta"))
             self.parent.write(g, put_strided(g, whole, part, layout), recorded)
-        if recorded:  # otherwise its gradient is the parent's, so it is taken again
+        if recorded:  # after an unrecorded write, the view's gradient is the parent's, so `read` has to recompute it
             self.value, self.version = part, self.root.version

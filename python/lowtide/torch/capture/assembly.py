@@ -14,7 +14,7 @@ from lowtide.torch.capture.operators.builder import Builder, Value
 from .aliasing import Variable
 from .calls import Call
 from .captured import Captured
-from .locations import Place, place_of_node, refusal, without_root
+from .locations import Location, location_of_node, refusal, without_root
 from .onnx_file import ELEMENT_TYPES, Graph, Port
 from .sparse import sparse_gradients
 from .tracing import Trace, may_train, named_tensors
@@ -22,7 +22,8 @@ from .translation import Translator
 from .verification import mistranslations
 
 
-def _increment(writes: list[tuple[Call, Place]]) -> int | None:
+def _increment(writes: list[tuple[Call, Location]]) -> int | None:
+    """The sum of the steps if every write adds a Python integer, and otherwise None."""
     steps = [call.args[1] for call, _ in writes if call.name == "add" and not call.kwargs]
     return sum(steps) if len(steps) == len(writes) and all(type(step) is int for step in steps) else None
 
@@ -38,7 +39,7 @@ class Assembly:
         self.translator = Translator(self.g)
         self.graph = Graph(type(module).__name__)
         self.held: dict[str, Variable] = {}
-        self.unchangeable: dict[Variable, str] = {}  # with what to say if they change
+        self.unchangeable: dict[Variable, str] = {}  # the tensors that may not be written, each with its refusal
 
     def finish(self, input_names: list[str], sparse: bool) -> Captured:
         g, trace = self.g, self.trace
@@ -57,23 +58,23 @@ class Assembly:
         captured = Captured(
             self.graph,
             weights=weights,
-            fed={port.name: port for port in self.graph.initializers if port.name not in weights},
-            moved=g.moved,
+            input_buffers={port.name: port for port in self.graph.initializers if port.name not in weights},
+            updated_statistics=g.updated_statistics,
             updated=list(updates),
             replaced=set(trace.replaced),
             increments=increments,
             depends=[g.sources_of(value) for _, value in outputs],
             sparse=sparse_ones,
-            spoiled_gradients=self._spoiled_gradients([value for _, value in outputs]),
+            wrong_gradients=self._wrong_gradients([value for _, value in outputs]),
             random=random,
-            training=random or bool(g.moved),
+            training=random or bool(g.updated_statistics),
             constants=trace.constants,
             assigned=trace.assigned,
             changed_arguments=trace.changed_arguments,
             results=trace.results,
             sources=trace.sources,
         )
-        if problems := mistranslations(captured.bare_graph, self.translator.expectations):
+        if problems := mistranslations(captured.engine_graph, self.translator.expectations):
             raise refusal(self.module, problems)
         return captured
 
@@ -90,7 +91,7 @@ class Assembly:
         return [variable.read() for variable in results]
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of the inputs and the state."""
+        """The shapes of the inputs, parameters and buffers, by name."""
         held = {name: variable.value.shape for name, variable in self.held.items()}
         return {port.name: port.shape for port in self.graph.inputs} | held
 
@@ -98,14 +99,14 @@ class Assembly:
         return {e.port.name for e in self.translator.expectations if not e.port.dtype.is_floating_point}
 
     def _stored(self, name: str, value: Value) -> Value:
-        """A buffer takes over the history of its new value, and a parameter stays a leaf."""
+        """The new value as it is stored. A buffer takes over its autograd history, and a parameter stays a leaf."""
         return Value(self.g.detach(value), value.example) if isinstance(self.state[name], nn.Parameter) else value
 
-    def _spoiled_gradients(self, outputs: list[Value]) -> list[tuple[frozenset[str], str, Place]]:
+    def _wrong_gradients(self, outputs: list[Value]) -> list[tuple[frozenset[str], str, Location]]:
         everything = frozenset(self._shapes())
-        spoiled = [(everything, text, place) for text, place in self.trace.gradient_problems]
+        wrong = [(everything, text, location) for text, location in self.trace.gradient_problems]
         differentiated = self.g.differentiated_for(outputs, self._discrete())
-        return spoiled + list(self.translator.tape.spoiled_gradients(differentiated))
+        return wrong + list(self.translator.tape.wrong_gradients(differentiated))
 
     def _complete_graph(self, outputs: list[tuple[str, Value]]) -> None:
         self.graph.outputs = [Port(self.g.output(name, value), value.dtype, value.shape) for name, value in outputs]
@@ -117,7 +118,7 @@ class Assembly:
     def _is_weight(self, port: Port) -> bool:
         """A float64 buffer is fed as an input, which keeps its digits."""
         if port.dtype == torch.float64:
-            return isinstance(self.state[port.name], nn.Parameter) or port.name in self.g.moved
+            return isinstance(self.state[port.name], nn.Parameter) or port.name in self.g.updated_statistics
         return port.dtype.is_floating_point
 
     def _input(self, name: str, node: Any) -> Variable:
@@ -132,7 +133,7 @@ class Assembly:
         return variable
 
     def _kept(self, target: str, node: Any) -> Variable | None:
-        """A parameter, a buffer, or another tensor that the module keeps."""
+        """The variable for a parameter, a buffer, or another tensor that the module keeps. None if nothing reads it."""
         if not node.users:
             return None
         tensor = self.state.get(without_root(target))
@@ -152,7 +153,7 @@ class Assembly:
         self.g.scope = name.rpartition(".")[0]
         if may_train(tensor) and name not in self.frozen:
             self.g.add_source(value)
-        elif tensor.is_floating_point():  # in a file, it would look like any other weight
+        elif tensor.is_floating_point():  # without this mark, a file would show it as a trainable weight
             value = Value(self.g.stop_gradient(value), value.example, origin=name)
         return Variable(value)
 
@@ -165,16 +166,16 @@ class Assembly:
         return variable
 
     @staticmethod
-    def _first_use(node: Any) -> Place:
-        return place_of_node(next(iter(node.users)))
+    def _first_use(node: Any) -> Location:
+        return location_of_node(next(iter(node.users)))
 
     def _refuse_problems(self) -> None:
         problems, writes = self.trace.problems + self.translator.problems, self.translator.writes
         problems += [(text, writes[variable][0][1]) for variable, text in self.unchangeable.items() if writes[variable]]
-        for name in sorted(self.g.moved):
+        for name in sorted(self.g.updated_statistics):
             if writes[self.held[name]] or name in self.trace.replaced:
                 problem = f"'{name}' is changed both by its normalisation and by other code; let one of them do it"
-                problems.append((problem, Place(name.rpartition(".")[0])))
+                problems.append((problem, Location(name.rpartition(".")[0])))
         if problems:
             raise refusal(self.module, problems)
 

@@ -1,4 +1,4 @@
-"""A call of an ATen operator, and how its arguments reach an entry of the table."""
+"""A call of an ATen operator, and how its arguments reach an entry of the table in operators/."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from lowtide.torch.capture.operators.builder import Unsupported
 
 # These keywords say where a result lies, or what its fake tensor shows anyway. No entry has to read them.
 _SETTLED = frozenset({"dtype", "layout", "device", "pin_memory", "memory_format", "names", "copy", "output_size"})
-# And these only say how a result may be computed. The sort that lowtide has is always stable.
+# These keywords only hint at how to compute a result. `stable` is one, because lowtide's sort is always stable.
 _HINTS = frozenset({"non_blocking", "implicit", "path", "stable"})
 
 
@@ -29,7 +29,7 @@ class Call:
     op: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    result: Any  # fake
+    result: Any  # a fake tensor, or a sequence of them
 
     @property
     def name(self) -> str:
@@ -40,7 +40,7 @@ class Call:
         return internals.schema_of(self.op)
 
     def mapped(self, kind: type, function: Callable[[Any], Any]) -> Call:
-        """With `function` applied to each operand of that kind."""
+        """A copy of the call with `function` applied to each operand of type `kind`."""
         args, kwargs = map_aggregate((self.args, self.kwargs), lambda a: function(a) if isinstance(a, kind) else a)
         return replace(self, args=tuple(args), kwargs=dict(kwargs))
 
@@ -50,12 +50,12 @@ class Call:
         return found
 
     def with_operands(self, kind: type, operands: list[Any]) -> Call:
-        """With these in the places of the operands of that kind."""
+        """A copy of the call with `operands` in the places of its operands of type `kind`."""
         remaining = iter(operands)
         return self.mapped(kind, lambda _: next(remaining))
 
     def bound(self) -> Call:
-        """With every argument present, and by position unless it can only be a keyword."""
+        """A copy of the call with the defaults filled in, and every argument by position unless it is keyword-only."""
         given = dict(zip((a.name for a in self.schema.arguments), self.args, strict=False)) | self.kwargs
         values = [(a, given.get(a.name, a.default_value)) for a in self.schema.arguments]
         args = tuple(value for a, value in values if not a.kwarg_only)
@@ -89,7 +89,10 @@ _signature_of = functools.cache(inspect.signature)
 
 @functools.cache
 def pure_form(op: Any) -> tuple[Any, str | None]:
-    """The operator that returns what `op` writes in place or to `out=`, and the argument that it writes."""
+    """The functional form of an in-place or `out=` operator, and the name of the argument that `op` writes.
+
+    Any other operator is returned as it is, with None.
+    """
     arguments = internals.schema_of(op).arguments
     written = [a for a in arguments if a.alias_info and a.alias_info.is_write]
     name = internals.name_of(op)

@@ -11,7 +11,7 @@ from torch import Tensor
 from lowtide._native import lt_model_source
 from lowtide.torch.structure import Structure
 
-from .locations import Place
+from .locations import Location
 from .model_source import model_source
 from .onnx_file import Graph, Port
 from .sparse import SparseGradient
@@ -19,26 +19,28 @@ from .sparse import SparseGradient
 
 @dataclass
 class Captured:
-    """A module's forward pass, for one structure of arguments, their shapes and the layers' modes.
+    """A module's forward pass, for one structure of arguments, one set of shapes, and the layers' present modes.
 
-    Parameters and buffers go by their names in the module. One that has several goes by the first.
+    Parameters and buffers go by their names in the module. A tied tensor, which has several, goes by the first.
     """
 
-    graph: Graph  # its initializers are `weights` and `fed`
-    weights: dict[str, Port]  # the floating-point parameters and buffers that it reads, which are bound as float32
-    fed: dict[str, Port]  # the other buffers that it reads
-    moved: set[str]  # the running statistics that lowtide's trainer moves
+    graph: Graph  # its initializers are `weights` and `input_buffers`
+    weights: dict[str, Port]  # the floating-point parameters and buffers that the graph reads; bound as float32
+    input_buffers: dict[str, Port]  # the other buffers that the graph reads, which an engine passes as inputs
+    updated_statistics: set[str]  # the running statistics that the library's trainer updates
     updated: list[str]  # the buffers and parameters whose new values are the graph's last outputs
-    replaced: set[str]  # those among them that become another tensor, where the others are changed in place
-    increments: dict[str, int]  # the counters that only grow, and are left to the caller
+    replaced: set[str]  # the `updated` buffers that are assigned a new tensor, and not changed in place
+    increments: dict[str, int]  # the step of each counter that only grows, which the caller has to add
     depends: list[frozenset[str]]  # for each output, the inputs and parameters that its gradient reaches
-    sparse: dict[str, SparseGradient]  # those among them whose gradients may be sparse
-    spoiled_gradients: list[tuple[frozenset[str], str, Place]]  # whose gradients would be wrong, why, and where
+    sparse: dict[str, SparseGradient]  # the inputs and parameters whose gradients may be sparse
+    # Each entry has the tensors whose gradients would differ from PyTorch's, the reason, and where it arises.
+    wrong_gradients: list[tuple[frozenset[str], str, Location]]
     random: bool
-    training: bool  # it draws random numbers, or normalises with the batch's statistics and moves the running ones
+    training: bool  # true if the graph draws random numbers, or updates running statistics
     constants: list[Tensor]  # the tensors outside the module's state whose values are in the graph
-    assigned: list[str]  # the Python attributes that forward() changes, and the graph does not
-    changed_arguments: list[str]  # likewise, the types of the containers that it is given and does not return
+    assigned: list[str]  # the Python attributes that forward() changes, which the graph cannot do
+    # The type names of the containers that forward() is given, changes and does not return.
+    changed_arguments: list[str]
     results: Structure
     sources: list[int]  # for each tensor in `results`: i for output i, ~i for input i
 
@@ -52,19 +54,19 @@ class Captured:
         return self.graph.outputs
 
     def rebuild(self, outputs: Sequence[Any], inputs: Sequence[Any]) -> Any:
-        """What the module returns."""
+        """What the module returns, put together from the graph's outputs and inputs."""
         return self.results.rebuild([outputs[source] if source >= 0 else inputs[~source] for source in self.sources])
 
     @property
-    def bare_graph(self) -> Graph:
-        """For an engine, which binds the weights, and passes `fed` as further inputs."""
-        inputs = [*self.graph.inputs, *self.fed.values()]
+    def engine_graph(self) -> Graph:
+        """The graph as an engine runs it: only the weights are initializers, and `input_buffers` are further inputs."""
+        inputs = [*self.graph.inputs, *self.input_buffers.values()]
         return replace(self.graph, inputs=inputs, initializers=[*self.weights.values()])
 
     def model_source(self) -> lt_model_source:
-        """`bare_graph` as the library opens it."""
-        return model_source(self.bare_graph, self.moved.union(*self.depends))
+        """`engine_graph` as the library opens it."""
+        return model_source(self.engine_graph, self.updated_statistics.union(*self.depends))
 
-    def gradient_problems(self, wanted: Collection[str]) -> list[tuple[str, Place]]:
+    def gradient_problems(self, wanted: Collection[str]) -> list[tuple[str, Location]]:
         """Why the gradients of these inputs and parameters would not be PyTorch's."""
-        return [(text, place) for sources, text, place in self.spoiled_gradients if not sources.isdisjoint(wanted)]
+        return [(text, location) for sources, text, location in self.wrong_gradients if not sources.isdisjoint(wanted)]

@@ -14,14 +14,14 @@ from torch import nn
 
 from lowtide.errors import CaptureError, printable
 
-ROOT = "module"  # the attribute under which the module is traced
+ROOT = "module"  # the user's module is traced as this attribute of a wrapper
 WRAP_THE_PARTS = "use lowtide on the parts around it, and leave this one to PyTorch"
 _LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep, "<")
 
 
 @dataclass(frozen=True)
-class Place:
-    module: str = ""  # as in named_modules()
+class Location:
+    module: str = ""  # the layer's path, as in named_modules()
     file: str = ""
     line: int = 0
 
@@ -46,27 +46,27 @@ def module_of_node(node: torch.fx.Node) -> str:
     return without_root(stack[-1][0]) if stack else ""
 
 
-def place_of_node(node: torch.fx.Node) -> Place:
+def location_of_node(node: torch.fx.Node) -> Location:
     found = re.findall(r'File "(.+)", line (\d+)', node.meta.get("stack_trace") or "")
-    return Place(module_of_node(node), *_innermost_of_user((file, int(line)) for file, line in found))
+    return Location(module_of_node(node), *_innermost_of_user((file, int(line)) for file, line in found))
 
 
-def place_of_frames(module: nn.Module, frames: Iterable[tuple[FrameType, int]]) -> Place:
-    """The frames come outermost first."""
+def location_of_frames(module: nn.Module, frames: Iterable[tuple[FrameType, int]]) -> Location:
+    """The innermost layer of `module` and line of the user's code among the frames, which come outermost first."""
     frames = list(frames)
     paths = {id(part): path for path, part in module.named_modules()}
     callers = [paths[key] for frame, _ in frames if (key := id(frame.f_locals.get("self"))) in paths]
     lines = ((frame.f_code.co_filename, line) for frame, line in frames)
-    return Place(callers[-1] if callers else "", *_innermost_of_user(lines))
+    return Location(callers[-1] if callers else "", *_innermost_of_user(lines))
 
 
-def refusal(module: nn.Module, problems: Iterable[tuple[str, Place]]) -> CaptureError:
-    """Lists each problem once, with the first place that has it."""
-    places: dict[str, list[Place]] = {}
-    for problem, place in problems:
-        places.setdefault(problem, []).append(place)
+def refusal(module: nn.Module, problems: Iterable[tuple[str, Location]]) -> CaptureError:
+    """The error for a module that cannot be captured. It lists each problem once, with its first location."""
+    locations: dict[str, list[Location]] = {}
+    for problem, location in problems:
+        locations.setdefault(problem, []).append(location)
     lines = [f"{type(module).__name__} cannot be captured:"]
-    for problem, found in places.items():
+    for problem, found in locations.items():
         others = len(set(found)) - 1
         lines += [f"- {problem}", f"    {found[0]}" + (f" (and {others} more)" if others else "")]
     return CaptureError("\n".join(map(printable, lines)))

@@ -1,4 +1,4 @@
-"""An ONNX graph as plain data, and its file.
+"""An ONNX graph as plain data, and its encoding in memory or in a file.
 
 The `onnx` package would hold every weight in memory twice, so the few messages that are needed are encoded here.
 """
@@ -46,7 +46,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Literal:
-    """A tensor in an attribute."""
+    """A constant tensor with its values, as a node's attribute holds it."""
 
     dtype: torch.dtype
     shape: tuple[int, ...]
@@ -70,7 +70,7 @@ class Node:
 
     @property
     def operation(self) -> Hashable:
-        """Equal for nodes that do the same to their inputs."""
+        """A key that is equal for nodes that do the same to their inputs."""
         values = (tuple(value) if isinstance(value, list) else value for value in self.attributes.values())
         return self.op, *zip(self.attributes, values, strict=True)
 
@@ -82,7 +82,7 @@ class Graph:
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
     initializers: list[Port] = field(default_factory=list)
-    metadata: dict[str, str] = field(default_factory=dict)  # the model's
+    metadata: dict[str, str] = field(default_factory=dict)  # written as the model's metadata_props
 
 
 # ---- Messages, with the field numbers of onnx.proto ----
@@ -159,7 +159,7 @@ def _graph_without_initializers(graph: Graph) -> bytes:
 
 
 def _opset(graph: Graph) -> int:
-    """22 only adds bfloat16 to some operators, and runtimes have fewer kernels for it."""
+    """Opset 22 only adds bfloat16 to some operators, and runtimes have fewer kernels for it, so 21 is the default."""
     types = [port.dtype for port in graph.inputs + graph.initializers]
     return 22 if torch.bfloat16 in types + [node.attributes.get("to") for node in graph.nodes] else 21
 
@@ -171,7 +171,7 @@ def _model_header(graph: Graph, graph_bytes: int) -> bytes:
 
 
 def _inline_header(port: Port) -> bytes:
-    """An initializer, up to where its bytes follow."""
+    """The encoding of an initializer, up to the point where its values follow."""
     fields = _tensor_type(port.dtype, port.shape) + _nested(8, port.name) + _header(9, port.size_bytes)
     return _header(5, len(fields) + port.size_bytes) + fields
 
@@ -192,7 +192,7 @@ def encode_without_values(graph: Graph) -> bytes:
 
 
 def _chunks(tensor: Tensor) -> Iterator[memoryview]:
-    """Its bytes in row-major order, with little copied at a time, whatever its strides and its device."""
+    """The tensor's bytes in row-major order, whatever its strides and device. Only one chunk is copied at a time."""
     tensor = tensor.detach()
     if tensor.nbytes <= CHUNK_BYTES:
         dense = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor)
@@ -235,7 +235,7 @@ def _write_apart(
 
 
 def _write_with_data(path: Path, graph: Graph, structure: bytes, values: Mapping[str, Tensor]) -> None:
-    """The old model goes once both new files are on the disk, so that it never lies beside the new data."""
+    """Writes the model and its data file. An old model is removed first, so that it never lies beside the new data."""
     if _data_path(path).is_symlink():
         raise OSError(0, f"{_data_path(path).name} is a link, and the weights have to lie beside the model")
     with replacing(path) as file, replacing(_data_path(path)) as data:
@@ -247,7 +247,7 @@ def _write_with_data(path: Path, graph: Graph, structure: bytes, values: Mapping
 
 
 def write(graph: Graph, path: str | os.PathLike[str], values: Mapping[str, Tensor]) -> None:
-    """Initializers go to `path` + ".data" if protobuf cannot hold them.
+    """Writes the graph with its initializers' values. These go to `path` + ".data" if protobuf cannot hold them.
 
     If `path` is a link, the file that it leads to is written.
     """

@@ -1,4 +1,7 @@
-"""Tells whether the attributes that forward() sets matter to its next call. A graph cannot set them."""
+"""Tells whether the attributes that forward() sets affect its next call. A graph cannot set attributes.
+
+Two successive calls are captured as one graph, and compared by value numbering.
+"""
 
 from __future__ import annotations
 
@@ -27,14 +30,14 @@ class _Twice(nn.Module):
         self.module = module
 
     def forward(self, first: Arguments, second: Arguments) -> tuple[Any, Any, bool]:
-        """The last result says whether a number keeps changing. Such a counter may only show in a later call."""
+        """The last result is true if the second call changed a number again. Such a counter may matter only later."""
         result = self.module(*first[0], **first[1])
         numbers = _numbers_in(self.module)
         return result, self.module(*second[0], **second[1]), numbers != _numbers_in(self.module)
 
 
 def _value_numbers(graph: Graph, inputs: Sequence[str], known: dict[Any, int]) -> dict[str, Any]:
-    """Values get equal numbers where the same nodes compute them from the same places in `inputs`."""
+    """Value numbering: values get equal numbers if the same nodes compute them from the same positions in `inputs`."""
     numbers: dict[str, Any] = {name: ~place for place, name in enumerate(inputs)}
     for node in graph.nodes:
         operands = tuple(numbers.get(name, name) for name in node.inputs)
@@ -55,7 +58,7 @@ def _calls_are_alike(twice: Captured) -> bool:
 
 
 def refuse_state_in_attributes(module: nn.Module, arguments: Arguments, assigned: Sequence[str]) -> None:
-    """A cache passes, and so does an attribute that is only written. A counter or a recurrent state does not."""
+    """Refuses a counter or a recurrent state in an attribute. A cache, or an attribute that is never read, passes."""
     if assigned and not _calls_are_alike(capture(_Twice(module), (arguments, arguments), gradients=False)):
         raise CaptureError(
             f"the forward pass sets {', '.join(map(repr, assigned))}, and a graph would repeat the first call where "

@@ -17,10 +17,10 @@ from lowtide.torch.capture.operators.builder import Builder, Value
 
 @dataclass(frozen=True)
 class SparseGradient:
-    """Of one input or parameter. Outputs of the graph go by their numbers."""
+    """How to make the gradient of one input or parameter sparse. The graph's outputs go by their indices."""
 
-    masks: dict[int, frozenset[int]]  # for each read, the output with its mask, and the outputs that depend on it
-    dense: frozenset[int]  # the outputs that also depend on it in another way, which makes the gradient dense
+    masks: dict[int, frozenset[int]]  # for each lookup, maps its mask's output to the outputs that depend on it
+    dense: frozenset[int]  # the outputs that also use the tensor in another way, which makes its gradient dense
 
     def from_dense(self, gradient: Tensor, masks: Mapping[int, Tensor], used: Collection[int]) -> Tensor:
         """The gradient as PyTorch gives it, when gradients flow in through the `used` outputs."""
@@ -36,7 +36,7 @@ class SparseGradient:
 def sparse_gradients(
     g: Builder, results: Sequence[Value], shapes: Mapping[str, tuple[int, ...]], discrete: Collection[str]
 ) -> tuple[dict[str, SparseGradient], list[Value]]:
-    """The sparse gradients among those of the tensors in `shapes`, and the masks that are to follow the results."""
+    """Finds which of the tensors in `shapes` get sparse gradients. Also returns the masks to append to the outputs."""
     if not g.sparse_reads:
         return {}, []
     barriers = {*discrete, *(read.result for read in g.sparse_reads)}

@@ -16,25 +16,27 @@ from lowtide.torch.capture.operators.builder import Builder, Value
 
 from .aliasing import Variable
 from .calls import Call, leaves
-from .locations import Place
+from .locations import Location
 
 
 @dataclass(frozen=True)
 class Use:
-    """An operator that autograd records."""
+    """A call of an operator that autograd records."""
 
-    call: Call  # of Values
-    operands: list[Variable | None]  # None for the one that is changed in place, of which autograd saves a copy
+    call: Call  # its tensor operands are Values
+    operands: list[Variable | None]  # None for the operand that is changed in place, of which autograd saves a copy
     results: list[Variable | None]
-    values: list[Value]  # that it gives
+    values: list[Value]  # the values that the call gives
 
 
 @dataclass(frozen=True)
 class Overwrite:
+    """A write through `.data`, after the first `earlier_uses` recorded operators."""
+
     target: Variable
     rebinds: bool  # `x.data = y` leaves the old memory alone, so only operators that saved x itself see it
     earlier_uses: int
-    place: Place
+    location: Location
 
     def reaches(self, operands: list[Variable | None], results: list[Variable | None]) -> bool:
         if self.rebinds:
@@ -43,16 +45,18 @@ class Overwrite:
 
 
 class Tape:
+    """The recorded operators and the writes through `.data`, in the order of the program."""
+
     def __init__(self, g: Builder) -> None:
         self.g = g
         self.uses: list[Use] = []
         self._overwrites: list[Overwrite] = []
 
-    def note_overwrite(self, target: Variable, place: Place, *, rebinds: bool = False) -> None:
-        self._overwrites.append(Overwrite(target, rebinds, len(self.uses), place))
+    def note_overwrite(self, target: Variable, location: Location, *, rebinds: bool = False) -> None:
+        self._overwrites.append(Overwrite(target, rebinds, len(self.uses), location))
 
-    def spoiled_gradients(self, differentiated: Collection[str]) -> Iterator[tuple[frozenset[str], str, Place]]:
-        """The inputs and parameters whose gradients PyTorch computes from overwritten values, the cause, and where."""
+    def wrong_gradients(self, differentiated: Collection[str]) -> Iterator[tuple[frozenset[str], str, Location]]:
+        """For each such write: the tensors whose gradients PyTorch takes from overwritten values, why, and where."""
         for write in self._overwrites:
             for use in self.uses[: write.earlier_uses]:
                 sources = [self.g.sources_of(value) for value in use.values if value in differentiated]
@@ -61,7 +65,7 @@ class Tape:
                         f"a write through .data changes a tensor that {use.call.name} has saved for the backward "
                         "pass; write to a clone of it, or write before it is used"
                     )
-                    yield frozenset().union(*sources), problem, write.place
+                    yield frozenset().union(*sources), problem, write.location
 
     def _saved_by(self, use: Use) -> tuple[list[Variable | None], list[Variable | None]]:
         """The operands and the results that autograd saves, as a trial on fake tensors shows."""

@@ -1,4 +1,4 @@
-"""Runs torch.export on a module, in a way that leaves no mark on it and hides nothing that a graph cannot hold."""
+"""Runs torch.export on a module, undoes its side effects on the module, and notes those that a graph cannot repeat."""
 
 from __future__ import annotations
 
@@ -24,29 +24,31 @@ from lowtide.torch import internals
 from lowtide.torch.internals import BUFFERS, PARAMETERS, registry
 from lowtide.torch.structure import Structure, flatten
 
-from .locations import ROOT, WRAP_THE_PARTS, Place, place_of_frames, refusal
+from .locations import ROOT, WRAP_THE_PARTS, Location, location_of_frames, refusal
 from .watch import Watch
 
-UNRECORDED = "lowtide_unrecorded"  # in a node's meta: whether it ran where autograd records nothing
+UNRECORDED = "lowtide_unrecorded"  # the key in a node's meta that is true if autograd did not record the node
 _CONTAINERS = (dict, list, set, deque)
-_DEPTH = 3  # of containers in containers
+_DEPTH = 3  # how deep inside nested containers a change is noticed
 _MISSING = object()
 
 
 @dataclass
 class Trace:
-    program: Any = None  # its results are the distinct tensors that the module computes, and then `replaced`
+    """An exported program, and what else tracing found. `Captured` describes the fields that it shares."""
+
+    program: Any = None  # returns the distinct tensors that the module computes, and then the new `replaced` buffers
     results: Structure = field(default_factory=lambda: Structure(Tensor))
     sources: list[int] = field(default_factory=list)  # for each tensor in `results`: i for result i, ~i for input i
     constants: list[Tensor] = field(default_factory=list)
     replaced: list[str] = field(default_factory=list)  # the buffers that another tensor is assigned to
     assigned: list[str] = field(default_factory=list)
     changed_arguments: list[str] = field(default_factory=list)
-    problems: list[tuple[str, Place]] = field(default_factory=list)
-    gradient_problems: list[tuple[str, Place]] = field(default_factory=list)
+    problems: list[tuple[str, Location]] = field(default_factory=list)
+    gradient_problems: list[tuple[str, Location]] = field(default_factory=list)
 
     def release(self) -> None:
-        """Frees the program, which is full of cycles, and which PyTorch keeps in a table until the next export."""
+        """Frees the program. It is full of reference cycles, and PyTorch would keep it until the next export."""
         self.program = None
         internals.forget_last_export()
         gc.collect()
@@ -64,7 +66,7 @@ def may_train(tensor: Tensor) -> bool:
 
 @contextmanager
 def proper_parameters(module: nn.Module) -> Iterator[None]:
-    """torch.export refuses the plain tensors that functional_call puts in the place of parameters."""
+    """Makes parameters of the plain tensors that functional_call swaps in, which torch.export would refuse."""
     tables = [registry(part, PARAMETERS) for part in module.modules()]
     places = [(table, name, tensor) for table in tables for name, tensor in table.items()]
     places = [place for place in places if not isinstance(place[2], nn.Parameter | None)]
@@ -91,7 +93,7 @@ def _containers_in(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
 
 
 class _Snapshot:
-    """The attributes of every module, and the contents of the containers among them."""
+    """A shallow copy of every layer's attributes, and of the contents of the containers among them."""
 
     def __init__(self, module: nn.Module) -> None:
         self.modules = [(path, part, dict(vars(part))) for path, part in module.named_modules()]
@@ -111,6 +113,7 @@ class _Snapshot:
         return list(map(id, value)) != list(map(id, before))
 
     def changes(self) -> Iterator[str]:
+        """The names of the attributes that have changed since the snapshot, apart from parameters and buffers."""
         for path, part, before in self.modules:
             for name, value in vars(part).items():
                 old = before.get(name, _MISSING)
@@ -125,7 +128,7 @@ class _Snapshot:
                     yield _joined(path, name)
 
     def replaced(self, key: str) -> Iterator[tuple[str, str, Tensor | None, Tensor | None]]:
-        """The buffers or parameters that were assigned to, with their old and new tensors."""
+        """For each buffer or parameter that was assigned to: its layer, its name, and its old and new tensors."""
         for path, _, attributes in self.modules:
             before = dict(self.contents[id(attributes[key])][1])
             for name, tensor in attributes[key].items():
@@ -143,7 +146,7 @@ class _Snapshot:
 
 
 def _average_cumulatively(norm: Any, args: tuple[Tensor, ...]) -> None:
-    """BatchNorm with momentum=None takes its count to Python. This does the same sums in tensors."""
+    """Updates the statistics of a BatchNorm with momentum=None. Its own code reads the count, which a trace cannot."""
     with torch.no_grad():
         x, count = args[0].to(norm.running_mean.dtype), norm.num_batches_tracked + 1
         axes = [0, *range(2, x.dim())]
@@ -165,12 +168,12 @@ def _refuse_shared_statistics(module: nn.Module) -> None:
     for path, part in module.named_modules():
         if isinstance(part, nn.SyncBatchNorm) and part.training and distributed.get_world_size(part.process_group) > 1:
             problem = f"SyncBatchNorm exchanges statistics between processes; use BatchNorm, or {WRAP_THE_PARTS}"
-            raise refusal(module, [(problem, Place(path))])
+            raise refusal(module, [(problem, Location(path))])
 
 
 @contextmanager
 def _python_generators() -> Iterator[Callable[[], bool]]:
-    """Restores Python's and NumPy's generators. What it yields tells whether they were drawn from."""
+    """Restores Python's and NumPy's generators on exit. Yields a function that tells whether they were drawn from."""
 
     def states() -> Any:
         legacy: Any = np.random.get_state()
@@ -185,7 +188,7 @@ def _python_generators() -> Iterator[Callable[[], bool]]:
 
 
 class _Flat(nn.Module):
-    """The module with tensors alone going in and out."""
+    """Gives torch.export a module that takes and returns nothing but tensors."""
 
     def __init__(self, module: nn.Module, call: Callable[[Sequence[Tensor]], tuple[Tensor, ...]]) -> None:
         super().__init__()
@@ -206,7 +209,7 @@ def _replacements(snapshot: _Snapshot, trace: Trace) -> list[Tensor]:
             trace.replaced.append(name)
             tensors.append(new.clone())
     for path, name, _, _ in snapshot.replaced(PARAMETERS):
-        trace.problems.append((f"forward() makes the parameter '{name}'; make it in __init__", Place(path)))
+        trace.problems.append((f"forward() makes the parameter '{name}'; make it in __init__", Location(path)))
     return tensors
 
 
@@ -220,7 +223,7 @@ def _distinct_results(result: Any, inputs: Sequence[Tensor], trace: Trace) -> tu
 
 
 def _contents(argument: Any) -> Any:
-    """None for what holds no tensors and is the caller's own object, so that changes to it are not lost."""
+    """A summary that changes with the argument's contents. None if forward() gets the caller's own object."""
     tensors, structure = flatten(argument)
     return (list(map(id, tensors)), structure) if structure.opened else None
 
@@ -231,7 +234,10 @@ def _changed_arguments(given: Sequence[tuple[Any, Any]], result: Any) -> list[st
 
 
 def _mark_unrecorded_nodes() -> None:
-    """torch.export misses some changes of the grad mode: inference_mode, and no_grad inside PyTorch's own functions."""
+    """Marks each node that is traced while gradients are off.
+
+    torch.export misses some changes of the grad mode: inference_mode, and no_grad inside PyTorch's own functions.
+    """
     tracer = internals.active_tracer()
     create_node = tracer.create_node
 
@@ -244,7 +250,7 @@ def _mark_unrecorded_nodes() -> None:
 
 
 def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], watch: Watch, trace: Trace) -> Any:
-    """The snapshot is taken here, with fakes in the module, so that torch.export never sees what is undone."""
+    """Calls the module inside the trace, and undoes its side effects there, so that torch.export never sees them."""
     args, kwargs = arguments.rebuild(tensors)
     given = [(argument, _contents(argument)) for argument in (*args, *kwargs.values())]
     with ExitStack() as stack:
@@ -258,14 +264,14 @@ def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], wa
             problem = (
                 "forward() draws from Python's or NumPy's generator, and a graph would keep one draw; use torch.rand"
             )
-            trace.problems.append((problem, Place()))
+            trace.problems.append((problem, Location()))
         trace.assigned = list(snapshot.changes())
         trace.changed_arguments = _changed_arguments(given, result)
         return *_distinct_results(result, tensors, trace), *_replacements(snapshot, trace)
 
 
 def _placeholders(module: nn.Module, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    """Distinct fakes. A meta tensor stands for one on the module's device.
+    """A distinct fake tensor for each input. A meta tensor stands for one on the module's device.
 
     They keep their strides, which decide whether `reshape` and `contiguous` copy, and so what a later write reaches.
     """
@@ -278,18 +284,18 @@ def _placeholders(module: nn.Module, tensors: Sequence[Tensor]) -> tuple[Tensor,
 
 
 def _explained(module: nn.Module, error: Exception) -> CaptureError:
-    place = place_of_frames(module, traceback.walk_tb(error.__traceback__))
+    location = location_of_frames(module, traceback.walk_tb(error.__traceback__))
     if internals.is_data_dependent(error) or ".numpy()" in str(error):
         problem = "a branch, a size or a Python value depends on a tensor's contents; "
         problem += f"compute it in tensors, as with torch.where, or {WRAP_THE_PARTS}"
     else:
         problem = f"forward() raised {type(error).__name__}: " + str(error).strip().partition("\n")[0]
-    return refusal(module, [(problem, place)])
+    return refusal(module, [(problem, location)])
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """torch.export prints its partial graph and logs the error when it fails, and trips over its own deprecations."""
+    """Hides the partial graph and the logs that torch.export prints when it fails, and its own deprecation warnings."""
     with warnings.catch_warnings(), redirect_stderr(io.StringIO()) as held, internals.without_error_logs():
         warnings.filterwarnings("ignore", category=FutureWarning, message=".*LeafSpec")
         yield
@@ -297,7 +303,7 @@ def _quiet() -> Iterator[None]:
 
 
 def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Structure) -> Trace:
-    """In the caller's grad mode, which the module may ask about."""
+    """Traces the module in the caller's grad mode, since forward() may ask what that is."""
     _refuse_shared_statistics(module)
     trace, state, grad_mode = Trace(), named_tensors(module), torch.is_grad_enabled()
 
@@ -316,5 +322,5 @@ def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Struct
     except Exception as error:
         raise _explained(module, error) from error
     finally:
-        snapshot.restore()  # torch.export leaves copies in the place of lists and dicts, which others may share
+        snapshot.restore()  # torch.export replaces lists and dicts by copies, but other code may share the originals
     return trace

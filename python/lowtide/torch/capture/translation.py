@@ -19,7 +19,7 @@ from lowtide.torch.capture.operators.builder import HALF_TYPES, Builder, Unsuppo
 
 from .aliasing import Detached, Variable, View
 from .calls import Call, leaves, pure_form
-from .locations import WRAP_THE_PARTS, Place, module_of_node, place_of_node
+from .locations import WRAP_THE_PARTS, Location, location_of_node, module_of_node
 from .onnx_file import ELEMENT_TYPES, Port
 from .operators import REWRITES, TRANSLATIONS
 from .tape import Tape, Use
@@ -27,7 +27,7 @@ from .tracing import UNRECORDED
 from .verification import Expectation
 
 MAX_RANK = 8
-MAX_DECOMPOSITIONS = 16  # inside one another
+MAX_DECOMPOSITIONS = 16  # the limit on decompositions nested in one another
 _DETACHING = ("detach", "detach_", "data")
 _BOOKKEEPING = (
     "_assert", "sym_constrain_range", "_record_function", "_set_grad_enabled", "_enter_autocast", "_exit_autocast",
@@ -36,7 +36,7 @@ _BOOKKEEPING = (
 
 
 class Failed:
-    """Stands for what could not be translated, so that the walk goes on and finds the other problems."""
+    """Stands for a result that could not be translated, so that the walk goes on and finds the other problems."""
 
 
 @functools.cache
@@ -45,7 +45,7 @@ def _pytorch_decompositions() -> Any:
 
 
 def _definition_of(call: Call) -> Callable[[Call], Any]:
-    """Ours, or PyTorch's decomposition, or else the operator itself, which tracing opens if it is made of others."""
+    """The operator's rewrite, else PyTorch's decomposition, else the operator, which tracing opens if composite."""
     if rewrite := call.entry_in(REWRITES):
         return lambda call: call.pass_to(rewrite)
     table = _pytorch_decompositions()
@@ -60,7 +60,8 @@ def _traced_definition(call: Call, fakes: list[Tensor]) -> GraphModule:
         return function(call.with_operands(Value, list(operands)))
 
     try:
-        # Before dispatch, a rewrite's operators stay whole, but so would a composite one of PyTorch's.
+        # Tracing before dispatch keeps a rewrite's operators whole. It cannot serve for a composite operator of
+        # PyTorch's, which would stay whole too.
         graph = internals.trace_operators(definition, *fakes, pre_dispatch=bool(call.entry_in(REWRITES)))
     except Unsupported:
         raise
@@ -77,13 +78,13 @@ def _fake_like(fake: Tensor, dtype: torch.dtype, mode: AbstractContextManager[ob
 
 
 def _gives_half(call: Call) -> bool:
-    """Random numbers are left out, since they have to lie in their range after they are rounded."""
+    """Whether the call has a 16-bit result. A random one does not count, since rounding could take it out of range."""
     is_half = any(isinstance(result, Tensor) and result.dtype in HALF_TYPES for result in leaves(call.result))
     return is_half and torch.Tag.nondeterministic_seeded not in call.op.tags
 
 
 def _has_wider_operand(call: Call) -> bool:
-    """As `half * scale` has with a float32 scale of no axes, and `half += full`. PyTorch rounds only the result."""
+    """True for `half += full`, or `half * scale` with a float32 scalar tensor. PyTorch then rounds only the result."""
     narrow = (leaves(call.result)[0].dtype, torch.bool)
     return torch.Tag.pointwise in call.op.tags and any(x.dtype not in narrow for x in call.operands(Value))
 
@@ -97,7 +98,7 @@ def _operand_types(call: Call) -> list[torch.dtype]:
 
 
 def _viewed_operand(call: Call, index: int) -> int | None:
-    """Which tensor operand shares its memory with result `index`. In `meshgrid`, each result has its own."""
+    """The position of the tensor operand that result `index` is a view of. In `meshgrid`, each result has another."""
     if call.name == "channel_shuffle":  # its kernel always copies, although a fake tensor may be a view
         return None
     storage = leaves(call.result)[index].untyped_storage()
@@ -106,7 +107,7 @@ def _viewed_operand(call: Call, index: int) -> int | None:
 
 
 def _returns_operand(call: Call, index: int, operand: Value) -> bool:
-    """As `contiguous` and `to` may. A view with the same elements is another tensor to autograd."""
+    """Whether the result is the operand itself, as with `contiguous`. To autograd, an equal view is another tensor."""
     with leaves(call.result)[index].fake_mode:
         return leaves(call.mapped(Value, lambda value: value.example).run())[index] is operand.example
 
@@ -126,24 +127,27 @@ def _check_result(call: Call) -> None:
 
 
 class Translator:
+    """Interprets an FX graph on Variables. It collects the problems that it meets, and does not stop at the first."""
+
     def __init__(self, g: Builder) -> None:
         self.g = g
-        self.problems: list[tuple[str, Place]] = []
-        self.writes: dict[Variable, list[tuple[Call, Place]]] = {}  # to the variables that are entered here
+        self.problems: list[tuple[str, Location]] = []
+        # The writes to each variable are recorded only if the caller has made that variable a key.
+        self.writes: dict[Variable, list[tuple[Call, Location]]] = {}
         self.expectations: list[Expectation] = []
         self.tape = Tape(g)
         self._rebound: dict[Variable, Variable] = {}
-        self._node: Node | None = None  # of the user's graph, also while a decomposition is walked
+        self._node: Node | None = None  # the present node of the user's graph, even inside a decomposition
         self._depth = 0
 
     @property
     def _gradients(self) -> bool:
-        """Whether autograd records the present node. Inside a decomposition it records all."""
+        """Whether autograd records the present node. Inside a decomposition, every node counts as recorded."""
         assert self._node is not None
         return self._depth > 0 or not self._node.meta.get(UNRECORDED)
 
     def current(self, operand: Any) -> Any:
-        """What a variable has become through assignments to its `.data`."""
+        """The variable that `operand` has become through assignments to its `.data`."""
         while isinstance(operand, Variable) and operand in self._rebound:
             operand = self._rebound[operand]
         return operand
@@ -173,8 +177,8 @@ class Translator:
         try:
             return self._step(node, args, kwargs)
         except Unsupported as error:
-            way = f"{error.way_round}, or {WRAP_THE_PARTS}" if error.way_round else WRAP_THE_PARTS
-            self.problems.append((f"{error.cause}; {way}", place_of_node(node)))
+            way = f"{error.workaround}, or {WRAP_THE_PARTS}" if error.workaround else WRAP_THE_PARTS
+            self.problems.append((f"{error.cause}; {way}", location_of_node(node)))
             return self._stand_in(node.meta.get("val"))
 
     def _stand_in(self, result: Any) -> Any:
@@ -187,9 +191,9 @@ class Translator:
         call, name = Call(node.target, args, kwargs, node.meta.get("val")), node.target.__name__
         if name.startswith(_BOOKKEEPING):
             return None
-        if name == "wrap_with_set_grad_enabled":  # each of its nodes is marked
+        if name == "wrap_with_set_grad_enabled":  # the grad mode is already marked on each inner node
             return self.run(args[1], args[2:])
-        if name == "wrap_with_autocast":  # its effect is in the types of the results
+        if name == "wrap_with_autocast":  # autocast's effect is already in the types of the results
             return self.run(args[4], args[5:])
         if call.operands(Failed):
             return self._stand_in(call.result)
@@ -200,7 +204,7 @@ class Translator:
         _check_result(call)
         if call.result is None and not call.schema.is_mutable and not node.users:  # such as promote_types
             return None
-        if call.name in ("item", "_local_scalar_dense"):  # of a constant, or the check had failed
+        if call.name in ("item", "_local_scalar_dense"):  # it reads a constant, or `_check_result` would have failed
             return call.result
         return self._operate(call)
 
@@ -228,13 +232,13 @@ class Translator:
             return self._new_variables(call)
         return self._write(target, call)
 
-    def _place(self) -> Place:
+    def _location(self) -> Location:
         assert self._node is not None
-        return place_of_node(self._node)
+        return location_of_node(self._node)
 
     def _note_write(self, target: Variable, call: Call) -> None:
         if target in self.writes:
-            self.writes[target].append((call, self._place()))
+            self.writes[target].append((call, self._location()))
 
     def _note_use(self, call: Call, operands: Sequence[Any], results: Sequence[Any], values: Any) -> None:
         if self._gradients and not self._depth:
@@ -247,7 +251,7 @@ class Translator:
         value = self._evaluate(reading)
         self._note_write(target.root, call)
         if target.through_data:
-            self.tape.note_overwrite(target, self._place())
+            self.tape.note_overwrite(target, self._location())
         self._note_use(reading, [None if x is target else x for x in call.operands(Variable)], [target], value)
         target.write(self.g, value, recorded=self._gradients)
         return target
@@ -259,7 +263,7 @@ class Translator:
         if (old.shape, old.dtype) != (new.shape, new.dtype):
             raise Unsupported("an assignment to .data changes a tensor's shape or type", "use the new tensor instead")
         self._note_write(target, call)
-        self.tape.note_overwrite(target, self._place(), rebinds=True)
+        self.tape.note_overwrite(target, self._location(), rebinds=True)
         self._rebound[target] = Detached(self.g, source, history=old, through_data=True)
 
     def _new_variables(self, call: Call) -> Any:
@@ -291,14 +295,14 @@ class Translator:
         def call_on(parent: Any, others: list[Any]) -> Call:
             return call.with_operands(Value, [*others[:place], parent, *others[place + 1 :]])
 
-        def retake(parent: Value) -> Value:
+        def recompute(parent: Value) -> Value:
             return cut(leaves(self._evaluate(call_on(parent, values)))[index])
 
         def layout(parent: Tensor) -> Tensor:
             others = [torch.empty(x.shape, dtype=x.dtype, device="meta") for x in values]
             return leaves(call_on(parent, others).run())[index]
 
-        return View(cut(value), operands[place], retake, layout)
+        return View(cut(value), operands[place], recompute, layout)
 
     # ---- Values ----
 
@@ -315,7 +319,7 @@ class Translator:
         return self._results(call, names)
 
     def _in_float32(self, call: Call) -> Any:
-        """PyTorch computes on 16-bit tensors in float32, so a number need not fit their type: 65536 in float16, say."""
+        """Translates the call in float32, as PyTorch computes it. A scalar operand need not fit 16 bits: 65536, say."""
         mode = leaves(call.result)[0].fake_mode
 
         def wide(dtype: torch.dtype) -> torch.dtype:
@@ -346,7 +350,7 @@ class Translator:
         return Value(name, fake)
 
     def _decompose(self, call: Call) -> Any:
-        """Traces the operator's definition in simpler ones, and walks that."""
+        """Traces the operator's definition in terms of simpler operators, and translates that trace."""
         operands, result = call.operands(Value), leaves(call.result)[0]
         if self._depth == MAX_DECOMPOSITIONS or not isinstance(result, Tensor):
             raise Unsupported(f"the operator {call.name} is not supported")
@@ -362,7 +366,7 @@ class Translator:
         try:
             results = self.run(graph, operands)
         except Unsupported as error:
-            if self._depth > 1 or error.way_round:
+            if self._depth > 1 or error.workaround:
                 raise
             raise Unsupported(f"the operator {call.name} is not supported") from error
         finally:

@@ -1,6 +1,6 @@
 """Compares a translation with the trace: each operator's result must have the shape and type that PyTorch found.
 
-The judge of what the ONNX nodes give is the library's own lowering, which is also what runs them.
+The ONNX nodes' shapes and types come from the library's own lowering, which is also what runs them.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from torch.fx import Node
 from lowtide import _native
 from lowtide.errors import DataError
 
-from .locations import WRAP_THE_PARTS, Place, place_of_node
+from .locations import WRAP_THE_PARTS, Location, location_of_node
 from .model_source import model_source, without_model_name
 from .onnx_file import Graph, Port
 
@@ -24,7 +24,7 @@ from .onnx_file import Graph, Port
 class Expectation:
     port: Port  # a value of the graph, with the type and shape of its fake tensor
     operator: str
-    node: Node  # of the traced graph
+    node: Node  # the node of the traced graph that it translates
 
 
 def _inferred(graph: Graph) -> list[Port]:
@@ -42,8 +42,8 @@ def _described(port: Port) -> str:
     return f"{str(port.dtype).removeprefix('torch.')} of shape {list(port.shape)}"
 
 
-def mistranslations(graph: Graph, expectations: Sequence[Expectation]) -> list[tuple[str, Place]]:
-    """At most the first one, since the later ones usually follow from it."""
+def mistranslations(graph: Graph, expectations: Sequence[Expectation]) -> list[tuple[str, Location]]:
+    """The first result that differs from its expectation, if any. Later differences usually follow from the first."""
     computed = {name for node in graph.nodes for name in node.outputs}
     expectations = [expected for expected in expectations if expected.port.name in computed]
     if not expectations:
@@ -52,12 +52,12 @@ def mistranslations(graph: Graph, expectations: Sequence[Expectation]) -> list[t
     try:
         found = {port.name: port for port in _inferred(replace(graph, outputs=list(outputs.values())))}
     except DataError as error:
-        return [(f"{error}; {WRAP_THE_PARTS}", Place())]
+        return [(f"{error}; {WRAP_THE_PARTS}", Location())]
     for expected in expectations:
         if (port := found[expected.port.name]) != expected.port:
             problem = (
                 f"lowtide's translation of {expected.operator} gives {_described(port)}, where PyTorch gives "
                 f"{_described(expected.port)}; {WRAP_THE_PARTS}"
             )
-            return [(problem, place_of_node(expected.node))]
+            return [(problem, location_of_node(expected.node))]
     return []

@@ -1,4 +1,4 @@
-"""Looks at each call that a module makes while it is traced, for what torch.export would lose without a word."""
+"""Intercepts the torch functions that a module calls while it is traced, to catch what torch.export would lose."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from torch.overrides import TorchFunctionMode
 from lowtide.torch import internals
 from lowtide.torch.internals import PARAMETERS, SUBMODULES, registry
 
-from .locations import WRAP_THE_PARTS, Place, place_of_frames
+from .locations import WRAP_THE_PARTS, Location, location_of_frames
 
 _DATA: Any = Tensor.data
 
 
-def _strays(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
-    """The tensors that can be reached through attributes and plain containers, with the way to each."""
+def _reachable_tensors(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
+    """The tensors that can be reached through attributes and plain containers, each with its path."""
     if id(value) in seen:
         return
     seen.add(id(value))
@@ -32,10 +32,10 @@ def _strays(value: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Tensor
     elif isinstance(value, nn.Module):
         for name, part in {**vars(value), **registry(value, SUBMODULES), **registry(value, PARAMETERS)}.items():
             if name not in (SUBMODULES, PARAMETERS):
-                yield from _strays(part, f"{path}.{name}" if path else name, seen)
+                yield from _reachable_tensors(part, f"{path}.{name}" if path else name, seen)
     elif isinstance(value, (dict, list, tuple)):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _strays(part, f"{path}[{key!r}]", seen)
+            yield from _reachable_tensors(part, f"{path}[{key!r}]", seen)
 
 
 def _forwards_of(base: Any) -> Iterator[tuple[CodeType, str]]:
@@ -54,18 +54,18 @@ def _as_autocast_has_it(theta: Tensor) -> Tensor:
 
 
 def _drops_nothing(input: Tensor, p: float, train: bool = True, training: bool = True, inplace: bool = False) -> bool:
-    """Takes the arguments of `torch.dropout` or of `F.dropout`."""
+    """Whether a dropout is the identity. Takes the arguments of `torch.dropout` or of `F.dropout`."""
     return not (p and train and training)
 
 
 class Watch(TorchFunctionMode):
-    """`fakes` has the stand-in of each parameter and buffer, by the id of the real one."""
+    """The mode under which forward() is traced. `fakes` maps the id of each parameter and buffer to its fake tensor."""
 
     def __init__(self, module: nn.Module, fakes: Mapping[int, Tensor]) -> None:
         super().__init__()
         self.module, self.fakes, self.differentiates = module, fakes, torch.is_grad_enabled()
-        self.problems: list[tuple[str, Place]] = []  # these only make gradients wrong
-        self.constants: dict[int, Tensor] = {}  # the other real tensors that it uses
+        self.problems: list[tuple[str, Location]] = []  # these leave the values right, but not the gradients
+        self.constants: dict[int, Tensor] = {}  # the real tensors that forward() uses besides its state
         self._custom_forwards = dict(_forwards_of(torch.autograd.Function))
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -93,7 +93,7 @@ class Watch(TorchFunctionMode):
             return type(value)(map(self._operand, value))
         if not isinstance(value, Tensor) or isinstance(value, internals.FakeTensor):
             return value
-        if id(value) in self.fakes:  # it is also kept in a plain list, or a closure
+        if id(value) in self.fakes:  # a parameter that is also kept in a plain list or a closure
             return self.fakes[id(value)]
         if id(value) not in self.constants:
             self.constants[id(value)] = value
@@ -108,11 +108,11 @@ class Watch(TorchFunctionMode):
             )
 
     def _described(self, tensor: Tensor) -> str:
-        paths = (f"'{path}'" for path, found in _strays(self.module, "", set()) if found is tensor)
+        paths = (f"'{path}'" for path, found in _reachable_tensors(self.module, "", set()) if found is tensor)
         return next(paths, "a tensor from outside the module")
 
     def _look_for_custom_backward(self) -> None:
-        """Inside an autograd function's forward(), gradients are off."""
+        """Notes any autograd.Function on the stack. Called where gradients are off, as they are in such a forward()."""
         for frame, _ in traceback.walk_stack(sys._getframe()):
             name = self._custom_forwards.get(frame.f_code)
             if name and name != internals.CHECKPOINT_INPUTS_FUNCTION:  # no gradient passes through that one
@@ -128,4 +128,4 @@ class Watch(TorchFunctionMode):
 
     def _note(self, problem: str, frame: FrameType | None = None) -> None:
         frames = reversed(list(traceback.walk_stack(frame or sys._getframe())))
-        self.problems.append((problem, place_of_frames(self.module, frames)))
+        self.problems.append((problem, location_of_frames(self.module, frames)))

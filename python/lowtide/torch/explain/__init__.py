@@ -1,4 +1,8 @@
-"""Predicts the memory that PyTorch needs for a module, without running it."""
+"""Predicts the memory that PyTorch needs for a module, without running it.
+
+scenario.py makes a dry run of two steps on fake tensors, under the dispatch mode of recorder.py. That leaves a trace
+(trace.py) of when each storage was alive, from which findings.py derives the figures.
+"""
 
 from __future__ import annotations
 

@@ -13,8 +13,9 @@ from .trace import Trace
 
 MIB = 1 << 20
 
-# glibc maps larger blocks on their own, and gives them back when they are freed. Smaller ones share a heap, which
-# keeps its largest size and has holes. The two figures are fitted to real runs (bench/explain.py).
+# Glibc maps a block of 32 MiB or more on its own, and gives it back when it is freed. Smaller blocks share a heap,
+# which keeps its largest size and has holes. The share of holes and the size of the kernels' code are fitted to real
+# runs (bench/explain.py).
 _LARGEST_HEAP_BLOCK = 32 * MIB
 _HEAP_HOLES = 0.3
 _KERNEL_CODE = 40 * MIB
@@ -22,8 +23,8 @@ _KERNEL_CODE = 40 * MIB
 
 @dataclass(frozen=True)
 class Overhead:
-    workspace: int  # how much workspace raises the peak
-    cache: int  # and how much the allocator raises that
+    workspace: int  # the bytes by which kernels' workspace raises the peak
+    cache: int  # the bytes by which the allocator's free memory raises it further
 
 
 def workspaces(trace: Trace) -> NDArray[np.int64]:
@@ -52,7 +53,7 @@ class _Pool:
         self.reserved = 0
         self._least_remainder = least_remainder
         self._next_address = 0
-        self._free: list[tuple[int, int]] = []  # size and address, sorted
+        self._free: list[tuple[int, int]] = []  # the size and address of each free range, sorted
         self._starting: dict[int, int] = {}  # the sizes of free ranges, by where they start
         self._ending: dict[int, int] = {}
 

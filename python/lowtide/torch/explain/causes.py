@@ -12,11 +12,12 @@ import torch
 from lowtide.sizes import format_bytes
 
 from .allocator import workspaces
-from .trace import ACTIVATIONS, FORWARD, Block, Call, Kind, Trace, total
+from .trace import ACTIVATIONS, FORWARD, Block, Kind, ModuleCall, Trace, total
 
-_NOTABLE_SHARE = 0.05  # of the peak; a smaller cause is not worth the reader's time
-_DOMINANT_SHARE, _DOMINANT_FACTOR = 0.3, 3  # of the peak, and of the median layer's output
-_HALF_SAVING = 0.55  # of the float32 peak
+_NOTABLE_SHARE = 0.05  # a cause below this share of the peak is not worth the reader's time
+# An output dominates if it has this share of the peak, and this many times the bytes of the median layer's output.
+_DOMINANT_SHARE, _DOMINANT_FACTOR = 0.3, 3
+_HALF_SAVING = 0.55  # half precision is doing its job if the peak is at most this share of float32's
 _HALVES = (torch.float16, torch.bfloat16)
 _ABOUT_SAVING = ("eval_with_grad", "loop", "retain_graph", "kept_graph")
 _WRAP = "lowtide.torch.wrap(module, budget=...)"
@@ -33,7 +34,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class Evidence:
-    """The trace, and the peaks of its variants where they exist. Those take a rehearsal, so they come on demand."""
+    """The trace, and functions that give the peaks of its variants, or None. Each costs a dry run, so they are lazy."""
 
     trace: Trace
     without_grad: Callable[[], int | None]
@@ -53,8 +54,8 @@ def _saved_at_peak(trace: Trace) -> list[Block]:
     return [block for block in trace.at_peak if block.kind is Kind.SAVED_ACTIVATIONS and block.released > trace.peak]
 
 
-def _ancestry(call: Call | None) -> list[Call]:
-    """From the outermost call inwards."""
+def _ancestry(call: ModuleCall | None) -> list[ModuleCall]:
+    """The module calls that enclose `call`, from the outermost one to `call` itself."""
     calls = []
     while call:
         calls.append(call)
@@ -81,7 +82,7 @@ def _eval_with_grad(evidence: Evidence) -> Iterator[Cause]:
 
 
 def _saved_for_backward(trace: Trace) -> Iterator[Cause]:
-    """The ordinary reason, where no mistake accounts for the saved activations."""
+    """The ordinary cause: activations that autograd saves, where no mistake of the user's accounts for them."""
     by_layer: Counter[str] = Counter()
     for block in _saved_at_peak(trace):
         by_layer[block.layer or "the loss"] += block.nbytes
@@ -101,7 +102,7 @@ def _saved_for_backward(trace: Trace) -> Iterator[Cause]:
 
 def _loops(evidence: Evidence) -> Iterator[Cause]:
     trace = evidence.trace
-    kept: dict[tuple[object, ...], Counter[Call]] = defaultdict(Counter)
+    kept: dict[tuple[object, ...], Counter[ModuleCall]] = defaultdict(Counter)
     for block in _saved_at_peak(trace):
         for call in _ancestry(block.call):
             if call.site:

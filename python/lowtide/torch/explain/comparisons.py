@@ -1,4 +1,4 @@
-"""What the peak would be if the user did something else."""
+"""What the peak would be with another batch size, without gradients, with or without autocast, or under `wrap`."""
 
 from __future__ import annotations
 
@@ -16,19 +16,20 @@ from .scenario import Scenario
 from .trace import ACTIVATIONS, FORWARD, UPDATE
 
 _LARGEST_BATCH = 1 << 31
-_LONGEST_CAPTURE = 800  # operators; capturing and planning take about 10 ms for each
+# `wrap` is only compared unasked up to this many operators, since capturing and planning take about 10 ms for each.
+_LONGEST_CAPTURE = 800
 
 
 @dataclass(frozen=True)
 class Comparison:
     name: str
     label: str
-    peak_bytes: int | None  # None where it cannot be done; the note says why
+    peak_bytes: int | None  # None if the variant cannot run, and the note then says why
     note: str = ""
 
 
 class Variants:
-    """Rehearses each variant of a scenario once."""
+    """Predicts the peaks of a scenario's variants, with one dry run for each."""
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
@@ -61,7 +62,7 @@ class Variants:
         return self._peak_if_possible(replace(self.scenario, autocast=None)) if self.scenario.autocast else None
 
     def compare(self, budget: int | None) -> list[Comparison]:
-        found = [self._rehearse(*variant) for variant in self._variants()]
+        found = [self._compare_with(*variant) for variant in self._variants()]
         if budget is not None:
             label = f"largest batch in {format_bytes(budget)}"
             found.append(self._try("largest_batch", label, lambda: self._fitting(budget)))
@@ -82,7 +83,7 @@ class Variants:
             batch = scenario.batch // 2 if scenario.batch > 3 else scenario.batch * 2
             yield "batch", f"batch {batch}", scenario.with_batch(batch)
 
-    def _rehearse(self, name: str, label: str, scenario: Scenario) -> Comparison:
+    def _compare_with(self, name: str, label: str, scenario: Scenario) -> Comparison:
         return self._try(name, label, lambda: (self._peak(scenario), ""))
 
     @staticmethod
@@ -102,7 +103,7 @@ class Variants:
         return self._peak(self.scenario.with_batch(batch))
 
     def largest_batch(self, budget: int) -> int:
-        """The peak is convex and nearly linear in the batch, so secants find the answer in a few rehearsals."""
+        """The largest batch that fits. The peak is convex and nearly linear in it, so secants need few dry runs."""
         given = self.scenario.batch
         if not given:
             raise UsageError("there is no batch to resize: pass the inputs to explain")
@@ -126,7 +127,7 @@ class Variants:
         return self.wrapped()
 
     def wrapped(self) -> tuple[int, str]:
-        """wrap's own budget, and beside it what stays PyTorch's."""
+        """The peak under `wrap`, with a note: its smallest budget, plus the tensors that PyTorch still holds."""
         trace = self.trace
         if self.scenario.step or trace.stop:
             raise UsageError("wrap is compared for a module that ran to its end, not for a step function")

@@ -1,4 +1,4 @@
-"""Where a real kernel's output takes other memory than PyTorch's fake kernel says."""
+"""Corrects PyTorch's fake kernels where the real kernel's output has another size or layout."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from .tensors import Spec
 
 LSTM = "mkldnn_rnn_layer"
 
-# These reduce in place: the scalar that they return keeps the storage of the unreduced loss.
+# These losses reduce in place: the scalar that they return keeps the storage of the unreduced loss.
 _SHRUNK_LOSSES = {"mse_loss", "smooth_l1_loss", "binary_cross_entropy", "soft_margin_loss"}
-# On the CPU their first output is channels-last if this argument is. Layouts decide which later calls must copy.
+# On the CPU, the first output of these operators is channels-last if the argument at this position is. Layouts matter
+# because they decide which later calls must copy.
 _LAID_OUT_AS = {
     "native_batch_norm_backward": 1,
     "reflection_pad2d": 0,
@@ -60,7 +61,7 @@ def _laid_out(spec: Spec, *, channels_last: bool) -> Spec:
 
 @cache
 def _state_planes() -> int:
-    """Their number differs between versions of oneDNN. In a layer this small, each plane takes one page."""
+    """How many planes of states oneDNN's LSTM saves, which varies by version. In a tiny layer each takes a page."""
     x, weight, bias = (torch.zeros(shape, dtype=torch.float32, device="cpu") for shape in ((1, 1, 1), (4, 1), (4,)))
     options = {"reverse": False, "batch_sizes": [], "mode": 2, "hidden_size": 1, "num_layers": 1}
     flags = {"has_biases": True, "bidirectional": False, "batch_first": False, "train": True}

@@ -1,4 +1,4 @@
-"""What PyTorch does differently on a GPU, imitated so that no GPU and no CUDA build is needed."""
+"""Imitates what PyTorch does differently on a GPU, so that neither a GPU nor a CUDA build is needed."""
 
 from __future__ import annotations
 
@@ -96,12 +96,12 @@ POLICIES = {
 
 
 def _dropout(x: Tensor, p: float, train: bool) -> Tensor:
-    """The fused kernel saves a byte for each element, where the CPU saves a float."""
+    """CUDA's fused kernel saves a mask of one byte for each element, where the CPU saves a float."""
     return aten.native_dropout(x, p, train)[0] if train and 0 < p < 1 else aten.dropout(x, p, train)
 
 
 def _softmax(plain: Any, fused: Any, x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
-    """From float16 to float32, the kernel needs no cast copy of its input."""
+    """From float16 to float32, CUDA's kernel needs no cast copy of its input."""
     return fused(x, dim, True) if (x.dtype, dtype) == (torch.float16, torch.float32) else plain(x, dim, dtype)
 
 
@@ -162,7 +162,7 @@ def _names_gpu(value: Any) -> bool:
 
 
 class _Redirect(TorchFunctionMode):
-    """Sends requests for a CUDA device to its stand-in."""
+    """Redirects each request for a CUDA device to the meta device, which stands in for it."""
 
     def __torch_function__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         kwargs, gpu = kwargs or {}, FakeCudaTensor.stand_in
@@ -173,7 +173,7 @@ class _Redirect(TorchFunctionMode):
         if func is Tensor.to and len(args) > 1 and (_names_gpu(args[1]) or type(args[1]) is int):
             args = (args[0], gpu, *args[2:])
         if _names_gpu(kwargs.get("device")):
-            if func in (torch.tensor, torch.as_tensor):  # by way of the host, so that the values stay known
+            if func in (torch.tensor, torch.as_tensor):  # made on the host first, so that the values stay known
                 literal = torch.as_tensor(args[0], dtype=kwargs.get("dtype")).to(gpu)
                 return literal.requires_grad_() if kwargs.get("requires_grad") else literal
             kwargs = kwargs | {"device": gpu}
@@ -181,7 +181,7 @@ class _Redirect(TorchFunctionMode):
 
 
 def imitate_cuda(stack: ExitStack) -> None:
-    """Lasts until `stack` closes."""
+    """Makes PyTorch behave as it would with a GPU, until `stack` closes."""
     _register()
     clear_cache = torch.clear_autocast_cache
 

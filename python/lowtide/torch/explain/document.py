@@ -1,4 +1,4 @@
-"""Lays an explanation out in the look that all of lowtide's reports share."""
+"""Lays out an explanation as a document, which the library renders like all of lowtide's reports."""
 
 from __future__ import annotations
 

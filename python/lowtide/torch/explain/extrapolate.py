@@ -1,8 +1,8 @@
 """Predicts a large batch from two small ones, for modules that loop over their samples in Python.
 
-Rehearsing such a module takes time in proportion to the batch. But the most that the tensors from any one place in
-the code hold at once is a linear function of the batch: constant for a loop's temporaries, and growing for what
-the loop keeps or what is computed for all samples together.
+A dry run of such a module takes time in proportion to the batch. But the most bytes that the tensors from any one line
+of code hold at once is a linear function of the batch. It is constant for a loop's temporaries, and grows for what the
+loop keeps or what is computed for all samples together.
 """
 
 from __future__ import annotations
@@ -17,23 +17,23 @@ from .scenario import Scenario
 from .trace import Block, Moment, Trace
 
 SMALL, LARGE = 4, 8
-LONGEST_REHEARSAL = 30_000  # operators
+LONGEST_DRY_RUN = 30_000  # a dry run of more operators than this is extrapolated instead
 
 
 def predict(scenario: Scenario) -> Trace:
     batch = scenario.batch or 0
     if batch <= 2 * LARGE:
-        return scenario.rehearse()
+        return scenario.dry_run()
     try:
-        return scenario.rehearse(LONGEST_REHEARSAL)
+        return scenario.dry_run(LONGEST_DRY_RUN)
     except TooLong:
         pass
     try:
-        small, large = (scenario.with_batch(size).rehearse() for size in (SMALL, LARGE))
+        small, large = (scenario.with_batch(size).dry_run() for size in (SMALL, LARGE))
     except Exception:  # the first axis is not one that can be resized
-        return scenario.rehearse()
+        return scenario.dry_run()
     if small.stop or large.stop or len(small.moments) == len(large.moments):
-        return scenario.rehearse()
+        return scenario.dry_run()
     return extrapolate(small, large, batch)
 
 
@@ -54,7 +54,7 @@ def _groups(trace: Trace) -> dict[Hashable, list[Block]]:
 
 
 def extrapolate(small: Trace, large: Trace, batch: int) -> Trace:
-    """`large`, with every size grown to what it would be for `batch`."""
+    """A copy of the trace `large`, with every size grown to what it would be for `batch`."""
 
     def growth(at_small: int, at_large: int) -> float:
         return 1 + max(at_large - at_small, 0) / max(at_large, 1) * (batch - LARGE) / (LARGE - SMALL)

@@ -37,8 +37,8 @@ class Peak:
 @dataclass(frozen=True)
 class Layer:
     name: str
-    output_bytes: int  # of the largest tensor that its forward pass makes
-    kinds: dict[str, int]  # what it holds at the peak, without its children
+    output_bytes: int  # the size of the largest tensor that the layer's forward pass makes
+    kinds: dict[str, int]  # the bytes of each kind that the layer holds at the peak, without its children's
 
 
 class Findings:
@@ -83,7 +83,7 @@ class Findings:
 
     @cached_property
     def causes(self) -> list[Cause]:
-        """The costliest first. One byte may count in several."""
+        """The reasons for the peak, the costliest first. One byte may count towards several."""
         return find_causes(Evidence(self._trace, self._variants.without_grad, self._variants.without_autocast))
 
     @cached_property

@@ -1,7 +1,7 @@
-"""Holds Ctrl-C back until it is safe.
+"""Defers Ctrl-C to a point where it is safe.
 
-Raised at just any line, it may land while a mode is half entered or the user's tensors are half put back, and then
-leaves PyTorch or the module unusable for the rest of the process.
+A KeyboardInterrupt at an arbitrary line may land while a mode is half entered, or the user's tensors are half restored.
+That would leave PyTorch or the module unusable for the rest of the process.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from contextlib import ExitStack
 
 
 def hold_interrupts(stack: ExitStack) -> Callable[[], None]:
-    """Until `stack` closes, Ctrl-C takes effect when the result is called. A second one does not wait."""
+    """Until `stack` closes, Ctrl-C waits for a call of the returned function. A second Ctrl-C takes effect at once."""
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         return lambda: None

@@ -1,4 +1,4 @@
-"""What an operator returns for arguments of given shapes. PyTorch is asked once for each distinct question."""
+"""Finds what an operator returns for arguments of given shapes, with PyTorch's fake kernels, and caches the answers."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ _UNDECLARED_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
 @dataclass(frozen=True)
 class Operator:
     name: str
-    composite: bool  # it only calls other operators
-    view: bool  # it changes or makes metadata only
-    needs_data: bool  # the values of its inputs may decide what it returns
+    composite: bool  # true if it only calls other operators
+    view: bool  # true if it only makes or changes metadata
+    needs_data: bool  # true if its inputs' values may decide what it returns
     pointwise: bool
     written: tuple[tuple[int, str], ...]  # the positions and names of the arguments that it overwrites
     resizes: bool
@@ -57,22 +57,24 @@ def describe(func: Any) -> Operator:
 @dataclass(frozen=True, slots=True)
 class Output:
     spec: Spec
-    argument: int | None  # which of the tensor arguments it is, if it is no new tensor
+    argument: int | None  # its position among the tensor arguments, or None if it is a new tensor
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    template: Any  # the result, with some tensor in the place of each output
+    template: Any  # the structure of the result, with a placeholder for each output
     outputs: tuple[Output, ...]
     workspace: Workspace
 
 
 class Oracle:
+    """Answers what an operator returns on one device. PyTorch is asked once for each distinct set of arguments."""
+
     def __init__(self, device: str) -> None:
         self.device = device
         self._answers: dict[Hashable, Answer] = {}
-        # PyTorch's fake mode knows the layouts that CPU kernels pick. Its meta kernels assume CUDA's.
-        # Its fallback would run a real kernel at full size.
+        # PyTorch's fake mode knows the layouts that CPU kernels pick, whereas its meta kernels assume CUDA's. The
+        # mode's fallback is turned off, because it would run a real kernel at full size.
         mode = internals.FakeTensorMode(allow_fallback_kernels=False)
         self._mode = mode if device == "cpu" else contextlib.nullcontext()
 

@@ -1,4 +1,4 @@
-"""Follows where a rehearsal is: which step, which phase, which layer."""
+"""Tracks where a dry run is: in which step, phase and layer."""
 
 from __future__ import annotations
 
@@ -19,31 +19,31 @@ from torch import nn
 from lowtide.torch import internals
 
 from .tensors import FakeTensor, backing_of
-from .trace import BACKWARD, FORWARD, UPDATE, Call
+from .trace import BACKWARD, FORWARD, UPDATE, ModuleCall
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _OURS = os.path.dirname(__file__) + os.sep
-_GO_BETWEENS = (contextlib.__file__, copy.__file__, internals.__file__)
+_HELPER_FILES = (contextlib.__file__, copy.__file__, internals.__file__)
 _MODULE_CALL = nn.modules.module.__file__
 
 
 def on_this_thread(hook: Callable[..., None]) -> Callable[..., None]:
-    """PyTorch's global hooks fire for every thread."""
+    """Limits a hook to the calling thread, since PyTorch's global hooks fire for every thread."""
     thread = threading.get_ident()
     return lambda *args: hook(*args) if threading.get_ident() == thread else None
 
 
 def users_line(frames: Iterable[tuple[FrameType, int]]) -> str:
-    """The first of these lines that is neither PyTorch's nor ours."""
+    """The file and line of the first frame that is neither PyTorch's nor explain's. Empty if there is none."""
     for frame, line in frames:
         path = frame.f_code.co_filename
-        if not path.startswith((_TORCH, _OURS, *_GO_BETWEENS)):
+        if not path.startswith((_TORCH, _OURS, *_HELPER_FILES)):
             return f"{os.path.basename(path)}:{line}"
     return ""
 
 
 def _call_site() -> tuple[str, int, int] | None:
-    """The user's instruction that is calling a module; none where PyTorch calls it, as a Sequential does."""
+    """The file, line and instruction of the user's that is calling a module. None if PyTorch is, as in a Sequential."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_filename.startswith((_OURS, _MODULE_CALL)):
         frame = frame.f_back
@@ -55,10 +55,11 @@ def _call_site() -> tuple[str, int, int] | None:
 class Position:
     def __init__(self, names: dict[int, str]) -> None:
         self.step = 0
-        self.call: Call | None = None
-        self.updating: str | None = None  # inside an optimiser's step, its name
+        self.call: ModuleCall | None = None
+        self.updating: str | None = None  # the optimiser's name, while its step runs
         self._names = names
-        # Autograd numbers its nodes as it makes them, which leads from a node back to its layer.
+        # Autograd numbers its nodes in order. These lists have the first number of each stretch of nodes, and the layer
+        # that made them, so that a backward node can be traced to its layer.
         self._first_nodes = [0]
         self._layers = [""]
 
@@ -68,7 +69,7 @@ class Position:
         stack.enter_context(hooks.register_module_forward_hook(on_this_thread(self._leave), always_call=True))
 
     def now(self) -> tuple[str, str]:
-        """The phase and the layer."""
+        """The present phase and layer."""
         node = internals.running_backward_node()
         if node is None:
             if self.call:
@@ -84,12 +85,12 @@ class Position:
         name = self._names.get(id(module), type(module).__name__)
         phase = FORWARD if internals.running_backward_node() is None else BACKWARD
         has_weights = next(module.parameters(), None) is not None
-        self._move(Call(name, self.call, _call_site() if has_weights else None, module.training, phase))
+        self._move(ModuleCall(name, self.call, _call_site() if has_weights else None, module.training, phase))
 
     def _leave(self, *_: Any) -> None:
         self._move(self.call.parent if self.call else None)
 
-    def _move(self, call: Call | None) -> None:
+    def _move(self, call: ModuleCall | None) -> None:
         self.call = call
         self._first_nodes.append(internals.next_sequence_number())
         self._layers.append(call.layer if call else "")

@@ -28,25 +28,25 @@ from .tensors import (
 )
 from .trace import BACKWARD, NEVER, Block, Kind, Moment, Workspace
 
-# Autograd does these in place if it owns the first operand, except under a dispatch mode.
+# Autograd runs these operators in place if it owns their first operand, but never does under a dispatch mode.
 _IN_PLACE_IN_BACKWARD = {"add", "scatter", "scatter_add", "index_add", "index_put", "masked_scatter"}
-# GradScaler's flag stays as it was, at "no overflow", so that the optimiser takes its step.
+# This operator must leave GradScaler's flag known, at "no overflow", so that the optimiser takes its step.
 _OVERFLOW_CHECK = "_amp_foreach_non_finite_check_and_unscale_"
 
 
 class TooLong(BaseException):
-    """The rehearsal has passed its limit of operators."""
+    """The dry run has passed its limit of operators."""
 
 
 class _Saved:
-    """What autograd holds in the place of a saved tensor."""
+    """What autograd holds in the place of a saved tensor. Its lifetime tells for how long the tensor is saved."""
 
     __slots__ = ("backing", "tensor")
 
     def __init__(self, tensor: Tensor) -> None:
         self.backing = backing_of(tensor)
         self.tensor = tensor
-        if tensor.grad_fn:  # an output that its own node held would never be freed
+        if tensor.grad_fn:  # a node that held its own output would form a cycle, and never be freed
             with without_dispatch():
                 self.tensor = internals.as_subclass(type(tensor), tensor)
         block = self.backing.block
@@ -80,10 +80,10 @@ class Recorder(internals.DispatchMode):
         self, memory: Memory, oracle: Oracle, position: Position, limit: int, poll: Callable[[], None]
     ) -> None:
         super().__init__()
-        self._poll = poll  # between operators, where it may raise
+        self._poll = poll  # called between operators, where it is safe for it to raise
         self.memory, self.oracle, self.position, self.limit = memory, oracle, position, limit
-        self.assumed: set[str] = set()  # the lines that were given 1 for a number that is not known
-        self.strays: dict[Tensor, Tensor | None] = {}  # real leaves that autograd has seen, and their gradients
+        self.assumed: set[str] = set()  # the source lines at which item() gave 1 for an unknown number
+        self.real_leaves: dict[Tensor, Tensor | None] = {}  # those that the sandbox missed, with their old gradients
         self._maybe_in_place: tuple[Block, Block] | None = None
 
     def mark(self, event: str) -> None:
@@ -96,28 +96,28 @@ class Recorder(internals.DispatchMode):
         operator = describe(func)
         if func.namespace == "profiler":
             return func(*args, **kwargs)
-        if operator.composite:  # these arrive whole in inference mode
+        if operator.composite:  # in inference mode, composite operators arrive without being decomposed
             with self:
                 return internals.call_composite(func, *args, **kwargs)
         self._poll()
         self._settle()
         if operator.name == "lift_fresh" and not isinstance(args[0], FakeTensor):
             return self._literal(args[0])
-        args = map_tensors(self._admit, args)
-        kwargs = {name: map_tensors(self._admit, value) for name, value in kwargs.items()}
+        args = map_tensors(self._as_fake, args)
+        kwargs = {name: map_tensors(self._as_fake, value) for name, value in kwargs.items()}
         if operator.view:
             return _view(func, args, kwargs)
         return self._compute(func, operator, args, kwargs)
 
-    def _admit(self, tensor: Tensor) -> Tensor:
+    def _as_fake(self, tensor: Tensor) -> Tensor:
         if isinstance(tensor, FakeTensor):
             return tensor
-        if tensor.requires_grad and tensor.is_leaf and tensor not in self.strays:
-            self.strays[tensor], tensor.grad = tensor.grad, None
-        return self.memory.twin(tensor, on_device=False)
+        if tensor.requires_grad and tensor.is_leaf and tensor not in self.real_leaves:
+            self.real_leaves[tensor], tensor.grad = tensor.grad, None
+        return self.memory.fake_of(tensor, on_device=False)
 
     def _literal(self, real: Tensor) -> Tensor:
-        """What `torch.tensor` or `torch.from_numpy` has just made."""
+        """The fake for a tensor that `torch.tensor` or `torch.from_numpy` has just made."""
         spec = Spec.dense(real)
         fake = self.memory.allocate(FakeTensor, spec, real.clone().untyped_storage() if _is_small(spec) else None)
         self._record("tensor", [fake], Workspace())
@@ -142,10 +142,13 @@ class Recorder(internals.DispatchMode):
         answer = self.oracle.ask(func, args, kwargs)
         if known and all(_is_small(output.spec) for output in answer.outputs):
             return self._evaluate(func, operator, args, kwargs, cls)
-        return self._pretend(operator, answer, inputs, cls)
+        return self._allocate_outputs(operator, answer, inputs, cls)
 
     def _assume(self, tensor: Tensor) -> float:
-        """A loss, or a count of hits outside the module, is most likely only logged. Other integers are sizes."""
+        """Answers 1 for item() of a float, or of a count outside the module, since those are most likely only logged.
+
+        Any other integer may be a size, so it stops the dry run.
+        """
         block = backing_of(tensor).block
         is_count = tensor.dtype is torch.int64 and block.born and self.memory.moments[block.born].operator == "sum"
         if not (tensor.is_floating_point() or (is_count and self.position.call is None)):
@@ -154,12 +157,12 @@ class Recorder(internals.DispatchMode):
         return 1.0 if tensor.is_floating_point() else 1
 
     def _resides(self, tensor: Tensor, cls: type[FakeTensor], operator: Operator) -> bool:
-        """A host tensor that an imagined GPU computes with, not copies, is taken to have been moved there."""
+        """Whether the tensor counts on the device. A host tensor does if the GPU uses it for more than a copy."""
         if type(tensor) is self.memory.resident:
             return True
         return cls is FakeCudaTensor and tensor.dim() > 0 and operator.name not in ("_to_copy", "copy_")
 
-    def _pretend(self, operator: Operator, answer: Answer, inputs: list[Tensor], cls: type[FakeTensor]) -> Any:
+    def _allocate_outputs(self, operator: Operator, answer: Answer, inputs: list[Tensor], cls: type[FakeTensor]) -> Any:
         fresh: list[Tensor] = []
         outputs = iter([self._output(output, inputs, cls, fresh) for output in answer.outputs])
         moment = self._record(operator.name, fresh, answer.workspace)
@@ -223,7 +226,7 @@ class Recorder(internals.DispatchMode):
         return moment
 
     def _settle(self) -> None:
-        """An operand that died with its operator had no other owner: the result takes over its memory."""
+        """Decides if the last operator ran in place. It did if its operand died with it, and so had no other owner."""
         if self._maybe_in_place:
             old, new = self._maybe_in_place
             self._maybe_in_place = None
@@ -254,7 +257,7 @@ def _forget_values(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, 
 
 
 def _view(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A view's kernel touches no data, so the real one runs."""
+    """Runs the real kernel of a view, which touches no data."""
     base = args[0]
 
     def fake(view: Tensor) -> Tensor:
@@ -264,5 +267,5 @@ def _view(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = func(*args, **kwargs)
         if base.is_inference() == torch.is_inference_mode_enabled():
             return map_tensors(fake, result)
-        with torch.inference_mode(base.is_inference()):  # a view is of its base's sort
+        with torch.inference_mode(base.is_inference()):  # a view is an inference tensor exactly if its base is
             return map_tensors(fake, result)

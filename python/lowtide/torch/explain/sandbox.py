@@ -30,7 +30,8 @@ from lowtide.torch import internals
 from .tensors import FakeTensor, Memory, backing_of
 from .trace import Kind
 
-# Other objects of installed libraries are left alone: a data loader or a logger must not be wound back.
+# The types from installed libraries whose state is swapped and restored. Their other objects are left alone, since a
+# data loader or a logger must not be wound back.
 _STATEFUL = (
     nn.Module,
     Optimizer,
@@ -43,7 +44,8 @@ _STATEFUL = (
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _STANDARD_MODULES = sys.stdlib_module_names - {"__main__"}
 _GLOBALS, _ATTRIBUTES = ("LOAD_GLOBAL", "STORE_GLOBAL"), ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR")
-_LONGEST_SWAPPED = 10_000  # a longer container is a data set; its tensors get their stand-ins when they are used
+# A longer container is taken for a data set, whose tensors only get their fakes when they are used.
+_LONGEST_SWAPPED = 10_000
 
 
 def patch(stack: ExitStack, owner: Any, name: str, replacement: Any) -> None:
@@ -80,14 +82,15 @@ def _differ(a: Iterable[Any], b: Iterable[Any]) -> bool:
 
 
 class Sandbox:
-    """All that it changes is undone when `stack` closes."""
+    """Swaps fakes for the tensors that the user's code can reach. Every change is undone when `stack` closes."""
 
     def __init__(self, memory: Memory, stack: ExitStack, step: Any) -> None:
-        self.names: dict[int, str] = {}  # of modules
+        self.names: dict[int, str] = {}  # the name of each module, by its id
         self.modules: list[nn.Module] = []
         self._memory, self._stack = memory, stack
         self._seen: dict[int, Any] = {}
-        self._opened: set[tuple[int, str]] = set()  # attributes, by their owner's id
+        # The attributes that were swapped, by their owner's id and their name.
+        self._opened: set[tuple[int, str]] = set()
         self._pending: deque[Any] = deque()
         # The step's own package is the user's, even if it has been installed.
         self._home = {_package(getattr(getattr(step, "func", step), "__module__", ""))} - {"torch"}
@@ -101,10 +104,10 @@ class Sandbox:
             self._open(self._pending.popleft())
 
     def stand_in(self, tensor: Tensor, kind: Kind, layer: str = "") -> Tensor:
-        """The twin of a tensor that certainly counts."""
+        """The fake of a tensor that counts towards the peak even if nothing uses it."""
         if isinstance(tensor, FakeTensor):
             return tensor
-        fake = self._twin(tensor, on_device=True)
+        fake = self._fake_of(tensor, on_device=True)
         block = backing_of(fake).block
         if not block.counted:
             block.kind, block.layer, block.counted = kind, layer, type(fake) is self._memory.resident
@@ -113,8 +116,8 @@ class Sandbox:
                 gradient.kind, gradient.layer, gradient.counted = Kind.GRADIENTS, layer, block.counted
         return fake
 
-    def _twin(self, tensor: Tensor, *, on_device: bool) -> Tensor:
-        fake = self._memory.twin(tensor, on_device=on_device or tensor.requires_grad)
+    def _fake_of(self, tensor: Tensor, *, on_device: bool) -> Tensor:
+        fake = self._memory.fake_of(tensor, on_device=on_device or tensor.requires_grad)
         if self._first_visit(tensor):
             if type(tensor) in (Tensor, nn.Parameter):
                 fake.__dict__.update(vars(tensor))
@@ -123,8 +126,8 @@ class Sandbox:
                 fake.requires_grad_().register_post_accumulate_grad_hook(_label_gradient)
                 self._stack.callback(setattr, tensor, "grad", tensor.grad)
                 if tensor.grad is not None and tensor.grad.layout is torch.strided:
-                    fake.grad = self._memory.twin(tensor.grad, on_device=True)
-                for hook in internals.post_accumulate_hooks(tensor):  # it may step and free the gradient
+                    fake.grad = self._memory.fake_of(tensor.grad, on_device=True)
+                for hook in internals.post_accumulate_hooks(tensor):  # such a hook may free the gradient
                     fake.register_post_accumulate_grad_hook(self._swap(hook))
         return fake
 
@@ -140,12 +143,12 @@ class Sandbox:
         return first
 
     def _swap(self, value: Any, name: str = "") -> Any:
-        """What takes the value's place. Mutable values keep theirs, and are opened later."""
+        """The replacement for a value. A mutable value stays itself, and is queued to have its contents swapped."""
         if value is None or isinstance(value, (str, int, float, FakeTensor)):
             return value
         if isinstance(value, Tensor):
             dense = value.layout is torch.strided and not value.is_nested and not value.is_quantized
-            return self._twin(value, on_device=False) if dense else value
+            return self._fake_of(value, on_device=False) if dense else value
         if isinstance(value, tuple):
             items = [self._swap(item, name) for item in value]
             rebuild: Callable[[list[Any]], Any] = getattr(value, "_make", type(value))
@@ -200,7 +203,7 @@ class Sandbox:
                     member.__set__(value, self._swap(getattr(value, name), name))
 
     def _open_namespace(self, owner: Any, names: tuple[str, ...]) -> None:
-        """Of a Python module or a class, only what the code names: the rest is none of this computation."""
+        """Swaps the attributes of a Python module or a class, but only those that the code names."""
         if not isinstance(owner, (ModuleType, type)):
             return
         if not self._is_users(owner.__module__ if isinstance(owner, type) else owner.__name__):

@@ -1,4 +1,4 @@
-"""What is to be explained, and its rehearsal on fake tensors."""
+"""The scenario that is to be explained, and its dry run on fake tensors."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ from .operators import Oracle
 from .position import Position, on_this_thread, users_line
 from .recorder import Recorder, pack, unpack
 from .sandbox import Sandbox, patch
-from .tensors import FakeTensor, Memory, NeedsData, Spec, backing_of, is_bookkeeping
+from .tensors import FakeTensor, Memory, NeedsData, Spec, backing_of, keeps_values
 from .trace import NEVER, Kind, Stop, Trace
 
-STEPS = 2  # an optimiser's state appears during the first
+STEPS = 2  # two, because an optimiser's state only appears during the first step
 
 _RNN_NOTE = "Recurrent layers are counted step by step; cuDNN's fused kernels save a somewhat different amount."
 _one_at_a_time = threading.RLock()
@@ -37,9 +37,9 @@ _one_at_a_time = threading.RLock()
 @dataclass(frozen=True, eq=False)
 class Scenario:
     module: nn.Module | None
-    modes: tuple[tuple[nn.Module, bool], ...]  # as they were at the call, since comparisons are made later
+    modes: tuple[tuple[nn.Module, bool], ...]  # each layer's mode when explain was called, as comparisons run later
     tensors: tuple[Tensor, ...]
-    structure: Structure  # makes (args, kwargs) of the tensors
+    structure: Structure  # rebuilds (args, kwargs) from the tensors
     step: Callable[..., Any] | None
     loss: Callable[[Any], Tensor] | None
     optimizer: Optimizer | Callable[..., Optimizer] | None
@@ -69,7 +69,7 @@ class Scenario:
         return replace(self, grad=False, optimizer=None, loss=None)
 
     def smallest_budget(self) -> int:
-        """That of `wrap`."""
+        """The smallest budget with which `wrap` could run this scenario."""
         from lowtide.torch.wrap.driver import (
             smallest_budget,
         )  # capturing needs parts of PyTorch that a prediction does not
@@ -84,14 +84,14 @@ class Scenario:
             stack.enter_context(torch.autocast("cpu", self.autocast, enabled=self.autocast is not None))
             return smallest_budget(module, args, kwargs)
 
-    def rehearse(self, limit: int = NEVER) -> Trace:
-        """Raises TooLong after `limit` operators."""
+    def dry_run(self, limit: int = NEVER) -> Trace:
+        """Runs the steps on fake tensors. Raises TooLong after `limit` operators."""
         with _one_at_a_time, ExitStack() as stack:
-            return _Rehearsal(self, stack, limit).run()
+            return _DryRun(self, stack, limit).run()
 
 
 def modules_in_reach(module: nn.Module | None, step: Callable[..., Any] | None) -> list[nn.Module]:
-    """With all their layers."""
+    """The module and those that the step function can reach, each with all its layers."""
     if step is None:
         return [] if module is None else list(module.modules())
     with _one_at_a_time, ExitStack() as stack:
@@ -104,7 +104,7 @@ def modules_in_reach(module: nn.Module | None, step: Callable[..., Any] | None) 
 
 def _resized(tensor: Tensor, batch: int) -> Tensor:
     shape = (batch, *tensor.shape[1:])
-    if is_bookkeeping(tensor) and batch * tensor[0].nbytes <= 1 << 20:
+    if keeps_values(tensor) and batch * tensor[0].nbytes <= 1 << 20:
         return tensor[torch.arange(batch, device=tensor.device) % len(tensor)]
     sample = torch.empty_strided(tensor.shape, Spec.dense(tensor).strides, device="meta")[0]
     strides = (sample.numel(), *Spec.dense(sample).strides)
@@ -116,7 +116,7 @@ def _fakes_in(value: Any) -> list[Tensor]:
 
 
 def _default_loss(result: Any) -> Tensor:
-    """The mean squared error of each output, against a target that takes no memory. Scalars are losses already."""
+    """The mean squared error of each output against a target that takes no memory. A scalar output is itself a loss."""
     outputs = [output for output in _fakes_in(result) if output.requires_grad]
     if not outputs:
         raise UsageError("no output of the module depends on a weight that requires grad, so it cannot be trained")
@@ -143,7 +143,7 @@ def _leave_autocast(stack: ExitStack) -> None:
     torch.autocast_increment_nesting()
 
 
-class _Rehearsal:
+class _DryRun:
     def __init__(self, scenario: Scenario, stack: ExitStack, limit: int) -> None:
         self.scenario, self.stack = scenario, stack
         deliver_interrupt = hold_interrupts(stack)
@@ -162,7 +162,7 @@ class _Rehearsal:
             source = users_line(reversed([*traceback.walk_tb(need.__traceback__)]))
             trace.stop = Stop(str(need), self.position.now()[1], source)
             self.recorder.mark("stopped")
-        # The blocks that are left die after the last moment, and so do not change the account.
+        # The blocks that are still alive die after the last moment, which does not change the figures.
         trace.blocks = [block for block in self.memory.blocks if block.counted and block.born < len(trace.moments)]
         trace.assumed = sorted(self.recorder.assumed)
         if self.scenario.device == "cuda" and any(isinstance(module, nn.RNNBase) for module in self.sandbox.modules):
@@ -238,7 +238,7 @@ class _Rehearsal:
 
     def _before_update(self, optimizer: Optimizer, *_: Any) -> None:
         with internals.without_dispatch():
-            self.sandbox.enclose(optimizer)  # the walk may have missed it
+            self.sandbox.enclose(optimizer)  # the sandbox may not have reached this optimiser
         self.position.updating = type(optimizer).__name__
         if self.scenario.device == "cuda":
             cuda.prefer_foreach(optimizer)
@@ -252,5 +252,5 @@ class _Rehearsal:
                     block.layer = backing_of(weight).block.layer if isinstance(weight, FakeTensor) else ""
 
     def _return_gradients(self) -> None:
-        for tensor, gradient in self.recorder.strays.items():
+        for tensor, gradient in self.recorder.real_leaves.items():
             tensor.grad = gradient

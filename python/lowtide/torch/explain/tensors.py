@@ -3,7 +3,7 @@
 Their storages have a size and an identity, so PyTorch itself decides when one is freed. They are lighter than
 PyTorch's own FakeTensor, which only answers what an operator returns (see operators.py).
 
-A tensor on an imagined GPU lives on the meta device, which takes no CPU-only path, and tells Python "cuda".
+A tensor on the imitated GPU lives on the meta device, where no CPU-only path is taken, but reports "cuda" to Python.
 """
 
 from __future__ import annotations
@@ -25,14 +25,16 @@ KNOWN_BYTES = 1 << 18  # counters, masks and index arithmetic up to this size ar
 
 
 class NeedsData(BaseException):
-    """The code cannot go on without values. No `Exception`, so that the user's handlers let it pass."""
+    """The dry run cannot go on without a tensor's values. It is no `Exception`, so the user's handlers let it pass."""
 
 
 class Spec(NamedTuple):
+    """The metadata of a tensor."""
+
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     dtype: torch.dtype
-    nbytes: int  # of the storage
+    nbytes: int  # the size of the whole storage
 
     @classmethod
     def of(cls, tensor: Tensor, nbytes: int) -> Spec:
@@ -40,14 +42,14 @@ class Spec(NamedTuple):
 
     @classmethod
     def dense(cls, tensor: Tensor) -> Spec:
-        """That of a copy of the tensor, which keeps its order of axes."""
+        """The metadata of a dense copy of the tensor, which keeps its order of axes."""
         like = torch.empty_strided(tensor.shape, tensor.stride(), device="meta")
         strides = torch.empty_like(like).stride()
         return cls(tuple(tensor.shape), strides, tensor.dtype, tensor.numel() * tensor.dtype.itemsize)
 
 
 class Backing:
-    """Hangs on a fake storage and dies with it."""
+    """An attribute of a fake storage. It is collected with the storage, and then notes when the block died."""
 
     __slots__ = ("block", "moments", "values")
 
@@ -118,7 +120,7 @@ def real_values(fake: Tensor) -> Tensor:
 
 
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
-    """For an operator's arguments and results, which nest only lists and tuples."""
+    """Applies `function` to each tensor in an operator's arguments or results, which nest only lists and tuples."""
     if isinstance(value, Tensor):
         return function(value)
     if isinstance(value, list):
@@ -148,7 +150,7 @@ class Memory:
         self._granule = CUDA_BLOCK_BYTES if device == "cuda" else 1
         self.moments: list[Moment] = []
         self.blocks: list[Block] = []
-        self._twins: dict[int, tuple[Tensor, FakeTensor]] = {}
+        self._fakes: dict[int, tuple[Tensor, FakeTensor]] = {}
         self._storages: dict[tuple[torch.UntypedStorage, type], torch.UntypedStorage] = {}
 
     def allocate(self, cls: type[FakeTensor], spec: Spec, values: torch.UntypedStorage | None = None) -> FakeTensor:
@@ -161,17 +163,17 @@ class Memory:
         fake.untyped_storage().backing = Backing(block, self.moments, values)
         return fake
 
-    def twin(self, tensor: Tensor, *, on_device: bool) -> FakeTensor:
-        """The stand-in for one of the user's tensors. It counts from the start, but only once something uses it."""
-        if id(tensor) not in self._twins:
+    def fake_of(self, tensor: Tensor, *, on_device: bool) -> FakeTensor:
+        """The fake of one of the user's tensors. If anything uses it, it counts as alive from the start."""
+        if id(tensor) not in self._fakes:
             if tensor.layout is not torch.strided or tensor.is_quantized or tensor.is_nested:
                 raise UsageError("explain takes dense tensors only, not sparse, nested or quantised ones")
             if torch.nn.parameter.is_lazy(tensor):
                 raise UsageError("a lazy module has no shapes yet: call it once, on a small input, before explain")
             cls = self.resident if on_device or tensor.is_cuda else FakeTensor
             with internals.without_dispatch(), torch.inference_mode(False), torch.no_grad():
-                self._twins[id(tensor)] = tensor, self._imitate(tensor, cls)
-        return self._twins[id(tensor)][1]
+                self._fakes[id(tensor)] = tensor, self._imitate(tensor, cls)
+        return self._fakes[id(tensor)][1]
 
     def _imitate(self, tensor: Tensor, cls: type[FakeTensor]) -> FakeTensor:
         if cls is FakeCudaTensor and not tensor.is_cuda:  # a copy to the GPU takes the view, not its whole storage
@@ -179,15 +181,15 @@ class Memory:
         storage = tensor.untyped_storage()
         spec = Spec.of(tensor, storage.nbytes())
         if (storage, cls) not in self._storages:
-            first = self.allocate(cls, spec, storage.cpu().clone() if is_bookkeeping(tensor) else None)
+            first = self.allocate(cls, spec, storage.cpu().clone() if keeps_values(tensor) else None)
             block = backing_of(first).block
             block.born, block.kind, block.counted = 0, Kind.INPUTS, False
             self._storages[storage, cls] = first.untyped_storage()
         return _shell(cls, spec).set_(self._storages[storage, cls], tensor.storage_offset(), spec.shape, spec.strides)
 
 
-def is_bookkeeping(tensor: Tensor) -> bool:
-    """Whether it is a counter, a mask or a list of lengths, on whose values code commonly branches."""
+def keeps_values(tensor: Tensor) -> bool:
+    """Whether the tensor looks like a counter, a mask or a list of lengths, on whose values code commonly branches."""
     storage = tensor.untyped_storage()
     small = storage.device.type != "meta" and storage.nbytes() <= KNOWN_BYTES
     return small and not tensor.requires_grad and (tensor.dim() == 0 or not tensor.is_floating_point())
@@ -197,6 +199,6 @@ def _compact(tensor: Tensor) -> Tensor:
     spec = Spec.dense(tensor)
     if spec.nbytes == tensor.untyped_storage().nbytes():
         return tensor
-    if spec.nbytes <= KNOWN_BYTES and is_bookkeeping(tensor):
+    if spec.nbytes <= KNOWN_BYTES and keeps_values(tensor):
         return tensor.clone()
     return torch.empty_strided(spec.shape, spec.strides, dtype=spec.dtype, device="meta")

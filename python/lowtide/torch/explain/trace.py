@@ -1,4 +1,4 @@
-"""What a rehearsal leaves behind: every block of memory, and the moments at which it was alive."""
+"""The record of a dry run: every block of memory, and the moments at which it was alive."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ ACTIVATIONS = (Kind.SAVED_ACTIVATIONS, Kind.TEMPORARIES)
 
 
 @dataclass(eq=False, slots=True)
-class Call:
+class ModuleCall:
     """One call of a module."""
 
     layer: str
-    parent: Call | None
-    site: tuple[str, int, int] | None  # file, line and instruction of the caller, where it may be a loop
+    parent: ModuleCall | None
+    site: tuple[str, int, int] | None  # the caller's file, line and instruction, by which loops are found
     training: bool
     phase: str
 
@@ -69,20 +69,20 @@ class Block:
     layer: str = ""
     born: int = 0
     died: int = NEVER
-    counted: bool = True  # it lies on the device in question, and belongs to this computation
-    call: Call | None = None
-    position: int = 0  # among its operator's outputs
+    counted: bool = True  # true if it lies on the device that is explained, and the computation uses it
+    call: ModuleCall | None = None
+    position: int = 0  # its index among its operator's outputs
     weight_cast: bool = False
-    result: bool = False  # the module returned it
-    savers: int = 0  # autograd nodes that hold it now
-    released: int = 0  # the moment at which the last of them let go
-    read: bool = False  # by a backward pass
+    result: bool = False  # true if the module returned it
+    savers: int = 0  # how many autograd nodes hold it now
+    released: int = 0  # the moment at which the last autograd node released it
+    read: bool = False  # true if a backward pass has read it
     retained: int = NEVER  # the moment at which a backward pass read it for the last time, yet kept the graph
 
 
 @dataclass(frozen=True)
 class Stop:
-    """Where the rehearsal could not go on without data."""
+    """Where and why the dry run could not go on without data."""
 
     reason: str
     layer: str

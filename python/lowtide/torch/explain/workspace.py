@@ -23,7 +23,7 @@ def _bytes(tensor: Tensor) -> int:
 
 
 def _blocked_bytes(tensor: Tensor) -> int:
-    """oneDNN pads channels to whole vectors."""
+    """The tensor's size in oneDNN's blocked layout, which pads the channels to whole vectors."""
     lanes = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
     channels = tensor.shape[1]
     return _bytes(tensor) // channels * -(-channels // lanes) * lanes
@@ -58,7 +58,7 @@ class _Convolution:
         return Workspace(0 if self.channels_last else _bytes(self.x) + _bytes(self.weight) + _bytes(self.y))
 
     def _reordered(self) -> int:
-        """oneDNN copies its operands to its own layout, and its result back."""
+        """The bytes for oneDNN's copies of its operands in its own layout, and for its result in that layout."""
         weight = _bytes(self.weight)
         if self.channels_last:
             return weight
@@ -70,7 +70,7 @@ class _Convolution:
         return max(x + weight + y - _bytes(self.y), 2 * y if transposed else y)
 
     def _columns(self) -> int:
-        """The fallback unfolds the input into a matrix, with a copy of it for each tap of the filter."""
+        """The bytes of the fallback's im2col matrix, which has a copy of the input for each tap of the filter."""
         stride, padding, _, transposed, _, _ = self.geometry
         if math.prod(self.weight.shape[2:]) == 1 and max(stride) == 1 and not any(padding):
             return 0

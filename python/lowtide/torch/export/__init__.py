@@ -13,7 +13,7 @@ from torch import nn
 from lowtide.errors import UsageError
 from lowtide.torch.capture import capture, onnx_file
 from lowtide.torch.capture.captured import Captured
-from lowtide.torch.capture.locations import Place, refusal
+from lowtide.torch.capture.locations import Location, refusal
 from lowtide.torch.capture.onnx_file import Graph
 from lowtide.torch.capture.repetition import Arguments, refuse_state_in_attributes
 from lowtide.torch.capture.tracing import named_tensors
@@ -22,7 +22,7 @@ from lowtide.torch.structure import flatten
 
 from .batch_sizes import for_other_batch_sizes
 
-# The keys in a model's metadata that lowtide's trainer reads.
+# These keys of a model's metadata are read by the library's trainer.
 LEAST_BATCH, UNTRAINABLE = "lowtide.least_batch", "lowtide.untrainable"
 
 
@@ -64,7 +64,7 @@ def export(
 
 
 def _with_batch(arguments: Arguments, batch: int) -> Arguments:
-    """As in lowtide's trainer, the inputs that hold samples are those whose first size is the first input's."""
+    """The arguments at another batch size. As in the trainer, a batched input starts with the first input's size."""
     tensors, structure = flatten(arguments)
     return structure.rebuild(
         [
@@ -77,19 +77,19 @@ def _with_batch(arguments: Arguments, batch: int) -> Arguments:
 
 
 def _check_that_a_file_can_hold(module: nn.Module, captured: Captured, state: Mapping[str, Any]) -> None:
-    def owner(name: str) -> Place:
-        return Place(name.rpartition(".")[0])
+    def owner(name: str) -> Location:
+        return Location(name.rpartition(".")[0])
 
     changing = (
         "forward() changes a buffer or a parameter, and in a file only a running mean or variance with a fixed "
         "momentum can change; call eval() on that layer, give it a momentum, or train with lowtide.torch.wrap"
     )
-    counted = [name for name in captured.increments if name in captured.fed]
+    counted = [name for name in captured.increments if name in captured.input_buffers]
     problems = [(changing, owner(name)) for name in captured.updated + counted]
     empty = "weights on the meta device have no values to write; load them first"
     problems += [(empty, owner(port.name)) for port in captured.graph.initializers if state[port.name].is_meta]
     if not captured.outputs:
-        problems.append(("forward() returns no tensor that it has computed", Place()))
+        problems.append(("forward() returns no tensor that it has computed", Location()))
     if problems:
         raise refusal(module, problems)
     for port in captured.graph.initializers:

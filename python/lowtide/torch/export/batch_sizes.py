@@ -1,4 +1,4 @@
-"""Makes a traced graph serve other batch sizes, where further traces show that it can.
+"""Makes a traced graph's batch size dynamic, if traces at further sizes show that this is right.
 
 A trace holds sizes as numbers. So the module is traced at other batch sizes too, and the graphs are compared. They must
 have the same nodes, and each constant must stay the same or be a linear function of the batch size, as `len(x)` is.
@@ -19,20 +19,20 @@ from lowtide.torch.capture.onnx_file import Graph, Literal
 from lowtide.torch.capture.operators.builder import Builder
 
 ONLY_AS_TRACED = 0
-_SMALL = 3  # odd, and with no axis of size 1, which PyTorch treats specially
-_LARGE = 6720  # beyond the usual thresholds, and a multiple of the usual group sizes
+_SMALL = 3  # an odd batch size, and not 1, which PyTorch treats specially
+_LARGE = 6720  # a batch size beyond the usual thresholds, and a multiple of the usual group sizes
 
 
 @dataclass(frozen=True)
-class _Outline:
-    """A graph without the names of its values."""
+class _CanonicalGraph:
+    """A graph in a form that can be compared: without the names of its values, and with its constants apart."""
 
     structure: list[Any]
     constants: list[Literal]  # one for each operand that is a Constant, in order
 
 
 @dataclass(frozen=True)
-class _Line:
+class _Affine:
     """A constant that is `offset + slope * batch size`."""
 
     dtype: torch.dtype
@@ -47,7 +47,7 @@ def _literals_of(graph: Graph) -> dict[str, Literal]:
     return {node.outputs[0]: node.attributes["value"] for node in graph.nodes if node.op == "Constant"}
 
 
-def _outline(graph: Graph) -> _Outline:
+def _canonical(graph: Graph) -> _CanonicalGraph:
     literals, nodes = _literals_of(graph), [node for node in graph.nodes if node.op != "Constant"]
     places: dict[str, Any] = {
         name: (index, i) for index, node in enumerate(nodes) for i, name in enumerate(node.outputs)
@@ -55,14 +55,14 @@ def _outline(graph: Graph) -> _Outline:
     places |= {name: (literal.dtype, literal.shape) for name, literal in literals.items()}
     structure: list[Any] = [(node.operation, [places.get(name, name) for name in node.inputs]) for node in nodes]
     structure += [places[port.name] for port in graph.outputs]
-    return _Outline(structure, [literals[name] for node in nodes for name in node.inputs if name in literals])
+    return _CanonicalGraph(structure, [literals[name] for node in nodes for name in node.inputs if name in literals])
 
 
-def _line_through(first: Literal, second: Literal, sizes: tuple[int, int]) -> _Line:
-    """In whole numbers. Whether it fits is checked afterwards."""
+def _affine_through(first: Literal, second: Literal, sizes: tuple[int, int]) -> _Affine:
+    """The affine function with integer coefficients through both constants. The caller checks whether it fits."""
     a, b = (literal.tensor().to(torch.int64) for literal in (first, second))
     slope = (b - a) // (sizes[1] - sizes[0])
-    return _Line(first.dtype, a - slope * sizes[0], slope)
+    return _Affine(first.dtype, a - slope * sizes[0], slope)
 
 
 class _Traces:
@@ -70,38 +70,41 @@ class _Traces:
 
     def __init__(self, graph: Graph, trace_at: Callable[[int], Graph]) -> None:
         self.size, self._trace_at = graph.inputs[0].shape[0], trace_at
-        self._outlines: dict[int, _Outline | None] = {self.size: _outline(graph)}
+        self._graphs: dict[int, _CanonicalGraph | None] = {self.size: _canonical(graph)}
         self._structure: list[Any] = []
-        self.constants: list[Literal | _Line] = []
+        self.constants: list[Literal | _Affine] = []
 
-    def _outline_at(self, size: int) -> _Outline | None:
-        """None if the module does not take such a batch."""
-        if size not in self._outlines:
+    def _graph_at(self, size: int) -> _CanonicalGraph | None:
+        """The graph at that batch size, or None if the module does not take such a batch."""
+        if size not in self._graphs:
             try:
-                self._outlines[size] = _outline(self._trace_at(size))
+                self._graphs[size] = _canonical(self._trace_at(size))
             except CaptureError:
-                self._outlines[size] = None
-        return self._outlines[size]
+                self._graphs[size] = None
+        return self._graphs[size]
 
     def fit(self) -> bool:
-        """The small sizes come first, since a loop over the samples would be slow to trace at the large one."""
+        """Fits the constants to two batch sizes, and returns whether the fit holds at the others.
+
+        The small sizes come first, since a loop over the samples would be slow to trace at the large one.
+        """
         sizes = (_SMALL, 2 if self.size in (1, _SMALL) else self.size)
-        first, second = map(self._outline_at, sizes)
+        first, second = map(self._graph_at, sizes)
         if first is None or second is None or first.structure != second.structure:
             return False
         pairs = zip(first.constants, second.constants, strict=True)
         self._structure, self.constants = (
             first.structure,
-            [a if a == b else _line_through(a, b, sizes) for a, b in pairs],
+            [a if a == b else _affine_through(a, b, sizes) for a, b in pairs],
         )
         return all(map(self.holds_at, (*sizes, self.size, _LARGE)))
 
     def holds_at(self, size: int) -> bool:
-        constants = [constant.at(size) if isinstance(constant, _Line) else constant for constant in self.constants]
-        return self._outline_at(size) == _Outline(self._structure, constants)
+        constants = [constant.at(size) if isinstance(constant, _Affine) else constant for constant in self.constants]
+        return self._graph_at(size) == _CanonicalGraph(self._structure, constants)
 
 
-def _with_computed_constants(graph: Graph, constants: list[Literal | _Line]) -> Graph:
+def _with_computed_constants(graph: Graph, constants: list[Literal | _Affine]) -> Graph:
     ports = [port.name for port in graph.inputs + graph.initializers]
     g = Builder([*ports, *(name for node in graph.nodes for name in node.outputs)])
     g.scope = "batch"
@@ -109,11 +112,11 @@ def _with_computed_constants(graph: Graph, constants: list[Literal | _Line]) -> 
     literals, remaining = _literals_of(graph), iter(constants)
 
     def operand(name: str) -> str:
-        line = next(remaining) if name in literals else None
-        if not isinstance(line, _Line):
+        affine = next(remaining) if name in literals else None
+        if not isinstance(affine, _Affine):
             return name
-        whole = g.op("Add", g.op("Mul", size, g.tensor(line.slope)), g.tensor(line.offset))
-        return whole if line.dtype == torch.int64 else g.op("Cast", whole, to=line.dtype)
+        whole = g.op("Add", g.op("Mul", size, g.tensor(affine.slope)), g.tensor(affine.offset))
+        return whole if affine.dtype == torch.int64 else g.op("Cast", whole, to=affine.dtype)
 
     nodes = [replace(node, inputs=list(map(operand, node.inputs))) for node in graph.nodes]
     arithmetic, read = g.needed_for(name for node in nodes for name in node.inputs)
@@ -123,7 +126,7 @@ def _with_computed_constants(graph: Graph, constants: list[Literal | _Line]) -> 
 
 
 def for_other_batch_sizes(graph: Graph, trace_at: Callable[[int], Graph]) -> tuple[Graph, int]:
-    """The graph, and the least batch size from which on it is right for any; or ONLY_AS_TRACED.
+    """The graph with a dynamic batch, and the least batch size that it is right for. Else `graph` and ONLY_AS_TRACED.
 
     The batch is the first axis of the first input, and `trace_at` traces the module with another size for it.
     """

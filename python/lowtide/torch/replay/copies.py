@@ -1,4 +1,4 @@
-"""The primitives that only move elements, and the transpose of a slice."""
+"""The primitives that only move elements, and `unslice`, which is the gradient of a slice."""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from .steps import Step, framed, replaced
+from .steps import Step, padded_to, replaced
 
 
 def transpose(step: Step, x: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def concat(step: Step, *parts: Tensor) -> Tensor:
 
 
 def _groups(before: tuple[int, ...], after: tuple[int, ...]) -> Iterator[tuple[range, range]]:
-    """The fewest neighbouring axes of each shape that hold as many elements, from the last ones on."""
+    """Pairs the shortest runs of axes of the two shapes that hold equally many elements, from the last axes on."""
     i, j = len(before), len(after)
     while i or j:
         i_end, j_end = i, j
@@ -33,7 +33,7 @@ def _groups(before: tuple[int, ...], after: tuple[int, ...]) -> Iterator[tuple[r
 
 
 def reshape(step: Step, x: Tensor) -> Tensor:
-    """Within a group of axes, the operand holds a run of row-major positions. So once dense, it has strides."""
+    """Within each group of axes the operand holds consecutive row-major positions, so the result is a strided view."""
     before, after, need = step.node.inputs[0].shape, step.node.shape, step.need(0)
     x = x.contiguous()
     strides, offset, unit = [0] * len(after), x.storage_offset(), 1
@@ -50,7 +50,7 @@ def reshape(step: Step, x: Tensor) -> Tensor:
 
 
 def _inside(outputs: range, start: int, stride: int, size: int) -> range:
-    """The outputs whose source lies within the input."""
+    """The part of `outputs` whose source indices lie within the input."""
     if stride == 0:
         return outputs if 0 <= start < size else range(0)
     near, far = (-start, size - start) if stride > 0 else (start - size + 1, start + 1)
@@ -67,7 +67,7 @@ def _sources(outputs: range, start: int, stride: int, size: int, border: str, de
 
 
 def _strided(x: Tensor, axis: int, first: int, count: int, stride: int) -> Tensor:
-    """A view, in ascending order whatever the sign of the stride."""
+    """A view of `count` elements along the axis, in ascending order whatever the sign of the stride."""
     if stride == 0:
         return x.narrow(axis, first, 1).expand(*(count if other == axis else -1 for other in range(x.dim())))
     lowest = min(first, first + (count - 1) * stride)
@@ -75,7 +75,7 @@ def _strided(x: Tensor, axis: int, first: int, count: int, stride: int) -> Tenso
 
 
 def _axes(step: Step) -> Iterator[tuple[int, tuple[int, int]]]:
-    """Those that are not left alone, with their start and stride."""
+    """The axes that the slice changes, each with its start and stride."""
     node = step.node
     for axis, pair in enumerate(node.per_axis("starts", "steps")):
         if pair != (0, 1) or node.shape[axis] != node.inputs[0].shape[axis]:
@@ -98,17 +98,18 @@ def slice_(step: Step, x: Tensor) -> Tensor:
                 axis, _sources(outputs, start, stride, size, node.one("border"), x.device).sub_(held.start)
             )
     x = x.flip(flipped) if flipped else x
-    return framed(x, have, step.region, node.one("fill"))
+    return padded_to(x, have, step.region, node.one("fill"))
 
 
 def unslice(step: Step, x: Tensor) -> Tensor:
-    """Each element is the sum of those that a slice copied from it."""
+    """The gradient of a slice: each element is the sum of those that the slice copied from it."""
     if 0 in x.shape:
         return x.new_zeros(step.target.shape)
     for axis, (start, stride) in _axes(step):
         wanted = step.region[axis]
         index = _sources(step.need(0)[axis], start, stride, step.node.shape[axis], step.node.one("border"), x.device)
-        index.sub_(wanted.start).clamp_(-1, len(wanted)).remainder_(len(wanted) + 1)  # a last slice takes the rest
+        # Indices outside the region go to an extra last slice, which is dropped.
+        index.sub_(wanted.start).clamp_(-1, len(wanted)).remainder_(len(wanted) + 1)
         sums = x.new_zeros((*x.shape[:axis], len(wanted) + 1, *x.shape[axis + 1 :]))
         x = sums.index_add_(axis, index, x).narrow(axis, 0, len(wanted))
     return x

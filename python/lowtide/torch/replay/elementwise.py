@@ -1,4 +1,4 @@
-"""Expressions, and the random numbers of dropout."""
+"""Fused elementwise expressions, and the counter-based random numbers of dropout."""
 
 from collections.abc import Callable
 
@@ -26,7 +26,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
             *("add", "mul", "fmod", "pow"),
         )
     },
-    "CAST": lambda x: x,  # as every term, it is then given its type
+    "CAST": lambda x: x,  # `expression` converts the result of every term to its type
     "SIGN": lambda x: x.sign().where(x == x, x),
     "SOFTPLUS": F.softplus,
     "SWISH": F.silu,
@@ -54,7 +54,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
 
 
 def _typed(x: Tensor, dtype: torch.dtype) -> Tensor:
-    """Rounds to the type, but leaves a 16-bit real as float32."""
+    """Rounds to the type, but keeps the rounded value of a 16-bit float in float32."""
     return x if x.dtype == dtype else x.to(dtype).to(working_type(dtype))
 
 
@@ -70,13 +70,13 @@ def expression(step: Step, *operands: Tensor) -> Tensor:
         for source in read:
             if last_term[source] == term:
                 values.pop(source, None)
-        if term < final:  # the last gets its type as it is written
+        if term < final:  # the last term is converted when it is written to its buffer
             values[len(operands) + term] = _typed(value, getattr(torch, dtype))
             del value
     return value
 
 
-# ---- The hash of src/ops/elementwise/random.c, bit for bit, in int64 that wraps ----
+# ---- The hash of the CPU backend's random.c, bit for bit, in int64 that wraps ----
 
 _LOW_WORD = 2**32 - 1
 
@@ -86,7 +86,7 @@ def _signed(bits: int) -> int:
 
 
 def _fold(x: Tensor, shift: int) -> Tensor:
-    """x ^= x >> shift, as for an unsigned number."""
+    """Computes x ^= x >> shift in place, with the shift of an unsigned number."""
     return x.bitwise_xor_((x >> shift).bitwise_and_(2 ** (64 - shift) - 1))
 
 

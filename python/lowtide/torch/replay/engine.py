@@ -11,17 +11,17 @@ from torch import Tensor
 from lowtide.errors import UsageError
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.model_source import without_model_name
-from lowtide.torch.engine import Call, Settings
+from lowtide.torch.engine import Operands, Settings
 
 from .player import Player
-from .script import Constants, Request, read_script, write_script
+from .script import Constants, ScriptRequest, read_script, write_script
 from .steps import Script, Slot
 
 _KEPT_SCRIPTS = 4
 
 
 def _free_bytes(device: torch.device) -> int:
-    """With what PyTorch's allocator has cached. Where there is no telling it is 0, which stands for the host's."""
+    """The device's free memory, with what PyTorch's allocator has cached. 0 if unknown, which means the host's."""
     backend = getattr(torch, device.type, None)
     if backend is None or not hasattr(backend, "mem_get_info"):
         return 0
@@ -37,13 +37,13 @@ class ReplayEngine:
         if device.type == "mps":
             raise UsageError("lowtide sums in float64, which the mps device lacks: move the module to the CPU")
         self._captured, self._settings, self._device = captured, settings, device
-        self._inputs = [*(port.name for port in captured.inputs), *captured.fed]
+        self._inputs = [*(port.name for port in captured.inputs), *captured.input_buffers]
         self._constants = Constants(device)
-        self._scripts: OrderedDict[Request, Script] = OrderedDict()  # the most recently used last
-        self._unused: tuple[str, ...] = ()  # the outputs that had no gradient the last time
+        self._scripts: OrderedDict[ScriptRequest, Script] = OrderedDict()  # the most recently used last
+        self._unused: tuple[str, ...] = ()  # the outputs that got no gradient in the latest backward pass
         self._saved: tuple[object, Player] | None = None  # the latest forward pass, with its token
 
-    def forward(self, call: Call) -> tuple[list[Tensor], object]:
+    def forward(self, call: Operands) -> tuple[list[Tensor], object]:
         self._saved = None
         player = Player(self.script_for(call))
         with torch.no_grad(), _without_autocast(self._device):
@@ -54,11 +54,15 @@ class ReplayEngine:
         self._saved = (token, player) if any(call.wanted) else None
         return [_shaped(outputs[port.name], port.shape).to(port.dtype) for port in self._captured.outputs], token
 
-    def backward(self, call: Call, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
-        flowing = {port.name: gradient for port, gradient in zip(self._captured.outputs, output_gradients, strict=True)}
-        self._unused = tuple(name for name, gradient in flowing.items() if gradient is None)
+    def backward(self, call: Operands, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
+        grad_outputs = {
+            port.name: gradient for port, gradient in zip(self._captured.outputs, output_gradients, strict=True)
+        }
+        self._unused = tuple(name for name, gradient in grad_outputs.items() if gradient is None)
         given = self._given(call)
-        given |= {Slot("output_gradient", name): gradient for name, gradient in flowing.items() if gradient is not None}
+        given |= {
+            Slot("output_gradient", name): gradient for name, gradient in grad_outputs.items() if gradient is not None
+        }
         with torch.no_grad(), _without_autocast(self._device):
             player = self._after_forward(self.script_for(call), token, given)
             player.play(player.script.backward, given)
@@ -66,7 +70,7 @@ class ReplayEngine:
         tensors = zip((*self._inputs, *call.weights), (*call.inputs, *call.weights.values()), strict=True)
         return [_shaped(found[name], tensor.shape) if name in found else None for name, tensor in tensors]
 
-    def rest(self) -> int:
+    def free_arena(self) -> int:
         self._saved = None
         return self._constants.held_bytes()
 
@@ -74,10 +78,10 @@ class ReplayEngine:
         self._saved = None
         self._scripts.clear()
 
-    def script_for(self, call: Call) -> Script:
+    def script_for(self, call: Operands) -> Script:
         names = zip((*self._inputs, *call.weights), call.wanted, strict=True)
         gradients = tuple(name for name, wanted in names if wanted)
-        request = Request(tuple(call.weights), gradients, self._unused if gradients else ())
+        request = ScriptRequest(tuple(call.weights), gradients, self._unused if gradients else ())
         if request not in self._scripts:
             if len(self._scripts) == _KEPT_SCRIPTS:
                 self._scripts.popitem(last=False)
@@ -85,12 +89,12 @@ class ReplayEngine:
         self._scripts.move_to_end(request)
         return self._scripts[request]
 
-    def _plan(self, request: Request) -> bytes:
+    def _plan(self, request: ScriptRequest) -> bytes:
         settings = replace(self._settings, budget=self._settings.budget or _free_bytes(self._device))
         with without_model_name():
             return write_script(self._captured.model_source(), settings.session_options(), request)
 
-    def _given(self, call: Call) -> dict[Slot, Tensor]:
+    def _given(self, call: Operands) -> dict[Slot, Tensor]:
         named = (*zip(self._inputs, call.inputs, strict=True), *call.weights.items())
         given = {Slot("given", name): tensor for name, tensor in named}
         if self._captured.random:
@@ -98,7 +102,7 @@ class ReplayEngine:
         return given
 
     def _after_forward(self, script: Script, token: object, given: dict[Slot, Tensor]) -> Player:
-        """The player that the token's pass left, or else one that has repeated it without its outputs."""
+        """The player that holds the token's activations: the saved one, or a new one that recomputes them."""
         saved, self._saved = self._saved, None
         if saved and saved[0] is token and saved[1].script is script:
             return saved[1]
@@ -110,5 +114,5 @@ class ReplayEngine:
 
 
 def _shaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
-    """Not as a view, which autograd would not let the caller change in place."""
+    """The tensor in that shape. It is detached, since autograd would not let the caller change a view in place."""
     return tensor.view(shape).detach()

@@ -1,4 +1,4 @@
-"""The primitives that make or follow indices. One out of range fails as in PyTorch: on a GPU, by an assertion there."""
+"""The primitives that make or follow indices. An index out of range fails as in PyTorch: on a GPU, by an assertion."""
 
 import torch
 from torch import Tensor
@@ -35,7 +35,7 @@ def scatter(step: Step, data: Tensor, indices: Tensor, updates: Tensor) -> Tenso
     size, wanted = step.node.shape[axis], step.region[axis]
     indices = _from_start(indices, size)
     internals.assert_on_device(((indices >= 0) & (indices < size)).all(), "an index is out of range")
-    # A last slice takes the updates that land outside the region.
+    # Updates that land outside the region go to an extra last slice, which is dropped.
     indices = indices.sub_(wanted.start).clamp_(-1, len(wanted)).remainder_(len(wanted) + 1).expand(updates.shape)
     result = torch.cat([data, data.narrow(axis, 0, 1)], axis)
     if combination == "replace":
@@ -46,7 +46,7 @@ def scatter(step: Step, data: Tensor, indices: Tensor, updates: Tensor) -> Tenso
 
 
 def _along_line(step: Step, line: Tensor) -> Tensor:
-    """The region, out of a result that starts at 0 along the node's axis."""
+    """Crops the step's region out of a result that starts at index 0 along the node's axis."""
     axis = step.node.one("axis")
     return crop(line, replaced(step.region, axis, range(line.shape[axis])), step.region)
 

@@ -1,4 +1,4 @@
-"""Plays a script's steps. A buffer is a tensor of its own, so what is live is what the plan needs at that step."""
+"""Executes a script's steps. Each buffer is a tensor of its own, which is freed after the last step that uses it."""
 
 from collections.abc import Container, Iterable, Mapping
 
@@ -10,14 +10,14 @@ from .steps import Buffer, Part, Script, Slot, Step, working_type
 
 
 class Player:
-    """One pass through a script. Between its halves it holds what the backward one reads, and no input or output."""
+    """One run of a script. Between forward and backward it holds the saved activations, but no input or output."""
 
     def __init__(self, script: Script) -> None:
         self.script, self._device = script, script.device
         self._tensors = dict(script.constants)
 
     def play(self, steps: Iterable[Step], given: Mapping[Slot, Tensor], skipped: Container[Buffer] = ()) -> None:
-        """Nothing is written to the `skipped` buffers, which no step may read."""
+        """Executes the steps on the `given` tensors. The `skipped` buffers are not written, so none may be read."""
         reads = self.script.reads
         self._tensors.update(
             {buffer: given[slot].reshape(buffer.shape) for buffer, slot in reads.items() if slot in given}
@@ -28,10 +28,10 @@ class Player:
             self._tensors.pop(buffer, None)
 
     def take(self, role: str) -> dict[str, Tensor]:
-        """The slots of one kind that it has written."""
+        """Hands over the tensors that the steps have written to the slots with this role, by name."""
         slots = {slot.name: buffer for buffer, slot in self.script.writes.items() if slot.role == role}
         taken = {name: self._tensor(buffer) for name, buffer in slots.items()}
-        if role != "statistic":  # those are computed in place, so the backward pass may read them
+        if role != "statistic":  # statistics are computed in place, so the backward pass may read them
             for buffer in slots.values():
                 del self._tensors[buffer]
         return taken
@@ -52,7 +52,7 @@ class Player:
         return tensor
 
     def _read(self, part: Part, dtype: torch.dtype | None) -> Tensor:
-        """A view where it can be one. None is for any type."""
+        """The part's elements, as a view where that is possible. A `dtype` of None keeps the buffer's type."""
         if 0 in part.shape:
             return torch.empty(part.shape, dtype=dtype, device=self._device)
         tensor = self._tensors[part.buffer]
@@ -72,7 +72,7 @@ class Player:
         return PRIMITIVES[step.node.primitive](step, *operands)
 
     def _can_become_buffer(self, step: Step, result: Tensor) -> bool:
-        """Whether it is the buffer's whole contents, in memory that nothing else uses. That saves a copy."""
+        """Whether the result is the buffer's whole contents, in memory of its own. It then needs no copy."""
         target, storage = step.target, result.untyped_storage()
         if target.buffer in self._tensors or target.wrap or result.shape != target.buffer.shape:
             return False

@@ -1,7 +1,7 @@
-"""Each primitive, as a function from a step and the boxes that it needs of its operands to the box that it computes.
+"""The table of primitives. Each function takes a step and the needed box of each operand, and computes the step's box.
 
-A function never changes an operand, and may return a view of one. Its temporaries must stay within the bounds that
-its descriptor in src/ops gives the planner.
+A function never changes an operand, and may return a view of one. Its temporaries must stay within the bounds that the
+library's script backend gives the planner.
 """
 
 from collections.abc import Callable

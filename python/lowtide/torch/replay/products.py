@@ -1,6 +1,7 @@
-"""Convolutions and matrix products. Channels come last, so PyTorch gets permuted views, in its channels-last format.
+"""Convolutions and matrix products. lowtide has channels last, so PyTorch gets permuted views in channels-last format.
 
-Packed weights are panels of a few output channels, each [taps..., inputs]. Every series of channels starts a new panel.
+Packed weights are panels of a few output channels, each of shape [taps..., inputs]. A "series" is a run of output
+channels that is packed on its own, so each series starts a new panel.
 """
 
 import math
@@ -12,16 +13,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .elementwise import FUNCTIONS
-from .steps import Box, Node, Step, framed
+from .steps import Box, Node, Step, padded_to
 
 
 class _Run(NamedTuple):
-    """The same members of some neighbouring groups."""
+    """The channels `members` of each of `groups` neighbouring groups, which one grouped convolution can compute."""
 
     group: int
     groups: int
     members: range
-    offset: int  # from the start of the span that it is a part of
+    offset: int  # the position of the run's first channel in the span that it was cut from
 
     @property
     def length(self) -> int:
@@ -29,7 +30,7 @@ class _Run(NamedTuple):
 
 
 def _runs(span: range, size: int) -> Iterator[_Run]:
-    """Cuts a span into the end of one group, whole groups, and the start of one."""
+    """Cuts a span of channels into at most three runs: the end of a group, whole groups, and the start of a group."""
     at = span.start
     while at < span.stop:
         group, member = divmod(at, size)
@@ -43,8 +44,8 @@ def _joined(parts: list[Tensor], axis: int) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, axis)
 
 
-def _finish(step: Step, sums: Tensor, addends: tuple[Tensor, ...]) -> Tensor:
-    """The epilogue. The addends are the bias and the residual."""
+def _epilogue(step: Step, sums: Tensor, addends: tuple[Tensor, ...]) -> Tensor:
+    """Applies a product's epilogue: adds the bias and the residual, and then takes the activation."""
     attributes = step.node.attributes
     for addend in addends:
         sums.add_(addend)
@@ -61,7 +62,7 @@ def _finish(step: Step, sums: Tensor, addends: tuple[Tensor, ...]) -> Tensor:
 
 
 class _Geometry:
-    """The spatial side of one step, with at least two axes: PyTorch has no channels-last format for fewer."""
+    """The window and padding of one step, on at least two axes, since PyTorch has no channels-last format for fewer."""
 
     def __init__(self, node: Node, outputs: Box, need: Box) -> None:
         taps, strides, dilations, pads = (node.attributes[name] for name in ("taps", "strides", "dilations", "pads"))
@@ -80,9 +81,9 @@ class _Geometry:
         self.arguments = ([1] * self._added + strides, [0] * self._added + padding, [1] * self._added + dilations)
 
     def window(self, x: Tensor) -> Tensor:
-        """[samples, spatial..., any number of axes of channels], as PyTorch's input."""
+        """Pads `x`, of shape [samples, spatial..., channels...], and lays it out for PyTorch's convolution."""
         samples, *channels = (range(size) for size in (x.shape[0], *x.shape[len(self._have) + 1 :]))
-        x = framed(x, (samples, *self._have, *channels), (samples, *self._want, *channels), 0)
+        x = padded_to(x, (samples, *self._have, *channels), (samples, *self._want, *channels), 0)
         return self.to_torch(x.contiguous().flatten(len(self._have) + 1))
 
     def to_torch(self, x: Tensor) -> Tensor:
@@ -105,7 +106,7 @@ def pack_filters(step: Step, weights: Tensor) -> Tensor:
 
 
 def _filters(step: Step, packed: Tensor, first: int, run: _Run) -> Tensor:
-    """Those of a run, whose first output channel is `first`."""
+    """The filters of a run whose first output channel is `first`, out of the packed weights."""
     pack = step.node.inputs[1]
     series, panel = pack.one("series"), pack.block[0]
     padded = -(-series // panel) * panel
@@ -116,7 +117,7 @@ def _filters(step: Step, packed: Tensor, first: int, run: _Run) -> Tensor:
 
 
 def _convolve(step: Step, x: Tensor, described: Node, filters_of: Callable[[_Run], Tensor]) -> Tensor:
-    """`described` is the node that has the geometry. Filters have their channels last."""
+    """Convolves `x`, with the geometry of the node `described`. `filters_of` gives a run's filters, channels last."""
     need, groups = step.need(0), described.one("groups")
     inputs, outputs = step.node.inputs[0].shape[-1] // groups, step.node.shape[-1] // groups
     geometry = _Geometry(described, step.region, need)
@@ -132,7 +133,7 @@ def _convolve(step: Step, x: Tensor, described: Node, filters_of: Callable[[_Run
 
 def conv(step: Step, x: Tensor, packed: Tensor, *addends: Tensor) -> Tensor:
     sums = _convolve(step, x, step.node.inputs[1], lambda run: _filters(step, packed, step.region[-1][run.offset], run))
-    return _finish(step, sums, addends)
+    return _epilogue(step, sums, addends)
 
 
 def double_conv(step: Step, x: Tensor, filters: Tensor) -> Tensor:
@@ -145,18 +146,18 @@ def filter_gradient(step: Step, x: Tensor, gradient: Tensor) -> Tensor:
         return x.new_zeros(step.target.shape)
     groups, taps = node.one("groups"), math.prod(node.attributes["taps"])
     inputs, outputs = node.inputs[0].shape[-1] // groups, node.shape[-2] // groups
-    channels = range(columns.start // taps, -(-columns.stop // taps))  # of each group
+    channels = range(columns.start // taps, -(-columns.stop // taps))  # the input channels, counted within each group
     geometry = _Geometry(node, step.region, need)
 
     def sums_of(run: _Run) -> Tensor:
         first = run.group * inputs + channels.start - need[-1].start
         by_group = x.narrow(-1, first, (run.groups - 1) * inputs + len(channels)).unfold(-1, len(channels), inputs)
-        flowing = gradient.narrow(-1, run.offset, run.length)
+        grad_outputs = gradient.narrow(-1, run.offset, run.length)
         if x.dim() == 2:
-            left = flowing.unflatten(1, (run.groups, -1)).permute(1, 2, 0)
+            left = grad_outputs.unflatten(1, (run.groups, -1)).permute(1, 2, 0)
             return torch.bmm(left, by_group.transpose(0, 1)).flatten(0, 1)
         sums = torch.ops.aten.convolution_backward(
-            geometry.to_torch(flowing.contiguous()),
+            geometry.to_torch(grad_outputs.contiguous()),
             geometry.window(by_group),
             x.new_empty((run.length, *geometry.taps, len(channels))).movedim(-1, 1),  # only its shape and layout count
             None,
@@ -190,7 +191,7 @@ def matmul(step: Step, left: Tensor, packed: Tensor, *addends: Tensor) -> Tensor
         sums = torch.mm(left.reshape(math.prod(shape[:-1]), depth), right[(0,) * (right.dim() - 2)])
     else:
         sums = torch.bmm(*(x.expand(*shape[:-2], -1, -1).flatten(0, -3) for x in (left, right)))
-    return _finish(step, sums.view(shape), addends)
+    return _epilogue(step, sums.view(shape), addends)
 
 
 def double_matmul(step: Step, left: Tensor, columns: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Reductions. One that takes several steps keeps its totals in 64 bits between them."""
+"""Reductions. One that takes several steps carries its partial results between them, in 64 bits."""
 
 import math
 
@@ -29,8 +29,8 @@ def _divided(total: Tensor, terms: int) -> Tensor:
     return torch.div(total, terms, rounding_mode=None if total.is_floating_point() else "trunc")
 
 
-class _Share:
-    """The terms that one step has of each of its elements."""
+class _Partial:
+    """The part of a reduction's terms that one step covers, and the carry with the results of the earlier steps."""
 
     def __init__(self, step: Step, axes: list[int], carry: Tensor | None) -> None:
         sizes = step.node.inputs[0].shape
@@ -49,7 +49,7 @@ class _Share:
         return _MERGES[reduction](kept, value, out=kept) if self.start else kept.copy_(value)
 
 
-def _variance(x: Tensor, share: _Share) -> Tensor:
+def _variance(x: Tensor, share: _Partial) -> Tensor:
     variance, mean = torch.var_mean(x, share.axes, correction=0, keepdim=True)
     if share.carry is None:
         return variance
@@ -60,8 +60,8 @@ def _variance(x: Tensor, share: _Share) -> Tensor:
     return (squares - mean.square()).clamp_(min=0) if share.is_last else variance
 
 
-def _index_of_extreme(reduction: str, x: Tensor, share: _Share) -> Tensor:
-    """Of equal values the first, and NaN before any number."""
+def _index_of_extreme(reduction: str, x: Tensor, share: _Partial) -> Tensor:
+    """Argmin or argmax. The first of equal values wins, and NaN wins over any number."""
     if reduction not in ("argmin", "argmax"):
         raise DataError("the index of the last of equal extremes cannot be found on a GPU")
     least = reduction == "argmin"
@@ -80,9 +80,9 @@ def _index_of_extreme(reduction: str, x: Tensor, share: _Share) -> Tensor:
 def reduce(step: Step, x: Tensor, carry: Tensor | None = None) -> Tensor | None:
     reduction = step.node.one("reduction")
     axes = [axis for axis, reduces in enumerate(step.node.attributes.get("reduces", ())) if reduces]
-    if not axes:  # which PyTorch would take for all
+    if not axes:  # PyTorch would take an empty list for all axes
         return x - x if reduction == "variance" else x
-    share = _Share(step, axes, carry)
+    share = _Partial(step, axes, carry)
     if reduction == "variance":
         result = _variance(x, share)
     elif reduction.startswith("arg"):

@@ -21,8 +21,8 @@ _TABLES = ("values", "firsts", "weights")
 
 
 @dataclass(frozen=True)
-class Request:
-    """The lists of an lt_script_options."""
+class ScriptRequest:
+    """What a script is planned for. The fields are the lists of names in lt_script_options."""
 
     weights: tuple[str, ...]
     gradients: tuple[str, ...]
@@ -34,7 +34,7 @@ def _c_names(names: tuple[str, ...]) -> Any:
 
 
 def write_script(
-    model: _native.lt_model_source, session_options: _native.lt_session_options, request: Request
+    model: _native.lt_model_source, session_options: _native.lt_session_options, request: ScriptRequest
 ) -> bytes:
     text, smallest = bytearray(), ctypes.c_int64()
 
@@ -71,7 +71,7 @@ def _slot(attributes: dict[str, list[Any]]) -> Slot:
 
 
 class Constants:
-    """Sends each distinct table to the device once, for as long as a script has it."""
+    """Copies each distinct constant to the device once, and keeps it there for as long as a script uses it."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -88,7 +88,7 @@ class Constants:
 
 
 class _Reader:
-    """Has a method for each kind of line."""
+    """Builds a Script. Each kind of line has a method of that name, which takes the line's members."""
 
     def __init__(self, constants: Constants) -> None:
         self.script = Script(constants.device)
@@ -151,16 +151,16 @@ class _Reader:
     def _operand(self, node: Node, number: int, box: Box) -> Part:
         if all(box):
             return Part(self._numbered_buffers[number], box)
-        # Its task may have no steps in this tile, and so no buffer.
+        # An empty operand's producer may have no steps in this tile, and so no buffer.
         return Part(Buffer(node, (0,) * len(box), (*node.shape, *node.block), node.dtype, outside=False), box)
 
     def compute(self, action: str, number: int, *line: Any) -> None:
-        lo, hi, result_lo, result_hi, carry, room, *needs = line
+        lo, hi, result_lo, result_hi, carry, workspace_bytes, *needs = line
         target = Part(self._numbered_buffers[number], _box(result_lo, result_hi))
         inputs = zip(target.buffer.node.inputs, needs, strict=True)
         operands = [self._operand(node, source, _box(*need)) for node, (source, *need) in inputs]
         carried = Part(self._numbered_buffers[carry], target.box) if carry >= 0 else None
-        self._steps.append(Step(action, target, operands, _box(lo, hi), carried, room))
+        self._steps.append(Step(action, target, operands, _box(lo, hi), carried, workspace_bytes))
 
 
 def _mark_last_uses(script: Script) -> None:

@@ -1,4 +1,4 @@
-"""What a script consists of."""
+"""The data of a script: nodes, buffers and steps. A box is a range of indices for each axis."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -27,15 +27,15 @@ def crop(x: Tensor, have: Box, want: Box) -> Tensor:
 
 
 def place(into: Tensor, want: Box, x: Tensor, have: Box) -> Tensor:
-    """Copies what the two boxes have in common."""
+    """Copies the intersection of the boxes from `x`, which holds `have`, to `into`, which holds `want`."""
     common = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(have, want, strict=True))
     if all(common):
         crop(into, want, common).copy_(crop(x, have, common))
     return into
 
 
-def framed(x: Tensor, have: Box, want: Box, fill: float) -> Tensor:
-    """`want` out of a tensor that holds `have` and is `fill` elsewhere. It may be `x` itself."""
+def padded_to(x: Tensor, have: Box, want: Box, fill: float) -> Tensor:
+    """The box `want` of a tensor that is `x` inside the box `have`, and `fill` outside. May return `x` itself."""
     return x if have == want else place(x.new_full(extent(want), fill), want, x, have)
 
 
@@ -52,24 +52,24 @@ class Node:
     shape: tuple[int, ...]
     inputs: list["Node"]
     attributes: dict[str, list[Any]]
-    tables: dict[str, Tensor]  # the attributes that lie on the device
+    tables: dict[str, Tensor]  # the attributes that are too large for lists, as tensors on the device
     device: torch.device
 
     def one(self, name: str) -> Any:
         return self.attributes[name][0]
 
     def per_axis(self, *names: str) -> Iterator[tuple[Any, ...]]:
-        """Some attributes side by side. A scalar has none of them."""
+        """Zips attributes that have a value for each axis. A scalar node has none of them."""
         return zip(*(self.attributes.get(name, ()) for name in names), strict=True)
 
     @property
     def block(self) -> tuple[int, ...]:
-        """The shape of each element, for packed weights."""
+        """The further axes that each element of packed weights has. Empty for any other tensor."""
         return tuple(self.attributes.get("block", ()))
 
 
 class Slot(NamedTuple):
-    """A tensor of the caller's."""
+    """Names a tensor that the caller gives to the script, or gets from it."""
 
     role: str  # read: given, seed, output_gradient; written: output, statistic, gradient
     name: str
@@ -77,13 +77,13 @@ class Slot(NamedTuple):
 
 @dataclass(eq=False)
 class Buffer:
-    """A tensor that exists from its first step to its last. Index i of the node lies at (i - origin) mod shape."""
+    """A node's storage, from its first step to its last. It is a ring: index i lies at (i - origin) mod shape."""
 
     node: Node
     origin: tuple[int, ...]
     shape: tuple[int, ...]
     dtype: torch.dtype
-    outside: bool  # a slot or a constant
+    outside: bool  # true for a slot or a constant, whose memory the plan does not own
 
 
 class Part:
@@ -105,7 +105,10 @@ class Part:
                 self.cuts.append((axis, start, len(span)))
 
     def pieces(self, tensor: Tensor) -> Iterator[tuple[Tensor, tuple[int, int, int] | None]]:
-        """Views of the buffer's tensor, each with the `narrow` of the box that it holds, or None for all of it."""
+        """One view of the buffer's tensor, or two if the box wraps around.
+
+        Each comes with the arguments of the `narrow` that picks its share of the box, or with None if it is all of it.
+        """
         for cut in self.cuts:
             tensor = tensor.narrow(*cut)
         if self.wrap is None:
@@ -121,12 +124,12 @@ class Part:
 class Step:
     """Computes a region of a node's domain, or copies a part."""
 
-    action: str  # compute; add, which adds to the target; or copy
+    action: str  # "compute", "add" (which adds its result to the target) or "copy"
     target: Part
     operands: list[Part]
     region: Box = ()
-    carry: Part | None = None  # two int64 for each element, which a sum in several steps keeps between them
-    room: int = 0  # the bytes that the plan allows its temporaries
+    carry: Part | None = None  # a reduction's partial results between its steps: two int64 for each element
+    workspace_bytes: int = 0  # the bytes that the plan allows for the step's temporaries
     frees: list[Buffer] = field(default_factory=list)
 
     @property

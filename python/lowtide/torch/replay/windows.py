@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lowtide.errors import DataError
 
-from .steps import Box, Node, Step, crop, extent, framed, place, replaced
+from .steps import Box, Node, Step, crop, extent, padded_to, place, replaced
 
 # ---- Pooling ----
 
@@ -51,13 +51,13 @@ def _divisors(step: Step, window: _Window, like: Tensor) -> Tensor | int:
     if covered[0] in counted and covered[-1] in counted:
         return window.taps
     ones = like.new_ones(()).expand(len(counted))
-    counts = window.taps_of(framed(ones, (counted,), (covered,), 0), 0).sum(-1).clamp_(min=1)
+    counts = window.taps_of(padded_to(ones, (counted,), (covered,), 0), 0).sum(-1).clamp_(min=1)
     return counts.view(-1, *(1,) * (like.dim() - window.axis - 1))
 
 
 def pool(step: Step, x: Tensor) -> Tensor:
     pooling, windows = step.node.one("pooling"), _windows(step.node)
-    x = framed(x, step.need(0), _covered(windows, step.region), -math.inf if pooling == "max" else 0)
+    x = padded_to(x, step.need(0), _covered(windows, step.region), -math.inf if pooling == "max" else 0)
     for window in windows:
         x = (torch.amax if pooling == "max" else torch.sum)(window.taps_of(x, window.axis), -1)
         if pooling.startswith("mean"):
@@ -77,7 +77,7 @@ def max_pool_gradient(step: Step, x: Tensor, gradient: Tensor) -> Tensor:
     shape = [size for axis, size in enumerate(extent(covered)) if axis not in pooled]
     shape += [len(covered[axis]) for axis in pooled]
 
-    # The padding must lose even against minus infinity.
+    # The padding must never be the maximum, so an input of minus infinity is raised to the least finite number.
     images = x.new_full(shape, -math.inf)
     inside = place(images.movedim(last, pooled), covered, x, step.need(0))
     crop(inside, covered, step.need(0)).clamp_(min=torch.finfo(x.dtype).min)
@@ -87,16 +87,16 @@ def max_pool_gradient(step: Step, x: Tensor, gradient: Tensor) -> Tensor:
     arguments = (taps, strides, [0] * len(taps), dilations, False)
     name, images = f"max_pool{len(taps)}d_with_indices", images.view(1, -1, *ones, *(shape[axis] for axis in last))
     places = getattr(torch.ops.aten, name)(images, *arguments)[1]
-    flowing = gradient.movedim(pooled, last).contiguous().view(places.shape)
-    shares = getattr(torch.ops.aten, f"{name}_backward")(flowing, images, *arguments, places)
-    return framed(shares.reshape(shape).movedim(last, pooled), covered, step.region, 0)
+    grad_outputs = gradient.movedim(pooled, last).contiguous().view(places.shape)
+    shares = getattr(torch.ops.aten, f"{name}_backward")(grad_outputs, images, *arguments, places)
+    return padded_to(shares.reshape(shape).movedim(last, pooled), covered, step.region, 0)
 
 
 # ---- Resampling ----
 
 
 def _along_axis(x: Tensor, axis: int, firsts: Tensor, weights: Tensor | None, may_lack_taps: bool) -> Tensor:
-    """The table is padded with weights of 0. Their taps read the first one again, and so no NaN from further away."""
+    """Resamples one axis. Taps that pad the table have weight 0, and reread the first tap to meet no other NaN."""
 
     def tap(indices: Tensor) -> Tensor:
         return x.index_select(axis, indices.clamp(0, x.shape[axis] - 1))
@@ -111,7 +111,7 @@ def _along_axis(x: Tensor, axis: int, firsts: Tensor, weights: Tensor | None, ma
 
 
 def apply_taps(step: Step, x: Tensor) -> Tensor:
-    """Resampling and its transpose. Each axis has a table of the outputs' first taps, and one of their weights."""
+    """Resampling, or its transpose. For each axis, one table has each output's first tap, and another its weights."""
     node, rows, cells = step.node, 0, 0
     if "taps" not in node.attributes:
         raise DataError("a resize that extrapolates, or whose filter has thousands of taps, cannot run on a GPU")

@@ -1,4 +1,8 @@
-"""A module that is another one in all but how its forward pass runs."""
+"""`wrap`: a module that shares everything with the original, but whose forward and backward passes run in lowtide.
+
+A call goes to driver.py, which finds its capture in cache.py, takes an engine from pool.py, and runs the pass as one
+node of PyTorch's autograd graph (autograd.py).
+"""
 
 import copy
 import functools
@@ -53,7 +57,7 @@ def wrap(
         raise UsageError(f"a {type(module).__name__} has no shape yet: call it once, on a small input")
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         raise UsageError(f"wrap the model first, and give the result to {type(module).__name__}")
-    budget_bytes = session_options(budget, spill_dir, threads, precision).budget_bytes  # refuses wrong ones now
+    budget_bytes = session_options(budget, spill_dir, threads, precision).budget_bytes  # refuses wrong options now
     if spill_dir is not None and not os.path.isdir(spill_dir):
         raise UsageError(f"the spill directory {os.fspath(spill_dir)!r} does not exist")
     folder = None if spill_dir is None else os.path.abspath(spill_dir)
@@ -72,12 +76,12 @@ def _wrapped(module: nn.Module, options: Options) -> nn.Module:
 
 
 def _driver_of(module: nn.Module) -> Driver | None:
-    """None also for what a wrapper's own class has made, such as a slice of a Sequential."""
+    """None for an unwrapped module, even an instance that a wrapper's class has made, such as a Sequential's slice."""
     return getattr(module, "_lowtide_driver", None)
 
 
 def _is_traced() -> bool:
-    """Whether something is capturing an enclosing module, and so wants to see this one's operators."""
+    """Whether an enclosing module is being traced, and the tracer has to see the original's operators."""
     if torch.compiler.is_dynamo_compiling():
         return False
     return torch.jit.is_tracing() or internals.is_in_fake_mode()
@@ -85,7 +89,7 @@ def _is_traced() -> bool:
 
 @functools.lru_cache
 def _wrapper_class(base: type[nn.Module]) -> type[nn.Module]:
-    """A subclass that adds nothing to its instances' dictionary, which can therefore be the original's."""
+    """A subclass that keeps its own state in slots, so that an instance can share the original's `__dict__`."""
 
     @functools.wraps(base.forward)
     def forward(self: nn.Module, /, *args: object, **kwargs: object) -> object:
@@ -94,8 +98,9 @@ def _wrapper_class(base: type[nn.Module]) -> type[nn.Module]:
             return vars(self).get("forward", types.MethodType(base.forward, self))(*args, **kwargs)
         return driver.run(args, kwargs)
 
-    # A property, since a `forward` in the shared dictionary would hide a method. One that is assigned to the wrapper
-    # usually calls the one before it, so it must not reach the original.
+    # `forward` is a property, since an entry of that name in the shared dictionary would hide a method. A function that
+    # is assigned to the wrapper's `forward` usually calls the previous one, so it goes to a slot, and does not reach
+    # the original.
     def get_forward(self: nn.Module) -> Callable[..., object]:
         return getattr(self, "_lowtide_forward", None) or types.MethodType(forward, self)
 

@@ -11,20 +11,24 @@ from torch import Tensor
 from lowtide.errors import UsageError
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.locations import refusal
-from lowtide.torch.engine import Call, Engine
+from lowtide.torch.engine import Engine, Operands
 from lowtide.torch.operands import check_readable, readable_gradient
 
-from .cache import Request
+from .cache import Invocation
 from .changes import changed_in_place, refuse_shared_memory, store_changes
 
 UseEngine = Callable[[Callable[[Engine], Any]], Any]
 
-_SMALL_BUFFER = 2**14  # elements
+# A buffer of up to this many elements is copied for the backward pass.
+_SMALL_BUFFER = 2**14
 
 
 @dataclass(frozen=True)
 class _Pass:
-    """Operands are the graph's inputs and then its weights. Only autograd holds them, so that it can let them go."""
+    """What a pass needs besides its operands, which are the graph's inputs and then its weights.
+
+    Only autograd holds the operands, so that it can free them after the backward pass.
+    """
 
     captured: Captured
     use_engine: UseEngine
@@ -33,11 +37,11 @@ class _Pass:
     buffers: list[bool]
     seed: int
 
-    def call(self, operands: Sequence[Tensor]) -> Call:
-        return Call.of(self.captured, operands, self.wanted, self.seed)
+    def call(self, operands: Sequence[Tensor]) -> Operands:
+        return Operands.of(self.captured, operands, self.wanted, self.seed)
 
     def keep(self, operands: Sequence[Tensor]) -> list[Tensor]:
-        """What backward needs. Later passes may change a buffer, and so may DistributedDataParallel before each."""
+        """What to save for backward. Buffers are copied, as later passes or DistributedDataParallel may change them."""
         changed = set(changed_in_place(self.captured))
         return [
             operand.clone() if name in changed or (buffer and operand.numel() <= _SMALL_BUFFER) else operand
@@ -46,7 +50,7 @@ class _Pass:
 
 
 class Lowtide(torch.autograd.Function):
-    """Its name is what users see in `grad_fn`."""
+    """The autograd function of a pass. Users see its name in `grad_fn`."""
 
     @staticmethod
     def forward(ctx: Any, this: _Pass, *operands: Tensor) -> tuple[Tensor, ...]:
@@ -62,21 +66,21 @@ class Lowtide(torch.autograd.Function):
         return tuple(outputs)
 
     @staticmethod
-    def backward(ctx: Any, *flowing: Tensor | None) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *grad_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise UsageError(
                 "a wrapped module has no second derivative, so create_graph=True cannot go through it: "
                 "call the original module for that term of the loss"
             )
         this: _Pass = ctx.this
-        sources = zip(flowing, this.captured.depends, strict=True)
+        sources = zip(grad_outputs, this.captured.depends, strict=True)
         reached = {name for gradient, names in sources if gradient is not None for name in names}
         if not reached:
             return (None,) * (1 + len(this.names))
-        call, seeds = this.call(ctx.saved_tensors), [None if g is None else readable_gradient(g) for g in flowing]
+        call, seeds = this.call(ctx.saved_tensors), [None if g is None else readable_gradient(g) for g in grad_outputs]
         gradients = this.use_engine(lambda engine: engine.backward(call, ctx.token, seeds))
         found = {name: g for name, g in zip(this.names, gradients, strict=True) if name in reached and g is not None}
-        used = {number for number, gradient in enumerate(flowing) if gradient is not None}
+        used = {number for number, gradient in enumerate(grad_outputs) if gradient is not None}
         for name in found.keys() & this.captured.sparse.keys():
             found[name] = this.captured.sparse[name].from_dense(found[name], ctx.masks, used)
         return None, *map(found.get, this.names)
@@ -91,27 +95,27 @@ def _checked(name: str, tensor: Tensor, device: torch.device, is_weight: bool) -
     return tensor.to(device)
 
 
-def operands_of(captured: Captured, request: Request) -> tuple[list[str], list[Tensor], list[bool]]:
+def operands_of(captured: Captured, invocation: Invocation) -> tuple[list[str], list[Tensor], list[bool]]:
     """The names and tensors of the graph's inputs and weights, and whether each is to get a gradient."""
-    state = [*captured.fed, *captured.weights]
+    state = [*captured.input_buffers, *captured.weights]
     names = [*(port.name for port in captured.inputs), *state]
-    tensors = [*request.inputs, *(request.tensors[name] for name in state)]
+    tensors = [*invocation.inputs, *(invocation.tensors[name] for name in state)]
     reached = frozenset().union(*captured.depends) if torch.is_grad_enabled() else frozenset()
     return names, tensors, [t.requires_grad and name in reached for name, t in zip(names, tensors, strict=True)]
 
 
-def run_pass(captured: Captured, request: Request, use_engine: UseEngine) -> Any:
-    """Returns what the captured module does, and changes its state as it does."""
-    names, tensors, wanted = operands_of(captured, request)
+def run_pass(captured: Captured, invocation: Invocation, use_engine: UseEngine) -> Any:
+    """Runs the forward pass, applies its changes to the module's state, and returns what the module would."""
+    names, tensors, wanted = operands_of(captured, invocation)
     if problems := captured.gradient_problems(set(itertools.compress(names, wanted))):
-        raise refusal(request.modules[""], problems)
-    tensors = [_checked(n, t, request.device, n in captured.weights) for n, t in zip(names, tensors, strict=True)]
-    refuse_shared_memory(captured, request, dict(zip(names, tensors, strict=True)))
-    buffers = [i >= len(request.inputs) and not isinstance(t, torch.nn.Parameter) for i, t in enumerate(tensors)]
+        raise refusal(invocation.modules[""], problems)
+    tensors = [_checked(n, t, invocation.device, n in captured.weights) for n, t in zip(names, tensors, strict=True)]
+    refuse_shared_memory(captured, invocation, dict(zip(names, tensors, strict=True)))
+    buffers = [i >= len(invocation.inputs) and not isinstance(t, torch.nn.Parameter) for i, t in enumerate(tensors)]
     seed = int(torch.empty((), dtype=torch.int64, device="cpu").random_()) if captured.random else 0
     this = _Pass(captured, use_engine, names, wanted, buffers, seed)
-    # What gets no gradient stays out of the graph, where DistributedDataParallel looks for unused parameters.
+    # A tensor that gets no gradient is kept out of autograd's graph, so that DistributedDataParallel finds it unused.
     operands = (t.detach() if t.requires_grad and not wants else t for t, wants in zip(tensors, wanted, strict=True))
     outputs = Lowtide.apply(this, *operands) if captured.outputs else ()
-    store_changes(captured, request, outputs)
-    return captured.rebuild(outputs, request.inputs)
+    store_changes(captured, invocation, outputs)
+    return captured.rebuild(outputs, invocation.inputs)

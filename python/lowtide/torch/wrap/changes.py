@@ -13,12 +13,14 @@ from lowtide.torch import internals
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.operands import byte_span
 
-from .cache import Request
+from .cache import Invocation
 
 
 def changed_in_place(captured: Captured) -> list[str]:
     return [
-        name for name in (*captured.moved, *captured.updated, *captured.increments) if name not in captured.replaced
+        name
+        for name in (*captured.updated_statistics, *captured.updated, *captured.increments)
+        if name not in captured.replaced
     ]
 
 
@@ -27,20 +29,20 @@ def _overlap(a: Tensor, b: Tensor) -> bool:
     return max(first.start, second.start) < min(first.stop, second.stop)
 
 
-def refuse_shared_memory(captured: Captured, request: Request, operands: Mapping[str, Tensor]) -> None:
+def refuse_shared_memory(captured: Captured, invocation: Invocation, operands: Mapping[str, Tensor]) -> None:
     """In a graph, a write to one tensor does not reach another one that lies in the same memory."""
     written = defaultdict(list)
     for name in set(captured.updated) - captured.replaced:
-        written[request.tensors[name].untyped_storage()].append(name)
+        written[invocation.tensors[name].untyped_storage()].append(name)
     for other, tensor in operands.items() if written else ():
         for name in written[tensor.untyped_storage()]:
-            if name != other and _overlap(request.tensors[name], tensor):
+            if name != other and _overlap(invocation.tensors[name], tensor):
                 raise UsageError(f"forward() changes '{name}', which shares its memory with '{other}': clone one")
 
 
-def _assign(request: Request, name: str, tensor: Tensor) -> None:
+def _assign(invocation: Invocation, name: str, tensor: Tensor) -> None:
     layer, _, attribute = name.rpartition(".")
-    internals.registry(request.modules[layer], internals.BUFFERS)[attribute] = tensor
+    internals.registry(invocation.modules[layer], internals.BUFFERS)[attribute] = tensor
 
 
 def _overwrite(tensor: Tensor, values: Tensor) -> None:
@@ -53,8 +55,8 @@ def _overwrite(tensor: Tensor, values: Tensor) -> None:
             tensor.copy_(values)
 
 
-def _age_of(tensor: Tensor) -> int | None:
-    """Identifies the last step of its history without keeping that alive."""
+def _grad_fn_number(tensor: Tensor) -> int | None:
+    """Identifies the tensor's `grad_fn` without keeping it alive."""
     return internals.sequence_number(tensor.grad_fn) if tensor.grad_fn else None
 
 
@@ -63,38 +65,38 @@ def _end_history_with_backward(buffer: Tensor, node: Node) -> None:
 
     Otherwise a running average that is not detached would chain all passes, and each backward would visit them all.
     """
-    alive, history = weakref.ref(buffer), _age_of(buffer)
+    alive, history = weakref.ref(buffer), _grad_fn_number(buffer)
 
     def detach(*_: object) -> None:
         tensor, is_freed = alive(), not internals.backward_retains_graph()
-        if tensor is not None and is_freed and _age_of(tensor) == history and not internals.is_view(tensor):
+        if tensor is not None and is_freed and _grad_fn_number(tensor) == history and not internals.is_view(tensor):
             tensor.detach_()
 
     node.register_hook(detach)
 
 
-def store_changes(captured: Captured, request: Request, outputs: Sequence[Tensor]) -> None:
-    """The engine has already moved the running statistics."""
+def store_changes(captured: Captured, invocation: Invocation, outputs: Sequence[Tensor]) -> None:
+    """Stores the updated buffers and the counters. The engine has already updated the running statistics."""
     for name, values in zip(captured.updated, outputs[len(outputs) - len(captured.updated) :], strict=True):
-        tensor = values if name in captured.replaced else request.tensors[name]
+        tensor = values if name in captured.replaced else invocation.tensors[name]
         if tensor is values:
-            _assign(request, name, values)
+            _assign(invocation, name, values)
         else:
             _overwrite(tensor, values)
         if values.grad_fn and tensor.grad_fn:
             _end_history_with_backward(tensor, values.grad_fn)
     for name, step in captured.increments.items():
-        request.tensors[name].add_(step)
+        invocation.tensors[name].add_(step)
 
 
-def undoing_changes(captured: Captured, request: Request) -> Callable[[], None]:
+def undoing_changes(captured: Captured, invocation: Invocation) -> Callable[[], None]:
     """Returns a function that puts back what the next pass changes."""
-    before = {name: request.tensors[name].detach().clone() for name in changed_in_place(captured)}
+    before = {name: invocation.tensors[name].detach().clone() for name in changed_in_place(captured)}
 
     def undo() -> None:
         for name, values in before.items():
-            _overwrite(request.tensors[name], values)
+            _overwrite(invocation.tensors[name], values)
         for name in captured.replaced:
-            _assign(request, name, request.tensors[name])
+            _assign(invocation, name, invocation.tensors[name])
 
     return undo

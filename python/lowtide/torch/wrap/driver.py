@@ -12,76 +12,78 @@ from torch import nn
 from lowtide.sizes import parse_budget
 from lowtide.torch import internals
 from lowtide.torch.capture.captured import Captured
-from lowtide.torch.engine import Call, Engine, Settings
+from lowtide.torch.engine import Engine, Operands, Settings
 from lowtide.torch.runner import Options
 
 from .autograd import operands_of, run_pass
-from .cache import Captures, Entry, Request
+from .cache import CaptureCache, Entry, Invocation
 from .changes import undoing_changes
-from .hooks import Sighting, call_hook, hooks_of
+from .hooks import HookCall, call_hook, hooks_of
 from .native_engine import NativeEngine
-from .pool import Engines
+from .pool import EnginePool
 
 T = TypeVar("T")
 
 
 class Driver:
+    """Holds the captures and the engines of one wrapped module. Threads take turns."""
+
     def __init__(self, module: nn.Module, options: Options) -> None:
         self.module, self.options = module, options
-        self._captures = Captures(module)
+        self._captures = CaptureCache(module)
         self._start()
 
     def _start(self) -> None:
-        self._process, self._lock, self._engines = os.getpid(), threading.RLock(), Engines()
+        self._process, self._lock, self._engines = os.getpid(), threading.RLock(), EnginePool()
 
-    def _turn(self) -> threading.RLock:
-        if self._process != os.getpid():  # the engines' threads, and whichever held the lock, stayed in the parent
+    def _process_lock(self) -> threading.RLock:
+        if self._process != os.getpid():  # a forked child has neither the engines' threads nor the lock's owner
             self._start()
         return self._lock
 
     @torch.compiler.disable
     def run(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-        with self._turn():
+        with self._process_lock():
             while True:
-                request = Request.of(self.module, args, kwargs)
-                entry = self._captures.find(request)
+                invocation = Invocation.of(self.module, args, kwargs)
+                entry = self._captures.find(invocation)
                 for dropped in self._captures.trim():
                     self._engines.drop(dropped)
-                undo = undoing_changes(entry.captured, request) if hooks_of(request.modules) else lambda: None
-                settings = self.options.settings(request.device)
-                use_engine = functools.partial(self._use_engine, entry.captured, settings, request.device)
-                result, sightings = run_pass(entry.captured, request, use_engine)
-                culprit = _call_hooks(entry, request, sightings)
-                if culprit is None:
+                undo = undoing_changes(entry.captured, invocation) if hooks_of(invocation.modules) else lambda: None
+                settings = self.options.settings(invocation.device)
+                use_engine = functools.partial(self._use_engine, entry.captured, settings, invocation.device)
+                result, hook_calls = run_pass(entry.captured, invocation, use_engine)
+                modifying_hook = _call_hooks(entry, invocation, hook_calls)
+                if modifying_hook is None:
                     return result
                 undo()
-                self._captures.capture_hook(culprit)
+                self._captures.capture_hook(modifying_hook)
 
     def _use_engine(
         self, captured: Captured, settings: Settings, device: torch.device, work: Callable[[Engine], T]
     ) -> T:
-        with self._turn():
+        with self._process_lock():
             return self._engines.run(captured, settings, device, work)
 
 
-def _call_hooks(entry: Entry, request: Request, sightings: Sequence[Sighting]) -> int | None:
-    """Stops at a hook that turns out to change the computation, and returns its key."""
-    for sighting in sightings:
-        _, table, key, _ = sighting
-        if call_hook(request.modules, sighting):
+def _call_hooks(entry: Entry, invocation: Invocation, hook_calls: Sequence[HookCall]) -> int | None:
+    """Calls the hooks in order. Stops at the first that turns out to change the computation, and returns its key."""
+    for hook_call in hook_calls:
+        _, table, key, _ = hook_call
+        if call_hook(invocation.modules, hook_call):
             return key
-        if table == internals.FORWARD_PRE_HOOKS and entry.guards.first_change(request.modules):
+        if table == internals.FORWARD_PRE_HOOKS and entry.guards.first_change(invocation.modules):
             return key
     return None
 
 
 def smallest_budget(module: nn.Module, args: tuple[object, ...], kwargs: dict[str, object]) -> int:
-    """What a wrapped module would need on the CPU for this call. Runs nothing, so the tensors may be meta ones."""
-    request = Request.of(module, args, kwargs)
-    captured = Captures(module).find(request).captured
-    _, tensors, wanted = operands_of(captured, request)
+    """The smallest budget for this call of the wrapped module on the CPU. Runs nothing, so meta tensors will do."""
+    invocation = Invocation.of(module, args, kwargs)
+    captured = CaptureCache(module).find(invocation).captured
+    _, tensors, wanted = operands_of(captured, invocation)
     engine = NativeEngine(captured, Options(parse_budget("min")).settings(torch.device("cpu")))
     try:
-        return engine.promise(Call.of(captured, tensors, wanted, seed=0))
+        return engine.planned_bytes(Operands.of(captured, tensors, wanted, seed=0))
     finally:
         engine.close()

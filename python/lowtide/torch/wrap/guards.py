@@ -1,4 +1,4 @@
-"""Tells whether a capture still describes its module.
+"""Guards, as in TorchDynamo: they tell whether a capture still describes its module.
 
 A capture has baked in whatever the forward pass read: a layer's mode, a dropout's rate, a mask. Only the attributes
 that it did read are watched, so that a step counter or a list of losses on the module costs no new capture.
@@ -45,7 +45,7 @@ Reads = dict[tuple[str, str], tuple[object, object]]
 
 
 def contents_of(tensor: Tensor) -> object:
-    """Changes with the elements. No version counts a write through `.data` or NumPy, so on the CPU they are hashed."""
+    """A summary of the elements. The version misses writes by `.data` or NumPy, so CPU tensors are hashed."""
     version = 0 if tensor.is_inference() else internals.version_of(tensor)
     if not tensor.is_cpu or tensor.layout != torch.strided or not tensor.data_ptr():
         return version
@@ -62,10 +62,10 @@ def _state_of_generator(value: object) -> object:
 
 
 def fingerprint(value: object, depth: int = _DEPTH) -> object:
-    """Compares equal to an earlier one for as long as the value means the same."""
+    """A summary of the value, which equals an earlier one for as long as the value means the same."""
     if isinstance(value, _PLAIN):
         return type(value), value
-    if isinstance(value, Tensor):  # it may be a parameter, so only those that became constants have their contents
+    if isinstance(value, Tensor):  # contents are only guarded for the tensors that became constants
         return Same(value), value.requires_grad
     if depth == 0 or value is _ABSENT:
         return Same(value)
@@ -73,7 +73,7 @@ def fingerprint(value: object, depth: int = _DEPTH) -> object:
         return tuple((key, fingerprint(item, depth - 1)) for key, item in value.items())
     if isinstance(value, list | tuple | set | frozenset):
         return tuple(fingerprint(item, depth - 1) for item in value)
-    if isinstance(value, nn.Module):  # one that is not registered
+    if isinstance(value, nn.Module):  # a layer that is not registered as a submodule
         return Same(value), tuple(layer.training for layer in value.modules())
     if (state := _state_of_generator(value)) is not None:
         return fingerprint(state)
@@ -95,8 +95,8 @@ def layout_of(modules: Mapping[str, nn.Module], tensors: Mapping[str, Tensor]) -
 
 
 @contextmanager
-def noting_reads(root: nn.Module, reads: Reads) -> Iterator[None]:
-    """Adds each attribute of a layer that is read meanwhile."""
+def recording_reads(root: nn.Module, reads: Reads) -> Iterator[None]:
+    """While it is active, each attribute of a layer that is read is added to `reads`."""
     names = {id(vars(module)): name for name, module in root.named_modules()}  # a wrapper shares the dictionary
 
     def read(module: nn.Module, attribute: str) -> object:

@@ -28,16 +28,16 @@ from lowtide.torch.structure import flatten
 
 from .guards import contents_of
 
-# The layer's name, the table that the hook is in, its key there, and the arguments that follow the layer.
-Sighting = tuple[str, str, int, tuple[object, ...]]
+# One call of a hook: the layer's name, the hook's registry, its key there, and its arguments after the layer.
+HookCall = tuple[str, str, int, tuple[object, ...]]
 
 _TABLES = (FORWARD_PRE_HOOKS, FORWARD_HOOKS)
 OWN_TABLES = (*_TABLES, BACKWARD_PRE_HOOKS, BACKWARD_HOOKS)
-_MAKERS_OF_WEIGHTS = (BasePruningMethod, SpectralNorm, WeightNorm)
+_WEIGHT_HOOKS = (BasePruningMethod, SpectralNorm, WeightNorm)
 
 
 def hooks_of(modules: Mapping[str, nn.Module]) -> Hashable:
-    """Identifies the inner layers' hooks. The module's own are PyTorch's to call."""
+    """A key that identifies the inner layers' hooks. PyTorch itself calls those of the outermost module."""
     return tuple(
         (name, *registry(layer, FORWARD_PRE_HOOKS), None, *registry(layer, FORWARD_HOOKS))
         for name, layer in modules.items()
@@ -46,13 +46,13 @@ def hooks_of(modules: Mapping[str, nn.Module]) -> Hashable:
 
 
 def observers_of(modules: Mapping[str, nn.Module]) -> set[int]:
-    """The keys of the hooks that may only be looking."""
+    """The keys of the hooks that may only observe. Those that compute a layer's weight are known not to."""
     tables = (vars(layer)[table] for layer in modules.values() for table in _TABLES)
-    return {key for hooks in tables for key, hook in hooks.items() if not isinstance(hook, _MAKERS_OF_WEIGHTS)}
+    return {key for hooks in tables for key, hook in hooks.items() if not isinstance(hook, _WEIGHT_HOOKS)}
 
 
-def makes_its_weight(layer: nn.Module) -> bool:
-    return any(isinstance(hook, _MAKERS_OF_WEIGHTS) for hook in registry(layer, FORWARD_PRE_HOOKS).values())
+def has_weight_hook(layer: nn.Module) -> bool:
+    return any(isinstance(hook, _WEIGHT_HOOKS) for hook in registry(layer, FORWARD_PRE_HOOKS).values())
 
 
 def refuse_backward_hooks(modules: Mapping[str, nn.Module]) -> None:
@@ -64,34 +64,34 @@ def refuse_backward_hooks(modules: Mapping[str, nn.Module]) -> None:
             )
 
 
-def _recorder(sightings: list[Sighting], layer: str, table: str, key: int) -> Callable[..., None]:
+def _recorder(hook_calls: list[HookCall], layer: str, table: str, key: int) -> Callable[..., None]:
     def record(_layer: nn.Module, *arguments: object) -> None:
         tensors, structure = flatten(arguments)
-        sightings.append((layer, table, key, structure.rebuild([tensor.clone() for tensor in tensors])))
+        hook_calls.append((layer, table, key, structure.rebuild([tensor.clone() for tensor in tensors])))
 
     return record
 
 
 @contextmanager
-def recording_hooks(root: nn.Module, keys: Collection[int]) -> Iterator[list[Sighting]]:
-    """Puts recorders in the place of the hooks with these keys."""
-    sightings: list[Sighting] = []
+def recording_hooks(root: nn.Module, keys: Collection[int]) -> Iterator[list[HookCall]]:
+    """Replaces the hooks that have these keys by functions that record their arguments."""
+    hook_calls: list[HookCall] = []
     tables = [(name, layer, table, vars(layer)[table]) for name, layer in root.named_modules() for table in _TABLES]
     tables = [(name, layer, table, hooks) for name, layer, table, hooks in tables if name and hooks]
     try:
         for name, layer, table, hooks in tables:
             vars(layer)[table] = OrderedDict(
-                (key, _recorder(sightings, name, table, key) if key in keys else hook) for key, hook in hooks.items()
+                (key, _recorder(hook_calls, name, table, key) if key in keys else hook) for key, hook in hooks.items()
             )
-        yield sightings
+        yield hook_calls
     finally:
         for _, layer, table, hooks in tables:
             vars(layer)[table] = hooks
 
 
-def call_hook(modules: Mapping[str, nn.Module], sighting: Sighting) -> bool:
-    """Returns whether the hook changed what it was given, or returned something else in its place."""
-    name, table, key, arguments = sighting
+def call_hook(modules: Mapping[str, nn.Module], hook_call: HookCall) -> bool:
+    """Calls the hook, and returns whether it changed its arguments or returned a replacement for them."""
+    name, table, key, arguments = hook_call
     hook: Any = vars(modules[name])[table].get(key)
     if hook is None:  # an earlier call has removed it
         return False

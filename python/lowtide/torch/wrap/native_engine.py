@@ -17,9 +17,9 @@ from lowtide._native import lib, lt_region_callback, lt_shape, lt_ticket
 from lowtide.errors import DataError, UsageError
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.model_source import without_model_name
-from lowtide.torch.engine import Call, Settings
+from lowtide.torch.engine import Operands, Settings
 
-_NOTHING = ctypes.c_double()  # stands for the memory of an empty tensor, since NULL unbinds
+_NOTHING = ctypes.c_double()  # the address for an empty tensor, since NULL would unbind it
 
 
 def _close(trainer: ctypes.c_void_p, process: int) -> None:
@@ -36,7 +36,7 @@ class Trainer:
         self._source = captured.model_source()  # the trainer reads from it until it is closed
         self.call(lib.lt_trainer_open_from, self._source, options, None, self.handle)
         self.close = weakref.finalize(self, _close, self.handle, os.getpid())
-        self.close.atexit = False  # a daemon thread may still be running it
+        self.close.atexit = False  # a daemon thread may still be running the trainer at exit
         self.session = lib.lt_trainer_session(self.handle)
         infos = (
             lib.lt_trainer_weight(self.handle, i).contents for i in range(lib.lt_trainer_weight_count(self.handle))
@@ -61,7 +61,7 @@ def _gradient_type(of: torch.dtype) -> torch.dtype:
 
 
 def _dense_floats(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-    """The tensor itself, where the library can use it in place."""
+    """The tensor as a contiguous one of that type. It is only copied if the library cannot use it in place."""
     return tensor.to(dtype).contiguous().resolve_neg()
 
 
@@ -70,7 +70,7 @@ def _description(tensor: Tensor) -> tuple[int, lt_shape]:
 
 
 def _part(tensor: Tensor, region: Any, address: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """A region of the tensor, and the library's dense memory for it."""
+    """A view of the region in the tensor, and a tensor on the library's dense memory for that region."""
     box = region.contents
     part = tensor[tuple(slice(box.lo[axis], box.hi[axis]) for axis in range(box.rank))]
     if not part.numel():
@@ -96,28 +96,28 @@ class NativeEngine:
         self._captured = captured
         self._trainer = Trainer(captured, settings)
         self._latest: object = None  # the token of the latest forward pass
-        self._bind_output_gradients([None] * len(captured.outputs))  # which tells the first plan their types
+        self._bind_output_gradients([None] * len(captured.outputs))  # tells the first plan the gradients' types
 
-    def forward(self, call: Call) -> tuple[list[Tensor], object]:
+    def forward(self, call: Operands) -> tuple[list[Tensor], object]:
         trainer = self._trainer
         outputs = [torch.empty(port.shape, dtype=port.dtype, device="cpu") for port in self._captured.outputs]
         trainer.call(lib.lt_trainer_seed_next, trainer.handle, call.seed)
         ticket = lt_ticket() if any(call.wanted) else None
         with self._bound(call, outputs) as (run_options, weights):
             trainer.call(lib.lt_trainer_forward, trainer.handle, run_options, ticket)
-        for name in self._captured.moved:
+        for name in self._captured.updated_statistics:
             if weights[name] is not call.weights[name]:
                 call.weights[name].copy_(weights[name])
         self._latest = ticket
         return outputs, ticket
 
-    def backward(self, call: Call, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
+    def backward(self, call: Operands, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
         trainer = self._trainer
-        flowing = [
+        grad_outputs = [
             None if gradient is None else _dense_floats(gradient, _gradient_type(port.dtype))
             for gradient, port in zip(output_gradients, self._captured.outputs, strict=True)
         ]
-        self._bind_output_gradients(flowing)
+        self._bind_output_gradients(grad_outputs)
         gradients = [
             torch.zeros(tensor.shape, dtype=_gradient_type(tensor.dtype), device="cpu") if wanted else None
             for tensor, wanted in zip((*call.inputs, *call.weights.values()), call.wanted, strict=True)
@@ -132,16 +132,16 @@ class NativeEngine:
             trainer.call(lib.lt_trainer_backward, trainer.handle, ticket, run_options)
         return gradients
 
-    def promise(self, call: Call) -> int:
-        """The bytes of the plan for such a call. Only its tensors' shapes and types are read."""
+    def planned_bytes(self, call: Operands) -> int:
+        """The bytes that the plan for such a call takes. Only the shapes and types of the call's tensors are read."""
         trainer, nowhere = self._trainer, ctypes.addressof(_NOTHING)
         for index, tensor in enumerate(call.inputs):
             trainer.call(lib.lt_bind_input_memory, trainer.session, index, *_description(tensor), nowhere)
-        self._announce(call, dict.fromkeys(call.weights, nowhere))
+        self._bind_weights(call, dict.fromkeys(call.weights, nowhere))
         trainer.call(lib.lt_trainer_plan, trainer.handle, None)
         return lib.lt_session_summary(trainer.session).contents.planned_bytes
 
-    def rest(self) -> int:
+    def free_arena(self) -> int:
         return lib.lt_session_rest(self._trainer.session)
 
     def close(self) -> None:
@@ -156,8 +156,8 @@ class NativeEngine:
         bind = lib.lt_bind_input_gradient_f64 if of.dtype == torch.float64 else lib.lt_bind_input_gradient
         self._trainer.call(bind, self._trainer.handle, index, address, of.numel())
 
-    def _announce(self, call: Call, addresses: Mapping[str, int | None]) -> None:
-        """Says where the weights lie, and which gradients to plan for. Only a backward pass binds their memory."""
+    def _bind_weights(self, call: Operands, addresses: Mapping[str, int | None]) -> None:
+        """Binds the weights, and says which gradients to plan for. Only a backward pass binds the gradients' memory."""
         trainer = self._trainer
         for index, tensor in enumerate(call.inputs):
             place = ctypes.addressof(_NOTHING) if call.wanted[index] else None
@@ -167,17 +167,20 @@ class NativeEngine:
             if wanted and info.statistic:
                 raise UsageError(f"'{name}' is a running statistic, and cannot get a gradient: freeze it")
             trainer.call(lib.lt_bind_weight_memory, trainer.handle, index, addresses[name], tensor.numel())
-            trainer.call(lib.lt_trainer_freeze, trainer.handle, index, not wanted and name not in self._captured.moved)
+            frozen = not wanted and name not in self._captured.updated_statistics
+            trainer.call(lib.lt_trainer_freeze, trainer.handle, index, frozen)
 
     @contextmanager
-    def _bound(self, call: Call, outputs: list[Tensor]) -> Iterator[tuple[_native.lt_run_options, dict[str, Tensor]]]:
-        """Binds the tensors, and keeps alive what that needs. Gives the weights as they are bound.
+    def _bound(
+        self, call: Operands, outputs: list[Tensor]
+    ) -> Iterator[tuple[_native.lt_run_options, dict[str, Tensor]]]:
+        """Binds the call's tensors for the length of the block. Yields the run's options, and the weights as bound.
 
-        An input or output that cannot be used in place goes region by region: a copy would lie outside the budget.
+        An input or output that cannot be used in place is streamed by regions, as a copy would lie outside the budget.
         """
         trainer, session = self._trainer, self._trainer.session
         weights = {name: _dense_floats(tensor) for name, tensor in call.weights.items()}
-        self._announce(call, {name: _floats(tensor)[0] for name, tensor in weights.items()})
+        self._bind_weights(call, {name: _floats(tensor)[0] for name, tensor in weights.items()})
         with Callbacks() as callbacks:
             alive = []
 

@@ -16,7 +16,7 @@ from .native_engine import NativeEngine
 
 T = TypeVar("T")
 
-# The engines that wait may hold this share of the budget, up to this much, in structure and plans.
+# For their graphs and plans, idle engines may together hold 1/32 of the budget, and at most 16 MiB.
 _IDLE_SHARE, _IDLE_BYTES = 32, 16 * 2**20
 
 
@@ -25,55 +25,55 @@ def open_engine(captured: Captured, settings: Settings, device: torch.device) ->
 
 
 @dataclass
-class _Seat:
-    captured: Captured  # keeps its id taken
+class _Entry:
+    captured: Captured  # held so that no other capture gets its id, which is the pool's key
     engine: Engine
     asked: tuple[Settings, torch.device]
-    reserved: int  # for the other engines, while this one runs
-    idle_bytes: int | None = None  # None while it has an arena
+    reserved: int  # the bytes that are left to the idle engines while this one runs
+    idle_bytes: int | None = None  # what the engine holds while idle; None while it has an arena
 
 
-class Engines:
-    """The engines of one wrapped module. One has an arena, and the others fit into what its budget reserves."""
+class EnginePool:
+    """Only the running engine has an arena. The idle ones stay open as far as they fit the bytes that it reserves."""
 
     def __init__(self) -> None:
-        self._seats: OrderedDict[int, _Seat] = OrderedDict()  # the most recently used last
+        self._entries: OrderedDict[int, _Entry] = OrderedDict()  # the most recently used last
 
     def run(self, captured: Captured, settings: Settings, device: torch.device, work: Callable[[Engine], T]) -> T:
         share = _IDLE_BYTES if settings.budget == 0 else max(settings.budget, 0) // _IDLE_SHARE
-        seat = self._take_seat(captured, settings, device, min(share, _IDLE_BYTES))
+        entry = self._activate(captured, settings, device, min(share, _IDLE_BYTES))
         try:
-            return work(seat.engine)
+            return work(entry.engine)
         except BudgetError:
-            if not seat.reserved:
+            if not entry.reserved:
                 raise
-        # Keeping the others only saves time, so it must not raise the smallest budget.
+        # Keeping idle engines only saves time, so it must not raise the smallest budget. Try again without them.
         self.drop(captured)
-        return work(self._take_seat(captured, settings, device, 0).engine)
+        return work(self._activate(captured, settings, device, 0).engine)
 
     def drop(self, captured: Captured) -> None:
-        if seat := self._seats.pop(id(captured), None):
-            seat.engine.close()
+        if entry := self._entries.pop(id(captured), None):
+            entry.engine.close()
 
-    def _take_seat(self, captured: Captured, settings: Settings, device: torch.device, reserved: int) -> _Seat:
-        seat = self._seats.get(id(captured))
-        if seat and seat.asked != (settings, device):
+    def _activate(self, captured: Captured, settings: Settings, device: torch.device, reserved: int) -> _Entry:
+        entry = self._entries.get(id(captured))
+        if entry and entry.asked != (settings, device):
             self.drop(captured)
-            seat = None
-        self._shrink_others(seat, seat.reserved if seat else reserved)
-        if not seat:
+            entry = None
+        self._shrink_others(entry, entry.reserved if entry else reserved)
+        if not entry:
             engine = open_engine(captured, replace(settings, reserved=reserved), device)
-            seat = self._seats[id(captured)] = _Seat(captured, engine, (settings, device), reserved)
-        self._seats.move_to_end(id(captured))
-        seat.idle_bytes = None
-        return seat
+            entry = self._entries[id(captured)] = _Entry(captured, engine, (settings, device), reserved)
+        self._entries.move_to_end(id(captured))
+        entry.idle_bytes = None
+        return entry
 
-    def _shrink_others(self, seat: _Seat | None, room: int) -> None:
-        for other in reversed(list(self._seats.values())):
-            if other is seat:
+    def _shrink_others(self, entry: _Entry | None, room: int) -> None:
+        for other in reversed(list(self._entries.values())):
+            if other is entry:
                 continue
             if other.idle_bytes is None:
-                other.idle_bytes = other.engine.rest()
+                other.idle_bytes = other.engine.free_arena()
             if other.idle_bytes <= room:
                 room -= other.idle_bytes
             else:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .arithmetic import clip, direct
 from .builder import Builder, Value
-from .functions import in_reals
+from .functions import in_compute_type
 from .table import rewrites, translates
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -48,7 +48,7 @@ def elu(g: Builder, x: Value, alpha: float, scale: float, input_scale: float) ->
 
 @rewrites("elu")
 def exponential_unit(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
-    (x,) = in_reals(x)
+    (x,) = in_compute_type(x)
     saturates = x <= 0
     return torch.where(saturates, (x.where(saturates, 0) * input_scale).expm1() * alpha, x) * scale
 
@@ -67,7 +67,7 @@ def prelu(g: Builder, x: Value, slope: Value) -> str:
 def softplus(g: Builder, x: Value, beta: float, threshold: float) -> str:
     scaled = g.times(g.cast(x), beta)
     smooth = g.times(g.op("Softplus", scaled), 1 / beta)
-    if threshold >= 17 and beta == 1 and g.dtype != torch.float64:  # from there on, the two agree in float32
+    if threshold >= 17 and beta == 1 and g.dtype != torch.float64:  # from 17 on, softplus(x) equals x in float32
         return smooth
     return g.op("Where", g.op("Greater", scaled, g.number(threshold)), g.cast(x), smooth)
 
@@ -85,14 +85,14 @@ translates("log_softmax", "_log_softmax")(_softmax("LogSoftmax"))
 
 @rewrites("_safe_softmax")
 def safe_softmax(x: Tensor, dim: int, dtype: torch.dtype | None) -> Tensor:
-    """A row that is masked altogether gives zeros, and so does its gradient."""
+    """A softmax in which a wholly masked row gives zeros, and gets a gradient of zeros."""
     masked = (x == -torch.inf).all(dim, keepdim=True)
     return x.masked_fill(masked, 0).softmax(dim, dtype).masked_fill(masked, 0)
 
 
 @rewrites("_softmax_backward_data")
 def softmax_gradient(gradient: Tensor, y: Tensor, dim: int, _: torch.dtype) -> Tensor:
-    gradient, y = in_reals(gradient, y)
+    gradient, y = in_compute_type(gradient, y)
     return y * (gradient - (gradient * y).sum(dim, keepdim=True))
 
 

@@ -44,7 +44,7 @@ def _logical(op: str) -> Callable[..., str]:
 
 
 def _as_result(g: Builder, truth: str) -> str:
-    """In place, a comparison keeps its operand's type."""
+    """Casts a boolean to the result's type, because an in-place comparison keeps its operand's type."""
     g.depends.pop(truth, None)
     return truth if g.dtype == torch.bool else g.op("Cast", truth, to=g.dtype)
 
@@ -96,7 +96,7 @@ def sign(g: Builder, x: Value) -> str:
 
 
 def _divisor(g: Builder, b: Operand) -> str:
-    """An integer 0 is an error, as in PyTorch."""
+    """The divisor in the result's type. An integer 0 is an error, as in PyTorch."""
     if g.dtype.is_floating_point:
         return g.cast(b)
     if not isinstance(b, Value):
@@ -113,7 +113,7 @@ def _has_other_sign(g: Builder, rest: str, divisor: str) -> str:
 
 
 def _floored_quotient(g: Builder, dividend: str, divisor: str) -> str:
-    """Worked out from the remainder: 1.0 // 0.1 is 9, though the quotient rounds to 10."""
+    """Floor division, computed from the remainder: 1.0 // 0.1 is 9, although the quotient rounds to 10."""
     quotient = g.op("Div", dividend, divisor)
     if g.dtype.is_floating_point:
         rest = g.op("Mod", dividend, divisor, fmod=1)
@@ -238,7 +238,7 @@ def clamp(g: Builder, x: Value, low: Operand | None, high: Operand | None) -> st
     y = g.cast(x)
     if low is not None:
         y = g.op("Max", y, g.cast(low)) if share == 0.5 else clip(g, y, g.cast(low), None, open_bounds=not share)
-    if high is not None:  # in a Clip of its own, since one from 0 to 6 would be taken for a ReLU6
+    if high is not None:  # a separate Clip, since the library would take a single one from 0 to 6 for a ReLU6
         y = g.op("Min", y, g.cast(high)) if share == 0.5 else clip(g, y, None, g.cast(high), open_bounds=not share)
     return y
 

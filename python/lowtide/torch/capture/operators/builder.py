@@ -1,4 +1,4 @@
-"""What translations add their nodes with."""
+"""The builder with which translations add ONNX nodes to a graph. It also tracks where gradients flow."""
 
 from __future__ import annotations
 
@@ -12,21 +12,24 @@ from torch import Tensor
 from lowtide.torch.capture.onnx_file import Literal, Node
 
 STOP_GRADIENT = "__stop_gradient"  # other runtimes ignore an attribute that begins with two underscores
-STRAIGHT_THROUGH = "__straight_through"  # marks a Where that gives its last input, and the gradient to its second
+# Marks a Where that gives its last input as the value, but passes the gradient to its second.
+STRAIGHT_THROUGH = "__straight_through"
 HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
 class Unsupported(Exception):
-    def __init__(self, cause: str, way_round: str = "") -> None:
+    """A call that cannot be translated. The message to the user gives the cause, and the workaround if there is one."""
+
+    def __init__(self, cause: str, workaround: str = "") -> None:
         super().__init__(cause)
-        self.cause, self.way_round = cause, way_round
+        self.cause, self.workaround = cause, workaround
 
 
 class Value(str):
-    """The name of a tensor in the graph, with a fake tensor like it."""
+    """The name of a tensor in the graph, together with a fake tensor that has its shape, strides and type."""
 
     example: Tensor
-    origin: str | None  # the parameter or buffer that it is
+    origin: str | None  # the name of the parameter or buffer, if the value is one
 
     def __new__(cls, name: str, example: Tensor, origin: str | None = None) -> Value:
         value = super().__new__(cls, name)
@@ -57,7 +60,7 @@ class SparseRead(NamedTuple):
 
     table: Value
     result: str
-    mask: Value  # over the table's leading axes, true for the entries that get a gradient
+    mask: Value  # has the shape of the table's leading axes, and is true for the entries that get a gradient
 
 
 def _differentiated_inputs(node: Node) -> list[str]:
@@ -67,14 +70,16 @@ def _differentiated_inputs(node: Node) -> list[str]:
 
 
 class Builder:
+    """Translations call it `g`. `dtype` and `shape` are those of the present operator's result."""
+
     def __init__(self, state: Iterable[str]) -> None:
         self.scope = ""  # the path of the module that is being translated
         self.result: Any = None  # a fake of the present operator's first result
-        self.side_effects: list[tuple[Value, str]] = []  # a running statistic, and what it has moved to
-        self.moved: set[str] = set()
+        self.side_effects: list[tuple[Value, str]] = []  # running statistics, each with its updated value
+        self.updated_statistics: set[str] = set()
         self.sparse_reads: list[SparseRead] = []
-        self.has_rounded = False  # a number did not fit the 16-bit type that it was asked for in
-        self.depends: dict[str, int] = {}  # a bit for each source that a value's gradient reaches
+        self.has_rounded = False  # set when a constant had to be rounded to a 16-bit type
+        self.depends: dict[str, int] = {}  # for each value, a bit for each input or parameter that its gradient reaches
         self._sources: list[str] = []
         self._nodes: list[Node] = []
         self._state = frozenset(state)
@@ -117,13 +122,13 @@ class Builder:
         return self.ops(op, 1, *inputs, **attributes)[0]
 
     def output(self, wanted: str, value: Value) -> str:
-        # To lowtide's trainer, an Identity of a weight is another weight.
+        # A weight is reshaped first, since the library's trainer takes an Identity of a weight for another weight.
         self.op("Identity", self.reshape(str(value), value.shape) if value in self._state else value)
         self._nodes[-1].outputs = [self.unique(wanted)]
         return self._nodes[-1].outputs[0]
 
     def needed_for(self, outputs: Iterable[str]) -> tuple[list[Node], set[str]]:
-        """The nodes that lead to these values or move statistics, and all that they read."""
+        """The nodes that lead to these values or update running statistics, and all the values that they read."""
         read, nodes = set(outputs), []
         for node in reversed(self._nodes):
             if node.attributes.get("training_mode") or not read.isdisjoint(node.outputs):
@@ -140,7 +145,7 @@ class Builder:
         return self._literals[literal]
 
     def number(self, value: Any, dtype: torch.dtype | None = None) -> str:
-        """A number or a list of them, by default in the result's type."""
+        """A constant from a number or a list of numbers, by default in the result's type."""
         exact = torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
         converted = exact.to(dtype or self.dtype)
         if converted.dtype in HALF_TYPES:
@@ -159,7 +164,7 @@ class Builder:
     # ---- Types and shapes ----
 
     def cast(self, x: Operand, dtype: torch.dtype | None = None) -> str:
-        """By default, to the result's type. That is all that type promotion and autocast come to."""
+        """Casts a value or a number, by default to the result's type. This does type promotion and autocast."""
         if not isinstance(x, Value):
             return self.number(x, dtype)
         dtype = dtype or self.dtype
@@ -176,7 +181,7 @@ class Builder:
         return self.op("Reshape", x, self.ints(shape), allowzero=1)
 
     def expand(self, x: Operand, shape: Sequence[int]) -> str:
-        """In the result's type."""
+        """Broadcasts a value or a number to the shape, in the result's type."""
         same = isinstance(x, Value) and x.shape == tuple(shape)
         return self.cast(x) if same else self.op("Expand", self.cast(x), self.ints(shape))
 
@@ -196,23 +201,25 @@ class Builder:
         return x if factor == 1 else self.op("Mul", x, self.number(factor))
 
     def where(self, condition: str, a: str, b: str) -> str:
-        if self.dtype == torch.bool:  # ONNX Runtime has no Where for these
+        if self.dtype == torch.bool:  # ONNX Runtime has no Where for booleans
             return self.op("Or", self.op("And", condition, a), self.op("And", self.op("Not", condition), b))
         return self.op("Where", condition, a, b)
 
     # ---- Gradients ----
 
     def add_source(self, value: Value) -> None:
+        """Registers an input or a parameter as a leaf that gradients can reach."""
         if value.dtype.is_floating_point:
             self.depends[value] = 1 << len(self._sources)
             self._sources.append(str(value))
 
     def sources_of(self, name: str) -> frozenset[str]:
+        """The inputs and parameters that the value's gradient reaches."""
         bits = self.depends.get(name, 0)
         return frozenset(source for index, source in enumerate(self._sources) if bits >> index & 1)
 
     def differentiated_for(self, outputs: Iterable[str], discrete: Container[str]) -> set[str]:
-        """The values that the gradients of these outputs would pass through. None passes a `discrete` value."""
+        """The values that the gradients of these outputs would pass through. No gradient passes a `discrete` value."""
         reached = set(outputs)
         for node in reversed(self._nodes):
             if node.outputs[0] in reached and node.outputs[0] not in discrete:

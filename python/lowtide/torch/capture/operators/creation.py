@@ -44,7 +44,7 @@ def copy(g: Builder, target: Value, source: Operand, *_: Any) -> str:
 
 
 def _computed_by_pytorch(function: Callable[..., Any], g: Builder, *args: Any) -> str:
-    """A constant. Its last bits decide what it is rounded to, so no formula stands in for PyTorch's kernel."""
+    """A constant from PyTorch's own kernel. A formula would differ in the last bits, which decide how it is rounded."""
     if not any(isinstance(argument, Value) for argument in args):
         return g.tensor(function(*args, dtype=g.dtype, device="cpu"))
     if not g.dtype.is_floating_point:
@@ -63,7 +63,7 @@ translates("logspace")(partial(_computed_by_pytorch, torch.logspace))
 def logspace(
     start: Tensor | float, end: Tensor | float, steps: int, base: float, *, dtype: torch.dtype | None
 ) -> Tensor:
-    """With a tensor for an end. PyTorch rounds the ends to the result's type, and goes on in float64."""
+    """For an end that is a tensor. PyTorch rounds the ends to the result's type, and then computes in float64."""
     device = next(x.device for x in (start, end) if isinstance(x, Tensor))
     ends = (x if isinstance(x, Tensor) else torch.full((), x, dtype=torch.float64, device=device) for x in (start, end))
     first, last = (x.detach().to(dtype or torch.get_default_dtype()).double() for x in ends)

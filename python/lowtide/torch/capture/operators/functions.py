@@ -20,13 +20,13 @@ from .intrinsics import with_gradient_of
 from .table import rewrites, translates
 
 
-def with_slopes(value: Tensor, *slopes: tuple[Tensor, Tensor]) -> Tensor:
-    """`value`, with the given derivative for each operand."""
+def with_derivatives(value: Tensor, *slopes: tuple[Tensor, Tensor]) -> Tensor:
+    """`value`, with derivatives in closed form. Each pair is an operand and the derivative with respect to it."""
     return with_gradient_of(value, functools.reduce(operator.add, (x * slope.detach() for x, slope in slopes)))
 
 
-def in_reals(*operands: Tensor | float) -> list[Tensor]:
-    """As tensors of the type to compute in, which is float32 unless the result is float64."""
+def in_compute_type(*operands: Tensor | float) -> list[Tensor]:
+    """The operands as tensors of the type to compute in, which is float32 unless the result is float64."""
     first, last = operands[0], operands[-1]
     dtype = torch.promote_types(torch.result_type(first, last), torch.float32)
     device = next(x.device for x in operands if isinstance(x, Tensor))
@@ -34,10 +34,10 @@ def in_reals(*operands: Tensor | float) -> list[Tensor]:
 
 
 def _real_function(*names: str) -> Callable[[Callable[..., Tensor]], Callable[..., Tensor]]:
-    """Enters a rewrite whose operands all go through `in_reals`."""
+    """Registers a rewrite whose operands all go through `in_compute_type` first."""
 
     def enter(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        rewrites(*names)(lambda *operands: function(*in_reals(*operands)))
+        rewrites(*names)(lambda *operands: function(*in_compute_type(*operands)))
         return function
 
     return enter
@@ -47,7 +47,7 @@ def _real_function(*names: str) -> Callable[[Callable[..., Tensor]], Callable[..
 
 
 def _logarithm(base: float, x: Tensor) -> Tensor:
-    """Exact at powers of the base, since the result is often rounded down to choose a level."""
+    """A logarithm that is exact at powers of the base, since it is often rounded down to choose a pyramid's level."""
     y = x.log() / math.log(base)
     whole = y.round()
     return with_gradient_of(torch.where(base**whole == x, whole, y), y)
@@ -60,7 +60,7 @@ _real_function("exp2")(lambda x: 2.0**x)
 
 @_real_function("log1p")
 def log1p(x: Tensor) -> Tensor:
-    """The quotient undoes the rounding of 1 + x."""
+    """The factor x / ((1 + x) - 1) undoes the rounding of 1 + x."""
     rounded = 1 + x
     plain = rounded.log()
     value = torch.where(x.abs() < 1, plain * (x / (rounded - 1)), plain)
@@ -74,10 +74,10 @@ def expm1(x: Tensor) -> Tensor:
 
 
 def _times_logarithm(x: Tensor, logarithm: Tensor, argument: Tensor) -> Tensor:
-    """x * logarithm, but 0 where x is. `argument` is what the logarithm was taken of."""
+    """x * logarithm, but 0 where x is 0. `argument` is what the logarithm was taken of."""
     value = torch.where((x == 0) & ~argument.isnan(), 0, x * logarithm)
     flat = (x == 0) & (argument <= 0)
-    return with_slopes(value, (x, logarithm.masked_fill(flat, 0)), (argument, x / argument))
+    return with_derivatives(value, (x, logarithm.masked_fill(flat, 0)), (argument, x / argument))
 
 
 @_real_function("xlogy")
@@ -93,17 +93,18 @@ def xlog1py(x: Tensor, y: Tensor) -> Tensor:
 @_real_function("special_entr")
 def entropy(x: Tensor) -> Tensor:
     value = torch.where(x < 0, -math.inf, torch.where(x == 0, 0, -x * x.log()))
-    return with_slopes(value, (x, -1 - x.log()))
+    return with_derivatives(value, (x, -1 - x.log()))
 
 
 @rewrites("logit")
 def logit(x: Tensor, margin: float | None) -> Tensor:
-    (x,) = in_reals(x)
+    (x,) = in_compute_type(x)
     clamps = margin is not None and margin >= 0
     if margin is not None and clamps:
         x = x.clamp(margin, 1 - margin)
     slope = 1 / (x * (1 - x))
-    return with_slopes((x / (1 - x)).log(), (x, slope if clamps else slope.masked_fill((x < 0) | (x > 1), math.nan)))
+    slope = slope if clamps else slope.masked_fill((x < 0) | (x > 1), math.nan)
+    return with_derivatives((x / (1 - x)).log(), (x, slope))
 
 
 # ---- The complementary error function ----
@@ -139,12 +140,12 @@ def erfc(x: Tensor) -> Tensor:
 
 
 def _is_negative(x: Tensor) -> Tensor:
-    """True for -0 too."""
+    """The sign bit, which is set for -0 too."""
     return (x < 0) | (1 / x < 0)
 
 
 def _longer_and_ratio(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """The larger magnitude, and the smaller over it. Two zeros have the ratio 0, and two infinities 1."""
+    """The larger magnitude, and the smaller one divided by it. Two zeros have the ratio 0, and two infinities 1."""
     longer, shorter = torch.maximum(a.abs(), b.abs()), torch.minimum(a.abs(), b.abs())
     return longer, torch.where(longer == shorter, longer.sign(), shorter / longer)
 
@@ -156,21 +157,21 @@ def atan2(y: Tensor, x: Tensor) -> Tensor:
     angle = torch.where(_is_negative(x), math.pi - angle, angle)
     square = x * x + y * y
     inverse = (1 / square).masked_fill(square == 0, 0)
-    return with_slopes(torch.where(_is_negative(y), -angle, angle), (y, x * inverse), (x, -y * inverse))
+    return with_derivatives(torch.where(_is_negative(y), -angle, angle), (y, x * inverse), (x, -y * inverse))
 
 
 @_real_function("hypot")
 def hypot(a: Tensor, b: Tensor) -> Tensor:
     longer, ratio = _longer_and_ratio(a, b)
     value = torch.where(a.isinf() | b.isinf(), math.inf, longer * (1 + ratio * ratio).sqrt())
-    return with_slopes(value, (a, a / value), (b, b / value))
+    return with_derivatives(value, (a, a / value), (b, b / value))
 
 
 @_real_function("sinc")
 def sinc(x: Tensor) -> Tensor:
     angle = x * math.pi
     slope = (angle * angle.cos() - angle.sin()) / angle / x
-    return with_slopes(torch.where(x == 0, 1, angle.sin() / angle), (x, slope.masked_fill(x == 0, 0)))
+    return with_derivatives(torch.where(x == 0, 1, angle.sin() / angle), (x, slope.masked_fill(x == 0, 0)))
 
 
 # ---- Others ----
@@ -178,11 +179,11 @@ def sinc(x: Tensor) -> Tensor:
 
 @rewrites("lerp")
 def lerp(start: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
-    """Each half is measured from its own end, so that the weights 0 and 1 give the ends exactly."""
-    start, weight, end = in_reals(start, weight, end)
+    """Interpolates from the nearer end, so that the weights 0 and 1 give the ends exactly."""
+    start, weight, end = in_compute_type(start, weight, end)
     span = end - start
     value = torch.where(weight.abs() < 0.5, start + weight * span, end - span * (1 - weight))
-    return with_slopes(value, (start, 1 - weight), (end, weight), (weight, span))
+    return with_derivatives(value, (start, 1 - weight), (end, weight), (weight, span))
 
 
 translates("round.decimals")(lambda *_, decimals: NotImplemented)
@@ -190,5 +191,5 @@ translates("round.decimals")(lambda *_, decimals: NotImplemented)
 
 @rewrites("round.decimals")
 def round_to_decimals(x: Tensor, *, decimals: int) -> Tensor:
-    (x,), scale = in_reals(x), 10.0 ** abs(decimals)
+    (x,), scale = in_compute_type(x), 10.0 ** abs(decimals)
     return (x / scale).round() * scale if decimals < 0 else (x * scale).round() / scale

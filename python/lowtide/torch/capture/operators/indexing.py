@@ -22,7 +22,7 @@ _MASKS = (torch.bool, torch.uint8)
 
 
 def _positions(g: Builder, shape: Sequence[int], strides: Sequence[int], offset: int) -> str:
-    """The place in memory of each element of a strided view."""
+    """The offset in memory of each element of a strided view."""
     total = g.ints(offset)
     for axis, (size, stride) in enumerate(zip(shape, strides, strict=True)):
         steps = g.unsqueeze(g.op("Mul", g.count(size), g.ints(stride)), *range(1, len(shape) - axis))
@@ -35,7 +35,7 @@ def _steps(layout: Tensor) -> list[tuple[int, int]]:
 
 
 def _as_slice(whole: Sequence[int], layout: Tensor) -> tuple[int, range] | None:
-    """The axis and the indices along it, if the view is whole along the others."""
+    """If the view is a slice of a dense tensor along a single axis: that axis, and the indices along it."""
     dense = torch.empty(whole, device="meta")
     for axis, size in enumerate(whole):
         count, unit = layout.numel() * size // dense.numel(), dense.stride(axis)
@@ -58,7 +58,7 @@ def _put_slice(g: Builder, whole: Value, part: Value, axis: int, indices: range)
 
 
 def put_strided(g: Builder, whole: Value, part: Value, layout: Tensor) -> str:
-    """`whole` with `part` written to it. `layout` is the view that `part` would be of a dense `whole`."""
+    """`whole`, with `part` written to one of its views. `layout` is that view, taken of a dense meta tensor."""
     order = sorted(range(part.rank), key=lambda axis: -layout.stride(axis))
     if layout.numel() == math.prod(whole.shape) and layout.permute(order).is_contiguous():
         return g.reshape(g.transpose(part, order), whole.shape)
@@ -90,17 +90,17 @@ def unfold(g: Builder, x: Value, dim: int, size: int, step: int) -> str:
 
 
 def _from_start(g: Builder, index: Value, x: Value, dim: int) -> Value:
-    """The indices into an axis of `x`, with an error at run time for a negative one as for one past the end."""
+    """Checks indices into an axis of `x`: a negative one is an error at run time, as is one past the end."""
     return Value(checked(g, index, 0, (x.shape or (1,))[dim] - 1, "the index"), index.example.long())
 
 
 def _with_an_axis(g: Builder, x: Value) -> Value:
-    """PyTorch indexes a tensor without axes as one with a single element."""
+    """Gives a scalar one axis, since PyTorch indexes it as a tensor with a single element."""
     return x if x.rank else Value(g.unsqueeze(x, 0), x.example.unsqueeze(0))
 
 
 def _note_sparse(g: Builder, table: Value, result: str, counts: str, rank: int) -> None:
-    """`counts` says how often each entry along the table's first `rank` axes is read."""
+    """Records a sparse lookup. `counts` says how often it reads each entry along the table's first `rank` axes."""
     example = table.example.new_empty(table.shape[:rank], dtype=torch.bool)
     g.sparse_reads.append(SparseRead(table, result, Value(g.op("Cast", counts, to=torch.bool), example)))
 
@@ -191,8 +191,10 @@ def scatter_reduce(
 
 
 @rewrites("scatter_reduce")
-def scatter_anew(x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool) -> Tensor:
-    """Means, and the reductions that leave out what `x` holds at the indices."""
+def scatter_mean_or_exclusive(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool
+) -> Tensor:
+    """The cases that ScatterElements lacks: means, and reductions that leave out what `x` holds at the indices."""
     if reduce in ("amax", "amin"):
         return _extreme_of_sources(x, dim, index, source, reduce)
     start = x.clone() if include_self else x.scatter(dim, index, int(reduce == "prod"))
@@ -214,7 +216,7 @@ def _extreme_of_sources(x: Tensor, dim: int, index: Tensor, source: Tensor, redu
 
 
 def _along(index: Tensor, dim: int, source: Tensor) -> Tensor:
-    """A vector of indices, as the indices of a scatter that moves whole slices of `source`."""
+    """Expands a vector of indices to those of a scatter that moves whole slices of `source`."""
     shape = [index.numel() if axis == dim % source.dim() else 1 for axis in range(source.dim())]
     return index.long().reshape(shape).expand(source.shape)
 
@@ -250,7 +252,7 @@ def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
 
 
 class _Selection:
-    """What a list of index tensors picks. The indexed axes are brought to the front."""
+    """NumPy's advanced indexing, as coordinates for GatherND or ScatterND. The indexed axes are moved to the front."""
 
     def __init__(self, g: Builder, x: Value, indices: Sequence[Value | None]) -> None:
         self.axes = [axis for axis, index in enumerate(indices) if index is not None]

@@ -12,7 +12,7 @@ _library = torch.library.Library("lowtide", "FRAGMENT")
 
 
 def _define(schema: str) -> None:
-    """These operators are only ever traced. Each has a result like its first operand."""
+    """Defines an operator that is only ever traced, and whose result is like its first operand."""
     _library.impl(_library.define(schema), lambda x, *_: torch.empty_like(x), "Meta")
 
 
@@ -21,7 +21,7 @@ _define("with_gradient_of(Tensor value, Tensor surrogate) -> Tensor")
 
 
 def within(x: Tensor, lowest: int, highest: int, subject: str) -> Tensor:
-    """`x`, and an error at run time if an element that is read lies outside the range. See `checked`."""
+    """Returns `x`, with an error at run time if an element that is read lies outside the range. For rewrites."""
     return torch.ops.lowtide.within(x, lowest, highest, subject)
 
 
@@ -32,8 +32,8 @@ def with_gradient_of(value: Tensor, surrogate: Tensor) -> Tensor:
 
 @translates("lowtide::within")
 def checked(g: Builder, x: Value, lowest: int, highest: int, subject: str) -> str:
-    """The range check. Integers come out as int64, and reals must have at least 32 bits."""
-    # Even a cast that changes nothing is needed: to lowtide's trainer, an Identity of a weight is another weight.
+    """The range check of `within`, for translations. Integers come out as int64, and floats need at least 32 bits."""
+    # Even a cast that changes nothing is needed, since the trainer takes an Identity of a weight for another weight.
     y = g.op("Cast", x, to=x.dtype if x.dtype.is_floating_point else torch.int64)
     return g.op("Identity", y, __bounds=[lowest, highest], __subject=subject)
 

@@ -6,16 +6,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .functions import with_slopes
+from .functions import with_derivatives
 from .intrinsics import within
 from .table import rewrites
 
 NONE, MEAN, SUM = range(3)
-LEAST_LOGARITHM, LEAST_VARIANCE = -100, 1e-12  # at which PyTorch's binary cross-entropy clamps
+LEAST_LOGARITHM, LEAST_VARIANCE = -100, 1e-12  # PyTorch's binary cross-entropy clamps at these
 
 
 def _wide(x: Tensor) -> Tensor:
-    """A sum or a count over an image's pixels overflows float16. The result gets its own type in the end."""
+    """At least float32, as a sum or a count over an image's pixels overflows float16. The result is cast back later."""
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
@@ -69,7 +69,7 @@ def bce_with_logits(
         terms = (1 - target) * x - F.logsigmoid(x) * (1 + (_wide(positive) - 1) * target)
         by_input = (positive * target + 1 - target) * x.sigmoid() - positive * target
         by_target = F.logsigmoid(-x) - positive * F.logsigmoid(x)
-    return _reduced(with_slopes(terms, (x, by_input), (target, by_target)), reduction, weight)
+    return _reduced(with_derivatives(terms, (x, by_input), (target, by_target)), reduction, weight)
 
 
 @rewrites("binary_cross_entropy")
@@ -78,14 +78,14 @@ def bce(x: Tensor, target: Tensor, weight: Tensor | None, reduction: int) -> Ten
     yes, no = x.log(), (-x).log1p()
     terms = (target - 1) * no.clamp(min=LEAST_LOGARITHM) - target * yes.clamp(min=LEAST_LOGARITHM)
     by_input = (x - target) / ((1 - x) * x).clamp(min=LEAST_VARIANCE)
-    return _reduced(with_slopes(terms, (x, by_input), (target, no - yes)), reduction, weight)
+    return _reduced(with_derivatives(terms, (x, by_input), (target, no - yes)), reduction, weight)
 
 
 @rewrites("huber_loss")
 def huber(x: Tensor, target: Tensor, reduction: int, delta: float) -> Tensor:
     error = _wide(x) - _wide(target)
     terms = torch.where(error.abs() < delta, error * error / 2, delta * (error.abs() - delta / 2))
-    return _reduced(with_slopes(terms, (error, error.clamp(-delta, delta))), reduction)
+    return _reduced(with_derivatives(terms, (error, error.clamp(-delta, delta))), reduction)
 
 
 @rewrites("smooth_l1_loss")

@@ -17,7 +17,7 @@ from .table import rewrites, translates
 
 
 def _wide(g: Builder) -> torch.dtype:
-    """Half-precision layers compute in float32, with parameters that may be float32."""
+    """The type to compute in. A 16-bit layer computes in float32, and its parameters may be float32."""
     return torch.promote_types(g.dtype, torch.float32)
 
 
@@ -26,12 +26,12 @@ def _narrowed(g: Builder, y: str) -> str:
 
 
 def _epsilon_as_stored(eps: float) -> float:
-    """An attribute of ONNX is a float32."""
+    """The epsilon as an ONNX attribute holds it, rounded to float32."""
     return float(np.float32(eps))
 
 
 def _to_normalise(g: Builder, x: Value, eps: float) -> str:
-    """For a layer that takes its own statistics. In float64, a factor makes up for the rounding of its epsilon."""
+    """The input of a layer that takes its own statistics. In float64, a factor makes up for its epsilon's rounding."""
     y = g.cast(x, _wide(g))
     return g.times(y, math.sqrt(_epsilon_as_stored(eps) / eps)) if g.dtype == torch.float64 and eps else y
 
@@ -42,9 +42,9 @@ def _affine(g: Builder, weight: Value | None, bias: Value | None, shape: Sequenc
 
 
 def _by_running_statistics(g: Builder, x: Value, affine: list[str], running: Sequence[Value], eps: float) -> str:
-    """BatchNormalization takes a 16-bit input beside float32 parameters, and is then one 16-bit layer."""
+    """Normalises with the running statistics. A 16-bit input stays 16-bit, beside float32 parameters."""
     statistics = [
-        s.origin if s.origin and s.dtype == _wide(g) and s.origin not in g.moved else g.cast(s, _wide(g))
+        s.origin if s.origin and s.dtype == _wide(g) and s.origin not in g.updated_statistics else g.cast(s, _wide(g))
         for s in running
     ]
     if g.dtype == torch.float64:
@@ -55,7 +55,11 @@ def _by_running_statistics(g: Builder, x: Value, affine: list[str], running: Seq
 def _moving_statistics(
     g: Builder, x: str, affine: list[str], running: Sequence[Value], momentum: float, eps: float, copies: int = 1
 ) -> str:
-    """lowtide's trainer stores what a BatchNormalization in training mode makes of an initializer, or of its copies."""
+    """Normalises with the batch's statistics, and updates the running ones.
+
+    The library's trainer stores the statistics that a BatchNormalization in training mode puts out, if their inputs are
+    initializers or tiled copies of them. InstanceNorm uses one copy for each sample.
+    """
     origins = [statistic.origin for statistic in running if statistic.origin]
     if len(origins) < 2:
         raise Unsupported("running statistics have to be buffers of the module, as they are", "register them")
@@ -67,7 +71,7 @@ def _moving_statistics(
         if copies > 1:
             new = g.op("ReduceMean", g.reshape(new, [copies, *statistic.shape]), g.ints([0]), keepdims=0)
         g.side_effects.append((statistic, g.stop_gradient(new)))
-    g.moved.update(origins)
+    g.updated_statistics.update(origins)
     return y
 
 
@@ -127,7 +131,7 @@ def rms_norm(x: Tensor, shape: Sequence[int], weight: Tensor | None, eps: float 
 
 @rewrites("cosine_similarity")
 def cosine_similarity(a: Tensor, b: Tensor, dim: int, eps: float) -> Tensor:
-    """PyTorch raises a small norm to `eps` where autograd does not see it."""
+    """PyTorch clamps a small norm to `eps` without autograd seeing it."""
 
     def direction(x: Tensor) -> Tensor:
         norm = torch.linalg.vector_norm(x, 2, dim, keepdim=True)

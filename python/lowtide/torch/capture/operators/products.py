@@ -48,11 +48,11 @@ def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
 @rewrites("cdist")
 def cdist(a: Tensor, b: Tensor, order: float, _: int | None) -> Tensor:
     gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
-    if order == 0:  # unlike a norm, this keeps NaN
+    if order == 0:  # unlike the 0-norm, cdist keeps NaN
         return gaps.abs().ceil().clamp(max=1).sum(-1)
     if order != math.inf:
-        return torch.linalg.vector_norm(gaps, order, gaps.dim() - 1)  # its fake form fails on -1 for a size of 1
-    # Unlike a norm, this skips NaN, and gives each of several largest gaps the whole gradient.
+        return torch.linalg.vector_norm(gaps, order, gaps.dim() - 1)  # its fake kernel fails on dim=-1 for a size of 1
+    # Unlike the infinity norm, cdist skips NaN, and gives each of several largest gaps the whole gradient.
     sizes = gaps.abs().masked_fill(gaps.isnan(), 0)
     largest = sizes.amax(-1, keepdim=True)
     return with_gradient_of(largest.squeeze(-1), torch.where(sizes == largest, sizes, 0).sum(-1))

@@ -35,7 +35,7 @@ def feature_dropout(g: Builder, x: Value, share: float, training: bool) -> str:
 
 
 def alpha_dropout(by_channel: bool, x: Tensor, share: float, training: bool) -> Tensor:
-    """Its mask comes from a Dropout, which gives ones where a file is run in evaluation mode."""
+    """The mask comes from a Dropout node, so that it is all ones when the file is run in evaluation mode."""
     if not training or share in (0, 1):
         return F.dropout(x, share, training)
     shape = [*x.shape[:2], *[1] * (x.dim() - 2)] if by_channel else x.shape
@@ -54,7 +54,7 @@ def _working_type(g: Builder) -> torch.dtype:
 
 
 def _uniform(g: Builder, like: Any, generator: object) -> str:
-    """From 0 up to 1, in the working type. One draw has 24 bits, so float64 takes two."""
+    """Uniform numbers in [0, 1), in the working type. One draw has 24 bits, so float64 takes two."""
     if generator is not None:
         raise Unsupported("random numbers cannot come from a torch.Generator", "leave the generator out")
     shape = g.op("Shape", like) if isinstance(like, Value) and like.shape == g.shape else g.ints(g.shape)
@@ -87,13 +87,13 @@ def uniform(g: Builder, like: Any, low: float = 0, high: float = 1, *, generator
 
 @translates("randn", "randn_like", "normal_", "normal_functional")
 def normal_like(g: Builder, like: Any, mean: Operand = 0, deviation: Operand = 1, *, generator: object = None) -> str:
-    """By the Box-Muller transform."""
+    """Normal numbers, by the Box-Muller transform."""
     number = partial(g.number, dtype=_working_type(g))
     logarithm = g.op("Log", g.op("Sub", number(1), _uniform(g, like, generator)))
     angle = g.op("Mul", _uniform(g, like, generator), number(2 * math.pi))
     y = g.op("Mul", g.op("Sqrt", g.op("Mul", logarithm, number(-2))), g.op("Cos", angle))
     if isinstance(deviation, Value):
-        # Where the sign is allowed, it changes nothing: a deviation of 0 stays 0.
+        # Multiplying by the sign keeps its check in the graph. It changes no result: the sign is 1, or the deviation 0.
         sign = Value(g.op("Sign", g.cast(deviation, _working_type(g))), deviation.example.to(_working_type(g)))
         y = g.op("Mul", y, checked(g, sign, 0, 1, "the sign of a standard deviation"))
     elif deviation < 0:
@@ -125,6 +125,6 @@ def rrelu(x: Tensor, lower: float, upper: float, training: bool, generator: torc
     if not training:
         return F.leaky_relu(x, middle)
     slope = torch.empty_like(x).uniform_(lower, upper, generator=generator)
-    # A Dropout gives 1 only where a file is run in evaluation mode.
+    # A Dropout of 1 gives 0 or 2 in training, and 1 only when the file is run in evaluation mode.
     evaluates = F.dropout(torch.ones((), device=x.device)) == 1
     return torch.where(x > 0, x, x * slope.masked_fill(evaluates, middle))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .builder import Builder, Unsupported, Value
-from .functions import in_reals, with_slopes
+from .functions import in_compute_type, with_derivatives
 from .table import rewrites, translates
 
 Dims = int | Sequence[int] | None
@@ -52,7 +52,7 @@ translates("amin")(partial(_extreme, "ReduceMin"))
 
 @translates("logsumexp")
 def logsumexp(g: Builder, x: Value, dims: Dims, keep: bool) -> str:
-    """The slopes are exp(x - result), which is 0 for the finite terms beside an infinite one."""
+    """The derivatives are exp(x - result), which is 0 for the finite terms beside an infinite one."""
     terms, axes = g.cast(x), _axes(x, dims)
     y = _reduced(g, "ReduceLogSumExp", g.detach(terms), axes, True)
     slopes = g.op("Exp", g.op("Sub", g.detach(terms), y))
@@ -63,7 +63,7 @@ def logsumexp(g: Builder, x: Value, dims: Dims, keep: bool) -> str:
 @rewrites("nansum")
 def nansum(x: Tensor, dims: Dims, keep: bool, *, dtype: torch.dtype | None) -> Tensor:
     if x.is_floating_point():
-        x = with_slopes(x.masked_fill(x.isnan(), 0), (x, (x == x).to(x.dtype)))
+        x = with_derivatives(x.masked_fill(x.isnan(), 0), (x, (x == x).to(x.dtype)))
     return x.sum(dims, keep, dtype=dtype)
 
 
@@ -84,7 +84,7 @@ def _position(op: str, g: Builder, x: Value, dim: int | None, keep: bool) -> str
 
 
 def _extreme_along(op: str, g: Builder, x: Value, dim: int, keep: bool) -> tuple[str, str]:
-    """Of equal extremes, the first gets all the gradient. A mask says so in a way that streams."""
+    """The first of equal extremes gets all the gradient. A mask picks it, which streams, unlike a gather."""
     index = _position(f"Arg{op}", g, x, dim, True)
     dropped = [] if keep or not x.rank else [dim]
     if not g.depends.get(x) or not x.rank:
@@ -105,13 +105,15 @@ def moments(g: Builder, y: str, axes: Sequence[int]) -> tuple[str, str, str]:
     return mean, centred, _reduced(g, "ReduceMean", g.op("Mul", centred, centred), axes, True)
 
 
-def _unit(g: Builder, y: str, axes: Sequence[int]) -> str:
-    """A magnitude to divide by, so that no square leaves float32's range. PyTorch takes the squares in float64."""
+def _scale(g: Builder, y: str, axes: Sequence[int]) -> str:
+    """A scale to divide by, so that no square leaves float32's range. PyTorch takes the squares in float64 instead."""
     largest = _reduced(g, "ReduceMax", g.op("Abs", g.detach(y)), axes, True)
     return g.op("Clip", largest, g.number(2.0**-70), g.number(2.0**70))
 
 
-def spread(name: str, g: Builder, x: Value, *args: Any, correction: float | None = None, keepdim: bool = False) -> Any:
+def variance_or_deviation(
+    name: str, g: Builder, x: Value, *args: Any, correction: float | None = None, keepdim: bool = False
+) -> Any:
     """The overloads take (unbiased), (dims, unbiased, keepdim), or (dims) with keywords."""
     dims = None if isinstance(args[0], bool) else args[0]
     if len(args) == 3:
@@ -124,7 +126,7 @@ def spread(name: str, g: Builder, x: Value, *args: Any, correction: float | None
     correct = partial(g.times, factor=terms / freedom if freedom > 0 else math.inf)
     mean, centred, variance = moments(g, g.cast(x), axes)
     if "std" in name:
-        unit = _unit(g, g.cast(x), axes)
+        unit = _scale(g, g.cast(x), axes)
         scaled = g.op("Div", centred, unit)
         y = g.op("Mul", _root(g, correct(_reduced(g, "ReduceMean", g.op("Mul", scaled, scaled), axes, True))), unit)
     else:
@@ -134,11 +136,11 @@ def spread(name: str, g: Builder, x: Value, *args: Any, correction: float | None
 
 
 for _name in ("var", "std", "var_mean", "std_mean"):
-    translates(_name)(partial(spread, _name))
+    translates(_name)(partial(variance_or_deviation, _name))
 
 
 def _root(g: Builder, y: str, order: float = 2) -> str:
-    """As in PyTorch, a norm or a deviation of 0 has a gradient of 0, not an infinite one. The Relu sees to that."""
+    """The root of that order. The Relu gives a result of 0 a gradient of 0, as in PyTorch, and not an infinite one."""
     y = g.op("Relu", y)
     return g.op("Sqrt", y) if order == 2 else g.op("Pow", y, g.number(1 / order))
 
@@ -146,7 +148,8 @@ def _root(g: Builder, y: str, order: float = 2) -> str:
 @translates("linalg_vector_norm", "norm")
 def vector_norm(g: Builder, x: Value, order: float | None, dims: Dims = None, keep: bool = False) -> str:
     y, over = g.cast(x), partial(_reduced, g, axes=_axes(x, dims), keep=keep)
-    if order != 0 and all(x.shape[axis] == 1 for axis in _axes(x, dims)):  # no power can leave the range then
+    # The norm of one element needs no power, which might overflow.
+    if order != 0 and all(x.shape[axis] == 1 for axis in _axes(x, dims)):
         order = 1
     if order is None or order == 2:
         return _root(g, over("ReduceSumSquare", y))
@@ -164,8 +167,8 @@ def vector_norm(g: Builder, x: Value, order: float | None, dims: Dims = None, ke
 
 @rewrites("renorm")
 def renorm(x: Tensor, order: float, dim: int, limit: float) -> Tensor:
-    """A slice that is left as it is stays out of the norm, whose gradient might be NaN there."""
-    (x,), others = in_reals(x), [axis for axis in range(x.dim()) if axis != dim % x.dim()]
+    """A slice within the limit is kept out of the second norm, whose gradient might be NaN there."""
+    (x,), others = in_compute_type(x), [axis for axis in range(x.dim()) if axis != dim % x.dim()]
     exceeds = torch.linalg.vector_norm(x, order, others, keepdim=True) > limit
     norm = torch.linalg.vector_norm(x.where(exceeds, 0), order, others, keepdim=True)
     return x * torch.where(exceeds, limit / (norm + 1e-7), 1)

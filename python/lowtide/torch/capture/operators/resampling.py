@@ -18,7 +18,7 @@ _Axis = tuple[int, int, float | None]  # the old size, the new one, and the fact
 
 
 def _factors(args: Sequence[Any], axes: int) -> list[float | None]:
-    """One overload takes a list of them, and the other one for each axis."""
+    """The scale factor of each axis. One overload takes them as a list, and the other as separate arguments."""
     return list(args[0] or [None] * axes) if len(args) == 1 and not isinstance(args[0], float) else list(args)
 
 
@@ -30,7 +30,7 @@ def _scale(old: int, new: int, factor: float | None) -> float:
 
 
 def _resize(g: Builder, y: str, axes: Sequence[_Axis], **attributes: Any) -> str:
-    """A given factor places the samples, even where the output's size is rounded down from what it implies."""
+    """Adds a Resize. A given factor decides where the samples lie, even if the output's size is rounded down."""
     sizes = g.ints([new for _, new, _ in axes])
     if all(factor is None or old * factor == new for old, new, factor in axes):
         return g.op("Resize", y, None, None, g.op("Concat", g.op("Shape", y, end=2), sizes, axis=0), **attributes)
@@ -51,13 +51,13 @@ def _resize_bytes(g: Builder, x: Value, axes: Sequence[_Axis], **attributes: Any
 
 
 def _ambiguous(old: int, new: int, factor: float | None) -> Unsupported:
-    """Some of PyTorch's kernels take a short cut that ignores the factor, so its gradient is not its result's."""
+    """The refusal for a factor that some of PyTorch's kernels ignore, so that its gradient and its result disagree."""
     cause = f"PyTorch's kernels disagree on resizing from {old} to {new} by a factor of {factor}"
     return Unsupported(cause, "give size=, or recompute_scale_factor=True")
 
 
 def _nearest_sources(old: int, new: int, factor: float | None, offset: float) -> list[int]:
-    """In PyTorch's float32 arithmetic, whose rounding sometimes picks the neighbour of the exact one."""
+    """Each output's source index, in PyTorch's float32 arithmetic, which sometimes picks the exact one's neighbour."""
     step = torch.tensor(1 / factor if factor else old / new, dtype=torch.float32, device="cpu")
     return ((torch.arange(new, device="cpu") + offset) * step).floor().clamp(max=old - 1).long().tolist()
 

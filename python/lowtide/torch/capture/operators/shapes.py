@@ -125,7 +125,7 @@ def repeat_interleave(x: Tensor, repeats: int, dim: int | None) -> Tensor:
 
 @translates("pad")
 def pad(g: Builder, x: Value, widths: Sequence[int], mode: str, value: float | None) -> str:
-    """The widths come in pairs, from the last axis on."""
+    """`widths` has a pair for each padded axis, starting from the last axis."""
     rest = [0] * (x.rank - len(widths) // 2)
     pads = [*rest, *widths[-2::-2], *rest, *widths[::-2]]
     if mode == "constant" or min(pads) >= 0:

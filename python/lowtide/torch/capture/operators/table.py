@@ -1,4 +1,4 @@
-"""The table of operators. A key is an ATen name, or a name and an overload, which goes first.
+"""The table of operators. A key is an ATen name, or "name.overload", which takes precedence.
 
 An entry gets the operator's positional arguments with their defaults filled in, and the keywords that it names. It
 also serves the in-place and `out=` forms. An operator with no entry is replaced by PyTorch's decomposition of it.
@@ -24,10 +24,13 @@ def _entering(table: dict[str, Callable[..., Any]], names: tuple[str, ...]) -> C
 
 
 def translates(*names: str) -> Callable[[Entry], Entry]:
-    """For a function of a Builder and Values that adds nodes and returns the result's name, or NotImplemented."""
+    """Registers a translation: a function of a Builder and Values that adds nodes, and returns its result's name.
+
+    It may return NotImplemented, and the operator's rewrite or decomposition is then used.
+    """
     return _entering(TRANSLATIONS, names)
 
 
 def rewrites(*names: str) -> Callable[[Entry], Entry]:
-    """For a function of tensors that computes the operator with others."""
+    """Registers a rewrite: PyTorch code that computes the operator with other operators, and is traced in its place."""
     return _entering(REWRITES, names)

@@ -22,7 +22,7 @@ def _each(values: Sizes | int, axes: int) -> list[int]:
 
 
 def _batched(g: Builder, x: Value, axes: int, apply: Callable[[str], str]) -> str:
-    """PyTorch's layers also take one sample without a batch axis."""
+    """Applies a layer, with a batch axis added around it if `x` is one sample without, as PyTorch allows."""
     return apply(g.cast(x)) if x.rank == axes + 2 else g.squeeze(apply(g.unsqueeze(g.cast(x), 0)), 0)
 
 
@@ -68,7 +68,7 @@ def _window(axes: int, kernel: Sizes, stride: Sizes, padding: Sizes) -> dict[str
 
 
 def _overhang(g: Builder, x: Value, window: dict[str, Any]) -> list[int]:
-    """How far the last window reaches beyond the input. Runtimes disagree on ceil_mode, so this pads instead."""
+    """How far the last window reaches beyond the input. Runtimes disagree on ceil_mode, so padding takes its place."""
     axes = len(window["strides"])
     spans = [(k - 1) * d + 1 for k, d in zip(window["kernel_shape"], window.get("dilations", [1] * axes), strict=True)]
     sizes = zip(g.shape[-axes:], window["strides"], spans, window["pads"], x.shape[-axes:], strict=False)
@@ -121,7 +121,7 @@ def _bins(size: int, count: int) -> list[range]:
 
 
 def _even_window(sizes: Sizes, counts: Sizes) -> dict[str, Any] | None:
-    """The plain pool that an adaptive one is, if its bins are equally long and equally far apart."""
+    """The window of the plain pool that equals an adaptive one, or None if the bins differ in length or distance."""
     kernel, strides = [], []
     for size, count in zip(sizes, counts, strict=True):
         bins = _bins(size, count)
@@ -134,7 +134,7 @@ def _even_window(sizes: Sizes, counts: Sizes) -> dict[str, Any] | None:
 
 
 def _binned(g: Builder, y: str, axis: int, bins: list[range]) -> str:
-    """Each bin's elements along a new axis after `axis`. A short bin repeats its last."""
+    """Gathers each bin's elements along a new axis after `axis`. A short bin repeats its last element."""
     longest = max(map(len, bins))
     return g.op(
         "Gather", y, g.number([[min(b.start + i, b[-1]) for i in range(longest)] for b in bins], torch.int64), axis=axis
@@ -157,8 +157,8 @@ def adaptive_avg_pool(axes: int, g: Builder, x: Value, _: Sizes) -> str:
     return y
 
 
-def _winner(g: Builder, y: str, axis: int) -> str:
-    """The place of the first maximum along an axis, or of the last NaN."""
+def _argmax(g: Builder, y: str, axis: int) -> str:
+    """The index of the first maximum along an axis, or of the last NaN, as PyTorch's pools choose it."""
     unordered = g.op("Cast", g.op("IsNaN", y), to=torch.int32)
     has_nan = g.op("Cast", g.op("ReduceMax", unordered, g.ints([axis])), to=torch.bool)
     return g.op(
@@ -167,13 +167,13 @@ def _winner(g: Builder, y: str, axis: int) -> str:
 
 
 def adaptive_max_pool(axes: int, g: Builder, x: Value, _: Sizes) -> tuple[str, str]:
-    """One axis at a time, from the last, so that the first of equal maxima wins."""
+    """Pools one axis at a time, from the last, so that the first of equal maxima wins."""
     positions = g.reshape(g.count(math.prod(x.shape[-axes:])), x.shape[-axes:])
     y, positions = g.cast(x), g.op("Expand", positions, g.op("Shape", x))
     for axis in reversed(range(x.rank - axes, x.rank)):
         bins = _bins(x.shape[axis], g.shape[axis])
         y, positions = _binned(g, y, axis, bins), _binned(g, positions, axis, bins)
-        best = _winner(g, y, axis + 1)
+        best = _argmax(g, y, axis + 1)
         y, positions = (g.squeeze(g.op("GatherElements", z, best, axis=axis + 1), axis + 1) for z in (y, positions))
     if window := _even_window(x.shape[-axes:], g.shape[-axes:]):
         y = _batched(g, x, axes, partial(g.op, "MaxPool", **window))
