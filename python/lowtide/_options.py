@@ -22,6 +22,7 @@ def session_options(
     winograd: bool = True,
     seed: int = 0,
     eval: bool = False,
+    device: str = "cpu",
 ) -> lt_session_options:
     """The parameters are the keywords that users pass. Raises UsageError for a wrong value."""
     if threads is not None and not 0 <= threads < 2**31:
@@ -30,6 +31,8 @@ def session_options(
         raise UsageError(f"the precision is 'fp32', 'bf16', 'fp16' or None, not {precision!r}")
     if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**64:
         raise UsageError(f"the seed is a whole number from 0 to 2**64 - 1, not {seed!r}")
+    if not isinstance(device, str) or "\0" in device:
+        raise UsageError(f"the device is a name such as 'cpu', not {device!r}")
     return lt_session_options(
         budget_bytes=parse_budget(budget),
         spill_directory=None if spill_dir is None else c_path(spill_dir),
@@ -39,4 +42,5 @@ def session_options(
         no_winograd=not winograd,
         eval=eval,
         seed=seed,
+        device=device.encode(errors="replace"),
     )

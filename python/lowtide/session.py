@@ -102,6 +102,7 @@ class Session:
         winograd: False makes every convolution take direct sums.
         seed: For the model's random numbers.
         eval: Layers that were saved in training mode run as in evaluation mode.
+        device: The backend that computes. "cpu" is the only one.
         channel_axis: The model's axis for channels, where its graph does not show that.
         layout: Of the arrays that go in and come out. By default, the model's.
         scale, mean, std: The model gets `(x * scale - mean) / std`. Each is a number, or one for each channel.
@@ -127,6 +128,7 @@ class Session:
         winograd: bool = True,
         seed: int = 0,
         eval: bool = False,
+        device: str = "cpu",
         channel_axis: ByName[int] = None,
         layout: ByName[LayoutName] = None,
         scale: ByName[ArrayLike] = None,
@@ -150,6 +152,7 @@ class Session:
             "winograd": winograd,
             "seed": seed,
             "eval": eval,
+            "device": device,
         }
         self._processing = Processing(
             argmax, channel_axis=channel_axis, layout=layout, scale=scale, mean=mean, std=std, pad_to=pad_to

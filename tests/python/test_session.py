@@ -159,6 +159,8 @@ def read_only(array):
         (UsageError, "threads", lambda s: Session(MODEL, threads=-1)),
         (UsageError, "precision", lambda s: Session(MODEL, precision="int8")),
         (ResourceError, "absent", lambda s: Session(MODEL, spill_dir="absent")),
+        (UsageError, "no device 'abacus'", lambda s: Session(MODEL, device="abacus")),
+        (UsageError, "the device is a name", lambda s: Session(MODEL, device=0)),
         (UsageError, "no input 'z'; it has 'x'", lambda s: s.run(None, {"z": X})),
         (UsageError, "no data is given for input 'x'", lambda s: s.run(None, {})),
         (UsageError, "must be a dict", lambda s: s.run(None, X)),
