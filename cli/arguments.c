@@ -72,7 +72,7 @@ const char usage_text[] =
     "exit status: 1 the system failed, 2 wrong usage, 3 a model or input that cannot be used,\n"
     "             4 the budget is too small\n";
 
-const char *const precision_names[LT_PRECISION_FP16 + 1] = {
+static const char *const precision_names[LT_PRECISION_FP16 + 1] = {
     [LT_PRECISION_FP32] = "fp32", [LT_PRECISION_BF16] = "bf16", [LT_PRECISION_FP16] = "fp16"};
 
 static const struct option known[] = {
@@ -159,7 +159,7 @@ static lt_status take_word(arguments *parsed, const char *word, lt_error *error)
     return LT_OK;
 }
 
-/* NULL unless the option may be repeated. */
+/* Returns the list that collects an option's values, or NULL if the option cannot be repeated. */
 static word_list *list_for(arguments *parsed, int option) {
     processing_arguments *processing = &parsed->processing;
     training_arguments *training = &parsed->training;

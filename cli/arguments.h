@@ -21,13 +21,9 @@ typedef struct arguments {
     bool random_inputs, json, full, no_winograd, eval, profile;
     bool trains; /* the command is train, or plan --train */
     training_arguments training;
-    lt_summary *compared; /* where a plan that is only made for comparison leaves its figures; else NULL */
 } arguments;
 
 extern const char usage_text[];
-
-/* As --precision takes them; NULL for LT_PRECISION_OF_MODEL. */
-extern const char *const precision_names[LT_PRECISION_FP16 + 1];
 
 /* Free the result whether or not this succeeds. */
 lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *error);

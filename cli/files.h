@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Both are false where the system will not say. */
+/* Both are false if the system cannot tell, as for a folder that may not be searched. */
 bool file_exists(const char *path);
 bool file_is_absent(const char *path);
 

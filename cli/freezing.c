@@ -9,7 +9,7 @@
 
 typedef struct freezer {
     lt_trainer *trainer;
-    int *narrowest; /* for each weight: how many the pattern that has decided on it matches, or INT_MAX */
+    int *narrowest; /* for each weight, the number of matches of the pattern that decided it, or INT_MAX */
 } freezer;
 
 static bool matches(const char *pattern, const lt_weight_info *weight) {

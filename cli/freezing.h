@@ -4,8 +4,8 @@
 
 #include "training_arguments.h"
 
-/* Where both options match a tensor, the pattern that matches fewer tensors holds, and --freeze if they match as many.
- * So either option can make exceptions to the other, in any order. */
+/* If both options match a tensor, the pattern that matches fewer tensors wins, and --freeze wins a tie. So either
+ * option can make exceptions to the other, in any order. */
 lt_status apply_freezing(lt_trainer *trainer, const training_arguments *given, lt_error *error);
 
 #endif

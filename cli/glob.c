@@ -8,7 +8,7 @@ static unsigned char take_byte(const char **pattern) {
     return (unsigned char)*(*pattern)++;
 }
 
-/* Takes what follows a '[', and returns what follows its ']', or NULL if there is none. */
+/* Matches `byte` against the set that starts after a '['. Returns the text after its ']', or NULL if there is none. */
 static const char *take_set(const char *set, unsigned char byte, bool *matches) {
     bool inverted = *set == '!' || *set == '^', inside = false;
     set += inverted;

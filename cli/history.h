@@ -1,5 +1,5 @@
-/* The loss and the time of every step. They count towards the budget like all else, so only the latest are in memory,
- * and the others in a temporary file. */
+/* The loss and the time of every step. Memory counts towards the budget, so only the latest steps are kept there, and
+ * earlier ones go to a temporary file. */
 #ifndef CLI_HISTORY_H
 #define CLI_HISTORY_H
 
@@ -16,14 +16,15 @@ typedef struct step_record {
 /* Zero-initialise to start. */
 typedef struct history {
     FILE *earlier;
-    int count;
+    int64_t earlier_count; /* the steps in `earlier` */
+    int count;             /* the steps in `latest` */
     step_record latest[HISTORY_BLOCK];
 } history;
 
 lt_status history_add(history *steps, step_record step, lt_error *error);
 
-/* Prints all the losses, or all the times, with commas between them. */
-void history_print(const history *steps, bool losses);
+/* Returns false past the last step. Ask for the steps in order, starting from 0. */
+bool history_read(const history *steps, int64_t index, step_record *step);
 
 void history_release(history *steps);
 

@@ -7,6 +7,7 @@
 #include "files.h"
 #include "text.h"
 
+/* What the options say about one input; or, for --loss and --target, about one output. */
 struct input_source {
     const char *file, *shape_text;
     image_input *image;
@@ -14,7 +15,7 @@ struct input_source {
     lt_dtype dtype;
     uint64_t seed;
     lt_loss loss;
-    bool needs_none; /* an output whose loss takes no target */
+    bool takes_no_target;
 };
 
 /* ---- Random inputs ---- */
@@ -77,7 +78,8 @@ static const word_kind shape_words = {"--shape", "input", lt_session_input, fals
 static const word_kind target_words = {"--target", "output", lt_session_output, true};
 static const word_kind loss_words = {"--loss", "output", lt_session_output, false};
 
-/* Names may hold '=' themselves, so this takes the longest that fits. -1 for none. */
+/* Returns the tensor that a word of the form NAME=VALUE names, or -1. A name may itself hold '=', so the longest one
+ * that matches wins. */
 static int named_tensor(const lt_session *session, const word_kind *kind, const char *word, const char **value) {
     int found = -1;
     *value = word;
@@ -105,15 +107,15 @@ static lt_status fail_listing(const lt_session *session, const word_kind *kind, 
     return LT_ERROR_USAGE;
 }
 
-static bool is_open(const input_source *source) {
-    return !source->file && !source->shape_text && !source->needs_none;
+static bool is_unassigned(const input_source *source) {
+    return !source->file && !source->shape_text && !source->takes_no_target;
 }
 
-/* The one tensor that still waits for a word; else -1. */
+/* Returns the only tensor that has no file or shape yet, or -1 if there are several or none. */
 static int only_choice(const lt_session *session, const word_kind *kind, const input_source *sources) {
     int found = -1, choices = 0;
     for (int i = 0; kind->tensor(session, i); i++) {
-        if (is_open(&sources[i])) {
+        if (is_unassigned(&sources[i])) {
             found = i;
             choices++;
         }
@@ -121,7 +123,7 @@ static int only_choice(const lt_session *session, const word_kind *kind, const i
     return choices == 1 ? found : -1;
 }
 
-/* Takes either the words that name a tensor, or those that do not. */
+/* Assigns either the words that start with NAME=, or those that do not. */
 static lt_status assign(const lt_session *session, const word_kind *kind, const word_list *list, bool named,
                         input_source *sources, lt_error *error) {
     for (int i = 0; i < list->count; i++) {
@@ -133,9 +135,9 @@ static lt_status assign(const lt_session *session, const word_kind *kind, const 
             return fail_listing(session, kind, word, true, error);
         if (!named && (index = only_choice(session, kind, sources)) < 0)
             return fail_listing(session, kind, word, false, error);
-        if (!is_open(&sources[index]))
+        if (!is_unassigned(&sources[index]))
             return fail(error, LT_ERROR_USAGE, "%s '%s' %s", kind->noun, kind->tensor(session, index)->name,
-                        sources[index].needs_none ? "has a loss that takes no target" : "is given twice");
+                        sources[index].takes_no_target ? "has a loss that takes no target" : "is given twice");
         *(kind->files ? &sources[index].file : &sources[index].shape_text) = value;
     }
     return LT_OK;
@@ -197,11 +199,11 @@ lt_status bind_inputs(lt_session *session, const arguments *parsed, images *pict
 
 static lt_status set_loss(lt_trainer *trainer, int output, lt_loss loss, input_source *sources, lt_error *error) {
     sources[output].loss = loss;
-    sources[output].needs_none = loss == LT_LOSS_NONE || loss == LT_LOSS_OUTPUT;
+    sources[output].takes_no_target = loss == LT_LOSS_NONE || loss == LT_LOSS_OUTPUT;
     return lt_trainer_set_loss(trainer, output, loss, error);
 }
 
-/* Takes either the words that name an output, or those that stand for all. */
+/* Applies either the losses that start with NAME=, or those that are for all outputs. */
 static lt_status set_losses(lt_trainer *trainer, const word_list *list, bool named, input_source *sources,
                             lt_error *error) {
     const lt_session *session = lt_trainer_session(trainer);
@@ -240,7 +242,7 @@ static lt_status bind_each_target(lt_trainer *trainer, const arguments *parsed, 
         const char *name = lt_session_output(session, i)->name;
         if (sources[i].file)
             TRY(lt_bind_target_file(trainer, i, sources[i].file, error));
-        else if (is_open(&sources[i]) && parsed->command == COMMAND_TRAIN)
+        else if (is_unassigned(&sources[i]) && parsed->command == COMMAND_TRAIN)
             return fail(error, LT_ERROR_USAGE,
                         "output '%.200s' has no target: add --target '%.200s=FILE.npy', or leave it out with --loss "
                         "'%.200s=none'",

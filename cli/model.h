@@ -1,9 +1,22 @@
-/* Carries out run, plan or train on the model that the arguments name. */
+/* Opens the model that the arguments name, and binds its inputs, outputs and targets as they say. */
 #ifndef CLI_MODEL_H
 #define CLI_MODEL_H
 
 #include "arguments.h"
+#include "inputs.h"
 
-lt_status use_model(const arguments *parsed, lt_error *error);
+/* The library holds pointers into this, so it stays at one address until it is closed. */
+typedef struct model {
+    lt_session *session;
+    lt_trainer *trainer; /* NULL unless the arguments ask for training; it then owns the session */
+    images pictures;
+    input_source *sources;
+} model;
+
+/* Call close_model whether or not this succeeds. Unless `warns` is true, the library's warnings are not shown. */
+lt_status open_model(model *self, const arguments *parsed, bool warns, lt_error *error);
+
+/* Takes the status of the work on the model, and returns the one to report, as close_images does. */
+lt_status close_model(model *self, lt_status status, lt_error *error);
 
 #endif

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arguments.h"
 #include "text.h"
 
 #define MAX_MULTIPLE 65536
 #define ABSENT (-2)
 
-/* One word's value, and the input and the output that it is for: an index, LT_EVERY_TENSOR or ABSENT. */
+/* One use of an option: its value, and the input and the output that it applies to. Each of those is an index,
+ * LT_EVERY_TENSOR or ABSENT. */
 typedef struct setting {
     const char *option, *value;
     int input, output;
@@ -18,7 +18,7 @@ typedef struct setting {
 
 typedef lt_status (*setter)(lt_session *session, const setting *given, lt_error *error);
 
-/* A number, or a fraction such as 1/255. Moves `text` past it. */
+/* Reads a number, or a fraction such as 1/255, and moves `text` past it. */
 static bool read_fraction(const char **text, double *value) {
     char *end;
     *value = strtod(*text, &end);
@@ -72,7 +72,8 @@ static lt_status set_padding(lt_session *session, const setting *given, lt_error
     return lt_process_input(session, given->input, &processing, error);
 }
 
-/* Beside an image, a plain word goes to the arrays one by one. Those that it does not suit refuse it as wrong usage. */
+/* Images have a layout of their own. So if any input is an image, a --layout without NAME= is applied to each other
+ * input in turn, and those that refuse it as unsuitable are left as they are. */
 static lt_status set_input_layout(lt_session *session, const setting *given, const lt_input_processing *processing,
                                   lt_error *error) {
     if (!reads_image(given->pictures, given->input))
@@ -136,7 +137,8 @@ typedef struct option_kind {
     bool for_inputs, for_outputs;
 } option_kind;
 
-/* Takes either the words that name a tensor, or those that do not. No value holds '=', though a name may. */
+/* Applies either the option's values that start with NAME=, or those that do not. A name may hold '=', and a value
+ * never does. */
 static lt_status apply_words(lt_session *session, const option_kind *kind, bool named, const images *pictures,
                              lt_error *error) {
     for (int i = 0; i < kind->words->count; i++) {

@@ -12,10 +12,10 @@ typedef struct processing_arguments {
 
 bool has_processing(const processing_arguments *parsed);
 
-/* Comes before all that depends on the axes: images, and the other options. */
+/* Applies --channel-axis. Call it first, since images and the other options depend on the axes. */
 lt_status set_channel_axes(lt_session *session, const processing_arguments *parsed, lt_error *error);
 
-/* --layout passes over the inputs and outputs that are among `pictures`. */
+/* Applies the other options. --layout skips the inputs and outputs that are images. */
 lt_status apply_processing(lt_session *session, const processing_arguments *parsed, const images *pictures,
                            lt_error *error);
 

@@ -36,7 +36,8 @@ static void update(progress_bar *bar, double done) {
     }
 }
 
-/* A run reports before it creates a file. Until then, while it plans, a signal may end the process at once. */
+/* The first report comes before the run creates a file. Until then there is nothing to clean up, so signals are not
+ * caught, and one ends a long planning at once. */
 bool progress_report(void *bar, double done) {
     process_catch_signals();
     update(bar, done);

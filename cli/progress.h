@@ -13,7 +13,7 @@ typedef struct progress_bar {
 
 progress_bar progress_start(int runs);
 
-/* The callback of a run. Returns false once the user has interrupted it. */
+/* The `progress` callback of lt_run_options. Returns false once the user has interrupted the run. */
 bool progress_report(void *bar, double done);
 
 void progress_clear(progress_bar *bar);

@@ -1,8 +1,8 @@
-/* A run's and a training's results for people, within 100 columns. */
+#include "tables.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "output.h"
 #include "text.h"
 
 #define MAX_KINDS 64
@@ -100,7 +100,7 @@ static void print_kind(const run_record *record, const lt_task_info *kind) {
     print_times(record, kind);
 }
 
-/* One row for each primitive and algorithm, and returns the sums over all. */
+/* Prints one row for each primitive and algorithm, and returns the sums over all tasks. */
 static lt_task_info print_kinds(const run_record *record) {
     lt_task_info kinds[MAX_KINDS], all = {.primitive = "all"};
     const lt_task_info *task;

@@ -16,7 +16,7 @@ int write_to_stream(void *stream, const char *text, size_t length) {
     return fwrite(text, 1, length, stream) != length;
 }
 
-/* A failure shows in the stream's own state. */
+/* Callers find a failure with ferror. */
 void print_text(FILE *stream, const char *text) {
     (void)lt_name_write(text, LT_FORMAT_TEXT, 0, write_to_stream, stream);
 }
@@ -30,10 +30,6 @@ void complain(const char *kind, const char *message) {
 
 void print_cell(const char *text, int width) {
     (void)lt_name_write(text, LT_FORMAT_TEXT, width, write_to_stream, stdout);
-}
-
-void print_json_string(const char *text) {
-    (void)lt_name_write(text, LT_FORMAT_JSON, 0, write_to_stream, stdout);
 }
 
 phrase format_bytes(int64_t bytes) {

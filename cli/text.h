@@ -1,4 +1,5 @@
-/* Formatting. A name from a model may hold any bytes, and is printed only through these. */
+/* Error messages, and text for the terminal. A name from a model may hold any bytes, so it is printed only through
+ * print_text and print_cell. */
 #ifndef CLI_TEXT_H
 #define CLI_TEXT_H
 
@@ -12,6 +13,7 @@
 #define PRINTF_STYLE printf
 #endif
 
+/* Records a failure and returns `status`. */
 lt_status fail(lt_error *error, lt_status status, const char *format, ...) __attribute__((format(PRINTF_STYLE, 3, 4)));
 
 #define TRY(call)                                                                                                      \
@@ -27,16 +29,13 @@ int write_to_stream(void *stream, const char *text, size_t length);
 /* Prints with '?' for what is not UTF-8, and for what a terminal would act on. */
 void print_text(FILE *stream, const char *text);
 
-/* Prints the same in exactly `width` columns. A longer name keeps its end, which tells nodes apart. */
+/* Prints as print_text does, in exactly `width` columns. A longer name keeps its end, where layers' names differ. */
 void print_cell(const char *text, int width);
 
-/* Prints a quoted string with U+FFFD for what is not UTF-8, or null. */
-void print_json_string(const char *text);
-
-/* A line on the standard error stream: "lowtide: ", then `kind` and the message. */
+/* Prints a line on standard error: "lowtide: ", then `kind` and the message. */
 void complain(const char *kind, const char *message);
 
-/* For arguments to printf: `format_bytes(bytes).text`. */
+/* A short string that is returned by value, for use as an argument of printf: `format_bytes(bytes).text`. */
 typedef struct phrase {
     char text[LT_MAX_RANK * 21];
 } phrase;

@@ -3,30 +3,28 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "files.h"
-#include "freezing.h"
-#include "inputs.h"
-#include "output.h"
+#include "model.h"
 #include "process.h"
 #include "progress.h"
+#include "tables.h"
 #include "text.h"
 
-#define CHECKPOINT_SECONDS 60 /* where no number of steps is given */
+#define CHECKPOINT_SECONDS 60 /* the time between checkpoints without --checkpoint-every */
 
-typedef struct course {
+typedef struct training_loop {
     lt_trainer *trainer;
     const lt_trainer_state *state;
     const arguments *parsed;
     const training_arguments *given;
     int64_t total_steps;
-    int64_t checkpoint_step; /* of the latest checkpoint */
+    int64_t checkpoint_step; /* the step that the latest checkpoint holds */
     double checkpoint_time;
     progress_bar bar;
     training_record record;
-} course;
+} training_loop;
 
 /* ---- Before the first step ---- */
 
@@ -38,14 +36,14 @@ static lt_status check_paths(lt_trainer *trainer, const training_arguments *give
     return LT_OK;
 }
 
-static void note_promise(course *self) {
+static void note_promise(training_loop *self) {
     lt_summary *summary = &self->record.run.summary, latest = *lt_session_summary(lt_trainer_session(self->trainer));
     if (latest.planned_bytes > summary->planned_bytes)
         *summary = latest;
 }
 
-/* The name has all that the rates depend on, so that a checkpoint can tell where they change. */
-static lt_status name_schedule(const course *self, lt_error *error) {
+/* The name holds everything that the learning rates depend on, so that resuming can warn if the schedule changed. */
+static lt_status name_schedule(const training_loop *self, lt_error *error) {
     const training_arguments *given = self->given;
     char name[100] = "constant";
     if (given->schedule != SCHEDULE_CONSTANT)
@@ -56,7 +54,7 @@ static lt_status name_schedule(const course *self, lt_error *error) {
     return lt_trainer_name_schedule(self->trainer, name, error);
 }
 
-static lt_status prepare(course *self, lt_error *error) {
+static lt_status prepare(training_loop *self, lt_error *error) {
     const training_arguments *given = self->given;
     TRY(check_paths(self->trainer, given, error));
     TRY(lt_trainer_plan(self->trainer, NULL, error));
@@ -82,7 +80,7 @@ static lt_status prepare(course *self, lt_error *error) {
 /* ---- Steps ---- */
 
 /* `step` counts from 0. */
-static double rate_at(const course *self, int64_t step) {
+static double rate_at(const training_loop *self, int64_t step) {
     const training_arguments *given = self->given;
     if (step < given->warmup)
         return given->options.rate * (double)(step + 1) / given->warmup;
@@ -92,8 +90,9 @@ static double rate_at(const course *self, int64_t step) {
                                                                        : 1);
 }
 
-/* Keeps the profile of the fastest step, but not of an epoch's last, which may be short. */
-static void keep_best(course *self, double seconds, lt_report *profile) {
+/* Keeps the time and the profile of the fastest step. An epoch's last step is passed over, since its batch may be
+ * short. */
+static void keep_best(training_loop *self, double seconds, lt_report *profile) {
     run_record *run = &self->record.run;
     bool may_be_short = self->state->position == 0 && self->state->steps_per_epoch > 1;
     if (run->runs == 0 || (seconds < *run->seconds && !may_be_short)) {
@@ -106,7 +105,7 @@ static void keep_best(course *self, double seconds, lt_report *profile) {
     lt_report_free(profile);
 }
 
-static lt_status take_step(course *self, lt_error *error) {
+static lt_status take_step(training_loop *self, lt_error *error) {
     training_record *record = &self->record;
     lt_report *profile = NULL;
     lt_run_options options = {.size = sizeof options,
@@ -126,7 +125,7 @@ static lt_status take_step(course *self, lt_error *error) {
                               : LT_OK;
 }
 
-static lt_status write_checkpoint(course *self, lt_error *error) {
+static lt_status write_checkpoint(training_loop *self, lt_error *error) {
     if (!self->given->checkpoint || self->checkpoint_step == self->state->steps)
         return LT_OK;
     TRY(lt_trainer_checkpoint(self->trainer, self->given->checkpoint, error));
@@ -135,13 +134,14 @@ static lt_status write_checkpoint(course *self, lt_error *error) {
     return LT_OK;
 }
 
-static bool checkpoint_due(const course *self) {
+static bool checkpoint_due(const training_loop *self) {
     int every = self->given->checkpoint_every;
     return every ? self->state->steps % every == 0 : process_seconds() - self->checkpoint_time >= CHECKPOINT_SECONDS;
 }
 
-/* Keeps the finished steps, unless the weights may be what is wrong: then the last checkpoint is worth more. */
-static lt_status stop(course *self, lt_status status, lt_error *error) {
+/* Handles a step that failed or was interrupted. A checkpoint saves the finished steps, unless the weights may be
+ * what is wrong: then the previous checkpoint is worth more. */
+static lt_status stop(training_loop *self, lt_status status, lt_error *error) {
     if (status == LT_ERROR_CANCELLED) {
         TRY(write_checkpoint(self, error));
         return fail(error, status, "interrupted after step %" PRId64, self->state->steps);
@@ -151,7 +151,7 @@ static lt_status stop(course *self, lt_status status, lt_error *error) {
     return status;
 }
 
-static lt_status take_steps(course *self, lt_error *error) {
+static lt_status take_steps(training_loop *self, lt_error *error) {
     while (self->state->steps < self->total_steps) {
         lt_status status = take_step(self, error);
         if (status != LT_OK)
@@ -162,7 +162,7 @@ static lt_status take_steps(course *self, lt_error *error) {
     return write_checkpoint(self, error);
 }
 
-static lt_status train(course *self, lt_error *error) {
+static lt_status train(training_loop *self, lt_error *error) {
     TRY(prepare(self, error));
     self->bar = progress_start((int)(self->total_steps - self->state->steps));
     lt_status status = take_steps(self, error);
@@ -182,47 +182,32 @@ static lt_status train(course *self, lt_error *error) {
     if (record->run.profile)
         record->run.multiply_add_limit = lt_session_multiply_add_limit(lt_trainer_session(self->trainer));
     record->run.peak_bytes = process_peak_bytes();
-    (self->parsed->json ? print_training_json : print_training_tables)(record);
+    if (self->parsed->json)
+        print_training_json(record);
+    else
+        print_training_tables(record);
     return LT_OK;
 }
 
-/* ---- The commands ---- */
+/* ---- The command ---- */
 
-static lt_status follow_course(lt_trainer *trainer, const arguments *parsed, lt_error *error) {
+static lt_status run_training(lt_trainer *trainer, const arguments *parsed, lt_error *error) {
     double best_seconds = 0;
-    course self = {.trainer = trainer,
-                   .state = lt_trainer_state_of(trainer),
-                   .parsed = parsed,
-                   .given = &parsed->training,
-                   .record.run.seconds = &best_seconds};
+    training_loop self = {.trainer = trainer,
+                          .state = lt_trainer_state_of(trainer),
+                          .parsed = parsed,
+                          .given = &parsed->training,
+                          .record.run.seconds = &best_seconds};
     lt_status status = train(&self, error);
     lt_report_free(self.record.run.profile);
     history_release(&self.record.history);
     return status;
 }
 
-static lt_status plan(lt_trainer *trainer, const arguments *parsed, lt_error *error) {
-    lt_report *report;
-    TRY(lt_trainer_plan(trainer, &report, error));
-    return show_plan(lt_trainer_session(trainer), report, parsed, error);
-}
-
-lt_status use_trainer(const arguments *parsed, const lt_session_options *session_options, lt_error *error) {
-    lt_trainer_options options = parsed->training.options;
-    /* A shape is that of a batch, and a file holds any number of them. */
-    if (options.batch == 0 && parsed->inputs.count > 0)
-        options.batch = LT_BATCH_OF_MODEL;
-    lt_trainer *trainer;
-    TRY(lt_trainer_open(parsed->model, session_options, &options, &trainer, error));
-    input_source *sources;
-    lt_status status = bind_inputs(lt_trainer_session(trainer), parsed, NULL, &sources, error);
+lt_status train_command(const arguments *parsed, lt_error *error) {
+    model opened;
+    lt_status status = open_model(&opened, parsed, true, error);
     if (status == LT_OK)
-        status = bind_targets(trainer, parsed, error);
-    if (status == LT_OK)
-        status = apply_freezing(trainer, &parsed->training, error);
-    if (status == LT_OK)
-        status = (parsed->command == COMMAND_PLAN ? plan : follow_course)(trainer, parsed, error);
-    lt_trainer_close(trainer);
-    free(sources);
-    return status;
+        status = run_training(opened.trainer, parsed, error);
+    return close_model(&opened, status, error);
 }

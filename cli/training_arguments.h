@@ -8,7 +8,7 @@
 
 typedef enum schedule { SCHEDULE_CONSTANT, SCHEDULE_LINEAR, SCHEDULE_COSINE } schedule;
 
-/* What getopt returns for them, beyond any letter. */
+/* The codes that getopt_long returns for these options, above those of any letter. */
 enum {
     OPTION_TARGET = 256,
     OPTION_LOSS,
@@ -40,10 +40,10 @@ typedef struct training_arguments {
     schedule schedule;
     int warmup, steps, epochs, checkpoint_every; /* 0 where they are not given */
     bool has_rate, has_weight_decay;
-    const char *first_word; /* of these options; NULL for none */
+    const char *first_word; /* the first of these options on the command line, or NULL */
 } training_arguments;
 
-/* Any but those that may be repeated. */
+/* Parses one training option. Those that may be repeated are collected by arguments.c instead. */
 lt_status take_training_option(training_arguments *parsed, int option, const char *value, lt_error *error);
 
 /* Checks that nothing is missing, and fills in the defaults. */

@@ -1,23 +1,24 @@
-/* The values that options take. A message about one names its `option`. */
+/* Parses the values of options. `option` is the name that an error message uses. */
 #ifndef CLI_VALUES_H
 #define CLI_VALUES_H
 
 #include "lowtide.h"
 
-/* Those of an option that may be repeated. */
+/* The values of an option that may be repeated. */
 typedef struct word_list {
     const char **words;
     int count;
 } word_list;
 
-/* These read digits alone, and a finite number that is not negative. Both move `text` past it. */
+/* The first reads a whole number without a sign, and the second a finite number that is not negative. Both move
+ * `text` past it. */
 bool read_number(const char **text, int64_t *number);
 bool read_real(const char **text, double *value);
 
 /* A number from 1 to `most`. */
 lt_status parse_count(const char *option, const char *text, int most, int *count, lt_error *error);
 
-/* The second refuses 0, which to the library would mean the default. */
+/* Both refuse a negative number. parse_positive also refuses 0, which to the library would mean the default. */
 lt_status parse_real(const char *option, const char *text, double *value, lt_error *error);
 lt_status parse_positive(const char *option, const char *text, double *value, lt_error *error);
 

@@ -1,10 +1,10 @@
 # Joins the report page's three files into the bytes of a C array. Comments and indentation are left out, since all
 # that the program holds counts towards the budget.
-set(look ${PROJECT_SOURCE_DIR}/src/report/look)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${look}/page.html ${look}/page.css ${look}/page.js)
-file(READ ${look}/page.html page)
-file(READ ${look}/page.css style)
-file(READ ${look}/page.js script)
+set(render ${PROJECT_SOURCE_DIR}/src/report/render)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${render}/page.html ${render}/page.css ${render}/page.js)
+file(READ ${render}/page.html page)
+file(READ ${render}/page.css style)
+file(READ ${render}/page.js script)
 string(REGEX REPLACE "(^|[ \n])// [^\n]*" "" script "${script}")
 string(REPLACE "{{style}}" "${style}" page "${page}")
 string(REPLACE "{{script}}" "${script}" page "${page}")

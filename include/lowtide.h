@@ -752,6 +752,35 @@ LT_API lt_status lt_trainer_name_schedule(lt_trainer *trainer, const char *name,
  * Other settings that differ stay as they are now, with a warning; so do other files of inputs or targets. */
 LT_API lt_status lt_trainer_resume(lt_trainer *trainer, const char *path, lt_error *error);
 
+/* ---- Records ---- */
+
+/* What a program has measured of some runs, or of some steps of training. Start one as
+ * `{.size = sizeof(lt_run_record)}`. */
+typedef struct lt_run_record {
+    size_t size;
+
+    const lt_summary *summary; /* required */
+    int64_t peak_bytes;
+
+    /* Gives the time of one run or step, and a step's loss. Returns false past the last. `index` counts up from 0, and
+     * may then start again. */
+    bool (*measurement)(void *user, int64_t index, double *seconds, double *loss);
+    void *user;
+
+    const lt_report *profile;
+    double multiply_add_limit; /* written only with a profile */
+
+    const lt_tensor_info *const *outputs; /* the results of a run; the list ends with NULL */
+
+    /* The rest is for training, and is written only if `training` is set. */
+    const lt_trainer_state *training;
+    int64_t resumed_steps;
+    const char *save_path, *checkpoint_path;
+} lt_run_record;
+
+/* Writes the JSON object that `lowtide run --json` and `lowtide train --json` print. docs/cli.md lists the keys. */
+LT_API lt_status lt_run_record_write(const lt_run_record *record, lt_write_callback write, void *user, lt_error *error);
+
 /* ---- Scripts ----
  *
  * A script lists the steps of a plan that is made for a GPU, where another library's operators replay them. It is

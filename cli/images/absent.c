@@ -15,8 +15,8 @@ lt_status open_jpeg(const lt_file *file, decoder **opened, lt_error *error) {
     return fail(error, LT_ERROR_DATA, "%s: it is a JPEG image, and " LACK, lt_file_path(file));
 }
 
-lt_status use_png_encoder(lt_encoder *encoder, png_terms *terms, lt_error *error) {
-    (void)encoder, (void)terms;
+lt_status use_png_encoder(lt_encoder *encoder, png_settings *settings, lt_error *error) {
+    (void)encoder, (void)settings;
     return fail(error, LT_ERROR_USAGE, "--output-format png: " LACK);
 }
 #endif

@@ -1,7 +1,7 @@
-/* The libraries' code is a fifth of a static command, and every budget would have to hold it. Where the linker has
- * gathered it, a run without images keeps it out of memory, and so need not count it. */
+/* The image libraries are a fifth of a static command, and every budget would have to hold them. cmake/images.ld has
+ * the linker gather their code in one range, so that it can be evicted as a whole. */
 #define _GNU_SOURCE
-#include "images.h"
+#include "code.h"
 
 #ifdef IMAGE_CODE_IS_GATHERED
 #include <sys/mman.h>
@@ -9,7 +9,7 @@
 
 extern char image_code_start[], image_code_end[];
 
-/* The advice makes the pages a mapping of their own, which faults on their neighbours do not bring in. */
+/* MADV_RANDOM splits the range into a mapping of its own, so that page faults nearby do not map its pages ahead. */
 int64_t set_aside_image_code(void) {
     uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
     char *start = image_code_start + -(uintptr_t)image_code_start % page;

@@ -1,4 +1,5 @@
-/* What each image format provides. libraries/ has them all, and absent.c stands in where that cannot be built. */
+/* The interface of the image decoders and the encoder. libraries/ implements it with libpng and libjpeg, and absent.c
+ * stands in where those are not installed. */
 #ifndef CLI_IMAGES_CODECS_H
 #define CLI_IMAGES_CODECS_H
 
@@ -21,30 +22,30 @@ struct decoder {
     const lt_file *file;
     int64_t width, height;
     pixel_format format;
-    bool indexed;    /* each pixel is an index into a palette, and no grey value */
+    bool indexed;    /* each pixel is an index into a palette, rather than a grey value */
     int orientation; /* as EXIF numbers them, from 1 to 8 */
 
     int64_t working_bytes; /* the most that it takes from malloc */
-    store scans;           /* unless this is empty, starting decodes the whole file into it */
+    store scans;           /* a progressive JPEG's coefficients, which `start` decodes whole; else empty */
 
-    lt_status (*start)(decoder *self, lt_error *error);               /* also anew, at any row */
-    lt_status (*next_row)(decoder *self, void *row, lt_error *error); /* the last also checks the file's end */
+    lt_status (*start)(decoder *self, lt_error *error);               /* goes to the first row; may be called again */
+    lt_status (*next_row)(decoder *self, void *row, lt_error *error); /* checks the file's end after the last row */
     void (*close)(decoder *self);
 };
 
-/* Both read the header. Close `*opened` unless it is NULL, whether or not they succeed. With `labels`, a palette that
- * is no scale of greys is left out, and the pixels are its indices. */
+/* Both read only the header. Close `*opened` unless it is NULL, whether or not they succeed. With `labels`, the pixels
+ * of a PNG with a palette are its indices, unless the palette is a scale of greys. */
 lt_status open_png(const lt_file *file, bool labels, decoder **opened, lt_error *error);
 lt_status open_jpeg(const lt_file *file, decoder **opened, lt_error *error);
 
-/* How an encoder takes an output, and where it explains a failure. */
-typedef struct png_terms {
-    bool has_channel_axis; /* so 1 x A x B is one row of A pixels, and not a batch of one grey image */
+/* How the PNG encoder interprets one output, and where it explains a failure. */
+typedef struct png_settings {
+    bool has_channel_axis; /* if true, 1 x A x B is one row of A pixels, not a batch of one grey image */
     int model_rank;        /* of the output before any processing, or -1 */
     lt_error *failure;
-} png_terms;
+} png_settings;
 
-/* Sets an encoder's callbacks. `terms` outlive the runs. */
-lt_status use_png_encoder(lt_encoder *encoder, png_terms *terms, lt_error *error);
+/* Sets an encoder's callbacks. `settings` must outlive the runs. */
+lt_status use_png_encoder(lt_encoder *encoder, png_settings *settings, lt_error *error);
 
 #endif

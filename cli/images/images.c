@@ -12,7 +12,7 @@ struct image_input {
     int index;
     picture picture;
     pixel_format wanted;
-    bool has_channel_axis; /* it is bound as 1 x height x width x channels, and otherwise without the last */
+    bool has_channel_axis; /* true for 1 x height x width x channels, and false for 1 x height x width */
     lt_error *failure;
     image_input *next;
 };
@@ -74,7 +74,7 @@ static int read_region(void *user, const lt_region *region, void *data) {
 
 /* ---- Bindings ---- */
 
-/* Height by width, perhaps after a batch axis: a grey image that no layout applies to. */
+/* Whether the tensor is height by width, perhaps after a batch axis: a grey image, to which no layout applies. */
 static bool is_plane(lt_tensor_axes axes) {
     bool is_picture = axes.channels != LT_NO_CHANNELS && __builtin_popcount(axes.spatial) == 2;
     return axes.rank == 2 || (axes.rank == 3 && !is_picture);
@@ -86,7 +86,7 @@ static lt_status reserve_code(images *all, lt_session *session, lt_error *error)
     return lt_session_reserve(session, bytes, error);
 }
 
-/* The pixels come with their channels last, and floats go from 0 to 1. */
+/* Tells the session that pixels arrive channels-last, and that a floating-point input wants them scaled to [0, 1]. */
 static lt_status describe_pixels(image_input *input, lt_session *session, lt_error *error) {
     const decoder *source = input->picture.decoder;
     const lt_tensor_info *declared = lt_session_input(session, input->index);
@@ -165,7 +165,7 @@ lt_status write_outputs_as_png(images *all, lt_session *session, double scale, l
     for (int i = 0; i < count; i++) {
         lt_tensor_axes axes;
         TRY(lt_session_axes(session, true, i, &axes, error));
-        all->outputs[i] = (png_terms){axes.rank == 3 && !is_plane(axes), axes.rank, &all->failure};
+        all->outputs[i] = (png_settings){axes.rank == 3 && !is_plane(axes), axes.rank, &all->failure};
         TRY(use_png_encoder(&encoder, &all->outputs[i], error));
         lt_output_processing processing = {.size = sizeof processing,
                                            .layout = is_plane(axes) ? LT_LAYOUT_OF_MODEL : LT_CHANNELS_LAST,
@@ -176,7 +176,8 @@ lt_status write_outputs_as_png(images *all, lt_session *session, double scale, l
     return reserve_code(all, session, error);
 }
 
-/* Beside an input with a batch axis, three axes are a mask or labels, which a layout for all does not concern. */
+/* If the input has a batch axis, an output with three axes is taken for a batch of masks, which only a --layout that
+ * names it changes. */
 void take_channels_as_last(const images *all, const lt_session *session, int index) {
     const lt_tensor_info *input = lt_session_input(session, 0);
     bool unbatched = input && input->shape.rank == 3;
@@ -190,7 +191,7 @@ void forget_pixels(images *all) {
         input->picture.checked = false;
 }
 
-/* A refusal of the budget would otherwise blame the model alone. */
+/* Adds the image's buffers to the message of a refused budget, which would otherwise blame the model alone. */
 static void mention_buffers(const picture *image, lt_error *error) {
     const store *stores[] = {&image->canvas, &image->decoder->scans};
     int64_t bytes = 0;

@@ -6,41 +6,41 @@
 
 typedef struct image_input image_input;
 
-/* Starts zeroed but for `code_bytes`, stays where it is, and outlives the runs. */
+/* All the images of one session. Start it zeroed but for `code_bytes`, and keep it at one address during the runs. */
 typedef struct images {
     image_input *inputs;
-    png_terms *outputs; /* one for each, if they are written as PNG */
-    int64_t code_bytes; /* that were set aside, and that the first image adds to what the session reserves */
-    lt_error failure;   /* of a callback, which can tell the library only that it failed */
+    png_settings *outputs; /* one for each output if they are written as PNG; else NULL */
+    int64_t code_bytes;    /* from set_aside_image_code; the first image adds them to the session's reserve */
+    lt_error failure;      /* why a callback failed, since it can tell the library only that it did */
 } images;
-
-/* Returns how much of the program is not resident unless an image is read or written. */
-int64_t set_aside_image_code(void);
 
 static inline bool is_floating(lt_dtype dtype) {
     return dtype == LT_F32 || dtype == LT_F64 || dtype == LT_F16 || dtype == LT_BF16;
 }
 
-/* Sets `*opened` to NULL if the file is no image. Comes before --scale is applied, since it sets the default. */
+/* Sets `*opened` to NULL if the file is not an image. Call it before applying --scale, since it sets the default scale.
+ */
 lt_status open_image(images *all, lt_session *session, int index, const char *path, image_input **opened,
                      lt_error *error);
 
-/* For LT_EVERY_TENSOR, whether any input is an image. */
+/* Whether this input is an image; or, for LT_EVERY_TENSOR, whether any is. */
 bool reads_image(const images *all, int index);
 
-/* Comes after the processing options, which change shapes. */
+/* Call this after applying the processing options, which change shapes. */
 lt_status bind_image(image_input *input, lt_session *session, int index, lt_error *error);
 
-/* Comes before them, to see the model's own axes. Floats are written multiplied by `scale`. */
+/* Call this before applying the processing options, since it needs the model's own axes. Floats are multiplied by
+ * `scale` to make pixels. */
 lt_status write_outputs_as_png(images *all, lt_session *session, double scale, lt_error *error);
 
-/* The user says that a PNG output, or LT_EVERY_TENSOR, has its channels last. */
+/* Applies --layout channels-last to one PNG output, or to LT_EVERY_TENSOR. */
 void take_channels_as_last(const images *all, const lt_session *session, int index);
 
-/* The next run reads the files again. */
+/* Makes the next run decode the files again. */
 void forget_pixels(images *all);
 
-/* Returns `status`; or, if an image is behind that, the true one, with its message in `error`. */
+/* Frees everything, and returns `status`. If an image's callback caused that failure, it returns the callback's own
+ * status instead, with its message in `error`. */
 lt_status close_images(images *all, lt_status status, lt_error *error);
 
 #endif

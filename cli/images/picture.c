@@ -8,7 +8,7 @@
 /* Rows that become columns are gathered in a band of this size, so that they are not written a pixel at a time. */
 #define BAND_BYTES (1 << 20)
 
-/* What makes a file upright: its columns and rows are reversed, and then exchanged. */
+/* The steps that make an image upright: first its columns and rows are reversed, and then it is transposed. */
 typedef struct turn {
     bool reverse_columns, reverse_rows, transpose;
 } turn;
@@ -19,7 +19,7 @@ static turn turn_of(const decoder *source) {
     return by_orientation[source->orientation - 1];
 }
 
-/* Room for a row, be it the file's or the picture's. */
+/* The bytes of the longer side, so that one buffer holds a row of the file or of the upright picture. */
 static int64_t row_capacity(const picture *self) {
     return (self->width > self->height ? self->width : self->height) * pixel_bytes(self->decoder->format);
 }
@@ -120,7 +120,8 @@ static lt_status paint_columns(picture *self, lt_error *error) {
     return LT_OK;
 }
 
-/* Damage then shows before the model's work, and also where the model reads only the rows above it. */
+/* Decodes the whole file once, filling any canvas. A damaged file then fails before the model's work starts, even if
+ * the model reads only the rows above the damage. */
 static lt_status decode_whole(picture *self, lt_error *error) {
     const decoder *source = self->decoder;
     if (!self->row && !(self->row = malloc((size_t)(row_capacity(self) + band_bytes(source)))))

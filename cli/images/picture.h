@@ -6,8 +6,8 @@
 
 typedef struct picture {
     decoder *decoder;
-    int64_t width, height; /* upright */
-    store canvas;          /* all pixels, where the file's rows are not the picture's from the top down */
+    int64_t width, height; /* after the EXIF orientation is applied */
+    store canvas;          /* the whole upright image if the file is upside down or on its side; else empty */
     uint8_t *row, *band;
     int64_t rows_decoded;
     bool checked; /* the whole file has been decoded once, and any canvas is filled */
@@ -18,7 +18,7 @@ typedef struct picture {
 lt_status picture_open(picture *self, lt_session *session, const lt_file *file, bool labels, lt_error *error);
 void picture_close(picture *self);
 
-/* Going back to an earlier row then means decoding the file anew. */
+/* True if pixels come straight from the decoder, so that going back to an earlier row means decoding the file anew. */
 bool picture_is_sequential(const picture *self);
 
 /* Finds `count` pixels of row `y` from column `x` on, in the decoder's format. They last until the next call. */

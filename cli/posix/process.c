@@ -9,10 +9,6 @@
 
 static volatile sig_atomic_t noted_signal;
 
-int main(int count, char **words) {
-    return command_main(count, words);
-}
-
 double process_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -37,7 +33,7 @@ static void end_by(int number) {
 }
 
 /* One request often arrives twice: timeout(1) signals its child and then its whole group, and wrappers pass on what
- * they were sent too. A supervisor that runs out of patience sends SIGKILL, so only a person's Ctrl-C ever insists. */
+ * they were sent too. A supervisor that runs out of patience sends SIGKILL, so only a second SIGINT forces the exit. */
 static void note_signal(int number) {
     static double first_interrupt; /* only this handler uses it, and it is never entered twice at once */
     if (!noted_signal)
@@ -46,7 +42,7 @@ static void note_signal(int number) {
         return;
     if (first_interrupt == 0)
         first_interrupt = process_seconds();
-    else if (process_seconds() - first_interrupt >= INSISTING_SECONDS)
+    else if (process_seconds() - first_interrupt >= FORCED_EXIT_SECONDS)
         end_by(number);
 }
 
@@ -73,7 +69,7 @@ bool process_interrupted(void) {
     return noted_signal != 0;
 }
 
-void process_obey_signal(void) {
+void process_exit_if_interrupted(void) {
     if (noted_signal)
         end_by(noted_signal);
 }

@@ -12,22 +12,22 @@
 #define LONG_PREFIX L"\\\\?\\"
 #define PREFIX_UNITS 4
 
-/* An absolute path. On a drive, the prefix lifts the limit of 260 characters. */
-static const wchar_t *widen(const char *path, wchar_t room[PATH_UNITS]) {
-    wchar_t given[PATH_UNITS], *full = room + PREFIX_UNITS;
+/* Returns the absolute path in UTF-16, within `buffer`. On a drive, LONG_PREFIX lifts the limit of 260 characters. */
+static const wchar_t *widen(const char *path, wchar_t buffer[PATH_UNITS]) {
+    wchar_t given[PATH_UNITS], *full = buffer + PREFIX_UNITS;
     if (!MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, given, PATH_UNITS))
         return NULL;
     DWORD length = GetFullPathNameW(given, PATH_UNITS - PREFIX_UNITS, full, NULL);
     if (length == 0 || length >= PATH_UNITS - PREFIX_UNITS)
         return NULL;
-    wmemcpy(room, LONG_PREFIX, PREFIX_UNITS);
-    return full[1] == L':' ? room : full;
+    wmemcpy(buffer, LONG_PREFIX, PREFIX_UNITS);
+    return full[1] == L':' ? buffer : full;
 }
 
-/* ERROR_SUCCESS if there is an entry. */
+/* Returns ERROR_SUCCESS if something has this name, and otherwise the reason. */
 static DWORD look_for(const char *path) {
-    wchar_t room[PATH_UNITS];
-    const wchar_t *wide = widen(path, room);
+    wchar_t buffer[PATH_UNITS];
+    const wchar_t *wide = widen(path, buffer);
     if (!wide)
         return ERROR_INVALID_NAME;
     return GetFileAttributesW(wide) == INVALID_FILE_ATTRIBUTES ? GetLastError() : ERROR_SUCCESS;

@@ -1,9 +1,6 @@
 #include "../process.h"
 
-#include <fcntl.h>
-#include <io.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define WIN32_LEAN_AND_MEAN
@@ -15,47 +12,6 @@
 #define SYSTEM_BYTES (INT64_C(9) << 20)
 
 static atomic_bool interrupted;
-static UINT console_code_page; /* to put back, since the console outlives the process */
-
-static void restore_console(void) {
-    fflush(NULL);
-    if (console_code_page)
-        SetConsoleOutputCP(console_code_page);
-}
-
-/* The streams carry the same bytes as on other systems. A console needs each character in one write. */
-static void prepare_streams(void) {
-    static char error_buffer[BUFSIZ], output_buffer[BUFSIZ];
-    _setmode(_fileno(stdout), _O_BINARY);
-    _setmode(_fileno(stderr), _O_BINARY);
-    setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
-    setvbuf(stderr, error_buffer, _IOFBF, sizeof error_buffer);
-    console_code_page = GetConsoleOutputCP();
-    SetConsoleOutputCP(CP_UTF8);
-    atexit(restore_console);
-}
-
-static char *narrow(const wchar_t *word) {
-    int bytes = WideCharToMultiByte(CP_UTF8, 0, word, -1, NULL, 0, NULL, NULL);
-    char *text = calloc((size_t)bytes + 1, 1);
-    if (text)
-        WideCharToMultiByte(CP_UTF8, 0, word, -1, text, bytes, NULL, NULL);
-    return text;
-}
-
-int wmain(int count, wchar_t **wide_words);
-
-int wmain(int count, wchar_t **wide_words) {
-    static char **words; /* for as long as the process lasts, like those of main */
-    prepare_streams();
-    bool converted = (words = calloc((size_t)count + 1, sizeof *words)) != NULL;
-    for (int i = 0; converted && i < count; i++)
-        converted = (words[i] = narrow(wide_words[i])) != NULL;
-    if (converted)
-        return command_main(count, words);
-    fputs("lowtide: out of memory\n", stderr);
-    return EXIT_FAILURE;
-}
 
 int64_t process_reserved_bytes(void) {
     MODULEINFO program = {0};
@@ -83,7 +39,7 @@ bool process_has_terminal(void) {
 /* Windows has no small limit on handles. */
 void process_allow_many_files(void) {}
 
-/* Runs on a thread of its own. Declining an event lets it end the process. */
+/* Windows calls this on a thread of its own. Returning FALSE lets the event end the process. */
 static BOOL WINAPI note_event(DWORD event) {
     static _Atomic double first_interrupt;
     interrupted = true;
@@ -91,7 +47,7 @@ static BOOL WINAPI note_event(DWORD event) {
     if (event != CTRL_C_EVENT && event != CTRL_BREAK_EVENT)
         Sleep(INFINITE);
     double first = 0, now = process_seconds();
-    return atomic_compare_exchange_strong(&first_interrupt, &first, now) || now - first < INSISTING_SECONDS;
+    return atomic_compare_exchange_strong(&first_interrupt, &first, now) || now - first < FORCED_EXIT_SECONDS;
 }
 
 void process_catch_signals(void) {
@@ -103,7 +59,7 @@ bool process_interrupted(void) {
     return interrupted;
 }
 
-void process_obey_signal(void) {
+void process_exit_if_interrupted(void) {
     if (interrupted)
         exit((int)STATUS_CONTROL_C_EXIT);
 }

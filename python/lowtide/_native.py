@@ -304,6 +304,23 @@ class lt_model_source(Options):
         return cls(data=address_of(data), bytes=len(data), **members)
 
 
+class lt_run_record(Options):
+    _fields_ = _fields(
+        size=c_size_t,
+        summary=POINTER(lt_summary),
+        peak_bytes=c_int64,
+        measurement=c_void_p,
+        user=c_void_p,
+        profile=c_void_p,
+        multiply_add_limit=c_double,
+        outputs=c_void_p,
+        training=POINTER(lt_trainer_state),
+        resumed_steps=c_int64,
+        save_path=c_char_p,
+        checkpoint_path=c_char_p,
+    )
+
+
 class lt_script_options(Options):
     _fields_ = _fields(
         size=c_size_t,
@@ -419,6 +436,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_trainer_reserve": _fallible(_handle, c_char_p, c_char_p),
     "lt_trainer_resume": _path,
     "lt_infer_outputs": _fallible(POINTER(lt_model_source), POINTER(c_int), _shape, c_int),
+    "lt_run_record_write": _fallible(POINTER(lt_run_record), lt_write_callback, c_void_p),
     "lt_write_script": _fallible(POINTER(lt_model_source), POINTER(lt_session_options), POINTER(lt_script_options)),
 }
 

@@ -1,11 +1,12 @@
 #include "formats/safetensors.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "base/utf8.h"
 #include "formats/file_kind.h"
-#include "formats/json.h"
+#include "formats/json_reader.h"
+#include "formats/json_writer.h"
 
 #define LENGTH_BYTES 8
 #define METADATA_KEY "__metadata__"
@@ -56,7 +57,7 @@ static void sort(lt_stored *tensors, int count, precedes_fn *precedes) {
 typedef struct reader {
     const lt_file *file;
     lt_zone *zone;
-    lt_json json;
+    lt_json_reader json;
     int64_t data_at;
     lt_stored *tensors;
     lt_metadatum *metadata;
@@ -84,7 +85,7 @@ static lt_status read_metadata(reader *r, lt_error *error) {
 }
 
 /* Stores at most `capacity` numbers, and returns how many there are. */
-static int read_counts(lt_json *json, int64_t *counts, int capacity) {
+static int read_counts(lt_json_reader *json, int64_t *counts, int capacity) {
     int length = 0;
     lt_json_open(json, '[');
     for (; lt_json_next_item(json); length++) {
@@ -121,7 +122,7 @@ static lt_status describe_tensor(reader *r, lt_stored *tensor, lt_error *error) 
             lt_json_skip(&r->json);
     }
     if (r->json.expected)
-        return LT_OK; /* that is told for the header as a whole */
+        return LT_OK; /* the caller reports a syntax error, for the header as a whole */
     if (!type || tensor->shape.rank < 0 || offset_count != 2)
         return lt_fail(error, LT_ERROR_DATA, "it lacks a dtype, a shape or a pair of data_offsets");
     LT_TRY(find_dtype(type, &tensor->dtype, error));
@@ -244,7 +245,8 @@ const char *lt_safetensors_metadatum(const lt_safetensors *contents, const char 
 
 /* ---- Writing ---- */
 
-/* The next tensor in the file, where the widest types come first, so that each is aligned. Start with `*cursor` 0. */
+/* Iterates over the tensors in the order in which they are written: the widest types first, so that each tensor is
+ * aligned. Start with `*cursor` at 0. Returns NULL after the last. */
 static const lt_stored *next_written(const lt_safetensors *contents, int *cursor) {
     while (*cursor < 4 * contents->tensor_count) {
         const lt_stored *tensor = &contents->tensors[*cursor % contents->tensor_count];
@@ -254,52 +256,34 @@ static const lt_stored *next_written(const lt_safetensors *contents, int *cursor
     return NULL;
 }
 
-static void put_counts(lt_sink *sink, const int64_t *counts, int length) {
-    lt_sink_text(sink, "[");
-    for (int i = 0; i < length; i++) {
-        char text[24];
-        (void)snprintf(text, sizeof text, "%s%" PRId64, i ? "," : "", counts[i]);
-        lt_sink_text(sink, text);
-    }
-    lt_sink_text(sink, "]");
+static void put_metadata(lt_json_writer *json, const lt_safetensors *contents) {
+    lt_json_begin(json, METADATA_KEY, '{');
+    for (int i = 0; i < contents->metadata_count; i++)
+        lt_json_put_string(json, contents->metadata[i].key, contents->metadata[i].value);
+    lt_json_end(json, '}');
 }
 
-static void put_key(lt_sink *sink, const char *before, const char *key) {
-    lt_sink_text(sink, before);
-    lt_json_put_string(sink, key);
-    lt_sink_text(sink, ":");
-}
-
-static void put_header(lt_sink *sink, const lt_safetensors *contents) {
-    lt_sink_text(sink, "{");
-    if (contents->metadata_count > 0) {
-        put_key(sink, "", METADATA_KEY);
-        for (int i = 0; i < contents->metadata_count; i++) {
-            put_key(sink, i ? "," : "{", contents->metadata[i].key);
-            lt_json_put_string(sink, contents->metadata[i].value);
-        }
-        lt_sink_text(sink, "}");
-    }
-    const char *separator = contents->metadata_count > 0 ? "," : "";
+static void put_header(lt_writer *out, const lt_safetensors *contents) {
+    lt_json_writer json = {.out = out};
+    lt_json_begin(&json, NULL, '{');
+    if (contents->metadata_count > 0)
+        put_metadata(&json, contents);
     int64_t offset = 0;
     int cursor = 0;
-    for (const lt_stored *tensor; (tensor = next_written(contents, &cursor)) != NULL; separator = ",") {
-        put_key(sink, separator, tensor->name);
-        put_key(sink, "{", "dtype");
-        lt_json_put_string(sink, dtype_names[tensor->dtype]);
-        put_key(sink, ",", "shape");
-        put_counts(sink, tensor->shape.dims, tensor->shape.rank);
-        put_key(sink, ",", "data_offsets");
-        put_counts(sink, (int64_t[]){offset, offset + lt_stored_bytes(tensor)}, 2);
-        lt_sink_text(sink, "}");
+    for (const lt_stored *tensor; (tensor = next_written(contents, &cursor)) != NULL;) {
+        lt_json_begin(&json, tensor->name, '{');
+        lt_json_put_string(&json, "dtype", dtype_names[tensor->dtype]);
+        lt_json_put_integers(&json, "shape", tensor->shape.dims, tensor->shape.rank);
+        lt_json_put_integers(&json, "data_offsets", (int64_t[]){offset, offset + lt_stored_bytes(tensor)}, 2);
+        lt_json_end(&json, '}');
         offset += lt_stored_bytes(tensor);
     }
-    lt_sink_text(sink, "}");
-    while (sink->bytes % LENGTH_BYTES != 0)
-        lt_sink_text(sink, " ");
+    lt_json_end(&json, '}');
+    while (out->bytes % LENGTH_BYTES != 0)
+        lt_put_text(out, " ");
 }
 
-/* Nothing is written that could not be read again. */
+/* Refuses contents that lt_safetensors_read would refuse, and measures their header. */
 static lt_status check_writable(const lt_safetensors *contents, int64_t *header_bytes, lt_error *error) {
     LT_TRY(check_count((int)lt_max(contents->tensor_count, contents->metadata_count), error));
     for (int i = 0; i < contents->tensor_count; i++) {
@@ -310,14 +294,14 @@ static lt_status check_writable(const lt_safetensors *contents, int64_t *header_
     for (int i = 0; i < contents->metadata_count; i++)
         if (!lt_is_utf8(contents->metadata[i].key) || !lt_is_utf8(contents->metadata[i].value))
             return lt_fail(error, LT_ERROR_DATA, "metadata '%.200s' is not UTF-8", contents->metadata[i].key);
-    lt_sink counter = {0};
+    lt_writer counter = {0};
     put_header(&counter, contents);
     *header_bytes = counter.bytes;
     return refuse_long_header(counter.bytes, error);
 }
 
 int64_t lt_safetensors_bytes(const lt_safetensors *contents) {
-    lt_sink counter = {.bytes = LENGTH_BYTES};
+    lt_writer counter = {.bytes = LENGTH_BYTES};
     put_header(&counter, contents);
     for (int i = 0; i < contents->tensor_count; i++)
         counter.bytes += lt_stored_bytes(&contents->tensors[i]);
@@ -330,11 +314,11 @@ lt_status lt_safetensors_write(lt_file *file, const lt_safetensors *contents, lt
         lt_error_context(error, "%s", lt_file_path(file));
         return LT_ERROR_DATA;
     }
-    lt_sink sink = {.file = file, .buffer = buffer, .error = error};
-    lt_sink_put(&sink, &header_bytes, LENGTH_BYTES);
-    put_header(&sink, contents);
+    lt_writer out = lt_file_writer(file, buffer, error);
+    lt_put_bytes(&out, &header_bytes, LENGTH_BYTES);
+    put_header(&out, contents);
     int cursor = 0;
     for (const lt_stored *tensor; (tensor = next_written(contents, &cursor)) != NULL;)
-        lt_sink_tensor(&sink, tensor, tensor->dtype);
-    return lt_sink_flush(&sink);
+        lt_put_stored(&out, tensor, tensor->dtype);
+    return lt_writer_flush(&out);
 }

@@ -61,3 +61,10 @@ lt_status lt_stored_copy(const lt_stored *tensor, lt_dtype dtype, const lt_stora
     }
     return LT_OK;
 }
+
+void lt_put_stored(lt_writer *out, const lt_stored *tensor, lt_dtype dtype) {
+    lt_storage place = {.file = out->file, .offset = out->bytes};
+    if (out->file && lt_writer_flush(out) == LT_OK)
+        out->status = lt_stored_copy(tensor, dtype, &place, out->buffer, out->error);
+    out->bytes += lt_shape_elements(&tensor->shape) * lt_dtype_bytes(dtype);
+}

@@ -2,6 +2,7 @@
 #ifndef LT_FORMATS_STORED_H
 #define LT_FORMATS_STORED_H
 
+#include "base/writer.h"
 #include "graph/storage.h"
 
 typedef struct lt_stored {
@@ -10,14 +11,6 @@ typedef struct lt_stored {
     lt_shape shape;
     lt_storage storage; /* a callback sees the tensor as a vector */
 } lt_stored;
-
-/* The caller's scratch memory: aligned for any number, and at least LT_MIN_BUFFER_BYTES long. */
-typedef struct lt_buffer {
-    void *memory;
-    int64_t bytes;
-} lt_buffer;
-
-#define LT_MIN_BUFFER_BYTES 64
 
 /* False for a weight that a model was opened without. */
 static inline bool lt_stored_has_values(const lt_stored *tensor) {
@@ -38,5 +31,8 @@ lt_status lt_stored_read(const lt_stored *tensor, int64_t first, int64_t count, 
 /* Copies all elements to memory or a file, converted to `dtype`. */
 lt_status lt_stored_copy(const lt_stored *tensor, lt_dtype dtype, const lt_storage *to, lt_buffer buffer,
                          lt_error *error);
+
+/* Appends all elements, converted to `dtype`, to a writer that has a file or only counts. */
+void lt_put_stored(lt_writer *out, const lt_stored *tensor, lt_dtype dtype);
 
 #endif

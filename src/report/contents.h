@@ -2,7 +2,6 @@
 #ifndef LT_REPORT_CONTENTS_H
 #define LT_REPORT_CONTENTS_H
 
-#include "report/look/writer.h"
 #include "report/report.h"
 
 /* In the order of every report's colours. */
@@ -58,11 +57,5 @@ struct lt_report {
 int64_t lt_stage_total(const lt_stage_row *stage);
 const char *lt_precision_name(lt_precision precision);
 const char *lt_keeping_name(lt_keeping keeping);
-
-/* The keys that docs/cli.md lists. */
-void lt_put_report_json(lt_writer *out, const lt_report *report);
-
-/* What lt_document_write shows. */
-void lt_put_report_document(lt_writer *out, const lt_report *report);
 
 #endif

@@ -1,156 +1,218 @@
-/* A report as one JSON object. docs/cli.md lists the keys. */
-#include <inttypes.h>
-#include <math.h>
+#include "report/json.h"
 
+#include "formats/json_writer.h"
 #include "report/contents.h"
 
-/* Each of these puts a member that follows another. */
+#define NANOSECONDS "%.9f" /* for the times in a report */
+#define SIX_DIGITS "%.6g"  /* for the times and rates in a record */
+#define EXACT_FLOAT "%.9g" /* enough digits to tell any two float32 values apart */
 
-static void put_integer(lt_writer *out, const char *key, int64_t value) {
-    lt_put_format(out, ", \"%s\": %" PRId64, key, value);
+/* Each item of a long list gets a line of its own, and so does the list's key. */
+static void begin_list(lt_json_writer *json, const char *key) {
+    lt_json_break_line(json, 1);
+    lt_json_begin(json, key, '[');
 }
 
-static void put_string(lt_writer *out, const char *key, const char *text) {
-    lt_put_format(out, ", \"%s\": ", key);
-    lt_put_json_string(out, text);
+static void begin_item(lt_json_writer *json, const char *key, int indent) {
+    lt_json_break_line(json, indent);
+    lt_json_begin(json, key, '{');
 }
 
-static void put_flag(lt_writer *out, const char *key, bool value) {
-    lt_put_format(out, ", \"%s\": %s", key, value ? "true" : "false");
+static void put_type(lt_json_writer *json, lt_dtype dtype, const lt_shape *shape) {
+    lt_json_put_string(json, "dtype", lt_dtype_name(dtype));
+    lt_json_put_integers(json, "shape", shape->dims, shape->rank);
 }
 
-/* "%g" would take the locale's decimal mark. */
-static void put_seconds(lt_writer *out, const char *key, double seconds) {
-    double whole = floor(seconds);
-    lt_put_format(out, ", \"%s\": %.0f.%09d", key, whole, (int)lt_min(llrint((seconds - whole) * 1e9), 999999999));
+static void put_summary(lt_json_writer *json, const lt_summary *summary, const char *time_format) {
+    lt_json_put_integer(json, "planned_bytes", summary->planned_bytes);
+    lt_json_put_integer(json, "budget_bytes", summary->budget_bytes);
+    lt_json_put_bool(json, "data_dependent", summary->data_dependent);
+    lt_json_put_integer(json, "spill_bytes", summary->spill_bytes);
+    lt_json_put_real(json, "estimated_seconds", time_format, summary->estimated_seconds);
+    lt_json_put_integer(json, "threads", summary->threads);
+    lt_json_put_string(json, "instruction_set", summary->instruction_set);
 }
 
-static void put_times(lt_writer *out, const lt_report *report, double estimated, double measured) {
-    put_seconds(out, "estimated_seconds", estimated);
+/* ---- Layers, stages and tasks, which plans and profiles share ---- */
+
+static void put_times(lt_json_writer *json, const lt_report *report, double estimated, double measured) {
+    lt_json_put_real(json, "estimated_seconds", NANOSECONDS, estimated);
     if (!report->planned)
-        put_seconds(out, "seconds", measured);
+        lt_json_put_real(json, "seconds", NANOSECONDS, measured);
 }
 
-static void put_memory(lt_writer *out, const int64_t *memory) {
-    static const char *const keys[] = {"gradients", "optimizer_state", "saved_activations", "scratch", "other"};
-    lt_put_format(out, ", \"memory\": {\"weights\": %" PRId64, memory[LT_KIND_WEIGHTS]);
-    for (int kind = LT_KIND_GRADIENTS; kind < LT_KIND_COUNT; kind++)
-        put_integer(out, keys[kind - LT_KIND_GRADIENTS], memory[kind]);
-    lt_put(out, "}");
+static void put_memory(lt_json_writer *json, const int64_t *memory) {
+    static const char *const keys[LT_KIND_COUNT] = {"weights",           "gradients", "optimizer_state",
+                                                    "saved_activations", "scratch",   "other"};
+    lt_json_begin(json, "memory", '{');
+    for (int kind = 0; kind < LT_KIND_COUNT; kind++)
+        lt_json_put_integer(json, keys[kind], memory[kind]);
+    lt_json_end(json, '}');
 }
 
-static void put_layer(lt_writer *out, const lt_report *report, const lt_layer_row *row) {
+static void put_layer(lt_json_writer *json, const lt_report *report, const lt_layer_row *row) {
     const lt_layer_info *layer = &row->info;
-    lt_put(out, "\n  {\"name\": ");
-    lt_put_json_string(out, layer->name);
-    put_string(out, "type", layer->type);
-    put_integer(out, "output_bytes", layer->output_bytes);
-    put_integer(out, "weight_bytes", layer->weight_bytes);
-    put_integer(out, "kept_output_bytes", layer->kept_output_bytes);
-    put_integer(out, "kept_weight_bytes", layer->kept_weight_bytes);
-    put_string(out, "keeps", lt_keeping_name(layer->keeping));
-    put_times(out, report, layer->estimated_seconds, layer->measured_seconds);
+    begin_item(json, NULL, 2);
+    lt_json_put_string(json, "name", layer->name);
+    lt_json_put_string(json, "type", layer->type);
+    lt_json_put_integer(json, "output_bytes", layer->output_bytes);
+    lt_json_put_integer(json, "weight_bytes", layer->weight_bytes);
+    lt_json_put_integer(json, "kept_output_bytes", layer->kept_output_bytes);
+    lt_json_put_integer(json, "kept_weight_bytes", layer->kept_weight_bytes);
+    lt_json_put_string(json, "keeps", lt_keeping_name(layer->keeping));
+    put_times(json, report, layer->estimated_seconds, layer->measured_seconds);
     if (report->planned) {
-        put_integer(out, "peak_bytes", row->peak_bytes);
-        put_integer(out, "spilled_bytes", row->spilled_bytes);
-        put_integer(out, "computed", row->computed);
+        lt_json_put_integer(json, "peak_bytes", row->peak_bytes);
+        lt_json_put_integer(json, "spilled_bytes", row->spilled_bytes);
+        lt_json_put_integer(json, "computed", row->computed);
     }
-    lt_put(out, "}");
+    lt_json_end(json, '}');
 }
 
-static void put_task(lt_writer *out, const lt_report *report, const lt_task_info *task) {
-    lt_put_format(out, "\n   {\"layer\": %d", task->layer);
-    put_string(out, "primitive", task->primitive);
-    put_string(out, "algorithm", task->algorithm);
-    put_string(out, "dtype", lt_dtype_name(task->dtype));
-    lt_put(out, ", \"shape\": [");
-    for (int axis = 0; axis < task->shape.rank; axis++)
-        lt_put_format(out, "%s%" PRId64, axis ? ", " : "", task->shape.dims[axis]);
-    lt_put(out, "]");
-    put_integer(out, "axis", task->axis);
-    put_integer(out, "granule", task->granule);
-    put_integer(out, "kept_bytes", task->kept_bytes);
-    put_string(out, "keeps", lt_keeping_name(task->keeping));
-    put_flag(out, "constant", task->constant);
-    lt_put_format(out, ", \"multiply_adds\": %.0f", task->multiply_adds);
-    put_times(out, report, task->estimated_seconds, task->measured_seconds);
-    lt_put(out, "}");
+static void put_task(lt_json_writer *json, const lt_report *report, const lt_task_info *task) {
+    begin_item(json, NULL, 3);
+    lt_json_put_integer(json, "layer", task->layer);
+    lt_json_put_string(json, "primitive", task->primitive);
+    lt_json_put_string(json, "algorithm", task->algorithm);
+    put_type(json, task->dtype, &task->shape);
+    lt_json_put_integer(json, "axis", task->axis);
+    lt_json_put_integer(json, "granule", task->granule);
+    lt_json_put_integer(json, "kept_bytes", task->kept_bytes);
+    lt_json_put_string(json, "keeps", lt_keeping_name(task->keeping));
+    lt_json_put_bool(json, "constant", task->constant);
+    lt_json_put_real(json, "multiply_adds", "%.0f", task->multiply_adds);
+    put_times(json, report, task->estimated_seconds, task->measured_seconds);
+    lt_json_end(json, '}');
 }
 
-static void put_stage(lt_writer *out, const lt_report *report, const lt_stage_row *row) {
+static void put_stage(lt_json_writer *json, const lt_report *report, const lt_stage_row *row) {
     const lt_stage_info *stage = &row->info;
-    lt_put_format(out, "\n  {\"phase\": %d", stage->phase);
-    put_integer(out, "tiles", stage->tiles);
-    put_integer(out, "live_bytes", stage->live_bytes);
-    put_times(out, report, stage->estimated_seconds, stage->measured_seconds);
+    begin_item(json, NULL, 2);
+    lt_json_put_integer(json, "phase", stage->phase);
+    lt_json_put_integer(json, "tiles", stage->tiles);
+    lt_json_put_integer(json, "live_bytes", stage->live_bytes);
+    put_times(json, report, stage->estimated_seconds, stage->measured_seconds);
     if (report->planned)
-        put_memory(out, row->memory);
-    lt_put(out, ", \"tasks\": [");
-    for (int i = 0; i < stage->task_count; i++) {
-        lt_put(out, i ? "," : "");
-        put_task(out, report, &report->tasks[stage->first_task + i]);
+        put_memory(json, row->memory);
+    lt_json_begin(json, "tasks", '[');
+    for (int i = 0; i < stage->task_count; i++)
+        put_task(json, report, &report->tasks[stage->first_task + i]);
+    lt_json_end(json, ']');
+    lt_json_end(json, '}');
+}
+
+static void put_layers_and_stages(lt_json_writer *json, const lt_report *report) {
+    lt_json_begin(json, "layers", '[');
+    for (int i = 0; i < report->layer_count; i++)
+        put_layer(json, report, &report->layers[i]);
+    lt_json_end(json, ']');
+    begin_list(json, "stages");
+    for (int i = 0; i < report->stage_count; i++)
+        put_stage(json, report, &report->stages[i]);
+    lt_json_end(json, ']');
+}
+
+/* ---- Plans ---- */
+
+static void put_tradeoffs(lt_json_writer *json, const lt_tradeoffs *curve) {
+    begin_list(json, "tradeoffs");
+    for (int i = 0; i < curve->count; i++) {
+        begin_item(json, NULL, 2);
+        lt_json_put_integer(json, "budget_bytes", curve->points[i].bytes);
+        lt_json_put_real(json, "estimated_seconds", NANOSECONDS, curve->points[i].seconds);
+        lt_json_end(json, '}');
     }
-    lt_put(out, "]}");
+    lt_json_end(json, ']');
 }
 
-static void put_promise(lt_writer *out, const lt_report *report) {
-    const lt_summary *summary = &report->findings.setting.summary;
-    lt_put_format(out, "\"planned_bytes\": %" PRId64, summary->planned_bytes);
-    put_integer(out, "budget_bytes", summary->budget_bytes);
-    put_flag(out, "data_dependent", summary->data_dependent);
-    put_integer(out, "spill_bytes", summary->spill_bytes);
-    put_seconds(out, "estimated_seconds", summary->estimated_seconds);
-    put_integer(out, "threads", summary->threads);
-    put_string(out, "instruction_set", summary->instruction_set);
-    put_integer(out, "min_bytes", summary->min_bytes);
-    put_integer(out, "layerwise_bytes", report->layerwise_bytes);
-}
-
-static void put_precisions(lt_writer *out, const lt_findings *found) {
-    lt_put(out, "\"precisions\": {");
-    for (int precision = LT_PRECISION_FP32, count = 0; precision <= LT_PRECISION_FP16; precision++) {
-        const lt_summary *summary = &found->precisions[precision];
+static void put_precisions(lt_json_writer *json, const lt_summary *summaries) {
+    begin_item(json, "precisions", 1);
+    for (lt_precision precision = LT_PRECISION_FP32; precision <= LT_PRECISION_FP16; precision++) {
+        const lt_summary *summary = &summaries[precision];
         if (summary->planned_bytes == 0)
             continue;
-        lt_put_format(out, "%s\n  \"%s\": {\"planned_bytes\": %" PRId64, count++ ? "," : "",
-                      lt_precision_name((lt_precision)precision), summary->planned_bytes);
-        put_integer(out, "min_bytes", summary->min_bytes);
-        put_integer(out, "spill_bytes", summary->spill_bytes);
-        put_seconds(out, "estimated_seconds", summary->estimated_seconds);
-        lt_put(out, "}");
+        begin_item(json, lt_precision_name(precision), 2);
+        lt_json_put_integer(json, "planned_bytes", summary->planned_bytes);
+        lt_json_put_integer(json, "min_bytes", summary->min_bytes);
+        lt_json_put_integer(json, "spill_bytes", summary->spill_bytes);
+        lt_json_put_real(json, "estimated_seconds", NANOSECONDS, summary->estimated_seconds);
+        lt_json_end(json, '}');
     }
-    lt_put(out, "},\n ");
+    lt_json_end(json, '}');
 }
 
-static void put_findings(lt_writer *out, const lt_findings *found) {
-    put_memory(out, found->at_peak);
-    put_integer(out, "peak_stage", found->peak_stage);
-    put_integer(out, "floor_layer", found->setting.floor.layer);
-    lt_put(out, ",\n \"tradeoffs\": [");
-    for (int i = 0; i < found->tradeoffs.count; i++) {
-        lt_put_format(out, "%s\n  {\"budget_bytes\": %" PRId64, i ? "," : "", found->tradeoffs.points[i].bytes);
-        put_seconds(out, "estimated_seconds", found->tradeoffs.points[i].seconds);
-        lt_put(out, "}");
-    }
-    lt_put(out, "],\n ");
+static void put_plan(lt_json_writer *json, const lt_report *report) {
+    const lt_findings *found = &report->findings;
+    put_summary(json, &found->setting.summary, NANOSECONDS);
+    lt_json_put_integer(json, "min_bytes", found->setting.summary.min_bytes);
+    lt_json_put_integer(json, "layerwise_bytes", report->layerwise_bytes);
+    put_memory(json, found->at_peak);
+    lt_json_put_integer(json, "peak_stage", found->peak_stage);
+    lt_json_put_integer(json, "floor_layer", found->setting.floor.layer);
+    put_tradeoffs(json, &found->tradeoffs);
+    put_precisions(json, found->precisions);
 }
 
 void lt_put_report_json(lt_writer *out, const lt_report *report) {
-    lt_put(out, "{");
+    lt_json_writer json = {.out = out, .spaced = true};
+    lt_json_begin(&json, NULL, '{');
     if (report->planned) {
-        put_promise(out, report);
-        put_findings(out, &report->findings);
-        put_precisions(out, &report->findings);
+        put_plan(&json, report);
+        lt_json_break_line(&json, 1);
     }
-    lt_put(out, "\"layers\": [");
-    for (int i = 0; i < report->layer_count; i++) {
-        lt_put(out, i ? "," : "");
-        put_layer(out, report, &report->layers[i]);
+    put_layers_and_stages(&json, report);
+    lt_json_end(&json, '}');
+    lt_json_end_line(&json);
+}
+
+/* ---- Records of runs and of training ---- */
+
+/* Lists either the losses or the times. */
+static void put_measurements(lt_json_writer *json, const lt_run_record *record, bool losses) {
+    begin_list(json, losses ? "losses" : "seconds");
+    double seconds = 0, loss = 0;
+    for (int64_t i = 0; record->measurement && record->measurement(record->user, i, &seconds, &loss); i++)
+        lt_json_put_real(json, NULL, losses ? EXACT_FLOAT : SIX_DIGITS, losses ? loss : seconds);
+    lt_json_end(json, ']');
+}
+
+static void put_runs(lt_json_writer *json, const lt_run_record *record) {
+    put_measurements(json, record, false);
+    begin_list(json, "outputs");
+    for (const lt_tensor_info *const *output = record->outputs; output && *output; output++) {
+        begin_item(json, NULL, 2);
+        lt_json_put_string(json, "name", (*output)->name);
+        lt_json_put_string(json, "path", (*output)->path);
+        put_type(json, (*output)->dtype, &(*output)->shape);
+        lt_json_end(json, '}');
     }
-    lt_put(out, "],\n \"stages\": [");
-    for (int i = 0; i < report->stage_count; i++) {
-        lt_put(out, i ? "," : "");
-        put_stage(out, report, &report->stages[i]);
+    lt_json_end(json, ']');
+}
+
+static void put_training(lt_json_writer *json, const lt_run_record *record) {
+    lt_json_break_line(json, 1);
+    lt_json_put_integer(json, "resumed_steps", record->resumed_steps);
+    lt_json_put_integer(json, "steps", record->training->steps);
+    lt_json_put_integer(json, "steps_per_epoch", record->training->steps_per_epoch);
+    lt_json_put_integer(json, "samples", record->training->samples);
+    lt_json_put_string(json, "saved", record->save_path);
+    lt_json_put_string(json, "checkpoint", record->checkpoint_path);
+    put_measurements(json, record, true);
+    put_measurements(json, record, false);
+}
+
+void lt_put_record_json(lt_writer *out, const lt_run_record *record) {
+    lt_json_writer json = {.out = out, .spaced = true};
+    lt_json_begin(&json, NULL, '{');
+    put_summary(&json, record->summary, SIX_DIGITS);
+    lt_json_put_integer(&json, "peak_bytes", record->peak_bytes);
+    (record->training ? put_training : put_runs)(&json, record);
+    if (record->profile) {
+        lt_json_break_line(&json, 1);
+        lt_json_put_real(&json, "multiply_add_limit", SIX_DIGITS, record->multiply_add_limit);
+        lt_json_break_line(&json, 1);
+        put_layers_and_stages(&json, record->profile);
     }
-    lt_put(out, "]}\n");
+    lt_json_end(&json, '}');
+    lt_json_end_line(&json);
 }

@@ -1,11 +1,11 @@
 #include "session/codecs.h"
 
+#include "base/options.h"
 #include "ops/compose.h"
 #include "ops/copy/copy.h"
 #include "ops/elementwise/check.h"
 #include "session/bind.h"
 #include "session/lent_files.h"
-#include "session/options.h"
 
 /* ---- Settings ---- */
 

@@ -1,9 +1,9 @@
 #include "session/execute.h"
 
+#include "base/options.h"
 #include "report/report.h"
 #include "session/disk_room.h"
 #include "session/failure.h"
-#include "session/options.h"
 #include "session/ports.h"
 
 /* ---- Progress ---- */

@@ -2,9 +2,9 @@
 
 #include "backends/registry.h"
 #include "base/native_thread.h"
+#include "base/options.h"
 #include "base/system.h"
 #include "session/lent_files.h"
-#include "session/options.h"
 
 #define MAX_THREADS 1024
 

@@ -1,6 +1,6 @@
 /* The calls that add processing to a session's inputs and outputs. The model keeps it. */
+#include "base/options.h"
 #include "formats/axes.h"
-#include "session/options.h"
 #include "session/session.h"
 
 static lt_status check_call(const lt_session *session, int index, bool output, lt_error *error) {

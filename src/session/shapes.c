@@ -1,7 +1,7 @@
 /* lt_infer_outputs: finds the shapes and types of a model's outputs without planning it. */
+#include "base/options.h"
 #include "formats/inference.h"
 #include "formats/open.h"
-#include "session/options.h"
 
 lt_status lt_infer_outputs(const lt_model_source *source, lt_dtype *dtypes, lt_shape *shapes, int count,
                            lt_error *error) {

@@ -1,7 +1,7 @@
 #include "train/open.h"
 
+#include "base/options.h"
 #include "session/open.h"
-#include "session/options.h"
 #include "train/loss.h"
 #include "train/weights.h"
 

@@ -4,7 +4,7 @@
 
 #include "backends/script/backend.h"
 #include "backends/script/write.h"
-#include "session/options.h"
+#include "base/options.h"
 #include "session/promise.h"
 #include "train/step_plan.h"
 

@@ -83,12 +83,24 @@ static void a_plan_is_written_in_every_format(void **state) {
     lt_session_close(session);
 }
 
+static void a_record_needs_only_a_summary(void **state) {
+    (void)state;
+    static text written;
+    lt_run_record record = {.size = sizeof record, .peak_bytes = 7};
+    assert_int_equal(lt_run_record_write(NULL, append, &written, NULL), LT_ERROR_USAGE);
+    assert_int_equal(lt_run_record_write(&record, append, &written, NULL), LT_ERROR_USAGE);
+    record.summary = &(lt_summary){0};
+    assert_int_equal(lt_run_record_write(&record, append, &written, NULL), LT_OK);
+    assert_non_null(strstr(written.bytes, "\"peak_bytes\": 7,\n \"seconds\": [],\n \"outputs\": []}\n"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_curve_keeps_only_what_is_not_beaten),
         cmocka_unit_test(phases_add_their_times_at_each_budget),
         cmocka_unit_test(a_long_curve_is_bounded_and_thinned),
         cmocka_unit_test(a_plan_is_written_in_every_format),
+        cmocka_unit_test(a_record_needs_only_a_summary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,11 +13,11 @@
 #include "reading.h"
 
 #define INPUT_BYTES (16 * 1024)
-#define MOST_SCANS 500 /* each may visit every block for a few bytes; encoders write about ten */
+#define MOST_SCANS 500 /* a scan of a few bytes can visit every block; encoders write about ten scans */
 #define INKS 4
 
-/* libjpeg's tables and the slack of its pools. For each component it also has a row of blocks, its neighbouring rows
- * and the upsampled ones, which come to fewer than this many rows for each unit of vertical sampling. */
+/* A bound on libjpeg's memory: its tables and the slack of its pools, and for each component a row of blocks, the
+ * neighbouring rows and the upsampled ones. Those are fewer than this many rows for each unit of vertical sampling. */
 #define TABLE_BYTES (128 * 1024)
 #define SAMPLE_ROWS 20
 
@@ -28,9 +28,9 @@ typedef struct jpeg_decoder {
     struct jpeg_source_mgr source;
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
-    lt_error *error;      /* of the call under way */
-    int64_t offset;       /* in the file, of what follows `input` */
-    int64_t placed_bytes; /* of the store, for the arrays so far */
+    lt_error *error;      /* where the call in progress reports a failure */
+    int64_t offset;       /* the position in the file of the byte after `input` */
+    int64_t placed_bytes; /* the part of the store that virtual arrays have taken so far */
     int orientation;      /* 0 until one is found */
     JSAMPARRAY inks;      /* a row of a CMYK file */
     JOCTET input[INPUT_BYTES];
@@ -57,7 +57,8 @@ static void on_error(j_common_ptr jpeg) {
     refuse(self, message);
 }
 
-/* Of damage libjpeg only warns, and makes pixels up. The exceptions are slips that cameras make in headers. */
+/* libjpeg only warns of damage, and makes pixels up, so a warning is a failure here. The exceptions are harmless
+ * mistakes that cameras make in headers. */
 static void on_message(j_common_ptr jpeg, int level) {
     const jpeg_decoder *self = jpeg->client_data;
     int code = self->errors.msg_code;
@@ -103,7 +104,7 @@ static void leave_input(j_decompress_ptr jpeg) {
     (void)jpeg;
 }
 
-/* An APP1 segment is its length, a name and the data. libjpeg would keep every one in memory. */
+/* Reads the EXIF orientation from an APP1 segment. Left to itself, libjpeg would keep every such segment in memory. */
 static boolean read_app1(j_decompress_ptr jpeg) {
     jpeg_decoder *self = jpeg->client_data;
     uint8_t head[8];
@@ -196,7 +197,7 @@ static void read_header(jpeg_decoder *self) {
     jpeg->mem->access_virt_barray = access_blocks;
     jpeg_set_marker_processor(jpeg, JPEG_APP0 + 1, read_app1);
     jpeg_read_header(jpeg, TRUE);
-    jpeg->do_block_smoothing = FALSE; /* it is for showing a file while it arrives, and reads five times the rows */
+    jpeg->do_block_smoothing = FALSE; /* smoothing is for showing a file as it arrives, and reads five times the rows */
     if (jpeg->out_color_space == JCS_UNKNOWN)
         refuse(self, "it is not grey, RGB or CMYK");
 }
@@ -222,7 +223,7 @@ static lt_status start(decoder *base, lt_error *error) {
     return LT_OK;
 }
 
-/* Inks are stored inverted, as Adobe's programs began to: 255 is none. */
+/* CMYK inks are stored inverted, as Adobe's programs store them: 255 means no ink. */
 static void inks_to_rgb(const JSAMPLE *inks, int64_t count, JSAMPLE *rgb) {
     for (int64_t i = 0; i < count; i++, inks += INKS)
         for (int channel = 0; channel < 3; channel++)

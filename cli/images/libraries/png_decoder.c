@@ -1,5 +1,5 @@
-/* Reads PNG files by rows. An interlaced one is seven images in a row, each with some of the pixels. It gets a reader
- * for each of those, so that it needs no buffer either. */
+/* Reads PNG files by rows. An interlaced file holds seven passes in sequence, each with some of the pixels. Each pass
+ * gets a libpng reader of its own, so that such a file needs no buffer for the whole image either. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,10 +30,10 @@ struct png_decoder {
     uint8_t *pass_row;
     int64_t y;
     bool lacks_memory;
-    lt_error *error; /* of the call under way */
+    lt_error *error; /* where the call in progress reports a failure */
 };
 
-/* libpng reports a failure here as it does damage. */
+/* libpng reports a failed allocation as if the file were damaged, so the real cause is recorded here. */
 static png_voidp on_allocate(png_structp png, png_alloc_size_t bytes) {
     png_decoder *self = png_get_mem_ptr(png);
     void *memory = malloc(bytes);
@@ -162,7 +162,7 @@ static void close_decoder(decoder *base) {
     free(self);
 }
 
-/* libpng would load the EXIF chunk whole, and finds one after the pixels too late. */
+/* Reads the EXIF chunk directly. libpng would load it whole, and would find one that follows the pixels too late. */
 static lt_status find_orientation(decoder *base, lt_error *error) {
     uint8_t head[8] = {0}; /* a chunk's length and type */
     for (int64_t at = SIGNATURE_BYTES; memcmp(head + 4, "IEND", 4) != 0;) {

@@ -10,7 +10,7 @@
 
 #define CHUNK_BYTES (32 * 1024)
 
-/* zlib's 256 KiB and the structs; and of rows, ours and up to four of libpng's. */
+/* The workspace holds zlib's 256 KiB and the structs, and then some rows: one of ours and up to four of libpng's. */
 #define WORKSPACE_BYTES (288 * 1024 + CHUNK_BYTES)
 #define WORKSPACE_ROWS 5
 
@@ -32,11 +32,11 @@ typedef struct writer {
     size_t row_bytes, row_filled;
 } writer;
 
-/* Height by width, perhaps after a batch of one, and perhaps before the channels. */
-static bool find_geometry(const lt_tensor_info *output, const png_terms *terms, geometry *image) {
+/* Reads an output's shape as height by width, perhaps after a batch of one, and perhaps before the channels. */
+static bool find_geometry(const lt_tensor_info *output, const png_settings *settings, geometry *image) {
     const int64_t *dims = output->shape.dims;
     int rank = output->shape.rank;
-    bool is_map = rank == 3 && !(terms->has_channel_axis && dims[2] <= MOST_CHANNELS);
+    bool is_map = rank == 3 && !(settings->has_channel_axis && dims[2] <= MOST_CHANNELS);
     for (; rank > (is_map ? 2 : 3) && dims[0] == 1; rank--)
         dims++;
     int64_t channels = rank == 3 ? dims[2] : 1;
@@ -47,11 +47,11 @@ static bool find_geometry(const lt_tensor_info *output, const png_terms *terms, 
 }
 
 static int64_t measure(void *user, const lt_tensor_info *output) {
-    const png_terms *terms = user;
+    const png_settings *settings = user;
     geometry image;
-    if (find_geometry(output, terms, &image))
+    if (find_geometry(output, settings, &image))
         return WORKSPACE_BYTES + WORKSPACE_ROWS * image.width * pixel_bytes(image.format);
-    fail(terms->failure, LT_ERROR_DATA,
+    fail(settings->failure, LT_ERROR_DATA,
          "%.400s: output '%.200s' is %s with its channels last, and a PNG file holds one image of 1 to 4 channels; "
          "--argmax makes labels of scores",
          output->path, output->name, format_shape(&output->shape).text);
@@ -124,9 +124,9 @@ static void write_elements(writer *self, const uint8_t *data, size_t bytes) {
     }
 }
 
-static lt_status start(writer *self, const lt_encoding *encoding, const png_terms *terms) {
-    *self = (writer){.encoding = encoding, .failure = terms->failure, .used_bytes = sizeof *self};
-    find_geometry(encoding->output, terms, &self->image);
+static lt_status start(writer *self, const lt_encoding *encoding, const png_settings *settings) {
+    *self = (writer){.encoding = encoding, .failure = settings->failure, .used_bytes = sizeof *self};
+    find_geometry(encoding->output, settings, &self->image);
     self->row_bytes = (size_t)(self->image.width * pixel_bytes(self->image.format));
     self->row = take_memory(self, self->row_bytes);
     self->png =
@@ -134,9 +134,9 @@ static lt_status start(writer *self, const lt_encoding *encoding, const png_term
     return self->png ? LT_OK : fail(self->failure, LT_ERROR_SYSTEM, "%s: cannot start libpng", encoding->output->path);
 }
 
-static int encode(void *terms, const lt_encoding *encoding, const void *data, size_t bytes) {
+static int encode(void *settings, const lt_encoding *encoding, const void *data, size_t bytes) {
     writer *self = encoding->workspace;
-    if (!self->png && start(self, encoding, terms) != LT_OK)
+    if (!self->png && start(self, encoding, settings) != LT_OK)
         return 1;
     if (setjmp(png_jmpbuf(self->png)))
         return 1;
@@ -144,10 +144,10 @@ static int encode(void *terms, const lt_encoding *encoding, const void *data, si
     return 0;
 }
 
-lt_status use_png_encoder(lt_encoder *encoder, png_terms *terms, lt_error *error) {
+lt_status use_png_encoder(lt_encoder *encoder, png_settings *settings, lt_error *error) {
     (void)error;
     encoder->measure = measure;
     encoder->encode = encode;
-    encoder->user = terms;
+    encoder->user = settings;
     return LT_OK;
 }

@@ -4,12 +4,14 @@
 
 #include "../codecs.h"
 
-/* Fails if the file ends first, or after Ctrl-C: no step of the run comes between the reads of a whole file. */
+/* Fails if the file ends first. It also fails after Ctrl-C, since the run checks for that only between steps, and one
+ * step may decode a whole file. */
 lt_status read_encoded(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error);
 
 uint32_t unpack_number(const uint8_t *bytes, int count, bool big_endian);
 
-/* From the EXIF data that lies from `start` to `end`. Leaves `*orientation` as it is unless they have a valid one. */
+/* Reads the orientation from the EXIF data between `start` and `end`. Without a valid one, `*orientation` stays as it
+ * is. */
 lt_status read_orientation(const lt_file *file, int64_t start, int64_t end, int *orientation, lt_error *error);
 
 #endif

@@ -2,107 +2,66 @@
 
 #include "backends/script/backend.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
-
+#include "formats/json_writer.h"
 #include "formats/stored.h"
 #include "plan/walk.h"
 
 #define PIECE_BYTES 4096
 
-/* A buffer's number says what it is. The first two are followed by a node's id, and the others by a task's place. */
+/* A buffer's number encodes its kind and an index. For a whole tensor in the arena (STORE) or in the replayer's own
+ * memory (OUTSIDE), the index is a node's id. For a task's ring (OWN) or its partial sums (CARRY), it is the task's
+ * position in its stage. */
 typedef enum buffer_kind { STORE, OUTSIDE, OWN, CARRY, BUFFER_KINDS } buffer_kind;
 
-/* Writing fails softly: after the first failure nothing more is written. */
 typedef struct writer {
-    lt_describer describer; /* first, so that its callbacks find the writer */
+    lt_describer describer; /* first, so that its callbacks can cast it back to the writer */
     const lt_plan *plan;
     lt_scripting *scripting;
-    lt_error *error;
-    lt_status status;
-    bool opened; /* no item has followed the latest bracket yet */
-    size_t length;
-    char text[PIECE_BYTES];
+    lt_writer out; /* its status also holds the failures that are not the callback's */
+    lt_json_writer json;
 } writer;
 
-/* ---- JSON ---- */
-
-static void flush(writer *w) {
-    if (w->status == LT_OK && w->scripting->write(w->scripting->user, w->text, w->length) != 0)
-        w->status = lt_fail(w->error, LT_ERROR_SYSTEM, "the callback that writes a script failed");
-    w->length = 0;
-}
-
-static void put(writer *w, const char *text) {
-    for (; *text; text++) {
-        if (w->length == sizeof w->text)
-            flush(w);
-        w->text[w->length++] = *text;
-    }
-}
-
-static void put_item(writer *w, const char *text) {
-    put(w, w->opened ? "" : ",");
-    put(w, text);
-    w->opened = false;
-}
+/* ---- Lines: each is a JSON list that starts with its kind ---- */
 
 static void open_list(writer *w) {
-    put_item(w, "[");
-    w->opened = true;
+    lt_json_begin(&w->json, NULL, '[');
 }
 
 static void close_list(writer *w) {
-    put(w, "]");
-    w->opened = false;
+    lt_json_end(&w->json, ']');
 }
 
-/* Words are the library's own, and need no escapes. */
 static void put_word(writer *w, const char *word) {
-    put_item(w, "\"");
-    put(w, word);
-    put(w, "\"");
+    lt_json_put_string(&w->json, NULL, word);
 }
 
 static void put_integer(writer *w, int64_t value) {
-    char text[24];
-    snprintf(text, sizeof text, "%" PRId64, value);
-    put_item(w, text);
+    lt_json_put_integer(&w->json, NULL, value);
 }
 
 static void put_integers(writer *w, const int64_t *values, int count) {
-    open_list(w);
-    for (int i = 0; i < count; i++)
-        put_integer(w, values[i]);
-    close_list(w);
+    lt_json_put_integers(&w->json, NULL, values, count);
 }
 
 static void open_line(writer *w, const char *kind) {
-    w->opened = true;
     open_list(w);
     put_word(w, kind);
 }
 
 static void close_line(writer *w) {
-    put(w, "]\n");
+    close_list(w);
+    lt_json_end_line(&w->json);
 }
 
 /* ---- Nodes ---- */
 
-/* Numbers go as their bytes, which is exact and does not depend on the locale. */
+/* Numbers are written as their bytes in hexadecimal, which is exact. */
 static void describe_numbers(lt_describer *self, const char *name, lt_dtype dtype, const void *values, int64_t count) {
-    static const char digits[] = "0123456789abcdef";
     writer *w = (writer *)self;
     open_list(w);
     put_word(w, name);
     put_word(w, lt_dtype_text(dtype));
-    put_item(w, "\"");
-    for (int64_t i = 0; i < count * lt_dtype_bytes(dtype); i++) {
-        unsigned char byte = ((const unsigned char *)values)[i];
-        put(w, (char[]){digits[byte >> 4], digits[byte & 15], 0});
-    }
-    put(w, "\"");
+    lt_json_put_hex(&w->json, NULL, values, count * lt_dtype_bytes(dtype));
     close_list(w);
 }
 
@@ -119,9 +78,9 @@ static void describe_constant(writer *w, const lt_source *source) {
     int64_t piece[PIECE_BYTES / sizeof(int64_t)];
     int64_t count = lt_shape_elements(&source->shape), most = PIECE_BYTES / lt_dtype_bytes(source->dtype);
     lt_stored stored = {.dtype = source->dtype, .shape = source->shape, .storage = source->storage};
-    for (int64_t first = 0; first < count && w->status == LT_OK; first += most) {
-        w->status = lt_stored_read(&stored, first, lt_min(most, count - first), source->dtype, piece, w->error);
-        if (w->status == LT_OK)
+    for (int64_t first = 0; first < count && w->out.status == LT_OK; first += most) {
+        w->out.status = lt_stored_read(&stored, first, lt_min(most, count - first), source->dtype, piece, w->out.error);
+        if (w->out.status == LT_OK)
             describe_numbers(&w->describer, "values", source->dtype, piece, lt_min(most, count - first));
     }
 }
@@ -175,7 +134,8 @@ static int64_t buffer_of(const lt_stage *stage, int t) {
     return buffer_number(task->home == LT_HOME_BORROWED ? OUTSIDE : STORE, task->node->id);
 }
 
-/* From here on, the number stands for a new buffer. Along each axis, index i lies at (i - origin) mod held. */
+/* Declares a buffer, which replaces any earlier one with the same number. It holds a window of `node`'s tensor: along
+ * each axis, index i lies at (i - origin) mod held. */
 static void write_buffer(writer *w, int64_t number, const lt_node *node, const int64_t *origin, const lt_shape *held) {
     static const char *const kinds[BUFFER_KINDS] = {"inside", "outside", "inside", "carry"};
     static const int64_t zeros[LT_MAX_RANK];
@@ -246,17 +206,17 @@ static lt_status write_step(lt_walk *walk, int t, const lt_region *region) {
     const lt_task *task = &walk->stage->tasks[t];
     const lt_cursor *cursor = &walk->cursors[t];
     int64_t buffer = buffer_of(walk->stage, t), outside = buffer_number(OUTSIDE, task->node->id);
-    if (!lt_task_is_whole(task) && cursor->head == cursor->base) /* its first step in this tile */
+    if (!lt_task_is_whole(task) && cursor->head == cursor->base) /* the task's first step in this tile */
         write_buffer(w, buffer, task->node, lt_output_region(task->node, &cursor->tile).lo, &task->held);
     if (task->action == LT_LOAD) {
         write_copy(w, outside, buffer, region);
-        return w->status;
+        return w->out.status;
     }
     write_computation(w, walk->stage, t, region);
     lt_region result;
     if (task->slot != LT_NO_SLOT && buffer != outside && lt_step_result(walk, task, region, &result))
         write_copy(w, buffer, outside, &result);
-    return w->status;
+    return w->out.status;
 }
 
 static lt_status write_stage(writer *w, const lt_stage *stage, lt_heap *heap) {
@@ -264,7 +224,7 @@ static lt_status write_stage(writer *w, const lt_stage *stage, lt_heap *heap) {
     lt_walk walk = {
         .stage = stage, .cursors = LT_NEW(&zone, lt_cursor, stage->task_count), .visit = write_step, .context = w};
     write_whole_buffers(w, stage);
-    lt_status status = walk.cursors ? lt_walk_stage(&walk) : lt_out_of_memory(w->error);
+    lt_status status = walk.cursors ? lt_walk_stage(&walk) : lt_out_of_memory(w->out.error);
     lt_zone_release(&zone);
     for (int h = 0; h < stage->handover_count; h++) {
         const lt_node *node = stage->handovers[h].task->node;
@@ -288,16 +248,20 @@ static void write_graph(writer *w, const lt_graph *graph) {
 }
 
 lt_status lt_script_plan(const lt_plan *plan, lt_scripting *scripting, lt_heap *heap, lt_error *error) {
-    writer w = {.describer = {describe_numbers, describe_word}, .plan = plan, .scripting = scripting, .error = error};
+    writer w = {.describer = {describe_numbers, describe_word}, .plan = plan, .scripting = scripting};
+    w.out = lt_callback_writer(scripting->write, scripting->user, "the callback that writes a script failed",
+                               LT_STACK_BUFFER(PIECE_BYTES), error);
+    w.json.out = &w.out;
     open_line(&w, "promise");
     put_integer(&w, scripting->planned_bytes);
     close_line(&w);
     write_graph(&w, &plan->graph);
     for (int s = 0; s < plan->stage_count; s++) {
-        if (s == plan->forward_stages)
-            put(&w, "[\"pause\"]\n");
+        if (s == plan->forward_stages) {
+            open_line(&w, "pause");
+            close_line(&w);
+        }
         LT_TRY(write_stage(&w, &plan->stages[s], heap));
     }
-    flush(&w);
-    return w.status;
+    return lt_writer_flush(&w.out);
 }

@@ -1,6 +1,6 @@
 /* Copies a model's file field by field, with new values for its parameters.
  *
- * Only the messages that may hold a tensor are opened. A message begins with its length, so it is first put to a sink
+ * Only the messages that may hold a tensor are opened. A message begins with its length, so it is first put to a out
  * that counts. */
 #include "formats/onnx/save.h"
 
@@ -11,7 +11,7 @@
 #include "base/path.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/model.h"
-#include "formats/sink.h"
+#include "formats/stored.h"
 
 #define DATA_SUFFIX ".data"
 #define DATA_ALIGNMENT 64
@@ -51,7 +51,7 @@ typedef struct saver {
     const lt_stored *values;
     lt_zone zone;
     lt_proto proto;
-    lt_sink out, data;
+    lt_writer out, data;
     char *data_path; /* NULL while all goes into the model's own file */
     lt_file *file, *data_file;
     int depth;
@@ -60,48 +60,48 @@ typedef struct saver {
 
 /* ---- Fields ---- */
 
-static void put_varint(lt_sink *sink, int64_t value) {
+static void put_varint(lt_writer *out, int64_t value) {
     unsigned char bytes[10];
     int count = 0;
     uint64_t rest = (uint64_t)value;
     for (; rest >= 0x80; rest >>= 7)
         bytes[count++] = (unsigned char)(rest | 0x80);
     bytes[count++] = (unsigned char)rest;
-    lt_sink_put(sink, bytes, count);
+    lt_put_bytes(out, bytes, count);
 }
 
-static void put_integer(lt_sink *sink, int number, int64_t value) {
-    put_varint(sink, number << 3 | LT_WIRE_VARINT);
-    put_varint(sink, value);
+static void put_integer(lt_writer *out, int number, int64_t value) {
+    put_varint(out, number << 3 | LT_WIRE_VARINT);
+    put_varint(out, value);
 }
 
-static void put_length(lt_sink *sink, int number, int64_t bytes) {
-    put_varint(sink, number << 3 | LT_WIRE_BYTES);
-    put_varint(sink, bytes);
+static void put_length(lt_writer *out, int number, int64_t bytes) {
+    put_varint(out, number << 3 | LT_WIRE_BYTES);
+    put_varint(out, bytes);
 }
 
-static void put_string(lt_sink *sink, int number, const char *text) {
-    put_length(sink, number, (int64_t)strlen(text));
-    lt_sink_text(sink, text);
+static void put_string(lt_writer *out, int number, const char *text) {
+    put_length(out, number, (int64_t)strlen(text));
+    lt_put_text(out, text);
 }
 
-static void put_entry(lt_sink *sink, const char *key, const char *value) {
-    lt_sink counter = {0};
+static void put_entry(lt_writer *out, const char *key, const char *value) {
+    lt_writer counter = {0};
     put_string(&counter, ENTRY_KEY, key);
     put_string(&counter, ENTRY_VALUE, value);
-    put_length(sink, TENSOR_EXTERNAL_DATA, counter.bytes);
-    put_string(sink, ENTRY_KEY, key);
-    put_string(sink, ENTRY_VALUE, value);
+    put_length(out, TENSOR_EXTERNAL_DATA, counter.bytes);
+    put_string(out, ENTRY_KEY, key);
+    put_string(out, ENTRY_VALUE, value);
 }
 
-static void put_decimal_entry(lt_sink *sink, const char *key, int64_t value) {
+static void put_decimal_entry(lt_writer *out, const char *key, int64_t value) {
     char text[24];
     (void)snprintf(text, sizeof text, "%" PRId64, value);
-    put_entry(sink, key, text);
+    put_entry(out, key, text);
 }
 
 static void copy(saver *s, int64_t at, int64_t end) {
-    lt_sink_copy(&s->out, s->proto.file, at, end - at);
+    lt_put_file_range(&s->out, s->proto.file, at, end - at);
 }
 
 /* ---- Tensors ---- */
@@ -111,7 +111,7 @@ static void put_elements(saver *s, const lt_stored *tensor, lt_dtype dtype) {
     int64_t bytes = lt_shape_elements(&tensor->shape) * lt_dtype_bytes(dtype);
     if (!s->data_path || bytes < INLINE_BYTES) {
         put_length(&s->out, TENSOR_RAW, bytes);
-        lt_sink_tensor(&s->out, tensor, dtype);
+        lt_put_stored(&s->out, tensor, dtype);
         return;
     }
     int64_t offset = lt_round_up(s->data.bytes, DATA_ALIGNMENT);
@@ -119,9 +119,9 @@ static void put_elements(saver *s, const lt_stored *tensor, lt_dtype dtype) {
     put_decimal_entry(&s->out, "offset", offset);
     put_decimal_entry(&s->out, "length", bytes);
     put_integer(&s->out, TENSOR_LOCATION, LOCATION_EXTERNAL);
-    lt_sink_flush(&s->out); /* the two sinks share a buffer */
-    lt_sink_put(&s->data, padding, offset - s->data.bytes);
-    lt_sink_tensor(&s->data, tensor, dtype);
+    lt_writer_flush(&s->out); /* the two writers share a buffer */
+    lt_put_bytes(&s->data, padding, offset - s->data.bytes);
+    lt_put_stored(&s->data, tensor, dtype);
 }
 
 static bool holds_elements(int number) {
@@ -185,9 +185,9 @@ static void put_message(saver *s, int number, message m) {
     if (s->depth > 3 * LT_ONNX_MAX_NESTING + 3) /* a graph, a node and an attribute to each level */
         lt_proto_fail(&s->proto, "subgraphs are nested more than %d deep", LT_ONNX_MAX_NESTING);
     s->depth++;
-    const lt_sink out = s->out, data = s->data;
-    s->out = (lt_sink){0};
-    s->data = (lt_sink){.bytes = data.bytes};
+    const lt_writer out = s->out, data = s->data;
+    s->out = (lt_writer){0};
+    s->data = (lt_writer){.bytes = data.bytes};
     put_fields(s, m);
     int64_t bytes = s->out.bytes, data_end = s->data.bytes;
     s->out = out;
@@ -252,7 +252,7 @@ static void put_fields(saver *s, message m) {
 
 /* ---- Files ---- */
 
-static void put_model(saver *s, lt_sink out, lt_sink data) {
+static void put_model(saver *s, lt_writer out, lt_writer data) {
     s->out = out;
     s->data = data;
     put_fields(s, (message){MODEL, {0, lt_file_size(s->proto.file)}, -1});
@@ -266,9 +266,9 @@ static lt_status create(saver *s, const char *path, int64_t bytes, lt_file **fil
     return lt_file_reserve(*file, bytes, error);
 }
 
-/* Counts the bytes in the two sinks, and decides whether the model needs a second file. */
+/* Counts the bytes in the two writers, and decides whether the model needs a second file. */
 static lt_status measure(saver *s, const char *path, int64_t limit_bytes, lt_error *error) {
-    put_model(s, (lt_sink){0}, (lt_sink){0});
+    put_model(s, (lt_writer){0}, (lt_writer){0});
     LT_TRY(lt_proto_status(&s->proto, error));
     if (s->out.bytes <= limit_bytes)
         return LT_OK;
@@ -278,7 +278,7 @@ static lt_status measure(saver *s, const char *path, int64_t limit_bytes, lt_err
     if (!s->data_path)
         return lt_out_of_memory(error);
     (void)snprintf(s->data_path, size, "%s" DATA_SUFFIX, path);
-    put_model(s, (lt_sink){0}, (lt_sink){0});
+    put_model(s, (lt_writer){0}, (lt_writer){0});
     if (s->out.bytes > limit_bytes)
         return lt_fail(error, LT_ERROR_DATA, "%s: the model is too large for protobuf even without its weights", path);
     return LT_OK;
@@ -288,9 +288,8 @@ static lt_status write_files(saver *s, const char *path, lt_buffer buffer, lt_er
     LT_TRY(create(s, path, s->out.bytes, &s->file, error));
     if (s->data_path)
         LT_TRY(create(s, s->data_path, s->data.bytes, &s->data_file, error));
-    put_model(s, (lt_sink){.file = s->file, .buffer = buffer, .error = error},
-              (lt_sink){.file = s->data_file, .buffer = buffer, .error = error});
-    LT_TRY(lt_sink_flush(&s->out));
+    put_model(s, lt_file_writer(s->file, buffer, error), lt_file_writer(s->data_file, buffer, error));
+    LT_TRY(lt_writer_flush(&s->out));
     LT_TRY(s->data.status);
     LT_TRY(lt_proto_status(&s->proto, error));
     return s->data_file ? lt_files_commit((lt_file *[]){s->data_file, s->file}, 2, error)

@@ -1,49 +1,50 @@
-#include "formats/json.h"
+#include "formats/json_reader.h"
 
-#include <stdio.h>
 #include <string.h>
+
+#include "base/utf8.h"
 
 #define DIGITS "0123456789"
 
-static bool expect(lt_json *json, bool holds, const char *what) {
+static bool expect(lt_json_reader *json, bool holds, const char *what) {
     if (!holds && !json->expected)
         json->expected = what;
     return !json->expected;
 }
 
-static char peek(lt_json *json) {
+static char peek(lt_json_reader *json) {
     if (json->expected)
         return '\0';
     json->at += strspn(json->at, " \t\r\n");
     return *json->at;
 }
 
-static bool take(lt_json *json, const char *word) {
+static bool take(lt_json_reader *json, const char *word) {
     bool found = peek(json) && strncmp(json->at, word, strlen(word)) == 0;
     json->at += found ? strlen(word) : 0;
     return found;
 }
 
-void lt_json_open(lt_json *json, char bracket) {
+void lt_json_open(lt_json_reader *json, char bracket) {
     json->opened = expect(json, take(json, (char[]){bracket, '\0'}), bracket == '{' ? "an object" : "a list");
 }
 
-static bool next(lt_json *json, const char *close) {
+static bool next(lt_json_reader *json, const char *close) {
     bool first = json->opened;
     json->opened = false;
     return !take(json, close) && expect(json, first || take(json, ","), "a comma or a closing bracket");
 }
 
-const char *lt_json_next_key(lt_json *json) {
+const char *lt_json_next_key(lt_json_reader *json) {
     const char *key = next(json, "}") ? lt_json_string(json) : NULL;
     return key && expect(json, take(json, ":"), "a colon") ? key : NULL;
 }
 
-bool lt_json_next_item(lt_json *json) {
+bool lt_json_next_item(lt_json_reader *json) {
     return next(json, "]");
 }
 
-/* The unit of "\uXXXX" at `text`, or -1. */
+/* Returns the UTF-16 code unit of the "\uXXXX" at `text`, or -1 if there is none. */
 static long escaped_unit(const char *text) {
     static const char hex[] = DIGITS "abcdef";
     if (text[0] != '\\' || text[1] != 'u' || strspn(text + 2, DIGITS "abcdefABCDEF") < 4)
@@ -65,8 +66,8 @@ static char *put_utf8(char *out, long code) {
 
 static const char escapes[] = "\"\\/bfnrt", escaped[] = "\"\\/\b\f\n\r\t";
 
-/* The code point of the escape at `at`. */
-static long take_escape(lt_json *json) {
+/* Consumes an escape sequence, or a surrogate pair of them, and returns its code point. */
+static long take_escape(lt_json_reader *json) {
     const char *simple = json->at[1] ? strchr(escapes, json->at[1]) : NULL;
     if (simple) {
         json->at += 2;
@@ -81,7 +82,7 @@ static long take_escape(lt_json *json) {
     return pair ? 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00) : code;
 }
 
-const char *lt_json_string(lt_json *json) {
+const char *lt_json_string(lt_json_reader *json) {
     if (!expect(json, take(json, "\""), "a string"))
         return "";
     char *start = json->at, *out = start;
@@ -98,7 +99,7 @@ const char *lt_json_string(lt_json *json) {
     return expect(json, lt_is_utf8(start), "the end of a string in UTF-8") ? start : "";
 }
 
-int64_t lt_json_count(lt_json *json) {
+int64_t lt_json_count(lt_json_reader *json) {
     size_t digits = peek(json) ? strspn(json->at, DIGITS) : 0;
     if (!expect(json, digits > 0 && digits <= 18, "a number from 0 to 10^18"))
         return 0;
@@ -108,11 +109,11 @@ int64_t lt_json_count(lt_json *json) {
     return count;
 }
 
-bool lt_json_null(lt_json *json) {
+bool lt_json_null(lt_json_reader *json) {
     return take(json, "null");
 }
 
-static void skip_nested(lt_json *json, int depth) {
+static void skip_nested(lt_json_reader *json, int depth) {
     char first = peek(json);
     if (first == '"') {
         lt_json_string(json);
@@ -127,42 +128,11 @@ static void skip_nested(lt_json *json, int depth) {
     }
 }
 
-void lt_json_skip(lt_json *json) {
+void lt_json_skip(lt_json_reader *json) {
     skip_nested(json, 0);
 }
 
-void lt_json_finish(lt_json *json, const char *end) {
+void lt_json_finish(lt_json_reader *json, const char *end) {
     peek(json);
     expect(json, json->at == end, "nothing more");
-}
-
-bool lt_is_utf8(const char *text) {
-    static const long least[] = {0, 0x80, 0x800, 0x10000};
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        int more = (*at >= 0xc0) + (*at >= 0xe0) + (*at >= 0xf0);
-        if (more == 0 ? *at >= 0x80 : *at >= 0xf8)
-            return false;
-        long code = *at++ & (more ? 0x3f >> more : 0x7f);
-        for (int i = 0; i < more; i++) {
-            if ((*at & 0xc0) != 0x80)
-                return false;
-            code = code << 6 | (*at++ & 0x3f);
-        }
-        if (code < least[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
-            return false;
-    }
-    return true;
-}
-
-void lt_json_put_string(lt_sink *sink, const char *text) {
-    lt_sink_text(sink, "\"");
-    for (; *text; text++) {
-        char written[8] = {*text};
-        if (*text == '"' || *text == '\\')
-            (void)snprintf(written, sizeof written, "\\%c", *text);
-        else if ((unsigned char)*text < ' ')
-            (void)snprintf(written, sizeof written, "\\u%04x", (unsigned char)*text);
-        lt_sink_text(sink, written);
-    }
-    lt_sink_text(sink, "\"");
 }

@@ -1,6 +1,6 @@
 /* Reads the option structs of lowtide.h, which begin with their size so that they can grow. */
-#ifndef LT_SESSION_OPTIONS_H
-#define LT_SESSION_OPTIONS_H
+#ifndef LT_BASE_OPTIONS_H
+#define LT_BASE_OPTIONS_H
 
 #include "base/error.h"
 

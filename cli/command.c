@@ -1,20 +1,27 @@
-/* The lowtide command. It reaches the library through lowtide.h alone. */
+#include "command.h"
+
 #include <errno.h>
 #include <string.h>
 
 #include "arguments.h"
-#include "model.h"
+#include "plan.h"
 #include "process.h"
+#include "run.h"
 #include "text.h"
+#include "train.h"
 
-static lt_status obey(const arguments *parsed, lt_error *error) {
+static lt_status dispatch(const arguments *parsed, lt_error *error) {
     if (parsed->command == COMMAND_HELP)
         fputs(usage_text, stdout);
     else if (parsed->command == COMMAND_VERSION)
         printf("lowtide %s\n", lt_version());
+    else if (parsed->command == COMMAND_RUN)
+        TRY(run_command(parsed, error));
+    else if (parsed->command == COMMAND_PLAN)
+        TRY(plan_command(parsed, error));
     else
-        TRY(use_model(parsed, error));
-    /* A reader that has left, as `head` does, sends a signal that ends the process without a word. */
+        TRY(train_command(parsed, error));
+    /* If the reader has closed the pipe, as `head` does, SIGPIPE ends the process, and no message is due. */
     if ((fflush(stdout) != 0 || ferror(stdout)) && !process_interrupted())
         return fail(error, LT_ERROR_SYSTEM, "cannot write to standard output: %s", strerror(errno));
     return LT_OK;
@@ -26,12 +33,12 @@ int command_main(int count, char **words) {
     lt_status status = parse_arguments(count, words, &parsed, &error);
     bool understood = status == LT_OK;
     if (understood)
-        status = obey(&parsed, &error);
+        status = dispatch(&parsed, &error);
     free_arguments(&parsed);
     if (status != LT_OK)
         complain("", error.message);
     if (!understood)
         fputs("Try 'lowtide --help'.\n", stderr);
-    process_obey_signal();
+    process_exit_if_interrupted();
     return (int)status;
 }

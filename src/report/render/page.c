@@ -1,9 +1,10 @@
-/* A document as a page: the template, with the text for readers without scripts, and the JSON that its script draws. */
+#include "report/render/page.h"
+
 #include <string.h>
 
-#include "report/look/document.h"
+#include "report/render/terminal.h"
 
-/* The build makes this of page.html, page.css and page.js. */
+/* The template, which cmake/page.cmake joins from page.html, page.css and page.js. */
 static const char page[] = {
 #include "page.inc"
     0};
@@ -13,30 +14,30 @@ static const char text_mark[] = "{{text}}", json_mark[] = "{{json}}";
 static int put_escaped(void *page_writer, const char *text, size_t length) {
     for (const char *at = text; at < text + length; at++)
         if (*at == '<' || *at == '&')
-            lt_put(page_writer, *at == '<' ? "&lt;" : "&amp;");
+            lt_put_text(page_writer, *at == '<' ? "&lt;" : "&amp;");
         else
             lt_put_bytes(page_writer, at, 1);
     return 0;
 }
 
-/* Puts the template from `from` up to `mark`, and returns what follows that. */
+/* Puts the template from `from` up to `mark`, and returns the rest of it after the mark. */
 static const char *put_until(lt_writer *out, const char *from, const char *mark) {
     const char *end = strstr(from, mark);
-    lt_put_bytes(out, from, (size_t)(end - from));
+    lt_put_bytes(out, from, end - from);
     return end + strlen(mark);
 }
 
-void lt_put_page(lt_writer *out, const lt_document *document, const char *json) {
+void lt_render_page(lt_writer *out, const lt_document *document, const char *json) {
     const char *rest = put_until(out, page, text_mark);
-    lt_writer escaping = {.write = put_escaped, .user = out};
-    lt_put_text(&escaping, document, false);
-    (void)lt_writer_finish(&escaping, NULL);
+    lt_writer escaping = lt_callback_writer(put_escaped, out, "", LT_STACK_BUFFER(LT_MIN_BUFFER_BYTES), NULL);
+    lt_render_text(&escaping, document, false);
+    (void)lt_writer_flush(&escaping);
     rest = put_until(out, rest, json_mark);
     /* Only a '<' can end a script element, and JSON has one only inside a string. */
     for (; *json; json++)
         if (*json == '<')
-            lt_put(out, "\\u003c");
+            lt_put_text(out, "\\u003c");
         else
             lt_put_bytes(out, json, 1);
-    lt_put(out, rest);
+    lt_put_text(out, rest);
 }

@@ -1,17 +1,16 @@
-/* Reads a document's JSON. */
-#include "report/look/document.h"
+#include "report/render/document.h"
 
 #include <string.h>
 
 #include "base/integers.h"
-#include "formats/json.h"
+#include "formats/json_reader.h"
 
 /* The cells in a row of any section but a table. */
 #define LIST_COLUMNS 4
 
 typedef struct reader {
-    lt_json json;
-    lt_zone zone;
+    lt_json_reader json;
+    lt_zone *zone;
     bool out_of_memory;
 } reader;
 
@@ -19,6 +18,7 @@ static void refuse(reader *r, const char *expected) {
     r->json.expected = r->json.expected ? r->json.expected : expected;
 }
 
+/* Passes an allocation through. A failed one stops the parser, as a syntax error would. */
 static void *allocated(reader *r, void *memory) {
     r->out_of_memory |= !memory;
     if (!memory)
@@ -35,7 +35,7 @@ static int read_choice(reader *r, const char *const *names, int count, const cha
     return 0;
 }
 
-static lt_cell read_cell(lt_json *json) {
+static lt_cell read_cell(lt_json_reader *json) {
     if (lt_json_null(json) || json->expected)
         return (lt_cell){"", LT_NO_NUMBER};
     return *json->at == '"' ? (lt_cell){lt_json_string(json), LT_NO_NUMBER} : (lt_cell){"", lt_json_count(json)};
@@ -77,9 +77,9 @@ static void read_rows(reader *r, lt_section *section) {
     int width = (int)lt_max(section->column_count, LIST_COLUMNS), capacity = section->row_count;
     lt_json_open(&r->json, '[');
     while (lt_json_next_item(&r->json)) {
-        lt_cell *row = allocated(r, LT_NEW(&r->zone, lt_cell, width));
+        lt_cell *row = allocated(r, LT_NEW(r->zone, lt_cell, width));
         lt_cell **rows =
-            allocated(r, lt_zone_grow(&r->zone, section->rows, section->row_count, &capacity, sizeof(lt_cell *)));
+            allocated(r, lt_zone_grow(r->zone, section->rows, section->row_count, &capacity, sizeof(lt_cell *)));
         if (!row || !rows)
             return;
         read_row(r, row, width);
@@ -107,7 +107,7 @@ static void read_section(reader *r, lt_section *section) {
             section->rank = (int)lt_min(lt_json_count(&r->json), LT_MAX_COLUMNS);
         else if (strcmp(key, "limit") == 0)
             section->limit = lt_json_count(&r->json);
-        else if (strcmp(key, "rows") == 0 && section->show != LT_SHOW_TIMELINE) /* which only the page draws */
+        else if (strcmp(key, "rows") == 0 && section->show != LT_SHOW_TIMELINE) /* only the page draws a timeline */
             read_rows(r, section);
         else
             lt_json_skip(&r->json);
@@ -120,7 +120,7 @@ static void read_sections(reader *r, lt_document *document) {
     lt_json_open(&r->json, '[');
     for (int capacity = document->section_count; lt_json_next_item(&r->json);) {
         lt_section *sections = allocated(
-            r, lt_zone_grow(&r->zone, document->sections, document->section_count, &capacity, sizeof *sections));
+            r, lt_zone_grow(r->zone, document->sections, document->section_count, &capacity, sizeof *sections));
         if (!sections)
             return;
         document->sections = sections;
@@ -130,7 +130,7 @@ static void read_sections(reader *r, lt_document *document) {
 
 static lt_status read_document(reader *r, const char *text, lt_document *document, lt_error *error) {
     size_t length = strlen(text);
-    char *start = r->json.at = lt_zone_string(&r->zone, text, length);
+    char *start = r->json.at = lt_zone_string(r->zone, text, length);
     if (!start)
         return lt_out_of_memory(error);
     *document = (lt_document){.title = "", .subtitle = ""};
@@ -154,21 +154,6 @@ static lt_status read_document(reader *r, const char *text, lt_document *documen
     return LT_OK;
 }
 
-lt_status lt_document_write(const char *json, lt_format format, lt_write_callback write, void *user, lt_error *error) {
-    if (!json || !write || (format != LT_FORMAT_TEXT && format != LT_FORMAT_FULL_TEXT && format != LT_FORMAT_HTML))
-        return lt_fail(error, LT_ERROR_USAGE, "lt_document_write needs a document, a callback, and text or HTML");
-    lt_heap heap = {0};
-    reader r = {.zone.heap = &heap};
-    lt_document document;
-    lt_status status = read_document(&r, json, &document, error);
-    if (status == LT_OK) {
-        lt_writer out = {.write = write, .user = user};
-        if (format == LT_FORMAT_HTML)
-            lt_put_page(&out, &document, json);
-        else
-            lt_put_text(&out, &document, format == LT_FORMAT_FULL_TEXT);
-        status = lt_writer_finish(&out, error);
-    }
-    lt_zone_release(&r.zone);
-    return status;
+lt_status lt_document_read(const char *json, lt_zone *zone, lt_document *document, lt_error *error) {
+    return read_document(&(reader){.zone = zone}, json, document, error);
 }

@@ -1,11 +1,12 @@
-/* A document as plain text. */
+#include "report/render/terminal.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/integers.h"
-#include "report/look/document.h"
+#include "report/render/columns.h"
 
 #define WIDTH 100
 #define GAP 2 /* between columns, and before a section's rows */
@@ -16,7 +17,8 @@
 
 /* ---- Pieces ---- */
 
-/* Ends the line. The first line goes on from `column`, and the others are indented as far. */
+/* Puts text with word wrap, and ends the line. The first line continues from `column`, and the others are indented
+ * as far. */
 static void put_wrapped(lt_writer *out, const char *text, int column) {
     while (true) {
         const char *end = lt_start_within(text, WIDTH - column), *space = end;
@@ -26,7 +28,7 @@ static void put_wrapped(lt_writer *out, const char *text, int column) {
         while (end > text && end[-1] == ' ')
             end--;
         lt_put_printable(out, text, end);
-        lt_put(out, "\n");
+        lt_put_text(out, "\n");
         text = end + strspn(end, " ");
         if (!*text)
             return;
@@ -37,7 +39,7 @@ static void put_wrapped(lt_writer *out, const char *text, int column) {
 static void put_paragraph(lt_writer *out, const char *lead, const char *text) {
     if (!*text)
         return;
-    lt_put(out, lead);
+    lt_put_text(out, lead);
     put_wrapped(out, text, (int)strlen(lead));
 }
 
@@ -80,7 +82,7 @@ static list measure_list(const lt_section *section) {
     return l;
 }
 
-/* Returns its columns. */
+/* Puts a row's bar, after its percentage in a split. Returns the width that a full bar would have taken. */
 static int put_bar(lt_writer *out, const lt_section *section, const list *l, int64_t value, bool padded) {
     int share = 0, length = value > 0 ? (int)lt_max(lround(BAR_WIDTH * (double)value / l->largest), 1) : 0;
     if (section->show == LT_SHOW_SPLIT) {
@@ -95,7 +97,7 @@ static int put_bar(lt_writer *out, const lt_section *section, const list *l, int
 
 static void put_list_note(lt_writer *out, const char *note, int column) {
     if (*note && column > WIDTH - 30 && lt_columns(note) > WIDTH - column - GAP) {
-        lt_put(out, "\n");
+        lt_put_text(out, "\n");
         put_paragraph(out, "    ", note);
         return;
     }
@@ -147,6 +149,7 @@ static int64_t count_above(const lt_section *table, int64_t value) {
     return count;
 }
 
+/* Finds the `limit` largest rows by bisecting on their value, which needs no memory for sorting. */
 static selection select_rows(const lt_section *table, int64_t limit) {
     int64_t low = LT_NO_NUMBER, high = INT64_MAX - 1;
     while (low < high) {
@@ -157,10 +160,11 @@ static selection select_rows(const lt_section *table, int64_t limit) {
             high = middle;
     }
     if (low <= 0 && limit < table->row_count && count_above(table, 0) > 0)
-        return (selection){0, 0}; /* rows with nothing would only fill the space */
+        return (selection){0, 0}; /* rows whose value is zero would only fill the space */
     return (selection){low, limit - count_above(table, low)};
 }
 
+/* Whether this row is shown. Ask for the rows in order, since each tie that is shown uses one up. */
 static bool takes(selection *rows, const lt_section *table, int row) {
     int64_t value = table->rows[row][table->rank].number;
     return value > rows->least || (value == rows->least && rows->ties-- > 0);
@@ -174,7 +178,8 @@ static const char *table_text(const lt_section *table, int row, int column, char
                                                                      : cell_text(cell, table->units[column], buffer);
 }
 
-/* How much a column should give way. Names go on longer than other text, and figures are cut last. */
+/* Ranks the columns of a table that is too wide: the one with the highest pressure loses a character. Text is cut
+ * before figures are, and the column of names is left twice as wide as other text. */
 static int pressure(const lt_section *table, const int *widths, int column) {
     int first = table->units[0] == LT_UNIT_TEXT ? 0 : 1;
     if (table->units[column] != LT_UNIT_TEXT || widths[column] <= LEAST_TEXT_WIDTH)
@@ -205,7 +210,7 @@ static void measure_table(const lt_section *table, selection rows, int *widths) 
 /* Row -1 is the heading. */
 static void put_row(lt_writer *out, const lt_section *table, int row, const int *widths) {
     char buffer[LT_QUANTITY_SIZE];
-    int spaces = 0; /* owed, so that no line ends in any */
+    int spaces = 0; /* put only once text follows, so that no line ends in spaces */
     for (int i = 0; i < table->column_count; i++) {
         const char *text = widths[i] ? table_text(table, row, i, buffer) : "";
         int used = (int)lt_min(lt_columns(text), widths[i]), free = widths[i] - used;
@@ -218,7 +223,7 @@ static void put_row(lt_writer *out, const lt_section *table, int row, const int 
         }
         spaces += right ? 0 : free;
     }
-    lt_put(out, "\n");
+    lt_put_text(out, "\n");
 }
 
 static void put_table(lt_writer *out, const lt_section *table, int64_t limit) {
@@ -245,7 +250,7 @@ static void put_table(lt_writer *out, const lt_section *table, int64_t limit) {
 /* ---- The whole ---- */
 
 static void put_section(lt_writer *out, const lt_section *section, int64_t limit) {
-    lt_put(out, "\n");
+    lt_put_text(out, "\n");
     put_paragraph(out, "", section->title);
     if (section->show == LT_SHOW_TABLE)
         put_table(out, section, limit);
@@ -258,7 +263,7 @@ static void put_section(lt_writer *out, const lt_section *section, int64_t limit
     put_paragraph(out, "  ", section->note);
 }
 
-void lt_put_text(lt_writer *out, const lt_document *document, bool full) {
+void lt_render_text(lt_writer *out, const lt_document *document, bool full) {
     put_paragraph(out, "", document->title);
     put_paragraph(out, "", document->subtitle);
     for (int i = 0; i < document->section_count; i++) {

@@ -1,4 +1,4 @@
-#include "session/options.h"
+#include "base/options.h"
 
 #include <string.h>
 

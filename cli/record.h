@@ -1,0 +1,30 @@
+/* What `run` and `train` measure, and printing that as JSON. */
+#ifndef CLI_RECORD_H
+#define CLI_RECORD_H
+
+#include "history.h"
+
+typedef struct run_record {
+    lt_summary summary;
+    int64_t peak_bytes;
+    double *seconds; /* one for each run */
+    int runs;
+    lt_report *profile;        /* the fastest run's profile; NULL without --profile */
+    int fastest;               /* the index of the fastest run */
+    double multiply_add_limit; /* the processor's multiply-adds a second; measured only with --profile */
+} run_record;
+
+typedef struct training_record {
+    run_record run; /* holds the fastest step as its only run */
+    lt_trainer_state state;
+    int64_t first_step; /* the number of steps that were resumed from a checkpoint */
+    double first_loss, total_seconds;
+    const char *saved, *checkpoint; /* paths, or NULL */
+    history history;                /* kept only with --json */
+} training_record;
+
+/* These print one object for programs. A failure to write shows in ferror(stdout). */
+lt_status print_run_json(const lt_session *session, const run_record *record, lt_error *error);
+void print_training_json(const training_record *record);
+
+#endif
