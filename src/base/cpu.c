@@ -36,7 +36,7 @@ bool lt_isa_available(lt_isa isa) {
 
 bool lt_isa_multiplies_pairs(lt_isa isa) {
 #if defined(__x86_64__)
-    /* AMD's issue them as often as multiply-adds. Intel's have their bfloat16 speed in AMX instead. */
+    /* AMD's processors issue these as often as multiply-adds. Intel's are fast in bfloat16 only through AMX. */
     return isa == LT_ISA_AVX512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
 #else
     (void)isa;

@@ -1,4 +1,4 @@
-/* What the processor offers. */
+/* Detects the processor's instruction sets at run time. */
 #ifndef LT_BASE_CPU_H
 #define LT_BASE_CPU_H
 
@@ -14,7 +14,8 @@ bool lt_isa_available(lt_isa isa);
 /* Whether the processor has bfloat16 dot products that do more in a cycle than its float32 instructions. */
 bool lt_isa_multiplies_pairs(lt_isa isa);
 
-/* Whether it has dot products of bytes that add into 32 bits. Older toolchains cannot assemble those for AVX2. */
+/* Whether the processor has 8-bit dot products that add into 32 bits: VNNI on x86-64, DotProd on Arm. Older toolchains
+ * cannot assemble the AVX2 form. */
 bool lt_isa_multiplies_bytes(lt_isa isa);
 #if defined(__clang__)
 #define LT_ASSEMBLES_AVX_VNNI (__clang_major__ >= 13)
@@ -24,7 +25,7 @@ bool lt_isa_multiplies_bytes(lt_isa isa);
 
 lt_isa lt_isa_best(void);
 
-/* The best available, or the one that the environment variable LOWTIDE_ISA names. */
+/* Chooses the instruction set that the environment variable LOWTIDE_ISA names, or else the best available. */
 lt_status lt_isa_choose(lt_isa *isa, lt_error *error);
 
 /* Seconds on a monotonic clock. */

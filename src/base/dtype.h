@@ -21,7 +21,7 @@ static inline bool lt_dtype_is_byte(lt_dtype dtype) {
     return dtype == LT_I8 || dtype == LT_U8;
 }
 
-/* Whether kernels compute with it as float32. */
+/* Whether kernels compute in float32 on elements of this type. */
 static inline bool lt_dtype_widens(lt_dtype dtype) {
     return dtype == LT_F32 || lt_dtype_is_half(dtype);
 }

@@ -139,7 +139,7 @@ static void reals_to_integers(lt_dtype dtype, lt_number *numbers, int64_t count)
     }
 }
 
-/* Where the result will be rounded again, the bits that a double cannot hold must not round but only stick. */
+/* Rounds to odd: if the result will be rounded again, the bits that a double cannot hold become a sticky bit. */
 static double integer_to_real(lt_number x, bool is_signed, bool rounds_again) {
     const uint64_t lost = 0x7ff;
     bool negative = is_signed && x.integer < 0;

@@ -4,7 +4,7 @@
 
 #include "base/dtype.h"
 
-/* Integers and bools are extended by their own sign, so that only uint64 can seem negative without being so. */
+/* Signed integers are sign-extended, and others zero-extended. So only a uint64 can read as a negative `integer`. */
 typedef union lt_number {
     double real;
     int64_t integer;
@@ -15,10 +15,10 @@ static inline bool lt_integer_less(lt_dtype dtype, lt_number a, lt_number b) {
     return dtype == LT_U64 ? a.bits < b.bits : a.integer < b.integer;
 }
 
-/* Exact: floating-point types give reals, and the others integers. */
+/* Widens without loss: floating-point types set `real`, and the others `integer`. */
 void lt_widen(lt_dtype dtype, const void *from, lt_number *to, int64_t count);
 
-/* The reverse. Reals round to nearest, and integers wrap. */
+/* The inverse of lt_widen. Reals round to nearest, and integers wrap. */
 void lt_narrow(lt_dtype dtype, const lt_number *from, void *to, int64_t count);
 
 /* Turns what lt_widen gave for one type into what lt_narrow takes for another, as a cast does. */

@@ -4,7 +4,7 @@
 
 #include "lowtide.h"
 
-#if defined(__MINGW32__) && !defined(__clang__) /* where "printf" means Microsoft's, and MinGW links its own */
+#if defined(__MINGW32__) && !defined(__clang__) /* there "printf" means Microsoft's dialect, not MinGW's */
 #define LT_PRINTF(format_at, first_at) __attribute__((format(gnu_printf, format_at, first_at)))
 #elif defined(__GNUC__)
 #define LT_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
@@ -20,6 +20,10 @@ lt_status lt_error_context(lt_error *error, const char *format, ...) LT_PRINTF(2
 
 lt_status lt_out_of_memory(lt_error *error);
 
+/* Records "PATH: cannot ACTION: REASON" for the system call that just failed. */
+lt_status lt_system_failure(lt_error *error, const char *path, const char *action);
+
+/* Returns from the enclosing function if `call` fails. */
 #define LT_TRY(call)                                                                                                   \
     do {                                                                                                               \
         lt_status tried_ = (call);                                                                                     \

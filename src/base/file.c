@@ -1,44 +1,35 @@
-/* Opening, reading and writing. new_file.c has the life of a file that is created. */
-#include "base/native_file.h"
+#include "base/file.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/integers.h"
+#include "base/native_file.h"
 #include "base/native_thread.h"
 
 #define LARGEST_TRANSFER (1024 * LT_MIB)
 #define LONGEST_TICK_NANOSECONDS 20000000
 
-/* A new file is sent to the disk while the work goes on, each time that it has grown by this much. That leaves little
- * for its commit to wait for. Smaller portions cost more, since outputs are written in many places at once. */
+/* Write-back of a new file starts each time that it has grown by this much, which leaves little for its commit to wait
+ * for. Smaller portions cost more, since outputs are written in many places at once. */
 #define WRITE_BACK_BYTES (8 * LT_MIB)
-
-lt_file *lt_file_new(lt_zone *zone, const char *path, lt_file_role role) {
-    lt_file *file = LT_NEW(zone, lt_file, 1);
-    if (!file || !(file->path = lt_zone_string(zone, path, strlen(path))))
-        return NULL;
-    file->handle = LT_CLOSED;
-    file->role = role;
-    return file;
-}
 
 /* ---- Opening ---- */
 
-/* A write within the same tick of the clock as the last one would leave a file's times as they are. So a file that has
- * just been written is read only once that tick is over. A time far ahead is another machine's, and is not awaited. */
-static void outwait_tick(const lt_file_facts *facts) {
-    for (int64_t ahead; (ahead = facts->changed_time - lt_native_file_time()) >= 0 && ahead < LONGEST_TICK_NANOSECONDS;)
+/* Changes are detected by timestamps, and a write in the same clock tick as the previous one would leave those as they
+ * are. So a file that has just been written is read only once that tick is over. A timestamp far in the future comes
+ * from another machine's clock, and is not waited for. */
+static void wait_for_next_tick(const lt_file_stat *info) {
+    for (int64_t ahead; (ahead = info->changed_time - lt_native_file_time()) >= 0 && ahead < LONGEST_TICK_NANOSECONDS;)
         lt_sleep(250e-6);
 }
 
-/* Takes what opening returned, and leaves the file closed if it fails. */
+/* `opened` is the result of the native call. After a failure the file is left closed. */
 static lt_status finish_opening(lt_file *file, bool opened, lt_error *error) {
-    lt_entry entry = opened ? lt_native_examine(file, &file->facts) : LT_ENTRY_FAILED;
+    lt_entry entry = opened ? lt_native_examine(file, &file->info) : LT_ENTRY_FAILED;
     if (entry == LT_ENTRY_FILE) {
-        outwait_tick(&file->facts);
+        wait_for_next_tick(&file->info);
         return LT_OK;
     }
     if (entry == LT_ENTRY_FAILED)
@@ -73,7 +64,7 @@ lt_status lt_file_open_memory(lt_zone *zone, const char *name, const void *data,
     if (!*file)
         return lt_out_of_memory(error);
     (*file)->memory = data;
-    (*file)->facts.size = bytes;
+    (*file)->info.size = bytes;
     return LT_OK;
 }
 
@@ -112,44 +103,31 @@ const char *lt_file_path(const lt_file *file) {
 }
 
 int64_t lt_file_size(const lt_file *file) {
-    return file->facts.size;
+    return file->info.size;
 }
 
 int64_t lt_file_written_time(const lt_file *file) {
-    return file->facts.written_time;
+    return file->info.written_time;
 }
 
 /* ---- Paths ---- */
 
 bool lt_file_is_at(const lt_file *file, const char *path) {
-    lt_file_facts named;
+    lt_file_stat named;
     return file->handle != LT_CLOSED && lt_native_look_up(path, &named) == LT_ENTRY_FILE &&
-           lt_same_file(&named, &file->facts);
+           lt_same_file(&named, &file->info);
 }
 
 bool lt_path_exists(const char *path) {
-    return lt_native_look_up(path, &(lt_file_facts){0}) != LT_ENTRY_NONE;
-}
-
-lt_path lt_folder_of(const char *path) {
-    lt_path folder;
-    int length = (int)(lt_path_name(path) - path);
-    snprintf(folder.text, sizeof folder.text, "%.*s", length ? length : 2, length ? path : "./");
-    return folder;
-}
-
-lt_path lt_as_folder(const char *path) {
-    lt_path folder;
-    snprintf(folder.text, sizeof folder.text, "%s%s", path, *lt_path_name(path) ? LT_SEPARATOR : "");
-    return folder;
+    return lt_native_look_up(path, &(lt_file_stat){0}) != LT_ENTRY_NONE;
 }
 
 /* ---- Reading ---- */
 
-/* Whether something other than a write accounts for a new time of change: the file was renamed, replaced, linked or
- * given other permissions. */
-static bool was_only_handled(const lt_file *file, const lt_file_facts *now) {
-    const lt_file_facts *then = &file->facts;
+/* Whether something other than a write explains a new ctime: the file was renamed, replaced, linked or given other
+ * permissions. */
+static bool only_metadata_changed(const lt_file *file, const lt_file_stat *now) {
+    const lt_file_stat *then = &file->info;
     return now->links != then->links || now->mode != then->mode || now->owner != then->owner ||
            now->group != then->group || !lt_file_is_at(file, file->path);
 }
@@ -157,13 +135,13 @@ static bool was_only_handled(const lt_file *file, const lt_file_facts *now) {
 lt_status lt_file_check_unchanged(const lt_file *file, lt_error *error) {
     if (file->role != LT_FILE_READ)
         return LT_OK;
-    const lt_file_facts *then = &file->facts;
-    lt_file_facts now;
+    const lt_file_stat *then = &file->info;
+    lt_file_stat now;
     if (lt_native_examine(file, &now) == LT_ENTRY_FAILED)
         return lt_system_failure(error, file->path, "read");
-    /* The time of change gives away a writer that puts the other time back, as `cp -p` does. */
+    /* The ctime reveals a writer that restores the mtime, as `cp -p` does. */
     if (now.size == then->size && now.written_time == then->written_time &&
-        (now.changed_time == then->changed_time || was_only_handled(file, &now)))
+        (now.changed_time == then->changed_time || only_metadata_changed(file, &now)))
         return LT_OK;
     return lt_fail(error, LT_ERROR_DATA,
                    "%.700s: the file %s while it was in use; open it again, and to replace a file that is in use, "
@@ -175,9 +153,9 @@ lt_status lt_file_check_unchanged(const lt_file *file, lt_error *error) {
 static int64_t read_some(const lt_file *file, int64_t offset, void *data, int64_t bytes) {
     if (file->role != LT_FILE_IN_MEMORY)
         return lt_native_read(file, offset, data, lt_min(bytes, LARGEST_TRANSFER));
-    if (offset < 0 || offset >= file->facts.size)
+    if (offset < 0 || offset >= file->info.size)
         return 0;
-    bytes = lt_min(bytes, file->facts.size - offset);
+    bytes = lt_min(bytes, file->info.size - offset);
     memcpy(data, file->memory + offset, (size_t)bytes);
     return bytes;
 }
@@ -201,8 +179,18 @@ lt_status lt_file_read(const lt_file *file, int64_t offset, void *data, int64_t 
 
 /* ---- Writing ---- */
 
+lt_status lt_check_size_limit(const char *path, int64_t bytes, lt_error *error) {
+    int64_t limit = lt_native_size_limit();
+    if (bytes <= limit)
+        return LT_OK;
+    return lt_fail(error, LT_ERROR_SYSTEM,
+                   "%.700s: cannot write: File too large: it needs %" PRId64
+                   " bytes, and the limit on a file's size (ulimit -f) is %" PRId64,
+                   path, bytes, limit);
+}
+
 static void pace_write_back(const lt_file *file, int64_t bytes) {
-    /* The count is no part of what a file means to its users, who have it as const. */
+    /* Callers have the file as const, and this count is only bookkeeping. */
     int64_t before = atomic_fetch_add(&((lt_file *)file)->written_bytes, bytes);
     if (before / WRITE_BACK_BYTES != (before + bytes) / WRITE_BACK_BYTES)
         lt_native_start_sync(file);

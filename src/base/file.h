@@ -1,5 +1,7 @@
-/* Files, read and written at an offset and never mapped: mapped pages count as resident.
- * Several threads may read and write one file at once. Every message names the file. */
+/* Files, which are read and written at an offset. They are never mapped, since mapped pages count as resident.
+ * Several threads may read and write one file at once, and every error message names the file.
+ *
+ * lowtide.h declares lt_file_path, lt_file_size, lt_file_read and lt_file_write. new_file.h creates files. */
 #ifndef LT_BASE_FILE_H
 #define LT_BASE_FILE_H
 
@@ -9,10 +11,8 @@
 #include "base/memory.h"
 #include "base/path.h"
 
-/* ---- Reading ---- */
-
-/* An lt_file lives in the zone that it was opened with; close it before releasing the zone. lowtide.h has the calls
- * that name, measure, read and write one. Reading gives what the file held when it was opened, or fails. */
+/* Opens a file for reading. It lives in `zone`; close it before releasing the zone. A read gives what the file held
+ * when it was opened, or fails if the file has changed since. */
 lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
 
 /* A read-only file whose contents are the caller's memory, which has to outlive it. `name` serves as its path in
@@ -25,47 +25,27 @@ lt_status lt_file_open_memory(lt_zone *zone, const char *name, const void *data,
 lt_status lt_file_open_under(lt_zone *zone, const char *path, const lt_path *folders, int count, lt_file **file,
                              lt_error *error);
 
-/* Uses a file that was opened to read, and then closed, for `path`, which it does not copy. Leaves an open one alone.
- */
+/* Reopens a closed lt_file for reading `path`, which it does not copy. Does nothing if the file is open. */
 lt_status lt_file_ensure_open(lt_file *file, const char *path, lt_error *error);
 
 /* `file` may be NULL. */
 void lt_file_close(lt_file *file);
 
-/* The two halves of lt_file_read, so that many small reads can share one check. The check comes after them. */
+/* lt_file_read is a read followed by a check that the file has not changed. These are its two halves, so that many
+ * small reads can share one check after the last. */
 lt_status lt_file_read_unchecked(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error);
 lt_status lt_file_check_unchanged(const lt_file *file, lt_error *error);
 
-/* When its contents were last written before it was opened, in nanoseconds. */
+/* Returns the file's modification time as it was on opening, in nanoseconds. */
 int64_t lt_file_written_time(const lt_file *file);
 
 /* Whether `path` leads to this open file, by whatever links. */
 bool lt_file_is_at(const lt_file *file, const char *path);
 
-/* ---- Writing ---- */
+/* False only if it is certain that nothing has this name. */
+bool lt_path_exists(const char *path);
 
-/* A new file that appears at `path` only on lt_file_commit. Closed without that, it leaves nothing. Where `path` is a
- * symbolic link, the link's target is what gets replaced. The new file has the old one's permissions. */
-lt_status lt_file_create(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
-
-/* A file without a name in `directory`, which only this user can read. */
-lt_status lt_file_temporary(lt_zone *zone, const char *directory, lt_file **file, lt_error *error);
-
-/* Takes the disk space for a new file at once, where the file system can. */
-lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error);
-
-/* Waits until the file is on the disk, gives it its name, and waits until the name is on the disk too. A failure of
- * any but that last wait leaves the earlier file as it was. */
-lt_status lt_file_commit(lt_file *file, lt_error *error);
-
-/* The same for files that belong together: all replace the earlier ones, or none does. At no moment do the names hold
- * a mixture of new files and others, whether this process is killed or another commits at the same time. */
-lt_status lt_files_commit(lt_file *const *files, int count, lt_error *error);
-
-/* Whether two new files would get the same name. */
-bool lt_files_collide(const lt_file *a, const lt_file *b);
-
-/* Records "PATH: cannot ACTION: REASON" for the system call that just failed. */
-lt_status lt_system_failure(lt_error *error, const char *path, const char *action);
+/* Fails if a file of this size would exceed the process's limit, `ulimit -f`. `path` is for the message. */
+lt_status lt_check_size_limit(const char *path, int64_t bytes, lt_error *error);
 
 #endif

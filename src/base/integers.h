@@ -7,7 +7,7 @@
 #define LT_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define LT_KIB INT64_C(1024)
 #define LT_MIB (1024 * LT_KIB)
-#define LT_ALIGNMENT 64 /* of every buffer: a cache line, and the widest vector */
+#define LT_ALIGNMENT 64 /* the alignment of every buffer: a cache line, and the widest vector */
 
 static inline int64_t lt_min(int64_t a, int64_t b) {
     return a < b ? a : b;

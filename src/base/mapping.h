@@ -1,4 +1,5 @@
-/* Finds the file behind a caller's memory. Only Linux is asked: elsewhere no memory is found to map a file. */
+/* Finds out whether a caller's memory is a mapped file, and which. This works only on Linux: on other systems no memory
+ * is ever found to be one. */
 #ifndef LT_BASE_MAPPING_H
 #define LT_BASE_MAPPING_H
 
@@ -6,13 +7,13 @@
 #include "base/path.h"
 
 typedef struct lt_mapping {
-    uint64_t device, number; /* of the file */
-    int64_t offset;          /* of the memory within it */
-    bool shared;             /* writing to the memory changes the file */
+    uint64_t device, inode; /* these identify the file */
+    int64_t offset;         /* the memory's position in the file */
+    bool shared;            /* writing to the memory changes the file */
     lt_path path;
 } lt_mapping;
 
-/* False if the first byte of `memory`, which is read, is the process's own. */
+/* Returns false if `memory` does not map a file. It reads the first byte, to fault its page in. */
 bool lt_find_mapping(const void *memory, lt_mapping *mapping);
 
 bool lt_mapping_is_of(const lt_mapping *mapping, const lt_file *file);

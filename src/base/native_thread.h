@@ -1,4 +1,4 @@
-/* The system's threads, locks and condition variables, beneath the pool. */
+/* The system's threads, mutexes and condition variables, beneath the pool. */
 #ifndef LT_BASE_NATIVE_THREAD_H
 #define LT_BASE_NATIVE_THREAD_H
 
@@ -7,15 +7,15 @@
 #include <stdint.h>
 
 #if defined(_WIN32)
-typedef void *lt_thread_handle, *lt_lock, *lt_condition; /* each of Windows' is one pointer */
+typedef void *lt_thread_handle, *lt_mutex, *lt_condition; /* on Windows each is one pointer */
 #else
 #include <pthread.h>
 typedef pthread_t lt_thread_handle;
-typedef pthread_mutex_t lt_lock;
+typedef pthread_mutex_t lt_mutex;
 typedef pthread_cond_t lt_condition;
 #endif
 
-/* Stays where it is until it is joined. */
+/* A thread must stay at one address until it is joined. */
 typedef struct lt_thread {
     void (*run)(void *argument);
     void *argument;
@@ -28,17 +28,18 @@ void lt_thread_join(lt_thread *thread);
 
 void lt_sleep(double seconds);
 
-/* What a worker adds to the process: the part of its stack that it touches, and what the system keeps for it. */
+/* Returns what a worker adds to the process: the part of its stack that it touches, and what the system keeps for it.
+ */
 int64_t lt_thread_resident_bytes(void);
 
-void lt_lock_init(lt_lock *lock);
-void lt_lock_destroy(lt_lock *lock);
-void lt_lock_acquire(lt_lock *lock);
-void lt_lock_release(lt_lock *lock);
+void lt_mutex_init(lt_mutex *mutex);
+void lt_mutex_destroy(lt_mutex *mutex);
+void lt_mutex_acquire(lt_mutex *mutex);
+void lt_mutex_release(lt_mutex *mutex);
 
 void lt_condition_init(lt_condition *condition);
 void lt_condition_destroy(lt_condition *condition);
-void lt_condition_wait(lt_condition *condition, lt_lock *lock);
+void lt_condition_wait(lt_condition *condition, lt_mutex *mutex);
 void lt_condition_wake_all(lt_condition *condition);
 
 #endif

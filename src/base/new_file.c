@@ -1,29 +1,22 @@
-/* The life of a file that is created: without a name while it is written, then under a hidden one, then in its place.
- */
-#include "base/native_file.h"
+#include "base/new_file.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#define STAGING_NAME_BYTES 56
+#include "base/native_file.h"
+
 #define EARLIER_SUFFIX "-earlier"
 
 /* ---- Creating ---- */
 
-void lt_name_staging(lt_file *file, int64_t process, int attempt) {
-    snprintf(file->staging + file->folder_size, STAGING_NAME_BYTES, ".lowtide-%" PRId64 "-%d-%" PRIxPTR, process,
-             attempt, (uintptr_t)file);
-}
-
 static lt_status open_in(lt_zone *zone, const char *folder, lt_file *file, lt_error *error) {
     file->folder_size = strlen(folder);
-    if (!(file->staging = LT_NEW(zone, char, (int64_t)file->folder_size + STAGING_NAME_BYTES)))
+    if (!(file->staging = LT_NEW(zone, char, (int64_t)file->folder_size + LT_STAGING_NAME_BYTES)))
         return lt_out_of_memory(error);
     memcpy(file->staging, folder, file->folder_size);
     file->size_limit = lt_native_size_limit();
     if (lt_native_look_up(file->staging, &file->folder) != LT_ENTRY_DIRECTORY || !lt_native_create(file) ||
-        lt_native_examine(file, &file->facts) == LT_ENTRY_FAILED)
+        lt_native_examine(file, &file->info) == LT_ENTRY_FAILED)
         return lt_system_failure(error, file->path, "create a file");
     return LT_OK;
 }
@@ -39,7 +32,7 @@ static lt_status create_in(lt_zone *zone, const char *folder, lt_file *created, 
 
 /* Sets `exists` if there is a file to replace. */
 static lt_status check_replaceable(const char *path, bool *exists, lt_error *error) {
-    lt_entry entry = lt_native_look_up(path, &(lt_file_facts){0});
+    lt_entry entry = lt_native_look_up(path, &(lt_file_stat){0});
     *exists = entry == LT_ENTRY_FILE;
     if (entry == LT_ENTRY_FAILED)
         return lt_system_failure(error, path, "create");
@@ -77,10 +70,10 @@ lt_status lt_file_reserve(lt_file *file, int64_t bytes, lt_error *error) {
 }
 
 bool lt_files_collide(const lt_file *a, const lt_file *b) {
-    return lt_same_file(&a->folder, &b->folder) && lt_paths_alike(lt_path_name(a->target), lt_path_name(b->target));
+    return lt_same_file(&a->folder, &b->folder) && lt_paths_equal(lt_path_name(a->target), lt_path_name(b->target));
 }
 
-/* ---- Taking turns with other commits ---- */
+/* ---- Locking out other commits ---- */
 
 static bool is_first_in_its_folder(lt_file *const *files, int index) {
     for (int i = 0; i < index; i++)
@@ -89,25 +82,25 @@ static bool is_first_in_its_folder(lt_file *const *files, int index) {
     return true;
 }
 
-static void end_turn(lt_file *const *files, int count) {
+static void unlock_folders(lt_file *const *files, int count) {
     for (int i = 0; i < count; i++)
-        lt_claim_release(&files[i]->turn);
+        lt_unlock_path(&files[i]->folder_lock);
 }
 
-/* Holds no folder while it waits for another, so that two commits never wait for each other. */
-static lt_status await_turn(lt_file *const *files, int count, lt_error *error) {
+/* Releases every folder before it waits for a busy one, so that two commits cannot deadlock. */
+static lt_status lock_folders(lt_file *const *files, int count, lt_error *error) {
     for (int i = 0; i < count;) {
-        lt_claim_outcome outcome =
+        lt_lock_outcome outcome =
             is_first_in_its_folder(files, i)
-                ? lt_native_claim(lt_folder_of(files[i]->target).text, LT_FOLDER_KEY, &files[i]->turn)
-                : LT_CLAIM_MADE;
-        if (outcome == LT_CLAIM_FAILED)
+                ? lt_native_try_lock(lt_folder_of(files[i]->target).text, LT_FOLDER_KEY, &files[i]->folder_lock)
+                : LT_LOCK_ACQUIRED;
+        if (outcome == LT_LOCK_FAILED)
             return lt_system_failure(error, files[i]->path, "lock its folder");
-        if (outcome == LT_CLAIM_BUSY) {
-            end_turn(files, i);
+        if (outcome == LT_LOCK_BUSY) {
+            unlock_folders(files, i);
             lt_back_off();
         }
-        i = outcome == LT_CLAIM_BUSY ? 0 : i + 1;
+        i = outcome == LT_LOCK_BUSY ? 0 : i + 1;
     }
     return LT_OK;
 }
@@ -136,20 +129,22 @@ static lt_status put_in_place(lt_file *file, lt_error *error) {
     return LT_OK;
 }
 
-/* Some file systems take two spellings for one name, which shows only once a file has that name. */
+/* Fails if a file that has just been put in place has this name too. Some file systems take two spellings for one
+ * name, which shows only once a file has it. */
 static lt_status check_name_is_free(lt_file *const *files, int index, lt_error *error) {
-    lt_file_facts found;
+    lt_file_stat found;
     if (lt_native_look_up(files[index]->target, &found) != LT_ENTRY_FILE)
         return LT_OK;
     for (int i = 0; i < index; i++)
-        if (lt_same_file(&found, &files[i]->facts))
+        if (lt_same_file(&found, &files[i]->info))
             return lt_fail(error, LT_ERROR_USAGE, "%.400s: that would replace %.400s; write it somewhere else",
                            files[index]->path, files[i]->path);
     return LT_OK;
 }
 
-/* No system renames several files in one step. All the earlier files leave before the first new one comes, so a
- * process that dies in between leaves files missing, which is noticed, and never a mixture, which is not. */
+/* No system renames several files atomically. So all the earlier files are moved aside before the first new one takes
+ * its name. A process that dies in between leaves files missing, which a reader notices, and never a mixture of old
+ * and new, which it would not. */
 static lt_status exchange(lt_file *const *files, int count, lt_error *error) {
     for (int i = 0; i < count; i++)
         LT_TRY(displace_earlier(files[i], error));
@@ -178,12 +173,12 @@ static void undo_exchange(lt_file *const *files, int count, lt_error *error) {
 static lt_status rename_all(lt_file *const *files, int count, lt_error *error) {
     if (count == 1)
         return put_in_place(files[0], error);
-    lt_status status = await_turn(files, count, error);
+    lt_status status = lock_folders(files, count, error);
     if (status == LT_OK)
         status = exchange(files, count, error);
     if (status != LT_OK)
         undo_exchange(files, count, error);
-    end_turn(files, count);
+    unlock_folders(files, count);
     for (int i = 0; i < count; i++)
         if (files[i]->displaced)
             lt_native_remove(earlier_name(files[i]).text);
@@ -205,7 +200,7 @@ static lt_status give_hidden_name(lt_file *file, lt_error *error) {
 lt_status lt_files_commit(lt_file *const *files, int count, lt_error *error) {
     for (int i = 0; i < count; i++)
         lt_native_start_sync(files[i]);
-    /* The renaming would otherwise do this, and now it costs nothing, since the disk has to be waited for anyway. */
+    /* Renaming would otherwise have to drop the earlier files' cached pages. Doing it here overlaps with the sync. */
     for (int i = 0; i < count; i++)
         lt_native_uncache(files[i]->target);
     for (int i = 0; i < count; i++)

@@ -6,19 +6,21 @@
 
 #include "base/error.h"
 
-/* `root` is "" for the real /proc and /sys, or a test's imitation of them. */
+/* In these functions `root` is "" for the real /proc and /sys, or a folder in which a test imitates them. */
 
-/* The memory that is free, or holds only cached files, in the system and in every cgroup above the process. */
+/* Returns the memory that is free or holds only cached files: the least of the system's and of each enclosing cgroup's.
+ */
 int64_t lt_available_memory(const char *root);
 
-/* How much more the process may map, whether or not it becomes resident: `ulimit -v` and `ulimit -d`. Or INT64_MAX. */
+/* Returns how much more the process may map under `ulimit -v` and `ulimit -d`, which count memory whether or not it is
+ * resident. Without a limit that is INT64_MAX. */
 int64_t lt_available_addresses(const char *root);
 
-/* The cores that the affinity mask and the cgroups' quotas allow; at least 1. */
+/* Returns the cores that the affinity mask and the cgroups' quotas allow, and at least 1. */
 int lt_available_cores(const char *root);
 
-/* The first core's cache at this level, 2 or 3, divided by the hardware threads that share it. 0 if there is no such
- * cache, or if the system does not tell. */
+/* Returns the bytes of the first core's cache at this level, 2 or 3, divided by the hardware threads that share it.
+ * Returns 0 if there is no such cache, or if the system does not tell. */
 int64_t lt_cache_per_thread(const char *root, int level);
 
 typedef struct lt_disk {

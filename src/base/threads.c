@@ -6,15 +6,17 @@
 #include "base/integers.h"
 #include "base/native_thread.h"
 
-/* Steps follow each other within tens of microseconds, and waking a thread takes as long. */
+/* How long an idle thread spins before it sleeps. Steps follow each other within tens of microseconds, and waking a
+ * thread takes as long. */
 #define SPIN_SECONDS 300e-6
 #define SPINS_PER_CLOCK_READ 256
 
-/* The consecutive items that fall to one thread. It takes them from the front, and others, once they have run out of
- * their own, from the back. Steps that follow each other then mostly find their data in the same core's cache.
+/* One thread's range of a loop's items. The owner takes them from the front. Threads that have run out of their own
+ * steal from the back. Consecutive steps then mostly find their data in the same core's cache.
  *
- * A thread reads the rest only after it has claimed an item, and the job cannot end before that item does. So the
- * caller never waits for a worker that has claimed nothing, however long that one is kept off its core. */
+ * A thread first claims an item by decrementing `unclaimed`, and only then reads the other members; the loop cannot
+ * end before that item does. So the caller never waits for a worker that has claimed nothing, however long the system
+ * keeps that worker off its core. */
 typedef struct share {
     _Atomic int64_t unclaimed, back;
     int64_t front;
@@ -22,10 +24,10 @@ typedef struct share {
     void *context;
 } share;
 
-/* A worker waits on its own share, so one cache line brings it all of a job. */
+/* A worker spins on its own share, so a single cache line brings it everything about a new loop. */
 typedef struct worker {
     _Alignas(2 * LT_ALIGNMENT) share share;
-    atomic_bool has_errand; /* cleared by whoever takes it on */
+    atomic_bool has_background_job; /* cleared by the thread that takes the job */
     lt_threads *pool;
     int index;
     lt_thread thread;
@@ -38,15 +40,15 @@ typedef struct gate {
 } gate;
 
 struct lt_threads {
-    _Atomic int64_t unfinished;
-    char apart[LT_ALIGNMENT];
+    _Atomic int64_t unfinished; /* the items of the current loop that are not done yet */
+    char padding[LT_ALIGNMENT]; /* against false sharing */
 
-    lt_work errand;
-    void *errand_context;
-    atomic_bool errand_done;
+    lt_work background_work;
+    void *background_context;
+    atomic_bool background_done;
 
     atomic_bool stopping;
-    lt_lock lock;
+    lt_mutex mutex;
     gate for_work, for_finish;
     worker *workers; /* the first is the caller */
     int count, started;
@@ -55,7 +57,7 @@ struct lt_threads {
 typedef bool (*condition)(worker *self);
 
 static bool has_work(worker *self) {
-    return atomic_load(&self->share.unclaimed) > 0 || atomic_load(&self->has_errand) ||
+    return atomic_load(&self->share.unclaimed) > 0 || atomic_load(&self->has_background_job) ||
            atomic_load(&self->pool->stopping);
 }
 
@@ -63,8 +65,8 @@ static bool has_finished(worker *self) {
     return atomic_load(&self->pool->unfinished) == 0;
 }
 
-static bool errand_is_done(worker *self) {
-    return atomic_load(&self->pool->errand_done);
+static bool background_is_done(worker *self) {
+    return atomic_load(&self->pool->background_done);
 }
 
 static void relax(void) {
@@ -95,20 +97,20 @@ static void wait_until(worker *self, gate *at, condition holds) {
     if (spin_until(self, holds))
         return;
     lt_threads *pool = self->pool;
-    lt_lock_acquire(&pool->lock);
+    lt_mutex_acquire(&pool->mutex);
     atomic_fetch_add(&at->sleepers, 1);
     while (!holds(self))
-        lt_condition_wait(&at->opened, &pool->lock);
+        lt_condition_wait(&at->opened, &pool->mutex);
     atomic_fetch_sub(&at->sleepers, 1);
-    lt_lock_release(&pool->lock);
+    lt_mutex_release(&pool->mutex);
 }
 
 /* Call after making the gate's condition true. */
 static void wake(lt_threads *pool, gate *at) {
     if (atomic_load(&at->sleepers) == 0)
         return;
-    lt_lock_acquire(&pool->lock);
-    lt_lock_release(&pool->lock);
+    lt_mutex_acquire(&pool->mutex);
+    lt_mutex_release(&pool->mutex);
     lt_condition_wake_all(&at->opened);
 }
 
@@ -129,12 +131,12 @@ static void run_items(worker *self) {
         wake(pool, &pool->for_finish);
 }
 
-static void take_errand(worker *self, worker *from) {
+static void take_background_job(worker *self, worker *from) {
     lt_threads *pool = self->pool;
-    if (!atomic_load(&from->has_errand) || !atomic_exchange(&from->has_errand, false))
+    if (!atomic_load(&from->has_background_job) || !atomic_exchange(&from->has_background_job, false))
         return;
-    pool->errand(pool->errand_context, 0, self->index);
-    atomic_store(&pool->errand_done, true);
+    pool->background_work(pool->background_context, 0, self->index);
+    atomic_store(&pool->background_done, true);
     wake(pool, &pool->for_finish);
 }
 
@@ -144,7 +146,7 @@ static void work_until_stopped(void *argument) {
         wait_until(self, &self->pool->for_work, has_work);
         if (atomic_load(&self->pool->stopping))
             return;
-        take_errand(self, self);
+        take_background_job(self, self);
         run_items(self);
     }
 }
@@ -161,14 +163,14 @@ static void start_workers(lt_threads *pool) {
 lt_status lt_threads_start(lt_zone *zone, int count, lt_threads **threads, lt_error *error) {
     *threads = NULL;
     lt_threads *pool = LT_NEW(zone, lt_threads, 1);
-    char *room = lt_zone_array(zone, count + 1, sizeof(worker));
-    if (!pool || !room)
+    char *memory = lt_zone_array(zone, count + 1, sizeof(worker));
+    if (!pool || !memory)
         return lt_out_of_memory(error);
-    pool->workers = (worker *)(room + -(uintptr_t)room % _Alignof(worker));
+    pool->workers = (worker *)(memory + -(uintptr_t)memory % _Alignof(worker));
     pool->count = count;
     for (int i = 0; i < count; i++)
         pool->workers[i] = (worker){.pool = pool, .index = i};
-    lt_lock_init(&pool->lock);
+    lt_mutex_init(&pool->mutex);
     lt_condition_init(&pool->for_work.opened);
     lt_condition_init(&pool->for_finish.opened);
     start_workers(pool);
@@ -189,7 +191,7 @@ void lt_threads_stop(lt_threads *threads) {
         lt_thread_join(&threads->workers[i].thread);
     lt_condition_destroy(&threads->for_work.opened);
     lt_condition_destroy(&threads->for_finish.opened);
-    lt_lock_destroy(&threads->lock);
+    lt_mutex_destroy(&threads->mutex);
 }
 
 static void hand_out(lt_threads *pool, int64_t count, lt_work work, void *context) {
@@ -205,25 +207,25 @@ static void hand_out(lt_threads *pool, int64_t count, lt_work work, void *contex
         atomic_store_explicit(&next->back, first, memory_order_relaxed);
         atomic_store_explicit(&next->unclaimed, items, memory_order_release);
     }
-    atomic_thread_fence(memory_order_seq_cst); /* a worker that goes to sleep sees its share, or is seen to sleep */
+    atomic_thread_fence(memory_order_seq_cst); /* a worker about to sleep sees its share, or wake() sees it */
 }
 
 bool lt_threads_have_workers(const lt_threads *threads) {
     return threads && threads->started > 0;
 }
 
-void lt_errand_start(lt_threads *threads, lt_work work, void *context) {
-    threads->errand = work;
-    threads->errand_context = context;
-    atomic_store(&threads->errand_done, false);
-    atomic_store(&threads->workers[threads->started].has_errand, true);
+void lt_background_start(lt_threads *threads, lt_work work, void *context) {
+    threads->background_work = work;
+    threads->background_context = context;
+    atomic_store(&threads->background_done, false);
+    atomic_store(&threads->workers[threads->started].has_background_job, true);
     wake(threads, &threads->for_work);
 }
 
-/* A worker that is kept off its core has not begun, and the caller then runs the errand itself. */
-void lt_errand_finish(lt_threads *threads) {
-    take_errand(threads->workers, &threads->workers[threads->started]);
-    wait_until(threads->workers, &threads->for_finish, errand_is_done);
+/* If the worker has not begun the job, because it is kept off its core, the caller runs the job itself. */
+void lt_background_wait(lt_threads *threads) {
+    take_background_job(threads->workers, &threads->workers[threads->started]);
+    wait_until(threads->workers, &threads->for_finish, background_is_done);
 }
 
 void lt_parallel_for(lt_threads *threads, int64_t count, lt_work work, void *context) {

@@ -20,7 +20,7 @@ static void slide_on_host(char *data, int64_t rows, int64_t pitch, int64_t shift
         memmove(data + row * pitch, data + row * pitch + shift, (size_t)bytes);
 }
 
-const lt_space lt_host_space = {.resize = lt_elastic_resize, .start = copy_at_once, .slide = slide_on_host};
+const lt_space lt_host_space = {.resize = lt_block_resize, .start = copy_at_once, .slide = slide_on_host};
 
 /* ---- Files ---- */
 
@@ -45,12 +45,12 @@ static bool start_file_copy(lt_copy *copy) {
     if (copy->direction == LT_TO_ARENA || !lt_threads_have_workers(copy->threads) ||
         lt_shape_elements(&extent) * copy->element_bytes < BACKGROUND_BYTES)
         return copy_at_once(copy);
-    lt_errand_start(copy->threads, write_in_background, copy);
+    lt_background_start(copy->threads, write_in_background, copy);
     return true;
 }
 
 static void wait_for_file(lt_copy *copy) {
-    lt_errand_finish(copy->threads);
+    lt_background_wait(copy->threads);
 }
 
 static double file_seconds(const lt_hardware *hardware, lt_direction direction, double runs, double bytes) {

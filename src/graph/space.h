@@ -31,8 +31,8 @@ typedef struct lt_copy {
 
 struct lt_space {
     /* Allocates, grows, shrinks or, for 0 bytes, frees a block, and counts it in `heap`. It has the contract of
-     * lt_elastic_resize. NULL for files, which grow as they are written. */
-    bool (*resize)(lt_heap *heap, lt_elastic *block, int64_t bytes);
+     * lt_block_resize. NULL for files, which grow as they are written. */
+    bool (*resize)(lt_heap *heap, lt_resizable_block *block, int64_t bytes);
 
     /* Starts a copy. Returns true if it is still under way, and false if it has ended already. */
     bool (*start)(lt_copy *copy);

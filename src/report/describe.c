@@ -121,10 +121,10 @@ static const char *short_name(const lt_report *report, int layer, char *buffer) 
     return buffer;
 }
 
-static const char *kind_name(const lt_setting *setting, lt_kind kind) {
+static const char *kind_name(const lt_report_context *context, lt_kind kind) {
     static const char *const names[] = {
         "weights", "gradients", "optimiser state", "saved activations", "slices and workspace", "program and reserve"};
-    return kind == LT_KIND_ACTIVATIONS && !setting->trains ? "whole tensors" : names[kind];
+    return kind == LT_KIND_ACTIVATIONS && !context->trains ? "whole tensors" : names[kind];
 }
 
 /* Says which layers a stage works on. */
@@ -146,15 +146,15 @@ static void stage_name(builder *b, const lt_report *report, int index, const cha
 /* ---- The figures ---- */
 
 static void put_figures(builder *b, const lt_report *report) {
-    const lt_setting *setting = &report->findings.setting;
-    const lt_summary *summary = &setting->summary;
+    const lt_report_context *context = &report->analysis.context;
+    const lt_summary *summary = &context->summary;
     section(b, "figures", "");
     figure(b, "planned peak", summary->planned_bytes);
     phrase(b, "of a budget of %s%s", BYTES(summary->budget_bytes),
            summary->data_dependent ? ", for the worst case: sizes depend on the data" : "");
     figure(b, "smallest budget", summary->min_bytes);
     phrase(b, "--budget %" PRId64 "K", lt_ceil_div(summary->min_bytes, LT_KIB));
-    if (!setting->trains) {
+    if (!context->trains) {
         figure(b, "layer by layer", report->layerwise_bytes);
         text(b, "with whole tensors and all weights held");
     }
@@ -169,25 +169,25 @@ static void put_figures(builder *b, const lt_report *report) {
 }
 
 static void put_timeline(builder *b, const lt_report *report) {
-    const lt_findings *found = &report->findings;
+    const lt_plan_analysis *analysis = &report->analysis;
     section(b, "timeline", "Memory over time");
     lt_json_put_string(&b->json, "note", "Each stage at its fullest, over estimated time.");
-    lt_json_put_integer(&b->json, "peak", found->peak_stage);
-    lt_json_put_integer(&b->json, "budget", found->setting.summary.budget_bytes);
+    lt_json_put_integer(&b->json, "peak", analysis->peak_stage);
+    lt_json_put_integer(&b->json, "budget", analysis->context.summary.budget_bytes);
     lt_json_begin(&b->json, "kinds", '[');
     for (int kind = 0; kind < LT_KIND_COUNT; kind++)
-        text(b, kind_name(&found->setting, (lt_kind)kind));
+        text(b, kind_name(&analysis->context, (lt_kind)kind));
     lt_json_end(&b->json, ']');
     bool backward = false; /* true once the backward pass has begun; later forward work is recomputation */
     for (int i = 0; i < report->stage_count; i++) {
         const lt_stage_row *stage = &report->stages[i];
         row(b);
         stage_name(b, report, i, "stage");
-        if (found->setting.trains)
+        if (analysis->context.trains)
             text(b, !backward && stage->backward && stage->forward ? "forward and backward"
                     : backward || stage->backward                  ? "backward"
                                                                    : "forward");
-        else if (found->setting.summary.data_dependent)
+        else if (analysis->context.summary.data_dependent)
             phrase(b, "phase %d", stage->info.phase + 1);
         else
             phrase(b, "stage %d", i + 1);
@@ -198,14 +198,14 @@ static void put_timeline(builder *b, const lt_report *report) {
     }
 }
 
-static void put_split(builder *b, const lt_findings *found) {
+static void put_split(builder *b, const lt_plan_analysis *analysis) {
     section(b, "split", "At the peak");
     for (int kind = 0; kind < LT_KIND_COUNT; kind++)
-        figure(b, kind_name(&found->setting, (lt_kind)kind), found->at_peak[kind]);
+        figure(b, kind_name(&analysis->context, (lt_kind)kind), analysis->at_peak[kind]);
 }
 
-static void put_tradeoffs(builder *b, const lt_findings *found) {
-    const lt_tradeoffs *curve = &found->tradeoffs;
+static void put_tradeoffs(builder *b, const lt_plan_analysis *analysis) {
+    const lt_tradeoffs *curve = &analysis->tradeoffs;
     if (curve->count < 2)
         return;
     section(b, "curve", "Time against budget");
@@ -214,18 +214,18 @@ static void put_tradeoffs(builder *b, const lt_findings *found) {
         row(b);
         number(b, point->bytes);
         duration(b, point->seconds);
-        text(b, point->bytes == found->own_bytes                   ? "this plan"
-                : point->bytes == found->setting.summary.min_bytes ? "smallest"
-                                                                   : "");
+        text(b, point->bytes == analysis->own_bytes                   ? "this plan"
+                : point->bytes == analysis->context.summary.min_bytes ? "smallest"
+                                                                      : "");
     }
 }
 
-static void put_precisions(builder *b, const lt_findings *found) {
+static void put_precisions(builder *b, const lt_plan_analysis *analysis) {
     static const column columns[] = {
         {"--precision", "text"}, {"planned peak", "bytes"}, {"smallest budget", "bytes"}, {"time", "nanoseconds"}};
     bool begun = false;
     for (lt_precision precision = LT_PRECISION_FP32; precision <= LT_PRECISION_FP16; precision++) {
-        const lt_summary *summary = &found->precisions[precision];
+        const lt_summary *summary = &analysis->precisions[precision];
         if (summary->planned_bytes == 0)
             continue;
         if (!begun) {
@@ -242,19 +242,20 @@ static void put_precisions(builder *b, const lt_findings *found) {
 /* ---- Causes ---- */
 
 static void explain_peak(builder *b, const lt_report *report) {
-    const lt_findings *found = &report->findings;
-    int64_t planned = found->setting.summary.planned_bytes, live = report->stages[found->peak_stage].info.live_bytes;
+    const lt_plan_analysis *analysis = &report->analysis;
+    int64_t planned = analysis->context.summary.planned_bytes,
+            live = report->stages[analysis->peak_stage].info.live_bytes;
     int largest = 0, holders = 0;
     for (int i = 0; i < report->layer_count; i++) {
         largest = report->layers[i].peak_bytes > report->layers[largest].peak_bytes ? i : largest;
         holders += report->layers[i].peak_bytes > 0;
     }
-    if (planned - found->running_bytes > planned / 20) {
+    if (planned - analysis->running_bytes > planned / 20) {
         figure(b, "The peak is set by loading and planning", planned);
-        phrase(b, "Running a finished plan takes %s.", BYTES(found->running_bytes));
+        phrase(b, "Running a finished plan takes %s.", BYTES(analysis->running_bytes));
     }
     row(b);
-    stage_name(b, report, found->peak_stage, "The fullest is stage");
+    stage_name(b, report, analysis->peak_stage, "The fullest is stage");
     number(b, live);
     if (holders > 0)
         phrase(b, "%d layer%s hold%s memory then. The most, %s, is for %s (%.40s).", holders, plural(holders),
@@ -263,26 +264,26 @@ static void explain_peak(builder *b, const lt_report *report) {
 }
 
 static void explain_floor(builder *b, const lt_report *report) {
-    const lt_setting *setting = &report->findings.setting;
-    const lt_floor *floor = &setting->floor;
-    int64_t smallest = setting->summary.min_bytes;
+    const lt_report_context *context = &report->analysis.context;
+    const lt_floor *floor = &context->floor;
+    int64_t smallest = context->summary.min_bytes;
     figure(b, "The smallest budget", smallest);
     if (floor->arena_bytes == 0) {
         text(b, "Loading the model's structure sets it.");
     } else if (floor->layer == LT_NO_LAYER) {
         phrase(b, "Its plan has an arena of %s.", BYTES(floor->arena_bytes));
     } else {
-        const char *others = setting->trains                   ? "the weights, the optimiser, "
-                             : setting->summary.data_dependent ? "tensors carried between phases, "
+        const char *others = context->trains                   ? "the weights, the optimiser, "
+                             : context->summary.data_dependent ? "tensors carried between phases, "
                                                                : "";
         phrase(b,
                "Its plan has an arena of %s. The largest buffer of its fullest stage, %s, is for %s (%.40s). "
                "The other %s is for %sthe program and planning.",
                BYTES(floor->arena_bytes), BYTES(floor->layer_bytes), NAME(report, floor->layer),
                report->layers[floor->layer].info.type, BYTES(smallest - floor->arena_bytes),
-               setting->may_spill ? "" : others);
+               context->may_spill ? "" : others);
     }
-    if (!setting->may_spill && floor->arena_bytes > 0 && smallest > WORTH_SPILLING_BYTES)
+    if (!context->may_spill && floor->arena_bytes > 0 && smallest > WORTH_SPILLING_BYTES)
         text(b, "With a spill directory it may be less.");
 }
 
@@ -311,7 +312,7 @@ static void put_savings(builder *b, const lt_report *report) {
            plural(streamed.count), BYTES(kept.bytes));
     figure(b, "recomputed", recomputed.bytes);
     phrase(b, recomputed.count ? "the outputs of %d layer%s, for about %s more" : "no layer", recomputed.count,
-           plural(recomputed.count), SECONDS(report->findings.recomputing_seconds));
+           plural(recomputed.count), SECONDS(report->analysis.recomputing_seconds));
     figure(b, "spilled", spilled.bytes);
     phrase(b, spilled.count ? "written by %d layer%s" : "no layer", spilled.count, plural(spilled.count));
 }
@@ -383,20 +384,20 @@ static void put_tasks(builder *b, const lt_report *report) {
 }
 
 void lt_put_report_document(lt_writer *out, const lt_report *report) {
-    const lt_setting *setting = &report->findings.setting;
+    const lt_report_context *context = &report->analysis.context;
     char title[SENTENCE_BYTES];
-    (void)snprintf(title, sizeof title, "%.500s: the plan of %s", lt_path_name(setting->model_path),
-                   setting->trains ? "a training step" : "a run");
+    (void)snprintf(title, sizeof title, "%.500s: the plan of %s", lt_path_name(context->model_path),
+                   context->trains ? "a training step" : "a run");
     builder b = {.json.out = out};
     lt_json_begin(&b.json, NULL, '{');
     lt_json_put_string(&b.json, "title", title);
-    lt_json_put_string(&b.json, "subtitle", setting->inputs);
+    lt_json_put_string(&b.json, "subtitle", context->inputs);
     lt_json_begin(&b.json, "sections", '[');
     put_figures(&b, report);
     put_timeline(&b, report);
-    put_split(&b, &report->findings);
-    put_tradeoffs(&b, &report->findings);
-    put_precisions(&b, &report->findings);
+    put_split(&b, &report->analysis);
+    put_tradeoffs(&b, &report->analysis);
+    put_precisions(&b, &report->analysis);
     section(&b, "causes", "What sets the peak and the floor");
     if (report->stage_count > 0)
         explain_peak(&b, report);

@@ -142,15 +142,15 @@ static void put_precisions(lt_json_writer *json, const lt_summary *summaries) {
 }
 
 static void put_plan(lt_json_writer *json, const lt_report *report) {
-    const lt_findings *found = &report->findings;
-    put_summary(json, &found->setting.summary, NANOSECONDS);
-    lt_json_put_integer(json, "min_bytes", found->setting.summary.min_bytes);
+    const lt_plan_analysis *analysis = &report->analysis;
+    put_summary(json, &analysis->context.summary, NANOSECONDS);
+    lt_json_put_integer(json, "min_bytes", analysis->context.summary.min_bytes);
     lt_json_put_integer(json, "layerwise_bytes", report->layerwise_bytes);
-    put_memory(json, found->at_peak);
-    lt_json_put_integer(json, "peak_stage", found->peak_stage);
-    lt_json_put_integer(json, "floor_layer", found->setting.floor.layer);
-    put_tradeoffs(json, &found->tradeoffs);
-    put_precisions(json, found->precisions);
+    put_memory(json, analysis->at_peak);
+    lt_json_put_integer(json, "peak_stage", analysis->peak_stage);
+    lt_json_put_integer(json, "floor_layer", analysis->context.floor.layer);
+    put_tradeoffs(json, &analysis->tradeoffs);
+    put_precisions(json, analysis->precisions);
 }
 
 void lt_put_report_json(lt_writer *out, const lt_report *report) {

@@ -1,3 +1,5 @@
+#include "report/report.h"
+
 #include "report/contents.h"
 
 lt_status lt_report_new(const lt_model *model, lt_report **report, lt_error *error) {
@@ -30,7 +32,7 @@ void lt_report_free(lt_report *report) {
 
 void lt_report_clear(lt_report *report) {
     report->stage_count = report->task_count = 0;
-    report->findings = (lt_findings){0};
+    report->analysis = (lt_plan_analysis){0};
     for (lt_layer_row *layer = report->layers; layer < report->layers + report->layer_count; layer++)
         *layer = (lt_layer_row){.info = {.name = layer->info.name, .type = layer->info.type}};
 }
@@ -41,11 +43,6 @@ void lt_report_take_sizes(lt_report *report, const lt_layer_size *sizes, int64_t
         report->layers[i].info.weight_bytes = sizes[i].weight_bytes;
     }
     report->layerwise_bytes = layerwise_bytes;
-}
-
-const char *lt_keeping_name(lt_keeping keeping) {
-    static const char *const names[] = {"nothing", "in place", "part", "whole", "spilled"};
-    return names[keeping];
 }
 
 static lt_keeping keeping_of(const lt_task *task) {
@@ -77,8 +74,8 @@ static lt_task_info describe_task(const lt_plan *plan, const lt_task *task) {
     };
 }
 
-/* A layer is shown by its largest buffer. Its inputs from outside the plan, packed operands and gradients are not its
- * output. */
+/* A layer is represented by its largest buffer. The plan's inputs, packed operands and gradients do not count as the
+ * layer's output. */
 static void add_to_layer(lt_layer_info *layer, const lt_task_info *task, const lt_node *node) {
     layer->estimated_seconds += task->estimated_seconds;
     if (task->constant) {
@@ -166,7 +163,7 @@ int64_t lt_report_layerwise_bytes(const lt_report *report) {
 }
 
 const lt_memory_split *lt_report_memory(const lt_report *report) {
-    return report && report->planned ? &report->findings.split : NULL;
+    return report && report->planned ? &report->analysis.split : NULL;
 }
 
 int64_t lt_report_own_bytes(const lt_report *report) {

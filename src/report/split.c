@@ -1,12 +1,13 @@
-/* Divides a plan's memory by kind and by layer, with the lifetimes by which its buffers were laid out. */
+#include "report/split.h"
+
 #include "plan/walk.h"
 #include "report/contents.h"
 
-/* What is known of a node. */
+/* The part that a node's tensor plays, which decides its kind. */
 typedef struct usage {
-    bool weight;   /* it comes from the weights in the model's file, and from no data */
-    bool gradient; /* of a weight */
-    bool saved;    /* the backward pass reads it, or it is held whole until then */
+    bool weight;   /* it is computed from the model's stored weights alone */
+    bool gradient; /* it is a weight's gradient */
+    bool saved;    /* the backward pass reads it, or it is held whole until that pass */
 } usage;
 
 /* A tensor that lies whole in the arena, from one stage to another. */
@@ -18,9 +19,9 @@ typedef struct store {
 typedef struct splitter {
     lt_report *report;
     const lt_plan *plan;
-    lt_stage_row *rows; /* the plan's */
+    lt_stage_row *rows; /* the report's rows for this plan's stages */
     usage *nodes;
-    int *computed; /* by origin: how many times so far */
+    int *computed; /* how often each tensor has been computed so far, indexed by a node's `origin` */
     store *stores;
     int store_count;
 } splitter;
@@ -47,7 +48,7 @@ static void trace_work(splitter *s, int index, const lt_task *task) {
     s->rows[index].backward |= node->backward;
     int times = node->origin > 0 ? ++s->computed[node->origin] : 1;
     layer->computed = (int)lt_max(layer->computed, times);
-    s->report->findings.recomputing_seconds += times > 1 ? task->seconds : 0;
+    s->report->analysis.recomputing_seconds += times > 1 ? task->seconds : 0;
 }
 
 static void trace_stage(splitter *s, int index) {
@@ -130,16 +131,9 @@ static void count_stage(splitter *s, int index, bool by_layer) {
         count(s, index, neediest, LT_KIND_SCRATCH, stage->sweeps[sweep].scratch_bytes, by_layer);
 }
 
-int64_t lt_stage_total(const lt_stage_row *stage) {
-    int64_t total = 0;
-    for (int kind = 0; kind < LT_KIND_COUNT; kind++)
-        total += stage->memory[kind];
-    return total;
-}
-
 static void count_stages(splitter *s, int64_t beside_arena, int64_t carried_bytes) {
     lt_report *report = s->report;
-    int first = (int)(s->rows - report->stages), *peak = &report->findings.peak_stage;
+    int first = (int)(s->rows - report->stages), *peak = &report->analysis.peak_stage;
     for (int i = 0; i < s->plan->stage_count; i++) {
         count_stage(s, i, false);
         s->rows[i].memory[LT_KIND_OTHER] = beside_arena - carried_bytes;
@@ -173,7 +167,7 @@ lt_status lt_report_split(lt_report *report, const lt_plan *plan, int64_t runnin
         find_weights(&s);
         trace(&s);
         count_stages(&s, running_bytes - plan->arena_bytes, carried_bytes);
-        report->findings.running_bytes = lt_max(report->findings.running_bytes, running_bytes);
+        report->analysis.running_bytes = lt_max(report->analysis.running_bytes, running_bytes);
     }
     lt_zone_release(&zone);
     return ready ? LT_OK : lt_out_of_memory(error);

@@ -148,14 +148,14 @@ static bool stem_of(const char *name, char stem[MAX_STEM + 1]) {
     if (length == 0)
         stem[length++] = '_';
     stem[length] = '\0';
-    lt_make_name_harmless(stem);
+    lt_sanitise_file_name(stem);
     return strcmp(stem, name) == 0;
 }
 
 static bool path_taken(const lt_session *session, const char *path) {
     const lt_binding *outputs = session->bindings + session->input_count;
     for (int i = 0; i < session->output_count; i++)
-        if (outputs[i].to == LT_TO_FILE && lt_paths_alike(outputs[i].path, path))
+        if (outputs[i].to == LT_TO_FILE && lt_paths_equal(outputs[i].path, path))
             return true;
     return false;
 }

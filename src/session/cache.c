@@ -70,8 +70,7 @@ static void reclaim(void *owner, int64_t bytes) {
     lt_cache *cache = owner;
     int64_t target = cache->heap->live - bytes;
     if (!cache->in_use) {
-        lt_elastic_resize(cache->heap, &cache->arena,
-                          lt_floor_div(cache->arena.bytes - bytes, ARENA_STEP) * ARENA_STEP);
+        lt_block_resize(cache->heap, &cache->arena, lt_floor_div(cache->arena.bytes - bytes, ARENA_STEP) * ARENA_STEP);
         cache->warm = NULL;
     }
     while (cache->heap->live > target && drop_one(cache, &cache->phases))
@@ -92,7 +91,7 @@ void lt_cache_release(lt_cache *cache) {
 }
 
 void lt_cache_drop_arena(lt_cache *cache) {
-    lt_elastic_resize(cache->heap, &cache->arena, 0);
+    lt_block_resize(cache->heap, &cache->arena, 0);
     cache->warm = NULL;
 }
 
@@ -147,5 +146,5 @@ lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error) {
     if (bytes <= cache->arena.bytes)
         return LT_OK;
     cache->warm = NULL;
-    return lt_elastic_resize(cache->heap, &cache->arena, bytes) ? LT_OK : lt_out_of_memory(error);
+    return lt_block_resize(cache->heap, &cache->arena, bytes) ? LT_OK : lt_out_of_memory(error);
 }

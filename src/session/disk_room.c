@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/room.h"
+#include "base/disk_space.h"
 #include "formats/npy.h"
 
 /* Returns the size that the inputs give to the dynamic axes of this name, or -1. */
@@ -48,7 +48,7 @@ lt_status lt_check_disk_room(lt_session *session, const lt_phase *phase, int64_t
     *end++ = (lt_planned_file){directory, session->lent_spill_bytes, session->lent_spill_granted};
     for (int slot = session->input_count; slot < lt_binding_count(session); slot++)
         *end++ = (lt_planned_file){session->bindings[slot].path, bytes_to_come(session, phase, slot), 0};
-    LT_TRY(lt_check_room(files, (int)(end - files), error));
+    LT_TRY(lt_check_disk_space(files, (int)(end - files), error));
     session->spill_granted = lt_max(session->spill_granted, spill_bytes);
     session->lent_spill_granted = session->lent_spill_bytes;
     return LT_OK;

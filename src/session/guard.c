@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/directory.h"
 #include "base/path.h"
 #include "session/lent_files.h"
 

@@ -1,5 +1,7 @@
 #include "session/lent_files.h"
 
+#include "base/new_file.h"
+
 typedef lt_status (*file_opener)(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
 
 static lt_status lend(lt_session *session, file_opener open, const char *path, const lt_file **file, lt_error *error) {

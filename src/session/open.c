@@ -2,6 +2,7 @@
 
 #include "backends/registry.h"
 #include "base/native_thread.h"
+#include "base/new_file.h"
 #include "base/options.h"
 #include "base/system.h"
 #include "session/lent_files.h"

@@ -16,7 +16,7 @@ static bool shares_bytes(const lt_binding *output, const lt_mapping *mapping, co
         return true;
     lt_mapping twin;
     return mapping && lt_find_mapping(memory, &twin) && twin.device == mapping->device &&
-           twin.number == mapping->number &&
+           twin.inode == mapping->inode &&
            ranges_meet((uint64_t)mapping->offset, bytes, (uint64_t)twin.offset, other_bytes);
 }
 

@@ -1,5 +1,7 @@
 #include "session/ports.h"
 
+#include "base/directory.h"
+#include "base/new_file.h"
 #include "base/path.h"
 #include "formats/npy.h"
 #include "session/codecs.h"

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "passes/passes.h"
+#include "report/finish.h"
 #include "report/report.h"
 #include "session/failure.h"
 

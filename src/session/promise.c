@@ -1,6 +1,7 @@
 #include "session/promise.h"
 
 #include "report/report.h"
+#include "report/split.h"
 
 bool lt_recall_estimate(const lt_prepared *first, lt_memory_estimate *estimate) {
     if (!first || !first->estimate.phases)

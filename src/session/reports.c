@@ -2,14 +2,16 @@
 
 #include <stdio.h>
 
+#include "base/new_file.h"
+#include "report/finish.h"
 #include "session/guard.h"
 #include "session/ports.h"
 
 /* Inputs beyond this are left out of the report's heading. */
 #define HEADING_BYTES 400
 
-lt_status lt_conclude_report(const lt_session *session, const lt_memory_estimate *estimate, lt_setting setting,
-                             lt_report *report, lt_error *error) {
+lt_status lt_finish_session_report(const lt_session *session, const lt_memory_estimate *estimate,
+                                   lt_report_context context, lt_report *report, lt_error *error) {
     char inputs[HEADING_BYTES + sizeof(lt_shape_string) + 128] = "";
     int length = 0, i = 0;
     for (; i < session->input_count && length < HEADING_BYTES; i++)
@@ -17,13 +19,13 @@ lt_status lt_conclude_report(const lt_session *session, const lt_memory_estimate
                            session->bindings[i].declared.name, lt_shape_text(&session->given[i].shape).text);
     if (i < session->input_count)
         (void)snprintf(inputs + length, sizeof inputs - (size_t)length, " and %d more", session->input_count - i);
-    setting.model_path = lt_session_model_path(session);
-    setting.inputs = inputs;
-    setting.summary = session->summary;
-    setting.floor = estimate->floor;
-    setting.floor.seconds = estimate->phases > 1 ? 0 : setting.floor.seconds; /* It is the time of one phase only. */
-    setting.may_spill = session->spill != NULL;
-    return lt_report_conclude(report, &setting, error);
+    context.model_path = lt_session_model_path(session);
+    context.inputs = inputs;
+    context.summary = session->summary;
+    context.floor = estimate->floor;
+    context.floor.seconds = estimate->phases > 1 ? 0 : context.floor.seconds; /* It is the time of one phase only. */
+    context.may_spill = session->spill != NULL;
+    return lt_report_finish(report, &context, error);
 }
 
 lt_status lt_end_planning(lt_session *session, lt_status status, lt_report *made, lt_report **report) {

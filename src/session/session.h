@@ -11,7 +11,7 @@
 #ifndef LT_SESSION_SESSION_H
 #define LT_SESSION_SESSION_H
 
-#include "base/room.h"
+#include "base/disk_space.h"
 #include "session/binding.h"
 #include "session/cache.h"
 

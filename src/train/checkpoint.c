@@ -171,7 +171,7 @@ lt_status lt_trainer_checkpoint(lt_trainer *trainer, const char *path, lt_error 
     lt_error ignored;
     error = error ? error : &ignored;
     LT_TRY(lt_check_trainer(trainer, error));
-    LT_TRY(lt_claim_destination(trainer, path, &trainer->checkpoint, error));
+    LT_TRY(lt_lock_destination(trainer, path, &trainer->checkpoint, error));
     checkpoint self = {.trainer = trainer, .zone.heap = &trainer->session->work};
     lt_status status = list_contents(&self, error);
     lt_safetensors contents = contents_of(&self);

@@ -4,11 +4,11 @@
 
 #include "train/trainer.h"
 
-/* Checks a path that is to be written, as lt_prepare_path does. Unless the trainer has claimed the path already,
- * `destination` gives up its present claim and takes this one. */
-lt_status lt_claim_destination(lt_trainer *trainer, const char *path, lt_destination *destination, lt_error *error);
+/* Checks a path that is to be written, as lt_prepare_path does. Unless the trainer has locked the path already,
+ * `destination` gives up its present lock and takes this one. */
+lt_status lt_lock_destination(lt_trainer *trainer, const char *path, lt_destination *destination, lt_error *error);
 
-/* Claims the paths for the saved weights and for the checkpoint, which must differ. Either may be NULL. */
-lt_status lt_claim_destinations(lt_trainer *trainer, const char *saved, const char *checkpoint, lt_error *error);
+/* Locks the paths for the saved weights and for the checkpoint, which must differ. Either may be NULL. */
+lt_status lt_lock_destinations(lt_trainer *trainer, const char *saved, const char *checkpoint, lt_error *error);
 
 #endif

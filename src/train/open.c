@@ -1,5 +1,6 @@
 #include "train/open.h"
 
+#include "base/new_file.h"
 #include "base/options.h"
 #include "session/open.h"
 #include "train/loss.h"
@@ -111,8 +112,8 @@ lt_status lt_trainer_open_from(const lt_model_source *source, const lt_session_o
 void lt_trainer_close(lt_trainer *trainer) {
     if (!trainer)
         return;
-    lt_claim_release(&trainer->checkpoint.claim);
-    lt_claim_release(&trainer->saved.claim);
+    lt_unlock_path(&trainer->checkpoint.lock);
+    lt_unlock_path(&trainer->saved.lock);
     lt_state_release(&trainer->state);
     lt_file_close(trainer->state.file);
     lt_session_close(trainer->session); /* This frees the trainer too, which lies in the session's zone. */

@@ -1,6 +1,6 @@
-/* lt_trainer_reserve: claims a trainer's files, and finds out before the work whether the disks have room for them. */
+/* lt_trainer_reserve: locks a trainer's files, and finds out before the work whether the disks have room for them. */
+#include "base/disk_space.h"
 #include "base/path.h"
-#include "base/room.h"
 #include "train/checkpoint.h"
 #include "train/destination.h"
 #include "train/save.h"
@@ -22,7 +22,7 @@ static lt_status check_room(lt_trainer *trainer, const char *saved, const char *
         if (!lt_path_exists(checkpoint))
             files[count++] = each;
         files[count] = each;
-        LT_TRY(lt_check_room(files, count + 1, error));
+        LT_TRY(lt_check_disk_space(files, count + 1, error));
     }
     if (!saved)
         return LT_OK;
@@ -30,13 +30,13 @@ static lt_status check_room(lt_trainer *trainer, const char *saved, const char *
     LT_TRY(lt_saved_bytes(trainer, saved, bytes, error));
     for (int i = 0; i < LT_MOST_SAVED_FILES && bytes[i] > 0; i++)
         files[count++] = (lt_planned_file){.path = saved, .bytes = bytes[i]};
-    return lt_check_room(files, count, error);
+    return lt_check_disk_space(files, count, error);
 }
 
 lt_status lt_trainer_reserve(lt_trainer *trainer, const char *save_path, const char *checkpoint_path, lt_error *error) {
     lt_error ignored;
     error = error ? error : &ignored;
     LT_TRY(lt_check_trainer(trainer, error));
-    LT_TRY(lt_claim_destinations(trainer, save_path, checkpoint_path, error));
+    LT_TRY(lt_lock_destinations(trainer, save_path, checkpoint_path, error));
     return check_room(trainer, save_path, checkpoint_path, error);
 }

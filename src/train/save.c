@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/new_file.h"
 #include "session/guard.h"
 #include "train/destination.h"
 #include "train/weights.h"
@@ -119,10 +120,10 @@ lt_status lt_trainer_save(lt_trainer *trainer, const char *path, lt_error *error
     error = error ? error : &ignored;
     LT_TRY(lt_check_trainer(trainer, error));
     lt_destination temporary = {0};
-    LT_TRY(lt_claim_destination(trainer, path, &temporary, error));
+    LT_TRY(lt_lock_destination(trainer, path, &temporary, error));
     lt_zone zone = {.heap = &trainer->session->work};
     lt_status status = save(trainer, path, &zone, error);
     lt_zone_release(&zone);
-    lt_claim_release(&temporary.claim);
+    lt_unlock_path(&temporary.lock);
     return status;
 }

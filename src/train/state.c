@@ -1,5 +1,7 @@
 #include "train/state.h"
 
+#include "base/new_file.h"
+
 /* Not every file system can reserve space, so a byte past the end is written too. That gives the file its size. */
 static lt_status make_room_on_disk(const lt_state *state, lt_error *error) {
     LT_TRY(lt_file_reserve(state->file, state->bytes + 1, error));
@@ -15,7 +17,7 @@ lt_status lt_state_allocate(lt_state *state, lt_error *error) {
     if (state->exists)
         LT_TRY(lt_file_write(state->file, state->resident, state->memory.memory + state->resident,
                              state->held - state->resident, error));
-    if (!lt_elastic_resize(&state->heap, &state->memory, wanted))
+    if (!lt_block_resize(&state->heap, &state->memory, wanted))
         return lt_out_of_memory(error);
     state->held = state->resident;
     state->exists = true;
@@ -23,7 +25,7 @@ lt_status lt_state_allocate(lt_state *state, lt_error *error) {
 }
 
 void lt_state_release(lt_state *state) {
-    lt_elastic_resize(&state->heap, &state->memory, 0);
+    lt_block_resize(&state->heap, &state->memory, 0);
     state->held = 0;
     state->exists = false;
 }

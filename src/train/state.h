@@ -11,7 +11,7 @@ typedef struct lt_state {
     int64_t bytes;
     int64_t resident; /* The number of bytes that are to be in memory. No tensor straddles this offset. */
     int64_t held;     /* The number that are in memory now. lt_state_allocate makes it equal to `resident`. */
-    lt_elastic memory;
+    lt_resizable_block memory;
     bool exists;
 } lt_state;
 

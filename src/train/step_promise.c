@@ -186,9 +186,10 @@ lt_status lt_promise_trainer_call(lt_trainer *trainer, lt_memory_estimate *estim
 
 static lt_status conclude(const request *self, lt_error *error) {
     const lt_trainer *trainer = self->trainer;
-    lt_setting setting = {.trains = true, .weight_bytes = lt_min(trainer->state.resident, trainer->weight_bytes)};
-    setting.optimizer_bytes = trainer->state.resident - setting.weight_bytes;
-    return lt_conclude_report(trainer->session, self->estimate, setting, self->report, error);
+    lt_report_context context = {.trains = true,
+                                 .weight_bytes = lt_min(trainer->state.resident, trainer->weight_bytes)};
+    context.optimizer_bytes = trainer->state.resident - context.weight_bytes;
+    return lt_finish_session_report(trainer->session, self->estimate, context, self->report, error);
 }
 
 static lt_status plan(lt_trainer *trainer, lt_report *report, lt_error *error) {

@@ -4,7 +4,7 @@
 #ifndef LT_TRAIN_TRAINER_H
 #define LT_TRAIN_TRAINER_H
 
-#include "base/claim.h"
+#include "base/path_lock.h"
 #include "train/optimiser.h"
 #include "train/samples.h"
 #include "train/scale.h"
@@ -54,7 +54,7 @@ typedef struct lt_objective {
 
 /* A path that the trainer writes to, and has locked against other processes. */
 typedef struct lt_destination {
-    lt_claim claim;
+    lt_path_lock lock;
     uint64_t identity; /* A hash that is the same for every spelling of the path. */
 } lt_destination;
 

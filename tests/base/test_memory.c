@@ -30,12 +30,12 @@ static void heaps_count_whole_pages_up_to_their_parent(void **state) {
 static void what_is_counted_is_what_is_resident(void **state) {
     (void)state;
     lt_heap heap = {0};
-    lt_elastic block = {0};
+    lt_resizable_block block = {0};
     int64_t before = resident_bytes();
     /* None is a whole number of huge pages, and some lie inside one that was there before. */
     const int64_t sizes[] = {13 * LT_MIB, 4 * LT_MIB + 1, 8 * LT_MIB + 1, 17 * LT_MIB, 1, 0};
     for (int i = 0; i < LT_COUNT(sizes); i++) {
-        assert_true(lt_elastic_resize(&heap, &block, sizes[i]));
+        assert_true(lt_block_resize(&heap, &block, sizes[i]));
         char *plain = lt_heap_alloc(&heap, sizes[i]);
         memset(plain, 1, (size_t)sizes[i]);
         if (sizes[i])
@@ -49,26 +49,26 @@ static void what_is_counted_is_what_is_resident(void **state) {
 
 typedef struct hoard {
     lt_heap heap;
-    lt_elastic block;
+    lt_resizable_block block;
 } hoard;
 
 static void give_up(void *owner, int64_t bytes) {
     hoard *h = owner;
-    assert_true(lt_elastic_resize(&h->heap, &h->block, h->block.bytes - bytes));
+    assert_true(lt_block_resize(&h->heap, &h->block, h->block.bytes - bytes));
 }
 
 static void a_heap_reclaims_before_it_passes_its_ceiling(void **state) {
     (void)state;
     hoard h = {.heap = {.reclaim = give_up, .owner = &h, .ceiling = 4 * LT_MIB}};
     lt_heap child = {.parent = &h.heap};
-    assert_true(lt_elastic_resize(&h.heap, &h.block, 3 * LT_MIB));
+    assert_true(lt_block_resize(&h.heap, &h.block, 3 * LT_MIB));
     h.block.memory[0] = 7;
     void *memory = lt_heap_alloc(&child, 2 * LT_MIB);
     assert_int_equal(h.heap.peak, 4 * LT_MIB);
     assert_int_equal(h.block.bytes, 2 * LT_MIB);
     assert_int_equal(h.block.memory[0], 7);
     lt_heap_free(&child, memory, 2 * LT_MIB);
-    lt_elastic_resize(&h.heap, &h.block, 0);
+    lt_block_resize(&h.heap, &h.block, 0);
     assert_int_equal(h.heap.live, 0);
 }
 

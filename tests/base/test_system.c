@@ -5,6 +5,7 @@
 
 #include "base/integers.h"
 #include "base/native_file.h"
+#include "base/new_file.h"
 #include "base/system.h"
 #include "support/scratch_folder.h"
 

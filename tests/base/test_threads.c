@@ -115,7 +115,7 @@ static void threads_start_on_their_own_items_and_relieve_a_slow_one(void **state
     lt_zone_release(&zone);
 }
 
-static void errands_run_once_beside_other_jobs(void **state) {
+static void background_jobs_run_once_beside_loops(void **state) {
     (void)state;
     lt_heap heap = {0};
     lt_zone zone = {.heap = &heap};
@@ -123,13 +123,13 @@ static void errands_run_once_beside_other_jobs(void **state) {
         lt_threads *pool;
         assert_int_equal(lt_threads_start(&zone, threads, &pool, NULL), LT_OK);
         for (int round = 0; round < case_count(1000); round++) {
-            job errand = {.slow = round % 100 == 1};
+            job background = {.slow = round % 100 == 1};
             if (round % 100 == 0)
                 doze();
-            lt_errand_start(pool, count_item, &errand);
+            lt_background_start(pool, count_item, &background);
             check_job(pool, round % MOST_ITEMS, false);
-            lt_errand_finish(pool);
-            assert_int_equal(errand.runs[0], 1);
+            lt_background_wait(pool);
+            assert_int_equal(background.runs[0], 1);
         }
         lt_threads_stop(pool);
     }
@@ -141,7 +141,7 @@ int main(void) {
         cmocka_unit_test(every_item_runs_once_whether_workers_spin_or_sleep),
         cmocka_unit_test(sleeping_workers_all_wake),
         cmocka_unit_test(threads_start_on_their_own_items_and_relieve_a_slow_one),
-        cmocka_unit_test(errands_run_once_beside_other_jobs),
+        cmocka_unit_test(background_jobs_run_once_beside_loops),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/claim.h"
 #include "base/integers.h"
+#include "base/path_lock.h"
 #include "faults/commands.h"
 #include "faults/inject.h"
 #include "support/testing.h"
@@ -243,16 +243,16 @@ static void any_folder_may_fail_to_sync(void **state) {
 static void a_claim_in_a_remote_folder_is_a_file_that_its_successor_removes(void **state) {
     trial *t = *state;
     path name = path_in(&t->job.results, "checkpoint");
-    lt_claim first, second;
+    lt_path_lock first, second;
     pretend_folders_are_remote(true);
     pid_t child = fork();
     if (child == 0)
-        _exit((int)lt_claim_path(name.text, &first, NULL));
+        _exit((int)lt_lock_path(name.text, &first, NULL));
     assert_int_equal(waitpid(child, NULL, 0), child);
     assert_int_equal(list_folder(&t->job.results).count, 1);
-    assert_int_equal(lt_claim_path(name.text, &first, NULL), LT_OK);
-    assert_int_equal(lt_claim_path(name.text, &second, NULL), LT_ERROR_SYSTEM);
-    lt_claim_release(&first);
+    assert_int_equal(lt_lock_path(name.text, &first, NULL), LT_OK);
+    assert_int_equal(lt_lock_path(name.text, &second, NULL), LT_ERROR_SYSTEM);
+    lt_unlock_path(&first);
     assert_int_equal(list_folder(&t->job.results).count, 0);
 }
 

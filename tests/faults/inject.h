@@ -26,7 +26,7 @@ typedef enum fault {
 /* The call of this number, counted from 1, fails. With 0 none does, and the calls are surveyed. */
 void inject(fault kind, int64_t call);
 
-/* On a network file system claims are files. */
+/* On a network file system locks are files. */
 void pretend_folders_are_remote(bool pretending);
 
 /* Counts a call, and says whether it is to fail. */

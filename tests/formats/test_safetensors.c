@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/new_file.h"
 #include "formats/safetensors.h"
 #include "support/naive.h"
 #include "support/scratch_file.h"

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/new_file.h"
 #include "support/awkward_buffer.h"
 #include "support/fixture.h"
 #include "support/literals.h"

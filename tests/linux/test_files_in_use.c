@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/integers.h"
 #include "base/native_file.h"
 #include "formats/npy.h"

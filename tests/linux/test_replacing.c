@@ -1,4 +1,4 @@
-/* Replacing files: links, permissions, several at once, claims, and room. */
+/* Replacing files: links, permissions, several at once, locks, and disk space. */
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdio.h>
@@ -9,9 +9,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "base/claim.h"
+#include "base/disk_space.h"
 #include "base/integers.h"
-#include "base/room.h"
+#include "base/new_file.h"
+#include "base/path_lock.h"
 #include "base/system.h"
 #include "support/scratch_folder.h"
 
@@ -120,14 +121,14 @@ static void two_files_cannot_take_one_name(void **state) {
 static void a_commit_waits_for_its_turn(void **state) {
     scratch_folder *f = *state;
     lt_file *files[] = {start_file(f, "one/a", "new"), start_file(f, "two/b", "new")};
-    lt_claim other;
-    assert_int_equal(lt_native_claim(path_in(f, "two/"), LT_FOLDER_KEY, &other), LT_CLAIM_MADE);
+    lt_path_lock other;
+    assert_int_equal(lt_native_try_lock(path_in(f, "two/"), LT_FOLDER_KEY, &other), LT_LOCK_ACQUIRED);
     pid_t child = fork();
     if (child == 0)
         _exit((int)lt_files_commit(files, LT_COUNT(files), NULL));
     usleep(100000);
     assert_false(lt_path_exists(path_in(f, "one/a")));
-    lt_claim_release(&other);
+    lt_unlock_path(&other);
     int ending;
     assert_true(waitpid(child, &ending, 0) == child && ending == 0);
     assert_file_holds(f, "one/a", "new");
@@ -136,34 +137,34 @@ static void a_commit_waits_for_its_turn(void **state) {
     lt_file_close(files[1]);
 }
 
-/* ---- Claims ---- */
+/* ---- Locks ---- */
 
-static void a_claim_is_on_the_name_however_it_is_reached(void **state) {
+static void a_lock_is_on_the_name_however_it_is_reached(void **state) {
     scratch_folder *f = *state;
-    lt_claim first, second;
+    lt_path_lock first, second;
     assert_int_equal(symlink("./a", path_in(f, "link")), 0);
-    assert_int_equal(lt_claim_path(path_in(f, "a"), &first, NULL), LT_OK);
+    assert_int_equal(lt_lock_path(path_in(f, "a"), &first, NULL), LT_OK);
     put_file(f, "a", "replaced meanwhile");
-    assert_int_equal(lt_claim_path(path_in(f, "link"), &second, &f->error), LT_ERROR_SYSTEM);
+    assert_int_equal(lt_lock_path(path_in(f, "link"), &second, &f->error), LT_ERROR_SYSTEM);
     assert_says(f, "another job");
-    assert_int_equal(lt_claim_path(path_in(f, "b"), &second, NULL), LT_OK);
-    lt_claim_release(&second);
-    lt_claim_release(&first);
-    assert_int_equal(lt_claim_path(path_in(f, "link"), &second, NULL), LT_OK);
-    lt_claim_release(&second);
+    assert_int_equal(lt_lock_path(path_in(f, "b"), &second, NULL), LT_OK);
+    lt_unlock_path(&second);
+    lt_unlock_path(&first);
+    assert_int_equal(lt_lock_path(path_in(f, "link"), &second, NULL), LT_OK);
+    lt_unlock_path(&second);
     assert_int_equal(count_entries(f->root), 2);
 }
 
-static void a_claim_ends_with_its_process(void **state) {
+static void a_lock_ends_with_its_process(void **state) {
     scratch_folder *f = *state;
-    lt_claim claim;
+    lt_path_lock lock;
     pid_t child = fork();
     if (child == 0)
-        _exit(lt_claim_path(path_in(f, "a"), &claim, NULL) == LT_OK ? raise(SIGKILL) : 1);
+        _exit(lt_lock_path(path_in(f, "a"), &lock, NULL) == LT_OK ? raise(SIGKILL) : 1);
     int ending;
     assert_true(waitpid(child, &ending, 0) == child && WIFSIGNALED(ending));
-    assert_int_equal(lt_claim_path(path_in(f, "a"), &claim, NULL), LT_OK);
-    lt_claim_release(&claim);
+    assert_int_equal(lt_lock_path(path_in(f, "a"), &lock, NULL), LT_OK);
+    lt_unlock_path(&lock);
     assert_int_equal(count_entries(f->root), 0);
 }
 
@@ -176,9 +177,9 @@ static void files_have_to_fit_together(void **state) {
     assert_int_equal(lt_disk_of(f->root, &disk, NULL), LT_OK);
     int64_t most = disk.free_bytes / 4 * 3;
     lt_planned_file files[] = {{path_in(f, "in/new"), most, 0}, {f->root, most, most}};
-    assert_int_equal(lt_check_room(files, 2, NULL), LT_OK);
+    assert_int_equal(lt_check_disk_space(files, 2, NULL), LT_OK);
     files[1].taken_bytes = 0;
-    assert_int_equal(lt_check_room(files, 2, &f->error), LT_ERROR_SYSTEM);
+    assert_int_equal(lt_check_disk_space(files, 2, &f->error), LT_ERROR_SYSTEM);
     assert_says(f, "not enough space");
 }
 
@@ -189,9 +190,10 @@ static void the_limit_on_a_files_size_is_an_error_and_no_signal(void **state) {
     getrlimit(RLIMIT_FSIZE, &before);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){LT_MIB, before.rlim_max}), 0);
     lt_file *file = start_file(f, "a", "");
-    lt_status fitting[] = {lt_check_room((lt_planned_file[]){{f->path, LT_MIB, 0}, {f->root, LT_MIB, 0}}, 2, NULL),
-                           lt_file_write(file, LT_MIB - 1, "x", 1, NULL)};
-    lt_status beyond[] = {lt_check_room(&(lt_planned_file){f->path, LT_MIB + 1, 0}, 1, NULL),
+    lt_status fitting[] = {
+        lt_check_disk_space((lt_planned_file[]){{f->path, LT_MIB, 0}, {f->root, LT_MIB, 0}}, 2, NULL),
+        lt_file_write(file, LT_MIB - 1, "x", 1, NULL)};
+    lt_status beyond[] = {lt_check_disk_space(&(lt_planned_file){f->path, LT_MIB + 1, 0}, 1, NULL),
                           lt_file_reserve(file, LT_MIB + 1, NULL), lt_file_write(file, LT_MIB, "x", 1, &f->error)};
     setrlimit(RLIMIT_FSIZE, &before);
     lt_file_close(file);
@@ -211,8 +213,8 @@ int main(void) {
         folder_test(files_that_cannot_all_be_replaced_all_stay),
         folder_test(two_files_cannot_take_one_name),
         folder_test(a_commit_waits_for_its_turn),
-        folder_test(a_claim_is_on_the_name_however_it_is_reached),
-        folder_test(a_claim_ends_with_its_process),
+        folder_test(a_lock_is_on_the_name_however_it_is_reached),
+        folder_test(a_lock_ends_with_its_process),
         folder_test(files_have_to_fit_together),
         folder_test(the_limit_on_a_files_size_is_an_error_and_no_signal),
     };

@@ -7,7 +7,7 @@
 /* The device has one block. Its addresses are reserved but never committed, and its bytes lie in `contents`. */
 static struct device {
     char *addresses;
-    lt_elastic contents;
+    lt_resizable_block contents;
 } device;
 
 static char *reach(const void *address) {
@@ -24,12 +24,12 @@ lt_storage mock_device_readable(lt_storage storage) {
     return storage;
 }
 
-static bool resize(lt_heap *heap, lt_elastic *block, int64_t bytes) {
+static bool resize(lt_heap *heap, lt_resizable_block *block, int64_t bytes) {
     if (block->memory)
         lt_pages_unmap(block->memory, block->bytes);
-    bool resized = lt_elastic_resize(heap, &device.contents, bytes);
+    bool resized = lt_block_resize(heap, &device.contents, bytes);
     device.addresses = device.contents.bytes ? lt_pages_map(device.contents.bytes, false) : NULL;
-    *block = (lt_elastic){.memory = device.addresses, .bytes = device.contents.bytes};
+    *block = (lt_resizable_block){.memory = device.addresses, .bytes = device.contents.bytes};
     return resized;
 }
 

@@ -1,4 +1,5 @@
 #include "support/plan_trial.h"
+#include "base/new_file.h"
 
 #include <math.h>
 #include <string.h>
@@ -201,7 +202,7 @@ void plan_trial_verify(plan_trial *trial, const lt_plan *plan) {
     lt_error error;
     assert_ok(lt_plan_check(plan, &trial->heap, &error), &error);
     const lt_space *space = plan->machine.backend->arena_space;
-    lt_elastic arena = {0};
+    lt_resizable_block arena = {0};
     assert_true(space->resize(&trial->heap, &arena, plan->arena_bytes));
     spoil(space, arena.memory, plan->arena_bytes);
     run_once(trial, plan, arena.memory, false);

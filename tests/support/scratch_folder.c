@@ -1,4 +1,6 @@
 #include "support/scratch_folder.h"
+#include "base/directory.h"
+#include "base/new_file.h"
 
 #include <stdio.h>
 #include <string.h>

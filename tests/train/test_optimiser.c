@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backends/cpu/backend.h"
+#include "base/new_file.h"
 #include "support/scratch_file.h"
 #include "train/optimiser.h"
 

@@ -29,8 +29,8 @@ static void either_separator_and_either_case_will_do(void **state) {
     scratch_folder *f = *state;
     assert_string_equal(lt_path_name("a/b\\c"), "c");
     assert_string_equal(lt_path_name("C:c"), "c");
-    assert_true(lt_paths_alike("out/Ж.npy", "OUT\\ж.npy"));
-    assert_false(lt_paths_alike("out/a.npy", "out/b.npy"));
+    assert_true(lt_paths_equal("out/Ж.npy", "OUT\\ж.npy"));
+    assert_false(lt_paths_equal("out/a.npy", "out/b.npy"));
     put_file(f, "One\\two\\ж", "text");
     assert_file_holds(f, "one/TWO/Ж", "text");
 }
@@ -43,7 +43,7 @@ static void no_name_becomes_a_device_a_stream_or_a_pattern(void **state) {
     for (int i = 0; i < LT_COUNT(cases); i++) {
         char name[16];
         snprintf(name, sizeof name, "%s", cases[i][0]);
-        lt_make_name_harmless(name);
+        lt_sanitise_file_name(name);
         assert_string_equal(name, cases[i][1]);
     }
 }

@@ -10,6 +10,7 @@
 #include <jerror.h>
 
 #include "../../text.h"
+#include "../codecs.h"
 #include "reading.h"
 
 #define INPUT_BYTES (16 * 1024)

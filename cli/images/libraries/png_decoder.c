@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "../../text.h"
+#include "../codecs.h"
 #include "png_common.h"
 #include "reading.h"
 

@@ -2,7 +2,7 @@
 #ifndef CLI_IMAGES_LIBRARIES_READING_H
 #define CLI_IMAGES_LIBRARIES_READING_H
 
-#include "../codecs.h"
+#include "lowtide.h"
 
 /* Fails if the file ends first. It also fails after Ctrl-C, since the run checks for that only between steps, and one
  * step may decode a whole file. */

@@ -13,11 +13,10 @@
 
 #include "base/file.h"
 #include "base/integers.h"
-#include "base/mapping.h"
 
 int64_t lt_available_memory(const char *root) {
     (void)root;
-#if TARGET_OS_IPHONE /* ends an app at a limit of its own, whatever is free; gives 0 for what is not an app */
+#if TARGET_OS_IPHONE /* iOS ends an app at a limit of its own, whatever is free; a non-app gets 0 here */
     int64_t allowed = (int64_t)os_proc_available_memory();
     if (allowed > 0)
         return allowed;
@@ -61,13 +60,4 @@ lt_status lt_disk_of(const char *directory, lt_disk *disk, lt_error *error) {
     disk->free_bytes = status.f_blocks ? (int64_t)status.f_bavail * status.f_bsize : INT64_MAX;
     disk->in_memory = strcmp(status.f_fstypename, "tmpfs") == 0;
     return LT_OK;
-}
-
-bool lt_find_mapping(const void *memory, lt_mapping *mapping) {
-    (void)memory, (void)mapping;
-    return false;
-}
-
-bool lt_mapping_is_of(const lt_mapping *mapping, const lt_file *file) {
-    return lt_file_is_at(file, mapping->path.text);
 }

@@ -16,9 +16,9 @@ static int64_t limit_in(const char *folder, const char *name) {
     return limit < 0 ? UNLIMITED : limit;
 }
 
-/* Cached files count as used, but give way. */
+/* The page cache counts as used, but the kernel reclaims it on demand. */
 static int64_t memory_left(const char *folder, int64_t limit, const char *usage, const char *const cache_keys[2]) {
-    if (limit > UNLIMITED / 2) /* version 1 writes "none" as nearly that */
+    if (limit > UNLIMITED / 2) /* version 1 writes "no limit" as nearly INT64_MAX */
         return UNLIMITED;
     int64_t used = lt_read_number(folder, usage, "", 0);
     for (int i = 0; i < 2; i++)
@@ -32,7 +32,7 @@ static int64_t memory_v2(const char *folder) {
                        "memory.current", (const char *[]){"inactive_file ", "active_file "});
 }
 
-/* The hierarchical limit tells of the groups above, which a container cannot see. */
+/* hierarchical_memory_limit covers the ancestor groups, which a container cannot see. */
 static int64_t memory_v1(const char *folder) {
     int64_t inherited = lt_read_number(folder, "memory.stat", "hierarchical_memory_limit ", 0);
     int64_t limit = lt_min(limit_in(folder, "memory.limit_in_bytes"), inherited < 0 ? UNLIMITED : inherited);
@@ -57,7 +57,7 @@ static int64_t cores_v1(const char *folder) {
 
 typedef struct hierarchy {
     const char *root;
-    const char *controller; /* of version 1, or "" for version 2 */
+    const char *controller; /* the controller's name in version 1, or "" for version 2 */
     char group[LT_LINE_BYTES], folder[LT_LINE_BYTES];
     size_t top; /* the length of the mount point in `folder` */
 } hierarchy;
@@ -72,7 +72,7 @@ static bool lists(const char *names, const char *name) {
     }
 }
 
-/* ID:CONTROLLERS:GROUP */
+/* Parses a line of /proc/self/cgroup: ID:CONTROLLERS:GROUP */
 static bool take_group(char *line, void *context) {
     hierarchy *h = context;
     char *controllers = strchr(line, ':');
@@ -84,7 +84,7 @@ static bool take_group(char *line, void *context) {
     return lists(controllers, h->controller);
 }
 
-/* Whether there are that many. */
+/* Returns false if there are fewer than `count` words. */
 static bool split_words(char *text, char **words, int count) {
     char *rest;
     for (int i = 0; i < count; i++)
@@ -93,7 +93,8 @@ static bool split_words(char *text, char **words, int count) {
     return true;
 }
 
-/* ID PARENT DEVICE GROUP MOUNT_POINT ... - TYPE SOURCE OPTIONS. A container's mount may begin at its own group. */
+/* Parses a line of /proc/self/mountinfo: ID PARENT DEVICE GROUP MOUNT_POINT ... - TYPE SOURCE OPTIONS. A container's
+ * mount may begin at its own group. */
 static bool take_mount(char *line, void *context) {
     hierarchy *h = context;
     char *dash = strstr(line, " - "), *mount[5], *system[3];

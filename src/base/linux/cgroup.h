@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* The least over the process's group and those above it, or INT64_MAX. */
+/* Both return the tightest limit of the process's group and its ancestors, or INT64_MAX if there is none. */
 int64_t lt_cgroup_memory(const char *root);
 int64_t lt_cgroup_cores(const char *root);
 

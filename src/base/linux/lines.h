@@ -7,12 +7,12 @@
 
 #define LT_LINE_BYTES 1024
 
-/* Offers each line, which it may change, until `accept` takes one. Longer lines are passed over. False also where the
- * file cannot be read. */
+/* Passes each line to `accept`, which may modify it, until that returns true. Lines longer than LT_LINE_BYTES are
+ * skipped. Returns false if no line is accepted, or if the file cannot be read. */
 bool lt_find_line(const char *folder, const char *name, bool (*accept)(char *line, void *context), void *context);
 
-/* The number in a column, counted from 0, of what follows `key` in the first line that begins with it. -1 where there
- * is none, as for "max". */
+/* Finds the first line that begins with `key`, and returns the number in `column`, counted from 0 after the key.
+ * Returns -1 if there is no such number, as for "max". */
 int64_t lt_read_number(const char *folder, const char *name, const char *key, int column);
 
 #endif

@@ -17,7 +17,8 @@
 #define PAGE_IS_PRESENT (UINT64_C(1) << 63)
 #define PAGE_IS_OF_FILE (UINT64_C(1) << 61)
 
-/* Takes microseconds, where going through all the mappings of a large program takes a millisecond. */
+/* A fast path through /proc/self/pagemap. It takes microseconds, where reading all the mappings of a large program
+ * takes a millisecond. */
 static bool is_surely_private(const void *memory) {
     int descriptor = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
@@ -35,7 +36,7 @@ typedef struct search {
     lt_mapping *found;
 } search;
 
-/* START-END rwxs OFFSET MAJOR:MINOR NUMBER PATH */
+/* Parses a line of /proc/self/maps: START-END rwxs OFFSET MAJOR:MINOR INODE PATH */
 static bool take_mapping(char *line, void *context) {
     const search *self = context;
     lt_mapping *mapping = self->found;
@@ -46,20 +47,18 @@ static bool take_mapping(char *line, void *context) {
     mapping->offset = (int64_t)(strtoull(line + 5, &line, 16) + self->address - start);
     unsigned long major = strtoul(line, &line, 16), minor = strtoul(line + 1, &line, 16);
     mapping->device = makedev(major, minor);
-    mapping->number = strtoull(line, &line, 10);
+    mapping->inode = strtoull(line, &line, 10);
     snprintf(mapping->path.text, sizeof mapping->path.text, "%s", line + strspn(line, " "));
     return true;
 }
 
 bool lt_find_mapping(const void *memory, lt_mapping *mapping) {
     search self = {(uintptr_t)memory, mapping};
-    return !is_surely_private(memory) && lt_find_line("/proc/self", "maps", take_mapping, &self) &&
-           mapping->number != 0;
+    return !is_surely_private(memory) && lt_find_line("/proc/self", "maps", take_mapping, &self) && mapping->inode != 0;
 }
 
 /* Btrfs and overlayfs give a mapping another device than they give its file, so the path counts too. */
 bool lt_mapping_is_of(const lt_mapping *mapping, const lt_file *file) {
-    lt_file_facts mapped = {.device = mapping->device, .number = mapping->number};
-    return file->handle != LT_CLOSED &&
-           (lt_same_file(&mapped, &file->facts) || lt_file_is_at(file, mapping->path.text));
+    lt_file_stat mapped = {.device = mapping->device, .inode = mapping->inode};
+    return file->handle != LT_CLOSED && (lt_same_file(&mapped, &file->info) || lt_file_is_at(file, mapping->path.text));
 }

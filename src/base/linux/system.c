@@ -21,7 +21,7 @@ int64_t lt_available_memory(const char *root) {
     return lt_min(system, lt_cgroup_memory(root));
 }
 
-/* `key` is that of the line in the process's status that counts against the limit. */
+/* `key` names the line of /proc/self/status that says how much of the limit is used. */
 static int64_t left_under(const char *root, int resource, const char *key) {
     struct rlimit limit;
     if (getrlimit(resource, &limit) != 0 || limit.rlim_cur >= INT64_MAX)

@@ -20,15 +20,14 @@ static char *map_pages(int64_t bytes, int protection) {
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-/* Under `ulimit -v` or `ulimit -d` an address costs as much as a byte of memory, and the budget leaves none to spare.
- */
+/* Under `ulimit -v` or `ulimit -d`, addresses count as much as memory does, so none can be held in reserve. */
 static bool is_limited(int resource) {
     struct rlimit limit;
     return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
 }
 
-/* Starts a large range on a huge page. The kernel uses one only where it lies wholly inside the writable part, so the
- * tail gets small pages, and no more becomes resident than is counted. */
+/* Aligns a large range to a huge page. The kernel uses a huge page only where it lies wholly inside the writable part,
+ * so the tail gets small pages, and no more becomes resident than is counted. */
 char *lt_pages_map(int64_t bytes, bool usable) {
     int protection = usable ? READ_WRITE : PROT_NONE;
     if (bytes < HUGE_PAGE)
@@ -59,7 +58,7 @@ bool lt_pages_decommit(char *first, int64_t bytes) {
         return false;
 #if defined(__linux__)
     return madvise(first, (size_t)bytes, MADV_DONTNEED) == 0 && mprotect(first, (size_t)bytes, PROT_NONE) == 0;
-#else /* where that advice is only a hint */
+#else /* elsewhere MADV_DONTNEED is only a hint */
     return mmap(first, (size_t)bytes, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED;
 #endif
 }

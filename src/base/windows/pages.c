@@ -2,7 +2,7 @@
 
 #include "base/windows/wide.h"
 
-/* On every processor that Windows runs on. Asking is a system call, which each allocation would repeat. */
+/* Pages have this size on every processor that Windows runs on. Asking would add a system call to each allocation. */
 int64_t lt_page_bytes(void) {
     return 4096;
 }

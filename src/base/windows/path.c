@@ -4,11 +4,8 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "base/file.h"
 #include "base/integers.h"
 #include "base/windows/wide.h"
-
-#define SEPARATORS "/\\"
 
 static bool has_drive(const char *path) {
     return path[0] && path[1] == ':';
@@ -16,7 +13,7 @@ static bool has_drive(const char *path) {
 
 const char *lt_path_name(const char *path) {
     const char *name = has_drive(path) ? path + 2 : path;
-    for (const char *separator; (separator = strpbrk(name, SEPARATORS));)
+    for (const char *separator; (separator = strpbrk(name, LT_WINDOWS_SEPARATORS));)
         name = separator + 1;
     return name;
 }
@@ -24,12 +21,12 @@ const char *lt_path_name(const char *path) {
 bool lt_widen_path(const char *path, lt_wide_path *wide) {
     static const wchar_t local[] = L"\\\\?\\", remote[] = L"\\\\?\\UNC";
     wchar_t given[LT_MAX_PATH], *full = wide->text + LT_COUNT(remote);
-    const DWORD room = LT_COUNT(wide->text) - LT_COUNT(remote);
+    const DWORD capacity = LT_COUNT(wide->text) - LT_COUNT(remote);
     int units = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, given, LT_COUNT(given));
     if (!units && GetLastError() == ERROR_NO_UNICODE_TRANSLATION)
         return false;
-    DWORD length = units ? GetFullPathNameW(given, room, full, NULL) : room;
-    if (length == 0 || length >= room) {
+    DWORD length = units ? GetFullPathNameW(given, capacity, full, NULL) : capacity;
+    if (length == 0 || length >= capacity) {
         SetLastError(length ? ERROR_FILENAME_EXCED_RANGE : ERROR_INVALID_NAME);
         return false;
     }
@@ -42,7 +39,7 @@ bool lt_widen_path(const char *path, lt_wide_path *wide) {
     return true;
 }
 
-/* In every folder, and whatever follows a dot, these are devices. */
+/* Windows takes these names for devices in every folder, and with any extension. */
 static bool names_device(const char *name) {
     static const char *const plain[] = {"CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"};
     static const char *const superscripts[] = {"\xc2\xb9", "\xc2\xb2", "\xc2\xb3"};
@@ -60,42 +57,68 @@ static bool names_device(const char *name) {
     return length == 4 && name[3] >= '0' && name[3] <= '9';
 }
 
-void lt_make_name_harmless(char *name) {
+void lt_sanitise_file_name(char *name) {
     bool unicode = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, name, -1, NULL, 0) > 0;
     for (char *at = name; *at; at++) {
         unsigned char byte = (unsigned char)*at;
-        if (byte < ' ' || byte == 0x7f || (byte > 0x7f && !unicode) || strchr(SEPARATORS "<>:\"|?*", byte))
+        if (byte < ' ' || byte == 0x7f || (byte > 0x7f && !unicode) || strchr(LT_WINDOWS_SEPARATORS "<>:\"|?*", byte))
             *at = '_';
     }
     if (names_device(name))
         *name = '_';
 }
 
-bool lt_paths_alike(const char *a, const char *b) {
+bool lt_paths_equal(const char *a, const char *b) {
     lt_wide_path first, second;
     if (!lt_widen_path(a, &first) || !lt_widen_path(b, &second))
         return strcmp(a, b) == 0;
     return CompareStringOrdinal(first.text, -1, second.text, -1, TRUE) == CSTR_EQUAL;
 }
 
-static bool make_directory(const char *folder) {
+/* An open file may still be written, renamed and deleted by others, as on POSIX. A temporary file is not shared, so
+ * that no one else can read it. */
+HANDLE lt_windows_open_path(const char *path, DWORD access, DWORD creation, DWORD flags) {
     lt_wide_path wide;
-    return lt_widen_path(folder, &wide) &&
-           (GetFileAttributesW(wide.text) != INVALID_FILE_ATTRIBUTES || CreateDirectoryW(wide.text, NULL) ||
-            GetLastError() == ERROR_ALREADY_EXISTS);
+    if (!lt_widen_path(path, &wide))
+        return INVALID_HANDLE_VALUE;
+    DWORD sharing = flags & FILE_FLAG_DELETE_ON_CLOSE ? 0 : FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+    return CreateFileW(wide.text, access, sharing, NULL, creation, flags, NULL);
 }
 
-/* Only the last has to succeed: a path may begin with parts that are no directories, such as a server's name. */
-lt_status lt_make_parents(const char *path, lt_error *error) {
-    char folder[LT_MAX_PATH];
-    snprintf(folder, sizeof folder, "%.*s", (int)(lt_path_name(path) - path), path);
-    if (!*folder || make_directory(folder))
-        return LT_OK;
-    for (char *end = folder; (end = strpbrk(end + 1, SEPARATORS));) {
-        char separator = *end;
-        *end = '\0';
-        make_directory(folder);
-        *end = separator;
-    }
-    return make_directory(folder) ? LT_OK : lt_system_failure(error, folder, "make the directory");
+/* The flag lets a directory be opened too. */
+HANDLE lt_windows_open_existing(const char *path, DWORD access) {
+    return lt_windows_open_path(path, access, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
+}
+
+/* Wine cannot resolve a path longer than MAX_PATH. But it shows programs no links either, so there the absolute form
+ * of `opened` is the answer. */
+bool lt_windows_find_path(HANDLE handle, const char *opened, lt_path *path) {
+    lt_wide_path wide;
+    DWORD length = GetFinalPathNameByHandleW(handle, wide.text, LT_COUNT(wide.text), 0);
+    if (length >= LT_COUNT(wide.text))
+        SetLastError(ERROR_FILENAME_EXCED_RANGE);
+    bool found =
+        length > 0 ? length < LT_COUNT(wide.text) : GetLastError() == ERROR_MORE_DATA && lt_widen_path(opened, &wide);
+    return found && WideCharToMultiByte(CP_UTF8, 0, wide.text, -1, path->text, sizeof path->text, NULL, NULL) > 0;
+}
+
+bool lt_real_path(const char *path, lt_path *real) {
+    HANDLE handle = lt_windows_open_existing(path, FILE_READ_ATTRIBUTES);
+    if (handle == INVALID_HANDLE_VALUE)
+        return false;
+    bool found = lt_windows_find_path(handle, path, real);
+    CloseHandle(handle);
+    return found;
+}
+
+/* Windows finds a link's target only by opening it, so a link that leads nowhere is a failure. */
+bool lt_follow_links(const char *path, lt_path *target) {
+    lt_wide_path wide;
+    if (!lt_widen_path(path, &wide))
+        return false;
+    DWORD attributes = GetFileAttributesW(wide.text);
+    if (attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_REPARSE_POINT)
+        return lt_real_path(path, target);
+    snprintf(target->text, sizeof target->text, "%s", path);
+    return true;
 }

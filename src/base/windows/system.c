@@ -3,7 +3,6 @@
 
 #include "base/file.h"
 #include "base/integers.h"
-#include "base/mapping.h"
 #include "base/path.h"
 #include "base/windows/wide.h"
 
@@ -11,7 +10,7 @@
 
 #define WHOLE_CPU_RATE 10000
 
-/* A job's limits are on committed memory. What its other processes have of that is not known here. */
+/* A job's limits are on committed memory. How much the job's other processes have committed is not known here. */
 static int64_t memory_left_in_job(void) {
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION job = {0};
     PROCESS_MEMORY_COUNTERS used = {0};
@@ -77,13 +76,4 @@ lt_status lt_disk_of(const char *directory, lt_disk *disk, lt_error *error) {
     disk->in_memory = GetVolumePathNameW(folder.text, volume.text, LT_COUNT(volume.text)) &&
                       GetDriveTypeW(volume.text) == DRIVE_RAMDISK;
     return LT_OK;
-}
-
-bool lt_find_mapping(const void *memory, lt_mapping *mapping) {
-    (void)memory, (void)mapping;
-    return false;
-}
-
-bool lt_mapping_is_of(const lt_mapping *mapping, const lt_file *file) {
-    return lt_file_is_at(file, mapping->path.text);
 }

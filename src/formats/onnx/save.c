@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/new_file.h"
 #include "base/path.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/model.h"

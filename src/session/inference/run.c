@@ -10,7 +10,7 @@ static lt_status plan(lt_session *session, lt_report *report, lt_error *error) {
     lt_memory_estimate estimate;
     LT_TRY(lt_open_inputs(session, false, error));
     LT_TRY(lt_promise_inference(session, report, &estimate, error));
-    return lt_conclude_report(session, &estimate, (lt_setting){0}, report, error);
+    return lt_finish_session_report(session, &estimate, (lt_report_context){0}, report, error);
 }
 
 lt_status lt_session_plan(lt_session *session, lt_report **report, lt_error *error) {

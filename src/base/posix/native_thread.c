@@ -40,20 +40,20 @@ int64_t lt_thread_resident_bytes(void) {
     return 64 * LT_KIB;
 }
 
-void lt_lock_init(lt_lock *lock) {
-    pthread_mutex_init(lock, NULL);
+void lt_mutex_init(lt_mutex *mutex) {
+    pthread_mutex_init(mutex, NULL);
 }
 
-void lt_lock_destroy(lt_lock *lock) {
-    pthread_mutex_destroy(lock);
+void lt_mutex_destroy(lt_mutex *mutex) {
+    pthread_mutex_destroy(mutex);
 }
 
-void lt_lock_acquire(lt_lock *lock) {
-    pthread_mutex_lock(lock);
+void lt_mutex_acquire(lt_mutex *mutex) {
+    pthread_mutex_lock(mutex);
 }
 
-void lt_lock_release(lt_lock *lock) {
-    pthread_mutex_unlock(lock);
+void lt_mutex_release(lt_mutex *mutex) {
+    pthread_mutex_unlock(mutex);
 }
 
 void lt_condition_init(lt_condition *condition) {
@@ -64,8 +64,8 @@ void lt_condition_destroy(lt_condition *condition) {
     pthread_cond_destroy(condition);
 }
 
-void lt_condition_wait(lt_condition *condition, lt_lock *lock) {
-    pthread_cond_wait(condition, lock);
+void lt_condition_wait(lt_condition *condition, lt_mutex *mutex) {
+    pthread_cond_wait(condition, mutex);
 }
 
 void lt_condition_wake_all(lt_condition *condition) {

@@ -41,34 +41,34 @@ static int descriptor_of(const lt_file *file) {
     return (int)file->handle;
 }
 
-/* ---- Facts ---- */
+/* ---- Metadata ---- */
 
-/* Wraps around for a time that is centuries away, and such a time is only ever compared. */
+/* This wraps around for a time that is centuries away, which is harmless since times are only compared. */
 static int64_t nanoseconds(struct timespec time) {
     return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
 }
 
-static lt_entry describe(const struct stat *status, lt_file_facts *facts) {
-    *facts = (lt_file_facts){.device = (uint64_t)status->st_dev,
-                             .number = status->st_ino,
-                             .size = status->st_size,
-                             .written_time = nanoseconds(status->st_mtim),
-                             .changed_time = nanoseconds(status->st_ctim),
-                             .links = (uint32_t)status->st_nlink,
-                             .mode = status->st_mode,
-                             .owner = status->st_uid,
-                             .group = status->st_gid};
+static lt_entry describe(const struct stat *status, lt_file_stat *info) {
+    *info = (lt_file_stat){.device = (uint64_t)status->st_dev,
+                           .inode = status->st_ino,
+                           .size = status->st_size,
+                           .written_time = nanoseconds(status->st_mtim),
+                           .changed_time = nanoseconds(status->st_ctim),
+                           .links = (uint32_t)status->st_nlink,
+                           .mode = status->st_mode,
+                           .owner = status->st_uid,
+                           .group = status->st_gid};
     return S_ISREG(status->st_mode) ? LT_ENTRY_FILE : S_ISDIR(status->st_mode) ? LT_ENTRY_DIRECTORY : LT_ENTRY_OTHER;
 }
 
-lt_entry lt_native_look_up(const char *path, lt_file_facts *facts) {
+lt_entry lt_native_look_up(const char *path, lt_file_stat *info) {
     struct stat status;
-    return stat(path, &status) == 0 ? describe(&status, facts) : errno == ENOENT ? LT_ENTRY_NONE : LT_ENTRY_FAILED;
+    return stat(path, &status) == 0 ? describe(&status, info) : errno == ENOENT ? LT_ENTRY_NONE : LT_ENTRY_FAILED;
 }
 
-lt_entry lt_native_examine(const lt_file *file, lt_file_facts *facts) {
+lt_entry lt_native_examine(const lt_file *file, lt_file_stat *info) {
     struct stat status;
-    return fstat(descriptor_of(file), &status) == 0 ? describe(&status, facts) : LT_ENTRY_FAILED;
+    return fstat(descriptor_of(file), &status) == 0 ? describe(&status, info) : LT_ENTRY_FAILED;
 }
 
 int64_t lt_native_file_time(void) {
@@ -95,7 +95,7 @@ static bool inherit_access_list(const lt_file *file) {
         return fsetxattr(descriptor_of(file), name, list, (size_t)bytes, 0) == 0;
     if (errno != ENODATA)
         return errno == ENOTSUP;
-    fremovexattr(descriptor_of(file), name); /* the folder may have given it one */
+    fremovexattr(descriptor_of(file), name); /* the file may have inherited a list from its folder */
 #else
     (void)file;
 #endif
@@ -138,7 +138,7 @@ static bool stage(lt_file *file, mode_t mode) {
 
 bool lt_native_create(lt_file *file) {
     bool temporary = file->role == LT_FILE_TEMPORARY;
-    mode_t mode = temporary || lt_path_exists(file->target) ? 0600 : 0666;
+    mode_t mode = temporary || lt_native_look_up(file->target, &(lt_file_stat){0}) != LT_ENTRY_NONE ? 0600 : 0666;
     /* A file without a name vanishes even when the process is killed. Naming it later needs /proc, and a hard link,
      * which Android denies to apps. */
 #if defined(O_TMPFILE) && !defined(__ANDROID__)
@@ -213,7 +213,8 @@ static bool sync_descriptor(int descriptor) {
 bool lt_native_sync(const lt_file *file) {
     if (!sync_descriptor(descriptor_of(file)))
         return false;
-    /* Closing any descriptor makes a network file system report, and the file's own is still needed to name it. */
+    /* A network file system reports write errors when any descriptor is closed. A copy is closed, since the original is
+     * still needed to name the file. */
     int copy = fcntl(descriptor_of(file), F_DUPFD_CLOEXEC, 0);
     return copy >= 0 && (close(copy) == 0 || errno == EINTR);
 }

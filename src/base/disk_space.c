@@ -1,12 +1,11 @@
-#include "base/room.h"
+#include "base/disk_space.h"
 
-#include <inttypes.h>
-
+#include "base/file.h"
 #include "base/integers.h"
 #include "base/native_file.h"
 #include "base/system.h"
 
-#define DISKS_AT_ONCE 16 /* any further ones take turns in the last place */
+#define DISKS_AT_ONCE 16 /* any further disks share the last entry, one after another */
 
 /* What the files so far need of one disk. */
 typedef struct demand {
@@ -24,41 +23,31 @@ static double in_mib(int64_t bytes) {
 }
 
 static bool is_folder(const char *path) {
-    return lt_native_look_up(path, &(lt_file_facts){0}) == LT_ENTRY_DIRECTORY;
+    return lt_native_look_up(path, &(lt_file_stat){0}) == LT_ENTRY_DIRECTORY;
 }
 
-/* Sets `index` to that of the demand on the disk that `path` lies on, and starts that demand if it is the first. */
+/* Sets `index` to the ledger's entry for the disk that `path` lies on, and adds that entry if it is new. */
 static lt_status find_demand(ledger *all, const char *path, int *index, lt_error *error) {
     lt_path folder;
-    lt_file_facts facts;
+    lt_file_stat info;
     if (!lt_follow_links(path, &folder))
         return lt_system_failure(error, path, "create");
     if (!is_folder(folder.text))
         folder = lt_folder_of(folder.text);
-    if (lt_native_look_up(folder.text, &facts) != LT_ENTRY_DIRECTORY)
+    if (lt_native_look_up(folder.text, &info) != LT_ENTRY_DIRECTORY)
         return lt_system_failure(error, path, "create");
     for (*index = 0; *index < all->count; ++*index)
-        if (all->disks[*index].device == facts.device)
+        if (all->disks[*index].device == info.device)
             return LT_OK;
     lt_disk disk;
     LT_TRY(lt_disk_of(folder.text, &disk, error));
     all->count = (int)lt_min(all->count + 1, DISKS_AT_ONCE);
     *index = all->count - 1;
-    all->disks[*index] = (demand){.device = facts.device, .free_bytes = disk.free_bytes};
+    all->disks[*index] = (demand){.device = info.device, .free_bytes = disk.free_bytes};
     return LT_OK;
 }
 
-lt_status lt_check_size_limit(const char *path, int64_t bytes, lt_error *error) {
-    int64_t limit = lt_native_size_limit();
-    if (bytes <= limit)
-        return LT_OK;
-    return lt_fail(error, LT_ERROR_SYSTEM,
-                   "%.700s: cannot write: File too large: it needs %" PRId64
-                   " bytes, and the limit on a file's size (ulimit -f) is %" PRId64,
-                   path, bytes, limit);
-}
-
-lt_status lt_check_room(const lt_planned_file *files, int count, lt_error *error) {
+lt_status lt_check_disk_space(const lt_planned_file *files, int count, lt_error *error) {
     ledger all = {0};
     for (const lt_planned_file *file = files; file < files + count; file++) {
         int64_t more = file->bytes - file->taken_bytes;

@@ -1,9 +1,9 @@
-/* On its own, because _GNU_SOURCE changes what strerror_r returns in glibc and Bionic. */
+/* This has a file of its own because _GNU_SOURCE changes what strerror_r returns in glibc and Bionic. */
 #define _POSIX_C_SOURCE 200809L
 #include <errno.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "base/error.h"
 
 lt_status lt_system_failure(lt_error *error, const char *path, const char *action) {
     char buffer[128];

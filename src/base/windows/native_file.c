@@ -2,10 +2,8 @@
  * out when the handle closes, however the process ends. Committing takes the mark off. */
 #include "base/native_file.h"
 
-#include <stdio.h>
 #include <string.h>
 
-#include "base/integers.h"
 #include "base/windows/wide.h"
 
 #include <aclapi.h>
@@ -16,28 +14,13 @@ static HANDLE handle_of(const lt_file *file) {
     return (HANDLE)file->handle;
 }
 
-/* Shares everything, so that an open file stands in no one's way, as on other systems. A temporary file shares nothing,
- * so that no one else can read it. */
-static HANDLE open_path(const char *path, DWORD access, DWORD creation, DWORD flags) {
-    lt_wide_path wide;
-    if (!lt_widen_path(path, &wide))
-        return INVALID_HANDLE_VALUE;
-    DWORD sharing = flags & FILE_FLAG_DELETE_ON_CLOSE ? 0 : FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
-    return CreateFileW(wide.text, access, sharing, NULL, creation, flags, NULL);
-}
-
-/* The flag lets a directory be opened too. */
-static HANDLE open_existing(const char *path, DWORD access) {
-    return open_path(path, access, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
-}
-
-/* ---- Facts ---- */
+/* ---- Metadata ---- */
 
 static int64_t nanoseconds(uint64_t ticks) {
     return (int64_t)((ticks - TICKS_BEFORE_1970) * 100);
 }
 
-static lt_entry describe(HANDLE handle, lt_file_facts *facts) {
+static lt_entry describe(HANDLE handle, lt_file_stat *info) {
     BY_HANDLE_FILE_INFORMATION file;
     FILE_BASIC_INFO times;
     if (GetFileType(handle) != FILE_TYPE_DISK)
@@ -45,28 +28,28 @@ static lt_entry describe(HANDLE handle, lt_file_facts *facts) {
     if (!GetFileInformationByHandle(handle, &file) ||
         !GetFileInformationByHandleEx(handle, FileBasicInfo, &times, sizeof times))
         return LT_ENTRY_FAILED;
-    *facts = (lt_file_facts){.device = file.dwVolumeSerialNumber,
-                             .number = (uint64_t)file.nFileIndexHigh << 32 | file.nFileIndexLow,
-                             .size = (int64_t)file.nFileSizeHigh << 32 | file.nFileSizeLow,
-                             .written_time = nanoseconds((uint64_t)times.LastWriteTime.QuadPart),
-                             .changed_time = nanoseconds((uint64_t)times.ChangeTime.QuadPart),
-                             .links = file.nNumberOfLinks,
-                             .mode = file.dwFileAttributes};
+    *info = (lt_file_stat){.device = file.dwVolumeSerialNumber,
+                           .inode = (uint64_t)file.nFileIndexHigh << 32 | file.nFileIndexLow,
+                           .size = (int64_t)file.nFileSizeHigh << 32 | file.nFileSizeLow,
+                           .written_time = nanoseconds((uint64_t)times.LastWriteTime.QuadPart),
+                           .changed_time = nanoseconds((uint64_t)times.ChangeTime.QuadPart),
+                           .links = file.nNumberOfLinks,
+                           .mode = file.dwFileAttributes};
     return file.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? LT_ENTRY_DIRECTORY : LT_ENTRY_FILE;
 }
 
-lt_entry lt_native_look_up(const char *path, lt_file_facts *facts) {
-    HANDLE handle = open_existing(path, FILE_READ_ATTRIBUTES);
+lt_entry lt_native_look_up(const char *path, lt_file_stat *info) {
+    HANDLE handle = lt_windows_open_existing(path, FILE_READ_ATTRIBUTES);
     if (handle == INVALID_HANDLE_VALUE)
         return GetLastError() == ERROR_FILE_NOT_FOUND || GetLastError() == ERROR_PATH_NOT_FOUND ? LT_ENTRY_NONE
                                                                                                 : LT_ENTRY_FAILED;
-    lt_entry entry = describe(handle, facts);
+    lt_entry entry = describe(handle, info);
     CloseHandle(handle);
     return entry;
 }
 
-lt_entry lt_native_examine(const lt_file *file, lt_file_facts *facts) {
-    return describe(handle_of(file), facts);
+lt_entry lt_native_examine(const lt_file *file, lt_file_stat *info) {
+    return describe(handle_of(file), info);
 }
 
 int64_t lt_native_file_time(void) {
@@ -79,41 +62,6 @@ int64_t lt_native_size_limit(void) {
     return INT64_MAX;
 }
 
-/* ---- Paths ---- */
-
-/* Where a file that was opened as `opened` lies, with every link resolved. Wine cannot tell that for a path of over
- * MAX_PATH, but it shows programs no links either, so there the path in full is the answer. */
-static bool find_path(HANDLE handle, const char *opened, lt_path *path) {
-    lt_wide_path wide;
-    DWORD length = GetFinalPathNameByHandleW(handle, wide.text, LT_COUNT(wide.text), 0);
-    if (length >= LT_COUNT(wide.text))
-        SetLastError(ERROR_FILENAME_EXCED_RANGE);
-    bool found =
-        length > 0 ? length < LT_COUNT(wide.text) : GetLastError() == ERROR_MORE_DATA && lt_widen_path(opened, &wide);
-    return found && WideCharToMultiByte(CP_UTF8, 0, wide.text, -1, path->text, sizeof path->text, NULL, NULL) > 0;
-}
-
-bool lt_real_path(const char *path, lt_path *real) {
-    HANDLE handle = open_existing(path, FILE_READ_ATTRIBUTES);
-    if (handle == INVALID_HANDLE_VALUE)
-        return false;
-    bool found = find_path(handle, path, real);
-    CloseHandle(handle);
-    return found;
-}
-
-/* Windows finds a link's target only by opening it, so a link that leads nowhere is a failure. */
-bool lt_follow_links(const char *path, lt_path *target) {
-    lt_wide_path wide;
-    if (!lt_widen_path(path, &wide))
-        return false;
-    DWORD attributes = GetFileAttributesW(wide.text);
-    if (attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_REPARSE_POINT)
-        return lt_real_path(path, target);
-    snprintf(target->text, sizeof target->text, "%s", path);
-    return true;
-}
-
 /* ---- New files ---- */
 
 static bool mark_for_deletion(const lt_file *file, bool marked) {
@@ -121,9 +69,9 @@ static bool mark_for_deletion(const lt_file *file, bool marked) {
     return SetFileInformationByHandle(handle_of(file), FileDispositionInfo, &disposition, sizeof disposition);
 }
 
-/* A file system without access lists has none to keep, and fails these calls. */
+/* Failures are ignored: a file system without access lists fails these calls, and has no list to keep. */
 bool lt_native_inherit(const lt_file *file) {
-    HANDLE earlier = open_existing(file->target, READ_CONTROL);
+    HANDLE earlier = lt_windows_open_existing(file->target, READ_CONTROL);
     if (earlier == INVALID_HANDLE_VALUE)
         return true;
     ACL *list;
@@ -145,7 +93,7 @@ bool lt_native_create(lt_file *file) {
     DWORD flags = temporary ? FILE_FLAG_DELETE_ON_CLOSE | FILE_ATTRIBUTE_HIDDEN : FILE_ATTRIBUTE_NORMAL;
     for (int attempt = 0; attempt < LT_STAGING_ATTEMPTS && file->handle == LT_CLOSED; attempt++) {
         lt_name_staging(file, GetCurrentProcessId(), attempt);
-        file->handle = (intptr_t)open_path(file->staging, access, CREATE_NEW, flags);
+        file->handle = (intptr_t)lt_windows_open_path(file->staging, access, CREATE_NEW, flags);
         if (file->handle == LT_CLOSED && GetLastError() != ERROR_FILE_EXISTS)
             break;
     }
@@ -204,14 +152,14 @@ bool lt_native_rename(const char *from, const char *to) {
 /* ---- Open files ---- */
 
 bool lt_native_open(lt_file *file) {
-    file->handle = (intptr_t)open_existing(file->path, GENERIC_READ);
+    file->handle = (intptr_t)lt_windows_open_existing(file->path, GENERIC_READ);
     return file->handle != LT_CLOSED;
 }
 
 bool lt_native_open_real(lt_file *file, const char *real, size_t trusted) {
     (void)trusted;
     lt_path found;
-    if (!lt_native_open(file) || !find_path(handle_of(file), file->path, &found))
+    if (!lt_native_open(file) || !lt_windows_find_path(handle_of(file), file->path, &found))
         return false;
     SetLastError(ERROR_CANT_RESOLVE_FILENAME);
     return strcmp(found.text, real) == 0;
@@ -237,18 +185,4 @@ int64_t lt_native_write(const lt_file *file, int64_t offset, const void *data, i
     OVERLAPPED at = position(offset);
     DWORD moved;
     return WriteFile(handle_of(file), data, (DWORD)bytes, &moved, &at) ? (int64_t)moved : -1;
-}
-
-lt_status lt_system_failure(lt_error *error, const char *path, const char *action) {
-    DWORD cause = GetLastError();
-    wchar_t wide[200];
-    char reason[3 * LT_COUNT(wide)];
-    DWORD flags = FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS | FORMAT_MESSAGE_MAX_WIDTH_MASK;
-    int length = (int)FormatMessageW(flags, NULL, cause, 0, wide, LT_COUNT(wide), NULL);
-    length = length ? WideCharToMultiByte(CP_UTF8, 0, wide, length, reason, sizeof reason, NULL, NULL) : 0;
-    while (length > 0 && strchr(". \r\n", reason[length - 1]))
-        length--;
-    if (length == 0)
-        return lt_fail(error, LT_ERROR_SYSTEM, "%.700s: cannot %s: Windows error %lu", path, action, cause);
-    return lt_fail(error, LT_ERROR_SYSTEM, "%.700s: cannot %s: %.*s", path, action, length, reason);
 }

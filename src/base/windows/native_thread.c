@@ -6,7 +6,7 @@
 #include "base/integers.h"
 #include "base/windows/wide.h"
 
-_Static_assert(sizeof(SRWLOCK) == sizeof(lt_lock) && sizeof(CONDITION_VARIABLE) == sizeof(lt_condition),
+_Static_assert(sizeof(SRWLOCK) == sizeof(lt_mutex) && sizeof(CONDITION_VARIABLE) == sizeof(lt_condition),
                "native_thread.h stands in for these types");
 
 static unsigned __stdcall enter(void *argument) {
@@ -36,20 +36,20 @@ void lt_sleep(double seconds) {
     Sleep((DWORD)(seconds * 1000) + 1);
 }
 
-void lt_lock_init(lt_lock *lock) {
-    InitializeSRWLock((SRWLOCK *)lock);
+void lt_mutex_init(lt_mutex *mutex) {
+    InitializeSRWLock((SRWLOCK *)mutex);
 }
 
-void lt_lock_destroy(lt_lock *lock) {
-    (void)lock;
+void lt_mutex_destroy(lt_mutex *mutex) {
+    (void)mutex;
 }
 
-void lt_lock_acquire(lt_lock *lock) {
-    AcquireSRWLockExclusive((SRWLOCK *)lock);
+void lt_mutex_acquire(lt_mutex *mutex) {
+    AcquireSRWLockExclusive((SRWLOCK *)mutex);
 }
 
-void lt_lock_release(lt_lock *lock) {
-    ReleaseSRWLockExclusive((SRWLOCK *)lock);
+void lt_mutex_release(lt_mutex *mutex) {
+    ReleaseSRWLockExclusive((SRWLOCK *)mutex);
 }
 
 void lt_condition_init(lt_condition *condition) {
@@ -60,8 +60,8 @@ void lt_condition_destroy(lt_condition *condition) {
     (void)condition;
 }
 
-void lt_condition_wait(lt_condition *condition, lt_lock *lock) {
-    SleepConditionVariableSRW((CONDITION_VARIABLE *)condition, (SRWLOCK *)lock, INFINITE, 0);
+void lt_condition_wait(lt_condition *condition, lt_mutex *mutex) {
+    SleepConditionVariableSRW((CONDITION_VARIABLE *)condition, (SRWLOCK *)mutex, INFINITE, 0);
 }
 
 void lt_condition_wake_all(lt_condition *condition) {

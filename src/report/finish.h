@@ -1,0 +1,14 @@
+/* Completes a plan's report with what is known only once every phase is planned. */
+#ifndef LT_REPORT_FINISH_H
+#define LT_REPORT_FINISH_H
+
+#include "report/contents.h"
+
+/* Adds one phase's curve of time against memory. The planner's points leave out the `beside` bytes that the session
+ * holds outside the plan, whereas `floor` includes them. */
+void lt_report_add_tradeoffs(lt_report *report, const lt_tradeoffs *tradeoffs, int64_t beside, const lt_floor *floor);
+
+/* Copies `context`, with its strings, and makes the memory of the fullest stage add up to the promised peak. */
+lt_status lt_report_finish(lt_report *report, const lt_report_context *context, lt_error *error);
+
+#endif
