@@ -24,6 +24,7 @@ const char usage_text[] =
     "  --budget SIZE         peak memory of the whole process: 64M, 1.5G, 500MB, or min\n"
     "                        (default: what the system and the cgroup have free)\n"
     "  --spill-dir DIR       let tensors go to an unnamed temporary file there\n"
+    "  --device NAME         where to compute (default: cpu)\n"
     "  --threads N           (default: the cores that the process may use)\n"
     "  --precision TYPE      keep activations and weights as fp32, bf16 or fp16 (default: as the model says)\n"
     "  --no-winograd         take direct sums in every convolution\n"
@@ -81,6 +82,7 @@ static const struct option known[] = {
     {"output-dir", required_argument, NULL, 'o'},
     {"budget", required_argument, NULL, 'b'},
     {"spill-dir", required_argument, NULL, 'd'},
+    {"device", required_argument, NULL, 'E'},
     {"threads", required_argument, NULL, 't'},
     {"precision", required_argument, NULL, 'P'},
     {"repeat", required_argument, NULL, 'n'},
@@ -199,6 +201,8 @@ static void take_plain_option(arguments *parsed, int option, const char *value) 
         parsed->output_directory = value;
     if (option == 'd')
         parsed->spill_directory = value;
+    if (option == 'E')
+        parsed->device = value;
     if (option == 'H')
         parsed->html = value;
     if (option == 'h' || option == 'V')

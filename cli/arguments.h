@@ -9,7 +9,7 @@ typedef enum command { COMMAND_HELP, COMMAND_VERSION, COMMAND_RUN, COMMAND_PLAN,
 
 typedef struct arguments {
     command command;
-    const char *model, *output_directory, *spill_directory, *html;
+    const char *model, *output_directory, *spill_directory, *html, *device;
     word_list inputs, shapes;
     int64_t budget;
     uint64_t seed;

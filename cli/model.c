@@ -47,6 +47,7 @@ lt_status open_model(model *self, const arguments *parsed, bool warns, lt_error 
                                   .reserved_bytes = process_reserved_bytes() - self->pictures.code_bytes,
                                   .spill_directory = parsed->spill_directory,
                                   .warn = warns ? warn : NULL,
+                                  .device = parsed->device,
                                   .threads = parsed->threads,
                                   .no_winograd = parsed->no_winograd,
                                   .eval = parsed->eval,

@@ -31,6 +31,7 @@ static void put_summary(lt_json_writer *json, const lt_summary *summary, const c
     lt_json_put_real(json, "estimated_seconds", time_format, summary->estimated_seconds);
     lt_json_put_integer(json, "threads", summary->threads);
     lt_json_put_string(json, "instruction_set", summary->instruction_set);
+    lt_json_put_string(json, "device", summary->device);
 }
 
 /* ---- Layers, stages and tasks, which plans and profiles share ---- */

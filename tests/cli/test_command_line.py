@@ -30,10 +30,17 @@ def test_help_and_version(lowtide):
     assert lowtide.call("--version").stdout.startswith("lowtide 0.")
 
 
+def test_the_device_is_named_in_json(lowtide):
+    assert lowtide.plan(negation("y"), {}).report["device"] == "cpu"
+    assert lowtide.run(negation("y"), {"x": X}, "--device", "cpu").report["device"] == "cpu"
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
         ("", "no command"),
+        ("plan MODEL --device abacus", "there is no device 'abacus'"),
+        ("plan MODEL --train --device abacus", "there is no device 'abacus'"),
         ("walk", "unknown command 'walk'"),
         ("plan", "no model"),
         ("plan MODEL MODEL", "one model"),
