@@ -5,8 +5,8 @@ from ctypes import c_void_p
 from types import SimpleNamespace
 from typing import Any
 
-from ._look import Report, written
 from ._native import Format, lib
+from ._report import Report, written
 
 
 def _record(members: dict[str, Any]) -> SimpleNamespace:

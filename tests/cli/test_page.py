@@ -13,7 +13,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from training import segmenter
 
 import lowtide as package
-from lowtide import _look
+from lowtide import _report
 from lowtide.sizes import format_bytes
 
 LAYERS = "main > section:last-of-type"
@@ -154,13 +154,13 @@ def test_ten_thousand_layers(lowtide, browser):
     assert browser.column(1) == [f"layer {i}" for i in (*range(5009, 4999, -1), 500)]
 
 
-class Spike(_look.Report):
+class Spike(_report.Report):
     """One moment in 50,000 is the peak."""
 
     def _document(self):
-        moments = [_look.Moment("op", [100, 900 * (i == 31_337)], "forward") for i in range(50_000)]
-        kinds = [_look.Figure("weights", 100), _look.Figure("temporaries", 900)]
-        return _look.Document("spike", kinds=kinds, timeline=_look.Timeline(moments, 31_337, budget=10**9))
+        moments = [_report.Moment("op", [100, 900 * (i == 31_337)], "forward") for i in range(50_000)]
+        kinds = [_report.Figure("weights", 100), _report.Figure("temporaries", 900)]
+        return _report.Document("spike", kinds=kinds, timeline=_report.Timeline(moments, 31_337, budget=10**9))
 
     def to_dict(self):
         return {}
@@ -179,8 +179,10 @@ def test_a_brief_peak_is_drawn(browser, tmp_path):
 def test_a_narrow_page_keeps_its_labels_and_rounds_as_the_text_does(browser, tmp_path):
     class Steps(Spike):
         def _document(self):
-            moments = [_look.Moment("op", [12544], f"step {step}: forward") for step in range(4)]
-            return _look.Document("tie", kinds=[_look.Figure("weights", 12544)], timeline=_look.Timeline(moments, 0))
+            moments = [_report.Moment("op", [12544], f"step {step}: forward") for step in range(4)]
+            return _report.Document(
+                "tie", kinds=[_report.Figure("weights", 12544)], timeline=_report.Timeline(moments, 0)
+            )
 
     Steps().save(tmp_path / "page.html")
     browser.open(tmp_path / "page.html", 400)

@@ -17,7 +17,7 @@ from runner import MIB, ROOT, make_model
 from training import Course, noise, perceptron, segmenter
 
 import lowtide as package
-from lowtide import _look
+from lowtide import _report
 from lowtide._native import Format, call, lib, lt_write_callback
 
 VIDEO = ROOT / "examples/video3d.onnx"
@@ -212,9 +212,9 @@ def test_a_plan_outlives_its_session(lowtide, tmp_path):
     assert len(os.listdir(tmp_path / "saved")) == 3
 
 
-class Described(_look.Report):
+class Described(_report.Report):
     def __init__(self, **parts):
-        self.document = _look.Document(**parts)
+        self.document = _report.Document(**parts)
 
     def _document(self):
         return self.document
@@ -225,9 +225,11 @@ class Described(_look.Report):
 
 @pytest.mark.parametrize("name", [*NAMES, "\0\udc80\\u0000", "", " " * 300])
 def test_any_text_fits_in_any_place(name):
-    figures = [_look.Figure(name, name, name), _look.Figure(name, 10**30, name), _look.Figure("less", -2048)]
-    table = _look.Table(name, [_look.Column(name)] * 11 + [_look.Column(name, "bytes")], [[name] * 11 + [5]] * 30, 11)
-    cause = _look.Cause(name, None, name, name)
+    figures = [_report.Figure(name, name, name), _report.Figure(name, 10**30, name), _report.Figure("less", -2048)]
+    table = _report.Table(
+        name, [_report.Column(name)] * 11 + [_report.Column(name, "bytes")], [[name] * 11 + [5]] * 30, 11
+    )
+    cause = _report.Cause(name, None, name, name)
     report = Described(
         title=name, figures=figures, kinds=figures, comparisons=figures, causes=[cause], layers=table, notes=[name]
     )
@@ -237,7 +239,9 @@ def test_any_text_fits_in_any_place(name):
 
 def test_brief_text_has_the_largest_rows_in_the_models_order():
     sizes = [i * 37 % 101 for i in range(101)]
-    table = _look.Table("", [_look.Column("n"), _look.Column("b", "bytes")], [[f"l{b}", b] for b in sizes], rank=1)
+    table = _report.Table(
+        "", [_report.Column("n"), _report.Column("b", "bytes")], [[f"l{b}", b] for b in sizes], rank=1
+    )
     report = Described(title="", layers=table)
     shown = [line.split()[0] for line in str(report).splitlines() if line.endswith(" B")]
     assert shown == [f"l{size}" for size in sizes if size > 80]
@@ -263,7 +267,7 @@ def test_brief_text_has_the_largest_rows_in_the_models_order():
 )
 def test_a_wrong_document_is_refused(document):
     with pytest.raises(package.DataError, match="at byte"):
-        _look.written(lib.lt_document_write, document.encode(), Format.HTML)
+        _report.written(lib.lt_document_write, document.encode(), Format.HTML)
 
 
 def test_a_failing_callback_ends_the_writing():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from lowtide._look import Document, Report
+from lowtide._report import Document, Report
 
 from .document import describe
 from .findings import Findings
