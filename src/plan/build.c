@@ -1,5 +1,7 @@
 #include "plan/build.h"
 
+#include "plan/measure.h"
+#include "plan/offsets.h"
 #include "plan/walk.h"
 
 #define NO_TASK (-1)
@@ -8,10 +10,10 @@ typedef struct builder {
     lt_draft *draft;
     lt_plan *plan;
     lt_stage *stage;
-    int *task_of;     /* by id: the task that holds a tensor in memory in this stage */
-    lt_task **makers; /* by id: the task that computes a tensor */
-    bool *is_root;    /* by task */
-    int next_load;    /* the draft's loads, from the last to the first, are in the order of their readers */
+    int *task_of;        /* For each node, the task that has its tensor in memory in this stage. */
+    lt_task **producers; /* For each node, the task that computes it. */
+    bool *is_root;       /* For each task. */
+    int next_load;       /* The draft lists its loads backwards, so this index counts down as the readers go by. */
 } builder;
 
 static bool is_computed_here(const lt_draft *draft, const lt_node *node) {
@@ -20,10 +22,10 @@ static bool is_computed_here(const lt_draft *draft, const lt_node *node) {
 
 static int add_task(builder *b, const lt_node *node, lt_action action, const lt_placement *placement) {
     int t = b->stage->task_count++;
-    if (!b->stage->tasks) /* only counting */
+    if (!b->stage->tasks) /* The first pass only counts the tasks. */
         return t;
     lt_task *task = &b->stage->tasks[t];
-    const lt_facts *facts = &b->draft->survey->facts[node->id];
+    const lt_facts *facts = &b->draft->analysis->facts[node->id];
     *task = (lt_task){
         .node = b->plan->graph.nodes[node->id],
         .action = action,
@@ -58,7 +60,7 @@ static int task_for_input(builder *b, const lt_node *reader, int input) {
         return add_task(b, node, LT_LOAD, &load->placement);
     if (b->task_of[node->id] == NO_TASK) {
         lt_placement in_place = {.axis = LT_NO_AXIS};
-        in_place.home = lt_home_of(b->draft->survey, &b->draft->policy, node, b->draft->first);
+        in_place.home = lt_home_of(b->draft->analysis, &b->draft->policy, node, b->draft->first);
         b->task_of[node->id] = add_task(b, node, LT_USE, &in_place);
     }
     return b->task_of[node->id];
@@ -67,7 +69,7 @@ static int task_for_input(builder *b, const lt_node *reader, int input) {
 /* Runs twice: without `stage->tasks` to count them, then to fill them in. */
 static bool list_tasks(builder *b) {
     const lt_draft *draft = b->draft;
-    lt_node *const *nodes = draft->survey->graph->nodes;
+    lt_node *const *nodes = draft->analysis->graph->nodes;
     for (int id = draft->first; id < draft->end; id++)
         for (int i = 0; i < nodes[id]->input_count; i++)
             b->task_of[nodes[id]->inputs[i]->id] = NO_TASK;
@@ -107,7 +109,7 @@ static bool list_roots(builder *b) {
         roots += stage->sweeps[s].root_count;
         stage->sweeps[s].root_count = 0;
     }
-    /* Readers come first, so that a root which is also pulled never runs ahead of them. */
+    /* Readers are listed first, so that a root which is also pulled never runs ahead of the tasks that pull it. */
     for (int t = stage->task_count - 1; t >= 0; t--) {
         lt_sweep *sweep = &stage->sweeps[stage->tasks[t].sweep];
         if (b->is_root[t])
@@ -117,7 +119,7 @@ static bool list_roots(builder *b) {
 }
 
 static bool is_handed_over_here(const builder *b, const lt_output *output) {
-    int last = b->draft->survey->facts[output->node->id].last_reader;
+    int last = b->draft->analysis->facts[output->node->id].last_reader;
     return output->port.handed && last >= b->draft->first && last < b->draft->end;
 }
 
@@ -126,7 +128,7 @@ static bool list_handovers(builder *b) {
     lt_stage *stage = b->stage;
     for (int t = 0; t < stage->task_count; t++)
         if (stage->tasks[t].action == LT_COMPUTE)
-            b->makers[stage->tasks[t].node->id] = &stage->tasks[t];
+            b->producers[stage->tasks[t].node->id] = &stage->tasks[t];
     int count = 0;
     for (int i = 0; i < graph->output_count; i++)
         count += is_handed_over_here(b, &graph->outputs[i]);
@@ -134,7 +136,8 @@ static bool list_handovers(builder *b) {
     for (int i = 0; stage->handovers && i < graph->output_count; i++) {
         const lt_output *output = &graph->outputs[i];
         if (is_handed_over_here(b, output))
-            stage->handovers[stage->handover_count++] = (lt_handover){output->port.slot, b->makers[output->node->id]};
+            stage->handovers[stage->handover_count++] =
+                (lt_handover){output->port.slot, b->producers[output->node->id]};
     }
     return stage->handovers != NULL;
 }
@@ -155,51 +158,44 @@ static lt_status build_stage(builder *b, lt_heap *heap, lt_error *error) {
     return lt_stage_measure(stage, &b->plan->machine, heap, error);
 }
 
-static lt_status build_stages(builder *b, const lt_route *route, lt_zone *work, lt_error *error) {
-    const lt_survey *survey = b->draft->survey;
-    const lt_graph *graph = survey->graph;
+static lt_status build_stages(builder *b, const lt_partition *partition, lt_zone *work, lt_error *error) {
+    const lt_analysis *analysis = b->draft->analysis;
+    const lt_graph *graph = analysis->graph;
     lt_plan *plan = b->plan;
     LT_TRY(lt_graph_copy(graph, &plan->graph, error));
-    plan->stages = LT_NEW(&plan->zone, lt_stage, route->leg_count);
+    plan->stages = LT_NEW(&plan->zone, lt_stage, partition->group_count);
     b->task_of = LT_NEW(work, int, graph->node_count);
     b->is_root = LT_NEW(work, bool, (int64_t)graph->node_count *(LT_MAX_INPUTS + 1));
-    b->makers = LT_NEW(work, lt_task *, graph->node_count);
-    if (!plan->stages || !b->task_of || !b->makers || !b->is_root)
+    b->producers = LT_NEW(work, lt_task *, graph->node_count);
+    if (!plan->stages || !b->task_of || !b->producers || !b->is_root)
         return lt_out_of_memory(error);
-    for (int s = 0; s < route->leg_count; s++) {
-        lt_draft_start(b->draft, route->legs[s].end, &route->legs[s].schedule);
-        lt_draft_grow(b->draft, s > 0 ? route->legs[s - 1].end : 0);
+    for (int s = 0; s < partition->group_count; s++) {
+        lt_draft_start(b->draft, partition->groups[s].end, &partition->groups[s].schedule);
+        lt_draft_grow(b->draft, s > 0 ? partition->groups[s - 1].end : 0);
         b->stage = &plan->stages[plan->stage_count++];
         LT_TRY(build_stage(b, work->heap, error));
-        plan->forward_stages += route->legs[s].end <= survey->cuts[survey->forward_cuts];
+        plan->forward_stages += partition->groups[s].end <= analysis->cuts[analysis->forward_cuts];
     }
-    LT_TRY(lt_plan_lay_out(plan, b->makers, work->heap, error));
+    LT_TRY(lt_assign_offsets(plan, b->producers, work->heap, error));
     plan->resident_bytes = plan->zone.bytes + plan->graph.zone.bytes + lt_heap_rounded(plan->arena_bytes);
     const lt_backend *backend = plan->machine.backend;
     plan->resident_bytes += backend->constant_bytes ? backend->constant_bytes(&plan->graph) : 0;
     return LT_OK;
 }
 
-lt_status lt_plan_build(lt_draft *draft, const lt_route *route, lt_heap *heap, lt_plan **plan, lt_error *error) {
+lt_status lt_plan_build(lt_draft *draft, const lt_partition *partition, lt_heap *heap, lt_plan **plan,
+                        lt_error *error) {
     lt_zone zone = {.heap = heap}, work = {.heap = heap};
     builder b = {.draft = draft, .plan = LT_NEW(&zone, lt_plan, 1)};
     if (!b.plan)
         return lt_out_of_memory(error);
     b.plan->zone = zone;
-    b.plan->machine = *draft->survey->machine;
+    b.plan->machine = *draft->analysis->machine;
     lt_graph_init(&b.plan->graph, heap);
-    lt_status status = build_stages(&b, route, &work, error);
+    lt_status status = build_stages(&b, partition, &work, error);
     lt_zone_release(&work);
     if (status != LT_OK)
         lt_plan_free(b.plan);
     *plan = status == LT_OK ? b.plan : NULL;
     return status;
-}
-
-void lt_plan_free(lt_plan *plan) {
-    if (!plan)
-        return;
-    lt_graph_release(&plan->graph);
-    lt_zone zone = plan->zone;
-    lt_zone_release(&zone);
 }

@@ -1,6 +1,5 @@
-/* Checks a plan by playing its steps and keeping account of who owns each byte. It shares nothing with the planner
- * but the walk, which is also what the executor follows. */
-#include "plan/plan.h"
+#include "plan/check.h"
+
 #include "plan/walk.h"
 
 typedef enum space { IN_ARENA, IN_SPILL } space;
@@ -20,16 +19,16 @@ typedef struct tensor_record {
 
 typedef struct task_record {
     claim buffer, carry;
-    lt_region written;   /* in this tile */
-    int64_t tile_number; /* from 1; 0 before its first step */
+    lt_region written;   /* What the task has written in the current tile. */
+    int64_t tile_number; /* The tile of its latest step, counted from 1; or 0 before its first step. */
 } task_record;
 
 typedef struct checker {
     const lt_plan *plan;
-    tensor_record *tensors; /* by id */
-    task_record *tasks;     /* through the whole plan */
+    tensor_record *tensors; /* For each node. */
+    task_record *tasks;     /* For the tasks of all stages. */
     task_record *stage_tasks;
-    claim **claims; /* the valid ones */
+    claim **claims; /* The claims that are still valid. */
     int claim_count;
     claim scratch;
     int stage;
@@ -90,7 +89,7 @@ static lt_status check_stored(const checker *c, const lt_task *task, space where
     return LT_OK;
 }
 
-/* Whether the buffer has room for `region` along with all that was written after it. */
+/* Whether `region` is still in the task's buffer, now that the task has got as far as the end of `written`. */
 static bool is_held(const lt_task *task, const lt_cursor *cursor, const lt_region *written, const lt_region *region) {
     lt_region tile = lt_output_region(task->node, &cursor->tile);
     for (int axis = 0; axis < region->rank; axis++) {

@@ -1,17 +1,20 @@
-/* The dry run that sizes a stage's buffers. Of tiles in which a sweep takes the same steps, it walks only one. */
+/* Most tiles of a stage are alike. Of the tiles in which a sweep takes the same steps only one is walked, so the time
+ * of the dry run grows with an image's side and not with its area. */
+#include "plan/measure.h"
+
 #include <string.h>
 
-#include "plan/build.h"
+#include "plan/hash.h"
 #include "plan/walk.h"
 
 #define MOST_KINDS 128
 
-/* The tiles in which one sweep is alike. */
+/* A set of tiles in which one sweep takes the same steps. */
 typedef struct sweep_kind {
-    uint64_t likeness;
+    uint64_t signature;
     int sweep;
     int64_t count, example[LT_TILE_AXES];
-    struct sweep_kind *children[2]; /* in its sweep's search tree */
+    struct sweep_kind *children[2]; /* The kinds of one sweep form a binary search tree. */
     struct sweep_kind *next;
 } sweep_kind;
 
@@ -21,23 +24,24 @@ typedef struct measurer {
     struct last_step {
         lt_shape extent;
         lt_cost cost;
-    } * last_steps;  /* by task: most steps are like the one before */
-    int64_t repeats; /* the tiles that the current one stands for */
+    } * last_steps;  /* For each task, since most steps cost the same as the one before. */
+    int64_t repeats; /* The number of tiles that the current tile stands for. */
     struct sweep_record {
-        uint64_t likeness; /* in the current tile */
+        uint64_t signature; /* The hash of the sweep in the current tile. */
         sweep_kind *kinds;
         int kind_count;
     } * sweeps;
-    sweep_kind start, *latest; /* all kinds follow `start`, in the order in which they were found */
+    sweep_kind start, *latest; /* All kinds are also listed after `start`, in the order in which they were found. */
     lt_zone *work;
     lt_error *error;
 } measurer;
 
-/* The buffer must span a tile on all axes but the ring's, and on that one from `oldest` to `head`. */
+/* Grows a task's buffer so that it spans the slices from `oldest` to `head` along the ring's axis, and the whole
+ * tile along the other axes. */
 static void hold(lt_task *task, const lt_cursor *cursor, int64_t oldest, int64_t head) {
     for (int axis = 0; axis < task->held.rank; axis++) {
         int64_t length = axis == task->axis ? head - oldest : cursor->tile.hi[axis] - cursor->tile.lo[axis];
-        length = lt_max(length, 1); /* a sum of no terms still has a result */
+        length = lt_max(length, 1); /* A sum of no terms still has a result. */
         task->held.dims[axis] = lt_max(task->held.dims[axis], lt_min(length, task->node->shape.dims[axis]));
     }
 }
@@ -102,15 +106,15 @@ static uint64_t mix_need(uint64_t hash, const lt_walk *walk, const lt_task *task
 }
 
 /* For each sweep, a hash of what its tasks cover in the current tile, and of what they need of each input. */
-static void find_likenesses(const lt_walk *walk, const measurer *m) {
+static void find_signatures(const lt_walk *walk, const measurer *m) {
     for (int s = 0; s < walk->stage->sweep_count; s++)
-        m->sweeps[s].likeness = 0;
+        m->sweeps[s].signature = 0;
     for (int t = 0; t < walk->stage->task_count; t++) {
         const lt_task *task = &walk->stage->tasks[t];
         const lt_cursor *cursor = &walk->cursors[t];
         if (!cursor->active)
             continue;
-        uint64_t *hash = &m->sweeps[task->sweep].likeness;
+        uint64_t *hash = &m->sweeps[task->sweep].signature;
         *hash = mix_region(lt_hash_with(*hash, (uint64_t)t + 1), &cursor->tile, task->axis);
         for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++) {
             lt_region need;
@@ -120,18 +124,19 @@ static void find_likenesses(const lt_walk *walk, const measurer *m) {
     }
 }
 
-/* Leaves the current tile's sweep to be walked with its kind, unless it has too many kinds. */
+/* Counts the current tile towards the sweep's kind, which is walked once later. A sweep that has too many kinds is
+ * walked at once. */
 static lt_status count_sweep(lt_walk *walk, measurer *m, int s) {
     struct sweep_record *record = &m->sweeps[s];
     sweep_kind **place = &record->kinds, *kind;
-    while ((kind = *place) && kind->likeness != record->likeness)
-        place = &kind->children[record->likeness > kind->likeness];
+    while ((kind = *place) && kind->signature != record->signature)
+        place = &kind->children[record->signature > kind->signature];
     if (!kind && record->kind_count == MOST_KINDS)
         return lt_walk_sweep(walk, s);
     if (!kind) {
         if (!(kind = LT_NEW(m->work, sweep_kind, 1)))
             return lt_out_of_memory(m->error);
-        *kind = (sweep_kind){.likeness = record->likeness, .sweep = s};
+        *kind = (sweep_kind){.signature = record->signature, .sweep = s};
         memcpy(kind->example, walk->tile, sizeof walk->tile);
         *place = m->latest->next = kind;
         m->latest = kind;
@@ -142,7 +147,8 @@ static lt_status count_sweep(lt_walk *walk, measurer *m, int s) {
     return LT_OK;
 }
 
-/* Those with the same example follow each other, in the order of their sweeps. */
+/* Walks one example of each kind. Kinds whose example is the same tile follow each other, in the order of their
+ * sweeps. */
 static lt_status walk_kinds(lt_walk *walk, measurer *m, const sweep_kind *kind) {
     while (kind) {
         memcpy(walk->tile, kind->example, sizeof walk->tile);
@@ -169,7 +175,7 @@ static lt_status measure_tiles(lt_walk *walk, measurer *m) {
     m->latest = &m->start;
     do {
         lt_walk_begin_tile(walk);
-        find_likenesses(walk, m);
+        find_signatures(walk, m);
         for (int s = 0; s < m->stage->sweep_count; s++)
             LT_TRY(count_sweep(walk, m, s));
     } while (lt_walk_next_tile(walk));

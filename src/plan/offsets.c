@@ -1,15 +1,17 @@
-/* Gives every buffer its offset. Stores go first, and each stage's own buffers then fill the gaps. Placing the largest
- * stores first suits a chain of layers, and the longest-lived first suits a backward pass, so both are tried. */
+/* Stored tensors are placed first, and each stage's own buffers then fill the gaps between them. Placing the largest
+ * store first suits a chain of layers, and placing the longest-lived first suits a backward pass, so both are tried. */
+#include "plan/offsets.h"
+
 #include <string.h>
 
-#include "plan/build.h"
 #include "plan/walk.h"
 
-/* Bytes in use from one time to another, both included: stages for a store, sweeps within a stage. */
+/* Bytes that are in use from `first` to `last`, both included. Time counts in stages for a stored tensor, and in
+ * sweeps for a buffer within a stage. */
 typedef struct block {
     int first, last;
     int64_t bytes, offset;
-    int64_t *result; /* gets the offset */
+    int64_t *result; /* The offset is also written here. */
 } block;
 
 typedef struct block_list {
@@ -37,8 +39,8 @@ static void sort_blocks(block *blocks, int count, bool by_lifetime) {
         }
 }
 
-/* Puts each block after the first `placed` in the lowest gap that it fits, keeps the list in order of offset, and
- * returns the end of the highest. */
+/* The first `placed` blocks have their offsets already. Puts each of the others in the lowest gap that it fits, and
+ * keeps the list in order of offset. Returns the end of the highest new block. */
 static int64_t place_blocks(block_list *list, int placed, bool by_lifetime) {
     block *blocks = list->blocks;
     int64_t end = 0;
@@ -61,10 +63,10 @@ static int64_t place_blocks(block_list *list, int placed, bool by_lifetime) {
 
 typedef struct layout {
     lt_plan *plan;
-    lt_task *const *makers; /* by id: the task that computes a tensor */
-    int *last_stage;        /* by id: that reads it */
+    lt_task *const *producers; /* For each node, the task that computes it. */
+    int *last_stage;           /* For each node, the last stage that reads it. */
     block_list stores, local;
-    int64_t *in_sweep; /* bytes, by sweep */
+    int64_t *in_sweep; /* The bytes that are in use in each sweep. */
 } layout;
 
 static void find_last_uses(const layout *l, lt_stage *stage) {
@@ -106,7 +108,8 @@ static int64_t place_stores(layout *l, bool spilled, bool by_lifetime) {
     return place_blocks(&l->stores, 0, by_lifetime);
 }
 
-/* The stores of the stage are in the way through all its sweeps. */
+/* Starts a stage's list of blocks with the stored tensors that are live in it. They occupy their bytes in every
+ * sweep. */
 static void list_obstacles(layout *l, int s) {
     l->local.count = 0;
     for (int i = 0; i < l->stores.count; i++) {
@@ -165,11 +168,11 @@ static void point_readers_at_stores(const layout *l) {
     for (int s = 0; s < l->plan->stage_count; s++)
         for (int t = 0; t < l->plan->stages[s].task_count; t++) {
             lt_task *task = &l->plan->stages[s].tasks[t];
-            const lt_task *maker = l->makers[task->node->id];
-            if (maker && task->action == LT_USE)
-                task->offset = maker->offset;
-            if (maker && task->action == LT_LOAD)
-                task->spill_offset = maker->spill_offset;
+            const lt_task *producer = l->producers[task->node->id];
+            if (producer && task->action == LT_USE)
+                task->offset = producer->offset;
+            if (producer && task->action == LT_LOAD)
+                task->spill_offset = producer->spill_offset;
         }
 }
 
@@ -189,7 +192,7 @@ static int64_t place_arena(layout *l, bool by_lifetime) {
 
 static int64_t place_arena_in_better_order(layout *l) {
     int64_t by_lifetime = place_arena(l, true);
-    if (l->stores.count < 2) /* the orders are the same, and one long stage is slow to place */
+    if (l->stores.count < 2) /* Both orders are then the same, and placing one long stage again would be slow. */
         return by_lifetime;
     int64_t by_size = place_arena(l, false);
     return by_lifetime < by_size ? place_arena(l, true) : by_size;
@@ -207,14 +210,14 @@ static void lay_out(layout *l) {
     point_readers_at_stores(l);
 }
 
-lt_status lt_plan_lay_out(lt_plan *plan, lt_task *const *makers, lt_heap *heap, lt_error *error) {
+lt_status lt_assign_offsets(lt_plan *plan, lt_task *const *producers, lt_heap *heap, lt_error *error) {
     int nodes = plan->graph.node_count, most_tasks = 0;
     for (int s = 0; s < plan->stage_count; s++)
         most_tasks = (int)lt_max(most_tasks, plan->stages[s].task_count);
     lt_zone work = {.heap = heap};
     layout l = {
         .plan = plan,
-        .makers = makers,
+        .producers = producers,
         .last_stage = LT_NEW(&work, int, nodes),
         .stores.blocks = LT_NEW(&work, block, nodes),
         .local.blocks = LT_NEW(&work, block, nodes + 3 * (int64_t)most_tasks + 1),

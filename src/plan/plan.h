@@ -1,7 +1,9 @@
-/* A plan: plain data that says what runs when, and where every byte lies.
+/* A plan is plain data that says what runs when, and where every byte lies.
  *
- * Stages run in order. A stage runs once for each of its tiles, and within a tile its sweeps run in order. In a sweep
- * the roots advance together, a granule at a time, and pull the other tasks as far as they need them. */
+ * A plan is a list of stages, which run in order. A stage is a fusion group: its nodes run interleaved, so that the
+ * tensors between them never exist whole. A stage runs once for each of its tiles, and within a tile its sweeps run in
+ * order. In a sweep the root tasks advance together, a granule at a time, and pull the other tasks as far as they need
+ * them. docs/architecture.md shows all of this on a small network. */
 #ifndef LT_PLAN_PLAN_H
 #define LT_PLAN_PLAN_H
 
@@ -21,58 +23,59 @@ static inline int64_t lt_tile_count(const int64_t *tiles) {
 }
 
 typedef enum lt_action {
-    LT_COMPUTE,
-    LT_LOAD, /* read the tensor from its home */
-    LT_USE   /* nothing to do: the tensor is in memory already */
+    LT_COMPUTE, /* Run the node's kernel. */
+    LT_LOAD,    /* Copy the tensor from its home into the task's buffer. */
+    LT_USE      /* Do nothing: the whole tensor is in memory already. */
 } lt_action;
 
-/* Where the whole tensor is. */
+/* A tensor's home is the place where all of it exists at once. */
 typedef enum lt_home {
-    LT_HOME_NONE,     /* nowhere: only its ring exists */
-    LT_HOME_ARENA,    /* a store at `offset` */
-    LT_HOME_KEPT,     /* the same, but it is constant and stays between runs */
-    LT_HOME_BORROWED, /* memory that is not the plan's: a slot's, or a literal's */
-    LT_HOME_STORAGE,  /* a slot's or a weight's file or callback, reached through a ring */
-    LT_HOME_SPILL     /* the spill file at `spill_offset`, reached through a ring */
+    LT_HOME_NONE,     /* The tensor never exists whole. Only its ring does. */
+    LT_HOME_ARENA,    /* It is stored in the arena, at the task's `offset`. */
+    LT_HOME_KEPT,     /* It is a constant that is stored in the arena, and stays there from one run to the next. */
+    LT_HOME_BORROWED, /* It lies in memory that is not the plan's: the caller's, or a literal's. */
+    LT_HOME_STORAGE,  /* It is a slot or a weight that kernels cannot address, so it passes through a ring. */
+    LT_HOME_SPILL     /* It lies in the spill space, at the task's `spill_offset`, and passes through a ring. */
 } lt_home;
 
-/* One tensor's part in one stage. */
+/* A task is what one stage does with one tensor: it computes it, loads it, or uses it where it lies. */
 typedef struct lt_task {
     const lt_node *node;
-    const int *inputs; /* for LT_COMPUTE: earlier tasks of the stage */
+    const int *inputs; /* For LT_COMPUTE, the earlier tasks of the stage that supply the node's inputs. */
     lt_action action;
     lt_home home;
-    int slot; /* that it reads or writes, or LT_NO_SLOT */
+    int slot; /* The slot that the task reads or writes, or LT_NO_SLOT. */
     int algorithm;
 
     int sweep;
-    int last_use; /* of its buffer: a stage if that is stored, or else a sweep */
-    bool hoisted; /* the same for every tile, so it runs in the first only */
-    bool gathers; /* every tile adds to it, so it is held whole through the stage */
-    int axis;     /* of the node's domain, along which it steps; LT_NO_AXIS for one step */
-    int64_t granule;
-    int tile_axes[LT_TILE_AXES]; /* how the tiles share out a tensor that has a home */
+    int last_use;    /* The last stage that reads the buffer, if the tensor is stored; otherwise the last sweep. */
+    bool hoisted;    /* True if the result is the same for every tile, so that only the first tile computes it. */
+    bool gathers;    /* True if every tile adds to the result, which is therefore held whole through the stage. */
+    int axis;        /* The axis of the node's domain along which the task steps, or LT_NO_AXIS for a single step. */
+    int64_t granule; /* The number of slices along that axis that one step covers. */
+    int tile_axes[LT_TILE_AXES]; /* For a tensor with a home, the axes along which the tiles divide it among them. */
 
-    /* Its buffer holds `held` elements. Along `axis` that is the ring's depth. */
+    /* The shape of the task's buffer. Its size along `axis` is the depth of the ring. */
     lt_shape held;
     int64_t element_bytes;
-    int64_t offset, bytes;             /* in the arena; none if borrowed */
-    int64_t carry_offset, carry_bytes; /* of a sum that takes several steps */
-    int64_t scratch_bytes;             /* of its sweep's */
+    int64_t offset, bytes;             /* The buffer's place in the arena. A borrowed tensor takes no bytes there. */
+    int64_t carry_offset, carry_bytes; /* The place of the partial results, for a sum that takes several steps. */
+    int64_t scratch_bytes;             /* How much of its sweep's scratch the task uses. */
     int64_t spill_offset;
 
-    int64_t steps; /* in all tiles */
-
-    double seconds, multiply_adds; /* estimated, for all its steps */
+    /* These are totals over all tiles. The time is an estimate. */
+    int64_t steps;
+    double seconds, multiply_adds;
 } lt_task;
 
+/* A sweep is a set of tasks that take their steps in turn. They share one scratch buffer. */
 typedef struct lt_sweep {
-    int *roots; /* the tasks that must be complete when it ends */
+    int *roots; /* The tasks that must be complete when the sweep ends. */
     int root_count;
     int64_t scratch_offset, scratch_bytes;
 } lt_sweep;
 
-/* An output with a `handed` port, and the task that computed it. */
+/* An output whose port is `handed`, with the task that computed it. */
 typedef struct lt_handover {
     int slot;
     const lt_task *task;
@@ -83,37 +86,34 @@ typedef struct lt_stage {
     int task_count;
     lt_sweep *sweeps;
     int sweep_count, fullest_sweep;
-    lt_handover *handovers; /* when it ends */
+    lt_handover *handovers; /* The outputs that go to the caller when the stage ends. */
     int handover_count;
-    int64_t tiles[LT_TILE_AXES]; /* how many along each */
-    int64_t live_bytes;          /* the most of the arena in use at once */
+    int64_t tiles[LT_TILE_AXES]; /* The number of tiles along each tile axis. */
+    int64_t live_bytes;          /* The most bytes of the arena that are in use at once, in the fullest sweep. */
     double seconds;
 } lt_stage;
 
 typedef struct lt_plan {
     lt_zone zone;
-    lt_graph graph; /* the plan's own, after the passes */
+    lt_graph graph; /* The plan's own copy, after all passes. */
     lt_machine machine;
     lt_stage *stages;
     int stage_count;
-    int task_count;     /* of all stages */
-    int forward_stages; /* those before the pause, or all */
+    int task_count;     /* The total over all stages. */
+    int forward_stages; /* The number of stages before the backward pass. */
 
     /* Room for the executor's own state. It lies outside the arena, which the host may be unable to address. */
     struct lt_cursor *cursors;
 
     int64_t arena_bytes;
-    int64_t kept_bytes; /* of the arena */
+    int64_t kept_bytes; /* The end of the arena that holds the tensors of LT_HOME_KEPT. */
     int64_t spill_bytes;
-    int64_t resident_bytes; /* the plan itself and its arena */
-    int64_t planning_bytes; /* the most that making it takes from the heap, which is before the arena exists */
-    double seconds;         /* estimated, for a run with the kept tensors in place */
+    int64_t resident_bytes; /* The memory that a run holds: the plan itself, and its arena. */
+    int64_t planning_bytes; /* The most memory that making the plan took, which was before the arena existed. */
+    double seconds;         /* The estimated time of a run that finds the kept tensors in place. */
 } lt_plan;
 
+/* `plan` may be NULL. */
 void lt_plan_free(lt_plan *plan);
-
-/* Checks a plan without trusting the planner: every region read was written and not yet overwritten, every output is
- * written whole, nothing live overlaps, and all of it fits in the arena. */
-lt_status lt_plan_check(const lt_plan *plan, lt_heap *heap, lt_error *error);
 
 #endif

@@ -1,5 +1,6 @@
-/* Tries the planner's moves in order of their cost: a roomy plan first, and only if that does not fit, tighter
- * schedules, then spilling or recomputation. */
+/* The planner tries its options in the order of their cost in time. First comes the roomy plan, which is the fastest
+ * one with no limit. Only if that does not fit does it try tighter schedules, and then spilling or
+ * rematerialisation. */
 #include "plan/planner.h"
 
 #include <math.h>
@@ -8,48 +9,52 @@
 #include "plan/build.h"
 #include "plan/search/variant.h"
 
-/* No arena is made smaller than this for its own sake: the program itself is larger. */
+/* The planner does not try for an arena below this size, since the program's own code is larger. */
 #define LEAST_LEVEL 1.5e6
 
 /* Plans within this factor are equally fast. */
 #define ABOUT_EQUAL 1.015
 
-/* Narrower tensors make longer steps look cheap, and these would take back the memory that the type was to save. */
+/* With 16-bit or 8-bit tensors, large granules look cheap and would take back the memory that the type was meant to
+ * save. So a larger arena has to gain more. */
 #define FRUGALLY_EQUAL 1.04
 
-/* A variant is only searched if, given all the room that it liked, it would beat the best so far by this factor. */
+/* A variant is only searched if, with unlimited room, it would beat the best plan so far by this factor. */
 #define WORTH_SEARCHING 1.1
 
-/* Kept weights must save all of the time for this many bytes, or a share for a share. */
+/* Keeping packed weights between runs must save a share of the time that equals their share of this many bytes. */
 #define KEPT_WORTH_BYTES 3e9
-#define KEPT_BYTE_SECONDS 20e-9 /* the most that keeping a byte could save, for tiny weights or many tiles */
+#define KEPT_BYTE_SECONDS 20e-9 /* An upper bound on the time that keeping one byte of weights can save. */
 
 /* The floor is the smallest plan that is not absurdly slow: at most this many times its variant's fastest. */
 #define FLOOR_SLOWDOWN 8
 
-/* Spilling leaves only the kernels' working space to save, and the last few MiB of that cost much time. So that floor
- * is at most this much slower than the roomy plan, or else about as fast as a plan with a modest arena. */
+/* With a spill directory only the kernels' working space is left to save, and its last few MiB cost much time. The
+ * floor's plan may then be slower than the roomy plan by this factor, or else about as slow as a plan with a modest
+ * arena. */
 #define SPILLING_FLOOR_SLOWDOWN 2.2
 #define MODEST_LEVEL 12e6
 #define MODEST_SLOWDOWN 1.1
 
-/* A level of this many times the room is never taken. It keeps the search on long stages, which the others use too. */
+/* The search gets one level of this many times the room, which is never chosen. That level keeps long drafts
+ * growing, and the other levels benefit from them. */
 #define GUIDE_LEVEL 3
 
-/* In nodes placed, each of which takes about a third of a microsecond. */
+/* Effort is counted in nodes placed in drafts, each of which takes about a third of a microsecond. */
 #define ROOMY_EFFORT 200000
 #define ROOMY_EFFORT_PER_NODE 50
 #define TIGHT_EFFORT 1500000
 
-/* A training plan runs for long, so it gets more effort. Its floor gets more only in a graph above this size. */
+/* A training plan runs many times, so its search gets more effort. The search for its floor gets more only in a
+ * graph of more than this many nodes. */
 #define TRAINING_NODES 800.0
 #define MOST_TRAINING_EFFORT 3
 
 typedef struct candidate {
     lt_variant variant;
-    lt_route route; /* takes infinite time if there is no candidate */
+    lt_partition partition; /* Its time is infinite if there is no candidate. */
     int64_t resident_bytes, arena_bytes, kept_bytes;
-    lt_floor largest; /* buffer at its peak */
+    lt_floor largest; /* The largest buffer in the plan's fullest stage. */
 } candidate;
 
 typedef struct planner {
@@ -58,25 +63,26 @@ typedef struct planner {
     lt_heap *heap;
     lt_error *error;
     int64_t heap_before;
-    lt_zone routes;
-    double roomy_seconds, ideal_seconds; /* of the graph as given */
+    lt_zone partitions;
+    double roomy_seconds, ideal_seconds; /* These are for the graph as it was given. */
     int64_t keepable_bytes;
 
     /* The graph being worked on, and what is known of it. */
-    lt_rewriting rewriting; /* zeros before the first */
+    lt_rewriting rewriting; /* All zeros until a first variant is tried. */
     lt_graph rewritten;
-    const lt_graph *graph; /* NULL if the rewriting came to nothing */
-    lt_zone bench;
-    lt_survey survey;
+    const lt_graph *graph; /* NULL if the rewriting changed nothing. */
+    lt_zone workspace;
+    lt_analysis analysis;
     lt_pacer pacer;
     lt_draft draft;
 
-    /* Only the latest plan is held: a route is far smaller, and can be built again. */
+    /* Only the latest plan is held. A candidate keeps its partition, which is far smaller, and its plan can be built
+     * again. */
     lt_plan *plan;
-    const lt_leg *plan_legs;
+    const lt_fusion_group *plan_groups;
 } planner;
 
-static const candidate no_candidate = {.route.seconds = INFINITY, .resident_bytes = LT_NEVER};
+static const candidate no_candidate = {.partition.seconds = INFINITY, .resident_bytes = LT_NEVER};
 
 static int64_t planning_bytes(const planner *p) {
     return p->heap->peak - p->heap_before;
@@ -85,21 +91,21 @@ static int64_t planning_bytes(const planner *p) {
 static void drop_plan(planner *p) {
     lt_plan_free(p->plan);
     p->plan = NULL;
-    p->plan_legs = NULL;
+    p->plan_groups = NULL;
 }
 
 static lt_status turn_to(planner *p, const lt_variant *v) {
     if (p->rewriting.segments != v->rewriting.segments || p->rewriting.kept_bytes != v->rewriting.kept_bytes) {
         drop_plan(p);
-        lt_zone_release(&p->bench);
+        lt_zone_release(&p->workspace);
         lt_graph_release(&p->rewritten);
         p->rewriting = v->rewriting;
         LT_TRY(lt_rewrite_for(p->given, &v->rewriting, &p->rewritten, &p->graph, p->error));
         if (!p->graph)
             return LT_OK;
-        LT_TRY(lt_survey_make(p->graph, &p->request->machine, &p->bench, &p->survey, p->error));
-        LT_TRY(lt_pacer_make(&p->survey, &p->bench, &p->pacer, p->error));
-        LT_TRY(lt_draft_make(&p->pacer, &p->bench, &p->draft, p->error));
+        LT_TRY(lt_analyse(p->graph, &p->request->machine, &p->workspace, &p->analysis, p->error));
+        LT_TRY(lt_pacer_make(&p->analysis, &p->workspace, &p->pacer, p->error));
+        LT_TRY(lt_draft_make(&p->pacer, &p->workspace, &p->draft, p->error));
     }
     p->draft.policy = v->policy;
     return LT_OK;
@@ -119,12 +125,12 @@ static lt_floor largest_at_peak(const lt_plan *plan) {
 
 /* Makes the candidate's plan the current one, and fills in its exact sizes. */
 static lt_status realise(planner *p, candidate *c) {
-    if (p->plan && p->plan_legs == c->route.legs)
+    if (p->plan && p->plan_groups == c->partition.groups)
         return LT_OK;
     drop_plan(p);
     LT_TRY(turn_to(p, &c->variant));
-    LT_TRY(lt_plan_build(&p->draft, &c->route, p->heap, &p->plan, p->error));
-    p->plan_legs = c->route.legs;
+    LT_TRY(lt_plan_build(&p->draft, &c->partition, p->heap, &p->plan, p->error));
+    p->plan_groups = c->partition.groups;
     c->resident_bytes = p->plan->resident_bytes;
     c->arena_bytes = p->plan->arena_bytes;
     c->kept_bytes = p->plan->kept_bytes;
@@ -136,14 +142,15 @@ static lt_status realise(planner *p, candidate *c) {
 
 static lt_status candidate_at(planner *p, const lt_variant *v, const lt_search *search, int level, candidate *c) {
     *c = (candidate){.variant = *v};
-    LT_TRY(lt_search_route(search, level, &p->routes, &c->route, p->error));
+    LT_TRY(lt_search_partition(search, level, &p->partitions, &c->partition, p->error));
     return realise(p, c);
 }
 
-static void set_levels(lt_search_terms *terms, double lowest, double highest, int count) {
-    terms->level_count = highest > lowest ? count : 1;
-    for (int level = 0; level < terms->level_count; level++)
-        terms->levels[terms->level_count - 1 - level] = highest * pow(lowest / highest, (double)level / (count - 1));
+static void set_levels(lt_search_options *options, double lowest, double highest, int count) {
+    options->level_count = highest > lowest ? count : 1;
+    for (int level = 0; level < options->level_count; level++)
+        options->levels[options->level_count - 1 - level] =
+            highest * pow(lowest / highest, (double)level / (count - 1));
 }
 
 /* The lowest level that is about as fast as `level`. */
@@ -155,12 +162,12 @@ static int lowest_like(const lt_search *search, int level, double equal) {
 }
 
 /* Replaces `best` if the search has something clearly faster that, worked out exactly, is within `limit`. */
-static lt_status take_fastest(planner *p, const lt_variant *v, const lt_search_terms *terms, const lt_search *search,
-                              int64_t limit, candidate *best) {
+static lt_status take_fastest(planner *p, const lt_variant *v, const lt_search_options *options,
+                              const lt_search *search, int64_t limit, candidate *best) {
     for (int level = search->level_count - 1; level >= 0; level--) {
-        if (limit != LT_NEVER && terms->levels[level] > (double)limit)
+        if (limit != LT_NEVER && options->levels[level] > (double)limit)
             continue;
-        if (!(lt_search_seconds(search, level) * ABOUT_EQUAL < best->route.seconds))
+        if (!(lt_search_seconds(search, level) * ABOUT_EQUAL < best->partition.seconds))
             return LT_OK;
         level = lowest_like(search, level, p->request->frugal && limit == LT_NEVER ? FRUGALLY_EQUAL : ABOUT_EQUAL);
         candidate c;
@@ -173,11 +180,11 @@ static lt_status take_fastest(planner *p, const lt_variant *v, const lt_search_t
     return LT_OK;
 }
 
-static double floor_seconds(const planner *p, const lt_search_terms *terms, const lt_search *search) {
+static double floor_seconds(const planner *p, const lt_search_options *options, const lt_search *search) {
     int top = search->level_count - 1, modest = 0;
     if (!p->request->may_spill)
         return FLOOR_SLOWDOWN * lt_search_seconds(search, top);
-    while (modest < top && (terms->levels[modest] < MODEST_LEVEL || isinf(lt_search_seconds(search, modest))))
+    while (modest < top && (options->levels[modest] < MODEST_LEVEL || isinf(lt_search_seconds(search, modest))))
         modest++;
     return fmax(SPILLING_FLOOR_SLOWDOWN * p->roomy_seconds, MODEST_SLOWDOWN * lt_search_seconds(search, modest));
 }
@@ -200,25 +207,26 @@ static lt_status take_smallest(planner *p, const lt_variant *v, const lt_search 
     return LT_OK;
 }
 
-/* A level bounds the arena. What a plan takes beside that is much the same for every route. */
-static void offer_ladder(const planner *p, const lt_search_terms *terms, const lt_search *search) {
+/* Adds a search's levels to the curve of time against memory. A level bounds only the arena, but what a plan takes
+ * beside its arena is much the same for every partition. */
+static void offer_ladder(const planner *p, const lt_search_options *options, const lt_search *search) {
     if (!p->request->tradeoffs || !p->plan || p->draft.policy.keep_weights)
         return;
     lt_tradeoffs_offer(p->request->tradeoffs, (lt_tradeoff){p->plan->resident_bytes, p->plan->seconds});
     for (int level = 0; level < search->level_count; level++) {
-        double bytes = terms->levels[level] + (double)(p->plan->resident_bytes - p->plan->arena_bytes);
+        double bytes = options->levels[level] + (double)(p->plan->resident_bytes - p->plan->arena_bytes);
         if (bytes < 0x1p62 && isfinite(lt_search_seconds(search, level)))
             lt_tradeoffs_offer(p->request->tradeoffs, (lt_tradeoff){(int64_t)bytes, lt_search_seconds(search, level)});
     }
 }
 
 /* Looks for the fastest plan within `limit`, or with a limit of 0 for the smallest. */
-static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_terms *terms, int64_t limit,
+static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_options *options, int64_t limit,
                              candidate *best) {
     LT_TRY(turn_to(p, v));
     if (!p->graph)
         return LT_OK;
-    lt_search_terms full = *terms;
+    lt_search_options full = *options;
     full.pauses = p->request->pauses;
     full.poll = p->request->poll;
     if (lt_graph_has_backward_pass(p->given)) {
@@ -229,10 +237,10 @@ static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_te
     lt_search search;
     lt_status status = lt_search_run(&p->draft, &full, p->heap, &search, p->error);
     if (status == LT_OK)
-        status = limit > 0 ? take_fastest(p, v, terms, &search, limit, best)
-                           : take_smallest(p, v, &search, floor_seconds(p, terms, &search), best);
+        status = limit > 0 ? take_fastest(p, v, options, &search, limit, best)
+                           : take_smallest(p, v, &search, floor_seconds(p, options, &search), best);
     if (status == LT_OK)
-        offer_ladder(p, terms, &search);
+        offer_ladder(p, options, &search);
     lt_zone_release(&search.zone);
     return status;
 }
@@ -241,19 +249,20 @@ static lt_status find_roomy(planner *p, bool keep_weights, candidate *best) {
     lt_variant v = lt_plain_variant;
     v.policy.keep_weights = keep_weights;
     LT_TRY(turn_to(p, &v));
-    lt_search_terms terms = {.first_price = 0, .last_price = 2, .effort = ROOMY_EFFORT};
-    terms.effort += ROOMY_EFFORT_PER_NODE * (int64_t)p->given->node_count;
-    set_levels(&terms, LEAST_LEVEL, (double)p->survey.total_bytes + 1e9, 32);
-    terms.levels[terms.level_count - 1] = INFINITY;
+    lt_search_options options = {.first_price = 0, .last_price = 2, .effort = ROOMY_EFFORT};
+    options.effort += ROOMY_EFFORT_PER_NODE * (int64_t)p->given->node_count;
+    set_levels(&options, LEAST_LEVEL, (double)p->analysis.total_bytes + 1e9, 32);
+    options.levels[options.level_count - 1] = INFINITY;
     *best = no_candidate;
-    return try_variant(p, &v, &terms, LT_NEVER, best);
+    return try_variant(p, &v, &options, LT_NEVER, best);
 }
 
-/* Stops early once it has a plan within `enough`. Sets `first` to the first that it had within the request's limit. */
+/* Looks for the smallest plan, but stops once it has one within `enough`. Sets `first` to the first plan that it
+ * found within the request's limit. */
 static lt_status find_floor(planner *p, const candidate *roomy, int64_t enough, candidate *first, candidate *best) {
     *first = *best = *roomy;
-    lt_search_terms terms = {.first_price = 2, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
-    /* Nor is there any use in a plan that takes less than making it does. */
+    lt_search_options options = {.first_price = 2, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
+    /* A plan that takes less memory than planning does would not lower the promise. */
     double least = fmax(LEAST_LEVEL, (double)(planning_bytes(p) - (roomy->resident_bytes - roomy->arena_bytes)));
     lt_variants variants = lt_leanest_variants(p->given, p->request->may_spill, p->request->pauses);
     for (int i = 0; i < variants.count && best->resident_bytes > enough; i++) {
@@ -261,8 +270,8 @@ static lt_status find_floor(planner *p, const candidate *roomy, int64_t enough, 
             break;
         if (i > 0 && p->request->may_spill && (double)best->arena_bytes <= MODEST_LEVEL)
             break;
-        set_levels(&terms, least, (double)best->arena_bytes, LT_MAX_LEVELS);
-        LT_TRY(try_variant(p, &variants.items[i], &terms, 0, best));
+        set_levels(&options, least, (double)best->arena_bytes, LT_MAX_LEVELS);
+        LT_TRY(try_variant(p, &variants.items[i], &options, 0, best));
         *first = first->resident_bytes > p->request->limit_bytes ? *best : *first;
     }
     return LT_OK;
@@ -272,11 +281,12 @@ static lt_status find_floor(planner *p, const candidate *roomy, int64_t enough, 
 static lt_status fit(planner *p, const lt_variant *v, int64_t room, int64_t limit, candidate *best) {
     if (room <= 0)
         return LT_OK;
-    lt_search_terms terms = {.first_price = 0, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
-    set_levels(&terms, 0.55 * (double)room, (double)room, 16);
-    if (!lt_graph_has_backward_pass(p->given)) /* whose search has no effort to spare */
-        terms.levels[terms.level_count++] = GUIDE_LEVEL * (double)room;
-    return try_variant(p, v, &terms, limit, best);
+    lt_search_options options = {.first_price = 0, .last_price = LT_PRICES - 1, .strips = true, .effort = TIGHT_EFFORT};
+    set_levels(&options, 0.55 * (double)room, (double)room, 16);
+    /* A training step's search has no effort to spare for the extra level. */
+    if (!lt_graph_has_backward_pass(p->given))
+        options.levels[options.level_count++] = GUIDE_LEVEL * (double)room;
+    return try_variant(p, v, &options, limit, best);
 }
 
 static lt_status fit_tightly(planner *p, const candidate *roomy, int64_t limit, candidate *best) {
@@ -284,10 +294,10 @@ static lt_status fit_tightly(planner *p, const candidate *roomy, int64_t limit, 
     lt_variants variants = lt_variants_within(p->given, p->request->may_spill, p->request->pauses, room);
     for (int i = 0; i < variants.count; i++) {
         LT_TRY(turn_to(p, &variants.items[i]));
-        double at_best = roomy->route.seconds * p->survey.ideal_seconds / p->ideal_seconds;
-        if (p->graph && at_best * (i > 0 ? WORTH_SEARCHING : 1) < best->route.seconds)
+        double at_best = roomy->partition.seconds * p->analysis.ideal_seconds / p->ideal_seconds;
+        if (p->graph && at_best * (i > 0 ? WORTH_SEARCHING : 1) < best->partition.seconds)
             LT_TRY(fit(p, &variants.items[i], room, limit, best));
-        if (best->route.seconds <= WORTH_SEARCHING * roomy->route.seconds)
+        if (best->partition.seconds <= WORTH_SEARCHING * roomy->partition.seconds)
             break;
     }
     return LT_OK;
@@ -300,10 +310,10 @@ static lt_status consider_keeping(planner *p, int64_t limit, candidate *best) {
         candidate roomy = kept;
         kept = no_candidate;
         int64_t room = limit - (roomy.resident_bytes - roomy.arena_bytes) - roomy.kept_bytes;
-        if (roomy.route.seconds * ABOUT_EQUAL < best->route.seconds)
+        if (roomy.partition.seconds * ABOUT_EQUAL < best->partition.seconds)
             LT_TRY(fit(p, &roomy.variant, room, limit, &kept));
     }
-    if (kept.route.seconds * (ABOUT_EQUAL + (double)kept.kept_bytes / KEPT_WORTH_BYTES) < best->route.seconds)
+    if (kept.partition.seconds * (ABOUT_EQUAL + (double)kept.kept_bytes / KEPT_WORTH_BYTES) < best->partition.seconds)
         *best = kept;
     return LT_OK;
 }
@@ -315,7 +325,7 @@ static lt_status find_fastest(planner *p, const candidate *roomy, int64_t limit,
     else
         LT_TRY(fit_tightly(p, roomy, limit, best));
     if (p->request->keep_weights &&
-        (double)p->keepable_bytes * KEPT_BYTE_SECONDS > best->route.seconds * (ABOUT_EQUAL - 1))
+        (double)p->keepable_bytes * KEPT_BYTE_SECONDS > best->partition.seconds * (ABOUT_EQUAL - 1))
         LT_TRY(consider_keeping(p, limit, best));
     return realise(p, best);
 }
@@ -324,25 +334,29 @@ static lt_status too_small(const planner *p) {
     return lt_fail(p->error, LT_ERROR_BUDGET, "the budget is too small");
 }
 
-/* The floor is not the least that is possible, only the least that is worth offering. */
+/* Looks for any plan within a limit that is below the floor. There may be one, since the floor leaves out very slow
+ * plans. */
 static lt_status find_any(planner *p, const candidate *roomy, int64_t limit) {
     candidate best = no_candidate;
     LT_TRY(fit_tightly(p, roomy, limit, &best));
     return best.resident_bytes <= limit ? realise(p, &best) : too_small(p);
 }
 
-/* A floor that is only wanted for its own sake changes neither the plan nor the promise. So this goes on from where a
- * run would have stopped looking for it, or leaves no plan if the memory of planning may set the promise. */
+/* Asking for the floor must change neither the plan nor the promise, so that `plan` shows what `run` will do. A run
+ * with an ample limit stops looking for the floor early, so the search for the fastest plan starts from `first`, the
+ * candidate that such a run would have had. If the memory that the longer search took could set the promise, no plan
+ * is left, and the caller plans again without the floor. */
 static lt_status choose_plan(planner *p, lt_floor *floor) {
     const lt_plan_request *request = p->request;
     candidate roomy, first, best;
     LT_TRY(find_roomy(p, false, &roomy));
-    p->roomy_seconds = roomy.route.seconds;
-    p->ideal_seconds = p->survey.ideal_seconds;
-    p->keepable_bytes = p->survey.keepable_bytes;
+    p->roomy_seconds = roomy.partition.seconds;
+    p->ideal_seconds = p->analysis.ideal_seconds;
+    p->keepable_bytes = p->analysis.keepable_bytes;
     int64_t limit = request->limit_bytes;
     bool wants_floor = request->smallest || request->find_floor;
-    bool ample = limit >= 4 * planning_bytes(p) + 16 * LT_MIB; /* for whatever the searches to come take */
+    /* An ample limit has room for whatever memory the remaining searches take. */
+    bool ample = limit >= 4 * planning_bytes(p) + 16 * LT_MIB;
     LT_TRY(find_floor(p, &roomy, ample && !wants_floor ? limit : 0, &first, &best));
     if (ample && !wants_floor && best.resident_bytes <= limit)
         return find_fastest(p, &roomy, limit, &best);
@@ -368,7 +382,7 @@ static lt_status choose_plan(planner *p, lt_floor *floor) {
 static lt_status run_planner(const lt_graph *graph, const lt_plan_request *request, lt_heap *heap, lt_plan **plan,
                              lt_floor *floor, lt_error *error) {
     planner p = {.given = graph, .request = request, .heap = heap, .error = error, .heap_before = heap->live};
-    p.routes.heap = p.bench.heap = heap;
+    p.partitions.heap = p.workspace.heap = heap;
     lt_graph_init(&p.rewritten, heap);
     int64_t earlier_peak = heap->peak;
     heap->peak = heap->live;
@@ -380,13 +394,13 @@ static lt_status run_planner(const lt_graph *graph, const lt_plan_request *reque
         drop_plan(&p);
     *plan = p.plan;
     heap->peak = lt_max(heap->peak, earlier_peak);
-    lt_zone_release(&p.routes);
-    lt_zone_release(&p.bench);
+    lt_zone_release(&p.partitions);
+    lt_zone_release(&p.workspace);
     lt_graph_release(&p.rewritten);
     return status;
 }
 
-/* Beyond this, the least granule that LT_MOST_PARTS allows would be both many slices and thick ones. */
+/* In a larger tensor, even the least granule that LT_MOST_PARTS allows would be many slices, each of them large. */
 static lt_status check_lengths(const lt_graph *graph, lt_error *error) {
     for (int id = 0; id < graph->node_count; id++) {
         const lt_shape *shape = &graph->nodes[id]->shape;

@@ -1,4 +1,5 @@
-/* Finds the fastest plan that fits, and of plans about equally fast the smallest. Deterministic. */
+/* The planner finds the fastest plan that fits in a limit, and of plans that are about equally fast it takes the
+ * smallest. It goes by cost models and times nothing, so the same request always gives the same plan. */
 #ifndef LT_PLAN_PLANNER_H
 #define LT_PLAN_PLANNER_H
 
@@ -10,30 +11,33 @@
 
 typedef struct lt_plan_request {
     lt_machine machine;
-    int64_t limit_bytes; /* on a plan's resident_bytes and planning_bytes */
-    bool smallest;       /* take the floor as the limit */
-    bool below_floor;    /* take any plan that fits, however slow: a run that is under way has no other choice */
+    int64_t limit_bytes; /* Neither the plan's resident_bytes nor its planning_bytes may exceed this. */
+    bool smallest;       /* Make the floor's plan, whatever `limit_bytes` says. */
+    bool below_floor;    /* Accept any plan that fits, however slow. A run that is under way has no other choice. */
     bool may_spill;
-    bool keep_weights; /* the plan will run many times, so prepared weights may stay where there is room */
-    bool pauses;       /* no stage spans the start of the backward pass, and the forward outputs are done by then */
-    bool find_floor;   /* also where the limit is ample, which takes longer */
-    bool frugal;       /* memory matters more than usual: the graph keeps its weights in 16 bits or 8 */
+    bool keep_weights; /* The plan will run many times, so packed weights may stay in the arena if there is room. */
+    bool pauses;       /* The forward outputs must be complete at the end of a stage, before the backward pass. */
+    bool find_floor;   /* Find the floor even if the limit is ample, which takes longer. */
+    bool frugal;       /* Favour memory over time more than usual, since the weights are kept in 16 or 8 bits. */
 
-    lt_tradeoffs *tradeoffs; /* optional; is offered the time at every size that is looked at */
+    lt_tradeoffs *tradeoffs; /* Optional. It collects the estimated time at every size that the search looks at. */
     lt_poll poll;
 } lt_plan_request;
 
-/* The least limit that works, for the same graph, machine and may_spill. */
+/* The floor is the least limit that the planner accepts for a graph, on the same machine and with the same may_spill.
+ */
 typedef struct lt_floor {
-    int64_t bytes; /* 0 if it was not needed and not asked for */
-    int layer;     /* the layer with the largest buffer at the floor's peak */
+    int64_t bytes; /* 0 if the floor was neither needed nor asked for. */
+
+    /* These describe the plan that is made at the floor. */
+    int layer; /* The layer that has the largest buffer in the fullest stage. */
     int64_t layer_bytes;
-    int64_t arena_bytes; /* of the floor's plan */
-    double seconds;      /* likewise */
+    int64_t arena_bytes;
+    double seconds;
 } lt_floor;
 
-/* Plans an optimised graph, which the plan does not refer to afterwards. Below the floor it fails with
- * LT_ERROR_BUDGET, and `floor` is set. */
+/* Plans an optimised graph. The plan does not refer to that graph afterwards. A limit below the floor fails with
+ * LT_ERROR_BUDGET, and sets `floor`. */
 lt_status lt_plan_make(const lt_graph *graph, const lt_plan_request *request, lt_heap *heap, lt_plan **plan,
                        lt_floor *floor, lt_error *error);
 

@@ -88,7 +88,7 @@ static void ask_for(lt_cursor *cursor, const lt_region *region) {
     cursor->active = true;
 }
 
-/* Settles a task's region, once all its readers have asked for theirs. */
+/* Fixes a task's region in the current tile, once all its readers have asked for what they need. */
 static void settle(const lt_walk *walk, const lt_task *task, lt_cursor *cursor, bool first_tile) {
     const lt_shape *domain = lt_task_domain(task);
     lt_region share;
@@ -141,7 +141,8 @@ static lt_region next_granule(const lt_task *task, const lt_cursor *cursor) {
     return region;
 }
 
-/* The next input that is not far enough for a step over `region`, with its target set; or NO_TASK. */
+/* Finds the next input that has not come far enough for a step over `region`, and sets its target. Returns NO_TASK
+ * if all inputs are ready. */
 static int lacking_input(const lt_walk *walk, int t, const lt_region *region) {
     const lt_task *task = &walk->stage->tasks[t];
     lt_cursor *cursor = &walk->cursors[t];
@@ -213,7 +214,7 @@ lt_status lt_walk_sweep(lt_walk *walk, int sweep) {
     return LT_OK;
 }
 
-/* Later sweeps read nothing of this one but its roots. */
+/* Later sweeps read only the roots of this sweep, so only the roots' heads have to move. */
 void lt_walk_skip_sweep(const lt_walk *walk, int sweep) {
     const lt_sweep *skipped = &walk->stage->sweeps[sweep];
     for (const int *root = skipped->roots; root < skipped->roots + skipped->root_count; root++)

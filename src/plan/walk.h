@@ -1,5 +1,5 @@
-/* The rule that turns a stage into steps. Steps are never listed, since there may be millions: the executor, the dry
- * run that sizes the rings, and the checker all derive them here, from the primitives' `needs`. */
+/* The walk turns a stage into steps. Steps are never listed, since there may be millions. The executor, the dry run
+ * and the checker all derive them here, from the primitives' `needs`, and so they cannot disagree. */
 #ifndef LT_PLAN_WALK_H
 #define LT_PLAN_WALK_H
 
@@ -7,13 +7,13 @@
 
 /* Where one task stands in the current tile. */
 typedef struct lt_cursor {
-    lt_region tile; /* the part of its domain that this tile covers */
-    int64_t head;   /* along its axis, everything before this is done */
-    int64_t base;   /* for the visitor's own use; starts each tile at `head` */
-    int64_t target; /* how far the task that pulls it needs it */
-    int puller;     /* that task */
-    int next_input; /* the inputs before this one are ready for its next step */
-    bool active;    /* it has steps in this tile */
+    lt_region tile; /* The part of the task's domain that this tile covers. */
+    int64_t head;   /* Every slice before this one, along the task's axis, is done. */
+    int64_t base;   /* For the visitor's own use. It starts each tile equal to `head`. */
+    int64_t target; /* The head that the puller is waiting for. */
+    int puller;     /* The reader that is pulling this task. */
+    int next_input; /* The inputs before this one are ready for the task's next step. */
+    bool active;    /* True if the task has any step in this tile. */
 } lt_cursor;
 
 typedef struct lt_walk lt_walk;
@@ -23,29 +23,32 @@ typedef lt_status (*lt_visitor)(lt_walk *walk, int task, const lt_region *region
 
 struct lt_walk {
     const lt_stage *stage;
-    lt_cursor *cursors; /* room for one for each task */
-    bool warm;          /* the kept tensors are in place */
+    lt_cursor *cursors; /* Room for one cursor for each task. */
+    bool warm;          /* True if the kept tensors are in place, so that their tasks are skipped. */
     lt_visitor visit;
     void *context;
-    int64_t tile[LT_TILE_AXES]; /* the current one */
+    int64_t tile[LT_TILE_AXES]; /* The index of the current tile. */
 };
 
 lt_status lt_walk_stage(lt_walk *walk);
 
-/* The same a tile at a time. Start with `tile` all zeros; lt_walk_next_tile returns to that, and is then false. */
-void lt_walk_begin_tile(const lt_walk *walk); /* sets the cursors */
+/* These do what lt_walk_stage does, in pieces. Start with `tile` all zeros. lt_walk_begin_tile sets the cursors for
+ * the current tile. lt_walk_skip_sweep leaves them as if the sweep had been walked. After the last tile,
+ * lt_walk_next_tile returns false and sets `tile` to zeros again. */
+void lt_walk_begin_tile(const lt_walk *walk);
 lt_status lt_walk_sweep(lt_walk *walk, int sweep);
-void lt_walk_skip_sweep(const lt_walk *walk, int sweep); /* as if it had been walked */
+void lt_walk_skip_sweep(const lt_walk *walk, int sweep);
 bool lt_walk_next_tile(lt_walk *walk);
 
-/* The part of a domain that one tile is responsible for; the parts do not overlap. False if it has none. */
+/* Sets `share` to the part of a domain that one tile is responsible for. Shares do not overlap, although the regions
+ * that tiles compute may. Returns false if the tile has no share. */
 bool lt_tile_share(const lt_shape *domain, const int *tile_axes, const int64_t *tiles, const int64_t *tile,
                    lt_region *share);
 
-/* The length that shares along an axis are a multiple of, so that they suit the kernels' blocks. */
+/* The shares along an axis are multiples of this length, so that they suit the blocks that kernels work in. */
 int64_t lt_share_quantum(const lt_shape *domain, int axis, int64_t tiles);
 
-/* What a task's regions are taken from. */
+/* The shape that a task's regions are taken from. */
 static inline const lt_shape *lt_task_domain(const lt_task *task) {
     return task->action == LT_COMPUTE ? &task->node->domain : &task->node->shape;
 }
@@ -60,24 +63,25 @@ static inline bool lt_task_is_whole(const lt_task *task) {
     return lt_task_is_stored(task) || task->hoisted || task->gathers;
 }
 
-/* The sweep from which its buffer is in use. */
+/* The first sweep in which the task's buffer is in use. */
 static inline int lt_task_first_sweep(const lt_task *task) {
     return lt_task_is_whole(task) ? 0 : task->sweep;
 }
 
-/* True if the steps along its axis add to the same elements. */
+/* True if the task steps along a summed axis, so that its steps add to the same elements. */
 static inline bool lt_task_accumulates(const lt_task *task) {
     return task->action == LT_COMPUTE && task->axis != LT_NO_AXIS && lt_node_sums(task->node, task->axis);
 }
 
-/* The elements of a node's output that a region of its domain goes into, and the converse. */
+/* The elements of a node's output that a region of its domain contributes to; and the region of the domain that
+ * completes these elements of the output. */
 lt_region lt_output_region(const lt_node *node, const lt_region *region);
 lt_region lt_domain_region(const lt_node *node, const lt_region *output);
 
 /* True if a step over `region` gives its elements their final values. */
 bool lt_step_completes(const lt_node *node, const lt_region *region);
 
-/* True if it covers only some of the terms, and so needs a carry. */
+/* True if a step over `region` covers only some of the terms of its sums, and so needs a carry. */
 bool lt_step_sums_in_part(const lt_node *node, const lt_region *region);
 
 /* The elements that a step completes and that the current tile is responsible for. False if there are none. */

@@ -2,6 +2,7 @@
 #include "backends/cpu/backend.h"
 #include "ops/reduce.h"
 #include "passes/passes.h"
+#include "plan/check.h"
 #include "plan/planner.h"
 #include "support/layers.h"
 #include "support/plan_trial.h"

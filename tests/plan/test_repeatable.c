@@ -2,10 +2,10 @@
 #include "plan/search/pacing.h"
 #include "support/plan_trial.h"
 
-static lt_survey survey_of(plan_trial *trial) {
-    lt_survey survey;
-    assert_int_equal(lt_survey_make(&trial->optimised, &trial->machine, &trial->zone, &survey, NULL), LT_OK);
-    return survey;
+static lt_analysis analysis_of(plan_trial *trial) {
+    lt_analysis analysis;
+    assert_int_equal(lt_analyse(&trial->optimised, &trial->machine, &trial->zone, &analysis, NULL), LT_OK);
+    return analysis;
 }
 
 static void begin(plan_trial *trial) {
@@ -16,14 +16,14 @@ static void an_answer_does_not_depend_on_earlier_queries(void **state) {
     (void)state;
     plan_trial trial;
     begin(&trial);
-    lt_survey survey = survey_of(&trial);
+    lt_analysis analysis = analysis_of(&trial);
     const lt_node *node = trial.optimised.outputs[0].node;
     lt_pace_query query = {node, LT_COMPUTE, node->domain, LT_NO_AXIS, 1.05, .algorithm = LT_ANY_ALGORITHM};
     lt_pace_query similar = query;
     similar.tiles = 1.01;
     lt_pacer fresh, used;
-    assert_int_equal(lt_pacer_make(&survey, &trial.zone, &fresh, NULL), LT_OK);
-    assert_int_equal(lt_pacer_make(&survey, &trial.zone, &used, NULL), LT_OK);
+    assert_int_equal(lt_pacer_make(&analysis, &trial.zone, &fresh, NULL), LT_OK);
+    assert_int_equal(lt_pacer_make(&analysis, &trial.zone, &used, NULL), LT_OK);
     assert_true(lt_pace_for(&used, &similar, 0).seconds > 0);
     assert_true(lt_pace_for(&used, &query, 0).seconds == lt_pace_for(&fresh, &query, 0).seconds);
     plan_trial_end(&trial);
@@ -34,10 +34,10 @@ static void a_primitive_is_the_same_at_another_address(void **state) {
     plan_trial trial;
     begin(&trial);
     lt_node *node = trial.optimised.outputs[0].node;
-    uint64_t likeness = survey_of(&trial).facts[node->id].likeness;
+    uint64_t signature = analysis_of(&trial).facts[node->id].signature;
     lt_op moved = *node->op;
     node->op = &moved;
-    assert_true(survey_of(&trial).facts[node->id].likeness == likeness);
+    assert_true(analysis_of(&trial).facts[node->id].signature == signature);
     plan_trial_end(&trial);
 }
 

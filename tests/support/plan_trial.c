@@ -8,6 +8,7 @@
 #include "exec/execute.h"
 #include "passes/autodiff.h"
 #include "passes/passes.h"
+#include "plan/check.h"
 #include "support/mock_device.h"
 #include "support/naive.h"
 

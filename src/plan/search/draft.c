@@ -4,7 +4,8 @@
 
 #include "plan/walk.h"
 
-/* A tensor that waits for twice this many nodes is spilled at half the size, and so on, down to a least size. */
+/* A tensor that waits for twice this many nodes is spilled at half the policy's size, one that waits three times as
+ * long at a third, and so on, down to a least size. */
 #define SHORT_WAIT_NODES 16
 #define LEAST_SPILL_BYTES (32 * LT_KIB)
 
@@ -19,17 +20,17 @@ struct lt_sweep_draft {
 typedef struct site {
     const lt_node *node;
     lt_placement *placement;
-    lt_region region; /* of its domain, in a typical tile */
-    double tiles;     /* in which it runs */
+    lt_region region; /* The part of its domain that the task covers in a typical tile. */
+    double tiles;     /* The number of tiles in which it runs. */
     int64_t head[LT_MOMENTS];
 } site;
 
 lt_status lt_draft_make(lt_pacer *pacer, lt_zone *zone, lt_draft *draft, lt_error *error) {
-    const lt_graph *graph = pacer->survey->graph;
+    const lt_graph *graph = pacer->analysis->graph;
     int64_t edges = 0;
     for (int id = 0; id < graph->node_count; id++)
         edges += graph->nodes[id]->input_count;
-    *draft = (lt_draft){.survey = pacer->survey, .pacer = pacer};
+    *draft = (lt_draft){.analysis = pacer->analysis, .pacer = pacer};
     draft->demands = LT_NEW(zone, lt_demand, graph->node_count);
     draft->loads = LT_NEW(zone, lt_load, edges);
     draft->sweeps = LT_NEW(zone, struct lt_sweep_draft, graph->node_count + 1);
@@ -45,7 +46,7 @@ bool lt_draft_start(lt_draft *draft, int end, const lt_schedule *schedule) {
     draft->sweeps[0] = (struct lt_sweep_draft){0};
     draft->middle = 0;
     draft->seconds = draft->store_bytes = draft->lasting_bytes = draft->sweep_bytes = 0;
-    return lt_tiling_of(draft->survey, draft->survey->graph->nodes[end - 1], schedule, &draft->tiling);
+    return lt_tiling_of(draft->analysis, draft->analysis->graph->nodes[end - 1], schedule, &draft->tiling);
 }
 
 static bool is_spilled(const lt_policy *policy, const lt_node *node, const lt_facts *facts) {
@@ -55,10 +56,10 @@ static bool is_spilled(const lt_policy *policy, const lt_node *node, const lt_fa
            (bytes > policy->spill_above || (bytes > LEAST_SPILL_BYTES && bytes > policy->spill_above / wait));
 }
 
-lt_home lt_home_of(const lt_survey *survey, const lt_policy *policy, const lt_node *node, int end) {
-    const lt_facts *facts = &survey->facts[node->id];
+lt_home lt_home_of(const lt_analysis *analysis, const lt_policy *policy, const lt_node *node, int end) {
+    const lt_facts *facts = &analysis->facts[node->id];
     bool has_slot = facts->port.slot != LT_NO_SLOT;
-    if (facts->port.in_memory && !facts->port.handed && lt_computes_in_place(survey->machine->backend))
+    if (facts->port.in_memory && !facts->port.handed && lt_computes_in_place(analysis->machine->backend))
         return LT_HOME_BORROWED;
     if (policy->keep_weights && facts->feeds_data && !has_slot)
         return LT_HOME_KEPT;
@@ -133,7 +134,8 @@ static void set_heads_as_pulled(site *s, const lt_demand *demand) {
         s->head[m] = head_after(s, demand->front[m]);
 }
 
-/* The middle moment is where all granules end together: the next halo then pulls a whole granule more. */
+/* The middle moment is a position at which all granules end together. Rings are deepest there, since the next halo
+ * pulls a whole granule more from every producer. */
 static int64_t middle_of(const site *s) {
     int64_t middle = 1;
     while (middle * 4 <= length_of(&s->region, s->placement->axis))
@@ -141,7 +143,7 @@ static int64_t middle_of(const site *s) {
     return s->region.lo[s->placement->axis] + middle;
 }
 
-/* The roots of the last sweep keep together. */
+/* The roots of the last sweep advance together, so the first of them sets the middle moment for the others. */
 static void set_heads_as_root(lt_draft *draft, site *s) {
     int64_t lo = s->region.lo[s->placement->axis];
     double length = (double)length_of(&s->region, s->placement->axis);
@@ -179,7 +181,7 @@ static void set_window(const site *reader, int input, lt_demand *ask) {
         step.lo[placement->axis] = lo + (reader->head[m] - lo - 1) / granule * granule;
         step.hi[placement->axis] = reader->head[m];
         reader->node->op->needs(reader->node, &step, input, &need);
-        /* A concatenation reads each part at some other moment. */
+        /* A reader such as a concatenation may need nothing of this input at this moment. */
         bool idle = lt_region_empty(&need);
         ask->back[m] = idle ? ask->region.lo[ask->axis] : need.lo[ask->axis];
         ask->front[m] = idle ? ask->back[m] + granule : need.hi[ask->axis];
@@ -190,9 +192,9 @@ static void set_window(const site *reader, int input, lt_demand *ask) {
 static void make_demand(const lt_draft *draft, const site *reader, int input, lt_demand *ask) {
     const lt_node *node = reader->node;
     const lt_placement *placement = reader->placement;
-    const lt_link *link = &draft->survey->facts[node->id].links[input];
+    const lt_link *link = &draft->analysis->facts[node->id].links[input];
     node->op->needs(node, &reader->region, input, &ask->region);
-    if (lt_region_empty(&ask->region)) /* other tiles may read any of it */
+    if (lt_region_empty(&ask->region)) /* The typical tile reads nothing, but other tiles may read any part. */
         ask->region = lt_region_whole(&node->inputs[input]->shape);
     ask->tiles = reader->tiles;
     ask->earliest_sweep = ask->latest_sweep = placement->sweep;
@@ -255,8 +257,8 @@ static void choose_pace(lt_draft *draft, site *s, lt_action action, bool held_wh
     draft->seconds += placement->pace.seconds;
 }
 
-/* A sequential input is decoded once for each tile; or for each step, if those cross its rows or take turns with
- * another reader's. */
+/* A sequential input is decoded from its start once for each tile. It is decoded once for each step if the steps cut
+ * across its rows, or alternate with those of another reader. */
 static void count_decoding(lt_draft *draft, const site *s, int previous_load) {
     lt_placement *placement = s->placement;
     bool restarts = placement->axis != lt_row_major_axis(&s->node->shape);
@@ -298,7 +300,7 @@ static void add_load(lt_draft *draft, const site *reader, int input, lt_home hom
 static void pass_on_demands(lt_draft *draft, const site *reader) {
     for (int i = 0; i < reader->node->input_count; i++) {
         const lt_node *input = reader->node->inputs[i];
-        lt_home home = lt_home_of(draft->survey, &draft->policy, input, input->id + 1);
+        lt_home home = lt_home_of(draft->analysis, &draft->policy, input, input->id + 1);
         if (lt_node_source(input) && home == LT_HOME_BORROWED)
             continue;
         lt_demand *demand = &draft->demands[input->id];
@@ -317,13 +319,14 @@ static void pass_on_demands(lt_draft *draft, const site *reader) {
     }
 }
 
-/* Tiles split a tensor as they split its readers, and one without readers as they split the stage's last node. */
+/* Tiles divide a tensor along the axes that they divide its readers along. A tensor with no reader in the stage is
+ * divided along the same lanes as the stage's last node. */
 static void choose_tile_axes(const lt_draft *draft, const lt_node *node, const lt_demand *readers, int *axes) {
-    const lt_facts *last = &draft->survey->facts[draft->end - 1];
+    const lt_facts *last = &draft->analysis->facts[draft->end - 1];
     for (int k = 0; k < LT_TILE_AXES; k++) {
         int axis = draft->tiling.axes[k];
         if (axis != LT_NO_AXIS && node->id != draft->end - 1)
-            axis = readers ? readers->tile_axes[k] : lt_tile_axis(draft->survey, node, last->lanes[axis]);
+            axis = readers ? readers->tile_axes[k] : lt_tile_axis(draft->analysis, node, last->lanes[axis]);
         for (int earlier = 0; earlier < k; earlier++)
             if (axes[earlier] == axis)
                 axis = LT_NO_AXIS;
@@ -331,7 +334,8 @@ static void choose_tile_axes(const lt_draft *draft, const lt_node *node, const l
     }
 }
 
-/* The largest share of a node that a tile may get, at the middle tile's place; and how many such it comes to. */
+/* Sets `share` to the largest share of a node that any tile gets, placed where the middle tile lies. Returns how
+ * many shares of that size the node comes to. */
 static double typical_share(const lt_draft *draft, const lt_node *node, const int *tile_axes, lt_region *share) {
     *share = lt_region_whole(&node->domain);
     double count = 1;
@@ -378,7 +382,7 @@ static void count_task(lt_draft *draft, const site *s, bool held_whole, const lt
                        : buffer_bytes(s, !held_whole && placement->axis != LT_NO_AXIS, readers);
     count_buffer(draft, placement, readers ? readers->latest_sweep : placement->sweep, bytes);
     if (held_whole && !node->constant)
-        draft->seconds += lt_traffic_seconds(draft->survey->machine,
+        draft->seconds += lt_traffic_seconds(draft->analysis->machine,
                                              placement->home == LT_HOME_ARENA ? 2 * bytes : bytes * s->tiles, bytes);
 
     bool splits_sum = false;
@@ -405,7 +409,7 @@ static void place(lt_draft *draft, const lt_node *node) {
     lt_demand *demand = &draft->demands[node->id];
     const lt_demand *readers = demand->generation == draft->generation ? demand : NULL;
     lt_placement *placement = &demand->placement;
-    *placement = (lt_placement){.home = lt_home_of(draft->survey, &draft->policy, node, draft->end)};
+    *placement = (lt_placement){.home = lt_home_of(draft->analysis, &draft->policy, node, draft->end)};
     if (readers) {
         drop_loads(draft, readers);
         draft->open_count -= is_data(node);
@@ -427,15 +431,16 @@ static void place(lt_draft *draft, const lt_node *node) {
     placement->gathers = node->op->adds_in_place && lt_step_sums_in_part(node, &s.region);
 
     lt_shape extent = lt_region_extent(&s.region);
-    placement->axis = pulled ? readers->axis : lt_stream_axis(draft->survey, node, &extent, draft->schedule.lane);
+    placement->axis = pulled ? readers->axis : lt_stream_axis(draft->analysis, node, &extent, draft->schedule.lane);
     choose_pace(draft, &s, LT_COMPUTE, held_whole, node->op->packs && readers ? readers->algorithm : LT_ANY_ALGORITHM);
     if (pulled)
         set_heads_as_pulled(&s, readers);
     else if (placement->axis != LT_NO_AXIS)
         set_heads_as_root(draft, &s);
     count_task(draft, &s, held_whole, readers);
-    /* Each layer runs ahead of the next, so in a deep stage the moments drift to the end of the axis, where rings are
-     * short. A tensor that all else flows through can start afresh from its own middle. */
+    /* Each producer runs ahead of its reader, so in a deep stage the moments drift towards the end of the axis,
+     * where the rings would look too short. If everything else in the draft flows through this tensor, its middle
+     * moment can start afresh. */
     if (pulled && draft->open_count == 0 && is_data(node))
         s.head[1] = head_after(&s, middle_of(&s));
     pass_on_demands(draft, &s);
@@ -443,7 +448,7 @@ static void place(lt_draft *draft, const lt_node *node) {
 
 void lt_draft_grow(lt_draft *draft, int first) {
     while (draft->first > first) {
-        const lt_node *node = draft->survey->graph->nodes[--draft->first];
+        const lt_node *node = draft->analysis->graph->nodes[--draft->first];
         if (!lt_node_source(node))
             place(draft, node);
     }

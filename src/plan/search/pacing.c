@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "plan/hash.h"
 #include "plan/walk.h"
 
 /* At each price, the bytes that are worth as much as the whole time of a typical node. */
@@ -15,18 +16,18 @@ struct lt_pace_entry {
 /* One way to run a task. */
 typedef struct option {
     double seconds, bytes;
-    lt_cost cost; /* of a full step */
+    lt_cost cost; /* The cost of one whole granule. */
 } option;
 
-lt_status lt_pacer_make(const lt_survey *survey, lt_zone *zone, lt_pacer *pacer, lt_error *error) {
+lt_status lt_pacer_make(const lt_analysis *analysis, lt_zone *zone, lt_pacer *pacer, lt_error *error) {
     int64_t count = 256;
-    while (count < 8192 && count < 16 * (int64_t)survey->graph->node_count)
+    while (count < 8192 && count < 16 * (int64_t)analysis->graph->node_count)
         count *= 2;
-    *pacer = (lt_pacer){survey, LT_NEW(zone, struct lt_pace_entry, count), (uint64_t)count - 1};
+    *pacer = (lt_pacer){analysis, LT_NEW(zone, struct lt_pace_entry, count), (uint64_t)count - 1};
     return pacer->entries ? LT_OK : lt_out_of_memory(error);
 }
 
-/* It takes the reading to be done by one thread, which is the slowest case. */
+/* The search uses this as a bound, so it assumes the slowest case, in which one thread does the reading. */
 double lt_spill_seconds(const lt_machine *machine, double bytes) {
     lt_machine alone = *machine;
     alone.hardware.threads = 1;
@@ -51,20 +52,20 @@ static double output_elements(const lt_node *node, const lt_shape *extent) {
     return elements;
 }
 
-static bool step_cost(const lt_survey *survey, const lt_pace_query *query, const lt_shape *extent, int algorithm,
+static bool step_cost(const lt_analysis *analysis, const lt_pace_query *query, const lt_shape *extent, int algorithm,
                       lt_cost *cost) {
     const lt_node *node = query->node;
     *cost = (lt_cost){0};
-    if (query->action == LT_COMPUTE && !lt_extent_cost(node, survey->machine, extent, algorithm, cost))
+    if (query->action == LT_COMPUTE && !lt_extent_cost(node, analysis->machine, extent, algorithm, cost))
         return false;
     if (!node->op->packs)
         cost->element_bytes = lt_dtype_bytes(node->dtype);
     double bytes = output_elements(node, extent) * (double)cost->element_bytes;
     if (query->action == LT_LOAD)
-        cost->seconds = lt_copy_seconds(survey->machine, LT_TO_ARENA, file_runs(&node->shape, extent), bytes);
+        cost->seconds = lt_copy_seconds(analysis->machine, LT_TO_ARENA, file_runs(&node->shape, extent), bytes);
     if (query->saves)
-        cost->seconds += lt_copy_seconds(survey->machine, LT_FROM_ARENA, file_runs(&node->shape, extent), bytes);
-    cost->seconds += survey->machine->backend->step_seconds;
+        cost->seconds += lt_copy_seconds(analysis->machine, LT_FROM_ARENA, file_runs(&node->shape, extent), bytes);
+    cost->seconds += analysis->machine->backend->step_seconds;
     return true;
 }
 
@@ -79,14 +80,14 @@ static lt_shape needed_extent(const lt_node *node, const lt_shape *extent, int i
 typedef struct step_facts {
     lt_shape extent;
     int64_t granule;
-    double input_bytes;   /* that a step reads, but for the packed operand */
-    double packed_blocks; /* that it reads of that */
+    double input_bytes;   /* What one step reads, apart from its packed operand. */
+    double packed_blocks; /* The blocks of the packed operand that one step reads. */
 } step_facts;
 
 /* The algorithm decides the size of a packed operand and the time to pack it, so both count towards the choice. */
 typedef struct packing {
     double block_bytes, kept_bytes;
-    double seconds, moved_bytes; /* in all tiles */
+    double seconds, moved_bytes; /* Totals over all tiles. */
 } packing;
 
 static step_facts step_of(const lt_pace_query *query, int64_t granule) {
@@ -104,31 +105,32 @@ static step_facts step_of(const lt_pace_query *query, int64_t granule) {
     return step;
 }
 
-static packing packing_of(const lt_survey *survey, const lt_pace_query *query, int algorithm) {
+static packing packing_of(const lt_analysis *analysis, const lt_pace_query *query, int algorithm) {
     for (int i = 0; query->action == LT_COMPUTE && i < query->node->input_count; i++) {
         const lt_node *pack = query->node->inputs[i];
         if (!pack->op->packs)
             continue;
         lt_shape need = needed_extent(query->node, &query->extent, i);
         lt_cost cost = {0};
-        if (lt_shape_elements(&need) == 0 || !lt_extent_cost(pack, survey->machine, &need, algorithm, &cost))
+        if (lt_shape_elements(&need) == 0 || !lt_extent_cost(pack, analysis->machine, &need, algorithm, &cost))
             break;
         double block_bytes = (double)cost.element_bytes;
         if (query->weights_kept && !pack->varies)
             return (packing){.kept_bytes = (double)lt_shape_elements(&pack->shape) * block_bytes};
         bool streams =
-            query->axis != LT_NO_AXIS && survey->facts[query->node->id].links[i].axis[query->axis] != LT_NO_AXIS;
+            query->axis != LT_NO_AXIS && analysis->facts[query->node->id].links[i].axis[query->axis] != LT_NO_AXIS;
         double times = !streams && lt_shape_equal(&need, &pack->shape) ? 1 : query->tiles;
         return (packing){block_bytes, 0, cost.seconds * times, (double)lt_shape_elements(&need) * block_bytes * times};
     }
     return (packing){0};
 }
 
-/* The task's own time and bytes. */
-static bool try_option(const lt_survey *survey, const lt_pace_query *query, const lt_shape *step, int algorithm,
+/* Fills in the task's own time and bytes, without those of its inputs. Returns false if the algorithm does not
+ * apply. */
+static bool try_option(const lt_analysis *analysis, const lt_pace_query *query, const lt_shape *step, int algorithm,
                        option *o) {
     const lt_node *node = query->node;
-    if (!step_cost(survey, query, step, algorithm, &o->cost))
+    if (!step_cost(analysis, query, step, algorithm, &o->cost))
         return false;
     double seconds = o->cost.seconds;
     double step_bytes = output_elements(node, step) * (double)o->cost.element_bytes;
@@ -140,10 +142,10 @@ static bool try_option(const lt_survey *survey, const lt_pace_query *query, cons
         rest.dims[query->axis] = length % granule;
         lt_cost last = {0};
         if (rest.dims[query->axis] > 0)
-            step_cost(survey, query, &rest, algorithm, &last);
+            step_cost(analysis, query, &rest, algorithm, &last);
         seconds = seconds * (double)full_steps + last.seconds;
         if (granule < length && !node->constant)
-            seconds += lt_streaming_seconds(survey->machine,
+            seconds += lt_streaming_seconds(analysis->machine,
                                             output_elements(node, &query->extent) * (double)o->cost.element_bytes);
         if (granule < length && query->action == LT_COMPUTE && lt_node_sums(node, query->axis))
             o->bytes += (double)lt_shape_elements(&node->shape) * node->op->carry_bytes;
@@ -158,20 +160,20 @@ typedef struct contest {
 } contest;
 
 /* False if the algorithm does not apply. */
-static bool consider(const lt_survey *survey, const lt_pace_query *query, const step_facts *step, int algorithm,
+static bool consider(const lt_analysis *analysis, const lt_pace_query *query, const step_facts *step, int algorithm,
                      const packing *pack, contest *c) {
     option o;
-    if (!try_option(survey, query, &step->extent, algorithm, &o))
+    if (!try_option(analysis, query, &step->extent, algorithm, &o))
         return false;
     double element_bytes = (double)o.cost.element_bytes, packed_bytes = step->packed_blocks * pack->block_bytes;
     double bytes = o.bytes + step->input_bytes + packed_bytes + pack->kept_bytes;
-    double seconds = o.seconds + pack->seconds + lt_traffic_seconds(survey->machine, pack->moved_bytes, packed_bytes);
+    double seconds = o.seconds + pack->seconds + lt_traffic_seconds(analysis->machine, pack->moved_bytes, packed_bytes);
     if (!query->stored)
-        seconds += lt_traffic_seconds(survey->machine,
+        seconds += lt_traffic_seconds(analysis->machine,
                                       output_elements(query->node, &query->extent) * element_bytes * query->tiles,
                                       output_elements(query->node, &step->extent) * element_bytes);
     for (int price = 0; price < LT_PRICES; price++) {
-        double total = seconds + bytes * survey->typical_seconds / worth_bytes[price];
+        double total = seconds + bytes * analysis->typical_seconds / worth_bytes[price];
         if (total < c->least[price]) {
             c->least[price] = total;
             c->paces[price] = (lt_pace){step->granule, (float)o.seconds, (float)o.cost.scratch_bytes,
@@ -182,17 +184,17 @@ static bool consider(const lt_survey *survey, const lt_pace_query *query, const 
 }
 
 /* Granules are powers of two, so that those of a producer and its reader nest, or the whole length. */
-static void find_paces(const lt_survey *survey, const lt_pace_query *query, lt_pace *paces) {
+static void find_paces(const lt_analysis *analysis, const lt_pace_query *query, lt_pace *paces) {
     contest c = {.paces = paces};
     for (int price = 0; price < LT_PRICES; price++)
         c.least[price] = INFINITY;
     bool free_choice = query->action == LT_COMPUTE && query->algorithm == LT_ANY_ALGORITHM;
     int first = (int)lt_max(query->algorithm, 0);
-    int count = free_choice ? lt_algorithm_count(query->node, survey->machine) : 1;
+    int count = free_choice ? lt_algorithm_count(query->node, analysis->machine) : 1;
     packing packings[LT_MAX_ALGORITHMS];
     bool applies[LT_MAX_ALGORITHMS];
     for (int a = 0; a < count; a++) {
-        packings[a] = packing_of(survey, query, first + a);
+        packings[a] = packing_of(analysis, query, first + a);
         applies[a] = true;
     }
     int64_t length = query->axis == LT_NO_AXIS ? 1 : query->extent.dims[query->axis], whole = 1;
@@ -202,18 +204,19 @@ static void find_paces(const lt_survey *survey, const lt_pace_query *query, lt_p
     for (int64_t granule = whole; granule >= lt_clamp(least, 1, whole); granule /= 2) {
         step_facts step = step_of(query, lt_min(granule, length));
         for (int a = 0; a < count; a++)
-            applies[a] = applies[a] && consider(survey, query, &step, first + a, &packings[a], &c);
-        if (c.paces[LT_PRICES - 1].granule > 2 * granule) /* smaller steps only get worse */
+            applies[a] = applies[a] && consider(analysis, query, &step, first + a, &packings[a], &c);
+        /* Once halving has stopped paying even at the highest price, smaller granules only get worse. */
+        if (c.paces[LT_PRICES - 1].granule > 2 * granule)
             break;
     }
 }
 
-#define TILE_FRACTIONS 16 /* queries whose numbers of tiles agree to one of these share an answer */
+#define TILE_FRACTIONS 16 /* Queries share an answer if their numbers of tiles agree to within one such fraction. */
 
-static uint64_t key_of(const lt_survey *survey, const lt_pace_query *query) {
+static uint64_t key_of(const lt_analysis *analysis, const lt_pace_query *query) {
     uint64_t flags = (uint64_t)query->action << 3 | (uint64_t)query->saves << 2 | (uint64_t)query->stored << 1 |
                      (uint64_t)query->weights_kept;
-    uint64_t key = lt_hash_with(survey->facts[query->node->id].likeness, (uint64_t)(query->tiles * TILE_FRACTIONS));
+    uint64_t key = lt_hash_with(analysis->facts[query->node->id].signature, (uint64_t)(query->tiles * TILE_FRACTIONS));
     key = lt_hash_with(key, flags << 16 | (uint64_t)(query->axis + 1) << 8 | (uint64_t)(query->algorithm + 1));
     for (int axis = 0; axis < query->extent.rank; axis++)
         key = lt_hash_with(key, (uint64_t)query->extent.dims[axis]);
@@ -221,14 +224,14 @@ static uint64_t key_of(const lt_survey *survey, const lt_pace_query *query) {
 }
 
 lt_pace lt_pace_for(lt_pacer *pacer, const lt_pace_query *query, int price) {
-    uint64_t key = key_of(pacer->survey, query);
+    uint64_t key = key_of(pacer->analysis, query);
     struct lt_pace_entry *entry = &pacer->entries[key >> 20 & pacer->mask];
     if (entry->key != key) {
-        /* The answer may depend on the key alone, or it would matter which query came first. */
+        /* The answer must depend on the key alone, or the plan would depend on which query came first. */
         lt_pace_query rounded = *query;
         rounded.tiles = floor(query->tiles * TILE_FRACTIONS) / TILE_FRACTIONS;
         entry->key = key;
-        find_paces(pacer->survey, &rounded, entry->paces);
+        find_paces(pacer->analysis, &rounded, entry->paces);
     }
     return entry->paces[price];
 }

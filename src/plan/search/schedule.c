@@ -14,16 +14,18 @@ int lt_row_major_axis(const lt_shape *shape) {
     return LT_NO_AXIS;
 }
 
-/* It has to be written in row-major order, so it streams along its leading axis and no tiles split it. */
-static bool is_sequential(const lt_survey *survey, const lt_node *node) {
-    return survey->facts[node->id].port.sequential;
+/* A sequential output must be written in row-major order, so it streams along its leading axis and no tiles divide
+ * it. */
+static bool is_sequential(const lt_analysis *analysis, const lt_node *node) {
+    return analysis->facts[node->id].port.sequential;
 }
 
-int lt_stream_axis(const lt_survey *survey, const lt_node *node, const lt_shape *extent, int lane) {
-    if (is_sequential(survey, node))
+int lt_stream_axis(const lt_analysis *analysis, const lt_node *node, const lt_shape *extent, int lane) {
+    if (is_sequential(analysis, node))
         return lt_row_major_axis(extent);
-    const uint8_t *lanes = survey->facts[node->id].lanes;
-    bool weights = node->constant || node->op->packs; /* have no lanes, and stream as they are stored */
+    const uint8_t *lanes = analysis->facts[node->id].lanes;
+    /* Weights have no lanes, and stream in the order in which they are stored. */
+    bool weights = node->constant || node->op->packs;
     int best = LT_NO_AXIS;
     for (int axis = 0; axis < extent->rank; axis++) {
         if (extent->dims[axis] < 2 || !can_split(node, axis))
@@ -37,9 +39,9 @@ int lt_stream_axis(const lt_survey *survey, const lt_node *node, const lt_shape 
     return best;
 }
 
-int lt_tile_axis(const lt_survey *survey, const lt_node *node, int lane) {
-    for (int axis = 0; axis < node->domain.rank && !is_sequential(survey, node); axis++)
-        if (survey->facts[node->id].lanes[axis] == lane && node->domain.dims[axis] > 1 && can_split(node, axis))
+int lt_tile_axis(const lt_analysis *analysis, const lt_node *node, int lane) {
+    for (int axis = 0; axis < node->domain.rank && !is_sequential(analysis, node); axis++)
+        if (analysis->facts[node->id].lanes[axis] == lane && node->domain.dims[axis] > 1 && can_split(node, axis))
             return axis;
     return LT_NO_AXIS;
 }
@@ -51,10 +53,11 @@ static int place_of(const lt_tiling *tiling, int axis) {
     return -1;
 }
 
-/* Samples come apart for nothing. After them the longest axis goes first, which keeps halos small. */
-static int axis_to_halve(const lt_survey *survey, const lt_node *node, const lt_schedule *schedule, int stream_axis,
+/* Dividing the batch costs nothing, so that comes first. After it the longest axis is halved, which keeps the halos
+ * small. */
+static int axis_to_halve(const lt_analysis *analysis, const lt_node *node, const lt_schedule *schedule, int stream_axis,
                          const lt_shape *extent, const lt_tiling *tiling) {
-    const uint8_t *lanes = survey->facts[node->id].lanes;
+    const uint8_t *lanes = analysis->facts[node->id].lanes;
     int best = LT_NO_AXIS;
     for (int axis = 0; axis < extent->rank; axis++) {
         bool channels = lanes[axis] == LT_LANE_CHANNELS;
@@ -69,19 +72,19 @@ static int axis_to_halve(const lt_survey *survey, const lt_node *node, const lt_
     return best;
 }
 
-bool lt_tiling_of(const lt_survey *survey, const lt_node *last, const lt_schedule *schedule, lt_tiling *tiling) {
+bool lt_tiling_of(const lt_analysis *analysis, const lt_node *last, const lt_schedule *schedule, lt_tiling *tiling) {
     *tiling = (lt_tiling){.axes = {LT_NO_AXIS, LT_NO_AXIS, LT_NO_AXIS}, .tiles = {1, 1, 1}};
     lt_shape extent = last->domain;
-    int stream_axis = lt_stream_axis(survey, last, &extent, schedule->lane);
+    int stream_axis = lt_stream_axis(analysis, last, &extent, schedule->lane);
     for (int split = 0; split < schedule->splits; split++) {
-        int axis = axis_to_halve(survey, last, schedule, stream_axis, &extent, tiling);
-        if (axis == LT_NO_AXIS || lt_shape_elements(&extent) == 0 || is_sequential(survey, last))
+        int axis = axis_to_halve(analysis, last, schedule, stream_axis, &extent, tiling);
+        if (axis == LT_NO_AXIS || lt_shape_elements(&extent) == 0 || is_sequential(analysis, last))
             return false;
         int k = place_of(tiling, axis);
         extent.dims[axis] = lt_ceil_div(extent.dims[axis], 2);
         tiling->axes[k] = axis;
         tiling->tiles[k] = lt_ceil_div(last->domain.dims[axis], extent.dims[axis]);
-        tiling->has_strips |= survey->facts[last->id].lanes[axis] != 0;
+        tiling->has_strips |= analysis->facts[last->id].lanes[axis] != 0;
     }
     return lt_tile_count(tiling->tiles) <= LT_MOST_PARTS;
 }

@@ -1,33 +1,34 @@
-/* The ways in which a stage may run, few enough to try them all. */
+/* A schedule says how a stage runs, as a Halide schedule does for a pipeline. There are few enough to try them all. */
 #ifndef LT_PLAN_SEARCH_SCHEDULE_H
 #define LT_PLAN_SEARCH_SCHEDULE_H
 
-#include "plan/search/survey.h"
+#include "plan/search/analysis.h"
 
 typedef struct lt_schedule {
-    uint8_t lane;       /* its sweeps stream along this lane, or the next that they have */
-    uint8_t price;      /* of memory */
-    uint8_t splits;     /* how often tiles are halved: samples first, then strips */
-    bool channel_tiles; /* channels are halved instead of strips */
+    uint8_t lane;  /* The sweeps stream along this lane, or along the next lane that their tensors have. */
+    uint8_t price; /* How much time a byte of memory is worth: see pacing.h. */
+    /* How often the tiles are halved. The batch is divided first, and then the spatial axes, into strips. */
+    uint8_t splits;
+    bool channel_tiles; /* True if the channels are divided in place of the spatial axes. */
 } lt_schedule;
 
-/* Tiles, on the axes of a stage's last node. */
+/* How the tiles divide the last node of a stage. */
 typedef struct lt_tiling {
     int axes[LT_TILE_AXES];
     int64_t tiles[LT_TILE_AXES];
-    bool has_strips; /* so it may compute some things twice */
+    bool has_strips; /* True if more than the batch is divided, so that tiles may compute their halos twice. */
 } lt_tiling;
 
 /* The axis along which steps go through a tensor in row-major order; LT_NO_AXIS for a single element. */
 int lt_row_major_axis(const lt_shape *shape);
 
 /* The axis along which a root streams, given its extent in a tile. */
-int lt_stream_axis(const lt_survey *survey, const lt_node *node, const lt_shape *extent, int lane);
+int lt_stream_axis(const lt_analysis *analysis, const lt_node *node, const lt_shape *extent, int lane);
 
-/* False if the node cannot be split so often. */
-bool lt_tiling_of(const lt_survey *survey, const lt_node *last, const lt_schedule *schedule, lt_tiling *tiling);
+/* Returns false if the node cannot be halved as often as the schedule asks. */
+bool lt_tiling_of(const lt_analysis *analysis, const lt_node *last, const lt_schedule *schedule, lt_tiling *tiling);
 
 /* The axis of `node` in this lane that tiles may split, or LT_NO_AXIS. */
-int lt_tile_axis(const lt_survey *survey, const lt_node *node, int lane);
+int lt_tile_axis(const lt_analysis *analysis, const lt_node *node, int lane);
 
 #endif

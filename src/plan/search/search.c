@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* A stage gains nothing by spanning a cut that holds this little, and this small a share of the arena. */
+/* A stage gains nothing by spanning a cut that so few bytes cross, if they are also this small a share of the arena. */
 #define TRIVIAL_CUT_BYTES 0.25e6
 #define TRIVIAL_CUT_SHARE (1.0 / 16)
 
@@ -19,59 +19,61 @@
 #define LARGE_GRAPH_CUTS 1000
 #define MAX_STRIDE 4
 
-/* The best way found to a cut, at one level. */
-struct lt_arrival {
+/* The fastest stages found for all the nodes before a cut, at one level. */
+struct lt_prefix {
     float seconds;
-    float at_best; /* what the nodes before the cut may take if a stage spans it */
+    float at_best; /* A lower bound on the time of those nodes, if a stage spans the cut. */
     int from;
     lt_schedule schedule;
 };
 
 typedef struct cut_facts {
-    double stored_bytes;   /* in the arena */
-    double crossing_bytes; /* in the spill file too */
-    double ideal_seconds;  /* of all that comes before it */
+    double stored_bytes;   /* The tensors that cross the cut in the arena. */
+    double crossing_bytes; /* Those, and the ones that cross it in the spill space. */
+    double ideal_seconds;  /* The best conceivable time of all the nodes before the cut. */
 } cut_facts;
 
 typedef struct searcher {
     lt_search *search;
-    const lt_search_terms *terms;
+    const lt_search_options *options;
     lt_draft *draft;
     cut_facts *cuts;
-    int to;        /* the cut at which the current drafts end */
-    int earliest;  /* at which they may start */
-    int patience;  /* scales how far a stage may reach */
-    int stride;    /* through prices and tilings; above 1 where even the least patience is too much */
-    int64_t spent; /* effort */
+    int to;       /* The cut at which the current drafts end. */
+    int earliest; /* The first cut at which they may start. */
+    int patience; /* Scales how far back a stage may reach. It falls while the search spends too much effort. */
+    /* Only every so many prices and tilings are tried. It is above 1 if the least patience is still too costly. */
+    int stride;
+    int64_t spent; /* The effort so far, in nodes placed. */
 } searcher;
 
-/* What a schedule's drafts came to. */
+/* What the drafts with one schedule have shown. */
 typedef struct outcome {
-    bool pressed;  /* they might have won a level but for their bytes, so a leaner schedule may do better */
-    bool hopeless; /* too slow even at their best */
+    /* A draft would have been the best at some level but for its bytes, so a leaner schedule may do better. */
+    bool pressed;
+    bool hopeless; /* Every draft was far slower than its nodes could be. */
 } outcome;
 
-static struct lt_arrival *arrivals_at(const lt_search *search, int cut) {
-    return &search->arrivals[(int64_t)cut * search->level_count];
+static struct lt_prefix *prefixes_at(const lt_search *search, int cut) {
+    return &search->prefixes[(int64_t)cut * search->level_count];
 }
 
-/* Notes how each cut differs from the one before, then adds up. */
+/* Fills in the facts of every cut, as differences from the cut before, and then sums those up. */
 static void measure_cuts(const lt_draft *draft, cut_facts *cuts) {
-    const lt_survey *survey = draft->survey;
-    for (int id = 0; id < survey->graph->node_count; id++) {
-        const lt_node *node = survey->graph->nodes[id];
-        cut_facts *comes = &cuts[lt_cut_after(survey, id)],
-                  *goes = &cuts[lt_cut_after(survey, survey->facts[id].last_reader)];
-        lt_home home = lt_home_of(survey, &draft->policy, node, id + 1);
+    const lt_analysis *analysis = draft->analysis;
+    for (int id = 0; id < analysis->graph->node_count; id++) {
+        const lt_node *node = analysis->graph->nodes[id];
+        cut_facts *comes = &cuts[lt_cut_after(analysis, id)],
+                  *goes = &cuts[lt_cut_after(analysis, analysis->facts[id].last_reader)];
+        lt_home home = lt_home_of(analysis, &draft->policy, node, id + 1);
         double stored = home == LT_HOME_ARENA ? (double)lt_node_bytes(node) : 0;
         double crossing = home == LT_HOME_SPILL ? (double)lt_node_bytes(node) : stored;
-        comes->ideal_seconds += node->constant ? 0 : survey->facts[id].seconds;
+        comes->ideal_seconds += node->constant ? 0 : analysis->facts[id].seconds;
         comes->stored_bytes += stored;
         comes->crossing_bytes += crossing;
         goes->stored_bytes -= stored;
         goes->crossing_bytes -= crossing;
     }
-    for (int cut = 1; cut < survey->cut_count; cut++) {
+    for (int cut = 1; cut < analysis->cut_count; cut++) {
         cuts[cut].ideal_seconds += cuts[cut - 1].ideal_seconds;
         cuts[cut].stored_bytes += cuts[cut - 1].stored_bytes;
         cuts[cut].crossing_bytes += cuts[cut - 1].crossing_bytes;
@@ -80,13 +82,13 @@ static void measure_cuts(const lt_draft *draft, cut_facts *cuts) {
 
 /* Offers the draft as the stage from a cut, and says whether it might still win by growing past it. */
 static bool offer(const searcher *s, int from, outcome *result) {
-    const struct lt_arrival *before = arrivals_at(s->search, from);
-    struct lt_arrival *after = arrivals_at(s->search, s->to);
+    const struct lt_prefix *before = prefixes_at(s->search, from);
+    struct lt_prefix *after = prefixes_at(s->search, s->to);
     const cut_facts *cut = &s->cuts[from];
     double seconds = s->draft->seconds, own_bytes = lt_draft_bytes(s->draft);
     bool promising = false;
-    for (int level = s->terms->level_count - 1; level >= 0; level--) {
-        double room = s->terms->levels[level];
+    for (int level = s->options->level_count - 1; level >= 0; level--) {
+        double room = s->options->levels[level];
         if (room < s->cuts[s->to].stored_bytes)
             break;
         double total = before[level].seconds + seconds, at_best = before[level].at_best + seconds;
@@ -94,7 +96,7 @@ static bool offer(const searcher *s, int from, outcome *result) {
         if (own_bytes + cut->stored_bytes > room)
             result->pressed |= total < to_beat && cut->stored_bytes < room;
         else if ((float)total < after[level].seconds)
-            after[level] = (struct lt_arrival){(float)total, 0, from, s->draft->schedule};
+            after[level] = (struct lt_prefix){(float)total, 0, from, s->draft->schedule};
         if (cut->crossing_bytes <= TRIVIAL_CUT_BYTES && cut->crossing_bytes <= TRIVIAL_CUT_SHARE * room)
             continue;
         if (own_bytes > room)
@@ -107,13 +109,13 @@ static bool offer(const searcher *s, int from, outcome *result) {
 
 /* Offers every stage that ends at the current cut with the draft's schedule. */
 static outcome try_schedule(searcher *s) {
-    const int *ids = s->search->survey->cuts;
+    const int *ids = s->search->analysis->cuts;
     outcome result = {.hopeless = true};
     for (int from = s->to - 1; from >= s->earliest; from--) {
         lt_draft_grow(s->draft, ids[from]);
         s->spent += ids[from + 1] - ids[from];
         double ideal = s->cuts[s->to].ideal_seconds - s->cuts[from].ideal_seconds;
-        result.hopeless &= s->draft->seconds > HOPELESS_SLOWDOWN * (ideal + s->search->survey->typical_seconds);
+        result.hopeless &= s->draft->seconds > HOPELESS_SLOWDOWN * (ideal + s->search->analysis->typical_seconds);
         if (!offer(s, from, &result))
             break;
     }
@@ -122,9 +124,9 @@ static outcome try_schedule(searcher *s) {
 
 static outcome try_prices(searcher *s, lt_schedule schedule) {
     outcome result = {.hopeless = true};
-    for (int price = s->terms->first_price; price < s->terms->last_price + s->stride; price += s->stride) {
-        schedule.price = (uint8_t)lt_min(price, s->terms->last_price);
-        lt_draft_start(s->draft, s->search->survey->cuts[s->to], &schedule);
+    for (int price = s->options->first_price; price < s->options->last_price + s->stride; price += s->stride) {
+        schedule.price = (uint8_t)lt_min(price, s->options->last_price);
+        lt_draft_start(s->draft, s->search->analysis->cuts[s->to], &schedule);
         outcome one = try_schedule(s);
         result.pressed |= one.pressed;
         result.hopeless &= one.hopeless;
@@ -136,10 +138,11 @@ static outcome try_prices(searcher *s, lt_schedule schedule) {
 
 static void try_tilings(searcher *s, const lt_node *last, lt_schedule schedule) {
     lt_tiling tiling;
-    for (; lt_tiling_of(s->search->survey, last, &schedule, &tiling); schedule.splits += (uint8_t)s->stride) {
-        if (tiling.has_strips && !s->terms->strips)
+    for (; lt_tiling_of(s->search->analysis, last, &schedule, &tiling); schedule.splits += (uint8_t)s->stride) {
+        if (tiling.has_strips && !s->options->strips)
             return;
-        if (schedule.channel_tiles && !tiling.has_strips) /* tried already */
+        /* The same tiling has been tried without `channel_tiles`. */
+        if (schedule.channel_tiles && !tiling.has_strips)
             continue;
         outcome result = try_prices(s, schedule);
         if (!result.pressed || (result.hopeless && tiling.has_strips))
@@ -149,37 +152,39 @@ static void try_tilings(searcher *s, const lt_node *last, lt_schedule schedule) 
 
 static void try_lanes(searcher *s) {
     static const uint8_t lanes[] = {0, 1, 2, LT_LANE_CHANNELS};
-    const lt_survey *survey = s->search->survey;
-    const lt_node *last = survey->graph->nodes[survey->cuts[s->to] - 1];
+    const lt_analysis *analysis = s->search->analysis;
+    const lt_node *last = analysis->graph->nodes[analysis->cuts[s->to] - 1];
     int previous_axis = LT_NO_AXIS;
     for (int l = 0; l < LT_COUNT(lanes); l++) {
         bool channels = lanes[l] == LT_LANE_CHANNELS;
-        int axis = lt_stream_axis(survey, last, &last->domain, lanes[l]);
+        int axis = lt_stream_axis(analysis, last, &last->domain, lanes[l]);
         if (l > 0 && !channels && axis == previous_axis)
             continue;
         previous_axis = axis;
         try_tilings(s, last, (lt_schedule){.lane = lanes[l]});
-        if (!channels && s->terms->strips)
+        if (!channels && s->options->strips)
             try_tilings(s, last, (lt_schedule){.lane = lanes[l], .channel_tiles = true});
     }
 }
 
-/* Of cuts that hold the same, one in two is better than its neighbours, one in four better still, and so on. */
+/* A cut is better if fewer bytes cross it. Ties go to the index with more trailing zero bits, so that even a uniform
+ * chain of layers has a few good cuts, spaced evenly. */
 static bool is_better_cut(const searcher *s, int cut, int than) {
     double bytes = s->cuts[cut].crossing_bytes, other = s->cuts[than].crossing_bytes;
     return fabs(bytes - other) > TRIVIAL_CUT_BYTES ? bytes < other : (cut & -cut) > (than & -than);
 }
 
-/* Long stages are worth their search where they end at a cut that is better than those far around it. */
+/* Trying long stages is costly, so it is only done at a cut that is better than its neighbours for a long way. */
 static int earliest_start(const searcher *s) {
-    const lt_survey *survey = s->search->survey;
+    const lt_analysis *analysis = s->search->analysis;
     int ahead = 1;
-    while (s->to + ahead < survey->cut_count && !is_better_cut(s, s->to + ahead, s->to))
+    while (s->to + ahead < analysis->cut_count && !is_better_cut(s, s->to + ahead, s->to))
         ahead++;
-    int64_t reach = s->to + ahead == survey->cut_count ? s->to : (int64_t)s->patience * (ahead + 3);
-    if (s->stride > 1 && s->to + ahead < survey->cut_count)
+    int64_t reach = s->to + ahead == analysis->cut_count ? s->to : (int64_t)s->patience * (ahead + 3);
+    if (s->stride > 1 && s->to + ahead < analysis->cut_count)
         reach = lt_min(reach, 2 << (MAX_STRIDE - s->stride));
-    int limit = (int)lt_max(s->to - reach, s->terms->pauses && s->to > survey->forward_cuts ? survey->forward_cuts : 0);
+    int limit =
+        (int)lt_max(s->to - reach, s->options->pauses && s->to > analysis->forward_cuts ? analysis->forward_cuts : 0);
     int from = s->to - 1;
     for (int better = 0; from > limit; from--)
         if (is_better_cut(s, from, s->to) && ++better > 2 * s->patience)
@@ -188,47 +193,48 @@ static int earliest_start(const searcher *s) {
 }
 
 static void adjust_effort(searcher *s, int64_t spent_here) {
-    int cut_count = s->search->survey->cut_count;
-    double left = (double)(s->terms->effort - s->spent);
+    int cut_count = s->search->analysis->cut_count;
+    double left = (double)(s->options->effort - s->spent);
     bool overspent = (double)spent_here > left / (cut_count - s->to);
-    bool far_behind = s->patience == 1 && left < 0.5 * (double)s->terms->effort * (cut_count - s->to) / cut_count;
+    bool far_behind = s->patience == 1 && left < 0.5 * (double)s->options->effort * (cut_count - s->to) / cut_count;
     if (cut_count > LARGE_GRAPH_CUTS)
         s->stride = (int)lt_clamp(s->stride + (far_behind && overspent ? 1 : -1), 1, MAX_STRIDE);
     s->patience = (int)lt_clamp(s->patience + (overspent ? -1 - s->patience / 8 : 1), 1, cut_count);
 }
 
-/* A stage that spans a cut saves the traffic across it, and unless the cut is easy, its effect on the stages before. */
+/* Sets `at_best` for the current cut. A stage that spans the cut saves the traffic across it. Unless the cut is an
+ * easy one, it also frees the earlier stages from making room for what crosses. */
 static void set_bounds(const searcher *s) {
     const cut_facts *cut = &s->cuts[s->to];
-    const struct lt_arrival *before = arrivals_at(s->search, s->to - 1);
-    struct lt_arrival *after = arrivals_at(s->search, s->to);
-    double traffic = lt_traffic_seconds(s->search->survey->machine, 2 * cut->crossing_bytes, cut->crossing_bytes) +
-                     lt_spill_seconds(s->search->survey->machine, cut->crossing_bytes - cut->stored_bytes);
-    for (int level = 0; level < s->terms->level_count; level++) {
+    const struct lt_prefix *before = prefixes_at(s->search, s->to - 1);
+    struct lt_prefix *after = prefixes_at(s->search, s->to);
+    double traffic = lt_traffic_seconds(s->search->analysis->machine, 2 * cut->crossing_bytes, cut->crossing_bytes) +
+                     lt_spill_seconds(s->search->analysis->machine, cut->crossing_bytes - cut->stored_bytes);
+    for (int level = 0; level < s->options->level_count; level++) {
         double at_best = after[level].seconds - traffic;
-        if (cut->crossing_bytes > EASY_CUT_SHARE * s->terms->levels[level])
+        if (cut->crossing_bytes > EASY_CUT_SHARE * s->options->levels[level])
             at_best = fmin(at_best, before[level].at_best + cut->ideal_seconds - cut[-1].ideal_seconds);
         after[level].at_best = (float)at_best;
     }
 }
 
-lt_status lt_search_run(lt_draft *draft, const lt_search_terms *terms, lt_heap *heap, lt_search *search,
+lt_status lt_search_run(lt_draft *draft, const lt_search_options *options, lt_heap *heap, lt_search *search,
                         lt_error *error) {
-    const lt_survey *survey = draft->survey;
-    *search = (lt_search){.zone = {.heap = heap}, .survey = survey, .level_count = terms->level_count};
-    int64_t count = (int64_t)survey->cut_count * terms->level_count;
-    search->arrivals = LT_NEW(&search->zone, struct lt_arrival, count);
-    searcher s = {search,         terms,      draft, LT_NEW(&search->zone, cut_facts, survey->cut_count),
+    const lt_analysis *analysis = draft->analysis;
+    *search = (lt_search){.zone = {.heap = heap}, .analysis = analysis, .level_count = options->level_count};
+    int64_t count = (int64_t)analysis->cut_count * options->level_count;
+    search->prefixes = LT_NEW(&search->zone, struct lt_prefix, count);
+    searcher s = {search,         options,    draft, LT_NEW(&search->zone, cut_facts, analysis->cut_count),
                   .patience = 32, .stride = 1};
-    if (!search->arrivals || !s.cuts)
+    if (!search->prefixes || !s.cuts)
         return lt_out_of_memory(error);
-    for (int64_t i = terms->level_count; i < count; i++)
-        search->arrivals[i].seconds = INFINITY;
+    for (int64_t i = options->level_count; i < count; i++)
+        search->prefixes[i].seconds = INFINITY;
     measure_cuts(draft, s.cuts);
-    for (s.to = 1; s.to < survey->cut_count; s.to++) {
-        if (terms->poll.goes_on && !terms->poll.goes_on(terms->poll.user))
+    for (s.to = 1; s.to < analysis->cut_count; s.to++) {
+        if (options->poll.goes_on && !options->poll.goes_on(options->poll.user))
             return lt_fail(error, LT_ERROR_CANCELLED, "planning was cancelled");
-        if (s.cuts[s.to].stored_bytes <= terms->levels[terms->level_count - 1]) {
+        if (s.cuts[s.to].stored_bytes <= options->levels[options->level_count - 1]) {
             int64_t before = s.spent;
             s.earliest = earliest_start(&s);
             try_lanes(&s);
@@ -240,19 +246,20 @@ lt_status lt_search_run(lt_draft *draft, const lt_search_terms *terms, lt_heap *
 }
 
 double lt_search_seconds(const lt_search *search, int level) {
-    return arrivals_at(search, search->survey->cut_count - 1)[level].seconds;
+    return prefixes_at(search, search->analysis->cut_count - 1)[level].seconds;
 }
 
-lt_status lt_search_route(const lt_search *search, int level, lt_zone *zone, lt_route *route, lt_error *error) {
-    const lt_survey *survey = search->survey;
-    *route = (lt_route){.seconds = lt_search_seconds(search, level)};
-    for (int cut = survey->cut_count - 1; cut > 0; cut = arrivals_at(search, cut)[level].from)
-        route->leg_count++;
-    route->legs = LT_NEW(zone, lt_leg, route->leg_count);
-    if (!route->legs)
+lt_status lt_search_partition(const lt_search *search, int level, lt_zone *zone, lt_partition *partition,
+                              lt_error *error) {
+    const lt_analysis *analysis = search->analysis;
+    *partition = (lt_partition){.seconds = lt_search_seconds(search, level)};
+    for (int cut = analysis->cut_count - 1; cut > 0; cut = prefixes_at(search, cut)[level].from)
+        partition->group_count++;
+    partition->groups = LT_NEW(zone, lt_fusion_group, partition->group_count);
+    if (!partition->groups)
         return lt_out_of_memory(error);
-    int leg = route->leg_count;
-    for (int cut = survey->cut_count - 1; cut > 0; cut = arrivals_at(search, cut)[level].from)
-        route->legs[--leg] = (lt_leg){survey->cuts[cut], arrivals_at(search, cut)[level].schedule};
+    int group = partition->group_count;
+    for (int cut = analysis->cut_count - 1; cut > 0; cut = prefixes_at(search, cut)[level].from)
+        partition->groups[--group] = (lt_fusion_group){analysis->cuts[cut], prefixes_at(search, cut)[level].schedule};
     return LT_OK;
 }

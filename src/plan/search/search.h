@@ -1,5 +1,5 @@
-/* Chooses where to cut the graph into stages, and each stage's schedule, by dynamic programming over drafts.
- * One search answers for a whole ladder of arena sizes. */
+/* Chooses where to cut the graph into stages, and a schedule for each stage, by dynamic programming over the cuts.
+ * One search answers for a whole ladder of arena sizes, which are called its levels. */
 #ifndef LT_PLAN_SEARCH_SEARCH_H
 #define LT_PLAN_SEARCH_SEARCH_H
 
@@ -7,48 +7,49 @@
 
 #define LT_MAX_LEVELS 40
 
-/* Asked often during a search, which is cancelled if it says no. */
+/* A search calls this often, and is cancelled if it returns false. */
 typedef struct lt_poll {
-    bool (*goes_on)(void *user); /* optional */
+    bool (*goes_on)(void *user); /* Optional. */
     void *user;
 } lt_poll;
 
-typedef struct lt_search_terms {
-    double levels[LT_MAX_LEVELS]; /* arena sizes, ascending */
+typedef struct lt_search_options {
+    double levels[LT_MAX_LEVELS]; /* Sizes of the arena, ascending. */
     int level_count;
     int first_price, last_price;
-    bool strips;
-    bool pauses;    /* before the backward pass */
-    int64_t effort; /* about how many nodes it may place in drafts */
+    bool strips;    /* True if tiles may divide more than the batch. */
+    bool pauses;    /* True if no stage may span the start of the backward pass. */
+    int64_t effort; /* About how many nodes the search may place in drafts, in all. */
     lt_poll poll;
-} lt_search_terms;
+} lt_search_options;
 
-typedef struct lt_leg {
-    int end; /* the id after the stage's last node */
+typedef struct lt_fusion_group {
+    int end; /* The id after the stage's last node. */
     lt_schedule schedule;
-} lt_leg;
+} lt_fusion_group;
 
-/* The stages of a plan, before they are worked out. */
-typedef struct lt_route {
-    lt_leg *legs;
-    int leg_count;
+/* The stages of a plan, before lt_plan_build works out their exact sizes. */
+typedef struct lt_partition {
+    lt_fusion_group *groups;
+    int group_count;
     double seconds;
-} lt_route;
+} lt_partition;
 
 typedef struct lt_search {
     lt_zone zone;
-    const lt_survey *survey;
+    const lt_analysis *analysis;
     int level_count;
-    struct lt_arrival *arrivals; /* for each cut and level */
+    struct lt_prefix *prefixes; /* The table of the dynamic programme, by cut and level. */
 } lt_search;
 
 /* Release `search->zone` afterwards, also on failure. */
-lt_status lt_search_run(lt_draft *draft, const lt_search_terms *terms, lt_heap *heap, lt_search *search,
+lt_status lt_search_run(lt_draft *draft, const lt_search_options *options, lt_heap *heap, lt_search *search,
                         lt_error *error);
 
-/* The estimated time of the best route at a level; infinite if there is none. */
+/* The estimated time of the best partition at a level; infinite if there is none. */
 double lt_search_seconds(const lt_search *search, int level);
 
-lt_status lt_search_route(const lt_search *search, int level, lt_zone *zone, lt_route *route, lt_error *error);
+lt_status lt_search_partition(const lt_search *search, int level, lt_zone *zone, lt_partition *partition,
+                              lt_error *error);
 
 #endif

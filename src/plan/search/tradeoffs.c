@@ -11,7 +11,8 @@
 
 /* Puts `point` in place of those from `first` up to, but without, `end`. */
 static void replace(lt_tradeoffs *curve, int first, int end, lt_tradeoff point) {
-    if (first == end && curve->count == LT_MAX_TRADEOFFS) /* a neighbour gives way */
+    /* The curve is full, so the new point takes the place of a neighbour. */
+    if (first == end && curve->count == LT_MAX_TRADEOFFS)
         first > 0 ? first-- : end++;
     memmove(&curve->points[first + 1], &curve->points[end], (size_t)(curve->count - end) * sizeof point);
     curve->points[first] = point;

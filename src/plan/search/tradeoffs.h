@@ -1,4 +1,5 @@
-/* Time against memory, gathered from the ladders that the planner's searches climb anyway. */
+/* The Pareto front of time against memory, for reports. Its points come from the levels that the searches solve
+ * anyway. */
 #ifndef LT_PLAN_SEARCH_TRADEOFFS_H
 #define LT_PLAN_SEARCH_TRADEOFFS_H
 
@@ -17,16 +18,16 @@ typedef struct lt_tradeoffs {
     int count;
 } lt_tradeoffs;
 
-/* Takes an estimate, unless something no larger is about as fast. */
+/* Adds an estimate, unless a point that is no larger is about as fast. */
 void lt_tradeoffs_offer(lt_tradeoffs *curve, lt_tradeoff point);
 
-/* Takes the smallest plan that is on offer, and drops the estimates that it contradicts. */
+/* Adds the floor's plan as the first point, and drops the estimates that contradict it. */
 void lt_tradeoffs_start_at(lt_tradeoffs *curve, lt_tradeoff floor);
 
-/* Takes the plan that the planner made within `limit`, likewise. */
+/* Adds the plan that the planner made within `limit`, and drops the estimates that contradict it. */
 void lt_tradeoffs_settle(lt_tradeoffs *curve, lt_tradeoff point, int64_t limit);
 
-/* Makes `total` the curve for its own work followed by that of `phase`. An empty one has no work. */
+/* Makes `total` the curve for running its own work and then that of `phase`. An empty `total` stands for no work. */
 void lt_tradeoffs_append(lt_tradeoffs *total, const lt_tradeoffs *phase);
 
 /* Keeps about `steps` points, evenly spaced in the logarithm of time, with both ends and any at `kept_bytes`. */

@@ -1,4 +1,5 @@
-/* The moves that apply to the whole graph: what is spilled, and what is computed again. Each variant gets a search. */
+/* A variant is a decision about the whole graph: which tensors are spilled, and which are rematerialised, that is,
+ * computed again. The planner runs one search for each variant that it tries. */
 #ifndef LT_PLAN_SEARCH_VARIANT_H
 #define LT_PLAN_SEARCH_VARIANT_H
 
@@ -22,17 +23,17 @@ typedef struct lt_variants {
     int count;
 } lt_variants;
 
-/* Spills nothing and computes nothing twice. */
+/* The variant that spills nothing and computes nothing twice. */
 extern const lt_variant lt_plain_variant;
 
-/* Those worth trying for an arena of `room` bytes, the cheapest first. */
+/* The variants that are worth trying for an arena of `room` bytes, the cheapest first. */
 lt_variants lt_variants_within(const lt_graph *graph, bool may_spill, bool pauses, int64_t room);
 
-/* Those that may give the smallest arena of all. */
+/* The variants that may give the smallest arena of all. */
 lt_variants lt_leanest_variants(const lt_graph *graph, bool may_spill, bool pauses);
 
-/* Sets `*result` to `graph` itself or to `rewritten`; or to NULL if the rewriting changes nothing or grows too large.
- */
+/* Applies a rewriting, and sets `*result` to the graph to plan: `graph` itself if none is asked for, or else
+ * `rewritten`. It is NULL if the rewriting changes nothing, or would make the graph too large. */
 lt_status lt_rewrite_for(const lt_graph *graph, const lt_rewriting *rewriting, lt_graph *rewritten,
                          const lt_graph **result, lt_error *error);
 

@@ -1,4 +1,6 @@
-#include "plan/search/survey.h"
+#include "plan/search/analysis.h"
+
+#include "plan/hash.h"
 
 #define PROBES 7
 
@@ -6,7 +8,8 @@
 #define SLIGHT_BYTES (16 * LT_KIB)
 #define MOST_UNCUT_NODES 128
 
-/* What single slices along one axis of the domain need of one input, for those that need anything. */
+/* Asks `needs` what a few single slices, spread along one axis of the domain, read of one input. Returns the number
+ * of slices that read anything. */
 static int probe(const lt_node *node, int input, int axis, lt_region *needs) {
     lt_region region = lt_region_whole(&node->domain);
     int64_t size = node->domain.dims[axis];
@@ -20,7 +23,8 @@ static int probe(const lt_node *node, int input, int axis, lt_region *needs) {
     return count;
 }
 
-/* How far the needs move along an axis, as a share of it; 0 if they turn back by more than a reflected border does. */
+/* How far the probed boxes move along one axis of the input, as a share of its size. The result is 0 if they turn
+ * back by more than a reflected border would. */
 static double travel(const lt_region *needs, int count, int axis, int64_t size) {
     int64_t forward = 0, back = 0;
     for (int p = 1; p < count; p++) {
@@ -60,7 +64,7 @@ static int largest_computed_input(const lt_node *node) {
     return best;
 }
 
-static bool inherit_lanes(const lt_survey *survey, const lt_node *node, lt_facts *facts) {
+static bool inherit_lanes(const lt_analysis *analysis, const lt_node *node, lt_facts *facts) {
     int input = largest_computed_input(node);
     if (input < 0)
         return false;
@@ -72,13 +76,13 @@ static bool inherit_lanes(const lt_survey *survey, const lt_node *node, lt_facts
         if (linked == LT_NO_AXIS || (taken >> linked & 1))
             return false;
         taken |= 1U << linked;
-        facts->lanes[axis] = survey->facts[node->inputs[input]->id].lanes[linked];
+        facts->lanes[axis] = analysis->facts[node->inputs[input]->id].lanes[linked];
     }
     return true;
 }
 
-static void assign_lanes(const lt_survey *survey, const lt_node *node, lt_facts *facts) {
-    if (inherit_lanes(survey, node, facts))
+static void assign_lanes(const lt_analysis *analysis, const lt_node *node, lt_facts *facts) {
+    if (inherit_lanes(analysis, node, facts))
         return;
     for (int axis = 0; axis < node->domain.rank; axis++)
         facts->lanes[axis] = (uint8_t)(axis == node->domain.rank - 1 ? LT_LANE_CHANNELS : axis);
@@ -91,8 +95,8 @@ static uint64_t mix_tensor(uint64_t hash, const lt_node *node) {
     return hash;
 }
 
-/* It takes the primitive's name, since its address differs from one process to the next. */
-static uint64_t likeness_of(const lt_survey *survey, const lt_node *node) {
+/* The hash takes the primitive's name and not its address, which differs from one process to the next. */
+static uint64_t signature_of(const lt_analysis *analysis, const lt_node *node) {
     uint64_t hash = mix_tensor(0, node);
     for (const char *letter = node->op->name; *letter; letter++)
         hash = lt_hash_with(hash, (unsigned char)*letter);
@@ -101,7 +105,7 @@ static uint64_t likeness_of(const lt_survey *survey, const lt_node *node) {
         hash = lt_hash_with(hash, ((const unsigned char *)node->attrs)[i]);
     for (int i = 0; i < node->input_count; i++) {
         const lt_node *input = node->inputs[i];
-        hash = input->op->packs ? lt_hash_with(hash, survey->facts[input->id].likeness) : mix_tensor(hash, input);
+        hash = input->op->packs ? lt_hash_with(hash, analysis->facts[input->id].signature) : mix_tensor(hash, input);
     }
     return hash;
 }
@@ -118,28 +122,28 @@ static double best_seconds(const lt_node *node, const lt_machine *machine) {
     return best;
 }
 
-static void survey_node(const lt_survey *survey, const lt_node *node, lt_link *links) {
-    lt_facts *facts = &survey->facts[node->id];
+static void analyse_node(const lt_analysis *analysis, const lt_node *node, lt_link *links) {
+    lt_facts *facts = &analysis->facts[node->id];
     const lt_source *source = lt_node_source(node);
     *facts = (lt_facts){
         .links = links,
         .last_reader = node->id,
         .port = source ? source->port : (lt_port){.slot = LT_NO_SLOT},
-        .seconds = best_seconds(node, survey->machine),
-        .likeness = likeness_of(survey, node),
+        .seconds = best_seconds(node, analysis->machine),
+        .signature = signature_of(analysis, node),
     };
     for (int i = 0; i < node->input_count; i++) {
-        lt_facts *input = &survey->facts[node->inputs[i]->id];
+        lt_facts *input = &analysis->facts[node->inputs[i]->id];
         input->last_reader = node->id;
         input->feeds_data |= !node->inputs[i]->varies && node->varies;
         for (int axis = 0; axis < node->domain.rank; axis++)
             links[i].axis[axis] = (int16_t)linked_axis(node, i, axis);
     }
-    assign_lanes(survey, node, facts);
+    assign_lanes(analysis, node, facts);
 }
 
-static bool works_on_data(const lt_survey *survey, const lt_node *node) {
-    return !lt_node_source(node) && (!node->constant || survey->facts[node->id].port.slot != LT_NO_SLOT);
+static bool works_on_data(const lt_analysis *analysis, const lt_node *node) {
+    return !lt_node_source(node) && (!node->constant || analysis->facts[node->id].port.slot != LT_NO_SLOT);
 }
 
 static bool is_slight(const lt_node *node, int64_t bytes) {
@@ -149,8 +153,8 @@ static bool is_slight(const lt_node *node, int64_t bytes) {
     return lt_node_bytes(node) <= bytes;
 }
 
-/* A cut is no use after a slight node, which goes with what follows, nor before a summary, which goes with its terms.
- */
+/* A slight node belongs with the node that follows it, so no cut comes after one. A small summary of a large tensor,
+ * such as a mean, belongs with that tensor, so no cut comes before one. */
 static bool is_worth_cutting(const lt_node *before, const lt_node *after, int64_t slight_bytes) {
     if (is_slight(before, slight_bytes))
         return false;
@@ -160,7 +164,8 @@ static bool is_worth_cutting(const lt_node *before, const lt_node *after, int64_
     return terms != before && (before->input_count != 1 || terms != before->inputs[0]);
 }
 
-/* What follows it serves only the backward pass, even if it is a copy of a forward node. -1 for none. */
+/* The id of the last output of the forward pass, or -1 if there is none. Every later node serves only the backward
+ * pass, even one that is a copy of a forward node. */
 static int last_forward_output(const lt_graph *graph) {
     int last = -1;
     for (const lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++)
@@ -169,40 +174,42 @@ static int last_forward_output(const lt_graph *graph) {
 }
 
 /* Weights are prepared in the stage that uses them, so a cut comes directly after a node that works on the data. */
-static void list_cuts(lt_survey *survey, int64_t largest_bytes) {
-    const lt_graph *graph = survey->graph;
+static void list_cuts(lt_analysis *analysis, int64_t largest_bytes) {
+    const lt_graph *graph = analysis->graph;
     int64_t slight_bytes = lt_min(SLIGHT_BYTES, largest_bytes / 64);
     const lt_node *before = NULL;
-    int packed_until = -1, packed_before = -1; /* the last reader of a packing node so far, and up to `before` */
+    /* No cut may part a packing node from its reader. These are the last reader of any packing node so far, and of
+     * any up to `before`. */
+    int packed_until = -1, packed_before = -1;
     int forward_end = last_forward_output(graph);
-    survey->forward_cuts = -1;
-    survey->cuts[survey->cut_count++] = 0;
+    analysis->forward_cuts = -1;
+    analysis->cuts[analysis->cut_count++] = 0;
     for (int id = 0; id < graph->node_count; id++) {
         const lt_node *node = graph->nodes[id];
         if (node->op->packs)
-            packed_until = (int)lt_max(packed_until, survey->facts[id].last_reader);
-        if (!works_on_data(survey, node))
+            packed_until = (int)lt_max(packed_until, analysis->facts[id].last_reader);
+        if (!works_on_data(analysis, node))
             continue;
-        bool turns = id > forward_end && survey->forward_cuts < 0;
-        bool due = turns || id - survey->cuts[survey->cut_count - 1] > MOST_UNCUT_NODES;
+        bool turns = id > forward_end && analysis->forward_cuts < 0;
+        bool due = turns || id - analysis->cuts[analysis->cut_count - 1] > MOST_UNCUT_NODES;
         if (before && before->id >= packed_before && (due || is_worth_cutting(before, node, slight_bytes)))
-            survey->cuts[survey->cut_count++] = before->id + 1;
+            analysis->cuts[analysis->cut_count++] = before->id + 1;
         if (turns)
-            survey->forward_cuts = survey->cut_count - 1;
+            analysis->forward_cuts = analysis->cut_count - 1;
         before = node;
         packed_before = packed_until;
     }
     if (graph->node_count > 0)
-        survey->cuts[survey->cut_count++] = graph->node_count;
-    if (survey->forward_cuts < 0)
-        survey->forward_cuts = survey->cut_count - 1;
+        analysis->cuts[analysis->cut_count++] = graph->node_count;
+    if (analysis->forward_cuts < 0)
+        analysis->forward_cuts = analysis->cut_count - 1;
 }
 
-int lt_cut_after(const lt_survey *survey, int id) {
-    int low = 0, high = survey->cut_count - 1;
+int lt_cut_after(const lt_analysis *analysis, int id) {
+    int low = 0, high = analysis->cut_count - 1;
     while (low < high) {
         int middle = (low + high) / 2;
-        if (survey->cuts[middle] > id)
+        if (analysis->cuts[middle] > id)
             high = middle;
         else
             low = middle + 1;
@@ -210,48 +217,48 @@ int lt_cut_after(const lt_survey *survey, int id) {
     return low;
 }
 
-static void note_output(const lt_survey *survey, const lt_output *output) {
-    const lt_graph *graph = survey->graph;
-    lt_facts *facts = &survey->facts[output->node->id];
+static void note_output(const lt_analysis *analysis, const lt_output *output) {
+    const lt_graph *graph = analysis->graph;
+    lt_facts *facts = &analysis->facts[output->node->id];
     facts->port = output->port;
     if (output->port.handed && output->port.after == LT_NO_SLOT)
         facts->last_reader = graph->node_count - 1;
     for (int id = 0; output->port.handed && output->port.after != LT_NO_SLOT && id < graph->node_count; id++)
-        if (lt_node_source(graph->nodes[id]) && survey->facts[id].port.slot == output->port.after)
-            facts->last_reader = (int)lt_max(facts->last_reader, survey->facts[id].last_reader);
+        if (lt_node_source(graph->nodes[id]) && analysis->facts[id].port.slot == output->port.after)
+            facts->last_reader = (int)lt_max(facts->last_reader, analysis->facts[id].last_reader);
 }
 
-lt_status lt_survey_make(const lt_graph *graph, const lt_machine *machine, lt_zone *zone, lt_survey *survey,
-                         lt_error *error) {
+lt_status lt_analyse(const lt_graph *graph, const lt_machine *machine, lt_zone *zone, lt_analysis *analysis,
+                     lt_error *error) {
     const lt_node *lacking;
     LT_TRY(lt_check_kernels(machine->backend, graph, &lacking, error));
     int64_t edges = 0;
     for (int id = 0; id < graph->node_count; id++)
         edges += graph->nodes[id]->input_count;
-    *survey = (lt_survey){.graph = graph, .machine = machine, .ideal_seconds = 1e-9};
-    survey->facts = LT_NEW(zone, lt_facts, graph->node_count);
-    survey->cuts = LT_NEW(zone, int, graph->node_count + 1);
+    *analysis = (lt_analysis){.graph = graph, .machine = machine, .ideal_seconds = 1e-9};
+    analysis->facts = LT_NEW(zone, lt_facts, graph->node_count);
+    analysis->cuts = LT_NEW(zone, int, graph->node_count + 1);
     lt_link *links = LT_NEW(zone, lt_link, edges);
-    if (!survey->facts || !survey->cuts || !links)
+    if (!analysis->facts || !analysis->cuts || !links)
         return lt_out_of_memory(error);
 
     double seconds = 1e-9, squares = 0;
     int64_t largest_bytes = 0;
     for (int id = 0; id < graph->node_count; id++) {
-        survey_node(survey, graph->nodes[id], links);
+        analyse_node(analysis, graph->nodes[id], links);
         links += graph->nodes[id]->input_count;
-        seconds += survey->facts[id].seconds;
-        squares += survey->facts[id].seconds * survey->facts[id].seconds;
-        survey->ideal_seconds += graph->nodes[id]->constant ? 0 : survey->facts[id].seconds;
+        seconds += analysis->facts[id].seconds;
+        squares += analysis->facts[id].seconds * analysis->facts[id].seconds;
+        analysis->ideal_seconds += graph->nodes[id]->constant ? 0 : analysis->facts[id].seconds;
         const lt_source *source = lt_node_source(graph->nodes[id]);
         if (source && !source->literal && !graph->nodes[id]->varies)
-            survey->keepable_bytes += lt_node_bytes(graph->nodes[id]);
+            analysis->keepable_bytes += lt_node_bytes(graph->nodes[id]);
         largest_bytes = lt_max(largest_bytes, lt_node_bytes(graph->nodes[id]));
-        survey->total_bytes = lt_min(survey->total_bytes + lt_node_bytes(graph->nodes[id]), INT64_C(1) << 56);
+        analysis->total_bytes = lt_min(analysis->total_bytes + lt_node_bytes(graph->nodes[id]), INT64_C(1) << 56);
     }
-    survey->typical_seconds = squares / seconds;
+    analysis->typical_seconds = squares / seconds;
     for (int i = 0; i < graph->output_count; i++)
-        note_output(survey, &graph->outputs[i]);
-    list_cuts(survey, largest_bytes);
+        note_output(analysis, &graph->outputs[i]);
+    list_cuts(analysis, largest_bytes);
     return LT_OK;
 }

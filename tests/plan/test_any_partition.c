@@ -1,12 +1,13 @@
-/* The search only chooses among routes, so every route must be correct, however foolish. These tests take random cuts,
- * schedules and policies on random graphs, and then damage the plans to see that the checker notices. */
+/* The search only chooses among partitions, so every partition must be correct, however foolish. These tests take
+ * random cuts, schedules and policies on random graphs, and then damage the plans to see that the checker notices. */
 #include "passes/passes.h"
 #include "plan/build.h"
+#include "plan/check.h"
 #include "plan/walk.h"
 #include "support/mock_device.h"
 #include "support/plan_trial.h"
 
-static lt_schedule random_schedule(const lt_survey *survey, int end, rng *random) {
+static lt_schedule random_schedule(const lt_analysis *analysis, int end, rng *random) {
     static const uint8_t lanes[] = {0, 1, 1, 2, LT_LANE_CHANNELS};
     lt_schedule schedule = {
         .lane = lanes[random_int(random, 0, LT_COUNT(lanes) - 1)],
@@ -15,7 +16,7 @@ static lt_schedule random_schedule(const lt_survey *survey, int end, rng *random
         .channel_tiles = random_chance(random, 0.2),
     };
     lt_tiling tiling;
-    while (!lt_tiling_of(survey, survey->graph->nodes[end - 1], &schedule, &tiling))
+    while (!lt_tiling_of(analysis, analysis->graph->nodes[end - 1], &schedule, &tiling))
         schedule.splits--;
     return schedule;
 }
@@ -23,24 +24,24 @@ static lt_schedule random_schedule(const lt_survey *survey, int end, rng *random
 static lt_plan *random_plan(plan_trial *trial, const lt_graph *graph, rng *random) {
     lt_zone zone = {.heap = &trial->heap};
     lt_error error;
-    lt_survey survey;
+    lt_analysis analysis;
     lt_pacer pacer;
     lt_draft draft;
-    assert_int_equal(lt_survey_make(graph, &trial->machine, &zone, &survey, &error), LT_OK);
-    survey.typical_seconds = 0.1; /* makes memory dear enough for these small tensors to stream */
-    assert_int_equal(lt_pacer_make(&survey, &zone, &pacer, &error), LT_OK);
+    assert_int_equal(lt_analyse(graph, &trial->machine, &zone, &analysis, &error), LT_OK);
+    analysis.typical_seconds = 0.1; /* makes memory dear enough for these small tensors to stream */
+    assert_int_equal(lt_pacer_make(&analysis, &zone, &pacer, &error), LT_OK);
     assert_int_equal(lt_draft_make(&pacer, &zone, &draft, &error), LT_OK);
     draft.policy.spill_above = random_chance(random, 0.5) ? INT64_MAX : random_int(random, 0, 4000);
     draft.policy.keep_weights = random_chance(random, 0.3);
 
-    lt_route route = {.legs = LT_NEW(&zone, lt_leg, survey.cut_count)};
+    lt_partition partition = {.groups = LT_NEW(&zone, lt_fusion_group, analysis.cut_count)};
     double cut_chance = random_real(random, -0.1, 0.4);
-    for (int cut = 1; cut < survey.cut_count; cut++)
-        if (cut == survey.cut_count - 1 || random_chance(random, cut_chance))
-            route.legs[route.leg_count++] =
-                (lt_leg){survey.cuts[cut], random_schedule(&survey, survey.cuts[cut], random)};
+    for (int cut = 1; cut < analysis.cut_count; cut++)
+        if (cut == analysis.cut_count - 1 || random_chance(random, cut_chance))
+            partition.groups[partition.group_count++] =
+                (lt_fusion_group){analysis.cuts[cut], random_schedule(&analysis, analysis.cuts[cut], random)};
     lt_plan *plan;
-    assert_int_equal(lt_plan_build(&draft, &route, &trial->heap, &plan, &error), LT_OK);
+    assert_int_equal(lt_plan_build(&draft, &partition, &trial->heap, &plan, &error), LT_OK);
     lt_zone_release(&zone);
     return plan;
 }
@@ -61,7 +62,7 @@ static const lt_graph *random_variant(plan_trial *trial, lt_graph *rewritten, rn
     return rewritten->node_count > 0 ? rewritten : &trial->optimised;
 }
 
-static void verify_random_routes(plan_trial *trial, int count, rng *random) {
+static void verify_random_partitions(plan_trial *trial, int count, rng *random) {
     for (int attempt = 0; attempt < count; attempt++) {
         lt_graph rewritten;
         lt_graph_init(&rewritten, &trial->heap);
@@ -73,7 +74,7 @@ static void verify_random_routes(plan_trial *trial, int count, rng *random) {
     plan_trial_end(trial);
 }
 
-static void every_route_runs_on_a_device_with_memory_of_its_own(void **state) {
+static void every_partition_runs_on_a_device_with_memory_of_its_own(void **state) {
     (void)state;
     for (int seed = 0; seed < case_count(60); seed++) {
         rng random = {(uint64_t)seed + 5000};
@@ -81,27 +82,27 @@ static void every_route_runs_on_a_device_with_memory_of_its_own(void **state) {
         start_trial(&trial, &random, seed % 3 == 0);
         trial.machine.backend = &mock_device_backend;
         trial.spills_to_memory = seed % 2;
-        verify_random_routes(&trial, 6, &random);
+        verify_random_partitions(&trial, 6, &random);
     }
 }
 
-static void try_random_routes(int seeds, bool backward) {
+static void try_random_partitions(int seeds, bool backward) {
     for (int seed = 0; seed < case_count(seeds); seed++) {
         rng random = {(uint64_t)seed};
         plan_trial trial;
         start_trial(&trial, &random, backward);
-        verify_random_routes(&trial, 8, &random);
+        verify_random_partitions(&trial, 8, &random);
     }
 }
 
-static void every_route_gives_the_naive_result(void **state) {
+static void every_partition_gives_the_naive_result(void **state) {
     (void)state;
-    try_random_routes(60, false);
+    try_random_partitions(60, false);
 }
 
-static void every_route_gives_the_naive_gradients(void **state) {
+static void every_partition_gives_the_naive_gradients(void **state) {
     (void)state;
-    try_random_routes(30, true);
+    try_random_partitions(30, true);
 }
 
 /* Each returns false if it does not apply to the task. */
@@ -191,9 +192,9 @@ static void the_checker_notices_damage(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_route_gives_the_naive_result),
-        cmocka_unit_test(every_route_gives_the_naive_gradients),
-        cmocka_unit_test(every_route_runs_on_a_device_with_memory_of_its_own),
+        cmocka_unit_test(every_partition_gives_the_naive_result),
+        cmocka_unit_test(every_partition_gives_the_naive_gradients),
+        cmocka_unit_test(every_partition_runs_on_a_device_with_memory_of_its_own),
         cmocka_unit_test(the_checker_notices_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
