@@ -42,6 +42,8 @@ typedef struct lt_port {
      * complete and the last reader of the input slot `after` has run; with LT_NO_SLOT there, when the run ends. */
     bool handed;
     int after;
+
+    float decode_byte_seconds; /* For a sequential input, the estimated time to decode one byte of the tensor. */
 } lt_port;
 
 /* The attributes of a leaf: a slot, or a constant with its storage. */

@@ -65,12 +65,16 @@ static int64_t drop_one(lt_cache *cache, lt_prepared **link) {
     return victim ? drop(cache, victim) : 0;
 }
 
+static bool resize_arena(lt_cache *cache, int64_t bytes) {
+    return cache->arena_space->resize(cache->heap, &cache->arena, bytes);
+}
+
 /* The arena is evicted before any plan: faulting a page in again costs far less than planning again. */
 static void reclaim(void *owner, int64_t bytes) {
     lt_cache *cache = owner;
     int64_t target = cache->heap->live - bytes;
     if (!cache->in_use) {
-        lt_block_resize(cache->heap, &cache->arena, lt_floor_div(cache->arena.bytes - bytes, ARENA_STEP) * ARENA_STEP);
+        resize_arena(cache, lt_floor_div(cache->arena.bytes - bytes, ARENA_STEP) * ARENA_STEP);
         cache->warm = NULL;
     }
     while (cache->heap->live > target && drop_one(cache, &cache->phases))
@@ -78,7 +82,7 @@ static void reclaim(void *owner, int64_t bytes) {
 }
 
 void lt_cache_init(lt_cache *cache, lt_heap *heap) {
-    *cache = (lt_cache){.heap = heap};
+    *cache = (lt_cache){.heap = heap, .arena_space = &lt_host_space};
     heap->reclaim = reclaim;
     heap->owner = cache;
     heap->ceiling = LT_NO_LIMIT;
@@ -91,7 +95,7 @@ void lt_cache_release(lt_cache *cache) {
 }
 
 void lt_cache_drop_arena(lt_cache *cache) {
-    lt_block_resize(cache->heap, &cache->arena, 0);
+    resize_arena(cache, 0);
     cache->warm = NULL;
 }
 
@@ -146,5 +150,5 @@ lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error) {
     if (bytes <= cache->arena.bytes)
         return LT_OK;
     cache->warm = NULL;
-    return lt_block_resize(cache->heap, &cache->arena, bytes) ? LT_OK : lt_out_of_memory(error);
+    return resize_arena(cache, bytes) ? LT_OK : lt_out_of_memory(error);
 }

@@ -53,8 +53,9 @@ typedef struct lt_prepared {
 
 typedef struct lt_cache {
     lt_heap *heap;
-    lt_prepared *phases;       /* A list, with the most recently used first. */
-    const lt_prepared *in_use; /* While this is set, neither that phase nor the arena is given up. */
+    lt_prepared *phases;         /* A list, with the most recently used first. */
+    const lt_prepared *in_use;   /* While this is set, neither that phase nor the arena is given up. */
+    const lt_space *arena_space; /* The host's, until the session has chosen its backend. */
     lt_resizable_block arena;
     const lt_prepared *warm; /* If not NULL, the arena is still as a successful run of that phase left it. */
 } lt_cache;

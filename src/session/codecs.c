@@ -7,6 +7,9 @@
 #include "session/bind.h"
 #include "session/lent_files.h"
 
+/* The estimated time for the caller to decode one byte. It lies between those of JPEG and PNG decoders. */
+#define DECODE_BYTE_SECONDS 4e-9F
+
 /* ---- Settings ---- */
 
 lt_status lt_session_reserve(lt_session *session, int64_t bytes, lt_error *error) {
@@ -75,8 +78,11 @@ void lt_convert_for_encoders(const lt_session *session, lt_graph *graph) {
 void lt_mark_sequential_ports(const lt_session *session, lt_graph *graph) {
     for (int id = 0; id < graph->node_count; id++) {
         lt_source *source = (lt_source *)lt_node_source(graph->nodes[id]);
-        if (source && binding_of(session, source->port.slot))
-            source->port.sequential = lt_is_sequential(binding_of(session, source->port.slot));
+        const lt_binding *binding = source ? binding_of(session, source->port.slot) : NULL;
+        if (!binding || !lt_is_sequential(binding))
+            continue;
+        source->port.sequential = true;
+        source->port.decode_byte_seconds = DECODE_BYTE_SECONDS;
     }
     for (lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++) {
         const lt_binding *binding = binding_of(session, output->port.slot);

@@ -9,9 +9,6 @@
 #define SHORT_WAIT_NODES 16
 #define LEAST_SPILL_BYTES (32 * LT_KIB)
 
-/* Between the speeds of JPEG and PNG decoders. */
-#define DECODE_BYTE_SECONDS 4e-9
-
 struct lt_sweep_draft {
     double buffer_bytes, scratch_bytes;
 };
@@ -267,7 +264,7 @@ static void count_decoding(lt_draft *draft, const site *s, int previous_load) {
     double passes = s->tiles;
     if (restarts && placement->axis != LT_NO_AXIS)
         passes *= (double)lt_ceil_div(length_of(&s->region, placement->axis), placement->pace.granule);
-    double seconds = passes * (double)lt_node_bytes(s->node) * DECODE_BYTE_SECONDS;
+    double seconds = passes * (double)lt_node_bytes(s->node) * lt_node_source(s->node)->port.decode_byte_seconds;
     placement->pace.seconds += (float)seconds;
     draft->seconds += seconds;
 }
