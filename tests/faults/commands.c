@@ -35,7 +35,7 @@ void process_obey_signal(void) {}
 
 /* ---- Commands ---- */
 
-/* What it prints is kept from the test's output. glibc allows assigning to stdout. */
+/* Keeps what the command prints out of the test's output. glibc allows assigning to stdout. */
 static lt_status use_model_quietly(job *self, const arguments *parsed) {
     char report[4096] = "";
     FILE *console = stdout;
@@ -64,7 +64,7 @@ static lt_status run_on(job *self, const char *name, bool spills, char *const *o
         words[count++] = "--spill-dir";
         words[count++] = self->results.text;
     }
-    optind = 0; /* getopt starts anew */
+    optind = 0; /* This makes getopt start anew. */
     arguments parsed;
     lt_status status = parse_arguments(count, words, &parsed, &self->error);
     if (status == LT_OK)
@@ -84,7 +84,7 @@ lt_status convert_image(job *self, const char *name, bool spills) {
 }
 
 #ifdef HAS_IMAGE_LIBRARIES
-/* The recipe has the file's name. */
+/* The recipe is named after the image file that it converts. */
 static lt_status convert(job *self) {
     return convert_image(self, self->recipe->name, self->recipe->spills);
 }

@@ -4,13 +4,13 @@
 
 #include "faults/jobs.h"
 
-/* They end with one that has no name. */
+/* The list ends with a recipe that has no name. */
 extern const recipe commands[];
 
-/* Adds their files to the folder of write_sources. */
+/* Adds the files that the commands read to a folder that write_sources made. */
 void write_command_sources(const path *folder);
 
-/* Runs that folder's model for images on one of its files, and writes "y.png". */
+/* Runs the image model on the named file of the job's sources, and writes "y.png". */
 lt_status convert_image(job *self, const char *name, bool spills);
 
 #endif

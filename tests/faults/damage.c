@@ -11,7 +11,7 @@
 #define CUTS 60
 #define MUTATIONS 200
 #define PNG_SIGNATURE_BYTES 8
-#define CHUNK_FRAME_BYTES 12 /* its length, type and checksum */
+#define CHUNK_FRAME_BYTES 12 /* A PNG chunk's length, type and checksum. */
 
 typedef struct image {
     uint8_t bytes[2048];

@@ -39,7 +39,7 @@ typedef struct trial {
     fault kind;
     int64_t call;
     int step_count;
-    listing before[MAX_JOB_STEPS + 1]; /* each step, and the end, when nothing fails */
+    listing before[MAX_JOB_STEPS + 1]; /* The results before each step and at the end, when nothing fails. */
 } trial;
 
 static trial current;
@@ -78,7 +78,7 @@ static void assert_results(const trial *t, int step) {
     assert_listings_equal(&found, &t->before[step]);
 }
 
-/* Apart from hidden files, all that is left has to be as it was at one and the same time when nothing failed. */
+/* Apart from hidden files, all the files that are left must match one single moment of the job that did not fail. */
 static void assert_no_mixture(const trial *t) {
     listing found = list_folder(&t->job.results);
     for (int step = 0; step <= t->step_count; step++) {

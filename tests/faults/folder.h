@@ -26,7 +26,7 @@ typedef struct listing {
     int count;
 } listing;
 
-/* Hidden files too. */
+/* The listing includes hidden files. */
 listing list_folder(const path *folder);
 bool listing_has(const listing *files, const listed_file *file);
 void assert_listings_equal(const listing *found, const listing *expected);

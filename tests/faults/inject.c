@@ -198,7 +198,7 @@ WRAP(pthread_join, int, pthread_t thread, void **result) {
 
 /* ---- Files ---- */
 
-/* Of the latest call, so that the next can be told from others of its name. */
+/* These record the latest call, so that an fstat after a read, or a close after an fsync, can be told from others. */
 static _Atomic int just_read = -1;
 static atomic_bool just_synced;
 

@@ -7,37 +7,38 @@
 
 typedef enum fault {
     NO_FAULT,
-    NO_MEMORY, /* for an object in a zone, or for pages */
-    NO_MALLOC, /* in the command and its codecs, and from then on, since libjpeg asks again for less */
+    NO_MEMORY, /* An allocation from a zone, or of whole pages, fails. */
+    NO_MALLOC, /* A malloc in the command or its codecs fails, and so do all later ones, since libjpeg retries. */
     NO_THREAD,
     NO_DESCRIPTOR,
     BAD_READ,
-    SHRUNK_FILE,    /* a read finds the end of the file */
-    FULL_DISK,      /* all writes fail from then on */
-    REWRITTEN_FILE, /* a file that has just been read has another time */
-    BAD_CLOSE,      /* a failed write shows only on closing */
+    SHRUNK_FILE,    /* A read finds the end of the file. */
+    FULL_DISK,      /* A write fails, and so do all later ones. */
+    REWRITTEN_FILE, /* The modification time of a file changes just after it was read. */
+    BAD_CLOSE,      /* A failed write shows only when the file is closed. */
     BAD_RENAME,
     BAD_FOLDER_SYNC,
-    CANCELLED,  /* asked about by a progress callback */
-    KILLED,     /* by SIGKILL, before a call that changes a file */
-    INTERRUPTED /* every read and write is interrupted, and then moves only a part */
+    CANCELLED,  /* The progress callback cancels the run. */
+    KILLED,     /* The process gets SIGKILL before a call that changes a file. */
+    INTERRUPTED /* Every read and write is interrupted once, and then moves only a part. */
 } fault;
 
-/* The call of this number, counted from 1, fails. With 0 none does, and the calls are surveyed. */
+/* Makes the call with this number fail, counting from 1. With 0 no call fails, and the calls are only surveyed. */
 void inject(fault kind, int64_t call);
 
-/* On a network file system locks are files. */
+/* Makes every folder look as if it were on a network file system, where the library locks a path with a file. */
 void pretend_folders_are_remote(bool pretending);
 
 /* Counts a call, and says whether it is to fail. */
 bool strikes(fault kind);
 bool has_struck(void);
 
-/* Of the latest survey: the number of calls, and whether an allocation was the first from its place in the code. */
+/* These give the results of the latest survey: the number of calls, and whether an allocation was the first from its
+ * place in the code. */
 int64_t surveyed_calls(void);
 bool is_first_from_its_place(int64_t call);
 
-/* What the process holds. */
+/* The resources that the process holds, which a test compares to find leaks. */
 typedef struct holdings {
     int64_t mapped_bytes, blocks, threads, descriptors;
 } holdings;

@@ -11,7 +11,7 @@ enum { CHANNELS = 8, SIDE = 46, SAMPLES = 2, WIDTH = 40, PATCH = 4, MOST_ELEMENT
 
 /* ---- Sources ---- */
 
-/* Valid until the next call. */
+/* The values are valid until the next call. */
 static const float *draw(rng *random) {
     static float values[MOST_ELEMENTS];
     for (int i = 0; i < MOST_ELEMENTS; i++)
@@ -33,7 +33,7 @@ void write_model(const path *folder, const char *name, onnx_writer *w) {
     free_model(w);
 }
 
-/* From "x" to "features", with weights in a file of their own. */
+/* Adds a convolution from "x" to "features", whose weights are in a file of their own. */
 static void put_convolution(onnx_writer *w) {
     open_initializer(w, "filter", ONNX_FLOAT, DIMS(CHANNELS, CHANNELS, 3, 3));
     open_message(w, 13);
@@ -47,7 +47,7 @@ static void put_convolution(onnx_writer *w) {
     close_message(w);
 }
 
-/* It has two outputs, and a tensor that is carried into a second phase. */
+/* The model has two outputs, and a tensor that is carried into a second phase. */
 static void write_inference_model(const path *folder) {
     onnx_writer w = start_model();
     put_input(&w, "x", ONNX_FLOAT, DIMS(1, CHANNELS, SIDE, SIDE));
@@ -145,7 +145,7 @@ static lt_status save_report(job *self) {
     return lt_session_save_report(self->session, self->report, LT_FORMAT_HTML, RESULT("plan.html"), &self->error);
 }
 
-/* With a profile, unless the job spills. */
+/* The run makes a profile, unless the job spills. */
 static lt_status run(job *self) {
     lt_report *profile = NULL;
     lt_run_options options = {.size = sizeof options,

@@ -15,37 +15,37 @@ typedef lt_status (*job_step)(job *self);
 
 typedef struct recipe {
     const char *name;
-    const job_step *steps; /* they end with NULL */
+    const job_step *steps; /* The list ends with NULL. */
     bool spills;
     lt_precision precision;
 } recipe;
 
-/* They end with one that has no name. */
+/* The list ends with a recipe that has no name. */
 extern const recipe recipes[];
 
 struct job {
     const recipe *recipe;
-    path sources, results; /* it spills beside its results */
+    path sources, results; /* Two folders. The job also spills into `results`. */
     int threads;
     bool (*progress)(void *user, double done);
 
     lt_session *session;
     lt_trainer *trainer;
     lt_report *report;
-    int64_t spill_bytes; /* the most that any run has spilled */
+    int64_t spill_bytes; /* The most that any run has spilled. */
     lt_error error;
 };
 
-/* Of random floats. */
+/* Writes a .npy file of random floats. */
 void write_array(const path *folder, const char *name, const lt_shape *shape, rng *random);
 
-/* Ends the model, and frees it. */
+/* Ends the model, writes it to a file, and frees the writer. */
 void write_model(const path *folder, const char *name, onnx_writer *w);
 
-/* A new folder with the models and their data. */
+/* Returns a new folder with the models and their data. */
 path write_sources(void);
 
-/* Leaves only earlier results in the job's folder. */
+/* Empties the job's folder of results, and puts in it the files of a pretended earlier job. */
 void prepare_results(const job *self);
 
 /* Takes all the steps, up to the first that fails, and ends the job. */

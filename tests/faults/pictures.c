@@ -21,7 +21,7 @@ static exif exif_with(int orientation) {
     return data;
 }
 
-/* Valid until the next call. */
+/* The rows are valid until the next call. */
 static uint8_t **draw_rows(void) {
     static uint8_t pixels[HEIGHT][WIDTH * MOST_PIXEL_BYTES], *rows[HEIGHT];
     rng random = {1};

@@ -26,7 +26,7 @@ static void jobs_at_once_give_what_they_give_alone(void **state) {
         *next = (job){.recipe = &recipes[count / 2], .sources = sources, .results = new_folder(), .threads = 3};
         prepare_results(next);
     }
-    /* They run together first, so that nothing has been set up on first use by then. */
+    /* The jobs run together before they run alone, so that a race in anything that is set up on first use shows. */
     for (int i = 0; i < count; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, work, &jobs[i]), 0);
     for (int i = 0; i < count; i++)

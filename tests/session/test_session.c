@@ -56,7 +56,8 @@ static void assert_result(const lt_session *session, const float *result, int64_
     assert_int_equal(lt_shape_elements(&lt_session_result(session, 0)->shape), count);
 }
 
-/* The heap's peak is within the promise, and the promise within the budget. Until it is made, the last one holds. */
+/* The heap's peak is within the promise, and the promise within the budget. Until a run has made its
+ * promise, that of the run before it holds. */
 static void run_within_promise(scratch_file *f, lt_session *session) {
     f->heap.peak = f->heap.live;
     int64_t before = lt_session_summary(session)->planned_bytes;

@@ -6,7 +6,7 @@
 #include "support/scratch_file.h"
 #include "train/optimiser.h"
 
-enum { COUNT = 20011, STEPS = 4, THREADS = 3 }; /* several chunks, and a part of a vector */
+enum { COUNT = 20011, STEPS = 4, THREADS = 3 }; /* COUNT spans several chunks and ends within a vector. */
 
 static float gradient[COUNT], tensors[3][COUNT], buffers[THREADS * LT_UPDATE_BUFFER_BYTES / sizeof(float)];
 static double expected[3][COUNT];
@@ -19,7 +19,7 @@ static const lt_trainer_options cases[] = {
     {.optimizer = LT_OPTIMIZER_ADAMW, .weight_decay = 0.3},
 };
 
-/* As the documentation of torch.optim states them. */
+/* The formulas as the documentation of torch.optim states them. */
 static void naive_step(const lt_trainer_options *o, double rate, int step, double norm, int i) {
     double *w = &expected[0][i], *m = &expected[1][i], *v = &expected[2][i];
     double g = gradient[i] * (o->clip_norm > 0 ? fmin(1, o->clip_norm / (norm + 1e-6)) : 1);
@@ -106,7 +106,7 @@ static void what_is_not_finite_is_noticed(void **state) {
     lt_update_rule rule = lt_rule_for(&adam, 0.1, 1, 0);
     lt_update update = {
         COUNT, {.memory = gradient}, {.memory = tensors[0]}, {{.memory = tensors[1]}, {.memory = tensors[2]}}};
-    const float faults[] = {NAN, INFINITY, 1e30F}; /* the last one's square overflows */
+    const float faults[] = {NAN, INFINITY, 1e30F}; /* The square of the last one overflows. */
     lt_hardware hardware = {.threads = 1};
     lt_updater updater = {.hardware = &hardware};
     for (; hardware.isa < LT_ISA_COUNT; hardware.isa++) {

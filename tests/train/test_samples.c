@@ -26,7 +26,7 @@ static void every_sample_comes_everywhere_about_as_often(void **state) {
          lt_sampler_advance(&sampler, 1))
         counts[sampler.position][lt_sample_at(&sampler, sampler.position)]++;
     for (int i = 0; i < SAMPLES * SAMPLES; i++)
-        assert_in_range(counts[i / SAMPLES][i % SAMPLES], 870, 1130); /* over four standard deviations */
+        assert_in_range(counts[i / SAMPLES][i % SAMPLES], 870, 1130); /* Over four standard deviations. */
 }
 
 static void a_short_batch_can_be_dropped(void **state) {

@@ -84,7 +84,7 @@ static void bind_gradients(scratch_file *f, lt_trainer *trainer) {
     assert_ok(f, lt_bind_input_gradient(trainer, 0, x_gradient, ELEMENTS, &f->error));
 }
 
-/* Valid until the next call. */
+/* The values are valid until the next call. */
 static const float *read_weight(scratch_file *f, lt_trainer *trainer, const char *name) {
     static float values[SQUARE];
     int index = lt_trainer_find_weight(trainer, name);
@@ -100,7 +100,7 @@ typedef struct reference {
     double loss, y[ELEMENTS], w[SQUARE], b[WIDTH], x[ELEMENTS];
 } reference;
 
-/* The target is what the mean squared error takes, or else the output's gradient itself. */
+/* With `squared_error`, `target` is the target of that loss. Without it, `target` is the output's gradient. */
 static const reference *compute_reference(bool squared_error) {
     static reference r;
     r = (reference){0};
@@ -154,7 +154,7 @@ static void steps_follow_the_gradient_within_the_promise(void **state) {
             for (int i = 0; i < SQUARE; i++)
                 moved[i] = w[i] - (r->w[i] + 0.5 * w[i]) / step;
             assert_close(memcpy(w, read_weight(f, trainer, "w"), sizeof w), moved, 1, SQUARE);
-            if (step == 1) /* it starts as b does, and gets no gradient, so it does not even decay */
+            if (step == 1) /* "spare" starts equal to b. It gets no gradient, so it does not even decay. */
                 assert_memory_equal(read_weight(f, trainer, "spare"), b, sizeof b);
             memcpy(b, read_weight(f, trainer, "b"), sizeof b);
         }
@@ -420,7 +420,7 @@ static void any_allocation_may_fail(void **state) {
     write_model(f, false);
     char path[sizeof f->path + 16];
     snprintf(path, sizeof path, "%s.checkpoint", f->path);
-    /* Planning makes most of the allocations, and has tests of its own, so the stride grows and shrinks again. */
+    /* Planning makes most of the allocations, and has tests of its own, so the middle is only sampled. */
     int64_t total = INT64_MAX;
     for (int64_t at = 0; at <= total; at += at < 60 || at > total - 100 ? 1 : lt_min(total / 60 + 1, total - 99 - at)) {
         lt_trainer *trainer = NULL;
