@@ -71,7 +71,7 @@ lt_node *lt_softmax(lt_graph *graph, lt_node *x, unsigned axes) {
     return lt_binary(graph, LT_FN_DIV, powers, lt_reduce(graph, LT_REDUCE_SUM, powers, axes));
 }
 
-/* Integers would lose digits in float32, so they are multiplied and summed as they are. */
+/* Integers would lose digits in float32, so they are multiplied and summed in their own type. */
 static lt_node *integer_product(lt_graph *graph, const lt_matmul_spec *spec, int rank) {
     int depth = spec->right_transposed ? rank : rank - 1;
     lt_node *left = lt_insert_axis(graph, spec->left, spec->right_transposed ? rank - 1 : rank);

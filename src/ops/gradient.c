@@ -12,7 +12,8 @@ static bool is_constant_along(const lt_node *x, unsigned axes) {
     return true;
 }
 
-/* The operand whose sum gives that of `terms`, or -1. */
+/* If the sum of `terms` can be computed from the sum of one of its operands, returns that operand's number. Otherwise
+ * returns -1. */
 static int summed_operand(const lt_node *terms, unsigned axes) {
     lt_function function = lt_map_function(terms);
     if (function == LT_FN_NEG)

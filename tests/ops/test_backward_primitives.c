@@ -1,7 +1,6 @@
 /* The primitives that only training uses, region by region. */
 #include <math.h>
 
-#include "backends/cpu/kernels/taps.h"
 #include "ops/elementwise/random.h"
 #include "support/fixture.h"
 #include "support/gradient_check.h"
@@ -13,7 +12,7 @@ static lt_node *floats(fixture *f, const lt_shape *shape) {
     return random_literal(&f->graph, &f->random, LT_F32, shape, -1, 1);
 }
 
-/* So few values that most windows have ties. */
+/* Returns floats with so few distinct values that most windows have ties. */
 static lt_node *coarse_floats(fixture *f, const lt_shape *shape) {
     lt_node *x = floats(f, shape);
     float *values = lt_node_source(x)->storage.memory;
@@ -51,7 +50,7 @@ static void unpools_along_any_axes(void **state) {
     }
 }
 
-/* Rows, columns, channels, taps and stride. The last is large enough to be cleared in parts. */
+/* Each case gives rows, columns, channels, taps and stride. The last case is large enough to be zeroed in parts. */
 static void unpools_images(void **state) {
     fixture *f = *state;
     const int64_t cases[][5] = {{6, 300, 16, 2, 2}, {7, 41, 3, 2, 2}, {9, 12, 77, 3, 3}, {64, 66, 64, 3, 2}};
@@ -174,7 +173,7 @@ static void draws_alike_in_any_region_and_layout(void **state) {
         lt_node *node = uniform(f, i - 5, (uint64_t)i, &shape);
         lt_random_attrs far = *(const lt_random_attrs *)node->attrs;
         for (int axis = 0; axis < shape.rank && i % 2; axis++)
-            far.axes[axis].stride *= 100000007; /* positions beyond 32 bits */
+            far.axes[axis].stride *= 100000007; /* This takes the positions beyond 32 bits. */
         node = lt_graph_add(&f->graph, &lt_op_random, &far, node->inputs, 1);
         check_regions(&f->graph, node, &f->random, (check_options){0});
     }
@@ -183,7 +182,8 @@ static void draws_alike_in_any_region_and_layout(void **state) {
 
 enum { DRAWS = 1 << 16, SIDE = 16 };
 
-/* Pairs fall evenly on a grid: chi-squared is within five deviations of its mean. */
+/* Asserts that the pairs (a, b) fall evenly on a grid: chi-squared must be within five standard deviations of its
+ * mean. */
 static void assert_independent(const double *a, const double *b) {
     int counts[SIDE * SIDE] = {0};
     for (int i = 0; i < DRAWS; i++) {

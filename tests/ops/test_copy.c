@@ -1,3 +1,4 @@
+/* Transpose, slice, reshape and concat, region by region. */
 #include <string.h>
 
 #include "ops/copy/copy.h"
@@ -68,7 +69,7 @@ static void slices_with_any_border(void **state) {
     check(f, sliced_literal(f, SHAPE(40, 50, 64), 80));
 }
 
-/* Slicing the positions themselves shows which of them each region reads. */
+/* Slicing a tensor whose values are their own positions shows which elements each region really reads. */
 static void slice_needs_no_more_than_it_reads(void **state) {
     fixture *f = *state;
     for (int i = 0; i < case_count(2000); i++) {
@@ -109,7 +110,8 @@ static void broadcasts(void **state) {
     check(f, lt_broadcast(&f->graph, any_literal(f, LT_I64, SHAPE(6, 1)), SHAPE(6, 70)));
 }
 
-/* Deals the factors to the axes of a shape; in order, so that two such shapes have groups in common. */
+/* Distributes the factors over the axes of a shape. Unless `shuffled`, they stay in order, so that two such shapes have
+ * groups of axes in common. */
 static lt_shape shape_of_factors(rng *random, const lt_shape *factors, bool shuffled) {
     lt_shape shape = random_shape(random, (int)random_int(random, 1, 6), 1, 1);
     int64_t axis = 0;

@@ -1,3 +1,4 @@
+/* Non-maximum suppression and RoI align, region by region. */
 #include <math.h>
 
 #include "backends/cpu/backend.h"
@@ -6,7 +7,7 @@
 #include "support/random_cases.h"
 #include "support/region_check.h"
 
-/* Whole numbers keep areas exact, and bring ties and boxes without area. */
+/* Whole numbers keep the areas exact, and also produce ties and boxes with no area. */
 static lt_node *whole_floats(fixture *f, const lt_shape *shape, int64_t largest) {
     const lt_node *whole = random_literal(&f->graph, &f->random, LT_I32, shape, 0, (double)largest);
     return literal_of(&f->graph, LT_F32, shape, naive_evaluate(&f->graph, whole, NULL, &f->graph.zone));

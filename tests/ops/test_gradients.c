@@ -144,7 +144,7 @@ static void gathers(void **state) {
     }
 }
 
-/* Replacements go to different places: the gradient of one that is replaced again is a convention. */
+/* No two updates replace the same element here, because the gradient of an overwritten update is only a convention. */
 static void scatters(void **state) {
     fixture *f = *state;
     lt_graph *graph = &f->graph;

@@ -1,3 +1,4 @@
+/* The indexing primitives, region by region. */
 #include <math.h>
 
 #include "ops/elementwise/check.h"

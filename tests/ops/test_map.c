@@ -1,3 +1,4 @@
+/* The elementwise functions, and the fusing of maps. */
 #include <float.h>
 #include <math.h>
 
@@ -26,7 +27,7 @@ static bool takes_floats(lt_function function) {
     return function != LT_FN_NOT && (function < LT_FN_AND || function > LT_FN_SHIFT_RIGHT);
 }
 
-/* Folds in every map that `node` reads, as far as they fit. */
+/* Fuses into `node` every map that it reads, as long as the expression has room. */
 static lt_node *merged(lt_graph *graph, lt_node *node) {
     for (int i = 0; i < node->input_count; i++) {
         lt_node *larger = lt_map_merge(graph, node, node->inputs[i]);
@@ -36,7 +37,7 @@ static lt_node *merged(lt_graph *graph, lt_node *node) {
     return node;
 }
 
-/* The gated activations bound the absolute error. */
+/* For the gated activations, only the absolute error is bounded. */
 static double absolute_error(lt_function function, double of_others) {
     return lt_function_is_gated(function) ? 3e-7 : of_others;
 }
@@ -151,7 +152,7 @@ static void long_integers_stay_exact(void **state) {
     assert_int_equal(exact(g, LT_FN_DIV, LT_U64, -1, 2), INT64_MAX);
     assert_int_equal(exact(g, LT_FN_SHIFT_RIGHT, LT_U64, -1, 63), 1);
 
-    /* Just above a tie between floats, by less than a double can tell. */
+    /* This lies just above the midpoint of two floats, by less than a double can resolve. */
     int64_t above_tie = (INT64_C(1) << 60) + (INT64_C(1) << 36) + 1;
     assert_values(g, lt_cast(g, lt_graph_literal(g, LT_I64, SHAPE(1), &above_tie), LT_F32), 0x1p60 + 0x1p37);
 }
@@ -223,7 +224,7 @@ static void merging_shares_inputs_and_terms(void **state) {
     assert_int_equal(lt_map_function(silu), LT_FN_COUNT);
     assert_int_equal(lt_map_function(x), LT_FN_COUNT);
 
-    /* Unshared, this would double at each level. */
+    /* Without common subexpressions, the number of terms would double at each level. */
     lt_node *y = x;
     for (int level = 0; level < 8; level++)
         y = merged(g, lt_binary(g, LT_FN_ADD, lt_unary(g, LT_FN_TANH, y), lt_unary(g, LT_FN_TANH, y)));

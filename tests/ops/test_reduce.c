@@ -1,3 +1,4 @@
+/* Reductions, region by region. */
 #include <math.h>
 
 #include "ops/reduce/reduce.h"
@@ -18,7 +19,7 @@ static unsigned random_axes(rng *random, lt_reduction reduction, int rank) {
     return (unsigned)random_int(random, 0, (1 << rank) - 1);
 }
 
-/* Few distinct values, so that extremes tie. */
+/* Returns a tensor with few distinct values, so that extremes tie. */
 static lt_node *with_ties(fixture *f, const lt_shape *shape, double special_chance) {
     int64_t count = lt_shape_elements(shape);
     double *values = LT_NEW(&f->graph.zone, double, count);
@@ -57,7 +58,7 @@ static void every_reduction_of_every_type(void **state) {
     }
 }
 
-/* Large enough to be cut into slabs and tiles. */
+/* These tensors are large enough for the kernel to cut them into slabs and tiles. */
 static void statistics_of_images(void **state) {
     fixture *f = *state;
     const lt_reduction reductions[] = {LT_REDUCE_VARIANCE, LT_REDUCE_MAX, LT_REDUCE_MEAN};
@@ -82,7 +83,7 @@ static void variance_survives_a_large_mean(void **state) {
         lt_node *x = random_literal(&f->graph, &f->random, LT_F32, SHAPE(300000 / channels, channels), 2000, 2000.01);
         check(f, LT_REDUCE_VARIANCE, x, 1 << 0);
     }
-    /* The first term is the pivot of its sums, and here far from the rest. */
+    /* The kernel sums deviations from the first term, which here lies far from the rest. */
     lt_node *x = random_literal(&f->graph, &f->random, LT_F32, SHAPE(100000), 2000, 2001);
     *(float *)lt_node_source(x)->storage.memory = 0;
     check(f, LT_REDUCE_VARIANCE, x, 1 << 0);

@@ -39,7 +39,7 @@ static void pools_along_any_axes(void **state) {
     }
 }
 
-/* Wide enough for several strips, and deep enough for pixels to be cut. */
+/* These images are wide enough for several strips, and have enough channels to be taken in groups. */
 static void pools_images(void **state) {
     fixture *f = *state;
     const int64_t cases[][4] = {{700, 3, 2, 2}, {300, 16, 2, 2}, {150, 64, 3, 2}, {20, 600, 3, 1}, {400, 40, 330, 9}};

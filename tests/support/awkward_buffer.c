@@ -27,7 +27,7 @@ bool is_poison(const void *memory, int64_t bytes) {
     return bytes == 0 || (*first == POISON && memcmp(first, first + 1, (size_t)bytes - 1) == 0);
 }
 
-/* Places one axis, and returns how many slots it takes. */
+/* Chooses the origin and the ring along one axis, and returns how many indices the buffer needs room for. */
 static int64_t place_axis(rng *random, lt_view *view, const lt_region *region, int axis, bool gaps) {
     int64_t extent = lt_max(region->hi[axis] - region->lo[axis], 0);
     int64_t spare = gaps && random_chance(random, 0.4) ? random_int(random, 1, axis == view->rank - 1 ? 5 : 1) : 0;
@@ -51,7 +51,7 @@ awkward_buffer awkward_buffer_make(rng *random, const lt_region *region, int64_t
         buffer.view.stride[axis] = bytes;
         bytes *= place_axis(random, &buffer.view, region, axis, gaps);
     }
-    /* Without margins it is the address sanitizer that sees a step outside, and it sees reads too. */
+    /* Without margins, the address sanitizer catches an access outside the buffer, even a read. */
     int64_t margin = random_chance(random, 0.7) ? 4 * LT_ALIGNMENT : 0;
     buffer.bytes = bytes + 2 * margin;
     buffer.memory = poisoned_memory(buffer.bytes);

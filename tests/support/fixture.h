@@ -1,4 +1,5 @@
-/* A graph and a generator for one cmocka test: list the test as `graph_test(name)`, and take `fixture *f = *state`. */
+/* A graph and a random generator for one cmocka test. List the test as `graph_test(name)`, and start it with `fixture
+ * *f = *state`. */
 #ifndef LT_TESTS_FIXTURE_H
 #define LT_TESTS_FIXTURE_H
 

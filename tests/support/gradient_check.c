@@ -5,18 +5,18 @@
 #include "passes/autodiff.h"
 
 #define STEP 1e-8
-#define TOLERANCE 2e-6 /* of the terms' size: the rules' constants are rounded to float32 */
-#define ROUNDING 1e-15 /* of the result's size */
+#define TOLERANCE 2e-6 /* This is relative to the terms' magnitude. The rules' constants are rounded to float32. */
+#define ROUNDING 1e-15 /* This is relative to the result's magnitude. */
 
 typedef struct trial {
     lt_graph *graph;
     const lt_node *y;
-    const double *weights; /* of its elements */
+    const double *weights; /* The weight of each element of the result in the sum that is differentiated. */
     double **slots;
     rng *random;
 } trial;
 
-/* A sum, and that of its terms' sizes. */
+/* A sum, together with the sum of its terms' magnitudes. */
 typedef struct total {
     double sum, size;
 } total;
@@ -46,7 +46,8 @@ static total weighted_sum(const trial *t, const lt_node *node, const double *wei
     const double *values = naive_evaluate(t->graph, node, (const double *const *)t->slots, &zone);
     total result = {0};
     for (int64_t i = 0, count = lt_shape_elements(&node->shape); i < count; i++) {
-        double term = isinf(values[i]) && node == t->y ? 0 : weights[i] * values[i]; /* the maximum of nothing */
+        /* An infinite result is the maximum of an empty set, and has no gradient. */
+        double term = isinf(values[i]) && node == t->y ? 0 : weights[i] * values[i];
         result.sum += term;
         result.size += fabs(term);
     }

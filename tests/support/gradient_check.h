@@ -10,8 +10,8 @@
 #include "support/naive.h"
 
 typedef struct gradient_options {
-    double lo, hi;  /* of the variables' values; both 0 for -1 to 1 */
-    int directions; /* random ones for each variable; 0 for two */
+    double lo, hi;  /* The range of the variables' values. If both are 0, it is -1 to 1. */
+    int directions; /* The number of random directions for each variable. 0 means two. */
 } gradient_options;
 
 /* A float32 input that reads `slot`. */

@@ -14,7 +14,7 @@ void naive_transpose(const lt_node *node, double *const *values, double *out) {
     }
 }
 
-/* The index that `index` stands for, or -1 for the fill. */
+/* Returns the input index that `index` reads under this border, or -1 if it reads the fill value. */
 static int64_t within(int64_t index, int64_t size, lt_border border) {
     while (index < 0 || index >= size) {
         if (border == LT_BORDER_FILL)

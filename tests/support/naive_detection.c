@@ -44,7 +44,8 @@ void naive_suppress(const lt_node *node, double *const *values, double *out) {
                        values[node->inputs[1]->id] + line * dims[2], dims[2], out + line * node->shape.dims[2]);
 }
 
-/* The sum, or the largest, of the four weighted corners around a point. `index` has its sample and channel. */
+/* Returns the sum or the maximum of the four weighted corners around a point. `index` gives the sample and the
+ * channel. */
 static double sample_at(const lt_node *node, double *const *values, int64_t *index, const double *point) {
     const lt_node *features = node->inputs[0];
     bool maximum = ((const lt_roi_align_attrs *)node->attrs)->maximum;
@@ -98,7 +99,8 @@ void naive_roi_align(const lt_node *node, double *const *values, double *out) {
     }
 }
 
-/* Channels are alike, so one channel of each unit image tells where a pixel goes. */
+/* RoI align is linear, and treats all channels alike. So pooling a one-channel image with a single 1 shows how much
+ * each bin takes from that pixel. */
 void naive_roi_align_gradient(const lt_node *node, double *const *values, double *out) {
     const lt_node *gradient = node->inputs[0];
     int64_t channels = node->shape.dims[3], pixels = lt_shape_elements(&node->shape) / channels;

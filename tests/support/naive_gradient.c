@@ -6,14 +6,14 @@
 #include "ops/window/spread.h"
 #include "support/naive.h"
 
-/* A primitive along one axis, on a vector. */
+/* A linear primitive that acts on a vector, for one axis. */
 typedef struct line_operator {
     naive_op *forward;
     const void *attrs;
     int64_t inputs, outputs;
 } line_operator;
 
-/* Row j holds what the jth unit vector gives. */
+/* Returns the operator's matrix. Row j is its result for the jth unit vector. */
 static double *matrix_of(line_operator line) {
     double *unit = test_calloc((size_t)line.inputs + 1, sizeof *unit);
     double *matrix = test_calloc((size_t)(line.inputs * line.outputs) + 1, sizeof *matrix);
@@ -28,7 +28,7 @@ static double *matrix_of(line_operator line) {
     return matrix;
 }
 
-/* A tensor on its way from the shape of a node's input to the node's. */
+/* An intermediate result, while a node's input is transformed one axis at a time. */
 typedef struct tensor {
     lt_shape shape;
     double *values;
@@ -92,7 +92,7 @@ void naive_unslice(const lt_node *node, double *const *values, double *out) {
     finish_into(t, out);
 }
 
-/* The position of a window's first maximum or last NaN, or -1. */
+/* Returns the position of a window's first maximum or last NaN, or -1 if the window misses the input. */
 static int64_t winner_of(const lt_node *node, const double *x, const int64_t *index) {
     const lt_pool_attrs *attrs = node->attrs;
     lt_region taps = {.rank = node->shape.rank};

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ops/index/index.h"
+#include "ops/reduce/reduce.h"
 #include "support/naive.h"
 
 static int64_t resolved(double index, int64_t size) {
@@ -61,7 +62,7 @@ static bool is_larger(double a, double b) {
     return isnan(a) ? !isnan(b) : a > b;
 }
 
-/* An element's place is the number of those in its line that beat it. */
+/* An element's rank is the number of elements in its line that beat it. */
 void naive_top_indices(const lt_node *node, double *const *values, double *out) {
     const lt_index_attrs *attrs = node->attrs;
     const lt_node *x = node->inputs[0];
@@ -82,7 +83,7 @@ void naive_top_indices(const lt_node *node, double *const *values, double *out) 
 }
 
 void naive_cumulative_sum(const lt_node *node, double *const *values, double *out) {
-    int axis = ((const lt_index_attrs *)node->attrs)->axis;
+    int axis = lt_cumulative_sum_axis(node);
     for (int64_t i = 0, count = lt_shape_elements(&node->shape); i < count; i++) {
         int64_t index[LT_MAX_RANK];
         for (naive_index(&node->shape, i, index); index[axis] >= 0; index[axis]--)

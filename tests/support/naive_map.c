@@ -1,7 +1,6 @@
 /* Maps, reductions and random numbers. */
 #include <math.h>
 
-#include "backends/cpu/kernels/hash.h"
 #include "ops/elementwise/expression.h"
 #include "ops/elementwise/random.h"
 #include "ops/reduce/reduce.h"
@@ -22,7 +21,7 @@ static double wrapped(lt_dtype dtype, uint64_t bits) {
     return is_signed(dtype) ? (double)((int64_t)(bits << unused) >> unused) : (double)(bits << unused >> unused);
 }
 
-/* A real as a value of `dtype`. */
+/* Casts a real to `dtype`, with saturation. */
 static double saturated(lt_dtype dtype, double x) {
     if (lt_dtype_is_float(dtype) || dtype == LT_BOOL)
         return dtype == LT_BOOL ? x != 0 : x;

@@ -56,7 +56,7 @@ static double filter_at(const lt_resample_attrs *attrs, double x) {
     return x < 2 ? a * x * x * x - 5 * a * x * x + 8 * a * x - 4 * a : 0;
 }
 
-/* Interpolates along the axes from `axis` on; `at` holds the input index along those before. */
+/* Interpolates along `axis` and the later axes. `at` holds the input index along the earlier axes. */
 static double sampled(const lt_node *node, double *const *values, const double *positions, int axis, int64_t *at) {
     const lt_resample_attrs *attrs = node->attrs;
     const lt_node *x = node->inputs[0];

@@ -7,7 +7,8 @@
 
 #define MAX_SLOTS 32
 
-/* Of the largest element. The naive evaluator does not round, but folded constants are rounded to float32. */
+/* The tolerance is relative to the largest element. The naive evaluator does not round, but folded constants are
+ * rounded to float32. */
 #define TOLERANCE 2e-5
 
 int bench_setup(void **state) {

@@ -10,7 +10,7 @@ typedef struct bench {
     lt_zone weights;
     lt_graph graph, result;
     rng random;
-    network net; /* builds `graph` */
+    network net; /* This adds layers to `graph`. */
 } bench;
 
 int bench_setup(void **state);
@@ -27,21 +27,21 @@ void bench_clear(bench *b);
  * the guarantees of lt_optimise. */
 void optimise_checked(bench *b, lt_node *last);
 
-/* Compares the naive results on random inputs. */
+/* Asserts that the two graphs give the same naive results on random inputs. */
 void assert_same_results(const lt_graph *before, const lt_graph *after, rng *random);
 void assert_guarantees(const lt_graph *graph);
 
-/* Of the nodes that depend on an input. */
+/* These count only the nodes that depend on an input. */
 int count_ops(const lt_graph *graph, const lt_op *op);
 int count_computed(const lt_graph *graph);
 
-/* The `index`th of those with this primitive. */
+/* Returns the `index`th of the nodes that count_ops counts. */
 const lt_node *nth_op(const lt_graph *graph, const lt_op *op, int index);
 
 /* The most bytes of computed tensors that are live between two nodes. */
 int64_t peak_live_bytes(const lt_graph *graph);
 
-/* Those that are live just before the node with this id. */
+/* The bytes of computed tensors that are live just before the node with this id. */
 int64_t live_bytes_before(const lt_graph *graph, int id);
 
 #endif

@@ -95,7 +95,7 @@ static int move_region(void *user, const lt_region *region, void *data) {
     do {
         float *stored = &a->values[naive_position(&a->shape, index)];
         if (a->is_output && !isnan(*stored))
-            return 1; /* written twice */
+            return 1; /* The element has been written before. */
         *(a->is_output ? stored : element) = *(a->is_output ? element : stored);
         element++;
     } while (lt_region_next(region, region->rank, index));
@@ -123,7 +123,8 @@ static double tolerance_of(const plan_trial *trial, bool gradients) {
     return trial->precision != LT_PRECISION_BF16 ? TOLERANCE : gradients ? 0.15 : 0.08;
 }
 
-/* A gradient may be all rounding, as that of a bias before a norm is, so it is judged by the largest of them. */
+/* A gradient may consist of nothing but rounding errors, as that of a bias before a normalisation does. So the
+ * tolerance is relative to the largest of all the gradients. */
 static void assert_outputs(const plan_trial *trial, const array *outputs, bool handed) {
     const lt_graph *graph = &trial->lowered;
     double least_scale = 1e-3;
@@ -139,7 +140,7 @@ static void assert_outputs(const plan_trial *trial, const array *outputs, bool h
     }
 }
 
-/* Copies a gradient out, and spoils the first input as an optimiser would change a weight. */
+/* Copies a gradient out, and then overwrites the first input, as an optimiser would overwrite a weight. */
 static lt_status take(void *user, int slot, const lt_storage *storage, lt_error *error) {
     array *arrays = user;
     lt_region whole = lt_region_whole(&arrays[slot].shape);

@@ -11,8 +11,9 @@ typedef struct plan_trial {
     lt_graph lowered, optimised;
     random_inputs inputs;
     const double *const *input_values;
-    double **expected; /* by output */
-    bool pauses;       /* runs stop before the backward pass, and check that the forward outputs are done */
+    double **expected; /* The naive result for each output. */
+    /* If true, a run stops before the backward pass, and checks that the forward outputs are complete. */
+    bool pauses;
     lt_precision precision;
     lt_machine machine;
     lt_threads *threads;
@@ -20,12 +21,12 @@ typedef struct plan_trial {
     bool spills_to_memory; /* If true, runs spill to memory, as they would for a device, and not to the file. */
 } plan_trial;
 
-/* Build `trial->lowered` and set `trial->inputs` between these two. With `backward`, the graph also hands over the
- * gradients of half its outputs' squares for its weights and its first input. */
+/* Between these two calls, build `trial->lowered` and set `trial->inputs`. With `backward`, the graph also hands over
+ * gradients for its weights and its first input. The loss is half the sum of the outputs' squares. */
 void plan_trial_begin(plan_trial *trial, int threads);
 void plan_trial_prepare(plan_trial *trial, rng *random, bool backward);
 
-/* Both of the above, on a random graph. */
+/* Calls both functions above, and builds a random graph between them. */
 void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options, bool backward);
 
 /* Optimises the graph again, for another precision. */

@@ -32,7 +32,7 @@ lt_resample_axis half_pixel(int64_t from, int64_t to) {
     return (lt_resample_axis){to, 2 * (double)from, (double)(from - to), 2 * (double)to, 0};
 }
 
-/* As each of ONNX's coordinate modes gives; the last crops, perhaps backwards and beyond the input. */
+/* Returns an axis in one of ONNX's coordinate modes. The last mode crops, perhaps backwards and beyond the input. */
 static lt_resample_axis random_axis(rng *random, int64_t from, bool crops) {
     int64_t to = random_int(random, 1, 2 * from + 1);
     lt_resample_axis axis = half_pixel(from, to);

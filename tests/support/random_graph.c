@@ -11,7 +11,7 @@
 typedef struct maker {
     network net;
     int64_t pixels;
-    lt_node *earlier[MAX_EARLIER]; /* for skip connections and further outputs */
+    lt_node *earlier[MAX_EARLIER]; /* Candidates for skip connections and for further outputs. */
     int earlier_count;
 } maker;
 
@@ -134,7 +134,7 @@ static lt_node *resized(maker *m, lt_node *x, const lt_shape *like) {
     return layer_resize(&m->net, x, filter, &shape);
 }
 
-/* Adds or concatenates `other`, after giving it the shape that this takes. */
+/* Adds `other` to `x` or concatenates the two, after giving `other` a shape that fits. */
 static lt_node *joined(maker *m, lt_node *x, lt_node *other) {
     bool same_size = true;
     for (int axis = 2; axis < x->shape.rank; axis++)
@@ -181,7 +181,7 @@ static lt_node *long_skip(maker *m, lt_node *x) {
     return joined(m, x, pick_earlier(m));
 }
 
-/* Halves of the channels, one gating the other. */
+/* Splits the channels into two halves, and gates one with the other. */
 static lt_node *gate(maker *m, lt_node *x) {
     int64_t half = pick(m, 1, MAX_CHANNELS / 2);
     x = layer_conv(&m->net, x, 2 * half, 2);

@@ -9,10 +9,10 @@
 #define RANDOM_GRAPH_MAX_INPUTS 3
 
 typedef struct random_graph_options {
-    int blocks;       /* each is a few layers: a convolution with its norm, a residual block, a level of a U-Net */
-    int64_t pixels;   /* about how many one sample of an input has, in 1 to 3 dimensions; 100 is quick */
-    bool in_memory;   /* of the ports */
-    lt_zone *weights; /* holds them in place of a model file; NULL makes them literals */
+    int blocks;       /* A block is a few layers, such as a residual block or one level of a U-Net. */
+    int64_t pixels;   /* Roughly the pixels in one sample of an input, over 1 to 3 axes. 100 is quick. */
+    bool in_memory;   /* The value of lt_port.in_memory for the inputs and outputs. */
+    lt_zone *weights; /* This zone holds the weights in place of a model file. NULL makes them literals. */
 } random_graph_options;
 
 /* Input i reads slot i, and output i writes slot `count + i`. */

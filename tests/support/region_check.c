@@ -11,21 +11,21 @@
 enum { MANY_THREADS = 3, DEFAULT_REGIONS = 3, SCRATCH_GUARD = 256 };
 
 #define HALF_CHANCE 0.4
-#define SCALED_WEIGHT_ERROR 4e-3 /* of sums near 1, where Winograd's weights are kept in 16 bits */
+#define SCALED_WEIGHT_ERROR 4e-3 /* The error of sums near 1, when Winograd's weights are stored in 16 bits. */
 
 typedef struct checker {
     lt_graph *graph;
     const lt_node *node;
     const double *expected;
     check_options options;
-    void **elements; /* the whole values of the inputs, by node */
+    void **elements; /* The whole value of each input, indexed by its node's id. */
     rng random;
     lt_machine machine;
     int algorithm;
-    lt_region region; /* of the output */
+    lt_region region; /* The region of the output that is being checked. */
 } checker;
 
-/* Says which case it was, then fails. */
+/* Unless the condition holds, prints which case this is and fails the test. */
 static void require(const checker *c, bool holds, const char *complaint) {
     if (holds)
         return;
@@ -43,7 +43,7 @@ static void require(const checker *c, bool holds, const char *complaint) {
     fail_msg("%s", complaint);
 }
 
-/* Started once and kept, since starting threads takes longer than most checks. */
+/* The pool is started once and kept, since starting threads takes longer than most checks. */
 static lt_threads *shared_pool(void) {
     static lt_heap heap;
     static lt_zone zone = {.heap = &heap};
@@ -258,15 +258,15 @@ static unsigned check_node(checker *c) {
     return applied;
 }
 
-/* Axes in a new order, with one of them perhaps in two factors. */
+/* A permutation of the axes, in which one axis may be split into two factors. */
 typedef struct reordering {
     int rank;
     int axis_of[LT_MAX_RANK];
-    int64_t factor[LT_MAX_RANK]; /* the size of a factor; 0 for a whole axis */
-    int64_t weight[LT_MAX_RANK]; /* of its index in the old axis's */
+    int64_t factor[LT_MAX_RANK]; /* The size of each new axis that is a factor, or 0 for a whole axis. */
+    int64_t weight[LT_MAX_RANK]; /* What one step along the new axis adds to the old axis's index. */
 } reordering;
 
-/* The size that every operand has along `axis`, unless it has 1; or 0 if they disagree. */
+/* Returns the size that the operands have along `axis`, not counting size 1. Returns 0 if they disagree. */
 static int64_t common_size(const lt_node *node, int axis) {
     int64_t common = node->shape.dims[axis];
     for (int i = 0; i < node->input_count; i++) {
@@ -342,7 +342,7 @@ static lt_node *rounded_literal(checker *c, const lt_node *node, lt_dtype roundi
     return literal_of(c->graph, dtype, &node->shape, values);
 }
 
-/* Mostly the one type, as in a network. */
+/* Usually returns `usual`, since a real network keeps to one 16-bit type. */
 static lt_dtype random_half(rng *random, lt_dtype usual) {
     return random_chance(random, 0.75) ? usual : (lt_dtype[]){LT_F32, LT_F16, LT_BF16}[random_int(random, 0, 2)];
 }
@@ -359,7 +359,7 @@ static lt_node *half_operand(checker *c, lt_node *operand, lt_dtype usual) {
     return pack;
 }
 
-/* The operands are rounded first, so all that is added to the error is the rounding of the result. */
+/* The operands are rounded before the reference sees them, so the only extra error is the rounding of the result. */
 static void check_in_halves(checker c) {
     const lt_node *node = c.node;
     lt_dtype usual = random_chance(&c.random, 0.5) ? LT_F16 : LT_BF16;
@@ -387,7 +387,7 @@ unsigned check_regions(lt_graph *graph, const lt_node *node, rng *random, check_
         fail_msg("the node was not built: %s", graph->error.message);
         return 0;
     }
-    /* Builders return their operand where nothing would change, and nobody asks for an empty region. */
+    /* There is nothing to check for a leaf, which a builder may return unchanged, or for an empty tensor. */
     if (lt_node_source(node) || lt_shape_elements(&node->shape) == 0)
         return 0;
     checker c = {.graph = graph, .node = node, .options = options, .random = *random};
@@ -395,13 +395,13 @@ unsigned check_regions(lt_graph *graph, const lt_node *node, rng *random, check_
     unsigned applied = check_node(&c);
     c.algorithm = 0;
     c.machine.hardware.isa = LT_ISA_SCALAR;
-    c.random = (rng){random->state ^ 16}; /* the same on every machine */
+    c.random = (rng){random->state ^ 16}; /* A generator of its own keeps this choice the same on every machine. */
     if (node->op->typing >= LT_TYPES_WIDENED && node->inputs[0]->dtype == LT_F32 && !options.always_float32 &&
         (options.halves || random_chance(&c.random, HALF_CHANCE)))
         check_in_halves(c);
     if (node->op->reorder && node->shape.rank > 0)
         check_reorder(&c);
-    /* The cases that follow are then the same on every machine. */
+    /* Advance the caller's generator by one step only, so that later cases are the same on every machine. */
     random_int(random, 0, 1);
     return applied;
 }

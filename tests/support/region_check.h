@@ -14,13 +14,15 @@
 #include "support/naive.h"
 
 typedef struct check_options {
-    /* An element may be off by absolute + relative * |expected|. With both 0 it is the expected value, rounded. */
+    /* An element may be off by absolute + relative * |expected|. If both are 0, it must equal the expected value after
+     * rounding to its type. */
     double absolute, relative;
-    const double *sizes;    /* NULL, or a factor of `absolute` for each element */
-    int regions;            /* random ones beside the whole, for each algorithm and instruction set; 0 for a few */
-    bool halves;            /* always try 16 bits too */
-    bool always_float32;    /* never try them, for values that they cannot hold */
-    bool rounds_by_threads; /* the bits may follow the number of threads, so both results are held to the bound */
+    const double *sizes; /* NULL, or a factor for each element that scales `absolute`. */
+    int regions;         /* The number of random regions for each algorithm and instruction set. 0 means a few. */
+    bool halves;         /* If true, 16-bit operands are always tried too. */
+    bool always_float32; /* If true, they are never tried. Use it for values that 16 bits cannot hold. */
+    /* If true, the bits may depend on the number of threads. Each result must still meet the bound. */
+    bool rounds_by_threads;
 } check_options;
 
 /* Fails the test unless `node`, a constant, keeps the contract of graph/op.h: with every algorithm that applies, every

@@ -7,7 +7,7 @@
 #include "support/testing.h"
 
 typedef struct scratch_folder {
-    char root[256], path[1024]; /* `path` is the latest that any call below made */
+    char root[256], path[1024]; /* `path` holds the last path that one of the functions below built. */
     lt_heap heap;
     lt_zone zone;
     lt_error error;
@@ -20,7 +20,7 @@ int scratch_folder_teardown(void **state);
 
 const char *path_in(scratch_folder *f, const char *name);
 
-/* Both make the folders in `name`. The first leaves the file open, and not committed. */
+/* Both create a file with this text, and any folders in `name`. start_file leaves the file open and uncommitted. */
 lt_file *start_file(scratch_folder *f, const char *name, const char *text);
 void put_file(scratch_folder *f, const char *name, const char *text);
 

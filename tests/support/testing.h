@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-/* Start one as `(rng){seed}`. */
+/* A random generator. Initialise one as `(rng){seed}`. */
 typedef struct rng {
     uint64_t state;
 } rng;
@@ -23,7 +23,8 @@ bool random_chance(rng *random, double probability);
 /* How many seeded cases to try: `count`, or LOWTIDE_TEST_PERCENT of it, rounded up. */
 int case_count(int count);
 
-/* For the few tests whose one case takes minutes under emulation: below 100 percent they are skipped. */
+/* Skips the test if LOWTIDE_TEST_PERCENT is below 100. It is for the few tests whose only case takes minutes under
+ * emulation. */
 void skip_if_quick(void);
 
 #endif

@@ -44,7 +44,7 @@ static void make_block(const lt_region *box, const lt_block_operand *operands, i
         prepend_axis(block);
 }
 
-/* Extends `box` from its lower corner as far as no operand wraps. */
+/* Extends `box` from its lower corner, up to the end of the region or to where some operand's ring wraps. */
 static void extend_box(lt_region *box, const lt_region *region, const lt_block_operand *operands, int count) {
     for (int axis = 0; axis < region->rank; axis++)
         box->hi[axis] = region->hi[axis];

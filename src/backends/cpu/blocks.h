@@ -7,10 +7,10 @@
 
 #define LT_MAX_OPERANDS (LT_MAX_INPUTS + 1)
 
-/* A view as the walk sees it. Its strides may be anything, on the last axis too. */
+/* One operand of the iteration. Its view may have any strides, even on the last axis. */
 typedef struct lt_block_operand {
     const lt_view *view;
-    unsigned broadcast; /* the axes on which it stays at index 0 */
+    unsigned broadcast; /* Bit i is set if the operand stays at index 0 along axis i. */
 } lt_block_operand;
 
 /* Returns a mask of the axes that have size 1. */
@@ -31,23 +31,25 @@ static inline lt_view lt_view_across(const lt_view *view, int axis) {
     return across;
 }
 
-/* A box in which no operand wraps. Axes of size 1 are dropped, and neighbours that every operand crosses evenly are
- * merged; then axes of size 1 are put in front until there are two. The last axis is the row. It need not be dense. */
+/* A box of the region in which no ring buffer wraps, so that every operand is a plain strided array. Axes of size 1 are
+ * dropped, and neighbouring axes are coalesced where every operand allows it. The rank is then padded at the front to
+ * at least 2. The last axis is called the row, and need not be contiguous. */
 typedef struct lt_block {
     int rank, operand_count;
     int64_t size[LT_MAX_RANK];
     char *data[LT_MAX_OPERANDS];
-    int64_t stride[LT_MAX_OPERANDS][LT_MAX_RANK]; /* bytes */
+    int64_t stride[LT_MAX_OPERANDS][LT_MAX_RANK]; /* In bytes. */
 } lt_block;
 
-/* It may change the block. */
+/* The function may modify the block. */
 typedef void (*lt_block_work)(void *context, lt_block *block);
 
-/* Runs `work` on blocks that together are `region`, which is not empty. */
+/* Runs `work` on blocks that together cover `region`, which must not be empty. */
 void lt_for_blocks(const lt_region *region, const lt_block_operand *operands, int count, lt_block_work work,
                    void *context);
 
-/* Moves `data` to the next index over the block's first `axes` axes; false after the last. `index` starts as zeros. */
+/* Advances the block's `data` pointers to the next index over its first `axes` axes. Returns false after the last
+ * index. `index` must start as all zeros. */
 static inline bool lt_block_next(lt_block *block, int axes, int64_t *index) {
     for (int axis = axes - 1; axis >= 0; axis--) {
         bool more = ++index[axis] < block->size[axis];

@@ -62,7 +62,8 @@ lt_status lt_evaluate_node(const lt_node *node, void *const *inputs, lt_zone *zo
     return compute(node, inputs, *values, cost.scratch_bytes, zone->heap, error);
 }
 
-/* Marks what `node` depends on, and returns the bytes of all that, or something above `limit`. */
+/* Marks `node` and all that it depends on, and returns their total size in bytes. Stops early once the total exceeds
+ * `limit`. */
 static int64_t mark_cone(const lt_graph *graph, const lt_node *node, int64_t limit, bool *marked) {
     int64_t bytes = 0;
     marked[node->id] = true;

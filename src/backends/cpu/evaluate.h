@@ -1,4 +1,5 @@
-/* Computes small constant tensors whole, without a plan: for shape arithmetic and constant folding. */
+/* Computes small constant tensors whole, without a plan. Formats use it for shape arithmetic, and passes use it for
+ * constant folding. */
 #ifndef LT_BACKENDS_CPU_EVALUATE_H
 #define LT_BACKENDS_CPU_EVALUATE_H
 

@@ -2,7 +2,7 @@
 
 #define CALL_SECONDS 0.3e-6
 #define FORK_SECONDS 2e-6
-#define PART_SECONDS 4e-6 /* the least work that is worth handing to another thread */
+#define PART_SECONDS 4e-6 /* The least work that is worth handing to another thread. */
 #define CUT_ROW_SECONDS 2.5e-9
 #define PARTS_PER_THREAD 4
 
@@ -49,7 +49,7 @@ lt_division lt_divide(const lt_region *region, unsigned axes, int64_t count) {
     return division;
 }
 
-/* Where one of `pieces` nearly equal pieces starts. */
+/* Returns the start of a piece, when `extent` is cut into `pieces` nearly equal pieces. */
 static int64_t piece_start(int64_t extent, int64_t pieces, int64_t piece) {
     return extent / pieces * piece + extent % pieces * piece / pieces;
 }

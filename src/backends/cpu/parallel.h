@@ -1,5 +1,4 @@
-/* What the primitives that are bound by memory share: dividing a region among threads, and walking it through
- * several views at once in rows that are as long as the views allow. */
+/* Divides a call's region among threads, and models the time that this takes. */
 #ifndef LT_BACKENDS_CPU_PARALLEL_H
 #define LT_BACKENDS_CPU_PARALLEL_H
 
@@ -8,14 +7,15 @@
 
 #define LT_ALL_AXES (~0U)
 
-/* The time of a call whose work takes `seconds` on one thread, if it is divided as lt_part_count says. */
+/* Returns the time of a call whose work would take `seconds` on one thread. It includes the overheads, and assumes that
+ * the work is divided as lt_part_count says. */
 double lt_call_seconds(const lt_machine *machine, double seconds);
 
-/* What to add to that where `extent` cuts the last axis of `whole`: rows then seldom adjoin, and each is fetched and
- * handled by itself. */
+/* Returns the extra time of a region that covers only part of the last axis of `whole`. Its rows are then seldom
+ * contiguous, so each is fetched and handled separately. */
 double lt_cut_rows_seconds(const lt_shape *whole, const lt_shape *extent);
 
-/* The part of a vector operation's time that falls on one element. */
+/* The fraction of a vector operation's time that falls on one element. */
 static inline double lt_vector_share(const lt_machine *machine) {
     return machine->hardware.isa == LT_ISA_AVX512 ? 0.09
            : machine->hardware.isa == LT_ISA_AVX2 ? 0.125
@@ -23,30 +23,33 @@ static inline double lt_vector_share(const lt_machine *machine) {
                                                   : 0.8;
 }
 
-/* How a call stores its results. */
+/* The type in which a call stores its results, with the flag for overflows. */
 static inline lt_narrowing lt_narrowing_of(const lt_call *call) {
     return (lt_narrowing){call->node->dtype, call->overflowed};
 }
 
-/* How many threads a call with that much work may use, or would with less: 1 where waking others does not pay. */
+/* Returns an upper bound on the threads that a call uses, if its work takes at most `seconds` on one thread. It is 1 if
+ * waking other threads does not pay. Use it to size the scratch. */
 int lt_call_threads(const lt_machine *machine, double seconds);
 
-/* Into how many parts to divide that much work. */
+/* Returns the number of parts into which to divide work that takes `seconds` on one thread. */
 int64_t lt_part_count(const lt_call *call, double seconds);
 
-/* A region in `count` parts, numbered in row-major order. None is twice as large as was asked for, if `axes` allow. */
+/* A region that is cut into a grid of `count` parts, with `pieces[i]` of them along axis i. The parts are numbered in
+ * row-major order. */
 typedef struct lt_division {
     const lt_region *region;
     int64_t count, pieces[LT_MAX_RANK];
 } lt_division;
 
-/* About `count` parts, cut only along `axes` (bit i for axis i), outermost first. */
+/* Cuts a region into about `count` parts, along the outermost axes first. It cuts axis i only if bit i of `axes` is
+ * set. If those axes are long enough, every part is less than twice as large as an even share. */
 lt_division lt_divide(const lt_region *region, unsigned axes, int64_t count);
 lt_region lt_division_part(const lt_division *division, int64_t number);
 
 typedef void (*lt_part_work)(void *context, const lt_region *part, int thread);
 
-/* Runs `work` on the parts that lt_divide gives. A single part runs on the caller, as thread 0. */
+/* Runs `work` in parallel on the parts that lt_divide gives. A single part runs on the calling thread, as thread 0. */
 void lt_for_parts(lt_threads *threads, const lt_region *region, unsigned axes, int64_t count, lt_part_work work,
                   void *context);
 

@@ -8,19 +8,19 @@
 #define BYTE_SECONDS 0.06e-9
 #define SHORT_RUN_SECONDS 0.4e-9
 #define LONG_RUN_SECONDS 3e-9
-#define LINE_SECONDS 4e-9 /* to reach a cache line that does not follow the last */
+#define LINE_SECONDS 4e-9 /* The time to reach a cache line that does not follow the previous one. */
 #define LONG_RUN_BYTES 128
-#define LONG_AXIS 16 /* enough turns to pay for starting a loop */
-#define FEW_BYTES 8  /* parts of vectors are slower than these one by one */
+#define LONG_AXIS 16 /* This many iterations pay for starting a loop. */
+#define FEW_BYTES 8  /* Below this many bytes, partial vectors are slower than copying byte by byte. */
 
 enum { TO, FROM };
 
-typedef struct mover {
+typedef struct copier {
     const lt_transpose_kernels *kernels;
     int64_t element_bytes;
-} mover;
+} copier;
 
-/* Takes an axis out of the walk: it keeps its place, with size 1. */
+/* Reads an axis's size and strides, and then sets its size to 1 so that lt_block_next skips it. */
 static void take_axis(lt_block *block, int axis, int64_t *size, int64_t *to, int64_t *from) {
     *size = block->size[axis];
     *to = block->stride[TO][axis];
@@ -28,7 +28,8 @@ static void take_axis(lt_block *block, int axis, int64_t *size, int64_t *to, int
     block->size[axis] = 1;
 }
 
-/* The axis with the shortest steps through the source, other than `except`; failing that, any other. */
+/* Returns the axis other than `except` that has the smallest stride in the source. It has size 1 only if they all
+ * do. */
 static int nearest_axis(const lt_block *block, int except) {
     int best = except == 0;
     for (int axis = 0; axis < block->rank; axis++)
@@ -38,7 +39,7 @@ static int nearest_axis(const lt_block *block, int except) {
     return best;
 }
 
-/* The innermost long axis; failing that, the longest. */
+/* Returns the innermost long axis, or the longest axis if none is long. */
 static int loop_axis(const lt_block *block) {
     int best = block->rank - 1;
     for (int axis = best - 1; axis >= 0 && block->size[best] < LONG_AXIS; axis--)
@@ -47,7 +48,7 @@ static int loop_axis(const lt_block *block) {
     return best;
 }
 
-static bool suits_vectors(const mover *m, const lt_block *block, int rows, int columns) {
+static bool suits_vectors(const copier *m, const lt_block *block, int rows, int columns) {
     int64_t unit = m->element_bytes;
     if (unit == 1 && lt_min(block->size[rows], block->size[columns]) < FEW_BYTES)
         return false;
@@ -56,8 +57,8 @@ static bool suits_vectors(const mover *m, const lt_block *block, int rows, int c
            lt_max(block->size[rows], block->size[columns]) >= LONG_AXIS;
 }
 
-static void move_block(void *context, lt_block *block) {
-    const mover *m = context;
+static void copy_block(void *context, lt_block *block) {
+    const copier *m = context;
     lt_plane plane = {.unit_bytes = m->element_bytes};
     int columns = block->rank - 1, rows = nearest_axis(block, columns);
     bool vectors = suits_vectors(m, block, rows, columns);
@@ -67,7 +68,7 @@ static void move_block(void *context, lt_block *block) {
         block->size[columns] = 1;
     }
     if (!vectors) {
-        /* Long units go in the order of the output. */
+        /* Long contiguous runs are copied in the order of the output. */
         columns = plane.unit_bytes > LONG_RUN_BYTES ? block->rank - 2 : loop_axis(block);
         rows = plane.unit_bytes > LONG_RUN_BYTES && columns > 0 ? columns - 1 : nearest_axis(block, columns);
     }
@@ -107,9 +108,9 @@ void lt_convert_region(const lt_call *call, const lt_region *region, const lt_vi
 }
 
 void lt_copy_region(const lt_call *call, const lt_region *region, const lt_view *from) {
-    mover m = {LT_TABLE_FOR(lt_transpose_table, call->machine->hardware.isa), lt_dtype_bytes(call->node->dtype)};
+    copier m = {LT_TABLE_FOR(lt_transpose_table, call->machine->hardware.isa), lt_dtype_bytes(call->node->dtype)};
     lt_block_operand operands[] = {[TO] = {.view = &call->output}, [FROM] = {.view = from}};
-    lt_for_blocks(region, operands, LT_COUNT(operands), move_block, &m);
+    lt_for_blocks(region, operands, LT_COUNT(operands), copy_block, &m);
 }
 
 void lt_zero_region(const lt_call *call, const lt_region *region) {

@@ -56,7 +56,7 @@ const lt_replay *lt_replay_of(const lt_node *node) {
 #define BYTES_PER_SECOND 500e9
 #define MULTIPLY_ADDS_PER_SECOND 10e12
 
-#define SCALAR_BYTES LT_KIB /* for temporaries of single numbers */
+#define SCALAR_BYTES LT_KIB /* Room for the temporaries that hold a single number. */
 
 /* The replayer does the same multiply-adds as the CPU's direct sums, and its packed blocks are as large as theirs. */
 static lt_cost plain_cost(const lt_node *node, const lt_shape *extent) {

@@ -4,7 +4,7 @@
 
 #include "graph/backend.h"
 
-/* Takes a node's attributes. Each is a list, to which every call with its name appends. */
+/* Receives a node's attributes. Each attribute is a list, and every call with the same name appends to it. */
 typedef struct lt_describer lt_describer;
 struct lt_describer {
     void (*numbers)(lt_describer *self, const char *name, lt_dtype dtype, const void *values, int64_t count);
@@ -19,7 +19,7 @@ static inline void lt_describe_real(lt_describer *to, const char *name, float va
     to->numbers(to, name, LT_F32, &value, 1);
 }
 
-/* Both members are optional. */
+/* How one kind of primitive is replayed. Both members are optional. */
 typedef struct lt_replay {
     void (*describe)(const lt_node *node, lt_describer *to);
 
@@ -27,7 +27,7 @@ typedef struct lt_replay {
     int64_t (*temporaries)(const lt_node *node, const lt_region *region);
 } lt_replay;
 
-/* The replayer computes with 16-bit reals as float32, so its copies of them have that size. */
+/* The replayer widens 16-bit floats to float32, so its copies of them take 4 bytes for each element. */
 static inline int64_t lt_replay_element_bytes(lt_dtype dtype) {
     return dtype == LT_F16 || dtype == LT_BF16 ? 4 : lt_dtype_bytes(dtype);
 }

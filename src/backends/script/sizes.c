@@ -22,7 +22,8 @@ int64_t lt_operand_bytes(const lt_node *node, const lt_region *region) {
     return lt_needed_elements(node, region, 0) * lt_replay_element_bytes(node->inputs[0]->dtype);
 }
 
-/* The values before and after one axis, one tap's share, and a few vectors of indices. */
+/* The replayer holds the values before and after one axis, the contribution of one tap, and a few vectors of
+ * indices. */
 int64_t lt_axiswise_temporaries(const lt_node *node, const lt_region *region) {
     lt_region need;
     node->op->needs(node, region, 0, &need);

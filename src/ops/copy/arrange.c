@@ -70,7 +70,8 @@ lt_node *lt_pick(lt_graph *graph, lt_node *x, int axis, int64_t index) {
     return lt_slice_along(graph, x, axis, (lt_slice_axis){.size = 1, .start = index, .step = 1});
 }
 
-/* Replaces each element along an axis with a slice of it. */
+/* Replaces each element along an axis with a run of elements, by applying `range` to that element as an axis of size
+ * 1. */
 static lt_node *widen_each(lt_graph *graph, lt_node *x, int axis, lt_slice_axis range) {
     if (range.size == 1)
         return x;

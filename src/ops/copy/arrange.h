@@ -1,37 +1,39 @@
-/* Short compositions of the copying primitives. Like the builders, all accept NULL after a failure. Axes are in range
- * and not negative. */
+/* Short compositions of reshapes, transposes and slices. Like the builders, they all accept NULL after a failure. Axes
+ * must be in range, and not negative. */
 #ifndef LT_OPS_COPY_ARRANGE_H
 #define LT_OPS_COPY_ARRANGE_H
 
 #include "ops/copy/copy.h"
 
-/* The mask of the axes first <= axis < end, and the number of elements that they span. */
+/* Returns a mask with bit i set for each axis i in [first, end). */
 static inline unsigned lt_axis_range(int first, int end) {
     return (1U << end) - (1U << first);
 }
+
+/* Returns the product of the sizes of the axes [first, end). */
 int64_t lt_elements_between(const lt_shape *shape, int first, int end);
 
-/* Replaces the axes first <= axis < end with `count` others. */
+/* Reshapes the axes [first, end) into `count` axes with the given sizes. */
 lt_node *lt_regroup(lt_graph *graph, lt_node *x, int first, int end, int count, const int64_t *sizes);
 
 lt_node *lt_merge_axes(lt_graph *graph, lt_node *x, int first, int end);
 lt_node *lt_insert_axis(lt_graph *graph, lt_node *x, int axis);
 
-/* Removes a mask of axes of size 1. */
+/* Removes the axes in a mask. Each must have size 1. */
 lt_node *lt_drop_axes(lt_graph *graph, lt_node *x, unsigned axes);
 
-/* Adds leading axes of size 1, up to `rank`. */
+/* Adds leading axes of size 1 until `x` has this rank. */
 lt_node *lt_with_rank(lt_graph *graph, lt_node *x, int rank);
 
-/* All the elements of `x` along one of `rank` axes. */
+/* Reshapes `x` to `rank` axes, with all its elements along `axis`. */
 lt_node *lt_laid_along(lt_graph *graph, lt_node *x, int axis, int rank);
 
 lt_node *lt_move_axis(lt_graph *graph, lt_node *x, int from, int to);
 
-/* Slices one axis. What lies outside is zeros. */
+/* Slices one axis. Indices outside `x` give zeros. */
 lt_node *lt_slice_along(lt_graph *graph, lt_node *x, int axis, lt_slice_axis range);
 
-/* The element `index` of one axis, which stays with size 1. */
+/* Selects one index along an axis, which stays with size 1. */
 lt_node *lt_pick(lt_graph *graph, lt_node *x, int axis, int64_t index);
 
 /* Repeats each element along an axis: a, a, b, b. */

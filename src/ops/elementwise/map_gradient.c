@@ -1,5 +1,6 @@
-/* The gradients of the elementwise functions, with PyTorch's choices at kinks. Where it can, a rule reads the result
- * and not the operand: an activation then still joins the convolution before it, and only one of the two is kept. */
+/* The gradients of the elementwise functions. Where a function has no derivative, they make the same choice as PyTorch.
+ * A rule reads the function's result rather than its operand if it can. An activation can then still be fused into the
+ * convolution before it, and the backward pass keeps only the activation's output. */
 #include <math.h>
 #include <string.h>
 
@@ -10,13 +11,13 @@
 
 #define TWO_OVER_ROOT_PI 1.1283791670955126
 
-/* y = function(a, b), and the gradient of y. */
+/* The nodes that a rule works with: y = function(a, b), and the gradient of y. */
 typedef struct rule {
     lt_graph *graph;
     lt_node *y, *a, *b, *gradient;
 } rule;
 
-/* The value of a literal of one element, in any shape; else NaN. */
+/* Returns the value of a literal that has one element, in any shape. Returns NaN for any other node. */
 static double literal_value(const lt_node *node) {
     while (node->op == &lt_op_reshape)
         node = node->inputs[0];
@@ -57,12 +58,13 @@ static lt_node *unless(const rule *r, lt_node *condition, lt_node *x) {
     return lt_select(r->graph, condition, lt_scalar(r->graph, r->y->dtype, 0), x);
 }
 
-/* The derivative of a function of one operand, or NULL where its reciprocal is simpler or it is 0. */
+/* Returns the derivative of a function of one operand. Returns NULL if the derivative is 0, or if reciprocal_derivative
+ * has a simpler form of it. */
 static lt_node *derivative(const rule *r, lt_function function) {
     lt_graph *graph = r->graph;
     switch (function) {
     case LT_FN_ABS:
-        /* 0 at NaN, so that a loss which masks missing data afterwards has a finite gradient. */
+        /* This is 0 at NaN, so that a loss which masks missing data afterwards has a finite gradient. */
         return lt_masked(graph, lt_binary(graph, LT_FN_EQUAL, r->a, r->a), lt_unary(graph, LT_FN_SIGN, r->a), 0);
     case LT_FN_EXP:
         return r->y;
@@ -138,13 +140,14 @@ static lt_node *power_gradient(const rule *r, int input) {
     return unless(r, lt_by_number(graph, LT_FN_EQUAL, r->b, 0), times(r, lt_binary(graph, LT_FN_MUL, lower, r->b)));
 }
 
-/* y = a - quotient * b, where the quotient is whole. */
+/* The gradient of a remainder's divisor. The remainder is y = a - quotient * b, with a whole quotient. */
 static lt_node *divisor_gradient(const rule *r) {
     lt_node *multiple = lt_binary(r->graph, LT_FN_SUB, r->y, r->a);
     return times(r, lt_unary(r->graph, LT_FN_ROUND, lt_binary(r->graph, LT_FN_DIV, multiple, r->b)));
 }
 
-/* The operand of a minimum or maximum that is one fixed number, as in a ReLU or a clamp; or -1. */
+/* If `node` is a minimum or a maximum with one fixed number, as in a ReLU or a clamp, returns which input that bound
+ * is. Otherwise returns -1. */
 static int bound_of(const lt_node *node) {
     lt_function function = lt_map_function(node);
     for (int i = 1; i >= 0 && (function == LT_FN_MIN || function == LT_FN_MAX); i--)
@@ -153,14 +156,14 @@ static int bound_of(const lt_node *node) {
     return -1;
 }
 
-/* Above 0 where `x` wins the minimum or maximum over `other`. */
+/* Returns a tensor that is above 0 where the minimum or maximum r->y picks `x` over `other`. */
 static lt_node *margin(const rule *r, lt_node *x, lt_node *other) {
     if (lt_map_function(r->y) == LT_FN_MIN)
         return lt_binary(r->graph, LT_FN_SUB, other, x);
     return literal_value(other) == 0 ? x : lt_binary(r->graph, LT_FN_SUB, x, other);
 }
 
-/* Whether `later` bounds r->y, and `opening` is the margin by which it does not. */
+/* True if `later` applies a bound to r->y, and `opening` is the margin that gates the gradient of `later`. */
 static bool is_margin_of(const rule *r, const lt_node *opening, const lt_node *later) {
     int bound = bound_of(later);
     if (bound < 0 || later->inputs[1 - bound] != r->y)
@@ -171,7 +174,8 @@ static bool is_margin_of(const rule *r, const lt_node *opening, const lt_node *l
     return opening->inputs[upper] == later && opening->inputs[!upper] == later->inputs[bound];
 }
 
-/* A clamp is two bounds. Wherever the second lets a gradient through, its result can stand for the first's. */
+/* A clamp is two bounds in a row. Wherever the second lets a gradient through, its result equals the first's. So this
+ * returns the second's result if there is one, and then only that has to be kept. Otherwise it returns r->y. */
 static lt_node *bounded_result(const rule *r) {
     if (lt_map_function(r->gradient) != LT_FN_GATE)
         return r->y;
@@ -184,7 +188,8 @@ static lt_node *bounded_result(const rule *r) {
     return r->y;
 }
 
-/* Whether both 16-bit types hold a bound. A result that is kept in one may else be rounded off the bound. */
+/* True if both 16-bit types hold the bound exactly. If not, a clamped result that is stored in 16 bits may no longer
+ * equal the bound. */
 static bool survives_narrowing(const lt_node *bound) {
     while (bound->op == &lt_op_reshape || lt_map_function(bound) == LT_FN_CAST)
         bound = bound->inputs[0];
@@ -194,7 +199,7 @@ static bool survives_narrowing(const lt_node *bound) {
     return (uint16_t)bits == 0 && lt_float_of_f16(lt_f16_of_float(value)) == value;
 }
 
-/* A bound takes a tie for itself; two tensors share it. */
+/* At a tie with a fixed bound, the whole gradient goes to the bound. At a tie between two tensors, each gets half. */
 static lt_node *extreme_gradient(const rule *r, int input) {
     lt_graph *graph = r->graph;
     lt_node *const *operands = r->y->inputs;
@@ -216,15 +221,15 @@ static lt_node *leaky_gradient(const rule *r, int input) {
     return lt_select(r->graph, positive, r->gradient, times(r, r->b));
 }
 
-/* A centred tensor is centred again where it is needed. The forward pass of a normalisation then stays one map, and
- * only its input is kept. */
+/* If a factor is x - mean, the backward pass computes it again. The forward pass of a normalisation then stays one
+ * fused map, and only its input has to be kept. */
 static lt_node *factor_again(const rule *r, lt_node *factor) {
     bool centred = lt_map_function(factor) == LT_FN_SUB &&
                    lt_shape_elements(&factor->inputs[1]->shape) < lt_shape_elements(&factor->inputs[0]->shape);
     return centred ? lt_binary(r->graph, LT_FN_SUB, factor->inputs[0], factor->inputs[1]) : factor;
 }
 
-/* With the shape of the result. */
+/* Returns the gradient of one input, still with the shape of the result. */
 static lt_node *binary_gradient(const rule *r, lt_function function, int input) {
     switch (function) {
     case LT_FN_ADD:

@@ -3,14 +3,14 @@
 #include "ops/copy/arrange.h"
 #include "ops/elementwise/map.h"
 
-/* Signals along one axis, of which each is to be added `delay` positions later than the one before it. */
+/* A set of signals that are to be summed, each shifted `delay` positions further than the one before it. */
 typedef struct signals {
     lt_node *x;
-    int which, along; /* axes */
+    int which, along; /* The axis that numbers the signals, and the axis along which each runs. */
     int64_t delay;
 } signals;
 
-/* Without a dilation, a stride's worth of neighbouring taps never overlap, and interleave into one signal. */
+/* Without a dilation, `stride` neighbouring taps never overlap, so they can be interleaved into one signal. */
 static void interleave_taps(lt_graph *graph, signals *s, int64_t stride) {
     int64_t count = lt_ceil_div(s->x->shape.dims[s->which], stride);
     lt_node *x = lt_slice_along(graph, s->x, s->which, (lt_slice_axis){.size = count * stride, .step = 1});

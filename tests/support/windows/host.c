@@ -18,7 +18,7 @@ bool make_temporary_folder(char *path, size_t size) {
     return CreateDirectoryA(path, NULL);
 }
 
-/* Returns how many entries there are. `folder` has room for their names. */
+/* Visits a folder's entries, and returns their number. The buffer `folder` must have room to append their names. */
 static int visit_entries(wchar_t *folder, bool (*visit)(wchar_t *path)) {
     wchar_t *end = folder + wcslen(folder);
     wcscpy(end, L"\\*");

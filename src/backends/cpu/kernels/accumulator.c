@@ -22,7 +22,7 @@ void lt_accumulate_each(lt_reducer reducer, const char *terms, int64_t stride, i
     }
 }
 
-/* The pairwise update of Chan, Golub and LeVeque, which subtracts no large numbers. */
+/* The pairwise update of a variance by Chan, Golub and LeVeque. It avoids catastrophic cancellation. */
 static void merge_moments(lt_accumulator *into, const lt_accumulator *from) {
     double gap = from->value.real - into->value.real;
     double share = (double)from->count / (double)(into->count + from->count);

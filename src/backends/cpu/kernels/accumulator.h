@@ -1,4 +1,5 @@
-/* An accumulator sums up some of the terms of a reduction, in 64 bits. Accumulators of different terms merge. */
+/* An accumulator holds the partial result of a reduction over some of its terms, in 64 bits. Accumulators of disjoint
+ * sets of terms can be merged. */
 #ifndef LT_BACKENDS_CPU_KERNELS_ACCUMULATOR_H
 #define LT_BACKENDS_CPU_KERNELS_ACCUMULATOR_H
 
@@ -7,14 +8,14 @@
 #include "base/integers.h"
 #include "ops/reduce/reduce.h"
 
-/* All zeros stands for no terms. */
+/* An accumulator that is all zeros has no terms. */
 typedef struct lt_accumulator {
-    lt_number value;  /* the sum, the product or the extreme; for a variance, the mean as a real */
-    lt_number detail; /* the sum of squared deviations, or the index of the extreme */
+    lt_number value;  /* The sum, the product or the extreme. For a variance, the mean as a real. */
+    lt_number detail; /* The sum of squared deviations from the mean, or the index of the extreme. */
     int64_t count;
 } lt_accumulator;
 
-/* The most accumulators that any function below makes at once. */
+/* The most accumulators that one call of lt_accumulate_each or of a SIMD kernel may fill. */
 #define LT_ACCUMULATOR_BATCH 64
 
 /* A reduction, with the type of its terms. */
@@ -23,34 +24,36 @@ typedef struct lt_reducer {
     lt_dtype dtype;
 } lt_reducer;
 
-/* Makes an accumulator of each term by itself, with the index 0. `stride` is in bytes. */
+/* Makes one accumulator from each term, with the index 0. `stride` is in bytes. */
 void lt_accumulate_each(lt_reducer reducer, const char *terms, int64_t stride, int64_t count,
                         lt_accumulator *accumulators);
 
-/* Merges from[i] into into[i * step]. The indices in `from` count from `first_index`. */
+/* Merges from[i] into into[i * step]. For an argmin or argmax, `first_index` is added to the indices in `from`. */
 void lt_merge_accumulators(lt_reducer reducer, lt_accumulator *into, int64_t step, const lt_accumulator *from,
                            int64_t count, int64_t first_index);
 
-/* Writes the results as a dense array. There is at least one accumulator, and all have as many terms. */
+/* Writes the final results as a contiguous array. There must be at least one accumulator, and all must have the same
+ * count. */
 void lt_finish_accumulators(lt_reducer reducer, const lt_accumulator *accumulators, int64_t count, void *results);
 
-/* Rows of float32, or of a type that widens to it. It is not empty. */
+/* A row-major matrix of terms, which are float32 or 16-bit floats. It is never empty. */
 typedef struct lt_term_matrix {
     const char *data;
     lt_dtype dtype;
-    int64_t rows, columns, row_stride; /* in elements */
+    int64_t rows, columns, row_stride; /* The stride is in elements. */
 } lt_term_matrix;
 
-/* The same terms from a later row and column on, and at most so many. */
+/* Returns the submatrix that starts at `row` and `column`, with at most the given numbers of rows and columns. */
 static inline lt_term_matrix lt_term_submatrix(lt_term_matrix terms, int64_t row, int64_t rows, int64_t column,
                                                int64_t columns) {
     return (lt_term_matrix){terms.data + (row * terms.row_stride + column) * lt_dtype_bytes(terms.dtype), terms.dtype,
                             lt_min(terms.rows - row, rows), lt_min(terms.columns - column, columns), terms.row_stride};
 }
 
-#define LT_LONGEST_HALF_ROW 1024 /* that of_rows takes of a 16-bit type */
+#define LT_LONGEST_HALF_ROW 1024 /* The longest row of 16-bit floats that of_rows takes. */
 
-/* For any reduction but a product. No accumulator may have more than 2^24 terms, since indices are kept as floats. */
+/* These fill one accumulator for each column, or for each row. They take any reduction but a product. Indices are held
+ * as floats, so no accumulator may get more than 2^24 terms. */
 typedef struct lt_reduce_kernels {
     void (*of_columns)(lt_reduction reduction, lt_term_matrix terms, lt_accumulator *accumulators);
     void (*of_rows)(lt_reduction reduction, lt_term_matrix terms, lt_accumulator *accumulators);

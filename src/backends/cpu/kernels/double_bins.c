@@ -1,4 +1,4 @@
-/* RoI align's bins in float64. */
+/* The inner loops of RoI align and its gradient, in float64. */
 #include <math.h>
 
 #include "backends/cpu/kernels/boxes.h"

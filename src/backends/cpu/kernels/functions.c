@@ -97,7 +97,7 @@ static uint64_t integer_division(lt_function function, lt_dtype dtype, lt_number
         return 0;
     if (dtype == LT_U64)
         return function == LT_FN_DIV ? a.bits / b.bits : a.bits % b.bits;
-    if (b.integer == -1) /* the one divisor that can overflow */
+    if (b.integer == -1) /* This is the only divisor that can overflow. */
         return function == LT_FN_DIV ? 0 - a.bits : 0;
     if (function == LT_FN_DIV)
         return (uint64_t)(a.integer / b.integer);
@@ -131,7 +131,7 @@ static inline uint64_t integer_unary(lt_function function, lt_dtype dtype, lt_nu
     case LT_FN_NOT:
         return dtype == LT_BOOL ? !x.bits : ~x.bits;
     default:
-        return x.bits; /* whole already */
+        return x.bits; /* The remaining functions round, which leaves an integer unchanged. */
     }
 }
 
@@ -176,7 +176,8 @@ static inline uint64_t integer_binary(lt_function function, lt_dtype dtype, lt_n
     }
 }
 
-/* Leaves the results in `a`, and returns a type that says whether they are reals or integers. */
+/* Leaves the results in `a`. Returns LT_F64 or another floating-point type if they are reals, and an integer type
+ * otherwise. */
 static lt_dtype compute(lt_function function, lt_dtype dtype, lt_number *a, const lt_number *b, int64_t count) {
     if (function == LT_FN_CAST)
         return dtype;

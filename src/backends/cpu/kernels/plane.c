@@ -5,13 +5,15 @@
 
 #include "base/integers.h"
 
-/* Where rows lie closer together than columns, this many columns at a time keep their cache lines for the next row. */
+/* In a transposing copy, this many columns are taken at a time, so that their cache lines are still there for the next
+ * row. */
 #define BAND_COLUMNS 64
 #define LONGEST_INLINE_UNIT 128
 #define LEAST_REPEATS 16
 #define REPEAT_BYTES (4 * LT_KIB)
 
-/* Moves each unit as one piece, or as two that overlap. With constant `piece` and `twice` these are plain moves. */
+/* Copies each unit as one piece, or as two pieces that may overlap. If `piece` and `twice` are constants, the copies
+ * compile to plain loads and stores. */
 static inline __attribute__((always_inline)) void copy_pieces(const lt_plane *plane, size_t piece, bool twice) {
     const lt_plane p = *plane;
     size_t second = (size_t)p.unit_bytes - piece;
@@ -51,7 +53,7 @@ static void copy_band(const lt_plane *plane) {
         copy_pieces(plane, (size_t)unit, false);
 }
 
-/* Fills each row with one unit, by copying what is already there. */
+/* Fills each row with repeats of one unit, by doubling the part that is already filled. */
 static void repeat_units(const lt_plane *plane) {
     lt_plane start = *plane;
     start.columns = LEAST_REPEATS;

@@ -1,4 +1,4 @@
-/* Copies a two-dimensional array between any strides. */
+/* Copies, transposes and converts a plane, which is a two-dimensional strided array. */
 #ifndef LT_BACKENDS_CPU_KERNELS_PLANE_H
 #define LT_BACKENDS_CPU_KERNELS_PLANE_H
 
@@ -6,7 +6,8 @@
 
 #include "backends/cpu/kernels/convert.h"
 
-/* Strides are in bytes. Those of the source may be 0 or negative. The two sides do not overlap. */
+/* A copy of `rows` by `columns` units. A unit is an element, or a contiguous run of elements. The strides are in bytes,
+ * and those of the source may be 0 or negative. The source and the destination do not overlap. */
 typedef struct lt_plane {
     char *to;
     const char *from;
@@ -17,12 +18,12 @@ typedef struct lt_plane {
 void lt_copy_plane(const lt_plane *plane);
 
 typedef struct lt_transpose_kernels {
-    int64_t least_side; /* of a plane that gains from vectors */
+    int64_t least_side; /* A plane with a shorter side than this gains nothing from the vector kernels. */
 
-    /* For units of 4 bytes, with to_column and from_row both 4. */
+    /* Transposes units of 4 bytes. Both to_column and from_row must be 4. */
     void (*transpose)(const lt_plane *plane);
 
-    /* The same for units of 2 bytes, or of 1. */
+    /* Transposes units of 2 bytes or 1 byte. Both to_column and from_row must be the size of a unit. */
     void (*transpose_short)(const lt_plane *plane);
 
     /* Copies between any strides, from one floating-point type to another. `unit_bytes` is ignored. */

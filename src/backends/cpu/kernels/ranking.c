@@ -14,7 +14,8 @@ static void sift_up(lt_ranked *heap, int64_t place, lt_ranked entry) {
     heap[place] = entry;
 }
 
-/* Most entries belong near the bottom, so the hole goes all the way down first, without a branch to mispredict. */
+/* This is the bottom-up variant of sifting. Most entries belong near the leaves, so the hole first goes all the way
+ * down, with no branch to mispredict. */
 static void replace_worst(lt_ranked *heap, int64_t count, lt_ranked entry) {
     int64_t place = 0;
     for (int64_t child = 1; child < count; child = 2 * place + 1) {
@@ -33,7 +34,7 @@ static inline uint64_t float_key(uint64_t bits, int width, uint64_t infinity) {
 
 #define LOAD(type, at) (*(const type *)(at))
 
-/* An unsigned number in the same order as the values. */
+/* Maps a value to an unsigned key that sorts in the same order. */
 static inline uint64_t key_of(lt_dtype dtype, const char *at) {
     uint32_t bits32;
     uint64_t bits64;
@@ -83,7 +84,7 @@ static inline __attribute__((always_inline)) void offer(lt_ranking *ranking, lt_
 
 void lt_ranking_offer(lt_ranking *ranking, lt_dtype dtype, const char *values, int64_t stride, int64_t first,
                       int64_t count) {
-    /* The usual type gets a loop of its own, without the switch. */
+    /* Float32 is the common case, so it gets a copy of the loop without the switch on the type. */
     if (dtype == LT_F32)
         offer(ranking, LT_F32, values, stride, first, count);
     else

@@ -1,4 +1,5 @@
-/* The two passes of a separable filter: whole rows are combined into a line, and then its pixels. */
+/* The inner loops of a separable filter. One pass combines whole input rows into a line buffer, and the other combines
+ * that line's pixels into output pixels. */
 #ifndef LT_BACKENDS_CPU_KERNELS_TAPS_H
 #define LT_BACKENDS_CPU_KERNELS_TAPS_H
 
@@ -6,10 +7,10 @@
 #include "ops/window/separable.h"
 
 #define LT_ROWS_AT_ONCE 8
-#define LT_LINE_SLACK 16 /* floats after a line that may be read */
+#define LT_LINE_SLACK 16 /* The kernels may read this many floats past the end of a line. */
 
 typedef struct lt_row_pass {
-    bool takes_max; /* instead of a weighted sum; NaN if any input is */
+    bool takes_max; /* True for a maximum, which propagates NaN. False for a weighted sum. */
     int count;
     lt_dtype dtype;
     const void *rows[LT_ROWS_AT_ONCE];
@@ -18,21 +19,22 @@ typedef struct lt_row_pass {
 
 typedef struct lt_pixel_pass {
     bool takes_max;
-    int64_t count;        /* of output pixels */
-    const lt_taps *taps;  /* for each */
-    const float *weights; /* `weight_count` for each; with just one, all its taps share it */
+    int64_t count;        /* The number of output pixels. */
+    const lt_taps *taps;  /* The taps of each output pixel. */
+    const float *weights; /* `weight_count` weights for each pixel. If that is 1, its taps share the weight. */
     int64_t weight_count, dilation;
-    float empty; /* the result of no taps */
+    float empty; /* The value of a pixel that has no taps. */
     const float *line;
-    int64_t first, channels; /* the line's first pixel, and the floats in each */
+    int64_t first, channels; /* The index of the line's first pixel, and the number of floats in a pixel. */
     lt_narrowing output_type;
 } lt_pixel_pass;
 
 typedef struct lt_taps_kernels {
-    /* Combines `count` elements from `offset` in each row. With `adds`, what `line` holds is one more row. */
+    /* Combines `count` elements of each row, starting at `offset`, into `line`. If `adds` is true, the line's present
+     * contents are combined too. */
     void (*combine_rows)(const lt_row_pass *pass, int64_t offset, float *line, int64_t count, bool adds);
 
-    /* Writes the output pixels from `out` on, `stride` elements apart. */
+    /* Writes the output pixels, starting at `out` and `stride` elements apart. */
     void (*combine_pixels)(const lt_pixel_pass *pass, void *out, int64_t stride);
 } lt_taps_kernels;
 

@@ -1,3 +1,4 @@
+/* Reduces the rows or the columns of a matrix. Sums are accumulated in double precision. */
 #include "backends/cpu/kernels/accumulator.h"
 
 #include <math.h>
@@ -6,10 +7,11 @@
 #include "backends/cpu/kernels/simd/vec_typed.h"
 #include "backends/cpu/kernels/simd/vec_wide.h"
 
-#define STRIP 2      /* vectors side by side */
-#define SHORT_ROW 16 /* shorter rows, which may fill no vector, are turned into columns */
+#define STRIP 2      /* The number of vectors that a pass down the columns takes side by side. */
+#define SHORT_ROW 16 /* Shorter rows may not fill a vector, so they are transposed into columns. */
 
-/* For a variance, terms are summed as deviations from the first, so that a large mean cancels exactly. */
+/* For a variance, the terms are summed as deviations from the first term, the pivot. A large mean then cancels
+ * exactly. */
 typedef struct sums {
     wide pivot, plain, squared;
 } sums;
@@ -32,7 +34,7 @@ VEC_INLINE lt_accumulator accumulator_of_sums(double pivot, double plain, double
     return (lt_accumulator){.value.real = pivot + shift, .detail.real = spread < 0 ? 0 : spread, .count = count};
 }
 
-/* Takes `vectors` vectors' worth of columns, or `columns` where that is less than one. */
+/* Sums `columns` columns, which take `vectors` vectors. Only a single vector may be partly filled. */
 VEC_INLINE void sum_strip(lt_term_matrix terms, int vectors, int64_t columns, bool moments,
                           lt_accumulator *accumulators) {
     sums strip[STRIP];
@@ -83,12 +85,12 @@ VEC_INLINE float direction_of(lt_reduction reduction) {
     return lt_reduction_seeks_least(reduction) ? -1.0F : 1.0F;
 }
 
-/* Where `a` is greater than `b`, if NaN is greater than any number. */
+/* Returns the lanes where `a` is greater than `b`. NaN counts as greater than any number. */
 VEC_INLINE vec_mask vec_beats(vec a, vec b) {
     return vec_mask_and(vec_eq(b, b), vec_mask_not(vec_le(a, b)));
 }
 
-/* Of equal terms the one seen first stays, so rows are taken backwards where the last is wanted. */
+/* Of equal terms, the one that is seen first wins. So the rows are taken backwards if the last is wanted. */
 VEC_INLINE void extreme_strip(lt_reduction reduction, lt_term_matrix terms, int vectors, int64_t columns,
                               lt_accumulator *accumulators) {
     int64_t step = lt_reduction_prefers_last(reduction) ? -1 : 1, row = step < 0 ? terms.rows - 1 : 0;
@@ -119,7 +121,8 @@ VEC_INLINE void extreme_strip(lt_reduction reduction, lt_term_matrix terms, int 
             (lt_accumulator){.value.real = values[i], .detail.integer = (int64_t)indices[i], .count = terms.rows};
 }
 
-/* The index of a term that equals `wanted`, which is there and is not NaN. No branch depends on where it is. */
+/* Returns the index of the first or the last term that equals `wanted`, which must be in the row and must not be NaN.
+ * No branch depends on the data. */
 VEC_INLINE int64_t find_in_row(const float *x, int64_t count, float wanted, bool last) {
     static const float lane_numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     float sign = last ? 1.0F : -1.0F;
@@ -187,7 +190,7 @@ static void of_columns(lt_reduction reduction, lt_term_matrix terms, lt_accumula
     WITH_HALVES_APART(reduce_columns, terms.dtype, reduction, terms, accumulators);
 }
 
-/* The row where it lies, or else widened into `room`. */
+/* Returns a row in place if it is float32. Otherwise widens it into `room`. */
 static inline const float *row_as_floats(const lt_term_matrix *terms, int64_t row, float *room) {
     if (terms->dtype == LT_F32)
         return (const float *)terms->data + row * terms->row_stride;

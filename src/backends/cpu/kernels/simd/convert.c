@@ -92,7 +92,8 @@ static void widen_scaled(const lt_panel_rows *rows, float *to) {
     }
 }
 
-/* The sizes of the weights in VEC_LANES rows, one in each lane. Rows from `count` on are not read. */
+/* Returns the largest scaled magnitude in each of VEC_LANES rows, with one row in each lane. Rows from `count` on are
+ * not read. */
 VEC_INLINE vec measure_rows(const float *from, int64_t count, const vec *inverses) {
     vec largest = vec_set(0x1p-60F);
     for (int64_t v = 0; v < PANEL_VECTORS; v++) {
@@ -108,19 +109,22 @@ VEC_INLINE vec measure_rows(const float *from, int64_t count, const vec *inverse
     return largest;
 }
 
-/* An anchor lies midway between two powers of two, and its last place is the least that keeps `largest` in 15 bits. */
+/* An anchor lies midway between two powers of two. Its unit in the last place is the smallest with which `largest` fits
+ * in 15 bits. */
 VEC_INLINE vec anchors_for(vec largest) {
     vec power = vec_and(vec_mul(largest, vec_set(1 + 0x1p-15F)), vec_set(INFINITY));
     return vec_mul(power, vec_set(0x1.8p23F / 0x1p14F));
 }
 
-/* A weight that is not finite has made its column's scale so, and that stands for all of the column. */
+/* If a weight is not finite, then neither is its column's scale. The scale then spoils all of that column's sums,
+ * whatever the integers are. */
 static void narrow_scaled(const lt_panel_rows *rows, const float *from) {
     vec inverses[PANEL_VECTORS];
     for (int64_t v = 0; v < PANEL_VECTORS; v++)
         inverses[v] = vec_div(vec_set(1), vec_max(vec_set(FLT_MIN), vec_load(column_scales(rows) + v * VEC_LANES)));
     char *to = row_of(rows, rows->first);
-    /* The rows that follow these are written after many others, and may lie past the panel's end. */
+    /* The rows after these will be written much later, so they are prefetched. They may lie past the end of the
+     * panel. */
     const uintptr_t ahead = (uintptr_t)lt_panel_offset(LT_PANEL_SCALED, rows->count);
     for (int64_t left = rows->count; left > 0; left -= VEC_LANES) {
         float anchors[VEC_LANES];

@@ -10,7 +10,8 @@
 typedef vec (*unary_function)(vec);
 typedef vec (*binary_function)(vec, vec);
 
-/* `unary` is NULL for a function of two operands. Cheap functions are unrolled; the others fill the pipeline anyway. */
+/* `unary` is NULL for a function of two operands. Only cheap functions are unrolled, since the others fill the pipeline
+ * anyway. */
 VEC_INLINE void apply(unary_function unary, binary_function binary, int unroll, const void *const *operands,
                       float *result, int64_t count) {
     const float *a = operands[0], *b = unary ? a : operands[1];
@@ -85,7 +86,7 @@ static void power(const void *const *operands, void *result, int64_t count) {
     }
 }
 
-/* Kernels that mix types are plain loops. GCC vectorises them only with a fixed length and this promise. */
+/* Kernels that mix types are plain loops. GCC vectorises them only if they have a fixed length and this pragma. */
 #if defined(__clang__)
 #define INDEPENDENT_ITERATIONS
 #else
@@ -119,14 +120,15 @@ typedef union word {
     uint32_t bits;
 } word;
 
-/* Positive floats are ordered as their bits are, and NaN comes after infinity. */
+/* A saturating cast in integer arithmetic. Positive floats sort as their bits do, and NaN and negative floats come
+ * after infinity. */
 VEC_INLINE uint8_t to_byte(float x) {
     uint32_t bits = (word){x}.bits, most = (word){255}.bits;
     uint32_t positive = bits & (0 - (uint32_t)(bits <= (word){INFINITY}.bits));
     return (uint8_t)(int32_t)(word){.bits = positive < most ? positive : most}.value;
 }
 
-/* Likewise for the magnitude, whose limit depends on the sign. */
+/* Saturates the magnitude as to_byte does. The limit is 128 for a negative number, and 127 for a positive one. */
 VEC_INLINE int8_t to_signed_byte(float x) {
     uint32_t bits = (word){x}.bits, sign = bits & 0x80000000U, size = bits ^ sign, most = (word){128}.bits;
     size &= 0 - (uint32_t)(size <= (word){INFINITY}.bits);
@@ -150,7 +152,8 @@ VEC_INLINE vec vec_repeat_word(const char *from) {
     return vec_set_bits(bits);
 }
 
-/* Where rows adjoin, a last vector may spill into the rows that are written next. */
+/* If the destination's rows are contiguous, a row's last vector may spill into later rows, which are written
+ * afterwards. */
 VEC_INLINE void copy_into_rows(lt_grid to, lt_grid from, int64_t rows, int64_t columns, bool repeats) {
     bool adjoin = to.row_stride == columns * (int64_t)sizeof(float);
     int64_t row = 0;

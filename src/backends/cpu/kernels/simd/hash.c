@@ -2,7 +2,7 @@
 
 #include "ops/elementwise/random.h"
 
-#define GROUP 16 /* compilers vectorise a loop of fixed length */
+#define GROUP 16 /* Compilers vectorise a loop that has a fixed length. */
 
 static void draw(uint64_t key, uint32_t first, uint32_t step, float *out, int64_t count) {
     for (; count >= GROUP; count -= GROUP, out += GROUP, first += GROUP * step)

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/kernels/simd/vec_typed.h"
 
-#define WIDE 2 /* vectors at a time, where there are so many: the search for a maximum is one chain */
+#define WIDE 2 /* The search for a maximum is one dependency chain, so this many vectors are interleaved. */
 
 VEC_INLINE void find_winners(const lt_window_run *run, int64_t tap_count, int64_t channel, int vectors, int64_t lanes,
                              vec *winners) {
@@ -59,7 +59,7 @@ VEC_INLINE void route_as(lt_window_run run, bool adds) {
 }
 
 static void route(const lt_window_run *run) {
-    lt_window_run floats = *run; /* in which the types are constants */
+    lt_window_run floats = *run; /* In this copy the types are compile-time constants. */
     floats.value_type = floats.gradient_type = floats.out_type.dtype = LT_F32;
     if (run->value_type != LT_F32 || run->gradient_type != LT_F32 || run->out_type.dtype != LT_F32)
         route_as(*run, run->adds);

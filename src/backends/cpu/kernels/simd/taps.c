@@ -3,7 +3,7 @@
 #include "backends/cpu/kernels/simd/vec_math.h"
 #include "backends/cpu/kernels/simd/vec_typed.h"
 
-#define WIDE 4 /* vectors at a time, where there are so many */
+#define WIDE 4 /* The number of vectors that a loop takes at a time, while that many are left. */
 
 VEC_INLINE vec start_with(bool takes_max, vec x, float weight) {
     return takes_max ? x : vec_mul(x, vec_set(weight));
@@ -74,8 +74,8 @@ VEC_INLINE void combine_vectors_of_pixel(pixel taps, bool takes_max, int64_t cha
                      v + 1 < vectors ? VEC_LANES : room - v * VEC_LANES);
 }
 
-/* `vectors` is what a pixel takes, or 0 for any number. `room` elements from `out` may be written, of which those after
- * the pixel will be written again. */
+/* `vectors` is the constant number of vectors in a pixel, or 0 for the general loop. `room` elements at `out` may be
+ * written. Those beyond the pixel get garbage, which later pixels overwrite. */
 VEC_INLINE void combine_pixel(pixel taps, bool takes_max, int vectors, int64_t channels, void *out, int64_t room) {
     if (vectors) {
         combine_vectors_of_pixel(taps, takes_max, 0, vectors, out, room);
@@ -92,7 +92,8 @@ VEC_INLINE void combine_pixels_of(const lt_pixel_pass *pass, bool takes_max, int
                                   lt_dtype dtype) {
     const float *line = pass->line;
     int64_t channels = pass->channels, first = pass->first, weight_count = pass->weight_count;
-    /* What spills over comes from beyond the line, and must not pass for an overflow. */
+    /* The lanes that spill into the next pixel may come from beyond the line. Float16 must not spill, because such
+     * garbage could be reported as an overflow. */
     int64_t shrink = stride == channels && dtype != LT_F16 ? channels : 0, room = channels + (pass->count - 1) * shrink;
     pixel taps = {.weights = pass->weights, .input_step = pass->dilation * channels, .weight_step = weight_count > 1};
     taps.output_type = (lt_narrowing){dtype, pass->output_type.overflowed};

@@ -4,7 +4,7 @@
 #include "base/integers.h"
 
 #define UNIT ((int64_t)sizeof(float))
-/* A tile uses whole cache lines on both sides, and fits the first cache. */
+/* A tile of this size uses whole cache lines in the source and the destination, and fits the L1 cache. */
 #define TILE 32
 #define STAGED_FLOATS 2048
 
@@ -35,8 +35,7 @@ static void transpose_wide(const lt_plane *plane) {
                                      VEC_LANES, VEC_LANES, VEC_LANES, VEC_LANES);
 }
 
-/* Where short rows follow each other without a gap, a whole vector can be stored: the next rows overwrite the excess.
- */
+/* If short output rows are contiguous, a whole vector can be stored, because the next rows overwrite the excess. */
 static void transpose_few_columns(const lt_plane *plane) {
     const lt_plane p = *plane;
     int64_t row = 0;
@@ -46,7 +45,8 @@ static void transpose_few_columns(const lt_plane *plane) {
         transpose_square(&p, row, 0, p.rows - row, p.columns, p.rows - row, p.columns);
 }
 
-/* Likewise a whole vector can be loaded from short columns without a gap. */
+/* If short input columns are contiguous, a whole vector can be loaded, because the excess belongs to the next
+ * columns. */
 static void transpose_few_rows(const lt_plane *plane) {
     const lt_plane p = *plane;
     int64_t column = 0;
@@ -76,7 +76,7 @@ VEC_INLINE void store_units(char *to, vec x, int64_t count, int64_t bytes) {
         halves_store(to, HALVES_CUT(WORDS_OF(x)), count);
 }
 
-/* Each unit travels in a lane of its own, as bits. */
+/* Each unit is zero-extended into a 32-bit lane, so that the float transpose can move it. */
 static void transpose_short(const lt_plane *plane) {
     const lt_plane p = *plane;
     for (int64_t row = 0; row < p.rows; row += VEC_LANES) {
@@ -97,7 +97,8 @@ static void transpose_short(const lt_plane *plane) {
     }
 }
 
-/* Transposes as floats, with a copy on the side that is 16-bit. Short rows that adjoin are converted as one. */
+/* Transposes in float32. A 16-bit source or destination is staged through a buffer, and its contiguous rows are
+ * converted in one call. */
 static void transpose_tile(lt_plane p, lt_dtype from_type, lt_narrowing to_type) {
     const lt_convert_kernels *kernels = &LT_THIS_ISA(lt_convert_kernels);
     float before[STAGED_FLOATS], after[STAGED_FLOATS];

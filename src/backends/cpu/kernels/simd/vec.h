@@ -8,8 +8,9 @@
 
 #include "base/sanitizer.h"
 
-/* Kernels rely on inlining and unrolling to turn small arrays of vectors into registers. With a sanitizer's checks in
- * every copy, that would take minutes to compile. Given a count, Clang would unroll before it knows the bounds. */
+/* Kernels rely on inlining and unrolling to keep small arrays of vectors in registers. With a sanitizer's checks in
+ * every copy, that would take minutes to compile. Clang gets no count, because it would then unroll before it knows the
+ * loop's bounds. */
 #if defined(LT_ASAN) || defined(LT_QUICK_BUILD)
 #define VEC_INLINE static inline
 #define VEC_UNROLL
@@ -31,7 +32,7 @@
 #include "backends/cpu/kernels/simd/vec_scalar.h"
 #endif
 
-/* These two take any count, and move as many lanes as it covers. */
+/* These two accept any count, and clamp it to [0, VEC_LANES]. */
 VEC_INLINE vec vec_load_upto(const float *from, int64_t count) {
     return count >= VEC_LANES ? vec_load(from) : count > 0 ? vec_load_part(from, (int)count) : vec_zero();
 }

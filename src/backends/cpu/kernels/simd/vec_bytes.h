@@ -1,4 +1,4 @@
-/* Vectors of 32-bit words that are kept as bytes. */
+/* Loads and stores that convert between bytes in memory and vectors of 32-bit words. */
 #ifndef LT_BACKENDS_CPU_KERNELS_SIMD_VEC_BYTES_H
 #define LT_BACKENDS_CPU_KERNELS_SIMD_VEC_BYTES_H
 
@@ -54,7 +54,8 @@ VEC_INLINE void store_low_bytes(void *to, words x) {
 }
 #endif
 
-/* Code counts towards the budget, so where a part of a vector takes more than one instruction, there is one copy. */
+/* Code size counts towards the memory budget, so a partial load or store is inlined only if it is a single
+ * instruction. */
 #if defined(LT_BUILD_AVX512)
 VEC_INLINE words words_of_bytes_part(const void *from, int64_t count) {
     return (words)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8((__mmask16)((1U << count) - 1), from));
@@ -76,7 +77,7 @@ __attribute__((noinline, unused)) static void store_low_bytes_part(void *to, wor
 }
 #endif
 
-/* These two take any positive count, and touch as many bytes as it covers. */
+/* These two accept any positive count, and touch at most that many bytes. */
 VEC_INLINE words words_of_bytes_upto(const void *from, int64_t count) {
     return VEC_LANES == 1 || count >= VEC_LANES ? words_of_bytes(from) : words_of_bytes_part(from, count);
 }

@@ -1,5 +1,5 @@
-/* Elementary functions of vectors, within a few units in the last place. All keep a NaN. The polynomials are minimax
- * fits for relative error. */
+/* Elementary functions of vectors, accurate to a few units in the last place. All of them propagate NaN. The
+ * polynomials are minimax fits for relative error. */
 #ifndef LT_BACKENDS_CPU_KERNELS_SIMD_VEC_MATH_H
 #define LT_BACKENDS_CPU_KERNELS_SIMD_VEC_MATH_H
 
@@ -8,7 +8,7 @@
 #include "backends/cpu/kernels/simd/vec.h"
 #include "base/integers.h"
 
-/* The first part has so few bits that its product with an exponent is exact. */
+/* ln 2 in two parts, for Cody and Waite's range reduction. The high part's product with any exponent is exact. */
 #define LN2_HIGH 0x1.62e4p-1F
 #define LN2_LOW 0x1.7f7d1cp-20F
 
@@ -20,7 +20,7 @@ VEC_INLINE vec vec_max_or_nan(vec a, vec b) {
     return vec_select(vec_eq(a, a), vec_max(a, b), a);
 }
 
-/* The highest power comes first. */
+/* Horner's rule. The coefficient of the highest power comes first. */
 VEC_INLINE vec vec_polynomial(vec x, const float *coefficients, int count) {
     vec sum = vec_set(coefficients[0]);
     VEC_UNROLL
@@ -40,7 +40,7 @@ VEC_INLINE vec vec_exp_parts(vec x, vec *n) {
 /* Results below 2e-38 are 0, since subnormal numbers slow some processors a hundredfold. */
 VEC_INLINE vec vec_exp(vec x) {
     vec n, f = vec_exp_parts(vec_min(vec_set(89), vec_max(vec_set(-87.5F), x)), &n);
-    /* 2^(n-1) exists for the largest n, and is 0 for the smallest. */
+    /* Unlike 2^n, 2^(n-1) is finite for the largest n. For the smallest n it comes out as 0. */
     vec half_scale = vec_bits_to_exponent(vec_add(n, vec_set(0x1p23F + 126)));
     return vec_mul(vec_fma(f, vec_set(2), vec_set(2)), half_scale);
 }
@@ -53,7 +53,7 @@ VEC_INLINE vec vec_expm1_moderate(vec x) {
 
 VEC_INLINE vec vec_expm1(vec x) {
     vec n, f = vec_exp_parts(vec_min(vec_set(89), vec_max(vec_set(-20), x)), &n);
-    /* The largest n has no 2^n, so the result is worked out at half its size. */
+    /* 2^n overflows for the largest n, so half of the result is computed and then doubled. */
     vec half_scale = vec_pow2(vec_sub(n, vec_set(1)));
     return vec_mul(vec_fma(half_scale, f, vec_sub(half_scale, vec_set(0.5F))), vec_set(2));
 }
@@ -98,7 +98,8 @@ VEC_INLINE vec vec_softplus(vec x) {
     return vec_add(vec_max(vec_zero(), x), vec_log1p(vec_exp(vec_neg(vec_abs(x)))));
 }
 
-/* The gated activations. Like the formulas that they stand for, they bound the absolute error in the negative tail. */
+/* The gated activations. In the negative tail, their absolute error is bounded but their relative error is not. The
+ * same is true of the formulas that they replace. */
 
 /* Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits. */
 #define EXPONENT_ROUNDER (0x1.8p23F + 127)

@@ -79,7 +79,7 @@ VEC_INLINE vec vec_accumulate(vec sum, vec a, vec b) {
 }
 
 VEC_INLINE vec vec_accumulate_scaled(vec sum, float a, vec b) {
-    /* Volatile, or GCC moves so many loads ahead that it spills. */
+    /* Without `volatile`, GCC hoists so many loads above this that it spills registers. */
     __asm__ volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(b), "w"(a));
     return sum;
 }

@@ -67,7 +67,8 @@ VEC_INLINE vec vec_fma(vec a, vec b, vec c) {
     return a * b + c;
 }
 
-/* The same, with the result in the register of `sum`. Left to choose, GCC spills a tile that fills the registers. */
+/* Like vec_fma, but forces the result into the register of `sum`. Otherwise GCC spills a tile that fills all the
+ * registers. */
 VEC_INLINE vec vec_accumulate(vec sum, vec a, vec b) {
     return vec_fma(a, b, sum);
 }

@@ -10,7 +10,7 @@
 #include "backends/cpu/kernels/simd/vec.h"
 #include "base/elements.h"
 
-#define F16_OVERFLOW 65520.0F /* rounds to infinity */
+#define F16_OVERFLOW 65520.0F /* The least magnitude that rounds to infinity in float16. */
 
 /* `halves` has 16 bits for each lane, and `words` 32. The compiler offers the operators on both. */
 #if VEC_LANES > 1
@@ -26,7 +26,7 @@ typedef uint32_t words;
 #define VEC_OF_INTEGERS(x) ((float)(int32_t)(x))
 #endif
 
-/* HALVES_CUT takes words below 2^16. */
+/* HALVES_CUT narrows words to halves, and requires each word to be below 2^16. */
 #if defined(LT_BUILD_AVX512)
 typedef __m256i halves;
 #define HALVES_EXTEND(x) ((words)_mm512_cvtepu16_epi32(x))
@@ -70,7 +70,7 @@ VEC_INLINE void halves_store_part(void *to, halves x, int count) {
     _mm256_mask_storeu_epi16(to, (__mmask16)((1U << count) - 1), x);
 }
 #else
-/* Pieces of four, two and one element, the last one first. */
+/* Loads pieces of four, two and one elements, starting with the last piece. */
 __attribute__((noinline, unused)) static halves halves_load_part(const void *from, int count) {
     uint64_t quarters[2] = {0}, rest = 0;
     uint32_t two = 0;
@@ -122,7 +122,8 @@ VEC_INLINE halves bf16_of(vec x) {
 #endif
 }
 
-/* Lanes that are not stored may hold anything, so they do not count. */
+/* Sets the flag if one of the first `count` magnitudes overflows. The other lanes are not stored, and may hold
+ * anything. */
 __attribute__((noinline, unused)) static void note_overflow(atomic_bool *overflowed, const float *sizes,
                                                             int64_t count) {
     for (int i = 0; overflowed && i < VEC_LANES && i < count; i++)
@@ -144,12 +145,12 @@ VEC_INLINE vec widened(lt_dtype dtype, halves x) {
     return dtype == LT_F16 ? VEC_OF_F16(x) : VEC_OF(HALVES_EXTEND(x) << 16);
 }
 
-/* Code counts towards the budget, so where a load takes more than a few instructions, there is one copy of them. */
+/* Code size counts towards the memory budget, so a load that takes more than a few instructions is not inlined. */
 __attribute__((noinline, unused)) static vec load_apart(lt_dtype dtype, const uint16_t *from, int64_t count) {
     return widened(dtype, halves_load(from, count));
 }
 
-/* Up to `count` elements of an array, from `index` on. */
+/* Loads up to `count` elements of an array, starting at `index`. */
 VEC_INLINE vec vec_load_as(lt_dtype dtype, const void *array, int64_t index, int64_t count) {
     if (dtype == LT_F32)
         return vec_load_upto((const float *)array + index, count);
@@ -166,7 +167,7 @@ VEC_INLINE void vec_store_as(lt_narrowing as, void *array, int64_t index, vec x,
                      count);
 }
 
-/* Weights of a panel of LT_PANEL_SCALED, without their columns' scales. */
+/* Loads weights from a panel in the format LT_PANEL_SCALED, without applying their columns' scales. */
 VEC_INLINE vec vec_load_scaled(const void *integers, vec anchor) {
     return vec_sub(VEC_OF(WORDS_OF(anchor) + HALVES_EXTEND_SIGN(halves_load(integers, VEC_LANES))), anchor);
 }
@@ -177,7 +178,7 @@ VEC_INLINE vec vec_load_scaled(const void *integers, vec anchor) {
      : (dtype) == LT_F16 ? function(__VA_ARGS__, LT_F16)                                                               \
                          : function(__VA_ARGS__, LT_BF16))
 
-/* The same for a large function. Code counts towards the budget, so the 16-bit types share a copy and branch in it. */
+/* Like WITH_TYPE, for a large function. To save code size, the two 16-bit types share one copy and branch inside it. */
 #define WITH_HALVES_APART(function, dtype, ...)                                                                        \
     ((dtype) == LT_F32 ? function(__VA_ARGS__, LT_F32) : function(__VA_ARGS__, (dtype) == LT_F16 ? LT_F16 : LT_BF16))
 

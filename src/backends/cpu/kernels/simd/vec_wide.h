@@ -1,4 +1,4 @@
-/* The lanes of a vector in double precision, for sums. */
+/* A `wide` holds the lanes of one vector in double precision, for accumulating sums. */
 #ifndef LT_BACKENDS_CPU_KERNELS_SIMD_VEC_WIDE_H
 #define LT_BACKENDS_CPU_KERNELS_SIMD_VEC_WIDE_H
 
