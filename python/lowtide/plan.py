@@ -28,6 +28,7 @@ class Plan(Report):
     data_dependent: bool
     threads: int
     instruction_set: str
+    device: str
     peak_stage: int
     floor_layer: int
     memory: SimpleNamespace
