@@ -1,5 +1,7 @@
 #include "formats/open.h"
 
+#include "formats/onnx/onnx.h"
+
 static lt_status check_tensor(const lt_model_tensor *tensor, size_t index, lt_error *error) {
     if (!tensor->name)
         return lt_fail(error, LT_ERROR_USAGE, "tensor %zu of the model's source has no name", index);

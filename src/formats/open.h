@@ -2,7 +2,7 @@
 #ifndef LT_FORMATS_OPEN_H
 #define LT_FORMATS_OPEN_H
 
-#include "formats/lowering.h"
+#include "graph/model.h"
 
 /* The source of a model in a file. */
 #define LT_MODEL_AT(model_path) (&(lt_model_source){.size = sizeof(lt_model_source), .path = (model_path)})

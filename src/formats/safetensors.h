@@ -2,7 +2,7 @@
 #ifndef LT_FORMATS_SAFETENSORS_H
 #define LT_FORMATS_SAFETENSORS_H
 
-#include "formats/stored.h"
+#include "graph/stored.h"
 
 #define LT_SAFETENSORS_MAX_HEADER (16 * LT_MIB)
 #define LT_SAFETENSORS_MAX_ENTRIES 100000 /* the limit on tensors, and separately on metadata */

@@ -9,7 +9,7 @@ lt_status lt_report_new(const lt_model *model, lt_report **report, lt_error *err
         return lt_out_of_memory(error);
     made->heap = heap;
     made->zone.heap = &made->heap;
-    made->layer_count = lt_model_layer_count(model);
+    made->layer_count = model->layer_count;
     made->layers = LT_NEW(&made->zone, lt_layer_row, made->layer_count);
     if (!made->layers) {
         lt_report_free(made);

@@ -3,7 +3,7 @@
 #ifndef LT_REPORT_REPORT_H
 #define LT_REPORT_REPORT_H
 
-#include "formats/lowering.h"
+#include "graph/model.h"
 #include "plan/planner.h"
 
 /* Makes an empty report with a row for each of the model's layers. */

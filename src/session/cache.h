@@ -3,7 +3,7 @@
 #ifndef LT_SESSION_CACHE_H
 #define LT_SESSION_CACHE_H
 
-#include "formats/lowering.h"
+#include "passes/lowering/cut.h"
 #include "plan/planner.h"
 
 /* What a dry run over all phases found. Every figure in bytes includes the session's fixed bytes. */

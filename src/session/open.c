@@ -74,8 +74,9 @@ static lt_status open_spill_files(lt_session *session, lt_error *error) {
 }
 
 static lt_status declare_bindings(lt_session *session, lt_error *error) {
-    lt_model_inputs(session->model, &session->input_count);
-    lt_model_outputs(session->model, &session->output_count);
+    session->processing = (lt_processing){.model = session->model, .zone = &session->zone};
+    session->input_count = session->model->input_count;
+    session->output_count = session->model->output_count;
     session->bindings = LT_NEW(&session->zone, lt_binding, lt_binding_count(session));
     session->given = LT_NEW(&session->zone, lt_given, session->input_count);
     session->new_files = LT_NEW(&session->zone, lt_file *, session->output_count);
@@ -86,16 +87,6 @@ static lt_status declare_bindings(lt_session *session, lt_error *error) {
     return LT_OK;
 }
 
-/* A new opset mostly adds types and operators, which are refused by name, so its models are worth running. */
-static void warn_of_new_opset(const lt_session *session) {
-    int opset = lt_onnx_opset(session->model);
-    if (opset > LT_ONNX_KNOWN_OPSET)
-        lt_session_warn(session,
-                        "%.300s: opset %d is newer than lowtide " LT_VERSION
-                        " knows; its operators run as opset %d defines them",
-                        lt_session_model_path(session), opset, LT_ONNX_KNOWN_OPSET);
-}
-
 static lt_status start(lt_session *session, const lt_model_source *source, const lt_session_options *options,
                        lt_error *error) {
     lt_model_source whole;
@@ -103,7 +94,8 @@ static lt_status start(lt_session *session, const lt_model_source *source, const
     LT_TRY(settle_options(session, options, error));
     LT_TRY(choose_machine(session, error));
     LT_TRY(lt_model_open(&session->work, &whole, &session->model, error));
-    warn_of_new_opset(session);
+    if (session->model->warning)
+        lt_session_warn(session, "%s", session->model->warning);
     LT_TRY(declare_bindings(session, error));
     LT_TRY(open_spill_files(session, error));
     LT_TRY(lt_threads_start(&session->zone, session->machine.hardware.threads, &session->threads, error));
@@ -167,8 +159,7 @@ void lt_session_close(lt_session *session) {
     lt_file_close(session->spill);
     lt_file_close(session->carried_spill);
     lt_close_lent_files(session);
-    if (session->model)
-        lt_model_close(session->model);
+    lt_model_close(session->model);
     lt_zone_release(&session->paths);
     lt_zone_release(&session->zone);
     lt_heap_free(&session->work, session, sizeof *session);

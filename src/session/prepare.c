@@ -48,7 +48,7 @@ static lt_status copy_phase(lt_preparation *self, const lt_key *key, const lt_ph
     prepared->first = self->first;
     if (!sizes)
         return LT_OK;
-    size_t bytes = (size_t)lt_model_layer_count(self->session->model) * sizeof *sizes->layers;
+    size_t bytes = (size_t)self->session->model->layer_count * sizeof *sizes->layers;
     prepared->sizes = (lt_model_sizes){lt_zone_copy(&prepared->zone, sizes->layers, bytes), sizes->layerwise_bytes};
     return prepared->sizes.layers ? LT_OK : lt_out_of_memory(error);
 }

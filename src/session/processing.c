@@ -1,6 +1,6 @@
-/* The calls that add processing to a session's inputs and outputs. The model keeps it. */
+/* The calls that add processing to a session's inputs and outputs. */
 #include "base/options.h"
-#include "formats/axes.h"
+#include "passes/processing/settings.h"
 #include "session/session.h"
 
 static lt_status check_call(const lt_session *session, int index, bool output, lt_error *error) {
@@ -22,7 +22,7 @@ lt_status lt_process_input(lt_session *session, int index, const lt_input_proces
     lt_input_processing asked;
     LT_TRY(check_call(session, index, false, error));
     LT_TRY(lt_copy_options(&asked, sizeof asked, processing, error));
-    LT_TRY(lt_model_process_input(session->model, index, asked, error));
+    LT_TRY(lt_add_input_processing(&session->processing, index, asked, error));
     forget_plans(session);
     return LT_OK;
 }
@@ -31,14 +31,14 @@ lt_status lt_process_output(lt_session *session, int index, const lt_output_proc
     lt_output_processing asked;
     LT_TRY(check_call(session, index, true, error));
     LT_TRY(lt_copy_options(&asked, sizeof asked, processing, error));
-    LT_TRY(lt_model_process_output(session->model, index, asked, error));
+    LT_TRY(lt_add_output_processing(&session->processing, index, asked, error));
     forget_plans(session);
     return LT_OK;
 }
 
 lt_status lt_set_channel_axis(lt_session *session, const char *name, int axis, lt_error *error) {
     LT_TRY(check_call(session, LT_EVERY_TENSOR, false, error));
-    LT_TRY(lt_model_set_channel_axis(session->model, name, axis, error));
+    LT_TRY(lt_choose_channel_axis(&session->processing, name, axis, error));
     forget_plans(session);
     return LT_OK;
 }
@@ -47,5 +47,5 @@ lt_status lt_session_axes(lt_session *session, bool output, int index, lt_tensor
     LT_TRY(check_call(session, index, output, error));
     if (!axes || index == LT_EVERY_TENSOR)
         return lt_fail(error, LT_ERROR_USAGE, "lt_session_axes needs one tensor and a place for its axes");
-    return lt_model_axes(session->model, output ? session->input_count + index : index, axes, error);
+    return lt_port_axes(&session->processing, output ? session->input_count + index : index, axes, error);
 }

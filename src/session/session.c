@@ -37,17 +37,15 @@ void lt_session_warn(const lt_session *session, const char *format, ...) {
 }
 
 void lt_describe_bindings(lt_session *session) {
-    const lt_declared *inputs = lt_model_inputs(session->model, &session->input_count);
-    const lt_declared *outputs = lt_model_outputs(session->model, &session->output_count);
     for (int slot = 0; slot < lt_binding_count(session); slot++) {
-        const lt_declared *from = slot < session->input_count ? &inputs[slot] : &outputs[slot - session->input_count];
+        const lt_declared *from = lt_processed_declaration(&session->processing, slot);
         session->bindings[slot].declared =
             (lt_tensor_info){from->name, from->dtype, from->shape, NULL, from->axis_names};
     }
 }
 
 void lt_allow_for_profiles(lt_session *session, bool run_is_profiled) {
-    int64_t allowance = PROFILE_ALLOWANCE + PROFILE_ALLOWANCE_EACH * lt_model_layer_count(session->model);
+    int64_t allowance = PROFILE_ALLOWANCE + PROFILE_ALLOWANCE_EACH * session->model->layer_count;
     session->profile_allowance = run_is_profiled || session->options.profiled ? allowance : 0;
 }
 
@@ -80,7 +78,7 @@ const lt_file *lt_session_model_file(const lt_session *session, int index) {
 }
 
 const char *lt_session_model_path(const lt_session *session) {
-    return lt_file_path(lt_model_file(session->model, 0));
+    return session->model->name;
 }
 
 int lt_session_input_count(const lt_session *session) {

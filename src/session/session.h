@@ -12,6 +12,7 @@
 #define LT_SESSION_SESSION_H
 
 #include "base/disk_space.h"
+#include "passes/processing/processing.h"
 #include "session/binding.h"
 #include "session/cache.h"
 
@@ -36,9 +37,9 @@ struct lt_session {
     lt_machine machine;
     lt_threads *threads;
     lt_model *model;
-    const char *warned;    /* The latest warning from lowering, kept so that the caller hears it only once. */
-    int64_t finished_runs; /* Goes into the seed of inference, so that each run draws other random numbers. */
-    int64_t loading_bytes; /* The peak of `work` while the session was opened. */
+    lt_processing processing; /* What is done to the model's inputs and outputs. */
+    int64_t finished_runs;    /* Goes into the seed of inference, so that each run draws other random numbers. */
+    int64_t loading_bytes;    /* The peak of `work` while the session was opened. */
 
     int input_count, output_count;
     lt_binding *bindings; /* Indexed by slot: the inputs, then the outputs. */

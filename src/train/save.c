@@ -77,12 +77,6 @@ static lt_status check_narrowing(const lt_trainer *trainer, const char *path, co
 
 /* ---- Saving ---- */
 
-static bool names_a_model(const char *path) {
-    static const char onnx[] = ".onnx";
-    size_t length = strlen(path);
-    return length >= strlen(onnx) && strcmp(path + length - strlen(onnx), onnx) == 0;
-}
-
 static lt_status list_weights(const lt_trainer *trainer, lt_zone *zone, lt_safetensors *contents, lt_error *error) {
     static const lt_metadatum for_pytorch = {"format", "pt"};
     lt_stored *values = LT_NEW(zone, lt_stored, trainer->parameters.count);
@@ -94,12 +88,12 @@ static lt_status list_weights(const lt_trainer *trainer, lt_zone *zone, lt_safet
 
 lt_status lt_saved_bytes(lt_trainer *trainer, const char *path, int64_t bytes[LT_MOST_SAVED_FILES], lt_error *error) {
     lt_zone zone = {.heap = &trainer->session->work};
+    const lt_model *model = trainer->session->model;
     lt_safetensors contents;
     LT_TRY(lt_make_state(trainer, error)); /* Weights are saved in the type that they have in the state. */
     lt_status status = list_weights(trainer, &zone, &contents, error);
-    if (status == LT_OK && names_a_model(path))
-        status =
-            lt_model_saved_bytes(trainer->session->model, &trainer->parameters, contents.tensors, path, bytes, error);
+    if (status == LT_OK && lt_model_saves_to(model, path))
+        status = model->ops->saved_bytes(model, &trainer->parameters, contents.tensors, path, bytes, error);
     else if (status == LT_OK)
         bytes[0] = lt_safetensors_bytes(&contents);
     lt_zone_release(&zone);
@@ -107,12 +101,13 @@ lt_status lt_saved_bytes(lt_trainer *trainer, const char *path, int64_t bytes[LT
 }
 
 static lt_status save(lt_trainer *trainer, const char *path, lt_zone *zone, lt_error *error) {
+    const lt_model *model = trainer->session->model;
     lt_safetensors contents;
     LT_TRY(list_weights(trainer, zone, &contents, error));
-    if (!names_a_model(path))
+    if (!lt_model_saves_to(model, path))
         return lt_write_tensors(trainer, path, &contents, error);
     LT_TRY(check_narrowing(trainer, path, contents.tensors, error));
-    return lt_model_save(trainer->session->model, &trainer->parameters, contents.tensors, path, trainer->buffer, error);
+    return model->ops->save(model, &trainer->parameters, contents.tensors, path, trainer->buffer, error);
 }
 
 lt_status lt_trainer_save(lt_trainer *trainer, const char *path, lt_error *error) {

@@ -3,7 +3,7 @@
 #ifndef LT_TRAIN_STEP_GRAPH_H
 #define LT_TRAIN_STEP_GRAPH_H
 
-#include "formats/training.h"
+#include "passes/lowering/forward.h"
 #include "session/key.h"
 
 typedef enum lt_step_kind {

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "passes/lowering/phases.h"
 #include "support/onnx_writer.h"
 
 /* Has weights, attributes, shape arithmetic, a count, a branch, a loop and a function. */
@@ -55,17 +56,18 @@ static onnx_writer varied_model(void) {
 
 /* Lowers the worst case, for the inputs that the model declares. */
 static lt_status lower(scratch_file *f, const lt_model *model) {
-    int count;
-    const lt_declared *declared = lt_model_inputs(model, &count);
+    int count = model->input_count;
+    const lt_declared *declared = model->inputs;
     lt_given given[8];
     assert_true(count <= LT_COUNT(given));
     for (int i = 0; i < count; i++)
         given[i] = (lt_given){.dtype = declared[i].dtype, .shape = declared[i].shape};
-    lt_lowering *lowering;
-    lt_status status = lt_lowering_start(model, given, false, &f->heap, &lowering, &f->error);
+    const lt_processing processing = {.model = model};
+    lt_phases *lowering;
+    lt_status status = lt_phases_start(&processing, given, false, &f->heap, &lowering, &f->error);
     for (lt_phase phase = {0}; status == LT_OK && !phase.last;)
-        status = lt_lowering_next(lowering, &phase, &f->error);
-    lt_lowering_end(lowering);
+        status = lt_phases_next(lowering, &phase, &f->error);
+    lt_phases_end(lowering);
     return status;
 }
 
@@ -218,7 +220,7 @@ static void a_large_model_is_lean(void **state) {
     print_message("held %lld KiB, at most %lld KiB\n", (long long)(f->heap.live / LT_KIB),
                   (long long)(f->heap.peak / LT_KIB));
     assert_true(f->heap.live < 3 * LT_MIB && f->heap.peak < 5 * LT_MIB);
-    assert_int_equal(lt_model_layer_count(model), 10000);
+    assert_int_equal(model->layer_count, 10000);
     assert_int_equal(lower(f, model), LT_OK);
     lt_model_close(model);
 }

@@ -1,8 +1,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "formats/onnx/model.h"
-#include "formats/onnx/save.h"
+#include "formats/onnx/training/save.h"
+#include "formats/onnx/types.h"
 #include "support/onnx_writer.h"
 
 enum { COUNT = 300, PARAMETERS = 6, ONNX_FLOAT16 = 10 };
@@ -82,8 +82,8 @@ static void assert_saved(scratch_file *f, const char *path, const lt_stored *val
     lt_parameters parameters;
     if (lt_model_open(&f->heap, LT_MODEL_AT(path), &model, &f->error) != LT_OK)
         fail_msg("%s", f->error.message);
-    assert_int_equal(model->file_count, files);
-    assert_int_equal(model->graph.node_count, 3);
+    assert_int_equal(lt_as_onnx(model)->file_count, files);
+    assert_int_equal(lt_as_onnx(model)->graph.node_count, 3);
     assert_int_equal(lt_model_parameters(model, &zone, &parameters, NULL), LT_OK);
     assert_int_equal(parameters.count, PARAMETERS);
     for (int i = 0; i < PARAMETERS; i++) {
@@ -94,7 +94,7 @@ static void assert_saved(scratch_file *f, const char *path, const lt_stored *val
     }
     assert_holds(&parameters.items[PARAMETERS].tensor, old);
     for (int i = 0; i < 2; i++) {
-        const lt_onnx_graph *branch = model->graph.nodes[2].attributes.items[i].data;
+        const lt_onnx_graph *branch = lt_as_onnx(model)->graph.nodes[2].attributes.items[i].data;
         lt_stored inner;
         assert_true(lt_onnx_stored(&branch->initializers[0], &inner));
         assert_holds(&inner, old);
@@ -120,13 +120,13 @@ static void saving_replaces_the_parameters_and_keeps_the_rest(void **state) {
     _Alignas(16) char memory[LT_MIN_BUFFER_BYTES];
     const lt_buffer buffer = {memory, sizeof memory};
 
-    assert_int_equal(lt_model_save(model, &parameters, values, f->path, buffer, NULL), LT_ERROR_USAGE);
-    assert_int_equal(lt_model_save(model, &parameters, values, p.weights, buffer, NULL), LT_ERROR_USAGE);
+    assert_int_equal(lt_onnx_save(model, &parameters, values, f->path, buffer, NULL), LT_ERROR_USAGE);
+    assert_int_equal(lt_onnx_save(model, &parameters, values, p.weights, buffer, NULL), LT_ERROR_USAGE);
     assert_int_equal(lt_onnx_save_within(model, &parameters, values, p.saved, buffer, 100, NULL), LT_ERROR_DATA);
     assert_true(remove(p.saved) != 0 && remove(p.data) != 0);
 
     assert_int_equal(remove(p.weights), 0); /* the original has it open, and a copy must not need it */
-    assert_int_equal(lt_model_save(model, &parameters, values, p.saved, buffer, NULL), LT_OK);
+    assert_int_equal(lt_onnx_save(model, &parameters, values, p.saved, buffer, NULL), LT_OK);
     assert_saved(f, p.saved, values, numbers, 1);
     assert_int_equal(lt_onnx_save_within(model, &parameters, values, p.saved, buffer, 4000, NULL), LT_OK);
     assert_saved(f, p.saved, values, numbers, 2);

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/onnx/model.h"
+#include "formats/onnx/lowering/control.h"
+#include "formats/onnx/onnx.h"
+#include "formats/onnx/operators/table.h"
 #include "support/testing.h"
 
 enum { MAX_OPERATORS = 512, MAX_PAGE_BYTES = 1 << 16 };
@@ -21,8 +23,8 @@ static int sorted_operators(lt_operator *operators) {
     int count = 0;
     for (int i = 0; lt_operator_at(i) && count < MAX_OPERATORS; i++)
         operators[count++] = *lt_operator_at(i);
-    for (int i = 0; lt_driver_operator_at(i) && count < MAX_OPERATORS; i++)
-        operators[count++] = *lt_driver_operator_at(i);
+    for (int i = 0; lt_control_operator_at(i) && count < MAX_OPERATORS; i++)
+        operators[count++] = *lt_control_operator_at(i);
     qsort(operators, (size_t)count, sizeof *operators, by_name);
     return count;
 }

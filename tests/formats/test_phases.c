@@ -1,11 +1,12 @@
 /* What the phases of a model compute, carry and let go. */
 #include "ops/conv.h"
+#include "passes/lowering/phases.h"
 #include "support/onnx_writer.h"
 
 typedef struct walk {
     scratch_file *f;
     lt_model *model;
-    lt_lowering *lowering;
+    lt_phases *lowering;
     lt_phase phase;
     int ports;
     int64_t carried[64]; /* bytes, by slot */
@@ -27,28 +28,28 @@ static onnx_writer start_graph(void) {
 static walk start_walk(scratch_file *f, onnx_writer *w) {
     walk k = {.f = f};
     assert_int_equal(open_model(w, f, &k.model), LT_OK);
-    lt_model_outputs(k.model, &k.ports);
-    k.ports += 2;
+    k.ports = lt_port_count(k.model);
     const lt_given given[] = {{.dtype = LT_F32, .shape = *DIMS(1, 4, 16, 16)}, {.dtype = LT_BOOL, .shape = *DIMS(10)}};
-    assert_int_equal(lt_lowering_start(k.model, given, false, &f->heap, &k.lowering, NULL), LT_OK);
+    assert_int_equal(lt_phases_start(&(lt_processing){.model = k.model}, given, false, &f->heap, &k.lowering, NULL),
+                     LT_OK);
     return k;
 }
 
 static void end_walk(walk *k) {
-    lt_lowering_end(k->lowering);
+    lt_phases_end(k->lowering);
     lt_model_close(k->model);
 }
 
 /* Returns the bytes carried past the phase, and checks that it reads only what is there. */
 static int64_t next_phase(walk *k) {
-    if (lt_lowering_next(k->lowering, &k->phase, &k->f->error) != LT_OK)
+    if (lt_phases_next(k->lowering, &k->phase, &k->f->error) != LT_OK)
         fail_msg("%s", k->f->error.message);
     for (int i = 0; i < k->phase.graph->node_count; i++) {
         const lt_source *source = lt_node_source(k->phase.graph->nodes[i]);
         assert_true(!source || source->port.slot < 2 || k->carried[source->port.slot] > 0);
     }
     for (const lt_phase_result *p = k->phase.results; p < k->phase.results + k->phase.result_count; p++)
-        if (p->slot >= k->ports && !p->question)
+        if (p->slot >= k->ports && !p->readback)
             k->carried[p->slot] = lt_shape_elements(&p->shape) * lt_dtype_bytes(p->dtype);
     for (int i = 0; i < k->phase.retired_count; i++)
         k->carried[k->phase.retired[i]] = 0;
@@ -59,12 +60,12 @@ static int64_t next_phase(walk *k) {
     return bytes;
 }
 
-/* Gives every question the same answer, and returns how many there are. */
+/* Gives every readback the same values, and returns how many there are. */
 static int answer_all(walk *k, const void *answer) {
     int count = 0;
     for (const lt_phase_result *p = k->phase.results; p < k->phase.results + k->phase.result_count; p++)
-        if (p->question && ++count)
-            assert_int_equal(lt_lowering_answer(k->lowering, p->slot, answer, NULL), LT_OK);
+        if (p->readback && ++count)
+            assert_int_equal(lt_phases_supply(k->lowering, p->slot, answer, NULL), LT_OK);
     return count;
 }
 
@@ -227,8 +228,8 @@ static void a_size_with_no_bound_is_named(void **state) {
     put_node(&w, "ConstantOfShape", "size", "y");
     walk k = start_walk(*state, &w);
     next_phase(&k);
-    assert_int_equal(lt_lowering_answer(k.lowering, 0, &(int64_t){1}, NULL), LT_ERROR_USAGE);
-    assert_file_refused(k.f, lt_lowering_next(k.lowering, &k.phase, &k.f->error), "no bound");
+    assert_int_equal(lt_phases_supply(k.lowering, 0, &(int64_t){1}, NULL), LT_ERROR_USAGE);
+    assert_file_refused(k.f, lt_phases_next(k.lowering, &k.phase, &k.f->error), "no bound");
     end_walk(&k);
 }
 
@@ -238,10 +239,10 @@ static void layers_have_their_sizes(void **state) {
     put_node(&w, "Conv", "x wide", "features");
     walk k = start_walk(*state, &w);
     next_phase(&k);
-    const lt_layer_size *sizes = lt_lowering_layer_sizes(k.lowering);
+    const lt_layer_size *sizes = lt_phases_layer_sizes(k.lowering);
     assert_true(sizes[0].output_bytes == X_BYTES / 4 && sizes[0].weight_bytes == 64 * 4);
     assert_true(sizes[1].output_bytes == X_BYTES * 16 && sizes[1].weight_bytes == 256 * 4);
-    assert_int_equal(lt_lowering_layerwise_peak(k.lowering), 10 + X_BYTES * 17 + 320 * 4);
+    assert_int_equal(lt_phases_layerwise_peak(k.lowering), 10 + X_BYTES * 17 + 320 * 4);
     end_walk(&k);
 }
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "formats/onnx/fields.h"
-#include "formats/training.h"
+#include "passes/lowering/forward.h"
 #include "support/naive.h"
 #include "support/onnx_writer.h"
 

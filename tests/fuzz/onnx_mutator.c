@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "formats/onnx/fields.h"
-#include "formats/onnx/model.h"
+#include "formats/onnx/operators/table.h"
 #include "support/testing.h"
 
 size_t LLVMFuzzerMutate(uint8_t *bytes, size_t count, size_t room);

@@ -3,7 +3,7 @@
 #include "backends/script/backend.h"
 
 #include "formats/json_writer.h"
-#include "formats/stored.h"
+#include "graph/stored.h"
 #include "plan/walk.h"
 
 #define PIECE_BYTES 4096

@@ -46,7 +46,7 @@ static lt_status admit_carried(lt_phase_loop *loop, const lt_phase_result *resul
     tensor->bytes = lt_shape_elements(&result->shape) * lt_dtype_bytes(result->dtype);
     tensor->live = true;
     tensor->in_memory =
-        result->question || tensor->bytes <= SMALL_BYTES || tensor->bytes <= loop->carry_limit - loop->large_bytes;
+        result->readback || tensor->bytes <= SMALL_BYTES || tensor->bytes <= loop->carry_limit - loop->large_bytes;
     count_carried(loop, tensor, 1);
     if (!tensor->in_memory) {
         loop->slots[result->slot] = (lt_storage){.file = loop->session->carried_spill, .offset = loop->spilled_bytes};
@@ -106,8 +106,7 @@ lt_status lt_phase_loop_allocate_carried(lt_phase_loop *loop, const lt_phase *ph
 /* ---- Phases ---- */
 
 static void end_lowering(lt_phase_loop *loop) {
-    if (loop->lowering)
-        lt_lowering_end(loop->lowering);
+    lt_phases_end(loop->lowering);
     loop->lowering = NULL;
 }
 
@@ -115,14 +114,12 @@ static void end_lowering(lt_phase_loop *loop) {
 static lt_status lower(lt_phase_loop *loop, lt_phase *phase, lt_model_sizes *sizes, lt_error *error) {
     lt_session *session = loop->session;
     if (!loop->lowering)
-        LT_TRY(lt_lowering_start(session->model, session->given, session->options.eval, &session->work, &loop->lowering,
-                                 error));
-    lt_status status = lt_lowering_next(loop->lowering, phase, error);
+        LT_TRY(lt_phases_start(&session->processing, session->given, session->options.eval, &session->work,
+                               &loop->lowering, error));
+    lt_status status = lt_phases_next(loop->lowering, phase, error);
     loop->lowering_failed = status == LT_ERROR_DATA;
     LT_TRY(status);
-    *sizes = (lt_model_sizes){lt_lowering_layer_sizes(loop->lowering), lt_lowering_layerwise_peak(loop->lowering)};
-    if (phase->warning && phase->warning != session->warned)
-        lt_session_warn(session, "%s", session->warned = phase->warning);
+    *sizes = (lt_model_sizes){lt_phases_layer_sizes(loop->lowering), lt_phases_layerwise_peak(loop->lowering)};
     return LT_OK;
 }
 
@@ -187,10 +184,10 @@ lt_status lt_phase_loop_next(lt_phase_loop *loop, lt_prepared **prepared, lt_err
 
 lt_status lt_phase_loop_finish_phase(lt_phase_loop *loop, const lt_phase *phase, lt_error *error) {
     for (const lt_phase_result *result = phase->results; result < phase->results + phase->result_count; result++) {
-        if (!result->question || loop->options.dry)
+        if (!result->readback || loop->options.dry)
             continue;
         const void *values = loop->slots[result->slot].memory;
-        LT_TRY(lt_lowering_answer(loop->lowering, result->slot, values, error));
+        LT_TRY(lt_phases_supply(loop->lowering, result->slot, values, error));
         lt_key_append(&loop->key, values, (size_t)loop->carried[result->slot].bytes);
     }
     for (int i = 0; i < phase->retired_count; i++)

@@ -4,6 +4,7 @@
 #ifndef LT_SESSION_INFERENCE_PHASE_LOOP_H
 #define LT_SESSION_INFERENCE_PHASE_LOOP_H
 
+#include "passes/lowering/phases.h"
 #include "session/key.h"
 #include "session/prepare.h"
 
@@ -19,7 +20,7 @@ typedef struct lt_phase_loop {
     lt_prepare_options options;
     int64_t carry_limit; /* Large carried tensors beyond this total are spilled. */
     lt_zone zone;
-    lt_lowering *lowering;
+    lt_phases *lowering;
     lt_key_builder key; /* The key of the next phase. It grows by the values that each phase reads back. */
     int phases;         /* The number that have begun. */
     bool lowering_failed;

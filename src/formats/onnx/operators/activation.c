@@ -2,6 +2,8 @@
  * forms that the passes move into an epilogue. */
 #include <math.h>
 
+#include "formats/onnx/lowering/attributes.h"
+#include "formats/onnx/lowering/values.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

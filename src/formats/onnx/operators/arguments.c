@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "formats/onnx/lowering/attributes.h"
+#include "formats/onnx/lowering/values.h"
 #include "ops/compose.h"
 
 lt_list lt_list_argument(lt_operation *op, const char *name, int input) {

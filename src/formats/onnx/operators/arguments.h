@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "formats/onnx/operator.h"
+#include "formats/onnx/lowering/operation.h"
 
 /* The value of `condition`. Where that is false, refuses the node with the message. */
 #define LT_REQUIRE(op, condition, ...) ((condition) || (lt_refuse(op, __VA_ARGS__), false))

@@ -1,6 +1,7 @@
 /* Elementwise arithmetic, logic, comparisons and casts. */
 #include <math.h>
 
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

@@ -1,5 +1,6 @@
 #include "formats/onnx/operators/assignment.h"
 
+#include "formats/onnx/lowering/values.h"
 #include "ops/compose.h"
 
 lt_node *lt_unexpanded(lt_graph *graph, lt_node *indices, int along) {

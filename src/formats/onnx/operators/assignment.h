@@ -2,7 +2,7 @@
 #ifndef LT_FORMATS_ONNX_OPERATORS_ASSIGNMENT_H
 #define LT_FORMATS_ONNX_OPERATORS_ASSIGNMENT_H
 
-#include "formats/onnx/operator.h"
+#include "formats/onnx/lowering/operation.h"
 
 /* Exporters expand indices to the shape of what they move. This undoes that, on all axes but `along`. */
 lt_node *lt_unexpanded(lt_graph *graph, lt_node *indices, int along);

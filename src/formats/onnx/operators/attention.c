@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/elements.h"
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

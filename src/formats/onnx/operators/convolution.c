@@ -1,5 +1,6 @@
 /* Conv, ConvTranspose and Col2Im. They transpose to channels last and back; a pass cancels those transposes between
  * layers. */
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"

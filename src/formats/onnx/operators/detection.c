@@ -1,11 +1,12 @@
 /* The operators of object detectors. */
-#include "ops/detection/detection.h"
-
 #include <math.h>
 
+#include "formats/onnx/lowering/attributes.h"
+#include "formats/onnx/lowering/values.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
+#include "ops/detection/detection.h"
 #include "ops/index/index.h"
 
 /* From the boxes kept for each sample and class, each list padded with -1, to one padded list of their positions in

@@ -1,6 +1,7 @@
 /* Einsum: the operands are contracted from left to right, each pair by one matrix product. */
 #include <string.h>
 
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

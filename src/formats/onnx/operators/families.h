@@ -2,7 +2,9 @@
 #ifndef LT_FORMATS_ONNX_OPERATORS_FAMILIES_H
 #define LT_FORMATS_ONNX_OPERATORS_FAMILIES_H
 
-#include "formats/onnx/operator.h"
+#include <string.h>
+
+#include "formats/onnx/lowering/operation.h"
 
 typedef struct lt_family {
     const lt_operator *entries;
@@ -17,5 +19,16 @@ extern const lt_family lt_family_activation, lt_family_arithmetic, lt_family_att
     lt_family_detection, lt_family_einsum, lt_family_fourier, lt_family_generator, lt_family_grid, lt_family_indexing,
     lt_family_matrix, lt_family_normalisation, lt_family_pooling, lt_family_qlinear, lt_family_quantised,
     lt_family_random, lt_family_reduction, lt_family_reshaping, lt_family_resizing, lt_family_slicing;
+
+/* The entry for an operator in this opset, or NULL if none of the families has one. */
+static inline const lt_operator *lt_find_in_families(const lt_family *const *families, int count, const char *name,
+                                                     int opset) {
+    for (int i = 0; i < count; i++)
+        for (const lt_operator *entry = families[i]->entries; entry < families[i]->entries + families[i]->count;
+             entry++)
+            if (strcmp(entry->name, name) == 0 && entry->first_opset <= opset && opset <= entry->last_opset)
+                return entry;
+    return NULL;
+}
 
 #endif

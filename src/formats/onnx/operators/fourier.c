@@ -2,6 +2,7 @@
  * cosines, and streams like any other. A complex tensor has its two parts along a last axis. */
 #include <string.h>
 
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

@@ -1,6 +1,7 @@
 /* Operators that make a tensor from sizes and indices. None of them stores it. */
 #include <math.h>
 
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

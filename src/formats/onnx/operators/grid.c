@@ -1,5 +1,6 @@
 /* GridSample and AffineGrid. A grid's last axis lists its coordinates from the last spatial axis to the first, each
  * from -1 to 1. */
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

@@ -1,4 +1,6 @@
 /* Operators that read or write where other tensors point. */
+#include "formats/onnx/lowering/attributes.h"
+#include "formats/onnx/lowering/values.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/assignment.h"
 #include "formats/onnx/operators/families.h"

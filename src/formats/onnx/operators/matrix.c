@@ -1,4 +1,5 @@
 /* Gemm and MatMul. */
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

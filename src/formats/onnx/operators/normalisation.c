@@ -1,9 +1,11 @@
 /* Normalisations. Each reads its input twice: once for all its statistics, and once to apply them. */
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/pool.h"
+#include "passes/lowering/parameters.h"
 
 static lt_node *deviation_of(lt_operation *op, lt_node *variance) {
     return lt_unary(op->graph, LT_FN_SQRT, lt_affine(op->graph, variance, 1, lt_attr_float(op, "epsilon", 1e-5F)));
@@ -65,8 +67,8 @@ static void give_statistics(lt_operation *op, moments batch, double correction) 
                 *observed = lt_laid_along(op->graph, i ? batch.variance : batch.mean, 0, 1);
         if (!observed || !lt_require_vector(op, running, names[i], observed->shape.dims[0], "channels"))
             return;
-        lt_node *moved =
-            lt_move_statistic(op, running, observed, (lt_blend){momentum, (1 - momentum) * (i ? correction : 1)});
+        lt_node *moved = lt_move_statistic(op->lowering, running, observed,
+                                           (lt_blend){momentum, (1 - momentum) * (i ? correction : 1)});
         if (lt_output_used(op, 1 + i))
             op->outputs[1 + i] = moved;
         if (lt_output_used(op, 3 + i))

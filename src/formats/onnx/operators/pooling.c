@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/elements.h"
+#include "formats/onnx/lowering/attributes.h"
+#include "formats/onnx/lowering/index_origins.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"

@@ -1,7 +1,8 @@
 /* The operator form of quantised models. Each operator becomes what it stands for: its float counterpart, between
  * dequantising and quantising. So the passes see one form only, and make integer products of both. */
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/families.h"
-#include "formats/onnx/operators/quantised.h"
+#include "formats/onnx/operators/quantised_inputs.h"
 #include "ops/compose.h"
 
 #define COUNTERPART_OPSET 21
@@ -16,19 +17,24 @@ static const char *const counterparts[] = {[ADD] = "Add",
                                            [AVERAGE_POOL] = "AveragePool",
                                            [GLOBAL_AVERAGE_POOL] = "GlobalAveragePool"};
 
+/* The families that hold the float counterparts. */
+static const lt_family *const float_families[] = {&lt_family_activation, &lt_family_arithmetic, &lt_family_convolution,
+                                                  &lt_family_matrix,     &lt_family_pooling,    &lt_family_reduction,
+                                                  &lt_family_slicing};
+
 /* Lowers another operator on these operands, with this node's attributes, and gives its result. */
 static lt_node *lowered_as(lt_operation *op, const char *name, lt_node *const *operands, int count) {
     bool *read = lt_operation_array(op, count, sizeof *read);
     if (lt_stopped(op))
         return NULL;
-    lt_operation own = *op;
-    op->inputs_read = read;
-    op->opset = (int)lt_clamp(lt_attr_int(op, "opset", COUNTERPART_OPSET), 11, COUNTERPART_OPSET);
-    op->entry = lt_operator_find(name, op->opset);
-    op->inputs = operands;
-    op->input_count = count;
-    op->entry->lower(op);
-    *op = own;
+    lt_operation inner = *op;
+    inner.inputs_read = read;
+    inner.opset = (int)lt_clamp(lt_attr_int(op, "opset", COUNTERPART_OPSET), 11, COUNTERPART_OPSET);
+    inner.entry = lt_find_in_families(float_families, LT_COUNT(float_families), name, inner.opset);
+    inner.inputs = operands;
+    inner.input_count = count;
+    inner.entry->lower(&inner);
+    op->deferred = inner.deferred;
     return lt_stopped(op) ? NULL : op->outputs[0];
 }
 

@@ -1,4 +1,5 @@
 /* The operators that draw random numbers. All draw from the caller's seed, so a node's own `seed` has no effect. */
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
@@ -29,7 +30,7 @@ static void lower_dropout(lt_operation *op) {
     lt_attr_ignore(op, "seed");
     if (lt_stopped(op) || !LT_REQUIRE(op, ratio >= 0 && ratio <= 1, "its ratio is %g, but must be from 0 to 1", ratio))
         return;
-    lt_node *kept = ratio > 0 ? lt_number_by(graph, LT_FN_LESS_EQUAL, ratio, lt_draw(op, &x->shape))
+    lt_node *kept = ratio > 0 ? lt_number_by(graph, LT_FN_LESS_EQUAL, ratio, lt_draw(op->lowering, &x->shape))
                               : lt_filled(graph, LT_BOOL, &x->shape, 1);
     if (ratio > 0)
         x = dropped(graph, lt_real_operand(op, 0), kept, ratio);
@@ -47,7 +48,7 @@ static void lower_random_uniform_like(lt_operation *op) {
         (lt_attr_present(op, "dtype") && !lt_dtype_from_onnx(op, lt_attr_int(op, "dtype", 0), &dtype)) ||
         !LT_REQUIRE(op, lt_dtype_is_float(dtype), "it cannot draw numbers of the type %s", lt_dtype_text(dtype)))
         return;
-    lt_node *drawn = lt_cast(graph, lt_draw(op, &op->inputs[0]->shape), dtype == LT_F64 ? LT_F64 : LT_F32);
+    lt_node *drawn = lt_cast(graph, lt_draw(op->lowering, &op->inputs[0]->shape), dtype == LT_F64 ? LT_F64 : LT_F32);
     op->outputs[0] = lt_cast(graph, lt_affine(graph, drawn, high - low, low), dtype);
 }
 

@@ -1,6 +1,7 @@
 /* Reductions, global pools, and the other operators that take in a whole axis. */
 #include <math.h>
 
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

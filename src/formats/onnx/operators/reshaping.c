@@ -1,4 +1,5 @@
 /* Operators that give the same elements another shape or order. */
+#include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

@@ -1,6 +1,8 @@
 /* Operators that cut, join, pad or repeat. */
 #include <string.h>
 
+#include "formats/onnx/lowering/attributes.h"
+#include "formats/onnx/lowering/values.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"

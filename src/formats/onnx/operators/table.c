@@ -1,4 +1,4 @@
-#include <string.h>
+#include "formats/onnx/operators/table.h"
 
 #include "formats/onnx/operators/families.h"
 
@@ -17,11 +17,5 @@ const lt_operator *lt_operator_at(int index) {
 }
 
 const lt_operator *lt_operator_find(const char *name, int opset) {
-    for (int i = 0; i < LT_COUNT(families); i++)
-        for (int j = 0; j < families[i]->count; j++) {
-            const lt_operator *entry = &families[i]->entries[j];
-            if (strcmp(entry->name, name) == 0 && entry->first_opset <= opset && opset <= entry->last_opset)
-                return entry;
-        }
-    return NULL;
+    return lt_find_in_families(families, LT_COUNT(families), name, opset);
 }

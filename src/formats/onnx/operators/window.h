@@ -2,7 +2,7 @@
 #ifndef LT_FORMATS_ONNX_OPERATORS_WINDOW_H
 #define LT_FORMATS_ONNX_OPERATORS_WINDOW_H
 
-#include "formats/onnx/operator.h"
+#include "formats/onnx/lowering/operation.h"
 #include "ops/conv.h"
 #include "ops/window/pool.h"
 

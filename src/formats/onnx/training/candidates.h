@@ -1,0 +1,51 @@
+/* What the search for a model's parameters knows of the tensors that may be some. */
+#ifndef LT_FORMATS_ONNX_TRAINING_CANDIDATES_H
+#define LT_FORMATS_ONNX_TRAINING_CANDIDATES_H
+
+#include "formats/onnx/structure.h"
+#include "formats/onnx/symbols.h"
+
+/* How a value is read, directly or through nodes that only rearrange it. */
+enum {
+    LT_AS_FACTOR = 1,    /* a convolution's filters, or an operand of a matrix product */
+    LT_AS_AFFINE = 2,    /* the bias of one of those, or the scale or bias of a normalisation */
+    LT_AS_STATISTIC = 4, /* the mean or variance of a BatchNormalization */
+    LT_AS_MOVED = 8,     /* likewise, of one in training mode */
+    LT_AS_OPTION = 16,   /* a size or an option */
+    LT_AS_ADDEND = 32,   /* added to a product without a bias, which is how ONNX writes most linear layers */
+    LT_AS_OPERAND = 64   /* directly, by any node that does not stop its gradient */
+};
+
+/* What a tensor was in the module, where the exporter says so. */
+typedef enum lt_stated { LT_STATED_NOTHING, LT_STATED_PARAMETER, LT_STATED_BUFFER, LT_STATED_CONSTANT } lt_stated;
+
+typedef struct lt_candidate {
+    const lt_onnx_tensor *initializer; /* that the value is, or that an Identity makes it of; NULL for other values */
+    const char *name;
+    const char *placeholder; /* its name in the exported program, if that is stated */
+    lt_stated stated;
+    int reads;
+    bool lacks_bias; /* the value is no candidate, but the result of a convolution or product without a bias */
+} lt_candidate;
+
+typedef struct lt_parameter_search {
+    const lt_onnx_model *model;
+    lt_zone *work;
+    lt_proto proto;      /* its error is that of the whole search */
+    lt_candidate *items; /* for each value of the main graph */
+    unsigned char *uses; /* for each value of the model */
+    lt_symbols names;    /* each means its value */
+    lt_error flaw;       /* the first way in which the file is known to differ from its module */
+} lt_parameter_search;
+
+/* NULL unless the value belongs to the main graph and may be a parameter. */
+static inline lt_candidate *lt_candidate_at(const lt_parameter_search *search, int value) {
+    int index = value - search->model->graph.first_value;
+    bool in_main = value != LT_NO_VALUE && index >= 0 && index < search->model->graph.value_count;
+    return in_main && search->items[index].initializer ? &search->items[index] : NULL;
+}
+
+/* Fills in each `initializer`, and `uses`. */
+void lt_find_candidates(lt_parameter_search *search);
+
+#endif

@@ -1,0 +1,15 @@
+/* Compares a file from PyTorch's dynamo exporter with what its metadata says of the exported program. */
+#ifndef LT_FORMATS_ONNX_TRAINING_DYNAMO_H
+#define LT_FORMATS_ONNX_TRAINING_DYNAMO_H
+
+#include "formats/onnx/training/candidates.h"
+
+/* PyTorch's dynamo exporter lists the module's tensors in the graph's metadata. This fills in `stated` from that list,
+ * and notes a `flaw` where the file does not train as the module would. It returns false if there is no list. */
+bool lt_read_signature(lt_parameter_search *search);
+
+/* For a file of that exporter whose metadata has been stripped: notes a `flaw` where weights may have been merged, or
+ * have taken in a BatchNorm. */
+void lt_suspect_flaws(lt_parameter_search *search);
+
+#endif

@@ -1,0 +1,25 @@
+/* Follows channel and spatial axes through a lowered graph, from the layers that show which they are. */
+#ifndef LT_PASSES_PROCESSING_AXIS_TRACE_H
+#define LT_PASSES_PROCESSING_AXIS_TRACE_H
+
+#include "passes/lowering/lowering.h"
+#include "passes/processing/axis_roles.h"
+
+typedef struct lt_axis_trace {
+    lt_lowering *lowering;
+    struct lt_traced *nodes; /* by id */
+    int count;
+} lt_axis_trace;
+
+/* Traces the nodes that the lowering has made so far. False without memory. */
+bool lt_trace_axes(lt_axis_trace *trace, lt_lowering *lowering, lt_zone *zone);
+
+/* Adds what is known of a tensor from elsewhere, unless the trace has reached it. Spreading takes that to the rest. */
+void lt_trace_add(lt_axis_trace *trace, const lt_node *node, lt_axis_roles roles);
+void lt_trace_spread(lt_axis_trace *trace);
+
+/* False if the graph says nothing of the tensor, which may be NULL. The roles are unknown where it has several
+ * readings, as after the channels are split into two axes. */
+bool lt_traced_roles(const lt_axis_trace *trace, const lt_node *node, lt_axis_roles *roles);
+
+#endif

@@ -1,0 +1,22 @@
+/* The state of applying a model's processing during one lowering. */
+#ifndef LT_PASSES_PROCESSING_PROCESSOR_H
+#define LT_PASSES_PROCESSING_PROCESSOR_H
+
+#include "passes/lowering/lowering.h"
+#include "passes/processing/processing.h"
+
+/* The spatial sizes of one padded input, by which the outputs are cropped. */
+typedef struct lt_padding {
+    int input;
+    int count; /* of its spatial axes; 0 if nothing is padded */
+    int64_t given[LT_MAX_RANK], padded[LT_MAX_RANK];
+    struct lt_growth *growth; /* how each output's sizes follow the padded ones; NULL if padding adds nothing */
+} lt_padding;
+
+typedef struct lt_processor {
+    lt_lowering *lowering;
+    const lt_processing *processing;
+    lt_padding padding; /* zeroed at first, and set when the inputs are processed */
+} lt_processor;
+
+#endif
