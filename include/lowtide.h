@@ -44,7 +44,7 @@ typedef enum lt_status {
     LT_ERROR_CANCELLED = 5
 } lt_status;
 
-/* Filled in by any call that fails. Names from a model appear as they are, and may hold any bytes. */
+/* Any call that fails fills this in. Names from a model appear in the message unescaped, and may hold any bytes. */
 typedef struct lt_error {
     lt_status status;
     char message[1024];
@@ -70,7 +70,7 @@ typedef enum lt_dtype {
     LT_BOOL /* one byte, 0 or 1; in an input, any but 0 is true */
 } lt_dtype;
 
-/* "float32" and 4; NULL and 0 for a value that is not a type. */
+/* The name and the bytes of a type, such as "float32" and 4. They are NULL and 0 for a value that is not a type. */
 LT_API const char *lt_dtype_name(lt_dtype dtype);
 LT_API size_t lt_dtype_size(lt_dtype dtype);
 
@@ -90,10 +90,10 @@ typedef struct lt_region {
 typedef struct lt_tensor_info {
     const char *name;
     lt_dtype dtype;
-    lt_shape shape;   /* as declared, a dynamic size is -1, and so is an unknown rank */
-    const char *path; /* of a result that is bound to a file; else NULL */
+    lt_shape shape;   /* in a declaration, a dynamic size is -1, and so is an unknown rank */
+    const char *path; /* for a result that is bound to a file, that file's path; otherwise NULL */
 
-    /* Where it is as declared, the name of each dynamic size, or NULL for a size without one; else NULL. */
+    /* In a declaration, the name of each dynamic size, or NULL for a size without one. It is NULL in a result. */
     const char *const *axis_names;
 } lt_tensor_info;
 
@@ -170,18 +170,19 @@ typedef struct lt_session_options {
     /* The part of the budget that the rest of the program uses, for a budget that covers a whole process. */
     int64_t reserved_bytes;
 
-    /* Tensors may go to an unnamed file here. By default nothing is spilled. */
+    /* Tensors that do not fit the budget may go to an unnamed file in this directory. By default nothing is spilled. */
     const char *spill_directory;
 
-    /* Hears of what is allowed but unwise. */
+    /* Called with a warning about something that is allowed but unwise. */
     void (*warn)(void *user, const char *message);
     void *user;
 
-    int32_t threads;  /* the calling one included; by default, the cores that the process may use */
-    bool no_winograd; /* convolutions take direct sums */
+    int32_t threads;  /* including the calling thread; by default, the cores that the process may use */
+    bool no_winograd; /* convolutions use direct sums, and never Winograd's algorithm */
     bool single_run;  /* nothing is kept for a later run, which saves memory */
-    bool profiled;    /* every plan makes room for a profile, so that one made ahead serves a profiled run */
-    bool eval;        /* layers that were saved in training mode run as in evaluation mode */
+    /* Every plan makes room for a profile, so that a plan made in advance also serves a profiled run. */
+    bool profiled;
+    bool eval; /* layers that were saved in training mode run as in evaluation mode */
 
     lt_precision precision;
     int32_t unused_word; /* so that no later member falls into padding */
@@ -203,7 +204,8 @@ LT_API lt_status lt_session_open_from(const lt_model_source *source, const lt_se
 /* `session` may be NULL. */
 LT_API void lt_session_close(lt_session *session);
 
-/* Inputs and outputs as the model declares them, and as any processing changes that; NULL for an index out of range. */
+/* Inputs and outputs as the model declares them, with the changes that any processing makes. NULL for an index out of
+ * range. */
 LT_API int lt_session_input_count(const lt_session *session);
 LT_API int lt_session_output_count(const lt_session *session);
 LT_API const lt_tensor_info *lt_session_input(const lt_session *session, int index);
@@ -217,10 +219,10 @@ LT_API const lt_tensor_info *lt_session_output(const lt_session *session, int in
 /* As an index: every input, or every output, that a setting suits. docs/processing.md says which those are. */
 #define LT_EVERY_TENSOR (-1)
 
-/* Of the caller's tensor. One with no channel axis or no spatial ones is left as it is. */
+/* The layout of the caller's tensor. A tensor with no channel axis or no spatial axes is left as it is. */
 typedef enum lt_tensor_layout { LT_LAYOUT_OF_MODEL, LT_CHANNELS_FIRST, LT_CHANNELS_LAST } lt_tensor_layout;
 
-/* One value, or one for each channel. They are copied. This struct never grows. */
+/* One value for all channels, or one for each. The values are copied. This struct never grows. */
 typedef struct lt_channel_values {
     const double *values;
     int64_t count;
@@ -233,8 +235,8 @@ typedef struct lt_input_processing {
     lt_channel_values scale, mean, std; /* the model gets (x * scale - mean) / std */
     lt_tensor_layout layout;
 
-    /* Zeros are then appended to each spatial axis, up to a multiple of this, or to the model's size where that is
-     * fixed. The outputs are cropped in proportion. */
+    /* After normalising, zeros are appended to each spatial axis up to a multiple of this, or up to the model's size
+     * where that is fixed. The outputs are cropped in proportion. */
     int32_t pad_to;
 } lt_input_processing;
 
@@ -243,8 +245,10 @@ typedef struct lt_output_processing {
     size_t size;
 
     lt_tensor_layout layout;
-    bool argmax; /* the channel axis gives way to the index of its largest value: uint8, uint16 or int64, as fits */
-    bool narrow_labels; /* integers that the model's own ArgMax or ArgMin gives get their type in the same way */
+    /* Replaces the channel axis with the index of its largest value, as the smallest of uint8, uint16 and int64 that
+     * fits. */
+    bool argmax;
+    bool narrow_labels; /* Gives labels from the model's own ArgMax or ArgMin the smallest type too. */
     bool unused[2];     /* so that no later member falls into padding */
 } lt_output_processing;
 
@@ -253,10 +257,10 @@ LT_API lt_status lt_process_input(lt_session *session, int index, const lt_input
 LT_API lt_status lt_process_output(lt_session *session, int index, const lt_output_processing *processing,
                                    lt_error *error);
 
-/* The channel axis comes from the graph. Where that does not show it, a plan or a run that needs it fails with
- * LT_ERROR_DATA until it is set here, before the two calls above. `axis` is one of the model's, and counts from the end
- * if it is negative. It is for the input or the output with this name, whatever the graph shows; or, for NULL, for all
- * that the graph leaves open. */
+/* The channel axis is traced through the graph. If the graph does not show it, a plan or a run that needs it fails with
+ * LT_ERROR_DATA until it is set here, before the two calls above. `axis` refers to the model's layout, and counts from
+ * the end if it is negative. With a `name`, it holds for that input or output, whatever the graph shows. With NULL, it
+ * holds for all that the graph leaves open. */
 LT_API lt_status lt_set_channel_axis(lt_session *session, const char *name, int axis, lt_error *error);
 
 #define LT_NO_CHANNELS (-1)
@@ -280,24 +284,25 @@ LT_API lt_status lt_session_axes(lt_session *session, bool output, int index, lt
 LT_API lt_status lt_bind_input_memory(lt_session *session, int index, lt_dtype dtype, const lt_shape *shape,
                                       const void *data, lt_error *error);
 
-/* A .npy file, which every run opens anew. */
+/* Binds a .npy file, which every run opens anew. */
 LT_API lt_status lt_bind_input_file(lt_session *session, int index, const char *path, lt_error *error);
 
 /* Regions may be asked for in any order, and more than once. */
 LT_API lt_status lt_bind_input_callback(lt_session *session, int index, lt_dtype dtype, const lt_shape *shape,
                                         lt_region_callback read, void *user, lt_error *error);
 
-/* Enough for lt_session_plan, which needs no binding at all where the declared shape is fixed. */
+/* Gives only an input's shape, which is enough for lt_session_plan. An input whose declared shape is fixed needs no
+ * binding for a plan. */
 LT_API lt_status lt_bind_input_shape(lt_session *session, int index, const lt_shape *shape, lt_error *error);
 
 /* The run fails if the output needs more than `capacity` bytes. It may not overlap an input. */
 LT_API lt_status lt_bind_output_memory(lt_session *session, int index, void *data, size_t capacity, lt_error *error);
 
-/* For an output whose size is not known beforehand: each run calls `allocate` once it is. */
+/* For an output whose size is not known beforehand. Each run calls `allocate` as soon as it knows the size. */
 LT_API lt_status lt_bind_output_allocator(lt_session *session, int index, lt_allocate_callback allocate, void *user,
                                           lt_error *error);
 
-/* A .npy file. A run's files appear only when all of them are complete, and never replace an input or the model.
+/* Binds a .npy file. A run's files appear only when all of them are complete, and never replace an input or the model.
  * Missing directories are made. */
 LT_API lt_status lt_bind_output_file(lt_session *session, int index, const char *path, lt_error *error);
 
@@ -308,7 +313,7 @@ LT_API lt_status lt_bind_output_directory(lt_session *session, const char *direc
 LT_API lt_status lt_bind_output_callback(lt_session *session, int index, lt_region_callback write, void *user,
                                          lt_error *error);
 
-/* The output is dropped again. */
+/* Removes the binding, so that runs drop the output. */
 LT_API lt_status lt_unbind_output(lt_session *session, int index, lt_error *error);
 
 /* ---- Files of other formats ----
@@ -317,19 +322,20 @@ LT_API lt_status lt_unbind_output(lt_session *session, int index, lt_error *erro
 
 typedef struct lt_file lt_file;
 
-/* The model's own file, and then those of its external data, which a run reads. NULL past the last. */
+/* The files that a run reads: the model's own, and then those of its external data. NULL past the last. Memory from an
+ * lt_model_source counts as a file, whose path is its name. */
 LT_API const lt_file *lt_session_model_file(const lt_session *session, int index);
 
 /* Opens a file for reading until the session is closed. Nothing that the session writes replaces it. */
 LT_API lt_status lt_session_open_file(lt_session *session, const char *path, const lt_file **file, lt_error *error);
 
-/* An unnamed file in the spill directory, until the session is closed; NULL where there is no such directory. `bytes`
- * count towards `spill_bytes`. */
+/* Makes an unnamed file in the spill directory, which lasts until the session is closed. `*file` is NULL if there is no
+ * such directory. `bytes` count towards the summary's `spill_bytes`. */
 LT_API lt_status lt_session_spill_file(lt_session *session, int64_t bytes, const lt_file **file, lt_error *error);
 
 LT_API const char *lt_file_path(const lt_file *file);
 
-/* The size when it was opened. */
+/* The size that the file had when it was opened. */
 LT_API int64_t lt_file_size(const lt_file *file);
 
 /* Both move every byte or fail. */
@@ -339,12 +345,13 @@ LT_API lt_status lt_file_write(const lt_file *file, int64_t offset, const void *
 /* Adds to `reserved_bytes`, for memory that the program learns of only once the session is open. */
 LT_API lt_status lt_session_reserve(lt_session *session, int64_t bytes, lt_error *error);
 
-/* Names, for messages, the file behind an input's present binding. A `sequential` one has to be decoded anew from its
- * start whenever a region lies before the last, and plans count the time of that. */
+/* Tells the session which file lies behind an input's present binding, so that messages can name it. `sequential` means
+ * that the file has to be decoded anew from its start whenever a region lies before the previous one. Plans count the
+ * time that this takes. */
 LT_API lt_status lt_set_input_source(lt_session *session, int index, const lt_file *file, bool sequential,
                                      lt_error *error);
 
-/* One output in one run. */
+/* The state of encoding one output during one run. */
 typedef struct lt_encoding {
     const lt_tensor_info *output;
     const lt_file *file;
@@ -367,13 +374,14 @@ typedef struct lt_encoder {
     lt_encode_callback encode;
     void *user;
 
-    /* Unless it is 0, an output that is not uint8 or uint16 becomes uint8. Floats and bools are multiplied by this,
-     * rounded and clipped. NaN, or an integer outside 0 to 255, fails the run with LT_ERROR_DATA. */
+    /* If this is not 0, an output that is not uint8 or uint16 is converted to uint8. Floats and bools are multiplied by
+     * this, rounded and clipped. NaN, or an integer outside 0 to 255, fails the run with LT_ERROR_DATA. */
     double byte_scale;
 } lt_encoder;
 
-/* From now on the output's file is written by the encoder; or, for NULL, as .npy again. The workspace is in the budget.
- * So is the whole output, or it is spilled, where the plan computes it in another order. */
+/* From now on the encoder writes the output's file. NULL goes back to .npy. The workspace counts towards the budget. If
+ * the plan computes the output in another order than row-major, the whole output is held too, within the budget or in
+ * the spill file. */
 LT_API lt_status lt_set_output_encoder(lt_session *session, int index, const lt_encoder *encoder, lt_error *error);
 
 /* ---- Planning and running ---- */
@@ -393,12 +401,12 @@ typedef struct lt_run_options {
     bool (*progress)(void *user, double done);
     void *user;
 
-    /* Where a run that succeeds leaves a report with measured times. The run's budget makes room for it, and for one
-     * from an earlier run. */
+    /* If this is not NULL, a run that succeeds leaves a report with measured times there. The run's budget makes room
+     * for that report, and for one from an earlier run. */
     lt_report **profile;
 
-    /* The least time from one call of `progress` to the next, for a callback that is costly. With one, it is also
-     * called that often during planning, with 0. */
+    /* The least time between two calls of `progress`, for a callback that is costly. If it is set, `progress` is also
+     * called that often during planning, with `done` at 0. */
     double progress_seconds;
 } lt_run_options;
 
@@ -406,7 +414,7 @@ typedef struct lt_run_options {
  * NULL. */
 LT_API lt_status lt_session_run(lt_session *session, const lt_run_options *options, lt_error *error);
 
-/* An output with the type and shape that the latest run gave it; NULL where it gave none. */
+/* An output with the type and shape that the latest run gave it. NULL if that run did not produce it. */
 LT_API const lt_tensor_info *lt_session_result(const lt_session *session, int index);
 
 typedef struct lt_summary {
@@ -428,7 +436,7 @@ LT_API const lt_summary *lt_session_summary(const lt_session *session);
  * the bytes that the session still holds, without `reserved_bytes`. */
 LT_API int64_t lt_session_rest(lt_session *session);
 
-/* Measures how many multiply-adds a second the session's threads can do at best. Takes about 0.1 s. */
+/* Measures the most multiply-adds per second that the session's threads can do. It takes about 0.1 s. */
 LT_API double lt_session_multiply_add_limit(lt_session *session);
 
 /* ---- Reports ----
@@ -447,14 +455,14 @@ typedef enum lt_keeping {
 
 typedef struct lt_layer_info {
     const char *name, *type;
-    int64_t output_bytes, weight_bytes;           /* whole */
+    int64_t output_bytes, weight_bytes;           /* of the whole tensors */
     int64_t kept_output_bytes, kept_weight_bytes; /* the largest buffer that the plan has for each */
-    lt_keeping keeping;                           /* of its output */
+    lt_keeping keeping;                           /* what the plan keeps of the layer's output */
     double estimated_seconds, measured_seconds;
 } lt_layer_info;
 
 typedef struct lt_stage_info {
-    int32_t phase; /* a new one begins where a size or a branch waits for data */
+    int32_t phase; /* a new phase begins where a size or a branch depends on the data */
     int32_t first_task, task_count;
     int64_t tiles;
     int64_t live_bytes;
@@ -464,15 +472,15 @@ typedef struct lt_stage_info {
 typedef struct lt_task_info {
     int32_t layer;         /* -1 for none */
     const char *primitive; /* "load" for reading a tensor, and "use" for one that is in memory already */
-    const char *algorithm; /* NULL where there is one */
+    const char *algorithm; /* NULL if the primitive has only one */
     lt_dtype dtype;
     lt_shape shape;
-    int32_t axis; /* along which it streams; -1 for one step */
+    int32_t axis; /* the axis along which it streams; -1 if it takes a single step */
     int64_t granule;
     int64_t kept_bytes;
     lt_keeping keeping;
-    bool constant;        /* weights, or work on them alone */
-    double multiply_adds; /* carried out, so fewer with Winograd; 0 where they do not dominate */
+    bool constant;        /* true for weights, and for work on weights alone */
+    double multiply_adds; /* as carried out, so fewer with Winograd; 0 where they do not dominate the time */
     double estimated_seconds, measured_seconds;
 } lt_task_info;
 
@@ -486,15 +494,15 @@ LT_API int64_t lt_report_layerwise_bytes(const lt_report *report);
 
 /* How a promise divides, in the stage that needs the most. The parts add up to the promise. */
 typedef struct lt_memory_split {
-    int64_t weight_bytes;     /* those in memory, with the running statistics */
-    int64_t optimizer_bytes;  /* its moments in memory, and its buffers */
+    int64_t weight_bytes;     /* the weights that are in memory, with the running statistics */
+    int64_t optimizer_bytes;  /* the optimiser's moments that are in memory, and its buffers */
     int64_t gradient_bytes;   /* of weights, from their first term until they are applied */
     int64_t activation_bytes; /* saved for the backward pass; in inference, held whole for a later stage */
     int64_t scratch_bytes;    /* rings, workspace, packed copies of trained weights, the activations' gradients */
     int64_t other_bytes;      /* `reserved_bytes`, the model's structure, the plan, stacks, and gaps in the arena */
 } lt_memory_split;
 
-/* NULL for a profile. */
+/* The division of a plan's promise. NULL for a profile, which has none. */
 LT_API const lt_memory_split *lt_report_memory(const lt_report *report);
 
 /* `report` may be NULL. */
@@ -520,11 +528,13 @@ LT_API lt_status lt_report_add_precision(lt_report *report, lt_precision precisi
 LT_API lt_status lt_report_write(const lt_report *report, lt_format format, lt_write_callback write, void *user,
                                  lt_error *error);
 
-/* The same into a file, which appears only once it is complete, and never replaces one that the session reads. */
+/* Writes a report as lt_report_write does, but to a file. The file appears only once it is complete, and never replaces
+ * one that the session reads. */
 LT_API lt_status lt_session_save_report(lt_session *session, const lt_report *report, lt_format format,
                                         const char *path, lt_error *error);
 
-/* Gives figures of your own the same look, as text or HTML. docs/reports.md defines `document`, which is JSON. */
+/* Renders figures of your own in the look of lowtide's reports, as text or HTML. docs/reports.md defines `document`,
+ * which is JSON. */
 LT_API lt_status lt_document_write(const char *document, lt_format format, lt_write_callback write, void *user,
                                    lt_error *error);
 
@@ -551,7 +561,7 @@ LT_API lt_status lt_parse_budget(const char *text, int64_t *budget_bytes, lt_err
 
 typedef struct lt_trainer lt_trainer;
 
-/* As PyTorch defines them, each a mean. The loss of a step is the sum over the outputs. */
+/* The losses are as PyTorch defines them, each reduced to its mean. The loss of a step is the sum over the outputs. */
 typedef enum lt_loss {
     LT_LOSS_NONE, /* the output does not count */
     LT_LOSS_MSE,
@@ -569,10 +579,10 @@ typedef enum lt_optimizer {
     LT_OPTIMIZER_ADAMW
 } lt_optimizer;
 
-/* For a beta of 0, since 0 stands for the default. */
+/* Pass this for a beta of 0, since 0 itself stands for the default. */
 #define LT_EXACTLY_ZERO (-1.0)
 
-/* The size that the model's first input declares for its first axis, or 32 where that is dynamic. */
+/* As a batch size: the size that the model's first input declares for its first axis, or 32 if that is dynamic. */
 #define LT_BATCH_OF_MODEL INT64_C(-1)
 
 /* Start one as `{.size = sizeof(lt_trainer_options)}`. */
@@ -585,7 +595,9 @@ typedef struct lt_trainer_options {
     double momentum;              /* of SGD */
     double beta1, beta2, epsilon; /* of Adam and AdamW; by default 0.9, 0.999 and 1e-8 */
     double weight_decay;
-    double clip_norm; /* the most that all gradients' joint norm may be; they are then all held until the step ends */
+    /* The most that the joint norm of all gradients may be. With clipping, all gradients are held until the step
+     * ends. */
+    double clip_norm;
 
     /* Whole steps take this many samples at a time along the first axis of the inputs and targets, epoch after epoch.
      * By default every step takes them as they are bound. */
@@ -608,7 +620,7 @@ LT_API lt_status lt_trainer_open_from(const lt_model_source *source, const lt_se
 /* `trainer` may be NULL. */
 LT_API void lt_trainer_close(lt_trainer *trainer);
 
-/* For bindings, results and the summary. It is the trainer that plans, runs and closes it. */
+/* The trainer's session, for bindings, results and the summary. Only the trainer may plan, run and close it. */
 LT_API lt_session *lt_trainer_session(lt_trainer *trainer);
 
 /* ---- Training: weights ---- */
@@ -620,18 +632,19 @@ typedef struct lt_weight_info {
     bool frozen;       /* it never changes */
     bool has_gradient; /* the latest backward pass gave it one; a weight that gets none is left alone */
 
-    /* The file does not say whether it is a parameter. lt_trainer_freeze settles that either way, and nothing is
-     * planned or run until then. */
+    /* True if the model does not say whether this is a parameter or a buffer. Nothing is planned or run until
+     * lt_trainer_freeze has settled that, either way. */
     bool in_doubt;
 } lt_weight_info;
 
-/* The model's floating-point weights, which the calls below pass as float32, row-major. NULL, or -1, for none. */
+/* The model's floating-point weights, whose values the calls below pass as row-major float32. An index or a name that
+ * does not exist gives NULL or -1. */
 LT_API int lt_trainer_weight_count(const lt_trainer *trainer);
 LT_API const lt_weight_info *lt_trainer_weight(const lt_trainer *trainer, int index);
 LT_API int lt_trainer_find_weight(const lt_trainer *trainer, const char *name);
 
-/* A frozen weight stays in the model's file. The trainer makes room for the others once, at the first call that runs,
- * writes a weight or resumes; from then on, what would change that room is refused. */
+/* A frozen weight stays in the model's file. The trainer allocates room for the other weights once, at the first call
+ * that runs, writes a weight or resumes. From then on it refuses any change that would need other room. */
 LT_API lt_status lt_trainer_freeze(lt_trainer *trainer, int weight, bool frozen, lt_error *error);
 
 /* The weight lies in the caller's memory, with the values that it has there, and is updated in place. */
@@ -649,7 +662,7 @@ LT_API lt_status lt_bind_weight_gradient(lt_trainer *trainer, int weight, float 
 
 LT_API lt_status lt_trainer_set_loss(lt_trainer *trainer, int output, lt_loss loss, lt_error *error);
 
-/* As for inputs. A target may have any numeric type, and may have or lack axes of size 1. */
+/* Targets are bound as inputs are. A target may have any numeric type, and may have or lack axes of size 1. */
 LT_API lt_status lt_bind_target_memory(lt_trainer *trainer, int output, lt_dtype dtype, const lt_shape *shape,
                                        const void *data, lt_error *error);
 LT_API lt_status lt_bind_target_file(lt_trainer *trainer, int output, const char *path, lt_error *error);
@@ -660,7 +673,7 @@ LT_API lt_status lt_bind_target_callback(lt_trainer *trainer, int output, lt_dty
  * Targets need not be bound. Without a `report` it does not look for the smallest budget, which is quicker. */
 LT_API lt_status lt_trainer_plan(lt_trainer *trainer, lt_report **report, lt_error *error);
 
-/* For the steps from now on. */
+/* Sets the learning rate for the steps from now on. */
 LT_API lt_status lt_trainer_set_rate(lt_trainer *trainer, double rate, lt_error *error);
 
 /* Takes the next batch, computes the loss and its gradients, and updates the weights and running statistics.
@@ -674,9 +687,10 @@ typedef struct lt_trainer_state {
     int64_t epoch, position;          /* where the next batch begins */
     int64_t samples, steps_per_epoch; /* as the latest plan or step found them */
     double loss;                      /* of the latest step, before its update */
-    double gradient_norm;             /* likewise, before clipping; 0 without clipping */
-    bool damaged;      /* a call failed with some weights changed; nothing runs or is saved until lt_trainer_resume */
-    double loss_scale; /* that the latest backward pass used inside, to keep float16 gradients in range; else 1 */
+    double gradient_norm;             /* of the latest step, before clipping; 0 without clipping */
+    bool damaged; /* a call failed with some weights changed; nothing runs or is saved until lt_trainer_resume */
+    /* The factor that the latest backward pass used internally to keep float16 gradients in range; otherwise 1. */
+    double loss_scale;
 } lt_trainer_state;
 
 LT_API const lt_trainer_state *lt_trainer_state_of(const lt_trainer *trainer);
@@ -689,7 +703,7 @@ typedef struct lt_ticket {
     uint64_t seed;
 } lt_ticket;
 
-/* As a ticket's number, a pass that another trainer ran on the same model and weights. */
+/* A ticket with this number stands for a forward pass that another trainer ran, on the same model and weights. */
 #define LT_PASS_ELSEWHERE INT64_C(-1)
 
 /* Makes `seed` that of the next forward pass or step, for a caller with a random generator of its own. */
@@ -700,15 +714,17 @@ LT_API lt_status lt_trainer_seed_next(lt_trainer *trainer, uint64_t seed, lt_err
 LT_API lt_status lt_trainer_forward(lt_trainer *trainer, const lt_run_options *options, lt_ticket *ticket,
                                     lt_error *error);
 
-/* The gradient that flows into an output, with as many elements. By default, and for NULL, none does, and a weight that
- * reaches only such outputs gets no gradient. A forward pass saves for the outputs that had one the last time. */
+/* Binds the gradient that flows into an output, which has as many elements. By default, and for NULL, no gradient
+ * flows, and a weight that reaches only such outputs gets none. A forward pass saves activations for the outputs that
+ * had a gradient in the latest backward pass. */
 LT_API lt_status lt_bind_output_gradient(lt_trainer *trainer, int output, const float *data, size_t count,
                                          lt_error *error);
 
 /* Every step and backward pass writes the input's gradient there. Bind it before the forward pass. NULL unbinds. */
 LT_API lt_status lt_bind_input_gradient(lt_trainer *trainer, int input, float *data, size_t count, lt_error *error);
 
-/* The same two for float64. The type is part of the plan, so give it before the forward pass, if need be with NULL. */
+/* The two calls above, for float64. The type is part of the plan, so set it before the forward pass, if need be with
+ * NULL for `data`. */
 LT_API lt_status lt_bind_output_gradient_f64(lt_trainer *trainer, int output, const double *data, size_t count,
                                              lt_error *error);
 LT_API lt_status lt_bind_input_gradient_f64(lt_trainer *trainer, int input, double *data, size_t count,
@@ -733,10 +749,11 @@ LT_API lt_status lt_trainer_backward(lt_trainer *trainer, const lt_ticket *ticke
 /* Writes all weights under their names, as safetensors; or, to a path that ends in ".onnx", the model with them. */
 LT_API lt_status lt_trainer_save(lt_trainer *trainer, const char *path, lt_error *error);
 
-/* Writes all that the next step depends on. */
+/* Writes a checkpoint, which holds everything that the next step depends on. */
 LT_API lt_status lt_trainer_checkpoint(lt_trainer *trainer, const char *path, lt_error *error);
 
-/* Fails as the two above would for their path, and writes no file. For use before long work. */
+/* Fails if lt_trainer_save or lt_trainer_checkpoint could not write to `path`, but writes no file. Call it before long
+ * work. */
 LT_API lt_status lt_trainer_check_path(lt_trainer *trainer, const char *path, lt_error *error);
 
 /* Keeps other jobs from writing these two files until the trainer is closed, and fails unless the disk has room for
@@ -745,11 +762,13 @@ LT_API lt_status lt_trainer_check_path(lt_trainer *trainer, const char *path, lt
 LT_API lt_status lt_trainer_reserve(lt_trainer *trainer, const char *save_path, const char *checkpoint_path,
                                     lt_error *error);
 
-/* Says, in up to 100 bytes, how the caller sets the rates. Checkpoints store it as one more setting. */
+/* Describes, in up to 100 bytes, how the caller sets the learning rates. Checkpoints store the text as one more
+ * setting. */
 LT_API lt_status lt_trainer_name_schedule(lt_trainer *trainer, const char *name, lt_error *error);
 
-/* Refuses the checkpoint of another model, other frozen weights, another optimiser or a later version of the format.
- * Other settings that differ stay as they are now, with a warning; so do other files of inputs or targets. */
+/* Restores a checkpoint. It refuses one of another model, other frozen weights, another optimiser or a later version of
+ * the format. Any other setting that differs stays as it is now, with a warning. Other files of inputs or targets also
+ * give a warning. */
 LT_API lt_status lt_trainer_resume(lt_trainer *trainer, const char *path, lt_error *error);
 
 /* ---- Records ---- */
@@ -790,9 +809,9 @@ LT_API lt_status lt_run_record_write(const lt_run_record *record, lt_write_callb
 typedef struct lt_script_options {
     size_t size;
 
-    const char *const *weights;        /* that the replayer has; the script holds the values of any others */
+    const char *const *weights;        /* those that the replayer has; the script holds the values of any others */
     const char *const *gradients;      /* the inputs and weights that get one; with none, there is no backward pass */
-    const char *const *unused_outputs; /* into which no gradient flows */
+    const char *const *unused_outputs; /* the outputs into which no gradient flows */
 
     /* Takes the text, piece by piece. Returns 0 on success. */
     int (*write)(void *user, const char *text, size_t length);

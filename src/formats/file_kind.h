@@ -10,8 +10,8 @@ const char *lt_file_kind(const lt_file *file);
 /* Fails with "PATH: not WANTED: it is KIND", or returns LT_OK if the kind is not known. */
 lt_status lt_refuse_known_kind(const lt_file *file, const char *wanted, lt_error *error);
 
-/* The same for a file with no header, which may start as any kind does: it fails only for what a download leaves in
- * place of a file. */
+/* As lt_refuse_known_kind, for a file with no header, whose first bytes may look like any kind's. It fails only for
+ * what a failed download leaves in place of a file. */
 lt_status lt_refuse_placeholder(const lt_file *file, const char *wanted, lt_error *error);
 
 #endif

@@ -12,7 +12,7 @@
 
 static const char magic[6] = "\x93NUMPY";
 
-/* What is read of a header. Any numeric array's description is far shorter; the rest is padding. */
+/* How much of a header is read. Any numeric array's description is far shorter, and the rest is padding. */
 #define HEAD_BYTES 1024
 
 static const struct {
@@ -37,7 +37,7 @@ static bool take(char **at, const char *token) {
     return true;
 }
 
-/* Ends the string in place. */
+/* Takes a quoted string, and overwrites its closing quote with a zero. */
 static const char *take_string(char **at) {
     if (!take(at, "'") && !take(at, "\""))
         return NULL;
@@ -50,14 +50,14 @@ static const char *take_string(char **at) {
     return start;
 }
 
-/* Stops growing above LT_MAX_ELEMENTS. */
+/* Takes a decimal size. The value stops growing once it is above LT_MAX_ELEMENTS, so it cannot overflow. */
 static bool take_size(char **at, int64_t *size) {
     skip_spaces(at);
     const char *start = *at;
     for (*size = 0; **at >= '0' && **at <= '9'; ++*at)
         *size = lt_min(*size * 10 + (**at - '0'), LT_MAX_ELEMENTS + 1);
     bool found = *at > start;
-    take(at, "L"); /* as Python 2 wrote them */
+    take(at, "L"); /* Python 2 wrote long integers with this suffix */
     return found;
 }
 

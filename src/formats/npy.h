@@ -9,7 +9,7 @@ typedef struct lt_npy {
     lt_dtype dtype;
     lt_shape shape;
     bool column_major;
-    bool swap_bytes; /* its byte order is not this machine's */
+    bool swap_bytes; /* true if the file's byte order is not this machine's */
     int64_t offset;  /* of the first element */
 } lt_npy;
 

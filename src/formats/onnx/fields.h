@@ -66,7 +66,7 @@ enum {
 enum { LOCATION_EXTERNAL = 1 };
 enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 
-/* Of a ValueInfoProto, and what is nested in it. */
+/* The fields of a ValueInfoProto, and of the messages that are nested in it. */
 enum { VALUE_NAME = 1, VALUE_TYPE = 2 };
 enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_MAP = 5, TYPE_SPARSE = 8, TYPE_OPTIONAL = 9 };
 enum { TENSOR_ELEMENT = 1, TENSOR_SHAPE = 2 };

@@ -29,7 +29,7 @@ static bool damaged(lt_proto *proto, int64_t at) {
     return false;
 }
 
-/* Something of `bytes` bytes does not fit in what is left of its message. */
+/* Fails because a field of `bytes` bytes does not fit in what is `left` of its message. */
 static bool overruns(lt_proto *proto, lt_span left, int64_t bytes) {
     int64_t size = lt_file_size(proto->file);
     if (left.end < size || bytes < 0 || bytes > INT64_MAX - left.at)

@@ -16,15 +16,16 @@ typedef struct lt_proto {
     lt_error error; /* does not name the file, unless reading it failed */
 } lt_proto;
 
-/* The bytes of the file that are left of a message or a value. */
+/* The range of the file that is still to be read of a message or a value. */
 typedef struct lt_span {
     int64_t at, end;
 } lt_span;
 
-/* A repeated number comes in one field or in many. Either way, the spans hold its values one after another. */
+/* One field of a message. The values of a repeated number come packed in one field, or in a field each; either way the
+ * fields' spans hold them one after another. */
 typedef struct lt_field {
     int number;
-    int64_t integer; /* if it is a varint */
+    int64_t integer; /* the value, if the field is a varint */
     lt_span span;
 } lt_field;
 
@@ -36,10 +37,11 @@ static inline bool lt_proto_ok(const lt_proto *proto) {
     return proto->error.status == LT_OK;
 }
 
-/* The first failure, which is also copied to `error` and there names the file; or LT_OK. */
+/* Returns the status of the first failure, or LT_OK. The failure is also copied to `error`, with the file's name before
+ * it. */
 lt_status lt_proto_status(const lt_proto *proto, lt_error *error);
 
-/* Keeps the first failure. */
+/* Fails with LT_ERROR_DATA, unless there is an earlier failure. */
 void lt_proto_fail(lt_proto *proto, const char *format, ...) LT_PRINTF(2, 3);
 
 /* Takes the next field off `message`; false if there is none. */
@@ -48,7 +50,7 @@ bool lt_proto_next(lt_proto *proto, lt_span *message, lt_field *field);
 /* Takes fields off `message` up to the next one with this number. */
 bool lt_proto_find(lt_proto *proto, lt_span *message, int number, lt_field *field);
 
-/* The field with this number that counts, which is the last; all zeros if there is none. */
+/* The last field with this number, which is the one that counts in protobuf; all zeros if there is none. */
 lt_field lt_proto_last(lt_proto *proto, lt_span message, int number);
 
 /* Takes a varint off `values`; false if there is none. */
@@ -62,11 +64,11 @@ typedef struct lt_field_counts {
 } lt_field_counts;
 lt_field_counts lt_proto_tally(lt_proto *proto, lt_span message);
 
-/* A repeated number of a message, and how to keep it. */
+/* A repeated numeric field of a message, and the width in which to store its values. */
 typedef struct lt_repeated {
     lt_span message;
     int number;
-    bool varints; /* which are cut to `element_bytes`; other values are that wide already */
+    bool varints; /* if so, each is cut to `element_bytes`; other values are that wide already */
     int element_bytes;
 } lt_repeated;
 

@@ -1,7 +1,8 @@
-/* An ONNX model in memory: its structure, with numbers for names, and where its weights lie.
+/* An ONNX model as it is held once it is read: its structure, with numbers in place of names, and the places of its
+ * weights.
  *
- * Values are numbered across the whole model. A graph's are consecutive: its inputs, its initializers, then its nodes'
- * outputs. They come after those of the graphs around it. */
+ * Values are numbered across the whole model. Those of one graph are consecutive: its inputs, its initializers, then
+ * its nodes' outputs. They come after the values of the graphs around it. */
 #ifndef LT_FORMATS_ONNX_STRUCTURE_H
 #define LT_FORMATS_ONNX_STRUCTURE_H
 
@@ -10,7 +11,8 @@
 #include "formats/onnx/protobuf.h"
 #include "graph/model.h"
 
-/* Marks an Identity. ONNX has no such operator, and lets a node have any attribute that begins with two underscores. */
+/* The attribute that makes an Identity stop the gradient. ONNX has no operator for that, but lets a node have any
+ * attribute that begins with two underscores. */
 #define LT_ONNX_STOP_GRADIENT "__stop_gradient"
 
 #define LT_ONNX_MAX_NESTING 32        /* of subgraphs and calls */
@@ -25,10 +27,10 @@ typedef struct lt_onnx_tensor {
     int64_t offset;
     int16_t rank;
     int16_t role; /* the lt_tensor_role that the caller has stated */
-    int type;     /* a TensorProto.DataType; without an lt_dtype for it, there are no elements */
+    int type;     /* a TensorProto.DataType; if lowtide lacks that type, the elements are not located */
 } lt_onnx_tensor;
 
-/* As AttributeProto numbers them. */
+/* The types of attributes, with the numbers that AttributeProto gives them. */
 typedef enum lt_attribute_type {
     LT_ATTRIBUTE_REFERENCE = -1, /* the name of an attribute of the enclosing function */
     LT_ATTRIBUTE_FLOAT = 1,
@@ -56,15 +58,15 @@ typedef struct lt_onnx_function lt_onnx_function;
 typedef struct lt_operator lt_operator; /* defined in lowering/operation.h */
 
 typedef struct lt_onnx_node {
-    const char *name;           /* its first output's, if it has none */
+    const char *name;           /* the name of its first output, if the node has none */
     const char *type;           /* "Conv"; outside the default domain, "org.example.Fused" */
-    const lt_operator *entry;   /* set if it is an operator, and is needed */
-    lt_onnx_function *function; /* set if it is a call */
+    const lt_operator *entry;   /* NULL for a call, and for a node that no output needs */
+    lt_onnx_function *function; /* NULL unless the node calls a local function */
     lt_onnx_attributes attributes;
-    int *reads; /* its inputs, then the values around them that its subgraphs read */
+    int *reads; /* values: its inputs, then those from outside that its subgraphs read */
     int input_count, read_count;
     int first_output, output_count;
-    int named_output_count; /* those that are not left out */
+    int named_output_count; /* the number of outputs that are not left out */
 } lt_onnx_node;
 
 /* An output of a Loop's body, as it is declared. */
@@ -74,19 +76,19 @@ typedef struct lt_onnx_item {
 } lt_onnx_item;
 
 typedef struct lt_onnx_graph {
-    lt_onnx_node *nodes; /* as in the file */
+    lt_onnx_node *nodes; /* in the file's order */
     lt_onnx_tensor *initializers;
     int *names;          /* while the model is read: the symbols of the inputs, then of the initializers */
     int *outputs;        /* values */
-    int *order;          /* the nodes that lead to the outputs, each after those that it reads */
-    bool *used;          /* for each of its values */
-    lt_onnx_item *items; /* for each output, if it is the body of a Loop */
+    int *order;          /* the nodes that lead to the outputs, sorted topologically */
+    bool *used;          /* for each of its values, whether an output needs it */
+    lt_onnx_item *items; /* for each output; NULL unless the graph is the body of a Loop */
     int node_count, initializer_count, input_count, output_count, order_count;
     int first_value, value_count;
     int opset; /* of the default domain */
 } lt_onnx_graph;
 
-/* Of a graph with all that is nested in it or called from it. */
+/* The depth of nesting and the number of nodes of a graph, together with all that is nested in it or called from it. */
 typedef struct lt_onnx_extent {
     int depth;
     int64_t nodes;
@@ -95,13 +97,13 @@ typedef struct lt_onnx_extent {
 struct lt_onnx_function {
     lt_onnx_graph body;
     lt_onnx_attributes defaults;
-    bool resolving;
+    bool resolving;        /* true while its operators are resolved, which detects recursion */
     lt_onnx_extent extent; /* zeros until its operators are resolved */
 };
 
 /* A tensor whose elements lie in another file. */
 typedef struct lt_external {
-    int64_t at; /* where its message starts */
+    int64_t at; /* the offset of its TensorProto in the model's file */
     const lt_onnx_tensor *tensor;
 } lt_external;
 

@@ -2,7 +2,8 @@
 
 #include "formats/onnx/fields.h"
 
-/* `field` holds the elements where the raw bytes do not; 0 for a type that lowtide lacks. */
+/* Indexed by TensorProto.DataType. `field` is the one that holds the elements where the raw bytes do not, and is 0 for
+ * a type that lowtide lacks. */
 static const struct {
     const char *name;
     int field;

@@ -1,30 +1,28 @@
-/* Cuts a phase out of the whole graph.
- *
- * The phase has to compute the open readbacks and the outputs that are known. Beyond that it chooses, for each tensor
- * that later lowerings hold, between computing and carrying it, and leaving it to a later phase by carrying what it is
- * made from. It takes the smaller. Finding the least total would be a minimum cut; instead the bytes of a tensor with
- * several readers are shared out among them, which takes one pass. */
+/* A phase has to compute the readbacks and the outputs that are known. For each tensor that is live, which means that
+ * later layers will read it, there is a choice: to compute it now and carry it over, or to carry over what it is made
+ * from and compute it later. The cut takes whichever carries fewer bytes. The least total would be a minimum cut;
+ * instead, the bytes of a tensor with several readers are shared out among them, which takes a single pass. */
 #include "passes/lowering/cut.h"
 
 #include "ops/copy/copy.h"
 
 typedef struct mark {
-    bool now;      /* computed in this phase */
-    bool kept;     /* carried past it */
-    bool wanted;   /* read by a later phase */
-    int readers;   /* that could be left to a later phase */
-    double carry;  /* the bytes to carry if it is left to a later phase */
-    lt_node *copy; /* in the phase's graph */
+    bool now;      /* this phase computes the tensor */
+    bool kept;     /* the tensor is carried past this phase */
+    bool wanted;   /* a later phase reads it, to compute a live tensor */
+    int readers;   /* the number of its readers that could be left to a later phase */
+    double carry;  /* the bytes to carry over if the tensor is left to a later phase */
+    lt_node *copy; /* the node that stands for it in the phase's graph */
 } mark;
 
 typedef struct cutter {
     lt_lowering *lowering;
-    lt_node **nodes; /* of the whole */
+    lt_node **nodes; /* those of the lowering's graph */
     int count;
     lt_node_facts *facts; /* NULL in a model's only phase */
-    mark *marks;
-    bool *live;
-    lt_output *roots; /* what the phase puts out */
+    mark *marks;          /* by id */
+    bool *live;           /* by id: layers that are not lowered yet will read the tensor */
+    lt_output *roots;     /* what the phase puts out */
     int root_count;
     lt_zone *lists; /* for the phase's results and retired slots */
 } cutter;
@@ -43,15 +41,15 @@ static bool is_free(const lt_node *node) {
     return node->constant || lt_node_source(node);
 }
 
-/* Whether it has to be carried if a later phase reads it. A mere copy may be made again there: a broadcast is then
- * never stored, and a transpose can cancel against its reader's. */
+/* Whether a tensor has to be carried if a later phase reads it. A mere copy may be made again in that phase: a
+ * broadcast is then never stored, and a transpose can cancel against its reader's. */
 static bool is_settled(const cutter *c, int id) {
     const lt_op *op = c->nodes[id]->op;
     bool repeatable = op == &lt_op_transpose || op == &lt_op_reshape || op == &lt_op_slice || op->packs;
     return is_carried(c, id) || (c->marks[id].now && !repeatable);
 }
 
-static bool is_open(const cutter *c, int id) {
+static bool is_undecided(const cutter *c, int id) {
     return (c->live[id] || c->marks[id].readers > 0) && !is_free(c->nodes[id]) && !is_settled(c, id);
 }
 
@@ -60,7 +58,7 @@ static bool better_kept(const cutter *c, int id) {
     return is_settled(c, id) || (!node->op->packs && (double)lt_node_bytes(node) < c->marks[id].carry);
 }
 
-/* What each reader of a tensor is charged. One that is held anyway costs them nothing. */
+/* The bytes that each reader of a tensor is charged for it. A tensor that is live anyway costs its readers nothing. */
 static double share_of(const cutter *c, int id) {
     if (c->live[id] || is_free(c->nodes[id]))
         return 0;
@@ -69,10 +67,10 @@ static double share_of(const cutter *c, int id) {
 
 static void weigh(const cutter *c) {
     for (int id = c->count - 1; id >= 0; id--)
-        for (int i = 0; is_open(c, id) && i < c->nodes[id]->input_count; i++)
+        for (int i = 0; is_undecided(c, id) && i < c->nodes[id]->input_count; i++)
             c->marks[c->nodes[id]->inputs[i]->id].readers++;
     for (int id = 0; id < c->count; id++)
-        for (int i = 0; is_open(c, id) && i < c->nodes[id]->input_count; i++)
+        for (int i = 0; is_undecided(c, id) && i < c->nodes[id]->input_count; i++)
             c->marks[id].carry += share_of(c, c->nodes[id]->inputs[i]->id);
 }
 
@@ -108,7 +106,7 @@ static void copy_nodes(const cutter *c, lt_graph *graph) {
     }
 }
 
-/* A model with one phase needs no second graph: the whole serves, less the nodes that only gave sizes. */
+/* A model with one phase needs no second graph: the lowering's own serves, less the nodes that only gave sizes. */
 static void prune_nodes(const cutter *c, lt_graph *whole) {
     whole->node_count = 0;
     for (int id = 0; id < c->count; id++) {
@@ -126,7 +124,7 @@ static void add_result(lt_phase *phase, lt_phase_result *results, lt_node *node,
         results[phase->result_count++] = (lt_phase_result){slot, node->dtype, node->shape, readback};
 }
 
-static void list_products(const cutter *c, lt_phase *phase) {
+static void list_results(const cutter *c, lt_phase *phase) {
     lt_lowering *lowering = c->lowering;
     int changes = 0;
     for (int id = 0; id < c->count; id++)
@@ -168,7 +166,7 @@ static void cut(cutter *c, lt_phase *phase) {
         for (int i = 0; i < c->root_count; i++)
             c->roots[i].node = c->marks[c->roots[i].node->id].copy;
     }
-    list_products(c, phase);
+    list_results(c, phase);
     if (lt_lowering_ok(lowering))
         lt_graph_status(phase->graph, &lowering->graph.error);
 }

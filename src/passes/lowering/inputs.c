@@ -29,8 +29,8 @@ static lt_shape with_declared_rank(const lt_shape *given, const lt_shape *declar
     return shape;
 }
 
-/* A bare image or volume lacks its channel axis too, which may be the last. Training counts samples along the first
- * axis, so there only that one may be missing. */
+/* Adds the axes that a given array lacks. A bare image or volume lacks its channel axis too, which may be the last.
+ * Training counts samples along the first axis, so there only that axis may be missing. */
 static lt_shape completed_shape(const lt_processor *processor, int index, const lt_shape *given,
                                 const lt_shape *declared) {
     const lt_lowering *lowering = processor->lowering;
@@ -86,13 +86,13 @@ static lt_node *stored_input(lt_lowering *lowering, const lt_given *given, int s
     lt_node *leaf = lt_given_leaf(&lowering->graph, given, slot);
     if (lowering->training)
         lowering->forward->inputs[slot] = leaf;
-    /* NumPy takes any byte but 0 for true, and Pillow writes 255. Most kernels count on 0 or 1, which this gives. */
+    /* NumPy takes any byte but 0 for true, and Pillow writes 255. Most kernels count on 0 or 1, which the OR gives. */
     lt_node *values = given->dtype == LT_BOOL ? lt_binary(&lowering->graph, LT_FN_OR, leaf, leaf) : leaf;
     return lt_in_given_order(&lowering->graph, given, values);
 }
 
-/* Training takes any number of samples that the graph allows. The declared one then only serves to explain a failure.
- */
+/* The shape that an input has to fit. Training takes any number of samples that the graph allows, and the declared
+ * number then only serves to explain a failure. */
 static lt_shape accepted_shape(lt_lowering *lowering, const lt_declared *declared, const lt_shape *given) {
     lt_shape accepted = declared->shape;
     if (!lowering->training || accepted.rank < 1 || accepted.dims[0] < 0 || accepted.dims[0] == given->dims[0])
@@ -107,7 +107,7 @@ static lt_shape accepted_shape(lt_lowering *lowering, const lt_declared *declare
     return accepted;
 }
 
-/* Padding fills a fixed spatial axis, so a shorter one will do. */
+/* Padding fills a spatial axis up to its declared size, so an input may be shorter than that. */
 static void allow_for_padding(const lt_processing *processing, int index, const lt_shape *given, lt_shape *accepted) {
     if (!lt_processing_at(processing, index)->pad_to || given->rank != accepted->rank)
         return;
@@ -143,15 +143,16 @@ static lt_node *lower_input(lt_processor *processor, const lt_given *given, int 
                               origin);
 }
 
-/* Axes are numbered across the inputs, LT_MAX_RANK to each. NULL unless the axis is dynamic and has a name. */
+/* The name and the size of an axis. Axes are numbered across the inputs, LT_MAX_RANK to each. The name is NULL unless
+ * the axis is dynamic and has one. */
 static const char *axis_name(const lt_lowering *lowering, int axis, int64_t *size) {
     int input = axis / LT_MAX_RANK;
     *size = lowering->inputs[input]->shape.dims[axis % LT_MAX_RANK];
     return lowering->model->inputs[input].axis_names[axis % LT_MAX_RANK];
 }
 
-/* Axes with one name should agree. But exporters take the names from people, who reuse them freely, so a conflict only
- * serves to explain a failure. */
+/* Axes with the same name should have the same size. But exporters take the names from people, who reuse them freely,
+ * so a conflict only serves to explain a failure. */
 static void note_conflict(lt_lowering *lowering) {
     const lt_model *model = lowering->model;
     const int axes = (int)lt_min(model->input_count, 64) * LT_MAX_RANK;

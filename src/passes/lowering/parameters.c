@@ -10,7 +10,7 @@ static lt_node *mark_parameter(lt_lowering *lowering, lt_node *node, int paramet
     return node;
 }
 
-/* The parameter that `node` is a value of, or -1. */
+/* The index of the parameter that `node` is a value of, or -1. */
 static int parameter_at(const lt_lowering *lowering, const lt_node *node) {
     return lt_facts_of(lowering, node).parameter - 1;
 }
@@ -46,7 +46,7 @@ void lt_add_parameter_leaves(lt_lowering *lowering) {
 
 /* ---- Running statistics ---- */
 
-/* The statistic with a slot that `running` is, or is a cast or a repetition of; or -1. */
+/* The index of the moving statistic that `running` is, or is a cast or a repetition of; or -1. */
 static int statistic_behind(const lt_lowering *lowering, const lt_node *running) {
     const lt_node *node = running;
     while (parameter_at(lowering, node) < 0 && node->constant && node->input_count > 0)

@@ -36,8 +36,8 @@ lt_axis_roles lt_roles_around(const lt_shape *shape, int channels) {
 
 /* ---- Shapes with one sensible reading ---- */
 
-/* Whether an axis has a fixed size, and every other after the first is dynamic; or it is short enough for colours, and
- * the others are dynamic or longer than `longer_than`. */
+/* Whether the axis `channels` stands out in a shape. It does if it has a fixed size and all others but the batch are
+ * dynamic. It also does if it is short enough for colours, and the others are dynamic or longer than `longer_than`. */
 static bool stands_out(const lt_shape *shape, int channels, int64_t longer_than) {
     int64_t size = shape->dims[channels];
     for (int axis = 1; axis < shape->rank; axis++)
@@ -46,7 +46,8 @@ static bool stands_out(const lt_shape *shape, int channels, int64_t longer_than)
     return size >= 0;
 }
 
-/* A square or a cube after an axis of another size, as ONNX's own operators lay images out. */
+/* Whether the shape is a batch, an axis of some size, and then a square or a cube of another size: a channels-first
+ * image. */
 static bool ends_in_square(const lt_shape *shape) {
     int64_t side = shape->dims[shape->rank - 1];
     for (int axis = 2; axis < shape->rank; axis++)

@@ -10,9 +10,9 @@ typedef enum lt_certainty {
     LT_AXES_KNOWN
 } lt_certainty;
 
-/* An image, of any number of spatial axes, has both kinds. A map, such as a mask, has no channels. */
+/* An image has a channel axis and any number of spatial axes. A map, such as a mask, has only spatial axes. */
 typedef struct lt_axis_roles {
-    int channels;
+    int channels;     /* the channel axis, or LT_NO_CHANNELS */
     unsigned spatial; /* bit i stands for axis i */
     lt_certainty certainty;
 } lt_axis_roles;
@@ -31,7 +31,7 @@ static inline int lt_spatial_count(lt_axis_roles roles) {
     return __builtin_popcount(roles.spatial);
 }
 
-/* The spatial axis that has `number` others before it. There has to be one. */
+/* The spatial axis that has `number` other spatial axes before it. That axis has to exist. */
 static inline int lt_spatial_axis(lt_axis_roles roles, int number) {
     for (; number > 0; number--)
         roles.spatial &= roles.spatial - 1;

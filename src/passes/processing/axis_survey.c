@@ -1,7 +1,8 @@
-/* Finds the roles of the inputs' and outputs' axes before their sizes are known, from a trial lowering.
+/* The survey probes the model with stand-in sizes, and traces the axes through the resulting graph.
  *
- * For each tensor the first of these that has an answer holds: a channel axis that the caller has set for it by name;
- * the graph; one that is set without a name; what an input's roles mean for an output; the declared shape. */
+ * For each tensor, the first of these that has an answer holds: a channel axis that the caller has set for it by name;
+ * the graph; a channel axis that the caller has set without a name; for an output, what follows from the inputs' roles;
+ * the declared shape. */
 #include "passes/processing/axis_survey.h"
 
 #include "ops/elementwise/map.h"
@@ -9,8 +10,8 @@
 #include "passes/lowering/readback.h"
 #include "passes/processing/axis_trace.h"
 
-/* What stands in for a dynamic size and an unknown rank. Where a model cannot take them, its outputs have to wait for a
- * run's own lowering; an input's axes show by then, at the first layer. */
+/* These stand in for a dynamic size and an unknown rank. If a model cannot take them, the roles of its outputs have to
+ * wait for a run's own lowering. Those of its inputs are found all the same, since they show at the first layer. */
 #define PROBE_SIZE 128
 #define PROBE_RANK 4
 
@@ -36,14 +37,15 @@ static bool agrees(const survey *s, int slot) {
     return is_known(chosen) && chosen.channels == s->found[slot].roles.channels;
 }
 
-/* Where the graph agrees, it knows the spatial axes better. */
+/* If the graph shows the same channel axis as the caller's choice, its roles are kept, since it knows the spatial axes
+ * better. */
 static void take_choice(survey *s, int slot) {
     s->found[slot].chosen = true;
     if (!agrees(s, slot))
         s->found[slot].roles = chosen_roles(s, slot);
 }
 
-/* Whether an axis that is set without a name could be meant for a tensor. It is not for a mask. */
+/* Whether a channel axis that is set without a name could be meant for this tensor. It is never meant for a mask. */
 static bool may_take_choice(const survey *s, int slot) {
     const lt_port_processing *found = &s->found[slot];
     lt_axis_roles roles = is_known(found->roles) ? found->roles : lt_roles_by_shape(s->model, slot, found->rank);
@@ -52,8 +54,8 @@ static bool may_take_choice(const survey *s, int slot) {
            (found->rank < 0 || is_known(chosen_roles(s, slot)));
 }
 
-/* An axis without a name is for the tensors that the graph leaves open. If there is none, and it is not the graph's
- * own for any tensor either, the caller can only mean to overrule the graph. */
+/* A channel axis that is set without a name is for the tensors that the graph leaves open. If there is no such tensor,
+ * and the graph shows that axis for no tensor either, the caller can only mean to overrule the graph. */
 static void take_choices(survey *s) {
     bool overrules = true;
     for (int slot = 0; slot < lt_port_count(s->model); slot++)

@@ -1,7 +1,8 @@
-/* Convolutions, pools and most norms fix the roles of their operands' axes. Other layers, such as a softmax, only hint
- * at the channels, which counts where the former leave the question open. Both are marked on the lowered tensors, and
- * spread along the primitives in either direction. Those keep every axis in its place, apart from transposes and
- * reshapes, so no other operator needs a rule of its own. */
+/* A dataflow analysis. Convolutions, pools and most norms fix the roles of their operands' axes. Other layers, such as
+ * a softmax, only hint at the channels, and a hint counts where the former leave the question open. The model reports
+ * both kinds of evidence, which is marked on the lowered tensors and propagated along the primitives in both
+ * directions. Primitives keep every axis in its place, apart from transposes and reshapes, so no other needs a rule of
+ * its own. */
 #include "passes/processing/axis_trace.h"
 
 #include "ops/copy/arrange.h"
@@ -9,8 +10,9 @@
 #include "ops/elementwise/map.h"
 #include "ops/window/resample.h"
 
-/* Bit i stands for axis i of `basis`. That is the tensor itself, or one with the same elements in the same order: a
- * reshape and its inverse, as around a group norm, so lose nothing. */
+/* The axes that may hold channels, and those that are spatial. Bit i stands for axis i of `basis`, which is the tensor
+ * itself or one with the same elements in the same order. So nothing is lost through a reshape and its inverse, as
+ * around a group norm. */
 typedef struct marks {
     const lt_node *basis; /* NULL where nothing is known */
     uint8_t channels, spatial;
@@ -72,7 +74,8 @@ static marks suggested_by(const lt_node *node) {
 
 /* ---- Crossing one primitive ---- */
 
-/* The same marks for the node's own axes. An axis takes the role of the one that its most significant part lies in. */
+/* Translates marks from their basis to the node's own axes. Each axis takes the role of the basis's axis in which its
+ * most significant part lies. */
 static marks on_own_axes(marks known, const lt_node *node) {
     if (!known.basis || lt_shape_equal(&known.basis->shape, &node->shape))
         return marks_for(node, known.channels, known.spatial);
@@ -122,8 +125,9 @@ static marks across(const lt_axis_trace *trace, const lt_node *node, int input, 
     return marks_for(to, own.channels | mixed, own.spatial & ~mixed);
 }
 
-/* The spatial axes of a product's operand, as they lie in the result, if the product sums over that operand's channels
- * for each of its pixels. `depth` and `kept` are the operand's last two axes, and `kept` becomes the result's `to`. */
+/* If a matrix product sums over an operand's channels for each of its pixels, this gives that operand's spatial axes as
+ * they lie in the result; otherwise 0. Of the operand's last two axes, `depth` is summed over, and `kept` becomes axis
+ * `to` of the result. */
 static unsigned pixels_of(const lt_axis_trace *trace, const lt_node *operand, int depth, int kept, int to) {
     const traced *entry = entry_of(trace, operand);
     marks own = entry ? on_own_axes(entry->marks, operand) : (marks){0};
@@ -132,8 +136,8 @@ static unsigned pixels_of(const lt_axis_trace *trace, const lt_node *operand, in
     return (own.spatial & lt_axis_range(0, operand->shape.rank - 2)) | 1U << to;
 }
 
-/* A product of queries and pixels, as in a mask head, has a channel for each query. One of pixels with pixels has
- * none. */
+/* A product of queries and pixels, as in a mask head, has a channel for each query. A product of pixels with pixels has
+ * no channels. */
 static marks across_product(const lt_axis_trace *trace, const lt_node *node) {
     int columns = node->shape.rank - 1, rows = columns - 1;
     lt_matmul_spec spec = node->op == &lt_op_matmul
@@ -147,7 +151,8 @@ static marks across_product(const lt_axis_trace *trace, const lt_node *node) {
 
 /* ---- Spreading ---- */
 
-/* Of a sum's operands, the one that is not broadcast says most, and then the one that has kept most of its roles. */
+/* Ranks the marks that an operand passes to a node with several operands. One that is not broadcast says most, and
+ * after that one that has kept most of its roles. */
 static int worth(marks known, const lt_node *operand, const lt_node *node) {
     marks own = on_own_axes(known, node);
     if (!known.basis)
@@ -169,7 +174,8 @@ static marks from_operands(const lt_axis_trace *trace, const lt_node *node) {
     return best;
 }
 
-/* A hint chooses among several axes that may be the channels. With `alone`, it also counts where nothing is known. */
+/* A hint chooses among several axes that may hold the channels. With `alone`, it also counts where nothing else is
+ * known. */
 static marks with_hint(marks known, const lt_node *node, unsigned hint, bool alone) {
     marks own = on_own_axes(known, node);
     bool applies = known.basis ? (own.channels & hint) != 0 && own.channels != hint : alone;
@@ -199,7 +205,8 @@ static void spread_backward(lt_axis_trace *trace) {
     }
 }
 
-/* The way back reaches the inputs, and from there the branches that have no layer of their own. */
+/* The backward pass reaches the inputs. From there, the second forward pass reaches the branches that have no telling
+ * layer of their own. */
 static void spread(lt_axis_trace *trace, bool hints_alone) {
     spread_forward(trace, hints_alone);
     spread_backward(trace);
@@ -230,7 +237,8 @@ void lt_trace_add(lt_axis_trace *trace, const lt_node *node, lt_axis_roles roles
 
 /* ---- Reading the result ---- */
 
-/* A reshape loses the role of an axis of size 1. So one that is left over, apart from the batch, holds the channels. */
+/* The roles of a tensor of which only the spatial axes are known. A reshape loses the role of an axis of size 1, so a
+ * single axis that is left over, apart from the batch, holds the channels. */
 static lt_axis_roles roles_beside(unsigned spatial, int rank) {
     unsigned left_over = lt_axis_range(1, rank) & ~spatial;
     if (left_over == 0 || rank < 3)

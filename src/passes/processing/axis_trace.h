@@ -14,12 +14,13 @@ typedef struct lt_axis_trace {
 /* Traces the nodes that the lowering has made so far. False without memory. */
 bool lt_trace_axes(lt_axis_trace *trace, lt_lowering *lowering, lt_zone *zone);
 
-/* Adds what is known of a tensor from elsewhere, unless the trace has reached it. Spreading takes that to the rest. */
+/* Marks a tensor with roles that are known from elsewhere, unless the trace has reached it. lt_trace_spread then
+ * propagates all such marks. */
 void lt_trace_add(lt_axis_trace *trace, const lt_node *node, lt_axis_roles roles);
 void lt_trace_spread(lt_axis_trace *trace);
 
-/* False if the graph says nothing of the tensor, which may be NULL. The roles are unknown where it has several
- * readings, as after the channels are split into two axes. */
+/* Returns false if the graph says nothing of the tensor, or `node` is NULL. The roles are unknown if the graph allows
+ * several readings, as after the channels are split into two axes. */
 bool lt_traced_roles(const lt_axis_trace *trace, const lt_node *node, lt_axis_roles *roles);
 
 #endif

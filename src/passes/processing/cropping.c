@@ -1,6 +1,4 @@
-/* Takes off the outputs what the padding of the inputs has added to them.
- *
- * How an output's size follows an input's is measured: the model is lowered again with each padded axis made longer.
+/* How an output's size follows an input's is measured: the model is probed again with each padded axis made longer.
  * That covers strides, enlargements, unpadded convolutions and exchanged axes alike. A model that has its sizes built
  * in cannot be measured, and its outputs have to be whole multiples or fractions of the input. */
 #include "passes/processing/cropping.h"
@@ -11,17 +9,18 @@
 #include "passes/lowering/probe.h"
 #include "passes/processing/axis_survey.h"
 
-/* An axis is made longer by this many times the padding's multiple, which keeps it divisible by the usual strides. */
+/* One step makes an axis longer by this many times the padding's multiple, which keeps it divisible by the usual
+ * strides. */
 #define STEP_FACTOR 192
 
 #define NO_SOURCE (-1)
 #define SEVERAL_SOURCES (-2)
 
-/* Of one output. */
+/* How one output's sizes follow those of the padded input. */
 typedef struct lt_growth {
-    lt_shape shape;            /* for the padded sizes; its rank is -1 unless every trial has reached the output */
-    int source[LT_MAX_RANK];   /* for each axis, the number of the padded one that it grows with */
-    int64_t gain[LT_MAX_RANK]; /* how much, for one step of that */
+    lt_shape shape;            /* for the padded input; its rank is -1 unless every probe reached the output */
+    int source[LT_MAX_RANK];   /* for each axis, the number of the padded spatial axis that it grows with */
+    int64_t gain[LT_MAX_RANK]; /* for each axis, how much it grows when its source grows by one step */
 } growth;
 
 static int64_t step_of(const lt_processor *processor) {
@@ -30,7 +29,8 @@ static int64_t step_of(const lt_processor *processor) {
 
 /* ---- Measuring ---- */
 
-/* The shapes that the model gets, with one spatial axis of the padded inputs made longer, or for NO_SOURCE none. */
+/* Lists the shapes of the model's inputs, with spatial axis number `longer` of the padded ones made one step longer.
+ * NO_SOURCE leaves them as they are. */
 static void list_shapes(const lt_processor *processor, int longer, lt_shape *shapes) {
     const lt_model *model = processor->lowering->model;
     for (int i = 0; i < model->input_count; i++) {
@@ -83,7 +83,7 @@ void lt_measure_growth(lt_processor *processor) {
 
 /* ---- Cropping ---- */
 
-/* How many elements an output's axis gains for so many of the input's. */
+/* An output's axis gains `up` elements for every `down` elements of the input's. */
 typedef struct ratio {
     int64_t up, down;
 } ratio;
@@ -92,8 +92,8 @@ static double times(int64_t size, ratio factor) {
     return (double)size * (double)factor.up / (double)factor.down;
 }
 
-/* An axis that is in proportion keeps every element that covers some of the input. One with a margin more or less, as
- * after unpadded convolutions, keeps that margin. */
+/* An axis whose size is in proportion to the input's keeps every element that covers some of the given input. An axis
+ * that is longer or shorter than that by a margin, as after unpadded convolutions, keeps that margin. */
 static int64_t cropped_size(const lt_padding *padding, int source, ratio factor, int64_t size) {
     int64_t given = padding->given[source], padded = padding->padded[source];
     if ((double)size == ceil(times(padded, factor)))
@@ -108,7 +108,8 @@ static bool is_fixed(const lt_processor *processor, int source) {
            declared->dims[lt_spatial_axis(lt_model_roles(processor->processing, input, declared->rank), source)] >= 0;
 }
 
-/* That an output does not grow with a fixed axis proves nothing: the model may resize to a constant. */
+/* Whether the probes show how to crop an output. That it does not grow with an axis of fixed size proves nothing, since
+ * the model may resize to a constant. */
 static bool is_measured(const lt_processor *processor, const growth *output, const lt_node *y) {
     unsigned followed = 0;
     for (int axis = 0; axis < output->shape.rank; axis++)
@@ -121,8 +122,9 @@ static bool is_measured(const lt_processor *processor, const growth *output, con
     return output->shape.rank == y->shape.rank;
 }
 
-/* A list of all positions grows with several axes, or lies along the channels, and a count that depends on the data
- * differs from the trial's. Those stay whole. */
+/* The cropped shape, by the probes' measurements. Two kinds of axis stay whole: a list of all positions, which grows
+ * with several axes or lies along the channels; and a count that depends on the data, which differs from the
+ * probe's. */
 static lt_shape measured_shape(const lt_processor *processor, const growth *output, lt_shape shape,
                                lt_axis_roles roles) {
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -135,7 +137,8 @@ static lt_shape measured_shape(const lt_processor *processor, const growth *outp
     return shape;
 }
 
-/* By which a network has resized an axis: a whole factor either way, or an enlargement by halves. Else zeros. */
+/* The ratio by which a network has resized an axis, if that is a whole factor either way or an enlargement by a
+ * multiple of one half. Otherwise zeros. */
 static ratio resizing(int64_t from, int64_t to) {
     if (from == 0 || to == 0)
         return (ratio){0};
@@ -144,7 +147,8 @@ static ratio resizing(int64_t from, int64_t to) {
     return to > from && 2 * to % from == 0 ? (ratio){2 * to / from, 2} : (ratio){0};
 }
 
-/* A list, such as of boxes, has as many axes as a map, which is why a map must be resized alike along all of them. */
+/* Crops an output that could not be measured. A list, such as of boxes, has as many axes as a map, so an output without
+ * channels counts as a map only if it is resized alike along all axes. */
 static lt_node *cropped_in_proportion(lt_processor *processor, lt_node *y, int index, lt_axis_roles roles) {
     const lt_padding *padding = &processor->padding;
     if (roles.certainty == LT_AXES_UNKNOWN)

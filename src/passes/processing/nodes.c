@@ -9,7 +9,7 @@
 #include "passes/processing/axis_survey.h"
 #include "passes/processing/cropping.h"
 
-/* Where any layout suits the model, the one that is set for its input says where the caller has the channels. */
+/* If any layout suits the model, the layout that is set for its main input says where the caller has the channels. */
 bool lt_require_roles(lt_processor *processor, int slot, lt_axis_roles roles) {
     const lt_model *model = processor->lowering->model;
     const lt_port_processing *asked = lt_processing_at(processor->processing, slot);
@@ -40,8 +40,8 @@ static lt_node *by_channel(lt_graph *graph, lt_function function, lt_node *x, lt
                      lt_laid_along(graph, lt_cast(graph, values, x->dtype), channels, x->shape.rank));
 }
 
-/* It holds the given values before a large mean is taken off them, and never has 16 bits, which raw intensities
- * overflow. */
+/* The type in which an input is normalised. It has to hold the given values exactly before a large mean is taken off
+ * them, and it never has 16 bits, which raw intensities would overflow. */
 static lt_dtype normalising_type(lt_dtype given, lt_dtype declared) {
     bool fits_float32 = given == LT_F32 || lt_dtype_bytes(given) < lt_dtype_bytes(LT_F32);
     return fits_float32 && declared != LT_F64 ? LT_F32 : LT_F64;

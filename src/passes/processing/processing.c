@@ -9,7 +9,7 @@ const lt_port_processing *lt_processing_at(const lt_processing *processing, int 
     return processing->ports ? &processing->ports[slot] : &none;
 }
 
-/* The rank differs from the survey's only where the model declares none, or a wrong one. */
+/* `rank` differs from the one that the survey found only if the model declares no rank, or a wrong one. */
 lt_axis_roles lt_model_roles(const lt_processing *processing, int slot, int rank) {
     const lt_model *model = processing->model;
     const lt_port_processing *found = lt_processing_at(processing, slot);

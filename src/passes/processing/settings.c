@@ -49,7 +49,7 @@ static void update_view(lt_processing *processing) {
     }
 }
 
-/* Surveys the axes at the first call. */
+/* Allocates the settings and surveys the axes, unless an earlier call has. */
 static lt_status prepare(lt_processing *processing, lt_error *error) {
     if (processing->ports)
         return LT_OK;
@@ -65,7 +65,8 @@ static lt_status prepare(lt_processing *processing, lt_error *error) {
 
 /* ---- Which tensors a setting suits ---- */
 
-/* A tensor whose axes are not known yet is given the benefit of the doubt. If they stay so, the run is refused. */
+/* Whether a setting suits a tensor. `named` is true if the caller has singled the tensor out. A tensor whose axes are
+ * not known yet gets the benefit of the doubt; if they stay unknown, the run is refused. */
 typedef bool (*suitability)(const lt_processing *processing, int slot, bool named);
 
 static bool is_open(const lt_processing *processing, int slot) {
@@ -74,7 +75,8 @@ static bool is_open(const lt_processing *processing, int slot) {
            (found->provisional && lt_declared_at(processing->model, slot)->shape.rank < 0);
 }
 
-/* Beside an image, a list of boxes or of words has channels too. But it is no image, unless it is named. */
+/* In a model that also takes an image, a list of boxes or of words has channels too. But a layout applies to it only if
+ * the caller names it. */
 static bool takes_layout(const lt_processing *processing, int slot, bool named) {
     const lt_port_processing *own = &processing->ports[slot],
                              *image = &processing->ports[lt_main_input(processing->model)];

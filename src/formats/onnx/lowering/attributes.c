@@ -73,7 +73,8 @@ lt_node *lt_attr_tensor(lt_operation *op, const char *name) {
     return tensor ? lt_lower_tensor(op->lowering, tensor) : NULL;
 }
 
-/* Never through a reference: a subgraph's names were linked where it stands. */
+/* A subgraph is never taken through a reference to a call's attribute, since its names were linked in the scope where
+ * it stands. */
 const lt_onnx_graph *lt_attr_graph(lt_operation *op, const char *name) {
     lt_attr_ignore(op, name);
     const lt_onnx_attribute *found = lt_onnx_attribute_named(&op->node->attributes, name);

@@ -4,8 +4,8 @@
 
 #include "formats/onnx/lowering/operation.h"
 
-/* Attributes. One that is absent gives the fallback, or NULL with a count of 0. So does one of the wrong type, which
- * also fails the graph. A list that is present but empty is not NULL. */
+/* An attribute that is absent gives the fallback, or NULL with a count of 0. So does one of the wrong type, which also
+ * fails the graph. A list that is present but empty is not NULL. */
 bool lt_attr_present(const lt_operation *op, const char *name);
 int64_t lt_attr_int(lt_operation *op, const char *name, int64_t fallback);
 float lt_attr_float(lt_operation *op, const char *name, float fallback);

@@ -9,7 +9,8 @@
 #include "ops/elementwise/check.h"
 #include "ops/elementwise/map.h"
 
-/* Attributes of an Identity: the lowest and highest value that it lets through, and what the error calls a value. */
+/* Attributes with which an Identity checks a range: the lowest and the highest value that it lets through, and what its
+ * error message calls a value. */
 #define BOUNDS "__bounds"
 #define SUBJECT "__subject"
 
@@ -72,7 +73,8 @@ static lt_node *padded_to(lt_graph *graph, lt_node *x, const lt_shape *other) {
     return lt_slice(graph, x, &attrs);
 }
 
-/* Stands for either tensor in the worst case: it needs both, and neither is larger in shape or in value. */
+/* A stand-in for the result of an If in the worst case. It depends on both branches' tensors, and is at least as large
+ * as each, in shape and in value. */
 static lt_node *either(lt_operation *op, lt_node *a, lt_node *b) {
     if (!a || !b || a->dtype != b->dtype || a->shape.rank != b->shape.rank)
         return lt_refuse(op, "its branches give results of different kinds, so their size has no bound");

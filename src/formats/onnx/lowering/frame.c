@@ -12,7 +12,7 @@ static void count_operations(lt_lowering *lowering, int count) {
 }
 
 lt_frame *lt_frame_start(lt_lowering *lowering, const lt_onnx_graph *graph, lt_frame *outer) {
-    /* Frames with no nodes, or with far more values than nodes, take memory too. */
+    /* A frame with no nodes, or with far more values than nodes, takes memory too, and so counts towards the limit. */
     count_operations(lowering, 1 + (int)lt_max(graph->order_count, graph->value_count / 8));
     if (!lt_lowering_ok(lowering))
         return NULL;
@@ -38,7 +38,7 @@ static lt_frame *frame_of(lt_frame *frame, int value) {
     return frame;
 }
 
-/* An initializer or a parameter has no tensor until it is first read. */
+/* A value as it stands, in which an initializer or a parameter that has not been read yet has no tensor. */
 static lt_value peek(lt_frame *frame, int value) {
     if (value == LT_NO_VALUE)
         return (lt_value){.known = true};

@@ -5,16 +5,16 @@
 
 #include "formats/onnx/lowering/operation.h"
 
-/* What a MaxPool's indices count in. */
+/* How a MaxPool's indices number the positions of its input. */
 typedef struct lt_index_origin {
-    lt_shape shape;    /* of its input */
-    bool column_major; /* along the spatial axes */
+    lt_shape shape;    /* of the pool's input */
+    bool column_major; /* true if the spatial axes are numbered in column-major order */
 } lt_index_origin;
 
 void lt_record_index_origin(lt_operation *op, const lt_node *indices, lt_index_origin origin);
 
-/* Finds the MaxPool that gave `indices`, or gave those that they were computed from, with the same sizes along the last
- * `spatial_axes`. NULL if there is none. */
+/* Finds the MaxPool that gave `indices`, or gave the tensor that they were computed from. The two have to agree in the
+ * sizes of their last `spatial_axes` axes. NULL if there is no such pool. */
 const lt_index_origin *lt_find_index_origin(lt_operation *op, const lt_node *indices, int spatial_axes);
 
 #endif

@@ -4,7 +4,8 @@ static int64_t add_bytes(int64_t total, const lt_node *tensor) {
     return tensor ? lt_min(total + lt_node_bytes(tensor), INT64_MAX / 4) : total;
 }
 
-/* Reads are numbered from 1 in the order of the nodes, so that a value is freed at just one of them. */
+/* Reads are numbered from 1 in the order of the nodes, so that a value is freed at exactly one read, even if a node
+ * reads it twice. The model's outputs are never freed. */
 void lt_layers_start(lt_lowering *lowering) {
     const lt_onnx_graph *graph = &lt_as_onnx(lowering->model)->graph;
     int *last_read = lt_state_of(lowering)->last_read =

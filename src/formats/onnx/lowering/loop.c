@@ -19,7 +19,7 @@ typedef struct loop {
     int carried;
 } loop;
 
-/* The body's output of this number; before the first iteration, what the node gives in its place. */
+/* An output of the `previous` iteration. Before the first iteration, the Loop's own input takes its place. */
 static lt_value passed_on(const loop *l, lt_frame *previous, int output) {
     return previous ? lt_frame_output(l->op->lowering, previous, output)
                     : (lt_value){lt_operand(l->op, 1 + output), true};
@@ -60,7 +60,8 @@ static void pass_on(const loop *l, lt_frame *previous, lt_frame *frame) {
         previous->first_awaited = 1 + l->carried;
 }
 
-/* Returns the last iteration, or NULL if there is none. Puts the node off unless all are done. */
+/* Starts and advances the iterations. Returns the last, or NULL if there is none. Defers the node unless all are
+ * done. */
 static lt_frame *iterate(const loop *l, int64_t most, int *count) {
     lt_operation *op = l->op;
     lt_frame *last = NULL, **link = &op->progress->frames;
@@ -81,8 +82,8 @@ static lt_frame *iterate(const loop *l, int64_t most, int *count) {
     return last;
 }
 
-/* Without an iteration only the body's declaration tells what an item would have been, since the body may well fail on
- * what it would be given. As in ONNX Runtime, a size that is left open counts as 0. */
+/* The stacked output of a Loop that never runs. Only the body's declaration tells what an item would have been, since
+ * the body may well fail on what it would be given. As in ONNX Runtime, a dynamic size counts as 0. */
 static lt_node *stack_of_none(lt_operation *op, const lt_onnx_item *item) {
     lt_dtype dtype;
     if (item->type == 0)

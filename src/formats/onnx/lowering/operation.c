@@ -16,7 +16,7 @@ int lt_named_output_count(const lt_operation *op) {
 }
 
 lt_node *lt_refuse(lt_operation *op, const char *format, ...) {
-    if (lt_stopped(op)) /* a lowering that has been put off may well find its values missing */
+    if (lt_stopped(op)) /* a deferred node may well find its values missing */
         return NULL;
     lt_error *error = &op->graph->error;
     va_list arguments;

@@ -1,20 +1,21 @@
 /* What the lowering of one ONNX operator sees.
  *
- * A lowering appends primitives to `graph` and stores its results in `outputs`. Like the builders it fails softly: it
- * may pass NULL nodes on after a failure, but never read through one. The driver puts the name of the node before
- * the message.
+ * An operator's `lower` appends primitives to `graph` and stores its results in `outputs`. Like the graph's builders it
+ * fails softly: it may pass NULL nodes on after a failure, but never read through one. The sweep puts the name of the
+ * node before the message.
  *
- * A lowering that asks for values which only a run can give gets NULL, and returns. It is called again, from the
- * start, in a later phase. It may ask for several things before it returns, and they then share a phase.
+ * An operator that asks for values which only a run can give (values.h) gets NULL, and returns. The node is then
+ * deferred: `lower` is called again, from the start, in a later phase. It may ask for several tensors before it
+ * returns, and they then share a phase.
  *
- * The driver keeps account of the attributes and optional inputs that a lowering reads. One that is left unread may
- * change the node's meaning, so the driver refuses the node. */
+ * The attributes and optional inputs that `lower` reads are recorded. One that it leaves unread may change the node's
+ * meaning, so such a node is refused. */
 #ifndef LT_FORMATS_ONNX_LOWERING_OPERATION_H
 #define LT_FORMATS_ONNX_LOWERING_OPERATION_H
 
 #include "formats/onnx/lowering/frame.h"
 
-/* One use of an operator: a node of the model. */
+/* One attempt to lower a node of the model. */
 typedef struct lt_operation {
     lt_graph *graph;
     lt_lowering *lowering; /* which owns `graph` */
@@ -41,7 +42,7 @@ typedef struct lt_operation {
 struct lt_operator {
     const char *name;
     int first_opset, last_opset; /* inclusive; LT_ANY_COUNT for no last */
-    int min_inputs, max_inputs;  /* the driver checks these; LT_ANY_COUNT for no limit */
+    int min_inputs, max_inputs;  /* checked before `lower` is called; LT_ANY_COUNT for no limit */
     void (*lower)(lt_operation *op);
     int variant;      /* for a function that serves several entries, such as an lt_function */
     const char *note; /* for the docs: what is left out; may be NULL */
@@ -60,16 +61,16 @@ static inline void lt_operand_ignore(const lt_operation *op, int index) {
     (void)lt_operand(op, index);
 }
 
-/* Whether anything reads this output. False past the last. */
+/* Whether anything reads this output. False for an index past the last. */
 bool lt_output_used(const lt_operation *op, int index);
 
-/* How many outputs the node does not leave out, whether or not anything reads them. */
+/* The number of the node's outputs that are not left out, whether or not anything reads them. */
 int lt_named_output_count(const lt_operation *op);
 
 /* Fails the graph because the model cannot be used, and returns NULL. The message need not name the node. */
 lt_node *lt_refuse(lt_operation *op, const char *format, ...) LT_PRINTF(2, 3);
 
-/* Whether the graph has failed or the lowering has been put off. */
+/* Whether the graph has failed or the node has been deferred. */
 bool lt_stopped(const lt_operation *op);
 
 /* A zeroed array that lasts until the lowering returns. Without memory it fails the graph and gives NULL. */

@@ -71,7 +71,7 @@ static void bind_outputs(lt_operation *op) {
     }
 }
 
-/* A node's first floating-point input says what the model computes it in. */
+/* The precision that the model computes a node in is that of the node's first floating-point input. */
 static lt_dtype precision_of(const lt_operation *op) {
     for (int i = 0; i < op->input_count; i++)
         if (op->inputs[i] && lt_dtype_is_float(op->inputs[i]->dtype))
@@ -116,14 +116,15 @@ static void lower_node(lt_lowering *lowering, lt_frame *frame, const lt_onnx_nod
 
 /* ---- The sweep ---- */
 
-/* Names the node that failed and, if that is inside another, the layer. */
+/* Puts the node that failed before the message and, if it lies in a subgraph or a function, the main graph's node
+ * too. */
 static void blame(lt_lowering *lowering, const lt_frame *frame, const lt_onnx_node *node) {
     if (!lt_state_of(lowering)->blamed || frame == lt_main_frame(lowering))
         lt_error_context(&lowering->graph.error, "node '%.200s' (%s)", node->name, node->type);
     lt_state_of(lowering)->blamed = true;
 }
 
-/* Nested frames leave the arrays of the nodes around them alone. */
+/* Frees a node's temporary arrays. A nested frame has to leave those of the nodes around it alone. */
 static void free_arrays(lt_lowering *lowering, const lt_frame *frame, size_t buffer_used) {
     lt_state_of(lowering)->buffer_used = buffer_used;
     if (frame == lt_main_frame(lowering))

@@ -20,7 +20,7 @@ static bool wait_for(lt_operation *op, lt_node *x) {
     return waits;
 }
 
-/* NULL with the lowering not stopped is the worst case. */
+/* The values of `x`. If they are NULL although the node has not stopped, the caller has to assume the worst case. */
 static const void *ask(lt_operation *op, lt_node *x) {
     lt_lowering *lowering = op->lowering;
     int64_t elements = lt_shape_elements(&x->shape);
@@ -37,7 +37,8 @@ static const void *ask(lt_operation *op, lt_node *x) {
         lt_learn_constant(lowering, x, VALUE_BYTES, &lowering->graph.error);
     else if (x->id < op->first_id || op->progress->frames)
         wait_for(op, x);
-    else /* the next attempt would build it anew, and never find the answer */
+    /* a tensor that this attempt has built would be built anew by the next, and so never match its readback */
+    else
         lt_refuse(op, "it needs a value that depends on the data");
     return lt_known_values(lowering, x);
 }
@@ -79,7 +80,7 @@ lt_verdict lt_ask_condition(lt_operation *op, lt_node *condition) {
     return lt_stopped(op) ? LT_VERDICT_LATER : LT_VERDICT_EITHER;
 }
 
-/* As many of `padded`'s first entries as `counted` has true elements. */
+/* The first entries of `padded`, as many as `counted` has true elements. */
 static lt_node *ask_prefix(lt_operation *op, lt_node *padded, lt_node *counted) {
     lt_node_progress *progress = op->progress;
     if (lt_stopped(op) || !padded || !counted)
@@ -108,7 +109,8 @@ lt_node *lt_ask_unpadded(lt_operation *op, lt_node *padded) {
     return ask_prefix(op, padded, lt_binary(op->graph, LT_FN_LESS_EQUAL, lt_scalar(op->graph, LT_I64, 0), padded));
 }
 
-/* Counting the mask itself leaves the positions, which take eight times its bytes, to the phase that reads them. */
+/* The mask is counted, and not the positions. These take eight times its bytes, and are thus left to the phase that
+ * reads them. */
 lt_node *lt_ask_true_positions(lt_operation *op, lt_node *x) {
     lt_node *mask = lt_cast(op->graph, x, LT_BOOL);
     return ask_prefix(op, lt_true_positions(op->graph, mask), mask);

@@ -7,9 +7,9 @@
 
 #define LT_MAX_ASKED_ELEMENTS 65536
 
-/* The values of one of the inputs, or of a constant that the lowering built, in row-major order: in its own type, or
- * converted. They last until the lowering returns. NULL if `x` is NULL, or the lowering has stopped or now stops. The
- * values of an empty tensor are always known. */
+/* The values of one of the inputs, or of a constant that the operator has built, in row-major order. The first function
+ * gives them in their own type, and the others convert them. They last until the operator returns. The result is NULL
+ * if `x` is NULL, or if the node has failed or is deferred. The values of an empty tensor are always known. */
 const void *lt_ask_values(lt_operation *op, lt_node *x);
 const int64_t *lt_ask_ints(lt_operation *op, lt_node *x);
 const double *lt_ask_reals(lt_operation *op, lt_node *x);
@@ -21,10 +21,11 @@ const double *lt_ask_reals(lt_operation *op, lt_node *x);
  * outputs from the result alone: the inputs' shapes stay known, but their values are not carried to the next phase. */
 lt_node *lt_ask_unpadded(lt_operation *op, lt_node *padded);
 
-/* The same for the row-major positions of the elements of `x` that are not zero. */
+/* As lt_ask_unpadded, for the row-major positions of the elements of `x` that are not zero. */
 lt_node *lt_ask_true_positions(lt_operation *op, lt_node *x);
 
-/* After either of these, for a lowering that does read its inputs' values again: has them carried after all. */
+/* For an operator that has called one of the two functions above, but reads its inputs' values again: has those carried
+ * to the next phase after all. */
 void lt_keep_inputs(lt_operation *op);
 
 typedef enum lt_verdict {

@@ -27,7 +27,7 @@ static bool is_number(lt_operation *op, lt_node *bound, double number) {
     return value && *value == number;
 }
 
-/* `x` kept from passing the bound. With `closed`, an element that lies on the bound gets its gradient. */
+/* Clamps `x` at one bound. With `closed`, an element that lies exactly on the bound gets its gradient. */
 static lt_node *bounded(lt_graph *graph, lt_node *x, lt_function function, lt_node *bound, bool closed) {
     if (!bound)
         return x;

@@ -24,7 +24,8 @@ typedef struct lt_reals {
 
 #define LT_NO_INPUT INT32_MAX
 
-/* Many lists were an attribute in early opsets and became an input. These take whichever is there. */
+/* Many lists were an attribute in early opsets, and later became an input. These read whichever of the two the node
+ * has. */
 lt_list lt_list_argument(lt_operation *op, const char *name, int input);
 lt_reals lt_reals_argument(lt_operation *op, const char *name, int input);
 
@@ -35,10 +36,12 @@ double lt_real_input(lt_operation *op, const char *name, int input, double fallb
 /* An input with one element, as a tensor of rank 0. Its value is not asked for. */
 lt_node *lt_scalar_input(lt_operation *op, const char *name, int input);
 
-/* The place of a string attribute's value in `choices`, which ends with NULL. 0 if it is absent or unknown. */
+/* The index of a string attribute's value in `choices`, which ends with NULL. It is 0 if the attribute is absent, and
+ * also if its value is unknown, which refuses the node. */
 int lt_choice(lt_operation *op, const char *name, const char *const *choices);
 
-/* An axis that may count from the end. -1 if it is out of range, or the lowering has stopped. */
+/* Checks an axis that may count from the end, and returns it counted from the start. Returns -1 if it is out of range,
+ * or the lowering has stopped. */
 int lt_checked_axis(lt_operation *op, int64_t axis, int rank);
 
 typedef struct lt_axes {
@@ -47,18 +50,19 @@ typedef struct lt_axes {
     unsigned mask; /* bit i stands for axis i */
 } lt_axes;
 
-/* The distinct axes in a list; without a list, all of them. False too if the lowering has stopped. */
+/* Checks that a list holds distinct axes. A list that is not given stands for all axes. Also false if the lowering has
+ * stopped. */
 bool lt_checked_axes(lt_operation *op, lt_list list, int rank, lt_axes *axes);
 
-/* An input that lists sizes. False too if the lowering has stopped. */
+/* Reads an input that lists sizes. Also false if the lowering has stopped. */
 bool lt_shape_input(lt_operation *op, int input, lt_shape *shape);
 
 bool lt_require_rank(lt_operation *op, const lt_node *x, const char *name, int lowest, int highest);
 
-/* That `x` is a vector with one value for each of `length` things, such as "output channels". */
+/* Requires `x` to be a vector with one value for each of `length` things, such as "output channels". */
 bool lt_require_vector(lt_operation *op, const lt_node *x, const char *name, int64_t length, const char *things);
 
-/* That `x` broadcasts to `shape`, and not the other way round. */
+/* Requires `x` to broadcast to `shape`, and not the other way round. */
 bool lt_require_broadcast(lt_operation *op, const lt_node *x, const char *name, const lt_shape *shape);
 
 /* A floating-point operand in the type to compute in: half precision becomes float32. Refuses other types. */
@@ -71,7 +75,8 @@ bool lt_asks_for_float64(lt_operation *op, const char *name);
 /* Sets the first output to `y`, in the type of the first input. */
 void lt_give(lt_operation *op, lt_node *y);
 
-/* a * b for sizes that are not negative, held to a value that no tensor has but that is still safe to add to. */
+/* a * b for sizes that are not negative. The product is capped at a value that is too large for any tensor, but still
+ * safe to add to. */
 static inline int64_t lt_capped_product(int64_t a, int64_t b) {
     int64_t cap = 2 * LT_MAX_ELEMENTS;
     return b > 0 && a > cap / b ? cap : a * b;

@@ -12,7 +12,8 @@ static void lower_unary(lt_operation *op) {
     op->outputs[0] = lt_unary(op->graph, (lt_function)op->entry->variant, op->inputs[0]);
 }
 
-/* Equal operands share the gradient. The primitive gives all of it to a single fixed number, as a ReLU needs. */
+/* Makes equal operands of a minimum or maximum share the gradient. The primitive alone gives all of it to an operand
+ * that is a single fixed number, as a ReLU needs. */
 static lt_node *sharing_ties(lt_graph *graph, lt_node *extreme, lt_node *a, lt_node *b) {
     if (!extreme || !lt_dtype_is_float(extreme->dtype) || (a->varies && b->varies))
         return extreme;

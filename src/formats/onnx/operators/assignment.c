@@ -27,7 +27,8 @@ static lt_node *column_of(lt_node *indices, int axis) {
     return column;
 }
 
-/* Whether a column, as part of a grid, changes once every `period` entries and goes through its values in order. */
+/* Whether a column of indices changes once every `period` entries and goes through its values in order, as one axis of
+ * a grid does. */
 static bool has_period(const lt_node *column, const lt_node *values, int64_t period) {
     int64_t count = lt_shape_elements(&values->shape);
     for (int axis = 0; axis < values->shape.rank; axis++)

@@ -12,10 +12,10 @@
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_LENGTHS };
 enum { SAMPLE_AXIS, HEAD_AXIS, QUERY_AXIS, KEY_AXIS };
 
-/* The scores on their way, as qk_matmul_output_mode numbers them. */
+/* The stages that the scores go through, with the numbers that qk_matmul_output_mode gives them. */
 enum { PRODUCTS, CAPPED, MASKED, WEIGHTS, STAGES };
 
-/* An input with three axes has the heads side by side in its last. */
+/* An input as [samples, heads, sequence, features]. One with three axes has the heads side by side along its last. */
 static lt_node *by_heads(lt_operation *op, int input, const char *name, const char *heads_name) {
     lt_node *x = op->inputs[input];
     int rank = (int)lt_clamp(op->inputs[QUERY]->shape.rank, 3, 4);
@@ -31,7 +31,8 @@ static lt_node *by_heads(lt_operation *op, int input, const char *name, const ch
     return lt_move_axis(op->graph, lt_regroup(op->graph, x, 2, 3, 2, (int64_t[]){heads, features / heads}), 2, 1);
 }
 
-/* The keys or the values after their past, which is also the output of the same number. */
+/* The past keys or values, followed by the new ones. The result is also the node's output with the same index as the
+ * input. */
 static lt_node *with_past(lt_operation *op, int input, const char *name) {
     lt_node *parts[] = {lt_operand(op, input - KEY + PAST_KEY), by_heads(op, input, name, "kv_num_heads")};
     if (parts[0] && !lt_require_rank(op, parts[0], "the past", 4, 4))
@@ -92,7 +93,7 @@ static int64_t window_size(lt_operation *op, const char *name) {
     return LT_REQUIRE(op, size >= -1, "%s is %" PRId64, name, size) ? lt_min(size, LT_MAX_ELEMENTS) : -1;
 }
 
-/* Either may be NULL, which stands for true. */
+/* The conjunction of two masks. Either may be NULL, which stands for true. */
 static lt_node *both(lt_graph *graph, lt_node *a, lt_node *b) {
     return a && b ? lt_binary(graph, LT_FN_AND, a, b) : a ? a : b;
 }
@@ -151,8 +152,9 @@ static lt_node *without_padding(lt_graph *graph, lt_node *value, lt_node *length
     return lt_masked(graph, lt_binary(graph, LT_FN_LESS, lt_indices_along(graph, &value->shape, 2), lengths), value, 0);
 }
 
-/* The modes 1 and 2 were exchanged without a new opset, when the cap was moved before the mask. Without a cap, mode 1
- * would now repeat mode 0, so a model that asks for it means what it did at first. */
+/* The stage of the scores that the node puts out. ONNX exchanged modes 1 and 2 without a new opset, when it moved the
+ * soft cap before the mask. Without a cap, mode 1 would now repeat mode 0, so a model that asks for it means its
+ * original sense. */
 static int shown_stage(lt_operation *op, double cap) {
     int64_t mode = lt_attr_int(op, "qk_matmul_output_mode", PRODUCTS);
     if (!LT_REQUIRE(op, mode >= 0 && mode < STAGES, "qk_matmul_output_mode is %" PRId64 ", but must be 0 to 3", mode))

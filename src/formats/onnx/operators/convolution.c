@@ -49,7 +49,7 @@ static bool read_layer(lt_operation *op, layer *self) {
     return !lt_stopped(op);
 }
 
-/* Without input elements there is nothing to sum, and what output there is holds the bias. */
+/* An empty input leaves nothing to sum, so every element of the output is the bias. */
 static lt_node *bias_alone(lt_graph *graph, layer *self) {
     lt_node *bias = self->spec.epilogue.bias;
     for (int i = 0; i < self->sliding.count; i++)
@@ -99,7 +99,7 @@ static bool place_transposed(lt_operation *op, lt_sliding *sliding) {
         if (!LT_REQUIRE(op, window->size >= (size > 0) && window->size <= LT_MAX_ELEMENTS,
                         "the output would have the size %" PRId64 " along spatial axis %d", window->size, i))
             return false;
-        /* An output larger than the full one grows at its end, as with output_padding. */
+        /* An output_shape that is larger than the full output adds positions at the end, as output_padding does. */
         if (automatic)
             lt_sliding_split_padding(sliding->auto_pad, lt_max(full - window->size, 0), window);
     }

@@ -9,8 +9,8 @@
 #include "ops/detection/detection.h"
 #include "ops/index/index.h"
 
-/* From the boxes kept for each sample and class, each list padded with -1, to one padded list of their positions in
- * the scores. */
+/* Joins the lists of boxes that are kept for each sample and class, each padded with -1, into one padded list of their
+ * positions in the scores. */
 static lt_node *joined_positions(lt_graph *graph, lt_node *kept, int64_t boxes) {
     lt_node *lists = lt_merge_axes(graph, kept, 0, 2);
     if (!lists || lists->shape.dims[0] == 1)

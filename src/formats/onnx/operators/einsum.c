@@ -176,7 +176,8 @@ static lt_node *ordered_as(lt_graph *graph, const term *operand, const term *wan
     return lt_transpose(graph, operand->node, order);
 }
 
-/* As [batch..., own, inner], with the labels that the two operands share in the left one's order. */
+/* Arranges an operand as [batch..., own labels, summed labels]. The labels that both operands have come in the left
+ * one's order. */
 static lt_node *as_matrices(lt_graph *graph, const term *operand, const term *left, label_set batch, label_set inner) {
     term order = {0};
     append_from(&order, left, batch);

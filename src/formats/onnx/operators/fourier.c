@@ -112,7 +112,7 @@ static void lower_window(lt_operation *op) {
         return;
     double weights[3];
     memcpy(weights, harmonics[op->entry->variant], sizeof weights);
-    if (op->entry->variant == HAMMING && op->opset >= 29) { /* which also rounds the defaults to two digits */
+    if (op->entry->variant == HAMMING && op->opset >= 29) { /* that opset also rounds the defaults to two digits */
         weights[0] = lt_attr_float(op, "alpha", 0.54F);
         weights[1] = -lt_attr_float(op, "beta", 0.46F);
     }

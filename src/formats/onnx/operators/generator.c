@@ -33,7 +33,8 @@ static void lower_constant_of_shape(lt_operation *op) {
         op->outputs[0] = lt_broadcast(graph, lt_reshape(graph, value, &(lt_shape){0}), &shape);
 }
 
-/* NaN if delta is 0. Unsigned differences are exact, however far apart the ends are. */
+/* The number of steps in a range of integers, or NaN if delta is 0. Unsigned differences are exact, however far apart
+ * the ends are. */
 static double integer_steps(int64_t start, int64_t limit, int64_t delta) {
     if (delta == 0)
         return NAN;
@@ -51,13 +52,13 @@ static double range_steps(lt_operation *op) {
     }
     double start = lt_real_input(op, "start", 0, 0), limit = lt_real_input(op, "limit", 1, 0);
     double delta = lt_real_input(op, "delta", 2, 1), steps = delta != 0 ? (limit - start) / delta : NAN;
-    /* In the operands' own precision, so that 0 to 0.3 by 0.1 has three steps. */
+    /* The count is rounded to the operands' own precision first, so that 0 to 0.3 by 0.1 has three steps. */
     return ceil(op->inputs[0]->dtype == LT_F64 ? steps : (float)steps);
 }
 
 static void lower_range(lt_operation *op) {
     lt_graph *graph = op->graph;
-    lt_asks_for_float64(op, "stash_type"); /* which is what floats are computed in anyway */
+    lt_asks_for_float64(op, "stash_type"); /* a range of floats is computed in float64 anyway */
     double steps = range_steps(op);
     if (lt_stopped(op) || !LT_REQUIRE(op, steps <= (double)LT_MAX_ELEMENTS, "delta is 0, or the range is too long"))
         return;

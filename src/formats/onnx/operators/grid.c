@@ -14,7 +14,9 @@ typedef struct sampler {
     int taps; /* along each axis: 1, 2 or 4 */
     padding padding;
     bool align_corners;
-    bool planar; /* PyTorch samples images and volumes with different kernels, which differ in the corner cases */
+    /* True for an image. PyTorch samples images and volumes with different kernels, which differ in the corner
+     * cases. */
+    bool planar;
 } sampler;
 
 /* What each point reads, and with what weight. All are [samples, taps, points]. */
@@ -24,7 +26,8 @@ typedef struct footprint {
     lt_node *inside;  /* whether a tap lies in the input; NULL unless the padding is zeros */
 } footprint;
 
-/* Keys's cubic convolution with a = -0.75, for distances up to 2. As products, it and its derivative cancel little. */
+/* Keys's cubic convolution kernel with a = -0.75, for distances up to 2. It is written in factored form, in which it
+ * and its derivative suffer little cancellation. */
 static lt_node *cubic_weight(lt_graph *graph, lt_node *distance) {
     const double a = -0.75;
     lt_node *near = lt_binary(graph, LT_FN_MUL, lt_affine(graph, distance, a + 2, -1), distance);
@@ -34,8 +37,9 @@ static lt_node *cubic_weight(lt_graph *graph, lt_node *distance) {
     return lt_binary(graph, LT_FN_MUL, lt_affine(graph, distance, 1, -1), factor);
 }
 
-/* From -1 to 1 into pixels. The gradient jumps at whole pixels, which is where an identity warp puts every point, so
- * this rounds exactly as PyTorch does. Its kernel for images fuses the last product and sum. */
+/* Converts coordinates from the range -1 to 1 into pixels. The gradient jumps at whole pixels, which is where an
+ * identity warp puts every point, so this has to round exactly as PyTorch does. PyTorch's kernel for images fuses the
+ * last product and sum. */
 static lt_node *in_pixels(lt_graph *graph, const sampler *self, lt_node *coordinate, double size) {
     lt_node *from_edge = lt_affine(graph, coordinate, 1, 1);
     if (self->align_corners)
@@ -71,8 +75,8 @@ static lt_node *tap_weights(lt_graph *graph, const sampler *self, lt_node *fract
                      fraction);
 }
 
-/* `coordinate` is [samples, 1, points]. The padding moves each tap of a cubic filter, and otherwise the point itself.
- */
+/* The footprint along one axis. `coordinate` is [samples, 1, points]. For a cubic filter the padding mode moves each
+ * tap, and for the others it moves the point itself. */
 static footprint axis_footprint(lt_graph *graph, const sampler *self, lt_node *coordinate, double size) {
     bool cubic = self->taps == 4;
     lt_node *at = in_pixels(graph, self, coordinate, size);

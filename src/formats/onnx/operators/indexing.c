@@ -37,7 +37,8 @@ static void lower_gather(lt_operation *op) {
     op->outputs[0] = lt_regroup(graph, y, axis, axis + 1, indices->shape.rank, indices->shape.dims);
 }
 
-/* The axis of GatherElements or ScatterElements, or -1. On the others the indices are no larger than the data. */
+/* The axis of GatherElements or ScatterElements, or -1 if the node is refused. Along the other axes, the indices may be
+ * no larger than the data. */
 static int elements_axis(lt_operation *op) {
     const lt_node *data = op->inputs[0], *indices = op->inputs[1];
     int along = lt_checked_axis(op, lt_attr_int(op, "axis", 0), data->shape.rank);
@@ -127,7 +128,7 @@ static bool read_addressing(lt_operation *op, int64_t batch_axes, addressing *se
         int64_t size = op->inputs[0]->shape.dims[axis];
         lt_node *index = lt_pick(graph, indices, 2, axis - self->first);
         /* Looking an index up among all valid ones makes it positive, and catches one that would spill into the next
-         * axis. A lone index gets both from the primitive that it goes to. */
+         * axis. If only one axis is addressed, the gather or scatter does both itself. */
         if (self->end - self->first > 1)
             index = lt_gather(graph, lt_laid_along(graph, lt_iota(graph, size), 1, 3), index, 1);
         if (axis > self->first)

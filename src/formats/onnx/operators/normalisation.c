@@ -94,7 +94,7 @@ static bool uses_batch_statistics(lt_operation *op) {
     for (int i = 1; i < op->output_count; i++)
         if (lt_output_used(op, i))
             return true;
-    /* A layer whose running statistics are computed from the data keeps none, and has no other mode. */
+    /* A layer whose running statistics are computed from the data keeps none, so it has no evaluation mode. */
     return training_mode && !(lt_evaluates(op) && op->inputs[3]->constant);
 }
 
@@ -103,18 +103,18 @@ static void lower_batch_normalization(lt_operation *op) {
     if (!lt_require_rank(op, op->inputs[0], "the input", 1, LT_MAX_RANK))
         return;
     lt_node *x = lt_real_operand(op, 0);
-    if (shape->rank == 1) /* samples of one channel */
+    if (shape->rank == 1) /* a vector holds the samples of a single channel */
         x = lt_insert_axis(op->graph, x, 1);
     if (!x)
         return;
     bool by_batch = uses_batch_statistics(op);
-    /* Before opset 9, `spatial` may ask for statistics of each element of a sample. With running statistics their
-     * shape says as much, and MXNet writes 0 beside those of channels. */
+    /* Before opset 9, `spatial` = 0 may ask for statistics of each element of a sample. Running statistics show by
+     * their shape whether that is meant, and MXNet writes 0 even with statistics for each channel. */
     bool spatial = lt_attr_flag(op, "spatial", true) || (!by_batch && op->inputs[1]->shape.rank == 1);
     if (!LT_REQUIRE(op, spatial || shape->rank <= 2,
                     "spatial is 0, and lowtide keeps statistics only for whole channels"))
         return;
-    lt_attr_ignore(op, "momentum"); /* unless the statistics move */
+    lt_attr_ignore(op, "momentum"); /* it matters only if the statistics move */
     lt_node *y = (by_batch ? by_batch_statistics : by_running_statistics)(op, x, x->shape.dims[1]);
     lt_give(op, lt_reshape(op->graph, y, shape));
 }

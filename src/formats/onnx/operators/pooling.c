@@ -12,7 +12,7 @@
 #include "ops/index/index.h"
 #include "ops/reduce/reduce.h"
 
-/* MaxPool's indices take a few nodes for each tap of each axis. */
+/* The limit for a MaxPool that puts out indices, which take a few primitives for each tap of each axis. */
 #define MAX_INDEXED_TAPS 256
 
 #define LONG_WINDOW 24
@@ -27,7 +27,7 @@ static bool read_kernel(lt_operation *op, lt_sliding *sliding) {
            lt_sliding_read(op, count, NULL, sliding);
 }
 
-/* Gives the first spatial axis, or -1. */
+/* Reads a pool's attributes. Returns the first spatial axis, or -1 if the node is refused. */
 static int read_pool(lt_operation *op, lt_pooling pooling, lt_pool_attrs *attrs) {
     const lt_shape *shape = &op->inputs[0]->shape;
     lt_sliding sliding;

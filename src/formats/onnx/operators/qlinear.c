@@ -38,7 +38,8 @@ static lt_node *lowered_as(lt_operation *op, const char *name, lt_node *const *o
     return lt_stopped(op) ? NULL : op->outputs[0];
 }
 
-/* An input that its scale and its zero point follow. Vectors of those run along `axis`. */
+/* Reads a quantised input, and the scale and the zero point that follow it. Vectors of scales and zero points run along
+ * `axis`. */
 static lt_quantised quantised_input(lt_operation *op, int input, int axis) {
     lt_quantised x = {.codes = lt_operand(op, input)};
     if (!lt_require_inference(op) || !LT_REQUIRE(op, x.codes, "a quantised operand is missing") ||
@@ -60,7 +61,8 @@ static int matrix_axis(const lt_operation *op, int input, int back) {
     return rank >= 2 ? rank - 1 - back : LT_PER_TENSOR;
 }
 
-/* Quantises the result with the scale at `input` and the zero point after it; without that, to the type of `model`. */
+/* Quantises the result with the scale at `input` and the zero point after it. Without a zero point, the result takes
+ * the type of input `model`. */
 static void give(lt_operation *op, lt_node *y, int input, int model) {
     if (!y || lt_stopped(op))
         return;
@@ -99,7 +101,7 @@ static void lower_mat_mul(lt_operation *op) {
     give(op, lowered_as(op, "MatMul", (lt_node *[]){left, right}, 2), 6, 0);
 }
 
-/* Its alpha scales the bias too. Without an output scale it gives floats. */
+/* QGemm's alpha scales the bias too. Without an output scale, the operator gives floats. */
 static void lower_gemm(lt_operation *op) {
     lt_quantised left = quantised_input(op, 0, LT_PER_TENSOR);
     lt_quantised right = quantised_input(op, 3, matrix_axis(op, 3, lt_attr_int(op, "transB", 0) != 0));

@@ -9,7 +9,8 @@
 
 /* ---- Between reals and codes ---- */
 
-/* The attribute means nothing for one scale, and is then often out of range. */
+/* The axis along which the scales run. The attribute means nothing for a single scale, and is then often out of
+ * range. */
 static int scale_axis(lt_operation *op) {
     int64_t axis = lt_attr_int(op, "axis", 1);
     if (lt_shape_elements(&op->inputs[1]->shape) == 1)
@@ -52,7 +53,7 @@ static void lower_quantize(lt_operation *op) {
         return;
     lt_node *scale = lt_scale_input(op, 1, &x->shape, axis);
     zero = lt_zero_input(op, 2, dtype, &x->shape, axis);
-    lt_attr_ignore(op, "saturate"); /* which only floats of 8 bits heed */
+    lt_attr_ignore(op, "saturate"); /* only 8-bit floats heed it */
     lt_dtype precision = division_type(op);
     if (precision != LT_F32) {
         x = lt_binary(graph, LT_FN_DIV, lt_cast(graph, x, precision), lt_cast(graph, scale, precision));

@@ -16,7 +16,7 @@ bool lt_require_bytes(lt_operation *op, const lt_node *x, const char *name) {
                       lt_dtype_text(x->dtype));
 }
 
-/* Whether it is a constant with one value throughout. */
+/* Whether `parameter` is a constant with the same value throughout. */
 static bool is_uniform(lt_operation *op, lt_node *parameter, double *value) {
     int64_t count = lt_shape_elements(&parameter->shape);
     bool known = !parameter->varies && count > 0 && count <= LT_MAX_ASKED_ELEMENTS;

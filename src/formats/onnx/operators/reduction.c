@@ -96,8 +96,9 @@ static void lower_cum_sum(lt_operation *op) {
     lt_give(op, lt_slice_along(graph, sums, axis, order));
 }
 
-/* A ranking holds its whole axis. So a long one is first cut down to the best of each chunk and what is left after the
- * last, in their order. Replaces `*x` with those, and gives their positions. */
+/* TopK holds its whole axis in memory. So a long axis is first cut down to the best elements of each chunk, and to the
+ * remainder after the last chunk, in their order. This replaces `*x` with that shortlist, and returns its elements'
+ * positions. */
 static lt_node *shortlist(lt_graph *graph, lt_node **x, int axis, int64_t count, bool largest) {
     int64_t size = (*x)->shape.dims[axis], length = lt_max(CHUNK_PER_PLACE * count, LEAST_CHUNK);
     int64_t sizes[] = {size / length, length}, head = sizes[0] * length;
@@ -125,7 +126,7 @@ static void lower_top_k(lt_operation *op) {
                                 x->shape.dims[axis]))
         return;
     bool largest = lt_attr_flag(op, "largest", true);
-    lt_attr_flag(op, "sorted", true); /* sorted results serve either value */
+    lt_attr_flag(op, "sorted", true); /* sorted results are right for either value */
     bool is_long = x->shape.dims[axis] >= lt_max(LONG_RANKING, 8 * CHUNK_PER_PLACE * count);
     lt_node *positions = is_long && x->shape.rank < LT_MAX_RANK ? shortlist(op->graph, &x, axis, count, largest) : NULL;
     lt_node *indices = lt_top_indices(op->graph, x, axis, count, largest);

@@ -11,8 +11,9 @@ static int64_t nonzero_product(const lt_shape *shape) {
     return product;
 }
 
-/* Sets the size that was given as -1, and is 1 so far. Where another size is 0, any would do: it is then the one that
- * the tensor would have with 1 for 0, so that a detector that finds no boxes can still reshape [0, 4] to [0, -1]. */
+/* Works out the size that was given as -1, which `to` holds as 1 so far. If another size is 0, any value would do. It
+ * then becomes what it would be with 1 in place of 0, so that a detector that finds no boxes can still reshape [0, 4]
+ * to [0, -1]. */
 static void infer_size(const lt_shape *from, lt_shape *to, int axis) {
     int64_t elements = lt_shape_elements(to) ? lt_shape_elements(from) : nonzero_product(from);
     to->dims[axis] = elements / nonzero_product(to);
@@ -100,7 +101,7 @@ static void lower_transpose(lt_operation *op) {
     op->outputs[0] = lt_transpose(op->graph, x, order.at);
 }
 
-/* 0 if it is refused. */
+/* Returns 0 if the node is refused. */
 static int64_t block_size(lt_operation *op) {
     int64_t block = lt_attr_int(op, "blocksize", 0);
     bool valid = lt_require_rank(op, op->inputs[0], "the input", 4, 4) &&

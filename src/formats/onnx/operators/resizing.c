@@ -11,9 +11,10 @@
 
 typedef enum transform { HALF_PIXEL, SYMMETRIC, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, FOR_NN, CROP } transform;
 
-/* One axis. The scale is kept as a fraction, of whole numbers where possible, so that ties fall exactly. */
+/* How one axis is resized. The scale is kept as a fraction, of whole numbers where possible, so that ties fall
+ * exactly. */
 typedef struct extent {
-    double from, to; /* sizes */
+    double from, to; /* the sizes before and after */
     double above, below;
     double start, end; /* of the crop, from 0 to 1 */
 } extent;
@@ -86,7 +87,7 @@ static bool read_extents(lt_operation *op, resizing *self) {
     lt_reals scales = lt_reals_argument(op, "scales", op->opset < 11 ? 1 : 2);
     lt_reals roi = self->transform == CROP ? lt_reals_argument(op, "roi", 1) : (lt_reals){0};
     lt_list sizes = lt_list_argument(op, "sizes", 3);
-    lt_operand_ignore(op, 1); /* a roi, where nothing is cropped */
+    lt_operand_ignore(op, 1); /* the roi has no effect unless the mode crops */
     if (!lt_checked_axes(op, lt_list_argument(op, "axes", LT_NO_INPUT), shape->rank, &self->axes))
         return false;
     int count = self->axes.count;

@@ -109,8 +109,9 @@ static bool pad_axis(lt_operation *op, int axis, int64_t before, int64_t after, 
     return LT_REQUIRE(op, left > 0 || pad->axes[axis].size == 0, "axis %d has no elements to repeat", axis);
 }
 
-/* A slice that wraps needs both ends of its operand at once, and so all between them. Ends that are cut out and joined
- * on can be computed apart. This does so where `pad` wraps at most once, and leaves it the rest. */
+/* Padding that wraps around needs both ends of its operand at once, and so holds all that lies between them. Ends that
+ * are cut out and concatenated can be computed apart. This does that on the axes where `pad` wraps at most once, and
+ * leaves the other axes in `pad`. */
 static lt_node *joined_to_its_ends(lt_graph *graph, lt_node *x, lt_slice_attrs *pad) {
     for (int axis = x ? x->shape.rank - 1 : -1; x && axis >= 0; axis--) {
         lt_slice_axis *range = &pad->axes[axis];

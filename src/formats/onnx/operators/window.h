@@ -20,7 +20,7 @@ bool lt_sliding_read(lt_operation *op, int count, const int64_t *taps, lt_slidin
 /* Sets the automatic padding and the output's sizes, for an input with these spatial sizes. */
 bool lt_sliding_place(lt_operation *op, const int64_t *sizes, bool ceil_mode, lt_sliding *sliding);
 
-/* Sets all but the groups. */
+/* Sets all of a convolution's attributes but its groups. */
 void lt_sliding_as_conv(const lt_sliding *sliding, lt_conv_attrs *attrs);
 
 /* Reads a list attribute with `count` values from `lowest` to 2^30. Without it, all are `lowest`. */
@@ -29,7 +29,7 @@ bool lt_sliding_list(lt_operation *op, const char *name, int count, int64_t lowe
 /* Splits padding between the two ends. The odd unit goes to the end for SAME_UPPER, and otherwise to the start. */
 void lt_sliding_split_padding(lt_auto_pad auto_pad, int64_t total, lt_window *window);
 
-/* From the first tap to the last. */
+/* The number of elements from a window's first tap to its last, both included. */
 static inline int64_t lt_window_extent(const lt_window *window) {
     return (window->taps - 1) * window->dilation + 1;
 }

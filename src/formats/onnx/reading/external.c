@@ -6,7 +6,7 @@
 #include "base/path.h"
 #include "formats/file_kind.h"
 
-/* Makes room for one more in the model's list. */
+/* Makes room for one more file in the model's list, and returns its place; or NULL after a failure. */
 static lt_file **next_file(lt_reader *reader) {
     lt_onnx_model *model = reader->model;
     lt_file **files =
@@ -39,8 +39,9 @@ void lt_reader_open_source(lt_reader *reader) {
         reader->model->file_count++;
 }
 
-/* Weights may come from under the folder in the model's path, and from under the one where the model really lies. The
- * two differ in a hub's cache, where the model and its weights are links into a folder of blobs. Returns how many. */
+/* Lists the folders that external data may lie under, and returns how many there are: the folder in the model's path,
+ * and the one where the model really lies. The two differ in a model hub's cache, where the model and its weights are
+ * links into a folder of blobs. */
 static int find_folders(const lt_file *model, lt_path folders[2]) {
     int count = 0;
     lt_path real;
@@ -51,7 +52,8 @@ static int find_folders(const lt_file *model, lt_path folders[2]) {
     return count;
 }
 
-/* A link in a stranger's archive could otherwise make a private file into weights, and so into an output. */
+/* Refuses a file that a link leads out of those folders. A link in a stranger's archive could otherwise turn a private
+ * file into weights, and so into an output. */
 static void open_under_folders(lt_reader *reader, const char *path) {
     lt_path folders[2];
     int count = find_folders(reader->proto.file, folders);
@@ -60,7 +62,7 @@ static void open_under_folders(lt_reader *reader, const char *path) {
         reader->model->file_count++;
 }
 
-/* Judges the path alone, as any system would read it. */
+/* Whether a relative path stays inside its folder, going by its text alone, and on any operating system. */
 static bool stays_inside(const char *location) {
     if (location[0] == '/' || location[0] == '\\' || (location[0] && location[1] == ':'))
         return false;

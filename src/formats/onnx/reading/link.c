@@ -5,9 +5,9 @@
 typedef struct scope {
     lt_reader *reader;
     lt_onnx_graph *graph;
-    int *names;    /* of each of the graph's values */
-    int *hidden;   /* what that name stood for outside */
-    int *producer; /* its node, or -1 */
+    int *names;    /* the name of each of the graph's values */
+    int *hidden;   /* for each value, the outer value that its name shadows */
+    int *producer; /* for each value, the node that computes it, or -1 */
     int declared;
 } scope;
 
@@ -90,8 +90,9 @@ static void link_outputs(lt_reader *reader, lt_onnx_graph *graph) {
     }
 }
 
-/* A depth-first walk, which leaves sorted nodes as they are. For each node, `visited` counts the reads that have been
- * followed, plus 1; it is 0 before the walk gets there, and -1 after. */
+/* A depth-first topological sort, which keeps the order of nodes that are sorted already. For each node, `visited` is 0
+ * before the walk gets there and -1 after it has left; in between it is 1 + the number of reads that have been
+ * followed. */
 static void sort_from(const scope *s, int root, int *visited, int *stack) {
     lt_onnx_graph *graph = s->graph;
     int depth = 0;

@@ -59,7 +59,7 @@ static const content contents[PART_COUNT][MODEL_FUNCTION + 1] = {
     [AXIS] = {[AXIS_NAME] = {TEXT, 0}},
 };
 
-/* The parts that a message names, and the field that has the name. */
+/* The parts that error messages call by name, and the field that holds that name. */
 static const struct {
     const char *word;
     int field;
@@ -76,14 +76,14 @@ static void blame(lt_reader *reader, part kind, lt_span message) {
     lt_proto *proto = &reader->proto;
     lt_error failure = proto->error;
     proto->error.status = LT_OK;
-    proto->buffered = 0; /* it may be a read that failed */
+    proto->buffered = 0; /* the buffer is not valid if the failure was in reading */
     lt_field name;
     if (lt_proto_find(proto, &message, titles[kind].field, &name) && lt_read_text(reader, name.span, 0) > 0)
         lt_error_context(&failure, "%s '%s'", titles[kind].word, reader->text);
     proto->error = failure;
 }
 
-/* `depth` graphs are around the message. */
+/* `depth` is the number of graphs around the message. */
 static void visit(counter *c, part kind, lt_span message, int depth) {
     lt_proto *proto = &c->reader->proto;
     if (kind == TEXT) {

@@ -8,7 +8,7 @@
 #define ITEMS(reader, type, count) ((type *)lt_reader_items(reader, &(reader)->model->zone, count, sizeof(type)))
 
 static const void *read_numbers(lt_reader *reader, lt_span message, lt_onnx_attribute *attribute) {
-    static const int64_t zero = 0; /* which some writers leave out */
+    static const int64_t zero = 0; /* some writers leave a value of 0 out */
     bool integers = attribute->type == LT_ATTRIBUTE_INT || attribute->type == LT_ATTRIBUTE_INTS;
     bool single = attribute->type == LT_ATTRIBUTE_INT || attribute->type == LT_ATTRIBUTE_FLOAT;
     int64_t count;
@@ -127,7 +127,8 @@ static void set_meanings(lt_reader *reader, const int *names, int count, int mea
         reader->names.items[names[i]].meaning = meaning;
 }
 
-/* An input that is also an initializer is not one that a run is given: older exporters list every weight so. */
+/* Reads a graph's inputs and initializers. An input that is also an initializer counts as an initializer only: older
+ * exporters list every weight as both. */
 static void read_leaves(lt_reader *reader, lt_span message, const lt_field_counts *tally, lt_onnx_graph *graph) {
     int64_t listed = tally->of[GRAPH_INPUT], weights = tally->of[GRAPH_INITIALIZER];
     graph->initializers = ITEMS(reader, lt_onnx_tensor, weights);

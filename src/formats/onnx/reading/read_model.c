@@ -46,7 +46,7 @@ static void read_functions(lt_reader *reader, lt_span message, int model_opset) 
     }
 }
 
-/* Whether the file starts as every writer starts a model: with a small version number. */
+/* Whether the file starts as every writer starts a model: with the field of a small IR version. */
 static bool starts_as_model(lt_reader *reader, lt_span whole) {
     unsigned char start[2] = {0};
     lt_proto_read(&reader->proto, (lt_span){0, lt_min(whole.end, sizeof start)}, start);
@@ -92,7 +92,7 @@ static void read_model(lt_reader *reader) {
     model->value_count = reader->value_count;
 }
 
-/* The reader and its text share a block. Pages of it that stay untouched are never resident. */
+/* The reader and its text buffer share a block of the heap. The pages that stay untouched are never resident. */
 #define READER_BYTES ((int64_t)sizeof(lt_reader) + LT_ONNX_MAX_TEXT + 1)
 
 lt_status lt_read_onnx_model(lt_onnx_model *model, const lt_model_source *source, lt_error *error) {

@@ -6,7 +6,7 @@
 #include "formats/onnx/reading/statements.h"
 #include "formats/onnx/types.h"
 
-/* Shape arithmetic reads tensors this small in every run. */
+/* Tensors of up to this size are kept in memory, since shape arithmetic reads them in every lowering. */
 #define KEPT_BYTES 64
 
 lt_shape lt_read_dims(lt_proto *proto, lt_span message) {
@@ -32,7 +32,8 @@ static void use_in_place(lt_reader *reader, lt_span elements, int64_t bytes, lt_
     tensor->offset = elements.at;
 }
 
-/* Floats that are packed into one field lie just as raw bytes do. */
+/* Reads elements from the typed field. Floats that are packed into one field lie just as raw bytes do, and so stay in
+ * the file. */
 static void read_typed(lt_reader *reader, lt_span message, lt_dtype dtype, int64_t bytes, lt_onnx_tensor *tensor) {
     int number = lt_onnx_element_field(dtype);
     lt_repeated repeated = {message, number, number != TENSOR_FLOATS && number != TENSOR_DOUBLES,

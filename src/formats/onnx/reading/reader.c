@@ -1,4 +1,3 @@
-/* Texts, lists and memory for the parts of the reader. */
 #include "formats/onnx/reading/reader.h"
 
 #include <string.h>

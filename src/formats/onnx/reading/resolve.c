@@ -62,7 +62,7 @@ static bool within_limits(resolver *r, lt_onnx_extent extent, int level) {
     return lt_proto_ok(proto);
 }
 
-/* `level` graphs are around this one. */
+/* `level` is the number of graphs around this one. */
 static lt_onnx_extent resolve_graph(resolver *r, const lt_onnx_graph *graph, int level) {
     lt_onnx_extent extent = {1, graph->order_count};
     for (int n = 0; within_limits(r, extent, level) && n < graph->order_count; n++) {

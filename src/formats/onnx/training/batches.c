@@ -12,7 +12,7 @@
 #include "passes/lowering/inputs.h"
 
 typedef struct comparison {
-    lt_lowering *given, *traced;
+    lt_lowering *given, *traced; /* for the caller's batch size, and for the one that the model declares */
     int64_t given_size, traced_size;
     bool *varies; /* for each value of the main graph: its elements come from an input or a parameter */
 } comparison;
@@ -28,7 +28,7 @@ static int index_of(const comparison *self, int value) {
 
 /* ---- Constant operands ---- */
 
-/* All inputs of these but the first are sizes, axes, indices or the settings of a layer. */
+/* Whether all of the node's inputs but the first are sizes, axes, indices or the settings of a layer. */
 static bool takes_settings(const lt_onnx_node *node) {
     static const char *const types[] = {"BatchNormalization",
                                         "Clip",
@@ -59,7 +59,8 @@ static bool takes_settings(const lt_onnx_node *node) {
     return lt_is_one_of(node, types) || lt_starts_with(node->type, "Reduce");
 }
 
-/* Notes whether the node's outputs vary, and returns whether it mixes a constant into ones that do. */
+/* Notes whether the node's outputs vary, and returns whether the node combines a varying operand with a constant
+ * one. */
 static bool mixes_in_constant(const comparison *self, const lt_onnx_node *node) {
     bool varies = false, constant = false;
     for (int i = 0; i < node->input_count; i++) {
@@ -102,7 +103,8 @@ static int batch_axis(const comparison *self, int value) {
     return first;
 }
 
-/* With the old size written out, `view(len(x), -1)` moves the samples to a later axis. */
+/* Whether a Reshape leaves the batch on its axis. With the traced size written out, `view(len(x), -1)` moves it to a
+ * later one. */
 static bool keeps_outer_axes(const comparison *self, const lt_onnx_node *node, int axis) {
     const lt_shape *before = &tensor_of(self, self->given, node->reads[0])->shape;
     const lt_shape *after = &tensor_of(self, self->given, node->first_output)->shape;
@@ -183,7 +185,7 @@ static void compare_with_trace(comparison *self) {
     lt_lowering_free(self->traced);
 }
 
-/* Finds the first input whose first size is not the declared one. */
+/* Finds the first input whose batch size is not the declared one, and keeps both sizes. False if there is none. */
 static bool find_sizes(comparison *self) {
     const lt_model *model = self->given->model;
     for (int i = 0; i < model->input_count; i++) {

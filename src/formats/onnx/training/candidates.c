@@ -8,7 +8,8 @@
 #define FROM(input) (~0U << (input))
 #define ONLY(input) (1U << (input))
 
-/* Options whose values lowering has to know are listed if they may be floats, or computed from floats. */
+/* How each operator reads its inputs. An input that is a size or an option is listed only if it may be a float, or be
+ * computed from floats. */
 static const struct {
     const char *type;
     unsigned inputs;

@@ -1,4 +1,4 @@
-/* What the search for a model's parameters knows of the tensors that may be some. */
+/* Finds the tensors of a model that may be parameters, and how its nodes read them. */
 #ifndef LT_FORMATS_ONNX_TRAINING_CANDIDATES_H
 #define LT_FORMATS_ONNX_TRAINING_CANDIDATES_H
 
@@ -8,23 +8,24 @@
 /* How a value is read, directly or through nodes that only rearrange it. */
 enum {
     LT_AS_FACTOR = 1,    /* a convolution's filters, or an operand of a matrix product */
-    LT_AS_AFFINE = 2,    /* the bias of one of those, or the scale or bias of a normalisation */
+    LT_AS_AFFINE = 2,    /* the bias of a convolution or a Gemm, or the scale or bias of a normalisation */
     LT_AS_STATISTIC = 4, /* the mean or variance of a BatchNormalization */
-    LT_AS_MOVED = 8,     /* likewise, of one in training mode */
+    LT_AS_MOVED = 8,     /* the mean or variance of a BatchNormalization in training mode */
     LT_AS_OPTION = 16,   /* a size or an option */
     LT_AS_ADDEND = 32,   /* added to a product without a bias, which is how ONNX writes most linear layers */
-    LT_AS_OPERAND = 64   /* directly, by any node that does not stop its gradient */
+    LT_AS_OPERAND = 64   /* read directly by any node that does not stop its gradient */
 };
 
 /* What a tensor was in the module, where the exporter says so. */
 typedef enum lt_stated { LT_STATED_NOTHING, LT_STATED_PARAMETER, LT_STATED_BUFFER, LT_STATED_CONSTANT } lt_stated;
 
 typedef struct lt_candidate {
-    const lt_onnx_tensor *initializer; /* that the value is, or that an Identity makes it of; NULL for other values */
+    /* The initializer that the value is, or that it is an Identity of. NULL if the value is no candidate. */
+    const lt_onnx_tensor *initializer;
     const char *name;
     const char *placeholder; /* its name in the exported program, if that is stated */
     lt_stated stated;
-    int reads;
+    int reads;       /* how many inputs of nodes it is */
     bool lacks_bias; /* the value is no candidate, but the result of a convolution or product without a bias */
 } lt_candidate;
 
@@ -33,8 +34,8 @@ typedef struct lt_parameter_search {
     lt_zone *work;
     lt_proto proto;      /* its error is that of the whole search */
     lt_candidate *items; /* for each value of the main graph */
-    unsigned char *uses; /* for each value of the model */
-    lt_symbols names;    /* each means its value */
+    unsigned char *uses; /* for each value of the model, a set of LT_AS_ flags */
+    lt_symbols names;    /* the candidates' names; a meaning is the value */
     lt_error flaw;       /* the first way in which the file is known to differ from its module */
 } lt_parameter_search;
 
@@ -45,7 +46,7 @@ static inline lt_candidate *lt_candidate_at(const lt_parameter_search *search, i
     return in_main && search->items[index].initializer ? &search->items[index] : NULL;
 }
 
-/* Fills in each `initializer`, and `uses`. */
+/* Fills in `uses`, and the `initializer` of each item. */
 void lt_find_candidates(lt_parameter_search *search);
 
 #endif

@@ -8,8 +8,8 @@
  * and notes a `flaw` where the file does not train as the module would. It returns false if there is no list. */
 bool lt_read_signature(lt_parameter_search *search);
 
-/* For a file of that exporter whose metadata has been stripped: notes a `flaw` where weights may have been merged, or
- * have taken in a BatchNorm. */
+/* For a file from that exporter whose metadata has been stripped. Notes a `flaw` if weights may have been merged, or
+ * may have had a BatchNorm folded into them. */
 void lt_suspect_flaws(lt_parameter_search *search);
 
 #endif

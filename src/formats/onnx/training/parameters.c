@@ -14,9 +14,9 @@
 #define UNTRAINABLE_KEY "lowtide.untrainable"
 
 typedef enum writer {
-    BY_LOWTIDE, /* every initializer is the module's, and those that are not trained have their gradient stopped */
-    BY_DYNAMO,  /* PyTorch's exporter that lists the module's tensors */
-    BY_PYTORCH, /* names are all that is left of the module */
+    BY_LOWTIDE, /* every initializer is the module's, and those that are not trained stop their gradient */
+    BY_DYNAMO,  /* PyTorch's newer exporter, which lists the module's tensors in the metadata */
+    BY_PYTORCH, /* any other export from PyTorch, which leaves only the tensors' names to go by */
     BY_ANOTHER
 } writer;
 
@@ -71,7 +71,7 @@ static bool is_statistic(const classifier *self, const lt_candidate *candidate, 
     return use & LT_AS_STATISTIC || (named && !may_train);
 }
 
-/* PyTorch's exporters give what they fold a name of their own making. */
+/* PyTorch's exporters give a tensor that they have folded from others a name of their own making. */
 static bool is_folded(const classifier *self, const char *name, int use) {
     bool renamed = is_number(name) || (named_as_constant(name) && use & LT_AS_FACTOR);
     return lt_starts_with(name, "onnx::") || (self->writer != BY_ANOTHER && renamed);
@@ -93,7 +93,7 @@ static lt_role role_of(classifier *self, const lt_candidate *candidate, int use)
     return named && !belongs_to_frozen_norm(self, name) ? LT_ROLE_WEIGHT : LT_ROLE_IN_DOUBT;
 }
 
-/* What the caller has stated leaves only the graph to be consulted, and no name. */
+/* Takes the role that the caller has stated, and returns whether the tensor is a parameter. Names play no part. */
 static bool take_stated_role(lt_tensor_role stated, int use, lt_parameter *item) {
     item->role = use & LT_AS_STATISTIC        ? LT_ROLE_STATISTIC
                  : stated == LT_TENSOR_BUFFER ? LT_ROLE_BUFFER

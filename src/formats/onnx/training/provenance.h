@@ -7,10 +7,11 @@
 /* A string of the file, copied to `zone`. It is empty after a failure. */
 char *lt_read_string(lt_parameter_search *search, lt_zone *zone, lt_span span);
 
-/* The value for `key` among the metadata in the fields `number` of a message. It is empty if there is none. */
+/* The value for `key` among a message's metadata entries, which are its fields with this `number`. It is empty if there
+ * is none. */
 char *lt_read_metadatum(lt_parameter_search *search, lt_span message, int number, const char *key);
 
-/* Fills in each `name`, which lies in `zone`, and `names`. */
+/* Gives each candidate its name, allocated in `zone`, and enters it in `search->names`. */
 void lt_name_candidates(lt_parameter_search *search, lt_zone *zone);
 
 /* The value that has this name, or LT_NO_VALUE. */

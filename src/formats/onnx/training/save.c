@@ -1,7 +1,5 @@
-/* Copies a model's file field by field, with new values for its parameters.
- *
- * Only the messages that may hold a tensor are opened. A message begins with its length, so it is first put to a out
- * that counts. */
+/* The model's file is copied field by field, and only the messages that may hold a tensor are opened. A message begins
+ * with its length, so each is written twice: first only to count its bytes. */
 #include "formats/onnx/training/save.h"
 
 #include <inttypes.h>
@@ -42,7 +40,7 @@ static const struct {
 typedef struct message {
     kind kind;
     lt_span span; /* empty for the tensor that takes the place of an Identity */
-    int item;     /* of the parameters, for a tensor; or -1 */
+    int item;     /* for a tensor, its index among the parameters' items; or -1 */
 } message;
 
 typedef struct saver {
@@ -152,7 +150,8 @@ static void put_item(saver *s, message m) {
     put_elements(s, m.item < s->parameters->count ? &s->values[m.item] : stored, stored->dtype);
 }
 
-/* The model lists them nearly in the file's order. */
+/* Finds an external tensor by its message. The model lists them nearly in the file's order, so the search goes on from
+ * the last one found. */
 static const lt_onnx_tensor *find_external(saver *s, lt_span span) {
     const lt_onnx_model *model = s->model;
     for (int i = 0; i < model->external_count; i++, s->external = (s->external + 1) % model->external_count)
@@ -161,7 +160,8 @@ static const lt_onnx_tensor *find_external(saver *s, lt_span span) {
     return NULL;
 }
 
-/* The new model reads none of the old one's files. */
+/* Copies a tensor that is not a parameter. External data is copied too, so that the new model reads none of the old
+ * one's files. */
 static void put_other_tensor(saver *s, lt_span span) {
     if (lt_proto_last(&s->proto, span, TENSOR_LOCATION).integer != LOCATION_EXTERNAL) {
         copy(s, span.at, span.end);
