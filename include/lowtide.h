@@ -822,8 +822,12 @@ typedef struct lt_script_options {
 
 /* Plans a forward and a backward pass, as a trainer would, for the shapes that the model declares. The budget covers
  * the replayer's tensors, apart from inputs, weights, outputs and their gradients. Nothing is spilled. */
-LT_API lt_status lt_write_script(const lt_model_source *source, const lt_session_options *session_options,
+LT_API lt_status lt_write_script(const char *model_path, const lt_session_options *session_options,
                                  const lt_script_options *options, lt_error *error);
+
+/* As lt_write_script, for a model that may lie in memory, or whose tensors' roles the caller states. */
+LT_API lt_status lt_write_script_from(const lt_model_source *source, const lt_session_options *session_options,
+                                      const lt_script_options *options, lt_error *error);
 
 /* ---- Shape inference ---- */
 

@@ -437,7 +437,10 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_trainer_resume": _path,
     "lt_infer_outputs": _fallible(POINTER(lt_model_source), POINTER(c_int), _shape, c_int),
     "lt_run_record_write": _fallible(POINTER(lt_run_record), lt_write_callback, c_void_p),
-    "lt_write_script": _fallible(POINTER(lt_model_source), POINTER(lt_session_options), POINTER(lt_script_options)),
+    "lt_write_script": _fallible(c_char_p, POINTER(lt_session_options), POINTER(lt_script_options)),
+    "lt_write_script_from": _fallible(
+        POINTER(lt_model_source), POINTER(lt_session_options), POINTER(lt_script_options)
+    ),
 }
 
 

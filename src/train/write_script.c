@@ -5,6 +5,7 @@
 #include "backends/script/backend.h"
 #include "backends/script/write.h"
 #include "base/options.h"
+#include "formats/open.h"
 #include "session/promise.h"
 #include "train/step_plan.h"
 
@@ -126,8 +127,8 @@ static lt_status settle_session_options(lt_session_options *options, const lt_se
     return LT_OK;
 }
 
-lt_status lt_write_script(const lt_model_source *source, const lt_session_options *session_options,
-                          const lt_script_options *options, lt_error *error) {
+lt_status lt_write_script_from(const lt_model_source *source, const lt_session_options *session_options,
+                               const lt_script_options *options, lt_error *error) {
     lt_error ignored;
     error = error ? error : &ignored;
     lt_script_options script;
@@ -143,4 +144,9 @@ lt_status lt_write_script(const lt_model_source *source, const lt_session_option
         *script.min_bytes = session->summary.min_bytes;
     lt_session_close(session);
     return status;
+}
+
+lt_status lt_write_script(const char *model_path, const lt_session_options *session_options,
+                          const lt_script_options *options, lt_error *error) {
+    return lt_write_script_from(LT_MODEL_AT(model_path), session_options, options, error);
 }

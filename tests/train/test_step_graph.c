@@ -138,7 +138,7 @@ static void a_script_has_a_backward_pass_only_if_something_gets_a_gradient(void 
                                      .gradients = backward ? names : NULL,
                                      .write = append,
                                      .user = &script};
-        assert_ok(f, lt_write_script(LT_MODEL_AT(f->path), NULL, &options, &f->error));
+        assert_ok(f, lt_write_script(f->path, NULL, &options, &f->error));
         assert_non_null(strstr(script.text, "\"given\""));
         assert_int_equal(strstr(script.text, "\"output_gradient\"") != NULL, backward);
     }

@@ -51,7 +51,7 @@ def write_script(
             min_bytes=ctypes.pointer(smallest),
         )
         try:
-            _native.call(_native.lib.lt_write_script, model, session_options, options)
+            _native.call(_native.lib.lt_write_script_from, model, session_options, options)
         except BudgetError as error:
             raise BudgetError(str(error), smallest.value) from None
     return bytes(text)
