@@ -4,6 +4,7 @@
 #include "code.h"
 
 #ifdef IMAGE_CODE_IS_GATHERED
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
