@@ -15,7 +15,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/limit.h"
-#include "ops/conv.h"
+#include "ops/conv/conv.h"
 
 #define SECONDS_PER_ROW 0.03
 #define LIMIT_REPEATS 200000

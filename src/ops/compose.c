@@ -1,7 +1,7 @@
 #include "ops/compose.h"
 
-#include "ops/double_product.h"
 #include "ops/elementwise/iota.h"
+#include "ops/matmul/double_matmul.h"
 #include "ops/reduce/reduce.h"
 
 lt_node *lt_affine(lt_graph *graph, lt_node *x, double scale, double shift) {

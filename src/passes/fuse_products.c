@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/conv.h"
+#include "ops/conv/conv.h"
 #include "ops/copy/copy.h"
 #include "ops/elementwise/map.h"
-#include "ops/matmul.h"
+#include "ops/matmul/matmul.h"
 #include "passes/direct_sums.h"
 
 /* Scaling the weights instead of the results pays unless the weights are this many times more. */

@@ -5,10 +5,10 @@
  * convolutions everything so stays channels last. */
 #include <string.h>
 
-#include "ops/conv.h"
+#include "ops/conv/conv.h"
 #include "ops/copy/copy.h"
 #include "ops/elementwise/map.h"
-#include "ops/matmul.h"
+#include "ops/matmul/matmul.h"
 #include "ops/reduce/reduce.h"
 #include "passes/form.h"
 #include "passes/rewrite.h"

@@ -2,11 +2,10 @@
  * with any bounds before that, and after those a quantised residual sum. Every rounding of the model stays. */
 #include <math.h>
 
-#include "ops/conv_pack.h"
+#include "ops/conv/integer_product.h"
 #include "ops/copy/arrange.h"
 #include "ops/elementwise/map.h"
-#include "ops/integer_product.h"
-#include "ops/matmul.h"
+#include "ops/matmul/matmul.h"
 #include "passes/codes.h"
 
 /* So many products of two differences of bytes never leave int32. */
@@ -27,8 +26,8 @@ static bool read_product(const lt_node *node, lt_integer_spec *spec) {
     if (node->op == &lt_op_conv) {
         lt_conv_spec conv = lt_conv_spec_of(node);
         lt_product product;
-        lt_conv_describe(node->inputs[1], &product);
-        if (product.depthwise && (product.inputs > 1 || product.outputs > 1 || product.taps > LT_MOST_DEPTHWISE_TAPS))
+        lt_conv_product(node, &product);
+        if (product.depthwise && !lt_is_integer_depthwise(&product))
             return false;
         *spec = (lt_integer_spec){conv.input, conv.weights, .form = LT_FILTERS, .conv = conv.attrs};
         epilogue = conv.epilogue;

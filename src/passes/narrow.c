@@ -5,10 +5,10 @@
  * their digits. Nor is a tensor narrowed for a reader that would have to have it widened again whole. */
 #include <math.h>
 
-#include "ops/conv_pack.h"
+#include "ops/conv/conv.h"
+#include "ops/conv/filter_gradient.h"
 #include "ops/copy/copy.h"
 #include "ops/elementwise/expression.h"
-#include "ops/filter_gradient.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/pool.h"
 #include "ops/window/resample.h"

@@ -1,5 +1,5 @@
 /* What the phases of a model compute, carry and let go. */
-#include "ops/conv.h"
+#include "ops/conv/conv.h"
 #include "passes/lowering/phases.h"
 #include "support/onnx_writer.h"
 

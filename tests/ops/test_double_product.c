@@ -1,6 +1,7 @@
 /* Convolutions and matrix products in float64, and their gradients. */
 #include "ops/compose.h"
-#include "ops/double_product.h"
+#include "ops/conv/double_conv.h"
+#include "ops/matmul/double_matmul.h"
 #include "support/gradient_check.h"
 #include "support/product_cases.h"
 #include "support/region_check.h"

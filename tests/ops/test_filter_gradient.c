@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "backends/cpu/backend.h"
-#include "ops/conv_pack.h"
+#include "backends/cpu/conv/algorithms.h"
+#include "ops/conv/filter_gradient.h"
 #include "ops/copy/copy.h"
-#include "ops/filter_gradient.h"
 #include "support/product_cases.h"
 #include "support/region_check.h"
 

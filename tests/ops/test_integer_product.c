@@ -1,8 +1,9 @@
 /* Integer products and pools are exact. Scales are short binary fractions here, so that requantising is too. */
 #include <math.h>
 
+#include "backends/cpu/kernels/integer.h"
+#include "ops/conv/integer_product.h"
 #include "ops/elementwise/map.h"
-#include "ops/integer_product.h"
 #include "support/fixture.h"
 #include "support/random_cases.h"
 #include "support/region_check.h"

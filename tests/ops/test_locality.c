@@ -1,11 +1,11 @@
 /* An output depends on its receptive field alone, whatever the algorithm and whatever the other pixels hold. */
 #include <math.h>
 
-#include "ops/conv_pack.h"
-#include "ops/conv_transposed.h"
+#include "backends/cpu/conv/algorithms.h"
+#include "ops/conv/filter_gradient.h"
+#include "ops/conv/transposed.h"
 #include "ops/copy/arrange.h"
 #include "ops/elementwise/map.h"
-#include "ops/filter_gradient.h"
 #include "support/product_cases.h"
 #include "support/region_check.h"
 

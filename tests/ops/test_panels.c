@@ -1,7 +1,7 @@
 /* Weights that are kept as scaled integers, at the ends of their range. */
 #include <math.h>
 
-#include "ops/panels.h"
+#include "backends/cpu/product/panels.h"
 #include "support/product_cases.h"
 #include "support/region_check.h"
 

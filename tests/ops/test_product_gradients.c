@@ -1,8 +1,8 @@
 /* The gradients of convolutions and matrix products against finite differences. */
 
 #include "backends/cpu/backend.h"
-#include "ops/conv_transposed.h"
-#include "ops/matmul.h"
+#include "ops/conv/transposed.h"
+#include "ops/matmul/matmul.h"
 #include "support/gradient_check.h"
 #include "support/product_cases.h"
 

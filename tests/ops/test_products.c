@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "backends/cpu/backend.h"
-#include "ops/conv_pack.h"
-#include "ops/matmul.h"
+#include "backends/cpu/conv/algorithms.h"
+#include "ops/matmul/matmul.h"
 #include "support/product_cases.h"
 #include "support/region_check.h"
 

@@ -1,9 +1,9 @@
 /* Quantised graphs. Scales are powers of two here, so the passes may not change a single code. */
 #include <math.h>
 
+#include "ops/conv/integer_product.h"
 #include "ops/copy/arrange.h"
 #include "ops/elementwise/quantise.h"
-#include "ops/integer_product.h"
 #include "support/pass_check.h"
 
 typedef struct coding {

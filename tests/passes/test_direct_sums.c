@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/compose.h"
-#include "ops/conv.h"
+#include "ops/conv/conv.h"
 #include "ops/reduce/reduce.h"
 #include "support/literals.h"
 #include "support/pass_check.h"

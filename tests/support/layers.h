@@ -3,10 +3,10 @@
 #ifndef LT_TESTS_LAYERS_H
 #define LT_TESTS_LAYERS_H
 
-#include "ops/conv.h"
+#include "ops/conv/conv.h"
 #include "ops/copy/copy.h"
 #include "ops/elementwise/map.h"
-#include "ops/matmul.h"
+#include "ops/matmul/matmul.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/pool.h"
 #include "ops/window/resample.h"

@@ -1,10 +1,10 @@
 /* Convolution and matrix product, term by term. */
 #include <math.h>
 
+#include "ops/conv/filter_gradient.h"
+#include "ops/conv/integer_product.h"
 #include "ops/copy/arrange.h"
-#include "ops/filter_gradient.h"
-#include "ops/integer_product.h"
-#include "ops/matmul.h"
+#include "ops/matmul/matmul.h"
 #include "support/naive.h"
 
 static double finish(const lt_epilogue *epilogue, double *const *values, const int64_t *index, int rank, double sum) {

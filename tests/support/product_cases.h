@@ -2,7 +2,7 @@
 #ifndef LT_TESTS_PRODUCT_CASES_H
 #define LT_TESTS_PRODUCT_CASES_H
 
-#include "ops/conv.h"
+#include "ops/conv/conv.h"
 #include "support/fixture.h"
 
 #define PICK(random, ...)                                                                                              \

@@ -1,24 +1,22 @@
 #include "backends/cpu/backend.h"
 
+#include "backends/cpu/conv/conv.h"
+#include "backends/cpu/conv/filter_gradient.h"
+#include "backends/cpu/conv/integer/pack.h"
+#include "backends/cpu/conv/integer/product.h"
+#include "backends/cpu/conv/pack_filters.h"
 #include "backends/cpu/copy/copy.h"
 #include "backends/cpu/detection/detection.h"
 #include "backends/cpu/elementwise/elementwise.h"
 #include "backends/cpu/elementwise/map.h"
 #include "backends/cpu/index/index.h"
 #include "backends/cpu/limit.h"
+#include "backends/cpu/matmul/matmul.h"
+#include "backends/cpu/matmul/pack_matrix.h"
+#include "backends/cpu/product/double_product.h"
 #include "backends/cpu/reduce/reduce.h"
 #include "backends/cpu/update.h"
 #include "backends/cpu/window/window.h"
-
-extern const lt_kernel lt_cpu_conv;
-extern const lt_kernel lt_cpu_pack_filters;
-extern const lt_kernel lt_cpu_filter_gradient;
-extern const lt_kernel lt_cpu_integer_product;
-extern const lt_kernel lt_cpu_pack_integers;
-extern const lt_kernel lt_cpu_double_conv;
-extern const lt_kernel lt_cpu_matmul;
-extern const lt_kernel lt_cpu_pack_matrix;
-extern const lt_kernel lt_cpu_double_matmul;
 
 #define STEP_SECONDS 0.25e-6
 #define MEMORY_BYTE_SECONDS 0.1e-9

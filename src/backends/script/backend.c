@@ -5,16 +5,9 @@
 #include "backends/script/detection.h"
 #include "backends/script/elementwise.h"
 #include "backends/script/index.h"
+#include "backends/script/products.h"
 #include "backends/script/reduce.h"
 #include "backends/script/window.h"
-
-extern const lt_replay lt_replay_conv;
-extern const lt_replay lt_replay_pack_filters;
-extern const lt_replay lt_replay_filter_gradient;
-extern const lt_replay lt_replay_double_conv;
-extern const lt_replay lt_replay_matmul;
-extern const lt_replay lt_replay_pack_matrix;
-extern const lt_replay lt_replay_double_matmul;
 
 static const lt_replay *const replays[LT_OP_KINDS] = {
     [LT_OP_CONV] = &lt_replay_conv,

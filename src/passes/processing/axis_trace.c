@@ -6,8 +6,8 @@
 #include "passes/processing/axis_trace.h"
 
 #include "ops/copy/arrange.h"
-#include "ops/double_product.h"
 #include "ops/elementwise/map.h"
+#include "ops/matmul/double_matmul.h"
 #include "ops/window/resample.h"
 
 /* The axes that may hold channels, and those that are spatial. Bit i stands for axis i of `basis`, which is the tensor

@@ -116,11 +116,11 @@ def _filters(step: Step, packed: Tensor, first: int, run: _Run) -> Tensor:
     return rows.narrow(0, start, run.groups * padded).unflatten(0, (run.groups, padded))[:, :series].flatten(0, 1)
 
 
-def _convolve(step: Step, x: Tensor, described: Node, filters_of: Callable[[_Run], Tensor]) -> Tensor:
-    """Convolves `x`, with the geometry of the node `described`. `filters_of` gives a run's filters, channels last."""
-    need, groups = step.need(0), described.one("groups")
+def _convolve(step: Step, x: Tensor, filters_of: Callable[[_Run], Tensor]) -> Tensor:
+    """Convolves `x` with the geometry of the step's node. `filters_of` gives a run's filters, channels last."""
+    need, groups = step.need(0), step.node.one("groups")
     inputs, outputs = step.node.inputs[0].shape[-1] // groups, step.node.shape[-1] // groups
-    geometry = _Geometry(described, step.region, need)
+    geometry = _Geometry(step.node, step.region, need)
 
     def sums_of(run: _Run) -> Tensor:
         window = geometry.window(x.narrow(-1, run.group * inputs - need[-1].start, run.groups * inputs))
@@ -132,12 +132,12 @@ def _convolve(step: Step, x: Tensor, described: Node, filters_of: Callable[[_Run
 
 
 def conv(step: Step, x: Tensor, packed: Tensor, *addends: Tensor) -> Tensor:
-    sums = _convolve(step, x, step.node.inputs[1], lambda run: _filters(step, packed, step.region[-1][run.offset], run))
+    sums = _convolve(step, x, lambda run: _filters(step, packed, step.region[-1][run.offset], run))
     return _epilogue(step, sums, addends)
 
 
 def double_conv(step: Step, x: Tensor, filters: Tensor) -> Tensor:
-    return _convolve(step, x, step.node, lambda run: filters.narrow(0, run.offset, run.length))
+    return _convolve(step, x, lambda run: filters.narrow(0, run.offset, run.length))
 
 
 def filter_gradient(step: Step, x: Tensor, gradient: Tensor) -> Tensor:

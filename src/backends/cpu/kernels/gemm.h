@@ -7,16 +7,11 @@
 #include "backends/cpu/kernels/convert.h"
 #include "backends/cpu/kernels/functions.h"
 #include "base/integers.h"
+#include "ops/product/activation.h"
 
 #define LT_TILE_ROWS 6       /* of the tile of sums that stays in registers */
 #define LT_SHORT_TILE_ROWS 4 /* of the tile for the last rows: fewer sums would only wait for each other */
 #define LT_NARROW_DEPTH 512
-
-typedef struct lt_activation {
-    lt_function function; /* 0 for none */
-    int leaky, clamped;   /* not bools, so that attributes have no padding and compare as bytes */
-    float slope, low, high;
-} lt_activation;
 
 /* Columns of packed weights. They start at a panel's first column, or else end in the panel where they start. Whole
  * vectors are read, so LT_PANEL more floats must follow each panel. */

@@ -7,9 +7,7 @@
 #define LT_BACKENDS_CPU_KERNELS_INTEGER_H
 
 #include "backends/cpu/kernels/gemm.h"
-
-/* The depthwise kernel sums in floats, which is exact for more products of bytes than this. */
-#define LT_MOST_DEPTHWISE_TAPS 128
+#include "ops/conv/requantising.h"
 
 /* In Winograd's algorithm a row stands for several outputs along one line or two, and has a product of its own for each
  * point. A panel is then [points][steps][LT_PANEL][terms]. */
@@ -23,20 +21,6 @@
 static inline int64_t lt_winograd_lines(int64_t output_lines) {
     return output_lines * output_lines;
 }
-
-/* Whole numbers, between which a rounded value is held. */
-typedef struct lt_bounds {
-    float low, high;
-} lt_bounds;
-
-/* How a scaled sum becomes a byte: it is rounded within `bounds`, and `zero` is added. With a residual r, the rounded
- * value v first becomes v * own_scale + (r - residual_zero) * residual_scale, rounded within `sum_bounds`. */
-typedef struct lt_requantising {
-    lt_bounds bounds;
-    float own_scale, residual_scale, residual_zero;
-    lt_bounds sum_bounds;
-    int32_t zero;
-} lt_requantising;
 
 /* Zero points are those of the sources and weights as the kernel sees them. */
 typedef struct lt_integer_gemm {

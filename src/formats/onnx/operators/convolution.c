@@ -5,7 +5,7 @@
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/window.h"
 #include "ops/compose.h"
-#include "ops/conv_transposed.h"
+#include "ops/conv/transposed.h"
 #include "ops/window/fold.h"
 
 enum { FORWARD, TRANSPOSED };

@@ -6,7 +6,7 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/conv.h"
+#include "ops/conv/conv.h"
 #include "ops/elementwise/iota.h"
 
 #define TURN 6.283185307179586

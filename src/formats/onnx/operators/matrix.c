@@ -3,7 +3,7 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
-#include "ops/matmul.h"
+#include "ops/matmul/matmul.h"
 
 static bool require_product(lt_operation *op, int64_t left_depth, int64_t right_depth) {
     const lt_node *left = op->inputs[0], *right = op->inputs[1];

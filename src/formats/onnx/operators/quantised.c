@@ -4,7 +4,7 @@
 #include "formats/onnx/operators/quantised_inputs.h"
 #include "formats/onnx/operators/window.h"
 #include "ops/compose.h"
-#include "ops/integer_product.h"
+#include "ops/conv/integer_product.h"
 #include "ops/reduce/reduce.h"
 
 /* ---- Between reals and codes ---- */

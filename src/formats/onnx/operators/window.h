@@ -3,7 +3,7 @@
 #define LT_FORMATS_ONNX_OPERATORS_WINDOW_H
 
 #include "formats/onnx/lowering/operation.h"
-#include "ops/conv.h"
+#include "ops/conv/conv.h"
 #include "ops/window/pool.h"
 
 typedef enum lt_auto_pad { LT_PAD_AS_GIVEN, LT_PAD_VALID, LT_PAD_SAME_UPPER, LT_PAD_SAME_LOWER } lt_auto_pad;

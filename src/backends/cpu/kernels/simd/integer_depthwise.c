@@ -2,6 +2,7 @@
  * every processor multiplies them at full speed. */
 #include "backends/cpu/kernels/simd/tile.h"
 #include "backends/cpu/kernels/simd/vec_bytes.h"
+#include "ops/conv/integer_product.h"
 
 typedef uint8_t source;
 #include "backends/cpu/kernels/simd/integer_sources.h"

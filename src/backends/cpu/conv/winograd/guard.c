@@ -1,0 +1,264 @@
+/* Measuring every window would cost as much as a transform, so there are two tests. Loading a buffer gives its largest
+ * magnitude for next to nothing. The quick test then looks at one pixel that several neighbouring windows share, and
+ * ordinary data passes it. Only a run of tiles that fails has its windows measured. */
+#include "backends/cpu/conv/winograd/guard.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "backends/cpu/kernels/magnitudes.h"
+
+/* From here on the transforms may overflow where direct sums would not. */
+#define HUGE_MAGNITUDE 0x1p100F
+
+#define SURVEYED_TILES 8 /* at a time */
+#define LINE (SURVEYED_TILES * LT_MAX_TILE_OUTPUTS + 2 * LT_PANEL)
+
+/* The magnitudes of a short run of tiles. */
+typedef struct survey {
+    lt_magnitude windows[LT_MOST_TILE_ROWS][LINE]; /* the largest in each output's window */
+    lt_magnitude columns[LINE];                    /* the largest in each column of the tiles' input */
+} survey;
+
+/* The outputs of a run that lie in the region. */
+typedef struct run_size {
+    int64_t rows, columns;
+} run_size;
+
+static const lt_magnitude_kernels *kernels_of(const lt_tiles *tiles) {
+    return LT_TABLE_FOR(lt_magnitude_kernels, tiles->call->machine->hardware.isa);
+}
+
+static run_size size_of(const lt_tiles *tiles, const lt_tile_run *run) {
+    const lt_region *region = &tiles->call->region;
+    int x = region->rank - 2, y = x - 1;
+    return (run_size){
+        lt_min(tiles->y.outputs, lt_ceil_div(region->hi[y] - run->index[y], tiles->y.dilation)),
+        lt_min(run->count * tiles->x.outputs, lt_ceil_div(region->hi[x] - run->index[x], tiles->x.dilation))};
+}
+
+static float peak_of(const lt_tile_buffer *buffer) {
+    lt_magnitude peak = {0};
+    for (int lane = 0; lane < LT_PANEL; lane++)
+        peak = lt_larger_magnitude(peak, (lt_magnitude){buffer->peaks[lane]});
+    return peak.value;
+}
+
+/* NaN counts as huge. */
+static bool is_huge(float magnitude) {
+    return !(magnitude < HUGE_MAGNITUDE);
+}
+
+/* Of a run's pixels along a line, those that are alike from the pixel `first` on, taking every `step`th. */
+static lt_pixels pixels_along(const lt_tiles *tiles, const lt_tile_run *run, const char *line, int64_t phase,
+                              int64_t first, int64_t step, int64_t limit) {
+    const lt_product *product = tiles->winograd->product;
+    const lt_product_axis *along = &product->axis[product->axes - 1];
+    int64_t apart = tiles->x.dilation * along->stride;
+    int64_t x = lt_product_source(along, run->index[product->axes - 1], phase) + first * apart;
+    return lt_alike_pixels(product, &tiles->call->inputs[0], &tiles->need, line, x, step * apart, limit);
+}
+
+/* ---- The quick test ---- */
+
+/* The windows of up to `taps` outputs from `first` on have some pixels in common. This is the middle one, which is the
+ * least likely to be padding. */
+static int64_t shared_pixel(int64_t first, int64_t outputs, int64_t taps) {
+    return first + (lt_min(taps, outputs - first) - 1 + taps - 1) / 2;
+}
+
+static bool line_reaches(const lt_tiles *tiles, const lt_tile_run *run, const char *line, int64_t outputs,
+                         float least) {
+    int64_t taps = tiles->winograd->x.taps;
+    for (int64_t first = 0; first < outputs;) {
+        int64_t groups = lt_max((outputs - first) / taps, 1);
+        lt_pixels pixels = pixels_along(tiles, run, line, 0, shared_pixel(first, outputs, taps), taps, groups);
+        if (pixels.from == lt_zeros || !kernels_of(tiles)->all_reach(&pixels, least))
+            return false;
+        first += pixels.count * taps;
+    }
+    return true;
+}
+
+/* True if the run cannot have a spoiled output, in a buffer whose largest magnitude is `peak`. */
+static bool is_even(const lt_tiles *tiles, const lt_tile_run *run, float peak) {
+    const lt_winograd *w = tiles->winograd;
+    const lt_product *product = w->product;
+    int y = product->axes - 2;
+    float least = peak / LT_MOST_CONTRAST;
+    if (peak == 0 || least == 0 || is_huge(peak))
+        return peak == 0;
+    int64_t tap[LT_MAX_RANK];
+    for (int axis = 0; axis <= y; axis++)
+        tap[axis] = product->axis[axis].taps / 2;
+    run_size size = size_of(tiles, run);
+    for (int64_t row = 0; row < size.rows; row += w->y.taps) {
+        if (w->y.points > 1)
+            tap[y] = shared_pixel(row, size.rows, w->y.taps) * product->axis[y].stride;
+        const char *line = lt_source_line(product, tiles->call, &tiles->need, run->index, tap);
+        if (!line_reaches(tiles, run, line, size.columns, least))
+            return false;
+    }
+    return true;
+}
+
+/* ---- The exact test ---- */
+
+/* How many taps the filter of one phase really has. Packing fills the short phases of a stride with zeros. */
+static int64_t real_taps(const lt_winograd_axis *transform, const lt_product_axis *axis, int64_t phase) {
+    return axis->stride > 1 && transform->points > 1 ? lt_ceil_div(axis->taps - phase, axis->stride) : transform->taps;
+}
+
+static void measure_line(const lt_tiles *tiles, const lt_tile_run *run, const char *line, int64_t phase, int64_t count,
+                         lt_magnitude *magnitudes) {
+    memset(magnitudes, 0, LINE * sizeof *magnitudes);
+    for (int64_t done = 0; done < count;) {
+        lt_pixels pixels = pixels_along(tiles, run, line, phase, done, 1, count - done);
+        if (pixels.from != lt_zeros)
+            kernels_of(tiles)->measure(&pixels, magnitudes + done);
+        done += pixels.count;
+    }
+}
+
+static void survey_tap(const lt_tiles *tiles, const lt_tile_run *run, const int64_t *tap, survey *s) {
+    const lt_winograd *w = tiles->winograd;
+    const lt_magnitude_kernels *kernels = kernels_of(tiles);
+    int x = w->product->axes - 1, y = x - 1;
+    int64_t rows = w->y.outputs + w->y.taps - 1, outputs = run->count * w->x.outputs, pixels = outputs + w->x.taps - 1;
+    const char *lines[LT_MAX_POINTS];
+    lt_magnitude measured[LT_MAX_POINTS * LINE];
+    lt_tile_lines(tiles, run, tap, lines);
+    for (int64_t row = 0; row < rows; row++)
+        measure_line(tiles, run, lines[row], tap[x], pixels, measured + row * LINE);
+    kernels->raise(s->columns, measured, pixels, rows, LINE);
+    for (int64_t row = 0; row < w->y.outputs; row++) {
+        lt_magnitude down[LINE] = {0};
+        kernels->raise(down, measured + row * LINE, pixels, real_taps(&w->y, &w->product->axis[y], tap[y]), LINE);
+        kernels->raise(s->windows[row], down, outputs, real_taps(&w->x, &w->product->axis[x], tap[x]), 1);
+    }
+}
+
+static void survey_run(const lt_tiles *tiles, const lt_tile_run *run, survey *s) {
+    lt_region taps = lt_all_summed_taps(tiles->winograd);
+    int64_t tap[LT_MAX_RANK] = {0};
+    memset(s, 0, sizeof *s);
+    do
+        survey_tap(tiles, run, tap, s);
+    while (lt_region_next(&taps, taps.rank, tap));
+}
+
+/* One tile of a survey. */
+typedef struct surveyed {
+    const survey *survey;
+    int64_t first; /* column */
+    run_size size;
+    float peak;
+} surveyed;
+
+static surveyed tile_of(const lt_tiles *tiles, const survey *s, run_size run, int64_t tile) {
+    const lt_winograd_axis *x = &tiles->winograd->x;
+    int64_t first = tile * x->outputs;
+    lt_magnitude peak = {0};
+    for (int64_t column = 0; column < x->outputs + x->taps - 1; column++)
+        peak = lt_larger_magnitude(peak, s->columns[first + column]);
+    return (surveyed){s, first, {run.rows, lt_min(x->outputs, run.columns - first)}, peak.value};
+}
+
+static float window_of(const surveyed *tile, int64_t row, int64_t column) {
+    return tile->survey->windows[row][tile->first + column].value;
+}
+
+static uint32_t bit_of(int64_t row, int64_t column) {
+    return 1U << (row * LT_MAX_TILE_OUTPUTS + column);
+}
+
+/* An output whose window holds a NaN is NaN by either method. */
+static bool spoils_outputs(const surveyed *input, lt_spoiled_tile *spoiled) {
+    for (int64_t row = 0; row < input->size.rows && input->peak != 0; row++) {
+        for (int64_t column = 0; column < input->size.columns; column++) {
+            float window = window_of(input, row, column);
+            if (window == 0)
+                spoiled->zero |= bit_of(row, column);
+            else if (!isnan(window) && (is_huge(input->peak) || input->peak > LT_MOST_CONTRAST * window))
+                spoiled->direct |= bit_of(row, column);
+        }
+    }
+    return spoiled->zero || spoiled->direct;
+}
+
+static bool may_overflow(float input, float gradient) {
+    return is_huge(input) || is_huge(gradient) || is_huge(input * gradient);
+}
+
+/* Sizes are multiplied in double precision, where two that are not 0 never give 0. */
+static bool spoils_sum(const surveyed *input, const surveyed *gradient, lt_spoiled_tile *spoiled) {
+    double largest = 0;
+    for (int64_t row = 0; row < input->size.rows; row++) {
+        for (int64_t column = 0; column < input->size.columns; column++) {
+            double product = (double)window_of(input, row, column) * window_of(gradient, row, column);
+            spoiled->direct |= product != 0 ? bit_of(row, column) : 0;
+            largest = product > largest ? product : largest;
+        }
+    }
+    return may_overflow(input->peak, gradient->peak) ||
+           (double)input->peak * gradient->peak > LT_MOST_CONTRAST * largest;
+}
+
+/* Surveys the tiles from `first` to before `end`. `gradients` is NULL for a convolution. */
+static int64_t list_spoiled(const lt_tiles *inputs, const lt_tiles *gradients, int64_t first, int64_t end,
+                            lt_spoiled_tile *spoiled) {
+    int64_t count = 0;
+    while (first < end) {
+        lt_tile_run run = lt_tile_run_from(inputs, first, lt_min(end, first + SURVEYED_TILES));
+        run_size size = size_of(inputs, &run);
+        survey of_inputs, of_gradients;
+        survey_run(inputs, &run, &of_inputs);
+        if (gradients)
+            survey_run(gradients, &run, &of_gradients);
+        for (int64_t tile = 0; tile < run.count; tile++) {
+            surveyed input = tile_of(inputs, &of_inputs, size, tile);
+            surveyed gradient = gradients ? tile_of(gradients, &of_gradients, size, tile) : input;
+            spoiled[count] = (lt_spoiled_tile){.tile = first++};
+            count +=
+                gradients ? spoils_sum(&input, &gradient, &spoiled[count]) : spoils_outputs(&input, &spoiled[count]);
+        }
+    }
+    return count;
+}
+
+static int64_t find_spoiled(const lt_tiles *inputs, const lt_tiles *gradients, const lt_tile_buffer *buffer, float peak,
+                            lt_spoiled_tile *spoiled) {
+    int64_t count = 0;
+    for (int64_t tile = buffer->first, end = tile + buffer->count; tile < end;) {
+        lt_tile_run run = lt_tile_run_from(inputs, tile, end);
+        if (!is_even(inputs, &run, peak))
+            count += list_spoiled(inputs, gradients, tile, tile + run.count, spoiled + count);
+        tile += run.count;
+    }
+    return count;
+}
+
+int64_t lt_find_spoiled_outputs(const lt_tiles *tiles, const lt_tile_buffer *buffer, lt_spoiled_tile *spoiled) {
+    return find_spoiled(tiles, NULL, buffer, peak_of(buffer), spoiled);
+}
+
+/* Where the input's windows are even, a tile's largest gradient meets a window that is large enough. */
+int64_t lt_find_spoiled_terms(const lt_tiles *inputs, const lt_tile_buffer *input_buffer, const lt_tiles *gradients,
+                              const lt_tile_buffer *gradient_buffer, lt_spoiled_tile *spoiled) {
+    float peak = peak_of(input_buffer);
+    bool overflows = may_overflow(peak, peak_of(gradient_buffer));
+    return find_spoiled(inputs, gradients, input_buffer, overflows ? INFINITY : peak, spoiled);
+}
+
+int64_t lt_list_tile_outputs(const lt_tiles *tiles, int64_t tile, uint32_t mask, lt_row_index *indices) {
+    int x = tiles->winograd->product->axes - 1;
+    lt_tile_run run = lt_tile_run_from(tiles, tile, tile + 1);
+    int64_t count = 0;
+    for (; mask; mask &= mask - 1, count++) {
+        int bit = __builtin_ctz(mask);
+        memcpy(indices[count].at, run.index, sizeof run.index);
+        indices[count].at[x - 1] += bit / LT_MAX_TILE_OUTPUTS * tiles->y.dilation;
+        indices[count].at[x] += bit % LT_MAX_TILE_OUTPUTS * tiles->x.dilation;
+    }
+    return count;
+}

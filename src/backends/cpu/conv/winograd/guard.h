@@ -1,0 +1,36 @@
+/* Finds where Winograd's method may not be trusted.
+ *
+ * The rounding error of a direct sum follows the largest value in the output's own window. That of Winograd's method
+ * follows the largest in the whole tile, so a no-data pixel would ruin outputs that cannot see it, and a window of
+ * zeros would give noise. The rule here is that no output's error may follow anything over LT_MOST_CONTRAST times the
+ * largest magnitude in its window. Outputs that would break it are called spoiled, and take direct sums. */
+#ifndef LT_BACKENDS_CPU_CONV_WINOGRAD_GUARD_H
+#define LT_BACKENDS_CPU_CONV_WINOGRAD_GUARD_H
+
+#include "backends/cpu/conv/winograd/tiles.h"
+
+#define LT_MOST_CONTRAST 128
+
+/* A tile has at most 4 rows of outputs. In a mask of them, a row takes LT_MAX_TILE_OUTPUTS bits. */
+#define LT_MOST_TILE_ROWS 4
+#define LT_MOST_TILE_PIXELS (LT_MOST_TILE_ROWS * LT_MAX_TILE_OUTPUTS)
+
+typedef struct lt_spoiled_tile {
+    int64_t tile;
+    uint32_t direct; /* the outputs that need direct sums */
+    uint32_t zero;   /* the outputs whose sums are exactly 0 */
+} lt_spoiled_tile;
+
+/* For a convolution: lists those of the tiles just loaded into `buffer` that have spoiled outputs, and returns their
+ * number. Whether an output is spoiled depends on its own tile alone. */
+int64_t lt_find_spoiled_outputs(const lt_tiles *tiles, const lt_tile_buffer *buffer, lt_spoiled_tile *spoiled);
+
+/* For the gradient of the filters, where a tile is one term of a sum: lists the tiles whose error would dwarf all of
+ * the products that they stand for. Each has to be replaced by the products of its `direct` outputs. */
+int64_t lt_find_spoiled_terms(const lt_tiles *inputs, const lt_tile_buffer *input_buffer, const lt_tiles *gradients,
+                              const lt_tile_buffer *gradient_buffer, lt_spoiled_tile *spoiled);
+
+/* Gives the indices of a mask of a tile's outputs, and returns their number. */
+int64_t lt_list_tile_outputs(const lt_tiles *tiles, int64_t tile, uint32_t mask, lt_row_index *indices);
+
+#endif

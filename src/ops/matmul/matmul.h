@@ -1,0 +1,67 @@
+/* A batched matrix product, summed in float32, with an epilogue. Like a convolution it is two nodes:
+ *
+ *     right -> pack_matrix -> matmul(left, packed right, [bias], [residual])
+ *
+ * ops/conv/conv.h states what a backend's kernels for such a pair must do. */
+#ifndef LT_OPS_MATMUL_MATMUL_H
+#define LT_OPS_MATMUL_MATMUL_H
+
+#include "ops/product/product.h"
+
+/* The operands have the same rank, which is at least 2. A batch axis of size 1 is broadcast. */
+typedef struct lt_matmul_spec {
+    lt_node *left;  /* [batch..., rows, depth] */
+    lt_node *right; /* [batch..., depth, columns], or [batch..., columns, depth] if it is transposed */
+    bool right_transposed;
+    lt_epilogue epilogue;
+} lt_matmul_spec;
+
+/* Appends the packing node and the product. */
+lt_node *lt_matmul(lt_graph *graph, const lt_matmul_spec *spec);
+
+/* Reads the spec back from a node of lt_op_matmul. Its `right` is the input of the packing node. */
+lt_matmul_spec lt_matmul_spec_of(const lt_node *node);
+
+/* `right` must have at least two axes. Fails if `left` does not fit it. */
+lt_status lt_matmul_output_shape(const lt_shape *left, const lt_shape *right, bool right_transposed, lt_shape *output,
+                                 lt_error *error);
+
+/* ---- The packing node ----
+ *
+ * Its shape is [batch..., blocks]. Block b holds the whole depth of the columns from b * LT_PACKED_COLUMNS on. Unlike a
+ * convolution's weights, its input may be stored in 16 bits. */
+
+typedef struct lt_pack_matrix_attrs {
+    bool transposed;
+} lt_pack_matrix_attrs;
+
+extern const lt_op lt_op_pack_matrix;
+
+static inline bool lt_packs_transposed(const lt_node *pack) {
+    return ((const lt_pack_matrix_attrs *)pack->attrs)->transposed;
+}
+
+/* The depth and the number of columns of the matrices that a node packs. */
+static inline int64_t lt_matrix_depth(const lt_node *pack) {
+    const lt_shape *right = &pack->inputs[0]->shape;
+    return right->dims[right->rank - (lt_packs_transposed(pack) ? 1 : 2)];
+}
+
+static inline int64_t lt_matrix_columns(const lt_node *pack) {
+    const lt_shape *right = &pack->inputs[0]->shape;
+    return right->dims[right->rank - (lt_packs_transposed(pack) ? 2 : 1)];
+}
+
+/* ---- The product's node ---- */
+
+typedef struct lt_matmul_attrs {
+    lt_epilogue_attrs epilogue;
+    int right_transposed; /* An int, since attributes may have no padding. */
+} lt_matmul_attrs;
+
+extern const lt_op lt_op_matmul;
+
+/* Describes a node of lt_op_matmul. */
+void lt_matmul_product(const lt_node *node, lt_product *product);
+
+#endif
