@@ -1,19 +1,30 @@
-#include "passes/rewrite.h"
+#include "passes/optimise.h"
+
+#include "passes/fusion/fuse_products.h"
+#include "passes/fusion/merge_maps.h"
+#include "passes/layout/layout.h"
+#include "passes/order.h"
+#include "passes/precision/narrow.h"
+#include "passes/precision/widen.h"
+#include "passes/quantised/integer_products.h"
+#include "passes/quantised/patterns.h"
+#include "passes/quantised/propagate.h"
+#include "passes/simplify/simplify.h"
 
 typedef void (*pass)(lt_rewrite *rewrite);
 
-typedef enum occasion { ALWAYS, HALF_LAYERS, HALF_TENSORS, QUANTISED } occasion;
+typedef enum condition { ALWAYS, HALF_LAYERS, HALF_TENSORS, QUANTISED } condition;
 
 static const struct {
     pass run;
-    occasion when;
+    condition when;
 } passes[] = {
     {lt_widen_layers, HALF_LAYERS},
     {lt_simplify, ALWAYS}, /* so that broadcasts do not count as large operands */
     {lt_choose_layouts, ALWAYS},
     {lt_simplify, ALWAYS}, /* shares the transposes, so that the next ones see how many readers a tensor has */
-    {lt_keep_codes, QUANTISED},
-    {lt_multiply_codes, QUANTISED},
+    {lt_propagate_quantisation, QUANTISED},
+    {lt_use_integer_products, QUANTISED},
     {lt_fuse_products, ALWAYS},
     {lt_merge_maps, ALWAYS},
     {lt_simplify, ALWAYS}, /* folds the new biases */
@@ -28,7 +39,7 @@ static bool has_half_layers(const lt_graph *graph) {
     return false;
 }
 
-static bool is_needed(occasion when, const lt_graph *graph, lt_precision precision) {
+static bool is_needed(condition when, const lt_graph *graph, lt_precision precision) {
     if (when == QUANTISED)
         return lt_has_quantised_products(graph);
     return when == ALWAYS || (when == HALF_TENSORS && precision > LT_PRECISION_FP32) || has_half_layers(graph);

@@ -4,9 +4,10 @@
  * can run if it is a reduction, or if it frees more than it takes.
  *
  * A graph with a backward pass keeps the order in which it was built, since that pass mirrors the forward one. */
+#include "passes/order.h"
+
 #include "ops/copy/copy.h"
 #include "ops/reduce/reduce.h"
-#include "passes/rewrite.h"
 
 /* Repeating a longer computation for each reader could cost more than keeping its result. */
 #define MAX_PRIVATE_NODES 32
@@ -112,8 +113,7 @@ static void measure(order *o, const lt_node *node) {
     }
     e->peak = lt_min(lt_max(e->peak, held + held_bytes(node)), INT64_MAX / 2);
     e->barriers += is_barrier(node);
-    bool large_constant = node->constant && count > 0 && lt_node_bytes(node) > LT_SMALL_CONSTANT_BYTES;
-    if (node->op->packs || (large_constant && chain <= MAX_PRIVATE_NODES))
+    if (node->op->packs || (lt_is_large_computed_constant(node) && chain <= MAX_PRIVATE_NODES))
         e->chain = chain;
 }
 
@@ -248,7 +248,7 @@ static void emit_output(order *o, int index) {
     place(o, output->node);
     if (e->chain > 0)
         emit(o, output->node, rewrite->from->node_count + index);
-    lt_node *node = rewrite->image[output->node->id];
+    lt_node *node = rewrite->replacement[output->node->id];
     if (lt_node_source(output->node) || e->claimed) {
         lt_slice_attrs whole = lt_slice_whole(&output->node->shape);
         lt_graph_attribute(rewrite->to, output->node);

@@ -18,7 +18,7 @@ static void count_uses(const lt_graph *graph, int *uses) {
 bool lt_rewrite_begin(lt_rewrite *rewrite, const lt_graph *from, lt_graph *to) {
     *rewrite = (lt_rewrite){.from = from, .to = to, .zone = {.heap = to->zone.heap}};
     rewrite->uses = LT_PER_NODE(rewrite, int);
-    rewrite->image = LT_PER_NODE(rewrite, lt_node *);
+    rewrite->replacement = LT_PER_NODE(rewrite, lt_node *);
     if (lt_rewrite_failed(rewrite))
         return false;
     count_uses(from, rewrite->uses);
@@ -54,13 +54,13 @@ const lt_node *lt_rewrite_next(lt_rewrite *rewrite, const lt_node *node) {
 
 void lt_rewrite_inputs(const lt_rewrite *rewrite, const lt_node *node, lt_node **inputs) {
     for (int i = 0; i < node->input_count; i++)
-        inputs[i] = rewrite->image[node->inputs[i]->id];
+        inputs[i] = rewrite->replacement[node->inputs[i]->id];
 }
 
 lt_node *lt_rewrite_clone(lt_rewrite *rewrite, const lt_node *node) {
     lt_node *inputs[LT_MAX_INPUTS];
     lt_rewrite_inputs(rewrite, node, inputs);
-    return rewrite->image[node->id] = lt_graph_clone(rewrite->to, node, inputs);
+    return rewrite->replacement[node->id] = lt_graph_clone(rewrite->to, node, inputs);
 }
 
 float lt_slice_fill_value(const lt_node *slice) {
@@ -88,7 +88,7 @@ lt_node *lt_clone_retyped(lt_graph *graph, const lt_node *node, lt_node *const *
 void lt_rewrite_outputs(lt_rewrite *rewrite) {
     for (int i = 0; i < rewrite->from->output_count; i++) {
         const lt_output *output = &rewrite->from->outputs[i];
-        lt_graph_output(rewrite->to, rewrite->image[output->node->id], output->port);
+        lt_graph_output(rewrite->to, rewrite->replacement[output->node->id], output->port);
     }
 }
 

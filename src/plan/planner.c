@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "passes/passes.h"
+#include "passes/rematerialise/activations.h"
 #include "plan/build.h"
 #include "plan/search/variant.h"
 
@@ -230,7 +230,7 @@ static lt_status try_variant(planner *p, const lt_variant *v, const lt_search_op
     full.pauses = p->request->pauses;
     full.poll = p->request->poll;
     if (lt_graph_has_backward_pass(p->given)) {
-        bool needs_long_stage = v->rewriting.segments == 1 || v->rewriting.segments == LT_ALL_AGAIN;
+        bool needs_long_stage = v->rewriting.segments == 1 || v->rewriting.segments == LT_RECOMPUTE_ALL;
         double factor = limit > 0 || needs_long_stage ? INFINITY : fmax(p->given->node_count / TRAINING_NODES, 1);
         full.effort = (int64_t)(fmin(factor, MOST_TRAINING_EFFORT) * (double)full.effort);
     }

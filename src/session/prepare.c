@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "passes/passes.h"
+#include "passes/optimise.h"
 #include "report/finish.h"
 #include "report/report.h"
 #include "session/failure.h"

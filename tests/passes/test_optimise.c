@@ -1,6 +1,11 @@
 /* The passes together, and each alone, on random and on very large graphs. */
 #include "base/sanitizer.h"
-#include "passes/rewrite.h"
+#include "passes/fusion/fuse_products.h"
+#include "passes/fusion/merge_maps.h"
+#include "passes/layout/layout.h"
+#include "passes/order.h"
+#include "passes/rematerialise/barriers.h"
+#include "passes/simplify/simplify.h"
 #include "support/pass_check.h"
 #include "support/random_graph.h"
 
@@ -60,7 +65,7 @@ static void any_allocation_may_fail(void **state) {
         b->heap.fail_at = b->heap.allocations + attempt;
         lt_status status = lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, &error);
         if (status == LT_OK)
-            status = lt_recompute(&b->result, 100, 1000, &again, &error);
+            status = lt_recompute_across_barriers(&b->result, 100, 1000, &again, &error);
         assert_int_equal(status, b->heap.fail_at <= b->heap.allocations ? LT_ERROR_SYSTEM : LT_OK);
         assert_int_equal(error.status, status);
         lt_graph_release(&b->result);

@@ -1,4 +1,5 @@
 /* The order of nodes, and recomputation. */
+#include "passes/rematerialise/barriers.h"
 #include "support/pass_check.h"
 #include "support/random_graph.h"
 
@@ -148,7 +149,7 @@ static void assert_nothing_large_is_held(const lt_graph *graph, int64_t kept_byt
 static bool recompute_checked(bench *b, int64_t kept_bytes, int node_limit) {
     lt_graph again;
     lt_graph_init(&again, &b->heap);
-    assert_int_equal(lt_recompute(&b->result, kept_bytes, node_limit, &again, NULL), LT_OK);
+    assert_int_equal(lt_recompute_across_barriers(&b->result, kept_bytes, node_limit, &again, NULL), LT_OK);
     if (again.node_count == 0)
         return false;
     lt_graph_release(&b->result);

@@ -1,6 +1,7 @@
 /* The search only chooses among partitions, so every partition must be correct, however foolish. These tests take
  * random cuts, schedules and policies on random graphs, and then damage the plans to see that the checker notices. */
-#include "passes/passes.h"
+#include "passes/rematerialise/activations.h"
+#include "passes/rematerialise/barriers.h"
 #include "plan/build.h"
 #include "plan/check.h"
 #include "plan/walk.h"
@@ -56,9 +57,10 @@ static void start_trial(plan_trial *trial, rng *random, bool backward) {
 static const lt_graph *random_variant(plan_trial *trial, lt_graph *rewritten, rng *random) {
     lt_error error;
     if (random_chance(random, 0.25))
-        assert_int_equal(lt_recompute(&trial->optimised, 500, 5000, rewritten, &error), LT_OK);
+        assert_int_equal(lt_recompute_across_barriers(&trial->optimised, 500, 5000, rewritten, &error), LT_OK);
     else if (lt_graph_has_backward_pass(&trial->optimised))
-        assert_int_equal(lt_checkpoint(&trial->optimised, (int)random_int(random, 1, 5), 0, rewritten, &error), LT_OK);
+        assert_int_equal(
+            lt_recompute_activations(&trial->optimised, (int)random_int(random, 1, 5), 0, rewritten, &error), LT_OK);
     return rewritten->node_count > 0 ? rewritten : &trial->optimised;
 }
 

@@ -1,7 +1,7 @@
 /* The planner's promises: a plan fits its limit, the floor is exact, and each move does what it is for. */
 #include "backends/cpu/backend.h"
 #include "ops/reduce.h"
-#include "passes/passes.h"
+#include "passes/optimise.h"
 #include "plan/check.h"
 #include "plan/planner.h"
 #include "support/layers.h"

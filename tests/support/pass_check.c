@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "passes/rewrite.h"
 #include "support/naive.h"
 
 #define MAX_SLOTS 32

@@ -2,7 +2,7 @@
 #ifndef LT_TESTS_PASS_CHECK_H
 #define LT_TESTS_PASS_CHECK_H
 
-#include "passes/passes.h"
+#include "passes/optimise.h"
 #include "support/layers.h"
 
 typedef struct bench {

@@ -7,7 +7,7 @@
 #include "backends/cpu/backend.h"
 #include "exec/execute.h"
 #include "passes/autodiff.h"
-#include "passes/passes.h"
+#include "passes/optimise.h"
 #include "plan/check.h"
 #include "support/mock_device.h"
 #include "support/naive.h"

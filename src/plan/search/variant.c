@@ -1,6 +1,7 @@
 #include "plan/search/variant.h"
 
-#include "passes/passes.h"
+#include "passes/rematerialise/activations.h"
+#include "passes/rematerialise/barriers.h"
 
 /* The leanest plans hold no larger tensor from one stage to the next. */
 #define LEAN_STORE_BYTES (256 * LT_KIB)
@@ -26,7 +27,7 @@ lt_variants lt_variants_within(const lt_graph *graph, bool may_spill, bool pause
     /* Only if the whole forward pass is repeated after the pause can a tile of samples go forward and backward in
      * one stage. */
     if (pauses)
-        add(&variants, LT_ALL_AGAIN, LT_NEVER, LT_NEVER);
+        add(&variants, LT_RECOMPUTE_ALL, LT_NEVER, LT_NEVER);
     for (int64_t size = room / 2; size >= lt_max(room / 32, 1); size /= 4)
         add(&variants, 0, size, LT_NEVER);
     return variants;
@@ -43,7 +44,7 @@ lt_variants lt_leanest_variants(const lt_graph *graph, bool may_spill, bool paus
     }
     for (int segments = 9; least_segments > 0 && segments <= 27; segments *= 3)
         add(&variants, segments, LT_NEVER, LT_NEVER);
-    add(&variants, pauses ? LT_ALL_AGAIN : least_segments, LT_NEVER, LT_NEVER);
+    add(&variants, pauses ? LT_RECOMPUTE_ALL : least_segments, LT_NEVER, LT_NEVER);
     add(&variants, 0, LEAN_STORE_BYTES, LT_NEVER);
     add(&variants, 0, 16 * LEAN_STORE_BYTES, LT_NEVER);
     return variants;
@@ -53,12 +54,12 @@ lt_status lt_rewrite_for(const lt_graph *graph, const lt_rewriting *rewriting, l
                          const lt_graph **result, lt_error *error) {
     *result = graph;
     if (rewriting->segments > 0) {
-        LT_TRY(lt_checkpoint(graph, rewriting->segments, SAVED_ANYWAY_BYTES, rewritten, error));
+        LT_TRY(lt_recompute_activations(graph, rewriting->segments, SAVED_ANYWAY_BYTES, rewritten, error));
     } else if (rewriting->kept_bytes != LT_NEVER) {
         /* The nodes that this adds grow with the square of the number of barriers, and the planner's own memory with
          * them. */
         int64_t nodes = graph->node_count, limit = lt_max(nodes * 3 / 2, lt_min(12 * nodes, 2000));
-        LT_TRY(lt_recompute(graph, rewriting->kept_bytes, (int)limit, rewritten, error));
+        LT_TRY(lt_recompute_across_barriers(graph, rewriting->kept_bytes, (int)limit, rewritten, error));
     } else {
         return LT_OK;
     }

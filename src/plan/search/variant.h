@@ -9,8 +9,8 @@
 #define LT_MAX_VARIANTS 12
 
 typedef struct lt_rewriting {
-    int segments;       /* for lt_checkpoint; 0 for none */
-    int64_t kept_bytes; /* for lt_recompute; LT_NEVER for none */
+    int segments;       /* for lt_recompute_activations; 0 for none */
+    int64_t kept_bytes; /* for lt_recompute_across_barriers; LT_NEVER for none */
 } lt_rewriting;
 
 typedef struct lt_variant {

@@ -3,6 +3,8 @@
  * These are packed weights, the results of products, and whatever lies on the way from one product to another. What
  * only passes through a broadcast or a sum is not on that way, so statistics, coordinates, angles and losses keep all
  * their digits. Nor is a tensor narrowed for a reader that would have to have it widened again whole. */
+#include "passes/precision/narrow.h"
+
 #include <math.h>
 
 #include "ops/conv/conv.h"
@@ -12,15 +14,14 @@
 #include "ops/reduce/reduce.h"
 #include "ops/window/pool.h"
 #include "ops/window/resample.h"
-#include "passes/rewrite.h"
 
 #define LARGEST_F16 65504
 
 typedef struct entry {
-    bool derived;  /* from a product */
-    bool feeds;    /* one */
-    bool operand;  /* of one */
-    bool exact;    /* some reader needs float32 */
+    bool from_product; /* from a product */
+    bool to_product;   /* one */
+    bool operand;      /* of one */
+    bool exact;        /* some reader needs float32 */
     bool compared; /* its elements may be matched with those that they were picked from, as a pool's are for indices */
 } entry;
 
@@ -79,9 +80,9 @@ static void mark_operands(const narrower *n, const lt_node *node) {
     for (int i = 0; i < node->input_count; i++) {
         entry *operand = &n->entries[node->inputs[i]->id];
         bool multiplied = node->op->packs || (is_product(node) && i < 2);
-        bool passes = is_product(node) ? !e->exact : e->feeds;
+        bool passes = is_product(node) ? !e->exact : e->to_product;
         operand->operand |= multiplied;
-        operand->feeds |= multiplied || (passes && flows(node, i));
+        operand->to_product |= multiplied || (passes && flows(node, i));
         operand->exact |= needs_exact(node, i) || (e->exact && node->op->typing == LT_TYPES_COPIED);
         operand->compared |= compares(node, i) || (e->compared && may_pick(node));
     }
@@ -96,9 +97,9 @@ static void mark(const narrower *n) {
             mark_operands(n, graph->nodes[id]);
     for (int id = 0; id < graph->node_count; id++) {
         const lt_node *node = graph->nodes[id];
-        n->entries[id].derived = is_product(node);
+        n->entries[id].from_product = is_product(node);
         for (int i = 0; i < node->input_count; i++)
-            n->entries[id].derived |= n->entries[node->inputs[i]->id].derived && flows(node, i);
+            n->entries[id].from_product |= n->entries[node->inputs[i]->id].from_product && flows(node, i);
     }
 }
 
@@ -129,7 +130,7 @@ static lt_dtype kept_type(const narrower *n, const lt_node *node, lt_node *const
         return inputs[0]->dtype;
     bool filters_halves = node->op->typing == LT_TYPES_CONVERTED && lt_dtype_is_half(inputs[0]->dtype);
     bool of_loss = node->layer == LT_NO_LAYER;
-    bool narrows = is_product(node) || filters_halves || e->operand || (e->derived && e->feeds && !of_loss);
+    bool narrows = is_product(node) || filters_halves || e->operand || (e->from_product && e->to_product && !of_loss);
     return narrows ? wanted_precision(n, node) : LT_F32;
 }
 
@@ -160,7 +161,7 @@ static lt_node *narrow_copy(const narrower *n, const lt_node *node, lt_node **in
     lt_dtype dtype = inputs[0]->dtype;
     for (int i = 1; i < node->input_count; i++)
         if (flows(node, i) && inputs[i]->dtype != inputs[0]->dtype)
-            dtype = n->entries[node->id].feeds && !n->entries[node->id].exact ? wanted_precision(n, node) : LT_F32;
+            dtype = n->entries[node->id].to_product && !n->entries[node->id].exact ? wanted_precision(n, node) : LT_F32;
     n->rewrite->to->precision = lt_dtype_is_half(dtype) ? dtype : LT_F32;
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = flows(node, i) ? lt_cast(n->rewrite->to, inputs[i], dtype) : inputs[i];
@@ -196,6 +197,6 @@ void lt_narrow_tensors(lt_rewrite *rewrite) {
         return;
     mark(&n);
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
-        rewrite->image[node->id] = narrow_node(&n, node);
+        rewrite->replacement[node->id] = narrow_node(&n, node);
     lt_rewrite_outputs(rewrite);
 }

@@ -3,6 +3,8 @@
  * Transposes and reshapes only change the form in which a tensor is said to be held. A primitive that can reorder its
  * axes runs on the form of its largest operand; any other has its operands laid out as it expects them. Between two
  * convolutions everything so stays channels last. */
+#include "passes/layout/layout.h"
+
 #include <string.h>
 
 #include "ops/conv/conv.h"
@@ -10,8 +12,7 @@
 #include "ops/elementwise/map.h"
 #include "ops/matmul/matmul.h"
 #include "ops/reduce/reduce.h"
-#include "passes/form.h"
-#include "passes/rewrite.h"
+#include "passes/layout/permutation.h"
 
 /* A map's broadcast operand may be widened to this fraction of the result, if that saves reshaping the others. */
 #define WIDENED_SHARE 8
@@ -32,12 +33,12 @@ typedef struct preference {
 
 typedef struct layouts {
     lt_rewrite *rewrite;
-    const lt_form **forms; /* in which the images hold their nodes; NULL for plain */
+    const lt_permutation **permutations; /* in which the images hold their nodes; NULL for plain */
     preference *preferences;
     void *attrs; /* room for those of any node */
 } layouts;
 
-static preference plain_preference(strength how_much) {
+static preference row_major_preference(strength how_much) {
     return (preference){{0, 1, 2, 3, 4, 5, 6, 7}, (uint8_t)how_much};
 }
 
@@ -49,15 +50,15 @@ static preference preference_for_operand(const lt_node *node, preference own) {
         return own;
     }
     if (node->op == &lt_op_reshape)
-        return plain_preference(NO_PREFERENCE);
+        return row_major_preference(NO_PREFERENCE);
     return node->op->reorder ? own
-                             : plain_preference(node->op == &lt_op_conv ? CONVOLUTION_PREFERENCE : WEAK_PREFERENCE);
+                             : row_major_preference(node->op == &lt_op_conv ? CONVOLUTION_PREFERENCE : WEAK_PREFERENCE);
 }
 
 static void collect_preferences(layouts *l) {
     const lt_graph *graph = l->rewrite->from;
     for (int i = 0; i < graph->output_count; i++)
-        l->preferences[graph->outputs[i].node->id] = plain_preference(WEAK_PREFERENCE);
+        l->preferences[graph->outputs[i].node->id] = row_major_preference(WEAK_PREFERENCE);
     for (int id = graph->node_count - 1; id >= 0; id--) {
         const lt_node *node = graph->nodes[id];
         preference passed = preference_for_operand(node, l->preferences[id]);
@@ -68,31 +69,32 @@ static void collect_preferences(layouts *l) {
 }
 
 static lt_node *holder_of(const layouts *l, const lt_node *node) {
-    return l->rewrite->image[node->id];
+    return l->rewrite->replacement[node->id];
 }
 
-static lt_form form_of(const layouts *l, const lt_node *node) {
-    return l->forms[node->id] ? *l->forms[node->id] : lt_form_plain(&node->shape);
+static lt_permutation permutation_of(const layouts *l, const lt_node *node) {
+    return l->permutations[node->id] ? *l->permutations[node->id] : lt_permutation_identity(&node->shape);
 }
 
 static bool layout_of(const layouts *l, const lt_node *node, bool split, lt_layout *layout) {
-    lt_form form = form_of(l, node);
-    return lt_layout_of(&form, &node->shape, &holder_of(l, node)->shape, split, layout);
+    lt_permutation permutation = permutation_of(l, node);
+    return lt_layout_of(&permutation, &node->shape, &holder_of(l, node)->shape, split, layout);
 }
 
 /* Records that `holder` is `node` in this layout. */
 static void hold(layouts *l, const lt_node *node, lt_node *holder, const lt_layout *layout) {
-    lt_form form = lt_layout_form(layout, &node->shape);
-    lt_form *kept = lt_form_is_plain(&form) ? NULL : lt_rewrite_array(l->rewrite, 1, sizeof form);
+    lt_permutation permutation = lt_layout_permutation(layout, &node->shape);
+    lt_permutation *kept =
+        lt_permutation_is_identity(&permutation) ? NULL : lt_rewrite_array(l->rewrite, 1, sizeof permutation);
     if (kept)
-        *kept = form;
-    l->forms[node->id] = kept;
-    l->rewrite->image[node->id] = holder;
+        *kept = permutation;
+    l->permutations[node->id] = kept;
+    l->rewrite->replacement[node->id] = holder;
 }
 
 /* `node` with its elements in the order of the layout, and with the given shape. */
 static lt_node *laid_out_as(layouts *l, const lt_node *node, const lt_layout *layout, const lt_shape *shape) {
-    lt_form from = form_of(l, node), to = lt_layout_form(layout, &node->shape);
+    lt_permutation from = permutation_of(l, node), to = lt_layout_permutation(layout, &node->shape);
     return lt_rearrange(l->rewrite->to, holder_of(l, node), &from, &to, shape);
 }
 
@@ -101,18 +103,18 @@ static lt_node *laid_out(layouts *l, const lt_node *node, const lt_layout *layou
     return laid_out_as(l, node, layout, &shape);
 }
 
-static lt_node *plain(layouts *l, const lt_node *node) {
+static lt_node *row_major(layouts *l, const lt_node *node) {
     if (!node)
         return NULL;
     lt_layout layout = lt_layout_ordered(node->shape.rank, NULL);
     return laid_out(l, node, &layout);
 }
 
-static void run_plainly(layouts *l, const lt_node *node) {
+static void run_row_major(layouts *l, const lt_node *node) {
     lt_node *inputs[LT_MAX_INPUTS];
     for (int i = 0; i < node->input_count; i++)
-        inputs[i] = node->inputs[i]->op->packs ? holder_of(l, node->inputs[i]) : plain(l, node->inputs[i]);
-    l->rewrite->image[node->id] = lt_graph_clone(l->rewrite->to, node, inputs);
+        inputs[i] = node->inputs[i]->op->packs ? holder_of(l, node->inputs[i]) : row_major(l, node->inputs[i]);
+    l->rewrite->replacement[node->id] = lt_graph_clone(l->rewrite->to, node, inputs);
 }
 
 static void note_transpose(layouts *l, const lt_node *node) {
@@ -121,7 +123,7 @@ static void note_transpose(layouts *l, const lt_node *node) {
     lt_node *holder = holder_of(l, operand);
     lt_layout layout;
     if (!layout_of(l, operand, false, &layout)) {
-        holder = plain(l, operand);
+        holder = row_major(l, operand);
         layout = lt_layout_ordered(node->shape.rank, NULL);
     }
     for (int i = 0; i < layout.rank; i++) {
@@ -142,7 +144,7 @@ static bool leads(const layouts *l, const lt_node *a, const lt_node *b) {
         return b->constant;
     if (more != 0)
         return more > 0;
-    return !l->forms[a->id] != !l->forms[b->id] ? l->forms[a->id] != NULL : a->id > b->id;
+    return !l->permutations[a->id] != !l->permutations[b->id] ? l->permutations[a->id] != NULL : a->id > b->id;
 }
 
 static const lt_node *leader_of(const layouts *l, const lt_node *node) {
@@ -154,13 +156,13 @@ static const lt_node *leader_of(const layouts *l, const lt_node *node) {
 }
 
 /* Whether running in this layout would transpose an operand that counts: not a constant, and not one to broadcast. */
-static bool is_contested(const layouts *l, const lt_node *node, const lt_layout *layout) {
+static bool would_transpose(const layouts *l, const lt_node *node, const lt_layout *layout) {
     for (int i = 0; i < node->input_count; i++) {
         const lt_node *operand = node->inputs[i];
         if (operand->constant || (node->op == &lt_op_map && !lt_shape_equal(&operand->shape, &node->shape)))
             continue;
-        lt_form has = form_of(l, operand), needs = lt_layout_form(layout, &operand->shape);
-        if (!lt_form_equal(&has, &needs))
+        lt_permutation has = permutation_of(l, operand), needs = lt_layout_permutation(layout, &operand->shape);
+        if (!lt_permutation_equal(&has, &needs))
             return true;
     }
     return false;
@@ -263,7 +265,7 @@ static bool run_reordered(layouts *l, const lt_node *node) {
     /* A convolution will need its order anyway: best before the tensor grows, which also lets it absorb padding. */
     bool grows = lt_shape_elements(&node->shape) > lt_shape_elements(&leader->shape);
     bool early = grows && l->preferences[node->id].strength == CONVOLUTION_PREFERENCE;
-    if ((early || (serves(&fewest, node) && is_contested(l, node, &fewest))) && run_as_preferred(l, node))
+    if ((early || (serves(&fewest, node) && would_transpose(l, node, &fewest))) && run_as_preferred(l, node))
         return true;
     if (run_map_unsplit(l, node, &split, &holder_of(l, leader)->shape) || run_unsqueezed(l, node, &split) ||
         run_in(l, node, &split) || run_in(l, node, &fewest))
@@ -311,7 +313,7 @@ static int64_t outer_factor(const layouts *l, const lt_node *operand, int from_l
         return from_last < 0 || !operand->constant;
     int axis = operand->shape.rank - 1 - from_last;
     for (int i = 0; i < held.rank; i++)
-        if (held.axis_of[i] == axis && held.size[i] * held.weight[i] == operand->shape.dims[axis])
+        if (held.axis_of[i] == axis && held.size[i] * held.stride[i] == operand->shape.dims[axis])
             return held.size[i];
     return 1;
 }
@@ -321,12 +323,12 @@ static lt_layout in_slabs(const lt_shape *shape, int from_last, int64_t slabs) {
     lt_layout layout = {.rank = shape->rank + 1, .size = {1}};
     for (int axis = 0; axis < shape->rank; axis++) {
         layout.axis_of[axis + 1] = axis;
-        layout.weight[axis + 1] = 1;
+        layout.stride[axis + 1] = 1;
     }
     if (from_last >= 0) {
         int axis = layout.axis_of[0] = shape->rank - 1 - from_last;
         layout.size[0] = slabs;
-        layout.weight[0] = layout.size[axis + 1] = shape->dims[axis] / slabs;
+        layout.stride[0] = layout.size[axis + 1] = shape->dims[axis] / slabs;
     }
     return layout;
 }
@@ -376,7 +378,7 @@ static void run_matmul(layouts *l, const lt_node *node) {
     }
     spec.left = laid_out(l, spec.left, &rows);
     spec.right = laid_out_as(l, spec.right, &right, &shape);
-    spec.epilogue.bias = plain(l, spec.epilogue.bias);
+    spec.epilogue.bias = row_major(l, spec.epilogue.bias);
     if (spec.epilogue.residual)
         spec.epilogue.residual = laid_out(l, spec.epilogue.residual, &rows);
     hold(l, node, lt_matmul(l->rewrite->to, &spec), &rows);
@@ -384,14 +386,14 @@ static void run_matmul(layouts *l, const lt_node *node) {
 
 static void visit(layouts *l, const lt_node *node) {
     if (node->op == &lt_op_reshape) {
-        l->rewrite->image[node->id] = holder_of(l, node->inputs[0]);
-        l->forms[node->id] = l->forms[node->inputs[0]->id];
+        l->rewrite->replacement[node->id] = holder_of(l, node->inputs[0]);
+        l->permutations[node->id] = l->permutations[node->inputs[0]->id];
     } else if (node->op == &lt_op_transpose) {
         note_transpose(l, node);
     } else if (node->op == &lt_op_matmul) {
         run_matmul(l, node);
     } else if (!node->op->reorder || node->input_count == 0 || !run_reordered(l, node)) {
-        run_plainly(l, node);
+        run_row_major(l, node);
     }
 }
 
@@ -400,7 +402,7 @@ void lt_choose_layouts(lt_rewrite *rewrite) {
     int64_t attrs_bytes = 0;
     for (int id = 0; id < graph->node_count; id++)
         attrs_bytes = lt_max(attrs_bytes, (int64_t)graph->nodes[id]->op->attrs_bytes);
-    layouts l = {rewrite, LT_PER_NODE(rewrite, const lt_form *), LT_PER_NODE(rewrite, preference),
+    layouts l = {rewrite, LT_PER_NODE(rewrite, const lt_permutation *), LT_PER_NODE(rewrite, preference),
                  lt_rewrite_array(rewrite, attrs_bytes, 1)};
     if (lt_rewrite_failed(rewrite))
         return;
@@ -409,6 +411,6 @@ void lt_choose_layouts(lt_rewrite *rewrite) {
         visit(&l, node);
     for (int i = 0; i < graph->output_count && !lt_rewrite_failed(rewrite); i++) {
         lt_graph_attribute(rewrite->to, graph->outputs[i].node);
-        lt_graph_output(rewrite->to, plain(&l, graph->outputs[i].node), graph->outputs[i].port);
+        lt_graph_output(rewrite->to, row_major(&l, graph->outputs[i].node), graph->outputs[i].port);
     }
 }

@@ -1,4 +1,4 @@
-#include "passes/codes.h"
+#include "passes/quantised/patterns.h"
 
 #include <math.h>
 
@@ -40,7 +40,7 @@ static lt_node *strip(const lt_node **node, lt_function function) {
     return map->inputs[1];
 }
 
-bool lt_dequantises(const lt_node *node, lt_quantised *x) {
+bool lt_match_dequantise(const lt_node *node, lt_quantised *x) {
     if (!node)
         return false;
     x->scale = strip(&node, LT_FN_MUL);
@@ -49,17 +49,17 @@ bool lt_dequantises(const lt_node *node, lt_quantised *x) {
     return x->codes && (!x->zero || holds_codes(x->zero, x->codes->dtype));
 }
 
-static bool read_coding(const lt_node *scale, const lt_node *zero, lt_dtype dtype, lt_coding *coding) {
-    *coding = (lt_coding){dtype, 1, 0};
-    return (!scale || lt_uniform_value(scale, &coding->scale)) && (!zero || lt_uniform_value(zero, &coding->zero)) &&
-           isnormal(coding->scale) && coding->scale > 0 && is_code(coding->zero, dtype);
+static bool read_qparams(const lt_node *scale, const lt_node *zero, lt_dtype dtype, lt_qparams *qparams) {
+    *qparams = (lt_qparams){dtype, 1, 0};
+    return (!scale || lt_uniform_value(scale, &qparams->scale)) && (!zero || lt_uniform_value(zero, &qparams->zero)) &&
+           isnormal(qparams->scale) && qparams->scale > 0 && is_code(qparams->zero, dtype);
 }
 
-bool lt_coding_of(const lt_quantised *x, lt_coding *coding) {
-    return read_coding(x->scale, x->zero, x->codes->dtype, coding);
+bool lt_qparams_of(const lt_quantised *x, lt_qparams *qparams) {
+    return read_qparams(x->scale, x->zero, x->codes->dtype, qparams);
 }
 
-lt_node *lt_quantised_operand(const lt_node *node, lt_coding *coding) {
+lt_node *lt_match_quantise(const lt_node *node, lt_qparams *qparams) {
     lt_dtype dtype = node->dtype;
     if (!lt_dtype_is_byte(dtype) || lt_map_function(node) != LT_FN_CAST || node->inputs[0]->dtype != LT_F32)
         return NULL;
@@ -67,7 +67,7 @@ lt_node *lt_quantised_operand(const lt_node *node, lt_coding *coding) {
     if (lt_map_function(rounded) != LT_FN_ROUND)
         return NULL;
     const lt_node *x = rounded->inputs[0], *scale = strip(&x, LT_FN_DIV);
-    if (!read_coding(scale, zero, dtype, coding))
+    if (!read_qparams(scale, zero, dtype, qparams))
         return NULL;
     return scale ? rounded->inputs[0]->inputs[0] : rounded->inputs[0];
 }

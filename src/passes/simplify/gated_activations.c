@@ -1,4 +1,4 @@
-#include "passes/activations.h"
+#include "passes/simplify/gated_activations.h"
 
 #include <math.h>
 

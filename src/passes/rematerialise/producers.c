@@ -1,20 +1,20 @@
 /* Circular padding needs a tensor's last rows before its first, and a detector's head joins its levels one after
  * another. With shared producers, the whole tensor would wait for the later reader. A copy of the producers computes
  * only the region that its own reader needs. */
-#include "passes/separate.h"
+#include "passes/rematerialise/producers.h"
 
 #include "ops/copy/copy.h"
 #include "passes/rewrite.h"
 
 #define LONG_AXIS 16
 
-typedef struct separation {
+typedef struct duplication {
     lt_rewrite rewrite;
     int64_t kept_bytes;
     int node_limit;
     lt_node **copies; /* by the ids of the new graph; all NULL between two calls of own_copy */
     bool changed;
-} separation;
+} duplication;
 
 int lt_leading_axis(const lt_shape *shape) {
     int leading = 0;
@@ -28,7 +28,7 @@ static bool is_large(const lt_node *node, int64_t kept_bytes) {
     return !node->constant && node->shape.rank > 0 && lt_node_bytes(node) > kept_bytes;
 }
 
-bool lt_reads_apart(const lt_node *node, int input, int64_t kept_bytes) {
+bool lt_reads_out_of_step(const lt_node *node, int input, int64_t kept_bytes) {
     const lt_node *operand = node->inputs[input];
     int axis = lt_leading_axis(&node->shape);
     if (node->op == &lt_op_concat && ((const lt_concat_attrs *)node->attrs)->axis == axis)
@@ -42,18 +42,18 @@ bool lt_reads_apart(const lt_node *node, int input, int64_t kept_bytes) {
 
 bool lt_is_kept(const lt_node *node, int64_t kept_bytes) {
     /* To keep a column would take a pass over all the rows. */
-    if (node->op == &lt_op_slice && is_large(node->inputs[0], kept_bytes) && !lt_reads_apart(node, 0, kept_bytes))
+    if (node->op == &lt_op_slice && is_large(node->inputs[0], kept_bytes) && !lt_reads_out_of_step(node, 0, kept_bytes))
         return false;
     int64_t limit = node->constant ? LT_SMALL_CONSTANT_BYTES : kept_bytes;
     return lt_node_source(node) || (!node->op->packs && lt_node_bytes(node) <= limit);
 }
 
-static bool has_room(const separation *s) {
+static bool has_room(const duplication *s) {
     return !lt_rewrite_failed(&s->rewrite) && s->rewrite.to->node_count <= s->node_limit;
 }
 
 /* Appends `last` again, with its producers. A large input is among them, so that it is read twice and not held. */
-static lt_node *own_copy(separation *s, lt_node *last) {
+static lt_node *own_copy(duplication *s, lt_node *last) {
     lt_graph *graph = s->rewrite.to;
     if (!has_room(s))
         return last;
@@ -82,21 +82,22 @@ static lt_node *own_copy(separation *s, lt_node *last) {
     return copy;
 }
 
-static lt_node *separate_node(separation *s, const lt_node *node) {
+static lt_node *rewrite_node(duplication *s, const lt_node *node) {
     lt_node *inputs[LT_MAX_INPUTS];
     lt_rewrite_inputs(&s->rewrite, node, inputs);
     for (int i = 0; i < node->input_count; i++)
-        if (lt_reads_apart(node, i, s->kept_bytes))
+        if (lt_reads_out_of_step(node, i, s->kept_bytes))
             inputs[i] = own_copy(s, inputs[i]);
     return lt_graph_clone(s->rewrite.to, node, inputs);
 }
 
-lt_status lt_separate(const lt_graph *graph, int64_t kept_bytes, int node_limit, lt_graph *result, lt_error *error) {
-    separation s = {.kept_bytes = kept_bytes, .node_limit = node_limit};
+lt_status lt_duplicate_producers(const lt_graph *graph, int64_t kept_bytes, int node_limit, lt_graph *result,
+                                 lt_error *error) {
+    duplication s = {.kept_bytes = kept_bytes, .node_limit = node_limit};
     if (lt_rewrite_begin(&s.rewrite, graph, result))
         s.copies = lt_rewrite_array(&s.rewrite, node_limit, sizeof(lt_node *));
     for (const lt_node *node = NULL; has_room(&s) && (node = lt_rewrite_next(&s.rewrite, node));)
-        s.rewrite.image[node->id] = separate_node(&s, node);
+        s.rewrite.replacement[node->id] = rewrite_node(&s, node);
     bool worthwhile = s.changed && has_room(&s);
     if (worthwhile)
         lt_rewrite_outputs(&s.rewrite);

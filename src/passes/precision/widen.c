@@ -1,10 +1,11 @@
 /* Layers that a model gives in 16 bits are computed in float32, so that they fuse as any others do. Their nodes keep
  * their precision, from which lt_narrow_tensors decides again what is kept in it. */
+#include "passes/precision/widen.h"
+
 #include "ops/elementwise/expression.h"
-#include "passes/rewrite.h"
 
 static bool is_widened(const lt_rewrite *rewrite, const lt_node *node) {
-    return rewrite->image[node->id]->dtype != node->dtype;
+    return rewrite->replacement[node->id]->dtype != node->dtype;
 }
 
 /* A copy of tensors that are 16-bit anyway, as a lookup in a table of weights is, stays as it is. */
@@ -15,8 +16,8 @@ static bool widens(const lt_rewrite *rewrite, const lt_node *node) {
     return lt_dtype_is_half(node->precision) && (has_widened || node->op == &lt_op_map);
 }
 
-static lt_node *image_as(lt_rewrite *rewrite, const lt_node *node, lt_dtype dtype) {
-    return lt_cast(rewrite->to, rewrite->image[node->id], dtype);
+static lt_node *replacement_as(lt_rewrite *rewrite, const lt_node *node, lt_dtype dtype) {
+    return lt_cast(rewrite->to, rewrite->replacement[node->id], dtype);
 }
 
 static lt_node *widened_map(lt_graph *graph, const lt_node *map, lt_node **inputs) {
@@ -34,7 +35,7 @@ static lt_node *widen_node(lt_rewrite *rewrite, const lt_node *node) {
         const lt_node *input = node->inputs[i];
         lt_graph_attribute(rewrite->to, wide ? node : input); /* an overflow is the producer's */
         rewrite->to->backward = node->backward;
-        inputs[i] = image_as(rewrite, input, wide && input->dtype == node->precision ? LT_F32 : input->dtype);
+        inputs[i] = replacement_as(rewrite, input, wide && input->dtype == node->precision ? LT_F32 : input->dtype);
     }
     lt_graph_attribute(rewrite->to, node);
     return wide && node->op == &lt_op_map ? widened_map(rewrite->to, node, inputs)
@@ -43,10 +44,10 @@ static lt_node *widen_node(lt_rewrite *rewrite, const lt_node *node) {
 
 void lt_widen_layers(lt_rewrite *rewrite) {
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
-        rewrite->image[node->id] = widen_node(rewrite, node);
+        rewrite->replacement[node->id] = widen_node(rewrite, node);
     for (int i = 0; i < rewrite->from->output_count && !lt_rewrite_failed(rewrite); i++) {
         const lt_output *output = &rewrite->from->outputs[i];
         lt_graph_attribute(rewrite->to, output->node);
-        lt_graph_output(rewrite->to, image_as(rewrite, output->node, output->node->dtype), output->port);
+        lt_graph_output(rewrite->to, replacement_as(rewrite, output->node, output->node->dtype), output->port);
     }
 }

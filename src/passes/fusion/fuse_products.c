@@ -1,5 +1,7 @@
 /* Folds into a convolution or a matrix product the zero padding before it, and after it the scales, biases, residual
  * sum and activation. A product stays open while its only reader may join it, and is emitted when one cannot. */
+#include "passes/fusion/fuse_products.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -7,7 +9,7 @@
 #include "ops/copy/copy.h"
 #include "ops/elementwise/map.h"
 #include "ops/matmul/matmul.h"
-#include "passes/direct_sums.h"
+#include "passes/fusion/sensitivity.h"
 
 /* Scaling the weights instead of the results pays unless the weights are this many times more. */
 #define MAX_WEIGHTS_PER_RESULT 16
@@ -24,7 +26,7 @@ typedef struct product {
 typedef struct fusion {
     lt_rewrite *rewrite;
     product **open; /* for each node that is a product not yet emitted */
-    const lt_fragility *fragility;
+    const lt_sensitivity *sensitivity;
 } fusion;
 
 /* The padding of `conv` that equals its own plus that of `slice`, or false. */
@@ -63,17 +65,17 @@ static lt_node *emit_matmul(lt_graph *graph, const product *p) {
 }
 
 /* The image of `node`, which closes it if it is an open product. New nodes are then attributed to that. */
-static lt_node *image_of(fusion *f, const lt_node *node) {
+static lt_node *replacement_of(fusion *f, const lt_node *node) {
     if (!node)
         return NULL;
     const product *p = f->open[node->id];
     if (p) {
         lt_graph *graph = f->rewrite->to;
         lt_graph_attribute(graph, p->origin);
-        f->rewrite->image[node->id] = p->origin->op == &lt_op_conv ? emit_conv(graph, p) : emit_matmul(graph, p);
+        f->rewrite->replacement[node->id] = p->origin->op == &lt_op_conv ? emit_conv(graph, p) : emit_matmul(graph, p);
         f->open[node->id] = NULL;
     }
-    return f->rewrite->image[node->id];
+    return f->rewrite->replacement[node->id];
 }
 
 static void open_product(fusion *f, const lt_node *node) {
@@ -82,15 +84,15 @@ static void open_product(fusion *f, const lt_node *node) {
         return;
     if (node->op == &lt_op_conv) {
         lt_conv_spec spec = lt_conv_spec_of(node);
-        *p = (product){node, spec.input, spec.weights, 0, spec.epilogue, f->fragility[node->id] != LT_SMOOTH};
+        *p = (product){node, spec.input, spec.weights, 0, spec.epilogue, f->sensitivity[node->id] != LT_SMOOTH};
     } else {
         lt_matmul_spec spec = lt_matmul_spec_of(node);
         *p = (product){node, spec.left, spec.right, node->shape.rank - 1 - spec.right_transposed, spec.epilogue, false};
     }
-    p->input = image_of(f, p->input);
-    p->weights = image_of(f, p->weights);
-    p->epilogue.bias = image_of(f, p->epilogue.bias);
-    p->epilogue.residual = image_of(f, p->epilogue.residual);
+    p->input = replacement_of(f, p->input);
+    p->weights = replacement_of(f, p->weights);
+    p->epilogue.bias = replacement_of(f, p->epilogue.bias);
+    p->epilogue.residual = replacement_of(f, p->epilogue.residual);
     f->open[node->id] = p;
 }
 
@@ -200,7 +202,7 @@ static bool join_product(fusion *f, const lt_node *map) {
     bool first = left && (!right || is_activated(right) || right->epilogue.residual ||
                           (!is_activated(left) && !left->epilogue.residual && left->origin->id > right->origin->id));
     product *p = first ? left : right;
-    lt_node *other = p ? image_of(f, map->inputs[first]) : NULL;
+    lt_node *other = p ? replacement_of(f, map->inputs[first]) : NULL;
     lt_graph_attribute(f->rewrite->to, map);
     if (!other || !fuse(f->rewrite->to, p, lt_map_function(map), first, other))
         return false;
@@ -209,7 +211,7 @@ static bool join_product(fusion *f, const lt_node *map) {
 }
 
 void lt_fuse_products(lt_rewrite *rewrite) {
-    fusion f = {rewrite, LT_PER_NODE(rewrite, product *), lt_find_fragility(rewrite)};
+    fusion f = {rewrite, LT_PER_NODE(rewrite, product *), lt_find_sensitivity(rewrite)};
     for (int i = 0; i < rewrite->from->output_count; i++)
         rewrite->uses[rewrite->from->outputs[i].node->id]++; /* nothing joins an output */
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));) {
@@ -217,11 +219,11 @@ void lt_fuse_products(lt_rewrite *rewrite) {
             open_product(&f, node);
         } else if (!join_function(&f, node) && !join_product(&f, node)) {
             for (int i = 0; i < node->input_count; i++)
-                image_of(&f, node->inputs[i]);
+                replacement_of(&f, node->inputs[i]);
             lt_rewrite_clone(rewrite, node);
         }
         if (rewrite->uses[node->id] > 1)
-            image_of(&f, node);
+            replacement_of(&f, node);
     }
     lt_rewrite_outputs(rewrite);
 }

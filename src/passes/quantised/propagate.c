@@ -1,12 +1,14 @@
 /* Keeps quantised tensors in 8 bits for as long as that changes no value. Dequantising moves down past whatever only
  * picks elements, quantising moves up past it, and where the two meet with one coding, both go. Each remaining reader
  * then dequantises for itself, so that what waits for a later one is the codes. */
+#include "passes/quantised/propagate.h"
+
 #include "ops/copy/copy.h"
 #include "ops/elementwise/map.h"
 #include "ops/index/index.h"
 #include "ops/window/resample.h"
 #include "ops/window/window.h"
-#include "passes/codes.h"
+#include "passes/quantised/patterns.h"
 
 /* A scale that reshaping spreads must stay this many times smaller than its tensor. */
 #define SPREAD_SHARE 4
@@ -14,7 +16,7 @@
 /* Of the copies that quantising moves up through. */
 #define MOST_HOISTED 16
 
-static bool same_coding(const lt_coding *a, const lt_coding *b) {
+static bool same_qparams(const lt_qparams *a, const lt_qparams *b) {
     return a->dtype == b->dtype && a->scale == b->scale && a->zero == b->zero;
 }
 
@@ -26,7 +28,7 @@ static lt_node *number_of_rank(lt_graph *graph, float value, int rank) {
 }
 
 /* Whether a slice gives its fill anywhere. */
-static bool fills(const lt_node *node) {
+static bool pads(const lt_node *node) {
     const lt_slice_attrs *attrs = node->attrs;
     for (int axis = 0; node->op == &lt_op_slice && attrs->border == LT_BORDER_FILL && axis < node->shape.rank; axis++) {
         int64_t first = attrs->axes[axis].start, last = first + (node->shape.dims[axis] - 1) * attrs->axes[axis].step;
@@ -37,7 +39,7 @@ static bool fills(const lt_node *node) {
 }
 
 /* Whether every window of a pool holds an element. */
-static bool never_misses(const lt_node *pool) {
+static bool windows_hold_elements(const lt_node *pool) {
     for (int axis = 0; axis < pool->shape.rank; axis++) {
         const lt_window *window = &((const lt_pool_attrs *)pool->attrs)->axes[axis];
         int64_t size = pool->inputs[0]->shape.dims[axis];
@@ -53,13 +55,13 @@ static bool picks_elements(const lt_node *node) {
     if (node->dtype != LT_F32)
         return false;
     if (node->op == &lt_op_pool)
-        return ((const lt_pool_attrs *)node->attrs)->pooling == LT_POOL_MAX && never_misses(node);
+        return ((const lt_pool_attrs *)node->attrs)->pooling == LT_POOL_MAX && windows_hold_elements(node);
     if (node->op == &lt_op_resample) {
         const lt_resample_attrs *attrs = node->attrs;
         return attrs->filter < LT_LINEAR && !attrs->extrapolates;
     }
     if (node->op == &lt_op_slice)
-        return !fills(node) || lt_slice_fill_value(node) == 0;
+        return !pads(node) || lt_slice_fill_value(node) == 0;
     return node->op == &lt_op_transpose || node->op == &lt_op_reshape || node->op == &lt_op_concat ||
            node->op == &lt_op_gather;
 }
@@ -124,22 +126,22 @@ static bool follow(lt_graph *graph, const lt_node *node, lt_node **parameter) {
 /* ---- The two moves ---- */
 
 /* Picks codes and then dequantises, or gives NULL. */
-static lt_node *dequantise_later(lt_graph *graph, const lt_node *node, lt_node *const *images) {
+static lt_node *dequantise_later(lt_graph *graph, const lt_node *node, lt_node *const *replacements) {
     lt_quantised x, part;
-    if (!picks_elements(node) || lt_shape_elements(&node->shape) == 0 || !lt_dequantises(images[0], &x))
+    if (!picks_elements(node) || lt_shape_elements(&node->shape) == 0 || !lt_match_dequantise(replacements[0], &x))
         return NULL;
-    lt_coding coding, other;
-    bool known = lt_coding_of(&x, &coding);
+    lt_qparams qparams, other;
+    bool known = lt_qparams_of(&x, &qparams);
     float zero = 0;
-    if ((node->op == &lt_op_pool && !known) || (fills(node) && x.zero && !lt_uniform_value(x.zero, &zero)))
+    if ((node->op == &lt_op_pool && !known) || (pads(node) && x.zero && !lt_uniform_value(x.zero, &zero)))
         return NULL;
     lt_node *inputs[LT_MAX_INPUTS] = {x.codes};
     for (int i = 1; i < node->input_count; i++) {
         bool picked = i < picked_operands(node);
-        if (picked &&
-            !(known && lt_dequantises(images[i], &part) && lt_coding_of(&part, &other) && same_coding(&coding, &other)))
+        if (picked && !(known && lt_match_dequantise(replacements[i], &part) && lt_qparams_of(&part, &other) &&
+                        same_qparams(&qparams, &other)))
             return NULL;
-        inputs[i] = picked ? part.codes : images[i];
+        inputs[i] = picked ? part.codes : replacements[i];
     }
     if (!follow(graph, node, &x.scale) || !follow(graph, node, &x.zero))
         return NULL;
@@ -148,40 +150,42 @@ static lt_node *dequantise_later(lt_graph *graph, const lt_node *node, lt_node *
 }
 
 /* The codes of `x`, a node of the old graph. With `alone`, nothing else needs `x`. */
-static lt_node *quantise_early(lt_rewrite *rewrite, const lt_node *x, const lt_coding *coding, bool alone, int depth) {
+static lt_node *quantise_early(lt_rewrite *rewrite, const lt_node *x, const lt_qparams *qparams, bool alone,
+                               int depth) {
     lt_graph *graph = rewrite->to;
-    lt_node *image = rewrite->image[x->id];
+    lt_node *replacement = rewrite->replacement[x->id];
     lt_quantised held;
-    lt_coding had;
-    bool coded = lt_dequantises(image, &held);
-    if (coded && lt_coding_of(&held, &had) && same_coding(&had, coding))
+    lt_qparams had;
+    bool is_dequantised = lt_match_dequantise(replacement, &held);
+    if (is_dequantised && lt_qparams_of(&held, &had) && same_qparams(&had, qparams))
         return held.codes;
     /* Ahead of a copy that drops most elements it would only be more work, unless a product does it. */
-    bool moves = alone && !coded && depth < MOST_HOISTED && picks_elements(x) && x->op != &lt_op_gather &&
+    bool moves = alone && !is_dequantised && depth < MOST_HOISTED && picks_elements(x) && x->op != &lt_op_gather &&
                  (x->op == &lt_op_pool || 2 * lt_shape_elements(&x->shape) >= lt_shape_elements(&x->inputs[0]->shape));
     if (!moves)
-        return lt_quantise(
-            graph, coded ? lt_dequantise(graph, held) : image, number_of_rank(graph, coding->scale, x->shape.rank),
-            coding->zero != 0 ? number_of_rank(graph, coding->zero, x->shape.rank) : NULL, coding->dtype);
+        return lt_quantise(graph, is_dequantised ? lt_dequantise(graph, held) : replacement,
+                           number_of_rank(graph, qparams->scale, x->shape.rank),
+                           qparams->zero != 0 ? number_of_rank(graph, qparams->zero, x->shape.rank) : NULL,
+                           qparams->dtype);
     lt_node *inputs[LT_MAX_INPUTS] = {NULL};
     for (int i = 0; i < x->input_count; i++)
-        inputs[i] = quantise_early(rewrite, x->inputs[i], coding, rewrite->uses[x->inputs[i]->id] == 1, depth + 1);
-    return lt_clone_refilled(graph, x, inputs, coding->zero);
+        inputs[i] = quantise_early(rewrite, x->inputs[i], qparams, rewrite->uses[x->inputs[i]->id] == 1, depth + 1);
+    return lt_clone_refilled(graph, x, inputs, qparams->zero);
 }
 
 /* The codes that a cast only gets back from floats, or NULL. */
 static lt_node *uncast(const lt_node *node, lt_node *const *inputs) {
     lt_quantised x;
-    bool returns = lt_map_function(node) == LT_FN_CAST && lt_dequantises(inputs[0], &x) && !x.scale && !x.zero;
+    bool returns = lt_map_function(node) == LT_FN_CAST && lt_match_dequantise(inputs[0], &x) && !x.scale && !x.zero;
     return returns && x.codes->dtype == node->dtype ? x.codes : NULL;
 }
 
 static lt_node *rewritten(lt_rewrite *rewrite, const lt_node *node) {
     lt_graph *graph = rewrite->to;
-    lt_coding coding;
-    const lt_node *real = lt_quantised_operand(node, &coding);
+    lt_qparams qparams;
+    const lt_node *real = lt_match_quantise(node, &qparams);
     if (real)
-        return quantise_early(rewrite, real, &coding, lt_feeds_only(rewrite, real, node), 0);
+        return quantise_early(rewrite, real, &qparams, lt_feeds_only(rewrite, real, node), 0);
     lt_node *inputs[LT_MAX_INPUTS];
     lt_rewrite_inputs(rewrite, node, inputs);
     lt_node *result = node->op == &lt_op_map ? uncast(node, inputs) : dequantise_later(graph, node, inputs);
@@ -189,14 +193,14 @@ static lt_node *rewritten(lt_rewrite *rewrite, const lt_node *node) {
         return result;
     for (int i = 0; i < node->input_count; i++) {
         lt_quantised x;
-        if (rewrite->uses[node->inputs[i]->id] > 1 && lt_dequantises(inputs[i], &x) && !inputs[i]->constant)
+        if (rewrite->uses[node->inputs[i]->id] > 1 && lt_match_dequantise(inputs[i], &x) && !inputs[i]->constant)
             inputs[i] = lt_dequantise(graph, x);
     }
     return lt_graph_clone(graph, node, inputs);
 }
 
-void lt_keep_codes(lt_rewrite *rewrite) {
+void lt_propagate_quantisation(lt_rewrite *rewrite) {
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
-        rewrite->image[node->id] = rewritten(rewrite, node);
+        rewrite->replacement[node->id] = rewritten(rewrite, node);
     lt_rewrite_outputs(rewrite);
 }

@@ -1,4 +1,4 @@
-#include "passes/form.h"
+#include "passes/layout/permutation.h"
 
 #include "ops/copy/copy.h"
 
@@ -10,10 +10,10 @@ static int64_t stride_of(const lt_shape *shape, int axis) {
     return stride;
 }
 
-static lt_shape shape_of(const lt_form *form) {
-    lt_shape shape = {.rank = form->count};
-    for (int i = 0; i < form->count; i++)
-        shape.dims[i] = form->digits[i].size;
+static lt_shape shape_of(const lt_permutation *permutation) {
+    lt_shape shape = {.rank = permutation->count};
+    for (int i = 0; i < permutation->count; i++)
+        shape.dims[i] = permutation->digits[i].size;
     return shape;
 }
 
@@ -25,20 +25,20 @@ static lt_shape without_ones(const lt_shape *shape) {
     return rest;
 }
 
-static void append(lt_form *form, lt_digit digit) {
-    if (form->count > 0 && form->digits[form->count - 1].stride == digit.size * digit.stride)
-        digit.size *= form->digits[--form->count].size;
+static void append(lt_permutation *permutation, lt_digit digit) {
+    if (permutation->count > 0 && permutation->digits[permutation->count - 1].stride == digit.size * digit.stride)
+        digit.size *= permutation->digits[--permutation->count].size;
     if (digit.size > 1)
-        form->digits[form->count++] = digit;
+        permutation->digits[permutation->count++] = digit;
 }
 
-lt_form lt_form_plain(const lt_shape *shape) {
-    lt_form form = {0};
-    append(&form, (lt_digit){lt_shape_elements(shape), 1});
-    return form;
+lt_permutation lt_permutation_identity(const lt_shape *shape) {
+    lt_permutation permutation = {0};
+    append(&permutation, (lt_digit){lt_shape_elements(shape), 1});
+    return permutation;
 }
 
-bool lt_form_equal(const lt_form *a, const lt_form *b) {
+bool lt_permutation_equal(const lt_permutation *a, const lt_permutation *b) {
     bool equal = a->count == b->count;
     for (int i = 0; i < a->count && equal; i++)
         equal = a->digits[i].size == b->digits[i].size && a->digits[i].stride == b->digits[i].stride;
@@ -47,34 +47,34 @@ bool lt_form_equal(const lt_form *a, const lt_form *b) {
 
 /* Splits digit `i`, whose steps count `unit`, if `boundary` falls within it. False if that cannot be done evenly, or
  * within `room` digits. */
-static bool split_digit(lt_form *form, int i, int64_t unit, int64_t boundary, int room) {
-    lt_digit digit = form->digits[i];
+static bool split_digit(lt_permutation *permutation, int i, int64_t unit, int64_t boundary, int room) {
+    lt_digit digit = permutation->digits[i];
     if (boundary <= unit || boundary >= unit * digit.size)
         return true;
     int64_t inner = boundary / unit;
-    if (boundary % unit != 0 || digit.size % inner != 0 || form->count >= room)
+    if (boundary % unit != 0 || digit.size % inner != 0 || permutation->count >= room)
         return false;
-    for (int later = form->count++; later > i + 1; later--)
-        form->digits[later] = form->digits[later - 1];
-    form->digits[i] = (lt_digit){digit.size / inner, digit.stride * inner};
-    form->digits[i + 1] = (lt_digit){inner, digit.stride};
+    for (int later = permutation->count++; later > i + 1; later--)
+        permutation->digits[later] = permutation->digits[later - 1];
+    permutation->digits[i] = (lt_digit){digit.size / inner, digit.stride * inner};
+    permutation->digits[i + 1] = (lt_digit){inner, digit.stride};
     return true;
 }
 
 /* Makes `stride` the stride of a digit. */
-static bool split_logically(lt_form *form, int64_t stride, int room) {
-    for (int i = 0; i < form->count; i++)
-        if (!split_digit(form, i, form->digits[i].stride, stride, room))
+static bool split_logically(lt_permutation *permutation, int64_t stride, int room) {
+    for (int i = 0; i < permutation->count; i++)
+        if (!split_digit(permutation, i, permutation->digits[i].stride, stride, room))
             return false;
     return true;
 }
 
 /* Splits the digits wherever the axes of `holder` do, as far as that is possible. */
-static void split_physically(lt_form *form, const lt_shape *holder, int room) {
+static void split_physically(lt_permutation *permutation, const lt_shape *holder, int room) {
     for (int axis = 0; axis < holder->rank; axis++) {
-        lt_shape sizes = shape_of(form);
+        lt_shape sizes = shape_of(permutation);
         for (int i = sizes.rank - 1; i >= 0; i--)
-            split_digit(form, i, stride_of(&sizes, i), stride_of(holder, axis), room);
+            split_digit(permutation, i, stride_of(&sizes, i), stride_of(holder, axis), room);
     }
 }
 
@@ -82,20 +82,20 @@ lt_layout lt_layout_ordered(int rank, const int *order) {
     lt_layout layout = {.rank = rank};
     for (int i = 0; i < rank; i++) {
         layout.axis_of[i] = order ? order[i] : i;
-        layout.weight[i] = 1;
+        layout.stride[i] = 1;
     }
     return layout;
 }
 
-static void insert_axis(lt_layout *layout, int at, int axis, int64_t size, int64_t weight) {
+static void insert_axis(lt_layout *layout, int at, int axis, int64_t size, int64_t stride) {
     for (int i = layout->rank++; i > at; i--) {
         layout->axis_of[i] = layout->axis_of[i - 1];
         layout->size[i] = layout->size[i - 1];
-        layout->weight[i] = layout->weight[i - 1];
+        layout->stride[i] = layout->stride[i - 1];
     }
     layout->axis_of[at] = axis;
     layout->size[at] = size;
-    layout->weight[at] = weight;
+    layout->stride[at] = stride;
 }
 
 /* A form says nothing of the axes of size 1, yet their place matters when a primitive widens them. They take the
@@ -121,9 +121,10 @@ static void insert_ones(lt_layout *layout, const lt_shape *shape, const lt_shape
     }
 }
 
-bool lt_layout_of(const lt_form *form, const lt_shape *shape, const lt_shape *holder, bool split, lt_layout *layout) {
+bool lt_layout_of(const lt_permutation *permutation, const lt_shape *shape, const lt_shape *holder, bool split,
+                  lt_layout *layout) {
     int room = LT_MAX_RANK - (shape->rank - without_ones(shape).rank);
-    lt_form digits = *form;
+    lt_permutation digits = *permutation;
     if (lt_shape_elements(shape) == 0 || digits.count > room)
         return false;
     for (int axis = 0; axis < shape->rank; axis++)
@@ -150,7 +151,7 @@ lt_layout lt_layout_gathered(const lt_layout *layout) {
     for (int i = 0; i < layout->rank; i++) {
         bool leads = true;
         for (int other = 0; other < layout->rank; other++)
-            leads &= layout->axis_of[other] != layout->axis_of[i] || layout->weight[other] <= layout->weight[i];
+            leads &= layout->axis_of[other] != layout->axis_of[i] || layout->stride[other] <= layout->stride[i];
         if (leads)
             insert_axis(&gathered, gathered.rank, layout->axis_of[i], 0, 1);
     }
@@ -161,7 +162,7 @@ lt_layout lt_layout_ending_with(const lt_layout *layout, int axis) {
     lt_layout result = {0};
     for (int i = 0; i < layout->rank; i++)
         if (layout->axis_of[i] != axis)
-            insert_axis(&result, result.rank, layout->axis_of[i], layout->size[i], layout->weight[i]);
+            insert_axis(&result, result.rank, layout->axis_of[i], layout->size[i], layout->stride[i]);
     insert_axis(&result, result.rank, axis, 0, 1);
     return result;
 }
@@ -200,17 +201,17 @@ bool lt_layout_serves(const lt_layout *layout, const lt_shape *shape) {
     return true;
 }
 
-lt_form lt_layout_form(const lt_layout *layout, const lt_shape *shape) {
+lt_permutation lt_layout_permutation(const lt_layout *layout, const lt_shape *shape) {
     lt_shape sizes = lt_layout_shape(layout, shape);
-    lt_form form = {0};
+    lt_permutation permutation = {0};
     for (int i = 0; i < layout->rank && lt_shape_elements(shape) > 0; i++)
         if (sizes.dims[i] > 1)
-            append(&form, (lt_digit){sizes.dims[i], layout->weight[i] * stride_of(shape, layout->axis_of[i])});
-    return form;
+            append(&permutation, (lt_digit){sizes.dims[i], layout->stride[i] * stride_of(shape, layout->axis_of[i])});
+    return permutation;
 }
 
 /* The stride that a digit has in memory under the form `to`, one of whose digits contains it. */
-static int64_t stride_under(const lt_form *to, lt_digit digit) {
+static int64_t stride_under(const lt_permutation *to, lt_digit digit) {
     lt_shape sizes = shape_of(to);
     int i = 0;
     while (digit.stride < to->digits[i].stride || digit.stride >= to->digits[i].stride * to->digits[i].size)
@@ -220,7 +221,7 @@ static int64_t stride_under(const lt_form *to, lt_digit digit) {
 
 /* Transposes `node`, whose axes of more than one element are `digits`. Its other axes go where `shape` has such,
  * and any more to the front. */
-static lt_node *sort_axes(lt_graph *graph, lt_node *node, const lt_form *digits, const lt_shape *shape) {
+static lt_node *sort_axes(lt_graph *graph, lt_node *node, const lt_permutation *digits, const lt_shape *shape) {
     int64_t strides[LT_MAX_RANK]; /* 0 for an axis of size 1, and -1 for one that is placed */
     int rank = node->shape.rank, order[LT_MAX_RANK];
     int spare = (int)lt_max((rank - digits->count) - (shape->rank - without_ones(shape).rank), 0);
@@ -239,7 +240,7 @@ static lt_node *sort_axes(lt_graph *graph, lt_node *node, const lt_form *digits,
 }
 
 /* Restates `from` for a logical tensor that is the physical one of `to`. False if their digits do not nest. */
-static bool relative_form(const lt_form *from, const lt_form *to, lt_form *relative) {
+static bool relative_permutation(const lt_permutation *from, const lt_permutation *to, lt_permutation *relative) {
     *relative = *from;
     for (int i = 0; i < to->count; i++)
         if (!split_logically(relative, to->digits[i].stride, LT_MAX_RANK))
@@ -251,8 +252,8 @@ static bool relative_form(const lt_form *from, const lt_form *to, lt_form *relat
 
 /* Makes a form plain. It keeps the axes of both shapes apart, so that regions of either stay boxes throughout, and
  * mostly there is nothing to reshape before or after. */
-static lt_node *make_plain(lt_graph *graph, lt_node *node, lt_form digits, const lt_shape *shape) {
-    if (!node || lt_form_is_plain(&digits))
+static lt_node *make_row_major(lt_graph *graph, lt_node *node, lt_permutation digits, const lt_shape *shape) {
+    if (!node || lt_permutation_is_identity(&digits))
         return node;
     split_physically(&digits, &node->shape, LT_MAX_RANK);
     for (int axis = 0; axis < shape->rank; axis++)
@@ -263,14 +264,15 @@ static lt_node *make_plain(lt_graph *graph, lt_node *node, lt_form digits, const
     return node ? sort_axes(graph, node, &digits, shape) : NULL;
 }
 
-lt_node *lt_rearrange(lt_graph *graph, lt_node *node, const lt_form *from, const lt_form *to, const lt_shape *shape) {
-    if (!lt_form_equal(from, to)) {
-        lt_form relative, plain = lt_form_plain(shape);
-        if (!relative_form(from, to, &relative)) {
-            node = make_plain(graph, node, *from, &(lt_shape){0});
-            relative_form(&plain, to, &relative);
+lt_node *lt_rearrange(lt_graph *graph, lt_node *node, const lt_permutation *from, const lt_permutation *to,
+                      const lt_shape *shape) {
+    if (!lt_permutation_equal(from, to)) {
+        lt_permutation relative, row_major = lt_permutation_identity(shape);
+        if (!relative_permutation(from, to, &relative)) {
+            node = make_row_major(graph, node, *from, &(lt_shape){0});
+            relative_permutation(&row_major, to, &relative);
         }
-        node = make_plain(graph, node, relative, shape);
+        node = make_row_major(graph, node, relative, shape);
     }
     return lt_reshape(graph, node, shape);
 }

@@ -1,13 +1,14 @@
 /* Local clean-ups: equal nodes become one, small constants become literals, maps read through broadcasts, maps
  * that change nothing go, a gated activation becomes one function, and a crop joins the slice before it. */
+#include "passes/simplify/simplify.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "backends/cpu/evaluate.h"
 #include "ops/copy/copy.h"
 #include "ops/elementwise/map.h"
-#include "passes/activations.h"
-#include "passes/rewrite.h"
+#include "passes/simplify/gated_activations.h"
 
 /* A literal is copied with its graph, and stays in memory while a weight stays in its file. */
 #define FREE_LITERAL_BYTES 128 /* less than its node takes */
@@ -23,13 +24,13 @@ typedef struct simplify {
 } simplify;
 
 /* A node that may not exist yet. */
-typedef struct recipe {
+typedef struct node_key {
     const lt_op *op;
     const void *attrs;
     lt_node *const *inputs;
     int input_count;
     bool backward; /* what that pass computes again is meant not to be saved from the forward one */
-} recipe;
+} node_key;
 
 /* FNV-1a. */
 static uint64_t hash_word(uint64_t hash, uint64_t word) {
@@ -54,11 +55,12 @@ static uint64_t hash_source(uint64_t hash, const lt_source *source) {
     return hash_word(hash_word(hash, (uintptr_t)source->storage.memory), (uintptr_t)source->storage.user);
 }
 
-static uint64_t hash_recipe(const recipe *r) {
+static uint64_t hash_key(const node_key *key) {
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (int i = 0; i < r->input_count; i++)
-        hash = hash_word(hash, (uint64_t)r->inputs[i]->id);
-    hash = r->op == &lt_op_source ? hash_source(hash, r->attrs) : hash_bytes(hash, r->attrs, r->op->attrs_bytes);
+    for (int i = 0; i < key->input_count; i++)
+        hash = hash_word(hash, (uint64_t)key->inputs[i]->id);
+    hash =
+        key->op == &lt_op_source ? hash_source(hash, key->attrs) : hash_bytes(hash, key->attrs, key->op->attrs_bytes);
     return hash ^ hash >> 32;
 }
 
@@ -72,23 +74,23 @@ static bool same_source(const lt_source *a, const lt_source *b) {
            x->swap_bytes == y->swap_bytes && x->callback == y->callback && x->user == y->user;
 }
 
-static bool follows(const lt_node *node, const recipe *r) {
-    if (node->op != r->op || node->input_count != r->input_count)
+static bool matches(const lt_node *node, const node_key *key) {
+    if (node->op != key->op || node->input_count != key->input_count)
         return false;
-    for (int i = 0; i < r->input_count; i++)
-        if (node->inputs[i] != r->inputs[i])
+    for (int i = 0; i < key->input_count; i++)
+        if (node->inputs[i] != key->inputs[i])
             return false;
-    if (r->op == &lt_op_source)
-        return same_source(node->attrs, r->attrs);
-    if (node->backward != r->backward)
+    if (key->op == &lt_op_source)
+        return same_source(node->attrs, key->attrs);
+    if (node->backward != key->backward)
         return false;
-    return r->op->attrs_bytes == 0 || memcmp(node->attrs, r->attrs, r->op->attrs_bytes) == 0;
+    return key->op->attrs_bytes == 0 || memcmp(node->attrs, key->attrs, key->op->attrs_bytes) == 0;
 }
 
 /* Where such a node is in the table, or belongs. */
-static lt_node **find(const simplify *s, const recipe *r) {
-    uint64_t at = hash_recipe(r) & s->table_mask;
-    while (s->table[at] && !follows(s->table[at], r))
+static lt_node **find(const simplify *s, const node_key *key) {
+    uint64_t at = hash_key(key) & s->table_mask;
+    while (s->table[at] && !matches(s->table[at], key))
         at = (at + 1) & s->table_mask;
     return &s->table[at];
 }
@@ -97,12 +99,12 @@ static lt_node **find(const simplify *s, const recipe *r) {
 static lt_node *shared(simplify *s, lt_node *node) {
     if (!node)
         return NULL;
-    lt_node **place = find(s, &(recipe){node->op, node->attrs, node->inputs, node->input_count, node->backward});
+    lt_node **place = find(s, &(node_key){node->op, node->attrs, node->inputs, node->input_count, node->backward});
     return *place ? *place : (*place = node);
 }
 
 static lt_node *shared_clone(simplify *s, const lt_node *model, lt_node *const *inputs) {
-    lt_node **place = find(s, &(recipe){model->op, model->attrs, inputs, model->input_count, model->backward});
+    lt_node **place = find(s, &(node_key){model->op, model->attrs, inputs, model->input_count, model->backward});
     return *place ? *place : (*place = lt_graph_clone(s->rewrite->to, model, inputs));
 }
 
@@ -236,9 +238,9 @@ static lt_node *simplify_slice(simplify *s, const lt_node *slice, lt_node *opera
 
 /* Many leaves are only folded or reshaped, so a leaf is cloned when something comes to read it. Until then its image is
  * the old node. */
-static lt_node *image_of(simplify *s, const lt_node *node) {
-    lt_node **image = &s->rewrite->image[node->id];
-    return *image == node ? (*image = shared_clone(s, node, node->inputs)) : *image;
+static lt_node *replacement_of(simplify *s, const lt_node *node) {
+    lt_node **replacement = &s->rewrite->replacement[node->id];
+    return *replacement == node ? (*replacement = shared_clone(s, node, node->inputs)) : *replacement;
 }
 
 static lt_node *simplify_node(simplify *s, const lt_node *node) {
@@ -254,7 +256,7 @@ static lt_node *simplify_node(simplify *s, const lt_node *node) {
         return shared(s, lt_graph_weight(s->rewrite->to, node->dtype, &node->shape, &leaf->storage));
 
     for (int i = 0; i < node->input_count; i++)
-        inputs[i] = image_of(s, node->inputs[i]);
+        inputs[i] = replacement_of(s, node->inputs[i]);
     if (lt_rewrite_failed(s->rewrite))
         return NULL;
     if (node->op == &lt_op_detach)
@@ -275,9 +277,9 @@ void lt_simplify(lt_rewrite *rewrite) {
     s.table = lt_rewrite_array(rewrite, places, sizeof(lt_node *));
     s.table_mask = (uint64_t)places - 1;
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
-        rewrite->image[node->id] = simplify_node(&s, node);
+        rewrite->replacement[node->id] = simplify_node(&s, node);
     for (int i = 0; i < rewrite->from->output_count && !lt_rewrite_failed(rewrite); i++)
-        image_of(&s, rewrite->from->outputs[i].node);
+        replacement_of(&s, rewrite->from->outputs[i].node);
     lt_rewrite_outputs(rewrite);
 
     /* What is handed over is only a row of elements. */

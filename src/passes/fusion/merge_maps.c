@@ -1,6 +1,7 @@
 /* Merges a map into the one expression that reads it, whether once or, as in x * sigmoid(x), along several paths. */
+#include "passes/fusion/merge_maps.h"
+
 #include "ops/elementwise/map.h"
-#include "passes/rewrite.h"
 
 /* All operands of a map are live at once, so a long sum is better taken in parts. */
 #define MAX_LARGE_OPERANDS 4

@@ -1,12 +1,14 @@
 /* Turns a product of two dequantised tensors into one of their codes. It then takes in the quantising that follows it,
  * with any bounds before that, and after those a quantised residual sum. Every rounding of the model stays. */
+#include "passes/quantised/integer_products.h"
+
 #include <math.h>
 
 #include "ops/conv/integer_product.h"
 #include "ops/copy/arrange.h"
 #include "ops/elementwise/map.h"
 #include "ops/matmul/matmul.h"
-#include "passes/codes.h"
+#include "passes/quantised/patterns.h"
 
 /* So many products of two differences of bytes never leave int32. */
 #define MOST_TERMS (INT32_MAX / (UINT8_MAX * UINT8_MAX))
@@ -50,8 +52,8 @@ static lt_node *product_of_codes(lt_rewrite *rewrite, const lt_node *node) {
     lt_graph *graph = rewrite->to;
     lt_integer_spec spec;
     lt_quantised x, weights;
-    if (!read_product(node, &spec) || !lt_dequantises(rewrite->image[spec.input->id], &x) ||
-        !lt_dequantises(rewrite->image[spec.weights->id], &weights))
+    if (!read_product(node, &spec) || !lt_match_dequantise(rewrite->replacement[spec.input->id], &x) ||
+        !lt_match_dequantise(rewrite->replacement[spec.weights->id], &weights))
         return NULL;
     int axis = lt_column_axis(spec.form, spec.weights->shape.rank);
     if (!varies_only_along(x.scale, -1) || !varies_only_along(x.zero, -1) || !varies_only_along(weights.scale, axis) ||
@@ -64,57 +66,59 @@ static lt_node *product_of_codes(lt_rewrite *rewrite, const lt_node *node) {
     spec.input_zero = x.zero ? lt_reshape(graph, x.zero, &(lt_shape){0}) : NULL;
     spec.weight_zeros = weights.zero ? lt_broadcast(graph, as_vector(graph, weights.zero), &columns) : NULL;
     spec.scales = lt_broadcast(graph, scales, &columns);
-    spec.biases = spec.biases ? rewrite->image[spec.biases->id] : NULL;
+    spec.biases = spec.biases ? rewrite->replacement[spec.biases->id] : NULL;
     spec.dtype = LT_F32;
     return lt_integer_product(graph, &spec);
 }
 
 /* Steps back from `*x` over minima and maxima with a number, and gives what they and the type leave of the codes. */
-static lt_bounds strip_bounds(const lt_rewrite *rewrite, const lt_node **x, const lt_coding *coding) {
-    lt_bounds bounds = {lt_lowest_code(coding->dtype) - coding->zero, lt_highest_code(coding->dtype) - coding->zero};
+static lt_bounds strip_bounds(const lt_rewrite *rewrite, const lt_node **x, const lt_qparams *qparams) {
+    lt_bounds bounds = {lt_lowest_code(qparams->dtype) - qparams->zero,
+                        lt_highest_code(qparams->dtype) - qparams->zero};
     for (float value = 0;; *x = (*x)->inputs[0]) {
         lt_function function = lt_map_function(*x);
         if ((function != LT_FN_MIN && function != LT_FN_MAX) || !lt_uniform_value((*x)->inputs[1], &value) ||
             !lt_shape_equal(&(*x)->inputs[0]->shape, &(*x)->shape) || !lt_feeds_only(rewrite, (*x)->inputs[0], *x))
             return bounds;
-        value = fminf(fmaxf(nearbyintf(value / coding->scale), bounds.low), bounds.high);
+        value = fminf(fmaxf(nearbyintf(value / qparams->scale), bounds.low), bounds.high);
         *(function == LT_FN_MAX ? &bounds.low : &bounds.high) = value;
     }
 }
 
-static lt_node *requantised(lt_graph *graph, const lt_node *product, const lt_coding *coding, lt_bounds bounds) {
+static lt_node *requantised(lt_graph *graph, const lt_node *product, const lt_qparams *qparams, lt_bounds bounds) {
     lt_integer_spec spec = lt_integer_spec_of(product);
     lt_graph_attribute(graph, product);
-    spec.scales = lt_by_number(graph, LT_FN_DIV, spec.scales, coding->scale);
-    spec.biases = lt_by_number(graph, LT_FN_DIV, spec.biases, coding->scale);
-    spec.dtype = coding->dtype;
-    spec.requantising = (lt_requantising){.bounds = bounds, .zero = (int32_t)coding->zero};
+    spec.scales = lt_by_number(graph, LT_FN_DIV, spec.scales, qparams->scale);
+    spec.biases = lt_by_number(graph, LT_FN_DIV, spec.biases, qparams->scale);
+    spec.dtype = qparams->dtype;
+    spec.requantising = (lt_requantising){.bounds = bounds, .zero = (int32_t)qparams->zero};
     return lt_integer_product(graph, &spec);
 }
 
 typedef struct addend {
     lt_node *codes; /* in the new graph */
-    lt_coding coding;
+    lt_qparams qparams;
     bool open; /* it is a product that can take the sum in */
 } addend;
 
 static bool read_addend(const lt_rewrite *rewrite, const lt_node *sum, int input, addend *term) {
     const lt_node *node = sum->inputs[input];
     lt_quantised x;
-    if (!lt_shape_equal(&node->shape, &sum->shape) || !lt_dequantises(node, &x) || !lt_coding_of(&x, &term->coding))
+    if (!lt_shape_equal(&node->shape, &sum->shape) || !lt_match_dequantise(node, &x) ||
+        !lt_qparams_of(&x, &term->qparams))
         return false;
-    term->codes = rewrite->image[x.codes->id];
+    term->codes = rewrite->replacement[x.codes->id];
     term->open = term->codes->op == &lt_op_integer_product && rewrite->uses[node->id] == 1 &&
                  lt_feeds_only(rewrite, x.codes, node);
     if (term->open) {
         lt_integer_spec spec = lt_integer_spec_of(term->codes);
-        term->open = !spec.residual && (float)spec.requantising.zero == term->coding.zero;
+        term->open = !spec.residual && (float)spec.requantising.zero == term->qparams.zero;
     }
     return true;
 }
 
 /* The later of two products takes the other as its residual. */
-static lt_node *with_residual(lt_rewrite *rewrite, const lt_node *sum, const lt_coding *coding, lt_bounds bounds) {
+static lt_node *with_residual(lt_rewrite *rewrite, const lt_node *sum, const lt_qparams *qparams, lt_bounds bounds) {
     addend a, b;
     if (lt_map_function(sum) != LT_FN_ADD || !read_addend(rewrite, sum, 0, &a) || !read_addend(rewrite, sum, 1, &b) ||
         !(a.open || b.open))
@@ -123,35 +127,35 @@ static lt_node *with_residual(lt_rewrite *rewrite, const lt_node *sum, const lt_
     const addend *own = first ? &a : &b, *other = first ? &b : &a;
     lt_integer_spec spec = lt_integer_spec_of(own->codes);
     spec.residual = other->codes;
-    spec.dtype = coding->dtype;
+    spec.dtype = qparams->dtype;
     spec.requantising = (lt_requantising){.bounds = spec.requantising.bounds,
-                                          .own_scale = own->coding.scale / coding->scale,
-                                          .residual_scale = other->coding.scale / coding->scale,
-                                          .residual_zero = other->coding.zero,
+                                          .own_scale = own->qparams.scale / qparams->scale,
+                                          .residual_scale = other->qparams.scale / qparams->scale,
+                                          .residual_zero = other->qparams.zero,
                                           .sum_bounds = bounds,
-                                          .zero = (int32_t)coding->zero};
+                                          .zero = (int32_t)qparams->zero};
     lt_graph_attribute(rewrite->to, own->codes);
     return lt_integer_product(rewrite->to, &spec);
 }
 
 /* A product that gives what `node` quantises to, or NULL. */
 static lt_node *join_quantising(lt_rewrite *rewrite, const lt_node *node) {
-    lt_coding coding;
-    const lt_node *x = lt_quantised_operand(node, &coding);
+    lt_qparams qparams;
+    const lt_node *x = lt_match_quantise(node, &qparams);
     if (!x || !lt_feeds_only(rewrite, x, node))
         return NULL;
-    lt_bounds bounds = strip_bounds(rewrite, &x, &coding);
-    const lt_node *image = rewrite->image[x->id];
-    if (image->op == &lt_op_integer_product)
-        return requantised(rewrite->to, image, &coding, bounds);
-    return with_residual(rewrite, x, &coding, bounds);
+    lt_bounds bounds = strip_bounds(rewrite, &x, &qparams);
+    const lt_node *replacement = rewrite->replacement[x->id];
+    if (replacement->op == &lt_op_integer_product)
+        return requantised(rewrite->to, replacement, &qparams, bounds);
+    return with_residual(rewrite, x, &qparams, bounds);
 }
 
-void lt_multiply_codes(lt_rewrite *rewrite) {
+void lt_use_integer_products(lt_rewrite *rewrite) {
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));) {
         bool multiplies = node->op == &lt_op_conv || node->op == &lt_op_matmul;
-        rewrite->image[node->id] = multiplies ? product_of_codes(rewrite, node) : join_quantising(rewrite, node);
-        if (!rewrite->image[node->id])
+        rewrite->replacement[node->id] = multiplies ? product_of_codes(rewrite, node) : join_quantising(rewrite, node);
+        if (!rewrite->replacement[node->id])
             lt_rewrite_clone(rewrite, node);
     }
     lt_rewrite_outputs(rewrite);

@@ -1,4 +1,4 @@
-#include "passes/direct_sums.h"
+#include "passes/fusion/sensitivity.h"
 
 #include <math.h>
 
@@ -9,10 +9,6 @@
 
 /* How many elementwise steps an activation's branch may take. */
 #define BRANCH_DEPTH 6
-
-static lt_function function_of(const lt_node *node) {
-    return node->op == &lt_op_map ? lt_map_function(node) : LT_FN_COUNT;
-}
 
 static bool is_function_of(const lt_node *node, const lt_node *x, int depth) {
     for (int i = 0; node != x && depth > 0 && node->op == &lt_op_map && i < node->input_count; i++)
@@ -25,7 +21,7 @@ static bool is_function_of(const lt_node *node, const lt_node *x, int depth) {
  * where the comparison flips, so there is no jump. */
 static bool picks_pieces(const lt_node *select) {
     const lt_node *condition = select->inputs[0];
-    lt_function function = function_of(condition);
+    lt_function function = lt_map_function(condition);
     if (function != LT_FN_LESS && function != LT_FN_LESS_EQUAL)
         return false;
     const lt_node *x = condition->inputs[condition->inputs[0]->constant];
@@ -40,8 +36,8 @@ static bool only_tests_finiteness(const lt_node *comparison, int input) {
 }
 
 /* What a map passes on to an operand. For a bool, LT_JUMP means that a flip of it would be one. */
-static lt_fragility through_map(const lt_node *map, int input, lt_fragility own) {
-    lt_function function = function_of(map);
+static lt_sensitivity through_map(const lt_node *map, int input, lt_sensitivity own) {
+    lt_function function = lt_map_function(map);
     if (lt_function_compares(function))
         return only_tests_finiteness(map, input) ? LT_SMOOTH : own;
     switch (function) {
@@ -77,7 +73,7 @@ static bool keeps_counts_exact(const lt_node *node) {
            lt_dtype_is_float(node->dtype);
 }
 
-static lt_fragility through(const lt_node *node, int input, lt_fragility own) {
+static lt_sensitivity through(const lt_node *node, int input, lt_sensitivity own) {
     if (node->op == &lt_op_map)
         return through_map(node, input, own);
     if (node->inputs[input]->dtype == LT_BOOL || (own == LT_JUMP && keeps_counts_exact(node)))
@@ -86,16 +82,16 @@ static lt_fragility through(const lt_node *node, int input, lt_fragility own) {
 }
 
 /* The comparisons of a backward pass belong to the kinks of functions that have no jump, and do not count. */
-const lt_fragility *lt_find_fragility(lt_rewrite *rewrite) {
+const lt_sensitivity *lt_find_sensitivity(lt_rewrite *rewrite) {
     const lt_graph *graph = rewrite->from;
-    lt_fragility *found = LT_PER_NODE(rewrite, lt_fragility);
+    lt_sensitivity *found = LT_PER_NODE(rewrite, lt_sensitivity);
     for (int i = 0; found && i < graph->output_count; i++)
         if (graph->outputs[i].node->dtype == LT_BOOL)
             found[graph->outputs[i].node->id] = LT_JUMP;
     for (int id = graph->node_count - 1; found && id >= 0; id--) {
         const lt_node *node = graph->nodes[id];
         for (int i = 0; rewrite->uses[id] && !node->backward && i < node->input_count; i++) {
-            lt_fragility passed = through(node, i, found[id]), *operand = &found[node->inputs[i]->id];
+            lt_sensitivity passed = through(node, i, found[id]), *operand = &found[node->inputs[i]->id];
             *operand = passed > *operand ? passed : *operand;
         }
     }

@@ -3,10 +3,12 @@
  * A node's level is the number of barriers on the longest path to its operands. Each level is one round, which emits
  * that level's kept tensors and outputs, and afresh all that they need of what is not kept. Within a round the nodes
  * keep their order. */
+#include "passes/rematerialise/barriers.h"
+
 #include "ops/copy/copy.h"
 #include "ops/reduce/reduce.h"
+#include "passes/rematerialise/producers.h"
 #include "passes/rewrite.h"
-#include "passes/separate.h"
 
 /* A reader waits for an operand if its first slice needs this fraction of it. */
 #define AWAITED_SHARE 8
@@ -16,7 +18,7 @@ typedef struct entry {
     int wanted_in; /* 1 + the last round that needed it */
     bool kept;     /* emitted once */
     bool root;     /* emitted in the round of its level, whether or not anything there reads it */
-    bool trails;   /* is computed as some large tensor streams by */
+    bool streams;  /* is computed as some large tensor streams by */
     bool emitted;
 } entry;
 
@@ -62,9 +64,9 @@ static bool is_barrier(const recompute *r, const lt_node *node, int input) {
     const entry *e = &r->entries[operand->id];
     if (node->op->packs || !e->kept || lt_node_source(operand))
         return false;
-    if (operand->op == &lt_op_slice && lt_reads_apart(operand, 0, r->kept_bytes))
+    if (operand->op == &lt_op_slice && lt_reads_out_of_step(operand, 0, r->kept_bytes))
         return true;
-    return sums_far(r, operand) || (e->trails && waits_for(node, input));
+    return sums_far(r, operand) || (e->streams && waits_for(node, input));
 }
 
 static void assign_levels(recompute *r) {
@@ -79,12 +81,12 @@ static void assign_levels(recompute *r) {
             continue;
         e->level = node->backward && !node->constant ? backward_level : 0;
         e->kept = lt_is_kept(node, r->kept_bytes);
-        e->trails = !e->kept && !node->constant && !node->op->packs;
+        e->streams = !e->kept && !node->constant && !node->op->packs;
         for (int i = 0; i < node->input_count; i++) {
             const entry *operand = &r->entries[node->inputs[i]->id];
             bool barrier = is_barrier(r, node, i);
             e->level = (int)lt_max(e->level, operand->level + barrier);
-            e->trails |= operand->trails && !barrier;
+            e->streams |= operand->streams && !barrier;
         }
         if (e->root && !node->backward)
             backward_level = (int)lt_max(backward_level, e->level + 1);
@@ -152,7 +154,7 @@ static void rewrite_levels(recompute *r, int node_limit) {
     if (count < r->least_count || count > node_limit)
         return;
     run_rounds(r, node_limit, true);
-    rewrite->image = r->results;
+    rewrite->replacement = r->results;
     lt_rewrite_outputs(rewrite);
 }
 
@@ -165,13 +167,14 @@ static lt_status run_levels(recompute r, const lt_graph *graph, int node_limit, 
     return status;
 }
 
-lt_status lt_recompute(const lt_graph *graph, int64_t kept_bytes, int node_limit, lt_graph *result, lt_error *error) {
+lt_status lt_recompute_across_barriers(const lt_graph *graph, int64_t kept_bytes, int node_limit, lt_graph *result,
+                                       lt_error *error) {
     recompute r = {.kept_bytes = kept_bytes, .least_count = graph->node_count + 1};
-    lt_graph separated;
-    lt_graph_init(&separated, result->zone.heap);
-    lt_status status = lt_separate(graph, kept_bytes, node_limit, &separated, error);
-    if (separated.node_count > 0)
-        status = run_levels(r, &separated, node_limit, result, error);
-    lt_graph_release(&separated);
+    lt_graph duplicated;
+    lt_graph_init(&duplicated, result->zone.heap);
+    lt_status status = lt_duplicate_producers(graph, kept_bytes, node_limit, &duplicated, error);
+    if (duplicated.node_count > 0)
+        status = run_levels(r, &duplicated, node_limit, result, error);
+    lt_graph_release(&duplicated);
     return status != LT_OK || result->node_count > 0 ? status : run_levels(r, graph, node_limit, result, error);
 }
