@@ -1,22 +1,23 @@
-/* Visits the nodes from the last to the first, so each has its whole gradient when its turn comes. A constant takes its
- * turn early, as soon as its last reader has had one: a weight's gradient is then finished before the data's begins. */
+/* The sweep visits the nodes from the last to the first, so a node's gradient is complete when the node is visited. A
+ * constant is visited early, as soon as all its readers have been. A layer's weight gradient is therefore finished
+ * before the gradient of the layer's input begins. */
 #include "passes/autodiff.h"
 
 #include "ops/copy/copy.h"
 #include "ops/elementwise/map.h"
 
 typedef struct entry {
-    bool active;       /* depends on something wanted, through real numbers */
-    bool reached;      /* it is active, and a seed depends on it */
-    bool visited;      /* has passed its gradient on */
-    int readers_left;  /* that are reached and have not passed theirs on */
-    lt_node *gradient; /* so far */
+    bool active;       /* The node depends on a wanted tensor, through floating-point tensors only. */
+    bool reached;      /* The node is active, and a seed depends on it. */
+    bool visited;      /* The node has passed its gradient on to its operands. */
+    int readers_left;  /* The number of reached readers that have yet to pass a gradient to the node. */
+    lt_node *gradient; /* The sum of the gradients that the node has received so far. */
 } entry;
 
 typedef struct sweep {
     lt_graph *graph;
     entry *entries;
-    lt_node **ready; /* a stack of constants whose gradients are complete */
+    lt_node **ready; /* A stack of the constants whose gradients are complete. */
     int ready_count;
 } sweep;
 
@@ -44,7 +45,8 @@ static void mark_reached(sweep *s, const lt_seed *seeds, int seed_count) {
     }
 }
 
-/* A gradient has the type of its node, although sums and products of 16-bit tensors give float32. */
+/* Adds a term to the node's gradient. The term is cast to the node's type, because reductions and products of 16-bit
+ * tensors give float32. */
 static void accumulate(sweep *s, const lt_node *node, lt_node *term) {
     lt_node **sum = &s->entries[node->id].gradient;
     if (term && !node->op->packs)
@@ -62,7 +64,8 @@ static void plant(sweep *s, const lt_seed *seed) {
     }
 }
 
-/* Passes the node's gradient on to those of its operands that are constant, or to the others. */
+/* Passes the node's gradient on to its constant operands if `to_constants` is set, and otherwise to its other
+ * operands. */
 static void pass_on(sweep *s, lt_node *node, bool to_constants) {
     lt_graph *graph = s->graph;
     lt_node *gradient = s->entries[node->id].gradient;

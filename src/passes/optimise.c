@@ -13,21 +13,27 @@
 
 typedef void (*pass)(lt_rewrite *rewrite);
 
-typedef enum condition { ALWAYS, HALF_LAYERS, HALF_TENSORS, QUANTISED } condition;
+/* When a pass runs. */
+typedef enum condition {
+    ALWAYS,
+    HALF_LAYERS,  /* The model has 16-bit layers. */
+    HALF_TENSORS, /* The model has 16-bit layers, or the caller has asked for 16 bits. */
+    QUANTISED     /* The model has quantised products. */
+} condition;
 
 static const struct {
     pass run;
     condition when;
 } passes[] = {
     {lt_widen_layers, HALF_LAYERS},
-    {lt_simplify, ALWAYS}, /* so that broadcasts do not count as large operands */
+    {lt_simplify, ALWAYS}, /* Removes broadcasts, which layout would take for large operands. */
     {lt_choose_layouts, ALWAYS},
-    {lt_simplify, ALWAYS}, /* shares the transposes, so that the next ones see how many readers a tensor has */
+    {lt_simplify, ALWAYS}, /* Merges equal transposes, so that fusion sees how many readers a tensor has. */
     {lt_propagate_quantisation, QUANTISED},
     {lt_use_integer_products, QUANTISED},
     {lt_fuse_products, ALWAYS},
     {lt_merge_maps, ALWAYS},
-    {lt_simplify, ALWAYS}, /* folds the new biases */
+    {lt_simplify, ALWAYS}, /* Folds the biases that fusion has made. */
     {lt_narrow_tensors, HALF_TENSORS},
     {lt_order, ALWAYS},
 };

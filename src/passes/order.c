@@ -1,7 +1,6 @@
-/* Orders the nodes. The planner cuts this list into stages, and stores whatever is live at a cut.
- *
- * The walk is depth first from the outputs, with the most demanding operand first. A node jumps the queue as soon as it
- * can run if it is a reduction, or if it frees more than it takes.
+/* The walk is depth first from the outputs, and takes the most demanding operand first, as in Sethi-Ullman numbering. A
+ * node is placed ahead of its turn, as soon as its operands are ready, if it is a reduction or if it frees more bytes
+ * than it takes.
  *
  * A graph with a backward pass keeps the order in which it was built, since that pass mirrors the forward one. */
 #include "passes/order.h"
@@ -9,29 +8,35 @@
 #include "ops/copy/copy.h"
 #include "ops/reduce/reduce.h"
 
-/* Repeating a longer computation for each reader could cost more than keeping its result. */
+/* A constant that takes more nodes than this is shared, since repeating it for each reader could cost more than keeping
+ * its result. */
 #define MAX_PRIVATE_NODES 32
 
-/* A reduction by this factor most likely runs along the axis that is streamed. */
+/* A reduction by at least this factor most likely runs along the streamed axis, and so counts as a barrier. */
 #define BARRIER_RATIO 64
 
-/* An operand this many times smaller than another is cheap to hold, and lets that one stream into their reader. */
+/* An operand this many times smaller than another is computed first. It is cheap to hold, and the larger operand can
+ * then stream straight into their reader. */
 #define SMALLER_RATIO 8
 
-/* Last steps on tensors this small wait until the end, where they interrupt no stream. */
+/* The backward pass's last operations on tensors this small wait until the end, where they interrupt no stream. */
 #define TAIL_BYTES (64 * LT_KIB)
 
 typedef struct entry {
-    int64_t peak;     /* the bytes that computing it takes, were the graph a tree */
-    int barriers;     /* on the longest path to it */
-    int chain;        /* for a node that is repeated for each reader: how many nodes that takes. Otherwise 0 */
-    int served;       /* for such a node: 1 + the reader that its image serves */
-    int first_reader; /* in `readers` */
+    int64_t peak; /* The most bytes that are live while computing the node, if the graph were a tree. */
+    int barriers; /* The most barriers on any path to the node. */
+
+    /* For a constant that is repeated for each reader, the number of nodes that one repetition takes. Otherwise 0. */
+    int chain;
+
+    int served;       /* For such a constant, 1 + the number of the reader that its latest copy was made for. */
+    int first_reader; /* Where the node's distinct readers start in order.readers. */
     int reader_count;
-    int unread;  /* readers not yet placed */
-    int waiting; /* operands not yet placed, constants aside */
-    bool placed, queued, output, claimed;
-    bool tail; /* of the backward pass: small, and leads to nothing large */
+    int unread;  /* The number of readers that are not yet placed. */
+    int waiting; /* The number of operands, other than constants, that are not yet placed. */
+    bool placed, queued, output;
+    bool claimed; /* True if an output has taken the node's replacement, so that a further output needs a copy. */
+    bool tail;    /* True for a small node of the backward pass that leads to nothing large. */
 } entry;
 
 typedef struct order {
@@ -48,7 +53,7 @@ static entry *entry_of(const order *o, const lt_node *node) {
     return &o->entries[node->id];
 }
 
-/* False for the later mentions of an operand that is given twice. */
+/* Returns false if the same operand is also an earlier input of the node. */
 static bool is_distinct(const lt_node *node, int input) {
     for (int i = 0; i < input; i++)
         if (node->inputs[i] == node->inputs[input])
@@ -56,7 +61,7 @@ static bool is_distinct(const lt_node *node, int input) {
     return true;
 }
 
-/* Leaves and constants can be fetched again, so they weigh nothing. */
+/* Returns the bytes that holding the node's result takes. Leaves and constants can be read again, and so count as 0. */
 static int64_t held_bytes(const lt_node *node) {
     if (node->constant || lt_node_source(node))
         return 0;
@@ -78,7 +83,7 @@ static bool goes_before(const order *o, const lt_node *a, const lt_node *b) {
     return first->peak - held_bytes(a) > second->peak - held_bytes(b);
 }
 
-/* Fills `operands` with the distinct ones in the order in which to compute them, and returns their number. */
+/* Fills `operands` with the node's distinct operands, in the order in which to compute them. Returns their number. */
 static int sort_operands(const order *o, const lt_node *node, const lt_node **operands) {
     int count = 0;
     for (int i = 0; i < node->input_count; i++) {
@@ -134,7 +139,7 @@ static void list_readers(order *o) {
     }
 }
 
-/* A reduction, or a node that only reductions read. */
+/* True for a reduction, and for a node that only reductions read. */
 static bool summarises(const order *o, const lt_node *node) {
     const entry *e = entry_of(o, node);
     if (node->op == &lt_op_reduce)
@@ -155,6 +160,7 @@ static bool frees_bytes(const order *o, const lt_node *node) {
     return freed > held_bytes(node);
 }
 
+/* Queues the node's readers that can run now and should be placed ahead of their turn. */
 static void hasten_readers(order *o, const lt_node *node) {
     const entry *e = entry_of(o, node);
     for (int i = 0; i < e->reader_count; i++) {
@@ -181,7 +187,8 @@ static void note_progress(order *o, const lt_node *node) {
     }
 }
 
-/* An operand that is repeated for each reader, and that `reader` lacks so far. A packing node comes last. */
+/* Returns an operand of `node` that is repeated for each reader and has no copy for `reader` yet, or NULL. A packing
+ * node is returned last, so that it stands directly before the node that reads it. */
 static const lt_node *missing_copy(const order *o, const lt_node *node, int reader) {
     const lt_node *missing = NULL;
     for (int i = 0; i < node->input_count; i++) {
@@ -192,7 +199,8 @@ static const lt_node *missing_copy(const order *o, const lt_node *node, int read
     return missing;
 }
 
-/* Emits `last`, after fresh copies of the repeated nodes that lead to it. `reader` is a number used only this once. */
+/* Emits `last`, after fresh copies of the repeated constants that lead to it. `reader` is a number that identifies this
+ * call, and marks the copies that were made for it. */
 static void emit(order *o, const lt_node *last, int reader) {
     const lt_node *path[MAX_PRIVATE_NODES + 2] = {last};
     for (int depth = 1; depth > 0;) {
@@ -204,7 +212,7 @@ static void emit(order *o, const lt_node *last, int reader) {
         lt_rewrite_clone(o->rewrite, node);
         entry_of(o, node)->served = reader + 1;
         for (int i = 0; i < node->input_count; i++)
-            if (node->inputs[i]->op->packs) /* not shared even within a chain */
+            if (node->inputs[i]->op->packs) /* A packing node never serves two readers, even within one call. */
                 entry_of(o, node->inputs[i])->served = 0;
         depth--;
     }
@@ -268,7 +276,8 @@ static bool is_tail(const order *o, const lt_node *node) {
     return tail;
 }
 
-/* Places all but the tails, which the outputs then pull in. */
+/* Places the forward pass and then the backward pass, in the old graph's order. Tail nodes are left until an output
+ * needs them. */
 static void place_as_built(order *o) {
     const lt_rewrite *rewrite = o->rewrite;
     for (int id = rewrite->from->node_count - 1; id >= 0; id--)

@@ -99,7 +99,7 @@ bool lt_uniform_value(const lt_node *node, float *value) {
         return false;
     const float *values = source->storage.memory;
     for (int64_t i = 0; i < count; i++)
-        if (values[i] != values[0]) /* also for NaN */
+        if (values[i] != values[0]) /* This also rejects NaN. */
             return false;
     *value = values[0];
     return true;

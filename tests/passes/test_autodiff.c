@@ -1,4 +1,5 @@
-/* Which nodes differentiation makes and in what order, what the passes make of them, and whole random networks. */
+/* Tests which nodes differentiation makes and in what order, what the passes make of those nodes, and the gradients of
+ * whole random networks. */
 #include <string.h>
 
 #include "passes/autodiff.h"
@@ -21,7 +22,7 @@ static void differentiate(bench *b, lt_node *y, lt_node *const *wanted, int coun
         fail_msg("%s", error.message);
 }
 
-/* Makes `y` and the gradients the outputs. */
+/* Differentiates `y`, makes `y` and the gradients the outputs, and optimises the graph. */
 static void optimise_step(bench *b, lt_node *y, lt_node *const *wanted, int count) {
     lt_node *gradients[4];
     differentiate(b, y, wanted, count, gradients);
@@ -43,7 +44,7 @@ static int count_large(const lt_graph *graph, const lt_op *op, bool backward) {
     return count;
 }
 
-/* The longest chain of large reductions within one pass. */
+/* Returns the length of the longest chain of large reductions within the forward or the backward pass. */
 static int barriers(const lt_graph *graph, bool backward) {
     int *depths = test_calloc((size_t)graph->node_count, sizeof *depths), most = 0;
     for (int id = 0; id < graph->node_count; id++) {
@@ -70,7 +71,8 @@ static void batch_norm_takes_two_sums_at_one_barrier(void **state) {
     assert_int_equal(barriers(&b->result, true), 1);
     assert_int_equal(count_large(&b->result, &lt_op_reduce, true), 2);
     assert_int_equal(count_large(&b->result, &lt_op_map, false), 1);
-    assert_in_range(count_large(&b->result, &lt_op_map, true), 1, 3); /* the mask, a product to sum, and the result */
+    /* There may be a mask, a product to sum, and the result. */
+    assert_in_range(count_large(&b->result, &lt_op_map, true), 1, 3);
 }
 
 static void other_normalisations_take_one_barrier_each_way(void **state) {
@@ -128,7 +130,7 @@ static void a_weight_is_served_before_the_data_and_summed_as_it_comes(void **sta
     lt_node *operand = lt_unary(g, LT_FN_NEG, lt_reshape(g, weight, SHAPE(1, 4)));
     for (g->layer = 0; g->layer < 5; g->layer++)
         y = lt_binary(g, LT_FN_MUL, y, operand);
-    int first = g->node_count + 1; /* after the seed */
+    int first = g->node_count + 1; /* The seed is the first new node. */
     differentiate(b, y, (lt_node *[]){weight, x}, 2, gradients);
     assert_int_equal(gradients[1]->id, g->node_count - 1);
     assert_int_equal(gradients[0]->id, g->node_count - 2);

@@ -1,4 +1,4 @@
-/* Which convolutions are kept from Winograd's method, because of what the graph does with their results. */
+/* Tests which convolutions may not use Winograd's method, because of what the graph does with their results. */
 #include <math.h>
 
 #include "ops/compose.h"

@@ -1,4 +1,4 @@
-/* Simplifying, fusing into products, and merging maps. */
+/* Tests simplification, fusion into products, and the merging of maps. */
 #include "ops/index/index.h"
 #include "support/naive.h"
 #include "support/pass_check.h"
@@ -50,7 +50,7 @@ static lt_node *by(bench *b, lt_node *x, lt_function function, double number) {
     return layer_with_scalar(&b->net, function, x, number);
 }
 
-/* Spellings of the gated activations. With a `miss` other than 1 they are something else. */
+/* Returns one spelling of a gated activation. A `miss` other than 1 spoils it, so that it must not be recognised. */
 static lt_node *spelling(bench *b, int which, lt_node *x, double miss) {
     lt_graph *g = &b->graph;
     lt_node *step = by(b, lt_unary(g, LT_FN_ERF, by(b, x, LT_FN_DIV, 1.4142135623730951 * miss)), LT_FN_ADD, 1);

@@ -1,3 +1,4 @@
+/* Tests that the layout pass leaves few transposes, and leaves graphs that can stream. */
 #include "support/pass_check.h"
 
 #define ROWS 48

@@ -1,4 +1,4 @@
-/* The passes together, and each alone, on random and on very large graphs. */
+/* Tests the passes together and each alone, on random graphs and on very large ones. */
 #include "base/sanitizer.h"
 #include "passes/fusion/fuse_products.h"
 #include "passes/fusion/merge_maps.h"
@@ -50,7 +50,8 @@ static void a_very_deep_graph_takes_little_memory(void **state) {
     int64_t before = b->heap.peak = b->heap.live;
     assert_int_equal(lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, NULL), LT_OK);
     assert_int_equal(count_computed(&b->result), count_ops(&b->graph, &lt_op_conv) + 2);
-    int64_t red_zones = 2 * 3 * LT_RED_ZONE * b->graph.node_count; /* two graphs, three objects a node */
+    /* Two graphs are live at once, and each node takes three allocations. */
+    int64_t red_zones = 2 * 3 * LT_RED_ZONE * b->graph.node_count;
     assert_in_range(b->heap.peak - before, 1, 6 * LT_MIB + red_zones);
 }
 

@@ -1,4 +1,4 @@
-/* The order of nodes, and recomputation. */
+/* Tests the order of nodes, and rematerialisation across barriers. */
 #include "passes/rematerialise/barriers.h"
 #include "support/pass_check.h"
 #include "support/random_graph.h"
@@ -30,7 +30,7 @@ static void interleaved_branches_run_one_after_another(void **state) {
         for (int i = 0; i < 4; i++)
             towers[i] = layer_conv(&b->net, towers[i], depth == 2 ? 2 : i == 2 ? 32 : 16, 1);
     optimise_checked(b, lt_concat(&b->graph, towers, 4, 1));
-    assert_int_equal(peak_live_bytes(&b->result), 32 * 8 * 8 * sizeof(float)); /* the widest goes first */
+    assert_int_equal(peak_live_bytes(&b->result), 32 * 8 * 8 * sizeof(float)); /* The widest branch goes first. */
 }
 
 static void statistics_follow_their_tensor(void **state) {
@@ -124,7 +124,7 @@ static bool is_barrier(const lt_node *node, int64_t kept_bytes) {
     return node->op == &lt_op_reduce && !node->constant && lt_node_bytes(node) <= kept_bytes && spread > kept_bytes;
 }
 
-/* What reads a large tensor lies behind no barrier that is later than that tensor. */
+/* Asserts that no barrier lies between a large tensor and any of its readers. */
 static void assert_nothing_large_is_held(const lt_graph *graph, int64_t kept_bytes) {
     lt_zone zone = {.heap = graph->zone.heap};
     int *latest_barrier = LT_NEW(&zone, int, graph->node_count);
@@ -145,7 +145,7 @@ static void assert_nothing_large_is_held(const lt_graph *graph, int64_t kept_byt
     lt_zone_release(&zone);
 }
 
-/* Replaces `result`, unless nothing changes. */
+/* Rematerialises `result` in place and checks it. Returns false if nothing changes. */
 static bool recompute_checked(bench *b, int64_t kept_bytes, int node_limit) {
     lt_graph again;
     lt_graph_init(&again, &b->heap);

@@ -1,4 +1,4 @@
-/* Quantised graphs. Scales are powers of two here, so the passes may not change a single code. */
+/* Tests the passes for quantised graphs. Scales are powers of two here, so the passes may not change a single code. */
 #include <math.h>
 
 #include "ops/conv/integer_product.h"
@@ -26,7 +26,7 @@ static lt_node *coded(bench *b, lt_node *x, coding c) {
     return lt_dequantise(&b->graph, (lt_quantised){lt_quantise(&b->graph, x, scale, zero, c.dtype), scale, zero});
 }
 
-/* With a scale for each index of `axis`, and at times a zero point. */
+/* Returns dequantised weights that have a scale for each index of `axis`, and sometimes a zero point. */
 static lt_node *coded_weights(bench *b, const lt_shape *shape, int axis) {
     lt_graph *graph = &b->graph;
     lt_shape channels = {1, {shape->dims[axis]}};

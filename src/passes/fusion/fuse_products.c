@@ -1,5 +1,5 @@
-/* Folds into a convolution or a matrix product the zero padding before it, and after it the scales, biases, residual
- * sum and activation. A product stays open while its only reader may join it, and is emitted when one cannot. */
+/* A product is not emitted when the walk reaches it. It stays "open" as a description that each following map may
+ * extend, and is emitted once a reader cannot be absorbed. */
 #include "passes/fusion/fuse_products.h"
 
 #include <math.h>
@@ -11,25 +11,26 @@
 #include "ops/matmul/matmul.h"
 #include "passes/fusion/sensitivity.h"
 
-/* Scaling the weights instead of the results pays unless the weights are this many times more. */
+/* A scale is folded into the weights unless there are more than this many weights for each element of the result. */
 #define MAX_WEIGHTS_PER_RESULT 16
 
-/* Its operands are nodes of the new graph. */
+/* An open product. `origin` is a node of the old graph, and the operands are nodes of the new graph. */
 typedef struct product {
     const lt_node *origin;
     lt_node *input, *weights;
-    int channel_axis; /* of the weights */
+    int channel_axis; /* The axis of the weights that corresponds to the result's channels. */
     lt_epilogue epilogue;
     bool direct_sums;
 } product;
 
 typedef struct fusion {
     lt_rewrite *rewrite;
-    product **open; /* for each node that is a product not yet emitted */
+    product **open; /* For each old node, the open product that computes it, or NULL. */
     const lt_sensitivity *sensitivity;
 } fusion;
 
-/* The padding of `conv` that equals its own plus that of `slice`, or false. */
+/* If `slice` only pads the spatial axes with zeros, adds that padding to `conv` and returns true. After false, `conv`
+ * may be partly changed. */
 static bool add_padding(const lt_node *slice, lt_conv_attrs *conv) {
     static const unsigned char zero[sizeof(float)];
     const lt_slice_attrs *attrs = slice->attrs;
@@ -64,7 +65,8 @@ static lt_node *emit_matmul(lt_graph *graph, const product *p) {
     return lt_matmul(graph, &(lt_matmul_spec){p->input, p->weights, transposed, p->epilogue});
 }
 
-/* The image of `node`, which closes it if it is an open product. New nodes are then attributed to that. */
+/* Returns the node's replacement. If the node is an open product, this emits the product first, and later nodes are
+ * then attributed to the product's layer. */
 static lt_node *replacement_of(fusion *f, const lt_node *node) {
     if (!node)
         return NULL;
@@ -104,7 +106,7 @@ static bool is_channel_constant(const lt_node *node) {
     return node->constant && lt_shape_elements(&node->shape) == node->shape.dims[node->shape.rank - 1];
 }
 
-/* A channel constant with its elements along `axis`. */
+/* Reshapes a per-channel constant to this rank, with its elements along `axis`. */
 static lt_node *along(lt_graph *graph, lt_node *constant, int rank, int axis) {
     lt_shape shape = {.rank = rank};
     for (int i = 0; i < rank; i++)
@@ -157,7 +159,7 @@ static bool fuse_bound(lt_epilogue *epilogue, lt_function function, const lt_nod
     return true;
 }
 
-/* Makes `p` compute function(p, other), or function(other, p) unless `first`. */
+/* Tries to make `p` compute function(p, other) if `first` is set, and otherwise function(other, p). */
 static bool fuse(lt_graph *graph, product *p, lt_function function, bool first, lt_node *other) {
     switch (function) {
     case LT_FN_ADD:
@@ -178,7 +180,7 @@ static bool fuse(lt_graph *graph, product *p, lt_function function, bool first, 
     }
 }
 
-/* The open product that is this operand of `map`, if nothing else reads it and it is not broadcast. */
+/* Returns the open product that is this operand of `map`, if nothing else reads it and it is not broadcast. */
 static product *candidate(const fusion *f, const lt_node *map, int input) {
     const lt_node *operand = map->inputs[input];
     bool sole = f->rewrite->uses[operand->id] == 1 && lt_shape_equal(&operand->shape, &map->shape);
@@ -213,7 +215,8 @@ static bool join_product(fusion *f, const lt_node *map) {
 void lt_fuse_products(lt_rewrite *rewrite) {
     fusion f = {rewrite, LT_PER_NODE(rewrite, product *), lt_find_sensitivity(rewrite)};
     for (int i = 0; i < rewrite->from->output_count; i++)
-        rewrite->uses[rewrite->from->outputs[i].node->id]++; /* nothing joins an output */
+        /* The extra use makes the loop below emit an output at once. */
+        rewrite->uses[rewrite->from->outputs[i].node->id]++;
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));) {
         if (node->op == &lt_op_conv || node->op == &lt_op_matmul) {
             open_product(&f, node);

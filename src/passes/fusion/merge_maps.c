@@ -1,18 +1,17 @@
-/* Merges a map into the one expression that reads it, whether once or, as in x * sigmoid(x), along several paths. */
 #include "passes/fusion/merge_maps.h"
 
 #include "ops/elementwise/map.h"
 
-/* All operands of a map are live at once, so a long sum is better taken in parts. */
+/* All operands of a map are live at once, so a long sum is better taken in parts. This limits their number. */
 #define MAX_LARGE_OPERANDS 4
 
-/* Nor should two operands wait this many nodes for a sum that could replace them, as a shared weight's gradients would.
- */
+/* Merging delays a map until its reader runs, and keeps the map's operands live until then. So a map of several large
+ * operands is not moved past more than this many nodes. The sum of a shared weight's gradients is such a map. */
 #define MAX_WAIT_NODES 64
 
 typedef struct entry {
-    lt_node *expression; /* the one that reads it; of a map that was merged, the one that it is now part of */
-    bool shared;         /* something else reads it too */
+    lt_node *expression; /* The node's reader or, if that reader was merged, the map that it is now part of. */
+    bool shared;         /* True if the node is an output, or has a reader other than one expression. */
 } entry;
 
 static int large_operands(const lt_node *map) {
@@ -22,7 +21,8 @@ static int large_operands(const lt_node *map) {
     return count;
 }
 
-/* Changes `expression` in place, so that its readers need not change. Its new operands all come before it. */
+/* Tries to merge `inner` into `expression`. The expression is changed in place, so that its readers need not change.
+ * The graph stays in topological order, because all the new operands come before `inner`. */
 static bool absorb(lt_graph *graph, lt_node *expression, const lt_node *inner) {
     /* A smaller map, or a constant one, would be computed more often than it is now. */
     if (!lt_shape_equal(&inner->shape, &expression->shape) || inner->constant != expression->constant ||
@@ -40,7 +40,7 @@ static bool absorb(lt_graph *graph, lt_node *expression, const lt_node *inner) {
 }
 
 void lt_merge_maps(lt_rewrite *rewrite) {
-    entry *entries = LT_PER_NODE(rewrite, entry); /* by the ids of the clones */
+    entry *entries = LT_PER_NODE(rewrite, entry); /* Indexed by the ids of the new graph. */
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
         lt_rewrite_clone(rewrite, node);
     lt_rewrite_outputs(rewrite);

@@ -7,7 +7,7 @@
 #include "ops/window/pool.h"
 #include "ops/window/resample.h"
 
-/* How many elementwise steps an activation's branch may take. */
+/* The most maps that one branch of a piecewise activation may consist of. */
 #define BRANCH_DEPTH 6
 
 static bool is_function_of(const lt_node *node, const lt_node *x, int depth) {
@@ -35,7 +35,8 @@ static bool only_tests_finiteness(const lt_node *comparison, int input) {
            (lt_uniform_value(comparison->inputs[!input], &bound) && isinf(bound));
 }
 
-/* What a map passes on to an operand. For a bool, LT_JUMP means that a flip of it would be one. */
+/* Returns the sensitivity of a map's operand, given the map's `own`. For a bool tensor, LT_JUMP means that flipping an
+ * element would make a later value jump. */
 static lt_sensitivity through_map(const lt_node *map, int input, lt_sensitivity own) {
     lt_function function = lt_map_function(map);
     if (lt_function_compares(function))
@@ -59,15 +60,15 @@ static lt_sensitivity through_map(const lt_node *map, int input, lt_sensitivity 
         return own == LT_SMOOTH && input == (function == LT_FN_DIV) ? LT_POLE_AT_ZERO : own;
     case LT_FN_EXP:
     case LT_FN_SIGMOID:
-    case LT_FN_SOFTPLUS: /* these keep away from zero */
+    case LT_FN_SOFTPLUS: /* The results of these are positive, whatever the operand's error. */
         return own == LT_JUMP ? own : LT_SMOOTH;
     default:
         return own;
     }
 }
 
-/* Maxima, sums and enlargements of exact counts are exact too, so a jump reaches through them. A pole does not, since
- * every norm divides by the root of a sum. */
+/* Maxima, sums and enlargements of exact counts are exact too, so LT_JUMP passes through these nodes. LT_POLE_AT_ZERO
+ * does not: every normalisation divides by the root of a sum, and would rule out Winograd's method. */
 static bool keeps_counts_exact(const lt_node *node) {
     return (node->op == &lt_op_pool || node->op == &lt_op_reduce || node->op == &lt_op_resample) &&
            lt_dtype_is_float(node->dtype);
@@ -81,7 +82,8 @@ static lt_sensitivity through(const lt_node *node, int input, lt_sensitivity own
     return node->op->typing == LT_TYPES_COPIED ? own : LT_SMOOTH;
 }
 
-/* The comparisons of a backward pass belong to the kinks of functions that have no jump, and do not count. */
+/* Readers in the backward pass do not count. Their comparisons belong to the derivatives of continuous functions, such
+ * as ReLU. */
 const lt_sensitivity *lt_find_sensitivity(lt_rewrite *rewrite) {
     const lt_graph *graph = rewrite->from;
     lt_sensitivity *found = LT_PER_NODE(rewrite, lt_sensitivity);

@@ -1,8 +1,7 @@
-/* Chooses the order in which each tensor lies in memory.
- *
- * Transposes and reshapes only change the form in which a tensor is said to be held. A primitive that can reorder its
- * axes runs on the form of its largest operand; any other has its operands laid out as it expects them. Between two
- * convolutions everything so stays channels last. */
+/* A transpose or a reshape of the old graph adds no node to the new one. It only changes the record of how the
+ * replacement, called the "holder" here, permutes the tensor's elements. A primitive with a `reorder` function runs in
+ * the layout of its largest operand. Any other primitive gets its operands in row-major order. A real transpose is
+ * added only where a reader needs another permutation than the holder has. */
 #include "passes/layout/layout.h"
 
 #include <string.h>
@@ -14,18 +13,18 @@
 #include "ops/reduce/reduce.h"
 #include "passes/layout/permutation.h"
 
-/* A map's broadcast operand may be widened to this fraction of the result, if that saves reshaping the others. */
+/* A map's broadcast operand may be expanded to 1 / WIDENED_SHARE of the result, if that saves reshaping the others. */
 #define WIDENED_SHARE 8
 
-/* A matrix product is cut into slabs along an axis of at least this size, that is this many times as long as the
- * others.
- */
+/* A matrix product is cut into slabs along an axis that has at least SLAB_AXIS elements, and is at least SLAB_RATIO
+ * times as long as the other two. */
 #define SLAB_AXIS 16384
 #define SLAB_RATIO 16
 
 typedef enum strength { NO_PREFERENCE, WEAK_PREFERENCE, CONVOLUTION_PREFERENCE } strength;
 
-/* The order of axes in which readers further on will ask for a tensor. It decides where some copy cannot be avoided. */
+/* The order of axes in which later readers will ask for a tensor. It decides the layout where a transpose cannot be
+ * avoided. */
 typedef struct preference {
     uint8_t order[LT_MAX_RANK];
     uint8_t strength;
@@ -33,9 +32,12 @@ typedef struct preference {
 
 typedef struct layouts {
     lt_rewrite *rewrite;
-    const lt_permutation **permutations; /* in which the images hold their nodes; NULL for plain */
+
+    /* For each old node, the permutation in which its holder has the elements. NULL stands for row-major. */
+    const lt_permutation **permutations;
+
     preference *preferences;
-    void *attrs; /* room for those of any node */
+    void *attrs; /* Scratch space that is large enough for the attributes of any node. */
 } layouts;
 
 static preference row_major_preference(strength how_much) {
@@ -81,7 +83,7 @@ static bool layout_of(const layouts *l, const lt_node *node, bool split, lt_layo
     return lt_layout_of(&permutation, &node->shape, &holder_of(l, node)->shape, split, layout);
 }
 
-/* Records that `holder` is `node` in this layout. */
+/* Records that `holder` has the elements of the old `node` in this layout. */
 static void hold(layouts *l, const lt_node *node, lt_node *holder, const lt_layout *layout) {
     lt_permutation permutation = lt_layout_permutation(layout, &node->shape);
     lt_permutation *kept =
@@ -92,7 +94,7 @@ static void hold(layouts *l, const lt_node *node, lt_node *holder, const lt_layo
     l->rewrite->replacement[node->id] = holder;
 }
 
-/* `node` with its elements in the order of the layout, and with the given shape. */
+/* Returns a new node of the given physical shape that has the elements of the old `node` in this layout. */
 static lt_node *laid_out_as(layouts *l, const lt_node *node, const lt_layout *layout, const lt_shape *shape) {
     lt_permutation from = permutation_of(l, node), to = lt_layout_permutation(layout, &node->shape);
     return lt_rearrange(l->rewrite->to, holder_of(l, node), &from, &to, shape);
@@ -135,9 +137,11 @@ static void note_transpose(layouts *l, const lt_node *node) {
     hold(l, node, holder, &layout);
 }
 
-/* Primitives that reorder. */
+/* ---- Primitives that can run in any layout ---- */
 
-/* Of equals the later leads: it may be a product, which can only absorb a sum that reads it directly. */
+/* True if a node should rather run in the layout of its operand `a` than in that of `b`. Data goes before constants,
+ * larger before smaller, and permuted before row-major. Among equals the later operand wins: it may be a product, and a
+ * product can absorb a residual sum only if no transpose lies between them. */
 static bool leads(const layouts *l, const lt_node *a, const lt_node *b) {
     int64_t more = lt_shape_elements(&a->shape) - lt_shape_elements(&b->shape);
     if (a->constant != b->constant)
@@ -155,7 +159,8 @@ static const lt_node *leader_of(const layouts *l, const lt_node *node) {
     return leader;
 }
 
-/* Whether running in this layout would transpose an operand that counts: not a constant, and not one to broadcast. */
+/* True if running in this layout would transpose an operand. Constants and the broadcast operands of a map are cheap to
+ * transpose, and do not count. */
 static bool would_transpose(const layouts *l, const lt_node *node, const lt_layout *layout) {
     for (int i = 0; i < node->input_count; i++) {
         const lt_node *operand = node->inputs[i];
@@ -187,8 +192,10 @@ static bool run_in(layouts *l, const lt_node *node, const lt_layout *layout) {
     return true;
 }
 
-/* An operand of a map whose result has the shape `fine`, restated for the shape `coarse`, which merges axes of that.
- * The operand is first `widened` along all the axes of a group, if it varies along any. */
+/* A map's result has the shape `fine`, and `coarse` merges groups of adjacent axes of that shape. Sets `merged` to the
+ * shape that the operand needs if the map runs in `coarse`. An operand that varies along any axis of a group must first
+ * be broadcast along the whole group, to the shape `widened`. Returns false if `coarse` is no such merging, or if the
+ * operand would grow too much. */
 static bool coarsen(const lt_shape *operand, const lt_shape *fine, const lt_shape *coarse, lt_shape *widened,
                     lt_shape *merged) {
     *widened = *operand;
@@ -211,8 +218,8 @@ static bool coarsen(const lt_shape *operand, const lt_shape *fine, const lt_shap
     return elements == lt_shape_elements(operand) || elements * WIDENED_SHARE <= lt_shape_elements(fine);
 }
 
-/* Runs a map in the very shape that holds its leading operand. A group norm thus scales [rows, columns, channels] by a
- * vector, instead of copying that tensor to split its channels into groups, and back. */
+/* Runs a map in `coarse`, the shape of its leading operand's holder. A group norm thus scales [rows, columns, channels]
+ * by a vector, instead of copying that tensor to split its channels into groups, and again to join them. */
 static bool run_map_unsplit(layouts *l, const lt_node *map, const lt_layout *layout, const lt_shape *coarse) {
     lt_graph *graph = l->rewrite->to;
     lt_shape fine = lt_layout_shape(layout, &map->shape), widened, merged;
@@ -236,8 +243,8 @@ static bool run_map_unsplit(layouts *l, const lt_node *map, const lt_layout *lay
     return true;
 }
 
-/* Saves the copy that would only drop axes of size 1 from the operand. They count as factors of some axis that the
- * primitive leaves alone. */
+/* Runs a node directly on a holder that has extra axes of size 1, which saves the reshape that would drop them. The
+ * extra axes are treated as factors of some logical axis that the primitive does not act along. */
 static bool run_unsqueezed(layouts *l, const lt_node *node, const lt_layout *layout) {
     const lt_node *operand = node->inputs[0];
     for (int host = 0; host < node->shape.rank && node->input_count == 1; host++) {
@@ -262,7 +269,8 @@ static bool run_reordered(layouts *l, const lt_node *node) {
     if (!layout_of(l, leader, true, &split) || !layout_of(l, leader, false, &fewest))
         return false;
 
-    /* A convolution will need its order anyway: best before the tensor grows, which also lets it absorb padding. */
+    /* If a later convolution forces a transpose anyway, it is cheapest before the tensor grows. That also lets the
+     * convolution absorb padding. */
     bool grows = lt_shape_elements(&node->shape) > lt_shape_elements(&leader->shape);
     bool early = grows && l->preferences[node->id].strength == CONVOLUTION_PREFERENCE;
     if ((early || (serves(&fewest, node) && would_transpose(l, node, &fewest))) && run_as_preferred(l, node))
@@ -271,14 +279,15 @@ static bool run_reordered(layouts *l, const lt_node *node) {
         run_in(l, node, &split) || run_in(l, node, &fewest))
         return true;
 
-    /* It acts along an axis whose factors lie apart. */
+    /* The node acts along an axis that is split into factors, so a transpose must bring the factors together. */
     lt_layout gathered = lt_layout_gathered(&fewest);
     return run_as_preferred(l, node) || run_in(l, node, &gathered);
 }
 
-/* Matrix products. */
+/* ---- Matrix products ---- */
 
-/* Against one matrix, all rows are alike: they may lie in any order, along any axes. */
+/* If the right operand is a single matrix, each row of the left operand is multiplied in the same way, so the rows may
+ * stay in any order and along any axes. Returns true in that case, and sets `rows` to that layout. */
 static bool keeps_rows(const layouts *l, const lt_matmul_spec *spec, lt_layout *rows) {
     const lt_shape *right = &spec->right->shape;
     for (int axis = 0; axis < right->rank - 2; axis++)
@@ -290,12 +299,13 @@ static bool keeps_rows(const layouts *l, const lt_matmul_spec *spec, lt_layout *
     return true;
 }
 
-/* The three sizes of a product, and the axes from the last that each has in a tensor; -1 for none. */
+/* The three sizes of a matrix product. The tables give the axis that each size has in a tensor, counted from the last
+ * axis, or -1 if the tensor lacks that size. */
 enum { ROWS, DEPTH, COLUMNS, SIZES };
 static const int left_axes[SIZES] = {1, 0, -1}, result_axes[SIZES] = {1, -1, 0};
-static const int right_axes[2][SIZES] = {{-1, 1, 0}, {-1, 0, 1}}; /* by right_transposed */
+static const int right_axes[2][SIZES] = {{-1, 1, 0}, {-1, 0, 1}}; /* Indexed by right_transposed. */
 
-/* The size that dwarfs the others, or SIZES. */
+/* Returns which of the three sizes is long enough to be cut into slabs, or SIZES if none is. */
 static int long_size(const lt_node *product) {
     int last = product->shape.rank - 1;
     int64_t sizes[SIZES] = {product->shape.dims[last - 1], product->inputs[0]->shape.dims[last],
@@ -306,7 +316,9 @@ static int long_size(const lt_node *product) {
     return SIZES;
 }
 
-/* The most significant factor in which an operand's holder has an axis; 1 if it is whole, and 0 for a constant. */
+/* Returns the outermost factor into which an operand's holder splits an axis, such as the number of rows if the axis
+ * runs over an image's pixels. Returns 1 if the axis is whole or absent, and otherwise 0 if the operand is a
+ * constant. */
 static int64_t outer_factor(const layouts *l, const lt_node *operand, int from_last) {
     lt_layout held;
     if (from_last < 0 || operand->constant || !layout_of(l, operand, true, &held))
@@ -318,7 +330,7 @@ static int64_t outer_factor(const layouts *l, const lt_node *operand, int from_l
     return 1;
 }
 
-/* The logical order, after a new first axis that counts the slabs. */
+/* Returns a layout in the logical order, with a new first axis that counts the slabs into which one axis is cut. */
 static lt_layout in_slabs(const lt_shape *shape, int from_last, int64_t slabs) {
     lt_layout layout = {.rank = shape->rank + 1, .size = {1}};
     for (int axis = 0; axis < shape->rank; axis++) {
@@ -334,7 +346,8 @@ static lt_layout in_slabs(const lt_shape *shape, int from_last, int64_t slabs) {
 }
 
 /* Where an axis of a product runs over all the pixels of an image, as in a Gram matrix or in attention between
- * channels, the image's rows become a batch of products. That streams, and over the depth it leaves a sum. */
+ * channels, this makes a batch of products with one for each row of the image. The batch can stream. If the long axis
+ * is the depth, the batch's results are then summed. */
 static bool run_in_slabs(layouts *l, const lt_node *node, lt_matmul_spec spec) {
     const lt_epilogue *epilogue = &spec.epilogue;
     const int *axes_of_right = right_axes[spec.right_transposed];

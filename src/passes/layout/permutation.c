@@ -2,7 +2,7 @@
 
 #include "ops/copy/copy.h"
 
-/* The distance between neighbours along `axis` in a row-major tensor. */
+/* Returns the distance, in elements, between neighbours along `axis` of a row-major tensor. */
 static int64_t stride_of(const lt_shape *shape, int axis) {
     int64_t stride = 1;
     for (int i = axis + 1; i < shape->rank; i++)
@@ -45,8 +45,8 @@ bool lt_permutation_equal(const lt_permutation *a, const lt_permutation *b) {
     return equal;
 }
 
-/* Splits digit `i`, whose steps count `unit`, if `boundary` falls within it. False if that cannot be done evenly, or
- * within `room` digits. */
+/* Digit `i` spans the strides from `unit` to `unit` times its size. If `boundary` lies strictly between those, splits
+ * the digit in two there. Returns false if the split would be uneven, or would give more than `room` digits. */
 static bool split_digit(lt_permutation *permutation, int i, int64_t unit, int64_t boundary, int room) {
     lt_digit digit = permutation->digits[i];
     if (boundary <= unit || boundary >= unit * digit.size)
@@ -61,7 +61,7 @@ static bool split_digit(lt_permutation *permutation, int i, int64_t unit, int64_
     return true;
 }
 
-/* Makes `stride` the stride of a digit. */
+/* Splits a digit, if necessary, so that one digit has this logical stride. Returns false if that cannot be done. */
 static bool split_logically(lt_permutation *permutation, int64_t stride, int room) {
     for (int i = 0; i < permutation->count; i++)
         if (!split_digit(permutation, i, permutation->digits[i].stride, stride, room))
@@ -69,7 +69,7 @@ static bool split_logically(lt_permutation *permutation, int64_t stride, int roo
     return true;
 }
 
-/* Splits the digits wherever the axes of `holder` do, as far as that is possible. */
+/* Splits the digits at the boundaries between the holder's axes, as far as that is possible. */
 static void split_physically(lt_permutation *permutation, const lt_shape *holder, int room) {
     for (int axis = 0; axis < holder->rank; axis++) {
         lt_shape sizes = shape_of(permutation);
@@ -98,8 +98,9 @@ static void insert_axis(lt_layout *layout, int at, int axis, int64_t size, int64
     layout->stride[at] = stride;
 }
 
-/* A form says nothing of the axes of size 1, yet their place matters when a primitive widens them. They take the
- * places of the holder's if it has as many, and otherwise stand before the logical axes that follow them. */
+/* Adds the logical axes of size 1 to the layout. A permutation does not mention them, yet their place matters if a
+ * primitive enlarges them. If the holder has equally many axes of size 1, they take the places of those. Otherwise each
+ * stands before the logical axes that follow it. */
 static void insert_ones(lt_layout *layout, const lt_shape *shape, const lt_shape *holder) {
     bool as_many = shape->rank - without_ones(shape).rank == holder->rank - without_ones(holder).rank;
     int place = -1;
@@ -210,7 +211,7 @@ lt_permutation lt_layout_permutation(const lt_layout *layout, const lt_shape *sh
     return permutation;
 }
 
-/* The stride that a digit has in memory under the form `to`, one of whose digits contains it. */
+/* Returns the stride that `digit` has in memory under the permutation `to`. It must lie within one digit of `to`. */
 static int64_t stride_under(const lt_permutation *to, lt_digit digit) {
     lt_shape sizes = shape_of(to);
     int i = 0;
@@ -219,10 +220,10 @@ static int64_t stride_under(const lt_permutation *to, lt_digit digit) {
     return digit.stride / to->digits[i].stride * stride_of(&sizes, i);
 }
 
-/* Transposes `node`, whose axes of more than one element are `digits`. Its other axes go where `shape` has such,
- * and any more to the front. */
+/* Transposes `node` into row-major order. Its axes of more than one element correspond to `digits`. Its axes of size 1
+ * go where `shape` has such axes, and any that are left over go to the front. */
 static lt_node *sort_axes(lt_graph *graph, lt_node *node, const lt_permutation *digits, const lt_shape *shape) {
-    int64_t strides[LT_MAX_RANK]; /* 0 for an axis of size 1, and -1 for one that is placed */
+    int64_t strides[LT_MAX_RANK]; /* An axis of size 1 has 0, and an axis that has been placed has -1. */
     int rank = node->shape.rank, order[LT_MAX_RANK];
     int spare = (int)lt_max((rank - digits->count) - (shape->rank - without_ones(shape).rank), 0);
     for (int axis = 0, next = 0; axis < rank; axis++)
@@ -239,7 +240,8 @@ static lt_node *sort_axes(lt_graph *graph, lt_node *node, const lt_permutation *
     return lt_transpose(graph, node, order);
 }
 
-/* Restates `from` for a logical tensor that is the physical one of `to`. False if their digits do not nest. */
+/* Restates `from` as a permutation of the physical tensor of `to`. Returns false if the digits of the two cannot be
+ * split into a common set. */
 static bool relative_permutation(const lt_permutation *from, const lt_permutation *to, lt_permutation *relative) {
     *relative = *from;
     for (int i = 0; i < to->count; i++)
@@ -250,8 +252,9 @@ static bool relative_permutation(const lt_permutation *from, const lt_permutatio
     return true;
 }
 
-/* Makes a form plain. It keeps the axes of both shapes apart, so that regions of either stay boxes throughout, and
- * mostly there is nothing to reshape before or after. */
+/* Returns a node that holds in row-major order what `node` holds in the permutation `digits`. The transpose keeps apart
+ * the axes of both the node's shape and `shape`. A box in either shape then stays a box, which lets the transpose
+ * stream, and there is usually nothing to reshape before or after it. */
 static lt_node *make_row_major(lt_graph *graph, lt_node *node, lt_permutation digits, const lt_shape *shape) {
     if (!node || lt_permutation_is_identity(&digits))
         return node;

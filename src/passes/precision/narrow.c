@@ -1,8 +1,3 @@
-/* Chooses the float32 tensors that are kept in their layer's 16-bit precision.
- *
- * These are packed weights, the results of products, and whatever lies on the way from one product to another. What
- * only passes through a broadcast or a sum is not on that way, so statistics, coordinates, angles and losses keep all
- * their digits. Nor is a tensor narrowed for a reader that would have to have it widened again whole. */
 #include "passes/precision/narrow.h"
 
 #include <math.h>
@@ -18,11 +13,14 @@
 #define LARGEST_F16 65504
 
 typedef struct entry {
-    bool from_product; /* from a product */
-    bool to_product;   /* one */
-    bool operand;      /* of one */
-    bool exact;        /* some reader needs float32 */
-    bool compared; /* its elements may be matched with those that they were picked from, as a pool's are for indices */
+    bool from_product; /* The tensor is a product's result, or flows from one. */
+    bool to_product;   /* The tensor flows into a product. */
+    bool operand;      /* The tensor is a direct operand of a product. */
+    bool exact;        /* Some reader needs the tensor in float32. */
+
+    /* A comparison reads the tensor, or elements picked from it. A tensor that picks elements must then not round them:
+     * a max pool's indices, for one, are found by comparing the pool's result with its input. */
+    bool compared;
 } entry;
 
 typedef struct narrower {
@@ -34,7 +32,8 @@ static bool is_product(const lt_node *node) {
     return node->op == &lt_op_filter_gradient || (node->input_count > 1 && node->inputs[1]->op->packs);
 }
 
-/* Whether each element of a float32 operand lives on in the node. */
+/* True if a float32 operand flows into the node: it is neither broadcast nor reduced, and is not a product's factor of
+ * another shape. */
 static bool flows(const lt_node *node, int input) {
     const lt_node *operand = node->inputs[input];
     if (operand->dtype != LT_F32 || node->dtype != LT_F32)
@@ -44,13 +43,14 @@ static bool flows(const lt_node *node, int input) {
     return node->op != &lt_op_reduce;
 }
 
-/* As padding with the lowest float32 does, ahead of a max pool. */
+/* True if a slice pads with a finite number that float16 cannot hold, such as the lowest float32 before a max pool. */
 static bool fills_out_of_range(const lt_node *slice) {
     float size = slice->dtype == LT_F32 ? fabsf(lt_slice_fill_value(slice)) : 0;
     return size > LARGEST_F16 && isfinite(size);
 }
 
-/* Scores under a softmax may hold masks far outside float16's range, and their errors grow with their size. */
+/* True if the node needs this operand in float32. One such operand is the scores under a softmax: they may hold masks
+ * far outside float16's range, and their errors grow with their size. */
 static bool needs_exact(const lt_node *node, int input) {
     if (node->op == &lt_op_reduce)
         return ((const lt_reduce_attrs *)node->attrs)->cancels;
@@ -103,7 +103,8 @@ static void mark(const narrower *n) {
     }
 }
 
-/* The node's layer's; but a float32 layer loses nothing by keeping in 16 bits what it has only widened from them. */
+/* Returns the precision of the node's layer. A map that ends by widening a 16-bit value gets that 16-bit type instead,
+ * since storing its result in that type loses nothing. */
 static lt_dtype own_precision(const lt_node *node) {
     if (node->op != &lt_op_map)
         return node->precision;
@@ -119,7 +120,7 @@ static lt_dtype wanted_precision(const narrower *n, const lt_node *node) {
     return n->rewrite->precision == LT_PRECISION_OF_MODEL ? own_precision(node) : types[n->rewrite->precision];
 }
 
-/* For a node that can choose. */
+/* Returns the type in which to store the result of a map, or of a primitive that can convert its output. */
 static lt_dtype kept_type(const narrower *n, const lt_node *node, lt_node *const *inputs) {
     const entry *e = &n->entries[node->id];
     if (node->op->packs)
@@ -134,7 +135,7 @@ static lt_dtype kept_type(const narrower *n, const lt_node *node, lt_node *const
     return narrows ? wanted_precision(n, node) : LT_F32;
 }
 
-/* An expression that is too long for one more term leaves the cast as a node of its own. */
+/* Merges a cast and a map. If the expression has no room for another term, the two stay separate nodes. */
 static lt_node *merged_or_not(lt_graph *graph, lt_node *reader, const lt_node *inner) {
     lt_node *merged = lt_map_merge(graph, reader, inner);
     return merged ? merged : reader;
@@ -156,7 +157,8 @@ static lt_node *narrow_map(const narrower *n, const lt_node *map, lt_node **inpu
     return merged_or_not(graph, lt_cast(graph, result, dtype), result);
 }
 
-/* Operands that are joined must have one type. */
+/* A copy's result has the type of its operands. If the parts of a concatenation differ in type, they are cast to
+ * one. */
 static lt_node *narrow_copy(const narrower *n, const lt_node *node, lt_node **inputs) {
     lt_dtype dtype = inputs[0]->dtype;
     for (int i = 1; i < node->input_count; i++)
@@ -168,7 +170,7 @@ static lt_node *narrow_copy(const narrower *n, const lt_node *node, lt_node **in
     return lt_clone_retyped(n->rewrite->to, node, inputs);
 }
 
-/* What a map only widens, or the map. */
+/* Returns the 16-bit operand if the node is only a cast of it to float32, and otherwise the node itself. */
 static lt_node *before_widening(lt_node *node) {
     bool widens = lt_map_function(node) == LT_FN_CAST && node->dtype == LT_F32;
     return widens && lt_dtype_is_half(node->inputs[0]->dtype) ? node->inputs[0] : node;

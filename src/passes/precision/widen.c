@@ -1,5 +1,3 @@
-/* Layers that a model gives in 16 bits are computed in float32, so that they fuse as any others do. Their nodes keep
- * their precision, from which lt_narrow_tensors decides again what is kept in it. */
 #include "passes/precision/widen.h"
 
 #include "ops/elementwise/expression.h"
@@ -8,7 +6,8 @@ static bool is_widened(const lt_rewrite *rewrite, const lt_node *node) {
     return rewrite->replacement[node->id]->dtype != node->dtype;
 }
 
-/* A copy of tensors that are 16-bit anyway, as a lookup in a table of weights is, stays as it is. */
+/* True if the node should compute in float32. A node other than a map stays in 16 bits if none of its operands was
+ * widened, as a lookup in a table of 16-bit weights does. */
 static bool widens(const lt_rewrite *rewrite, const lt_node *node) {
     bool has_widened = false;
     for (int i = 0; i < node->input_count; i++)
@@ -33,7 +32,8 @@ static lt_node *widen_node(lt_rewrite *rewrite, const lt_node *node) {
     lt_node *inputs[LT_MAX_INPUTS];
     for (int i = 0; i < node->input_count; i++) {
         const lt_node *input = node->inputs[i];
-        lt_graph_attribute(rewrite->to, wide ? node : input); /* an overflow is the producer's */
+        /* A cast back to 16 bits gets the producer's layer, which is the one to blame for an overflow. */
+        lt_graph_attribute(rewrite->to, wide ? node : input);
         rewrite->to->backward = node->backward;
         inputs[i] = replacement_as(rewrite, input, wide && input->dtype == node->precision ? LT_F32 : input->dtype);
     }

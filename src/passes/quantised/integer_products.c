@@ -1,5 +1,3 @@
-/* Turns a product of two dequantised tensors into one of their codes. It then takes in the quantising that follows it,
- * with any bounds before that, and after those a quantised residual sum. Every rounding of the model stays. */
 #include "passes/quantised/integer_products.h"
 
 #include <math.h>
@@ -10,7 +8,7 @@
 #include "ops/matmul/matmul.h"
 #include "passes/quantised/patterns.h"
 
-/* So many products of two differences of bytes never leave int32. */
+/* A sum of this many terms cannot overflow int32, where each term is (code - zero) * (code - zero). */
 #define MOST_TERMS (INT32_MAX / (UINT8_MAX * UINT8_MAX))
 
 static bool varies_only_along(const lt_node *parameter, int axis) {
@@ -22,7 +20,8 @@ static lt_node *as_vector(lt_graph *graph, lt_node *parameter) {
     return parameter ? lt_laid_along(graph, parameter, 0, 1) : lt_scalar(graph, LT_F32, 1);
 }
 
-/* Reads a product's operands, as nodes of the old graph. False where the kernels for floats suit it better. */
+/* Fills `spec` with a product's operands, as nodes of the old graph. Returns false if the product should stay in
+ * float32. */
 static bool read_product(const lt_node *node, lt_integer_spec *spec) {
     lt_epilogue epilogue;
     if (node->op == &lt_op_conv) {
@@ -47,7 +46,7 @@ static bool read_product(const lt_node *node, lt_integer_spec *spec) {
            lt_shape_elements(weights) > 0 && lt_shape_elements(&spec->input->shape) > 0;
 }
 
-/* An integer product that gives floats, or NULL. */
+/* Returns an integer product with a float32 result that replaces `node`, or NULL if the operands do not allow one. */
 static lt_node *product_of_codes(lt_rewrite *rewrite, const lt_node *node) {
     lt_graph *graph = rewrite->to;
     lt_integer_spec spec;
@@ -71,7 +70,8 @@ static lt_node *product_of_codes(lt_rewrite *rewrite, const lt_node *node) {
     return lt_integer_product(graph, &spec);
 }
 
-/* Steps back from `*x` over minima and maxima with a number, and gives what they and the type leave of the codes. */
+/* Moves `*x` back past clamps, that is, minima and maxima with a number. Returns the range of codes that the clamps and
+ * the codes' type allow, relative to the zero point. */
 static lt_bounds strip_bounds(const lt_rewrite *rewrite, const lt_node **x, const lt_qparams *qparams) {
     lt_bounds bounds = {lt_lowest_code(qparams->dtype) - qparams->zero,
                         lt_highest_code(qparams->dtype) - qparams->zero};
@@ -96,9 +96,9 @@ static lt_node *requantised(lt_graph *graph, const lt_node *product, const lt_qp
 }
 
 typedef struct addend {
-    lt_node *codes; /* in the new graph */
+    lt_node *codes; /* A node of the new graph. */
     lt_qparams qparams;
-    bool open; /* it is a product that can take the sum in */
+    bool open; /* True if the addend is an integer product that can absorb the sum. */
 } addend;
 
 static bool read_addend(const lt_rewrite *rewrite, const lt_node *sum, int input, addend *term) {
@@ -117,7 +117,8 @@ static bool read_addend(const lt_rewrite *rewrite, const lt_node *sum, int input
     return true;
 }
 
-/* The later of two products takes the other as its residual. */
+/* Returns an integer product that computes one addend of `sum` and takes the other as its residual, or NULL. If both
+ * addends are products, the later one absorbs the sum. */
 static lt_node *with_residual(lt_rewrite *rewrite, const lt_node *sum, const lt_qparams *qparams, lt_bounds bounds) {
     addend a, b;
     if (lt_map_function(sum) != LT_FN_ADD || !read_addend(rewrite, sum, 0, &a) || !read_addend(rewrite, sum, 1, &b) ||
@@ -138,7 +139,8 @@ static lt_node *with_residual(lt_rewrite *rewrite, const lt_node *sum, const lt_
     return lt_integer_product(rewrite->to, &spec);
 }
 
-/* A product that gives what `node` quantises to, or NULL. */
+/* If `node` quantises a product or a residual sum, returns an integer product that gives the codes directly. Otherwise
+ * returns NULL. */
 static lt_node *join_quantising(lt_rewrite *rewrite, const lt_node *node) {
     lt_qparams qparams;
     const lt_node *x = lt_match_quantise(node, &qparams);

@@ -30,7 +30,8 @@ static bool holds_codes(const lt_node *node, lt_dtype dtype) {
     return true;
 }
 
-/* If `*node` applies the function to a tensor and a parameter, steps to the tensor and gives the parameter. */
+/* If `*node` is function(tensor, parameter), moves `*node` to the tensor and returns the parameter. Otherwise returns
+ * NULL. A parameter is a constant or a single number. */
 static lt_node *strip(const lt_node **node, lt_function function) {
     const lt_node *map = *node;
     if (lt_map_function(map) != function || !lt_shape_equal(&map->inputs[0]->shape, &map->shape) ||
@@ -81,7 +82,7 @@ bool lt_feeds_only(const lt_rewrite *rewrite, const lt_node *operand, const lt_n
     return true;
 }
 
-/* The weights of a product are a few steps from their codes. */
+/* How many maps and copies may lie between a product's packed weights and their codes. */
 #define MOST_STEPS_FROM_CODES 24
 
 bool lt_has_quantised_products(const lt_graph *graph) {

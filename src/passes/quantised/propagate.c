@@ -1,6 +1,3 @@
-/* Keeps quantised tensors in 8 bits for as long as that changes no value. Dequantising moves down past whatever only
- * picks elements, quantising moves up past it, and where the two meet with one coding, both go. Each remaining reader
- * then dequantises for itself, so that what waits for a later one is the codes. */
 #include "passes/quantised/propagate.h"
 
 #include "ops/copy/copy.h"
@@ -10,10 +7,10 @@
 #include "ops/window/window.h"
 #include "passes/quantised/patterns.h"
 
-/* A scale that reshaping spreads must stay this many times smaller than its tensor. */
+/* A scale that is broadcast in order to follow a reshape must stay this many times smaller than its tensor. */
 #define SPREAD_SHARE 4
 
-/* Of the copies that quantising moves up through. */
+/* The most nodes that one quantisation is moved past. */
 #define MOST_HOISTED 16
 
 static bool same_qparams(const lt_qparams *a, const lt_qparams *b) {
@@ -27,7 +24,7 @@ static lt_node *number_of_rank(lt_graph *graph, float value, int rank) {
     return lt_graph_literal(graph, LT_F32, &ones, &value);
 }
 
-/* Whether a slice gives its fill anywhere. */
+/* True for a slice that pads its operand with its fill value. */
 static bool pads(const lt_node *node) {
     const lt_slice_attrs *attrs = node->attrs;
     for (int axis = 0; node->op == &lt_op_slice && attrs->border == LT_BORDER_FILL && axis < node->shape.rank; axis++) {
@@ -38,7 +35,7 @@ static bool pads(const lt_node *node) {
     return false;
 }
 
-/* Whether every window of a pool holds an element. */
+/* True if no window of a pool lies wholly in the padding. */
 static bool windows_hold_elements(const lt_node *pool) {
     for (int axis = 0; axis < pool->shape.rank; axis++) {
         const lt_window *window = &((const lt_pool_attrs *)pool->attrs)->axes[axis];
@@ -50,7 +47,8 @@ static bool windows_hold_elements(const lt_node *pool) {
     return true;
 }
 
-/* Whether each element of the node is one of its first operand's, of any part's if it joins them, or the fill 0. */
+/* True if the node computes no new values. Each of its elements is then an element of its first operand, of any operand
+ * of a concatenation, or a padding of 0. */
 static bool picks_elements(const lt_node *node) {
     if (node->dtype != LT_F32)
         return false;
@@ -72,7 +70,9 @@ static int picked_operands(const lt_node *node) {
 
 /* ---- Scales and zero points follow their codes ---- */
 
-/* Where it varies along any of the axes that a reshape mixes, it is first spread along them all. */
+/* Returns a scale or a zero point for a tensor that is reshaped, or NULL if the parameter would become too large. If
+ * the parameter varies along any of a group of axes that the reshape mixes, it is first broadcast along the whole
+ * group. */
 static lt_node *follow_reshape(lt_graph *graph, lt_node *parameter, const lt_shape *from, const lt_shape *to) {
     lt_shape spread = parameter->shape, reshaped = *to;
     for (int i = 0, j = 0; i < from->rank && j < to->rank;) {
@@ -103,7 +103,8 @@ static lt_node *follow_slice(lt_graph *graph, lt_node *parameter, const lt_node 
     return lt_slice(graph, parameter, &attrs);
 }
 
-/* Restates a parameter of the node's operand for its result, or gives false. */
+/* Turns a scale or a zero point of the node's operand into one for the node's result. Returns false if that cannot be
+ * done. */
 static bool follow(lt_graph *graph, const lt_node *node, lt_node **parameter) {
     float value = 0;
     if (!*parameter)
@@ -123,9 +124,9 @@ static bool follow(lt_graph *graph, const lt_node *node, lt_node **parameter) {
     return *parameter != NULL;
 }
 
-/* ---- The two moves ---- */
+/* ---- Dequantising later, and quantising earlier ---- */
 
-/* Picks codes and then dequantises, or gives NULL. */
+/* Turns node(dequantise(codes)) into dequantise(node(codes)). Returns NULL if that would change any value. */
 static lt_node *dequantise_later(lt_graph *graph, const lt_node *node, lt_node *const *replacements) {
     lt_quantised x, part;
     if (!picks_elements(node) || lt_shape_elements(&node->shape) == 0 || !lt_match_dequantise(replacements[0], &x))
@@ -149,7 +150,8 @@ static lt_node *dequantise_later(lt_graph *graph, const lt_node *node, lt_node *
     return lt_dequantise(graph, x);
 }
 
-/* The codes of `x`, a node of the old graph. With `alone`, nothing else needs `x`. */
+/* Returns a new node that holds `x`, a node of the old graph, quantised with these parameters. `alone` is true if
+ * nothing else needs `x`, so that the quantisation may move before it. */
 static lt_node *quantise_early(lt_rewrite *rewrite, const lt_node *x, const lt_qparams *qparams, bool alone,
                                int depth) {
     lt_graph *graph = rewrite->to;
@@ -159,7 +161,8 @@ static lt_node *quantise_early(lt_rewrite *rewrite, const lt_node *x, const lt_q
     bool is_dequantised = lt_match_dequantise(replacement, &held);
     if (is_dequantised && lt_qparams_of(&held, &had) && same_qparams(&had, qparams))
         return held.codes;
-    /* Ahead of a copy that drops most elements it would only be more work, unless a product does it. */
+    /* Quantising before a copy that drops most elements would only be more work. A pool is the exception, because the
+     * product that usually comes before it can absorb the quantisation. */
     bool moves = alone && !is_dequantised && depth < MOST_HOISTED && picks_elements(x) && x->op != &lt_op_gather &&
                  (x->op == &lt_op_pool || 2 * lt_shape_elements(&x->shape) >= lt_shape_elements(&x->inputs[0]->shape));
     if (!moves)
@@ -173,7 +176,8 @@ static lt_node *quantise_early(lt_rewrite *rewrite, const lt_node *x, const lt_q
     return lt_clone_refilled(graph, x, inputs, qparams->zero);
 }
 
-/* The codes that a cast only gets back from floats, or NULL. */
+/* If the node casts to an 8-bit type what was only cast from that type, returns the original codes. Otherwise returns
+ * NULL. */
 static lt_node *uncast(const lt_node *node, lt_node *const *inputs) {
     lt_quantised x;
     bool returns = lt_map_function(node) == LT_FN_CAST && lt_match_dequantise(inputs[0], &x) && !x.scale && !x.zero;

@@ -1,8 +1,7 @@
-/* Trades arithmetic for the activations that a backward pass reads.
- *
- * One mechanism runs twice: a forward node that is not saved is cloned, with all that it needs and is not saved either,
- * directly before the first backward node that reads it. The first time, only the ends of segments are saved; the
- * second time, all but the cheap nodes. */
+/* One mechanism does the work: a forward node that is chosen for recomputation is cloned directly before the first
+ * backward node that reads it, together with the chosen nodes that it depends on. The mechanism runs up to three times.
+ * The first run chooses the insides of the segments, the second chooses the cheap nodes, and the third only drops dead
+ * nodes. */
 #include "passes/rematerialise/activations.h"
 
 #include "passes/rewrite.h"
@@ -10,8 +9,8 @@
 typedef struct entry {
     int last_forward_reader;
     bool read_backward;
-    bool recomputed; /* it is computed again for the backward pass */
-    lt_node *copy;   /* for that pass, once made */
+    bool recomputed; /* True if the node is computed again for the backward pass. */
+    lt_node *copy;   /* The node's copy for the backward pass, once that has been made. */
 } entry;
 
 typedef struct recomputation {
@@ -53,7 +52,8 @@ static void find_readers(recomputation *r) {
     }
 }
 
-/* A node is cheap if it has no weights, and spreads or maps one large operand that the backward pass has anyway. */
+/* Chooses the cheap nodes. A node is cheap if it has no packed weights and at most one large operand. That operand must
+ * be no larger than the node, and available to the backward pass anyway. */
 static void choose_cheap(recomputation *r) {
     const lt_graph *graph = r->rewrite.from;
     for (int id = 0; id < graph->node_count; id++) {
@@ -73,13 +73,14 @@ static void choose_cheap(recomputation *r) {
     }
 }
 
-/* What the node would add to the saved activations, were there no segments. */
+/* Returns the bytes that the node would add to the saved activations if there were no segments. */
 static int64_t saved_bytes(const recomputation *r, const lt_node *node) {
     const entry *e = &r->entries[node->id];
     return is_activation(node) && e->read_backward && !e->recomputed ? lt_node_bytes(node) : 0;
 }
 
-/* Where the segment from `first` should end: at the place that needs the fewest bytes kept for each that it drops. */
+/* Returns the id after the last node of the segment that starts at `first` and may drop about `size` bytes. The segment
+ * ends where the bytes that cross the cut are fewest, in proportion to the bytes that it drops. */
 static int segment_end(const recomputation *r, const int64_t *crossing, int first, int64_t size) {
     const lt_graph *graph = r->rewrite.from;
     int64_t saved = 0;
@@ -105,7 +106,8 @@ static void choose_all(recomputation *r) {
 
 static void choose_segments(recomputation *r) {
     const lt_graph *graph = r->rewrite.from;
-    int64_t *crossing = LT_PER_NODE(&r->rewrite, int64_t); /* read later in the forward pass, after each node */
+    /* For each node, the bytes of activations that cross a cut after it, because the forward pass reads them later. */
+    int64_t *crossing = LT_PER_NODE(&r->rewrite, int64_t);
     if (!crossing)
         return;
     choose_cheap(r);
@@ -127,13 +129,15 @@ static void choose_segments(recomputation *r) {
         r->entries[id].recomputed = false;
 }
 
-/* Packed operands and large constants serve one reader each, so a clone needs its own. */
+/* True if `reader` must read a copy of `node`. Packed operands and large constants serve one reader each, so the clone
+ * of a forward node needs copies of those too. */
 static bool needs_copy(const recomputation *r, const lt_node *node, const lt_node *reader) {
     bool private = node->op->packs || lt_is_large_computed_constant(node);
     return r->entries[node->id].recomputed || (private && !reader->backward);
 }
 
-/* Data comes first, so that weights stand directly before their reader. */
+/* Returns an operand of the node that still needs a copy, or NULL. Activations come first, so that weights stand
+ * directly before their reader. */
 static const lt_node *next_to_copy(const recomputation *r, const lt_node *node) {
     const lt_node *next = NULL;
     for (int i = 0; i < node->input_count; i++) {
@@ -167,7 +171,8 @@ static void copy_operands(recomputation *r, const lt_node *reader) {
     }
 }
 
-/* A backward node's weights stand directly before it, so the copies that it needs go before those. */
+/* Returns the first node from `node` on that is neither a constant nor a leaf. A backward node's weights must stand
+ * directly before it, so the copies that it needs are emitted before those weights. */
 static const lt_node *served_by(const lt_graph *graph, const lt_node *node) {
     while (node->id + 1 < graph->node_count && (node->constant || lt_node_source(node)))
         node = graph->nodes[node->id + 1];
@@ -204,7 +209,8 @@ static lt_status run(recomputation r, chooser choose, const lt_graph *graph, lt_
     return lt_rewrite_end(&r.rewrite, error);
 }
 
-/* Drops the nodes that only the backward pass read, now that it reads their copies. */
+/* A run that chooses nothing still drops the nodes that have become dead, because the backward pass now reads their
+ * copies. */
 static void choose_none(recomputation *r) {
     (void)r;
 }

@@ -1,8 +1,6 @@
-/* Trades arithmetic for memory across barriers.
- *
- * A node's level is the number of barriers on the longest path to its operands. Each level is one round, which emits
- * that level's kept tensors and outputs, and afresh all that they need of what is not kept. Within a round the nodes
- * keep their order. */
+/* A node's level is the most barriers on any path to it. The new graph is emitted in rounds, one for each level. A
+ * round emits the kept tensors and the outputs of its level, with fresh copies of all the nodes that they depend on and
+ * that are not kept. Within a round the nodes keep their order. */
 #include "passes/rematerialise/barriers.h"
 
 #include "ops/copy/copy.h"
@@ -10,19 +8,19 @@
 #include "passes/rematerialise/producers.h"
 #include "passes/rewrite.h"
 
-/* A reader waits for an operand if its first slice needs this fraction of it. */
+/* A reader waits for an operand if the reader's first slice needs at least 1 / AWAITED_SHARE of that operand. */
 #define AWAITED_SHARE 8
 
 typedef struct entry {
     int level;
-    int wanted_in; /* 1 + the last round that needed it */
-    bool kept;     /* emitted once */
-    bool root;     /* emitted in the round of its level, whether or not anything there reads it */
-    bool streams;  /* is computed as some large tensor streams by */
+    int wanted_in; /* 1 + the last round that needed the node. */
+    bool kept;     /* True if the node is emitted only once, and later rounds read that result. */
+    bool root;     /* True if the node is emitted in the round of its level, even if nothing there reads it. */
+    bool streams;  /* True if the node is large, or is computed bit by bit as a large tensor streams by. */
     bool emitted;
 } entry;
 
-/* The ids from `first` up to, but without, `end`. */
+/* The ids from `first` up to, but not including, `end`. */
 typedef struct span {
     int first, end;
 } span;
@@ -31,12 +29,13 @@ typedef struct recompute {
     lt_rewrite rewrite;
     int64_t kept_bytes;
     entry *entries;
-    span *roots; /* for each level */
+    span *roots; /* For each level, the span of ids in which its roots lie. */
     int levels;
-    int least_count;   /* of nodes, below which nothing has changed */
-    lt_node **results; /* the image that each node had in the round of its level */
+    int least_count;   /* A result with fewer nodes than this has recomputed nothing. */
+    lt_node **results; /* The replacement that each node had in the round of its own level. */
 } recompute;
 
+/* True for a small reduction in which the terms of one element are spread over a large part of the operand. */
 static bool sums_far(const recompute *r, const lt_node *node) {
     if (node->op != &lt_op_reduce || node->constant || lt_node_bytes(node) > r->kept_bytes)
         return false;
@@ -56,7 +55,7 @@ static bool waits_for(const lt_node *node, int input) {
     return AWAITED_SHARE * lt_shape_elements(&extent) >= lt_shape_elements(&node->inputs[input]->shape);
 }
 
-/* Whether a node can only start once a stream of large tensors has gone far, for the sake of this operand. */
+/* True if this operand makes the node wait until much of a large tensor has streamed by. */
 static bool is_barrier(const recompute *r, const lt_node *node, int input) {
     const lt_node *operand = node->inputs[input];
     if (operand->op->packs)
@@ -73,7 +72,7 @@ static void assign_levels(recompute *r) {
     const lt_graph *graph = r->rewrite.from;
     for (int i = 0; i < graph->output_count; i++)
         r->entries[graph->outputs[i].node->id].root = true;
-    int backward_level = 0; /* a run may pause before the backward pass, so that has rounds of its own */
+    int backward_level = 0; /* A run may pause before the backward pass, so that pass starts in a round of its own. */
     for (int id = 0; id < graph->node_count; id++) {
         const lt_node *node = graph->nodes[id];
         entry *e = &r->entries[id];
@@ -99,7 +98,7 @@ static void assign_levels(recompute *r) {
     }
 }
 
-/* Marks the nodes of one round, and returns the ids among which they lie. */
+/* Marks the nodes of one round, and returns the span of ids in which they lie. */
 static span mark_round(recompute *r, int level) {
     span round = r->roots[level];
     for (int id = round.end - 1; id >= round.first; id--) {
@@ -118,7 +117,8 @@ static span mark_round(recompute *r, int level) {
     return round;
 }
 
-/* Goes through the rounds, and returns their number of nodes, or something above `limit`. */
+/* Returns the number of nodes in all rounds, but stops counting once it is above `limit`. With `build`, also emits the
+ * nodes. */
 static int run_rounds(recompute *r, int limit, bool build) {
     const lt_graph *graph = r->rewrite.from;
     for (int id = 0; id < graph->node_count; id++) {

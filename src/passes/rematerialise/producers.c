@@ -1,6 +1,3 @@
-/* Circular padding needs a tensor's last rows before its first, and a detector's head joins its levels one after
- * another. With shared producers, the whole tensor would wait for the later reader. A copy of the producers computes
- * only the region that its own reader needs. */
 #include "passes/rematerialise/producers.h"
 
 #include "ops/copy/copy.h"
@@ -12,7 +9,7 @@ typedef struct duplication {
     lt_rewrite rewrite;
     int64_t kept_bytes;
     int node_limit;
-    lt_node **copies; /* by the ids of the new graph; all NULL between two calls of own_copy */
+    lt_node **copies; /* Indexed by the ids of the new graph. All entries are NULL between calls of own_copy. */
     bool changed;
 } duplication;
 
@@ -41,7 +38,8 @@ bool lt_reads_out_of_step(const lt_node *node, int input, int64_t kept_bytes) {
 }
 
 bool lt_is_kept(const lt_node *node, int64_t kept_bytes) {
-    /* To keep a column would take a pass over all the rows. */
+    /* A slice that runs along a large tensor, such as a column, is never kept. To hold it would take a pass over the
+     * whole tensor first. */
     if (node->op == &lt_op_slice && is_large(node->inputs[0], kept_bytes) && !lt_reads_out_of_step(node, 0, kept_bytes))
         return false;
     int64_t limit = node->constant ? LT_SMALL_CONSTANT_BYTES : kept_bytes;
@@ -52,7 +50,8 @@ static bool has_room(const duplication *s) {
     return !lt_rewrite_failed(&s->rewrite) && s->rewrite.to->node_count <= s->node_limit;
 }
 
-/* Appends `last` again, with its producers. A large input is among them, so that it is read twice and not held. */
+/* Appends a copy of `last` and of its producers, and returns the copy of `last`. A large input of the graph is copied
+ * too, so that it is read twice instead of being held. */
 static lt_node *own_copy(duplication *s, lt_node *last) {
     lt_graph *graph = s->rewrite.to;
     if (!has_room(s))

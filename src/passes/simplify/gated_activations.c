@@ -5,9 +5,9 @@
 #include "passes/rewrite.h"
 
 #define MOST_STEPS 4
-#define ROUNDING 3e-7 /* of a few constants in float32 */
+#define ROUNDING 3e-7 /* The relative error of a product of a few float32 constants. */
 
-/* scale * node + offset */
+/* Stands for the value scale * node + offset. */
 typedef struct affine {
     lt_node *node;
     double scale, offset;
@@ -17,7 +17,8 @@ static bool near(double value, double wanted) {
     return fabs(value - wanted) <= ROUNDING * fabs(wanted);
 }
 
-/* The other operand of a binary function, if one is a number that does not broadcast it. */
+/* If one operand of a binary function is a single known number, sets `number` and returns the other operand. The number
+ * must be the second operand unless the function commutes. */
 static lt_node *beside_number(lt_node *const *operands, bool commutes, float *number) {
     for (int i = 1; i >= !commutes; i--)
         if (lt_shape_elements(&operands[i]->shape) == 1 && lt_uniform_value(operands[i], number))
@@ -25,7 +26,8 @@ static lt_node *beside_number(lt_node *const *operands, bool commutes, float *nu
     return NULL;
 }
 
-/* Where the value's node is function(operands), and that is affine, expresses it by the operand. */
+/* `value->node` is function(operands). If that function adds, multiplies or divides by a number, restates `value` in
+ * terms of the other operand and returns true. */
 static bool step_back(affine *value, lt_function function, lt_node *const *operands) {
     if (function != LT_FN_ADD && function != LT_FN_MUL && function != LT_FN_DIV)
         return false;
@@ -41,7 +43,7 @@ static bool step_back(affine *value, lt_function function, lt_node *const *opera
     return true;
 }
 
-/* Goes back as far as it can, but not past `end`. */
+/* Expresses `node` as an affine function of an earlier node. Goes back as far as possible, but not past `end`. */
 static affine trace(lt_node *node, const lt_node *end) {
     affine value = {node, 1, 0};
     for (int i = 0; i < MOST_STEPS && (!end || value.node != end); i++)
@@ -59,7 +61,7 @@ static lt_node *bounded_operand(const lt_node *node, lt_function function, float
     return lt_map_function(node) == function ? beside_number(node->inputs, true, bound) : NULL;
 }
 
-/* The activation that scale * x * gate is, or LT_FN_COUNT. */
+/* Returns the activation of `x` that equals scale * x * gate, or LT_FN_COUNT if there is none. */
 static lt_function gated_by(double scale, const lt_node *x, lt_node *gate) {
     affine outer = trace(gate, NULL);
     double height = scale * outer.scale, base = scale * outer.offset;

@@ -1,5 +1,3 @@
-/* Local clean-ups: equal nodes become one, small constants become literals, maps read through broadcasts, maps
- * that change nothing go, a gated activation becomes one function, and a crop joins the slice before it. */
 #include "passes/simplify/simplify.h"
 
 #include <stdlib.h>
@@ -10,26 +8,27 @@
 #include "ops/elementwise/map.h"
 #include "passes/simplify/gated_activations.h"
 
-/* A literal is copied with its graph, and stays in memory while a weight stays in its file. */
-#define FREE_LITERAL_BYTES 128 /* less than its node takes */
+/* Folding is limited, because a literal is copied with its graph and stays in memory, whereas a weight stays in its
+ * file. */
+#define FREE_LITERAL_BYTES 128 /* A literal this small takes less memory than its node, and is not counted. */
 #define MAX_LITERAL_BYTES LT_KIB
 #define MAX_TOTAL_LITERAL_BYTES (64 * LT_KIB)
 #define MAX_FOLDED_OPERAND_BYTES (4 * LT_KIB)
 
 typedef struct simplify {
     lt_rewrite *rewrite;
-    lt_node **table; /* of distinct nodes, by open addressing */
+    lt_node **table; /* A hash table of the new graph's distinct nodes, with open addressing. */
     uint64_t table_mask;
     int64_t literal_bytes;
 } simplify;
 
-/* A node that may not exist yet. */
+/* The key of the hash table. It describes a node that may not exist yet. */
 typedef struct node_key {
     const lt_op *op;
     const void *attrs;
     lt_node *const *inputs;
     int input_count;
-    bool backward; /* what that pass computes again is meant not to be saved from the forward one */
+    bool backward; /* A backward node never merges with a forward one, which would then have to be saved. */
 } node_key;
 
 /* FNV-1a. */
@@ -87,7 +86,7 @@ static bool matches(const lt_node *node, const node_key *key) {
     return key->op->attrs_bytes == 0 || memcmp(node->attrs, key->attrs, key->op->attrs_bytes) == 0;
 }
 
-/* Where such a node is in the table, or belongs. */
+/* Returns the table's entry for such a node. The entry holds NULL if there is no such node yet. */
 static lt_node **find(const simplify *s, const node_key *key) {
     uint64_t at = hash_key(key) & s->table_mask;
     while (s->table[at] && !matches(s->table[at], key))
@@ -95,7 +94,7 @@ static lt_node **find(const simplify *s, const node_key *key) {
     return &s->table[at];
 }
 
-/* The first node that is equal to this one. */
+/* Returns the earliest node that equals `node`. If that is `node` itself, enters it in the table. */
 static lt_node *shared(simplify *s, lt_node *node) {
     if (!node)
         return NULL;
@@ -117,7 +116,7 @@ static bool is_worth_folding(const simplify *s, const lt_node *node, lt_node *co
     if (node->varies || node->op->packs || lt_node_bytes(node) > MAX_LITERAL_BYTES)
         return false;
     if (node->op == &lt_op_map && node->shape.rank > 1 && node->dtype == LT_F32 && lt_dtype_is_byte(inputs[0]->dtype))
-        return false; /* quantised weights, which a product may take as they are */
+        return false; /* These are quantised weights, which an integer product may take as they are. */
     if (source)
         return !source->literal && counted_bytes(node) == 0;
     for (int i = 0; i < node->input_count; i++)
@@ -133,7 +132,8 @@ static lt_status evaluate(const lt_node *node, lt_node *const *leaves, lt_zone *
     return lt_evaluate_node(node, operands, zone, values, error);
 }
 
-/* NULL if the node's data is bad. It then stays, and the run reports the fault with its layer. */
+/* Returns a literal with the node's value, or NULL if the node's data is bad, such as an index out of range. The node
+ * then stays in the graph, and the run reports the fault with its layer. */
 static lt_node *fold(simplify *s, const lt_node *node, lt_node *const *inputs) {
     lt_graph *graph = s->rewrite->to;
     lt_zone zone = {.heap = graph->zone.heap};
@@ -170,7 +170,7 @@ static bool equals(const lt_node *node, float number) {
     return lt_uniform_value(node, &value) && value == number;
 }
 
-/* The operand that a map gives back unchanged, if any. */
+/* Returns the operand that a map gives back unchanged, as in x + 0, or NULL if there is none. */
 static lt_node *unchanged_operand(const lt_node *map, lt_node *const *inputs) {
     lt_function function = lt_map_function(map);
     float neutral = function == LT_FN_ADD || function == LT_FN_SUB ? 0 : 1;
@@ -210,7 +210,8 @@ static lt_node *simplify_map(simplify *s, const lt_node *map, lt_node **inputs) 
     return shared(s, lt_broadcast(graph, result, &map->shape));
 }
 
-/* The one slice that does what `inner` and then `outer` do, if `outer` neither pads nor broadcasts. */
+/* Sets `joined` to the one slice that does what `inner` and then `outer` do. Returns false if `outer` pads or
+ * broadcasts. */
 static bool join_slices(const lt_node *inner, const lt_node *outer, lt_slice_attrs *joined) {
     *joined = *(const lt_slice_attrs *)inner->attrs;
     for (int axis = 0; axis < outer->shape.rank; axis++) {
@@ -228,7 +229,7 @@ static bool join_slices(const lt_node *inner, const lt_node *outer, lt_slice_att
 static lt_node *simplify_slice(simplify *s, const lt_node *slice, lt_node *operand) {
     lt_slice_attrs joined;
     if (operand->op == &lt_op_slice && join_slices(operand, slice, &joined)) {
-        /* With other readers, the larger tensor would have to be held as well. */
+        /* If the inner slice has other readers, joining would keep its operand alive as well. */
         lt_node *whole = operand->inputs[0];
         if (s->rewrite->uses[slice->inputs[0]->id] == 1 || lt_node_source(whole))
             return shared(s, lt_slice(s->rewrite->to, whole, &joined));
@@ -236,8 +237,8 @@ static lt_node *simplify_slice(simplify *s, const lt_node *slice, lt_node *opera
     return shared_clone(s, slice, &operand);
 }
 
-/* Many leaves are only folded or reshaped, so a leaf is cloned when something comes to read it. Until then its image is
- * the old node. */
+/* Returns the node's replacement. Many leaves are only folded or reshaped, so a leaf is not cloned until a new node
+ * reads it. Until then the old leaf stands as its own replacement. */
 static lt_node *replacement_of(simplify *s, const lt_node *node) {
     lt_node **replacement = &s->rewrite->replacement[node->id];
     return *replacement == node ? (*replacement = shared_clone(s, node, node->inputs)) : *replacement;
@@ -250,7 +251,7 @@ static lt_node *simplify_node(simplify *s, const lt_node *node) {
     if (literal || lt_node_source(node))
         return literal ? literal : s->rewrite->from->nodes[node->id];
 
-    /* A weight can be read in any shape. */
+    /* A weight can be read from its storage in any shape, so it needs no reshape. */
     const lt_source *leaf = node->op == &lt_op_reshape && !node->varies ? lt_node_source(inputs[0]) : NULL;
     if (leaf && !leaf->literal && !leaf->storage.callback)
         return shared(s, lt_graph_weight(s->rewrite->to, node->dtype, &node->shape, &leaf->storage));
@@ -272,7 +273,7 @@ void lt_simplify(lt_rewrite *rewrite) {
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node)); live++)
         if (lt_node_source(node) && lt_node_source(node)->literal)
             s.literal_bytes += counted_bytes(node);
-    while (places <= 3 * live) /* a node enters at most two */
+    while (places <= 3 * live) /* Each old node adds at most two entries. */
         places *= 2;
     s.table = lt_rewrite_array(rewrite, places, sizeof(lt_node *));
     s.table_mask = (uint64_t)places - 1;
@@ -282,7 +283,7 @@ void lt_simplify(lt_rewrite *rewrite) {
         replacement_of(&s, rewrite->from->outputs[i].node);
     lt_rewrite_outputs(rewrite);
 
-    /* What is handed over is only a row of elements. */
+    /* A handed output is used as a flat array, so a final reshape is not needed. */
     for (int i = 0; i < rewrite->to->output_count; i++) {
         lt_output *output = &rewrite->to->outputs[i];
         while (output->port.handed && output->node->op == &lt_op_reshape)
