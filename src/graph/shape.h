@@ -1,4 +1,5 @@
-/* Types, shapes and regions. */
+/* Arithmetic on shapes and regions. A region is a box of indices: on each axis it runs from `lo` up to, but not
+ * including, `hi`. Both types are defined in lowtide.h. */
 #ifndef LT_GRAPH_SHAPE_H
 #define LT_GRAPH_SHAPE_H
 
@@ -10,12 +11,13 @@
 /* No tensor has more elements, so sums and products of sizes stay far from overflow. */
 #define LT_MAX_ELEMENTS (INT64_C(1) << 44)
 
-/* A domain may be larger: that of a weight's gradient has an index for each multiplication. */
+/* The limit for a node's domain, which may be larger than any tensor. The domain of a weight's gradient has an index
+ * for each multiplication. */
 #define LT_MAX_TERMS_SUMMED (INT64_C(1) << 56)
 
-const char *lt_dtype_text(lt_dtype dtype); /* "float32" */
+const char *lt_dtype_text(lt_dtype dtype); /* Returns a name such as "float32". */
 
-/* False for a negative size, or for more than `most` elements in the axes that are not empty. */
+/* True if the rank is valid, no size is negative, and the sizes other than 0 multiply to at most `most`. */
 bool lt_shape_within(const lt_shape *shape, int64_t most);
 
 static inline bool lt_shape_valid(const lt_shape *shape) {
@@ -31,10 +33,11 @@ static inline int64_t lt_shape_elements(const lt_shape *shape) {
 
 bool lt_shape_equal(const lt_shape *a, const lt_shape *b);
 
-/* Zeroes the padding and the unused axes, so that equal shapes in attributes have equal bytes. */
+/* Copies a shape with its struct padding and unused axes zeroed. Use it for a shape in a node's attributes, which the
+ * passes compare byte by byte. */
 void lt_shape_copy_clean(lt_shape *to, const lt_shape *from);
 
-/* "1x3x224x224", or "scalar". For messages: `lt_shape_text(&shape).text`. */
+/* A shape as text for a message, such as "1x3x224x224" or "scalar". Use it as `lt_shape_text(&shape).text`. */
 typedef struct lt_shape_string {
     char text[LT_MAX_RANK * 21];
 } lt_shape_string;
@@ -54,8 +57,8 @@ static inline lt_shape lt_region_extent(const lt_region *region) {
     return extent;
 }
 
-/* A region of this extent near the middle of `domain`, where no border clips what it reads. It starts at a multiple of
- * its extent, as the steps of a plan do. */
+/* Returns a typical region of this extent: one near the middle of `domain`, where no border clips what it reads. It
+ * starts at a multiple of its extent, as the steps of a plan do. */
 static inline lt_region lt_middle_region(const lt_shape *domain, const lt_shape *extent) {
     lt_region region = {.rank = extent->rank};
     for (int axis = 0; axis < extent->rank; axis++) {
@@ -75,11 +78,12 @@ static inline bool lt_region_empty(const lt_region *region) {
 
 bool lt_region_contains(const lt_region *outer, const lt_region *inner);
 
-/* Grows `region` to the smallest box that also holds `other`. Neither is empty. */
+/* Grows `region` to the smallest box that also holds `other`. Neither region may be empty. */
 void lt_region_include(lt_region *region, const lt_region *other);
 void lt_region_intersect(lt_region *region, const lt_region *other);
 
-/* Moves `index` to the next one in row-major order over the first `axes` axes; false after the last. */
+/* Advances `index` through the region in row-major order, over the first `axes` axes only. Returns false after the last
+ * index. */
 static inline bool lt_region_next(const lt_region *region, int axes, int64_t *index) {
     for (int axis = axes - 1; axis >= 0; axis--) {
         if (++index[axis] < region->hi[axis])
@@ -89,7 +93,7 @@ static inline bool lt_region_next(const lt_region *region, int axes, int64_t *in
     return false;
 }
 
-/* Sets the first `axes` entries of `index` to the `position`th index in that order. */
+/* Sets the first `axes` entries of `index` to the index that lt_region_next reaches after `position` calls. */
 static inline void lt_region_seek(const lt_region *region, int axes, int64_t position, int64_t *index) {
     for (int axis = axes - 1; axis >= 0; axis--) {
         int64_t extent = region->hi[axis] - region->lo[axis];

@@ -3,12 +3,13 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* Reads are shared among threads in pieces of about this size. */
+/* A transfer is shared among threads in pieces of about this size. */
 #define PIECE_BYTES (96 * LT_KIB)
 /* A system call costs as much as copying this many bytes. */
 #define CALL_BYTES (4 * LT_KIB)
 
-/* A transfer as a series of runs, each contiguous on both sides. A slice is one index of `axis`. */
+/* Carries out a transfer as a series of runs, each of which is contiguous both in the view and in the storage. A run
+ * consists of slices, and a slice is all of the region at one index of `axis` and of the axes before it. */
 typedef struct mover {
     const lt_transfer *transfer;
     bool writing;
@@ -19,7 +20,8 @@ typedef struct mover {
     lt_error *error;
 } mover;
 
-/* The outermost axis whose slices are contiguous in the view and, unless a callback takes them, in the storage. */
+/* Returns the outermost axis whose slices are contiguous in both the view and the storage, or -1 for a scalar. A
+ * callback takes any box, so for a callback only the view counts. */
 static int run_axis(const lt_transfer *transfer, int64_t *slice_bytes) {
     const lt_region *region = transfer->region;
     const lt_view *view = transfer->view;
@@ -118,7 +120,7 @@ static lt_status move(const lt_transfer *transfer, bool writing, lt_error *error
     for (int axis = 0; axis <= m.axis; axis++)
         m.slices *= extent.dims[axis];
 
-    /* Writes to one file take turns in the system anyway. */
+    /* The system serialises writes to one file, so threads would not help there. */
     bool serial =
         !transfer->threads || m.axis < 0 || transfer->storage->callback || (writing && transfer->storage->file);
     if (serial)

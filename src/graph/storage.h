@@ -1,4 +1,5 @@
-/* A whole row-major tensor kept outside the arena, and the one way to move a region to or from it. */
+/* Storage is where a whole row-major tensor lies outside the arena: in memory, in a file, or behind a callback. The
+ * functions here copy one region between storage and a view in host memory. */
 #ifndef LT_GRAPH_STORAGE_H
 #define LT_GRAPH_STORAGE_H
 
@@ -10,21 +11,23 @@
 typedef struct lt_storage {
     void *memory;
     const lt_file *file;
-    int64_t offset;  /* in the file */
-    bool swap_bytes; /* the file to be read has the other byte order */
+    int64_t offset;  /* Where the tensor starts in the file. */
+    bool swap_bytes; /* True if the file has the opposite byte order. Only reads swap the bytes. */
     lt_region_callback callback;
     void *user;
 } lt_storage;
 
 typedef struct lt_transfer {
     const lt_storage *storage;
-    const lt_shape *shape; /* of the whole tensor */
+    const lt_shape *shape; /* The shape of the whole tensor. */
     int element_bytes;
     const lt_region *region;
     const lt_view *view;
-    lt_threads *threads; /* may be NULL; callbacks run on the calling thread */
+    lt_threads *threads; /* May be NULL. A callback always runs on the calling thread. */
 } lt_transfer;
 
+/* A read copies the region from the storage to the view, and a write copies it the other way. A read fails if the file
+ * has changed since it was opened. */
 lt_status lt_storage_read(const lt_transfer *transfer, lt_error *error);
 lt_status lt_storage_write(const lt_transfer *transfer, lt_error *error);
 
