@@ -89,7 +89,7 @@ static bool place_transposed(lt_operation *op, lt_sliding *sliding) {
     for (int i = 0; i < count; i++) {
         lt_window *window = &sliding->axes[i];
         int64_t size = op->inputs[0]->shape.dims[2 + i], spread = lt_capped_product(size, window->stride);
-        int64_t full = spread - window->stride + lt_window_extent(window) + extra[i];
+        int64_t full = spread - window->stride + lt_window_span(window) + extra[i];
         bool automatic = wanted.count || sliding->auto_pad >= LT_PAD_SAME_UPPER;
         window->size = wanted.count ? wanted.values[wanted.count - count + i]
                        : automatic  ? spread

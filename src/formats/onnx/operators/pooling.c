@@ -155,7 +155,7 @@ static void give_maxima_and_indices(lt_operation *op, lt_node *x, const lt_pool_
     position_strides(&origin, first, strides);
     double farthest = 0;
     for (int axis = first; axis < origin.shape.rank; axis++) {
-        farthest += (double)(lt_window_extent(&attrs->axes[axis]) - 1) * (double)strides[axis];
+        farthest += (double)(lt_window_span(&attrs->axes[axis]) - 1) * (double)strides[axis];
         if (!LT_REQUIRE(op, attrs->axes[axis].taps <= MAX_INDEXED_TAPS,
                         "indices are limited to kernels of %d taps along an axis", MAX_INDEXED_TAPS))
             return;
@@ -194,7 +194,7 @@ static lt_shape unpooled_shape(lt_operation *op, const lt_sliding *sliding) {
         const lt_window *window = &sliding->axes[i];
         int64_t *size = &shape.dims[shape.rank - sliding->count + i];
         int64_t padding = lt_operand(op, 2) ? 0 : window->pad_before + window->pad_after;
-        *size = *size ? lt_capped_product(*size - 1, window->stride) + lt_window_extent(window) - padding : 0;
+        *size = *size ? lt_capped_product(*size - 1, window->stride) + lt_window_span(window) - padding : 0;
     }
     return shape;
 }

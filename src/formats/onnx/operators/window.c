@@ -53,7 +53,7 @@ bool lt_sliding_read(lt_operation *op, int count, const int64_t *taps, lt_slidin
             window->pad_before = pads[i];
             window->pad_after = pads[count + i];
         }
-        if (!in_range(op, "the dilated kernel's size", lt_window_extent(window), 1))
+        if (!in_range(op, "the dilated kernel's size", lt_window_span(window), 1))
             return false;
     }
     return true;
@@ -65,7 +65,7 @@ void lt_sliding_split_padding(lt_auto_pad auto_pad, int64_t total, lt_window *wi
 }
 
 static void place(lt_auto_pad auto_pad, int64_t size, bool ceil_mode, lt_window *window) {
-    int64_t extent = lt_window_extent(window);
+    int64_t extent = lt_window_span(window);
     if (auto_pad >= LT_PAD_SAME_UPPER) {
         window->size = lt_ceil_div(size, window->stride);
         lt_sliding_split_padding(auto_pad, lt_max((window->size - 1) * window->stride + extent - size, 0), window);
@@ -87,7 +87,7 @@ bool lt_sliding_place(lt_operation *op, const int64_t *sizes, bool ceil_mode, lt
         if (!LT_REQUIRE(op, window->size > 0 || sizes[i] == 0,
                         "the input %s is too small: the kernel spans %" PRId64 " along spatial axis %d, and the input "
                         "with its padding only %" PRId64,
-                        LT_SHAPE_OF(op->inputs[0]), lt_window_extent(window), i,
+                        LT_SHAPE_OF(op->inputs[0]), lt_window_span(window), i,
                         window->pad_before + sizes[i] + window->pad_after))
             return false;
         window->size = lt_max(window->size, 0);

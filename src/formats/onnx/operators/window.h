@@ -4,7 +4,7 @@
 
 #include "formats/onnx/lowering/operation.h"
 #include "ops/conv/conv.h"
-#include "ops/window/pool.h"
+#include "ops/window/window.h"
 
 typedef enum lt_auto_pad { LT_PAD_AS_GIVEN, LT_PAD_VALID, LT_PAD_SAME_UPPER, LT_PAD_SAME_LOWER } lt_auto_pad;
 
@@ -28,10 +28,5 @@ bool lt_sliding_list(lt_operation *op, const char *name, int count, int64_t lowe
 
 /* Splits padding between the two ends. The odd unit goes to the end for SAME_UPPER, and otherwise to the start. */
 void lt_sliding_split_padding(lt_auto_pad auto_pad, int64_t total, lt_window *window);
-
-/* The number of elements from a window's first tap to its last, both included. */
-static inline int64_t lt_window_extent(const lt_window *window) {
-    return (window->taps - 1) * window->dilation + 1;
-}
 
 #endif
