@@ -1,6 +1,6 @@
 /* The planner's promises: a plan fits its limit, the floor is exact, and each move does what it is for. */
 #include "backends/cpu/backend.h"
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
 #include "passes/optimise.h"
 #include "plan/check.h"
 #include "plan/planner.h"
@@ -219,7 +219,7 @@ static void a_primitive_without_a_kernel_is_refused_by_name(void **state) {
     plan_trial_begin(&trial, 1);
     lt_graph *graph = &trial.lowered;
     lt_node *input = lt_graph_input(graph, LT_F32, SHAPE(4, 5), (lt_port){.slot = 0});
-    lt_graph_output(graph, lt_reduce(graph, LT_SUM, input, 1), (lt_port){.slot = 1});
+    lt_graph_output(graph, lt_reduce(graph, LT_REDUCE_SUM, input, 1), (lt_port){.slot = 1});
 
     lt_backend partial = lt_cpu_backend;
     partial.name = "partial";
