@@ -35,6 +35,14 @@ bool lt_shape_equal(const lt_shape *a, const lt_shape *b) {
     return true;
 }
 
+lt_shape lt_shape_squeezed(const lt_shape *shape) {
+    lt_shape rest = {0};
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] != 1)
+            rest.dims[rest.rank++] = shape->dims[axis];
+    return rest;
+}
+
 lt_shape_string lt_shape_text(const lt_shape *shape) {
     lt_shape_string result = {"scalar"};
     size_t used = 0;

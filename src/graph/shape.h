@@ -33,6 +33,9 @@ static inline int64_t lt_shape_elements(const lt_shape *shape) {
 
 bool lt_shape_equal(const lt_shape *a, const lt_shape *b);
 
+/* Returns the shape without its axes of size 1. */
+lt_shape lt_shape_squeezed(const lt_shape *shape);
+
 /* Copies a shape with its struct padding and unused axes zeroed. Use it for a shape in a node's attributes, which the
  * passes compare byte by byte. */
 void lt_shape_copy_clean(lt_shape *to, const lt_shape *from);

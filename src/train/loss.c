@@ -30,17 +30,9 @@ static lt_shape one_class_each(const lt_shape *logits) {
     return shape;
 }
 
-static lt_shape without_ones(const lt_shape *shape) {
-    lt_shape result = {0};
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->dims[axis] != 1)
-            result.dims[result.rank++] = shape->dims[axis];
-    return result;
-}
-
 /* True if the shapes differ only by axes of size 1. */
 static bool alike(const lt_shape *a, const lt_shape *b) {
-    lt_shape first = without_ones(a), second = without_ones(b);
+    lt_shape first = lt_shape_squeezed(a), second = lt_shape_squeezed(b);
     return lt_shape_equal(&first, &second);
 }
 

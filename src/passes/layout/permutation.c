@@ -17,14 +17,6 @@ static lt_shape shape_of(const lt_permutation *permutation) {
     return shape;
 }
 
-static lt_shape without_ones(const lt_shape *shape) {
-    lt_shape rest = {0};
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->dims[axis] != 1)
-            rest.dims[rest.rank++] = shape->dims[axis];
-    return rest;
-}
-
 static void append(lt_permutation *permutation, lt_digit digit) {
     if (permutation->count > 0 && permutation->digits[permutation->count - 1].stride == digit.size * digit.stride)
         digit.size *= permutation->digits[--permutation->count].size;
@@ -102,7 +94,7 @@ static void insert_axis(lt_layout *layout, int at, int axis, int64_t size, int64
  * primitive enlarges them. If the holder has equally many axes of size 1, they take the places of those. Otherwise each
  * stands before the logical axes that follow it. */
 static void insert_ones(lt_layout *layout, const lt_shape *shape, const lt_shape *holder) {
-    bool as_many = shape->rank - without_ones(shape).rank == holder->rank - without_ones(holder).rank;
+    bool as_many = shape->rank - lt_shape_squeezed(shape).rank == holder->rank - lt_shape_squeezed(holder).rank;
     int place = -1;
     for (int axis = 0; axis < shape->rank; axis++) {
         if (shape->dims[axis] != 1)
@@ -124,7 +116,7 @@ static void insert_ones(lt_layout *layout, const lt_shape *shape, const lt_shape
 
 bool lt_layout_of(const lt_permutation *permutation, const lt_shape *shape, const lt_shape *holder, bool split,
                   lt_layout *layout) {
-    int room = LT_MAX_RANK - (shape->rank - without_ones(shape).rank);
+    int room = LT_MAX_RANK - (shape->rank - lt_shape_squeezed(shape).rank);
     lt_permutation digits = *permutation;
     if (lt_shape_elements(shape) == 0 || digits.count > room)
         return false;
@@ -225,7 +217,7 @@ static int64_t stride_under(const lt_permutation *to, lt_digit digit) {
 static lt_node *sort_axes(lt_graph *graph, lt_node *node, const lt_permutation *digits, const lt_shape *shape) {
     int64_t strides[LT_MAX_RANK]; /* An axis of size 1 has 0, and an axis that has been placed has -1. */
     int rank = node->shape.rank, order[LT_MAX_RANK];
-    int spare = (int)lt_max((rank - digits->count) - (shape->rank - without_ones(shape).rank), 0);
+    int spare = (int)lt_max((rank - digits->count) - (shape->rank - lt_shape_squeezed(shape).rank), 0);
     for (int axis = 0, next = 0; axis < rank; axis++)
         strides[axis] = node->shape.dims[axis] == 1 ? 0 : digits->digits[next++].stride;
     for (int place = 0; place < rank; place++) {
@@ -261,7 +253,7 @@ static lt_node *make_row_major(lt_graph *graph, lt_node *node, lt_permutation di
     split_physically(&digits, &node->shape, LT_MAX_RANK);
     for (int axis = 0; axis < shape->rank; axis++)
         split_logically(&digits, stride_of(shape, axis), LT_MAX_RANK);
-    lt_shape sizes = shape_of(&digits), present = without_ones(&node->shape);
+    lt_shape sizes = shape_of(&digits), present = lt_shape_squeezed(&node->shape);
     if (!lt_shape_equal(&sizes, &present))
         node = lt_reshape(graph, node, &sizes);
     return node ? sort_axes(graph, node, &digits, shape) : NULL;
