@@ -79,10 +79,10 @@ static const layer layers[] = {
 
 typedef struct bench {
     lt_heap heap;
-    lt_graph graph; /* of one row, with its buffers */
+    lt_graph graph; /* The graph of one row of the table. Its zone also holds the buffers. */
     lt_machine machine;
     lt_threads *threads;
-    double limit; /* multiply-adds a second, on all threads */
+    double limit; /* The peak of multiply-adds a second, on all threads together. */
 } bench;
 
 /* One thread is timed by its processor time, which other programs disturb less. */

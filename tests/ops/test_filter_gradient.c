@@ -29,7 +29,7 @@ static const lt_node *layer_sums(fixture *f, const conv_layer *l) {
     return sums_for(f, spec.input, &lt_conv(&f->graph, &spec)->shape, &attrs);
 }
 
-/* Returns the algorithms that applied. */
+/* Returns a mask of the algorithms that applied. */
 static unsigned check_layer(fixture *f, conv_layer l) {
     const lt_node *sums = layer_sums(f, &l);
     lt_cost cost = {0};
@@ -91,7 +91,7 @@ static void pixels_in_several_slabs(void **state) {
     assert_int_equal(check_layer(*state, same_layer(2, 90, 3, 16, 16)), EVERY);
 }
 
-/* More terms than are summed before they go to the output. */
+/* There are more terms than one round sums in the scratch. */
 static void pixels_in_several_rounds(void **state) {
     check_layer(*state, same_layer(1, 150000, 3, 1, 1));
 }

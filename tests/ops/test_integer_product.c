@@ -21,7 +21,7 @@ static int64_t random_code(rng *random, lt_dtype dtype) {
            (random_chance(random, 0.3) ? 255 * random_int(random, 0, 1) : random_int(random, 0, 255));
 }
 
-/* Codes of one type, kept as another. */
+/* Random values in the range of the type `codes`, stored as the type `kept`. */
 static lt_node *random_codes(fixture *f, lt_dtype codes, lt_dtype kept, const lt_shape *shape) {
     double *values = LT_NEW(&f->graph.zone, double, lt_shape_elements(shape));
     for (int64_t i = 0; i < lt_shape_elements(shape); i++)
@@ -166,7 +166,8 @@ static void three_taps_along_a_line(void **state) {
     assert_int_equal(applied & 12, winograd_where_there_is_one());
 }
 
-/* The largest sums that it takes, with every pattern of extreme inputs, and the next ones, which it leaves. */
+/* Tries the deepest sums that Winograd's algorithm accepts, with every pattern of extreme inputs. It must refuse one
+ * more channel. */
 static void winograd_is_exact_to_its_limit(void **state) {
     fixture *f = *state;
     lt_graph *graph = &f->graph;
@@ -214,7 +215,8 @@ static void matrix_products(void **state) {
     }
 }
 
-/* Two of these products overflow 16 bits, and their sums the 24 of a float. */
+/* The sum of two of these products overflows 16 bits, and their whole sum overflows the 24 bits of a float's
+ * mantissa. */
 static void extreme_values_do_not_saturate(void **state) {
     fixture *f = *state;
     lt_graph *graph = &f->graph;

@@ -37,7 +37,7 @@ static void rows_just_below_a_power_of_two(void **state) {
     }
 }
 
-/* The columns of a panel share each row's anchor, and still none may cost another its digits. */
+/* The columns of a panel share each row's anchor. Even so, a large column may not cost a small one its precision. */
 static void columns_of_any_size(void **state) {
     static const float sizes[LT_PANEL] = {1, 0, 1e-42F, 1e-36F, 1e-20F, 1e20F, 3e38F, 1, 1, 1, 1e-3F, 1e3F, 0, 1, 1, 1};
     fixture *f = *state;

@@ -44,7 +44,7 @@ static void convolutions(void **state) {
     }
 }
 
-/* Each takes the output of a convolution back to the size of its input. */
+/* Each transposed convolution takes the output of a convolution back to the size of its input. */
 static void transposed_convolutions(void **state) {
     fixture *f = *state;
     for (int i = 0; i < case_count(30); i++) {
@@ -82,7 +82,7 @@ static double multiply_adds(const lt_node *conv) {
     return cost.multiply_adds;
 }
 
-/* How many times as many multiplications the input's gradient takes as a convolution with stride 2. */
+/* The multiplications of the input's gradient, divided by those of the convolution, which has stride 2. */
 static double strided_excess(fixture *f, int64_t taps) {
     conv_layer l = same_layer(2, 64, taps, 4, 4);
     l.attrs.stride[0] = l.attrs.stride[1] = 2;

@@ -32,7 +32,7 @@ static bool has_winograd(const lt_node *conv) {
                           LT_CONV_WINOGRAD_ROWS, &cost);
 }
 
-/* Returns the algorithms that applied. */
+/* Returns a mask of the algorithms that applied. */
 static unsigned check_layer(fixture *f, conv_layer l) {
     lt_conv_spec spec = spec_for(f, &l);
     spec.epilogue = random_inference_epilogue(f, lt_conv(&f->graph, &spec));

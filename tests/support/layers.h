@@ -17,9 +17,9 @@
 typedef struct network {
     lt_graph *graph;
     rng *random;
-    lt_zone *weights; /* holds them in place of a model file; NULL makes them literals */
-    bool in_memory;   /* of the ports */
-    int slots;        /* given out so far, so make the inputs first */
+    lt_zone *weights; /* Holds the weights in place of a model file. NULL makes them literals. */
+    bool in_memory;   /* The value of lt_port.in_memory for inputs and outputs. */
+    int slots;        /* The number of slots given out so far. Make the inputs first. */
 } network;
 
 lt_node *layer_input(network *net, const lt_shape *shape);
@@ -41,7 +41,7 @@ typedef struct conv_options {
     bool bias;
 } conv_options;
 
-/* With a bias, and padded to keep the size at stride 1. */
+/* Options for a convolution with a bias, padded to keep the size at stride 1. */
 conv_options same_conv(int64_t channels, int64_t taps, int64_t stride);
 lt_node *layer_conv_with(network *net, lt_node *x, const conv_options *options);
 lt_node *layer_conv(network *net, lt_node *x, int64_t channels, int64_t taps);
@@ -49,7 +49,7 @@ lt_node *layer_conv(network *net, lt_node *x, int64_t channels, int64_t taps);
 /* Doubles each spatial size, less `crop`. */
 lt_node *layer_transposed_conv(network *net, lt_node *x, int64_t channels, int64_t crop);
 
-/* Along the last axis, with the weights stored as PyTorch does. */
+/* A linear layer along the last axis, with the weights stored as PyTorch stores them. */
 lt_node *layer_linear(network *net, lt_node *x, int64_t features);
 
 /* These act on all the spatial axes. */

@@ -33,7 +33,7 @@ static int64_t source_pixel(const lt_conv_attrs *attrs, const lt_shape *input, c
     return naive_position(input, at);
 }
 
-/* What is taken from each element of the two operands. */
+/* The zero points, which are subtracted from each element of the two operands. */
 typedef struct zero_points {
     double input, weights;
 } zero_points;

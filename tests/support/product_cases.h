@@ -10,7 +10,7 @@
 
 typedef struct conv_layer {
     int axes;
-    int64_t samples, groups, inputs, outputs; /* channels of one group */
+    int64_t samples, groups, inputs, outputs; /* `inputs` and `outputs` are the channels of one group. */
     int64_t size[LT_CONV_MAX_AXES], taps[LT_CONV_MAX_AXES];
     lt_conv_attrs attrs;
 } conv_layer;
@@ -20,10 +20,10 @@ lt_node *uniform_literal(fixture *f, const lt_shape *shape, double bound);
 
 lt_epilogue random_epilogue(fixture *f, const lt_node *plain);
 
-/* With the same filter along every axis, and padding that keeps the size. */
+/* A layer with the same filter along every axis, and padding that keeps the size. */
 conv_layer same_layer(int axes, int64_t size, int64_t taps, int64_t inputs, int64_t outputs);
 
-/* The caller sets the channels. */
+/* A layer with a random geometry. The caller sets the channels. */
 conv_layer random_layer(rng *random, int64_t most_stride);
 
 /* Weights are scaled so that sums are about 1. */

@@ -26,8 +26,8 @@ typedef struct lt_conv_attrs {
     int64_t stride[LT_CONV_MAX_AXES], dilation[LT_CONV_MAX_AXES];
     int64_t pad_before[LT_CONV_MAX_AXES], pad_after[LT_CONV_MAX_AXES];
 
-    /* Not 0 if an output's rounding error may depend on nothing but the terms of its own sum. A backend may then not
-     * transform the operands, just as with lt_machine.direct_sums. */
+    /* If this is not 0, an output's rounding error must depend only on the terms of its own sum. That rules out
+     * algorithms that transform the operands, just as lt_machine.direct_sums does. */
     int64_t direct_sums;
 } lt_conv_attrs;
 

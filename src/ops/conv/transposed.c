@@ -10,20 +10,24 @@
 #include "ops/copy/arrange.h"
 #include "ops/elementwise/map.h"
 
-/* Neighbouring phases of one axis with equally many taps. */
+/* A run of consecutive phases along one axis that have equally many taps. */
 typedef struct phase_range {
     int64_t first, count, taps;
 } phase_range;
 
 typedef struct phasing {
-    lt_conv_spec spec; /* with weights of [inputs, outputs, taps...] */
+    lt_conv_spec spec; /* Its weights are [inputs, outputs, taps...]. */
     int axes;
-    int64_t phases[LT_CONV_MAX_AXES]; /* that have taps; any others are zeros */
-    int64_t start[LT_CONV_MAX_AXES];  /* the first q that is computed */
+
+    /* The number of phases that have taps. The outputs of any further phase are zeros. */
+    int64_t phases[LT_CONV_MAX_AXES];
+
+    int64_t start[LT_CONV_MAX_AXES]; /* The first q that is computed. */
     phase_range ranges[LT_CONV_MAX_AXES];
 } phasing;
 
-/* Phases share their offsets only if the filter is dense. So with a dilation, the stride becomes zeros in the input. */
+/* The decomposition into phases needs a filter without dilation. So on a dilated axis, the stride is turned into zeros
+ * between the input's elements. */
 static void spread_dilated_axes(lt_graph *graph, lt_conv_spec *spec) {
     for (int i = 0; spec->input && i < spec->input->shape.rank - 2; i++) {
         if (spec->attrs.dilation[i] == 1)
@@ -33,7 +37,7 @@ static void spread_dilated_axes(lt_graph *graph, lt_conv_spec *spec) {
     }
 }
 
-/* From [groups * inputs, outputs, taps...] to [inputs, groups * outputs, taps...]. */
+/* Rearranges weights from [groups * inputs, outputs, taps...] to [inputs, groups * outputs, taps...]. */
 static lt_node *group_outputs(lt_graph *graph, lt_node *weights, int64_t groups) {
     if (!weights || groups == 1)
         return weights;
@@ -41,7 +45,8 @@ static lt_node *group_outputs(lt_graph *graph, lt_node *weights, int64_t groups)
     return lt_merge_axes(graph, lt_move_axis(graph, weights, 0, 1), 1, 3);
 }
 
-/* Gives [outputs * phases, inputs, taps of a phase...] for the present ranges, with those taps reversed. */
+/* The weights for the current ranges of phases, as [outputs * phases, inputs, taps of a phase...]. Those taps are
+ * reversed. */
 static lt_node *weights_by_phase(lt_graph *graph, const phasing *p) {
     int order[LT_MAX_RANK] = {1}, leading = 1, tap_axes[LT_CONV_MAX_AXES];
     lt_shape padded = p->spec.weights->shape, split = {2, {padded.dims[0], padded.dims[1]}};
@@ -64,7 +69,7 @@ static lt_node *weights_by_phase(lt_graph *graph, const phasing *p) {
     return lt_merge_axes(graph, lt_transpose(graph, weights, order), 0, leading);
 }
 
-/* From [samples, spatial..., channels * phases] to [samples, (spatial, phases)..., channels]. */
+/* Rearranges [samples, spatial..., channels * phases] to [samples, (spatial, phases)..., channels]. */
 static lt_node *interleave_phases(lt_graph *graph, lt_node *y, const phasing *p) {
     if (!y)
         return NULL;
@@ -110,7 +115,7 @@ static lt_node *join_phases(lt_graph *graph, phasing *p, int axis) {
     return count == 1 ? parts[0] : lt_concat(graph, parts, count, 2 + 2 * axis);
 }
 
-/* From [samples, (spatial, phases)..., channels] to [samples, spatial * stride..., channels]. */
+/* Rearranges [samples, (spatial, phases)..., channels] to [samples, spatial * stride..., channels]. */
 static lt_node *merge_phases(lt_graph *graph, lt_node *y, const phasing *p) {
     if (!y)
         return NULL;

@@ -5,8 +5,8 @@
 #include "ops/conv/conv.h"
 
 /* Adds input[i] * weights[t] to position i * stride + t * dilation - pad_before of an output with these spatial sizes.
- * The weights are [channels, output channels / groups, taps...]. Of the epilogue only the bias counts, and pad_after
- * does not. Neither operand is empty. */
+ * The weights are [channels, output channels / groups, taps...]. Neither operand may be empty. pad_after is ignored,
+ * and so is all of the epilogue but the bias. */
 lt_node *lt_conv_transposed(lt_graph *graph, const lt_conv_spec *spec, const int64_t *sizes);
 
 #endif

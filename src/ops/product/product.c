@@ -21,7 +21,7 @@ static void needs_rows(const lt_product *product, const lt_shape *shape, const l
         need->lo[i] = lt_clamp(lt_product_source(axis, region->lo[i], 0), 0, shape->dims[i]);
         need->hi[i] = lt_clamp(end, need->lo[i], shape->dims[i]);
     }
-    /* The planner asks very often, so spare it the divisions. */
+    /* The planner calls this very often, so the divisions are skipped where there is one group. */
     bool grouped = product->groups > 1;
     need->lo[last] = (grouped ? region->lo[last] / product->outputs : 0) * product->inputs;
     need->hi[last] = (grouped ? lt_ceil_div(region->hi[last], product->outputs) : 1) * product->inputs;

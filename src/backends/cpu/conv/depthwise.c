@@ -1,6 +1,6 @@
-/* A block of outputs reads a window of the input, in which padding, rings and dilation have gone. For the sliding
- * kernels the window holds a pointer to each pixel. Otherwise it is a copy of one panel's inputs, each in its output's
- * lane. */
+/* A block of outputs reads a window of the input, which hides padding, rings and dilation from the kernels. For the
+ * sliding kernels, the window holds a pointer to each pixel. For the general kernel, it is a copy of one panel's
+ * inputs, with each value in the lane of the output that multiplies it. */
 #include "backends/cpu/conv/depthwise.h"
 
 #include <math.h>
@@ -12,13 +12,15 @@
 #include "backends/cpu/product/operands.h"
 #include "backends/cpu/product/tiling.h"
 
-#define WINDOW_ROWS 360 /* of LT_PANEL floats; more only if the filter needs it */
+#define WINDOW_ROWS 360 /* A row is LT_PANEL floats. A window is larger only if the filter needs that. */
 #define WINDOW_POINTERS 1024
 #define BLOCK_PIXELS 256
 #define BLOCK_WIDTH 30
 #define ITEMS_PER_THREAD 4
-#define SLIDING_COLUMNS                                                                                                \
-    64 /* so that the lines which the next line of outputs reads again stay in the first-level cache */
+
+/* With at most this many columns at a time, the input lines that the next line of outputs reads again stay in the
+ * first-level cache. */
+#define SLIDING_COLUMNS 64
 
 /* The time spent outside the kernels. */
 #define PIXEL_SECONDS 1.5e-9
@@ -29,7 +31,7 @@
 /* A work item is a block of output pixels, in one phase of the dilation, by some panels. */
 typedef struct blocking {
     lt_axis_tiling tilings[LT_MAX_RANK];
-    int64_t window[LT_MAX_RANK]; /* input pixels along each axis */
+    int64_t window[LT_MAX_RANK]; /* The window's size along each axis, in input pixels. */
     int64_t window_pixels, blocks;
 } blocking;
 
@@ -40,21 +42,24 @@ typedef struct job {
     lt_region need;
     blocking blocking;
     int64_t item_columns, column_items;
-    const int64_t *offsets; /* in the window, of each term, or when sliding of each line of taps */
+
+    /* The offset in the window of each term, or for the sliding kernels of each line of taps. */
+    const int64_t *offsets;
 } job;
 
-/* The scratch of one thread. The window, [pixels...][inputs][LT_PANEL], and its spans follow it. */
+/* The scratch of one thread. It is followed by the window, as [pixels...][inputs][LT_PANEL], and then by the window's
+ * spans. */
 typedef struct tables {
     _Alignas(LT_ALIGNMENT) const float *sources[BLOCK_PIXELS + LT_TILE_ROWS];
     float *outputs[BLOCK_PIXELS];
     const float *residuals[BLOCK_PIXELS];
-    int64_t line_starts[BLOCK_PIXELS]; /* in the window, for each line of outputs */
+    int64_t line_starts[BLOCK_PIXELS]; /* The offset in the window at which each line of outputs starts. */
 } tables;
 
 typedef struct block {
     const job *job;
-    int64_t first[LT_MAX_RANK]; /* output index */
-    lt_region pixels;           /* counted from there, in steps of the dilation */
+    int64_t first[LT_MAX_RANK]; /* The index of the block's first output. */
+    lt_region pixels;           /* The block's outputs, counted from `first` in steps of the dilation. */
     tables *tables;
     float *window;
 } block;
@@ -73,16 +78,16 @@ static bool slides(const lt_product *product) {
 }
 
 /* The pixels that a window has room for. */
-static int64_t window_room(const lt_product *product) {
+static int64_t window_capacity(const lt_product *product) {
     if (slides(product))
         return lt_max(WINDOW_POINTERS, LT_SLIDING_PIXELS * product->taps);
     return lt_max(WINDOW_ROWS / lt_max(product->inputs, 1), 3 * product->taps);
 }
 
-/* Takes as many outputs along x, then along y, as leave room for the taps of the axes before. */
+/* Makes a block as wide as the window allows, and then as tall, leaving room for the taps of the outer axes. */
 static blocking choose_blocking(const lt_product *product, const lt_shape *extent, int64_t threads) {
     blocking b = {.window_pixels = 1, .blocks = 1};
-    int64_t room = window_room(product), taps_before = product->taps, pixels = 1;
+    int64_t room = window_capacity(product), taps_before = product->taps, pixels = 1;
     for (int x = product->axes - 1, i = x; i >= 0; i--) {
         const lt_product_axis *axis = &product->axis[i];
         taps_before /= axis->taps;
@@ -111,14 +116,14 @@ static int64_t offsets_bytes(const lt_product *product) {
 }
 
 static int64_t window_floats(const lt_product *product) {
-    return window_room(product) * product->inputs * LT_PANEL;
+    return window_capacity(product) * product->inputs * LT_PANEL;
 }
 
 /* A ring may cut a line of the window into two spans. */
 static int64_t thread_bytes(const lt_product *product) {
     if (slides(product))
-        return (int64_t)sizeof(tables) + lt_round_up(window_room(product) * (int64_t)sizeof(float *), LT_ALIGNMENT);
-    int64_t spans = 2 * window_room(product) / product->axis[product->axes - 1].taps;
+        return (int64_t)sizeof(tables) + lt_round_up(window_capacity(product) * (int64_t)sizeof(float *), LT_ALIGNMENT);
+    int64_t spans = 2 * window_capacity(product) / product->axis[product->axes - 1].taps;
     return (int64_t)sizeof(tables) + window_floats(product) * (int64_t)sizeof(float) +
            lt_round_up(spans * (int64_t)sizeof(lt_pixel_span), LT_ALIGNMENT);
 }
@@ -128,7 +133,7 @@ static int64_t tiled_width(int64_t width, int64_t dilation) {
     return lt_min(dilation, width) * lt_round_up(lt_ceil_div(width, dilation), LT_SLIDING_PIXELS);
 }
 
-/* On one thread. */
+/* The time of the whole call on one thread. */
 static double work_seconds(const lt_product *product, const blocking *b, const lt_shape *extent, lt_isa isa) {
     lt_core_speed speed = lt_core_speed_of(isa);
     int64_t wanted = extent->dims[product->axes];
@@ -166,7 +171,8 @@ void lt_depthwise_cost(const lt_product *product, const lt_machine *machine, con
     cost->scratch_bytes = offsets_bytes(product) + machine->hardware.threads * thread_bytes(product);
 }
 
-/* In floats or pointers, for an index that counts pixels of the window along the first `axes` axes. */
+/* The offset of a pixel in the window, in floats or in pointers. `index` gives its position on the first `axes`
+ * axes. */
 static int64_t window_offset(const job *j, int axes, const int64_t *index) {
     int64_t pixel = 0;
     for (int i = 0; i < j->product->axes; i++)
@@ -199,7 +205,7 @@ static block block_at(const job *j, int64_t number, int thread) {
     return b;
 }
 
-/* Returns the number of pixels. */
+/* Fills the block's tables of pointers, and returns its number of pixels. */
 static int64_t fill_tables(const block *b) {
     const job *j = b->job;
     const lt_product *product = j->product;
@@ -226,7 +232,8 @@ static int64_t fill_tables(const block *b) {
     return count;
 }
 
-/* Clears the padding in a line of the window, and lists the rest. `line` is NULL if it is all padding. */
+/* Zeroes the padding in one line of the window, and lists the other pixels as spans to copy. `line` is NULL if the
+ * whole line is padding. */
 static lt_pixel_span *list_line(const block *b, const char *line, float *to, lt_pixel_span *span) {
     const job *j = b->job;
     const lt_view *view = &j->call->inputs[0];
@@ -234,7 +241,7 @@ static lt_pixel_span *list_line(const block *b, const char *line, float *to, lt_
     const lt_product_axis *axis = &j->product->axis[x];
     int64_t at = lt_product_source(axis, b->first[x], 0), floats = j->product->inputs * LT_PANEL;
     for (int64_t left = reach(axis, b->pixels.hi[x]), count; left > 0; left -= count) {
-        count = line ? lt_alike_indices(view, &j->need, x, at, axis->dilation, left) : left;
+        count = line ? lt_uniform_run(view, &j->need, x, at, axis->dilation, left) : left;
         if (line && at >= j->need.lo[x] && at < j->need.hi[x])
             *span++ = (lt_pixel_span){line + lt_view_offset(view, x, at), to, count};
         else
@@ -252,7 +259,7 @@ static lt_region window_lines(const block *b) {
     return lines;
 }
 
-/* All panels share the padding and the spans. */
+/* Zeroes the window's padding and lists its spans. That is done once for all panels. */
 static lt_window_fill prepare_window(const block *b) {
     const job *j = b->job;
     const lt_product *product = j->product;
@@ -289,8 +296,8 @@ static void fill_window(const job *j, lt_window_fill fill, int64_t column, int64
     j->kernels->fill_window(&fill);
 }
 
-/* Takes the next columns, up to `end`. */
-static void aim(const job *j, lt_gemm *gemm, int64_t column, int64_t end) {
+/* Points `gemm` at the weights and biases of the columns from `column` to at most `end`. */
+static void select_columns(const job *j, lt_gemm *gemm, int64_t column, int64_t end) {
     gemm->weights = lt_product_weights(j->product, j->call, NULL, column, end);
     gemm->output_offset = column;
     gemm->bias = lt_epilogue_bias(j->product->epilogue, j->call, column);
@@ -302,7 +309,7 @@ static void multiply_copies(const block *b, lt_gemm gemm, int64_t column, int64_
     gemm.sources = b->tables->sources;
     gemm.length = j->product->taps * j->product->inputs;
     for (; column < end; column += gemm.weights.columns) {
-        aim(j, &gemm, column, lt_min(end, column + LT_PANEL));
+        select_columns(j, &gemm, column, lt_min(end, column + LT_PANEL));
         fill_window(j, fill, column, gemm.weights.columns);
         j->kernels->multiply(&gemm, j->offsets);
     }
@@ -322,7 +329,7 @@ static void point_at_pixels(const block *b, int64_t column) {
         const float **to = (const float **)b->window + window_offset(j, x, line);
         int64_t at = lt_product_source(axis, b->first[x], 0);
         for (int64_t left = j->blocking.window[x], count; left > 0; left -= count, at += count * axis->dilation) {
-            count = from ? lt_alike_indices(view, &j->need, x, at, axis->dilation, left) : left;
+            count = from ? lt_uniform_run(view, &j->need, x, at, axis->dilation, left) : left;
             bool inside = from && at >= j->need.lo[x] && at < j->need.hi[x];
             const char *first = inside ? from + lt_view_offset(view, x, at) + start : (const char *)lt_zeros;
             for (int64_t i = 0, apart = inside ? step : 0; i < count; i++)
@@ -340,7 +347,7 @@ static void slide_along_lines(const block *b, lt_gemm gemm, int64_t first, int64
     gemm.length = axis->taps;
     gemm.segments = j->product->taps / axis->taps;
     for (int64_t column = first; column < end; column += gemm.weights.columns) {
-        aim(j, &gemm, column, lt_min(end, column + SLIDING_COLUMNS));
+        select_columns(j, &gemm, column, lt_min(end, column + SLIDING_COLUMNS));
         gemm.source_offset = column - first;
         for (int64_t line = 0; line < lines; line++) {
             gemm.sources = (const float **)b->window + b->tables->line_starts[line];

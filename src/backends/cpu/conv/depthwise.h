@@ -1,6 +1,6 @@
-/* A convolution whose groups have few channels, with one output channel in each lane of a vector. A small window of
- * the input is copied for one panel at a time, padded and with each value in the lanes that multiply it. Its taps then
- * lie at the same offsets for every pixel, and all of it stays in the first-level cache. */
+/* Depthwise convolution, and any other whose groups have few channels. Each lane of a vector computes one output
+ * channel. The input is read through a small window in which the taps lie at the same offsets for every pixel, and
+ * which stays in the first-level cache. */
 #ifndef LT_BACKENDS_CPU_CONV_DEPTHWISE_H
 #define LT_BACKENDS_CPU_CONV_DEPTHWISE_H
 

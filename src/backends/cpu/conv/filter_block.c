@@ -5,22 +5,22 @@
 #include "backends/cpu/conv/winograd/guard.h"
 #include "backends/cpu/kernels/outer.h"
 
-/* Sums grow in three levels, which keeps their rounding errors small: a chunk of terms in registers, this many chunks
- * in the scratch, and the rest in the output. */
+/* Summation has three levels, which keeps the rounding errors small. A chunk of terms is summed in registers, a round
+ * of this many chunks in the scratch, and the rounds in the output. */
 #define ROUND_CHUNKS 256
 
-/* There is room to list the tiles of so many chunks for direct sums. A round ends early where it has no more. */
+/* The list of tiles that need direct sums holds this many chunks. A round ends early when the list could overflow. */
 #define SPOILED_CHUNKS 2
 
-#define RESTORED_INPUTS 8 /* that are transformed back at a time */
+#define RESTORED_INPUTS 8 /* The number of input channels that are transformed back at a time. */
 
-/* One of the two inputs, seen as the input of a convolution that has the block's channels only. */
+/* One of the node's two inputs, presented as the input of a convolution that has only the block's channels. */
 typedef struct operand {
     lt_product product;
     lt_view view;
     lt_call call;
     lt_winograd winograd;
-    lt_tiles tiles; /* direct sums use only its `need` */
+    lt_tiles tiles; /* Direct sums use only the member `need`. */
 } operand;
 
 typedef struct worker {
@@ -28,7 +28,7 @@ typedef struct worker {
     const lt_outer_kernels *kernels;
     operand input, gradient;
     float *sums, *terms, *spare;
-    lt_spoiled_tile *spoiled; /* the tiles of this round that Winograd's method has left to direct sums */
+    lt_spoiled_tile *spoiled; /* The tiles of this round that need direct sums. */
     int64_t spoiled_count;
 } worker;
 
@@ -38,11 +38,11 @@ lt_filter_layout lt_filter_layout_of(const lt_product *product, const lt_winogra
     l.rows_per_input = lt_filter_rows_per_input(product, winograd);
     int64_t rows = lt_tiled_rows(l.rows_per_input * inputs);
     l.column_offset = lt_round_up(rows, LT_PANEL);
-    l.term_stride = lt_odd_lines(l.column_offset + outputs);
-    l.term_point_stride = lt_odd_lines(chunk * l.term_stride);
+    l.term_stride = lt_odd_cache_lines(l.column_offset + outputs);
+    l.term_point_stride = lt_odd_cache_lines(chunk * l.term_stride);
     l.term_floats = product->depthwise ? 0 : l.points * l.term_point_stride;
-    l.sum_point_stride = lt_odd_lines(rows * LT_PANEL);
-    l.panel_stride = lt_odd_lines(l.points * l.sum_point_stride);
+    l.sum_point_stride = lt_odd_cache_lines(rows * LT_PANEL);
+    l.panel_stride = lt_odd_cache_lines(l.points * l.sum_point_stride);
     l.sum_floats = lt_ceil_div(outputs, LT_PANEL) * l.panel_stride;
     int64_t restoring = (product->taps + l.points) * RESTORED_INPUTS * LT_PANEL;
     l.spare_floats = winograd ? lt_max(LT_TILE_LINES_FLOATS, restoring) : 0;
@@ -68,7 +68,7 @@ static void open_operand(const lt_filter_block *b, int input, int64_t first_chan
     b->call->node->op->needs(b->call->node, &b->call->region, input, &o->tiles.need);
 }
 
-/* The gradient's tiles do not overlap, as those of a filter with one tap would not. */
+/* The gradient's tiles do not overlap, so it is described as the input of a filter with one tap. */
 static void open_operands(worker *w) {
     const lt_filter_block *b = w->block;
     int64_t group_start = b->first_output / b->product->outputs * b->product->inputs;
@@ -80,15 +80,15 @@ static void open_operands(worker *w) {
     w->gradient.tiles.kernels = LT_TABLE_FOR(lt_winograd_gradient_kernels, b->call->machine->hardware.isa);
 }
 
-/* Direct sums */
+/* ---- Direct sums ---- */
 
-/* Of at most `limit` pixels of a line, a stride apart from `x` on, those that are alike. Padding reads lt_zeros. */
+/* The first uniform run among up to `limit` pixels of a line, a stride apart from `x` on. Padding reads lt_zeros. */
 static lt_pixels pixels_at(const operand *o, const char *line, int64_t x, int64_t limit) {
     int64_t stride = o->product.axis[o->product.axes - 1].stride;
-    return lt_alike_pixels(&o->product, &o->view, &o->tiles.need, line, x, stride, limit);
+    return lt_uniform_pixels(&o->product, &o->view, &o->tiles.need, line, x, stride, limit);
 }
 
-/* How many windows from `x` on, up to `limit`, have all their taps along the line together in the view. */
+/* The number of windows from `x` on, up to `limit`, whose taps along the line are contiguous in the view. */
 static int64_t joined_windows(const operand *o, int64_t x, int64_t limit) {
     int axis = o->product.axes - 1;
     const lt_product_axis *along = &o->product.axis[axis];
@@ -99,7 +99,8 @@ static int64_t joined_windows(const operand *o, int64_t x, int64_t limit) {
     return room < 0 ? 0 : lt_min(limit, room / along->stride + 1);
 }
 
-/* Copies the taps along one line of the input for `count` terms. Short pixels that adjoin move together. */
+/* Copies the taps along one line of the input, for `count` terms. Where the taps adjoin in memory, one copy takes them
+ * all. */
 static void gather_line(const worker *w, const char *line, int64_t x, int64_t count, float *to) {
     const operand *o = &w->input;
     int axis = o->product.axes - 1;
@@ -139,7 +140,8 @@ static void sum_line_depthwise(const worker *w, const char *line, int64_t x, con
     }
 }
 
-/* Takes up to `limit` pixels of one line from `index` on, and returns how many. */
+/* Gathers the terms of up to `limit` pixels of one line from `index` on, and returns their number. A depthwise product
+ * sums them at once. */
 static int64_t take_pixels(const worker *w, const int64_t *index, int64_t limit, float *terms) {
     const lt_product *product = &w->input.product;
     const lt_filter_layout *layout = w->block->layout;
@@ -170,7 +172,7 @@ static void take_chunk(const worker *w, int64_t first, int64_t count) {
     }
 }
 
-/* Winograd's method */
+/* ---- Winograd's method ---- */
 
 static void clear_term(const worker *w, int64_t term) {
     const lt_filter_layout *layout = w->block->layout;
@@ -179,7 +181,8 @@ static void clear_term(const worker *w, int64_t term) {
                (size_t)layout->term_stride * sizeof(float));
 }
 
-/* Tiles that would spoil the sums give zeros, and are listed. */
+/* Transforms a chunk of tiles into terms. A tile that would spoil the sums gives zeros, and is listed for direct
+ * sums. */
 static void transform_chunk(worker *w, int64_t first, int64_t count) {
     const lt_filter_layout *layout = w->block->layout;
     float input_peaks[LT_PANEL] = {0}, gradient_peaks[LT_PANEL] = {0};
@@ -199,7 +202,7 @@ static void transform_chunk(worker *w, int64_t first, int64_t count) {
     }
 }
 
-/* Transforms `floats` of one panel back, to [taps][floats] in the spare scratch, which it returns. */
+/* Transforms `floats` of one panel back to taps. Returns them as [taps][floats], in the spare scratch. */
 static const float *restore_taps(const worker *w, const float *sums, int64_t floats) {
     const lt_winograd *winograd = w->block->winograd;
     const lt_filter_layout *layout = w->block->layout;
@@ -224,7 +227,7 @@ static const float *restore_taps(const worker *w, const float *sums, int64_t flo
     return taps;
 }
 
-/* Both */
+/* ---- Summing and writing ---- */
 
 /* Adds the products of the first `count` terms to the sums, or starts the sums with them. */
 static void sum_terms(const worker *w, int64_t count, bool adds) {
@@ -243,7 +246,7 @@ static void sum_terms(const worker *w, int64_t count, bool adds) {
                                     .adds = adds});
 }
 
-/* Sums terms from `first` on, and returns where it stopped. */
+/* Sums one round of terms from `first` on, and returns the first term of the next round. */
 static int64_t sum_round(worker *w, int64_t first) {
     const lt_filter_block *b = w->block;
     int64_t chunk = b->layout->chunk, end = lt_min(first + ROUND_CHUNKS * chunk, b->end_term), at = first;
@@ -269,20 +272,20 @@ static void write_panel(const worker *w, int64_t panel, bool adds) {
     const lt_region *region = &b->call->region;
     int last = region->rank - 1;
     int64_t index[LT_MAX_RANK] = {0}, taps = b->product->taps, most = b->winograd ? RESTORED_INPUTS : b->inputs;
-    lt_panel_drain drain = {.columns = lt_min(LT_PANEL, b->outputs - panel * LT_PANEL), .taps = taps, .adds = adds};
+    lt_panel_unpack unpack = {.columns = lt_min(LT_PANEL, b->outputs - panel * LT_PANEL), .taps = taps, .adds = adds};
     for (int64_t input = 0; input < b->inputs; input += most) {
         int64_t inputs = lt_min(most, b->inputs - input), start = (b->first_input + input) * taps;
         const float *sums = w->sums + panel * b->layout->panel_stride + input * LT_PANEL;
-        drain.tap_stride = inputs * LT_PANEL;
-        drain.panel = b->winograd ? restore_taps(w, sums, drain.tap_stride) : sums;
-        drain.first = lt_max(region->lo[last] - start, 0);
-        drain.end = lt_min(region->hi[last] - start, inputs * taps);
-        index[last] = start + drain.first;
+        unpack.tap_stride = inputs * LT_PANEL;
+        unpack.panel = b->winograd ? restore_taps(w, sums, unpack.tap_stride) : sums;
+        unpack.first = lt_max(region->lo[last] - start, 0);
+        unpack.end = lt_min(region->hi[last] - start, inputs * taps);
+        index[last] = start + unpack.first;
         index[last - 1] = b->first_output + panel * LT_PANEL;
         char *column = lt_row_address(b->output, last - 1, index) + index[last] * (int64_t)sizeof(float);
-        for (int i = 0; i < drain.columns; i++)
-            drain.rows[i] = (float *)(column + lt_view_offset(b->output, last - 1, index[last - 1] + i));
-        w->kernels->drain_panel(&drain);
+        for (int i = 0; i < unpack.columns; i++)
+            unpack.rows[i] = (float *)(column + lt_view_offset(b->output, last - 1, index[last - 1] + i));
+        w->kernels->unpack_panel(&unpack);
     }
 }
 

@@ -1,7 +1,9 @@
-/* A work item is a block of channels over a slab of pixels. Only small weights have several slabs: all but the first
- * sum into copies of the output, which are added to it in order. Slabs and chunks do not depend on the number of
- * threads, and so the result does not, unless the data is so uneven that Winograd's method leaves tiles to direct sums:
- * a block decides that from its own channels, and blocks are cut for the plan's threads. */
+/* A work item is a block of channels over a slab of pixels. Only small weights are split into several slabs (split-K).
+ * All slabs but the first sum into copies of the output, which are then added to it in order.
+ *
+ * Slabs and chunks do not depend on the number of threads, so neither does the result. The exception is data so uneven
+ * that Winograd's method leaves some tiles to direct sums. Each block decides that from its own channels, and blocks
+ * are cut for the plan's number of threads. */
 #include "backends/cpu/conv/filter_gradient.h"
 
 #include "backends/cpu/conv/algorithms.h"
@@ -12,21 +14,24 @@
 #include "backends/cpu/product/cost.h"
 #include "ops/conv/filter_gradient.h"
 
-/* A block's operands are gathered again for each block beside it, so blocks are as large as the scratch may be. */
+/* Each block gathers its operands anew, so blocks are as large as the scratch allows. */
 #define BLOCK_SUMS (36 * 128 * 128)
 #define BLOCK_ROWS 384
 #define DIRECT_COLUMNS 256
 #define WINOGRAD_COLUMNS 128
-#define THREADS_WITH_FULL_BLOCKS 4 /* more share as many sums */
 
-/* A chunk of terms stays in the second-level cache, if that leaves enough to pay for a pass over the sums. */
+/* With more threads than this, the blocks shrink so that the total scratch stays about the same. */
+#define THREADS_WITH_FULL_BLOCKS 4
+
+/* A chunk of terms is sized to stay in the second-level cache, but it must be long enough to pay for a pass over the
+ * sums. */
 #define CHUNK_FLOATS (48 * LT_KIB)
 #define LEAST_CHUNK 32
 #define MOST_CHUNK 256
 
-#define COPY_FLOATS (128 * LT_KIB) /* of all the slabs' copies */
+#define COPY_FLOATS (128 * LT_KIB) /* The limit for the copies of all slabs together. */
 #define MOST_SLABS 16
-#define SLAB_TERMS 64 /* at least, as are its multiply-adds */
+#define SLAB_TERMS 64 /* A slab has at least this many terms, and this many multiply-adds. */
 #define SLAB_MULTIPLY_ADDS 2e6
 
 #define ITEM_SECONDS 0.4e-6
@@ -43,9 +48,14 @@ typedef struct job {
     const lt_winograd *winograd;
     int64_t points, rows_per_input;
     int64_t terms, slabs, chunk;
-    int64_t run_terms;                /* that follow each other in a line */
-    int64_t groups, copy_floats;      /* of the region */
-    block_size region, block, blocks; /* the region's channels in one group, and how they are cut */
+    int64_t run_terms; /* The number of terms that are consecutive in one line. */
+
+    /* The groups that the region touches, and the floats in one copy of its output. */
+    int64_t groups, copy_floats;
+
+    /* The region's channels in one group, the channels of one block, and the number of blocks along each side. */
+    block_size region, block, blocks;
+
     lt_filter_layout layout;
     const lt_call *call;
 } job;
@@ -76,7 +86,7 @@ static void count_terms(job *j, const lt_shape *extent) {
     j->run_terms = lt_max(j->run_terms, 1);
 }
 
-/* Nothing that this gives shrinks as the extent grows. */
+/* Sizes a job. None of the sizes shrinks as the extent grows, so the scratch for an extent serves every smaller one. */
 static job measure(const lt_product *product, const lt_winograd *winograd, const lt_shape *extent) {
     job j = {.product = product, .winograd = winograd, .points = winograd ? winograd->points : 1};
     j.rows_per_input = lt_filter_rows_per_input(product, winograd);
@@ -111,14 +121,14 @@ static void use_blocks(job *j, block_size size) {
     j->block.outputs = lt_min(size.outputs, lt_part_size(j->region.outputs, j->blocks.outputs, LT_PANEL));
 }
 
-/* The size that gives one part more, or 0. */
+/* The size of a part if `total` is cut into one part more, or 0 if parts cannot get smaller. */
 static int64_t smaller_part(int64_t total, int64_t size) {
     return size > LT_PANEL
                ? lt_min(lt_part_size(total, lt_ceil_div(total, size) + 1, LT_PANEL), (size - 1) / LT_PANEL * LT_PANEL)
                : 0;
 }
 
-/* Cuts the longer side of the blocks until the threads get about as much each. */
+/* Keeps cutting the longer side of the blocks until the threads get about equally many items. */
 static void cut_blocks(job *j, int64_t threads) {
     block_size most = largest_block(j, threads);
     use_blocks(j, (block_size){lt_min(most.inputs, j->region.inputs), lt_min(most.outputs, j->region.outputs)});
@@ -136,7 +146,8 @@ static void cut_blocks(job *j, int64_t threads) {
     }
 }
 
-/* These three are for one thread. Plain numbers are in units of one simple vector instruction, for each float. */
+/* The next three functions give the time on one thread. Their bare constants count simple vector instructions for each
+ * float. */
 static double gathering_seconds(const job *j, const lt_core_speed *speed) {
     const lt_product *product = j->product;
     bool joined = !j->winograd && product->groups == 1 && product->axis[product->axes - 1].dilation == 1;
@@ -177,7 +188,7 @@ static void estimate(const lt_product *product, const lt_winograd *winograd, con
                      const lt_shape *extent, lt_cost *cost) {
     job j = measure(product, winograd, extent);
     block_size most = largest_block(&j, machine->hardware.threads);
-    /* A region that starts amid an input's taps reaches one input further. */
+    /* A region that starts in the middle of an input channel's taps touches one more input channel. */
     lt_filter_layout layout =
         layout_for(&j, lt_min(most.inputs, j.region.inputs + 1), lt_min(most.outputs, j.region.outputs));
     cost->scratch_bytes = (copies_floats(&j) + machine->hardware.threads * layout.floats) * (int64_t)sizeof(float);

@@ -7,7 +7,8 @@
 #include "backends/cpu/product/panels.h"
 #include "ops/conv/conv.h"
 
-/* A work item fills some input channels of one panel: about this many rows of it, before any transform. */
+/* A work item fills the rows of some input channels in one panel. That is about this many rows, before any
+ * transform. */
 #define ITEM_ROWS 288
 #define READ_SECONDS_PER_ROW 3.5e-9
 #define WRITE_SECONDS_PER_ROW 7.5e-9
@@ -17,13 +18,18 @@ typedef struct packing {
     lt_winograd winograd;
     bool transforms;
     lt_panel_format format;
-    int64_t depth;                        /* of a panel */
-    int64_t item_channels, chunks;        /* of one panel */
-    int64_t thread_floats, staged_floats; /* the latter hold an item's rows until they are narrowed */
+    int64_t depth; /* The number of rows in a panel. */
+
+    /* A panel is filled in `chunks` work items, each with this many input channels. */
+    int64_t item_channels, chunks;
+
+    /* The scratch of one thread, and the part of it that holds an item's rows until they are narrowed to 16 bits. */
+    int64_t thread_floats, staged_floats;
+
     const lt_call *call;
 } packing;
 
-/* A row of taps, with the zeros that give all phases of a stride equally many. */
+/* The length of a row of taps, padded with zeros so that all phases of the stride have equally many taps. */
 static int64_t padded_taps(const lt_winograd *w) {
     return w->x.taps * w->product->axis[w->product->axes - 1].stride;
 }
@@ -35,7 +41,8 @@ static bool plan_packing(const lt_node *node, int algorithm, packing *p) {
         return false;
     const lt_winograd *w = &p->winograd;
     p->depth = p->transforms ? w->points * w->depth : p->product.taps * p->product.inputs;
-    /* Depthwise weights are few, and their kernels have no rows to share the widening. */
+    /* Depthwise weights stay float32. They are few, and their kernels have no rows over which to amortise the
+     * widening. */
     p->format = lt_panel_format_of(p->product.depthwise ? LT_F32 : node->dtype, p->transforms);
     p->item_channels = lt_clamp(ITEM_ROWS / p->product.taps, 1, lt_max(1, p->product.inputs));
     p->chunks = lt_max(1, lt_ceil_div(p->product.inputs, p->item_channels));
@@ -68,7 +75,7 @@ static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_s
     return true;
 }
 
-/* Whether each filter of `part` lies together in the view. */
+/* Whether each filter of `part` is contiguous in the view. */
 static bool filters_are_dense(const lt_view *view, const lt_region *part) {
     int64_t bytes = sizeof(float);
     for (int axis = part->rank - 1; axis > 0; axis--) {
@@ -80,7 +87,8 @@ static bool filters_are_dense(const lt_view *view, const lt_region *part) {
     return true;
 }
 
-/* Transposes a part of the weights to [taps][channels][LT_PANEL]; a row of taps at a time if it is not dense. */
+/* Transposes a part of the weights to [taps][channels][LT_PANEL]. Filters that are not contiguous are taken a row of
+ * taps at a time. */
 static void gather(const packing *p, const lt_region *part, float *to, int64_t tap_stride) {
     const lt_view *view = &p->call->inputs[0];
     bool dense = filters_are_dense(view, part);
@@ -100,7 +108,8 @@ static void gather(const packing *p, const lt_region *part, float *to, int64_t t
     }
 }
 
-/* Transforms each phase of x, from [y points][padded taps][floats] to the panel. Returns the next place there. */
+/* Transforms each phase of the stride along x, from [y points][padded taps][floats] into the panel. Returns the place
+ * in the panel for the next summed tap. */
 static float *transform_rows(const packing *p, const float *between, int64_t floats, float *to, int64_t to_stride) {
     const lt_winograd *w = &p->winograd;
     int64_t stride = p->product.axis[p->product.axes - 1].stride,
@@ -116,8 +125,8 @@ static float *transform_rows(const packing *p, const float *between, int64_t flo
     return across.to;
 }
 
-/* From [taps][floats] to their place in the panel, where the channels of one tap take `to_stride` floats. `between` has
- * a row of padded taps for each point of y, and one of zeros. */
+/* Transforms [taps][floats] into the panel, where the channels of one summed tap take `to_stride` floats. `between` is
+ * scratch for a row of padded taps for each point of y, and for one row of zeros. */
 static void transform(const packing *p, const float *taps, int64_t floats, float *between, float *to,
                       int64_t to_stride) {
     const lt_winograd *w = &p->winograd;

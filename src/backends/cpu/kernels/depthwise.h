@@ -11,16 +11,21 @@ typedef struct lt_pixel_span {
     int64_t pixels;
 } lt_pixel_span;
 
-/* Copies pixels to [pixels][inputs][LT_PANEL]. Lane i takes `inputs` channels from `channel + lanes[i]` on. */
+/* A request to copy pixels to [pixels][inputs][LT_PANEL]. Lane i takes `inputs` channels from `channel + lanes[i]`
+ * on. */
 typedef struct lt_window_fill {
     const lt_pixel_span *spans;
-    int64_t span_count, step; /* elements between pixels */
+    int64_t span_count, step; /* `step` is the number of elements from one pixel to the next. */
     int64_t channel, columns, inputs;
-    const float *lanes; /* LT_PANEL whole numbers that never fall; NULL for 0, 1, 2... with one input */
-    lt_dtype dtype;     /* of the input */
+
+    /* LT_PANEL whole numbers that never decrease. NULL stands for 0, 1, 2 and so on, and requires that `inputs` is
+     * 1. */
+    const float *lanes;
+
+    lt_dtype dtype; /* The input's type. */
 } lt_window_fill;
 
-/* The outputs of a tile that slides along a line: with a line of taps and one input, they fill 16 registers. */
+/* The outputs in one tile of a sliding kernel. Together with a line of taps and one input, they fit in 16 registers. */
 #define LT_SLIDING_PIXELS 7
 
 /* Whether there is a sliding kernel for lines of so many taps. */
@@ -31,13 +36,13 @@ static inline bool lt_slides(int64_t taps, int64_t stride) {
 typedef struct lt_depthwise_kernels {
     void (*fill_window)(const lt_window_fill *fill);
 
-    /* For at most one panel, and one segment of `length` terms. A term has a value for each column: the LT_PANEL floats
-     * at its offset from the row's pointer. */
+    /* The general kernel. It takes at most one panel, and one segment of `length` terms. A term has a value for each
+     * column. Those are the LT_PANEL floats at the term's offset from the row's pointer. */
     void (*multiply)(const lt_gemm *gemm, const int64_t *offsets);
 
-    /* For one line of outputs, each channel of which has one input. Each segment is a line of `length` taps, whose
-     * input pixels are listed in `sources` from its entry in `lines` on, for a whole number of tiles. They are
-     * kept as `dtype`. */
+    /* The sliding kernel. It computes one line of outputs, and each channel has one input. Each segment is a line of
+     * `length` taps. `lines` says where in gemm->sources the pointers to a segment's input pixels start, and there must
+     * be enough of them for a whole number of tiles. The pixels have the type `dtype`. */
     void (*slide)(const lt_gemm *gemm, const int64_t *lines, int64_t stride, lt_dtype dtype);
 } lt_depthwise_kernels;
 

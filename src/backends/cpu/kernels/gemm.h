@@ -9,33 +9,37 @@
 #include "base/integers.h"
 #include "ops/product/activation.h"
 
-#define LT_TILE_ROWS 6       /* of the tile of sums that stays in registers */
-#define LT_SHORT_TILE_ROWS 4 /* of the tile for the last rows: fewer sums would only wait for each other */
+#define LT_TILE_ROWS 6 /* The rows of a register tile. */
+
+/* The rows of the tile for the remainder. Fewer sums could not hide the latency of a multiply-add. */
+#define LT_SHORT_TILE_ROWS 4
+
 #define LT_NARROW_DEPTH 512
 
-/* Columns of packed weights. They start at a panel's first column, or else end in the panel where they start. Whole
- * vectors are read, so LT_PANEL more floats must follow each panel. */
+/* Some columns of packed weights. Either they start at a panel's first column, or they end in the panel where they
+ * start. Kernels read whole vectors, so LT_PANEL more floats must follow each panel. */
 typedef struct lt_panels {
     const float *data;
-    int64_t stride; /* floats from one panel to the next */
+    int64_t stride; /* The floats from one panel to the next. */
     int64_t columns;
 
-    /* Of weights that have been widened from 16 bits: those that will be next, to prefetch. Else NULL. */
-    const char *awaited;
-    int64_t awaited_stride; /* bytes */
+    /* NULL, unless these weights were widened from 16 bits. Then it is the address of the weights that will be widened
+     * next. */
+    const char *prefetch;
+    int64_t prefetch_stride; /* The bytes from one of those panels to the next. */
 } lt_panels;
 
 /* outputs = activation(sources x weights + bias + addends), where each row of sources is gathered from segments. */
 typedef struct lt_gemm {
     int64_t rows;
 
-    /* [segments][table_stride] pointers, each to `length` floats from `source_offset` on. Each segment has as many
-     * rows as lt_tiled_rows says. */
+    /* A table of [segments][table_stride] pointers. Each leads to `length` floats from `source_offset` on. Every
+     * segment has pointers for lt_tiled_rows(rows) rows. */
     const float *const *sources;
     int64_t segments, table_stride, length, source_offset;
 
     lt_panels weights;
-    const float *upcoming; /* the panel that the caller will want next, to prefetch */
+    const float *upcoming; /* The panel that the caller will want next, for prefetching. */
 
     /* One pointer for each row, to be used from `output_offset` on. `addends` may be NULL, or equal `outputs`. */
     float *const *outputs;
@@ -43,34 +47,35 @@ typedef struct lt_gemm {
     int64_t output_offset;
     const float *bias; /* NULL, or one for each column */
     lt_activation activation;
-    lt_narrowing output_type; /* what those pointers really lead to */
+    lt_narrowing output_type; /* `outputs` and `addends` may lead to 16-bit elements, as these two types say. */
     lt_dtype addend_type;
 } lt_gemm;
 
-/* Many plain products, one for each point of a Winograd tile. Both tables have as many rows as lt_tiled_rows says, and
- * point to the rows of product 0. Outputs have room for whole vectors. */
+/* A batch of matrix products without an epilogue, one for each point of a Winograd tile. The tables of sources and
+ * outputs have lt_tiled_rows(rows) rows, and point to the rows of product 0. Outputs have room for whole vectors. */
 typedef struct lt_gemm_batch {
-    int64_t first, end; /* product */
+    int64_t first, end; /* The range of products to compute. */
     int64_t rows;
-    const float *const *sources; /* as for lt_gemm */
+    const float *const *sources; /* A table like that of lt_gemm. */
     int64_t segments, table_stride, length;
-    lt_panels weights; /* a panel is [products][segments][length][LT_PANEL] */
+    lt_panels weights; /* A panel is [products][segments][length][LT_PANEL]. */
     float *const *outputs;
-    int64_t source_stride, output_stride; /* floats from one product to the next */
+    int64_t source_stride, output_stride; /* The floats from one product to the next. */
 } lt_gemm_batch;
 
-/* Fills one panel from `columns` rows of [channels][taps] floats, and zeros. */
+/* A request to fill one panel from `columns` rows of [channels][taps] floats. Any further columns get zeros. */
 typedef struct lt_panel_fill {
     const float *rows[LT_PANEL];
     int64_t columns, channels, taps;
     float *panel;       /* [taps][channels][LT_PANEL] */
-    int64_t tap_stride; /* floats */
+    int64_t tap_stride; /* The floats from one tap to the next in the panel. */
 } lt_panel_fill;
 
 typedef struct lt_gemm_kernels {
     void (*multiply)(const lt_gemm *gemm);
 
-    /* The same for a few columns and long segments, with vectors along the depth, which is LT_NARROW_DEPTH at most. */
+    /* Does the work of `multiply` for few columns and long segments. Its vectors run along the depth, which may be at
+     * most LT_NARROW_DEPTH. */
     void (*multiply_narrow)(const lt_gemm *gemm);
 
     void (*multiply_batch)(const lt_gemm_batch *batch);
@@ -79,29 +84,30 @@ typedef struct lt_gemm_kernels {
 
 LT_DECLARE_TABLES(lt_gemm_kernels, lt_gemm_kernels);
 
-/* `multiply` on the processor's bfloat16 dot products, where lt_isa_multiplies_pairs holds. Each float of the sources
- * and the weights stands for two neighbours along the depth. */
+/* Does the work of `multiply` with the processor's bfloat16 dot products, which need lt_hardware.multiplies_pairs. Each
+ * float of the sources and the weights stands for two neighbours along the depth. */
 typedef void (*lt_pair_kernel)(const lt_gemm *gemm);
 LT_DECLARE_TABLES(lt_pair_kernel, lt_multiply_pairs);
 
-/* Panels of LT_PANEL_SCALED, from the first column of one on. */
+/* Panels in the format LT_PANEL_SCALED. They start at a panel's first column. */
 typedef struct lt_scaled_panels {
     const char *data;
-    int64_t stride; /* bytes from one to the next */
+    int64_t stride; /* The bytes from one panel to the next. */
 } lt_scaled_panels;
 
-/* Takes the first tile of a batch's rows, and meanwhile widens its weights to where the batch has them, for the other
- * rows. Widening alone would only wait for the caches. Returns the rows that are done. */
+/* Multiplies the first register tile of a batch's rows. In the same pass it widens the weights into batch->weights, for
+ * the other rows to use. A separate pass for widening would only wait for the caches. Returns the number of rows that
+ * are done. */
 typedef int64_t (*lt_widening_kernel)(const lt_gemm_batch *batch, const lt_scaled_panels *kept);
 LT_DECLARE_TABLES(lt_widening_kernel, lt_multiply_widening);
 
-/* How many rows the next tile takes. Seven or eight go faster as two short tiles. */
+/* The height of the next register tile, when `left` rows are left. Seven or eight rows go faster as two short tiles. */
 static inline int64_t lt_tile_rows(int64_t left) {
     bool is_short = left <= LT_SHORT_TILE_ROWS || (left > LT_TILE_ROWS && left <= 2 * LT_SHORT_TILE_ROWS);
     return is_short ? LT_SHORT_TILE_ROWS : LT_TILE_ROWS;
 }
 
-/* How many rows are computed for `rows` wanted. */
+/* The number of rows that the kernels compute when `rows` are wanted. */
 static inline int64_t lt_tiled_rows(int64_t rows) {
     return lt_max(LT_SHORT_TILE_ROWS, rows + (rows & 1));
 }

@@ -1,8 +1,9 @@
 /* Products of 8-bit rows with 8-bit weights, summed exactly in 32 bits.
  *
- * An instruction multiplies a few neighbours along the depth at once: a step. A panel holds LT_PANEL columns of signed
- * weights as [steps][LT_PANEL][terms of a step], and then, in a cache line of their own, the int32 sums of its columns.
- * Zero points stay out of the inner loops, since they only add multiples of those sums and of the rows'. */
+ * One instruction multiplies a few neighbouring terms along the depth. That is called a step. A panel holds LT_PANEL
+ * columns of signed weights as [steps][LT_PANEL][terms of a step]. The int32 sums of its columns follow, in a cache
+ * line of their own. Zero points stay out of the inner loops, since they only add multiples of the columns' and the
+ * rows' sums. */
 #ifndef LT_BACKENDS_CPU_KERNELS_INTEGER_H
 #define LT_BACKENDS_CPU_KERNELS_INTEGER_H
 
@@ -13,24 +14,31 @@
  * point. A panel is then [points][steps][LT_PANEL][terms]. */
 #define LT_WINOGRAD_TAPS 3
 #define LT_WINOGRAD_OUTPUTS 4
-#define LT_WINOGRAD_POINTS 6                             /* along a line */
-#define LT_WINOGRAD_CHANNELS 16                          /* the fewest */
-#define LT_MOST_WINOGRAD_TERMS ((1 << 28) / (255 * 128)) /* that keep eight times a sum within int32 */
+#define LT_WINOGRAD_POINTS 6    /* The points along a line. */
+#define LT_WINOGRAD_CHANNELS 16 /* The fewest input channels that the kernel takes. */
 
-/* How many lines of the input, and of points, go with a row's lines of outputs. Two lines halve the most terms. */
+/* With at most this many terms, eight times a sum fits in an int32. A row of two lines may have half as many. */
+#define LT_MOST_WINOGRAD_TERMS ((1 << 28) / (255 * 128))
+
+/* The number of input lines, and of lines of points, for a row with one or two lines of outputs. */
 static inline int64_t lt_winograd_lines(int64_t output_lines) {
     return output_lines * output_lines;
 }
 
-/* Zero points are those of the sources and weights as the kernel sees them. */
+/* One call of an integer kernel. Zero points refer to the sources and weights after any change of signedness. */
 typedef struct lt_integer_gemm {
-    int64_t rows, columns; /* columns start at a panel's first, or else end in the panel where they start */
+    /* Either the columns start at a panel's first column, or they end in the panel where they start. */
+    int64_t rows, columns;
 
-    /* For as many rows as lt_tiled_rows says. A row has `segments` of `length` terms, which may be read up to a whole
-     * step. In a depthwise product each term has a value for each column, and whole vectors of them are read. */
+    /* There are pointers for lt_tiled_rows(rows) rows. A row has `segments` of `length` terms, and each segment may be
+     * read up to a whole step. In a depthwise product each term has a value for each column, and these are read in
+     * whole vectors. */
     const uint8_t *const *sources;
     int64_t segments, length;
-    int64_t segment_stride, term_stride; /* bytes; the latter between depthwise terms, or Winograd's points */
+
+    /* Both count bytes. `term_stride` lies between the terms of a depthwise product, or between Winograd's points. */
+    int64_t segment_stride, term_stride;
+
     int32_t source_zero;
     const int32_t *row_sums; /* NULL without weight zeros, and for depthwise products */
 
@@ -42,55 +50,64 @@ typedef struct lt_integer_gemm {
 
     const float *scales, *biases; /* NULL, or one for each column */
     lt_requantising requantising;
-    lt_dtype output_type, residual_type; /* int32 takes the sums as they are, and float32 the scaled ones */
+
+    /* An int32 output gets the plain sums, and a float32 output the scaled sums. */
+    lt_dtype output_type, residual_type;
 
     /* One pointer for each output of each row, to be used from element `output_offset` on; NULL for an output that is
      * not wanted. `residuals` may be NULL. */
     void *const *outputs;
     const void *const *residuals;
     int64_t output_offset;
-    int64_t lines, line_entries; /* for Winograd's rows: their second lines lie so much later in those tables */
+
+    /* A Winograd row has `lines` lines of outputs. In the two tables, its second line lies `line_entries` after its
+     * first. */
+    int64_t lines, line_entries;
 } lt_integer_gemm;
 
-/* Pixels on their way to the form that a kernel multiplies. */
+/* A request to copy pixels into the form that a kernel multiplies. */
 typedef struct lt_source_copy {
     const uint8_t *from;
     uint8_t *to;
     int64_t pixels, channels;
-    int64_t from_stride, to_stride; /* bytes */
-    uint8_t flip;                   /* 0x80 turns signed bytes into unsigned ones 128 larger, and back */
+    int64_t from_stride, to_stride; /* The bytes from one pixel to the next. */
+
+    /* 0, or 0x80 to turn signed bytes into unsigned ones that are 128 larger, and back. */
+    uint8_t flip;
 } lt_source_copy;
 
-/* From lines of copied pixels to [rows][points][point_bytes], of which it writes one pixel's worth. */
+/* A request to transform lines of copied pixels into [rows][points][point_bytes]. It writes `pixel_bytes` at each
+ * point. */
 typedef struct lt_source_transform {
     const uint8_t *from;
     uint8_t *to;
     int64_t rows, pixel_bytes, point_bytes;
-    int64_t lines, line_bytes; /* of outputs; and between those that it reads */
+    int64_t lines, line_bytes; /* The lines of outputs in a row, and the bytes between the input lines. */
 } lt_source_transform;
 
 typedef struct lt_integer_kernels {
-    int terms;                      /* of a step */
-    int source_bytes, weight_bytes; /* 2 where they are widened */
+    int terms;                      /* The number of terms in a step. */
+    int source_bytes, weight_bytes; /* The size of one term, which is 2 where bytes are widened. */
     bool signed_sources;
-    double step_cost; /* relative to a multiply-add of floats */
+    double step_cost; /* The time of a step, relative to a multiply-add of floats. */
 
     void (*copy_sources)(const lt_source_copy *copy);
     void (*sum_rows)(const lt_integer_gemm *gemm, int32_t *sums);
     void (*multiply)(const lt_integer_gemm *gemm);
 
-    /* NULL but for Winograd's algorithm. The taps are `count` weights each, a multiple of LT_PANEL. */
+    /* These are NULL except in Winograd's algorithm. Each tap has `count` weights, which is a multiple of LT_PANEL. */
     void (*transform_sources)(const lt_source_transform *transform);
     void (*transform_weights)(const int8_t *taps, int64_t count, int64_t lines, int16_t *points, int64_t point_stride);
 } lt_integer_kernels;
 
-/* Quads need lt_isa_multiplies_bytes to hold. Winograd's table is all zeros where there is none. */
+/* The table of quads needs lt_hardware.multiplies_bytes. A table is all zeros on an instruction set that lacks its
+ * kernel. */
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_pairs);
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_quads);
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_winograd);
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_depthwise);
 
-/* The sums of at most LT_FINISHED_ROWS rows of a strip of columns, which is as wide as a tile. */
+/* The sums of up to LT_FINISHED_ROWS rows, in a strip of columns that is as wide as a register tile. */
 #define LT_FINISHED_ROWS (4 * LT_TILE_ROWS)
 typedef struct lt_integer_sums {
     const void *sums;

@@ -1,4 +1,5 @@
-/* The sizes of pixels, by which Winograd's method finds the outputs that it cannot be trusted with. */
+/* Kernels that measure the magnitudes of pixels. Winograd's method uses them to find the outputs that it would compute
+ * inaccurately. */
 #ifndef LT_BACKENDS_CPU_KERNELS_MAGNITUDES_H
 #define LT_BACKENDS_CPU_KERNELS_MAGNITUDES_H
 

@@ -15,28 +15,29 @@ typedef struct lt_outer_sum {
     int64_t term_stride, term_point_stride, column_offset;
     float *sums;
     int64_t panel_stride, sum_point_stride;
-    bool adds; /* to what the sums hold */
+    bool adds; /* True if the result is added to the sums. Otherwise it overwrites them. */
 } lt_outer_sum;
 
-/* The inverse of lt_panel_fill, for the floats from `first` to before `end` of each row. */
-typedef struct lt_panel_drain {
-    float *rows[LT_PANEL]; /* where float `first` goes */
+/* A request to transpose a panel back into rows, the inverse of lt_panel_fill. It writes the floats from `first` to
+ * before `end` of each row. */
+typedef struct lt_panel_unpack {
+    float *rows[LT_PANEL]; /* The address of float `first` in each row. */
     int64_t columns, taps, first, end;
     const float *panel; /* [taps][channels][LT_PANEL] */
     int64_t tap_stride;
-    bool adds; /* to what the rows hold */
-} lt_panel_drain;
+    bool adds; /* True if the panel is added to the rows. Otherwise it overwrites them. */
+} lt_panel_unpack;
 
 typedef struct lt_outer_kernels {
     void (*sum)(const lt_outer_sum *sum);
 
-    /* Stores whole vectors, with zeros after the last channel. */
+    /* Copies pixels as floats. It stores whole vectors, with zeros after the last channel. */
     void (*copy_pixels)(const lt_pixels *pixels, float *to, int64_t to_step);
 
-    /* Adds the products of like channels, over all pixels, to one row of the panels at `sums`. */
+    /* For each channel, adds the sum over all pixels of a * b to one row of the panels at `sums`. */
     void (*sum_depthwise)(const lt_pixels *a, const lt_pixels *b, float *sums, int64_t panel_stride);
 
-    void (*drain_panel)(const lt_panel_drain *drain);
+    void (*unpack_panel)(const lt_panel_unpack *unpack);
 } lt_outer_kernels;
 
 LT_DECLARE_TABLES(lt_outer_kernels, lt_outer_kernels);

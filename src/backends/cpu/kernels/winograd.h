@@ -12,15 +12,17 @@
 /* X(outputs, taps). The number of points must be 1, 4, 6 or 8. F(1, 1) leaves an axis as it is. */
 #define LT_WINOGRAD_FORMS(X) X(1, 1) X(4, 3) X(4, 5) X(2, 3) X(2, 5) X(3, 2) X(3, 4) X(6, 3) X(5, 2) X(5, 4)
 
-/* Applies a transform to `count` neighbouring floats of each source, `repeats` times. It stores whole vectors, so
- * it may spoil what follows the last repeat. Strides and steps count floats. */
+/* One pass of a transform. It transforms `count` consecutive floats of each source, and does so `repeats` times. It
+ * stores whole vectors, so it may overwrite what follows the last repeat. Strides and steps count floats. */
 typedef struct lt_pass {
     const float *from[LT_MAX_POINTS];
     float *to;
-    int64_t to_stride;          /* between results */
-    int64_t from_step, to_step; /* between repeats */
+    int64_t to_stride;          /* The distance between the results of one transform. */
+    int64_t from_step, to_step; /* The distances from one repeat to the next. */
     int64_t count, repeats;
-    lt_dtype from_type; /* what the sources of an input transform really are; `from_step` counts those */
+
+    /* The sources of an input transform may have 16 bits. `from_step` counts elements of this type. */
+    lt_dtype from_type;
 
     /* NULL, or LT_PANEL floats. An input transform raises one of them to the largest magnitude that it reads. */
     float *peaks;
@@ -33,25 +35,34 @@ typedef struct lt_pieces {
 
 /* The last pass over one row of some tiles, which ends in the epilogue. */
 typedef struct lt_last_pass {
-    float *from;                       /* is spoiled */
-    int64_t point_stride, tile_stride; /* floats */
-    int64_t pixels, channels;          /* to write; the last tile may hang over */
+    float *from;                       /* The pass overwrites these sums. */
+    int64_t point_stride, tile_stride; /* Both count floats. */
+    int64_t pixels, channels;          /* The outputs to write. The last tile may have more pixels. */
     char *output;
-    const char *residual;                             /* may be NULL */
-    const int64_t *output_offsets, *residual_offsets; /* bytes, for each pixel */
-    int64_t output_ahead, residual_ahead;             /* bytes from a pixel to one of the next pass, to prefetch */
-    const float *scales;                              /* of the channels, before the bias; NULL, or in whole vectors */
-    const float *bias;                                /* may be NULL */
+    const char *residual;                             /* May be NULL. */
+    const int64_t *output_offsets, *residual_offsets; /* An offset in bytes for each pixel. */
+
+    /* The bytes from a pixel to its counterpart in the next pass, for prefetching. */
+    int64_t output_ahead, residual_ahead;
+
+    /* NULL, or a factor for each channel, padded to whole vectors. It applies before the bias. */
+    const float *scales;
+
+    const float *bias; /* May be NULL. */
     lt_activation activation;
     lt_narrowing output_type;
     lt_dtype residual_type;
 } lt_last_pass;
 
+/* The passes of one F(m, r). */
 typedef struct lt_winograd_form {
-    void (*filter)(const lt_pass *pass);                         /* from taps to points */
-    void (*input)(const lt_pass *pass);                          /* from pixels to points */
-    void (*output)(const lt_pass *pass);                         /* from points to pixels; may work in place */
-    void (*joined_input)(const lt_pass *pass, lt_pieces pieces); /* reads up to a vector past each piece */
+    void (*filter)(const lt_pass *pass); /* Transforms taps to points. */
+    void (*input)(const lt_pass *pass);  /* Transforms pixels to points. */
+    void (*output)(const lt_pass *pass); /* Transforms points to pixels, in place if need be. */
+
+    /* The input transform for sources in pieces. It reads up to a vector past each piece. */
+    void (*joined_input)(const lt_pass *pass, lt_pieces pieces);
+
     void (*finish)(const lt_last_pass *pass);
 } lt_winograd_form;
 
@@ -68,8 +79,9 @@ typedef struct lt_winograd_kernels {
 
 LT_DECLARE_TABLES(lt_winograd_kernels, lt_winograd_kernels);
 
-/* For the gradient of the filter, which is F(r, m) with the output's gradient as its filter. There `input` goes from m
- * pixels of that gradient to points, `output` goes from points to r taps, and the others are NULL. */
+/* The kernels for the gradient of the filter, which is F(r, m) with the output's gradient as its filter. Here `input`
+ * transforms m pixels of that gradient to points, and `output` transforms points to r taps. The other members are
+ * NULL. */
 LT_DECLARE_TABLES(lt_winograd_kernels, lt_winograd_gradient_kernels);
 
 #endif

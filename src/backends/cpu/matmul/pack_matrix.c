@@ -25,10 +25,10 @@ static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_s
     return true;
 }
 
-/* The panels of one matrix, and where they come from. */
+/* Some panels of one matrix of the batch, and the matrix that they are packed from. */
 typedef struct matrix_part {
     const lt_call *call;
-    const char *source; /* at index 0 of its rows and columns */
+    const char *source; /* The address of the matrix's row 0 and column 0. */
     char *panels;
     int64_t panel_bytes, first_column, end_column;
 } matrix_part;
@@ -70,7 +70,7 @@ static void pack_straight(const matrix_part *part, int64_t depth) {
     }
 }
 
-/* Some rows of the panel from `column` on, as floats, from an operand of any type. */
+/* Writes some rows of the panel that starts at `column` to `staged`, as floats. The operand may have any type. */
 static void stage_rows(const matrix_part *part, int64_t column, const lt_panel_rows *rows, float *staged) {
     const lt_node *node = part->call->node;
     lt_isa isa = part->call->machine->hardware.isa;

@@ -20,7 +20,7 @@ lt_core_speed lt_core_speed_of(lt_isa isa) {
     return speeds[isa];
 }
 
-double lt_with_fetching(const lt_machine *machine, double multiplying, double weight_bytes) {
+double lt_seconds_with_fetching(const lt_machine *machine, double multiplying, double weight_bytes) {
     double sharing = machine->hardware.threads > THREADS_THAT_FILL_MEMORY
                          ? machine->hardware.threads / (double)THREADS_THAT_FILL_MEMORY
                          : 1;

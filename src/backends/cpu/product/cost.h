@@ -16,7 +16,7 @@ lt_core_speed lt_core_speed_of(lt_isa isa);
 
 /* One thread's time for `multiplying` seconds of arithmetic, if it must also fetch the weights from outside its cache.
  * The two mostly overlap. */
-double lt_with_fetching(const lt_machine *machine, double multiplying, double weight_bytes);
+double lt_seconds_with_fetching(const lt_machine *machine, double multiplying, double weight_bytes);
 
 /* One thread's time to wait for activations that lie in the last-level cache, or in another core's cache. */
 static inline double lt_waiting_seconds(double floats) {

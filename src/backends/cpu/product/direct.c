@@ -4,13 +4,12 @@
 #include "backends/cpu/product/direct_block.h"
 #include "backends/cpu/product/panels.h"
 
-/* A work item is a block of rows by a block of columns. It goes through the depth in chunks, such that a chunk of its
- * rows stays in the second-level cache. */
+/* A work item is a block of rows by a block of columns. direct_block.c computes one item. */
 #define BLOCK_ROWS 96
-#define SHALLOW_BLOCK_FLOATS 6144 /* shallow products take more rows, so that an item is worth its setup */
+#define SHALLOW_BLOCK_FLOATS 6144 /* Shallow products take more rows, so that an item is worth its setup. */
 #define BLOCK_COLUMNS 256
 #define ITEMS_PER_THREAD 8
-#define WIDE_COLUMNS 64 /* blocks are cut to fewer columns only as a last resort */
+#define WIDE_COLUMNS 64 /* Blocks are cut to fewer columns than this only as a last resort. */
 
 /* The time spent outside the kernels. */
 #define POINTER_SECONDS 0.7e-9
@@ -23,7 +22,7 @@ typedef struct job {
     int64_t thread_bytes;
 } job;
 
-static int64_t most_block_rows(const lt_depth_cut *depth) {
+static int64_t most_block_rows(const lt_depth_blocking *depth) {
     int64_t rows =
         SHALLOW_BLOCK_FLOATS / lt_max(1, depth->chunk_segments * depth->chunk_length) / LT_TILE_ROWS * LT_TILE_ROWS;
     return lt_clamp(rows, depth->joined_taps > 1 ? BLOCK_ROWS / 4 : BLOCK_ROWS, 3 * BLOCK_ROWS);
@@ -51,12 +50,12 @@ static void cut_items(lt_item_grid *cut, int64_t most_rows, int64_t threads) {
     cut->row_blocks = lt_ceil_div(cut->rows, cut->block_rows);
 }
 
-static lt_direct_room room_for(const lt_depth_cut *depth, const lt_item_grid *items) {
-    return (lt_direct_room){lt_min(items->rows, most_block_rows(depth)), lt_min(items->columns, BLOCK_COLUMNS)};
+static lt_direct_capacity capacity_for(const lt_depth_blocking *depth, const lt_item_grid *items) {
+    return (lt_direct_capacity){lt_min(items->rows, most_block_rows(depth)), lt_min(items->columns, BLOCK_COLUMNS)};
 }
 
-/* The kernels' time for one row and one group. Setting up and finishing count as simple vector instructions. */
-static double row_seconds(const lt_depth_cut *depth, int64_t columns, const lt_core_speed *speed) {
+/* The kernels' time for one row and one group. The setup and the epilogue are counted in simple vector instructions. */
+static double row_seconds(const lt_depth_blocking *depth, int64_t columns, const lt_core_speed *speed) {
     double segments = (double)depth->segments, terms = segments * (double)depth->length / (depth->pairs ? 2 : 1);
     if (depth->narrow) {
         double padded = segments * (double)lt_round_up(depth->length, speed->lanes);
@@ -67,8 +66,8 @@ static double row_seconds(const lt_depth_cut *depth, int64_t columns, const lt_c
     return padded * (terms * speed->multiply_add + (1.5 * segments + 6 + terms / 64) * speed->vector);
 }
 
-/* On one thread. */
-static double work_seconds(const lt_product *product, const lt_depth_cut *depth, const lt_item_grid *items,
+/* The time of the whole call on one thread. */
+static double work_seconds(const lt_product *product, const lt_depth_blocking *depth, const lt_item_grid *items,
                            const lt_machine *machine) {
     lt_core_speed speed = lt_core_speed_of(machine->hardware.isa);
     int64_t columns = lt_min(items->columns, product->outputs);
@@ -85,11 +84,11 @@ static double work_seconds(const lt_product *product, const lt_depth_cut *depth,
                    (double)lt_ceil_div(columns, BLOCK_COLUMNS);
     double multiplying = rows * groups * row_seconds(depth, columns, &speed) + lt_widening_seconds(widened, &speed);
     return pointers * POINTER_SECONDS + lt_waiting_seconds(touched) +
-           lt_with_fetching(machine, multiplying, weights * lt_dtype_bytes(product->weight_type));
+           lt_seconds_with_fetching(machine, multiplying, weights * lt_dtype_bytes(product->weight_type));
 }
 
 void lt_direct_cost(const lt_product *product, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
-    lt_depth_cut depth = lt_cut_depth(product, &machine->hardware);
+    lt_depth_blocking depth = lt_block_depth(product, &machine->hardware);
     lt_item_grid items = lt_item_grid_of(product, extent);
     double seconds = work_seconds(product, &depth, &items, machine);
     cut_items(&items, most_block_rows(&depth), lt_call_threads(machine, seconds));
@@ -97,7 +96,7 @@ void lt_direct_cost(const lt_product *product, const lt_machine *machine, const 
         lt_items_seconds(machine, seconds + (double)lt_item_count(&items) * ITEM_SECONDS, lt_item_count(&items));
     cost->multiply_adds =
         (double)(items.batches * items.rows) * (double)items.columns * (double)(product->taps * product->inputs);
-    cost->scratch_bytes = machine->hardware.threads * lt_direct_scratch_bytes(&depth, room_for(&depth, &items));
+    cost->scratch_bytes = machine->hardware.threads * lt_direct_scratch_bytes(&depth, capacity_for(&depth, &items));
 }
 
 static void run_item(void *context, int64_t item, int thread) {
@@ -118,12 +117,12 @@ static void run_item(void *context, int64_t item, int thread) {
 
 void lt_direct_run(const lt_product *product, const lt_call *call) {
     lt_shape extent = lt_region_extent(&call->region);
-    lt_depth_cut depth = lt_cut_depth(product, &call->machine->hardware);
+    lt_depth_blocking depth = lt_block_depth(product, &call->machine->hardware);
     job j = {.items = lt_item_grid_of(product, &extent)};
     int threads = lt_call_threads(call->machine, work_seconds(product, &depth, &j.items, call->machine));
     cut_items(&j.items, most_block_rows(&depth), threads);
     j.by_rows = lt_shares_rows(j.items.rows, threads);
-    lt_direct_open(&j.direct, product, call, &depth, room_for(&depth, &j.items));
-    j.thread_bytes = lt_direct_scratch_bytes(&depth, j.direct.room);
+    lt_direct_open(&j.direct, product, call, &depth, capacity_for(&depth, &j.items));
+    j.thread_bytes = lt_direct_scratch_bytes(&depth, j.direct.capacity);
     lt_parallel_for(threads > 1 ? call->threads : NULL, lt_item_count(&j.items), run_item, &j);
 }

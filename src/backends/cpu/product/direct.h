@@ -1,5 +1,5 @@
-/* A product by direct sums, as an indirect matrix product: the kernels get a table of pointers to the input's rows,
- * which takes care of padding, strides, dilation and rings. Weights are packed as [taps][inputs][LT_PANEL]. */
+/* A product by direct sums, computed as an indirect GEMM: the kernels get a table of pointers to the input's rows,
+ * which takes care of padding, strides, dilation and rings. A panel of weights is [taps][inputs][LT_PANEL]. */
 #ifndef LT_BACKENDS_CPU_PRODUCT_DIRECT_H
 #define LT_BACKENDS_CPU_PRODUCT_DIRECT_H
 

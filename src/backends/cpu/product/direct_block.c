@@ -12,10 +12,10 @@
 #define RESTORED_DEPTH 64
 #define CHUNK_SEGMENTS 64
 
-/* With so few channels, the taps along the last axis are joined into one segment. */
+/* With fewer input channels than this, the taps along a line are joined into one segment. */
 #define FEW_CHANNELS 16
 
-/* With so few outputs, vectors run along the depth if its segments are long enough. */
+/* With at most this many outputs, vectors run along the depth if its segments are long enough. */
 #define FEW_OUTPUTS 4
 #define LONG_SEGMENT 16
 
@@ -25,9 +25,11 @@ typedef struct tables {
     float **outputs;
     const float **residuals;
     const float **sources; /* [chunk_segments][stride] */
-    float *patches;        /* copies of joined segments that cross an edge */
 
-    /* For 16-bit tensors. */
+    /* Copies of the joined segments that cross the input's edge, or the point where its ring wraps. */
+    float *patches;
+
+    /* The remaining members are used only with 16-bit tensors. */
     const float **widened_rows;
     float **staged_sums;
     float *widened_sources, *widened_weights;
@@ -39,12 +41,12 @@ typedef struct worker {
     tables tables;
 } worker;
 
-/* Some segments, or part of one. */
+/* A chunk of the depth: some whole segments, or a part of one. */
 typedef struct chunk {
     int64_t first_segment, segments, start, length;
 } chunk;
 
-static void cut_chunks(lt_depth_cut *cut, const lt_product *product, int64_t deepest) {
+static void cut_chunks(lt_depth_blocking *cut, const lt_product *product, int64_t deepest) {
     cut->chunk_length = cut->length;
     cut->chunk_segments = 1;
     if (cut->length > deepest) {
@@ -57,12 +59,12 @@ static void cut_chunks(lt_depth_cut *cut, const lt_product *product, int64_t dee
         product->output_type != LT_F32 && (cut->chunk_length < cut->length || cut->chunk_segments < cut->segments);
 }
 
-lt_depth_cut lt_cut_depth(const lt_product *product, const lt_hardware *hardware) {
+lt_depth_blocking lt_block_depth(const lt_product *product, const lt_hardware *hardware) {
     const lt_product_axis *x = &product->axis[product->axes - 1];
     bool joins = product->groups == 1 && product->inputs < FEW_CHANNELS && x->dilation == 1 &&
                  x->taps * product->inputs <= CHUNK_DEPTH;
-    lt_depth_cut cut = {.joined_taps = joins ? x->taps : 1,
-                        .segments = joins ? product->taps / x->taps : product->taps};
+    lt_depth_blocking cut = {.joined_taps = joins ? x->taps : 1,
+                             .segments = joins ? product->taps / x->taps : product->taps};
     cut.length = cut.joined_taps * product->inputs;
     cut.narrow = product->outputs <= FEW_OUTPUTS && cut.length >= LONG_SEGMENT;
     cut.pairs = product->input_type == LT_BF16 && product->weight_type == LT_BF16 && product->inputs % 2 == 0 &&
@@ -70,62 +72,63 @@ lt_depth_cut lt_cut_depth(const lt_product *product, const lt_hardware *hardware
     cut.widens_sources = product->input_type != LT_F32 && !cut.pairs;
     cut.widens_weights = product->weight_type != LT_F32 && !cut.pairs;
     int64_t deepest = cut.pairs ? 2 * CHUNK_DEPTH : CHUNK_DEPTH;
-    if (cut.widens_sources || cut.widens_weights) /* joined taps stay together */
+    if (cut.widens_sources || cut.widens_weights) /* A segment of joined taps must not be split. */
         deepest = lt_max(WIDENED_DEPTH, joins ? cut.length : 0);
     cut_chunks(&cut, product, deepest);
     return cut;
 }
 
-lt_depth_cut lt_cut_restored_depth(const lt_winograd *winograd) {
+lt_depth_blocking lt_block_restored_depth(const lt_winograd *winograd) {
     const lt_product *product = winograd->product;
-    lt_depth_cut cut = {.joined_taps = 1,
-                        .segments = product->taps,
-                        .length = product->inputs,
-                        .widens_sources = product->input_type != LT_F32,
-                        .widens_weights = true,
-                        .packed_for = winograd};
+    lt_depth_blocking cut = {.joined_taps = 1,
+                             .segments = product->taps,
+                             .length = product->inputs,
+                             .widens_sources = product->input_type != LT_F32,
+                             .widens_weights = true,
+                             .packed_for = winograd};
     cut_chunks(&cut, product, RESTORED_DEPTH);
     return cut;
 }
 
-lt_depth_cut lt_cut_no_depth(void) {
-    return (lt_depth_cut){.joined_taps = 1, .segments = 1, .chunk_segments = 1};
+lt_depth_blocking lt_block_no_depth(void) {
+    return (lt_depth_blocking){.joined_taps = 1, .segments = 1, .chunk_segments = 1};
 }
 
-static int64_t table_stride(lt_direct_room room) {
-    return room.rows + LT_TILE_ROWS - 1;
+static int64_t table_stride(lt_direct_capacity capacity) {
+    return capacity.rows + LT_TILE_ROWS - 1;
 }
 
-static int64_t table_bytes(const lt_depth_cut *depth, int64_t stride) {
+static int64_t table_bytes(const lt_depth_blocking *depth, int64_t stride) {
     int64_t patch_floats = depth->joined_taps > 1 ? depth->chunk_segments * depth->length : 0;
     int64_t row_bytes = (2 + depth->chunk_segments) * (int64_t)sizeof(float *) + patch_floats * (int64_t)sizeof(float);
     return lt_round_up(stride * row_bytes, LT_ALIGNMENT);
 }
 
-/* The scratch for 16-bit tensors, in floats. It follows the tables. */
+/* The sizes, in floats, of the scratch for 16-bit tensors. That scratch follows the tables. */
 typedef struct staging {
     int64_t tables, source_row, weights, sum_row;
 } staging;
 
-static staging staging_of(const lt_depth_cut *depth, int64_t stride, int64_t columns) {
+static staging staging_of(const lt_depth_blocking *depth, int64_t stride, int64_t columns) {
     int64_t terms = depth->chunk_segments * depth->chunk_length;
     int64_t widened_columns = lt_min(columns, LT_WIDENED_COLUMNS) + (depth->packed_for ? LT_PANEL : 0);
     bool has_tables = depth->widens_sources || depth->stages_sums;
     return (staging){has_tables ? lt_round_up(2 * stride * (int64_t)sizeof(void *) / (int64_t)sizeof(float), LT_PANEL)
                                 : 0,
-                     depth->widens_sources ? lt_odd_lines(terms) : 0,
+                     depth->widens_sources ? lt_odd_cache_lines(terms) : 0,
                      depth->widens_weights ? lt_widened_floats(terms, widened_columns) : 0,
-                     depth->stages_sums ? lt_odd_lines(columns) : 0};
+                     depth->stages_sums ? lt_odd_cache_lines(columns) : 0};
 }
 
-int64_t lt_direct_scratch_bytes(const lt_depth_cut *depth, lt_direct_room room) {
-    int64_t stride = table_stride(room);
-    staging s = staging_of(depth, stride, room.columns);
+int64_t lt_direct_scratch_bytes(const lt_depth_blocking *depth, lt_direct_capacity capacity) {
+    int64_t stride = table_stride(capacity);
+    staging s = staging_of(depth, stride, capacity.columns);
     return table_bytes(depth, stride) +
            (s.tables + s.weights + stride * (s.source_row + s.sum_row)) * (int64_t)sizeof(float);
 }
 
-/* Moves `index` from the line before to the block's row `row`, and returns how many rows follow in that line. */
+/* Advances `index` to the block's row `row`, which starts a new line. Returns the number of the block's rows in that
+ * line. */
 static int64_t next_line(const worker *w, int64_t row, int64_t *index) {
     const lt_region *region = &w->job->call->region;
     int x = w->job->product->axes - 1;
@@ -146,7 +149,8 @@ static void point_at_rows(const worker *w, const lt_view *view, float **table) {
     }
 }
 
-/* A segment that starts at `x` and does not lie together in the input. */
+/* Returns a contiguous copy of a segment that starts at `x` and is not contiguous in the input, or zeros if the segment
+ * is all padding. */
 static const float *patch_segment(const lt_direct *j, const char *line, int64_t x, float *patch) {
     if (!line || j->depth.joined_taps == 1)
         return lt_zeros;
@@ -160,7 +164,7 @@ static const float *patch_segment(const lt_direct *j, const char *line, int64_t 
     return patch;
 }
 
-/* Fills `count` entries of the source table from `entry` on, for segments that start at `x` and at each stride on. */
+/* Fills `count` entries of the source table from `entry` on. Their segments start at `x`, and lie a stride apart. */
 static void point_along_line(const worker *w, const char *line, int64_t x, int64_t channel, int64_t entry,
                              int64_t count) {
     const lt_direct *j = w->job;
@@ -210,7 +214,7 @@ static void point_at_sources(const worker *w, const chunk *c, int64_t channel) {
             w->tables.sources[segment * w->tables.stride + row] = lt_zeros;
 }
 
-/* Joins the widened segments of each row, from `offset` on, into one. */
+/* Widens the chunk's segments from `offset` on, and joins those of each row into a single segment. */
 static void widen_sources(const worker *w, const chunk *c, int64_t offset) {
     const tables *t = &w->tables;
     for (int64_t segment = 0; segment < c->segments; segment++)
@@ -245,8 +249,8 @@ static lt_gemm gemm_of(const worker *w, const chunk *c, bool first, bool last) {
     return gemm;
 }
 
-/* Takes the next columns of the weights, at `rows` of their depth. */
-static void aim_at_weights(const worker *w, lt_gemm *gemm, int64_t column, lt_panel_rows rows) {
+/* Points `gemm` at the given rows of the weights, for as many columns from `column` on as a kernel can take. */
+static void select_weights(const worker *w, lt_gemm *gemm, int64_t column, lt_panel_rows rows) {
     const lt_direct *j = w->job;
     int64_t end =
         j->depth.widens_weights ? lt_min(w->block.end_column, column + LT_WIDENED_COLUMNS) : w->block.end_column;
@@ -260,9 +264,9 @@ static void aim_at_weights(const worker *w, lt_gemm *gemm, int64_t column, lt_pa
     if (j->depth.widens_weights) {
         lt_panels kept = gemm->weights;
         gemm->weights = lt_widen_panels(j->product, isa, &kept, column, rows, w->tables.widened_weights);
-        if (end < w->block.end_column) /* the same rows of the next columns come first */
-            gemm->weights.awaited = (const char *)(kept.data + lt_ceil_div(kept.columns, LT_PANEL) * kept.stride) +
-                                    lt_panel_offset(rows.format, rows.first);
+        if (end < w->block.end_column) /* The same rows of the next columns are needed first. */
+            gemm->weights.prefetch = (const char *)(kept.data + lt_ceil_div(kept.columns, LT_PANEL) * kept.stride) +
+                                     lt_panel_offset(rows.format, rows.first);
         return;
     }
     int64_t row_floats = j->depth.pairs ? LT_PANEL / 2 : LT_PANEL;
@@ -281,10 +285,11 @@ static void multiply_chunk(const worker *w, const chunk *c) {
     bool last = rows.first + rows.count == rows.depth;
     lt_gemm gemm = gemm_of(w, c, rows.first == 0, last);
 
-    /* Groups share one table for as long as the padding, too, can be reached by an offset. */
+    /* The next group can use the same table with an offset, as long as that offset keeps the padding's pointers inside
+     * lt_zeros. */
     int64_t table_channel = -LT_ZERO_FLOATS - 1, widened_channel = -1;
     for (int64_t column = w->block.first_column; column < w->block.end_column; column += gemm.weights.columns) {
-        aim_at_weights(w, &gemm, column, rows);
+        select_weights(w, &gemm, column, rows);
         int64_t channel = column / product->outputs * product->inputs + c->start;
         if (channel + c->length > table_channel + LT_ZERO_FLOATS)
             point_at_sources(w, c, table_channel = channel);
@@ -299,12 +304,12 @@ static void multiply_chunk(const worker *w, const chunk *c) {
 }
 
 static tables tables_of(const lt_direct *j, void *scratch, int64_t first_column) {
-    tables t = {.stride = table_stride(j->room)};
+    tables t = {.stride = table_stride(j->capacity)};
     t.outputs = scratch;
     t.residuals = j->product->epilogue->residual ? (const float **)t.outputs + t.stride : NULL;
     t.sources = (const float **)t.outputs + 2 * t.stride;
     t.patches = (float *)(t.sources + j->depth.chunk_segments * t.stride);
-    staging s = staging_of(&j->depth, t.stride, j->room.columns);
+    staging s = staging_of(&j->depth, t.stride, j->capacity.columns);
     t.widened_rows = (const float **)((char *)t.outputs + table_bytes(&j->depth, t.stride));
     t.staged_sums = s.tables ? (float **)t.widened_rows + t.stride : NULL;
     t.widened_weights = (float *)t.widened_rows + s.tables;
@@ -322,7 +327,7 @@ void lt_direct_block_run(const lt_direct *direct, const lt_direct_block *block, 
     point_at_rows(&w, &direct->call->output, w.tables.outputs);
     if (w.tables.residuals)
         point_at_rows(&w, &direct->call->inputs[direct->product->epilogue->residual], (float **)w.tables.residuals);
-    const lt_depth_cut *depth = &direct->depth;
+    const lt_depth_blocking *depth = &direct->depth;
     for (chunk c = {0}; c.first_segment < depth->segments; c.first_segment += c.segments) {
         c.segments = lt_min(depth->chunk_segments, depth->segments - c.first_segment);
         c.start = 0;
@@ -333,10 +338,10 @@ void lt_direct_block_run(const lt_direct *direct, const lt_direct_block *block, 
     }
 }
 
-void lt_direct_open(lt_direct *direct, const lt_product *product, const lt_call *call, const lt_depth_cut *depth,
-                    lt_direct_room room) {
+void lt_direct_open(lt_direct *direct, const lt_product *product, const lt_call *call, const lt_depth_blocking *depth,
+                    lt_direct_capacity capacity) {
     const lt_gemm_kernels *kernels = LT_TABLE_FOR(lt_gemm_kernels, call->machine->hardware.isa);
-    *direct = (lt_direct){.product = product, .call = call, .depth = *depth, .room = room};
+    *direct = (lt_direct){.product = product, .call = call, .depth = *depth, .capacity = capacity};
     direct->multiply = depth->pairs    ? *LT_TABLE_FOR(lt_multiply_pairs, call->machine->hardware.isa)
                        : depth->narrow ? kernels->multiply_narrow
                                        : kernels->multiply;

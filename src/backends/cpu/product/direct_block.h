@@ -5,34 +5,40 @@
 #include "backends/cpu/conv/winograd/transform.h"
 #include "backends/cpu/product/operands.h"
 
-/* How the depth is cut. A segment is a stretch of it that lies together in the input. */
-typedef struct lt_depth_cut {
-    int64_t joined_taps; /* in each segment */
+/* The blocking of the depth, which is the axis that a product sums over. A segment is a run of the depth that is
+ * contiguous in the input. A chunk is what one call of a kernel sums: some whole segments, or a part of one. */
+typedef struct lt_depth_blocking {
+    int64_t joined_taps; /* The number of taps in a segment. */
     int64_t segments, length;
     int64_t chunk_segments, chunk_length;
+
+    /* True if there are so few columns that vectors run along the depth. */
     bool narrow;
-    bool pairs;                          /* the processor multiplies bfloat16 as it is kept */
-    bool widens_sources, widens_weights; /* a chunk at a time */
-    bool stages_sums;                    /* the output is too coarse to hold them between chunks */
 
-    /* NULL, or the method for which the weights are packed. Each chunk of them is then transformed back. */
+    bool pairs;                          /* True if the processor multiplies bfloat16 without widening it. */
+    bool widens_sources, widens_weights; /* True if that operand is widened to float32, a chunk at a time. */
+
+    /* True if partial sums are kept in scratch between chunks, since the output has only 16 bits. */
+    bool stages_sums;
+
+    /* NULL, or the Winograd transform for which the weights are packed. Each chunk of them is then transformed back. */
     const lt_winograd *packed_for;
-} lt_depth_cut;
+} lt_depth_blocking;
 
-lt_depth_cut lt_cut_depth(const lt_product *product, const lt_hardware *hardware);
+lt_depth_blocking lt_block_depth(const lt_product *product, const lt_hardware *hardware);
 
-/* For a convolution whose weights are packed for Winograd's method. Its chunks are short, to take little scratch. */
-lt_depth_cut lt_cut_restored_depth(const lt_winograd *winograd);
+/* The blocking for weights that are packed for Winograd's method. Its chunks are short, to take little scratch. */
+lt_depth_blocking lt_block_restored_depth(const lt_winograd *winograd);
 
-/* For rows whose sums are known to be zero, and which only need their epilogue. */
-lt_depth_cut lt_cut_no_depth(void);
+/* The blocking for rows whose sums are known to be zero, and which only need their epilogue. */
+lt_depth_blocking lt_block_no_depth(void);
 
 /* The largest block for which there is scratch. */
-typedef struct lt_direct_room {
+typedef struct lt_direct_capacity {
     int64_t rows, columns;
-} lt_direct_room;
+} lt_direct_capacity;
 
-int64_t lt_direct_scratch_bytes(const lt_depth_cut *depth, lt_direct_room room);
+int64_t lt_direct_scratch_bytes(const lt_depth_blocking *depth, lt_direct_capacity capacity);
 
 /* What the blocks of one call share. */
 typedef struct lt_direct {
@@ -40,15 +46,16 @@ typedef struct lt_direct {
     const lt_call *call;
     void (*multiply)(const lt_gemm *gemm);
     lt_region need;
-    lt_depth_cut depth;
-    lt_direct_room room;
+    lt_depth_blocking depth;
+    lt_direct_capacity capacity;
 } lt_direct;
 
-void lt_direct_open(lt_direct *direct, const lt_product *product, const lt_call *call, const lt_depth_cut *depth,
-                    lt_direct_room room);
+void lt_direct_open(lt_direct *direct, const lt_product *product, const lt_call *call, const lt_depth_blocking *depth,
+                    lt_direct_capacity capacity);
 
 typedef struct lt_direct_block {
-    /* One for each row if they are scattered. Otherwise that of the first, which the others follow in the region. */
+    /* If the rows are scattered, there is an index for each row. Otherwise there is only the first row's index, and the
+     * other rows follow it in the region. */
     const lt_row_index *indices;
     bool scattered;
     int64_t rows, first_column, end_column;

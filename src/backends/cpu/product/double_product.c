@@ -56,7 +56,7 @@ static const double *source_row(const job *j, const int64_t *index, const int64_
     return inside ? (const double *)(line + lt_view_offset(&j->call->inputs[0], x, at)) : NULL;
 }
 
-/* Adds one tap's terms to the sums of a row, which begin at the channel that `index` has. */
+/* Adds one tap's terms to the sums of a row. The last entry of `index` is the channel of the first sum. */
 static void add_tap(const job *j, const int64_t *index, const int64_t *tap, int64_t columns, double *sums) {
     const lt_product *product = &j->product;
     const double *source = source_row(j, index, tap);

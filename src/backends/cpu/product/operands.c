@@ -18,11 +18,11 @@ lt_panels lt_product_weights(const lt_product *product, const lt_call *call, con
                        .columns = in_panel ? lt_min(columns, LT_PANEL - in_panel) : columns};
 }
 
-lt_pixels lt_alike_pixels(const lt_product *product, const lt_view *view, const lt_region *need, const char *line,
-                          int64_t x, int64_t step, int64_t limit) {
+lt_pixels lt_uniform_pixels(const lt_product *product, const lt_view *view, const lt_region *need, const char *line,
+                            int64_t x, int64_t step, int64_t limit) {
     int axis = product->axes - 1;
     lt_pixels pixels = {.from = lt_zeros, .dtype = product->input_type, .channels = product->inputs};
-    pixels.count = line ? lt_alike_indices(view, need, axis, x, step, limit) : limit;
+    pixels.count = line ? lt_uniform_run(view, need, axis, x, step, limit) : limit;
     if (line && x >= need->lo[axis] && x < need->hi[axis]) {
         pixels.from = line + lt_view_offset(view, axis, x);
         pixels.step = step * view->stride[axis] >> (pixels.dtype == LT_F32 ? 2 : 1);

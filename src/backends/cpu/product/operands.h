@@ -60,8 +60,8 @@ static inline const char *lt_source_line(const lt_product *product, const lt_cal
 
 /* Takes up to `limit` indices that lie `step` apart from `at` on, and returns the length of their first uniform run.
  * The indices of such a run are either all outside `need`, or all inside it and evenly spaced in memory. */
-static inline int64_t lt_alike_indices(const lt_view *view, const lt_region *need, int axis, int64_t at, int64_t step,
-                                       int64_t limit) {
+static inline int64_t lt_uniform_run(const lt_view *view, const lt_region *need, int axis, int64_t at, int64_t step,
+                                     int64_t limit) {
     if (at >= need->hi[axis])
         return limit;
     int64_t span = at < need->lo[axis] ? need->lo[axis] - at : lt_view_unbroken(view, axis, at, need->hi[axis] - at);
@@ -70,7 +70,7 @@ static inline int64_t lt_alike_indices(const lt_view *view, const lt_region *nee
 
 /* The first uniform run among up to `limit` pixels of an input line, which lie `step` apart from `x` on. Pixels outside
  * `need`, and those of a line that is NULL, all lie at lt_zeros. */
-lt_pixels lt_alike_pixels(const lt_product *product, const lt_view *view, const lt_region *need, const char *line,
-                          int64_t x, int64_t step, int64_t limit);
+lt_pixels lt_uniform_pixels(const lt_product *product, const lt_view *view, const lt_region *need, const char *line,
+                            int64_t x, int64_t step, int64_t limit);
 
 #endif

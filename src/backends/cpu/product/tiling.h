@@ -11,7 +11,7 @@ static inline int64_t lt_part_size(int64_t total, int64_t parts, int64_t unit) {
 }
 
 /* Rounds floats up to an odd number of cache lines, so that rows with this stride spread over all sets of a cache. */
-static inline int64_t lt_odd_lines(int64_t floats) {
+static inline int64_t lt_odd_cache_lines(int64_t floats) {
     return (lt_ceil_div(floats, LT_PANEL) | 1) * LT_PANEL;
 }
 

@@ -5,53 +5,55 @@
 #include "ops/conv/integer_product.h"
 
 #define BLOCK_ROWS 96
-#define SHALLOW_BYTES (16 * LT_KIB)      /* of their windows */
-#define MOST_WINDOW_BYTES (112 * LT_KIB) /* unless one tile needs more */
-#define BLOCK_LINES 16                   /* whose overhang a window has room for */
-#define DEPTHWISE_CHANNELS 256           /* in a window */
+#define SHALLOW_BYTES (16 * LT_KIB)      /* A product is shallow if a block's window is smaller than this. */
+#define MOST_WINDOW_BYTES (112 * LT_KIB) /* A window is larger only if a single register tile needs that. */
+#define BLOCK_LINES 16                   /* A window has room for the overhang of this many lines. */
+#define DEPTHWISE_CHANNELS 256           /* The most channels in the window of a depthwise product. */
 #define ITEMS_PER_THREAD 4
 #define WIDE_COLUMNS 64
 
 #define ITEM_SECONDS 0.15e-6
-#define PIECE_SECONDS 12e-9 /* for each line of a block, in each plane */
-#define PIXEL_SECONDS 1e-9  /* where they are copied one by one */
+#define PIECE_SECONDS 12e-9 /* For each line of a block, in each plane. */
+#define PIXEL_SECONDS 1e-9  /* For each pixel that is copied by itself. */
 #define BYTE_SECONDS 0.02e-9
 
-static int64_t odd_lines(int64_t bytes) {
+static int64_t odd_cache_lines(int64_t bytes) {
     return (lt_ceil_div(bytes, LT_ALIGNMENT) | 1) * LT_ALIGNMENT;
 }
 
 static lt_integer_window transformed_window(const lt_integer_plan *plan, int64_t rows) {
-    lt_integer_window w = {.pace = plan->outputs, .overhang = plan->joined_taps - 1, .channels = plan->product.inputs};
+    lt_integer_window w = {
+        .stride = plan->outputs, .overhang = plan->joined_taps - 1, .channels = plan->product.inputs};
     w.pixel_bytes = w.channels * plan->kernels->source_bytes;
     w.point_bytes = plan->segments * plan->steps * plan->kernels->terms * plan->kernels->source_bytes;
     int64_t row_bytes = plan->points * w.point_bytes;
     w.rows = lt_clamp(MOST_WINDOW_BYTES / row_bytes / LT_TILE_ROWS, 3,
                       LT_MOST_INTEGER_ROWS / (plan->lines * plan->outputs) / LT_TILE_ROWS) *
              LT_TILE_ROWS;
-    w.pixels = lt_min(rows, w.rows) * w.pace + w.overhang;
-    w.plane_bytes = odd_lines(w.pixels * w.pixel_bytes);
+    w.pixels = lt_min(rows, w.rows) * w.stride + w.overhang;
+    w.plane_bytes = odd_cache_lines(w.pixels * w.pixel_bytes);
     w.lines_bytes = lt_winograd_lines(plan->lines) * w.plane_bytes;
     w.bytes = w.lines_bytes + lt_round_up(lt_min(rows, w.rows) * row_bytes, LT_ALIGNMENT);
     return w;
 }
 
-/* Its size never falls as the extent grows. */
+/* The window's size never shrinks as the extent grows. */
 static lt_integer_window window_for(const lt_integer_plan *plan, const lt_shape *extent, int64_t rows) {
     const lt_product *product = &plan->product;
     int64_t taps = plan->joined_taps, width = lt_max(extent->dims[product->axes - 1], 1);
-    lt_integer_window w = {.pace = taps > 1 ? product->axis[product->axes - 1].stride : 1};
-    w.overhang = taps - w.pace;
+    lt_integer_window w = {.stride = taps > 1 ? product->axis[product->axes - 1].stride : 1};
+    w.overhang = taps - w.stride;
     w.channels = product->depthwise ? lt_min(product->groups, DEPTHWISE_CHANNELS) : product->inputs;
     w.pixel_bytes = w.channels * plan->kernels->source_bytes;
-    int64_t bytes = plan->segments * w.pixel_bytes, whole = rows * w.pace + rows / width * w.overhang;
-    w.rows = lt_clamp(SHALLOW_BYTES / (bytes * w.pace) / LT_TILE_ROWS * LT_TILE_ROWS, BLOCK_ROWS, LT_MOST_INTEGER_ROWS);
-    int64_t room = lt_min(w.rows * w.pace + BLOCK_LINES * w.overhang, MOST_WINDOW_BYTES / bytes);
+    int64_t bytes = plan->segments * w.pixel_bytes, whole = rows * w.stride + rows / width * w.overhang;
+    w.rows =
+        lt_clamp(SHALLOW_BYTES / (bytes * w.stride) / LT_TILE_ROWS * LT_TILE_ROWS, BLOCK_ROWS, LT_MOST_INTEGER_ROWS);
+    int64_t room = lt_min(w.rows * w.stride + BLOCK_LINES * w.overhang, MOST_WINDOW_BYTES / bytes);
     w.pixels = lt_min(whole, lt_max(room, (LT_TILE_ROWS + 2) * taps));
-    w.plane_bytes = odd_lines(w.pixels * w.pixel_bytes);
+    w.plane_bytes = odd_cache_lines(w.pixels * w.pixel_bytes);
     w.bytes = plan->segments * w.plane_bytes;
-    if (w.pixels < whole) { /* a block may start and end in the middle of a line */
-        int64_t fitting = (w.pixels - 2 * w.overhang) * width / (width * w.pace + w.overhang);
+    if (w.pixels < whole) { /* A block may start and end in the middle of a line. */
+        int64_t fitting = (w.pixels - 2 * w.overhang) * width / (width * w.stride + w.overhang);
         w.rows = lt_min(w.rows, fitting / LT_TILE_ROWS * LT_TILE_ROWS);
     }
     return w;
@@ -72,20 +74,20 @@ static void cut_items(lt_item_grid *cut, int64_t most_rows, int64_t threads) {
     cut->row_blocks = lt_ceil_div(cut->rows, cut->block_rows);
 }
 
-/* To copy all rows into windows once. */
+/* The time to copy all rows into windows once. */
 static double copying_seconds(const lt_integer_plan *plan, const lt_integer_window *w, const lt_item_grid *items,
                               int64_t width) {
     const lt_product *product = &plan->product;
-    bool apart = w->channels < product->groups * product->inputs || product->axis[product->axes - 1].stride > w->pace;
+    bool apart = w->channels < product->groups * product->inputs || product->axis[product->axes - 1].stride > w->stride;
     double rows = (double)(items->batches * items->rows), lines = rows / (double)lt_min(width, w->rows);
-    double pixels = rows * (double)w->pace + lines * (double)w->overhang;
+    double pixels = rows * (double)w->stride + lines * (double)w->overhang;
     double windows = (double)lt_ceil_div(items->columns, product->depthwise ? w->channels : product->outputs);
     double passes = plan->points > 1 ? 3 * (double)lt_winograd_lines(plan->lines) : 1;
     return passes * windows * (double)plan->segments *
            (lines * PIECE_SECONDS + pixels * ((double)w->pixel_bytes * BYTE_SECONDS + (apart ? PIXEL_SECONDS : 0)));
 }
 
-/* On one thread. */
+/* The time to multiply on one thread. */
 static double work_seconds(const lt_integer_plan *plan, const lt_node *node, const lt_machine *machine,
                            const lt_item_grid *items) {
     const lt_integer_attrs *attrs = node->attrs;
@@ -103,7 +105,7 @@ static double work_seconds(const lt_integer_plan *plan, const lt_node *node, con
     double touched = rows * (double)(plan->lines * plan->outputs) *
                      (groups * (double)plan->product.inputs +
                       (double)(items->columns * (lt_dtype_bytes(node->dtype) + (attrs->residual != 0))));
-    return lt_with_fetching(machine, rows * groups * padded * each, weights) +
+    return lt_seconds_with_fetching(machine, rows * groups * padded * each, weights) +
            lt_waiting_seconds(touched / sizeof(float));
 }
 

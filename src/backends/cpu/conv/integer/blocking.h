@@ -14,7 +14,7 @@
 #define LT_MOST_INTEGER_ROWS 288
 
 typedef struct lt_integer_window {
-    int64_t pace, overhang; /* A line of n rows takes n * pace + overhang pixels of each plane. */
+    int64_t stride, overhang; /* A line of n rows takes n * stride + overhang pixels of each plane. */
     int64_t channels, pixel_bytes;
     int64_t pixels, plane_bytes;      /* The capacity of one plane. */
     int64_t rows;                     /* A block of this many rows always fits. */

@@ -11,8 +11,8 @@
 #define PANEL_SECONDS 0.1e-6
 
 typedef struct packing {
-    lt_integer_plan plan;   /* of the panels that the weights are copied to */
-    lt_integer_plan result; /* the same, unless those are then transformed */
+    lt_integer_plan plan;   /* The plan of the panels that the weights are copied to. */
+    lt_integer_plan result; /* The plan of the output's panels. It differs only for Winograd's algorithm. */
     const lt_call *call;
 } packing;
 
@@ -73,7 +73,8 @@ static inline void copy_terms(const char *from, int64_t stride, int64_t count, c
 
 /* Copies the input channels of one tap, from the weights at `corner` on. */
 static void copy_tap(const packing *p, const int64_t *corner, int64_t columns, char *panel, int64_t k) {
-    enum { CHANNELS_AT_ONCE = 256 }; /* whose lines stay in the cache from one column to the next */
+    /* The cache lines of this many channels stay cached from one column to the next. */
+    enum { CHANNELS_AT_ONCE = 256 };
     const lt_view *view = &p->call->inputs[0];
     int across = column_axis(p->call->node), along = depth_axis(p->call->node);
     int64_t terms = p->plan.kernels->terms, inputs = p->plan.product.inputs, at[LT_MAX_RANK];

@@ -19,7 +19,8 @@ static const lt_integer_kernels *kernels_for(const lt_node *pack, const lt_produ
     lt_isa isa = machine->hardware.isa;
     if (algorithm == LT_INTEGER_PAIRS)
         return product->depthwise ? LT_TABLE_FOR(lt_integer_depthwise, isa) : LT_TABLE_FOR(lt_integer_pairs, isa);
-    if (algorithm != LT_INTEGER_QUADS) /* exact, so it serves where direct sums are asked for too */
+    /* In integers Winograd's algorithm is exact, so it is allowed even where direct sums are asked for. */
+    if (algorithm != LT_INTEGER_QUADS)
         return suits_winograd(pack, product, lines_of(algorithm)) ? LT_TABLE_FOR(lt_integer_winograd, isa) : NULL;
     bool has_quads = !product->depthwise && machine->hardware.multiplies_bytes;
     return has_quads ? LT_TABLE_FOR(lt_integer_quads, isa) : NULL;

@@ -15,19 +15,19 @@ static const char *const algorithms[LT_INTEGER_ALGORITHMS + 1] = {[LT_INTEGER_PA
 typedef struct job {
     const lt_integer_plan *plan;
     const lt_call *call;
-    lt_region need, taps; /* the latter has an index for each plane */
-    lt_region rows;       /* the call's region, counted in rows from 0 */
+    lt_region need, taps; /* `taps` has one index for each plane of the window. */
+    lt_region rows;       /* The call's region, counted in the plan's rows from 0. */
     lt_integer_window window;
     lt_item_grid items;
     uint8_t flip;
-    bool in_place;        /* the kernel reads the input itself, and there is no window */
-    lt_integer_gemm gemm; /* what all items share */
+    bool in_place;        /* True if the kernel reads the input itself, without a window. */
+    lt_integer_gemm gemm; /* The members that all items share. */
 } job;
 
 typedef struct block {
     const job *job;
     lt_integer_tables *tables;
-    int64_t index[LT_MAX_RANK]; /* of the first row */
+    int64_t index[LT_MAX_RANK]; /* The index of the block's first row. */
     int64_t rows;
 } block;
 
@@ -53,7 +53,8 @@ static void find_output(const job *j, const int64_t *index, int64_t *at) {
         at[i] = j->call->region.lo[i] + index[i] * (i == x ? j->plan->outputs : i == x - 1 ? j->plan->lines : 1);
 }
 
-/* Points at the outputs of `count` rows, from `row` at `index` on. They may hang over the region's ends. */
+/* Fills the tables of outputs and residuals for `count` rows, from `row` at `index` on. An output beyond the region's
+ * end gets NULL. */
 static void point_at_outputs(const block *b, const int64_t *index, int64_t row, int64_t count) {
     const job *j = b->job;
     const int64_t *end = j->call->region.hi;
@@ -86,7 +87,7 @@ static void point_at_input(const block *b, const int64_t *index, int64_t row, in
 static void fill_tables(const block *b) {
     const lt_integer_window *w = &b->job->window;
     const uint8_t *source = window_of(b) + w->lines_bytes;
-    int64_t step = w->point_bytes ? b->job->plan->points * w->point_bytes : w->pace * w->pixel_bytes;
+    int64_t step = w->point_bytes ? b->job->plan->points * w->point_bytes : w->stride * w->pixel_bytes;
     int64_t index[LT_MAX_RANK];
     memcpy(index, b->index, sizeof index);
     for (int64_t row = 0, count; row < b->rows; row += count, next_line(b, index)) {
@@ -117,7 +118,7 @@ static void copy_line(const job *j, const char *line, int64_t x, int64_t pixels,
     int axis = j->plan->product.axes - 1;
     int64_t step = j->plan->joined_taps > 1 ? 1 : j->plan->product.axis[axis].stride;
     for (int64_t count; pixels > 0; pixels -= count, x += count * step, to += count * j->window.pixel_bytes) {
-        count = line ? lt_alike_indices(view, &j->need, axis, x, step, pixels) : pixels;
+        count = line ? lt_uniform_run(view, &j->need, axis, x, step, pixels) : pixels;
         if (!line || x < j->need.lo[axis] || x >= j->need.hi[axis]) {
             pad(j, to, count);
             continue;
@@ -133,7 +134,7 @@ static void copy_line(const job *j, const char *line, int64_t x, int64_t pixels,
     }
 }
 
-/* What `count` rows from the output `at` on read of some channels. */
+/* The part of the input that `count` rows read from some channels. `at` is the index of their first output. */
 typedef struct piece {
     int64_t at[LT_MAX_RANK], count;
     int64_t channel, channels;
@@ -144,7 +145,7 @@ static void copy_piece(const job *j, const piece *p, const int64_t *tap, uint8_t
     int x = product->axes - 1;
     const char *line = lt_source_line(product, j->call, &j->need, p->at, tap);
     copy_line(j, line ? line + p->channel : NULL, lt_product_source(&product->axis[x], p->at[x], tap[x]),
-              p->count * j->window.pace + j->window.overhang, p->channels, to);
+              p->count * j->window.stride + j->window.overhang, p->channels, to);
 }
 
 static void transform_piece(const block *b, const piece *p, const int64_t *first_tap, uint8_t *to) {
@@ -183,8 +184,8 @@ static const float *vector_from(const lt_call *call, int input, int64_t column) 
     return input ? lt_view_at(&call->inputs[input], &column) : NULL;
 }
 
-/* Takes the longest stretch of columns, from `column` to at most `end`, that a kernel can. */
-static void aim(const block *b, lt_integer_gemm *gemm, int64_t column, int64_t end) {
+/* Points `gemm` at the longest run of columns, from `column` to at most `end`, that a kernel can take. */
+static void select_columns(const block *b, lt_integer_gemm *gemm, int64_t column, int64_t end) {
     const job *j = b->job;
     const lt_integer_attrs *attrs = j->call->node->attrs;
     int64_t at[LT_MAX_RANK];
@@ -213,7 +214,7 @@ static void multiply_block(const block *b, int64_t column, int64_t end) {
     gemm.residuals = attrs->residual ? b->tables->residuals : NULL;
     gemm.row_sums = (attrs->weight_zeros || gemm.weight_shift != 0) && !product->depthwise ? b->tables->row_sums : NULL;
     for (int64_t filled = -1; column < end; column += gemm.columns) {
-        aim(b, &gemm, column, product->depthwise ? lt_min(end, column + j->window.channels) : end);
+        select_columns(b, &gemm, column, product->depthwise ? lt_min(end, column + j->window.channels) : end);
         int64_t channel = column / product->outputs * product->inputs;
         if (channel != filled) {
             filled = channel;
@@ -241,7 +242,7 @@ static void run_item(void *context, int64_t item, int thread) {
     multiply_block(&b, column, lt_min(column + items->block_columns, j->call->region.hi[axes]));
 }
 
-/* Whether each row is one pixel of the input, in the kernel's form already. */
+/* Whether each row is one pixel of the input, and already has the form that the kernel multiplies. */
 static bool can_read_in_place(const job *j) {
     const lt_product *product = &j->plan->product;
     const lt_node *node = j->call->node;
@@ -253,7 +254,7 @@ static bool can_read_in_place(const job *j) {
     return can;
 }
 
-/* Sets what depends on the operands' types. */
+/* Sets the members of j->gemm that all items share. */
 static void prepare_gemm(job *j) {
     const lt_node *node = j->call->node;
     const lt_integer_attrs *attrs = node->attrs;

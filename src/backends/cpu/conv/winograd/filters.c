@@ -7,10 +7,10 @@
 
 #include "backends/cpu/product/panels.h"
 
-/* For one axis: by how much each point counts in each tap. */
+/* The inverse of the filter transform along one axis. factors[point][tap] is the weight of a point in a tap. */
 typedef struct inverse {
     float factors[LT_MAX_POINTS][LT_PANEL];
-    int64_t points; /* that count at all */
+    int64_t points; /* The number of points that contribute, which leaves out the last. */
 } inverse;
 
 typedef struct restorer {
@@ -18,7 +18,7 @@ typedef struct restorer {
     lt_isa isa;
     const lt_winograd_kernels *kernels;
     inverse y, x;
-    float *spare; /* for a run of 16-bit rows, widened */
+    float *spare; /* Scratch in which a run of 16-bit rows is widened. */
 } restorer;
 
 /* Which filter a tap along one axis belongs to, and which of that filter's taps it is. */
@@ -86,13 +86,13 @@ static void restore_panel(const restorer *r, const float *panel, const lt_panel_
 }
 
 lt_panels lt_restore_filters(const lt_winograd *winograd, lt_isa isa, const lt_panels *packed, int64_t column,
-                             const lt_panel_rows *rows, float *room) {
+                             const lt_panel_rows *rows, float *scratch) {
     int64_t in_panel = column % LT_PANEL, panels = lt_ceil_div(packed->columns, LT_PANEL);
     int64_t stride = lt_widened_floats(rows->count, LT_PANEL);
-    restorer r = {winograd, isa, LT_TABLE_FOR(lt_winograd_kernels, isa), .spare = room + panels * stride};
+    restorer r = {winograd, isa, LT_TABLE_FOR(lt_winograd_kernels, isa), .spare = scratch + panels * stride};
     invert(r.kernels, &winograd->y, &r.y);
     invert(r.kernels, &winograd->x, &r.x);
     for (int64_t panel = 0; panel < panels; panel++)
-        restore_panel(&r, packed->data - in_panel + panel * packed->stride, rows, room + panel * stride);
-    return (lt_panels){.data = room + in_panel, .stride = stride, .columns = packed->columns};
+        restore_panel(&r, packed->data - in_panel + panel * packed->stride, rows, scratch + panel * stride);
+    return (lt_panels){.data = scratch + in_panel, .stride = stride, .columns = packed->columns};
 }

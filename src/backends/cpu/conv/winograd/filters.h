@@ -5,9 +5,10 @@
 
 #include "backends/cpu/conv/winograd/transform.h"
 
-/* Gives `rows` of the panels that direct sums take, for the weights that lt_product_weights gave for `column`. Of
- * `rows`, only the first and the count matter. `room` holds as many widened rows for one panel more than those. */
+/* Restores some rows of the panels that direct sums take, from the weights that lt_product_weights gave for `column`.
+ * Only rows->first and rows->count are read. `scratch` must hold that many widened rows for each of those panels, and
+ * for one more. */
 lt_panels lt_restore_filters(const lt_winograd *winograd, lt_isa isa, const lt_panels *packed, int64_t column,
-                             const lt_panel_rows *rows, float *room);
+                             const lt_panel_rows *rows, float *scratch);
 
 #endif

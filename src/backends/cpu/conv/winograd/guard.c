@@ -8,17 +8,17 @@
 
 #include "backends/cpu/kernels/magnitudes.h"
 
-/* From here on the transforms may overflow where direct sums would not. */
+/* From this magnitude on, the transforms may overflow where direct sums would not. */
 #define HUGE_MAGNITUDE 0x1p100F
 
-#define SURVEYED_TILES 8 /* at a time */
-#define LINE (SURVEYED_TILES * LT_MAX_TILE_OUTPUTS + 2 * LT_PANEL)
+#define MEASURED_TILES 8 /* The number of tiles that the exact test measures at a time. */
+#define LINE (MEASURED_TILES * LT_MAX_TILE_OUTPUTS + 2 * LT_PANEL)
 
 /* The magnitudes of a short run of tiles. */
-typedef struct survey {
-    lt_magnitude windows[LT_MOST_TILE_ROWS][LINE]; /* the largest in each output's window */
-    lt_magnitude columns[LINE];                    /* the largest in each column of the tiles' input */
-} survey;
+typedef struct run_magnitudes {
+    lt_magnitude windows[LT_MOST_TILE_ROWS][LINE]; /* The largest magnitude in each output's window. */
+    lt_magnitude columns[LINE];                    /* The largest magnitude in each column of the tiles' input. */
+} run_magnitudes;
 
 /* The outputs of a run that lie in the region. */
 typedef struct run_size {
@@ -49,14 +49,14 @@ static bool is_huge(float magnitude) {
     return !(magnitude < HUGE_MAGNITUDE);
 }
 
-/* Of a run's pixels along a line, those that are alike from the pixel `first` on, taking every `step`th. */
+/* The first uniform run among every `step`th pixel of an input line of `run`, from the pixel `first` on. */
 static lt_pixels pixels_along(const lt_tiles *tiles, const lt_tile_run *run, const char *line, int64_t phase,
                               int64_t first, int64_t step, int64_t limit) {
     const lt_product *product = tiles->winograd->product;
     const lt_product_axis *along = &product->axis[product->axes - 1];
     int64_t apart = tiles->x.dilation * along->stride;
     int64_t x = lt_product_source(along, run->index[product->axes - 1], phase) + first * apart;
-    return lt_alike_pixels(product, &tiles->call->inputs[0], &tiles->need, line, x, step * apart, limit);
+    return lt_uniform_pixels(product, &tiles->call->inputs[0], &tiles->need, line, x, step * apart, limit);
 }
 
 /* ---- The quick test ---- */
@@ -81,7 +81,7 @@ static bool line_reaches(const lt_tiles *tiles, const lt_tile_run *run, const ch
 }
 
 /* True if the run cannot have a spoiled output, in a buffer whose largest magnitude is `peak`. */
-static bool is_even(const lt_tiles *tiles, const lt_tile_run *run, float peak) {
+static bool passes_quick_test(const lt_tiles *tiles, const lt_tile_run *run, float peak) {
     const lt_winograd *w = tiles->winograd;
     const lt_product *product = w->product;
     int y = product->axes - 2;
@@ -120,7 +120,7 @@ static void measure_line(const lt_tiles *tiles, const lt_tile_run *run, const ch
     }
 }
 
-static void survey_tap(const lt_tiles *tiles, const lt_tile_run *run, const int64_t *tap, survey *s) {
+static void measure_tap(const lt_tiles *tiles, const lt_tile_run *run, const int64_t *tap, run_magnitudes *s) {
     const lt_winograd *w = tiles->winograd;
     const lt_magnitude_kernels *kernels = kernels_of(tiles);
     int x = w->product->axes - 1, y = x - 1;
@@ -138,34 +138,34 @@ static void survey_tap(const lt_tiles *tiles, const lt_tile_run *run, const int6
     }
 }
 
-static void survey_run(const lt_tiles *tiles, const lt_tile_run *run, survey *s) {
+static void measure_run(const lt_tiles *tiles, const lt_tile_run *run, run_magnitudes *s) {
     lt_region taps = lt_all_summed_taps(tiles->winograd);
     int64_t tap[LT_MAX_RANK] = {0};
     memset(s, 0, sizeof *s);
     do
-        survey_tap(tiles, run, tap, s);
+        measure_tap(tiles, run, tap, s);
     while (lt_region_next(&taps, taps.rank, tap));
 }
 
-/* One tile of a survey. */
-typedef struct surveyed {
-    const survey *survey;
-    int64_t first; /* column */
+/* The measured magnitudes of one tile. */
+typedef struct tile_magnitudes {
+    const run_magnitudes *run;
+    int64_t first; /* The tile's first column in the measured run. */
     run_size size;
     float peak;
-} surveyed;
+} tile_magnitudes;
 
-static surveyed tile_of(const lt_tiles *tiles, const survey *s, run_size run, int64_t tile) {
+static tile_magnitudes tile_of(const lt_tiles *tiles, const run_magnitudes *s, run_size run, int64_t tile) {
     const lt_winograd_axis *x = &tiles->winograd->x;
     int64_t first = tile * x->outputs;
     lt_magnitude peak = {0};
     for (int64_t column = 0; column < x->outputs + x->taps - 1; column++)
         peak = lt_larger_magnitude(peak, s->columns[first + column]);
-    return (surveyed){s, first, {run.rows, lt_min(x->outputs, run.columns - first)}, peak.value};
+    return (tile_magnitudes){s, first, {run.rows, lt_min(x->outputs, run.columns - first)}, peak.value};
 }
 
-static float window_of(const surveyed *tile, int64_t row, int64_t column) {
-    return tile->survey->windows[row][tile->first + column].value;
+static float window_of(const tile_magnitudes *tile, int64_t row, int64_t column) {
+    return tile->run->windows[row][tile->first + column].value;
 }
 
 static uint32_t bit_of(int64_t row, int64_t column) {
@@ -173,7 +173,7 @@ static uint32_t bit_of(int64_t row, int64_t column) {
 }
 
 /* An output whose window holds a NaN is NaN by either method. */
-static bool spoils_outputs(const surveyed *input, lt_spoiled_tile *spoiled) {
+static bool spoils_outputs(const tile_magnitudes *input, lt_spoiled_tile *spoiled) {
     for (int64_t row = 0; row < input->size.rows && input->peak != 0; row++) {
         for (int64_t column = 0; column < input->size.columns; column++) {
             float window = window_of(input, row, column);
@@ -190,8 +190,8 @@ static bool may_overflow(float input, float gradient) {
     return is_huge(input) || is_huge(gradient) || is_huge(input * gradient);
 }
 
-/* Sizes are multiplied in double precision, where two that are not 0 never give 0. */
-static bool spoils_sum(const surveyed *input, const surveyed *gradient, lt_spoiled_tile *spoiled) {
+/* Magnitudes are multiplied in double precision, where the product of two floats cannot underflow to 0. */
+static bool spoils_sum(const tile_magnitudes *input, const tile_magnitudes *gradient, lt_spoiled_tile *spoiled) {
     double largest = 0;
     for (int64_t row = 0; row < input->size.rows; row++) {
         for (int64_t column = 0; column < input->size.columns; column++) {
@@ -204,20 +204,20 @@ static bool spoils_sum(const surveyed *input, const surveyed *gradient, lt_spoil
            (double)input->peak * gradient->peak > LT_MOST_CONTRAST * largest;
 }
 
-/* Surveys the tiles from `first` to before `end`. `gradients` is NULL for a convolution. */
+/* Applies the exact test to the tiles from `first` to before `end`. `gradients` is NULL for a convolution. */
 static int64_t list_spoiled(const lt_tiles *inputs, const lt_tiles *gradients, int64_t first, int64_t end,
                             lt_spoiled_tile *spoiled) {
     int64_t count = 0;
     while (first < end) {
-        lt_tile_run run = lt_tile_run_from(inputs, first, lt_min(end, first + SURVEYED_TILES));
+        lt_tile_run run = lt_tile_run_from(inputs, first, lt_min(end, first + MEASURED_TILES));
         run_size size = size_of(inputs, &run);
-        survey of_inputs, of_gradients;
-        survey_run(inputs, &run, &of_inputs);
+        run_magnitudes of_inputs, of_gradients;
+        measure_run(inputs, &run, &of_inputs);
         if (gradients)
-            survey_run(gradients, &run, &of_gradients);
+            measure_run(gradients, &run, &of_gradients);
         for (int64_t tile = 0; tile < run.count; tile++) {
-            surveyed input = tile_of(inputs, &of_inputs, size, tile);
-            surveyed gradient = gradients ? tile_of(gradients, &of_gradients, size, tile) : input;
+            tile_magnitudes input = tile_of(inputs, &of_inputs, size, tile);
+            tile_magnitudes gradient = gradients ? tile_of(gradients, &of_gradients, size, tile) : input;
             spoiled[count] = (lt_spoiled_tile){.tile = first++};
             count +=
                 gradients ? spoils_sum(&input, &gradient, &spoiled[count]) : spoils_outputs(&input, &spoiled[count]);
@@ -231,7 +231,7 @@ static int64_t find_spoiled(const lt_tiles *inputs, const lt_tiles *gradients, c
     int64_t count = 0;
     for (int64_t tile = buffer->first, end = tile + buffer->count; tile < end;) {
         lt_tile_run run = lt_tile_run_from(inputs, tile, end);
-        if (!is_even(inputs, &run, peak))
+        if (!passes_quick_test(inputs, &run, peak))
             count += list_spoiled(inputs, gradients, tile, tile + run.count, spoiled + count);
         tile += run.count;
     }
@@ -242,7 +242,8 @@ int64_t lt_find_spoiled_outputs(const lt_tiles *tiles, const lt_tile_buffer *buf
     return find_spoiled(tiles, NULL, buffer, peak_of(buffer), spoiled);
 }
 
-/* Where the input's windows are even, a tile's largest gradient meets a window that is large enough. */
+/* The quick test of the input is enough here. If it passes, every window is large enough, including the one that meets
+ * the tile's largest gradient. */
 int64_t lt_find_spoiled_terms(const lt_tiles *inputs, const lt_tile_buffer *input_buffer, const lt_tiles *gradients,
                               const lt_tile_buffer *gradient_buffer, lt_spoiled_tile *spoiled) {
     float peak = peak_of(input_buffer);

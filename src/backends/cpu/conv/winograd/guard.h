@@ -11,26 +11,27 @@
 
 #define LT_MOST_CONTRAST 128
 
-/* A tile has at most 4 rows of outputs. In a mask of them, a row takes LT_MAX_TILE_OUTPUTS bits. */
+/* A tile has at most 4 rows of outputs. In a mask of outputs, each row takes LT_MAX_TILE_OUTPUTS bits. */
 #define LT_MOST_TILE_ROWS 4
 #define LT_MOST_TILE_PIXELS (LT_MOST_TILE_ROWS * LT_MAX_TILE_OUTPUTS)
 
 typedef struct lt_spoiled_tile {
     int64_t tile;
-    uint32_t direct; /* the outputs that need direct sums */
-    uint32_t zero;   /* the outputs whose sums are exactly 0 */
+    uint32_t direct; /* A mask of the outputs that need direct sums. */
+    uint32_t zero;   /* A mask of the outputs whose sums are exactly 0. */
 } lt_spoiled_tile;
 
-/* For a convolution: lists those of the tiles just loaded into `buffer` that have spoiled outputs, and returns their
- * number. Whether an output is spoiled depends on its own tile alone. */
+/* Lists the tiles with spoiled outputs among those just loaded into `buffer`, and returns their number. Whether an
+ * output is spoiled depends on its own tile alone. */
 int64_t lt_find_spoiled_outputs(const lt_tiles *tiles, const lt_tile_buffer *buffer, lt_spoiled_tile *spoiled);
 
-/* For the gradient of the filters, where a tile is one term of a sum: lists the tiles whose error would dwarf all of
- * the products that they stand for. Each has to be replaced by the products of its `direct` outputs. */
+/* The same search for the gradient of the filters, where a tile is one term of a sum. It lists the tiles whose rounding
+ * error would dwarf all the products that they stand for. The caller replaces each by the products of its `direct`
+ * outputs. */
 int64_t lt_find_spoiled_terms(const lt_tiles *inputs, const lt_tile_buffer *input_buffer, const lt_tiles *gradients,
                               const lt_tile_buffer *gradient_buffer, lt_spoiled_tile *spoiled);
 
-/* Gives the indices of a mask of a tile's outputs, and returns their number. */
+/* Writes the index of each output in a tile's mask, and returns their number. */
 int64_t lt_list_tile_outputs(const lt_tiles *tiles, int64_t tile, uint32_t mask, lt_row_index *indices);
 
 #endif

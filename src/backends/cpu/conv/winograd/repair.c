@@ -6,16 +6,17 @@
 #define MOST_ROWS 96
 #define COLUMNS (2 * LT_PANEL)
 
-static lt_direct_room room_within(const lt_depth_cut *depth, int64_t floats) {
-    lt_direct_room room = {MOST_ROWS, COLUMNS};
-    while (room.rows > LT_TILE_ROWS && lt_direct_scratch_bytes(depth, room) > floats * (int64_t)sizeof(float))
-        room.rows -= LT_TILE_ROWS;
-    return room;
+static lt_direct_capacity capacity_within(const lt_depth_blocking *depth, int64_t floats) {
+    lt_direct_capacity capacity = {MOST_ROWS, COLUMNS};
+    while (capacity.rows > LT_TILE_ROWS && lt_direct_scratch_bytes(depth, capacity) > floats * (int64_t)sizeof(float))
+        capacity.rows -= LT_TILE_ROWS;
+    return capacity;
 }
 
 static void sum_rows(const lt_repair *repair, const lt_direct *direct, const lt_row_index *indices, int64_t count) {
-    for (int64_t done = 0; done < count; done += direct->room.rows) {
-        lt_direct_block block = {indices + done, .scattered = true, .rows = lt_min(direct->room.rows, count - done)};
+    for (int64_t done = 0; done < count; done += direct->capacity.rows) {
+        lt_direct_block block = {indices + done, .scattered = true,
+                                 .rows = lt_min(direct->capacity.rows, count - done)};
         for (block.end_column = repair->first_column; block.end_column < repair->end_column;) {
             block.first_column = block.end_column;
             block.end_column = lt_min(block.first_column + COLUMNS, repair->end_column);
@@ -24,12 +25,13 @@ static void sum_rows(const lt_repair *repair, const lt_direct *direct, const lt_
     }
 }
 
-/* Writes either the outputs whose sums are zero, or the others. */
+/* Writes the outputs whose sums are zero if `zero` is true, and otherwise those that need direct sums. */
 static void repair_kind(const lt_repair *repair, bool zero) {
     const lt_tiles *tiles = repair->tiles;
-    lt_depth_cut depth = zero ? lt_cut_no_depth() : lt_cut_restored_depth(tiles->winograd);
+    lt_depth_blocking depth = zero ? lt_block_no_depth() : lt_block_restored_depth(tiles->winograd);
     lt_direct direct;
-    lt_direct_open(&direct, tiles->winograd->product, tiles->call, &depth, room_within(&depth, repair->scratch_floats));
+    lt_direct_open(&direct, tiles->winograd->product, tiles->call, &depth,
+                   capacity_within(&depth, repair->scratch_floats));
     lt_row_index indices[MOST_ROWS];
     int64_t count = 0;
     for (const lt_spoiled_tile *each = repair->spoiled; each < repair->spoiled + repair->count; each++) {

@@ -84,7 +84,7 @@ lt_tile_run lt_tile_run_from(const lt_tiles *tiles, int64_t tile, int64_t end) {
     return run;
 }
 
-void lt_tiles_find_lasts(const lt_tiles *tiles, const lt_tile_buffer *buffer, unsigned char *lasts) {
+void lt_tiles_find_edges(const lt_tiles *tiles, const lt_tile_buffer *buffer, unsigned char *edges) {
     const lt_region *region = &tiles->call->region;
     int x = region->rank - 2, y = x - 1;
     for (int64_t done = 0; done < buffer->count;) {
@@ -92,7 +92,7 @@ void lt_tiles_find_lasts(const lt_tiles *tiles, const lt_tile_buffer *buffer, un
         bool has_row = run.index[y] + (tiles->y.outputs - 1) * tiles->y.dilation < region->hi[y];
         for (int64_t tile = 1; tile <= run.count; tile++) {
             bool has_column = run.index[x] + (tile * tiles->x.outputs - 1) * tiles->x.dilation < region->hi[x];
-            lasts[done++] = (has_row ? LT_LAST_ROW : 0) | (has_column ? LT_LAST_COLUMN : 0);
+            edges[done++] = (has_row ? LT_LAST_ROW : 0) | (has_column ? LT_LAST_COLUMN : 0);
         }
     }
 }
@@ -124,7 +124,7 @@ static void load_columns(const lt_tiles *tiles, const piece *p, float *peaks, fl
     bool padded = !p->lines[0] || !p->lines[points - 1];
     for (int64_t x = p->x, left = p->pixels, count; left > 0; left -= count, x += count * apart) {
         bool needed = x >= lo && x < hi;
-        count = lt_alike_indices(view, &tiles->need, axis, x, apart, left);
+        count = lt_uniform_run(view, &tiles->need, axis, x, apart, left);
         bool flat = !needed || step == p->channels;
         if (!flat && padded)
             count = lt_min(count, (LT_ZERO_FLOATS - p->channels) / lt_max(step, 1) + 1);
@@ -144,7 +144,7 @@ static void load_columns(const lt_tiles *tiles, const piece *p, float *peaks, fl
     }
 }
 
-/* Transforms along x, from what load_columns left of each piece, to the first tile's place `to` in the buffer. */
+/* Transforms the result of load_columns along x. `to` is the first tile's place in the buffer. */
 static void load_rows(const lt_tiles *tiles, const float *from, int64_t count, int64_t joined, lt_pieces pieces,
                       const lt_tile_buffer *buffer, float *to) {
     const lt_winograd *w = tiles->winograd;
@@ -163,7 +163,8 @@ static void load_rows(const lt_tiles *tiles, const float *from, int64_t count, i
     }
 }
 
-/* Transforms the summed taps whose lines and first pixels `taps` has, side by side. */
+/* Transforms `count` tiles for `joined` summed taps side by side. `taps` gives the lines and the first pixel of each
+ * tap. */
 static void load_taps(const lt_tiles *tiles, piece *taps, int64_t joined, int64_t count, const lt_tile_buffer *buffer,
                       float *to, float *lines) {
     const lt_winograd *w = tiles->winograd;
@@ -256,7 +257,8 @@ static void store_columns(const lt_tiles *tiles, const lt_tile_buffer *buffer, f
         tiles->kernels->forms[w->y.form].output(&pass);
 }
 
-/* Transforms the tiles of `run` along x and writes them. `pass` has all that does not depend on the place. */
+/* Transforms the tiles of `run` along x and writes them. The caller has set the members of `pass` that do not depend on
+ * the position. */
 static void store_rows(const lt_tiles *tiles, const lt_tile_run *run, lt_last_pass pass, int64_t column) {
     const lt_winograd *w = tiles->winograd;
     const lt_call *call = tiles->call;

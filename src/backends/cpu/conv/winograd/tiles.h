@@ -1,5 +1,6 @@
-/* Moves the tiles of a region into the transformed domain, and back. Tiles are numbered in row-major order,
- * but where they share planes, the planes come after the rows of tiles. */
+/* Moves the tiles of a region into the transformed domain, and back. Tiles are numbered in row-major order. The
+ * exception is a volume whose planes share their transformed input: there the order is [rows of tiles][planes][tiles of
+ * a row]. */
 #ifndef LT_BACKENDS_CPU_CONV_WINOGRAD_TILES_H
 #define LT_BACKENDS_CPU_CONV_WINOGRAD_TILES_H
 
@@ -7,7 +8,8 @@
 #include "backends/cpu/product/operands.h"
 #include "backends/cpu/product/tiling.h"
 
-/* The scratch that a thread needs to transform inputs: some pixels of each row of a tile, after the first pass. */
+/* The scratch that a thread needs to transform inputs. It holds a piece of each of a tile's lines, between the two
+ * passes. */
 #define LT_TILE_LINE_FLOATS 912
 #define LT_TILE_LINES_FLOATS (LT_MAX_POINTS * LT_TILE_LINE_FLOATS)
 
@@ -15,9 +17,11 @@ typedef struct lt_tiles {
     const lt_winograd *winograd;
     lt_axis_tiling y, x;
     int64_t count;
-    int64_t planes; /* the region's, where neighbouring ones share their transformed input; else 1 */
 
-    /* Only for moving data. */
+    /* The number of planes in the region, if neighbouring planes share their transformed input. Otherwise 1. */
+    int64_t planes;
+
+    /* lt_tiles_open sets the remaining members. Cost models do without them. */
     const lt_call *call;
     const lt_winograd_kernels *kernels;
     int64_t lanes;
@@ -29,52 +33,59 @@ typedef struct lt_tile_buffer {
     float *data;
     int64_t first, count;
     int64_t tile_stride, point_stride;
-    float *peaks; /* LT_PANEL floats, of which loading raises one to the largest magnitude that it reads */
+    float *peaks; /* LT_PANEL floats. After loading, the largest of them is the largest magnitude that was read. */
 } lt_tile_buffer;
 
-/* Tiles that are neighbours in one phase of one line. */
+/* A run: consecutive tiles in one phase of one line. */
 typedef struct lt_tile_run {
-    int64_t index[LT_MAX_RANK]; /* of the first output */
+    int64_t index[LT_MAX_RANK]; /* The index of the run's first output. */
     int64_t count;
 } lt_tile_run;
 
 /* The longest run from `tile` on that stops before the tile `end`. */
 lt_tile_run lt_tile_run_from(const lt_tiles *tiles, int64_t tile, int64_t end);
 
-/* The taps that no transform covers, along each axis. */
+/* The box of the summed taps, which are those that no transform covers. */
 lt_region lt_all_summed_taps(const lt_winograd *winograd);
 
-/* The input lines of a run's tiles for one of those taps; NULL for lines that the region does not need, which lie in
- * the padding or only serve outputs that hang over. */
+/* Sets the addresses of a run's input lines, for one summed tap. A line is NULL if the region does not need it, because
+ * it is padding or serves only outputs beyond the region's edge. */
 void lt_tile_lines(const lt_tiles *tiles, const lt_tile_run *run, const int64_t *tap, const char **lines);
 
-/* In a volume, a tile's depth falls into one segment for each plane that its filter spans, and the next plane's tile
- * has all but one of them too. */
+/* In a volume, a tile's depth has one segment for each input plane that the filter spans. The same tile of the next
+ * output plane shares all but one of those segments. */
 #define LT_MOST_SEGMENTS 5
 int64_t lt_tile_segments(const lt_winograd *winograd);
 
-/* How many of the summed taps share vectors in the pass along x, since each has too few channels to fill them. */
+/* The number of summed taps that share vectors in the pass along x. It is above 1 where one tap has too few channels to
+ * fill a vector. */
 int64_t lt_joined_taps(const lt_winograd *winograd, int64_t lanes);
 
+/* lt_tiles_count only counts the tiles of an extent. lt_tiles_open also prepares to load and store them. */
 void lt_tiles_count(lt_tiles *tiles, const lt_winograd *winograd, const lt_shape *extent);
 void lt_tiles_open(lt_tiles *tiles, const lt_winograd *winograd, const lt_call *call);
 
-/* Says for each tile whether the region holds its last row and its last column of outputs. */
+/* Sets a mask for each tile, which says whether the region contains the tile's last row and its last column of
+ * outputs. */
 enum { LT_LAST_ROW = 1, LT_LAST_COLUMN = 2, LT_WHOLE_TILE = LT_LAST_ROW | LT_LAST_COLUMN };
-void lt_tiles_find_lasts(const lt_tiles *tiles, const lt_tile_buffer *buffer, unsigned char *lasts);
+void lt_tiles_find_edges(const lt_tiles *tiles, const lt_tile_buffer *buffer, unsigned char *edges);
 
-/* Writes winograd->depth floats for each tile and point, and may spoil the rest of the last vector of channels. */
+/* Transforms the buffer's tiles. It writes winograd->depth floats for each tile and point, and may overwrite the rest
+ * of the last vector of channels. */
 void lt_tiles_load(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines);
 
-/* Has neighbouring planes close together, for lt_tiles_load_shared. */
+/* Renumbers the tiles so that those of neighbouring planes fall into one buffer. Call it before
+ * lt_tiles_load_shared. */
 void lt_tiles_share_planes(lt_tiles *tiles, const lt_shape *extent);
 
-/* Likewise, but writes only the distinct segments, `tile_stride` apart, and fills [segments][table_stride] pointers. */
+/* Transforms the buffer's tiles as lt_tiles_load does, but writes each distinct segment only once, `tile_stride` apart.
+ * Fills `table`, which is [segments][table_stride], with the address of each tile's segments. */
 void lt_tiles_load_shared(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines, const float **table,
                           int64_t table_stride);
 
-/* Writes `columns` output channels from `column` on, and spoils the buffer. A tile's points follow each other there,
- * and each holds whole vectors, as `scales` does for the channels, unless it is NULL. */
+/* Transforms the buffer's sums back, applies the epilogue, and writes `columns` output channels from `column` on. It
+ * overwrites the buffer. A tile's points are consecutive there, and each is padded to whole vectors. `scales` is NULL,
+ * or has a factor for each channel and the same padding. */
 void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t column, int64_t columns,
                     const float *scales);
 

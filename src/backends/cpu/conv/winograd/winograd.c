@@ -1,6 +1,6 @@
-/* Tiles go through in blocks: transform the block's input, then for a few output channels at a time, multiply at
- * every point and transform back. Threads that share a block each transform it for themselves, which is quicker than
- * fetching it from another core's cache. */
+/* Tiles are processed in blocks. A block's input is transformed first. Then, for a few output channels at a time, there
+ * is a matrix product at every point, and the sums are transformed back. Threads that share a block each transform its
+ * input for themselves, which is quicker than fetching it from another core's cache. */
 #include "backends/cpu/conv/winograd/winograd.h"
 
 #include <math.h>
@@ -9,7 +9,8 @@
 #include "backends/cpu/parallel.h"
 #include "backends/cpu/product/panels.h"
 
-/* A block stays in the second-level cache, unless the weights are so large that it pays more to fetch them seldom. */
+/* A block is sized to stay in the second-level cache. With large weights it is larger, so that they are fetched less
+ * often. */
 #define LARGE_WEIGHT_BYTES (2 * LT_MIB)
 #define SMALL_BLOCK_BYTES (384 * LT_KIB)
 #define LARGE_BLOCK_BYTES (6 * LT_MIB)
@@ -17,23 +18,25 @@
 #define LARGE_BLOCK_TILES 48
 
 #define ITEM_COLUMNS 64
-#define COLUMNS_PER_TILE 5 /* transforming a tile takes as long as fetching the weights of this many columns */
-#define SKIPPING_DEPTH 128 /* from here on it pays to leave out the points that a tile does not need */
+#define COLUMNS_PER_TILE 5 /* Transforming a tile takes as long as fetching the weights of this many columns. */
+#define SKIPPING_DEPTH 128 /* From this depth on, it pays to skip the points that a partial tile does not need. */
 #define LONG_RUN_TILES 6
 #define RUN_SECONDS 50e-9
 
-/* What follows from the node and the size of the region alone. Strides count floats. */
+/* The sizes that follow from the node and the region's extent alone. Strides count floats. */
 typedef struct blocking {
     int64_t tiles, blocks;
-    int64_t columns;             /* that are multiplied at a time */
-    int64_t item_columns, parts; /* a work item is a part of a block's columns */
+    int64_t columns;             /* The number of columns that are multiplied at a time. */
+    int64_t item_columns, parts; /* A block's columns are cut into `parts` work items. */
     int64_t segments, segment_stride, input_point_stride, sum_tile_stride;
-    int64_t sum_floats, thread_floats;      /* these never shrink as the region grows */
-    int64_t widened_points, widened_floats; /* of 16-bit weights, at a time */
+    int64_t sum_floats, thread_floats; /* These never shrink as the region grows. */
+
+    /* The points of 16-bit weights that are widened at a time, and the scratch for them. */
+    int64_t widened_points, widened_floats;
 } blocking;
 
-/* The tiles of a block that need some point. The others hang over the region's edge, and lack the outputs that use it.
- */
+/* The tiles of a block that need a certain point. The other tiles hang over the region's edge, and lack the outputs
+ * that use that point. */
 typedef struct tile_list {
     int64_t count;
     const float *inputs[LT_MOST_SEGMENTS][LARGE_BLOCK_TILES];
@@ -42,11 +45,17 @@ typedef struct tile_list {
 
 /* The scratch of one thread. */
 typedef struct workspace {
-    int64_t block;                     /* whose input is transformed here */
-    tile_list with[LT_WHOLE_TILE + 1]; /* by the last outputs that the tiles have */
+    int64_t block; /* The block whose transformed input this thread holds. */
+
+    /* with[mask] lists the tiles that have all the edges in the mask, so with[0] lists every tile. */
+    tile_list with[LT_WHOLE_TILE + 1];
+
     int64_t spoiled_count;
     lt_spoiled_tile spoiled[LARGE_BLOCK_TILES];
-    _Alignas(LT_ALIGNMENT) float data[]; /* lines, sums or repairs, then that input, then widened weights */
+
+    /* First comes an area that holds lines, sums or repairs in turn. The transformed input and the widened weights
+     * follow. */
+    _Alignas(LT_ALIGNMENT) float data[];
 } workspace;
 
 typedef struct job {
@@ -55,7 +64,8 @@ typedef struct job {
     const lt_gemm_kernels *kernels;
 } job;
 
-/* Few tiles with many columns make fewer blocks than there are threads. Returns a bound on the size of a block. */
+/* Cuts the tiles into blocks, and a block's columns into parts. With few tiles and many columns there may be fewer
+ * blocks than threads. Returns a bound on the tiles in a block, which also holds for smaller regions. */
 static int64_t cut_blocks(blocking *b, int64_t tiles, int64_t most_tiles, int64_t columns, int64_t threads) {
     int64_t worthwhile = lt_clamp(columns / COLUMNS_PER_TILE, LT_TILE_ROWS, most_tiles);
     int64_t blocks = lt_ceil_div(tiles, worthwhile);
@@ -85,10 +95,10 @@ static blocking choose_blocking(const lt_tiles *tiles, const lt_machine *machine
     b.segment_stride = lt_round_up(w->depth / b.segments + (lt_joined_taps(w, lanes) > 1 ? 0 : spoiled), lanes);
     if (b.segment_stride % 256 == 0)
         b.segment_stride += LT_PANEL;
-    b.input_point_stride = lt_odd_lines(b.tiles * b.segments * b.segment_stride);
-    b.sum_tile_stride = lt_odd_lines(w->points * b.columns);
+    b.input_point_stride = lt_odd_cache_lines(b.tiles * b.segments * b.segment_stride);
+    b.sum_tile_stride = lt_odd_cache_lines(w->points * b.columns);
     b.sum_floats = lt_max(lt_max(LT_TILE_LINES_FLOATS, LT_REPAIR_FLOATS), room * b.sum_tile_stride);
-    b.thread_floats = b.sum_floats + w->points * lt_odd_lines(room * b.segments * b.segment_stride);
+    b.thread_floats = b.sum_floats + w->points * lt_odd_cache_lines(room * b.segments * b.segment_stride);
     b.widened_points = lt_clamp(LT_WIDENED_DEPTH * LT_WIDENED_COLUMNS / b.columns / w->depth, 1, w->points);
     int64_t widened = lt_widened_floats(w->depth, b.columns);
     widened = lt_max(widened, LT_WIDENED_DEPTH * LT_WIDENED_COLUMNS + lt_widened_floats(2, LT_WIDENED_COLUMNS));
@@ -101,7 +111,7 @@ static int64_t workspace_bytes(const blocking *b) {
     return (int64_t)sizeof(workspace) + b->thread_floats * (int64_t)sizeof(float);
 }
 
-/* Tiles that follow each other in a line share the pass along y, and the work of finding their place. */
+/* The typical length of a run. The tiles of a run share the pass along y, and the work of finding their addresses. */
 static double run_tiles(const lt_tiles *tiles) {
     return (double)lt_min(lt_max(tiles->x.short_tiles, 1), LONG_RUN_TILES);
 }
@@ -116,14 +126,16 @@ static double multiplied_share(const lt_tiles *tiles) {
     return w->depth < SKIPPING_DEPTH ? 1 : needed_share(&tiles->y, &w->y) * needed_share(&tiles->x, &w->x);
 }
 
-/* The share of the segments that are transformed: the first planes of a block or of the region need all theirs. */
+/* The share of the segments that must be transformed. The first planes of a block or of the region have no earlier
+ * plane to share segments with. */
 static double unshared(const lt_tiles *tiles, int64_t per_block) {
     double segments = (double)lt_tile_segments(tiles->winograd);
     double planes = fmin((double)tiles->planes, (double)per_block / (double)tiles->x.count);
     return (1 + (segments - 1) * fmin(1, (double)tiles->winograd->product->axis[1].dilation / planes)) / segments;
 }
 
-/* These two are for one thread. Transforms count as simple vector instructions, for each float that they give. */
+/* The next two functions give the time on one thread. A transform is counted in simple vector instructions for each
+ * float that it writes. */
 static double loading_seconds(const lt_tiles *tiles, const lt_core_speed *speed, int64_t per_block) {
     const lt_winograd *w = tiles->winograd;
     double run = run_tiles(tiles), inputs = (double)w->product->inputs, taps = (double)w->depth / inputs;
@@ -148,11 +160,12 @@ static double multiplying_seconds(const lt_tiles *tiles, const lt_machine *machi
         sums * 9 * speed.vector + (double)lt_ceil_div(wanted, 2 * LT_PANEL) * RUN_SECONDS / run_tiles(tiles);
     if (w->product->weight_type != LT_F32)
         multiplying += lt_widening_seconds((double)blocks * weights, &speed);
-    return lt_with_fetching(machine, multiplying, fetches * weights * lt_dtype_bytes(w->product->weight_type)) +
+    return lt_seconds_with_fetching(machine, multiplying, fetches * weights * lt_dtype_bytes(w->product->weight_type)) +
            (double)tiles->count * storing;
 }
 
-/* Nothing is multiplied while a transform waits for memory, so it hides less of that time than direct sums do. */
+/* The time spent waiting for memory. It is longer than with direct sums, since a transform has no multiplications to
+ * overlap it with. */
 static double waiting_seconds(const lt_winograd *w, int64_t tiles, double sharers, int64_t columns) {
     const lt_product_axis *x = &w->product->axis[w->product->axes - 1], *y = x - 1;
     double read = (double)w->product->inputs * (double)(lt_min(x->stride, x->taps) * lt_min(y->stride, y->taps));
@@ -186,21 +199,21 @@ static void append_tile(tile_list *list, const tile_list *from, int64_t tile, in
     list->sums[list->count++] = from->sums[tile];
 }
 
-/* The kernels take whole register tiles of rows, so the last tile is multiplied more than once. */
-static void fill_up(tile_list *list, int64_t segments) {
+/* Pads a list to whole register tiles by repeating its last tile. */
+static void pad_list(tile_list *list, int64_t segments) {
     for (int64_t rows = list->count ? lt_tiled_rows(list->count) : 0; list->count < rows;)
         append_tile(list, list, list->count - 1, segments);
 }
 
-static void list_by_lasts(const job *j, const lt_tile_buffer *block, workspace *own) {
-    unsigned char lasts[LARGE_BLOCK_TILES];
-    lt_tiles_find_lasts(&j->tiles, block, lasts);
+static void list_by_edges(const job *j, const lt_tile_buffer *block, workspace *own) {
+    unsigned char edges[LARGE_BLOCK_TILES];
+    lt_tiles_find_edges(&j->tiles, block, edges);
     for (int wanted = 1; wanted <= LT_WHOLE_TILE; wanted++) {
         own->with[wanted].count = 0;
         for (int64_t tile = 0; tile < block->count; tile++)
-            if ((lasts[tile] & wanted) == wanted)
+            if ((edges[tile] & wanted) == wanted)
                 append_tile(&own->with[wanted], &own->with[0], tile, j->blocking.segments);
-        fill_up(&own->with[wanted], j->blocking.segments);
+        pad_list(&own->with[wanted], j->blocking.segments);
     }
 }
 
@@ -210,20 +223,21 @@ static void load_block(const job *j, const lt_tile_buffer *block, workspace *own
     own->spoiled_count = lt_find_spoiled_outputs(&j->tiles, block, own->spoiled);
     for (all->count = 0; all->count < block->count; all->count++)
         all->sums[all->count] = own->data + all->count * j->blocking.sum_tile_stride;
-    fill_up(all, j->blocking.segments);
+    pad_list(all, j->blocking.segments);
     if (j->tiles.winograd->depth >= SKIPPING_DEPTH)
-        list_by_lasts(j, block, own);
+        list_by_edges(j, block, own);
 }
 
-/* The weights of some columns. */
-typedef struct kept_weights {
+/* The packed weights of some columns, as they are stored. */
+typedef struct stored_weights {
     lt_panels panels;
     int64_t column;
-    float *room; /* to widen them in; NULL for floats */
-} kept_weights;
+    float *scratch; /* Scratch to widen the weights in, or NULL if they are float32. */
+} stored_weights;
 
-/* Widens the weights of the batch's points on the way. Columns that start amid a panel are widened first. */
-static void multiply_widened(const job *j, lt_gemm_batch batch, const kept_weights *kept) {
+/* Multiplies, and widens the weights of the batch's points in the same pass. If the columns start in the middle of a
+ * panel, the weights are widened beforehand. */
+static void multiply_widened(const job *j, lt_gemm_batch batch, const stored_weights *kept) {
     const lt_winograd *w = j->tiles.winograd;
     lt_isa isa = j->tiles.call->machine->hardware.isa;
     lt_panel_rows rows = {.format = LT_PANEL_SCALED,
@@ -231,10 +245,10 @@ static void multiply_widened(const job *j, lt_gemm_batch batch, const kept_weigh
                           .first = batch.first * w->depth,
                           .count = (batch.end - batch.first) * w->depth};
     bool aligned = kept->column % LT_PANEL == 0;
-    batch.weights = aligned ? lt_widened_place(&kept->panels, &rows, kept->room)
-                            : lt_widen_panels(w->product, isa, &kept->panels, kept->column, rows, kept->room);
-    batch.weights.data -= rows.first * LT_PANEL; /* to where point 0 would lie */
-    lt_scaled_panels panels = {(const char *)kept->panels.data, batch.weights.awaited_stride};
+    batch.weights = aligned ? lt_widened_place(&kept->panels, &rows, kept->scratch)
+                            : lt_widen_panels(w->product, isa, &kept->panels, kept->column, rows, kept->scratch);
+    batch.weights.data -= rows.first * LT_PANEL; /* The batch wants the address that point 0 would have. */
+    lt_scaled_panels panels = {(const char *)kept->panels.data, batch.weights.prefetch_stride};
     int64_t done = aligned ? (*LT_TABLE_FOR(lt_multiply_widening, isa))(&batch, &panels) : 0;
     batch.rows -= done;
     batch.sources += done;
@@ -243,8 +257,8 @@ static void multiply_widened(const job *j, lt_gemm_batch batch, const kept_weigh
         j->kernels->multiply_batch(&batch);
 }
 
-/* The products of some points, for the listed tiles. The sums of the others stay as they are. */
-static void multiply_points(const job *j, lt_gemm_batch batch, const kept_weights *kept, int64_t first, int64_t end,
+/* Multiplies the listed tiles at the points from `first` to before `end`. The sums of other tiles stay as they are. */
+static void multiply_points(const job *j, lt_gemm_batch batch, const stored_weights *kept, int64_t first, int64_t end,
                             const tile_list *list) {
     batch.first = first;
     batch.end = end;
@@ -253,9 +267,9 @@ static void multiply_points(const job *j, lt_gemm_batch batch, const kept_weight
     batch.outputs = list->sums;
     if (first >= end || list->count == 0)
         return;
-    if (!kept->room)
+    if (!kept->scratch)
         j->kernels->multiply_batch(&batch);
-    for (; kept->room && batch.first < end; batch.first = batch.end) {
+    for (; kept->scratch && batch.first < end; batch.first = batch.end) {
         batch.end = lt_min(batch.first + j->blocking.widened_points, end);
         multiply_widened(j, batch, kept);
     }
@@ -264,17 +278,17 @@ static void multiply_points(const job *j, lt_gemm_batch batch, const kept_weight
 static void multiply_block(const job *j, const lt_gemm_batch *batch, int64_t column, workspace *own) {
     const lt_winograd *w = j->tiles.winograd;
     const blocking *b = &j->blocking;
-    kept_weights kept = {batch->weights, column,
-                         b->widened_floats ? own->data + b->thread_floats - b->widened_floats : NULL};
+    stored_weights kept = {batch->weights, column,
+                           b->widened_floats ? own->data + b->thread_floats - b->widened_floats : NULL};
     if (w->depth < SKIPPING_DEPTH || own->with[LT_WHOLE_TILE].count == own->with[0].count) {
         multiply_points(j, *batch, &kept, 0, w->points, &own->with[0]);
         return;
     }
     for (int64_t row = 0; row < w->y.points; row++) {
-        int lasts = row == w->y.points - 1 ? LT_LAST_ROW : 0;
+        int edges = row == w->y.points - 1 ? LT_LAST_ROW : 0;
         int64_t end = (row + 1) * w->x.points;
-        multiply_points(j, *batch, &kept, end - w->x.points, end - 1, &own->with[lasts]);
-        multiply_points(j, *batch, &kept, end - 1, end, &own->with[lasts | LT_LAST_COLUMN]);
+        multiply_points(j, *batch, &kept, end - w->x.points, end - 1, &own->with[edges]);
+        multiply_points(j, *batch, &kept, end - 1, end, &own->with[edges | LT_LAST_COLUMN]);
     }
 }
 
@@ -300,7 +314,7 @@ static void multiply_and_store(const job *j, const lt_tile_buffer *block, int64_
     }
 }
 
-/* The parts of a block follow each other, so a thread mostly finds their input transformed. */
+/* The parts of a block are consecutive items, so a thread usually finds the block's input already transformed. */
 static void run_item(void *context, int64_t item, int thread) {
     const job *j = context;
     const blocking *b = &j->blocking;

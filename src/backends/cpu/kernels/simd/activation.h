@@ -5,12 +5,12 @@
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/simd/vec.h"
 
-#define MOST_ACTIVATED 24 /* vectors */
+#define MOST_ACTIVATED 24 /* The most vectors in one call. */
 
 /* `count` is a constant, so that the values stay in registers. */
 VEC_INLINE void activate(const lt_activation *activation, vec *values, int count) {
-    if (activation
-            ->function) { /* through memory, since a copy of each function in each tile would be far too much code */
+    /* The values go through memory, since inlining every function into every tile would take far too much code. */
+    if (activation->function) {
         vec copy[MOST_ACTIVATED];
         VEC_UNROLL
         for (int i = 0; i < count; i++)

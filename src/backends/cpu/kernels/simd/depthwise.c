@@ -1,8 +1,10 @@
+/* The depthwise kernels: a general one that reads a copied window, and sliding ones for common filters. */
 #include "backends/cpu/kernels/depthwise.h"
 
 #include "backends/cpu/kernels/simd/tile.h"
 
-#define PANEL_VECTORS (VEC_LANES == 1 ? TILE_VECTORS : LT_PANEL / VEC_LANES) /* of a tile within one panel */
+/* The vectors of a tile that stays within one panel. */
+#define PANEL_VECTORS (VEC_LANES == 1 ? TILE_VECTORS : LT_PANEL / VEC_LANES)
 
 VEC_INLINE void depthwise_tile(const lt_gemm *gemm, const int64_t *offsets, int64_t row, int64_t column, int rows,
                                int vectors) {
@@ -64,7 +66,7 @@ VEC_INLINE void sliding_tile(const lt_gemm *gemm, const int64_t *lines, int64_t 
     if (dtype == LT_F32)
         finish(gemm, sums, row, column, LT_SLIDING_PIXELS, 1);
     else
-        finish_apart(gemm, sums, row, column, LT_SLIDING_PIXELS, 1);
+        finish_from_copy(gemm, sums, row, column, LT_SLIDING_PIXELS, 1);
 }
 
 VEC_INLINE void slide_with(const lt_gemm *gemm, const int64_t *lines, int taps, int stride, lt_dtype dtype) {
@@ -103,7 +105,8 @@ VEC_INLINE void copy_spans(const lt_window_fill *fill, int64_t columns, lt_dtype
     }
 }
 
-/* Fills those of the lanes from `first` on whose channels lie in the vector at `start`, and spoils those after them. */
+/* Of the vector of lanes from `first` on, fills those whose channels lie in the input vector at `start`. It overwrites
+ * the later lanes too, which further calls then fill. */
 VEC_INLINE void spread_spans(const lt_window_fill *fill, int first, int64_t start, int64_t count, lt_dtype dtype) {
     const int64_t step = fill->step, inputs = fill->inputs;
     vec lanes = vec_sub(vec_load(fill->lanes + first), vec_set((float)start));

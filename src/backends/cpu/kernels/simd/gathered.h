@@ -1,4 +1,5 @@
-/* Products of gathered rows with panels. Each file that includes this gets a `multiply` for its TILE_ACCUMULATE. */
+/* The indirect GEMM microkernel and its loops. Each file that includes this gets a `multiply` that uses its own
+ * TILE_ACCUMULATE. */
 #ifndef LT_BACKENDS_CPU_KERNELS_SIMD_GATHERED_H
 #define LT_BACKENDS_CPU_KERNELS_SIMD_GATHERED_H
 
@@ -12,11 +13,11 @@
 #define CACHED_WEIGHT_FLOATS (16 * LT_KIB)
 #define LONG_ROW_FLOATS 128
 
-/* Walks through memory that will be needed soon, a little with every few multiplications. It may run past the end, so
+/* A prefetch cursor, which advances a little with every few multiplications. It may run past the end of its buffer, so
  * it is an integer and not a pointer. */
 typedef struct lookahead {
     uintptr_t at, step;
-    uintptr_t stride; /* from the memory for one vector of a tile to that for the next */
+    uintptr_t stride; /* The distance between the addresses that are prefetched for neighbouring vectors of a tile. */
 } lookahead;
 
 /* A tile's place in its weights. */
@@ -36,11 +37,12 @@ VEC_INLINE uintptr_t lookahead_step(int64_t rows) {
     return (DEPTH_UNROLL * LT_PANEL * (uint32_t)sizeof(float) + tiles - 1) / tiles;
 }
 
-/* Aims at `next`, which lies as these weights do, unless they await others for the same columns. */
-VEC_INLINE void look_at(lookahead *ahead, const lt_panels *panels, int64_t column, const float *next) {
-    ahead->at = (uintptr_t)(panels->awaited ? panels->awaited + column / LT_PANEL * panels->awaited_stride
-                                            : (const char *)next);
-    ahead->stride = panels->awaited ? (uintptr_t)panels->awaited_stride : panels->stride * sizeof(float);
+/* Points the cursor at `next`, which has the stride of these panels. Widened panels name their own address to prefetch,
+ * which is used instead. */
+VEC_INLINE void prefetch_from(lookahead *ahead, const lt_panels *panels, int64_t column, const float *next) {
+    ahead->at = (uintptr_t)(panels->prefetch ? panels->prefetch + column / LT_PANEL * panels->prefetch_stride
+                                             : (const char *)next);
+    ahead->stride = panels->prefetch ? (uintptr_t)panels->prefetch_stride : panels->stride * sizeof(float);
 }
 
 VEC_INLINE void add_next_row(vec *sums, const float *const *sources, int64_t k, weight_cursor *weights, int rows,
@@ -83,7 +85,7 @@ VEC_INLINE void gathered_tile(const lt_gemm *gemm, int64_t row, int64_t column, 
     finish(gemm, sums, row, column, rows, vectors);
 }
 
-/* A line of tiles of one size: down the rows, or else along the columns. */
+/* A line of register tiles of one size. It runs down the rows if `down` is true, and otherwise along the columns. */
 typedef struct strip {
     int64_t row, column, count;
     bool down;
@@ -91,7 +93,8 @@ typedef struct strip {
 
 VEC_INLINE void gathered_tiles(const lt_gemm *gemm, strip s, lookahead *ahead, int rows, int vectors) {
     for (; s.count > 0; s.count--) {
-        /* The tile beside this one in the next strip: memory may take longer to answer than a tile takes. */
+        /* Prefetch for the neighbouring tile in the next strip, since memory may take longer to answer than a tile
+         * takes. */
         prefetch_outputs(gemm, s.row + (s.down ? 0 : rows), s.column + (s.down ? TILE_COLUMNS : 0), rows, vectors);
         gathered_tile(gemm, s.row, s.column, ahead, rows, vectors);
         s.row += s.down ? rows : 0;
@@ -106,14 +109,15 @@ __attribute__((noinline)) static void multiply_strip(const lt_gemm *gemm, strip 
     *shared = ahead;
 }
 
-/* Finishes a tile of rows at a time. Meanwhile it fetches the next rows, supposing that they lie together. */
+/* Finishes all columns of a tile of rows before the next tile. Meanwhile it prefetches the next rows, assuming that
+ * they are contiguous. */
 static void multiply_by_rows(const lt_gemm *gemm) {
     int64_t columns = gemm->weights.columns, whole = columns / TILE_COLUMNS;
     lookahead ahead = {.step = (uintptr_t)lt_ceil_div(DEPTH_UNROLL * LT_TILE_ROWS * sizeof(float),
                                                       lt_ceil_div(columns, TILE_COLUMNS))};
     for (int64_t row = 0; row < gemm->rows; row += lt_tile_rows(gemm->rows - row)) {
-        look_at(&ahead, &gemm->weights, 0,
-                gemm->sources[lt_min(row + LT_TILE_ROWS, gemm->rows - 1)] + gemm->source_offset);
+        prefetch_from(&ahead, &gemm->weights, 0,
+                      gemm->sources[lt_min(row + LT_TILE_ROWS, gemm->rows - 1)] + gemm->source_offset);
         if (whole > 0)
             multiply_strip(gemm, (strip){.row = row, .count = whole}, &ahead);
         if (whole * TILE_COLUMNS < columns)
@@ -132,10 +136,10 @@ static void multiply(const lt_gemm *gemm) {
     lookahead ahead = {.step = lookahead_step(gemm->rows)};
     for (strip s = {.down = true}; s.column < columns; s.column += TILE_COLUMNS) {
         int64_t next = s.column + TILE_COLUMNS;
-        look_at(&ahead, &gemm->weights, s.column,
-                next < columns ? weights_from(&gemm->weights, next).at : gemm->upcoming);
+        prefetch_from(&ahead, &gemm->weights, s.column,
+                      next < columns ? weights_from(&gemm->weights, next).at : gemm->upcoming);
         for (s.row = 0; s.row < gemm->rows; s.row += s.count * lt_tile_rows(gemm->rows - s.row)) {
-            s.count = like_tiles(gemm->rows - s.row);
+            s.count = equal_tiles(gemm->rows - s.row);
             multiply_strip(gemm, s, &ahead);
         }
     }

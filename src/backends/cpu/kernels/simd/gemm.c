@@ -62,7 +62,8 @@ static void multiply_narrow(const lt_gemm *gemm) {
     }
 }
 
-/* Tiles of one size in a batch: down the rows of one product, or else through the products. */
+/* A line of register tiles of one size. It runs down the rows of one product if `down` is true, and otherwise through
+ * the products. */
 typedef struct plain_strip {
     int64_t product, row, column, count;
     bool down;
@@ -97,16 +98,16 @@ VEC_INLINE void plain_tiles(const lt_gemm_batch *given, plain_strip s, lookahead
     *shared = ahead;
 }
 
-/* Returns the rows covered. */
+/* Returns the number of rows that the strip covers. */
 __attribute__((noinline)) static int64_t multiply_plain_strip(const lt_gemm_batch *batch, plain_strip s,
                                                               lookahead *ahead) {
     int64_t rows = lt_tile_rows(batch->rows - s.row);
-    s.count = s.down ? like_tiles(batch->rows - s.row) : batch->end - batch->first;
+    s.count = s.down ? equal_tiles(batch->rows - s.row) : batch->end - batch->first;
     WITH_TILE_SIZE(plain_tiles, TILE_VECTORS, rows, batch->weights.columns - s.column, batch, s, ahead);
     return s.down ? s.count * rows : rows;
 }
 
-/* With cached weights, a tile of rows goes through all the products. */
+/* If the weights stay in the cache, each tile of rows goes through all the products before the next tile starts. */
 static void multiply_batch(const lt_gemm_batch *batch) {
     int64_t columns = batch->weights.columns, depth = batch->segments * batch->length;
     plain_strip s = {.down = (batch->end - batch->first) * depth * columns > CACHED_WEIGHT_FLOATS};
@@ -116,7 +117,7 @@ static void multiply_batch(const lt_gemm_batch *batch) {
         for (s.column = 0; s.column < columns; s.column += TILE_COLUMNS) {
             bool last = s.column + TILE_COLUMNS >= columns;
             const float *next = weights_from(&batch->weights, last ? 0 : s.column + TILE_COLUMNS).at;
-            look_at(&ahead, &batch->weights, s.column, next + (s.product + last) * depth * LT_PANEL);
+            prefetch_from(&ahead, &batch->weights, s.column, next + (s.product + last) * depth * LT_PANEL);
             for (s.row = 0; s.row < batch->rows;)
                 s.row += multiply_plain_strip(batch, s, &ahead);
         }

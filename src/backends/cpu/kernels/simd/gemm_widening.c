@@ -1,4 +1,4 @@
-/* The first tile of a batch whose weights are kept as scaled integers. */
+/* The first register tile of a batch whose weights are stored as scaled integers. It widens them as it multiplies. */
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/simd/tile.h"
 
@@ -26,7 +26,7 @@ VEC_INLINE void add_widened_row(vec *sums, const float *const *sources, int64_t 
     VEC_UNROLL
     for (int64_t v = 0; v < vectors; v++) {
         const char *integers = w->kept + v * w->kept_stride;
-        if (v > 0 && VEC_LANES == LT_PANEL) /* each vector has a panel of its own */
+        if (v > 0 && VEC_LANES == LT_PANEL) /* Each vector has a panel of its own. */
             anchor = vec_set(*(const float *)(integers + w->anchor_offset));
         factors[v] = vec_load_scaled(integers, anchor);
         vec_store(w->widened + v * w->widened_stride, factors[v]);

@@ -9,7 +9,7 @@ typedef uint8_t source;
 
 #define ROWS_AT_ONCE LT_SHORT_TILE_ROWS
 
-/* A vector of columns of the weights, without their zero points. */
+/* Widens one vector of columns of the weights, and subtracts their zero points. */
 static void widen_weights(const lt_integer_gemm *gemm, int64_t column, int64_t taps, vec *to) {
     const int8_t *weights = gemm->weights + column / LT_PANEL * gemm->panel_bytes + column % LT_PANEL;
     vec zeros = gemm->weight_zeros ? vec_load_upto(gemm->weight_zeros + column, gemm->columns - column) : vec_zero();

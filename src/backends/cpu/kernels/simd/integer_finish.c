@@ -1,4 +1,4 @@
-/* What becomes of the sums of an integer product. */
+/* The epilogue of an integer product: zero points, scales, biases, the residual and requantising. */
 #include "backends/cpu/kernels/integer.h"
 #include "backends/cpu/kernels/simd/tile.h"
 #include "backends/cpu/kernels/simd/vec_bytes.h"
@@ -10,12 +10,12 @@ typedef enum outcome { SUMS, FLOATS, BYTES, BYTES_WITH_RESIDUAL } outcome;
 
 /* The constants of one vector of columns. */
 typedef struct columns {
-    int64_t at, count; /* in the output */
+    int64_t at, count; /* The first column's index in the output, and the number of columns left. */
     words offset, weight_zero;
     vec scale, bias;
 } columns;
 
-/* The sum of (x - x0) (w - w0) is that of x w, less x0 times that of (w - w0), less w0 times that of x. */
+/* With zero points x0 and w0, sum((x - x0) * (w - w0)) = sum(x * w) - x0 * sum(w - w0) - w0 * sum(x). */
 VEC_INLINE columns columns_at(const lt_integer_gemm *gemm, int64_t column) {
     columns c = {.at = gemm->output_offset + column, .count = gemm->columns - column};
     const char *panel = (const char *)gemm->column_sums + column / LT_PANEL * gemm->panel_bytes;
@@ -32,10 +32,10 @@ VEC_INLINE vec within(vec x, lt_bounds bounds) {
     return vec_min(vec_max(x, vec_set(bounds.low)), vec_set(bounds.high));
 }
 
-/* What all elements share: a copy, which the stores cannot alias. */
+/* The constants of requantising. They are copied here so that the stores cannot alias them. */
 typedef struct coding {
     lt_requantising q;
-    int32_t flip; /* makes the residual unsigned */
+    int32_t flip; /* An exclusive or with this makes the residual unsigned. */
     float shift;
 } coding;
 
@@ -56,7 +56,8 @@ VEC_INLINE void finish_vector(words sum, const columns *c, const coding *code, v
     store_low_bytes_upto((uint8_t *)output + c->at, bytes, count);
 }
 
-/* For `vectors` from `column` on. Only with `general` may the last be partial, and may there be row sums. */
+/* Finishes `vectors` vectors from `column` on. Unless `general` is true, all vectors must be whole and there may be no
+ * row sums. */
 VEC_INLINE void finish_columns(const lt_integer_gemm *gemm, const lt_integer_sums *part, int64_t column, int vectors,
                                bool general, outcome kind) {
     coding code = {gemm->requantising, gemm->residual_type == LT_I8 ? 0x80 : 0, 0};

@@ -19,7 +19,7 @@ VEC_INLINE step_terms load_weights(const void *at) {
 typedef int8_t source;
 typedef int8x8_t step_terms;
 
-VEC_INLINE step_terms spread_sources(const void *at) {
+VEC_INLINE step_terms broadcast_sources(const void *at) {
     int16_t pair;
     memcpy(&pair, at, sizeof pair);
     return vreinterpret_s8_s16(vdup_n_s16(pair));
@@ -38,7 +38,7 @@ VEC_INLINE words add_step(words sums, step_terms sources, step_terms weights) {
 typedef int8_t source;
 typedef const int8_t *step_terms;
 
-VEC_INLINE step_terms spread_sources(const void *at) {
+VEC_INLINE step_terms broadcast_sources(const void *at) {
     return at;
 }
 

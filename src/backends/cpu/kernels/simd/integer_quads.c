@@ -30,7 +30,7 @@ typedef int8_t source;
 typedef int8_t weight;
 typedef words step_terms;
 
-VEC_INLINE step_terms spread_sources(const void *at) {
+VEC_INLINE step_terms broadcast_sources(const void *at) {
     int32_t quad;
     memcpy(&quad, at, sizeof quad);
     return words_set(quad);

@@ -1,5 +1,5 @@
-/* Readies the rows of an integer product, for the type `source` that the including file defines. The loops have fixed
- * lengths, so that compilers vectorise them. */
+/* Copies and sums the rows of an integer product, for the type `source` that the including file defines. The inner
+ * loops have fixed lengths, so that compilers vectorise them. */
 #ifndef LT_BACKENDS_CPU_KERNELS_SIMD_INTEGER_SOURCES_H
 #define LT_BACKENDS_CPU_KERNELS_SIMD_INTEGER_SOURCES_H
 

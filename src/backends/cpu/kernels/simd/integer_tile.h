@@ -1,7 +1,7 @@
 /* The register tile of an integer product. The including file defines one step:
  *
  *     TERMS, source, weight               how many neighbours along the depth it takes, and their types
- *     step_terms, spread_sources(at)      one row's terms, for every lane
+ *     step_terms, broadcast_sources(at)      one row's terms, for every lane
  *     load_weights(at)                    the terms of a vector of columns
  *     add_step(sums, sources, weights) */
 #ifndef LT_BACKENDS_CPU_KERNELS_SIMD_INTEGER_TILE_H
@@ -11,7 +11,7 @@
 #include "backends/cpu/kernels/simd/tile.h"
 
 #define LANE_BYTES (TERMS * (int64_t)sizeof(weight))
-#define STEP_BYTES (LT_PANEL * LANE_BYTES) /* of a panel */
+#define STEP_BYTES (LT_PANEL * LANE_BYTES) /* The size of one step in a panel. */
 #define TILE_PANELS ((TILE_COLUMNS + LT_PANEL - 1) / LT_PANEL)
 
 /* With 16 registers a step is so short that the loop's own instructions count. */
@@ -19,9 +19,9 @@
 
 typedef struct tile_operands {
     const uint8_t *const *sources;
-    int64_t start; /* in each of them */
+    int64_t start; /* The offset of the first term in each source row. */
     const int8_t *weights;
-    int64_t ahead; /* how far from its weights the tile prefetches */
+    int64_t ahead; /* The distance from the tile's weights to those that it prefetches. */
 } tile_operands;
 
 /* The first tiles of a strip of columns each prefetch one panel of the next strip. */
@@ -46,7 +46,7 @@ VEC_INLINE void add_steps(words *sums, const uint8_t *const *sources, int64_t k,
         columns[v] = load_weights(weights + v * vector_stride);
     VEC_UNROLL
     for (int r = 0; r < rows; r++) {
-        step_terms spread = spread_sources(sources[r] + k);
+        step_terms spread = broadcast_sources(sources[r] + k);
         VEC_UNROLL
         for (int v = 0; v < vectors; v++)
             sums[r * vectors + v] = add_step(sums[r * vectors + v], spread, columns[v]);
@@ -90,7 +90,8 @@ VEC_INLINE void integer_tile(const lt_integer_gemm *gemm, tile_operands at, word
         results[i / vectors * TILE_VECTORS + i % vectors] = sums[i];
 }
 
-/* Memory may take longer to answer than a tile takes. This counts in bytes, so it only serves 8-bit results. */
+/* Prefetches a tile's outputs and residuals, since memory may take longer to answer than a tile takes. Offsets are
+ * taken as bytes, so this only serves 8-bit results. */
 VEC_INLINE void prefetch_results(const lt_integer_gemm *gemm, int64_t row, int64_t end, int64_t column) {
     for (int64_t at = gemm->output_offset + column; row < end; row++) {
         __builtin_prefetch((const char *)gemm->outputs[row] + at, 1);

@@ -1,6 +1,6 @@
-/* Winograd's algorithm, where the processor widens bytes to multiply them anyway: F(4, 3) along a line, which halves
- * the multiplications, and F(2, 3) across lines, which leaves a third. The weights' transforms are scaled by 24 and by
- * 2, so that everything is in integers, and exact. */
+/* Winograd's algorithm in integers, for processors that must widen bytes to multiply them anyway. F(4, 3) along a line
+ * halves the multiplications, and with F(2, 3) across lines a third of them is left. The two transforms of the weights
+ * are scaled by 24 and by 2, so that all values are integers and the result is exact. */
 #include "backends/cpu/kernels/integer.h"
 
 #if defined(LT_BUILD_AVX512) || defined(LT_BUILD_AVX2)
@@ -16,7 +16,7 @@ VEC_INLINE step_terms load_weights(const void *at) {
 
 #include "backends/cpu/kernels/simd/integer_tile.h"
 
-#define THIRD 0xaaaaaaabU /* times 3 is 1, modulo 2^32 */
+#define THIRD 0xaaaaaaabU /* The inverse of 3, modulo 2^32. */
 
 typedef int16_t channels __attribute__((vector_size(LT_WINOGRAD_CHANNELS * sizeof(int16_t))));
 
@@ -93,7 +93,8 @@ static void transform_weights(const int8_t *taps, int64_t count, int64_t lines, 
                            lines == 1 ? 1 : LT_WINOGRAD_TAPS, points + start, point_stride);
 }
 
-/* The sums may have wrapped around. That does no harm, as long as the result fits before this shift. */
+/* Divides exactly by 3 * 2^shift. The sums may have wrapped around, which does no harm as long as the value before the
+ * shift fits in an int32. */
 VEC_INLINE words unscaled(words x, int shift) {
     return (words)((signed_words)(x * THIRD) >> shift);
 }

@@ -1,3 +1,4 @@
+/* The kernels that measure the magnitudes of pixels. */
 #include "backends/cpu/kernels/magnitudes.h"
 
 #include "backends/cpu/kernels/simd/vec_typed.h"

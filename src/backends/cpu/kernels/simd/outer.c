@@ -1,3 +1,4 @@
+/* The kernels of the weight gradient: sums of outer products, and the copies before and after them. */
 #include "backends/cpu/kernels/outer.h"
 
 #include <stddef.h>
@@ -86,7 +87,7 @@ static void sum_outer_products(const lt_outer_sum *sum) {
             s.right = terms + sum->column_offset + column;
             s.sums = sum->sums + point * sum->sum_point_stride + column_place(column, sum->panel_stride);
             for (int64_t left = sum->rows; left > 0; left = sum->rows - (s.left - terms)) {
-                s.count = like_tiles(left);
+                s.count = equal_tiles(left);
                 sum_strip(sum, &s, lt_tile_rows(left), sum->columns - column);
             }
         }
@@ -112,7 +113,7 @@ static void copy_pixels(const lt_pixels *pixels, float *to, int64_t to_step) {
     WITH_TYPE(copy_pixels_of, pixels->dtype, pixels, to, to_step);
 }
 
-/* `lanes` is that of each vector, and a constant unless there is just one. */
+/* `lanes` is the number of lanes used in each vector. It is a constant unless there is just one vector. */
 VEC_INLINE void sum_channels(const lt_pixels *a, const lt_pixels *b, int64_t channel, float *sums, int64_t panel_stride,
                              int vectors, int64_t lanes) {
     vec products[DEPTHWISE_VECTORS];
@@ -149,13 +150,13 @@ static void sum_depthwise(const lt_pixels *a, const lt_pixels *b, float *sums, i
         sum_all_channels(a, b, sums, panel_stride);
         return;
     }
-    first.dtype = second.dtype = LT_F32; /* as constants */
+    first.dtype = second.dtype = LT_F32; /* This lets the compiler specialise the inlined loops. */
     sum_all_channels(&first, &second, sums, panel_stride);
 }
 
 /* Transposes `count` places of the panel to each row, from `at` on. */
-VEC_INLINE void drain_square(const lt_panel_drain *drain, const float *const *places, int64_t at, int64_t count,
-                             int64_t columns) {
+VEC_INLINE void unpack_square(const lt_panel_unpack *unpack, const float *const *places, int64_t at, int64_t count,
+                              int64_t columns) {
     for (int first = 0; first < columns; first += VEC_LANES) {
         vec square[VEC_LANES];
         VEC_UNROLL
@@ -166,30 +167,30 @@ VEC_INLINE void drain_square(const lt_panel_drain *drain, const float *const *pl
         for (int i = 0; i < VEC_LANES; i++) {
             if (first + i >= columns)
                 continue;
-            float *to = drain->rows[first + i] + at;
-            vec_store_upto(to, drain->adds ? vec_add(square[i], vec_load_upto(to, count)) : square[i], count);
+            float *to = unpack->rows[first + i] + at;
+            vec_store_upto(to, unpack->adds ? vec_add(square[i], vec_load_upto(to, count)) : square[i], count);
         }
     }
 }
 
-static void drain_panel(const lt_panel_drain *drain) {
-    int64_t total = drain->end - drain->first, tap = drain->first % drain->taps;
-    const float *channel = drain->panel + drain->first / drain->taps * LT_PANEL;
+static void unpack_panel(const lt_panel_unpack *unpack) {
+    int64_t total = unpack->end - unpack->first, tap = unpack->first % unpack->taps;
+    const float *channel = unpack->panel + unpack->first / unpack->taps * LT_PANEL;
     for (int64_t at = 0; at < total; at += VEC_LANES) {
         int64_t count = lt_min(VEC_LANES, total - at);
         const float *places[VEC_LANES] = {NULL};
         for (int i = 0; i < count; i++) {
-            places[i] = channel + tap * drain->tap_stride;
-            if (++tap == drain->taps) {
+            places[i] = channel + tap * unpack->tap_stride;
+            if (++tap == unpack->taps) {
                 tap = 0;
                 channel += LT_PANEL;
             }
         }
-        if (count == VEC_LANES && drain->columns == LT_PANEL)
-            drain_square(drain, places, at, VEC_LANES, LT_PANEL);
+        if (count == VEC_LANES && unpack->columns == LT_PANEL)
+            unpack_square(unpack, places, at, VEC_LANES, LT_PANEL);
         else
-            drain_square(drain, places, at, count, drain->columns);
+            unpack_square(unpack, places, at, count, unpack->columns);
     }
 }
 
-const lt_outer_kernels LT_THIS_ISA(lt_outer_kernels) = {sum_outer_products, copy_pixels, sum_depthwise, drain_panel};
+const lt_outer_kernels LT_THIS_ISA(lt_outer_kernels) = {sum_outer_products, copy_pixels, sum_depthwise, unpack_panel};

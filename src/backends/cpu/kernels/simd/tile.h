@@ -39,15 +39,15 @@ VEC_INLINE void add_outer_product(vec *sums, const float *const *sources, int64_
     VEC_UNROLL
     for (int r = 0; r < rows; r++) {
         float value;
-        memcpy(&value, sources[r] + k, sizeof value); /* a pair need not be aligned */
+        memcpy(&value, sources[r] + k, sizeof value); /* A pair of bfloat16 need not be aligned as a float is. */
         VEC_UNROLL
         for (int v = 0; v < vectors; v++)
             sums[r * vectors + v] = TILE_ACCUMULATE(sums[r * vectors + v], value, factors[v]);
     }
 }
 
-/* How many tiles of one size follow each other when `left` rows are left. */
-static inline int64_t like_tiles(int64_t left) {
+/* The number of consecutive tiles of one height, when `left` rows are left. */
+static inline int64_t equal_tiles(int64_t left) {
     if (lt_tile_rows(left) == LT_SHORT_TILE_ROWS)
         return lt_ceil_div(left, LT_SHORT_TILE_ROWS);
     int64_t tiles = (left - 1) / LT_TILE_ROWS + 1;
@@ -56,7 +56,7 @@ static inline int64_t like_tiles(int64_t left) {
     return tiles;
 }
 
-/* For a tile that hangs over the last row or column. */
+/* The epilogue of a tile that hangs over the last row or column. */
 __attribute__((noinline, unused)) static void finish_ragged(const lt_gemm *gemm, const vec *sums, int64_t row,
                                                             int64_t column, int rows, int vectors) {
     rows = (int)lt_min(rows, gemm->rows - row);
@@ -91,7 +91,8 @@ VEC_INLINE void finish_whole(const lt_gemm *given, const vec *sums, int64_t row,
     }
 }
 
-/* Takes the sums and their addends through the activation's function all at once, and leaves the rest to do. */
+/* Adds the bias and the addends, and applies the activation's function to the whole tile in one call. Removes those
+ * steps from `gemm`, which then describes the rest of the epilogue. */
 static inline void apply_function(lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
     for (int64_t i = 0; i < (int64_t)rows * vectors; i++) {
         int64_t at = column + i % vectors * VEC_LANES;
@@ -108,7 +109,7 @@ static inline void apply_function(lt_gemm *gemm, vec *sums, int64_t row, int64_t
     gemm->activation.function = 0;
 }
 
-/* For a whole tile with 16-bit outputs or addends. One copy serves all sizes of tile. */
+/* The epilogue of a whole tile with 16-bit outputs or addends. One copy of the code serves all sizes of tile. */
 __attribute__((noinline, unused)) static void finish_converting(const lt_gemm *gemm, vec *sums, int64_t row,
                                                                 int64_t column, int rows, int vectors) {
     lt_gemm rest = *gemm;
@@ -121,8 +122,10 @@ VEC_INLINE bool is_ragged(const lt_gemm *gemm, int64_t row, int64_t column, int 
     return row + rows > gemm->rows || column + (int64_t)vectors * VEC_LANES > gemm->weights.columns;
 }
 
-/* Finishes any tile, through a copy of its sums, so that they themselves need no address. */
-VEC_INLINE void finish_apart(const lt_gemm *gemm, const vec *sums, int64_t row, int64_t column, int rows, int vectors) {
+/* The epilogue of any tile. It works on a copy of the sums, so that the compiler can keep the originals in
+ * registers. */
+VEC_INLINE void finish_from_copy(const lt_gemm *gemm, const vec *sums, int64_t row, int64_t column, int rows,
+                                 int vectors) {
     vec copy[TILE_SUMS];
     VEC_UNROLL
     for (int i = 0; i < rows * vectors; i++)
@@ -136,7 +139,7 @@ VEC_INLINE void finish_apart(const lt_gemm *gemm, const vec *sums, int64_t row, 
 VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
     if (is_ragged(gemm, row, column, rows, vectors) || gemm->output_type.dtype != LT_F32 ||
         gemm->addend_type != LT_F32) {
-        finish_apart(gemm, sums, row, column, rows, vectors);
+        finish_from_copy(gemm, sums, row, column, rows, vectors);
         return;
     }
     int64_t at = gemm->output_offset + column;
@@ -166,7 +169,8 @@ VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t colu
 VEC_INLINE void prefetch_outputs(const lt_gemm *gemm, int64_t row, int64_t column, int rows, int vectors) {
     if (row + rows > gemm->rows || column >= gemm->weights.columns)
         return;
-    int64_t at = gemm->output_offset + column; /* in floats, of which 16-bit elements take half as many */
+    /* The pointers are to floats, so the offset is halved for 16-bit elements. */
+    int64_t at = gemm->output_offset + column;
     int64_t output = at >> (gemm->output_type.dtype != LT_F32), addend = at >> (gemm->addend_type != LT_F32);
     VEC_UNROLL
     for (int r = 0; r < rows; r++) {

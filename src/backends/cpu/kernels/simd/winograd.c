@@ -8,7 +8,8 @@
 
 #define MAX_PAIRS (LT_MAX_POINTS / 2 - 1)
 
-/* By the number of pairs. Points near 1 in size keep the coefficients, and so the rounding errors, small. */
+/* The points p, indexed by the number of pairs. Points near 1 in size keep the coefficients small, and so the rounding
+ * errors. */
 static const double pair_points[MAX_PAIRS + 1][MAX_PAIRS] = {{0}, {1}, {5.0 / 8, 3.0 / 2}, {1, 2, 1.0 / 2}};
 
 VEC_INLINE double power(double base, int exponent) {
@@ -143,7 +144,7 @@ VEC_INLINE void run_pass(const lt_pass *given, transform kind, int outputs, int 
     const lt_pass pass = *given; /* a copy, which the stores cannot alias */
     int64_t whole = pass.count / VEC_LANES * VEC_LANES;
     vec peak = vec_zero();
-    if (kind != OUTPUT && whole < pass.count) /* sums come in whole vectors */
+    if (kind != OUTPUT && whole < pass.count) /* Sums always come in whole vectors. */
         for (int64_t repeat = 0; repeat < pass.repeats; repeat++)
             transform_vector(&pass, repeat, whole, (int)(pass.count % VEC_LANES), &peak, kind, outputs, taps, dtype);
     for (int64_t repeat = 0; repeat < pass.repeats && whole > 0; repeat++)
@@ -153,7 +154,7 @@ VEC_INLINE void run_pass(const lt_pass *given, transform kind, int outputs, int 
         vec_store(pass.peaks, vec_max_magnitude(vec_load(pass.peaks), peak));
 }
 
-/* The vector from `at` on of each source. Every piece takes over the lanes from its own start on. */
+/* Loads the vector at `at` of each source. Each further piece replaces the lanes from its own start on. */
 VEC_INLINE void join_pieces(const lt_pass *pass, lt_pieces pieces, int64_t first, int64_t offset, int64_t at,
                             vec *values, int points) {
     static const float numbers[LT_PANEL] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -282,9 +283,11 @@ VEC_INLINE void finish_pixels(const lt_last_pass *given, int outputs, lt_dtype d
     }
 }
 
-/* For 16-bit tensors and weights the transform goes first, in place, so that all forms share the rest. */
+/* The last pass for 16-bit tensors or weights. It first transforms in place, so that all forms can share the code of
+ * the epilogue. */
 static void finish_converting(const lt_last_pass *pass, void (*output)(const lt_pass *), int outputs, int taps) {
-    lt_pass across; /* an initialiser would clear all of it first, which takes a twentieth of this function's time */
+    /* An initialiser would clear the whole struct first, which takes a twentieth of this function's time. */
+    lt_pass across;
     across.to = pass->from;
     across.to_stride = pass->point_stride;
     across.from_step = across.to_step = pass->tile_stride;
