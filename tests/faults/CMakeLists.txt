@@ -1,8 +1,8 @@
 add_library(jobs STATIC jobs.c folder.c)
 target_link_libraries(jobs PUBLIC test_support)
 
-# The command's objects, without its entry point. Static codecs have their allocations wrapped too.
-add_library(commands STATIC commands.c pictures.c "$<FILTER:$<TARGET_OBJECTS:lowtide>,EXCLUDE,posix/process>")
+# The command's objects, without posix/main.c and posix/process.c. Static codecs have their allocations wrapped too.
+add_library(commands STATIC commands.c pictures.c "$<FILTER:$<TARGET_OBJECTS:lowtide>,EXCLUDE,posix/(main|process)>")
 target_link_libraries(commands PUBLIC jobs)
 add_dependencies(commands lowtide)
 if(LOWTIDE_IMAGES AND LOWTIDE_IMAGES_LINK)

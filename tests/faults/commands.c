@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../cli/model.h"
 #include "../../cli/process.h"
+#include "../../cli/run.h"
 #include "faults/pictures.h"
 #include "support/onnx_writer.h"
 
-/* ---- In place of cli/posix/process.c, which has the command's entry point ---- */
+/* ---- In place of cli/posix/process.c ---- */
 
 static job *running;
 
@@ -31,17 +31,17 @@ void process_allow_many_files(void) {}
 
 void process_catch_signals(void) {}
 
-void process_obey_signal(void) {}
+void process_exit_if_interrupted(void) {}
 
 /* ---- Commands ---- */
 
 /* Keeps what the command prints out of the test's output. glibc allows assigning to stdout. */
-static lt_status use_model_quietly(job *self, const arguments *parsed) {
+static lt_status run_quietly(job *self, const arguments *parsed) {
     char report[4096] = "";
     FILE *console = stdout;
     stdout = fmemopen(report, sizeof report - 1, "w");
     running = self;
-    lt_status status = use_model(parsed, &self->error);
+    lt_status status = run_command(parsed, &self->error);
     fclose(stdout);
     stdout = console;
     const char *spilled = strstr(report, "\"spill_bytes\"");
@@ -68,7 +68,7 @@ static lt_status run_on(job *self, const char *name, bool spills, char *const *o
     arguments parsed;
     lt_status status = parse_arguments(count, words, &parsed, &self->error);
     if (status == LT_OK)
-        status = use_model_quietly(self, &parsed);
+        status = run_quietly(self, &parsed);
     free_arguments(&parsed);
     return status;
 }

@@ -216,7 +216,7 @@ static void a_large_model_is_lean(void **state) {
     put_input(&w, "/blocks/blocks.0/Conv_output_0", ONNX_FLOAT, DIMS(1, 4, 8, 8));
     put_output(&w, "/blocks/blocks.10000/Conv_output_0");
     lt_model *model;
-    assert_int_equal(open_model(&w, f, &model), LT_OK);
+    assert_int_equal(open_written_model(&w, f, &model), LT_OK);
     print_message("held %lld KiB, at most %lld KiB\n", (long long)(f->heap.live / LT_KIB),
                   (long long)(f->heap.peak / LT_KIB));
     assert_true(f->heap.live < 3 * LT_MIB && f->heap.peak < 5 * LT_MIB);

@@ -65,7 +65,7 @@ static lt_model *open_original(scratch_file *f, paths *p, const float *old) {
     close_message(&w);
     put_output(&w, "y");
     lt_model *model;
-    if (open_model(&w, f, &model) != LT_OK)
+    if (open_written_model(&w, f, &model) != LT_OK)
         fail_msg("%s", f->error.message);
     return model;
 }

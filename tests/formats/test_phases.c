@@ -27,7 +27,7 @@ static onnx_writer start_graph(void) {
 
 static walk start_walk(scratch_file *f, onnx_writer *w) {
     walk k = {.f = f};
-    assert_int_equal(open_model(w, f, &k.model), LT_OK);
+    assert_int_equal(open_written_model(w, f, &k.model), LT_OK);
     k.ports = lt_port_count(k.model);
     const lt_given given[] = {{.dtype = LT_F32, .shape = *DIMS(1, 4, 16, 16)}, {.dtype = LT_BOOL, .shape = *DIMS(10)}};
     assert_int_equal(lt_phases_start(&(lt_processing){.model = k.model}, given, false, &f->heap, &k.lowering, NULL),

@@ -23,7 +23,8 @@ typedef struct import {
 static import start(scratch_file *f, onnx_writer *w) {
 import m = {.f = f, .zone.heap = & f->heap };
     lt_graph_init(&m.graph, &f->heap);
-    if (open_model(w, f, &m.model) != LT_OK || lt_model_parameters(m.model, &m.zone, &m.parameters, &f->error) != LT_OK)
+    if (open_written_model(w, f, &m.model) != LT_OK ||
+        lt_model_parameters(m.model, &m.zone, &m.parameters, &f->error) != LT_OK)
         fail_msg("%s", f->error.message);
     return m;
 }

@@ -72,7 +72,7 @@ void free_model(onnx_writer *w) {
     test_free(w->bytes);
 }
 
-lt_status open_model(onnx_writer *w, scratch_file *f, lt_model **model) {
+lt_status open_written_model(onnx_writer *w, scratch_file *f, lt_model **model) {
     finish_model(w, f);
     free_model(w);
     return lt_model_open(&f->heap, LT_MODEL_AT(f->path), model, &f->error);

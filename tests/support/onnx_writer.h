@@ -33,7 +33,7 @@ void finish_model(onnx_writer *w, scratch_file *f);
 void free_model(onnx_writer *w);
 
 /* Writes the model to the file, frees the writer, and opens the file with the library. */
-lt_status open_model(onnx_writer *w, scratch_file *f, lt_model **model);
+lt_status open_written_model(onnx_writer *w, scratch_file *f, lt_model **model);
 
 /* Call these while a graph is open. */
 void put_input(onnx_writer *w, const char *name, int type, const lt_shape *shape);
