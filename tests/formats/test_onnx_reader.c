@@ -4,7 +4,8 @@
 #include "passes/lowering/phases.h"
 #include "support/onnx_writer.h"
 
-/* Has weights, attributes, shape arithmetic, a count, a branch, a loop and a function. */
+/* A model with weights, attributes, shape arithmetic, a count that depends on the data, a branch, a loop and a
+ * function. */
 static onnx_writer varied_model(void) {
     onnx_writer w = start_model();
     put_input(&w, "x", ONNX_FLOAT, DIMS(1, 2, 5, 5));

@@ -7,7 +7,7 @@
 
 enum { COUNT = 300, PARAMETERS = 6, ONNX_FLOAT16 = 10 };
 
-/* The files beside the model's. */
+/* The paths of the files that lie beside the model's own. */
 typedef struct paths {
     char weights[600], saved[600], data[600];
 } paths;
@@ -34,7 +34,7 @@ static void put_branch(onnx_writer *w, const char *name, const char *path) {
     close_subgraph(w);
 }
 
-/* It has a weight of each form, and constants in external data that are no parameters. */
+/* Opens a model that has a weight of each form, and constants in external data that are not parameters. */
 static lt_model *open_original(scratch_file *f, paths *p, const float *old) {
     (void)snprintf(p->weights, sizeof p->weights, "%s.weights", f->path);
     (void)snprintf(p->saved, sizeof p->saved, "%s.onnx", f->path);

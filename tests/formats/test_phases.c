@@ -61,11 +61,11 @@ static int64_t next_phase(walk *k) {
 }
 
 /* Gives every readback the same values, and returns how many there are. */
-static int answer_all(walk *k, const void *answer) {
+static int supply_all(walk *k, const void *values) {
     int count = 0;
     for (const lt_phase_result *p = k->phase.results; p < k->phase.results + k->phase.result_count; p++)
         if (p->readback && ++count)
-            assert_int_equal(lt_phases_supply(k->lowering, p->slot, answer, NULL), LT_OK);
+            assert_int_equal(lt_phases_supply(k->lowering, p->slot, values, NULL), LT_OK);
     return count;
 }
 
@@ -106,7 +106,7 @@ static void independent_counts_share_a_phase(void **state) {
         walk k = start_walk(*state, &w);
         assert_int_equal(next_phase(&k), X_BYTES / 4 + 10); /* the masks made of both inputs, and no positions */
         if (answered)
-            assert_int_equal(answer_all(&k, &(int64_t){3}), 2);
+            assert_int_equal(supply_all(&k, &(int64_t){3}), 2);
         next_phase(&k);
         assert_true(k.phase.last);
         assert_gives(&k, 0, DIMS(1, answered ? 3 : 10));
@@ -116,7 +116,7 @@ static void independent_counts_share_a_phase(void **state) {
 }
 
 /* Makes "y" from `late`, once a count that depends on `asked` is known. */
-static void put_question(onnx_writer *w, const char *asked, const char *late_and_indices) {
+static void put_late_reader(onnx_writer *w, const char *asked, const char *late_and_indices) {
     put_node(w, "ReduceMax", asked, "largest");
     put_node(w, "NonZero", "largest", "indices");
     put_node(w, "Gather", late_and_indices, "y");
@@ -127,7 +127,7 @@ static void put_question(onnx_writer *w, const char *asked, const char *late_and
 static void what_no_question_needs_is_left_for_later(void **state) {
     onnx_writer w = start_graph();
     put_node(&w, "Conv", "x wide", "features");
-    put_question(&w, "x", "features indices");
+    put_late_reader(&w, "x", "features indices");
     walk k = start_walk(*state, &w);
     assert_int_equal(next_phase(&k), MASK_BYTES);
     assert_int_equal(convolutions(&k), 0);
@@ -140,7 +140,7 @@ static void what_shrinks_is_computed_early(void **state) {
     onnx_writer w = start_graph();
     put_node(&w, "Conv", "x wide", "features");
     put_node(&w, "Conv", "features narrow", "summary");
-    put_question(&w, "features", "summary indices");
+    put_late_reader(&w, "features", "summary indices");
     walk k = start_walk(*state, &w);
     assert_int_equal(next_phase(&k), X_BYTES / 4 + MASK_BYTES);
     assert_int_equal(convolutions(&k), 2);
@@ -154,7 +154,7 @@ static void a_broadcast_is_carried_as_its_operand(void **state) {
     put_int64s(&w, "shape", DIMS(100, 4, 16, 16));
     put_node(&w, "Exp", "x", "small");
     put_node(&w, "Expand", "small shape", "large");
-    put_question(&w, "large", "large indices");
+    put_late_reader(&w, "large", "large indices");
     walk k = start_walk(*state, &w);
     assert_int_equal(next_phase(&k), X_BYTES + MASK_BYTES);
     next_phase(&k);
@@ -166,7 +166,7 @@ static void an_output_comes_once_and_as_early_as_it_can(void **state) {
     put_node(&w, "Conv", "x wide", "features");
     put_output(&w, "features");
     put_node(&w, "Shape", "features", "shape");
-    put_question(&w, "features", "shape indices");
+    put_late_reader(&w, "features", "shape indices");
     walk k = start_walk(*state, &w);
     assert_int_equal(next_phase(&k), MASK_BYTES);
     assert_gives(&k, 1, DIMS(1, 64, 16, 16));
@@ -190,7 +190,7 @@ static void an_unanswered_condition_takes_both_branches(void **state) {
         walk k = start_walk(*state, &w);
         assert_int_equal(next_phase(&k), 1); /* the condition */
         if (answer >= 0)
-            answer_all(&k, &(bool){answer});
+            supply_all(&k, &(bool){answer});
         next_phase(&k);
         assert_int_equal(convolutions(&k), answer != 0);
         assert_gives(&k, 0, DIMS(1, answer ? 64 : 4, 16, 16));
@@ -213,7 +213,7 @@ static void a_loops_questions_share_a_phase(void **state) {
     put_output(&w, "next");
     walk k = start_walk(*state, &w);
     next_phase(&k);
-    assert_int_equal(answer_all(&k, &(int64_t){7}), 5);
+    assert_int_equal(supply_all(&k, &(int64_t){7}), 5);
     next_phase(&k);
     assert_gives(&k, 0, DIMS(1, 7));
     end_walk(&k);

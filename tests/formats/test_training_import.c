@@ -180,7 +180,7 @@ static void a_shared_batch_norm_moves_its_statistics_once_for_each_call(void **s
         put_batch_norm(&w, "x scale bias mean variance", "a mean1 variance1");
         put_batch_norm(&w, second_calls[form % 2], "y mean2 variance2");
 import m = start(* state, & w);
-        set_batch_norm(&m, REALS(0, 4)); /* which the first call makes 2 and 8 */
+        set_batch_norm(&m, REALS(0, 4)); /* the first call turns these into 2 and 8 */
         assert_int_equal(lower(&m, DIMS(2, 1), ""), LT_OK);
         assert_is(&m, m.forward.outputs[0], REALS(2, 8));
         assert_is(&m, m.forward.moved[find(&m, "mean")], REALS((10 * 0.9 + 2 * 0.1) * 0.9 + 5 * 0.1));

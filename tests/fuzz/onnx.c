@@ -37,7 +37,7 @@ static lt_status bind_inputs(lt_session *session, lt_error *error) {
     return LT_OK;
 }
 
-/* None, one, or a few, which may or may not be as many as the channels. */
+/* Draws no value, one, or a few, which may or may not be as many as the channels. */
 static lt_channel_values draw_values(rng *random) {
     static const double values[] = {1.0 / 255, -2, 0.5, 1e30};
     return (lt_channel_values){values, random_int(random, 0, random_chance(random, 0.8) ? 1 : LT_COUNT(values))};

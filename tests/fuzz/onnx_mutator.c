@@ -11,7 +11,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t count, size_t room, unsign
 
 #define ROOM 8192
 #define DEEPEST 16
-#define HEAVIEST_FIELD 256 /* larger ones are not picked more often */
+#define HEAVIEST_FIELD 256 /* larger fields are picked no more often than one of this size */
 
 typedef struct text {
     uint8_t bytes[ROOM];
@@ -63,7 +63,7 @@ static bool take_field(const text *from, size_t at, field *found) {
     return length <= from->count - at;
 }
 
-/* False unless the text is a message. */
+/* Picks one of a message's fields at random. False if the bytes are not a message. */
 static bool pick_field(const text *message, rng *random, field *picked) {
     int64_t total = 0;
     for (field next = {0}; next.end < message->count;) {
@@ -77,7 +77,7 @@ static bool pick_field(const text *message, rng *random, field *picked) {
     return total > 0;
 }
 
-/* Small, or next to a power of two. */
+/* A number that is small, or next to a power of two. */
 static uint64_t awkward_number(rng *random) {
     if (random_chance(random, 0.7))
         return (uint64_t)random_int(random, -3, 20);
@@ -125,7 +125,7 @@ static void put_changed_field(text *to, const text *message, const field *old, r
     put(to, value.bytes, value.count);
 }
 
-/* Drops a field, repeats it, or changes what it holds. `depth` messages are around this one. */
+/* Drops a field, repeats it, or changes what it holds. `depth` is the number of messages around this one. */
 static void change(text *message, rng *random, int depth) {
     field picked = {0};
     if (depth == DEEPEST || !pick_field(message, random, &picked)) {

@@ -24,7 +24,7 @@ bool succeeded(const trial *t, lt_status status);
 /* Whether what the session has planned is small enough to run. */
 bool is_quick(const lt_session *session);
 
-/* Nothing may be left on the heap. */
+/* Aborts if anything is left on the trial's heap. */
 int end_trial(const trial *t);
 
 #endif

@@ -37,8 +37,7 @@ static const void *ask(lt_operation *op, lt_node *x) {
         lt_learn_constant(lowering, x, VALUE_BYTES, &lowering->graph.error);
     else if (x->id < op->first_id || op->progress->frames)
         wait_for(op, x);
-    /* a tensor that this attempt has built would be built anew by the next, and so never match its readback */
-    else
+    else /* the next attempt would build `x` anew, and never find its readback */
         lt_refuse(op, "it needs a value that depends on the data");
     return lt_known_values(lowering, x);
 }
