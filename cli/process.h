@@ -5,8 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Returns the most that the program can have resident apart from its session. It is the same in every run of a build.
- */
+/* Returns the most that the program can have resident apart from its session. Every run of a build gets the same. */
 int64_t process_reserved_bytes(void);
 
 /* The peak resident size so far, as the system measured it. */

@@ -18,8 +18,7 @@ static inline bool is_floating(lt_dtype dtype) {
     return dtype == LT_F32 || dtype == LT_F64 || dtype == LT_F16 || dtype == LT_BF16;
 }
 
-/* Sets `*opened` to NULL if the file is not an image. Call it before applying --scale, since it sets the default scale.
- */
+/* Sets `*opened` to NULL if the file is not an image. It sets a default scale, so call it before applying --scale. */
 lt_status open_image(images *all, lt_session *session, int index, const char *path, image_input **opened,
                      lt_error *error);
 

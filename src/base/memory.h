@@ -29,16 +29,14 @@ void lt_heap_free(lt_heap *heap, void *memory, int64_t bytes);
 /* Returns what the heap counts for a block of this size. */
 int64_t lt_heap_rounded(int64_t bytes);
 
-/* A block that grows and shrinks in place, by committing and releasing the pages at its end. Zero-initialise to start.
- */
+/* A block that resizes in place, by committing and releasing the pages at its end. Zero-initialise to start. */
 typedef struct lt_resizable_block {
     char *memory;
     int64_t bytes;    /* the size that the heap counts, in whole pages */
     int64_t capacity; /* the size of the address range that is reserved */
 } lt_resizable_block;
 
-/* Growing past the capacity moves the block and loses its contents. A size of 0 frees it. Returns false without memory.
- */
+/* Growing past the capacity moves the block and loses its contents. Size 0 frees it. Returns false without memory. */
 bool lt_block_resize(lt_heap *heap, lt_resizable_block *block, int64_t bytes);
 
 /* A zone is a region allocator: it hands out objects by bumping a pointer, and frees them all together. ("Arena" is

@@ -85,8 +85,7 @@ void lt_native_start_sync(const lt_file *file);
 /* Drops a file's pages from the system's cache. */
 void lt_native_uncache(const char *path);
 
-/* These wait for the disk. The first also reports errors that the file system would otherwise report only on closing.
- */
+/* These wait for the disk. The first also reports errors that would otherwise show only on closing. */
 bool lt_native_sync(const lt_file *file);
 bool lt_native_sync_folder(const char *folder);
 

@@ -28,8 +28,7 @@ void lt_thread_join(lt_thread *thread);
 
 void lt_sleep(double seconds);
 
-/* Returns what a worker adds to the process: the part of its stack that it touches, and what the system keeps for it.
- */
+/* Returns what a worker adds to the process: the touched part of its stack, and what the system keeps for it. */
 int64_t lt_thread_resident_bytes(void);
 
 void lt_mutex_init(lt_mutex *mutex);

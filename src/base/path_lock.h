@@ -18,8 +18,7 @@ typedef struct lt_path_lock {
 /* Hashes a name within its folder. Where the system ignores case, so does the hash. */
 uint64_t lt_name_key(const char *name);
 
-/* Locks the name that `path` leads to through symbolic links. Its folder has to exist. Fails if another job holds it.
- */
+/* Locks the name that `path` leads to through symbolic links. Its folder must exist. Fails if another job holds it. */
 lt_status lt_lock_path(const char *path, lt_path_lock *lock, lt_error *error);
 
 /* Does nothing unless the lock is held. */

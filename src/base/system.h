@@ -8,8 +8,7 @@
 
 /* In these functions `root` is "" for the real /proc and /sys, or a folder in which a test imitates them. */
 
-/* Returns the memory that is free or holds only cached files: the least of the system's and of each enclosing cgroup's.
- */
+/* Returns the memory that is free or holds only cached files, within the limit of every enclosing cgroup. */
 int64_t lt_available_memory(const char *root);
 
 /* Returns how much more the process may map under `ulimit -v` and `ulimit -d`, which count memory whether or not it is

@@ -32,7 +32,7 @@ static void what_is_counted_is_what_is_resident(void **state) {
     lt_heap heap = {0};
     lt_resizable_block block = {0};
     int64_t before = resident_bytes();
-    /* None is a whole number of huge pages, and some lie inside one that was there before. */
+    /* No size is a whole number of huge pages, and some end inside a huge page that an earlier size filled. */
     const int64_t sizes[] = {13 * LT_MIB, 4 * LT_MIB + 1, 8 * LT_MIB + 1, 17 * LT_MIB, 1, 0};
     for (int i = 0; i < LT_COUNT(sizes); i++) {
         assert_true(lt_block_resize(&heap, &block, sizes[i]));

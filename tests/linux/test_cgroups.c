@@ -1,4 +1,4 @@
-/* On imitations of /proc and /sys. */
+/* Limits on memory and cores, and cache sizes, read from imitations of /proc and /sys. */
 #include <stdio.h>
 
 #include "base/hardware.h"

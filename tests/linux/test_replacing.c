@@ -76,7 +76,7 @@ static void permissions_pass_to_the_new_file(void **state) {
     assert_true(status_of(f, "a").st_uid == 1234 && status_of(f, "a").st_gid == 5678);
 }
 
-/* The list lets one more user read, and the mode then looks as if the whole group might. */
+/* The access list lets one more user read, and the mode then looks as if the whole group could. */
 static void an_access_list_passes_too(void **state) {
     scratch_folder *f = *state;
     static const char name[] = "system.posix_acl_access";
@@ -90,7 +90,7 @@ static void an_access_list_passes_too(void **state) {
     assert_memory_equal(found, list, sizeof list);
 }
 
-/* ---- Several ---- */
+/* ---- Several files ---- */
 
 static void files_that_cannot_all_be_replaced_all_stay(void **state) {
     scratch_folder *f = *state;
@@ -168,7 +168,7 @@ static void a_lock_ends_with_its_process(void **state) {
     assert_int_equal(count_entries(f->root), 0);
 }
 
-/* ---- Room ---- */
+/* ---- Disk space ---- */
 
 static void files_have_to_fit_together(void **state) {
     scratch_folder *f = *state;

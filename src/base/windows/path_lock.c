@@ -12,8 +12,7 @@ lt_lock_outcome lt_native_try_lock(const char *folder, uint64_t key, lt_path_loc
     snprintf(path, sizeof path, "%s" LT_LOCK_FILE_FORMAT, folder, key);
     if (!lt_widen_path(path, &wide))
         return LT_LOCK_FAILED;
-    /* A file that is being deleted denies access for a moment, with the same error as a folder that may not be written.
-     */
+    /* A file that is being deleted denies access for a moment, with the same error as a read-only folder. */
     for (int attempt = 0; attempt < 20; attempt++, lt_back_off()) {
         HANDLE file = CreateFileW(wide.text, GENERIC_WRITE | DELETE, 0, NULL, OPEN_ALWAYS,
                                   FILE_FLAG_DELETE_ON_CLOSE | FILE_ATTRIBUTE_HIDDEN, NULL);

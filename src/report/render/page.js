@@ -1,10 +1,10 @@
-// Draws the document. What it holds only ever becomes text nodes, never markup.
+// Draws a report's document in the browser. Its strings only ever become text nodes, never markup.
 "use strict";
 const report = JSON.parse(document.getElementById("document").textContent);
 
 // ---- Text and elements ----
 
-// Ties go to the even digit, as in the text.
+// Rounds ties to the even digit, so that figures agree with the text report.
 const decimals = [0, 1, 2].map((digits) => new Intl.NumberFormat("en", {
   minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven", useGrouping: false,
 }));
@@ -30,7 +30,7 @@ const most = (cells) => cells.reduce((top, cell) => (isNumber(cell) && cell > to
 const shorten = (text, length) => (text.length > length ? "\u2026" + [...text].slice(1 - length).join("") : text);
 const colour = (kind) => `var(--k${kind % 8})`;
 
-// Shows controls, and keeps right-to-left words from moving the figures beside them.
+// Makes control characters visible, and keeps right-to-left words from moving the figures beside them.
 function printable(text) {
   return text
     .replace(/[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, "\ufffd")
@@ -55,7 +55,7 @@ const LEFT = 66, TOP = 24, BOTTOM = 26;
 const line = (name, x1, y1, x2, y2) => svg("line", { class: name, x1, y1, x2, y2 });
 const label = (name, x, y, anchor, text) => svg("text", { class: name, x, y, "text-anchor": anchor }, text);
 
-// Round values from 0 to `top`, at most `count` steps apart.
+// Returns an axis's ticks: round values from 0 to `top`, at most `count` steps apart.
 function ticks(top, unit, count) {
   const steps = unit === "bytes" ? [1, 2] : [1, 2, 5, 10], base = steps.at(-1);
   const scale = base ** Math.floor(Math.log(top / count) / Math.log(base));
@@ -64,7 +64,7 @@ function ticks(top, unit, count) {
 }
 const tickText = (value, unit) => (value ? show(value, unit).replace(/\.0+ |(\.\d)0 /, "$1 ") : "0");
 
-// Calls `draw` at each new width, with a plot whose vertical axis is done.
+// Calls `draw` at each new width, with a plot that already has its vertical axis.
 function chart(title, height, top, unit, draw) {
   const holder = html("div", { class: "chart", style: `height:${height}px` });
   const y = (value) => height - BOTTOM - (value / top) * (height - TOP - BOTTOM);
@@ -101,7 +101,7 @@ function area(columns, below, kind, y) {
   return svg("path", { class: "area", d, fill: colour(kind) });
 }
 
-// Names each run of moments in one span, such as a forward pass.
+// Labels each run of consecutive moments that belong to one span, such as a forward pass.
 function spanLabels(moments, x, base) {
   const starts = moments.filter((moment, i) => moment.span !== moments[i - 1]?.span);
   return starts.map(({ span, start }, i) => {
@@ -142,7 +142,7 @@ function timeline({ title, rows, kinds: names, peak: peakAt, budget }) {
   ));
   const peak = moments[peakAt], present = names.map((_, k) => k).filter((k) => moments.some(({ bytes }) => bytes[k]));
   const varies = (k) => moments.some(({ bytes }) => Math.abs(bytes[k] - peak.bytes[k]) > peak.total / 100);
-  const kinds = present.sort((a, b) => varies(a) - varies(b)); // what stays level lies at the bottom
+  const kinds = present.sort((a, b) => varies(a) - varies(b)); // constant kinds lie at the bottom
   const inSight = budget && budget <= 3 * peak.total, top = Math.max(peak.total, inSight ? budget : 0, 1) * 1.08;
   const drawing = chart(title, 290, top, "bytes", (plot) => {
     const { add, y, right } = plot, x = (time) => LEFT + (time / length) * (right - LEFT);
@@ -151,7 +151,7 @@ function timeline({ title, rows, kinds: names, peak: peakAt, budget }) {
     const at = x((peak.start + peak.end) / 2), late = at > (LEFT + right) / 2;
     if (budget) {
       const level = inSight ? y(budget) : 4, text = `budget ${show(budget)}${inSight ? "" : ", off the scale"}`;
-      const close = Math.abs(y(peak.total) - level) < 24 && (late ? at - LEFT : right - at) < 230; // the labels meet
+      const close = Math.abs(y(peak.total) - level) < 24 && (late ? at - LEFT : right - at) < 230; // labels overlap
       add(line("budget", LEFT, level, right, level));
       const baseline = inSight ? level - (close ? 22 : 6) : 18;
       add(label("alarm", late ? LEFT + 4 : right, baseline, late ? "start" : "end", text));
@@ -238,7 +238,7 @@ function table({ columns, units = [], rows }) {
     body.replaceChildren();
     extend();
   }
-  // Clicks go through the useful direction, the other one, and the model's order.
+  // Clicks on a heading cycle through its default direction, the reverse, and the model's order.
   const headings = used.map((c) => {
     const heading = html("th", { class: align(c), scope: "col" }, html("button", {}, columns[c]));
     heading.onclick = () => {
@@ -275,7 +275,7 @@ const painters = {
   notes: ({ rows }) => html("ul", {}, rows.map(([text]) => html("li", {}, text))),
 };
 
-// What brief text leaves out starts folded.
+// A table that the brief text report leaves out starts collapsed.
 function paint(section) {
   const title = section.title && html("h2", {}, section.title), style = section.show ?? "table";
   const parts = [painters[style](section), section.note && html("p", { class: "soft" }, section.note)];
@@ -285,7 +285,7 @@ function paint(section) {
 
 // ---- The page ----
 
-// A notebook's frame takes the notebook's theme, and the page's height.
+// In a notebook's iframe, the page takes the notebook's theme, and sizes the frame to fit.
 const frame = window.frameElement, scheme = matchMedia("(prefers-color-scheme: dark)");
 scheme.onchange = () => {
   const lightText = frame && parent.getComputedStyle(frame).color.match(/[\d.]+/g)?.[1] > 140;
