@@ -296,7 +296,7 @@ def test_dropping_it_frees_its_engines_at_once():
     learn(net, images())
     gc.disable()
     try:
-        engines = weakref.ref(net._lowtide_runner._engines)
+        engines = weakref.ref(net._lowtide_driver._engines)
         del net
         assert engines() is None
     finally:
