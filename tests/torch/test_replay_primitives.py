@@ -144,7 +144,8 @@ def test_dropout_draws_the_masks_of_the_cpu(budget):
 
 
 def test_every_primitive_is_replayed_and_has_been_in_parts():
-    descriptors = (re.findall(r'const lt_op \w+ = \{\s*\.name = "(\w+)"', c.read_text()) for c in SOURCES.rglob("*.c"))
+    descriptor = re.compile(r'const lt_op \w+ = \{\s*\.kind = \w+,\s*\.name = "(\w+)"')
+    descriptors = (descriptor.findall(c.read_text()) for c in SOURCES.rglob("*.c"))
     # Capturing refuses sizes that depend on the data, and quantised tensors. Inputs have the model's types.
     beyond_wrap = {"suppress", "true_positions", "integer_product", "pack_integers", "type_check"}
     # A source has no steps, and the passes remove a detach.
@@ -156,10 +157,8 @@ def test_every_primitive_is_replayed_and_has_been_in_parts():
 
 
 def test_every_function_of_an_expression_is_replayed():
-    declared = set(
-        re.findall(r"^    LT_FN_(\w+),", (SOURCES / "backends/cpu/kernels/functions.h").read_text(), re.MULTILINE)
-    )
-    named = set(re.findall(r"NAME\(([A-Z0-9_]+)\)", (SOURCES / "ops/map.c").read_text()))
+    declared = set(re.findall(r"^    LT_FN_(\w+),", (SOURCES / "ops/elementwise/function.h").read_text(), re.MULTILINE))
+    named = set(re.findall(r"NAME\(([A-Z0-9_]+)\)", (SOURCES / "ops/elementwise/function.c").read_text()))
     assert declared == named == set(FUNCTIONS)
 
 
