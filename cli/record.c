@@ -1,7 +1,5 @@
 #include "record.h"
 
-#include <stdlib.h>
-
 #include "text.h"
 
 /* Fills in the members that runs and training share, and prints the record. */
@@ -21,16 +19,11 @@ static bool measurement_of_run(void *user, int64_t index, double *seconds, doubl
     return index < record->runs;
 }
 
-lt_status print_run_json(const lt_session *session, const run_record *record, lt_error *error) {
-    int count = lt_session_output_count(session);
-    const lt_tensor_info **outputs = calloc((size_t)count + 1, sizeof(const lt_tensor_info *));
-    if (!outputs)
-        return fail(error, LT_ERROR_SYSTEM, "out of memory");
-    for (int i = 0; i < count; i++)
-        outputs[i] = lt_session_result(session, i);
-    print_json(&(lt_run_record){.measurement = measurement_of_run, .user = (void *)record, .outputs = outputs}, record);
-    free(outputs);
-    return LT_OK;
+void print_run_json(const lt_session *session, const run_record *record) {
+    for (int i = 0; i < lt_session_output_count(session); i++)
+        record->outputs[i] = lt_session_result(session, i);
+    lt_run_record json = {.measurement = measurement_of_run, .user = (void *)record, .outputs = record->outputs};
+    print_json(&json, record);
 }
 
 static bool measurement_of_step(void *steps, int64_t index, double *seconds, double *loss) {

@@ -12,6 +12,9 @@ typedef struct run_record {
     lt_report *profile;        /* the fastest run's profile; NULL without --profile */
     int fastest;               /* the index of the fastest run */
     double multiply_add_limit; /* the processor's multiply-adds a second; measured only with --profile */
+
+    /* Room for print_run_json to list the outputs and a final NULL. */
+    const lt_tensor_info **outputs;
 } run_record;
 
 typedef struct training_record {
@@ -24,7 +27,7 @@ typedef struct training_record {
 } training_record;
 
 /* These print one object for programs. A failure to write shows in ferror(stdout). */
-lt_status print_run_json(const lt_session *session, const run_record *record, lt_error *error);
+void print_run_json(const lt_session *session, const run_record *record);
 void print_training_json(const training_record *record);
 
 #endif

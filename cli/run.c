@@ -46,20 +46,23 @@ static lt_status run_repeatedly(lt_session *session, const arguments *parsed, im
 }
 
 static lt_status run(lt_session *session, const arguments *parsed, images *pictures, lt_error *error) {
-    run_record record = {.seconds = calloc((size_t)parsed->repeat, sizeof(double))};
-    if (!record.seconds)
-        return fail(error, LT_ERROR_SYSTEM, "out of memory");
-    lt_status status = run_repeatedly(session, parsed, pictures, &record, error);
+    /* Nothing is allocated after the runs, since the command must not fail once it has replaced the outputs. */
+    run_record record = {.seconds = calloc((size_t)parsed->repeat, sizeof(double)),
+                         .outputs =
+                             calloc((size_t)lt_session_output_count(session) + 1, sizeof(const lt_tensor_info *))};
+    lt_status status = record.seconds && record.outputs ? run_repeatedly(session, parsed, pictures, &record, error)
+                                                        : fail(error, LT_ERROR_SYSTEM, "out of memory");
     if (status == LT_OK) {
         record.multiply_add_limit = parsed->profile ? lt_session_multiply_add_limit(session) : 0;
         record.peak_bytes = process_peak_bytes();
         if (parsed->json)
-            status = print_run_json(session, &record, error);
+            print_run_json(session, &record);
         else
             print_run_tables(session, &record);
     }
     lt_report_free(record.profile);
     free(record.seconds);
+    free(record.outputs);
     return status;
 }
 
