@@ -128,7 +128,9 @@ static void print_profile(const run_record *record) {
     printf("\n  %-70s %9s %9s %6s\n", "by primitive", "time", "estimate", "limit");
     lt_task_info all = print_kinds(record);
     print_kind(record, &all);
-    printf("\nlimit            %.1f G multiply-adds a second, measured\n", record->multiply_add_limit * 1e-9);
+    putchar('\n');
+    if (record->multiply_add_limit > 0)
+        printf("limit            %.1f G multiply-adds a second, measured\n", record->multiply_add_limit * 1e-9);
     printf("outside steps    %s: planning, files, and the schedule\n",
            format_seconds(record->seconds[record->fastest] - all.measured_seconds).text);
 }

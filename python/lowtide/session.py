@@ -102,7 +102,7 @@ class Session:
         winograd: False makes every convolution take direct sums.
         seed: For the model's random numbers.
         eval: Layers that were saved in training mode run as in evaluation mode.
-        device: The backend that computes. "cpu" is the only one.
+        device: The name of the backend that computes.
         channel_axis: The model's axis for channels, where its graph does not show that.
         layout: Of the arrays that go in and come out. By default, the model's.
         scale, mean, std: The model gets `(x * scale - mean) / std`. Each is a number, or one for each channel.

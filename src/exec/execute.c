@@ -198,7 +198,7 @@ static lt_status run_stage(executor *e, const lt_stage *stage) {
     const lt_execution *execution = e->execution;
     lt_walk walk = {
         .stage = stage,
-        .cursors = e->plan->cursors,
+        .cursors = e->plan->cursors ? e->plan->cursors : (lt_cursor *)in_arena(e, e->plan->cursor_offset),
         .warm = execution->warm,
         .visit = step,
         .context = e,

@@ -67,8 +67,9 @@ typedef struct lt_kernel {
      * come from this function, and `cost` only guides the search. */
     void (*region_cost)(const lt_node *node, const lt_region *region, lt_cost *cost);
 
-    /* Computes any region, and writes nothing outside it. Fails only on bad data, such as an index out of range. NULL
-     * in a backend whose plans are written out for another program to run. */
+    /* Computes any region, and writes nothing outside it. It gets every type and attribute that the primitive's
+     * header allows. It fails on bad data, such as an index out of range, and for a case that it does not implement.
+     * NULL in a backend whose plans are written out for another program to run. */
     lt_status (*run)(const lt_call *call, lt_error *error);
 } lt_kernel;
 
@@ -82,8 +83,9 @@ struct lt_backend {
      * copied in and every output is copied out. NULL in a backend that runs nothing itself. */
     const lt_space *arena_space;
 
-    /* Where tensors may go when the arena has no room. The planner prices every load and save as a copy from or to this
-     * space. With NULL nothing is spilled, and loads and saves count as free. */
+    /* Where tensors may go when the arena has no room. The planner prices every load and save as a copy from or to
+     * this space. With NULL, loads and saves count as free. A session spills only to files, so it takes a spill
+     * directory only if this is lt_file_space. */
     const lt_space *spill_space;
 
     /* True if the kernels set lt_call.overflowed. Only then can the trainer scale a float16 loss by itself. */

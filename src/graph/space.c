@@ -10,6 +10,8 @@ void lt_copy_on_host(lt_copy *copy, lt_threads *threads) {
 
 /* ---- The host's memory ---- */
 
+#define HOST_BYTE_SECONDS 0.1e-9
+
 static bool copy_at_once(lt_copy *copy) {
     lt_copy_on_host(copy, copy->threads);
     return false;
@@ -20,7 +22,13 @@ static void slide_on_host(char *data, int64_t rows, int64_t pitch, int64_t shift
         memmove(data + row * pitch, data + row * pitch + shift, (size_t)bytes);
 }
 
-const lt_space lt_host_space = {.resize = lt_block_resize, .start = copy_at_once, .slide = slide_on_host};
+static double host_seconds(const lt_hardware *hardware, lt_direction direction, double runs, double bytes) {
+    (void)hardware, (void)direction, (void)runs;
+    return bytes * HOST_BYTE_SECONDS;
+}
+
+const lt_space lt_host_space = {
+    .resize = lt_block_resize, .start = copy_at_once, .slide = slide_on_host, .copy_seconds = host_seconds};
 
 /* ---- Files ---- */
 

@@ -31,10 +31,11 @@ typedef struct lt_copy {
 
 struct lt_space {
     /* Allocates, grows, shrinks or, for 0 bytes, frees a block, and counts it in `heap`. It has the contract of
-     * lt_block_resize. NULL for files, which grow as they are written. */
+     * lt_block_resize in base/memory.h. NULL for files, which grow as they are written. */
     bool (*resize)(lt_heap *heap, lt_resizable_block *block, int64_t bytes);
 
-    /* Starts a copy. Returns true if it is still under way, and false if it has ended already. */
+    /* Starts a copy, and returns true if it is still under way, or false if it has ended already. A device's space
+     * is given every load and save of an arena that lies in it, whatever the storage at the other end. */
     bool (*start)(lt_copy *copy);
 
     /* Returns when a copy that was left under way has ended. NULL if `start` leaves none so. */

@@ -47,7 +47,7 @@ static bool overlap(const claim *a, const claim *b) {
 
 /* Makes `mine` valid at the given place, and whatever was there invalid. */
 static lt_status stake(checker *c, const lt_task *task, claim *mine, space where, int64_t offset, int64_t bytes) {
-    int64_t room = where == IN_SPILL ? c->plan->spill_bytes : c->plan->arena_bytes;
+    int64_t room = where == IN_SPILL ? c->plan->spill_bytes : c->plan->cursor_offset;
     if (offset < 0 || offset + bytes > room || offset % LT_ALIGNMENT != 0)
         return fault(c, task, "lies outside its space, or is not aligned");
     *mine = (claim){where, offset, bytes, true};
@@ -258,6 +258,9 @@ static lt_status check_run(checker *c, lt_cursor *cursors, bool warm) {
     for (c->stage = 0; c->stage < plan->stage_count; c->stage++) {
         lt_walk walk = {
             .stage = &plan->stages[c->stage], .cursors = cursors, .warm = warm, .visit = check_step, .context = c};
+        if (!plan->cursors &&
+            plan->cursor_offset + walk.stage->task_count * (int64_t)sizeof(lt_cursor) > plan->arena_bytes)
+            return fault(c, walk.stage->tasks, "has no room for its cursor");
         LT_TRY(lt_walk_stage(&walk));
         for (int h = 0; h < walk.stage->handover_count; h++)
             LT_TRY(check_handover(c, &walk.stage->handovers[h]));

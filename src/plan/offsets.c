@@ -203,11 +203,19 @@ static void lay_out(layout *l) {
     find_lifetimes(l);
     plan->spill_bytes = place_stores(l, true, false);
     int64_t end = place_arena_in_better_order(l);
-    plan->arena_bytes = place_kept(l, end);
-    plan->kept_bytes = plan->arena_bytes - end;
+    plan->cursor_offset = place_kept(l, end);
+    plan->kept_bytes = plan->cursor_offset - end;
     for (int s = 0; s < plan->stage_count; s++)
         plan->stages[s].live_bytes += plan->kept_bytes;
     point_readers_at_stores(l);
+}
+
+static bool place_cursors(lt_plan *plan, int count) {
+    plan->arena_bytes = plan->cursor_offset;
+    if (!lt_computes_in_place(plan->machine.backend))
+        return (plan->cursors = LT_NEW(&plan->zone, lt_cursor, count)) != NULL;
+    plan->arena_bytes += lt_round_up(count * (int64_t)sizeof(lt_cursor), LT_ALIGNMENT);
+    return true;
 }
 
 lt_status lt_assign_offsets(lt_plan *plan, lt_task *const *producers, lt_heap *heap, lt_error *error) {
@@ -223,10 +231,9 @@ lt_status lt_assign_offsets(lt_plan *plan, lt_task *const *producers, lt_heap *h
         .local.blocks = LT_NEW(&work, block, nodes + 3 * (int64_t)most_tasks + 1),
         .in_sweep = LT_NEW(&work, int64_t, most_tasks + 2),
     };
-    plan->cursors = LT_NEW(&plan->zone, lt_cursor, most_tasks);
-    bool ready = plan->cursors && l.last_stage && l.stores.blocks && l.local.blocks && l.in_sweep;
+    bool ready = l.last_stage && l.stores.blocks && l.local.blocks && l.in_sweep;
     if (ready)
         lay_out(&l);
     lt_zone_release(&work);
-    return ready ? LT_OK : lt_out_of_memory(error);
+    return ready && place_cursors(plan, most_tasks + 1) ? LT_OK : lt_out_of_memory(error);
 }

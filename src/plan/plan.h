@@ -102,11 +102,13 @@ typedef struct lt_plan {
     int task_count;     /* The total over all stages. */
     int forward_stages; /* The number of stages before the backward pass. */
 
-    /* Room for the executor's own state. It lies outside the arena, which the host may be unable to address. */
+    /* The executor's own state lies at the end of the arena, so that it takes no memory between runs. If the host
+     * cannot address the arena, `cursors` holds that state instead. The tensors end at `cursor_offset` either way. */
+    int64_t cursor_offset;
     struct lt_cursor *cursors;
 
     int64_t arena_bytes;
-    int64_t kept_bytes; /* The end of the arena that holds the tensors of LT_HOME_KEPT. */
+    int64_t kept_bytes; /* The last bytes before `cursor_offset`, which hold the tensors of LT_HOME_KEPT. */
     int64_t spill_bytes;
     int64_t resident_bytes; /* The memory that a run holds: the plan itself, and its arena. */
     int64_t planning_bytes; /* The most memory that making the plan took, which was before the arena existed. */

@@ -51,7 +51,7 @@ static lt_status choose_machine(lt_session *session, lt_error *error) {
     LT_TRY(lt_find_backend(options->device, &machine->backend, error));
     options->device = machine->backend->name; /* The caller's string need not outlive the call. */
     session->cache.arena_space = machine->backend->arena_space;
-    if (options->spill_directory && !machine->backend->spill_space)
+    if (options->spill_directory && machine->backend->spill_space != &lt_file_space)
         return lt_fail(error, LT_ERROR_USAGE, "the device '%s' cannot spill: leave the spill directory out",
                        options->device);
     return lt_detect_hardware(options->threads, &machine->hardware, error);

@@ -20,12 +20,14 @@ lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *
                  (double)floor->layer_bytes / LT_MIB, lt_model_layer_name(session->model, floor->layer),
                  lt_model_layer_type(session->model, floor->layer));
     bool tiny = budget < LT_MIB / 10; /* The user has most likely left out the unit. */
-    return lt_fail(
-        error, LT_ERROR_BUDGET,
-        "%.400s: a budget of %.*f %s is too small: the smallest that works is %" PRId64 " MiB (%" PRId64 " bytes)%s%s",
-        lt_session_model_path(session), !tiny, (double)budget / (tiny ? 1 : LT_MIB), tiny ? "bytes" : "MiB",
-        lt_ceil_div(floor->bytes, LT_MIB), floor->bytes, cause,
-        session->spill || !session->machine.backend->spill_space ? "" : ". With a spill directory it may be less");
+    return lt_fail(error, LT_ERROR_BUDGET,
+                   "%.400s: a budget of %.*f %s is too small: the smallest that works is %" PRId64 " MiB (%" PRId64
+                   " bytes)%s%s",
+                   lt_session_model_path(session), !tiny, (double)budget / (tiny ? 1 : LT_MIB), tiny ? "bytes" : "MiB",
+                   lt_ceil_div(floor->bytes, LT_MIB), floor->bytes, cause,
+                   session->spill || session->machine.backend->spill_space != &lt_file_space
+                       ? ""
+                       : ". With a spill directory it may be less");
 }
 
 lt_preparation lt_start_preparation(lt_session *session, const lt_prepare_options *options, bool first,

@@ -53,7 +53,8 @@ static lt_status start(lt_trainer *trainer, lt_error *error) {
     lt_trainer_options *options = &trainer->options;
     const lt_backend *backend = session->machine.backend;
     if (!backend->update || !backend->add_squares)
-        return lt_fail(error, LT_ERROR_USAGE, "the device '%s' cannot train", backend->name);
+        return lt_fail(error, LT_ERROR_USAGE, "the device '%s' cannot train, since its backend has no optimiser",
+                       backend->name);
     if (options->batch == LT_BATCH_OF_MODEL)
         options->batch = batch_of_model(session);
     session->owned = true;

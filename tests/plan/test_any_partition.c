@@ -82,8 +82,10 @@ static void every_partition_runs_on_a_device_with_memory_of_its_own(void **state
         rng random = {(uint64_t)seed + 5000};
         plan_trial trial;
         start_trial(&trial, &random, seed % 3 == 0);
-        trial.machine.backend = &mock_device_backend;
+        lt_backend backend = mock_device_backend;
         trial.spills_to_memory = seed % 2;
+        backend.spill_space = trial.spills_to_memory ? &lt_host_space : &lt_file_space;
+        trial.machine.backend = &backend;
         verify_random_partitions(&trial, 6, &random);
     }
 }

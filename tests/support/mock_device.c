@@ -10,6 +10,7 @@ static struct device {
     lt_resizable_block contents;
 } device;
 
+/* Translates an address on the device into the one at which the host finds those bytes. */
 static char *reach(const void *address) {
     if (!address)
         return NULL;

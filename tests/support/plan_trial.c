@@ -209,7 +209,7 @@ void plan_trial_verify(plan_trial *trial, const lt_plan *plan) {
     spoil(space, arena.memory, plan->arena_bytes);
     run_once(trial, plan, arena.memory, false);
     if (plan->kept_bytes > 0) {
-        spoil(space, arena.memory, plan->arena_bytes - plan->kept_bytes);
+        spoil(space, arena.memory, plan->cursor_offset - plan->kept_bytes);
         run_once(trial, plan, arena.memory, true);
     }
     space->resize(&trial->heap, &arena, 0);
