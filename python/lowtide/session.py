@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from ._bindings import Binding, Input, Port, Returned, Run, ShapeInput, Written, check_apart, check_names
 from ._callbacks import Callbacks
-from ._model import Handle, Model, ModelBytes, ModelFile, keep_model
+from ._model import Handle, Model, ModelFile
 from ._native import DTYPES, call, lib, text
 from ._options import session_options
 from ._overlap import file_places
@@ -157,13 +157,13 @@ class Session:
         self._processing = Processing(
             argmax, channel_axis=channel_axis, layout=layout, scale=scale, mean=mean, std=std, pad_to=pad_to
         )
-        self._model: ModelFile | ModelBytes | None = keep_model(path_or_bytes)
+        self._model: ModelFile | None = ModelFile(path_or_bytes, folder)
         self._runs = 0
         self._start_in_this_process()
         handle = self._open(reserved_bytes=0)
         self._inputs = _ports(lib.lt_session_input, handle)
         self._outputs = _ports(lib.lt_session_output, handle)
-        self._model_places = [place for path in self._model.files(handle) for place in file_places(path)]
+        self._model_places = [place for path in handle.model_paths() for place in file_places(path)]
         _sessions.add(self)
 
     def get_inputs(self) -> list[NodeArg]:
@@ -251,7 +251,7 @@ class Session:
         self.close()
 
     def __reduce__(self) -> tuple[Callable[..., "Session"], tuple[str | bytes]]:
-        return functools.partial(Session, **self._options, **self._processing.keywords), (self._source().portable(),)
+        return functools.partial(Session, **self._options, **self._processing.keywords), (self._file().portable(),)
 
     def __repr__(self) -> str:
         model = "closed" if self._model is None else repr(self._model.path) if self._model.path else "from bytes"
@@ -274,7 +274,7 @@ class Session:
             finally:
                 self._busy = False
 
-    def _source(self) -> ModelFile | ModelBytes:
+    def _file(self) -> ModelFile:
         if self._model is None:
             raise UsageError("the session is closed")
         return self._model
@@ -287,7 +287,7 @@ class Session:
             options = session_options(**self._options)
             options.reserved_bytes = reserved_bytes
             options.seed += self._runs << 32  # a reopened session must not repeat the earlier runs' random numbers
-            handle = self._source().open(options)
+            handle = self._file().open(options)
             self._processing.apply(
                 handle.pointer, _ports(lib.lt_session_input, handle), _ports(lib.lt_session_output, handle)
             )

@@ -1,36 +1,28 @@
-"""A session on bytes or on a ModelProto needs no file of its own."""
+"""A session that is given bytes or a ModelProto."""
+
+import tracemalloc
 
 import onnx
 import pytest
-from small_models import assert_near, convolutions, normal, reference, run_script
+from small_models import assert_near, convolutions, normal, reference
 
-from lowtide import DataError, Session
+from lowtide import DataError, ResourceError, Session
 
 MODEL = convolutions()
 X = normal(1, 2, 20, 15)
 
 
-def test_no_file_is_made(tmp_path):
-    """Making or removing a file would change the folder's time. A missing folder stands for an unwritable one."""
-    onnx.save(MODEL, tmp_path / "model.onnx")
-    script = """
-        import os, pickle, tempfile
-        import numpy as np, onnx, lowtide
-
-        os.mkdir("temporary")
-        os.utime("temporary", ns=(0, 0))
-        model = onnx.load("model.onnx")
-        for tempfile.tempdir in (os.path.abspath("temporary"), os.path.abspath("missing")):
-            os.environ["TMPDIR"] = tempfile.tempdir
-            for form in (model, model.SerializeToString()):
-                session = pickle.loads(pickle.dumps(lowtide.Session(form)))
-                session.run(None, {"x": np.ones((1, 2, 8, 8), np.float32)})
-                with open("/proc/self/maps") as maps:
-                    held = [os.path.realpath(entry) for entry in os.scandir("/proc/self/fd")] + list(maps)
-                assert not any(tempfile.tempdir in name for name in held)
-        print(os.stat("temporary").st_mtime_ns)
-    """
-    assert run_script(tmp_path, script) == "0\n"
+@pytest.mark.parametrize("form", [lambda model: model, lambda model: model.SerializeToString()])
+def test_the_session_keeps_no_copy_in_memory(form):
+    model = convolutions(channels=(2, 512, 512, 2))
+    tracemalloc.start()
+    try:
+        session = Session(form(model), budget="4M")
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < model.ByteSize() / 10
+    assert_near(session.run(None, {"x": X})[0], reference(model, X))
 
 
 @pytest.mark.parametrize("view", [lambda data: data, memoryview])
@@ -44,7 +36,7 @@ def test_the_caller_may_reuse_a_buffer(view):
 def test_external_data_is_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     onnx.save(convolutions(), "model.onnx", save_as_external_data=True, location="weights", size_threshold=0)
-    with pytest.raises(DataError, match="external"):
+    with pytest.raises(ResourceError, match="external"):
         Session((tmp_path / "model.onnx").read_bytes())
 
 
