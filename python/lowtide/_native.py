@@ -29,8 +29,6 @@ from .errors import BudgetError, DataError, Error, ResourceError, UsageError, pr
 
 MAX_RANK = 8
 QUANTITY_SIZE = 32
-EXACTLY_ZERO = -1.0
-BATCH_OF_MODEL = -1
 PASS_ELSEWHERE = -1
 EVERY_TENSOR = -1
 
