@@ -1,8 +1,11 @@
 /* Time against budget, and writing reports. tests/cli/test_reports.py checks what they say. */
+#include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "lowtide.h"
 #include "plan/search/tradeoffs.h"
+#include "report/contents.h"
 #include "support/testing.h"
 
 static lt_tradeoffs curve_of(const lt_tradeoff *points, int count) {
@@ -83,6 +86,29 @@ static void a_plan_is_written_in_every_format(void **state) {
     lt_session_close(session);
 }
 
+/* A program that was built with an earlier lowtide.h passes a struct that ends before `device`. The sanitizers see a
+ * read past its end, and a copy of what follows it shows in any build. */
+static void a_shorter_summary_can_be_compared(void **state) {
+    (void)state;
+    static text written;
+    lt_session *session;
+    lt_report *report;
+    assert_int_equal(lt_session_open(SOURCE_ROOT "/examples/video3d.onnx", NULL, &session, NULL), LT_OK);
+    assert_int_equal(lt_session_plan(session, &report, NULL), LT_OK);
+    lt_summary whole = {.planned_bytes = 11, .min_bytes = 7, .spill_bytes = 5, .estimated_seconds = 3, .device = "cpu"};
+    assert_int_equal(lt_report_add_precision(report, LT_PRECISION_BF16, &whole, NULL), LT_OK);
+    assert_null(report->analysis.precisions[LT_PRECISION_BF16].device);
+
+    void *shorter = memcpy(malloc(offsetof(lt_summary, device)), &whole, offsetof(lt_summary, device));
+    assert_int_equal(lt_report_add_precision(report, LT_PRECISION_FP16, shorter, NULL), LT_OK);
+    free(shorter);
+    assert_int_equal(lt_report_write(report, LT_FORMAT_JSON, append, &written, NULL), LT_OK);
+    assert_non_null(strstr(written.bytes, "\"fp16\": {\"planned_bytes\": 11, \"min_bytes\": 7, \"spill_bytes\": 5, "
+                                          "\"estimated_seconds\": 3.000000000}"));
+    lt_report_free(report);
+    lt_session_close(session);
+}
+
 static void a_record_needs_only_a_summary(void **state) {
     (void)state;
     static text written;
@@ -100,6 +126,7 @@ int main(void) {
         cmocka_unit_test(phases_add_their_times_at_each_budget),
         cmocka_unit_test(a_long_curve_is_bounded_and_thinned),
         cmocka_unit_test(a_plan_is_written_in_every_format),
+        cmocka_unit_test(a_shorter_summary_can_be_compared),
         cmocka_unit_test(a_record_needs_only_a_summary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,9 @@
 """A capture reaches the library in memory, with the roles of its tensors stated."""
 
+import gc
 import os
 import tempfile
+import tracemalloc
 
 import pytest
 import torch
@@ -45,6 +47,25 @@ def test_a_large_constant_is_not_encoded_again():
     model = Function(lambda m, x: ((m.layer(x) * mask).flatten()[order], mask), layer=nn.Linear(300, 300))
     compare(model, lambda net: learn(net, torch.rand(300, 300)))
     assert capture(model, (mask.clone(),)).model_source().bytes < 4096
+
+
+def test_a_source_owns_the_memory_that_it_points_to():
+    mask = torch.rand(1000, 1000)
+    model = Function(lambda m, x: x * mask)
+    capture(model, (mask.clone(),))  # so that imports and PyTorch's caches are not counted
+
+    def traced_bytes():
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        source = capture(model, (mask.clone(),)).model_source()
+        owned, held = source.bytes + mask.nbytes, traced_bytes()
+        del source
+        assert held - traced_bytes() >= owned
+    finally:
+        tracemalloc.stop()
 
 
 def test_the_librarys_errors_name_no_model():
