@@ -15,7 +15,7 @@ static bool lacks_room_for_gradients(const lt_trainer *trainer) {
 
 /* Clipping needs the norm of all gradients before the first update. And a step in which a gradient overflows float16 is
  * repeated, so it must not have changed a weight by then. Where there is no room to hold the gradients for that second
- * reason, step.c makes a trial run instead. */
+ * reason, step_run.c makes a trial run instead. */
 static lt_gradient_holding choose_holding(const lt_trainer *trainer) {
     if (trainer->options.clip_norm > 0)
         return LT_HOLD_ALWAYS;
