@@ -105,8 +105,8 @@ typedef void *(*lt_allocate_callback)(void *user, const lt_tensor_info *output, 
 
 /* ---- Where a model comes from ---- */
 
-/* What a tensor of a model is to training. A mean or a variance that a BatchNormalization reads is a running statistic
- * in any role, and a tensor that sets a size or an option of a layer is a constant. */
+/* What a tensor of a model is to training. A parameter or a buffer is a running statistic if a BatchNormalization
+ * reads it as its mean or variance, and is a constant if it sets a size or an option of a layer. */
 typedef enum lt_tensor_role {
     LT_TENSOR_AS_IN_MODEL, /* inferred from the model, as docs/training-models.md describes */
     LT_TENSOR_PARAMETER,   /* a weight that is trained */
@@ -295,7 +295,7 @@ LT_API lt_status lt_bind_input_callback(lt_session *session, int index, lt_dtype
  * binding for a plan. */
 LT_API lt_status lt_bind_input_shape(lt_session *session, int index, const lt_shape *shape, lt_error *error);
 
-/* The run fails if the output needs more than `capacity` bytes. It may not overlap an input. */
+/* The run fails if the output needs more than `capacity` bytes. It may not overlap an input or the model. */
 LT_API lt_status lt_bind_output_memory(lt_session *session, int index, void *data, size_t capacity, lt_error *error);
 
 /* For an output whose size is not known beforehand. Each run calls `allocate` as soon as it knows the size. */

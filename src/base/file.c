@@ -68,6 +68,10 @@ lt_status lt_file_open_memory(lt_zone *zone, const char *name, const void *data,
     return LT_OK;
 }
 
+const void *lt_file_memory(const lt_file *file) {
+    return file->memory;
+}
+
 lt_status lt_file_open_under(lt_zone *zone, const char *path, const lt_path *folders, int count, lt_file **file,
                              lt_error *error) {
     *file = NULL;

@@ -20,6 +20,9 @@ lt_status lt_file_open(lt_zone *zone, const char *path, lt_file **file, lt_error
 lt_status lt_file_open_memory(lt_zone *zone, const char *name, const void *data, int64_t bytes, lt_file **file,
                               lt_error *error);
 
+/* The contents of a file from lt_file_open_memory, and NULL for any other file. */
+const void *lt_file_memory(const lt_file *file);
+
 /* Opens a file that lies under one of these folders once every link is resolved, and refuses any other. The folders are
  * real paths with a separator at the end. */
 lt_status lt_file_open_under(lt_zone *zone, const char *path, const lt_path *folders, int count, lt_file **file,

@@ -1,4 +1,5 @@
 /* Models that are opened from memory, and what a caller states about their tensors. */
+#include <stdio.h>
 #include <string.h>
 
 #include "formats/onnx/fields.h"
@@ -60,6 +61,24 @@ static void a_model_in_memory_runs_with_the_callers_unaligned_weights(void **sta
     const lt_file *file = lt_session_model_file(session, 0);
     assert_string_equal(lt_file_path(file), "net");
     assert_fails(f, lt_file_read(file, lt_file_size(file) - 1, y, 2, &f->error), LT_ERROR_DATA, "cut short");
+    lt_session_close(session);
+    free_model(&w);
+}
+
+static void an_output_may_not_overlap_the_models_memory(void **state) {
+    scratch_file *f = *state;
+    onnx_writer w = small_model();
+    float memory[6] = {10, 20, 30};
+    lt_session *session;
+    assert_ok(f, lt_session_open_from(SOURCE(w, WITH_VALUES("gains", memory), WITH_VALUES("running_mean", X)), NULL,
+                                      &session, &f->error));
+    bind_x_and_y(f, session, memory + 2);
+    assert_fails(f, lt_session_run(session, NULL, &f->error), LT_ERROR_USAGE, "overlaps the model's memory 'gains'");
+    bind_x_and_y(f, session, (void *)w.bytes);
+    assert_fails(f, lt_session_run(session, NULL, &f->error), LT_ERROR_USAGE, "overlaps the model's memory 'net'");
+    bind_x_and_y(f, session, memory + 3);
+    assert_ok(f, lt_session_run(session, NULL, &f->error));
+    assert_memory_equal(memory, ((float[]){10, 20, 30, 11, 82, 273}), sizeof memory);
     lt_session_close(session);
     free_model(&w);
 }
@@ -138,6 +157,89 @@ static void a_weight_without_values_has_a_shape_but_cannot_run(void **state) {
     free_model(&w);
 }
 
+static void axes_are_traced_through_a_weight_without_values(void **state) {
+    scratch_file *f = *state;
+    onnx_writer w = start_model();
+    put_input(&w, "x", ONNX_FLOAT, DIMS(1, 8, 8, 8));
+    put_output(&w, "y");
+    put_external(&w, "filter", DIMS(8, 8, 1, 1));
+    put_node(&w, "Conv", "x filter", "y");
+    end_model(&w);
+    lt_session *session;
+    lt_tensor_axes axes;
+    assert_ok(f, lt_session_open_from(SOURCE(w, {.name = "filter"}), NULL, &session, &f->error));
+    assert_ok(f, lt_session_axes(session, true, 0, &axes, &f->error));
+    assert_true(axes.rank == 4 && axes.channels == 1 && axes.spatial == 0xc);
+    lt_session_close(session);
+    free_model(&w);
+}
+
+static void a_constant_is_no_running_statistic(void **state) {
+    scratch_file *f = *state;
+    onnx_writer w = start_model();
+    put_input(&w, "x", ONNX_FLOAT, DIMS(2, 3));
+    put_output(&w, "y");
+    put_weight(&w, "affine", DIMS(3));
+    put_weight(&w, "mean", DIMS(3));
+    put_weight(&w, "variance", DIMS(3));
+    put_node(&w, "BatchNormalization", "x affine affine mean variance", "y");
+    end_model(&w);
+    lt_trainer *trainer;
+    assert_ok(f, lt_trainer_open_from(SOURCE(w, {.name = "mean", .role = LT_TENSOR_CONSTANT},
+                                             {.name = "variance", .role = LT_TENSOR_PARAMETER}),
+                                      NULL, NULL, &trainer, &f->error));
+    assert_int_equal(lt_trainer_find_weight(trainer, "mean"), -1);
+    assert_true(lt_trainer_weight(trainer, lt_trainer_find_weight(trainer, "variance"))->statistic);
+    lt_trainer_close(trainer);
+    free_model(&w);
+}
+
+/* Only `gains` is trained, and `offsets` are the values of the frozen `running_mean`. */
+static lt_trainer *open_trainer(scratch_file *f, const onnx_writer *w, const float *offsets) {
+    lt_trainer_options options = {
+        .size = sizeof options, .loss = LT_LOSS_OUTPUT, .optimizer = LT_OPTIMIZER_SGD, .rate = 0.75};
+    lt_trainer *trainer;
+    assert_ok(f, lt_trainer_open_from(SOURCE(*w, {.name = "power", .role = LT_TENSOR_CONSTANT},
+                                             {"gains", LT_TENSOR_PARAMETER, GAINS, sizeof GAINS},
+                                             {"running_mean", LT_TENSOR_BUFFER, offsets, sizeof(float[3])}),
+                                      NULL, &options, &trainer, &f->error));
+    assert_ok(f, lt_bind_input_memory(lt_trainer_session(trainer), 0, LT_F32, DIMS(3), X, &f->error));
+    return trainer;
+}
+
+static void a_model_in_memory_is_checkpointed_and_saved(void **state) {
+    scratch_file *f = *state;
+    onnx_writer w = small_model();
+    char saved[sizeof f->path + 8];
+    snprintf(saved, sizeof saved, "%s.onnx", f->path);
+    lt_trainer *trainer = open_trainer(f, &w, X);
+    assert_ok(f, lt_trainer_step(trainer, NULL, &f->error));
+    assert_ok(f, lt_trainer_checkpoint(trainer, f->path, &f->error));
+    lt_trainer_close(trainer);
+
+    trainer = open_trainer(f, &w, GAINS);
+    assert_fails(f, lt_trainer_resume(trainer, f->path, &f->error), LT_ERROR_DATA, "another model than net");
+    lt_trainer_close(trainer);
+
+    trainer = open_trainer(f, &w, X);
+    assert_ok(f, lt_trainer_resume(trainer, f->path, &f->error));
+    assert_ok(f, lt_trainer_save(trainer, saved, &f->error));
+    lt_trainer_close(trainer);
+    free_model(&w);
+
+    lt_session *session;
+    float y[3];
+    assert_ok(f, lt_session_open(saved, NULL, &session, &f->error));
+    bind_x_and_y(f, session, y);
+    assert_ok(f, lt_session_run(session, NULL, &f->error));
+    lt_session_close(session);
+    assert_int_equal(remove(saved), 0);
+    /* The step has lowered each gain by the rate times x^2 / 3. */
+    const float expected[] = {9.75F + 1, 4 * 19 + 2, 9 * 27.75F + 3};
+    for (int i = 0; i < 3; i++)
+        assert_float_equal(y[i], expected[i], 1e-3);
+}
+
 static void assert_refused(scratch_file *f, const lt_model_source *source, lt_status status, const char *words) {
     lt_session *session;
     assert_fails(f, lt_session_open_from(source, NULL, &session, &f->error), status, words);
@@ -196,9 +298,13 @@ static void every_allocation_may_fail(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         file_test(a_model_in_memory_runs_with_the_callers_unaligned_weights),
+        file_test(an_output_may_not_overlap_the_models_memory),
         file_test(the_models_bytes_are_not_copied),
         file_test(stated_roles_overrule_names),
         file_test(a_weight_without_values_has_a_shape_but_cannot_run),
+        file_test(axes_are_traced_through_a_weight_without_values),
+        file_test(a_constant_is_no_running_statistic),
+        file_test(a_model_in_memory_is_checkpointed_and_saved),
         file_test(wrong_sources_are_refused),
         file_test(wrong_statements_are_refused),
         file_test(every_allocation_may_fail),

@@ -11,6 +11,7 @@ lt_status lt_probe_model(const lt_model *model, const lt_shape *shapes, lt_heap 
     lt_lowering *lowering = *probe = lt_lowering_new(model, heap);
     if (!lowering)
         return lt_out_of_memory(error);
+    lowering->shapes_only = true;
     for (int i = 0; i < model->input_count; i++)
         lowering->inputs[i] =
             lt_graph_input(&lowering->graph, model->inputs[i].dtype, &shapes[i], (lt_port){.slot = i});
