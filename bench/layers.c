@@ -4,9 +4,9 @@
  *
  * A row whose name ends in "/gradient" times the gradient of the weights instead.
  *
- * "limit" is the share of the processor's multiply-add limit, and "direct" is the same for the multiplications that
- * direct sums would take. Weights rotate through more memory than the caches hold, as in a network, unless they are
- * small. */
+ * The column "limit" is the rate of multiply-adds, as a share of the processor's peak. The column "direct" is the same
+ * share, but counts the multiply-adds that direct sums would need. Unless the weights are small, each repeat reads
+ * another copy of them, so that the caches do not already hold them, just as in a network. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,7 +23,8 @@
 #define SMALL_WEIGHT_BYTES (2 * LT_MIB)
 #define ROTATED_BYTES (64 * LT_MIB)
 
-/* `size` is that of the step's output: samples, frames (0 in two dimensions), rows, columns. */
+/* One step of a convolution. `size` has the samples, frames, rows and columns of its output. A two-dimensional layer
+ * has 0 frames. */
 typedef struct layer {
     const char *name;
     int64_t size[4], inputs, outputs, taps, stride, dilation, groups;
@@ -82,10 +83,10 @@ typedef struct bench {
     lt_graph graph; /* The graph of one row of the table. Its zone also holds the buffers. */
     lt_machine machine;
     lt_threads *threads;
-    double limit; /* The peak of multiply-adds a second, on all threads together. */
+    double limit; /* The peak rate of multiply-adds, on all threads together. */
 } bench;
 
-/* One thread is timed by its processor time, which other programs disturb less. */
+/* With one thread, this is the processor time, which other programs disturb less than the wall clock. */
 static double now(const bench *b) {
     return b->machine.hardware.threads == 1 ? (double)clock() / CLOCKS_PER_SEC : lt_now();
 }
@@ -118,7 +119,8 @@ static double measure_limit(const bench *b) {
     return b->machine.hardware.threads * (double)LIMIT_REPEATS * kernels->multiply_adds / best;
 }
 
-/* Rows and columns are padded; the three frames of a three-dimensional filter are all there. */
+/* Builds the layer's convolution. It pads the rows and columns but not the frames, so a three-dimensional filter reads
+ * three real frames. */
 static lt_node *build(lt_graph *graph, const layer *l) {
     lt_shape input = {1, {l->size[0]}}, weights = {2, {l->outputs, l->inputs / l->groups}};
     lt_conv_spec spec = {.attrs.groups = l->groups, .epilogue = {.clamped = true, .high = INFINITY}};
@@ -148,7 +150,8 @@ static lt_call call_for(bench *b, const lt_node *node, int algorithm, const lt_c
                      .threads = b->threads};
 }
 
-/* The best time of a call, with `rotating` moved through `copies` buffers of `bytes`. */
+/* Returns the best time of a call. Each repeat points the view `rotating` at the next of `copies` buffers, which have
+ * `bytes` each. */
 static double best_seconds(const bench *b, const lt_call *call, lt_view *rotating, int64_t copies, int64_t bytes) {
     char *first = rotating->data;
     double best = INFINITY, begin = now(b);
@@ -200,7 +203,7 @@ static void time_conv(bench *b, const char *name, lt_node *conv, int algorithm) 
 }
 
 static void time_gradient(bench *b, const char *name, lt_node *conv, int algorithm) {
-    const lt_node *sums = conv->op->grad(&b->graph, conv, conv, 1)->inputs[0]; /* before its reshape */
+    const lt_node *sums = conv->op->grad(&b->graph, conv, conv, 1)->inputs[0]; /* Skip the reshape. */
     lt_cost cost = {0};
     if (!lt_extent_cost(sums, &b->machine, &sums->domain, algorithm, &cost))
         return;

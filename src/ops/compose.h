@@ -1,5 +1,5 @@
-/* Short compositions of primitives, which the ONNX operators, the losses and the gradients share. Like the builders,
- * they all accept NULL after a failure. Axes must be in range, and not negative. */
+/* Short compositions of primitives, which the ONNX operators, the losses and the gradients share. Like the functions
+ * that build single nodes, they all accept NULL after a failure. Axes must be in range, and not negative. */
 #ifndef LT_OPS_COMPOSE_H
 #define LT_OPS_COMPOSE_H
 

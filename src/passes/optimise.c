@@ -13,7 +13,7 @@
 
 typedef void (*pass)(lt_rewrite *rewrite);
 
-/* When a pass runs. */
+/* The condition under which a pass runs. */
 typedef enum condition {
     ALWAYS,
     HALF_LAYERS,  /* The model has 16-bit layers. */
@@ -26,7 +26,7 @@ static const struct {
     condition when;
 } passes[] = {
     {lt_widen_layers, HALF_LAYERS},
-    {lt_simplify, ALWAYS}, /* Removes broadcasts, which layout would take for large operands. */
+    {lt_simplify, ALWAYS}, /* Removes broadcasts, which the layout pass would mistake for large operands. */
     {lt_choose_layouts, ALWAYS},
     {lt_simplify, ALWAYS}, /* Merges equal transposes, so that fusion sees how many readers a tensor has. */
     {lt_propagate_quantisation, QUANTISED},

@@ -1,3 +1,4 @@
+/* Tests reading and writing regions of a tensor in each kind of storage. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* The gradient of a convolution's weights against the naive one. */
+/* Compares the gradient of a convolution's weights with its naive version. */
 #include <math.h>
 
 #include "backends/cpu/backend.h"
@@ -14,7 +14,7 @@ enum { DIRECT = 1 << LT_CONV_DIRECT, ROWS = 1 << LT_CONV_WINOGRAD_ROWS, EVERY = 
 #define DIRECT_ERROR 5e-6
 #define WINOGRAD_ERROR 1e-4
 
-/* The primitive itself, without the reshape after it. */
+/* Returns the filter_gradient node itself, without the reshape after it. */
 static const lt_node *sums_for(fixture *f, lt_node *input, const lt_shape *output,
                                const lt_filter_gradient_attrs *attrs) {
     double pixels = (double)lt_shape_elements(output) / (double)output->dims[output->rank - 1];
@@ -91,7 +91,7 @@ static void pixels_in_several_slabs(void **state) {
     assert_int_equal(check_layer(*state, same_layer(2, 90, 3, 16, 16)), EVERY);
 }
 
-/* There are more terms than one round sums in the scratch. */
+/* There are more terms here than the kernel sums in one round, so it adds several rounds to the output. */
 static void pixels_in_several_rounds(void **state) {
     check_layer(*state, same_layer(1, 150000, 3, 1, 1));
 }

@@ -1,4 +1,5 @@
-/* Every primitive's gradient against finite differences, and PyTorch's choices where there is no derivative. */
+/* Compares every primitive's gradient with finite differences, and with PyTorch's choices where there is no
+ * derivative. */
 #include <string.h>
 
 #include "ops/index/index.h"

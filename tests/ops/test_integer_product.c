@@ -1,4 +1,4 @@
-/* Integer products and pools are exact. Scales are short binary fractions here, so that requantising is too. */
+/* Integer products and pools are exact. Scales are short binary fractions here, so that requantising is exact too. */
 #include <math.h>
 
 #include "backends/cpu/kernels/integer.h"
@@ -71,7 +71,8 @@ static unsigned check_product(fixture *f, lt_integer_spec spec) {
     if (random_chance(&f->random, 0.4))
         spec.weight_zeros = random_codes(f, spec.weights->dtype, LT_F32, &columns);
     int64_t terms = lt_shape_elements(&spec.weights->shape) / columns.dims[0];
-    if (terms < 200 && random_chance(&f->random, 0.7)) { /* floats hold these sums */
+    /* Float32 holds these sums exactly. */
+    if (terms < 200 && random_chance(&f->random, 0.7)) {
         double unit = terms < 10 ? 0x1p-8 : 0x1p-12;
         spec.scales = random_multiples(f, &columns, 1, 1, unit);
         if (terms < 80)
@@ -133,11 +134,8 @@ static void pointwise_convolutions(void **state) {
 /* Blocks of rows start in the middle of lines, and are as long as their windows allow. */
 static void many_rows_and_deep_windows(void **state) {
     fixture *f = *state;
-    static const int64_t cases[][5] = {/* height, width, inputs, outputs, taps */
-                                       {23, 31, 3, 16, 5},
-                                       {200, 1, 8, 20, 3},
-                                       {9, 7, 700, 5, 3},
-                                       {20, 20, 16, 130, 1}};
+    /* Each case gives the height, width, inputs, outputs and taps. */
+    static const int64_t cases[][5] = {{23, 31, 3, 16, 5}, {200, 1, 8, 20, 3}, {9, 7, 700, 5, 3}, {20, 20, 16, 130, 1}};
     for (int i = 0; i < LT_COUNT(cases); i++) {
         const int64_t *c = cases[i];
         int64_t pad = c[4] / 2;

@@ -9,7 +9,8 @@
 #include "support/product_cases.h"
 #include "support/region_check.h"
 
-/* As shares of the magnitudes that an output sums. Whatever leaks here is a million times larger than those. */
+/* The tolerances are relative to the magnitudes that an output sums. A value that leaked in from outside the window
+ * would be a million times larger than those magnitudes. */
 #define CONV_ERROR 1e-4
 #define GRADIENT_ERROR 1e-3
 
@@ -24,7 +25,7 @@ static int64_t channels_of(const lt_node *node) {
     return node->shape.dims[node->shape.rank - 1];
 }
 
-/* Gives `x` stretches of black and of very faint pixels, and a few pixels without data, in one channel or in all. */
+/* Gives `x` stretches of black and of very faint pixels, and a few no-data pixels, in one channel or in all. */
 static lt_node *uneven(fixture *f, const lt_node *x, int first_kind) {
     double *values = values_of(f, x), scale = 1, black = random_chance(&f->random, 0.5) ? 0.9 : 0.2;
     int64_t channels = channels_of(x), pixels = lt_shape_elements(&x->shape) / channels;
@@ -61,7 +62,7 @@ static lt_node *magnitudes(fixture *f, lt_node *x) {
     return lt_unary(&f->graph, LT_FN_ABS, x);
 }
 
-/* For each output, the sum of the magnitudes in its window, over the root of their number. */
+/* For each output, the sum of the magnitudes in its window, divided by the square root of their number. */
 static const double *window_sizes(fixture *f, lt_conv_spec spec) {
     const lt_shape *shape = &spec.weights->shape;
     spec.input = magnitudes(f, spec.input);
@@ -117,7 +118,7 @@ static void repaired_outputs_get_their_epilogue(void **state) {
     }
 }
 
-/* The gradient that a masked loss gives: zeros wherever a window holds a pixel without data. */
+/* The gradient that a masked loss gives: zeros wherever a window holds a no-data pixel. */
 static lt_node *masked_gradient(fixture *f, lt_conv_spec spec) {
     const lt_shape *shape = &lt_conv(&f->graph, &spec)->shape;
     const double *sizes = window_sizes(f, spec);

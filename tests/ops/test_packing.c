@@ -51,7 +51,8 @@ static void negative_padding_is_refused(void **state) {
     assert_not_built(&f->graph, lt_integer_product(&f->graph, &codes), "no negative padding");
 }
 
-/* Their packing nodes are equal. Even so the convolutions must stay apart, and each must end up with its own. */
+/* Two convolutions that differ only in padding have equal packing nodes. Even so they must not be merged, and each must
+ * end up with a packing node of its own. */
 static void convolutions_that_differ_only_in_padding_are_not_merged(void **state) {
     bench *b = *state;
     const float taps[] = {1, 2, 3};

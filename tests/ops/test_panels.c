@@ -1,4 +1,4 @@
-/* Weights that are kept as scaled integers, at the ends of their range. */
+/* Tests weights that are stored as scaled integers, at the ends of their range. */
 #include <math.h>
 
 #include "backends/cpu/product/panels.h"
@@ -7,7 +7,7 @@
 
 enum { DEPTH = 37, WEIGHTS = DEPTH * LT_PANEL };
 
-/* Packs the weights, and gives what the products then multiply by. */
+/* Packs the weights and unpacks them into `found`, which then has the values that a product multiplies by. */
 static void round_trip(lt_isa isa, const float *weights, float *found) {
     const lt_convert_kernels *kernels = LT_TABLE_FOR(lt_convert_kernels, isa);
     float panel[WEIGHTS], scales[LT_PANEL];

@@ -1,4 +1,4 @@
-/* The gradients of convolutions and matrix products against finite differences. */
+/* Compares the gradients of convolutions and matrix products with finite differences. */
 
 #include "backends/cpu/backend.h"
 #include "ops/conv/transposed.h"
@@ -6,7 +6,7 @@
 #include "support/gradient_check.h"
 #include "support/product_cases.h"
 
-/* A variable in place of a literal. */
+/* Returns a variable with the literal's shape, or NULL if there is no literal. */
 static lt_node *varied(fixture *f, int slot, const lt_node *literal) {
     return literal ? variable(&f->graph, slot, &literal->shape) : NULL;
 }

@@ -1,4 +1,4 @@
-/* Convolutions and matrix products against the naive ones. */
+/* Compares convolutions and matrix products with their naive versions. */
 #include <math.h>
 #include <string.h>
 
@@ -74,7 +74,7 @@ static void winograd_in_many_blocks(void **state) {
 static void winograd_with_large_weights(void **state) {
     skip_if_quick();
     assert_int_equal(check_layer(*state, same_layer(2, 5, 3, 130, 120)), EVERY);
-    conv_layer blocks = same_layer(2, 29, 5, 260, 33); /* several blocks, each in parts */
+    conv_layer blocks = same_layer(2, 29, 5, 260, 33); /* This has several blocks, each in parts. */
     blocks.size[0] = 5;
     blocks.samples = 4;
     assert_int_equal(check_layer(*state, blocks), EVERY & ~LARGE);

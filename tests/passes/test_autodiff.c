@@ -71,7 +71,7 @@ static void batch_norm_takes_two_sums_at_one_barrier(void **state) {
     assert_int_equal(barriers(&b->result, true), 1);
     assert_int_equal(count_large(&b->result, &lt_op_reduce, true), 2);
     assert_int_equal(count_large(&b->result, &lt_op_map, false), 1);
-    /* There may be a mask, a product to sum, and the result. */
+    /* The backward pass has up to three large maps: ReLU's mask, a product to sum, and the result. */
     assert_in_range(count_large(&b->result, &lt_op_map, true), 1, 3);
 }
 

@@ -7,7 +7,7 @@ static lt_node *stem(bench *b, int64_t samples, int64_t channels) {
     return layer_conv(&b->net, layer_input(&b->net, SHAPE(samples, 3, ROWS, 5)), channels, 3);
 }
 
-/* The input and the output take one transpose each. */
+/* Appends a convolution, optimises, and checks the number of transposes. The input and the output add one each. */
 static void finish_with_conv(bench *b, lt_node *x, int inner_transposes) {
     optimise_checked(b, layer_conv(&b->net, x, 2, 3));
     assert_int_equal(count_ops(&b->result, &lt_op_transpose), 2 + inner_transposes);
@@ -124,7 +124,7 @@ static void heads_are_merged_with_the_samples_outermost(void **state) {
     assert_non_null(lt_matmul_spec_of(b->result.outputs[0].node).epilogue.residual);
 }
 
-/* x[index], as an exporter writes it. */
+/* Returns x[index] as an exporter writes it: a slice and a reshape. */
 static lt_node *selected(bench *b, lt_node *x, int64_t index) {
     lt_slice_attrs attrs = lt_slice_whole(&x->shape);
     attrs.axes[0] = (lt_slice_axis){1, index, 1};

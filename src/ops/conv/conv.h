@@ -31,7 +31,7 @@ typedef struct lt_conv_attrs {
     int64_t direct_sums;
 } lt_conv_attrs;
 
-/* All that a convolution is built from. */
+/* The operands and attributes from which lt_conv builds a convolution. */
 typedef struct lt_conv_spec {
     lt_node *input;   /* [samples, spatial..., input channels] */
     lt_node *weights; /* [output channels, input channels / groups, taps...]. Any node will do, not only a constant. */

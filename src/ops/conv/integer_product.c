@@ -75,7 +75,7 @@ const lt_op lt_op_pack_integers = {
 
 /* ---- The product ---- */
 
-/* A leading axis along which the weights stay the same is no batch axis. It only adds rows. */
+/* A leading axis along which the weights stay the same is not a batch axis. It only adds rows. */
 void lt_integer_geometry(const lt_node *node, lt_product *product) {
     const lt_integer_attrs *attrs = node->attrs;
     const lt_node *pack = node->inputs[1];

@@ -42,8 +42,8 @@ static inline int lt_depth_axis(lt_weight_form form, int rank) {
 
 /* ---- The nodes ---- */
 
-/* Groups share a packed block only if each has one input, one output and at most this many taps. So few products of
- * bytes can be summed exactly even in float32. */
+/* Groups share a packed block only if each has one input, one output and at most this many taps. A sum of that many
+ * products of bytes is exact even in float32. */
 #define LT_MOST_DEPTHWISE_TAPS 128
 
 /* Whether the integer form of a convolution is depthwise. */

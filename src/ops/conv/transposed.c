@@ -1,10 +1,11 @@
 /* A transposed convolution adds x[i] * w[t] to position i * stride + t of its uncropped output. So the positions
  * q * stride + phase, for one phase, are an ordinary convolution: the sum over j of x[q - j] * w[j * stride + phase].
- * One convolution computes all phases that have equally many taps as output channels, in the order (channel, phases),
- * and they are then interleaved. With that order a range of output channels still reads a box of the stored weights.
+ * The phases that have equally many taps become the output channels of one convolution, in the order (channel, phases),
+ * and are then interleaved. With that order a range of output channels still reads a box of the stored weights.
  *
  * Where the stride does not divide the taps, the first phases have one tap more than the others, and the two kinds get
- * a convolution each. A tap of zero in place of the missing one would carry a NaN to outputs that cannot see it. */
+ * a convolution each. A tap of zero in place of the missing one would carry a NaN to outputs that do not depend on
+ * it. */
 #include "ops/conv/transposed.h"
 
 #include "ops/copy/arrange.h"

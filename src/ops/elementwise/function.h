@@ -35,7 +35,8 @@ typedef enum lt_function {
     LT_FN_ACOSH,
     LT_FN_ATANH,
 
-    /* The gated activations. Only passes create them, after differentiation, so they need no gradients. */
+    /* The gated activations, which multiply their operand by a function of it. Only passes create them, after
+     * differentiation, so they need no gradients. */
     LT_FN_SWISH,      /* a * sigmoid(a) */
     LT_FN_HARD_SWISH, /* a * clamp(a / 6 + 1 / 2, 0, 1) */
     LT_FN_GELU,       /* a * (1 + erf(a / sqrt(2))) / 2 */

@@ -1,6 +1,6 @@
-/* A quantised tensor stands for (codes - zero) * scale. Quantising and dequantising are built from ordinary maps, so
- * they stream, and they fuse with neighbouring maps. The passes recognise these patterns, and remove them where they
- * can. */
+/* A quantised tensor stands for (codes - zero) * scale, where the codes are its stored integers. Quantising and
+ * dequantising are built from ordinary maps, so they stream, and they fuse with neighbouring maps. The passes recognise
+ * these patterns, and remove them where they can. */
 #ifndef LT_OPS_ELEMENTWISE_QUANTISE_H
 #define LT_OPS_ELEMENTWISE_QUANTISE_H
 

@@ -47,7 +47,7 @@ const lt_op lt_op_pack_matrix = {
 
 /* ---- The product ---- */
 
-/* A leading axis along which the right operand stays the same is no batch axis. It only adds rows. */
+/* A leading axis along which the right operand stays the same is not a batch axis. It only adds rows. */
 void lt_matmul_product(const lt_node *node, lt_product *product) {
     const lt_node *pack = node->inputs[1];
     product->axes = node->shape.rank - 1;

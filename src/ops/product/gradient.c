@@ -7,7 +7,8 @@
 #include "ops/gradient.h"
 #include "ops/matmul/matmul.h"
 
-/* Computes the node again without its activation, for where the activated result does not show the sign of a sum. */
+/* Computes the node again without its activation. That is needed if the activated result does not show the sign of a
+ * sum. */
 static lt_node *unactivated(lt_graph *graph, const lt_node *node) {
     if (node->op == &lt_op_conv) {
         lt_conv_spec spec = lt_conv_spec_of(node);

@@ -7,7 +7,7 @@
 /* Turns the gradient of a product's output into that of its sums, with their bias and residual added. */
 lt_node *lt_activation_grad(lt_graph *graph, lt_node *node, lt_node *gradient);
 
-/* Turns that gradient into the one of `input`, which is the bias or the residual. */
+/* Turns the result of lt_activation_grad into the gradient of `input`, which is the bias or the residual. */
 lt_node *lt_addend_grad(lt_graph *graph, const lt_node *node, lt_node *gradient, int input);
 
 /* The `grad` of a packing node. It passes the gradient on, since the product has given it the weights' shape. */

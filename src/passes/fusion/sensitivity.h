@@ -9,7 +9,8 @@
 
 #include "passes/rewrite.h"
 
-/* The worst that a tensor's readers do to it, directly or through maps and copies. Later values are worse. */
+/* How much a tensor's readers magnify its errors, directly or through maps and copies. The values are in increasing
+ * order of harm. */
 typedef enum lt_sensitivity {
     LT_SMOOTH,       /* A small error stays small. */
     LT_POLE_AT_ZERO, /* The tensor reaches a root, a logarithm, a power or a divisor. */

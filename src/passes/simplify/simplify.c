@@ -283,7 +283,8 @@ void lt_simplify(lt_rewrite *rewrite) {
         replacement_of(&s, rewrite->from->outputs[i].node);
     lt_rewrite_outputs(rewrite);
 
-    /* A handed output is used as a flat array, so a final reshape is not needed. */
+    /* An output with lt_port.handed, such as a weight's gradient, is used as a flat array. So it needs no final
+     * reshape. */
     for (int i = 0; i < rewrite->to->output_count; i++) {
         lt_output *output = &rewrite->to->outputs[i];
         while (output->port.handed && output->node->op == &lt_op_reshape)

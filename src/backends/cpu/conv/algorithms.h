@@ -1,4 +1,5 @@
-/* The CPU's algorithms for a convolution, which its packing and its filter gradient share. */
+/* The CPU's algorithms for a convolution. The kernels of its packing node and of its filter gradient use the same
+ * list. */
 #ifndef LT_BACKENDS_CPU_CONV_ALGORITHMS_H
 #define LT_BACKENDS_CPU_CONV_ALGORITHMS_H
 

@@ -77,7 +77,7 @@ static bool slides(const lt_product *product) {
     return is_plain(product) && lt_slides(x->taps, x->stride);
 }
 
-/* The pixels that a window has room for. */
+/* The number of pixels that a window has room for. */
 static int64_t window_capacity(const lt_product *product) {
     if (slides(product))
         return lt_max(WINDOW_POINTERS, LT_SLIDING_PIXELS * product->taps);
@@ -119,7 +119,7 @@ static int64_t window_floats(const lt_product *product) {
     return window_capacity(product) * product->inputs * LT_PANEL;
 }
 
-/* A ring may cut a line of the window into two spans. */
+/* The scratch of one thread. It has room for two spans in each line of the window, since a ring may wrap there. */
 static int64_t thread_bytes(const lt_product *product) {
     if (slides(product))
         return (int64_t)sizeof(tables) + lt_round_up(window_capacity(product) * (int64_t)sizeof(float *), LT_ALIGNMENT);
@@ -128,7 +128,7 @@ static int64_t thread_bytes(const lt_product *product) {
            lt_round_up(spans * (int64_t)sizeof(lt_pixel_span), LT_ALIGNMENT);
 }
 
-/* The pixels that the sliding kernels compute for a line of this width. */
+/* The number of pixels that the sliding kernels compute for a line of this width. */
 static int64_t tiled_width(int64_t width, int64_t dilation) {
     return lt_min(dilation, width) * lt_round_up(lt_ceil_div(width, dilation), LT_SLIDING_PIXELS);
 }

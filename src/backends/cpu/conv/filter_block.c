@@ -82,7 +82,8 @@ static void open_operands(worker *w) {
 
 /* ---- Direct sums ---- */
 
-/* The first uniform run among up to `limit` pixels of a line, a stride apart from `x` on. Padding reads lt_zeros. */
+/* Returns the first lt_uniform_run among up to `limit` pixels of a line, which start at `x` and lie a stride apart.
+ * Padding reads lt_zeros. */
 static lt_pixels pixels_at(const operand *o, const char *line, int64_t x, int64_t limit) {
     int64_t stride = o->product.axis[o->product.axes - 1].stride;
     return lt_uniform_pixels(&o->product, &o->view, &o->tiles.need, line, x, stride, limit);
@@ -181,8 +182,8 @@ static void clear_term(const worker *w, int64_t term) {
                (size_t)layout->term_stride * sizeof(float));
 }
 
-/* Transforms a chunk of tiles into terms. A tile that would spoil the sums gives zeros, and is listed for direct
- * sums. */
+/* Transforms a chunk of tiles into terms. A spoiled tile, as winograd/guard.h defines it, gives zeros, and is listed
+ * for direct sums. */
 static void transform_chunk(worker *w, int64_t first, int64_t count) {
     const lt_filter_layout *layout = w->block->layout;
     float input_peaks[LT_PANEL] = {0}, gradient_peaks[LT_PANEL] = {0};

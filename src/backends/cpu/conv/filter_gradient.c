@@ -66,7 +66,7 @@ static block_size largest_block(const job *j, int64_t threads) {
                                j->winograd ? WINOGRAD_COLUMNS : DIRECT_COLUMNS);
     block_size size = {.outputs = lt_clamp(lt_product_series(j->product), 1, columns)};
     size.inputs = lt_min(BLOCK_ROWS, sums / lt_round_up(size.outputs, LT_PANEL)) / j->rows_per_input;
-    /* Whole cache lines of the input are worth a larger block. */
+    /* The block is sized to read whole cache lines of the input, even if that makes it larger. */
     size.inputs = size.inputs >= LT_PANEL ? size.inputs / LT_PANEL * LT_PANEL : lt_clamp(2 * size.inputs, 1, LT_PANEL);
     size.inputs = lt_clamp(j->product->inputs, 1, size.inputs);
     return size;
@@ -121,7 +121,7 @@ static void use_blocks(job *j, block_size size) {
     j->block.outputs = lt_min(size.outputs, lt_part_size(j->region.outputs, j->blocks.outputs, LT_PANEL));
 }
 
-/* The size of a part if `total` is cut into one part more, or 0 if parts cannot get smaller. */
+/* The size of a part if `total` is cut into one more part than now, or 0 if parts cannot get smaller. */
 static int64_t smaller_part(int64_t total, int64_t size) {
     return size > LT_PANEL
                ? lt_min(lt_part_size(total, lt_ceil_div(total, size) + 1, LT_PANEL), (size - 1) / LT_PANEL * LT_PANEL)

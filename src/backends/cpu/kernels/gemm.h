@@ -11,7 +11,8 @@
 
 #define LT_TILE_ROWS 6 /* The rows of a register tile. */
 
-/* The rows of the tile for the remainder. Fewer sums could not hide the latency of a multiply-add. */
+/* The height of the register tile that computes the leftover rows. With fewer rows, its sums could not hide the
+ * latency of a multiply-add. */
 #define LT_SHORT_TILE_ROWS 4
 
 #define LT_NARROW_DEPTH 512
@@ -20,13 +21,13 @@
  * start. Kernels read whole vectors, so LT_PANEL more floats must follow each panel. */
 typedef struct lt_panels {
     const float *data;
-    int64_t stride; /* The floats from one panel to the next. */
+    int64_t stride; /* The distance between panels, in floats. */
     int64_t columns;
 
     /* NULL, unless these weights were widened from 16 bits. Then it is the address of the weights that will be widened
      * next. */
     const char *prefetch;
-    int64_t prefetch_stride; /* The bytes from one of those panels to the next. */
+    int64_t prefetch_stride; /* The distance between those panels, in bytes. */
 } lt_panels;
 
 /* outputs = activation(sources x weights + bias + addends), where each row of sources is gathered from segments. */
@@ -45,7 +46,7 @@ typedef struct lt_gemm {
     float *const *outputs;
     const float *const *addends;
     int64_t output_offset;
-    const float *bias; /* NULL, or one for each column */
+    const float *bias; /* NULL, or one for each column. */
     lt_activation activation;
     lt_narrowing output_type; /* `outputs` and `addends` may lead to 16-bit elements, as these two types say. */
     lt_dtype addend_type;
@@ -60,7 +61,7 @@ typedef struct lt_gemm_batch {
     int64_t segments, table_stride, length;
     lt_panels weights; /* A panel is [products][segments][length][LT_PANEL]. */
     float *const *outputs;
-    int64_t source_stride, output_stride; /* The floats from one product to the next. */
+    int64_t source_stride, output_stride; /* The distances between products, in floats. */
 } lt_gemm_batch;
 
 /* A request to fill one panel from `columns` rows of [channels][taps] floats. Any further columns get zeros. */
@@ -68,7 +69,7 @@ typedef struct lt_panel_fill {
     const float *rows[LT_PANEL];
     int64_t columns, channels, taps;
     float *panel;       /* [taps][channels][LT_PANEL] */
-    int64_t tap_stride; /* The floats from one tap to the next in the panel. */
+    int64_t tap_stride; /* The distance between the panel's taps, in floats. */
 } lt_panel_fill;
 
 typedef struct lt_gemm_kernels {
@@ -92,7 +93,7 @@ LT_DECLARE_TABLES(lt_pair_kernel, lt_multiply_pairs);
 /* Panels in the format LT_PANEL_SCALED. They start at a panel's first column. */
 typedef struct lt_scaled_panels {
     const char *data;
-    int64_t stride; /* The bytes from one panel to the next. */
+    int64_t stride; /* The distance between panels, in bytes. */
 } lt_scaled_panels;
 
 /* Multiplies the first register tile of a batch's rows. In the same pass it widens the weights into batch->weights, for

@@ -40,15 +40,15 @@ typedef struct lt_integer_gemm {
     int64_t segment_stride, term_stride;
 
     int32_t source_zero;
-    const int32_t *row_sums; /* NULL without weight zeros, and for depthwise products */
+    const int32_t *row_sums; /* NULL without `weight_zeros`, and for depthwise products. */
 
     const int8_t *weights;
     const int32_t *column_sums;
     int64_t panel_bytes;
-    const float *weight_zeros; /* NULL, or one for each column, to which `weight_shift` is added */
+    const float *weight_zeros; /* NULL, or one for each column, to which `weight_shift` is added. */
     float weight_shift;
 
-    const float *scales, *biases; /* NULL, or one for each column */
+    const float *scales, *biases; /* NULL, or one for each column. */
     lt_requantising requantising;
 
     /* An int32 output gets the plain sums, and a float32 output the scaled sums. */
@@ -70,7 +70,7 @@ typedef struct lt_source_copy {
     const uint8_t *from;
     uint8_t *to;
     int64_t pixels, channels;
-    int64_t from_stride, to_stride; /* The bytes from one pixel to the next. */
+    int64_t from_stride, to_stride; /* The distances between pixels, in bytes. */
 
     /* 0, or 0x80 to turn signed bytes into unsigned ones that are 128 larger, and back. */
     uint8_t flip;
@@ -100,8 +100,8 @@ typedef struct lt_integer_kernels {
     void (*transform_weights)(const int8_t *taps, int64_t count, int64_t lines, int16_t *points, int64_t point_stride);
 } lt_integer_kernels;
 
-/* The table of quads needs lt_hardware.multiplies_bytes. A table is all zeros on an instruction set that lacks its
- * kernel. */
+/* The kernels for quads multiply four terms in a step, and need lt_hardware.multiplies_bytes. A table is all zeros if
+ * the instruction set has no such kernel. */
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_pairs);
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_quads);
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_winograd);

@@ -6,7 +6,7 @@
 
 typedef struct lt_limit_kernels {
     float (*spin)(int64_t repeats, float factor);
-    int multiply_adds; /* in each repeat */
+    int multiply_adds; /* The number in each repeat of `spin`. */
 } lt_limit_kernels;
 
 LT_DECLARE_TABLES(lt_limit_kernels, lt_limit);

@@ -24,8 +24,8 @@ typedef struct lt_magnitude_kernels {
     /* Gives each pixel's largest magnitude over its channels. */
     void (*measure)(const lt_pixels *pixels, lt_magnitude *magnitudes);
 
-    /* Raises each to[i] to the largest of `terms` magnitudes that lie `stride` apart from from[i] on. It takes whole
-     * vectors, so both arrays have room for LT_PANEL more than `count`. */
+    /* Updates each to[i] with the maximum of itself and `terms` magnitudes, which start at from[i] and lie `stride`
+     * apart. It works on whole vectors, so both arrays must have room for LT_PANEL more than `count`. */
     void (*raise)(lt_magnitude *to, const lt_magnitude *from, int64_t count, int64_t terms, int64_t stride);
 } lt_magnitude_kernels;
 

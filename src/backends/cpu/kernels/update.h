@@ -6,7 +6,7 @@
 #include "graph/update.h"
 
 typedef struct lt_update_kernels {
-    /* Returns whether the weights and moments are still finite. */
+    /* Updates the weights and moments in place, and returns whether they are all still finite. */
     bool (*update)(const lt_update_rule *rule, const float *gradient, float *weight, float *const *moments,
                    int64_t count);
 

@@ -1,5 +1,5 @@
-/* Winograd's transforms along one axis. F(m, r) gets m outputs of a filter with r taps from m + r - 1 products, one
- * for each point: output = A^T [(G filter) * (B^T input)]. A tile of two axes takes a pass along each. Only the
+/* Winograd's transforms along one axis. F(m, r) gets m outputs of a filter with r taps from m + r - 1 products, one for
+ * each point: output = A^T [(G filter) * (B^T input)]. A two-dimensional tile takes one pass along each axis. Only the
  * last output uses the last point. */
 #ifndef LT_BACKENDS_CPU_KERNELS_WINOGRAD_H
 #define LT_BACKENDS_CPU_KERNELS_WINOGRAD_H
@@ -24,7 +24,8 @@ typedef struct lt_pass {
     /* The sources of an input transform may have 16 bits. `from_step` counts elements of this type. */
     lt_dtype from_type;
 
-    /* NULL, or LT_PANEL floats. An input transform raises one of them to the largest magnitude that it reads. */
+    /* NULL, or LT_PANEL floats. After an input transform, the largest of them is at least the largest magnitude that
+     * the transform has read. */
     float *peaks;
 } lt_pass;
 

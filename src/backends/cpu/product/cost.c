@@ -4,9 +4,9 @@
 #include "backends/cpu/parallel.h"
 
 #define WEIGHT_BYTES_PER_SECOND                                                                                        \
-    20e9 /* For one core. It lies between the rates of the last-level cache and of memory. */
+    20e9 /* The rate of one core. It lies between the rates of the last-level cache and of memory. */
 #define THREADS_THAT_FILL_MEMORY 6
-#define UNHIDDEN_SHARE 0.2 /* Fetching and multiplying overlap, but for this share of the shorter one. */
+#define UNHIDDEN_SHARE 0.2 /* Fetching overlaps multiplying, except for this share of the shorter time. */
 
 /* The speeds were measured on a Zen 3 core for AVX2, and on a Zen 5 core for AVX-512. The others are estimates, and
  * only their ratios to the fixed costs matter. */

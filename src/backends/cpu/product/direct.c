@@ -6,7 +6,7 @@
 
 /* A work item is a block of rows by a block of columns. direct_block.c computes one item. */
 #define BLOCK_ROWS 96
-#define SHALLOW_BLOCK_FLOATS 6144 /* Shallow products take more rows, so that an item is worth its setup. */
+#define SHALLOW_BLOCK_FLOATS 6144 /* With short sums a block has more rows, to amortise its setup. */
 #define BLOCK_COLUMNS 256
 #define ITEMS_PER_THREAD 8
 #define WIDE_COLUMNS 64 /* Blocks are cut to fewer columns than this only as a last resort. */

@@ -15,7 +15,7 @@ typedef struct lt_row_index {
     int64_t at[LT_MAX_RANK];
 } lt_row_index;
 
-/* Pointers to padding lead here. */
+/* The length of lt_zeros, the array that stands in for every pixel of padding. */
 #define LT_ZERO_FLOATS 1024
 extern const float lt_zeros[LT_ZERO_FLOATS];
 

@@ -10,7 +10,7 @@
 #include "backends/cpu/reduce/reduce_block.h"
 #include "ops/reduce/reduce.h"
 
-#define TILE_OUTPUTS 256 /* The size to ask for. A tile from lt_divide may be up to twice as large. */
+#define TILE_OUTPUTS 256 /* The target size of a tile. One from lt_divide may be up to twice as large. */
 #define THIN_TILE 64     /* No tile is cut to fewer outputs than this to make work for more threads. */
 #define THIN_SLAB 128    /* No slab is cut to fewer terms than this. */
 #define SLAB_ACCUMULATORS 1024

@@ -261,7 +261,8 @@ static void run_row(strip *self, const int64_t *index) {
         combine_row(self, out);
 }
 
-/* Of the `found` pixels that start at self->lo, puts as many in the strip as have their inputs fit in the line. */
+/* Extends the strip over the `found` output pixels that start at self->lo, for as long as their inputs fit in the line
+ * buffer. */
 static void fit_strip(strip *self, int64_t found) {
     const layout *plan = &self->job->plan;
     int64_t room = plan->line_floats ? plan->line_floats / plan->channels : INT64_MAX;

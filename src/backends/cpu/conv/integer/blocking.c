@@ -13,8 +13,8 @@
 #define WIDE_COLUMNS 64
 
 #define ITEM_SECONDS 0.15e-6
-#define PIECE_SECONDS 12e-9 /* For each line of a block, in each plane. */
-#define PIXEL_SECONDS 1e-9  /* For each pixel that is copied by itself. */
+#define PIECE_SECONDS 12e-9 /* The time for each line of a block, in each plane. */
+#define PIXEL_SECONDS 1e-9  /* The time for each pixel that is copied by itself. */
 #define BYTE_SECONDS 0.02e-9
 
 static int64_t odd_cache_lines(int64_t bytes) {
@@ -109,7 +109,7 @@ static double work_seconds(const lt_integer_plan *plan, const lt_node *node, con
            lt_waiting_seconds(touched / sizeof(float));
 }
 
-/* An extent of the output, counted in rows. */
+/* Converts an extent of the output from pixels to the plan's rows, each of which may be a Winograd tile. */
 static lt_shape in_rows(const lt_integer_plan *plan, lt_shape extent) {
     int x = plan->product.axes - 1;
     extent.dims[x] = lt_ceil_div(extent.dims[x], plan->outputs);

@@ -34,7 +34,7 @@ typedef struct lt_integer_blocking {
     lt_shape rows; /* The region's extent, counted in the plan's rows. */
     lt_integer_window window;
     lt_item_grid items;
-    int threads;    /* The number that the work is worth. */
+    int threads;    /* The number of threads that are worth using. */
     double seconds; /* The time of all the work on one thread. */
 } lt_integer_blocking;
 

@@ -52,12 +52,12 @@ static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_s
     return true;
 }
 
-/* Where term `k` of the depth lies in a panel's first column. `terms` is a power of two. */
+/* Returns the position of term `k` of the depth in a panel's first column. `terms` is a power of two. */
 static int64_t place_of(int64_t k, int64_t terms) {
     return (k & -terms) * LT_PANEL + (k & (terms - 1));
 }
 
-/* Copies `count` terms of one column, `stride` apart, to its places from `k` on. */
+/* Copies `count` weights that lie `stride` apart into one column of a panel, starting at term `k`. */
 static inline void copy_terms(const char *from, int64_t stride, int64_t count, char *to, int64_t k, int64_t terms) {
     int64_t end = k + count;
     for (; k < end && k % terms != 0; k++, from += stride)

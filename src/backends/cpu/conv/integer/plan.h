@@ -8,8 +8,9 @@
 
 enum { LT_INTEGER_PAIRS, LT_INTEGER_QUADS, LT_INTEGER_WINOGRAD_LINE, LT_INTEGER_WINOGRAD, LT_INTEGER_ALGORITHMS };
 
-/* A product as one algorithm sees it. The depth is cut into segments. Each segment is contiguous in the copied window
- * of the input, and is padded to whole steps with weights of zero. */
+/* A product as one algorithm sees it. This plan is private to the kernel, and unrelated to lt_plan. The depth, which is
+ * the axis that is summed, is cut into segments. Each segment is contiguous in the copied window of the input, and is
+ * padded to whole steps with weights of zero. A step is the few terms that one instruction multiplies. */
 typedef struct lt_integer_plan {
     lt_product product;
     const lt_integer_kernels *kernels;
@@ -20,7 +21,7 @@ typedef struct lt_integer_plan {
      * three are 1. */
     int64_t lines, outputs, points;
 
-    int64_t steps; /* The steps in one segment, at one point. */
+    int64_t steps; /* The number of steps in one segment, at one point. */
 } lt_integer_plan;
 
 /* Fills in the rest of a plan whose product is set. Returns false if the algorithm does not apply. */

@@ -49,7 +49,8 @@ static bool is_huge(float magnitude) {
     return !(magnitude < HUGE_MAGNITUDE);
 }
 
-/* The first uniform run among every `step`th pixel of an input line of `run`, from the pixel `first` on. */
+/* Returns the first lt_uniform_run among the pixels of an input line of `run` that start at `first` and lie `step`
+ * apart. */
 static lt_pixels pixels_along(const lt_tiles *tiles, const lt_tile_run *run, const char *line, int64_t phase,
                               int64_t first, int64_t step, int64_t limit) {
     const lt_product *product = tiles->winograd->product;

@@ -1,9 +1,10 @@
-/* Finds where Winograd's method may not be trusted.
+/* Finds the outputs for which Winograd's method is too inaccurate.
  *
- * The rounding error of a direct sum follows the largest value in the output's own window. That of Winograd's method
- * follows the largest in the whole tile, so a no-data pixel would ruin outputs that cannot see it, and a window of
- * zeros would give noise. The rule here is that no output's error may follow anything over LT_MOST_CONTRAST times the
- * largest magnitude in its window. Outputs that would break it are called spoiled, and take direct sums. */
+ * The rounding error of a direct sum is proportional to the largest value in the output's own window. That of
+ * Winograd's method is proportional to the largest in the whole tile, so a no-data pixel would ruin outputs whose
+ * windows do not contain it, and a window of zeros would give noise. An output is called spoiled if its tile holds a
+ * magnitude over LT_MOST_CONTRAST times the largest in its window, or one that could overflow in a transform. Spoiled
+ * outputs are computed by direct sums, or set to zero if their window holds only zeros. */
 #ifndef LT_BACKENDS_CPU_CONV_WINOGRAD_GUARD_H
 #define LT_BACKENDS_CPU_CONV_WINOGRAD_GUARD_H
 

@@ -1,10 +1,10 @@
-/* Computes again, by direct sums, the outputs that Winograd's method has spoiled. */
+/* Recomputes by direct sums the outputs that winograd/guard.h has found to be spoiled. */
 #ifndef LT_BACKENDS_CPU_CONV_WINOGRAD_REPAIR_H
 #define LT_BACKENDS_CPU_CONV_WINOGRAD_REPAIR_H
 
 #include "backends/cpu/conv/winograd/guard.h"
 
-/* The least scratch for a repair. With more, it takes more outputs at a time. */
+/* The least scratch for a repair. With more scratch, a repair computes more outputs at a time. */
 #define LT_REPAIR_FLOATS (7 * LT_KIB)
 
 typedef struct lt_repair {

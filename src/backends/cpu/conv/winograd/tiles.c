@@ -5,7 +5,7 @@
 #include "backends/cpu/parallel.h"
 #include "backends/cpu/product/cost.h"
 
-/* Both passes work on pieces that stay in the first-level cache. */
+/* The passes along y and along x both work on pieces that stay in the first-level cache. */
 #define PIECE_CHANNELS 64
 #define PIECE_FLOATS 6144
 #define PIECE_TILES 8

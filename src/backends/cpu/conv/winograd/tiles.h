@@ -36,7 +36,7 @@ typedef struct lt_tile_buffer {
     float *peaks; /* LT_PANEL floats. After loading, the largest of them is the largest magnitude that was read. */
 } lt_tile_buffer;
 
-/* A run: consecutive tiles in one phase of one line. */
+/* A run of consecutive tiles in one line, all in the same phase of the dilation. */
 typedef struct lt_tile_run {
     int64_t index[LT_MAX_RANK]; /* The index of the run's first output. */
     int64_t count;

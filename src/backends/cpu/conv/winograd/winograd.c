@@ -116,7 +116,8 @@ static double run_tiles(const lt_tiles *tiles) {
     return (double)lt_min(lt_max(tiles->x.short_tiles, 1), LONG_RUN_TILES);
 }
 
-/* The share of the points along an axis that its tiles need. */
+/* The fraction of the points along an axis that must be multiplied. A partial tile at the edge does not need them
+ * all. */
 static double needed_share(const lt_axis_tiling *tiling, const lt_winograd_axis *transform) {
     return 1 - (double)tiling->partial / (double)(tiling->count * transform->points);
 }

@@ -80,7 +80,7 @@ VEC_INLINE lt_accumulator sum_row(const float *x, int64_t count, bool moments) {
                                squared + wide_sum_lanes(wide_add(even.squared, odd.squared)), count, moments);
 }
 
-/* The least of some terms is found as the greatest of their negatives. */
+/* A minimum is computed as the maximum of the negated terms. */
 VEC_INLINE float direction_of(lt_reduction reduction) {
     return lt_reduction_seeks_least(reduction) ? -1.0F : 1.0F;
 }

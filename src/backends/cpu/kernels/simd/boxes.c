@@ -1,3 +1,4 @@
+/* The vector kernels of non-maximum suppression and RoI align. */
 #include "backends/cpu/kernels/boxes.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* The vector kernels that widen and narrow rows of tensors, and panels of packed weights. */
 #include "backends/cpu/kernels/convert.h"
 
 #include <float.h>

@@ -3,7 +3,7 @@
 
 #include "backends/cpu/kernels/simd/tile.h"
 
-/* The vectors of a tile that stays within one panel. */
+/* The width in vectors of a tile that stays within one panel. */
 #define PANEL_VECTORS (VEC_LANES == 1 ? TILE_VECTORS : LT_PANEL / VEC_LANES)
 
 VEC_INLINE void depthwise_tile(const lt_gemm *gemm, const int64_t *offsets, int64_t row, int64_t column, int rows,
@@ -105,8 +105,8 @@ VEC_INLINE void copy_spans(const lt_window_fill *fill, int64_t columns, lt_dtype
     }
 }
 
-/* Of the vector of lanes from `first` on, fills those whose channels lie in the input vector at `start`. It overwrites
- * the later lanes too, which further calls then fill. */
+/* Fills those lanes of the vector at `first` whose channels lie in the input vector at `start`. It overwrites the later
+ * lanes too, which further calls then fill. */
 VEC_INLINE void spread_spans(const lt_window_fill *fill, int first, int64_t start, int64_t count, lt_dtype dtype) {
     const int64_t step = fill->step, inputs = fill->inputs;
     vec lanes = vec_sub(vec_load(fill->lanes + first), vec_set((float)start));

@@ -1,3 +1,4 @@
+/* The vector kernels of the elementwise functions and casts. */
 #include "backends/cpu/kernels/functions.h"
 
 #include <math.h>

@@ -70,7 +70,7 @@ typedef struct plain_strip {
 } plain_strip;
 
 VEC_INLINE void plain_tiles(const lt_gemm_batch *given, plain_strip s, lookahead *shared, int rows, int vectors) {
-    const lt_gemm_batch batch = *given; /* a copy, which the stores cannot alias */
+    const lt_gemm_batch batch = *given; /* The stores cannot alias this copy. */
     lookahead ahead = *shared;
     const weight_cursor first = weights_from(&batch.weights, s.column);
     for (; s.count > 0; s.count--, s.row += s.down ? rows : 0, s.product += !s.down) {

@@ -1,5 +1,5 @@
-/* The product of gathered rows, on instructions that multiply two bfloat16 in each lane. They are written as assembly,
- * so that the compiler may use them nowhere else. */
+/* The indirect GEMM on instructions that multiply two bfloat16 numbers in each lane. Those instructions are written in
+ * assembly, so that nothing else in the file needs a newer processor. */
 #include "backends/cpu/kernels/gemm.h"
 
 #if defined(LT_BUILD_AVX512)

@@ -43,7 +43,7 @@ VEC_INLINE void add_widened_row(vec *sums, const float *const *sources, int64_t 
 
 VEC_INLINE void widening_tiles(const lt_gemm_batch *given, const lt_scaled_panels *kept, int64_t column, int rows,
                                int vectors) {
-    const lt_gemm_batch batch = *given; /* a copy, which the stores cannot alias */
+    const lt_gemm_batch batch = *given; /* The stores cannot alias this copy. */
     weights w = weights_at(&batch, kept, batch.first * batch.segments * batch.length, column);
     for (int64_t product = batch.first; product < batch.end; product++) {
         vec sums[TILE_SUMS];

@@ -1,3 +1,4 @@
+/* The vector kernel of the random primitive. */
 #include "backends/cpu/kernels/hash.h"
 
 #include "ops/elementwise/random.h"

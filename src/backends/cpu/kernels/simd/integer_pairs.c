@@ -1,4 +1,4 @@
-/* Integer products without dot product instructions, two terms at a step. */
+/* Integer products for processors without dot product instructions. Each step multiplies two terms. */
 #include "backends/cpu/kernels/simd/vec_bytes.h"
 
 typedef int8_t weight;

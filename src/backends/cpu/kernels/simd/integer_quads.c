@@ -1,5 +1,5 @@
-/* Integer products on dot product instructions, four terms at a step: VNNI, and Arm's. They are written as assembly, so
- * that nothing else in the file needs a newer processor. */
+/* Integer products on the dot product instructions of x86 (VNNI) and Arm. Each step multiplies four terms. The
+ * instructions are written in assembly, so that nothing else in the file needs a newer processor. */
 #include "backends/cpu/kernels/integer.h"
 #include "backends/cpu/kernels/simd/vec_bytes.h"
 

@@ -13,7 +13,7 @@ VEC_INLINE void copy_chunk(const uint8_t *restrict from, source *restrict to, ui
         to[i] = (source)(from[i] ^ flip);
 }
 
-/* The last chunk of a pixel steps back, and overlaps the one before. */
+/* A pixel's last chunk is moved back so that it ends with the pixel, and overlaps the chunk before. */
 VEC_INLINE void copy_in_chunks(lt_source_copy copy, int length) {
     for (; copy.pixels > 0; copy.pixels--, copy.from += copy.from_stride, copy.to += copy.to_stride) {
         int64_t last = copy.channels - length;

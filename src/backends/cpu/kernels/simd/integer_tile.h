@@ -14,7 +14,7 @@
 #define STEP_BYTES (LT_PANEL * LANE_BYTES) /* The size of one step in a panel. */
 #define TILE_PANELS ((TILE_COLUMNS + LT_PANEL - 1) / LT_PANEL)
 
-/* With 16 registers a step is so short that the loop's own instructions count. */
+/* With only 16 registers, a step is so short that the loop's overhead matters, so the loop is unrolled. */
 #define UNROLLED_STEPS (VEC_LANES > 1 && VEC_REGISTERS == 16 ? 4 : 1)
 
 typedef struct tile_operands {
@@ -32,7 +32,7 @@ VEC_INLINE tile_operands operands_at(const lt_integer_gemm *gemm, int64_t row, i
                            .ahead = tile < TILE_PANELS ? (TILE_PANELS + tile) * gemm->panel_bytes : 0};
 }
 
-/* The address may lie past the end, so it is an integer. */
+/* The address may lie past the end of the weights, so it is an integer and not a pointer. */
 VEC_INLINE void prefetch_weights(const int8_t *weights, int64_t ahead) {
     uintptr_t address = (uintptr_t)weights + (uintptr_t)ahead;
     __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)

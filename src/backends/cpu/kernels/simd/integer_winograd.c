@@ -1,6 +1,6 @@
 /* Winograd's algorithm in integers, for processors that must widen bytes to multiply them anyway. F(4, 3) along a line
- * halves the multiplications, and with F(2, 3) across lines a third of them is left. The two transforms of the weights
- * are scaled by 24 and by 2, so that all values are integers and the result is exact. */
+ * halves the multiplications, and adding F(2, 3) across lines reduces them to a third. The two transforms of the
+ * weights are scaled by 24 and by 2, so that all values are integers and the result is exact. */
 #include "backends/cpu/kernels/integer.h"
 
 #if defined(LT_BUILD_AVX512) || defined(LT_BUILD_AVX2)
@@ -47,7 +47,7 @@ VEC_INLINE void transform_channels(const lt_source_transform *t, int64_t at, lin
         memcpy(to + at + i * t->point_bytes, &points[i], sizeof *points);
 }
 
-/* A pixel's last channels step back, and overlap those before. */
+/* A pixel's last group of channels is moved back so that it ends with the pixel, and overlaps the group before. */
 static void transform_sources(const lt_source_transform *given) {
     lt_source_transform t = *given;
     const int64_t line = LT_WINOGRAD_POINTS * t.point_bytes, row = lt_winograd_lines(t.lines) * line;
@@ -65,7 +65,7 @@ static void transform_sources(const lt_source_transform *given) {
     }
 }
 
-/* One line of points for LT_PANEL weights, from the sum of `lines` lines of taps with these factors. */
+/* Computes one line of points for LT_PANEL weights, from the sum of `lines` lines of taps with these factors. */
 static void transform_taps(const int8_t *taps, int64_t count, const int *factors, int64_t lines, int16_t *points,
                            int64_t point_stride) {
     int16_t g[LT_WINOGRAD_TAPS][LT_PANEL] = {{0}}, done[LT_WINOGRAD_POINTS][LT_PANEL];

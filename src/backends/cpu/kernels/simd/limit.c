@@ -1,8 +1,10 @@
+/* The loop that measures the processor's peak rate of multiply-adds. */
 #include "backends/cpu/kernels/limit.h"
 
 #include "backends/cpu/kernels/simd/vec.h"
 
-/* Enough to hide the latency of every pipeline, and few enough to stay in registers. */
+/* The number of independent chains of multiply-adds. They are enough to hide the latency of every pipeline, and few
+ * enough to stay in registers. */
 #define CHAINS (VEC_REGISTERS - 4)
 
 static float spin(int64_t repeats, float factor) {

@@ -8,7 +8,7 @@ VEC_INLINE vec magnitudes_at(const lt_pixels *pixels, int64_t pixel, int64_t cha
         vec_load_as(pixels->dtype, pixels->from, pixel * pixels->step + channel, pixels->channels - channel));
 }
 
-/* In ordinary data a pixel's first vector of channels decides. */
+/* In ordinary data, a pixel's first vector of channels is enough to pass the test. */
 static bool all_reach(const lt_pixels *pixels, float least) {
     for (int64_t pixel = 0; pixel < pixels->count; pixel++) {
         int64_t channel = 0;
@@ -20,7 +20,7 @@ static bool all_reach(const lt_pixels *pixels, float least) {
 }
 
 static void measure(const lt_pixels *given, lt_magnitude *magnitudes) {
-    const lt_pixels pixels = *given; /* a copy, which the stores cannot alias */
+    const lt_pixels pixels = *given; /* The stores cannot alias this copy. */
     if (pixels.channels == 1 && pixels.step == 1) {
         for (int64_t at = 0; at < pixels.count; at += VEC_LANES) {
             vec values = vec_load_as(pixels.dtype, pixels.from, at, pixels.count - at);

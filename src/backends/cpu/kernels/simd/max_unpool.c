@@ -1,3 +1,4 @@
+/* The vector kernel of a max pool's gradient. */
 #include "backends/cpu/kernels/max_unpool.h"
 
 #include "backends/cpu/kernels/simd/vec_typed.h"

@@ -13,7 +13,8 @@ VEC_INLINE int64_t column_place(int64_t column, int64_t panel_stride) {
     return column / LT_PANEL * panel_stride + column % LT_PANEL;
 }
 
-/* Tiles of one size, down the rows. Each prefetches some lines of the next point's terms. */
+/* A strip of register tiles of one size, which runs down the rows. Each tile prefetches some lines of the next point's
+ * terms. */
 typedef struct strip {
     const float *left, *right;
     float *sums;
@@ -95,7 +96,7 @@ static void sum_outer_products(const lt_outer_sum *sum) {
 }
 
 VEC_INLINE void copy_pixels_of(const lt_pixels *given, float *to, int64_t to_step, lt_dtype dtype) {
-    const lt_pixels p = *given; /* a copy, which the stores cannot alias */
+    const lt_pixels p = *given; /* The stores cannot alias this copy. */
     int64_t whole = p.channels / VEC_LANES * VEC_LANES;
     for (int64_t pixel = 0; pixel < p.count && whole > 0; pixel++) {
         int64_t from = pixel * p.step, ahead = pixel + PIXELS_AHEAD < p.count ? from + PIXELS_AHEAD * p.step : from;

@@ -1,3 +1,4 @@
+/* The vector kernels of the two passes of a separable filter. */
 #include "backends/cpu/kernels/taps.h"
 
 #include "backends/cpu/kernels/simd/vec_math.h"

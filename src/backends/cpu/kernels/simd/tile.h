@@ -75,7 +75,7 @@ __attribute__((noinline, unused)) static void finish_ragged(const lt_gemm *gemm,
 
 VEC_INLINE void finish_whole(const lt_gemm *given, const vec *sums, int64_t row, int64_t column, int rows, int vectors,
                              lt_dtype dtype) {
-    const lt_gemm gemm = *given; /* a copy, which the stores cannot alias */
+    const lt_gemm gemm = *given; /* The stores cannot alias this copy. */
     const int64_t at = gemm.output_offset + column;
     for (int64_t r = 0; r < rows; r++, sums += vectors) {
         const float *addends = gemm.addends ? gemm.addends[row + r] : NULL;

@@ -24,7 +24,7 @@ VEC_INLINE void transpose_square(const lt_plane *p, int64_t row, int64_t column,
             vec_store_upto((float *)(to + i * p->to_row), square[i], stored);
 }
 
-/* Both sides are at least a vector long, so the last squares step back and overlap the ones before. */
+/* Both sides are at least a vector long, so the last squares are moved back to overlap the ones before. */
 static void transpose_wide(const lt_plane *plane) {
     const lt_plane p = *plane;
     for (int64_t top = 0; top < p.rows; top += TILE)

@@ -1,13 +1,14 @@
+/* The vector kernels of an optimiser's update, and of the sum of squares for gradient clipping. */
 #include "backends/cpu/kernels/update.h"
 
 #include "backends/cpu/kernels/simd/vec.h"
 #include "base/integers.h"
 
-/* So few terms to a lane are summed in single precision. */
+/* This many squares are summed in single precision, before their sum is added to a double. */
 #define SUM_BLOCK 1024
 
-/* Moves the moments at `at`, and returns the direction. A second moment that overflows would silently stop its weight,
- * so it goes into `poison`. */
+/* Updates the moments at index `at`, and returns the direction of the step. A second moment that overflows would
+ * silently freeze its weight, so it turns `poison` into NaN. */
 VEC_INLINE vec direction(const lt_update_rule *rule, int moment_count, vec g, float *const *moments, int64_t at,
                          int64_t lanes, vec *poison) {
     if (moment_count == 0)
@@ -27,7 +28,7 @@ VEC_INLINE vec direction(const lt_update_rule *rule, int moment_count, vec g, fl
 
 VEC_INLINE bool update_with(lt_update_rule rule, int moment_count, const float *gradient, float *weight,
                             float *const *moments, int64_t count) {
-    vec poison = vec_zero(); /* zero times anything that is not finite is NaN */
+    vec poison = vec_zero(); /* This adds up zero times each value, so it is NaN if any value is not finite. */
     for (int64_t at = 0; at < count; at += VEC_LANES) {
         int64_t lanes = count - at;
         vec w = vec_load_upto(weight + at, lanes);

@@ -1,4 +1,4 @@
-/* Vectors for AVX2 with FMA. Include vec.h. */
+/* Vectors for AVX2 with FMA. Include this header only through vec.h. */
 #ifndef LT_BACKENDS_CPU_KERNELS_SIMD_VEC_AVX2_H
 #define LT_BACKENDS_CPU_KERNELS_SIMD_VEC_AVX2_H
 

@@ -1,4 +1,4 @@
-/* Vectors for AVX-512. Include vec.h. */
+/* Vectors for AVX-512. Include this header only through vec.h. */
 #ifndef LT_BACKENDS_CPU_KERNELS_SIMD_VEC_AVX512_H
 #define LT_BACKENDS_CPU_KERNELS_SIMD_VEC_AVX512_H
 

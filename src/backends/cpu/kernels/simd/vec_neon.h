@@ -1,4 +1,4 @@
-/* Vectors for 64-bit ARM. Include vec.h. */
+/* Vectors for 64-bit Arm. Include this header only through vec.h. */
 #ifndef LT_BACKENDS_CPU_KERNELS_SIMD_VEC_NEON_H
 #define LT_BACKENDS_CPU_KERNELS_SIMD_VEC_NEON_H
 

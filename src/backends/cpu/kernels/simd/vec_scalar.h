@@ -1,4 +1,5 @@
-/* Vectors of one float, in plain C. This header also defines the meaning of each operation. Include vec.h. */
+/* Vectors of one float, in plain C. This header also defines the meaning of each operation. Include it only through
+ * vec.h. */
 #ifndef LT_BACKENDS_CPU_KERNELS_SIMD_VEC_SCALAR_H
 #define LT_BACKENDS_CPU_KERNELS_SIMD_VEC_SCALAR_H
 
@@ -95,12 +96,12 @@ VEC_INLINE vec vec_max(vec a, vec b) {
     return a > b ? a : b;
 }
 
-/* For operands without a sign bit. NaN counts as larger than infinity, so it is never lost. */
+/* The maximum of two operands whose sign bits are clear. NaN counts as larger than infinity, so it is never lost. */
 VEC_INLINE vec vec_max_magnitude(vec a, vec b) {
     return (vec_pun){a}.bits > (vec_pun){b}.bits ? a : b;
 }
 
-/* Ties go to even. */
+/* Rounds to the nearest whole number, with ties to even. */
 VEC_INLINE vec vec_round(vec x) {
     return nearbyintf(x);
 }
@@ -178,7 +179,7 @@ VEC_INLINE float vec_sum_lanes(vec x) {
     return x;
 }
 
-/* Unspecified if a lane is NaN. */
+/* The maximum over all lanes. It is unspecified if a lane is NaN. */
 VEC_INLINE float vec_max_lanes(vec x) {
     return x;
 }

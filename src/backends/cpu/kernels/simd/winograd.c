@@ -1,6 +1,6 @@
-/* Every form evaluates polynomials at 0, at some pairs +p and -p, and at infinity, in that order. A pair shares its
- * even and odd terms, which halves the work. The sizes and tables are constants in each instance, so that all loops
- * over them unroll and the coefficients fold. */
+/* Every transform F(m, r) evaluates polynomials at 0, at some pairs +p and -p, and at infinity, in that order. A pair
+ * shares its even and odd terms, which halves the work. The sizes and tables are constants in each instance, so that
+ * all loops over them unroll and the coefficients fold. */
 #include "backends/cpu/kernels/winograd.h"
 
 #include "backends/cpu/kernels/simd/activation.h"
@@ -8,8 +8,8 @@
 
 #define MAX_PAIRS (LT_MAX_POINTS / 2 - 1)
 
-/* The points p, indexed by the number of pairs. Points near 1 in size keep the coefficients small, and so the rounding
- * errors. */
+/* The points p, indexed by the number of pairs. Points with a magnitude near 1 give small coefficients, and therefore
+ * small rounding errors. */
 static const double pair_points[MAX_PAIRS + 1][MAX_PAIRS] = {{0}, {1}, {5.0 / 8, 3.0 / 2}, {1, 2, 1.0 / 2}};
 
 VEC_INLINE double power(double base, int exponent) {
@@ -118,7 +118,7 @@ VEC_INLINE vec largest_magnitude(const vec *values, int count) {
     return largest;
 }
 
-/* `lanes` is VEC_LANES as a constant, or else fewer. */
+/* `lanes` is the constant VEC_LANES for a whole vector, and a smaller number for a partial one. */
 VEC_INLINE void transform_vector(const lt_pass *pass, int64_t repeat, int64_t at, int lanes, vec *peak, transform kind,
                                  int outputs, int taps, lt_dtype dtype) {
     int points = outputs + taps - 1, reads = kind == FILTER ? taps : points, writes = kind == OUTPUT ? outputs : points;
@@ -139,9 +139,9 @@ VEC_INLINE void transform_vector(const lt_pass *pass, int64_t repeat, int64_t at
         vec_store(pass->to + repeat * pass->to_step + at + i * pass->to_stride, results[i]);
 }
 
-/* The partial vectors come first, since they spill into the next repeat. */
+/* The partial vectors come first, since storing them overwrites the start of the next repeat. */
 VEC_INLINE void run_pass(const lt_pass *given, transform kind, int outputs, int taps, lt_dtype dtype) {
-    const lt_pass pass = *given; /* a copy, which the stores cannot alias */
+    const lt_pass pass = *given; /* The stores cannot alias this copy. */
     int64_t whole = pass.count / VEC_LANES * VEC_LANES;
     vec peak = vec_zero();
     if (kind != OUTPUT && whole < pass.count) /* Sums always come in whole vectors. */
@@ -173,7 +173,7 @@ VEC_INLINE void join_pieces(const lt_pass *pass, lt_pieces pieces, int64_t first
 }
 
 VEC_INLINE void run_joined_pass(const lt_pass *given, lt_pieces pieces, int outputs, int taps) {
-    const lt_pass pass = *given; /* a copy, which the stores cannot alias */
+    const lt_pass pass = *given; /* The stores cannot alias this copy. */
     for (int64_t at = 0, first = 0; at < pass.count; at += VEC_LANES) {
         while ((first + 1) * pieces.floats <= at)
             first++;
@@ -228,7 +228,7 @@ VEC_INLINE void prefetch_pixels(const lt_last_pass *pass, int64_t pixel, int64_t
 }
 
 VEC_INLINE void finish_tiles(const lt_last_pass *given, int outputs, int taps) {
-    const lt_last_pass pass = *given; /* a copy, which the stores cannot alias */
+    const lt_last_pass pass = *given; /* The stores cannot alias this copy. */
     const float *tile = pass.from;
     for (int64_t pixel = 0; pixel < pass.pixels; pixel += outputs, tile += pass.tile_stride) {
         prefetch_pixels(&pass, pixel, lt_min(pixel + outputs, pass.pixels));
@@ -273,7 +273,7 @@ VEC_INLINE void finish_pixel(const lt_last_pass *pass, const float *sums, int64_
 }
 
 VEC_INLINE void finish_pixels(const lt_last_pass *given, int outputs, lt_dtype dtype) {
-    const lt_last_pass pass = *given; /* a copy, which the stores cannot alias */
+    const lt_last_pass pass = *given; /* The stores cannot alias this copy. */
     float *tile = pass.from;
     for (int64_t pixel = 0; pixel < pass.pixels; tile += pass.tile_stride) {
         int64_t end = lt_min(pixel + outputs, pass.pixels);
