@@ -24,6 +24,11 @@ from .pages import mib, table
 TRAINABLE = [name for name in WORKLOADS if name != "detector"]
 
 
+def total(outputs: torch.Tensor | tuple[torch.Tensor, ...]) -> torch.Tensor:
+    """A loss that holds nothing, since lowtide's side of the table has no loss either."""
+    return torch.stack([y.sum() for y in ((outputs,) if isinstance(outputs, torch.Tensor) else outputs)]).sum()
+
+
 def row_of(name: str) -> list[str]:
     workload = WORKLOADS[name]
     with torch.device("meta"):
@@ -36,7 +41,7 @@ def row_of(name: str) -> list[str]:
     outputs = (torch.empty(port.shape, dtype=port.dtype, device="meta") for port in captured.outputs)
     with_gradients = sum(2 * tensor.nbytes for tensor in (*weights.values(), *outputs))
     peak = script.planned_bytes + with_gradients + sum(x.nbytes for x in inputs)
-    theirs = explain(model, *inputs, grad=True, device="cpu").peak_bytes
+    theirs = explain(model, *inputs, loss=total, device="cpu").peak_bytes
     return [name, mib(theirs), mib(script.planned_bytes), mib(peak), str(len(script.forward) + len(script.backward))]
 
 
@@ -46,7 +51,8 @@ def main() -> None:
     names = parser.parse_args().names
     if unknown := set(names) - set(TRAINABLE):
         parser.error(f"'{min(unknown)}' is none of {', '.join(TRAINABLE)}")
-    print(table(["Network", "PyTorch, MiB", "Smallest budget, MiB", "Peak with it, MiB", "Steps"], map(row_of, names)))
+    columns = ["Network", "PyTorch, MiB", "Smallest budget, MiB", "Total, MiB", "Steps in the plan"]
+    print(table(columns, map(row_of, names)))
 
 
 if __name__ == "__main__":

@@ -455,7 +455,7 @@ typedef enum lt_keeping {
 
 typedef struct lt_layer_info {
     const char *name, *type;
-    int64_t output_bytes, weight_bytes;           /* of the whole tensors */
+    int64_t output_bytes, weight_bytes;           /* The sizes of the whole tensors. */
     int64_t kept_output_bytes, kept_weight_bytes; /* the largest buffer that the plan has for each */
     lt_keeping keeping;                           /* what the plan keeps of the layer's output */
     double estimated_seconds, measured_seconds;
@@ -480,7 +480,7 @@ typedef struct lt_task_info {
     int64_t kept_bytes;
     lt_keeping keeping;
     bool constant;        /* true for weights, and for work on weights alone */
-    double multiply_adds; /* as carried out, so fewer with Winograd; 0 where they do not dominate the time */
+    double multiply_adds; /* Those carried out, so fewer with Winograd; 0 if they do not dominate. */
     double estimated_seconds, measured_seconds;
 } lt_task_info;
 
@@ -496,7 +496,7 @@ LT_API int64_t lt_report_layerwise_bytes(const lt_report *report);
 typedef struct lt_memory_split {
     int64_t weight_bytes;     /* the weights that are in memory, with the running statistics */
     int64_t optimizer_bytes;  /* the optimiser's moments that are in memory, and its buffers */
-    int64_t gradient_bytes;   /* of weights, from their first term until they are applied */
+    int64_t gradient_bytes;   /* The weights' gradients, from their first term until they are applied. */
     int64_t activation_bytes; /* saved for the backward pass; in inference, held whole for a later stage */
     int64_t scratch_bytes;    /* rings, workspace, packed copies of trained weights, the activations' gradients */
     int64_t other_bytes;      /* `reserved_bytes`, the model's structure, the plan, stacks, and gaps in the arena */
@@ -589,11 +589,11 @@ typedef enum lt_optimizer {
 typedef struct lt_trainer_options {
     size_t size;
 
-    lt_loss loss; /* of every output, until lt_trainer_set_loss */
+    lt_loss loss; /* The loss of every output, until lt_trainer_set_loss changes it. */
     lt_optimizer optimizer;
     double rate;
-    double momentum;              /* of SGD */
-    double beta1, beta2, epsilon; /* of Adam and AdamW; by default 0.9, 0.999 and 1e-8 */
+    double momentum;              /* For SGD. */
+    double beta1, beta2, epsilon; /* For Adam and AdamW; by default 0.9, 0.999 and 1e-8. */
     double weight_decay;
     /* The most that the joint norm of all gradients may be. With clipping, all gradients are held until the step
      * ends. */
@@ -629,7 +629,7 @@ typedef struct lt_weight_info {
     const char *name;
     lt_shape shape;
     bool statistic;    /* a running mean or variance, which forward passes move */
-    bool frozen;       /* it never changes */
+    bool frozen;       /* True if the weight never changes. */
     bool has_gradient; /* the latest backward pass gave it one; a weight that gets none is left alone */
 
     /* True if the model does not say whether this is a parameter or a buffer. Nothing is planned or run until
@@ -686,8 +686,8 @@ typedef struct lt_trainer_state {
     int64_t steps;                    /* taken so far, those before a checkpoint included */
     int64_t epoch, position;          /* where the next batch begins */
     int64_t samples, steps_per_epoch; /* as the latest plan or step found them */
-    double loss;                      /* of the latest step, before its update */
-    double gradient_norm;             /* of the latest step, before clipping; 0 without clipping */
+    double loss;                      /* The latest step's loss, before its update. */
+    double gradient_norm;             /* The latest step's norm, before clipping; 0 without clipping. */
     bool damaged; /* a call failed with some weights changed; nothing runs or is saved until lt_trainer_resume */
     /* The factor that the latest backward pass used internally to keep float16 gradients in range; otherwise 1. */
     double loss_scale;
@@ -809,7 +809,7 @@ LT_API lt_status lt_run_record_write(const lt_run_record *record, lt_write_callb
 typedef struct lt_script_options {
     size_t size;
 
-    const char *const *weights;        /* those that the replayer has; the script holds the values of any others */
+    const char *const *weights;        /* The weights that the replayer has. The script holds any others. */
     const char *const *gradients;      /* the inputs and weights that get one; with none, there is no backward pass */
     const char *const *unused_outputs; /* the outputs into which no gradient flows */
 

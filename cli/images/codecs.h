@@ -23,7 +23,7 @@ struct decoder {
     int64_t width, height;
     pixel_format format;
     bool indexed;    /* each pixel is an index into a palette, rather than a grey value */
-    int orientation; /* as EXIF numbers them, from 1 to 8 */
+    int orientation; /* The EXIF orientation, from 1 to 8. */
 
     int64_t working_bytes; /* the most that it takes from malloc */
     store scans;           /* a progressive JPEG's coefficients, which `start` decodes whole; else empty */
@@ -41,7 +41,7 @@ lt_status open_jpeg(const lt_file *file, decoder **opened, lt_error *error);
 /* How the PNG encoder interprets one output, and where it explains a failure. */
 typedef struct png_settings {
     bool has_channel_axis; /* if true, 1 x A x B is one row of A pixels, not a batch of one grey image */
-    int model_rank;        /* of the output before any processing, or -1 */
+    int model_rank;        /* The rank of the output before any processing, or -1. */
     lt_error *failure;
 } png_settings;
 

@@ -26,7 +26,7 @@ struct lt_file {
     lt_file_role role;
     const char *path;
     const char *memory; /* the contents, for LT_FILE_IN_MEMORY */
-    lt_file_stat info;  /* as it was on opening */
+    lt_file_stat info;  /* What the system said of the file when it was opened. */
 
     /* The rest is for files that are created. */
     const char *target; /* the file's final name, which is `path` unless that is a link */

@@ -28,7 +28,7 @@ typedef struct lt_writer {
     lt_error *error;
     lt_status status;
     int64_t bytes;    /* all that have been put, which is also the offset of the next one in the file */
-    int64_t buffered; /* those that have been put and not yet sent */
+    int64_t buffered; /* The bytes that have been put and not yet sent. */
 } lt_writer;
 
 /* Writes a file from its start. */

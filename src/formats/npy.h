@@ -10,7 +10,7 @@ typedef struct lt_npy {
     lt_shape shape;
     bool column_major;
     bool swap_bytes; /* true if the file's byte order is not this machine's */
-    int64_t offset;  /* of the first element */
+    int64_t offset;  /* Where the first element lies in the file. */
 } lt_npy;
 
 /* Also checks that the file holds all the elements. A file of another kind is named for what it is. */

@@ -18,7 +18,7 @@ typedef struct lt_declared {
     const char *name;
     lt_dtype dtype;
     lt_shape shape;                      /* a dynamic size is -1, and so is an unknown rank */
-    const char *axis_names[LT_MAX_RANK]; /* of the dynamic sizes, or NULL; equal names are the same pointer */
+    const char *axis_names[LT_MAX_RANK]; /* The name of each dynamic size, or NULL. Equal names are the same pointer. */
 } lt_declared;
 
 /* What reports and messages call a layer. */

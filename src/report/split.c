@@ -5,8 +5,8 @@
 
 /* The part that a node's tensor plays, which decides its kind. */
 typedef struct usage {
-    bool weight;   /* it is computed from the model's stored weights alone */
-    bool gradient; /* it is a weight's gradient */
+    bool weight;   /* True if the tensor is computed from the model's stored weights alone. */
+    bool gradient; /* True if the tensor is a weight's gradient. */
     bool saved;    /* the backward pass reads it, or it is held whole until that pass */
 } usage;
 

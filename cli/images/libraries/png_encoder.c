@@ -25,7 +25,7 @@ typedef struct writer {
     lt_error *failure;
     png_structp png;
     geometry image;
-    int64_t used_bytes; /* of the workspace */
+    int64_t used_bytes; /* How much of the workspace is taken. */
     int64_t offset;     /* in the file */
     int64_t rows_written;
     uint8_t *row;

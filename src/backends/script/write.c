@@ -17,7 +17,7 @@ typedef struct writer {
     lt_describer describer; /* first, so that its callbacks can cast it back to the writer */
     const lt_plan *plan;
     lt_scripting *scripting;
-    lt_writer out; /* its status also holds the failures that are not the callback's */
+    lt_writer out; /* The writer's status also records failures other than the callback's. */
     lt_json_writer json;
 } writer;
 

@@ -17,7 +17,7 @@ typedef struct lt_scripting {
     int64_t planned_bytes;
 } lt_scripting;
 
-/* The plan is one for a replayed machine, and neither spills nor keeps anything. */
+/* The plan must have been made for the script backend, and must neither spill nor keep anything between runs. */
 lt_status lt_script_plan(const lt_plan *plan, lt_scripting *scripting, lt_heap *heap, lt_error *error);
 
 #endif

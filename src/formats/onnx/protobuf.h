@@ -68,7 +68,7 @@ lt_field_counts lt_proto_tally(lt_proto *proto, lt_span message);
 typedef struct lt_repeated {
     lt_span message;
     int number;
-    bool varints; /* if so, each is cut to `element_bytes`; other values are that wide already */
+    bool varints; /* True if the values are varints, which are cut to `element_bytes`. */
     int element_bytes;
 } lt_repeated;
 

@@ -85,7 +85,7 @@ typedef struct lt_onnx_graph {
     lt_onnx_item *items; /* for each output; NULL unless the graph is the body of a Loop */
     int node_count, initializer_count, input_count, output_count, order_count;
     int first_value, value_count;
-    int opset; /* of the default domain */
+    int opset; /* The version of the default domain. */
 } lt_onnx_graph;
 
 /* The depth of nesting and the number of nodes of a graph, together with all that is nested in it or called from it. */

@@ -7,7 +7,7 @@
 #include "ops/copy/copy.h"
 
 typedef struct mark {
-    bool now;      /* this phase computes the tensor */
+    bool now;      /* True if this phase computes the tensor. */
     bool kept;     /* the tensor is carried past this phase */
     bool wanted;   /* a later phase reads it, to compute a live tensor */
     int readers;   /* the number of its readers that could be left to a later phase */
@@ -17,11 +17,11 @@ typedef struct mark {
 
 typedef struct cutter {
     lt_lowering *lowering;
-    lt_node **nodes; /* those of the lowering's graph */
+    lt_node **nodes; /* The nodes of the lowering's graph. */
     int count;
     lt_node_facts *facts; /* NULL in a model's only phase */
-    mark *marks;          /* by id */
-    bool *live;           /* by id: layers that are not lowered yet will read the tensor */
+    mark *marks;          /* One for each node. */
+    bool *live;           /* For each node, whether layers that are not lowered yet will read it. */
     lt_output *roots;     /* what the phase puts out */
     int root_count;
     lt_zone *lists; /* for the phase's results and retired slots */

@@ -9,7 +9,7 @@ typedef struct lt_phase_result {
     int slot;
     lt_dtype dtype;
     lt_shape shape;
-    bool readback; /* it is small, and its values are to be supplied before the next phase is made */
+    bool readback; /* True for a small tensor whose values the next phase must be given before it is made. */
 } lt_phase_result;
 
 typedef struct lt_phase {

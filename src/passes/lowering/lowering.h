@@ -40,7 +40,7 @@ struct lt_lowering {
     const lt_training_request *training; /* NULL for inference */
 
     /* ---- What the model writes ---- */
-    lt_graph graph;  /* its error is that of the whole lowering; set `graph.layer` before each layer */
+    lt_graph graph;  /* The graph's error serves the whole lowering. Set `graph.layer` before each layer. */
     lt_zone zone;    /* lasts as long as the lowering */
     lt_zone scratch; /* for memory that one layer needs; released between phases, and by the model when it likes */
     void *state;     /* the model's own, which is NULL at first */
@@ -61,9 +61,9 @@ struct lt_lowering {
     lt_node *seed;  /* NULL until something draws random numbers */
     uint64_t draws; /* the number of random tensors so far */
 
-    lt_node_facts *facts; /* by the node's id; a block of the heap, which may be shorter than the graph */
+    lt_node_facts *facts; /* Indexed by node. This block of the heap may be shorter than the graph. */
     int fact_capacity;
-    lt_readback *readbacks; /* those of the current phase */
+    lt_readback *readbacks; /* The readbacks of the current phase. */
     int readback_count, readback_capacity;
 };
 

@@ -8,7 +8,7 @@
 struct lt_phases {
     lt_processing processing;
     lt_processor processor;
-    lt_graph graph; /* of the latest phase, unless that is the model's only one */
+    lt_graph graph; /* The graph of the latest phase, unless the model has only one phase. */
     bool *produced; /* for each of the model's outputs, whether a phase has put it out */
     int count;
     bool finished;

@@ -7,7 +7,7 @@
 
 typedef struct lt_axis_trace {
     lt_lowering *lowering;
-    struct lt_traced *nodes; /* by id */
+    struct lt_traced *nodes; /* One for each node. */
     int count;
 } lt_axis_trace;
 

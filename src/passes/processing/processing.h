@@ -27,16 +27,16 @@ typedef struct lt_port_processing {
     /* What lt_survey_axes has found. */
     lt_axis_roles roles;
     int rank;         /* the number of axes that `roles` is for, or -1 if that is not known */
-    bool provisional; /* the survey could not follow the graph to this output, so each run's lowering traces it */
-    bool chosen;      /* the roles come from `choice` */
+    bool provisional; /* True if the axes of this output are only found when a run is lowered. */
+    bool chosen;      /* True if the roles come from `choice`, and not from the graph. */
 } lt_port_processing;
 
 /* Start one as `(lt_processing){.model = model, .zone = zone}`, which changes no tensor. settings.h adds to it. */
 typedef struct lt_processing {
     const lt_model *model;
     lt_zone *zone;             /* holds the settings; may be NULL if there will be none */
-    lt_port_processing *ports; /* by slot; NULL until something is set, or the axes are asked for */
-    lt_declared *seen;         /* by slot, how each tensor looks to the caller; set together with `ports` */
+    lt_port_processing *ports; /* One for each slot. NULL until something is set, or the axes are asked for. */
+    lt_declared *seen;         /* How each slot's tensor looks to the caller. It is set together with `ports`. */
 } lt_processing;
 
 /* An input or an output as the caller sees it. */

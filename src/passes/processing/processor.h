@@ -8,7 +8,7 @@
 /* The spatial sizes of one padded input, by which the outputs are cropped. */
 typedef struct lt_padding {
     int input;
-    int count; /* of its spatial axes; 0 if nothing is padded */
+    int count; /* The number of spatial axes, or 0 if nothing is padded. */
     int64_t given[LT_MAX_RANK], padded[LT_MAX_RANK];
     struct lt_growth *growth; /* how each output's sizes follow the padded ones; NULL if padding adds nothing */
 } lt_padding;

@@ -23,7 +23,7 @@ struct lt_frame {
     const lt_onnx_node *call;   /* the node that called the enclosing function, or NULL */
     const lt_frame *caller;     /* the frame of `call` */
     lt_frame *next;             /* the next frame of the same node */
-    lt_value *values;           /* by number, from the graph's first value on */
+    lt_value *values;           /* One entry for each value, from the graph's first value on. */
     lt_node_progress *progress; /* for each node, in the graph's order */
     int first_open;             /* all nodes before this one are done */
     int first_awaited;          /* the outputs before this one have been passed on to the next iteration */

@@ -7,7 +7,7 @@
 
 /* How a MaxPool's indices number the positions of its input. */
 typedef struct lt_index_origin {
-    lt_shape shape;    /* of the pool's input */
+    lt_shape shape;    /* The shape of the pool's input. */
     bool column_major; /* true if the spatial axes are numbered in column-major order */
 } lt_index_origin;
 

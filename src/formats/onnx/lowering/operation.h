@@ -18,9 +18,9 @@
 /* One attempt to lower a node of the model. */
 typedef struct lt_operation {
     lt_graph *graph;
-    lt_lowering *lowering; /* which owns `graph` */
+    lt_lowering *lowering; /* The lowering that owns `graph`. */
     const lt_operator *entry;
-    int opset;              /* of the operator's domain */
+    int opset;              /* The version of the operator's domain. */
     lt_node *const *inputs; /* NULL where left out; the first `min_inputs` never are */
     int input_count;
     lt_node **outputs; /* all NULL at first; those that are not used may stay so */

@@ -16,7 +16,7 @@ typedef enum transform { HALF_PIXEL, SYMMETRIC, PYTORCH_HALF_PIXEL, ALIGN_CORNER
 typedef struct extent {
     double from, to; /* the sizes before and after */
     double above, below;
-    double start, end; /* of the crop, from 0 to 1 */
+    double start, end; /* The ends of the crop, from 0 to 1. */
 } extent;
 
 typedef struct resizing {

@@ -9,7 +9,7 @@
 typedef enum lt_auto_pad { LT_PAD_AS_GIVEN, LT_PAD_VALID, LT_PAD_SAME_UPPER, LT_PAD_SAME_LOWER } lt_auto_pad;
 
 typedef struct lt_sliding {
-    int count; /* of spatial axes */
+    int count; /* The number of spatial axes. */
     lt_window axes[LT_MAX_RANK];
     lt_auto_pad auto_pad;
 } lt_sliding;

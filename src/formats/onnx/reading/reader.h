@@ -24,7 +24,7 @@ typedef struct lt_reader {
     lt_onnx_function *functions;
     int64_t item_count;
     int value_count;
-    int opset; /* of the graph being read */
+    int opset; /* The opset of the graph that is being read. */
     int depth;
 } lt_reader;
 

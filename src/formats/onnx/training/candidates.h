@@ -23,19 +23,20 @@ typedef struct lt_candidate {
     /* The initializer that the value is, or that it is an Identity of. NULL if the value is no candidate. */
     const lt_onnx_tensor *initializer;
     const char *name;
-    const char *placeholder; /* its name in the exported program, if that is stated */
+    const char *placeholder; /* The tensor's name in the exported program, if the file states it. */
     lt_stated stated;
-    int reads;       /* how many inputs of nodes it is */
-    bool lacks_bias; /* the value is no candidate, but the result of a convolution or product without a bias */
+    int reads; /* The number of times that nodes read the value. */
+    /* True for the result of a convolution or matrix product that has no bias. Such a value is not a candidate. */
+    bool lacks_bias;
 } lt_candidate;
 
 typedef struct lt_parameter_search {
     const lt_onnx_model *model;
     lt_zone *work;
-    lt_proto proto;      /* its error is that of the whole search */
+    lt_proto proto;      /* The error of this cursor serves the whole search. */
     lt_candidate *items; /* for each value of the main graph */
     unsigned char *uses; /* for each value of the model, a set of LT_AS_ flags */
-    lt_symbols names;    /* the candidates' names; a meaning is the value */
+    lt_symbols names;    /* Maps each candidate's name to its value. */
     lt_error flaw;       /* the first way in which the file is known to differ from its module */
 } lt_parameter_search;
 
