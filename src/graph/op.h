@@ -28,6 +28,10 @@ typedef enum lt_op_kind {
     LT_OP_PACK_MATRIX,
     LT_OP_DOUBLE_MATMUL,
 
+    /* Attention */
+    LT_OP_ATTENTION,
+    LT_OP_ATTENTION_GRADIENT,
+
     /* Elementwise */
     LT_OP_MAP,
     LT_OP_RANDOM,

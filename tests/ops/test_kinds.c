@@ -1,6 +1,7 @@
 /* Every kind of primitive has exactly one descriptor, and the backends' tables agree with the list of kinds. */
 #include "backends/cpu/backend.h"
 #include "backends/script/backend.h"
+#include "ops/attention/gradient.h"
 #include "ops/conv/conv.h"
 #include "ops/conv/double_conv.h"
 #include "ops/conv/filter_gradient.h"
@@ -29,6 +30,8 @@ static const lt_op *const descriptors[LT_OP_KINDS] = {
     [LT_OP_MATMUL] = &lt_op_matmul,
     [LT_OP_PACK_MATRIX] = &lt_op_pack_matrix,
     [LT_OP_DOUBLE_MATMUL] = &lt_op_double_matmul,
+    [LT_OP_ATTENTION] = &lt_op_attention,
+    [LT_OP_ATTENTION_GRADIENT] = &lt_op_attention_gradient,
     [LT_OP_MAP] = &lt_op_map,
     [LT_OP_RANDOM] = &lt_op_random,
     [LT_OP_IOTA] = &lt_op_iota,

@@ -25,6 +25,10 @@ NAIVE(double_matmul)
 NAIVE(integer_product)
 NAIVE(filter_gradient)
 
+/* Attention. */
+NAIVE(attention)
+NAIVE(attention_gradient)
+
 /* Maps, reductions and windows. */
 NAIVE(map)
 NAIVE(reduce)

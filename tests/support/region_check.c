@@ -366,7 +366,8 @@ static void check_in_halves(checker c) {
     lt_node *inputs[LT_MAX_INPUTS];
     for (int i = 0; i < node->input_count; i++) {
         bool is_bias = i > 1 && node->inputs[i]->shape.rank == 1;
-        inputs[i] = is_bias ? node->inputs[i] : half_operand(&c, node->inputs[i], usual);
+        inputs[i] = is_bias || !lt_dtype_is_float(node->inputs[i]->dtype) ? node->inputs[i]
+                                                                          : half_operand(&c, node->inputs[i], usual);
     }
     lt_node *half = lt_graph_clone(c.graph, node, inputs);
     require(&c, half != NULL, c.graph->error.message);

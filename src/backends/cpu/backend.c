@@ -1,5 +1,6 @@
 #include "backends/cpu/backend.h"
 
+#include "backends/cpu/attention/attention.h"
 #include "backends/cpu/conv/conv.h"
 #include "backends/cpu/conv/filter_gradient.h"
 #include "backends/cpu/conv/integer/pack.h"
@@ -32,6 +33,8 @@ static const lt_kernel *const kernels[LT_OP_KINDS] = {
     [LT_OP_MATMUL] = &lt_cpu_matmul,
     [LT_OP_PACK_MATRIX] = &lt_cpu_pack_matrix,
     [LT_OP_DOUBLE_MATMUL] = &lt_cpu_double_matmul,
+    [LT_OP_ATTENTION] = &lt_cpu_attention,
+    [LT_OP_ATTENTION_GRADIENT] = &lt_cpu_attention_gradient,
     [LT_OP_MAP] = &lt_cpu_map,
     [LT_OP_RANDOM] = &lt_cpu_random,
     [LT_OP_IOTA] = &lt_cpu_iota,

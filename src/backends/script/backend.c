@@ -1,6 +1,7 @@
 #include "backends/script/backend.h"
 
 #include "backends/cpu/backend.h"
+#include "backends/script/attention.h"
 #include "backends/script/copy.h"
 #include "backends/script/detection.h"
 #include "backends/script/elementwise.h"
@@ -17,6 +18,8 @@ static const lt_replay *const replays[LT_OP_KINDS] = {
     [LT_OP_MATMUL] = &lt_replay_matmul,
     [LT_OP_PACK_MATRIX] = &lt_replay_pack_matrix,
     [LT_OP_DOUBLE_MATMUL] = &lt_replay_double_matmul,
+    [LT_OP_ATTENTION] = &lt_replay_attention,
+    [LT_OP_ATTENTION_GRADIENT] = &lt_replay_attention_gradient,
     [LT_OP_MAP] = &lt_replay_map,
     [LT_OP_RANDOM] = &lt_replay_random,
     [LT_OP_IOTA] = &lt_replay_iota,

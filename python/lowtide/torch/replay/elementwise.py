@@ -1,12 +1,12 @@
 """Fused elementwise expressions, and the counter-based random numbers of dropout."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .steps import Step, working_type
+from .steps import Box, Step, working_type
 
 
 def _divide(a: Tensor, b: Tensor) -> Tensor:
@@ -102,15 +102,20 @@ def _mix32(x: Tensor) -> Tensor:
     return x.bitwise_xor_(x >> 16)
 
 
-def random(step: Step, seed: Tensor) -> Tensor:
+def uniform(seed: Tensor, stream: int, box: Box, strides: Sequence[int]) -> Tensor:
+    """The random numbers of a box. The position of each is the sum of its indices times the strides."""
     position, lowest, highest = torch.zeros_like(seed), 0, 0
-    for axis, (span, stride) in enumerate(zip(step.region, step.node.attributes.get("strides", ()), strict=True)):
+    for axis, (span, stride) in enumerate(zip(box, strides, strict=True)):
         along = torch.arange(span.start, span.stop, device=seed.device).mul_(stride)
         position = position + along.view(-1, *(1,) * (seed.dim() - axis - 1))
         lowest, highest = lowest + span[0] * stride, highest + span[-1] * stride
         del along
-    key = _mix64(_mix64(seed + _signed(0x9E3779B97F4A7C15)).add_(step.node.one("stream")))
+    key = _mix64(_mix64(seed + _signed(0x9E3779B97F4A7C15)).add_(stream))
     key = _mix64(key + (lowest >> 32 if lowest >> 32 == highest >> 32 else position >> 32))
     bits = _mix32(position.add_(key).bitwise_and_(_LOW_WORD))
     bits = _mix32(bits.bitwise_xor_(key >> 32).bitwise_and_(_LOW_WORD))
     return bits.bitwise_right_shift_(8).to(torch.float32).mul_(2.0**-24)
+
+
+def random(step: Step, seed: Tensor) -> Tensor:
+    return uniform(seed, step.node.one("stream"), step.region, step.node.attributes.get("strides", ()))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from . import copies, elementwise, indices, products, reductions, windows
+from . import attention, copies, elementwise, indices, products, reductions, windows
 
 PRIMITIVES: dict[str, Callable[..., Tensor | None]] = {
     "map": elementwise.expression,
@@ -21,6 +21,8 @@ PRIMITIVES: dict[str, Callable[..., Tensor | None]] = {
     "matmul": products.matmul,
     "double_conv": products.double_conv,
     "double_matmul": products.double_matmul,
+    "attention": attention.attention,
+    "attention_gradient": attention.attention_gradient,
     "pool": windows.pool,
     "max_pool_gradient": windows.max_pool_gradient,
     "resample": windows.apply_taps,

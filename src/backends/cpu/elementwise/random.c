@@ -1,9 +1,10 @@
 /* The CPU's kernel for the random primitive. */
-#include "ops/elementwise/random.h"
+#include "backends/cpu/elementwise/random.h"
+
 #include "backends/cpu/elementwise/elementwise.h"
-#include "backends/cpu/kernels/hash.h"
 #include "backends/cpu/parallel.h"
 #include "ops/copy/arrange.h"
+#include "ops/elementwise/random.h"
 
 #define VECTOR_SECONDS 3.5e-9
 #define ROW_SECONDS 10e-9
@@ -21,15 +22,7 @@ static bool random_cost(const lt_node *node, const lt_machine *machine, const lt
     return true;
 }
 
-/* The inner loop counts in 32 bits. The high bits of a position go into the key, which therefore seldom changes. */
-typedef struct generator {
-    const lt_hash_kernels *kernels;
-    int64_t seed;
-    int64_t last_position; /* The last position for which `key` is valid. */
-    uint64_t stream, key;
-} generator;
-
-static void draw_row(generator *g, int64_t position, int64_t step, float *out, int64_t count) {
+void lt_draw_row(lt_generator *g, int64_t position, int64_t step, float *out, int64_t count) {
     for (int64_t run; count > 0; count -= run, out += run, position += run * step) {
         if (g->last_position != (position | UINT32_MAX)) {
             g->last_position = position | UINT32_MAX;
@@ -46,15 +39,15 @@ static void draw_part(void *context, const lt_region *part, int thread) {
     const lt_call *call = context;
     const lt_random_attrs *attrs = call->node->attrs;
     int last = (int)lt_max(part->rank - 1, 0);
-    generator g = {LT_TABLE_FOR(lt_hash_kernels, call->machine->hardware.isa), .stream = attrs->stream};
+    lt_generator g = {LT_TABLE_FOR(lt_hash_kernels, call->machine->hardware.isa), .stream = attrs->stream};
     g.seed = *(const int64_t *)lt_view_at(&call->inputs[0], (int64_t[LT_MAX_RANK]){0});
     lt_region at = *part;
     do {
         int64_t position = 0;
         for (int axis = 0; axis < part->rank; axis++)
             position += at.lo[axis] * attrs->axes[axis].stride;
-        draw_row(&g, position, attrs->axes[last].stride, lt_view_at(&call->output, at.lo),
-                 part->rank ? part->hi[last] - part->lo[last] : 1);
+        lt_draw_row(&g, position, attrs->axes[last].stride, lt_view_at(&call->output, at.lo),
+                    part->rank ? part->hi[last] - part->lo[last] : 1);
     } while (lt_region_next(part, last, at.lo));
 }
 
