@@ -1,5 +1,8 @@
 #include "passes/optimise.h"
 
+#include "passes/attention/chain.h"
+#include "passes/attention/join_gradients.h"
+#include "passes/attention/recognise.h"
 #include "passes/fusion/fuse_products.h"
 #include "passes/fusion/merge_maps.h"
 #include "passes/layout/layout.h"
@@ -16,6 +19,8 @@ typedef void (*pass)(lt_rewrite *rewrite);
 /* The condition under which a pass runs. */
 typedef enum condition {
     ALWAYS,
+    SOFTMAXES, /* A softmax lies between two matrix products. */
+    ATTENTION_GRADIENTS,
     HALF_LAYERS,  /* The model has 16-bit layers. */
     HALF_TENSORS, /* The model has 16-bit layers, or the caller has asked for 16 bits. */
     QUANTISED     /* The model has quantised products. */
@@ -25,8 +30,10 @@ static const struct {
     pass run;
     condition when;
 } passes[] = {
+    {lt_recognise_attention, SOFTMAXES},
     {lt_widen_layers, HALF_LAYERS},
     {lt_simplify, ALWAYS}, /* Removes broadcasts, which the layout pass would mistake for large operands. */
+    {lt_join_attention_gradients, ATTENTION_GRADIENTS},
     {lt_choose_layouts, ALWAYS},
     {lt_simplify, ALWAYS}, /* Merges equal transposes, so that fusion sees how many readers a tensor has. */
     {lt_propagate_quantisation, QUANTISED},
@@ -46,6 +53,10 @@ static bool has_half_layers(const lt_graph *graph) {
 }
 
 static bool is_needed(condition when, const lt_graph *graph, lt_precision precision) {
+    if (when == SOFTMAXES)
+        return lt_may_have_attention(graph);
+    if (when == ATTENTION_GRADIENTS)
+        return lt_has_attention_gradients(graph);
     if (when == QUANTISED)
         return lt_has_quantised_products(graph);
     return when == ALWAYS || (when == HALF_TENSORS && precision > LT_PRECISION_FP32) || has_half_layers(graph);

@@ -62,7 +62,8 @@ static void nothing_stands_between_attention_weights_and_their_reader(void **sta
     bench *b = *state;
     lt_node *tokens = layer_input(&b->net, SHAPE(1, 70, 4));
     lt_matmul_spec scores = {.left = tokens, .right = tokens, .right_transposed = true};
-    lt_matmul_spec mix = {.left = layer_softmax(&b->net, lt_matmul(&b->graph, &scores), 2)};
+    /* A softmax over the queries keeps the products from becoming the attention primitive. */
+    lt_matmul_spec mix = {.left = layer_softmax(&b->net, lt_matmul(&b->graph, &scores), 1)};
     mix.right = layer_linear(&b->net, tokens, 4);
     optimise_checked(b, lt_matmul(&b->graph, &mix));
     const lt_node *mixed = b->result.outputs[0].node;

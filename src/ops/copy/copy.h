@@ -63,6 +63,9 @@ lt_node *lt_slice(lt_graph *graph, lt_node *x, const lt_slice_attrs *attrs);
 /* This is NumPy's broadcast_to. */
 lt_node *lt_broadcast(lt_graph *graph, lt_node *x, const lt_shape *shape);
 
+/* True for a slice that does nothing but broadcast. */
+bool lt_is_broadcast(const lt_node *node);
+
 lt_node *lt_reshape(lt_graph *graph, lt_node *x, const lt_shape *shape);
 
 /* Returns `x` as a tensor through which no gradient flows. The passes remove the node. */

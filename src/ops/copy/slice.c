@@ -199,6 +199,20 @@ lt_node *lt_slice(lt_graph *graph, lt_node *x, const lt_slice_attrs *attrs) {
     return changes ? lt_graph_add(graph, &lt_op_slice, &plain, &x, 1) : x;
 }
 
+bool lt_is_broadcast(const lt_node *node) {
+    if (node->op != &lt_op_slice)
+        return false;
+    const lt_slice_attrs *attrs = node->attrs;
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        const lt_slice_axis *along = &attrs->axes[axis];
+        int64_t size = node->inputs[0]->shape.dims[axis];
+        bool whole = along->step == 1 && node->shape.dims[axis] == size;
+        if (along->start != 0 || !(whole || (along->step == 0 && size == 1)))
+            return false;
+    }
+    return true;
+}
+
 lt_node *lt_broadcast(lt_graph *graph, lt_node *x, const lt_shape *shape) {
     if (!x)
         return lt_graph_fail(graph, LT_ERROR_DATA, "a broadcast lacks an operand");

@@ -1,5 +1,7 @@
 #include "passes/lowering/forward.h"
 
+#include "passes/attention/chain.h"
+#include "passes/attention/recognise.h"
 #include "passes/lowering/inputs.h"
 #include "passes/lowering/outputs.h"
 #include "passes/lowering/parameters.h"
@@ -17,6 +19,49 @@ static void lower_forward(lt_processor *processor, lt_forward *forward) {
     lt_add_parameter_leaves(lowering);
     forward->seed = lowering->seed;
     forward->layerwise_peak = lt_layerwise_peak(lowering);
+}
+
+/* Calls `visit` on each of the places in which `forward` names a node. */
+static void for_each_root(const lt_lowering *lowering, lt_forward *forward, void (*visit)(lt_graph *, lt_node **),
+                          lt_graph *graph) {
+    int parameters = lowering->training->parameters->count;
+    lt_node **lists[] = {forward->inputs, forward->outputs, forward->leaves, forward->moved, &forward->seed};
+    const int counts[] = {lowering->model->input_count, lowering->model->output_count, parameters, parameters, 1};
+    for (int list = 0; list < LT_COUNT(lists); list++)
+        for (int i = 0; i < counts[list]; i++)
+            if (lists[list][i])
+                visit(graph, &lists[list][i]);
+}
+
+static void push_output(lt_graph *graph, lt_node **root) {
+    lt_graph_output(graph, *root, (lt_port){.slot = LT_NO_SLOT});
+}
+
+static void take_output(lt_graph *graph, lt_node **root) {
+    *root = graph->outputs[graph->output_count++].node;
+}
+
+/* Replaces the lowering's graph by one with attention primitives. The roots are outputs for as long as the pass runs,
+ * so that it keeps them and tells their replacements. */
+static void fuse_attention(lt_lowering *lowering, lt_forward *forward) {
+    lt_graph *graph = &lowering->graph, fused;
+    int outputs = graph->output_count;
+    for_each_root(lowering, forward, push_output, graph);
+    if (!lt_lowering_ok(lowering))
+        return;
+    lt_graph_init(&fused, graph->zone.heap);
+    lt_rewrite rewrite;
+    if (lt_rewrite_begin(&rewrite, graph, &fused))
+        lt_recognise_trained_attention(&rewrite);
+    if (lt_rewrite_end(&rewrite, &graph->error) != LT_OK) {
+        lt_graph_release(&fused);
+        return;
+    }
+    fused.output_count = outputs;
+    for_each_root(lowering, forward, take_output, &fused);
+    fused.output_count = outputs;
+    lt_graph_release(graph);
+    *graph = fused;
 }
 
 /* Moves the lists into the zone of the lowering's graph, and then that graph into the caller's. */
@@ -43,6 +88,8 @@ static lt_status lower_into(lt_lowering *lowering, lt_graph *graph, lt_error *er
     lt_processor processor = {.lowering = lowering, .processing = &(lt_processing){.model = lowering->model}};
     LT_TRY(lt_fit_inputs(&processor, lowering->training->inputs, error));
     lower_forward(&processor, lowering->forward);
+    if (lt_lowering_ok(lowering) && lt_may_have_attention(&lowering->graph))
+        fuse_attention(lowering, lowering->forward);
     if (lt_lowering_ok(lowering))
         hand_over(lowering, graph, lowering->forward);
     return lt_lowering_outcome(lowering, error);

@@ -151,20 +151,6 @@ static lt_node *fold(simplify *s, const lt_node *node, lt_node *const *inputs) {
     return literal;
 }
 
-static bool is_broadcast(const lt_node *node) {
-    if (node->op != &lt_op_slice)
-        return false;
-    const lt_slice_attrs *attrs = node->attrs;
-    for (int axis = 0; axis < node->shape.rank; axis++) {
-        const lt_slice_axis *along = &attrs->axes[axis];
-        int64_t size = node->inputs[0]->shape.dims[axis];
-        bool whole = along->step == 1 && node->shape.dims[axis] == size;
-        if (along->start != 0 || !(whole || (along->step == 0 && size == 1)))
-            return false;
-    }
-    return true;
-}
-
 static bool equals(const lt_node *node, float number) {
     float value = 0;
     return lt_uniform_value(node, &value) && value == number;
@@ -194,7 +180,7 @@ static lt_node *unchanged_operand(const lt_node *map, lt_node *const *inputs) {
 static lt_node *simplify_map(simplify *s, const lt_node *map, lt_node **inputs) {
     lt_graph *graph = s->rewrite->to;
     for (int i = 0; i < map->input_count; i++)
-        while (is_broadcast(inputs[i]))
+        while (lt_is_broadcast(inputs[i]))
             inputs[i] = inputs[i]->inputs[0];
     lt_node *result = unchanged_operand(map, inputs);
     if (!result && lt_map_function(map) == LT_FN_POW && equals(inputs[1], 2))

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .activations import safe_softmax
 from .arithmetic import direct
 from .builder import Builder, Value
 from .intrinsics import with_gradient_of
@@ -67,17 +68,17 @@ def attention(
         key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
     # The softmax magnifies an error of the scores, so they are never rounded to 16 bits.
     query, key = (x.to(torch.promote_types(x.dtype, torch.float32)) for x in (query, key))
-    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
-    if mask is not None and mask.dtype == torch.bool:
-        mask = scores.new_zeros(mask.shape).masked_fill(~mask, -math.inf)
+    # The library turns the chain from this product to the last into one primitive, which holds no scores. Each mask
+    # therefore goes onto the scores by itself, in its own shape.
+    scores = (query @ key.mT) * (query.shape[-1] ** -0.5 if scale is None else scale)
+    if mask is not None:
+        scores = scores + (
+            scores.new_zeros(mask.shape).masked_fill(~mask, -math.inf) if mask.dtype == torch.bool else mask
+        )
     if causal:
         rows, columns = (torch.arange(size, device=query.device) for size in scores.shape[-2:])
-        if mask is None:
-            scores = scores.masked_fill(columns > rows[:, None], -math.inf)
-        else:
-            mask = torch.where(columns > rows[:, None], -math.inf, mask)
-    if mask is None:
-        return F.dropout(scores.softmax(-1).to(value.dtype), dropout) @ value
-    blind = (mask == -math.inf).all(-1, keepdim=True)  # a query that may see no key gets zeros, not NaN
-    weights = (scores + mask.masked_fill(blind, 0)).softmax(-1).to(value.dtype)
-    return (F.dropout(weights, dropout) @ value).masked_fill(blind, 0)
+        scores = scores.masked_fill(columns > rows[:, None], -math.inf)
+    weights = (
+        scores.softmax(-1) if mask is None else safe_softmax(scores, -1, None)
+    )  # a blind query gets zeros, not NaN
+    return F.dropout(weights.to(value.dtype), dropout) @ value
