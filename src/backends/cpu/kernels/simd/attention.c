@@ -7,6 +7,8 @@
 /* A product takes this much of its depth at a time, so that the right operand stays in the first cache. */
 #define DEPTH_BLOCK 96
 
+#define ROWS_AHEAD 8 /* Rows may lie too far apart for the processor to prefetch them by itself. */
+
 /* ---- Products ---- */
 
 /* A tile that hangs over the last row reads that row again, and does not store the copies. */
@@ -73,14 +75,15 @@ __attribute__((noinline)) static vec load_other(lt_dtype dtype, const void *row,
     return vec_load(truths);
 }
 
-static bool load_rows(const lt_token_rows *from, float scale, float *to, int64_t to_row) {
-    const lt_token_rows t = *from; /* The stores cannot alias this copy. */
-    vec flaws = vec_zero();        /* x - x is 0 for a finite x, and NaN for any other. */
+VEC_INLINE bool load_rows_of(lt_token_rows t, float scale, float *to, int64_t to_row, bool floats) {
+    vec flaws = vec_zero(); /* x - x is 0 for a finite x, and NaN for any other. */
     for (int64_t row = 0; row < t.count; row++, to += to_row) {
-        const float *source = t.rows[row];
+        const float *source = t.rows[row], *ahead = t.rows[lt_min(row + ROWS_AHEAD, t.count - 1)];
         for (int64_t at = 0; at < t.columns; at += VEC_LANES) {
-            vec x = t.dtype == LT_F32 ? vec_load_upto(source + at, t.columns - at)
-                                      : load_other(t.dtype, t.rows[row], at, t.columns - at);
+            if (floats)
+                __builtin_prefetch(ahead + at);
+            vec x = floats ? vec_load_upto(source + at, t.columns - at)
+                           : load_other(t.dtype, t.rows[row], at, t.columns - at);
             x = vec_mul(x, vec_set(scale));
             flaws = vec_or(flaws, vec_sub(x, x));
             vec_store(to + at, x);
@@ -89,15 +92,24 @@ static bool load_rows(const lt_token_rows *from, float scale, float *to, int64_t
     return !vec_mask_any(vec_is_nan(flaws));
 }
 
+static bool load_rows(const lt_token_rows *from, float scale, float *to, int64_t to_row) {
+    return from->dtype == LT_F32 ? load_rows_of(*from, scale, to, to_row, true)
+                                 : load_rows_of(*from, scale, to, to_row, false);
+}
+
 VEC_INLINE void put(float *to, vec x, int64_t count, bool adds) {
     vec_store_upto(to, adds ? vec_add(x, vec_load_upto(to, count)) : x, count);
 }
 
 static void store_rows(const float *from, int64_t from_row, bool adds, const lt_token_rows *to) {
-    const lt_token_rows t = *to;
-    for (int64_t row = 0; row < t.count; row++, from += from_row)
-        for (int64_t at = 0; at < t.columns; at += VEC_LANES)
-            put((float *)t.rows[row] + at, vec_load(from + at), t.columns - at, adds);
+    const lt_token_rows t = *to; /* The stores cannot alias this copy. */
+    for (int64_t row = 0; row < t.count; row++, from += from_row) {
+        float *target = t.rows[row], *ahead = t.rows[lt_min(row + ROWS_AHEAD, t.count - 1)];
+        for (int64_t at = 0; at < t.columns; at += VEC_LANES) {
+            __builtin_prefetch(ahead + at, 1);
+            put(target + at, vec_load(from + at), t.columns - at, adds);
+        }
+    }
 }
 
 /* Transposes up to VEC_LANES rows and columns of floats. The lanes of missing rows get zeros. */
