@@ -147,6 +147,7 @@ static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
         .scratch_bytes = task->scratch_bytes,
         .threads = e->execution->threads,
         .carry = lt_step_sums_in_part(node, region) ? in_arena(e, task->carry_offset) : NULL,
+        .carried = lt_carried_region(task, &walk->cursors[t]),
         .overflowed = node->precision == LT_F16 || node->backward ? &overflowed : NULL,
     };
     lt_status status = lt_kernel_of(node, call.machine)->run(&call, e->error);

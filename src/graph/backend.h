@@ -44,10 +44,11 @@ typedef struct lt_call {
     lt_threads *threads; /* NULL, or a pool with at most as many threads as the machine has. */
 
     /* NULL if the region covers the summed axes whole. Otherwise this holds the partial results between calls: the
-     * primitive's `carry_bytes` for each element of the whole output, row-major. The calls for one element cover its
-     * summed axes exactly once. The first call starts all those axes at 0. The last call ends them all at their size,
-     * and must write the output. */
+     * primitive's `carry_bytes` for each element of `carried`, row-major. The calls for one element cover its summed
+     * axes exactly once. The first call starts all those axes at 0. The last call ends them all at their size, and must
+     * write the output. */
     void *carry;
+    lt_region carried; /* A box of the output that includes the region's. It is the same in all calls for an element. */
 
     atomic_bool *overflowed; /* NULL, or a flag to set if a finite result is too large for float16. */
 } lt_call;

@@ -153,7 +153,7 @@ static lt_status check_workspace(const lt_walk *walk, int t, const lt_region *re
         return !spans_tiles || lt_task_is_whole(task) ? LT_OK : fault(c, task, "loses its partial sums");
     }
     claim *carry = &c->stage_tasks[t].carry;
-    int64_t carry_bytes = lt_shape_elements(&node->shape) * node->op->carry_bytes;
+    int64_t carry_bytes = lt_carry_bytes(task, &walk->cursors[t]);
     if (carry->bytes == 0)
         LT_TRY(stake(c, task, carry, IN_ARENA, task->carry_offset, task->carry_bytes));
     return carry->valid && carry_bytes > 0 && carry->bytes >= carry_bytes ? LT_OK

@@ -64,8 +64,6 @@ static void add_cost(const measurer *m, int t, const lt_region *region) {
     task->scratch_bytes = lt_max(task->scratch_bytes, last->cost.scratch_bytes);
     if (node->op->packs)
         task->element_bytes = last->cost.element_bytes;
-    if (lt_step_sums_in_part(node, region))
-        task->carry_bytes = lt_shape_elements(&node->shape) * node->op->carry_bytes;
 }
 
 static lt_status measure_step(lt_walk *walk, int t, const lt_region *region) {
@@ -75,6 +73,8 @@ static lt_status measure_step(lt_walk *walk, int t, const lt_region *region) {
     hold(task, &walk->cursors[t], axis == LT_NO_AXIS ? 0 : region->lo[axis], axis == LT_NO_AXIS ? 0 : region->hi[axis]);
     if (task->action == LT_COMPUTE)
         add_cost(m, t, region);
+    if (task->action == LT_COMPUTE && lt_step_sums_in_part(task->node, region))
+        task->carry_bytes = lt_max(task->carry_bytes, lt_carry_bytes(task, &walk->cursors[t]));
     task->steps += m->repeats;
     for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++) {
         lt_task *input = &m->stage->tasks[task->inputs[i]];

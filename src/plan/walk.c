@@ -61,6 +61,24 @@ bool lt_step_sums_in_part(const lt_node *node, const lt_region *region) {
     return false;
 }
 
+bool lt_tiles_divide_sum(const lt_node *node, const int *tile_axes) {
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        if (tile_axes[k] != LT_NO_AXIS && lt_node_sums(node, tile_axes[k]))
+            return true;
+    return false;
+}
+
+lt_region lt_carried_region(const lt_task *task, const lt_cursor *cursor) {
+    return lt_tiles_divide_sum(task->node, task->tile_axes) ? lt_region_whole(&task->node->shape)
+                                                            : lt_output_region(task->node, &cursor->tile);
+}
+
+int64_t lt_carry_bytes(const lt_task *task, const lt_cursor *cursor) {
+    lt_region carried = lt_carried_region(task, cursor);
+    lt_shape extent = lt_region_extent(&carried);
+    return lt_shape_elements(&extent) * task->node->op->carry_bytes;
+}
+
 bool lt_step_result(const lt_walk *walk, const lt_task *task, const lt_region *region, lt_region *result) {
     const lt_node *node = task->node;
     lt_region share = *region;

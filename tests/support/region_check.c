@@ -23,6 +23,7 @@ typedef struct checker {
     lt_machine machine;
     int algorithm;
     lt_region region; /* The region of the output that is being checked. */
+    lt_region carried;
 } checker;
 
 /* Unless the condition holds, prints which case this is and fails the test. */
@@ -132,7 +133,8 @@ static void call_once(checker *c, const lt_node *node, const lt_region *region, 
                     .scratch = scratch,
                     .scratch_bytes = scratch_bytes,
                     .threads = c->machine.hardware.threads > 1 ? shared_pool() : NULL,
-                    .carry = carry};
+                    .carry = carry,
+                    .carried = c->carried};
     lt_error error = {0};
     require(c, lt_kernel_of(node, &c->machine)->run(&call, &error) == LT_OK, error.message);
     require(c, is_poison(scratch + scratch_bytes, SCRATCH_GUARD), "it wrote past its scratch");
@@ -170,7 +172,9 @@ static void *compute_region(checker *c, int64_t bytes) {
     awkward_buffer output = awkward_buffer_make(&c->random, &c->region, lt_dtype_bytes(node->dtype));
     bool splits = node->op->carry_bytes > 0 || node->op->adds_in_place;
     if (splits && !lt_region_empty(&terms) && random_chance(&c->random, 0.5)) {
-        int64_t carry_bytes = node->op->carry_bytes * lt_shape_elements(&node->shape);
+        c->carried = random_chance(&c->random, 0.5) ? c->region : lt_region_whole(&node->shape);
+        lt_shape carried = lt_region_extent(&c->carried);
+        int64_t carry_bytes = node->op->carry_bytes * lt_shape_elements(&carried);
         void *carry = carry_bytes > 0 ? poisoned_memory(carry_bytes) : NULL;
         call_in_pieces(c, terms, 0, &output.view, carry);
         free_poisoned(carry);

@@ -153,7 +153,7 @@ static void write_whole_buffers(writer *w, const lt_stage *stage) {
         const lt_task *task = &stage->tasks[t];
         if (lt_task_is_whole(task) && task->action != LT_USE && task->home != LT_HOME_BORROWED)
             write_buffer(w, buffer_of(stage, t), task->node, NULL, &task->held);
-        if (task->carry_bytes > 0)
+        if (task->carry_bytes > 0 && lt_tiles_divide_sum(task->node, task->tile_axes))
             write_buffer(w, buffer_number(CARRY, t), task->node, NULL, &task->node->shape);
     }
 }
@@ -208,6 +208,11 @@ static lt_status write_step(lt_walk *walk, int t, const lt_region *region) {
     int64_t buffer = buffer_of(walk->stage, t), outside = buffer_number(OUTSIDE, task->node->id);
     if (!lt_task_is_whole(task) && cursor->head == cursor->base) /* the task's first step in this tile */
         write_buffer(w, buffer, task->node, lt_output_region(task->node, &cursor->tile).lo, &task->held);
+    if (task->carry_bytes > 0 && cursor->head == cursor->base && !lt_tiles_divide_sum(task->node, task->tile_axes)) {
+        lt_region carried = lt_carried_region(task, cursor);
+        lt_shape held = lt_region_extent(&carried);
+        write_buffer(w, buffer_number(CARRY, t), task->node, carried.lo, &held);
+    }
     if (task->action == LT_LOAD) {
         write_copy(w, outside, buffer, region);
         return w->out.status;

@@ -382,13 +382,15 @@ static void count_task(lt_draft *draft, const site *s, bool held_whole, const lt
         draft->seconds += lt_traffic_seconds(draft->analysis->machine,
                                              placement->home == LT_HOME_ARENA ? 2 * bytes : bytes * s->tiles, bytes);
 
-    bool splits_sum = false;
+    bool splits_sum = false, outlasts_tile = lt_tiles_divide_sum(node, placement->tile_axes);
+    double carry_bytes = node->op->carry_bytes;
     for (int axis = 0; axis < node->domain.rank; axis++) {
         int64_t step = axis == placement->axis ? placement->pace.granule : length_of(&s->region, axis);
         splits_sum |= lt_node_sums(node, axis) && step < node->domain.dims[axis];
+        carry_bytes *= (double)lt_min(node->shape.dims[axis], outlasts_tile ? INT64_MAX : length_of(&s->region, axis));
     }
     if (splits_sum)
-        draft->lasting_bytes += (double)lt_shape_elements(&node->shape) * node->op->carry_bytes;
+        draft->lasting_bytes += carry_bytes;
 
     struct lt_sweep_draft *sweep = &draft->sweeps[placement->sweep];
     sweep->scratch_bytes = fmax(sweep->scratch_bytes, placement->pace.scratch_bytes);

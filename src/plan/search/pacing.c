@@ -148,7 +148,7 @@ static bool try_option(const lt_analysis *analysis, const lt_pace_query *query, 
             seconds += lt_streaming_seconds(analysis->machine,
                                             output_elements(node, &query->extent) * (double)o->cost.element_bytes);
         if (granule < length && query->action == LT_COMPUTE && lt_node_sums(node, query->axis))
-            o->bytes += (double)lt_shape_elements(&node->shape) * node->op->carry_bytes;
+            o->bytes += output_elements(node, &query->extent) * node->op->carry_bytes;
     }
     o->seconds = seconds * query->tiles;
     return true;

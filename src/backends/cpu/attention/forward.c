@@ -123,12 +123,12 @@ static float *scaled_queries_of(const group *g, int64_t strip) {
 /* Returns the carry of the region's first column for one query. */
 static float *carry_of(const group *g, int64_t query) {
     const lt_call *call = g->job->call;
-    int last = call->region.rank - 1;
-    int64_t position = 0;
-    for (int axis = 0; axis < last; axis++)
-        position =
-            position * call->node->shape.dims[axis] + (axis == g->head.attrs->token_axis ? query : g->head.index[axis]);
-    return (float *)call->carry + (position * call->node->shape.dims[last] + call->region.lo[last]) * CARRIED_FLOATS;
+    int64_t index[LT_MAX_RANK];
+    memcpy(index, g->head.index, sizeof index);
+    index[g->head.attrs->token_axis] = query;
+    index[call->region.rank - 1] = call->region.lo[call->region.rank - 1];
+    lt_view carry = lt_view_dense(call->carry, &call->carried, LT_ATTENTION_CARRY_BYTES);
+    return lt_view_at(&carry, index);
 }
 
 static void load_carry(group *g, int64_t strip) {

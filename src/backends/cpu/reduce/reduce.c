@@ -123,9 +123,9 @@ static void deliver(const lt_call *call, const lt_region *region, lt_accumulator
             plan.last &= region->hi[axis] == node->domain.dims[axis];
         }
     }
-    lt_region outputs = outputs_of(node, region), whole = lt_region_whole(&node->shape);
+    lt_region outputs = outputs_of(node, region);
     lt_view fresh = lt_view_dense(accumulators, &outputs, sizeof *accumulators);
-    lt_view carried = lt_view_dense(call->carry, &whole, sizeof *accumulators);
+    lt_view carried = lt_view_dense(call->carry, &call->carried, sizeof *accumulators);
     lt_block_operand operands[] = {[FRESH] = {&fresh, 0}, [RESULTS] = {&call->output, 0}, [CARRIED] = {&carried, 0}};
     lt_for_blocks(&outputs, operands, call->carry ? CARRIED + 1 : CARRIED, deliver_block, &plan);
 }
