@@ -1,72 +1,23 @@
-/* Stored tensors are placed first, and each stage's own buffers then fill the gaps between them. Placing the largest
- * store first suits a chain of layers, and placing the longest-lived first suits a backward pass, so both are tried. */
+/* The stored tensors and the large buffers are packed first, for the whole plan at once. Each stage's other buffers
+ * then fill the gaps between them. Time counts in sweeps, through all stages. */
 #include "plan/offsets.h"
 
 #include <string.h>
 
+#include "plan/packing.h"
 #include "plan/walk.h"
 
-/* Bytes that are in use from `first` to `last`, both included. Time counts in stages for a stored tensor, and in
- * sweeps for a buffer within a stage. */
-typedef struct block {
-    int first, last;
-    int64_t bytes, offset;
-    int64_t *result; /* The offset is also written here. */
-} block;
-
-typedef struct block_list {
-    block *blocks;
-    int count;
-} block_list;
-
-static void add_block(block_list *list, int first, int last, int64_t bytes, int64_t *result) {
-    list->blocks[list->count++] = (block){first, last, lt_round_up(bytes, LT_ALIGNMENT), 0, result};
-}
-
-static bool goes_first(const block *a, const block *b, bool by_lifetime) {
-    int longer = by_lifetime ? (a->last - a->first) - (b->last - b->first) : 0;
-    return longer != 0 ? longer > 0 : a->bytes > b->bytes;
-}
-
-static void sort_blocks(block *blocks, int count, bool by_lifetime) {
-    for (int gap = count / 2; gap > 0; gap = gap == 2 ? 1 : gap * 5 / 11)
-        for (int i = gap; i < count; i++) {
-            block moved = blocks[i];
-            int at = i;
-            for (; at >= gap && goes_first(&moved, &blocks[at - gap], by_lifetime); at -= gap)
-                blocks[at] = blocks[at - gap];
-            blocks[at] = moved;
-        }
-}
-
-/* The first `placed` blocks have their offsets already. Puts each of the others in the lowest gap that it fits, and
- * keeps the list in order of offset. Returns the end of the highest new block. */
-static int64_t place_blocks(block_list *list, int placed, bool by_lifetime) {
-    block *blocks = list->blocks;
-    int64_t end = 0;
-    sort_blocks(blocks + placed, list->count - placed, by_lifetime);
-    for (; placed < list->count; placed++) {
-        block next = blocks[placed];
-        for (int i = 0; i < placed && blocks[i].offset < next.offset + next.bytes; i++)
-            if (blocks[i].first <= next.last && next.first <= blocks[i].last)
-                next.offset = lt_max(next.offset, blocks[i].offset + blocks[i].bytes);
-        int at = placed;
-        while (at > 0 && blocks[at - 1].offset > next.offset)
-            at--;
-        memmove(blocks + at + 1, blocks + at, (size_t)(placed - at) * sizeof *blocks);
-        blocks[at] = next;
-        *next.result = next.offset;
-        end = lt_max(end, next.offset + next.bytes);
-    }
-    return end;
-}
+/* A stage's buffer is large if the arena has room for no more than this many like it. */
+#define LARGE_SHARE 16
 
 typedef struct layout {
     lt_plan *plan;
     lt_task *const *producers; /* For each node, the task that computes it. */
     int *last_stage;           /* For each node, the last stage that reads it. */
-    block_list stores, local;
-    int64_t *in_sweep; /* The bytes that are in use in each sweep. */
+    int *first_sweep;          /* For each stage, and after the last, the number of sweeps before it. */
+    lt_interval_list global, local;
+    int64_t large_bytes;
+    int64_t *in_sweep; /* The bytes that are in use in each sweep of one stage. */
 } layout;
 
 static void find_last_uses(const layout *l, lt_stage *stage) {
@@ -85,6 +36,7 @@ static void find_last_uses(const layout *l, lt_stage *stage) {
 static void find_lifetimes(layout *l) {
     for (int s = 0; s < l->plan->stage_count; s++) {
         const lt_stage *stage = &l->plan->stages[s];
+        l->first_sweep[s + 1] = l->first_sweep[s] + stage->sweep_count;
         for (int t = 0; t < stage->task_count; t++)
             l->last_stage[stage->tasks[t].node->id] = s;
         for (int h = 0; h < stage->handover_count; h++)
@@ -94,61 +46,73 @@ static void find_lifetimes(layout *l) {
         find_last_uses(l, &l->plan->stages[s]);
 }
 
-static int64_t place_stores(layout *l, bool spilled, bool by_lifetime) {
-    l->stores.count = 0;
+/* Starts the global list with the tensors that outlive their stages in one home. */
+static void list_stores(layout *l, lt_home home) {
+    l->global.count = 0;
     for (int s = 0; s < l->plan->stage_count; s++)
         for (int t = 0; t < l->plan->stages[s].task_count; t++) {
             lt_task *task = &l->plan->stages[s].tasks[t];
-            int last = l->last_stage[task->node->id];
-            if (spilled && task->home == LT_HOME_SPILL && task->action == LT_COMPUTE)
-                add_block(&l->stores, s, last, lt_node_bytes(task->node), &task->spill_offset);
-            if (!spilled && task->home == LT_HOME_ARENA && task->action == LT_COMPUTE)
-                add_block(&l->stores, s, last, task->bytes, &task->offset);
+            int first = l->first_sweep[s], last = l->first_sweep[l->last_stage[task->node->id] + 1] - 1;
+            if (task->home == home && task->action == LT_COMPUTE && home == LT_HOME_SPILL)
+                lt_add_interval(&l->global, first, last, lt_node_bytes(task->node), &task->spill_offset);
+            else if (task->home == home && task->action == LT_COMPUTE)
+                lt_add_interval(&l->global, first, last, task->bytes, &task->offset);
         }
-    return place_blocks(&l->stores, 0, by_lifetime);
 }
 
-/* Starts a stage's list of blocks with the stored tensors that are live in it. They occupy their bytes in every
- * sweep. */
+/* Starts a stage's list with the global blocks that are live in it. */
 static void list_obstacles(layout *l, int s) {
     l->local.count = 0;
-    for (int i = 0; i < l->stores.count; i++) {
-        block store = l->stores.blocks[i];
-        if (store.first > s || store.last < s)
-            continue;
-        store.first = 0;
-        store.last = l->plan->stages[s].sweep_count - 1;
-        l->local.blocks[l->local.count++] = store;
-    }
+    for (const lt_interval *block = l->global.blocks; block < l->global.blocks + l->global.count; block++)
+        if (block->first < l->first_sweep[s + 1] && block->last >= l->first_sweep[s])
+            l->local.blocks[l->local.count++] = *block;
 }
 
-static void list_buffers(layout *l, lt_stage *stage) {
-    int final = stage->sweep_count - 1;
-    for (int t = 0; t < stage->task_count; t++) {
-        lt_task *task = &stage->tasks[t];
-        if (!lt_task_is_stored(task))
-            add_block(&l->local, lt_task_first_sweep(task), task->last_use, task->bytes, &task->offset);
-        if (task->carry_bytes > 0)
-            add_block(&l->local, 0, final, task->carry_bytes, &task->carry_offset);
+/* Adds a stage's own buffers to the global list if they are large, and to the local list if they are not. */
+static void list_buffers(layout *l, int s, bool large) {
+    lt_stage *stage = &l->plan->stages[s];
+    lt_interval_list *list = large ? &l->global : &l->local;
+    int start = l->first_sweep[s], end = l->first_sweep[s + 1] - 1;
+    for (lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++) {
+        if (!lt_task_is_stored(task) && (task->bytes >= l->large_bytes) == large)
+            lt_add_interval(list, start + lt_task_first_sweep(task), start + task->last_use, task->bytes,
+                            &task->offset);
+        if (task->carry_bytes > 0 && !large)
+            lt_add_interval(list, start, end, task->carry_bytes, &task->carry_offset);
     }
-    for (int s = 0; s <= final; s++)
-        if (stage->sweeps[s].scratch_bytes > 0)
-            add_block(&l->local, s, s, stage->sweeps[s].scratch_bytes, &stage->sweeps[s].scratch_offset);
+    for (int sweep = 0; sweep < stage->sweep_count && !large; sweep++)
+        if (stage->sweeps[sweep].scratch_bytes > 0)
+            lt_add_interval(list, start + sweep, start + sweep, stage->sweeps[sweep].scratch_bytes,
+                            &stage->sweeps[sweep].scratch_offset);
 }
 
-static void find_fullest_sweep(layout *l, lt_stage *stage) {
+static void find_fullest_sweep(layout *l, int s) {
+    lt_stage *stage = &l->plan->stages[s];
     memset(l->in_sweep, 0, (size_t)(stage->sweep_count + 1) * sizeof *l->in_sweep);
-    for (int i = 0; i < l->local.count; i++) {
-        l->in_sweep[l->local.blocks[i].first] += l->local.blocks[i].bytes;
-        l->in_sweep[l->local.blocks[i].last + 1] -= l->local.blocks[i].bytes;
+    for (const lt_interval *block = l->local.blocks; block < l->local.blocks + l->local.count; block++) {
+        l->in_sweep[lt_max(block->first - l->first_sweep[s], 0)] += block->bytes;
+        l->in_sweep[lt_min(block->last + 1 - l->first_sweep[s], stage->sweep_count)] -= block->bytes;
     }
     int64_t bytes = 0;
     stage->live_bytes = stage->fullest_sweep = 0;
-    for (int s = 0; s < stage->sweep_count; s++) {
-        bytes += l->in_sweep[s];
-        stage->fullest_sweep = bytes > stage->live_bytes ? s : stage->fullest_sweep;
+    for (int sweep = 0; sweep < stage->sweep_count; sweep++) {
+        bytes += l->in_sweep[sweep];
+        stage->fullest_sweep = bytes > stage->live_bytes ? sweep : stage->fullest_sweep;
         stage->live_bytes = lt_max(stage->live_bytes, bytes);
     }
+}
+
+/* Sets every stage's live bytes, and returns the most. No arena can be smaller. */
+static int64_t measure_stages(layout *l) {
+    int64_t most = 0;
+    l->large_bytes = INT64_MAX;
+    for (int s = 0; s < l->plan->stage_count; s++) {
+        list_obstacles(l, s);
+        list_buffers(l, s, false);
+        find_fullest_sweep(l, s);
+        most = lt_max(most, l->plan->stages[s].live_bytes);
+    }
+    return most;
 }
 
 /* Kept tensors follow `end` in the order in which they are used. Returns the new end. */
@@ -177,32 +141,28 @@ static void point_readers_at_stores(const layout *l) {
 }
 
 /* Returns the end of the highest buffer. */
-static int64_t place_arena(layout *l, bool by_lifetime) {
-    lt_plan *plan = l->plan;
-    int64_t end = place_stores(l, false, by_lifetime);
-    for (int s = 0; s < plan->stage_count; s++) {
+static int64_t place_arena(layout *l) {
+    list_stores(l, LT_HOME_ARENA);
+    int64_t least = measure_stages(l);
+    l->large_bytes = lt_max(least / LARGE_SHARE, 1);
+    for (int s = 0; s < l->plan->stage_count; s++)
+        list_buffers(l, s, true);
+    int64_t end = lt_pack_intervals(&l->global, least, l->local.blocks);
+    for (int s = 0; s < l->plan->stage_count; s++) {
         list_obstacles(l, s);
         int obstacles = l->local.count;
-        list_buffers(l, &plan->stages[s]);
-        end = lt_max(end, place_blocks(&l->local, obstacles, false));
-        find_fullest_sweep(l, &plan->stages[s]);
+        list_buffers(l, s, false);
+        end = lt_max(end, lt_fill_gaps(&l->local, obstacles));
     }
     return end;
-}
-
-static int64_t place_arena_in_better_order(layout *l) {
-    int64_t by_lifetime = place_arena(l, true);
-    if (l->stores.count < 2) /* Both orders are then the same, and placing one long stage again would be slow. */
-        return by_lifetime;
-    int64_t by_size = place_arena(l, false);
-    return by_lifetime < by_size ? place_arena(l, true) : by_size;
 }
 
 static void lay_out(layout *l) {
     lt_plan *plan = l->plan;
     find_lifetimes(l);
-    plan->spill_bytes = place_stores(l, true, false);
-    int64_t end = place_arena_in_better_order(l);
+    list_stores(l, LT_HOME_SPILL);
+    plan->spill_bytes = lt_fill_gaps(&l->global, 0);
+    int64_t end = place_arena(l);
     plan->cursor_offset = place_kept(l, end);
     plan->kept_bytes = plan->cursor_offset - end;
     for (int s = 0; s < plan->stage_count; s++)
@@ -227,11 +187,12 @@ lt_status lt_assign_offsets(lt_plan *plan, lt_task *const *producers, lt_heap *h
         .plan = plan,
         .producers = producers,
         .last_stage = LT_NEW(&work, int, nodes),
-        .stores.blocks = LT_NEW(&work, block, nodes),
-        .local.blocks = LT_NEW(&work, block, nodes + 3 * (int64_t)most_tasks + 1),
+        .first_sweep = LT_NEW(&work, int, plan->stage_count + 1),
+        .global.blocks = LT_NEW(&work, lt_interval, plan->task_count),
+        .local.blocks = LT_NEW(&work, lt_interval, plan->task_count + 2 * (int64_t)most_tasks + 1),
         .in_sweep = LT_NEW(&work, int64_t, most_tasks + 2),
     };
-    bool ready = l.last_stage && l.stores.blocks && l.local.blocks && l.in_sweep;
+    bool ready = l.last_stage && l.first_sweep && l.global.blocks && l.local.blocks && l.in_sweep;
     if (ready)
         lay_out(&l);
     lt_zone_release(&work);

@@ -4,7 +4,7 @@
 #include "passes/fusion/merge_maps.h"
 #include "passes/layout/layout.h"
 #include "passes/order.h"
-#include "passes/rematerialise/barriers.h"
+#include "passes/rematerialise/producers.h"
 #include "passes/simplify/simplify.h"
 #include "support/pass_check.h"
 #include "support/random_graph.h"
@@ -66,7 +66,7 @@ static void any_allocation_may_fail(void **state) {
         b->heap.fail_at = b->heap.allocations + attempt;
         lt_status status = lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, &error);
         if (status == LT_OK)
-            status = lt_recompute_across_barriers(&b->result, 100, 1000, &again, &error);
+            status = lt_duplicate_producers(&b->result, 100, 1000, &again, &error);
         assert_int_equal(status, b->heap.fail_at <= b->heap.allocations ? LT_ERROR_SYSTEM : LT_OK);
         assert_int_equal(error.status, status);
         lt_graph_release(&b->result);

@@ -1,7 +1,5 @@
-/* Tests the order of nodes, and rematerialisation across barriers. */
-#include "passes/rematerialise/barriers.h"
+/* Tests the order of nodes. */
 #include "support/pass_check.h"
-#include "support/random_graph.h"
 
 static lt_node *add(bench *b, lt_node *x, lt_node *y) {
     return lt_binary(&b->graph, LT_FN_ADD, x, y);
@@ -117,108 +115,6 @@ static void a_long_constant_computation_is_not_repeated(void **state) {
     assert_true(b->result.node_count < 3 * b->graph.node_count);
 }
 
-static bool is_barrier(const lt_node *node, int64_t kept_bytes) {
-    int64_t spread = sizeof(float);
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        if (spread > (int64_t)sizeof(float) || lt_node_sums(node, axis))
-            spread *= node->domain.dims[axis];
-    return node->op == &lt_op_reduce && !node->constant && lt_node_bytes(node) <= kept_bytes && spread > kept_bytes;
-}
-
-/* Asserts that no barrier lies between a large tensor and any of its readers. */
-static void assert_nothing_large_is_held(const lt_graph *graph, int64_t kept_bytes) {
-    lt_zone zone = {.heap = graph->zone.heap};
-    int *latest_barrier = LT_NEW(&zone, int, graph->node_count);
-    assert_non_null(latest_barrier);
-    for (int id = 0; id < graph->node_count; id++) {
-        const lt_node *node = graph->nodes[id];
-        for (int i = 0; i < node->input_count; i++) {
-            const lt_node *input = node->inputs[i];
-            int barrier = is_barrier(input, kept_bytes) ? input->id : latest_barrier[input->id];
-            latest_barrier[id] = (int)lt_max(latest_barrier[id], barrier);
-        }
-        for (int i = 0; i < node->input_count; i++) {
-            const lt_node *input = node->inputs[i];
-            if (!input->constant && !lt_node_source(input) && lt_node_bytes(input) > kept_bytes)
-                assert_true(latest_barrier[id] < input->id);
-        }
-    }
-    lt_zone_release(&zone);
-}
-
-/* Rematerialises `result` in place and checks it. Returns false if nothing changes. */
-static bool recompute_checked(bench *b, int64_t kept_bytes, int node_limit) {
-    lt_graph again;
-    lt_graph_init(&again, &b->heap);
-    assert_int_equal(lt_recompute_across_barriers(&b->result, kept_bytes, node_limit, &again, NULL), LT_OK);
-    if (again.node_count == 0)
-        return false;
-    lt_graph_release(&b->result);
-    b->result = again;
-    assert_true(again.node_count <= node_limit);
-    assert_guarantees(&again);
-    assert_nothing_large_is_held(&again, kept_bytes);
-    assert_same_results(&b->graph, &again, &b->random);
-    return true;
-}
-
-static void gated_blocks_are_recomputed_once_for_each_later_gate(void **state) {
-    bench *b = *state;
-    lt_node *first = stem(b, 4), *x = first;
-    for (int block = 0; block < 3; block++)
-        x = add(b, x, layer_squeeze_excite(&b->net, layer_conv(&b->net, x, 4, 3)));
-    optimise_checked(b, add(b, first, x));
-    assert_false(recompute_checked(b, lt_node_bytes(x), 1000));
-    assert_false(recompute_checked(b, 64, b->result.node_count + 1));
-    assert_true(recompute_checked(b, 64, 1000));
-    assert_int_equal(count_ops(&b->result, &lt_op_reduce), 3);
-    assert_int_equal(count_ops(&b->result, &lt_op_conv), 2 + 3 + 4 + 4 + 3 * 2);
-    for (int i = 0; i < 3; i++)
-        assert_true(live_bytes_before(&b->result, nth_op(&b->result, &lt_op_reduce, i)->id + 1) <= 3 * 64);
-}
-
-static void branches_beside_a_barrier_wait_for_it(void **state) {
-    bench *b = *state;
-    lt_node *x = stem(b, 4);
-    lt_node *context = layer_conv(&b->net, layer_global_mean(&b->net, x), 4, 1);
-    lt_node *parts[] = {layer_conv(&b->net, x, 4, 3), layer_conv(&b->net, x, 4, 5),
-                        layer_resize(&b->net, context, LT_LINEAR, &x->shape)};
-    optimise_checked(b, lt_concat(&b->graph, parts, 3, 1));
-    assert_true(recompute_checked(b, 64, 1000));
-    assert_int_equal(count_ops(&b->result, &lt_op_conv), 2 + 3);
-    assert_true(live_bytes_before(&b->result, nth_op(&b->result, &lt_op_reduce, 0)->id + 1) <= 64);
-}
-
-static void an_input_is_read_again_without_help(void **state) {
-    bench *b = *state;
-    lt_node *counts = layer_input(&b->net, SHAPE(1, 1, 20, 20));
-    optimise_checked(b, layer_conv(&b->net, layer_instance_norm(&b->net, counts), 2, 3));
-    assert_true(live_bytes_before(&b->result, nth_op(&b->result, &lt_op_reduce, 1)->id + 1) <= 8);
-    assert_false(recompute_checked(b, 64, 1000));
-}
-
-static void norms_over_channels_are_no_barriers(void **state) {
-    bench *b = *state;
-    lt_node *x = layer_softmax(&b->net, layer_convnext(&b->net, stem(b, 4)), 1);
-    optimise_checked(b, x);
-    assert_false(recompute_checked(b, lt_node_bytes(x) / 2, 1000));
-}
-
-static void recomputing_random_graphs_keeps_their_results(void **state) {
-    bench *b = *state;
-    int changed = 0;
-    for (int round = 0; round < case_count(100); round++, bench_clear(b)) {
-        random_graph(&b->graph, &b->random, (random_graph_options){.blocks = 6, .pixels = 30});
-        assert_int_equal(lt_optimise(&b->graph, LT_PRECISION_OF_MODEL, &b->result, NULL), LT_OK);
-        int64_t kept_bytes = random_int(&b->random, 16, 600);
-        if (recompute_checked(b, kept_bytes, 10000))
-            changed++;
-        else
-            assert_nothing_large_is_held(&b->result, kept_bytes);
-    }
-    assert_true(changed > case_count(100) * 2 / 5);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         pass_test(every_output_has_a_node_of_its_own),
@@ -229,11 +125,6 @@ int main(void) {
         pass_test(shared_weights_are_prepared_for_each_call),
         pass_test(constant_convolutions_get_their_own_packing_too),
         pass_test(a_long_constant_computation_is_not_repeated),
-        pass_test(gated_blocks_are_recomputed_once_for_each_later_gate),
-        pass_test(branches_beside_a_barrier_wait_for_it),
-        pass_test(an_input_is_read_again_without_help),
-        pass_test(norms_over_channels_are_no_barriers),
-        pass_test(recomputing_random_graphs_keeps_their_results),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,12 +1,12 @@
 /* The search only chooses among partitions, so every partition must be correct, however foolish. These tests take
  * random cuts, schedules and policies on random graphs, and then damage the plans to see that the checker notices. */
-#include "passes/rematerialise/activations.h"
-#include "passes/rematerialise/barriers.h"
+#include "passes/rematerialise/producers.h"
 #include "plan/build.h"
 #include "plan/check.h"
 #include "plan/walk.h"
 #include "support/mock_device.h"
 #include "support/plan_trial.h"
+#include "support/random_moves.h"
 
 static lt_schedule random_schedule(const lt_analysis *analysis, int end, rng *random) {
     static const uint8_t lanes[] = {0, 1, 1, 2, LT_LANE_CHANNELS};
@@ -22,7 +22,7 @@ static lt_schedule random_schedule(const lt_analysis *analysis, int end, rng *ra
     return schedule;
 }
 
-static lt_plan *random_plan(plan_trial *trial, const lt_graph *graph, rng *random) {
+static lt_plan *random_plan(plan_trial *trial, const lt_graph *graph, const lt_residence *residences, rng *random) {
     lt_zone zone = {.heap = &trial->heap};
     lt_error error;
     lt_analysis analysis;
@@ -33,6 +33,7 @@ static lt_plan *random_plan(plan_trial *trial, const lt_graph *graph, rng *rando
     assert_int_equal(lt_pacer_make(&analysis, &zone, &pacer, &error), LT_OK);
     assert_int_equal(lt_draft_make(&pacer, &zone, &draft, &error), LT_OK);
     draft.policy.spill_above = random_chance(random, 0.5) ? INT64_MAX : random_int(random, 0, 4000);
+    draft.policy.residences = residences;
     draft.policy.keep_weights = random_chance(random, 0.3);
 
     lt_partition partition = {.groups = LT_NEW(&zone, lt_fusion_group, analysis.cut_count)};
@@ -54,24 +55,27 @@ static void start_trial(plan_trial *trial, rng *random, bool backward) {
 }
 
 /* A rewriting of the graph, or the graph itself. */
-static const lt_graph *random_variant(plan_trial *trial, lt_graph *rewritten, rng *random) {
-    lt_error error;
-    if (random_chance(random, 0.25))
-        assert_int_equal(lt_recompute_across_barriers(&trial->optimised, 500, 5000, rewritten, &error), LT_OK);
-    else if (lt_graph_has_backward_pass(&trial->optimised))
-        assert_int_equal(
-            lt_recompute_activations(&trial->optimised, (int)random_int(random, 1, 5), 0, rewritten, &error), LT_OK);
-    return rewritten->node_count > 0 ? rewritten : &trial->optimised;
+static const lt_graph *random_variant(plan_trial *trial, lt_unrolled *unrolled, rng *random) {
+    if (random_chance(random, 0.3))
+        return &trial->optimised;
+    lt_graph duplicated;
+    lt_graph_init(&duplicated, &trial->heap);
+    if (random_chance(random, 0.3))
+        assert_int_equal(lt_duplicate_producers(&trial->optimised, 500, 5000, &duplicated, NULL), LT_OK);
+    unroll_at_random(duplicated.node_count > 0 ? &duplicated : &trial->optimised, &trial->machine, random, unrolled);
+    lt_graph_release(&duplicated);
+    return &unrolled->graph;
 }
 
 static void verify_random_partitions(plan_trial *trial, int count, rng *random) {
     for (int attempt = 0; attempt < count; attempt++) {
-        lt_graph rewritten;
-        lt_graph_init(&rewritten, &trial->heap);
-        lt_plan *plan = random_plan(trial, random_variant(trial, &rewritten, random), random);
+        lt_unrolled unrolled = {0};
+        lt_graph_init(&unrolled.graph, &trial->heap);
+        const lt_graph *graph = random_variant(trial, &unrolled, random);
+        lt_plan *plan = random_plan(trial, graph, unrolled.residences, random);
         plan_trial_verify(trial, plan);
         lt_plan_free(plan);
-        lt_graph_release(&rewritten);
+        lt_graph_release(&unrolled.graph);
     }
     plan_trial_end(trial);
 }
@@ -184,7 +188,7 @@ static void the_checker_notices_damage(void **state) {
         rng random = {(uint64_t)seed};
         plan_trial trial;
         start_trial(&trial, &random, false);
-        lt_plan *plan = random_plan(&trial, &trial.optimised, &random);
+        lt_plan *plan = random_plan(&trial, &trial.optimised, NULL, &random);
         for (int kind = 0; kind < LT_COUNT(kinds); kind++)
             noticed[kind] += count_noticed(&trial, plan, kinds[kind], &random);
         lt_plan_free(plan);

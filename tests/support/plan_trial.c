@@ -60,13 +60,18 @@ static void add_gradients(plan_trial *trial, rng *random) {
     }
 }
 
-void plan_trial_prepare(plan_trial *trial, rng *random, bool backward) {
+void plan_trial_optimise(plan_trial *trial, rng *random, bool backward) {
     if (backward)
         add_gradients(trial, random);
     lt_error error;
     const lt_graph *graph = &trial->lowered;
     assert_ok(lt_graph_status(graph, &error), &error);
     assert_ok(lt_optimise(graph, LT_PRECISION_OF_MODEL, &trial->optimised, &error), &error);
+}
+
+void plan_trial_prepare(plan_trial *trial, rng *random, bool backward) {
+    const lt_graph *graph = &trial->lowered;
+    plan_trial_optimise(trial, random, backward);
     trial->input_values = random_input_values(&trial->inputs, random, &trial->zone);
     trial->expected = LT_NEW(&trial->zone, double *, graph->output_count);
     for (int i = 0; i < graph->output_count; i++)

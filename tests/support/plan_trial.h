@@ -26,7 +26,10 @@ typedef struct plan_trial {
 void plan_trial_begin(plan_trial *trial, int threads);
 void plan_trial_prepare(plan_trial *trial, rng *random, bool backward);
 
-/* Calls both functions above, and builds a random graph between them. */
+/* Like plan_trial_prepare, but without the naive results, so that plans cannot be verified. */
+void plan_trial_optimise(plan_trial *trial, rng *random, bool backward);
+
+/* Calls plan_trial_begin and plan_trial_prepare, and builds a random graph between them. */
 void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options, bool backward);
 
 /* Optimises the graph again, for another precision. */

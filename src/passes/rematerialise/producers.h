@@ -1,5 +1,5 @@
 /* Gives a reader that goes through a large tensor out of step with the other readers its own copy of the tensor's
- * producers. This is the first half of lt_recompute_across_barriers.
+ * producers.
  *
  * Circular padding needs a tensor's last rows before its first, and a detector's head joins its levels one after
  * another. With shared producers, the whole tensor would wait in memory for the later reader. A copy of the producers

@@ -8,6 +8,9 @@
 #define SLIGHT_BYTES (16 * LT_KIB)
 #define MOST_UNCUT_NODES 128
 
+/* A branch is narrow if its tensors are this many times smaller than the one that it came from. */
+#define NARROW_RATIO 8
+
 /* Asks `needs` what a few single slices, spread along one axis of the domain, read of one input. Returns the number
  * of slices that read anything. */
 static int probe(const lt_node *node, int input, int axis, lt_region *needs) {
@@ -142,6 +145,22 @@ static void analyse_node(const lt_analysis *analysis, const lt_node *node, lt_li
     assign_lanes(analysis, node, facts);
 }
 
+static void find_waiting(const lt_analysis *analysis, const lt_node *node) {
+    lt_facts *facts = &analysis->facts[node->id];
+    for (int i = 0; i < node->input_count; i++)
+        if (node->constant || node->op->packs || node->inputs[i]->op->packs)
+            return;
+    for (int i = 0; i < node->input_count; i++) {
+        const lt_node *operand = node->inputs[i], *inherited = analysis->facts[operand->id].waiting;
+        const lt_node *wide = inherited ? inherited : operand;
+        if (!wide->constant && !lt_node_source(wide) && analysis->facts[wide->id].last_reader > node->id &&
+            lt_node_bytes(wide) / NARROW_RATIO >= lt_node_bytes(node))
+            facts->waiting = wide;
+    }
+    if (facts->waiting)
+        facts->signature = mix_tensor(facts->signature, facts->waiting);
+}
+
 static bool works_on_data(const lt_analysis *analysis, const lt_node *node) {
     return !lt_node_source(node) && (!node->constant || analysis->facts[node->id].port.slot != LT_NO_SLOT);
 }
@@ -235,7 +254,7 @@ lt_status lt_analyse(const lt_graph *graph, const lt_machine *machine, lt_zone *
     int64_t edges = 0;
     for (int id = 0; id < graph->node_count; id++)
         edges += graph->nodes[id]->input_count;
-    *analysis = (lt_analysis){.graph = graph, .machine = machine, .ideal_seconds = 1e-9};
+    *analysis = (lt_analysis){.graph = graph, .machine = machine, .edge_count = edges, .ideal_seconds = 1e-9};
     analysis->facts = LT_NEW(zone, lt_facts, graph->node_count);
     analysis->cuts = LT_NEW(zone, int, graph->node_count + 1);
     lt_link *links = LT_NEW(zone, lt_link, edges);
@@ -257,6 +276,8 @@ lt_status lt_analyse(const lt_graph *graph, const lt_machine *machine, lt_zone *
         analysis->total_bytes = lt_min(analysis->total_bytes + lt_node_bytes(graph->nodes[id]), INT64_C(1) << 56);
     }
     analysis->typical_seconds = squares / seconds;
+    for (int id = 0; id < graph->node_count; id++)
+        find_waiting(analysis, graph->nodes[id]);
     for (int i = 0; i < graph->output_count; i++)
         note_output(analysis, &graph->outputs[i]);
     list_cuts(analysis, largest_bytes);

@@ -20,15 +20,19 @@ typedef struct lt_facts {
     /* The id of the last reader, or the node's own id if there is none. A handed output counts as read by the node
      * that its handover waits for. */
     int last_reader;
-    lt_port port;       /* The port of a leaf or an output. Other nodes have LT_NO_SLOT. */
-    bool feeds_data;    /* True if the node is the same in every run, and has a reader that is not. */
-    double seconds;     /* The time of the best algorithm, with the whole node in one step. */
+    lt_port port;    /* The port of a leaf or an output. Other nodes have LT_NO_SLOT. */
+    bool feeds_data; /* True if the node is the same in every run, and has a reader that is not. */
+    double seconds;  /* The time of the best algorithm, with the whole node in one step. */
+    /* For a cheap node on a narrow branch, such as the statistics of a layer norm: the wide tensor that the branch came
+     * from, if that has to wait for it. The further the node runs ahead, the longer is that tensor's ring. */
+    const lt_node *waiting;
     uint64_t signature; /* A hash that is equal for nodes that cost the same. */
 } lt_facts;
 
 typedef struct lt_analysis {
     const lt_graph *graph;
     const lt_machine *machine;
+    int64_t edge_count;     /* The number of operands of all nodes together. */
     lt_facts *facts;        /* For each node. */
     double typical_seconds; /* The mean time of a node, weighted by time. */
     double ideal_seconds;   /* The sum of the best times of all nodes that depend on the data. */

@@ -4,11 +4,6 @@
 
 #include "plan/walk.h"
 
-/* A tensor that waits for twice this many nodes is spilled at half the policy's size, one that waits three times as
- * long at a third, and so on, down to a least size. */
-#define SHORT_WAIT_NODES 16
-#define LEAST_SPILL_BYTES (32 * LT_KIB)
-
 struct lt_sweep_draft {
     double buffer_bytes, scratch_bytes;
 };
@@ -24,12 +19,9 @@ typedef struct site {
 
 lt_status lt_draft_make(lt_pacer *pacer, lt_zone *zone, lt_draft *draft, lt_error *error) {
     const lt_graph *graph = pacer->analysis->graph;
-    int64_t edges = 0;
-    for (int id = 0; id < graph->node_count; id++)
-        edges += graph->nodes[id]->input_count;
     *draft = (lt_draft){.analysis = pacer->analysis, .pacer = pacer};
     draft->demands = LT_NEW(zone, lt_demand, graph->node_count);
-    draft->loads = LT_NEW(zone, lt_load, edges);
+    draft->loads = LT_NEW(zone, lt_load, pacer->analysis->edge_count);
     draft->sweeps = LT_NEW(zone, struct lt_sweep_draft, graph->node_count + 1);
     return draft->demands && draft->loads && draft->sweeps ? LT_OK : lt_out_of_memory(error);
 }
@@ -46,11 +38,11 @@ bool lt_draft_start(lt_draft *draft, int end, const lt_schedule *schedule) {
     return lt_tiling_of(draft->analysis, draft->analysis->graph->nodes[end - 1], schedule, &draft->tiling);
 }
 
-static bool is_spilled(const lt_policy *policy, const lt_node *node, const lt_facts *facts) {
-    int64_t wait = lt_clamp((facts->last_reader - node->id) / SHORT_WAIT_NODES, 1, 256);
-    int64_t bytes = lt_node_bytes(node);
-    return !node->constant &&
-           (bytes > policy->spill_above || (bytes > LEAST_SPILL_BYTES && bytes > policy->spill_above / wait));
+static bool is_spilled(const lt_policy *policy, const lt_node *node) {
+    lt_residence residence = policy->residences ? policy->residences[node->origin] : LT_UNPLACED;
+    if (residence != LT_UNPLACED)
+        return residence == LT_SPILLED;
+    return !node->constant && lt_node_bytes(node) > policy->spill_above;
 }
 
 lt_home lt_home_of(const lt_analysis *analysis, const lt_policy *policy, const lt_node *node, int end) {
@@ -64,7 +56,7 @@ lt_home lt_home_of(const lt_analysis *analysis, const lt_policy *policy, const l
         return LT_HOME_STORAGE;
     if (facts->last_reader < end && !facts->port.handed)
         return has_slot ? LT_HOME_STORAGE : LT_HOME_NONE;
-    return policy->spill_above < INT64_MAX && is_spilled(policy, node, facts) ? LT_HOME_SPILL : LT_HOME_ARENA;
+    return policy->spill_above < INT64_MAX && is_spilled(policy, node) ? LT_HOME_SPILL : LT_HOME_ARENA;
 }
 
 static bool is_data(const lt_node *node) {

@@ -10,10 +10,17 @@
 #include "plan/search/pacing.h"
 #include "plan/search/schedule.h"
 
+/* Where a tensor waits for later stages. */
+typedef enum lt_residence {
+    LT_UNPLACED, /* Its size decides. */
+    LT_STORED,
+    LT_SPILLED
+} lt_residence;
+
 /* Decides where the tensors go that outlive a stage. */
 typedef struct lt_policy {
-    /* A tensor of more bytes is spilled. The bar is lower for a tensor that waits long for its last reader. */
-    int64_t spill_above;
+    const lt_residence *residences; /* Optional. It is indexed by a node's `origin`. */
+    int64_t spill_above;            /* An unplaced tensor of more bytes is spilled. With INT64_MAX, nothing is. */
     bool keep_weights;
 } lt_policy;
 

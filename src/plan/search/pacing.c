@@ -80,7 +80,7 @@ static lt_shape needed_extent(const lt_node *node, const lt_shape *extent, int i
 typedef struct step_facts {
     lt_shape extent;
     int64_t granule;
-    double input_bytes;   /* What one step reads, apart from its packed operand. */
+    double input_bytes;   /* What one step reads or keeps waiting, apart from its packed operand. */
     double packed_blocks; /* The blocks of the packed operand that one step reads. */
 } step_facts;
 
@@ -90,7 +90,7 @@ typedef struct packing {
     double seconds, moved_bytes; /* Totals over all tiles. */
 } packing;
 
-static step_facts step_of(const lt_pace_query *query, int64_t granule) {
+static step_facts step_of(const lt_analysis *analysis, const lt_pace_query *query, int64_t granule) {
     const lt_node *node = query->node;
     step_facts step = {.extent = query->extent, .granule = granule};
     if (query->axis != LT_NO_AXIS)
@@ -102,6 +102,11 @@ static step_facts step_of(const lt_pace_query *query, int64_t granule) {
         else
             step.input_bytes += (double)lt_shape_elements(&need) * lt_dtype_bytes(node->inputs[i]->dtype);
     }
+    const lt_node *waiting = query->action == LT_COMPUTE ? analysis->facts[node->id].waiting : NULL;
+    if (waiting)
+        step.input_bytes =
+            fmax(step.input_bytes, (double)lt_node_bytes(waiting) * (double)lt_shape_elements(&step.extent) /
+                                       (double)lt_max(lt_shape_elements(&node->domain), 1));
     return step;
 }
 
@@ -202,7 +207,7 @@ static void find_paces(const lt_analysis *analysis, const lt_pace_query *query, 
         whole *= 2;
     int64_t least = query->axis == LT_NO_AXIS ? 1 : lt_ceil_div(query->node->domain.dims[query->axis], LT_MOST_PARTS);
     for (int64_t granule = whole; granule >= lt_clamp(least, 1, whole); granule /= 2) {
-        step_facts step = step_of(query, lt_min(granule, length));
+        step_facts step = step_of(analysis, query, lt_min(granule, length));
         for (int a = 0; a < count; a++)
             applies[a] = applies[a] && consider(analysis, query, &step, first + a, &packings[a], &c);
         /* Once halving has stopped paying even at the highest price, smaller granules only get worse. */

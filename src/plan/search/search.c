@@ -31,6 +31,7 @@ typedef struct cut_facts {
     double stored_bytes;   /* The tensors that cross the cut in the arena. */
     double crossing_bytes; /* Those, and the ones that cross it in the spill space. */
     double ideal_seconds;  /* The best conceivable time of all the nodes before the cut. */
+    int landmark;          /* The cut's rank as a landmark, or 0. */
 } cut_facts;
 
 typedef struct searcher {
@@ -77,6 +78,13 @@ static void measure_cuts(const lt_draft *draft, cut_facts *cuts) {
         cuts[cut].ideal_seconds += cuts[cut - 1].ideal_seconds;
         cuts[cut].stored_bytes += cuts[cut - 1].stored_bytes;
         cuts[cut].crossing_bytes += cuts[cut - 1].crossing_bytes;
+    }
+}
+
+static void place_landmarks(const lt_analysis *analysis, const uint8_t *landmarks, cut_facts *cuts) {
+    for (int id = 1; landmarks && id < analysis->graph->node_count; id++) {
+        cut_facts *cut = &cuts[lt_cut_after(analysis, id - 1)];
+        cut->landmark = (int)lt_max(cut->landmark, landmarks[id]);
     }
 }
 
@@ -174,6 +182,13 @@ static bool is_better_cut(const searcher *s, int cut, int than) {
     return fabs(bytes - other) > TRIVIAL_CUT_BYTES ? bytes < other : (cut & -cut) > (than & -than);
 }
 
+static int last_landmark(const searcher *s) {
+    int from = s->to - 1;
+    while (from > 0 && s->cuts[from].landmark < s->cuts[s->to].landmark)
+        from--;
+    return from;
+}
+
 /* Trying long stages is costly, so it is only done at a cut that is better than its neighbours for a long way. */
 static int earliest_start(const searcher *s) {
     const lt_analysis *analysis = s->search->analysis;
@@ -183,13 +198,12 @@ static int earliest_start(const searcher *s) {
     int64_t reach = s->to + ahead == analysis->cut_count ? s->to : (int64_t)s->patience * (ahead + 3);
     if (s->stride > 1 && s->to + ahead < analysis->cut_count)
         reach = lt_min(reach, 2 << (MAX_STRIDE - s->stride));
-    int limit =
-        (int)lt_max(s->to - reach, s->options->pauses && s->to > analysis->forward_cuts ? analysis->forward_cuts : 0);
     int from = s->to - 1;
-    for (int better = 0; from > limit; from--)
+    for (int better = 0; from > lt_max(s->to - reach, 0); from--)
         if (is_better_cut(s, from, s->to) && ++better > 2 * s->patience)
             break;
-    return from;
+    int pause = s->options->pauses && s->to > analysis->forward_cuts ? analysis->forward_cuts : 0;
+    return (int)lt_max(lt_min(from, last_landmark(s)), pause);
 }
 
 static void adjust_effort(searcher *s, int64_t spent_here) {
@@ -231,9 +245,9 @@ lt_status lt_search_run(lt_draft *draft, const lt_search_options *options, lt_he
     for (int64_t i = options->level_count; i < count; i++)
         search->prefixes[i].seconds = INFINITY;
     measure_cuts(draft, s.cuts);
+    place_landmarks(analysis, options->landmarks, s.cuts);
     for (s.to = 1; s.to < analysis->cut_count; s.to++) {
-        if (options->poll.goes_on && !options->poll.goes_on(options->poll.user))
-            return lt_fail(error, LT_ERROR_CANCELLED, "planning was cancelled");
+        LT_TRY(lt_check_poll(&options->poll, error));
         if (s.cuts[s.to].stored_bytes <= options->levels[options->level_count - 1]) {
             int64_t before = s.spent;
             s.earliest = earliest_start(&s);
@@ -242,6 +256,7 @@ lt_status lt_search_run(lt_draft *draft, const lt_search_options *options, lt_he
         }
         set_bounds(&s);
     }
+    search->effort = s.spent;
     return LT_OK;
 }
 

@@ -13,6 +13,11 @@ typedef struct lt_poll {
     void *user;
 } lt_poll;
 
+static inline lt_status lt_check_poll(const lt_poll *poll, lt_error *error) {
+    bool goes_on = !poll->goes_on || poll->goes_on(poll->user);
+    return goes_on ? LT_OK : lt_fail(error, LT_ERROR_CANCELLED, "planning was cancelled");
+}
+
 typedef struct lt_search_options {
     double levels[LT_MAX_LEVELS]; /* Sizes of the arena, ascending. */
     int level_count;
@@ -21,6 +26,10 @@ typedef struct lt_search_options {
     bool pauses;    /* True if no stage may span the start of the backward pass. */
     int64_t effort; /* About how many nodes the search may place in drafts, in all. */
     lt_poll poll;
+
+    /* Optional. For each node, 0 or the rank of a landmark before it: a cut that is known to be a good one. However
+     * little effort is left, a stage that ends there is tried back to the last landmark of at least its rank. */
+    const uint8_t *landmarks;
 } lt_search_options;
 
 typedef struct lt_fusion_group {
@@ -39,6 +48,7 @@ typedef struct lt_search {
     lt_zone zone;
     const lt_analysis *analysis;
     int level_count;
+    int64_t effort;             /* What the search has spent. */
     struct lt_prefix *prefixes; /* The table of the dynamic programme, by cut and level. */
 } lt_search;
 

@@ -1,0 +1,85 @@
+/* Every limit from the floor up is accepted, and neither more memory nor a spill directory gives a slower plan or a
+ * higher floor. The graphs are too large to evaluate, so they are only planned. */
+#include <math.h>
+
+#include "passes/optimise.h"
+#include "plan/planner.h"
+#include "support/plan_trial.h"
+
+/* The planner takes the smaller of two plans whose times are close, and skips a search that can gain only a little. */
+#define TOLERANCE 1.05
+
+#define LIMITS 7
+
+/* Planning with a spill directory takes a little more memory, and planning can be what sets the floor. */
+#define PLANNING_SLACK (64 * LT_KIB)
+
+static double seconds_within(plan_trial *trial, lt_plan_request request, int64_t limit, lt_floor *floor) {
+    lt_error error;
+    lt_plan *plan;
+    request.limit_bytes = limit;
+    if (lt_plan_make(&trial->optimised, &request, &trial->heap, &plan, floor, &error) != LT_OK)
+        fail_msg("%lld bytes: %s", (long long)limit, error.message);
+    assert_true(plan->resident_bytes <= limit && plan->planning_bytes <= limit);
+    double seconds = plan->seconds;
+    lt_plan_free(plan);
+    return seconds;
+}
+
+static void assert_no_slower(int seed, int64_t limit, double seconds, double before) {
+    if (seconds > TOLERANCE * before)
+        fail_msg("seed %d: %lld bytes take %g s, and less takes %g s", seed, (long long)limit, seconds, before);
+}
+
+static void climb_the_limits(plan_trial *trial, int seed, rng *random) {
+    lt_plan_request resident = {.machine = trial->machine, .pauses = trial->pauses, .find_floor = true};
+    lt_plan_request spilling = resident;
+    spilling.may_spill = true;
+    lt_floor floor, spilling_floor, unused;
+    double roomy_seconds = seconds_within(trial, resident, LT_NO_LIMIT, &floor), best = INFINITY, best_spilling = best;
+    seconds_within(trial, spilling, LT_NO_LIMIT, &spilling_floor);
+    assert_true(spilling_floor.bytes <= floor.bytes + PLANNING_SLACK);
+
+    resident.find_floor = spilling.find_floor = false;
+    int64_t limit = lt_max(floor.bytes, spilling_floor.bytes);
+    for (int i = 0; i < LIMITS; limit = (int64_t)((double)limit * random_real(random, 1.01, 1.1 + 0.2 * i)), i++) {
+        double seconds = seconds_within(trial, resident, limit, &unused);
+        assert_no_slower(seed, limit, seconds, best);
+        best = fmin(best, seconds);
+        seconds = seconds_within(trial, spilling, limit, &unused);
+        assert_no_slower(seed, limit, seconds, fmin(best, best_spilling));
+        best_spilling = fmin(best_spilling, seconds);
+    }
+    assert_no_slower(seed, LT_NO_LIMIT, roomy_seconds, fmin(best, best_spilling));
+}
+
+static void try_graphs(int count, bool backward) {
+    for (int seed = 0; seed < case_count(count); seed++) {
+        rng random = {(uint64_t)seed};
+        plan_trial trial;
+        plan_trial_begin(&trial, (int)random_int(&random, 1, 3));
+        random_graph_options options = {.blocks = 3, .pixels = random_int(&random, 50000, 400000)};
+        options.weights = &trial.zone;
+        trial.inputs = random_graph(&trial.lowered, &random, options);
+        plan_trial_optimise(&trial, &random, backward);
+        trial.pauses = backward && seed % 2;
+        climb_the_limits(&trial, seed, &random);
+        plan_trial_end(&trial);
+    }
+}
+
+static void for_inference(void **state) {
+    (void)state;
+    try_graphs(8, false);
+}
+
+static void for_training(void **state) {
+    (void)state;
+    skip_if_quick();
+    try_graphs(2, true);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(for_inference), cmocka_unit_test(for_training)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
