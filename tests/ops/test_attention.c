@@ -60,11 +60,6 @@ static void give_tensor(problem *p, lt_edit *edit) {
         p->inputs[p->count++] = random_literal(&p->f->graph, &p->f->random, LT_BOOL, &shape, 0, 1);
 }
 
-static void give_diagonal(problem *p, lt_edit *edit) {
-    float below = (float)random_int(&p->f->random, 0, 1);
-    edit->diagonal = (lt_diagonal){PICK(&p->f->random, -70, -1, 0, 0, 5), below, 1 - below};
-}
-
 static void add_dropout(problem *p) {
     lt_edit *edit = add_edit(p, LT_EDIT_DROP, 0, false);
     lt_shape unit = partly_broadcast(&p->f->random, p->scores, -1, 1);
@@ -85,7 +80,11 @@ static void add_random_edits(problem *p) {
     for (int64_t left = random_int(random, 0, 3); left > 0; left--) {
         lt_edit *edit = add_edit(p, (lt_edit_action)random_int(random, LT_EDIT_ADD, LT_EDIT_HIDE),
                                  random_chance(random, 0.7) ? -INFINITY : -2, true);
-        (random_chance(random, 0.6) ? give_tensor : give_diagonal)(p, edit);
+        edit->if_true = edit->action == LT_EDIT_ADD_EITHER ? (float)random_int(random, 0, 1) : 0;
+        if (edit->action == LT_EDIT_ADD || random_chance(random, 0.5))
+            give_tensor(p, edit);
+        else
+            edit->offset = PICK(random, -70, -1, 0, 0, 5);
     }
     if (random_chance(random, 0.2))
         give_tensor(p, add_edit(p, LT_EDIT_KEEP, 0, false));
@@ -179,7 +178,7 @@ static void a_causal_mask_does_not_hide_nan(void **state) {
     fixture *f = *state;
     for (int spoiled = -1; spoiled <= LT_VALUES; spoiled++) {
         problem p = plain_problem(f, (lt_attention_sizes){300, 300, 2, 3}, 0, false);
-        add_edit(&p, LT_EDIT_KEEP, -INFINITY, true)->diagonal = (lt_diagonal){0, 1, 0};
+        add_edit(&p, LT_EDIT_HIDE, -INFINITY, true);
         if (spoiled >= 0) {
             const lt_shape *shape = &p.inputs[spoiled]->shape;
             double *values = naive_evaluate(&f->graph, p.inputs[spoiled], NULL, &f->graph.zone);
@@ -196,7 +195,7 @@ static void a_causal_mask_does_not_hide_nan(void **state) {
 static void a_row_under_a_huge_finite_mask_has_equal_weights(void **state) {
     fixture *f = *state;
     problem p = plain_problem(f, (lt_attention_sizes){8, 260, 4, 4}, 0, false);
-    add_edit(&p, LT_EDIT_KEEP, -3e38F, true)->diagonal = (lt_diagonal){-4, 1, 0};
+    add_edit(&p, LT_EDIT_HIDE, -3e38F, true)->offset = -4;
     check_forward(&p, true);
     check_backward(&p, 7);
 }
@@ -220,7 +219,7 @@ static void operands_that_do_not_fit_are_refused(void **state) {
     p.inputs[LT_KEYS] = p.inputs[LT_VALUES];
     assert_not_built(&f->graph, result_of(&p, false), "cannot take float32 6x4 as operand 1");
     p = plain_problem(f, (lt_attention_sizes){5, 6, 3, 4}, 0, false);
-    add_edit(&p, LT_EDIT_KEEP, 0, true)->input = p.count;
+    add_edit(&p, LT_EDIT_ADD, 0, true)->input = p.count;
     assert_not_built(&f->graph, result_of(&p, false), "do not fit its operands");
 }
 

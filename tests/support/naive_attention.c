@@ -43,13 +43,13 @@ static bool survives_dropout(const query *q, const lt_edit *edit, int64_t key) {
 /* Applies the edits from `first` to before `end` to a number, or with `gradient` takes one back through them. */
 static double edited(const query *q, int first, int end, int64_t key, double x, bool gradient) {
     for (const lt_edit *edit = q->attrs->edits + first; edit < q->attrs->edits + end; edit++) {
-        double operand = edit->input                              ? input_at(q, edit->input, q->token, key)
-                         : key - q->token > edit->diagonal.offset ? edit->diagonal.above
-                                                                  : edit->diagonal.below;
+        double operand = edit->input ? input_at(q, edit->input, q->token, key) : key - q->token > edit->offset;
         if (edit->action == LT_EDIT_DROP)
             x *= survives_dropout(q, edit, key);
         else if (edit->action == LT_EDIT_ADD)
             x += gradient ? 0 : operand;
+        else if (edit->action == LT_EDIT_ADD_EITHER)
+            x += gradient ? 0 : operand != 0 ? edit->if_true : edit->fill;
         else if ((operand != 0) == (edit->action == LT_EDIT_HIDE))
             x = gradient ? 0 : edit->fill;
     }

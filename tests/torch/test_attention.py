@@ -118,6 +118,10 @@ FUSED = {
     "masked_weights": heads(
         lambda q, k, v, mask: (q @ k.mT).softmax(-1).masked_fill(mask, 0) @ v, lambda n: truths(3, n, n)
     ),
+    "blind_rows_are_cleared": heads(
+        lambda q, k, v, mask: (q @ k.mT).masked_fill(~mask, -math.inf).softmax(-1).masked_fill(~mask, 0) @ v,
+        lambda n: truths(2, 1, n, n),
+    ),
     "decomposed_positions": heads(
         decomposed_positions, lambda n: noise(6, 4, n // 4, 4), lambda n: noise(6, 4, n // 4, n // 4)
     ),
@@ -167,6 +171,19 @@ def test_a_form_of_attention_is_fused(name, tokens):
 @pytest.mark.parametrize("name", ["plain", "many_keys", "causal", "bias", "bool_mask", "soft_cap"])
 def test_attention_is_replayed_in_parts(name):
     assert "attention_gradient" in trial_of(FUSED[name], LONG).at(SMALLEST).check(1e-4).watch.in_part
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_keys_stream_past_a_few_queries(masked):
+    def attend(q, k, v, mask):
+        scores = q @ k.tanh().mT
+        weights = scores.masked_fill(mask, -math.inf).softmax(-1).masked_fill(mask, 0) if masked else scores.softmax(-1)
+        return weights @ v.tanh()
+
+    inputs = noise(5, 16), noise(30000, 16, seed=1), noise(30000, 16, seed=2), ~truths(5, 30000)
+    trial = Trial(Function(lambda _, *x: attend(*x)), inputs, train=False)
+    check_on_the_cpu(trial, SMALLEST)
+    assert trial.at(SMALLEST).check(1e-4).watch.carries
 
 
 @pytest.mark.parametrize("name", LEFT_ALONE)

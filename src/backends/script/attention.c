@@ -12,14 +12,16 @@
 #define QUERY_FLOATS 12
 
 static void describe_edit(const lt_edit *edit, lt_describer *to) {
-    static const char *const actions[] = {
-        [LT_EDIT_ADD] = "add", [LT_EDIT_KEEP] = "keep", [LT_EDIT_HIDE] = "hide", [LT_EDIT_DROP] = "drop"};
+    static const char *const actions[] = {[LT_EDIT_ADD] = "add",
+                                          [LT_EDIT_ADD_EITHER] = "add_either",
+                                          [LT_EDIT_KEEP] = "keep",
+                                          [LT_EDIT_HIDE] = "hide",
+                                          [LT_EDIT_DROP] = "drop"};
     to->word(to, "actions", actions[edit->action]);
     lt_describe_integer(to, "inputs", edit->input);
-    lt_describe_real(to, "numbers", edit->action == LT_EDIT_DROP ? edit->ratio : edit->fill);
-    lt_describe_integer(to, "offsets", edit->diagonal.offset);
-    lt_describe_real(to, "belows", edit->diagonal.below);
-    lt_describe_real(to, "aboves", edit->diagonal.above);
+    lt_describe_integer(to, "offsets", edit->offset);
+    lt_describe_real(to, "fills", edit->fill);
+    lt_describe_real(to, "numbers", edit->if_true);
 }
 
 static void describe_attention(const lt_node *node, lt_describer *to) {

@@ -33,7 +33,7 @@ static void attention_needs(const lt_node *node, const lt_region *region, int in
 const lt_op lt_op_attention = {
     .kind = LT_OP_ATTENTION,
     .name = "attention",
-    .typing = LT_TYPES_WIDENED,
+    .typing = LT_TYPES_CONVERTED,
     .attrs_bytes = sizeof(lt_attention_attrs),
     .carry_bytes = LT_ATTENTION_CARRY_BYTES,
     .infer = attention_infer,

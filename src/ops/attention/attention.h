@@ -11,7 +11,7 @@
  *     queries  [batch..., M, D]        values  [batch..., N, E]        an edit's operand  [batch..., M or 1, N or 1]
  *     keys     [batch..., N, D]        result  [batch..., M, E]
  *
- * No size is 0. Queries, keys and values are float32, or stored in 16 bits. The result is float32. */
+ * No size is 0. Queries, keys, values and the result are float32, or stored in 16 bits. */
 #ifndef LT_OPS_ATTENTION_ATTENTION_H
 #define LT_OPS_ATTENTION_ATTENTION_H
 
@@ -28,26 +28,28 @@ enum { LT_QUERIES, LT_KEYS, LT_VALUES, LT_FIRST_EDIT_INPUT };
 
 /* What an edit does to each score or weight x, given its operand's element. */
 typedef enum lt_edit_action {
-    LT_EDIT_ADD,  /* x + operand, for a floating-point operand. Only scores take it. */
-    LT_EDIT_KEEP, /* operand ? x : fill, for a bool operand. */
-    LT_EDIT_HIDE, /* operand ? fill : x, for a bool operand. */
-    LT_EDIT_DROP  /* Dropout: x * (ratio <= a random number). The operand is the seed. Only weights take it. */
+    LT_EDIT_ADD,        /* x + operand, for a floating-point operand. Only scores take it. */
+    LT_EDIT_ADD_EITHER, /* x + (operand ? if_true : fill), for a bool operand. Only scores take it. */
+    LT_EDIT_KEEP,       /* operand ? x : fill, for a bool operand. */
+    LT_EDIT_HIDE,       /* operand ? fill : x, for a bool operand. */
+    LT_EDIT_DROP        /* Dropout: x * (ratio <= a random number). The operand is the seed. Only weights take it. */
 } lt_edit_action;
 
-/* An operand that is not stored. It is `above` where key - query > offset, and `below` elsewhere. A causal mask is the
- * diagonal {0, 1, 0} with LT_EDIT_KEEP. */
-typedef struct lt_diagonal {
-    int64_t offset;
-    float below, above;
-} lt_diagonal;
-
+/* A bool operand may be a diagonal, which is not stored. It is true where key - query > offset. A causal mask is the
+ * diagonal with offset 0, and LT_EDIT_HIDE. */
 typedef struct lt_edit {
     int action; /* An lt_edit_action. */
-    int input;  /* The index of the operand among the node's inputs, or 0 if the operand is `diagonal`. */
+    int input;  /* The index of the operand among the node's inputs, or 0 for a diagonal. */
+    int64_t offset;
     float fill; /* It is 0 in an edit of the weights. */
-    float ratio;
-    lt_diagonal diagonal;
+    union {
+        float if_true, ratio;
+    };
 } lt_edit;
+
+static inline bool lt_edit_adds(const lt_edit *edit) {
+    return edit->action == LT_EDIT_ADD || edit->action == LT_EDIT_ADD_EITHER;
+}
 
 /* A softmax gives NaN for a whole row if its scores are all -inf, or if one is NaN or +inf. These are the rows that get
  * weights of 0 instead, and pass no gradient to their scores. */
@@ -84,7 +86,8 @@ typedef struct lt_attention_attrs {
     int unused; /* Attributes may have no padding. */
 } lt_attention_attrs;
 
-/* The carry holds four floats for each element: its weighted sum so far, the row's two statistics, and a spare. */
+/* The carry holds four floats for each element: its weighted sum so far, the row's two statistics, and whether any
+ * weight of the row has passed the masks. */
 #define LT_ATTENTION_CARRY_BYTES 16
 
 extern const lt_op lt_op_attention;
@@ -103,6 +106,15 @@ static inline lt_attention_sizes lt_attention_sizes_of(const lt_node *node) {
 
 static inline bool lt_attention_is_short(const lt_attention_attrs *attrs) {
     return attrs->sum_axis < 0;
+}
+
+/* True if a mask comes after the softmax. Where it hides all of a row, that row's result is 0 even if its weights were
+ * NaN. */
+static inline bool lt_masks_weights(const lt_attention_attrs *attrs) {
+    for (int i = attrs->score_edits; i < attrs->edit_count; i++)
+        if (attrs->edits[i].action != LT_EDIT_DROP)
+            return true;
+    return false;
 }
 
 /* The indices from `lo` up to, but not including, `hi`. */

@@ -133,7 +133,7 @@ static int edits_after(const lt_attention_attrs *attrs, int input) {
     int edit = 0;
     while (attrs->edits[edit].input != input)
         edit++;
-    while (edit < attrs->score_edits && attrs->edits[edit].action == LT_EDIT_ADD)
+    while (edit < attrs->score_edits && lt_edit_adds(&attrs->edits[edit]))
         edit++;
     return attrs->score_edits - edit;
 }

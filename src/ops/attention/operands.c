@@ -23,9 +23,9 @@ static bool edits_are_valid(const lt_node *node, int count) {
     for (int i = 0; i < attrs->edit_count; i++) {
         const lt_edit *edit = &attrs->edits[i];
         bool of_scores = i < attrs->score_edits;
-        if (of_scores ? edit->action == LT_EDIT_DROP : edit->action == LT_EDIT_ADD || edit->fill != 0)
+        if (of_scores ? edit->action == LT_EDIT_DROP : lt_edit_adds(edit) || edit->fill != 0)
             return false;
-        if (edit->input == 0 && edit->action != LT_EDIT_DROP)
+        if (edit->input == 0 && edit->action != LT_EDIT_ADD && edit->action != LT_EDIT_DROP)
             continue;
         if (next == count || edit->input != next++ || !takes_type(edit->action, node->inputs[edit->input]))
             return false;

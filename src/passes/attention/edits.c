@@ -14,20 +14,32 @@
 typedef struct term {
     const lt_node *node; /* It belongs to the old graph. */
     lt_alignment alignment;
-    lt_edit_action action;
-    double number; /* The fill of a mask, or the factor of an addend. */
+    lt_edit edit;
+    double sign; /* The factor of an addend. */
 } term;
 
-static lt_edit *append_edit(lt_attention_draft *draft, lt_edit_action action, double fill, lt_node *operand) {
+/* Without an operand, the edit is a diagonal. */
+static bool append_edit(lt_attention_draft *draft, lt_edit edit, lt_node *operand) {
     lt_attention_attrs *attrs = &draft->attrs;
     if (attrs->edit_count == LT_MAX_EDITS)
-        return NULL;
-    lt_edit *edit = &attrs->edits[attrs->edit_count++];
-    *edit = (lt_edit){action, operand ? draft->input_count : 0, .fill = action == LT_EDIT_ADD ? 0 : (float)fill};
+        return false;
+    edit.input = operand ? draft->input_count : 0;
+    attrs->edits[attrs->edit_count++] = edit;
     attrs->score_edits += !draft->past_softmax;
     if (operand)
         draft->inputs[draft->input_count++] = operand;
-    return edit;
+    return true;
+}
+
+/* Returns the edit that does the same with the opposite bool operand. */
+static lt_edit negated(lt_edit edit) {
+    if (edit.action == LT_EDIT_ADD_EITHER)
+        return (lt_edit){edit.action, .fill = edit.if_true, .if_true = edit.fill};
+    return (lt_edit){edit.action == LT_EDIT_KEEP ? LT_EDIT_HIDE : LT_EDIT_KEEP, .fill = edit.fill};
+}
+
+static lt_edit either(double if_true, double if_false) {
+    return (lt_edit){LT_EDIT_ADD_EITHER, .fill = (float)if_false, .if_true = (float)if_true};
 }
 
 /* ---- Diagonals ---- */
@@ -45,21 +57,34 @@ static int64_t slope_along(const lt_frames *frames, const term *t, const lt_leve
     return 0;
 }
 
-static bool as_diagonal(const lt_attention_draft *draft, const term *t, lt_diagonal *diagonal) {
-    lt_formula form = lt_formula_of(draft->rewrite, t->node);
-    double factor = t->action == LT_EDIT_ADD ? t->number : 1;
-    float below = (float)(form.below * factor), above = (float)(form.above * factor);
-    *diagonal = (lt_diagonal){0, below, above};
-    if (form.kind != LT_FORMULA_STEP)
-        return form.kind == LT_FORMULA_UNIFORM;
+/* Returns false if the level is not the distance between key and query, or its negative. Otherwise the level is
+ * positive above the diagonal at `offset` if `rises` is set, and below it if not. */
+static bool find_diagonal(const lt_frames *frames, const term *t, const lt_level *level, int64_t *offset, bool *rises) {
     int sloping = 0;
     for (int axis = 0; axis < LT_MAX_RANK; axis++)
-        sloping += form.level.slopes[axis] != 0;
-    int64_t by_key = slope_along(draft->frames, t, &form.level, lt_key_factors(draft->frames));
-    int64_t by_query = slope_along(draft->frames, t, &form.level, lt_query_factors(draft->frames));
-    *diagonal = by_key == 1 ? (lt_diagonal){-form.level.constant, below, above}
-                            : (lt_diagonal){form.level.constant - 1, above, below};
-    return sloping == 2 && (by_key == 1 || by_key == -1) && by_query == -by_key;
+        sloping += level->slopes[axis] != 0;
+    int64_t by_key = slope_along(frames, t, level, lt_key_factors(frames));
+    *rises = by_key == 1;
+    *offset = *rises ? -level->constant : level->constant - 1;
+    return sloping == 2 && (*rises || by_key == -1) &&
+           slope_along(frames, t, level, lt_query_factors(frames)) == -by_key;
+}
+
+/* A uniform term is a diagonal that lies beyond the last key. */
+static bool as_diagonal(const lt_attention_draft *draft, const term *t, lt_edit *edit) {
+    lt_formula form = lt_formula_of(draft->rewrite, t->node);
+    bool uniform = form.kind == LT_FORMULA_UNIFORM || (form.kind == LT_FORMULA_STEP && form.below == form.above);
+    bool rises = true;
+    int64_t offset = LT_MAX_ELEMENTS;
+    if (!uniform && (form.kind != LT_FORMULA_STEP || !find_diagonal(draft->frames, t, &form.level, &offset, &rises)))
+        return false;
+    double above = rises ? form.above : form.below, below = rises ? form.below : form.above;
+    if (t->edit.action == LT_EDIT_ADD)
+        *edit = either(above * t->sign, below * t->sign);
+    else
+        *edit = below != 0 ? negated(t->edit) : t->edit;
+    edit->offset = offset;
+    return true;
 }
 
 /* ---- Tensors ---- */
@@ -82,40 +107,61 @@ static lt_node *unexpanded(lt_rewrite *rewrite, const lt_node *node, int *visits
 static lt_node *operand_for(const lt_attention_draft *draft, const term *t) {
     lt_graph *graph = draft->rewrite->to;
     lt_node *x = lt_widened(graph, unexpanded(draft->rewrite, t->node, &(int){0}));
-    if (t->action == LT_EDIT_ADD)
-        x = lt_affine(graph, x, t->number, 0);
+    if (t->edit.action == LT_EDIT_ADD)
+        x = lt_affine(graph, x, t->sign, 0);
     return lt_to_attention(graph, draft->frames, &t->alignment, x, false);
 }
 
-/* Steps back over a node that only rearranges, repeats or negates the term. Returns false if there is none. */
-static bool step_inside(term *t) {
+/* An addend that chooses between two numbers, such as 0 and -inf, needs only its condition. */
+static bool is_choice(lt_rewrite *rewrite, term *t) {
+    double if_true, if_false;
+    if (t->edit.action != LT_EDIT_ADD || lt_map_function(t->node) != LT_FN_SELECT ||
+        !lt_is_uniform(rewrite, t->node->inputs[1], &if_true) || !lt_is_uniform(rewrite, t->node->inputs[2], &if_false))
+        return false;
+    t->edit = either(if_true * t->sign, if_false * t->sign);
+    return true;
+}
+
+/* Steps back over a node that the edit can do without. Returns false if there is none. */
+static bool step_inside(lt_rewrite *rewrite, term *t) {
     const lt_node *node = t->node;
     int source[LT_MAX_RANK];
+    bool widens =
+        lt_map_function(node) == LT_FN_CAST && node->dtype == LT_F32 && lt_dtype_widens(node->inputs[0]->dtype);
     if (lt_only_moves_axes(node, source)) {
         lt_alignment outer = t->alignment;
         for (int axis = 0; axis < node->shape.rank; axis++)
             if (source[axis] >= 0)
                 t->alignment.axis[source[axis]] = outer.axis[axis];
     } else if (lt_map_function(node) == LT_FN_NOT) {
-        t->action = t->action == LT_EDIT_KEEP ? LT_EDIT_HIDE : LT_EDIT_KEEP;
-    } else if (!lt_is_broadcast(node)) {
+        t->edit = negated(t->edit);
+    } else if (!widens && !lt_is_broadcast(node) && !is_choice(rewrite, t)) {
         return false;
     }
     t->node = node->inputs[0];
     return true;
 }
 
-/* True if the term does what its two operands would do in turn, and one of those is smaller or is a diagonal. */
+/* The function of two operands that does to the scores what two such edits do in turn, or LT_FN_COUNT. Adding -inf
+ * twice is the same as adding it once. */
+static lt_function joining_function(const lt_edit *edit) {
+    if (edit->action != LT_EDIT_ADD_EITHER)
+        return edit->action == LT_EDIT_ADD ? LT_FN_ADD : edit->action == LT_EDIT_KEEP ? LT_FN_AND : LT_FN_OR;
+    if (edit->if_true == 0 && isinf(edit->fill))
+        return LT_FN_AND;
+    return edit->fill == 0 && isinf(edit->if_true) ? LT_FN_OR : LT_FN_COUNT;
+}
+
+/* True if the term does what its two operands would do in turn, and both are smaller or one is a diagonal. */
 static bool comes_apart(const lt_attention_draft *draft, const term *t) {
-    lt_function joining = t->action == LT_EDIT_ADD ? LT_FN_ADD : t->action == LT_EDIT_KEEP ? LT_FN_AND : LT_FN_OR;
-    if (lt_map_function(t->node) != joining)
+    lt_function joining = joining_function(&t->edit);
+    if (joining == LT_FN_COUNT || lt_map_function(t->node) != joining)
         return false;
     int smaller = 0;
     for (int i = 0; i < 2; i++) {
         term part = *t;
-        lt_diagonal diagonal;
         part.node = t->node->inputs[i];
-        if (as_diagonal(draft, &part, &diagonal) || lt_map_function(part.node) == joining)
+        if (as_diagonal(draft, &part, &part.edit) || lt_map_function(part.node) == joining)
             return true;
         smaller += !lt_shape_equal(&part.node->shape, &t->node->shape) || lt_is_broadcast(part.node);
     }
@@ -124,21 +170,17 @@ static bool comes_apart(const lt_attention_draft *draft, const term *t) {
 
 /* `room` is the number of edits that the term may take. */
 static bool take_term(lt_attention_draft *draft, term t, int room) {
-    lt_diagonal diagonal = {0};
-    bool is_diagonal = as_diagonal(draft, &t, &diagonal);
-    while (!is_diagonal && step_inside(&t))
-        continue;
-    if (!is_diagonal && room > 1 && comes_apart(draft, &t)) {
-        term first = t, second = t;
-        first.node = t.node->inputs[0];
-        second.node = t.node->inputs[1];
-        int before = draft->attrs.edit_count;
-        return take_term(draft, first, room - 1) && take_term(draft, second, room - (draft->attrs.edit_count - before));
-    }
-    lt_edit *edit = append_edit(draft, t.action, t.number, is_diagonal ? NULL : operand_for(draft, &t));
-    if (edit && is_diagonal)
-        edit->diagonal = diagonal;
-    return edit != NULL;
+    do {
+        if (as_diagonal(draft, &t, &t.edit))
+            return append_edit(draft, t.edit, NULL);
+    } while (step_inside(draft->rewrite, &t));
+    if (room <= 1 || !comes_apart(draft, &t))
+        return append_edit(draft, t.edit, operand_for(draft, &t));
+    term first = t, second = t;
+    first.node = t.node->inputs[0];
+    second.node = t.node->inputs[1];
+    int before = draft->attrs.edit_count;
+    return take_term(draft, first, room - 1) && take_term(draft, second, room - (draft->attrs.edit_count - before));
 }
 
 /* ---- Dropout ---- */
@@ -168,13 +210,10 @@ static bool take_dropout(lt_attention_draft *draft, const lt_chain_link *link, c
     }
     lt_alignment alignment = lt_aligned_with(frame);
     lt_node *seed = draft->rewrite->replacement[link->operand->inputs[0]->id];
-    lt_edit *edit =
-        append_edit(draft, LT_EDIT_DROP, 0, lt_to_attention(draft->rewrite->to, frames, &alignment, seed, false));
-    if (!edit)
-        return false;
-    edit->ratio = (float)link->number;
+    seed = lt_to_attention(draft->rewrite->to, frames, &alignment, seed, false);
     attrs->stream = random->stream;
-    return merge_strides(frames, strides, frames->batch_axes, frames->first_key, &attrs->strides[frames->batch_axes]) &&
+    return append_edit(draft, (lt_edit){LT_EDIT_DROP, .ratio = (float)link->number}, seed) &&
+           merge_strides(frames, strides, frames->batch_axes, frames->first_key, &attrs->strides[frames->batch_axes]) &&
            merge_strides(frames, strides, frames->first_key, frames->count, &attrs->strides[frames->batch_axes + 1]);
 }
 
@@ -186,14 +225,10 @@ static bool take_scale(lt_attention_draft *draft, double factor) {
     float *scale = draft->past_softmax ? &attrs->weight_scale : attrs->cap != 0 ? &attrs->cap : &attrs->scale;
     *scale = (float)(*scale * factor);
     for (lt_edit *edit = attrs->edits; !draft->past_softmax && edit < attrs->edits + attrs->edit_count; edit++) {
-        if (edit->action != LT_EDIT_ADD) {
-            edit->fill = (float)(edit->fill * factor);
-        } else if (edit->input) {
+        edit->fill = (float)(edit->fill * factor);
+        edit->if_true = (float)(edit->if_true * factor);
+        if (edit->action == LT_EDIT_ADD)
             draft->inputs[edit->input] = lt_affine(draft->rewrite->to, draft->inputs[edit->input], factor, 0);
-        } else {
-            edit->diagonal.below = (float)(edit->diagonal.below * factor);
-            edit->diagonal.above = (float)(edit->diagonal.above * factor);
-        }
     }
     return isnormal(*scale);
 }
@@ -213,7 +248,7 @@ static bool take_factors(lt_attention_draft *draft, const term *t, lt_function f
 
 bool lt_take_link(lt_attention_draft *draft, const lt_chain_link *link, const lt_frame *frame) {
     enum { EDITS_FOR_A_LINK = 4 };
-    term t = {link->operand, lt_aligned_with(frame), LT_EDIT_ADD, link->number};
+    term t = {link->operand, lt_aligned_with(frame), {.action = LT_EDIT_ADD}, link->number};
     switch (link->kind) {
     case LT_LINK_SCALE:
         return take_scale(draft, link->number);
@@ -227,7 +262,7 @@ bool lt_take_link(lt_attention_draft *draft, const lt_chain_link *link, const lt
         return true;
     case LT_LINK_KEEP:
     case LT_LINK_HIDE:
-        t.action = link->kind == LT_LINK_KEEP ? LT_EDIT_KEEP : LT_EDIT_HIDE;
+        t.edit = (lt_edit){link->kind == LT_LINK_KEEP ? LT_EDIT_KEEP : LT_EDIT_HIDE, .fill = (float)link->number};
         return take_term(draft, t, EDITS_FOR_A_LINK);
     case LT_LINK_ADD:
         return take_term(draft, t, EDITS_FOR_A_LINK);

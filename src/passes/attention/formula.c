@@ -12,6 +12,8 @@
 
 #define MOST_VISITS 96 /* A formula that takes more nodes than this stays unknown. */
 
+#define MOST_SCALAR_BYTES (4 * LT_KIB) /* The limit for all the tensors that one number is computed from. */
+
 /* With these limits on a level, no arithmetic on one overflows, here or in the graph. */
 #define LARGEST_SLOPE 256
 #define LARGEST_CONSTANT LT_MAX_ELEMENTS
@@ -53,26 +55,29 @@ static bool read_value(lt_dtype dtype, const void *element, double *value) {
     return lt_dtype_is_float(dtype) || fabs(*value) <= (double)LARGEST_CONSTANT;
 }
 
-/* Computes a tiny node. Its first element is the value below a step, and its last the one above. */
-static lt_formula evaluated(const finder *f, const lt_node *node, void *const *inputs, lt_zone *zone, lt_formula form) {
-    void *values;
-    lt_error error;
-    lt_status status = lt_evaluate_node(node, inputs, zone, &values, &error);
-    if (status != LT_OK && status != LT_ERROR_DATA)
-        lt_graph_fail(f->rewrite->to, status, "%s", error.message);
-    if (status != LT_OK)
+/* Takes the outcome of computing a tiny node. Its first element is the value below a step, and its last the one above.
+ */
+static lt_formula with_values(const finder *f, lt_formula form, const lt_node *node, const void *values,
+                              const lt_error *error) {
+    if (error->status != LT_OK && error->status != LT_ERROR_DATA)
+        lt_graph_fail(f->rewrite->to, error->status, "%s", error->message);
+    if (error->status != LT_OK)
         return unknown;
     const char *last = (const char *)values + lt_node_bytes(node) - lt_dtype_bytes(node->dtype);
     return read_value(node->dtype, values, &form.below) && read_value(node->dtype, last, &form.above) ? form : unknown;
 }
 
-static lt_formula of_leaf(const finder *f, const lt_node *leaf) {
-    if (lt_shape_elements(&leaf->shape) != 1)
-        return unknown;
+/* Exporters compute even a scale from the sizes of a tensor, with any primitives. */
+static lt_formula of_scalar(const finder *f, const lt_node *node) {
     lt_zone zone = {.heap = f->rewrite->zone.heap};
-    lt_formula result = evaluated(f, leaf, NULL, &zone, (lt_formula){.kind = LT_FORMULA_UNIFORM});
+    void *values = NULL;
+    lt_error error;
+    error.status = lt_node_source(node)
+                       ? lt_evaluate_node(node, NULL, &zone, &values, &error)
+                       : lt_evaluate(f->rewrite->from, node, MOST_SCALAR_BYTES, &zone, &values, &error);
+    lt_formula form = with_values(f, (lt_formula){.kind = LT_FORMULA_UNIFORM}, node, values, &error);
     lt_zone_release(&zone);
-    return result;
+    return form;
 }
 
 /* Applies a map to the two sides of a step that its operands share, as tensors of two elements. */
@@ -97,7 +102,10 @@ static lt_formula of_both_sides(const finder *f, const lt_node *map, const lt_fo
         lt_store_real(pairs[i].dtype, operands[i].above, (char *)values[i] + lt_dtype_bytes(pairs[i].dtype));
     }
     lt_zone zone = {.heap = f->rewrite->zone.heap};
-    form = evaluated(f, &applied, values, &zone, form);
+    void *results = NULL;
+    lt_error error;
+    error.status = lt_evaluate_node(&applied, values, &zone, &results, &error);
+    form = with_values(f, form, &applied, results, &error);
     lt_zone_release(&zone);
     return form;
 }
@@ -180,10 +188,10 @@ static lt_formula of_move(const lt_node *node, lt_formula form) {
 static lt_formula formula_of(finder *f, const lt_node *node) {
     if (node->varies || lt_shape_elements(&node->shape) == 0 || ++f->visits > MOST_VISITS)
         return unknown;
-    if (lt_node_source(node))
-        return of_leaf(f, node);
+    if (lt_shape_elements(&node->shape) == 1 && !node->op->packs)
+        return of_scalar(f, node);
     if (node->op == &lt_op_iota)
-        return (lt_formula){LT_FORMULA_LINEAR, .level.slopes = {node->shape.dims[0] > 1}};
+        return (lt_formula){LT_FORMULA_LINEAR, .level.slopes = {1}};
     if (node->op == &lt_op_map)
         return of_map(f, node);
     if (node->op == &lt_op_slice)

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/attention/gradient.h"
 #include "ops/conv/conv.h"
 #include "ops/conv/filter_gradient.h"
 #include "ops/copy/copy.h"
@@ -56,6 +57,8 @@ static bool needs_exact(const lt_node *node, int input) {
         return ((const lt_reduce_attrs *)node->attrs)->cancels;
     if (node->op == &lt_op_slice)
         return fills_out_of_range(node);
+    if (node->op == &lt_op_attention || node->op == &lt_op_attention_gradient) /* Its biases and its statistics. */
+        return input >= LT_FIRST_EDIT_INPUT && (node->op == &lt_op_attention || input != lt_first_gradient_input(node));
     bool is_bias = is_product(node) && input > 1 && !flows(node, input);
     return is_bias || (node->op->typing == LT_TYPES_FIXED && node->op != &lt_op_map) || node->op == &lt_op_pack_filters;
 }

@@ -19,10 +19,9 @@ _QUERIES, _KEYS, _VALUES, _SCORES = range(4)  # the first three inputs, and the 
 class _Edit(NamedTuple):
     action: str
     input: int  # 0 for a diagonal
-    number: float  # the fill of a mask, or the ratio of a dropout
     offset: int
-    below: float
-    above: float
+    fill: float
+    number: float  # the addend where the operand is true, or the ratio of a dropout
 
 
 def _common(a: range, b: range) -> range:
@@ -40,7 +39,7 @@ class _Operands:
         self.step, self.node, self.tensors = step, step.node, tensors
         self.axis, self.sum_axis = self.node.one("token_axis"), self.node.one("sum_axis")
         self.queries, self.keys = step.need(_QUERIES)[self.axis], step.need(_KEYS)[self.axis]
-        edits = [_Edit(*e) for e in self.node.per_axis("actions", "inputs", "numbers", "offsets", "belows", "aboves")]
+        edits = [_Edit(*e) for e in self.node.per_axis("actions", "inputs", "offsets", "fills", "numbers")]
         self.score_edits, self.weight_edits = (
             edits[: self.node.one("score_edits")],
             edits[self.node.one("score_edits") :],
@@ -69,25 +68,22 @@ class _Operands:
             x = self.rows(edit.input, queries)
             return x if self.node.inputs[edit.input].shape[-1] == 1 else _cut(x, -1, self.keys, keys)
         above = torch.ones(len(queries), len(keys), dtype=torch.bool, device=self.node.device)
-        above.triu_(max(min(edit.offset + 1 + queries.start - keys.start, len(keys)), -len(queries)))
-        if edit.action == "add":
-            return torch.full_like(above, edit.below, dtype=torch.float32).masked_fill_(above, edit.above)
-        if bool(edit.above) == bool(edit.below):
-            return above.fill_(bool(edit.above))
-        return above if edit.above else above.logical_not_()
+        return above.triu_(max(min(edit.offset + 1 + queries.start - keys.start, len(keys)), -len(queries)))
 
     def edit(self, x: Tensor, edits: Sequence[_Edit], queries: range, keys: range, gradient: bool = False) -> Tensor:
         """Applies edits in place, or takes a gradient back through them."""
         for edit in edits:
-            if edit.action == "add" and gradient:
+            if edit.action in ("add", "add_either") and gradient:
                 continue
             operand = self._operand(edit, queries, keys)
             if edit.action == "add":
                 x.add_(operand)
+            elif edit.action == "add_either":
+                x.add_(torch.full_like(operand, edit.fill, dtype=x.dtype).masked_fill_(operand, edit.number))
             elif edit.action == "drop":
                 x.mul_(operand)
             else:
-                x.masked_fill_(operand if edit.action == "hide" else ~operand, 0 if gradient else edit.number)
+                x.masked_fill_(operand if edit.action == "hide" else ~operand, 0 if gradient else edit.fill)
             del operand
         return x
 
@@ -115,52 +111,66 @@ def _shift(largest: Tensor) -> Tensor:
     return largest.masked_fill(largest == -math.inf, 0)
 
 
-def _attend(o: _Operands, queries: range, carry: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-    """The weighted sums, the largest scores and the sums of the powers, over the keys up to the step's last."""
+class _Rows(NamedTuple):
+    """What some queries have gathered from the keys so far. The carry holds the same four numbers for each element."""
+
+    sums: Tensor
+    largest: Tensor
+    total: Tensor
+    unmasked: Tensor  # positive if a weight has passed the masks that follow the softmax
+
+
+def _attend(o: _Operands, queries: range, before: _Rows | None) -> _Rows:
     powers = o.edit(o.products(queries, o.keys), o.score_edits, queries, o.keys)
     largest = powers.amax(-1, keepdim=True)
-    if carry is not None:
-        largest = torch.maximum(largest, carry[..., :1, 1])
+    if before:
+        largest = torch.maximum(largest, before.largest)
     total = powers.sub_(_shift(largest)).exp_().sum(-1, keepdim=True)
-    sums = (
-        o.edit(powers, o.weight_edits, queries, o.keys) @ o.rows(_VALUES, o.keys)
-        if all(o.step.need(_VALUES))
-        else total[..., :0]
+    o.edit(powers, o.weight_edits, queries, o.keys)
+    sums = powers @ o.rows(_VALUES, o.keys) if all(o.step.need(_VALUES)) else total[..., :0]
+    masks = [edit for edit in o.weight_edits if edit.action != "drop"]
+    unmasked = (
+        o.edit(powers.fill_(1), masks, queries, o.keys).sum(-1, keepdim=True) if masks else torch.ones_like(total)
     )
-    if carry is not None:
-        decay = (carry[..., :1, 1] - _shift(largest)).exp_()
-        sums.addcmul_(carry[..., : sums.shape[-1], 0], decay)
-        total.addcmul_(carry[..., :1, 2], decay)
-    return sums, largest, total
+    if before:
+        decay = (before.largest - _shift(largest)).exp_()
+        sums.addcmul_(before.sums[..., : sums.shape[-1]], decay)
+        total.addcmul_(before.total, decay)
+        unmasked.add_(before.unmasked)
+    return _Rows(sums, largest, total, unmasked)
 
 
-def _finish(o: _Operands, into: Tensor, sums: Tensor, largest: Tensor, total: Tensor) -> None:
-    factors = o.node.one("weight_scale") / total
-    if (voids := o.voids(total)) is not None:
-        factors.masked_fill_(voids, 0)
-        sums.masked_fill_(total.isnan() & voids, 0)
-    into[..., : sums.shape[-1]] = sums.mul_(factors)
+def _finish(o: _Operands, rows: _Rows, into: Tensor) -> None:
+    silent = rows.unmasked == 0
+    if (voids := o.voids(rows.total)) is not None:
+        silent |= voids
+    factors = (o.node.one("weight_scale") / rows.total).masked_fill_(silent, 0)
+    into[..., : rows.sums.shape[-1]] = rows.sums.masked_fill_(rows.total.isnan() & silent, 0).mul_(factors)
     columns = o.step.target.box[-1]
-    for column, statistic in enumerate((largest, total), o.node.inputs[_VALUES].shape[-1]):
+    for column, statistic in enumerate((rows.largest, rows.total), o.node.inputs[_VALUES].shape[-1]):
         if column in columns:
             into.narrow(-1, columns.index(column), 1).copy_(statistic)
 
 
+def _run_chunk(o: _Operands, queries: range, into: Tensor | None) -> None:
+    """Without a place for the results, leaves the rows in the carry."""
+    kept = None
+    if o.step.carry:
+        kept = _Rows(*_cut(o.tensors[-1].view(torch.float32).movedim(o.axis, -3), -3, o.queries, queries).unbind(-1))
+    rows = _attend(o, queries, _Rows(kept.sums, *(x[..., :1] for x in kept[1:])) if kept and o.keys.start else None)
+    if into is not None:
+        _finish(o, rows, _cut(into, -2, o.queries, queries))
+    elif kept:
+        for place, x in zip((kept.sums[..., : rows.sums.shape[-1]], *kept[1:]), rows, strict=True):
+            place.copy_(x)
+
+
 def attention(step: Step, *tensors: Tensor) -> Tensor | None:
     o = _Operands(step, tensors)
-    result, rows = o.new_result()
-    is_last = o.keys.stop == step.node.inputs[_KEYS].shape[o.axis]
+    result, into = o.new_result() if o.keys.stop == step.node.inputs[_KEYS].shape[o.axis] else (None, None)
     for queries in o.chunks(o.queries, o.keys):
-        carry = (
-            _cut(tensors[-1].view(torch.float32).movedim(o.axis, -3), -3, o.queries, queries) if step.carry else None
-        )
-        sums, largest, total = _attend(o, queries, carry if o.keys.start else None)
-        if is_last or carry is None:
-            _finish(o, _cut(rows, -2, o.queries, queries), sums, largest, total)
-        else:
-            carry[..., : sums.shape[-1], 0], carry[..., 1], carry[..., 2] = sums, largest, total
-        del sums, largest, total
-    return result if is_last else None
+        _run_chunk(o, queries, into)
+    return result
 
 
 class _Gradient(_Operands):

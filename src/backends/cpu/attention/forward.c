@@ -1,5 +1,6 @@
 /* The CPU's kernel for attention. A work item is a group of a few strips of queries. It goes through the keys block by
  * block with a running softmax, and all its strips share each block's copy of the keys and the values. */
+#include <math.h>
 #include <string.h>
 
 #include "backends/cpu/attention/attention.h"
@@ -13,7 +14,8 @@
 #define ITEM_SECONDS 0.2e-6
 
 /* The members of one element's carry. */
-enum { CARRIED_SUM, CARRIED_LARGEST, CARRIED_POWERS, CARRIED_FLOATS = LT_ATTENTION_CARRY_BYTES / sizeof(float) };
+enum { CARRIED_SUM, CARRIED_LARGEST, CARRIED_POWERS, CARRIED_UNMASKED, CARRIED_FLOATS };
+_Static_assert(CARRIED_FLOATS * sizeof(float) == LT_ATTENTION_CARRY_BYTES, "the carry has room for its members");
 
 /* How a region is cut up. */
 typedef struct blocking {
@@ -40,6 +42,7 @@ typedef struct group {
     workspace space;
     lt_span queries;
     lt_softmax_lines softmax[MOST_STRIPS];
+    float unmasked[MOST_STRIPS][LT_STRIP]; /* See lt_count_unmasked. */
     bool has_sums[MOST_STRIPS];
 } group;
 
@@ -139,6 +142,7 @@ static void load_carry(group *g, int64_t strip) {
         const float *carry = carry_of(g, queries.lo + lane);
         g->softmax[strip].largest[lane] = carry[CARRIED_LARGEST];
         g->softmax[strip].sum[lane] = carry[CARRIED_POWERS];
+        g->unmasked[strip][lane] = carry[CARRIED_UNMASKED];
         for (int64_t column = 0; column < width; column++)
             sums[column * LT_STRIP + lane] = carry[column * CARRIED_FLOATS + CARRIED_SUM];
     }
@@ -156,6 +160,7 @@ static void store_carry(const group *g, int64_t strip) {
             carry[CARRIED_SUM] = column < width ? sums[column * LT_STRIP + lane] : 0;
             carry[CARRIED_LARGEST] = g->softmax[strip].largest[lane];
             carry[CARRIED_POWERS] = g->softmax[strip].sum[lane];
+            carry[CARRIED_UNMASKED] = g->unmasked[strip][lane];
         }
     }
 }
@@ -165,6 +170,7 @@ static void start_strip(group *g, int64_t strip) {
     lt_token_rows rows = lt_input_rows(head, LT_QUERIES, queries_of(g, strip), (lt_span){0, head->sizes.depth});
     head->kernels->load_strip(&rows, head->attrs->scale, scaled_queries_of(g, strip));
     lt_softmax_start(&g->softmax[strip]);
+    memset(g->unmasked[strip], 0, sizeof *g->unmasked);
     g->has_sums[strip] = g->job->scores.keys.lo > 0;
     if (g->has_sums[strip])
         load_carry(g, strip);
@@ -182,6 +188,8 @@ static void take_block(group *g, int64_t strip, lt_scores block) {
                                                 lt_feature_stride(width), weights.data, LT_STRIP, sums_of(g, strip),
                                                 LT_STRIP, g->has_sums[strip], decay});
     g->has_sums[strip] = true;
+    if (lt_masks_weights(head->attrs))
+        lt_count_unmasked(head, weights, g->unmasked[strip]);
 }
 
 static void store_statistics(group *g, int64_t strip) {
@@ -189,27 +197,41 @@ static void store_statistics(group *g, int64_t strip) {
     int64_t first = g->head.sizes.width;
     lt_span columns = lt_span_common(lt_span_of(region, region->rank - 1), (lt_span){first, first + LT_STATISTICS});
     lt_token_rows rows = lt_output_rows(&g->head, queries_of(g, strip), columns);
-    const float *lines[LT_STATISTICS] = {g->softmax[strip].largest, g->softmax[strip].sum};
-    for (int64_t lane = 0; lane < rows.count; lane++)
-        for (int64_t column = 0; column < rows.columns; column++)
-            ((float *)rows.rows[lane])[column] = lines[columns.lo - first + column][lane];
+    float lines[LT_STATISTICS][LT_STRIP];
+    memcpy(lines[LT_LARGEST_SCORE], g->softmax[strip].largest, sizeof *lines);
+    memcpy(lines[LT_SUM_OF_POWERS], g->softmax[strip].sum, sizeof *lines);
+    if (rows.count > 0)
+        g->head.kernels->store_strip(&lines[0][0] + (columns.lo - first) * LT_STRIP, NULL, 1, false, &rows);
+}
+
+/* Undoes the NaN of the rows whose weights all end up as 0. If a row was wholly masked, its sums already are 0 times
+ * the values, and only its factor is at fault. */
+static void silence_rows(const group *g, int64_t strip, const lt_strip *sums, float *factors) {
+    const float *powers = g->softmax[strip].sum;
+    bool masks = lt_masks_weights(g->head.attrs), any_spoiled = false;
+    float voids[LT_STRIP] = {0}, spoiled[LT_STRIP];
+    lt_find_void_rows(g->head.attrs, &g->softmax[strip], voids);
+    for (int lane = 0; lane < LT_STRIP; lane++) {
+        bool silent = voids[lane] != 0 || (masks && g->unmasked[strip][lane] == 0);
+        factors[lane] = silent ? 0 : factors[lane];
+        spoiled[lane] = silent && isnan(powers[lane]);
+        any_spoiled |= spoiled[lane] != 0;
+    }
+    if (any_spoiled)
+        lt_clear_lanes(&g->head, sums, spoiled);
 }
 
 static void store_results(group *g, int64_t strip) {
     lt_head *head = &g->head;
     lt_span queries = queries_of(g, strip);
     lt_strip sums = {sums_of(g, strip), lt_span_length(g->job->columns), lt_span_length(queries)};
-    float factors[LT_STRIP], voids[LT_STRIP];
+    float factors[LT_STRIP];
     for (int lane = 0; lane < LT_STRIP; lane++)
-        factors[lane] = head->attrs->weight_scale / g->softmax[strip].sum[lane];
-    if (lt_find_void_rows(head->attrs, &g->softmax[strip], voids)) {
-        for (int lane = 0; lane < LT_STRIP; lane++)
-            factors[lane] = voids[lane] != 0 ? 0 : factors[lane];
-        if (head->attrs->void_rows == LT_VOID_IF_NAN)
-            head->kernels->edit(&sums, LT_EDIT_HIDE, 0, &(lt_edit_operand){voids, 0, true});
-    }
+        factors[lane] = 1 / g->softmax[strip].sum[lane];
+    if (head->attrs->void_rows != LT_VOID_NONE || lt_masks_weights(head->attrs))
+        silence_rows(g, strip, &sums, factors);
     lt_token_rows rows = lt_output_rows(head, queries, g->job->columns);
-    head->kernels->store_strip(sums.data, factors, false, &rows);
+    head->kernels->store_strip(sums.data, factors, head->attrs->weight_scale, false, &rows);
     store_statistics(g, strip);
 }
 

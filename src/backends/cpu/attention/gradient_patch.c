@@ -96,11 +96,8 @@ static lt_token_rows clipped(worker *w, lt_gradient_part part, lt_span *tokens, 
 static void store_strip(worker *w, lt_gradient_part part, const float *strip, lt_span columns, float scale) {
     lt_span queries = w->head.block.queries, kept = columns;
     lt_token_rows rows = clipped(w, part, &queries, &kept);
-    float factors[LT_STRIP];
-    for (int lane = 0; lane < LT_STRIP; lane++)
-        factors[lane] = scale;
     if (rows.count > 0)
-        w->head.kernels->store_strip(strip + (kept.lo - columns.lo) * LT_STRIP, factors,
+        w->head.kernels->store_strip(strip + (kept.lo - columns.lo) * LT_STRIP, NULL, scale,
                                      !lt_attention_is_short(w->head.attrs), &rows);
 }
 
@@ -116,7 +113,7 @@ static void store_sums(worker *w, lt_gradient_part part, const float *sums, lt_s
 /* The lanes beyond the queries get statistics that keep their weights ordinary numbers. */
 static void load_statistics(worker *w, lt_span queries) {
     float lines[LT_STATISTICS][LT_STRIP];
-    load_strip(w, w->given_input + LT_SAVED_STATISTICS, queries, 1, lines[0]);
+    load_strip(w, w->given_input + LT_SAVED_STATISTICS, queries, 1, &lines[0][0]);
     load_strip(w, w->given_input + LT_RESULT_PRODUCTS, queries, 1, w->means);
     for (int64_t lane = 0, count = lt_span_length(queries); lane < LT_STRIP; lane++) {
         w->softmax.largest[lane] = lane < count ? lines[LT_LARGEST_SCORE][lane] : INFINITY;
@@ -188,18 +185,18 @@ static void pass_on(worker *w, const lt_strip *gradients) {
 static void run_block(worker *w, lt_scores block) {
     lt_head *head = &w->head;
     float voids[LT_STRIP];
-    lt_edit_operand by_void = {voids, 0, true};
+
     load_strip(w, LT_QUERIES, block.queries, head->attrs->scale, w->space.queries);
     lt_strip weights =
         lt_compute_scores(head, block, w->space.queries, w->space.keys, w->space.weights, w->space.slopes);
     find_weights(w, &weights);
     bool has_voids = lt_find_void_rows(head->attrs, &w->softmax, voids);
     if (has_voids)
-        head->kernels->edit(&weights, LT_EDIT_HIDE, 0, &by_void);
+        lt_clear_lanes(head, &weights, voids);
     bool reaches_scores = w->parts != 1U << LT_OF_VALUES;
     lt_strip gradients = reaches_scores ? score_gradients(w, &weights) : (lt_strip){0};
     if (has_voids)
-        head->kernels->edit(&gradients, LT_EDIT_HIDE, 0, &by_void);
+        lt_clear_lanes(head, &gradients, voids);
     if (wants(w, LT_OF_VALUES)) {
         lt_edit_weights(head, &weights);
         sum_over_queries(w, &weights, w->space.given_rows, head->sizes.width, w->space.value_sums);

@@ -40,7 +40,8 @@ void lt_head_start(lt_head *head, const lt_call *call, int64_t number, float *op
 static lt_token_rows rows_of(lt_head *head, const lt_node *tensor, const lt_view *view, lt_span tokens,
                              lt_span columns) {
     int token_axis = head->attrs->token_axis, last = view->rank - 1;
-    lt_token_rows rows = {head->rows, lt_span_length(tokens), lt_span_length(columns), tensor->dtype};
+    lt_token_rows rows = {head->rows, lt_span_length(tokens), lt_span_length(columns), tensor->dtype,
+                          head->call->overflowed};
     if (rows.columns == 0) /* The view may then be invalid. */
         rows.count = 0;
     int64_t offset = lt_view_offset(view, last, columns.lo);
@@ -83,10 +84,10 @@ static lt_edit_operand load_tensor(lt_head *head, int input) {
 }
 
 /* Each row of a diagonal operand is the row before it, shifted by one lane. So one long line holds them all. */
-static lt_edit_operand load_diagonal(lt_head *head, const lt_diagonal *diagonal) {
+static lt_edit_operand load_diagonal(lt_head *head, int64_t offset) {
     int64_t rows = lt_span_length(head->block.keys), distance = head->block.keys.hi - 1 - head->block.queries.lo;
     for (int64_t i = 0; i < rows + LT_STRIP; i++)
-        head->operand_room[i] = distance - i > diagonal->offset ? diagonal->above : diagonal->below;
+        head->operand_room[i] = (float)(distance - i > offset);
     return (lt_edit_operand){head->operand_room + rows - 1, -1, true};
 }
 
@@ -107,24 +108,30 @@ static lt_edit_operand draw_numbers(lt_head *head, int input) {
     return (lt_edit_operand){head->operand_room, LT_STRIP, true};
 }
 
-/* Returns true, and sets `value`, if a diagonal operand is the same all over a block. */
-static bool is_uniform(const lt_diagonal *diagonal, lt_scores block, float *value) {
-    bool above = block.keys.lo - (block.queries.hi - 1) > diagonal->offset;
-    *value = above ? diagonal->above : diagonal->below;
-    return above || block.keys.hi - 1 - block.queries.lo <= diagonal->offset;
+/* Returns true, and sets `truth`, if the edit's operand is a diagonal that does not cross the block. */
+static bool is_uniform(const lt_edit *edit, lt_scores block, bool *truth) {
+    *truth = block.keys.lo - (block.queries.hi - 1) > edit->offset;
+    return edit->input == 0 && (*truth || block.keys.hi - 1 - block.queries.lo <= edit->offset);
+}
+
+static bool changes_nothing(const lt_edit *edit, lt_scores block) {
+    bool truth;
+    if (!is_uniform(edit, block, &truth))
+        return false;
+    return lt_edit_adds(edit) ? (truth ? edit->if_true : edit->fill) == 0 : truth == (edit->action == LT_EDIT_KEEP);
 }
 
 static void apply_edit(lt_head *head, const lt_edit *edit, float fill, const lt_strip *strip) {
-    float value;
-    if (edit->input == 0 && is_uniform(&edit->diagonal, head->block, &value) &&
-        (value != 0) == (edit->action == LT_EDIT_KEEP))
+    if (changes_nothing(edit, head->block))
         return;
     if (head->loaded != edit)
-        head->operand = edit->input == 0               ? load_diagonal(head, &edit->diagonal)
+        head->operand = edit->input == 0               ? load_diagonal(head, edit->offset)
                         : edit->action == LT_EDIT_DROP ? draw_numbers(head, edit->input)
                                                        : load_tensor(head, edit->input);
     head->loaded = edit;
-    head->kernels->edit(strip, edit->action, edit->action == LT_EDIT_DROP ? edit->ratio : fill, &head->operand);
+    lt_edit refilled = *edit;
+    refilled.fill = fill;
+    head->kernels->edit(strip, &refilled, &head->operand);
 }
 
 /* ---- Blocks ---- */
@@ -150,20 +157,39 @@ void lt_edit_weights(lt_head *head, const lt_strip *strip) {
         apply_edit(head, &head->attrs->edits[i], 0, strip);
 }
 
+void lt_count_unmasked(lt_head *head, lt_strip room, float *counts) {
+    const lt_attention_attrs *attrs = head->attrs;
+    const lt_edit *first = attrs->edits + attrs->score_edits, *end = attrs->edits + attrs->edit_count;
+    bool by_key = false;
+    for (const lt_edit *edit = first; edit < end; edit++) {
+        const lt_shape *shape = &head->call->node->inputs[edit->input]->shape;
+        by_key |= edit->input == 0 || shape->dims[shape->rank - 1] > 1;
+    }
+    room.rows = by_key ? room.rows : 1;
+    for (int64_t i = 0; i < room.rows * LT_STRIP; i++)
+        room.data[i] = 1;
+    for (const lt_edit *edit = first; edit < end; edit++)
+        if (edit->action != LT_EDIT_DROP)
+            apply_edit(head, edit, 0, &room);
+    float more[LT_STRIP];
+    head->kernels->sum_products(&room, room.data, more);
+    for (int64_t lane = 0; lane < room.lanes; lane++)
+        counts[lane] += more[lane];
+}
+
 void lt_reverse_edits(lt_head *head, const lt_strip *gradients, int first, int end) {
     for (int i = end - 1; i >= first; i--)
-        if (head->attrs->edits[i].action != LT_EDIT_ADD)
+        if (!lt_edit_adds(&head->attrs->edits[i]))
             apply_edit(head, &head->attrs->edits[i], 0, gradients);
 }
 
 bool lt_block_is_hidden(const lt_attention_attrs *attrs, lt_scores block) {
-    for (int i = attrs->score_edits - 1; i >= 0; i--) {
+    for (int i = attrs->score_edits - 1; i >= 0 && !lt_masks_weights(attrs); i--) {
         const lt_edit *edit = &attrs->edits[i];
-        if (edit->action == LT_EDIT_ADD || edit->fill != -INFINITY)
+        if (lt_edit_adds(edit) || edit->fill != -INFINITY)
             return false;
-        float value;
-        if (edit->input == 0 && is_uniform(&edit->diagonal, block, &value) &&
-            (value != 0) == (edit->action == LT_EDIT_HIDE))
+        bool truth;
+        if (is_uniform(edit, block, &truth) && truth == (edit->action == LT_EDIT_HIDE))
             return true;
     }
     return false;
@@ -180,6 +206,10 @@ bool lt_find_void_rows(const lt_attention_attrs *attrs, const lt_softmax_lines *
         any |= is_void;
     }
     return any;
+}
+
+void lt_clear_lanes(const lt_head *head, const lt_strip *strip, const float *voids) {
+    head->kernels->edit(strip, &(lt_edit){.action = LT_EDIT_HIDE}, &(lt_edit_operand){voids, 0, true});
 }
 
 void lt_softmax_start(lt_softmax_lines *softmax) {

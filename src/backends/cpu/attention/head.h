@@ -71,6 +71,10 @@ lt_strip lt_compute_scores(lt_head *head, lt_scores block, const float *queries,
 /* Applies the edits of the weights to the current block. Being linear, they also serve for the weights' gradients. */
 void lt_edit_weights(lt_head *head, const lt_strip *strip);
 
+/* Adds a positive number to each lane that has a weight in the current block which the masks of the weights let pass.
+ * It overwrites `room`, a strip of the block's size. */
+void lt_count_unmasked(lt_head *head, lt_strip room, float *counts);
+
 /* Takes the gradients of the current block's scores back through their edits, from `end` down to `first`. */
 void lt_reverse_edits(lt_head *head, const lt_strip *gradients, int first, int end);
 
@@ -79,6 +83,9 @@ bool lt_block_is_hidden(const lt_attention_attrs *attrs, lt_scores block);
 
 /* Sets each lane's entry to 1 if its row is void, and otherwise to 0. Returns true if any is void. */
 bool lt_find_void_rows(const lt_attention_attrs *attrs, const lt_softmax_lines *softmax, float *voids);
+
+/* Sets the lanes of the void rows to 0. */
+void lt_clear_lanes(const lt_head *head, const lt_strip *strip, const float *voids);
 
 void lt_softmax_start(lt_softmax_lines *softmax);
 

@@ -19,7 +19,8 @@ typedef struct lt_strip {
 typedef struct lt_token_rows {
     void *const *rows;
     int64_t count, columns;
-    lt_dtype dtype; /* Loads take float32, 16-bit floats and bool. Stores take float32. */
+    lt_dtype dtype; /* Loads take float32, 16-bit floats and bool. Only a store of a strip takes 16-bit floats. */
+    atomic_bool *overflowed; /* As in lt_narrowing. */
 } lt_token_rows;
 
 /* sums = left x right. Strides count floats. The rows of `right` and of `sums` have room for whole vectors. */
@@ -54,12 +55,12 @@ typedef struct lt_attention_kernels {
     bool (*load_rows)(const lt_token_rows *from, float scale, float *to, int64_t to_row);
     void (*store_rows)(const float *from, int64_t from_row, bool adds, const lt_token_rows *to);
 
-    /* These transpose, so that each token has a lane. A store multiplies each lane by its entry in `factors`. */
+    /* These transpose, so that each token has a lane. `factors` is NULL, or a line with a further scale. */
     void (*load_strip)(const lt_token_rows *from, float scale, float *to);
-    void (*store_strip)(const float *from, const float *factors, bool adds, const lt_token_rows *to);
+    void (*store_strip)(const float *from, const float *factors, float scale, bool adds, const lt_token_rows *to);
 
-    /* `number` is the edit's fill, or its ratio. A bool operand is 0 or 1, and dropout's is a random number. */
-    void (*edit)(const lt_strip *strip, lt_edit_action action, float number, const lt_edit_operand *operand);
+    /* A bool operand is 0 or 1, and dropout's is a random number. */
+    void (*edit)(const lt_strip *strip, const lt_edit *edit, const lt_edit_operand *operand);
 
     /* Replaces each x by cap * tanh(x). Unless `slopes` is NULL, that strip gets the derivatives. */
     void (*cap)(const lt_strip *scores, float cap, float *slopes);

@@ -146,16 +146,27 @@ static void load_strip(const lt_token_rows *from, float scale, float *to) {
     }
 }
 
-static void store_strip(const float *from, const float *factors, bool adds, const lt_token_rows *to) {
+__attribute__((noinline)) static void store_narrowed(const lt_token_rows *to, int64_t lane, int64_t at,
+                                                     const vec *square) {
+    for (int i = 0; i < VEC_LANES && lane + i < to->count; i++)
+        vec_store_as((lt_narrowing){to->dtype, to->overflowed}, to->rows[lane + i], at, square[i], to->columns - at);
+}
+
+static void store_strip(const float *from, const float *factors, float scale, bool adds, const lt_token_rows *to) {
     const lt_token_rows t = *to;
     for (int64_t lane = 0; lane < t.count; lane += VEC_LANES) {
-        vec factor = vec_load(factors + lane);
+        vec factor = factors ? vec_mul(vec_load(factors + lane), vec_set(scale)) : vec_set(scale);
         for (int64_t at = 0; at < t.columns; at += VEC_LANES) {
             vec square[VEC_LANES];
             VEC_UNROLL
             for (int i = 0; i < VEC_LANES; i++)
                 square[i] = vec_mul(vec_load(from + lt_min(at + i, t.columns - 1) * LT_STRIP + lane), factor);
             vec_transpose(square);
+            if (t.dtype != LT_F32) {
+                vec copy[VEC_LANES]; /* This lets the compiler keep the square itself in registers. */
+                store_narrowed(to, lane, at, memcpy(copy, square, sizeof copy));
+                continue;
+            }
             VEC_UNROLL
             for (int i = 0; i < VEC_LANES; i++)
                 if (lane + i < t.count)
@@ -166,34 +177,39 @@ static void store_strip(const float *from, const float *factors, bool adds, cons
 
 /* ---- Edits ---- */
 
-VEC_INLINE vec edited(vec x, vec operand, vec number, lt_edit_action action) {
+VEC_INLINE vec edited(vec x, vec operand, const lt_edit *edit, lt_edit_action action) {
     if (action == LT_EDIT_ADD)
         return vec_add(x, operand);
     if (action == LT_EDIT_DROP)
-        return vec_mul(x, vec_select(vec_le(number, operand), vec_set(1), vec_zero()));
+        return vec_mul(x, vec_select(vec_le(vec_set(edit->ratio), operand), vec_set(1), vec_zero()));
     vec_mask is_false = vec_eq(operand, vec_zero());
-    return action == LT_EDIT_KEEP ? vec_select(is_false, number, x) : vec_select(is_false, x, number);
+    vec fill = vec_set(edit->fill);
+    if (action == LT_EDIT_ADD_EITHER)
+        return vec_add(x, vec_select(is_false, fill, vec_set(edit->if_true)));
+    return action == LT_EDIT_KEEP ? vec_select(is_false, fill, x) : vec_select(is_false, x, fill);
 }
 
-VEC_INLINE void edit_by(lt_strip s, float number, lt_edit_operand operand, lt_edit_action action) {
+VEC_INLINE void edit_by(lt_strip s, lt_edit edit, lt_edit_operand operand, lt_edit_action action) {
     for (int64_t row = 0; row < s.rows; row++, s.data += LT_STRIP) {
         const float *numbers = operand.data + row * operand.row_step;
         for (int64_t lane = 0; lane < s.lanes; lane += VEC_LANES) {
             vec by = operand.has_lanes ? vec_load(numbers + lane) : vec_set(*numbers);
-            vec_store(s.data + lane, edited(vec_load(s.data + lane), by, vec_set(number), action));
+            vec_store(s.data + lane, edited(vec_load(s.data + lane), by, &edit, action));
         }
     }
 }
 
-static void edit(const lt_strip *strip, lt_edit_action action, float number, const lt_edit_operand *operand) {
-    if (action == LT_EDIT_ADD)
-        edit_by(*strip, number, *operand, LT_EDIT_ADD);
-    else if (action == LT_EDIT_KEEP)
-        edit_by(*strip, number, *operand, LT_EDIT_KEEP);
-    else if (action == LT_EDIT_HIDE)
-        edit_by(*strip, number, *operand, LT_EDIT_HIDE);
+static void edit_strip(const lt_strip *strip, const lt_edit *edit, const lt_edit_operand *operand) {
+    if (edit->action == LT_EDIT_ADD)
+        edit_by(*strip, *edit, *operand, LT_EDIT_ADD);
+    else if (edit->action == LT_EDIT_ADD_EITHER)
+        edit_by(*strip, *edit, *operand, LT_EDIT_ADD_EITHER);
+    else if (edit->action == LT_EDIT_KEEP)
+        edit_by(*strip, *edit, *operand, LT_EDIT_KEEP);
+    else if (edit->action == LT_EDIT_HIDE)
+        edit_by(*strip, *edit, *operand, LT_EDIT_HIDE);
     else
-        edit_by(*strip, number, *operand, LT_EDIT_DROP);
+        edit_by(*strip, *edit, *operand, LT_EDIT_DROP);
 }
 
 static void cap_scores(const lt_strip *scores, float cap, float *slopes) {
@@ -295,7 +311,7 @@ const lt_attention_kernels LT_THIS_ISA(lt_attention_kernels) = {
     .store_rows = store_rows,
     .load_strip = load_strip,
     .store_strip = store_strip,
-    .edit = edit,
+    .edit = edit_strip,
     .cap = cap_scores,
     .take_scores = take_scores,
     .weigh = weigh,
