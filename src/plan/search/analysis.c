@@ -4,6 +4,9 @@
 
 #define PROBES 7
 
+/* Where a spatial axis is split, as into windows, its outermost factor keeps its lane, and the others get this one. */
+#define INNER_LANE (LT_LANE_CHANNELS - 1)
+
 /* Nodes on tensors this small, such as the statistics of a norm, are not worth stages of their own. */
 #define SLIGHT_BYTES (16 * LT_KIB)
 #define MOST_UNCUT_NODES 128
@@ -76,10 +79,14 @@ static bool inherit_lanes(const lt_analysis *analysis, const lt_node *node, lt_f
         int linked = facts->links[input].axis[axis];
         if (node->domain.dims[axis] < 2)
             continue;
-        if (linked == LT_NO_AXIS || (taken >> linked & 1))
+        if (linked == LT_NO_AXIS)
+            return false;
+        uint8_t lane = analysis->facts[node->inputs[input]->id].lanes[linked];
+        bool inner = taken >> linked & 1;
+        if (inner && (lane == 0 || lane == LT_LANE_CHANNELS))
             return false;
         taken |= 1U << linked;
-        facts->lanes[axis] = analysis->facts[node->inputs[input]->id].lanes[linked];
+        facts->lanes[axis] = inner ? INNER_LANE : lane;
     }
     return true;
 }
