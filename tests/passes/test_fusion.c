@@ -1,4 +1,5 @@
 /* Tests simplification, fusion into products, and the merging of maps. */
+#include "ops/copy/arrange.h"
 #include "ops/index/index.h"
 #include "support/naive.h"
 #include "support/pass_check.h"
@@ -193,6 +194,47 @@ static void maps_read_through_broadcasts(void **state) {
     assert_true(peak_live_bytes(&b->result) < lt_node_bytes(x));
 }
 
+/* Returns `length` rows of `x`, placed at `start` among `total` rows of zeros. */
+static lt_node *among_zeros(bench *b, lt_node *x, int64_t start, int64_t length, int64_t total) {
+    x = layer_with_scalar(&b->net, LT_FN_ADD, lt_fit(&b->graph, x, SHAPE(length, 3)), (double)start + 1);
+    return lt_slice_along(&b->graph, x, 0, (lt_slice_axis){total, -start, 1});
+}
+
+static void padded_parts_that_meet_are_concatenated(void **state) {
+    bench *b = *state;
+    for (int64_t gap = -1; gap <= 1; gap++, bench_clear(b)) {
+        lt_node *x = layer_input(&b->net, SHAPE(2, 3));
+        lt_node *sum = add(b, among_zeros(b, x, 4 + gap, 2, 8), among_zeros(b, x, 2, 2, 8));
+        optimise_checked(b, add(b, sum, among_zeros(b, x, 0, 2, 8)));
+        assert_int_equal(count_ops(&b->result, &lt_op_concat), gap == 0);
+        assert_int_equal(count_ops(&b->result, &lt_op_slice), gap == 0 ? 1 : 3);
+    }
+    lt_node *x = layer_input(&b->net, SHAPE(2, 3)), *sum = among_zeros(b, x, 0, 2, 80);
+    for (int64_t start = 2; start < 80; start += 2)
+        sum = add(b, sum, among_zeros(b, x, start, 2, 80));
+    optimise_checked(b, sum);
+    assert_int_equal(count_ops(&b->result, &lt_op_slice), 0);
+}
+
+/* A mask that is assigned piece by piece is cut apart and joined again each time. */
+static void a_crop_of_a_constant_concat_reads_only_its_parts(void **state) {
+    bench *b = *state;
+    for (int round = 0; round < case_count(20); round++, bench_clear(b)) {
+        lt_node *x = layer_input(&b->net, SHAPE(9, 300)), *mask = layer_weight(&b->net, SHAPE(9, 300), 0, 1);
+        for (int piece = 0; piece < 4; piece++) {
+            int64_t start = random_int(&b->random, 0, 8), end = random_int(&b->random, start + 1, 9);
+            lt_node *parts[] = {lt_slice_along(&b->graph, mask, 0, (lt_slice_axis){start, 0, 1}),
+                                layer_weight(&b->net, SHAPE(end - start, 300), 0, 1),
+                                lt_slice_along(&b->graph, mask, 0, (lt_slice_axis){9 - end, end, 1})};
+            mask = lt_concat(&b->graph, parts, LT_COUNT(parts), 0);
+        }
+        optimise_checked(b, add(b, x, mask));
+        for (int id = 0; id < b->result.node_count; id++)
+            if (b->result.nodes[id]->op == &lt_op_slice)
+                assert_ptr_not_equal(b->result.nodes[id]->inputs[0]->op, &lt_op_concat);
+    }
+}
+
 static lt_node *random_slice(bench *b, lt_node *x, bool inside) {
     lt_slice_attrs attrs = {.border = (lt_border)random_int(&b->random, LT_BORDER_FILL, LT_BORDER_WRAP)};
     for (int axis = 0; axis < x->shape.rank; axis++) {
@@ -270,6 +312,8 @@ int main(void) {
         pass_test(long_expressions_and_sums_are_taken_in_parts),
         pass_test(identities_go_and_equal_nodes_become_one),
         pass_test(maps_read_through_broadcasts),
+        pass_test(padded_parts_that_meet_are_concatenated),
+        pass_test(a_crop_of_a_constant_concat_reads_only_its_parts),
         pass_test(crops_join_the_slice_before_them),
         pass_test(literals_stay_few_however_many_norms),
         pass_test(trained_weights_are_not_folded),

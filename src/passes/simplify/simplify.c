@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "backends/cpu/evaluate.h"
-#include "ops/copy/copy.h"
+#include "ops/copy/arrange.h"
+#include "ops/copy/slice.h"
 #include "ops/elementwise/map.h"
 #include "passes/simplify/gated_activations.h"
+#include "passes/simplify/padded_sums.h"
 
 /* Folding is limited, because a literal is copied with its graph and stays in memory, whereas a weight stays in its
  * file. */
@@ -14,6 +16,8 @@
 #define MAX_LITERAL_BYTES LT_KIB
 #define MAX_TOTAL_LITERAL_BYTES (64 * LT_KIB)
 #define MAX_FOLDED_OPERAND_BYTES (4 * LT_KIB)
+
+#define MAX_NESTED_CONCATS 4
 
 typedef struct simplify {
     lt_rewrite *rewrite;
@@ -185,6 +189,8 @@ static lt_node *simplify_map(simplify *s, const lt_node *map, lt_node **inputs) 
     lt_node *result = unchanged_operand(map, inputs);
     if (!result && lt_map_function(map) == LT_FN_POW && equals(inputs[1], 2))
         result = shared(s, lt_binary(graph, LT_FN_MUL, inputs[0], inputs[0]));
+    if (!result && lt_map_function(map) == LT_FN_ADD)
+        result = shared(s, lt_join_padded(graph, inputs[0], inputs[1]));
     lt_node *x = NULL;
     lt_function activation = result ? LT_FN_COUNT : lt_find_activation(lt_map_function(map), inputs, &x);
     if (activation != LT_FN_COUNT)
@@ -212,12 +218,45 @@ static bool join_slices(const lt_node *inner, const lt_node *outer, lt_slice_att
     return true;
 }
 
+/* True if the slice keeps a range of one axis, which is not empty, and all of the others. */
+static bool crops_only(const lt_node *slice, int along) {
+    const lt_slice_axis *axes = ((const lt_slice_attrs *)slice->attrs)->axes, *range = &axes[along];
+    const lt_shape *whole = &slice->inputs[0]->shape;
+    for (int axis = 0; axis < whole->rank; axis++)
+        if (axis != along && !lt_slice_is_identity(&axes[axis], whole->dims[axis]))
+            return false;
+    return range->step == 1 && range->size > 0 && range->start >= 0 && range->start + range->size <= whole->dims[along];
+}
+
+/* Returns the range [start, end) of `x` along an axis. Of a concat along that axis, it reads only the parts in range.
+ */
+static lt_node *cropped(lt_graph *graph, lt_node *x, int axis, int64_t start, int64_t end, int depth) {
+    if (x->op != &lt_op_concat || lt_concat_axis(x) != axis || end - start == x->shape.dims[axis] || depth == 0)
+        return lt_slice_along(graph, x, axis, (lt_slice_axis){end - start, start, 1});
+    lt_node *parts[LT_MAX_INPUTS];
+    int count = 0;
+    for (int i = 0; i < x->input_count; i++) {
+        int64_t size = x->inputs[i]->shape.dims[axis], lo = lt_max(start, 0), hi = lt_min(end, size);
+        if (lo < hi)
+            parts[count++] = cropped(graph, x->inputs[i], axis, lo, hi, depth - 1);
+        start -= size;
+        end -= size;
+    }
+    return lt_concat(graph, parts, count, axis);
+}
+
 static lt_node *simplify_slice(simplify *s, const lt_node *slice, lt_node *operand) {
+    if (operand->op == &lt_op_concat && operand->constant && crops_only(slice, lt_concat_axis(operand))) {
+        int axis = lt_concat_axis(operand);
+        const lt_slice_axis *range = &((const lt_slice_attrs *)slice->attrs)->axes[axis];
+        int64_t end = range->start + range->size;
+        return shared(s, cropped(s->rewrite->to, operand, axis, range->start, end, MAX_NESTED_CONCATS));
+    }
     lt_slice_attrs joined;
     if (operand->op == &lt_op_slice && join_slices(operand, slice, &joined)) {
         /* If the inner slice has other readers, joining would keep its operand alive as well. */
         lt_node *whole = operand->inputs[0];
-        if (s->rewrite->uses[slice->inputs[0]->id] == 1 || lt_node_source(whole))
+        if (s->rewrite->uses[slice->inputs[0]->id] == 1 || lt_node_source(whole) || lt_is_broadcast(operand))
             return shared(s, lt_slice(s->rewrite->to, whole, &joined));
     }
     return shared_clone(s, slice, &operand);
