@@ -1,4 +1,5 @@
 /* Tests that the layout pass leaves few transposes, and leaves graphs that can stream. */
+#include "ops/copy/arrange.h"
 #include "support/pass_check.h"
 
 #define ROWS 48
@@ -159,11 +160,31 @@ static lt_node *scrambled(bench *b, lt_node *x) {
     return lt_transpose(&b->graph, lt_reshape(&b->graph, x, &shape), order);
 }
 
+static lt_node *product(bench *b, lt_node *left, lt_node *right, bool right_transposed) {
+    return lt_matmul(&b->graph, &(lt_matmul_spec){.left = left, .right = right, .right_transposed = right_transposed});
+}
+
+/* Two batched products, whose operands lie in different orders. */
+static lt_node *mixed_with_itself(bench *b, lt_node *x) {
+    lt_node *other = lt_reshape(&b->graph, scrambled(b, x), &x->shape);
+    if (x->shape.dims[x->shape.rank - 2] > 64)
+        return x;
+    lt_node *scores = lt_unary(&b->graph, LT_FN_TANH, product(b, x, other, true));
+    return lt_unary(&b->graph, LT_FN_TANH, product(b, scores, x, false));
+}
+
+static lt_node *scaled_by_a_sum_over_rows(bench *b, lt_node *x) {
+    lt_node *other = lt_reshape(&b->graph, scrambled(b, x), &x->shape);
+    lt_node *sums = lt_over_all_rows(&b->graph, lt_pick(&b->graph, other, x->shape.rank - 1, 0), x);
+    sums = lt_laid_along(&b->graph, lt_unary(&b->graph, LT_FN_TANH, sums), x->shape.rank - 1, x->shape.rank);
+    return lt_binary(&b->graph, LT_FN_MUL, x, sums);
+}
+
 static lt_node *random_step(bench *b, lt_node *x) {
     int axis = (int)random_int(&b->random, 0, x->shape.rank - 1);
     lt_shape thin = x->shape;
     lt_slice_attrs roll = lt_slice_whole(&x->shape);
-    switch (random_int(&b->random, 0, 8)) {
+    switch (random_int(&b->random, 0, 11)) {
     case 0:
         return lt_binary(&b->graph, LT_FN_SUB, x, lt_reshape(&b->graph, scrambled(b, x), &x->shape));
     case 1:
@@ -182,6 +203,15 @@ static lt_node *random_step(bench *b, lt_node *x) {
         return x;
     case 5:
         return x->shape.rank < 2 ? x : layer_linear(&b->net, x, x->shape.dims[x->shape.rank - 1] % 5 + 1);
+    case 6:
+        return x->shape.rank < 2 ? x : mixed_with_itself(b, x);
+    case 7:
+        return x->shape.rank < 2 ? x : scaled_by_a_sum_over_rows(b, x);
+    case 8:
+        if (lt_shape_elements(&x->shape) >= 300 || x->shape.rank == LT_MAX_RANK)
+            return x;
+        x = lt_insert_axis(&b->graph, x, 0);
+        return lt_concat(&b->graph, (lt_node *[]){x, lt_unary(&b->graph, LT_FN_TANH, x)}, 2, 0);
     default:
         return scrambled(b, x);
     }
@@ -196,6 +226,79 @@ static void any_chain_of_reshapes_and_transposes_keeps_its_result(void **state) 
         for (int step = 0; step < 8; step++)
             x = random_step(b, x);
         optimise_checked(b, x);
+    }
+}
+
+/* ---- Products over pixels and windows ---- */
+
+static int64_t longest_axis(const lt_graph *graph, const lt_op *op) {
+    int64_t longest = 0;
+    for (int i = 0; i < count_ops(graph, op); i++)
+        for (int axis = 0; axis < nth_op(graph, op, i)->inputs[0]->shape.rank; axis++)
+            longest = lt_max(longest, nth_op(graph, op, i)->inputs[0]->shape.dims[axis]);
+    return longest;
+}
+
+/* Returns [samples, heads, 2, pixels], or that transposed, from a tensor that has its channels first or last. */
+static lt_node *flattened(bench *b, lt_node *x, int64_t heads, bool transposed) {
+    if (random_chance(&b->random, 0.7))
+        x = layer_conv(&b->net, x, 2 * heads, 1);
+    lt_shape shape = {4, {x->shape.dims[0], heads, 2, lt_elements_between(&x->shape, 2, x->shape.rank)}};
+    return lt_move_axis(&b->graph, lt_reshape(&b->graph, x, &shape), 3, 3 - transposed);
+}
+
+static void a_product_over_all_pixels_runs_in_slabs(void **state) {
+    static const lt_shape images[] = {{4, {0, 0, 130, 127}}, {3, {0, 0, 16411}},   {3, {0, 0, 18000}},
+                                      {4, {0, 0, 3, 5477}},  {4, {0, 0, 3300, 5}}, {5, {0, 0, 20, 23, 37}},
+                                      {5, {0, 0, 3, 71, 83}}};
+    bench *b = *state;
+    for (int round = 0; round < case_count(28); round++, bench_clear(b)) {
+        lt_shape shape = images[round % LT_COUNT(images)];
+        int64_t heads = random_int(&b->random, 1, 2);
+        shape.dims[0] = random_int(&b->random, 1, 2);
+        shape.dims[1] = 2 * heads;
+        lt_node *x = layer_input(&b->net, &shape);
+        bool transposed = random_chance(&b->random, 0.5);
+        lt_node *sums = product(b, flattened(b, x, heads, false), flattened(b, x, heads, !transposed), transposed);
+        layer_output(&b->net, sums);
+        optimise_checked(b, product(b, sums, flattened(b, x, heads, transposed), transposed));
+        assert_int_equal(count_ops(&b->result, &lt_op_reduce), 1);
+        const lt_shape *slabs = &nth_op(&b->result, &lt_op_reduce, 0)->inputs[0]->inputs[0]->shape;
+        assert_in_range(slabs->dims[slabs->rank - 1], 64, 4096);
+    }
+}
+
+static void a_long_sum_keeps_its_bias(void **state) {
+    bench *b = *state;
+    lt_matmul_spec spec = {.left = layer_input(&b->net, SHAPE(2, 16411)),
+                           .right = layer_input(&b->net, SHAPE(16411, 3))};
+    spec.epilogue.bias = layer_weight(&b->net, SHAPE(3), 50, 100);
+    optimise_checked(b, lt_matmul(&b->graph, &spec));
+    assert_in_range(longest_axis(&b->result, &lt_op_matmul), 64, 4096);
+}
+
+/* Attention within windows of 2x2 pixels, with two heads. */
+static lt_node *window_attention(bench *b, lt_node *image) {
+    lt_graph *graph = &b->graph;
+    int64_t samples = image->shape.dims[0], down = image->shape.dims[2] / 2, across = image->shape.dims[3] / 2;
+    lt_node *x = lt_reshape(graph, layer_channels_last(&b->net, image), SHAPE(samples, down, 2, across, 2, 6));
+    x = lt_reshape(graph, lt_move_axis(graph, x, 2, 3), SHAPE(samples * down * across, 4, 6));
+    x = lt_regroup(graph, layer_linear(&b->net, x, 18), 2, 3, 3, (int64_t[]){3, 2, 3});
+    x = lt_transpose(graph, x, ORDER(2, 0, 3, 1, 4));
+    lt_node *scores = lt_unary(graph, LT_FN_TANH, product(b, selected(b, x, 0), selected(b, x, 1), true));
+    x = lt_merge_axes(graph, lt_move_axis(graph, product(b, scores, selected(b, x, 2), false), 1, 2), 2, 4);
+    x = lt_reshape(graph, layer_linear(&b->net, x, 6), SHAPE(samples, down, across, 2, 2, 6));
+    x = lt_reshape(graph, lt_move_axis(graph, x, 2, 3), SHAPE(samples, 2 * down, 2 * across, 6));
+    return lt_binary(graph, LT_FN_ADD, image, layer_channels_first(&b->net, x));
+}
+
+static void windows_stream_along_the_rows(void **state) {
+    bench *b = *state;
+    for (int64_t samples = 1; samples <= 2; samples++, bench_clear(b)) {
+        lt_node *image = layer_conv(&b->net, layer_input(&b->net, SHAPE(samples, 3, ROWS, 10)), 6, 3);
+        optimise_checked(b, layer_conv(&b->net, window_attention(b, image), 2, 3));
+        assert_streams(&b->result);
+        assert_true(lt_shape_equal(&nth_op(&b->result, &lt_op_matmul, 1)->shape, SHAPE(samples, ROWS / 2, 5, 2, 4, 4)));
     }
 }
 
@@ -224,6 +327,9 @@ int main(void) {
         pass_test(heads_are_merged_with_the_samples_outermost),
         pass_test(nested_loops_read_their_parts_straight_from_the_input),
         pass_test(any_chain_of_reshapes_and_transposes_keeps_its_result),
+        pass_test(a_product_over_all_pixels_runs_in_slabs),
+        pass_test(a_long_sum_keeps_its_bias),
+        pass_test(windows_stream_along_the_rows),
         pass_test(empty_tensors_pass_through),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

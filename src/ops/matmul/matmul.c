@@ -8,6 +8,9 @@
 #include "ops/gradient.h"
 #include "ops/product/gradient.h"
 
+#define LONG_SIDE 16384
+#define LONG_RATIO 16
+
 /* ---- Packing ---- */
 
 static lt_status pack_infer(lt_node *node, lt_error *error) {
@@ -96,13 +99,38 @@ static void matmul_needs(const lt_node *node, const lt_region *region, int input
     lt_product_needs(&product, node, region, input, need);
 }
 
-/* The transpose of `a` times `b`, summed over the rows of all their matrices. As a filter gradient, that sum can be
- * split over steps, so it streams. */
-static lt_node *over_all_rows(lt_graph *graph, lt_node *a, lt_node *b, int rank) {
+bool lt_is_long_side(int64_t size, int64_t second, int64_t third) {
+    return size >= lt_max(LONG_SIDE, LONG_RATIO * lt_max(second, third));
+}
+
+/* Operands with too many axes have the innermost ones merged, since a stream follows the outer ones. */
+lt_node *lt_over_all_rows(lt_graph *graph, lt_node *a, lt_node *b) {
+    if (!a)
+        return NULL;
     lt_filter_gradient_attrs attrs = {.conv = {.groups = 1, .stride = {1, 1, 1}, .dilation = {1, 1, 1}},
                                       .taps = {1, 1, 1}};
-    int merged = (int)lt_max(rank - 1 - LT_CONV_MAX_AXES, 1);
-    return lt_filter_gradient(graph, lt_merge_axes(graph, b, 0, merged), lt_merge_axes(graph, a, 0, merged), &attrs);
+    int last = a->shape.rank - 1, first = (int)lt_min(last - 1, LT_CONV_MAX_AXES);
+    return lt_filter_gradient(graph, lt_merge_axes(graph, b, first, last), lt_merge_axes(graph, a, first, last),
+                              &attrs);
+}
+
+bool lt_is_over_all_rows(const lt_node *node) {
+    if (node->op != &lt_op_filter_gradient)
+        return false;
+    lt_product product;
+    lt_filter_gradient_product(node, &product);
+    bool pointwise = product.groups == 1 && product.taps == 1;
+    for (int i = 0; i < product.axes; i++)
+        pointwise &= product.axis[i].stride == 1 && product.axis[i].pad == 0 &&
+                     node->inputs[0]->shape.dims[i] == node->inputs[1]->shape.dims[i];
+    return pointwise;
+}
+
+/* A right operand that runs over pixels is no matrix of weights, even if there is only one. */
+static bool serves_all_rows(const lt_node *right, int64_t rows) {
+    const int64_t *sizes = right->shape.dims + right->shape.rank - 2;
+    bool pixels = !right->constant && lt_is_long_side(lt_max(sizes[0], sizes[1]), lt_min(sizes[0], sizes[1]), rows);
+    return !pixels && lt_elements_between(&right->shape, 0, right->shape.rank - 2) == 1;
 }
 
 static lt_node *matmul_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
@@ -116,8 +144,8 @@ static lt_node *matmul_grad(lt_graph *graph, lt_node *node, lt_node *gradient, i
     }
     int rank = node->shape.rank;
     lt_node *a = spec.right_transposed ? gradient : spec.left, *b = spec.right_transposed ? spec.left : gradient;
-    if (lt_elements_between(&spec.right->shape, 0, rank - 2) == 1)
-        return lt_reshape(graph, over_all_rows(graph, a, b, rank), &spec.right->shape);
+    if (serves_all_rows(spec.right, lt_elements_between(&node->shape, 0, rank - 1)))
+        return lt_reshape(graph, lt_over_all_rows(graph, a, b), &spec.right->shape);
     lt_matmul_spec batched = {.left = lt_move_axis(graph, a, rank - 1, rank - 2), .right = b};
     return lt_sum_to(graph, lt_matmul(graph, &batched), &spec.right->shape);
 }

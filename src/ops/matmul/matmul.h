@@ -26,6 +26,15 @@ lt_matmul_spec lt_matmul_spec_of(const lt_node *node);
 lt_status lt_matmul_output_shape(const lt_shape *left, const lt_shape *right, bool right_transposed, lt_shape *output,
                                  lt_error *error);
 
+/* True if one of a product's three sizes is long, and far longer than the other two, as where it counts pixels. */
+bool lt_is_long_side(int64_t size, int64_t second, int64_t third);
+
+/* The transpose of `a` times `b`, summed over the rows of all their matrices. The operands agree in all axes but the
+ * last. The result has the elements of a matrix, and further axes of size 1. It is computed as a filter gradient, whose
+ * sum can be split over steps, so it streams. lt_is_over_all_rows recognises such a filter gradient. */
+lt_node *lt_over_all_rows(lt_graph *graph, lt_node *a, lt_node *b);
+bool lt_is_over_all_rows(const lt_node *node);
+
 /* ---- The packing node ----
  *
  * Its shape is [batch..., blocks]. Block b holds the whole depth of the columns from b * LT_PACKED_COLUMNS on. Unlike a

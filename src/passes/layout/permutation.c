@@ -1,6 +1,6 @@
 #include "passes/layout/permutation.h"
 
-#include "ops/copy/copy.h"
+#include "ops/copy/arrange.h"
 
 /* Returns the distance, in elements, between neighbours along `axis` of a row-major tensor. */
 static int64_t stride_of(const lt_shape *shape, int axis) {
@@ -79,7 +79,7 @@ lt_layout lt_layout_ordered(int rank, const int *order) {
     return layout;
 }
 
-static void insert_axis(lt_layout *layout, int at, int axis, int64_t size, int64_t stride) {
+void lt_layout_insert(lt_layout *layout, int at, int axis, int64_t size, int64_t stride) {
     for (int i = layout->rank++; i > at; i--) {
         layout->axis_of[i] = layout->axis_of[i - 1];
         layout->size[i] = layout->size[i - 1];
@@ -110,7 +110,7 @@ static void insert_ones(lt_layout *layout, const lt_shape *shape, const lt_shape
             while (at < layout->rank && layout->axis_of[at] < axis)
                 at++;
         }
-        insert_axis(layout, at, axis, 0, 1);
+        lt_layout_insert(layout, at, axis, 0, 1);
     }
 }
 
@@ -133,10 +133,88 @@ bool lt_layout_of(const lt_permutation *permutation, const lt_shape *shape, cons
         while (stride_of(shape, axis) > digit.stride)
             axis++;
         int64_t size = digit.size == shape->dims[axis] ? 0 : digit.size;
-        insert_axis(layout, i, axis, size, digit.stride / stride_of(shape, axis));
+        lt_layout_insert(layout, i, axis, size, digit.stride / stride_of(shape, axis));
     }
     insert_ones(layout, shape, holder);
+    if (split)
+        lt_layout_keep_sample(layout, holder);
     return true;
+}
+
+/* Returns the largest logical stride between `low` and `high` at which a digit or an axis of the holder starts, and
+ * which divides that range evenly. Returns `low` if there is none. */
+static int64_t next_boundary(const lt_permutation *permutation, const lt_shape *holder, int64_t low, int64_t high) {
+    lt_shape sizes = shape_of(permutation);
+    int64_t best = low;
+    for (int i = 0; i < permutation->count; i++) {
+        for (int axis = 0; axis < holder->rank; axis++) {
+            int64_t unit = stride_of(&sizes, i), boundary = lt_max(stride_of(holder, axis), unit);
+            if (boundary % unit != 0 || sizes.dims[i] % (boundary / unit) != 0)
+                continue;
+            int64_t stride = boundary / unit * permutation->digits[i].stride;
+            if (stride > best && stride < high && high % stride == 0 && stride % low == 0)
+                best = stride;
+        }
+    }
+    return best;
+}
+
+lt_split lt_split_of(const lt_permutation *permutation, const lt_shape *shape, const lt_shape *holder, int axis,
+                     int most) {
+    if (lt_shape_elements(shape) == 0)
+        return (lt_split){1, {shape->dims[axis]}};
+    lt_split split = {0};
+    int64_t low = stride_of(shape, axis), high = low * shape->dims[axis];
+    do {
+        int64_t boundary = split.count + 1 < most ? next_boundary(permutation, holder, low, high) : low;
+        split.sizes[split.count++] = high / boundary;
+        high = boundary;
+    } while (high > low);
+    return split;
+}
+
+void lt_layout_insert_factors(lt_layout *layout, int at, int axis, const lt_split *split, int count) {
+    for (int i = 0; i < count; i++) {
+        int64_t stride = 1;
+        for (int later = i + 1; later < split->count; later++)
+            stride *= split->sizes[later];
+        lt_layout_insert(layout, at + i, axis, split->count > 1 ? split->sizes[i] : 0, stride);
+    }
+}
+
+void lt_layout_keep_sample(lt_layout *layout, const lt_shape *holder) {
+    if (layout->rank > 0 && layout->rank < LT_MAX_RANK && layout->size[0] > 1 && holder->dims[0] == 1)
+        lt_layout_insert(layout, 0, layout->axis_of[0], 1, 0);
+}
+
+void lt_layout_sink_grown_axes(lt_layout *layout, const lt_shape *before, const lt_shape *after,
+                               const lt_shape *holder) {
+    int grown = layout->axis_of[0];
+    if (layout->rank < 2 || before->dims[grown] != 1 || after->dims[grown] <= 1 || layout->size[1] == 0)
+        return;
+    lt_layout sunk = {0};
+    int end = 0;
+    for (int i = 1; i < layout->rank; i++) {
+        lt_layout_insert(&sunk, sunk.rank, layout->axis_of[i], layout->size[i], layout->stride[i]);
+        end = layout->axis_of[i] == layout->axis_of[1] ? i : end;
+    }
+    lt_layout_insert(&sunk, end, grown, 0, 1);
+    lt_layout_keep_sample(&sunk, holder);
+    *layout = sunk;
+}
+
+bool lt_layout_interleaves(const lt_layout *layout) {
+    unsigned seen = 0;
+    for (int i = 0, previous = -1; i < layout->rank; i++) {
+        int axis = layout->axis_of[i];
+        if (layout->size[i] <= 1)
+            continue;
+        if (axis != previous && seen >> axis & 1)
+            return true;
+        seen |= 1U << axis;
+        previous = axis;
+    }
+    return false;
 }
 
 lt_layout lt_layout_gathered(const lt_layout *layout) {
@@ -146,7 +224,7 @@ lt_layout lt_layout_gathered(const lt_layout *layout) {
         for (int other = 0; other < layout->rank; other++)
             leads &= layout->axis_of[other] != layout->axis_of[i] || layout->stride[other] <= layout->stride[i];
         if (leads)
-            insert_axis(&gathered, gathered.rank, layout->axis_of[i], 0, 1);
+            lt_layout_insert(&gathered, gathered.rank, layout->axis_of[i], 0, 1);
     }
     return gathered;
 }
@@ -155,8 +233,8 @@ lt_layout lt_layout_ending_with(const lt_layout *layout, int axis) {
     lt_layout result = {0};
     for (int i = 0; i < layout->rank; i++)
         if (layout->axis_of[i] != axis)
-            insert_axis(&result, result.rank, layout->axis_of[i], layout->size[i], layout->stride[i]);
-    insert_axis(&result, result.rank, axis, 0, 1);
+            lt_layout_insert(&result, result.rank, layout->axis_of[i], layout->size[i], layout->stride[i]);
+    lt_layout_insert(&result, result.rank, axis, 0, 1);
     return result;
 }
 
@@ -168,7 +246,7 @@ bool lt_layout_pad(lt_layout *layout, const lt_shape *shape, const lt_shape *hol
             continue;
         if (holder->dims[i] != 1 || layout->rank == holder->rank)
             return false;
-        insert_axis(layout, i, host, 1, 0);
+        lt_layout_insert(layout, i, host, 1, 0);
     }
     return true;
 }
@@ -254,8 +332,11 @@ static lt_node *make_row_major(lt_graph *graph, lt_node *node, lt_permutation di
     for (int axis = 0; axis < shape->rank; axis++)
         split_logically(&digits, stride_of(shape, axis), LT_MAX_RANK);
     lt_shape sizes = shape_of(&digits), present = lt_shape_squeezed(&node->shape);
-    if (!lt_shape_equal(&sizes, &present))
-        node = lt_reshape(graph, node, &sizes);
+    if (!lt_shape_equal(&sizes, &present)) {
+        /* A single sample keeps its axis, if the transpose then gives `shape` without a further reshape. */
+        bool sample = node->shape.dims[0] == 1 && shape->dims[0] == 1 && lt_shape_squeezed(shape).rank == sizes.rank;
+        node = lt_regroup(graph, node, sample, node->shape.rank, sizes.rank, sizes.dims);
+    }
     return node ? sort_axes(graph, node, &digits, shape) : NULL;
 }
 

@@ -40,6 +40,12 @@ typedef struct lt_layout {
     int64_t stride[LT_MAX_RANK]; /* What one step along the physical axis adds to the index on the logical axis. */
 } lt_layout;
 
+/* The factors of one logical axis, the most significant first. */
+typedef struct lt_split {
+    int count;
+    int64_t sizes[LT_MAX_RANK];
+} lt_split;
+
 /* Returns the row-major order. A tensor of fewer than two elements has no other. */
 lt_permutation lt_permutation_identity(const lt_shape *shape);
 bool lt_permutation_equal(const lt_permutation *a, const lt_permutation *b);
@@ -56,6 +62,28 @@ lt_layout lt_layout_ordered(int rank, const int *order);
  * no reshape. Returns false if the digits do not divide evenly among the logical axes. */
 bool lt_layout_of(const lt_permutation *permutation, const lt_shape *shape, const lt_shape *holder, bool split,
                   lt_layout *layout);
+
+/* Returns the factors in which the holder has one logical axis, as far as they divide it evenly. If there are more than
+ * `most`, the least significant ones are merged. */
+lt_split lt_split_of(const lt_permutation *permutation, const lt_shape *shape, const lt_shape *holder, int axis,
+                     int most);
+
+/* These insert physical axes before the one numbered `at`: one, or the first `count` factors of a logical axis. */
+void lt_layout_insert(lt_layout *layout, int at, int axis, int64_t size, int64_t stride);
+void lt_layout_insert_factors(lt_layout *layout, int at, int axis, const lt_split *split, int count);
+
+/* The planner takes a tensor's first axis for the samples, and streams along the next. So if the holder has one sample,
+ * and the layout starts with a factor, this puts a factor of size 1 before that. */
+void lt_layout_keep_sample(lt_layout *layout, const lt_shape *holder);
+
+/* For a primitive that turns the shape `before` into `after`. Where it enlarges an axis of size 1 that stands before
+ * the factors of another, this moves it behind them. Stacking queries, keys and values then leaves the rows outermost.
+ */
+void lt_layout_sink_grown_axes(lt_layout *layout, const lt_shape *before, const lt_shape *after,
+                               const lt_shape *holder);
+
+/* True if the factors of two logical axes alternate, as they do after a partition into windows. */
+bool lt_layout_interleaves(const lt_layout *layout);
 
 /* Returns a layout in which each logical axis is whole, and stands where its most significant factor stood. */
 lt_layout lt_layout_gathered(const lt_layout *layout);

@@ -23,7 +23,10 @@ static void lower_mat_mul(lt_operation *op) {
         !lt_require_rank(op, right, "the right operand", 1, LT_MAX_RANK) ||
         !require_product(op, left->shape.dims[left_rank - 1], right->shape.dims[lt_max(right_rank - 2, 0)]))
         return;
-    lt_node *y = lt_matrix_product(graph, lt_with_rank(graph, left, 2), lt_with_rank(graph, right, 2), right_rank == 1);
+    /* Weights that are used as they are stored get their gradient in that order too, without a transpose. */
+    bool turned = right->constant && right->op == &lt_op_transpose && right_rank == 2;
+    right = turned ? right->inputs[0] : lt_with_rank(graph, right, 2);
+    lt_node *y = lt_matrix_product(graph, lt_with_rank(graph, left, 2), right, turned || right_rank == 1);
     if (y)
         lt_give(op, lt_drop_axes(graph, y, ((left_rank == 1) + 2U * (right_rank == 1)) << (y->shape.rank - 2)));
 }
