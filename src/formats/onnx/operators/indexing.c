@@ -4,6 +4,7 @@
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/assignment.h"
 #include "formats/onnx/operators/families.h"
+#include "formats/onnx/operators/strided.h"
 #include "ops/compose.h"
 #include "ops/elementwise/iota.h"
 #include "ops/index/index.h"
@@ -33,8 +34,11 @@ static void lower_gather(lt_operation *op) {
         return;
     lt_node *y = !indices->varies && lt_shape_elements(&indices->shape) == 1
                      ? pick_known(op, axis)
-                     : lt_gather(graph, data, lt_laid_along(graph, indices, axis, data->shape.rank), axis);
-    op->outputs[0] = lt_regroup(graph, y, axis, axis + 1, indices->shape.rank, indices->shape.dims);
+                     : lt_gather_strided(op, data, indices, axis);
+    if (!y)
+        y = lt_gather(graph, data, lt_laid_along(graph, indices, axis, data->shape.rank), axis);
+    int end = y ? axis + 1 + y->shape.rank - data->shape.rank : 0;
+    op->outputs[0] = lt_regroup(graph, y, axis, end, indices->shape.rank, indices->shape.dims);
 }
 
 /* The axis of GatherElements or ScatterElements, or -1 if the node is refused. Along the other axes, the indices may be
