@@ -4,6 +4,7 @@
 #include "passes/rewrite.h"
 
 #define LONG_AXIS 16
+#define SEAM_RATIO 8
 
 typedef struct duplication {
     lt_rewrite rewrite;
@@ -46,6 +47,13 @@ bool lt_is_kept(const lt_node *node, int64_t kept_bytes) {
     return lt_node_source(node) || (!node->op->packs && lt_node_bytes(node) <= limit);
 }
 
+/* A seam is a few slices from one end of a large tensor, such as the rows that a roll wraps around. It is held however
+ * wide they are. Otherwise every roll would double the nodes before it. */
+static bool is_seam(const lt_node *node, int64_t kept_bytes) {
+    return node->op == &lt_op_slice && lt_reads_out_of_step(node, 0, kept_bytes) &&
+           SEAM_RATIO * lt_node_bytes(node) <= lt_node_bytes(node->inputs[0]);
+}
+
 static bool has_room(const duplication *s) {
     return !lt_rewrite_failed(&s->rewrite) && s->rewrite.to->node_count <= s->node_limit;
 }
@@ -61,7 +69,8 @@ static lt_node *own_copy(duplication *s, lt_node *last) {
     for (int id = last->id; id >= first; id--)
         for (int i = 0; s->copies[id] && i < graph->nodes[id]->input_count; i++) {
             lt_node *operand = graph->nodes[id]->inputs[i];
-            if (lt_is_kept(operand, s->kept_bytes) && !is_large(operand, s->kept_bytes))
+            if (is_seam(operand, s->kept_bytes) ||
+                (lt_is_kept(operand, s->kept_bytes) && !is_large(operand, s->kept_bytes)))
                 continue;
             s->copies[operand->id] = operand;
             first = (int)lt_min(first, operand->id);
@@ -85,7 +94,7 @@ static lt_node *rewrite_node(duplication *s, const lt_node *node) {
     lt_node *inputs[LT_MAX_INPUTS];
     lt_rewrite_inputs(&s->rewrite, node, inputs);
     for (int i = 0; i < node->input_count; i++)
-        if (lt_reads_out_of_step(node, i, s->kept_bytes))
+        if (lt_reads_out_of_step(node, i, s->kept_bytes) && !is_seam(node->inputs[i], s->kept_bytes))
             inputs[i] = own_copy(s, inputs[i]);
     return lt_graph_clone(s->rewrite.to, node, inputs);
 }
