@@ -70,7 +70,7 @@ static lt_status descend(const builder *b, lt_staging staging, bool may_spill, l
 
 static void add_rung(const builder *b, const lt_descent *descent, const lt_stop *stop, bool spills, double bytes) {
     lt_rung rung = {
-        .choice = {stop->move_count > 0 || b->duplicated ? b->rounds : NULL, descent->moves, stop->move_count},
+        .choice = {b->rounds, descent->moves, stop->move_count},
         .duplicates = b->duplicated,
         .spills = spills,
         .slowdown = stop->slowdown * b->analysis->ideal_seconds / b->ideal_seconds,
