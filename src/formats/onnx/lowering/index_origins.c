@@ -12,6 +12,10 @@ void lt_record_index_origin(lt_operation *op, const lt_node *indices, lt_index_o
     }
 }
 
+const lt_index_origin *lt_own_index_origin(const lt_operation *op, const lt_node *indices) {
+    return lt_facts_of(op->lowering, indices).note;
+}
+
 static bool end_alike(const lt_shape *a, const lt_shape *b, int axes) {
     return a->rank >= axes &&
            memcmp(a->dims + a->rank - axes, b->dims + b->rank - axes, (size_t)axes * sizeof *a->dims) == 0;
@@ -20,7 +24,6 @@ static bool end_alike(const lt_shape *a, const lt_shape *b, int axes) {
 /* Exporters cast the indices and shift them between their own convention and ONNX's, so this searches back through
  * all integer tensors, the latest first. */
 const lt_index_origin *lt_find_index_origin(lt_operation *op, const lt_node *indices, int spatial_axes) {
-    const lt_lowering *lowering = op->lowering;
     bool *reached = lt_operation_array(op, indices->id + 1, sizeof *reached);
     if (!reached)
         return NULL;
@@ -29,7 +32,7 @@ const lt_index_origin *lt_find_index_origin(lt_operation *op, const lt_node *ind
         const lt_node *node = op->graph->nodes[id];
         if (!reached[id] || lt_dtype_is_float(node->dtype) || node->dtype == LT_BOOL)
             continue;
-        const lt_index_origin *origin = lt_facts_of(lowering, node).note;
+        const lt_index_origin *origin = lt_own_index_origin(op, node);
         if (origin && end_alike(&node->shape, &indices->shape, spatial_axes))
             return origin;
         for (int i = 0; i < node->input_count; i++)

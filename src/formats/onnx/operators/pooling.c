@@ -11,6 +11,7 @@
 #include "ops/compose.h"
 #include "ops/index/index.h"
 #include "ops/reduce/reduce.h"
+#include "ops/window/unpool.h"
 
 /* The limit for a MaxPool that puts out indices, which take a few primitives for each tap of each axis. */
 #define MAX_INDEXED_TAPS 256
@@ -100,20 +101,6 @@ static void position_strides(const lt_index_origin *origin, int first, int64_t *
     }
 }
 
-/* The position of each window's first tap, which may lie in the padding. */
-static lt_node *window_positions(lt_graph *graph, const lt_shape *output, const lt_pool_attrs *attrs,
-                                 const int64_t *strides) {
-    lt_node *positions = lt_scalar(graph, LT_I64, 0);
-    for (int axis = 0; axis < output->rank; axis++) {
-        const lt_window *window = &attrs->axes[axis];
-        lt_node *starts = lt_indices_along(graph, output, axis);
-        if (window->taps)
-            starts = lt_affine(graph, starts, (double)window->stride, -(double)window->pad_before);
-        positions = lt_binary(graph, LT_FN_ADD, positions, lt_affine(graph, starts, (double)strides[axis], 0));
-    }
-    return positions;
-}
-
 /* The maxima along the axes that have been pooled so far, and how far each lies from its window's first tap. The
  * offsets are floats, which are faster to choose among than int64. */
 typedef struct maxima {
@@ -166,7 +153,7 @@ static void give_maxima_and_indices(lt_operation *op, lt_node *x, const lt_pool_
     if (lt_stopped(op))
         return;
     lt_give(op, found.values);
-    lt_node *starts = window_positions(graph, &found.values->shape, attrs, strides);
+    lt_node *starts = lt_window_positions(graph, &found.values->shape, attrs, strides);
     op->outputs[1] = lt_binary(graph, LT_FN_ADD, starts, lt_cast(graph, found.offsets, LT_I64));
     lt_record_index_origin(op, op->outputs[1], origin);
 }
@@ -180,7 +167,7 @@ static void lower_max_pool(lt_operation *op) {
     const lt_shape *shape = &op->inputs[0]->shape;
     bool exact_in_float32 = lt_dtype_bytes(op->inputs[0]->dtype) == 1;
     lt_node *x = exact_in_float32 ? lt_cast(graph, op->inputs[0], LT_F32) : lt_real_operand(op, 0);
-    lt_index_origin origin = {*shape, lt_attr_flag(op, "storage_order", false)};
+    lt_index_origin origin = {*shape, lt_attr_flag(op, "storage_order", false), attrs};
     if (lt_output_used(op, 1))
         give_maxima_and_indices(op, x, &attrs, first, origin);
     else
@@ -213,6 +200,17 @@ static lt_node *scattered(lt_graph *graph, lt_node *x, lt_node *indices, const l
     return lt_transpose(graph, lt_reshape(graph, y, &stored), order);
 }
 
+/* Indices that come straight from a pool lie in their own windows. Any others may point anywhere. */
+static lt_node *unpooled(lt_operation *op, const lt_index_origin *origin, int first) {
+    lt_node *x = op->inputs[0], *indices = op->inputs[1];
+    const lt_index_origin *pool = lt_own_index_origin(op, indices);
+    if (!pool || !lt_shape_equal(&pool->shape, &origin->shape) || !lt_can_unpool(&pool->shape, &pool->pool))
+        return scattered(op->graph, x, indices, origin, first);
+    int64_t strides[LT_MAX_RANK] = {0};
+    position_strides(pool, first, strides);
+    return lt_unpool(op->graph, x, indices, &pool->shape, &pool->pool, strides);
+}
+
 static void lower_max_unpool(lt_operation *op) {
     lt_node *x = op->inputs[0], *indices = op->inputs[1];
     lt_sliding sliding;
@@ -233,7 +231,7 @@ static void lower_max_unpool(lt_operation *op) {
         !LT_REQUIRE(op, lt_shape_valid(&origin.shape) && lt_shape_valid(&wanted) && wanted.rank == x->shape.rank,
                     "the output cannot have the shape %s", lt_shape_text(&wanted).text))
         return;
-    lt_give(op, lt_fit(op->graph, scattered(op->graph, x, indices, &origin, first), &wanted));
+    lt_give(op, lt_fit(op->graph, unpooled(op, &origin, first), &wanted));
 }
 
 static const lt_operator entries[] = {

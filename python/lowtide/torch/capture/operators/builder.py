@@ -63,6 +63,14 @@ class SparseRead(NamedTuple):
     mask: Value  # has the shape of the table's leading axes, and is true for the entries that get a gradient
 
 
+class PoolIndices(NamedTuple):
+    """Where a max pool's indices came from."""
+
+    positions: str  # as ONNX counts them, and with a batch axis
+    input_shape: tuple[int, ...]
+    window: dict[str, Any]
+
+
 def _differentiated_inputs(node: Node) -> list[str]:
     if STRAIGHT_THROUGH in node.attributes:
         return node.inputs[1:2]
@@ -78,6 +86,7 @@ class Builder:
         self.side_effects: list[tuple[Value, str]] = []  # running statistics, each with its updated value
         self.updated_statistics: set[str] = set()
         self.sparse_reads: list[SparseRead] = []
+        self.pool_indices: dict[str, PoolIndices] = {}
         self.has_rounded = False  # set when a constant had to be rounded to a 16-bit type
         self.depends: dict[str, int] = {}  # for each value, a bit for each input or parameter that its gradient reaches
         self._sources: list[str] = []

@@ -21,7 +21,7 @@ _REDUCTIONS = {None: "none", "add": "add", "sum": "add", "multiply": "mul", "pro
 _MASKS = (torch.bool, torch.uint8)
 
 
-def _positions(g: Builder, shape: Sequence[int], strides: Sequence[int], offset: int) -> str:
+def strided_positions(g: Builder, shape: Sequence[int], strides: Sequence[int], offset: int) -> str:
     """The offset in memory of each element of a strided view."""
     total = g.ints(offset)
     for axis, (size, stride) in enumerate(zip(shape, strides, strict=True)):
@@ -50,7 +50,9 @@ def _as_slice(whole: Sequence[int], layout: Tensor) -> tuple[int, range] | None:
 def _put_slice(g: Builder, whole: Value, part: Value, axis: int, indices: range) -> str:
     shape = [len(indices) if other == axis else size for other, size in enumerate(whole.shape)]
     if indices.step > 1:
-        at = g.unsqueeze(_positions(g, [len(indices)], [indices.step], indices.start), *range(1, whole.rank - axis))
+        at = g.unsqueeze(
+            strided_positions(g, [len(indices)], [indices.step], indices.start), *range(1, whole.rank - axis)
+        )
         return g.op("ScatterElements", whole, g.op("Expand", at, g.ints(shape)), g.reshape(part, shape), axis=axis)
     before = [g.slice(whole, axis, 0, indices.start)] if indices.start else []
     after = [g.slice(whole, axis, indices.stop, whole.shape[axis])] if indices.stop < whole.shape[axis] else []
@@ -64,7 +66,7 @@ def put_strided(g: Builder, whole: Value, part: Value, layout: Tensor) -> str:
         return g.reshape(g.transpose(part, order), whole.shape)
     if found := _as_slice(whole.shape, layout):
         return _put_slice(g, whole, part, *found)
-    at = g.reshape(_positions(g, layout.shape, layout.stride(), layout.storage_offset()), [layout.numel()])
+    at = g.reshape(strided_positions(g, layout.shape, layout.stride(), layout.storage_offset()), [layout.numel()])
     flat = g.op("ScatterElements", g.reshape(whole, [math.prod(whole.shape)]), at, g.reshape(part, [layout.numel()]))
     return g.reshape(flat, whole.shape)
 
@@ -77,7 +79,7 @@ def as_strided(g: Builder, x: Value, shape: Sequence[int], strides: Sequence[int
         or x.example.nbytes != x.example.untyped_storage().nbytes()
     ):
         raise Unsupported("as_strided of a view is not supported", "clone the view first")
-    return g.op("Gather", g.reshape(x, [x.example.numel()]), _positions(g, shape, strides, offset or 0))
+    return g.op("Gather", g.reshape(x, [x.example.numel()]), strided_positions(g, shape, strides, offset or 0))
 
 
 @translates("unfold")
@@ -85,7 +87,7 @@ def unfold(g: Builder, x: Value, dim: int, size: int, step: int) -> str:
     if not x.rank:
         return g.expand(x, g.shape)
     axis = x.axis(dim)
-    windows = g.op("Gather", x, _positions(g, [g.shape[axis], size], [step, 1], 0), axis=axis)
+    windows = g.op("Gather", x, strided_positions(g, [g.shape[axis], size], [step, 1], 0), axis=axis)
     return g.transpose(windows, [*range(axis + 1), *range(axis + 2, x.rank + 1), axis + 1])
 
 

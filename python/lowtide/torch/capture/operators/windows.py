@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .builder import Builder, Unsupported, Value
+from .builder import Builder, PoolIndices, Unsupported, Value
+from .indexing import strided_positions
 from .table import rewrites, translates
 
 Sizes = Sequence[int]
@@ -88,9 +89,12 @@ def max_pool(axes: int, g: Builder, x: Value, *args: Any) -> str:
 
 def max_pool_with_indices(axes: int, g: Builder, x: Value, *args: Any) -> tuple[str, str]:
     lifted = [0] * (axes + 2 - x.rank)
-    y, indices = g.ops("MaxPool", 2, g.unsqueeze(g.cast(x), *lifted), **_max_window(g, x, axes, args))
+    window = _max_window(g, x, axes, args)
+    y, indices = g.ops("MaxPool", 2, g.unsqueeze(g.cast(x), *lifted), **window)
     in_plane = g.op("Mod", indices, g.ints(math.prod(x.shape[-axes:])))  # ONNX counts through the whole tensor
-    return g.squeeze(y, *lifted), g.squeeze(in_plane, *lifted)
+    in_plane = g.squeeze(in_plane, *lifted)
+    g.pool_indices[in_plane] = PoolIndices(indices, x.shape, window)
+    return g.squeeze(y, *lifted), in_plane
 
 
 def avg_pool(
@@ -190,10 +194,33 @@ for _axes in (2, 3):
     translates(f"_adaptive_avg_pool{_axes}d")(partial(adaptive_avg_pool, _axes))
 
 
+@translates("max_unpool2d", "max_unpool3d")
+def undo_max_pool(g: Builder, x: Value, indices: Value, sizes: Sizes, *_: Sizes) -> Any:
+    """The library streams a MaxUnpool that gets a pool's own indices. Any other is a scatter."""
+    pool = g.pool_indices.get(indices)
+    if pool is None or pool.input_shape != g.shape or len(pool.window["strides"]) != len(sizes):
+        return NotImplemented
+    shape = g.ints([1] * (len(sizes) + 2 - x.rank) + list(g.shape))
+    window = {key: value for key, value in pool.window.items() if key != "dilations"}
+    return _batched(g, x, len(sizes), lambda y: g.op("MaxUnpool", y, pool.positions, shape, **window))
+
+
 @rewrites("max_unpool2d", "max_unpool3d")
 def max_unpool(x: Tensor, indices: Tensor, sizes: Sizes, *_: Sizes) -> Tensor:
     planes = x.new_zeros([*x.shape[: -len(sizes)], math.prod(sizes)])
     return planes.scatter(-1, indices.flatten(-len(sizes)), x.flatten(-len(sizes))).unflatten(-1, sizes)
+
+
+@translates("im2col")
+def im2col(g: Builder, x: Value, kernel: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> str:
+    """Gathers one axis at a time, which streams. PyTorch's decomposition indexes both at once."""
+    first = x.rank - 2
+    y = g.op("Pad", x, g.ints([*[0] * first, *_each(padding, 2)] * 2))
+    for axis in (1, 0):
+        taps, spacing, pad, step = (_each(sizes, 2)[axis] for sizes in (kernel, dilation, padding, stride))
+        count = (x.shape[first + axis] + 2 * pad - (taps - 1) * spacing - 1) // step + 1
+        y = g.op("Gather", y, strided_positions(g, [count, taps], [step, spacing], 0), axis=first + axis)
+    return g.reshape(g.transpose(y, [*range(first), first + 1, first + 3, first, first + 2]), g.shape)
 
 
 @translates("col2im")
