@@ -88,7 +88,10 @@ class Assembly:
         self.translator.writes = {variable: [] for variable in [*self.held.values(), *self.unchangeable]}
         results = self.translator.run(program.graph_module, operands)
         self._refuse_problems()
-        return [variable.read() for variable in results]
+        values = [variable.read() for variable in results]
+        if any(value.dtype.is_complex for value in values):
+            raise refusal(self.module, [("a result is complex; return its abs or its view_as_real", Location())])
+        return values
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         """The shapes of the inputs, parameters and buffers, by name."""

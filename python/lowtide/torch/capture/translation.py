@@ -21,7 +21,8 @@ from .aliasing import Detached, Variable, View
 from .calls import Call, leaves, pure_form
 from .locations import WRAP_THE_PARTS, Location, location_of_node, module_of_node
 from .onnx_file import ELEMENT_TYPES, Port
-from .operators import REWRITES, TRANSLATIONS
+from .operators import COMPLEX, REWRITES, TRANSLATIONS
+from .operators.spectra import PARTS, stored_form
 from .tape import Tape, Use
 from .tracing import UNRECORDED
 from .verification import Expectation
@@ -120,10 +121,18 @@ def _check_result(call: Call) -> None:
                 f"{call.name} gives a size or a Python number that depends on a tensor's contents",
                 "keep sizes fixed and numbers in tensors, as with torch.where or a product with a mask",
             )
-        if isinstance(result, Tensor) and (result.dtype not in ELEMENT_TYPES or result.layout != torch.strided):
+        if not isinstance(result, Tensor):
+            continue
+        dtype, shape = stored_form(result)
+        if dtype not in ELEMENT_TYPES or result.layout != torch.strided:
             raise Unsupported(f"tensors of type {result.dtype} and layout {result.layout} are not supported")
-        if isinstance(result, Tensor) and result.dim() > MAX_RANK:
+        if len(shape) > MAX_RANK:
             raise Unsupported(f"tensors have at most {MAX_RANK} axes")
+
+
+def _is_complex(call: Call) -> bool:
+    tensors = [*(x.example for x in call.operands(Value)), *leaves(call.result)]
+    return any(isinstance(tensor, Tensor) and tensor.dtype in PARTS for tensor in tensors)
 
 
 class Translator:
@@ -226,6 +235,8 @@ class Translator:
             if not self._gradients and self.g.depends.get(target.read()):
                 raise Unsupported(f"{call.name} rearranges a tensor but not its gradient", "do it outside no_grad")
             return self._new_variables(call)  # unsqueeze_ and its like change no element
+        if target.root.value.dtype in PARTS:
+            raise Unsupported(f"{call.name} changes a complex tensor in place", "use its result instead")
         if target.value.shape != tuple(call.result.shape):
             if target.root is not target or target in self.writes:
                 raise Unsupported(f"{call.name} resizes an input, a buffer or a view", "use its result instead")
@@ -307,6 +318,8 @@ class Translator:
     # ---- Values ----
 
     def _evaluate(self, call: Call) -> Any:
+        if _is_complex(call):
+            return self._evaluate_complex(call)
         if _gives_half(call) and _has_wider_operand(call):
             return self._results(call, self._in_float32(call))
         translation = call.entry_in(TRANSLATIONS)
@@ -316,6 +329,13 @@ class Translator:
             names = self._decompose(call)
         elif self.g.has_rounded and _gives_half(call):
             names = self._in_float32(call)
+        return self._results(call, names)
+
+    def _evaluate_complex(self, call: Call) -> Any:
+        translation = call.entry_in(COMPLEX)
+        self.g.result = call.result
+        if not translation or (names := call.pass_to(translation, self.g)) is NotImplemented:
+            raise Unsupported(f"{call.name} with complex tensors is not supported", "use abs or view_as_real first")
         return self._results(call, names)
 
     def _in_float32(self, call: Call) -> Any:
@@ -344,9 +364,10 @@ class Translator:
             if name.shape != tuple(fake.shape):
                 raise Unsupported(f"PyTorch gives a result both the shapes {name.shape} and {tuple(fake.shape)}")
             name = self.g.cast(name, fake.dtype)
-        if not fake.is_floating_point():
+        dtype, shape = stored_form(fake)
+        if not dtype.is_floating_point:
             self.g.depends.pop(name, None)
-        self.expectations.append(Expectation(Port(name, fake.dtype, tuple(fake.shape)), call.name, self._node))
+        self.expectations.append(Expectation(Port(name, dtype, shape), call.name, self._node))
         return Value(name, fake)
 
     def _decompose(self, call: Call) -> Any:

@@ -13,8 +13,9 @@ from . import (  # noqa: F401
     reductions,
     resampling,
     shapes,
+    spectra,
     windows,
 )
-from .table import REWRITES, TRANSLATIONS
+from .table import COMPLEX, REWRITES, TRANSLATIONS
 
-__all__ = ["REWRITES", "TRANSLATIONS"]
+__all__ = ["COMPLEX", "REWRITES", "TRANSLATIONS"]

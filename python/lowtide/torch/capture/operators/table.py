@@ -13,6 +13,7 @@ Entry = TypeVar("Entry", bound=Callable[..., Any])
 
 TRANSLATIONS: dict[str, Callable[..., Any]] = {}
 REWRITES: dict[str, Callable[..., Any]] = {}
+COMPLEX: dict[str, Callable[..., Any]] = {}
 
 
 def _entering(table: dict[str, Callable[..., Any]], names: tuple[str, ...]) -> Callable[[Entry], Entry]:
@@ -29,6 +30,11 @@ def translates(*names: str) -> Callable[[Entry], Entry]:
     It may return NotImplemented, and the operator's rewrite or decomposition is then used.
     """
     return _entering(TRANSLATIONS, names)
+
+
+def translates_complex(*names: str) -> Callable[[Entry], Entry]:
+    """Registers the translation for calls with a complex operand or result. spectra.py says how those are stored."""
+    return _entering(COMPLEX, names)
 
 
 def rewrites(*names: str) -> Callable[[Entry], Entry]:

@@ -1,0 +1,79 @@
+"""The short-time Fourier transform, and what is usually done with its complex result.
+
+The library has no complex tensors. A complex Value names a real tensor with one more axis, for the two parts. Only the
+operators in COMPLEX take or give such a value, and their entries there serve in place of the usual ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .builder import Builder, Unsupported, Value
+from .shapes import END
+from .table import translates, translates_complex
+
+PARTS = {torch.complex64: torch.float32, torch.complex128: torch.float64}
+
+
+def stored_form(tensor: Tensor) -> tuple[torch.dtype, tuple[int, ...]]:
+    """The type and the shape that stand for a tensor in the graph."""
+    shape = tuple(tensor.shape)
+    return (PARTS[tensor.dtype], (*shape, 2)) if tensor.dtype in PARTS else (tensor.dtype, shape)
+
+
+@translates("stft")
+@translates_complex("stft")
+def stft(
+    g: Builder, x: Value, length: int, hop: int | None, width: int | None, window: Value | None, normalised: bool,
+    one_sided: bool | None, _complex: bool | None, align_to_window: bool | None = None,
+) -> str:  # fmt: skip
+    """torch.stft has centred the signal before it calls this operator."""
+    if align_to_window:
+        raise Unsupported("stft with align_to_window is not supported", "pad the signal instead")
+    if x.dtype not in PARTS.values() or (window is not None and window.dtype not in PARTS.values()):
+        raise Unsupported("stft takes only float32 and float64 signals and windows")
+    width = width or length
+    weights = g.filled(1, [width], x.dtype) if window is None else g.cast(window, x.dtype)
+    if width < length:
+        weights = g.op("Pad", weights, g.ints([(length - width) // 2, (length - width + 1) // 2]))
+    if normalised:
+        weights = g.op("Mul", weights, g.number(length**-0.5, x.dtype))
+    lifted = [0] * (2 - x.rank)
+    operands = g.unsqueeze(x, *lifted, 2), g.ints(hop or length // 4), weights, g.ints(length)
+    frames = g.op("STFT", *operands, onesided=int(one_sided is not False))
+    return g.squeeze(g.transpose(frames, [0, 2, 1, 3]), *lifted)
+
+
+def _part(index: int) -> Callable[[Builder, Value], str]:
+    return lambda g, z: g.squeeze(g.slice(z, -1, index, index + 1), -1)
+
+
+translates_complex("real")(_part(0))
+translates_complex("imag")(_part(1))
+translates_complex("view_as_real", "clone", "contiguous", "alias")(lambda g, z: g.op("Identity", z))
+translates_complex("abs")(lambda g, z: g.op("ReduceL2", z, g.ints([-1]), keepdims=0))
+
+
+@translates_complex("view", "reshape", "_unsafe_view", "flatten", "unflatten", "squeeze", "unsqueeze")
+def reshape(g: Builder, z: Value, *_: Any) -> Any:
+    return g.reshape(str(z), [*g.shape, 2]) if z.dtype == g.dtype else NotImplemented
+
+
+@translates_complex("permute")
+def permute(g: Builder, z: Value, dims: Sequence[int]) -> str:
+    return g.transpose(z, [*map(z.axis, dims), z.rank])
+
+
+@translates_complex("transpose", "mT")
+def transpose(g: Builder, z: Value, a: int = -2, b: int = -1) -> str:
+    swap = {z.axis(a): z.axis(b), z.axis(b): z.axis(a)}
+    return permute(g, z, [swap.get(axis, axis) for axis in range(z.rank)])
+
+
+@translates_complex("slice")
+def slice_(g: Builder, z: Value, dim: int, start: int | None, end: int | None, step: int) -> str:
+    return g.slice(z, z.axis(dim), start or 0, END if end is None else end, step)
