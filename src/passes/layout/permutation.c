@@ -190,15 +190,18 @@ void lt_layout_keep_sample(lt_layout *layout, const lt_shape *holder) {
 void lt_layout_sink_grown_axes(lt_layout *layout, const lt_shape *before, const lt_shape *after,
                                const lt_shape *holder) {
     int grown = layout->axis_of[0];
-    if (layout->rank < 2 || before->dims[grown] != 1 || after->dims[grown] <= 1 || layout->size[1] == 0)
+    if (layout->rank < 2 || before->dims[grown] != 1 || after->dims[grown] <= 1)
+        return;
+    bool factors = layout->size[1] != 0;
+    if (!factors && grown == 0)
         return;
     lt_layout sunk = {0};
-    int end = 0;
+    int place = layout->rank - 2;
     for (int i = 1; i < layout->rank; i++) {
         lt_layout_insert(&sunk, sunk.rank, layout->axis_of[i], layout->size[i], layout->stride[i]);
-        end = layout->axis_of[i] == layout->axis_of[1] ? i : end;
+        place = factors && layout->axis_of[i] == layout->axis_of[1] ? i : place;
     }
-    lt_layout_insert(&sunk, end, grown, 0, 1);
+    lt_layout_insert(&sunk, place, grown, 0, 1);
     lt_layout_keep_sample(&sunk, holder);
     *layout = sunk;
 }

@@ -76,9 +76,9 @@ void lt_layout_insert_factors(lt_layout *layout, int at, int axis, const lt_spli
  * and the layout starts with a factor, this puts a factor of size 1 before that. */
 void lt_layout_keep_sample(lt_layout *layout, const lt_shape *holder);
 
-/* For a primitive that turns the shape `before` into `after`. Where it enlarges an axis of size 1 that stands before
- * the factors of another, this moves it behind them. Stacking queries, keys and values then leaves the rows outermost.
- */
+/* For a primitive that turns the shape `before` into `after`. If it enlarges the outermost physical axis from size 1,
+ * and that axis does not count samples, this moves it inwards: behind the factors of the next axis, or else before the
+ * last. Stacking queries, keys and values, or the taps of a window, then leaves the rows outermost. */
 void lt_layout_sink_grown_axes(lt_layout *layout, const lt_shape *before, const lt_shape *after,
                                const lt_shape *holder);
 
