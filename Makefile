@@ -53,7 +53,7 @@ bench: MODULE = performance
 sweep: MODULE = sweep
 bench sweep: all $(BENCH_ENVIRONMENT)
 	@tools/provide time
-	$(BENCH_PYTHON) -m bench.$(MODULE) $(ARGS)
+	PYTHONPATH=python$${PYTHONPATH:+:$$PYTHONPATH} $(BENCH_PYTHON) -m bench.$(MODULE) $(ARGS)
 
 sanitize: export LOWTIDE_TEST_PERCENT ?= 25
 sanitize:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from . import zoo
+from . import normalised, steps, zoo
 from .cases import CACHE, creating, save_arrays
 from .networks import WORKLOADS, as_tuple
 
@@ -51,6 +51,22 @@ def reference_case(name: str, training: bool = False) -> Path:
             outputs = tuple(map(torch.rand_like, outputs))
         write(case, model.train(training), named(workload.inputs, example), named(workload.outputs, outputs))
     return case
+
+
+def step_case(name: str) -> Path:
+    """A case without a model file, since its network goes through `wrap`. It expects plain PyTorch's gradient."""
+    case = CACHE / "steps" / name
+    if not case.exists():
+        write_step(case, normalised.INPUT_SHAPES[name])
+    return case
+
+
+def write_step(case: Path, shape: Sequence[int]) -> None:
+    model, x = normalised.build(case.name), torch.randn(shape)
+    steps.timed_step(model, model, x)
+    with creating(case) as folder:
+        save_arrays(folder / "inputs", {"x": x.numpy()})
+        save_arrays(folder / "expected", {"gradient": steps.gradient_of(model)})
 
 
 def torchvision_case(name: str) -> Path:

@@ -69,7 +69,15 @@ def train(case: Path, *options: object, budget: int, spill: bool) -> Figures:
         return on_case("train", case, *options, budget=budget, spill=spill)
 
 
+def figures_of(module: str, *arguments: object) -> Figures:
+    return json.loads(output_of(sys.executable, "-m", module, *arguments, "--threads", THREADS).splitlines()[-1])
+
+
 def peer(name: str, case: Path, runs: int) -> Figures:
     """The figures of peers.py, from a first run and `runs` more."""
-    printed = output_of(sys.executable, "-m", "bench.peers", name, case, "--threads", THREADS, "--runs", runs)
-    return json.loads(printed.splitlines()[-1])
+    return figures_of("bench.peers", name, case, "--runs", runs)
+
+
+def step(case: Path, way: str, setting: str, channels_last: bool, steps: int) -> Figures:
+    """The figures of steps.py."""
+    return figures_of("bench.steps", case, way, setting, "--steps", steps, *["--channels-last"] * channels_last)

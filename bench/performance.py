@@ -1,4 +1,4 @@
-"""Measures lowtide beside its peers, and writes docs/performance.md and its plot. Run it on an idle machine.
+"""Measures lowtide beside its peers, and writes docs/performance.md and its plots. Run it on an idle machine.
 
 Each figure that is measured replaces the one in the results, and the page is rebuilt from all of them.
 """
@@ -14,15 +14,16 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from . import measure, pages, plot, sections, tables
+from . import measure, normalised, pages, plot, sections, tables
 from .cases import CACHE, ROOT
-from .export import reference_case, torchvision_case
+from .export import reference_case, step_case, torchvision_case
 from .large_graph import large_graph_case
 from .measure import Figures
 
 RESULTS = ROOT / "bench/results/performance.json"
 PAGE = ROOT / "docs/performance.md"
 PLOT = ROOT / "docs/performance.svg"
+TRAINING_PLOT = ROOT / "docs/training-curves.svg"
 NOT_MEASURED = "Not measured."
 
 
@@ -60,6 +61,7 @@ SECTIONS = {
         tables.TRAINING_HEADER,
         tables.training_rows,
     ),
+    "curves": Section(normalised.NETWORKS, step_case, sections.across_ways, tables.CURVES_HEADER, tables.curves_rows),
 }
 
 
@@ -90,13 +92,19 @@ def write_page(results: Figures) -> None:
     parts = {title: section.table(results.get(title, {})) for title, section in SECTIONS.items()}
     measured = results.get("budgets", {})
     if curves := {name: measured[name] for name in sections.RUN_BUDGETS if "points" in measured.get(name, {})}:
-        plot.draw(PLOT, curves, results.get("peers", {}))
+        plot.draw_inference(PLOT, curves, results.get("peers", {}))
         parts["budgets"] = f"![Time against memory for each network]({PLOT.name})\n\n{parts['budgets']}"
+    measured = results.get("curves", {})
+    if curves := {name: measured[name] for name in normalised.NETWORKS if name in measured}:
+        plot.draw_training(TRAINING_PLOT, curves)
+        parts["curves"] = f"![Time against memory for a training step]({TRAINING_PLOT.name})\n\n{parts['curves']}"
     pages.fill(PAGE, parts | {"machine": machines_text(results)})
 
 
-def has_failure(figures: Figures) -> bool:
-    return "failure" in figures or any(has_failure(part) for part in figures.values() if isinstance(part, dict))
+def has_failure(figures: object) -> bool:
+    if isinstance(figures, dict):
+        return "failure" in figures or any(map(has_failure, figures.values()))
+    return isinstance(figures, list) and any(map(has_failure, figures))
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[tuple[str, str]]]:

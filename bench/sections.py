@@ -24,6 +24,14 @@ TRAIN_BUDGETS = {
 CLASSIFIERS = ("resnet50", "mobilenet_v3_large", "efficientnet_b0", "convnext_tiny")
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torch": "PyTorch"}
 BUDGETS_BETWEEN = 3  # how many budgets are tried between the smallest and an unlimited one
+# The other ways to run a training step: each one's title, and the settings that steps.py measures it with.
+STEP_PEERS = {
+    "torch": ("PyTorch", ("none",)),
+    "checkpoints": ("checkpoints", ("blocks", "levels", "nested")),
+    "compile": ("torch.compile", ("1", "0.5", "0.25", "0.1")),
+}
+STEP_BUDGETS_BETWEEN = 4
+GRADIENT_TOLERANCE = 1e-2  # rounding flips some of a network's ReLUs, so gradients differ far more than outputs do
 STARTS = 3
 MOST_RUNS = 1000
 
@@ -112,3 +120,34 @@ def training(case: Path, effort: float) -> Figures:
         "held": attempt(timed_steps, case, steps, held * MIB, False),
         "spilled": attempt(timed_steps, case, steps, spilled * MIB, True),
     }
+
+
+def step_point(case: Path, steps: int, way: str, setting: str, channels_last: bool = False) -> Figures:
+    def checked() -> Figures:
+        found = measure.step(case, way, setting, channels_last, steps)
+        if not found["error"] <= GRADIENT_TOLERANCE:
+            raise Failure(f"the gradient's error is {found['error']:.0e}")
+        return found
+
+    return attempt(checked) | {"setting": setting, "channels_last": channels_last}
+
+
+def lowtide_points(case: Path, steps: int) -> list[Figures]:
+    floor, free = (step_point(case, steps, "lowtide", budget) for budget in ("min", "none"))
+    if "failure" in floor or "failure" in free:
+        return [floor, free]
+    budgets = np.geomspace(floor["peak_bytes"], free["peak_bytes"], STEP_BUDGETS_BETWEEN + 2)[1:-1]
+    return [floor, *(step_point(case, steps, "lowtide", f"{math.ceil(size / MIB)}M") for size in budgets), free]
+
+
+def peer_points(case: Path, steps: int, way: str) -> list[Figures]:
+    """The first setting is measured in both layouts, and the others in the faster one."""
+    _, (first, *others) = STEP_PEERS[way]
+    both = [step_point(case, steps, way, first, channels_last) for channels_last in (False, True)]
+    faster = min(both, key=lambda point: point.get("seconds", math.inf))
+    return both + [step_point(case, steps, way, setting, faster["channels_last"]) for setting in others]
+
+
+def across_ways(case: Path, effort: float) -> Figures:
+    steps = math.ceil(2 * effort)
+    return {"lowtide": lowtide_points(case, steps), **{way: peer_points(case, steps, way) for way in STEP_PEERS}}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .measure import Figures
 from .pages import error_text, mib
-from .sections import PEERS, RUN_BUDGETS, TRAIN_BUDGETS
+from .sections import PEERS, RUN_BUDGETS, STEP_PEERS, TRAIN_BUDGETS
 
 Rows = list[list[str]]
 
@@ -19,6 +19,7 @@ BATCH_ONE_HEADER = (
 )
 PLANNING_HEADER = ("Nodes", "Options", "Time, s", "Peak while planning, MiB", "Planned peak, MiB")
 TRAINING_HEADER = ("Network", "Runtime", "Budget, MiB", "Peak, MiB", "Disk, MiB", "Step, s", "Time vs PyTorch")
+CURVES_HEADER = ("Network", "Way", "Setting", "Memory, MiB", "Step, s", "lowtide's time in no more memory")
 
 
 def failed(figures: Figures) -> list[str]:
@@ -94,4 +95,28 @@ def training_rows(name: str, figures: Figures) -> Rows:
         ["**lowtide**, spilling", *cells(figures["spilled"], spilled)],
         [PEERS["torch"], *cells(figures["torch"], "none")],
     ]
+    return under(name, rows)
+
+
+def working_points(points: list[Figures]) -> list[Figures]:
+    return [point for point in points if "failure" not in point]
+
+
+def share_of_time(ours: list[Figures], theirs: Figures) -> str:
+    """lowtide's best time among its points that take no more memory than the peer's, as a share of the peer's time."""
+    times = [point["seconds"] for point in working_points(ours) if point["peak_bytes"] <= theirs["peak_bytes"]]
+    return f"{min(times) / theirs['seconds']:.2f}" if times else "does not fit"
+
+
+def curves_rows(name: str, figures: Figures) -> Rows:
+    def cells(point: Figures, is_peer: bool) -> list[str]:
+        setting = point["setting"] + ", channels last" * point["channels_last"]
+        if "failure" in point:
+            return [setting, *failed(point)]
+        share = share_of_time(figures["lowtide"], point) if is_peer else "-"
+        return [setting, mib(point["peak_bytes"]), f"{point['seconds']:.2f}", share]
+
+    rows = under("**lowtide**", [cells(point, is_peer=False) for point in figures["lowtide"]])
+    for way, (title, _) in STEP_PEERS.items():
+        rows += under(title, [cells(point, is_peer=True) for point in figures[way]])
     return under(name, rows)
