@@ -8,7 +8,7 @@
 #include "plan/walk.h"
 
 /* A stage's buffer is large if the arena has room for no more than this many like it. */
-#define LARGE_SHARE 16
+#define LARGE_SHARE 32
 
 typedef struct layout {
     lt_plan *plan;

@@ -12,6 +12,10 @@
 /* Only blocks of at least this share of the goal take part in the search. The others fill the gaps afterwards. */
 #define SEARCHED_SHARE 256
 
+/* The smallest blocks would chop up the gaps that large ones need. As many as fit in this share of the goal therefore
+ * get the lowest bytes to themselves. */
+#define FINE_SHARE 100
+
 /* The search ends within this share of the goal. */
 #define CLOSE_SHARE 200
 
@@ -118,9 +122,9 @@ static void climb(lt_interval *blocks, int count, int64_t end, int64_t goal, lt_
     }
 }
 
-int64_t lt_pack_intervals(lt_interval_list *list, int64_t goal, lt_interval *scratch) {
+/* The list must be in descending order of size. */
+static int64_t pack_coarse(lt_interval_list *list, int64_t goal, lt_interval *scratch) {
     lt_interval *blocks = list->blocks;
-    sort_blocks(blocks, list->count, false);
     int count = 0;
     while (count < list->count && blocks[count].bytes >= goal / SEARCHED_SHARE)
         count++;
@@ -132,4 +136,20 @@ int64_t lt_pack_intervals(lt_interval_list *list, int64_t goal, lt_interval *scr
         climb(blocks, count, try_order(blocks, count, scratch), goal, scratch);
     int64_t end = first_fit(blocks, 0, count);
     return lt_max(end, lt_fill_gaps(list, count));
+}
+
+int64_t lt_pack_intervals(lt_interval_list *list, int64_t goal, lt_interval *scratch) {
+    lt_interval *blocks = list->blocks;
+    sort_blocks(blocks, list->count, false);
+    lt_interval_list coarse = *list;
+    for (int64_t bytes = 0; coarse.count > 0 && (bytes += blocks[coarse.count - 1].bytes) <= goal / FINE_SHARE;)
+        coarse.count--;
+    int fine_count = list->count - coarse.count;
+    int64_t base = first_fit(blocks + coarse.count, 0, fine_count), end = pack_coarse(&coarse, goal - base, scratch);
+    for (int i = 0; i < coarse.count; i++)
+        *blocks[i].result = blocks[i].offset += base;
+    memcpy(scratch, blocks + coarse.count, (size_t)fine_count * sizeof *blocks);
+    memmove(blocks + fine_count, blocks, (size_t)coarse.count * sizeof *blocks);
+    memcpy(blocks, scratch, (size_t)fine_count * sizeof *blocks);
+    return base + end;
 }

@@ -79,6 +79,13 @@ static lt_status promise_batch(const request *self, int64_t batch, lt_error *err
     return LT_OK;
 }
 
+/* The other batch was promised first. When it runs, the cache may also hold the plan that has been made since. */
+static int64_t promise_beside_latest_plan(const lt_cache *cache, const lt_summary *other) {
+    int64_t latest = cache->phases ? cache->phases->heap.live : 0;
+    bool stays = latest <= lt_cache_allowance(other->budget_bytes);
+    return lt_min(other->planned_bytes + (stays ? latest : 0), other->budget_bytes);
+}
+
 /* Promises both sizes of batch. It leaves `batch` selected, and the larger of each figure in the summary. */
 static lt_status promise_both(const request *self, lt_error *error) {
     lt_summary *summary = &self->trainer->session->summary;
@@ -98,6 +105,8 @@ static lt_status promise_both(const request *self, lt_error *error) {
         *error = other_error;
         return other_status;
     }
+    if (status == LT_OK)
+        other.planned_bytes = promise_beside_latest_plan(&self->trainer->session->cache, &other);
     summary->budget_bytes = lt_max(summary->budget_bytes, other.budget_bytes);
     summary->planned_bytes = lt_max(summary->planned_bytes, other.planned_bytes);
     summary->min_bytes = lt_max(summary->min_bytes, other.min_bytes);
