@@ -33,12 +33,12 @@ def assert_fits_a_terminal(text):
         assert line.isprintable(), line
 
 
-def normalised(size=512):
+def normalised(size=512, taps=3):
     """Its second barrier needs a tensor of 16 MiB twice, so a small budget recomputes or spills it."""
-    weights = {"a": noise(16, 1, 3, 3), "b": noise(16, 16, 3, 3), "c": noise(1, 16, 1, 1), "one": noise(16)}
+    weights = {"a": noise(16, 1, 3, 3), "b": noise(16, 16, taps, taps), "c": noise(1, 16, 1, 1), "one": noise(16)}
     nodes = [
         make_node("Conv", ["x", "a"], ["1"], "first", pads=[1] * 4),
-        make_node("Conv", ["1", "b"], ["2"], "second", pads=[1] * 4),
+        make_node("Conv", ["1", "b"], ["2"], "second", pads=[taps // 2] * 4),
         make_node("InstanceNormalization", ["2", "one", "one"], ["3"], "norm"),
         make_node("Conv", ["3", "c"], ["y"], "last"),
     ]
@@ -93,13 +93,15 @@ def test_the_figures_agree(lowtide, tmp_path, case):
 
 
 def test_what_was_streamed_recomputed_and_spilled(lowtide, tmp_path):
-    def layers(*options):
-        return {layer["name"]: layer for layer in lowtide.plan(normalised(), {}, *options).report["layers"]}
+    def layers(*options, taps=3):
+        return {layer["name"]: layer for layer in lowtide.plan(normalised(taps=taps), {}, *options).report["layers"]}
 
     assert all(layer["computed"] <= 1 and not layer["spilled_bytes"] for layer in layers().values())
     tight = layers("--budget", "12M")
     assert (tight["second"]["keeps"], tight["second"]["computed"], tight["last"]["computed"]) == ("part", 2, 1)
-    spilled = layers("--budget", "min", "--spill-dir", tmp_path)
+    cheap = layers("--budget", "12M", "--spill-dir", tmp_path, taps=1)
+    assert (cheap["second"]["computed"], cheap["second"]["spilled_bytes"]) == (2, 0)
+    spilled = layers("--budget", "12M", "--spill-dir", tmp_path, taps=11)
     assert (spilled["second"]["keeps"], spilled["second"]["spilled_bytes"]) == ("spilled", 16 * MIB)
     assert "part x2" in lowtide.call("plan", lowtide.save(normalised()), "--budget", "12M").stdout
 
@@ -108,7 +110,8 @@ def test_kinds_in_inference(lowtide):
     report = lowtide.plan(normalised(), {}).report
     assert report["memory"]["saved_activations"] + report["memory"]["scratch"] >= 16 * MIB
     assert report["memory"]["gradients"] == report["memory"]["optimizer_state"] == 0
-    assert max(report["layers"], key=lambda layer: layer["peak_bytes"])["name"] == "second"
+    peaks = {layer["name"]: layer["peak_bytes"] for layer in report["layers"]}
+    assert peaks["second"] >= 16 * MIB > peaks["last"]
     carried = lowtide.plan(two_phases(), {}).report["memory"]
     assert carried["saved_activations"] >= 8 * MIB > carried["other"]
     kept = lowtide.plan(perceptron(4, 40000), {}, "--repeat", 2).report["memory"]
