@@ -1,4 +1,5 @@
-/* Attention, as two matrix products round a softmax. Inside, tensors are [samples, heads, sequence, features]. */
+/* Attention, as two matrix products round a softmax, which lt_recognise_attention then turns into one primitive.
+ * Inside, tensors are [samples, heads, sequence, features]. */
 #include <math.h>
 #include <string.h>
 
@@ -50,19 +51,17 @@ static bool check_sizes(lt_operation *op, const lt_node *query, const lt_node *k
                       LT_SHAPE_OF(key), LT_SHAPE_OF(value));
 }
 
-/* What the mask adds to the scores, or NULL without one. A mask that is too short hides the keys past its end. */
-static lt_node *mask_as_bias(lt_operation *op, const lt_node *scores) {
+/* The mask as bools or as an addend, or NULL without one. A mask that is too short hides the keys past its end. */
+static lt_node *fitted_mask(lt_operation *op, const lt_node *scores) {
     lt_graph *graph = op->graph;
     lt_node *mask = lt_operand(op, MASK);
-    if (!mask)
-        return NULL;
-    mask = mask->dtype == LT_BOOL ? lt_masked(graph, mask, lt_scalar(graph, scores->dtype, 0), -INFINITY)
-                                  : lt_cast_like(graph, mask, scores);
+    if (mask && mask->dtype != LT_BOOL)
+        mask = lt_cast_like(graph, mask, scores);
     if (mask && op->opset >= 24 && mask->shape.rank > 0) {
         lt_slice_attrs padded = lt_slice_whole(&mask->shape);
         int64_t *keys = &padded.axes[mask->shape.rank - 1].size;
         *keys = lt_max(*keys, scores->shape.dims[KEY_AXIS]);
-        lt_store_real(mask->dtype, -INFINITY, padded.fill);
+        lt_store_real(mask->dtype, mask->dtype == LT_BOOL ? 0 : -INFINITY, padded.fill);
         mask = lt_slice(graph, mask, &padded);
     }
     return mask && lt_require_broadcast(op, mask, "the mask", &scores->shape) ? lt_with_rank(graph, mask, 4) : NULL;
@@ -99,14 +98,16 @@ static lt_node *both(lt_graph *graph, lt_node *a, lt_node *b) {
 }
 
 /* Which keys each query may see; NULL for all. Sets `may_be_blind` if some query may see none. */
-static lt_node *visible_keys(lt_operation *op, const lt_shape *scores, lt_node *bias, lt_node *lengths,
+static lt_node *visible_keys(lt_operation *op, const lt_shape *scores, lt_node *mask, lt_node *lengths,
                              bool *may_be_blind) {
     lt_graph *graph = op->graph;
     int64_t left = window_size(op, "left_window_size"), right = window_size(op, "right_window_size");
     if (lt_attr_flag(op, "is_causal", false))
         right = 0;
-    *may_be_blind = bias || lengths || left >= 0;
-    lt_node *visible = bias ? lt_unary(graph, LT_FN_NOT, lt_by_number(graph, LT_FN_EQUAL, bias, -INFINITY)) : NULL;
+    *may_be_blind = mask || lengths || left >= 0;
+    lt_node *visible = mask;
+    if (mask && mask->dtype != LT_BOOL)
+        visible = lt_unary(graph, LT_FN_NOT, lt_by_number(graph, LT_FN_EQUAL, mask, -INFINITY));
     if (lengths)
         visible =
             both(graph, visible, lt_binary(graph, LT_FN_LESS, lt_indices_along(graph, scores, KEY_AXIS), lengths));
@@ -133,11 +134,11 @@ static lt_node *softmax_or_zeros(lt_graph *graph, lt_node *scores, lt_node *visi
 /* Fills in the stages after CAPPED. */
 static void weigh_keys(lt_operation *op, lt_node **stages, lt_node *lengths) {
     lt_graph *graph = op->graph;
-    lt_node *scores = stages[CAPPED], *bias = mask_as_bias(op, scores);
+    lt_node *scores = stages[CAPPED], *mask = fitted_mask(op, scores);
     bool may_be_blind;
-    lt_node *visible = visible_keys(op, &scores->shape, bias, lengths, &may_be_blind);
-    if (bias)
-        scores = lt_binary(graph, LT_FN_ADD, scores, bias);
+    lt_node *visible = visible_keys(op, &scores->shape, mask, lengths, &may_be_blind);
+    if (mask && mask->dtype != LT_BOOL)
+        scores = lt_binary(graph, LT_FN_ADD, scores, mask);
     scores = stages[MASKED] = visible ? lt_masked(graph, visible, scores, -INFINITY) : scores;
     if (lt_asks_for_float64(op, "softmax_precision"))
         scores = lt_cast(graph, scores, LT_F64);
