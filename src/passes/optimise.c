@@ -3,6 +3,7 @@
 #include "passes/attention/chain.h"
 #include "passes/attention/join_gradients.h"
 #include "passes/attention/recognise.h"
+#include "passes/attention/share_operands.h"
 #include "passes/fusion/fuse_products.h"
 #include "passes/fusion/merge_maps.h"
 #include "passes/layout/layout.h"
@@ -36,6 +37,7 @@ static const struct {
     {lt_join_attention_gradients, ATTENTION_GRADIENTS},
     {lt_choose_layouts, ALWAYS},
     {lt_simplify, ALWAYS}, /* Merges equal transposes, so that fusion sees how many readers a tensor has. */
+    {lt_share_attention_operands, ATTENTION_GRADIENTS},
     {lt_propagate_quantisation, QUANTISED},
     {lt_use_integer_products, QUANTISED},
     {lt_fuse_products, ALWAYS},

@@ -254,6 +254,18 @@ static void gradients_share_a_pass_unless_that_stops_a_stream(void **state) {
     assert_int_equal(gradient_nodes(*state, 5000, 5000, SHAPE(5000, 5000)), 3);
 }
 
+static void the_gradient_reads_the_operands_that_the_attention_read(void **state) {
+    bench *b = *state;
+    lt_node *image = lt_unary(&b->graph, LT_FN_TANH, layer_input(&b->net, SHAPE(2, 3, 4, 5)));
+    lt_node *x = turned(&b->graph, lt_merge_axes(&b->graph, image, 2, 4));
+    lt_node *weights = lt_softmax(&b->graph, lt_matrix_product(&b->graph, x, x, true), 1U << 2);
+    differentiate_both_ways(b, lt_matrix_product(&b->graph, weights, x, false));
+    assert_same_results(&b->graph, &b->result, &b->random);
+    for (int i = LT_QUERIES; i <= LT_VALUES; i++)
+        assert_ptr_equal(nth_op(&b->result, &lt_op_attention_gradient, 0)->inputs[i],
+                         nth_op(&b->result, &lt_op_attention, 0)->inputs[i]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         pass_test(random_chains_keep_their_results),
@@ -265,6 +277,7 @@ int main(void) {
         pass_test(a_product_over_the_queries_stays),
         pass_test(attention_between_channels_stays),
         pass_test(gradients_share_a_pass_unless_that_stops_a_stream),
+        pass_test(the_gradient_reads_the_operands_that_the_attention_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
