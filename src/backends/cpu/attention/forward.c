@@ -186,7 +186,7 @@ static void take_block(group *g, int64_t strip, lt_scores block) {
     lt_edit_weights(head, &weights);
     head->kernels->multiply(&(lt_block_product){width, weights.rows, weights.lanes, g->space.values, 1,
                                                 lt_feature_stride(width), weights.data, LT_STRIP, sums_of(g, strip),
-                                                LT_STRIP, g->has_sums[strip], decay});
+                                                LT_STRIP, g->has_sums[strip], decay, &head->upcoming});
     g->has_sums[strip] = true;
     if (lt_masks_weights(head->attrs))
         lt_count_unmasked(head, weights, g->unmasked[strip]);
@@ -238,7 +238,7 @@ static void store_results(group *g, int64_t strip) {
 /* ---- Groups ---- */
 
 /* A hidden block is left out only if its values are finite, since a weight of 0 does not hide NaN or infinity. */
-static void take_keys(group *g, int64_t strips, lt_span keys) {
+static void take_keys(group *g, int64_t strips, lt_span keys, lt_span next) {
     lt_head *head = &g->head;
     lt_token_rows rows = lt_input_rows(head, LT_VALUES, keys, g->job->columns);
     bool finite = head->kernels->load_rows(&rows, 1, g->space.values, lt_feature_stride(rows.columns)), loaded = false;
@@ -249,6 +249,8 @@ static void take_keys(group *g, int64_t strips, lt_span keys) {
         if (!loaded) {
             rows = lt_input_rows(head, LT_KEYS, keys, (lt_span){0, head->sizes.depth});
             head->kernels->load_rows(&rows, 1, g->space.keys, lt_feature_stride(rows.columns));
+            lt_announce(head, lt_input_rows(head, LT_VALUES, next, g->job->columns));
+            lt_announce(head, lt_input_rows(head, LT_KEYS, next, (lt_span){0, head->sizes.depth}));
             loaded = true;
         }
         take_block(g, strip, block);
@@ -269,7 +271,8 @@ static void run_group(void *context, int64_t item, int thread) {
     for (int64_t strip = 0; strip < strips; strip++)
         start_strip(&g, strip);
     for (int64_t block = 0; block < blocks; block++)
-        take_keys(&g, strips, lt_span_piece(j->scores.keys, LT_TILE_ROWS, blocks, block));
+        take_keys(&g, strips, lt_span_piece(j->scores.keys, LT_TILE_ROWS, blocks, block),
+                  lt_span_piece(j->scores.keys, LT_TILE_ROWS, blocks, block + 1));
     for (int64_t strip = 0; strip < strips; strip++) {
         if (j->scores.keys.hi == g.head.sizes.keys)
             store_results(&g, strip);

@@ -145,9 +145,9 @@ static lt_strip score_gradients(worker *w, const lt_strip *weights) {
     lt_head *head = &w->head;
     lt_strip gradients = {w->space.gradients, weights->rows, weights->lanes};
     load_strip(w, w->given_input, head->block.queries, head->attrs->weight_scale, w->space.given);
-    head->kernels->multiply(&(lt_block_product){gradients.rows, head->sizes.width, gradients.lanes, w->space.values,
-                                                lt_feature_stride(head->sizes.width), 1, w->space.given, LT_STRIP,
-                                                .sums = gradients.data, .sums_row = LT_STRIP});
+    head->kernels->multiply(&(lt_block_product){
+        gradients.rows, head->sizes.width, gradients.lanes, w->space.values, lt_feature_stride(head->sizes.width), 1,
+        w->space.given, LT_STRIP, .sums = gradients.data, .sums_row = LT_STRIP, .upcoming = &head->upcoming});
     lt_edit_weights(head, &gradients);
     if (lt_attention_is_short(head->attrs))
         head->kernels->sum_products(weights, gradients.data, w->means);
@@ -156,10 +156,10 @@ static lt_strip score_gradients(worker *w, const lt_strip *weights) {
 }
 
 /* Adds to each key's sums the strip's row for that key times `rows`, which has a row for each query. */
-static void sum_over_queries(const worker *w, const lt_strip *strip, const float *rows, int64_t features, float *sums) {
+static void sum_over_queries(worker *w, const lt_strip *strip, const float *rows, int64_t features, float *sums) {
     int64_t stride = lt_feature_stride(features);
     w->head.kernels->multiply(&(lt_block_product){strip->rows, strip->lanes, features, strip->data, LT_STRIP, 1, rows,
-                                                  stride, sums, stride, w->has_sums, NULL});
+                                                  stride, sums, stride, w->has_sums, NULL, &w->head.upcoming});
 }
 
 static void pass_on(worker *w, const lt_strip *gradients) {
@@ -176,9 +176,9 @@ static void pass_on(worker *w, const lt_strip *gradients) {
         sum_over_queries(w, gradients, w->space.query_rows, depth, w->space.key_sums);
     if (!wants(w, LT_OF_QUERIES))
         return;
-    head->kernels->multiply(&(lt_block_product){depth, gradients->rows, gradients->lanes, w->space.keys, 1,
-                                                lt_feature_stride(depth), gradients->data, LT_STRIP,
-                                                .sums = w->space.query_sums, .sums_row = LT_STRIP});
+    head->kernels->multiply(&(lt_block_product){
+        depth, gradients->rows, gradients->lanes, w->space.keys, 1, lt_feature_stride(depth), gradients->data, LT_STRIP,
+        .sums = w->space.query_sums, .sums_row = LT_STRIP, .upcoming = &head->upcoming});
     store_strip(w, LT_OF_QUERIES, w->space.query_sums, (lt_span){0, depth}, attrs->scale);
 }
 
@@ -239,12 +239,30 @@ static lt_span strip_from(const worker *w, lt_span queries, int64_t query) {
     return lt_span_from(queries, query, LT_STRIP);
 }
 
+static void announce_output(worker *w, lt_gradient_part part, lt_span tokens, int64_t features) {
+    if (wants(w, part))
+        lt_announce(&w->head, clipped(w, part, &tokens, &(lt_span){0, features}));
+}
+
+/* Announces what is stored or loaded once this strip's products are done. */
+static void announce_rows(worker *w, lt_scores block, lt_span next) {
+    lt_attention_sizes sizes = w->head.sizes;
+    announce_output(w, LT_OF_QUERIES, block.queries, sizes.depth);
+    if (lt_span_length(next) == 0) {
+        announce_output(w, LT_OF_KEYS, block.keys, sizes.depth + (wants(w, LT_OF_VALUES) ? sizes.width : 0));
+        return;
+    }
+    lt_announce(&w->head, whole_rows(w, LT_QUERIES, next));
+    lt_announce(&w->head, whole_rows(w, w->given_input, next));
+}
+
 static void run_keys(worker *w, lt_span queries, lt_span keys) {
     bool finite = load_rows(w, LT_KEYS, keys, 1, w->space.keys);
     finite &= load_rows(w, LT_VALUES, keys, 1, w->space.values);
     w->has_sums = false;
     for (lt_span strip = {.hi = queries.lo}; strip.hi < queries.hi;) {
         strip = strip_from(w, queries, strip.hi);
+        announce_rows(w, (lt_scores){strip, keys}, strip_from(w, queries, strip.hi));
         run_strip(w, (lt_scores){strip, keys}, finite);
     }
     if (w->has_sums && wants(w, LT_OF_KEYS))

@@ -25,6 +25,7 @@ void lt_head_start(lt_head *head, const lt_call *call, int64_t number, float *op
     head->kernels = LT_TABLE_FOR(lt_attention_kernels, call->machine->hardware.isa);
     head->sizes = lt_attention_sizes_of(call->node);
     head->operand_room = operand_room;
+    head->upcoming.count = head->upcoming.row = head->upcoming.offset = 0;
     memset(head->index, 0, sizeof head->index);
     for (int axis = call->region.rank - 2; axis >= 0; axis--) {
         if (axis == attrs->token_axis || axis == attrs->sum_axis)
@@ -64,6 +65,17 @@ lt_token_rows lt_input_rows(lt_head *head, int input, lt_span tokens, lt_span co
 
 lt_token_rows lt_output_rows(lt_head *head, lt_span tokens, lt_span columns) {
     return rows_of(head, head->call->node, &head->call->output, tokens, columns);
+}
+
+void lt_announce(lt_head *head, lt_token_rows rows) {
+    lt_upcoming *upcoming = &head->upcoming;
+    if (upcoming->row == upcoming->count || upcoming->count + rows.count > LT_MOST_UPCOMING)
+        upcoming->count = upcoming->row = upcoming->offset = 0;
+    int64_t bytes = rows.columns * lt_dtype_bytes(rows.dtype);
+    for (int64_t i = 0; i < rows.count; i++) {
+        upcoming->starts[upcoming->count] = rows.rows[i];
+        upcoming->bytes[upcoming->count++] = bytes;
+    }
 }
 
 /* ---- The operands of edits ---- */
@@ -144,7 +156,7 @@ lt_strip lt_compute_scores(lt_head *head, lt_scores block, const float *queries,
     head->loaded = NULL;
     head->kernels->multiply(&(lt_block_product){strip.rows, head->sizes.depth, strip.lanes, keys,
                                                 lt_feature_stride(head->sizes.depth), 1, queries, LT_STRIP,
-                                                .sums = scores, .sums_row = LT_STRIP});
+                                                .sums = scores, .sums_row = LT_STRIP, .upcoming = &head->upcoming});
     if (attrs->cap != 0)
         head->kernels->cap(&strip, attrs->cap, slopes);
     for (int i = 0; i < attrs->score_edits; i++)

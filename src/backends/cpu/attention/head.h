@@ -21,6 +21,7 @@ typedef struct lt_head {
     const lt_edit *loaded; /* The edit whose operand that is, or NULL. */
     lt_edit_operand operand;
 
+    lt_upcoming upcoming;
     void *rows[LT_MOST_BLOCK_KEYS]; /* Each lt_token_rows points here, and so lasts until the next is made. */
 } lt_head;
 
@@ -62,6 +63,9 @@ void lt_head_start(lt_head *head, const lt_call *call, int64_t number, float *op
 
 lt_token_rows lt_input_rows(lt_head *head, int input, lt_span tokens, lt_span columns);
 lt_token_rows lt_output_rows(lt_head *head, lt_span tokens, lt_span columns);
+
+/* Has the next products fetch these rows, after those that were announced before. */
+void lt_announce(lt_head *head, lt_token_rows rows);
 
 /* Makes `block` the current one, and computes its scores with all their edits. `keys` has its rows lt_feature_stride
  * apart, and `queries` is a strip that is already scaled. `slopes` is as for lt_attention_kernels.cap. */

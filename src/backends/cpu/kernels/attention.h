@@ -23,6 +23,15 @@ typedef struct lt_token_rows {
     atomic_bool *overflowed; /* As in lt_narrowing. */
 } lt_token_rows;
 
+/* Rows that will soon be loaded or stored. A product fetches some of their lines with each of its tiles, so that the
+ * wait for memory overlaps its arithmetic. */
+#define LT_MOST_UPCOMING (4 * LT_STRIP)
+typedef struct lt_upcoming {
+    const char *starts[LT_MOST_UPCOMING];
+    int64_t bytes[LT_MOST_UPCOMING];
+    int64_t count, row, offset; /* The next line to fetch lies at this offset in this row. */
+} lt_upcoming;
+
 /* sums = left x right. Strides count floats. The rows of `right` and of `sums` have room for whole vectors. */
 typedef struct lt_block_product {
     int64_t rows, depth, columns;
@@ -34,6 +43,7 @@ typedef struct lt_block_product {
     int64_t sums_row;
     bool adds;            /* True if the product is added to the sums. Otherwise it overwrites them. */
     const float *factors; /* NULL, or a factor for each column by which the old sums are first multiplied. */
+    lt_upcoming *upcoming;
 } lt_block_product;
 
 /* An edit's operand for one strip. The number for a row and a lane is at data[row * row_step + lane * has_lanes]. */

@@ -7,7 +7,9 @@
 /* A product takes this much of its depth at a time, so that the right operand stays in the first cache. */
 #define DEPTH_BLOCK 96
 
-#define ROWS_AHEAD 8 /* Rows may lie too far apart for the processor to prefetch them by itself. */
+#define LINE_BYTES 64
+#define STEPS_FOR_A_LINE 16 /* A tile fetches a line for this many vectors of its right operand. */
+#define ROWS_AHEAD 8        /* Rows may lie too far apart for the processor to prefetch them by itself. */
 
 /* ---- Products ---- */
 
@@ -37,10 +39,24 @@ VEC_INLINE void multiply_tile(const lt_block_product *p, int64_t row, int64_t co
     }
 }
 
+VEC_INLINE void fetch_lines(lt_upcoming *upcoming, int64_t lines) {
+    int64_t row = upcoming->row, offset = upcoming->offset;
+    for (; lines > 0 && row < upcoming->count; lines--) {
+        __builtin_prefetch(upcoming->starts[row] + offset, 0, 2);
+        offset += LINE_BYTES;
+        if (offset >= upcoming->bytes[row])
+            row++, offset = 0;
+    }
+    upcoming->row = row;
+    upcoming->offset = offset;
+}
+
 static void multiply_block(const lt_block_product *p) {
+    int64_t lines = 1 + p->depth * lt_min(p->columns, TILE_COLUMNS) / VEC_LANES / STEPS_FOR_A_LINE;
     for (int64_t column = 0; column < p->columns; column += TILE_COLUMNS) {
         for (int64_t row = 0, rows; row < p->rows; row += rows) {
             rows = lt_tile_rows(p->rows - row);
+            fetch_lines(p->upcoming, lines);
             WITH_TILE_SIZE(multiply_tile, TILE_VECTORS, rows, p->columns - column, p, row, column);
         }
     }
