@@ -336,7 +336,7 @@ def hooked(layer, x):
 REFUSED = {
     "plain dict": (Hidden(), ["'heads['a'].weight'", "nn.ModuleDict", 'return self.heads["a"](x)']),
     "branch": (Branching(), ["depends on a tensor's contents", "torch.where", "if x.sum() > 0"]),
-    "operators": (Exotic(), ["linalg_inv", "a = torch.linalg.inv", "lgamma", "complex64"]),
+    "operators": (Exotic(), ["linalg_inv", "a = torch.linalg.inv", "lgamma", "with complex tensors"]),
     "input": (Scaling(), ["input 'input' is changed", "x[0] *= 2"]),
     "in-place layer": (nn.ReLU(inplace=True), ["inplace=False"]),
     "size": (Function(lambda x: x[x > 0].sum()), ["index gives a size"]),

@@ -17,16 +17,17 @@ def least_batch(path):
     return int({entry.key: entry.value for entry in onnx.load(path).metadata_props}["lowtide.least_batch"])
 
 
-def train(model, x, folder, example, batch):
-    export(model, x[:example], folder / "model.onnx")
+def train(model, x, folder, example, batch, axes=None):
+    shape = [2 * size if axis and axis in (axes or ()) else size for axis, size in enumerate(x[:example].shape)]
+    export(model, x.new_empty(shape), folder / "model.onnx", dynamic_shapes=(axes,))
     runner, target = Runner(folder), torch.ones(len(x), *model(x[:example]).shape[1:])
     words = [*runner.arguments(folder / "model.onnx", x.numpy()), "--target", runner.save(target.numpy())]
     options = ["--loss", "mse", "--optimizer", "sgd", "--lr", 0.1, "--epochs", 1, "--batch", batch]
     return runner.call("train", *words, *options, "--save", folder / "trained.safetensors")
 
 
-def assert_trains_as_pytorch(model, x, folder, example=4, batch=4):
-    result = train(model, x, folder, example, batch)
+def assert_trains_as_pytorch(model, x, folder, example=4, batch=4, axes=None):
+    result = train(model, x, folder, example, batch, axes)
     assert result.stderr == ""
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     for samples in x.split(batch):
@@ -35,6 +36,14 @@ def assert_trains_as_pytorch(model, x, folder, example=4, batch=4):
         optimizer.step()
     expected = dict(model.named_parameters()) | dict(model.named_buffers())
     torch.testing.assert_close(load_file(folder / "trained.safetensors"), expected, check_stride=False)
+
+
+@pytest.mark.parametrize("axes", [(0, 2, 3), (2, 3)])
+def test_dynamic_axes_train_at_another_size_and_batch(axes, tmp_path):
+    layers = nn.Conv2d(3, 3, 3, padding=1, bias=False), nn.BatchNorm2d(3, track_running_stats=False)
+    model = Function(lambda conv, norm, x: norm(conv(x)) / x.shape[2], *layers)
+    dims = {axis: torch.export.Dim(f"size{axis}", min=2) for axis in axes}
+    assert_trains_as_pytorch(model, noise(5, 3, 5, 7), tmp_path, batch=3, axes=dims)
 
 
 class Roles(nn.Module):

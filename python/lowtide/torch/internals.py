@@ -7,9 +7,10 @@ imports only what `import torch` has already loaded.
 from __future__ import annotations
 
 import logging
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -188,6 +189,103 @@ def without_dispatch() -> AbstractContextManager[None]:
 def without_autocast() -> AbstractContextManager[None]:
     """Turns autocast off on this thread, for all devices at once."""
     return torch._C._DisableAutocast()
+
+
+# ---- Symbolic sizes ----
+
+
+def expression_of(number: Any) -> Any:
+    """The SymPy expression of a SymInt, SymFloat or SymBool, simplified by the guards so far."""
+    return number.node.expr
+
+
+def example_of(number: Any) -> Any:
+    """What a symbolic number is for the example inputs, or None if it depends on their contents. Adds no guard."""
+    return number.node.hint
+
+
+def always_holds(condition: torch.SymBool) -> bool:
+    """Whether the condition follows from the guards so far. Adds no guard."""
+    return condition.node.statically_known_true("", 0)
+
+
+def expression_text(expression: Any, names: dict[Any, str]) -> str:
+    """The expression as Python, with these names for its symbols."""
+    from torch.utils._sympy.printers import PythonPrinter
+
+    return PythonPrinter().doprint(expression.xreplace({symbol: type(symbol)(name) for symbol, name in names.items()}))
+
+
+def sizes_may_be_one(enabled: bool) -> AbstractContextManager[None]:
+    """Keeps PyTorch from assuming that a dynamic size is at least 2, and from fixing one whose example is 1."""
+    from torch.fx.experimental import _config
+
+    return _config.patch(backed_size_oblivious=enabled)
+
+
+def with_symbolic_kernels() -> AbstractContextManager[None]:
+    """Prefers the Python definitions of composite operators, since some of those in C++ refuse symbolic sizes."""
+    return torch._C._EnablePythonDispatcher()
+
+
+_LAYOUT_QUESTIONS = {"suggest_memory_format", "is_contiguous_for_memory_format", "_broadcast_in_dim_meta", "meta_copy_"}
+
+
+def _is_asking_about_layout() -> bool:
+    return any(frame.f_code.co_name in _LAYOUT_QUESTIONS for frame, _ in traceback.walk_stack(None))
+
+
+@contextmanager
+def watching_guards(fake: Tensor, ignores: Callable[[], bool], note: Callable[[Any], None]) -> Iterator[None]:
+    """Calls `note` with each new guard on the sizes of this fake tensor and of the others in its trace.
+
+    A branch follows the example and leaves no guard while `ignores()` is true, or if it only decides a tensor's
+    strides. Using a size as an int always leaves one.
+    """
+    sizes = fake.fake_mode.shape_env
+    evaluate, noted = sizes.evaluate_expr, len(sizes.guards)
+
+    def watched(expression: Any, *args: Any, **kwargs: Any) -> Any:
+        nonlocal noted
+        is_branch = expression.is_Relational or expression.is_Boolean
+        with sizes.suppress_guards() if is_branch and (ignores() or _is_asking_about_layout()) else ExitStack():
+            result = evaluate(expression, *args, **kwargs)
+        for guard in sizes.guards[noted:]:
+            note(guard.expr)
+        noted = len(sizes.guards)
+        return result
+
+    sizes.evaluate_expr = watched
+    try:
+        yield
+    finally:
+        del sizes.evaluate_expr
+
+
+class Dimension(NamedTuple):
+    """What a torch.export.Dim says of a size: it is `factor * root + offset`, from `least` to `most`."""
+
+    name: str | None
+    root: str | None
+    factor: int
+    offset: int
+    least: int
+    most: int | None
+    optional: bool  # true for Dim.AUTO, whose axis the module may fix
+
+
+def dimension_of(dim: Any) -> Dimension | None:
+    """None for Dim.STATIC. Raises TypeError for what is no Dim."""
+    dims = torch.export.Dim
+    if not isinstance(dim, (dims, type(dims.AUTO))):
+        raise TypeError(dim)
+    limits = int(dim.min or 0), None if dim.max is None or dim.max >= 2**62 else int(dim.max)
+    if not isinstance(dim, dims):
+        return (
+            None if dim.type == dims.STATIC.type else Dimension(None, None, 1, 0, *limits, dim.type == dims.AUTO.type)
+        )
+    root, size = getattr(dim, "root", dim), getattr(dim, "fn", lambda root: root)
+    return Dimension(dim.__name__, root.__name__, size(1) - size(0), size(0), *limits, False)
 
 
 # ---- Fake tensors and tracing ----

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -21,6 +21,7 @@ from lowtide.torch.structure import flatten
 
 from .assembly import Assembly
 from .captured import Captured
+from .dynamic_sizes import DynamicSizes
 from .locations import Location, refusal
 from .onnx_file import ELEMENT_TYPES
 from .tracing import named_tensors, proper_parameters, trace_module
@@ -36,18 +37,19 @@ def capture(
     gradients: bool = True,
     frozen: Collection[str] = (),
     sparse: bool = False,
+    sizes: DynamicSizes | None = None,
 ) -> Captured:
     """Captures `module(*args, **kwargs)` under the caller's autocast and grad mode. The tensors' values do not matter.
 
     With `gradients=False`, a module whose values are right but whose gradients would be wrong is accepted, and
     `Captured.gradient_problems` gives the reasons. Parameters in `frozen` get no gradient. With `sparse`, the graph has
-    the further outputs that sparse gradients need.
+    the further outputs that sparse gradients need. With `sizes`, the shapes in the result may be symbolic.
     """
     tensors, arguments = flatten((tuple(args), dict(kwargs or {})))
     input_names = [_input_name(module, path) for path in arguments.paths()]
     _check_tensors(module, dict(zip(input_names, tensors, strict=True)))
-    with _without_mkldnn(), proper_parameters(module):
-        trace = trace_module(module, tensors, arguments)
+    with _without_mkldnn(), proper_parameters(module), sizes.capturing() if sizes else nullcontext():
+        trace = trace_module(module, tensors, arguments, sizes)
         if gradients:
             trace.problems += trace.gradient_problems
         try:

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 
 from lowtide.torch.capture.operators.builder import Builder, Value
 from lowtide.torch.capture.operators.indexing import put_strided
+from lowtide.torch.capture.operators.symbolic import same_sizes
 
 
 class Variable:
@@ -72,10 +74,11 @@ class View(Variable):
 
     def write(self, g: Builder, name: str, recorded: bool) -> None:
         whole, part = self.parent.read(), Value(name, self.value.example)
-        if part.shape == whole.shape and part.example.stride() == whole.example.stride():
+        if same_sizes(part.shape, whole.shape) and same_sizes(part.example.stride(), whole.example.stride()):
             self.parent.write(g, part, recorded)
         elif math.prod(part.shape):
-            layout = self.layout(torch.empty(whole.shape, dtype=whole.dtype, device="meta"))
+            with getattr(whole.example, "fake_mode", nullcontext()):  # only a fake tensor can have symbolic sizes
+                layout = self.layout(torch.empty(whole.shape, dtype=whole.dtype, device="meta"))
             self.parent.write(g, put_strided(g, whole, part, layout), recorded)
         if recorded:  # after an unrecorded write, the view's gradient is the parent's, so `read` has to recompute it
             self.value, self.version = part, self.root.version

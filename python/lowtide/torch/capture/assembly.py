@@ -36,7 +36,7 @@ class Assembly:
         self.state = named_tensors(module)
         self.first_names = {id(tensor): name for name, tensor in reversed(self.state.items())}
         self.g = Builder(self.state)
-        self.translator = Translator(self.g)
+        self.translator = Translator(self.g, trace.sizes)
         self.graph = Graph(type(module).__name__)
         self.held: dict[str, Variable] = {}
         self.unchangeable: dict[Variable, str] = {}  # the tensors that may not be written, each with its refusal
@@ -85,6 +85,8 @@ class Assembly:
             self._input(next(names), node) if spec.target is None else self._kept(spec.target, node)
             for spec, node in zip(program.graph_signature.input_specs, placeholders, strict=True)
         ]
+        if sizes := self.trace.sizes:
+            self.g.symbolic_number = sizes.arithmetic(self.g, [port.name for port in self.graph.inputs]).number
         self.translator.writes = {variable: [] for variable in [*self.held.values(), *self.unchangeable]}
         results = self.translator.run(program.graph_module, operands)
         self._refuse_problems()

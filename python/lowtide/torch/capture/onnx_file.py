@@ -146,7 +146,8 @@ def _node(node: Node) -> bytes:
 
 
 def _declaration(number: int, port: Port) -> bytes:
-    shape = _nested(2, *(_nested(1, _integer(1, size)) for size in port.shape))
+    sizes = (_nested(2, size) if isinstance(size, str) else _integer(1, size) for size in port.shape)  # dynamic or not
+    shape = _nested(2, *(_nested(1, size) for size in sizes))
     return _nested(number, _nested(1, port.name), _nested(2, _nested(1, _integer(1, ELEMENT_TYPES[port.dtype]), shape)))
 
 

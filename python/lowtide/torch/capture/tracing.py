@@ -24,6 +24,7 @@ from lowtide.torch import internals
 from lowtide.torch.internals import BUFFERS, PARAMETERS, registry
 from lowtide.torch.structure import Structure, flatten
 
+from .dynamic_sizes import DynamicSizes
 from .locations import ROOT, WRAP_THE_PARTS, Location, location_of_frames, refusal
 from .watch import Watch
 
@@ -38,6 +39,7 @@ class Trace:
     """An exported program, and what else tracing found. `Captured` describes the fields that it shares."""
 
     program: Any = None  # returns the distinct tensors that the module computes, and then the new `replaced` buffers
+    sizes: DynamicSizes | None = None
     results: Structure = field(default_factory=lambda: Structure(Tensor))
     sources: list[int] = field(default_factory=list)  # for each tensor in `results`: i for result i, ~i for input i
     constants: list[Tensor] = field(default_factory=list)
@@ -302,21 +304,28 @@ def _quiet() -> Iterator[None]:
     print(held.getvalue(), end="", file=sys.stderr)
 
 
-def trace_module(module: nn.Module, tensors: Sequence[Tensor], arguments: Structure) -> Trace:
+def trace_module(
+    module: nn.Module, tensors: Sequence[Tensor], arguments: Structure, sizes: DynamicSizes | None = None
+) -> Trace:
     """Traces the module in the caller's grad mode, since forward() may ask what that is."""
     _refuse_shared_statistics(module)
-    trace, state, grad_mode = Trace(), named_tensors(module), torch.is_grad_enabled()
+    trace, state, grad_mode = Trace(sizes=sizes), named_tensors(module), torch.is_grad_enabled()
 
     def call(inputs: Sequence[Tensor]) -> Any:
         if grad_mode:
             _mark_unrecorded_nodes()
+        if sizes:
+            sizes.follow(inputs)
         fakes = {id(state[name]): fake for name, fake in named_tensors(module).items()}
         return _call(module, arguments, inputs, Watch(module, fakes), trace)
 
     flat, snapshot = _Flat(module, call), _Snapshot(module)
     try:
         with _quiet(), torch.inference_mode(False), torch.set_grad_enabled(grad_mode):
-            trace.program = torch.export.export(flat, _placeholders(module, tensors), strict=False)
+            dynamic = (sizes.dynamic_shapes,) if sizes else None
+            trace.program = torch.export.export(
+                flat, _placeholders(module, tensors), dynamic_shapes=dynamic, strict=False
+            )
     except (CaptureError, MemoryError):
         raise
     except Exception as error:

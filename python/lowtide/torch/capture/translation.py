@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -19,10 +19,12 @@ from lowtide.torch.capture.operators.builder import HALF_TYPES, Builder, Unsuppo
 
 from .aliasing import Detached, Variable, View
 from .calls import Call, leaves, pure_form
+from .dynamic_sizes import DynamicSizes
 from .locations import WRAP_THE_PARTS, Location, location_of_node, module_of_node
 from .onnx_file import ELEMENT_TYPES, Port
 from .operators import COMPLEX, REWRITES, TRANSLATIONS
 from .operators.spectra import PARTS, stored_form
+from .operators.symbolic import SYMBOLIC, depends_on_data
 from .tape import Tape, Use
 from .tracing import UNRECORDED
 from .verification import Expectation
@@ -116,7 +118,7 @@ def _returns_operand(call: Call, index: int, operand: Value) -> bool:
 def _check_result(call: Call) -> None:
     for result in leaves(call.result):
         sizes = result.shape if isinstance(result, Tensor) else [result]
-        if any(isinstance(size, (torch.SymInt, torch.SymFloat, torch.SymBool)) for size in sizes):
+        if any(map(depends_on_data, sizes)):
             raise Unsupported(
                 f"{call.name} gives a size or a Python number that depends on a tensor's contents",
                 "keep sizes fixed and numbers in tensors, as with torch.where or a product with a mask",
@@ -138,8 +140,8 @@ def _is_complex(call: Call) -> bool:
 class Translator:
     """Interprets an FX graph on Variables. It collects the problems that it meets, and does not stop at the first."""
 
-    def __init__(self, g: Builder) -> None:
-        self.g = g
+    def __init__(self, g: Builder, sizes: DynamicSizes | None = None) -> None:
+        self.g, self._sizes = g, sizes
         self.problems: list[tuple[str, Location]] = []
         # The writes to each variable are recorded only if the caller has made that variable a key.
         self.writes: dict[Variable, list[tuple[Call, Location]]] = {}
@@ -184,7 +186,8 @@ class Translator:
     def _noting_problems(self, node: Node, args: Any, kwargs: Any) -> Any:
         self._node, self.g.scope = node, module_of_node(node)
         try:
-            return self._step(node, args, kwargs)
+            with self._sizes.translating(node) if self._sizes else nullcontext():
+                return self._step(node, args, kwargs)
         except Unsupported as error:
             way = f"{error.workaround}, or {WRAP_THE_PARTS}" if error.workaround else WRAP_THE_PARTS
             self.problems.append((f"{error.cause}; {way}", location_of_node(node)))
@@ -204,6 +207,8 @@ class Translator:
             return self.run(args[1], args[2:])
         if name == "wrap_with_autocast":  # autocast's effect is already in the types of the results
             return self.run(args[4], args[5:])
+        if isinstance(call.result, SYMBOLIC) and not depends_on_data(call.result):  # arithmetic on dynamic sizes
+            return call.result
         if call.operands(Failed):
             return self._stand_in(call.result)
         if node.target is operator.getitem:

@@ -18,6 +18,7 @@ from lowtide.errors import DataError
 from .locations import WRAP_THE_PARTS, Location, location_of_node
 from .model_source import model_source, without_model_name
 from .onnx_file import Graph, Port
+from .operators.symbolic import at_example
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ def _inferred(graph: Graph) -> list[Port]:
     ]
 
 
+def _at_example(port: Port) -> Port:
+    return replace(port, shape=at_example(port.shape))
+
+
 def _described(port: Port) -> str:
     return f"{str(port.dtype).removeprefix('torch.')} of shape {list(port.shape)}"
 
@@ -45,10 +50,11 @@ def _described(port: Port) -> str:
 def mistranslations(graph: Graph, expectations: Sequence[Expectation]) -> list[tuple[str, Location]]:
     """The first result that differs from its expectation, if any. Later differences usually follow from the first."""
     computed = {name for node in graph.nodes for name in node.outputs}
-    expectations = [expected for expected in expectations if expected.port.name in computed]
+    expectations = [replace(e, port=_at_example(e.port)) for e in expectations if e.port.name in computed]
     if not expectations:
         return []
     outputs = {expected.port.name: expected.port for expected in expectations}
+    graph = replace(graph, inputs=list(map(_at_example, graph.inputs)))
     try:
         found = {port.name: port for port in _inferred(replace(graph, outputs=list(outputs.values())))}
     except DataError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,9 +11,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from lowtide.errors import UsageError
+from lowtide.errors import UsageError, printable
 from lowtide.torch.capture import capture, onnx_file
 from lowtide.torch.capture.captured import Captured
+from lowtide.torch.capture.dynamic_sizes import DynamicSizes
 from lowtide.torch.capture.locations import Location, refusal
 from lowtide.torch.capture.onnx_file import Graph
 from lowtide.torch.capture.repetition import Arguments, refuse_state_in_attributes
@@ -21,6 +23,7 @@ from lowtide.torch.operands import check_readable
 from lowtide.torch.structure import flatten
 
 from .batch_sizes import for_other_batch_sizes
+from .dynamic_shapes import DynamicAxes, dimensions_of
 
 # These keys of a model's metadata are read by the library's trainer.
 LEAST_BATCH, UNTRAINABLE = "lowtide.least_batch", "lowtide.untrainable"
@@ -34,23 +37,39 @@ def export(
     kwargs: Mapping[str, Any] | None = None,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
+    dynamic_shapes: Any = None,
 ) -> None:
     """Writes `module(*args, **kwargs)` as a model that lowtide runs or trains, with each layer in its present mode.
 
     The module is not run, and only the shapes and types of the tensors in the arguments matter, so they may be on the
     meta device. `args` that is no tuple is the one argument. Weights beyond ONNX's 2 GiB go to `path` + ".data".
+
+    `dynamic_shapes` names the axes whose sizes may change, as for torch.export. The file is right at every size that it
+    accepts. It refuses those at which the module would take another branch.
     """
     if not isinstance(module, nn.Module):
         raise UsageError(f"export takes an nn.Module, and got a {type(module).__name__}")
     frozen = {name for name, parameter in module.named_parameters() if not parameter.requires_grad}
     training = any(part.training for part in module.modules())
     arguments = (args if type(args) is tuple else (args,), dict(kwargs or {}))
+    dimensions = dimensions_of(module, arguments, dynamic_shapes)
+
+    def trace(given: Arguments, warns: bool = False) -> Captured:
+        if not any(dimensions):
+            return capture(module, *given, gradients=training, frozen=frozen)
+        sizes = DynamicSizes(module, dimensions)
+        captured = capture(module, *_dense(given), gradients=training, frozen=frozen, sizes=sizes)
+        names = [port.name for port in _renamed(captured.graph, input_names, None).inputs]
+        axes = DynamicAxes(captured.graph, sizes, dimensions, names)
+        for problem, location in axes.fixed_axes(optional=True) if warns else ():
+            warnings.warn(printable(f"{problem} ({location})"), RuntimeWarning, stacklevel=3)
+        return replace(captured, graph=axes.finish(module))
 
     def trace_at(batch: int) -> Graph:
-        return capture(module, *_with_batch(arguments, batch), gradients=training, frozen=frozen).graph
+        return trace(_with_batch(arguments, batch)).graph
 
     with torch.inference_mode(False), torch.enable_grad():
-        captured, state = capture(module, *arguments, gradients=training, frozen=frozen), named_tensors(module)
+        captured, state = trace(arguments, warns=True), named_tensors(module)
         _check_that_a_file_can_hold(module, captured, state)
         refuse_state_in_attributes(module, arguments, captured.assigned)
         if problems := captured.gradient_problems(captured.weights):
@@ -61,6 +80,12 @@ def export(
             graph, least = for_other_batch_sizes(captured.graph, trace_at)
             graph = replace(graph, metadata={LEAST_BATCH: str(least)})
     onnx_file.write(_renamed(graph, input_names, output_names), path, state)
+
+
+def _dense(arguments: Arguments) -> Arguments:
+    """A tensor with gaps between its rows would have symbolic strides, which a file cannot know."""
+    tensors, structure = flatten(arguments)
+    return structure.rebuild([torch.empty_like(x, device="meta") for x in tensors])
 
 
 def _with_batch(arguments: Arguments, batch: int) -> Arguments:

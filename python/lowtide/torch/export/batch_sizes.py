@@ -130,7 +130,8 @@ def for_other_batch_sizes(graph: Graph, trace_at: Callable[[int], Graph]) -> tup
 
     The batch is the first axis of the first input, and `trace_at` traces the module with another size for it.
     """
-    if not (graph.inputs and graph.inputs[0].shape and graph.inputs[0].shape[0]):
+    size = graph.inputs[0].shape[0] if graph.inputs and graph.inputs[0].shape else 0
+    if not size or isinstance(size, str):  # an axis with a name is dynamic already
         return graph, ONLY_AS_TRACED
     traces = _Traces(graph, trace_at)
     if not traces.fit():

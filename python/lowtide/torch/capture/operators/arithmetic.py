@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .builder import Builder, Operand, Unsupported, Value
 from .intrinsics import checked, with_gradient_of
+from .symbolic import at_example
 from .table import rewrites, translates
 
 
@@ -32,7 +33,7 @@ def _bitwise(op: str) -> Callable[..., str]:
 
 def _comparison(op: str) -> Callable[..., str]:
     def compare(g: Builder, a: Operand, b: Operand) -> str:
-        dtype = torch.result_type(*(x.example if isinstance(x, Value) else x for x in (a, b)))
+        dtype = torch.result_type(*(x.example if isinstance(x, Value) else at_example(x) for x in (a, b)))
         dtype = torch.int32 if dtype == torch.bool else dtype
         return _as_result(g, g.op(op, g.cast(a, dtype), g.cast(b, dtype)))
 
@@ -100,7 +101,7 @@ def _divisor(g: Builder, b: Operand) -> str:
     if g.dtype.is_floating_point:
         return g.cast(b)
     if not isinstance(b, Value):
-        if torch.tensor(b, device="cpu").to(g.dtype) == 0:
+        if torch.tensor(at_example(b), device="cpu").to(g.dtype) == 0:
             raise Unsupported("an integer is divided by zero", "divide by another number")
         return g.cast(b)
     zeros = Value(g.op("Equal", g.cast(b), g.number(0)), b.example.bool())
@@ -202,7 +203,7 @@ def _require_fit(g: Builder, number: Operand | None) -> None:
     if number is None or isinstance(number, Value):
         return
     try:
-        torch.full([2], number, dtype=g.dtype, device="cpu")
+        torch.full([2], at_example(number), dtype=g.dtype, device="cpu")
     except RuntimeError as error:
         raise Unsupported(f"{number} overflows {g.dtype}", "use a number that the type holds") from error
 

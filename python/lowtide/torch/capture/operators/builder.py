@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from lowtide.torch.capture.onnx_file import Literal, Node
+
+from .symbolic import SYMBOLIC, at_example, is_symbolic, same_sizes, surely
 
 STOP_GRADIENT = "__stop_gradient"  # other runtimes ignore an attribute that begins with two underscores
 # Marks a Where that gives its last input as the value, but passes the gradient to its second.
@@ -77,6 +79,13 @@ def _differentiated_inputs(node: Node) -> list[str]:
     return [] if node.op == "Shape" or STOP_GRADIENT in node.attributes else node.inputs
 
 
+def _fixed(attribute: Any) -> Any:
+    """An attribute cannot be computed, so this fixes a symbolic number at its example's value, with a guard."""
+    if isinstance(attribute, (tuple, list)):
+        return type(attribute)(map(_fixed, attribute))
+    return type(at_example(attribute))(attribute) if isinstance(attribute, SYMBOLIC) else attribute
+
+
 class Builder:
     """Translations call it `g`. `dtype` and `shape` are those of the present operator's result."""
 
@@ -87,6 +96,7 @@ class Builder:
         self.updated_statistics: set[str] = set()
         self.sparse_reads: list[SparseRead] = []
         self.pool_indices: dict[str, PoolIndices] = {}
+        self.symbolic_number: Callable[[Any, torch.dtype], str] | None = None  # set if some axes are dynamic
         self.has_rounded = False  # set when a constant had to be rounded to a 16-bit type
         self.depends: dict[str, int] = {}  # for each value, a bit for each input or parameter that its gradient reaches
         self._sources: list[str] = []
@@ -122,6 +132,7 @@ class Builder:
         operands = ["" if value is None else str(value) for value in inputs]
         while operands and not operands[-1]:
             operands.pop()
+        attributes = {key: _fixed(value) for key, value in attributes.items()}
         self._nodes.append(Node(op, name.removeprefix("/"), operands, outputs, attributes))
         for operand in _differentiated_inputs(self._nodes[-1]):
             self.depends[name] = self.depends.get(name, 0) | self.depends.get(operand, 0)
@@ -155,6 +166,11 @@ class Builder:
 
     def number(self, value: Any, dtype: torch.dtype | None = None) -> str:
         """A constant from a number or a list of numbers, by default in the result's type."""
+        if self.symbolic_number:
+            if is_symbolic(value):
+                self.has_rounded |= (dtype or self.dtype) in HALF_TYPES
+                return self.symbolic_number(value, dtype or self.dtype)
+            value = at_example(value)
         exact = torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
         converted = exact.to(dtype or self.dtype)
         if converted.dtype in HALF_TYPES:
@@ -185,13 +201,13 @@ class Builder:
         return None if x is None else self.cast(x)
 
     def reshape(self, x: str, shape: Sequence[int]) -> str:
-        if isinstance(x, Value) and x.shape == tuple(shape):
+        if isinstance(x, Value) and same_sizes(x.shape, shape):
             return str(x)
         return self.op("Reshape", x, self.ints(shape), allowzero=1)
 
     def expand(self, x: Operand, shape: Sequence[int]) -> str:
         """Broadcasts a value or a number to the shape, in the result's type."""
-        same = isinstance(x, Value) and x.shape == tuple(shape)
+        same = isinstance(x, Value) and same_sizes(x.shape, shape)
         return self.cast(x) if same else self.op("Expand", self.cast(x), self.ints(shape))
 
     def slice(self, x: str, axis: int, start: int, end: int, step: int = 1) -> str:
@@ -207,7 +223,7 @@ class Builder:
         return self.op("Squeeze", x, self.ints(axes)) if axes else str(x)
 
     def times(self, x: str, factor: float) -> str:
-        return x if factor == 1 else self.op("Mul", x, self.number(factor))
+        return x if surely(factor == 1) else self.op("Mul", x, self.number(factor))
 
     def where(self, condition: str, a: str, b: str) -> str:
         if self.dtype == torch.bool:  # ONNX Runtime has no Where for booleans

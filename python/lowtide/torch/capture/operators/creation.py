@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .builder import Builder, Operand, Unsupported, Value
 from .intrinsics import checked
+from .symbolic import is_symbolic
 from .table import rewrites, translates
 
 
@@ -45,7 +46,7 @@ def copy(g: Builder, target: Value, source: Operand, *_: Any) -> str:
 
 def _computed_by_pytorch(function: Callable[..., Any], g: Builder, *args: Any) -> str:
     """A constant from PyTorch's own kernel. A formula would differ in the last bits, which decide how it is rounded."""
-    if not any(isinstance(argument, Value) for argument in args):
+    if not any(isinstance(argument, Value) or is_symbolic(argument) for argument in args):
         return g.tensor(function(*args, dtype=g.dtype, device="cpu"))
     if not g.dtype.is_floating_point:
         cause = f"{function.__name__} cannot round to integers as PyTorch does when its ends are tensors"
@@ -75,8 +76,8 @@ def arange(g: Builder, *limits: float) -> str:
     start, step = limits[0] if len(limits) > 1 else 0, limits[2] if len(limits) > 2 else 1
     if start % 1 or step % 1:
         return _computed_by_pytorch(torch.arange, g, *limits)
-    end = int(start) + int(step) * g.shape[0]
-    return g.op("Cast", g.op("Range", g.ints(int(start)), g.ints(end), g.ints(int(step))), to=g.dtype)
+    start, step = torch.sym_int(start), torch.sym_int(step)
+    return g.op("Cast", g.op("Range", g.ints(start), g.ints(start + step * g.shape[0]), g.ints(step)), to=g.dtype)
 
 
 @translates("eye")

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from .builder import Builder, Operand, SparseRead, Unsupported, Value
 from .intrinsics import checked, with_gradient_of
+from .symbolic import is_symbolic, same_sizes, surely
 from .table import rewrites, translates
 
 _REDUCTIONS = {None: "none", "add": "add", "sum": "add", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
@@ -59,12 +60,33 @@ def _put_slice(g: Builder, whole: Value, part: Value, axis: int, indices: range)
     return g.op("Concat", *before, g.reshape(part, shape), *after, axis=axis)
 
 
+def _put_dynamic_slice(g: Builder, whole: Value, part: Value, layout: Tensor) -> str | None:
+    """For symbolic sizes. None unless the view is a run of indices, or one index, along a single axis at every size."""
+    dense = layout.new_empty(whole.shape)
+    for axis in range(whole.rank):
+        others = [other for other in range(whole.rank) if other != axis]
+        kept = others if part.rank == whole.rank else range(part.rank)
+        strided_as = range(whole.rank) if part.rank == whole.rank else others
+        if same_sizes([part.shape[i] for i in kept], [whole.shape[i] for i in others]) and same_sizes(
+            layout.stride(), [dense.stride(i) for i in strided_as]
+        ):
+            start = layout.storage_offset() // dense.stride(axis)
+            middle, count = (part, part.shape[axis]) if part.rank == whole.rank else (g.unsqueeze(part, axis), 1)
+            ends = (0, start), (start + count, whole.shape[axis])
+            before, after = ([] if surely(first == end) else [g.slice(whole, axis, first, end)] for first, end in ends)
+            return g.op("Concat", *before, middle, *after, axis=axis)
+    return None
+
+
 def put_strided(g: Builder, whole: Value, part: Value, layout: Tensor) -> str:
     """`whole`, with `part` written to one of its views. `layout` is that view, taken of a dense meta tensor."""
+    is_dynamic = is_symbolic([whole.shape, part.shape, layout.storage_offset()])
+    if is_dynamic and (joined := _put_dynamic_slice(g, whole, part, layout)):
+        return joined
     order = sorted(range(part.rank), key=lambda axis: -layout.stride(axis))
-    if layout.numel() == math.prod(whole.shape) and layout.permute(order).is_contiguous():
+    if surely(layout.numel() == math.prod(whole.shape)) and layout.permute(order).is_contiguous():
         return g.reshape(g.transpose(part, order), whole.shape)
-    if found := _as_slice(whole.shape, layout):
+    if not is_dynamic and (found := _as_slice(whole.shape, layout)):
         return _put_slice(g, whole, part, *found)
     at = g.reshape(strided_positions(g, layout.shape, layout.stride(), layout.storage_offset()), [layout.numel()])
     flat = g.op("ScatterElements", g.reshape(whole, [math.prod(whole.shape)]), at, g.reshape(part, [layout.numel()]))

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .builder import Builder, Unsupported, Value
 from .functions import in_compute_type, with_derivatives
+from .symbolic import surely
 from .table import rewrites, translates
 
 Dims = int | Sequence[int] | None
@@ -122,7 +123,7 @@ def variance_or_deviation(
         correction = args[0]
     axes = _axes(x, dims)
     terms = math.prod(x.shape[axis] for axis in axes)
-    freedom = terms - (1 if correction is None else correction)
+    freedom = terms - (1 if correction is None else float(correction))
     correct = partial(g.times, factor=terms / freedom if freedom > 0 else math.inf)
     mean, centred, variance = moments(g, g.cast(x), axes)
     if "std" in name:
@@ -149,7 +150,7 @@ def _root(g: Builder, y: str, order: float = 2) -> str:
 def vector_norm(g: Builder, x: Value, order: float | None, dims: Dims = None, keep: bool = False) -> str:
     y, over = g.cast(x), partial(_reduced, g, axes=_axes(x, dims), keep=keep)
     # The norm of one element needs no power, which might overflow.
-    if order != 0 and all(x.shape[axis] == 1 for axis in _axes(x, dims)):
+    if order != 0 and all(surely(x.shape[axis] == 1) for axis in _axes(x, dims)):
         order = 1
     if order is None or order == 2:
         return _root(g, over("ReduceSumSquare", y))

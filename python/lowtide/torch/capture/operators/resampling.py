@@ -12,9 +12,11 @@ from torch import Tensor
 
 from .builder import Builder, Unsupported, Value
 from .intrinsics import checked
+from .symbolic import is_symbolic
 from .table import rewrites, translates
 
 _Axis = tuple[int, int, float | None]  # the old size, the new one, and the factor if one was given
+_REPEATING = dict(mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor")
 
 
 def _factors(args: Sequence[Any], axes: int) -> list[float | None]:
@@ -24,16 +26,24 @@ def _factors(args: Sequence[Any], axes: int) -> list[float | None]:
 
 def _scale(old: int, new: int, factor: float | None) -> float:
     """The factor as a float32 that gives at least `new` elements, and as many in float32 as in float64."""
+    if factor and is_symbolic(old):
+        return factor
     scale = np.float32(factor or new / old)
     size = max(new, int(np.float32(old) * scale))
     return float(scale if old * float(scale) >= size else np.nextafter(scale, np.float32(np.inf)))
 
 
+def _size_tells_factor(old: int, new: int, factor: float | None) -> bool:
+    return factor is None or (factor % 1 == 0 if is_symbolic(old) else old * factor == new)
+
+
 def _resize(g: Builder, y: str, axes: Sequence[_Axis], **attributes: Any) -> str:
     """Adds a Resize. A given factor decides where the samples lie, even if the output's size is rounded down."""
     sizes = g.ints([new for _, new, _ in axes])
-    if all(factor is None or old * factor == new for old, new, factor in axes):
+    if all(_size_tells_factor(*axis) for axis in axes):
         return g.op("Resize", y, None, None, g.op("Concat", g.op("Shape", y, end=2), sizes, axis=0), **attributes)
+    if is_symbolic(axes) and any(factor is None or float(np.float32(factor)) != factor for _, _, factor in axes):
+        raise Unsupported("a scale factor that float32 has to round needs fixed sizes", "give size=")
     y = g.op("Resize", y, None, g.number([1.0, 1.0, *(_scale(*axis) for axis in axes)], torch.float32), **attributes)
     # PyTorch multiplies in float64, where 720 * 0.7 is just below 504. A float32 scale may give one element more.
     return g.op("Slice", y, g.ints([0] * len(axes)), sizes, g.ints(list(range(2, 2 + len(axes)))))
@@ -62,13 +72,33 @@ def _nearest_sources(old: int, new: int, factor: float | None, offset: float) ->
     return ((torch.arange(new, device="cpu") + offset) * step).floor().clamp(max=old - 1).long().tolist()
 
 
+def _repeats_evenly(factor: float | None) -> bool:
+    """Whether the factor is whole, and PyTorch's rounded step never picks the element before the exact one."""
+    return factor is not None and factor % 1 == 0 and float(np.float32(1 / factor)) * factor >= 1
+
+
+def _nearest_at_any_size(g: Builder, x: Value, axes: Sequence[_Axis], exact: bool) -> str:
+    """Does the arithmetic of `_nearest_sources` in the graph."""
+    if all(_repeats_evenly(factor) for _, _, factor in axes):
+        return _resize(g, g.cast(x), axes, **_REPEATING)
+    y = g.cast(x)
+    for axis, (old, new, factor) in enumerate(axes):
+        if factor and factor % 1 and not exact and old > 1 and new in (old, 2 * old):
+            raise _ambiguous(old, new, factor)
+        places = g.op("Add", g.op("Cast", g.count(new), to=torch.float32), g.number(0.5 * exact, torch.float32))
+        sources = g.op("Mul", places, g.number(1 / factor if factor else old / new, torch.float32))
+        y = g.op("Gather", y, g.op("Min", g.op("Cast", sources, to=torch.int64), g.ints(old - 1)), axis=axis + 2)
+    return y
+
+
 def nearest(exact: bool, g: Builder, x: Value, _: Any, *args: Any) -> str:
     sizes = list(zip(x.shape[2:], g.shape[2:], _factors(args, x.rank - 2), strict=True))
+    if is_symbolic(sizes):
+        return _nearest_at_any_size(g, x, sizes, exact)
     picked = [_nearest_sources(*axis, 0.5 * exact) for axis in sizes]
     even = [[i * old // new for i in range(new)] for old, new, _ in sizes]
     if picked == even and all(new % old == 0 for old, new, _ in sizes):
-        modes = dict(mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor")
-        return _resize(g, g.cast(x), [(old, new, None) for old, new, _ in sizes], **modes)
+        return _resize(g, g.cast(x), [(old, new, None) for old, new, _ in sizes], **_REPEATING)
     y = g.cast(x)
     for axis, (old, new, factor) in enumerate(sizes):
         if not exact and new in (old, 2 * old) and picked[axis] != even[axis]:
@@ -87,10 +117,10 @@ def filtered(mode: str, antialias: bool, g: Builder, x: Value, _: Any, align_cor
     sizes = zip(x.shape[2:], g.shape[2:], _factors(args, x.rank - 2), strict=True)
     # PyTorch's linear kernels copy an axis whose size stays, whatever the factor.
     plain = mode == "linear" and not antialias
-    factors = [None if align_corners or (plain and old == new) else factor for old, new, factor in sizes]
+    factors = [None if align_corners or (plain and factor and old == new) else factor for old, new, factor in sizes]
     axes = list(zip(x.shape[2:], g.shape[2:], factors, strict=True))
     for old, new, factor in axes:
-        if old == new > 1 and factor not in (None, 1) and (antialias or x.shape == g.shape):
+        if factor not in (None, 1) and old == new > 1 and (antialias or x.shape == g.shape):
             raise _ambiguous(old, new, factor)
     return (
         _resize_bytes(g, x, axes, **attributes) if x.dtype == torch.uint8 else _resize(g, g.cast(x), axes, **attributes)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .builder import Builder, Value
+from .symbolic import is_symbolic, same_sizes, surely
 from .table import rewrites, translates
 
 END = 2**63 - 1
@@ -27,7 +28,9 @@ translates("view.dtype")(lambda g, x, dtype: g.detach(x) if dtype == x.dtype els
 translates("unsqueeze")(lambda g, x, dim: g.unsqueeze(x, dim))
 translates("permute")(lambda g, x, dims: g.transpose(x, [x.axis(dim) for dim in dims]))
 translates("t", "numpy_T", "matrix_H")(lambda g, x: g.transpose(x, range(x.rank)[::-1]))
-translates("expand_as")(lambda g, x, other: x if x.shape == g.shape else g.op("Expand", x, g.op("Shape", other)))
+translates("expand_as")(
+    lambda g, x, other: x if same_sizes(x.shape, g.shape) else g.op("Expand", x, g.op("Shape", other))
+)
 
 
 @translates("squeeze")
@@ -45,7 +48,7 @@ def transpose(g: Builder, x: Value, a: int = -2, b: int = -1) -> str:
 @translates("expand", "broadcast_to")
 def expand(g: Builder, x: Value, _: Sequence[int]) -> str:
     present = (None,) * (len(g.shape) - x.rank) + x.shape
-    grown = [1 if old == new else new for old, new in zip(present, g.shape, strict=True)]
+    grown = [1 if surely(old == new) else new for old, new in zip(present, g.shape, strict=True)]
     return g.op("Expand", x, g.ints(grown))
 
 
@@ -56,7 +59,9 @@ def repeat(g: Builder, x: Value, repeats: Sequence[int]) -> str:
 
 @translates("slice")
 def slice_(g: Builder, x: Value, dim: int, start: int | None, end: int | None, step: int) -> str:
-    return x if x.shape == g.shape else g.slice(x, dim, start or 0, END if end is None else end, step)
+    if same_sizes(x.shape, g.shape):
+        return x
+    return g.slice(x, dim, 0 if start is None else start, END if end is None else end, step)
 
 
 @translates("narrow")
@@ -84,12 +89,16 @@ def split(g: Builder, x: Value, sizes: int | Sequence[int], dim: int) -> list[st
 
 @translates("chunk", "unsafe_chunk")
 def chunk(g: Builder, x: Value, chunks: int, dim: int) -> list[str]:
-    return split(g, x, -(-x.shape[dim] // chunks) or [0] * chunks, dim)
+    length = -(-x.shape[dim] // chunks)
+    if is_symbolic(length):  # the comparison leaves a guard on the number of chunks
+        starts = [number * length for number in range(chunks) if number * length < x.shape[dim]]
+        return [g.slice(x, dim, start, start + length) for start in starts]
+    return split(g, x, length or [0] * chunks, dim)
 
 
 @translates("cat", "concat", "concatenate")
 def cat(g: Builder, parts: Sequence[Value], dim: int) -> str:
-    filled = [g.cast(part) for part in parts if part.example.numel()]
+    filled = [g.cast(part) for part in parts if not surely(part.example.numel() == 0)]
     return g.op("Concat", *filled, axis=dim) if filled else g.filled(0, g.shape)
 
 
@@ -128,7 +137,7 @@ def pad(g: Builder, x: Value, widths: Sequence[int], mode: str, value: float | N
     """`widths` has a pair for each padded axis, starting from the last axis."""
     rest = [0] * (x.rank - len(widths) // 2)
     pads = [*rest, *widths[-2::-2], *rest, *widths[::-2]]
-    if mode == "constant" or min(pads) >= 0:
+    if mode == "constant" or all(n >= 0 for n in pads):
         return g.op("Pad", g.cast(x), g.ints(pads), g.number(value) if value else None, mode=_PAD_MODES[mode])
     # ONNX crops first. So does PyTorch for circular padding, but it mirrors and repeats before it crops.
     steps = [([max(n, 0) for n in pads], _PAD_MODES[mode]), ([min(n, 0) for n in pads], "constant")]

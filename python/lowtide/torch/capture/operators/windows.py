@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .builder import Builder, PoolIndices, Unsupported, Value
 from .indexing import strided_positions
+from .symbolic import is_symbolic, surely
 from .table import rewrites, translates
 
 Sizes = Sequence[int]
@@ -68,18 +69,28 @@ def _window(axes: int, kernel: Sizes, stride: Sizes, padding: Sizes) -> dict[str
     return dict(kernel_shape=_each(kernel, axes), strides=_each(stride or kernel, axes), pads=_each(padding, axes) * 2)
 
 
-def _overhang(g: Builder, x: Value, window: dict[str, Any]) -> list[int]:
+def _overhang(g: Builder, x: Value, window: dict[str, Any], ceil: bool) -> list[int]:
     """How far the last window reaches beyond the input. Runtimes disagree on ceil_mode, so padding takes its place."""
     axes = len(window["strides"])
     spans = [(k - 1) * d + 1 for k, d in zip(window["kernel_shape"], window.get("dilations", [1] * axes), strict=True)]
     sizes = zip(g.shape[-axes:], window["strides"], spans, window["pads"], x.shape[-axes:], strict=False)
-    return [(count - 1) * stride + span - before - size for count, stride, span, before, size in sizes]
+    return [
+        _most_overhang(stride, span, before, ceil) if is_symbolic(size) else (count - 1) * stride + span - before - size
+        for count, stride, span, before, size in sizes
+    ]
+
+
+def _most_overhang(stride: int, span: int, padding: int, ceil: bool) -> int:
+    """The padding after a dynamic axis that gives PyTorch's number of windows at every size."""
+    if ceil and span < padding + stride:  # at some sizes, PyTorch then drops a window that starts in the padding
+        raise Unsupported("a pool with ceil_mode and so short a window needs fixed sizes", "turn ceil_mode off")
+    return padding + (stride - 1) * ceil
 
 
 def _max_window(g: Builder, x: Value, axes: int, args: Sequence[Any]) -> dict[str, Any]:
-    kernel, stride, padding, dilation, _ = args
+    kernel, stride, padding, dilation, ceil = args
     window = _window(axes, kernel, stride, padding) | {"dilations": _each(dilation, axes)}
-    window["pads"][axes:] = map(max, window["pads"][axes:], _overhang(g, x, window))
+    window["pads"][axes:] = map(max, window["pads"][axes:], _overhang(g, x, window, ceil))
     return window
 
 
@@ -105,7 +116,7 @@ def avg_pool(
         raise Unsupported("an average pool's divisor_override is 0", "give another divisor")
     window = _window(axes, kernel, stride, padding)
     given, pads = window["pads"][:axes], window["pads"]
-    reach = list(map(max, given, _overhang(g, x, window)))
+    reach = list(map(max, given, _overhang(g, x, window, ceil)))
 
     def pool(y: str) -> str:
         if count_padding and not divisor and reach != given and any(given):
@@ -126,6 +137,8 @@ def _bins(size: int, count: int) -> list[range]:
 
 def _even_window(sizes: Sizes, counts: Sizes) -> dict[str, Any] | None:
     """The window of the plain pool that equals an adaptive one, or None if the bins differ in length or distance."""
+    if is_symbolic([sizes, counts]):
+        return None
     kernel, strides = [], []
     for size, count in zip(sizes, counts, strict=True):
         bins = _bins(size, count)
@@ -137,26 +150,34 @@ def _even_window(sizes: Sizes, counts: Sizes) -> dict[str, Any] | None:
     return dict(kernel_shape=kernel, strides=strides)
 
 
-def _binned(g: Builder, y: str, axis: int, bins: list[range]) -> str:
-    """Gathers each bin's elements along a new axis after `axis`. A short bin repeats its last element."""
-    longest = max(map(len, bins))
-    return g.op(
-        "Gather", y, g.number([[min(b.start + i, b[-1]) for i in range(longest)] for b in bins], torch.int64), axis=axis
-    )
+class _Bins:
+    """The bins of an adaptive pool along one axis, as tensors in the graph."""
+
+    def __init__(self, g: Builder, size: int, count: int) -> None:
+        self.g, numbers = g, g.count(count)
+        scaled = g.op("Mul", numbers, g.ints(size))
+        starts, ends = (g.op("Div", g.op("Add", scaled, g.ints(n)), g.ints(count)) for n in (0, size + count - 1))
+        longest = (size + 2 * count - 2) // count if is_symbolic([size, count]) else max(map(len, _bins(size, count)))
+        self.lengths, self.places = g.op("Sub", ends, starts), g.count(longest)
+        last = g.unsqueeze(g.op("Sub", ends, g.ints(1)), 1)
+        self.indices = g.op("Min", g.op("Add", g.unsqueeze(starts, 1), self.places), last)
+
+    def gather(self, y: str, axis: int) -> str:
+        """Puts each bin's elements along a new axis after `axis`. A short bin repeats its last element."""
+        return self.g.op("Gather", y, self.indices, axis=axis)
 
 
 def adaptive_avg_pool(axes: int, g: Builder, x: Value, _: Sizes) -> str:
     counts = g.shape[-axes:]
-    if math.prod(counts) == 1:
+    if surely(math.prod(counts) == 1):
         return _batched(g, x, axes, partial(g.op, "GlobalAveragePool"))
     if window := _even_window(x.shape[-axes:], counts):
         return x if x.shape == g.shape else _batched(g, x, axes, partial(g.op, "AveragePool", **window))
     y = g.cast(x)
     for axis in range(x.rank - axes, x.rank):
-        bins = _bins(x.shape[axis], g.shape[axis])
-        lengths = g.unsqueeze(g.ints([len(b) for b in bins]), *range(1, x.rank - axis))
-        places = g.unsqueeze(g.count(max(map(len, bins))), *range(1, x.rank - axis))
-        terms = g.where(g.op("Less", places, g.unsqueeze(lengths, 1)), _binned(g, y, axis, bins), g.number(0))
+        bins = _Bins(g, x.shape[axis], g.shape[axis])
+        lengths, places = (g.unsqueeze(vector, *range(1, x.rank - axis)) for vector in (bins.lengths, bins.places))
+        terms = g.where(g.op("Less", places, g.unsqueeze(lengths, 1)), bins.gather(y, axis), g.number(0))
         y = g.op("Div", g.op("ReduceSum", terms, g.ints([axis + 1]), keepdims=0), g.op("Cast", lengths, to=g.dtype))
     return y
 
@@ -175,8 +196,8 @@ def adaptive_max_pool(axes: int, g: Builder, x: Value, _: Sizes) -> tuple[str, s
     positions = g.reshape(g.count(math.prod(x.shape[-axes:])), x.shape[-axes:])
     y, positions = g.cast(x), g.op("Expand", positions, g.op("Shape", x))
     for axis in reversed(range(x.rank - axes, x.rank)):
-        bins = _bins(x.shape[axis], g.shape[axis])
-        y, positions = _binned(g, y, axis, bins), _binned(g, positions, axis, bins)
+        bins = _Bins(g, x.shape[axis], g.shape[axis])
+        y, positions = bins.gather(y, axis), bins.gather(positions, axis)
         best = _argmax(g, y, axis + 1)
         y, positions = (g.squeeze(g.op("GatherElements", z, best, axis=axis + 1), axis + 1) for z in (y, positions))
     if window := _even_window(x.shape[-axes:], g.shape[-axes:]):
