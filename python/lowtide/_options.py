@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import tempfile
 import warnings
 
 from ._native import Precision, c_path, lt_session_options, lt_warn_callback, text
@@ -44,3 +45,10 @@ def session_options(
         seed=seed,
         device=device.encode(errors="replace"),
     )
+
+
+def spilling_options(options: lt_session_options) -> lt_session_options:
+    """Changes the options to those for finding the smallest budget with a spill directory. Planning writes nothing."""
+    options.budget_bytes, options.spill_directory = parse_budget("min"), c_path(tempfile.gettempdir())
+    options.warn = lt_warn_callback()  # the folder is not the user's choice, so its being in memory is no news
+    return options

@@ -18,8 +18,8 @@ from numpy.typing import ArrayLike
 from ._bindings import Binding, Input, Port, Returned, Run, ShapeInput, Written, check_apart, check_names
 from ._callbacks import Callbacks
 from ._model import Handle, Model, ModelFile
-from ._native import DTYPES, call, lib, text
-from ._options import session_options
+from ._native import DTYPES, call, lib, lt_session_options, text
+from ._options import session_options, spilling_options
 from ._overlap import file_places
 from ._processing import ByName, LayoutName, Processing
 from .errors import BudgetError, Error, UsageError
@@ -284,15 +284,17 @@ class Session:
             stale, self._handle = self._handle, None
             stale.close()
         if not self._handle:
-            options = session_options(**self._options)
-            options.reserved_bytes = reserved_bytes
-            options.seed += self._runs << 32  # a reopened session must not repeat the earlier runs' random numbers
-            handle = self._file().open(options)
-            self._processing.apply(
-                handle.pointer, _ports(lib.lt_session_input, handle), _ports(lib.lt_session_output, handle)
-            )
-            self._handle = handle
+            self._handle = self._new_handle(session_options(**self._options), reserved_bytes)
         return self._handle
+
+    def _new_handle(self, options: lt_session_options, reserved_bytes: int) -> Handle:
+        options.reserved_bytes = reserved_bytes
+        options.seed += self._runs << 32  # a reopened session must not repeat the earlier runs' random numbers
+        handle = self._file().open(options)
+        self._processing.apply(
+            handle.pointer, _ports(lib.lt_session_input, handle), _ports(lib.lt_session_output, handle)
+        )
+        return handle
 
     def _output_bindings(self, names: Sequence[str], out: Mapping[str, Any] | None) -> dict[str, _Output]:
         targets = _by_name("out", out)
@@ -317,25 +319,43 @@ class Session:
         bindings: list[Input | _Output] = [*inputs, *outputs.values()]
         check_apart(bindings, self._model_places)
         least, cache_bytes = self._cache_range(bindings)
+
+        def attempt(handle: Handle, act: Callable[[Run], _Result]) -> _Result:
+            run = Run(handle.pointer, Callbacks())
+            _share_cache(bindings, handle.reserved_bytes)
+            try:
+                for name in self._outputs.keys() - outputs.keys():
+                    call(lib.lt_unbind_output, run.session, self._outputs[name].index)
+                for binding in bindings:
+                    binding.bind(run)
+                return act(run)
+            finally:
+                run.end()
+
         with self._exclusive():
             while True:
-                run = Run(self._open(cache_bytes).pointer, Callbacks())
-                _share_cache(bindings, cache_bytes)
+                handle = self._open(cache_bytes)
                 try:
-                    for name in self._outputs.keys() - outputs.keys():
-                        call(lib.lt_unbind_output, run.session, self._outputs[name].index)
-                    for binding in bindings:
-                        binding.bind(run)
-                    return act(run)
+                    return attempt(handle, act)
                 except BudgetError as error:
-                    shortfall = error.min_bytes - lib.lt_session_summary(run.session).contents.budget_bytes
+                    shortfall = error.min_bytes - lib.lt_session_summary(handle.pointer).contents.budget_bytes
                     if cache_bytes == least or shortfall <= 0:
-                        if least:
-                            error.args = (f"{error}; {format_bytes(least)} of that is for the stores' chunks",)
+                        spilling = self._floor_with_spill(error, attempt, least)
+                        chunks = f"; {format_bytes(least)} of that is for the stores' chunks" if least else ""
+                        error.advise(spilling, "Session.plan", chunks)
                         raise
                     cache_bytes = max(cache_bytes - shortfall, least)
-                finally:
-                    run.end()
+
+    def _floor_with_spill(self, error: BudgetError, attempt: Callable[..., Any], reserved_bytes: int) -> int | None:
+        """Plans the refused call again in a session that has a spill directory."""
+        if self._options["spill_dir"] is not None:
+            return error.min_bytes
+        with contextlib.suppress(Error, OSError):  # there may be no folder to write to, or no worst case to plan for
+            handle = self._new_handle(spilling_options(session_options(**self._options)), reserved_bytes)
+            with contextlib.closing(handle):
+                attempt(handle, lambda run: call(lib.lt_session_plan, run.session, None, session=run.session))
+                return lib.lt_session_summary(handle.pointer).contents.budget_bytes
+        return None
 
 
 _sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()

@@ -143,6 +143,21 @@ def test_the_smallest_budget_is_named_and_works():
     assert_near(session.run(None, {"x": X})[0], Y)
 
 
+def test_a_refusal_names_the_smallest_budget_with_a_spill_directory(tmp_path):
+    nodes = [make_node("Exp", ["x"], ["a"]), make_node("Transpose", ["a"], ["b"]), make_node("Add", ["a", "b"], ["c"])]
+    nodes += [make_node("Transpose", ["c"], ["d"]), make_node("MatMul", ["c", "d"], ["y"])]
+    model, feed = make_model(nodes, {"x": [1500, 1500]}, ["y"]), {"x": (1500, 1500)}
+    with pytest.raises(BudgetError, match=r"With a spill directory the smallest is .*Session\.plan") as refusal:
+        Session(model, budget="100K").plan(feed)
+    spilling = pickle.loads(pickle.dumps(refusal.value)).min_bytes_with_spill
+    assert spilling < refusal.value.min_bytes and f"({spilling} bytes)" in str(refusal.value)
+    assert "may be less" not in str(refusal.value)
+    assert Session(model, budget=spilling, spill_dir=tmp_path).plan(feed).planned_bytes <= spilling
+    with pytest.raises(BudgetError, match="does not lower it") as refusal:
+        Session(model, budget=spilling - 1, spill_dir=tmp_path).plan(feed)
+    assert refusal.value.min_bytes == refusal.value.min_bytes_with_spill == spilling
+
+
 def read_only(array):
     array.flags.writeable = False
     return array
