@@ -77,6 +77,7 @@ class Document:
     estimates: Sequence[Figure] = ()
     layers: Table | None = None
     notes: Sequence[str] = ()
+    terms: Sequence[tuple[str, str]] = ()  # each with its meaning; the brief text leaves them out
 
 
 def _cell(value: Cell, unit: str = "bytes") -> str | int | None:
@@ -116,7 +117,8 @@ def _table(table: Table) -> dict[str, Any]:
     }
 
 
-def _encode(document: Document) -> bytes:
+def _encode(document: Document, form: Format) -> bytes:
+    terms = [[f"{term}: {meaning}"] for term, meaning in document.terms if form != Format.TEXT]
     causes = [[cause.title, _cell(cause.bytes), cause.detail, cause.fix] for cause in document.causes]
     sections = [
         _list("figures", "", document.figures),
@@ -127,6 +129,7 @@ def _encode(document: Document) -> bytes:
         _list("figures", "Estimates, not in the peak", document.estimates),
         document.layers and _table(document.layers),
         {"show": "notes", "title": "Notes", "rows": [[note] for note in document.notes]},
+        {"show": "notes", "title": "Terms", "rows": terms},
     ]
     whole = {"title": document.title, "subtitle": document.subtitle, "sections": [each for each in sections if each]}
     text = json.dumps(whole, ensure_ascii=False, separators=(",", ":"))
@@ -157,7 +160,7 @@ class Report(abc.ABC):
         raise NotImplementedError
 
     def _render(self, form: Format) -> str:
-        return written(lib.lt_document_write, _encode(self._document()), form)
+        return written(lib.lt_document_write, _encode(self._document(), form), form)
 
     def to_text(self, full: bool = False) -> str:
         """The report in at most 100 columns. Unless `full` is set, long tables show only their largest rows."""

@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 from bench.torch_memory import measure, two_steps
 from lowtide.errors import UsageError
 from lowtide.torch import explain
-from lowtide.torch.explain import comparisons, cuda, extrapolate
+from lowtide.torch.explain import cuda, extrapolate, variants
 
 MIB = 2**20
 SCALARS = 4096  # Python numbers become tiny tensors in a real run
@@ -138,6 +138,7 @@ def test_split_and_place_of_the_peak():
             "saved_activations": hidden,
             "temporaries": 2 * hidden,
             "inputs": 4 * 256 * 64,
+            "wrapped": 0,
         },
         abs=SCALARS,
     )
@@ -282,7 +283,7 @@ def test_data_dependent_code_is_reported_up_to_there(use):
     report = explain(nn.Sequential(nn.Linear(4, 1000), Picky()), torch.rand(100, 4), grad=False)
     assert report.stopped.layer == "1" and report.stopped.source.startswith("test_explain.py:")
     assert report.peak_bytes > 400_000
-    assert "Peak so far" in str(report) and "depends on the data" in " ".join(str(report).split())
+    assert "Needs at least" in str(report) and "depends on the data" in " ".join(str(report).split())
     with pytest.raises(UsageError, match="not known"):
         report.largest_batch("1G")
 
@@ -293,6 +294,68 @@ def test_workspace_estimate_is_near_a_real_runs():
         report = explain(module, x, grad=False)
         real = measure(partial(two_steps, module, [x]), state_of(module, x))
         assert report.workspace_bytes == pytest.approx(real.allocated_bytes - real.live_bytes, rel=0.25)
+
+
+def deformable(x, offsets, weight):
+    return pytest.importorskip("torchvision.ops").deform_conv2d(x, offsets, weight, stride=2, padding=1)
+
+
+def ctc(scores, lengths=(30, 12)):
+    steps = torch.tensor([200, 200]) if torch.is_tensor(lengths) else (200, 200)
+    return F.ctc_loss(scores.log_softmax(2), torch.ones(2, 40).long(), steps, lengths)
+
+
+PLANES = (2, 16, 32, 32)
+KERNELS = {
+    "deformable convolution": (deformable, (34, 4, 16, 16), (34, 18, 8, 8), (8, 4, 3, 3)),
+    "ctc": (ctc, (200, 2, 10)),
+    "ctc with lengths in a tensor": (partial(ctc, lengths=torch.tensor([30, 12])), (200, 2, 10)),
+    "margin loss": (lambda x: F.multi_margin_loss(x, torch.zeros(512).long()), (512, 64)),
+    "softmax of a transpose": (lambda x: x.mT.softmax(1), PLANES),
+    "channels-last layer norm": (lambda x: F.layer_norm(x.permute(0, 2, 3, 1), (16,)), PLANES),
+    "upsampling": (partial(F.interpolate, scale_factor=2, mode="bilinear"), PLANES),
+    "fold": (lambda x: F.fold(F.unfold(x, 3), (32, 32), 3), PLANES),
+    "product with a mask": (lambda x: x * (x > 0), PLANES),
+    "shifted windows": (lambda x: x.roll((1, 1), (2, 3)), PLANES),
+    "logits' loss": (lambda x: F.binary_cross_entropy_with_logits(x, x.detach()), PLANES),
+}
+
+
+@pytest.mark.parametrize("grad", [False, True])
+@pytest.mark.parametrize("name", KERNELS)
+def test_need_includes_what_kernels_allocate_inside(name, grad):
+    function, *shapes = KERNELS[name]
+    inputs = [torch.rand(shape, requires_grad=grad) for shape in shapes]
+
+    def step(*inputs):
+        y = function(*inputs)
+        if grad:
+            torch.autograd.grad(y.sum(), inputs)
+
+    report = explain(step, *inputs)
+    assert report.needed_bytes == report.peak_bytes + report.workspace_bytes
+    real = measure(lambda: step(*inputs), []).allocated_bytes
+    assert report.needed_bytes - report.start_bytes == pytest.approx(real, rel=0.1)
+    assert not explain(step, *inputs, device="cuda").stopped
+
+
+def test_ctc_loss_of_unknown_lengths_takes_the_longest():
+    lengths = torch.empty(2, dtype=torch.int64, device="meta")
+    assert explain(ctc, torch.rand(200, 2, 10), lengths).peak_bytes > 4 * 2 * 200 * 81
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="only oneDNN avoids im2col")
+def test_the_need_leads_and_decides_what_fits():
+    conv, clip = nn.Conv3d(8, 8, 3, padding=1), torch.empty(1, 8, 32, 64, 64, device="meta")
+    report = explain(conv, clip, grad=False, budget="64M")
+    assert report.peak_bytes < 64 * MIB < report.needed_bytes and report.fits is False
+    first, second = str(report).splitlines()[3:5]
+    assert first.split()[:3] == ["Needs", "116", "MiB"] and "does not fit" in second
+    batch = report.largest_batch("64M")  # one clip does not fit, but several do
+    fits = [
+        explain(conv, clip.expand(n, -1, -1, -1, -1).clone(), grad=False, budget="64M").fits for n in (batch, batch + 1)
+    ]
+    assert batch > 1 and fits == [True, False]
 
 
 def test_comparisons_are_the_other_predictions():
@@ -306,7 +369,7 @@ def test_comparisons_are_the_other_predictions():
     assert compared["batch"] == explain(module, x[:2].clone(), optimizer=adam).peak_bytes
     batch = report.largest_batch("40M")
     fits, too_large = (explain(module, torch.rand(n, *IMAGES[1:]), optimizer=adam) for n in (batch, batch + 1))
-    assert compared["largest_batch"] == fits.peak_bytes <= 40 * MIB < too_large.peak_bytes
+    assert compared["largest_batch"] == fits.peak_bytes and fits.needed_bytes <= 40 * MIB < too_large.needed_bytes
     assert report.largest_batch(1000) == 0
 
 
@@ -315,7 +378,7 @@ def test_wrap_is_compared_at_its_smallest_budget(monkeypatch):
     report = explain(module, torch.empty(1, 3, 1024, 1024, device="meta"), grad=False)
     (wrapped,) = (comparison for comparison in report.comparisons if comparison.name == "wrap")
     assert report.start_bytes + 4 * 1020**2 < wrapped.peak_bytes < report.peak_bytes / 4
-    monkeypatch.setattr(comparisons, "_LONGEST_CAPTURE", 2)
+    monkeypatch.setattr(variants, "_LONGEST_CAPTURE", 2)
     report = explain(module, torch.empty(1, 3, 1024, 1024, device="meta"), grad=False)
     assert "wrapped_peak()" in str(report) and report.wrapped_peak() == wrapped.peak_bytes
 
@@ -337,6 +400,7 @@ def test_report_has_all_three_forms():
     assert max(map(len, str(report).splitlines())) <= 100 and name in str(report)
     assert json.loads(report.to_json())["peak_bytes"] == report.peak_bytes
     assert name not in report.to_html()
+    assert all("Workspace: scratch" in form for form in (report.to_html(), report.to_text(full=True)))
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,9 @@ from twins import assert_same, compare, gradients_of, images, learn, small_net
 
 from lowtide import BudgetError
 from lowtide.torch import wrap
+from lowtide.torch.runner import Options
 from lowtide.torch.wrap import native_engine
-from lowtide.torch.wrap.driver import smallest_budget
+from lowtide.torch.wrap.driver import planned_bytes
 
 MIB = 2**20
 
@@ -55,7 +56,7 @@ def test_a_small_budget_is_refused_with_one_that_works():
     with pytest.raises(BudgetError, match=r"^a budget of .* is too small") as refusal:
         wrap(model, "100K")(x)
     assert model[1].num_batches_tracked == 0
-    assert refusal.value.min_bytes == pytest.approx(smallest_budget(model, (x,), {}), rel=0.02)
+    assert refusal.value.min_bytes == pytest.approx(planned_bytes(model, (x,), {}, Options(-1)), rel=0.02)
     compare(model, lambda net: learn(net, x), tolerance=1e-3, budget=refusal.value.min_bytes)
 
 

@@ -1,7 +1,8 @@
 """Predicts the memory that PyTorch needs for a module, without running it.
 
 scenario.py makes a dry run of two steps on fake tensors, under the dispatch mode of recorder.py. That leaves a trace
-(trace.py) of when each storage was alive, from which findings.py derives the figures.
+(trace.py) of when each storage was alive, from which findings.py derives the figures. A comparison or a remedy is
+another dry run (variants.py), of a scenario with changes (changes.py). wrapped.py stands in for wrapped modules.
 """
 
 from __future__ import annotations
@@ -51,7 +52,7 @@ def explain(
         grad: whether gradients are on. By default they are as at this call, and on for training.
         autocast: a 16-bit type, or True for the device's usual one. By default as at this call.
         device: "cpu" or "cuda", which needs no GPU. By default where the weights are.
-        budget: a size such as "8G", for which the report finds the largest batch.
+        budget: a size such as "8G", which the report says the job fits or not, and with how large a batch.
         kwargs: keywords for the module that have one of these names.
     """
     if not isinstance(module, nn.Module):

@@ -1,15 +1,13 @@
-"""Estimates what comes on top of the live tensors: kernels' workspace, and what the allocator keeps."""
+"""Estimates what comes on top of the live tensors and the workspace: the memory that the allocator keeps."""
 
 from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .trace import Trace
+from .trace import Kind, Trace
 
 MIB = 1 << 20
 
@@ -21,25 +19,15 @@ _HEAP_HOLES = 0.3
 _KERNEL_CODE = 40 * MIB
 
 
-@dataclass(frozen=True)
-class Overhead:
-    workspace: int  # the bytes by which kernels' workspace raises the peak
-    cache: int  # the bytes by which the allocator's free memory raises it further
-
-
-def workspaces(trace: Trace) -> NDArray[np.int64]:
-    return np.array([moment.workspace.nbytes for moment in trace.moments], dtype=np.int64)
-
-
-def estimate_overhead(trace: Trace) -> Overhead:
-    allocated = int((trace.totals + workspaces(trace)).max())
+def estimate_cache(trace: Trace) -> int:
+    """The free memory that the allocator holds, on top of the tensors and the workspace."""
     held = _reserved_by_cuda(trace) if trace.device == "cuda" else _resident(trace)
-    return Overhead(allocated - trace.peak_bytes, max(held - allocated, 0))
+    return max(held - trace.needed_bytes, 0)
 
 
 def _resident(trace: Trace) -> int:
-    workspace = workspaces(trace)
-    heap = trace.live(b for b in trace.blocks if b.nbytes < _LARGEST_HEAP_BLOCK and b.born)
+    workspace = trace.workspaces
+    heap = trace.live(b for b in trace.blocks if b.nbytes < _LARGEST_HEAP_BLOCK and b.born and b.kind != Kind.WRAPPED)
     mapped = trace.totals - heap
     on_heap = workspace < _LARGEST_HEAP_BLOCK
     heap = np.maximum.accumulate(heap + workspace * on_heap)

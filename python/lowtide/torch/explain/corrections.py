@@ -32,6 +32,16 @@ def _like_first(x: Tensor, *_: Any) -> Tensor:
     return x.new_empty(x.shape)
 
 
+def _like_second(_: Tensor, x: Tensor, *_rest: Any) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+def _ctc_loss(log_probs: Tensor, _: Tensor, __: list[int], target_lengths: list[int], *_rest: Any) -> Any:
+    """The losses, and the table of every alignment's probability that is saved for the backward pass."""
+    steps, batch, _classes = log_probs.shape
+    return log_probs.new_empty(batch), log_probs.new_empty(batch, steps, 2 * max(target_lengths) + 1)
+
+
 def _multi_head_attention(query: Tensor, *args: Any) -> tuple[Tensor, Tensor | None]:
     heads, (need_weights, averaged, *_) = args[3], (*args[9:], True, True)
     batch, length, _ = query.shape
@@ -39,10 +49,14 @@ def _multi_head_attention(query: Tensor, *args: Any) -> tuple[Tensor, Tensor | N
     return query.new_empty(query.shape), query.new_empty(weights) if need_weights else None
 
 
-# PyTorch has no fake kernels for nn.Transformer's inference path, nor for the samplers behind Beta and Gamma.
+# PyTorch has no fake kernels for nn.Transformer's inference path, some losses, and the samplers behind Beta and Gamma.
 MISSING_KERNELS: dict[str, Callable[..., Any]] = {
     "_transformer_encoder_layer_fwd": _like_first,
     "_native_multi_head_attention": _multi_head_attention,
+    "_ctc_loss": _ctc_loss,
+    "_ctc_loss_backward": _like_second,
+    "multi_margin_loss_backward": _like_second,
+    "multilabel_margin_loss_backward": _like_second,
     "_sample_dirichlet": _like_first,
     "_standard_gamma": _like_first,
 }
@@ -89,6 +103,8 @@ def _lstm_reserve(x: Tensor, hidden: int) -> Spec:
 def corrected(device: str, operator: str, args: tuple[Any, ...], position: int, spec: Spec) -> Spec:
     if operator in _SHRUNK_LOSSES:
         return spec._replace(nbytes=max(1, args[0].numel(), args[1].numel()) * spec.dtype.itemsize)
+    if operator == "col2im":  # its result starts as large as its input, and keeps that storage
+        return spec._replace(nbytes=max(spec.nbytes, args[0].numel() * spec.dtype.itemsize))
     if device == "cpu" and operator in _LAID_OUT_AS and position == 0 and len(spec.shape) > 3:
         return _laid_out(spec, channels_last=is_channels_last(args[_LAID_OUT_AS[operator]]))
     if operator in _ALWAYS_CONTIGUOUS:

@@ -5,13 +5,39 @@ from __future__ import annotations
 from torch.optim import Optimizer
 
 from lowtide import _report as layout
+from lowtide.sizes import format_bytes
 
-from .findings import Findings
+from .findings import Findings, layers_at
 from .scenario import Scenario
-from .trace import Moment, Trace
+from .trace import Kind, Moment, Trace
 
-_KINDS = ("weights", "gradients", "optimiser state", "saved activations", "temporaries", "inputs")
-_COLUMNS = ("Weights", "Gradients", "Optimiser", "Saved", "Temporary")
+_KINDS = ("weights", "gradients", "optimiser state", "saved activations", "temporaries", "inputs", "wrapped parts")
+_COLUMNS = {
+    Kind.WEIGHTS: "Weights",
+    Kind.GRADIENTS: "Gradients",
+    Kind.OPTIMIZER_STATE: "Optimiser",
+    Kind.SAVED_ACTIVATIONS: "Saved",
+    Kind.TEMPORARIES: "Temporary",
+    Kind.WRAPPED: "Wrapped",
+}
+_TERMS = (
+    ("Needs", "the most that tensors and workspace take at once. The job fits if that much memory is free."),
+    ("Peak", "the moment at which that much is needed."),
+    ("Step", "one call, or one round of training. Two are predicted, since an optimiser's state appears in the first."),
+    ("Weights", "parameters and buffers."),
+    ("Gradients", "the parameters' .grad tensors."),
+    ("Optimiser state", "what the optimiser keeps between steps. Adam keeps twice the size of the parameters."),
+    ("Saved activations", "results of the forward pass that autograd keeps for the backward pass."),
+    ("Temporaries", "all other results, and the gradients of activations. Each is freed after its last use."),
+    ("Inputs", "the arguments, and other tensors from outside that the step reads."),
+    ("Wrapped parts", "what modules from lowtide.torch.wrap hold inside their budgets."),
+    ("Workspace", "scratch memory that a kernel frees before it returns, such as an unfolded input. It is estimated."),
+    ("Allocator cache", "freed memory that the allocator keeps for later tensors. It is estimated."),
+    ("Saves", "how much less the job needs with that one fix, predicted in the same way. Savings do not add up."),
+    ("Autocast", "torch.autocast, which runs most layers in a 16-bit type and keeps the weights in float32."),
+    ("Checkpoint", "torch.utils.checkpoint, which drops a layer's activations and computes them again when needed."),
+    ("Smallest budget", "the least that wrap can run the module in. A larger budget is faster."),
+)
 
 
 def _where(moment: Moment) -> str:
@@ -39,12 +65,12 @@ def _subtitle(scenario: Scenario) -> str:
 
 
 def _figures(report: Findings, trace: Trace) -> list[layout.Figure]:
-    moment = trace.moments[trace.peak]
+    moment = trace.moments[trace.fullest]
     place = ", ".join(filter(None, (_when(moment), _where(moment))))
-    figures = [
-        layout.Figure("Peak so far" if trace.stop else "Peak of live tensors", report.peak_bytes, place),
-        layout.Figure("Before the first step", report.start_bytes),
-    ]
+    figures = [layout.Figure("Needs at least" if trace.stop else "Needs", report.needed_bytes, place)]
+    if report.budget_bytes is not None:
+        figures.append(layout.Figure("Budget", report.budget_bytes, _verdict(report, report.budget_bytes)))
+    figures.append(layout.Figure("Before the first step", report.start_bytes))
     if stop := trace.stop:
         place = f"in {stop.layer or 'the step'}" + f" at {stop.source}" * bool(stop.source)
         figures.append(layout.Figure("Stopped early", "incomplete", place))
@@ -53,38 +79,38 @@ def _figures(report: Findings, trace: Trace) -> list[layout.Figure]:
     if trace.assumed:
         lines = ", ".join(trace.assumed[:3] + ["..."] * (len(trace.assumed) > 3))
         figures.append(layout.Figure("Assumed", "item() = 1", f"at {lines}; a branch on it may really differ"))
-    if report.budget_bytes is not None:
-        needed = report.peak_bytes + report.workspace_bytes + report.cache_bytes
-        verdict = "fits" if needed <= report.budget_bytes else "fits, but not with the estimates below"
-        verdict = "does not fit" if report.peak_bytes > report.budget_bytes else "so far it " * bool(stop) + verdict
-        figures.append(layout.Figure("Budget", report.budget_bytes, verdict))
     return figures
 
 
+def _verdict(report: Findings, budget: int) -> str:
+    if report.needed_bytes > budget:
+        return f"does not fit, by {format_bytes(report.needed_bytes - budget)}"
+    is_tight = report.needed_bytes + report.cache_bytes > budget
+    return "so far it " * bool(report.stopped) + "fits" + ", with no room for the allocator's cache" * is_tight
+
+
 def _comparisons(report: Findings) -> list[layout.Figure]:
-    possible = [layout.Figure(c.label, c.peak_bytes, c.note) for c in report.comparisons if c.peak_bytes is not None]
-    return [layout.Figure("as it is", report.peak_bytes), *possible] if possible else []
+    rows = [layout.Figure(c.label, c.needed_bytes, c.note) for c in report.comparisons if c.needed_bytes is not None]
+    return [layout.Figure("as it is", report.needed_bytes), *rows] if rows else []
 
 
 def _estimates(report: Findings) -> list[layout.Figure]:
     cuda = report.device == "cuda"
     cached = "reserved but free" if cuda else "freed but still resident, and the kernels' code"
-    total = report.peak_bytes + report.workspace_bytes + report.cache_bytes
+    besides = "plus the CUDA context" if cuda else "plus Python and PyTorch themselves"
     return [
-        layout.Figure("Workspace", report.workspace_bytes, "rough: cuDNN picks its own" if cuda else "inside kernels"),
         layout.Figure("Allocator cache", report.cache_bytes, cached),
-        layout.Figure(
-            "Peak with both", total, "plus the CUDA context" if cuda else "plus Python and PyTorch themselves"
-        ),
+        layout.Figure("With the cache", report.needed_bytes + report.cache_bytes, besides),
     ]
 
 
-def _layers(report: Findings) -> layout.Table:
-    columns = [layout.Column("Layer"), *(layout.Column(label, "bytes") for label in ("Output", *_COLUMNS, "At peak"))]
+def _layers(trace: Trace) -> layout.Table:
+    labels = ("Output", *_COLUMNS.values(), "At peak")
+    columns = [layout.Column("Layer"), *(layout.Column(label, "bytes") for label in labels)]
     rows: list[list[layout.Cell]] = []
-    for layer in report.layers:
+    for layer in layers_at(trace, trace.fullest):
         held = [*layer.kinds.values()]
-        sizes = (layer.output_bytes, *held[: len(_COLUMNS)], sum(held))
+        sizes = (layer.output_bytes, *(held[kind] for kind in _COLUMNS), sum(held))
         rows.append([layer.name or "(inputs and loss)", *(size or None for size in sizes)])
     used = [i for i in range(len(columns)) if i == len(columns) - 1 or any(row[i] for row in rows)]
     note = "Output is the largest tensor that a layer makes. The others are what it holds at the peak."
@@ -102,17 +128,19 @@ def _notes(report: Findings, trace: Trace) -> list[str]:
 
 def describe(report: Findings, scenario: Scenario, trace: Trace) -> layout.Document:
     rows = zip(trace.moments, trace.by_kind.tolist(), strict=True)
-    moments = [layout.Moment(_where(moment), sizes, _when(moment)) for moment, sizes in rows]
+    moments = [layout.Moment(_where(m), [*sizes, m.workspace.nbytes], _when(m)) for m, sizes in rows]
+    kinds = zip((*_KINDS, "workspace"), moments[trace.fullest].bytes, strict=True)
     subject = "a step function" if scenario.module is None else type(scenario.module).__name__
     return layout.Document(
         title=f"PyTorch's memory for {subject}",
         subtitle=_subtitle(scenario),
         figures=_figures(report, trace),
-        kinds=[layout.Figure(label, size) for label, size in zip(_KINDS, report.kinds.values(), strict=True)],
-        timeline=layout.Timeline(moments, trace.peak, report.budget_bytes),
-        causes=[layout.Cause(cause.title, cause.bytes, cause.detail, cause.fix) for cause in report.causes],
+        kinds=[layout.Figure(label, size) for label, size in kinds],
+        timeline=layout.Timeline(moments, trace.fullest, report.budget_bytes),
+        causes=[layout.Cause(cause.title, cause.bytes or None, cause.detail, cause.fix) for cause in report.causes],
         comparisons=_comparisons(report),
         estimates=_estimates(report),
-        layers=_layers(report),
+        layers=_layers(trace),
         notes=_notes(report, trace),
+        terms=_TERMS,
     )

@@ -80,4 +80,4 @@ def extrapolate(small: Trace, large: Trace, batch: int) -> Trace:
         f"The module loops over its samples, so batch {batch} is extrapolated from batches {SMALL} and {LARGE}. "
         f"The chart shows the loop's first {LARGE} rounds, stretched."
     )
-    return Trace(large.device, moments, blocks, None, [*large.notes, note], large.assumed, extrapolated=True)
+    return replace(large, moments=moments, blocks=blocks, notes=[*large.notes, note], extrapolated=True)

@@ -97,7 +97,7 @@ class Oracle:
             args, kwargs = map_tensors(blank, args), {name: map_tensors(blank, v) for name, v in kwargs.items()}
             kwargs |= {name: v for name, v in (("device", device), ("pin_memory", False)) if name in kwargs}
             result = MISSING_KERNELS.get(operator.name, func)(*args, **kwargs)
-            workspace = estimate_workspace(self.device, operator.name, args, result)
+            workspace = estimate_workspace(self.device, operator.name, operator.pointwise, args, result)
         arguments = {id(tensor): index for index, tensor in enumerate(tensors_in((args, *kwargs.values())))}
         outputs = []
         for position, tensor in enumerate(tensors_in(result)):

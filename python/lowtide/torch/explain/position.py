@@ -22,8 +22,8 @@ from .tensors import FakeTensor, backing_of
 from .trace import BACKWARD, FORWARD, UPDATE, ModuleCall
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
-_OURS = os.path.dirname(__file__) + os.sep
-_HELPER_FILES = (contextlib.__file__, copy.__file__, internals.__file__)
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_HELPER_FILES = (contextlib.__file__, copy.__file__)
 _MODULE_CALL = nn.modules.module.__file__
 
 
@@ -34,7 +34,7 @@ def on_this_thread(hook: Callable[..., None]) -> Callable[..., None]:
 
 
 def users_line(frames: Iterable[tuple[FrameType, int]]) -> str:
-    """The file and line of the first frame that is neither PyTorch's nor explain's. Empty if there is none."""
+    """The file and line of the first frame that is neither PyTorch's nor lowtide's. Empty if there is none."""
     for frame, line in frames:
         path = frame.f_code.co_filename
         if not path.startswith((_TORCH, _OURS, *_HELPER_FILES)):
@@ -57,6 +57,7 @@ class Position:
         self.step = 0
         self.call: ModuleCall | None = None
         self.updating: str | None = None  # the optimiser's name, while its step runs
+        self.completed: dict[ModuleCall, nn.Module] = {}  # the calls in forward passes that have returned
         self._names = names
         # Autograd numbers its nodes in order. These lists have the first number of each stretch of nodes, and the layer
         # that made them, so that a backward node can be traced to its layer.
@@ -87,7 +88,9 @@ class Position:
         has_weights = next(module.parameters(), None) is not None
         self._move(ModuleCall(name, self.call, _call_site() if has_weights else None, module.training, phase))
 
-    def _leave(self, *_: Any) -> None:
+    def _leave(self, module: nn.Module, *_: Any) -> None:
+        if self.call and self.call.phase == FORWARD:
+            self.completed[self.call] = module
         self._move(self.call.parent if self.call else None)
 
     def _move(self, call: ModuleCall | None) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -72,6 +73,7 @@ def unpack(saved: _Saved | Tensor) -> Tensor:
     block.read = True
     kept = internals.backward_retains_graph()
     block.retained = len(saved.backing.moments) if kept else NEVER
+    block.retained_by = users_line(traceback.walk_stack(None)) if kept else ""
     return saved.tensor
 
 
@@ -85,6 +87,30 @@ class Recorder(internals.DispatchMode):
         self.assumed: set[str] = set()  # the source lines at which item() gave 1 for an unknown number
         self.real_leaves: dict[Tensor, Tensor | None] = {}  # those that the sandbox missed, with their old gradients
         self._maybe_in_place: tuple[Block, Block] | None = None
+        self._used_while_hidden: set[Block] | None = None
+
+    @property
+    def hidden(self) -> bool:
+        return self._used_while_hidden is not None
+
+    @contextmanager
+    def hiding(self) -> Iterator[set[Block]]:
+        """What operators allocate meanwhile only counts once a later operator uses it. Yields the blocks they read."""
+        self._used_while_hidden = set()
+        try:
+            yield self._used_while_hidden
+        finally:
+            self._used_while_hidden = None
+
+    def reveal(self, tensor: Tensor) -> None:
+        block = backing_of(tensor).block
+        block.hidden, block.counted = False, type(tensor) is self.memory.resident
+
+    def reserve(self, kind: Kind) -> Block:
+        """Adds a block that lives from now to the end. The caller sets its size."""
+        block = Block(0, torch.uint8, (), kind, self.position.now()[1], born=len(self.memory.moments))
+        self.memory.blocks.append(block)
+        return block
 
     def mark(self, event: str) -> None:
         """Adds a moment between operators."""
@@ -130,8 +156,7 @@ class Recorder(internals.DispatchMode):
         for tensor in inputs:
             backing = backing_of(tensor)
             known = known and backing.values is not None
-            if not backing.block.counted and self._resides(tensor, cls, operator):
-                backing.block.counted = True
+            self._note_use(tensor, cls, operator)
         if known and (operator.needs_data or operator.written):
             return self._evaluate(func, operator, args, kwargs, cls)
         if operator.name == "_local_scalar_dense":
@@ -143,6 +168,13 @@ class Recorder(internals.DispatchMode):
         if known and all(_is_small(output.spec) for output in answer.outputs):
             return self._evaluate(func, operator, args, kwargs, cls)
         return self._allocate_outputs(operator, answer, inputs, cls)
+
+    def _note_use(self, tensor: Tensor, cls: type[FakeTensor], operator: Operator) -> None:
+        block = backing_of(tensor).block
+        if self._used_while_hidden is not None:
+            self._used_while_hidden.add(block)
+        if not block.counted and not (self.hidden and block.hidden) and self._resides(tensor, cls, operator):
+            block.counted, block.hidden = True, False
 
     def _assume(self, tensor: Tensor) -> float:
         """Answers 1 for item() of a float, or of a count outside the module, since those are most likely only logged.
@@ -219,7 +251,8 @@ class Recorder(internals.DispatchMode):
         for index, tensor in enumerate(fresh):
             block = backing_of(tensor).block
             block.layer, block.call, block.position = layer, self.position.call, index
-        moment = Moment(self.position.step, phase, layer, operator, workspace)
+            block.hidden, block.counted = self.hidden, block.counted and not self.hidden
+        moment = Moment(self.position.step, phase, layer, operator, Workspace() if self.hidden else workspace)
         self.memory.moments.append(moment)
         if len(self.memory.moments) > self.limit:
             raise TooLong

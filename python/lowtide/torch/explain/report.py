@@ -18,6 +18,9 @@ class Explanation(Findings, Report):
         trace = self._trace
         return {
             "device": self.device,
+            "needed_bytes": self.needed_bytes,
+            "needed_at": asdict(self.needed_at),
+            "fits": self.fits,
             "peak_bytes": self.peak_bytes,
             "start_bytes": self.start_bytes,
             "end_bytes": self.end_bytes,

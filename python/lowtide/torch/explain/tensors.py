@@ -145,7 +145,8 @@ def _shell(cls: type[FakeTensor], spec: Spec) -> FakeTensor:
 class Memory:
     """Makes fake tensors, and keeps the account of their storages."""
 
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, dtype: torch.dtype | None = None) -> None:
+        self._dtype = dtype  # the user's floating-point tensors are converted to it
         self.resident = FakeCudaTensor if device == "cuda" else FakeTensor
         self._granule = CUDA_BLOCK_BYTES if device == "cuda" else 1
         self.moments: list[Moment] = []
@@ -176,6 +177,8 @@ class Memory:
         return self._fakes[id(tensor)][1]
 
     def _imitate(self, tensor: Tensor, cls: type[FakeTensor]) -> FakeTensor:
+        if self._dtype and tensor.is_floating_point() and tensor.dim():
+            tensor = torch.empty_like(tensor, dtype=self._dtype, device="meta")
         if cls is FakeCudaTensor and not tensor.is_cuda:  # a copy to the GPU takes the view, not its whole storage
             tensor = _compact(tensor)
         storage = tensor.untyped_storage()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -23,6 +23,7 @@ class Kind(IntEnum):
     SAVED_ACTIVATIONS = 3
     TEMPORARIES = 4
     INPUTS = 5
+    WRAPPED = 6  # what wrapped parts hold inside their budgets
 
 
 ACTIVATIONS = (Kind.SAVED_ACTIVATIONS, Kind.TEMPORARIES)
@@ -38,6 +39,10 @@ class ModuleCall:
     training: bool
     phase: str
 
+    def ancestry(self) -> list[ModuleCall]:
+        """The calls that enclose this one, from the outermost to this one itself."""
+        return [*self.parent.ancestry(), self] if self.parent else [self]
+
 
 @dataclass(frozen=True, slots=True)
 class Workspace:
@@ -45,6 +50,7 @@ class Workspace:
 
     nbytes: int = 0
     im2col: str = ""  # why a convolution unfolds its input: "precision", "batch" or "shape"
+    rough: bool = False  # true for cuDNN's, which takes less when memory is short
 
 
 @dataclass(eq=False, slots=True)
@@ -73,11 +79,12 @@ class Block:
     call: ModuleCall | None = None
     position: int = 0  # its index among its operator's outputs
     weight_cast: bool = False
-    result: bool = False  # true if the module returned it
+    hidden: bool = False  # true if it was made inside a wrapped part
     savers: int = 0  # how many autograd nodes hold it now
     released: int = 0  # the moment at which the last autograd node released it
     read: bool = False  # true if a backward pass has read it
     retained: int = NEVER  # the moment at which a backward pass read it for the last time, yet kept the graph
+    retained_by: str = ""  # the source line that started that pass
 
 
 @dataclass(frozen=True)
@@ -102,6 +109,8 @@ class Trace:
     notes: list[str] = field(default_factory=list)
     assumed: list[str] = field(default_factory=list)  # source lines that read 1 for an unknown number
     extrapolated: bool = False
+    # The layers that could be wrapped, by the name of the layer that calls them. The outermost ones are under "".
+    wrappable: dict[str, list[str]] = field(default_factory=dict)
 
     def live(self, blocks: Iterable[Block]) -> NDArray[np.int64]:
         """The bytes of these blocks that are alive at each moment."""
@@ -131,8 +140,40 @@ class Trace:
         return int(self.totals[self.peak])
 
     @cached_property
+    def workspaces(self) -> NDArray[np.int64]:
+        return np.array([moment.workspace.nbytes for moment in self.moments], dtype=np.int64)
+
+    @cached_property
+    def fullest(self) -> int:
+        """The first moment with the most live bytes and workspace together."""
+        return int((self.totals + self.workspaces).argmax())
+
+    @property
+    def needed_bytes(self) -> int:
+        return int(self.totals[self.fullest] + self.workspaces[self.fullest])
+
+    @property
+    def firm_bytes(self) -> int:
+        """`needed_bytes` without the workspace that is only a rough guess."""
+        is_firm = np.array([not moment.workspace.rough for moment in self.moments])
+        return int((self.totals + self.workspaces * is_firm).max())
+
+    def alive_at(self, time: int) -> list[Block]:
+        return [block for block in self.blocks if block.born <= time < block.died]
+
+    @cached_property
     def at_peak(self) -> list[Block]:
-        return [block for block in self.blocks if block.born <= self.peak < block.died]
+        return self.alive_at(self.peak)
+
+    @cached_property
+    def end_of_first_step(self) -> int:
+        ends = (time for time, moment in enumerate(self.moments) if not moment.phase and moment.step)
+        return next(ends, len(self.moments) - 1)
+
+    def freeing(self, blocks: Iterable[Block], time: int) -> Trace:
+        """A copy in which these blocks are not alive from that moment on."""
+        freed = {block: replace(block, died=max(block.born, min(block.died, time))) for block in blocks}
+        return replace(self, blocks=[freed.get(block, block) for block in self.blocks])
 
     @cached_property
     def has_backward(self) -> bool:

@@ -9,11 +9,11 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from lowtide.sizes import parse_budget
 from lowtide.torch import internals
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.engine import Engine, Operands, Settings
 from lowtide.torch.runner import Options
+from lowtide.torch.standing_in import STAND_IN
 
 from .autograd import operands_of, run_pass
 from .cache import CaptureCache, Entry, Invocation
@@ -43,6 +43,8 @@ class Driver:
 
     @torch.compiler.disable
     def run(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+        if stand_in := STAND_IN.get():
+            return stand_in(self.module, self.options, args, kwargs)
         with self._process_lock():
             while True:
                 invocation = Invocation.of(self.module, args, kwargs)
@@ -77,12 +79,12 @@ def _call_hooks(entry: Entry, invocation: Invocation, hook_calls: Sequence[HookC
     return None
 
 
-def smallest_budget(module: nn.Module, args: tuple[object, ...], kwargs: dict[str, object]) -> int:
-    """The smallest budget for this call of the wrapped module on the CPU. Runs nothing, so meta tensors will do."""
+def planned_bytes(module: nn.Module, args: tuple[object, ...], kwargs: dict[str, object], options: Options) -> int:
+    """What this call of the wrapped module would take on the CPU. Runs nothing, so meta tensors will do."""
     invocation = Invocation.of(module, args, kwargs)
     captured = CaptureCache(module).find(invocation).captured
     _, tensors, wanted = operands_of(captured, invocation)
-    engine = NativeEngine(captured, Options(parse_budget("min")).settings(torch.device("cpu")))
+    engine = NativeEngine(captured, options.settings(torch.device("cpu")))
     try:
         return engine.planned_bytes(Operands.of(captured, tensors, wanted, seed=0))
     finally:
