@@ -475,6 +475,13 @@ def test_cuda_kernels_save_less():
     assert saved(attend, (1, 2, 512, 8), "cuda") < 4 * 512 * 512 < saved(attend, (1, 2, 512, 8), "cpu")
 
 
+def test_cuda_checkpoint_may_make_tensors_on_its_inputs_device():
+    def step(x):
+        checkpoint(lambda x: (x * torch.rand(8, device=x.device)).exp(), x, use_reentrant=False).sum().backward()
+
+    assert explain(step, torch.rand(8, requires_grad=True), device="cuda").peak.phase == "backward"
+
+
 def test_cuda_optimisers_update_all_weights_at_once():
     module, x = nn.Sequential(*(nn.Linear(512, 512, bias=False) for _ in range(4))), torch.rand(1, 512)
 

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 from bench.torch_memory import measure, two_steps
@@ -92,5 +93,8 @@ def test_the_row_is_for_the_parts_of_a_module_that_is_not_one_graph(decides):
 
 def test_a_large_loss_gets_a_row_with_the_loss_inside():
     x = torch.empty(8, 3, 256, 256, device="meta")
-    found = rows(explain(body(32), x, loss=lambda y: (y.softmax(1) * y).mean()))
+    labels = torch.empty(8, 256, 256, dtype=torch.int64, device="meta")
+    report = explain(body(128), x, loss=lambda y: F.cross_entropy(y, labels))
+    found, cause = rows(report), next(cause for cause in report.causes if cause.name == "large_loss")
+    assert cause.bytes == report.needed_bytes - found["wrap_with_loss"].needed_bytes and "loss=" in cause.fix
     assert found["wrap_with_loss"].needed_bytes < found["wrap"].needed_bytes / 4

@@ -112,6 +112,9 @@ def running_backward_node() -> Node | None:
     return torch._C._current_autograd_node()
 
 
+RUN_BACKWARD = "_engine_run_backward"  # the function in torch.autograd that starts every backward pass
+
+
 def backward_retains_graph() -> bool:
     """Whether the running backward pass was started with `retain_graph=True`."""
     return torch._C._autograd._get_current_graph_task_keep_graph()

@@ -35,8 +35,9 @@ class Cause:
 
 def find_causes(variants: Variants) -> list[Cause]:
     finder = _Finder(variants)
-    searches = (finder.eval_with_grad, finder.loops, finder.held_graphs, finder.large_output, finder.large_workspace)
-    causes = [cause for search in (*searches, finder.half_precision) for cause in search() if cause.remedies]
+    mistakes = finder.eval_with_grad, finder.loops, finder.held_graphs
+    sizes = finder.large_output, finder.large_loss, finder.large_workspace, finder.half_precision
+    causes = [cause for search in (*mistakes, *sizes) for cause in search() if cause.remedies]
     if not any(cause.name in _ABOUT_SAVING for cause in causes):
         causes += finder.saved_for_backward()
     return sorted(causes, key=lambda cause: -cause.bytes)
@@ -168,6 +169,19 @@ class _Finder:
                 "clip can take more than training on crops.",
                 self.remedy.wrap(),
                 self.remedy.tiles(),
+                self.remedy.half_batch(),
+            )
+
+    def large_loss(self) -> Iterator[Cause]:
+        trace = self.trace
+        outside = (b for b in trace.at_peak if b.kind in ACTIVATIONS and not b.layer)
+        if self.variants.scenario.loss and (size := total(outside)) >= _DOMINANT_SHARE * trace.peak_bytes:
+            yield self._cause(
+                "large_loss",
+                "The loss takes much of the peak",
+                f"Its terms and their gradients take {format_bytes(size)}. In segmentation, each of them is as large "
+                "as the scores of all classes at full resolution.",
+                self.remedy.wrap_with_loss(),
                 self.remedy.half_batch(),
             )
 

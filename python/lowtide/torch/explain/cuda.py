@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cache, partial
@@ -180,6 +181,17 @@ class _Redirect(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
+def _redirect_in_backward(stack: ExitStack) -> None:
+    """A mode is off inside the functions that it intercepts, but a checkpoint runs its layers inside backward()."""
+    run_backward, thread = getattr(torch.autograd, internals.RUN_BACKWARD), threading.get_ident()
+
+    def redirected(*args: Any, **kwargs: Any) -> Any:
+        with _Redirect() if threading.get_ident() == thread else ExitStack():
+            return run_backward(*args, **kwargs)
+
+    patch(stack, torch.autograd, internals.RUN_BACKWARD, redirected)
+
+
 def imitate_cuda(stack: ExitStack) -> None:
     """Makes PyTorch behave as it would with a GPU, until `stack` closes."""
     _register()
@@ -197,6 +209,7 @@ def imitate_cuda(stack: ExitStack) -> None:
     patch(stack, torch.nn.RNNBase, "flatten_parameters", lambda _: None)
     stack.enter_context(internals.with_dispatch_key(_KEY))
     stack.enter_context(_Redirect())
+    _redirect_in_backward(stack)
 
 
 def prefer_foreach(optimizer: torch.optim.Optimizer) -> None:

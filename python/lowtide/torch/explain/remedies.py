@@ -46,6 +46,11 @@ class Remedies:
         parts = self._variants.wrapped_parts(scenario) if scenario else ()
         return self._run("wrap", f"Run {listed(parts) or 'it'} through lowtide.torch.wrap", scenario, parts)
 
+    def wrap_with_loss(self) -> Remedy:
+        is_possible = self._scenario.loss and self._variants.is_quick_to_plan
+        scenario = self._scenario.changed(wraps_loss=True) if is_possible else None
+        return self._run("wrap_with_loss", "Give the loss to lowtide.torch.wrap as loss=", scenario)
+
     def no_grad(self, text: str, layer: str | None = None) -> Remedy:
         if layer is None:
             return self._run("no_grad", text, self._scenario.without_grad())

@@ -8,7 +8,7 @@ A tensor on the imitated GPU lives on the meta device, where no CPU-only path is
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -175,6 +175,10 @@ class Memory:
             with internals.without_dispatch(), torch.inference_mode(False), torch.no_grad():
                 self._fakes[id(tensor)] = tensor, self._imitate(tensor, cls)
         return self._fakes[id(tensor)][1]
+
+    def originals_of(self, blocks: Container[Block]) -> list[Tensor]:
+        """The user's tensors whose fakes lie in these blocks."""
+        return [tensor for tensor, fake in self._fakes.values() if backing_of(fake).block in blocks]
 
     def _imitate(self, tensor: Tensor, cls: type[FakeTensor]) -> FakeTensor:
         if self._dtype and tensor.is_floating_point() and tensor.dim():

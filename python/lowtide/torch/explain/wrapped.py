@@ -9,11 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from lowtide.errors import CaptureError
 from lowtide.sizes import format_bytes, parse_budget
@@ -21,7 +23,7 @@ from lowtide.torch.runner import Options
 from lowtide.torch.structure import Structure, flatten
 
 from .recorder import Recorder
-from .tensors import FakeTensor, Spec, backing_of
+from .tensors import FakeTensor, Spec, backing_of, map_tensors
 from .trace import Block, Kind
 
 SMALLEST = Options(parse_budget("min"))
@@ -56,13 +58,15 @@ class PartCall:
     modes: tuple[bool, ...]
     grad: bool
     autocast: torch.dtype | None
+    others: tuple[Tensor, ...] = field(default=(), compare=False)  # what it reads besides, such as a loss's targets
 
     def planned_bytes(self) -> int:
         from lowtide.torch.wrap.driver import planned_bytes  # loads parts of PyTorch that a prediction does not need
 
         args, kwargs = self.arguments.rebuild([_meta(spec).requires_grad_(wants) for spec, wants in self.inputs])
+        others = [_meta(Spec.of(tensor, 0)) for tensor in self.others]
         with self._in_its_modes():
-            return planned_bytes(_Invoker(self.part, self.method), args, kwargs, self.part.options)
+            return planned_bytes(_Invoker(self), (args, kwargs, others), {}, self.part.options)
 
     @contextmanager
     def _in_its_modes(self) -> Iterator[None]:
@@ -80,6 +84,10 @@ def _meta(spec: Spec) -> Tensor:
     return torch.empty_strided(spec.shape, spec.strides, dtype=spec.dtype, device="meta")
 
 
+def _block_of(tensor: Tensor) -> Block | None:
+    return backing_of(tensor).block if isinstance(tensor, FakeTensor) else None
+
+
 def _invoke(part: Part, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if part.loss is None or "target" not in kwargs:
         return function(*args, **kwargs)
@@ -90,15 +98,29 @@ def _function_of(part: Part, method: Callable[..., Any] | None) -> Callable[...,
     return part.module.forward if method is None else method.__get__(part.module)
 
 
+class _Substituting(TorchFunctionMode):
+    """Gives the code inputs in place of the tensors that it closes over. As constants, they would need values."""
+
+    def __init__(self, by_id: dict[int, Tensor]) -> None:
+        super().__init__()
+        self._by_id = by_id
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        swap = partial(map_tensors, lambda tensor: self._by_id.get(id(tensor), tensor))
+        return function(*swap(args), **{name: swap(value) for name, value in (kwargs or {}).items()})
+
+
 class _Invoker(nn.Module):
     """Makes a method's call, with its loss, the `forward` of a module, since that is what can be captured."""
 
-    def __init__(self, part: Part, method: Callable[..., Any] | None) -> None:
+    def __init__(self, call: PartCall) -> None:
         super().__init__()
-        self.module, self.part, self.method = part.module, part, method
+        self.module, self.part, self.method = call.part.module, call.part, call.method
+        self.other_ids = list(map(id, call.others))
 
-    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _invoke(self.part, _function_of(self.part, self.method), args, kwargs)
+    def forward(self, args: Any, kwargs: Any, others: Sequence[Tensor]) -> Any:
+        with _Substituting(dict(zip(self.other_ids, others, strict=True))):
+            return _invoke(self.part, _function_of(self.part, self.method), args, kwargs)
 
 
 class _Pass(torch.autograd.Function):
@@ -143,27 +165,29 @@ class WrappedParts:
     ) -> Any:
         if self._recorder.hidden:  # a wrapped part inside another runs in the outer one's budget
             return _invoke(part, function, args, kwargs)
-        inputs = self._note(part, method, args, kwargs)
+        inputs, call = self._describe(part, method, args, kwargs)
         with self._recorder.hiding() as used:
             results, nesting = flatten(_invoke(part, function, args, kwargs))
             new = {y: y.detach().clone() for y in results if isinstance(y, FakeTensor) and backing_of(y).block.hidden}
+        others = {block for block in used if block.kind is Kind.INPUTS} - {_block_of(x) for x in inputs}
+        self._calls[replace(call, others=tuple(self._recorder.memory.originals_of(others)))] = None
         for copy in new.values():
             self._recorder.reveal(copy)
         if differentiable := [y for y in new if y.requires_grad]:
-            weights = [w for w in part.module.parameters() if isinstance(w, FakeTensor) and backing_of(w).block in used]
+            weights = [w for w in part.module.parameters() if _block_of(w) in used]
             tracked = _Pass.apply([new[y] for y in differentiable], *inputs, *weights)
             new.update(zip(differentiable, tracked, strict=True))
         return nesting.rebuild([new.get(y, y) for y in results])
 
-    def _note(self, part: Part, method: Callable[..., Any] | None, args: Any, kwargs: Any) -> list[Tensor]:
+    def _describe(self, part: Part, method: Any, args: Any, kwargs: Any) -> tuple[list[Tensor], PartCall]:
+        """The call's inputs and its description. A part's first call also reserves its budget."""
         inputs, arguments = flatten((tuple(args), dict(kwargs)))
         specs = tuple((Spec.of(x, 0), x.requires_grad) for x in inputs)
         modes = tuple(layer.training for layer in part.module.modules())
         autocast = torch.get_autocast_dtype(self._device) if torch.is_autocast_enabled(self._device) else None
-        self._calls[PartCall(part, method, arguments, specs, modes, torch.is_grad_enabled(), autocast)] = None
         if (owner := Part(part.module, part.options)) not in self._budgets:
             self._budgets[owner] = self._recorder.reserve(Kind.WRAPPED)
-        return inputs
+        return inputs, PartCall(part, method, arguments, specs, modes, torch.is_grad_enabled(), autocast)
 
     def settle(self, plans: dict[PartCall, int | CaptureError]) -> list[str]:
         """Gives each budget the size of its largest plan, and returns notes. `plans` is a cache for all dry runs."""
