@@ -1,4 +1,4 @@
-"""Takes an operator's cases through wrap. Capturing is the cost, so cases and their variants share a capture."""
+"""Takes an operator's cases through a capture. That is the cost, so cases and their variants share a capture."""
 
 import re
 from collections import Counter
@@ -9,9 +9,9 @@ from opinfo_cases import VARIANTS
 from opinfo_differences import DIFFERENCES, PARTLY_REFUSED
 from opinfo_judge import Reference, Results, fresh, gradients_of
 from torch import nn
+from twins import in_one_graph
 
 import lowtide
-from lowtide.torch import wrap
 from lowtide.torch.capture.operators import REWRITES, TRANSLATIONS
 
 BATCH = 24
@@ -91,12 +91,13 @@ class _Batch:
     def __init__(self, references):
         self.ordinary, self.cases = references, [reference.case for reference in references]
         self.changed = {i for i, held in enumerate(held for r in references for held in _buffers_of(r)) if held}
-        self.net = wrap(_Calls(self.cases, self.changed), threads=1)
+        self.module = _Calls(self.cases, self.changed)
+        self.net = in_one_graph(self.module, threads=1)
 
     def forward(self, given):
         tensors = fresh([tensor for part in given for tensor in part])
         for index in self.changed:
-            tensors[index] = getattr(self.net, f"held_{index}").copy_(tensors[index])
+            tensors[index] = getattr(self.module, f"held_{index}").copy_(tensors[index])
         with self.cases[0].region():
             return tensors, self.net([None if i in self.changed else t for i, t in enumerate(tensors)])
 
@@ -210,7 +211,7 @@ def _may_refuse(case, error):
 
 def _alone(case):
     with case.region():
-        return wrap(_Calls([case], ()), threads=1)(fresh(case.tensors))
+        return in_one_graph(_Calls([case], ()), threads=1)(fresh(case.tensors))
 
 
 def try_cases(cases):

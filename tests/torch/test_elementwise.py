@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from exported import Function, Trainer, compare_cases, differences
 from onnx.helper import make_node
 from runner import make_model
+from twins import in_one_graph
 
 from lowtide import DataError
 from lowtide._native import lt_model_source
@@ -54,7 +55,7 @@ def test_pytorchs_errors_are_errors(function, dtype, cause):
     with pytest.raises(RuntimeError):
         function(x)
     with pytest.raises(DataError, match=cause):
-        wrap(Function(function))(x)
+        in_one_graph(Function(function))(x)
 
 
 def test_a_reduction_of_nothing_leaves_other_results_alone():

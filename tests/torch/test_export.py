@@ -221,11 +221,10 @@ def test_the_module_is_left_as_it_was(tmp_path):
     before, generator, tensors = pickle.loads(pickle.dumps(model)), torch.get_rng_state(), named_tensors(model)
     captured = capture(model, (ROWS,))
     assert (model.calls, model.seen, model.norm.momentum, hasattr(model, "last")) == (0, [], None, False)
-    assert not model.norm._forward_pre_hooks and torch.equal(torch.get_rng_state(), generator)
+    assert "forward" not in vars(model.norm) and torch.equal(torch.get_rng_state(), generator)
     assert all(tensor is tensors[name] for name, tensor in named_tensors(model).items())
     torch.testing.assert_close(named_tensors(model), named_tensors(before))
     assert captured.assigned == ["calls", "seen", "last"]
-    assert [id(tensor) for tensor in captured.constants] == [id(model.offset)]
     assert (set(captured.input_buffers), captured.increments) == (
         {"order", "norm.num_batches_tracked"},
         {"norm.num_batches_tracked": 1},

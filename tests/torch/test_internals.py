@@ -1,4 +1,4 @@
-"""Only lowtide/torch/internals.py uses PyTorch's private APIs, and importing the package stays cheap."""
+"""Only lowtide/torch/internals uses PyTorch's private APIs, and importing the package stays cheap."""
 
 import ast
 import re
@@ -21,7 +21,7 @@ PRIVATE_MEMBERS = {
     for name in dir(owner)
     if re.match("_[^_]", name)
 }
-NOT_PYTORCHS = {"_getframe", "_replace", "_fill"}  # of sys, of named tuples, and of Structure
+NOT_PYTORCHS = {"_getframe", "_replace", "_fill", "_render"}  # of sys, named tuples, Structure and Report
 
 
 def names_in(node):
@@ -52,7 +52,7 @@ def private_uses(source):
 
 
 def test_no_other_module_uses_a_private_api():
-    paths = [path for path in PACKAGE.rglob("*.py") if path != Path(internals.__file__)]
+    paths = [path for path in PACKAGE.rglob("*.py") if path.parent != Path(internals.__file__).parent]
     found = [f"{path.relative_to(PACKAGE)}:{line}" for path in paths for line in private_uses(path.read_text())]
     assert len(paths) > 50 and not found
 

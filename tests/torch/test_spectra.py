@@ -1,9 +1,9 @@
-"""torch.stft and the uses of its complex result are captured, and other uses of complex tensors are refused."""
+"""torch.stft and the uses of its complex result are captured, and other uses of complex tensors are not."""
 
 import pytest
 import torch
 from torch import nn
-from twins import Function, compare, learn
+from twins import Function, compare, in_one_graph, learn
 
 from lowtide.torch import CaptureError, wrap
 
@@ -65,6 +65,8 @@ def test_a_spectrum_can_be_rearranged_and_made_real(body):
         lambda x: torch.complex(x, x).abs(),
     ],
 )
-def test_other_uses_of_complex_tensors_are_refused(body):
+def test_other_uses_of_complex_tensors_are_left_to_pytorch(body, every_segment):
+    model, x = Function(lambda self, x: body(x * 2)), torch.rand(2, 100)
     with pytest.raises(CaptureError, match="complex"):
-        wrap(Function(lambda self, x: body(x)))(torch.rand(2, 100))
+        in_one_graph(model)(x)
+    torch.testing.assert_close(wrap(model)(x), model(x))

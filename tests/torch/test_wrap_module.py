@@ -6,34 +6,20 @@ import inspect
 import io
 import logging
 import pickle
-import random
 import weakref
 from collections import OrderedDict
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.nn.utils import prune
-from twins import Function, assert_same, compare, images, learn, small_net
+from twins import Function, assert_same, compare, images, learn, runs_in_lowtide, small_net
 
 import lowtide.torch
-from lowtide import DataError, UsageError
+from lowtide import UsageError
 from lowtide.torch import wrap
-from lowtide.torch.wrap import cache
-
-
-@pytest.fixture
-def captured(monkeypatch):
-    """A list that grows with each capture."""
-    made, capture = [], cache.capture
-    monkeypatch.setattr(cache, "capture", lambda *args, **kwargs: made.append(1) or capture(*args, **kwargs))
-    return made
-
-
-def runs_in_lowtide(y):
-    return "Lowtide" in type(y.grad_fn).__name__
+from lowtide.torch.wrap import executor
 
 
 def test_containers_keywords_loops_and_one_tensor_passed_twice():
@@ -176,10 +162,10 @@ def test_it_captures_again_only_for_what_the_forward_pass_reads(captured):
     compare(
         Function(body, layer=nn.Linear(3, 3), gain=1.0, mask=torch.ones(3), config=SimpleNamespace(shift=0)), scenario
     )
-    assert len(captured) == 1 + len(changes)
+    assert len(captured) == 4  # a tensor's values are an input
 
 
-def test_a_listed_parameter_and_a_cache_that_fills_once_cost_no_more_captures(captured):
+def test_a_listed_parameter_and_a_cache_that_fills_once_cost_no_more_captures(captured, every_segment):
     def body(self, x):
         self.log.debug("fills the logger's cache")
         return self.rnn(x)[0]
@@ -190,7 +176,7 @@ def test_a_listed_parameter_and_a_cache_that_fills_once_cost_no_more_captures(ca
             torch.optim.SGD(net.parameters(), 0.1).step()
 
     compare(Function(body, rnn=nn.GRU(2, 2), log=logging.getLogger("wrapped")), scenario)
-    assert len(captured) == 2
+    assert len(captured) == 1
 
 
 def test_any_tensor_in_the_place_of_a_weight_gets_its_gradient():
@@ -205,24 +191,13 @@ def test_any_tensor_in_the_place_of_a_weight_gets_its_gradient():
     compare(model, scenario)
 
 
-def test_a_changed_argument_is_returned_or_refused():
+def test_a_changed_argument_is_changed_for_the_caller():
     compare(Function(lambda self, d: d.update(y=d["x"] * 2) or d), lambda net: net({"x": images()}))
-    with pytest.raises(DataError, match="changes the list that it is given"):
-        wrap(Function(lambda self, skips: skips.pop() * 2))([images(), images()])
-
-
-def test_a_value_that_keeps_changing_gets_a_warning(monkeypatch):
-    monkeypatch.setattr(cache, "_RECAPTURES_BEFORE_WARNING", 2)
-    net = wrap(Function(lambda self, x, shift=0: x * self.gain + shift))
-    with pytest.warns(RuntimeWarning, match="'gain' keeps changing"):
-        for net.gain in range(3):
-            assert net(torch.ones(1)) == net.gain
-    with pytest.warns(RuntimeWarning, match="an argument that is no tensor keeps changing"):
-        assert [net(torch.zeros(1), shift) for shift in (1, 2)] == [1, 2]
+    compare(Function(lambda self, skips: skips.pop() * 2), lambda net: (net(skips := [images(), images()]), skips))
 
 
 def test_shapes_that_come_again_are_not_captured_again(captured, monkeypatch):
-    monkeypatch.setattr(cache, "CAPACITY", 2)
+    monkeypatch.setattr(executor, "CAPACITY", 2)
     counts = []
 
     def scenario(net):
@@ -236,7 +211,7 @@ def test_shapes_that_come_again_are_not_captured_again(captured, monkeypatch):
     assert counts[:7] == [1, 2, 2, 2, 3, 3, 4]
 
 
-def test_hooks_see_real_tensors_at_every_call():
+def test_hooks_see_real_tensors_at_every_call(every_segment):
     def scenario(net):
         seen = []
         net.register_forward_pre_hook(lambda layer, args: (args[0] + 1,))
@@ -296,7 +271,7 @@ def test_dropping_it_frees_its_engines_at_once():
     learn(net, images())
     gc.disable()
     try:
-        engines = weakref.ref(net._lowtide_driver._engines)
+        engines = weakref.ref(net._lowtide_driver.executor._engines)
         del net
         assert engines() is None
     finally:
@@ -315,42 +290,17 @@ def test_the_functions_are_not_hidden_by_their_modules():
     assert inspect.isfunction(lowtide.torch.wrap) and "wrap" in dir(lowtide.torch)
 
 
-def with_backward_hook():
-    net = small_net()
-    net[2].register_full_backward_hook(print)
-    return net
-
-
-def with_gradient_hook():
-    net = small_net()
-    net[2].register_forward_hook(lambda layer, args, y: y.retain_grad())
-    return net
-
-
-def drawing_from(generator):
-    return Function(lambda self, x: x * self.generator.random(), generator=generator)
-
-
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
-        (lambda: Function(lambda self, x: self.d["a"](x), d={"a": nn.Conv2d(3, 1, 1)}), DataError, "ModuleDict"),
-        (lambda: Function(lambda self, x: x if x.sum() > 0 else -x), DataError, "test_wrap_module.py"),
-        (lambda: Function(lambda self, x: setattr(self, "kept", x + 1) or x), DataError, "sets 'kept'"),
-        (lambda: Function(lambda self, x: self.s.a.append(1) or -x, s=SimpleNamespace(a=[])), DataError, "sets 's'"),
-        (lambda: drawing_from(random.Random()), DataError, "sets 'generator'"),
-        (lambda: drawing_from(np.random.default_rng()), DataError, "sets 'generator'"),
-        (with_gradient_hook, UsageError, "layer '2' asks for a tensor's gradient"),
-        (with_backward_hook, UsageError, "layer '2' has a backward hook"),
-        (lambda: nn.utils.spectral_norm(nn.Conv2d(3, 1, 1)), UsageError, "wrap nn.Sequential"),
         (lambda: nn.LazyConv2d(2, 1), UsageError, "no shape yet"),
         (lambda: nn.Sequential(nn.LazyConv2d(2, 1)), UsageError, "'0.weight' has no shape yet"),
-        (lambda: small_net().to("meta"), (UsageError, DataError), "meta"),
+        (lambda: small_net().to("meta"), RuntimeError, "meta"),
         (lambda: torch.sin, UsageError, "takes an nn.Module"),
         (lambda: nn.DataParallel(small_net()), UsageError, "wrap the model first"),
     ],
 )
-def test_what_would_go_wrong_is_refused(make, error, message):
+def test_what_would_go_wrong_is_refused(make, error, message, divided):
     with pytest.raises(error, match=message):
         wrap(make())(images())
 
@@ -371,15 +321,6 @@ def test_wrong_options_are_refused_at_once(options):
         wrap(small_net(), **options)
 
 
-def test_a_state_in_an_attribute_is_refused_without_gradients_too():
-    def body(self, x):
-        self.previous = x + self.previous
-        return self.previous
-
-    with torch.no_grad(), pytest.raises(DataError, match="next one differs"):
-        wrap(Function(body, previous=0))(images())
-
-
 def test_winograd_can_be_switched_off():
     """Direct sums of small whole numbers are exact, and Winograd's transforms divide."""
     torch.manual_seed(0)
@@ -388,16 +329,3 @@ def test_winograd_can_be_switched_off():
     exact = nn.functional.conv2d(x.double(), model.weight.double(), padding=1).float()
     assert torch.equal(wrap(model, winograd=False)(x), exact)
     assert not torch.equal(wrap(model)(x), exact)
-
-
-def test_names_from_a_module_stay_text(monkeypatch):
-    name = "a\x1b[2J\nb"
-    with pytest.raises(DataError) as refusal:
-        wrap(nn.Sequential(OrderedDict({name: Function(lambda self, x: x.inverse())})))(torch.eye(2))
-    assert r"in 'a\x1b[2J\nb'" in str(refusal.value)
-    monkeypatch.setattr(cache, "_RECAPTURES_BEFORE_WARNING", 1)
-    net = wrap(type(name, (Function,), {})(lambda self, x, shift: x + shift))
-    net(torch.ones(1), 1)
-    with pytest.warns(RuntimeWarning) as warnings:
-        net(torch.ones(1), 2)
-    assert any(r"captured a\x1b[2J\nb" in str(warning.message) for warning in warnings)

@@ -42,7 +42,7 @@ def test_one_budget_covers_all_shapes_and_modes():
         sum(net.train(training)(x).sum() for x in batches for training in (True, False)).backward()
 
     work()
-    net._lowtide_driver._start()  # keeps the captures, which are Python's, and closes the engines
+    net._lowtide_driver.executor._start()  # keeps the captures, which are Python's, and closes the engines
     Path("/proc/self/clear_refs").write_text("5")
     before = status_bytes("VmRSS")
     if status_bytes("VmHWM") > before + MIB:

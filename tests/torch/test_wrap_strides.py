@@ -17,7 +17,7 @@ class Writes(nn.Module):
         return self.alias(y).mul_(2), y + 1
 
 
-@pytest.mark.parametrize("alias", [lambda y: y.flatten(1), torch.Tensor.contiguous], ids=["flatten", "contiguous"])
+@pytest.mark.parametrize("alias", [lambda y: y.flatten(1), lambda y: y.contiguous()], ids=["flatten", "contiguous"])
 def test_a_write_reaches_what_it_reaches_in_pytorch(alias):
     torch.manual_seed(0)
     model, x = Writes(alias), torch.randn(2, 3, 6, 5)

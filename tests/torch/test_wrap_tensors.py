@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils._pytree import tree_map_only
-from twins import Function, compare, learn
+from twins import Function, compare, learn, runs_in_lowtide
 
 from lowtide import UsageError
 from lowtide.torch import wrap
@@ -36,12 +36,6 @@ LAZY = {
     "conjugate": lambda x: torch.complex(x, 2 * x).conj().imag,
     "expanded": lambda x: x[:1, :1].expand(x.shape),
 }
-UNREADABLE = {
-    "sparse": torch.Tensor.to_sparse,
-    "meta": lambda x: x.to("meta"),
-    "Boxed": Boxed,
-    "freed": freed,
-}
 
 
 def scaled_layer():
@@ -71,15 +65,34 @@ def test_gradients_that_autograd_makes(loss):
     torch.testing.assert_close(torch.autograd.grad(loss(wrap(model)(x)).sum(), model.layer.weight), expected)
 
 
-@pytest.mark.parametrize(("word", "make"), UNREADABLE.items(), ids=UNREADABLE)
-def test_what_cannot_be_read_is_refused(word, make):
+def test_a_tensor_whose_storage_is_freed_is_refused():
     net = wrap(scaled_layer())
     net(torch.ones(4, 4))
-    with pytest.raises(UsageError, match=word):
-        net(make(torch.ones(4, 4)))
-    net.shift = make(torch.ones(4, 4))
-    with pytest.raises(UsageError, match=f"'shift' .*{word}"):
+    with pytest.raises(UsageError, match="freed"):
+        net(freed(torch.ones(4, 4)))
+    net.shift = freed(torch.ones(4, 4))
+    with pytest.raises(UsageError, match=r"'shift' .*freed"):
         net(torch.ones(4, 4))
+
+
+def test_a_meta_tensor_among_real_ones_gets_pytorchs_error(divided):
+    with pytest.raises(RuntimeError, match="meta"):
+        wrap(scaled_layer())(torch.ones(4, 4, device="meta"))
+
+
+@pytest.mark.parametrize(
+    ("make", "unpack"),
+    [(torch.Tensor.to_sparse, torch.Tensor.to_dense), (Boxed, lambda x: x.inner)],
+    ids=["sparse", "boxed"],
+)
+def test_pytorch_runs_the_operators_of_a_tensor_that_lowtide_cannot_read(make, unpack, every_segment):
+    model = Function(lambda m, x: m.layer(unpack(x * 2)), layer=nn.Linear(4, 4))
+    assert runs_in_lowtide(compare(model, lambda net: learn(net, make(torch.rand(4, 4))))(make(torch.rand(4, 4))))
+
+
+def test_a_subclass_that_only_adds_metadata_is_read_as_a_plain_tensor():
+    y = wrap(scaled_layer())(torch.ones(4, 4).as_subclass(type("Labelled", (torch.Tensor,), {})))
+    assert type(y) is torch.Tensor and runs_in_lowtide(y)
 
 
 @pytest.mark.filterwarnings("ignore:Sparse CSR")

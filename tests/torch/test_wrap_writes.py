@@ -11,6 +11,8 @@ from twins import Function, compare, learn
 from lowtide import UsageError
 from lowtide.torch import CaptureError, wrap
 
+pytestmark = pytest.mark.usefixtures("every_segment")
+
 PLACES = torch.arange(4)
 
 
@@ -161,24 +163,16 @@ def saved_result(y, _):
     return y
 
 
-def saved_operand(y, _):
-    square = y * y
-    y.data = y.data.abs()
-    return square
-
-
-@pytest.mark.parametrize("write", [saved_result, saved_operand])
-def test_a_write_through_data_to_a_saved_tensor_is_refused(write):
-    model = after_a_layer(write)
+def test_a_write_through_data_to_a_saved_tensor_is_refused():
+    model = after_a_layer(saved_result)
     with pytest.raises(CaptureError, match=r"has saved for the backward pass.*clone"):
         wrap(model)(rows())
     compare(model, torch.no_grad()(lambda net: net(rows())))
 
 
 @pytest.mark.parametrize("write", [lambda y, _: y.t_(), lambda y, _: torch._foreach_neg_([y]) and y])
-def test_other_unrecorded_changes_are_refused(write):
-    with pytest.raises(CaptureError, match=r"rearranges|_foreach_neg"):
-        wrap(after_a_layer(torch.no_grad()(write)))(rows())
+def test_other_unrecorded_changes_are_left_to_pytorch(write):
+    compare(after_a_layer(torch.no_grad()(write)), lambda net: learn(net, rows()))
 
 
 def with_buffers(body, **buffers):
@@ -296,10 +290,9 @@ def test_a_changed_buffer_that_shares_memory_is_refused():
         wrap(model)(rows())
 
 
-def test_a_buffer_is_not_resized():
+def test_a_buffer_may_be_resized():
     model = with_buffers(lambda m, x: torch.cat([x, x], out=m.a) + 1, a=torch.zeros(0))
-    with pytest.raises(CaptureError, match="resizes"):
-        wrap(model)(rows())
+    compare(model, lambda net: net(rows()))
     compare(Function(lambda _, x: torch.cat([x, x], out=x.new_empty(0)) + 1), lambda net: net(rows()))
 
 

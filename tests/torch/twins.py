@@ -7,6 +7,12 @@ from torch import nn
 from torch.utils._pytree import tree_leaves, tree_structure
 
 from lowtide.torch import wrap
+from lowtide.torch.capture import capture
+from lowtide.torch.capture.tracing import named_tensors
+from lowtide.torch.runner import Options
+from lowtide.torch.structure import flatten
+from lowtide.torch.wrap.executor import Executor
+from lowtide.torch.wrap.invocation import Invocation
 
 
 def small_net():
@@ -29,6 +35,23 @@ class Function(nn.Module):
 
     def forward(self, *args, **kwargs):
         return self.body(self, *args, **kwargs)
+
+
+def runs_in_lowtide(y):
+    return "Lowtide" in type(y.grad_fn).__name__
+
+
+def in_one_graph(module, threads=None):
+    """Runs the module's capture without TorchDynamo in front, so that what lowtide lacks is refused."""
+    executor, captures = Executor(Options(0, threads=threads)), {}
+
+    def run(*args):
+        invocation, gradients = Invocation.of(flatten(args)[0], named_tensors(module)), torch.is_grad_enabled()
+        if (key := invocation.key()) not in captures:
+            captures[key] = capture(module, args, gradients=gradients, sparse=gradients)
+        return captures[key].rebuild(executor.run(captures[key], invocation).outputs, invocation.inputs)
+
+    return run
 
 
 def learn(net, *args, **kwargs):

@@ -8,7 +8,7 @@ arguments and state, and verification.py checks their shapes and types against t
 from __future__ import annotations
 
 import inspect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -38,18 +38,20 @@ def capture(
     frozen: Collection[str] = (),
     sparse: bool = False,
     sizes: DynamicSizes | None = None,
+    where: Callable[[], Location] | None = None,
 ) -> Captured:
     """Captures `module(*args, **kwargs)` under the caller's autocast and grad mode. The tensors' values do not matter.
 
     With `gradients=False`, a module whose values are right but whose gradients would be wrong is accepted, and
     `Captured.gradient_problems` gives the reasons. Parameters in `frozen` get no gradient. With `sparse`, the graph has
-    the further outputs that sparse gradients need. With `sizes`, the shapes in the result may be symbolic.
+    the further outputs that sparse gradients need. With `sizes`, the shapes in the result may be symbolic. `where`
+    tells the place in the user's code that is being traced, for a module that only replays that code.
     """
     tensors, arguments = flatten((tuple(args), dict(kwargs or {})))
     input_names = [_input_name(module, path) for path in arguments.paths()]
     _check_tensors(module, dict(zip(input_names, tensors, strict=True)))
     with _without_mkldnn(), proper_parameters(module), sizes.capturing() if sizes else nullcontext():
-        trace = trace_module(module, tensors, arguments, sizes)
+        trace = trace_module(module, tensors, arguments, sizes, where)
         if gradients:
             trace.problems += trace.gradient_problems
         try:

@@ -68,9 +68,7 @@ class Assembly:
             wrong_gradients=self._wrong_gradients([value for _, value in outputs]),
             random=random,
             training=random or bool(g.updated_statistics),
-            constants=trace.constants,
             assigned=trace.assigned,
-            changed_arguments=trace.changed_arguments,
             results=trace.results,
             sources=trace.sources,
         )
@@ -176,11 +174,12 @@ class Assembly:
 
     def _refuse_problems(self) -> None:
         problems, writes = self.trace.problems + self.translator.problems, self.translator.writes
-        problems += [(text, writes[variable][0][1]) for variable, text in self.unchangeable.items() if writes[variable]]
+        problems += [(text, place) for variable, text in self.unchangeable.items() for _, place in writes[variable]]
         for name in sorted(self.g.updated_statistics):
             if writes[self.held[name]] or name in self.trace.replaced:
                 problem = f"'{name}' is changed both by its normalisation and by other code; let one of them do it"
-                problems.append((problem, Location(name.rpartition(".")[0])))
+                places = [place for _, place in writes[self.held[name]]] or [Location(name.rpartition(".")[0])]
+                problems += [(problem, place) for place in places]
         if problems:
             raise refusal(self.module, problems)
 

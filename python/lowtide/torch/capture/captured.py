@@ -6,8 +6,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from torch import Tensor
-
 from lowtide._native import lt_model_source
 from lowtide.torch.structure import Structure
 
@@ -37,10 +35,7 @@ class Captured:
     wrong_gradients: list[tuple[frozenset[str], str, Location]]
     random: bool
     training: bool  # true if the graph draws random numbers, or updates running statistics
-    constants: list[Tensor]  # the tensors outside the module's state whose values are in the graph
     assigned: list[str]  # the Python attributes that forward() changes, which the graph cannot do
-    # The type names of the containers that forward() is given, changes and does not return.
-    changed_arguments: list[str]
     results: Structure
     sources: list[int]  # for each tensor in `results`: i for output i, ~i for input i
 

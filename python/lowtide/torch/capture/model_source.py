@@ -11,7 +11,7 @@ from lowtide.errors import Error
 
 from .onnx_file import Graph, Node, Port, encode_without_values
 
-_NAME = "<capture>"  # the library starts its messages with this, where it would put a model's path
+MODEL_NAME = "<capture>"  # the library starts its messages with this, where it would put a model's path
 _LARGEST_ENCODED = 2**16  # bytes; a larger constant is read where it lies, so that it is not held twice
 
 
@@ -36,7 +36,7 @@ def model_source(graph: Graph, changing: Container[str] = ()) -> lt_model_source
     nodes = [node for node in graph.nodes if not _is_large_constant(node)]
     return lt_model_source.of(
         encode_without_values(replace(graph, nodes=nodes, initializers=initializers)),
-        name=_NAME.encode(),
+        name=MODEL_NAME.encode(),
         tensors=(lt_model_tensor * len(tensors))(*tensors),
         tensor_count=len(tensors),
     )
@@ -48,5 +48,5 @@ def without_model_name() -> Iterator[None]:
     try:
         yield
     except Error as error:
-        error.args = (str(error).replace(f"{_NAME}: ", ""),)
+        error.args = (str(error).replace(f"{MODEL_NAME}: ", ""),)
         raise

@@ -24,8 +24,9 @@ from lowtide.torch import internals
 from lowtide.torch.internals import BUFFERS, PARAMETERS, registry
 from lowtide.torch.structure import Structure, flatten
 
+from .averages import averaging_in_tensors
 from .dynamic_sizes import DynamicSizes
-from .locations import ROOT, WRAP_THE_PARTS, Location, location_of_frames, refusal
+from .locations import LOCATION, ROOT, WRAP_THE_PARTS, Location, location_of_frames, refusal
 from .watch import Watch
 
 UNRECORDED = "lowtide_unrecorded"  # the key in a node's meta that is true if autograd did not record the node
@@ -42,10 +43,8 @@ class Trace:
     sizes: DynamicSizes | None = None
     results: Structure = field(default_factory=lambda: Structure(Tensor))
     sources: list[int] = field(default_factory=list)  # for each tensor in `results`: i for result i, ~i for input i
-    constants: list[Tensor] = field(default_factory=list)
     replaced: list[str] = field(default_factory=list)  # the buffers that another tensor is assigned to
     assigned: list[str] = field(default_factory=list)
-    changed_arguments: list[str] = field(default_factory=list)
     problems: list[tuple[str, Location]] = field(default_factory=list)
     gradient_problems: list[tuple[str, Location]] = field(default_factory=list)
 
@@ -94,7 +93,7 @@ def _containers_in(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
             yield from _containers_in(item, depth - 1)
 
 
-class _Snapshot:
+class Snapshot:
     """A shallow copy of every layer's attributes, and of the contents of the containers among them."""
 
     def __init__(self, module: nn.Module) -> None:
@@ -147,23 +146,6 @@ class _Snapshot:
                 (container.update if isinstance(container, (dict, set)) else container.extend)(contents)
 
 
-def _average_cumulatively(norm: Any, args: tuple[Tensor, ...]) -> None:
-    """Updates the statistics of a BatchNorm with momentum=None. Its own code reads the count, which a trace cannot."""
-    with torch.no_grad():
-        x, count = args[0].to(norm.running_mean.dtype), norm.num_batches_tracked + 1
-        axes = [0, *range(2, x.dim())]
-        norm.running_mean.add_((x.mean(axes) - norm.running_mean) / count)
-        norm.running_var.add_((x.var(axes) - norm.running_var) / count)
-
-
-def _prepare_norms(module: nn.Module) -> None:
-    for part in module.modules():
-        is_training_norm = isinstance(part, internals.BatchNorm) and part.training
-        if is_training_norm and part.momentum is None and part.track_running_stats:
-            part.momentum = 0.0
-            part.register_forward_pre_hook(_average_cumulatively)
-
-
 def _refuse_shared_statistics(module: nn.Module) -> None:
     if not (distributed.is_available() and distributed.is_initialized()):
         return
@@ -201,7 +183,7 @@ class _Flat(nn.Module):
         return self.call(tensors)
 
 
-def _replacements(snapshot: _Snapshot, trace: Trace) -> list[Tensor]:
+def _replacements(snapshot: Snapshot, trace: Trace) -> list[Tensor]:
     """The new tensors of the buffers that are assigned to, as in `self.mean = 0.9 * self.mean + ...`."""
     tensors = []
     for _, name, old, new in snapshot.replaced(BUFFERS):
@@ -224,28 +206,19 @@ def _distinct_results(result: Any, inputs: Sequence[Tensor], trace: Trace) -> tu
     return tuple(computed.values())
 
 
-def _contents(argument: Any) -> Any:
-    """A summary that changes with the argument's contents. None if forward() gets the caller's own object."""
-    tensors, structure = flatten(argument)
-    return (list(map(id, tensors)), structure) if structure.opened else None
-
-
-def _changed_arguments(given: Sequence[tuple[Any, Any]], result: Any) -> list[str]:
-    returned = set(map(id, [result, *(result if isinstance(result, (tuple, list)) else ())]))
-    return [type(a).__name__ for a, before in given if id(a) not in returned and _contents(a) != before]
-
-
-def _mark_unrecorded_nodes() -> None:
-    """Marks each node that is traced while gradients are off.
+def _mark_nodes(where: Callable[[], Location] | None) -> None:
+    """Gives each node its location, and marks those for which gradients have been turned off.
 
     torch.export misses some changes of the grad mode: inference_mode, and no_grad inside PyTorch's own functions.
     """
-    tracer = internals.active_tracer()
+    tracer, differentiates = internals.active_tracer(), torch.is_grad_enabled()
     create_node = tracer.create_node
 
     def marking(*args: Any, **kwargs: Any) -> torch.fx.Node:
         node = create_node(*args, **kwargs)
-        node.meta[UNRECORDED] = not torch.is_grad_enabled()
+        node.meta[UNRECORDED] = differentiates and not torch.is_grad_enabled()
+        if where:
+            node.meta[LOCATION] = where()
         return node
 
     tracer.create_node = marking
@@ -254,21 +227,19 @@ def _mark_unrecorded_nodes() -> None:
 def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], watch: Watch, trace: Trace) -> Any:
     """Calls the module inside the trace, and undoes its side effects there, so that torch.export never sees them."""
     args, kwargs = arguments.rebuild(tensors)
-    given = [(argument, _contents(argument)) for argument in (*args, *kwargs.values())]
     with ExitStack() as stack:
-        stack.callback(_Snapshot(module).restore)
-        _prepare_norms(module)
-        snapshot, has_drawn = _Snapshot(module), stack.enter_context(_python_generators())
+        stack.enter_context(averaging_in_tensors(module.modules()))
+        snapshot, has_drawn = Snapshot(module), stack.enter_context(_python_generators())
+        stack.callback(snapshot.restore)
         with watch:
             result = module(*args, **kwargs)
-        trace.gradient_problems, trace.constants = watch.problems, list(watch.constants.values())
+        trace.gradient_problems = watch.problems
         if has_drawn():
             problem = (
                 "forward() draws from Python's or NumPy's generator, and a graph would keep one draw; use torch.rand"
             )
             trace.problems.append((problem, Location()))
         trace.assigned = list(snapshot.changes())
-        trace.changed_arguments = _changed_arguments(given, result)
         return *_distinct_results(result, tensors, trace), *_replacements(snapshot, trace)
 
 
@@ -285,8 +256,8 @@ def _placeholders(module: nn.Module, tensors: Sequence[Tensor]) -> tuple[Tensor,
         )
 
 
-def _explained(module: nn.Module, error: Exception) -> CaptureError:
-    location = location_of_frames(module, traceback.walk_tb(error.__traceback__))
+def _explained(module: nn.Module, error: Exception, location: Location | None) -> CaptureError:
+    location = location or location_of_frames(module, traceback.walk_tb(error.__traceback__))
     if internals.is_data_dependent(error) or ".numpy()" in str(error):
         problem = "a branch, a size or a Python value depends on a tensor's contents; "
         problem += f"compute it in tensors, as with torch.where, or {WRAP_THE_PARTS}"
@@ -305,21 +276,24 @@ def _quiet() -> Iterator[None]:
 
 
 def trace_module(
-    module: nn.Module, tensors: Sequence[Tensor], arguments: Structure, sizes: DynamicSizes | None = None
+    module: nn.Module,
+    tensors: Sequence[Tensor],
+    arguments: Structure,
+    sizes: DynamicSizes | None,
+    where: Callable[[], Location] | None,
 ) -> Trace:
     """Traces the module in the caller's grad mode, since forward() may ask what that is."""
     _refuse_shared_statistics(module)
     trace, state, grad_mode = Trace(sizes=sizes), named_tensors(module), torch.is_grad_enabled()
 
     def call(inputs: Sequence[Tensor]) -> Any:
-        if grad_mode:
-            _mark_unrecorded_nodes()
+        _mark_nodes(where)
         if sizes:
             sizes.follow(inputs)
         fakes = {id(state[name]): fake for name, fake in named_tensors(module).items()}
         return _call(module, arguments, inputs, Watch(module, fakes), trace)
 
-    flat, snapshot = _Flat(module, call), _Snapshot(module)
+    flat, snapshot = _Flat(module, call), Snapshot(module)
     try:
         with _quiet(), torch.inference_mode(False), torch.set_grad_enabled(grad_mode):
             dynamic = (sizes.dynamic_shapes,) if sizes else None
@@ -329,7 +303,7 @@ def trace_module(
     except (CaptureError, MemoryError):
         raise
     except Exception as error:
-        raise _explained(module, error) from error
+        raise _explained(module, error, where() if where else None) from error
     finally:
         snapshot.restore()  # torch.export replaces lists and dicts by copies, but other code may share the originals
     return trace

@@ -65,7 +65,7 @@ class Watch(TorchFunctionMode):
         super().__init__()
         self.module, self.fakes, self.differentiates = module, fakes, torch.is_grad_enabled()
         self.problems: list[tuple[str, Location]] = []  # these leave the values right, but not the gradients
-        self.constants: dict[int, Tensor] = {}  # the real tensors that forward() uses besides its state
+        self._constants: dict[int, Tensor] = {}  # the real tensors that forward() uses besides its state
         self._custom_forwards = dict(_forwards_of(torch.autograd.Function))
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -95,8 +95,8 @@ class Watch(TorchFunctionMode):
             return value
         if id(value) in self.fakes:  # a parameter that is also kept in a plain list or a closure
             return self.fakes[id(value)]
-        if id(value) not in self.constants:
-            self.constants[id(value)] = value
+        if id(value) not in self._constants:
+            self._constants[id(value)] = value
             self._check_constant(value)
         return value
 

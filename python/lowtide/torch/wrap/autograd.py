@@ -1,23 +1,26 @@
-"""One call of a captured module, as one node of PyTorch's autograd graph."""
+"""One pass through a capture, as one node of PyTorch's autograd graph."""
 
 import itertools
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import Node
 
 from lowtide.errors import UsageError
+from lowtide.torch import internals
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.locations import refusal
-from lowtide.torch.engine import Engine, Operands
+from lowtide.torch.engine import Operands
 from lowtide.torch.operands import check_readable, readable_gradient
 
-from .cache import Invocation
-from .changes import changed_in_place, refuse_shared_memory, store_changes
+from .changes import changed_in_place, refuse_shared_memory
+from .invocation import Invocation
 
-UseEngine = Callable[[Callable[[Engine], Any]], Any]
+UseEngine = Callable[[Callable[[Any], Any]], Any]  # calls the function that it is given with an Engine
 
 # A buffer of up to this many elements is copied for the backward pass.
 _SMALL_BUFFER = 2**14
@@ -66,6 +69,7 @@ class Lowtide(torch.autograd.Function):
         return tuple(outputs)
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, *grad_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise UsageError(
@@ -104,11 +108,17 @@ def operands_of(captured: Captured, invocation: Invocation) -> tuple[list[str], 
     return names, tensors, [t.requires_grad and name in reached for name, t in zip(names, tensors, strict=True)]
 
 
-def run_pass(captured: Captured, invocation: Invocation, use_engine: UseEngine) -> Any:
-    """Runs the forward pass, applies its changes to the module's state, and returns what the module would."""
+@dataclass(frozen=True)
+class Outcome:
+    outputs: Sequence[Tensor]  # those of the capture's graph
+    node: Node | None  # autograd's node for the pass, which has saved the inputs first
+
+
+def run_pass(captured: Captured, invocation: Invocation, use_engine: UseEngine) -> Outcome:
+    """Runs the forward pass. It leaves the module's state as it is, apart from the running statistics."""
     names, tensors, wanted = operands_of(captured, invocation)
     if problems := captured.gradient_problems(set(itertools.compress(names, wanted))):
-        raise refusal(invocation.modules[""], problems)
+        raise refusal(captured.graph.name, problems)
     tensors = [_checked(n, t, invocation.device, n in captured.weights) for n, t in zip(names, tensors, strict=True)]
     refuse_shared_memory(captured, invocation, dict(zip(names, tensors, strict=True)))
     buffers = [i >= len(invocation.inputs) and not isinstance(t, torch.nn.Parameter) for i, t in enumerate(tensors)]
@@ -117,5 +127,19 @@ def run_pass(captured: Captured, invocation: Invocation, use_engine: UseEngine) 
     # A tensor that gets no gradient is kept out of autograd's graph, so that DistributedDataParallel finds it unused.
     operands = (t.detach() if t.requires_grad and not wants else t for t, wants in zip(tensors, wanted, strict=True))
     outputs = Lowtide.apply(this, *operands) if captured.outputs else ()
-    store_changes(captured, invocation, outputs)
-    return captured.rebuild(outputs, invocation.inputs)
+    return Outcome(outputs, next((output.grad_fn for output in outputs if output.grad_fn), None))
+
+
+def refuse_later_hooks(intermediates: Sequence[Any], nodes: Sequence[Node]) -> None:
+    """Autograd only sees the part of such a tensor's gradient that comes from outside the graph."""
+    tensors = [weakref.ref(x) for x in intermediates if isinstance(x, Tensor) and x.grad_fn in nodes]
+
+    def check(_: object) -> None:
+        if any(x is not None and (x.retains_grad or internals.has_gradient_hooks(x)) for x in (t() for t in tensors)):
+            raise UsageError(
+                "a hook or retain_grad() asks for the gradient of a tensor from the middle of a graph, which would be "
+                "incomplete: take that tensor from a forward hook on its layer, or add the hook inside forward()"
+            )
+
+    for node in nodes if tensors else ():
+        node.register_prehook(check)

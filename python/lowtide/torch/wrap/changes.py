@@ -2,7 +2,7 @@
 
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -13,15 +13,11 @@ from lowtide.torch import internals
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.operands import byte_span
 
-from .cache import Invocation
+from .invocation import Invocation
 
 
 def changed_in_place(captured: Captured) -> list[str]:
-    return [
-        name
-        for name in (*captured.updated_statistics, *captured.updated, *captured.increments)
-        if name not in captured.replaced
-    ]
+    return [*captured.updated_statistics, *captured.updated, *captured.increments]
 
 
 def _overlap(a: Tensor, b: Tensor) -> bool:
@@ -32,17 +28,12 @@ def _overlap(a: Tensor, b: Tensor) -> bool:
 def refuse_shared_memory(captured: Captured, invocation: Invocation, operands: Mapping[str, Tensor]) -> None:
     """In a graph, a write to one tensor does not reach another one that lies in the same memory."""
     written = defaultdict(list)
-    for name in set(captured.updated) - captured.replaced:
+    for name in captured.updated:
         written[invocation.tensors[name].untyped_storage()].append(name)
     for other, tensor in operands.items() if written else ():
         for name in written[tensor.untyped_storage()]:
             if name != other and _overlap(invocation.tensors[name], tensor):
                 raise UsageError(f"forward() changes '{name}', which shares its memory with '{other}': clone one")
-
-
-def _assign(invocation: Invocation, name: str, tensor: Tensor) -> None:
-    layer, _, attribute = name.rpartition(".")
-    internals.registry(invocation.modules[layer], internals.BUFFERS)[attribute] = tensor
 
 
 def _overwrite(tensor: Tensor, values: Tensor) -> None:
@@ -60,7 +51,7 @@ def _grad_fn_number(tensor: Tensor) -> int | None:
     return internals.sequence_number(tensor.grad_fn) if tensor.grad_fn else None
 
 
-def _end_history_with_backward(buffer: Tensor, node: Node) -> None:
+def end_history_with_backward(buffer: Tensor, node: Node) -> None:
     """Detaches the buffer once the pass that made it has been differentiated and freed.
 
     Otherwise a running average that is not detached would chain all passes, and each backward would visit them all.
@@ -78,25 +69,6 @@ def _end_history_with_backward(buffer: Tensor, node: Node) -> None:
 def store_changes(captured: Captured, invocation: Invocation, outputs: Sequence[Tensor]) -> None:
     """Stores the updated buffers and the counters. The engine has already updated the running statistics."""
     for name, values in zip(captured.updated, outputs[len(outputs) - len(captured.updated) :], strict=True):
-        tensor = values if name in captured.replaced else invocation.tensors[name]
-        if tensor is values:
-            _assign(invocation, name, values)
-        else:
-            _overwrite(tensor, values)
-        if values.grad_fn and tensor.grad_fn:
-            _end_history_with_backward(tensor, values.grad_fn)
+        _overwrite(invocation.tensors[name], values)
     for name, step in captured.increments.items():
         invocation.tensors[name].add_(step)
-
-
-def undoing_changes(captured: Captured, invocation: Invocation) -> Callable[[], None]:
-    """Returns a function that puts back what the next pass changes."""
-    before = {name: invocation.tensors[name].detach().clone() for name in changed_in_place(captured)}
-
-    def undo() -> None:
-        for name, values in before.items():
-            _overwrite(invocation.tensors[name], values)
-        for name in captured.replaced:
-            _assign(invocation, name, invocation.tensors[name])
-
-    return undo

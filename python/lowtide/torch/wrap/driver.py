@@ -1,89 +1,101 @@
-"""Takes a wrapped module's calls: finds the capture, runs it on an engine, and calls the inner layers' hooks."""
+"""Takes the calls of a wrapped module's methods, and sends them through TorchDynamo."""
 
-import functools
-import os
-import threading
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.autograd.graph import Node
 
+from lowtide.errors import UsageError
 from lowtide.torch import internals
-from lowtide.torch.capture.captured import Captured
-from lowtide.torch.engine import Engine, Operands, Settings
+from lowtide.torch.capture import capture
+from lowtide.torch.capture.averages import averaging_in_tensors
+from lowtide.torch.capture.tracing import named_tensors
+from lowtide.torch.engine import Operands
 from lowtide.torch.runner import Options
 from lowtide.torch.standing_in import STAND_IN
+from lowtide.torch.structure import flatten
 
-from .autograd import operands_of, run_pass
-from .cache import CaptureCache, Entry, Invocation
-from .changes import undoing_changes
-from .hooks import HookCall, call_hook, hooks_of
+from .autograd import operands_of
+from .call import Call
+from .changes import end_history_with_backward
+from .compiler import Entry
+from .executor import CAPACITY, Executor
+from .invocation import Invocation
 from .native_engine import NativeEngine
-from .pool import EnginePool
+from .recompiles import Recompiles
+from .rehearsal import Rehearsal
 
-T = TypeVar("T")
+Loss = Callable[[Any, Any], Any]
+
+
+def _plain(value: Any) -> Any:
+    """The arguments without the tensor subclasses that only add metadata, whose Python code would end every graph."""
+    if isinstance(value, Tensor):
+        adds_metadata = type(value).__torch_dispatch__ is Tensor.__torch_dispatch__
+        is_plain = type(value) is Tensor or isinstance(value, nn.Parameter)
+        return value.as_subclass(Tensor) if adds_metadata and not is_plain else value
+    if type(value) not in (tuple, list, dict):
+        return value
+    parts = list(value.values() if isinstance(value, dict) else value)
+    plain = list(map(_plain, parts))
+    if all(new is old for new, old in zip(plain, parts, strict=True)):
+        return value
+    return dict(zip(value, plain, strict=True)) if isinstance(value, dict) else type(value)(plain)
+
+
+def _refuse_lazy_layers(layers: Sequence[nn.Module]) -> None:
+    if any(isinstance(layer, nn.modules.lazy.LazyModuleMixin) and layer.has_uninitialized_params() for layer in layers):
+        name = next(name for name, tensor in named_tensors(layers[0]).items() if nn.parameter.is_lazy(tensor))
+        raise UsageError(f"'{name}' has no shape yet: call the original module once, on a small input")
+
+
+def _end_histories(layers: Sequence[nn.Module], nodes: Sequence[Node], first_node: int) -> None:
+    for layer in layers if nodes else ():
+        for buffer in internals.registry(layer, internals.BUFFERS).values():
+            if buffer is not None and buffer.grad_fn and internals.sequence_number(buffer.grad_fn) >= first_node:
+                for node in nodes:
+                    end_history_with_backward(buffer, node)
 
 
 class Driver:
-    """Holds the captures and the engines of one wrapped module. Threads take turns."""
-
-    def __init__(self, module: nn.Module, options: Options) -> None:
-        self.module, self.options = module, options
-        self._captures = CaptureCache(module)
-        self._start()
-
-    def _start(self) -> None:
-        self._process, self._lock, self._engines = os.getpid(), threading.RLock(), EnginePool()
-
-    def _process_lock(self) -> threading.RLock:
-        if self._process != os.getpid():  # a forked child has neither the engines' threads nor the lock's owner
-            self._start()
-        return self._lock
+    def __init__(self, module: nn.Module, options: Options, loss: Loss | None = None) -> None:
+        self.module, self.options, self.loss = module, options, loss
+        self.executor, self._recompiles = Executor(options), Recompiles(type(module).__name__)
+        self._entry: Entry | None = None
 
     @torch.compiler.disable
-    def run(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+    def run(self, method: Callable[..., Any] | None, args: Any, kwargs: Any, rehearsal: Rehearsal | None = None) -> Any:
+        """Calls a method of the module's class, or with None the module's `forward`, whose `target` is the loss's."""
         if stand_in := STAND_IN.get():
-            return stand_in(self.module, self.options, args, kwargs)
-        with self._process_lock():
-            while True:
-                invocation = Invocation.of(self.module, args, kwargs)
-                entry = self._captures.find(invocation)
-                for dropped in self._captures.trim():
-                    self._engines.drop(dropped)
-                undo = undoing_changes(entry.captured, invocation) if hooks_of(invocation.modules) else lambda: None
-                settings = self.options.settings(invocation.device)
-                use_engine = functools.partial(self._use_engine, entry.captured, settings, invocation.device)
-                result, hook_calls = run_pass(entry.captured, invocation, use_engine)
-                modifying_hook = _call_hooks(entry, invocation, hook_calls)
-                if modifying_hook is None:
-                    return result
-                undo()
-                self._captures.capture_hook(modifying_hook)
-
-    def _use_engine(
-        self, captured: Captured, settings: Settings, device: torch.device, work: Callable[[Engine], T]
-    ) -> T:
-        with self._process_lock():
-            return self._engines.run(captured, settings, device, work)
-
-
-def _call_hooks(entry: Entry, invocation: Invocation, hook_calls: Sequence[HookCall]) -> int | None:
-    """Calls the hooks in order. Stops at the first that turns out to change the computation, and returns its key."""
-    for hook_call in hook_calls:
-        _, table, key, _ = hook_call
-        if call_hook(invocation.modules, hook_call):
-            return key
-        if table == internals.FORWARD_PRE_HOOKS and entry.guards.first_change(invocation.modules):
-            return key
-    return None
+            return stand_in(self.module, self.options, args, kwargs, method, self.loss)
+        if internals.is_under_func_transform():
+            raise UsageError("torch.func's transforms cannot go through a wrapped module: call the original there")
+        args, kwargs, layers = _plain(args), dict(_plain(kwargs)), list(self.module.modules())
+        _refuse_lazy_layers(layers)
+        has_loss = method is None and self.loss is not None and "target" in kwargs
+        loss, target = (self.loss, kwargs.pop("target")) if has_loss else (None, None)
+        call = Call(self.module, self.executor, self._recompiles, rehearsal)
+        first_node = internals.next_sequence_number()
+        with self.executor.lock(), averaging_in_tensors(layers):
+            if not self._entry or self._recompiles.count_of(self._entry.code) >= CAPACITY:
+                self._entry = Entry()  # Dynamo evicts nothing, but forgets the graphs of a function that is gone
+            try:
+                with call.running():
+                    result = self._entry.run(self.module, method, args, kwargs, loss, target)
+                self._recompiles.warn_of_failure()
+            finally:
+                self._recompiles.finish_call()
+        _end_histories(layers, call.nodes, first_node)
+        return result
 
 
 def planned_bytes(module: nn.Module, args: tuple[object, ...], kwargs: dict[str, object], options: Options) -> int:
-    """What this call of the wrapped module would take on the CPU. Runs nothing, so meta tensors will do."""
-    invocation = Invocation.of(module, args, kwargs)
-    captured = CaptureCache(module).find(invocation).captured
-    _, tensors, wanted = operands_of(captured, invocation)
+    """What this call would take on the CPU, if it is one graph. Runs nothing, so meta tensors will do."""
+    gradients = torch.is_grad_enabled()
+    captured = capture(module, args, kwargs, gradients=gradients, sparse=gradients)
+    _, tensors, wanted = operands_of(captured, Invocation.of(flatten((args, kwargs))[0], named_tensors(module)))
     engine = NativeEngine(captured, options.settings(torch.device("cpu")))
     try:
         return engine.planned_bytes(Operands.of(captured, tensors, wanted, seed=0))

@@ -15,6 +15,7 @@ from lowtide import _native
 from lowtide._callbacks import Callbacks
 from lowtide._native import lib, lt_region_callback, lt_shape, lt_ticket
 from lowtide.errors import DataError, UsageError
+from lowtide.plan import Plan
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.model_source import without_model_name
 from lowtide.torch.engine import Operands, Settings
@@ -134,12 +135,24 @@ class NativeEngine:
 
     def planned_bytes(self, call: Operands) -> int:
         """The bytes that the plan for such a call takes. Only the shapes and types of the call's tensors are read."""
+        self._plan(call, None)
+        return lib.lt_session_summary(self._trainer.session).contents.planned_bytes
+
+    def plan(self, call: Operands) -> Plan:
+        """The report of that plan."""
+        report = ctypes.c_void_p()
+        try:
+            self._plan(call, report)
+            return Plan(report)
+        finally:
+            lib.lt_report_free(report)
+
+    def _plan(self, call: Operands, report: ctypes.c_void_p | None) -> None:
         trainer, nowhere = self._trainer, ctypes.addressof(_NOTHING)
         for index, tensor in enumerate(call.inputs):
             trainer.call(lib.lt_bind_input_memory, trainer.session, index, *_description(tensor), nowhere)
         self._bind_weights(call, dict.fromkeys(call.weights, nowhere))
-        trainer.call(lib.lt_trainer_plan, trainer.handle, None)
-        return lib.lt_session_summary(trainer.session).contents.planned_bytes
+        trainer.call(lib.lt_trainer_plan, trainer.handle, report)
 
     def free_arena(self) -> int:
         return lib.lt_session_rest(self._trainer.session)

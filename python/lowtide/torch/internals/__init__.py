@@ -1,7 +1,7 @@
-"""PyTorch's private APIs, under plain names. No other module may use one, and a test checks that.
+"""PyTorch's private APIs, under plain names. No module outside this package may use one, and a test checks that.
 
-PyTorch may change any of these in any release, so this is the file to read when a new version breaks lowtide. It
-imports only what `import torch` has already loaded.
+PyTorch may change any of these in any release, so this is what to read when a new version breaks lowtide. This file
+imports only what `import torch` has already loaded. dynamo.py and tracer.py load TorchDynamo.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch._subclasses import fake_tensor
 from torch.autograd.graph import Node
 from torch.fx.experimental import proxy_tensor
+from torch.utils import _python_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 # ---- Modules ----
@@ -26,7 +27,6 @@ BatchNorm = nn.modules.batchnorm._BatchNorm  # the base class of BatchNorm1d to 
 # The keys under which a module's __dict__ has its registries.
 PARAMETERS, BUFFERS, SUBMODULES = "_parameters", "_buffers", "_modules"
 FORWARD_PRE_HOOKS, FORWARD_HOOKS = "_forward_pre_hooks", "_forward_hooks"
-BACKWARD_PRE_HOOKS, BACKWARD_HOOKS = "_backward_pre_hooks", "_backward_hooks"
 
 FLAT_WEIGHTS_PREFIX = "_flat_weight"  # of the attributes in which a recurrent layer caches its parameters
 REPLICATE_METHOD = "_replicate_for_data_parallel"  # DataParallel calls it to copy a module for each device
@@ -115,6 +115,12 @@ def running_backward_node() -> Node | None:
 RUN_BACKWARD = "_engine_run_backward"  # the function in torch.autograd that starts every backward pass
 
 
+def save_a_copy(node: Node, index: int) -> None:
+    """Replaces a tensor that an autograd function has saved by a copy, unless hooks have taken it or it is freed."""
+    with suppress(RuntimeError):
+        node._raw_saved_tensors[index].register_hooks(lambda tensor: tensor.detach().clone(), lambda copy: copy)
+
+
 def backward_retains_graph() -> bool:
     """Whether the running backward pass was started with `retain_graph=True`."""
     return torch._C._autograd._get_current_graph_task_keep_graph()
@@ -136,6 +142,50 @@ class DispatchMode(TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # PyTorch's guard against torch.compile would only add time to each operator
+
+
+class ModeBesideDynamo(TorchDispatchMode):
+    """A dispatch mode under which TorchDynamo still compiles. Its own frames are never compiled."""
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return True
+
+    def __enter__(self) -> Any:
+        """Any mode further out would make Dynamo run everything as plain Python. Leaving restores the two flags."""
+        super().__enter__()
+        _python_dispatch._is_in_any_mode_without_ignore_compile_internals = False
+        _python_dispatch.set_is_in_mode_without_ignore_compile_internals(False)
+        return self
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Takes all modes of this class off the thread's stack, and leaves the others."""
+        stack = [torch._C._pop_torch_dispatch_stack(None) for _ in range(torch._C._len_torch_dispatch_stack())][::-1]
+        others = [mode for mode in stack if not isinstance(mode, type(self))]
+        for mode in others:
+            torch._C._push_on_torch_dispatch_stack(mode)
+        try:
+            yield
+        finally:
+            for _ in others:
+                torch._C._pop_torch_dispatch_stack(None)
+            for mode in stack:
+                torch._C._push_on_torch_dispatch_stack(mode)
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """Hides the block from this thread's dispatch modes, and from the saved-tensor hooks of a checkpoint around it."""
+    with _python_dispatch._disable_current_modes(), ExitStack() as stack:
+        while hooks := torch._C._autograd._top_saved_tensors_default_hooks(True):
+            torch._C._autograd._pop_saved_tensors_default_hooks()
+            stack.callback(torch._C._autograd._push_saved_tensors_default_hooks, *hooks)
+        yield
 
 
 def is_operator(target: object) -> bool:

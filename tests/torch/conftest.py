@@ -1,0 +1,35 @@
+import pytest
+import torch
+
+from lowtide.torch.wrap import call, segment
+
+
+@pytest.fixture
+def captured(monkeypatch):
+    """A list that grows with each capture that `wrap` makes."""
+    made, capture = [], segment.capture
+    monkeypatch.setattr(segment, "capture", lambda *args, **kwargs: made.append(1) or capture(*args, **kwargs))
+    return made
+
+
+@pytest.fixture
+def divided():
+    """Lets PyTorch run parts of a wrapped module."""
+
+
+@pytest.fixture
+def every_segment(divided, monkeypatch):
+    """Lowtide takes even the smallest parts of a divided call, so that small tests reach it."""
+    monkeypatch.setattr(call, "SMALL_BYTES", 0)
+    monkeypatch.setattr(call, "SMALL_CHANGING_BYTES", 0)
+
+
+@pytest.fixture(autouse=True)
+def undivided(request, monkeypatch):
+    """A comparison with PyTorch would pass if PyTorch did the work. So by default it may compute no tensor."""
+
+    def refuse(self, op, args, result):
+        assert op.is_view or not isinstance(result, torch.Tensor), f"PyTorch runs {op}: {self._whereabouts()}"
+
+    if "divided" not in request.fixturenames:
+        monkeypatch.setattr(call.Call, "_after_operator", refuse)
