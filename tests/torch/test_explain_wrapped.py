@@ -7,7 +7,8 @@ from torch import nn
 
 from bench.torch_memory import measure, two_steps
 from lowtide import BudgetError
-from lowtide.torch import explain, wrap
+from lowtide.torch import explain, plan, wrap
+from lowtide.torch.wrap.backend import backend
 
 MIB = 2**20
 SHAPE = (2, 3, 128, 128)
@@ -26,7 +27,9 @@ def test_a_wrapped_part_takes_its_plan_beside_pytorchs_tensors(optimizer):
     part, x = wrap(body(), "8M", threads=1), torch.rand(SHAPE)
     module = nn.Sequential(nn.Conv2d(3, 3, 1), part, nn.Conv2d(4, 2, 1))
     report = explain(module, x, optimizer=optimizer, grad=bool(optimizer))
-    assert MIB / 2 < report.kinds["wrapped"] <= 8 * MIB
+    with torch.set_grad_enabled(bool(optimizer)):
+        planned = plan(part, torch.rand(SHAPE, requires_grad=bool(optimizer))).planned_bytes
+    assert report.kinds["wrapped"] == pytest.approx(planned, rel=0.05) and report.kinds["wrapped"] <= 8 * MIB
     assert {layer.name: layer.kinds["wrapped"] for layer in report.layers}["1"] == report.kinds["wrapped"]
     two_steps(module, [x], optimizer)
     real = measure(lambda: two_steps(module, [x], optimizer), [*module.parameters(), x])
@@ -46,9 +49,31 @@ class Coder(nn.Module):
         return self.decode(self.encoder(x))
 
 
+def test_methods_and_losses_share_the_modules_budget():
+    with torch.device("meta"):
+        net, x = wrap(Coder(), "16M", loss=F.mse_loss), torch.empty(16, 3, 256, 256)
+        target = torch.empty(16, 4, 256, 256)
+
+    def step(x, target):
+        net(x, target=target).backward()
+        with torch.no_grad():
+            net.decode(x)
+
+    report = explain(step, x, target)
+    assert 0 < report.kinds["wrapped"] <= 16 * MIB and "wrap" not in rows(report)
+    assert report.needed_bytes - report.start_bytes == pytest.approx(report.kinds["wrapped"] + target.nbytes, rel=0.01)
+
+
+def test_a_compiled_part_counts_like_a_wrapped_one():
+    module, x = body(), torch.rand(SHAPE)
+    compiled = explain(torch.compile(module, backend=backend, options={"budget": "8M"}), x, loss=torch.sum)
+    assert compiled.needed_bytes == explain(wrap(module, "8M"), x, loss=torch.sum).needed_bytes
+
+
 def test_a_part_that_does_not_fit_its_budget():
-    with pytest.raises(BudgetError, match="smallest that works"):
+    with pytest.raises(BudgetError, match=r"smallest that works.*lowtide\.torch\.plan") as refusal:
         explain(wrap(body(), "100K"), torch.rand(SHAPE))
+    assert 100 * 1024 < refusal.value.min_bytes_with_spill < 1.05 * refusal.value.min_bytes
 
 
 def test_a_part_of_several_graphs_counts_with_its_whole_budget():
@@ -59,6 +84,8 @@ def test_a_part_of_several_graphs_counts_with_its_whole_budget():
 
     report = explain(wrap(Scaled(3, 4, 3), "32M"), torch.rand(SHAPE))
     assert report.kinds["wrapped"] == 32 * MIB and "whole budget" in " ".join(str(report).split())
+    report, plain = (explain(module, torch.rand(SHAPE)) for module in (wrap(Scaled(3, 4, 3)), Scaled(3, 4, 3)))
+    assert report.needed_bytes == plain.needed_bytes and "as plain PyTorch" in " ".join(str(report).split())
 
 
 def test_the_row_for_wrap_is_the_prediction_for_the_wrapped_module():

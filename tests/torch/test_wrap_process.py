@@ -60,6 +60,16 @@ def test_a_small_budget_is_refused_with_one_that_works():
     compare(model, lambda net: learn(net, x), tolerance=1e-3, budget=refusal.value.min_bytes)
 
 
+def test_a_refusal_names_the_smallest_budget_with_a_spill_directory(tmp_path):
+    model, x = wide_net(), images(side=96)
+    with pytest.raises(BudgetError, match=r"lowtide\.torch\.plan") as refusal:
+        wrap(model, "100K")(x)
+    spilling = refusal.value.min_bytes_with_spill
+    wrap(model, spilling, spill_dir=tmp_path)(x)
+    with pytest.raises(BudgetError):
+        wrap(model, spilling - 1, spill_dir=tmp_path)(x)
+
+
 def test_it_spills_to_unnamed_files(tmp_path):
     net = compare(wide_net(), lambda net: learn(net, images(side=96)), 1e-3, budget="min", spill_dir=tmp_path)
     assert any(str(tmp_path) in os.path.realpath(link) for link in Path("/proc/self/fd").iterdir())

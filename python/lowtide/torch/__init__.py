@@ -7,6 +7,7 @@ Each part imports only from the parts listed before it:
     capture/      traces a module, and translates its ATen operators into an ONNX graph
     export/       writes a capture as an ONNX file
     engine.py     the interface of what runs a capture; runner.py has the options that users choose for it
+    standing_in.py  the hook through which explain takes the calls of wrapped modules
     replay/       the engine for devices other than the CPU, which runs a plan with PyTorch's operators
     wrap/         the wrapped module: TorchDynamo's graphs, their captures and autograd nodes, and the CPU's engine
     explain/      predicts PyTorch's own memory with a dry run on fake tensors

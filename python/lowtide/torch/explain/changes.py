@@ -26,13 +26,14 @@ Forward = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Changes:
-    """The sets have the names of layers, apart from `without_retaining`, which has source lines."""
+    """The sets of text have the names of layers, apart from `without_retaining`, which has source lines."""
 
     wrapped: frozenset[str] = frozenset()
     checkpointed: frozenset[str] = frozenset()
     without_grad: frozenset[str] = frozenset()
     in_float32: frozenset[str] = frozenset()
     without_retaining: frozenset[str] = frozenset()
+    unplanned: frozenset[nn.Module] = frozenset()  # the wrapped modules that count as if they were not
     dtype: torch.dtype | None = None  # the type that weights and inputs are converted to
     passes: int = 1  # how many backward passes the built-in step accumulates
     wraps_loss: bool = False  # true if the built-in step has its module and its loss in one wrapped part

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import threading
 import traceback
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
@@ -182,7 +183,7 @@ class _DryRun:
         self.sandbox = Sandbox(self.memory, stack, scenario.step)
         self.position = Position(self.sandbox.names)
         self.recorder = Recorder(self.memory, scenario.oracle, self.position, limit, deliver_interrupt)
-        self.parts = WrappedParts(self.recorder, scenario.device)
+        self.parts = WrappedParts(self.recorder, scenario.device, scenario.changes.unplanned)
 
     def run(self) -> Trace:
         args, kwargs = self._swap()
@@ -232,6 +233,8 @@ class _DryRun:
     def _intercept(self) -> None:
         stack = self.stack
         stack.callback(self._return_gradients)
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", ".*when there are global hooks")  # torch.compile's, about the next line's
         self.position.follow(stack)
         stack.enter_context(register_optimizer_step_pre_hook(on_this_thread(self._before_update)))
         stack.enter_context(register_optimizer_step_post_hook(on_this_thread(self._after_update)))

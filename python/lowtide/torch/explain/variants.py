@@ -39,8 +39,12 @@ class Outcome(NamedTuple):
 
 class Variants:
     def __init__(self, scenario: Scenario) -> None:
+        try:
+            self.trace = predict(scenario)
+        except Unplanned as error:
+            scenario = scenario.changed(unplanned=error.modules)
+            self.trace = predict(scenario)
         self.scenario = scenario
-        self.trace = predict(scenario)
         self._outcomes: dict[Hashable, Outcome | Exception] = {scenario.key: Outcome.of(self.trace)}
 
     def outcome(self, scenario: Scenario) -> Outcome:

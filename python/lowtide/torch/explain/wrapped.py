@@ -7,8 +7,10 @@ its first call on. It is planned after the dry run, when the module has its own 
 
 from __future__ import annotations
 
+import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -17,7 +19,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from lowtide.errors import CaptureError
+from lowtide.errors import BudgetError, CaptureError, Error
 from lowtide.sizes import format_bytes, parse_budget
 from lowtide.torch.runner import Options
 from lowtide.torch.structure import Structure, flatten
@@ -27,15 +29,16 @@ from .tensors import FakeTensor, Spec, backing_of, map_tensors
 from .trace import Block, Kind
 
 SMALLEST = Options(parse_budget("min"))
+_PLANNER = "lowtide.torch.plan"
 Loss = Callable[[Any, Any], Any]
 
 
 class Unplanned(CaptureError):
     """Some parts have no budget in bytes and cannot be captured as one graph, so what they take is not known."""
 
-    def __init__(self, errors: dict[str, CaptureError]) -> None:
-        super().__init__(str(next(iter(errors.values()))))
-        self.layers = frozenset(errors)
+    def __init__(self, error: CaptureError, layers: dict[nn.Module, str]) -> None:
+        super().__init__(str(error))
+        self.modules, self.layers = frozenset(layers), frozenset(layers.values())
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,30 @@ class PartCall:
     autocast: torch.dtype | None
     others: tuple[Tensor, ...] = field(default=(), compare=False)  # what it reads besides, such as a loss's targets
 
-    def planned_bytes(self) -> int:
+    def plan(self) -> int | CaptureError:
+        """The bytes that the call takes, or why it cannot be planned. Raises BudgetError if it does not fit."""
+        try:
+            return self._planned_bytes(self.part.options)
+        except CaptureError as error:
+            return error.with_traceback(None)
+        except BudgetError as error:
+            error.advise(error.min_bytes if self.part.options.spill_dir else self._floor_with_spill(), _PLANNER)
+            raise
+
+    def _floor_with_spill(self) -> int | None:
+        with suppress(Error, OSError), warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # the folder may lie in memory, but nothing is written
+            spilling = replace(self.part.options, budget=SMALLEST.budget, spill_dir=tempfile.gettempdir())
+            return self._planned_bytes(spilling)
+        return None
+
+    def _planned_bytes(self, options: Options) -> int:
         from lowtide.torch.wrap.driver import planned_bytes  # loads parts of PyTorch that a prediction does not need
 
         args, kwargs = self.arguments.rebuild([_meta(spec).requires_grad_(wants) for spec, wants in self.inputs])
         others = [_meta(Spec.of(tensor, 0)) for tensor in self.others]
         with self._in_its_modes():
-            return planned_bytes(_Invoker(self), (args, kwargs, others), {}, self.part.options)
+            return planned_bytes(_Invoker(self), (args, kwargs, others), {}, options)
 
     @contextmanager
     def _in_its_modes(self) -> Iterator[None]:
@@ -142,14 +162,16 @@ class _Pass(torch.autograd.Function):
 class WrappedParts:
     """The calls of wrapped parts in one dry run."""
 
-    def __init__(self, recorder: Recorder, device: str) -> None:
-        self._recorder, self._device = recorder, device
+    def __init__(self, recorder: Recorder, device: str, unplanned: frozenset[nn.Module]) -> None:
+        self._recorder, self._device, self._unplanned = recorder, device, unplanned
         self._budgets: dict[Part, Block] = {}
         self._calls: dict[PartCall, None] = {}
 
     def has(self, module: nn.Module) -> bool:
-        """Whether the module is a wrapped one that has been called. It shares its attributes with the original."""
-        return any(vars(module) is vars(part.module) for part in self._budgets)
+        """Whether all the module's weights belong to wrapped parts that have been called."""
+        wrapped = {id(weight) for part in self._budgets for weight in part.module.parameters()}
+        is_a_part = any(vars(module) is vars(part.module) for part in self._budgets)  # they share their attributes
+        return is_a_part or {id(weight) in wrapped for weight in module.parameters()} == {True}
 
     def stand_in(
         self, module: nn.Module, options: Options, args: Any, kwargs: Any, method: Any = None, loss: Loss | None = None
@@ -166,6 +188,8 @@ class WrappedParts:
         if self._recorder.hidden:  # a wrapped part inside another runs in the outer one's budget
             return _invoke(part, function, args, kwargs)
         inputs, call = self._describe(part, method, args, kwargs)
+        if part.module in self._unplanned:
+            return _invoke(part, function, args, kwargs)
         with self._recorder.hiding() as used:
             results, nesting = flatten(_invoke(part, function, args, kwargs))
             new = {y: y.detach().clone() for y in results if isinstance(y, FakeTensor) and backing_of(y).block.hidden}
@@ -191,24 +215,28 @@ class WrappedParts:
 
     def settle(self, plans: dict[PartCall, int | CaptureError]) -> list[str]:
         """Gives each budget the size of its largest plan, and returns notes. `plans` is a cache for all dry runs."""
-        notes, unplanned = {}, {}
+        notes = dict.fromkeys(_note(module, "it counts as plain PyTorch") for module in self._unplanned)
+        unplanned, errors = {}, []
         for call in self._calls:
             if call not in plans:
-                try:
-                    plans[call] = call.planned_bytes()
-                except CaptureError as error:
-                    plans[call] = error
-            planned, limit = plans[call], call.part.options.budget
-            block = self._budgets[Part(call.part.module, call.part.options)]
-            if isinstance(planned, CaptureError):
-                if limit <= 0:
-                    unplanned[block.layer] = planned
-                planned = limit
-                notes[block] = (
-                    f"{block.layer or type(call.part.module).__name__} cannot be planned as one graph, so its whole "
-                    f"budget of {format_bytes(limit)} counts. lowtide.torch.plan lists what it leaves to PyTorch."
-                )
-            block.nbytes = max(block.nbytes, planned)
-        if unplanned:
-            raise Unplanned(unplanned)
-        return list(notes.values())
+                plans[call] = call.plan()
+            planned, module, limit = plans[call], call.part.module, call.part.options.budget
+            block = self._budgets[Part(module, call.part.options)]
+            if not isinstance(planned, CaptureError):
+                block.nbytes = max(block.nbytes, planned)
+            elif limit > 0:
+                block.nbytes = limit
+                notes[_note(module, f"its whole budget of {format_bytes(limit)} counts")] = None
+            else:
+                unplanned[module] = block.layer
+                errors.append(planned)
+        if errors:
+            raise Unplanned(errors[0], unplanned)
+        return list(notes)
+
+
+def _note(module: nn.Module, consequence: str) -> str:
+    return (
+        f"The wrapped {type(module).__name__} cannot be planned as one graph, so {consequence}. lowtide.torch.plan "
+        "lists its graphs, and what it leaves to PyTorch."
+    )
