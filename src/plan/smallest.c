@@ -18,6 +18,11 @@ typedef struct shrinker {
     lt_planner *planner;
     lt_candidate *best;
     double modest_seconds; /* The time of a plan that spills and has a modest arena, or 0 until that is known. */
+
+    /* Whether a plan that does not spill, and one that does, has reached the least arena. Each kind is searched until
+     * it has, so that a spill directory cannot end the search before it finds the plan that it would find without one.
+     */
+    bool at_least_arena[2];
 } shrinker;
 
 static double allowed_seconds(const lt_planner *planner, const lt_rung *rung, double modest_seconds) {
@@ -37,7 +42,7 @@ static bool is_allowed(const shrinker *self, const lt_solved *s, int level) {
 
 /* Only a level up to this can have a smaller plan than the best so far. */
 static double highest_level(const shrinker *self) {
-    return lt_highest_level(self->best->resident_bytes, &self->planner->roomy);
+    return fmax(lt_highest_level(self->best->resident_bytes, &self->planner->roomy), LT_LEAST_ARENA_BYTES);
 }
 
 static lt_status take_smallest(shrinker *self, const lt_solved *s) {
@@ -49,6 +54,7 @@ static lt_status take_smallest(shrinker *self, const lt_solved *s) {
             continue;
         lt_candidate c;
         LT_TRY(lt_candidate_at(self->planner, s, level, &c));
+        self->at_least_arena[s->variant.rung->spills] |= (double)c.arena_bytes <= LT_LEAST_ARENA_BYTES;
         if (c.resident_bytes < self->best->resident_bytes)
             *self->best = c;
     }
@@ -94,18 +100,20 @@ static const lt_rung *next_leanest(const lt_ladder *ladder, bool *done) {
 
 /* A plan that takes less memory than planning does would not lower the promise. */
 static bool is_worth_shrinking(const shrinker *self) {
-    return self->best->resident_bytes > lt_planning_bytes(self->planner) &&
-           (double)self->best->arena_bytes > LT_LEAST_ARENA_BYTES;
+    return self->best->resident_bytes > lt_planning_bytes(self->planner);
 }
 
 lt_status lt_find_smallest(lt_planner *planner, lt_candidate *best) {
-    shrinker self = {planner, best, 0};
+    shrinker self = {.planner = planner, .best = best};
     *best = planner->roomy;
-    if (is_worth_shrinking(&self))
-        LT_TRY(lt_make_ladder(planner));
+    if (!is_worth_shrinking(&self) || (double)best->arena_bytes <= LT_LEAST_ARENA_BYTES)
+        return LT_OK;
+    LT_TRY(lt_make_ladder(planner));
     bool done[LT_MAX_RUNGS] = {false};
     for (int r = 0; r < planner->ladder.count && is_worth_shrinking(&self); r++) {
         const lt_rung *rung = next_leanest(&planner->ladder, done);
+        if (self.at_least_arena[rung->spills])
+            continue;
         int band = lt_band_of(rung, highest_level(&self));
         if (r == 0)
             band = (int)lt_min(band, rung->spills ? lt_max(lt_band_of(rung, MODEST_LEVEL), 0) : 0);

@@ -38,7 +38,10 @@ static void climb_the_limits(plan_trial *trial, int seed, rng *random) {
     lt_floor floor, spilling_floor, unused;
     double roomy_seconds = seconds_within(trial, resident, LT_NO_LIMIT, &floor), best = INFINITY, best_spilling = best;
     seconds_within(trial, spilling, LT_NO_LIMIT, &spilling_floor);
-    assert_true(spilling_floor.bytes <= floor.bytes + PLANNING_SLACK);
+    if (spilling_floor.bytes > floor.bytes + PLANNING_SLACK)
+        fail_msg("seed %d: spilling raises the floor from %lld to %lld bytes, and its arena from %lld to %lld", seed,
+                 (long long)floor.bytes, (long long)spilling_floor.bytes, (long long)floor.arena_bytes,
+                 (long long)spilling_floor.arena_bytes);
 
     resident.find_floor = spilling.find_floor = false;
     int64_t limit = lt_max(floor.bytes, spilling_floor.bytes);
