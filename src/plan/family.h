@@ -53,7 +53,8 @@ double lt_band_start(const lt_rung *rung, int band);
 /* The highest band that starts at or below `bytes`. It is below LT_LOWEST_BAND if there is none. */
 int lt_band_of(const lt_rung *rung, double bytes);
 
-/* The highest level whose plan may take no more than `limit`, if it has as much beside its arena as `like`. */
+/* The highest level whose plan may fit in `limit`. A level bounds only the arena, so the rest of a plan's memory is
+ * taken to be that of the candidate `like`. */
 double lt_highest_level(int64_t limit, const lt_candidate *like);
 
 /* These run a search. Call lt_end_search afterwards, also on failure. The roomy search is a quick one over all

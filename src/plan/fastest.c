@@ -12,15 +12,15 @@
 /* A rung is only searched if, with unlimited room, it would beat the best plan so far by this factor. */
 #define WORTH_SEARCHING 1.03
 
-/* A search can miss a plan that the search of the band below finds. So that band is searched too, unless the time has
- * risen by this factor where the two meet. */
+/* The search of a band can miss a plan that the search of the band below finds. So that band is searched too, unless
+ * this band's lowest level is already slower than the best plan by this factor. */
 #define STEEP 1.08
 
 /* A roomy search is repeated with strips if it took no more than this effort, or this much for each second of a run. */
 #define SLIGHT_EFFORT 40000
 #define EFFORT_PER_SECOND 200000
 
-/* Keeping packed weights between runs must save a share of the time that equals their share of this many bytes. */
+/* Keeping packed weights between runs must save 1% of the time for each 1% of this many bytes that they take. */
 #define KEPT_WORTH_BYTES 3e9
 #define KEPT_BYTE_SECONDS 20e-9 /* An upper bound on the time that keeping one byte of weights can save. */
 
@@ -95,6 +95,13 @@ lt_status lt_find_roomy(lt_planner *planner) {
     return LT_OK;
 }
 
+/* A lower band spills more tensors. That may help where a band is slow at every level, and so not for lack of room. */
+static bool may_gain_below(const lt_solved *s, const lt_candidate *best) {
+    double lowest = lt_level_seconds(s, 0);
+    return lowest < STEEP * best->partition.seconds ||
+           (s->variant.rung->spills && lowest < STEEP * lt_level_seconds(s, s->top));
+}
+
 /* `at_best` is the time that the rung would take with unlimited room. */
 static lt_status fit_rung(lt_planner *planner, const lt_rung *rung, double at_best, goal *g) {
     for (int band = lt_band_of(rung, g->highest_level); band >= planner->lowest_band; band--) {
@@ -104,9 +111,9 @@ static lt_status fit_rung(lt_planner *planner, const lt_rung *rung, double at_be
         lt_status status = lt_solve_band(planner, rung, band, g->keep_weights, &s);
         if (status == LT_OK)
             status = take_fastest(planner, &s, g);
-        bool steep = status != LT_OK || !(lt_level_seconds(&s, 0) < STEEP * g->best.partition.seconds);
+        bool done = status != LT_OK || !may_gain_below(&s, &g->best);
         lt_end_search(planner, &s);
-        if (steep)
+        if (done)
             return status;
     }
     return LT_OK;
@@ -127,7 +134,7 @@ static lt_status fit_loosely(lt_planner *planner, int64_t limit, lt_candidate *b
     goal g = {limit, INFINITY, false, planner->roomy};
     if (lt_graph_has_backward_pass(planner->bench.given) && (double)g.best.arena_bytes > LT_LEAST_ARENA_BYTES) {
         LT_TRY(lt_make_ladder(planner));
-        const lt_rung *rung = planner->ladder.rungs;
+        const lt_rung *rung = planner->ladder.rungs; /* Every ladder has a rung that does not spill. */
         while (rung->spills)
             rung++;
         if (rung->slowdown * WORTH_SEARCHING < 1)

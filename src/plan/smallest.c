@@ -119,7 +119,8 @@ lt_status lt_find_smallest(lt_planner *planner, lt_candidate *best) {
             band = (int)lt_min(band, rung->spills ? lt_max(lt_band_of(rung, MODEST_LEVEL), 0) : 0);
         LT_TRY(shrink_on_rung(&self, rung, band));
     }
-    /* A plan that spills may be too slow to count, and yet be faster than this one and no larger. */
+    /* The floor leaves out spilling plans that are slow beside the roomy plan. One of them may still be faster than a
+     * plan that recomputes much, in no more memory. */
     bool may_improve =
         planner->request->may_spill && best->variant.rung != &lt_plain_rung && !best->variant.rung->spills;
     return may_improve ? lt_fit_tightly(planner, best->resident_bytes, best) : LT_OK;

@@ -16,7 +16,7 @@
 /* States are compared with this share of their rings, whatever the price. */
 #define STOP_RING_SHARE 0.25
 
-/* The exponent of the norm. */
+/* The exponent of the norm. `raised` multiplies it out, since pow would be most of a descent's time. */
 #define POWER 4
 
 /* A drop makes later rounds read the tensor's operands. It is tried with up to this many of those dropped as well. */
