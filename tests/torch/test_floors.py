@@ -75,6 +75,13 @@ def spectrogram():
     return Function(body, a=nn.Conv1d(1, 1, 3), b=nn.Linear(33, 1))
 
 
+def spectrogram_of_one_signal():
+    def body(self, x):
+        return torch.stft(x.view(1, -1) * self.gain.weight, 64, 16, window=x.new_ones(64), return_complex=True)
+
+    return Function(lambda self, x: torch.view_as_real(body(self, x)), gain=nn.PReLU())
+
+
 def patches():
     def body(self, x):
         return F.fold(self.b(F.unfold(self.a(x), 3, padding=1).mT).mT, x.shape[2:], 3, padding=1)
@@ -110,11 +117,13 @@ NETWORKS = {
     "linear attention": (linear_attention, IMAGES),
     "frames": (frames, SIGNAL),
     "spectrogram": (spectrogram, SIGNAL),
+    "spectrogram of one signal": (spectrogram_of_one_signal, (1, 1, 140001)),
     "patches": (patches, IMAGE),
     "unpooling": (unpooling, IMAGES),
     "windows": (lambda: swin(0), IMAGES),
     "shifted windows": (lambda: swin(2), IMAGE),
     "windows of a volume": (lambda: swin(0, axes=3), VOLUMES),
+    "shifted windows of a volume": (lambda: swin(2, axes=3), VOLUMES),
 }
 
 
@@ -122,6 +131,16 @@ def floor(model, shape):
     with pytest.raises(lowtide.BudgetError) as refusal:
         wrap(model, 1024)(torch.empty(shape))
     return refusal.value.min_bytes
+
+
+def assert_exact_within(budget, model, x):
+    seen = []
+    for net in (copy.deepcopy(model).double(), wrap(copy.deepcopy(model)), wrap(model, budget)):
+        result = learn(net, x.to(next(net.parameters()).dtype))
+        seen.append([*(result if isinstance(result, tuple) else [result]), *gradients_of(net).values()])
+    for exact, *ours in zip(*seen, strict=True):
+        for found in ours:
+            assert (found - exact).abs().max() <= 5e-4 * exact.abs().max()
 
 
 def lengthened(shape, times):
@@ -138,18 +157,32 @@ def test_the_floor_does_not_grow_with_the_input(name, gradients):
     assert long <= short + 2 * MIB
 
 
+UNRECOGNISED = {
+    "clamped scores": lambda scores: scores.clamp(max=2).softmax(-1),
+    "cleaned weights": lambda scores: scores.softmax(-1).nan_to_num(),
+    "no softmax": lambda scores: scores.sigmoid(),
+}
+
+
+@pytest.mark.parametrize("name", UNRECOGNISED)
+def test_scores_that_are_no_primitive_are_computed_again_by_rows_and_by_columns(name):
+    def body(self, x):
+        q, k, v = self.qkv(x).chunk(3, -1)
+        return UNRECOGNISED[name](q @ k.mT) @ v
+
+    torch.manual_seed(0)
+    model, x = Function(body, qkv=nn.Linear(8, 24)), torch.rand(1, 2, 2048, 8)
+    least = floor(model, x.shape)
+    assert least < 0.25 * 2 * 2048**2 * 4
+    assert_exact_within(least, model, x)
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_results_and_gradients_are_pytorchs_at_any_budget(name):
     make, shape = NETWORKS[name]
     torch.manual_seed(0)
-    model, x = make(), torch.rand(shape)
-    seen = []
-    for net in (copy.deepcopy(model).double(), wrap(copy.deepcopy(model)), wrap(model, floor(model, shape))):
-        result = learn(net, x.to(next(net.parameters()).dtype))
-        seen.append([*(result if isinstance(result, tuple) else [result]), *gradients_of(net).values()])
-    for exact, *ours in zip(*seen, strict=True):
-        for found in ours:
-            assert (found - exact).abs().max() <= 5e-4 * exact.abs().max()
+    model = make()
+    assert_exact_within(floor(model, shape), model, torch.rand(shape))
 
 
 @pytest.mark.parametrize(

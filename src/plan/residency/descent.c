@@ -141,18 +141,21 @@ static void note_state(descender *d) {
 
 /* ---- Moves ---- */
 
-static void accept(descender *d, const lt_move *moves, int count) {
+static void record(descender *d, lt_move move) {
     lt_descent *descent = d->descent;
-    for (int m = 0; m < count; m++) {
-        lt_move *grown =
-            lt_zone_grow(d->zone, descent->moves, descent->move_count, &descent->move_capacity, sizeof *moves);
-        d->out_of_memory |= !grown;
-        if (d->out_of_memory)
-            return;
-        descent->moves = grown;
-        descent->moves[descent->move_count++] = moves[m];
-    }
-    note_state(d);
+    lt_move *grown = lt_zone_grow(d->zone, descent->moves, descent->move_count, &descent->move_capacity, sizeof move);
+    d->out_of_memory |= !grown;
+    if (d->out_of_memory)
+        return;
+    descent->moves = grown;
+    descent->moves[descent->move_count++] = move;
+}
+
+static void accept(descender *d, const lt_move *moves, int count) {
+    for (int m = 0; m < count; m++)
+        record(d, moves[m]);
+    if (!d->out_of_memory)
+        note_state(d);
 }
 
 /* A drop, and the further drops that it leads to. */
@@ -264,17 +267,50 @@ static void improve_tensor(descender *d, int node) {
         try_chain(d, (lt_move){node, LT_SPILL_MOVE}, 0);
 }
 
+/* Drops a tensor before every later round that reads it. */
+static void drop_throughout(descender *d, int node) {
+    lt_lifetimes *l = &d->lifetimes;
+    for (lt_lifetime life = lt_no_lifetime; !d->out_of_memory && lt_next_lifetime(l, node, &life);)
+        if (life.reads > 0) {
+            lt_move move = {node, lt_next_read(l, node, life.first + 1)};
+            record(d, move);
+            lt_make_move(l, move);
+            life.last = life.first;
+        }
+}
+
+/* A tensor can outlast every chain, where dropping it only prolongs others of its size in several rounds at once. So
+ * the last states to be tried hold no tensor that is large beside the leanest state so far. */
+static void try_holding_nothing(descender *d) {
+    const lt_lifetimes *l = &d->lifetimes;
+    for (int node = l->graph->node_count - 1; node >= 0 && is_within_limits(d); node--) {
+        const lt_tensor_facts *facts = &l->rounds->tensors[node];
+        if (lt_may_drop(facts) && !lt_is_spilled(l, node) && CHAIN_END_RATIO * (double)facts->bytes > d->leanest.bytes)
+            drop_throughout(d, node);
+    }
+    if (!d->out_of_memory && is_within_limits(d))
+        note_state(d);
+}
+
+static bool is_negligible(const descender *d) {
+    return d->leanest.bytes < 2 * d->options->least_bytes;
+}
+
 static lt_status descend(descender *d, lt_error *error) {
     const lt_lifetimes *l = &d->lifetimes;
     d->first_ticks = (double)l->ticks;
     note_state(d);
     for (d->price = FIRST_PRICE; d->price < LAST_PRICE; d->price *= PRICE_STEP, d->pass++) {
-        if (d->leanest.bytes < 2 * d->options->least_bytes)
+        if (is_negligible(d))
             break;
         LT_TRY(lt_check_poll(&d->options->poll, error));
         evaluate_state(d);
         for (int node = l->graph->node_count - 1; node >= 0; node--)
             improve_tensor(d, node);
+    }
+    for (double before = INFINITY; d->leanest.bytes < before && !is_negligible(d);) {
+        before = d->leanest.bytes;
+        try_holding_nothing(d);
     }
     add_stop(d, LAST_LEANER);
     return d->out_of_memory ? lt_out_of_memory(error) : LT_OK;

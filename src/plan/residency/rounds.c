@@ -18,8 +18,8 @@
 #define SMALL_BYTES (64 * LT_KIB)
 #define SMALL_RATIO 64
 
-/* A stream does not stay on an axis that has become shorter than this. */
-#define SHORT_AXIS 8
+/* A reader that crosses a stream only gets its own round if its result is this many times smaller than the operand. */
+#define CROSSWISE_RATIO 8
 
 /* How a tensor comes into being during its round. */
 typedef enum arrival {
@@ -45,7 +45,8 @@ typedef struct division {
     float *lags; /* Room for those of the remaining nodes. */
     int64_t small_bytes;
     int current;
-    int first_backward; /* The first round of the backward pass, or 0 until that is reached. */
+    bool after_crosswise; /* True if the current round belongs to a node that reads crosswise. */
+    int first_backward;   /* The first round of the backward pass, or 0 until that is reached. */
 } division;
 
 /* What a node's operands ask of it. */
@@ -57,8 +58,13 @@ typedef struct readiness {
     int64_t operand_bytes;
 } readiness;
 
+/* The first axis after the batch. A short one, such as that of a few heads, gives way to the next. */
 static int inner_axis(const lt_analysis *analysis, const lt_node *node) {
-    return lt_stream_axis(analysis, node, &node->domain, 1);
+    int first = lt_stream_axis(analysis, node, &node->domain, 1);
+    if (first == LT_NO_AXIS || node->domain.dims[first] >= LT_SHORT_AXIS)
+        return first;
+    int second = lt_stream_axis(analysis, node, &node->domain, 2);
+    return second != LT_NO_AXIS && node->domain.dims[second] >= LT_SHORT_AXIS * LT_SHORT_AXIS ? second : first;
 }
 
 static bool is_computed_data(const lt_node *node) {
@@ -83,7 +89,7 @@ static int stream_axis(const division *d, const lt_node *node) {
         best = longest == LT_NO_AXIS ? best : longest;
         most = longest == LT_NO_AXIS ? most : lt_node_bytes(operand);
     }
-    if (best != LT_NO_AXIS && node->domain.dims[best] >= SHORT_AXIS)
+    if (best != LT_NO_AXIS && node->domain.dims[best] >= LT_SHORT_AXIS)
         return best;
     int inner = inner_axis(d->analysis, node);
     return inner != LT_NO_AXIS  ? inner
@@ -179,13 +185,39 @@ static void note_waits(const division *d, const lt_node *node) {
     }
 }
 
+static bool can_follow(const lt_analysis *analysis, const lt_node *node, int input, int operand_axis) {
+    for (int axis = 0; axis < node->domain.rank; axis++)
+        if (analysis->facts[node->id].links[input].axis[axis] == operand_axis)
+            return true;
+    return false;
+}
+
+/* True if each slice of the node sums a far larger operand along the axis that it streams on, as a product with
+ * transposed scores does. The operand can only be computed again along another axis, so the node needs its own round.
+ */
+static bool reads_crosswise(const division *d, const lt_node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        const lt_node *operand = unpacked(node->inputs[i]);
+        const entry *e = &d->entries[operand->id];
+        if (!is_computed_data(operand) || e->arrival != IN_STEP || lt_node_bytes(operand) <= d->small_bytes ||
+            lt_node_bytes(operand) / CROSSWISE_RATIO < lt_node_bytes(node))
+            continue;
+        bool packed = operand != node->inputs[i];
+        if (!can_follow(d->analysis, packed ? node->inputs[i] : node, packed ? 0 : i, e->axis))
+            return true;
+    }
+    return false;
+}
+
 static void place_stream(division *d, const lt_node *node, const readiness *r) {
-    bool opens = r->blocked || r->lag > MOST_LAG;
+    bool crosswise = reads_crosswise(d, node);
+    bool opens = r->blocked || r->lag > MOST_LAG || crosswise || d->after_crosswise;
+    d->after_crosswise = crosswise;
     lt_round *round = &d->rounds->items[d->current];
     round->lag = fmaxf(round->lag, fminf(r->lag, 1));
     d->current += opens;
     note_waits(d, node);
-    bool barrier = is_barrier(d, node, d->entries[node->id].axis);
+    bool barrier = crosswise || is_barrier(d, node, d->entries[node->id].axis);
     entry *e = &d->entries[node->id];
     e->arrival = barrier ? AT_END : IN_STEP;
     e->wait = barrier ? barrier_wait(d, node) : LT_WAITS_FOR_HALOS;

@@ -1,5 +1,7 @@
 #include "plan/search/analysis.h"
 
+#include "ops/copy/arrange.h"
+#include "ops/matmul/matmul.h"
 #include "plan/hash.h"
 
 #define PROBES 7
@@ -70,6 +72,15 @@ static int largest_computed_input(const lt_node *node) {
     return best;
 }
 
+static bool is_product(const lt_node *node) {
+    return node->input_count > 1 && node->inputs[1]->op->packs;
+}
+
+/* A copy may add a short axis, as for the taps of a window, without changing what the other axes mean. */
+static bool may_count_taps(const lt_node *node, int axis) {
+    return !is_product(node) && node->domain.dims[axis] < LT_SHORT_AXIS && axis > 0 && axis < node->domain.rank - 1;
+}
+
 static bool inherit_lanes(const lt_analysis *analysis, const lt_node *node, lt_facts *facts) {
     int input = largest_computed_input(node);
     if (input < 0)
@@ -79,6 +90,10 @@ static bool inherit_lanes(const lt_analysis *analysis, const lt_node *node, lt_f
         int linked = facts->links[input].axis[axis];
         if (node->domain.dims[axis] < 2)
             continue;
+        if (linked == LT_NO_AXIS && may_count_taps(node, axis)) {
+            facts->lanes[axis] = INNER_LANE;
+            continue;
+        }
         if (linked == LT_NO_AXIS)
             return false;
         uint8_t lane = analysis->facts[node->inputs[input]->id].lanes[linked];
@@ -91,11 +106,27 @@ static bool inherit_lanes(const lt_analysis *analysis, const lt_node *node, lt_f
     return true;
 }
 
+/* A product's last axis always holds its channels. Elsewhere a very long one holds the samples of a signal. */
+static bool ends_in_signal(const lt_node *node) {
+    int last = node->domain.rank - 1;
+    return last >= 0 && !is_product(node) && !node->constant &&
+           lt_is_long_side(node->domain.dims[last], lt_elements_between(&node->domain, 0, last), 1);
+}
+
+/* Lanes go by position. Outside a product an axis of size 1 takes no lane, since it may stand for a single channel. */
 static void assign_lanes(const lt_analysis *analysis, const lt_node *node, lt_facts *facts) {
     if (inherit_lanes(analysis, node, facts))
         return;
-    for (int axis = 0; axis < node->domain.rank; axis++)
-        facts->lanes[axis] = (uint8_t)(axis == node->domain.rank - 1 ? LT_LANE_CHANNELS : axis);
+    int last = node->domain.rank - 1;
+    for (int axis = 0, lane = 0; axis <= last; axis++) {
+        facts->lanes[axis] = (uint8_t)(axis == last ? LT_LANE_CHANNELS : lane);
+        lane += axis == 0 || node->domain.dims[axis] > 1 || is_product(node);
+    }
+    if (!ends_in_signal(node))
+        return;
+    for (int axis = 1; axis < last; axis++)
+        facts->lanes[axis] = LT_LANE_CHANNELS;
+    facts->lanes[last] = 1;
 }
 
 static uint64_t mix_tensor(uint64_t hash, const lt_node *node) {

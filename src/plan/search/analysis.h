@@ -9,6 +9,9 @@
  * 0 is the outermost axis, which is usually the batch. The last axis of a convolution is in LT_LANE_CHANNELS. */
 #define LT_LANE_CHANNELS LT_MAX_RANK
 
+/* An axis that is shorter than this is not worth streaming along. */
+#define LT_SHORT_AXIS 8
+
 /* For each axis of a node's domain, the axis of one input that advances with it, or LT_NO_AXIS. */
 typedef struct lt_link {
     int16_t axis[LT_MAX_RANK];
