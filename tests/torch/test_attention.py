@@ -231,3 +231,9 @@ def test_the_floor_of_a_training_step_is_far_below_the_scores(name):
     with pytest.raises(BudgetError) as refusal:
         wrap(module, 1024, threads=1)(*(x.requires_grad_(x.is_floating_point()) for x in inputs))
     assert refusal.value.min_bytes < tokens * tokens // 4  # a quarter of one head's mask of bools
+
+
+def test_biases_that_cancel_do_so_before_they_meet_the_scores():
+    module = Function(lambda _, q, a, b: (q @ q.mT + (a + b)).softmax(-1) @ q)
+    inputs = noise(2, SHORT, 8), torch.full((SHORT, 1), 1e6), noise(1, SHORT, seed=1) - 1e6
+    torch.testing.assert_close(wrap(module)(*inputs), module(*inputs))

@@ -1,5 +1,5 @@
 /* A mask or a bias is taken apart as far as that makes it smaller. Broadcasts are undone, the sum or the conjunction of
- * two smaller tensors becomes two edits, and a triangle becomes a diagonal, which has no tensor at all. */
+ * a mask and a smaller tensor becomes two edits, and a triangle becomes a diagonal, which has no tensor at all. */
 #include "passes/attention/edits.h"
 
 #include <math.h>
@@ -152,10 +152,23 @@ static lt_function joining_function(const lt_edit *edit) {
     return edit->fill == 0 && isinf(edit->if_true) ? LT_FN_OR : LT_FN_COUNT;
 }
 
-/* True if the term does what its two operands would do in turn, and both are smaller or one is a diagonal. */
+/* True unless the operand is a diagonal or a choice between two numbers, as masks are. */
+static bool may_be_any_number(const lt_attention_draft *draft, term t, int operand) {
+    t.node = t.node->inputs[operand];
+    do {
+        if (as_diagonal(draft, &t, &t.edit))
+            return false;
+    } while (step_inside(draft->rewrite, &t));
+    return t.edit.action == LT_EDIT_ADD;
+}
+
+/* True if the term does what its two operands would do in turn, and both are smaller or one is a diagonal. Two biases
+ * stay together, since large ones that cancel would round the scores away if they were added one at a time. */
 static bool comes_apart(const lt_attention_draft *draft, const term *t) {
     lt_function joining = joining_function(&t->edit);
     if (joining == LT_FN_COUNT || lt_map_function(t->node) != joining)
+        return false;
+    if (may_be_any_number(draft, *t, 0) && may_be_any_number(draft, *t, 1))
         return false;
     int smaller = 0;
     for (int i = 0; i < 2; i++) {
