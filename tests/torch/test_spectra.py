@@ -48,6 +48,9 @@ def test_every_option_means_what_it_does_in_pytorch(shape, options):
         lambda x: transform(x).permute(2, 0, 1).contiguous().unsqueeze(-1).imag,
         lambda x: transform(x).detach().abs() * x.mean(),
         lambda x: transform(x * 0).abs(),
+        lambda x: transform(x * 1e-24).abs() * 1e24,
+        lambda x: transform(x * 1e24).abs() * 1e-24,
+        lambda x: transform(x)[-1, :, 3].abs(),
     ],
 )
 def test_a_spectrum_can_be_rearranged_and_made_real(body):

@@ -6,6 +6,7 @@ operators in COMPLEX take or give such a value, and their entries there serve in
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -55,7 +56,17 @@ def _part(index: int) -> Callable[[Builder, Value], str]:
 translates_complex("real")(_part(0))
 translates_complex("imag")(_part(1))
 translates_complex("view_as_real", "clone", "contiguous", "alias")(lambda g, z: g.op("Identity", z))
-translates_complex("abs")(lambda g, z: g.op("ReduceL2", z, g.ints([-1]), keepdims=0))
+
+
+@translates_complex("abs")
+def magnitude(g: Builder, z: Value) -> str:
+    """Parts whose squares would underflow or overflow are first scaled by a power of two, which is exact."""
+    exponent = math.frexp(torch.finfo(g.dtype).max)[1]
+    bound, factor = 2.0 ** (exponent * 3 // 8), 2.0 ** (exponent * 3 // 4)
+    largest = g.op("ReduceMax", g.op("Abs", z), g.ints([-1]), keepdims=1)
+    scale = g.op("Where", g.op("Greater", largest, g.number(bound)), g.number(1 / factor), g.number(1.0))
+    scale = g.op("Where", g.op("Less", largest, g.number(1 / bound)), g.number(factor), scale)
+    return g.squeeze(g.op("Div", g.op("ReduceL2", g.op("Mul", z, scale), g.ints([-1]), keepdims=1), scale), -1)
 
 
 @translates_complex("view", "reshape", "_unsafe_view", "flatten", "unflatten", "squeeze", "unsqueeze")
@@ -77,3 +88,9 @@ def transpose(g: Builder, z: Value, a: int = -2, b: int = -1) -> str:
 @translates_complex("slice")
 def slice_(g: Builder, z: Value, dim: int, start: int | None, end: int | None, step: int) -> str:
     return g.slice(z, z.axis(dim), start or 0, END if end is None else end, step)
+
+
+@translates_complex("select")
+def select(g: Builder, z: Value, dim: int, index: int) -> str:
+    index %= z.shape[dim]
+    return g.squeeze(g.slice(z, z.axis(dim), index, index + 1), z.axis(dim))
