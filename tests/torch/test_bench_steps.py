@@ -26,7 +26,7 @@ def test_each_way_is_charged_for_what_it_holds(case):
         return point["peak_bytes"]
 
     assert peak("checkpoints", "nested") < 0.8 * peak("torch", "none")
-    # lowtide allocates its arena in the first step and keeps it, so a measure of growth alone would find nearly nothing.
+    # lowtide allocates its arena in the first step and keeps it, so growth alone would measure nearly nothing.
     assert peak("lowtide", "none") > peak("lowtide", "min") + 8 * MIB
 
 
