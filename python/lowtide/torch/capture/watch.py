@@ -18,6 +18,7 @@ from lowtide.torch import internals
 from lowtide.torch.internals import PARAMETERS, SUBMODULES, registry
 
 from .locations import WRAP_THE_PARTS, Location, location_of_frames
+from .operators.quantisation import observe_and_quantise
 
 _DATA: Any = Tensor.data
 
@@ -77,6 +78,8 @@ class Watch(TorchFunctionMode):
         if function is Tensor.register_hook:
             self._note(f"a hook on a tensor's gradient would never be called; {WRAP_THE_PARTS}")
             return torch.utils.hooks.RemovableHandle(OrderedDict())
+        if function is torch.fused_moving_avg_obs_fake_quant and not kwargs:
+            return observe_and_quantise(*args)
         if self.differentiates and not torch.is_grad_enabled():
             self._look_for_custom_backward()
         if function in (nn.functional.affine_grid, torch.affine_grid_generator):

@@ -154,6 +154,21 @@ def is_higher_order(target: object) -> bool:
     return isinstance(target, torch._ops.HigherOrderOperator)
 
 
+def is_autograd_function(node: torch.fx.Node) -> bool:
+    """Such a node's arguments are the graphs of forward() and backward(), and then the operands."""
+    return node.target is torch._functorch.autograd_function.autograd_function_apply
+
+
+def context_arguments(function: torch.fx.Node) -> int:
+    """1 where the graphs of an autograd function take its context first, as in older versions, and otherwise 0."""
+    return int("args_tensor_mask" in function.kwargs)
+
+
+def marks_results(function: torch.fx.Node) -> bool:
+    """Whether an autograd function calls `mark_dirty` or `mark_non_differentiable`."""
+    return bool(function.kwargs.get("dirty_idx") or function.kwargs.get("non_differentiable_idx"))
+
+
 def is_part_of_func_transform(target: object) -> bool:
     """Whether it is one of the functions into which Dynamo expands `vmap`, `grad` and their like."""
     return str(getattr(target, "__module__", "")).startswith(("torch._functorch", "torch._C._functorch"))

@@ -57,6 +57,8 @@ def wrap(
         winograd: With False, every convolution takes direct sums, which are slower and round less.
         loss: With it, `net(x, target=y)` returns `loss(module(x), y)`, computed inside the budget.
     """
+    if torch.__version__ < (2, 10):
+        raise UsageError(f"wrap needs PyTorch 2.10 or later, and this is {torch.__version__}")
     if not isinstance(module, nn.Module):
         raise UsageError(f"wrap takes an nn.Module, not a {type(module).__name__}")
     if isinstance(module, torch.jit.ScriptModule):

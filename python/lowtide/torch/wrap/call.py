@@ -73,7 +73,7 @@ class Call:
                 raise
         finally:
             _calls.innermost = outer
-            del self.watch  # it refers back to this call, whose cycle would keep the tensors alive
+            del self.watch  # it refers back to this call, and that cycle would keep the tensors alive
             self._executor.finish_call(self._used)
             if self.rehearsal:
                 self.rehearsal.undo()

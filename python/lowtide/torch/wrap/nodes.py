@@ -14,6 +14,7 @@ from torch.fx.node import map_arg
 from lowtide.torch import internals
 from lowtide.torch.capture.locations import Location, line_of_node
 from lowtide.torch.capture.onnx_file import ELEMENT_TYPES
+from lowtide.torch.capture.operators.quantisation import size_observer
 from lowtide.torch.internals import BUFFERS, PARAMETERS, SUBMODULES, dynamo
 
 CAUSE = "lowtide_cause"  # the key in a foreign node's meta that says why lowtide does not run it
@@ -142,12 +143,18 @@ def constant_of(node: Node) -> Tensor | None:
 def why_not_traceable(node: Node) -> str | None:
     """Why a capture would lose what the node does, if it would."""
     name = str(getattr(node.target, "__name__", node.target))
+    if node.target is size_observer:
+        return "it resizes buffers"
     if name.startswith("_assert"):
         return "it is an assertion"
     if dynamo.is_part_of_func_transform(node.target):
         return "it belongs to a transform of torch.func"
     if dynamo.is_higher_order(node.target):
-        return "it has a backward() of its own" if "autograd" in name else f"lowtide lacks the operator {name}"
+        return (
+            "it has a backward() of its own"
+            if dynamo.is_autograd_function(node)
+            else f"lowtide lacks the operator {name}"
+        )
     return "it is kept beside the graph" if node.op in ("get_attr", "call_module") else None
 
 
@@ -180,7 +187,7 @@ _PUBLIC_FORMS = {
 }
 
 
-def _restore_public_forms(module: GraphModule) -> None:
+def restore_public_forms(module: GraphModule) -> None:
     """Dynamo spells `.data` and autocast with private functions, which have no effect while a capture traces them."""
     for node in list(module.graph.nodes):
         node.target = _PUBLIC_FORMS.get(node.target, node.target)
@@ -189,8 +196,20 @@ def _restore_public_forms(module: GraphModule) -> None:
             module.graph.erase_node(node)
 
 
+def _size_observers(module: GraphModule) -> None:
+    """A new quantisation observer resizes its buffers. If PyTorch does that first, the graph need not be divided."""
+    start = next(node for node in module.graph.nodes if node.op != "placeholder")
+    for node in module.graph.find_nodes(op="call_function", target=torch.fused_moving_avg_obs_fake_quant):
+        buffers = () if node.kwargs else node.args[3:7]
+        if buffers and all(map(role_of, buffers)) and not example_of(buffers[0]).numel():
+            channels = dynamo.expected_size(example_of(node.args[0]).shape[node.args[10]])
+            with module.graph.inserting_before(start):
+                module.graph.call_function(size_observer, (*buffers, channels))
+
+
 def prepare(module: GraphModule) -> None:
     """To be called from the backend, since Dynamo forgets the inputs' sources afterwards."""
     for node in module.graph.find_nodes(op="placeholder"):
         node.meta[_SOURCE], node.meta[_WRAPPED_NUMBER] = dynamo.source_of(node), dynamo.holds_a_number(node)
-    _restore_public_forms(module)
+    restore_public_forms(module)
+    _size_observers(module)

@@ -12,6 +12,7 @@ from lowtide.torch.capture.locations import Refusal
 
 from .autograd import refuse_later_hooks
 from .call import Border, Call, current_call
+from .functions import inline_scaling_functions
 from .nodes import CAUSE, evaluate, location_of, needs_gradient, prepare, role_of, why_not_traceable
 from .partition import Step, partition
 from .rehearsal import cheap_values
@@ -117,6 +118,7 @@ class Program:
     def __init__(self, module: GraphModule, graph_break: Border | None, is_whole: bool, has_hooks: bool) -> None:
         """`is_whole` tells that the graph is all that a call computes."""
         prepare(module)
+        inline_scaling_functions(module)
         self._module, self._is_whole, self._has_hooks = module, is_whole, has_hooks
         self._graph_break = graph_break
         self._inputs, self._output = module.graph.find_nodes(op="placeholder"), module.graph.output_node()

@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     losses,
     normalisation,
     products,
+    quantisation,
     random,
     reductions,
     resampling,
