@@ -19,6 +19,10 @@ def _any_not_finite(tensors):
     return any(not tensor.isfinite().all() for tensor in tensors)
 
 
+def _level_beyond_int64(mismatch):
+    return (mismatch.tensors[0] > 1e17) & (mismatch.kind == "values")
+
+
 def _beyond_taps_of_weight_zero(mismatch):
     """Where PyTorch has NaN, allows an infinity, or the result that ignores the pixels which are not finite."""
     if mismatch.kind != "values" or not _any_not_finite(mismatch.tensors):
@@ -138,6 +142,7 @@ DIFFERENCES = [
     Difference("Resized bytes", _FILTERS, _by_a_level),
     Difference("Infinite or NaN norms and samples", f"{_NORMS} *grid_sample* roi_align.*", _neither_finite),
     Difference("Sampling in 16 bits", "*grid_sample*", _sampled_in_16_bits),
+    Difference("Fake quantisation of huge values", "fake_quantize", _level_beyond_int64),
     Difference("Momentum 0", "*batch_norm *instance_norm", _statistics_at_momentum_zero),
     Difference("Gradients of 0 times NaN", "*_reduce.prod *grid_sample*", _zero_for_nan),
     Difference("Attention scores that are not finite", "*scaled_dot_product_attention", _scores_not_finite),
@@ -221,6 +226,15 @@ def _warp(shape, corners, theta):
     return F.affine_grid(theta, shape, corners)
 
 
+def _fake_quantised(x):
+    scales, zero_points = torch.tensor([0.1, 0.2, 0.3]), torch.tensor([0, 3, 9], dtype=torch.int32)
+    return (
+        torch.fake_quantize_per_tensor_affine(x, 0.7, 3, 0, 15),
+        torch.fake_quantize_per_tensor_affine(x, scales[1], zero_points[2], 0, 15),
+        torch.fake_quantize_per_channel_affine(x, scales, zero_points, 0, 0, 15),
+    )
+
+
 _WIDE = floating_types()
 
 OPERATORS = [
@@ -241,6 +255,7 @@ OPERATORS = [
     *(operator(f"affine_grid.2d_{corners}", partial(_warp, _IMAGE, corners), (2, 2, 3)) for corners in (False, True)),
     *(operator(f"affine_grid.3d_{corners}", partial(_warp, _VOLUME, corners), (1, 3, 4)) for corners in (False, True)),
     *(operator(f"roi_align.{aligned}", partial(_boxes, aligned), _IMAGE, dtypes=_WIDE) for aligned in (False, True)),
+    operator("fake_quantize", _fake_quantised, (3, 9), dtypes=(torch.float32,)),
     operator("likelihoods", _likelihoods, _IMAGE),
     *(
         operator(f"weight_norm.{dim}", partial(torch._weight_norm, dim=dim), _LINE, shape)

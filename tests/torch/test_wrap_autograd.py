@@ -6,7 +6,6 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 from twins import Function, assert_same, compare, gradients_of, images, learn, small_net
 
-from lowtide import UsageError
 from lowtide.torch import wrap
 
 
@@ -122,12 +121,6 @@ def test_a_change_before_backward_is_detected(victim):
         (x if victim == "input" else net[3].weight).add_(1)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.sum().backward()
-
-
-def test_a_second_derivative_is_refused():
-    x = images(requires_grad=True)
-    with pytest.raises(UsageError, match=r"create_graph=True.*original module"):
-        torch.autograd.grad(wrap(small_net())(x).sum(), x, create_graph=True)
 
 
 def test_dropout_follows_the_generator_and_backward_has_its_mask():

@@ -118,6 +118,34 @@ def test_a_mistake_gets_pytorchs_error():
         wrap(small_net())(torch.rand(1, 5, 9, 9))
 
 
+def test_an_error_leaves_the_modes_as_they_were():
+    def body(_, x):
+        with torch.no_grad(), torch.autocast("cpu"):
+            return torch.linalg.inv(x * 0)
+
+    with pytest.raises(RuntimeError, match="singular"):
+        wrap(Function(body))(torch.rand(3, 3))
+    assert torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+
+
+def test_a_graph_that_cannot_be_captured_at_all_runs_with_a_warning():
+    def body(self, x):
+        return self.rnn(nn.utils.rnn.pack_padded_sequence(x, [3, 2, 1]))[0].data
+
+    with pytest.warns(RuntimeWarning, match="outside the budget"):
+        compare(Function(body, rnn=nn.LSTM(1, 2)), lambda net: learn(net, torch.rand(3, 3, 1)))
+    assert not nn.modules.module._global_buffer_registration_hooks
+
+
+def test_hooks_for_all_modules_see_only_the_users_layers():
+    def scenario(net):
+        seen = []
+        with nn.modules.module.register_module_forward_hook(lambda layer, args, y: seen.append(y) or y * 2):
+            return learn(net, images()), seen
+
+    compare(small_net(), scenario, tolerance=1e-3)
+
+
 def test_an_input_may_be_changed_in_place():
     def scenario(net):
         x = torch.randn(2, 3, 9, 9)

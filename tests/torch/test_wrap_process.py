@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
-from twins import assert_same, compare, gradients_of, images, learn, small_net
+from twins import Function, assert_same, compare, gradients_of, images, learn, small_net
 
 from lowtide import BudgetError
 from lowtide.torch import wrap
@@ -33,9 +33,12 @@ def status_bytes(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def test_one_budget_covers_all_shapes_and_modes():
+@pytest.mark.parametrize("graphs", [1, 2])
+def test_one_budget_covers_all_shapes_modes_and_graphs(graphs, divided):
     layers = [layer for _ in range(4) for layer in (nn.Conv2d(32, 32, 3, padding=1), nn.BatchNorm2d(32), nn.Tanh())]
-    net = wrap(nn.Sequential(nn.Conv2d(3, 32, 1), *layers, nn.AdaptiveAvgPool2d(1)), 16 * MIB)
+    body = nn.Sequential(nn.Conv2d(3, 32, 1), *layers, nn.AdaptiveAvgPool2d(1))
+    twice = Function(lambda m, x: m.net(x) + (m.net(-x) if x.sum() > 0 else 0), net=body)
+    net = wrap(body if graphs == 1 else twice, 16 * MIB)
     batches = [images(2, side) for side in (88, 96)]  # each call would like to save 10 MiB and more
 
     def work():

@@ -152,6 +152,11 @@ def test_dynamos_own_limit_and_switches_do_not_apply(monkeypatch):
         assert all(runs_in_lowtide(net(torch.rand(3), word)) for word in ("a", "bb", "ccc"))
 
 
+def test_a_type_check_that_is_written_for_torchscript():
+    model = Function(lambda _, x, y: x * 2 + y if torch.jit.isinstance(y, torch.Tensor) else x * 2)
+    compare(model, lambda net: [net(images(), y) for y in (None, images())])
+
+
 def test_numbers_by_way_of_tensors_and_numpy():
     def body(self, x):
         y = self.layer(x) / np.sqrt(x.shape[1])

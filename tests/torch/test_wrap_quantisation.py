@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torch.ao import quantization
-from twins import Function, compare, images, learn
+from twins import compare, images, learn
 
 from lowtide.torch import plan
 
@@ -40,18 +40,6 @@ def test_an_observer_and_its_switches(grid, spread, start, divided):
 
     net = compare(quantization.FusedMovingAvgObsFakeQuantize(**grid), scenario, tolerance=1e-6)
     assert not plan(net, torch.rand(4, 3, 5)).outside
-
-
-def test_fixed_grids():
-    def body(_, x):
-        scales, zero_points = torch.tensor([0.1, 0.2, 0.3]), torch.tensor([0, 3, 9], dtype=torch.int32)
-        return (
-            torch.fake_quantize_per_tensor_affine(x, 0.1, 3, 0, 15),
-            torch.fake_quantize_per_tensor_affine(x, scales[1], zero_points[2], 0, 15),
-            torch.fake_quantize_per_channel_affine(x, scales, zero_points, 1, 0, 15),
-        )
-
-    compare(Function(body), lambda net: (learn(net, x := torch.randn(9, 3, 9, requires_grad=True)), x.grad), 1e-6)
 
 
 def test_a_prepared_network_is_one_graph_from_its_first_call(divided):

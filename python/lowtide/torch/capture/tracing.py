@@ -295,7 +295,7 @@ def trace_module(
 
     flat, snapshot = _Flat(module, call), Snapshot(module)
     try:
-        with _quiet(), torch.inference_mode(False), torch.set_grad_enabled(grad_mode):
+        with _quiet(), internals.without_leaked_hooks(), torch.inference_mode(False), torch.set_grad_enabled(grad_mode):
             dynamic = (sizes.dynamic_shapes,) if sizes else None
             trace.program = torch.export.export(
                 flat, _placeholders(module, tensors), dynamic_shapes=dynamic, strict=False

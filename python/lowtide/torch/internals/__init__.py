@@ -144,6 +144,11 @@ class DispatchMode(TorchDispatchMode):
         return False  # PyTorch's guard against torch.compile would only add time to each operator
 
 
+def _set_dynamo_avoids_modes(avoids: bool) -> None:
+    _python_dispatch._is_in_any_mode_without_ignore_compile_internals = avoids
+    _python_dispatch.set_is_in_mode_without_ignore_compile_internals(avoids)
+
+
 class ModeBesideDynamo(TorchDispatchMode):
     """A dispatch mode under which TorchDynamo still compiles. Its own frames are never compiled."""
 
@@ -155,12 +160,19 @@ class ModeBesideDynamo(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return True
 
-    def __enter__(self) -> Any:
-        """Any mode further out would make Dynamo run everything as plain Python. Leaving restores the two flags."""
-        super().__enter__()
-        _python_dispatch._is_in_any_mode_without_ignore_compile_internals = False
-        _python_dispatch.set_is_in_mode_without_ignore_compile_internals(False)
-        return self
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Unlike `with mode`, it leaves alone the global flags that threads would restore in the wrong order.
+
+        The exception is the one with which a mode further out makes Dynamo run everything as plain Python.
+        """
+        with ExitStack() as stack:
+            if _python_dispatch.is_in_any_mode_without_ignore_compile_internals():
+                stack.callback(_set_dynamo_avoids_modes, True)
+                _set_dynamo_avoids_modes(False)
+            torch._C._push_on_torch_dispatch_stack(self)
+            stack.callback(torch._C._pop_torch_dispatch_stack, None)
+            yield
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -375,12 +387,25 @@ def is_in_fake_mode() -> bool:
 
 def trace_operators(function: Callable[..., Any], *fakes: Tensor, pre_dispatch: bool) -> torch.fx.GraphModule:
     """The graph of the ATen operators that `function(*fakes)` calls. With `pre_dispatch`, composite ones stay whole."""
-    return proxy_tensor.make_fx(function, pre_dispatch=pre_dispatch)(*fakes)
+    # Without a table of decompositions, newer versions turn `detach` into a plain alias.
+    return proxy_tensor.make_fx(function, {}, pre_dispatch=pre_dispatch)(*fakes)
 
 
 def active_tracer() -> Any:
     """The FX tracer with which torch.export is recording this thread's operators."""
     return proxy_tensor.get_proxy_mode().tracer
+
+
+@contextmanager
+def without_leaked_hooks() -> Iterator[None]:
+    """When torch.export fails, it leaves behind a hook that would see every later assignment to a buffer."""
+    hooks = nn.modules.module._global_buffer_registration_hooks
+    before = set(hooks)
+    try:
+        yield
+    finally:
+        for key in hooks.keys() - before:
+            del hooks[key]
 
 
 def forget_last_export() -> None:

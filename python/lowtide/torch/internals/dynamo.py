@@ -1,7 +1,9 @@
 """TorchDynamo's private APIs: how to configure and call it, and how to read its graphs."""
 
 import os
+from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import CodeType
 from typing import Any, Protocol
 from unittest import mock
@@ -19,6 +21,7 @@ ENTER_AUTOCAST, EXIT_AUTOCAST = torch.amp._enter_autocast, torch.amp._exit_autoc
 GET_DATA = torch._C._autograd._get_data_attr  # the target that stands for reading `tensor.data`
 AFTER_SET_DATA = "_lower_version_count_by_1"  # `x.data = y` is a `set_`, and then a function of this name
 
+_GLOBAL_HOOKS = [f"_global_{way}_{kind}" for way in ("forward", "backward") for kind in ("hooks", "pre_hooks")]
 _DYNAMO_SETTINGS = {
     # By default, Dynamo saves time by missing new hooks, tied weights, and changes to a parameter or a default.
     "skip_nnmodule_hook_guards": False,
@@ -117,8 +120,13 @@ def forget_skip(code: CodeType) -> None:
 
 def global_hook_count() -> int:
     """Dynamo has no guard on the hooks that apply to all modules."""
-    names = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
-    return sum(len(getattr(nn.modules.module, f"_global_{name}")) for name in names)
+    return sum(len(getattr(nn.modules.module, table)) for table in _GLOBAL_HOOKS)
+
+
+def without_global_hooks() -> AbstractContextManager[object]:
+    """For a capture, whose graph already has the effect of those hooks."""
+    empty: dict[str, Any] = {table: OrderedDict() for table in _GLOBAL_HOOKS}
+    return mock.patch.multiple(nn.modules.module, **empty)
 
 
 def traced_code() -> CodeType:

@@ -140,6 +140,22 @@ def _inlining_checkpoints() -> AbstractContextManager[object]:
     )
 
 
+def _answering_jit_isinstance() -> AbstractContextManager[object]:
+    """For a plain class, `torch.jit.isinstance` is Python's own."""
+    variables = torch._dynamo.variables
+    call_function = variables.SkipFunctionVariable.call_function
+
+    def call(variable: Any, tracer: Any, args: Any, kwargs: Any) -> Any:
+        asks_for_class = (
+            len(args) == 2 and args[1].is_python_constant() and isinstance(args[1].as_python_constant(), type)
+        )
+        if variable.value is torch.jit.isinstance and asks_for_class:
+            return variables.BuiltinVariable(isinstance).call_function(tracer, args, kwargs)
+        return call_function(variable, tracer, args, kwargs)
+
+    return mock.patch.object(variables.SkipFunctionVariable, "call_function", call)
+
+
 def _without_baked_generators() -> AbstractContextManager[object]:
     """Dynamo would keep the state that a `random.Random` has now, and draw the same numbers in every call."""
     generator_class = torch._dynamo.variables.RandomVariable
@@ -166,6 +182,7 @@ def adjusted(code: CodeType, folders: tuple[str, ...], constant_of: ConstantOf) 
         _folding_constants(constant_of),
         _folding_numpy(),
         _inlining_checkpoints(),
+        _answering_jit_isinstance(),
         _without_baked_generators(),
         _quiet_dynamo(),
     ):

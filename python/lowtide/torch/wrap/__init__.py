@@ -1,13 +1,16 @@
 """`wrap`: a module that shares everything with the original, but whose forward and backward passes run in lowtide.
 
-methods.py, driver.py   take a call of `forward` or of another method, and start a Call (call.py)
-compiler.py             has TorchDynamo turn the Python code into FX graphs; recompiles.py limits how often
-program.py              runs such a graph; partition.py divides it into segments and the nodes that PyTorch runs
-segment.py              captures a segment; results.py gives its results PyTorch's strides and aliases
-executor.py, pool.py    keep the captures, and their engines inside the one budget
-autograd.py             runs a capture as one node of PyTorch's autograd graph
-outside.py              watches what PyTorch runs meanwhile
-rehearsal.py            goes through a call without computing it, for planning.py and for a BudgetError
+A call passes these files:
+
+    methods.py, driver.py   take a call of `forward` or of another method, and start a Call (call.py)
+    compiler.py             has TorchDynamo turn the Python code into FX graphs; recompiles.py limits how often
+    nodes.py, functions.py  read and prepare such a graph's nodes
+    program.py              runs the graph; partition.py divides it into segments and the nodes that PyTorch runs
+    segment.py              captures a segment; results.py gives its results PyTorch's strides and aliases
+    executor.py, pool.py    keep the captures, and their engines inside the one budget
+    autograd.py             runs a capture as one node of PyTorch's autograd graph; tangents.py differentiates it twice
+    outside.py              watches what PyTorch runs meanwhile
+    rehearsal.py            goes through a call without computing it, for planning.py and for a BudgetError
 """
 
 import copy

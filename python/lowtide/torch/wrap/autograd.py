@@ -2,7 +2,7 @@
 
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,8 @@ from .changes import changed_in_place, refuse_shared_memory
 from .invocation import Invocation
 
 UseEngine = Callable[[Callable[[Any], Any]], Any]  # calls the function that it is given with an Engine
+# From a pass's operands, directions for some of them, and numbers of outputs, to those outputs' derivatives.
+Tangents = Callable[[Mapping[str, Tensor], Mapping[str, Tensor], Sequence[int]], Sequence[Tensor]]
 
 # A buffer of up to this many elements is copied for the backward pass.
 _SMALL_BUFFER = 2**14
@@ -39,9 +41,19 @@ class _Pass:
     wanted: list[bool]
     buffers: list[bool]
     seed: int
+    tangents: Tangents | None
 
     def call(self, operands: Sequence[Tensor]) -> Operands:
         return Operands.of(self.captured, operands, self.wanted, self.seed)
+
+    def gradients(self, token: object, operands: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> dict[str, Tensor]:
+        """Runs the backward pass, and returns the gradients of the operands that the outputs' gradients reach."""
+        sources = zip(seeds, self.captured.depends, strict=True)
+        if not (reached := {name for seed, names in sources if seed is not None for name in names}):
+            return {}
+        call, dense = self.call(operands), [None if seed is None else readable_gradient(seed) for seed in seeds]
+        gradients = self.use_engine(lambda engine: engine.backward(call, token, dense))
+        return {name: g for name, g in zip(self.names, gradients, strict=True) if name in reached and g is not None}
 
     def keep(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """What to save for backward. Buffers are copied, as later passes or DistributedDataParallel may change them."""
@@ -71,23 +83,55 @@ class Lowtide(torch.autograd.Function):
     @staticmethod
     @torch.compiler.disable
     def backward(ctx: Any, *grad_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            raise UsageError(
-                "a wrapped module has no second derivative, so create_graph=True cannot go through it: "
-                "call the original module for that term of the loss"
-            )
         this: _Pass = ctx.this
-        sources = zip(grad_outputs, this.captured.depends, strict=True)
-        reached = {name for gradient, names in sources if gradient is not None for name in names}
-        if not reached:
+        if all(gradient is None for gradient in grad_outputs):
             return (None,) * (1 + len(this.names))
-        call, seeds = this.call(ctx.saved_tensors), [None if g is None else readable_gradient(g) for g in grad_outputs]
-        gradients = this.use_engine(lambda engine: engine.backward(call, ctx.token, seeds))
-        found = {name: g for name, g in zip(this.names, gradients, strict=True) if name in reached and g is not None}
+        if torch.is_grad_enabled():
+            return None, *LowtideGradient.apply(this, ctx.token, *ctx.saved_tensors, *grad_outputs)
+        found = this.gradients(ctx.token, ctx.saved_tensors, grad_outputs)
         used = {number for number, gradient in enumerate(grad_outputs) if gradient is not None}
         for name in found.keys() & this.captured.sparse.keys():
             found[name] = this.captured.sparse[name].from_dense(found[name], ctx.masks, used)
         return None, *map(found.get, this.names)
+
+
+class LowtideGradient(torch.autograd.Function):
+    """A backward pass under `create_graph=True`. tangents.py explains its own backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, this: _Pass, token: object, *tensors: Any) -> tuple[Tensor | None, ...]:
+        """`tensors` are the pass's operands, and then its outputs' gradients."""
+        ctx.save_for_backward(*tensors)
+        ctx.set_materialize_grads(False)
+        ctx.this, count = this, len(this.names)
+        found = this.gradients(token, tensors[:count], tensors[count:])
+        return tuple(found[n].to(x.dtype) if n in found else None for n, x in zip(this.names, tensors, strict=False))
+
+    @staticmethod
+    @torch.compiler.disable
+    def backward(ctx: Any, *of_gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        this: _Pass = ctx.this
+        if torch.is_grad_enabled() or not this.tangents:
+            raise UsageError("a wrapped module has no third derivative: call the original module for that term")
+        tensors, count = ctx.saved_tensors, len(this.names)
+        directions = {name: v for name, v in zip(this.names, of_gradients, strict=True) if v is not None}
+        seeds = {number: g for number, g in enumerate(tensors[count:]) if g is not None}
+        if not directions:
+            return (None,) * (2 + len(tensors))
+        leaves = [x.detach().requires_grad_(wanted) for x, wanted in zip(tensors, this.wanted, strict=False)]
+        with torch.enable_grad():
+            tangents = dict(
+                zip(
+                    seeds,
+                    this.tangents(dict(zip(this.names, leaves, strict=True)), directions, list(seeds)),
+                    strict=True,
+                )
+            )
+        varying, sources = [n for n, t in tangents.items() if t.requires_grad], [x for x in leaves if x.requires_grad]
+        if varying:
+            torch.autograd.backward([tangents[n] for n in varying], [seeds[n] for n in varying], inputs=sources)
+        of_seeds = (tangents[n].detach() if n in tangents else None for n in range(len(tensors) - count))
+        return None, None, *(leaf.grad for leaf in leaves), *of_seeds
 
 
 def _checked(name: str, tensor: Tensor, device: torch.device, is_weight: bool) -> Tensor:
@@ -114,7 +158,9 @@ class Outcome:
     node: Node | None  # autograd's node for the pass, which has saved the inputs first
 
 
-def run_pass(captured: Captured, invocation: Invocation, use_engine: UseEngine) -> Outcome:
+def run_pass(
+    captured: Captured, invocation: Invocation, use_engine: UseEngine, tangents: Tangents | None = None
+) -> Outcome:
     """Runs the forward pass. It leaves the module's state as it is, apart from the running statistics."""
     names, tensors, wanted = operands_of(captured, invocation)
     if problems := captured.gradient_problems(set(itertools.compress(names, wanted))):
@@ -123,7 +169,7 @@ def run_pass(captured: Captured, invocation: Invocation, use_engine: UseEngine) 
     refuse_shared_memory(captured, invocation, dict(zip(names, tensors, strict=True)))
     buffers = [i >= len(invocation.inputs) and not isinstance(t, torch.nn.Parameter) for i, t in enumerate(tensors)]
     seed = int(torch.empty((), dtype=torch.int64, device="cpu").random_()) if captured.random else 0
-    this = _Pass(captured, use_engine, names, wanted, buffers, seed)
+    this = _Pass(captured, use_engine, names, wanted, buffers, seed, tangents)
     # A tensor that gets no gradient is kept out of autograd's graph, so that DistributedDataParallel finds it unused.
     operands = (t.detach() if t.requires_grad and not wants else t for t, wants in zip(tensors, wanted, strict=True))
     outputs = Lowtide.apply(this, *operands) if captured.outputs else ()

@@ -12,7 +12,6 @@ from torch.autograd.graph import Node
 from lowtide.errors import BudgetError
 from lowtide.sizes import format_bytes
 from lowtide.torch import internals
-from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.locations import Location, refusal
 
 from .autograd import Outcome
@@ -66,7 +65,7 @@ class Call:
     def running(self) -> Iterator[None]:
         outer, _calls.innermost = _calls.innermost, self
         try:
-            with self.watch.paused(), self.watch:  # an enclosing call has a budget of its own
+            with self.watch.paused(), self.watch.active():  # an enclosing call has a budget of its own
                 yield
         except Exception:
             if not (self.rehearsal and self.rehearsal.shortfall):  # otherwise the rehearsal's zeros may be the cause
@@ -95,23 +94,24 @@ class Call:
         self._used.add(capture)
         return capture, invocation
 
-    def run(self, captured: Captured, invocation: Invocation, border: Border | None, is_whole: bool) -> Any:
+    def run(self, capture: Capture, invocation: Invocation, border: Border | None, is_whole: bool) -> Any:
         """Runs the forward pass, and returns what the captured code does."""
-        outcome = self._pass(captured, invocation, is_whole)
+        outcome = self._pass(capture, invocation, is_whole)
         if self.rehearsal and border:
             self.rehearsal.note_border(sum(tensor.nbytes for tensor in outcome.outputs), *border)
         if outcome.node:
             self.nodes.append(outcome.node)
             for index, tensor in enumerate(invocation.inputs):
                 self._saved[tensor.untyped_storage()].append((outcome.node, index))
-        return captured.rebuild(outcome.outputs, invocation.inputs)
+        return capture.captured.rebuild(outcome.outputs, invocation.inputs)
 
-    def _pass(self, captured: Captured, invocation: Invocation, is_whole: bool) -> Outcome:
+    def _pass(self, capture: Capture, invocation: Invocation, is_whole: bool) -> Outcome:
+        captured = capture.captured
         if self.rehearsal:
             self.rehearsal.plan(captured, invocation)
             return self.rehearsal.run(captured, invocation)
         try:
-            return self._executor.run(captured, invocation)
+            return self._executor.run(captured, invocation, capture)
         except BudgetError as error:
             # A later graph may need more, and the error has to name a budget that works for all.
             self.rehearsal = Rehearsal(self.module, self._executor.options)

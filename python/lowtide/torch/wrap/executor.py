@@ -4,14 +4,16 @@ import functools
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 from lowtide.torch import internals
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.engine import Engine, Settings
+from lowtide.torch.internals import dynamo
 from lowtide.torch.runner import Options
 
 from .autograd import Outcome, run_pass
@@ -19,6 +21,7 @@ from .changes import store_changes
 from .invocation import Invocation
 from .pool import EnginePool
 from .segment import Capture
+from .tangents import capture_tangents, invocation_of
 
 T = TypeVar("T")
 
@@ -44,7 +47,7 @@ class Executor:
 
     def find(self, key: Hashable, make: Callable[[], Capture]) -> Capture:
         if (capture := self._captures.pop(key, None)) is None:
-            with _capturing, internals.unobserved():
+            with _capturing, internals.unobserved(), dynamo.without_global_hooks():
                 capture = make()
         self._captures[key] = capture
         return capture
@@ -55,12 +58,23 @@ class Executor:
         while len(self._captures) > CAPACITY + max(len(used) - 1, 0):
             self._engines.drop(self._captures.popitem(last=False)[1].captured)
 
-    def run(self, captured: Captured, invocation: Invocation) -> Outcome:
-        """Runs the forward pass, and applies its changes to the parameters and buffers."""
+    def run(self, captured: Captured, invocation: Invocation, capture: Capture | None = None) -> Outcome:
+        """Runs the forward pass, and applies its changes to the module's state. A second derivative needs `capture`."""
         settings = self.options.settings(invocation.device)
-        outcome = run_pass(captured, invocation, functools.partial(self._use, captured, settings, invocation.device))
+        use_engine = functools.partial(self._use, captured, settings, invocation.device)
+        tangents = functools.partial(self._tangents, capture) if capture else None
+        outcome = run_pass(captured, invocation, use_engine, tangents)
         store_changes(captured, invocation, outcome.outputs)
         return outcome
+
+    def _tangents(
+        self, original: Capture, tensors: Mapping[str, Tensor], directions: Mapping[str, Tensor], wanted: Sequence[int]
+    ) -> Sequence[Tensor]:
+        invocation = invocation_of(original, tensors, list(directions.values()))
+        key = (original, tuple(directions), tuple(wanted), invocation.key())
+        with self.lock(), internals.without_autocast():
+            captured = self.find(key, lambda: capture_tangents(original, tensors, directions, wanted)).captured
+            return captured.rebuild(self.run(captured, invocation).outputs, invocation.inputs)
 
     def _use(self, captured: Captured, settings: Settings, device: torch.device, work: Callable[[Engine], T]) -> T:
         with self.lock():

@@ -90,6 +90,10 @@ class _Scaling:
         return y if isinstance(results, Tensor) else (y,)
 
 
+def is_scaling_function(node: Node) -> bool:
+    return isinstance(node.target, _Scaling)
+
+
 def _can_scale(node: Node, forward: GraphModule, backward: GraphModule) -> bool:
     results = leaves(forward.graph.output_node().args[0][0])
     if len(results) != 1 or not is_dense_tensor(example_of(results[0])) or dynamo.marks_results(node):

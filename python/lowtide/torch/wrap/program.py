@@ -1,6 +1,8 @@
 """Runs one of TorchDynamo's graphs: its segments in lowtide, and the foreign nodes between them in PyTorch."""
 
-from collections.abc import Collection, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, cast
 
 import torch
@@ -88,7 +90,7 @@ class _Part:
                 return False
             if not capture.captured.outputs:  # there are only views, which cost nothing, or only changes of state
                 return False
-            computed = call.run(capture.captured, invocation, self._border, self._is_whole)
+            computed = call.run(capture, invocation, self._border, self._is_whole)
             known = cheap_values(segment.nodes, values) if call.rehearsal else {}
             for node, result in zip(segment.results, capture.results, strict=True):
                 values[node] = known[node] if node in known else result.take(computed, operands)
@@ -98,7 +100,9 @@ class _Part:
     def _divide(self, refusal: Refusal) -> None:
         nodes, causes = self._segment.nodes, {location.node: cause for cause, location in reversed(refusal.problems)}
         if not (foreign := {node: causes[node.name].partition(";")[0] for node in nodes if node.name in causes}):
-            raise refusal
+            message = f"{refusal}\nNo single operator is the cause, so PyTorch runs that graph, outside the budget"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            foreign = dict.fromkeys(nodes, refusal.problems[0][0].partition(";")[0])
         self._divided = _Block(partition(nodes, foreign), self._border)
 
 
@@ -110,6 +114,20 @@ def _hooked(nodes: Sequence[Node], outputs: Collection[Node]) -> set[Node]:
         if is_input or not activations.isdisjoint(node.all_input_nodes):
             activations.add(node)
     return {node for node in outputs if node in activations and needs_gradient(node) and len(node.users) > 1}
+
+
+@contextmanager
+def _restoring_modes(values: Values) -> Iterator[None]:
+    """A graph has lost its `with` statements, so an exception would leave their modes on."""
+    differentiates = torch.is_grad_enabled()
+    try:
+        yield
+    except BaseException:
+        for value in reversed(values.values()):
+            if isinstance(value, torch.autocast | torch.inference_mode):
+                value.__exit__(None, None, None)
+        torch.set_grad_enabled(differentiates)
+        raise
 
 
 class Program:
@@ -135,6 +153,7 @@ class Program:
     def __call__(self, *inputs: Any) -> Any:
         self._block = self._block or self._partition()
         values, call = dict(zip(self._inputs, inputs, strict=True)), current_call()
-        self._block.run(values, call)
+        with _restoring_modes(values):
+            self._block.run(values, call)
         call.graph_break = self._graph_break[1] if self._graph_break else call.graph_break
         return tuple(map_arg(self._output.args[0], values.__getitem__))

@@ -25,7 +25,7 @@ from lowtide.torch.runner import Options
 from . import pool
 from .autograd import Outcome, operands_of, run_pass
 from .invocation import Invocation
-from .nodes import evaluate, expected_bytes
+from .nodes import evaluate, expected_bytes, is_dense_tensor
 
 _CHEAP_BYTES = 2**16
 
@@ -84,7 +84,7 @@ class Rehearsal:
         self._attributes, self._random = Snapshot(module), torch.get_rng_state()
         self._unchanged = {p.untyped_storage(): p for p in module.parameters() if p.layout == torch.strided}
         # A normalisation changes its statistics without declaring so, so the buffers are copied in advance.
-        self._copies = [(buffer, buffer.detach().clone()) for buffer in module.buffers()]
+        self._copies = [(buffer, buffer.detach().clone()) for buffer in filter(is_dense_tensor, module.buffers())]
 
     def before_write(self, tensor: Tensor) -> None:
         if (parameter := self._unchanged.pop(tensor.untyped_storage(), None)) is not None:
@@ -94,10 +94,10 @@ class Rehearsal:
         self._attributes.restore()
         torch.set_rng_state(self._random)
         for tensor, values in self._copies:
-            if tensor.shape == values.shape:
-                tensor.data.copy_(values)
-            else:
+            if tensor.shape != values.shape:
                 tensor.data = values
+            elif not tensor.equal(values):  # an expanded buffer cannot be written to
+                tensor.data.copy_(values)
 
     def run(self, captured: Captured, invocation: Invocation) -> Outcome:
         zeros: Any = _Zeros(captured, invocation.device)

@@ -45,6 +45,8 @@ class Results:
     def __init__(self, operands: Sequence[Any], values: Sequence[Any], keeps_strides: bool) -> None:
         """`values` are those of all nodes, in order."""
         self.computed: list[Any] = []
+        self.origins: list[Result] = []  # how each of those is made from `values`
+        self._places = {id(value): index for index, value in reversed(list(enumerate(values)))}
         self._keeps_strides = keeps_strides
         self._bases = {id(operand): Result(~index) for index, operand in enumerate(operands)}
         tensors = [value for value in (*operands, *values) if isinstance(value, Tensor)]
@@ -73,5 +75,6 @@ class Results:
             order = _memory_order(value) if keeps_strides else None
             inverse = tuple(map(order.index, range(len(order)))) if order else None
             self._bases[id(value)] = Result(len(self.computed), inverse)
+            self.origins.append(Result(self._places[id(value)], tuple(order) if order else None))
             self.computed.append(value.permute(order) if order else value)
         return self._bases[id(value)]

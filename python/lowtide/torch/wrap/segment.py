@@ -17,6 +17,7 @@ from lowtide.torch.capture import capture
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.locations import Location
 from lowtide.torch.operands import check_dense
+from lowtide.torch.runner import autocast_dtype
 
 from .invocation import Invocation
 from .nodes import (
@@ -33,11 +34,31 @@ from .nodes import (
 from .results import Result, Results
 
 
+@dataclass(frozen=True)
+class Spec:
+    """A tensor without its values."""
+
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    device: torch.device
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Spec":
+        return cls(tuple(tensor.shape), tensor.dtype, tensor.device)
+
+    def zeros(self) -> Tensor:
+        return torch.zeros(self.shape, dtype=self.dtype, device=self.device)
+
+
 @dataclass(frozen=True, eq=False)
 class Capture:
     captured: Captured
-    results: list[Result]
-    segment: "Segment"  # keeps alive the objects whose ids are in the segment's text
+    segment: "Segment"  # this also keeps alive the objects whose ids are in the segment's text
+    results: Sequence[Result] = ()
+    # These let the segment be traced again, for a second derivative.
+    origins: Sequence[Result] = ()  # the nodes that the capture's results come from
+    operands: Sequence[object] = ()  # a Spec for each tensor
+    autocast: torch.dtype | None = None
 
 
 def _distinct_names(operands: Sequence[Node]) -> list[str]:
@@ -118,10 +139,15 @@ class Segment:
     def capture(self, owner: str, operands: Sequence[Any]) -> Capture:
         """`owner` names the graph. A Refusal's locations name the nodes that cannot be captured."""
         replay = type(owner, (_Replay,), {})(self, operands)
-        inputs, gradients = self.bind(operands)[0].inputs, torch.is_grad_enabled()
+        invocation, gradients = self.bind(operands)[0], torch.is_grad_enabled()
         try:
-            captured = capture(replay, inputs, gradients=gradients, sparse=gradients, where=replay.state.where)
-            return Capture(captured, replay.state.results, self)
+            captured = capture(
+                replay, invocation.inputs, gradients=gradients, sparse=gradients, where=replay.state.where
+            )
+            specs = [Spec.of(x) if isinstance(x, Tensor) else x for x in operands]
+            return Capture(
+                captured, self, replay.state.results, replay.state.origins, specs, autocast_dtype(invocation.device)
+            )
         finally:
             vars(replay).clear()  # tracing leaves cycles, which would keep the module's tensors alive
 
@@ -130,6 +156,7 @@ class _Progress:
     def __init__(self) -> None:
         self.location = Location()
         self.results: list[Result] = []
+        self.origins: list[Result] = []
 
     def where(self) -> Location:
         return self.location
@@ -183,4 +210,5 @@ class _Replay(nn.Module):
         results = Results(operands, [values[node] for node in segment.nodes], segment.keeps_strides)
         found = [values[node] for node in segment.results]
         self.state.results = results.describe(found, list(map(needs_gradient, segment.results)))
+        self.state.origins = results.origins
         return results.computed

@@ -36,7 +36,7 @@ def per_channel(x: Tensor, scale: Tensor, zero_point: Tensor, axis: int, lowest:
 def _quantised(x: Tensor, scale: Tensor, zero_point: Tensor, lowest: int, highest: int) -> Tensor:
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
     level = (wide * (1 / scale)).round() + zero_point
-    value = (level.clamp(lowest, highest) - zero_point) * scale
+    value = (torch.where(level.isnan(), lowest, level).clamp(lowest, highest) - zero_point) * scale
     return with_gradient_of(value, torch.where((level >= lowest) & (level <= highest), wide, 0)).to(x.dtype)
 
 
