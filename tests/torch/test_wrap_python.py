@@ -124,6 +124,13 @@ def test_a_number_that_changes_at_every_call_becomes_an_input(captured):
     assert len(captured) <= recompiles.STATIC_CALLS + 2
 
 
+def test_an_option_that_keeps_changing_gets_a_warning(monkeypatch):
+    monkeypatch.setattr(recompiles, "WARNING_STREAK", 6)
+    net = wrap(Function(lambda _, x, limit: x.clamp(max=limit)))
+    with pytest.warns(RuntimeWarning, match=r"a number keeps changing.*x.clamp"):
+        assert all(net(torch.tensor([99.0]), step + 0.5) == step + 0.5 for step in range(12))
+
+
 def test_shapes_may_keep_changing():
     def body(self, x):
         y = self.net(x)

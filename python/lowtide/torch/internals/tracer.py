@@ -167,7 +167,7 @@ def _quiet_dynamo() -> Iterator[None]:
     """Hides Dynamo's advice on graph breaks, which are no fault here."""
     logger = logging.getLogger("torch._dynamo")
     with warnings.catch_warnings(), without_error_logs(), ExitStack() as stack:
-        warnings.filterwarnings("ignore", module=r"torch\._(dynamo|subclasses)")
+        warnings.filterwarnings("ignore", module=r"torch\._(dynamo|subclasses)|torchvision\._meta")
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL if logger.getEffectiveLevel() == logging.WARNING else logger.level)
         yield

@@ -90,7 +90,13 @@ class Call:
 
     def find(self, segment: Segment, operands: Sequence[Any]) -> tuple[Capture, Invocation]:
         invocation, key = segment.bind(operands)
-        capture = self._executor.find(key, lambda: segment.capture(type(self.module).__name__, operands))
+
+        def make() -> Capture:
+            if any(isinstance(operand, float) for operand in operands):  # only one that has changed is an operand
+                self.recompiles.note_capture_for_a_number(segment.place_of_number(operands))
+            return segment.capture(type(self.module).__name__, operands)
+
+        capture = self._executor.find(key, make)
         self._used.add(capture)
         return capture, invocation
 

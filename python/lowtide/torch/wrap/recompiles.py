@@ -6,6 +6,7 @@ from collections import Counter
 from types import CodeType
 
 from lowtide.errors import CaptureError, printable
+from lowtide.torch.capture.locations import Location
 
 # After a function has been compiled in so many calls, the sizes and numbers that change become symbols. That is slower
 # to trace, but needs no further compilation.
@@ -26,6 +27,7 @@ class Recompiles:
         self.failure: str | None = None  # why Dynamo has last given up a function in this call
         self._owner = owner
         self._calls: Counter[int] = Counter()  # for each function, the calls that have compiled it
+        self._captures: Counter[Location] = Counter()
         self._streaks: dict[int, int] = {}
         self._guards: dict[int, str] = {}
         self._compiled: set[int] = set()  # in this call
@@ -55,6 +57,16 @@ class Recompiles:
     def note_failed_guard(self, code: CodeType, guard: str) -> None:
         """Dynamo tries its most recent entry first, whose guard is the one that tells what has just changed."""
         self._guards.setdefault(id(code), guard)
+
+    def note_capture_for_a_number(self, place: Location) -> None:
+        """Dynamo makes a symbol of a number that changes, but a capture needs the value of an operator's option."""
+        self._captures[place] += 1
+        if self._captures[place] == WARNING_STREAK:
+            message = (
+                f"lowtide has captured {self._owner} {WARNING_STREAK} more times, which is slow, because a number "
+                f"keeps changing {place}; pass it as a tensor"
+            )
+            warnings.warn(printable(message), RuntimeWarning, stacklevel=1)
 
     def warn_of_failure(self) -> None:
         """For a call that has succeeded. In any other, Dynamo has probably met the code's own mistake."""

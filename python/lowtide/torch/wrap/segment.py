@@ -121,6 +121,11 @@ class Segment:
         inputs = (values[node] for node, role in zip(self.operands, self.roles, strict=True) if not role)
         return max((x.nbytes for x in inputs if isinstance(x, Tensor)), default=0)
 
+    def place_of_number(self, operands: Sequence[Any]) -> Location:
+        """Where the first operand that is a float is used."""
+        number = next(node for node, x in zip(self.operands, operands, strict=True) if isinstance(x, float))
+        return location_of(next(node for node in self.nodes if node in number.users))
+
     def bind(self, operands: Sequence[Any]) -> tuple[Invocation, Hashable]:
         """Sorts the operands by their roles. Also returns the key of the capture that serves them."""
         inputs, state, numbers = [], {}, []
