@@ -140,8 +140,15 @@ static lt_status promise_fitting(const request *self, lt_error *error) {
     /* A state that exists moves to the disk first, since the planner is about to use the memory that it frees. */
     if (trainer->state.exists)
         LT_TRY(lt_make_state(trainer, error));
+    lt_summary *summary = &trainer->session->summary, usual = *summary;
+    lt_error usual_error = *error;
     status = promise_both(self, error);
     trainer->low_memory = status == LT_OK || trainer->state.exists;
+    /* Where the weights are tiny, the usual mode may have the lower floor. */
+    if (status == LT_ERROR_BUDGET && !trainer->low_memory && usual.min_bytes < summary->min_bytes) {
+        *summary = usual;
+        *error = usual_error;
+    }
     return status;
 }
 
