@@ -91,7 +91,7 @@ static void find_uses_in_call(lt_parameter_search *search, const lt_onnx_node *n
 }
 
 static bool is_tie(const lt_parameter_search *search, const lt_onnx_graph *graph, const lt_onnx_node *node) {
-    return graph == &search->model->graph && lt_candidate_at(search, node->first_output);
+    return graph == &search->model->graph && lt_weight_candidate_at(search, node->first_output);
 }
 
 /* Opening the model has bounded the depth and the number of the nodes that this visits. */
@@ -124,7 +124,7 @@ static void find_initializers(lt_parameter_search *search) {
         const lt_onnx_node *node = &graph->nodes[graph->order[n]];
         if (!node->entry || strcmp(node->type, "Identity") != 0 || node->input_count != 1 || node->output_count != 1)
             continue;
-        const lt_candidate *named = lt_candidate_at(search, node->reads[0]);
+        const lt_weight_candidate *named = lt_weight_candidate_at(search, node->reads[0]);
         if (named && !stops_gradient(node) && named->initializer->role == LT_TENSOR_AS_IN_MODEL)
             search->items[node->first_output - graph->first_value].initializer = named->initializer;
     }

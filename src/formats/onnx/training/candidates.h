@@ -19,7 +19,7 @@ enum {
 /* What a tensor was in the module, where the exporter says so. */
 typedef enum lt_stated { LT_STATED_NOTHING, LT_STATED_PARAMETER, LT_STATED_BUFFER, LT_STATED_CONSTANT } lt_stated;
 
-typedef struct lt_candidate {
+typedef struct lt_weight_candidate {
     /* The initializer that the value is, or that it is an Identity of. NULL if the value is no candidate. */
     const lt_onnx_tensor *initializer;
     const char *name;
@@ -28,20 +28,20 @@ typedef struct lt_candidate {
     int reads; /* The number of times that nodes read the value. */
     /* True for the result of a convolution or matrix product that has no bias. Such a value is not a candidate. */
     bool lacks_bias;
-} lt_candidate;
+} lt_weight_candidate;
 
 typedef struct lt_parameter_search {
     const lt_onnx_model *model;
     lt_zone *work;
-    lt_proto proto;      /* The error of this cursor serves the whole search. */
-    lt_candidate *items; /* for each value of the main graph */
-    unsigned char *uses; /* for each value of the model, a set of LT_AS_ flags */
-    lt_symbols names;    /* Maps each candidate's name to its value. */
-    lt_error flaw;       /* the first way in which the file is known to differ from its module */
+    lt_proto proto;             /* The error of this cursor serves the whole search. */
+    lt_weight_candidate *items; /* for each value of the main graph */
+    unsigned char *uses;        /* for each value of the model, a set of LT_AS_ flags */
+    lt_symbols names;           /* Maps each candidate's name to its value. */
+    lt_error flaw;              /* the first way in which the file is known to differ from its module */
 } lt_parameter_search;
 
 /* NULL unless the value belongs to the main graph and may be a parameter. */
-static inline lt_candidate *lt_candidate_at(const lt_parameter_search *search, int value) {
+static inline lt_weight_candidate *lt_weight_candidate_at(const lt_parameter_search *search, int value) {
     int index = value - search->model->graph.first_value;
     bool in_main = value != LT_NO_VALUE && index >= 0 && index < search->model->graph.value_count;
     return in_main && search->items[index].initializer ? &search->items[index] : NULL;

@@ -35,7 +35,7 @@ static void check_mutation(lt_parameter_search *search, const char *name) {
 }
 
 static void state_role(lt_parameter_search *search, const char *name, const char *placeholder, lt_stated stated) {
-    lt_candidate *candidate = lt_candidate_at(search, lt_value_named(search, name));
+    lt_weight_candidate *candidate = lt_weight_candidate_at(search, lt_value_named(search, name));
     if (candidate) {
         candidate->stated = stated;
         candidate->placeholder = placeholder;
@@ -81,7 +81,7 @@ static int count_reads(const lt_onnx_node *node, int value) {
 /* The exporter makes one tensor of all that are equal. So a tensor that changes in training, and is read more than
  * once, is truly shared only if each reader's call names it. */
 static bool is_merged(const lt_parameter_search *search, const lt_onnx_node *node, int value, const char *call) {
-    const lt_candidate *input = lt_candidate_at(search, value);
+    const lt_weight_candidate *input = lt_weight_candidate_at(search, value);
     if (!input || !input->placeholder || input->reads < 2)
         return false;
     bool changes = input->stated == LT_STATED_PARAMETER || search->uses[value] & LT_AS_MOVED;
@@ -92,7 +92,7 @@ static void check_call(lt_parameter_search *search, const lt_onnx_node *node, lt
     const char *call = lt_read_metadatum(search, message, NODE_METADATA, CALL_KEY);
     for (int i = 0; i < node->input_count; i++)
         if (is_merged(search, node, node->reads[i], call))
-            note_flaw(search, MERGED, lt_candidate_at(search, node->reads[i])->name);
+            note_flaw(search, MERGED, lt_weight_candidate_at(search, node->reads[i])->name);
     if (*call && strstr(call + 1, "%detach"))
         note_flaw(search, "dropped a detach() before node", node->name);
 }
@@ -102,7 +102,7 @@ static void check_nodes(lt_parameter_search *search,
     const lt_onnx_graph *graph = &search->model->graph;
     for (const lt_onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         for (int i = 0; i < node->input_count; i++) {
-            lt_candidate *input = lt_candidate_at(search, node->reads[i]);
+            lt_weight_candidate *input = lt_weight_candidate_at(search, node->reads[i]);
             if (input)
                 input->reads++;
         }
@@ -137,7 +137,7 @@ static bool took_over_output(lt_parameter_search *search, const lt_onnx_node *no
 /* The exporter's nodes are named "node_...", and its weights after their modules, with a dot. */
 static void check_without_call(lt_parameter_search *search, const lt_onnx_node *node, lt_span message) {
     for (int i = 0; lt_starts_with(node->name, "node_") && i < node->input_count; i++) {
-        const lt_candidate *input = lt_candidate_at(search, node->reads[i]);
+        const lt_weight_candidate *input = lt_weight_candidate_at(search, node->reads[i]);
         if (input && strchr(input->name, '.') && (input->reads > 1 || took_over_output(search, node, message)))
             note_flaw(search, MERGED, input->name);
     }

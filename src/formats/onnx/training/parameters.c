@@ -56,7 +56,7 @@ static bool is_read_as_weight(const lt_onnx_tensor *tensor, int use) {
     return use & (LT_AS_FACTOR | LT_AS_AFFINE) || (use & LT_AS_ADDEND && vector);
 }
 
-static bool is_constant(const classifier *self, const lt_candidate *candidate, int use, int64_t elements) {
+static bool is_constant(const classifier *self, const lt_weight_candidate *candidate, int use, int64_t elements) {
     if (use & LT_AS_OPTION || candidate->stated == LT_STATED_CONSTANT)
         return true;
     if (self->writer == BY_LOWTIDE || candidate->stated || !named_as_constant(candidate->name) || use & LT_AS_FACTOR)
@@ -65,7 +65,7 @@ static bool is_constant(const classifier *self, const lt_candidate *candidate, i
     return self->writer == BY_DYNAMO || (elements == 1 && !is_read_as_weight(candidate->initializer, use));
 }
 
-static bool is_statistic(const classifier *self, const lt_candidate *candidate, int use) {
+static bool is_statistic(const classifier *self, const lt_weight_candidate *candidate, int use) {
     bool may_train = candidate->stated == LT_STATED_PARAMETER || (self->writer == BY_LOWTIDE && use & LT_AS_OPERAND);
     bool named = lt_ends_with(candidate->name, "running_mean") || lt_ends_with(candidate->name, "running_var");
     return use & LT_AS_STATISTIC || (named && !may_train);
@@ -77,7 +77,7 @@ static bool is_folded(const classifier *self, const char *name, int use) {
     return lt_starts_with(name, "onnx::") || (self->writer != BY_ANOTHER && renamed);
 }
 
-static lt_role role_of(classifier *self, const lt_candidate *candidate, int use) {
+static lt_role role_of(classifier *self, const lt_weight_candidate *candidate, int use) {
     const char *name = candidate->name;
     if (is_statistic(self, candidate, use))
         return LT_ROLE_STATISTIC;
@@ -103,7 +103,7 @@ static bool take_stated_role(lt_tensor_role stated, int use, lt_parameter *item)
 
 /* Describes a candidate, and returns whether it is a parameter. */
 static bool describe(classifier *self, int index, lt_parameter *item) {
-    const lt_candidate *candidate = &self->search.items[index];
+    const lt_weight_candidate *candidate = &self->search.items[index];
     int use = self->search.uses[self->search.model->graph.first_value + index];
     lt_onnx_stored(candidate->initializer, &item->tensor);
     item->tensor.name = candidate->name;
@@ -171,7 +171,7 @@ static lt_status find_parameters(const lt_onnx_model *model, lt_zone *zone, lt_z
     search->work = search->names.zone = work;
     search->proto.file = model->files[0];
     search->uses = LT_NEW(work, unsigned char, model->value_count);
-    search->items = LT_NEW(work, lt_candidate, model->graph.value_count);
+    search->items = LT_NEW(work, lt_weight_candidate, model->graph.value_count);
     if (!search->uses || !search->items)
         return lt_out_of_memory(error);
     lt_find_candidates(search);

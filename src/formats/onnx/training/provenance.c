@@ -42,7 +42,7 @@ int lt_value_named(lt_parameter_search *search, const char *name) {
 }
 
 static void name_value(lt_parameter_search *search, lt_zone *zone, int value, lt_span message, int number) {
-    lt_candidate *candidate = lt_candidate_at(search, value);
+    lt_weight_candidate *candidate = lt_weight_candidate_at(search, value);
     if (!candidate)
         return;
     candidate->name = lt_read_string(search, zone, lt_proto_last(&search->proto, message, number).span);
