@@ -146,7 +146,7 @@ static void the_model_does_not_depend_on_the_order_of_moves(void **state) {
         rng random = {(uint64_t)seed + 1000};
         plan_trial trial;
         begin_random(&trial, &random, seed % 2);
-        lt_choice choice = random_choice(&trial.optimised, &trial.machine, &random, &trial.zone);
+        lt_residency choice = random_choice(&trial.optimised, &trial.machine, &random, &trial.zone);
         lt_lifetimes forward, backward, untouched, *all[] = {&forward, &backward, &untouched};
         lt_staging staging = seed % 3 ? LT_SHORT_STAGES : LT_LONG_STAGES;
         for (int i = 0; i < LT_COUNT(all); i++)

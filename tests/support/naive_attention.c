@@ -124,7 +124,7 @@ static double weight_gradient(const query *q, int64_t key) {
 /* Adds a multiple of one row of an input to one row of a part. */
 static void add_row(const query *q, double *out, lt_gradient_part part, int64_t to, double factor, int input,
                     int64_t from) {
-    lt_span columns = lt_part_columns(q->node, part);
+    lt_range columns = lt_part_columns(q->node, part);
     for (int64_t column = columns.lo; column < columns.hi; column++)
         out[place_of(q, q->node, to, column)] += factor * input_at(q, input, from, column - columns.lo);
 }

@@ -1,6 +1,6 @@
 #include "support/random_moves.h"
 
-lt_choice random_choice(const lt_graph *graph, const lt_machine *machine, rng *random, lt_zone *zone) {
+lt_residency random_choice(const lt_graph *graph, const lt_machine *machine, rng *random, lt_zone *zone) {
     lt_analysis analysis;
     lt_rounds *rounds = LT_NEW(zone, lt_rounds, 1);
     lt_round_options options = {.pauses = random_chance(random, 0.5), .duplicated = random_chance(random, 0.2)};
@@ -16,12 +16,12 @@ lt_choice random_choice(const lt_graph *graph, const lt_machine *machine, rng *r
         if (round == LT_SPILL_MOVE ? lt_may_spill(facts) : lt_may_drop(facts))
             moves[count++] = (lt_move){node, round};
     }
-    return (lt_choice){rounds, moves, count};
+    return (lt_residency){rounds, moves, count};
 }
 
 void unroll_at_random(const lt_graph *graph, const lt_machine *machine, rng *random, lt_unrolled *result) {
     lt_zone zone = {.heap = graph->zone.heap};
-    lt_choice choice = random_choice(graph, machine, random, &zone);
+    lt_residency choice = random_choice(graph, machine, random, &zone);
     assert_int_equal(lt_unroll(graph, &choice, result, NULL), LT_OK);
     lt_zone_release(&zone);
 }

@@ -6,7 +6,7 @@
 #include "support/testing.h"
 
 /* The choice lies in `zone`. It may make a move twice, and so take it back. */
-lt_choice random_choice(const lt_graph *graph, const lt_machine *machine, rng *random, lt_zone *zone);
+lt_residency random_choice(const lt_graph *graph, const lt_machine *machine, rng *random, lt_zone *zone);
 
 void unroll_at_random(const lt_graph *graph, const lt_machine *machine, rng *random, lt_unrolled *result);
 

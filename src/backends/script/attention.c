@@ -67,7 +67,7 @@ static int64_t rectangle_bytes(const lt_node *node, const lt_region *region, int
 
 static int64_t attention_temporaries(const lt_node *node, const lt_region *region) {
     lt_scores scores = lt_attention_scores(node, region);
-    return rectangle_bytes(node, region, lt_span_length(scores.queries), lt_span_length(scores.keys), 1);
+    return rectangle_bytes(node, region, lt_range_length(scores.queries), lt_range_length(scores.keys), 1);
 }
 
 const lt_replay lt_replay_attention = {describe_attention, attention_temporaries};
@@ -76,8 +76,8 @@ const lt_replay lt_replay_attention = {describe_attention, attention_temporaries
 static int64_t gradient_temporaries(const lt_node *node, const lt_region *region) {
     const lt_attention_attrs *attrs = node->attrs;
     lt_scores scores = lt_gradient_scores(node, region);
-    int64_t queries = lt_span_length(scores.queries), keys = lt_span_length(scores.keys);
-    int64_t own = lt_span_length(lt_span_of(region, attrs->token_axis)), copies = 3 + (attrs->cap != 0);
+    int64_t queries = lt_range_length(scores.queries), keys = lt_range_length(scores.keys);
+    int64_t own = lt_range_length(lt_range_of(region, attrs->token_axis)), copies = 3 + (attrs->cap != 0);
     if (lt_attention_is_short(attrs) || !(attrs->parts & LT_QUERY_PARTS) || !(attrs->parts & LT_KEY_PARTS))
         return rectangle_bytes(node, region, queries, keys, copies);
     return lt_max(rectangle_bytes(node, region, lt_min(own, queries), keys, copies),

@@ -16,9 +16,9 @@ static lt_status attention_infer(lt_node *node, lt_error *error) {
 
 lt_scores lt_attention_scores(const lt_node *node, const lt_region *region) {
     const lt_attention_attrs *attrs = node->attrs;
-    lt_span all_keys = {0, lt_attention_sizes_of(node).keys};
-    return (lt_scores){lt_span_of(region, attrs->token_axis),
-                       lt_attention_is_short(attrs) ? all_keys : lt_span_of(region, attrs->sum_axis)};
+    lt_range all_keys = {0, lt_attention_sizes_of(node).keys};
+    return (lt_scores){lt_range_of(region, attrs->token_axis),
+                       lt_attention_is_short(attrs) ? all_keys : lt_range_of(region, attrs->sum_axis)};
 }
 
 static void attention_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {

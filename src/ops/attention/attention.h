@@ -118,25 +118,25 @@ static inline bool lt_masks_weights(const lt_attention_attrs *attrs) {
 }
 
 /* The indices from `lo` up to, but not including, `hi`. */
-typedef struct lt_span {
+typedef struct lt_range {
     int64_t lo, hi;
-} lt_span;
+} lt_range;
 
-static inline lt_span lt_span_of(const lt_region *region, int axis) {
-    return (lt_span){region->lo[axis], region->hi[axis]};
+static inline lt_range lt_range_of(const lt_region *region, int axis) {
+    return (lt_range){region->lo[axis], region->hi[axis]};
 }
 
-static inline int64_t lt_span_length(lt_span span) {
+static inline int64_t lt_range_length(lt_range span) {
     return lt_max(span.hi - span.lo, 0);
 }
 
-static inline lt_span lt_span_common(lt_span a, lt_span b) {
-    return (lt_span){lt_max(a.lo, b.lo), lt_min(a.hi, b.hi)};
+static inline lt_range lt_range_common(lt_range a, lt_range b) {
+    return (lt_range){lt_max(a.lo, b.lo), lt_min(a.hi, b.hi)};
 }
 
 /* A rectangle of scores. */
 typedef struct lt_scores {
-    lt_span queries, keys;
+    lt_range queries, keys;
 } lt_scores;
 
 /* The scores that a region of lt_op_attention's domain depends on. */

@@ -9,13 +9,13 @@
 
 /* ---- The primitive ---- */
 
-lt_span lt_part_columns(const lt_node *node, lt_gradient_part part) {
+lt_range lt_part_columns(const lt_node *node, lt_gradient_part part) {
     lt_attention_sizes sizes = lt_attention_sizes_of(node);
     const int64_t widths[LT_PARTS] = {sizes.depth, sizes.depth, sizes.width, sizes.keys};
     unsigned parts = ((const lt_attention_attrs *)node->attrs)->parts;
-    lt_span columns = {0};
+    lt_range columns = {0};
     for (int i = 0; i <= (int)part; i++)
-        columns = (lt_span){columns.hi, columns.hi + (parts >> i & 1 ? widths[i] : 0)};
+        columns = (lt_range){columns.hi, columns.hi + (parts >> i & 1 ? widths[i] : 0)};
     return columns;
 }
 
@@ -51,23 +51,23 @@ lt_scores lt_gradient_scores(const lt_node *node, const lt_region *region) {
     const lt_attention_attrs *attrs = node->attrs;
     lt_attention_sizes sizes = lt_attention_sizes_of(node);
     lt_scores scores = {{0, sizes.queries}, {0, sizes.keys}};
-    lt_span rows = lt_span_of(region, attrs->token_axis);
+    lt_range rows = lt_range_of(region, attrs->token_axis);
     if (!(attrs->parts & LT_KEY_PARTS))
         scores.queries = rows;
     if (lt_attention_is_short(attrs))
         return scores;
     if (!(attrs->parts & LT_QUERY_PARTS))
-        return (lt_scores){lt_span_of(region, attrs->sum_axis), rows};
+        return (lt_scores){lt_range_of(region, attrs->sum_axis), rows};
     if (attrs->parts == 1U << LT_OF_QUERIES)
-        scores.keys = lt_span_of(region, attrs->sum_axis);
+        scores.keys = lt_range_of(region, attrs->sum_axis);
     if (attrs->parts == 1U << LT_OF_SCORES)
-        scores.keys = lt_span_of(region, region->rank - 1);
+        scores.keys = lt_range_of(region, region->rank - 1);
     return scores;
 }
 
 static void gradient_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
     lt_scores scores = lt_gradient_scores(node, region);
-    lt_span columns = {0, node->inputs[input]->shape.dims[region->rank - 1]};
+    lt_range columns = {0, node->inputs[input]->shape.dims[region->rank - 1]};
     if (input < lt_first_gradient_input(node))
         lt_scores_need(node, region, input, scores, need);
     else
@@ -89,11 +89,11 @@ lt_node *lt_gradient_part_of(lt_graph *graph, lt_node *node, lt_gradient_part pa
     if (!node)
         return NULL;
     lt_attention_sizes sizes = lt_attention_sizes_of(node);
-    lt_span columns = lt_part_columns(node, part);
+    lt_range columns = lt_part_columns(node, part);
     lt_slice_attrs slice = lt_slice_whole(&node->shape);
     slice.axes[((const lt_attention_attrs *)node->attrs)->token_axis].size =
         LT_KEY_PARTS >> part & 1 ? sizes.keys : sizes.queries;
-    slice.axes[node->shape.rank - 1] = (lt_slice_axis){lt_span_length(columns), columns.lo, 1};
+    slice.axes[node->shape.rank - 1] = (lt_slice_axis){lt_range_length(columns), columns.lo, 1};
     return lt_slice(graph, node, &slice);
 }
 

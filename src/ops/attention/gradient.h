@@ -33,7 +33,7 @@ static inline int lt_first_gradient_input(const lt_node *node) {
 }
 
 /* The columns of a part. The span is empty if the node lacks that part. */
-lt_span lt_part_columns(const lt_node *node, lt_gradient_part part);
+lt_range lt_part_columns(const lt_node *node, lt_gradient_part part);
 
 /* The bounding box of the scores that a region of the domain depends on. */
 lt_scores lt_gradient_scores(const lt_node *node, const lt_region *region);

@@ -82,21 +82,21 @@ int64_t lt_attention_batch(const lt_node *node, const lt_shape *extent) {
     return batch;
 }
 
-void lt_attention_need(const lt_node *node, const lt_region *region, int input, lt_span rows, lt_span columns,
+void lt_attention_need(const lt_node *node, const lt_region *region, int input, lt_range rows, lt_range columns,
                        lt_region *need) {
     const lt_shape *shape = &node->inputs[input]->shape;
     int tokens = ((const lt_attention_attrs *)node->attrs)->token_axis;
     need->rank = shape->rank;
     for (int axis = 0; axis < shape->rank; axis++) {
-        lt_span span = axis == tokens ? rows : axis == shape->rank - 1 ? columns : lt_span_of(region, axis);
+        lt_range span = axis == tokens ? rows : axis == shape->rank - 1 ? columns : lt_range_of(region, axis);
         need->lo[axis] = shape->dims[axis] == 1 ? 0 : span.lo;
         need->hi[axis] = shape->dims[axis] == 1 ? 1 : span.hi;
     }
 }
 
 void lt_scores_need(const lt_node *node, const lt_region *region, int input, lt_scores scores, lt_region *need) {
-    lt_span rows = input == LT_KEYS || input == LT_VALUES ? scores.keys : scores.queries;
-    lt_span features = {0, node->inputs[input]->shape.dims[region->rank - 1]};
+    lt_range rows = input == LT_KEYS || input == LT_VALUES ? scores.keys : scores.queries;
+    lt_range features = {0, node->inputs[input]->shape.dims[region->rank - 1]};
     lt_attention_need(node, region, input, rows, input < LT_FIRST_EDIT_INPUT ? features : scores.keys, need);
 }
 

@@ -9,7 +9,7 @@
 lt_status lt_attention_check(lt_node *node, int count, lt_error *error);
 
 /* Sets `need` to these rows and columns of an input, for the batch of a region. An axis of size 1 broadcasts. */
-void lt_attention_need(const lt_node *node, const lt_region *region, int input, lt_span rows, lt_span columns,
+void lt_attention_need(const lt_node *node, const lt_region *region, int input, lt_range rows, lt_range columns,
                        lt_region *need);
 
 /* Sets `need` to the part of one of the attention's inputs that enters these scores, with all its features. */

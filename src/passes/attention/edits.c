@@ -46,7 +46,7 @@ static lt_edit either(double if_true, double if_false) {
 
 /* Returns the level's slope along the queries or the keys. It is 0 unless one axis counts exactly those, in order. */
 static int64_t slope_along(const lt_frames *frames, const term *t, const lt_level *level, unsigned tokens) {
-    const lt_frame *frame = t->alignment.frame;
+    const lt_score_frame *frame = t->alignment.frame;
     for (int place = 1; place < frames->count; place++)
         if (tokens >> frame->factor[place] & 1 && frame->axis[place - 1] == frame->axis[place] &&
             frame->factor[place - 1] > frame->factor[place])
@@ -207,7 +207,7 @@ static bool merge_strides(const lt_frames *frames, const int64_t *strides, int f
     return true;
 }
 
-static bool take_dropout(lt_attention_draft *draft, const lt_chain_link *link, const lt_frame *frame) {
+static bool take_dropout(lt_attention_draft *draft, const lt_chain_link *link, const lt_score_frame *frame) {
     const lt_frames *frames = draft->frames;
     const lt_random_attrs *random = link->operand->attrs;
     lt_attention_attrs *attrs = &draft->attrs;
@@ -259,7 +259,7 @@ static bool take_factors(lt_attention_draft *draft, const term *t, lt_function f
     return true;
 }
 
-bool lt_take_link(lt_attention_draft *draft, const lt_chain_link *link, const lt_frame *frame) {
+bool lt_take_link(lt_attention_draft *draft, const lt_chain_link *link, const lt_score_frame *frame) {
     enum { EDITS_FOR_A_LINK = 4 };
     term t = {link->operand, lt_aligned_with(frame), {.action = LT_EDIT_ADD}, link->number};
     switch (link->kind) {

@@ -16,6 +16,6 @@ typedef struct lt_attention_draft {
 
 /* Takes in the next link. The draft must have its queries. Returns false if the primitive cannot do what the link does.
  */
-bool lt_take_link(lt_attention_draft *draft, const lt_chain_link *link, const lt_frame *frame);
+bool lt_take_link(lt_attention_draft *draft, const lt_chain_link *link, const lt_score_frame *frame);
 
 #endif

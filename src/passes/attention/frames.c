@@ -17,7 +17,7 @@ static outcome split_factor(lt_frames *frames, int factor, int64_t outer) {
 }
 
 /* Deals the frame's factors out to the axes of a shape. Splitting a factor makes all frames invalid. */
-static outcome assign_axes(lt_frames *frames, lt_frame *frame, const lt_shape *shape) {
+static outcome assign_axes(lt_frames *frames, lt_score_frame *frame, const lt_shape *shape) {
     for (int axis = 0, place = 0; axis < shape->rank; axis++) {
         for (int64_t left = shape->dims[axis]; left > 1; place++) {
             int factor = frame->factor[place];
@@ -30,8 +30,8 @@ static outcome assign_axes(lt_frames *frames, lt_frame *frame, const lt_shape *s
     return FITS;
 }
 
-static lt_frame transposed(const lt_frames *frames, const lt_frame *before, const lt_node *transpose) {
-    lt_frame after = {0};
+static lt_score_frame transposed(const lt_frames *frames, const lt_score_frame *before, const lt_node *transpose) {
+    lt_score_frame after = {0};
     for (int axis = 0, next = 0; axis < transpose->shape.rank; axis++)
         for (int place = 0; place < frames->count; place++)
             if (before->axis[place] == lt_transpose_order(transpose)[axis])
@@ -40,7 +40,7 @@ static lt_frame transposed(const lt_frames *frames, const lt_frame *before, cons
 }
 
 static outcome walk_chain(const lt_chain *chain, lt_frames *frames) {
-    lt_frame frame = {{0, 1, 2, 3, 4, 5, 6}, {0}};
+    lt_score_frame frame = {{0, 1, 2, 3, 4, 5, 6}, {0}};
     for (int i = 0; i < chain->count; i++) {
         const lt_node *node = chain->links[i].node;
         if (node->op == &lt_op_transpose)
@@ -101,7 +101,7 @@ bool lt_find_frames(const lt_chain *chain, lt_frames *frames) {
 
 /* ---- Sets of factors ---- */
 
-unsigned lt_factors_on(const lt_frames *frames, const lt_frame *frame, int axis) {
+unsigned lt_factors_on(const lt_frames *frames, const lt_score_frame *frame, int axis) {
     unsigned factors = 0;
     for (int place = 0; place < frames->count; place++)
         factors |= (unsigned)(frame->axis[place] == axis) << frame->factor[place];
@@ -123,7 +123,7 @@ int64_t lt_factors_size(const lt_frames *frames, unsigned factors) {
     return size;
 }
 
-lt_alignment lt_aligned_with(const lt_frame *frame) {
+lt_alignment lt_aligned_with(const lt_score_frame *frame) {
     return (lt_alignment){frame, {0, 1, 2, 3, 4, 5, 6, 7}};
 }
 

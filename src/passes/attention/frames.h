@@ -11,9 +11,9 @@
 #define LT_MAX_FACTORS (LT_MAX_RANK - 1)
 
 /* How one link's result holds the factors. They come outermost first. */
-typedef struct lt_frame {
+typedef struct lt_score_frame {
     uint8_t factor[LT_MAX_FACTORS], axis[LT_MAX_FACTORS];
-} lt_frame;
+} lt_score_frame;
 
 /* The factors are numbered in the attention's order: the batch axes, then those of the queries, then those of the keys.
  */
@@ -21,7 +21,7 @@ typedef struct lt_frames {
     int count, batch_axes, first_key;
     int64_t sizes[LT_MAX_FACTORS];
     bool keys_are_rows; /* True if the keys are the first product's left operand. */
-    lt_frame of_link[LT_MAX_LINKS];
+    lt_score_frame of_link[LT_MAX_LINKS];
 } lt_frames;
 
 /* Returns false if there are no such factors, or if the softmax does not run over exactly the rows or the columns of
@@ -29,7 +29,7 @@ typedef struct lt_frames {
 bool lt_find_frames(const lt_chain *chain, lt_frames *frames);
 
 /* These return sets of factors, with a bit for each. */
-unsigned lt_factors_on(const lt_frames *frames, const lt_frame *frame, int axis);
+unsigned lt_factors_on(const lt_frames *frames, const lt_score_frame *frame, int axis);
 unsigned lt_query_factors(const lt_frames *frames);
 unsigned lt_key_factors(const lt_frames *frames);
 
@@ -42,12 +42,12 @@ int64_t lt_factors_size(const lt_frames *frames, unsigned factors);
 /* Says for each axis of a tensor which axis of a frame it lies along. An axis of size 1 is broadcast, and its entry is
  * not read. */
 typedef struct lt_alignment {
-    const lt_frame *frame;
+    const lt_score_frame *frame;
     int axis[LT_MAX_RANK];
 } lt_alignment;
 
 /* The alignment of a tensor that has the frame's own axes. */
-lt_alignment lt_aligned_with(const lt_frame *frame);
+lt_alignment lt_aligned_with(const lt_score_frame *frame);
 
 /* The factors along which a tensor of this shape is not broadcast. */
 unsigned lt_varying_factors(const lt_frames *frames, const lt_alignment *alignment, const lt_shape *shape);

@@ -14,11 +14,11 @@
 #define LT_MAX_RUNGS (3 * LT_MAX_STOPS + 2)
 
 typedef struct lt_rung {
-    lt_choice choice;   /* Without `rounds`, the graph stays as it was given. */
-    bool duplicates;    /* True if the moves are for the graph that lt_duplicate_producers makes. */
-    bool spills;        /* True if the tensors that the moves do not place may be spilled too. */
-    double slowdown;    /* The estimated time with unlimited room, as a multiple of the given graph's. */
-    double least_bytes; /* The smallest arena that the rung is meant for. */
+    lt_residency choice; /* Without `rounds`, the graph stays as it was given. */
+    bool duplicates;     /* True if the moves are for the graph that lt_duplicate_producers makes. */
+    bool spills;         /* True if the tensors that the moves do not place may be spilled too. */
+    double slowdown;     /* The estimated time with unlimited room, as a multiple of the given graph's. */
+    double least_bytes;  /* The smallest arena that the rung is meant for. */
 } lt_rung;
 
 /* The graph as it was given, with every tensor stored. */

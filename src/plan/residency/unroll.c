@@ -52,7 +52,7 @@ static void unroll(lt_rewrite *rewrite, const lt_lifetimes *lifetimes, lt_unroll
     emit_rounds(rewrite, lifetimes, result->landmarks);
 }
 
-lt_status lt_unroll(const lt_graph *graph, const lt_choice *choice, lt_unrolled *result, lt_error *error) {
+lt_status lt_unroll(const lt_graph *graph, const lt_residency *choice, lt_unrolled *result, lt_error *error) {
     lt_rewrite rewrite;
     lt_lifetimes lifetimes;
     if (lt_rewrite_begin(&rewrite, graph, &result->graph) &&

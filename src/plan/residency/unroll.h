@@ -6,11 +6,11 @@
 #include "plan/search/draft.h"
 
 /* A state of lt_lifetimes, as the moves that lead to it. */
-typedef struct lt_choice {
+typedef struct lt_residency {
     const lt_rounds *rounds;
     const lt_move *moves;
     int move_count;
-} lt_choice;
+} lt_residency;
 
 /* A graph, with what the search should know of it. */
 typedef struct lt_unrolled {
@@ -20,6 +20,6 @@ typedef struct lt_unrolled {
 } lt_unrolled;
 
 /* `result->graph` must be initialised and empty, and owns all of the result. It keeps the guarantees of lt_optimise. */
-lt_status lt_unroll(const lt_graph *graph, const lt_choice *choice, lt_unrolled *result, lt_error *error);
+lt_status lt_unroll(const lt_graph *graph, const lt_residency *choice, lt_unrolled *result, lt_error *error);
 
 #endif

@@ -32,7 +32,7 @@ typedef struct job {
     const lt_call *call;
     blocking blocking;
     lt_scores scores;
-    lt_span columns; /* The region's columns, without those of the statistics. */
+    lt_range columns; /* The region's columns, without those of the statistics. */
     int64_t groups, thread_floats;
 } job;
 
@@ -40,7 +40,7 @@ typedef struct group {
     const job *job;
     lt_head head;
     workspace space;
-    lt_span queries;
+    lt_range queries;
     lt_softmax_lines softmax[MOST_STRIPS];
     float unmasked[MOST_STRIPS][LT_STRIP]; /* See lt_count_unmasked. */
     bool has_sums[MOST_STRIPS];
@@ -111,7 +111,7 @@ static bool attention_cost(const lt_node *node, const lt_machine *machine, const
 
 /* ---- One strip of a group ---- */
 
-static lt_span queries_of(const group *g, int64_t strip) {
+static lt_range queries_of(const group *g, int64_t strip) {
     return lt_span_from(g->queries, g->queries.lo + strip * LT_STRIP, LT_STRIP);
 }
 
@@ -135,10 +135,10 @@ static float *carry_of(const group *g, int64_t query) {
 }
 
 static void load_carry(group *g, int64_t strip) {
-    lt_span queries = queries_of(g, strip);
-    int64_t width = lt_span_length(g->job->columns);
+    lt_range queries = queries_of(g, strip);
+    int64_t width = lt_range_length(g->job->columns);
     float *sums = memset(sums_of(g, strip), 0, (size_t)(width * LT_STRIP) * sizeof(float));
-    for (int64_t lane = 0; lane < lt_span_length(queries); lane++) {
+    for (int64_t lane = 0; lane < lt_range_length(queries); lane++) {
         const float *carry = carry_of(g, queries.lo + lane);
         g->softmax[strip].largest[lane] = carry[CARRIED_LARGEST];
         g->softmax[strip].sum[lane] = carry[CARRIED_POWERS];
@@ -151,10 +151,10 @@ static void load_carry(group *g, int64_t strip) {
 /* Every element gets the statistics, since the next call's region may start at any column. */
 static void store_carry(const group *g, int64_t strip) {
     const lt_region *region = &g->job->call->region;
-    lt_span queries = queries_of(g, strip);
-    int64_t width = lt_span_length(g->job->columns), columns = lt_span_length(lt_span_of(region, region->rank - 1));
+    lt_range queries = queries_of(g, strip);
+    int64_t width = lt_range_length(g->job->columns), columns = lt_range_length(lt_range_of(region, region->rank - 1));
     const float *sums = sums_of(g, strip);
-    for (int64_t lane = 0; lane < lt_span_length(queries); lane++) {
+    for (int64_t lane = 0; lane < lt_range_length(queries); lane++) {
         float *carry = carry_of(g, queries.lo + lane);
         for (int64_t column = 0; column < columns; column++, carry += CARRIED_FLOATS) {
             carry[CARRIED_SUM] = column < width ? sums[column * LT_STRIP + lane] : 0;
@@ -167,7 +167,7 @@ static void store_carry(const group *g, int64_t strip) {
 
 static void start_strip(group *g, int64_t strip) {
     lt_head *head = &g->head;
-    lt_token_rows rows = lt_input_rows(head, LT_QUERIES, queries_of(g, strip), (lt_span){0, head->sizes.depth});
+    lt_token_rows rows = lt_input_rows(head, LT_QUERIES, queries_of(g, strip), (lt_range){0, head->sizes.depth});
     head->kernels->load_strip(&rows, head->attrs->scale, scaled_queries_of(g, strip));
     lt_softmax_start(&g->softmax[strip]);
     memset(g->unmasked[strip], 0, sizeof *g->unmasked);
@@ -178,7 +178,7 @@ static void start_strip(group *g, int64_t strip) {
 
 static void take_block(group *g, int64_t strip, lt_scores block) {
     lt_head *head = &g->head;
-    int64_t width = lt_span_length(g->job->columns);
+    int64_t width = lt_range_length(g->job->columns);
     float decay[LT_STRIP];
     lt_strip weights =
         lt_compute_scores(head, block, scaled_queries_of(g, strip), g->space.keys, g->space.scores, NULL);
@@ -195,7 +195,7 @@ static void take_block(group *g, int64_t strip, lt_scores block) {
 static void store_statistics(group *g, int64_t strip) {
     const lt_region *region = &g->job->call->region;
     int64_t first = g->head.sizes.width;
-    lt_span columns = lt_span_common(lt_span_of(region, region->rank - 1), (lt_span){first, first + LT_STATISTICS});
+    lt_range columns = lt_range_common(lt_range_of(region, region->rank - 1), (lt_range){first, first + LT_STATISTICS});
     lt_token_rows rows = lt_output_rows(&g->head, queries_of(g, strip), columns);
     float lines[LT_STATISTICS][LT_STRIP];
     memcpy(lines[LT_LARGEST_SCORE], g->softmax[strip].largest, sizeof *lines);
@@ -223,8 +223,8 @@ static void silence_rows(const group *g, int64_t strip, const lt_strip *sums, fl
 
 static void store_results(group *g, int64_t strip) {
     lt_head *head = &g->head;
-    lt_span queries = queries_of(g, strip);
-    lt_strip sums = {sums_of(g, strip), lt_span_length(g->job->columns), lt_span_length(queries)};
+    lt_range queries = queries_of(g, strip);
+    lt_strip sums = {sums_of(g, strip), lt_range_length(g->job->columns), lt_range_length(queries)};
     float factors[LT_STRIP];
     for (int lane = 0; lane < LT_STRIP; lane++)
         factors[lane] = 1 / g->softmax[strip].sum[lane];
@@ -238,7 +238,7 @@ static void store_results(group *g, int64_t strip) {
 /* ---- Groups ---- */
 
 /* A hidden block is left out only if its values are finite, since a weight of 0 does not hide NaN or infinity. */
-static void take_keys(group *g, int64_t strips, lt_span keys, lt_span next) {
+static void take_keys(group *g, int64_t strips, lt_range keys, lt_range next) {
     lt_head *head = &g->head;
     lt_token_rows rows = lt_input_rows(head, LT_VALUES, keys, g->job->columns);
     bool finite = head->kernels->load_rows(&rows, 1, g->space.values, lt_feature_stride(rows.columns)), loaded = false;
@@ -247,10 +247,10 @@ static void take_keys(group *g, int64_t strips, lt_span keys, lt_span next) {
         if (finite && g->has_sums[strip] && lt_block_is_hidden(head->attrs, block))
             continue;
         if (!loaded) {
-            rows = lt_input_rows(head, LT_KEYS, keys, (lt_span){0, head->sizes.depth});
+            rows = lt_input_rows(head, LT_KEYS, keys, (lt_range){0, head->sizes.depth});
             head->kernels->load_rows(&rows, 1, g->space.keys, lt_feature_stride(rows.columns));
             lt_announce(head, lt_input_rows(head, LT_VALUES, next, g->job->columns));
-            lt_announce(head, lt_input_rows(head, LT_KEYS, next, (lt_span){0, head->sizes.depth}));
+            lt_announce(head, lt_input_rows(head, LT_KEYS, next, (lt_range){0, head->sizes.depth}));
             loaded = true;
         }
         take_block(g, strip, block);
@@ -262,17 +262,17 @@ static void run_group(void *context, int64_t item, int thread) {
     const lt_call *call = j->call;
     group g;
     g.job = j;
-    g.queries = lt_span_piece(j->scores.queries, LT_STRIP, j->groups, item % j->groups);
+    g.queries = lt_range_piece(j->scores.queries, LT_STRIP, j->groups, item % j->groups);
     g.space =
         carve_workspace(call->node, &j->blocking, &(lt_carver){(float *)call->scratch + thread * j->thread_floats, 0});
     lt_head_start(&g.head, call, item / j->groups, g.space.operand);
-    int64_t strips = lt_ceil_div(lt_span_length(g.queries), LT_STRIP);
+    int64_t strips = lt_ceil_div(lt_range_length(g.queries), LT_STRIP);
     int64_t blocks = lt_ceil_div(j->blocking.keys, BLOCK_KEYS);
     for (int64_t strip = 0; strip < strips; strip++)
         start_strip(&g, strip);
     for (int64_t block = 0; block < blocks; block++)
-        take_keys(&g, strips, lt_span_piece(j->scores.keys, LT_TILE_ROWS, blocks, block),
-                  lt_span_piece(j->scores.keys, LT_TILE_ROWS, blocks, block + 1));
+        take_keys(&g, strips, lt_range_piece(j->scores.keys, LT_TILE_ROWS, blocks, block),
+                  lt_range_piece(j->scores.keys, LT_TILE_ROWS, blocks, block + 1));
     for (int64_t strip = 0; strip < strips; strip++) {
         if (j->scores.keys.hi == g.head.sizes.keys)
             store_results(&g, strip);
@@ -287,7 +287,7 @@ static lt_status attention_run(const lt_call *call, lt_error *error) {
     lt_shape extent = lt_region_extent(&call->region);
     job j = {call, blocking_of(node, &extent), .scores = lt_attention_scores(node, &call->region)};
     j.columns =
-        lt_span_common(lt_span_of(&call->region, extent.rank - 1), (lt_span){0, lt_attention_sizes_of(node).width});
+        lt_range_common(lt_range_of(&call->region, extent.rank - 1), (lt_range){0, lt_attention_sizes_of(node).width});
     int threads = lt_call_threads(call->machine, one_thread_seconds(node, call->machine, &j.blocking));
     j.groups = groups_for(&j.blocking, threads);
     j.thread_floats = thread_floats(node, &j.blocking);

@@ -44,8 +44,8 @@ typedef struct job {
 /* ---- Cutting ---- */
 
 /* A band of rows is cut between its queries, and a band of columns between its keys. */
-static void add_zone(job *j, lt_span queries, lt_span keys, unsigned parts) {
-    int64_t rows = lt_span_length(queries), columns = lt_span_length(keys);
+static void add_zone(job *j, lt_range queries, lt_range keys, unsigned parts) {
+    int64_t rows = lt_range_length(queries), columns = lt_range_length(keys);
     if (rows == 0 || columns == 0 || parts == 0)
         return;
     bool square = parts & LT_QUERY_PARTS && parts & LT_KEY_PARTS;
@@ -62,26 +62,26 @@ static void find_zones(job *j, const lt_region *region, unsigned parts) {
     lt_shape extent = lt_region_extent(region);
     lt_scores all = lt_gradient_scores(j->node, region);
     j->heads = lt_attention_batch(j->node, &extent);
-    j->thread_floats = lt_patch_floats(j->node, lt_span_length(all.keys));
+    j->thread_floats = lt_patch_floats(j->node, lt_range_length(all.keys));
     if (lt_attention_is_short(attrs) || !(attrs->parts & LT_QUERY_PARTS) || !(attrs->parts & LT_KEY_PARTS)) {
         add_zone(j, all.queries, all.keys, parts);
         return;
     }
-    lt_span own = lt_span_of(region, attrs->token_axis);
-    lt_span queries = lt_span_common(own, all.queries), keys = lt_span_common(own, all.keys);
+    lt_range own = lt_range_of(region, attrs->token_axis);
+    lt_range queries = lt_range_common(own, all.queries), keys = lt_range_common(own, all.keys);
     add_zone(j, queries, keys, parts);
-    add_zone(j, queries, (lt_span){0, lt_min(own.lo, all.keys.hi)}, parts & LT_QUERY_PARTS);
-    add_zone(j, queries, (lt_span){own.hi, all.keys.hi}, parts & LT_QUERY_PARTS);
-    add_zone(j, (lt_span){0, lt_min(own.lo, all.queries.hi)}, keys, parts & LT_KEY_PARTS);
-    add_zone(j, (lt_span){own.hi, all.queries.hi}, keys, parts & LT_KEY_PARTS);
+    add_zone(j, queries, (lt_range){0, lt_min(own.lo, all.keys.hi)}, parts & LT_QUERY_PARTS);
+    add_zone(j, queries, (lt_range){own.hi, all.keys.hi}, parts & LT_QUERY_PARTS);
+    add_zone(j, (lt_range){0, lt_min(own.lo, all.queries.hi)}, keys, parts & LT_KEY_PARTS);
+    add_zone(j, (lt_range){own.hi, all.queries.hi}, keys, parts & LT_KEY_PARTS);
 }
 
 static lt_patch patch_of(const zone *z, int64_t item, int64_t round) {
     lt_patch patch = {item / z->cuts, z->scores, z->parts};
     if (z->parts & LT_QUERY_PARTS)
-        patch.scores.queries = lt_span_piece(z->scores.queries, LT_STRIP, z->cuts, item % z->cuts);
+        patch.scores.queries = lt_range_piece(z->scores.queries, LT_STRIP, z->cuts, item % z->cuts);
     if (z->parts & LT_KEY_PARTS)
-        patch.scores.keys = lt_span_piece(z->scores.keys, LT_TILE_ROWS, z->cuts, (item + round) % z->cuts);
+        patch.scores.keys = lt_range_piece(z->scores.keys, LT_TILE_ROWS, z->cuts, (item + round) % z->cuts);
     return patch;
 }
 
@@ -96,7 +96,7 @@ static double terms_of(const lt_node *node, unsigned parts) {
 }
 
 static double one_thread_seconds(const job *j, const lt_machine *machine, const zone *z) {
-    int64_t queries = lt_span_length(z->scores.queries), keys = lt_span_length(z->scores.keys);
+    int64_t queries = lt_range_length(z->scores.queries), keys = lt_range_length(z->scores.keys);
     double terms = terms_of(j->node, z->parts);
     double score =
         terms * lt_core_speed_of(machine->hardware.isa).multiply_add + 1.5 * lt_score_seconds(j->node, machine);
@@ -125,8 +125,8 @@ static bool gradient_cost(const lt_node *node, const lt_machine *machine, const 
         double rounds = (double)z->rounds;
         cost->seconds +=
             rounds * lt_items_seconds(machine, one_thread_seconds(&j, machine, z) / rounds, j.heads * z->cuts);
-        cost->multiply_adds += (double)(j.heads * lt_span_length(z->scores.queries)) *
-                               (double)lt_span_length(z->scores.keys) * terms_of(node, z->parts);
+        cost->multiply_adds += (double)(j.heads * lt_range_length(z->scores.queries)) *
+                               (double)lt_range_length(z->scores.keys) * terms_of(node, z->parts);
     }
     cost->scratch_bytes = threads_for(&j, machine) * j.thread_floats * (int64_t)sizeof(float);
     return true;
@@ -164,10 +164,10 @@ static void clear_output(const lt_call *call) {
 }
 
 static unsigned parts_in_region(const lt_call *call) {
-    lt_span columns = lt_span_of(&call->region, call->region.rank - 1);
+    lt_range columns = lt_range_of(&call->region, call->region.rank - 1);
     unsigned parts = 0;
     for (lt_gradient_part part = 0; part < LT_PARTS; part++)
-        parts |= (unsigned)(lt_span_length(lt_span_common(columns, lt_part_columns(call->node, part))) > 0) << part;
+        parts |= (unsigned)(lt_range_length(lt_range_common(columns, lt_part_columns(call->node, part))) > 0) << part;
     return parts;
 }
 

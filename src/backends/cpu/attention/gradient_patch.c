@@ -65,44 +65,44 @@ static bool wants(const worker *w, lt_gradient_part part) {
 
 /* ---- Loads and stores ---- */
 
-static lt_token_rows whole_rows(worker *w, int input, lt_span tokens) {
+static lt_token_rows whole_rows(worker *w, int input, lt_range tokens) {
     const lt_shape *shape = &w->head.call->node->inputs[input]->shape;
-    return lt_input_rows(&w->head, input, tokens, (lt_span){0, shape->dims[shape->rank - 1]});
+    return lt_input_rows(&w->head, input, tokens, (lt_range){0, shape->dims[shape->rank - 1]});
 }
 
 /* Returns true if all the numbers are finite. */
-static bool load_rows(worker *w, int input, lt_span tokens, float scale, float *to) {
+static bool load_rows(worker *w, int input, lt_range tokens, float scale, float *to) {
     lt_token_rows rows = whole_rows(w, input, tokens);
     return w->head.kernels->load_rows(&rows, scale, to, lt_feature_stride(rows.columns));
 }
 
-static void load_strip(worker *w, int input, lt_span queries, float scale, float *to) {
+static void load_strip(worker *w, int input, lt_range queries, float scale, float *to) {
     lt_token_rows rows = whole_rows(w, input, queries);
     w->head.kernels->load_strip(&rows, scale, to);
 }
 
 /* Clips some tokens and some of a part's columns to the call's region. Returns their rows in the output. */
-static lt_token_rows clipped(worker *w, lt_gradient_part part, lt_span *tokens, lt_span *columns) {
+static lt_token_rows clipped(worker *w, lt_gradient_part part, lt_range *tokens, lt_range *columns) {
     const lt_call *call = w->head.call;
     int64_t first = lt_part_columns(call->node, part).lo;
-    lt_span own = lt_span_common((lt_span){first + columns->lo, first + columns->hi},
-                                 lt_span_of(&call->region, call->region.rank - 1));
-    *tokens = lt_span_common(*tokens, lt_span_of(&call->region, w->head.attrs->token_axis));
-    *columns = (lt_span){own.lo - first, own.hi - first};
+    lt_range own = lt_range_common((lt_range){first + columns->lo, first + columns->hi},
+                                   lt_range_of(&call->region, call->region.rank - 1));
+    *tokens = lt_range_common(*tokens, lt_range_of(&call->region, w->head.attrs->token_axis));
+    *columns = (lt_range){own.lo - first, own.hi - first};
     return lt_output_rows(&w->head, *tokens, own);
 }
 
 /* The strip's rows are the part's `columns`. A strip lies wholly inside the region's tokens, or wholly outside. */
-static void store_strip(worker *w, lt_gradient_part part, const float *strip, lt_span columns, float scale) {
-    lt_span queries = w->head.block.queries, kept = columns;
+static void store_strip(worker *w, lt_gradient_part part, const float *strip, lt_range columns, float scale) {
+    lt_range queries = w->head.block.queries, kept = columns;
     lt_token_rows rows = clipped(w, part, &queries, &kept);
     if (rows.count > 0)
         w->head.kernels->store_strip(strip + (kept.lo - columns.lo) * LT_STRIP, NULL, scale,
                                      !lt_attention_is_short(w->head.attrs), &rows);
 }
 
-static void store_sums(worker *w, lt_gradient_part part, const float *sums, lt_span keys, int64_t features) {
-    lt_span kept = keys, columns = {0, features};
+static void store_sums(worker *w, lt_gradient_part part, const float *sums, lt_range keys, int64_t features) {
+    lt_range kept = keys, columns = {0, features};
     lt_token_rows rows = clipped(w, part, &kept, &columns);
     int64_t stride = lt_feature_stride(features);
     if (rows.count > 0)
@@ -111,11 +111,11 @@ static void store_sums(worker *w, lt_gradient_part part, const float *sums, lt_s
 }
 
 /* The lanes beyond the queries get statistics that keep their weights ordinary numbers. */
-static void load_statistics(worker *w, lt_span queries) {
+static void load_statistics(worker *w, lt_range queries) {
     float lines[LT_STATISTICS][LT_STRIP];
     load_strip(w, w->given_input + LT_SAVED_STATISTICS, queries, 1, &lines[0][0]);
     load_strip(w, w->given_input + LT_RESULT_PRODUCTS, queries, 1, w->means);
-    for (int64_t lane = 0, count = lt_span_length(queries); lane < LT_STRIP; lane++) {
+    for (int64_t lane = 0, count = lt_range_length(queries); lane < LT_STRIP; lane++) {
         w->softmax.largest[lane] = lane < count ? lines[LT_LARGEST_SCORE][lane] : INFINITY;
         w->softmax.sum[lane] = lane < count ? lines[LT_SUM_OF_POWERS][lane] : 1;
     }
@@ -179,7 +179,7 @@ static void pass_on(worker *w, const lt_strip *gradients) {
     head->kernels->multiply(&(lt_block_product){
         depth, gradients->rows, gradients->lanes, w->space.keys, 1, lt_feature_stride(depth), gradients->data, LT_STRIP,
         .sums = w->space.query_sums, .sums_row = LT_STRIP, .upcoming = &head->upcoming});
-    store_strip(w, LT_OF_QUERIES, w->space.query_sums, (lt_span){0, depth}, attrs->scale);
+    store_strip(w, LT_OF_QUERIES, w->space.query_sums, (lt_range){0, depth}, attrs->scale);
 }
 
 static void run_block(worker *w, lt_scores block) {
@@ -227,28 +227,28 @@ static void run_strip(worker *w, lt_scores block, bool finite) {
     if (!is_short)
         load_statistics(w, block.queries);
     if (is_short || !finite || !lt_block_is_hidden(attrs, block) ||
-        !rows_are_ordinary(w, lt_span_length(block.queries)))
+        !rows_are_ordinary(w, lt_range_length(block.queries)))
         run_block(w, block);
 }
 
 /* Returns the strip that starts at a query. It stops at an end of the region's tokens. */
-static lt_span strip_from(const worker *w, lt_span queries, int64_t query) {
-    lt_span own = lt_span_of(&w->head.call->region, w->head.attrs->token_axis);
+static lt_range strip_from(const worker *w, lt_range queries, int64_t query) {
+    lt_range own = lt_range_of(&w->head.call->region, w->head.attrs->token_axis);
     if (w->parts & LT_QUERY_PARTS && query < own.hi)
         queries.hi = lt_min(queries.hi, query < own.lo ? own.lo : own.hi);
     return lt_span_from(queries, query, LT_STRIP);
 }
 
-static void announce_output(worker *w, lt_gradient_part part, lt_span tokens, int64_t features) {
+static void announce_output(worker *w, lt_gradient_part part, lt_range tokens, int64_t features) {
     if (wants(w, part))
-        lt_announce(&w->head, clipped(w, part, &tokens, &(lt_span){0, features}));
+        lt_announce(&w->head, clipped(w, part, &tokens, &(lt_range){0, features}));
 }
 
 /* Announces what is stored or loaded once this strip's products are done. */
-static void announce_rows(worker *w, lt_scores block, lt_span next) {
+static void announce_rows(worker *w, lt_scores block, lt_range next) {
     lt_attention_sizes sizes = w->head.sizes;
     announce_output(w, LT_OF_QUERIES, block.queries, sizes.depth);
-    if (lt_span_length(next) == 0) {
+    if (lt_range_length(next) == 0) {
         announce_output(w, LT_OF_KEYS, block.keys, sizes.depth + (wants(w, LT_OF_VALUES) ? sizes.width : 0));
         return;
     }
@@ -256,11 +256,11 @@ static void announce_rows(worker *w, lt_scores block, lt_span next) {
     lt_announce(&w->head, whole_rows(w, w->given_input, next));
 }
 
-static void run_keys(worker *w, lt_span queries, lt_span keys) {
+static void run_keys(worker *w, lt_range queries, lt_range keys) {
     bool finite = load_rows(w, LT_KEYS, keys, 1, w->space.keys);
     finite &= load_rows(w, LT_VALUES, keys, 1, w->space.values);
     w->has_sums = false;
-    for (lt_span strip = {.hi = queries.lo}; strip.hi < queries.hi;) {
+    for (lt_range strip = {.hi = queries.lo}; strip.hi < queries.hi;) {
         strip = strip_from(w, queries, strip.hi);
         announce_rows(w, (lt_scores){strip, keys}, strip_from(w, queries, strip.hi));
         run_strip(w, (lt_scores){strip, keys}, finite);
@@ -272,13 +272,13 @@ static void run_keys(worker *w, lt_span queries, lt_span keys) {
 }
 
 void lt_run_patch(const lt_call *call, const lt_patch *patch, float *scratch) {
-    lt_span keys = patch->scores.keys;
+    lt_range keys = patch->scores.keys;
     worker w;
-    w.space = carve_workspace(call->node, lt_span_length(keys), &(lt_carver){scratch, 0});
+    w.space = carve_workspace(call->node, lt_range_length(keys), &(lt_carver){scratch, 0});
     w.parts = patch->parts;
     w.given_input = lt_first_gradient_input(call->node);
     lt_head_start(&w.head, call, patch->head, w.space.operand_room);
-    int64_t blocks = lt_ceil_div(lt_span_length(keys), lt_patch_block_keys(call->node));
+    int64_t blocks = lt_ceil_div(lt_range_length(keys), lt_patch_block_keys(call->node));
     for (int64_t block = 0; block < blocks; block++)
-        run_keys(&w, patch->scores.queries, lt_span_piece(keys, 2, blocks, block));
+        run_keys(&w, patch->scores.queries, lt_range_piece(keys, 2, blocks, block));
 }

@@ -12,10 +12,10 @@
 #define CAP_INSTRUCTIONS 12
 #define MOVE_INSTRUCTIONS 10
 
-lt_span lt_span_piece(lt_span span, int64_t unit, int64_t count, int64_t piece) {
-    int64_t units = lt_ceil_div(lt_span_length(span), unit);
-    return lt_span_common(
-        span, (lt_span){span.lo + piece * units / count * unit, span.lo + (piece + 1) * units / count * unit});
+lt_range lt_range_piece(lt_range span, int64_t unit, int64_t count, int64_t piece) {
+    int64_t units = lt_ceil_div(lt_range_length(span), unit);
+    return lt_range_common(
+        span, (lt_range){span.lo + piece * units / count * unit, span.lo + (piece + 1) * units / count * unit});
 }
 
 void lt_head_start(lt_head *head, const lt_call *call, int64_t number, float *operand_room) {
@@ -30,7 +30,7 @@ void lt_head_start(lt_head *head, const lt_call *call, int64_t number, float *op
     for (int axis = call->region.rank - 2; axis >= 0; axis--) {
         if (axis == attrs->token_axis || axis == attrs->sum_axis)
             continue;
-        int64_t extent = lt_span_length(lt_span_of(&call->region, axis));
+        int64_t extent = lt_range_length(lt_range_of(&call->region, axis));
         head->index[axis] = call->region.lo[axis] + number % extent;
         number /= extent;
     }
@@ -38,10 +38,10 @@ void lt_head_start(lt_head *head, const lt_call *call, int64_t number, float *op
 
 /* ---- Rows of tensors ---- */
 
-static lt_token_rows rows_of(lt_head *head, const lt_node *tensor, const lt_view *view, lt_span tokens,
-                             lt_span columns) {
+static lt_token_rows rows_of(lt_head *head, const lt_node *tensor, const lt_view *view, lt_range tokens,
+                             lt_range columns) {
     int token_axis = head->attrs->token_axis, last = view->rank - 1;
-    lt_token_rows rows = {head->rows, lt_span_length(tokens), lt_span_length(columns), tensor->dtype,
+    lt_token_rows rows = {head->rows, lt_range_length(tokens), lt_range_length(columns), tensor->dtype,
                           head->call->overflowed};
     if (rows.columns == 0) /* The view may then be invalid. */
         rows.count = 0;
@@ -59,11 +59,11 @@ static lt_token_rows rows_of(lt_head *head, const lt_node *tensor, const lt_view
     return rows;
 }
 
-lt_token_rows lt_input_rows(lt_head *head, int input, lt_span tokens, lt_span columns) {
+lt_token_rows lt_input_rows(lt_head *head, int input, lt_range tokens, lt_range columns) {
     return rows_of(head, head->call->node->inputs[input], &head->call->inputs[input], tokens, columns);
 }
 
-lt_token_rows lt_output_rows(lt_head *head, lt_span tokens, lt_span columns) {
+lt_token_rows lt_output_rows(lt_head *head, lt_range tokens, lt_range columns) {
     return rows_of(head, head->call->node, &head->call->output, tokens, columns);
 }
 
@@ -84,7 +84,7 @@ void lt_announce(lt_head *head, lt_token_rows rows) {
 static lt_edit_operand load_tensor(lt_head *head, int input) {
     const lt_shape *shape = &head->call->node->inputs[input]->shape;
     bool by_query = shape->dims[head->attrs->token_axis] > 1, by_key = shape->dims[shape->rank - 1] > 1;
-    lt_span single = {0, 1};
+    lt_range single = {0, 1};
     lt_token_rows rows =
         lt_input_rows(head, input, by_query ? head->block.queries : single, by_key ? head->block.keys : single);
     if (!by_query) {
@@ -97,7 +97,7 @@ static lt_edit_operand load_tensor(lt_head *head, int input) {
 
 /* Each row of a diagonal operand is the row before it, shifted by one lane. So one long line holds them all. */
 static lt_edit_operand load_diagonal(lt_head *head, int64_t offset) {
-    int64_t rows = lt_span_length(head->block.keys), distance = head->block.keys.hi - 1 - head->block.queries.lo;
+    int64_t rows = lt_range_length(head->block.keys), distance = head->block.keys.hi - 1 - head->block.queries.lo;
     for (int64_t i = 0; i < rows + LT_STRIP; i++)
         head->operand_room[i] = (float)(distance - i > offset);
     return (lt_edit_operand){head->operand_room + rows - 1, -1, true};
@@ -113,7 +113,7 @@ static lt_edit_operand draw_numbers(lt_head *head, int input) {
     int64_t step = strides[head->attrs->token_axis], position = head->block.queries.lo * step;
     for (int axis = 0; axis < last; axis++)
         position += head->index[axis] * strides[axis];
-    int64_t lanes = lt_round_up(lt_span_length(head->block.queries), LT_PANEL);
+    int64_t lanes = lt_round_up(lt_range_length(head->block.queries), LT_PANEL);
     float *row = head->operand_room;
     for (int64_t key = head->block.keys.lo; key < head->block.keys.hi; key++, row += LT_STRIP)
         lt_draw_row(&generator, position + key * strides[last], step, row, lanes);
@@ -151,7 +151,7 @@ static void apply_edit(lt_head *head, const lt_edit *edit, float fill, const lt_
 lt_strip lt_compute_scores(lt_head *head, lt_scores block, const float *queries, const float *keys, float *scores,
                            float *slopes) {
     const lt_attention_attrs *attrs = head->attrs;
-    lt_strip strip = {scores, lt_span_length(block.keys), lt_span_length(block.queries)};
+    lt_strip strip = {scores, lt_range_length(block.keys), lt_range_length(block.queries)};
     head->block = block;
     head->loaded = NULL;
     head->kernels->multiply(&(lt_block_product){strip.rows, head->sizes.depth, strip.lanes, keys,

@@ -50,19 +50,19 @@ static inline int64_t lt_operand_floats(const lt_attention_attrs *attrs, int64_t
 }
 
 /* The piece of a span that starts at `lo` and is at most `length` long. */
-static inline lt_span lt_span_from(lt_span span, int64_t lo, int64_t length) {
-    return (lt_span){lo, lt_min(lo + length, span.hi)};
+static inline lt_range lt_span_from(lt_range span, int64_t lo, int64_t length) {
+    return (lt_range){lo, lt_min(lo + length, span.hi)};
 }
 
 /* One of `count` nearly equal pieces of a span. Each is a multiple of `unit` long, but for the last. It may be empty.
  */
-lt_span lt_span_piece(lt_span span, int64_t unit, int64_t count, int64_t piece);
+lt_range lt_range_piece(lt_range span, int64_t unit, int64_t count, int64_t piece);
 
 /* `number` counts the heads of the call's region in row-major order. */
 void lt_head_start(lt_head *head, const lt_call *call, int64_t number, float *operand_room);
 
-lt_token_rows lt_input_rows(lt_head *head, int input, lt_span tokens, lt_span columns);
-lt_token_rows lt_output_rows(lt_head *head, lt_span tokens, lt_span columns);
+lt_token_rows lt_input_rows(lt_head *head, int input, lt_range tokens, lt_range columns);
+lt_token_rows lt_output_rows(lt_head *head, lt_range tokens, lt_range columns);
 
 /* Has the next products fetch these rows, after those that were announced before. */
 void lt_announce(lt_head *head, lt_token_rows rows);
