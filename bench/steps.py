@@ -27,7 +27,11 @@ from .peers import status_bytes
 
 Forward = Callable[[Tensor], Tensor]
 
-CHECKPOINTED = {"blocks": normalised.Block, "levels": normalised.Level, "nested": (normalised.Block, normalised.Level)}
+CHECKPOINTED: dict[str, tuple[type[nn.Module], ...]] = {
+    "blocks": (normalised.Block,),
+    "levels": (normalised.Level,),
+    "nested": (normalised.Block, normalised.Level),
+}
 LIBC = ctypes.CDLL(None)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 # glibc starts at the first threshold, and raises it as far as the second as it sees larger blocks being freed.
