@@ -117,12 +117,15 @@ lt_node *lt_unpool(lt_graph *graph, lt_node *x, lt_node *positions, const lt_sha
 
     lt_region windows = lt_region_whole(&overlaps);
     lt_node *last = lt_scalar(graph, x->dtype, 0), *sum = NULL;
-    for (int64_t number = lt_shape_elements(&overlaps) - 1, back[LT_MAX_RANK]; number >= 0; number--) {
-        lt_region_seek(&windows, windows.rank, number, back);
+    int64_t index[LT_MAX_RANK] = {0};
+    do {
+        int64_t back[LT_MAX_RANK] = {0};
+        for (int axis = 0; axis < overlaps.rank; axis++)
+            back[axis] = overlaps.dims[axis] - 1 - index[axis];
         lt_node *hit = hits(&u, positions, back), *values = in_blocks(&u, from_window(&u, x, back, 0));
         last = lt_select(graph, hit, values, last);
         sum = sum ? lt_binary(graph, LT_FN_ADD, sum, lt_masked(graph, hit, values, 0)) : last;
-    }
+    } while (lt_region_next(&windows, windows.rank, index));
     return joined(&u, sum == last || !lt_dtype_is_float(x->dtype) ? last : lt_with_gradient_of(graph, last, sum),
                   shape);
 }

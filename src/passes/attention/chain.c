@@ -254,6 +254,7 @@ static bool follow_dropout(search *s, const lt_node *node) {
     lt_chain_link link = {LT_LINK_DROP, .node = node};
     if (lt_map_function(kept) != LT_FN_LESS_EQUAL || kept->inputs[1]->op != &lt_op_random ||
         !lt_is_uniform(s->rewrite, kept->inputs[0], &link.number) || lt_map_function(scaled) != LT_FN_MUL ||
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a selection has three inputs */
         lt_map_function(zeroed) != LT_FN_MUL || zeroed->inputs[0] != scaled->inputs[0] ||
         !is_number(s, zeroed->inputs[1], 0))
         return false;

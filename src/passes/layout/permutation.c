@@ -214,6 +214,7 @@ bool lt_layout_interleaves(const lt_layout *layout) {
             continue;
         if (axis != previous && seen >> axis & 1)
             return true;
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): no axis is negative */
         seen |= 1U << axis;
         previous = axis;
     }

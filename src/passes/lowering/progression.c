@@ -129,6 +129,7 @@ static bool follow_reshape(const lt_node *node, const lt_progression *x, lt_prog
 static bool follow_slice(const lt_node *node, const lt_progression *x, lt_progression *p) {
     for (int axis = 0; axis < node->shape.rank; axis++) {
         const lt_slice_axis *along = &((const lt_slice_attrs *)node->attrs)->axes[axis];
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a slice has attributes */
         int64_t last = along->start + (node->shape.dims[axis] - 1) * along->step;
         if (lt_min(along->start, last) < 0 || lt_max(along->start, last) >= node->inputs[0]->shape.dims[axis])
             return false;

@@ -220,7 +220,9 @@ static bool join_slices(const lt_node *inner, const lt_node *outer, lt_slice_att
 
 /* True if the slice keeps a range of one axis, which is not empty, and all of the others. */
 static bool crops_only(const lt_node *slice, int along) {
-    const lt_slice_axis *axes = ((const lt_slice_attrs *)slice->attrs)->axes, *range = &axes[along];
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a slice has attributes */
+    const lt_slice_attrs attrs = *(const lt_slice_attrs *)slice->attrs;
+    const lt_slice_axis *axes = attrs.axes, *range = &axes[along];
     const lt_shape *whole = &slice->inputs[0]->shape;
     for (int axis = 0; axis < whole->rank; axis++)
         if (axis != along && !lt_slice_is_identity(&axes[axis], whole->dims[axis]))

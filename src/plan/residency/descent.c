@@ -323,11 +323,9 @@ lt_status lt_descend(const lt_graph *graph, const lt_rounds *rounds, const lt_de
     descender d = {.options = options, .descent = descent, .zone = zone, .stop_slowdown = options->first_slowdown};
     d.bytes = LT_NEW(&work, double, rounds->count + 1);
     d.slope_before = LT_NEW(&work, double, rounds->count + 1);
-    lt_status status = d.bytes && d.slope_before
-                           ? lt_lifetimes_make(graph, rounds, options->staging, &work, &d.lifetimes, error)
-                           : lt_out_of_memory(error);
+    lt_status status = lt_lifetimes_make(graph, rounds, options->staging, &work, &d.lifetimes, error);
     if (status == LT_OK)
-        status = descend(&d, error);
+        status = d.bytes && d.slope_before ? descend(&d, error) : lt_out_of_memory(error);
     lt_zone_release(&work);
     return status;
 }

@@ -124,13 +124,13 @@ static lt_status add_spilling_rungs(const builder *b, lt_error *error) {
 }
 
 /* Producers of their own are for the leanest plans, so one rung of each kind is enough. */
-static lt_status add_duplicating_rungs(builder *b, const lt_analysis *analysis, lt_error *error) {
-    LT_TRY(start_from(b, analysis, true, error));
-    for (int spills = 0; spills <= b->options->may_spill; spills++) {
+static lt_status add_duplicating_rungs(builder b, const lt_analysis *analysis, lt_error *error) {
+    LT_TRY(start_from(&b, analysis, true, error));
+    for (int spills = 0; spills <= b.options->may_spill; spills++) {
         lt_descent descent;
-        LT_TRY(descend(b, LT_LONG_STAGES, spills, &descent, error));
+        LT_TRY(descend(&b, LT_LONG_STAGES, spills, &descent, error));
         const lt_stop *last = &descent.stops[descent.stop_count - 1];
-        add_rung(b, &descent, last, spills, last->held_bytes);
+        add_rung(&b, &descent, last, spills, last->held_bytes);
     }
     return LT_OK;
 }
@@ -139,7 +139,7 @@ static lt_status duplicate(const lt_graph *given, lt_graph *result, lt_error *er
     return lt_duplicate_producers(given, DUPLICATED_BYTES, node_limit(given), result, error);
 }
 
-static lt_status consider_duplicating(builder *b, const lt_analysis *given, lt_error *error) {
+static lt_status consider_duplicating(const builder *b, const lt_analysis *given, lt_error *error) {
     lt_zone work = {.heap = b->zone->heap};
     lt_graph graph;
     lt_analysis analysis;
@@ -148,7 +148,7 @@ static lt_status consider_duplicating(builder *b, const lt_analysis *given, lt_e
     if (status == LT_OK && graph.node_count > 0)
         status = lt_analyse(&graph, given->machine, &work, &analysis, error);
     if (status == LT_OK && graph.node_count > 0)
-        status = add_duplicating_rungs(b, &analysis, error);
+        status = add_duplicating_rungs(*b, &analysis, error);
     lt_zone_release(&work);
     lt_graph_release(&graph);
     return status;

@@ -274,7 +274,7 @@ static void describe_tensor(division *d, const lt_node *node) {
         const lt_tensor_facts *operand = &d->rounds->tensors[node->inputs[i]->id];
         if (operand->inert && operand->recurrence == LT_PRIVATE) {
             tensor->nodes = (int)lt_min(tensor->nodes + operand->nodes, d->analysis->graph->node_count);
-            tensor->compute_seconds = (float)fmin(tensor->compute_seconds + operand->compute_seconds, FLT_MAX);
+            tensor->compute_seconds = fminf(tensor->compute_seconds + operand->compute_seconds, FLT_MAX);
         }
     }
 }

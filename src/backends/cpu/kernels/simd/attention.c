@@ -133,6 +133,7 @@ VEC_INLINE void load_square(void *const *rows, int64_t count, int64_t at, int64_
     vec square[VEC_LANES];
     VEC_UNROLL
     for (int i = 0; i < VEC_LANES; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): `count` rows are set */
         square[i] = i < count ? vec_load_upto((const float *)rows[i] + at, columns) : vec_zero();
     vec_transpose(square);
     VEC_UNROLL
