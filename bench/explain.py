@@ -12,25 +12,20 @@ from __future__ import annotations
 import argparse
 import json
 import math
-import re
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 from .cases import MIB, ROOT
 from .measure import THREADS, Figures, output_of
 from .pages import load_results, save_results
+from .peers import status_bytes
 
 NAMES = ("video3d", "towers3d", "encdec", "tracker", "separator")
 MODES = ("inference", "training", "autocast")
 RESULTS = ROOT / "bench/results/explain.json"
 HUGE_BYTES = 100 << 30
 TOLERANCE, MOST_SECONDS, MOST_BYTES = 0.02, 15, 500 * MIB
-
-
-def status_bytes(key: str) -> int:
-    return 1024 * int(re.findall(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def build(name: str, mode: str, scale: int = 1) -> tuple[Any, list[Any], dict[str, Any]]:

@@ -150,6 +150,11 @@ static inline const lt_source *lt_node_source(const lt_node *node) {
     return node->op == &lt_op_source ? node->attrs : NULL;
 }
 
+/* True for a convolution or a matrix product, whose second input is a packing node. */
+static inline bool lt_node_reads_packed(const lt_node *node) {
+    return node->input_count > 1 && node->inputs[1]->op->packs;
+}
+
 static inline bool lt_node_sums(const lt_node *node, int axis) {
     return node->domain.dims[axis] != node->shape.dims[axis];
 }

@@ -30,7 +30,7 @@ typedef struct narrower {
 } narrower;
 
 static bool is_product(const lt_node *node) {
-    return node->op == &lt_op_filter_gradient || (node->input_count > 1 && node->inputs[1]->op->packs);
+    return node->op == &lt_op_filter_gradient || lt_node_reads_packed(node);
 }
 
 /* True if a float32 operand flows into the node: it is neither broadcast nor reduced, and is not a product's factor of

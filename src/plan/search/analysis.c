@@ -72,13 +72,10 @@ static int largest_computed_input(const lt_node *node) {
     return best;
 }
 
-static bool is_product(const lt_node *node) {
-    return node->input_count > 1 && node->inputs[1]->op->packs;
-}
-
 /* A copy may add a short axis, as for the taps of a window, without changing what the other axes mean. */
 static bool may_count_taps(const lt_node *node, int axis) {
-    return !is_product(node) && node->domain.dims[axis] < LT_SHORT_AXIS && axis > 0 && axis < node->domain.rank - 1;
+    return !lt_node_reads_packed(node) && node->domain.dims[axis] < LT_SHORT_AXIS && axis > 0 &&
+           axis < node->domain.rank - 1;
 }
 
 static bool inherit_lanes(const lt_analysis *analysis, const lt_node *node, lt_facts *facts) {
@@ -109,7 +106,7 @@ static bool inherit_lanes(const lt_analysis *analysis, const lt_node *node, lt_f
 /* A product's last axis always holds its channels. Elsewhere a very long one holds the samples of a signal. */
 static bool ends_in_signal(const lt_node *node) {
     int last = node->domain.rank - 1;
-    return last >= 0 && !is_product(node) && !node->constant &&
+    return last >= 0 && !lt_node_reads_packed(node) && !node->constant &&
            lt_is_long_side(node->domain.dims[last], lt_elements_between(&node->domain, 0, last), 1);
 }
 
@@ -120,7 +117,7 @@ static void assign_lanes(const lt_analysis *analysis, const lt_node *node, lt_fa
     int last = node->domain.rank - 1;
     for (int axis = 0, lane = 0; axis <= last; axis++) {
         facts->lanes[axis] = (uint8_t)(axis == last ? LT_LANE_CHANNELS : lane);
-        lane += axis == 0 || node->domain.dims[axis] > 1 || is_product(node);
+        lane += axis == 0 || node->domain.dims[axis] > 1 || lt_node_reads_packed(node);
     }
     if (!ends_in_signal(node))
         return;
