@@ -5,6 +5,9 @@ project(lowtide VERSION ${version} DESCRIPTION "Runs convolutional networks insi
 
 option(LOWTIDE_TESTS "Build the tests (needs cmocka)" OFF)
 option(LOWTIDE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+include(CMakeDependentOption)
+cmake_dependent_option(LOWTIDE_CUDA "Build the library and the command for NVIDIA's cards (needs no CUDA)" ON
+                       "CMAKE_SYSTEM_NAME STREQUAL Linux;NOT CMAKE_CROSSCOMPILING" OFF)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
@@ -31,6 +34,10 @@ include(cmake/system.cmake)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/backends/cpu/kernels/simd/")
 keep_this_system(sources)
+set(cuda_sources ${sources})
+set(only_for_cuda "/src/backends/cuda/|/shared_library.c$")
+list(FILTER cuda_sources INCLUDE REGEX ${only_for_cuda})
+list(FILTER sources EXCLUDE REGEX ${only_for_cuda})
 add_library(lowtide_core STATIC ${sources})
 target_include_directories(lowtide_core PUBLIC include src)
 target_link_libraries(lowtide_core PUBLIC Threads::Threads m)
@@ -93,6 +100,9 @@ if(LOWTIDE_LINK_STATICALLY AND NOT LOWTIDE_SANITIZE)
 endif()
 
 include(cmake/images.cmake)
+if(LOWTIDE_CUDA)
+  include(cmake/cuda.cmake)
+endif()
 
 if(SKBUILD)
   include(cmake/wheel.cmake)

@@ -14,12 +14,17 @@ endif()
 
 file(GLOB programs CONFIGURE_DEPENDS */test_*.c)
 keep_this_system(programs)
+list(FILTER programs EXCLUDE REGEX "/cuda/[^/]*$")
 foreach(program IN LISTS programs)
   get_filename_component(name ${program} NAME_WE)
   add_executable(${name} ${program})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+if(LOWTIDE_CUDA)
+  add_subdirectory(cuda)
+endif()
 
 # These wrap glibc's calls by name, and need the sanitisers' run-time libraries.
 include(CheckSymbolExists)

@@ -29,6 +29,12 @@ typedef struct lt_cost {
     double multiply_adds;  /* The number that the call carries out, or 0 where they do not dominate its time. */
     int64_t scratch_bytes; /* The workspace for all threads together. The kernel may allocate nothing else. */
     int64_t element_bytes; /* For a packing primitive, the size of one packed block. Other kernels leave it 0. */
+
+    /* Only a device with a memory of its own counts these. */
+    double moved_bytes; /* What its kernels read and write there, with each operand counted once for each launch. */
+    double link_bytes;  /* What the call copies to and from the host. */
+    int64_t host_bytes; /* The workspace that it needs on the host. */
+    int launches;       /* The kernels and the calls of libraries that it starts. */
 } lt_cost;
 
 /* One step of a plan: a request to compute one region of a node's domain. */
@@ -74,6 +80,13 @@ typedef struct lt_kernel {
     lt_status (*run)(const lt_call *call, lt_error *error);
 } lt_kernel;
 
+/* What a backend for a kind of device is opened with. */
+typedef struct lt_device_options {
+    int ordinal;         /* Which of the devices of that kind. */
+    const char *profile; /* NULL, or the profile to plan with in place of a device. */
+    bool tf32;           /* True if products may round float32 operands to TF32. */
+} lt_device_options;
+
 struct lt_backend {
     const char *name;
 
@@ -114,6 +127,9 @@ struct lt_backend {
 
     /* Optional. Measures how many multiply-adds a second the device can do at best. Profiles are read against that. */
     double (*multiply_add_limit)(const lt_hardware *hardware, lt_threads *threads);
+
+    /* NULL in a backend that holds nothing. */
+    void (*close)(const lt_backend *backend);
 };
 
 static inline const lt_kernel *lt_kernel_of(const lt_node *node, const lt_machine *machine) {

@@ -1,0 +1,20 @@
+# The CUDA backend loads NVIDIA's libraries at run time, which a static program cannot, and phones have no room for it.
+# So it is in a second library, liblowtide_cuda, which holds all of lowtide, and in a second command, lowtide-cuda.
+
+# Its registry takes the place of the core's.
+add_library(lowtide_cuda_objects OBJECT ${cuda_sources} src/backends/registry.c)
+target_compile_definitions(lowtide_cuda_objects PRIVATE LT_WITH_CUDA)
+target_include_directories(lowtide_cuda_objects PRIVATE ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(lowtide_cuda_objects PUBLIC lowtide_core ${CMAKE_DL_LIBS})
+
+set(core_objects $<FILTER:$<TARGET_OBJECTS:lowtide_core>,EXCLUDE,/backends/registry> ${simd_objects})
+add_library(lowtide_cuda SHARED ${core_objects} $<TARGET_OBJECTS:lowtide_cuda_objects>)
+add_library(lowtide::cuda ALIAS lowtide_cuda)
+add_dependencies(lowtide_cuda lowtide_core)
+set_target_properties(lowtide_cuda PROPERTIES EXPORT_NAME cuda LINKER_LANGUAGE C)
+target_include_directories(lowtide_cuda INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(lowtide_cuda PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+if(NOT SKBUILD)
+  set_target_properties(lowtide_cuda PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()

@@ -1,0 +1,104 @@
+#include "backends/cuda/device/device.h"
+
+#define OLDEST_DRIVER 12000
+#define OLDEST_CAPABILITY 75
+
+static lt_status find_card(lt_cuda_device *device, int ordinal, lt_error *error) {
+    const lt_cuda_driver *driver = &device->driver;
+    int version = 0, count = 0;
+    LT_TRY(LT_CU(driver, error, cuDriverGetVersion, &version));
+    if (version < OLDEST_DRIVER)
+        return lt_fail(error, LT_ERROR_SYSTEM, "NVIDIA's driver is too old: it has CUDA %d.%d, and lowtide needs %d.0",
+                       version / 1000, version % 1000 / 10, OLDEST_DRIVER / 1000);
+    lt_cu_result started = driver->cuInit(0);
+    if (started != LT_CU_ERROR_NO_DEVICE) {
+        LT_TRY(lt_cuda_check(driver, started, "cuInit", error));
+        LT_TRY(LT_CU(driver, error, cuDeviceGetCount, &count));
+    }
+    if (ordinal >= count)
+        return lt_fail(error, LT_ERROR_SYSTEM, "there is no card cuda:%d; NVIDIA's driver sees %d", ordinal, count);
+    return LT_CU(driver, error, cuDeviceGet, &device->card, ordinal);
+}
+
+static lt_status read_attribute(const lt_cuda_device *device, int attribute, int *value, lt_error *error) {
+    return LT_CU(&device->driver, error, cuDeviceGetAttribute, value, attribute, device->card);
+}
+
+static lt_status read_profile(lt_cuda_device *device, lt_error *error) {
+    lt_cuda_profile *profile = &device->profile;
+    int major = 0, minor = 0;
+    LT_TRY(LT_CU(&device->driver, error, cuDeviceGetName, profile->name, sizeof profile->name - 1, device->card));
+    LT_TRY(read_attribute(device, LT_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major, error));
+    LT_TRY(read_attribute(device, LT_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor, error));
+    LT_TRY(read_attribute(device, LT_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &profile->multiprocessors, error));
+    profile->capability = major * 10 + minor;
+    if (profile->capability < OLDEST_CAPABILITY)
+        return lt_fail(error, LT_ERROR_SYSTEM,
+                       "the card %s is too old: its compute capability is %d.%d, and lowtide needs 7.5 (Turing)",
+                       profile->name, major, minor);
+    lt_cuda_estimate_speeds(profile);
+    return LT_OK;
+}
+
+static lt_status set_up(lt_cuda_device *device, lt_error *error) {
+    const lt_cuda_driver *driver = &device->driver;
+    size_t free_bytes = 0, total_bytes = 0;
+    LT_TRY(LT_CU(driver, error, cuMemGetInfo_v2, &free_bytes, &total_bytes));
+    device->profile.memory_bytes = (int64_t)free_bytes;
+    LT_TRY(LT_CU(driver, error, cuStreamCreate, &device->stream, LT_CU_STREAM_NON_BLOCKING));
+    LT_TRY(LT_CU(driver, error, cuMemAlloc_v2, &device->fault, sizeof(lt_cuda_fault)));
+    LT_TRY(LT_CU(driver, error, cuMemsetD8Async, device->fault, 0, sizeof(lt_cuda_fault), device->stream));
+    return LT_CU(driver, error, cuStreamSynchronize, device->stream);
+}
+
+lt_status lt_cuda_connect(lt_cuda_device *device, int ordinal, lt_error *error) {
+    LT_TRY(lt_cuda_load_driver(&device->driver, error));
+    LT_TRY(find_card(device, ordinal, error));
+    LT_TRY(read_profile(device, error));
+    LT_TRY(LT_CU(&device->driver, error, cuDevicePrimaryCtxRetain, &device->context, device->card));
+    LT_TRY(lt_cuda_enter(device, error));
+    lt_status status = set_up(device, error);
+    lt_cuda_leave(device);
+    return status;
+}
+
+void lt_cuda_disconnect(lt_cuda_device *device) {
+    const lt_cuda_driver *driver = &device->driver;
+    if (!device->context)
+        return;
+    if (lt_cuda_enter(device, NULL) == LT_OK) {
+        if (device->fault)
+            driver->cuMemFree_v2(device->fault);
+        if (device->stream)
+            driver->cuStreamDestroy_v2(device->stream);
+        lt_cuda_leave(device);
+    }
+    driver->cuDevicePrimaryCtxRelease_v2(device->card);
+    device->context = NULL;
+}
+
+lt_status lt_cuda_enter(const lt_cuda_device *device, lt_error *error) {
+    if (!device->context)
+        return lt_fail(error, LT_ERROR_USAGE, "a GPU profile serves only to plan; leave it out to run on the card");
+    return LT_CU(&device->driver, error, cuCtxPushCurrent_v2, device->context);
+}
+
+void lt_cuda_leave(const lt_cuda_device *device) {
+    lt_cu_context left;
+    device->driver.cuCtxPopCurrent_v2(&left);
+}
+
+lt_status lt_cuda_take_fault(lt_cuda_device *device, lt_cuda_fault *fault, lt_error *error) {
+    const lt_cuda_driver *driver = &device->driver;
+    LT_TRY(LT_CU(driver, error, cuMemcpyDtoHAsync_v2, fault, device->fault, sizeof *fault, device->stream));
+    LT_TRY(LT_CU(driver, error, cuStreamSynchronize, device->stream));
+    return fault->kind ? LT_CU(driver, error, cuMemsetD8Async, device->fault, 0, sizeof *fault, device->stream) : LT_OK;
+}
+
+void lt_cuda_price(const lt_machine *machine, lt_cuda_math math, int library_calls, lt_cost *cost) {
+    const lt_cuda_profile *profile = &lt_cuda_device_of(machine)->profile;
+    cost->seconds = (cost->launches - library_calls) * profile->launch_seconds +
+                    library_calls * profile->library_call_seconds + cost->moved_bytes / profile->bytes_per_second +
+                    cost->link_bytes / profile->link_bytes_per_second +
+                    cost->multiply_adds / profile->multiply_adds_per_second[math];
+}

@@ -1,0 +1,63 @@
+/* One NVIDIA card as a session uses it, or only the profile of one.
+ *
+ * A kernel's `cost` and `run` reach the device through their machine. `cost` may use only `profile` and `tf32`, since
+ * plans are also made without a card. `run` is called with the device's context current. It queues its work on
+ * `stream` and does not wait for it, and all its addresses are the card's. It allocates nothing on the card. */
+#ifndef LT_BACKENDS_CUDA_DEVICE_DEVICE_H
+#define LT_BACKENDS_CUDA_DEVICE_DEVICE_H
+
+#include "backends/cuda/device/driver.h"
+#include "backends/cuda/device/profile.h"
+#include "graph/backend.h"
+
+/* Kernels cannot fail where they run, so they leave a record on the card, which the host reads when a stage ends. A
+ * thread claims it by changing `kind` from 0 with atomicCAS, and then fills in the rest. So the earliest fault stays.
+ */
+typedef struct lt_cuda_fault {
+    uint32_t kind; /* 0, LT_CUDA_OVERFLOW, or a larger number whose meaning is up to the node's kernel */
+    int32_t node;  /* the node's id */
+    int64_t values[2];
+} lt_cuda_fault;
+
+#define LT_CUDA_OVERFLOW 1 /* It stands for lt_call.overflowed, and is recorded only if that is not NULL. */
+
+typedef struct lt_cuda_device {
+    lt_backend backend; /* It comes first, so that a machine's backend is also its device. */
+    lt_cuda_profile profile;
+    bool tf32; /* True if products may round float32 operands to TF32. */
+
+    lt_zone zone; /* The host's memory for whatever lasts as long as the device. */
+
+    /* The rest is set only if there is a card. */
+    lt_cuda_driver driver;
+    int card; /* CUdevice */
+    lt_cu_context context;
+    lt_cu_stream stream;
+    lt_cu_address fault; /* an lt_cuda_fault */
+
+    /* The state of the other parts of the backend. Each is NULL until its part first needs it. */
+    struct lt_cuda_compiler *compiler;
+    struct lt_cuda_products *products;
+    struct lt_cuda_link *link;
+} lt_cuda_device;
+
+static inline lt_cuda_device *lt_cuda_device_of(const lt_machine *machine) {
+    return (lt_cuda_device *)machine->backend;
+}
+
+/* Connects a zeroed device to a card, and sets its profile from the card's facts. After a failure too, the device must
+ * be disconnected. */
+lt_status lt_cuda_connect(lt_cuda_device *device, int ordinal, lt_error *error);
+void lt_cuda_disconnect(lt_cuda_device *device);
+
+/* Makes the device's context the calling thread's current one, and puts the earlier one back. Such pairs may nest. */
+lt_status lt_cuda_enter(const lt_cuda_device *device, lt_error *error);
+void lt_cuda_leave(const lt_cuda_device *device);
+
+/* Waits for the stream, and takes the record of a fault off the card. Its `kind` is 0 if there was none. */
+lt_status lt_cuda_take_fault(lt_cuda_device *device, lt_cuda_fault *fault, lt_error *error);
+
+/* Sets the time in `cost` from its counts. `library_calls` of its launches are calls of cuDNN or cuBLAS. */
+void lt_cuda_price(const lt_machine *machine, lt_cuda_math math, int library_calls, lt_cost *cost);
+
+#endif

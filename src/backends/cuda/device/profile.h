@@ -1,0 +1,33 @@
+/* The facts and speeds of a card that plans depend on. A kernel's `cost` uses these and never the card itself. */
+#ifndef LT_BACKENDS_CUDA_DEVICE_PROFILE_H
+#define LT_BACKENDS_CUDA_DEVICE_PROFILE_H
+
+#include "base/error.h"
+
+/* The units that can carry out a product. */
+typedef enum lt_cuda_math {
+    LT_CUDA_PLAIN, /* float32, in lowtide's own kernels */
+    LT_CUDA_FP32,  /* float32, in cuDNN or cuBLAS */
+    LT_CUDA_TF32,  /* tensor cores, on float32 operands */
+    LT_CUDA_HALF,  /* tensor cores, on float16 or bfloat16 operands */
+    LT_CUDA_MATHS
+} lt_cuda_math;
+
+typedef struct lt_cuda_profile {
+    char name[64];
+    int capability; /* The compute capability as one number, such as 89. */
+    int multiprocessors;
+    int64_t memory_bytes;
+
+    double launch_seconds, library_call_seconds;
+    double bytes_per_second, link_bytes_per_second; /* in the card's memory, and one way between it and the host */
+    double multiply_adds_per_second[LT_CUDA_MATHS];
+} lt_cuda_profile;
+
+/* Finds a built-in profile. An unknown name is LT_ERROR_USAGE. */
+lt_status lt_cuda_find_profile(const char *name, lt_cuda_profile *profile, lt_error *error);
+
+/* Fills in the speeds of a card whose other facts are set, from those of the built-in profile that is most like it. */
+void lt_cuda_estimate_speeds(lt_cuda_profile *profile);
+
+#endif
