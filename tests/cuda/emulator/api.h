@@ -1,0 +1,82 @@
+/* The types and numbers of cuda.h and nvrtc.h that the emulator needs. They do not come from lowtide's declarations, so
+ * that a mistake there is not shared. With WITH_NVIDIA_HEADERS, the compiler checks the emulator against NVIDIA's. */
+#ifndef LT_TESTS_EMULATOR_API_H
+#define LT_TESTS_EMULATOR_API_H
+
+#include <stddef.h>
+
+#ifdef WITH_NVIDIA_HEADERS
+#include <cuda.h>
+#include <nvrtc.h>
+#define NUMBER(name, value) _Static_assert((name) == (value), #name)
+#else
+#define NUMBER(name, value) enum { name = (value) }
+
+typedef int CUresult, CUdevice, CUdevice_attribute, CUmemorytype, nvrtcResult;
+typedef unsigned long long CUdeviceptr;
+typedef struct CUctx_st *CUcontext;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
+typedef struct _nvrtcProgram *nvrtcProgram;
+
+typedef struct CUDA_MEMCPY2D {
+    size_t srcXInBytes, srcY;
+    CUmemorytype srcMemoryType;
+    const void *srcHost;
+    CUdeviceptr srcDevice;
+    void *srcArray;
+    size_t srcPitch, dstXInBytes, dstY;
+    CUmemorytype dstMemoryType;
+    void *dstHost;
+    CUdeviceptr dstDevice;
+    void *dstArray;
+    size_t dstPitch, WidthInBytes, Height;
+} CUDA_MEMCPY2D;
+#endif
+
+NUMBER(CUDA_SUCCESS, 0);
+NUMBER(CUDA_ERROR_INVALID_VALUE, 1);
+NUMBER(CUDA_ERROR_OUT_OF_MEMORY, 2);
+NUMBER(CUDA_ERROR_NOT_INITIALIZED, 3);
+NUMBER(CUDA_ERROR_NO_DEVICE, 100);
+NUMBER(CUDA_ERROR_INVALID_DEVICE, 101);
+NUMBER(CUDA_ERROR_INVALID_IMAGE, 200);
+NUMBER(CUDA_ERROR_INVALID_CONTEXT, 201);
+NUMBER(CUDA_ERROR_NO_BINARY_FOR_GPU, 209);
+NUMBER(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222);
+NUMBER(CUDA_ERROR_INVALID_HANDLE, 400);
+NUMBER(CUDA_ERROR_NOT_FOUND, 500);
+NUMBER(CUDA_ERROR_NOT_READY, 600);
+NUMBER(CUDA_ERROR_ILLEGAL_ADDRESS, 700);
+NUMBER(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, 712);
+NUMBER(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, 713);
+NUMBER(CUDA_ERROR_MISALIGNED_ADDRESS, 716);
+NUMBER(CUDA_ERROR_LAUNCH_FAILED, 719);
+
+NUMBER(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1);
+NUMBER(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8);
+NUMBER(CU_DEVICE_ATTRIBUTE_WARP_SIZE, 10);
+NUMBER(CU_DEVICE_ATTRIBUTE_MAX_PITCH, 11);
+NUMBER(CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 13);
+NUMBER(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16);
+NUMBER(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 36);
+NUMBER(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 37);
+NUMBER(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 38);
+NUMBER(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75);
+NUMBER(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76);
+
+NUMBER(CU_STREAM_NON_BLOCKING, 1);
+NUMBER(CU_EVENT_DISABLE_TIMING, 2);
+NUMBER(CU_MEMORYTYPE_HOST, 1);
+NUMBER(CU_MEMORYTYPE_DEVICE, 2);
+NUMBER(CU_MEMORYTYPE_UNIFIED, 4);
+
+NUMBER(NVRTC_SUCCESS, 0);
+NUMBER(NVRTC_ERROR_INVALID_INPUT, 3);
+NUMBER(NVRTC_ERROR_INVALID_PROGRAM, 4);
+NUMBER(NVRTC_ERROR_INVALID_OPTION, 5);
+NUMBER(NVRTC_ERROR_COMPILATION, 6);
+
+#endif

@@ -1,0 +1,93 @@
+#include "memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* A card aligns to no more than this, so code that counts on whole pages is found out. */
+#define CARD_ALIGNMENT 256
+/* New memory is filled with NaNs up to here. Filling more would make a large arena resident for nothing. */
+#define FILLED_BYTES ((size_t)64 << 20)
+
+allocation *allocations;
+
+static void *map(size_t bytes) {
+    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+static size_t margin(const allocation *block) {
+    return block->kind == ON_CARD ? CARD_ALIGNMENT : 0;
+}
+
+static size_t stamp_bytes(const allocation *block) {
+    return 2 * sizeof(uint32_t) * block->bytes;
+}
+
+static void count(const allocation *block, int64_t change) {
+    int64_t *held = block->kind == ON_CARD ? &counts.held_bytes : &counts.pinned_bytes;
+    int64_t *peak = block->kind == ON_CARD ? &counts.peak_bytes : &counts.peak_pinned_bytes;
+    *held += change;
+    if (*held > *peak)
+        *peak = *held;
+}
+
+static void protect(const allocation *block, bool exposed) {
+    if (block->kind == ON_CARD)
+        mprotect(block->data - margin(block), block->bytes + margin(block), exposed ? PROT_READ | PROT_WRITE : 0);
+}
+
+allocation *add_allocation(memory_kind kind, void *data, size_t bytes) {
+    if (bytes > (size_t)1 << 40 || (kind == ON_CARD && (int64_t)bytes > card.memory_bytes - counts.held_bytes))
+        return NULL;
+    allocation fresh = {.next = allocations, .kind = kind, .data = data, .bytes = bytes};
+    if (kind != REGISTERED) {
+        char *pages = map(bytes + margin(&fresh));
+        if (!pages)
+            return NULL;
+        fresh.data = pages + margin(&fresh);
+        memset(fresh.data, 0xff, bytes < FILLED_BYTES ? bytes : FILLED_BYTES);
+    }
+    if (card.tracks_bytes) {
+        fresh.writers = map(stamp_bytes(&fresh));
+        if (!fresh.writers)
+            abort();
+        fresh.readers = fresh.writers + bytes;
+    }
+    allocations = allocate(sizeof fresh);
+    *allocations = fresh;
+    protect(allocations, false);
+    count(allocations, (int64_t)bytes);
+    return allocations;
+}
+
+void remove_allocation(allocation *block) {
+    allocation **link = &allocations;
+    while (*link != block)
+        link = &(*link)->next;
+    *link = block->next;
+    count(block, -(int64_t)block->bytes);
+    if (block->kind != REGISTERED)
+        munmap(block->data - margin(block), block->bytes + margin(block));
+    if (block->writers)
+        munmap(block->writers, stamp_bytes(block));
+    free(block);
+}
+
+allocation *allocation_at(const void *address) {
+    allocation *block = allocations;
+    while (block && !holds(block, address, 1))
+        block = block->next;
+    return block;
+}
+
+void expose_card_memory(bool exposed) {
+    for (const allocation *block = allocations; block; block = block->next)
+        protect(block, exposed);
+}
+
+void clear_stamps(void) {
+    for (const allocation *block = allocations; block; block = block->next)
+        if (block->writers)
+            madvise(block->writers, stamp_bytes(block), MADV_DONTNEED);
+}
