@@ -11,7 +11,7 @@ BUILD = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
 # `make cross` builds for the processor that this machine does not have.
 HOST := $(shell uname -m)
 FOREIGN = $(if $(filter x86_64,$(HOST)),aarch64,x86_64)
-SOURCES = $(shell git ls-files '*.c' '*.h')
+SOURCES = $(shell git ls-files '*.c' '*.h' '*.cu' '*.cuh')
 # These have to compile together, so that no name means two things.
 PORTABLE_HEADERS = $(filter-out src/backends/cpu/kernels/simd/% src/base/windows/%,$(filter src/%.h,$(SOURCES)))
 

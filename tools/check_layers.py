@@ -53,7 +53,7 @@ def rank(folder: str) -> int | None:
 
 
 def may_include(folder: str, header: str) -> bool:
-    if header in ("lowtide.h", "page.inc"):
+    if header in ("lowtide.h", "page.inc", "cuda_sources.inc"):
         return True
     other = folder_of(header)
     own_rank, other_rank = rank(folder), rank(other)

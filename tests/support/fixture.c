@@ -4,6 +4,7 @@
 
 #include "backends/cpu/evaluate.h"
 #include "support/naive.h"
+#include "support/test_device.h"
 
 int fixture_setup(void **state) {
     fixture *f = test_calloc(1, sizeof *f);
@@ -32,9 +33,14 @@ void assert_not_built(lt_graph *graph, const lt_node *node, const char *words) {
     graph->error.status = LT_OK;
 }
 
+static lt_status evaluate(lt_graph *graph, const lt_node *node, void **elements, lt_error *error) {
+    return device_under_test ? device_under_test->evaluate(node, &graph->zone, elements, error)
+                             : lt_evaluate(graph, node, LT_MIB, &graph->zone, elements, error);
+}
+
 void assert_elements(lt_graph *graph, const lt_node *node, const double *expected, int64_t count) {
     void *elements = NULL;
-    if (!node || lt_evaluate(graph, node, LT_MIB, &graph->zone, &elements, &graph->error) != LT_OK) {
+    if (!node || evaluate(graph, node, &elements, &graph->error) != LT_OK) {
         fail_msg("%s", graph->error.message);
         return;
     }
@@ -48,6 +54,6 @@ void assert_run_fails(lt_graph *graph, const lt_node *node, const char *words) {
     void *elements;
     lt_error error = {0};
     assert_non_null(node);
-    assert_int_equal(lt_evaluate(graph, node, LT_MIB, &graph->zone, &elements, &error), LT_ERROR_DATA);
+    assert_int_equal(evaluate(graph, node, &elements, &error), LT_ERROR_DATA);
     assert_data_error(&error, words);
 }

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/backend.h"
 #include "support/awkward_buffer.h"
+#include "support/test_device.h"
 
 enum { MANY_THREADS = 3, DEFAULT_REGIONS = 3, SCRATCH_GUARD = 256 };
 
@@ -97,46 +98,53 @@ static const void *whole_input(checker *c, const lt_node *input) {
     return c->elements[input->id];
 }
 
-static void call_once(checker *c, const lt_node *node, const lt_region *region, const lt_view *output, void *carry);
+static void call_once(checker *c, const lt_node *node, const lt_region *region, const awkward_buffer *output,
+                      host_block carry);
 
 static awkward_buffer provide_input(checker *c, const lt_node *input, const lt_region *need) {
     bool packed = input->op->packs && !lt_region_empty(need);
     int64_t element_bytes = packed ? cost_of(c, input, need).element_bytes : lt_dtype_bytes(input->dtype);
     awkward_buffer buffer = awkward_buffer_make(&c->random, need, element_bytes);
     if (packed)
-        call_once(c, input, need, &buffer.view, NULL);
+        call_once(c, input, need, &buffer, (host_block){0});
     else if (!input->op->packs)
         awkward_buffer_fill(&buffer, &input->shape, whole_input(c, input));
     return buffer;
 }
 
-static void call_once(checker *c, const lt_node *node, const lt_region *region, const lt_view *output, void *carry) {
+static void call_once(checker *c, const lt_node *node, const lt_region *region, const awkward_buffer *output,
+                      host_block carry) {
     awkward_buffer buffers[LT_MAX_INPUTS];
     lt_view views[LT_MAX_INPUTS];
+    call_memory memory = {.output = {output->memory, output->bytes}, .carry = carry};
     for (int i = 0; i < node->input_count; i++) {
         lt_region need = checked_need(c, node, region, i);
         buffers[i] = provide_input(c, node->inputs[i], &need);
         views[i] = buffers[i].view;
+        memory.inputs[i] = (host_block){buffers[i].memory, buffers[i].bytes};
     }
     /* The scratch of a larger region must serve as well. */
     lt_region costed = random_chance(&c->random, 0.25) ? random_enclosing(c, node, region) : *region;
     int64_t scratch_bytes = cost_of(c, node, &costed).scratch_bytes;
     char *scratch = poisoned_memory(scratch_bytes + SCRATCH_GUARD);
     memset(scratch, random_chance(&c->random, 0.5) ? POISON : 0x5a, (size_t)scratch_bytes);
+    memory.scratch = (host_block){scratch, scratch_bytes + SCRATCH_GUARD};
 
     lt_call call = {.node = node,
                     .machine = &c->machine,
                     .algorithm = c->algorithm,
                     .region = *region,
                     .inputs = views,
-                    .output = *output,
+                    .output = output->view,
                     .scratch = scratch,
                     .scratch_bytes = scratch_bytes,
                     .threads = c->machine.hardware.threads > 1 ? shared_pool() : NULL,
-                    .carry = carry,
+                    .carry = carry.memory,
                     .carried = c->carried};
     lt_error error = {0};
-    require(c, lt_kernel_of(node, &c->machine)->run(&call, &error) == LT_OK, error.message);
+    lt_status status = device_under_test ? device_under_test->run(&call, &memory, &error)
+                                         : lt_kernel_of(node, &c->machine)->run(&call, &error);
+    require(c, status == LT_OK, error.message);
     require(c, is_poison(scratch + scratch_bytes, SCRATCH_GUARD), "it wrote past its scratch");
     free_poisoned(scratch);
     for (int i = 0; i < node->input_count; i++)
@@ -144,7 +152,7 @@ static void call_once(checker *c, const lt_node *node, const lt_region *region, 
 }
 
 /* Covers `region` with calls, cutting the summed axes from `axis` on at random. */
-static void call_in_pieces(checker *c, lt_region region, int axis, const lt_view *output, void *carry) {
+static void call_in_pieces(checker *c, lt_region region, int axis, const awkward_buffer *output, host_block carry) {
     while (axis < region.rank && !lt_node_sums(c->node, axis))
         axis++;
     if (axis == region.rank) {
@@ -152,7 +160,7 @@ static void call_in_pieces(checker *c, lt_region region, int axis, const lt_view
         bool cut = false;
         for (int i = 0; i < region.rank; i++)
             cut |= lt_node_sums(c->node, i) && region.hi[i] - region.lo[i] < whole.hi[i];
-        call_once(c, c->node, &region, output, cut ? carry : NULL);
+        call_once(c, c->node, &region, output, cut ? carry : (host_block){0});
         return;
     }
     for (int64_t end = region.hi[axis]; region.lo[axis] < end; region.lo[axis] = region.hi[axis]) {
@@ -175,11 +183,11 @@ static void *compute_region(checker *c, int64_t bytes) {
         c->carried = random_chance(&c->random, 0.5) ? c->region : lt_region_whole(&node->shape);
         lt_shape carried = lt_region_extent(&c->carried);
         int64_t carry_bytes = node->op->carry_bytes * lt_shape_elements(&carried);
-        void *carry = carry_bytes > 0 ? poisoned_memory(carry_bytes) : NULL;
-        call_in_pieces(c, terms, 0, &output.view, carry);
-        free_poisoned(carry);
+        host_block carry = {carry_bytes > 0 ? poisoned_memory(carry_bytes) : NULL, carry_bytes};
+        call_in_pieces(c, terms, 0, &output, carry);
+        free_poisoned(carry.memory);
     } else {
-        call_once(c, node, &terms, &output.view, NULL);
+        call_once(c, node, &terms, &output, (host_block){0});
     }
     void *dense = poisoned_memory(bytes);
     require(c, awkward_buffer_drain(&output, dense), "it wrote outside the region");
@@ -192,7 +200,7 @@ static bool close_enough(const checker *c, double got, int64_t position) {
     if (got == naive_round(c->node->dtype, expected) || (isnan(got) && isnan(expected)))
         return true;
     const lt_node *weights = c->node->input_count > 1 ? c->node->inputs[1] : c->node;
-    bool scaled = c->algorithm > 0 && weights->op->packs && weights->dtype != LT_F32;
+    bool scaled = !device_under_test && c->algorithm > 0 && weights->op->packs && weights->dtype != LT_F32;
     double absolute = (c->options.absolute + (scaled ? SCALED_WEIGHT_ERROR : 0)) * size;
     return isfinite(expected) && fabs(got - expected) <= absolute + c->options.relative * fabs(expected);
 }
@@ -218,6 +226,10 @@ static void check_region(checker *c) {
     c->machine.hardware.threads = 1;
     void *alone = compute_region(c, bytes);
     compare_region(c, alone);
+    if (device_under_test && device_under_test->finds_races) {
+        free_poisoned(alone);
+        return;
+    }
 
     c->random = start;
     c->machine.hardware.threads = MANY_THREADS;
@@ -251,13 +263,25 @@ static bool is_tried(lt_isa isa) {
     return only && *only ? isa == chosen : lt_isa_available(isa);
 }
 
+static bool applies(const checker *c) {
+    return lt_extent_cost(c->node, &c->machine, &c->node->domain, c->algorithm, &(lt_cost){0});
+}
+
+static void check_on_device(checker *c) {
+    c->machine = (lt_machine){.backend = device_under_test->backend};
+    for (c->algorithm = 0; c->algorithm < lt_algorithm_count(c->node, &c->machine); c->algorithm++)
+        check_algorithm(c);
+}
+
 static unsigned check_node(checker *c) {
     unsigned applied = 0;
     c->elements = LT_NEW(&c->graph->zone, void *, c->node->id);
+    if (device_under_test)
+        check_on_device(c);
     for (lt_isa isa = 0; isa < LT_ISA_COUNT; isa++) {
         c->machine = (lt_machine){.backend = &lt_cpu_backend, .hardware = lt_typical_hardware(isa, 1)};
         for (c->algorithm = 0; is_tried(isa) && c->algorithm < lt_algorithm_count(c->node, &c->machine); c->algorithm++)
-            applied |= (unsigned)check_algorithm(c) << c->algorithm;
+            applied |= (unsigned)(device_under_test ? applies(c) : check_algorithm(c)) << c->algorithm;
     }
     return applied;
 }

@@ -1,12 +1,14 @@
 #include "backends/cuda/backend.h"
 
 #include "backends/cuda/device/device.h"
+#include "backends/cuda/kernels/compiler/launch.h"
 #include "backends/cuda/table.h"
 
 static void close_device(const lt_backend *backend) {
     lt_cuda_device *device = (lt_cuda_device *)backend;
     if (lt_cuda_enter(device, NULL) == LT_OK) {
         device->driver.cuStreamSynchronize(device->stream);
+        lt_cuda_close_compiler(device);
         lt_cuda_leave(device);
     }
     lt_cuda_disconnect(device);

@@ -36,64 +36,57 @@ static bool holds_every(lt_dtype to, lt_dtype from) {
     return range_of(to).lowest <= range_of(from).lowest && range_of(from).highest <= range_of(to).highest;
 }
 
-/* ---- The rules. Each function returns the index of the first number that breaks its rule, or `count`. ---- */
+/* ---- The rules ---- */
 
-static int64_t first_overflow(const lt_number *reals, int64_t count, double overflow) {
-    int64_t i = 0;
-    while (i < count && !(fabs(reals[i].real) >= overflow && isfinite(reals[i].real)))
-        i++;
-    return i;
-}
-
-static int64_t first_not_whole(const lt_number *reals, int64_t count, range held) {
-    const double lowest = (double)held.lowest, above = (double)held.highest + 1;
-    for (int64_t i = 0; i < count; i++) {
-        double x = reals[i].real;
-        /* From 2^52 on, every double is whole. */
-        if (!(x >= lowest && x < above) || (fabs(x) < 0x1p52 && (double)(int64_t)x != x))
-            return i;
+static lt_check_rule type_rule(lt_dtype from, lt_dtype to) {
+    if (lt_dtype_is_float(to)) {
+        double high = nextafter(overflow_of(to), 0);
+        int64_t highest = (int64_t)overflow_of(LT_F16) - 1; /* Only float16 has less range than some integer type. */
+        return (lt_check_rule){-high, high, .infinite = true, .lowest = -highest, .highest = highest};
     }
-    return count;
-}
-
-static int64_t first_outside(lt_dtype from, const lt_number *integers, int64_t count, range held, uint64_t also_held) {
-    for (int64_t i = 0; i < count; i++) {
-        lt_number x = integers[i];
-        bool negative = from != LT_U64 && x.integer < 0;
-        if (negative ? x.integer < held.lowest : x.bits > held.highest && x.bits != also_held)
-            return i;
-    }
-    return count;
-}
-
-static int64_t first_misfit(const lt_node *node, const lt_number *numbers, int64_t count) {
-    lt_dtype from = node->dtype, to = ((const lt_type_check_attrs *)node->attrs)->dtype;
-    if (lt_dtype_is_float(from))
-        return lt_dtype_is_float(to) ? first_overflow(numbers, count, overflow_of(to))
-                                     : first_not_whole(numbers, count, range_of(to));
-    if (lt_dtype_is_float(to)) { /* Only float16 has a smaller range than some integer type. */
-        int64_t highest = (int64_t)overflow_of(LT_F16) - 1;
-        return first_outside(from, numbers, count, (range){-highest, (uint64_t)highest}, 0);
-    }
+    range held = range_of(to);
     bool is_picture = to == LT_BOOL && (from == LT_U8 || from == LT_U16);
-    return first_outside(from, numbers, count, range_of(to), is_picture ? range_of(from).highest : 0);
+    return (lt_check_rule){.low = (double)held.lowest,
+                           .high = nextafter((double)held.highest + 1, 0),
+                           .whole = true,
+                           .lowest = held.lowest,
+                           .highest = from != LT_U64 && held.highest > INT64_MAX ? INT64_MAX : held.highest,
+                           .also_held = is_picture ? range_of(from).highest : 0};
 }
 
-/* The comparisons are written so that NaN fails them. */
-static int64_t first_out_of_range(const lt_node *node, const lt_number *numbers, int64_t count) {
+lt_check_rule lt_check_rule_of(const lt_node *node) {
+    if (node->op == &lt_op_type_check)
+        return type_rule(node->dtype, ((const lt_type_check_attrs *)node->attrs)->dtype);
     const lt_range_check_attrs *attrs = node->attrs;
-    const double lowest = (double)attrs->lowest, highest = (double)attrs->highest;
-    const bool whole = node->dtype == LT_I64;
-    int64_t i = 0;
-    while (i < count && (whole ? numbers[i].integer >= attrs->lowest && numbers[i].integer <= attrs->highest
-                               : numbers[i].real >= lowest && numbers[i].real <= highest))
-        i++;
-    return i;
+    return (lt_check_rule){(double)attrs->lowest, (double)attrs->highest, .lowest = attrs->lowest,
+                           .highest = (uint64_t)attrs->highest};
+}
+
+static bool real_keeps(const lt_check_rule *rule, double x) {
+    if (!(x >= rule->low && x <= rule->high))
+        return rule->infinite && !isfinite(x);
+    /* From 2^52 on, every double is whole. */
+    return !rule->whole || fabs(x) >= 0x1p52 || (double)(int64_t)x == x;
+}
+
+static bool integer_keeps(const lt_check_rule *rule, lt_dtype dtype, lt_number x) {
+    if (dtype == LT_U64)
+        return x.bits <= rule->highest;
+    return (x.integer >= rule->lowest && x.integer <= (int64_t)rule->highest) ||
+           (rule->also_held != 0 && x.bits == rule->also_held);
 }
 
 int64_t lt_first_violation(const lt_node *node, const lt_number *numbers, int64_t count) {
-    return node->op == &lt_op_type_check ? first_misfit(node, numbers, count)
-                                         : first_out_of_range(node, numbers, count);
+    const lt_check_rule rule = lt_check_rule_of(node);
+    const lt_dtype dtype = node->dtype;
+    int64_t i = 0;
+    if (lt_dtype_is_float(dtype))
+        while (i < count && real_keeps(&rule, numbers[i].real))
+            i++;
+    else
+        while (i < count && integer_keeps(&rule, dtype, numbers[i]))
+            i++;
+    return i;
 }
 
 /* ---- Errors ---- */

@@ -35,6 +35,21 @@ lt_node *lt_range_check(lt_graph *graph, lt_node *x, int64_t lowest, int64_t hig
 /* Returns the `tensor` attribute of a type check, and LT_NOT_A_CHECK for any other node. */
 int lt_checked_tensor(const lt_node *node);
 
+/* The rule of either check, in one form. */
+typedef struct lt_check_rule {
+    /* A finite real must lie in [low, high], and with `whole` it must be a whole number. */
+    double low, high;
+    bool whole;
+    bool infinite; /* True if the infinities and NaN keep the rule. */
+
+    /* An integer must lie in [lowest, highest], where `highest` is unsigned only if the elements are uint64. */
+    int64_t lowest;
+    uint64_t highest;
+    uint64_t also_held; /* 0, or one more integer that keeps the rule. */
+} lt_check_rule;
+
+lt_check_rule lt_check_rule_of(const lt_node *node);
+
 /* Applies the rule of either check to elements from lt_widen. Returns the index of the first that breaks it, or
  * `count` if none does. */
 int64_t lt_first_violation(const lt_node *node, const lt_number *numbers, int64_t count);

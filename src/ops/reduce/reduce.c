@@ -2,14 +2,23 @@
 #include "ops/reduce/reduce.h"
 
 #include <float.h>
+#include <math.h>
 #include <string.h>
 
+#include "base/elements.h"
 #include "ops/common.h"
 #include "ops/copy/arrange.h"
 #include "ops/elementwise/iota.h"
 #include "ops/gradient.h"
 
 #define NEARBY_NODES 8 /* How far back to look for the mean that goes with a variance. */
+
+void lt_store_identity(lt_reduction reduction, lt_dtype dtype, void *result) {
+    static const double identity[] = {[LT_REDUCE_SUM] = 0,     [LT_REDUCE_MEAN] = NAN,     [LT_REDUCE_VARIANCE] = NAN,
+                                      [LT_REDUCE_PRODUCT] = 1, [LT_REDUCE_MIN] = INFINITY, [LT_REDUCE_MAX] = -INFINITY};
+    double value = identity[reduction];
+    lt_store_real(dtype, dtype == LT_BOOL ? value > 0 : value, result);
+}
 
 static bool is_one_axis(unsigned axes) {
     return axes != 0 && (axes & (axes - 1)) == 0;

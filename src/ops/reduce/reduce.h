@@ -41,6 +41,9 @@ typedef struct lt_reduce_attrs {
     unsigned cancels; /* True if the result cancels out of everything that reads it, and so passes no gradient. */
 } lt_reduce_attrs;
 
+/* Writes the result of reducing no terms, for a reduction that finds no index. */
+void lt_store_identity(lt_reduction reduction, lt_dtype dtype, void *result);
+
 /* The carry holds three 64-bit numbers for each output: a value, a second moment or an index, and a count of terms. */
 #define LT_REDUCE_CARRY_BYTES 24
 

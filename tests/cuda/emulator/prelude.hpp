@@ -195,3 +195,19 @@ void *memcpy(void *, const void *, size_t);
 #pragma GCC visibility pop
 }
 /* clang-format on */
+
+/* ---- The two instructions that lowtide's kernels write in PTX ---- */
+
+#if defined(__aarch64__)
+typedef __fp16 emulated_half;
+#else
+typedef _Float16 emulated_half;
+#endif
+
+EMULATED_INTRINSIC float float_of_f16(unsigned short bits) {
+    return emulated::bits<emulated_half>(bits);
+}
+
+EMULATED_INTRINSIC unsigned short f16_of_float(float x) {
+    return emulated::bits<unsigned short>((emulated_half)x);
+}

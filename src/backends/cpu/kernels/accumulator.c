@@ -85,13 +85,6 @@ void lt_merge_accumulators(lt_reducer reducer, lt_accumulator *into, int64_t ste
     }
 }
 
-static void store_identity(lt_reducer reducer, void *result) {
-    static const double identity[] = {[LT_REDUCE_SUM] = 0,     [LT_REDUCE_MEAN] = NAN,     [LT_REDUCE_VARIANCE] = NAN,
-                                      [LT_REDUCE_PRODUCT] = 1, [LT_REDUCE_MIN] = INFINITY, [LT_REDUCE_MAX] = -INFINITY};
-    double value = identity[reducer.reduction];
-    lt_store_real(reducer.dtype, reducer.dtype == LT_BOOL ? value > 0 : value, result);
-}
-
 static lt_number mean_of(lt_dtype dtype, const lt_accumulator *accumulator) {
     if (lt_dtype_is_float(dtype))
         return (lt_number){.real = accumulator->value.real / (double)accumulator->count};
@@ -121,7 +114,7 @@ void lt_finish_accumulators(lt_reducer reducer, const lt_accumulator *accumulato
     int64_t bytes = lt_dtype_bytes(lt_reduction_finds_index(reducer.reduction) ? LT_I64 : reducer.dtype);
     if (accumulators[0].count == 0)
         for (int64_t i = 0; i < count; i++)
-            store_identity(reducer, (char *)results + i * bytes);
+            lt_store_identity(reducer.reduction, reducer.dtype, (char *)results + i * bytes);
     else
         for (int64_t i = 0; i < count; i += LT_ACCUMULATOR_BATCH)
             finish_batch(reducer, accumulators + i, lt_min(count - i, LT_ACCUMULATOR_BATCH),

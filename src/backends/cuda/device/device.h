@@ -7,19 +7,9 @@
 #define LT_BACKENDS_CUDA_DEVICE_DEVICE_H
 
 #include "backends/cuda/device/driver.h"
+#include "backends/cuda/device/fault.h"
 #include "backends/cuda/device/profile.h"
 #include "graph/backend.h"
-
-/* Kernels cannot fail where they run, so they leave a record on the card, which the host reads when a stage ends. A
- * thread claims it by changing `kind` from 0 with atomicCAS, and then fills in the rest. So the earliest fault stays.
- */
-typedef struct lt_cuda_fault {
-    uint32_t kind; /* 0, LT_CUDA_OVERFLOW, or a larger number whose meaning is up to the node's kernel */
-    int32_t node;  /* the node's id */
-    int64_t values[2];
-} lt_cuda_fault;
-
-#define LT_CUDA_OVERFLOW 1 /* It stands for lt_call.overflowed, and is recorded only if that is not NULL. */
 
 typedef struct lt_cuda_device {
     lt_backend backend; /* It comes first, so that a machine's backend is also its device. */

@@ -1,0 +1,63 @@
+/* Launches slice and unslice. */
+#include "ops/copy/copy.h"
+
+#include "backends/cuda/kernels/common/calls.h"
+#include "backends/cuda/kernels/copy/arguments.h"
+#include "backends/cuda/kernels/copy/copy.h"
+
+/* `sliced` is the shape that the attributes' starts and steps index. */
+static lt_cuda_slice_arguments arguments_of(const lt_call *call, const lt_shape *sliced) {
+    const lt_slice_attrs *attrs = call->node->attrs;
+    lt_cuda_slice_arguments a = {.to = lt_cuda_output_in_region(call),
+                                 .from = lt_cuda_input(call, 0),
+                                 .axes = {{.size = 1, .terms = 1}},
+                                 .border = (int32_t)attrs->border};
+    for (int axis = 0; axis < sliced->rank; axis++)
+        a.axes[axis] = (lt_cuda_slice_axis){attrs->axes[axis].start, attrs->axes[axis].step, sliced->dims[axis],
+                                            call->node->inputs[0]->shape.dims[axis]};
+    return a;
+}
+
+/* The lanes of a word must be neighbours in the input, and lie all inside it or all be filled. */
+static int slice_lanes(const lt_cuda_slice_arguments *a, const lt_shape *extent) {
+    int last = extent->rank - 1;
+    if (last < 0 || a->axes[last].step != 1)
+        return 1;
+    const lt_cuda_slice_axis *along = &a->axes[last];
+    lt_cuda_view views[] = {a->to, a->from};
+    lt_cuda_shift(&views[1], last, along->start);
+    int lanes = lt_cuda_word_lanes(extent, views, LT_COUNT(views));
+    if (along->start >= 0 && along->start + extent->dims[last] <= along->size)
+        return lanes;
+    while (lanes > 1 && (a->border != LT_BORDER_FILL || along->start % lanes != 0 || along->size % lanes != 0))
+        lanes /= 2;
+    return lanes;
+}
+
+static lt_status slice_run(const lt_call *call, lt_error *error) {
+    const lt_node *node = call->node;
+    lt_shape extent = lt_region_extent(&call->region);
+    lt_cuda_slice_arguments a = arguments_of(call, &node->inputs[0]->shape);
+    for (int axis = 0; axis < extent.rank; axis++)
+        a.axes[axis].start += call->region.lo[axis] * a.axes[axis].step;
+    a.box = lt_cuda_box_of(&extent, slice_lanes(&a, &extent));
+    a.word_bytes = a.box.lanes * lt_dtype_bytes(node->dtype);
+    a.fill = lt_cuda_repeated(((const lt_slice_attrs *)node->attrs)->fill, lt_dtype_bytes(node->dtype));
+    return lt_cuda_launch_threads(call, &(lt_cuda_entry){"copy/slice.cu", "slice", NULL}, a.box.count, &a, error);
+}
+
+static lt_status unslice_run(const lt_call *call, lt_error *error) {
+    const lt_node *node = call->node;
+    lt_shape extent = lt_region_extent(&call->region);
+    lt_cuda_slice_arguments a = arguments_of(call, &node->shape);
+    for (int axis = 0; axis < extent.rank; axis++)
+        a.first[axis] = call->region.lo[axis];
+    const lt_cuda_slice_axis *last = &a.axes[lt_max(extent.rank - 1, 0)];
+    a.box =
+        lt_cuda_box_of(&extent, last->start == 0 && last->step == 1 && last->terms == last->size ? LT_CUDA_QUAD : 1);
+    lt_cuda_entry entry = {"copy/unslice.cu", "unslice", lt_cuda_number_settings(node->dtype)};
+    return lt_cuda_launch_threads(call, &entry, a.box.count, &a, error);
+}
+
+const lt_kernel lt_cuda_slice = {.cost = lt_cuda_one_pass_cost, .run = slice_run};
+const lt_kernel lt_cuda_unslice = {.cost = lt_cuda_one_pass_cost, .run = unslice_run};

@@ -1,0 +1,87 @@
+/* Launches the plain filter gradient. */
+#include "ops/conv/filter_gradient.h"
+
+#include "backends/cuda/kernels/common/calls.h"
+#include "backends/cuda/kernels/product/product.h"
+#include "backends/cuda/kernels/product/windows.h"
+
+#define FILE_NAME "product/filter_gradient.cu"
+
+/* The pixels are cut into slabs where the sums are too few to fill a card. */
+#define SLAB_PIXELS 1024
+#define MOST_SLABS 256
+#define MOST_PARTIALS LT_MIB
+
+typedef struct slabbing {
+    int64_t pixels, sums, slabs;
+    int64_t room; /* The partial sums that this or any smaller region may have. */
+} slabbing;
+
+static slabbing slabbing_of(const lt_shape *extent) {
+    slabbing s = {.pixels = 1, .sums = extent->dims[extent->rank - 2] * extent->dims[extent->rank - 1]};
+    for (int axis = 0; axis < extent->rank - 2; axis++)
+        s.pixels *= extent->dims[axis];
+    int64_t wanted = lt_min(s.pixels / SLAB_PIXELS, MOST_SLABS);
+    s.slabs = lt_max(lt_min(wanted, MOST_PARTIALS / lt_max(s.sums, 1)), 1);
+    s.room = wanted > 1 ? lt_min(wanted * s.sums, MOST_PARTIALS) : 0;
+    return s;
+}
+
+static bool gradient_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
+                          lt_cost *cost) {
+    (void)algorithm;
+    slabbing s = slabbing_of(extent);
+    bool adds = s.pixels < slabbing_of(&node->domain).pixels;
+    cost->multiply_adds = (double)s.pixels * (double)s.sums;
+    cost->scratch_bytes = s.room * (int64_t)sizeof(float);
+    cost->moved_bytes = (double)(((s.slabs > 1 ? 2 * s.slabs : 0) + adds) * s.sums * (int64_t)sizeof(float));
+    return lt_cuda_settle_cost(node, machine, extent, 1 + (s.slabs > 1), cost);
+}
+
+static lt_cuda_filter_gradient_arguments arguments_of(const lt_call *call, const lt_product *product) {
+    const int64_t *lo = call->region.lo + product->axes, *hi = call->region.hi + product->axes;
+    lt_cuda_view output = lt_cuda_output_in_region(call);
+    lt_cuda_filter_gradient_arguments a = {.windows = lt_cuda_windows_of(call, product, product->axes - 1),
+                                           .gradient = lt_cuda_input(call, 1),
+                                           .sums =
+                                               lt_cuda_permuted(&output, 2, (int[]){product->axes, product->axes + 1}),
+                                           .partials = call->scratch,
+                                           .first_output = lo[0],
+                                           .end_output = hi[0],
+                                           .first_column = lo[1],
+                                           .end_column = hi[1],
+                                           .first_input = lo[1] / product->taps,
+                                           .end_input = lt_ceil_div(hi[1], product->taps),
+                                           .taps = lt_cuda_divisor_of(product->taps),
+                                           .outputs = lt_cuda_divisor_of(hi[0] - lo[0]),
+                                           .columns = lt_cuda_divisor_of(hi[1] - lo[1]),
+                                           .adds = !lt_cuda_starts_sums(call)};
+    for (int axis = 0; axis < product->axes; axis++)
+        lt_cuda_shift(&a.gradient, axis, call->region.lo[axis]);
+    lt_cuda_group_span groups = lt_cuda_groups_between(product, lo[0], hi[0]);
+    a.first_group = groups.first;
+    a.groups = lt_cuda_divisor_of(groups.count);
+    a.output_tiles = lt_cuda_divisor_of(groups.tiles);
+    a.quads = lt_cuda_divisor_of(lt_ceil_div(a.end_input - a.first_input, LT_CUDA_QUAD));
+    a.column_tiles = lt_cuda_divisor_of(lt_ceil_div(product->taps * a.quads.value, LT_CUDA_TILE / LT_CUDA_QUAD));
+    return a;
+}
+
+static lt_status gradient_run(const lt_call *call, lt_error *error) {
+    lt_product product;
+    lt_filter_gradient_product(call->node, &product);
+    lt_shape extent = lt_region_extent(&call->region);
+    slabbing s = slabbing_of(&extent);
+    lt_cuda_filter_gradient_arguments a = arguments_of(call, &product);
+    a.slabs = s.slabs;
+    a.slab_pixels = lt_ceil_div(s.pixels, s.slabs);
+    bool narrow = lt_cuda_is_narrow(&product);
+    int64_t blocks = narrow ? lt_cuda_blocks_for(s.slabs * s.sums)
+                            : s.slabs * a.groups.value * a.output_tiles.value * a.column_tiles.value;
+    lt_cuda_entry entry = {FILE_NAME, narrow ? "sum_each" : "sum_tiles", NULL};
+    LT_TRY(lt_cuda_launch(lt_cuda_device_of(call->machine), &entry, blocks, &a, error));
+    entry.name = "add_slabs";
+    return s.slabs > 1 ? lt_cuda_launch_threads(call, &entry, s.sums, &a, error) : LT_OK;
+}
+
+const lt_kernel lt_cuda_plain_filter_gradient = {.cost = gradient_cost, .run = gradient_run};
