@@ -121,3 +121,9 @@ target_link_libraries(bench_layers PRIVATE lowtide_core)
 
 add_executable(run_model EXCLUDE_FROM_ALL examples/run_model.c)
 target_link_libraries(run_model PRIVATE lowtide::static)
+
+# What `make` builds.
+add_custom_target(products DEPENDS lowtide lowtide_shared)
+if(LOWTIDE_CUDA)
+  add_dependencies(products lowtide_cuda lowtide-cuda)
+endif()

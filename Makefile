@@ -18,7 +18,7 @@ PORTABLE_HEADERS = $(filter-out src/backends/cpu/kernels/simd/% src/base/windows
 .PHONY: all demo test opinfo installcheck bench sweep sanitize fuzz races cross windows lint format install clean
 
 all: build/CMakeCache.txt
-	@$(BUILD) --target lowtide lowtide_shared
+	@$(BUILD) --target products
 
 build/CMakeCache.txt:
 	@tools/provide build

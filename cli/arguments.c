@@ -24,9 +24,11 @@ const char usage_text[] =
     "  --budget SIZE         peak memory of the whole process: 64M, 1.5G, 500MB, or min\n"
     "                        (default: what the system and the cgroup have free)\n"
     "  --spill-dir DIR       let tensors go to an unnamed temporary file there\n"
-    "  --device NAME         where to compute (default: cpu)\n"
+    "  --device NAME         cpu (the default), or cuda[:N]; --budget is then for the card's memory\n"
+    "  --host-budget SIZE    with a GPU, peak memory of the process on the host (default: what is free)\n"
     "  --threads N           (default: the cores that the process may use)\n"
-    "  --precision TYPE      keep activations and weights as fp32, bf16 or fp16 (default: as the model says)\n"
+    "  --precision TYPE      keep activations and weights as fp32, bf16 or fp16 (default: as the model says);\n"
+    "                        tf32 is fp32 with the faster, rounded products of a GPU\n"
     "  --no-winograd         take direct sums in every convolution\n"
     "  --eval                run layers that were saved in training mode as in evaluation mode\n"
     "  --seed N              for the model's random numbers, and for shuffling (default: 0)\n"
@@ -44,6 +46,7 @@ const char usage_text[] =
     "  --output-scale X      multiply floats by this before they become pixels (default: 255)\n"
     "\n"
     "for plan:\n"
+    "  --gpu-profile NAME    plan for a card that is not here: h100, rtx4060 or a .json file\n"
     "  --full                list every layer, stage and task\n"
     "  --html FILE           also write a page, with memory over time and a sortable table\n"
     "\n"
@@ -73,8 +76,10 @@ const char usage_text[] =
     "exit status: 1 the system failed, 2 wrong usage, 3 a model or input that cannot be used,\n"
     "             4 the budget is too small\n";
 
-static const char *const precision_names[LT_PRECISION_FP16 + 1] = {
-    [LT_PRECISION_FP32] = "fp32", [LT_PRECISION_BF16] = "bf16", [LT_PRECISION_FP16] = "fp16"};
+static const char *const precision_names[LT_PRECISION_TF32 + 1] = {[LT_PRECISION_FP32] = "fp32",
+                                                                   [LT_PRECISION_BF16] = "bf16",
+                                                                   [LT_PRECISION_FP16] = "fp16",
+                                                                   [LT_PRECISION_TF32] = "tf32"};
 
 static const struct option known[] = {
     {"input", required_argument, NULL, 'i'},
@@ -83,6 +88,8 @@ static const struct option known[] = {
     {"budget", required_argument, NULL, 'b'},
     {"spill-dir", required_argument, NULL, 'd'},
     {"device", required_argument, NULL, 'E'},
+    {"host-budget", required_argument, NULL, 'B'},
+    {"gpu-profile", required_argument, NULL, 'U'},
     {"threads", required_argument, NULL, 't'},
     {"precision", required_argument, NULL, 'P'},
     {"repeat", required_argument, NULL, 'n'},
@@ -131,10 +138,16 @@ static const struct option known[] = {
 };
 
 static lt_status parse_precision(const char *text, lt_precision *precision, lt_error *error) {
-    for (*precision = LT_PRECISION_FP32; *precision <= LT_PRECISION_FP16; (*precision)++)
+    for (*precision = LT_PRECISION_FP32; *precision <= LT_PRECISION_TF32; (*precision)++)
         if (strcasecmp(text, precision_names[*precision]) == 0)
             return LT_OK;
-    return fail(error, LT_ERROR_USAGE, "--precision takes fp32, bf16 or fp16, not '%s'", text);
+    return fail(error, LT_ERROR_USAGE, "--precision takes fp32, tf32, bf16 or fp16, not '%s'", text);
+}
+
+static lt_status parse_host_budget(const char *text, int64_t *budget, lt_error *error) {
+    if (lt_parse_budget(text, budget, NULL) != LT_OK || *budget == LT_BUDGET_SMALLEST)
+        return fail(error, LT_ERROR_USAGE, "--host-budget takes a size such as 8G or 1500MB, not '%s'", text);
+    return LT_OK;
 }
 
 static lt_status parse_output_format(const char *text, bool *png, lt_error *error) {
@@ -203,6 +216,8 @@ static void take_plain_option(arguments *parsed, int option, const char *value) 
         parsed->spill_directory = value;
     if (option == 'E')
         parsed->device = value;
+    if (option == 'U')
+        parsed->gpu_profile = value;
     if (option == 'H')
         parsed->html = value;
     if (option == 'h' || option == 'V')
@@ -229,6 +244,8 @@ static lt_status take_option(arguments *parsed, int option, const char *word, lt
         return take_word(parsed, optarg, error);
     case 'b':
         return parse_budget(optarg, &parsed->budget, error);
+    case 'B':
+        return parse_host_budget(optarg, &parsed->host_budget, error);
     case 't':
         return parse_count("--threads", optarg, MAX_THREADS, &parsed->threads, error);
     case 'R':
@@ -275,6 +292,8 @@ static lt_status check_complete(arguments *parsed, lt_error *error) {
         return fail(error, LT_ERROR_USAGE, "--profile is for run and train");
     if (parsed->command != COMMAND_PLAN && (parsed->html || parsed->full))
         return fail(error, LT_ERROR_USAGE, "--html and --full are for plan");
+    if (parsed->command != COMMAND_PLAN && parsed->gpu_profile)
+        return fail(error, LT_ERROR_USAGE, "--gpu-profile is for plan");
     if (parsed->output_scale != 0 && !parsed->writes_png)
         return fail(error, LT_ERROR_USAGE, "--output-scale is for --output-format png");
     parsed->trains |= parsed->command == COMMAND_TRAIN;

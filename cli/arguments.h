@@ -9,9 +9,9 @@ typedef enum command { COMMAND_HELP, COMMAND_VERSION, COMMAND_RUN, COMMAND_PLAN,
 
 typedef struct arguments {
     command command;
-    const char *model, *output_directory, *spill_directory, *html, *device;
+    const char *model, *output_directory, *spill_directory, *html, *device, *gpu_profile;
     word_list inputs, shapes;
-    int64_t budget;
+    int64_t budget, host_budget;
     uint64_t seed;
     int threads, repeat;
     lt_precision precision;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "arguments.h"
+#include "partner.h"
 #include "plan.h"
 #include "process.h"
 #include "run.h"
@@ -32,6 +33,8 @@ int command_main(int count, char **words) {
     lt_error error;
     lt_status status = parse_arguments(count, words, &parsed, &error);
     bool understood = status == LT_OK;
+    if (understood && parsed.device && strncmp(parsed.device, "cuda", 4) == 0)
+        hand_over_to_partner(words);
     if (understood)
         status = dispatch(&parsed, &error);
     free_arguments(&parsed);

@@ -48,6 +48,8 @@ lt_status open_model(model *self, const arguments *parsed, bool warns, lt_error 
                                   .spill_directory = parsed->spill_directory,
                                   .warn = warns ? warn : NULL,
                                   .device = parsed->device,
+                                  .host_budget_bytes = parsed->host_budget,
+                                  .gpu_profile = parsed->gpu_profile,
                                   .threads = parsed->threads,
                                   .no_winograd = parsed->no_winograd,
                                   .eval = parsed->eval,

@@ -10,10 +10,12 @@
 
 /* Keeps the profile of the fastest run, and the largest promise of any. */
 static void record_run(const lt_session *session, double seconds, lt_report *profile, run_record *record) {
-    int64_t earlier = record->summary.planned_bytes;
+    lt_summary earlier = record->summary;
     record->summary = *lt_session_summary(session);
-    if (earlier > record->summary.planned_bytes)
-        record->summary.planned_bytes = earlier;
+    if (earlier.planned_bytes > record->summary.planned_bytes)
+        record->summary.planned_bytes = earlier.planned_bytes;
+    if (earlier.host_bytes > record->summary.host_bytes)
+        record->summary.host_bytes = earlier.host_bytes;
 
     record->seconds[record->runs] = seconds;
     if (seconds <= record->seconds[record->fastest]) {

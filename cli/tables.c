@@ -42,11 +42,17 @@ static void print_promise(const lt_summary *summary) {
     printf("planned peak     %s of a budget of %s%s\n", format_bytes(summary->planned_bytes).text,
            format_bytes(summary->budget_bytes).text,
            summary->data_dependent ? ", for the worst case: sizes depend on the data" : "");
+    if (summary->gpu)
+        printf("host's peak      %s of a budget of %s\n", format_bytes(summary->host_bytes).text,
+               format_bytes(summary->host_budget_bytes).text);
 }
 
 static void print_time(const char *label, double seconds, const lt_summary *summary) {
-    printf("%-16s %s on %d thread%s with %s", label, format_seconds(seconds).text, summary->threads,
-           summary->threads == 1 ? "" : "s", summary->instruction_set);
+    if (summary->gpu)
+        printf("%-16s %s on %s", label, format_seconds(seconds).text, summary->device);
+    else
+        printf("%-16s %s on %d thread%s with %s", label, format_seconds(seconds).text, summary->threads,
+               summary->threads == 1 ? "" : "s", summary->instruction_set);
 }
 
 /* ---- Profiles ---- */
@@ -137,7 +143,7 @@ static void print_profile(const run_record *record) {
 
 static void print_resources(const run_record *record) {
     print_promise(&record->summary);
-    printf("measured peak    %s\n", format_bytes(record->peak_bytes).text);
+    printf("measured peak    %s%s\n", format_bytes(record->peak_bytes).text, record->summary.gpu ? " on the host" : "");
     if (record->summary.spill_bytes)
         printf("disk             %s\n", format_bytes(record->summary.spill_bytes).text);
 }

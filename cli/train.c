@@ -38,8 +38,10 @@ static lt_status check_paths(lt_trainer *trainer, const training_arguments *give
 
 static void note_promise(training_loop *self) {
     lt_summary *summary = &self->record.run.summary, latest = *lt_session_summary(lt_trainer_session(self->trainer));
+    int64_t host_bytes = latest.host_bytes > summary->host_bytes ? latest.host_bytes : summary->host_bytes;
     if (latest.planned_bytes > summary->planned_bytes)
         *summary = latest;
+    summary->host_bytes = host_bytes;
 }
 
 /* The name holds everything that the learning rates depend on, so that resuming can warn if the schedule changed. */

@@ -4,6 +4,10 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lowtide)
 
 install(TARGETS lowtide BUNDLE DESTINATION ${CMAKE_INSTALL_BINDIR})
 install(TARGETS lowtide_static lowtide_shared EXPORT lowtide)
+if(LOWTIDE_CUDA)
+  install(TARGETS lowtide-cuda)
+  install(TARGETS lowtide_cuda EXPORT lowtide)
+endif()
 install(FILES include/lowtide.h TYPE INCLUDE)
 install(EXPORT lowtide NAMESPACE lowtide:: FILE lowtide-targets.cmake DESTINATION ${package_dir})
 

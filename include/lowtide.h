@@ -156,7 +156,8 @@ typedef enum lt_precision {
     LT_PRECISION_OF_MODEL, /* each layer as the model says */
     LT_PRECISION_FP32,
     LT_PRECISION_BF16,
-    LT_PRECISION_FP16
+    LT_PRECISION_FP16,
+    LT_PRECISION_TF32 /* As FP32, but a GPU may round the operands of products to 10 bits of mantissa. */
 } lt_precision;
 
 /* Start one as `{.size = sizeof(lt_session_options)}`. */
@@ -189,8 +190,16 @@ typedef struct lt_session_options {
 
     uint64_t seed; /* for the model's random numbers; a trainer takes the one in its own options */
 
-    /* The backend that computes. The default, and so far the only one, is "cpu". */
+    /* Where to compute: "cpu", the default, or "cuda" or "cuda:N", which only liblowtide_cuda has. With a GPU,
+     * `budget_bytes` is for the card's memory, and by default is what the card has free. */
     const char *device;
+
+    /* With a GPU, the most that the session holds on the host, together with `reserved_bytes` and NVIDIA's libraries.
+     * Tensors that do not fit the card go there. The default is what the system and the cgroup have free. */
+    int64_t host_budget_bytes;
+
+    /* "h100", "rtx4060" or the path of a profile, to plan for such a card without one. The session cannot run. */
+    const char *gpu_profile;
 } lt_session_options;
 
 /* Reads an ONNX model's structure. Its weights stay in their files, which stay open. `options` may be NULL. */
@@ -426,7 +435,15 @@ typedef struct lt_summary {
     const char *instruction_set;
     int32_t threads;
     bool data_dependent; /* sizes depend on the data, so the figures are for the worst case */
-    const char *device;  /* The name of the backend that computes. */
+    const char *device;  /* "cpu", or "cuda:N" */
+
+    /* The rest is NULL or 0 without a GPU. With one, the budget, the peak and the smallest budget above are its own. */
+    const char *gpu; /* the name of the card, or of its profile */
+    int64_t host_budget_bytes;
+    int64_t host_bytes;  /* the peak that is promised on the host, `reserved_bytes` included */
+    int64_t moved_bytes; /* what all kernels read and write in the card's memory */
+    int64_t link_bytes;  /* what is copied between the host and the card, both ways together */
+    int64_t launches;    /* the kernels and the calls of libraries that are started */
 } lt_summary;
 
 /* The figures of the latest plan, run or refusal. */
@@ -450,7 +467,7 @@ typedef enum lt_keeping {
     LT_KEEPS_IN_PLACE, /* it is used where it lies, in memory that is not the plan's */
     LT_KEEPS_PART,     /* the slices or the tile that its readers still need */
     LT_KEEPS_WHOLE,
-    LT_KEEPS_SPILLED /* a part in memory, and the whole on disk */
+    LT_KEEPS_SPILLED /* a part in memory, and the whole on disk; or a part on the card, and the whole on the host */
 } lt_keeping;
 
 typedef struct lt_layer_info {

@@ -40,7 +40,7 @@ DTYPES = (
 
 Status = enum.IntEnum("Status", "OK SYSTEM USAGE DATA BUDGET CANCELLED", start=0)
 Keeping = enum.IntEnum("Keeping", "NOTHING IN_PLACE PART WHOLE SPILLED", start=0)
-Precision = enum.IntEnum("Precision", "OF_MODEL FP32 BF16 FP16", start=0)
+Precision = enum.IntEnum("Precision", "OF_MODEL FP32 BF16 FP16 TF32", start=0)
 TensorLayout = enum.IntEnum("TensorLayout", "OF_MODEL CHANNELS_FIRST CHANNELS_LAST", start=0)
 Format = enum.IntEnum("Format", "TEXT FULL_TEXT HTML JSON", start=0)
 TensorRole = enum.IntEnum("TensorRole", "AS_IN_MODEL PARAMETER BUFFER CONSTANT", start=0)
@@ -132,6 +132,8 @@ class lt_session_options(Options):
         unused_word=c_int32,
         seed=c_uint64,
         device=c_char_p,
+        host_budget_bytes=c_int64,
+        gpu_profile=c_char_p,
     )
 
 
@@ -179,6 +181,12 @@ class lt_summary(Structure):
         threads=c_int32,
         data_dependent=c_bool,
         device=c_char_p,
+        gpu=c_char_p,
+        host_budget_bytes=c_int64,
+        host_bytes=c_int64,
+        moved_bytes=c_int64,
+        link_bytes=c_int64,
+        launches=c_int64,
     )
 
 
@@ -443,13 +451,16 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 
 def library_path() -> Path:
-    """The shared library that LOWTIDE_LIBRARY names, or else the one in the package, or else the checkout's build."""
+    """The shared library that LOWTIDE_LIBRARY names, or else the one in the package, or else the checkout's build.
+
+    The library with CUDA can do all that the plain one can, and is taken unless it is out of date.
+    """
     if named := os.environ.get("LOWTIDE_LIBRARY"):
         return Path(named).absolute()
     package = Path(__file__).resolve().parent
     for folder in (package, package.parent.parent / "build"):
-        if (path := folder / "liblowtide.so").exists():
-            return path
+        if built := [path for name in ("liblowtide_cuda.so", "liblowtide.so") if (path := folder / name).exists()]:
+            return max(built, key=lambda path: path.stat().st_mtime_ns)
     raise ImportError(f"{package} lacks liblowtide.so: run make in the checkout, or name one in LOWTIDE_LIBRARY")
 
 

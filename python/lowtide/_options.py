@@ -24,12 +24,14 @@ def session_options(
     seed: int = 0,
     eval: bool = False,
     device: str = "cpu",
+    host_budget: Budget = None,
+    gpu_profile: str | os.PathLike[str] | None = None,
 ) -> lt_session_options:
     """The parameters are the keywords that users pass. Raises UsageError for a wrong value."""
     if threads is not None and not 0 <= threads < 2**31:
         raise UsageError(f"{threads} is no number of threads")
-    if precision not in (None, "fp32", "bf16", "fp16"):
-        raise UsageError(f"the precision is 'fp32', 'bf16', 'fp16' or None, not {precision!r}")
+    if precision not in (None, "fp32", "tf32", "bf16", "fp16"):
+        raise UsageError(f"the precision is 'fp32', 'tf32', 'bf16', 'fp16' or None, not {precision!r}")
     if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**64:
         raise UsageError(f"the seed is a whole number from 0 to 2**64 - 1, not {seed!r}")
     if not isinstance(device, str) or "\0" in device:
@@ -44,6 +46,8 @@ def session_options(
         eval=eval,
         seed=seed,
         device=device.encode(errors="replace"),
+        host_budget_bytes=parse_budget(host_budget),
+        gpu_profile=None if gpu_profile is None else c_path(gpu_profile),
     )
 
 

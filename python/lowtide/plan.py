@@ -29,6 +29,12 @@ class Plan(Report):
     threads: int
     instruction_set: str
     device: str
+    gpu: str  # This and the next five exist only in a plan for a GPU.
+    host_bytes: int
+    host_budget_bytes: int
+    moved_bytes: int
+    link_bytes: int
+    launches: int
     peak_stage: int
     floor_layer: int
     memory: SimpleNamespace

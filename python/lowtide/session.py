@@ -94,15 +94,17 @@ class Session:
     Args:
         path_or_bytes: An ONNX file, its bytes, or an `onnx.ModelProto`.
         sess_options: ONNX Runtime's, of which `intra_op_num_threads` counts.
-        providers: Accepted with `provider_options` for ONNX Runtime's sake. The model runs on the CPU.
-        budget: Bytes, a size such as "64M", or "min". By default, what the system has free.
+        providers: Accepted with `provider_options` for ONNX Runtime's sake. `device` says where the model runs.
+        budget: Bytes, a size such as "64M", or "min". By default, what the system or the card has free.
         spill_dir: Tensors may go to an unnamed file there.
         threads: By default, the cores that the process may use.
         precision: How activations and weights are kept. By default, as the model says.
         winograd: False makes every convolution take direct sums.
         seed: For the model's random numbers.
         eval: Layers that were saved in training mode run as in evaluation mode.
-        device: The name of the backend that computes.
+        device: "cpu", "cuda" or "cuda:N". With a GPU, `budget` is for the card's memory.
+        host_budget: With a GPU, the most that the session holds on the host. By default, what the system has free.
+        gpu_profile: "h100", "rtx4060" or a file, to plan for such a card without one.
         channel_axis: The model's axis for channels, where its graph does not show that.
         layout: Of the arrays that go in and come out. By default, the model's.
         scale, mean, std: The model gets `(x * scale - mean) / std`. Each is a number, or one for each channel.
@@ -124,11 +126,13 @@ class Session:
         budget: Budget = None,
         spill_dir: str | os.PathLike[str] | None = None,
         threads: int | None = None,
-        precision: Literal["fp32", "bf16", "fp16"] | None = None,
+        precision: Literal["fp32", "tf32", "bf16", "fp16"] | None = None,
         winograd: bool = True,
         seed: int = 0,
         eval: bool = False,
         device: str = "cpu",
+        host_budget: Budget = None,
+        gpu_profile: str | os.PathLike[str] | None = None,
         channel_axis: ByName[int] = None,
         layout: ByName[LayoutName] = None,
         scale: ByName[ArrayLike] = None,
@@ -139,7 +143,7 @@ class Session:
     ) -> None:
         if sess_options is not None and not hasattr(sess_options, "intra_op_num_threads"):
             raise UsageError(f"the second argument is for ONNX Runtime's options; write budget={sess_options!r}")
-        if providers and not any(_PROVIDER in (p if isinstance(p, tuple) else (p,)) for p in providers):
+        if device == "cpu" and providers and not any(_PROVIDER in (p if isinstance(p, tuple) else (p,)) for p in providers):
             warnings.warn(f"lowtide runs on the CPU, and not on {providers}", RuntimeWarning, stacklevel=2)
         folder = None if spill_dir is None else str(Path(spill_dir).absolute())
         if threads is None:
@@ -153,6 +157,8 @@ class Session:
             "seed": seed,
             "eval": eval,
             "device": device,
+            "host_budget": host_budget,
+            "gpu_profile": gpu_profile,
         }
         self._processing = Processing(
             argmax, channel_axis=channel_axis, layout=layout, scale=scale, mean=mean, std=std, pad_to=pad_to
@@ -311,7 +317,8 @@ class Session:
         least, most = sum(least for least, _ in needs), sum(most for _, most in needs)
         if not most:
             return 0, 0
-        budget = parse_budget(self._options["budget"]) or min(lib.lt_available_bytes(), 2 * _LARGEST_DEFAULT_CACHE)
+        asked = self._options["budget" if self._options["device"] == "cpu" else "host_budget"]
+        budget = parse_budget(asked) or min(lib.lt_available_bytes(), 2 * _LARGEST_DEFAULT_CACHE)
         return least, max(min(int(budget * _CACHE_SHARE), most), least)
 
     def _bound(self, inputs: Sequence[Input], outputs: Mapping[str, _Output], act: Callable[[Run], _Result]) -> _Result:
@@ -338,7 +345,10 @@ class Session:
                 try:
                     return attempt(handle, act)
                 except BudgetError as error:
-                    shortfall = error.min_bytes - lib.lt_session_summary(handle.pointer).contents.budget_bytes
+                    summary = lib.lt_session_summary(handle.pointer).contents
+                    shortfall = error.min_bytes - summary.budget_bytes
+                    if summary.gpu:  # the caches lie on the host
+                        shortfall = summary.host_bytes - summary.host_budget_bytes
                     if cache_bytes == least or shortfall <= 0:
                         spilling = self._floor_with_spill(error, attempt, least)
                         chunks = f"; {format_bytes(least)} of that is for the stores' chunks" if least else ""

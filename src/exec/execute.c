@@ -8,13 +8,19 @@ typedef struct executor {
     const lt_plan *plan;
     lt_execution *execution;
     const lt_space *arena_space;
-    int first_task;      /* The number of the current stage's first task, counted through the whole plan. */
-    double seconds_done; /* The plan's estimate for the steps so far. */
+    const lt_device *device; /* NULL on the host. */
+    int first_task;          /* The number of the current stage's first task, counted through the whole plan. */
+    double seconds_done;     /* The plan's estimate for the steps so far. */
     lt_error *error;
+    lt_traffic *traffic; /* If this is set, the steps are only counted there. */
 
     /* At most one load and one save are under way. */
     lt_copy load, save;
     const lt_task *saver; /* The task whose buffer the save reads. */
+
+    /* On a device, the sweep and the tile of the latest step, and the mark from when those began. */
+    int sweep, sweep_mark;
+    int64_t tile[LT_TILE_AXES];
 } executor;
 
 static char *in_arena(const executor *e, int64_t offset) {
@@ -22,6 +28,8 @@ static char *in_arena(const executor *e, int64_t offset) {
 }
 
 static const lt_storage *given_storage(const executor *e, const lt_task *task) {
+    if (e->traffic)
+        return &e->execution->spill;
     return task->slot == LT_NO_SLOT ? &lt_node_source(task->node)->storage : &e->execution->slots[task->slot];
 }
 
@@ -74,13 +82,21 @@ static void slide_to_fit(const executor *e, const lt_task *task, lt_cursor *curs
         return;
     cursor->base += shift;
     int64_t kept_bytes = (cursor->head - cursor->base) * task->element_bytes;
-    if (kept_bytes > 0)
-        e->arena_space->slide(in_arena(e, task->offset), lt_shape_elements(&task->held) / depth,
-                              depth * task->element_bytes, shift * task->element_bytes, kept_bytes);
+    int64_t rows = lt_shape_elements(&task->held) / depth;
+    if (kept_bytes > 0 && e->traffic)
+        lt_add_traffic(e->traffic, (lt_traffic){.moved_bytes = 2 * (double)(rows * kept_bytes), .launches = 1});
+    else if (kept_bytes > 0)
+        e->arena_space->slide(e->arena_space, in_arena(e, task->offset), rows, depth * task->element_bytes,
+                              shift * task->element_bytes, kept_bytes);
 }
 
 static lt_status start_copy(executor *e, lt_direction direction, const lt_task *task, const lt_storage *storage,
                             const lt_region *region, const lt_view *view) {
+    if (e->traffic) {
+        lt_shape extent = lt_region_extent(region);
+        e->traffic->link_bytes += (double)(lt_shape_elements(&extent) * task->element_bytes);
+        return LT_OK;
+    }
     lt_transfer transfer = {storage, &task->node->shape, (int)task->element_bytes, region, view, e->execution->threads};
     return lt_copy_start(direction == LT_TO_ARENA ? &e->load : &e->save, e->arena_space, direction, &transfer,
                          e->error);
@@ -91,6 +107,7 @@ static lt_status load(const lt_walk *walk, int t, const lt_region *region) {
     const lt_task *task = &walk->stage->tasks[t];
     lt_storage storage = task->home == LT_HOME_SPILL ? spill_storage(e, task) : *given_storage(e, task);
     lt_view view = view_of(e, task, &walk->cursors[t], region);
+    e->load.after = walk->cursors[t].mark;
     return start_copy(e, LT_TO_ARENA, task, &storage, region, &view);
 }
 
@@ -123,6 +140,17 @@ static lt_status report_overflow(const executor *e, const lt_node *node) {
                                     : "a value");
 }
 
+static lt_status count_call(const lt_call *call, lt_traffic *traffic) {
+    const lt_kernel *kernel = lt_kernel_of(call->node, call->machine);
+    lt_cost cost = {0};
+    if (kernel->count)
+        kernel->count(call, &cost);
+    else
+        lt_region_cost(call->node, call->machine, &call->region, call->algorithm, &cost);
+    lt_add_traffic(traffic, (lt_traffic){cost.moved_bytes, cost.link_bytes, cost.launches});
+    return LT_OK;
+}
+
 static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
     const executor *e = walk->context;
     const lt_task *task = &walk->stage->tasks[t];
@@ -150,7 +178,8 @@ static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
         .carried = lt_carried_region(task, &walk->cursors[t]),
         .overflowed = node->precision == LT_F16 || node->backward ? &overflowed : NULL,
     };
-    lt_status status = lt_kernel_of(node, call.machine)->run(&call, e->error);
+    lt_status status =
+        e->traffic ? count_call(&call, e->traffic) : lt_kernel_of(node, call.machine)->run(&call, e->error);
     if (status == LT_OK && atomic_load(&overflowed))
         status = report_overflow(e, node);
     if (status != LT_OK) {
@@ -169,6 +198,51 @@ static lt_status report_progress(executor *e, const lt_task *task) {
     return lt_fail(e->error, LT_ERROR_CANCELLED, "the run was cancelled");
 }
 
+/* ---- Devices ---- */
+
+/* A load must not overtake the kernels that use its ring: those of earlier sweeps, which may have had the same memory,
+ * its readers, and a slide. It overlaps all other kernels. */
+static void mark_before_step(const lt_walk *walk, int t, const lt_region *region) {
+    executor *e = walk->context;
+    const lt_task *task = &walk->stage->tasks[t];
+    lt_cursor *cursor = &walk->cursors[t];
+    if (task->sweep != e->sweep || memcmp(walk->tile, e->tile, sizeof e->tile) != 0) {
+        e->sweep = task->sweep;
+        memcpy(e->tile, walk->tile, sizeof e->tile);
+        e->sweep_mark = e->device->mark(e->device);
+    }
+    if (task->action != LT_LOAD)
+        return;
+    bool first = task->axis == LT_NO_AXIS || region->lo[task->axis] == cursor->tile.lo[task->axis];
+    if (first || slides(task))
+        cursor->mark = first ? e->sweep_mark : e->device->mark(e->device);
+}
+
+static void mark_after_step(const lt_walk *walk, const lt_task *task) {
+    const executor *e = walk->context;
+    for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++) {
+        const lt_task *input = &walk->stage->tasks[task->inputs[i]];
+        if (input->action == LT_LOAD && has_ring(input))
+            walk->cursors[task->inputs[i]].mark = e->device->mark(e->device);
+    }
+}
+
+/* A kernel's fault is older than any failure that the host has met since, and may be its cause. */
+static lt_status settle(const executor *e, lt_status status) {
+    lt_fault fault = {0};
+    lt_error error;
+    lt_status settled = e->device->settle(e->device, &e->plan->graph, &fault, &error);
+    if (fault.node)
+        e->execution->failed_node = fault.node;
+    if (fault.overflowed)
+        return report_overflow(e, fault.node);
+    if (settled == LT_OK || (status != LT_OK && !fault.node))
+        return status;
+    return lt_fail(e->error, settled, "%s", error.message);
+}
+
+/* ---- Steps and stages ---- */
+
 static lt_status step(lt_walk *walk, int t, const lt_region *region) {
     executor *e = walk->context;
     const lt_task *task = &walk->stage->tasks[t];
@@ -179,7 +253,13 @@ static lt_status step(lt_walk *walk, int t, const lt_region *region) {
         LT_TRY(lt_copy_wait(&e->save, e->error));
     if (slides(task))
         slide_to_fit(e, task, &walk->cursors[t], region->hi[task->axis]);
+    if (e->device)
+        mark_before_step(walk, t, region);
     LT_TRY(task->action == LT_LOAD ? load(walk, t, region) : compute(walk, t, region));
+    if (e->device)
+        mark_after_step(walk, task);
+    if (e->device && task_seconds)
+        LT_TRY(settle(e, LT_OK));
     if (task_seconds)
         task_seconds[e->first_task + t] += lt_now() - start;
     return report_progress(e, task);
@@ -195,6 +275,14 @@ static lt_status finish_copies(executor *e, lt_status status) {
     return status;
 }
 
+static lt_status walk_on_device(executor *e, lt_walk *walk) {
+    LT_TRY(e->device->enter(e->device, e->error));
+    e->sweep = -1;
+    lt_status status = settle(e, finish_copies(e, lt_walk_stage(walk)));
+    e->device->leave(e->device);
+    return status;
+}
+
 static lt_status run_stage(executor *e, const lt_stage *stage) {
     const lt_execution *execution = e->execution;
     lt_walk walk = {
@@ -204,10 +292,10 @@ static lt_status run_stage(executor *e, const lt_stage *stage) {
         .visit = step,
         .context = e,
     };
-    LT_TRY(finish_copies(e, lt_walk_stage(&walk)));
+    LT_TRY(e->device ? walk_on_device(e, &walk) : finish_copies(e, lt_walk_stage(&walk)));
     for (int h = 0; h < stage->handover_count; h++) {
         const lt_task *task = stage->handovers[h].task;
-        lt_storage storage = {.memory = in_arena(e, task->offset)};
+        lt_storage storage = {.memory = in_arena(e, task->offset), .device = e->device};
         if (task->home == LT_HOME_SPILL)
             storage = spill_storage(e, task);
         LT_TRY(execution->take(execution->user, stage->handovers[h].slot, &storage, e->error));
@@ -216,8 +304,12 @@ static lt_status run_stage(executor *e, const lt_stage *stage) {
 }
 
 lt_status lt_execute(const lt_plan *plan, lt_execution *execution, lt_error *error) {
-    executor e = {
-        .plan = plan, .execution = execution, .arena_space = plan->machine.backend->arena_space, .error = error};
+    const lt_backend *backend = plan->machine.backend;
+    executor e = {.plan = plan,
+                  .execution = execution,
+                  .arena_space = backend->arena_space,
+                  .device = backend->device,
+                  .error = error};
     execution->failed_node = NULL;
     execution->gradient_overflowed = false;
     int first = execution->half == LT_BACKWARD_HALF ? plan->forward_stages : 0;
@@ -230,4 +322,14 @@ lt_status lt_execute(const lt_plan *plan, lt_execution *execution, lt_error *err
         e.first_task += plan->stages[s].task_count;
     }
     return LT_OK;
+}
+
+lt_traffic lt_count_traffic(const lt_plan *plan) {
+    void *nowhere = (void *)LT_MIB; /* NOLINT(performance-no-int-to-ptr): a device's addresses are never followed */
+    lt_traffic traffic = {0};
+    lt_execution execution = {.arena = nowhere, .spill.memory = nowhere};
+    executor e = {.plan = plan, .execution = &execution, .traffic = &traffic};
+    for (const lt_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++)
+        lt_walk_stage(&(lt_walk){.stage = stage, .cursors = plan->cursors, .warm = true, .visit = step, .context = &e});
+    return traffic;
 }

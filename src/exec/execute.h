@@ -35,4 +35,8 @@ typedef struct lt_execution {
 
 lt_status lt_execute(const lt_plan *plan, lt_execution *execution, lt_error *error);
 
+/* Goes through the steps of a plan for a device without carrying them out, and adds up what they come to in a run that
+ * finds the kept tensors in place. */
+lt_traffic lt_count_traffic(const lt_plan *plan);
+
 #endif

@@ -45,7 +45,7 @@ bool lt_region_cost(const lt_node *node, const lt_machine *machine, const lt_reg
 
 double lt_copy_seconds(const lt_machine *machine, lt_direction direction, double runs, double bytes) {
     const lt_space *space = machine->backend->spill_space;
-    return space ? space->copy_seconds(&machine->hardware, direction, runs, bytes) : 0;
+    return space ? space->copy_seconds(space, &machine->hardware, direction, runs, bytes) : 0;
 }
 
 double lt_traffic_seconds(const lt_machine *machine, double moved_bytes, double buffer_bytes) {

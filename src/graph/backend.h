@@ -33,7 +33,6 @@ typedef struct lt_cost {
     /* Only a device with a memory of its own counts these. */
     double moved_bytes; /* What its kernels read and write there, with each operand counted once for each launch. */
     double link_bytes;  /* What the call copies to and from the host. */
-    int64_t host_bytes; /* The workspace that it needs on the host. */
     int launches;       /* The kernels and the calls of libraries that it starts. */
 } lt_cost;
 
@@ -74,6 +73,11 @@ typedef struct lt_kernel {
      * come from this function, and `cost` only guides the search. */
     void (*region_cost)(const lt_node *node, const lt_region *region, lt_cost *cost);
 
+    /* Optional, for a device's kernel whose launches and traffic depend on the views. It gives the cost of one call
+     * exactly, into a zeroed `cost`. It must not touch the device, and the call's addresses are only aligned as real
+     * ones. */
+    void (*count)(const lt_call *call, lt_cost *cost);
+
     /* Computes any region, and writes nothing outside it. It gets every type and attribute that the primitive's
      * header allows. It fails on bad data, such as an index out of range, and for a case that it does not implement.
      * NULL in a backend whose plans are written out for another program to run. */
@@ -90,6 +94,9 @@ typedef struct lt_device_options {
 struct lt_backend {
     const char *name;
 
+    /* NULL if the backend computes on the host. Otherwise the budget is the device's, and the host has a second. */
+    const lt_device *device;
+
     /* Returns NULL for a kind that the backend cannot compute. A graph that has such a node is refused. */
     const lt_kernel *(*find_kernel)(lt_op_kind kind);
 
@@ -98,8 +105,8 @@ struct lt_backend {
     const lt_space *arena_space;
 
     /* Where tensors may go when the arena has no room. The planner prices every load and save as a copy from or to
-     * this space. With NULL, loads and saves count as free. A session spills only to files, so it takes a spill
-     * directory only if this is lt_file_space. */
+     * this space. With NULL, loads and saves count as free. On the host, a session spills only to files, so it
+     * takes a spill directory only if this is lt_file_space. A device spills to a block of this space. */
     const lt_space *spill_space;
 
     /* True if the kernels set lt_call.overflowed. Only then can the trainer scale a float16 loss by itself. */
@@ -154,6 +161,11 @@ bool lt_region_cost(const lt_node *node, const lt_machine *machine, const lt_reg
 /* True if kernels can use a tensor in the caller's memory where it lies. */
 static inline bool lt_computes_in_place(const lt_backend *backend) {
     return !backend->arena_space || backend->arena_space == &lt_host_space;
+}
+
+/* True if kernels use the tensor of a port where it lies, without a copy. */
+static inline bool lt_borrows(const lt_backend *backend, const lt_port *port) {
+    return !port->handed && (lt_computes_in_place(backend) ? port->in_memory : port->on_device);
 }
 
 /* The time of a load or a save that comes in `runs` contiguous pieces. */

@@ -52,6 +52,8 @@ typedef struct lt_port {
     int slot;
     bool in_memory; /* True if the slot's storage will be memory. Steps can then use it in place, without a copy. */
 
+    bool on_device; /* True if that memory is the device's. Steps on a device can use no other in place. */
+
     /* True for an input that is a weight and not data, such as a weight that is being trained. The passes and the
      * planner treat it as they treat a weight in the model's file. */
     bool weight;

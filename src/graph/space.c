@@ -17,18 +17,26 @@ static bool copy_at_once(lt_copy *copy) {
     return false;
 }
 
-static void slide_on_host(char *data, int64_t rows, int64_t pitch, int64_t shift, int64_t bytes) {
+static bool resize_on_host(const lt_space *space, lt_heap *heap, lt_resizable_block *block, int64_t bytes) {
+    (void)space;
+    return lt_block_resize(heap, block, bytes);
+}
+
+static void slide_on_host(const lt_space *space, char *data, int64_t rows, int64_t pitch, int64_t shift,
+                          int64_t bytes) {
+    (void)space;
     for (int64_t row = 0; row < rows; row++)
         memmove(data + row * pitch, data + row * pitch + shift, (size_t)bytes);
 }
 
-static double host_seconds(const lt_hardware *hardware, lt_direction direction, double runs, double bytes) {
-    (void)hardware, (void)direction, (void)runs;
+static double host_seconds(const lt_space *space, const lt_hardware *hardware, lt_direction direction, double runs,
+                           double bytes) {
+    (void)space, (void)hardware, (void)direction, (void)runs;
     return bytes * HOST_BYTE_SECONDS;
 }
 
 const lt_space lt_host_space = {
-    .resize = lt_block_resize, .start = copy_at_once, .slide = slide_on_host, .copy_seconds = host_seconds};
+    .resize = resize_on_host, .start = copy_at_once, .slide = slide_on_host, .copy_seconds = host_seconds};
 
 /* ---- Files ---- */
 
@@ -61,7 +69,9 @@ static void wait_for_file(lt_copy *copy) {
     lt_background_wait(copy->threads);
 }
 
-static double file_seconds(const lt_hardware *hardware, lt_direction direction, double runs, double bytes) {
+static double file_seconds(const lt_space *space, const lt_hardware *hardware, lt_direction direction, double runs,
+                           double bytes) {
+    (void)space;
     if (direction == LT_FROM_ARENA)
         return runs * WRITE_CALL_SECONDS + bytes * WRITE_BYTE_SECONDS;
     double seconds = runs * READ_CALL_SECONDS + bytes * READ_BYTE_SECONDS;
@@ -93,8 +103,9 @@ lt_status lt_copy_start(lt_copy *copy, const lt_space *arena_space, lt_direction
     copy->region = *transfer->region;
     copy->view = *transfer->view;
     copy->threads = transfer->threads;
-    const lt_space *space = copying_space(arena_space, transfer->storage);
-    copy->space = space->start(copy) ? space : NULL;
+    copy->space = copying_space(arena_space, transfer->storage);
+    if (!copy->space->start(copy))
+        copy->space = NULL;
     return copy->space ? LT_OK : outcome(copy, error);
 }
 

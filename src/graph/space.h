@@ -25,6 +25,9 @@ typedef struct lt_copy {
     lt_view view;
     lt_threads *threads; /* The host's pool, or NULL. */
 
+    /* On a device, a load need wait only for the kernels before this mark. The caller sets it before each start. */
+    int after;
+
     lt_status status; /* The space sets this, with `error`, by the time that the copy has ended. */
     lt_error error;
 } lt_copy;
@@ -32,21 +35,23 @@ typedef struct lt_copy {
 struct lt_space {
     /* Allocates, grows, shrinks or, for 0 bytes, frees a block, and counts it in `heap`. It has the contract of
      * lt_block_resize in base/memory.h. NULL for files, which grow as they are written. */
-    bool (*resize)(lt_heap *heap, lt_resizable_block *block, int64_t bytes);
+    bool (*resize)(const lt_space *space, lt_heap *heap, lt_resizable_block *block, int64_t bytes);
 
     /* Starts a copy, and returns true if it is still under way, or false if it has ended already. A device's space
      * is given every load and save of an arena that lies in it, whatever the storage at the other end. */
     bool (*start)(lt_copy *copy);
 
-    /* Returns when a copy that was left under way has ended. NULL if `start` leaves none so. */
+    /* Returns when a copy that was left under way has ended. A device need only make its later kernels wait for the
+     * copy, which then ends when the device is settled. NULL if `start` leaves no copy under way. */
     void (*wait)(lt_copy *copy);
 
     /* For a space that holds an arena. Each of `rows` rows, which lie `pitch` bytes apart, gets `bytes` bytes moved
      * from offset `shift` to its start. The two ranges may overlap. */
-    void (*slide)(char *data, int64_t rows, int64_t pitch, int64_t shift, int64_t bytes);
+    void (*slide)(const lt_space *space, char *data, int64_t rows, int64_t pitch, int64_t shift, int64_t bytes);
 
     /* For a space that is spilled to. The estimated time of a copy that comes in `runs` contiguous pieces. */
-    double (*copy_seconds)(const lt_hardware *hardware, lt_direction direction, double runs, double bytes);
+    double (*copy_seconds)(const lt_space *space, const lt_hardware *hardware, lt_direction direction, double runs,
+                           double bytes);
 };
 
 /* The host's memory. Kernels whose arena lies here also use the caller's tensors in place, without a copy. */

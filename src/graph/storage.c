@@ -71,6 +71,8 @@ static lt_status move_run(const mover *m, const int64_t *index, int64_t slices, 
     int64_t offset = element * transfer->element_bytes;
     if (storage->memory) {
         char *stored = (char *)storage->memory + offset;
+        if (storage->device)
+            return storage->device->exchange(storage->device, m->writing, stored, data, bytes, error);
         memcpy(m->writing ? stored : data, m->writing ? data : stored, (size_t)bytes);
         return LT_OK;
     }

@@ -5,11 +5,13 @@
 
 #include "base/file.h"
 #include "base/threads.h"
+#include "graph/device.h"
 #include "graph/view.h"
 
 /* Exactly one of `memory`, `file` and `callback` is set. */
 typedef struct lt_storage {
     void *memory;
+    const lt_device *device; /* NULL, or the device on which `memory` is an address. */
     const lt_file *file;
     int64_t offset;  /* Where the tensor starts in the file. */
     bool swap_bytes; /* True if the file has the opposite byte order. Only reads swap the bytes. */

@@ -13,13 +13,19 @@ lt_status lt_stored_require_values(const lt_stored *tensor, lt_error *error) {
                    tensor->name);
 }
 
-static lt_status read_as_stored(const lt_stored *tensor, int64_t first, int64_t count, void *data, lt_error *error) {
-    LT_TRY(lt_stored_require_values(tensor, error));
+/* `move` is lt_storage_read or lt_storage_write. */
+static lt_status move_elements(lt_status (*move)(const lt_transfer *, lt_error *), const lt_stored *tensor,
+                               int64_t first, int64_t count, void *data, lt_error *error) {
     lt_shape vector = {1, {lt_shape_elements(&tensor->shape)}};
     lt_region region = {.rank = 1, .lo = {first}, .hi = {first + count}};
     int element_bytes = lt_dtype_bytes(tensor->dtype);
     lt_view view = lt_view_dense(data, &region, element_bytes);
-    return lt_storage_read(&(lt_transfer){&tensor->storage, &vector, element_bytes, &region, &view, NULL}, error);
+    return move(&(lt_transfer){&tensor->storage, &vector, element_bytes, &region, &view, NULL}, error);
+}
+
+static lt_status read_as_stored(const lt_stored *tensor, int64_t first, int64_t count, void *data, lt_error *error) {
+    LT_TRY(lt_stored_require_values(tensor, error));
+    return move_elements(lt_storage_read, tensor, first, count, data, error);
 }
 
 static void convert(lt_dtype from, const char *source, lt_dtype to, char *target, int64_t count) {
@@ -52,12 +58,13 @@ lt_status lt_stored_read(const lt_stored *tensor, int64_t first, int64_t count, 
 lt_status lt_stored_copy(const lt_stored *tensor, lt_dtype dtype, const lt_storage *to, lt_buffer buffer,
                          lt_error *error) {
     const int64_t count = lt_shape_elements(&tensor->shape), bytes = lt_dtype_bytes(dtype);
-    if (to->memory)
+    if (to->memory && !to->device)
         return lt_stored_read(tensor, 0, count, dtype, to->memory, error);
+    lt_stored copy = {.dtype = dtype, .shape = tensor->shape, .storage = *to};
     for (int64_t first = 0; first < count; first += buffer.bytes / bytes) {
         int64_t part = lt_min(count - first, buffer.bytes / bytes);
         LT_TRY(lt_stored_read(tensor, first, part, dtype, buffer.memory, error));
-        LT_TRY(lt_file_write(to->file, to->offset + first * bytes, buffer.memory, part * bytes, error));
+        LT_TRY(move_elements(lt_storage_write, &copy, first, part, buffer.memory, error));
     }
     return LT_OK;
 }

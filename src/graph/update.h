@@ -36,6 +36,8 @@ typedef struct lt_updater {
 
     /* LT_UPDATE_BUFFER_BYTES for each thread, through which operands in files pass. Unused if all are in memory. */
     float *buffers;
+
+    const lt_device *device; /* The backend's. Operands may lie on it too. */
 } lt_updater;
 
 #endif

@@ -177,8 +177,9 @@ static lt_status build_stages(builder *b, const lt_partition *partition, lt_zone
         plan->forward_stages += partition->groups[s].end <= analysis->cuts[analysis->forward_cuts];
     }
     LT_TRY(lt_assign_offsets(plan, b->producers, work->heap, error));
-    plan->resident_bytes = plan->zone.bytes + plan->graph.zone.bytes + lt_heap_rounded(plan->arena_bytes);
     const lt_backend *backend = plan->machine.backend;
+    plan->resident_bytes = backend->device ? lt_round_up(lt_max(plan->arena_bytes, 1), backend->device->block_bytes)
+                                           : lt_plan_own_bytes(plan) + lt_heap_rounded(plan->arena_bytes);
     plan->resident_bytes += backend->constant_bytes ? backend->constant_bytes(&plan->graph) : 0;
     return LT_OK;
 }

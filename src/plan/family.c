@@ -92,7 +92,12 @@ lt_status lt_solve_band(lt_planner *planner, const lt_rung *rung, int band, bool
 lt_status lt_candidate_at(lt_planner *planner, const lt_solved *solved, int level, lt_candidate *candidate) {
     *candidate = (lt_candidate){.variant = solved->variant};
     LT_TRY(lt_search_partition(&solved->search, level, &planner->bench.lasting, &candidate->partition, planner->error));
-    return lt_realise(&planner->bench, candidate, planner->error);
+    LT_TRY(lt_realise(&planner->bench, candidate, planner->error));
+    const lt_plan *plan = planner->bench.plan;
+    int64_t host_limit = planner->request->host_limit;
+    if (host_limit > 0 && plan->spill_bytes > 0 && lt_plan_host_bytes(plan) > host_limit)
+        candidate->resident_bytes = INT64_MAX;
+    return LT_OK;
 }
 
 /* A level bounds only the arena, but what a plan takes beside its arena is much the same for every partition. */

@@ -31,9 +31,9 @@ typedef struct lt_solved {
     int top; /* The highest level that may be chosen. */
 } lt_solved;
 
-/* The most memory that planning has taken so far. */
+/* The most memory that planning has taken so far, of the memory that the limit is for. */
 static inline int64_t lt_planning_bytes(const lt_planner *planner) {
-    return planner->bench.heap->peak - planner->heap_before;
+    return planner->request->machine.backend->device ? 0 : planner->bench.heap->peak - planner->heap_before;
 }
 
 /* The time that a rung would take with unlimited room. */
@@ -62,7 +62,8 @@ double lt_highest_level(int64_t limit, const lt_candidate *like);
 lt_status lt_solve_roomy(lt_planner *planner, const lt_rung *rung, bool keep_weights, bool strips, lt_solved *solved);
 lt_status lt_solve_band(lt_planner *planner, const lt_rung *rung, int band, bool keep_weights, lt_solved *solved);
 
-/* Builds the plan of one level, and so finds its exact size. */
+/* Builds the plan of one level, and so finds its exact size. A plan that spills too much gets a size that no limit
+ * allows. */
 lt_status lt_candidate_at(lt_planner *planner, const lt_solved *solved, int level, lt_candidate *candidate);
 
 /* Adds the search's levels to the request's curve of time against memory, and releases the search. */

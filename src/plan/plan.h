@@ -110,10 +110,20 @@ typedef struct lt_plan {
     int64_t arena_bytes;
     int64_t kept_bytes; /* The last bytes before `cursor_offset`, which hold the tensors of LT_HOME_KEPT. */
     int64_t spill_bytes;
-    int64_t resident_bytes; /* The memory that a run holds: the plan itself, and its arena. */
+    int64_t resident_bytes; /* The memory that a run holds: the plan itself, and its arena. On a device, the arena. */
     int64_t planning_bytes; /* The most memory that making the plan took, which was before the arena existed. */
     double seconds;         /* The estimated time of a run that finds the kept tensors in place. */
 } lt_plan;
+
+/* The host's memory that the plan itself takes. */
+static inline int64_t lt_plan_own_bytes(const lt_plan *plan) {
+    return plan->zone.bytes + plan->graph.zone.bytes;
+}
+
+/* The host's memory that a plan for a device takes, if it spills there. */
+static inline int64_t lt_plan_host_bytes(const lt_plan *plan) {
+    return lt_plan_own_bytes(plan) + (plan->spill_bytes ? lt_heap_rounded(plan->spill_bytes) : 0);
+}
 
 /* `plan` may be NULL. */
 void lt_plan_free(lt_plan *plan);

@@ -10,6 +10,7 @@
 typedef struct lt_plan_request {
     lt_machine machine;
     int64_t limit_bytes; /* Neither the plan's resident_bytes nor its planning_bytes may exceed this. */
+    int64_t host_limit;  /* 0, or the most that lt_plan_host_bytes may be for a plan that spills. */
     bool smallest;       /* Make the floor's plan, whatever `limit_bytes` says. */
     bool below_floor;    /* Accept any plan that fits, however slow. A run that is under way has no other choice. */
     bool may_spill;

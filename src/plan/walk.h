@@ -13,6 +13,7 @@ typedef struct lt_cursor {
     int64_t target; /* The head that the puller is waiting for. */
     int puller;     /* The reader that is pulling this task. */
     int next_input; /* The inputs before this one are ready for the task's next step. */
+    int mark;       /* For the visitor's own use too. */
     bool active;    /* True if the task has any step in this tile. */
 } lt_cursor;
 

@@ -145,6 +145,16 @@ static void stage_name(builder *b, const lt_report *report, int index, const cha
 
 /* ---- The figures ---- */
 
+static void put_gpu_figures(builder *b, const lt_summary *summary) {
+    phrase(b, "on %s (%.60s), by its profile", summary->device, summary->gpu);
+    figure(b, "host's peak", summary->host_bytes);
+    phrase(b, "of a budget of %s", BYTES(summary->host_budget_bytes));
+    figure(b, "moved on the card", summary->moved_bytes);
+    phrase(b, "in %" PRId64 " launch%s", summary->launches, summary->launches == 1 ? "" : "es");
+    figure(b, "over the link", summary->link_bytes);
+    text(b, "between the host and the card, both ways");
+}
+
 static void put_figures(builder *b, const lt_report *report) {
     const lt_report_context *context = &report->analysis.context;
     const lt_summary *summary = &context->summary;
@@ -161,7 +171,10 @@ static void put_figures(builder *b, const lt_report *report) {
     row(b);
     text(b, "estimated time");
     text(b, SECONDS(summary->estimated_seconds));
-    phrase(b, "on %d thread%s with %s", summary->threads, plural(summary->threads), summary->instruction_set);
+    if (summary->gpu)
+        put_gpu_figures(b, summary);
+    else
+        phrase(b, "on %d thread%s with %s", summary->threads, plural(summary->threads), summary->instruction_set);
     if (summary->spill_bytes) {
         figure(b, "disk", summary->spill_bytes);
         text(b, "in the spill directory");
@@ -270,7 +283,7 @@ static void explain_floor(builder *b, const lt_report *report) {
     figure(b, "The smallest budget", smallest);
     if (floor->arena_bytes == 0) {
         text(b, "Loading the model's structure sets it.");
-    } else if (floor->layer == LT_NO_LAYER) {
+    } else if (floor->layer == LT_NO_LAYER || context->summary.gpu) {
         phrase(b, "Its plan has an arena of %s.", BYTES(floor->arena_bytes));
     } else {
         const char *others = context->trains                   ? "the weights, the optimiser, "

@@ -1,5 +1,7 @@
 #include "report/json.h"
 
+#include <string.h>
+
 #include "formats/json_writer.h"
 #include "report/contents.h"
 
@@ -32,6 +34,16 @@ static void put_summary(lt_json_writer *json, const lt_summary *summary, const c
     lt_json_put_integer(json, "threads", summary->threads);
     lt_json_put_string(json, "instruction_set", summary->instruction_set);
     lt_json_put_string(json, "device", summary->device);
+    /* A caller that was built with an earlier lowtide.h has a summary that ends here, and no GPU. */
+    if (!summary->device || strcmp(summary->device, "cpu") == 0 || !summary->gpu)
+        return;
+    lt_json_break_line(json, 1);
+    lt_json_put_string(json, "gpu", summary->gpu);
+    lt_json_put_integer(json, "host_bytes", summary->host_bytes);
+    lt_json_put_integer(json, "host_budget_bytes", summary->host_budget_bytes);
+    lt_json_put_integer(json, "moved_bytes", summary->moved_bytes);
+    lt_json_put_integer(json, "link_bytes", summary->link_bytes);
+    lt_json_put_integer(json, "launches", summary->launches);
 }
 
 /* ---- Layers, stages and tasks, which plans and profiles share ---- */

@@ -66,14 +66,26 @@ static int64_t drop_one(lt_cache *cache, lt_prepared **link) {
 }
 
 static bool resize_arena(lt_cache *cache, int64_t bytes) {
-    return cache->arena_space->resize(cache->heap, &cache->arena, bytes);
+    if (bytes <= 0 && !cache->arena.memory)
+        return true;
+    const lt_space *space = cache->backend->arena_space;
+    return space->resize(space, cache->backend->device ? &cache->device_heap : cache->heap, &cache->arena, bytes);
+}
+
+static bool resize_spill(lt_cache *cache, int64_t bytes) {
+    if (bytes == cache->spill.bytes)
+        return true;
+    cache->warm = NULL;
+    return cache->backend->spill_space->resize(cache->backend->spill_space, cache->heap, &cache->spill, bytes);
 }
 
 /* The arena is evicted before any plan: faulting a page in again costs far less than planning again. */
 static void reclaim(void *owner, int64_t bytes) {
     lt_cache *cache = owner;
     int64_t target = cache->heap->live - bytes;
-    if (!cache->in_use) {
+    if (!cache->in_use && cache->backend->device) {
+        resize_spill(cache, 0);
+    } else if (!cache->in_use) {
         resize_arena(cache, lt_floor_div(cache->arena.bytes - bytes, ARENA_STEP) * ARENA_STEP);
         cache->warm = NULL;
     }
@@ -82,7 +94,7 @@ static void reclaim(void *owner, int64_t bytes) {
 }
 
 void lt_cache_init(lt_cache *cache, lt_heap *heap) {
-    *cache = (lt_cache){.heap = heap, .arena_space = &lt_host_space};
+    *cache = (lt_cache){.heap = heap};
     heap->reclaim = reclaim;
     heap->owner = cache;
     heap->ceiling = LT_NO_LIMIT;
@@ -96,6 +108,7 @@ void lt_cache_release(lt_cache *cache) {
 
 void lt_cache_drop_arena(lt_cache *cache) {
     resize_arena(cache, 0);
+    resize_spill(cache, 0);
     cache->warm = NULL;
 }
 
@@ -145,7 +158,21 @@ void lt_cache_set_ceiling(lt_cache *cache, int64_t bytes) {
         reclaim(cache, excess);
 }
 
+/* Nothing else on a device could make the arena shrink, so it always has the size of the plan in use. */
+static lt_status fit_device(lt_cache *cache, const lt_device *device, lt_error *error) {
+    const lt_plan *plan = cache->in_use->plan;
+    if (plan->resident_bytes != cache->arena.bytes) {
+        cache->warm = NULL;
+        if (!resize_arena(cache, plan->resident_bytes))
+            return device->explain_shortage(device, plan->resident_bytes, error);
+    }
+    int64_t spill_bytes = cache->in_use->spills_to_host ? lt_heap_rounded(plan->spill_bytes) : 0;
+    return resize_spill(cache, spill_bytes) ? LT_OK : device->explain_shortage(device, 0, error);
+}
+
 lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error) {
+    if (cache->backend->device)
+        return fit_device(cache, cache->backend->device, error);
     int64_t bytes = lt_heap_rounded(cache->in_use->plan->arena_bytes);
     if (bytes <= cache->arena.bytes)
         return LT_OK;

@@ -18,6 +18,10 @@ typedef struct lt_memory_estimate {
     int64_t spill_bytes;
     double seconds;
     bool unbounded; /* True if some size has no worst case. The figures then cover only the phases before that one. */
+
+    /* With a device, `budget`, `preferred`, `peak` and `floor` are for its memory. */
+    int64_t host_peak;
+    lt_traffic traffic;
 } lt_memory_estimate;
 
 /* The sizes of the model's layers, for reports. */
@@ -47,17 +51,28 @@ typedef struct lt_prepared {
     int64_t running; /* What running it takes. */
     lt_floor floor;  /* The smallest budget for it, if that was looked for. */
 
+    /* With a device, those three are for its memory. */
+    int64_t host_peak;
+    lt_traffic traffic;  /* That of a run that finds the kept tensors in place. */
+    bool spills_to_host; /* True if the plan spills to the host's memory, and not to the spill directory. */
+
     lt_model_sizes sizes;        /* Its `layers` is NULL unless the client asked to keep them. */
     lt_memory_estimate estimate; /* Only in a first phase. Its `phases` is 0 until a promise has been made. */
 } lt_prepared;
 
+static inline int64_t lt_disk_spill_bytes(const lt_prepared *prepared) {
+    return prepared->spills_to_host ? 0 : prepared->plan->spill_bytes;
+}
+
 typedef struct lt_cache {
     lt_heap *heap;
-    lt_prepared *phases;         /* A list, with the most recently used first. */
-    const lt_prepared *in_use;   /* While this is set, neither that phase nor the arena is given up. */
-    const lt_space *arena_space; /* The host's, until the session has chosen its backend. */
+    lt_prepared *phases;       /* A list, with the most recently used first. */
+    const lt_prepared *in_use; /* While this is set, neither that phase nor the arena is given up. */
+    const lt_backend *backend; /* It has the spaces for the two blocks below. NULL until the session has chosen it. */
     lt_resizable_block arena;
-    const lt_prepared *warm; /* If not NULL, the arena is still as a successful run of that phase left it. */
+    lt_resizable_block spill; /* What a device spills to the host. It is given up together with the arena. */
+    lt_heap device_heap;      /* Counts an arena that lies on a device, in place of `heap`. */
+    const lt_prepared *warm;  /* If not NULL, the arena is still as a successful run of that phase left it. */
 } lt_cache;
 
 /* Copies `key` and `phase`. Returns NULL if there is no memory. */
@@ -85,7 +100,7 @@ void lt_cache_set_ceiling(lt_cache *cache, int64_t bytes);
 
 void lt_cache_drop_arena(lt_cache *cache);
 
-/* Makes the arena large enough for the plan in use. */
+/* Makes the arena large enough for the plan in use, and gives it the block that it spills to. */
 lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error);
 
 #endif

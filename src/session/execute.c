@@ -34,10 +34,15 @@ static bool report_planning(void *user) {
 
 /* ---- Phases ---- */
 
+static int64_t *host_promise(lt_session *session) {
+    return lt_session_device(session) ? &session->summary.host_bytes : &session->summary.planned_bytes;
+}
+
 /* Only a phase that the dry run could not bound raises the promise, and never past the budget. */
-static void raise_promise(lt_session *session, int64_t bytes) {
+static void raise_promise(lt_session *session, int64_t bytes, int64_t host_bytes) {
     session->summary.planned_bytes = lt_max(session->summary.planned_bytes, bytes);
-    lt_cache_set_ceiling(&session->cache, session->summary.planned_bytes - lt_session_fixed_bytes(session));
+    session->summary.host_bytes = lt_max(session->summary.host_bytes, host_bytes);
+    lt_cache_set_ceiling(&session->cache, *host_promise(session) - lt_session_fixed_bytes(session));
 }
 
 lt_status lt_begin_phase(lt_run *run, lt_prepared *prepared, int64_t spilled_bytes, lt_storage *slots,
@@ -48,8 +53,8 @@ lt_status lt_begin_phase(lt_run *run, lt_prepared *prepared, int64_t spilled_byt
     run->phases++;
     if (prepared->first)
         prepared->estimate = run->estimate;
-    raise_promise(session, prepared->peak);
-    int64_t spill_bytes = lt_max(run->estimate.spill_bytes, prepared->plan->spill_bytes + spilled_bytes);
+    raise_promise(session, prepared->peak, prepared->host_peak);
+    int64_t spill_bytes = lt_max(run->estimate.spill_bytes, lt_disk_spill_bytes(prepared) + spilled_bytes);
     LT_TRY(lt_check_disk_room(session, phase, spill_bytes, error));
     for (const lt_phase_result *result = phase->results; result < phase->results + phase->result_count; result++)
         if (run->writes_outputs && result->slot < lt_binding_count(session))
@@ -69,10 +74,12 @@ static lt_status hand_over(void *user, int slot, const lt_storage *storage, lt_e
 
 lt_status lt_execute_phase(lt_run *run, const lt_execute_request *request, lt_error *error) {
     const lt_session *session = run->session;
+    lt_storage spill = {.memory = session->cache.spill.memory};
+    spill.file = spill.memory ? NULL : session->spill;
     lt_execution execution = {.arena = session->cache.arena.memory,
                               .warm = run->warm,
                               .slots = request->slots,
-                              .spill = {.file = session->spill},
+                              .spill = spill,
                               .threads = session->threads,
                               .progress = run->options.progress ? report_phase : NULL,
                               .user = run,
@@ -133,7 +140,7 @@ lt_status lt_start_work(lt_run *run, lt_error *error) {
     lt_session *session = run->session;
     session->poll = (lt_poll){0};
     run->next_progress = 0;
-    raise_promise(session, 0);
+    raise_promise(session, 0, 0);
     if (run->options.progress && !report_seconds(run, 0))
         return lt_fail(error, LT_ERROR_CANCELLED, "the run was cancelled");
     if (run->options.profile)
@@ -146,7 +153,8 @@ static void complete_summary(const lt_run *run) {
     /* A plan with very many tasks for each layer outgrows the allowance for profiles, and the summary must show that.
      */
     if (run->profile)
-        summary->planned_bytes += lt_max(2 * lt_report_own_bytes(run->profile) - run->session->profile_allowance, 0);
+        *host_promise(run->session) +=
+            lt_max(2 * lt_report_own_bytes(run->profile) - run->session->profile_allowance, 0);
     if (summary->budget_bytes == LT_NO_LIMIT)
         summary->budget_bytes = summary->planned_bytes;
 }

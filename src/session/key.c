@@ -28,6 +28,8 @@ lt_key_builder lt_start_key(const lt_session *session, lt_zone *zone) {
     lt_key_builder builder = {.zone = zone};
     int64_t fixed = lt_session_fixed_bytes(session);
     lt_key_append(&builder, &fixed, sizeof fixed);
+    if (lt_session_device(session))
+        lt_key_append(&builder, &session->client_device_bytes, sizeof session->client_device_bytes);
     for (int i = 0; i < session->input_count; i++)
         lt_key_append_given(&builder, &session->given[i]);
     return builder;

@@ -34,27 +34,46 @@ static lt_status settle_options(lt_session *session, const lt_session_options *g
         return lt_fail(error, LT_ERROR_USAGE, "the reserved bytes are out of range");
     if (options->threads < 0 || options->threads > MAX_THREADS)
         return lt_fail(error, LT_ERROR_USAGE, "the number of threads must be from 1 to %d", MAX_THREADS);
-    if ((unsigned)options->precision > LT_PRECISION_FP16)
+    if ((unsigned)options->precision > LT_PRECISION_TF32)
         return lt_fail(error, LT_ERROR_USAGE, "%d is no precision", (int)options->precision);
-    session->asked_budget = options->budget_bytes;
+    if (options->host_budget_bytes < 0)
+        return lt_fail(error, LT_ERROR_USAGE, "the host's budget must be a size");
     if (options->threads == 0)
         options->threads = default_threads();
-    if (options->budget_bytes == 0)
-        options->budget_bytes = default_budget(options->threads);
+    return LT_OK;
+}
+
+static lt_status open_backend(lt_session *session, lt_error *error) {
+    lt_session_options *options = &session->options;
+    lt_device_options wanted = {.profile = options->gpu_profile, .tf32 = options->precision == LT_PRECISION_TF32};
+    LT_TRY(lt_open_backend(options->device, wanted, &session->files, &session->machine.backend, error));
+    const lt_backend *backend = session->machine.backend;
+    if (!backend->device && (options->gpu_profile || options->host_budget_bytes))
+        return lt_fail(error, LT_ERROR_USAGE, "%s is for a GPU, and the device is '%s'",
+                       options->gpu_profile ? "a GPU profile" : "a budget for the host", backend->name);
+    if (!backend->device && options->spill_directory && backend->spill_space != &lt_file_space)
+        return lt_fail(error, LT_ERROR_USAGE, "the device '%s' cannot spill: leave the spill directory out",
+                       backend->name);
+    /* The caller's strings need not outlive the call. */
+    options->device = backend->name;
+    options->gpu_profile = NULL;
+    if (wanted.tf32)
+        options->precision = LT_PRECISION_FP32;
     return LT_OK;
 }
 
 static lt_status choose_machine(lt_session *session, lt_error *error) {
     lt_session_options *options = &session->options;
-    lt_machine *machine = &session->machine;
-    *machine = (lt_machine){.direct_sums = options->no_winograd};
-    LT_TRY(lt_find_backend(options->device, &machine->backend, error));
-    options->device = machine->backend->name; /* The caller's string need not outlive the call. */
-    session->cache.arena_space = machine->backend->arena_space;
-    if (options->spill_directory && machine->backend->spill_space != &lt_file_space)
-        return lt_fail(error, LT_ERROR_USAGE, "the device '%s' cannot spill: leave the spill directory out",
-                       options->device);
-    return lt_detect_hardware(options->threads, &machine->hardware, error);
+    session->machine = (lt_machine){.direct_sums = options->no_winograd};
+    LT_TRY(open_backend(session, error));
+    session->cache.backend = session->machine.backend;
+    const lt_device *device = lt_session_device(session);
+    session->asked_budget = options->budget_bytes;
+    if (options->budget_bytes == 0)
+        options->budget_bytes = device ? device->default_budget : default_budget(options->threads);
+    if (device && options->host_budget_bytes == 0)
+        options->host_budget_bytes = default_budget(options->threads);
+    return lt_detect_hardware(options->threads, &session->machine.hardware, error);
 }
 
 static lt_status open_spill_files(lt_session *session, lt_error *error) {
@@ -101,9 +120,7 @@ static lt_status start(lt_session *session, const lt_model_source *source, const
     LT_TRY(lt_threads_start(&session->zone, session->machine.hardware.threads, &session->threads, error));
     session->loading_bytes = session->work.peak;
     lt_allow_for_profiles(session, false);
-    session->summary = (lt_summary){.instruction_set = lt_isa_name(session->machine.hardware.isa),
-                                    .threads = session->machine.hardware.threads,
-                                    .device = session->options.device};
+    lt_reset_summary(session);
     return LT_OK;
 }
 
@@ -156,6 +173,8 @@ void lt_session_close(lt_session *session) {
         return;
     lt_threads_stop(session->threads);
     lt_cache_release(&session->cache);
+    if (session->machine.backend && session->machine.backend->close)
+        session->machine.backend->close(session->machine.backend);
     lt_file_close(session->spill);
     lt_file_close(session->carried_spill);
     lt_close_lent_files(session);

@@ -3,31 +3,42 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "exec/execute.h"
 #include "passes/optimise.h"
 #include "report/finish.h"
 #include "report/report.h"
 #include "session/failure.h"
 
 lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *floor, lt_error *error) {
-    session->summary = (lt_summary){.budget_bytes = budget,
-                                    .min_bytes = floor->bytes,
-                                    .instruction_set = session->summary.instruction_set,
-                                    .threads = session->summary.threads,
-                                    .device = session->summary.device};
+    lt_reset_summary(session);
+    session->summary.budget_bytes = budget;
+    session->summary.min_bytes = floor->bytes;
     char cause[400] = "";
     if (floor->layer != LT_NO_LAYER)
         snprintf(cause, sizeof cause, "; its largest buffer, of %.1f MiB, is for node '%.200s' (%.50s)",
                  (double)floor->layer_bytes / LT_MIB, lt_model_layer_name(session->model, floor->layer),
                  lt_model_layer_type(session->model, floor->layer));
+    bool could_spill = !session->spill && session->machine.backend->spill_space == &lt_file_space;
     bool tiny = budget < LT_MIB / 10; /* The user has most likely left out the unit. */
     return lt_fail(error, LT_ERROR_BUDGET,
                    "%.400s: a budget of %.*f %s is too small: the smallest that works is %" PRId64 " MiB (%" PRId64
                    " bytes)%s%s",
                    lt_session_model_path(session), !tiny, (double)budget / (tiny ? 1 : LT_MIB), tiny ? "bytes" : "MiB",
                    lt_ceil_div(floor->bytes, LT_MIB), floor->bytes, cause,
-                   session->spill || session->machine.backend->spill_space != &lt_file_space
-                       ? ""
-                       : ". With a spill directory it may be less");
+                   could_spill ? ". With a spill directory it may be less" : "");
+}
+
+lt_status lt_check_host_budget(lt_session *session, int64_t peak, lt_error *error) {
+    int64_t budget = session->options.host_budget_bytes;
+    if (!lt_session_device(session) || peak <= budget)
+        return LT_OK;
+    lt_reset_summary(session);
+    session->summary.host_bytes = peak;
+    return lt_fail(error, LT_ERROR_BUDGET,
+                   "%.400s: a budget of %.1f MiB for the host is too small: it needs %" PRId64 " MiB, of which %" PRId64
+                   " are for the GPU's libraries",
+                   lt_session_model_path(session), (double)budget / LT_MIB, lt_ceil_div(peak, LT_MIB),
+                   lt_session_device(session)->host_bytes / LT_MIB);
 }
 
 lt_preparation lt_start_preparation(lt_session *session, const lt_prepare_options *options, bool first,
@@ -84,19 +95,33 @@ static lt_status try_plan(lt_preparation *self, const lt_plan_request *request, 
     return lt_plan_make(&self->graph, request, &prepared->heap, &prepared->plan, &prepared->floor, error);
 }
 
-/* Plans within the preferred limit, or else at the floor. `beside` is all the memory that is held apart from the plan.
+/* All the host's memory that is held apart from the plan. */
+static int64_t host_bytes_beside(const lt_preparation *self) {
+    const lt_session *session = self->session;
+    return lt_session_fixed_bytes(session) + self->carried_bytes + session->work.live + self->prepared->heap.live;
+}
+
+/* What the host's budget leaves for a device's plan and for what that spills. */
+static int64_t host_room(const lt_preparation *self) {
+    int64_t budget = self->session->options.host_budget_bytes;
+    return lt_max(budget - lt_cache_allowance(budget) - host_bytes_beside(self), 1);
+}
+
+/* Plans within the preferred limit, or else at the floor. `beside` is what the budget has to hold apart from the plan.
  */
 static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs *tradeoffs, lt_error *error) {
     const lt_session *session = self->session;
     const lt_prepare_options *options = &self->options;
     const lt_prepared *prepared = self->prepared;
     bool smallest = options->preferred == LT_BUDGET_SMALLEST, only_phase = prepared->first && prepared->phase.last;
+    bool on_device = lt_session_device(session) != NULL;
     lt_plan_request request = {
         .machine = session->machine,
         .limit_bytes = lt_max((smallest ? options->budget : options->preferred) - beside, 1),
+        .host_limit = on_device && !session->spill ? host_room(self) : 0,
         .smallest = smallest,
         .below_floor = !options->dry && !prepared->first,
-        .may_spill = session->spill != NULL,
+        .may_spill = session->spill || on_device,
         /* Phases share the arena, so prepared weights can stay in it only if there is a single phase. */
         .keep_weights = !session->options.single_run && only_phase,
         .pauses = options->pauses,
@@ -106,7 +131,7 @@ static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs 
         .poll = session->poll,
     };
     /* A phase that filled the budget would evict the plans of the other phases, and every run would make them again. */
-    bool has_others = !session->options.single_run && !only_phase;
+    bool has_others = !session->options.single_run && !only_phase && !on_device;
     lt_plan_request modest = request;
     modest.limit_bytes = options->budget - lt_cache_allowance(options->budget) - beside;
     modest.below_floor = false;
@@ -123,6 +148,15 @@ static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs 
     return status;
 }
 
+/* With a device, the plan spills to the host's memory if there is room, and otherwise to the spill directory. */
+static void account_for_host(lt_prepared *prepared, int64_t lowering_peak, int64_t beside, int64_t planning,
+                             int64_t room) {
+    const lt_plan *plan = prepared->plan;
+    prepared->spills_to_host = plan && plan->spill_bytes > 0 && lt_plan_host_bytes(plan) <= room;
+    int64_t running = !plan ? 0 : prepared->spills_to_host ? lt_plan_host_bytes(plan) : lt_plan_own_bytes(plan);
+    prepared->host_peak = lt_max(lowering_peak, beside + lt_max(planning, running));
+}
+
 /* Sets the phase's plan, peak and floor. A phase that does not fit is no failure here, and is left without a plan. */
 static lt_status plan_and_account(lt_preparation *self, lt_error *error) {
     const lt_session *session = self->session;
@@ -130,13 +164,19 @@ static lt_status plan_and_account(lt_preparation *self, lt_error *error) {
     lt_floor *floor = &prepared->floor;
     int64_t lowering_peak = self->lowering_base + lt_max(session->work.peak + prepared->heap.live,
                                                          prepared->first ? session->loading_bytes : 0);
-    int64_t beside = lt_session_fixed_bytes(session) + self->carried_bytes + session->work.live + prepared->heap.live;
+    bool on_device = lt_session_device(session) != NULL;
+    int64_t host_beside = host_bytes_beside(self), room = host_room(self), heap_before = prepared->heap.live;
+    int64_t beside = on_device ? lt_device_fixed_bytes(session) : host_beside;
     *floor = (lt_floor){.layer = LT_NO_LAYER};
     lt_tradeoffs tradeoffs = {0};
     bool reports = self->options.dry && self->options.report;
     lt_status status = plan_within(self, beside, reports ? &tradeoffs : NULL, error);
     if (status != LT_OK && status != LT_ERROR_BUDGET)
         return status;
+    if (on_device) {
+        account_for_host(prepared, lowering_peak, host_beside, prepared->heap.peak - heap_before, room);
+        lowering_peak = 0; /* Lowering takes none of the device's memory. */
+    }
     floor->bytes += beside;
     if (floor->bytes < lowering_peak)
         *floor = (lt_floor){.bytes = lowering_peak, .layer = LT_NO_LAYER, .seconds = floor->seconds};
@@ -147,9 +187,12 @@ static lt_status plan_and_account(lt_preparation *self, lt_error *error) {
         prepared->peak = floor->bytes;
         return LT_OK;
     }
+    if (on_device)
+        prepared->traffic = lt_count_traffic(prepared->plan);
     /* The graph is freed before the arena is allocated. A later phase counts its graph all the same, because the real
      * run plans that phase again, within this figure. */
-    prepared->running = beside + prepared->plan->resident_bytes - (prepared->first ? self->graph.zone.bytes : 0);
+    prepared->running =
+        beside + prepared->plan->resident_bytes - (prepared->first && !on_device ? self->graph.zone.bytes : 0);
     prepared->peak = lt_max(lowering_peak, lt_max(beside + prepared->plan->planning_bytes, prepared->running));
     return LT_OK;
 }
@@ -172,6 +215,8 @@ lt_status lt_plan_phase(lt_preparation *preparation, lt_prepared **prepared, lt_
     lt_graph_release(&preparation->graph);
     if (status == LT_OK && !options->dry && made->peak > options->budget)
         status = lt_refuse_budget(session, options->budget, &made->floor, error);
+    if (status == LT_OK && !options->dry)
+        status = lt_check_host_budget(session, made->host_peak, error);
     if (status != LT_OK) {
         lt_prepared_free(made);
         return status;

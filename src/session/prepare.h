@@ -55,4 +55,7 @@ lt_status lt_plan_phase(lt_preparation *preparation, lt_prepared **prepared, lt_
 /* Fails with the message for a budget below `floor`, and leaves both figures in the session's summary. */
 lt_status lt_refuse_budget(lt_session *session, int64_t budget, const lt_floor *floor, lt_error *error);
 
+/* Fails if the session has a device, and this peak on the host is beyond the host's budget. */
+lt_status lt_check_host_budget(lt_session *session, int64_t peak, lt_error *error);
+
 #endif

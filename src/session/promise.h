@@ -31,6 +31,9 @@ void lt_end_dry_phase(lt_session *session, lt_prepared *prepared, bool keep);
 lt_status lt_make_promise(lt_session *session, lt_prepared *first, bool found_floor, lt_memory_estimate *estimate,
                           lt_error *error);
 
+/* Adds to the counts in a summary. */
+void lt_summarise_traffic(lt_summary *summary, lt_traffic traffic);
+
 /* Returns the options with which a real run prepares its phases, so that they keep the promise. `profile` may be NULL.
  */
 lt_prepare_options lt_real_run_options(const lt_memory_estimate *estimate, lt_report *profile);

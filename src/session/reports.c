@@ -24,7 +24,7 @@ lt_status lt_finish_session_report(const lt_session *session, const lt_memory_es
     context.summary = session->summary;
     context.floor = estimate->floor;
     context.floor.seconds = estimate->phases > 1 ? 0 : context.floor.seconds; /* It is the time of one phase only. */
-    context.may_spill = session->spill != NULL;
+    context.may_spill = session->spill || lt_session_device(session);
     return lt_report_finish(report, &context, error);
 }
 

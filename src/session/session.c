@@ -56,8 +56,19 @@ int64_t lt_session_fixed_bytes(const lt_session *session) {
     for (const lt_binding *binding = session->bindings; binding < session->bindings + count; binding++)
         needed += binding->to == LT_TO_FILE ? 4 * (int64_t)strlen(binding->path) + 512 : 0;
     int64_t allowance = lt_max(FILE_ALLOWANCE, 4 * lt_heap_rounded(1)) + count * FILE_ALLOWANCE_EACH;
-    return session->options.reserved_bytes + (session->machine.hardware.threads - 1) * lt_thread_resident_bytes() +
-           lt_max(allowance, needed) + session->profile_allowance + session->client_bytes;
+    const lt_device *device = lt_session_device(session);
+    return session->options.reserved_bytes + (device ? device->host_bytes : 0) +
+           (session->machine.hardware.threads - 1) * lt_thread_resident_bytes() + lt_max(allowance, needed) +
+           session->profile_allowance + session->client_bytes;
+}
+
+void lt_reset_summary(lt_session *session) {
+    const lt_device *device = lt_session_device(session);
+    session->summary = (lt_summary){.instruction_set = lt_isa_name(session->machine.hardware.isa),
+                                    .threads = session->machine.hardware.threads,
+                                    .device = session->options.device,
+                                    .gpu = device ? device->model : NULL,
+                                    .host_budget_bytes = session->options.host_budget_bytes};
 }
 
 int64_t lt_session_rest(lt_session *session) {

@@ -6,6 +6,10 @@
  * open files and profiles. Those are allowances, and not exact counts, so that the smallest budget does not depend on
  * what the files are called.
  *
+ * With a device there are two promises. That one is then the host's, and the budget proper is for the device:
+ *
+ *     promise = the device's fixed bytes + the arena
+ *
  * A session does not decide what is computed. A client (inference, a trainer) builds graphs, has them planned through
  * prepare.h, settles the peak through promise.h, and runs the plans through execute.h. */
 #ifndef LT_SESSION_SESSION_H
@@ -63,7 +67,8 @@ struct lt_session {
     bool owned;            /* True if only that client may plan and run the session. */
     bool keeps_input_open; /* True if files that are read stay open between runs, even if their names are reused. */
     int64_t client_bytes;  /* Memory that the client holds outside `heap`. It counts among the fixed bytes. */
-    lt_binding *targets;   /* NULL, or a further tensor that runs read for each output. Nothing may replace its file. */
+    int64_t client_device_bytes; /* Memory that it holds on the device. */
+    lt_binding *targets; /* NULL, or a further tensor that runs read for each output. Nothing may replace its file. */
 };
 
 /* The number of the model's inputs and outputs, which take the first slots of every graph. */
@@ -84,6 +89,25 @@ void lt_describe_bindings(lt_session *session);
 void lt_allow_for_profiles(lt_session *session, bool run_is_profiled);
 
 int64_t lt_session_fixed_bytes(const lt_session *session);
+
+/* NULL if the session computes on the host. */
+static inline const lt_device *lt_session_device(const lt_session *session) {
+    return session->machine.backend->device;
+}
+
+/* What the session holds on its device beside the arena. */
+static inline int64_t lt_device_fixed_bytes(const lt_session *session) {
+    return lt_session_device(session)->fixed_bytes + session->client_device_bytes;
+}
+
+/* The budget that `heap` and the fixed bytes are held to. */
+static inline int64_t lt_host_budget(const lt_session *session) {
+    return lt_session_device(session) ? session->options.host_budget_bytes : session->options.budget_bytes;
+}
+
+/* Empties the summary of all but the facts about the machine. */
+void lt_reset_summary(lt_session *session);
+
 const char *lt_session_model_path(const lt_session *session);
 
 /* Passes a warning to the caller's callback, if there is one. */

@@ -64,6 +64,7 @@ static lt_status start(lt_trainer *trainer, lt_error *error) {
     trainer->rate = options->rate;
     trainer->sampler =
         (lt_sampler){.shuffle = options->shuffle, .drop_last = options->drop_last, .seed = options->seed};
+    trainer->state.backend = backend;
     trainer->state.heap.parent = session->heap.parent;
     if (session->spill)
         LT_TRY(lt_file_temporary(&session->paths, session->options.spill_directory, &trainer->state.file, error));

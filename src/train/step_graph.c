@@ -50,7 +50,7 @@ void lt_key_append_step(lt_key_builder *key, const lt_step_spec *spec) {
         lt_key_append_given(key, &output->target);
     }
     for (const lt_step_weight *weight = spec->weights; weight < spec->weights + spec->parameters->count; weight++)
-        append_byte(key, weight->has_slot | weight->in_memory << 1 | weight->frozen << 2);
+        append_byte(key, weight->has_slot | weight->in_memory << 1 | weight->frozen << 2 | weight->on_device << 3);
 }
 
 /* ---- Forward ---- */
@@ -73,7 +73,10 @@ static lt_port memory_port(int slot) {
 static lt_port weight_port(const lt_step_spec *spec, int index) {
     if (!spec->weights[index].has_slot)
         return (lt_port){.slot = LT_NO_SLOT};
-    return (lt_port){.slot = spec->slot.weights + index, .in_memory = spec->weights[index].in_memory, .weight = true};
+    return (lt_port){.slot = spec->slot.weights + index,
+                     .in_memory = spec->weights[index].in_memory,
+                     .on_device = spec->weights[index].on_device,
+                     .weight = true};
 }
 
 static lt_status lower_forward(builder *b, lt_error *error) {

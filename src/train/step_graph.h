@@ -35,6 +35,7 @@ typedef struct lt_step_output {
 typedef struct lt_step_weight {
     bool has_slot;  /* True if a run supplies the values, as float32. Otherwise they are read from the model. */
     bool in_memory; /* True if that slot's storage is memory. */
+    bool on_device; /* True if that memory is the device's. */
     bool frozen;    /* A frozen weight gets no gradient, and a frozen running statistic gets no new value. */
     bool reached;   /* Set, and never cleared, by building a graph in which the weight gets a gradient. */
 } lt_step_weight;

@@ -1,5 +1,6 @@
 #include "train/step_promise.h"
 
+#include "session/promise.h"
 #include "session/reports.h"
 #include "train/batches.h"
 #include "train/roles.h"
@@ -9,7 +10,7 @@
 /* ---- Describing the step ---- */
 
 static bool lacks_room_for_gradients(const lt_trainer *trainer) {
-    return !trainer->state.file &&
+    return !trainer->state.file && !lt_session_device(trainer->session) &&
            (trainer->low_memory || trainer->session->options.budget_bytes == LT_BUDGET_SMALLEST);
 }
 
@@ -51,6 +52,7 @@ static void describe_step(lt_trainer *trainer) {
         lt_step_weight *described = &step->weights[i];
         described->has_slot = lt_weight_has_slot(weight);
         described->in_memory = described->has_slot && (weight->memory || weight->offset < trainer->state.resident);
+        described->on_device = lt_state_is_on_device(&trainer->state, weight->offset);
         described->frozen = weight->info.frozen;
     }
 }
@@ -65,6 +67,20 @@ typedef struct request {
     lt_memory_estimate *estimate;
 } request;
 
+/* The optimiser's passes are no part of the plan, but they are of the step. */
+static void count_updates(const lt_trainer *trainer, const lt_device *device) {
+    int moments = lt_moment_count(&trainer->options);
+    for (int i = 0; i < trainer->parameters.count; i++) {
+        const lt_weight *weight = &trainer->weights[i];
+        if (!lt_weight_trains(weight) || !trainer->step.weights[i].reached)
+            continue;
+        int on_host = !lt_state_is_on_device(&trainer->state, weight->offset);
+        for (int m = 0; m < moments; m++)
+            on_host += !lt_state_is_on_device(&trainer->state, weight->moments[m]);
+        lt_summarise_traffic(&trainer->session->summary, device->update_traffic(weight->count, moments, on_host));
+    }
+}
+
 static lt_status promise_batch(const request *self, int64_t batch, lt_error *error) {
     lt_trainer *trainer = self->trainer;
     lt_select_batch(trainer, batch);
@@ -76,14 +92,16 @@ static lt_status promise_batch(const request *self, int64_t batch, lt_error *err
         lt_error_context(error, "an epoch's last batch is short, and can be dropped");
     LT_TRY(status);
     trainer->session->summary.spill_bytes += lt_spilled_state_bytes(trainer);
+    const lt_device *device = lt_session_device(trainer->session);
+    if (device && trainer->options.optimizer != LT_OPTIMIZER_NONE && trainer->call != LT_CALL_FORWARD_ONLY)
+        count_updates(trainer, device);
     return LT_OK;
 }
 
 /* The other batch was promised first. When it runs, the cache may also hold the plan that has been made since. */
-static int64_t promise_beside_latest_plan(const lt_cache *cache, const lt_summary *other) {
+static int64_t promise_beside_latest_plan(const lt_cache *cache, int64_t promise, int64_t budget) {
     int64_t latest = cache->phases ? cache->phases->heap.live : 0;
-    bool stays = latest <= lt_cache_allowance(other->budget_bytes);
-    return lt_min(other->planned_bytes + (stays ? latest : 0), other->budget_bytes);
+    return lt_min(promise + (latest <= lt_cache_allowance(budget) ? latest : 0), budget);
 }
 
 /* Promises both sizes of batch. It leaves `batch` selected, and the larger of each figure in the summary. */
@@ -105,8 +123,12 @@ static lt_status promise_both(const request *self, lt_error *error) {
         *error = other_error;
         return other_status;
     }
-    if (status == LT_OK)
-        other.planned_bytes = promise_beside_latest_plan(&self->trainer->session->cache, &other);
+    const lt_cache *cache = &self->trainer->session->cache;
+    if (status == LT_OK && other.gpu)
+        other.host_bytes = promise_beside_latest_plan(cache, other.host_bytes, other.host_budget_bytes);
+    else if (status == LT_OK)
+        other.planned_bytes = promise_beside_latest_plan(cache, other.planned_bytes, other.budget_bytes);
+    summary->host_bytes = lt_max(summary->host_bytes, other.host_bytes);
     summary->budget_bytes = lt_max(summary->budget_bytes, other.budget_bytes);
     summary->planned_bytes = lt_max(summary->planned_bytes, other.planned_bytes);
     summary->min_bytes = lt_max(summary->min_bytes, other.min_bytes);
@@ -125,6 +147,8 @@ static bool uses_float16(const lt_trainer *trainer) {
 
 static bool could_use_less_memory(lt_trainer *trainer) {
     lt_lay_out_state(trainer);
+    if (lt_session_device(trainer->session))
+        return !trainer->state.exists && trainer->state.device_to > trainer->state.device_from;
     if (trainer->state.file)
         return trainer->state.resident > trainer->statistic_bytes;
     return choose_holding(trainer) == LT_HOLD_IF_SCALED && uses_float16(trainer);
@@ -202,9 +226,10 @@ lt_status lt_promise_trainer_call(lt_trainer *trainer, lt_memory_estimate *estim
 
 static lt_status conclude(const request *self, lt_error *error) {
     const lt_trainer *trainer = self->trainer;
-    lt_report_context context = {.trains = true,
-                                 .weight_bytes = lt_min(trainer->state.resident, trainer->weight_bytes)};
-    context.optimizer_bytes = trainer->state.resident - context.weight_bytes;
+    const lt_state *state = &trainer->state;
+    int64_t from = state->device_from, to = lt_session_device(trainer->session) ? state->device_to : state->resident;
+    lt_report_context context = {.trains = true, .weight_bytes = lt_min(to, trainer->weight_bytes) - from};
+    context.optimizer_bytes = to - from - context.weight_bytes;
     return lt_finish_session_report(trainer->session, self->estimate, context, self->report, error);
 }
 

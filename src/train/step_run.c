@@ -228,12 +228,13 @@ static lt_status execute_scaled(runner *self, lt_error *error) {
 lt_status lt_run_step(lt_trainer *trainer, lt_run *run, lt_prepared *prepared, lt_error *error) {
     const lt_session *session = trainer->session;
     LT_TRY(lt_begin_phase(run, prepared, 0, trainer->slots, error));
-    runner self = {.trainer = trainer,
-                   .run = run,
-                   .half = choose_half(trainer, run->warm),
-                   .backend = session->machine.backend,
-                   .updater = {&session->machine.hardware, session->threads, trainer->buffer.memory},
-                   .rule = lt_rule_for(&trainer->options, trainer->rate, step_number(trainer), 0)};
+    runner self = {
+        .trainer = trainer,
+        .run = run,
+        .half = choose_half(trainer, run->warm),
+        .backend = session->machine.backend,
+        .updater = {&session->machine.hardware, session->threads, trainer->buffer.memory, lt_session_device(session)},
+        .rule = lt_rule_for(&trainer->options, trainer->rate, step_number(trainer), 0)};
     /* The session calls the arena warm after a forward half too, but that has not prepared the backward pass's weights.
      */
     run->warm &= trainer->kept_weights_ready;

@@ -3,9 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "session/prepare.h"
+
 /* With a spill directory, the state takes at most one part in this many of the budget. The rest saves more time if
  * it holds activations. */
 #define STATE_SHARE 4
+
+/* The same for a device and for the host beside it. Every step carries the rest over the link, twice. */
+#define DEVICE_SHARE 2
 
 /* The allowance for the paths and open files of the state and a checkpoint, and what each target adds to it. */
 #define FILE_ALLOWANCE (32 * LT_KIB)
@@ -75,18 +80,47 @@ static int64_t boundary_within(const lt_trainer *trainer, int64_t limit) {
     return boundary;
 }
 
+/* The host reads and writes the statistics itself, so the device's part starts after them. Returns the offset up to
+ * which the state may be in memory. */
+static int64_t share_with_device(lt_trainer *trainer, const lt_device *device) {
+    lt_state *state = &trainer->state;
+    int64_t share = trainer->low_memory ? 0 : lt_max(trainer->session->options.budget_bytes, 0) / DEVICE_SHARE;
+    if (!state->exists) {
+        state->device_from = trainer->statistic_bytes;
+        state->device_to = boundary_within(trainer, state->device_from + share - share % device->block_bytes);
+    }
+    return state->device_to + lt_max(lt_host_budget(trainer->session) - device->host_bytes, 0) / DEVICE_SHARE;
+}
+
 void lt_lay_out_state(lt_trainer *trainer) {
-    const lt_session *session = trainer->session;
+    lt_session *session = trainer->session;
+    const lt_device *device = lt_session_device(session);
     lt_state *state = &trainer->state;
     if (!state->exists)
         place_tensors(trainer);
-    int64_t share = trainer->low_memory ? 0 : lt_max(session->options.budget_bytes, 0) / STATE_SHARE;
+    int64_t share = device                ? share_with_device(trainer, device)
+                    : trainer->low_memory ? 0
+                                          : lt_max(session->options.budget_bytes, 0) / STATE_SHARE;
     state->resident = state->file ? boundary_within(trainer, share) : state->bytes;
-    trainer->session->client_bytes =
-        lt_heap_rounded(state->resident) + FILE_ALLOWANCE + session->output_count * FILE_ALLOWANCE_EACH;
+    session->client_bytes =
+        lt_heap_rounded(lt_state_host_bytes(state)) + FILE_ALLOWANCE + session->output_count * FILE_ALLOWANCE_EACH;
+    session->client_device_bytes = lt_state_device_bytes(state);
+}
+
+/* Memory and files start as zeros, but a device's memory does not. */
+static lt_status clear_moments_on_device(const lt_trainer *trainer, lt_error *error) {
+    const lt_state *state = &trainer->state;
+    for (int64_t offset = trainer->weight_bytes; offset < state->device_to; offset += trainer->buffer.bytes) {
+        lt_storage place = lt_state_at(state, offset);
+        int64_t bytes = lt_min(trainer->buffer.bytes, state->device_to - offset);
+        LT_TRY(place.device->exchange(place.device, true, place.memory,
+                                      memset(trainer->buffer.memory, 0, (size_t)bytes), bytes, error));
+    }
+    return LT_OK;
 }
 
 static lt_status fill_state(lt_trainer *trainer, lt_error *error) {
+    LT_TRY(clear_moments_on_device(trainer, error));
     for (int i = 0; i < trainer->parameters.count; i++) {
         if (trainer->weights[i].offset == LT_NOT_IN_STATE)
             continue;
@@ -101,7 +135,8 @@ lt_status lt_make_state(lt_trainer *trainer, lt_error *error) {
     lt_lay_out_state(trainer);
     if (trainer->state.exists)
         return lt_state_allocate(&trainer->state, error);
-    int64_t budget = session->options.budget_bytes, needed = lt_session_fixed_bytes(session) + session->work.live;
+    int64_t budget = lt_host_budget(session), needed = lt_session_fixed_bytes(session) + session->work.live;
+    LT_TRY(lt_check_host_budget(session, needed, error));
     if (budget != LT_BUDGET_SMALLEST && needed > budget)
         return lt_fail(error, LT_ERROR_BUDGET,
                        "%.400s: a budget of %.1f MiB is too small: the weights and the optimiser's state alone bring "
@@ -205,6 +240,9 @@ lt_status lt_trainer_write_weight(lt_trainer *trainer, int weight, const float *
     LT_TRY(lt_make_state(trainer, error));
     lt_storage place = lt_weight_values(trainer, weight).storage;
     trainer->valid_from = trainer->passes + 1;
+    if (place.device)
+        return place.device->exchange(place.device, true, place.memory, (float *)data, (int64_t)(count * sizeof *data),
+                                      error);
     if (!place.memory)
         return lt_file_write(place.file, place.offset, data, (int64_t)(count * sizeof *data), error);
     memmove(place.memory, data, count * sizeof *data);

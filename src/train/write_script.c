@@ -118,6 +118,8 @@ static lt_status settle_session_options(lt_session_options *options, const lt_se
         return lt_fail(error, LT_ERROR_USAGE, "a plan for a GPU cannot spill: leave the spill directory out");
     options->size = sizeof *options;
     options->device = NULL; /* The script backend takes the place of the default one. */
+    options->gpu_profile = NULL;
+    options->host_budget_bytes = 0;
     options->threads = 1;
     /* Gradients in float16 need a loss scale, which only a running trainer can find. */
     if (options->precision == LT_PRECISION_FP16)

@@ -33,7 +33,7 @@ def call(tmp_path_factory):
 def wheel_from_sdist(call, folder):
     call(sys.executable, "-m", "build", "--outdir", folder, ROOT)  # makes the sdist, and builds the wheel from that
     (wheel,) = folder.glob("lowtide-*-py3-none-linux_*.whl")
-    assert {"lowtide/py.typed", "lowtide/liblowtide.so"} <= set(zipfile.ZipFile(wheel).namelist())
+    assert {"lowtide/py.typed", "lowtide/liblowtide_cuda.so"} <= set(zipfile.ZipFile(wheel).namelist())
     return wheel
 
 

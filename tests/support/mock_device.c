@@ -25,7 +25,8 @@ lt_storage mock_device_readable(lt_storage storage) {
     return storage;
 }
 
-static bool resize(lt_heap *heap, lt_resizable_block *block, int64_t bytes) {
+static bool resize(const lt_space *space, lt_heap *heap, lt_resizable_block *block, int64_t bytes) {
+    (void)space;
     if (block->memory)
         lt_pages_unmap(block->memory, block->bytes);
     bool resized = lt_block_resize(heap, &device.contents, bytes);
@@ -44,8 +45,8 @@ static void copy_now(lt_copy *copy) {
     lt_copy_on_host(copy, NULL);
 }
 
-static void slide(char *data, int64_t rows, int64_t pitch, int64_t shift, int64_t bytes) {
-    lt_host_space.slide(reach(data), rows, pitch, shift, bytes);
+static void slide(const lt_space *space, char *data, int64_t rows, int64_t pitch, int64_t shift, int64_t bytes) {
+    lt_host_space.slide(space, reach(data), rows, pitch, shift, bytes);
 }
 
 static const lt_space device_space = {.resize = resize, .start = start_later, .wait = copy_now, .slide = slide};

@@ -210,14 +210,14 @@ void plan_trial_verify(plan_trial *trial, const lt_plan *plan) {
     assert_ok(lt_plan_check(plan, &trial->heap, &error), &error);
     const lt_space *space = plan->machine.backend->arena_space;
     lt_resizable_block arena = {0};
-    assert_true(space->resize(&trial->heap, &arena, plan->arena_bytes));
+    assert_true(space->resize(space, &trial->heap, &arena, plan->arena_bytes));
     spoil(space, arena.memory, plan->arena_bytes);
     run_once(trial, plan, arena.memory, false);
     if (plan->kept_bytes > 0) {
         spoil(space, arena.memory, plan->cursor_offset - plan->kept_bytes);
         run_once(trial, plan, arena.memory, true);
     }
-    space->resize(&trial->heap, &arena, 0);
+    space->resize(space, &trial->heap, &arena, 0);
 }
 
 void plan_trial_end(plan_trial *trial) {

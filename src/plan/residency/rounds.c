@@ -248,7 +248,7 @@ static void start_backward_pass(division *d) {
 static void describe_tensor(division *d, const lt_node *node) {
     const lt_machine *machine = d->analysis->machine;
     const lt_facts *facts = &d->analysis->facts[node->id];
-    bool borrowed = facts->port.in_memory && !facts->port.handed && lt_computes_in_place(machine->backend);
+    bool borrowed = lt_borrows(machine->backend, &facts->port);
     int64_t bytes = is_computed_data(node) && !borrowed ? lt_node_bytes(node) : 0;
     int axis = d->entries[node->id].axis = is_computed_data(node) ? stream_axis(d, node) : LT_NO_AXIS;
     for (int i = 0; is_computed_data(node) && i < node->input_count; i++)

@@ -48,7 +48,7 @@ static bool is_spilled(const lt_policy *policy, const lt_node *node) {
 lt_home lt_home_of(const lt_analysis *analysis, const lt_policy *policy, const lt_node *node, int end) {
     const lt_facts *facts = &analysis->facts[node->id];
     bool has_slot = facts->port.slot != LT_NO_SLOT;
-    if (facts->port.in_memory && !facts->port.handed && lt_computes_in_place(analysis->machine->backend))
+    if (lt_borrows(analysis->machine->backend, &facts->port))
         return LT_HOME_BORROWED;
     if (policy->keep_weights && facts->feeds_data && !has_slot)
         return LT_HOME_KEPT;

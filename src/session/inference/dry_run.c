@@ -10,6 +10,10 @@ typedef struct dry_run {
     bool caches_first; /* True if the real run is to find the first phase's plan in the cache. */
 } dry_run;
 
+static int64_t host_budget(const dry_run *self) {
+    return lt_session_device(self->session) ? lt_host_budget(self->session) : self->options.budget;
+}
+
 /* Goes on past a phase that does not fit, since a later one may need more still. */
 static lt_status count_phases(const dry_run *self, lt_phase_loop *loop, lt_memory_estimate *estimate, lt_error *error) {
     lt_session *session = self->session;
@@ -23,7 +27,7 @@ static lt_status count_phases(const dry_run *self, lt_phase_loop *loop, lt_memor
         /* The first phase's plan is held while the others are made. If there will be more runs, all plans are held. */
         if (prepared->first && !last)
             estimate->headroom =
-                prepared->heap.live + (session->options.single_run ? 0 : lt_cache_allowance(self->options.budget));
+                prepared->heap.live + (session->options.single_run ? 0 : lt_cache_allowance(host_budget(self)));
         status = lt_count_phase(&self->options, prepared, loop->carried_bytes, estimate, error);
         if (status == LT_OK)
             status = lt_phase_loop_finish_phase(loop, &prepared->phase, error);
@@ -63,11 +67,11 @@ static lt_status estimate_smallest(dry_run spilling, lt_memory_estimate *estimat
 static lt_status estimate_within_budget(dry_run spilling, lt_memory_estimate *estimate, lt_error *error) {
     bool may_spill = spilling.session->spill != NULL;
     dry_run roomy = spilling;
-    roomy.carry_limit = may_spill ? spilling.options.budget / 2 : LT_NO_LIMIT;
+    roomy.carry_limit = may_spill ? host_budget(&spilling) / 2 : LT_NO_LIMIT;
     LT_TRY(run_dry(&roomy, estimate, error));
     if (!may_spill || estimate->carry_limit == 0)
         return LT_OK;
-    if (estimate->peak > spilling.options.budget)
+    if (estimate->peak > spilling.options.budget || estimate->host_peak > host_budget(&spilling))
         return run_dry(&spilling, estimate, error);
     if (!spilling.options.report)
         return LT_OK;

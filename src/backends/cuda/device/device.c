@@ -36,8 +36,7 @@ static lt_status read_profile(lt_cuda_device *device, lt_error *error) {
         return lt_fail(error, LT_ERROR_SYSTEM,
                        "the card %s is too old: its compute capability is %d.%d, and lowtide needs 7.5 (Turing)",
                        profile->name, major, minor);
-    lt_cuda_estimate_speeds(profile);
-    return LT_OK;
+    return lt_cuda_find_speeds(&device->zone, profile, error);
 }
 
 static lt_status set_up(lt_cuda_device *device, lt_error *error) {
@@ -46,7 +45,8 @@ static lt_status set_up(lt_cuda_device *device, lt_error *error) {
     LT_TRY(LT_CU(driver, error, cuMemGetInfo_v2, &free_bytes, &total_bytes));
     device->profile.memory_bytes = (int64_t)free_bytes;
     LT_TRY(LT_CU(driver, error, cuStreamCreate, &device->stream, LT_CU_STREAM_NON_BLOCKING));
-    LT_TRY(LT_CU(driver, error, cuMemAlloc_v2, &device->fault, sizeof(lt_cuda_fault)));
+    LT_TRY(LT_CU(driver, error, cuMemAlloc_v2, &device->fault, LT_CUDA_BLOCK_BYTES));
+    device->workspace = device->fault + (LT_CUDA_BLOCK_BYTES - LT_CUDA_WORKSPACE_BYTES);
     LT_TRY(LT_CU(driver, error, cuMemsetD8Async, device->fault, 0, sizeof(lt_cuda_fault), device->stream));
     return LT_CU(driver, error, cuStreamSynchronize, device->stream);
 }

@@ -11,8 +11,16 @@
 #include "backends/cuda/device/profile.h"
 #include "graph/backend.h"
 
+/* The driver hands out the card's memory in multiples of this. A device holds one such block of its own, which has the
+ * record of a fault and a workspace for the work between stages. */
+#define LT_CUDA_BLOCK_BYTES (2 * LT_MIB)
+#define LT_CUDA_WORKSPACE_BYTES (LT_CUDA_BLOCK_BYTES - 256)
+
 typedef struct lt_cuda_device {
     lt_backend backend; /* It comes first, so that a machine's backend is also its device. */
+    lt_device interface;
+    lt_space card_space, pinned_space;
+    char name[16];
     lt_cuda_profile profile;
     bool tf32; /* True if products may round float32 operands to TF32. */
 
@@ -24,12 +32,16 @@ typedef struct lt_cuda_device {
     lt_cu_context context;
     lt_cu_stream stream;
     lt_cu_address fault; /* an lt_cuda_fault */
+    lt_cu_address workspace;
 
     /* The state of the other parts of the backend. Each is NULL until its part first needs it. */
     struct lt_cuda_compiler *compiler;
     struct lt_cuda_products *products;
     struct lt_cuda_link *link;
 } lt_cuda_device;
+
+/* The device that has this member at this address. */
+#define LT_CUDA_DEVICE_AROUND(address, member) ((lt_cuda_device *)((char *)(address)-offsetof(lt_cuda_device, member)))
 
 static inline lt_cuda_device *lt_cuda_device_of(const lt_machine *machine) {
     return (lt_cuda_device *)machine->backend;

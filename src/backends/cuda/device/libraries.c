@@ -4,32 +4,69 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/path.h"
+#include "base/integers.h"
 #include "base/shared_library.h"
 
-/* `folders` is a list with colons between its entries. */
-static void *open_in(const char *folders, const lt_cuda_library *library) {
-    for (const char *folder = folders; folder && *folder;) {
-        int length = (int)strcspn(folder, ":");
-        for (const char *const *file = library->files; *file && length > 0; file++) {
-            lt_path path;
-            snprintf(path.text, sizeof path.text, "%.*s/%s", length, folder, *file);
-            void *handle = lt_library_open(path.text, NULL);
-            if (handle)
-                return handle;
-        }
-        folder += length + (folder[length] == ':');
+#define WHEELS "nvidia/*/lib/"
+#define WHEELS_OF_PREFIX "lib/python3*/*-packages/" WHEELS
+
+/* `place` is a shell's pattern for folders below `folder`, which may be NULL. */
+static void *open_below(const char *folder, const char *place, const lt_cuda_library *library) {
+    void *handle = NULL;
+    for (const char *const *file = library->files; folder && *folder && *file && !handle; file++) {
+        char pattern[256];
+        snprintf(pattern, sizeof pattern, "%s%s", place, *file);
+        handle = lt_library_open_matching(folder, pattern);
     }
-    return NULL;
+    return handle;
+}
+
+/* `folders` is NULL, or a list with colons between its entries. */
+static void *open_in_list(const char *folders, const lt_cuda_library *library) {
+    void *handle = NULL;
+    while (folders && *folders && !handle) {
+        int length = (int)strcspn(folders, ":");
+        lt_path folder;
+        snprintf(folder.text, sizeof folder.text, "%.*s", length, folders);
+        handle = open_below(folder.text, "", library);
+        folders += length + (folders[length] == ':');
+    }
+    return handle;
+}
+
+/* pip puts lowtide's library in a folder beside NVIDIA's, and its command in the environment's bin. */
+static void *open_in_wheels(const lt_cuda_library *library) {
+    lt_path own = {""};
+    lt_library_folder(library, &own);
+    const char *const places[][2] = {{own.text, "../" WHEELS},
+                                     {own.text, "../" WHEELS_OF_PREFIX},
+                                     {getenv("VIRTUAL_ENV"), WHEELS_OF_PREFIX},
+                                     {getenv("CONDA_PREFIX"), WHEELS_OF_PREFIX},
+                                     {getenv("CONDA_PREFIX"), "lib/"}};
+    void *handle = NULL;
+    for (int i = 0; i < LT_COUNT(places) && !handle; i++)
+        handle = open_below(places[i][0], places[i][1], library);
+    return handle;
 }
 
 static void *find(const lt_cuda_library *library, lt_error *reason) {
-    void *handle = open_in(getenv("LOWTIDE_CUDA_PATH"), library);
+    void *handle = open_in_list(getenv("LOWTIDE_CUDA_PATH"), library);
     for (const char *const *file = library->files; *file && !handle; file++)
         handle = lt_library_if_loaded(*file);
+    handle = handle ? handle : open_in_wheels(library);
     for (const char *const *file = library->files; *file && !handle; file++)
         handle = lt_library_open(*file, file == library->files ? reason : NULL);
-    return handle ? handle : open_in("/usr/local/cuda/lib64", library);
+    return handle ? handle : open_below("/usr/local/cuda", "lib64/", library);
+}
+
+/* NVRTC later opens its built-in functions by their bare name, which the system may not find in a wheel's folder. */
+static void open_companion(const lt_cuda_library *library, const void *function) {
+    lt_path folder;
+    char pattern[256];
+    const char *file = library->files[0];
+    snprintf(pattern, sizeof pattern, "%.*s-builtins.so.*", (int)strcspn(file, "."), file);
+    if (lt_library_folder(function, &folder))
+        lt_library_open_matching(folder.text, pattern);
 }
 
 lt_status lt_cuda_load(const lt_cuda_library *library, void *calls, lt_error *error) {
@@ -44,6 +81,8 @@ lt_status lt_cuda_load(const lt_cuda_library *library, void *calls, lt_error *er
             return lt_fail(error, LT_ERROR_SYSTEM, "%s is too old, since it lacks %s; %s", library->title,
                            library->symbols[i], library->remedy);
         memcpy((char *)calls + (size_t)i * sizeof function, &function, sizeof function);
+        if (i == 0)
+            open_companion(library, function);
     }
     return LT_OK;
 }

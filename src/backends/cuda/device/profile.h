@@ -3,6 +3,7 @@
 #define LT_BACKENDS_CUDA_DEVICE_PROFILE_H
 
 #include "base/error.h"
+#include "base/memory.h"
 
 /* The units that can carry out a product. */
 typedef enum lt_cuda_math {
@@ -24,10 +25,12 @@ typedef struct lt_cuda_profile {
     double multiply_adds_per_second[LT_CUDA_MATHS];
 } lt_cuda_profile;
 
-/* Finds a built-in profile. An unknown name is LT_ERROR_USAGE. */
-lt_status lt_cuda_find_profile(const char *name, lt_cuda_profile *profile, lt_error *error);
+/* Finds a built-in profile, or reads one from a path that ends in ".json". docs/gpu.md lists the keys. Any other name
+ * is LT_ERROR_USAGE. */
+lt_status lt_cuda_find_profile(const char *name, lt_zone *zone, lt_cuda_profile *profile, lt_error *error);
 
-/* Fills in the speeds of a card whose other facts are set, from those of the built-in profile that is most like it. */
-void lt_cuda_estimate_speeds(lt_cuda_profile *profile);
+/* Fills in the speeds of a card whose other facts are set. They come from the profile that LOWTIDE_GPU_PROFILE names,
+ * or else are scaled from the built-in one that is most like the card. */
+lt_status lt_cuda_find_speeds(lt_zone *zone, lt_cuda_profile *profile, lt_error *error);
 
 #endif
