@@ -5,6 +5,7 @@
 #include "backends/cuda/device/link.h"
 #include "backends/cuda/kernels/compiler/launch.h"
 #include "backends/cuda/kernels/kernels.h"
+#include "backends/cuda/products/state.h"
 #include "backends/cuda/spaces.h"
 #include "backends/cuda/table.h"
 #include "backends/cuda/training.h"
@@ -43,6 +44,7 @@ static void close_device(const lt_backend *backend) {
     lt_cuda_device *device = (lt_cuda_device *)backend;
     if (lt_cuda_enter(device, NULL) == LT_OK) {
         device->driver.cuStreamSynchronize(device->stream);
+        lt_cuda_close_products(device);
         lt_cuda_close_compiler(device);
         lt_cuda_close_link(device);
         lt_cuda_leave(device);
@@ -55,6 +57,7 @@ static void close_device(const lt_backend *backend) {
 
 static lt_status open_card(lt_cuda_device *device, int ordinal, lt_error *error) {
     LT_TRY(lt_cuda_connect(device, ordinal, error));
+    LT_TRY(lt_cuda_load_products(device, error));
     LT_TRY(lt_cuda_enter(device, error));
     lt_status status = lt_cuda_open_link(device, error);
     lt_cuda_leave(device);

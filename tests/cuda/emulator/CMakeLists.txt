@@ -15,6 +15,7 @@ endforeach()
 
 # AddressSanitizer does not know the fibres' stacks, and would make the tracking of bytes slow.
 set_source_files_properties(fibre.c hooks.c ordering.c threads.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+set_source_files_properties(arithmetic.c PROPERTIES COMPILE_OPTIONS -O3)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hooks.c kernel_interface.h prelude.hpp)
 file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp prelude_hash)

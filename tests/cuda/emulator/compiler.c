@@ -1,6 +1,7 @@
 #include "compiler.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
@@ -99,6 +100,18 @@ char *check_source(const char *source) {
     return store_source(source, path);
 }
 
+/* Leaves a link to a source that has run, for the test that gives it to the real NVRTC. */
+static void note_use(const char *source_path) {
+    const char *folder = getenv("EMULATED_GPU_SOURCES");
+    if (!folder)
+        return;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s%s", folder, strrchr(source_path, '/'));
+    mkdir(folder, 0777);
+    if (symlink(source_path, path) != 0 && errno != EEXIST)
+        perror(path);
+}
+
 void *load_kernel(const char *source, const char *name, bool tracks_bytes) {
     char line[4096], source_path[PATH_MAX], path[PATH_MAX];
     snprintf(line, sizeof line,
@@ -111,7 +124,9 @@ void *load_kernel(const char *source, const char *name, bool tracks_bytes) {
     if (!messages && access(path, R_OK) != 0)
         messages = run_shell(line, source_path, path);
     void *library = messages ? NULL : dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
+    if (library)
+        note_use(source_path);
+    else
         refuse(0, "no kernel %s: %s", name, messages ? messages : dlerror());
     free(messages);
     return library;

@@ -12,7 +12,7 @@ typedef struct emulated_card {
     int driver_version; /* Such as 12080 for CUDA 12.8. */
     bool tracks_bytes;  /* If false, races and missing waits go unseen and `moved_bytes` stays 0, but it is faster. */
     bool has_engines;   /* If false, cuDNN offers no engine for any graph. */
-    bool wrong_engines; /* If true, the first engine that cuDNN offers and lowtide may take gives wrong sums. */
+    bool wrong_engines; /* If true, all of cuDNN's engines but its last resort give wrong sums. */
 } emulated_card;
 
 typedef struct emulated_counts {
