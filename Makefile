@@ -15,7 +15,7 @@ SOURCES = $(shell git ls-files '*.c' '*.h')
 # These have to compile together, so that no name means two things.
 PORTABLE_HEADERS = $(filter-out src/backends/cpu/kernels/simd/% src/base/windows/%,$(filter src/%.h,$(SOURCES)))
 
-.PHONY: all demo test opinfo installcheck bench sweep sanitize fuzz races cross windows lint format install clean
+.PHONY: all demo test opinfo newest-pytorch installcheck bench sweep sanitize fuzz races cross windows lint format install clean
 
 all: build/CMakeCache.txt
 	@$(BUILD) --target lowtide lowtide_shared
@@ -44,6 +44,13 @@ test: $(ENVIRONMENT)
 
 opinfo: all $(ENVIRONMENT)
 	PYTHONPATH=python $(PYTHON) tests/torch/opinfo.py --jobs $(JOBS) $(ARGS)
+
+# conda-forge's environment has the oldest PyTorch that lowtide supports, and PyPI has the newest.
+newest-pytorch: all
+	@tools/provide python
+	python3 -m venv .venv-newest
+	.venv-newest/bin/python -m pip install --quiet --upgrade --requirement tests/requirements.txt
+	.venv-newest/bin/python -m pytest --quiet --numprocesses $(JOBS) $(or $(ARGS),tests/torch)
 
 installcheck: $(ENVIRONMENT)
 	@tools/provide build ccache git time

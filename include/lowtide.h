@@ -126,6 +126,20 @@ typedef struct lt_model_tensor {
     size_t bytes;
 } lt_model_tensor;
 
+/* A tensor in the library's memory, which is only valid during the callback that gets it. This struct never grows. */
+typedef struct lt_array {
+    void *data; /* NULL if it has no elements */
+    lt_dtype dtype;
+    lt_shape shape;
+    int64_t strides[LT_MAX_RANK]; /* in bytes */
+} lt_array;
+
+/* Computes the model's lowtide.Call node with this number, as docs/foreign-calls.md describes. It is called on the
+ * thread that runs the model, maybe several times in a run, and must write the same result each time. Returns 0 on
+ * success. */
+typedef int (*lt_foreign_callback)(void *user, int64_t number, const lt_array *operands, int count,
+                                   const lt_array *result);
+
 /* An ONNX model, in a file or in memory. Start one as `{.size = sizeof(lt_model_source)}`, and set `path` or `data`.
  *
  * The memory at `data`, here and in `tensors`, stays the caller's and lies outside the budget. It is read a part at a
@@ -142,6 +156,9 @@ typedef struct lt_model_source {
 
     const lt_model_tensor *tensors;
     size_t tensor_count;
+
+    lt_foreign_callback foreign; /* without it, a model with a lowtide.Call node is refused */
+    void *user;
 } lt_model_source;
 
 /* ---- Sessions ---- */
@@ -408,6 +425,11 @@ typedef struct lt_run_options {
     /* The least time between two calls of `progress`, for a callback that is costly. If it is set, `progress` is also
      * called that often during planning, with `done` at 0. */
     double progress_seconds;
+
+    /* Called by a trainer, between two stages, once it has added a weight's whole gradient to the memory that
+     * lt_bind_weight_gradient has bound. The run will not touch that memory again. Returning false cancels the run, as
+     * `progress` does. */
+    bool (*gradient_ready)(void *user, int weight);
 } lt_run_options;
 
 /* A budget that is too small is refused before any work. After a failure the session can run again. `options` may be

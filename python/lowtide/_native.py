@@ -94,6 +94,7 @@ lt_allocate_callback = CFUNCTYPE(c_void_p, c_void_p, POINTER(lt_tensor_info), c_
 lt_write_callback = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
 lt_warn_callback = CFUNCTYPE(None, c_void_p, c_char_p)
 lt_progress_callback = CFUNCTYPE(c_bool, c_void_p, c_double)
+lt_gradient_callback = CFUNCTYPE(c_bool, c_void_p, c_int)
 
 
 class lt_encoding(Structure):
@@ -165,6 +166,7 @@ class lt_run_options(Options):
         user=c_void_p,
         profile=POINTER(c_void_p),
         progress_seconds=c_double,
+        gradient_ready=lt_gradient_callback,
     )
 
 
@@ -285,6 +287,13 @@ class lt_model_tensor(Structure):
     _fields_ = _fields(name=c_char_p, role=c_int, data=c_void_p, bytes=c_size_t)
 
 
+class lt_array(Structure):
+    _fields_ = _fields(data=c_void_p, dtype=c_int, shape=lt_shape, strides=c_int64 * MAX_RANK)
+
+
+lt_foreign_callback = CFUNCTYPE(c_int, c_void_p, c_int64, POINTER(lt_array), c_int, POINTER(lt_array))
+
+
 class lt_model_source(Options):
     _fields_ = _fields(
         size=c_size_t,
@@ -294,6 +303,8 @@ class lt_model_source(Options):
         name=c_char_p,
         tensors=POINTER(lt_model_tensor),
         tensor_count=c_size_t,
+        foreign=lt_foreign_callback,
+        user=c_void_p,
     )
 
     @classmethod

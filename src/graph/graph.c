@@ -59,8 +59,8 @@ static bool accepts(lt_graph *graph, const lt_op *op, lt_node *const *inputs, in
 
 static void note_dependences(lt_node *node) {
     const lt_source *source = lt_node_source(node);
-    node->varies = source && source->port.slot != LT_NO_SLOT;
-    node->constant = !node->varies || source->port.weight;
+    node->varies = source ? source->port.slot != LT_NO_SLOT : node->op->varies;
+    node->constant = !node->varies || (source && source->port.weight);
     for (int i = 0; i < node->input_count; i++) {
         node->varies |= node->inputs[i]->varies;
         node->constant &= node->inputs[i]->constant;

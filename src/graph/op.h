@@ -68,6 +68,10 @@ typedef enum lt_op_kind {
     LT_OP_ROI_ALIGN_GRADIENT,
     LT_OP_SUPPRESS,
 
+    /* Foreign code */
+    LT_OP_FOREIGN,
+    LT_OP_CUSTOM_GRADIENT,
+
     LT_OP_KINDS
 } lt_op_kind;
 
@@ -89,6 +93,9 @@ typedef struct lt_op {
     /* True for a primitive that lays out weights for their only reader, such as a convolution. Its output is an array
      * of opaque blocks. The backend chooses a block's layout and size, for the algorithm of that reader. */
     bool packs;
+
+    /* True if a node counts as data of the run, whatever its operands are. Nothing then computes it in advance. */
+    bool varies;
 
     lt_typing typing;
 

@@ -235,7 +235,7 @@ static lt_status add_gradients(builder *b, lt_error *error) {
         if ((wanted[count] = wanted_leaf(b, index)))
             indices[count++] = index;
     LT_TRY(lt_graph_status(b->graph, error));
-    if (lt_differentiate(b->graph, b->seeds, b->seed_count, wanted, count, gradients, error) != LT_OK)
+    if (lt_differentiate(b->graph, b->seeds, b->seed_count, b->loss_scale, wanted, count, gradients, error) != LT_OK)
         return lt_name_failed_layer(b->session, b->graph->layer, error);
 
     int outputs_before = b->graph->output_count;

@@ -159,6 +159,9 @@ static lt_status take_gradient(void *user, int slot, const lt_storage *gradient,
         lt_update_rule add = unscaled(self, lt_rule_add);
         lt_update sum = {.count = weight->count, .gradient = *gradient, .weight.memory = weight->gradient};
         LT_TRY(self->backend->update(&self->updater, &add, &sum, &finite, error));
+        const lt_run_options *options = &self->run->options;
+        if (options->gradient_ready && !options->gradient_ready(options->user, index) && !self->run->must_finish)
+            return lt_fail(error, LT_ERROR_CANCELLED, "the run was cancelled");
     }
     if (!lt_step_holds_gradients(&trainer->step))
         return trainer->options.optimizer == LT_OPTIMIZER_NONE ? LT_OK : update(self, index, gradient, error);

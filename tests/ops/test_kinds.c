@@ -12,6 +12,8 @@
 #include "ops/elementwise/iota.h"
 #include "ops/elementwise/map.h"
 #include "ops/elementwise/random.h"
+#include "ops/foreign/custom_gradient.h"
+#include "ops/foreign/foreign.h"
 #include "ops/index/index.h"
 #include "ops/matmul/double_matmul.h"
 #include "ops/matmul/matmul.h"
@@ -56,6 +58,8 @@ static const lt_op *const descriptors[LT_OP_KINDS] = {
     [LT_OP_ROI_ALIGN] = &lt_op_roi_align,
     [LT_OP_ROI_ALIGN_GRADIENT] = &lt_op_roi_align_gradient,
     [LT_OP_SUPPRESS] = &lt_op_suppress,
+    [LT_OP_FOREIGN] = &lt_op_foreign,
+    [LT_OP_CUSTOM_GRADIENT] = &lt_op_custom_gradient,
 };
 
 static void every_kind_has_its_descriptor(void **state) {
@@ -85,8 +89,9 @@ static void the_cpu_computes_every_kind(void **state) {
 static void a_script_takes_the_kinds_that_can_be_replayed(void **state) {
     (void)state;
     static const bool refused[LT_OP_KINDS] = {
-        [LT_OP_SOURCE] = true, [LT_OP_INTEGER_PRODUCT] = true, [LT_OP_PACK_INTEGERS] = true, [LT_OP_TYPE_CHECK] = true,
-        [LT_OP_DETACH] = true, [LT_OP_TRUE_POSITIONS] = true,  [LT_OP_SUPPRESS] = true,
+        [LT_OP_SOURCE] = true,     [LT_OP_INTEGER_PRODUCT] = true, [LT_OP_PACK_INTEGERS] = true,
+        [LT_OP_TYPE_CHECK] = true, [LT_OP_DETACH] = true,          [LT_OP_TRUE_POSITIONS] = true,
+        [LT_OP_SUPPRESS] = true,   [LT_OP_CUSTOM_GRADIENT] = true,
     };
     for (int kind = 0; kind < LT_OP_KINDS; kind++)
         if (refused[kind] != (lt_script_backend.find_kernel((lt_op_kind)kind) == NULL))

@@ -18,7 +18,7 @@ static lt_node *trained(bench *b, const lt_shape *shape) {
 static void differentiate(bench *b, lt_node *y, lt_node *const *wanted, int count, lt_node **gradients) {
     lt_error error;
     lt_seed seed = {y, layer_input(&b->net, &y->shape)};
-    if (lt_differentiate(&b->graph, &seed, 1, wanted, count, gradients, &error) != LT_OK)
+    if (lt_differentiate(&b->graph, &seed, 1, NULL, wanted, count, gradients, &error) != LT_OK)
         fail_msg("%s", error.message);
 }
 
@@ -171,7 +171,7 @@ static void assert_refused(bench *b, lt_seed seed, lt_node *x, const char *words
     lt_node *gradient;
     lt_error error;
     int layer = b->graph.layer++;
-    assert_int_not_equal(lt_differentiate(&b->graph, &seed, 1, &x, 1, &gradient, &error), LT_OK);
+    assert_int_not_equal(lt_differentiate(&b->graph, &seed, 1, NULL, &x, 1, &gradient, &error), LT_OK);
     assert_non_null(strstr(error.message, words));
     assert_int_equal(b->graph.layer, layer);
     bench_clear(b);
@@ -202,7 +202,7 @@ static lt_status add_gradients(bench *b) {
     for (int id = 0; id < b->graph.node_count && count < MOST_LEAVES; id++)
         if (lt_node_source(b->graph.nodes[id]) && !lt_node_source(b->graph.nodes[id])->literal)
             leaves[count++] = b->graph.nodes[id];
-    lt_status status = lt_differentiate(&b->graph, &(lt_seed){y, y}, 1, leaves, count, gradients, NULL);
+    lt_status status = lt_differentiate(&b->graph, &(lt_seed){y, y}, 1, NULL, leaves, count, gradients, NULL);
     for (int i = 0; i < count && status == LT_OK; i++)
         if (gradients[i])
             lt_graph_output(&b->graph, gradients[i], (lt_port){.slot = 100 + i});

@@ -138,7 +138,7 @@ static void add_gradients(lt_graph *graph) {
     for (int id = 0; id < graph->node_count; id++)
         if (graph->nodes[id]->varies && lt_node_source(graph->nodes[id]))
             inputs[count++] = graph->nodes[id];
-    assert_int_equal(lt_differentiate(graph, &(lt_seed){y, y}, 1, inputs, count, gradients, NULL), LT_OK);
+    assert_int_equal(lt_differentiate(graph, &(lt_seed){y, y}, 1, NULL, inputs, count, gradients, NULL), LT_OK);
     for (int i = 0; i < count; i++)
         lt_graph_output(graph, gradients[i], (lt_port){.slot = graph->outputs[0].port.slot + 1 + i});
 }

@@ -28,7 +28,7 @@ lt_node *variable(lt_graph *graph, int slot, const lt_shape *shape) {
 lt_node *gradient_of(lt_graph *graph, lt_node *y, lt_node *seed, lt_node *x) {
     lt_node *gradient = NULL;
     lt_error error;
-    if (lt_differentiate(graph, &(lt_seed){y, seed}, 1, &x, 1, &gradient, &error) != LT_OK)
+    if (lt_differentiate(graph, &(lt_seed){y, seed}, 1, NULL, &x, 1, &gradient, &error) != LT_OK)
         fail_msg("%s", error.message);
     return gradient;
 }
@@ -107,7 +107,7 @@ void check_gradients(lt_graph *graph, lt_node *y, rng *random, gradient_options 
 
     lt_node **gradients = LT_NEW(zone, lt_node *, count);
     lt_error error;
-    if (lt_differentiate(graph, &(lt_seed){y, seed}, 1, variables, count, gradients, &error) != LT_OK)
+    if (lt_differentiate(graph, &(lt_seed){y, seed}, 1, NULL, variables, count, gradients, &error) != LT_OK)
         fail_msg("%s", error.message);
     for (int i = 0; i < count; i++) {
         assert_true(!gradients[i] || (lt_shape_equal(&gradients[i]->shape, &variables[i]->shape) &&

@@ -51,7 +51,7 @@ static void add_gradients(plan_trial *trial, rng *random) {
         if (source && !source->literal && source->port.slot <= 0)
             wanted[count++] = graph->nodes[id];
     }
-    assert_ok(lt_differentiate(graph, seeds, seed_count, wanted, count, gradients, &error), &error);
+    assert_ok(lt_differentiate(graph, seeds, seed_count, NULL, wanted, count, gradients, &error), &error);
     for (int i = 0; i < count; i++) {
         lt_port port = {.slot = trial->inputs.count + graph->output_count, .handed = true};
         port.after = random_chance(random, 0.7) ? 0 : LT_NO_SLOT;

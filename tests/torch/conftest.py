@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from lowtide.torch.capture.foreign_calls import Step
 from lowtide.torch.wrap import call, segment
 
 
@@ -15,6 +16,14 @@ def captured(monkeypatch):
 @pytest.fixture
 def divided():
     """Lets PyTorch run parts of a wrapped module."""
+
+
+@pytest.fixture
+def foreign_calls(monkeypatch):
+    """Lets plans call PyTorch. The list grows with each operator that is called."""
+    called, run = [], Step.run
+    monkeypatch.setattr(Step, "run", lambda step, values: called.append(step.op) or run(step, values))
+    return called
 
 
 @pytest.fixture
@@ -33,3 +42,5 @@ def undivided(request, monkeypatch):
 
     if "divided" not in request.fixturenames:
         monkeypatch.setattr(call.Call, "_after_operator", refuse)
+    if not {"divided", "foreign_calls"} & set(request.fixturenames):
+        monkeypatch.setattr(Step, "run", lambda step, _: pytest.fail(f"a plan calls {step.op}: {step.cause}"))

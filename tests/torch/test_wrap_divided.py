@@ -1,4 +1,4 @@
-"""Calls that lowtide and PyTorch share: graph breaks, and operators that lowtide lacks."""
+"""Calls that lowtide and PyTorch share: graph breaks, and operators that no plan can call."""
 
 import copy
 from collections import OrderedDict
@@ -23,18 +23,6 @@ def end_graph():
 def between_layers(middle):
     torch.manual_seed(0)
     return Function(lambda m, x: m.last(middle(m.first(x))), first=nn.Conv2d(3, 4, 3), last=nn.Conv2d(4, 2, 3))
-
-
-class Clipped(torch.autograd.Function):
-    @staticmethod
-    def forward(context, x, limit):
-        context.save_for_backward(x)
-        context.limit = limit
-        return x.round()
-
-    @staticmethod
-    def backward(context, gradient):
-        return (gradient * context.saved_tensors[0]).clamp(-context.limit, context.limit), None
 
 
 def hooked(y):
@@ -74,6 +62,17 @@ def view_that_needs_the_strides(y):
     return z.permute(0, 3, 1, 2).view(-1).view(y.shape)
 
 
+def complex_across_a_break(y):
+    spectrum = torch.fft.rfft2(y).conj()
+    end_graph()
+    return torch.fft.irfft2(spectrum * 2, y.shape[2:])
+
+
+@torch.compiler.disable
+def in_pytorch(y):
+    return y.cos()
+
+
 def asserting(y):
     assert y.isfinite().all(), "it has diverged"
     return y
@@ -85,10 +84,8 @@ MIDDLES = {
     "mask": lambda y: y - y[y > 0].mean(),
     "assertion": asserting,
     "numpy": lambda y: y + torch.from_numpy(y.detach().numpy().clip(0, 1)),
-    "operator": lambda y: (y.abs() + 1).lgamma(),
-    "operator with two results": lambda y: y.cummax(2).values + y.cummax(3).indices,
-    "complex": lambda y: torch.fft.irfft2(torch.fft.rfft2(y).conj() * 2, y.shape[2:]),
-    "own backward": lambda y: Clipped.apply(y * 3, 0.1),
+    "view that lowtide lacks": lambda y: y[1:].as_strided(y.shape, (0, 1, 2, 3)),
+    "complex across a break": complex_across_a_break,
     "gradient hook": hooked,
     "vmap": torch.vmap(lambda y: y.sin() * y.sum()),
     "modes": in_modes,
@@ -193,6 +190,14 @@ def test_the_layers_on_either_side_of_a_break_in_a_loop_share_a_graph(name):
     assert len(plan(net, images()).graphs) == 2
 
 
+def test_a_break_in_one_sequences_last_layer_does_not_divide_another():
+    def breaking():
+        return Function(lambda _, x: end_graph() or x)
+
+    wrap(nn.Sequential(nn.Tanh(), breaking()))(images())
+    assert len(plan(wrap(nn.Sequential(nn.Tanh(), breaking(), *small_net())), images()).graphs) == 2
+
+
 def test_a_long_loop_with_breaks_does_not_deepen_the_stack():
     def body(self, x):
         for _ in range(2):
@@ -264,7 +269,7 @@ def test_the_smallest_budget_is_that_of_all_graphs():
 def test_the_graphs_of_a_call_are_not_planned_again(monkeypatch):
     opened, open_engine = [], pool.open_engine
     monkeypatch.setattr(pool, "open_engine", lambda *args: opened.append(1) or open_engine(*args))
-    layers = [(nn.Conv2d(width, width + 1, 1), Function(lambda _, x: (x.abs() + 1).lgamma())) for width in range(3, 10)]
+    layers = [(nn.Conv2d(width, width + 1, 1), Function(lambda _, x: end_graph() or x)) for width in range(3, 10)]
     net, counts = wrap(nn.Sequential(*(layer for pair in layers for layer in pair)), "32M"), []
     for _ in range(4):
         learn(net, images())
@@ -275,10 +280,14 @@ def test_the_graphs_of_a_call_are_not_planned_again(monkeypatch):
 def test_plan_lists_what_pytorch_runs_and_changes_nothing(tmp_path):
     def body(self, x):
         self.calls.append(1)
-        return self.last(self.first(x).lgamma()) + torch.rand(())
+        y = self.first(x).lgamma()
+        return self.last(in_pytorch(y)) + torch.rand(())
 
     model = Function(
-        body, first=nn.Sequential(nn.Conv2d(3, 4, 1), nn.BatchNorm2d(4)), last=nn.Conv2d(4, 1, 1), calls=[]
+        body,
+        first=nn.Sequential(nn.Conv2d(3, 4, 1), nn.BatchNorm2d(4, momentum=None)),
+        last=nn.Conv2d(4, 1, 1),
+        calls=[],
     )
     net, x = wrap(model, "16M"), images(side=32)
     before, generator = copy.deepcopy(model.state_dict()), torch.get_rng_state()
@@ -286,9 +295,11 @@ def test_plan_lists_what_pytorch_runs_and_changes_nothing(tmp_path):
     assert_same((model.state_dict(), model.calls, torch.get_rng_state()), (before, [], generator))
     assert not any(gradients_of(model).values())
     assert len(found.graphs) == 2 and 0 < found.min_bytes <= found.planned_bytes <= 16 * 2**20
-    (line,) = found.outside
-    assert (line.file, line.operators, line.bytes) == (__file__, ["lgamma"], 2 * 2 * 4 * 32 * 32 * 4)
-    assert "lgamma is not supported" in line.cause and "lgamma" in str(found) and "planned peak" in str(found)
+    lines = {line.operators[0]: line for line in found.outside if line.operators}
+    assert {(line.file, line.bytes) for line in lines.values()} == {(__file__, 2 * 4 * 32 * 32 * 4)} and "cos" in lines
+    assert (
+        "lgamma is not supported" in lines["lgamma"].cause and "lgamma" in str(found) and "planned peak" in str(found)
+    )
     for suffix in ("json", "html", "txt"):
         found.save(tmp_path / f"plan.{suffix}")
         assert "lgamma" in (tmp_path / f"plan.{suffix}").read_text()

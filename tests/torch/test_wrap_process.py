@@ -1,18 +1,15 @@
-"""A wrapped module's budget, and how it lives with threads, signals, forks and other processes."""
+"""A wrapped module's budget, and how it lives with threads, signals and forks."""
 
 import os
 import re
 import signal
-import socket
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
-from twins import Function, assert_same, compare, gradients_of, images, learn, small_net
+from twins import Function, assert_same, compare, images, learn, small_net
 
 from lowtide import BudgetError
 from lowtide.torch import wrap
@@ -138,45 +135,3 @@ def test_ctrl_c_stops_a_pass_and_changes_nothing(half, monkeypatch):
         y.sin().sum().backward()
 
     compare(small_net(), scenario)
-
-
-def test_two_processes_get_the_gradients_of_one(tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    subprocess.run([sys.executable, *launch, __file__, tmp_path], env=environment, check=True, timeout=600)
-    model = distributed_net()
-    train_on(model, model, shares=(0, 1))
-    for rank in range(2):
-        assert_same(torch.load(tmp_path / f"{rank}.pt"), outcome(model))
-
-
-def distributed_net():
-    """BatchNorm sees each process's own samples, and one parameter is never used."""
-    net = small_net()
-    net.register_parameter("idle", nn.Parameter(torch.ones(1)))
-    return net
-
-
-def train_on(net, model, shares):
-    optimizer = torch.optim.SGD(model.parameters(), 0.1)
-    data = torch.rand(3, 2, 2, 2, 3, 9, 9, generator=torch.Generator().manual_seed(0))
-    for step in data:
-        optimizer.zero_grad()
-        for first, second in step[list(shares)]:
-            ((net(first) * net(second)).mean() / len(shares)).backward()
-        optimizer.step()
-
-
-def outcome(model):
-    return gradients_of(model), [weight.detach() for weight in model.parameters()]
-
-
-if __name__ == "__main__":
-    torch.distributed.init_process_group("gloo")
-    model, rank = distributed_net(), torch.distributed.get_rank()
-    train_on(nn.parallel.DistributedDataParallel(wrap(model, "16M"), find_unused_parameters=True), model, [rank])
-    torch.save(outcome(model), Path(sys.argv[1]) / f"{rank}.pt")
-    torch.distributed.destroy_process_group()

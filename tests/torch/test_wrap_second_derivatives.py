@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from twins import Function, compare, images, small_net
+from twins import Function, assert_same, compare, images, small_net
 
 from lowtide import UsageError
 from lowtide.torch import wrap
@@ -67,7 +67,55 @@ def test_a_gradient_penalty(middle):
 
 
 def test_one_through_several_graphs(every_segment):
-    compare(critic(nn.Tanh(), of(lambda y: (y + 2).lgamma().permute(0, 1, 3, 2))), penalised, tolerance=1e-3)
+    compare(
+        critic(nn.Tanh(), of(lambda y: torch._dynamo.graph_break() or y.permute(0, 1, 3, 2))), penalised, tolerance=1e-3
+    )
+
+
+class Cube(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x, y := x**3)
+        return y
+
+    @staticmethod
+    def backward(context, gradient):
+        x, y = context.saved_tensors
+        return gradient.tanh() * (x**2 + y)
+
+
+@pytest.mark.parametrize("middle", [Cube.apply, torch.i0, lambda y: torch.fft.irfft(torch.fft.rfft(y).sin(), 7)])
+def test_one_through_what_only_pytorch_can_differentiate(middle, every_segment):
+    compare(critic(nn.BatchNorm2d(4), of(middle), nn.Tanh()), lambda net: [penalised(net) for _ in range(2)], 1e-3)
+
+
+NOISES = {
+    "dropout": lambda y: F.dropout(y, 0.3),
+    "in place": lambda y: F.dropout(y, inplace=True),
+    "channels": lambda y: F.dropout2d(y),
+    "unbatched channels": lambda y: F.dropout3d(y),
+    "after an unused draw": lambda y: (torch.rand_like(y), y * torch.randn_like(y))[1],
+    "stochastic depth": lambda y: y * torch.empty(len(y), 1, 1, 1).bernoulli_(0.5),
+}
+
+
+@pytest.mark.parametrize("noise", NOISES.values(), ids=NOISES)
+def test_the_second_pass_draws_what_the_first_drew(noise):
+    """Each element is sin(weight * x * factor), and the factor that was drawn is put out too."""
+
+    def body(self, x):
+        factor = noise(torch.ones_like(x) + 0 * x)
+        return (self.weight * x * factor).sin(), factor
+
+    torch.manual_seed(0)
+    model, x = Function(body, weight=nn.Parameter(torch.rand(9))), images(8, requires_grad=True)
+    y, factor = wrap(model)(x)
+    found = [
+        torch.autograd.grad(torch.autograd.grad(result.sum(), x, create_graph=True)[0].square().sum(), model.weight)
+        for result in (y, (model.weight * x * factor.detach()).sin())
+    ]
+    assert factor.unique().numel() > 1
+    assert_same(*found, 1e-3)
 
 
 def test_a_product_with_the_weights_hessian():
@@ -75,6 +123,22 @@ def test_a_product_with_the_weights_hessian():
         weights = list(net.parameters())
         slopes = torch.autograd.grad(net(images()).sin().sum(), weights, create_graph=True)
         sum((slope * torch.rand_like(slope)).sum() for slope in slopes).backward()
+
+    compare(critic(nn.Tanh()), scenario, tolerance=1e-3)
+
+
+def test_one_through_weights_that_a_step_has_computed():
+    """This is the inner loop of meta-learning."""
+
+    def scenario(net):
+        weights = dict(net.named_parameters())
+        for _ in range(2):
+            loss = torch.func.functional_call(net, weights, images()).sin().sum()
+            slopes = torch.autograd.grad(loss, list(weights.values()), create_graph=True)
+            weights = {
+                name: weight - 0.01 * slope for (name, weight), slope in zip(weights.items(), slopes, strict=True)
+            }
+        torch.func.functional_call(net, weights, images()).sin().sum().backward()
 
     compare(critic(nn.Tanh()), scenario, tolerance=1e-3)
 
@@ -90,9 +154,10 @@ def test_the_second_pass_keeps_the_budget(monkeypatch):
     assert budgets == [2**24] * 2
 
 
-def test_what_has_no_second_derivative_is_refused():
-    with pytest.raises(UsageError, match=r"create_graph=True.*random numbers.*original module"):
-        penalised(wrap(critic(nn.Dropout())))
+def test_what_has_no_second_derivative_is_refused(foreign_calls):
+    for middle in ([nn.AlphaDropout()], [nn.Dropout(), of(torch.i0)]):
+        with pytest.raises(UsageError, match=r"create_graph=True.*random numbers.*original module"):
+            penalised(wrap(critic(*middle)))
     x = images(requires_grad=True)
     (slope,) = torch.autograd.grad(wrap(small_net())(x).sum(), x, create_graph=True)
     with pytest.raises(UsageError, match="third derivative"):

@@ -1,7 +1,8 @@
 """The interface of an engine, which runs the forward and backward passes of one capture on one device."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from torch import Tensor
@@ -10,7 +11,10 @@ from lowtide._native import lt_session_options
 from lowtide._options import session_options
 
 from .capture.captured import Captured
+from .capture.foreign_calls import Caller, History
 from .operands import with_memory
+
+Ready = Callable[[str, Tensor], None]  # takes a weight's name, and its complete gradient
 
 
 @dataclass(frozen=True)
@@ -38,24 +42,39 @@ class Operands:
     weights: dict[str, Tensor]
     wanted: list[bool]  # whether each input, and then each weight, is to get a gradient
     seed: int
+    history: History = field(default_factory=dict)
 
     @classmethod
-    def of(cls, captured: Captured, operands: Sequence[Tensor], wanted: list[bool], seed: int) -> "Operands":
+    def of(
+        cls,
+        captured: Captured,
+        operands: Sequence[Tensor],
+        wanted: list[bool],
+        seed: int,
+        history: History | None = None,
+    ) -> "Operands":
         """`operands` are the inputs and then the weights."""
         tensors = [with_memory(operand) for operand in operands]
         count = len(tensors) - len(captured.weights)
-        return cls(tensors[:count], dict(zip(captured.weights, tensors[count:], strict=True)), wanted, seed)
+        weights = dict(zip(captured.weights, tensors[count:], strict=True))
+        return cls(tensors[:count], weights, wanted, seed, {} if history is None else history)
+
+    def caller(self, captured: Captured) -> Caller:
+        """For the foreign calls of one execution."""
+        return Caller(captured.calls, self.history, set(itertools.compress(captured.operand_names, self.wanted)))
 
 
 class Engine(Protocol):
     def forward(self, call: Operands) -> tuple[list[Tensor], object]:
         """Updates the running statistics, and returns the graph's outputs and a token for `backward`."""
 
-    def backward(self, call: Operands, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
+    def backward(
+        self, call: Operands, token: object, output_gradients: Sequence[Tensor | None], ready: Ready | None = None
+    ) -> list[Tensor | None]:
         """Returns a gradient for each entry of `call.wanted`. None stands for an unwanted one, or for zeros.
 
         Only the latest forward pass has its activations saved. The token of any other pass, even from a closed engine,
-        makes the engine recompute that pass first.
+        makes the engine recompute that pass first. `ready` hears of the weights' gradients as they complete.
         """
 
     def free_arena(self) -> int:

@@ -10,6 +10,7 @@
 #include "backends/cpu/detection/detection.h"
 #include "backends/cpu/elementwise/elementwise.h"
 #include "backends/cpu/elementwise/map.h"
+#include "backends/cpu/foreign/foreign.h"
 #include "backends/cpu/index/index.h"
 #include "backends/cpu/limit.h"
 #include "backends/cpu/matmul/matmul.h"
@@ -59,6 +60,8 @@ static const lt_kernel *const kernels[LT_OP_KINDS] = {
     [LT_OP_ROI_ALIGN] = &lt_cpu_roi_align,
     [LT_OP_ROI_ALIGN_GRADIENT] = &lt_cpu_roi_align_gradient,
     [LT_OP_SUPPRESS] = &lt_cpu_suppress,
+    [LT_OP_FOREIGN] = &lt_cpu_foreign,
+    [LT_OP_CUSTOM_GRADIENT] = &lt_cpu_reshape,
 };
 
 static const lt_kernel *find_kernel(lt_op_kind kind) {

@@ -5,6 +5,7 @@
 #include "backends/script/copy.h"
 #include "backends/script/detection.h"
 #include "backends/script/elementwise.h"
+#include "backends/script/foreign.h"
 #include "backends/script/index.h"
 #include "backends/script/products.h"
 #include "backends/script/reduce.h"
@@ -40,6 +41,7 @@ static const lt_replay *const replays[LT_OP_KINDS] = {
     [LT_OP_TOP_INDICES] = &lt_replay_top_indices,
     [LT_OP_ROI_ALIGN] = &lt_replay_roi_align,
     [LT_OP_ROI_ALIGN_GRADIENT] = &lt_replay_roi_align_gradient,
+    [LT_OP_FOREIGN] = &lt_replay_foreign,
 };
 
 const lt_replay *lt_replay_of(const lt_node *node) {

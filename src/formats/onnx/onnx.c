@@ -56,6 +56,8 @@ static lt_status warn_of_new_opset(lt_onnx_model *model, lt_error *error) {
 
 static lt_status fill_in(lt_onnx_model *model, const lt_model_source *source, lt_error *error) {
     LT_TRY(lt_read_onnx_model(model, source, error));
+    model->foreign = source->foreign;
+    model->foreign_user = source->user;
     model->base.ops = &onnx_ops;
     model->base.name = lt_file_path(model->files[0]);
     model->base.layer_count = model->graph.node_count;

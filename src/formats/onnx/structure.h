@@ -118,6 +118,8 @@ typedef struct lt_onnx_model {
     int file_count, file_capacity;
     lt_external *externals;
     int external_count, external_capacity;
+    lt_foreign_callback foreign; /* as in lt_model_source */
+    void *foreign_user;
 } lt_onnx_model;
 
 static inline const lt_onnx_model *lt_as_onnx(const lt_model *model) {

@@ -81,8 +81,9 @@ lt_node *lt_lower_weight(lt_lowering *lowering, const lt_stored *tensor) {
     return lt_graph_weight(graph, tensor->dtype, &tensor->shape, &tensor->storage);
 }
 
-lt_node *lt_draw(lt_lowering *lowering, const lt_shape *shape) {
+lt_node *lt_draw(lt_lowering *lowering, int64_t stream, const lt_shape *shape) {
     if (!lowering->seed)
         lowering->seed = lt_graph_input(&lowering->graph, LT_I64, &(lt_shape){0}, lowering->seed_port);
-    return lt_random(&lowering->graph, lowering->seed, lowering->draws++, shape);
+    return lt_random(&lowering->graph, lowering->seed, stream == LT_NEXT_STREAM ? lowering->draws++ : (uint64_t)stream,
+                     shape);
 }

@@ -99,7 +99,9 @@ static inline int64_t lt_layerwise_peak(const lt_lowering *lowering) {
 /* A leaf for a weight, which stays in its storage. */
 lt_node *lt_lower_weight(lt_lowering *lowering, const lt_stored *tensor);
 
-/* Float32 numbers that are uniform in [0, 1), and new in every run and every step of training. */
-lt_node *lt_draw(lt_lowering *lowering, const lt_shape *shape);
+/* Float32 numbers that are uniform in [0, 1), and new in every run and every step of training. Within one of those,
+ * equal streams give equal numbers. With LT_NEXT_STREAM the lowering counts the streams itself. */
+#define LT_NEXT_STREAM (-1)
+lt_node *lt_draw(lt_lowering *lowering, int64_t stream, const lt_shape *shape);
 
 #endif

@@ -7,6 +7,7 @@
 #include "ops/copy/arrange.h"
 #include "ops/copy/slice.h"
 #include "ops/elementwise/map.h"
+#include "ops/foreign/custom_gradient.h"
 #include "passes/simplify/gated_activations.h"
 #include "passes/simplify/padded_sums.h"
 
@@ -287,7 +288,7 @@ static lt_node *simplify_node(simplify *s, const lt_node *node) {
         inputs[i] = replacement_of(s, node->inputs[i]);
     if (lt_rewrite_failed(s->rewrite))
         return NULL;
-    if (node->op == &lt_op_detach)
+    if (node->op == &lt_op_detach || node->op == &lt_op_custom_gradient)
         return inputs[0];
     if (node->op == &lt_op_map)
         return simplify_map(s, node, inputs);

@@ -1,7 +1,8 @@
 """Turns one call of a module into an ONNX graph, without running it.
 
 tracing.py records the call's ATen operators with torch.export, on fake tensors. translation.py walks that trace, and
-turns each operator into ONNX nodes with the table in operators/. assembly.py connects the nodes to the module's
+turns each operator into ONNX nodes with the table in operators/. foreign_nodes.py takes those that the table lacks.
+assembly.py connects the nodes to the module's
 arguments and state, and verification.py checks their shapes and types against the trace.
 """
 
@@ -22,6 +23,7 @@ from lowtide.torch.structure import flatten
 from .assembly import Assembly
 from .captured import Captured
 from .dynamic_sizes import DynamicSizes
+from .foreign_nodes import MayCall
 from .locations import Location, refusal
 from .onnx_file import ELEMENT_TYPES
 from .tracing import named_tensors, proper_parameters, trace_module
@@ -39,13 +41,15 @@ def capture(
     sparse: bool = False,
     sizes: DynamicSizes | None = None,
     where: Callable[[], Location] | None = None,
+    may_call: MayCall | None = None,
 ) -> Captured:
     """Captures `module(*args, **kwargs)` under the caller's autocast and grad mode. The tensors' values do not matter.
 
     With `gradients=False`, a module whose values are right but whose gradients would be wrong is accepted, and
     `Captured.gradient_problems` gives the reasons. Parameters in `frozen` get no gradient. With `sparse`, the graph has
     the further outputs that sparse gradients need. With `sizes`, the shapes in the result may be symbolic. `where`
-    tells the place in the user's code that is being traced, for a module that only replays that code.
+    tells the place in the user's code that is being traced, for a module that only replays that code. An operator
+    that lowtide lacks is refused, unless `may_call` allows a foreign call of it.
     """
     tensors, arguments = flatten((tuple(args), dict(kwargs or {})))
     input_names = [_input_name(module, path) for path in arguments.paths()]
@@ -56,7 +60,7 @@ def capture(
             trace.problems += trace.gradient_problems
         try:
             with internals.without_autocast():  # autocast's effect is already in the types of the trace
-                return Assembly(module, trace, frozen).finish(input_names, sparse)
+                return Assembly(module, trace, frozen, may_call).finish(input_names, sparse)
         finally:
             trace.release()
 

@@ -12,8 +12,9 @@ from typing import Any
 
 import torch
 
-from lowtide.torch.capture.operators.builder import Builder, Value
+from lowtide.torch.capture.operators.builder import Builder, Unsupported, Value
 from lowtide.torch.capture.operators.indexing import put_strided
+from lowtide.torch.capture.operators.spectra import as_pairs
 from lowtide.torch.capture.operators.symbolic import same_sizes
 
 
@@ -74,11 +75,15 @@ class View(Variable):
 
     def write(self, g: Builder, name: str, recorded: bool) -> None:
         whole, part = self.parent.read(), Value(name, self.value.example)
-        if same_sizes(part.shape, whole.shape) and same_sizes(part.example.stride(), whole.example.stride()):
+        if any(x.example.is_conj() or x.example.is_neg() for x in (whole, part)):
+            raise Unsupported("a conjugated view is changed in place", "use resolve_conj first")
+        is_alike = part.dtype.is_complex == whole.dtype.is_complex and same_sizes(part.shape, whole.shape)
+        if is_alike and same_sizes(part.example.stride(), whole.example.stride()):
             self.parent.write(g, part, recorded)
         elif math.prod(part.shape):
             with getattr(whole.example, "fake_mode", nullcontext()):  # only a fake tensor can have symbolic sizes
                 layout = self.layout(torch.empty(whole.shape, dtype=whole.dtype, device="meta"))
-            self.parent.write(g, put_strided(g, whole, part, layout), recorded)
+                layout = torch.view_as_real(layout) if layout.is_complex() else layout
+            self.parent.write(g, put_strided(g, as_pairs(whole), as_pairs(part), layout), recorded)
         if recorded:  # after an unrecorded write, the view's gradient is the parent's, so `read` has to recompute it
             self.value, self.version = part, self.root.version

@@ -14,6 +14,7 @@ from lowtide.torch.capture.operators.builder import Builder, Value
 from .aliasing import Variable
 from .calls import Call
 from .captured import Captured
+from .foreign_nodes import MayCall
 from .locations import Location, location_of_node, refusal, without_root
 from .onnx_file import ELEMENT_TYPES, Graph, Port
 from .sparse import sparse_gradients
@@ -31,12 +32,12 @@ def _increment(writes: list[tuple[Call, Location]]) -> int | None:
 class Assembly:
     """Connects an exported program's placeholders and results to the module's tensors."""
 
-    def __init__(self, module: nn.Module, trace: Trace, frozen: Collection[str]) -> None:
+    def __init__(self, module: nn.Module, trace: Trace, frozen: Collection[str], may_call: MayCall | None) -> None:
         self.module, self.trace, self.frozen = module, trace, frozen
         self.state = named_tensors(module)
         self.first_names = {id(tensor): name for name, tensor in reversed(self.state.items())}
         self.g = Builder(self.state)
-        self.translator = Translator(self.g, trace.sizes)
+        self.translator = Translator(self.g, trace.sizes, may_call)
         self.graph = Graph(type(module).__name__)
         self.held: dict[str, Variable] = {}
         self.unchangeable: dict[Variable, str] = {}  # the tensors that may not be written, each with its refusal
@@ -67,8 +68,10 @@ class Assembly:
             sparse=sparse_ones,
             wrong_gradients=self._wrong_gradients([value for _, value in outputs]),
             random=random,
+            draws=g.draws,
             training=random or bool(g.updated_statistics),
             assigned=trace.assigned,
+            calls=self.translator.foreign.nodes,
             results=trace.results,
             sources=trace.sources,
         )
@@ -113,7 +116,9 @@ class Assembly:
 
     def _complete_graph(self, outputs: list[tuple[str, Value]]) -> None:
         self.graph.outputs = [Port(self.g.output(name, value), value.dtype, value.shape) for name, value in outputs]
-        self.graph.nodes, read = self.g.needed_for(port.name for port in self.graph.outputs)
+        names = [port.name for port in self.graph.outputs]
+        self.translator.foreign.finish(names)
+        self.graph.nodes, read = self.g.needed_for(names)
         self.graph.initializers = [
             Port(name, t.dtype, tuple(t.shape)) for name, t in self.state.items() if name in read
         ]

@@ -11,6 +11,19 @@ from torch import Tensor, nn
 from lowtide.torch import internals
 
 
+@contextmanager
+def with_attributes(layer: nn.Module, **attributes: object) -> Iterator[None]:
+    """Sets them for the length of the block. Code in the block may already have taken them away again."""
+    before = {name: value for name, value in vars(layer).items() if name in attributes}
+    vars(layer).update(attributes)
+    try:
+        yield
+    finally:
+        for name in attributes:
+            vars(layer).pop(name, None)
+        vars(layer).update(before)
+
+
 def _averaging_forward(norm: Any, input: Tensor) -> Tensor:
     with torch.no_grad():
         x, count = input.to(norm.running_mean.dtype), norm.num_batches_tracked + 1
@@ -32,7 +45,5 @@ def averaging_in_tensors(layers: Iterable[nn.Module]) -> Iterator[None]:
                 and layer.track_running_stats
                 and "forward" not in vars(layer)
             ):
-                vars(layer).update(momentum=0.0, forward=MethodType(_averaging_forward, layer))
-                stack.callback(setattr, layer, "momentum", None)
-                stack.callback(vars(layer).pop, "forward")
+                stack.enter_context(with_attributes(layer, momentum=0.0, forward=MethodType(_averaging_forward, layer)))
         yield

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from lowtide._native import lt_model_source
 from lowtide.torch.structure import Structure
 
+from .foreign_calls import CallNode
 from .locations import Location
 from .model_source import model_source
 from .onnx_file import Graph, Port
@@ -34,8 +35,10 @@ class Captured:
     # Each entry has the tensors whose gradients would differ from PyTorch's, the reason, and where it arises.
     wrong_gradients: list[tuple[frozenset[str], str, Location]]
     random: bool
+    draws: list[str]  # see Builder
     training: bool  # true if the graph draws random numbers, or updates running statistics
     assigned: list[str]  # the Python attributes that forward() changes, which the graph cannot do
+    calls: list[CallNode]  # the graph's lowtide.Call nodes, in the order of their numbers
     results: Structure
     sources: list[int]  # for each tensor in `results`: i for output i, ~i for input i
 
@@ -48,6 +51,11 @@ class Captured:
     def outputs(self) -> list[Port]:
         return self.graph.outputs
 
+    @property
+    def operand_names(self) -> list[str]:
+        """Those of all tensors that an engine is given, in order."""
+        return [*(port.name for port in self.inputs), *self.input_buffers, *self.weights]
+
     def rebuild(self, outputs: Sequence[Any], inputs: Sequence[Any]) -> Any:
         """What the module returns, put together from the graph's outputs and inputs."""
         return self.results.rebuild([outputs[source] if source >= 0 else inputs[~source] for source in self.sources])
@@ -58,9 +66,9 @@ class Captured:
         inputs = [*self.graph.inputs, *self.input_buffers.values()]
         return replace(self.graph, inputs=inputs, initializers=[*self.weights.values()])
 
-    def model_source(self) -> lt_model_source:
-        """`engine_graph` as the library opens it."""
-        return model_source(self.engine_graph, self.updated_statistics.union(*self.depends))
+    def model_source(self, *foreign: Callable[..., int]) -> lt_model_source:
+        """`engine_graph` as the library opens it, with the callback for its foreign calls if one is given."""
+        return model_source(self.engine_graph, self.updated_statistics.union(*self.depends), *foreign)
 
     def gradient_problems(self, wanted: Collection[str]) -> list[tuple[str, Location]]:
         """Why the gradients of these inputs and parameters would not be PyTorch's."""

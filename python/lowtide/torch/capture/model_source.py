@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from lowtide._native import TensorRole, address_of, lt_model_source, lt_model_tensor
+from lowtide._native import TensorRole, address_of, lt_foreign_callback, lt_model_source, lt_model_tensor
 from lowtide.errors import Error
 
 from .onnx_file import Graph, Node, Port, encode_without_values
@@ -19,10 +19,13 @@ def _is_large_constant(node: Node) -> bool:
     return node.op == "Constant" and len(node.attributes["value"].data) > _LARGEST_ENCODED
 
 
-def model_source(graph: Graph, changing: Container[str] = ()) -> lt_model_source:
+def model_source(
+    graph: Graph, changing: Container[str] = (), foreign: Callable[..., int] = lambda *_: 1
+) -> lt_model_source:
     """The struct keeps the model's memory alive, so it has to outlive a trainer that is opened on it.
 
     The initializers in `changing` may get a gradient, or are running statistics to update. The others start frozen.
+    A model that is only planned needs no `foreign` callback of its own.
     """
     tensors = [
         lt_model_tensor(port.name.encode(), TensorRole.PARAMETER if port.name in changing else TensorRole.BUFFER)
@@ -39,6 +42,7 @@ def model_source(graph: Graph, changing: Container[str] = ()) -> lt_model_source
         name=MODEL_NAME.encode(),
         tensors=(lt_model_tensor * len(tensors))(*tensors),
         tensor_count=len(tensors),
+        foreign=lt_foreign_callback(foreign),
     )
 
 

@@ -142,7 +142,8 @@ def _attribute(name: str, value: Any) -> bytes:
 def _node(node: Node) -> bytes:
     names = [_nested(1, name) for name in node.inputs] + [_nested(2, name) for name in node.outputs]
     attributes = [_attribute(name, value) for name, value in node.attributes.items()]
-    return _nested(1, *names, _nested(3, node.name), _nested(4, node.op), *attributes)
+    domain, _, op = node.op.rpartition(".")
+    return _nested(1, *names, _nested(3, node.name), _nested(4, op), *attributes, _nested(7, domain) if domain else b"")
 
 
 def _declaration(number: int, port: Port) -> bytes:

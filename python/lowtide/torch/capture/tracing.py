@@ -9,7 +9,7 @@ import sys
 import traceback
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr
 from dataclasses import dataclass, field
 from itertools import chain
@@ -30,6 +30,7 @@ from .locations import LOCATION, ROOT, WRAP_THE_PARTS, Location, location_of_fra
 from .watch import Watch
 
 UNRECORDED = "lowtide_unrecorded"  # the key in a node's meta that is true if autograd did not record the node
+AUTOCAST = "lowtide_autocast"  # the key in a node's meta for the types of the devices on which autocast was on
 _CONTAINERS = (dict, list, set, deque)
 _DEPTH = 3  # how deep inside nested containers a change is noticed
 _MISSING = object()
@@ -206,17 +207,21 @@ def _distinct_results(result: Any, inputs: Sequence[Tensor], trace: Trace) -> tu
     return tuple(computed.values())
 
 
-def _mark_nodes(where: Callable[[], Location] | None) -> None:
-    """Gives each node its location, and marks those for which gradients have been turned off.
+def _mark_nodes(where: Callable[[], Location] | None, tensors: Iterable[Tensor]) -> None:
+    """Gives each node its location and the state of autocast, and marks those for which gradients have been turned off.
 
     torch.export misses some changes of the grad mode: inference_mode, and no_grad inside PyTorch's own functions.
     """
     tracer, differentiates = internals.active_tracer(), torch.is_grad_enabled()
     create_node = tracer.create_node
+    kinds = list(filter(torch.amp.is_autocast_available, {"cpu", *(tensor.device.type for tensor in tensors)}))
 
     def marking(*args: Any, **kwargs: Any) -> torch.fx.Node:
         node = create_node(*args, **kwargs)
         node.meta[UNRECORDED] = differentiates and not torch.is_grad_enabled()
+        node.meta[AUTOCAST] = {
+            kind: torch.get_autocast_dtype(kind) for kind in kinds if torch.is_autocast_enabled(kind)
+        }
         if where:
             node.meta[LOCATION] = where()
         return node
@@ -287,7 +292,7 @@ def trace_module(
     trace, state, grad_mode = Trace(sizes=sizes), named_tensors(module), torch.is_grad_enabled()
 
     def call(inputs: Sequence[Tensor]) -> Any:
-        _mark_nodes(where)
+        _mark_nodes(where, [*inputs, *state.values()])
         if sizes:
             sizes.follow(inputs)
         fakes = {id(state[name]): fake for name, fake in named_tensors(module).items()}

@@ -20,13 +20,15 @@ from lowtide.torch.capture.operators.builder import HALF_TYPES, Builder, Unsuppo
 from .aliasing import Detached, Variable, View
 from .calls import Call, leaves, pure_form
 from .dynamic_sizes import DynamicSizes
+from .foreign_nodes import ForeignCalls, MayCall, can_call
 from .locations import WRAP_THE_PARTS, Location, location_of_node, module_of_node
 from .onnx_file import ELEMENT_TYPES, Port
 from .operators import COMPLEX, REWRITES, TRANSLATIONS
+from .operators.intrinsics import READ_ONLY
 from .operators.spectra import PARTS, stored_form
 from .operators.symbolic import SYMBOLIC, depends_on_data
 from .tape import Tape, Use
-from .tracing import UNRECORDED
+from .tracing import AUTOCAST, UNRECORDED
 from .verification import Expectation
 
 MAX_RANK = 8
@@ -132,16 +134,21 @@ def _check_result(call: Call) -> None:
             raise Unsupported(f"tensors have at most {MAX_RANK} axes")
 
 
+def _is_complex_tensor(value: object) -> bool:
+    return isinstance(value, Tensor) and value.dtype in PARTS
+
+
 def _is_complex(call: Call) -> bool:
-    tensors = [*(x.example for x in call.operands(Value)), *leaves(call.result)]
-    return any(isinstance(tensor, Tensor) and tensor.dtype in PARTS for tensor in tensors)
+    return any(map(_is_complex_tensor, [*(x.example for x in call.operands(Value)), *leaves(call.result)]))
 
 
 class Translator:
     """Interprets an FX graph on Variables. It collects the problems that it meets, and does not stop at the first."""
 
-    def __init__(self, g: Builder, sizes: DynamicSizes | None = None) -> None:
-        self.g, self._sizes = g, sizes
+    def __init__(self, g: Builder, sizes: DynamicSizes | None = None, may_call: MayCall | None = None) -> None:
+        self.g, self._sizes, self._may_call = g, sizes, may_call
+        self.foreign = ForeignCalls(g)
+        self._read_only: set[Variable] = set()
         self.problems: list[tuple[str, Location]] = []
         # The writes to each variable are recorded only if the caller has made that variable a key.
         self.writes: dict[Variable, list[tuple[Call, Location]]] = {}
@@ -231,8 +238,11 @@ class Translator:
             return self._rebind(call)
         pure, written = pure_form(call.op)
         if written is None:
-            return self._new_variables(call)
+            result = self._new_variables(call)
+            self._read_only.update([result] if call.name == READ_ONLY else ())
+            return result
         target = call.kwargs[written] if written in call.kwargs else call.args[0]
+        call = call.bound()  # the functional form may have other defaults, as `bernoulli` has
         call = replace(call, op=pure, kwargs={key: value for key, value in call.kwargs.items() if key != written})
         if not isinstance(target, Variable) or not call.schema.returns:
             raise Unsupported(f"the operator {call.name} is not supported")
@@ -240,8 +250,10 @@ class Translator:
             if not self._gradients and self.g.depends.get(target.read()):
                 raise Unsupported(f"{call.name} rearranges a tensor but not its gradient", "do it outside no_grad")
             return self._new_variables(call)  # unsqueeze_ and its like change no element
-        if target.root.value.dtype in PARTS:
-            raise Unsupported(f"{call.name} changes a complex tensor in place", "use its result instead")
+        if target.root in self._read_only:
+            raise Unsupported(
+                "an autograd.Function's backward() changes a tensor that it has saved", "clone that first"
+            )
         if target.value.shape != tuple(call.result.shape):
             if target.root is not target or target in self.writes:
                 raise Unsupported(f"{call.name} resizes an input, a buffer or a view", "use its result instead")
@@ -264,7 +276,7 @@ class Translator:
 
     def _write(self, target: Variable, call: Call) -> Variable:
         reading = call.mapped(Variable, lambda variable: variable.read())
-        value = self._evaluate(reading)
+        value = self._evaluate_or_call(reading)
         self._note_write(target.root, call)
         if target.through_data:
             self.tape.note_overwrite(target, self._location())
@@ -285,7 +297,7 @@ class Translator:
     def _new_variables(self, call: Call) -> Any:
         variables = call.operands(Variable)
         reading = call.mapped(Variable, lambda variable: variable.read())
-        values = self._evaluate(reading)
+        values = self._evaluate_or_call(reading)
         while self.g.side_effects:
             old, new = self.g.side_effects.pop()
             holder = next(variable for variable in variables if variable.value is old)
@@ -312,7 +324,7 @@ class Translator:
             return call.with_operands(Value, [*others[:place], parent, *others[place + 1 :]])
 
         def recompute(parent: Value) -> Value:
-            return cut(leaves(self._evaluate(call_on(parent, values)))[index])
+            return cut(leaves(self._evaluate_or_call(call_on(parent, values)))[index])
 
         def layout(parent: Tensor) -> Tensor:
             others = [torch.empty(x.shape, dtype=x.dtype, device="meta") for x in values]
@@ -321,6 +333,27 @@ class Translator:
         return View(cut(value), operands[place], recompute, layout)
 
     # ---- Values ----
+
+    def _evaluate_or_call(self, call: Call) -> Any:
+        """Leaves to a foreign call what lowtide lacks. A complex tensor stays in the call that has made it."""
+        if self._depth or not self._may_call:
+            return self._evaluate(call)
+        continues = any(x.dtype in PARTS and self.foreign.gives(x) for x in call.operands(Value))
+        continues &= call.op.namespace != "lowtide" and any(map(_is_complex_tensor, leaves(call.result)))
+        if continues and can_call(call):
+            return self._call(call, "it takes a complex tensor from PyTorch")
+        try:
+            return self._evaluate(call)
+        except Unsupported as error:
+            if not (can_call(call) and self._may_call(call.op)):
+                raise
+            return self._call(call, error.cause)
+
+    def _call(self, call: Call, cause: str) -> Any:
+        assert self._node is not None
+        kind = next(result.device.type for result in leaves(call.result) if result is not None)
+        dtype = self._node.meta.get(AUTOCAST, {}).get(kind)
+        return self._results(call, self.foreign.add(call, dtype and (kind, dtype), self._location(), cause))
 
     def _evaluate(self, call: Call) -> Any:
         if _is_complex(call):

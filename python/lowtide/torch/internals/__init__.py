@@ -126,6 +126,20 @@ def backward_retains_graph() -> bool:
     return torch._C._autograd._get_current_graph_task_keep_graph()
 
 
+def after_backward(callback: Callable[[], None]) -> None:
+    """Has the running backward pass call it at its end, unless that pass fails."""
+    torch.autograd.Variable._execution_engine.queue_callback(callback)
+
+
+def is_inside_ddp() -> bool:
+    """Whether a DistributedDataParallel is calling its module."""
+    return nn.parallel.DistributedDataParallel._get_active_ddp_module() is not None
+
+
+def process_group_named(name: str) -> Any:
+    return torch.distributed.distributed_c10d._resolve_process_group(name)
+
+
 def is_under_func_transform() -> bool:
     """Whether the caller is inside `vmap`, `grad` or another transform of `torch.func`."""
     return torch._C._are_functorch_transforms_active()

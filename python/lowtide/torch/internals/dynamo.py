@@ -1,8 +1,9 @@
 """TorchDynamo's private APIs: how to configure and call it, and how to read its graphs."""
 
+import dis
 import os
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from types import CodeType
 from typing import Any, Protocol
@@ -68,6 +69,11 @@ class FramePolicy(Protocol):
         """Dynamo could not compile the function, which will run as plain Python. Its callees are still compiled."""
 
 
+def _is_resumed_loop(code: CodeType) -> bool:
+    is_resumed = code.co_name.startswith(torch._dynamo.resume_execution.TORCH_DYNAMO_RESUME_IN_PREFIX)
+    return is_resumed and any(instruction.opname == "FOR_ITER" for instruction in dis.get_instructions(code))
+
+
 class _FrameCallback:
     """What Python's frame evaluation calls on a miss in Dynamo's cache. Dynamo is only configured for that long."""
 
@@ -85,6 +91,8 @@ class _FrameCallback:
         settings = {name: value for name, value in _DYNAMO_SETTINGS.items() if hasattr(dynamo.config, name)}
         settings |= {"automatic_dynamic_shapes": is_dynamic, "allow_unspec_int_on_nn_module": is_dynamic}
         settings |= {"specialize_float": not is_dynamic, "assume_static_by_default": True}
+        # Dynamo never looks again at code that once had no operator. A loop may have some in its next use.
+        settings["allow_empty_graphs"] = bool(is_wanted) or _is_resumed_loop(code)
         with (
             dynamo.convert_frame.compile_lock,
             dynamo.config.patch(settings),
@@ -172,9 +180,14 @@ def context_arguments(function: torch.fx.Node) -> int:
     return int("args_tensor_mask" in function.kwargs)
 
 
-def marks_results(function: torch.fx.Node) -> bool:
-    """Whether an autograd function calls `mark_dirty` or `mark_non_differentiable`."""
-    return bool(function.kwargs.get("dirty_idx") or function.kwargs.get("non_differentiable_idx"))
+def marks_dirty(function: torch.fx.Node) -> bool:
+    """Whether an autograd function calls `mark_dirty`."""
+    return bool(function.kwargs.get("dirty_idx"))
+
+
+def non_differentiable_results(function: torch.fx.Node) -> Collection[int]:
+    """The positions of the results that an autograd function gives to `mark_non_differentiable`."""
+    return function.kwargs.get("non_differentiable_idx") or ()
 
 
 def is_part_of_func_transform(target: object) -> bool:

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from lowtide.errors import UsageError
 from lowtide.torch.capture.captured import Captured
+from lowtide.torch.capture.foreign_calls import Caller
 from lowtide.torch.capture.model_source import without_model_name
-from lowtide.torch.engine import Operands, Settings
+from lowtide.torch.engine import Operands, Ready, Settings
 
 from .player import Player
 from .script import Constants, ScriptRequest, read_script, write_script
@@ -47,14 +48,16 @@ class ReplayEngine:
         self._saved = None
         player = Player(self.script_for(call))
         with torch.no_grad(), _without_autocast(self._device):
-            player.play(player.script.forward, self._given(call))
+            player.play(player.script.forward, self._given(call), call.caller(self._captured))
             for name, values in player.take("statistic").items():
                 call.weights[name].copy_(values.view(call.weights[name].shape))
         outputs, token = player.take("output"), object()
         self._saved = (token, player) if any(call.wanted) else None
         return [_shaped(outputs[port.name], port.shape).to(port.dtype) for port in self._captured.outputs], token
 
-    def backward(self, call: Operands, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
+    def backward(
+        self, call: Operands, token: object, output_gradients: Sequence[Tensor | None], ready: Ready | None = None
+    ) -> list[Tensor | None]:
         grad_outputs = {
             port.name: gradient for port, gradient in zip(self._captured.outputs, output_gradients, strict=True)
         }
@@ -64,8 +67,14 @@ class ReplayEngine:
             Slot("output_gradient", name): gradient for name, gradient in grad_outputs.items() if gradient is not None
         }
         with torch.no_grad(), _without_autocast(self._device):
-            player = self._after_forward(self.script_for(call), token, given)
-            player.play(player.script.backward, given)
+            caller = call.caller(self._captured)
+            player = self._after_forward(self.script_for(call), token, given, caller)
+
+            def deliver(slot: Slot, tensor: Tensor) -> None:
+                if ready and slot.role == "gradient" and slot.name in call.weights:
+                    ready(slot.name, _shaped(tensor, call.weights[slot.name].shape))
+
+            player.play(player.script.backward, given, caller, written=deliver if ready else None)
         found = player.take("gradient")
         tensors = zip((*self._inputs, *call.weights), (*call.inputs, *call.weights.values()), strict=True)
         return [_shaped(found[name], tensor.shape) if name in found else None for name, tensor in tensors]
@@ -101,7 +110,7 @@ class ReplayEngine:
             given[Slot("seed", "")] = torch.full((), call.seed, dtype=torch.int64, device=self._device)
         return given
 
-    def _after_forward(self, script: Script, token: object, given: dict[Slot, Tensor]) -> Player:
+    def _after_forward(self, script: Script, token: object, given: dict[Slot, Tensor], caller: Caller) -> Player:
         """The player that holds the token's activations: the saved one, or a new one that recomputes them."""
         saved, self._saved = self._saved, None
         if saved and saved[0] is token and saved[1].script is script:
@@ -109,7 +118,7 @@ class ReplayEngine:
         del saved
         player = Player(script)
         outputs = {buffer for buffer, slot in script.writes.items() if slot.role == "output"}
-        player.play(script.forward, given, skipped=outputs)
+        player.play(script.forward, given, caller, skipped=outputs)
         return player
 
 

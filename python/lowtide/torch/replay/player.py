@@ -1,12 +1,15 @@
 """Executes a script's steps. Each buffer is a tensor of its own, which is freed after the last step that uses it."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Container, Mapping, Sequence
 
 import torch
 from torch import Tensor
 
+from lowtide.torch.capture.foreign_calls import Caller
+
 from .primitives import PRIMITIVES
-from .steps import Buffer, Part, Script, Slot, Step, working_type
+from .steps import Buffer, Part, Script, Slot, Step, crop, working_type
 
 
 class Player:
@@ -15,17 +18,39 @@ class Player:
     def __init__(self, script: Script) -> None:
         self.script, self._device = script, script.device
         self._tensors = dict(script.constants)
+        self._caller: Caller | None = None
 
-    def play(self, steps: Iterable[Step], given: Mapping[Slot, Tensor], skipped: Container[Buffer] = ()) -> None:
-        """Executes the steps on the `given` tensors. The `skipped` buffers are not written, so none may be read."""
+    def play(
+        self,
+        steps: Sequence[Step],
+        given: Mapping[Slot, Tensor],
+        caller: Caller | None = None,
+        skipped: Container[Buffer] = (),
+        written: Callable[[Slot, Tensor], None] | None = None,
+    ) -> None:
+        """Executes the steps on the `given` tensors. The `skipped` buffers are not written, so none may be read.
+
+        `written` is told of each slot once no further step uses it.
+        """
+        self._caller, ends = caller, self._last_uses(steps) if written else {}
         reads = self.script.reads
         self._tensors.update(
             {buffer: given[slot].reshape(buffer.shape) for buffer, slot in reads.items() if slot in given}
         )
         for step in steps:
             self.run(step, step.target.buffer in skipped)
+            for buffer in ends.get(step, ()) if written else ():
+                written(self.script.writes[buffer], self._tensor(buffer))  # type: ignore[misc]
+        self._caller = None
         for buffer in reads:
             self._tensors.pop(buffer, None)
+
+    def _last_uses(self, steps: Sequence[Step]) -> dict[Step, list[Buffer]]:
+        last = {part.buffer: step for step in steps for part in (*step.operands, step.target)}
+        ends = defaultdict(list)
+        for buffer in self.script.writes.keys() & last.keys():
+            ends[last[buffer]].append(buffer)
+        return ends
 
     def take(self, role: str) -> dict[str, Tensor]:
         """Hands over the tensors that the steps have written to the slots with this role, by name."""
@@ -69,6 +94,10 @@ class Player:
         operands = [self._read(part, working_type(part.buffer.dtype)) for part in step.operands]
         if step.carry:
             operands.append(next(step.carry.pieces(self._tensor(step.carry.buffer)))[0])
+        if step.node.primitive == "foreign" and self._caller:
+            return crop(
+                self._caller(step.node.one("number"), operands), tuple(map(range, step.node.shape)), step.region
+            )
         return PRIMITIVES[step.node.primitive](step, *operands)
 
     def _can_become_buffer(self, step: Step, result: Tensor) -> bool:

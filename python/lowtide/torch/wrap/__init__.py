@@ -9,6 +9,8 @@ A call passes these files:
     segment.py              captures a segment; results.py gives its results PyTorch's strides and aliases
     executor.py, pool.py    keep the captures, and their engines inside the one budget
     autograd.py             runs a capture as one node of PyTorch's autograd graph; tangents.py differentiates it twice
+    delivery.py             hands that node's gradients to DistributedDataParallel as they complete
+    exchange.py             keeps SyncBatchNorm inside the graph
     outside.py              watches what PyTorch runs meanwhile
     rehearsal.py            goes through a call without computing it, for planning.py and for a BudgetError
 """

@@ -3,8 +3,8 @@
 import itertools
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -13,19 +13,30 @@ from torch.autograd.graph import Node
 from lowtide.errors import UsageError
 from lowtide.torch import internals
 from lowtide.torch.capture.captured import Captured
+from lowtide.torch.capture.foreign_calls import History
 from lowtide.torch.capture.locations import refusal
-from lowtide.torch.engine import Operands
+from lowtide.torch.engine import Operands, Ready
 from lowtide.torch.operands import check_readable, readable_gradient
 
 from .changes import changed_in_place, refuse_shared_memory
+from .delivery import Gate, Gates
 from .invocation import Invocation
 
 UseEngine = Callable[[Callable[[Any], Any]], Any]  # calls the function that it is given with an Engine
-# From a pass's operands, directions for some of them, and numbers of outputs, to those outputs' derivatives.
-Tangents = Callable[[Mapping[str, Tensor], Mapping[str, Tensor], Sequence[int]], Sequence[Tensor]]
+# From a pass's operands, directions for some of them, numbers of outputs and the seed, to those outputs' derivatives.
+Tangents = Callable[[Mapping[str, Tensor], Mapping[str, Tensor], Sequence[int], int], Sequence[Tensor]]
+# From a pass's operands to its outputs by their numbers, computed in a way that autograd can differentiate twice.
+Redo = Callable[[Mapping[str, Tensor]], Mapping[int, Tensor]]
 
 # A buffer of up to this many elements is copied for the backward pass.
 _SMALL_BUFFER = 2**14
+
+
+def no_second_derivative(cause: str) -> UsageError:
+    return UsageError(
+        f"create_graph=True cannot go through this wrapped module, because {cause}: "
+        "call the original module for that term of the loss"
+    )
 
 
 @dataclass(frozen=True)
@@ -39,29 +50,49 @@ class _Pass:
     use_engine: UseEngine
     names: list[str]
     wanted: list[bool]
-    buffers: list[bool]
+    copied: list[bool]  # whether the operand may change before the backward pass, which then needs a copy
     seed: int
     tangents: Tangents | None
+    redo: Redo | None
+    gates: Gates | None
+    history: History = field(default_factory=dict)
 
     def call(self, operands: Sequence[Tensor]) -> Operands:
-        return Operands.of(self.captured, operands, self.wanted, self.seed)
+        return Operands.of(self.captured, operands, self.wanted, self.seed, self.history)
 
-    def gradients(self, token: object, operands: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> dict[str, Tensor]:
+    def gradients(
+        self, token: object, operands: Sequence[Tensor], seeds: Sequence[Tensor | None], ready: Ready | None = None
+    ) -> dict[str, Tensor]:
         """Runs the backward pass, and returns the gradients of the operands that the outputs' gradients reach."""
         sources = zip(seeds, self.captured.depends, strict=True)
         if not (reached := {name for seed, names in sources if seed is not None for name in names}):
             return {}
         call, dense = self.call(operands), [None if seed is None else readable_gradient(seed) for seed in seeds]
-        gradients = self.use_engine(lambda engine: engine.backward(call, token, dense))
+
+        def if_final(name: str, gradient: Tensor) -> None:
+            if ready and name in reached and name not in self.captured.sparse:
+                ready(name, gradient)
+
+        gradients = self.use_engine(lambda engine: engine.backward(call, token, dense, ready and if_final))
         return {name: g for name, g in zip(self.names, gradients, strict=True) if name in reached and g is not None}
 
+    def gradients_by_redoing(self, operands: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> list[Tensor | None]:
+        """A backward pass that autograd records."""
+        if self.captured.random or any(isinstance(known, list) for known in self.history.values()):
+            raise no_second_derivative("it draws random numbers, and has a foreign call or an autograd.Function too")
+        own = [x.view_as(x) if wanted else x for x, wanted in zip(operands, self.wanted, strict=True)]
+        outputs = cast(Redo, self.redo)(dict(zip(self.names, own, strict=True)))
+        used = [number for number, seed in enumerate(seeds) if seed is not None]
+        if not outputs.keys() >= set(used):
+            raise no_second_derivative("the loss uses a buffer that it changes")
+        sources = list(itertools.compress(own, self.wanted))
+        results, gradients = [outputs[number] for number in used], [seeds[number] for number in used]
+        found = iter(torch.autograd.grad(results, sources, gradients, create_graph=True, allow_unused=True))
+        return [next(found) if wanted else None for wanted in self.wanted]
+
     def keep(self, operands: Sequence[Tensor]) -> list[Tensor]:
-        """What to save for backward. Buffers are copied, as later passes or DistributedDataParallel may change them."""
-        changed = set(changed_in_place(self.captured))
-        return [
-            operand.clone() if name in changed or (buffer and operand.numel() <= _SMALL_BUFFER) else operand
-            for name, buffer, operand in zip(self.names, self.buffers, operands, strict=True)
-        ]
+        """What to save for backward."""
+        return [operand.clone() if copied else operand for copied, operand in zip(self.copied, operands, strict=True)]
 
 
 class Lowtide(torch.autograd.Function):
@@ -84,15 +115,28 @@ class Lowtide(torch.autograd.Function):
     @torch.compiler.disable
     def backward(ctx: Any, *grad_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
         this: _Pass = ctx.this
+        if this.gates:
+            this.gates.forget()
         if all(gradient is None for gradient in grad_outputs):
             return (None,) * (1 + len(this.names))
+        operands, token, masks = ctx.saved_tensors, ctx.token, ctx.masks
+        if torch.is_grad_enabled() and this.redo:
+            return None, *this.gradients_by_redoing(operands, grad_outputs)
         if torch.is_grad_enabled():
-            return None, *LowtideGradient.apply(this, ctx.token, *ctx.saved_tensors, *grad_outputs)
-        found = this.gradients(ctx.token, ctx.saved_tensors, grad_outputs)
-        used = {number for number, gradient in enumerate(grad_outputs) if gradient is not None}
-        for name in found.keys() & this.captured.sparse.keys():
-            found[name] = this.captured.sparse[name].from_dense(found[name], ctx.masks, used)
-        return None, *map(found.get, this.names)
+            return None, *LowtideGradient.apply(this, token, *operands, *grad_outputs)
+
+        def work(ready: Ready | None) -> dict[str, Tensor]:
+            found = this.gradients(token, operands, grad_outputs, ready)
+            used = {number for number, gradient in enumerate(grad_outputs) if gradient is not None}
+            for name in found.keys() & this.captured.sparse.keys():
+                found[name] = this.captured.sparse[name].from_dense(found[name], masks, used)
+            return found
+
+        # Inside a module's forward(), this thread has the engines to itself, and another would wait for ever.
+        if this.gates and not internals.is_inside_ddp():
+            this.gates.start(work, next(gradient.device for gradient in grad_outputs if gradient is not None))
+            return (None,) * (1 + len(this.names))
+        return None, *map(work(None).get, this.names)
 
 
 class LowtideGradient(torch.autograd.Function):
@@ -123,7 +167,7 @@ class LowtideGradient(torch.autograd.Function):
             tangents = dict(
                 zip(
                     seeds,
-                    this.tangents(dict(zip(this.names, leaves, strict=True)), directions, list(seeds)),
+                    this.tangents(dict(zip(this.names, leaves, strict=True)), directions, list(seeds), this.seed),
                     strict=True,
                 )
             )
@@ -145,9 +189,8 @@ def _checked(name: str, tensor: Tensor, device: torch.device, is_weight: bool) -
 
 def operands_of(captured: Captured, invocation: Invocation) -> tuple[list[str], list[Tensor], list[bool]]:
     """The names and tensors of the graph's inputs and weights, and whether each is to get a gradient."""
-    state = [*captured.input_buffers, *captured.weights]
-    names = [*(port.name for port in captured.inputs), *state]
-    tensors = [*invocation.inputs, *(invocation.tensors[name] for name in state)]
+    names = captured.operand_names
+    tensors = [*invocation.inputs, *(invocation.tensors[name] for name in names[len(invocation.inputs) :])]
     reached = frozenset().union(*captured.depends) if torch.is_grad_enabled() else frozenset()
     return names, tensors, [t.requires_grad and name in reached for name, t in zip(names, tensors, strict=True)]
 
@@ -158,8 +201,25 @@ class Outcome:
     node: Node | None  # autograd's node for the pass, which has saved the inputs first
 
 
+def _is_small_buffer(state: Tensor | None) -> bool:
+    """Later passes or DistributedDataParallel may change a buffer."""
+    return state is not None and not isinstance(state, torch.nn.Parameter) and state.numel() <= _SMALL_BUFFER
+
+
+def _for_autograd(name: str, tensor: Tensor, is_wanted: bool, gates: Gates | None) -> Tensor:
+    """A tensor without a gradient stays out of autograd's graph, so that DistributedDataParallel finds it unused."""
+    if not is_wanted:
+        return tensor.detach() if tensor.requires_grad else tensor
+    return Gate.apply(gates, name, tensor) if gates else tensor
+
+
 def run_pass(
-    captured: Captured, invocation: Invocation, use_engine: UseEngine, tangents: Tangents | None = None
+    captured: Captured,
+    invocation: Invocation,
+    use_engine: UseEngine,
+    tangents: Tangents | None = None,
+    redo: Redo | None = None,
+    seed: int | None = None,
 ) -> Outcome:
     """Runs the forward pass. It leaves the module's state as it is, apart from the running statistics."""
     names, tensors, wanted = operands_of(captured, invocation)
@@ -167,11 +227,17 @@ def run_pass(
         raise refusal(captured.graph.name, problems)
     tensors = [_checked(n, t, invocation.device, n in captured.weights) for n, t in zip(names, tensors, strict=True)]
     refuse_shared_memory(captured, invocation, dict(zip(names, tensors, strict=True)))
-    buffers = [i >= len(invocation.inputs) and not isinstance(t, torch.nn.Parameter) for i, t in enumerate(tensors)]
-    seed = int(torch.empty((), dtype=torch.int64, device="cpu").random_()) if captured.random else 0
-    this = _Pass(captured, use_engine, names, wanted, buffers, seed, tangents)
-    # A tensor that gets no gradient is kept out of autograd's graph, so that DistributedDataParallel finds it unused.
-    operands = (t.detach() if t.requires_grad and not wants else t for t, wants in zip(tensors, wanted, strict=True))
+    changed = set(changed_in_place(captured))
+    may_change = [name in changed or _is_small_buffer(invocation.tensors.get(name)) for name in names]
+    # A copy that has a gradient is made here, where autograd records it. A second derivative goes through it.
+    tensors = [t.clone() if wants and may else t for t, wants, may in zip(tensors, wanted, may_change, strict=True)]
+    copied = [may and not wants for wants, may in zip(wanted, may_change, strict=True)]
+    if seed is None:
+        seed = int(torch.empty((), dtype=torch.int64, device="cpu").random_()) if captured.random else 0
+    # DistributedDataParallel's exchanges would fall among a graph's own in an order that depends on each plan.
+    overlaps = internals.is_inside_ddp() and not any(node.call.is_exchange for node in captured.calls)
+    this = _Pass(captured, use_engine, names, wanted, copied, seed, tangents, redo, Gates() if overlaps else None)
+    operands = [_for_autograd(*operand, this.gates) for operand in zip(names, tensors, wanted, strict=True)]
     outputs = Lowtide.apply(this, *operands) if captured.outputs else ()
     return Outcome(outputs, next((output.grad_fn for output in outputs if output.grad_fn), None))
 

@@ -1,9 +1,10 @@
 """One call of a wrapped module, which may run several graphs, and PyTorch's operators between them."""
 
+import functools
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ from lowtide.sizes import format_bytes
 from lowtide.torch import internals
 from lowtide.torch.capture.locations import Location, refusal
 
-from .autograd import Outcome
+from .autograd import Outcome, Redo
 from .executor import Executor
 from .invocation import Invocation
 from .outside import Watch, is_heavy, tensors_in
@@ -79,6 +80,10 @@ class Call:
         if self.rehearsal:
             self.rehearsal.raise_shortfall()
 
+    def again(self) -> Callable[[], AbstractContextManager["Call"]]:
+        """Starts further calls of the module. It does not keep this one, or its tensors, alive."""
+        return functools.partial(_further_call, self.module, self._executor, self.recompiles)
+
     # ---- What lowtide runs ----
 
     def is_small(self, segment: Segment, values: Mapping[Any, Any]) -> bool:
@@ -100,9 +105,11 @@ class Call:
         self._used.add(capture)
         return capture, invocation
 
-    def run(self, capture: Capture, invocation: Invocation, border: Border | None, is_whole: bool) -> Any:
+    def run(
+        self, capture: Capture, invocation: Invocation, border: Border | None, is_whole: bool, redo: Redo | None
+    ) -> Any:
         """Runs the forward pass, and returns what the captured code does."""
-        outcome = self._pass(capture, invocation, is_whole)
+        outcome = self._pass(capture, invocation, is_whole, redo)
         if self.rehearsal and border:
             self.rehearsal.note_border(sum(tensor.nbytes for tensor in outcome.outputs), *border)
         if outcome.node:
@@ -111,13 +118,13 @@ class Call:
                 self._saved[tensor.untyped_storage()].append((outcome.node, index))
         return capture.captured.rebuild(outcome.outputs, invocation.inputs)
 
-    def _pass(self, capture: Capture, invocation: Invocation, is_whole: bool) -> Outcome:
+    def _pass(self, capture: Capture, invocation: Invocation, is_whole: bool, redo: Redo | None) -> Outcome:
         captured = capture.captured
         if self.rehearsal:
             self.rehearsal.plan(captured, invocation)
             return self.rehearsal.run(captured, invocation)
         try:
-            return self._executor.run(captured, invocation, capture)
+            return self._executor.run(captured, invocation, capture, redo)
         except BudgetError as error:
             # A later graph may need more, and the error has to name a budget that works for all.
             self.rehearsal = Rehearsal(self.module, self._executor.options)
@@ -151,3 +158,10 @@ class Call:
                 place, cause = self._whereabouts()
                 problem = f"{internals.name_of(op)} runs outside the budget, on a tensor of {format_bytes(size)}"
                 raise refusal(self.module, [(f"{problem}, because {cause}", place)])
+
+
+@contextmanager
+def _further_call(module: nn.Module, executor: Executor, recompiles: Recompiles) -> Iterator[Call]:
+    call = Call(module, executor, recompiles, None)
+    with executor.lock(), call.running():
+        yield call

@@ -21,9 +21,11 @@ from .autograd import operands_of
 from .call import Call
 from .changes import end_history_with_backward
 from .compiler import Entry
+from .exchange import synchronising_in_tensors
 from .executor import CAPACITY, Executor
 from .invocation import Invocation
 from .native_engine import NativeEngine
+from .outside import may_call
 from .recompiles import Recompiles
 from .rehearsal import Rehearsal
 
@@ -78,7 +80,7 @@ class Driver:
         loss, target = (self.loss, kwargs.pop("target")) if has_loss else (None, None)
         call = Call(self.module, self.executor, self._recompiles, rehearsal)
         first_node = internals.next_sequence_number()
-        with self.executor.lock(), averaging_in_tensors(layers):
+        with self.executor.lock(), synchronising_in_tensors(layers), averaging_in_tensors(layers):
             if not self._entry or self._recompiles.count_of(self._entry.code) >= CAPACITY:
                 self._entry = Entry()  # Dynamo evicts nothing, but forgets the graphs of a function that is gone
             try:
@@ -94,7 +96,7 @@ class Driver:
 def planned_bytes(module: nn.Module, args: tuple[object, ...], kwargs: dict[str, object], options: Options) -> int:
     """What this call would take on the CPU, if it is one graph. Runs nothing, so meta tensors will do."""
     gradients = torch.is_grad_enabled()
-    captured = capture(module, args, kwargs, gradients=gradients, sparse=gradients)
+    captured = capture(module, args, kwargs, gradients=gradients, sparse=gradients, may_call=may_call)
     _, tensors, wanted = operands_of(captured, Invocation.of(flatten((args, kwargs))[0], named_tensors(module)))
     engine = NativeEngine(captured, options.settings(torch.device("cpu")))
     try:

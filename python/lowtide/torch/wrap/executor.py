@@ -16,7 +16,7 @@ from lowtide.torch.engine import Engine, Settings
 from lowtide.torch.internals import dynamo
 from lowtide.torch.runner import Options
 
-from .autograd import Outcome, run_pass
+from .autograd import Outcome, Redo, run_pass
 from .changes import store_changes
 from .invocation import Invocation
 from .pool import EnginePool
@@ -58,23 +58,38 @@ class Executor:
         while len(self._captures) > CAPACITY + max(len(used) - 1, 0):
             self._engines.drop(self._captures.popitem(last=False)[1].captured)
 
-    def run(self, captured: Captured, invocation: Invocation, capture: Capture | None = None) -> Outcome:
-        """Runs the forward pass, and applies its changes to the module's state. A second derivative needs `capture`."""
+    def run(
+        self,
+        captured: Captured,
+        invocation: Invocation,
+        capture: Capture | None = None,
+        redo: Redo | None = None,
+        seed: int | None = None,
+    ) -> Outcome:
+        """Runs the forward pass, and applies its changes to the module's state.
+
+        A second derivative needs `capture` or `redo`. Without a `seed`, one is drawn if the graph needs it.
+        """
         settings = self.options.settings(invocation.device)
         use_engine = functools.partial(self._use, captured, settings, invocation.device)
         tangents = functools.partial(self._tangents, capture) if capture else None
-        outcome = run_pass(captured, invocation, use_engine, tangents)
+        outcome = run_pass(captured, invocation, use_engine, tangents, redo, seed)
         store_changes(captured, invocation, outcome.outputs)
         return outcome
 
     def _tangents(
-        self, original: Capture, tensors: Mapping[str, Tensor], directions: Mapping[str, Tensor], wanted: Sequence[int]
+        self,
+        original: Capture,
+        tensors: Mapping[str, Tensor],
+        directions: Mapping[str, Tensor],
+        wanted: Sequence[int],
+        seed: int,
     ) -> Sequence[Tensor]:
         invocation = invocation_of(original, tensors, list(directions.values()))
         key = (original, tuple(directions), tuple(wanted), invocation.key())
         with self.lock(), internals.without_autocast():
             captured = self.find(key, lambda: capture_tangents(original, tensors, directions, wanted)).captured
-            return captured.rebuild(self.run(captured, invocation).outputs, invocation.inputs)
+            return captured.rebuild(self.run(captured, invocation, seed=seed).outputs, invocation.inputs)
 
     def _use(self, captured: Captured, settings: Settings, device: torch.device, work: Callable[[Engine], T]) -> T:
         with self.lock():

@@ -3,10 +3,11 @@
 import ctypes
 import functools
 import os
+import traceback
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -17,8 +18,9 @@ from lowtide._native import lib, lt_region_callback, lt_shape, lt_ticket
 from lowtide.errors import DataError, UsageError
 from lowtide.plan import Plan
 from lowtide.torch.capture.captured import Captured
+from lowtide.torch.capture.foreign_calls import Caller
 from lowtide.torch.capture.model_source import without_model_name
-from lowtide.torch.engine import Operands, Settings
+from lowtide.torch.engine import Operands, Ready, Settings
 
 _NOTHING = ctypes.c_double()  # the address for an empty tensor, since NULL would unbind it
 
@@ -28,13 +30,23 @@ def _close(trainer: ctypes.c_void_p, process: int) -> None:
         lib.lt_trainer_close(trainer)
 
 
+class _Answer:
+    """The model's one callback for foreign calls. It passes them on to the run that is under way."""
+
+    present: Callable[..., int] | None = None
+
+    def __call__(self, *arguments: object) -> int:
+        return self.present(*arguments) if self.present else 1
+
+
 class Trainer:
     """An lt_trainer on a captured module. It has no weights until they are bound."""
 
     def __init__(self, captured: Captured, settings: Settings) -> None:
         options = settings.session_options()
         self.handle, self.session = ctypes.c_void_p(), None
-        self._source = captured.model_source()  # the trainer reads from it until it is closed
+        self.answer = answer = _Answer()
+        self._source = captured.model_source(answer)  # the trainer reads from it until it is closed
         self.call(lib.lt_trainer_open_from, self._source, options, None, self.handle)
         self.close = weakref.finalize(self, _close, self.handle, os.getpid())
         self.close.atexit = False  # a daemon thread may still be running the trainer at exit
@@ -92,6 +104,27 @@ def _write_region(tensor: Tensor, region: Any, address: int) -> int:
     return 0
 
 
+def _tensor_on(array: _native.lt_array) -> Tensor:
+    dtype, shape = getattr(torch, _native.DTYPES[array.dtype]), array.shape.as_tuple()
+    if not array.data:
+        return torch.empty(shape, dtype=dtype, device="cpu")
+    strides = [stride // dtype.itemsize for stride in array.strides[: len(shape)]]
+    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(array.data)
+    return torch.frombuffer(memory, dtype=dtype).as_strided(shape, strides)
+
+
+def _call_foreign(caller: Caller, number: int, operands: Any, count: int, result: Any) -> int:
+    try:
+        _tensor_on(result.contents).copy_(caller(number, [_tensor_on(array) for array in operands[:count]]))
+    except BaseException as error:
+        traceback.clear_frames(
+            error.__traceback__
+        )  # their tensors lie in the arena, which may go before the error does
+        raise
+    return 0
+
+
 class NativeEngine:
     def __init__(self, captured: Captured, settings: Settings) -> None:
         self._captured = captured
@@ -112,7 +145,9 @@ class NativeEngine:
         self._latest = ticket
         return outputs, ticket
 
-    def backward(self, call: Operands, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
+    def backward(
+        self, call: Operands, token: object, output_gradients: Sequence[Tensor | None], ready: Ready | None = None
+    ) -> list[Tensor | None]:
         trainer = self._trainer
         grad_outputs = [
             None if gradient is None else _dense_floats(gradient, _gradient_type(port.dtype))
@@ -127,7 +162,17 @@ class NativeEngine:
         for name, gradient in zip(call.weights, of_weights, strict=True):
             trainer.call(lib.lt_bind_weight_gradient, trainer.handle, trainer.weights[name][0], *_floats(gradient))
         ticket = token if token is self._latest else lt_ticket(_native.PASS_ELSEWHERE, call.seed)
-        with self._bound(call, []) as (run_options, _):
+        named = {
+            trainer.weights[name][0]: (name, g)
+            for name, g in zip(call.weights, of_weights, strict=True)
+            if g is not None
+        }
+
+        def deliver(weight: int) -> bool:
+            cast(Ready, ready)(*named[weight])
+            return True
+
+        with self._bound(call, [], deliver if ready else None) as (run_options, _):
             for index, gradient in enumerate(of_inputs):
                 self._bind_input_gradient(index, call.inputs[index], _floats(gradient)[0])
             trainer.call(lib.lt_trainer_backward, trainer.handle, ticket, run_options)
@@ -185,7 +230,7 @@ class NativeEngine:
 
     @contextmanager
     def _bound(
-        self, call: Operands, outputs: list[Tensor]
+        self, call: Operands, outputs: list[Tensor], ready: Callable[[int], bool] | None = None
     ) -> Iterator[tuple[_native.lt_run_options, dict[str, Tensor]]]:
         """Binds the call's tensors for the length of the block. Yields the run's options, and the weights as bound.
 
@@ -194,8 +239,12 @@ class NativeEngine:
         trainer, session = self._trainer, self._trainer.session
         weights = {name: _dense_floats(tensor) for name, tensor in call.weights.items()}
         self._bind_weights(call, {name: _floats(tensor)[0] for name, tensor in weights.items()})
-        with Callbacks() as callbacks:
+        with Callbacks() as callbacks, ExitStack() as stack:
             alive = []
+            trainer.answer.present = callbacks.guard(
+                functools.partial(_call_foreign, call.caller(self._captured)), failed=1
+            )
+            stack.callback(setattr, trainer.answer, "present", None)
 
             def by_region(move: Callable[..., int], tensor: Tensor) -> object:
                 alive.append(lt_region_callback(callbacks.guard(functools.partial(move, tensor), failed=1)))
@@ -212,4 +261,7 @@ class NativeEngine:
                     trainer.call(lib.lt_bind_output_callback, session, index, by_region(_write_region, tensor), None)
                 else:
                     trainer.call(lib.lt_bind_output_memory, session, index, tensor.data_ptr(), tensor.nbytes)
-            yield callbacks.run_options(), weights
+            run_options = callbacks.run_options()
+            if ready:
+                run_options.gradient_ready = _native.lt_gradient_callback(callbacks.guard(ready, failed=False))
+            yield run_options, weights

@@ -15,6 +15,7 @@ from lowtide.torch import internals
 from lowtide.torch.capture.locations import Location, line_of_node
 from lowtide.torch.capture.onnx_file import ELEMENT_TYPES
 from lowtide.torch.capture.operators.quantisation import size_observer
+from lowtide.torch.capture.operators.spectra import PARTS
 from lowtide.torch.internals import BUFFERS, PARAMETERS, SUBMODULES, dynamo
 
 CAUSE = "lowtide_cause"  # the key in a foreign node's meta that says why lowtide does not run it
@@ -143,15 +144,19 @@ def constant_of(node: Node) -> Tensor | None:
 def why_not_traceable(node: Node) -> str | None:
     """Why a capture would lose what the node does, if it would."""
     name = str(getattr(node.target, "__name__", node.target))
+    if obstacle := getattr(node.target, "obstacle", None):
+        return f"it is an autograd.Function with a line that lowtide cannot capture: {obstacle}"
     if node.target is size_observer:
         return "it resizes buffers"
+    if node.target is torch.view_as_real and node.all_input_nodes[0].op == "placeholder":
+        return "its operand is a complex input"
     if name.startswith("_assert"):
         return "it is an assertion"
     if dynamo.is_part_of_func_transform(node.target):
         return "it belongs to a transform of torch.func"
     if dynamo.is_higher_order(node.target):
         return (
-            "it has a backward() of its own"
+            "it is an autograd.Function that changes its operand"
             if dynamo.is_autograd_function(node)
             else f"lowtide lacks the operator {name}"
         )
@@ -207,9 +212,31 @@ def _size_observers(module: GraphModule) -> None:
                 module.graph.call_function(size_observer, (*buffers, channels))
 
 
+def _complex_inputs_as_pairs(module: GraphModule) -> None:
+    """A complex input, such as the weights of a spectral layer, enters lowtide as a view with pairs of real numbers."""
+    graph = module.graph
+    for node in graph.find_nodes(op="placeholder"):
+        example = example_of(node)
+        if not (isinstance(example, Tensor) and example.dtype in PARTS and example.layout == torch.strided):
+            continue
+        users = sorted(user for user in node.users if user.op != "output")
+        if not users or example.is_conj():
+            continue
+        with graph.inserting_before(next(other for other in graph.nodes if other.op != "placeholder")):
+            pairs = graph.call_function(torch.view_as_real, (node,))
+        with graph.inserting_before(users[0]):
+            joined = graph.call_function(torch.view_as_complex, (pairs,))
+        with example.fake_mode:
+            pairs.meta["example_value"] = torch.view_as_real(example)
+        joined.meta["example_value"] = example
+        for user in users:
+            user.replace_input_with(node, joined)
+
+
 def prepare(module: GraphModule) -> None:
     """To be called from the backend, since Dynamo forgets the inputs' sources afterwards."""
     for node in module.graph.find_nodes(op="placeholder"):
         node.meta[_SOURCE], node.meta[_WRAPPED_NUMBER] = dynamo.source_of(node), dynamo.holds_a_number(node)
     restore_public_forms(module)
     _size_observers(module)
+    _complex_inputs_as_pairs(module)

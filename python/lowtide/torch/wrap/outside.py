@@ -24,6 +24,11 @@ def is_heavy(op: Any) -> bool:
     return name.startswith(_HEAVY + _ATTENTION) and not name.endswith("backward")
 
 
+def may_call(op: Any) -> bool:
+    """Whether a plan may call PyTorch for it. A heavy operator's workspace would lie outside the budget unnoticed."""
+    return not is_heavy(op)
+
+
 def tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, tuple | list):
         for part in value:

@@ -1,5 +1,6 @@
 """`plan`: what a call of a wrapped module would hold, and what it would leave to PyTorch."""
 
+import math
 import os
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
@@ -57,7 +58,11 @@ class ModulePlan(Report):
             Figure("Planned", self.planned_bytes, "the most that any one graph holds"),
             Figure("Smallest budget", self.min_bytes),
             Figure("Graphs", str(len(self.graphs))),
-            Figure("In PyTorch", self.outside_bytes, "allocated between the graphs, outside the budget"),
+            Figure(
+                "In PyTorch",
+                self.outside_bytes,
+                "allocated between the graphs and in foreign calls, outside the budget",
+            ),
         ]
         columns = [Column("Where"), Column("Operators"), Column("Allocates", "bytes"), Column("Why")]
         rows: list[list[Cell]] = [
@@ -95,15 +100,22 @@ class _Planning(Rehearsal):
         else:
             self.min_bytes = max(self.min_bytes, self.graphs[-1].min_bytes)
             self.note_fitting_graph()
+        for call in dict.fromkeys(node.call for node in captured.calls):
+            for step in call.steps:
+                size = sum(math.prod(form.shape) * form.dtype.itemsize for form in step.results if form)
+                self._note(step.op, size, step.location, f"{step.cause}, so the plan calls PyTorch")
 
     def _line(self, place: Location, cause: str) -> Outside:
         return self.outside.setdefault(place, Outside(place.module, place.file, place.line, cause))
 
-    def note_operator(self, op: Any, result: Any, place: Location, cause: str) -> None:
+    def _note(self, op: Any, size: int, place: Location, cause: str) -> None:
         if not any(returned.alias_info for returned in internals.schema_of(op).returns):
             line = self._line(place, cause)
             line.operators = list(dict.fromkeys([*line.operators, internals.name_of(op)]))
-            line.bytes += sum(tensor.numel() * tensor.element_size() for tensor in tensors_in(result))
+            line.bytes += size
+
+    def note_operator(self, op: Any, result: Any, place: Location, cause: str) -> None:
+        self._note(op, sum(tensor.numel() * tensor.element_size() for tensor in tensors_in(result)), place, cause)
 
     def note_border(self, size: int, place: Location, cause: str) -> None:
         self._line(place, cause).bytes += size

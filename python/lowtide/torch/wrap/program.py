@@ -1,12 +1,15 @@
 """Runs one of TorchDynamo's graphs: its segments in lowtide, and the foreign nodes between them in PyTorch."""
 
+import functools
 import warnings
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import torch
-from torch.fx import GraphModule, Node
+from torch import Tensor
+from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
 from lowtide.torch import internals
@@ -14,11 +17,12 @@ from lowtide.torch.capture.locations import Refusal
 
 from .autograd import refuse_later_hooks
 from .call import Border, Call, current_call
-from .functions import inline_scaling_functions
+from .functions import inline_functions
+from .invocation import Invocation
 from .nodes import CAUSE, evaluate, location_of, needs_gradient, prepare, role_of, why_not_traceable
 from .partition import Step, partition
 from .rehearsal import cheap_values
-from .segment import Segment
+from .segment import Capture, Segment
 
 Values = dict[Node, Any]
 
@@ -90,7 +94,8 @@ class _Part:
                 return False
             if not capture.captured.outputs:  # there are only views, which cost nothing, or only changes of state
                 return False
-            computed = call.run(capture, invocation, self._border, self._is_whole)
+            redo = functools.partial(_redo, capture, call.again()) if _opaque_nodes(capture) else None
+            computed = call.run(capture, invocation, self._border, self._is_whole, redo)
             known = cheap_values(segment.nodes, values) if call.rehearsal else {}
             for node, result in zip(segment.results, capture.results, strict=True):
                 values[node] = known[node] if node in known else result.take(computed, operands)
@@ -104,6 +109,42 @@ class _Part:
             warnings.warn(message, RuntimeWarning, stacklevel=1)
             foreign = dict.fromkeys(nodes, refusal.problems[0][0].partition(";")[0])
         self._divided = _Block(partition(nodes, foreign), self._border)
+
+
+def _opaque_nodes(capture: Capture) -> Collection[str]:
+    """The names of the nodes that only PyTorch can differentiate twice."""
+    called = {step.location.node for node in capture.captured.calls for step in node.call.steps}
+    return called | capture.segment.functions
+
+
+_divided_copies: WeakKeyDictionary[Capture, tuple[_Block, dict[Node, Node]]] = WeakKeyDictionary()
+
+
+def _divided_copy(capture: Capture) -> tuple[_Block, dict[Node, Node]]:
+    """A copy of the capture's segment in which PyTorch runs the opaque nodes, and the copy of each node."""
+    segment, graph, copies = capture.segment, Graph(), dict[Node, Node]()
+    for node in segment.operands:
+        copies[node] = graph.placeholder(node.name)
+        copies[node].meta = dict(node.meta)
+    for node in segment.nodes:
+        copies[node] = graph.node_copy(node, copies.__getitem__)
+    graph.output([copies[segment.nodes[origin.base]] for origin in capture.origins])
+    opaque = _opaque_nodes(capture)
+    foreign = {copies[node]: "it is differentiated twice" for node in segment.nodes if node.name in opaque}
+    return _Block(partition([copies[node] for node in segment.nodes], foreign), None), copies
+
+
+def _redo(
+    capture: Capture, start: Callable[[], AbstractContextManager[Call]], tensors: Mapping[str, Tensor]
+) -> dict[int, Tensor]:
+    if capture not in _divided_copies:
+        _divided_copies[capture] = _divided_copy(capture)
+    block, copies = _divided_copies[capture]
+    values = dict(zip(map(copies.__getitem__, capture.segment.operands), capture.operands_from(tensors), strict=True))
+    device = Invocation.of(list(tensors.values()), {}).device
+    with start() as call, torch.autocast(device.type, capture.autocast, capture.autocast is not None):
+        block.run(values, call)
+    return capture.outputs_from([values.get(copies[node]) for node in capture.segment.nodes])
 
 
 def _hooked(nodes: Sequence[Node], outputs: Collection[Node]) -> set[Node]:
@@ -136,7 +177,7 @@ class Program:
     def __init__(self, module: GraphModule, graph_break: Border | None, is_whole: bool, has_hooks: bool) -> None:
         """`is_whole` tells that the graph is all that a call computes."""
         prepare(module)
-        inline_scaling_functions(module)
+        inline_functions(module)
         self._module, self._is_whole, self._has_hooks = module, is_whole, has_hooks
         self._graph_break = graph_break
         self._inputs, self._output = module.graph.find_nodes(op="placeholder"), module.graph.output_node()

@@ -5,6 +5,7 @@ does run, and what it changes in the module is put back.
 """
 
 import tempfile
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -19,7 +20,7 @@ from lowtide.sizes import format_bytes
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.locations import Location
 from lowtide.torch.capture.tracing import Snapshot
-from lowtide.torch.engine import Operands, Settings
+from lowtide.torch.engine import Operands, Ready, Settings
 from lowtide.torch.runner import Options
 
 from . import pool
@@ -49,7 +50,9 @@ class _Zeros:
     def forward(self, call: Operands) -> tuple[list[Tensor], object]:
         return [torch.zeros(port.shape, dtype=port.dtype, device=self._device) for port in self._ports], None
 
-    def backward(self, call: Operands, token: object, output_gradients: Sequence[Tensor | None]) -> list[Tensor | None]:
+    def backward(
+        self, call: Operands, token: object, output_gradients: Sequence[Tensor | None], ready: Ready | None = None
+    ) -> list[Tensor | None]:
         return [None] * len(call.wanted)
 
 
@@ -70,7 +73,8 @@ def _floor(captured: Captured, invocation: Invocation, settings: Settings) -> in
 
 def _floor_with_spill(captured: Captured, invocation: Invocation, settings: Settings) -> int | None:
     """None if the device cannot spill, or there is no folder to write to."""
-    with suppress(Error, OSError):
+    with suppress(Error, OSError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they would be about a directory that the user has not named
         return _floor(captured, invocation, replace(settings, spill_dir=tempfile.gettempdir()))
     return None
 

@@ -19,6 +19,7 @@ from lowtide.torch.capture.locations import Location
 from lowtide.torch.operands import check_dense
 from lowtide.torch.runner import autocast_dtype
 
+from .functions import Function
 from .invocation import Invocation
 from .nodes import (
     evaluate,
@@ -31,6 +32,7 @@ from .nodes import (
     role_of,
     type_as_tensor,
 )
+from .outside import may_call
 from .results import Result, Results
 
 
@@ -60,6 +62,23 @@ class Capture:
     operands: Sequence[object] = ()  # a Spec for each tensor
     autocast: torch.dtype | None = None
 
+    def operands_from(self, tensors: Mapping[str, Tensor]) -> list[Any]:
+        """The segment's operands, from a pass's inputs and weights by their names."""
+        inputs, operands = (tensors[port.name] for port in self.captured.inputs), []
+        for name, role, spec in zip(self.segment.names, self.segment.roles, self.operands, strict=True):
+            if not isinstance(spec, Spec):
+                operands.append(spec)
+            elif role:  # a copy, since the code may change it again
+                operands.append(tensors[name].clone() if name in tensors else spec.zeros())
+            else:
+                operands.append(next(inputs))
+        return operands
+
+    def outputs_from(self, values: Sequence[Any]) -> dict[int, Tensor]:
+        """The graph's outputs by their numbers, from the values of the segment's nodes. Only the origins are read."""
+        computed = [origin.take(values, ()) for origin in self.origins]
+        return dict(zip(self.captured.sources, (x for x in computed if isinstance(x, Tensor)), strict=True))
+
 
 def _distinct_names(operands: Sequence[Node]) -> list[str]:
     """The user's names, changed where they are no valid path or argument, or where two of them collide."""
@@ -88,6 +107,7 @@ class Segment:
         # The results that gradients also reach from inside the segment.
         self.intermediates = [n for n in self.results if any(needs_gradient(u) for u in inside.intersection(n.users))]
         self.names, self.roles = _distinct_names(self.operands), [role_of(node) for node in self.operands]
+        self.functions = {node.name for node in nodes if isinstance(node.target, Function)}
         self.changes_shape = any(map(has_changing_shape, self.operands))
         self._scalar_types = {
             n: type_as_tensor(n, inside.intersection(n.users)) for n in filter(is_number, self.operands)
@@ -147,7 +167,12 @@ class Segment:
         invocation, gradients = self.bind(operands)[0], torch.is_grad_enabled()
         try:
             captured = capture(
-                replay, invocation.inputs, gradients=gradients, sparse=gradients, where=replay.state.where
+                replay,
+                invocation.inputs,
+                gradients=gradients,
+                sparse=gradients,
+                where=replay.state.where,
+                may_call=may_call,
             )
             specs = [Spec.of(x) if isinstance(x, Tensor) else x for x in operands]
             return Capture(

@@ -14,23 +14,17 @@ from torch import Tensor, nn
 from torch.fx import GraphModule, Node
 from torch.overrides import TorchFunctionMode
 
-from lowtide.errors import UsageError
 from lowtide.torch import internals
 from lowtide.torch.capture import capture
+from lowtide.torch.capture.operators.intrinsics import dropped
 
-from .functions import is_scaling_function
+from .autograd import no_second_derivative
 from .invocation import Invocation
 from .nodes import evaluate
+from .outside import may_call
 from .segment import Capture, Spec
 
 aten = torch.ops.aten
-
-
-def no_second_derivative(cause: str) -> UsageError:
-    return UsageError(
-        f"create_graph=True cannot go through this wrapped module, because {cause}: "
-        "call the original module for that term of the loss"
-    )
 
 
 def _normalised(x: Tensor, axes: Sequence[int], eps: float) -> Tensor:
@@ -59,15 +53,32 @@ def _layer_norm(x: Tensor, given: Mapping[str, Any]) -> Tensor:
     return y if given["bias"] is None else y + given["bias"]
 
 
-class _PlainNorms(TorchFunctionMode):
-    """Spells normalisations out. Their kernels would move the running statistics again, and hide the batch's own."""
+_DROPOUTS = (F.dropout, F.dropout1d, F.dropout2d, F.dropout3d)
+
+
+def _dropout(function: Any, x: Tensor, given: Mapping[str, Any]) -> Tensor:
+    if not (given["training"] and given["p"]):
+        return x
+    is_batched = function is F.dropout2d or x.dim() == (3 if function is F.dropout1d else 5)
+    shape = x.shape if function is F.dropout else x.shape[: 1 + is_batched]
+    mask = dropped(torch.ones(shape, dtype=x.dtype, device=x.device), given["p"])
+    mask = mask.reshape(*shape, *[1] * (x.dim() - len(shape)))
+    return x.mul_(mask) if given["inplace"] else x * mask
+
+
+class _SpelledOut(TorchFunctionMode):
+    """Spells out normalisations, whose kernels would move the running statistics again and hide the batch's own, and
+    dropout, which has to draw what it drew in the first pass.
+    """
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function not in (F.batch_norm, F.instance_norm, F.group_norm, F.layer_norm):
+        if function not in (F.batch_norm, F.instance_norm, F.group_norm, F.layer_norm, *_DROPOUTS):
             return function(*args, **(kwargs or {}))
         bound = inspect.signature(function).bind(*args, **(kwargs or {}))
         bound.apply_defaults()
         x, given = bound.arguments["input"], bound.arguments
+        if function in _DROPOUTS:
+            return _dropout(function, x, given)
         return (_layer_norm(x, given) if function is F.layer_norm else _channel_norm(function, x, given)).to(x.dtype)
 
 
@@ -80,19 +91,10 @@ def _values_for(node: Node, values: Mapping[Node, Any]) -> Mapping[Node, Any]:
 
 def _outputs(original: Capture, tensors: Mapping[str, Tensor]) -> dict[int, Tensor]:
     """The original's outputs by their numbers, from its inputs and weights by their names."""
-    segment, captured, values = original.segment, original.captured, {}
-    inputs = (tensors[port.name] for port in captured.inputs)
-    for node, name, role, spec in zip(segment.operands, segment.names, segment.roles, original.operands, strict=True):
-        if not isinstance(spec, Spec):
-            values[node] = spec
-        elif role:  # a copy, since the code may change it again
-            values[node] = tensors[name].clone() if name in tensors else spec.zeros()
-        else:
-            values[node] = next(inputs)
-    for node in segment.nodes:
+    values = dict(zip(original.segment.operands, original.operands_from(tensors), strict=True))
+    for node in original.segment.nodes:
         values[node] = evaluate(node, _values_for(node, values))
-    computed = [origin.take([values[node] for node in segment.nodes], ()) for origin in original.origins]
-    return dict(zip(captured.sources, (x for x in computed if isinstance(x, Tensor)), strict=True))
+    return original.outputs_from([values[node] for node in original.segment.nodes])
 
 
 def _trace(
@@ -106,7 +108,7 @@ def _trace(
 
         def run(*primals: Tensor) -> list[Tensor]:
             autocast = torch.autocast(device.type, original.autocast, original.autocast is not None, False)
-            with autocast, _PlainNorms():
+            with autocast, _SpelledOut():
                 outputs = _outputs(original, named | dict(zip(moved, primals, strict=True)))
             return [outputs[number] for number in wanted]
 
@@ -135,11 +137,13 @@ _REPLACEMENTS = {
 
 
 def _tidied(graph: GraphModule) -> GraphModule:
-    """Also drops the unused operators with which forward mode works out shapes."""
+    """Also drops the unused operators with which forward mode works out shapes. Unused draws still count."""
     for node in graph.graph.nodes:
         node.target = _REPLACEMENTS.get(node.target, node.target)
     for node in reversed(graph.graph.nodes):
-        if internals.is_operator(node.target) and not node.users and not internals.schema_of(node.target).is_mutable:
+        if not internals.is_operator(node.target) or node.users or internals.schema_of(node.target).is_mutable:
+            continue
+        if torch.Tag.nondeterministic_seeded not in node.target.tags and node.target.namespace == "aten":
             graph.graph.erase_node(node)
     graph.recompile()
     return graph
@@ -166,15 +170,13 @@ def capture_tangents(
     original: Capture, tensors: Mapping[str, Tensor], directions: Mapping[str, Tensor], wanted: Sequence[int]
 ) -> Capture:
     """`tensors` are the operands of the original's pass. The capture takes what `invocation_of` gives."""
-    if original.captured.random:
-        raise no_second_derivative("it draws random numbers")
-    if any(map(is_scaling_function, original.segment.nodes)):
-        raise no_second_derivative("it has an autograd.Function")
     invocation = invocation_of(original, tensors, list(directions.values()))
     try:
         graph = _tidied(_trace(original, tensors, list(directions), wanted))
-        captured = capture(_Tangents(graph, invocation.tensors), invocation.inputs)
+        captured = capture(_Tangents(graph, invocation.tensors), invocation.inputs, may_call=may_call)
     except Exception as error:
         detail = " ".join(str(error).split("\n")[:2]).partition(";")[0]
         raise no_second_derivative(f"its derivative cannot be captured ({detail})") from error
+    if captured.draws != original.captured.draws:
+        raise no_second_derivative("it draws random numbers that its derivative could not draw again")
     return Capture(captured, original.segment)

@@ -4,6 +4,9 @@
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
 
+/* An attribute that numbers a node's draws. Two models then draw the same numbers from the same seed. */
+#define STREAM "__stream"
+
 /* The share of the elements to drop. Before opset 12 a node has no mode, and drops only while the model is trained. */
 static double dropout_ratio(lt_operation *op) {
     if (op->opset < 12) {
@@ -27,10 +30,11 @@ static void lower_dropout(lt_operation *op) {
     lt_graph *graph = op->graph;
     lt_node *x = op->inputs[0];
     double ratio = dropout_ratio(op);
+    int64_t stream = lt_attr_int(op, STREAM, LT_NEXT_STREAM);
     lt_attr_ignore(op, "seed");
     if (lt_stopped(op) || !LT_REQUIRE(op, ratio >= 0 && ratio <= 1, "its ratio is %g, but must be from 0 to 1", ratio))
         return;
-    lt_node *kept = ratio > 0 ? lt_number_by(graph, LT_FN_LESS_EQUAL, ratio, lt_draw(op->lowering, &x->shape))
+    lt_node *kept = ratio > 0 ? lt_number_by(graph, LT_FN_LESS_EQUAL, ratio, lt_draw(op->lowering, stream, &x->shape))
                               : lt_filled(graph, LT_BOOL, &x->shape, 1);
     if (ratio > 0)
         x = dropped(graph, lt_real_operand(op, 0), kept, ratio);
@@ -43,12 +47,14 @@ static void lower_random_uniform_like(lt_operation *op) {
     lt_graph *graph = op->graph;
     lt_dtype dtype = op->inputs[0]->dtype;
     double low = lt_attr_float(op, "low", 0), high = lt_attr_float(op, "high", 1);
+    int64_t stream = lt_attr_int(op, STREAM, LT_NEXT_STREAM);
     lt_attr_ignore(op, "seed");
     if (!LT_REQUIRE(op, !lt_evaluates(op), "it has no evaluation mode to run in; export the model in that mode") ||
         (lt_attr_present(op, "dtype") && !lt_dtype_from_onnx(op, lt_attr_int(op, "dtype", 0), &dtype)) ||
         !LT_REQUIRE(op, lt_dtype_is_float(dtype), "it cannot draw numbers of the type %s", lt_dtype_text(dtype)))
         return;
-    lt_node *drawn = lt_cast(graph, lt_draw(op->lowering, &op->inputs[0]->shape), dtype == LT_F64 ? LT_F64 : LT_F32);
+    lt_node *drawn =
+        lt_cast(graph, lt_draw(op->lowering, stream, &op->inputs[0]->shape), dtype == LT_F64 ? LT_F64 : LT_F32);
     op->outputs[0] = lt_cast(graph, lt_affine(graph, drawn, high - low, low), dtype);
 }
 

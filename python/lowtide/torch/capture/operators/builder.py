@@ -16,6 +16,8 @@ from .symbolic import SYMBOLIC, at_example, is_symbolic, same_sizes, surely
 STOP_GRADIENT = "__stop_gradient"  # other runtimes ignore an attribute that begins with two underscores
 # Marks a Where that gives its last input as the value, but passes the gradient to its second.
 STRAIGHT_THROUGH = "__straight_through"
+# These state a backward pass. docs/foreign-calls.md describes them.
+INCOMING_GRADIENT, BACKWARD, WITH_BACKWARD = "lowtide.IncomingGradient", "lowtide.Backward", "lowtide.WithBackward"
 HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
@@ -74,9 +76,11 @@ class PoolIndices(NamedTuple):
 
 
 def _differentiated_inputs(node: Node) -> list[str]:
-    if STRAIGHT_THROUGH in node.attributes:
+    if STRAIGHT_THROUGH in node.attributes or node.op == WITH_BACKWARD:
         return node.inputs[1:2]
-    return [] if node.op == "Shape" or STOP_GRADIENT in node.attributes else node.inputs
+    if node.op == BACKWARD:
+        return node.inputs[::2]
+    return [] if node.op in ("Shape", INCOMING_GRADIENT) or STOP_GRADIENT in node.attributes else node.inputs
 
 
 def _fixed(attribute: Any) -> Any:
@@ -95,6 +99,7 @@ class Builder:
         self.side_effects: list[tuple[Value, str]] = []  # running statistics, each with its updated value
         self.updated_statistics: set[str] = set()
         self.sparse_reads: list[SparseRead] = []
+        self.draws: list[str] = []  # the operators of the nodes that draw random numbers, even of unused ones
         self.pool_indices: dict[str, PoolIndices] = {}
         self.symbolic_number: Callable[[Any, torch.dtype], str] | None = None  # set if some axes are dynamic
         self.has_rounded = False  # set when a constant had to be rounded to a 16-bit type
@@ -141,11 +146,30 @@ class Builder:
     def op(self, op: str, *inputs: str | None, **attributes: Any) -> str:
         return self.ops(op, 1, *inputs, **attributes)[0]
 
+    def draw(self, op: str, *inputs: str) -> str:
+        """Adds a node that draws random numbers. They depend only on the seed, and on the count of such nodes."""
+        self.draws.append(op)
+        return self.op(op, *inputs, **{"__stream": len(self.draws) - 1})
+
+    def define(self, name: str, value: str) -> None:
+        """Gives the value a further name, which the caller has already made unique."""
+        self.op("Identity", value)
+        self._nodes[-1].outputs = [name]
+
     def output(self, wanted: str, value: Value) -> str:
         # A weight is reshaped first, since the library's trainer takes an Identity of a weight for another weight.
-        self.op("Identity", self.reshape(str(value), value.shape) if value in self._state else value)
-        self._nodes[-1].outputs = [self.unique(wanted)]
-        return self._nodes[-1].outputs[0]
+        self.define(
+            name := self.unique(wanted), self.reshape(str(value), value.shape) if value in self._state else value
+        )
+        return name
+
+    def restart(self) -> list[Node]:
+        """Takes all nodes out of the graph, for a rewrite that puts each back with `keep`, or adds others."""
+        nodes, self._nodes, self._literals = self._nodes, [], {}
+        return nodes
+
+    def keep(self, node: Node) -> None:
+        self._nodes.append(node)
 
     def needed_for(self, outputs: Iterable[str]) -> tuple[list[Node], set[str]]:
         """The nodes that lead to these values or update running statistics, and all the values that they read."""

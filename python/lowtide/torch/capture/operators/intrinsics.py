@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
-from .builder import Builder, Value
-from .table import translates
+from .builder import BACKWARD, INCOMING_GRADIENT, WITH_BACKWARD, Builder, Value
+from .table import translates, translates_complex
 
 _library = torch.library.Library("lowtide", "FRAGMENT")
 
@@ -18,6 +20,13 @@ def _define(schema: str) -> None:
 
 _define("within(Tensor x, int lowest, int highest, str subject) -> Tensor")
 _define("with_gradient_of(Tensor value, Tensor surrogate) -> Tensor")
+_define("dropped(Tensor x, float share) -> Tensor")
+_define("read_only(Tensor x) -> Tensor")
+_define("incoming_gradient(Tensor result) -> Tensor")
+_define("backward(Tensor scalar, Tensor[] operands_and_gradients) -> Tensor")
+_define("with_backward(Tensor result, Tensor backward, Tensor incoming) -> Tensor")
+
+READ_ONLY = "lowtide::read_only"
 
 
 def within(x: Tensor, lowest: int, highest: int, subject: str) -> Tensor:
@@ -30,6 +39,30 @@ def with_gradient_of(value: Tensor, surrogate: Tensor) -> Tensor:
     return torch.ops.lowtide.with_gradient_of(value, surrogate)
 
 
+def dropped(x: Tensor, share: float) -> Tensor:
+    """Dropout, as an operator that no trace takes apart. It has no derivative in PyTorch."""
+    return torch.ops.lowtide.dropped(x, share)
+
+
+def read_only(x: Tensor) -> Tensor:
+    """A copy of `x` to which the translation refuses any write."""
+    return torch.ops.lowtide.read_only(x)
+
+
+def incoming_gradient(result: Tensor) -> Tensor:
+    """Stands for the gradient that will reach the result. Only the gradients for `with_backward` may depend on it."""
+    return torch.ops.lowtide.incoming_gradient(result)
+
+
+def with_backward(
+    results: Sequence[Tensor], incoming: Sequence[Tensor], gradients: Sequence[tuple[Tensor, Tensor]]
+) -> list[Tensor]:
+    """The results, with a backward pass that gives each operand in `gradients` the tensor that stands beside it."""
+    scalar = torch.zeros((), dtype=torch.float32, device=results[0].device)
+    backward = torch.ops.lowtide.backward(scalar, [tensor for pair in gradients for tensor in pair])
+    return [torch.ops.lowtide.with_backward(y, backward, seed) for y, seed in zip(results, incoming, strict=True)]
+
+
 @translates("lowtide::within")
 def checked(g: Builder, x: Value, lowest: int, highest: int, subject: str) -> str:
     """The range check of `within`, for translations. Integers come out as int64, and floats need at least 32 bits."""
@@ -39,3 +72,28 @@ def checked(g: Builder, x: Value, lowest: int, highest: int, subject: str) -> st
 
 
 translates("lowtide::with_gradient_of")(lambda g, value, surrogate: g.with_gradient_of(surrogate, value))
+
+
+@translates(READ_ONLY)
+@translates_complex(READ_ONLY)
+def _unchanged(g: Builder, x: Value) -> str:
+    return str(x)
+
+
+@translates("lowtide::incoming_gradient")
+@translates_complex("lowtide::incoming_gradient")
+def _incoming_gradient(g: Builder, result: Value) -> str:
+    return g.op(INCOMING_GRADIENT, result)
+
+
+@translates("lowtide::backward")
+@translates_complex("lowtide::backward")
+def _backward(g: Builder, scalar: Value, tensors: Sequence[Value]) -> str:
+    pairs = [pair for pair in zip(tensors[::2], tensors[1::2], strict=True) if g.depends.get(pair[0])]
+    return g.op(BACKWARD, *(name for pair in pairs for name in pair)) if pairs else str(scalar)
+
+
+@translates("lowtide::with_backward")
+@translates_complex("lowtide::with_backward")
+def _with_backward(g: Builder, result: Value, backward: Value, incoming: Value) -> str:
+    return g.op(WITH_BACKWARD, result, backward, incoming) if g.depends.get(backward) else g.detach(result)

@@ -18,12 +18,15 @@ _SELU_SATURATION = 1.7580993408473766
 
 
 def _dropped(g: Builder, x: str, share: float) -> str:
-    return g.op("Dropout", x, g.number(share, torch.float32), g.number(True, torch.bool))
+    return g.draw("Dropout", x, g.number(share, torch.float32), g.number(True, torch.bool))
 
 
 @translates("dropout")
 def dropout(g: Builder, x: Value, share: float, training: bool) -> str:
     return _dropped(g, x, share) if training and share else x
+
+
+translates("lowtide::dropped")(_dropped)
 
 
 @translates("feature_dropout")
@@ -60,8 +63,8 @@ def _uniform(g: Builder, like: Any, generator: object) -> str:
     shape = g.op("Shape", like) if isinstance(like, Value) and like.shape == g.shape else g.ints(g.shape)
     zeros = g.op("Expand", g.number(0, torch.float32), shape)
     if g.dtype != torch.float64:
-        return g.op("RandomUniformLike", zeros)
-    coarse, fine = (g.op("Cast", g.op("RandomUniformLike", zeros), to=torch.float64) for _ in range(2))
+        return g.draw("RandomUniformLike", zeros)
+    coarse, fine = (g.op("Cast", g.draw("RandomUniformLike", zeros), to=torch.float64) for _ in range(2))
     return g.op("Add", coarse, g.times(fine, 2.0**-24))
 
 

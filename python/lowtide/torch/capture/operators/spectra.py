@@ -26,6 +26,14 @@ def stored_form(tensor: Tensor) -> tuple[torch.dtype, tuple[int, ...]]:
     return (PARTS[tensor.dtype], (*shape, 2)) if tensor.dtype in PARTS else (tensor.dtype, shape)
 
 
+def as_pairs(value: Value) -> Value:
+    """A complex value as the real one that stands for it. Any other is returned as it is."""
+    if value.dtype not in PARTS:
+        return value
+    with value.example.fake_mode:
+        return Value(value, torch.view_as_real(value.example))
+
+
 @translates("stft")
 @translates_complex("stft")
 def stft(
@@ -55,7 +63,8 @@ def _part(index: int) -> Callable[[Builder, Value], str]:
 
 translates_complex("real")(_part(0))
 translates_complex("imag")(_part(1))
-translates_complex("view_as_real", "clone", "contiguous", "alias")(lambda g, z: g.op("Identity", z))
+translates_complex("view_as_real", "view_as_complex", "clone", "contiguous", "alias")(lambda g, z: g.op("Identity", z))
+translates_complex("zeros", "empty")(lambda g, _: g.filled(0, [*g.shape, 2], PARTS[g.dtype]))
 
 
 @translates_complex("abs")
