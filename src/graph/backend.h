@@ -16,6 +16,9 @@
 
 typedef struct lt_backend lt_backend;
 
+struct lt_rewrite; /* See passes/rewrite.h. */
+typedef void (*lt_pass)(struct lt_rewrite *rewrite);
+
 /* What a plan is made for. Equal graphs, budgets and machines give equal plans. */
 typedef struct lt_machine {
     const lt_backend *backend;
@@ -96,6 +99,10 @@ struct lt_backend {
 
     /* NULL if the backend computes on the host. Otherwise the budget is the device's, and the host has a second. */
     const lt_device *device;
+
+    /* NULL, or passes of the backend's own, and then NULL. They run after all others but the ordering, and may bring in
+     * primitives that only this backend has. */
+    const lt_pass *passes;
 
     /* Returns NULL for a kind that the backend cannot compute. A graph that has such a node is refused. */
     const lt_kernel *(*find_kernel)(lt_op_kind kind);

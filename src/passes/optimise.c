@@ -15,8 +15,6 @@
 #include "passes/quantised/propagate.h"
 #include "passes/simplify/simplify.h"
 
-typedef void (*pass)(lt_rewrite *rewrite);
-
 /* The condition under which a pass runs. */
 typedef enum condition {
     ALWAYS,
@@ -28,7 +26,7 @@ typedef enum condition {
 } condition;
 
 static const struct {
-    pass run;
+    lt_pass run;
     condition when;
 } passes[] = {
     {lt_recognise_attention, SOFTMAXES},
@@ -44,7 +42,6 @@ static const struct {
     {lt_merge_maps, ALWAYS},
     {lt_simplify, ALWAYS}, /* Folds the biases that fusion has made. */
     {lt_narrow_tensors, HALF_TENSORS},
-    {lt_order, ALWAYS},
 };
 
 static bool has_half_layers(const lt_graph *graph) {
@@ -64,25 +61,35 @@ static bool is_needed(condition when, const lt_graph *graph, lt_precision precis
     return when == ALWAYS || (when == HALF_TENSORS && precision > LT_PRECISION_FP32) || has_half_layers(graph);
 }
 
-static lt_status run_pass(pass run, lt_precision precision, const lt_graph *from, lt_graph *to, lt_error *error) {
+/* Replaces `result` by its rewritten form, or for the first pass by that of `given`. */
+static lt_status run_pass(lt_pass run, lt_precision precision, const lt_graph *given, lt_graph *result,
+                          lt_error *error) {
+    lt_graph previous = *result;
+    lt_graph_init(result, previous.zone.heap);
     lt_rewrite rewrite;
-    if (lt_rewrite_begin(&rewrite, from, to)) {
+    if (lt_rewrite_begin(&rewrite, given ? given : &previous, result)) {
         rewrite.precision = precision;
         run(&rewrite);
     }
-    return lt_rewrite_end(&rewrite, error);
+    lt_status status = lt_rewrite_end(&rewrite, error);
+    lt_graph_release(&previous);
+    return status;
 }
 
 lt_status lt_optimise(const lt_graph *graph, lt_precision precision, lt_graph *result, lt_error *error) {
+    return lt_optimise_with(NULL, graph, precision, result, error);
+}
+
+lt_status lt_optimise_with(const lt_pass *own, const lt_graph *graph, lt_precision precision, lt_graph *result,
+                           lt_error *error) {
     lt_status status = lt_graph_status(graph, error);
-    for (int i = 0, done = 0; i < LT_COUNT(passes) && status == LT_OK; i++) {
-        if (!is_needed(passes[i].when, graph, precision))
-            continue;
-        lt_graph previous = *result;
-        lt_graph_init(result, previous.zone.heap);
-        status = run_pass(passes[i].run, precision, done++ == 0 ? graph : &previous, result, error);
-        lt_graph_release(&previous);
-    }
+    for (int i = 0, done = 0; i < LT_COUNT(passes) && status == LT_OK; i++)
+        if (is_needed(passes[i].when, graph, precision))
+            status = run_pass(passes[i].run, precision, done++ == 0 ? graph : NULL, result, error);
+    for (; own && *own && status == LT_OK; own++)
+        status = run_pass(*own, precision, NULL, result, error);
+    if (status == LT_OK)
+        status = run_pass(lt_order, precision, NULL, result, error);
     if (status != LT_OK)
         lt_graph_release(result);
     for (int id = 0; id < result->node_count; id++)

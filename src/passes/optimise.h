@@ -3,7 +3,7 @@
 #ifndef LT_PASSES_OPTIMISE_H
 #define LT_PASSES_OPTIMISE_H
 
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 /* Builds the optimised graph in `result`, which must be initialised and empty. The planner relies on these guarantees:
  * - Every node leads to an output.
@@ -13,5 +13,9 @@
  * - A packing node, or a computed constant above LT_SMALL_CONSTANT_BYTES, has one reader and stands directly before it.
  *   The exception is a constant that takes dozens of nodes to compute, which is shared like any other tensor. */
 lt_status lt_optimise(const lt_graph *graph, lt_precision precision, lt_graph *result, lt_error *error);
+
+/* The same, with a backend's own passes. */
+lt_status lt_optimise_with(const lt_pass *own, const lt_graph *graph, lt_precision precision, lt_graph *result,
+                           lt_error *error);
 
 #endif
