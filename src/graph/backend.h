@@ -17,7 +17,7 @@
 typedef struct lt_backend lt_backend;
 
 struct lt_rewrite; /* See passes/rewrite.h. */
-typedef void (*lt_pass)(struct lt_rewrite *rewrite);
+typedef void (*lt_graph_pass)(struct lt_rewrite *rewrite);
 
 /* What a plan is made for. Equal graphs, budgets and machines give equal plans. */
 typedef struct lt_machine {
@@ -102,7 +102,7 @@ struct lt_backend {
 
     /* NULL, or passes of the backend's own, and then NULL. They run after all others but the ordering, and may bring in
      * primitives that only this backend has. */
-    const lt_pass *passes;
+    const lt_graph_pass *passes;
 
     /* Returns NULL for a kind that the backend cannot compute. A graph that has such a node is refused. */
     const lt_kernel *(*find_kernel)(lt_op_kind kind);

@@ -26,7 +26,7 @@ typedef enum condition {
 } condition;
 
 static const struct {
-    lt_pass run;
+    lt_graph_pass run;
     condition when;
 } passes[] = {
     {lt_recognise_attention, SOFTMAXES},
@@ -62,7 +62,7 @@ static bool is_needed(condition when, const lt_graph *graph, lt_precision precis
 }
 
 /* Replaces `result` by its rewritten form, or for the first pass by that of `given`. */
-static lt_status run_pass(lt_pass run, lt_precision precision, const lt_graph *given, lt_graph *result,
+static lt_status run_pass(lt_graph_pass run, lt_precision precision, const lt_graph *given, lt_graph *result,
                           lt_error *error) {
     lt_graph previous = *result;
     lt_graph_init(result, previous.zone.heap);
@@ -80,7 +80,7 @@ lt_status lt_optimise(const lt_graph *graph, lt_precision precision, lt_graph *r
     return lt_optimise_with(NULL, graph, precision, result, error);
 }
 
-lt_status lt_optimise_with(const lt_pass *own, const lt_graph *graph, lt_precision precision, lt_graph *result,
+lt_status lt_optimise_with(const lt_graph_pass *own, const lt_graph *graph, lt_precision precision, lt_graph *result,
                            lt_error *error) {
     lt_status status = lt_graph_status(graph, error);
     for (int i = 0, done = 0; i < LT_COUNT(passes) && status == LT_OK; i++)

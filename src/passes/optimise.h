@@ -15,7 +15,7 @@
 lt_status lt_optimise(const lt_graph *graph, lt_precision precision, lt_graph *result, lt_error *error);
 
 /* The same, with a backend's own passes. */
-lt_status lt_optimise_with(const lt_pass *own, const lt_graph *graph, lt_precision precision, lt_graph *result,
+lt_status lt_optimise_with(const lt_graph_pass *own, const lt_graph *graph, lt_precision precision, lt_graph *result,
                            lt_error *error);
 
 #endif

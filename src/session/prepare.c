@@ -71,7 +71,7 @@ lt_status lt_optimise_phase(lt_preparation *preparation, const lt_key *key, cons
     lt_session *session = preparation->session;
     lt_graph_init(&preparation->graph, &session->work);
     lt_status status = copy_phase(preparation, key, phase, sizes, error);
-    const lt_pass *passes = session->machine.backend->passes;
+    const lt_graph_pass *passes = session->machine.backend->passes;
     if (status == LT_OK &&
         lt_optimise_with(passes, phase->graph, session->options.precision, &preparation->graph, error) != LT_OK)
         status = lt_name_failed_layer(session, LT_NO_LAYER, error);
