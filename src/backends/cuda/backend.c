@@ -5,6 +5,7 @@
 #include "backends/cuda/device/link.h"
 #include "backends/cuda/kernels/compiler/launch.h"
 #include "backends/cuda/kernels/kernels.h"
+#include "backends/cuda/kernels/self_check.h"
 #include "backends/cuda/products/state.h"
 #include "backends/cuda/spaces.h"
 #include "backends/cuda/table.h"
@@ -16,7 +17,12 @@
 #define LIBRARY_CARD_BYTES (512 * LT_MIB)
 
 static lt_status enter(const lt_device *interface, lt_error *error) {
-    return lt_cuda_enter(LT_CUDA_DEVICE_AROUND(interface, interface), error);
+    lt_cuda_device *device = LT_CUDA_DEVICE_AROUND(interface, interface);
+    LT_TRY(lt_cuda_enter(device, error));
+    lt_status status = lt_cuda_self_check(device, error);
+    if (status != LT_OK)
+        lt_cuda_leave(device);
+    return status;
 }
 
 static void leave(const lt_device *interface) {

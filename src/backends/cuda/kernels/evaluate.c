@@ -2,7 +2,7 @@
 
 #include "backends/cuda/kernels/kernels.h"
 
-/* A node's place in the one block that the evaluation allocates. */
+/* A node's place in the workspace. */
 typedef struct place {
     const lt_node *node; /* NULL for a node that the result does not depend on. */
     int64_t offset, element_bytes, scratch_offset, scratch_bytes;
@@ -13,14 +13,13 @@ typedef struct evaluation {
     lt_machine machine;
     place *places; /* by the nodes' ids */
     int count;
-    lt_cu_address block;
 } evaluation;
 
 static int64_t bytes_of(const place *p) {
     return lt_shape_elements(&p->node->shape) * p->element_bytes;
 }
 
-/* Returns the size of the block. */
+/* Returns the bytes that all the places take. */
 static int64_t lay_out(evaluation *e) {
     int64_t end = LT_ALIGNMENT;
     for (place *p = e->places + e->count - 1; p >= e->places; p--) {
@@ -43,14 +42,14 @@ static int64_t lay_out(evaluation *e) {
 static lt_view view_of(const evaluation *e, const lt_node *node) {
     const place *p = &e->places[node->id];
     lt_region whole = lt_region_whole(&node->shape);
-    return lt_view_dense(lt_cu_pointer_to(e->block + (uint64_t)p->offset), &whole, p->element_bytes);
+    return lt_view_dense(lt_cu_pointer_to(e->device->workspace + (uint64_t)p->offset), &whole, p->element_bytes);
 }
 
 static lt_status compute(const evaluation *e, const place *p, lt_error *error) {
     const lt_node *node = p->node;
     const lt_source *source = lt_node_source(node);
     if (source)
-        return LT_CU(&e->device->driver, error, cuMemcpyHtoDAsync_v2, e->block + (uint64_t)p->offset,
+        return LT_CU(&e->device->driver, error, cuMemcpyHtoDAsync_v2, e->device->workspace + (uint64_t)p->offset,
                      source->storage.memory, (size_t)bytes_of(p), e->device->stream);
     lt_view inputs[LT_MAX_INPUTS];
     for (int i = 0; i < node->input_count; i++)
@@ -60,7 +59,7 @@ static lt_status compute(const evaluation *e, const place *p, lt_error *error) {
                     .region = lt_region_whole(&node->domain),
                     .inputs = inputs,
                     .output = view_of(e, node),
-                    .scratch = lt_cu_pointer_to(e->block + (uint64_t)p->scratch_offset),
+                    .scratch = lt_cu_pointer_to(e->device->workspace + (uint64_t)p->scratch_offset),
                     .scratch_bytes = p->scratch_bytes};
     return lt_cuda_own_kernel(node->op->kind)->run(&call, error);
 }
@@ -71,8 +70,8 @@ static lt_status compute_all(const evaluation *e, void *elements, lt_error *erro
             LT_TRY(compute(e, &e->places[id], error));
     const place *result = &e->places[e->count - 1];
     lt_cuda_fault fault;
-    LT_TRY(LT_CU(&e->device->driver, error, cuMemcpyDtoHAsync_v2, elements, e->block + (uint64_t)result->offset,
-                 (size_t)bytes_of(result), e->device->stream));
+    LT_TRY(LT_CU(&e->device->driver, error, cuMemcpyDtoHAsync_v2, elements,
+                 e->device->workspace + (uint64_t)result->offset, (size_t)bytes_of(result), e->device->stream));
     LT_TRY(lt_cuda_take_fault(e->device, &fault, error));
     return fault.kind ? lt_cuda_explain_fault(e->places[fault.node].node, &fault, error) : LT_OK;
 }
@@ -84,9 +83,9 @@ lt_status lt_cuda_evaluate(lt_cuda_device *device, const lt_node *node, lt_zone 
     if (!e.places || !*elements)
         return lt_out_of_memory(error);
     e.places[node->id].node = node;
-    LT_TRY(LT_CU(&device->driver, error, cuMemAlloc_v2, &e.block, (size_t)lay_out(&e)));
+    if (lay_out(&e) > LT_CUDA_WORKSPACE_BYTES)
+        return lt_fail(error, LT_ERROR_USAGE, "the constant is too large for the card's workspace");
     lt_status status = compute_all(&e, *elements, error);
-    device->driver.cuStreamSynchronize(device->stream);
-    device->driver.cuMemFree_v2(e.block);
+    device->driver.cuStreamSynchronize(device->stream); /* After a failure, copies may still be under way. */
     return status;
 }

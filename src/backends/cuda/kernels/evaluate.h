@@ -5,7 +5,7 @@
 #include "backends/cuda/device/device.h"
 
 /* `node` may depend only on leaves in memory. Its dense elements are put in `zone`. It uses lowtide's own kernels,
- * allocates on the card, and waits for the stream. The device's context must be current. */
+ * works in the device's workspace, and waits for the stream. The device's context must be current. */
 lt_status lt_cuda_evaluate(lt_cuda_device *device, const lt_node *node, lt_zone *zone, void **elements,
                            lt_error *error);
 

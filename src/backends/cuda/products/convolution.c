@@ -88,7 +88,7 @@ static lt_status add_tile(lt_job *job, const lt_conv_problem *problem, const lt_
     const lt_call *call = job->call;
     int row_axis = job->product->axes;
     lt_job_operand output = lt_job_output(job);
-    bool adds = !lt_cuda_starts_sums(call);
+    bool adds = !lt_cuda_starts_sums(call->node, &call->region);
     int64_t count = lt_job_operand_bytes(&output) / (int64_t)sizeof(float);
     if (!lt_job_launches(job, count * (lt_dtype_bytes(tile->dtype) + (1 + adds) * (int64_t)sizeof(float))))
         return LT_OK;

@@ -5,21 +5,45 @@
 #include "backends/cuda/kernels/common/views.h"
 #include "backends/cuda/kernels/compiler/launch.h"
 
-/* The bytes that a typical region of this extent needs of its inputs, and those of its output. A packed input is left
- * out, since only its reader knows its size. */
-double lt_cuda_operand_bytes(const lt_node *node, const lt_shape *extent);
+/* A tally adds to `cost` what a call for this region takes: its launches, bytes, multiply-adds and scratch, and any
+ * time beyond theirs. Each launch counts each byte that it reads once, and each that it writes once. Where that depends
+ * on the data, the tally is the most that it can be. The scratch must depend only on the region's extent. */
+typedef void lt_cuda_tally(const lt_node *node, const lt_region *region, lt_cost *cost);
 
-/* Completes the cost of a call that reads its inputs and writes its output once, on top of what `cost` holds. */
-bool lt_cuda_settle_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int launches,
-                         lt_cost *cost);
+/* The tally of one launch that reads all that the region needs, and writes the region. */
+lt_cuda_tally lt_cuda_one_pass;
 
-/* Serves as the `cost` of a kernel that does that in one launch, without scratch. */
-bool lt_cuda_one_pass_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
-                           lt_cost *cost);
+double lt_cuda_input_bytes(const lt_node *node, const lt_region *region, int input);
+double lt_cuda_output_bytes(const lt_node *node, const lt_region *region);
+
+/* Evenly spaced windows along one axis. */
+typedef struct lt_cuda_comb {
+    int64_t start, count, stride, taps, dilation;
+} lt_cuda_comb;
+
+/* The number of indices below `size` that some tap reads. */
+int64_t lt_cuda_combed(lt_cuda_comb comb, int64_t size);
+
+/* Adds the time of what a tally has counted. */
+bool lt_cuda_add_time(const lt_machine *machine, lt_cost *cost);
+
+/* Defines an lt_kernel. The search prices a typical region, and a plan's counts are those of its real ones. */
+#define LT_CUDA_KERNEL(name, tally, run_call)                                                                          \
+    static bool name##_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,     \
+                            lt_cost *cost) {                                                                           \
+        (void)algorithm;                                                                                               \
+        lt_region region = lt_middle_region(&node->domain, extent);                                                    \
+        tally(node, &region, cost);                                                                                    \
+        return lt_cuda_add_time(machine, cost);                                                                        \
+    }                                                                                                                  \
+    static void name##_count(const lt_call *call, lt_cost *cost) {                                                     \
+        tally(call->node, &call->region, cost);                                                                        \
+    }                                                                                                                  \
+    const lt_kernel name = {.cost = name##_cost, .count = name##_count, .run = run_call}
 
 /* Whether a region is the first, or the last, of those that cover the summed axes of its outputs. */
-bool lt_cuda_starts_sums(const lt_call *call);
-bool lt_cuda_ends_sums(const lt_call *call);
+bool lt_cuda_starts_sums(const lt_node *node, const lt_region *region);
+bool lt_cuda_ends_sums(const lt_node *node, const lt_region *region);
 
 lt_cuda_reporter lt_cuda_reporter_of(const lt_call *call);
 

@@ -23,6 +23,7 @@ const lt_cuda_text lt_cuda_texts[] = {
     X(LT_BORDER_FILL) X(LT_BORDER_EDGE) X(LT_BORDER_REFLECT) X(LT_BORDER_WRAP)                                         \
     X(LT_REPLACE) X(LT_COMBINE_ADD) X(LT_COMBINE_MUL) X(LT_COMBINE_MIN) X(LT_COMBINE_MAX)                              \
     X(LT_EDIT_ADD) X(LT_EDIT_ADD_EITHER) X(LT_EDIT_KEEP) X(LT_EDIT_HIDE) X(LT_EDIT_DROP)                               \
+    X(LT_QUERIES) X(LT_KEYS) X(LT_VALUES) X(LT_SAVED_STATISTICS) X(LT_RESULT_PRODUCTS)                                 \
     X(LT_VOID_NONE) X(LT_VOID_IF_NAN) X(LT_LARGEST_SCORE) X(LT_SUM_OF_POWERS)                                          \
     X(LT_OF_QUERIES) X(LT_OF_KEYS) X(LT_OF_VALUES) X(LT_OF_SCORES) X(LT_PARTS)
 /* clang-format on */

@@ -83,6 +83,12 @@ static lt_status transpose_run(const lt_call *call, lt_error *error) {
     return lt_cuda_copy(call, &extent, &to, &from, error);
 }
 
+/* A region may need more than it reads, since a need is a box. */
+static void reshape_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
+    cost->launches = 1;
+    cost->moved_bytes = 2 * lt_cuda_output_bytes(node, region);
+}
+
 /* The region and the whole input are folded separately, and meet at an element's place in row-major order. */
 static lt_status reshape_run(const lt_call *call, lt_error *error) {
     const lt_node *node = call->node;
@@ -138,6 +144,6 @@ lt_status lt_cuda_slide(lt_cuda_device *device, char *data, int64_t rows, int64_
                           &a, error);
 }
 
-const lt_kernel lt_cuda_transpose = {.cost = lt_cuda_one_pass_cost, .run = transpose_run};
-const lt_kernel lt_cuda_reshape = {.cost = lt_cuda_one_pass_cost, .run = reshape_run};
-const lt_kernel lt_cuda_concat = {.cost = lt_cuda_one_pass_cost, .run = concat_run};
+LT_CUDA_KERNEL(lt_cuda_transpose, lt_cuda_one_pass, transpose_run);
+LT_CUDA_KERNEL(lt_cuda_reshape, reshape_tally, reshape_run);
+LT_CUDA_KERNEL(lt_cuda_concat, lt_cuda_one_pass, concat_run);

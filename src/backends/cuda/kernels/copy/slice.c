@@ -1,6 +1,8 @@
 /* Launches slice and unslice. */
 #include "ops/copy/copy.h"
 
+#include <stdlib.h>
+
 #include "backends/cuda/kernels/common/calls.h"
 #include "backends/cuda/kernels/copy/arguments.h"
 #include "backends/cuda/kernels/copy/copy.h"
@@ -34,6 +36,22 @@ static int slice_lanes(const lt_cuda_slice_arguments *a, const lt_shape *extent)
     return lanes;
 }
 
+/* A step leaves out some of what a region needs. */
+static void slice_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
+    const lt_slice_attrs *attrs = node->attrs;
+    lt_region need;
+    node->op->needs(node, region, 0, &need);
+    lt_shape read = lt_region_extent(&need);
+    for (int axis = 0; axis < read.rank; axis++) {
+        int64_t pace = llabs(attrs->axes[axis].step), size = read.dims[axis];
+        read.dims[axis] = attrs->border == LT_BORDER_FILL ? lt_ceil_div(size, lt_max(pace, 1))
+                                                          : lt_min(size, region->hi[axis] - region->lo[axis]);
+    }
+    cost->launches = 1;
+    cost->moved_bytes =
+        lt_cuda_output_bytes(node, region) + (double)lt_shape_elements(&read) * lt_dtype_bytes(node->dtype);
+}
+
 static lt_status slice_run(const lt_call *call, lt_error *error) {
     const lt_node *node = call->node;
     lt_shape extent = lt_region_extent(&call->region);
@@ -59,5 +77,5 @@ static lt_status unslice_run(const lt_call *call, lt_error *error) {
     return lt_cuda_launch_threads(call, &entry, a.box.count, &a, error);
 }
 
-const lt_kernel lt_cuda_slice = {.cost = lt_cuda_one_pass_cost, .run = slice_run};
-const lt_kernel lt_cuda_unslice = {.cost = lt_cuda_one_pass_cost, .run = unslice_run};
+LT_CUDA_KERNEL(lt_cuda_slice, slice_tally, slice_run);
+LT_CUDA_KERNEL(lt_cuda_unslice, lt_cuda_one_pass, unslice_run);

@@ -26,4 +26,4 @@ static lt_status check_run(const lt_call *call, lt_error *error) {
     return lt_cuda_launch_threads(call, &entry, a.box.count, &a, error);
 }
 
-const lt_kernel lt_cuda_checked_copy = {.cost = lt_cuda_one_pass_cost, .run = check_run};
+LT_CUDA_KERNEL(lt_cuda_checked_copy, lt_cuda_one_pass, check_run);

@@ -126,4 +126,4 @@ static lt_status map_run(const lt_call *call, lt_error *error) {
                                   error);
 }
 
-const lt_kernel lt_cuda_map = {.cost = lt_cuda_one_pass_cost, .run = map_run};
+LT_CUDA_KERNEL(lt_cuda_map, lt_cuda_one_pass, map_run);

@@ -30,5 +30,5 @@ static lt_status random_run(const lt_call *call, lt_error *error) {
     return write_sequence(call, "draw", &a, error);
 }
 
-const lt_kernel lt_cuda_iota = {.cost = lt_cuda_one_pass_cost, .run = iota_run};
-const lt_kernel lt_cuda_random = {.cost = lt_cuda_one_pass_cost, .run = random_run};
+LT_CUDA_KERNEL(lt_cuda_iota, lt_cuda_one_pass, iota_run);
+LT_CUDA_KERNEL(lt_cuda_random, lt_cuda_one_pass, random_run);

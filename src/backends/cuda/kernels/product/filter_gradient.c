@@ -27,15 +27,17 @@ static slabbing slabbing_of(const lt_shape *extent) {
     return s;
 }
 
-static bool gradient_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
-                          lt_cost *cost) {
-    (void)algorithm;
-    slabbing s = slabbing_of(extent);
-    bool adds = s.pixels < slabbing_of(&node->domain).pixels;
+static void gradient_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
+    lt_product product;
+    lt_filter_gradient_product(node, &product);
+    lt_shape extent = lt_region_extent(region);
+    slabbing s = slabbing_of(&extent);
+    int64_t passes = (s.slabs > 1 ? 2 * s.slabs : 0) + 1 + !lt_cuda_starts_sums(node, region);
+    cost->launches = 1 + (s.slabs > 1);
     cost->multiply_adds = (double)s.pixels * (double)s.sums;
     cost->scratch_bytes = s.room * (int64_t)sizeof(float);
-    cost->moved_bytes = (double)(((s.slabs > 1 ? 2 * s.slabs : 0) + adds) * s.sums * (int64_t)sizeof(float));
-    return lt_cuda_settle_cost(node, machine, extent, 1 + (s.slabs > 1), cost);
+    cost->moved_bytes = lt_cuda_windows_bytes(node, region, &product, product.axes - 1) +
+                        lt_cuda_input_bytes(node, region, 1) + (double)passes * lt_cuda_output_bytes(node, region);
 }
 
 static lt_cuda_filter_gradient_arguments arguments_of(const lt_call *call, const lt_product *product) {
@@ -55,7 +57,7 @@ static lt_cuda_filter_gradient_arguments arguments_of(const lt_call *call, const
                                            .taps = lt_cuda_divisor_of(product->taps),
                                            .outputs = lt_cuda_divisor_of(hi[0] - lo[0]),
                                            .columns = lt_cuda_divisor_of(hi[1] - lo[1]),
-                                           .adds = !lt_cuda_starts_sums(call)};
+                                           .adds = !lt_cuda_starts_sums(call->node, &call->region)};
     for (int axis = 0; axis < product->axes; axis++)
         lt_cuda_shift(&a.gradient, axis, call->region.lo[axis]);
     lt_cuda_group_span groups = lt_cuda_groups_between(product, lo[0], hi[0]);
@@ -84,4 +86,4 @@ static lt_status gradient_run(const lt_call *call, lt_error *error) {
     return s.slabs > 1 ? lt_cuda_launch_threads(call, &entry, s.sums, &a, error) : LT_OK;
 }
 
-const lt_kernel lt_cuda_plain_filter_gradient = {.cost = gradient_cost, .run = gradient_run};
+LT_CUDA_KERNEL(lt_cuda_plain_filter_gradient, gradient_tally, gradient_run);

@@ -25,15 +25,16 @@ static lt_dtype packed_type(const lt_node *node) {
     return node->op->kind == LT_OP_PACK_INTEGERS ? node->inputs[0]->dtype : node->dtype;
 }
 
-static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
-                      lt_cost *cost) {
-    (void)algorithm;
+static void pack_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
     lt_product product;
-    describe(node, &product);
+    bool fills_blocks = describe(node, &product) == LT_FILTERS;
     int64_t block = lt_cuda_block_columns(&product) * product.taps * product.inputs;
+    double read = lt_cuda_input_bytes(node, region, 0);
+    cost->launches = 1;
     cost->element_bytes = lt_max(block, 1) * lt_dtype_bytes(node->dtype);
-    cost->moved_bytes = (double)lt_shape_elements(extent) * (double)(block - 1) * lt_dtype_bytes(node->dtype);
-    return lt_cuda_settle_cost(node, machine, extent, 1, cost);
+    cost->moved_bytes =
+        read + (fills_blocks ? lt_cuda_output_bytes(node, region) * (double)block
+                             : read / lt_dtype_bytes(node->inputs[0]->dtype) * lt_dtype_bytes(node->dtype));
 }
 
 static lt_status pack_filters(const lt_call *call, const lt_product *product, lt_error *error) {
@@ -85,4 +86,4 @@ static lt_status pack_run(const lt_call *call, lt_error *error) {
     return form == LT_FILTERS ? pack_filters(call, &product, error) : pack_matrices(call, form, product.inputs, error);
 }
 
-const lt_kernel lt_cuda_pack = {.cost = pack_cost, .run = pack_run};
+LT_CUDA_KERNEL(lt_cuda_pack, pack_tally, pack_run);

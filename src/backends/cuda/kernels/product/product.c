@@ -32,18 +32,20 @@ static int describe(const lt_node *node, lt_product *product) {
     }
 }
 
-static bool product_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
-                         lt_cost *cost) {
-    (void)algorithm;
+static void product_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
     lt_product product;
-    describe(node, &product);
+    int spatial = describe(node, &product);
     const lt_node *weights = node->inputs[1];
-    double depth = (double)product.taps * (double)product.inputs, columns = (double)extent->dims[product.axes];
+    lt_shape extent = lt_region_extent(region);
+    double depth = (double)product.taps * (double)product.inputs, columns = (double)extent.dims[product.axes];
     for (int axis = 0; axis < product.batch_axes; axis++)
-        columns *= weights->shape.dims[axis] == 1 ? 1 : (double)extent->dims[axis];
-    cost->moved_bytes = weights->op->packs ? columns * depth * lt_dtype_bytes(weights->dtype) : 0;
-    cost->multiply_adds = (double)lt_shape_elements(extent) * depth;
-    return lt_cuda_settle_cost(node, machine, extent, 1, cost);
+        columns *= weights->shape.dims[axis] == 1 ? 1 : (double)extent.dims[axis];
+    cost->launches = 1;
+    cost->multiply_adds = (double)lt_shape_elements(&extent) * depth;
+    cost->moved_bytes = lt_cuda_windows_bytes(node, region, &product, spatial) +
+                        columns * depth * lt_dtype_bytes(weights->dtype) + lt_cuda_output_bytes(node, region);
+    for (int i = 2; i < node->input_count; i++)
+        cost->moved_bytes += lt_cuda_input_bytes(node, region, i);
 }
 
 /* ---- Epilogues ---- */
@@ -182,4 +184,4 @@ static lt_status product_run(const lt_call *call, lt_error *error) {
     return lt_cuda_launch(lt_cuda_device_of(call->machine), &entry, blocks, &a, error);
 }
 
-const lt_kernel lt_cuda_plain_product = {.cost = product_cost, .run = product_run};
+LT_CUDA_KERNEL(lt_cuda_plain_product, product_tally, product_run);

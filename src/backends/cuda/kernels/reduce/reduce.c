@@ -42,17 +42,23 @@ static int64_t slab_count(int64_t outputs, int64_t terms) {
     return lt_max(lt_min(wanted_slabs(outputs, terms), MOST_PARTIALS / lt_max(outputs, 1)), 1);
 }
 
-static bool reduce_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
-                        lt_cost *cost) {
-    (void)algorithm;
-    halves h = halves_of(node, extent);
+/* What a partial result fills of its room. */
+static int64_t accumulator_bytes(const lt_node *node) {
+    lt_reduction reduction = ((const lt_reduce_attrs *)node->attrs)->reduction;
+    return reduction <= LT_REDUCE_MEAN || reduction == LT_REDUCE_PRODUCT ? 16 : LT_CUDA_ACCUMULATOR_BYTES;
+}
+
+static void reduce_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
+    lt_shape extent = lt_region_extent(region);
+    halves h = halves_of(node, &extent);
     int64_t outputs = lt_shape_elements(&h.outputs), terms = lt_shape_elements(&h.terms);
     int64_t wanted = wanted_slabs(outputs, terms), slabs = slab_count(outputs, terms);
-    int64_t passes =
-        (slabs > 1 ? slabs : 0) + (terms * lt_shape_elements(&node->shape) < lt_shape_elements(&node->domain));
+    bool ends = lt_cuda_ends_sums(node, region);
+    int64_t passes = (slabs > 1 ? 2 * slabs : 0) + !lt_cuda_starts_sums(node, region) + !ends;
+    cost->launches = 1 + (slabs > 1);
     cost->scratch_bytes = wanted > 1 ? lt_min(wanted * outputs, MOST_PARTIALS) * LT_CUDA_ACCUMULATOR_BYTES : 0;
-    cost->moved_bytes = 2.0 * (double)(passes * outputs) * LT_CUDA_ACCUMULATOR_BYTES;
-    return lt_cuda_settle_cost(node, machine, extent, 1 + (slabs > 1), cost);
+    cost->moved_bytes = lt_cuda_input_bytes(node, region, 0) + (double)(passes * outputs * accumulator_bytes(node)) +
+                        (ends ? lt_cuda_output_bytes(node, region) : 0);
 }
 
 static void write_settings(const lt_node *node, char *settings, size_t size) {
@@ -70,8 +76,8 @@ static void write_settings(const lt_node *node, char *settings, size_t size) {
 static void set_rules(const lt_call *call, lt_cuda_reduce_arguments *a) {
     const lt_node *node = call->node;
     lt_reduction reduction = ((const lt_reduce_attrs *)node->attrs)->reduction;
-    a->starts = !call->carry || lt_cuda_starts_sums(call);
-    a->ends = !call->carry || lt_cuda_ends_sums(call);
+    a->starts = !call->carry || lt_cuda_starts_sums(call->node, &call->region);
+    a->ends = !call->carry || lt_cuda_ends_sums(call->node, &call->region);
     a->averages = reduction == LT_REDUCE_MEAN;
     a->seeks_least = lt_reduction_seeks_least(reduction);
     a->prefers_last = lt_reduction_prefers_last(reduction);
@@ -143,4 +149,4 @@ static lt_status reduce_run(const lt_call *call, lt_error *error) {
     return launch(call, &(lt_cuda_entry){FILE_NAME, "merge_slabs", settings}, 1, &a, error);
 }
 
-const lt_kernel lt_cuda_reduce = {.cost = reduce_cost, .run = reduce_run};
+LT_CUDA_KERNEL(lt_cuda_reduce, reduce_tally, reduce_run);

@@ -27,17 +27,15 @@ static bool sums_chunks(const lt_node *node) {
     return lists_positions(node) || chunks_of(node) > 1;
 }
 
-static bool scan_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
-                      lt_cost *cost) {
-    (void)algorithm;
-    if (sums_chunks(node)) {
-        lt_shape totals = *extent;
-        totals.dims[axis_of(node)] = chunks_of(node);
-        cost->scratch_bytes = lt_shape_elements(&totals) * (int64_t)sizeof(double);
-        cost->moved_bytes = lt_cuda_operand_bytes(node, extent) + 2 * (double)cost->scratch_bytes -
-                            (double)lt_shape_elements(extent) * lt_dtype_bytes(node->dtype);
-    }
-    return lt_cuda_settle_cost(node, machine, extent, 1 + sums_chunks(node), cost);
+static void scan_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
+    lt_cuda_one_pass(node, region, cost);
+    if (!sums_chunks(node))
+        return;
+    lt_shape totals = lt_region_extent(region);
+    totals.dims[axis_of(node)] = chunks_of(node);
+    cost->launches++;
+    cost->scratch_bytes = lt_shape_elements(&totals) * (int64_t)sizeof(double);
+    cost->moved_bytes += lt_cuda_input_bytes(node, region, 0) + 2 * (double)cost->scratch_bytes;
 }
 
 static lt_status scan_run(const lt_call *call, lt_error *error) {
@@ -70,5 +68,5 @@ static lt_status scan_run(const lt_call *call, lt_error *error) {
     return lt_cuda_launch_threads(call, &entry, threads, &a, error);
 }
 
-const lt_kernel lt_cuda_cumulative_sum = {.cost = scan_cost, .run = scan_run};
-const lt_kernel lt_cuda_true_positions = {.cost = scan_cost, .run = scan_run};
+LT_CUDA_KERNEL(lt_cuda_cumulative_sum, scan_tally, scan_run);
+LT_CUDA_KERNEL(lt_cuda_true_positions, scan_tally, scan_run);

@@ -1,0 +1,67 @@
+/* Launches the gradient of a max pool. */
+#include <stdio.h>
+
+#include "backends/cuda/kernels/common/calls.h"
+#include "backends/cuda/kernels/window/arguments.h"
+#include "backends/cuda/kernels/window/window.h"
+#include "ops/window/window.h"
+
+enum { VALUES, GRADIENTS };
+
+/* The scratch has an int32 for each window that a region of this extent can overlap. */
+static void unpool_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
+    lt_shape most = lt_region_extent(region);
+    for (int axis = 0; axis < most.rank; axis++) {
+        const lt_window *window = &((const lt_pool_attrs *)node->attrs)->axes[axis];
+        if (window->taps)
+            most.dims[axis] =
+                lt_min(window->size, lt_ceil_div(most.dims[axis] + lt_window_span(window) - 1, window->stride));
+    }
+    double windows = lt_cuda_input_bytes(node, region, GRADIENTS) / lt_dtype_bytes(node->inputs[GRADIENTS]->dtype);
+    lt_cuda_one_pass(node, region, cost);
+    cost->launches++;
+    cost->scratch_bytes = lt_shape_elements(&most) * (int64_t)sizeof(int32_t);
+    cost->moved_bytes += 2 * windows * sizeof(int32_t);
+}
+
+static lt_status unpool_run(const lt_call *call, lt_error *error) {
+    const lt_node *node = call->node;
+    const lt_pool_attrs *attrs = node->attrs;
+    lt_region need;
+    node->op->needs(node, &call->region, GRADIENTS, &need);
+    lt_shape extent = lt_region_extent(&call->region), windows = lt_region_extent(&need);
+    lt_cuda_unpool_arguments a = {.output = lt_cuda_output_in_region(call),
+                                  .values = lt_cuda_input(call, VALUES),
+                                  .gradients = lt_cuda_input(call, GRADIENTS),
+                                  .winners = lt_cuda_dense(call->scratch, &windows, sizeof(int32_t), LT_I32),
+                                  .reporter = lt_cuda_reporter_of(call)};
+    lt_cuda_shift_to(&a.gradients, &need);
+    int count = 0, lanes = attrs->axes[extent.rank - 1].taps ? 1 : LT_CUDA_QUAD;
+    for (int axis = 0; axis < extent.rank; axis++) {
+        const lt_window *window = &attrs->axes[axis];
+        int64_t size = node->shape.dims[axis];
+        if (!window->taps)
+            lt_cuda_shift(&a.values, axis, call->region.lo[axis]);
+        else
+            a.axes[count++] = (lt_cuda_pooled_axis){.stride = lt_cuda_divisor_of(window->stride),
+                                                    .dilation = lt_cuda_divisor_of(window->dilation),
+                                                    .taps = window->taps,
+                                                    .pad = window->pad_before,
+                                                    .size = size,
+                                                    .most_taps = lt_min(window->taps, size),
+                                                    .first_input = call->region.lo[axis],
+                                                    .first_window = need.lo[axis],
+                                                    .window_count = windows.dims[axis],
+                                                    .axis = axis};
+    }
+    char settings[64];
+    snprintf(settings, sizeof settings, "%s#define AXES %d", lt_cuda_number_settings(node->dtype), count);
+    lt_cuda_entry entry = {"window/unpool.cu", "find_winners", settings};
+    a.box = lt_cuda_box_of(&windows, lanes);
+    LT_TRY(lt_cuda_launch_threads(call, &entry, a.box.count, &a, error));
+    entry.name = "collect_gradients";
+    a.box = lt_cuda_box_of(&extent, lanes);
+    return lt_cuda_launch_threads(call, &entry, a.box.count, &a, error);
+}
+
+LT_CUDA_KERNEL(lt_cuda_max_pool_gradient, unpool_tally, unpool_run);
