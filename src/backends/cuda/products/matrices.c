@@ -124,7 +124,7 @@ lt_status lt_job_multiply_over_rows(lt_job *job) {
                            .columns = count_between(&input.box, last, last + 1),
                            .depth = count_between(&gradient.box, 0, last),
                            .over_rows = true,
-                           .adds = !lt_cuda_starts_sums(job->call)};
+                           .adds = !lt_cuda_starts_sums(job->call->node, &job->call->region)};
     if (lt_region_empty(&job->call->region) || !as_matrices(&sums, 0, &gemm.result))
         return lt_job_decline(job);
     return call_cublas(job, &gemm, &gradient, &input, lt_job_type(job, input.dtype, gradient.dtype));
