@@ -12,6 +12,7 @@ from twins import Function, assert_same, compare, gradients_of, images, learn, r
 from lowtide import BudgetError, UsageError
 from lowtide.torch import CaptureError, plan, wrap
 from lowtide.torch.wrap import pool
+from lowtide.torch.wrap.native_engine import NativeEngine
 
 pytestmark = pytest.mark.usefixtures("every_segment")
 
@@ -275,6 +276,40 @@ def test_the_graphs_of_a_call_are_not_planned_again(monkeypatch):
         learn(net, images())
         counts.append(len(opened))
     assert counts[0] >= 7 and counts[-1] == counts[-2]
+
+
+def repeats_and_peak(budget, monkeypatch):
+    """For the third step of two graphs: how many repeat their forward pass, and what all engines hold at most."""
+    torch.manual_seed(0)
+    halves = [
+        nn.Sequential(nn.Conv2d(3, width, 3), nn.GroupNorm(1, width), nn.Conv2d(width, 3, 3)) for width in (32, 33)
+    ]
+    repeats, peaks, backward = [], [], NativeEngine.backward
+    net = wrap(nn.Sequential(halves[0], Function(lambda _, x: end_graph() or x), halves[1]), budget)
+
+    def noting(engine, call, token, *args):
+        entries = net._lowtide_driver.executor._engines._entries.values()
+        repeats.append(token is not engine._latest or engine in freed)
+        peaks.append(sum(entry.idle_bytes or entry.engine.peak_bytes() for entry in entries))
+        return backward(engine, call, token, *args)
+
+    freed, free_arena = set(), NativeEngine.free_arena
+    with monkeypatch.context() as patch:
+        patch.setattr(NativeEngine, "backward", noting)
+        patch.setattr(NativeEngine, "free_arena", lambda engine: freed.add(engine) or free_arena(engine))
+        for _ in range(3):
+            for each in (repeats, peaks, freed):
+                each.clear()
+            learn(net, images(side=200))
+    return sum(repeats), max(peaks)
+
+
+def test_the_graphs_of_a_call_keep_their_activations_if_the_budget_has_room(monkeypatch):
+    repeats, together = repeats_and_peak(None, monkeypatch)
+    assert repeats == 0
+    for share, expected in [(1.2, 0), (0.9, 0), (0.55, 1)]:
+        repeats, peak = repeats_and_peak(budget := int(share * together), monkeypatch)
+        assert (repeats, peak <= budget) == (expected, True)
 
 
 def test_plan_lists_what_pytorch_runs_and_changes_nothing(tmp_path):

@@ -77,6 +77,9 @@ class Engine(Protocol):
         makes the engine recompute that pass first. `ready` hears of the weights' gradients as they complete.
         """
 
+    def peak_bytes(self) -> int:
+        """The most that the engine holds for its latest pass, without the bytes that it reserves."""
+
     def free_arena(self) -> int:
         """Frees the arena, and returns the bytes that are still held."""
 

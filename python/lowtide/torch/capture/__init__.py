@@ -2,8 +2,8 @@
 
 tracing.py records the call's ATen operators with torch.export, on fake tensors. translation.py walks that trace, and
 turns each operator into ONNX nodes with the table in operators/. foreign_nodes.py takes those that the table lacks.
-assembly.py connects the nodes to the module's
-arguments and state, and verification.py checks their shapes and types against the trace.
+assembly.py connects the nodes to the module's arguments and state, and verification.py checks their shapes and types
+against the trace.
 """
 
 from __future__ import annotations

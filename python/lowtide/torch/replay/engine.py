@@ -79,6 +79,9 @@ class ReplayEngine:
         tensors = zip((*self._inputs, *call.weights), (*call.inputs, *call.weights.values()), strict=True)
         return [_shaped(found[name], tensor.shape) if name in found else None for name, tensor in tensors]
 
+    def peak_bytes(self) -> int:
+        return max(script.planned_bytes for script in self._scripts.values()) - self._settings.reserved
+
     def free_arena(self) -> int:
         self._saved = None
         return self._constants.held_bytes()

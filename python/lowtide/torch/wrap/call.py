@@ -61,6 +61,7 @@ class Call:
         self._allowance = budget // _SHARE if budget > 0 else _WITHOUT_A_BUDGET
         self._saved: defaultdict[object, list[tuple[Node, int]]] = defaultdict(list)  # the inputs, by their storage
         self._used: set[Capture] = set()
+        self._waiting: set[Capture] = set()  # for a backward pass
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -74,7 +75,7 @@ class Call:
         finally:
             _calls.innermost = outer
             del self.watch  # it refers back to this call, and that cycle would keep the tensors alive
-            self._executor.finish_call(self._used)
+            self._executor.finish_call(self._used, self._waiting)
             if self.rehearsal:
                 self.rehearsal.undo()
         if self.rehearsal:
@@ -114,6 +115,7 @@ class Call:
             self.rehearsal.note_border(sum(tensor.nbytes for tensor in outcome.outputs), *border)
         if outcome.node:
             self.nodes.append(outcome.node)
+            self._waiting.add(capture)
             for index, tensor in enumerate(invocation.inputs):
                 self._saved[tensor.untyped_storage()].append((outcome.node, index))
         return capture.captured.rebuild(outcome.outputs, invocation.inputs)

@@ -52,9 +52,9 @@ class Executor:
         self._captures[key] = capture
         return capture
 
-    def finish_call(self, used: Collection[Capture]) -> None:
-        """Evicts the least recently used captures."""
-        self._engines.keep_together(capture.captured for capture in used)
+    def finish_call(self, used: Collection[Capture], waiting: Collection[Capture]) -> None:
+        """Evicts the least recently used captures. Of those that the call has `used`, some wait for a backward pass."""
+        self._engines.keep_together([c.captured for c in used], [c.captured for c in waiting], self.options.budget)
         while len(self._captures) > CAPACITY + max(len(used) - 1, 0):
             self._engines.drop(self._captures.popitem(last=False)[1].captured)
 

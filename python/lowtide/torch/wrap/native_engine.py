@@ -127,7 +127,7 @@ def _call_foreign(caller: Caller, number: int, operands: Any, count: int, result
 
 class NativeEngine:
     def __init__(self, captured: Captured, settings: Settings) -> None:
-        self._captured = captured
+        self._captured, self._reserved = captured, settings.reserved
         self._trainer = Trainer(captured, settings)
         self._latest: object = None  # the token of the latest forward pass
         self._bind_output_gradients([None] * len(captured.outputs))  # tells the first plan the gradients' types
@@ -198,6 +198,9 @@ class NativeEngine:
             trainer.call(lib.lt_bind_input_memory, trainer.session, index, *_description(tensor), nowhere)
         self._bind_weights(call, dict.fromkeys(call.weights, nowhere))
         trainer.call(lib.lt_trainer_plan, trainer.handle, report)
+
+    def peak_bytes(self) -> int:
+        return lib.lt_session_summary(self._trainer.session).contents.planned_bytes - self._reserved
 
     def free_arena(self) -> int:
         return lib.lt_session_rest(self._trainer.session)
