@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from twins import Function, assert_same, compare, gradients_of, images, learn, runs_in_lowtide, small_net
 
 from lowtide import BudgetError, UsageError
@@ -197,6 +198,19 @@ def test_a_break_in_one_sequences_last_layer_does_not_divide_another():
 
     wrap(nn.Sequential(nn.Tanh(), breaking()))(images())
     assert len(plan(wrap(nn.Sequential(nn.Tanh(), breaking(), *small_net())), images()).graphs) == 2
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_the_layers_in_a_checkpoint_with_a_break_stay_in_lowtide(reentrant):
+    inner = between_layers(MIDDLES["branch"])
+    model = Function(lambda m, x: checkpoint(m.inner, x, use_reentrant=reentrant), inner=inner)
+    net = compare(model, lambda net: learn(net, images(requires_grad=True)))
+    assert not any("convolution" in line.operators for line in plan(net, images()).outside)
+    calls = []
+    checkpoint(
+        lambda x: calls.append(1) or x.sin(), images(requires_grad=True), use_reentrant=reentrant
+    ).sum().backward()
+    assert len(calls) == 2  # outside a wrapped module it still is a checkpoint
 
 
 def test_a_long_loop_with_breaks_does_not_deepen_the_stack():

@@ -14,11 +14,11 @@ import pytest
 import torch
 from torch import nn
 from torch.nn.utils import prune
-from twins import Function, assert_same, compare, images, learn, runs_in_lowtide, small_net
+from twins import Function, assert_same, compare, gradients_of, images, learn, runs_in_lowtide, small_net
 
 import lowtide.torch
 from lowtide import UsageError
-from lowtide.torch import wrap
+from lowtide.torch import plan, wrap
 from lowtide.torch.wrap import executor
 
 
@@ -294,7 +294,6 @@ def test_the_functions_are_not_hidden_by_their_modules():
     ("make", "error", "message"),
     [
         (lambda: nn.LazyConv2d(2, 1), UsageError, "no shape yet"),
-        (lambda: nn.Sequential(nn.LazyConv2d(2, 1)), UsageError, "'0.weight' has no shape yet"),
         (lambda: small_net().to("meta"), RuntimeError, "meta"),
         (lambda: torch.sin, UsageError, "takes an nn.Module"),
         (lambda: nn.DataParallel(small_net()), UsageError, "wrap the model first"),
@@ -310,9 +309,26 @@ def test_function_transforms_are_refused():
         torch.vmap(wrap(nn.Linear(2, 2)))(torch.rand(3, 2))
 
 
-def test_float64_weights_are_refused():
-    with pytest.raises(UsageError, match=r"'weight' is float64.*\.float\(\)"):
-        wrap(nn.Linear(2, 2).double())(torch.rand(1, 2).double())
+def test_float64_weights_keep_their_digits():
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.GroupNorm(2, 4), nn.Tanh(), nn.Linear(7, 2)).double()
+    compare(model, lambda net: learn(net, images(dtype=torch.float64)), 1e-11)
+
+
+def test_float64_running_statistics_are_left_to_pytorch(every_segment):
+    compare(small_net().double(), lambda net: learn(net, images(dtype=torch.float64)), 1e-11)
+
+
+def test_lazy_layers_get_their_shapes_in_the_first_call():
+    def lazy():
+        return nn.Sequential(nn.LazyConv2d(4, 3), nn.LazyBatchNorm2d(), nn.Flatten(), nn.LazyLinear(2))
+
+    with pytest.raises(UsageError, match=r"'0\.weight' has no shape yet"):
+        plan(wrap(lazy()), images())
+    x, seen = images(), []
+    for net in (wrap(lazy()), lazy()):
+        torch.manual_seed(0)
+        seen.append(([learn(net, x) for _ in range(2)], gradients_of(net), dict(net.state_dict())))
+    assert_same(*seen, 1e-3)
 
 
 @pytest.mark.parametrize("options", [{"budget": "lots"}, {"threads": -1}, {"spill_dir": "absent"}, {"precision": "8"}])

@@ -1,6 +1,7 @@
 """TorchDynamo's private APIs: how to configure and call it, and how to read its graphs."""
 
 import dis
+import inspect
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Collection
@@ -15,7 +16,7 @@ import torch.utils.checkpoint
 from torch import Tensor, nn
 
 from . import FORWARD_HOOKS, FORWARD_PRE_HOOKS, unobserved
-from .tracer import adjusted
+from .tracer import adjusted, without_checkpoint_options
 
 SET_GRAD_ENABLED = torch._C._set_grad_enabled  # the target of the nodes that switch the grad mode
 ENTER_AUTOCAST, EXIT_AUTOCAST = torch.amp._enter_autocast, torch.amp._exit_autocast
@@ -116,6 +117,22 @@ def dynamo_decorator(policy: FramePolicy) -> Callable[[Callable[..., Any]], Call
         context = torch._dynamo.optimize(policy.compile_graph, guard_fail_fn=note_failed_guard)
     context.callback = _FrameCallback(context.callback, policy)
     return context
+
+
+def bypass_checkpoints(is_wanted: Callable[[], bool]) -> None:
+    """From now on `checkpoint` only calls its function if `is_wanted()`. Otherwise it would turn Dynamo off in there.
+
+    This is for a function with a graph break. Any other is traced, and never reaches `checkpoint` itself.
+    """
+    original = inspect.unwrap(torch.utils.checkpoint.checkpoint)
+    usual = torch._dynamo.disable(original)
+
+    def checkpoint(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if is_wanted() and torch._C._dynamo.eval_frame.get_eval_frame_callback():  # not under `compiler.disable`
+            return function(*args, **without_checkpoint_options(kwargs))
+        return usual(function, *args, **kwargs)
+
+    setattr(original, "__dynamo_disable", checkpoint)  # where PyTorch caches `usual`
 
 
 def forget_skip(code: CodeType) -> None:

@@ -128,12 +128,16 @@ def _folding_numpy() -> AbstractContextManager[object]:
     return mock.patch.object(variables.NumpyVariable, "call_function", folding)
 
 
+def without_checkpoint_options(kwargs: dict[str, Any]) -> dict[str, Any]:
+    own = inspect.signature(torch.utils.checkpoint.checkpoint).parameters.keys() | {"preserve_rng_state"}
+    return {name: value for name, value in kwargs.items() if name not in own}
+
+
 def _inlining_checkpoints() -> AbstractContextManager[object]:
     """The planner decides what to recompute, so a checkpoint is only a call of its function."""
-    own_keywords = inspect.signature(torch.utils.checkpoint.checkpoint).parameters.keys() | {"preserve_rng_state"}
 
     def call(variable: Any, tracer: Any, args: Any, kwargs: Any) -> Any:
-        return args[0].call_function(tracer, list(args[1:]), {k: v for k, v in kwargs.items() if k not in own_keywords})
+        return args[0].call_function(tracer, list(args[1:]), without_checkpoint_options(kwargs))
 
     return mock.patch.object(
         torch._dynamo.variables.higher_order_ops.CheckpointHigherOrderVariable, "call_function", call

@@ -69,7 +69,7 @@ def wrap(
     if isinstance(module, torch.jit.ScriptModule):
         raise UsageError("a TorchScript module cannot be captured: wrap the module that it was made from")
     if isinstance(module, nn.modules.lazy.LazyModuleMixin) and module.cls_to_become:
-        raise UsageError(f"a {type(module).__name__} has no shape yet: call it once, on a small input")
+        raise UsageError(f"a {type(module).__name__} has no shape yet: call it once, or wrap a module around it")
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         raise UsageError(f"wrap the model first, and give the result to {type(module).__name__}")
     if loss is not None and not callable(loss):

@@ -18,7 +18,7 @@ from torch.fx import GraphModule
 from lowtide.torch.capture.locations import Location, innermost_of_user
 from lowtide.torch.internals import dynamo
 
-from .call import Border, current_call
+from .call import Border, current_call, running_call
 from .nodes import constant_of
 from .program import Program
 
@@ -78,6 +78,7 @@ class _Policy:
 @functools.cache
 def _decorator(global_hooks: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Dynamo keeps the graphs of different backends apart, which makes up for its lack of a guard on global hooks."""
+    dynamo.bypass_checkpoints(lambda: running_call() is not None)
     return dynamo.dynamo_decorator(_Policy())
 
 

@@ -47,12 +47,6 @@ def _plain(value: Any) -> Any:
     return dict(zip(value, plain, strict=True)) if isinstance(value, dict) else type(value)(plain)
 
 
-def _refuse_lazy_layers(layers: Sequence[nn.Module]) -> None:
-    if any(isinstance(layer, nn.modules.lazy.LazyModuleMixin) and layer.has_uninitialized_params() for layer in layers):
-        name = next(name for name, tensor in named_tensors(layers[0]).items() if nn.parameter.is_lazy(tensor))
-        raise UsageError(f"'{name}' has no shape yet: call the original module once, on a small input")
-
-
 def _end_histories(layers: Sequence[nn.Module], nodes: Sequence[Node], first_node: int) -> None:
     for layer in layers if nodes else ():
         for buffer in internals.registry(layer, internals.BUFFERS).values():
@@ -75,7 +69,6 @@ class Driver:
         if internals.is_under_func_transform():
             raise UsageError("torch.func's transforms cannot go through a wrapped module: call the original there")
         args, kwargs, layers = _plain(args), dict(_plain(kwargs)), list(self.module.modules())
-        _refuse_lazy_layers(layers)
         has_loss = method is None and self.loss is not None and "target" in kwargs
         loss, target = (self.loss, kwargs.pop("target")) if has_loss else (None, None)
         call = Call(self.module, self.executor, self._recompiles, rehearsal)

@@ -78,10 +78,18 @@ def _path(keys: list[str]) -> str:
     return ".".join(key for key in keys[1:] if key not in (SUBMODULES, PARAMETERS, BUFFERS, "__dict__"))
 
 
+def _is_float64(node: Node) -> bool:
+    return getattr(example_of(node), "dtype", None) == torch.float64
+
+
 def role_of(node: Node) -> str | None:
-    """PARAMETERS or BUFFERS for an input that a layer has registered as one."""
+    """PARAMETERS or BUFFERS for an input that a layer has registered as one.
+
+    The library's weights are float32, so a float64 parameter counts as a plain input.
+    """
     keys = _keys_in(node.meta.get(_SOURCE, ""))
-    return keys[-2] if len(keys) > 2 and keys[-2] in (PARAMETERS, BUFFERS) else None
+    role = keys[-2] if len(keys) > 2 and keys[-2] in (PARAMETERS, BUFFERS) else None
+    return None if role == PARAMETERS and _is_float64(node) else role
 
 
 def name_of(node: Node) -> str:
@@ -146,6 +154,8 @@ def why_not_traceable(node: Node) -> str | None:
     name = str(getattr(node.target, "__name__", node.target))
     if obstacle := getattr(node.target, "obstacle", None):
         return f"it is an autograd.Function with a line that lowtide cannot capture: {obstacle}"
+    if name in ("batch_norm", "instance_norm") and any(role_of(n) and _is_float64(n) for n in node.all_input_nodes):
+        return "its running statistics are float64"
     if node.target is size_observer:
         return "it resizes buffers"
     if node.target is torch.view_as_real and node.all_input_nodes[0].op == "placeholder":

@@ -16,6 +16,7 @@ from lowtide.torch import internals
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.locations import Location
 from lowtide.torch.capture.model_source import MODEL_NAME
+from lowtide.torch.capture.tracing import named_tensors
 from lowtide.torch.runner import Options
 
 from .invocation import Invocation
@@ -128,6 +129,9 @@ def plan(module: nn.Module, /, *args: object, **kwargs: object) -> ModulePlan:
     """
     if not isinstance(module, nn.Module) or (driver := driver_of(module)) is None:
         raise UsageError("plan takes a module that lowtide.torch.wrap has returned")
+    for name, tensor in named_tensors(driver.module).items():
+        if nn.parameter.is_lazy(tensor):  # planning would give it one
+            raise UsageError(f"'{name}' has no shape yet: call the module once, on a small input")
     planning = _Planning(driver.module, driver.options)
     driver.run(None, args, kwargs, planning)
     return ModulePlan(type(module).__name__, planning.graphs, planning.min_bytes, list(planning.outside.values()))

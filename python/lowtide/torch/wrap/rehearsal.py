@@ -26,7 +26,7 @@ from lowtide.torch.runner import Options
 from . import pool
 from .autograd import Outcome, operands_of, run_pass
 from .invocation import Invocation
-from .nodes import evaluate, expected_bytes, is_dense_tensor
+from .nodes import evaluate, expected_bytes
 
 _CHEAP_BYTES = 2**16
 
@@ -79,6 +79,10 @@ def _floor_with_spill(captured: Captured, invocation: Invocation, settings: Sett
     return None
 
 
+def _has_memory(tensor: Tensor) -> bool:
+    return not nn.parameter.is_lazy(tensor) and tensor.layout == torch.strided and not tensor.is_nested
+
+
 class Rehearsal:
     def __init__(self, module: nn.Module, options: Options) -> None:
         self._options = options
@@ -86,9 +90,9 @@ class Rehearsal:
         self.min_bytes = 0  # the smallest budget for all that has been seen
         self._floors_with_spill: list[int | None] = []
         self._attributes, self._random = Snapshot(module), torch.get_rng_state()
-        self._unchanged = {p.untyped_storage(): p for p in module.parameters() if p.layout == torch.strided}
+        self._unchanged = {p.untyped_storage(): p for p in module.parameters() if _has_memory(p)}
         # A normalisation changes its statistics without declaring so, so the buffers are copied in advance.
-        self._copies = [(buffer, buffer.detach().clone()) for buffer in filter(is_dense_tensor, module.buffers())]
+        self._copies = [(buffer, buffer.detach().clone()) for buffer in filter(_has_memory, module.buffers())]
 
     def before_write(self, tensor: Tensor) -> None:
         if (parameter := self._unchanged.pop(tensor.untyped_storage(), None)) is not None:
