@@ -435,6 +435,12 @@ def test_cuda_conv3d_as_memory_allocated_reports_it():
     assert report.peak_bytes + report.workspace_bytes + report.cache_bytes == (2 + 30 + 150 + 180) * MIB
 
 
+def test_cuda_layers_that_make_tensors_on_their_inputs_device():
+    assert explain(nn.EmbeddingBag(100, 8), torch.randint(100, (4, 5)), device="cuda").peak_bytes > 3200
+    attention, x = nn.MultiheadAttention(8, 2, add_zero_attn=True), torch.empty(5, 1, 8)
+    assert not explain(attention, x, x, x, device="cuda").stopped
+
+
 def test_cuda_policies_cover_pytorchs_list():
     registered = {name for name, _ in cuda.autocast_overloads()}
     assert registered - {"binary_cross_entropy", "_cudnn_rnn"} <= set(cuda.POLICIES)

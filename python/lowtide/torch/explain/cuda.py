@@ -181,15 +181,15 @@ class _Redirect(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def _redirect_in_backward(stack: ExitStack) -> None:
-    """A mode is off inside the functions that it intercepts, but a checkpoint runs its layers inside backward()."""
-    run_backward, thread = getattr(torch.autograd, internals.RUN_BACKWARD), threading.get_ident()
+def _redirect_inside(stack: ExitStack, owner: Any, name: str) -> None:
+    """A mode is off inside the functions that it intercepts. This turns it on again for a function that those call."""
+    function, thread = getattr(owner, name), threading.get_ident()
 
     def redirected(*args: Any, **kwargs: Any) -> Any:
         with _Redirect() if threading.get_ident() == thread else ExitStack():
-            return run_backward(*args, **kwargs)
+            return function(*args, **kwargs)
 
-    patch(stack, torch.autograd, internals.RUN_BACKWARD, redirected)
+    patch(stack, owner, name, redirected)
 
 
 def imitate_cuda(stack: ExitStack) -> None:
@@ -209,7 +209,9 @@ def imitate_cuda(stack: ExitStack) -> None:
     patch(stack, torch.nn.RNNBase, "flatten_parameters", lambda _: None)
     stack.enter_context(internals.with_dispatch_key(_KEY))
     stack.enter_context(_Redirect())
-    _redirect_in_backward(stack)
+    _redirect_inside(stack, torch.autograd, internals.RUN_BACKWARD)  # a checkpoint runs its layers in there
+    for factory in ("arange", "zeros", "ones"):  # torch.nn.functional calls these with its operand's device
+        _redirect_inside(stack, torch, factory)
 
 
 def prefer_foreach(optimizer: torch.optim.Optimizer) -> None:
