@@ -217,6 +217,11 @@ typedef struct lt_session_options {
 
     /* "h100", "rtx4060" or the path of a profile, to plan for such a card without one. The session cannot run. */
     const char *gpu_profile;
+
+    /* With a GPU, the memory that inputs, outputs, targets, weights and gradients are bound to is the card's, in its
+     * primary context. Other work on that memory must have ended before a run, and a run's work has when it returns. */
+    bool device_memory;
+    bool unused[7]; /* so that no later member falls into padding */
 } lt_session_options;
 
 /* Reads an ONNX model's structure. Its weights stay in their files, which stay open. `options` may be NULL. */

@@ -135,6 +135,8 @@ class lt_session_options(Options):
         device=c_char_p,
         host_budget_bytes=c_int64,
         gpu_profile=c_char_p,
+        device_memory=c_bool,
+        unused=c_bool * 7,
     )
 
 

@@ -19,7 +19,8 @@ void lt_key_append(lt_key_builder *builder, const void *bytes, size_t length) {
 }
 
 void lt_key_append_given(lt_key_builder *builder, const lt_given *given) {
-    char kind[] = {(char)given->dtype, (char)given->shape.rank, given->column_major, given->in_memory};
+    char kind[] = {(char)given->dtype, (char)given->shape.rank, given->column_major,
+                   (char)(given->in_memory + given->on_device)};
     lt_key_append(builder, kind, sizeof kind);
     lt_key_append(builder, given->shape.dims, (size_t)lt_max(given->shape.rank, 0) * sizeof(int64_t));
 }

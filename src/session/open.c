@@ -48,9 +48,12 @@ static lt_status open_backend(lt_session *session, lt_error *error) {
     lt_device_options wanted = {.profile = options->gpu_profile, .tf32 = options->precision == LT_PRECISION_TF32};
     LT_TRY(lt_open_backend(options->device, wanted, &session->files, &session->machine.backend, error));
     const lt_backend *backend = session->machine.backend;
-    if (!backend->device && (options->gpu_profile || options->host_budget_bytes))
+    if (!backend->device && (options->gpu_profile || options->host_budget_bytes || options->device_memory))
         return lt_fail(error, LT_ERROR_USAGE, "%s is for a GPU, and the device is '%s'",
-                       options->gpu_profile ? "a GPU profile" : "a budget for the host", backend->name);
+                       options->gpu_profile     ? "a GPU profile"
+                       : options->device_memory ? "device_memory"
+                                                : "a budget for the host",
+                       backend->name);
     if (!backend->device && options->spill_directory && backend->spill_space != &lt_file_space)
         return lt_fail(error, LT_ERROR_USAGE, "the device '%s' cannot spill: leave the spill directory out",
                        backend->name);

@@ -33,6 +33,9 @@ lt_status lt_open_input(lt_session *session, lt_binding *input, bool to_run, lt_
         return lt_fail(error, LT_ERROR_USAGE, "input '%s' has dynamic axes, and no shape is given for it",
                        tensor->name);
     *given = (lt_given){.dtype = tensor->dtype, .shape = tensor->shape, .in_memory = input->to == LT_TO_MEMORY};
+    if (given->in_memory)
+        input->storage = lt_bound_memory(session, input->storage.memory);
+    given->on_device = input->storage.device != NULL;
     given->origin = input->source ? lt_file_path(input->source) : NULL;
     return LT_OK;
 }
@@ -107,8 +110,9 @@ static lt_status place_in_memory(const lt_session *session, lt_binding *output, 
         return lt_fail(error, LT_ERROR_USAGE, "output '%s' is %s %s and needs %zu bytes, but its memory has %zu",
                        tensor->name, lt_shape_text(&tensor->shape).text, lt_dtype_name(tensor->dtype), bytes,
                        output->capacity);
-    storage->memory =
-        output->to == LT_TO_MEMORY ? output->storage.memory : output->allocate(output->storage.user, tensor, bytes);
+    *storage =
+        lt_bound_memory(session, output->to == LT_TO_MEMORY ? output->storage.memory
+                                                            : output->allocate(output->storage.user, tensor, bytes));
     if (!storage->memory)
         return lt_fail(error, LT_ERROR_SYSTEM, "the allocator gave no memory for output '%s'", tensor->name);
     if ((uintptr_t)storage->memory % lt_dtype_size(tensor->dtype) != 0)

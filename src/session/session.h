@@ -95,6 +95,11 @@ static inline const lt_device *lt_session_device(const lt_session *session) {
     return session->machine.backend->device;
 }
 
+/* The storage for memory that the caller has bound. */
+static inline lt_storage lt_bound_memory(const lt_session *session, void *memory) {
+    return (lt_storage){.memory = memory, .device = session->options.device_memory ? lt_session_device(session) : NULL};
+}
+
 /* What the session holds on its device beside the arena. */
 static inline int64_t lt_device_fixed_bytes(const lt_session *session) {
     return lt_session_device(session)->fixed_bytes + session->client_device_bytes;

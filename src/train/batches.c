@@ -59,7 +59,7 @@ static lt_status cut_into_batches(lt_trainer *trainer, lt_batch_source *source, 
                                        .axis = given->column_major ? given->shape.rank - 1 : 0,
                                        .element_bytes = lt_dtype_bytes(given->dtype),
                                        .threads = trainer->session->threads};
-    given->in_memory = false;
+    given->in_memory = given->on_device = false;
     return LT_OK;
 }
 

@@ -1,22 +1,25 @@
 /* lt_trainer_step, lt_trainer_forward and lt_trainer_backward. Each is one run of the session. The trainer's counters
  * and running statistics change only after that run has succeeded. */
-#include <string.h>
-
 #include "session/promise.h"
 #include "train/step_plan.h"
 #include "train/step_promise.h"
 #include "train/step_run.h"
+#include "train/weights.h"
 
 /* Keeps the seeds of dropout apart from those of shuffling. */
 #define DROPOUT_STREAM UINT64_C(0xd509)
 
+/* Only a device can fail here. */
+static lt_status move_statistics(lt_trainer *trainer, lt_error *error) {
+    lt_status status = LT_OK;
+    for (int i = 0; i < trainer->parameters.count && status == LT_OK; i++)
+        if (trainer->weights[i].new_statistic && !trainer->weights[i].info.frozen)
+            status = lt_copy_statistic(trainer, i, true, error);
+    trainer->updated |= status != LT_OK;
+    return status;
+}
+
 static void finish_forward(lt_trainer *trainer) {
-    for (int i = 0; i < trainer->parameters.count; i++) {
-        const lt_weight *weight = &trainer->weights[i];
-        if (weight->new_statistic && !weight->info.frozen)
-            memcpy(trainer->slots[trainer->step.slot.weights + i].memory, weight->new_statistic,
-                   (size_t)weight->count * sizeof(float));
-    }
     trainer->passes++;
     trainer->seeded = false;
     trainer->saved_pass = trainer->call == LT_CALL_FORWARD ? trainer->passes : 0;
@@ -61,6 +64,8 @@ static lt_status run_call(lt_trainer *trainer, lt_trainer_call call, const lt_ti
     lt_run run;
     LT_TRY(lt_begin_run(&run, trainer->session, options, call != LT_CALL_BACKWARD, error));
     lt_status status = lt_end_run(&run, promise_and_run(trainer, &run, error), error);
+    if (status == LT_OK && call != LT_CALL_BACKWARD)
+        status = move_statistics(trainer, error);
     trainer->public_state.damaged = status != LT_OK && trainer->updated;
     LT_TRY(status);
     if (call != LT_CALL_BACKWARD)

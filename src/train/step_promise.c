@@ -52,7 +52,8 @@ static void describe_step(lt_trainer *trainer) {
         lt_step_weight *described = &step->weights[i];
         described->has_slot = lt_weight_has_slot(weight);
         described->in_memory = described->has_slot && (weight->memory || weight->offset < trainer->state.resident);
-        described->on_device = lt_state_is_on_device(&trainer->state, weight->offset);
+        described->on_device = weight->memory ? trainer->session->options.device_memory
+                                              : lt_state_is_on_device(&trainer->state, weight->offset);
         described->frozen = weight->info.frozen;
     }
 }
@@ -74,7 +75,7 @@ static void count_updates(const lt_trainer *trainer, const lt_device *device) {
         const lt_weight *weight = &trainer->weights[i];
         if (!lt_weight_trains(weight) || !trainer->step.weights[i].reached)
             continue;
-        int on_host = !lt_state_is_on_device(&trainer->state, weight->offset);
+        int on_host = !trainer->step.weights[i].on_device;
         for (int m = 0; m < moments; m++)
             on_host += !lt_state_is_on_device(&trainer->state, weight->moments[m]);
         lt_summarise_traffic(&trainer->session->summary, device->update_traffic(weight->count, moments, on_host));

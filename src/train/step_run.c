@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #include "session/failure.h"
 #include "session/ports.h"
@@ -28,17 +27,17 @@ static lt_storage target_storage(runner *self, int output) {
     lt_trainer *trainer = self->trainer;
     if (trainer->call == LT_CALL_STEP)
         return lt_batch_source_storage(&trainer->sources[trainer->session->input_count + output], &self->batch_failure);
-    return (lt_storage){.memory = trainer->objectives[output].gradient.data};
+    return lt_bound_memory(trainer->session, trainer->objectives[output].gradient.data);
 }
 
-static void fill_slots(runner *self) {
+static lt_status fill_slots(runner *self, lt_error *error) {
     lt_trainer *trainer = self->trainer;
     const lt_step_slots *slot = &trainer->step.slot;
     lt_storage *slots = trainer->slots;
     int inputs = trainer->session->input_count;
     for (int i = 0; i < inputs; i++) {
         slots[i] = lt_batch_source_storage(&trainer->sources[i], &self->batch_failure);
-        slots[slot->input_gradients + i] = (lt_storage){.memory = trainer->input_gradients[i].data};
+        slots[slot->input_gradients + i] = lt_bound_memory(trainer->session, trainer->input_gradients[i].data);
     }
     for (int i = 0; i < trainer->session->output_count; i++) {
         trainer->objectives[i].target_count = 0;
@@ -57,9 +56,10 @@ static void fill_slots(runner *self) {
         slots[slot->weight_results + i] = (lt_storage){.memory = weight->new_statistic};
         /* A statistic must keep its value if its layer lies in a branch that is not taken. */
         if (weight->new_statistic && lt_weight_has_slot(weight))
-            memcpy(weight->new_statistic, slots[slot->weights + i].memory, (size_t)weight->count * sizeof(float));
+            LT_TRY(lt_copy_statistic(trainer, i, false, error));
         weight->info.has_gradient &= !lt_goes_backward(trainer);
     }
+    return LT_OK;
 }
 
 static lt_status check_count(const lt_float_array *gradient, const char *kind, const char *name, const lt_shape *shape,
@@ -157,7 +157,9 @@ static lt_status take_gradient(void *user, int slot, const lt_storage *gradient,
     if (weight->gradient && !again) {
         bool finite;
         lt_update_rule add = unscaled(self, lt_rule_add);
-        lt_update sum = {.count = weight->count, .gradient = *gradient, .weight.memory = weight->gradient};
+        lt_update sum = {.count = weight->count,
+                         .gradient = *gradient,
+                         .weight = lt_bound_memory(trainer->session, weight->gradient)};
         LT_TRY(self->backend->update(&self->updater, &add, &sum, &finite, error));
         const lt_run_options *options = &self->run->options;
         if (options->gradient_ready && !options->gradient_ready(options->user, index) && !self->run->must_finish)
@@ -244,7 +246,7 @@ lt_status lt_run_step(lt_trainer *trainer, lt_run *run, lt_prepared *prepared, l
     trainer->kept_weights_ready = run->warm || self.half != LT_FORWARD_HALF;
     trainer->saved_pass = 0;
     LT_TRY(check_gradient_sizes(trainer, prepared->plan, error));
-    fill_slots(&self);
+    LT_TRY(fill_slots(&self, error));
     lt_status status = execute_scaled(&self, error);
     if (self.batch_failure.status != LT_OK)
         *error = self.batch_failure;

@@ -154,10 +154,18 @@ lt_stored lt_weight_values(const lt_trainer *trainer, int index) {
     lt_stored values = trainer->parameters.items[index].tensor;
     if (weight->memory || (trainer->state.exists && in_state(weight))) {
         values.dtype = LT_F32;
-        values.storage =
-            weight->memory ? (lt_storage){.memory = weight->memory} : lt_state_at(&trainer->state, weight->offset);
+        values.storage = weight->memory ? lt_bound_memory(trainer->session, weight->memory)
+                                        : lt_state_at(&trainer->state, weight->offset);
     }
     return values;
+}
+
+lt_status lt_copy_statistic(const lt_trainer *trainer, int index, bool back, lt_error *error) {
+    const lt_weight *weight = &trainer->weights[index];
+    lt_stored values = lt_weight_values(trainer, index);
+    lt_stored moved = {.dtype = LT_F32, .shape = values.shape, .storage.memory = weight->new_statistic};
+    return lt_stored_copy(back ? &moved : &values, LT_F32, back ? &values.storage : &moved.storage, trainer->buffer,
+                          error);
 }
 
 /* ---- The public calls ---- */

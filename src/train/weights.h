@@ -21,4 +21,7 @@ lt_status lt_make_state(lt_trainer *trainer, lt_error *error);
 /* Returns where the weight's values are now. */
 lt_stored lt_weight_values(const lt_trainer *trainer, int index);
 
+/* Copies a running statistic that has a slot to its `new_statistic`, or back. */
+lt_status lt_copy_statistic(const lt_trainer *trainer, int index, bool back, lt_error *error);
+
 #endif

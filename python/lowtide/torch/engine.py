@@ -27,6 +27,8 @@ class Settings:
     threads: int = 1
     precision: str | None = None  # None keeps each layer's own type
     winograd: bool = True
+    host_budget: int = 0  # these two are for a card
+    tf32: bool = False
 
     def session_options(self) -> lt_session_options:
         options = session_options(None, self.spill_dir, self.threads, self.precision, self.winograd)

@@ -5,6 +5,7 @@ field needs a default.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -16,6 +17,12 @@ def autocast_dtype(device: torch.device) -> torch.dtype | None:
     return torch.get_autocast_dtype(device.type) if enabled else None
 
 
+def _allows_tf32() -> bool:
+    """The library has one setting for convolutions and matrix products, so PyTorch must allow TF32 in both."""
+    backends: Any = torch.backends
+    return backends.cuda.matmul.fp32_precision == "tf32" and backends.cudnn.conv.fp32_precision == "tf32"
+
+
 @dataclass(frozen=True)
 class Options:
     budget: int
@@ -23,10 +30,12 @@ class Options:
     threads: int | None = None
     precision: str | None = None
     winograd: bool = True
+    host_budget: int = 0
 
     def settings(self, device: torch.device) -> Settings:
         """Fixes the settings at the call, since its backward pass may run on another thread, without autocast."""
         # Under autocast each layer has its own type, so that a region where autocast is off stays in float32.
         precision = self.precision or (None if autocast_dtype(device) else "fp32")
         threads = self.threads or torch.get_num_threads()
-        return Settings(self.budget, 0, self.spill_dir, threads, precision, self.winograd)
+        tf32 = device.type == "cuda" and not self.precision and _allows_tf32()
+        return Settings(self.budget, 0, self.spill_dir, threads, precision, self.winograd, self.host_budget, tf32)

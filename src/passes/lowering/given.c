@@ -11,7 +11,8 @@ lt_shape lt_stored_shape(const lt_given *given) {
 
 lt_node *lt_given_leaf(lt_graph *graph, const lt_given *given, int slot) {
     lt_shape stored = lt_stored_shape(given);
-    return lt_graph_input(graph, given->dtype, &stored, (lt_port){.slot = slot, .in_memory = given->in_memory});
+    return lt_graph_input(graph, given->dtype, &stored,
+                          (lt_port){.slot = slot, .in_memory = given->in_memory, .on_device = given->on_device});
 }
 
 lt_node *lt_in_given_order(lt_graph *graph, const lt_given *given, lt_node *stored) {

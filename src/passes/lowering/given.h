@@ -10,7 +10,7 @@ typedef struct lt_given {
     lt_dtype dtype;
     lt_shape shape;
     bool column_major; /* true if the storage holds the row-major tensor whose axes are reversed */
-    bool in_memory;
+    bool in_memory, on_device;
 } lt_given;
 
 /* The shape of the row-major tensor that the storage holds. */

@@ -8,6 +8,7 @@ A call passes these files:
     program.py              runs the graph; partition.py divides it into segments and the nodes that PyTorch runs
     segment.py              captures a segment; results.py gives its results PyTorch's strides and aliases
     executor.py, pool.py    keep the captures, and their engines inside the one budget
+    card_engine.py          is the engine for an NVIDIA card, and native_engine.py that for the CPU
     autograd.py             runs a capture as one node of PyTorch's autograd graph; tangents.py differentiates it twice
     delivery.py             hands that node's gradients to DistributedDataParallel as they complete
     exchange.py             keeps SyncBatchNorm inside the graph
@@ -26,7 +27,7 @@ from torch import nn
 
 from lowtide._options import session_options
 from lowtide.errors import UsageError
-from lowtide.sizes import Budget
+from lowtide.sizes import Budget, parse_budget
 from lowtide.torch import internals
 from lowtide.torch.runner import Options
 
@@ -40,6 +41,7 @@ def wrap(
     module: M,
     budget: Budget = None,
     *,
+    host_budget: Budget = None,
     spill_dir: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     precision: str | None = None,
@@ -55,6 +57,8 @@ def wrap(
         budget: The most that lowtide allocates for this module, over all shapes and modes: bytes, a size such as
             "256M", or "min". Parameters, inputs, outputs and their gradients are the caller's. By default, what the
             system has free.
+        host_budget: With tensors on an NVIDIA card, where `budget` is the card's: the most that one graph holds on the
+            host, with the activations that it spills there. By default, what the system has free.
         spill_dir: Activations may go to an unnamed file there. By default nothing is spilled.
         threads: By default, `torch.get_num_threads()` at the time of each call.
         precision: How activations are kept: "fp32", "bf16" or "fp16". By default, in the type that autocast gives each
@@ -77,8 +81,10 @@ def wrap(
     budget_bytes = session_options(budget, spill_dir, threads, precision).budget_bytes  # refuses wrong options now
     if spill_dir is not None and not os.path.isdir(spill_dir):
         raise UsageError(f"the spill directory {os.fspath(spill_dir)!r} does not exist")
+    if (host_bytes := parse_budget(host_budget)) < 0:
+        raise UsageError("the host's budget must be a size")
     folder = None if spill_dir is None else os.path.abspath(spill_dir)
-    return cast(M, _wrapped(module, Options(budget_bytes, folder, threads, precision, winograd), loss))
+    return cast(M, _wrapped(module, Options(budget_bytes, folder, threads, precision, winograd, host_bytes), loss))
 
 
 def _wrapped(module: nn.Module, options: Options, loss: Loss | None = None) -> nn.Module:

@@ -42,8 +42,7 @@ class _Answer:
 class Trainer:
     """An lt_trainer on a captured module. It has no weights until they are bound."""
 
-    def __init__(self, captured: Captured, settings: Settings) -> None:
-        options = settings.session_options()
+    def __init__(self, captured: Captured, options: _native.lt_session_options) -> None:
         self.handle, self.session = ctypes.c_void_p(), None
         self.answer = answer = _Answer()
         self._source = captured.model_source(answer)  # the trainer reads from it until it is closed
@@ -126,19 +125,21 @@ def _call_foreign(caller: Caller, number: int, operands: Any, count: int, result
 
 
 class NativeEngine:
+    _device = torch.device("cpu")
+
     def __init__(self, captured: Captured, settings: Settings) -> None:
         self._captured, self._reserved = captured, settings.reserved
-        self._trainer = Trainer(captured, settings)
+        self._trainer = Trainer(captured, self._options(settings))
         self._latest: object = None  # the token of the latest forward pass
         self._bind_output_gradients([None] * len(captured.outputs))  # tells the first plan the gradients' types
 
     def forward(self, call: Operands) -> tuple[list[Tensor], object]:
         trainer = self._trainer
-        outputs = [torch.empty(port.shape, dtype=port.dtype, device="cpu") for port in self._captured.outputs]
+        outputs = [self._new_output(port.shape, port.dtype) for port in self._captured.outputs]
         trainer.call(lib.lt_trainer_seed_next, trainer.handle, call.seed)
         ticket = lt_ticket() if any(call.wanted) else None
         with self._bound(call, outputs) as (run_options, weights):
-            trainer.call(lib.lt_trainer_forward, trainer.handle, run_options, ticket)
+            self._run(lib.lt_trainer_forward, trainer.handle, run_options, ticket)
         for name in self._captured.updated_statistics:
             if weights[name] is not call.weights[name]:
                 call.weights[name].copy_(weights[name])
@@ -155,7 +156,7 @@ class NativeEngine:
         ]
         self._bind_output_gradients(grad_outputs)
         gradients = [
-            torch.zeros(tensor.shape, dtype=_gradient_type(tensor.dtype), device="cpu") if wanted else None
+            torch.zeros(tensor.shape, dtype=_gradient_type(tensor.dtype), device=self._device) if wanted else None
             for tensor, wanted in zip((*call.inputs, *call.weights.values()), call.wanted, strict=True)
         ]
         of_inputs, of_weights = gradients[: len(call.inputs)], gradients[len(call.inputs) :]
@@ -175,7 +176,7 @@ class NativeEngine:
         with self._bound(call, [], deliver if ready else None) as (run_options, _):
             for index, gradient in enumerate(of_inputs):
                 self._bind_input_gradient(index, call.inputs[index], _floats(gradient)[0])
-            trainer.call(lib.lt_trainer_backward, trainer.handle, ticket, run_options)
+            self._run(lib.lt_trainer_backward, trainer.handle, ticket, run_options)
         return gradients
 
     def planned_bytes(self, call: Operands) -> int:
@@ -207,6 +208,15 @@ class NativeEngine:
 
     def close(self) -> None:
         self._trainer.close()
+
+    def _options(self, settings: Settings) -> _native.lt_session_options:
+        return settings.session_options()
+
+    def _new_output(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+        return torch.empty(shape, dtype=dtype, device=self._device)
+
+    def _run(self, function: Any, *arguments: object) -> None:
+        self._trainer.call(function, *arguments)
 
     def _bind_output_gradients(self, gradients: Sequence[Tensor | None]) -> None:
         for index, (gradient, port) in enumerate(zip(gradients, self._captured.outputs, strict=True)):

@@ -1,6 +1,7 @@
 """Keeps the engines of one wrapped module, one for each capture, inside a single budget."""
 
 import math
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -9,11 +10,12 @@ from typing import TypeVar, cast
 import torch
 
 from lowtide._native import lib
-from lowtide.errors import BudgetError
+from lowtide.errors import BudgetError, ResourceError, UsageError
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.engine import Engine, Settings
 from lowtide.torch.replay import ReplayEngine
 
+from .card_engine import CardEngine
 from .native_engine import NativeEngine
 
 T = TypeVar("T")
@@ -28,7 +30,15 @@ _LEAST_SHARE = 0.75
 
 
 def open_engine(captured: Captured, settings: Settings, device: torch.device) -> Engine:
-    return NativeEngine(captured, settings) if device.type == "cpu" else ReplayEngine(captured, settings, device)
+    if device.type == "cpu":
+        return NativeEngine(captured, settings)
+    # A card cannot call back into PyTorch, and ROCm's devices are called cuda too.
+    if device.type == "cuda" and not captured.calls and not torch.version.hip:
+        try:
+            return CardEngine(captured, settings, device)
+        except (ResourceError, UsageError) as error:
+            warnings.warn(f"{error}. PyTorch's operators replay the plan instead", RuntimeWarning, stacklevel=1)
+    return ReplayEngine(captured, settings, device)
 
 
 @dataclass

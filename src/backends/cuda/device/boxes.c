@@ -46,11 +46,17 @@ static lt_status copy_rows(const lt_cuda_box_copy *copy, lt_cu_address card, cha
                            lt_error *error) {
     const lt_cuda_driver *driver = copy->driver;
     bool loads = copy->direction == LT_TO_ARENA;
+    lt_cu_address other = lt_cu_address_of(host);
+    if (rows.extent == 1 && copy->within_card)
+        return LT_CU(driver, error, cuMemcpyDtoDAsync_v2, loads ? card : other, loads ? other : card, (size_t)width,
+                     copy->stream);
     if (rows.extent == 1)
         return loads ? LT_CU(driver, error, cuMemcpyHtoDAsync_v2, card, host, (size_t)width, copy->stream)
                      : LT_CU(driver, error, cuMemcpyDtoHAsync_v2, host, card, (size_t)width, copy->stream);
     lt_cu_plane on_card = {.memory_type = LT_CU_MEMORYTYPE_DEVICE, .device = card, .pitch = (size_t)rows.card_stride};
     lt_cu_plane on_host = {.memory_type = LT_CU_MEMORYTYPE_HOST, .host = host, .pitch = (size_t)rows.host_stride};
+    if (copy->within_card)
+        on_host = (lt_cu_plane){.memory_type = LT_CU_MEMORYTYPE_DEVICE, .device = other, .pitch = on_host.pitch};
     lt_cu_copy_2d planes = {loads ? on_host : on_card, loads ? on_card : on_host, (size_t)width, (size_t)rows.extent};
     return LT_CU(driver, error, cuMemcpy2DAsync_v2, &planes, copy->stream);
 }

@@ -1,4 +1,5 @@
-/* Copies a box of a tensor between the card and pinned memory, in as few calls of the driver as its layout allows. */
+/* Copies a box of a tensor between the arena and pinned or other memory of the card, in as few calls of the driver as
+ * its layout allows. */
 #ifndef LT_BACKENDS_CUDA_DEVICE_BOXES_H
 #define LT_BACKENDS_CUDA_DEVICE_BOXES_H
 
@@ -10,6 +11,7 @@ typedef struct lt_cuda_box_copy {
     lt_cu_stream stream;
     lt_direction direction;
     const lt_view *card, *host; /* Only the card's view may have a ring. */
+    bool within_card;           /* True if `host` is a view of the card's memory too. */
     int element_bytes;
 } lt_cuda_box_copy;
 

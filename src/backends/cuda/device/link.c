@@ -82,8 +82,9 @@ typedef struct mover {
 
 static lt_status copy_box(const mover *self, const lt_view *host, const lt_region *region, lt_error *error) {
     const lt_transfer *transfer = self->transfer;
-    lt_cuda_box_copy copy = {&self->device->driver, self->stream, self->direction,
-                             transfer->view,        host,         transfer->element_bytes};
+    lt_cuda_box_copy copy = {&self->device->driver,  self->stream, self->direction,
+                             transfer->view,         host,         transfer->storage->device != NULL,
+                             transfer->element_bytes};
     return lt_cuda_copy_box(&copy, region, error);
 }
 
@@ -152,7 +153,7 @@ static lt_status move(const mover *self, lt_error *error) {
     void *memory = transfer->storage->memory;
     if (lt_region_empty(transfer->region))
         return LT_OK;
-    if (!memory || !find_pinned(self->device->link, memory))
+    if (!memory || !(transfer->storage->device || find_pinned(self->device->link, memory)))
         return stage(self, error);
     lt_region whole = lt_region_whole(transfer->shape);
     lt_view view = lt_view_dense(memory, &whole, transfer->element_bytes);

@@ -1,8 +1,8 @@
 /* Moves tensors between the host and the card while the kernels run. Each direction has a stream of its own.
  *
- * The card copies to and from pinned memory by itself. Any other storage, be it memory, a file or a callback, passes
- * through a few pinned buffers, which the host fills ahead of the card and empties behind it. All these functions need
- * the device's context to be current. */
+ * The card copies to and from pinned memory, and its own, by itself. Any other storage, be it memory, a file or a
+ * callback, passes through a few pinned buffers, which the host fills ahead of the card and empties behind it. All
+ * these functions need the device's context to be current. */
 #ifndef LT_BACKENDS_CUDA_DEVICE_LINK_H
 #define LT_BACKENDS_CUDA_DEVICE_LINK_H
 
