@@ -143,7 +143,11 @@ class Session:
     ) -> None:
         if sess_options is not None and not hasattr(sess_options, "intra_op_num_threads"):
             raise UsageError(f"the second argument is for ONNX Runtime's options; write budget={sess_options!r}")
-        if device == "cpu" and providers and not any(_PROVIDER in (p if isinstance(p, tuple) else (p,)) for p in providers):
+        if (
+            device == "cpu"
+            and providers
+            and not any(_PROVIDER in (p if isinstance(p, tuple) else (p,)) for p in providers)
+        ):
             warnings.warn(f"lowtide runs on the CPU, and not on {providers}", RuntimeWarning, stacklevel=2)
         folder = None if spill_dir is None else str(Path(spill_dir).absolute())
         if threads is None:

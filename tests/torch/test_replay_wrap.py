@@ -1,4 +1,4 @@
-"""wrap with the engine that it takes for a GPU, forced on the CPU."""
+"""wrap with the engine that it takes for a device without a backend, forced on the CPU."""
 
 import pytest
 import torch
@@ -22,8 +22,8 @@ def replay_on_the_cpu(monkeypatch):
 
 def test_the_device_chooses_the_engine():
     captured, settings = capture(small_net(), (images(),)), engine.Settings(0)
-    chosen = {name: type(open_by_device(captured, settings, torch.device(name))) for name in ("cpu", "cuda:1", "xpu")}
-    assert [name for name, kind in chosen.items() if kind is ReplayEngine] == ["cuda:1", "xpu"]
+    chosen = {name: type(open_by_device(captured, settings, torch.device(name))) for name in ("cpu", "xpu")}
+    assert [name for name, kind in chosen.items() if kind is ReplayEngine] == ["xpu"]
     with pytest.raises(lowtide.UsageError, match="float64"):
         open_by_device(captured, settings, torch.device("mps"))
 

@@ -63,6 +63,7 @@ static void close_device(const lt_backend *backend) {
 
 static lt_status open_card(lt_cuda_device *device, int ordinal, lt_error *error) {
     LT_TRY(lt_cuda_connect(device, ordinal, error));
+    LT_TRY(lt_cuda_open_compiler(device, error));
     LT_TRY(lt_cuda_load_products(device, error));
     LT_TRY(lt_cuda_enter(device, error));
     lt_status status = lt_cuda_open_link(device, error);

@@ -22,7 +22,7 @@ struct lt_cuda_compiler {
     loaded_kernel *buckets[BUCKETS];
 };
 
-static lt_status open_compiler(lt_cuda_device *device, lt_error *error) {
+lt_status lt_cuda_open_compiler(lt_cuda_device *device, lt_error *error) {
     lt_nvrtc nvrtc;
     int version = 0;
     LT_TRY(LT_CU(&device->driver, error, cuDriverGetVersion, &version));
@@ -107,7 +107,7 @@ lt_status lt_cuda_launch(lt_cuda_device *device, const lt_cuda_entry *entry, int
     if (blocks > INT32_MAX)
         return lt_fail(error, LT_ERROR_DATA, "a step of %s is too large for a card", entry->name);
     if (!device->compiler)
-        LT_TRY(open_compiler(device, error));
+        LT_TRY(lt_cuda_open_compiler(device, error));
     loaded_kernel *kernel = NULL;
     LT_TRY(find_kernel(device, &(lt_cuda_entry){entry->file, entry->name, entry->settings ? entry->settings : ""},
                        &kernel, error));

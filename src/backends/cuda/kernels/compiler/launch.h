@@ -15,6 +15,9 @@ typedef struct lt_cuda_entry {
 lt_status lt_cuda_launch(lt_cuda_device *device, const lt_cuda_entry *entry, int64_t blocks, const void *arguments,
                          lt_error *error);
 
+/* Loads NVRTC. The first launch does that otherwise. */
+lt_status lt_cuda_open_compiler(lt_cuda_device *device, lt_error *error);
+
 /* Unloads the device's kernels. Its context must be current, and its stream idle. */
 void lt_cuda_close_compiler(lt_cuda_device *device);
 

@@ -1,0 +1,177 @@
+"""`--device cuda` on the emulated card: the two budgets, where a trainer's state lies, and what is refused."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from onnx.helper import make_node
+from runner import BINARY, MIB, make_model
+from safetensors.numpy import load_file
+from training import CLASSES, FEATURES, Course, assert_close, noise, perceptron
+
+from lowtide import BudgetError, Session, UsageError
+
+pytestmark = pytest.mark.skipif(not BINARY.with_name("lowtide-cuda").exists(), reason="this build has no CUDA")
+
+CUDA = ("--device", "cuda")
+PROFILED = (*CUDA, "--gpu-profile", "rtx4060")
+SMALL = noise(3, 4)
+
+
+def negation(like=SMALL):
+    return make_model([make_node("Neg", ["x"], ["y"])], {"x": like}, ["y"])
+
+
+@pytest.fixture
+def counts(emulated_card, tmp_path, monkeypatch):
+    """A function that returns what the card has counted in the latest command."""
+    path = tmp_path / "counts.json"
+    monkeypatch.setenv("EMULATED_GPU_COUNTS", str(path))
+    return lambda: json.loads(path.read_text())
+
+
+# ---- Plans, which need no card ----
+
+
+def test_a_plan_from_a_profile(lowtide, tmp_path):
+    x = noise(1024, 1024)
+    plan = lowtide.plan(negation(x), {}, *PROFILED, "--budget", "64M", "--host-budget", "1G").report
+    assert (plan["device"], plan["gpu"]) == ("cuda:0", "rtx4060")
+    assert plan["min_bytes"] <= plan["planned_bytes"] <= 64 * MIB
+    assert plan["planned_bytes"] == sum(plan["memory"].values())
+    assert 350 * MIB < plan["host_bytes"] <= plan["host_budget_bytes"] == 1024 * MIB
+    assert plan["moved_bytes"] == plan["link_bytes"] == 2 * x.nbytes
+    assert plan["launches"] >= 1
+    assert "host_bytes" not in lowtide.plan(negation(x), {}).report
+
+    page = tmp_path / "plan.html"
+    text = lowtide.call("plan", lowtide.save(negation(x)), *PROFILED, "--html", page).stdout
+    assert all("over the link" in shown and "rtx4060" in shown for shown in (text, page.read_text()))
+
+
+def test_a_profile_from_a_file(lowtide, tmp_path):
+    speeds = [f"{math}_multiply_adds_per_second" for math in ("plain", "fp32", "tf32", "half")]
+    profile = dict.fromkeys([*speeds, "bytes_per_second", "memory_bytes"], 10**12)
+    profile |= {"name": "mine", "capability": 80, "multiprocessors": 50, "link_bytes_per_second": 96}
+    profile |= {"launch_nanoseconds": 1, "library_call_nanoseconds": 1}
+    path = tmp_path / "card.json"
+    path.write_text(json.dumps(profile))
+    plan = lowtide.plan(negation(), {}, *CUDA, "--gpu-profile", path).report
+    assert plan["gpu"] == "mine"
+    assert plan["estimated_seconds"] == pytest.approx(2 * SMALL.nbytes / 96, rel=0.01)
+    for text, cause in [(json.dumps(profile | {"capability": 0}), "needs 'capability'"), ("[]", "not a GPU profile")]:
+        path.write_text(text)
+        lowtide.plan(negation(), {}, *CUDA, "--gpu-profile", path).assert_refused(3, cause)
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "cause"),
+    [
+        (("--host-budget", "1G"), 2, "is for a GPU"),
+        (("--gpu-profile", "h100"), 2, "is for a GPU"),
+        (("--device", "cuda:x"), 2, "no device 'cuda:x'"),
+        ((*CUDA, "--gpu-profile", "voodoo"), 2, "no GPU profile 'voodoo'"),
+        ((*PROFILED, "--host-budget", "min"), 2, "--host-budget takes a size"),
+        ((*PROFILED, "--host-budget", "100M"), 4, "for the host is too small"),
+        ((*PROFILED, "--budget", "3M"), 4, "the smallest that works is 4 MiB"),
+    ],
+)
+def test_plans_that_are_refused(lowtide, options, status, cause):
+    lowtide.plan(negation(), {}, *options).assert_refused(status, cause)
+
+
+def test_a_session_with_a_profile_only_plans():
+    session = Session(negation(), device="cuda", gpu_profile="h100", host_budget="1G")
+    assert session.plan().gpu == "h100"
+    with pytest.raises(UsageError, match="serves only to plan"):
+        session.run(None, {"x": SMALL})
+    with pytest.raises(BudgetError, match="for the host"):
+        Session(negation(), device="cuda", gpu_profile="h100", host_budget="1M").plan()
+
+
+def test_the_command_without_its_partner(lowtide, tmp_path, monkeypatch):
+    monkeypatch.setattr("runner.BINARY", shutil.copy(BINARY, tmp_path))
+    lowtide.plan(negation(), {}, *PROFILED).assert_refused(2, "lowtide-cuda")
+
+
+# ---- Cards that cannot be used ----
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "cause"),
+    [
+        ("DRIVER", 11080, "driver is too old: it has CUDA 11.8"),
+        ("CAPABILITY", 70, "too old: its compute capability is 7.0"),
+        ("CAPABILITY", 0, "there is no card cuda:0"),
+        ("BYTES", MIB, "is full"),
+        ("BYTES", 3 * MIB, "is full: 2 MiB more are needed, and 1 of its 3 MiB are free"),
+    ],
+)
+def test_a_card_that_cannot_be_used(lowtide, emulated_card, monkeypatch, setting, value, cause):
+    monkeypatch.setenv(f"EMULATED_GPU_{setting}", str(value))
+    lowtide.run(negation(), SMALL, *CUDA, "--budget", "16M").assert_refused(1, cause)
+
+
+def test_a_library_that_lacks_a_function(lowtide, emulated_card, tmp_path, monkeypatch):
+    folder = tmp_path / "old [libraries]"
+    folder.mkdir()
+    (folder / "libcuda.so.1").symlink_to(BINARY.with_name("liblowtide.so"))
+    monkeypatch.setenv("LOWTIDE_CUDA_PATH", f"{tmp_path}/nothing::{folder}:{emulated_card}")
+    lowtide.run(negation(), SMALL, *CUDA).assert_refused(1, "NVIDIA's driver is too old, since it lacks cuInit")
+
+
+# ---- Runs ----
+
+
+def test_an_input_larger_than_the_card(lowtide, counts, monkeypatch):
+    monkeypatch.setenv("EMULATED_GPU_BYTES", str(6 * MIB))
+    x = noise(3, 700, 1000)
+    run = lowtide.run(negation(x), x, *CUDA, "--budget", "6M")
+    np.testing.assert_array_equal(run.outputs["y"], -x)
+    assert counts()["peak_bytes"] == run.report["planned_bytes"] <= 6 * MIB
+
+
+def test_a_fault_on_the_card_names_its_node_and_leaves_the_session_usable(emulated_card):
+    gather = make_node("Gather", ["table", "i"], ["y"], name="pick")
+    session = Session(make_model([gather], {"i": np.zeros(2, np.int64)}, ["y"], {"table": SMALL}), device="cuda")
+    with pytest.raises(ValueError, match=r"node 'pick'.*index 7 is out of range"):
+        session.run(None, {"i": np.array([0, 7])})
+    np.testing.assert_array_equal(session.run(None, {"i": np.array([2, 0])})[0], SMALL[[2, 0]])
+
+
+# ---- Training ----
+
+
+def test_the_state_may_lie_on_the_card_on_the_host_or_on_disk(lowtide, counts, tmp_path):
+    """The weights take 2.1 MiB, and with Adam's moments three times that."""
+    x, y = noise(2, FEATURES), noise(2, CLASSES)
+    course = Course(lowtide, perceptron(hidden=60000), x, y, "--optimizer", "adam", "--eps", 0.1, "--lr", 0.01)
+    course.words += ["--batch", 2, "--steps", 2]
+    expected, links = course.weights(), []
+    least_host = course.plan(*CUDA, "--budget", "64M").report["host_bytes"]
+    for options in [
+        ("--budget", "64M"),
+        ("--budget", "10M"),
+        ("--budget", "min"),
+        ("--budget", "min", "--host-budget", 2 * 1024 * MIB, "--clip", 1e9),
+    ]:
+        report = course.train(*CUDA, *options).report
+        assert_close(load_file(course.saved), expected)
+        assert counts()["peak_bytes"] == report["planned_bytes"] <= report["budget_bytes"]
+        assert counts()["peak_pinned_bytes"] <= report["host_bytes"] - 350 * MIB
+        links.append(report["link_bytes"])
+    assert links[0] < MIB < links[1] < links[2]
+
+    tight = (*CUDA, "--budget", "min", "--host-budget", least_host + 5 * MIB)
+    course.train(*tight).assert_refused(4, "for the host is too small")
+    assert course.train(*tight, "--spill-dir", tmp_path).report["spill_bytes"] > 0
+    assert_close(load_file(course.saved), expected)
+
+
+def test_a_checkpoint_passes_between_the_card_and_the_cpu(lowtide, emulated_card, tmp_path):
+    course = Course(lowtide, perceptron(), noise(8, FEATURES), noise(8, CLASSES), "--optimizer", "adam", "--batch", 2)
+    expected = course.weights("--steps", 6)
+    for steps, device in [(2, "cuda"), (4, "cpu"), (6, "cuda")]:
+        found = course.weights("--steps", steps, "--device", device, "--checkpoint", tmp_path / "checkpoint")
+    assert_close(found, expected, 1e-4)
