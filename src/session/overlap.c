@@ -50,7 +50,8 @@ static const lt_file *read_file_behind(const lt_session *session, const lt_mappi
 
 lt_status lt_check_overlap(const lt_session *session, const lt_binding *output, lt_error *error) {
     lt_mapping found;
-    const lt_mapping *mapping = lt_find_mapping(output->placed, &found) && found.shared ? &found : NULL;
+    bool mapped = !session->options.device_memory && lt_find_mapping(output->placed, &found);
+    const lt_mapping *mapping = mapped && found.shared ? &found : NULL;
     for (int slot = 0; slot < lt_binding_count(session); slot++) {
         const lt_binding *other = &session->bindings[slot];
         if (other != output && shares_bytes(output, mapping, other))

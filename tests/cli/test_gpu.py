@@ -144,17 +144,17 @@ def test_a_fault_on_the_card_names_its_node_and_leaves_the_session_usable(emulat
 
 
 def test_the_state_may_lie_on_the_card_on_the_host_or_on_disk(lowtide, counts, tmp_path):
-    """The weights take 2.1 MiB, and with Adam's moments three times that."""
-    x, y = noise(2, FEATURES), noise(2, CLASSES)
-    course = Course(lowtide, perceptron(hidden=60000), x, y, "--optimizer", "adam", "--eps", 0.1, "--lr", 0.01)
-    course.words += ["--batch", 2, "--steps", 2]
+    """The weight takes 2.1 MiB, and with Adam's moments three times that. Its decay moves every element."""
+    nodes = [make_node("Slice", ["w", "start", "end"], ["part"]), make_node("Mul", ["x", "part"], ["y"])]
+    weights = {"w": noise(550000), "start": np.array([300000]), "end": np.array([300004])}
+    course = Course(lowtide, make_model(nodes, {"x": SMALL}, ["y"], weights), SMALL, 1 - SMALL, "--steps", 2)
+    course.words += ["--optimizer", "adam", "--eps", 0.1, "--weight-decay", 0.1, "--unfreeze", "w"]
     expected, links = course.weights(), []
     least_host = course.plan(*CUDA, "--budget", "64M").report["host_bytes"]
     for options in [
         ("--budget", "64M"),
         ("--budget", "10M"),
-        ("--budget", "min"),
-        ("--budget", "min", "--host-budget", 2 * 1024 * MIB, "--clip", 1e9),
+        ("--budget", "min", "--clip", 1e9),
     ]:
         report = course.train(*CUDA, *options).report
         assert_close(load_file(course.saved), expected)

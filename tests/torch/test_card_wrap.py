@@ -42,6 +42,7 @@ class Twins:
     def upload(self):
         for (address, size), (_, place) in self._places.items():
             self._call("cuMemcpyHtoD_v2", place, c_void_p(address), c_size_t(size))
+        self._call("cuCtxSynchronize")
 
     def download(self):
         for (address, size), (_, place) in self._places.items():
