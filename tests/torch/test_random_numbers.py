@@ -57,5 +57,5 @@ def test_parameters_out_of_range_are_errors(function, fill, cause):
 
 def test_bernoulli_in_place_has_its_own_default_probability():
     """Stochastic depth with a rate of a half is traced without that argument."""
-    drawn = wrap(Function(lambda _, x: x * x.new_empty(x.shape).bernoulli_(0.5)))(torch.ones(4000))
+    drawn = wrap(Function(lambda x: x * x.new_empty(x.shape).bernoulli_(0.5)))(torch.ones(4000))
     assert 0.45 < drawn.mean() < 0.55

@@ -148,8 +148,10 @@ def test_every_primitive_is_replayed_and_has_been_in_parts():
     descriptors = (descriptor.findall(c.read_text()) for c in SOURCES.rglob("*.c"))
     # Capturing refuses sizes that depend on the data, and quantised tensors. Inputs have the model's types.
     beyond_wrap = {"suppress", "true_positions", "integer_product", "pack_integers", "type_check"}
-    # A source has no steps, and the passes remove a detach.
-    assert set().union(*descriptors) - beyond_wrap - {"source", "detach"} == set(PRIMITIVES)
+    # A source has no steps, the passes remove two others, and test_wrap_foreign.py replays a foreign call.
+    assert set().union(*descriptors) - beyond_wrap - {"source", "detach", "custom_gradient", "foreign"} == set(
+        PRIMITIVES
+    )
     watches = [outcome_of(name, SMALLEST).watch for name in CASES] + [dropout_outcome(SMALLEST).watch]
     assert set().union(*(watch.primitives for watch in watches)) == set(PRIMITIVES)
     assert set(PRIMITIVES) - set().union(*(watch.in_part for watch in watches)) <= {"iota"}

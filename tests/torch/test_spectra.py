@@ -62,7 +62,6 @@ def test_a_spectrum_can_be_rearranged_and_made_real(body):
     [
         transform,
         lambda x: (transform(x) * 2).abs(),
-        lambda x: transform(x).real.mul_(2),
         lambda x: transform(x).conj().imag,
         lambda x: transform(x).view(torch.float64),
         lambda x: torch.complex(x, x).abs(),

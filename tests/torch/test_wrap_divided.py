@@ -192,6 +192,28 @@ def test_the_layers_on_either_side_of_a_break_in_a_loop_share_a_graph(name):
     assert len(plan(net, images()).graphs) == 2
 
 
+def top_down(self, x):
+    levels = [x, x * 2, x * 3]
+    for index, level in enumerate(levels):
+        assert level.isfinite().all()
+        if index < 2:
+            levels[index + 1] = levels[index + 1] + self.layer(level)
+    return levels[-1]
+
+
+def worklist(self, x):
+    self.pending = [x]
+    for item in self.pending:
+        if item.isfinite().all() and len(self.pending) < 3:
+            self.pending.append(self.layer(item))
+    return self.pending[-1]
+
+
+@pytest.mark.parametrize("body", [top_down, worklist])
+def test_a_loop_with_a_break_sees_changes_to_its_container(body):
+    compare(Function(body, layer=nn.Linear(3, 3)), lambda net: learn(net, torch.rand(3)))
+
+
 def test_a_break_in_one_sequences_last_layer_does_not_divide_another():
     def breaking():
         return Function(lambda _, x: end_graph() or x)

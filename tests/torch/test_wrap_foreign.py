@@ -145,6 +145,30 @@ def test_random_numbers_are_pytorchs_and_a_repeated_pass_draws_the_same():
     compare(model, lambda net: (two_passes_at_once(net), torch.rand(3)), 1e-3)
 
 
+def test_a_result_that_no_gradient_reaches_adds_no_nan():
+    def body(self, x):
+        values, vectors = torch.linalg.eigh(self.matrix)  # the values repeat, so the vectors have no gradient
+        return values * x, vectors.abs().sum()
+
+    compare(Function(body, matrix=nn.Parameter(torch.eye(3))), lambda net: net(torch.rand(3))[0].sum().backward())
+
+
+@torch.library.custom_op("tests::in_memory_order", mutates_args=())
+def in_memory_order(x: torch.Tensor) -> torch.Tensor:
+    return x.as_strided([x.numel()], [1]).clone()
+
+
+in_memory_order.register_fake(lambda x: x.new_empty(x.numel()))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_custom_operator_gets_the_strides_that_the_code_asks_for(layout):
+    def body(_, x):
+        return in_memory_order(torch.fft.irfft(torch.fft.rfft(x, dim=1), dim=1).contiguous(memory_format=layout))
+
+    compare(Function(body), lambda net: net(torch.rand(2, 4, 3, 5)))
+
+
 def test_a_gradient_that_nobody_wants_need_not_exist():
     model = Function(lambda m, a, x: torch.igamma(a, m.layer(x).exp()), layer=nn.Linear(3, 3))
     compare(model, lambda net: learn(net, torch.rand(3) + 1, torch.rand(3)))

@@ -162,3 +162,66 @@ def test_a_backward_that_changes_a_buffer_is_left_to_pytorch(every_segment):
     )
     model.register_buffer("total", torch.zeros(()))
     assert compare(model, steps).total != 0
+
+
+class InPlace(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.mark_dirty(x)
+        return x.mul_(2)
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient * 7
+
+
+class Unmaterialised(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.set_materialize_grads(False)
+        return x * 2, x * 3
+
+    @staticmethod
+    def backward(context, first, second):
+        return first * (5 if second is None else 1)
+
+
+class OfModule(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, module):
+        context.module = module
+        return x * module.layer.bias
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient * context.module.gain, None
+
+
+BEYOND_DYNAMO = {
+    "in place": lambda m, x: (InPlace.apply(y := m.layer(x)), y.sin())[1],
+    "no zeros": lambda m, x: Unmaterialised.apply(m.layer(x))[0],
+    "reads a module later": lambda m, x: OfModule.apply(m.layer(x), m) * m.gain.add_(1).detach().clone(),
+    "needs no gradient": lambda m, x: OfModule.apply(x, m) + x @ m.layer.weight,
+}
+
+
+@pytest.mark.parametrize("body", BEYOND_DYNAMO.values(), ids=BEYOND_DYNAMO)
+def test_what_dynamos_graphs_would_lose_is_left_to_pytorch(body, every_segment):
+    model = Function(body, layer=nn.Linear(3, 3))
+    model.register_buffer("gain", torch.ones(()))
+    compare(model, steps)
+
+
+def test_a_number_that_keeps_changing():
+    class Reversed(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, strength):
+            context.strength = strength
+            return x.view_as(x)
+
+        @staticmethod
+        def backward(context, gradient):
+            return gradient.neg() * context.strength, None
+
+    model = Function(lambda m, x, strength: Reversed.apply(m.layer(x), strength), layer=nn.Linear(3, 3))
+    compare(model, lambda net: [learn(net, torch.rand(3), step / 7) for step in range(1, 7)])

@@ -72,6 +72,16 @@ def test_one_through_several_graphs(every_segment):
     )
 
 
+class Sign(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x.sign()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient
+
+
 class Cube(torch.autograd.Function):
     @staticmethod
     def forward(context, x):
@@ -81,7 +91,9 @@ class Cube(torch.autograd.Function):
     @staticmethod
     def backward(context, gradient):
         x, y = context.saved_tensors
-        return gradient.tanh() * (x**2 + y)
+        with torch.no_grad():
+            factor = x.cos()
+        return gradient * (Sign.apply(x) + y) * factor
 
 
 @pytest.mark.parametrize("middle", [Cube.apply, torch.i0, lambda y: torch.fft.irfft(torch.fft.rfft(y).sin(), 7)])

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -38,6 +38,7 @@ class Form:
     dtype: torch.dtype
     shape: tuple[int, ...]
     device: torch.device
+    strides: tuple[int, ...] = field(compare=False)  # those of the trace, with any gaps closed
 
     @property
     def plan_dtype(self) -> torch.dtype:
@@ -51,6 +52,11 @@ class Form:
     def from_plan(self, x: Tensor) -> Tensor:
         x = x.clone() if self.dtype.is_complex and x.storage_offset() % 2 else x
         return (torch.view_as_complex(x.contiguous()) if self.dtype.is_complex else x).to(self.device, self.dtype)
+
+    def laid_out(self, x: Tensor) -> Tensor:
+        if x.stride() == self.strides:
+            return x
+        return torch.empty_strided(self.shape, self.strides, dtype=x.dtype, device=x.device).copy_(x)
 
     def to_plan(self, x: Tensor) -> Tensor:
         x = x.detach().to_dense().to(self.dtype).resolve_conj()
@@ -70,7 +76,11 @@ class Step:
     cause: str  # why lowtide does not run it
 
     def run(self, values: dict[str, Tensor]) -> None:
-        args, kwargs = map_aggregate(self.arguments, lambda x: values[x.name] if isinstance(x, Form) else x)
+        def operand(form: Form) -> Tensor:
+            """ATen's kernels take any strides. Another may rely on a `contiguous()` that the trace found needless."""
+            return values[form.name] if self.op.namespace == "aten" else form.laid_out(values[form.name])
+
+        args, kwargs = map_aggregate(self.arguments, lambda x: operand(x) if isinstance(x, Form) else x)
         with self._autocast():
             results = _RUN_AS.get(self.op, self.op)(*args, **kwargs)
         for form, result in zip(self.results, results if isinstance(results, tuple | list) else [results], strict=True):
@@ -118,7 +128,8 @@ class ForeignCall:
         with torch.enable_grad():
             values = self.forward(leaves)
         pairs = [(values[form.name], seed) for form, seed in zip(self.differentiated, seeds, strict=True)]
-        if not (pairs := [(result, seed) for result, seed in pairs if result.requires_grad]):
+        # Zeros stand for a result that no gradient has reached. In the formulas of svd and eigh they could become NaN.
+        if not (pairs := [(result, seed) for result, seed in pairs if result.requires_grad and seed.any()]):
             return {}
         results, gradients = zip(*pairs, strict=True)
         found = torch.autograd.grad(results, [values[name] for name in names], gradients, allow_unused=True)

@@ -59,7 +59,8 @@ def can_call(call: Call) -> bool:
 
 
 def _form(name: str, fake: Tensor) -> Form:
-    return Form(str(name), fake.dtype, tuple(fake.shape), fake.device)
+    like = torch.empty_strided(fake.shape, fake.stride(), device="meta")
+    return Form(str(name), fake.dtype, tuple(fake.shape), fake.device, torch.empty_like(like).stride())
 
 
 def _have_gradients(g: Builder, call: Call, autocast: tuple[str, torch.dtype] | None) -> list[bool]:

@@ -1,7 +1,7 @@
 """PyTorch's private APIs, under plain names. No module outside this package may use one, and a test checks that.
 
 PyTorch may change any of these in any release, so this is what to read when a new version breaks lowtide. This file
-imports only what `import torch` has already loaded. dynamo.py and tracer.py load TorchDynamo.
+imports only what `import torch` has already loaded. The others load TorchDynamo.
 """
 
 from __future__ import annotations

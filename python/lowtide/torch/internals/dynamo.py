@@ -4,7 +4,7 @@ import dis
 import inspect
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import CodeType
 from typing import Any, Protocol
@@ -16,6 +16,7 @@ import torch.utils.checkpoint
 from torch import Tensor, nn
 
 from . import FORWARD_HOOKS, FORWARD_PRE_HOOKS, unobserved
+from .functions import tracing_functions
 from .tracer import adjusted, without_checkpoint_options
 
 SET_GRAD_ENABLED = torch._C._set_grad_enabled  # the target of the nodes that switch the grad mode
@@ -99,6 +100,7 @@ class _FrameCallback:
             dynamo.config.patch(settings),
             unobserved(),
             adjusted(code, policy.folders, policy.constant_of),
+            tracing_functions(),
         ):
             try:
                 return self._torchdynamo_orig_backend(frame, *state)
@@ -185,26 +187,6 @@ def holds_a_number(placeholder: torch.fx.Node) -> bool:
 
 def is_higher_order(target: object) -> bool:
     return isinstance(target, torch._ops.HigherOrderOperator)
-
-
-def is_autograd_function(node: torch.fx.Node) -> bool:
-    """Such a node's arguments are the graphs of forward() and backward(), and then the operands."""
-    return node.target is torch._functorch.autograd_function.autograd_function_apply
-
-
-def context_arguments(function: torch.fx.Node) -> int:
-    """1 where the graphs of an autograd function take its context first, as in older versions, and otherwise 0."""
-    return int("args_tensor_mask" in function.kwargs)
-
-
-def marks_dirty(function: torch.fx.Node) -> bool:
-    """Whether an autograd function calls `mark_dirty`."""
-    return bool(function.kwargs.get("dirty_idx"))
-
-
-def non_differentiable_results(function: torch.fx.Node) -> Collection[int]:
-    """The positions of the results that an autograd function gives to `mark_non_differentiable`."""
-    return function.kwargs.get("non_differentiable_idx") or ()
 
 
 def is_part_of_func_transform(target: object) -> bool:

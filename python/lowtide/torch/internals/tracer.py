@@ -4,10 +4,11 @@ Most keep a graph whole where Dynamo would end it. For a compiler that only cost
 """
 
 import inspect
+import itertools
 import logging
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import CodeType
 from typing import Any
@@ -52,13 +53,36 @@ def _unpacked(iterator: Any, tracer: Any) -> Any:
     raise errors.SkipFrame("the loop is too long to resume")
 
 
+def _names_in(instructions: Sequence[Any]) -> set[str]:
+    """The variables and attributes whose values the code uses. Of `self.layers.items()`, that is `layers`."""
+    loads = ("LOAD_FAST", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
+    names = set()
+    for instruction, following in itertools.pairwise(instructions):
+        is_owner = following.opname == "LOAD_ATTR" and not hasattr(dict, following.argval)
+        if instruction.opname.startswith(loads) and not (is_owner and not hasattr(list, following.argval)):
+            names.update(instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval])
+    return names
+
+
+def _uses_what_it_iterates(instructions: Sequence[Any], head: Any) -> bool:
+    """A resumed loop goes through a copy of the remaining items, and would miss a change to the container."""
+    start = next(index for index, instruction in enumerate(instructions) if instruction is head)
+    end = max(index for index, instruction in enumerate(instructions) if instruction.target is head)
+    earlier = reversed(instructions[:start])
+    header = [*itertools.takewhile(lambda i: (i.starts_line or 0) >= (head.starts_line or 0), earlier)][::-1]
+    is_range = next((i.argval for i in header if i.opname.startswith("LOAD")), None) == "range"
+    return not is_range and not _names_in([*header, head]).isdisjoint(_names_in(instructions[start : end + 1]))
+
+
 def _can_resume_loops(tracer: Any) -> bool:
     """Whether all loops around the present instruction are `for` loops, with few iterations left."""
     here, later = tracer.current_instruction.offset, tracer.instructions[tracer.instruction_pointer :]
     heads = {id(i.target): i.target for i in later if i.target is not None and i.target.offset <= here}
     counts = [count + 1 for count in map(_remaining_iterations, tracer.stack) if count is not None]
     are_for_loops = len(counts) == len(heads) and all(head.opname == "FOR_ITER" for head in heads.values())
-    return are_for_loops and math.prod(counts) <= _LONGEST_RESUMED_LOOP
+    if not are_for_loops or math.prod(counts) > _LONGEST_RESUMED_LOOP:
+        return False
+    return not any(_uses_what_it_iterates(tracer.instructions, head) for head in heads.values())
 
 
 @contextmanager

@@ -165,11 +165,7 @@ def why_not_traceable(node: Node) -> str | None:
     if dynamo.is_part_of_func_transform(node.target):
         return "it belongs to a transform of torch.func"
     if dynamo.is_higher_order(node.target):
-        return (
-            "it is an autograd.Function that changes its operand"
-            if dynamo.is_autograd_function(node)
-            else f"lowtide lacks the operator {name}"
-        )
+        return f"lowtide lacks the operator {name}"
     return "it is kept beside the graph" if node.op in ("get_attr", "call_module") else None
 
 
