@@ -39,7 +39,7 @@ def input_shape(name: str) -> tuple[int, ...]:
 
 def picture(shape: tuple[int, ...]) -> Tensor:
     """Noise at every scale. White noise alone would average out, and look the same to every deep layer."""
-    mode = "bilinear" if len(shape) == 4 else "trilinear"
+    mode = ("linear", "bilinear", "trilinear")[len(shape) - 3]
     octaves = [torch.randn(*shape[:2], *(-(-size // 4**octave) for size in shape[2:])) for octave in range(4)]
     return torch.stack([F.interpolate(noise, shape[2:], mode=mode) for noise in octaves]).sum(0) / 1.5
 
