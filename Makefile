@@ -15,7 +15,7 @@ SOURCES = $(shell git ls-files '*.c' '*.h')
 # These have to compile together, so that no name means two things.
 PORTABLE_HEADERS = $(filter-out src/backends/cpu/kernels/simd/% src/base/windows/%,$(filter src/%.h,$(SOURCES)))
 
-.PHONY: all demo test opinfo newest-pytorch installcheck bench sweep sanitize fuzz races cross windows lint format install clean
+.PHONY: all demo test opinfo newest-pytorch installcheck bench sweep training-sweep sanitize fuzz races cross windows lint format install clean
 
 all: build/CMakeCache.txt
 	@$(BUILD) --target lowtide lowtide_shared
@@ -58,7 +58,8 @@ installcheck: $(ENVIRONMENT)
 
 bench: MODULE = performance
 sweep: MODULE = sweep
-bench sweep: all $(BENCH_ENVIRONMENT)
+training-sweep: MODULE = training_sweep
+bench sweep training-sweep: all $(BENCH_ENVIRONMENT)
 	@tools/provide time
 	PYTHONPATH=python$${PYTHONPATH:+:$$PYTHONPATH} $(BENCH_PYTHON) -m bench.$(MODULE) $(ARGS)
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import statistics
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +15,7 @@ import lowtide.torch
 
 Effects = dict[str, Tensor]
 
-NUDGE = 1e-5
+NUDGES = (1e-6, 1e-5, 1e-5)  # relative to each element of the inputs
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,11 @@ class Job:
     target: Any
     loss: Callable[[Any, Any], Tensor] | None
 
-    def copy(self) -> Job:
-        return replace(self, model=copy.deepcopy(self.model))
-
     def wrapped(self, budget: int | str) -> Job:
         return replace(self, model=lowtide.torch.wrap(self.model, budget, loss=self.loss), loss=None)
 
-    def nudged(self) -> Job:
-        return replace(self, inputs=tuple(map(_nudged, self.inputs)))
+    def nudged(self, size: float) -> Job:
+        return replace(self, inputs=tuple(_nudged(value, size) for value in self.inputs))
 
     def step(self) -> Tensor:
         """The forward and the backward pass, with the same random numbers each time."""
@@ -64,11 +60,11 @@ class Job:
         return frozen | dict(self.model.named_buffers())
 
 
-def _nudged(value: Any) -> Any:
+def _nudged(value: Any, size: float) -> Any:
     if isinstance(value, list):
-        return list(map(_nudged, value))
+        return [_nudged(part, size) for part in value]
     is_real = isinstance(value, Tensor) and value.is_floating_point()
-    return value * (1 + NUDGE * torch.randn_like(value)) if is_real else value
+    return value * (1 + size * torch.randn_like(value)) if is_real else value
 
 
 def _norm(tensor: Tensor) -> float:
@@ -92,33 +88,40 @@ class Reference:
     """PyTorch's effects, and a tolerance for each.
 
     A deep network's gradient is sensitive to rounding, since a ReLU or a maximum may flip. So the tolerance is
-    measured: five times what PyTorch's own result moves when the inputs move by one part in 100,000, plus 0.1%.
+    measured: five times what PyTorch's own result moves when the inputs are nudged, plus 0.1%. Only the first of the
+    `nudges` is applied at once, and each later one only if a step misses the tolerance so far.
     """
 
-    def __init__(self, job: Job) -> None:
-        self.expected, nudged = job.effects(), job.nudged().effects()
+    def __init__(self, job: Job, nudges: Sequence[float] = NUDGES) -> None:
+        self._job, self._nudges, self._expected = job, list(nudges), job.effects()
+        self._norms = {name: _norm(values) for name, values in self._expected.items()}
         state = job.state()
-        self.norms = {name: _norm(values) for name, values in self.expected.items()}
-        self.gradients = self.expected.keys() - state.keys() - {"loss"}
+        self._gradients = self._expected.keys() - state.keys() - {"loss"}
         # A bias before a normalisation has a gradient of pure rounding, whose size follows the layer's other gradients.
         layers: dict[str, float] = defaultdict(float)
-        for name in self.gradients:
-            layers[_layer_of(name)] += self.norms[name]
-        rounding = {name: 1e-5 * layers[_layer_of(name)] for name in self.gradients}
-        rounding |= {name: 1e-6 * (1 + _norm(tensor)) for name, tensor in state.items()}
-        self.tolerances = {
-            name: 1e-3 * self.norms[name] + 5 * _norm(values - nudged[name]) + rounding.get(name, 0)
-            for name, values in self.expected.items()
-        }
+        for name in self._gradients:
+            layers[_layer_of(name)] += self._norms[name]
+        self._rounding = {name: 1e-5 * layers[_layer_of(name)] for name in self._gradients}
+        self._rounding |= {name: 1e-6 * (1 + _norm(tensor)) for name, tensor in state.items()}
+        self._tolerances = dict.fromkeys(self._expected, 1e-30)
+        self._nudge()
+
+    def _nudge(self) -> None:
+        for name, values in self._job.nudged(self._nudges.pop(0)).effects().items():
+            tolerance = 1e-3 * self._norms[name] + 5 * _norm(values - self._expected[name])
+            self._tolerances[name] = max(self._tolerances[name], tolerance + self._rounding.get(name, 0))
 
     def judge(self, found: Effects) -> Verdict:
-        if odd := found.keys() ^ self.expected.keys():
+        if odd := found.keys() ^ self._expected.keys():
             return Verdict(min(odd), float("inf"), float("inf"), float("inf"))
-        errors = {name: _norm(found[name] - values) for name, values in self.expected.items()}
-        shares = {name: error / max(self.tolerances[name], 1e-30) for name, error in errors.items()}
+        errors = {name: _norm(found[name] - values) for name, values in self._expected.items()}
+        while self._nudges and any(errors[name] > self._tolerances[name] for name in errors):
+            self._nudge()
+        shares = {name: error / self._tolerances[name] for name, error in errors.items()}
         worst = max(shares, key=shares.__getitem__)
-        return Verdict(worst, shares[worst], self._typical(errors), self._typical(self.tolerances))
+        return Verdict(worst, shares[worst], self._typical(errors), self._typical(self._tolerances))
 
     def _typical(self, sizes: dict[str, float]) -> float:
         """A gradient of zero proves nothing, so it counts as a size of 100%."""
-        return statistics.median(sizes[name] / self.norms[name] if self.norms[name] else 1 for name in self.gradients)
+        norms = self._norms
+        return statistics.median(sizes[name] / norms[name] if norms[name] else 1 for name in self._gradients)

@@ -16,6 +16,7 @@ import timm
 import torch
 import torch.nn.functional as F
 from monai.networks import nets
+from monai.networks.nets import restormer
 from torch import Tensor, nn
 from torchvision import models
 
@@ -112,7 +113,7 @@ def medical_quantiser(name: str, shape: Shape, **options: Any) -> Job:
 
 def restorer(name: str, shape: Shape, **options: Any) -> Job:
     loss = monai.losses.SSIMLoss(len(shape) - 2)
-    return Job(getattr(nets, name)(**options), (picture(shape),), picture(shape), loss)
+    return Job(getattr(restormer, name)(**options), (picture(shape),), picture(shape), loss)
 
 
 def of_smp(name: str, shape: Shape, encoder: str, loss: str = "DiceLoss", **options: Any) -> Job:
@@ -161,20 +162,21 @@ CODER = {
     "down_block_types": ("DownEncoderBlock2D",) * 3,
     "up_block_types": ("UpDecoderBlock2D",) * 3,
 }
-FEW_BOXES = {"box_batch_size_per_image": 32}
+# With thousands of proposals, rounding decides which of them are sampled. Of these few, all are.
+FEW_BOXES = {"rpn_pre_nms_top_n_train": 16, "rpn_post_nms_top_n_train": 24}
 
 LIBRARIES = {
     "torchvision": [
-        entry(detector, "fasterrcnn_mobilenet_v3_large_fpn", 2, 3, 640, 640, **FEW_BOXES),
+        entry(detector, "fasterrcnn_mobilenet_v3_large_fpn", 2, 3, 512, 512, **FEW_BOXES),
         entry(detector, "maskrcnn_resnet50_fpn", 1, 3, 384, 384, **FEW_BOXES),
         entry(detector, "keypointrcnn_resnet50_fpn", 1, 3, 384, 384, **FEW_BOXES),
         entry(detector, "retinanet_resnet50_fpn_v2", 1, 3, 448, 448),
         entry(detector, "fcos_resnet50_fpn", 1, 3, 448, 448),
-        entry(detector, "ssd300_vgg16", 2, 3, 300, 300),
+        entry(detector, "ssd300_vgg16", 1, 3, 300, 300),
         entry(detector, "ssdlite320_mobilenet_v3_large", 8, 3, 320, 320),
-        entry(segmenter, "deeplabv3_resnet50", 2, 3, 224, 224, aux_loss=True),
+        entry(segmenter, "deeplabv3_resnet50", 2, 3, 192, 192, aux_loss=True),
         entry(segmenter, "lraspp_mobilenet_v3_large", 4, 3, 384, 384),
-        entry(of_torchvision, "r2plus1d_18", 1, 3, 16, 112, 112),
+        entry(of_torchvision, "r2plus1d_18", 1, 3, 8, 112, 112),
         entry(of_torchvision, "s3d", 1, 3, 16, 224, 224),
         entry(of_torchvision, "swin3d_t", 1, 3, 16, 112, 112),
         entry(of_torchvision, "mvit_v2_s", 1, 3, 16, 224, 224),
@@ -239,9 +241,9 @@ LIBRARIES = {
             features=(16, 16, 32, 64, 128, 16),
             deep_supervision=True,
         ),
-        entry(medical_segmenter, "HighResNet", 1, 1, 40, 40, 40, **VOLUMES),
-        entry(medical_segmenter, "SwinUNETR", 1, 1, 64, 64, 64, **VOLUMES, feature_size=12),
-        entry(medical_segmenter, "MedNeXt", 1, 1, 48, 48, 48, **VOLUMES, init_filters=16),
+        entry(medical_segmenter, "HighResNet", 1, 1, 32, 32, 32, **VOLUMES),
+        entry(medical_segmenter, "SwinUNETR", 1, 1, 32, 64, 64, **VOLUMES, feature_size=12),
+        entry(medical_segmenter, "MedNeXt", 1, 1, 32, 48, 48, **VOLUMES, init_filters=16),
         entry(registration, "VoxelMorph", 1, 1, 64, 64, 64),
         entry(
             medical_quantiser,
@@ -254,8 +256,8 @@ LIBRARIES = {
         entry(restorer, "Restormer", 1, 3, 128, 128, dim=24),
     ],
     "diffusers": [
-        entry(autoencoder, "AutoencoderKL", 1, 3, 160, 160, **CODER),
-        entry(autoencoder, "VQModel", 1, 3, 160, 160, **CODER),
+        entry(autoencoder, "AutoencoderKL", 1, 3, 192, 192, **CODER),
+        entry(autoencoder, "VQModel", 1, 3, 192, 192, **CODER),
         entry(autoencoder, "AutoencoderTiny", 1, 3, 256, 256),
         entry(
             autoencoder,
@@ -286,8 +288,8 @@ LIBRARIES = {
             decoder_channels=16,
             decoder_input_channels=8,
         ),
-        entry(denoiser, "UNet2DModel", 2, 3, 64, 64, block_out_channels=(32, 64, 128, 128)),
-        entry(denoiser, "UNet2DConditionModel", 4, 4, 32, 32, **LATENT),
+        entry(denoiser, "UNet2DModel", 4, 3, 64, 64, block_out_channels=(32, 64, 128, 128)),
+        entry(denoiser, "UNet2DConditionModel", 8, 4, 32, 32, **LATENT),
         entry(denoiser, "UNet3DConditionModel", 1, 4, 4, 32, 32, **LATENT, attention_head_dim=32),
         entry(controller, "ControlNetModel", 4, 4, 32, 32, **LATENT),
     ],

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,26 @@ def save_results(path: Path, results: Mapping[str, Any]) -> None:
     """Five digits are more than any measurement here has."""
     rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.5g}"))
     replace_text(path, json.dumps(rounded, indent=1, sort_keys=True) + "\n")
+
+
+def add_result(path: Path, name: str, row: Mapping[str, Any]) -> dict[str, Any]:
+    """Reads the file anew, since another sweep may be running other models. Returns all results."""
+    results = load_results(path) | {name: row}
+    save_results(path, results)
+    return results
+
+
+def sweep_parser(module: str, description: str | None, models: Collection[str]) -> argparse.ArgumentParser:
+    def known(name: str) -> str:
+        if name not in models:
+            raise argparse.ArgumentTypeError(f"{name} is none of {', '.join(models)}")
+        return name
+
+    parser = argparse.ArgumentParser(prog=f"python -m {module}", description=description)
+    parser.add_argument("names", nargs="*", metavar="MODEL", type=known, help="as on the page; all by default")
+    parser.add_argument("--again", action="store_true", help="also run the models that have passed")
+    parser.add_argument("--page-only", action="store_true", help="only write the page, from the results so far")
+    return parser
 
 
 def replace_text(path: Path, text: str) -> None:

@@ -88,6 +88,11 @@ def resting_bytes() -> int:
     return status_bytes("VmRSS")
 
 
+def reset_peak() -> None:
+    resting_bytes()
+    Path("/proc/self/clear_refs").write_text("5")  # the system's peak starts again from the present size
+
+
 def measure(case: Path, way: str, setting: str, channels_last: bool, steps: int) -> dict[str, float]:
     # While memory is measured, a freed tensor goes straight back to the system. Otherwise PyTorch would be charged for
     # the holes in the heap, which can hide what a checkpoint saves. The timed steps may reuse the heap, as is usual.
@@ -99,8 +104,7 @@ def measure(case: Path, way: str, setting: str, channels_last: bool, steps: int)
     forward = WAYS[way](model, setting)
     first_seconds = timed_step(model, forward, x)
 
-    resting_bytes()
-    Path("/proc/self/clear_refs").write_text("5")  # the system's peak starts again from the present size
+    reset_peak()
     seconds = [timed_step(model, forward, x)]
     peak = status_bytes("VmHWM")
 

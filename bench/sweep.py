@@ -5,7 +5,6 @@ Models that have passed are skipped, so an interrupted sweep resumes. Named mode
 
 from __future__ import annotations
 
-import argparse
 import shutil
 import sys
 from pathlib import Path
@@ -88,14 +87,9 @@ def write_page(results: dict[str, Figures]) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench.sweep", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="MODEL", help="torchvision's names; all by default")
-    parser.add_argument("--again", action="store_true", help="also run the models that have passed")
+    parser = pages.sweep_parser("bench.sweep", __doc__, zoo.FAMILY_OF)
     parser.add_argument("--peer-again", action="store_true", help="measure ONNX Runtime again, as on a new machine")
-    parser.add_argument("--page-only", action="store_true", help="only write the page, from the results so far")
     args = parser.parse_args()
-    if unknown := set(args.names) - zoo.FAMILY_OF.keys():
-        parser.error(f"unknown: {', '.join(sorted(unknown))}; the models are {', '.join(zoo.FAMILY_OF)}")
 
     results = pages.load_results(RESULTS)
     due = [name for name in zoo.FAMILY_OF if args.again or args.peer_again or not passed(results.get(name))]
@@ -110,8 +104,7 @@ def main() -> int:
             continue
         print(*cells(name, row), row.get("failure", ""), sep="  ", flush=True)
         failures += not passed(row)
-        results = pages.load_results(RESULTS) | {name: row}  # another sweep may be running other models
-        pages.save_results(RESULTS, results)
+        results = pages.add_result(RESULTS, name, row)
     write_page(results)
     return 1 if failures else 0
 

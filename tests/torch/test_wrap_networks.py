@@ -10,7 +10,7 @@ from torchvision.ops import FrozenBatchNorm2d
 from twins import assert_same, gradients_of
 
 from bench.networks import WORKLOADS
-from bench.wrap import worst_miss
+from bench.wrap import verdict_on
 from lowtide.torch import wrap
 
 SMALL_SHAPES = {
@@ -25,8 +25,8 @@ SMALL_SHAPES = {
 @pytest.mark.parametrize("name", SMALL_SHAPES)
 def test_a_reference_network_gets_its_gradients_and_statistics(name):
     torch.manual_seed(0)
-    worst, share, _ = worst_miss(WORKLOADS[name].network(), [torch.rand(s) for s in SMALL_SHAPES[name]], "2G")
-    assert share <= 1, worst
+    verdict = verdict_on(WORKLOADS[name].network(), [torch.rand(s) for s in SMALL_SHAPES[name]], "2G")
+    assert verdict.share <= 1, verdict
 
 
 def test_faster_r_cnn_trains_with_a_wrapped_backbone():
