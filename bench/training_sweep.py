@@ -82,7 +82,7 @@ def shares_of(row: Figures) -> tuple[float, float]:
 
 def cells(name: str, row: Figures) -> list[str]:
     fault = fault_of(row)
-    labels = [f"{name} (**{fault[0]}**)" if fault else name, "x".join(map(str, JOBS[name].args[1]))]
+    labels = [f"{name} (**{fault[0]}**)" if fault else name, "x".join(map(str, JOBS[name].args[-1]))]
     if "seconds" not in row:
         return labels
     memory, time = shares_of(row)
