@@ -63,6 +63,17 @@ def test_dropout_drops_its_share_and_scales_the_rest(lowtide):
     assert (outputs["mask0"] & outputs["mask1"]).mean() == pytest.approx(0.75**2, abs=0.02)
 
 
+def test_a_ratio_far_below_the_resolution_of_the_draws_drops_nothing(lowtide):
+    """About six of these draws are exactly 0."""
+    nodes = [
+        make_node("Expand", ["x", "shape"], ["ones"]),
+        make_node("Dropout", ["ones", "ratio", "mode"], ["y"]),
+        make_node("ReduceMin", ["y"], ["least"]),
+    ]
+    x, weights = np.ones(1, np.float32), {"shape": np.int64([10**4, 10**4]), "ratio": np.float32(1e-12), "mode": True}
+    assert lowtide.run(make_model(nodes, {"x": x}, ["least"], weights, 18), x).outputs["least"].item() == 1
+
+
 def test_the_seed_fixes_the_numbers_of_each_run_whatever_the_budget(lowtide):
     x = np.ones((3, 700, 700), np.float32)
     model, path = lowtide.save(dropouts(x)), lowtide.save(x)

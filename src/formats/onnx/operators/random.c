@@ -1,4 +1,6 @@
 /* The operators that draw random numbers. All draw from the caller's seed, so a node's own `seed` has no effect. */
+#include <math.h>
+
 #include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
@@ -34,7 +36,9 @@ static void lower_dropout(lt_operation *op) {
     lt_attr_ignore(op, "seed");
     if (lt_stopped(op) || !LT_REQUIRE(op, ratio >= 0 && ratio <= 1, "its ratio is %g, but must be from 0 to 1", ratio))
         return;
-    lt_node *kept = ratio > 0 ? lt_number_by(graph, LT_FN_LESS_EQUAL, ratio, lt_draw(op->lowering, stream, &x->shape))
+    /* Draws are multiples of 2^-24. Against the ratio itself, a draw of 0 would be dropped however small that is. */
+    double least = nearbyint(ratio * 0x1p24) * 0x1p-24;
+    lt_node *kept = ratio > 0 ? lt_number_by(graph, LT_FN_LESS_EQUAL, least, lt_draw(op->lowering, stream, &x->shape))
                               : lt_filled(graph, LT_BOOL, &x->shape, 1);
     if (ratio > 0)
         x = dropped(graph, lt_real_operand(op, 0), kept, ratio);
