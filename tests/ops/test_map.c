@@ -79,7 +79,7 @@ static void vector_functions_are_accurate_at_every_scale(void **state) {
     enum { COUNT = 6000 };
     static double values[COUNT];
     for (lt_function function = LT_FN_EXP; function < LT_FN_COUNT; function++) {
-        if (!lt_function_activates(function))
+        if (!lt_function_activates(function) && function != LT_FN_SIN && function != LT_FN_COS)
             continue;
         for (int i = 0; i < COUNT; i++) {
             double power = i % 3 ? random_real(&f->random, -4, 7) : random_real(&f->random, -125, 127);
@@ -88,6 +88,18 @@ static void vector_functions_are_accurate_at_every_scale(void **state) {
         lt_node *x = literal_of(&f->graph, LT_F32, SHAPE(COUNT), values);
         check(f, lt_unary(&f->graph, function, x),
               (check_options){.absolute = absolute_error(function, 2e-38), .relative = 4e-7, .regions = 1});
+    }
+}
+
+/* Near a zero, the error of the angle's reduction is all of the result. The last angles are beyond the vector path. */
+static void sines_are_accurate_near_their_zeros(void **state) {
+    fixture *f = *state;
+    static double angles[3000];
+    for (int i = 0; i < LT_COUNT(angles); i++)
+        angles[i] = (float)(i * acos(0));
+    for (lt_function function = LT_FN_SIN; function <= LT_FN_COS; function++) {
+        lt_node *x = literal_of(&f->graph, LT_F32, SHAPE(LT_COUNT(angles)), angles);
+        check(f, lt_unary(&f->graph, function, x), (check_options){.relative = 4e-7, .regions = 1});
     }
 }
 
@@ -266,6 +278,7 @@ int main(void) {
         graph_test(every_function_on_every_type),
         graph_test(special_values),
         graph_test(vector_functions_are_accurate_at_every_scale),
+        graph_test(sines_are_accurate_near_their_zeros),
         graph_test(casts_between_all_types),
         graph_test(short_floats_round_to_even),
         graph_test(casts_to_integers_saturate),

@@ -217,7 +217,8 @@ double lt_function_seconds(lt_function function, const lt_machine *machine) {
     static const double nanoseconds_per_vector[LT_FN_COUNT] = {
         [LT_FN_CAST] = 1,         [LT_FN_SQRT] = 1.5, [LT_FN_EXP] = 2.2,    [LT_FN_LOG] = 6,      [LT_FN_SIGMOID] = 3,
         [LT_FN_TANH] = 3.7,       [LT_FN_ERF] = 5.6,  [LT_FN_SOFTPLUS] = 6, [LT_FN_SWISH] = 2.4,  [LT_FN_GELU] = 3.2,
-        [LT_FN_HARD_SWISH] = 0.6, [LT_FN_DIV] = 0.8,  [LT_FN_POW] = 16,     [LT_FN_SELECT] = 0.8, [LT_FN_EXPM1] = 2.2};
+        [LT_FN_HARD_SWISH] = 0.6, [LT_FN_DIV] = 0.8,  [LT_FN_POW] = 16,     [LT_FN_SELECT] = 0.8, [LT_FN_EXPM1] = 2.2,
+        [LT_FN_SIN] = 4.5,        [LT_FN_COS] = 4.5};
     double listed = nanoseconds_per_vector[function];
     return 1e-9 * (listed > 0 ? listed : 0.45) * lt_vector_share(machine);
 }

@@ -87,6 +87,32 @@ static void power(const void *const *operands, void *result, int64_t count) {
     }
 }
 
+/* The sine, or with `is_cosine` the cosine. Only the angles that are too large for the vector function go to libm, so
+ * that no result depends on its neighbours. Both kernels share this one copy, which keeps the library small. */
+static void wave(const float *angles, float *result, int64_t count, bool is_cosine) {
+    for (int64_t i = 0; i < count; i += VEC_LANES) {
+        vec x = vec_load_upto(angles + i, count - i), sign = vec_and(x, vec_set(is_cosine ? 0.0F : -0.0F));
+        vec y = vec_xor(vec_shifted_sin(vec_abs(x), is_cosine), sign);
+        if (vec_mask_any(vec_lt(vec_set(LARGEST_ANGLE), vec_abs(x)))) {
+            float lanes[VEC_LANES];
+            vec_store(lanes, y);
+            for (int64_t k = 0; k < lt_min(VEC_LANES, count - i); k++)
+                if (fabsf(angles[i + k]) > LARGEST_ANGLE)
+                    lanes[k] = (float)(is_cosine ? cos : sin)(angles[i + k]);
+            y = vec_load(lanes);
+        }
+        vec_store_upto(result + i, y, count - i);
+    }
+}
+
+static void sine(const void *const *operands, void *result, int64_t count) {
+    wave(operands[0], result, count, false);
+}
+
+static void cosine(const void *const *operands, void *result, int64_t count) {
+    wave(operands[0], result, count, true);
+}
+
 /* Kernels that mix types are plain loops. GCC vectorises them only if they have a fixed length and this pragma. */
 #if defined(__clang__)
 #define INDEPENDENT_ITERATIONS
@@ -199,6 +225,8 @@ const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
             [LT_FN_TANH] = hyperbolic_tangent,
             [LT_FN_ERF] = error_function,
             [LT_FN_SOFTPLUS] = softplus,
+            [LT_FN_SIN] = sine,
+            [LT_FN_COS] = cosine,
             [LT_FN_SWISH] = swish,
             [LT_FN_HARD_SWISH] = hard_swish,
             [LT_FN_GELU] = gelu,

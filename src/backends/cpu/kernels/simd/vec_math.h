@@ -98,6 +98,30 @@ VEC_INLINE vec vec_softplus(vec x) {
     return vec_add(vec_max(vec_zero(), x), vec_log1p(vec_exp(vec_neg(vec_abs(x)))));
 }
 
+/* Up to this, the count of quarter turns has 12 bits, so its products with the leading parts of pi / 2 are exact. */
+#define LARGEST_ANGLE 4096
+
+/* For a whole n. */
+VEC_INLINE vec_mask vec_is_odd(vec n) {
+    vec half = vec_mul(n, vec_set(0.5F));
+    return vec_lt(vec_floor(half), half);
+}
+
+/* sin(a + quarters * pi / 2), for an angle from 0 to LARGEST_ANGLE. These two polynomials are Taylor's. */
+VEC_INLINE vec vec_shifted_sin(vec a, float quarters) {
+    static const float half_pi[] = {0x1.922p0F, -0x1.2aep-18F, -0x1.deap-31F, 0x1.184698p-44F};
+    static const float odd[] = {1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6};
+    static const float even[] = {-1.0F / 3628800, 1.0F / 40320, -1.0F / 720, 1.0F / 24, -0.5F, 1};
+    vec n = vec_round(vec_mul(a, vec_set(0.636619772F))), r = a;
+    VEC_UNROLL
+    for (int i = 0; i < LT_COUNT(half_pi); i++)
+        r = vec_fnma(n, vec_set(half_pi[i]), r);
+    vec square = vec_mul(r, r), quadrant = vec_add(n, vec_set(quarters));
+    vec y = vec_select(vec_is_odd(quadrant), vec_polynomial(square, even, LT_COUNT(even)),
+                       vec_fma(vec_mul(r, square), vec_polynomial(square, odd, LT_COUNT(odd)), r));
+    return vec_select(vec_is_odd(vec_floor(vec_mul(quadrant, vec_set(0.5F)))), vec_neg(y), y);
+}
+
 /* The gated activations. In the negative tail, their absolute error is bounded but their relative error is not. The
  * same is true of the formulas that they replace. */
 
