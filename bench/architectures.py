@@ -151,7 +151,7 @@ def controller(name: str, shape: Shape, **options: Any) -> Job:
     return Job(getattr(diffusers, name)(**options), (*denoiser_inputs(shape, options), hint), None, loss)
 
 
-def entry(make: Callable[..., Job], name: str, *shape: int, **options: Any) -> tuple[str, Callable[[], Job]]:
+def entry(make: Callable[..., Job], name: str, *shape: int, **options: Any) -> tuple[str, partial[Job]]:
     return name, partial(make, name, shape, **options)
 
 
