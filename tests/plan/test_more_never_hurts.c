@@ -4,6 +4,8 @@
 
 #include "passes/optimise.h"
 #include "plan/planner.h"
+#include "plan/workbench.h"
+#include "support/layers.h"
 #include "support/plan_trial.h"
 
 /* The planner takes the smaller of two plans whose times are close, and skips a search that can gain only a little. */
@@ -82,7 +84,36 @@ static void for_training(void **state) {
     try_graphs(2, true);
 }
 
+/* Each block has wide tensors inside, which fit no level, and a narrow one at its end. So the only plans have stages
+ * that span whole blocks, which is further than a search without effort would look. */
+static void a_large_graph_has_a_plan_at_every_level_however_little_effort_there_is(void **state) {
+    (void)state;
+    rng random = {1};
+    plan_trial trial;
+    plan_trial_begin(&trial, 2);
+    network net = {.graph = &trial.lowered, .random = &random, .weights = &trial.zone};
+    lt_node *x = layer_input(&net, SHAPE(1, 2, 1024, 128));
+    for (int layer = 1; layer <= 1200; layer++)
+        x = layer_relu(&net, layer_conv(&net, x, layer % 20 ? 64 : 2, 1));
+    layer_output(&net, x);
+    assert_int_equal(lt_optimise(&trial.lowered, LT_PRECISION_OF_MODEL, &trial.optimised, NULL), LT_OK);
+
+    lt_workbench bench;
+    lt_workbench_init(&bench, &trial.optimised, &trial.machine, &trial.heap);
+    assert_int_equal(lt_turn_to(&bench, &(lt_variant){&lt_plain_rung, INT64_MAX, false}, NULL), LT_OK);
+    lt_search_options options = {.levels = {10e6, 20e6, 30e6}, .level_count = 3, .last_price = LT_PRICES - 1};
+    lt_search search;
+    assert_int_equal(lt_search_run(&bench.draft, &options, &trial.heap, &search, NULL), LT_OK);
+    for (int level = 0; level < options.level_count; level++)
+        assert_true(isfinite(lt_search_seconds(&search, level)));
+    lt_zone_release(&search.zone);
+    lt_workbench_release(&bench);
+    plan_trial_end(&trial);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(for_inference), cmocka_unit_test(for_training)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(for_inference), cmocka_unit_test(for_training),
+        cmocka_unit_test(a_large_graph_has_a_plan_at_every_level_however_little_effort_there_is)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -189,6 +189,12 @@ static int last_landmark(const searcher *s) {
     return from;
 }
 
+/* No stage spans the pause. */
+static int first_cut_of_pass(const searcher *s) {
+    int pause = s->search->analysis->forward_cuts;
+    return s->options->pauses && s->to > pause ? pause : 0;
+}
+
 /* Trying long stages is costly, so it is only done at a cut that is better than its neighbours for a long way. */
 static int earliest_start(const searcher *s) {
     const lt_analysis *analysis = s->search->analysis;
@@ -202,8 +208,28 @@ static int earliest_start(const searcher *s) {
     for (int better = 0; from > lt_max(s->to - reach, 0); from--)
         if (is_better_cut(s, from, s->to) && ++better > 2 * s->patience)
             break;
-    int pause = s->options->pauses && s->to > analysis->forward_cuts ? analysis->forward_cuts : 0;
-    return (int)lt_max(lt_min(from, last_landmark(s)), pause);
+    return (int)lt_max(lt_min(from, last_landmark(s)), first_cut_of_pass(s));
+}
+
+static bool is_easy(const searcher *s, int cut, int level) {
+    return s->cuts[cut].crossing_bytes <= EASY_CUT_SHARE * s->options->levels[level];
+}
+
+/* No stage will span an easy cut that a level has not reached, so that level would have no plan at all. Before that
+ * happens, stages are tried from as far back as the level's last easy cut, however little effort is left. */
+static void rescue_levels(searcher *s) {
+    int earliest = s->earliest;
+    for (int level = 0; level < s->options->level_count; level++) {
+        bool is_alive = isfinite(prefixes_at(s->search, s->to - 1)[level].at_best);
+        if (!is_alive || !is_easy(s, s->to, level) || isfinite(prefixes_at(s->search, s->to)[level].seconds))
+            continue;
+        int from = s->to - 1;
+        while (from > first_cut_of_pass(s) && !is_easy(s, from, level))
+            from--;
+        s->earliest = (int)lt_min(s->earliest, from);
+    }
+    if (s->earliest < earliest)
+        try_lanes(s);
 }
 
 static void adjust_effort(searcher *s, int64_t spent_here) {
@@ -226,7 +252,7 @@ static void set_bounds(const searcher *s) {
                      lt_spill_seconds(s->search->analysis->machine, cut->crossing_bytes - cut->stored_bytes);
     for (int level = 0; level < s->options->level_count; level++) {
         double at_best = after[level].seconds - traffic;
-        if (cut->crossing_bytes > EASY_CUT_SHARE * s->options->levels[level])
+        if (!is_easy(s, s->to, level))
             at_best = fmin(at_best, before[level].at_best + cut->ideal_seconds - cut[-1].ideal_seconds);
         after[level].at_best = (float)at_best;
     }
@@ -252,6 +278,8 @@ lt_status lt_search_run(lt_draft *draft, const lt_search_options *options, lt_he
             int64_t before = s.spent;
             s.earliest = earliest_start(&s);
             try_lanes(&s);
+            if (isfinite(options->levels[options->level_count - 1])) /* An unlimited level always has a plan. */
+                rescue_levels(&s);
             adjust_effort(&s, s.spent - before);
         }
         set_bounds(&s);
