@@ -25,7 +25,7 @@ from .verification import mistranslations
 
 def _increment(writes: list[tuple[Call, Location]]) -> int | None:
     """The sum of the steps if every write adds a Python integer, and otherwise None."""
-    steps = [call.args[1] for call, _ in writes if call.name == "add" and not call.kwargs]
+    steps = [call.args[1] for call, _ in writes if call.name == "add" and call.kwargs.get("alpha", 1) == 1]
     return sum(steps) if len(steps) == len(writes) and all(type(step) is int for step in steps) else None
 
 
