@@ -43,7 +43,7 @@ typedef struct builder {
 /* The time and the memory of planning grow with the nodes, and the copies grow with the square of the barriers. */
 static int node_limit(const lt_graph *graph) {
     int64_t nodes = graph->node_count;
-    return (int)lt_max(lt_max(nodes * 3 / 2, lt_min(3 * nodes, 8000)), lt_min(12 * nodes, 2000));
+    return (int)lt_max(lt_max(nodes * 3 / 2, lt_min(3 * nodes, 12000)), lt_min(12 * nodes, 2000));
 }
 
 static lt_status start_from(builder *b, const lt_analysis *analysis, bool duplicated, lt_error *error) {
