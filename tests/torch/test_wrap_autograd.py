@@ -1,12 +1,16 @@
 """What PyTorch's autograd lets a training loop do, it can do through a wrapped module."""
 
+import contextlib
+
 import pytest
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from twins import Function, assert_same, compare, gradients_of, images, learn, small_net
 
+from lowtide import BudgetError
 from lowtide.torch import wrap
+from lowtide.torch.wrap.native_engine import NativeEngine
 
 
 def test_an_optimiser_trains_it_through_a_short_batch_and_an_evaluation():
@@ -165,3 +169,21 @@ def test_autocast_gives_the_types_that_pytorch_does():
             return results, net(images())
 
     compare(Function(lambda self, x: (y := self.net(x), y.float() + 1), net=small_net()), scenario, tolerance=3e-2)
+
+
+@pytest.mark.parametrize("spare", [torch.tanh, lambda y: (y * 0).sqrt()], ids=["finite", "infinite slope"])
+def test_unused_outputs_get_zeros_if_the_plan_without_them_does_not_fit(monkeypatch, spare):
+    backward = NativeEngine._backward
+
+    def refusing(engine, call, token, gradients, ready):
+        if any(gradient is None for gradient in gradients):
+            raise BudgetError("too small", 1)
+        return backward(engine, call, token, gradients, ready)
+
+    def scenario(net):
+        return [net(images())[0].sin().sum().backward() for _ in range(2)]
+
+    monkeypatch.setattr(NativeEngine, "_backward", refusing)
+    model = Function(lambda m, x: (y := m.net(x), spare(m.head(y))), net=small_net(), head=nn.Conv2d(2, 2, 1))
+    with contextlib.nullcontext() if spare is torch.tanh else pytest.raises(BudgetError):
+        compare(model, scenario, 1e-3)

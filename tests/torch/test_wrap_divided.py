@@ -3,6 +3,7 @@
 import copy
 from collections import OrderedDict
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -75,6 +76,12 @@ def in_pytorch(y):
     return y.cos()
 
 
+def numpy_scalar_across_a_break(y):
+    third = np.ceil(y.shape[2] / 3)
+    end_graph()
+    return y * int(third.astype(int))
+
+
 def asserting(y):
     assert y.isfinite().all(), "it has diverged"
     return y
@@ -88,6 +95,8 @@ MIDDLES = {
     "numpy": lambda y: y + torch.from_numpy(y.detach().numpy().clip(0, 1)),
     "view that lowtide lacks": lambda y: y[1:].as_strided(y.shape, (0, 1, 2, 3)),
     "complex across a break": complex_across_a_break,
+    "numpy scalar": numpy_scalar_across_a_break,
+    "keywords of a checkpoint": lambda y: checkpoint(lambda y, args=1: y * args, y, args=3, use_reentrant=False),
     "gradient hook": hooked,
     "vmap": torch.vmap(lambda y: y.sin() * y.sum()),
     "modes": in_modes,
@@ -209,8 +218,15 @@ def worklist(self, x):
     return self.pending[-1]
 
 
-@pytest.mark.parametrize("body", [top_down, worklist])
-def test_a_loop_with_a_break_sees_changes_to_its_container(body):
+def generated(self, x):
+    for _, scaled in zip(range(3), (x * factor for factor in (1, 2, 3)), strict=True):
+        assert scaled.isfinite().all()
+        x = self.layer(scaled)
+    return x
+
+
+@pytest.mark.parametrize("body", [top_down, worklist, generated])
+def test_a_loop_with_a_break_sees_what_its_body_has_changed(body):
     compare(Function(body, layer=nn.Linear(3, 3)), lambda net: learn(net, torch.rand(3)))
 
 
@@ -267,6 +283,11 @@ def test_a_gradient_that_would_be_incomplete_is_refused():
     net.features.retain_grad()
     with pytest.raises(UsageError, match="forward hook"):
         y.sum().backward()
+    loss = (y := net(torch.rand(3))).sum() + net.features.sum()
+    assert torch.autograd.grad(loss, y, retain_graph=True)[0].eq(1).all()
+    for inputs in ([net.features], [net.first.bias, net.features]):
+        with pytest.raises(UsageError, match="forward hook"):
+            torch.autograd.grad(loss, inputs, retain_graph=True)
 
 
 def test_a_large_convolution_outside_the_budget_is_an_error_that_names_its_line():
@@ -375,6 +396,14 @@ def test_plan_lists_what_pytorch_runs_and_changes_nothing(tmp_path):
         found.save(tmp_path / f"plan.{suffix}")
         assert "lgamma" in (tmp_path / f"plan.{suffix}").read_text()
     learn(wrap(model, found.min_bytes), x)
+
+
+def test_assertions_hold_for_the_zeros_of_a_plan():
+    def checking(y):
+        assert y.isfinite().all() and not (y.isnan() | (y > 1e9)).any()
+        return y
+
+    assert len(plan(wrap(between_layers(checking)), images(side=128)).graphs) >= 2
 
 
 def test_plan_refuses_what_a_call_would():

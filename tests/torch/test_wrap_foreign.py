@@ -1,5 +1,6 @@
 """Operators that lowtide lacks are called in PyTorch from within one plan. PyTorch runs nothing between graphs."""
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -7,7 +8,7 @@ from torchvision.ops import deform_conv2d
 from twins import Function, assert_same, compare, gradients_of, images, learn
 
 from lowtide import BudgetError, DataError
-from lowtide.torch import plan, wrap
+from lowtide.torch import CaptureError, plan, wrap
 from lowtide.torch.replay import ReplayEngine
 from lowtide.torch.wrap import pool
 
@@ -23,7 +24,7 @@ def between_layers(middle, **parts):
 
 @torch.library.custom_op("tests::cubed", mutates_args=())
 def cubed(x: torch.Tensor, noise: float = 0) -> torch.Tensor:
-    return x**3 + noise * torch.rand_like(x) if noise else x**3
+    return x**3 + noise * torch.rand_like(x) * np.random.rand() if noise else x**3
 
 
 cubed.register_fake(lambda x, noise=0: torch.empty_like(x))
@@ -48,6 +49,12 @@ def spectral_layer(m, y):
 def masked_spectrum(m, y):
     spectrum = torch.fft.fft2(y)
     return torch.fft.ifft2(spectrum * m.mask(spectrum.abs()).sigmoid()).real
+
+
+def masked_frames(m, y):
+    window = torch.hann_window(16)
+    frames = torch.stft(y.flatten(1), 16, window=window, return_complex=True)
+    return torch.istft(frames * frames.abs().sigmoid(), 16, window=window, length=196).view(y.shape)
 
 
 def in_place(_, y):
@@ -75,6 +82,7 @@ MIDDLES = {
     "on a weight": lambda m, y: y @ torch.linalg.matrix_exp(m.square),
     "deformable": lambda m, y: deform_conv2d(y, m.offsets(y), m.mask.weight, m.mask.bias, padding=1),
     "Fourier filter": fourier_filter,
+    "inverse short-time transform": masked_frames,
     "complex weights": spectral_layer,
     "a complex tensor around a layer": masked_spectrum,
 }
@@ -142,7 +150,7 @@ def test_the_operands_count_in_the_budget_and_no_budget_divides_the_call(foreign
 
 def test_random_numbers_are_pytorchs_and_a_repeated_pass_draws_the_same():
     model = between_layers(lambda _, y: cubed(y, 5.0).sin())
-    compare(model, lambda net: (two_passes_at_once(net), torch.rand(3)), 1e-3)
+    compare(model, lambda net: (np.random.seed(0), two_passes_at_once(net), torch.rand(3), np.random.rand()), 1e-3)
 
 
 def test_a_result_that_no_gradient_reaches_adds_no_nan():
@@ -167,6 +175,12 @@ def test_a_custom_operator_gets_the_strides_that_the_code_asks_for(layout):
         return in_memory_order(torch.fft.irfft(torch.fft.rfft(x, dim=1), dim=1).contiguous(memory_format=layout))
 
     compare(Function(body), lambda net: net(torch.rand(2, 4, 3, 5)))
+
+
+def test_a_large_complex_convolution_is_not_called(divided):
+    model = Function(lambda m, x: m.layer(torch.fft.fft2(x)).abs(), layer=nn.Conv2d(3, 3, 1, dtype=torch.cfloat))
+    with pytest.raises(CaptureError, match="runs outside the budget"):
+        wrap(model, "16M")(images(2, 320))
 
 
 def test_a_gradient_that_nobody_wants_need_not_exist():

@@ -197,7 +197,44 @@ class OfModule(torch.autograd.Function):
         return gradient * context.module.gain, None
 
 
+class Constant(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, _):
+        context.mark_non_differentiable(y := x * 2)
+        return y
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient, None
+
+
+class Empty(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.shape = x.shape
+        return x.new_empty(0, 3)
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient.new_ones(context.shape)
+
+
+@torch.compiler.allow_in_graph
+def hidden_from_dynamo(x):
+    return Binarised.apply(x)
+
+
+class Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(context, *terms):
+        return sum(terms)
+
+
 BEYOND_DYNAMO = {
+    "any number of operands": lambda m, x: m.layer(Sum.apply(x, x.sin())),
+    "marks a real context": lambda m, x: Constant.apply(y := m.layer(x), m) * y,
+    "empty": lambda m, x: Empty.apply(m.layer(x)).sum(),
+    "allowed in the graph": lambda m, x: m.layer(hidden_from_dynamo(m.layer(x))),
     "in place": lambda m, x: (InPlace.apply(y := m.layer(x)), y.sin())[1],
     "no zeros": lambda m, x: Unmaterialised.apply(m.layer(x))[0],
     "reads a module later": lambda m, x: OfModule.apply(m.layer(x), m) * m.gain.add_(1).detach().clone(),
@@ -205,6 +242,7 @@ BEYOND_DYNAMO = {
 }
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("body", BEYOND_DYNAMO.values(), ids=BEYOND_DYNAMO)
 def test_what_dynamos_graphs_would_lose_is_left_to_pytorch(body, every_segment):
     model = Function(body, layer=nn.Linear(3, 3))

@@ -96,7 +96,16 @@ class Cube(torch.autograd.Function):
         return gradient * (Sign.apply(x) + y) * factor
 
 
-@pytest.mark.parametrize("middle", [Cube.apply, torch.i0, lambda y: torch.fft.irfft(torch.fft.rfft(y).sin(), 7)])
+@pytest.mark.parametrize(
+    "middle",
+    [
+        Cube.apply,
+        torch.i0,
+        lambda y: y.tanh() * y.data,
+        lambda y: torch.fake_quantize_per_tensor_affine(y, 0.1, 0, -9, 9) * y,
+        lambda y: torch.fft.irfft(torch.fft.rfft(y).sin(), 7),
+    ],
+)
 def test_one_through_what_only_pytorch_can_differentiate(middle, every_segment):
     compare(critic(nn.BatchNorm2d(4), of(middle), nn.Tanh()), lambda net: [penalised(net) for _ in range(2)], 1e-3)
 

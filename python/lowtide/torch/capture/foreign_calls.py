@@ -18,6 +18,7 @@ from torch.fx.node import map_aggregate
 from lowtide.errors import DataError
 from lowtide.torch import internals
 
+from .generators import Generators
 from .locations import Location
 
 EXCHANGE = "lowtide::all_reduce"  # the one operator that a plan calls although other processes take part in it
@@ -148,16 +149,6 @@ class CallNode:
     gives: tuple[Form, ...]
 
 
-def _generator_states(devices: Collection[torch.device]) -> list[Tensor]:
-    return [torch.get_rng_state(), *(torch.get_device_module(device).get_rng_state(device) for device in devices)]
-
-
-def _set_generator_states(devices: Collection[torch.device], states: Sequence[Tensor]) -> None:
-    torch.set_rng_state(states[0])
-    for device, state in zip(devices, states[1:], strict=True):
-        torch.get_device_module(device).set_rng_state(state, device)
-
-
 class Caller:
     """Answers a plan's calls during one forward or backward pass."""
 
@@ -194,18 +185,16 @@ class Caller:
 
     @contextmanager
     def _drawing_as_before(self, call: ForeignCall) -> Iterator[None]:
-        """The first time, a call draws from PyTorch's generators. A repetition draws the same, and leaves no trace."""
-        devices = list({form.device for form in call.results if form.device.type not in ("cpu", "meta")})
-        now = _generator_states(devices)
+        """The first time, a call draws from the real generators. A repetition draws the same, and leaves no trace."""
+        now = Generators({form.device for form in call.results if form.device.type not in ("cpu", "meta")})
         if call not in self._history:
             yield
-            has_drawn = not all(map(torch.equal, now, _generator_states(devices)))
-            self._history[call] = now if has_drawn else None
+            self._history[call] = now if now.have_moved() else None
         elif self._history[call] is None:
             yield
         else:
-            _set_generator_states(devices, self._history[call])
+            self._history[call].restore()
             try:
                 yield
             finally:
-                _set_generator_states(devices, now)
+                now.restore()

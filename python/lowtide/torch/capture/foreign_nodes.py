@@ -54,6 +54,8 @@ def can_call(call: Call) -> bool:
     results = [result for result in leaves(call.result) if result is not None]
     if not results or not all(isinstance(result, Tensor) for result in results) or call.schema.is_mutable:
         return False
+    if not all(result.numel() for result in results):  # the library drops empty tensors, with their backward passes
+        return False
     fits = len(set(call.operands(Value))) + len(results) <= _MOST_TENSORS
     return fits and not _has_hidden_effect(call) and not _reads_beyond_values(call)
 
@@ -74,8 +76,13 @@ def _have_gradients(g: Builder, call: Call, autocast: tuple[str, torch.dtype] | 
 
     mode = next(result.fake_mode for result in results if result is not None)
     casting = torch.autocast(*autocast) if autocast else internals.without_autocast()
-    with mode, torch.inference_mode(False), torch.enable_grad(), casting:
-        return [y is not None and y.requires_grad for y in leaves(call.mapped(Value, fake).run())]
+    try:
+        with mode, torch.inference_mode(False), torch.enable_grad(), casting, internals.without_error_logs():
+            return [y is not None and y.requires_grad for y in leaves(call.mapped(Value, fake).run())]
+    except Exception as error:
+        if not internals.is_data_dependent(error):  # istft, for one, checks the values of its window
+            raise
+    return [y is not None and (y.is_floating_point() or y.is_complex()) for y in results]
 
 
 def _is_exchange(step: Step) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import io
-import random
 import sys
 import traceback
 import warnings
@@ -15,7 +14,6 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
@@ -26,6 +24,7 @@ from lowtide.torch.structure import Structure, flatten
 
 from .averages import averaging_in_tensors
 from .dynamic_sizes import DynamicSizes
+from .generators import PythonGenerators
 from .locations import LOCATION, ROOT, WRAP_THE_PARTS, Location, location_of_frames, refusal
 from .watch import Watch
 
@@ -156,22 +155,6 @@ def _refuse_shared_statistics(module: nn.Module) -> None:
             raise refusal(module, [(problem, Location(path))])
 
 
-@contextmanager
-def _python_generators() -> Iterator[Callable[[], bool]]:
-    """Restores Python's and NumPy's generators on exit. Yields a function that tells whether they were drawn from."""
-
-    def states() -> Any:
-        legacy: Any = np.random.get_state()
-        return random.getstate(), (legacy[0], tuple(legacy[1].tolist()), *legacy[2:])
-
-    before = states()
-    try:
-        yield lambda: states() != before
-    finally:
-        random.setstate(before[0])
-        np.random.set_state(before[1])
-
-
 class _Flat(nn.Module):
     """Gives torch.export a module that takes and returns nothing but tensors."""
 
@@ -234,12 +217,13 @@ def _call(module: nn.Module, arguments: Structure, tensors: Sequence[Tensor], wa
     args, kwargs = arguments.rebuild(tensors)
     with ExitStack() as stack:
         stack.enter_context(averaging_in_tensors(module.modules()))
-        snapshot, has_drawn = Snapshot(module), stack.enter_context(_python_generators())
+        snapshot, generators = Snapshot(module), PythonGenerators.now()
+        stack.callback(generators.restore)
         stack.callback(snapshot.restore)
         with watch:
             result = module(*args, **kwargs)
         trace.gradient_problems = watch.problems
-        if has_drawn():
+        if PythonGenerators.now() != generators:
             problem = (
                 "forward() draws from Python's or NumPy's generator, and a graph would keep one draw; use torch.rand"
             )
@@ -296,7 +280,7 @@ def trace_module(
         if sizes:
             sizes.follow(inputs)
         fakes = {id(state[name]): fake for name, fake in named_tensors(module).items()}
-        return _call(module, arguments, inputs, Watch(module, fakes), trace)
+        return _call(module, arguments, inputs, Watch(module, fakes, where), trace)
 
     flat, snapshot = _Flat(module, call), Snapshot(module)
     try:

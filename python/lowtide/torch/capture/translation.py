@@ -340,7 +340,7 @@ class Translator:
             return self._evaluate(call)
         continues = any(x.dtype in PARTS and self.foreign.gives(x) for x in call.operands(Value))
         continues &= call.op.namespace != "lowtide" and any(map(_is_complex_tensor, leaves(call.result)))
-        if continues and can_call(call):
+        if continues and can_call(call) and self._may_call(call.op):
             return self._call(call, "it takes a complex tensor from PyTorch")
         try:
             return self._evaluate(call)

@@ -6,7 +6,7 @@ import inspect
 import sys
 import traceback
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
@@ -62,9 +62,10 @@ def _drops_nothing(input: Tensor, p: float, train: bool = True, training: bool =
 class Watch(TorchFunctionMode):
     """The mode under which forward() is traced. `fakes` maps the id of each parameter and buffer to its fake tensor."""
 
-    def __init__(self, module: nn.Module, fakes: Mapping[int, Tensor]) -> None:
+    def __init__(self, module: nn.Module, fakes: Mapping[int, Tensor], where: Callable[[], Location] | None) -> None:
         super().__init__()
         self.module, self.fakes, self.differentiates = module, fakes, torch.is_grad_enabled()
+        self._where = where
         self.problems: list[tuple[str, Location]] = []  # these leave the values right, but not the gradients
         self._constants: dict[int, Tensor] = {}  # the real tensors that forward() uses besides its state
         self._custom_forwards = dict(_forwards_of(torch.autograd.Function))
@@ -131,4 +132,4 @@ class Watch(TorchFunctionMode):
 
     def _note(self, problem: str, frame: FrameType | None = None) -> None:
         frames = reversed(list(traceback.walk_stack(frame or sys._getframe())))
-        self.problems.append((problem, location_of_frames(self.module, frames)))
+        self.problems.append((problem, self._where() if self._where else location_of_frames(self.module, frames)))

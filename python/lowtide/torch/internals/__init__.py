@@ -7,6 +7,7 @@ imports only what `import torch` has already loaded. The others load TorchDynamo
 from __future__ import annotations
 
 import logging
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -87,9 +88,9 @@ def assert_on_device(condition: Tensor, message: str) -> None:
 # ---- Autograd ----
 
 
-def has_gradient_hooks(tensor: Tensor) -> bool:
-    """Whether `register_hook` has been called on the tensor."""
-    return bool(tensor._backward_hooks)
+def gradient_hook_count(tensor: Tensor) -> int:
+    """How many functions have been given to the tensor's `register_hook`."""
+    return len(tensor._backward_hooks or ())
 
 
 def post_accumulate_hooks(tensor: Tensor) -> list[Callable[[Tensor], None]]:
@@ -113,6 +114,13 @@ def running_backward_node() -> Node | None:
 
 
 RUN_BACKWARD = "_engine_run_backward"  # the function in torch.autograd that starts every backward pass
+
+
+def is_gradient_asked_for(tensor: Tensor) -> bool:
+    """Whether it is among the `inputs` of a backward pass that is running. Only the caller's frame still has those."""
+    frames = (frame for top in sys._current_frames().values() for frame, _ in traceback.walk_stack(top))
+    starts = (frame.f_locals for frame in frames if frame.f_code.co_name == RUN_BACKWARD)
+    return any(x is tensor for start in starts for x in start["args"][3])
 
 
 def save_a_copy(node: Node, index: int) -> None:

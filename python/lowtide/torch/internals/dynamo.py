@@ -16,7 +16,7 @@ import torch.utils.checkpoint
 from torch import Tensor, nn
 
 from . import FORWARD_HOOKS, FORWARD_PRE_HOOKS, unobserved
-from .functions import tracing_functions
+from .functions import changes_a_context, tracing_functions
 from .tracer import adjusted, without_checkpoint_options
 
 SET_GRAD_ENABLED = torch._C._set_grad_enabled  # the target of the nodes that switch the grad mode
@@ -85,7 +85,7 @@ class _FrameCallback:
     def __call__(self, frame: Any, *state: Any) -> Any:
         code, dynamo, policy = frame.f_code, torch._dynamo, self._policy
         is_wanted, uncompiled = policy.is_wanted(code), dynamo.types.ConvertFrameReturn
-        if is_wanted is False:
+        if is_wanted is False or changes_a_context(code):
             return uncompiled(apply_to_code=False)
         if is_wanted is None and dynamo.trace_rules.check(code):
             return uncompiled()

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 from unittest import mock
 
@@ -38,7 +39,12 @@ def context_arguments(node: Node) -> int:
 
 def non_differentiable_results(node: Node) -> Sequence[int]:
     """The positions of the results that an autograd function gives to `mark_non_differentiable`."""
-    return node.kwargs.get("non_differentiable_idx") or ()  # type: ignore[return-value]
+    return node.kwargs.get("non_differentiable_idx") or ()
+
+
+def changes_a_context(code: CodeType) -> bool:
+    """Whether it is a forward() that Dynamo would compile wrongly when autograd calls it with a real context."""
+    return not _UNTRACED.union(["mark_non_differentiable"]).isdisjoint(code.co_names)
 
 
 def _end_graph(cause: str) -> None:
@@ -71,6 +77,9 @@ def tracing_functions() -> AbstractContextManager[object]:
 
     def call(variable: Any, tracer: Any, args: Any, kwargs: Any) -> Any:
         args, function = [argument.realize() for argument in args], variable.fn_cls
+        parameters = inspect.signature(function.forward).parameters.values()
+        if len(args) == len(parameters) and any(each.kind is each.VAR_POSITIONAL for each in parameters):
+            _end_graph("has as many arguments as parameters")  # Dynamo may conclude that it takes no context
         if not torch.is_grad_enabled():
             return call_apply(variable, tracer, args, kwargs)
         if kwargs:

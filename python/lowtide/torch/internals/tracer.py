@@ -4,11 +4,9 @@ Most keep a graph whole where Dynamo would end it. For a compiler that only cost
 """
 
 import inspect
-import itertools
 import logging
-import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import CodeType
 from typing import Any
@@ -21,89 +19,9 @@ import torch.utils.checkpoint
 from torch import Tensor
 
 from . import without_error_logs
+from .loops import resuming_loops
 
 ConstantOf = Callable[[torch.fx.Node], Tensor | None]
-
-_LONGEST_RESUMED_LOOP = 256  # each resumed iteration deepens Python's stack
-
-
-def _is_lazy_iterator(value: Any) -> bool:
-    """Whether it is an iterator over containers that a resumed function could not take over as it is."""
-    kind = type(value).__name__
-    is_enumerate = kind == "LocalGeneratorObjectVariable" and value.get_code().co_name == "enumerate"
-    return is_enumerate or kind in ("ZipVariable", "DictKeysIterator", "DictValuesIterator", "DictItemsIterator")
-
-
-def _remaining_iterations(value: Any) -> int | None:
-    kind = type(value).__name__
-    if kind in ("ListIteratorVariable", "TupleIteratorVariable"):
-        return len(value.items) - value.index
-    return value.len if kind == "RangeIteratorVariable" else 0 if _is_lazy_iterator(value) else None
-
-
-def _unpacked(iterator: Any, tracer: Any) -> Any:
-    """An iterator over a list of the remaining items."""
-    errors, variables, items = torch._dynamo.exc, torch._dynamo.variables, list[Any]()
-    try:
-        while len(items) < _LONGEST_RESUMED_LOOP:
-            items.append(iterator.next_variable(tracer))
-    except errors.ObservedUserStopIteration:
-        errors.handle_observed_exception(tracer)
-        return variables.ListIteratorVariable(items, mutation_type=variables.base.ValueMutationNew())
-    raise errors.SkipFrame("the loop is too long to resume")
-
-
-def _names_in(instructions: Sequence[Any]) -> set[str]:
-    """The variables and attributes whose values the code uses. Of `self.layers.items()`, that is `layers`."""
-    loads = ("LOAD_FAST", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
-    names = set()
-    for instruction, following in itertools.pairwise(instructions):
-        is_owner = following.opname == "LOAD_ATTR" and not hasattr(dict, following.argval)
-        if instruction.opname.startswith(loads) and not (is_owner and not hasattr(list, following.argval)):
-            names.update(instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval])
-    return names
-
-
-def _uses_what_it_iterates(instructions: Sequence[Any], head: Any) -> bool:
-    """A resumed loop goes through a copy of the remaining items, and would miss a change to the container."""
-    start = next(index for index, instruction in enumerate(instructions) if instruction is head)
-    end = max(index for index, instruction in enumerate(instructions) if instruction.target is head)
-    earlier = reversed(instructions[:start])
-    header = [*itertools.takewhile(lambda i: (i.starts_line or 0) >= (head.starts_line or 0), earlier)][::-1]
-    is_range = next((i.argval for i in header if i.opname.startswith("LOAD")), None) == "range"
-    return not is_range and not _names_in([*header, head]).isdisjoint(_names_in(instructions[start : end + 1]))
-
-
-def _can_resume_loops(tracer: Any) -> bool:
-    """Whether all loops around the present instruction are `for` loops, with few iterations left."""
-    here, later = tracer.current_instruction.offset, tracer.instructions[tracer.instruction_pointer :]
-    heads = {id(i.target): i.target for i in later if i.target is not None and i.target.offset <= here}
-    counts = [count + 1 for count in map(_remaining_iterations, tracer.stack) if count is not None]
-    are_for_loops = len(counts) == len(heads) and all(head.opname == "FOR_ITER" for head in heads.values())
-    if not are_for_loops or math.prod(counts) > _LONGEST_RESUMED_LOOP:
-        return False
-    return not any(_uses_what_it_iterates(tracer.instructions, head) for head in heads.values())
-
-
-@contextmanager
-def _resuming_loops() -> Iterator[None]:
-    """At a graph break in a loop Dynamo gives up the function, so that no two layers of a sequence share a graph."""
-    tracer_class = torch._dynamo.symbolic_convert.InstructionTranslatorBase
-    graph_class = torch._dynamo.output_graph.OutputGraph
-    is_in_loop, end_graph = tracer_class.maybe_has_backedge, graph_class.compile_subgraph
-
-    def end_with_unpacked_iterators(graph: Any, tracer: Any, *args: Any, **kwargs: Any) -> Any:
-        named = tracer.symbolic_locals.values()  # the code may go on to use an iterator that has a name
-        is_breaking = tracer.instruction_pointer is not None
-        if is_breaking and is_in_loop(tracer) and all(_remaining_iterations(value) is None for value in named):
-            tracer.stack[:] = [_unpacked(x, tracer) if _is_lazy_iterator(x) else x for x in tracer.stack]
-        return end_graph(graph, tracer, *args, **kwargs)
-
-    with (
-        mock.patch.object(tracer_class, "maybe_has_backedge", lambda t: is_in_loop(t) and not _can_resume_loops(t)),
-        mock.patch.object(graph_class, "compile_subgraph", end_with_unpacked_iterators),
-    ):
-        yield
 
 
 @contextmanager
@@ -142,7 +60,12 @@ def _folding_numpy() -> AbstractContextManager[object]:
 
     def folding(variable: Any, tracer: Any, args: Any, kwargs: Any) -> Any:
         is_random = isinstance(getattr(variable.value, "__self__", None), np.random.RandomState)
-        if args and not is_random and all(given.is_python_constant() for given in (*args, *kwargs.values())):
+        needs_scalars = "astype" in tracer.f_code.co_names  # which a Python number lacks
+        if (
+            args
+            and not (is_random or needs_scalars)
+            and all(given.is_python_constant() for given in (*args, *kwargs.values()))
+        ):
             named = {name: given.as_python_constant() for name, given in kwargs.items()}
             result = variable.value(*(given.as_python_constant() for given in args), **named)
             if isinstance(result, np.float64 | np.int64):
@@ -153,7 +76,8 @@ def _folding_numpy() -> AbstractContextManager[object]:
 
 
 def without_checkpoint_options(kwargs: dict[str, Any]) -> dict[str, Any]:
-    own = inspect.signature(torch.utils.checkpoint.checkpoint).parameters.keys() | {"preserve_rng_state"}
+    parameters = inspect.signature(torch.utils.checkpoint.checkpoint).parameters.values()
+    own = {"preserve_rng_state", *(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)}
     return {name: value for name, value in kwargs.items() if name not in own}
 
 
@@ -205,7 +129,7 @@ def _quiet_dynamo() -> Iterator[None]:
 def adjusted(code: CodeType, folders: tuple[str, ...], constant_of: ConstantOf) -> Iterator[None]:
     """For the compilation of one function. dynamo.FramePolicy describes the other arguments."""
     with (
-        _resuming_loops(),
+        resuming_loops(),
         _tracing_into(code, folders),
         _folding_constants(constant_of),
         _folding_numpy(),

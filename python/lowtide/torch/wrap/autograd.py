@@ -1,7 +1,6 @@
 """One pass through a capture, as one node of PyTorch's autograd graph."""
 
 import itertools
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -14,6 +13,7 @@ from lowtide.errors import UsageError
 from lowtide.torch import internals
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.foreign_calls import History
+from lowtide.torch.capture.generators import Generators
 from lowtide.torch.capture.locations import refusal
 from lowtide.torch.engine import Operands, Ready
 from lowtide.torch.operands import check_readable, readable_gradient
@@ -78,8 +78,10 @@ class _Pass:
 
     def gradients_by_redoing(self, operands: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> list[Tensor | None]:
         """A backward pass that autograd records."""
-        if self.captured.random or any(isinstance(known, list) for known in self.history.values()):
-            raise no_second_derivative("it draws random numbers, and has a foreign call or an autograd.Function too")
+        if self.captured.random or any(isinstance(known, Generators) for known in self.history.values()):
+            raise no_second_derivative(
+                "it draws random numbers, and has a part that only PyTorch can differentiate twice"
+            )
         own = [x.view_as(x) if wanted else x for x, wanted in zip(operands, self.wanted, strict=True)]
         outputs = cast(Redo, self.redo)(dict(zip(self.names, own, strict=True)))
         used = [number for number, seed in enumerate(seeds) if seed is not None]
@@ -240,18 +242,3 @@ def run_pass(
     operands = [_for_autograd(*operand, this.gates) for operand in zip(names, tensors, wanted, strict=True)]
     outputs = Lowtide.apply(this, *operands) if captured.outputs else ()
     return Outcome(outputs, next((output.grad_fn for output in outputs if output.grad_fn), None))
-
-
-def refuse_later_hooks(intermediates: Sequence[Any], nodes: Sequence[Node]) -> None:
-    """Autograd only sees the part of such a tensor's gradient that comes from outside the graph."""
-    tensors = [weakref.ref(x) for x in intermediates if isinstance(x, Tensor) and x.grad_fn in nodes]
-
-    def check(_: object) -> None:
-        if any(x is not None and (x.retains_grad or internals.has_gradient_hooks(x)) for x in (t() for t in tensors)):
-            raise UsageError(
-                "a hook or retain_grad() asks for the gradient of a tensor from the middle of a graph, which would be "
-                "incomplete: take that tensor from a forward hook on its layer, or add the hook inside forward()"
-            )
-
-    for node in nodes if tensors else ():
-        node.register_prehook(check)

@@ -88,6 +88,8 @@ class Call:
     # ---- What lowtide runs ----
 
     def is_small(self, segment: Segment, values: Mapping[Any, Any]) -> bool:
+        if segment.exchanges:  # PyTorch would exchange other gradients than a process with a larger batch does
+            return False
         limit = SMALL_CHANGING_BYTES if segment.changes_shape else SMALL_BYTES
         return (
             segment.estimated_bytes(values) < min(limit, self._allowance)

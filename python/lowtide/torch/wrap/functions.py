@@ -34,7 +34,11 @@ class Function:
         self._without_gradient = functions.non_differentiable_results(node)
         self._count = None if isinstance(example_of(node), Tensor) else len(example_of(node))
         causes = (why_not_traceable(part) for body in (forward, backward) for part in body.graph.nodes)
-        self.obstacle = next(filter(None, causes), None)  # why_not_traceable reads this
+        has_empty = any(
+            isinstance(y, Tensor) and 0 in map(dynamo.expected_size, y.shape) for y in leaves(example_of(node))
+        )
+        # why_not_traceable reads this. The library drops an empty tensor, and with it the backward pass.
+        self.obstacle = "a result is empty" if has_empty else next(filter(None, causes), None)
         self.__name__ = "autograd_function"
 
     def __call__(self, operands: Sequence[Any], arguments: Sequence[Any]) -> Any:

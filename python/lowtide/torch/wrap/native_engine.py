@@ -15,7 +15,7 @@ from torch import Tensor
 from lowtide import _native
 from lowtide._callbacks import Callbacks
 from lowtide._native import lib, lt_region_callback, lt_shape, lt_ticket
-from lowtide.errors import DataError, UsageError
+from lowtide.errors import BudgetError, DataError, UsageError
 from lowtide.plan import Plan
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.foreign_calls import Caller
@@ -129,6 +129,7 @@ class NativeEngine:
     def __init__(self, captured: Captured, settings: Settings) -> None:
         self._captured, self._reserved = captured, settings.reserved
         self._trainer = Trainer(captured, settings)
+        self._refusal: BudgetError | None = None  # of a backward pass without the unused outputs
         self._latest: object = None  # the token of the latest forward pass
         self._bind_output_gradients([None] * len(captured.outputs))  # tells the first plan the gradients' types
 
@@ -147,6 +148,27 @@ class NativeEngine:
 
     def backward(
         self, call: Operands, token: object, output_gradients: Sequence[Tensor | None], ready: Ready | None = None
+    ) -> list[Tensor | None]:
+        """A plan that leaves out the unused outputs may not fit a budget that the forward pass has accepted.
+
+        Those outputs then get gradients of zeros. That is the same, unless a zero meets an infinite derivative.
+        """
+        if not self._refusal:
+            try:
+                return self._backward(call, token, output_gradients, ready)
+            except BudgetError as error:
+                self._refusal = BudgetError(str(error), error.min_bytes)
+        filled = [
+            torch.zeros(port.shape, device="cpu") if gradient is None and port.dtype.is_floating_point else gradient
+            for gradient, port in zip(output_gradients, self._captured.outputs, strict=True)
+        ]
+        gradients = self._backward(call, token, filled, None)
+        if not all(gradient.sum().isfinite() for gradient in gradients if gradient is not None):
+            raise self._refusal
+        return gradients
+
+    def _backward(
+        self, call: Operands, token: object, output_gradients: Sequence[Tensor | None], ready: Ready | None
     ) -> list[Tensor | None]:
         trainer = self._trainer
         grad_outputs = [

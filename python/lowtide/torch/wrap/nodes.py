@@ -153,7 +153,7 @@ def why_not_traceable(node: Node) -> str | None:
     """Why a capture would lose what the node does, if it would."""
     name = str(getattr(node.target, "__name__", node.target))
     if obstacle := getattr(node.target, "obstacle", None):
-        return f"it is an autograd.Function with a line that lowtide cannot capture: {obstacle}"
+        return f"it is an autograd.Function that lowtide cannot capture: {obstacle}"
     if name in ("batch_norm", "instance_norm") and any(role_of(n) and _is_float64(n) for n in node.all_input_nodes):
         return "its running statistics are float64"
     if node.target is size_observer:
@@ -191,6 +191,7 @@ def _exit_autocast(context: torch.autocast) -> None:
     context.__exit__(None, None, None)
 
 
+DATA_ACCESS = (_get_data, _set_data)
 _PUBLIC_FORMS = {
     dynamo.GET_DATA: _get_data,
     dynamo.ENTER_AUTOCAST: _enter_autocast,

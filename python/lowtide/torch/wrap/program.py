@@ -1,6 +1,7 @@
 """Runs one of TorchDynamo's graphs: its segments in lowtide, and the foreign nodes between them in PyTorch."""
 
 import functools
+import itertools
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -15,9 +16,9 @@ from torch.fx.node import map_arg
 from lowtide.torch import internals
 from lowtide.torch.capture.locations import Refusal
 
-from .autograd import refuse_later_hooks
 from .call import Border, Call, current_call
 from .functions import inline_functions
+from .intermediates import guard
 from .invocation import Invocation
 from .nodes import CAUSE, evaluate, location_of, needs_gradient, prepare, role_of, why_not_traceable
 from .partition import Step, partition
@@ -99,7 +100,9 @@ class _Part:
             known = cheap_values(segment.nodes, values) if call.rehearsal else {}
             for node, result in zip(segment.results, capture.results, strict=True):
                 values[node] = known[node] if node in known else result.take(computed, operands)
-        refuse_later_hooks([values[node] for node in segment.intermediates], call.nodes[passes:])
+        made = {id(values[node]): values[node] for node in segment.intermediates}
+        for of_pass, key in itertools.product(call.nodes[passes:], made.keys() - map(id, operands)):
+            guard(made[key], of_pass)
         return True
 
     def _divide(self, refusal: Refusal) -> None:
@@ -114,7 +117,7 @@ class _Part:
 def _opaque_nodes(capture: Capture) -> Collection[str]:
     """The names of the nodes that only PyTorch can differentiate twice."""
     called = {step.location.node for node in capture.captured.calls for step in node.call.steps}
-    return called | capture.segment.functions
+    return called | capture.segment.opaque
 
 
 _divided_copies: WeakKeyDictionary[Capture, tuple[_Block, dict[Node, Node]]] = WeakKeyDictionary()

@@ -26,7 +26,7 @@ from lowtide.torch.runner import Options
 from . import pool
 from .autograd import Outcome, operands_of, run_pass
 from .invocation import Invocation
-from .nodes import evaluate, expected_bytes
+from .nodes import evaluate, example_of, expected_bytes, is_dense_tensor
 
 _CHEAP_BYTES = 2**16
 
@@ -38,7 +38,26 @@ def cheap_values(nodes: Sequence[Node], values: Mapping[Node, Any]) -> dict[Node
     for node in nodes:
         if expected_bytes(node) <= _CHEAP_BYTES and all(source in known for source in node.all_input_nodes):
             known[node] = evaluate(node, known)
+    for node in nodes:
+        if node not in known and _is_mask(node) and expected_bytes(node) == 1:
+            with suppress(RuntimeError, IndexError):
+                known[node] = _for_zeros(node, known).reshape(example_of(node).shape)
     return known
+
+
+def _is_mask(node: Node) -> bool:
+    return is_dense_tensor(example_of(node)) and example_of(node).dtype == torch.bool
+
+
+def _for_zeros(node: Node, known: Mapping[Node, Any]) -> Any:
+    """What a test such as `x.isfinite().all()` gives if its large tensors are zeros. One element stands for each."""
+    if node in known:
+        return known[node]
+    if _is_mask(node) and node.op != "placeholder":
+        return evaluate(node, {source: _for_zeros(source, known) for source in node.all_input_nodes})
+    if not is_dense_tensor(example := example_of(node)):
+        raise RuntimeError(f"nothing can stand for {node}")
+    return torch.zeros([1] * example.dim(), dtype=example.dtype, device=example.device)
 
 
 class _Zeros:

@@ -15,6 +15,7 @@ from torch.fx.node import map_arg
 from lowtide.torch import internals
 from lowtide.torch.capture import capture
 from lowtide.torch.capture.captured import Captured
+from lowtide.torch.capture.foreign_calls import EXCHANGE
 from lowtide.torch.capture.locations import Location
 from lowtide.torch.operands import check_dense
 from lowtide.torch.runner import autocast_dtype
@@ -22,6 +23,7 @@ from lowtide.torch.runner import autocast_dtype
 from .functions import Function
 from .invocation import Invocation
 from .nodes import (
+    DATA_ACCESS,
     evaluate,
     expected_bytes,
     has_changing_shape,
@@ -96,6 +98,12 @@ def _distinct_names(operands: Sequence[Node]) -> list[str]:
     return names
 
 
+def _is_opaque(node: Node) -> bool:
+    """Whether forward-mode differentiation, and so tangents.py, would get the node wrong or refuse it."""
+    is_quantiser = "fake_quant" in str(getattr(node.target, "__name__", ""))
+    return is_quantiser or isinstance(node.target, Function) or node.target in DATA_ACCESS
+
+
 class Segment:
     """With `keeps_strides`, its results have PyTorch's strides. Otherwise they may be contiguous."""
 
@@ -107,7 +115,8 @@ class Segment:
         # The results that gradients also reach from inside the segment.
         self.intermediates = [n for n in self.results if any(needs_gradient(u) for u in inside.intersection(n.users))]
         self.names, self.roles = _distinct_names(self.operands), [role_of(node) for node in self.operands]
-        self.functions = {node.name for node in nodes if isinstance(node.target, Function)}
+        self.opaque = {node.name for node in nodes if _is_opaque(node)}
+        self.exchanges = any(internals.is_operator(n.target) and internals.name_of(n.target) == EXCHANGE for n in nodes)
         self.changes_shape = any(map(has_changing_shape, self.operands))
         self._scalar_types = {
             n: type_as_tensor(n, inside.intersection(n.users)) for n in filter(is_number, self.operands)
