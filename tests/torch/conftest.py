@@ -1,8 +1,17 @@
+import gc
+
 import pytest
 import torch
 
 from lowtide.torch.capture.foreign_calls import Step
 from lowtide.torch.wrap import call, segment
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Each capture ends with a collection, which need not go through all that earlier tests have loaded."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture
