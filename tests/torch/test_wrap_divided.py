@@ -171,13 +171,22 @@ def test_gradients_may_be_turned_on_inside():
     compare(Function(body, net=small_net()), torch.no_grad()(lambda net: net(images())))
 
 
+def test_the_code_may_take_the_gradient_of_an_activation():
+    def body(self, x):
+        features = self.first(x)
+        (slope,) = torch.autograd.grad(self.last(features).tanh().sum(), features, create_graph=True)
+        return slope.square()
+
+    compare(Function(body, first=nn.Linear(3, 3), last=nn.Linear(3, 3)), lambda net: learn(net, torch.rand(3)))
+
+
 def test_random_integers_are_pytorchs_and_divide_nothing():
     model = between_layers(lambda y: y[torch.randperm(len(y))] * torch.randint(1, 9, (len(y), 1, 1, 1)))
     net = compare(model, lambda net: [learn(net, images(4)) for _ in range(2)], 1e-3)
     assert len(plan(net, images(4)).graphs) == 1
 
 
-@pytest.mark.parametrize("name", ["sequence", "list", "range", "enumerate", "zip"])
+@pytest.mark.parametrize("name", ["sequence", "list", "range", "enumerate", "zip", "last", "skips"])
 def test_the_layers_on_either_side_of_a_break_in_a_loop_share_a_graph(name):
     def body(self, x):
         if name == "sequence":
@@ -185,6 +194,13 @@ def test_the_layers_on_either_side_of_a_break_in_a_loop_share_a_graph(name):
         if name == "range":
             for index in range(len(self.layers)):
                 x = self.layers[index](x)
+        elif name == "last":
+            for index, layer in enumerate(self.layers):
+                x = layer(x) * (1 + (index < len(self.layers) - 1))
+        elif name == "skips":
+            skips = [x * 2] * 9
+            for layer, skip in zip(self.layers, skips, strict=False):
+                x = layer(x) + skip
         elif name == "list":
             for layer in self.layers:
                 x = layer(x)
@@ -202,11 +218,11 @@ def test_the_layers_on_either_side_of_a_break_in_a_loop_share_a_graph(name):
 
 
 def top_down(self, x):
-    levels = [x, x * 2, x * 3]
+    alias = levels = [x, x * 2, x * 3]
     for index, level in enumerate(levels):
         assert level.isfinite().all()
         if index < 2:
-            levels[index + 1] = levels[index + 1] + self.layer(level)
+            alias[index + 1] = alias[index + 1] + self.layer(level)
     return levels[-1]
 
 

@@ -57,6 +57,7 @@ MIDDLES = {
     "resampling": lambda: [nn.ConvTranspose2d(4, 4, 2, 2), nn.Upsample(scale_factor=2, mode="bilinear")],
     "products": lambda: [nn.Linear(7, 7), of(lambda y: (y @ y.mT).softmax(3) @ y)],
     "copies": lambda: [of(lambda y: torch.cat([F.pad(y[:, :2], [1] * 4), torch.ones(2, 2, 9, 9)], 1).flip(2).mT)],
+    "data": lambda: [of(lambda y: y.tanh() * y.data)],
     "no_grad": lambda: [of(scaled_without_gradients)],
 }
 
@@ -101,7 +102,6 @@ class Cube(torch.autograd.Function):
     [
         Cube.apply,
         torch.i0,
-        lambda y: y.tanh() * y.data,
         lambda y: torch.fake_quantize_per_tensor_affine(y, 0.1, 0, -9, 9) * y,
         lambda y: torch.fft.irfft(torch.fft.rfft(y).sin(), 7),
     ],

@@ -1,18 +1,21 @@
 """Lets TorchDynamo go on with a `for` loop behind a graph break."""
 
+import functools
 import itertools
 import math
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import CodeType
 from typing import Any
 from unittest import mock
 
 import torch
 import torch._dynamo
+from torch import Tensor, nn
 
 _POLYFILLS = os.path.join(os.path.dirname(torch._dynamo.__file__), "polyfills", "")  # Dynamo's own `enumerate` is there
+_RESUMED = "__"  # the start of the names under which a resumed function gets its stack
 _LONGEST_RESUMED_LOOP = 256  # each resumed iteration deepens Python's stack
 
 
@@ -55,25 +58,55 @@ def _unpacked(iterator: Any, tracer: Any) -> Any:
     raise errors.SkipFrame("the loop is too long to resume")
 
 
-def _names_in(instructions: Sequence[Any]) -> set[str]:
-    """The variables and attributes whose values the code uses. Of `self.layers.items()`, that is `layers`."""
-    loads = ("LOAD_FAST", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
-    names = set[str]()
-    for instruction, following in itertools.pairwise(instructions):
-        is_owner = following.opname == "LOAD_ATTR" and not hasattr(dict, following.argval)
-        if instruction.opname.startswith(loads) and not (is_owner and not hasattr(list, following.argval)):
-            names.update(instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval])
-    return names
+def _expressions_in(instructions: Sequence[Any]) -> list[list[str]]:
+    """Each variable that the code reads, with the attributes that it reads of it, as in ["self", "layers"]."""
+    found, is_open = list[list[str]](), False
+    for instruction in instructions:
+        is_variable = instruction.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
+        is_open = is_variable or (is_open and instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"))
+        if is_variable:
+            found += [
+                [name]
+                for name in (instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval])
+            ]
+        elif is_open:
+            found[-1].append(instruction.argval)
+    return found
 
 
-def _uses_what_it_iterates(instructions: Sequence[Any], head: Any) -> bool:
+def _may_change(variable: Any, attributes: Sequence[str], used: Sequence[Any]) -> bool:
+    """Whether a loop's body, which reads the `used` variables, could change this part of what it iterates over."""
+    if isinstance(value := vars(variable).get("value"), nn.Module):
+        with suppress(AttributeError):
+            value = functools.reduce(getattr, attributes, value)
+            return not isinstance(getattr(value, "__self__", value), nn.Module | tuple | int | Tensor)
+        return True
+    kind = type(variable).__name__
+    if kind in ("ListVariable", "ConstDictVariable"):
+        return any(variable is other for other in used)
+    return kind not in ("TupleVariable", "ConstantVariable", "TensorVariable", "RangeVariable", "SizeVariable")
+
+
+def _may_change_its_container(tracer: Any, head: Any) -> bool:
     """A resumed loop goes through a copy of the remaining items, and would miss a change to the container."""
+    instructions, variables = tracer.instructions, tracer.symbolic_locals
     start = next(index for index, instruction in enumerate(instructions) if instruction is head)
     end = max(index for index, instruction in enumerate(instructions) if instruction.target is head)
     earlier = reversed(instructions[:start])
     header = [*itertools.takewhile(lambda i: (i.starts_line or 0) >= (head.starts_line or 0), earlier)][::-1]
-    is_range = next((i.argval for i in header if i.opname.startswith("LOAD")), None) == "range"
-    return not is_range and not _names_in([*header, head]).isdisjoint(_names_in(instructions[start : end + 1]))
+    if next((i.argval for i in header if i.opname.startswith("LOAD")), None) == "range":
+        return False
+
+    def value_of(name: str) -> Any:
+        variable = variables[name].realize()
+        is_cell = type(variable).__name__ == "CellVariable"
+        return tracer.output.side_effects.load_cell(variable).realize() if is_cell else variable
+
+    used = [value_of(name) for name, *_ in _expressions_in(instructions[start:end]) if name in variables]
+    iterated = [
+        (name, rest) for name, *rest in _expressions_in(header) if name in variables and not name.startswith(_RESUMED)
+    ]
+    return any(_may_change(value_of(name), rest, used) for name, rest in iterated)
 
 
 def _can_resume_loops(tracer: Any) -> bool:
@@ -84,7 +117,7 @@ def _can_resume_loops(tracer: Any) -> bool:
     are_for_loops = len(counts) == len(heads) and all(head.opname == "FOR_ITER" for head in heads.values())
     if not are_for_loops or math.prod(counts) > _LONGEST_RESUMED_LOOP:
         return False
-    return not any(_uses_what_it_iterates(tracer.instructions, head) for head in heads.values())
+    return not any(_may_change_its_container(tracer, head) for head in heads.values())
 
 
 @contextmanager

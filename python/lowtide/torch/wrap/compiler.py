@@ -51,9 +51,9 @@ class _Policy:
 
     def compile_graph(self, graph: GraphModule, examples: object) -> Callable[..., Any]:
         graph_break = _graph_break_of(graph)
-        program = Program(
-            graph, graph_break, _is_entry(dynamo.traced_code()) and not graph_break, dynamo.has_traced_hooks()
-        )
+        code = dynamo.traced_code()
+        asks_for_gradients = dynamo.has_traced_hooks() or not {"grad", "backward"}.isdisjoint(code.co_names)
+        program = Program(graph, graph_break, _is_entry(code) and not graph_break, asks_for_gradients)
         return lambda *inputs: program(*inputs)
 
     def is_wanted(self, code: CodeType) -> bool | None:

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import os
 import traceback
 import weakref
@@ -153,15 +154,17 @@ class NativeEngine:
 
         Those outputs then get gradients of zeros. That is the same, unless a zero meets an infinite derivative.
         """
+        ports = zip(output_gradients, self._captured.outputs, strict=True)
+        unused = [gradient is None and port.dtype.is_floating_point for gradient, port in ports]
+        if not any(unused):
+            return self._backward(call, token, output_gradients, ready)
         if not self._refusal:
             try:
                 return self._backward(call, token, output_gradients, ready)
             except BudgetError as error:
                 self._refusal = BudgetError(str(error), error.min_bytes)
-        filled = [
-            torch.zeros(port.shape, device="cpu") if gradient is None and port.dtype.is_floating_point else gradient
-            for gradient, port in zip(output_gradients, self._captured.outputs, strict=True)
-        ]
+        zeros = (torch.zeros(port.shape, device="cpu") for port in itertools.compress(self._captured.outputs, unused))
+        filled = [next(zeros) if lacks else gradient for gradient, lacks in zip(output_gradients, unused, strict=True)]
         gradients = self._backward(call, token, filled, None)
         if not all(gradient.sum().isfinite() for gradient in gradients if gradient is not None):
             raise self._refusal

@@ -172,11 +172,11 @@ def why_not_traceable(node: Node) -> str | None:
 # ---- Preparing a graph ----
 
 
-def _get_data(tensor: Tensor) -> Tensor:
+def get_data(tensor: Tensor) -> Tensor:
     return tensor.data
 
 
-def _set_data(tensor: Tensor, data: Tensor) -> Tensor:
+def set_data(tensor: Tensor, data: Tensor) -> Tensor:
     tensor.data = data
     return tensor
 
@@ -191,9 +191,8 @@ def _exit_autocast(context: torch.autocast) -> None:
     context.__exit__(None, None, None)
 
 
-DATA_ACCESS = (_get_data, _set_data)
 _PUBLIC_FORMS = {
-    dynamo.GET_DATA: _get_data,
+    dynamo.GET_DATA: get_data,
     dynamo.ENTER_AUTOCAST: _enter_autocast,
     dynamo.EXIT_AUTOCAST: _exit_autocast,
 }
@@ -204,7 +203,7 @@ def restore_public_forms(module: GraphModule) -> None:
     for node in list(module.graph.nodes):
         node.target = _PUBLIC_FORMS.get(node.target, node.target)
         if getattr(node.target, "__name__", None) == dynamo.AFTER_SET_DATA:
-            node.args[0].target = _set_data
+            node.args[0].target = set_data
             module.graph.erase_node(node)
 
 

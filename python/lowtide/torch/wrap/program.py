@@ -61,7 +61,7 @@ def _border(segment: list[Node], later: Sequence[Step]) -> Border | None:
     if not later:
         return None
     if isinstance(later[0], list):
-        return location_of(segment[-1]), "a hook may ask for this tensor's gradient"
+        return location_of(segment[-1]), "a hook or the code may ask for this tensor's gradient"
     cause = next((step for step in later if isinstance(step, Node) and CAUSE in step.meta), later[0])
     return location_of(cause), cause.meta.get(CAUSE, "")
 
@@ -177,11 +177,16 @@ def _restoring_modes(values: Values) -> Iterator[None]:
 class Program:
     """What the backend returns. Modules that run the same code share it, so it holds no captures and no engines."""
 
-    def __init__(self, module: GraphModule, graph_break: Border | None, is_whole: bool, has_hooks: bool) -> None:
-        """`is_whole` tells that the graph is all that a call computes."""
+    def __init__(
+        self, module: GraphModule, graph_break: Border | None, is_whole: bool, asks_for_gradients: bool
+    ) -> None:
+        """`is_whole` tells that the graph is all that a call computes.
+
+        With `asks_for_gradients`, a hook or the code itself may want the gradient of a tensor from the graph's middle.
+        """
         prepare(module)
         inline_functions(module)
-        self._module, self._is_whole, self._has_hooks = module, is_whole, has_hooks
+        self._module, self._is_whole, self._asks_for_gradients = module, is_whole, asks_for_gradients
         self._graph_break = graph_break
         self._inputs, self._output = module.graph.find_nodes(op="placeholder"), module.graph.output_node()
         self._block: _Block | None = None
@@ -190,7 +195,9 @@ class Program:
         """Waits for the first run, since it needs the grad mode of one."""
         every = list(self._module.graph.nodes)
         nodes = [node for node in every if node.op not in ("placeholder", "output")]
-        ends = _hooked(every, self._output.all_input_nodes) if self._has_hooks and torch.is_grad_enabled() else ()
+        ends = (
+            _hooked(every, self._output.all_input_nodes) if self._asks_for_gradients and torch.is_grad_enabled() else ()
+        )
         foreign = {node: cause for node in nodes if (cause := why_not_traceable(node))}
         return _Block(partition(nodes, foreign, ends), self._graph_break, self._is_whole)
 

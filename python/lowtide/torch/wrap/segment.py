@@ -23,7 +23,6 @@ from lowtide.torch.runner import autocast_dtype
 from .functions import Function
 from .invocation import Invocation
 from .nodes import (
-    DATA_ACCESS,
     evaluate,
     expected_bytes,
     has_changing_shape,
@@ -32,6 +31,7 @@ from .nodes import (
     name_of,
     needs_gradient,
     role_of,
+    set_data,
     type_as_tensor,
 )
 from .outside import may_call
@@ -101,7 +101,7 @@ def _distinct_names(operands: Sequence[Node]) -> list[str]:
 def _is_opaque(node: Node) -> bool:
     """Whether forward-mode differentiation, and so tangents.py, would get the node wrong or refuse it."""
     is_quantiser = "fake_quant" in str(getattr(node.target, "__name__", ""))
-    return is_quantiser or isinstance(node.target, Function) or node.target in DATA_ACCESS
+    return is_quantiser or isinstance(node.target, Function) or node.target is set_data
 
 
 class Segment:

@@ -20,7 +20,7 @@ from lowtide.torch.capture.operators.intrinsics import dropped
 
 from .autograd import no_second_derivative
 from .invocation import Invocation
-from .nodes import evaluate
+from .nodes import evaluate, get_data
 from .outside import may_call
 from .segment import Capture, Spec
 
@@ -83,8 +83,8 @@ class _SpelledOut(TorchFunctionMode):
 
 
 def _values_for(node: Node, values: Mapping[Node, Any]) -> Mapping[Node, Any]:
-    """Forward mode ignores `no_grad`, and a trace of ATen operators forgets it. Both keep to `detach`."""
-    if torch.is_grad_enabled():
+    """Forward mode ignores `no_grad` and `.data`, and an ATen trace forgets them. Both keep to `detach`."""
+    if torch.is_grad_enabled() and node.target is not get_data:
         return values
     return {n: x.detach() if isinstance(x := values[n], Tensor) else x for n in node.all_input_nodes}
 
