@@ -3,6 +3,7 @@
 import copy
 from collections import OrderedDict
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -75,6 +76,12 @@ def in_pytorch(y):
     return y.cos()
 
 
+def numpy_scalar_across_a_break(y):
+    third = np.ceil(y.shape[2] / 3)
+    end_graph()
+    return y * int(third.astype(int))
+
+
 def asserting(y):
     assert y.isfinite().all(), "it has diverged"
     return y
@@ -88,6 +95,8 @@ MIDDLES = {
     "numpy": lambda y: y + torch.from_numpy(y.detach().numpy().clip(0, 1)),
     "view that lowtide lacks": lambda y: y[1:].as_strided(y.shape, (0, 1, 2, 3)),
     "complex across a break": complex_across_a_break,
+    "numpy scalar": numpy_scalar_across_a_break,
+    "keywords of a checkpoint": lambda y: checkpoint(lambda y, args=1: y * args, y, args=3, use_reentrant=False),
     "gradient hook": hooked,
     "vmap": torch.vmap(lambda y: y.sin() * y.sum()),
     "modes": in_modes,
@@ -162,13 +171,22 @@ def test_gradients_may_be_turned_on_inside():
     compare(Function(body, net=small_net()), torch.no_grad()(lambda net: net(images())))
 
 
+def test_the_code_may_take_the_gradient_of_an_activation():
+    def body(self, x):
+        features = self.first(x)
+        (slope,) = torch.autograd.grad(self.last(features).tanh().sum(), features, create_graph=True)
+        return slope.square()
+
+    compare(Function(body, first=nn.Linear(3, 3), last=nn.Linear(3, 3)), lambda net: learn(net, torch.rand(3)))
+
+
 def test_random_integers_are_pytorchs_and_divide_nothing():
     model = between_layers(lambda y: y[torch.randperm(len(y))] * torch.randint(1, 9, (len(y), 1, 1, 1)))
     net = compare(model, lambda net: [learn(net, images(4)) for _ in range(2)], 1e-3)
     assert len(plan(net, images(4)).graphs) == 1
 
 
-@pytest.mark.parametrize("name", ["sequence", "list", "range", "enumerate", "zip"])
+@pytest.mark.parametrize("name", ["sequence", "list", "range", "enumerate", "zip", "last", "skips"])
 def test_the_layers_on_either_side_of_a_break_in_a_loop_share_a_graph(name):
     def body(self, x):
         if name == "sequence":
@@ -176,6 +194,13 @@ def test_the_layers_on_either_side_of_a_break_in_a_loop_share_a_graph(name):
         if name == "range":
             for index in range(len(self.layers)):
                 x = self.layers[index](x)
+        elif name == "last":
+            for index, layer in enumerate(self.layers):
+                x = layer(x) * (1 + (index < len(self.layers) - 1))
+        elif name == "skips":
+            skips = [x * 2] * 9
+            for layer, skip in zip(self.layers, skips, strict=False):
+                x = layer(x) + skip
         elif name == "list":
             for layer in self.layers:
                 x = layer(x)
@@ -190,6 +215,35 @@ def test_the_layers_on_either_side_of_a_break_in_a_loop_share_a_graph(name):
     layers = nn.Sequential(*side(), Function(lambda _, x: end_graph() or x), *side())
     net = compare(Function(body, layers=layers), lambda net: learn(net, images()))
     assert len(plan(net, images()).graphs) == 2
+
+
+def top_down(self, x):
+    alias = levels = [x, x * 2, x * 3]
+    for index, level in enumerate(levels):
+        assert level.isfinite().all()
+        if index < 2:
+            alias[index + 1] = alias[index + 1] + self.layer(level)
+    return levels[-1]
+
+
+def worklist(self, x):
+    self.pending = [x]
+    for item in self.pending:
+        if item.isfinite().all() and len(self.pending) < 3:
+            self.pending.append(self.layer(item))
+    return self.pending[-1]
+
+
+def generated(self, x):
+    for _, scaled in zip(range(3), (x * factor for factor in (1, 2, 3)), strict=True):
+        assert scaled.isfinite().all()
+        x = self.layer(scaled)
+    return x
+
+
+@pytest.mark.parametrize("body", [top_down, worklist, generated])
+def test_a_loop_with_a_break_sees_what_its_body_has_changed(body):
+    compare(Function(body, layer=nn.Linear(3, 3)), lambda net: learn(net, torch.rand(3)))
 
 
 def test_a_break_in_one_sequences_last_layer_does_not_divide_another():
@@ -245,6 +299,11 @@ def test_a_gradient_that_would_be_incomplete_is_refused():
     net.features.retain_grad()
     with pytest.raises(UsageError, match="forward hook"):
         y.sum().backward()
+    loss = (y := net(torch.rand(3))).sum() + net.features.sum()
+    assert torch.autograd.grad(loss, y, retain_graph=True)[0].eq(1).all()
+    for inputs in ([net.features], [net.first.bias, net.features]):
+        with pytest.raises(UsageError, match="forward hook"):
+            torch.autograd.grad(loss, inputs, retain_graph=True)
 
 
 def test_a_large_convolution_outside_the_budget_is_an_error_that_names_its_line():
@@ -353,6 +412,14 @@ def test_plan_lists_what_pytorch_runs_and_changes_nothing(tmp_path):
         found.save(tmp_path / f"plan.{suffix}")
         assert "lgamma" in (tmp_path / f"plan.{suffix}").read_text()
     learn(wrap(model, found.min_bytes), x)
+
+
+def test_assertions_hold_for_the_zeros_of_a_plan():
+    def checking(y):
+        assert y.isfinite().all() and not (y.isnan() | (y > 1e9)).any()
+        return y
+
+    assert len(plan(wrap(between_layers(checking)), images(side=128)).graphs) >= 2
 
 
 def test_plan_refuses_what_a_call_would():

@@ -57,6 +57,7 @@ MIDDLES = {
     "resampling": lambda: [nn.ConvTranspose2d(4, 4, 2, 2), nn.Upsample(scale_factor=2, mode="bilinear")],
     "products": lambda: [nn.Linear(7, 7), of(lambda y: (y @ y.mT).softmax(3) @ y)],
     "copies": lambda: [of(lambda y: torch.cat([F.pad(y[:, :2], [1] * 4), torch.ones(2, 2, 9, 9)], 1).flip(2).mT)],
+    "data": lambda: [of(lambda y: y.tanh() * y.data)],
     "no_grad": lambda: [of(scaled_without_gradients)],
 }
 
@@ -72,6 +73,16 @@ def test_one_through_several_graphs(every_segment):
     )
 
 
+class Sign(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x.sign()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient
+
+
 class Cube(torch.autograd.Function):
     @staticmethod
     def forward(context, x):
@@ -81,10 +92,20 @@ class Cube(torch.autograd.Function):
     @staticmethod
     def backward(context, gradient):
         x, y = context.saved_tensors
-        return gradient.tanh() * (x**2 + y)
+        with torch.no_grad():
+            factor = x.cos()
+        return gradient * (Sign.apply(x) + y) * factor
 
 
-@pytest.mark.parametrize("middle", [Cube.apply, torch.i0, lambda y: torch.fft.irfft(torch.fft.rfft(y).sin(), 7)])
+@pytest.mark.parametrize(
+    "middle",
+    [
+        Cube.apply,
+        torch.i0,
+        lambda y: torch.fake_quantize_per_tensor_affine(y, 0.1, 0, -9, 9) * y,
+        lambda y: torch.fft.irfft(torch.fft.rfft(y).sin(), 7),
+    ],
+)
 def test_one_through_what_only_pytorch_can_differentiate(middle, every_segment):
     compare(critic(nn.BatchNorm2d(4), of(middle), nn.Tanh()), lambda net: [penalised(net) for _ in range(2)], 1e-3)
 

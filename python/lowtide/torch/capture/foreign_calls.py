@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -18,6 +18,7 @@ from torch.fx.node import map_aggregate
 from lowtide.errors import DataError
 from lowtide.torch import internals
 
+from .generators import Generators
 from .locations import Location
 
 EXCHANGE = "lowtide::all_reduce"  # the one operator that a plan calls although other processes take part in it
@@ -38,6 +39,7 @@ class Form:
     dtype: torch.dtype
     shape: tuple[int, ...]
     device: torch.device
+    strides: tuple[int, ...] = field(compare=False)  # those of the trace, with any gaps closed
 
     @property
     def plan_dtype(self) -> torch.dtype:
@@ -51,6 +53,11 @@ class Form:
     def from_plan(self, x: Tensor) -> Tensor:
         x = x.clone() if self.dtype.is_complex and x.storage_offset() % 2 else x
         return (torch.view_as_complex(x.contiguous()) if self.dtype.is_complex else x).to(self.device, self.dtype)
+
+    def laid_out(self, x: Tensor) -> Tensor:
+        if x.stride() == self.strides:
+            return x
+        return torch.empty_strided(self.shape, self.strides, dtype=x.dtype, device=x.device).copy_(x)
 
     def to_plan(self, x: Tensor) -> Tensor:
         x = x.detach().to_dense().to(self.dtype).resolve_conj()
@@ -70,7 +77,11 @@ class Step:
     cause: str  # why lowtide does not run it
 
     def run(self, values: dict[str, Tensor]) -> None:
-        args, kwargs = map_aggregate(self.arguments, lambda x: values[x.name] if isinstance(x, Form) else x)
+        def operand(form: Form) -> Tensor:
+            """ATen's kernels take any strides. Another may rely on a `contiguous()` that the trace found needless."""
+            return values[form.name] if self.op.namespace == "aten" else form.laid_out(values[form.name])
+
+        args, kwargs = map_aggregate(self.arguments, lambda x: operand(x) if isinstance(x, Form) else x)
         with self._autocast():
             results = _RUN_AS.get(self.op, self.op)(*args, **kwargs)
         for form, result in zip(self.results, results if isinstance(results, tuple | list) else [results], strict=True):
@@ -118,7 +129,8 @@ class ForeignCall:
         with torch.enable_grad():
             values = self.forward(leaves)
         pairs = [(values[form.name], seed) for form, seed in zip(self.differentiated, seeds, strict=True)]
-        if not (pairs := [(result, seed) for result, seed in pairs if result.requires_grad]):
+        # Zeros stand for a result that no gradient has reached. In the formulas of svd and eigh they could become NaN.
+        if not (pairs := [(result, seed) for result, seed in pairs if result.requires_grad and seed.any()]):
             return {}
         results, gradients = zip(*pairs, strict=True)
         found = torch.autograd.grad(results, [values[name] for name in names], gradients, allow_unused=True)
@@ -135,16 +147,6 @@ class CallNode:
     call: ForeignCall
     is_backward: bool
     gives: tuple[Form, ...]
-
-
-def _generator_states(devices: Collection[torch.device]) -> list[Tensor]:
-    return [torch.get_rng_state(), *(torch.get_device_module(device).get_rng_state(device) for device in devices)]
-
-
-def _set_generator_states(devices: Collection[torch.device], states: Sequence[Tensor]) -> None:
-    torch.set_rng_state(states[0])
-    for device, state in zip(devices, states[1:], strict=True):
-        torch.get_device_module(device).set_rng_state(state, device)
 
 
 class Caller:
@@ -183,18 +185,16 @@ class Caller:
 
     @contextmanager
     def _drawing_as_before(self, call: ForeignCall) -> Iterator[None]:
-        """The first time, a call draws from PyTorch's generators. A repetition draws the same, and leaves no trace."""
-        devices = list({form.device for form in call.results if form.device.type not in ("cpu", "meta")})
-        now = _generator_states(devices)
+        """The first time, a call draws from the real generators. A repetition draws the same, and leaves no trace."""
+        now = Generators({form.device for form in call.results if form.device.type not in ("cpu", "meta")})
         if call not in self._history:
             yield
-            has_drawn = not all(map(torch.equal, now, _generator_states(devices)))
-            self._history[call] = now if has_drawn else None
+            self._history[call] = now if now.have_moved() else None
         elif self._history[call] is None:
             yield
         else:
-            _set_generator_states(devices, self._history[call])
+            self._history[call].restore()
             try:
                 yield
             finally:
-                _set_generator_states(devices, now)
+                now.restore()

@@ -153,7 +153,7 @@ def why_not_traceable(node: Node) -> str | None:
     """Why a capture would lose what the node does, if it would."""
     name = str(getattr(node.target, "__name__", node.target))
     if obstacle := getattr(node.target, "obstacle", None):
-        return f"it is an autograd.Function with a line that lowtide cannot capture: {obstacle}"
+        return f"it is an autograd.Function that lowtide cannot capture: {obstacle}"
     if name in ("batch_norm", "instance_norm") and any(role_of(n) and _is_float64(n) for n in node.all_input_nodes):
         return "its running statistics are float64"
     if node.target is size_observer:
@@ -165,22 +165,18 @@ def why_not_traceable(node: Node) -> str | None:
     if dynamo.is_part_of_func_transform(node.target):
         return "it belongs to a transform of torch.func"
     if dynamo.is_higher_order(node.target):
-        return (
-            "it is an autograd.Function that changes its operand"
-            if dynamo.is_autograd_function(node)
-            else f"lowtide lacks the operator {name}"
-        )
+        return f"lowtide lacks the operator {name}"
     return "it is kept beside the graph" if node.op in ("get_attr", "call_module") else None
 
 
 # ---- Preparing a graph ----
 
 
-def _get_data(tensor: Tensor) -> Tensor:
+def get_data(tensor: Tensor) -> Tensor:
     return tensor.data
 
 
-def _set_data(tensor: Tensor, data: Tensor) -> Tensor:
+def set_data(tensor: Tensor, data: Tensor) -> Tensor:
     tensor.data = data
     return tensor
 
@@ -196,7 +192,7 @@ def _exit_autocast(context: torch.autocast) -> None:
 
 
 _PUBLIC_FORMS = {
-    dynamo.GET_DATA: _get_data,
+    dynamo.GET_DATA: get_data,
     dynamo.ENTER_AUTOCAST: _enter_autocast,
     dynamo.EXIT_AUTOCAST: _exit_autocast,
 }
@@ -207,7 +203,7 @@ def restore_public_forms(module: GraphModule) -> None:
     for node in list(module.graph.nodes):
         node.target = _PUBLIC_FORMS.get(node.target, node.target)
         if getattr(node.target, "__name__", None) == dynamo.AFTER_SET_DATA:
-            node.args[0].target = _set_data
+            node.args[0].target = set_data
             module.graph.erase_node(node)
 
 
