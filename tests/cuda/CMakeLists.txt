@@ -48,3 +48,8 @@ target_compile_definitions(test_real_nvrtc PRIVATE USED_SOURCES="${used_sources}
 if(NOT LOWTIDE_SANITIZE)
   set_tests_properties(test_real_nvrtc PROPERTIES FIXTURES_REQUIRED used_sources)
 endif()
+
+# The programs that `make gpu-check` runs on a real card.
+get_property(primitives DIRECTORY primitives PROPERTY BUILDSYSTEM_TARGETS)
+add_custom_target(card_tests)
+add_dependencies(card_tests test_libraries ${primitives})

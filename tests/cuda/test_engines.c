@@ -10,7 +10,7 @@
 #include "support/region_check.h"
 #include "support/test_device.h"
 
-#define AMPLE_SCRATCH (2 * LT_MIB)
+#define AMPLE_SCRATCH (512 * LT_KIB)
 
 static const test_device *card;
 static test_device spy;

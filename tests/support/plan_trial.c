@@ -176,9 +176,17 @@ static void run_once(plan_trial *trial, const lt_plan *plan, void *arena, bool w
                               .take = take,
                               .user = arrays,
                               .half = trial->pauses ? LT_FORWARD_HALF : LT_BOTH_HALVES};
-    if (trial->spills_to_memory)
-        execution.spill = (lt_storage){.memory = LT_NEW(&zone, char, plan->spill_bytes)};
+    const lt_backend *backend = plan->machine.backend;
+    lt_resizable_block pinned = {0};
+    if (backend->device)
+        assert_true(backend->spill_space->resize(backend->spill_space, &trial->heap, &pinned, plan->spill_bytes));
+    if (backend->device || trial->spills_to_memory)
+        execution.spill =
+            (lt_storage){.memory = backend->device ? pinned.memory : LT_NEW(&zone, char, plan->spill_bytes)};
     int64_t allocations = trial->heap.allocations;
+    bool watched = trial->watch && (warm || plan->kept_bytes == 0);
+    if (watched)
+        trial->watch(plan, false);
     assert_ok(lt_execute(plan, &execution, &error), &error);
     assert_outputs(trial, arrays + inputs, false);
     execution.half = LT_BACKWARD_HALF;
@@ -186,6 +194,10 @@ static void run_once(plan_trial *trial, const lt_plan *plan, void *arena, bool w
         assert_ok(lt_execute(plan, &execution, &error), &error);
     assert_outputs(trial, arrays + inputs, true);
     assert_int_equal(trial->heap.allocations, allocations);
+    if (watched)
+        trial->watch(plan, true);
+    if (backend->device)
+        backend->spill_space->resize(backend->spill_space, &trial->heap, &pinned, 0);
     lt_zone_release(&zone);
 }
 
@@ -195,14 +207,22 @@ static int give_nans(void *user, const lt_region *region, void *data) {
     return 0;
 }
 
-static void spoil(const lt_space *space, void *arena, int64_t bytes) {
+static void spoil(const lt_backend *backend, void *arena, int64_t bytes) {
+    const lt_device *device = backend->device;
     lt_shape shape = {1, {bytes}};
     lt_region whole = lt_region_whole(&shape);
     lt_view view = lt_view_dense(arena, &whole, 1);
     lt_copy copy = {0};
     lt_transfer transfer = {&(lt_storage){.callback = give_nans}, &shape, 1, &whole, &view, NULL};
-    assert_int_equal(lt_copy_start(&copy, space, LT_TO_ARENA, &transfer, NULL), LT_OK);
-    assert_int_equal(lt_copy_wait(&copy, NULL), LT_OK);
+    lt_error error;
+    if (device) {
+        char *nans = memset(test_malloc((size_t)bytes + 1), 0xff, (size_t)bytes);
+        assert_ok(device->exchange(device, true, arena, nans, bytes, &error), &error);
+        test_free(nans);
+        return;
+    }
+    assert_ok(lt_copy_start(&copy, backend->arena_space, LT_TO_ARENA, &transfer, &error), &error);
+    assert_ok(lt_copy_wait(&copy, &error), &error);
 }
 
 void plan_trial_verify(plan_trial *trial, const lt_plan *plan) {
@@ -211,10 +231,10 @@ void plan_trial_verify(plan_trial *trial, const lt_plan *plan) {
     const lt_space *space = plan->machine.backend->arena_space;
     lt_resizable_block arena = {0};
     assert_true(space->resize(space, &trial->heap, &arena, plan->arena_bytes));
-    spoil(space, arena.memory, plan->arena_bytes);
+    spoil(plan->machine.backend, arena.memory, plan->arena_bytes);
     run_once(trial, plan, arena.memory, false);
     if (plan->kept_bytes > 0) {
-        spoil(space, arena.memory, plan->cursor_offset - plan->kept_bytes);
+        spoil(plan->machine.backend, arena.memory, plan->cursor_offset - plan->kept_bytes);
         run_once(trial, plan, arena.memory, true);
     }
     space->resize(space, &trial->heap, &arena, 0);

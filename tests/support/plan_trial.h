@@ -19,6 +19,9 @@ typedef struct plan_trial {
     lt_threads *threads;
     lt_file *spill;
     bool spills_to_memory; /* If true, runs spill to memory, as they would for a device, and not to the file. */
+
+    /* Optional. It is called just before and just after each run that finds the plan's kept tensors in place. */
+    void (*watch)(const lt_plan *plan, bool after);
 } plan_trial;
 
 /* Between these two calls, build `trial->lowered` and set `trial->inputs`. With `backward`, the graph also hands over

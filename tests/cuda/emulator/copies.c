@@ -96,6 +96,8 @@ typedef struct copy {
 
 static bool stamp_row(const plane *side, size_t row, size_t width, bool writes) {
     allocation *block = allocation_at(side->data);
+    if (block)
+        expose(block);
     return !block || !block->writers || stamp_bytes_of(block, side->data + row * side->pitch, width, writes) >= 0;
 }
 

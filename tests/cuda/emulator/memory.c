@@ -32,9 +32,10 @@ static void count(const allocation *block, int64_t change) {
         *peak = *held;
 }
 
-static void protect(const allocation *block, bool exposed) {
-    if (block->kind == ON_CARD)
-        mprotect(block->data - margin(block), block->bytes + margin(block), exposed ? PROT_READ | PROT_WRITE : 0);
+static void set_hidden(allocation *block, bool hidden) {
+    if (block->kind == ON_CARD && block->is_hidden != hidden)
+        mprotect(block->data - margin(block), block->bytes + margin(block), hidden ? 0 : PROT_READ | PROT_WRITE);
+    block->is_hidden = hidden;
 }
 
 allocation *add_allocation(memory_kind kind, void *data, size_t bytes) {
@@ -56,7 +57,7 @@ allocation *add_allocation(memory_kind kind, void *data, size_t bytes) {
     }
     allocations = allocate(sizeof fresh);
     *allocations = fresh;
-    protect(allocations, false);
+    set_hidden(allocations, true);
     count(allocations, (int64_t)bytes);
     return allocations;
 }
@@ -81,9 +82,13 @@ allocation *allocation_at(const void *address) {
     return block;
 }
 
-void expose_card_memory(bool exposed) {
-    for (const allocation *block = allocations; block; block = block->next)
-        protect(block, exposed);
+void expose(allocation *block) {
+    set_hidden(block, false);
+}
+
+void hide_card_memory(void) {
+    for (allocation *block = allocations; block; block = block->next)
+        set_hidden(block, true);
 }
 
 void clear_stamps(void) {

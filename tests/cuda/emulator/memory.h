@@ -9,6 +9,7 @@ typedef enum memory_kind { ON_CARD, PINNED, REGISTERED } memory_kind;
 typedef struct allocation {
     struct allocation *next;
     memory_kind kind;
+    bool is_hidden;
     char *data;
     size_t bytes;
     uint32_t *writers, *readers; /* A stamp for each byte, as ordering.h describes, or NULL if it is not tracked. */
@@ -28,7 +29,9 @@ static inline bool holds(const allocation *block, const void *address, size_t by
     return offset < block->bytes && bytes <= block->bytes - offset;
 }
 
-void expose_card_memory(bool exposed);
+/* Changing the protection of pages is slow, so work exposes only the allocations that it reaches. */
+void expose(allocation *block);
+void hide_card_memory(void);
 
 /* Sets every stamp to 0. */
 void clear_stamps(void);

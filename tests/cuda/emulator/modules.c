@@ -16,6 +16,7 @@ struct CUfunc_st {
     struct CUfunc_st *next;
     char *name;
     void *library;
+    bool tracks_bytes;
     const emulated_kernel *kernel;
     kernel_image image;
 };
@@ -98,7 +99,8 @@ ENTRY_POINT CUresult cuModuleGetFunction(CUfunction *found, CUmodule module, con
     if (!library)
         return CUDA_ERROR_NOT_FOUND;
     CUfunction function = allocate(sizeof *function);
-    *function = (struct CUfunc_st){module->functions, strdup(name), library, dlsym(library, "emulated_entry"), {0}};
+    *function = (struct CUfunc_st){
+        module->functions, strdup(name), library, card.tracks_bytes, dlsym(library, "emulated_entry"), {0}};
     dl_iterate_phdr(find_image, function);
     if (!is_within_limits(function)) {
         free_function(function);
@@ -111,6 +113,8 @@ ENTRY_POINT CUresult cuModuleGetFunction(CUfunction *found, CUmodule module, con
 static void run_launch(void *work) {
     const launch *l = work;
     counts.launches++;
+    for (allocation *block = allocations; block && !l->function->tracks_bytes; block = block->next)
+        expose(block);
     run_grid(l->function->kernel, &l->function->image, l->grid, l->block, l->arguments, l->bytes);
 }
 

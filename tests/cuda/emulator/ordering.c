@@ -163,7 +163,15 @@ static inline bool is_of_this_block(uint32_t stamp) {
     return is_of_this_operation(stamp) && stamp >= now.block;
 }
 
+/* True if the byte was written before the latest barrier, and a read since then is on record. */
+static inline bool is_being_shared(size_t at) {
+    return shared_writers[at] < now.barrier && shared_readers[at] - now.barrier < now.threads;
+}
+
 bool stamp_shared_bytes(size_t at, size_t bytes, bool writes) {
+    /* Most reads are of a tile that many threads read, and have nothing to add. */
+    if (!writes && is_being_shared(at) && is_being_shared(at + bytes - 1))
+        return true;
     for (size_t end = at + bytes, length; at < end; at += length) {
         uint32_t writer = shared_writers[at], reader = shared_readers[at];
         length = run_length(shared_writers + at, shared_readers + at, end - at);
@@ -185,6 +193,8 @@ bool access_memory(const void *address, size_t bytes, bool writes) {
               writes ? "writes" : "reads", bytes, address);
         return false;
     }
+    if (block->is_hidden)
+        expose(block);
     int64_t fresh = block->writers ? stamp_bytes_of(block, address, bytes, writes) : 0;
     if (fresh > 0)
         *(block->kind == ON_CARD ? &counts.moved_bytes

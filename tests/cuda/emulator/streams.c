@@ -100,17 +100,15 @@ static void step(stream *s) {
 static void drain(stream *s, int depth) {
     if (s->depth <= depth)
         return;
-    expose_card_memory(true);
     while (s->depth > depth)
         step(s);
-    expose_card_memory(false);
+    hide_card_memory();
 }
 
 static CUresult finish_marker(const marker *m) {
     if (m && m->stream) {
-        expose_card_memory(true);
         reach(m);
-        expose_card_memory(false);
+        hide_card_memory();
     }
     if (m)
         merge_clock(&host_clock, &m->clock);

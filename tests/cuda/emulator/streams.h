@@ -4,8 +4,8 @@
 
 #include "card.h"
 
-/* Adds work to a stream, which may be one of the default streams' handles. `run` is called with the card's memory
- * exposed, unless there has been a fault. `work` is freed afterwards, and also if this fails. `name` must last. */
+/* Adds work to a stream, which may be one of the default streams' handles. `run` is called later,
+ * unless there has been a fault. `work` is freed afterwards, and also if this fails. `name` must last. */
 CUresult enqueue(CUstream handle, const char *name, void (*run)(void *work), void *work);
 
 /* These carry out a stream's or all work, and return the fault if there has been one. */

@@ -101,7 +101,9 @@ static inline bool is_shared(const void *address, size_t bytes) {
 }
 
 void emulated_atomic(const void *address, unsigned bytes) {
-    const allocation *block = allocation_at(address);
+    allocation *block = allocation_at(address);
+    if (block)
+        expose(block);
     if ((uintptr_t)address % bytes)
         fault(CUDA_ERROR_MISALIGNED_ADDRESS, "%s has an unaligned atomic operand", operation_name());
     else if (!is_shared(address, bytes) && !(block && holds(block, address, bytes)))

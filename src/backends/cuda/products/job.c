@@ -38,8 +38,8 @@ static void unclip(const lt_job *job, lt_region *box) {
         int64_t outputs = call->region.hi[axis] - call->region.lo[axis], size = call->node->inputs[0]->shape.dims[axis];
         if (outputs == call->node->domain.dims[axis])
             continue;
-        box->lo[axis] = 0;
-        box->hi[axis] = lt_min((outputs - 1) * window->stride + (window->taps - 1) * window->dilation + 1, size);
+        box->hi[axis] =
+            box->lo[axis] + lt_min((outputs - 1) * window->stride + (window->taps - 1) * window->dilation + 1, size);
     }
 }
 

@@ -3,6 +3,7 @@
 #include "backends/cuda/kernels/product/product.h"
 #include "backends/cuda/products/convolution.h"
 #include "backends/cuda/products/matrices.h"
+#include "backends/cuda/products/problem.h"
 #include "ops/conv/filter_gradient.h"
 #include "ops/matmul/matmul.h"
 
@@ -51,27 +52,45 @@ static bool count_in_library(const route *r, const lt_call *call, lt_job_mode mo
 
 #define MADE_UP_ADDRESS (UINT64_C(1) << 56)
 
-/* A view of the whole tensor has gaps wherever a buffer may have them. This one also wraps wherever a ring may. */
-static lt_view made_up_view(const route *r, const lt_shape *shape, int64_t element_bytes, const lt_region *box) {
-    lt_region whole = lt_region_whole(shape);
+/* True if another region of the same extent may need only a part of the first input along this axis. */
+static bool may_need_less(const route *r, const lt_call *call, int axis) {
+    int own = axis < r->product.axes ? axis : axis + 1;
+    return r->product.taps > 1 && own < call->region.rank &&
+           call->region.hi[own] - call->region.lo[own] < call->node->domain.dims[own];
+}
+
+/* With the strides of the whole tensor, a view has gaps wherever a buffer may have them. This one also wraps wherever a
+ * ring may, and is unaligned if the box can be so in some place. */
+static lt_view made_up_view(const route *r, const lt_call *call, const lt_node *node, int64_t element_bytes,
+                            const lt_region *box) {
+    lt_region whole = lt_region_whole(&node->shape);
     lt_view view = lt_view_dense(lt_cu_pointer_to(MADE_UP_ADDRESS), &whole, element_bytes);
-    for (int axis = r->cut_axes; axis < lt_min(r->product.axes, shape->rank - 1) && view.ring_axis < 0; axis++) {
+    if (node->op->packs)
+        return view;
+    bool is_aligned = true;
+    for (int axis = 0; axis < whole.rank; axis++) {
         int64_t length = box->hi[axis] - box->lo[axis];
-        if (length < shape->dims[axis] && (length > 1 || r->product.axis[axis].taps > 1)) {
-            view.ring_axis = axis;
-            view.ring_depth = 1;
-            view.origin[axis] = box->lo[axis];
-        }
+        view.origin[axis] = box->lo[axis];
+        if (length == whole.hi[axis] && !(node == call->node->inputs[0] && may_need_less(r, call, axis)))
+            continue;
+        is_aligned = view.stride[axis] % LT_CUDNN_ALIGNMENT == 0;
+        bool may_wrap = axis >= r->cut_axes && axis < lt_min(r->product.axes, whole.rank - 1);
+        if (may_wrap && view.ring_axis < 0 && (length > 1 || r->product.axis[axis].taps > 1))
+            view.ring_axis = axis, view.ring_depth = 1;
     }
+    view.data += is_aligned ? 0 : element_bytes;
     return view;
 }
 
-/* A part of an axis starts at index 1 or at the second group, which is as badly aligned as any. */
+/* A part of an axis starts at index 1 or at the second group, where packed weights are as badly aligned as anywhere. A
+ * part of a filter's gradient starts at a channel's last tap, from where it touches the most channels. */
 static lt_region awkward_region(const lt_product *product, const lt_shape *domain, const lt_shape *extent) {
     lt_region region = {.rank = extent->rank};
     for (int axis = 0; axis < extent->rank; axis++) {
-        int64_t unit = axis == product->axes && product->groups > 1 ? product->outputs : 1;
-        region.lo[axis] = axis <= product->axes && extent->dims[axis] + unit <= domain->dims[axis] ? unit : 0;
+        int64_t start = axis > product->axes                           ? product->taps - 1
+                        : axis == product->axes && product->groups > 1 ? product->outputs
+                                                                       : 1;
+        region.lo[axis] = lt_clamp(domain->dims[axis] - extent->dims[axis], 0, start);
         region.hi[axis] = region.lo[axis] + extent->dims[axis];
     }
     return region;
@@ -86,13 +105,14 @@ static bool guess(const route *r, const lt_node *node, const lt_machine *machine
                     .overflowed = &overflowed};
     if (lt_region_empty(&call.region))
         return false;
-    call.output = made_up_view(r, &node->shape, lt_dtype_bytes(node->dtype), &call.region);
+    lt_region output = lt_job_output(&(lt_job){.call = &call}).box;
+    call.output = made_up_view(r, &call, node, lt_dtype_bytes(node->dtype), &output);
     for (int i = 0; i < node->input_count; i++) {
         const lt_node *input = node->inputs[i];
         int64_t elements = input->op->packs ? lt_cuda_block_columns(product) * product->taps * product->inputs : 1;
         lt_region need;
         node->op->needs(node, &call.region, i, &need);
-        inputs[i] = made_up_view(r, &input->shape, elements * lt_dtype_bytes(input->dtype), &need);
+        inputs[i] = made_up_view(r, &call, input, elements * lt_dtype_bytes(input->dtype), &need);
     }
     return count_in_library(r, &call, LT_JOB_GUESSES, cost);
 }
@@ -126,6 +146,7 @@ static void add_counts(lt_cost *total, const lt_cost *part) {
     total->seconds += part->seconds;
     total->multiply_adds += part->multiply_adds;
     total->moved_bytes += part->moved_bytes;
+    total->link_bytes += part->link_bytes;
     total->launches += part->launches;
 }
 
@@ -138,9 +159,8 @@ static lt_status take_piece(const route *r, const lt_call *piece, lt_cost *total
     plain.algorithm = 0;
     if (total) {
         if (!by_library) {
-            lt_shape extent = lt_region_extent(&piece->region);
             cost = (lt_cost){0};
-            r->plain->cost(piece->node, piece->machine, &extent, 0, &cost);
+            r->plain->count(&plain, &cost);
         }
         add_counts(total, &cost);
         return LT_OK;
