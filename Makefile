@@ -15,7 +15,8 @@ SOURCES = $(shell git ls-files '*.c' '*.h' '*.cu' '*.cuh')
 # These have to compile together, so that no name means two things.
 PORTABLE_HEADERS = $(filter-out src/backends/cpu/kernels/simd/% src/base/windows/%,$(filter src/%.h,$(SOURCES)))
 
-.PHONY: all demo test opinfo newest-pytorch installcheck bench sweep sanitize fuzz races cross windows lint format install clean
+.PHONY: all demo test opinfo newest-pytorch installcheck bench sweep gpu-check gpu-emulated sanitize fuzz races cross \
+        windows lint format install clean
 
 all: build/CMakeCache.txt
 	@$(BUILD) --target products
@@ -36,7 +37,7 @@ demo: all
 	build/lowtide run examples/video3d.onnx --budget 24M --random-inputs --output-dir build/demo
 
 test: $(ENVIRONMENT)
-	@tools/provide build images test time browser
+	@tools/provide build images test time browser emulator
 	cmake --preset release -DLOWTIDE_TESTS=ON
 	@$(BUILD)
 	ctest --preset release --parallel $(JOBS)
@@ -62,9 +63,29 @@ bench sweep: all $(BENCH_ENVIRONMENT)
 	@tools/provide time
 	PYTHONPATH=python$${PYTHONPATH:+:$$PYTHONPATH} $(BENCH_PYTHON) -m bench.$(MODULE) $(ARGS)
 
+# It installs nothing, since a machine with a card may have no network. The C tests run only where cmocka is present.
+GPU_PYTHON ?= python3
+HAS_CMOCKA = $(shell echo '\#include <cmocka.h>' | $(CC) -E - >/dev/null 2>&1 && echo ON || echo OFF)
+CARD_TESTS = build/tests/cuda/test_libraries build/tests/cuda/primitives/card_*
+gpu-check:
+	cmake --preset release -DLOWTIDE_TESTS=$(HAS_CMOCKA) >/dev/null
+	@$(BUILD) --target products gpu_profile $(if $(filter ON,$(HAS_CMOCKA)),card_tests) >/dev/null
+	PYTHONPATH=python $(GPU_PYTHON) -m bench.gpu --tests $(if $(filter ON,$(HAS_CMOCKA)),$(CARD_TESTS)) $(ARGS)
+
+# The whole of the suites of which `make test` runs a sample.
+gpu-emulated:
+	@tools/provide build test emulator
+	cmake --preset release -DLOWTIDE_TESTS=ON >/dev/null
+	@$(BUILD)
+	EMULATED_GPU_SOURCES=$(CURDIR)/build/tests/cuda/used tools/with_emulated_gpu sh -ec \
+	    'rm -rf $$EMULATED_GPU_SOURCES; printf "%s\n" $(CARD_TESTS) | xargs -n 1 -P $(JOBS) env; \
+	     LOWTIDE_TEST_PERCENT=300 build/tests/cuda/test_random_graphs'
+	LOWTIDE_TEST_PERCENT=2000 build/tests/cuda/test_real_cudnn
+	LOWTIDE_TEST_PERCENT=10000 build/tests/cuda/test_real_nvrtc
+
 sanitize: export LOWTIDE_TEST_PERCENT ?= 25
 sanitize:
-	@tools/provide build test sanitize
+	@tools/provide build test sanitize emulator
 	cmake --preset sanitize
 	cmake --build --preset sanitize --parallel $(JOBS)
 	ctest --preset sanitize --parallel $(JOBS)

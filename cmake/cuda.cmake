@@ -33,3 +33,7 @@ if(LOWTIDE_IMAGES AND LOWTIDE_IMAGES_LINK)
     target_link_options(lowtide-cuda PRIVATE ${gathering})
   endif()
 endif()
+
+# Built only on request: it measures a card for `make gpu-check`.
+add_executable(gpu_profile EXCLUDE_FROM_ALL bench/gpu/profile.c)
+target_link_libraries(gpu_profile PRIVATE lowtide_cuda_objects)

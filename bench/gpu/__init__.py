@@ -1,0 +1,1 @@
+"""What `make gpu-check` runs on a machine with an NVIDIA card."""
