@@ -164,7 +164,9 @@ class NativeEngine:
                 return self._backward(call, token, output_gradients, ready)
             except BudgetError as error:
                 self._refusal = BudgetError(str(error), error.min_bytes)
-        zeros = (torch.zeros(port.shape, device="cpu") for port in itertools.compress(self._captured.outputs, unused))
+        zeros = (
+            torch.zeros(port.shape, device=self._device) for port in itertools.compress(self._captured.outputs, unused)
+        )
         filled = [next(zeros) if lacks else gradient for gradient, lacks in zip(output_gradients, unused, strict=True)]
         gradients = self._backward(call, token, filled, None)
         if not all(gradient.sum().isfinite() for gradient in gradients if gradient is not None):
