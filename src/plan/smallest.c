@@ -98,8 +98,12 @@ static const lt_rung *next_leanest(const lt_ladder *ladder, bool *done) {
     return &ladder->rungs[next];
 }
 
-/* A plan that takes less memory than planning does would not lower the promise. */
+/* A plan that takes less memory than planning does would not lower the promise. On a device, a training step's leanest
+ * rung that spills already leaves less than the device's own context takes, and each further rung costs seconds. */
 static bool is_worth_shrinking(const shrinker *self) {
+    const lt_workbench *bench = &self->planner->bench;
+    if (bench->machine->backend->device && self->best->variant.rung->spills && lt_graph_has_backward_pass(bench->given))
+        return false;
     return self->best->resident_bytes > lt_planning_bytes(self->planner);
 }
 

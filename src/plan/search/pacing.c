@@ -8,6 +8,9 @@
 /* At each price, the bytes that are worth as much as the whole time of a typical node. */
 static const double worth_bytes[LT_PRICES] = {1e9, 100e6, 20e6, 4e6, 0.8e6, 0.1e6};
 
+/* A device has no caches that small steps would stay in, and every step costs a launch. So its prices start lower. */
+static const double device_worth_bytes[LT_PRICES] = {100e9, 4e9, 400e6, 40e6, 4e6, 0.3e6};
+
 struct lt_pace_entry {
     uint64_t key;
     lt_pace paces[LT_PRICES];
@@ -177,8 +180,9 @@ static bool consider(const lt_analysis *analysis, const lt_pace_query *query, co
         seconds += lt_traffic_seconds(analysis->machine,
                                       output_elements(query->node, &query->extent) * element_bytes * query->tiles,
                                       output_elements(query->node, &step->extent) * element_bytes);
+    const double *worth = analysis->machine->backend->device ? device_worth_bytes : worth_bytes;
     for (int price = 0; price < LT_PRICES; price++) {
-        double total = seconds + bytes * analysis->typical_seconds / worth_bytes[price];
+        double total = seconds + bytes * analysis->typical_seconds / worth[price];
         if (total < c->least[price]) {
             c->least[price] = total;
             c->paces[price] = (lt_pace){step->granule, (float)o.seconds, (float)o.cost.scratch_bytes,
