@@ -234,7 +234,7 @@ static lt_status settle(const executor *e, lt_status status) {
     lt_status settled = e->device->settle(e->device, &e->plan->graph, &fault, &error);
     if (fault.node)
         e->execution->failed_node = fault.node;
-    if (fault.overflowed)
+    if (fault.node && fault.overflowed)
         return report_overflow(e, fault.node);
     if (settled == LT_OK || (status != LT_OK && !fault.node))
         return status;
