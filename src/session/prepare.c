@@ -105,8 +105,7 @@ static int64_t host_bytes_beside(const lt_preparation *self) {
 
 /* What the host's budget leaves for a device's plan and for what that spills. */
 static int64_t host_room(const lt_preparation *self) {
-    int64_t budget = self->session->options.host_budget_bytes;
-    return lt_max(budget - lt_cache_allowance(budget) - host_bytes_beside(self), 1);
+    return lt_max(self->session->options.host_budget_bytes - host_bytes_beside(self), 1);
 }
 
 /* Plans within the preferred limit, or else at the floor. `beside` is what the budget has to hold apart from the plan.

@@ -50,19 +50,24 @@ def test_a_plan_from_a_profile(lowtide, tmp_path):
     assert all("over the link" in shown and "rtx4060" in shown for shown in (text, page.read_text()))
 
 
-def test_a_profile_from_a_file(lowtide, tmp_path):
+def write_profile(path, **changes):
+    """A card on which nothing takes any time to speak of, but for the changes."""
     speeds = [f"{math}_multiply_adds_per_second" for math in ("plain", "fp32", "tf32", "half")]
-    profile = dict.fromkeys([*speeds, "bytes_per_second", "memory_bytes"], 10**12)
-    profile |= {"name": "mine", "capability": 80, "multiprocessors": 50, "link_bytes_per_second": 96}
-    profile |= {"launch_nanoseconds": 1, "library_call_nanoseconds": 1}
-    path = tmp_path / "card.json"
-    path.write_text(json.dumps(profile))
+    profile = dict.fromkeys([*speeds, "bytes_per_second", "link_bytes_per_second", "memory_bytes"], 10**12)
+    profile |= {"name": "mine", "capability": 80, "multiprocessors": 50}
+    path.write_text(json.dumps(profile | {"launch_nanoseconds": 1, "library_call_nanoseconds": 1} | changes))
+    return path
+
+
+def test_a_profile_from_a_file(lowtide, tmp_path):
+    path = write_profile(tmp_path / "card.json", link_bytes_per_second=96)
     plan = lowtide.plan(negation(), {}, *CUDA, "--gpu-profile", path).report
     assert plan["gpu"] == "mine"
     assert plan["estimated_seconds"] == pytest.approx(2 * SMALL.nbytes / 96, rel=0.01)
-    for text, cause in [(json.dumps(profile | {"capability": 0}), "needs 'capability'"), ("[]", "not a GPU profile")]:
-        path.write_text(text)
-        lowtide.plan(negation(), {}, *CUDA, "--gpu-profile", path).assert_refused(3, cause)
+    write_profile(path, capability=0)
+    lowtide.plan(negation(), {}, *CUDA, "--gpu-profile", path).assert_refused(3, "needs 'capability'")
+    path.write_text("[]")
+    lowtide.plan(negation(), {}, *CUDA, "--gpu-profile", path).assert_refused(3, "not a GPU profile")
 
 
 @pytest.mark.parametrize(
@@ -132,6 +137,34 @@ def test_an_input_larger_than_the_card(lowtide, counts, monkeypatch):
     assert counts()["peak_bytes"] == run.report["planned_bytes"] <= 6 * MIB
 
 
+def test_a_tensor_spills_to_the_host_or_else_to_the_disk(lowtide, counts, tmp_path, monkeypatch):
+    """It is read before and after its mean, is larger than the arena, and on this card is slow to compute again."""
+    profile = write_profile(tmp_path / "card.json", bytes_per_second=10**8, launch_nanoseconds=10**5)
+    monkeypatch.setenv("LOWTIDE_GPU_PROFILE", str(profile))
+    nodes = [make_node("Neg", ["x"], ["t"]), make_node("ReduceMean", ["t"], ["m"]), make_node("Sub", ["t", "m"], ["y"])]
+    x = noise(600, 1000) + 1
+    model, options = make_model(nodes, {"x": x}, ["y"]), (*CUDA, "--budget", "4M")
+    run = lowtide.run(model, x, *options)
+    np.testing.assert_allclose(run.outputs["y"], x.mean() - x, atol=1e-5)
+    assert (run.report["link_bytes"], run.report["spill_bytes"]) == (4 * x.nbytes, 0)
+    assert 16 * MIB + x.nbytes <= counts()["peak_pinned_bytes"] <= run.report["host_bytes"] - 350 * MIB
+
+    options += ("--host-budget", run.report["host_bytes"] - MIB)
+    assert lowtide.plan(model, x, *options).report["link_bytes"] == 3 * x.nbytes
+    run = lowtide.run(model, x, *options, "--spill-dir", tmp_path)
+    np.testing.assert_allclose(run.outputs["y"], x.mean() - x, atol=1e-5)
+    assert run.report["spill_bytes"] >= x.nbytes
+    assert counts()["peak_pinned_bytes"] == 16 * MIB
+
+
+def test_sizes_that_depend_on_the_data(lowtide, counts):
+    x = np.maximum(SMALL, 0)
+    nodes = [make_node("NonZero", ["x"], ["places"]), make_node("Neg", ["places"], ["y"])]
+    run = lowtide.run(make_model(nodes, {"x": x}, ["y"]), x, *CUDA, "--budget", "8M")
+    np.testing.assert_array_equal(run.outputs["y"], -np.array(x.nonzero()))
+    assert counts()["peak_bytes"] <= run.report["planned_bytes"]
+
+
 def test_a_fault_on_the_card_names_its_node_and_leaves_the_session_usable(emulated_card):
     gather = make_node("Gather", ["table", "i"], ["y"], name="pick")
     session = Session(make_model([gather], {"i": np.zeros(2, np.int64)}, ["y"], {"table": SMALL}), device="cuda")
@@ -167,6 +200,11 @@ def test_the_state_may_lie_on_the_card_on_the_host_or_on_disk(lowtide, counts, t
     course.train(*tight).assert_refused(4, "for the host is too small")
     assert course.train(*tight, "--spill-dir", tmp_path).report["spill_bytes"] > 0
     assert_close(load_file(course.saved), expected)
+
+
+def test_float16_gradients_that_overflow_are_scaled_down(lowtide, emulated_card):
+    course = Course(lowtide, perceptron(), noise(2, FEATURES), 100 * noise(2, CLASSES), "--lr", 1e-3, "--steps", 1)
+    assert_close(course.weights(*CUDA, "--precision", "fp16"), course.weights(), 2e-3)
 
 
 def test_a_checkpoint_passes_between_the_card_and_the_cpu(lowtide, emulated_card, tmp_path):

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from torch import nn
-from twins import compare, images, learn, small_net
+from twins import compare, gradients_of, images, learn, small_net
 
 from lowtide.torch import engine
 from lowtide.torch.capture import capture
@@ -113,6 +113,21 @@ def test_autocast(on_the_card):
 
     compare(nn.Linear(8, 8), scenario, tolerance=2e-2)
     assert on_the_card
+
+
+def test_each_gradient_is_complete_when_it_is_announced(on_the_card):
+    """DistributedDataParallel starts its exchange then."""
+    model, x, announced = small_net(), images(), {}
+    captured = capture(model, (x,))
+    weights = model.state_dict(keep_vars=True)
+    operands = [x, *(weights[name] for name in captured.weights)]
+    call = engine.Operands.of(captured, operands, [tensor.requires_grad for tensor in operands], seed=0)
+    card = pool.open_engine(captured, engine.Settings(0), x.device)
+    outputs, token = card.forward(call)
+    flowing = [torch.ones_like(y) if y.is_floating_point() else None for y in outputs]
+    card.backward(call, token, flowing, lambda name, gradient: announced.update({name: gradient.clone()}))
+    model(x).sum().backward()
+    torch.testing.assert_close(announced, gradients_of(model), atol=1e-4, rtol=1e-4)
 
 
 def test_without_a_card_the_plan_is_replayed():
