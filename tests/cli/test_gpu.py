@@ -126,6 +126,18 @@ def test_a_library_that_lacks_a_function(lowtide, emulated_card, tmp_path, monke
     lowtide.run(negation(), SMALL, *CUDA).assert_refused(1, "NVIDIA's driver is too old, since it lacks cuInit")
 
 
+def test_libraries_are_found_in_the_wheels_beside_the_command(lowtide, emulated_card, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    for name in ("lowtide-cuda", "lowtide"):
+        monkeypatch.setattr("runner.BINARY", shutil.copy(BINARY.with_name(name), tmp_path / "bin"))
+    wheel = tmp_path / "lib/python3.12/site-packages/nvidia/cu13"
+    wheel.mkdir(parents=True)
+    (wheel / "lib").symlink_to(emulated_card)
+    monkeypatch.delenv("LOWTIDE_CUDA_PATH")
+    monkeypatch.setenv("EMULATED_GPU_CAPABILITY", "61")
+    lowtide.run(negation(), SMALL, *CUDA).assert_refused(1, "compute capability is 6.1")
+
+
 # ---- Runs ----
 
 
