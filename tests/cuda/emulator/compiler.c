@@ -90,7 +90,8 @@ static char *store_source(const char *source, char path[PATH_MAX]) {
     char draft[PATH_MAX + 32];
     snprintf(draft, sizeof draft, "%s.%d", path, (int)gettid());
     FILE *file = fopen(draft, "w");
-    if (!file || (fputs(source, file) < 0) | (fclose(file) != 0))
+    bool written = file && fputs(source, file) >= 0;
+    if (!file || fclose(file) != 0 || !written)
         return strdup("the emulator's cache cannot be written");
     return run_shell("g++ -fsyntax-only " LANGUAGE "\"$3\" && mv \"$3\" \"$4\" || ! rm \"$3\"", draft, path);
 }

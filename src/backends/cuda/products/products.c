@@ -101,7 +101,11 @@ static bool guess(const route *r, const lt_node *node, const lt_machine *machine
     const lt_product *product = &r->product;
     atomic_bool overflowed = false;
     lt_view inputs[4];
-    lt_call call = {node, machine, .region = awkward_region(product, &node->domain, extent), .inputs = inputs,
+    lt_call call = {node,
+                    machine,
+                    .region = awkward_region(product, &node->domain, extent),
+                    .inputs = inputs,
+                    .scratch = lt_cu_pointer_to(2 * MADE_UP_ADDRESS),
                     .overflowed = &overflowed};
     if (lt_region_empty(&call.region))
         return false;
