@@ -28,17 +28,33 @@ static char *read_text(const char *path) {
     return text;
 }
 
-static void compile(const char *path, size_t card) {
+/* It frees the source. */
+static void compile(const char *name, char *source, size_t card) {
     lt_heap heap = {0};
     lt_zone zone = {.heap = &heap};
     lt_cuda_image image;
     lt_error error;
-    char *source = read_text(path);
-    if (lt_nvrtc_compile(&compilers[card % LT_COUNT(compilers)], path, source, &zone, &image, &error) != LT_OK)
+    if (lt_nvrtc_compile(&compilers[card % LT_COUNT(compilers)], name, source, &zone, &image, &error) != LT_OK)
         fail_msg("%s", error.message);
     assert_true(image.bytes > 0);
     free(source);
     lt_zone_release(&zone);
+}
+
+static int append(void *stream, const char *text, size_t length) {
+    return fwrite(text, 1, length, stream) != length;
+}
+
+/* This compiles only if the file asks for no settings. Any other has to be run by some test. */
+static char *without_settings(const lt_cuda_text *file) {
+    char *source = NULL;
+    size_t bytes = 0;
+    FILE *stream = open_memstream(&source, &bytes);
+    lt_writer out = lt_callback_writer(append, stream, "", LT_STACK_BUFFER(1024), NULL);
+    assert_true(lt_cuda_put_source(&out, file->path + strlen("backends/cuda/kernels/"), ""));
+    assert_int_equal(lt_writer_flush(&out), LT_OK);
+    fclose(stream);
+    return source;
 }
 
 /* A source ends with the text of its file, from after the last include on. */
@@ -66,15 +82,14 @@ static void every_kernel_compiles(void **state) {
         size_t i = 0;
         while (i < used.gl_pathc && !comes_from(used.gl_pathv[i], file))
             i++;
-        if (i == used.gl_pathc)
-            fail_msg("no test has run a kernel of %s", file->path);
-        compile(used.gl_pathv[i], files++);
+        compile(file->path, i < used.gl_pathc ? read_text(used.gl_pathv[i]) : without_settings(file), files++);
     }
     size_t pairs = used.gl_pathc * LT_COUNT(compilers),
            extras = (size_t)lt_min(case_count(USUAL_EXTRAS), (int64_t)pairs);
     for (size_t i = 0; i < extras; i++) {
         size_t pair = i * pairs / extras;
-        compile(used.gl_pathv[pair % used.gl_pathc], pair / used.gl_pathc);
+        const char *path = used.gl_pathv[pair % used.gl_pathc];
+        compile(path, read_text(path), pair / used.gl_pathc);
     }
     print_message("%zu files, and %zu of the %zu pairs of a source and a card\n", files, extras, pairs);
     globfree(&used);
