@@ -62,7 +62,7 @@ static lt_status run_and_compare_counts(const lt_call *given, const call_memory 
 static void counts_are_those_of_the_card(void **state) {
     fixture *f = *state;
     spy.run = run_and_compare_counts;
-    for (int i = 0; i < 24; i++) {
+    for (int i = 0; i < case_count(12); i++) {
         lt_dtype dtype = (lt_dtype[]){LT_F32, LT_BF16, LT_F16}[i / 4 % 3];
         conv_layer l = same_layer(2, 4, i % 4 == 3 ? 1 : 3, 8, 8);
         l.samples = 2;

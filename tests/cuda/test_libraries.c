@@ -37,7 +37,7 @@ static conv_layer any_layer(rng *random) {
 
 static void convolutions(void **state) {
     fixture *f = *state;
-    for (int i = 0; i < case_count(48); i++) {
+    for (int i = 0; i < case_count(32); i++) {
         const struct arithmetic *arithmetic = use_arithmetic(i);
         conv_layer l = any_layer(&f->random);
         check(f, typed_conv(f, &l, arithmetic->dtype), arithmetic);

@@ -143,8 +143,7 @@ static void ask(const struct card *card, const layer *l, enum form form, const s
     t->unplanned += !plan.descriptor;
     t->work += should_be_fast * lt_conv_multiply_adds(&problem);
     t->work_on_tensor_cores += (should_be_fast && fast) * lt_conv_multiply_adds(&problem);
-    if (plan.descriptor)
-        cudnn.calls.cudnnBackendDestroyDescriptor(plan.descriptor);
+    lt_cudnn_release_plan(&cudnn, &plan);
 }
 
 static void every_layer_has_an_engine(void **state) {

@@ -58,6 +58,14 @@ static int get(builder *b, lt_cudnn_descriptor descriptor, int name, int type, i
     return b->status ? 0 : (int)lt_min(count, room);
 }
 
+/* Passes a descriptor on to the caller. */
+static lt_cudnn_descriptor keep(builder *b, lt_cudnn_descriptor descriptor) {
+    for (int i = 0; i < b->count; i++)
+        if (b->made[i] == descriptor)
+            b->made[i] = b->made[--b->count];
+    return descriptor;
+}
+
 static void release(builder *b) {
     while (b->count > 0)
         b->cudnn->calls.cudnnBackendDestroyDescriptor(b->made[--b->count]);
@@ -182,7 +190,7 @@ static void try_offer(const lt_cudnn *cudnn, const lt_conv_problem *p, lt_cudnn_
                      PART(EXECUTION_PLAN_ENGINE_CONFIG, offer));
         get(&b, made, LT_CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, LT_CUDNN_TYPE_INT64, 1, &plan->workspace_bytes);
         if (!b.status && plan->workspace_bytes <= p->workspace_bytes)
-            plan->descriptor = b.made[--b.count];
+            plan->descriptor = keep(&b, made);
     }
     release(&b);
 }
@@ -200,6 +208,8 @@ static void try_heuristic(const lt_cudnn *cudnn, const lt_conv_problem *p, lt_cu
                     offers);
     while (!plan->descriptor && plan->offers_seen < *offers_before + count)
         try_offer(cudnn, p, offers[plan->offers_seen++ - *offers_before], plan);
+    if (plan->descriptor)
+        plan->offer = keep(&b, offers[plan->offers_seen - 1 - *offers_before]);
     *offers_before += count;
     release(&b);
 }
@@ -209,12 +219,18 @@ static bool is_unsupported(lt_cudnn_status status) {
     return status / 1000 == LT_CUDNN_STATUS_NOT_SUPPORTED / 1000;
 }
 
+void lt_cudnn_release_plan(const lt_cudnn *cudnn, lt_cudnn_plan *plan) {
+    if (plan->descriptor) {
+        cudnn->calls.cudnnBackendDestroyDescriptor(plan->descriptor);
+        cudnn->calls.cudnnBackendDestroyDescriptor(plan->offer);
+    }
+    plan->descriptor = plan->offer = NULL;
+}
+
 lt_status lt_cudnn_next_plan(const lt_cudnn *cudnn, const lt_conv_problem *problem, lt_cudnn_plan *plan,
                              lt_error *error) {
     static const int modes[] = {LT_CUDNN_HEUR_MODE_A, LT_CUDNN_HEUR_MODE_FALLBACK};
-    if (plan->descriptor)
-        cudnn->calls.cudnnBackendDestroyDescriptor(plan->descriptor);
-    plan->descriptor = NULL;
+    lt_cudnn_release_plan(cudnn, plan);
     builder b = {.cudnn = cudnn};
     lt_cudnn_descriptor graph = describe_graph(&b, problem);
     for (int i = 0, offers = 0; i < LT_COUNT(modes) && !b.status && !plan->descriptor; i++)

@@ -23,7 +23,8 @@ static lt_status find_plan(lt_cuda_device *device, const lt_conv_problem *proble
             return LT_OK;
     lt_cached_plan *cached = *found = &set->ways[set->oldest];
     set->oldest = (set->oldest + 1) % LT_PLAN_WAYS;
-    *cached = (lt_cached_plan){.plan.descriptor = cached->plan.descriptor, .trials_left = MOST_TRIALS};
+    lt_cudnn_release_plan(&products->cudnn, &cached->plan);
+    *cached = (lt_cached_plan){.trials_left = MOST_TRIALS};
     LT_TRY(lt_cudnn_next_plan(&products->cudnn, problem, &cached->plan, error));
     cached->problem = *problem;
     return LT_OK;

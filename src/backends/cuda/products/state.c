@@ -15,13 +15,12 @@ lt_status lt_cuda_load_products(lt_cuda_device *device, lt_error *error) {
 }
 
 void lt_cuda_close_products(lt_cuda_device *device) {
-    const struct lt_cuda_products *products = device->products;
+    struct lt_cuda_products *products = device->products;
     if (!products)
         return;
-    for (const struct lt_plan_set *set = products->sets; set < products->sets + LT_PLAN_SETS; set++)
+    for (struct lt_plan_set *set = products->sets; set < products->sets + LT_PLAN_SETS; set++)
         for (int way = 0; way < LT_PLAN_WAYS; way++)
-            if (set->ways[way].plan.descriptor)
-                products->cudnn.calls.cudnnBackendDestroyDescriptor(set->ways[way].plan.descriptor);
+            lt_cudnn_release_plan(&products->cudnn, &set->ways[way].plan);
     if (products->cudnn.handle)
         products->cudnn.calls.cudnnDestroy(products->cudnn.handle);
     if (products->cublas.handle)
