@@ -67,7 +67,7 @@ bench sweep training-sweep: all $(BENCH_ENVIRONMENT)
 # It installs nothing, since a machine with a card may have no network. The C tests run only where cmocka is present.
 GPU_PYTHON ?= python3
 HAS_CMOCKA = $(shell echo '\#include <cmocka.h>' | $(CC) -E - >/dev/null 2>&1 && echo ON || echo OFF)
-CARD_TESTS = build/tests/cuda/test_libraries build/tests/cuda/primitives/card_*
+CARD_TESTS = $(addprefix build/tests/cuda/test_,libraries loop_fusion own_kernels) build/tests/cuda/primitives/card_*
 gpu-check:
 	cmake --preset release -DLOWTIDE_TESTS=$(HAS_CMOCKA) >/dev/null
 	@$(BUILD) --target products gpu_profile $(if $(filter ON,$(HAS_CMOCKA)),card_tests) >/dev/null

@@ -72,7 +72,13 @@ typedef enum lt_op_kind {
     LT_OP_FOREIGN,
     LT_OP_CUSTOM_GRADIENT,
 
-    LT_OP_KINDS
+    /* Only the CUDA backend's own passes make these. */
+    LT_OP_FUSED_MAP,
+    LT_OP_FUSED_SUMS,
+    LT_OP_FUSED_COPY,
+
+    LT_OP_KINDS,
+    LT_OP_COMMON_KINDS = LT_OP_FUSED_MAP
 } lt_op_kind;
 
 /* What a primitive can do with tensors that are kept in 16 bits. */

@@ -97,8 +97,12 @@ static int sort_operands(const order *o, const lt_node *node, const lt_node **op
     return count;
 }
 
+static bool is_reduction(const lt_node *node) {
+    return node->op == &lt_op_reduce || node->op->kind == LT_OP_FUSED_SUMS;
+}
+
 static bool is_barrier(const lt_node *node) {
-    return node->op == &lt_op_reduce && !node->constant &&
+    return is_reduction(node) && !node->constant &&
            lt_shape_elements(&node->domain) >= BARRIER_RATIO * lt_shape_elements(&node->shape);
 }
 
@@ -142,10 +146,10 @@ static void list_readers(order *o) {
 /* True for a reduction, and for a node that only reductions read. */
 static bool summarises(const order *o, const lt_node *node) {
     const entry *e = entry_of(o, node);
-    if (node->op == &lt_op_reduce)
+    if (is_reduction(node))
         return true;
     for (int i = 0; i < e->reader_count; i++)
-        if (o->readers[e->first_reader + i]->op != &lt_op_reduce)
+        if (!is_reduction(o->readers[e->first_reader + i]))
             return false;
     return !e->output;
 }

@@ -127,9 +127,9 @@ static void start_trial(plan_trial *trial, int seed, rng *random, random_graph_o
     *random = (rng){(uint64_t)seed};
     options.in_memory = seed % 2;
     plan_trial_random(trial, random, options, backward);
+    trial->machine.backend = &card->backend;
     plan_trial_narrow(trial, precisions[seed % LT_COUNT(precisions)]);
     scale_card_down(seed % 3 != 2);
-    trial->machine.backend = &card->backend;
 }
 
 static void try_partitions(int seed, bool backward) {

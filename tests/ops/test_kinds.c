@@ -21,7 +21,7 @@
 #include "ops/window/spread.h"
 #include "support/testing.h"
 
-static const lt_op *const descriptors[LT_OP_KINDS] = {
+static const lt_op *const descriptors[LT_OP_COMMON_KINDS] = {
     [LT_OP_SOURCE] = &lt_op_source,
     [LT_OP_CONV] = &lt_op_conv,
     [LT_OP_PACK_FILTERS] = &lt_op_pack_filters,
@@ -64,7 +64,7 @@ static const lt_op *const descriptors[LT_OP_KINDS] = {
 
 static void every_kind_has_its_descriptor(void **state) {
     (void)state;
-    for (int kind = 0; kind < LT_OP_KINDS; kind++) {
+    for (int kind = 0; kind < LT_OP_COMMON_KINDS; kind++) {
         if (!descriptors[kind])
             fail_msg("kind %d is missing from this test's list of descriptors", kind);
         assert_int_equal(descriptors[kind]->kind, kind);
@@ -79,7 +79,7 @@ static void every_kind_has_its_descriptor(void **state) {
 static void the_cpu_computes_every_kind(void **state) {
     (void)state;
     assert_null(lt_cpu_backend.find_kernel(LT_OP_SOURCE));
-    for (int kind = LT_OP_SOURCE + 1; kind < LT_OP_KINDS; kind++) {
+    for (int kind = LT_OP_SOURCE + 1; kind < LT_OP_COMMON_KINDS; kind++) {
         const lt_kernel *kernel = lt_cpu_backend.find_kernel((lt_op_kind)kind);
         if (!kernel || !kernel->cost || !kernel->run)
             fail_msg("the CPU has no complete kernel for kind %d", kind);
@@ -88,12 +88,12 @@ static void the_cpu_computes_every_kind(void **state) {
 
 static void a_script_takes_the_kinds_that_can_be_replayed(void **state) {
     (void)state;
-    static const bool refused[LT_OP_KINDS] = {
+    static const bool refused[LT_OP_COMMON_KINDS] = {
         [LT_OP_SOURCE] = true,     [LT_OP_INTEGER_PRODUCT] = true, [LT_OP_PACK_INTEGERS] = true,
         [LT_OP_TYPE_CHECK] = true, [LT_OP_DETACH] = true,          [LT_OP_TRUE_POSITIONS] = true,
         [LT_OP_SUPPRESS] = true,   [LT_OP_CUSTOM_GRADIENT] = true,
     };
-    for (int kind = 0; kind < LT_OP_KINDS; kind++)
+    for (int kind = 0; kind < LT_OP_COMMON_KINDS; kind++)
         if (refused[kind] != (lt_script_backend.find_kernel((lt_op_kind)kind) == NULL))
             fail_msg("the script backend %s kind %d", refused[kind] ? "takes" : "refuses", kind);
 }

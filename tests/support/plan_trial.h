@@ -35,7 +35,7 @@ void plan_trial_optimise(plan_trial *trial, rng *random, bool backward);
 /* Calls plan_trial_begin and plan_trial_prepare, and builds a random graph between them. */
 void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options, bool backward);
 
-/* Optimises the graph again, for another precision. */
+/* Optimises the graph again, for another precision, and with the passes of the machine's backend. */
 void plan_trial_narrow(plan_trial *trial, lt_precision precision);
 
 /* Asserts that the plan passes the checker and gives the naive results, in a cold run and in a warm one. The arena

@@ -278,7 +278,7 @@ static unsigned check_node(checker *c) {
     c->elements = LT_NEW(&c->graph->zone, void *, c->node->id);
     if (device_under_test)
         check_on_device(c);
-    for (lt_isa isa = 0; isa < LT_ISA_COUNT; isa++) {
+    for (lt_isa isa = 0; isa < LT_ISA_COUNT && c->node->op->kind < LT_OP_COMMON_KINDS; isa++) {
         c->machine = (lt_machine){.backend = &lt_cpu_backend, .hardware = lt_typical_hardware(isa, 1)};
         for (c->algorithm = 0; is_tried(isa) && c->algorithm < lt_algorithm_count(c->node, &c->machine); c->algorithm++)
             applied |= (unsigned)(device_under_test ? applies(c) : check_algorithm(c)) << c->algorithm;
@@ -420,7 +420,7 @@ unsigned check_regions(lt_graph *graph, const lt_node *node, rng *random, check_
     if (lt_node_source(node) || lt_shape_elements(&node->shape) == 0)
         return 0;
     checker c = {.graph = graph, .node = node, .options = options, .random = *random};
-    c.expected = naive_evaluate(graph, node, NULL, &graph->zone);
+    c.expected = options.expected ? options.expected : naive_evaluate(graph, node, NULL, &graph->zone);
     unsigned applied = check_node(&c);
     c.algorithm = 0;
     c.machine.hardware.isa = LT_ISA_SCALAR;

@@ -17,10 +17,11 @@ typedef struct check_options {
     /* An element may be off by absolute + relative * |expected|. If both are 0, it must equal the expected value after
      * rounding to its type. */
     double absolute, relative;
-    const double *sizes; /* NULL, or a factor for each element that scales `absolute`. */
-    int regions;         /* The number of random regions for each algorithm and instruction set. 0 means a few. */
-    bool halves;         /* If true, 16-bit operands are always tried too. */
-    bool always_float32; /* If true, they are never tried. Use it for values that 16 bits cannot hold. */
+    const double *sizes;    /* NULL, or a factor for each element that scales `absolute`. */
+    const double *expected; /* NULL, or the elements of a primitive that has no naive version. */
+    int regions;            /* The number of random regions for each algorithm and instruction set. 0 means a few. */
+    bool halves;            /* If true, 16-bit operands are always tried too. */
+    bool always_float32;    /* If true, they are never tried. Use it for values that 16 bits cannot hold. */
     /* If true, the bits may depend on the number of threads. Each result must still meet the bound. */
     bool rounds_by_threads;
 } check_options;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "backends/cuda/device/link.h"
+#include "backends/cuda/fusion/passes.h"
 #include "backends/cuda/kernels/compiler/launch.h"
 #include "backends/cuda/kernels/kernels.h"
 #include "backends/cuda/kernels/self_check.h"
@@ -96,6 +97,7 @@ lt_status lt_cuda_open(const lt_device_options *options, lt_heap *heap, const lt
     device->backend = (lt_backend){
         .name = device->name,
         .device = &device->interface,
+        .passes = lt_cuda_passes,
         .find_kernel = lt_cuda_find_kernel,
         .arena_space = &device->card_space,
         .spill_space = &device->pinned_space,

@@ -1,12 +1,10 @@
-/* Makes the first card the device_under_test of the program that it is linked into. It checks lowtide's own kernels, or
- * with LOWTIDE_TEST_LIBRARIES=1 those that the backend chooses, which use cuDNN and cuBLAS. */
+/* Makes the first card the device_under_test of the program that it is linked into. It checks lowtide's own kernels. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "backends/cuda/backend.h"
 #include "backends/cuda/kernels/evaluate.h"
 #include "backends/cuda/kernels/kernels.h"
-#include "base/shared_library.h"
 #include "cuda/emulator/control.h"
 #include "support/test_device.h"
 
@@ -38,18 +36,38 @@ static lt_status wait_for_card(const lt_node *node, lt_error *error) {
     return fault.kind ? lt_cuda_explain_fault(node, &fault, error) : LT_OK;
 }
 
-/* On the emulated card, lowtide's own kernels must make exactly the launches that their cost states. */
+/* For the other kinds, the bytes that a kernel reads depend on its data, its taps or its columns. It counts the most.
+ */
+static bool counts_exactly(lt_op_kind kind) {
+    static const bool exact[LT_OP_KINDS] = {
+                [LT_OP_PACK_FILTERS] = true, 
+        [LT_OP_PACK_MATRIX] = true, [LT_OP_RANDOM] = true,       [LT_OP_IOTA] = true,
+        [LT_OP_RESHAPE] = true,     [LT_OP_TRANSPOSE] = true,    [LT_OP_CONCAT] = true};
+    return exact[kind];
+}
+
+/* On the emulated card, one of lowtide's own kernels must do what it counts. */
 static lt_status run_counted(const lt_call *call, lt_error *error) {
     const lt_kernel *kernel = lt_kernel_of(call->node, call->machine);
-    int64_t before = read_counts ? read_counts().launches : 0;
+    LT_TRY(wait_for_card(call->node, error));
+    emulated_counts before = read_counts ? read_counts() : (emulated_counts){0};
     LT_TRY(kernel->run(call, error));
     LT_TRY(wait_for_card(call->node, error));
-    lt_cost cost;
-    lt_region_cost(call->node, call->machine, &call->region, call->algorithm, &cost);
-    int64_t launches = read_counts ? read_counts().launches - before : cost.launches;
-    if (launches != cost.launches && kernel == lt_cuda_own_kernel(call->node->op->kind))
-        return lt_fail(error, LT_ERROR_SYSTEM, "it made %d launches, and not %d", (int)launches, cost.launches);
-    return LT_OK;
+    if (!read_counts || kernel != lt_cuda_own_kernel(call->node->op->kind))
+        return LT_OK;
+    emulated_counts after = read_counts();
+    lt_cost cost = {0};
+    kernel->count(call, &cost);
+    double launches = (double)(after.launches - before.launches),
+           moved = (double)(after.moved_bytes - before.moved_bytes);
+    double sent = (double)(after.bytes_to_card - before.bytes_to_card);
+    bool moved_right = moved == 0 || moved == cost.moved_bytes ||
+                       (moved < cost.moved_bytes && !counts_exactly(call->node->op->kind));
+    if (launches == cost.launches && sent == cost.link_bytes && moved_right)
+        return LT_OK;
+    return lt_fail(error, LT_ERROR_SYSTEM,
+                   "it counts %d launches, %.0f bytes moved and %.0f sent, not %.0f, %.0f and %.0f", cost.launches,
+                   cost.moved_bytes, cost.link_bytes, launches, moved, sent);
 }
 
 enum { OUTPUT, SCRATCH, CARRY, FIRST_INPUT, BLOCKS = FIRST_INPUT + LT_MAX_INPUTS };
@@ -95,10 +113,9 @@ __attribute__((constructor)) static void open_card(void) {
         fprintf(stderr, "%s\n", error.message);
         exit(EXIT_FAILURE);
     }
-    if (!getenv("LOWTIDE_TEST_LIBRARIES"))
-        card->backend.find_kernel = lt_cuda_own_kernel;
-    void *driver = lt_library_if_loaded("libcuda.so.1");
-    *(void **)&read_counts = driver ? lt_library_symbol(driver, "emulated_gpu_counts") : NULL;
+    card->backend.find_kernel = lt_cuda_own_kernel;
+    lt_cuda_library emulator = {"the emulator", {"libcuda.so.1"}, "", (const char *[]){"emulated_gpu_counts", NULL}};
+    (void)lt_cuda_load(&emulator, &read_counts, NULL);
     device.finds_races = read_counts != NULL;
     device_under_test = &device;
 }

@@ -49,6 +49,9 @@ static const lt_kernel *const kernels[LT_OP_KINDS] = {
     [LT_OP_ROI_ALIGN_GRADIENT] = &lt_cuda_roi_align,
     [LT_OP_SUPPRESS] = &lt_cuda_suppress,
     [LT_OP_CUSTOM_GRADIENT] = &lt_cuda_reshape,
+    [LT_OP_FUSED_MAP] = &lt_cuda_map,
+    [LT_OP_FUSED_SUMS] = &lt_cuda_reduce,
+    [LT_OP_FUSED_COPY] = &lt_cuda_fused_copy,
 };
 
 const lt_kernel *lt_cuda_own_kernel(lt_op_kind kind) {

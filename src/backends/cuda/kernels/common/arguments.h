@@ -11,6 +11,16 @@
 #define LT_CUDA_QUAD 4        /* The lanes of most kernels that compute. */
 #define LT_CUDA_WORD_BYTES 16 /* The most that a thread moves with one instruction. */
 
+/* A kernel for a formula has room only for the inputs that it has, at the end of its arguments. That makes its launch
+ * cheaper. */
+#ifdef INPUTS
+#define LT_CUDA_INPUTS INPUTS
+#else
+#define LT_CUDA_INPUTS LT_MAX_INPUTS
+#endif
+
+#define LT_CUDA_MOST_ARGUMENT_BYTES 4096
+
 /* An lt_view as kernels take it. An element lies at `data` plus its indices times the strides, less `wrap_bytes` if its
  * index on the ring's axis is `wrap_at` or more. A broadcast axis has the stride 0. The last axis need not be dense. */
 typedef struct lt_cuda_view {

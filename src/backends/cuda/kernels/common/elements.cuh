@@ -43,8 +43,14 @@ INLINE u16 f16_of_float(float x) {
 
 /* Turing has no instruction for this. */
 INLINE u16 bf16_of_float(float x) {
+#if __CUDA_ARCH__ >= 800
+    u16 bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+#else
     const u32 bits = __float_as_uint(x);
     return (u16)((x != x ? bits | 0x400000U : bits + 0x7fffU + (bits >> 16 & 1)) >> 16);
+#endif
 }
 
 /* Rounds to odd, so that rounding the result to 16 bits is as good as rounding the number itself. */

@@ -68,8 +68,9 @@ bool lt_cuda_put_source(lt_writer *out, const char *file, const char *settings) 
     bool written[LT_COUNT(lt_cuda_texts)] = {false};
     int number = find_text(FOLDER, file, strlen(file));
     put_constants(out);
-    lt_put_text(out, "#define int32_t int\n#define uint32_t unsigned\n"
-                     "#define int64_t long long\n#define uint64_t unsigned long long\n");
+    lt_put_text(out,
+                "#define int8_t signed char\n#define int16_t short\n#define int32_t int\n#define uint32_t unsigned\n"
+                "#define int64_t long long\n#define uint64_t unsigned long long\n");
     lt_put_text(out, settings);
     lt_put_text(out, "\n");
     put_expanded(out, number, written);

@@ -51,6 +51,43 @@ typedef struct lt_cuda_concat_arguments {
     int32_t axis, word_bytes;
 } lt_cuda_concat_arguments;
 
+/* A fused copy takes an element's row-major position from one tensor to the next, in steps, until it reaches an input.
+ * No tensor has more than 2^30 elements. */
+#define LT_CUDA_MOST_STEPS 20
+#define LT_CUDA_MOST_DIGITS 88
+
+/* One digit of a position, which is an index along a folded axis. A step's digits come innermost first. */
+typedef struct lt_cuda_digit {
+    uint32_t size, multiplier, shift; /* as in lt_cuda_divisor */
+
+    /* The index becomes start + index * step, which is filled unless it is below `limit`. For an input, `start` is
+     * where its ring wraps. */
+    int32_t start, step, limit;
+    int64_t stride; /* in the next tensor: in elements, or for an input in bytes */
+} lt_cuda_digit;
+
+enum { LT_CUDA_REMAP, LT_CUDA_CHOOSE, LT_CUDA_READ };
+
+/* A concatenation's step has two digits, and then one more for each part, whose `start` and `limit` bound it along the
+ * axis, and whose `step` is its next step. */
+typedef struct lt_cuda_step {
+    int16_t kind, first_digit, digit_count;
+    int8_t next, dtype;
+    char *data;
+    int64_t wrap_bytes, lane_stride;
+    uint64_t fill; /* an element of the output's type */
+} lt_cuda_step;
+
+typedef struct lt_cuda_fused_copy_arguments {
+    lt_cuda_box box;
+    lt_cuda_view to;
+    lt_cuda_reporter reporter;
+    int32_t first, places[LT_MAX_RANK]; /* An element's position is `first` plus its indices times these. */
+    int32_t element_bytes;
+    lt_cuda_step steps[LT_CUDA_MOST_STEPS];
+    lt_cuda_digit digits[LT_CUDA_MOST_DIGITS];
+} lt_cuda_fused_copy_arguments;
+
 typedef struct lt_cuda_slide_arguments {
     char *data;
     int64_t rows, pitch, shift, bytes;

@@ -6,6 +6,7 @@
 #include "backends/cuda/kernels/common/arguments.h"
 
 extern const lt_kernel lt_cuda_reshape, lt_cuda_transpose, lt_cuda_slice, lt_cuda_unslice, lt_cuda_concat;
+extern const lt_kernel lt_cuda_fused_copy;
 
 /* Copies the indices below `extent` in one launch, whatever the two layouts are. The types may differ if both widen to
  * float32. The call gives the device, and the node in whose name an overflow is reported. */

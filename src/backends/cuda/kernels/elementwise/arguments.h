@@ -4,17 +4,10 @@
 
 #include "backends/cuda/kernels/common/arguments.h"
 
-/* A kernel has room only for the inputs that it has, which makes its launch cheaper. */
-#ifndef INPUTS
-#define LT_CUDA_MAP_VIEWS (1 + LT_MAX_INPUTS)
-#else
-#define LT_CUDA_MAP_VIEWS (1 + INPUTS)
-#endif
-
 typedef struct lt_cuda_map_arguments {
     lt_cuda_box box;
     lt_cuda_reporter reporter;
-    lt_cuda_view views[LT_CUDA_MAP_VIEWS]; /* The output, and then the inputs. */
+    lt_cuda_view views[1 + LT_CUDA_INPUTS]; /* The output, and then the inputs. */
 } lt_cuda_map_arguments;
 
 /* These serve iota, which writes each element's position, and random, which writes a hash of it. */

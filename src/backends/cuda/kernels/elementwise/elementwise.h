@@ -4,7 +4,8 @@
 
 #include "graph/backend.h"
 
-extern const lt_kernel lt_cuda_map, lt_cuda_random, lt_cuda_iota;
+extern const lt_kernel lt_cuda_map; /* It serves fused maps too. */
+extern const lt_kernel lt_cuda_random, lt_cuda_iota;
 extern const lt_kernel lt_cuda_checked_copy; /* for the type check and the range check */
 
 #endif

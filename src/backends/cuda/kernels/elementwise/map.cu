@@ -1,15 +1,12 @@
-/* A fused map. map.c writes its settings from the node's expression:
- *
- *     INPUTS, LANES    numbers
- *     EACH_INPUT(X)    X(number, type) for each input
- *     TERMS            a statement for each term. Input 0 is x0, term 0 is t0, and the last term is also `result`.
- *     RESULT           the type of the last term */
+/* Evaluates a formula for each element. Its settings are those of formula/code.h, and LANES. */
 #include "backends/cuda/kernels/common/functions.cuh"
 #include "backends/cuda/kernels/elementwise/arguments.h"
 
-#define LOAD(number, type)                                                                                             \
+#define LOAD(number, type, steady)                                                                                     \
     const auto input##number = load_lanes<type, LANES>(at[1 + number], a.views[1 + number].stride[last], count);
-#define PICK(number, type) const type x##number = input##number.at[lane];
+#define PICK(number, type, steady) const type x##number = input##number.at[lane];
+#define DECLARE(number, type, value, accumulator) lanes<type, LANES> results = {};
+#define KEEP(number, type, value, accumulator) results.at[lane] = value;
 
 KERNEL(map, lt_cuda_map_arguments) {
     if (thread_number() >= a.box.count)
@@ -24,13 +21,13 @@ KERNEL(map, lt_cuda_map_arguments) {
                                              at[i] += offset(a.views[i], axis, index);
                                      });
     EACH_INPUT(LOAD)
-    lanes<RESULT, LANES> results = {};
+    EACH_RESULT(DECLARE)
 #pragma unroll
     for (int lane = 0; lane < LANES; lane++) {
         if (lane < count) {
             EACH_INPUT(PICK)
             TERMS
-            results.at[lane] = result;
+            EACH_RESULT(KEEP)
         }
     }
     store_lanes(at[0], a.views[0].stride[last], count, results);

@@ -1,5 +1,5 @@
 /* The partial results of the reductions. One of all zeros has no terms. Each takes terms of the type NUMBER by `add`,
- * and other partial results by `merge`. `Quick` is a faster form that takes a short run of terms. */
+ * and other partial results by `merge`. A sum and a variance have a faster form, `Quick`, for a short run of floats. */
 #include "backends/cuda/kernels/common/elements.cuh"
 #include "backends/cuda/kernels/reduce/arguments.h"
 
@@ -35,9 +35,9 @@ struct sum {
         merge(a, {(wide)term, 1});
     }
 
-    INLINE auto result(const rules &a) const {
+    INLINE auto result(const lt_cuda_reduced &rule) const {
         using number = either<is_real<NUMBER>, double, NUMBER>;
-        return a.averages ? (number)total / (number)count : (number)total;
+        return rule.averages ? (number)total / (number)count : (number)total;
     }
 
     struct Quick {
@@ -69,11 +69,9 @@ struct product {
         merge(a, {(wide)term, 1});
     }
 
-    INLINE wide result(const rules &) const {
+    INLINE wide result(const lt_cuda_reduced &) const {
         return total;
     }
-
-    using Quick = void;
 };
 
 struct variance {
@@ -97,7 +95,7 @@ struct variance {
         merge(a, {(double)term, (double)term - (double)term, 1});
     }
 
-    INLINE double result(const rules &) const {
+    INLINE double result(const lt_cuda_reduced &) const {
         return squares / (double)count;
     }
 
@@ -144,9 +142,7 @@ struct extreme {
         merge(a, {term, at, 1});
     }
 
-    INLINE NUMBER result(const rules &) const {
+    INLINE NUMBER result(const lt_cuda_reduced &) const {
         return value;
     }
-
-    using Quick = void;
 };

@@ -6,23 +6,35 @@
 
 #define LT_CUDA_ACCUMULATOR_BYTES 24
 
-/* The views over a reduction's outputs. */
-enum { LT_CUDA_FIRST_TERMS, LT_CUDA_RESULTS, LT_CUDA_CARRIED, LT_CUDA_PARTIALS, LT_CUDA_REDUCE_VIEWS };
+#define LT_CUDA_MOST_RESULTS 4
+
+/* The views over a reduction's outputs. That of an input gives its first term. */
+enum { LT_CUDA_RESULTS, LT_CUDA_CARRIED, LT_CUDA_PARTIALS, LT_CUDA_FIRST_TERMS };
+
+/* One of the reductions that a kernel carries out together. */
+typedef struct lt_cuda_reduced {
+    int64_t result_offset, carry_offset; /* from the addresses in the two views */
+    lt_cuda_word identity;
+    int32_t wanted; /* False if it lies outside the region. */
+    int32_t averages;
+} lt_cuda_reduced;
 
 /* A block takes some positions of `outputs`, and one slab of the positions of `terms`. One of the two boxes has lanes.
  * The 2^term_bits threads of a position take turns through the slab. In a thread's number, the lowest `inner_bits` and
  * the highest bits give its turn, and those between give its position. */
 typedef struct lt_cuda_reduce_arguments {
     lt_cuda_box outputs, terms;
-    lt_cuda_view views[LT_CUDA_REDUCE_VIEWS];
-    lt_cuda_view term_offsets; /* from an output's first term */
+    lt_cuda_reporter reporter;
+    lt_cuda_reduced results[LT_CUDA_MOST_RESULTS];
     lt_cuda_divisor slabs; /* With more than one, the blocks write partial results, and a second kernel merges them. */
     int64_t slab_terms, slab_bytes;
     int64_t first_index; /* of the region's terms along their axis */
-    lt_cuda_word identity;
     int32_t term_bits, inner_bits;
     int32_t starts, ends; /* True if the carry is not to be read, and if it is not to be written. */
-    int32_t averages, seeks_least, prefers_last, finds_index;
+    int32_t seeks_least, prefers_last, finds_index;
+
+    /* The views over the outputs, and then for each input one of its terms' offsets from the first. */
+    lt_cuda_view views[LT_CUDA_FIRST_TERMS + 2 * LT_CUDA_INPUTS];
 } lt_cuda_reduce_arguments;
 
 /* A team of threads takes one chunk of one line. It is a warp if the elements of a line are neighbours, and otherwise

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "backends/cuda/kernels/common/calls.h"
+#include "backends/cuda/kernels/formula/code.h"
 #include "backends/cuda/kernels/reduce/arguments.h"
 #include "ops/reduce/reduce.h"
 
@@ -16,20 +17,24 @@
  * the result. */
 #define MOST_SLABS 1024
 #define MOST_PARTIALS (128 * LT_KIB)
-#define SLAB_TERMS 256
+#define SLAB_TERMS 2048
 #define SLAB_ELEMENTS 16384
 
 _Static_assert(1 << BLOCK_BITS == LT_CUDA_THREADS && LT_CUDA_ACCUMULATOR_BYTES == LT_REDUCE_CARRY_BYTES, "they agree");
+_Static_assert(LT_CUDA_MOST_RESULTS == LT_FORMULA_RESULTS &&
+                   sizeof(lt_cuda_reduce_arguments) <= LT_CUDA_MOST_ARGUMENT_BYTES,
+               "they fit");
 
-/* A region's extent, with size 1 on the reduced axes, and with size 1 on the others. */
+/* The extent of the operands' region, with size 1 on the reduced axes, and with size 1 on the others. */
 typedef struct halves {
     lt_shape outputs, terms;
 } halves;
 
-static halves halves_of(const lt_node *node, const lt_shape *extent) {
-    halves h = {*extent, *extent};
-    for (int axis = 0; axis < extent->rank; axis++)
-        (lt_reduces_axis(node, axis) ? &h.outputs : &h.terms)->dims[axis] = 1;
+static halves halves_of(const lt_cuda_formula *formula, const lt_region *operands) {
+    lt_shape extent = lt_region_extent(operands);
+    halves h = {extent, extent};
+    for (int axis = 0; axis < extent.rank; axis++)
+        (formula->axes >> axis & 1 ? &h.outputs : &h.terms)->dims[axis] = 1;
     return h;
 }
 
@@ -43,49 +48,89 @@ static int64_t slab_count(int64_t outputs, int64_t terms) {
 }
 
 /* What a partial result fills of its room. */
-static int64_t accumulator_bytes(const lt_node *node) {
-    lt_reduction reduction = ((const lt_reduce_attrs *)node->attrs)->reduction;
+static int64_t accumulator_bytes(lt_reduction reduction) {
     return reduction <= LT_REDUCE_MEAN || reduction == LT_REDUCE_PRODUCT ? 16 : LT_CUDA_ACCUMULATOR_BYTES;
 }
 
+static bool is_wanted(const lt_cuda_formula *formula, const lt_region *region, int result) {
+    int axis = lt_stacking_axis(formula, region->rank);
+    return axis < 0 || (result >= region->lo[axis] && result < region->hi[axis]);
+}
+
+/* A call computes all the results, whichever of them its region has. */
 static void reduce_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
-    lt_shape extent = lt_region_extent(region);
-    halves h = halves_of(node, &extent);
+    lt_cuda_formula room;
+    const lt_cuda_formula *formula = lt_cuda_formula_of(node, &room);
+    lt_region operands = lt_operand_region(formula, region);
+    halves h = halves_of(formula, &operands);
     int64_t outputs = lt_shape_elements(&h.outputs), terms = lt_shape_elements(&h.terms);
     int64_t wanted = wanted_slabs(outputs, terms), slabs = slab_count(outputs, terms);
-    bool ends = lt_cuda_ends_sums(node, region);
-    int64_t passes = (slabs > 1 ? 2 * slabs : 0) + !lt_cuda_starts_sums(node, region) + !ends;
-    cost->launches = 1 + (slabs > 1);
-    cost->scratch_bytes = wanted > 1 ? lt_min(wanted * outputs, MOST_PARTIALS) * LT_CUDA_ACCUMULATOR_BYTES : 0;
-    cost->moved_bytes = lt_cuda_input_bytes(node, region, 0) + (double)(passes * outputs * accumulator_bytes(node)) +
-                        (ends ? lt_cuda_output_bytes(node, region) : 0);
+    bool starts = lt_cuda_starts_sums(node, region), ends = lt_cuda_ends_sums(node, region);
+    lt_cuda_one_pass(node, region, cost);
+    cost->launches += slabs > 1;
+    cost->moved_bytes -= ends ? 0 : lt_cuda_output_bytes(node, region);
+    for (int i = 0; i < formula->result_count; i++) {
+        int64_t passes = (slabs > 1 ? 2 * slabs : 0) + (is_wanted(formula, region, i) ? !starts + !ends : 0);
+        cost->moved_bytes += (double)(passes * outputs * accumulator_bytes(formula->reductions[i]));
+        cost->scratch_bytes += wanted > 1 ? lt_min(wanted * outputs, MOST_PARTIALS) * LT_CUDA_ACCUMULATOR_BYTES : 0;
+    }
 }
 
-static void write_settings(const lt_node *node, char *settings, size_t size) {
-    lt_reduction reduction = ((const lt_reduce_attrs *)node->attrs)->reduction;
-    lt_dtype stored = node->inputs[0]->dtype;
-    snprintf(settings, size, "%s#define METHOD %s\n#define STORED %s\n#define RESULT %s\n",
-             lt_cuda_number_settings(stored),
-             reduction <= LT_REDUCE_MEAN       ? "sum"
-             : reduction == LT_REDUCE_VARIANCE ? "variance"
-             : reduction == LT_REDUCE_PRODUCT  ? "product"
-                                               : "extreme",
-             lt_cuda_type_name(stored), lt_cuda_type_name(lt_dtype_widens(stored) ? LT_F32 : stored));
+static const char *settings_of(const lt_node *node, const lt_cuda_formula *formula, lt_cuda_code *code) {
+    lt_dtype terms = lt_formula_dtype(formula, node->inputs, formula->results[0]);
+    char more[64];
+    snprintf(more, sizeof more, "%s#define QUICK %d", lt_cuda_number_settings(terms),
+             lt_dtype_widens(terms) && formula->reductions[0] <= LT_REDUCE_VARIANCE);
+    return lt_cuda_write_code(node, formula, more, code);
 }
 
-static void set_rules(const lt_call *call, lt_cuda_reduce_arguments *a) {
-    const lt_node *node = call->node;
-    lt_reduction reduction = ((const lt_reduce_attrs *)node->attrs)->reduction;
+/* Returns the view of the region's first result, and sets `offset` to how far `result` lies from that. */
+static lt_cuda_view of_result(const lt_call *call, int axis, const lt_cuda_view *view, int result, int64_t *offset) {
+    if (axis < 0)
+        return *view;
+    lt_cuda_view first = lt_cuda_at_index(view, call->region.rank, axis, 0);
+    lt_cuda_view own = lt_cuda_at_index(view, call->region.rank, axis, result - call->region.lo[axis]);
+    *offset = (int64_t)((uintptr_t)own.data - (uintptr_t)first.data);
+    return first;
+}
+
+static void set_results(const lt_call *call, const lt_cuda_formula *formula, lt_cuda_reduce_arguments *a) {
+    lt_reduction first = formula->reductions[0];
     a->starts = !call->carry || lt_cuda_starts_sums(call->node, &call->region);
     a->ends = !call->carry || lt_cuda_ends_sums(call->node, &call->region);
-    a->averages = reduction == LT_REDUCE_MEAN;
-    a->seeks_least = lt_reduction_seeks_least(reduction);
-    a->prefers_last = lt_reduction_prefers_last(reduction);
-    a->finds_index = lt_reduction_finds_index(reduction);
-    for (int axis = 0; axis < call->region.rank; axis++)
-        a->first_index += lt_reduces_axis(node, axis) ? call->region.lo[axis] : 0;
-    if (!a->finds_index)
-        lt_store_identity(reduction, node->dtype, a->identity.halves);
+    a->seeks_least = lt_reduction_seeks_least(first);
+    a->prefers_last = lt_reduction_prefers_last(first);
+    a->finds_index = lt_reduction_finds_index(first);
+    int axis = lt_stacking_axis(formula, call->region.rank);
+    lt_cuda_view output = lt_cuda_output_in_region(call), carry = lt_cuda_carry_in_region(call);
+    for (int i = 0; i < formula->result_count; i++) {
+        lt_cuda_reduced *result = &a->results[i];
+        result->wanted = is_wanted(formula, &call->region, i);
+        result->averages = formula->reductions[i] == LT_REDUCE_MEAN;
+        if (!a->finds_index)
+            lt_store_identity(formula->reductions[i], call->node->dtype, result->identity.halves);
+        a->views[LT_CUDA_RESULTS] = of_result(call, axis, &output, i, &result->result_offset);
+        a->views[LT_CUDA_CARRIED] = of_result(call, axis, &carry, i, &result->carry_offset);
+    }
+}
+
+/* Sets the inputs' two views each, and returns the folded extent of the terms. A ring counts in one of the two: for the
+ * terms if its axis is reduced, and otherwise for the outputs. */
+static lt_shape set_inputs(const lt_call *call, const lt_cuda_formula *formula, const lt_region *operands,
+                           const lt_shape *terms, lt_cuda_reduce_arguments *a) {
+    int count = call->node->input_count;
+    lt_cuda_view *firsts = a->views + LT_CUDA_FIRST_TERMS, *offsets = firsts + count;
+    for (int i = 0; i < count; i++) {
+        firsts[i] = offsets[i] = lt_cuda_operand(call, formula, i, operands);
+        if (firsts[i].ring_axis >= 0)
+            (formula->axes >> firsts[i].ring_axis & 1 ? firsts : offsets)[i].ring_axis = -1;
+    }
+    for (int axis = 0; axis < operands->rank; axis++)
+        a->first_index += formula->axes >> axis & 1 ? operands->lo[axis] : 0;
+    lt_shape folded = lt_cuda_fold(terms, offsets, count);
+    for (int i = 0; i < count; i++)
+        firsts[i].data = offsets[i].data;
+    return folded;
 }
 
 /* Whether the neighbours in memory are terms of one output, and not outputs. */
@@ -112,41 +157,36 @@ static lt_status launch(const lt_call *call, const lt_cuda_entry *entry, int64_t
 }
 
 static lt_status reduce_run(const lt_call *call, lt_error *error) {
-    lt_shape extent = lt_region_extent(&call->region);
-    halves h = halves_of(call->node, &extent);
+    lt_cuda_formula room;
+    const lt_cuda_formula *formula = lt_cuda_formula_of(call->node, &room);
+    lt_region operands = lt_operand_region(formula, &call->region);
+    halves h = halves_of(formula, &operands);
     int64_t slabs = slab_count(lt_shape_elements(&h.outputs), lt_shape_elements(&h.terms));
+    int64_t partial_bytes = formula->result_count * LT_CUDA_ACCUMULATOR_BYTES;
     lt_cuda_reduce_arguments a = {
-        .views = {[LT_CUDA_FIRST_TERMS] = lt_cuda_input_in_region(call, 0),
-                  [LT_CUDA_RESULTS] = lt_cuda_output_in_region(call),
-                  [LT_CUDA_CARRIED] = lt_cuda_carry_in_region(call),
-                  [LT_CUDA_PARTIALS] = lt_cuda_dense(call->scratch, &h.outputs, LT_CUDA_ACCUMULATOR_BYTES, LT_U8)},
+        .reporter = lt_cuda_reporter_of(call),
         .slabs = lt_cuda_divisor_of(slabs),
-        .slab_bytes = lt_shape_elements(&h.outputs) * LT_CUDA_ACCUMULATOR_BYTES};
-    set_rules(call, &a);
-
-    /* A ring counts once: for the terms if its axis is reduced, and otherwise for the outputs. */
-    lt_cuda_view *first = &a.views[LT_CUDA_FIRST_TERMS];
-    a.term_offsets = *first;
-    if (first->ring_axis >= 0)
-        (lt_reduces_axis(call->node, first->ring_axis) ? first : &a.term_offsets)->ring_axis = -1;
-    lt_shape terms = lt_cuda_fold(&h.terms, &a.term_offsets, 1);
-    first->data = a.term_offsets.data;
-    lt_shape outputs = lt_cuda_fold(&h.outputs, a.views, LT_CUDA_REDUCE_VIEWS);
+        .slab_bytes = lt_shape_elements(&h.outputs) * partial_bytes,
+        .views = {[LT_CUDA_PARTIALS] = lt_cuda_dense(call->scratch, &h.outputs, partial_bytes, LT_U8)}};
+    set_results(call, formula, &a);
+    int inputs = call->node->input_count, views = LT_CUDA_FIRST_TERMS + inputs;
+    lt_shape terms = set_inputs(call, formula, &operands, &h.terms, &a),
+             outputs = lt_cuda_fold(&h.outputs, a.views, views);
 
     bool inner = terms_are_inner(&h);
-    a.terms = lt_cuda_box_of(&terms, inner ? lt_cuda_unbroken_lanes(&terms, &a.term_offsets, 1, LT_CUDA_QUAD) : 1);
-    a.outputs = lt_cuda_box_of(
-        &outputs, inner ? 1 : lt_cuda_unbroken_lanes(&outputs, a.views, LT_CUDA_REDUCE_VIEWS, LT_CUDA_QUAD));
+    a.terms = lt_cuda_box_of(&terms, inner ? lt_cuda_unbroken_lanes(&terms, a.views + views, inputs, LT_CUDA_QUAD) : 1);
+    a.outputs = lt_cuda_box_of(&outputs, inner ? 1 : lt_cuda_unbroken_lanes(&outputs, a.views, views, LT_CUDA_QUAD));
     a.slab_terms = lt_ceil_div(a.terms.count, slabs);
     arrange_threads(&a, inner ? a.terms.size[terms.rank - 1].value : 1, a.slab_terms);
-    char settings[128];
-    write_settings(call->node, settings, sizeof settings);
-    LT_TRY(launch(call, &(lt_cuda_entry){FILE_NAME, "reduce", settings}, slabs, &a, error));
+    lt_cuda_code code;
+    lt_cuda_entry entry = {FILE_NAME, "reduce", settings_of(call->node, formula, &code)};
+    LT_TRY(launch(call, &entry, slabs, &a, error));
     if (slabs == 1)
         return LT_OK;
+    entry.name = "merge_slabs";
     a.outputs = lt_cuda_box_of(&outputs, 1);
     arrange_threads(&a, LT_CUDA_WARP, slabs);
-    return launch(call, &(lt_cuda_entry){FILE_NAME, "merge_slabs", settings}, 1, &a, error);
+    return launch(call, &entry, 1, &a, error);
 }
 
 LT_CUDA_KERNEL(lt_cuda_reduce, reduce_tally, reduce_run);

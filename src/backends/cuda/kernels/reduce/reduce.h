@@ -4,6 +4,7 @@
 
 #include "graph/backend.h"
 
-extern const lt_kernel lt_cuda_reduce, lt_cuda_cumulative_sum, lt_cuda_true_positions;
+extern const lt_kernel lt_cuda_reduce; /* It serves fused sums too. */
+extern const lt_kernel lt_cuda_cumulative_sum, lt_cuda_true_positions;
 
 #endif

@@ -1,0 +1,140 @@
+#include "backends/cuda/fusion/ops.h"
+
+#include "backends/cuda/kernels/copy/tree.h"
+#include "backends/cuda/kernels/formula/formula.h"
+#include "ops/copy/copy.h"
+#include "ops/reduce/reduce.h"
+
+/* ---- Formulas ---- */
+
+static void stack_results(lt_shape *shape, int count) {
+    shape->dims[shape->rank] = shape->dims[shape->rank - 1];
+    shape->dims[shape->rank++ - 1] = count;
+}
+
+static lt_status formula_infer(lt_node *node, lt_error *error) {
+    (void)error;
+    const lt_cuda_formula *formula = node->attrs;
+    for (int i = 0; i < node->input_count; i++) {
+        lt_shape operand = lt_cropped_shape(&node->inputs[i]->shape, &formula->crops[i]);
+        node->domain.rank = operand.rank;
+        for (int axis = 0; axis < operand.rank; axis++)
+            node->domain.dims[axis] = lt_max(node->domain.dims[axis], operand.dims[axis]);
+    }
+    node->shape = node->domain;
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        node->shape.dims[axis] = formula->axes >> axis & 1 ? 1 : node->shape.dims[axis];
+    if (formula->result_count > 1) {
+        stack_results(&node->shape, formula->result_count);
+        stack_results(&node->domain, formula->result_count);
+    }
+    node->dtype = formula->reduces ? LT_F32 : lt_formula_dtype(formula, node->inputs, formula->results[0]);
+    return LT_OK;
+}
+
+static void formula_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    const lt_cuda_formula *formula = node->attrs;
+    const lt_crop *crop = &formula->crops[input];
+    const lt_shape *shape = &node->inputs[input]->shape;
+    lt_region operands = lt_operand_region(formula, region);
+    need->rank = shape->rank;
+    for (int axis = 0, own = 0; axis < shape->rank; axis++) {
+        bool cropped = crop->size > 0 && axis == crop->axis;
+        int64_t start = cropped ? crop->start : 0, size = cropped ? crop->size : shape->dims[axis];
+        need->lo[axis] = start + (size == 1 ? 0 : operands.lo[own]);
+        need->hi[axis] = start + (size == 1 ? 1 : operands.hi[own]);
+        own += !(cropped && crop->drops);
+    }
+}
+
+const lt_op lt_op_fused_map = {
+    .kind = LT_OP_FUSED_MAP,
+    .name = "fused_map",
+    .attrs_bytes = sizeof(lt_cuda_formula),
+    .infer = formula_infer,
+    .needs = formula_needs,
+};
+
+const lt_op lt_op_fused_sums = {
+    .kind = LT_OP_FUSED_SUMS,
+    .name = "fused_sums",
+    .attrs_bytes = sizeof(lt_cuda_formula),
+    .carry_bytes = LT_REDUCE_CARRY_BYTES,
+    .infer = formula_infer,
+    .needs = formula_needs,
+};
+
+/* ---- Copies ---- */
+
+static lt_status copy_infer(lt_node *node, lt_error *error) {
+    (void)error;
+    const lt_tree_member *root = ((const lt_copy_tree *)node->attrs)->members;
+    node->dtype = root->dtype;
+    node->shape = lt_member_shape(root);
+    return LT_OK;
+}
+
+/* Each of these turns a region of a member into what that needs of a child, in place. The planner calls them very
+ * often. */
+
+static void through_reshape(const lt_tree_member *member, const lt_tree_member *child, lt_region *region) {
+    lt_node input, node, *inputs[] = {&input};
+    input.shape = lt_member_shape(child);
+    node.shape = lt_member_shape(member);
+    node.inputs = inputs;
+    lt_region own = *region;
+    lt_op_reshape.needs(&node, &own, 0, region);
+}
+
+static void through_transpose(const lt_tree_member *member, lt_region *region) {
+    lt_region own = *region;
+    for (int axis = 0; axis < member->rank; axis++) {
+        region->lo[member->order[axis]] = own.lo[axis];
+        region->hi[member->order[axis]] = own.hi[axis];
+    }
+}
+
+static void along_axis(int axis, int64_t start, int64_t step, const lt_tree_member *child, lt_region *region) {
+    int64_t first = start + region->lo[axis] * step, last = start + (region->hi[axis] - 1) * step;
+    region->lo[axis] = lt_clamp(lt_min(first, last), 0, child->dims[axis]);
+    region->hi[axis] = lt_clamp(lt_max(first, last) + 1, 0, child->dims[axis]);
+}
+
+static void descend(const lt_copy_tree *tree, const lt_tree_member *child, lt_region *region) {
+    const lt_tree_member *member = &tree->members[child->parent];
+    if (member->kind == LT_OP_RESHAPE) {
+        through_reshape(member, child, region);
+    } else if (member->kind == LT_OP_TRANSPOSE) {
+        through_transpose(member, region);
+    } else if (member->kind == LT_OP_SLICE) {
+        for (int axis = 0; axis < member->rank; axis++)
+            along_axis(axis, member->start[axis], member->step[axis], child, region);
+    } else {
+        int64_t start = 0;
+        for (const lt_tree_member *part = &tree->members[member->first_child]; part < child; part++)
+            start -= part->dims[member->axis];
+        along_axis(member->axis, start, 1, child, region);
+    }
+}
+
+static void copy_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    const lt_copy_tree *tree = node->attrs;
+    const lt_tree_member *path[LT_TREE_MEMBERS];
+    int depth = 0;
+    for (const lt_tree_member *member = &tree->members[tree->leaves[input]]; member != tree->members;
+         member = &tree->members[member->parent])
+        path[depth++] = member;
+    *need = *region;
+    while (depth > 0 && !lt_region_empty(need))
+        descend(tree, path[--depth], need);
+    if (lt_region_empty(need))
+        *need = (lt_region){.rank = node->inputs[input]->shape.rank};
+}
+
+const lt_op lt_op_fused_copy = {
+    .kind = LT_OP_FUSED_COPY,
+    .name = "fused_copy",
+    .attrs_bytes = sizeof(lt_copy_tree),
+    .infer = copy_infer,
+    .needs = copy_needs,
+};
