@@ -82,7 +82,8 @@ void plan_trial_narrow(plan_trial *trial, lt_precision precision) {
     lt_error error;
     trial->precision = precision;
     lt_graph_release(&trial->optimised);
-    assert_ok(lt_optimise_with(trial->machine.backend->passes, &trial->lowered, precision, &trial->optimised, &error), &error);
+    assert_ok(lt_optimise_with(trial->machine.backend->passes, &trial->lowered, precision, &trial->optimised, &error),
+              &error);
 }
 
 void plan_trial_random(plan_trial *trial, rng *random, random_graph_options options, bool backward) {

@@ -40,9 +40,8 @@ static lt_status wait_for_card(const lt_node *node, lt_error *error) {
  */
 static bool counts_exactly(lt_op_kind kind) {
     static const bool exact[LT_OP_KINDS] = {
-                [LT_OP_PACK_FILTERS] = true, 
-        [LT_OP_PACK_MATRIX] = true, [LT_OP_RANDOM] = true,       [LT_OP_IOTA] = true,
-        [LT_OP_RESHAPE] = true,     [LT_OP_TRANSPOSE] = true,    [LT_OP_CONCAT] = true};
+        [LT_OP_PACK_FILTERS] = true, [LT_OP_PACK_MATRIX] = true, [LT_OP_RANDOM] = true, [LT_OP_IOTA] = true,
+        [LT_OP_RESHAPE] = true,      [LT_OP_TRANSPOSE] = true,   [LT_OP_CONCAT] = true};
     return exact[kind];
 }
 
@@ -61,8 +60,8 @@ static lt_status run_counted(const lt_call *call, lt_error *error) {
     double launches = (double)(after.launches - before.launches),
            moved = (double)(after.moved_bytes - before.moved_bytes);
     double sent = (double)(after.bytes_to_card - before.bytes_to_card);
-    bool moved_right = moved == 0 || moved == cost.moved_bytes ||
-                       (moved < cost.moved_bytes && !counts_exactly(call->node->op->kind));
+    bool moved_right =
+        moved == 0 || moved == cost.moved_bytes || (moved < cost.moved_bytes && !counts_exactly(call->node->op->kind));
     if (launches == cost.launches && sent == cost.link_bytes && moved_right)
         return LT_OK;
     return lt_fail(error, LT_ERROR_SYSTEM,
