@@ -153,18 +153,20 @@ def test_a_tensor_spills_to_the_host_or_else_to_the_disk(lowtide, counts, tmp_pa
     """It is read before and after its mean, is larger than the arena, and on this card is slow to compute again."""
     profile = write_profile(tmp_path / "card.json", bytes_per_second=10**8, launch_nanoseconds=10**5)
     monkeypatch.setenv("LOWTIDE_GPU_PROFILE", str(profile))
-    nodes = [make_node("Neg", ["x"], ["t"]), make_node("ReduceMean", ["t"], ["m"]), make_node("Sub", ["t", "m"], ["y"])]
-    x = noise(600, 1000) + 1
+    nodes = [make_node("Constant", [], ["axis"], value_int=1), make_node("CumSum", ["x", "axis"], ["t"])]
+    nodes += [make_node("ReduceMean", ["t"], ["m"]), make_node("Sub", ["t", "m"], ["y"])]
+    x = (noise(600, 1000) + 1) / 1000
+    sums = x.cumsum(1, dtype=np.float64)
     model, options = make_model(nodes, {"x": x}, ["y"]), (*CUDA, "--budget", "4M")
     run = lowtide.run(model, x, *options)
-    np.testing.assert_allclose(run.outputs["y"], x.mean() - x, atol=1e-5)
+    np.testing.assert_allclose(run.outputs["y"], sums - sums.mean(), atol=1e-5)
     assert (run.report["link_bytes"], run.report["spill_bytes"]) == (4 * x.nbytes, 0)
     assert 16 * MIB + x.nbytes <= counts()["peak_pinned_bytes"] <= run.report["host_bytes"] - 350 * MIB
 
     options += ("--host-budget", run.report["host_bytes"] - MIB)
     assert lowtide.plan(model, x, *options).report["link_bytes"] == 3 * x.nbytes
     run = lowtide.run(model, x, *options, "--spill-dir", tmp_path)
-    np.testing.assert_allclose(run.outputs["y"], x.mean() - x, atol=1e-5)
+    np.testing.assert_allclose(run.outputs["y"], sums - sums.mean(), atol=1e-5)
     assert run.report["spill_bytes"] >= x.nbytes
     assert counts()["peak_pinned_bytes"] == 16 * MIB
 
