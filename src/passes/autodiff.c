@@ -69,13 +69,17 @@ static void mark_reached(sweep *s, const lt_seed *seeds, int seed_count) {
 
 /* ---- Custom gradients ---- */
 
+/* The number of the node's first operands that its value is computed from. */
+static int value_operands(const lt_node *node) {
+    return lt_custom_role_of(node) ? 1 : node->input_count;
+}
+
 static void mark_forward(sweep *s, const lt_seed *seeds, int seed_count) {
     for (int i = 0; i < seed_count; i++)
         s->entries[seeds[i].value->id].forward = true;
     for (int id = s->graph->node_count - 1; id >= 0; id--) {
         const lt_node *node = s->graph->nodes[id];
-        int count = lt_custom_role_of(node) ? 1 : node->input_count;
-        for (int i = 0; i < count && s->entries[id].forward; i++)
+        for (int i = 0; i < value_operands(node) && s->entries[id].forward; i++)
             s->entries[node->inputs[i]->id].forward = true;
     }
 }
@@ -112,7 +116,7 @@ static lt_node *copy_backward_pass(sweep *s, lt_node *last) {
     int id = last->id + 1;
     for (int left = mark_pending(s, last); left > 0;) {
         const lt_node *node = s->graph->nodes[--id];
-        int count = lt_custom_role_of(node) ? lt_custom_role_of(node) == LT_WITH_BACKWARD : node->input_count;
+        int count = lt_custom_role_of(node) == LT_INCOMING_GRADIENT ? 0 : value_operands(node);
         for (int i = 0; i < count && s->entries[id].pending; i++)
             left += mark_pending(s, node->inputs[i]);
         left -= s->entries[id].pending;

@@ -31,6 +31,10 @@ _RUN_AS = {
 History = dict[object, Any]  # what the calls of one pass have to remember, so that they give the same results again
 
 
+def is_exchange(op: object) -> bool:
+    return internals.is_operator(op) and internals.name_of(op) == EXCHANGE
+
+
 @dataclass(frozen=True)
 class Form:
     """A value of the graph, as PyTorch has it. A plan has pairs for complex numbers, and no 16-bit floats."""
@@ -109,7 +113,7 @@ class ForeignCall:
 
     @property
     def is_exchange(self) -> bool:
-        return internals.name_of(self.steps[0].op) == EXCHANGE
+        return is_exchange(self.steps[0].op)
 
     def forward(self, operands: Sequence[Tensor]) -> dict[str, Tensor]:
         """All values, by their names."""

@@ -18,7 +18,7 @@ from torch import Tensor
 from lowtide.torch import internals
 
 from .calls import Call, leaves
-from .foreign_calls import EXCHANGE, CallNode, ForeignCall, Form, Step
+from .foreign_calls import CallNode, ForeignCall, Form, Step, is_exchange
 from .locations import Location
 from .onnx_file import Node
 from .operators.builder import BACKWARD, INCOMING_GRADIENT, STOP_GRADIENT, WITH_BACKWARD, Builder, Value
@@ -85,10 +85,6 @@ def _have_gradients(g: Builder, call: Call, autocast: tuple[str, torch.dtype] | 
     return [y is not None and (y.is_floating_point() or y.is_complex()) for y in results]
 
 
-def _is_exchange(step: Step) -> bool:
-    return internals.name_of(step.op) == EXCHANGE
-
-
 class ForeignCalls:
     def __init__(self, g: Builder) -> None:
         self.g = g
@@ -137,7 +133,7 @@ class ForeignCalls:
         steps = dict.fromkeys(self._steps[node.outputs[0]] for node in nodes if node.op == _STAND_IN)
         for step in reversed(steps):
             last, *others = {last_of.get(reader) for form in step.results if form for reader in readers[form.name]}
-            if last and not others and not _is_exchange(step) and not _is_exchange(last):
+            if last and not others and not is_exchange(step.op) and not is_exchange(last.op):
                 call = self._call_of([step, *calls[last].steps], readers)
                 if len(call.operands) + len(call.results) <= _MOST_TENSORS:
                     calls[last], last_of[step] = call, last

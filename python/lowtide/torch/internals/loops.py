@@ -15,6 +15,7 @@ import torch._dynamo
 from torch import Tensor, nn
 
 _POLYFILLS = os.path.join(os.path.dirname(torch._dynamo.__file__), "polyfills", "")  # Dynamo's own `enumerate` is there
+_FIXED = (nn.Module, Tensor, tuple, range, str, int, float, type(None))  # a loop does not change their items
 _RESUMED = "__"  # the start of the names under which a resumed function gets its stack
 _LONGEST_RESUMED_LOOP = 256  # each resumed iteration deepens Python's stack
 
@@ -79,12 +80,13 @@ def _may_change(variable: Any, attributes: Sequence[str], used: Sequence[Any]) -
     if isinstance(value := vars(variable).get("value"), nn.Module):
         with suppress(AttributeError):
             value = functools.reduce(getattr, attributes, value)
-            return not isinstance(getattr(value, "__self__", value), nn.Module | tuple | int | Tensor)
+            return not isinstance(getattr(value, "__self__", value), _FIXED)
         return True
-    kind = type(variable).__name__
-    if kind in ("ListVariable", "ConstDictVariable"):
-        return any(variable is other for other in used)
-    return kind not in ("TupleVariable", "ConstantVariable", "TensorVariable", "RangeVariable", "SizeVariable")
+    with suppress(NotImplementedError):
+        if issubclass(variable.python_type(), list | dict):
+            return any(variable is other for other in used)
+        return not issubclass(variable.python_type(), _FIXED)
+    return True
 
 
 def _may_change_its_container(tracer: Any, head: Any) -> bool:

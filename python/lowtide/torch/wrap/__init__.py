@@ -8,7 +8,8 @@ A call passes these files:
     program.py              runs the graph; partition.py divides it into segments and the nodes that PyTorch runs
     segment.py              captures a segment; results.py gives its results PyTorch's strides and aliases
     executor.py, pool.py    keep the captures, and their engines inside the one budget
-    autograd.py             runs a capture as one node of PyTorch's autograd graph; tangents.py differentiates it twice
+    autograd.py             runs a capture as one node of PyTorch's autograd graph
+    tangents.py, redo.py    differentiate that node twice; intermediates.py guards the gradients that it hides
     delivery.py             hands that node's gradients to DistributedDataParallel as they complete
     exchange.py             keeps SyncBatchNorm inside the graph
     outside.py              watches what PyTorch runs meanwhile

@@ -1,16 +1,13 @@
 """Runs one of TorchDynamo's graphs: its segments in lowtide, and the foreign nodes between them in PyTorch."""
 
-import functools
 import itertools
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, cast
-from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
 from lowtide.torch import internals
@@ -19,11 +16,11 @@ from lowtide.torch.capture.locations import Refusal
 from .call import Border, Call, current_call
 from .functions import inline_functions
 from .intermediates import guard
-from .invocation import Invocation
 from .nodes import CAUSE, evaluate, location_of, needs_gradient, prepare, role_of, why_not_traceable
 from .partition import Step, partition
+from .redo import Redoer
 from .rehearsal import cheap_values
-from .segment import Capture, Segment
+from .segment import Segment
 
 Values = dict[Node, Any]
 
@@ -73,6 +70,7 @@ class _Part:
         self._segment, self._border, self._is_whole = Segment(nodes, keeps_strides=not is_whole), border, is_whole
         self._in_pytorch: _Block | None = None
         self._divided: _Block | None = None
+        self._redoer = Redoer(lambda steps: _Block(steps, None).run)
 
     def run(self, values: Values, call: Call) -> None:
         if not self._divided and self._run_in_lowtide(values, call):
@@ -95,7 +93,7 @@ class _Part:
                 return False
             if not capture.captured.outputs:  # there are only views, which cost nothing, or only changes of state
                 return False
-            redo = functools.partial(_redo, capture, call.again()) if _opaque_nodes(capture) else None
+            redo = self._redoer.for_pass(capture, call)
             computed = call.run(capture, invocation, self._border, self._is_whole, redo)
             known = cheap_values(segment.nodes, values) if call.rehearsal else {}
             for node, result in zip(segment.results, capture.results, strict=True):
@@ -112,42 +110,6 @@ class _Part:
             warnings.warn(message, RuntimeWarning, stacklevel=1)
             foreign = dict.fromkeys(nodes, refusal.problems[0][0].partition(";")[0])
         self._divided = _Block(partition(nodes, foreign), self._border)
-
-
-def _opaque_nodes(capture: Capture) -> Collection[str]:
-    """The names of the nodes that only PyTorch can differentiate twice."""
-    called = {step.location.node for node in capture.captured.calls for step in node.call.steps}
-    return called | capture.segment.opaque
-
-
-_divided_copies: WeakKeyDictionary[Capture, tuple[_Block, dict[Node, Node]]] = WeakKeyDictionary()
-
-
-def _divided_copy(capture: Capture) -> tuple[_Block, dict[Node, Node]]:
-    """A copy of the capture's segment in which PyTorch runs the opaque nodes, and the copy of each node."""
-    segment, graph, copies = capture.segment, Graph(), dict[Node, Node]()
-    for node in segment.operands:
-        copies[node] = graph.placeholder(node.name)
-        copies[node].meta = dict(node.meta)
-    for node in segment.nodes:
-        copies[node] = graph.node_copy(node, copies.__getitem__)
-    graph.output([copies[segment.nodes[origin.base]] for origin in capture.origins])
-    opaque = _opaque_nodes(capture)
-    foreign = {copies[node]: "it is differentiated twice" for node in segment.nodes if node.name in opaque}
-    return _Block(partition([copies[node] for node in segment.nodes], foreign), None), copies
-
-
-def _redo(
-    capture: Capture, start: Callable[[], AbstractContextManager[Call]], tensors: Mapping[str, Tensor]
-) -> dict[int, Tensor]:
-    if capture not in _divided_copies:
-        _divided_copies[capture] = _divided_copy(capture)
-    block, copies = _divided_copies[capture]
-    values = dict(zip(map(copies.__getitem__, capture.segment.operands), capture.operands_from(tensors), strict=True))
-    device = Invocation.of(list(tensors.values()), {}).device
-    with start() as call, torch.autocast(device.type, capture.autocast, capture.autocast is not None):
-        block.run(values, call)
-    return capture.outputs_from([values.get(copies[node]) for node in capture.segment.nodes])
 
 
 def _hooked(nodes: Sequence[Node], outputs: Collection[Node]) -> set[Node]:

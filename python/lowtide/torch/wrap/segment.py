@@ -15,7 +15,7 @@ from torch.fx.node import map_arg
 from lowtide.torch import internals
 from lowtide.torch.capture import capture
 from lowtide.torch.capture.captured import Captured
-from lowtide.torch.capture.foreign_calls import EXCHANGE
+from lowtide.torch.capture.foreign_calls import is_exchange
 from lowtide.torch.capture.locations import Location
 from lowtide.torch.operands import check_dense
 from lowtide.torch.runner import autocast_dtype
@@ -116,7 +116,7 @@ class Segment:
         self.intermediates = [n for n in self.results if any(needs_gradient(u) for u in inside.intersection(n.users))]
         self.names, self.roles = _distinct_names(self.operands), [role_of(node) for node in self.operands]
         self.opaque = {node.name for node in nodes if _is_opaque(node)}
-        self.exchanges = any(internals.is_operator(n.target) and internals.name_of(n.target) == EXCHANGE for n in nodes)
+        self.exchanges = any(is_exchange(node.target) for node in nodes)
         self.changes_shape = any(map(has_changing_shape, self.operands))
         self._scalar_types = {
             n: type_as_tensor(n, inside.intersection(n.users)) for n in filter(is_number, self.operands)
