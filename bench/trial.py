@@ -41,7 +41,7 @@ def vary_constant_weights(model: nn.Module) -> None:
             elif name != "bias":
                 weight.uniform_(0.5, 1)
             elif "Norm" in type(layer).__name__:
-                weight.uniform_(0, 1)  # with half of all units off, each layer would multiply rounding errors by 1.2
+                weight.uniform_(0.5, 1.5)  # with half of all units off, each layer would amplify rounding errors
             else:
                 weight += 0.1 * torch.randn_like(weight)
 
