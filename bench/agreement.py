@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -31,7 +32,7 @@ class Job:
         return replace(self, model=lowtide.torch.wrap(self.model, budget, loss=self.loss), loss=None)
 
     def nudged(self, size: float) -> Job:
-        return replace(self, inputs=tuple(_nudged(value, size) for value in self.inputs))
+        return replace(self, inputs=_changed(self.inputs, lambda x: x * (1 + size * torch.randn_like(x))))
 
     def step(self) -> Tensor:
         """The forward and the backward pass, with the same random numbers each time."""
@@ -55,16 +56,28 @@ class Job:
             tensor.data = before[name]
         return found
 
+    def effects_in_float64(self) -> Effects | None:
+        """None if the model's code insists on float32."""
+        inputs, target = _changed((self.inputs, self.target), Tensor.double)
+        self.model.zero_grad()  # converting the model would convert the gradients that were handed out earlier
+        try:
+            return Job(self.model.double(), inputs, target, self.loss).effects()
+        except RuntimeError:
+            return None
+        finally:
+            self.model.zero_grad()
+            self.model.float()
+
     def state(self) -> dict[str, Tensor]:
         frozen = {name: weight for name, weight in self.model.named_parameters() if not weight.requires_grad}
         return frozen | dict(self.model.named_buffers())
 
 
-def _nudged(value: Any, size: float) -> Any:
-    if isinstance(value, list):
-        return [_nudged(part, size) for part in value]
-    is_real = isinstance(value, Tensor) and value.is_floating_point()
-    return value * (1 + size * torch.randn_like(value)) if is_real else value
+def _changed(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    """Changes the real tensors in tuples and lists. A detector's annotations are dicts, and stay as they are."""
+    if isinstance(value, tuple | list):
+        return type(value)(_changed(part, change) for part in value)
+    return change(value) if isinstance(value, Tensor) and value.is_floating_point() else value
 
 
 def _norm(tensor: Tensor) -> float:
@@ -88,8 +101,10 @@ class Reference:
     """PyTorch's effects, and a tolerance for each.
 
     A deep network's gradient is sensitive to rounding, since a ReLU or a maximum may flip. So the tolerance is
-    measured: five times what PyTorch's own result moves when the inputs are nudged, plus 0.1%. Only the first of the
-    `nudges` is applied at once, and each later one only if a step misses the tolerance so far.
+    measured: five times what PyTorch's own result moves when the inputs are nudged, plus 0.1%.
+
+    The rounding may also be PyTorch's, so a tensor that misses is compared with the result in float64 as well. Only if
+    it still misses are the further `nudges` tried.
     """
 
     def __init__(self, job: Job, nudges: Sequence[float] = NUDGES) -> None:
@@ -111,11 +126,20 @@ class Reference:
             tolerance = 1e-3 * self._norms[name] + 5 * _norm(values - self._expected[name])
             self._tolerances[name] = max(self._tolerances[name], tolerance + self._rounding.get(name, 0))
 
+    @functools.cached_property
+    def _exact(self) -> Effects | None:
+        return self._job.effects_in_float64()
+
+    def _misses(self, errors: dict[str, float]) -> bool:
+        return any(error > self._tolerances[name] for name, error in errors.items())
+
     def judge(self, found: Effects) -> Verdict:
         if odd := found.keys() ^ self._expected.keys():
             return Verdict(min(odd), float("inf"), float("inf"), float("inf"))
         errors = {name: _norm(found[name] - values) for name, values in self._expected.items()}
-        while self._nudges and any(errors[name] > self._tolerances[name] for name in errors):
+        if self._misses(errors) and self._exact:
+            errors = {name: min(error, _norm(found[name] - self._exact[name])) for name, error in errors.items()}
+        while self._misses(errors) and self._nudges:
             self._nudge()
         shares = {name: error / self._tolerances[name] for name, error in errors.items()}
         worst = max(shares, key=shares.__getitem__)

@@ -172,7 +172,7 @@ LIBRARIES = {
         entry(detector, "keypointrcnn_resnet50_fpn", 1, 3, 384, 384, **FEW_BOXES),
         entry(detector, "retinanet_resnet50_fpn_v2", 1, 3, 448, 448),
         entry(detector, "fcos_resnet50_fpn", 1, 3, 448, 448),
-        entry(detector, "ssd300_vgg16", 1, 3, 300, 300),
+        entry(detector, "ssd300_vgg16", 2, 3, 300, 300),
         entry(detector, "ssdlite320_mobilenet_v3_large", 8, 3, 320, 320),
         entry(segmenter, "deeplabv3_resnet50", 2, 3, 192, 192, aux_loss=True),
         entry(segmenter, "lraspp_mobilenet_v3_large", 4, 3, 384, 384),

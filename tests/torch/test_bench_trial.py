@@ -69,6 +69,14 @@ def test_a_wrong_statistic_and_a_wrong_loss_are_found():
     assert verdict.share > 1 and verdict.worst.startswith("1.norm.running_")
 
 
+def test_a_result_that_is_more_exact_than_pytorchs_passes():
+    job = prepared(
+        lambda: build(lambda y, target: F.mse_loss(y, target) + 1e7 - 1e7)
+    )  # float32 rounds this to a whole number
+    assert Reference(job).judge(prepared(build).effects()).share <= 1
+    assert {weight.dtype for weight in job.model.parameters()} == {torch.float32}
+
+
 def test_gradients_of_zero_count_as_no_proof():
     job = build()
     assert Reference(job).judge(job.effects()).tolerance == 1
