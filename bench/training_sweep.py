@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import gc
 import multiprocessing
+import os
 import statistics
 import sys
 import traceback
@@ -43,7 +44,7 @@ def warm_up() -> None:
 
 def measure_here(name: str) -> Figures:
     torch.set_num_threads(THREADS)
-    return trial(JOBS[name])
+    return trial(JOBS[name]) | {"quiet": os.getloadavg()[0] < THREADS + 0.5}
 
 
 def measure_in_child(name: str) -> Figures:
@@ -111,6 +112,8 @@ def summary(results: dict[str, Figures]) -> str:
     if good:
         memory, time = zip(*map(shares_of, good), strict=True)
         text += f"\nThe median share of PyTorch's memory is {spread(memory)}, and of its time {spread(time)}."
+    if busy := sum(not row.get("quiet") for row in good):
+        text += f"\nFor {busy} of them the machine was busy with other work, so their times are only indicative."
     notes = [f"- {name} {kind}: {cause}" for name, (kind, cause) in faults.items()]
     notes += [f"- {name} warns: {code(message)}" for name, row in rows.items() for message in row.get("warnings", ())]
     if missing := [name for name in JOBS if name not in rows]:
