@@ -73,8 +73,10 @@ static bool can_vanish(const lt_readers *readers, const lt_node *node) {
 
 static void add_leaf(growth *g, const lt_node *node, int parent) {
     lt_tree_member *leaf = &g->tree.members[g->tree.count];
-    *leaf = (lt_tree_member){
-        .kind = LT_OP_SOURCE, .rank = (int8_t)node->shape.rank, .parent = (int8_t)parent, .dtype = (int8_t)node->dtype};
+    *leaf = (lt_tree_member){.kind = LT_OP_SOURCE,
+                             .rank = (uint8_t)node->shape.rank,
+                             .parent = (uint8_t)parent,
+                             .dtype = (uint8_t)node->dtype};
     for (int axis = 0; axis < leaf->rank; axis++)
         leaf->dims[axis] = (int32_t)node->shape.dims[axis];
     g->nodes[g->tree.count++] = node;
@@ -118,12 +120,12 @@ static void expand(growth *g, int number) {
         return;
     growth larger = *g;
     lt_tree_member *member = &larger.tree.members[number];
-    member->kind = (int8_t)(node->op == &lt_op_map ? LT_OP_RESHAPE : node->op->kind);
-    member->first_child = (int8_t)larger.tree.count;
-    member->child_count = (int8_t)node->input_count;
-    member->axis = (int8_t)(node->op == &lt_op_concat ? lt_concat_axis(node) : 0);
+    member->kind = (uint8_t)(node->op == &lt_op_map ? LT_OP_RESHAPE : node->op->kind);
+    member->first_child = (uint8_t)larger.tree.count;
+    member->child_count = (uint8_t)node->input_count;
+    member->axis = (uint8_t)(node->op == &lt_op_concat ? lt_concat_axis(node) : 0);
     for (int axis = 0; axis < member->rank; axis++) {
-        member->order[axis] = (int8_t)(node->op == &lt_op_transpose ? lt_transpose_order(node)[axis] : axis);
+        member->order[axis] = (uint8_t)(node->op == &lt_op_transpose ? lt_transpose_order(node)[axis] : axis);
         member->step[axis] = 1;
     }
     if (node->op == &lt_op_slice)
@@ -152,8 +154,8 @@ static lt_node *fused_at(lt_rewrite *rewrite, const bool *vanishes, const lt_nod
             rewrite->to->precision = g.nodes[number]->precision == LT_F16 ? LT_F16 : rewrite->to->precision;
             continue;
         }
-        member->input = (int8_t)count;
-        g.tree.leaves[count] = (int8_t)number;
+        member->input = (uint8_t)count;
+        g.tree.leaves[count] = (uint8_t)number;
         inputs[count++] = rewrite->replacement[g.nodes[number]->id];
     }
     return lt_graph_add(rewrite->to, &lt_op_fused_copy, &g.tree, inputs, count);

@@ -32,9 +32,10 @@ typedef struct offer {
 } offer;
 
 static bool current_draft(const inliner *n, const lt_node *node, lt_cuda_draft *draft) {
-    if (n->changed[node->id])
-        *draft = *n->changed[node->id];
-    return n->changed[node->id] || lt_draft_of(node, draft);
+    if (!n->changed[node->id])
+        return lt_draft_of(node, draft);
+    *draft = *n->changed[node->id];
+    return true;
 }
 
 /* Returns 0 for an operand that is slight beside `map`. */

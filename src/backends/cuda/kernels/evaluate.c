@@ -64,14 +64,14 @@ static lt_status compute(const evaluation *e, const place *p, lt_error *error) {
     return lt_cuda_own_kernel(node->op->kind)->run(&call, error);
 }
 
-static lt_status compute_all(const evaluation *e, void *elements, lt_error *error) {
+static lt_status compute_all(const evaluation *e, const lt_node *node, void *elements, lt_error *error) {
     for (int id = 0; id < e->count; id++)
         if (e->places[id].node && bytes_of(&e->places[id]) > 0)
             LT_TRY(compute(e, &e->places[id], error));
-    const place *result = &e->places[e->count - 1];
+    const place *result = &e->places[node->id];
     lt_cuda_fault fault;
     LT_TRY(LT_CU(&e->device->driver, error, cuMemcpyDtoHAsync_v2, elements,
-                 e->device->workspace + (uint64_t)result->offset, (size_t)bytes_of(result), e->device->stream));
+                 e->device->workspace + (uint64_t)result->offset, (size_t)lt_node_bytes(node), e->device->stream));
     LT_TRY(lt_cuda_take_fault(e->device, &fault, error));
     return fault.kind ? lt_cuda_explain_fault(e->places[fault.node].node, &fault, error) : LT_OK;
 }
@@ -85,7 +85,7 @@ lt_status lt_cuda_evaluate(lt_cuda_device *device, const lt_node *node, lt_zone 
     e.places[node->id].node = node;
     if (lay_out(&e) > LT_CUDA_WORKSPACE_BYTES)
         return lt_fail(error, LT_ERROR_USAGE, "the constant is too large for the card's workspace");
-    lt_status status = compute_all(&e, *elements, error);
+    lt_status status = compute_all(&e, node, *elements, error);
     device->driver.cuStreamSynchronize(device->stream); /* After a failure, copies may still be under way. */
     return status;
 }

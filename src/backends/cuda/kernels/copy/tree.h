@@ -13,18 +13,18 @@ typedef struct lt_tree_member {
     uint64_t fill; /* For a slice, an element of the root's type. Every border is filled. */
     int32_t dims[LT_MAX_RANK];
     int32_t start[LT_MAX_RANK], step[LT_MAX_RANK]; /* of a slice */
-    int8_t order[LT_MAX_RANK];                     /* of a transposition */
-    int8_t kind; /* An lt_op_kind. A leaf is LT_OP_SOURCE, and a cast is LT_OP_RESHAPE. */
-    int8_t rank, axis;
-    int8_t parent, first_child, child_count; /* A member's children are neighbours. */
-    int8_t input;                            /* of a leaf */
-    int8_t dtype;
+    uint8_t order[LT_MAX_RANK];                    /* of a transposition */
+    uint8_t kind; /* An lt_op_kind. A leaf is LT_OP_SOURCE, and a cast is LT_OP_RESHAPE. */
+    uint8_t rank, axis;
+    uint8_t parent, first_child, child_count; /* A member's children are neighbours. */
+    uint8_t input;                            /* of a leaf */
+    uint8_t dtype;
 } lt_tree_member;
 
 /* The first member is the root. */
 typedef struct lt_copy_tree {
     lt_tree_member members[LT_TREE_MEMBERS];
-    int8_t leaves[LT_MAX_INPUTS]; /* The member for each input. */
+    uint8_t leaves[LT_MAX_INPUTS]; /* The member for each input. */
     int64_t count;
 } lt_copy_tree;
 

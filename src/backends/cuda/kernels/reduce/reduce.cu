@@ -4,7 +4,6 @@
 #include "backends/cuda/kernels/reduce/accumulators.cuh"
 
 constexpr int BATCH = INPUTS > 1 ? 2 : 4; /* The positions whose loads a thread has under way at once. */
-constexpr int QUICK_RUN = 256;            /* The most terms for one quick accumulator. */
 constexpr int VIEWS = LT_CUDA_FIRST_TERMS + INPUTS;
 
 /* The partial results of one output. */
@@ -99,6 +98,8 @@ template <class Partials> INLINE void gather(const rules &a, const role &r, i64 
 }
 
 #if QUICK
+constexpr int QUICK_RUN = 256; /* The most terms for one quick accumulator. */
+
 struct quick_partials {
 #define QUICK_MEMBER(number, type, value, accumulator) accumulator::Quick of##number;
     EACH_RESULT(QUICK_MEMBER)

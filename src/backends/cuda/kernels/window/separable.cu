@@ -5,6 +5,15 @@
 
 using weight = either<same<NUMBER, double>, double, float>;
 
+/* A long sum is taken in runs of this many taps, which keeps it more accurate. */
+constexpr int RUN_TAPS = 16;
+
+INLINE void add_to(quad<NUMBER> &sums, const quad<NUMBER> &terms) {
+#pragma unroll
+    for (int i = 0; i < QUAD; i++)
+        sums.at[i] += terms.at[i];
+}
+
 struct footprint {
     lt_cuda_taps taps[AXES + 1];
     const weight *weights[AXES + 1];
@@ -18,7 +27,7 @@ INLINE quad<NUMBER> combined(const lt_cuda_separable_arguments &a, const footpri
         return load_quad<NUMBER>(at, a.input.stride[a.box.rank - 1], under.lanes, a.input.dtype);
     } else {
         const lt_cuda_filtered_axis &along = a.axes[FIRST];
-        quad<NUMBER> result = {};
+        quad<NUMBER> result = {}, earlier = {};
 #pragma unroll 1
         for (i64 tap = 0; tap < under.taps[FIRST].count; tap++) {
             const i64 index = under.taps[FIRST].first + tap * along.dilation;
@@ -32,7 +41,13 @@ INLINE quad<NUMBER> combined(const lt_cuda_separable_arguments &a, const footpri
                 else if (tap == 0 || x > result.at[i] || x != x)
                     result.at[i] = x;
             }
+            if (a.sums && tap % RUN_TAPS == RUN_TAPS - 1) {
+                add_to(earlier, result);
+                result = {};
+            }
         }
+        if (a.sums)
+            add_to(result, earlier);
         return result;
     }
 }
