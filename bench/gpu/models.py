@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ SMALL = {"small": Workload(partial(normalised.decoder, (16, 16), 4), {"x": (2, 4
 def write_model(workload: Workload, folder: Path, training: bool) -> dict[str, np.ndarray]:
     """Writes model.onnx, and for training also each input and target as NAME.npy. Returns the inputs."""
     model, example = workload.build()
-    names = {"input_names": list(workload.inputs), "output_names": workload.outputs}
+    names: dict[str, Any] = {"input_names": list(workload.inputs), "output_names": workload.outputs}
     lowtide.torch.export(model.train(training), example, folder / "model.onnx", **names)
     inputs = {name: x.numpy() for name, x in zip(workload.inputs, example, strict=True)}
     if training:

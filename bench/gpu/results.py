@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -27,7 +28,7 @@ ROUNDS_LIKE = {"tf32": "fp16", "bf16": "bf16", "fp16": "fp16"}
 TRAINING_TOLERANCES = {"fp32": 1e-2, "bf16": 0.3, "fp16": 0.1}
 
 
-def infer(model: Path, inputs: Arrays, figures: Figures | None = None, **options: object) -> Arrays:
+def infer(model: Path, inputs: Arrays, figures: Figures | None = None, **options: Any) -> Arrays:
     with lowtide.Session(model, **options) as session:
         outputs = session.run(None, inputs)
         if figures is not None:
@@ -45,7 +46,7 @@ def inference(workload: Workload) -> Iterator[Figures]:
         expected = run(winograd=False)
         on_cpu = {name: worst_error(expected, run(precision=name)) for name in set(ROUNDS_LIKE.values())}
         for precision, budget in (("fp32", None), ("fp32", "min"), *((name, None) for name in ROUNDS_LIKE)):
-            options = {"device": "cuda", "precision": precision, "budget": budget}
+            options: dict[str, Any] = {"device": "cuda", "precision": precision, "budget": budget}
             error = worst_error(expected, run(**options))
             allowed = TOLERANCE + (ROUNDING_FACTOR * on_cpu[ROUNDS_LIKE[precision]] if precision in ROUNDS_LIKE else 0)
             row: Figures = {"case": f"{precision}, {budget or 'ample'}", "error": error}
