@@ -5,6 +5,7 @@ from functools import cached_property
 
 import torch
 from opinfo_differences import DIFFERENCES
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # Relative tolerances. Those of 16-bit types allow for a result that is rounded twice.
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
@@ -68,7 +69,8 @@ class Reference:
             for t in self.tensors
         ]
         try:
-            values = self.case(tensors)
+            with sdpa_kernel(SDPBackend.MATH):  # the fused kernel's gradient has a rounding error even where it is 0
+                values = self.case(tensors)
             return Results(values, gradients_of(values, tensors, flowing), tensors)
         except (RuntimeError, ValueError):  # an argument fixes the type, or a nudged value leaves the domain
             return self.results
