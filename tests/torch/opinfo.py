@@ -24,6 +24,9 @@ OPERATORS = {op.full_name: op for op in (*op_db, *opinfo_scalars.OPERATORS, *opi
 # Samples drawn for each further type. A few operators have a thousand, which differ in nothing type-specific.
 DRAWN = 24
 UNSUPPORTED = set(Path(__file__).with_name("opinfo_unsupported.txt").read_text().split())
+# No sample leads to these. test_spectra.py tests the first, and the tests of autograd.Function and dropout the others.
+OWN = ("backward", "dropped", "incoming_gradient", "read_only", "with_backward")
+TESTED_ELSEWHERE = {f"the translation of {name}" for name in ("stft", *(f"lowtide::{name}" for name in OWN))}
 
 
 def parse_arguments():
@@ -73,7 +76,7 @@ def main():
                 print(f"    and {len(report.faults) - options.shown} more", flush=True)
     gaps = []
     if not (options.patterns or options.samples or options.total) and len(options.modes) > len(MODES):
-        gaps += [f"no passing sample reaches {entry}" for entry in sorted(entries - total.reached)]
+        gaps += [f"no passing sample reaches {entry}" for entry in sorted(entries - total.reached - TESTED_ELSEWHERE)]
         gaps += [f"no sample meets the difference '{d.name}'" for d in DIFFERENCES if d.name not in total.differences]
     counts = ", ".join(f"{name}: {count}" for name, count in sorted(total.counts.items()))
     print(*gaps, f"{len(total.faults) + len(gaps)} faults; operators: {len(names)}, {counts}", sep="\n")
