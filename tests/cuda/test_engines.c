@@ -7,8 +7,8 @@
 #include "cuda/emulator/control.h"
 #include "cuda/support/product_nodes.h"
 #include "support/awkward_buffer.h"
+#include "support/checked_device.h"
 #include "support/region_check.h"
-#include "support/test_device.h"
 
 #define AMPLE_SCRATCH (512 * LT_KIB)
 

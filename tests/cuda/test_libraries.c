@@ -4,8 +4,8 @@
 #include "backends/cuda/device/device.h"
 #include "backends/cuda/table.h"
 #include "cuda/support/product_nodes.h"
+#include "support/checked_device.h"
 #include "support/region_check.h"
-#include "support/test_device.h"
 
 /* The sums are about 1. A library may round its operands and its sums to the type that it works in. */
 static const struct arithmetic {

@@ -9,9 +9,9 @@
 #include "ops/elementwise/map.h"
 #include "ops/reduce/reduce.h"
 #include "passes/rewrite.h"
+#include "support/checked_device.h"
 #include "support/pass_check.h"
 #include "support/region_check.h"
-#include "support/test_device.h"
 
 #define MOST_SLOTS 64
 

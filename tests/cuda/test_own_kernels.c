@@ -13,7 +13,7 @@
 #include "backends/cuda/kernels/copy/copy.h"
 #include "backends/cuda/kernels/self_check.h"
 #include "backends/cuda/kernels/update/update.h"
-#include "support/test_device.h"
+#include "support/checked_device.h"
 #include "support/testing.h"
 
 enum { COUNT = 40003 };

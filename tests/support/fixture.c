@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "backends/cpu/evaluate.h"
+#include "support/checked_device.h"
 #include "support/naive.h"
-#include "support/test_device.h"
 
 int fixture_setup(void **state) {
     fixture *f = test_calloc(1, sizeof *f);

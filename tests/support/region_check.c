@@ -7,7 +7,7 @@
 
 #include "backends/cpu/backend.h"
 #include "support/awkward_buffer.h"
-#include "support/test_device.h"
+#include "support/checked_device.h"
 
 enum { MANY_THREADS = 3, DEFAULT_REGIONS = 3, SCRATCH_GUARD = 256 };
 

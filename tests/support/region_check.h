@@ -32,7 +32,7 @@ typedef struct check_options {
  * nodes among its inputs are run in the same way, and any other input is given its naive value. Now and then a
  * primitive that widens is also tried with its operands and its result in 16 bits. Adds nodes to the graph.
  *
- * Returns the CPU's algorithms that apply, a bit for each, even if it has checked a device (see test_device.h). */
+ * Returns the CPU's algorithms that apply, a bit for each, even if it has checked a device (see checked_device.h). */
 unsigned check_regions(lt_graph *graph, const lt_node *node, rng *random, check_options options);
 
 #endif

@@ -6,7 +6,7 @@
 #include "backends/cuda/kernels/evaluate.h"
 #include "backends/cuda/kernels/kernels.h"
 #include "cuda/emulator/control.h"
-#include "support/test_device.h"
+#include "support/checked_device.h"
 
 static lt_heap heap;
 static lt_cuda_device *card;

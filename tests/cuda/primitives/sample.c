@@ -1,7 +1,7 @@
 /* What comes before and after the tests of a program that has card_under_test.c. */
 #include <stdlib.h>
 
-#include "support/test_device.h"
+#include "support/checked_device.h"
 #include "support/testing.h"
 
 /* Only the tests whose names match LOWTIDE_TEST_FILTER run, if that is set. */

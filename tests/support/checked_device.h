@@ -1,7 +1,7 @@
 /* Lets the tests of the primitives run on a device with a memory of its own. A program that is linked with such a
  * device has check_regions, assert_elements and assert_run_fails use it in place of the CPU. */
-#ifndef LT_TESTS_TEST_DEVICE_H
-#define LT_TESTS_TEST_DEVICE_H
+#ifndef LT_TESTS_CHECKED_DEVICE_H
+#define LT_TESTS_CHECKED_DEVICE_H
 
 #include "graph/backend.h"
 

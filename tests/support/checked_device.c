@@ -1,3 +1,3 @@
-#include "support/test_device.h"
+#include "support/checked_device.h"
 
 const test_device *device_under_test;
