@@ -130,7 +130,8 @@ static int overflows_of(fixture *f, double x) {
     for (int i = 0; i < 8; i++)
         inputs[i] = x, weights[i] = 100;
     lt_conv_spec spec = {literal_of(&f->graph, LT_F16, SHAPE(1, 1, 8), inputs),
-                         literal_of(&f->graph, LT_F32, SHAPE(1, 8, 1), weights), .attrs = {1, {1}, {1}}};
+                         literal_of(&f->graph, LT_F32, SHAPE(1, 8, 1), weights),
+                         .attrs = {.groups = 1, .stride = {1}, .dilation = {1}}};
     lt_node *conv = lt_conv(&f->graph, &spec);
     conv->dtype = conv->inputs[1]->dtype = LT_F16;
     overflows = 0;

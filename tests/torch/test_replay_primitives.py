@@ -148,6 +148,7 @@ def test_every_primitive_is_replayed_and_has_been_in_parts():
     descriptors = (descriptor.findall(c.read_text()) for c in SOURCES.rglob("*.c"))
     # Capturing refuses sizes that depend on the data, and quantised tensors. Inputs have the model's types.
     beyond_wrap = {"suppress", "true_positions", "integer_product", "pack_integers", "type_check"}
+    beyond_wrap |= {"fused_map", "fused_sums", "fused_copy"}  # only the CUDA backend's passes make these
     # A source has no steps, the passes remove two others, and test_wrap_foreign.py replays a foreign call.
     assert set().union(*descriptors) - beyond_wrap - {"source", "detach", "custom_gradient", "foreign"} == set(
         PRIMITIVES

@@ -31,16 +31,16 @@ class Generators:
     """Those, and PyTorch's on the CPU and on some devices, as they are now."""
 
     def __init__(self, devices: Collection[torch.device]) -> None:
-        self._python, self._cpu = PythonGenerators.now(), torch.get_rng_state()
-        self._devices: dict[torch.device, Tensor] = {d: torch.get_device_module(d).get_rng_state(d) for d in devices}
+        self.python, self.cpu = PythonGenerators.now(), torch.get_rng_state()
+        self.devices: dict[torch.device, Tensor] = {d: torch.get_device_module(d).get_rng_state(d) for d in devices}
 
     def have_moved(self) -> bool:
-        now = Generators(self._devices)
-        pairs = zip([self._cpu, *self._devices.values()], [now._cpu, *now._devices.values()], strict=True)
-        return self._python != now._python or not all(old.equal(new) for old, new in pairs)
+        now = Generators(self.devices)
+        pairs = zip([self.cpu, *self.devices.values()], [now.cpu, *now.devices.values()], strict=True)
+        return self.python != now.python or not all(old.equal(new) for old, new in pairs)
 
     def restore(self) -> None:
-        self._python.restore()
-        torch.set_rng_state(self._cpu)
-        for device, state in self._devices.items():
+        self.python.restore()
+        torch.set_rng_state(self.cpu)
+        for device, state in self.devices.items():
             torch.get_device_module(device).set_rng_state(state, device)

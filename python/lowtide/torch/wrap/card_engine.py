@@ -52,17 +52,17 @@ class CardEngine(NativeEngine):
             options.precision = Precision.TF32
         return options
 
-    def _new_output(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    def new_output(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         """The library puts bfloat16 out as float32."""
-        return super()._new_output(shape, torch.float32 if dtype == torch.bfloat16 else dtype)
+        return super().new_output(shape, torch.float32 if dtype == torch.bfloat16 else dtype)
 
-    def _run(self, function: Any, *arguments: object) -> None:
+    def run(self, function: Any, *arguments: object) -> None:
         """The library has streams of its own, and returns only when they have finished."""
         torch.cuda.current_stream(self._device).synchronize()
         try:
-            super()._run(function, *arguments)
+            super().run(function, *arguments)
         except ResourceError as error:
             if _NO_ROOM_FOR_ARENA not in str(error):
                 raise
             torch.cuda.empty_cache()  # PyTorch keeps the blocks of its dead tensors
-            super()._run(function, *arguments)
+            super().run(function, *arguments)

@@ -29,7 +29,7 @@ class Function:
     """Takes the place of Dynamo's operator. It gets that operator's operands, and the user's arguments."""
 
     def __init__(self, node: Node, original: functions.Original, forward: GraphModule, backward: GraphModule) -> None:
-        self._apply, self._places, self._forward, self._backward = original.apply, original.places, forward, backward
+        self._original, self._places, self._forward, self._backward = original.apply, original.places, forward, backward
         self._context = [None] * functions.context_arguments(node)
         self._without_gradient = functions.non_differentiable_results(node)
         self._count = None if isinstance(example_of(node), Tensor) else len(example_of(node))
@@ -46,7 +46,7 @@ class Function:
         if internals.is_in_fake_mode():
             results = dict(enumerate(self._traced(operands)))
         else:
-            given = leaves(self._apply(*arguments))
+            given = leaves(self._original(*arguments))
             results = {index: given[place] for index, place in self._places.items()}
         return results[0] if self._count is None else tuple(map(results.get, range(self._count)))
 

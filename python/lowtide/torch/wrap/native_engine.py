@@ -137,11 +137,11 @@ class NativeEngine:
 
     def forward(self, call: Operands) -> tuple[list[Tensor], object]:
         trainer = self._trainer
-        outputs = [self._new_output(port.shape, port.dtype) for port in self._captured.outputs]
+        outputs = [self.new_output(port.shape, port.dtype) for port in self._captured.outputs]
         trainer.call(lib.lt_trainer_seed_next, trainer.handle, call.seed)
         ticket = lt_ticket() if any(call.wanted) else None
         with self._bound(call, outputs) as (run_options, weights):
-            self._run(lib.lt_trainer_forward, trainer.handle, run_options, ticket)
+            self.run(lib.lt_trainer_forward, trainer.handle, run_options, ticket)
         for name in self._captured.updated_statistics:
             if weights[name] is not call.weights[name]:
                 call.weights[name].copy_(weights[name])
@@ -203,7 +203,7 @@ class NativeEngine:
         with self._bound(call, [], deliver if ready else None) as (run_options, _):
             for index, gradient in enumerate(of_inputs):
                 self._bind_input_gradient(index, call.inputs[index], _floats(gradient)[0])
-            self._run(lib.lt_trainer_backward, trainer.handle, ticket, run_options)
+            self.run(lib.lt_trainer_backward, trainer.handle, ticket, run_options)
         return gradients
 
     def planned_bytes(self, call: Operands) -> int:
@@ -239,10 +239,10 @@ class NativeEngine:
     def _options(self, settings: Settings) -> _native.lt_session_options:
         return settings.session_options()
 
-    def _new_output(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    def new_output(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=self._device)
 
-    def _run(self, function: Any, *arguments: object) -> None:
+    def run(self, function: Any, *arguments: object) -> None:
         self._trainer.call(function, *arguments)
 
     def _bind_output_gradients(self, gradients: Sequence[Tensor | None]) -> None:
