@@ -79,8 +79,8 @@ def on_the_card(emulated_card, monkeypatch):
                 patch.setattr(torch.Tensor, "data_ptr", lambda tensor: twins.address(tensor))
                 return super().backward(call, token, output_gradients, ready and deliver)
 
-        def _run(self, *arguments):
-            super()._run(*arguments)
+        def run(self, *arguments):
+            super().run(*arguments)
             twins.download()
 
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _=None: SimpleNamespace(synchronize=twins.upload))
