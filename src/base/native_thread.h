@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #if defined(_WIN32)
+#include <fenv.h>
 typedef void *lt_thread_handle, *lt_mutex, *lt_condition; /* on Windows each is one pointer */
 #else
 #include <pthread.h>
@@ -20,6 +21,10 @@ typedef struct lt_thread {
     void (*run)(void *argument);
     void *argument;
     lt_thread_handle handle;
+#if defined(_WIN32)
+    /* A POSIX thread inherits this. Without it, MinGW's sine of a huge angle depends on the thread that computes it. */
+    fenv_t environment;
+#endif
 } lt_thread;
 
 /* The thread receives no signals, so that the program's handlers run on its own threads. */

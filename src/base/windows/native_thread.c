@@ -11,11 +11,13 @@ _Static_assert(sizeof(SRWLOCK) == sizeof(lt_mutex) && sizeof(CONDITION_VARIABLE)
 
 static unsigned __stdcall enter(void *argument) {
     lt_thread *thread = argument;
+    (void)fesetenv(&thread->environment);
     thread->run(thread->argument);
     return 0;
 }
 
 bool lt_thread_start(lt_thread *thread, size_t stack_bytes) {
+    (void)fegetenv(&thread->environment);
     thread->handle =
         (HANDLE)_beginthreadex(NULL, (unsigned)stack_bytes, enter, thread, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
     return thread->handle != NULL;
