@@ -43,6 +43,11 @@ target_include_directories(lowtide_core PUBLIC include src)
 target_link_libraries(lowtide_core PUBLIC Threads::Threads m)
 include(cmake/page.cmake)
 
+# Code counts towards the budget and the library's size, and these folders have no inner loops.
+set(cold_sources ${sources})
+list(FILTER cold_sources INCLUDE REGEX "/src/(formats/onnx|passes|report|train)/")
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+
 # Every file of src/backends/cpu/kernels/simd is compiled once for each instruction set.
 set(isas scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
