@@ -174,7 +174,7 @@ static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
         .scratch = in_arena(e, sweep->scratch_offset),
         .scratch_bytes = task->scratch_bytes,
         .threads = e->execution->threads,
-        .carry = lt_step_sums_in_part(node, region) ? in_arena(e, task->carry_offset) : NULL,
+        .carry = lt_step_carries(task, &walk->cursors[t], region) ? in_arena(e, task->carry_offset) : NULL,
         .carried = lt_carried_region(task, &walk->cursors[t]),
         .overflowed = node->precision == LT_F16 || node->backward ? &overflowed : NULL,
     };
@@ -213,7 +213,7 @@ static void mark_before_step(const lt_walk *walk, int t, const lt_region *region
     }
     if (task->action != LT_LOAD)
         return;
-    bool first = task->axis == LT_NO_AXIS || region->lo[task->axis] == cursor->tile.lo[task->axis];
+    bool first = lt_task_span(task, region).start == lt_task_span(task, &cursor->tile).start;
     if (first || slides(task))
         cursor->mark = first ? e->sweep_mark : e->device->mark(e->device);
 }

@@ -54,7 +54,11 @@ typedef struct lt_call {
     /* NULL if the region covers the summed axes whole. Otherwise this holds the partial results between calls: the
      * primitive's `carry_bytes` for each element of `carried`, row-major. The calls for one element cover its summed
      * axes exactly once. The first call starts all those axes at 0. The last call ends them all at their size, and must
-     * write the output. */
+     * write the output.
+     *
+     * For a scan (see lt_scan) this is NULL unless another call comes before or after this one. A region either starts
+     * the scan, or goes on where the previous call stopped, with the same range on the other axes. The carry has
+     * `state_bytes` for each line of the region, in a layout of the kernel's own. */
     void *carry;
     lt_region carried; /* A box of the output that includes the region's. It is the same in all calls for an element. */
 

@@ -161,6 +161,16 @@ static inline bool lt_node_sums(const lt_node *node, int axis) {
     return node->domain.dims[axis] != node->shape.dims[axis];
 }
 
+static inline bool lt_node_scans(const lt_node *node, int axis) {
+    return node->op->scan && node->op->scan(node).axis == axis;
+}
+
+/* True if a region of a scan begins with the scan's first index, so that no state is carried into it. */
+static inline bool lt_starts_scan(const lt_node *node, const lt_region *region) {
+    lt_scan scan = node->op->scan(node);
+    return scan.descends ? region->hi[scan.axis] == node->shape.dims[scan.axis] : region->lo[scan.axis] == 0;
+}
+
 /* Returns the size of the node's whole output. It does not apply to a packing node, whose size the backend decides. */
 int64_t lt_node_bytes(const lt_node *node);
 

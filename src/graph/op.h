@@ -43,6 +43,10 @@ typedef enum lt_op_kind {
     LT_OP_REDUCE,
     LT_OP_CUMULATIVE_SUM,
 
+    /* Recurrent layers */
+    LT_OP_RECURRENT,
+    LT_OP_RECURRENT_GRADIENT,
+
     /* Windows */
     LT_OP_POOL,
     LT_OP_MAX_POOL_GRADIENT,
@@ -89,6 +93,18 @@ typedef enum lt_typing {
     LT_TYPES_CONVERTED /* It widens its operands, and a pass may set its output to float32, float16 or bfloat16. */
 } lt_typing;
 
+/* A scan's result at one index of an axis depends on a state that all earlier indices have shaped. `needs` does not
+ * show that dependence: it gives only what a region reads on top of the state. A plan therefore computes a scan from
+ * the start of its axis and in order, and carries the state from one step to the next. */
+typedef struct lt_scan {
+    int axis;
+    bool descends; /* True if it starts at the last index. The axis is then not the tensor's last. */
+
+    /* A line is the elements that share one state. They lie along `axis`, and along `state_axis` unless that is -1. */
+    int state_axis;
+    int64_t state_bytes; /* The room that the state of one line takes in the carry. */
+} lt_scan;
+
 typedef struct lt_op {
     lt_op_kind kind;
     const char *name;
@@ -117,6 +133,9 @@ typedef struct lt_op {
     /* Bounds inference, as in Halide: sets `need` to the box of one input that a region of the domain reads. The box
      * lies inside the input, may be empty, and never shrinks when the region grows. */
     void (*needs)(const lt_node *node, const lt_region *region, int input, lt_region *need);
+
+    /* NULL unless the primitive is a scan. A scan sums over no axis. */
+    lt_scan (*scan)(const lt_node *node);
 
     /* Optional. Appends the nodes that compute one input's gradient from the output's gradient, and returns the last.
      * Returns NULL, without failing the graph, where no gradient flows. The gradient of a packed operand has the shape

@@ -36,6 +36,7 @@ static int add_task(builder *b, const lt_node *node, lt_action action, const lt_
         .hoisted = placement->hoisted,
         .gathers = placement->gathers,
         .axis = placement->axis,
+        .descends = placement->descends,
         .granule = placement->pace.granule,
         .seconds = placement->pace.seconds,
     };

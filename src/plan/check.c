@@ -93,8 +93,11 @@ static lt_status check_stored(const checker *c, const lt_task *task, space where
 static bool is_held(const lt_task *task, const lt_cursor *cursor, const lt_region *written, const lt_region *region) {
     lt_region tile = lt_output_region(task->node, &cursor->tile);
     for (int axis = 0; axis < region->rank; axis++) {
-        int64_t oldest = lt_task_is_whole(task) ? 0 : axis == task->axis ? region->lo[axis] : tile.lo[axis];
-        if (region->lo[axis] < oldest || written->hi[axis] - oldest > task->held.dims[axis])
+        int64_t oldest = lt_task_is_whole(task) ? 0 : tile.lo[axis];
+        bool in_ring = axis == task->axis && !lt_task_is_whole(task);
+        int64_t length =
+            in_ring ? lt_task_span(task, written).end - lt_task_span(task, region).start : written->hi[axis] - oldest;
+        if (region->lo[axis] < oldest || length > task->held.dims[axis])
             return false;
     }
     return true;
@@ -146,7 +149,13 @@ static lt_status check_workspace(const lt_walk *walk, int t, const lt_region *re
         return fault(c, task, "has elements of the wrong size");
     if (!c->scratch.valid || c->scratch.offset != sweep->scratch_offset || c->scratch.bytes != cost.scratch_bytes)
         LT_TRY(stake(c, task, &c->scratch, IN_ARENA, sweep->scratch_offset, cost.scratch_bytes));
-    if (!lt_step_sums_in_part(node, region))
+    if (node->op->scan && !lt_starts_scan(node, lt_node_scans(node, task->axis) ? &walk->cursors[t].tile : region))
+        return fault(c, task, "does not scan from the start");
+    bool may_descend = task->axis < region->rank - 1 && !lt_task_accumulates(task);
+    if (lt_node_scans(node, task->axis) ? task->descends != node->op->scan(node).descends
+                                        : task->descends && !may_descend)
+        return fault(c, task, "steps in the wrong direction");
+    if (!lt_step_carries(task, &walk->cursors[t], region))
         return LT_OK;
     if (node->op->adds_in_place) {
         bool spans_tiles = lt_step_sums_in_part(node, &walk->cursors[t].tile);
@@ -156,8 +165,7 @@ static lt_status check_workspace(const lt_walk *walk, int t, const lt_region *re
     int64_t carry_bytes = lt_carry_bytes(task, &walk->cursors[t]);
     if (carry->bytes == 0)
         LT_TRY(stake(c, task, carry, IN_ARENA, task->carry_offset, task->carry_bytes));
-    return carry->valid && carry_bytes > 0 && carry->bytes >= carry_bytes ? LT_OK
-                                                                          : fault(c, task, "loses its partial sums");
+    return carry->valid && carry_bytes > 0 && carry->bytes >= carry_bytes ? LT_OK : fault(c, task, "loses its carry");
 }
 
 static lt_status stake_buffer(const lt_walk *walk, int t) {
@@ -191,8 +199,8 @@ static lt_status check_write(const lt_walk *walk, int t, const lt_region *region
         return LT_OK;
     if (record->written.rank < 0)
         record->written = output;
-    else if (task->axis != LT_NO_AXIS && output.lo[task->axis] == record->written.hi[task->axis])
-        record->written.hi[task->axis] = output.hi[task->axis];
+    else if (task->axis != LT_NO_AXIS && lt_task_span(task, &output).start == lt_task_span(task, &record->written).end)
+        lt_region_include(&record->written, &output);
     else
         return fault(c, task, "skips or repeats a step");
     if (task->action == LT_COMPUTE && task->home != LT_HOME_NONE && lt_step_result(walk, task, region, &result)) {

@@ -36,7 +36,7 @@ typedef struct measurer {
     lt_error *error;
 } measurer;
 
-/* Grows a task's buffer so that it spans the slices from `oldest` to `head` along the ring's axis, and the whole
+/* Grows a task's buffer so that it spans the positions from `oldest` to `head` along the ring's axis, and the whole
  * tile along the other axes. */
 static void hold(lt_task *task, const lt_cursor *cursor, int64_t oldest, int64_t head) {
     for (int axis = 0; axis < task->held.rank; axis++) {
@@ -69,11 +69,11 @@ static void add_cost(const measurer *m, int t, const lt_region *region) {
 static lt_status measure_step(lt_walk *walk, int t, const lt_region *region) {
     const measurer *m = walk->context;
     lt_task *task = &m->stage->tasks[t];
-    int axis = task->axis;
-    hold(task, &walk->cursors[t], axis == LT_NO_AXIS ? 0 : region->lo[axis], axis == LT_NO_AXIS ? 0 : region->hi[axis]);
+    lt_task_positions span = lt_task_span(task, region);
+    hold(task, &walk->cursors[t], span.start, span.end);
     if (task->action == LT_COMPUTE)
         add_cost(m, t, region);
-    if (task->action == LT_COMPUTE && lt_step_sums_in_part(task->node, region))
+    if (task->action == LT_COMPUTE && lt_step_carries(task, &walk->cursors[t], region))
         task->carry_bytes = lt_max(task->carry_bytes, lt_carry_bytes(task, &walk->cursors[t]));
     task->steps += m->repeats;
     for (int i = 0; task->action == LT_COMPUTE && i < task->node->input_count; i++) {
@@ -84,7 +84,7 @@ static lt_status measure_step(lt_walk *walk, int t, const lt_region *region) {
         lt_region need;
         task->node->op->needs(task->node, region, i, &need);
         if (!lt_region_empty(&need))
-            hold(input, cursor, need.lo[input->axis], cursor->head);
+            hold(input, cursor, lt_task_span(input, &need).start, cursor->head);
     }
     return LT_OK;
 }
@@ -101,7 +101,7 @@ static uint64_t mix_need(uint64_t hash, const lt_walk *walk, const lt_task *task
     const lt_task *input = &walk->stage->tasks[task->inputs[i]];
     if (input->sweep == task->sweep || input->axis == LT_NO_AXIS)
         return mix_region(hash, need, input->axis);
-    int64_t depth = walk->cursors[task->inputs[i]].tile.hi[input->axis] - need->lo[input->axis];
+    int64_t depth = lt_task_span(input, &walk->cursors[task->inputs[i]].tile).end - lt_task_span(input, need).start;
     return lt_hash_with(mix_region(hash, need, LT_NO_AXIS), lt_task_is_whole(input) ? 0 : (uint64_t)depth);
 }
 

@@ -53,13 +53,14 @@ typedef struct lt_task {
     bool gathers;    /* True if every tile adds to the result, which is therefore held whole through the stage. */
     int axis;        /* The axis of the node's domain along which the task steps, or LT_NO_AXIS for a single step. */
     int64_t granule; /* The number of slices along that axis that one step covers. */
+    bool descends;   /* True if the steps go from the last slice to the first. Never so along a sum or the last axis. */
     int tile_axes[LT_TILE_AXES]; /* For a tensor with a home, the axes along which the tiles divide it among them. */
 
     /* The shape of the task's buffer. Its size along `axis` is the depth of the ring. */
     lt_shape held;
     int64_t element_bytes;
     int64_t offset, bytes;             /* The buffer's place in the arena. A borrowed tensor takes no bytes there. */
-    int64_t carry_offset, carry_bytes; /* The place of the partial results, for a sum that takes several steps. */
+    int64_t carry_offset, carry_bytes; /* The place of a sum's partial results, or of a scan's state. */
     int64_t scratch_bytes;             /* How much of its sweep's scratch the task uses. */
     int64_t spill_offset;
 

@@ -44,6 +44,13 @@ lt_region lt_domain_region(const lt_node *node, const lt_region *output) {
     for (int axis = 0; axis < output->rank; axis++)
         if (lt_node_sums(node, axis))
             region.hi[axis] = node->domain.dims[axis];
+    if (node->op->scan) {
+        lt_scan scan = node->op->scan(node);
+        if (scan.descends)
+            region.hi[scan.axis] = node->domain.dims[scan.axis];
+        else
+            region.lo[scan.axis] = 0;
+    }
     return region;
 }
 
@@ -73,7 +80,24 @@ lt_region lt_carried_region(const lt_task *task, const lt_cursor *cursor) {
                                                             : lt_output_region(task->node, &cursor->tile);
 }
 
+bool lt_step_carries(const lt_task *task, const lt_cursor *cursor, const lt_region *region) {
+    if (lt_node_scans(task->node, task->axis))
+        return !lt_region_contains(region, &cursor->tile);
+    return lt_step_sums_in_part(task->node, region);
+}
+
+int64_t lt_scan_bytes(const lt_node *node, const lt_region *region) {
+    lt_scan scan = node->op->scan(node);
+    int64_t bytes = scan.state_bytes;
+    for (int axis = 0; axis < region->rank; axis++)
+        if (axis != scan.axis && axis != scan.state_axis)
+            bytes *= region->hi[axis] - region->lo[axis];
+    return bytes;
+}
+
 int64_t lt_carry_bytes(const lt_task *task, const lt_cursor *cursor) {
+    if (task->node->op->scan)
+        return lt_scan_bytes(task->node, &cursor->tile);
     lt_region carried = lt_carried_region(task, cursor);
     lt_shape extent = lt_region_extent(&carried);
     return lt_shape_elements(&extent) * task->node->op->carry_bytes;
@@ -91,11 +115,11 @@ bool lt_step_result(const lt_walk *walk, const lt_task *task, const lt_region *r
 }
 
 static int64_t start_of(const lt_task *task, const lt_cursor *cursor) {
-    return task->axis == LT_NO_AXIS ? 0 : cursor->tile.lo[task->axis];
+    return lt_task_span(task, &cursor->tile).start;
 }
 
 static int64_t end_of(const lt_task *task, const lt_cursor *cursor) {
-    return task->axis == LT_NO_AXIS ? 1 : cursor->tile.hi[task->axis];
+    return lt_task_span(task, &cursor->tile).end;
 }
 
 static void ask_for(lt_cursor *cursor, const lt_region *region) {
@@ -115,6 +139,8 @@ static void settle(const lt_walk *walk, const lt_task *task, lt_cursor *cursor, 
         cursor->active = task->action != LT_USE && first_tile && !(walk->warm && task->home == LT_HOME_KEPT);
     } else if (task->action == LT_COMPUTE && task->home != LT_HOME_NONE &&
                lt_tile_share(domain, task->tile_axes, walk->stage->tiles, walk->tile, &share)) {
+        if (task->node->op->scan)
+            share = lt_domain_region(task->node, &share);
         ask_for(cursor, &share);
     }
     if (lt_shape_elements(&task->node->shape) == 0)
@@ -153,8 +179,9 @@ void lt_walk_begin_tile(const lt_walk *walk) {
 static lt_region next_granule(const lt_task *task, const lt_cursor *cursor) {
     lt_region region = cursor->tile;
     if (task->axis != LT_NO_AXIS) {
-        region.lo[task->axis] = cursor->head;
-        region.hi[task->axis] = lt_min(cursor->head + task->granule, region.hi[task->axis]);
+        int64_t end = lt_min(cursor->head + task->granule, end_of(task, cursor));
+        region.lo[task->axis] = task->descends ? -end : cursor->head;
+        region.hi[task->axis] = task->descends ? -cursor->head : end;
     }
     return region;
 }
@@ -175,7 +202,7 @@ static int lacking_input(const lt_walk *walk, int t, const lt_region *region) {
         task->node->op->needs(task->node, region, i, &need);
         if (lt_region_empty(&need))
             continue;
-        source->target = input->axis == LT_NO_AXIS || lt_task_accumulates(input) ? end : need.hi[input->axis];
+        source->target = lt_task_accumulates(input) ? end : lt_task_span(input, &need).end;
         if (source->head < source->target)
             return task->inputs[i];
     }
@@ -201,7 +228,7 @@ static lt_status step_root(lt_walk *walk, int root) {
             continue;
         }
         LT_TRY(walk->visit(walk, t, &region));
-        cursor->head = task->axis == LT_NO_AXIS ? 1 : region.hi[task->axis];
+        cursor->head = lt_task_span(task, &region).end;
         cursor->next_input = 0;
     }
     return LT_OK;

@@ -5,7 +5,7 @@
 
 #include "plan/plan.h"
 
-/* Where one task stands in the current tile. */
+/* Where one task stands in the current tile. Its heads and targets are positions: see lt_task_span. */
 typedef struct lt_cursor {
     lt_region tile; /* The part of the task's domain that this tile covers. */
     int64_t head;   /* Every slice before this one, along the task's axis, is done. */
@@ -54,6 +54,19 @@ static inline const lt_shape *lt_task_domain(const lt_task *task) {
     return task->action == LT_COMPUTE ? &task->node->domain : &task->node->shape;
 }
 
+/* The positions that a region covers along a task's axis. Positions grow as the task advances: they are the indices, or
+ * for a task that descends, the indices negated. A task without an axis has the one position 0. */
+typedef struct lt_task_positions {
+    int64_t start, end;
+} lt_task_positions;
+
+static inline lt_task_positions lt_task_span(const lt_task *task, const lt_region *region) {
+    if (task->axis == LT_NO_AXIS)
+        return (lt_task_positions){0, 1};
+    int64_t lo = region->lo[task->axis], hi = region->hi[task->axis];
+    return task->descends ? (lt_task_positions){-hi, -lo} : (lt_task_positions){lo, hi};
+}
+
 /* True if the task's buffer is the tensor's home. */
 static inline bool lt_task_is_stored(const lt_task *task) {
     return task->home == LT_HOME_ARENA || task->home == LT_HOME_KEPT || task->home == LT_HOME_BORROWED;
@@ -75,7 +88,7 @@ static inline bool lt_task_accumulates(const lt_task *task) {
 }
 
 /* The elements of a node's output that a region of its domain contributes to; and the region of the domain that
- * completes these elements of the output. */
+ * completes these elements of the output, which for a scan reaches back to its start. */
 lt_region lt_output_region(const lt_node *node, const lt_region *region);
 lt_region lt_domain_region(const lt_node *node, const lt_region *output);
 
@@ -91,6 +104,12 @@ int64_t lt_carry_bytes(const lt_task *task, const lt_cursor *cursor);
 
 /* True if a step over `region` covers only some of the terms of its sums, and so needs a carry. */
 bool lt_step_sums_in_part(const lt_node *node, const lt_region *region);
+
+/* True if a step over `region` needs the carry, for a sum or for a scan. */
+bool lt_step_carries(const lt_task *task, const lt_cursor *cursor, const lt_region *region);
+
+/* The size of a scan's carry, for all the lines of a region. */
+int64_t lt_scan_bytes(const lt_node *node, const lt_region *region);
 
 /* The elements that a step completes and that the current tile is responsible for. False if there are none. */
 bool lt_step_result(const lt_walk *walk, const lt_task *task, const lt_region *region, lt_region *result);

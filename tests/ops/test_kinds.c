@@ -17,6 +17,7 @@
 #include "ops/index/index.h"
 #include "ops/matmul/double_matmul.h"
 #include "ops/matmul/matmul.h"
+#include "ops/recurrent/gradient.h"
 #include "ops/reduce/reduce.h"
 #include "ops/window/spread.h"
 #include "support/testing.h"
@@ -41,6 +42,8 @@ static const lt_op *const descriptors[LT_OP_COMMON_KINDS] = {
     [LT_OP_RANGE_CHECK] = &lt_op_range_check,
     [LT_OP_REDUCE] = &lt_op_reduce,
     [LT_OP_CUMULATIVE_SUM] = &lt_op_cumulative_sum,
+    [LT_OP_RECURRENT] = &lt_op_recurrent,
+    [LT_OP_RECURRENT_GRADIENT] = &lt_op_recurrent_gradient,
     [LT_OP_POOL] = &lt_op_pool,
     [LT_OP_MAX_POOL_GRADIENT] = &lt_op_max_pool_gradient,
     [LT_OP_RESAMPLE] = &lt_op_resample,
@@ -89,9 +92,11 @@ static void the_cpu_computes_every_kind(void **state) {
 static void a_script_takes_the_kinds_that_can_be_replayed(void **state) {
     (void)state;
     static const bool refused[LT_OP_COMMON_KINDS] = {
-        [LT_OP_SOURCE] = true,     [LT_OP_INTEGER_PRODUCT] = true, [LT_OP_PACK_INTEGERS] = true,
-        [LT_OP_TYPE_CHECK] = true, [LT_OP_DETACH] = true,          [LT_OP_TRUE_POSITIONS] = true,
-        [LT_OP_SUPPRESS] = true,   [LT_OP_CUSTOM_GRADIENT] = true,
+        [LT_OP_SOURCE] = true,        [LT_OP_INTEGER_PRODUCT] = true,
+        [LT_OP_PACK_INTEGERS] = true, [LT_OP_TYPE_CHECK] = true,
+        [LT_OP_DETACH] = true,        [LT_OP_TRUE_POSITIONS] = true,
+        [LT_OP_SUPPRESS] = true,      [LT_OP_CUSTOM_GRADIENT] = true,
+        [LT_OP_RECURRENT] = true,     [LT_OP_RECURRENT_GRADIENT] = true,
     };
     for (int kind = 0; kind < LT_OP_COMMON_KINDS; kind++)
         if (refused[kind] != (lt_script_backend.find_kernel((lt_op_kind)kind) == NULL))

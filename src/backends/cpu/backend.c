@@ -16,6 +16,7 @@
 #include "backends/cpu/matmul/matmul.h"
 #include "backends/cpu/matmul/pack_matrix.h"
 #include "backends/cpu/product/double_product.h"
+#include "backends/cpu/recurrent/recurrent.h"
 #include "backends/cpu/reduce/reduce.h"
 #include "backends/cpu/update.h"
 #include "backends/cpu/window/window.h"
@@ -43,6 +44,8 @@ static const lt_kernel *const kernels[LT_OP_KINDS] = {
     [LT_OP_RANGE_CHECK] = &lt_cpu_check,
     [LT_OP_REDUCE] = &lt_cpu_reduce,
     [LT_OP_CUMULATIVE_SUM] = &lt_cpu_cumulative_sum,
+    [LT_OP_RECURRENT] = &lt_cpu_recurrent,
+    [LT_OP_RECURRENT_GRADIENT] = &lt_cpu_recurrent,
     [LT_OP_POOL] = &lt_cpu_pool,
     [LT_OP_MAX_POOL_GRADIENT] = &lt_cpu_max_pool_gradient,
     [LT_OP_RESAMPLE] = &lt_cpu_resample,

@@ -39,7 +39,8 @@ typedef enum lt_attribute_type {
     LT_ATTRIBUTE_TENSOR = 4,
     LT_ATTRIBUTE_GRAPH = 5,
     LT_ATTRIBUTE_FLOATS = 6,
-    LT_ATTRIBUTE_INTS = 7
+    LT_ATTRIBUTE_INTS = 7,
+    LT_ATTRIBUTE_STRINGS = 8
 } lt_attribute_type;
 
 typedef struct lt_onnx_attribute {

@@ -97,12 +97,17 @@ static int stream_axis(const division *d, const lt_node *node) {
                                 : lt_stream_axis(d->analysis, node, &node->domain, 0);
 }
 
+/* Rounds stream upwards. So a scan that descends waits for its operands, and its readers wait for it. */
+static bool descends_along(const lt_node *node, int axis) {
+    return lt_node_scans(node, axis) && node->op->scan(node).descends;
+}
+
 /* The share of an operand that one slice of the node reads, beyond its own part. It is 1 if the two do not advance
  * together. */
 static float lag_behind(const lt_analysis *analysis, const lt_node *node, int axis, int input) {
     int linked = axis == LT_NO_AXIS ? LT_NO_AXIS : analysis->facts[node->id].links[input].axis[axis];
     const lt_node *operand = node->inputs[input];
-    if (linked == LT_NO_AXIS)
+    if (linked == LT_NO_AXIS || descends_along(node, axis))
         return 1;
     lt_shape extent = node->domain;
     extent.dims[axis] = 1;
@@ -161,7 +166,7 @@ static bool is_summary(const division *d, const lt_node *node, const readiness *
 }
 
 static bool is_barrier(const division *d, const lt_node *node, int axis) {
-    if (axis == LT_NO_AXIS || lt_node_sums(node, axis))
+    if (axis == LT_NO_AXIS || lt_node_sums(node, axis) || descends_along(node, axis))
         return true;
     /* A few rows from the far end of a tensor are cheap to hold, and take a pass of their own to compute. */
     return node->input_count == 1 && is_out_of_step(d, node, 0) &&

@@ -112,7 +112,9 @@ static bool ends_in_signal(const lt_node *node) {
 
 /* Lanes go by position. Outside a product an axis of size 1 takes no lane, since it may stand for a single channel. */
 static void assign_lanes(const lt_analysis *analysis, const lt_node *node, lt_facts *facts) {
-    if (inherit_lanes(analysis, node, facts))
+    /* A recurrent layer's axes have fixed roles, even if its input came with the time first. */
+    bool has_roles = node->op->scan && node->op->scan(node).state_axis != LT_NO_AXIS;
+    if (!has_roles && inherit_lanes(analysis, node, facts))
         return;
     int last = node->domain.rank - 1;
     for (int axis = 0, lane = 0; axis <= last; axis++) {

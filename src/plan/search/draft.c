@@ -4,6 +4,8 @@
 
 #include "plan/walk.h"
 
+#define PROHIBITIVE_BYTES 1e18
+
 struct lt_sweep_draft {
     double buffer_bytes, scratch_bytes;
 };
@@ -177,6 +179,14 @@ static void set_window(const site *reader, int input, lt_demand *ask) {
     }
 }
 
+/* A scan has a direction of its own. A ring along the last axis slides only one way, and so does a decoder. */
+static bool can_step(const lt_node *node, int axis, bool descends) {
+    if (lt_node_scans(node, axis))
+        return node->op->scan(node).descends == descends;
+    const lt_source *source = lt_node_source(node);
+    return !descends || (axis < node->shape.rank - 1 && !(source && source->port.sequential));
+}
+
 /* What one reader asks of one input. */
 static void make_demand(const lt_draft *draft, const site *reader, int input, lt_demand *ask) {
     const lt_node *node = reader->node;
@@ -192,6 +202,9 @@ static void make_demand(const lt_draft *draft, const site *reader, int input, lt
         ask->tile_axes[k] = placement->tile_axes[k] == LT_NO_AXIS ? LT_NO_AXIS : link->axis[placement->tile_axes[k]];
     bool steps = placement->axis != LT_NO_AXIS && placement->pace.granule < length_of(&reader->region, placement->axis);
     ask->axis = steps ? link->axis[placement->axis] : LT_NO_AXIS;
+    ask->descends = placement->descends;
+    if (ask->axis != LT_NO_AXIS && !can_step(node->inputs[input], ask->axis, ask->descends))
+        ask->axis = LT_NO_AXIS;
     if (ask->axis != LT_NO_AXIS)
         set_window(reader, input, ask);
 }
@@ -207,7 +220,9 @@ static void merge_demand(lt_demand *demand, const lt_demand *ask) {
         return;
     bool replaces = ask->earliest_sweep > demand->earliest_sweep;
     demand->earliest_sweep = ask->earliest_sweep;
-    demand->axis = replaces || demand->axis == ask->axis ? ask->axis : LT_NO_AXIS;
+    bool agrees = demand->axis == ask->axis && demand->descends == ask->descends;
+    demand->axis = replaces || agrees ? ask->axis : LT_NO_AXIS;
+    demand->descends = ask->descends;
     for (int m = 0; demand->axis != LT_NO_AXIS && m < LT_MOMENTS; m++) {
         demand->back[m] = replaces ? ask->back[m] : lt_min(demand->back[m], ask->back[m]);
         demand->front[m] = replaces ? ask->front[m] : lt_max(demand->front[m], ask->front[m]);
@@ -276,6 +291,7 @@ static void add_load(lt_draft *draft, const site *reader, int input, lt_home hom
     site s = {.node = node, .placement = &load->placement, .region = ask->region, .tiles = ask->tiles};
     bool ring = load->placement.axis != LT_NO_AXIS;
     consider_hoisting(&s, &node->shape, !ring);
+    load->placement.descends = ring && ask->descends;
     load->placement.root = load->placement.hoisted;
     choose_pace(draft, &s, LT_LOAD, !ring, LT_ANY_ALGORITHM);
     if (lt_node_source(node) && lt_node_source(node)->port.sequential)
@@ -356,6 +372,38 @@ static void find_region(const lt_draft *draft, site *s, const lt_demand *readers
         lt_region_include(&s->region, &share);
     else
         s->region = share;
+    if (s->node->op->scan)
+        s->region = lt_domain_region(s->node, &s->region);
+}
+
+/* True if the tiles may each want another part of a scan's axis. */
+static bool tiles_divide_scan(const lt_draft *draft, const site *s, const lt_demand *readers) {
+    int scanned = s->node->op->scan(s->node).axis;
+    bool read_in_part = readers && length_of(&readers->region, scanned) < s->node->shape.dims[scanned];
+    for (int k = 0; k < LT_TILE_AXES; k++) {
+        int axis = s->placement->tile_axes[k];
+        if (draft->tiling.tiles[k] > 1 && (axis == scanned || (axis == LT_NO_AXIS && read_in_part)))
+            return true;
+    }
+    return false;
+}
+
+/* Every tile starts a scan afresh. Tiles along the scan's axis would still give the right result, but in quadratic
+ * time, so such a stage is made too large to be chosen. */
+static void count_scan(lt_draft *draft, const site *s, const lt_demand *readers) {
+    const lt_placement *placement = s->placement;
+    if (lt_node_scans(s->node, placement->axis) && placement->pace.granule < length_of(&s->region, placement->axis))
+        draft->lasting_bytes += (double)lt_scan_bytes(s->node, &s->region);
+    if (tiles_divide_scan(draft, s, readers))
+        draft->lasting_bytes += PROHIBITIVE_BYTES;
+}
+
+/* Of a scan that steps along its axis, only the part that is read has to be held, such as its last step. */
+static bool holds_only_tail(const site *s, const lt_demand *readers) {
+    const lt_placement *placement = s->placement;
+    return readers && placement->home == LT_HOME_NONE && !placement->hoisted &&
+           lt_node_scans(s->node, placement->axis) &&
+           length_of(&readers->region, placement->axis) < length_of(&s->region, placement->axis);
 }
 
 static int open_sweep(lt_draft *draft) {
@@ -369,6 +417,9 @@ static void count_task(lt_draft *draft, const site *s, bool held_whole, const lt
     double bytes = placement->home == LT_HOME_ARENA || placement->gathers
                        ? (double)lt_node_bytes(node) + LT_ALIGNMENT
                        : buffer_bytes(s, !held_whole && placement->axis != LT_NO_AXIS, readers);
+    if (held_whole && holds_only_tail(s, readers))
+        bytes *= (double)lt_max(length_of(&readers->region, placement->axis), placement->pace.granule) /
+                 (double)length_of(&s->region, placement->axis);
     count_buffer(draft, placement, readers ? readers->latest_sweep : placement->sweep, bytes);
     if (held_whole && !node->constant)
         draft->seconds += lt_traffic_seconds(draft->analysis->machine,
@@ -383,6 +434,8 @@ static void count_task(lt_draft *draft, const site *s, bool held_whole, const lt
     }
     if (splits_sum)
         draft->lasting_bytes += carry_bytes;
+    if (node->op->scan)
+        count_scan(draft, s, readers);
 
     struct lt_sweep_draft *sweep = &draft->sweeps[placement->sweep];
     sweep->scratch_bytes = fmax(sweep->scratch_bytes, placement->pace.scratch_bytes);
@@ -423,7 +476,9 @@ static void place(lt_draft *draft, const lt_node *node) {
 
     lt_shape extent = lt_region_extent(&s.region);
     placement->axis = pulled ? readers->axis : lt_stream_axis(draft->analysis, node, &extent, draft->schedule.lane);
-    choose_pace(draft, &s, LT_COMPUTE, held_whole, node->op->packs && readers ? readers->algorithm : LT_ANY_ALGORITHM);
+    placement->descends = pulled ? readers->descends : !can_step(node, placement->axis, false);
+    choose_pace(draft, &s, LT_COMPUTE, held_whole && !holds_only_tail(&s, readers),
+                node->op->packs && readers ? readers->algorithm : LT_ANY_ALGORITHM);
     if (pulled)
         set_heads_as_pulled(&s, readers);
     else if (placement->axis != LT_NO_AXIS)

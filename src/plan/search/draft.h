@@ -30,7 +30,7 @@ typedef struct lt_placement {
     int sweep;
     int axis;
     int tile_axes[LT_TILE_AXES];
-    bool root, hoisted, gathers;
+    bool root, hoisted, gathers, descends;
     lt_pace pace;
 } lt_placement;
 
@@ -44,6 +44,7 @@ typedef struct lt_demand {
     double tiles;     /* The number of tiles in which the tensor is read. */
     int earliest_sweep, latest_sweep;
     int axis; /* The axis along which the readers in the earliest sweep stream it, or LT_NO_AXIS if they disagree. */
+    bool descends; /* True if they go from the end of that axis to its start. The estimates mirror such a stream. */
     int tile_axes[LT_TILE_AXES];
     int64_t back[LT_MOMENTS], front[LT_MOMENTS]; /* The range of slices that those readers need at each moment. */
     int algorithm;

@@ -4,7 +4,13 @@
 #define LEAST_CHANNELS 16
 
 static bool can_split(const lt_node *node, int axis) {
+    if (node->op->scan)
+        return node->op->scan(node).state_axis != axis;
     return !lt_node_sums(node, axis) || node->op->carry_bytes > 0 || node->op->adds_in_place;
+}
+
+static bool can_tile(const lt_node *node, int axis) {
+    return can_split(node, axis) && !lt_node_scans(node, axis);
 }
 
 int lt_row_major_axis(const lt_shape *shape) {
@@ -41,7 +47,7 @@ int lt_stream_axis(const lt_analysis *analysis, const lt_node *node, const lt_sh
 
 int lt_tile_axis(const lt_analysis *analysis, const lt_node *node, int lane) {
     for (int axis = 0; axis < node->domain.rank && !is_sequential(analysis, node); axis++)
-        if (analysis->facts[node->id].lanes[axis] == lane && node->domain.dims[axis] > 1 && can_split(node, axis))
+        if (analysis->facts[node->id].lanes[axis] == lane && node->domain.dims[axis] > 1 && can_tile(node, axis))
             return axis;
     return LT_NO_AXIS;
 }
@@ -61,7 +67,7 @@ static int axis_to_halve(const lt_analysis *analysis, const lt_node *node, const
     int best = LT_NO_AXIS;
     for (int axis = 0; axis < extent->rank; axis++) {
         bool channels = lanes[axis] == LT_LANE_CHANNELS;
-        if (axis == stream_axis || extent->dims[axis] <= (channels ? LEAST_CHANNELS : 1) || !can_split(node, axis) ||
+        if (axis == stream_axis || extent->dims[axis] <= (channels ? LEAST_CHANNELS : 1) || !can_tile(node, axis) ||
             place_of(tiling, axis) < 0)
             continue;
         if (lanes[axis] == 0)

@@ -26,6 +26,7 @@ static const void *attribute(lt_operation *op, const char *name, lt_attribute_ty
     static const char *const wanted[] = {
         [LT_ATTRIBUTE_FLOAT] = "a float",   [LT_ATTRIBUTE_INT] = "an integer", [LT_ATTRIBUTE_STRING] = "a string",
         [LT_ATTRIBUTE_TENSOR] = "a tensor", [LT_ATTRIBUTE_FLOATS] = "floats",  [LT_ATTRIBUTE_INTS] = "integers",
+        [LT_ATTRIBUTE_STRINGS] = "strings",
     };
     lt_attr_ignore(op, name);
     const lt_onnx_attribute *found = resolve(op->frame, op->node, name);
@@ -62,6 +63,10 @@ const char *lt_attr_string(lt_operation *op, const char *name, const char *fallb
 
 const int64_t *lt_attr_ints(lt_operation *op, const char *name, int *count) {
     return attribute(op, name, LT_ATTRIBUTE_INTS, count);
+}
+
+const char *const *lt_attr_strings(lt_operation *op, const char *name, int *count) {
+    return attribute(op, name, LT_ATTRIBUTE_STRINGS, count);
 }
 
 const float *lt_attr_floats(lt_operation *op, const char *name, int *count) {

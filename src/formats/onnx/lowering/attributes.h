@@ -12,6 +12,7 @@ float lt_attr_float(lt_operation *op, const char *name, float fallback);
 const char *lt_attr_string(lt_operation *op, const char *name, const char *fallback);
 const int64_t *lt_attr_ints(lt_operation *op, const char *name, int *count);
 const float *lt_attr_floats(lt_operation *op, const char *name, int *count);
+const char *const *lt_attr_strings(lt_operation *op, const char *name, int *count);
 lt_node *lt_attr_tensor(lt_operation *op, const char *name);
 
 /* An integer attribute that is 0 or 1. Any other value fails the graph. */

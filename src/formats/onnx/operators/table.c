@@ -7,7 +7,7 @@ static const lt_family *const families[] = {
     &lt_family_indexing,    &lt_family_generator,  &lt_family_normalisation, &lt_family_pooling,   &lt_family_matrix,
     &lt_family_reduction,   &lt_family_resizing,   &lt_family_detection,     &lt_family_grid,      &lt_family_einsum,
     &lt_family_attention,   &lt_family_fourier,    &lt_family_quantised,     &lt_family_qlinear,   &lt_family_random,
-    &lt_family_foreign,
+    &lt_family_foreign,     &lt_family_recurrent,
 };
 
 const lt_operator *lt_operator_at(int index) {

@@ -20,7 +20,19 @@ static const void *read_numbers(lt_reader *reader, lt_span message, lt_onnx_attr
     return single && count == 0 ? &zero : list;
 }
 
+static const void *read_strings(lt_reader *reader, lt_span message, lt_onnx_attribute *attribute) {
+    int64_t count = lt_proto_tally(&reader->proto, message).of[LT_ATTRIBUTE_STRINGS + 1];
+    const char **strings = ITEMS(reader, const char *, count);
+    lt_field field;
+    while (strings && attribute->count < count &&
+           lt_proto_find(&reader->proto, &message, LT_ATTRIBUTE_STRINGS + 1, &field))
+        strings[attribute->count++] = lt_read_constant(reader, field.span);
+    return strings;
+}
+
 static const void *read_attribute_value(lt_reader *reader, lt_span message, lt_onnx_attribute *attribute) {
+    if (attribute->type == LT_ATTRIBUTE_STRINGS)
+        return read_strings(reader, message, attribute);
     if (attribute->type < LT_ATTRIBUTE_FLOAT || attribute->type > LT_ATTRIBUTE_INTS)
         return NULL;
     lt_span value = lt_proto_last(&reader->proto, message, attribute->type + 1).span;
@@ -53,7 +65,7 @@ static void read_attribute(lt_reader *reader, lt_span message, lt_onnx_attribute
             attribute->type = (int)lt_clamp(field.integer, 0, INT32_MAX);
         else if (field.number == ATTRIBUTE_REFERENCE)
             reference = field.span;
-        else if (field.number <= LT_ATTRIBUTE_INTS + 1)
+        else if (field.number <= LT_ATTRIBUTE_STRINGS + 1)
             implied_type = field.number - 1;
     }
     attribute->name = lt_read_constant(reader, name);
