@@ -14,13 +14,19 @@ PACKAGE_ROOT = str(Path(__file__).resolve().parents[1] / "python")
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGE_ROOT, os.environ.get("PYTHONPATH")]))
 
 
-@pytest.fixture
-def emulated_card(monkeypatch):
-    """Puts the emulated card in place of NVIDIA's libraries, here and in the processes that the test starts."""
+@pytest.fixture(scope="session")
+def emulator_environment():
+    """The settings that put the emulated card in place of NVIDIA's libraries. There are none if it is not built."""
     build = Path(os.environ.get("LOWTIDE", Path(PACKAGE_ROOT).parent / "build/lowtide")).parent
     folder = build / "tests/cuda/emulated"
-    if not (folder / "libcuda.so.1").exists():
+    return {"LOWTIDE_CUDA_PATH": str(folder), "LOWTIDE_CUDA_CACHE": ""} if (folder / "libcuda.so.1").exists() else {}
+
+
+@pytest.fixture
+def emulated_card(emulator_environment, monkeypatch):
+    """Puts the emulated card in place here, and in the processes that the test starts."""
+    if not emulator_environment:
         pytest.skip("the emulated card is not built; `make test` builds it")
-    monkeypatch.setenv("LOWTIDE_CUDA_PATH", str(folder))
-    monkeypatch.setenv("LOWTIDE_CUDA_CACHE", "")
-    return folder
+    for name, value in emulator_environment.items():
+        monkeypatch.setenv(name, value)
+    return Path(emulator_environment["LOWTIDE_CUDA_PATH"])

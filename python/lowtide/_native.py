@@ -31,6 +31,7 @@ MAX_RANK = 8
 QUANTITY_SIZE = 32
 PASS_ELSEWHERE = -1
 EVERY_TENSOR = -1
+DEFAULT_STREAM = 1
 
 # An lt_dtype is an index into these names.
 DTYPES = (
@@ -95,6 +96,8 @@ lt_write_callback = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
 lt_warn_callback = CFUNCTYPE(None, c_void_p, c_char_p)
 lt_progress_callback = CFUNCTYPE(c_bool, c_void_p, c_double)
 lt_gradient_callback = CFUNCTYPE(c_bool, c_void_p, c_int)
+lt_device_allocate_callback = CFUNCTYPE(c_void_p, c_void_p, c_size_t)
+lt_device_free_callback = CFUNCTYPE(None, c_void_p, c_void_p)
 
 
 class lt_encoding(Structure):
@@ -136,7 +139,11 @@ class lt_session_options(Options):
         host_budget_bytes=c_int64,
         gpu_profile=c_char_p,
         device_memory=c_bool,
-        unused=c_bool * 7,
+        device_callbacks=c_bool,
+        unused=c_bool * 6,
+        stream=c_void_p,
+        device_allocate=lt_device_allocate_callback,
+        device_free=lt_device_free_callback,
     )
 
 
@@ -191,6 +198,7 @@ class lt_summary(Structure):
         moved_bytes=c_int64,
         link_bytes=c_int64,
         launches=c_int64,
+        shared_host_bytes=c_int64,
     )
 
 
@@ -404,6 +412,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_session_result": (POINTER(lt_tensor_info), _handle, c_int),
     "lt_session_summary": (POINTER(lt_summary), _handle),
     "lt_session_rest": (c_int64, _handle),
+    "lt_session_set_stream": _fallible(_handle, c_void_p),
     "lt_session_multiply_add_limit": (c_double, _handle),
     "lt_report_layer": (POINTER(lt_layer_info), _handle, c_int),
     "lt_report_stage": (POINTER(lt_stage_info), _handle, c_int),

@@ -96,6 +96,12 @@ typedef struct lt_device_options {
     int ordinal;         /* Which of the devices of that kind. */
     const char *profile; /* NULL, or the profile to plan with in place of a device. */
     bool tf32;           /* True if products may round float32 operands to TF32. */
+
+    /* The caller's stream and allocator, as lt_session_options describes them. Each may be NULL. */
+    void *stream;
+    void *(*allocate)(void *user, size_t bytes);
+    void (*free)(void *user, void *address);
+    void *user;
 } lt_device_options;
 
 struct lt_backend {

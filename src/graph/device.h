@@ -30,6 +30,10 @@ struct lt_device {
     int64_t block_bytes;    /* Its memory is allocated in multiples of this. */
     int64_t fixed_bytes;    /* What the backend holds on the device, apart from the blocks of its arena's space. */
     int64_t host_bytes;     /* What the backend and its libraries hold on the host. */
+    int64_t shared_bytes;   /* The part of `host_bytes` that all devices of a process share. */
+
+    /* Replaces the caller's stream that the device was opened with. No work may be under way. */
+    void (*set_stream)(const lt_device *device, void *stream);
 
     /* The calling thread may start kernels and copies only between these two calls. */
     lt_status (*enter)(const lt_device *device, lt_error *error);

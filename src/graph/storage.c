@@ -48,6 +48,9 @@ static void swap_bytes(char *data, int64_t bytes, int size) {
 
 static lt_status call_back(const mover *m, const int64_t *index, int64_t slices, void *data, lt_error *error) {
     const lt_storage *storage = m->transfer->storage;
+    if (storage->device)
+        return lt_fail(error, LT_ERROR_USAGE,
+                       "the host needs the values of a tensor whose callback works on the card: bind it to memory");
     lt_region part = *m->transfer->region;
     for (int axis = 0; axis <= m->axis; axis++) {
         part.lo[axis] = index[axis];

@@ -11,7 +11,7 @@
 /* Exactly one of `memory`, `file` and `callback` is set. */
 typedef struct lt_storage {
     void *memory;
-    const lt_device *device; /* NULL, or the device on which `memory` is an address. */
+    const lt_device *device; /* NULL, or the device on which `memory`, or what `callback` gets, is an address. */
     const lt_file *file;
     int64_t offset;  /* Where the tensor starts in the file. */
     bool swap_bytes; /* True if the file has the opposite byte order. Only reads swap the bytes. */

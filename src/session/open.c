@@ -38,21 +38,37 @@ static lt_status settle_options(lt_session *session, const lt_session_options *g
         return lt_fail(error, LT_ERROR_USAGE, "%d is no precision", (int)options->precision);
     if (options->host_budget_bytes < 0)
         return lt_fail(error, LT_ERROR_USAGE, "the host's budget must be a size");
+    if (!options->device_allocate != !options->device_free)
+        return lt_fail(error, LT_ERROR_USAGE, "device_allocate and device_free need each other");
+    if (options->device_callbacks && !options->stream)
+        return lt_fail(error, LT_ERROR_USAGE, "device_callbacks need a stream to queue their work on");
     if (options->threads == 0)
         options->threads = default_threads();
     return LT_OK;
 }
 
+/* Names an option that is set and that only a GPU has, or returns NULL. */
+static const char *option_for_gpu(const lt_session_options *options) {
+    return options->gpu_profile         ? "a GPU profile"
+           : options->device_memory     ? "device_memory"
+           : options->host_budget_bytes ? "a budget for the host"
+           : options->stream            ? "a stream"
+           : options->device_allocate   ? "device_allocate"
+                                        : NULL;
+}
+
 static lt_status open_backend(lt_session *session, lt_error *error) {
     lt_session_options *options = &session->options;
-    lt_device_options wanted = {.profile = options->gpu_profile, .tf32 = options->precision == LT_PRECISION_TF32};
+    lt_device_options wanted = {.profile = options->gpu_profile,
+                                .tf32 = options->precision == LT_PRECISION_TF32,
+                                .stream = options->stream,
+                                .allocate = options->device_allocate,
+                                .free = options->device_free,
+                                .user = options->user};
     LT_TRY(lt_open_backend(options->device, wanted, &session->files, &session->machine.backend, error));
     const lt_backend *backend = session->machine.backend;
-    if (!backend->device && (options->gpu_profile || options->host_budget_bytes || options->device_memory))
-        return lt_fail(error, LT_ERROR_USAGE, "%s is for a GPU, and the device is '%s'",
-                       options->gpu_profile     ? "a GPU profile"
-                       : options->device_memory ? "device_memory"
-                                                : "a budget for the host",
+    if (!backend->device && option_for_gpu(options))
+        return lt_fail(error, LT_ERROR_USAGE, "%s is for a GPU, and the device is '%s'", option_for_gpu(options),
                        backend->name);
     if (!backend->device && options->spill_directory && backend->spill_space != &lt_file_space)
         return lt_fail(error, LT_ERROR_USAGE, "the device '%s' cannot spill: leave the spill directory out",
@@ -115,6 +131,9 @@ static lt_status start(lt_session *session, const lt_model_source *source, const
     LT_TRY(lt_copy_options(&whole, sizeof whole, source, error));
     LT_TRY(settle_options(session, options, error));
     LT_TRY(choose_machine(session, error));
+    if (whole.foreign && lt_session_device(session) && !session->options.device_callbacks)
+        return lt_fail(error, LT_ERROR_USAGE,
+                       "on a GPU, a foreign callback gets the card's memory: set device_callbacks");
     LT_TRY(lt_model_open(&session->work, &whole, &session->model, error));
     if (session->model->warning)
         lt_session_warn(session, "%s", session->model->warning);

@@ -9,6 +9,11 @@
 #include "session/lent_files.h"
 #include "session/overlap.h"
 
+static lt_storage bound_callback(const lt_session *session, lt_storage storage) {
+    storage.device = session->options.device_callbacks ? lt_session_device(session) : NULL;
+    return storage;
+}
+
 /* ---- Inputs ---- */
 
 static lt_status open_input_file(lt_session *session, lt_binding *input, lt_given *given, lt_error *error) {
@@ -35,7 +40,9 @@ lt_status lt_open_input(lt_session *session, lt_binding *input, bool to_run, lt_
     *given = (lt_given){.dtype = tensor->dtype, .shape = tensor->shape, .in_memory = input->to == LT_TO_MEMORY};
     if (given->in_memory)
         input->storage = lt_bound_memory(session, input->storage.memory);
-    given->on_device = input->storage.device != NULL;
+    if (input->to == LT_TO_CALLBACK)
+        input->storage = bound_callback(session, input->storage);
+    given->on_device = given->in_memory && input->storage.device;
     given->origin = input->source ? lt_file_path(input->source) : NULL;
     return LT_OK;
 }
@@ -140,7 +147,7 @@ lt_status lt_place_output(lt_session *session, const lt_phase_result *result, lt
         return place_in_file(output, storage, error);
     if (lt_output_in_memory(output))
         return place_in_memory(session, output, storage, error);
-    *storage = output->to == LT_TO_CALLBACK ? output->storage : lt_discarding_storage();
+    *storage = output->to == LT_TO_CALLBACK ? bound_callback(session, output->storage) : lt_discarding_storage();
     return LT_OK;
 }
 

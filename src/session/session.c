@@ -68,7 +68,8 @@ void lt_reset_summary(lt_session *session) {
                                     .threads = session->machine.hardware.threads,
                                     .device = session->options.device,
                                     .gpu = device ? device->model : NULL,
-                                    .host_budget_bytes = session->options.host_budget_bytes};
+                                    .host_budget_bytes = session->options.host_budget_bytes,
+                                    .shared_host_bytes = device ? device->shared_bytes : 0};
 }
 
 int64_t lt_session_rest(lt_session *session) {
@@ -76,6 +77,13 @@ int64_t lt_session_rest(lt_session *session) {
         return 0;
     lt_cache_drop_arena(&session->cache);
     return lt_session_fixed_bytes(session) - session->options.reserved_bytes + session->heap.live;
+}
+
+lt_status lt_session_set_stream(lt_session *session, void *stream, lt_error *error) {
+    if (!session || !session->options.stream || !stream)
+        return lt_fail(error, LT_ERROR_USAGE, "only a session that was opened with a stream can be given another");
+    lt_session_device(session)->set_stream(lt_session_device(session), stream);
+    return LT_OK;
 }
 
 double lt_session_multiply_add_limit(lt_session *session) {

@@ -120,7 +120,10 @@ static lt_status settle_session_options(lt_session_options *options, const lt_se
     options->device = NULL; /* The script backend takes the place of the default one. */
     options->gpu_profile = NULL;
     options->host_budget_bytes = 0;
-    options->device_memory = false;
+    options->device_memory = options->device_callbacks = false;
+    options->stream = NULL;
+    options->device_allocate = NULL;
+    options->device_free = NULL;
     options->threads = 1;
     /* Gradients in float16 need a loss scale, which only a running trainer can find. */
     if (options->precision == LT_PRECISION_FP16)

@@ -2,6 +2,7 @@ import gc
 
 import pytest
 import torch
+from cards import use_card
 
 from lowtide.torch.capture.foreign_calls import Step
 from lowtide.torch.wrap import call, segment
@@ -53,3 +54,12 @@ def undivided(request, monkeypatch):
         monkeypatch.setattr(call.Call, "_after_operator", refuse)
     if not {"divided", "foreign_calls"} & set(request.fixturenames):
         monkeypatch.setattr(Step, "run", lambda step, _: pytest.fail(f"a plan calls {step.op}: {step.cause}"))
+
+
+@pytest.fixture
+def card(request, monkeypatch):
+    """See cards.py."""
+    card = use_card(monkeypatch, None if torch.cuda.is_available() else request.getfixturevalue("emulated_card"))
+    yield card
+    for engine in card.opened:
+        engine.close()

@@ -8,13 +8,16 @@ from pathlib import Path
 
 import pytest
 import torch
+from cards import use_card
 from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils._pytree import tree_map_only
 from twins import Function, assert_same, compare, gradients_of, images, learn, small_net
 
 from lowtide.torch import plan, wrap
 from lowtide.torch.replay import ReplayEngine
 from lowtide.torch.wrap import pool
+from lowtide.torch.wrap.delivery import Delivery
 from lowtide.torch.wrap.native_engine import NativeEngine
 
 # ---- Two processes ----
@@ -30,7 +33,7 @@ def with_an_idle_parameter():
 def train_on(net, model, shares):
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     data = torch.rand(3, 2, 2, 2, 3, 9, 9, generator=torch.Generator().manual_seed(0))
-    for step in data:
+    for step in data.to(next(model.parameters()).device):
         optimizer.zero_grad()
         for first, second in step[list(shares)]:
             ((net(first) * net(second)).mean() / len(shares)).backward()
@@ -62,6 +65,25 @@ def train_synchronised(net, model, shares):
     return gradients_of(model), dict(model.state_dict())
 
 
+def with_a_foreign_call():
+    """Its gradient starts a backward pass of its own, on the thread that delivers the others."""
+    net = small_net()
+    net[2] = Function(lambda _, y: y.tanh().i0())
+    return net
+
+
+def on_a_card(rank):
+    """Both processes use the same card."""
+    with pytest.MonkeyPatch.context() as patch:
+        card = use_card(patch, None if torch.cuda.is_available() else Path(os.environ["LOWTIDE_CUDA_PATH"]))
+        model, overlapped, ready = with_a_foreign_call().to(card.device), [], Delivery._ready
+        patch.setattr(Delivery, "_ready", lambda *arguments: overlapped.append(1) or ready(*arguments))
+        with card.another_stream():
+            found = train_on(DistributedDataParallel(wrap(model, "16M")), model, [rank])
+            assert overlapped and card.opened
+            return tree_map_only(torch.Tensor, torch.Tensor.cpu, found)
+
+
 def one_of_two(folder, rank):
     distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     model = with_an_idle_parameter()
@@ -73,16 +95,17 @@ def one_of_two(folder, rank):
     if rank == 0:
         found["graphs"] = len(plan(net.module, images()).graphs)
     found["synchronised"] = train_synchronised(net, model, [slice(2), slice(2, 5)][rank])
+    if torch.cuda.is_available() or "LOWTIDE_CUDA_PATH" in os.environ:
+        found["card"] = on_a_card(rank)
     torch.save(found, folder / f"{rank}.pt")
     distributed.destroy_process_group()
 
 
 @pytest.fixture(scope="module")
-def outcomes(tmp_path_factory):
-    folder, environment = (
-        tmp_path_factory.mktemp("ranks"),
-        os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
-    )
+def outcomes(tmp_path_factory, emulator_environment):
+    folder = tmp_path_factory.mktemp("ranks")
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    environment |= {} if torch.cuda.is_available() else emulator_environment
     ranks = [subprocess.Popen([sys.executable, __file__, folder, str(rank)], env=environment) for rank in range(2)]
     try:
         assert [rank.wait(600) for rank in ranks] == [0, 0]
@@ -98,6 +121,13 @@ def test_two_processes_get_the_gradients_of_one_and_share_a_sync_batch_norms_sta
     for found in outcomes:
         assert_same((found["plain"], found["synchronised"]), expected, 1e-3)
     assert outcomes[0]["graphs"] == 1
+
+
+def test_two_processes_on_a_card_get_the_gradients_of_one(outcomes):
+    if "card" not in outcomes[0]:
+        pytest.skip("the emulated card is not built; `make test` builds it")
+    plain = with_a_foreign_call()
+    assert_same([found["card"] for found in outcomes], [train_on(plain, plain, shares=(0, 1))] * 2, 1e-3)
 
 
 # ---- Gradients as they complete ----

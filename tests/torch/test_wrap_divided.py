@@ -340,6 +340,17 @@ def test_the_smallest_budget_is_that_of_all_graphs():
         wrap(model, refusal.value.min_bytes * 0.9)(x)
 
 
+def test_a_numpy_scalar_stays_a_constant_behind_a_break():
+    def body(self, x):
+        area = np.prod(x.shape[2:])
+        y = self.layer(x)
+        end_graph()
+        return y.view(-1, area).sin(), type(area), area
+
+    wrapped = compare(Function(body, layer=nn.Conv2d(3, 2, 1)), lambda net: learn(net, images()))
+    assert len(plan(wrapped, images()).graphs) == 2
+
+
 def test_the_graphs_of_a_call_are_not_planned_again(monkeypatch):
     opened, open_engine = [], pool.open_engine
     monkeypatch.setattr(pool, "open_engine", lambda *args: opened.append(1) or open_engine(*args))
@@ -361,9 +372,9 @@ def repeats_and_peak(budget, monkeypatch):
     net = wrap(nn.Sequential(halves[0], Function(lambda _, x: end_graph() or x), halves[1]), budget)
 
     def noting(engine, call, token, *args):
-        entries = net._lowtide_driver.executor._engines._entries.values()
+        records = [each for each in net._lowtide_driver.executor._engines._records.values() if each.engine]
         repeats.append(token is not engine._latest or engine in freed)
-        peaks.append(sum(entry.idle_bytes or entry.engine.peak_bytes() for entry in entries))
+        peaks.append(sum(each.idle[0] if each.is_idle else each.engine.peak_bytes() for each in records))
         return backward(engine, call, token, *args)
 
     freed, free_arena = set(), NativeEngine.free_arena

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint, checkpoint_sequential
 from twins import Function, assert_same, compare, images, learn, runs_in_lowtide, small_net
 
 from lowtide import BudgetError, UsageError
-from lowtide.torch import CaptureError, wrap
+from lowtide.torch import CaptureError, plan, wrap
 from lowtide.torch.wrap import recompiles
 
 SHIFT = 0.0
@@ -173,6 +173,23 @@ def test_numbers_by_way_of_tensors_and_numpy():
     compare(Function(body, layer=nn.Conv2d(3, 2, 1)), lambda net: learn(net, images()))
 
 
+def test_a_numpy_scalar_keeps_its_type():
+    def body(self, x):
+        area, side = np.prod(x.shape[2:]), np.sqrt(x.shape[1])
+        y = self.layer(x).view(-1, 2 * area) / side
+        for part in range(np.ceil(side).astype(int)):
+            y = y + y[:, area // 9 + part, None] * (area > 3 and not isinstance(area, int))
+        self.size = area + x.shape[area // 81]
+        return nn.functional.pad(y, (0, np.max([1, 2]))), area, side.item(), area * side, side.astype(np.float32)
+
+    def scenario(net):
+        y, *numbers = learn(net, images())
+        return y, [(type(number).__name__, float(number)) for number in (*numbers, net.size)]
+
+    wrapped = compare(Function(body, layer=nn.Conv2d(3, 2, 1)), scenario)
+    assert len(plan(wrapped, images()).graphs) == 1
+
+
 @pytest.mark.parametrize("source", [random, np.random, "own", "own numpy"])
 def test_pythons_and_numpys_generators_are_drawn_from_at_every_call(source, every_segment):
     def scenario(net):
@@ -203,7 +220,13 @@ def test_a_checkpoint_around_the_first_call(reentrant):
     def scenario(net):
         return learn(lambda x: checkpoint(net, x, use_reentrant=reentrant), images(requires_grad=True))
 
-    compare(small_net().eval(), scenario)
+    def counting(self, x):
+        self.total += x.detach().mean()
+        return self.layers(x)
+
+    model = Function(counting, layers=small_net())
+    model.register_buffer("total", torch.zeros(()))
+    compare(model, scenario)
 
 
 class Codec(nn.Module):

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import torch
 from torch import Tensor
 
-from lowtide._native import lt_session_options
+from lowtide._native import lib, lt_session_options
 from lowtide._options import session_options
 
 from .capture.captured import Captured
@@ -15,6 +16,14 @@ from .capture.foreign_calls import Caller, History
 from .operands import with_memory
 
 Ready = Callable[[str, Tensor], None]  # takes a weight's name, and its complete gradient
+
+
+def free_bytes(device: torch.device) -> int:
+    """The device's free memory, with what PyTorch's allocator has cached. The host's stands in where it is unknown."""
+    backend = getattr(torch, device.type, None)
+    if backend is None or not hasattr(backend, "mem_get_info"):
+        return lib.lt_available_bytes()
+    return backend.mem_get_info(device)[0] + backend.memory_reserved(device) - backend.memory_allocated(device)
 
 
 @dataclass(frozen=True)
@@ -27,8 +36,9 @@ class Settings:
     threads: int = 1
     precision: str | None = None  # None keeps each layer's own type
     winograd: bool = True
-    host_budget: int = 0  # these two are for a card
+    host_budget: int = 0  # these three are for a card
     tf32: bool = False
+    reserved_on_host: int = 0
 
     def session_options(self) -> lt_session_options:
         options = session_options(None, self.spill_dir, self.threads, self.precision, self.winograd)
@@ -81,6 +91,9 @@ class Engine(Protocol):
 
     def peak_bytes(self) -> int:
         """The most that the engine holds for its latest pass, without the bytes that it reserves."""
+
+    def host_bytes(self) -> int:
+        """What it now holds of `host_budget`, without the libraries that all engines share."""
 
     def free_arena(self) -> int:
         """Frees the arena, and returns the bytes that are still held."""

@@ -4,10 +4,16 @@ Saved modules refer to `lowtide.torch.runner.Options` and to its fields by name,
 field needs a default.
 """
 
+import tempfile
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+
+from lowtide.errors import Error
 
 from .engine import Settings
 
@@ -21,6 +27,14 @@ def _allows_tf32() -> bool:
     """The library has one setting for convolutions and matrix products, so PyTorch must allow TF32 in both."""
     backends: Any = torch.backends
     return backends.cuda.matmul.fp32_precision == "tf32" and backends.cudnn.conv.fp32_precision == "tf32"
+
+
+def floor_with_spill(floor_with: Callable[[str], int]) -> int | None:
+    """The smallest budget with some spill directory. None if the device cannot spill, or there is no folder for it."""
+    with suppress(Error, OSError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they would be about a directory that the user has not named
+        return floor_with(tempfile.gettempdir())
+    return None
 
 
 @dataclass(frozen=True)

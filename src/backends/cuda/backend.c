@@ -17,6 +17,10 @@
 #define LIBRARY_HOST_BYTES (350 * LT_MIB)
 #define LIBRARY_CARD_BYTES (512 * LT_MIB)
 
+static void set_stream(const lt_device *interface, void *stream) {
+    lt_cuda_take_stream(LT_CUDA_DEVICE_AROUND(interface, interface), stream);
+}
+
 static lt_status enter(const lt_device *interface, lt_error *error) {
     lt_cuda_device *device = LT_CUDA_DEVICE_AROUND(interface, interface);
     LT_TRY(lt_cuda_enter(device, error));
@@ -50,7 +54,8 @@ static lt_status settle(const lt_device *interface, const lt_graph *graph, lt_fa
 static void close_device(const lt_backend *backend) {
     lt_cuda_device *device = (lt_cuda_device *)backend;
     if (lt_cuda_enter(device, NULL) == LT_OK) {
-        device->driver.cuStreamSynchronize(device->stream);
+        if (!device->caller.stream) /* The caller's stream has none of the device's work, and may be gone. */
+            device->driver.cuStreamSynchronize(device->stream);
         lt_cuda_close_products(device);
         lt_cuda_close_compiler(device);
         lt_cuda_close_link(device);
@@ -62,8 +67,8 @@ static void close_device(const lt_backend *backend) {
     lt_heap_free(heap, device, sizeof *device);
 }
 
-static lt_status open_card(lt_cuda_device *device, int ordinal, lt_error *error) {
-    LT_TRY(lt_cuda_connect(device, ordinal, error));
+static lt_status open_card(lt_cuda_device *device, const lt_device_options *options, lt_error *error) {
+    LT_TRY(lt_cuda_connect(device, options, error));
     LT_TRY(lt_cuda_open_compiler(device, error));
     LT_TRY(lt_cuda_load_products(device, error));
     LT_TRY(lt_cuda_enter(device, error));
@@ -81,6 +86,8 @@ static void describe(lt_cuda_device *device, int ordinal) {
         .block_bytes = LT_CUDA_BLOCK_BYTES,
         .fixed_bytes = LT_CUDA_BLOCK_BYTES,
         .host_bytes = LIBRARY_HOST_BYTES + LT_CUDA_STAGING_BYTES,
+        .shared_bytes = LIBRARY_HOST_BYTES,
+        .set_stream = set_stream,
         .enter = enter,
         .leave = leave,
         .mark = mark,
@@ -109,7 +116,7 @@ lt_status lt_cuda_open(const lt_device_options *options, lt_heap *heap, const lt
     device->zone.heap = heap;
     device->tf32 = options->tf32;
     lt_status status = options->profile ? lt_cuda_find_profile(options->profile, &device->zone, &device->profile, error)
-                                        : open_card(device, options->ordinal, error);
+                                        : open_card(device, options, error);
     if (status != LT_OK) {
         close_device(&device->backend);
         return status;

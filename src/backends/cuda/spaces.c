@@ -15,9 +15,9 @@ static bool resize_on_card(const lt_space *space, lt_heap *heap, lt_resizable_bl
     if (lt_cuda_enter(device, NULL) != LT_OK)
         return false;
     if (block->memory)
-        device->driver.cuMemFree_v2(lt_cu_address_of(block->memory));
+        lt_cuda_free(device, lt_cu_address_of(block->memory));
     lt_cu_address address = 0;
-    bool allocated = bytes > 0 && device->driver.cuMemAlloc_v2(&address, (size_t)bytes) == LT_CU_SUCCESS;
+    bool allocated = bytes > 0 && lt_cuda_allocate(device, bytes, &address, NULL) == LT_OK;
     *block = allocated ? (lt_resizable_block){lt_cu_pointer_to(address), bytes, bytes} : (lt_resizable_block){0};
     lt_cuda_leave(device);
     return allocated || bytes <= 0;
@@ -66,6 +66,8 @@ static lt_status explain_shortage(const lt_device *interface, int64_t bytes, lt_
     if (bytes == 0)
         return lt_fail(error, LT_ERROR_SYSTEM,
                        "out of memory that the card can copy from; give the host a smaller budget");
+    if (device->caller.allocate)
+        return lt_cuda_blame_allocator(bytes, error);
     return lt_fail(
         error, LT_ERROR_SYSTEM,
         "the card %s is full: %.0f MiB more are needed, and %.0f of its %.0f MiB are free; give it a smaller "

@@ -4,6 +4,7 @@
 #define LT_TESTS_EMULATOR_CONTROL_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct emulated_card {
@@ -33,6 +34,11 @@ emulated_counts emulated_gpu_counts(void);
 
 /* Sets the counts to 0, and the peaks to what is held now. */
 void emulated_gpu_restart_counts(void);
+
+/* Between these calls, memory of the host's counts as the card's, although the host can still read it. That is for a
+ * library such as PyTorch, which cannot allocate on the emulated card. Neither call waits for any work. */
+bool emulated_gpu_adopt(void *memory, size_t bytes);
+void emulated_gpu_disown(void *memory);
 
 /* Describes the fault after which every call fails, as on a card, or returns NULL if there has been none. */
 const char *emulated_gpu_fault(void);

@@ -25,6 +25,8 @@ static size_t stamp_bytes(const allocation *block) {
 }
 
 static void count(const allocation *block, int64_t change) {
+    if (block->kind == ON_CARD && block->is_borrowed)
+        return;
     int64_t *held = block->kind == ON_CARD ? &counts.held_bytes : &counts.pinned_bytes;
     int64_t *peak = block->kind == ON_CARD ? &counts.peak_bytes : &counts.peak_pinned_bytes;
     *held += change;
@@ -33,7 +35,7 @@ static void count(const allocation *block, int64_t change) {
 }
 
 static void set_hidden(allocation *block, bool hidden) {
-    if (block->kind == ON_CARD && block->is_hidden != hidden)
+    if (block->kind == ON_CARD && !block->is_borrowed && block->is_hidden != hidden)
         mprotect(block->data - margin(block), block->bytes + margin(block), hidden ? 0 : PROT_READ | PROT_WRITE);
     block->is_hidden = hidden;
 }
@@ -41,8 +43,8 @@ static void set_hidden(allocation *block, bool hidden) {
 allocation *add_allocation(memory_kind kind, void *data, size_t bytes) {
     if (bytes > (size_t)1 << 40 || (kind == ON_CARD && (int64_t)bytes > card.memory_bytes - counts.held_bytes))
         return NULL;
-    allocation fresh = {.next = allocations, .kind = kind, .data = data, .bytes = bytes};
-    if (kind != REGISTERED) {
+    allocation fresh = {.next = allocations, .kind = kind, .is_borrowed = data != NULL, .data = data, .bytes = bytes};
+    if (!fresh.is_borrowed) {
         char *pages = map(bytes + margin(&fresh));
         if (!pages)
             return NULL;
@@ -68,7 +70,7 @@ void remove_allocation(allocation *block) {
         link = &(*link)->next;
     *link = block->next;
     count(block, -(int64_t)block->bytes);
-    if (block->kind != REGISTERED)
+    if (!block->is_borrowed)
         munmap(block->data - margin(block), block->bytes + margin(block));
     if (block->writers)
         munmap(block->writers, stamp_bytes(block));
@@ -89,6 +91,16 @@ void expose(allocation *block) {
 void hide_card_memory(void) {
     for (allocation *block = allocations; block; block = block->next)
         set_hidden(block, true);
+}
+
+ENTRY_POINT bool emulated_gpu_adopt(void *memory, size_t bytes) {
+    LOCKED;
+    return add_allocation(ON_CARD, memory, bytes) != NULL;
+}
+
+ENTRY_POINT void emulated_gpu_disown(void *memory) {
+    LOCKED;
+    remove_allocation(allocation_at(memory));
 }
 
 void clear_stamps(void) {

@@ -10,6 +10,7 @@ typedef struct allocation {
     struct allocation *next;
     memory_kind kind;
     bool is_hidden;
+    bool is_borrowed; /* The host has allocated it. It is never hidden, and does not count as held on the card. */
     char *data;
     size_t bytes;
     uint32_t *writers, *readers; /* A stamp for each byte, as ordering.h describes, or NULL if it is not tracked. */
@@ -17,7 +18,7 @@ typedef struct allocation {
 
 extern allocation *allocations;
 
-/* Returns NULL if the card or the host is full. `data` is the memory to register, or else NULL. */
+/* Returns NULL if the card or the host is full. `data` is the memory to register or to adopt, or else NULL. */
 allocation *add_allocation(memory_kind kind, void *data, size_t bytes);
 void remove_allocation(allocation *block);
 

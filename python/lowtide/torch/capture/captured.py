@@ -16,7 +16,7 @@ from .onnx_file import Graph, Port
 from .sparse import SparseGradient
 
 
-@dataclass
+@dataclass(eq=False)
 class Captured:
     """A module's forward pass, for one structure of arguments, one set of shapes, and the layers' present modes.
 

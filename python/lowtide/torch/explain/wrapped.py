@@ -7,10 +7,8 @@ its first call on. It is planned after the dry run, when the module has its own 
 
 from __future__ import annotations
 
-import tempfile
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -19,9 +17,9 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from lowtide.errors import BudgetError, CaptureError, Error
+from lowtide.errors import BudgetError, CaptureError
 from lowtide.sizes import format_bytes, parse_budget
-from lowtide.torch.runner import Options
+from lowtide.torch.runner import Options, floor_with_spill
 from lowtide.torch.structure import Structure, flatten
 
 from .recorder import Recorder
@@ -70,15 +68,12 @@ class PartCall:
         except CaptureError as error:
             return error.with_traceback(None)
         except BudgetError as error:
-            error.advise(error.min_bytes if self.part.options.spill_dir else self._floor_with_spill(), _PLANNER)
+            spills = self.part.options.spill_dir
+            error.advise(error.min_bytes if spills else floor_with_spill(self._floor_spilling_to), _PLANNER)
             raise
 
-    def _floor_with_spill(self) -> int | None:
-        with suppress(Error, OSError), warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)  # the folder may lie in memory, but nothing is written
-            spilling = replace(self.part.options, budget=SMALLEST.budget, spill_dir=tempfile.gettempdir())
-            return self._planned_bytes(spilling)
-        return None
+    def _floor_spilling_to(self, folder: str) -> int:
+        return self._planned_bytes(replace(self.part.options, budget=SMALLEST.budget, spill_dir=folder))
 
     def _planned_bytes(self, options: Options) -> int:
         from lowtide.torch.wrap.driver import planned_bytes  # loads parts of PyTorch that a prediction does not need

@@ -20,6 +20,7 @@ from torch import Tensor
 
 from . import without_error_logs
 from .loops import resuming_loops
+from .numpy_scalars import folded, keeping_numpy_scalars
 
 ConstantOf = Callable[[torch.fx.Node], Tensor | None]
 
@@ -60,16 +61,8 @@ def _folding_numpy() -> AbstractContextManager[object]:
 
     def folding(variable: Any, tracer: Any, args: Any, kwargs: Any) -> Any:
         is_random = isinstance(getattr(variable.value, "__self__", None), np.random.RandomState)
-        needs_scalars = "astype" in tracer.f_code.co_names  # which a Python number lacks
-        if (
-            args
-            and not (is_random or needs_scalars)
-            and all(given.is_python_constant() for given in (*args, *kwargs.values()))
-        ):
-            named = {name: given.as_python_constant() for name, given in kwargs.items()}
-            result = variable.value(*(given.as_python_constant() for given in args), **named)
-            if isinstance(result, np.float64 | np.int64):
-                return variables.ConstantVariable.create(result.item())
+        if args and not is_random and (scalar := folded(variable.value, args, kwargs)):
+            return scalar
         return call_function(variable, tracer, args, kwargs)
 
     return mock.patch.object(variables.NumpyVariable, "call_function", folding)
@@ -133,6 +126,7 @@ def adjusted(code: CodeType, folders: tuple[str, ...], constant_of: ConstantOf) 
         _tracing_into(code, folders),
         _folding_constants(constant_of),
         _folding_numpy(),
+        keeping_numpy_scalars(),
         _inlining_checkpoints(),
         _answering_jit_isinstance(),
         _without_baked_generators(),

@@ -12,21 +12,13 @@ from lowtide.errors import UsageError
 from lowtide.torch.capture.captured import Captured
 from lowtide.torch.capture.foreign_calls import Caller
 from lowtide.torch.capture.model_source import without_model_name
-from lowtide.torch.engine import Operands, Ready, Settings
+from lowtide.torch.engine import Operands, Ready, Settings, free_bytes
 
 from .player import Player
 from .script import Constants, ScriptRequest, read_script, write_script
 from .steps import Script, Slot
 
 _KEPT_SCRIPTS = 4
-
-
-def _free_bytes(device: torch.device) -> int:
-    """The device's free memory, with what PyTorch's allocator has cached. 0 if unknown, which means the host's."""
-    backend = getattr(torch, device.type, None)
-    if backend is None or not hasattr(backend, "mem_get_info"):
-        return 0
-    return backend.mem_get_info(device)[0] + backend.memory_reserved(device) - backend.memory_allocated(device)
 
 
 def _without_autocast(device: torch.device) -> AbstractContextManager[object]:
@@ -82,6 +74,9 @@ class ReplayEngine:
     def peak_bytes(self) -> int:
         return max(script.planned_bytes for script in self._scripts.values()) - self._settings.reserved
 
+    def host_bytes(self) -> int:
+        return 0
+
     def free_arena(self) -> int:
         self._saved = None
         return self._constants.held_bytes()
@@ -102,7 +97,7 @@ class ReplayEngine:
         return self._scripts[request]
 
     def _plan(self, request: ScriptRequest) -> bytes:
-        settings = replace(self._settings, budget=self._settings.budget or _free_bytes(self._device))
+        settings = replace(self._settings, budget=self._settings.budget or free_bytes(self._device))
         with without_model_name():
             return write_script(self._captured.model_source(), settings.session_options(), request)
 

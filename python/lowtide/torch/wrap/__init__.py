@@ -57,9 +57,9 @@ def wrap(
     Args:
         budget: The most that lowtide allocates for this module, over all shapes and modes: bytes, a size such as
             "256M", or "min". Parameters, inputs, outputs and their gradients are the caller's. By default, what the
-            system has free.
-        host_budget: With tensors on an NVIDIA card, where `budget` is the card's: the most that one graph holds on the
-            host, with the activations that it spills there. By default, what the system has free.
+            system has free, or three quarters of what the card has.
+        host_budget: With tensors on an NVIDIA card, where `budget` is the card's: the most that the module holds on
+            the host, with the activations that it spills there. By default, what the system has free.
         spill_dir: Activations may go to an unnamed file there. By default nothing is spilled.
         threads: By default, `torch.get_num_threads()` at the time of each call.
         precision: How activations are kept: "fp32", "bf16" or "fp16". By default, in the type that autocast gives each

@@ -18,7 +18,7 @@ from lowtide.torch.capture.locations import refusal
 from lowtide.torch.engine import Operands, Ready
 from lowtide.torch.operands import check_readable, readable_gradient
 
-from .changes import changed_in_place, refuse_shared_memory
+from .changes import changed_in_place, refuse_shared_memory, store_changes
 from .delivery import Gate, Gates
 from .invocation import Invocation
 
@@ -56,6 +56,7 @@ class _Pass:
     redo: Redo | None
     gates: Gates | None
     history: History = field(default_factory=dict)
+    computed: list[Tensor] = field(default_factory=list)  # the outputs, until autograd has taken them
 
     def call(self, operands: Sequence[Tensor]) -> Operands:
         return Operands.of(self.captured, operands, self.wanted, self.seed, self.history)
@@ -105,6 +106,7 @@ class Lowtide(torch.autograd.Function):
         if any(this.wanted):
             ctx.save_for_backward(*this.keep(operands))
         outputs, ctx.token = this.use_engine(lambda engine: engine.forward(this.call(operands)))
+        this.computed.extend(outputs)
         wanted = {name for name, wants in zip(this.names, this.wanted, strict=True) if wants}
         sources = zip(outputs, this.captured.depends, strict=True)
         ctx.mark_non_differentiable(*(output for output, names in sources if wanted.isdisjoint(names)))
@@ -215,6 +217,21 @@ def _for_autograd(name: str, tensor: Tensor, is_wanted: bool, gates: Gates | Non
     return Gate.apply(gates, name, tensor) if gates else tensor
 
 
+def _apply(this: _Pass, operands: Sequence[Tensor], invocation: Invocation) -> Sequence[Tensor]:
+    """A checkpoint stops its repetition with an exception, when autograd saves the operands after the pass.
+
+    The running statistics have moved by then, so the rest of the state has to follow them.
+    """
+    try:
+        return Lowtide.apply(this, *operands)
+    except Exception:
+        if this.computed:
+            store_changes(this.captured, invocation, [output.detach() for output in this.computed])
+        raise
+    finally:
+        this.computed.clear()
+
+
 def run_pass(
     captured: Captured,
     invocation: Invocation,
@@ -240,5 +257,5 @@ def run_pass(
     overlaps = internals.is_inside_ddp() and not any(node.call.is_exchange for node in captured.calls)
     this = _Pass(captured, use_engine, names, wanted, copied, seed, tangents, redo, Gates() if overlaps else None)
     operands = [_for_autograd(*operand, this.gates) for operand in zip(names, tensors, wanted, strict=True)]
-    outputs = Lowtide.apply(this, *operands) if captured.outputs else ()
+    outputs = _apply(this, operands, invocation) if captured.outputs else ()
     return Outcome(outputs, next((output.grad_fn for output in outputs if output.grad_fn), None))

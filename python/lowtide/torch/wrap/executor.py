@@ -4,7 +4,8 @@ import functools
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -37,13 +38,19 @@ class Executor:
         self._start()
 
     def _start(self) -> None:
-        self._process, self._lock, self._engines = os.getpid(), threading.RLock(), EnginePool()
+        self._process, self._lock = os.getpid(), threading.RLock()
+        self._engines = EnginePool(self.options.budget, self.options.host_budget)
 
-    def lock(self) -> threading.RLock:
-        """Threads take turns."""
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Threads take turns. A backward pass that starts meanwhile stays on this thread.
+
+        Autograd would hand it to the card's own thread, which would wait for this lock or already waits for a gradient.
+        """
         if self._process != os.getpid():  # a forked child has neither the engines' threads nor the lock's owner
             self._start()
-        return self._lock
+        with self._lock, torch.autograd.set_multithreading_enabled(False):
+            yield
 
     def find(self, key: Hashable, make: Callable[[], Capture]) -> Capture:
         if (capture := self._captures.pop(key, None)) is None:
@@ -54,7 +61,7 @@ class Executor:
 
     def finish_call(self, used: Collection[Capture], waiting: Collection[Capture]) -> None:
         """Evicts the least recently used captures. Of those that the call has `used`, some wait for a backward pass."""
-        self._engines.keep_together([c.captured for c in used], [c.captured for c in waiting], self.options.budget)
+        self._engines.keep_together([c.captured for c in used], [c.captured for c in waiting])
         while len(self._captures) > CAPACITY + max(len(used) - 1, 0):
             self._engines.drop(self._captures.popitem(last=False)[1].captured)
 

@@ -7,7 +7,7 @@ import os
 import traceback
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, cast
 
 import torch
@@ -25,19 +25,31 @@ from lowtide.torch.engine import Operands, Ready, Settings
 
 _NOTHING = ctypes.c_double()  # the address for an empty tensor, since NULL would unbind it
 
+ElementsAt = Callable[[int, int, torch.dtype], Tensor]  # a vector of that many elements on the library's memory
 
-def _close(trainer: ctypes.c_void_p, process: int) -> None:
+
+def _close(trainer: ctypes.c_void_p, process: int, _callbacks: object) -> None:
     if os.getpid() == process:  # a forked child lacks the threads that closing would wait for
         lib.lt_trainer_close(trainer)
 
 
-class _Answer:
-    """The model's one callback for foreign calls. It passes them on to the run that is under way."""
+class Relay:
+    """A callback that the library keeps for good. It passes calls on to the run that is under way."""
 
-    present: Callable[..., int] | None = None
+    def __init__(self, otherwise: object) -> None:
+        self._otherwise = otherwise
+        self._present: Callable[..., Any] | None = None
 
-    def __call__(self, *arguments: object) -> int:
-        return self.present(*arguments) if self.present else 1
+    def __call__(self, *arguments: object) -> Any:
+        return self._present(*arguments) if self._present else self._otherwise
+
+    @contextmanager
+    def to(self, present: Callable[..., Any]) -> Iterator[None]:
+        self._present = present
+        try:
+            yield
+        finally:
+            self._present = None
 
 
 class Trainer:
@@ -45,10 +57,10 @@ class Trainer:
 
     def __init__(self, captured: Captured, options: _native.lt_session_options) -> None:
         self.handle, self.session = ctypes.c_void_p(), None
-        self.answer = answer = _Answer()
+        self.answer = answer = Relay(otherwise=1)  # for foreign calls
         self._source = captured.model_source(answer)  # the trainer reads from it until it is closed
         self.call(lib.lt_trainer_open_from, self._source, options, None, self.handle)
-        self.close = weakref.finalize(self, _close, self.handle, os.getpid())
+        self.close = weakref.finalize(self, _close, self.handle, os.getpid(), options)  # closing may call back
         self.close.atexit = False  # a daemon thread may still be running the trainer at exit
         self.session = lib.lt_trainer_session(self.handle)
         infos = (
@@ -62,10 +74,6 @@ class Trainer:
     def call(self, function: Any, *arguments: object) -> None:
         with without_model_name():
             _native.call(function, *arguments, session=self.session)
-
-
-def _floats(tensor: Tensor | None) -> tuple[int | None, int]:
-    return (None, 0) if tensor is None else (tensor.data_ptr() or ctypes.addressof(_NOTHING), tensor.numel())
 
 
 def _gradient_type(of: torch.dtype) -> torch.dtype:
@@ -82,46 +90,28 @@ def _description(tensor: Tensor) -> tuple[int, lt_shape]:
     return _native.DTYPES.index(str(tensor.dtype).removeprefix("torch.")), lt_shape.of(tensor.shape)
 
 
-def _part(tensor: Tensor, region: Any, address: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+def _is_read_in_place(tensor: Tensor) -> bool:
+    return tensor.is_contiguous() and not tensor.is_neg()
+
+
+def _part(
+    elements_at: ElementsAt, tensor: Tensor, region: Any, address: int, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
     """A view of the region in the tensor, and a tensor on the library's dense memory for that region."""
     box = region.contents
     part = tensor[tuple(slice(box.lo[axis], box.hi[axis]) for axis in range(box.rank))]
-    if not part.numel():
-        return part, part
-    memory = (ctypes.c_char * (part.numel() * dtype.itemsize)).from_address(address)
-    return part, torch.frombuffer(memory, dtype=dtype).view(part.shape)
+    return part, elements_at(address, part.numel(), dtype).view(part.shape) if part.numel() else part
 
 
-def _read_region(tensor: Tensor, region: Any, address: int) -> int:
-    part, dense = _part(tensor, region, address, tensor.dtype)
+def _read_region(elements_at: ElementsAt, tensor: Tensor, region: Any, address: int) -> int:
+    part, dense = _part(elements_at, tensor, region, address, tensor.dtype)
     dense.copy_(part)
     return 0
 
 
-def _write_region(tensor: Tensor, region: Any, address: int) -> int:
-    part, dense = _part(tensor, region, address, torch.float32)
+def _write_region(elements_at: ElementsAt, tensor: Tensor, region: Any, address: int) -> int:
+    part, dense = _part(elements_at, tensor, region, address, torch.float32)
     part.copy_(dense)
-    return 0
-
-
-def _tensor_on(array: _native.lt_array) -> Tensor:
-    dtype, shape = getattr(torch, _native.DTYPES[array.dtype]), array.shape.as_tuple()
-    if not array.data:
-        return torch.empty(shape, dtype=dtype, device="cpu")
-    strides = [stride // dtype.itemsize for stride in array.strides[: len(shape)]]
-    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(array.data)
-    return torch.frombuffer(memory, dtype=dtype).as_strided(shape, strides)
-
-
-def _call_foreign(caller: Caller, number: int, operands: Any, count: int, result: Any) -> int:
-    try:
-        _tensor_on(result.contents).copy_(caller(number, [_tensor_on(array) for array in operands[:count]]))
-    except BaseException as error:
-        traceback.clear_frames(
-            error.__traceback__
-        )  # their tensors lie in the arena, which may go before the error does
-        raise
     return 0
 
 
@@ -130,14 +120,14 @@ class NativeEngine:
 
     def __init__(self, captured: Captured, settings: Settings) -> None:
         self._captured, self._reserved = captured, settings.reserved
-        self._trainer = Trainer(captured, self._options(settings))
+        self._trainer = Trainer(captured, self.options_for(settings))
         self._refusal: BudgetError | None = None  # of a backward pass without the unused outputs
         self._latest: object = None  # the token of the latest forward pass
         self._bind_output_gradients([None] * len(captured.outputs))  # tells the first plan the gradients' types
 
     def forward(self, call: Operands) -> tuple[list[Tensor], object]:
         trainer = self._trainer
-        outputs = [self.new_output(port.shape, port.dtype) for port in self._captured.outputs]
+        outputs = [torch.empty(port.shape, dtype=port.dtype, device=self._device) for port in self._captured.outputs]
         trainer.call(lib.lt_trainer_seed_next, trainer.handle, call.seed)
         ticket = lt_ticket() if any(call.wanted) else None
         with self._bound(call, outputs) as (run_options, weights):
@@ -181,14 +171,11 @@ class NativeEngine:
             None if gradient is None else _dense_floats(gradient, _gradient_type(port.dtype))
             for gradient, port in zip(output_gradients, self._captured.outputs, strict=True)
         ]
-        self._bind_output_gradients(grad_outputs)
         gradients = [
             torch.zeros(tensor.shape, dtype=_gradient_type(tensor.dtype), device=self._device) if wanted else None
             for tensor, wanted in zip((*call.inputs, *call.weights.values()), call.wanted, strict=True)
         ]
         of_inputs, of_weights = gradients[: len(call.inputs)], gradients[len(call.inputs) :]
-        for name, gradient in zip(call.weights, of_weights, strict=True):
-            trainer.call(lib.lt_bind_weight_gradient, trainer.handle, trainer.weights[name][0], *_floats(gradient))
         ticket = token if token is self._latest else lt_ticket(_native.PASS_ELSEWHERE, call.seed)
         named = {
             trainer.weights[name][0]: (name, g)
@@ -201,15 +188,19 @@ class NativeEngine:
             return True
 
         with self._bound(call, [], deliver if ready else None) as (run_options, _):
+            self._bind_output_gradients(grad_outputs)
+            for name, gradient in zip(call.weights, of_weights, strict=True):
+                index = trainer.weights[name][0]
+                trainer.call(lib.lt_bind_weight_gradient, trainer.handle, index, *self._floats(gradient))
             for index, gradient in enumerate(of_inputs):
-                self._bind_input_gradient(index, call.inputs[index], _floats(gradient)[0])
+                self._bind_input_gradient(index, call.inputs[index], self._floats(gradient)[0])
             self.run(lib.lt_trainer_backward, trainer.handle, ticket, run_options)
         return gradients
 
     def planned_bytes(self, call: Operands) -> int:
         """The bytes that the plan for such a call takes. Only the shapes and types of the call's tensors are read."""
         self._plan(call, None)
-        return lib.lt_session_summary(self._trainer.session).contents.planned_bytes
+        return self._summary().planned_bytes
 
     def plan(self, call: Operands) -> Plan:
         """The report of that plan."""
@@ -222,13 +213,16 @@ class NativeEngine:
 
     def _plan(self, call: Operands, report: ctypes.c_void_p | None) -> None:
         trainer, nowhere = self._trainer, ctypes.addressof(_NOTHING)
-        for index, tensor in enumerate(call.inputs):
-            trainer.call(lib.lt_bind_input_memory, trainer.session, index, *_description(tensor), nowhere)
+        never_called = lt_region_callback(lambda *_: 1)
+        self._bind_inputs(call, lambda _: nowhere, lambda _: never_called)
         self._bind_weights(call, dict.fromkeys(call.weights, nowhere))
         trainer.call(lib.lt_trainer_plan, trainer.handle, report)
 
     def peak_bytes(self) -> int:
-        return lib.lt_session_summary(self._trainer.session).contents.planned_bytes - self._reserved
+        return self._summary().planned_bytes - self._reserved
+
+    def host_bytes(self) -> int:
+        return 0
 
     def free_arena(self) -> int:
         return lib.lt_session_rest(self._trainer.session)
@@ -236,19 +230,65 @@ class NativeEngine:
     def close(self) -> None:
         self._trainer.close()
 
-    def _options(self, settings: Settings) -> _native.lt_session_options:
+    def _summary(self) -> _native.lt_summary:
+        return lib.lt_session_summary(self._trainer.session).contents
+
+    # ---- What a card does in another way ----
+
+    def options_for(self, settings: Settings) -> _native.lt_session_options:
         return settings.session_options()
 
-    def new_output(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-        return torch.empty(shape, dtype=dtype, device=self._device)
+    def address_of(self, tensor: Tensor) -> int:
+        return tensor.data_ptr()
 
-    def run(self, function: Any, *arguments: object) -> None:
+    def elements_at(self, address: int, count: int, dtype: torch.dtype) -> Tensor:
+        return torch.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(address), dtype=dtype)
+
+    def answering(self, callbacks: Callbacks) -> AbstractContextManager[None]:
+        """Surrounds a pass, from its first binding to its end."""
+        return nullcontext()
+
+    def run(self, function: Callable[..., Any], *arguments: object) -> None:
         self._trainer.call(function, *arguments)
+
+    # ---- Foreign calls ----
+
+    def _tensor_on(self, array: _native.lt_array) -> Tensor:
+        dtype, shape = getattr(torch, _native.DTYPES[array.dtype]), array.shape.as_tuple()
+        if not array.data:
+            return torch.empty(shape, dtype=dtype, device=self._device)
+        strides = [stride // dtype.itemsize for stride in array.strides[: len(shape)]]
+        span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        return self.elements_at(array.data, span, dtype).as_strided(shape, strides)
+
+    def _call_foreign(self, caller: Caller, number: int, operands: Any, count: int, result: Any) -> int:
+        try:
+            self._tensor_on(result.contents).copy_(caller(number, list(map(self._tensor_on, operands[:count]))))
+        except BaseException as error:
+            # The frames' tensors lie in the arena, which may go before the error does.
+            traceback.clear_frames(error.__traceback__)
+            raise
+        return 0
+
+    # ---- Bindings ----
+
+    def _floats(self, tensor: Tensor | None) -> tuple[int | None, int]:
+        return (None, 0) if tensor is None else (self.address_of(tensor) or ctypes.addressof(_NOTHING), tensor.numel())
+
+    def _bind_inputs(
+        self, call: Operands, address: Callable[[Tensor], int], reader: Callable[[Tensor], object]
+    ) -> None:
+        for index, tensor in enumerate(call.inputs):
+            described = (self._trainer.session, index, *_description(tensor))
+            if _is_read_in_place(tensor):
+                self._trainer.call(lib.lt_bind_input_memory, *described, address(tensor))
+            else:
+                self._trainer.call(lib.lt_bind_input_callback, *described, reader(tensor), None)
 
     def _bind_output_gradients(self, gradients: Sequence[Tensor | None]) -> None:
         for index, (gradient, port) in enumerate(zip(gradients, self._captured.outputs, strict=True)):
             bind = lib.lt_bind_output_gradient_f64 if port.dtype == torch.float64 else lib.lt_bind_output_gradient
-            self._trainer.call(bind, self._trainer.handle, index, *_floats(gradient))
+            self._trainer.call(bind, self._trainer.handle, index, *self._floats(gradient))
 
     def _bind_input_gradient(self, index: int, of: Tensor, address: int | None) -> None:
         bind = lib.lt_bind_input_gradient_f64 if of.dtype == torch.float64 else lib.lt_bind_input_gradient
@@ -278,29 +318,24 @@ class NativeEngine:
         """
         trainer, session = self._trainer, self._trainer.session
         weights = {name: _dense_floats(tensor) for name, tensor in call.weights.items()}
-        self._bind_weights(call, {name: _floats(tensor)[0] for name, tensor in weights.items()})
-        with Callbacks() as callbacks, ExitStack() as stack:
+        with (
+            Callbacks() as callbacks,
+            self.answering(callbacks),
+            trainer.answer.to(callbacks.guard(functools.partial(self._call_foreign, call.caller(self._captured)), 1)),
+        ):
             alive = []
-            trainer.answer.present = callbacks.guard(
-                functools.partial(_call_foreign, call.caller(self._captured)), failed=1
-            )
-            stack.callback(setattr, trainer.answer, "present", None)
 
             def by_region(move: Callable[..., int], tensor: Tensor) -> object:
-                alive.append(lt_region_callback(callbacks.guard(functools.partial(move, tensor), failed=1)))
+                alive.append(lt_region_callback(callbacks.guard(functools.partial(move, self.elements_at, tensor), 1)))
                 return alive[-1]
 
-            for index, tensor in enumerate(call.inputs):
-                described = (session, index, *_description(tensor))
-                if tensor.is_contiguous() and not tensor.is_neg():
-                    trainer.call(lib.lt_bind_input_memory, *described, tensor.data_ptr())
-                else:
-                    trainer.call(lib.lt_bind_input_callback, *described, by_region(_read_region, tensor), None)
+            self._bind_weights(call, {name: self._floats(tensor)[0] for name, tensor in weights.items()})
+            self._bind_inputs(call, self.address_of, functools.partial(by_region, _read_region))
             for index, tensor in enumerate(outputs):
                 if tensor.dtype == torch.bfloat16:  # the library puts it out as float32
                     trainer.call(lib.lt_bind_output_callback, session, index, by_region(_write_region, tensor), None)
                 else:
-                    trainer.call(lib.lt_bind_output_memory, session, index, tensor.data_ptr(), tensor.nbytes)
+                    trainer.call(lib.lt_bind_output_memory, session, index, self.address_of(tensor), tensor.nbytes)
             run_options = callbacks.run_options()
             if ready:
                 run_options.gradient_ready = _native.lt_gradient_callback(callbacks.guard(ready, failed=False))

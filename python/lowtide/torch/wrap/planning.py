@@ -19,6 +19,7 @@ from lowtide.torch.capture.model_source import MODEL_NAME
 from lowtide.torch.capture.tracing import named_tensors
 from lowtide.torch.runner import Options
 
+from . import pool
 from .invocation import Invocation
 from .methods import driver_of
 from .native_engine import NativeEngine
@@ -91,10 +92,11 @@ class _Planning(Rehearsal):
         self.outside: dict[Location, Outside] = {}
 
     def plan(self, captured: Captured, invocation: Invocation, refusal: BudgetError | None = None) -> None:
-        if invocation.device.type != "cpu":
-            raise UsageError(f"plan describes a call on the CPU, and this one is on {invocation.device}")
+        device = invocation.device
         try:
-            with closing(NativeEngine(captured, self._options.settings(invocation.device))) as engine:
+            with closing(pool.open_engine(captured, self._options.settings(device), device)) as engine:
+                if not isinstance(engine, NativeEngine):
+                    raise UsageError(f"plan describes no call that PyTorch's operators replay, as on {device}")
                 self.graphs.append(engine.plan(operands_for_planning(captured, invocation)))
         except BudgetError as error:
             super().plan(captured, invocation, error)

@@ -1,27 +1,35 @@
-"""Keeps the engines of one wrapped module, one for each capture, inside a single budget."""
+"""Keeps the engines of one wrapped module, one for each capture, inside the module's budgets."""
 
-import math
 import warnings
-from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from typing import TypeVar, cast
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias, TypeVar
+from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from lowtide._native import lib
 from lowtide.errors import BudgetError, ResourceError, UsageError
 from lowtide.torch.capture.captured import Captured
-from lowtide.torch.engine import Engine, Settings
+from lowtide.torch.engine import Engine, Settings, free_bytes
 from lowtide.torch.replay import ReplayEngine
 
 from .card_engine import CardEngine
 from .native_engine import NativeEngine
 
 T = TypeVar("T")
+# A pair: what counts towards the budget, and what towards the host's budget beside a card.
+Bytes: TypeAlias = NDArray[np.int64]
 
-# For their graphs and plans, idle engines may together hold 1/32 of the budget, and at most 16 MiB.
-_IDLE_SHARE, _IDLE_BYTES = 32, 16 * 2**20
+
+def _bytes(own: int = 0, on_host: int = 0) -> Bytes:
+    return np.array([own, on_host], np.int64)
+
+
+# For their graphs and plans, idle engines may together hold 1/32 of the budget, and at most 16 MiB. Beside a card each
+# also holds the buffers for its copies, so they get more of the host.
+_IDLE_SHARES, _IDLE_BYTES = np.array([32, 16]), _bytes(16 * 2**20, 160 * 2**20)
 # Those of a single call may hold a quarter, since they would otherwise be planned again in every call.
 _SHARE_OF_A_CALL = 4
 # The graphs of a call keep their arenas side by side if each can have this share of what it would take alone. That
@@ -32,8 +40,7 @@ _LEAST_SHARE = 0.75
 def open_engine(captured: Captured, settings: Settings, device: torch.device) -> Engine:
     if device.type == "cpu":
         return NativeEngine(captured, settings)
-    # A card cannot call back into PyTorch, and ROCm's devices are called cuda too.
-    if device.type == "cuda" and not captured.calls and not torch.version.hip:
+    if device.type == "cuda" and not torch.version.hip:  # ROCm's devices are called cuda too
         try:
             return CardEngine(captured, settings, device)
         except (ResourceError, UsageError) as error:
@@ -42,102 +49,111 @@ def open_engine(captured: Captured, settings: Settings, device: torch.device) ->
 
 
 @dataclass
-class _Entry:
-    captured: Captured  # held so that no other capture gets its id, which is the pool's key
-    engine: Engine
-    asked: tuple[Settings, torch.device, int]  # the last is the room that it was asked to leave
-    reserved: int  # the bytes that are left to the idle engines while this one runs
-    idle_bytes: int | None = None  # what the engine holds while idle; None while it has an arena
-    peak: int | None = None  # the most that it holds with its arena, if that is known
+class _Record:
+    """A capture's engine, and what is known of its sizes. They are zeros until then, and outlast the engine."""
+
+    engine: Engine | None = None
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    asked: object = None  # all that the engine was to be opened with
+    is_idle: bool = False  # true if it has given up its arena
+    reserved: Bytes = field(default_factory=_bytes)  # what it leaves to the other engines while it runs
+    idle: Bytes = field(default_factory=_bytes)  # what it holds without its arena
+    peak: Bytes = field(default_factory=_bytes)  # the most that it holds with its arena
+    beside: Bytes = field(default_factory=_bytes)  # if it keeps its arena, the room for its call's other arenas
+
+    def close(self) -> None:
+        engine, self.engine = self.engine, None
+        if engine:
+            engine.close()
 
 
 class EnginePool:
-    """The running engine reserves a part of the budget for the others, which stay open as far as they fit it.
+    """The running engine reserves a part of the budgets for the others, which stay open as far as they fit it.
 
     Most give up their arenas for that. The graphs of one training call keep them, and so their activations.
     """
 
-    def __init__(self) -> None:
-        self._entries: OrderedDict[int, _Entry] = OrderedDict()  # the most recently used last
-        self._idle_bytes: dict[int, int] = {}  # what each capture's engine held when it was last idle
-        self._bytes_of_a_call = 0
-        self._peaks: dict[int, int] = {}  # what each capture's engine has last planned for
-        self._beside: dict[int, int] = {}  # for a capture that keeps its arena, the bytes for its call's other arenas
+    def __init__(self, budget: int, host_budget: int = 0) -> None:
+        self._budgets = _bytes(budget, host_budget)
+        # The most recently used are last. An open engine keeps its capture alive.
+        self._records: WeakKeyDictionary[Captured, _Record] = WeakKeyDictionary()
+        self._bytes_of_a_call = _bytes()
 
-    def keep_together(self, captures: Iterable[Captured], waiting: Iterable[Captured], budget: int) -> None:
+    def keep_together(self, captures: Iterable[Captured], waiting: Iterable[Captured]) -> None:
         """Makes room from now on for the engines that one call has used. Some are `waiting` for a backward pass."""
-        sizes = [self._idle_bytes.get(key, 0) for key in set(map(id, captures))]
-        if len(sizes) > 1 and sum(sizes) > self._bytes_of_a_call:
-            self._bytes_of_a_call = 2 * sum(sizes)  # with a margin, since every change opens the engines anew
-        peaks = {key: self._peaks[key] for key in map(id, waiting) if key in self._peaks}
-        if len(peaks) > 1 and not peaks.keys() <= self._beside.keys():
-            self._divide(peaks, (budget or lib.lt_available_bytes()) - self._room(budget))
+        sizes = [record.idle for record in self._records_of(captures)]
+        if len(sizes) > 1:
+            # The room gets a margin, since every change opens the engines anew.
+            total = np.sum(sizes, axis=0)
+            self._bytes_of_a_call = np.where(total > self._bytes_of_a_call, 2 * total, self._bytes_of_a_call)
+        sharing = [record for record in self._records_of(waiting) if record.peak.any()]
+        if len(sharing) > 1 and not all(record.beside.any() for record in sharing):
+            self._divide(sharing)
 
-    def _divide(self, peaks: dict[int, int], budget: int) -> None:
+    def _records_of(self, captures: Iterable[Captured]) -> list[_Record]:
+        return [self._records[captured] for captured in set(captures) if captured in self._records]
+
+    def _divide(self, sharing: list[_Record]) -> None:
         """A capture keeps the part that it has been given once, since each change has it planned again."""
-        total = sum(peaks.values())
-        if (share := min(budget / total, 1)) >= _LEAST_SHARE:
-            for key, peak in peaks.items():
-                self._beside.setdefault(key, math.ceil(share * (total - peak)))
+        budget, host_budget = self._budgets
+        budgets = _bytes(budget or min(map(free_bytes, {record.device for record in sharing})), host_budget)
+        total = np.sum([record.peak for record in sharing], axis=0)
+        shares = np.where(total > 0, np.minimum((budgets - self._room()) / np.maximum(total, 1), 1), 1)
+        for record in sharing if shares.min() >= _LEAST_SHARE else ():
+            if not record.beside.any():
+                record.beside = np.ceil(shares * (total - record.peak)).astype(np.int64)
 
-    def _reserve(self, captured: Captured, budget: int) -> int:
-        return self._room(budget) + self._beside.get(id(captured), 0)
+    def _room(self) -> Bytes:
+        usual = np.minimum(self._budgets // _IDLE_SHARES, _IDLE_BYTES)
+        room = np.maximum(usual, np.minimum(self._budgets // _SHARE_OF_A_CALL, self._bytes_of_a_call)).clip(0)
+        if self._budgets[0] == 0:
+            room[0] = max(_IDLE_BYTES[0], self._bytes_of_a_call[0])
+        return room
 
-    def _room(self, budget: int) -> int:
-        if budget == 0:
-            return max(_IDLE_BYTES, self._bytes_of_a_call)
-        usual = min(budget // _IDLE_SHARE, _IDLE_BYTES)
-        return max(usual, min(budget // _SHARE_OF_A_CALL, self._bytes_of_a_call), 0)
+    def _held(self, engine: Engine, own: int) -> Bytes:
+        """Without a budget for the host, each engine plans for what is free there, so that needs no account."""
+        return _bytes(own, engine.host_bytes() if self._budgets[1] else 0)
 
     def run(self, captured: Captured, settings: Settings, device: torch.device, work: Callable[[Engine], T]) -> T:
-        entry = self._activate(captured, settings, device, self._reserve(captured, settings.budget))
+        record = self._records[captured] = self._records.pop(captured, _Record())
+        room = self._room() + record.beside
+        if record.asked != (asked := (settings, device, room.tolist())):
+            record.close()
+        record.asked, record.device = asked, device
         try:
-            return self._work(entry, work)
+            return self._work(captured, record, settings, record.reserved if record.engine else room, work)
         except BudgetError:
-            if not entry.reserved:
+            if not record.reserved.any():
                 raise
         # Keeping idle engines only saves time, so it must not raise the smallest budget. Try again without them.
-        self._close(captured)
-        return self._work(self._activate(captured, settings, device, 0), work)
+        record.close()
+        return self._work(captured, record, settings, _bytes(), work)
 
-    def _work(self, entry: _Entry, work: Callable[[Engine], T]) -> T:
-        entry.peak = None  # a failure may leave a larger arena behind
-        result = work(entry.engine)
-        entry.peak = self._peaks[id(entry.captured)] = entry.engine.peak_bytes()
+    def _work(
+        self, captured: Captured, record: _Record, settings: Settings, reserved: Bytes, work: Callable[[Engine], T]
+    ) -> T:
+        self._shrink_others(record, reserved)
+        record.reserved, record.is_idle, record.peak = reserved, False, _bytes()  # a failure may leave a larger arena
+        if not record.engine:
+            settings = replace(settings, reserved=int(reserved[0]), reserved_on_host=int(reserved[1]))
+            record.engine = open_engine(captured, settings, record.device)
+        result = work(engine := record.engine)
+        record.peak = self._held(engine, engine.peak_bytes())
         return result
 
     def drop(self, captured: Captured) -> None:
-        self._close(captured)
-        for table in (self._idle_bytes, self._peaks, self._beside):
-            table.pop(id(captured), None)
+        self._records.pop(captured, _Record()).close()
 
-    def _close(self, captured: Captured) -> None:
-        if entry := self._entries.pop(id(captured), None):
-            entry.engine.close()
-
-    def _activate(self, captured: Captured, settings: Settings, device: torch.device, reserved: int) -> _Entry:
-        entry, asked = self._entries.get(id(captured)), (settings, device, self._reserve(captured, settings.budget))
-        if entry and entry.asked != asked:
-            self._close(captured)
-            entry = None
-        self._shrink_others(entry, entry.reserved if entry else reserved)
-        if not entry:
-            engine = open_engine(captured, replace(settings, reserved=reserved), device)
-            entry = self._entries[id(captured)] = _Entry(captured, engine, asked, reserved)
-        self._entries.move_to_end(id(captured))
-        entry.idle_bytes = None
-        return entry
-
-    def _shrink_others(self, entry: _Entry | None, room: int) -> None:
-        for other in reversed(list(self._entries.values())):
-            if other is entry:
+    def _shrink_others(self, running: _Record, room: Bytes) -> None:
+        for other in reversed(list(self._records.values())):
+            if other is running or not other.engine:
                 continue
-            if other.idle_bytes is None and id(other.captured) in self._beside and (other.peak or math.inf) <= room:
-                room -= cast(int, other.peak)
+            if not other.is_idle and other.beside.any() and other.peak.any() and (other.peak <= room).all():
+                room = room - other.peak
                 continue
-            if other.idle_bytes is None:
-                other.idle_bytes = self._idle_bytes[id(other.captured)] = other.engine.free_arena()
-            if other.idle_bytes <= room:
-                room -= other.idle_bytes
+            if not other.is_idle:
+                other.idle, other.is_idle = self._held(other.engine, other.engine.free_arena()), True
+            if (other.idle <= room).all():
+                room = room - other.idle
             else:
-                self._close(other.captured)
+                other.close()

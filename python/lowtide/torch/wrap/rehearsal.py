@@ -4,8 +4,6 @@ Each graph is only planned, and gives zeros wherever a large tensor leads to its
 does run, and what it changes in the module is put back.
 """
 
-import tempfile
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -15,13 +13,14 @@ import torch
 from torch import Tensor, nn
 from torch.fx import Node
 
-from lowtide.errors import BudgetError, Error
+from lowtide.errors import BudgetError
 from lowtide.sizes import format_bytes
 from lowtide.torch.capture.captured import Captured
+from lowtide.torch.capture.generators import Generators
 from lowtide.torch.capture.locations import Location
-from lowtide.torch.capture.tracing import Snapshot
+from lowtide.torch.capture.tracing import Snapshot, named_tensors
 from lowtide.torch.engine import Operands, Ready, Settings
-from lowtide.torch.runner import Options
+from lowtide.torch.runner import Options, floor_with_spill
 
 from . import pool
 from .autograd import Outcome, operands_of, run_pass
@@ -90,14 +89,6 @@ def _floor(captured: Captured, invocation: Invocation, settings: Settings) -> in
     return 1
 
 
-def _floor_with_spill(captured: Captured, invocation: Invocation, settings: Settings) -> int | None:
-    """None if the device cannot spill, or there is no folder to write to."""
-    with suppress(Error, OSError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they would be about a directory that the user has not named
-        return _floor(captured, invocation, replace(settings, spill_dir=tempfile.gettempdir()))
-    return None
-
-
 def _has_memory(tensor: Tensor) -> bool:
     return not nn.parameter.is_lazy(tensor) and tensor.layout == torch.strided and not tensor.is_nested
 
@@ -108,7 +99,8 @@ class Rehearsal:
         self.shortfall: BudgetError | None = None  # of the first graph that did not fit
         self.min_bytes = 0  # the smallest budget for all that has been seen
         self._floors_with_spill: list[int | None] = []
-        self._attributes, self._random = Snapshot(module), torch.get_rng_state()
+        self._attributes = Snapshot(module)
+        self._generators = Generators({t.device for t in named_tensors(module).values() if not (t.is_cpu or t.is_meta)})
         self._unchanged = {p.untyped_storage(): p for p in module.parameters() if _has_memory(p)}
         # A normalisation changes its statistics without declaring so, so the buffers are copied in advance.
         self._copies = [(buffer, buffer.detach().clone()) for buffer in filter(_has_memory, module.buffers())]
@@ -119,7 +111,7 @@ class Rehearsal:
 
     def undo(self) -> None:
         self._attributes.restore()
-        torch.set_rng_state(self._random)
+        self._generators.restore()
         for tensor, values in self._copies:
             if tensor.shape != values.shape:
                 tensor.data = values
@@ -132,11 +124,16 @@ class Rehearsal:
 
     def plan(self, captured: Captured, invocation: Invocation, refusal: BudgetError | None = None) -> None:
         """Notes the graph's smallest budgets. `refusal` is what an engine has already said about it."""
+        if refusal and not refusal.min_bytes:  # it is the host's budget that is too small, and the error says so
+            raise refusal
         settings = self._options.settings(invocation.device)
         floor = refusal.min_bytes if refusal else _floor(captured, invocation, settings)
         self.shortfall, self.min_bytes = self.shortfall or refusal, max(self.min_bytes, floor)
-        spilling = floor if settings.spill_dir else _floor_with_spill(captured, invocation, settings)
-        self._floors_with_spill.append(spilling)
+
+        def spilling_to(folder: str) -> int:
+            return _floor(captured, invocation, replace(settings, spill_dir=folder))
+
+        self._floors_with_spill.append(floor if settings.spill_dir else floor_with_spill(spilling_to))
 
     def raise_shortfall(self) -> None:
         """If a graph did not fit, raises an error that names the budget with which all of them would."""

@@ -2,6 +2,7 @@
 
 #define OLDEST_DRIVER 12000
 #define OLDEST_CAPABILITY 75
+#define BLOCK_ALIGNMENT 256 /* What the driver's own allocator guarantees, and cuBLAS asks of a workspace. */
 
 static lt_status find_card(lt_cuda_device *device, int ordinal, lt_error *error) {
     const lt_cuda_driver *driver = &device->driver;
@@ -39,21 +40,62 @@ static lt_status read_profile(lt_cuda_device *device, lt_error *error) {
     return lt_cuda_find_speeds(&device->zone, profile, error);
 }
 
+void lt_cuda_take_stream(lt_cuda_device *device, void *stream) {
+    device->stream = stream == LT_DEFAULT_STREAM ? NULL : stream; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* A caching allocator hands out memory that the stream's queue may still use. The next run may have another stream, so
+ * that work is waited for now. */
+lt_status lt_cuda_allocate(const lt_cuda_device *device, int64_t bytes, lt_cu_address *address, lt_error *error) {
+    const lt_device_options *caller = &device->caller;
+    if (!caller->allocate)
+        return LT_CU(&device->driver, error, cuMemAlloc_v2, address, (size_t)bytes);
+    lt_cu_address given = lt_cu_address_of(caller->allocate(caller->user, (size_t)bytes));
+    lt_status status = given && given % BLOCK_ALIGNMENT == 0
+                           ? LT_CU(&device->driver, error, cuStreamSynchronize, device->stream)
+                           : lt_cuda_blame_allocator(bytes, error);
+    if (status == LT_OK)
+        *address = given;
+    else if (given)
+        lt_cuda_free(device, given);
+    return status;
+}
+
+lt_status lt_cuda_blame_allocator(int64_t bytes, lt_error *error) {
+    return lt_fail(error, LT_ERROR_SYSTEM, "device_allocate has not given %.0f MiB that are aligned to %d bytes",
+                   (double)bytes / LT_MIB, BLOCK_ALIGNMENT);
+}
+
+void lt_cuda_free(const lt_cuda_device *device, lt_cu_address address) {
+    if (device->caller.free)
+        device->caller.free(device->caller.user, lt_cu_pointer_to(address));
+    else
+        device->driver.cuMemFree_v2(address);
+}
+
+static lt_status clear_fault(const lt_cuda_device *device, lt_error *error) {
+    LT_TRY(LT_CU(&device->driver, error, cuMemsetD8Async, device->fault, 0, sizeof(lt_cuda_fault), device->stream));
+    return LT_CU(&device->driver, error, cuStreamSynchronize, device->stream);
+}
+
 static lt_status set_up(lt_cuda_device *device, lt_error *error) {
     const lt_cuda_driver *driver = &device->driver;
     size_t free_bytes = 0, total_bytes = 0;
     LT_TRY(LT_CU(driver, error, cuMemGetInfo_v2, &free_bytes, &total_bytes));
     device->profile.memory_bytes = (int64_t)free_bytes;
-    LT_TRY(LT_CU(driver, error, cuStreamCreate, &device->stream, LT_CU_STREAM_NON_BLOCKING));
-    LT_TRY(LT_CU(driver, error, cuMemAlloc_v2, &device->fault, LT_CUDA_BLOCK_BYTES));
+    if (device->caller.stream)
+        lt_cuda_take_stream(device, device->caller.stream);
+    else
+        LT_TRY(LT_CU(driver, error, cuStreamCreate, &device->stream, LT_CU_STREAM_NON_BLOCKING));
+    LT_TRY(lt_cuda_allocate(device, LT_CUDA_BLOCK_BYTES, &device->fault, error));
     device->workspace = device->fault + (LT_CUDA_BLOCK_BYTES - LT_CUDA_WORKSPACE_BYTES);
-    LT_TRY(LT_CU(driver, error, cuMemsetD8Async, device->fault, 0, sizeof(lt_cuda_fault), device->stream));
-    return LT_CU(driver, error, cuStreamSynchronize, device->stream);
+    return clear_fault(device, error);
 }
 
-lt_status lt_cuda_connect(lt_cuda_device *device, int ordinal, lt_error *error) {
+lt_status lt_cuda_connect(lt_cuda_device *device, const lt_device_options *options, lt_error *error) {
+    device->caller = *options;
     LT_TRY(lt_cuda_load_driver(&device->driver, error));
-    LT_TRY(find_card(device, ordinal, error));
+    LT_TRY(find_card(device, options->ordinal, error));
     LT_TRY(read_profile(device, error));
     LT_TRY(LT_CU(&device->driver, error, cuDevicePrimaryCtxRetain, &device->context, device->card));
     LT_TRY(lt_cuda_enter(device, error));
@@ -68,8 +110,8 @@ void lt_cuda_disconnect(lt_cuda_device *device) {
         return;
     if (lt_cuda_enter(device, NULL) == LT_OK) {
         if (device->fault)
-            driver->cuMemFree_v2(device->fault);
-        if (device->stream)
+            lt_cuda_free(device, device->fault);
+        if (device->stream && !device->caller.stream)
             driver->cuStreamDestroy_v2(device->stream);
         lt_cuda_leave(device);
     }
@@ -92,7 +134,7 @@ lt_status lt_cuda_take_fault(lt_cuda_device *device, lt_cuda_fault *fault, lt_er
     const lt_cuda_driver *driver = &device->driver;
     LT_TRY(LT_CU(driver, error, cuMemcpyDtoHAsync_v2, fault, device->fault, sizeof *fault, device->stream));
     LT_TRY(LT_CU(driver, error, cuStreamSynchronize, device->stream));
-    return fault->kind ? LT_CU(driver, error, cuMemsetD8Async, device->fault, 0, sizeof *fault, device->stream) : LT_OK;
+    return fault->kind ? clear_fault(device, error) : LT_OK;
 }
 
 void lt_cuda_price(const lt_machine *machine, lt_cuda_math math, int library_calls, lt_cost *cost) {

@@ -30,8 +30,9 @@ typedef struct lt_cuda_device {
     lt_cuda_driver driver;
     int card; /* CUdevice */
     lt_cu_context context;
-    lt_cu_stream stream;
-    lt_cu_address fault; /* an lt_cuda_fault */
+    lt_device_options caller; /* It has the caller's allocator, and tells whether the stream is the caller's. */
+    lt_cu_stream stream;      /* NULL stands for the default stream. The caller's may change between two runs. */
+    lt_cu_address fault;      /* an lt_cuda_fault */
     lt_cu_address workspace;
 
     /* The state of the other parts of the backend. Each is NULL until its part first needs it. */
@@ -49,12 +50,21 @@ static inline lt_cuda_device *lt_cuda_device_of(const lt_machine *machine) {
 
 /* Connects a zeroed device to a card, and sets its profile from the card's facts. After a failure too, the device must
  * be disconnected. */
-lt_status lt_cuda_connect(lt_cuda_device *device, int ordinal, lt_error *error);
+lt_status lt_cuda_connect(lt_cuda_device *device, const lt_device_options *options, lt_error *error);
 void lt_cuda_disconnect(lt_cuda_device *device);
 
 /* Makes the device's context the calling thread's current one, and puts the earlier one back. Such pairs may nest. */
 lt_status lt_cuda_enter(const lt_cuda_device *device, lt_error *error);
 void lt_cuda_leave(const lt_cuda_device *device);
+
+/* Makes one of the caller's streams, as lt_session_options has it, the device's. */
+void lt_cuda_take_stream(lt_cuda_device *device, void *stream);
+
+/* These use the caller's allocator if there is one, and need the context. No work is under way on new memory, and none
+ * may be on memory that is freed. */
+lt_status lt_cuda_allocate(const lt_cuda_device *device, int64_t bytes, lt_cu_address *address, lt_error *error);
+lt_status lt_cuda_blame_allocator(int64_t bytes, lt_error *error);
+void lt_cuda_free(const lt_cuda_device *device, lt_cu_address address);
 
 /* Waits for the stream, and takes the record of a fault off the card. Its `kind` is 0 if there was none. */
 lt_status lt_cuda_take_fault(lt_cuda_device *device, lt_cuda_fault *fault, lt_error *error);

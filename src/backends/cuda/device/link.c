@@ -148,11 +148,28 @@ static lt_status stage(const mover *self, lt_error *error) {
 
 /* ---- Copies ---- */
 
+static bool calls_back_on_card(const lt_storage *storage) {
+    return storage->callback && storage->device;
+}
+
+/* The callback queues the copy itself, among the kernels. The host only passes the view's addresses on to it. */
+static lt_status call_back(const mover *self, lt_error *error) {
+    lt_transfer transfer = *self->transfer;
+    lt_storage callback = {.callback = transfer.storage->callback, .user = transfer.storage->user};
+    transfer.storage = &callback;
+    LT_TRY(lt_cuda_enter(self->device, error)); /* The callback may replace the current context. */
+    lt_status status = (self->direction == LT_TO_ARENA ? lt_storage_read : lt_storage_write)(&transfer, error);
+    lt_cuda_leave(self->device);
+    return status;
+}
+
 static lt_status move(const mover *self, lt_error *error) {
     const lt_transfer *transfer = self->transfer;
     void *memory = transfer->storage->memory;
     if (lt_region_empty(transfer->region))
         return LT_OK;
+    if (calls_back_on_card(transfer->storage))
+        return call_back(self, error);
     if (!memory || !(transfer->storage->device || find_pinned(self->device->link, memory)))
         return stage(self, error);
     lt_region whole = lt_region_whole(transfer->shape);
@@ -168,11 +185,13 @@ int lt_cuda_mark(lt_cuda_device *device) {
 }
 
 lt_status lt_cuda_start_copy(lt_cuda_device *device, const lt_copy *copy, lt_error *error) {
+    lt_transfer transfer = {&copy->storage, copy->shape, copy->element_bytes,
+                            &copy->region,  &copy->view, copy->threads};
+    if (calls_back_on_card(&copy->storage))
+        return lt_cuda_copy_in_order(device, copy->direction, &transfer, error);
     const lane *way = &device->link->lanes[copy->direction];
     int after = copy->direction == LT_TO_ARENA ? copy->after : lt_cuda_mark(device);
     LT_TRY(LT_CU(&device->driver, error, cuStreamWaitEvent, way->stream, device->link->marks[after], 0));
-    lt_transfer transfer = {&copy->storage, copy->shape, copy->element_bytes,
-                            &copy->region,  &copy->view, copy->threads};
     LT_TRY(move(&(mover){device, copy->direction, way->stream, &transfer}, error));
     return LT_CU(&device->driver, error, cuEventRecord, way->copied, way->stream);
 }

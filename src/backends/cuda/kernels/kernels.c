@@ -6,6 +6,7 @@
 #include "backends/cuda/kernels/copy/copy.h"
 #include "backends/cuda/kernels/detection/detection.h"
 #include "backends/cuda/kernels/elementwise/elementwise.h"
+#include "backends/cuda/kernels/foreign/foreign.h"
 #include "backends/cuda/kernels/index/index.h"
 #include "backends/cuda/kernels/product/product.h"
 #include "backends/cuda/kernels/reduce/reduce.h"
@@ -48,6 +49,7 @@ static const lt_kernel *const kernels[LT_OP_KINDS] = {
     [LT_OP_ROI_ALIGN] = &lt_cuda_roi_align,
     [LT_OP_ROI_ALIGN_GRADIENT] = &lt_cuda_roi_align,
     [LT_OP_SUPPRESS] = &lt_cuda_suppress,
+    [LT_OP_FOREIGN] = &lt_cuda_foreign,
     [LT_OP_CUSTOM_GRADIENT] = &lt_cuda_reshape,
     [LT_OP_FUSED_MAP] = &lt_cuda_map,
     [LT_OP_FUSED_SUMS] = &lt_cuda_reduce,
