@@ -491,6 +491,10 @@ typedef struct lt_summary {
     int64_t launches;    /* the kernels and the calls of libraries that are started */
 
     int64_t shared_host_bytes; /* The part of `host_bytes` for NVIDIA's libraries, which a process needs only once. */
+    /* The rest is 0 unless the plan is a live stream's. The time and the counts above are then those of one chunk. */
+    int64_t chunk_frames; /* the frames of the first streamed input that are computed at once */
+    int64_t delay_frames; /* how many of its frames an output may lag behind */
+    int64_t state_bytes;  /* what is kept from one push to the next, for all recordings together */
 } lt_summary;
 
 /* The figures of the latest plan, run or refusal. */
@@ -505,6 +509,70 @@ LT_API lt_status lt_session_set_stream(lt_session *session, void *stream, lt_err
 
 /* Measures the most multiply-adds per second that the session's threads can do. It takes about 0.1 s. */
 LT_API double lt_session_multiply_add_limit(lt_session *session);
+
+/* ---- Live streams ----
+ *
+ * A stream takes a recording a few frames at a time, and gives each frame of the outputs as soon as it is complete.
+ * Joined, those equal one run over the whole recording. A frame is all of a tensor at one index of its time axis. In
+ * memory, frames are row-major and follow one another, wherever the time axis lies in the model's shape. */
+
+typedef struct lt_stream lt_stream;
+
+/* As an axis: the input is the same for the whole recording, and is read from its binding. */
+#define LT_NOT_STREAMED (-1)
+
+/* This struct never grows. */
+typedef struct lt_stream_input {
+    int32_t axis;
+    lt_dtype dtype;
+    lt_shape shape; /* that of the largest push; the sizes along `axis` also give the ratio of the inputs' rates */
+} lt_stream_input;
+
+/* Start one as `{.size = sizeof(lt_stream_options)}`. */
+typedef struct lt_stream_options {
+    size_t size;
+
+    const lt_stream_input *inputs; /* one for each of the model's */
+    const bool *dropped;           /* NULL, or for each output, whether it is left out */
+    int64_t recordings;            /* how many go on side by side, sharing the plan and the weights; 1 by default */
+    double byte_scale;             /* as in lt_encoder */
+} lt_stream_options;
+
+/* The frames of one output that the latest push or flush has completed. They last until the next such call. */
+typedef struct lt_frames {
+    const void *data;
+    lt_dtype dtype;
+    int32_t axis;
+    lt_shape shape; /* Its size along `axis` is the number of frames, which may be 0. */
+    size_t bytes;
+} lt_frames;
+
+/* As lt_session_plan, for a stream that is not opened. */
+LT_API lt_status lt_stream_plan(lt_session *session, const lt_stream_options *options, lt_report **report,
+                                lt_error *error);
+
+/* Plans the stream and takes all its memory, within the session's budget. A layer that needs the whole recording is
+ * refused with LT_ERROR_DATA. The session can do nothing else until the stream is closed, and must outlive it. */
+LT_API lt_status lt_stream_open(lt_session *session, const lt_stream_options *options, lt_stream **stream,
+                                lt_error *error);
+
+/* `stream` may be NULL. */
+LT_API void lt_stream_close(lt_stream *stream);
+
+/* Appends frames to a recording, which counts from 0. `data` and `frames` have an entry for each input, and their
+ * memory is the host's. It plans and allocates nothing. If the model fails on the data, the recording is reset. */
+LT_API lt_status lt_stream_push(lt_stream *stream, int64_t recording, const void *const *data, const int64_t *frames,
+                                lt_error *error);
+
+/* Ends a recording, and completes its remaining frames. Call it until it sets `done`; the next push then begins a new
+ * recording. If the model cannot take a recording of this length, it fails and changes nothing. */
+LT_API lt_status lt_stream_flush(lt_stream *stream, int64_t recording, bool *done, lt_error *error);
+
+/* Forgets a recording, so that the next push begins a new one. */
+LT_API lt_status lt_stream_reset(lt_stream *stream, int64_t recording, lt_error *error);
+
+/* NULL for an index out of range, and for an output that is left out. */
+LT_API const lt_frames *lt_stream_result(const lt_stream *stream, int index);
 
 /* ---- Reports ----
  *

@@ -34,4 +34,14 @@ static inline int64_t lt_round_up(int64_t a, int64_t multiple) {
     return lt_ceil_div(a, multiple) * multiple;
 }
 
+/* Neither number may be negative. */
+static inline int64_t lt_gcd(int64_t a, int64_t b) {
+    while (b > 0) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 #endif

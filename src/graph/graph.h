@@ -104,6 +104,10 @@ struct lt_graph {
     bool backward;
     lt_dtype precision;
 
+    /* True if lt_slice adds its node even where that changes nothing. A model that pads or crops for some sizes only
+     * then has the same nodes for all of them. */
+    bool keeps_slices;
+
     lt_error error;
 };
 

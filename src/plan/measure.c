@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "plan/hash.h"
+#include "base/hash.h"
 #include "plan/walk.h"
 
 #define MOST_KINDS 128

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/integers.h"
-#include "plan/hash.h"
 
 /* Only blocks of at least this share of the goal take part in the search. The others fill the gaps afterwards. */
 #define SEARCHED_SHARE 256

@@ -46,14 +46,16 @@ static const lt_binding *binding_of(const lt_session *session, int slot) {
     return slot != LT_NO_SLOT && slot < lt_binding_count(session) ? &session->bindings[slot] : NULL;
 }
 
-static lt_dtype encoded_type(const lt_encoder *encoder, lt_dtype dtype) {
-    return encoder->byte_scale == 0 || dtype == LT_U16 ? dtype : LT_U8;
+static lt_dtype encoded_type(double byte_scale, lt_dtype dtype) {
+    return byte_scale == 0 || dtype == LT_U16 ? dtype : LT_U8;
 }
 
 /* Floats and bools are intensities, so they are scaled, rounded and clipped. Integers may be labels, so one that does
  * not fit in a byte fails the run, and so does NaN. */
-static lt_node *to_bytes(lt_graph *graph, const lt_output *output, double scale) {
+lt_node *lt_scaled_to_bytes(lt_graph *graph, const lt_output *output, double scale) {
     lt_node *x = output->node;
+    if (encoded_type(scale, x->dtype) == x->dtype)
+        return x;
     graph->layer = x->layer;
     graph->precision = LT_F32;
     if (lt_dtype_is_float(x->dtype) || x->dtype == LT_BOOL) {
@@ -66,10 +68,8 @@ static lt_node *to_bytes(lt_graph *graph, const lt_output *output, double scale)
 void lt_convert_for_encoders(const lt_session *session, lt_graph *graph) {
     for (lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++) {
         const lt_binding *binding = binding_of(session, output->port.slot);
-        if (!binding || !lt_is_encoded(binding))
-            continue;
-        if (encoded_type(&binding->encoder, output->node->dtype) != output->node->dtype)
-            output->node = to_bytes(graph, output, binding->encoder.byte_scale);
+        if (binding && lt_is_encoded(binding))
+            output->node = lt_scaled_to_bytes(graph, output, binding->encoder.byte_scale);
     }
 }
 
@@ -100,7 +100,7 @@ void lt_mark_sequential_ports(const lt_session *session, lt_graph *graph) {
 lt_status lt_measure_encoding(const lt_binding *output, lt_dtype dtype, const lt_shape *shape, int64_t *bytes,
                               lt_error *error) {
     const lt_encoder *encoder = &output->encoder;
-    lt_tensor_info tensor = {output->declared.name, encoded_type(encoder, dtype), *shape, output->path, NULL};
+    lt_tensor_info tensor = {output->declared.name, encoded_type(encoder->byte_scale, dtype), *shape, output->path, NULL};
     *bytes = lt_is_encoded(output) ? encoder->measure(encoder->user, &tensor) : 0;
     if (*bytes >= 0 && *bytes <= LT_MAX_RESERVED_BYTES)
         return LT_OK;
@@ -128,7 +128,7 @@ lt_status lt_start_encoding(lt_session *session, lt_binding *output, lt_storage 
     void *workspace = bytes > 0 ? lt_heap_alloc(&session->heap, bytes) : NULL;
     if (bytes > 0 && !workspace)
         return lt_out_of_memory(error);
-    output->actual.dtype = encoded_type(&output->encoder, output->actual.dtype);
+    output->actual.dtype = encoded_type(output->encoder.byte_scale, output->actual.dtype);
     output->actual.path = output->path;
     output->encoded_count = 0;
     output->encoding = (lt_encoding){&output->actual, output->file, workspace, bytes};

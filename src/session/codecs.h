@@ -5,6 +5,9 @@
 
 #include "session/session.h"
 
+/* Returns an output's node in the type that lt_encoder.byte_scale asks for. */
+lt_node *lt_scaled_to_bytes(lt_graph *graph, const lt_output *output, double scale);
+
 /* Gives each encoded output the type that its encoder takes. Call it before the graph is optimised. */
 void lt_convert_for_encoders(const lt_session *session, lt_graph *graph);
 

@@ -7,7 +7,7 @@ static lt_status check_call(const lt_session *session, int index, bool output, l
     if (!session)
         return lt_fail(error, LT_ERROR_USAGE, "there is no session");
     if (session->owned)
-        return lt_fail(error, LT_ERROR_USAGE, "a trainer's inputs and outputs cannot be processed");
+        return lt_fail(error, LT_ERROR_USAGE, "processing cannot be set for a trainer, or while a stream is open");
     if (index != LT_EVERY_TENSOR && !(output ? lt_session_output : lt_session_input)(session, index))
         return lt_fail(error, LT_ERROR_USAGE, "the model has no %s %d", output ? "output" : "input", index);
     return LT_OK;

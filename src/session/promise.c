@@ -89,6 +89,7 @@ lt_status lt_make_promise(lt_session *session, lt_prepared *first, bool found_fl
     summary->planned_bytes = on_device ? estimate->peak : host_promise;
     summary->host_bytes = on_device ? host_promise : 0;
     summary->moved_bytes = summary->link_bytes = summary->launches = 0;
+    summary->chunk_frames = summary->delay_frames = summary->state_bytes = 0;
     lt_summarise_traffic(summary, estimate->traffic);
     summary->min_bytes = found_floor ? estimate->floor.bytes : 0;
     summary->spill_bytes = estimate->spill_bytes + session->lent_spill_bytes;

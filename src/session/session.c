@@ -75,7 +75,8 @@ void lt_reset_summary(lt_session *session) {
 int64_t lt_session_rest(lt_session *session) {
     if (!session)
         return 0;
-    lt_cache_drop_arena(&session->cache);
+    if (!session->cache.in_use)
+        lt_cache_drop_arena(&session->cache);
     return lt_session_fixed_bytes(session) - session->options.reserved_bytes + session->heap.live;
 }
 

@@ -190,7 +190,7 @@ lt_node *lt_slice(lt_graph *graph, lt_node *x, const lt_slice_attrs *attrs) {
     if (!x)
         return lt_graph_fail(graph, LT_ERROR_DATA, "slice lacks an operand");
     lt_slice_attrs plain = *attrs;
-    bool changes = false;
+    bool changes = graph->keeps_slices;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         if (plain.axes[axis].size <= 1)
             plain.axes[axis].step = 1;

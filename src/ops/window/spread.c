@@ -70,13 +70,7 @@ static void add_reader(const gathering *g, const lt_separable_axis *axis, int64_
 /* Returns the distance between the outputs that read one input, which is dilation / gcd(stride, dilation). Only pools
  * are dilated, and their pace is their stride. */
 static int64_t reader_spacing(const lt_separable_axis *axis) {
-    int64_t divisor = axis->dilation;
-    for (int64_t rest = (int64_t)axis->pace % divisor; rest > 0;) {
-        int64_t next = divisor % rest;
-        divisor = rest;
-        rest = next;
-    }
-    return axis->dilation / divisor;
+    return axis->dilation / lt_gcd(axis->dilation, (int64_t)axis->pace);
 }
 
 static void find_taps(const lt_separable *filter, const lt_node *node, int axis, int64_t first, int64_t count,

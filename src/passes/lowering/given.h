@@ -11,6 +11,7 @@ typedef struct lt_given {
     lt_shape shape;
     bool column_major; /* true if the storage holds the row-major tensor whose axes are reversed */
     bool in_memory, on_device;
+    unsigned streamed; /* the bit of the axis along which a live stream runs, whose declared size does not count */
 } lt_given;
 
 /* The shape of the row-major tensor that the storage holds. */

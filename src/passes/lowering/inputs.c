@@ -117,6 +117,15 @@ static void allow_for_padding(const lt_processing *processing, int index, const 
             accepted->dims[axis] = lt_min(accepted->dims[axis], given->dims[axis]);
 }
 
+/* `shape` is the given one, with the leading axes that it lacked or without its batch axis. */
+static void allow_any_length(const lt_given *given, const lt_shape *shape, lt_shape *accepted) {
+    for (int axis = 0; axis < accepted->rank; axis++) {
+        int given_axis = axis - shape->rank + given->shape.rank;
+        if (given_axis >= 0 && given->streamed >> given_axis & 1)
+            accepted->dims[axis] = -1;
+    }
+}
+
 static lt_node *lower_input(lt_processor *processor, const lt_given *given, int index) {
     lt_lowering *lowering = processor->lowering;
     const lt_processing *processing = processor->processing;
@@ -134,6 +143,7 @@ static lt_node *lower_input(lt_processor *processor, const lt_given *given, int 
     }
     lt_shape accepted = accepted_shape(lowering, declared, &shape);
     allow_for_padding(processing, index, &shape, &accepted);
+    allow_any_length(given, &shape, &accepted);
     if (!fits(&shape, &accepted))
         return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%.200s' has shape %s, but the model takes %s%s", origin,
                              declared->name, lt_shape_text(&given->shape).text, declared_text(declared).text,

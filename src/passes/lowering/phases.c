@@ -35,6 +35,8 @@ lt_status lt_phases_start(const lt_processing *processing, const lt_given *input
     if (!lowering)
         return lt_out_of_memory(error);
     lowering->eval = eval;
+    for (int i = 0; i < processing->model->input_count; i++)
+        lowering->graph.keeps_slices |= inputs[i].streamed != 0;
     lt_status status = start(lowering, processing, inputs, phases, error);
     if (status != LT_OK)
         lt_lowering_free(lowering);

@@ -1,8 +1,8 @@
 #include "plan/search/analysis.h"
 
+#include "base/hash.h"
 #include "ops/copy/arrange.h"
 #include "ops/matmul/matmul.h"
-#include "plan/hash.h"
 
 #define PROBES 7
 

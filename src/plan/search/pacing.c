@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "plan/hash.h"
+#include "base/hash.h"
 #include "plan/walk.h"
 
 /* At each price, the bytes that are worth as much as the whole time of a typical node. */

@@ -19,7 +19,7 @@ lt_status lt_session_plan(lt_session *session, lt_report **report, lt_error *err
     if (report)
         *report = NULL;
     if (!session || session->owned)
-        return lt_fail(error, LT_ERROR_USAGE, "lt_session_plan needs a session that is not a trainer's");
+        return lt_fail(error, LT_ERROR_USAGE, "lt_session_plan needs a session that is not a trainer's or a stream's");
     lt_report *made;
     LT_TRY(lt_report_new(session->model, &made, error));
     return lt_end_planning(session, plan(session, made, error), made, report);
@@ -63,7 +63,7 @@ lt_status lt_session_run(lt_session *session, const lt_run_options *options, lt_
     lt_error ignored;
     error = error ? error : &ignored;
     if (session && session->owned)
-        return lt_fail(error, LT_ERROR_USAGE, "a trainer's session runs only through the trainer");
+        return lt_fail(error, LT_ERROR_USAGE, "a session that a trainer or a stream has runs only through that");
     lt_run run;
     LT_TRY(lt_begin_run(&run, session, options, true, error));
     return lt_end_run(&run, promise_and_run(&run, error), error);

@@ -1,6 +1,6 @@
-/* The hash by which the planner recognises work that it has already priced or walked. */
-#ifndef LT_PLAN_HASH_H
-#define LT_PLAN_HASH_H
+/* A quick hash, for recognising work or structure that has been seen before. */
+#ifndef LT_BASE_HASH_H
+#define LT_BASE_HASH_H
 
 #include <stdint.h>
 

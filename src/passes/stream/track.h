@@ -1,0 +1,97 @@
+/* How one node of a model's graph behaves along time. Frames are numbered from the start of the recording, in each
+ * tensor by itself. A tick is the unit in which the inputs arrive: one frame, unless several inputs differ in rate. */
+#ifndef LT_PASSES_STREAM_TRACK_H
+#define LT_PASSES_STREAM_TRACK_H
+
+#include "ops/copy/copy.h"
+
+#define LT_NO_TRACK (-1)
+
+typedef enum lt_motion {
+    LT_UNUSED,    /* No output depends on the node. */
+    LT_FIXED,     /* Its shape is the same for a recording of any length. */
+    LT_PUSHED,    /* A streamed input. */
+    LT_GENERATED, /* It grows without an operand that does: a count, noise or a broadcast. */
+    LT_PACKED,    /* A packing node, which its reader looks through. */
+    LT_FRAMEWISE, /* Each frame is made from the same frame of the operands. */
+    LT_RESHAPED,
+    LT_SLICED,
+    LT_JOINED, /* A concat that puts fixed frames before or after its operand. */
+    LT_CONVOLVED,
+    LT_POOLED,
+    LT_RESAMPLED,
+    LT_SCANNED /* Each frame also depends on a state that the frames before it have left. */
+} lt_motion;
+
+/* Frame i reads its operands' frames from (i * down + first) / up to (i * down + last) / up, both rounded down. */
+typedef struct lt_reach {
+    int64_t up, down, first, last;
+} lt_reach;
+
+static inline int64_t lt_first_read(const lt_reach *reach, int64_t frame) {
+    return lt_floor_div(frame * reach->down + reach->first, reach->up);
+}
+
+static inline int64_t lt_last_read(const lt_reach *reach, int64_t frame) {
+    return lt_floor_div(frame * reach->down + reach->last, reach->up);
+}
+
+/* The number of frames that read only the operands' first `frames`. */
+static inline int64_t lt_frames_within(const lt_reach *reach, int64_t frames) {
+    return lt_ceil_div(frames * reach->up - reach->last, reach->down);
+}
+
+/* A tensor is at least (length * up + offset) / down frames long, rounded down, if the track `like` has `length`. */
+typedef struct lt_length_rule {
+    int like;
+    int64_t up, down, offset;
+} lt_length_rule;
+
+typedef struct lt_track {
+    /* ---- From the graph ---- */
+    lt_motion motion;
+    int layer;
+    uint64_t fingerprint; /* A hash of all about the node that must not depend on the recording's length. */
+    int axis;
+    int64_t outer; /* The axis holds this many whole tracks one after another, as where a batch is merged with time. */
+    int *operands; /* The tracks of the operands that grow. */
+    int operand_count;
+    lt_reach reach;
+    int64_t taps, dilation;          /* Of a convolution or a pool. */
+    int64_t pad_after;               /* Of those too, and for LT_JOINED the fixed frames at the end. */
+    int64_t rate_frames, rate_ticks; /* The tensor grows by so many frames in so many ticks. */
+    bool is_output;
+
+    /* ---- From comparing lengths ---- */
+    lt_length_rule length_rule;
+    bool crops;       /* True if it may end before its operand does, so that a frame must be certain to exist. */
+    bool pads;        /* True if it may read outside its operand. */
+    int64_t overhang; /* The most frames that it reads beyond its operand's end. */
+
+    /* Padding that repeats or mirrors frames reads ahead at the start. It is left to the first reader with a window,
+     * which has those frames at hand anyway. Until then the padded frames hold nothing, and this is the slice's track.
+     */
+    int owed_padding;
+    lt_border border; /* Of that slice. */
+
+    int64_t awaited; /* It has no frame until its operands have this many. */
+    int64_t lag;     /* The frames by which it stays behind, so that its first chunk comes after those. */
+
+    /* ---- Chunk k holds the frames from `start` + k * `chunk_frames` on ---- */
+    int64_t start, chunk_frames;
+
+    /* ---- For the recording that was last asked about ---- */
+    int64_t complete; /* The frames that no later input can change. */
+    int64_t length;   /* The least that the tensor will have, or the exact number once the recording has ended. */
+} lt_track;
+
+static inline bool lt_track_grows(const lt_track *track) {
+    return track->motion > LT_FIXED;
+}
+
+/* The frames that a track gains in a whole number of periods. */
+static inline int64_t lt_frames_in(const lt_track *track, int64_t ticks) {
+    return ticks / track->rate_ticks * track->rate_frames;
+}
+
+#endif

@@ -1,0 +1,232 @@
+#include "session/stream/recording.h"
+
+#include <inttypes.h>
+
+#include "session/codecs.h"
+#include "session/failure.h"
+
+/* The lengths that are tried first are multiples of the largest push and of one of these, which the usual strides
+ * divide. The second is for networks with very long filters, and the last for very large frames. */
+static const int64_t usual_lengths[] = {11520, 184320, 2949120, 192};
+
+/* A network without padding may take only lengths that lie a little above a multiple of its strides. */
+#define MOST_SURPLUS 256
+
+int lt_leading_input(const lt_streamed_model *model) {
+    int input = 0;
+    while (model->inputs[input].axis == LT_NOT_STREAMED)
+        input++;
+    return input;
+}
+
+lt_status lt_refuse_to_stream(const lt_session *session, int layer, lt_error *error) {
+    if (error->status != LT_ERROR_DATA)
+        return error->status;
+    if (layer == LT_NO_LAYER)
+        return lt_error_context(error, "%.400s cannot be streamed", lt_session_model_path(session));
+    return lt_error_context(error, "%.400s: node '%.200s' (%.50s) cannot be streamed", lt_session_model_path(session),
+                            lt_model_layer_name(session->model, layer), lt_model_layer_type(session->model, layer));
+}
+
+/* ---- One length ---- */
+
+/* Each output ends in a slice of its own, which supplies any padding that its operand still lacks. */
+static lt_status choose_outputs(const lt_streamed_model *model, lt_graph *graph, lt_error *error) {
+    int count = 0;
+    for (int i = 0; i < graph->output_count; i++) {
+        lt_output output = graph->outputs[i];
+        if (model->dropped[output.port.slot - model->session->input_count])
+            continue;
+        lt_node *values = lt_scaled_to_bytes(graph, &output, model->byte_scale);
+        lt_slice_attrs whole = lt_slice_whole(&output.node->shape);
+        lt_graph_attribute(graph, output.node);
+        graph->outputs[count++] = (lt_output){lt_slice(graph, values, &whole), output.port};
+    }
+    graph->output_count = count;
+    return lt_graph_status(graph, error);
+}
+
+static void give_length(const lt_streamed_model *model, int64_t ticks) {
+    for (int i = 0; i < model->session->input_count; i++)
+        if (model->inputs[i].axis != LT_NOT_STREAMED)
+            model->session->given[i].shape.dims[model->inputs[i].axis] = ticks * lt_frames_per_tick(model, i);
+}
+
+static void release(lt_lowered_recording *lowered) {
+    lt_phases_end(lowered->phases);
+    lowered->phases = NULL;
+}
+
+/* The graph is NULL if the model has several phases. */
+static lt_status lower(lt_streamed_model *model, int64_t ticks, lt_lowered_recording *lowered, lt_error *error) {
+    lt_session *session = model->session;
+    lt_heap *heap = &session->work;
+    int64_t held = heap->live, peak = heap->peak;
+    lt_phase phase = {0};
+    heap->peak = held;
+    give_length(model, ticks);
+    lt_status status =
+        lt_phases_start(&session->processing, session->given, session->options.eval, heap, &lowered->phases, error);
+    if (status == LT_OK)
+        status = lt_phases_next(lowered->phases, &phase, error);
+    if (status == LT_OK && phase.last)
+        status = choose_outputs(model, phase.graph, error);
+    give_length(model, model->push_ticks);
+    model->lowering_bytes = lt_max(model->lowering_bytes, heap->peak - held);
+    heap->peak = lt_max(heap->peak, peak);
+    lowered->graph = (lt_recording_graph){phase.last ? phase.graph : NULL, ticks};
+    if (status != LT_OK)
+        release(lowered);
+    return status;
+}
+
+/* ---- The timeline ---- */
+
+/* Lowers the model for two lengths `apart` ticks apart. If it cannot take them, `pair` stays empty. */
+static lt_status try_lengths(lt_streamed_model *model, int64_t ticks, int64_t apart, lt_lowered_recording pair[2],
+                             lt_error *error) {
+    lt_status status = lower(model, ticks, &pair[0], error);
+    if (status == LT_OK)
+        status = lower(model, ticks + apart, &pair[1], error);
+    if (status == LT_OK && (!pair[0].graph.graph || !pair[1].graph.graph))
+        return lt_fail(error, LT_ERROR_DATA, "%.400s cannot be streamed: a size or a branch in it depends on the data",
+                       lt_session_model_path(model->session));
+    if (status == LT_OK && !lt_long_enough(pair[0].graph.graph, pair[1].graph.graph))
+        status = lt_fail(error, LT_ERROR_DATA, "%.400s: its strides are too long", lt_session_model_path(model->session));
+    if (status != LT_OK)
+        release(&pair[0]), release(&pair[1]);
+    return status == LT_ERROR_DATA ? LT_OK : status;
+}
+
+static lt_status find_lengths(lt_streamed_model *model, lt_lowered_recording pair[2], lt_error *error) {
+    lt_error first_failure = {0};
+    for (int attempt = 0; attempt < LT_COUNT(usual_lengths) + MOST_SURPLUS; attempt++) {
+        int surplus = (int)lt_max(attempt + 1 - LT_COUNT(usual_lengths), 0);
+        int64_t usual = usual_lengths[surplus ? 0 : attempt];
+        int64_t ticks = usual / lt_gcd(usual, model->push_ticks) * model->push_ticks;
+        LT_TRY(try_lengths(model, ticks + surplus, ticks, pair, error));
+        if (pair[0].phases)
+            return LT_OK;
+        if (attempt == 0)
+            first_failure = *error;
+    }
+    *error = first_failure;
+    return lt_error_context(error, "a stream needs a model that takes recordings of many lengths; for a long one");
+}
+
+static lt_status start_timeline(lt_streamed_model *model, lt_lowered_recording pair[2], lt_zone *zone,
+                                lt_error *error) {
+    lt_timeline *timeline = &model->timeline;
+    if (lt_start_timeline(timeline, pair[0].graph, pair[1].graph, zone, error) != LT_OK)
+        return lt_refuse_to_stream(model->session, timeline->failed_layer, error);
+    model->sampled_ticks = pair[0].graph.ticks;
+    return LT_OK;
+}
+
+/* Where padding depends on the length, the stream follows the lengths that are whole periods. */
+static lt_status align_with_period(lt_streamed_model *model, lt_lowered_recording pair[2], lt_zone *zone,
+                                   lt_error *error) {
+    int64_t period = model->timeline.period, ticks = pair[0].graph.ticks;
+    lt_lowered_recording aligned[2] = {0};
+    if ((pair[1].graph.ticks - ticks) % period == 0)
+        return LT_OK;
+    release(&pair[1]);
+    lt_status status = try_lengths(model, lt_round_up(ticks, period), period, aligned, error);
+    if (status == LT_OK && !aligned[0].phases)
+        status = try_lengths(model, ticks, period, aligned, error);
+    release(&pair[0]);
+    pair[0] = aligned[0], pair[1] = aligned[1];
+    LT_TRY(status);
+    return pair[0].phases ? start_timeline(model, pair, zone, error) : error->status;
+}
+
+static lt_status sample(lt_streamed_model *model, const lt_graph *graph, lt_zone *zone, lt_error *error) {
+    LT_TRY(lt_match_graph(&model->timeline, graph, error));
+    return lt_sample_lengths(&model->timeline, zone) ? LT_OK : lt_out_of_memory(error);
+}
+
+/* A length that the model cannot take, or takes in another way, is left out. A flush would refuse it. */
+static lt_status sample_within_period(lt_streamed_model *model, lt_zone *zone, lt_error *error) {
+    int64_t period = model->timeline.period, count = lt_min(period - 1, LT_MOST_SAMPLES - 1);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t surplus = count == 1 ? 1 : 1 + i * (period - 2) / (count - 1);
+        lt_lowered_recording other;
+        lt_status status = lower(model, model->sampled_ticks + surplus, &other, error);
+        if (status == LT_OK && other.graph.graph)
+            status = sample(model, other.graph.graph, zone, error);
+        release(&other);
+        if (status != LT_OK && status != LT_ERROR_DATA)
+            return status;
+    }
+    return LT_OK;
+}
+
+static lt_status compare_lengths(lt_streamed_model *model, lt_lowered_recording pair[2], lt_zone *zone,
+                                 lt_error *error) {
+    lt_timeline *timeline = &model->timeline;
+    LT_TRY(find_lengths(model, pair, error));
+    LT_TRY(start_timeline(model, pair, zone, error));
+    LT_TRY(align_with_period(model, pair, zone, error));
+    if (lt_match_graph(timeline, pair[1].graph.graph, error) != LT_OK)
+        return lt_refuse_to_stream(model->session, timeline->failed_layer, error);
+    release(&pair[1]);
+    LT_TRY(sample(model, pair[0].graph.graph, zone, error));
+    LT_TRY(sample_within_period(model, zone, error));
+    if (lt_finish_timeline(timeline, model->push_ticks, error) != LT_OK)
+        return lt_refuse_to_stream(model->session, timeline->failed_layer, error);
+    return LT_OK;
+}
+
+lt_status lt_find_timeline(lt_streamed_model *model, lt_zone *zone, lt_lowered_recording *first, lt_error *error) {
+    lt_lowered_recording pair[2] = {0};
+    lt_status status = compare_lengths(model, pair, zone, error);
+    release(&pair[1]);
+    *first = pair[0];
+    return status;
+}
+
+/* ---- The end of a recording ---- */
+
+/* The graph is made for a length near the timeline's own, since hours of frames may pass the limit on a tensor. */
+static lt_status find_lengths_at(lt_streamed_model *model, int64_t ticks, lt_error *error) {
+    int64_t period = model->timeline.period, periods = lt_floor_div(ticks - model->sampled_ticks, period);
+    lt_lowered_recording ending;
+    LT_TRY(lower(model, ticks - periods * period, &ending, error));
+    model->timeline.failed_layer = LT_NO_LAYER;
+    lt_status status = ending.graph.graph ? lt_end_timeline(&model->timeline, ticks, ending.graph, error)
+                                          : lt_fail(error, LT_ERROR_DATA, "its sizes then depend on the data");
+    release(&ending);
+    return status == LT_OK ? LT_OK : lt_name_failed_layer(model->session, model->timeline.failed_layer, error);
+}
+
+/* A short recording may be shorter than a filter, or be cropped to nothing, which no longer one shows. */
+static lt_status check_short_recording(lt_streamed_model *model, int64_t ticks, lt_error *error) {
+    lt_lowered_recording lowered;
+    LT_TRY(lower(model, ticks, &lowered, error));
+    const lt_graph *graph = lowered.graph.graph;
+    bool agrees = graph != NULL;
+    for (int i = 0; agrees && i < graph->output_count; i++) {
+        const lt_track *track = &model->timeline.tracks[model->timeline.outputs[i]];
+        const lt_shape *shape = &graph->outputs[i].node->shape;
+        agrees = track->axis < shape->rank && shape->dims[track->axis] == lt_max(track->length, 0);
+    }
+    release(&lowered);
+    if (agrees)
+        return LT_OK;
+    return lt_fail(error, LT_ERROR_DATA, "%.400s: it treats so short a recording in another way than a long one",
+                   lt_session_model_path(model->session));
+}
+
+lt_status lt_end_recording(lt_streamed_model *model, int64_t ticks, lt_error *error) {
+    lt_status status = find_lengths_at(model, ticks, error);
+    if (status == LT_OK && ticks < model->sampled_ticks)
+        status = check_short_recording(model, ticks, error);
+    if (status != LT_ERROR_DATA)
+        return status;
+    int64_t frames = lt_frames_per_tick(model, lt_leading_input(model)), period = model->timeline.period;
+    int64_t missing = model->sampled_ticks - ticks - lt_floor_div(model->sampled_ticks - ticks, period) * period;
+    if (missing == 0)
+        return lt_error_context(error, "a recording cannot end after %" PRId64 " frames", ticks * frames);
+    return lt_error_context(error, "a recording cannot end after %" PRId64 " frames; try it with %" PRId64 " more",
+                            ticks * frames, missing * frames);
+}
