@@ -16,6 +16,7 @@ const char usage_text[] =
     "\n"
     "usage: lowtide run  MODEL.onnx --input [NAME=]FILE... --output-dir DIR [OPTION]...\n"
     "       lowtide plan MODEL.onnx [--shape [NAME=]1x3x224x224]... [--input ...] [--train] [OPTION]...\n"
+    "       lowtide stream MODEL.onnx --axis N --shape 1x1x1024 [OPTION]... <FRAMES >FRAMES\n"
     "       lowtide train MODEL.onnx --input [NAME=]FILE.npy... --target [NAME=]FILE.npy... --loss LOSS\n"
     "                     --optimizer sgd|adam|adamw --lr X --save FILE [OPTION]...\n"
     "\n"
@@ -35,7 +36,7 @@ const char usage_text[] =
     "  --json                print one JSON object in place of the tables\n"
     "  --help, --version\n"
     "\n"
-    "for run and plan; NAME= before a value keeps it to one tensor:\n"
+    "for run, stream and plan; NAME= before a value keeps it to one tensor:\n"
     "  --channel-axis N      the model's axis for channels, where its graph does not show that\n"
     "  --layout LAYOUT       the files are channels-last or channels-first (default: as the model is)\n"
     "  --scale X, --mean X, --std X\n"
@@ -55,6 +56,12 @@ const char usage_text[] =
     "  --random-inputs       make up the inputs that have no file; --output-dir is then optional\n"
     "  --repeat N            run N times, reading the inputs and writing the outputs each time\n"
     "  --profile             time each stage and node, beside the estimate and the processor's limit\n"
+    "\n"
+    "for stream, and for plan to show a stream; --shape is that of the largest push:\n"
+    "  --axis N              the axis of that shape along which the frames come\n"
+    "  --dtype TYPE          of the frames on standard input, such as int16 (default: the model's)\n"
+    "  --output NAME         the output that goes to standard output, if there are several\n"
+    "  --output-scale X      write bytes: multiply floats by this, and round and clip them\n"
     "\n"
     "for train and plan --train:\n"
     "  --target [NAME=]FILE  a .npy file with what an output should be; samples lie along the first axis\n"
@@ -110,6 +117,9 @@ static const struct option known[] = {
     {"argmax", optional_argument, NULL, 'A'},
     {"output-format", required_argument, NULL, 'f'},
     {"output-scale", required_argument, NULL, 'c'},
+    {"axis", required_argument, NULL, 'x'},
+    {"dtype", required_argument, NULL, 'y'},
+    {"output", required_argument, NULL, 'O'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {"train", no_argument, NULL, 'T'},
@@ -218,6 +228,12 @@ static void take_plain_option(arguments *parsed, int option, const char *value) 
         parsed->device = value;
     if (option == 'U')
         parsed->gpu_profile = value;
+    if (option == 'x')
+        parsed->stream.axis = value;
+    if (option == 'y')
+        parsed->stream.dtype = value;
+    if (option == 'O')
+        parsed->stream.output = value;
     if (option == 'H')
         parsed->html = value;
     if (option == 'h' || option == 'V')
@@ -283,6 +299,18 @@ static lt_status check_training(arguments *parsed, lt_error *error) {
     return complete_training_arguments(&parsed->training, parsed->command == COMMAND_PLAN, error);
 }
 
+static lt_status check_streaming(const arguments *parsed, lt_error *error) {
+    if (parsed->command == COMMAND_RUN || parsed->trains)
+        return fail(error, LT_ERROR_USAGE, "--axis, --dtype and --output are for stream, and for planning one");
+    if (!parsed->stream.axis)
+        return fail(error, LT_ERROR_USAGE, "a stream needs --axis, the axis along which its frames come");
+    if (parsed->output_directory || parsed->random_inputs || parsed->repeat > 1 || parsed->writes_png ||
+        parsed->profile || (parsed->json && parsed->command == COMMAND_STREAM))
+        return fail(error, LT_ERROR_USAGE,
+                    "--output-dir, --output-format, --random-inputs, --repeat, --profile and --json are not for stream");
+    return LT_OK;
+}
+
 static lt_status check_complete(arguments *parsed, lt_error *error) {
     if (parsed->command == COMMAND_HELP || parsed->command == COMMAND_VERSION)
         return LT_OK;
@@ -294,14 +322,18 @@ static lt_status check_complete(arguments *parsed, lt_error *error) {
         return fail(error, LT_ERROR_USAGE, "--html and --full are for plan");
     if (parsed->command != COMMAND_PLAN && parsed->gpu_profile)
         return fail(error, LT_ERROR_USAGE, "--gpu-profile is for plan");
-    if (parsed->output_scale != 0 && !parsed->writes_png)
-        return fail(error, LT_ERROR_USAGE, "--output-scale is for --output-format png");
     parsed->trains |= parsed->command == COMMAND_TRAIN;
+    parsed->streams =
+        parsed->command == COMMAND_STREAM || parsed->stream.axis || parsed->stream.dtype || parsed->stream.output;
+    if (parsed->streams)
+        TRY(check_streaming(parsed, error));
+    else if (parsed->output_scale != 0 && !parsed->writes_png)
+        return fail(error, LT_ERROR_USAGE, "--output-scale is for --output-format png, and for stream");
     if (parsed->trains)
         return check_training(parsed, error);
     if (parsed->training.first_word)
         return fail(error, LT_ERROR_USAGE, "%s is for train, or for plan with --train", parsed->training.first_word);
-    if (parsed->command == COMMAND_PLAN)
+    if (parsed->command != COMMAND_RUN)
         return LT_OK;
     if (!parsed->output_directory && !parsed->random_inputs)
         return fail(error, LT_ERROR_USAGE, "run needs --output-dir");
@@ -315,19 +347,21 @@ static lt_status parse_command(const char *word, command *chosen, lt_error *erro
         *chosen = *word == 'r' ? COMMAND_RUN : COMMAND_PLAN;
     else if (strcmp(word, "train") == 0)
         *chosen = COMMAND_TRAIN;
+    else if (strcmp(word, "stream") == 0)
+        *chosen = COMMAND_STREAM;
     else if (strcmp(word, "--version") == 0)
         *chosen = COMMAND_VERSION;
     else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
         *chosen = COMMAND_HELP;
     else
-        return fail(error, LT_ERROR_USAGE, "unknown command '%s': the commands are run, plan and train", word);
+        return fail(error, LT_ERROR_USAGE, "unknown command '%s': the commands are run, plan, stream and train", word);
     return LT_OK;
 }
 
 lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *error) {
     *parsed = (arguments){.repeat = 1};
     if (count < 2)
-        return fail(error, LT_ERROR_USAGE, "no command is given: the commands are run, plan and train");
+        return fail(error, LT_ERROR_USAGE, "no command is given: the commands are run, plan, stream and train");
     TRY(parse_command(words[1], &parsed->command, error));
     count--, words++;
     for (int option, at = 1; (option = getopt_long(count, words, "-:h", known, NULL)) != -1; at = optind)

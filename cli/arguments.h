@@ -5,7 +5,12 @@
 #include "processing.h"
 #include "training_arguments.h"
 
-typedef enum command { COMMAND_HELP, COMMAND_VERSION, COMMAND_RUN, COMMAND_PLAN, COMMAND_TRAIN } command;
+typedef enum command { COMMAND_HELP, COMMAND_VERSION, COMMAND_RUN, COMMAND_PLAN, COMMAND_STREAM, COMMAND_TRAIN } command;
+
+/* Each is NULL unless it is given. */
+typedef struct stream_arguments {
+    const char *axis, *dtype, *output;
+} stream_arguments;
 
 typedef struct arguments {
     command command;
@@ -21,6 +26,8 @@ typedef struct arguments {
     bool random_inputs, json, full, no_winograd, eval, profile;
     bool trains; /* the command is train, or plan --train */
     training_arguments training;
+    bool streams; /* the command is stream, or plan --axis */
+    stream_arguments stream;
 } arguments;
 
 extern const char usage_text[];

@@ -8,6 +8,7 @@
 #include "plan.h"
 #include "process.h"
 #include "run.h"
+#include "stream.h"
 #include "text.h"
 #include "train.h"
 
@@ -20,6 +21,8 @@ static lt_status dispatch(const arguments *parsed, lt_error *error) {
         TRY(run_command(parsed, error));
     else if (parsed->command == COMMAND_PLAN)
         TRY(plan_command(parsed, error));
+    else if (parsed->command == COMMAND_STREAM)
+        TRY(stream_command(parsed, error));
     else
         TRY(train_command(parsed, error));
     /* If the reader has closed the pipe, as `head` does, SIGPIPE ends the process, and no message is due. */

@@ -94,16 +94,21 @@ static int named_tensor(const lt_session *session, const word_kind *kind, const 
     return found;
 }
 
+void append_names(const lt_session *session, const lt_tensor_info *(*tensor_at)(const lt_session *, int),
+                  lt_error *error) {
+    for (int i = 0; i == 0 || tensor_at(session, i); i++) {
+        const lt_tensor_info *tensor = tensor_at(session, i);
+        size_t length = strlen(error->message);
+        snprintf(error->message + length, sizeof error->message - length, tensor ? "%s '%s'" : "%s %s", i ? "," : "",
+                 tensor ? tensor->name : "none");
+    }
+}
+
 static lt_status fail_listing(const lt_session *session, const word_kind *kind, const char *word, bool misnamed,
                               lt_error *error) {
-    fail(error, LT_ERROR_USAGE, "%s %.300s: %s %s %s; the model's %ss are%s", kind->option, word,
-         misnamed ? "no" : "say which", kind->noun, misnamed ? "has that name" : "it is for, with NAME=", kind->noun,
-         kind->tensor(session, 0) ? "" : " none");
-    const lt_tensor_info *tensor;
-    for (int i = 0; (tensor = kind->tensor(session, i)); i++) {
-        size_t length = strlen(error->message);
-        snprintf(error->message + length, sizeof error->message - length, "%s '%s'", i ? "," : "", tensor->name);
-    }
+    fail(error, LT_ERROR_USAGE, "%s %.300s: %s %s %s; the model's %ss are", kind->option, word,
+         misnamed ? "no" : "say which", kind->noun, misnamed ? "has that name" : "it is for, with NAME=", kind->noun);
+    append_names(session, kind->tensor, error);
     return LT_ERROR_USAGE;
 }
 
@@ -159,7 +164,7 @@ static lt_status bind_input(lt_session *session, const arguments *parsed, int in
         return bind_image(source->image, session, index, error);
     if (source->file)
         return lt_bind_input_file(session, index, source->file, error);
-    if (parsed->command != COMMAND_PLAN && !parsed->random_inputs)
+    if (parsed->command != COMMAND_PLAN && !parsed->random_inputs && !parsed->streams)
         return fail(error, LT_ERROR_USAGE, "input '%s' has no file: add --input '%s=FILE.npy'", input->name,
                     input->name);
     source->shape = input->shape;
@@ -193,6 +198,10 @@ lt_status bind_inputs(lt_session *session, const arguments *parsed, images *pict
     for (int i = 0; i < count; i++)
         TRY(bind_input(session, parsed, i, &(*sources)[i], error));
     return LT_OK;
+}
+
+const lt_shape *shape_without_file(const input_source *sources, int index) {
+    return sources[index].file ? NULL : &sources[index].shape;
 }
 
 /* ---- Losses and targets ---- */

@@ -13,6 +13,13 @@ typedef struct input_source input_source;
 lt_status bind_inputs(lt_session *session, const arguments *parsed, images *pictures, input_source **sources,
                       lt_error *error);
 
+/* The shape that bind_inputs has found for an input, or NULL if it has a file. */
+const lt_shape *shape_without_file(const input_source *sources, int index);
+
+/* Appends the names of the model's inputs or outputs to a message. */
+void append_names(const lt_session *session, const lt_tensor_info *(*tensor_at)(const lt_session *, int),
+                  lt_error *error);
+
 lt_status bind_targets(lt_trainer *trainer, const arguments *parsed, lt_error *error);
 
 #endif

@@ -20,6 +20,8 @@ static lt_status open_for_inference(model *self, const arguments *parsed, const 
     if (parsed->writes_png)
         TRY(write_outputs_as_png(&self->pictures, self->session, scale, error));
     TRY(bind_inputs(self->session, parsed, &self->pictures, &self->sources, error));
+    if (parsed->streams)
+        return describe_stream(&self->stream, self->session, parsed, self->sources, error);
     /* A plan is made for a run that writes its outputs to files, though planning creates none. */
     const char *directory = parsed->output_directory;
     if (directory || parsed->command == COMMAND_PLAN)
@@ -56,7 +58,7 @@ lt_status open_model(model *self, const arguments *parsed, bool warns, lt_error 
                                   .seed = parsed->seed,
                                   .profiled = parsed->profile,
                                   .precision = parsed->precision,
-                                  .single_run = parsed->repeat == 1 && !parsed->trains};
+                                  .single_run = parsed->repeat == 1 && !parsed->trains && !parsed->streams};
     process_allow_many_files();
     return (parsed->trains ? open_for_training : open_for_inference)(self, parsed, &options, error);
 }
@@ -67,6 +69,7 @@ lt_status close_model(model *self, lt_status status, lt_error *error) {
         lt_trainer_close(self->trainer);
     else
         lt_session_close(self->session);
+    free_stream_request(&self->stream);
     free(self->sources);
     return status;
 }

@@ -3,7 +3,7 @@
 #define CLI_MODEL_H
 
 #include "arguments.h"
-#include "inputs.h"
+#include "stream_request.h"
 
 /* The library holds pointers into this, so it stays at one address until it is closed. */
 typedef struct model {
@@ -11,6 +11,7 @@ typedef struct model {
     lt_trainer *trainer; /* NULL unless the arguments ask for training; it then owns the session */
     images pictures;
     input_source *sources;
+    stream_request stream; /* empty unless the arguments ask for a stream */
 } model;
 
 /* Call close_model whether or not this succeeds. Unless `warns` is true, the library's warnings are not shown. */

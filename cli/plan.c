@@ -15,6 +15,8 @@ static bool has_16_bit_tasks(const lt_report *report) {
 static lt_status open_and_plan(model *opened, const arguments *parsed, bool warns, lt_report **report,
                                lt_error *error) {
     TRY(open_model(opened, parsed, warns, error));
+    if (parsed->streams)
+        return lt_stream_plan(opened->session, &opened->stream.options, report, error);
     return opened->trainer ? lt_trainer_plan(opened->trainer, report, error)
                            : lt_session_plan(opened->session, report, error);
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 /* Returns the most that the program can have resident apart from its session. Every run of a build gets the same. */
 int64_t process_reserved_bytes(void);
@@ -13,8 +14,7 @@ int64_t process_peak_bytes(void);
 
 double process_seconds(void);
 
-/* Whether standard error is a terminal. */
-bool process_has_terminal(void);
+bool process_is_terminal(FILE *stream);
 
 /* Raises the limit on open files: a model may keep each weight in a file of its own, and all of them stay open. */
 void process_allow_many_files(void);

@@ -13,7 +13,7 @@
 progress_bar progress_start(int runs) {
     double now = process_seconds();
     return (progress_bar){
-        .terminal = process_has_terminal(), .start = now, .next_draw = now + QUIET_SECONDS, .runs = runs};
+        .terminal = process_is_terminal(stderr), .start = now, .next_draw = now + QUIET_SECONDS, .runs = runs};
 }
 
 static void draw(double done, double elapsed, const char *note) {

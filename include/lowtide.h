@@ -539,13 +539,13 @@ typedef struct lt_stream_options {
 } lt_stream_options;
 
 /* The frames of one output that the latest push or flush has completed. They last until the next such call. */
-typedef struct lt_frames {
+typedef struct lt_stream_frames {
     const void *data;
     lt_dtype dtype;
     int32_t axis;
     lt_shape shape; /* Its size along `axis` is the number of frames, which may be 0. */
     size_t bytes;
-} lt_frames;
+} lt_stream_frames;
 
 /* As lt_session_plan, for a stream that is not opened. */
 LT_API lt_status lt_stream_plan(lt_session *session, const lt_stream_options *options, lt_report **report,
@@ -572,7 +572,7 @@ LT_API lt_status lt_stream_flush(lt_stream *stream, int64_t recording, bool *don
 LT_API lt_status lt_stream_reset(lt_stream *stream, int64_t recording, lt_error *error);
 
 /* NULL for an index out of range, and for an output that is left out. */
-LT_API const lt_frames *lt_stream_result(const lt_stream *stream, int index);
+LT_API const lt_stream_frames *lt_stream_result(const lt_stream *stream, int index);
 
 /* ---- Reports ----
  *

@@ -15,8 +15,8 @@ double process_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-bool process_has_terminal(void) {
-    return isatty(STDERR_FILENO);
+bool process_is_terminal(FILE *stream) {
+    return isatty(fileno(stream));
 }
 
 void process_allow_many_files(void) {

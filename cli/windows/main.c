@@ -23,6 +23,7 @@ static void prepare_streams(void) {
     static char error_buffer[BUFSIZ], output_buffer[BUFSIZ];
     _setmode(_fileno(stdout), _O_BINARY);
     _setmode(_fileno(stderr), _O_BINARY);
+    _setmode(_fileno(stdin), _O_BINARY);
     setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
     setvbuf(stderr, error_buffer, _IOFBF, sizeof error_buffer);
     console_code_page = GetConsoleOutputCP();

@@ -32,8 +32,9 @@ double process_seconds(void) {
     return (double)now.QuadPart / (double)frequency.QuadPart;
 }
 
-bool process_has_terminal(void) {
-    return GetConsoleMode(GetStdHandle(STD_ERROR_HANDLE), &(DWORD){0});
+bool process_is_terminal(FILE *stream) {
+    DWORD number = stream == stdin ? STD_INPUT_HANDLE : stream == stdout ? STD_OUTPUT_HANDLE : STD_ERROR_HANDLE;
+    return GetConsoleMode(GetStdHandle(number), &(DWORD){0});
 }
 
 /* Windows has no small limit on handles. */

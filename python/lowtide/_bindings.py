@@ -64,7 +64,7 @@ class Run:
         self._held.clear()
 
 
-def _view(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+def memory_view(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.ndarray(shape, dtype, _Memory.from_address(address))
 
 
@@ -100,7 +100,7 @@ def _region_view(rank: int, region: Any, address: int, dtype: np.dtype[Any]) -> 
     box = region.contents
     first, padding = max(box.rank - rank, 0), max(rank - box.rank, 0)
     lo, hi = [0] * padding + box.lo[first : box.rank], [1] * padding + box.hi[first : box.rank]
-    return lo, _view(address, [end - start for start, end in zip(lo, hi, strict=True)], dtype)
+    return lo, memory_view(address, [end - start for start, end in zip(lo, hi, strict=True)], dtype)
 
 
 class Binding:

@@ -47,12 +47,17 @@ def _close(pointer: ctypes.c_void_p, process: int) -> None:
         lib.lt_session_close(pointer)
 
 
+def budgets_of(options: lt_session_options) -> tuple[int, int]:
+    return options.budget_bytes, options.host_budget_bytes
+
+
 class Handle:
     """Owns an `lt_session`, which is closed by `close` or when this object is collected."""
 
-    def __init__(self, reserved_bytes: int) -> None:
+    def __init__(self, options: lt_session_options) -> None:
         self.pointer = ctypes.c_void_p()
-        self.reserved_bytes = reserved_bytes
+        self.reserved_bytes: int = options.reserved_bytes
+        self.budgets = budgets_of(options)
         self.close = weakref.finalize(self, _close, self.pointer, os.getpid())
         self.close.atexit = False  # a daemon thread may still be running the session at exit
 
@@ -103,7 +108,7 @@ class ModelFile:
             yield link
 
     def open(self, options: lt_session_options) -> Handle:
-        handle = Handle(options.reserved_bytes)
+        handle = Handle(options)
         with self._named() as path:
             call(lib.lt_session_open, c_path(path), options, handle.pointer)
             if self._descriptor is None:

@@ -32,6 +32,7 @@ QUANTITY_SIZE = 32
 PASS_ELSEWHERE = -1
 EVERY_TENSOR = -1
 DEFAULT_STREAM = 1
+NOT_STREAMED = -1
 
 # An lt_dtype is an index into these names.
 DTYPES = (
@@ -199,7 +200,28 @@ class lt_summary(Structure):
         link_bytes=c_int64,
         launches=c_int64,
         shared_host_bytes=c_int64,
+        chunk_frames=c_int64,
+        delay_frames=c_int64,
+        state_bytes=c_int64,
     )
+
+
+class lt_stream_input(Structure):
+    _fields_ = _fields(axis=c_int32, dtype=c_int, shape=lt_shape)
+
+
+class lt_stream_options(Options):
+    _fields_ = _fields(
+        size=c_size_t,
+        inputs=POINTER(lt_stream_input),
+        dropped=POINTER(c_bool),
+        recordings=c_int64,
+        byte_scale=c_double,
+    )
+
+
+class lt_stream_frames(Structure):
+    _fields_ = _fields(data=c_void_p, dtype=c_int, axis=c_int32, shape=lt_shape, bytes=c_size_t)
 
 
 class lt_layer_info(Structure):
@@ -414,6 +436,13 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_session_rest": (c_int64, _handle),
     "lt_session_set_stream": _fallible(_handle, c_void_p),
     "lt_session_multiply_add_limit": (c_double, _handle),
+    "lt_stream_plan": _fallible(_handle, POINTER(lt_stream_options), POINTER(_handle)),
+    "lt_stream_open": _fallible(_handle, POINTER(lt_stream_options), POINTER(_handle)),
+    "lt_stream_close": (None, _handle),
+    "lt_stream_push": _fallible(_handle, c_int64, POINTER(c_void_p), POINTER(c_int64)),
+    "lt_stream_flush": _fallible(_handle, c_int64, POINTER(c_bool)),
+    "lt_stream_reset": _fallible(_handle, c_int64),
+    "lt_stream_result": (POINTER(lt_stream_frames), _handle, c_int),
     "lt_report_layer": (POINTER(lt_layer_info), _handle, c_int),
     "lt_report_stage": (POINTER(lt_stage_info), _handle, c_int),
     "lt_report_task": (POINTER(lt_task_info), _handle, c_int),

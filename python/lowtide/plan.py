@@ -35,6 +35,9 @@ class Plan(Report):
     moved_bytes: int
     link_bytes: int
     launches: int
+    chunk_frames: int  # This and the next two exist only in the plan of a live stream.
+    delay_frames: int
+    state_bytes: int
     peak_stage: int
     floor_layer: int
     memory: SimpleNamespace

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ._bindings import Binding, Input, Port, Returned, Run, ShapeInput, Written, check_apart, check_names
 from ._callbacks import Callbacks
-from ._model import Handle, Model, ModelFile
+from ._model import Handle, Model, ModelFile, budgets_of
 from ._native import DTYPES, call, lib, lt_session_options, text
 from ._options import session_options, spilling_options
 from ._overlap import file_places
@@ -25,6 +25,7 @@ from ._processing import ByName, LayoutName, Processing
 from .errors import BudgetError, Error, UsageError
 from .plan import Plan
 from .sizes import Budget, format_bytes, parse_budget
+from .stream import Request, Stream
 
 _Result = TypeVar("_Result")
 _Output = Returned | Written
@@ -75,6 +76,15 @@ def _by_name(argument: str, given: Mapping[str, Any] | None) -> Mapping[str, Any
 
 def _is_shape(value: object) -> bool:
     return isinstance(value, tuple | list) and all(isinstance(size, numbers.Integral) for size in value)
+
+
+def _plan(planner: Any, session: ctypes.c_void_p, *arguments: object) -> Plan:
+    report = ctypes.c_void_p()
+    try:
+        call(planner, session, *arguments, report, session=session)
+        return Plan(report)
+    finally:
+        lib.lt_report_free(report)
 
 
 def _share_cache(bindings: Sequence[Binding], total: int) -> None:
@@ -199,9 +209,7 @@ class Session:
         targets of the same kinds, and such a target takes its output's place in the result. Setting
         `run_options.terminate` stops the run.
         """
-        if isinstance(output_names, str):
-            raise UsageError(f"output_names is a list or None; write [{output_names!r}]")
-        names = list(output_names or self._outputs)
+        names = self._output_names(output_names)
         feed = _by_name("input_feed", input_feed)
         check_names("input", feed, self._inputs)
         if missing := [name for name in self._inputs if name not in feed]:
@@ -237,18 +245,59 @@ class Session:
             given = feed.get(name, port.shape)
             inputs.append(ShapeInput(port, given) if _is_shape(given) else Input(port, given))
 
-        def describe(run: Run) -> Plan:
-            report = ctypes.c_void_p()
-            try:
-                call(lib.lt_session_plan, run.session, report, session=run.session)
-                return Plan(report)
-            finally:
-                lib.lt_report_free(report)
+        outputs = self._output_bindings(list(self._outputs), out)
+        return self._bound(inputs, outputs, lambda run: _plan(lib.lt_session_plan, run.session))
 
-        return self._bound(inputs, self._output_bindings(list(self._outputs), out), describe)
+    def stream(
+        self,
+        shapes: Mapping[str, Sequence[int]],
+        axis: ByName[int],
+        *,
+        dtype: ByName[DTypeLike] = None,
+        fixed: Mapping[str, Any] | None = None,
+        output_names: Sequence[str] | None = None,
+        recordings: int = 1,
+    ) -> Stream:
+        """Opens a live stream, which takes a recording a few frames at a time and gives what one run over it would.
+
+        While it is open, other runs and streams of the session get what it leaves of the budget.
+
+        Args:
+            shapes: For each input that is pushed, the shape of its largest push.
+            axis: The axis of those shapes along which the frames come; or a dict by name.
+            dtype: Of the frames, if that is not the model's; or a dict by name.
+            fixed: An array for each input that stays the same, such as an initial state.
+            output_names: The outputs to return. The others are not computed. By default, all.
+            recordings: How many go on side by side, each with its own state. They share the plan and the weights.
+        """
+        request = self._request(shapes, axis, dtype, fixed, output_names, recordings)
+        with self._exclusive(), self._beside_streams():
+            stream = Stream(self._open(reserved_bytes=0), request, self._take_back)
+            self._handle = None
+            self._streams.add(stream)
+            self._runs += 1
+        return stream
+
+    def plan_stream(
+        self,
+        shapes: Mapping[str, Sequence[int]],
+        axis: ByName[int],
+        *,
+        dtype: ByName[DTypeLike] = None,
+        fixed: Mapping[str, Any] | None = None,
+        output_names: Sequence[str] | None = None,
+        recordings: int = 1,
+    ) -> Plan:
+        """What `stream` would hold, its `delay_frames`, and how long a chunk would take."""
+        request = self._request(shapes, axis, dtype, fixed, output_names, recordings)
+        with self._exclusive(), self._beside_streams():
+            session = self._open(reserved_bytes=0).pointer
+            return _plan(lib.lt_stream_plan, session, request.bind(session))
 
     def close(self) -> None:
-        """Frees the session's memory, threads and files. Waits for a run in another thread to end."""
+        """Frees the session's memory, threads, files and streams. Waits for a run in another thread to end."""
+        for stream in list(self._streams):
+            stream.close()
         with self._exclusive():
             if self._handle:
                 self._handle.close()
@@ -272,6 +321,7 @@ class Session:
         self._handle = None
         self._lock = threading.RLock()
         self._busy = False
+        self._streams: weakref.WeakSet[Stream] = weakref.WeakSet()
 
     @contextlib.contextmanager
     def _exclusive(self) -> Iterator[None]:
@@ -290,12 +340,47 @@ class Session:
         return self._model
 
     def _open(self, reserved_bytes: int) -> Handle:
-        if self._handle and self._handle.reserved_bytes != reserved_bytes:
+        """Each open stream has a library session of its own, so this one gets the budget that those leave."""
+        options = session_options(**self._options)
+        if options.budget_bytes > 0:
+            options.budget_bytes = max(options.budget_bytes - sum(each.planned_bytes for each in self._streams), 1)
+        if options.host_budget_bytes > 0:
+            options.host_budget_bytes = max(options.host_budget_bytes - sum(each.host_bytes for each in self._streams), 1)
+        if self._handle and (self._handle.reserved_bytes, self._handle.budgets) != (reserved_bytes, budgets_of(options)):
             stale, self._handle = self._handle, None
             stale.close()
         if not self._handle:
-            self._handle = self._new_handle(session_options(**self._options), reserved_bytes)
+            self._handle = self._new_handle(options, reserved_bytes)
         return self._handle
+
+    def _take_back(self, stream: Stream, handle: Handle) -> None:
+        """Keeps a closed stream's library session, whose plan the next stream is likely to need."""
+        with self._lock:
+            self._streams.discard(stream)
+            if self._handle or self._busy or self._model is None:
+                handle.close()
+            else:
+                self._handle = handle
+
+    @contextlib.contextmanager
+    def _beside_streams(self) -> Iterator[None]:
+        try:
+            yield
+        except BudgetError as error:
+            if held := sum(each.planned_bytes for each in self._streams):
+                error.args = (f"{error}. The session's open streams hold the other {format_bytes(held)} of its budget",)
+            raise
+
+    def _request(
+        self, shapes: Any, axis: Any, dtype: Any, fixed: Any, output_names: Sequence[str] | None, recordings: int
+    ) -> Request:
+        shapes, fixed, names = _by_name("shapes", shapes), _by_name("fixed", fixed), self._output_names(output_names)
+        return Request(self._inputs, self._outputs, shapes, axis, dtype, fixed, names, recordings)
+
+    def _output_names(self, names: Sequence[str] | None) -> list[str]:
+        if isinstance(names, str):
+            raise UsageError(f"output_names is a list or None; write [{names!r}]")
+        return list(names or self._outputs)
 
     def _new_handle(self, options: lt_session_options, reserved_bytes: int) -> Handle:
         options.reserved_bytes = reserved_bytes
@@ -343,7 +428,7 @@ class Session:
             finally:
                 run.end()
 
-        with self._exclusive():
+        with self._exclusive(), self._beside_streams():
             while True:
                 handle = self._open(cache_bytes)
                 try:

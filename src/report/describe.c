@@ -155,6 +155,15 @@ static void put_gpu_figures(builder *b, const lt_summary *summary) {
     text(b, "between the host and the card, both ways");
 }
 
+static void put_stream_figures(builder *b, const lt_summary *summary) {
+    figure(b, "state", summary->state_bytes);
+    text(b, "kept from one push to the next");
+    row(b);
+    text(b, "delay");
+    phrase(b, "%" PRId64 " frame%s", summary->delay_frames, summary->delay_frames == 1 ? "" : "s");
+    phrase(b, "of the input, which is computed in chunks of %" PRId64, summary->chunk_frames);
+}
+
 static void put_figures(builder *b, const lt_report *report) {
     const lt_report_context *context = &report->analysis.context;
     const lt_summary *summary = &context->summary;
@@ -164,7 +173,9 @@ static void put_figures(builder *b, const lt_report *report) {
            summary->data_dependent ? ", for the worst case: sizes depend on the data" : "");
     figure(b, "smallest budget", summary->min_bytes);
     phrase(b, "--budget %" PRId64 "K", lt_ceil_div(summary->min_bytes, LT_KIB));
-    if (!context->trains) {
+    if (summary->chunk_frames > 0) {
+        put_stream_figures(b, summary);
+    } else if (!context->trains) {
         figure(b, "layer by layer", report->layerwise_bytes);
         text(b, "with whole tensors and all weights held");
     }

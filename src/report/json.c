@@ -154,10 +154,19 @@ static void put_precisions(lt_json_writer *json, const lt_summary *summaries) {
     lt_json_end(json, '}');
 }
 
+static void put_stream(lt_json_writer *json, const lt_summary *summary) {
+    if (summary->chunk_frames == 0)
+        return;
+    lt_json_put_integer(json, "chunk_frames", summary->chunk_frames);
+    lt_json_put_integer(json, "delay_frames", summary->delay_frames);
+    lt_json_put_integer(json, "state_bytes", summary->state_bytes);
+}
+
 static void put_plan(lt_json_writer *json, const lt_report *report) {
     const lt_plan_analysis *analysis = &report->analysis;
     put_summary(json, &analysis->context.summary, NANOSECONDS);
     lt_json_put_integer(json, "min_bytes", analysis->context.summary.min_bytes);
+    put_stream(json, &analysis->context.summary);
     lt_json_put_integer(json, "layerwise_bytes", report->layerwise_bytes);
     put_memory(json, analysis->at_peak);
     lt_json_put_integer(json, "peak_stage", analysis->peak_stage);

@@ -6,6 +6,7 @@
 #include "ops/elementwise/iota.h"
 #include "ops/elementwise/random.h"
 #include "ops/index/index.h"
+#include "ops/recurrent/recurrent.h"
 #include "ops/reduce/reduce.h"
 #include "passes/stream/delay.h"
 #include "passes/stream/lengths.h"
@@ -227,6 +228,26 @@ static lt_node *summed(const step *s, lt_node *x) {
     return lt_cast(s->graph, sums, s->node->dtype);
 }
 
+/* Steps before the recording leave the state alone, so it is the initial one up to the chunk with the first frame. */
+static lt_node *recurred(const step *s, lt_node **inputs) {
+    lt_recurrent_attrs attrs = *(const lt_recurrent_attrs *)s->node->attrs;
+    const lt_node *initial = s->node->inputs[LT_RECURRENT_INITIAL];
+    int count = s->node->input_count, line;
+    lt_node *inside = mask_of(s, s->node, s->read, 0, 0);
+    lt_shape mask_shape = {3, {initial->shape.dims[LT_BATCH_AXIS], s->read.count, 1}};
+    if (attrs.mask)
+        inside = lt_binary(s->graph, LT_FN_AND, inside, inputs[attrs.mask]);
+    else
+        attrs.mask = count++;
+    inputs[attrs.mask] = lt_broadcast(s->graph, inside, &mask_shape);
+    lt_node *begun = mask_of(s, s->node, (lt_frame_range){s->read.first - 1, 1}, 0, 0);
+    lt_node *previous = lt_open_loop(s->chunker, initial->dtype, &initial->shape, &line);
+    inputs[LT_RECURRENT_INITIAL] = lt_select(s->graph, begun, previous, inputs[LT_RECURRENT_INITIAL]);
+    lt_node *states = lt_graph_add(s->graph, s->node->op, &attrs, inputs, count);
+    lt_close_loop(s->chunker, line, lt_final_state(s->graph, states));
+    return states;
+}
+
 static lt_node *chunk_of(step *s) {
     if (s->track->motion == LT_JOINED)
         return read_operand(s, s->chunker->request.whole->nodes[s->track->operands[0]]);
@@ -242,7 +263,7 @@ static lt_node *chunk_of(step *s) {
     case LT_POOLED:
         return pooled(s, inputs);
     case LT_SCANNED:
-        return summed(s, inputs[0]);
+        return s->node->op->kind == LT_OP_RECURRENT ? recurred(s, inputs) : summed(s, inputs[0]);
     default:
         return placed(s, inputs);
     }

@@ -4,13 +4,12 @@
 
 #include "base/hash.h"
 #include "ops/copy/arrange.h"
-#include "ops/elementwise/random.h"
-#include "ops/reduce/reduce.h"
 
 /* A resampling may give at most this many frames before its positions repeat. */
 #define MOST_PHASES 1024
 
 #define NEEDS_ALL "it needs the whole recording"
+#define BACKWARDS "it goes through the recording backwards"
 
 static const lt_reach same_frame = {.up = 1, .down = 1};
 
@@ -56,7 +55,7 @@ static lt_status describe_slice(const lt_node *node, lt_track *track, lt_error *
     track->motion = LT_SLICED;
     track->reach = (lt_reach){1, along->step, along->start, along->start};
     track->border = (lt_border)attrs->border;
-    return along->step > 0 ? LT_OK : refuse(error, "it goes through the recording backwards");
+    return along->step > 0 ? LT_OK : refuse(error, BACKWARDS);
 }
 
 static lt_status describe_join(const lt_node *node, lt_track *track, lt_error *error) {
@@ -154,6 +153,13 @@ static lt_status describe_origin(const lt_node *node, lt_track *track, lt_error 
     return refuse(error, "it makes a table that is as long as the recording");
 }
 
+static lt_status describe_scan(const lt_node *node, lt_track *track, lt_error *error) {
+    track->motion = LT_SCANNED;
+    if (node->op->scan(node).descends)
+        return refuse(error, BACKWARDS);
+    return node->op->kind == LT_OP_RECURRENT || node->op->kind == LT_OP_CUMULATIVE_SUM ? LT_OK : refuse(error, NEEDS_ALL);
+}
+
 /* Leaves the motion alone unless the node works along the time axis of its first input. */
 static lt_status describe_work_along(const lt_node *node, lt_track *track, lt_error *error) {
     lt_timed_attrs attrs;
@@ -162,6 +168,8 @@ static lt_status describe_work_along(const lt_node *node, lt_track *track, lt_er
     int axis = track->axis;
     if (kind == LT_OP_CONCAT && lt_concat_axis(node) == axis)
         return describe_join(node, track, error);
+    if (node->op->scan && node->op->scan(node).axis == axis)
+        return describe_scan(node, track, error);
     if (track->operand_count > 1 || track->operands[0] != node->inputs[0]->id)
         return LT_OK;
     if (kind == LT_OP_SLICE)
@@ -172,8 +180,6 @@ static lt_status describe_work_along(const lt_node *node, lt_track *track, lt_er
         describe_convolution(node, conv, track);
     else if (kind == LT_OP_POOL && attrs.pool.axes[axis].taps != 0)
         describe_window(track, LT_POOLED, &attrs.pool.axes[axis]);
-    else if (kind == LT_OP_CUMULATIVE_SUM && lt_cumulative_sum_axis(node) == axis)
-        track->motion = LT_SCANNED;
     return LT_OK;
 }
 

@@ -102,7 +102,7 @@ static void describe_outputs(lt_stream *stream, const lt_graph *whole) {
         int axis = stream->model.timeline.tracks[node->id].axis;
         output->track = node->id;
         output->frame_bytes = lt_node_bytes(node) / node->shape.dims[axis];
-        output->result = (lt_frames){.dtype = node->dtype, .axis = axis, .shape = node->shape};
+        output->result = (lt_stream_frames){.dtype = node->dtype, .axis = axis, .shape = node->shape};
         output->result.shape.dims[axis] = 0;
     }
 }

@@ -76,7 +76,7 @@ static bool deliver(lt_stream *stream, lt_recording *recording) {
     return more;
 }
 
-const lt_frames *lt_stream_result(const lt_stream *stream, int index) {
+const lt_stream_frames *lt_stream_result(const lt_stream *stream, int index) {
     bool exists = stream && index >= 0 && index < stream->session->output_count && track_of(stream, index);
     return exists ? &stream->outputs[index].result : NULL;
 }

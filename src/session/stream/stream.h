@@ -16,7 +16,7 @@ typedef struct lt_stream_output {
     int64_t room_chunks; /* The most chunks that one push or flush takes its frames from. */
     int64_t offset;      /* Of the room for those, in `shared`. */
     int64_t first_chunk; /* The chunk that lies at the start of the room during the present call. */
-    lt_frames result;
+    lt_stream_frames result;
 } lt_stream_output;
 
 typedef struct lt_recording {
