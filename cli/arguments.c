@@ -306,8 +306,9 @@ static lt_status check_streaming(const arguments *parsed, lt_error *error) {
         return fail(error, LT_ERROR_USAGE, "a stream needs --axis, the axis along which its frames come");
     if (parsed->output_directory || parsed->random_inputs || parsed->repeat > 1 || parsed->writes_png ||
         parsed->profile || (parsed->json && parsed->command == COMMAND_STREAM))
-        return fail(error, LT_ERROR_USAGE,
-                    "--output-dir, --output-format, --random-inputs, --repeat, --profile and --json are not for stream");
+        return fail(
+            error, LT_ERROR_USAGE,
+            "--output-dir, --output-format, --random-inputs, --repeat, --profile and --json are not for stream");
     return LT_OK;
 }
 

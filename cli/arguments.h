@@ -5,7 +5,14 @@
 #include "processing.h"
 #include "training_arguments.h"
 
-typedef enum command { COMMAND_HELP, COMMAND_VERSION, COMMAND_RUN, COMMAND_PLAN, COMMAND_STREAM, COMMAND_TRAIN } command;
+typedef enum command {
+    COMMAND_HELP,
+    COMMAND_VERSION,
+    COMMAND_RUN,
+    COMMAND_PLAN,
+    COMMAND_STREAM,
+    COMMAND_TRAIN
+} command;
 
 /* Each is NULL unless it is given. */
 typedef struct stream_arguments {

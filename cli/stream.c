@@ -65,7 +65,8 @@ static lt_status run_stream(lt_session *session, const stream_request *request, 
 
 lt_status stream_command(const arguments *parsed, lt_error *error) {
     if (process_is_terminal(stdin) || process_is_terminal(stdout))
-        return fail(error, LT_ERROR_USAGE, "stream reads and writes raw frames, so it needs a pipe or a file at each end");
+        return fail(error, LT_ERROR_USAGE,
+                    "stream reads and writes raw frames, so it needs a pipe or a file at each end");
     model opened;
     lt_status status = open_model(&opened, parsed, true, error);
     if (status == LT_OK)

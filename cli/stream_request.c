@@ -68,8 +68,8 @@ lt_status describe_stream(stream_request *self, lt_session *session, const argum
     self->dropped = calloc((size_t)lt_session_output_count(session) + 1, sizeof *self->dropped);
     if (!self->inputs || !self->dropped)
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
-    self->options = (lt_stream_options){sizeof self->options, self->inputs, self->dropped,
-                                        .byte_scale = parsed->output_scale};
+    self->options =
+        (lt_stream_options){sizeof self->options, self->inputs, self->dropped, .byte_scale = parsed->output_scale};
     TRY(choose_input(self, session, sources, error));
     TRY(choose_output(self, session, parsed->stream.output, error));
     lt_stream_input *input = &self->inputs[self->input];

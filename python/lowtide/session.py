@@ -345,8 +345,13 @@ class Session:
         if options.budget_bytes > 0:
             options.budget_bytes = max(options.budget_bytes - sum(each.planned_bytes for each in self._streams), 1)
         if options.host_budget_bytes > 0:
-            options.host_budget_bytes = max(options.host_budget_bytes - sum(each.host_bytes for each in self._streams), 1)
-        if self._handle and (self._handle.reserved_bytes, self._handle.budgets) != (reserved_bytes, budgets_of(options)):
+            options.host_budget_bytes = max(
+                options.host_budget_bytes - sum(each.host_bytes for each in self._streams), 1
+            )
+        if self._handle and (self._handle.reserved_bytes, self._handle.budgets) != (
+            reserved_bytes,
+            budgets_of(options),
+        ):
             stale, self._handle = self._handle, None
             stale.close()
         if not self._handle:

@@ -40,7 +40,10 @@ class _Streamed:
         """The array with its frames one after another."""
         name, axis = f"input {self.port.name!r}", self.axis
         array = unmasked(name, given)
-        if array.ndim != len(self.shape) or (*array.shape[:axis], self.shape[axis], *array.shape[axis + 1 :]) != self.shape:
+        if (
+            array.ndim != len(self.shape)
+            or (*array.shape[:axis], self.shape[axis], *array.shape[axis + 1 :]) != self.shape
+        ):
             raise DataError(f"{name} has the shape {array.shape}, but only axis {axis} may differ from {self.shape}")
         if array.dtype.kind not in "biuf":
             raise DataError(f"{name} must hold real numbers or booleans, not {array.dtype}")
@@ -91,7 +94,8 @@ class Request:
         # Every chunk reads these again, so the stream has its own copies.
         copies = {name: unmasked(f"input {name!r}", given) for name, given in fixed.items()}
         self._fixed = [
-            Input(inputs[name], np.array(array, array.dtype.newbyteorder("="), order="C")) for name, array in copies.items()
+            Input(inputs[name], np.array(array, array.dtype.newbyteorder("="), order="C"))
+            for name, array in copies.items()
         ]
         self.outputs = [outputs[name].index for name in output_names]
         self._recordings = recordings
@@ -123,7 +127,9 @@ class _Result:
 
     def take(self) -> NDArray[Any]:
         shape = (self._frames.shape.dims[self.axis], *self._frame_shape)
-        frames = memory_view(self._frames.data, shape, self._dtype) if self._frames.bytes else np.empty(shape, self._dtype)
+        frames = (
+            memory_view(self._frames.data, shape, self._dtype) if self._frames.bytes else np.empty(shape, self._dtype)
+        )
         return frames.transpose(self._order).copy()
 
 
@@ -176,7 +182,9 @@ class Stream:
             while not done:
                 call(lib.lt_stream_flush, self._pointer, recording, done)
                 parts.append([result.take() for result in self._results])
-        return [np.concatenate(each, axis) for each, axis in zip(zip(*parts, strict=True), self.output_axes, strict=True)]
+        return [
+            np.concatenate(each, axis) for each, axis in zip(zip(*parts, strict=True), self.output_axes, strict=True)
+        ]
 
     def reset(self, recording: int = 0) -> None:
         """Forgets the recording, so that the next push begins a new one."""

@@ -206,7 +206,8 @@ static lt_node *pooled(const step *s, lt_node *const *inputs) {
     int axis = s->track->axis;
     const lt_window *window = &attrs->axes[axis];
     int64_t padding = attrs->pooling == LT_POOL_MEAN_PADDED;
-    lt_node *counts = mask_of(s, s->node->inputs[0], s->read, padding * window->pad_before, padding * window->pad_after);
+    lt_node *counts =
+        mask_of(s, s->node->inputs[0], s->read, padding * window->pad_before, padding * window->pad_after);
     lt_pool_attrs along = {.pooling = LT_POOL_MEAN};
     along.axes[axis] = ((const lt_pool_attrs *)y->attrs)->axes[axis];
     lt_node *share = lt_pool(s->graph, lt_cast(s->graph, counts, y->dtype), &along);

@@ -112,7 +112,8 @@ lt_node *lt_read_frames(lt_chunker *chunker, const lt_track *track, lt_node *sou
     if (failed(chunker) || (frames.first == 0 && frames.count == chunk))
         return source;
     if (track->outer > 1)
-        return lt_graph_fail(chunker->graph, LT_ERROR_DATA, "it needs earlier frames of an axis that holds a batch too");
+        return lt_graph_fail(chunker->graph, LT_ERROR_DATA,
+                             "it needs earlier frames of an axis that holds a batch too");
     bool whole_chunks = back > chunk && frames.count <= MOST_PARTS_READ * chunk;
     lt_line_nodes nodes = {source, whole_chunks ? chunk : back};
     return assemble(chunker, track, frames.first < 0 ? find_line(chunker, track, nodes) : -1, nodes, frames);

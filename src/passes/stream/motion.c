@@ -21,7 +21,7 @@ static lt_status refuse(lt_error *error, const char *reason) {
 static lt_conv_attrs *conv_attrs_in(const lt_node *node, lt_timed_attrs *attrs) {
     if (node->op->kind == LT_OP_INTEGER_PRODUCT)
         return attrs->integer.form == LT_FILTERS ? &attrs->integer.conv : NULL;
-    return node->op->kind == LT_OP_CONV ? &attrs->conv.conv
+    return node->op->kind == LT_OP_CONV          ? &attrs->conv.conv
            : node->op->kind == LT_OP_DOUBLE_CONV ? &attrs->double_conv
                                                  : NULL;
 }
@@ -35,8 +35,8 @@ static lt_timed_attrs *copy_attrs(const lt_node *node, lt_timed_attrs *room) {
 
 static void describe_window(lt_track *track, lt_motion motion, const lt_window *window) {
     track->motion = motion;
-    track->reach = (lt_reach){1, window->stride, -window->pad_before,
-                              (window->taps - 1) * window->dilation - window->pad_before};
+    track->reach =
+        (lt_reach){1, window->stride, -window->pad_before, (window->taps - 1) * window->dilation - window->pad_before};
     track->taps = window->taps;
     track->dilation = window->dilation;
     track->pad_after = window->pad_after;
@@ -157,7 +157,8 @@ static lt_status describe_scan(const lt_node *node, lt_track *track, lt_error *e
     track->motion = LT_SCANNED;
     if (node->op->scan(node).descends)
         return refuse(error, BACKWARDS);
-    return node->op->kind == LT_OP_RECURRENT || node->op->kind == LT_OP_CUMULATIVE_SUM ? LT_OK : refuse(error, NEEDS_ALL);
+    return node->op->kind == LT_OP_RECURRENT || node->op->kind == LT_OP_CUMULATIVE_SUM ? LT_OK
+                                                                                       : refuse(error, NEEDS_ALL);
 }
 
 /* Leaves the motion alone unless the node works along the time axis of its first input. */
@@ -212,8 +213,8 @@ lt_status lt_describe_motion(const lt_node *node, const lt_track *tracks, lt_tra
     if (node->op->packs || (track->axis < 0 && track->operand_count == 0))
         return LT_OK;
     if (track->axis < 0)
-        return refuse(error, node->op->kind == LT_OP_SLICE ? "it picks frames at a fixed place in the recording"
-                                                           : NEEDS_ALL);
+        return refuse(error,
+                      node->op->kind == LT_OP_SLICE ? "it picks frames at a fixed place in the recording" : NEEDS_ALL);
     return track->operand_count ? describe_reader(node, tracks, track, error) : describe_origin(node, track, error);
 }
 

@@ -26,7 +26,7 @@ typedef struct lt_recording_graph {
 typedef struct lt_timeline {
     lt_track *tracks; /* Indexed by the ids of the graphs' nodes. */
     int track_count;
-    int *outputs; /* The track of each of the graphs' outputs. */
+    int *outputs;        /* The track of each of the graphs' outputs. */
     int64_t period;      /* The fewest ticks in which every tensor gains a whole number of frames. */
     int64_t chunk_ticks; /* A multiple of the period. */
     int failed_layer;    /* The layer that the latest failure is about, or LT_NO_LAYER. */

@@ -152,7 +152,8 @@ void lt_bind_chunk(lt_stream *stream, lt_recording *recording) {
         const lt_stream_output *output = &stream->outputs[i];
         if (output->track == LT_NO_TRACK)
             continue;
-        int64_t frames = lt_max(recording->chunk - output->first_chunk, 0) * timeline->tracks[output->track].chunk_frames;
+        int64_t frames =
+            lt_max(recording->chunk - output->first_chunk, 0) * timeline->tracks[output->track].chunk_frames;
         stream->slots[session->input_count + i].memory = shared + output->offset + frames * output->frame_bytes;
     }
     stream->slots[lt_binding_count(session)].memory = &recording->seed;

@@ -16,7 +16,8 @@
 
 static lt_status check_input(const char *name, const lt_stream_input *input, lt_error *error) {
     if (!lt_dtype_name(input->dtype) || !lt_shape_valid(&input->shape) || lt_shape_elements(&input->shape) == 0)
-        return lt_fail(error, LT_ERROR_USAGE, "input '%.200s' needs a type, and a largest push that is not empty", name);
+        return lt_fail(error, LT_ERROR_USAGE, "input '%.200s' needs a type, and a largest push that is not empty",
+                       name);
     if (input->axis < 0 || input->axis >= input->shape.rank)
         return lt_fail(error, LT_ERROR_USAGE, "input '%.200s' has the shape %s, and no axis %d to stream along", name,
                        lt_shape_text(&input->shape).text, input->axis);

@@ -51,7 +51,8 @@ static int64_t frames_by_now(const lt_track *track, const lt_recording *recordin
 static bool chunk_has_news(const lt_stream *stream, const lt_recording *recording) {
     for (int i = 0; i < stream->session->output_count; i++) {
         const lt_track *track = track_of(stream, i);
-        if (track && track->complete > lt_max(recording->delivered[i], track->start + recording->chunk * track->chunk_frames))
+        if (track &&
+            track->complete > lt_max(recording->delivered[i], track->start + recording->chunk * track->chunk_frames))
             return true;
     }
     return false;
@@ -120,7 +121,8 @@ static lt_status count_ticks(const lt_stream *stream, const void *const *data, c
         int64_t most = model->push_ticks * lt_frames_per_tick(model, i);
         if (frames[i] < 0 || frames[i] > most)
             return lt_fail(error, LT_ERROR_USAGE,
-                           "input '%.200s' has %" PRId64 " frames, but the stream was opened for pushes of up to %" PRId64,
+                           "input '%.200s' has %" PRId64
+                           " frames, but the stream was opened for pushes of up to %" PRId64,
                            name, frames[i], most);
         if (frames[i] != *ticks * lt_frames_per_tick(model, i))
             return lt_fail(error, LT_ERROR_USAGE,

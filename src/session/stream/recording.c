@@ -92,7 +92,8 @@ static lt_status try_lengths(lt_streamed_model *model, int64_t ticks, int64_t ap
         return lt_fail(error, LT_ERROR_DATA, "%.400s cannot be streamed: a size or a branch in it depends on the data",
                        lt_session_model_path(model->session));
     if (status == LT_OK && !lt_long_enough(pair[0].graph.graph, pair[1].graph.graph))
-        status = lt_fail(error, LT_ERROR_DATA, "%.400s: its strides are too long", lt_session_model_path(model->session));
+        status =
+            lt_fail(error, LT_ERROR_DATA, "%.400s: its strides are too long", lt_session_model_path(model->session));
     if (status != LT_OK)
         release(&pair[0]), release(&pair[1]);
     return status == LT_ERROR_DATA ? LT_OK : status;
