@@ -2,8 +2,9 @@
 
 import pytest
 import torch
-from replayed import LiveTensors
+from replayed import LiveTensors, watching
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 from twins import Function, assert_same, compare, gradients_of, images, learn, small_net
 
 import lowtide
@@ -86,6 +87,54 @@ def test_autocast(dtype, tolerance):
             return learn(net, images())
 
     compare(small_net(), scenario, tolerance)
+
+
+class ProductTypes(TorchDispatchMode):
+    """Notes each product's operator, and the sizes and types of its factors."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if (name := operator.overloadpacket.__name__) in ("convolution", "convolution_backward", "mm", "bmm"):
+            self.seen.append((name, {*args[0].shape, *args[1].shape}, {args[0].dtype, args[1].dtype}))
+        return operator(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("asked", [torch.bfloat16, torch.float16, "bf16"])
+def test_products_run_in_the_type_that_was_asked_for(asked):
+    """Only the layer with 11 outputs runs without autocast. Its operands are stored in 16 bits all the same."""
+
+    def body(m, x):
+        y = m.linear(m.conv(x).clamp(max=1e6))
+        with torch.autocast("cpu", enabled=False):
+            y = m.exact(y.float())
+        return m.last(y)
+
+    model = Function(
+        body, conv=nn.Conv2d(3, 4, 3), linear=nn.Linear(7, 6), exact=nn.Linear(6, 11), last=nn.Conv2d(4, 2, 1)
+    )
+    is_autocast, x = asked != "bf16", images(requires_grad=True)
+    net, dtype = (wrap(model), asked) if is_autocast else (wrap(model, precision=asked), torch.bfloat16)
+    with torch.autocast("cpu", dtype, is_autocast):
+        learn(net, x)
+        y = net(x)
+    with ProductTypes() as products:
+        y.sum().backward()
+    assert len(products.seen) >= 8
+    for name, sizes, types in products.seen:
+        assert types == {torch.float32 if is_autocast and {6, 11} <= sizes else dtype}, (name, sizes)
+
+
+def test_a_filters_gradient_adds_its_steps_in_float32():
+    """Each step's share is exact in bfloat16, and their sum is not."""
+    layer, x = nn.Conv2d(8, 8, 1, bias=False), torch.zeros(1, 8, 4096, 64)
+    x[..., 0, 0], x[..., -1, -1] = 1024, 1
+    with watching() as watch:
+        wrap(layer, "min", precision="bf16")(x).sum().backward()
+    assert not watch.overruns
+    assert layer.weight.grad.eq(1025).all()
 
 
 def test_only_saved_tensors_stay_between_the_passes_and_nothing_after():

@@ -53,6 +53,7 @@ const lt_replay *lt_replay_of(const lt_node *node) {
 #define LAUNCH_SECONDS 50e-6
 #define BYTES_PER_SECOND 500e9
 #define MULTIPLY_ADDS_PER_SECOND 10e12
+#define HALF_MULTIPLY_ADDS_PER_SECOND 40e12
 
 #define SCALAR_BYTES LT_KIB /* Room for the temporaries that hold a single number. */
 
@@ -63,21 +64,29 @@ static lt_cost plain_cost(const lt_node *node, const lt_shape *extent) {
     return cost;
 }
 
-static int64_t copy_bytes(const lt_node *node, const lt_shape *extent) {
+/* The size of a box of the node's tensor, at `bytes` for each number. */
+static int64_t copy_bytes(const lt_node *node, const lt_shape *extent, int64_t bytes) {
     int64_t elements = 1;
     for (int axis = 0; axis < extent->rank; axis++)
         elements *= lt_min(extent->dims[axis], node->shape.dims[axis]);
     if (elements == 0 || !node->op->packs)
-        return elements * lt_replay_element_bytes(node->dtype);
-    return elements * plain_cost(node, extent).element_bytes * lt_replay_element_bytes(node->dtype) /
-           lt_dtype_bytes(node->dtype);
+        return elements * bytes;
+    return elements * plain_cost(node, extent).element_bytes * bytes / lt_dtype_bytes(node->dtype);
 }
 
-/* An operand is copied to widen it, or to join the two ends of a ring. */
-static bool may_be_copied(const lt_node *input, const lt_shape *need) {
+/* The type in which the replayer reads an operand. A product takes its bias and its residual as they are. */
+static lt_dtype read_type(const lt_node *node, int input) {
+    lt_dtype stored = node->inputs[input]->dtype;
+    if (lt_replay_multiplies(node))
+        return input < 2 ? lt_replay_factor_type(node) : stored;
+    return lt_dtype_is_half(stored) ? LT_F32 : stored;
+}
+
+/* An operand is copied to convert it, or to join the two ends of a ring. */
+static bool may_be_copied(const lt_node *input, const lt_shape *need, lt_dtype read_as) {
     const lt_source *source = lt_node_source(input);
     bool may_wrap = !lt_shape_equal(need, &input->shape) && !(source && source->port.in_memory);
-    return may_wrap || lt_replay_element_bytes(input->dtype) != lt_dtype_bytes(input->dtype);
+    return may_wrap || read_as != input->dtype;
 }
 
 /* A step's scratch is room for the temporaries that the replayer's operators allocate. */
@@ -85,19 +94,21 @@ static void region_cost(const lt_node *node, const lt_region *region, lt_cost *c
     const lt_replay *replay = lt_replay_of(node);
     lt_shape extent = lt_region_extent(region);
     *cost = plain_cost(node, &extent);
-    int64_t result = copy_bytes(node, &extent), moved = 2 * result;
+    int64_t result = copy_bytes(node, &extent, lt_replay_element_bytes(node->dtype)), moved = 2 * result;
     int64_t temporaries = replay->temporaries ? replay->temporaries(node, region) : 0;
     cost->scratch_bytes = SCALAR_BYTES + result + temporaries;
     for (int i = 0; i < node->input_count; i++) {
         lt_region need;
         node->op->needs(node, region, i, &need);
         lt_shape needed = lt_region_extent(&need);
-        int64_t bytes = copy_bytes(node->inputs[i], &needed);
+        lt_dtype read_as = read_type(node, i);
+        int64_t bytes = copy_bytes(node->inputs[i], &needed, lt_dtype_bytes(read_as));
         moved += bytes;
-        cost->scratch_bytes += may_be_copied(node->inputs[i], &needed) ? bytes : 0;
+        cost->scratch_bytes += may_be_copied(node->inputs[i], &needed, read_as) ? bytes : 0;
     }
+    bool in_halves = lt_replay_multiplies(node) && lt_dtype_is_half(lt_replay_factor_type(node));
     cost->seconds = LAUNCH_SECONDS + (double)(moved + temporaries) / BYTES_PER_SECOND +
-                    cost->multiply_adds / MULTIPLY_ADDS_PER_SECOND;
+                    cost->multiply_adds / (in_halves ? HALF_MULTIPLY_ADDS_PER_SECOND : MULTIPLY_ADDS_PER_SECOND);
 }
 
 static bool extent_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,

@@ -6,9 +6,25 @@
 #include "ops/elementwise/function.h"
 #include "ops/matmul/matmul.h"
 
+/* ---- Types ---- */
+
+bool lt_replay_multiplies(const lt_node *node) {
+    return node->op == &lt_op_conv || node->op == &lt_op_matmul || node->op == &lt_op_filter_gradient;
+}
+
+lt_dtype lt_replay_factor_type(const lt_node *node) {
+    lt_dtype type = node->op == &lt_op_filter_gradient ? node->precision : node->inputs[1]->dtype;
+    return lt_dtype_is_half(type) ? type : LT_F32;
+}
+
+static int64_t factor_bytes(const lt_node *node) {
+    return lt_dtype_bytes(lt_replay_factor_type(node));
+}
+
 /* ---- The epilogue ---- */
 
 static void describe_epilogue(const lt_node *node, lt_describer *to) {
+    to->word(to, "factors", lt_dtype_text(lt_replay_factor_type(node)));
     const lt_epilogue_attrs *attrs = node->attrs;
     const lt_activation *activation = &attrs->activation;
     if (activation->function)
@@ -21,10 +37,11 @@ static void describe_epilogue(const lt_node *node, lt_describer *to) {
     }
 }
 
+/* The replayer converts the sums to the result's type, and applies a function out of place. */
 static int64_t epilogue_temporaries(const lt_node *node, const lt_region *region) {
-    return ((const lt_epilogue_attrs *)node->attrs)->activation.function
-               ? LT_FLOAT_BYTES * lt_result_elements(node, region)
-               : 0;
+    bool has_function = ((const lt_epilogue_attrs *)node->attrs)->activation.function;
+    return lt_result_elements(node, region) * ((has_function ? LT_FLOAT_BYTES : 0) +
+                                               (node->dtype == lt_replay_factor_type(node) ? 0 : factor_bytes(node)));
 }
 
 /* ---- Convolutions ---- */
@@ -37,16 +54,16 @@ static void describe_geometry(const lt_conv_attrs *attrs, const int64_t *taps, i
     to->numbers(to, "pads", LT_I64, attrs->pad_before, axes);
 }
 
-/* The size of the replayer's dense, padded copy of the input under a region's windows. */
-static int64_t window_bytes(const lt_node *node, const lt_region *region, const lt_conv_attrs *attrs,
-                            const int64_t *taps) {
+/* The elements of the replayer's dense, padded copy of the input under a region's windows. */
+static int64_t window_elements(const lt_node *node, const lt_region *region, const lt_conv_attrs *attrs,
+                               const int64_t *taps) {
     lt_shape extent = lt_region_extent(region);
     lt_region need;
     node->op->needs(node, region, 0, &need);
     int64_t elements = extent.dims[0] * lt_region_extent(&need).dims[need.rank - 1];
     for (int i = 0; i < need.rank - 2; i++)
         elements *= (extent.dims[i + 1] - 1) * attrs->stride[i] + (taps[i] - 1) * attrs->dilation[i] + 1;
-    return LT_FLOAT_BYTES * elements;
+    return elements;
 }
 
 static void describe_pack_filters(const lt_node *node, lt_describer *to) {
@@ -72,10 +89,10 @@ static int64_t conv_temporaries(const lt_node *node, const lt_region *region) {
     lt_shape extent = lt_region_extent(region);
     lt_conv_spec spec = lt_conv_spec_of(node);
     const lt_shape *weights = &spec.weights->shape;
-    int64_t bytes = window_bytes(node, region, &spec.attrs, weights->dims + 2);
+    int64_t bytes = factor_bytes(node) * window_elements(node, region, &spec.attrs, weights->dims + 2);
     if (spec.attrs.groups > 1)
-        bytes += LT_FLOAT_BYTES * (lt_result_elements(node, region) +
-                                   extent.dims[region->rank - 1] * (lt_shape_elements(weights) / weights->dims[0]));
+        bytes += factor_bytes(node) * (lt_result_elements(node, region) +
+                                       extent.dims[region->rank - 1] * (lt_shape_elements(weights) / weights->dims[0]));
     return lt_max(bytes, epilogue_temporaries(node, region));
 }
 
@@ -84,6 +101,7 @@ const lt_replay lt_replay_conv = {describe_conv, conv_temporaries};
 static void describe_filter_gradient(const lt_node *node, lt_describer *to) {
     const lt_filter_gradient_attrs *attrs = node->attrs;
     describe_geometry(&attrs->conv, attrs->taps, node->inputs[0]->shape.rank - 2, to);
+    to->word(to, "factors", lt_dtype_text(lt_replay_factor_type(node)));
 }
 
 /* The replayer holds dense copies of both operands, and two of the result, rounded out to whole input channels. */
@@ -95,8 +113,8 @@ static int64_t filter_gradient_temporaries(const lt_node *node, const lt_region 
     for (int i = 0; i < last - 2; i++)
         taps *= attrs->taps[i];
     int64_t channels = lt_ceil_div(region->hi[last], taps) - region->lo[last] / taps;
-    return window_bytes(node, region, &attrs->conv, attrs->taps) +
-           LT_FLOAT_BYTES * (lt_needed_elements(node, region, 1) + 2 * extent.dims[last - 1] * channels * taps);
+    return factor_bytes(node) * (window_elements(node, region, &attrs->conv, attrs->taps) +
+                                 lt_needed_elements(node, region, 1) + 2 * extent.dims[last - 1] * channels * taps);
 }
 
 const lt_replay lt_replay_filter_gradient = {describe_filter_gradient, filter_gradient_temporaries};
@@ -109,7 +127,7 @@ static void describe_double_conv(const lt_node *node, lt_describer *to) {
 static int64_t double_conv_temporaries(const lt_node *node, const lt_region *region) {
     const lt_shape *weights = &node->inputs[1]->shape;
     lt_shape extent = lt_region_extent(region);
-    int64_t window = window_bytes(node, region, node->attrs, weights->dims + 1) / LT_FLOAT_BYTES;
+    int64_t window = window_elements(node, region, node->attrs, weights->dims + 1);
     int64_t unfolded =
         lt_elements_between(&extent, 0, extent.rank - 1) * lt_elements_between(weights, 1, weights->rank);
     return LT_WIDE_BYTES *
@@ -138,7 +156,7 @@ static int64_t matmul_temporaries(const lt_node *node, const lt_region *region) 
         right_batch *= lt_min(extent.dims[axis], node->inputs[1]->shape.dims[axis]);
     }
     int64_t vectors = batch * (extent.dims[last - 1] + (right_batch > 1 ? extent.dims[last] : 0));
-    return lt_max(LT_FLOAT_BYTES * vectors * depth, epilogue_temporaries(node, region));
+    return lt_max(factor_bytes(node) * vectors * depth, epilogue_temporaries(node, region));
 }
 
 const lt_replay lt_replay_matmul = {describe_epilogue, matmul_temporaries};

@@ -27,7 +27,7 @@ typedef struct lt_replay {
     int64_t (*temporaries)(const lt_node *node, const lt_region *region);
 } lt_replay;
 
-/* The replayer widens 16-bit floats to float32, so its copies of them take 4 bytes for each element. */
+/* Apart from the factors of products, the replayer widens 16-bit floats to float32, so its copies take 4 bytes. */
 static inline int64_t lt_replay_element_bytes(lt_dtype dtype) {
     return dtype == LT_F16 || dtype == LT_BF16 ? 4 : lt_dtype_bytes(dtype);
 }

@@ -193,6 +193,8 @@ static lt_node *narrow_node(const narrower *n, const lt_node *node) {
         result->dtype = kept_type(n, node, inputs);
     if (result && result->dtype != node->dtype)
         result->precision = result->dtype;
+    if (result && node->op == &lt_op_filter_gradient) /* It has no packed operand to tell the type of its factors. */
+        result->precision = wanted_precision(n, node);
     return result;
 }
 

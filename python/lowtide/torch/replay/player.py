@@ -9,7 +9,7 @@ from torch import Tensor
 from lowtide.torch.capture.foreign_calls import Caller
 
 from .primitives import PRIMITIVES
-from .steps import Buffer, Part, Script, Slot, Step, crop, working_type
+from .steps import Buffer, Part, Script, Slot, Step, crop
 
 
 class Player:
@@ -91,7 +91,7 @@ class Player:
     def _result(self, step: Step) -> Tensor | None:
         if step.action == "copy":
             return self._read(step.operands[0], None)
-        operands = [self._read(part, working_type(part.buffer.dtype)) for part in step.operands]
+        operands = [self._read(part, step.node.read_type(index)) for index, part in enumerate(step.operands)]
         if step.carry:
             operands.append(next(step.carry.pieces(self._tensor(step.carry.buffer)))[0])
         if step.node.primitive == "foreign" and self._caller:

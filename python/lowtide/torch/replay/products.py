@@ -1,5 +1,8 @@
 """Convolutions and matrix products. lowtide has channels last, so PyTorch gets permuted views in channels-last format.
 
+The factors come in the type that was asked for, and PyTorch returns a step's sums in it. Only a filter's gradient sums
+over several steps, and the player adds those in its float32 buffer.
+
 Packed weights are panels of a few output channels, each of shape [taps..., inputs]. A "series" is a run of output
 channels that is packed on its own, so each series starts a new panel.
 """
@@ -46,7 +49,7 @@ def _joined(parts: list[Tensor], axis: int) -> Tensor:
 
 def _epilogue(step: Step, sums: Tensor, addends: tuple[Tensor, ...]) -> Tensor:
     """Applies a product's epilogue: adds the bias and the residual, and then takes the activation."""
-    attributes = step.node.attributes
+    attributes, sums = step.node.attributes, sums.to(step.node.dtype)
     for addend in addends:
         sums.add_(addend)
     if "function" in attributes:
@@ -54,7 +57,8 @@ def _epilogue(step: Step, sums: Tensor, addends: tuple[Tensor, ...]) -> Tensor:
     if "slope" in attributes:
         F.leaky_relu_(sums, step.node.one("slope"))
     if "limits" in attributes:
-        sums.clamp_(*attributes["limits"])
+        largest = torch.finfo(sums.dtype).max  # PyTorch refuses a limit that the type cannot hold
+        sums.clamp_(*(limit if abs(limit) <= largest else limit * math.inf for limit in attributes["limits"]))
     return sums
 
 

@@ -62,6 +62,13 @@ class Node:
         """Zips attributes that have a value for each axis. A scalar node has none of them."""
         return zip(*(self.attributes.get(name, ()) for name in names), strict=True)
 
+    def read_type(self, operand: int) -> torch.dtype:
+        """A product multiplies its first two operands in its own type, and takes the others as they are."""
+        stored = self.inputs[operand].dtype
+        if "factors" not in self.attributes:
+            return working_type(stored)
+        return getattr(torch, self.one("factors")) if operand < 2 else stored
+
     @property
     def block(self) -> tuple[int, ...]:
         """The further axes that each element of packed weights has. Empty for any other tensor."""
