@@ -64,23 +64,27 @@ bench sweep training-sweep: all $(BENCH_ENVIRONMENT)
 	@tools/provide time
 	PYTHONPATH=python$${PYTHONPATH:+:$$PYTHONPATH} $(BENCH_PYTHON) -m bench.$(MODULE) $(ARGS)
 
-# It installs nothing, since a machine with a card may have no network. The C tests run only where cmocka is present.
+# It installs nothing, since a machine with a card may have no network. The C tests are skipped if they cannot be built.
+# Where cmocka is not installed, CMOCKA_SOURCE may name a folder with its source.
 GPU_PYTHON ?= python3
-HAS_CMOCKA = $(shell echo '\#include <cmocka.h>' | $(CC) -E - >/dev/null 2>&1 && echo ON || echo OFF)
 CARD_TESTS = $(addprefix build/tests/cuda/test_,libraries loop_fusion own_kernels) build/tests/cuda/primitives/card_*
+gpu-check: STARTED := $(shell date +%s)
 gpu-check:
-	cmake --preset release -DLOWTIDE_TESTS=$(HAS_CMOCKA) >/dev/null
-	@$(BUILD) --target products gpu_profile $(if $(filter ON,$(HAS_CMOCKA)),card_tests) >/dev/null
-	PYTHONPATH=python $(GPU_PYTHON) -m bench.gpu --tests $(if $(filter ON,$(HAS_CMOCKA)),$(CARD_TESTS)) $(ARGS)
+	cmake --preset release -DLOWTIDE_TESTS=ON -DLOWTIDE_CMOCKA_SOURCE=$(abspath $(CMOCKA_SOURCE)) >/dev/null 2>&1 || \
+	    cmake --preset release -DLOWTIDE_TESTS=OFF >/dev/null
+	@$(BUILD) --target products gpu_profile >/dev/null
+	-@if grep -q '^LOWTIDE_TESTS:BOOL=ON' build/CMakeCache.txt; then $(BUILD) --target card_tests >/dev/null; fi
+	PYTHONPATH=python $(GPU_PYTHON) -m bench.gpu --since $(STARTED) --tests $(CARD_TESTS) $(ARGS)
 
 # The whole of the suites of which `make test` runs a sample.
-gpu-emulated:
+gpu-emulated: $(ENVIRONMENT)
 	@tools/provide build test emulator
 	cmake --preset release -DLOWTIDE_TESTS=ON >/dev/null
 	@$(BUILD)
 	EMULATED_GPU_SOURCES=$(CURDIR)/build/tests/cuda/used tools/with_emulated_gpu sh -ec \
 	    'rm -rf $$EMULATED_GPU_SOURCES; printf "%s\n" $(CARD_TESTS) | xargs -n 1 -P $(JOBS) env; \
 	     LOWTIDE_TEST_PERCENT=300 build/tests/cuda/test_random_graphs'
+	tools/with_emulated_gpu $(MAKE) gpu-check GPU_PYTHON=$(PYTHON) CARD_TESTS= ARGS='--small --seconds 3600'
 	LOWTIDE_TEST_PERCENT=2000 build/tests/cuda/test_real_cudnn
 	LOWTIDE_TEST_PERCENT=10000 build/tests/cuda/test_real_nvrtc
 

@@ -178,7 +178,7 @@ typedef enum lt_precision {
 } lt_precision;
 
 /* The default stream of a card, where NULL would mean one of the session's own. It is CUDA's CU_STREAM_LEGACY. */
-#define LT_DEFAULT_STREAM ((void *)1)
+#define LT_DEFAULT_CUDA_STREAM ((void *)1)
 
 /* Start one as `{.size = sizeof(lt_session_options)}`. */
 typedef struct lt_session_options {
@@ -222,22 +222,22 @@ typedef struct lt_session_options {
     const char *gpu_profile;
 
     /* With a GPU, the memory that inputs, outputs, targets, weights and gradients are bound to is the card's, in its
-     * primary context. Other work on that memory must have ended before a run, or be queued on `stream`. A run's own
-     * work has ended when it returns. */
+     * primary context. Other work on that memory must have ended before a run, or be queued on `cuda_stream`. A run's
+     * own work has ended when it returns. */
     bool device_memory;
 
-    /* With `stream`, the region callbacks of inputs and outputs and the model's foreign callback get addresses on the
-     * card. They queue their work on that stream, and need not wait for it. */
+    /* With `cuda_stream`, the region callbacks of inputs and outputs and the model's foreign callback get addresses on
+     * the card. They queue their work on that stream, and need not wait for it. */
     bool device_callbacks;
     bool unused[6]; /* so that no later member falls into padding */
 
     /* With a GPU, the CUstream of the card's primary context on which the session queues its kernels. They follow what
      * is already queued there, and the session waits for no other stream of the caller's. By default it has its own. */
-    void *stream;
+    void *cuda_stream;
 
     /* With a GPU, these two take the place of the driver's allocator for all that the budget covers. They get `user`.
-     * The first returns memory that is aligned to 256 bytes, or NULL. Work that is queued on `stream` may still use
-     * that memory. When the second gets it back, the session's work on it has ended. */
+     * The first returns memory that is aligned to 256 bytes, or NULL. Work that is queued on `cuda_stream` may still
+     * use that memory. When the second gets it back, the session's work on it has ended. */
     void *(*device_allocate)(void *user, size_t bytes);
     void (*device_free)(void *user, void *address);
 } lt_session_options;
@@ -459,8 +459,8 @@ typedef struct lt_run_options {
     double progress_seconds;
 
     /* Called by a trainer, between two stages, once it has added a weight's whole gradient to the memory that
-     * lt_bind_weight_gradient has bound. The run will not touch that memory again. On the caller's `stream`, the sum
-     * may only be queued by then. Returning false cancels the run, as `progress` does. */
+     * lt_bind_weight_gradient has bound. The run will not touch that memory again. On the caller's `cuda_stream`, the
+     * sum may only be queued by then. Returning false cancels the run, as `progress` does. */
     bool (*gradient_ready)(void *user, int weight);
 } lt_run_options;
 
@@ -504,8 +504,9 @@ LT_API const lt_summary *lt_session_summary(const lt_session *session);
  * the bytes that the session still holds, without `reserved_bytes`. */
 LT_API int64_t lt_session_rest(lt_session *session);
 
-/* Between two runs, replaces the `stream` that the session was opened with. The earlier one need not exist any more. */
-LT_API lt_status lt_session_set_stream(lt_session *session, void *stream, lt_error *error);
+/* Between two runs, replaces the `cuda_stream` that the session was opened with. The earlier one need not exist any
+ * more. */
+LT_API lt_status lt_session_set_cuda_stream(lt_session *session, void *stream, lt_error *error);
 
 /* Measures the most multiply-adds per second that the session's threads can do. It takes about 0.1 s. */
 LT_API double lt_session_multiply_add_limit(lt_session *session);

@@ -1,16 +1,42 @@
-"""Watches the card's memory through the driver, and so independently of lowtide's own account."""
+"""The card, as PyTorch sees it and as the driver does. The latter is independent of lowtide's own account."""
 
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
+import torch
+
 from bench.cases import Failure
+from bench.measure import Figures
+from bench.networks import Workload
 
 DRIVER = "libcuda.so.1"
+
+Part = Callable[[Workload, Path], Iterator[Figures]]
+
+
+def sees_a_card() -> bool:
+    return torch.cuda.is_available()
+
+
+def pytorch_device() -> torch.device:
+    return torch.device("cuda")
+
+
+def needs_pytorch(part: Part) -> Part:
+    """PyTorch cannot use the emulated card."""
+
+    def rows(workload: Workload, folder: Path) -> Iterator[Figures]:
+        if sees_a_card():
+            return part(workload, folder)
+        return iter([{"skipped" if "LOWTIDE_CUDA_PATH" in os.environ else "failure": "PyTorch sees no card"}])
+
+    return functools.update_wrapper(rows, part)
 
 
 class Card:

@@ -1,26 +1,36 @@
-"""The networks that are tried on a card. The small ones are for trying this package itself on the emulated card."""
+"""The networks that are tried on a card. The small one is for trying this package itself on the emulated card."""
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 import lowtide.torch
 from bench import normalised
 from bench.networks import WORKLOADS, Workload, as_tuple
 
-TRAINED = {
+
+def _small_network() -> nn.Module:
+    return nn.Sequential(nn.Conv2d(4, 8, 3, padding=1), nn.ReLU(), nn.Conv2d(8, 4, 1))
+
+
+_SMALL = {"small": Workload(_small_network, {"x": (2, 4, 8, 8)}, ("y",))}
+TIMED = _SMALL | {
     "unet3d": Workload(normalised.UNet3d, {"x": (2, 1, 128, 128, 128)}, ("y",)),
     "decoder": Workload(normalised.decoder, {"x": (4, 4, 96, 96)}, ("y",)),
 }
-COMPARED = {name: workload for name, workload in WORKLOADS.items() if name != "detector"} | {
-    name: Workload(normalised.NETWORKS[name], {"x": shape}, ("y",)) for name, shape in normalised.INPUT_SHAPES.items()
-}
-SMALL = {"small": Workload(partial(normalised.decoder, (16, 16), 4), {"x": (2, 4, 8, 8)}, ("y",))}
+COMPARED = (
+    _SMALL
+    | WORKLOADS
+    | {
+        name: Workload(normalised.NETWORKS[name], {"x": shape}, ("y",))
+        for name, shape in normalised.INPUT_SHAPES.items()
+    }
+)
 
 
 def write_model(workload: Workload, folder: Path, training: bool) -> dict[str, np.ndarray]:

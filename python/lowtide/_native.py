@@ -31,8 +31,8 @@ MAX_RANK = 8
 QUANTITY_SIZE = 32
 PASS_ELSEWHERE = -1
 EVERY_TENSOR = -1
-DEFAULT_STREAM = 1
 NOT_STREAMED = -1
+DEFAULT_CUDA_STREAM = 1
 
 # An lt_dtype is an index into these names.
 DTYPES = (
@@ -142,7 +142,7 @@ class lt_session_options(Options):
         device_memory=c_bool,
         device_callbacks=c_bool,
         unused=c_bool * 6,
-        stream=c_void_p,
+        cuda_stream=c_void_p,
         device_allocate=lt_device_allocate_callback,
         device_free=lt_device_free_callback,
     )
@@ -434,7 +434,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_session_result": (POINTER(lt_tensor_info), _handle, c_int),
     "lt_session_summary": (POINTER(lt_summary), _handle),
     "lt_session_rest": (c_int64, _handle),
-    "lt_session_set_stream": _fallible(_handle, c_void_p),
+    "lt_session_set_cuda_stream": _fallible(_handle, c_void_p),
     "lt_session_multiply_add_limit": (c_double, _handle),
     "lt_stream_plan": _fallible(_handle, POINTER(lt_stream_options), POINTER(_handle)),
     "lt_stream_open": _fallible(_handle, POINTER(lt_stream_options), POINTER(_handle)),

@@ -40,8 +40,8 @@ static lt_status settle_options(lt_session *session, const lt_session_options *g
         return lt_fail(error, LT_ERROR_USAGE, "the host's budget must be a size");
     if (!options->device_allocate != !options->device_free)
         return lt_fail(error, LT_ERROR_USAGE, "device_allocate and device_free need each other");
-    if (options->device_callbacks && !options->stream)
-        return lt_fail(error, LT_ERROR_USAGE, "device_callbacks need a stream to queue their work on");
+    if (options->device_callbacks && !options->cuda_stream)
+        return lt_fail(error, LT_ERROR_USAGE, "device_callbacks need a CUDA stream to queue their work on");
     if (options->threads == 0)
         options->threads = default_threads();
     return LT_OK;
@@ -52,7 +52,7 @@ static const char *option_for_gpu(const lt_session_options *options) {
     return options->gpu_profile         ? "a GPU profile"
            : options->device_memory     ? "device_memory"
            : options->host_budget_bytes ? "a budget for the host"
-           : options->stream            ? "a stream"
+           : options->cuda_stream       ? "a CUDA stream"
            : options->device_allocate   ? "device_allocate"
                                         : NULL;
 }
@@ -61,7 +61,7 @@ static lt_status open_backend(lt_session *session, lt_error *error) {
     lt_session_options *options = &session->options;
     lt_device_options wanted = {.profile = options->gpu_profile,
                                 .tf32 = options->precision == LT_PRECISION_TF32,
-                                .stream = options->stream,
+                                .stream = options->cuda_stream,
                                 .allocate = options->device_allocate,
                                 .free = options->device_free,
                                 .user = options->user};

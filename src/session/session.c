@@ -80,9 +80,9 @@ int64_t lt_session_rest(lt_session *session) {
     return lt_session_fixed_bytes(session) - session->options.reserved_bytes + session->heap.live;
 }
 
-lt_status lt_session_set_stream(lt_session *session, void *stream, lt_error *error) {
-    if (!session || !session->options.stream || !stream)
-        return lt_fail(error, LT_ERROR_USAGE, "only a session that was opened with a stream can be given another");
+lt_status lt_session_set_cuda_stream(lt_session *session, void *stream, lt_error *error) {
+    if (!session || !session->options.cuda_stream || !stream)
+        return lt_fail(error, LT_ERROR_USAGE, "only a session that was opened with a CUDA stream can be given another");
     lt_session_device(session)->set_stream(lt_session_device(session), stream);
     return LT_OK;
 }

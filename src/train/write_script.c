@@ -121,7 +121,7 @@ static lt_status settle_session_options(lt_session_options *options, const lt_se
     options->gpu_profile = NULL;
     options->host_budget_bytes = 0;
     options->device_memory = options->device_callbacks = false;
-    options->stream = NULL;
+    options->cuda_stream = NULL;
     options->device_allocate = NULL;
     options->device_free = NULL;
     options->threads = 1;

@@ -52,4 +52,4 @@ endif()
 # The programs that `make gpu-check` runs on a real card.
 get_property(primitives DIRECTORY primitives PROPERTY BUILDSYSTEM_TARGETS)
 add_custom_target(card_tests)
-add_dependencies(card_tests test_libraries ${primitives})
+add_dependencies(card_tests test_libraries test_loop_fusion test_own_kernels ${primitives})

@@ -110,7 +110,7 @@ static int set_up(void **state) {
                                      .device = "cuda",
                                      .device_memory = true,
                                      .device_callbacks = true,
-                                     .stream = LT_DEFAULT_STREAM, /* NOLINT(performance-no-int-to-ptr) */
+                                     .cuda_stream = LT_DEFAULT_CUDA_STREAM, /* NOLINT(performance-no-int-to-ptr) */
                                      .device_allocate = allocate,
                                      .device_free = release};
     *state = &c;
@@ -158,7 +158,7 @@ static void run_on_two_streams(caller *c) {
     run_and_check(c, 0);
     run_and_check(c, 1);
     c->stream = c->others[0];
-    SUCCEEDS(lt_session_set_stream(c->session, c->stream, &error));
+    SUCCEEDS(lt_session_set_cuda_stream(c->session, c->stream, &error));
     run_and_check(c, 2);
 }
 
@@ -228,15 +228,16 @@ static void options_that_do_not_go_together_are_refused(void **state) {
     c->options.device_free = NULL;
     assert_refused(open_session(c), LT_ERROR_USAGE, "need each other");
     c->options.device_allocate = NULL;
-    c->options.stream = NULL;
-    assert_refused(open_session(c), LT_ERROR_USAGE, "need a stream");
+    c->options.cuda_stream = NULL;
+    assert_refused(open_session(c), LT_ERROR_USAGE, "need a CUDA stream");
     c->options.device_callbacks = false;
     assert_refused(open_session(c), LT_ERROR_USAGE, "set device_callbacks");
-    c->options = (lt_session_options){.size = sizeof c->options, .stream = c->others[0]};
-    assert_refused(open_session(c), LT_ERROR_USAGE, "a stream is for a GPU");
-    c->options.stream = NULL;
+    c->options = (lt_session_options){.size = sizeof c->options, .cuda_stream = c->others[0]};
+    assert_refused(open_session(c), LT_ERROR_USAGE, "a CUDA stream is for a GPU");
+    c->options.cuda_stream = NULL;
     SUCCEEDS(open_session(c));
-    assert_refused(lt_session_set_stream(c->session, c->others[0], &error), LT_ERROR_USAGE, "opened with a stream");
+    assert_refused(lt_session_set_cuda_stream(c->session, c->others[0], &error), LT_ERROR_USAGE,
+                   "opened with a CUDA stream");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

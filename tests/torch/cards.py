@@ -27,7 +27,7 @@ class RealCard:
         return torch.cuda.memory_allocated()
 
     def install(self, patch):
-        patch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
+        torch.backends.cudnn.conv.fp32_precision = "ieee"  # monkeypatch cannot undo this attribute
         return CardEngine
 
 

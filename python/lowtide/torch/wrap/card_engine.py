@@ -63,7 +63,7 @@ def _current_stream(device: torch.device) -> int:
     with torch.cuda.device(device):
         if torch.cuda.is_current_stream_capturing():
             raise UsageError("a wrapped module waits for its stream, so it cannot be part of a CUDA graph")
-    return torch.cuda.current_stream(device).cuda_stream or _native.DEFAULT_STREAM
+    return torch.cuda.current_stream(device).cuda_stream or _native.DEFAULT_CUDA_STREAM
 
 
 class CardEngine(NativeEngine):
@@ -86,7 +86,7 @@ class CardEngine(NativeEngine):
     def options_for(self, settings: Settings) -> _native.lt_session_options:
         """With a card, the library's `reserved_bytes` are the host's. The card's are taken out of its budget."""
         options, memory = settings.session_options(), self._memory
-        options.device, options.stream = f"cuda:{self._device.index or 0}".encode(), _current_stream(self._device)
+        options.device, options.cuda_stream = f"cuda:{self._device.index or 0}".encode(), _current_stream(self._device)
         options.device_memory = options.device_callbacks = True
         options.device_allocate = _native.lt_device_allocate_callback(self._allocate)
         options.device_free = _native.lt_device_free_callback(lambda _, address: memory.free(address))
@@ -115,6 +115,6 @@ class CardEngine(NativeEngine):
             self._memory.take_back()
 
     def run(self, function: Callable[..., Any], *arguments: object) -> None:
-        self._trainer.call(lib.lt_session_set_stream, self._trainer.session, _current_stream(self._device))
+        self._trainer.call(lib.lt_session_set_cuda_stream, self._trainer.session, _current_stream(self._device))
         super().run(function, *arguments)
         self._host_bytes = self._summary().host_bytes - self._reserved_on_host

@@ -41,7 +41,7 @@ static lt_status read_profile(lt_cuda_device *device, lt_error *error) {
 }
 
 void lt_cuda_take_stream(lt_cuda_device *device, void *stream) {
-    device->stream = stream == LT_DEFAULT_STREAM ? NULL : stream; /* NOLINT(performance-no-int-to-ptr) */
+    device->stream = stream == LT_DEFAULT_CUDA_STREAM ? NULL : stream; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* A caching allocator hands out memory that the stream's queue may still use. The next run may have another stream, so
