@@ -2,7 +2,7 @@
 #ifndef LT_PASSES_STREAM_CUE_H
 #define LT_PASSES_STREAM_CUE_H
 
-#include "passes/stream/timeline.h"
+#include "passes/stream/track.h"
 
 typedef enum lt_cue_kind {
     LT_CUE_MASK,    /* A bool for each frame: whether it lies inside the track. */

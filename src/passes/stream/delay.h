@@ -2,7 +2,7 @@
 #ifndef LT_PASSES_STREAM_DELAY_H
 #define LT_PASSES_STREAM_DELAY_H
 
-#include "passes/stream/chunk.h"
+#include "passes/stream/ports.h"
 
 /* What the new graph has of one delay line. */
 typedef struct lt_line_nodes {

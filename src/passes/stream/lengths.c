@@ -35,7 +35,8 @@ static bool follow_earlier_track(const lt_timeline *timeline, int id, lt_length_
     return false;
 }
 
-/* A strided node rounds its length down, so its largest difference is the best guess that is not too high. */
+/* A strided node rounds its length down, so its largest difference is the best guess that is not too high. Any other
+ * whose difference varies may, for some length, add nothing at its end. */
 static void fit_to_operand(const lt_timeline *timeline, int id, lt_track *track) {
     const lt_reach *reach = &track->reach;
     range offset = difference(timeline, id, track->operands[0], reach->up, reach->down);
@@ -43,12 +44,12 @@ static void fit_to_operand(const lt_timeline *timeline, int id, lt_track *track)
     if (reach->down > 1 && track->motion != LT_SLICED && track->motion != LT_RESAMPLED)
         track->length_rule.offset = lt_max(offset.most, track->pad_after - reach->last + reach->down - 1);
     if (reach->down == 1 && offset.least != offset.most && !follow_earlier_track(timeline, id, &track->length_rule))
-        track->length_rule.offset = offset.least;
+        track->length_rule.offset = lt_min(offset.least, -reach->last);
 }
 
 /* ---- Padding ---- */
 
-/* Where the overhang depends on the length, the sample may have missed the largest. A period bounds that. */
+/* Where the overhang depends on the length, the sample may have missed the largest, so this leaves room. */
 static void measure_overhang(const lt_timeline *timeline, int id, lt_track *track) {
     int operand = track->operands[0];
     range over = {INT64_MAX, INT64_MIN};
@@ -61,7 +62,7 @@ static void measure_overhang(const lt_timeline *timeline, int id, lt_track *trac
     track->pads = over.most > 0 || lt_first_read(&track->reach, 0) < 0 || track->motion == LT_POOLED;
     int64_t doubt = track->reach.down - 1;
     if (track->motion == LT_SLICED && over.least != over.most)
-        doubt += lt_frames_in(&timeline->tracks[operand], timeline->period);
+        doubt += lt_max(lt_frames_in(&timeline->tracks[operand], timeline->period), over.most);
     track->overhang = track->pads ? lt_max(over.most, 0) + doubt : 0;
 }
 

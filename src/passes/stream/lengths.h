@@ -2,7 +2,7 @@
 #ifndef LT_PASSES_STREAM_LENGTHS_H
 #define LT_PASSES_STREAM_LENGTHS_H
 
-#include "passes/stream/timeline.h"
+#include "passes/stream/track.h"
 
 /* Fills in the second group of a track's members, but for `lag`. The earlier tracks must have theirs. */
 lt_status lt_fit_ends(lt_timeline *timeline, int id, lt_error *error);

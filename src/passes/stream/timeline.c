@@ -107,6 +107,7 @@ lt_status lt_start_timeline(lt_timeline *timeline, lt_recording_graph first, lt_
     const lt_graph *graph = first.graph;
     *timeline = (lt_timeline){.tracks = LT_NEW(zone, lt_track, graph->node_count),
                               .track_count = graph->node_count,
+.output_count = graph->output_count,
                               .outputs = LT_NEW(zone, int, graph->output_count),
                               .period = 1,
                               .failed_layer = LT_NO_LAYER};
@@ -246,7 +247,11 @@ static bool ends_as_sampled(const lt_timeline *timeline, const lt_track *track) 
     if (track->operand_count == 0 || track->length <= 0)
         return true;
     int64_t given = timeline->tracks[track->operands[0]].length;
-    return lt_last_read(&track->reach, track->length - 1) < given + track->overhang && given >= track->awaited;
+    bool copies = track->motion == LT_RESAMPLED || (track->motion == LT_SLICED && track->border != LT_BORDER_FILL);
+    int64_t overhang = lt_last_read(&track->reach, track->length - 1) + 1 - given;
+    if (track->border == LT_BORDER_REFLECT && overhang >= given)
+        return false;
+    return given >= track->awaited && (overhang <= track->overhang || (track->pads && !copies));
 }
 
 lt_status lt_end_timeline(lt_timeline *timeline, int64_t ticks, lt_recording_graph ending, lt_error *error) {

@@ -15,26 +15,12 @@
 #include "passes/stream/track.h"
 
 #define LT_MOST_PERIOD (1 << 20)
-#define LT_MOST_SAMPLES 8
 
 /* A model's graph for a recording of some length. */
 typedef struct lt_recording_graph {
     const lt_graph *graph;
     int64_t ticks;
 } lt_recording_graph;
-
-typedef struct lt_timeline {
-    lt_track *tracks; /* Indexed by the ids of the graphs' nodes. */
-    int track_count;
-    int *outputs;        /* The track of each of the graphs' outputs. */
-    int64_t period;      /* The fewest ticks in which every tensor gains a whole number of frames. */
-    int64_t chunk_ticks; /* A multiple of the period. */
-    int failed_layer;    /* The layer that the latest failure is about, or LT_NO_LAYER. */
-
-    /* Private to passes/stream. Each sample has the length of every track. */
-    int64_t *samples[LT_MOST_SAMPLES];
-    int sample_count;
-} lt_timeline;
 
 /* True if every axis that differs between the two graphs is long enough not to be taken for a broadcast. */
 bool lt_long_enough(const lt_graph *first, const lt_graph *second);

@@ -85,6 +85,22 @@ typedef struct lt_track {
     int64_t length;   /* The least that the tensor will have, or the exact number once the recording has ended. */
 } lt_track;
 
+#define LT_MOST_SAMPLES 8
+
+/* The tracks of a whole graph. timeline.h fills this in. */
+typedef struct lt_timeline {
+    lt_track *tracks; /* Indexed by the ids of the graphs' nodes. */
+    int track_count, output_count;
+    int *outputs;        /* The track of each of the graphs' outputs. */
+    int64_t period;      /* The fewest ticks in which every tensor gains a whole number of frames. */
+    int64_t chunk_ticks; /* A multiple of the period. */
+    int failed_layer;    /* The layer that the latest failure is about, or LT_NO_LAYER. */
+
+    /* Private to passes/stream. Each sample has the length of every track. */
+    int64_t *samples[LT_MOST_SAMPLES];
+    int sample_count;
+} lt_timeline;
+
 static inline bool lt_track_grows(const lt_track *track) {
     return track->motion > LT_FIXED;
 }

@@ -1,7 +1,9 @@
 #include "session/stream/recording.h"
 
+#include <float.h>
 #include <inttypes.h>
 
+#include "base/hash.h"
 #include "session/codecs.h"
 #include "session/failure.h"
 
@@ -63,6 +65,7 @@ static lt_status lower(lt_streamed_model *model, int64_t ticks, lt_lowered_recor
     lt_heap *heap = &session->work;
     int64_t held = heap->live, peak = heap->peak;
     lt_phase phase = {0};
+    *lowered = (lt_lowered_recording){0};
     heap->peak = held;
     give_length(model, ticks);
     lt_status status =
@@ -115,12 +118,29 @@ static lt_status find_lengths(lt_streamed_model *model, lt_lowered_recording pai
     return lt_error_context(error, "a stream needs a model that takes recordings of many lengths; for a long one");
 }
 
+/* The longest recording whose tensors all stay within the limit, with lengths that float32 holds exactly. */
+static int64_t most_exact_ticks(const lt_timeline *timeline, lt_recording_graph sampled) {
+    int64_t ticks = INT64_MAX;
+    for (int id = 0; id < timeline->track_count; id++) {
+        const lt_track *track = &timeline->tracks[id];
+        const lt_shape *shape = &sampled.graph->nodes[id]->shape;
+        if (track->rate_frames == 0)
+            continue;
+        int64_t frame = lt_max(lt_shape_elements(shape) / shape->dims[track->axis] * track->outer, 1);
+        int64_t frames = lt_min(INT64_C(1) << FLT_MANT_DIG, LT_MAX_ELEMENTS / frame) / 2;
+        ticks = lt_min(ticks, frames * track->rate_ticks / track->rate_frames);
+    }
+    return ticks;
+}
+
 static lt_status start_timeline(lt_streamed_model *model, lt_lowered_recording pair[2], lt_zone *zone,
                                 lt_error *error) {
     lt_timeline *timeline = &model->timeline;
     if (lt_start_timeline(timeline, pair[0].graph, pair[1].graph, zone, error) != LT_OK)
         return lt_refuse_to_stream(model->session, timeline->failed_layer, error);
     model->sampled_ticks = pair[0].graph.ticks;
+    model->cycle_ticks = pair[1].graph.ticks - pair[0].graph.ticks;
+    model->exact_ticks = most_exact_ticks(timeline, pair[0].graph);
     return LT_OK;
 }
 
@@ -132,9 +152,10 @@ static lt_status align_with_period(lt_streamed_model *model, lt_lowered_recordin
     if ((pair[1].graph.ticks - ticks) % period == 0)
         return LT_OK;
     release(&pair[1]);
-    lt_status status = try_lengths(model, lt_round_up(ticks, period), period, aligned, error);
+    int64_t apart = lt_round_up(ticks, period);
+    lt_status status = try_lengths(model, apart, apart, aligned, error);
     if (status == LT_OK && !aligned[0].phases)
-        status = try_lengths(model, ticks, period, aligned, error);
+        status = try_lengths(model, ticks, apart, aligned, error);
     release(&pair[0]);
     pair[0] = aligned[0], pair[1] = aligned[1];
     LT_TRY(status);
@@ -148,7 +169,7 @@ static lt_status sample(lt_streamed_model *model, const lt_graph *graph, lt_zone
 
 /* A length that the model cannot take, or takes in another way, is left out. A flush would refuse it. */
 static lt_status sample_within_period(lt_streamed_model *model, lt_zone *zone, lt_error *error) {
-    int64_t period = model->timeline.period, count = lt_min(period - 1, LT_MOST_SAMPLES - 1);
+    int64_t period = model->timeline.period, count = lt_clamp(period - 1, 1, LT_MOST_SAMPLES - 1);
     for (int64_t i = 0; i < count; i++) {
         int64_t surplus = count == 1 ? 1 : 1 + i * (period - 2) / (count - 1);
         lt_lowered_recording other;
@@ -188,40 +209,59 @@ lt_status lt_find_timeline(lt_streamed_model *model, lt_zone *zone, lt_lowered_r
 
 /* ---- The end of a recording ---- */
 
-/* The graph is made for a length near the timeline's own, since hours of frames may pass the limit on a tensor. */
-static lt_status find_lengths_at(lt_streamed_model *model, int64_t ticks, lt_error *error) {
-    int64_t period = model->timeline.period, periods = lt_floor_div(ticks - model->sampled_ticks, period);
-    lt_lowered_recording ending;
-    LT_TRY(lower(model, ticks - periods * period, &ending, error));
+static lt_status end_as(lt_streamed_model *model, int64_t ticks, lt_recording_graph ending, lt_error *error) {
     model->timeline.failed_layer = LT_NO_LAYER;
-    lt_status status = ending.graph.graph ? lt_end_timeline(&model->timeline, ticks, ending.graph, error)
-                                          : lt_fail(error, LT_ERROR_DATA, "its sizes then depend on the data");
-    release(&ending);
+    lt_status status = ending.graph ? lt_end_timeline(&model->timeline, ticks, ending, error)
+                                    : lt_fail(error, LT_ERROR_DATA, "its sizes then depend on the data");
     return status == LT_OK ? LT_OK : lt_name_failed_layer(model->session, model->timeline.failed_layer, error);
 }
 
-/* A short recording may be shorter than a filter, or be cropped to nothing, which no longer one shows. */
-static lt_status check_short_recording(lt_streamed_model *model, int64_t ticks, lt_error *error) {
-    lt_lowered_recording lowered;
-    LT_TRY(lower(model, ticks, &lowered, error));
-    const lt_graph *graph = lowered.graph.graph;
-    bool agrees = graph != NULL;
-    for (int i = 0; agrees && i < graph->output_count; i++) {
-        const lt_track *track = &model->timeline.tracks[model->timeline.outputs[i]];
-        const lt_shape *shape = &graph->outputs[i].node->shape;
-        agrees = track->axis < shape->rank && shape->dims[track->axis] == lt_max(track->length, 0);
+/* Takes the lengths from a graph for about the timeline's own length, which differs by whole periods. */
+static lt_status end_as_usual(lt_streamed_model *model, int64_t ticks, lt_error *error) {
+    lt_lowered_recording usual;
+    int64_t cycles = lt_floor_div(ticks - model->sampled_ticks, model->cycle_ticks);
+    LT_TRY(lower(model, ticks - cycles * model->cycle_ticks, &usual, error));
+    lt_status status = end_as(model, ticks, usual.graph, error);
+    release(&usual);
+    return status;
+}
+
+/* A hash of the outputs' lengths: those in the graph, or without one those of the tracks. */
+static uint64_t output_lengths(const lt_timeline *timeline, const lt_graph *graph) {
+    uint64_t hash = 0;
+    for (int i = 0; i < timeline->output_count; i++) {
+        const lt_track *track = &timeline->tracks[timeline->outputs[i]];
+        int64_t length = graph ? graph->outputs[i].node->shape.dims[track->axis] : lt_max(track->length, 0);
+        hash = lt_hash_with(hash + 1, (uint64_t)length);
     }
-    release(&lowered);
-    if (agrees)
+    return hash;
+}
+
+static bool is_huge(const lt_streamed_model *model, int64_t ticks) {
+    return ticks > model->sampled_ticks + model->cycle_ticks && ticks > model->exact_ticks;
+}
+
+/* The graph for the true length usually serves. That of a few frames may have lost nodes to axes of size 1, and that of
+ * many hours may pass the limit on a tensor, or have sizes that float32 has rounded. */
+static lt_status end_recording(lt_streamed_model *model, int64_t ticks, lt_error *error) {
+    lt_lowered_recording exact;
+    lt_status status = lower(model, ticks, &exact, error);
+    bool is_short = exact.graph.graph && status == LT_OK && ticks < model->sampled_ticks;
+    uint64_t lengths = is_short ? output_lengths(&model->timeline, exact.graph.graph) : 0;
+    if (status == LT_OK)
+        status = end_as(model, ticks, exact.graph, error);
+    release(&exact);
+    if (status != LT_ERROR_DATA || !(is_short || is_huge(model, ticks)))
+        return status;
+    LT_TRY(end_as_usual(model, ticks, error));
+    if (!is_short || lengths == output_lengths(&model->timeline, NULL))
         return LT_OK;
     return lt_fail(error, LT_ERROR_DATA, "%.400s: it treats so short a recording in another way than a long one",
                    lt_session_model_path(model->session));
 }
 
 lt_status lt_end_recording(lt_streamed_model *model, int64_t ticks, lt_error *error) {
-    lt_status status = find_lengths_at(model, ticks, error);
-    if (status == LT_OK && ticks < model->sampled_ticks)
-        status = check_short_recording(model, ticks, error);
+    lt_status status = end_recording(model, ticks, error);
     if (status != LT_ERROR_DATA)
         return status;
     int64_t frames = lt_frames_per_tick(model, lt_leading_input(model)), period = model->timeline.period;

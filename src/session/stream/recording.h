@@ -16,6 +16,8 @@ typedef struct lt_streamed_model {
 
     lt_timeline timeline;
     int64_t sampled_ticks;  /* The length of the timeline's first graph. */
+    int64_t cycle_ticks;    /* By how much the second is longer. It is a multiple of the period. */
+    int64_t exact_ticks;    /* A recording up to this long can be lowered as it is. */
     int64_t lowering_bytes; /* The most that lowering it for one length has taken. */
 } lt_streamed_model;
 
