@@ -86,16 +86,15 @@ static lt_node *with_fixed_frames(const step *s, const lt_node *operand, lt_node
 }
 
 /* Reads frames of which those near the recording's ends are copies of others. */
-static lt_node *read_by_cue(const step *s, const lt_node *operand, lt_node *source, lt_cue cue) {
+static lt_node *read_by_cue(const step *s, const lt_node *operand, lt_frame_source source, lt_cue cue) {
     const lt_track *tracks = s->chunker->tracks, *track = &tracks[operand->id];
     int64_t back = cue.clamps ? s->track->overhang : 0;
     if (cue.padding != LT_NO_TRACK)
         back += 2 * tracks[cue.padding].overhang;
     cue.table.first = s->read.first - back;
     cue.table.count = track->start + track->chunk_frames - cue.table.first;
-    if (track->outer > 1)
-        return lt_graph_fail(s->graph, LT_ERROR_DATA, "it reads padding on an axis that holds a batch too");
-    lt_node *table = lt_read_frames(s->chunker, track, source, cue.table.first, cue.table);
+    source.earliest = cue.table.first;
+    lt_node *table = lt_read_frames(s->chunker, &source, cue.table);
     if (s->track->motion == LT_JOINED)
         table = with_fixed_frames(s, operand, table, &cue);
     return lt_gather(s->graph, table, lt_add_cue(s->chunker, cue, track->axis, operand->shape.rank), track->axis);
@@ -104,30 +103,31 @@ static lt_node *read_by_cue(const step *s, const lt_node *operand, lt_node *sour
 /* ---- Operands ---- */
 
 /* A widely dilated filter reads few of the frames that it spans. It gets only those, side by side. */
-static lt_node *read_taps(step *s, const lt_track *operand, lt_node *source) {
+static lt_node *read_taps(step *s, const lt_frame_source *source) {
     const lt_track *track = s->track;
     int64_t each = (track->chunk_frames - 1) * track->reach.down + 1;
     if (each >= track->dilation || track->taps > LT_MAX_INPUTS || track->motion != LT_CONVOLVED)
-        return lt_read_frames(s->chunker, operand, source, s->read.first, s->read);
+        return lt_read_frames(s->chunker, source, s->read);
     lt_node *taps[LT_MAX_INPUTS];
     for (int i = 0; i < track->taps; i++)
-        taps[i] = lt_read_frames(s->chunker, operand, source, s->read.first,
+        taps[i] = lt_read_frames(s->chunker, source,
                                  (lt_frame_range){s->read.first + i * track->dilation, each});
     s->placement.dilation = each;
-    return lt_concat(s->graph, taps, (int)track->taps, operand->axis);
+    return lt_concat(s->graph, taps, (int)track->taps, track->axis);
 }
 
 static lt_node *read_operand(step *s, const lt_node *operand) {
     const lt_track *track = &s->chunker->tracks[operand->id];
     if (!lt_track_grows(track))
         return s->chunker->chunks[operand->id];
-    lt_node *source = pads_with_fill(s->track) ? filled_chunk(s, operand) : s->chunker->chunks[operand->id];
+    lt_frame_source source = {track, pads_with_fill(s->track) ? filled_chunk(s, operand) : s->chunker->chunks[operand->id],
+        s->read.first, .fixed_order = s->track->motion == LT_CONVOLVED};
     lt_cue cue = {LT_CUE_SOURCES, .track = operand->id, .frames = s->read,
                   .clamps = s->track->motion == LT_RESAMPLED && s->track->pads,
                   .padding = lt_padding_to_supply(s->track, track)};
     if (cue.clamps || cue.padding != LT_NO_TRACK || s->track->motion == LT_JOINED)
         return read_by_cue(s, operand, source, cue);
-    return read_taps(s, track, source);
+    return read_taps(s, &source);
 }
 
 /* A convolution's packing node repeats its dilation. */

@@ -4,10 +4,19 @@
 
 #include "passes/stream/ports.h"
 
+/* The frames of a track, as one reader wants them. */
+typedef struct lt_frame_source {
+    const lt_track *track;
+    lt_node *chunk;   /* Those of the present chunk. */
+    int64_t earliest; /* The first frame that the reader needs in chunk 0. */
+    bool fixed_order; /* True if the reader cannot take the axes in another order. */
+} lt_frame_source;
+
 /* What the new graph has of one delay line. */
 typedef struct lt_line_nodes {
-    lt_node *source; /* The chunk whose frames go into the line. */
-    int64_t length;  /* The frames in each part, which are the latest at the time. */
+    lt_node *source;        /* The chunk whose frames go into the line. */
+    int64_t length;         /* The frames in each part, which are the latest at the time. */
+    int order[LT_MAX_RANK]; /* The parts are stored transposed by this. */
 } lt_line_nodes;
 
 typedef struct lt_chunker {
@@ -25,10 +34,8 @@ typedef struct lt_chunker {
 /* Returns the cue as a leaf, laid along one axis of a tensor of this rank. */
 lt_node *lt_add_cue(lt_chunker *chunker, lt_cue cue, int axis, int rank);
 
-/* Returns these frames of `source`, which is a chunk of the track. They may begin in earlier chunks, but end no later
- * than the present one. The line is made to reach back to the frame `earliest`, so that further reads can share it. */
-lt_node *lt_read_frames(lt_chunker *chunker, const lt_track *track, lt_node *source, int64_t earliest,
-                        lt_frame_range frames);
+/* The frames may begin in earlier chunks, but end no later than the present one. */
+lt_node *lt_read_frames(lt_chunker *chunker, const lt_frame_source *source, lt_frame_range frames);
 
 /* A loop from one chunk to the next. The first returns what the second was given in the chunk before, or zeros. */
 lt_node *lt_open_loop(lt_chunker *chunker, lt_dtype dtype, const lt_shape *shape, int *line);

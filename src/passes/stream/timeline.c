@@ -241,17 +241,19 @@ int64_t lt_track_delay(lt_timeline *timeline, int track) {
 
 /* ---- The end ---- */
 
-static bool ends_as_sampled(const lt_timeline *timeline, const lt_track *track) {
+/* Returns NULL, or why the chunks cannot give this track the end that it has. */
+static const char *flaw_at_end(const lt_timeline *timeline, const lt_track *track) {
+    const char *unusual = "it ends such a recording in another way than it ends others";
     if (track->complete > lt_max(track->length, 0))
-        return false;
+        return unusual;
     if (track->operand_count == 0 || track->length <= 0)
-        return true;
+        return NULL;
     int64_t given = timeline->tracks[track->operands[0]].length;
-    bool copies = track->motion == LT_RESAMPLED || (track->motion == LT_SLICED && track->border != LT_BORDER_FILL);
     int64_t overhang = lt_last_read(&track->reach, track->length - 1) + 1 - given;
-    if (track->border == LT_BORDER_REFLECT && overhang >= given)
-        return false;
-    return given >= track->awaited && (overhang <= track->overhang || (track->pads && !copies));
+    if (given < track->awaited || (track->border == LT_BORDER_REFLECT && lt_max(overhang, -track->reach.first) >= given))
+        return "the recording is shorter than the padding that is made from it";
+    bool copies = track->motion == LT_RESAMPLED || track->border != LT_BORDER_FILL;
+    return overhang <= track->overhang || (track->pads && !copies) ? NULL : unusual;
 }
 
 lt_status lt_end_timeline(lt_timeline *timeline, int64_t ticks, lt_recording_graph ending, lt_error *error) {
@@ -261,8 +263,9 @@ lt_status lt_end_timeline(lt_timeline *timeline, int64_t ticks, lt_recording_gra
         if (!has_frames(track))
             continue;
         track->length += lt_frames_in(track, ticks - ending.ticks);
-        if (!ends_as_sampled(timeline, track))
-            return refuse(timeline, track->layer, "it ends such a recording in another way than it ends others", error);
+        const char *flaw = flaw_at_end(timeline, track);
+        if (flaw)
+            return refuse(timeline, track->layer, flaw, error);
     }
     return LT_OK;
 }

@@ -167,13 +167,18 @@ static lt_status sample(lt_streamed_model *model, const lt_graph *graph, lt_zone
     return lt_sample_lengths(&model->timeline, zone) ? LT_OK : lt_out_of_memory(error);
 }
 
-/* A length that the model cannot take, or takes in another way, is left out. A flush would refuse it. */
-static lt_status sample_within_period(lt_streamed_model *model, lt_zone *zone, lt_error *error) {
-    int64_t period = model->timeline.period, count = lt_clamp(period - 1, 1, LT_MOST_SAMPLES - 1);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t surplus = count == 1 ? 1 : 1 + i * (period - 2) / (count - 1);
+/* A length that the model cannot take, or takes in another way, is left out. A flush would refuse it. The last two
+ * surpluses show padding to a multiple that is larger than the period. */
+static lt_status sample_other_lengths(lt_streamed_model *model, lt_zone *zone, lt_error *error) {
+    int64_t period = model->timeline.period, previous = 0;
+    const int64_t surpluses[LT_MOST_SAMPLES - 1] = {1,          period / 3, period / 2,    period * 3 / 4,
+                                                    period - 1, period,     2 * period + 1};
+    for (int i = 0; i < LT_COUNT(surpluses); i++) {
+        if (surpluses[i] <= previous)
+            continue;
+        previous = surpluses[i];
         lt_lowered_recording other;
-        lt_status status = lower(model, model->sampled_ticks + surplus, &other, error);
+        lt_status status = lower(model, model->sampled_ticks + surpluses[i], &other, error);
         if (status == LT_OK && other.graph.graph)
             status = sample(model, other.graph.graph, zone, error);
         release(&other);
@@ -193,7 +198,7 @@ static lt_status compare_lengths(lt_streamed_model *model, lt_lowered_recording 
         return lt_refuse_to_stream(model->session, timeline->failed_layer, error);
     release(&pair[1]);
     LT_TRY(sample(model, pair[0].graph.graph, zone, error));
-    LT_TRY(sample_within_period(model, zone, error));
+    LT_TRY(sample_other_lengths(model, zone, error));
     if (lt_finish_timeline(timeline, model->push_ticks, error) != LT_OK)
         return lt_refuse_to_stream(model->session, timeline->failed_layer, error);
     return LT_OK;

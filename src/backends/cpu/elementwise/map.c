@@ -72,11 +72,15 @@ static void copy_grid(const job *work, int64_t bytes, lt_grid to, lt_grid from, 
         return;
     }
     bool dense = to.column_stride == bytes && from.column_stride == bytes;
-    for (int64_t row = 0; row < rows; row++)
+    for (int64_t row = 0; row < rows; row++, to.data += to.row_stride, from.data += from.row_stride) {
+        if (to.column_stride == 1 && from.column_stride == 0) { /* a mask with one value for each row */
+            memset(to.data, *from.data, (size_t)columns);
+            continue;
+        }
         for (int64_t i = 0; i < (dense ? 1 : columns); i++)
-            memcpy(to.data + row * to.row_stride + i * to.column_stride,
-                   from.data + row * from.row_stride + i * from.column_stride,
+            memcpy(to.data + i * to.column_stride, from.data + i * from.column_stride,
                    (size_t)(dense ? columns * bytes : bytes));
+    }
 }
 
 static void repeat_bytes(char *data, int64_t filled, int64_t total) {
