@@ -83,7 +83,7 @@ def test_no_input_gives_no_output(lowtide):
         (ECHO, ("--axis", 2), "--shape"),
         (ECHO, ("--axis", 3, "--shape", "1x2x16"), "an axis of the shape 1x2x16"),
         (ECHO, ("--axis", 2, "--shape", "1x2x0"), "not empty"),
-        (ECHO, ("--axis", 2, "--shape", f"1x2x{2**62}"), "negative or too"),
+        (ECHO, ("--axis", 2, "--shape", f"1x2x{2**62}"), "at most 2^44"),
         (ECHO, (*STEREO, "--dtype", "f32le"), "--dtype"),
         (ECHO, (*STEREO, "--json"), "not for stream"),
         (ECHO, (*STEREO, "--output", "z"), "which are 'y'"),
