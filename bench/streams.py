@@ -22,7 +22,8 @@ from torch import Tensor, nn
 
 import lowtide
 
-from .cases import LOWTIDE, ROOT, THREADS
+from .cases import ROOT
+from .measure import LOWTIDE, THREADS
 from .networks import Residual, Video3d
 from .pages import fill, mib, table
 
@@ -33,7 +34,9 @@ WINDOWS = 10  # the pushes on which ONNX Runtime is timed
 def dilated_stack(width: int, taps: int, dilations: list[int], causal: bool) -> list[nn.Module]:
     def block(reach: int, dilation: int) -> nn.Module:
         padding = nn.ConstantPad1d((reach, 0) if causal else reach // 2, 0)
-        body = nn.Sequential(padding, nn.Conv1d(width, width, taps, 1, 0, dilation), nn.PReLU(), nn.Conv1d(width, width, 1))
+        body = nn.Sequential(
+            padding, nn.Conv1d(width, width, taps, 1, 0, dilation), nn.PReLU(), nn.Conv1d(width, width, 1)
+        )
         return Residual(body, nn.Identity(), nn.Identity())
 
     return [block((taps - 1) * dilation, dilation) for dilation in dilations]
@@ -109,7 +112,11 @@ def row(name: str, case: Case, model: Path, push: int) -> list[str]:
             lambda: [peer.run(None, {"x": window}) for _ in range(WINDOWS)],
         )
         each = live / len(parts)
-        shares = [f"{live / once:.2f}", f"{piped / once:.2f}", f"{each * WINDOWS / windows:.2f}" if case.context else ""]
+        shares = [
+            f"{live / once:.2f}",
+            f"{piped / once:.2f}",
+            f"{each * WINDOWS / windows:.2f}" if case.context else "",
+        ]
         return [name, str(push), str(stream.delay), mib(stream.planned_bytes), f"{1e3 * each:.3g}", *shares]
 
 
@@ -121,7 +128,9 @@ def main() -> None:
         for name, case in CASES.items():
             model, example = Path(folder) / "model.onnx", torch.rand(case.shape)[:, :, :64]
             axes = {"x": {2: "time"}}
-            torch.onnx.export(case.network().eval(), (example,), model, input_names=["x"], dynamic_axes=axes, dynamo=False)
+            torch.onnx.export(
+                case.network().eval(), (example,), model, input_names=["x"], dynamic_axes=axes, dynamo=False
+            )
             rows += [row(name, case, model, push) for push in case.pushes]
     titles = ["Network", "Push", "Delay", "MiB", "A push, ms", "Of one run", "The command", "Of ONNX Runtime's window"]
     print(text := table(titles, rows))

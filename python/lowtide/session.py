@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -28,7 +28,7 @@ from .sizes import Budget, format_bytes, parse_budget
 from .stream import Request, Stream
 
 _Result = TypeVar("_Result")
-_Output = Returned | Written
+_Output: TypeAlias = Returned | Written
 
 _PROVIDER = "CPUExecutionProvider"
 _ONNX_NAMES = {"float32": "float", "float64": "double"}

@@ -52,7 +52,9 @@ class _Streamed:
 
 def _streamed(port: Port, shape: object, axis: object, dtype: DTypeLike | None) -> _Streamed:
     name = f"input {port.name!r}"
-    if not isinstance(shape, tuple | list) or not all(isinstance(n, numbers.Integral) and 0 < n < 2**63 for n in shape):
+    if not isinstance(shape, tuple | list) or not all(
+        isinstance(n, numbers.Integral) and 0 < int(n) < 2**63 for n in shape
+    ):
         raise UsageError(f"{name} needs the shape of its largest push, as a tuple of positive sizes")
     if not isinstance(axis, numbers.Integral) or not -len(shape) <= int(axis) < len(shape):
         raise UsageError(f"{name} has the shape {tuple(shape)}, and no axis {axis!r} to stream along")
@@ -85,7 +87,7 @@ class Request:
         check_names("output", output_names, outputs)
         if wrong := [name for name in inputs if (name in shapes) == (name in fixed)]:
             raise UsageError(f"input {wrong[0]!r} needs either the shape of its largest push, or an array in `fixed`")
-        if not isinstance(recordings, numbers.Integral) or not 0 < recordings < 2**63:
+        if not isinstance(recordings, int | np.integer) or not 0 < int(recordings) < 2**63:
             raise UsageError(f"recordings is a positive number, not {recordings!r}")
         self.streamed = {
             name: _streamed(inputs[name], shape, _for_input(axis, name), _for_input(dtype, name))

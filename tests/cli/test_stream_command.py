@@ -10,7 +10,10 @@ from single_node import assert_close, normal, run_in_onnx_runtime
 
 rng = np.random.default_rng(0)
 ECHO = make_model(
-    [make_node("Conv", ["x", "w"], ["y"], pads=[5, 1], dilations=[3])], {"x": [1, 2, "t"]}, ["y"], {"w": normal(rng, 2, 2, 3)}
+    [make_node("Conv", ["x", "w"], ["y"], pads=[5, 1], dilations=[3])],
+    {"x": [1, 2, "t"]},
+    ["y"],
+    {"w": normal(rng, 2, 2, 3)},
 )
 MIXER = make_model(
     [make_node("Mul", ["x", "gain"], ["y"]), make_node("ReduceMax", ["x"], ["loudest"])],
@@ -40,7 +43,9 @@ def test_channels_are_interleaved_and_samples_converted(lowtide):
 
 def test_frames_come_out_while_the_input_is_still_open(lowtide):
     command = [BINARY, "stream", lowtide.save(ECHO), *map(str, STEREO)]
-    with subprocess.Popen(["timeout", "60", *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+    with subprocess.Popen(
+        ["timeout", "60", *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as process:
         for frames in (15, 16):
             process.stdin.write(bytes(16 * 8))
             assert len(process.stdout.read(4096)) == frames * 8

@@ -129,7 +129,9 @@ def test_noise_is_new_in_every_frame_but_a_drawn_constant_stays():
     net = Net(channels=1)
     drawn = net.op("Add", net.op("Mul", "x", np.float32(0)), net.op("RandomUniformLike", np.float32([0])))
     with session_of(net, net.op("RandomUniformLike", "x"), drawn).stream({"x": (1, 1, 4)}, 2) as stream:
-        noise, constant = (np.concatenate(parts, 2) for parts in zip(*pushed(stream, net.noise(1, 1, 99), (3, 4))))
+        noise, constant = (
+            np.concatenate(parts, 2) for parts in zip(*pushed(stream, net.noise(1, 1, 99), (3, 4)), strict=True)
+        )
     assert len(np.unique(noise)) == 99
     assert len(np.unique(constant)) == 1
 
@@ -137,7 +139,9 @@ def test_noise_is_new_in_every_frame_but_a_drawn_constant_stays():
 def test_processing_describes_the_frames():
     net = Net()
     model = net.model(net.op("Conv", "x", net.noise(4, 3, 3, 3, 3), pads=[1] * 6), inputs={"x": [1, 3, "t", 5, 6]})
-    session = lowtide.Session(model, threads=1, layout="channels-last", scale=1 / 255, mean=[0.4, 0.5, 0.6], argmax=True)
+    session = lowtide.Session(
+        model, threads=1, layout="channels-last", scale=1 / 255, mean=[0.4, 0.5, 0.6], argmax=True
+    )
     x = net.rng.integers(256, size=(1, 17, 5, 6, 3)).astype(np.uint8)
     with session.stream({"x": (1, 2, 5, 6, 3)}, 1, dtype=np.uint8) as stream:
         assert_joined(stream, pushed(stream, x, (2, 1), axis=1), session.run(None, {"x": x}))
@@ -186,7 +190,9 @@ def test_sound_and_pictures_come_at_their_own_rates():
     with lowtide.Session(model, threads=1).stream(shapes, {"sound": 2, "lips": 0}) as stream:
         with pytest.raises(lowtide.UsageError, match=r"'lips' has 2 frames.*ratio"):
             stream.push({"sound": sound[:, :, :4], "lips": lips[:2]})
-        results = [stream.push({"sound": sound[:, :, 4 * i : 4 * i + 8], "lips": lips[i : i + 2]}) for i in range(0, 11, 2)]
+        results = [
+            stream.push({"sound": sound[:, :, 4 * i : 4 * i + 8], "lips": lips[i : i + 2]}) for i in range(0, 11, 2)
+        ]
         assert_joined(stream, [*results, stream.flush()], run_in_onnx_runtime(model, {"sound": sound, "lips": lips}))
 
 
@@ -196,7 +202,9 @@ def test_a_fixed_input_is_the_initial_state_and_an_unwanted_output_is_no_obstacl
     model = net.model(net.op("ReduceMean", y, [2]), y, inputs={"x": [1, 3, "time"], "start": [1, 1, 3]})
     x, start = net.noise(1, 3, 20), net.noise(1, 1, 3)
     expected = run_in_onnx_runtime(model, {"x": x, "start": start})[1:]
-    with lowtide.Session(model, threads=1).stream({"x": (1, 3, 3)}, 2, fixed={"start": start}, output_names=[y]) as stream:
+    with lowtide.Session(model, threads=1).stream(
+        {"x": (1, 3, 3)}, 2, fixed={"start": start}, output_names=[y]
+    ) as stream:
         start[...] = 9
         assert_joined(stream, pushed(stream, x, (3,)), expected)
 

@@ -55,7 +55,9 @@ class Net:
 
     def transposed(self, x, taps=4, stride=2, pads=(0, 0), extra=0):
         bias = self.noise(self.channels)
-        return self.op("ConvTranspose", x, self._filters(taps), bias, strides=[stride], pads=pads, output_padding=[extra])
+        return self.op(
+            "ConvTranspose", x, self._filters(taps), bias, strides=[stride], pads=pads, output_padding=[extra]
+        )
 
     def pool(self, x, kind="MaxPool", taps=2, stride=2, pads=(0, 0), **attributes):
         return self.op(kind, x, kernel_shape=[taps], strides=[stride], pads=pads, **attributes)

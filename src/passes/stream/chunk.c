@@ -110,8 +110,7 @@ static lt_node *read_taps(step *s, const lt_frame_source *source) {
         return lt_read_frames(s->chunker, source, s->read);
     lt_node *taps[LT_MAX_INPUTS];
     for (int i = 0; i < track->taps; i++)
-        taps[i] = lt_read_frames(s->chunker, source,
-                                 (lt_frame_range){s->read.first + i * track->dilation, each});
+        taps[i] = lt_read_frames(s->chunker, source, (lt_frame_range){s->read.first + i * track->dilation, each});
     s->placement.dilation = each;
     return lt_concat(s->graph, taps, (int)track->taps, track->axis);
 }
@@ -120,8 +119,9 @@ static lt_node *read_operand(step *s, const lt_node *operand) {
     const lt_track *track = &s->chunker->tracks[operand->id];
     if (!lt_track_grows(track))
         return s->chunker->chunks[operand->id];
-    lt_frame_source source = {track, pads_with_fill(s->track) ? filled_chunk(s, operand) : s->chunker->chunks[operand->id],
-        s->read.first, .fixed_order = s->track->motion == LT_CONVOLVED};
+    lt_frame_source source = {track,
+                              pads_with_fill(s->track) ? filled_chunk(s, operand) : s->chunker->chunks[operand->id],
+                              s->read.first, .fixed_order = s->track->motion == LT_CONVOLVED};
     lt_cue cue = {LT_CUE_SOURCES, .track = operand->id, .frames = s->read,
                   .clamps = s->track->motion == LT_RESAMPLED && s->track->pads,
                   .padding = lt_padding_to_supply(s->track, track)};

@@ -102,7 +102,8 @@ static void find_order(const lt_frame_source *source, int *order) {
 static lt_shape stored_shape(const lt_line_nodes *nodes, int time_axis) {
     lt_shape shape = nodes->source->shape;
     for (int axis = 0; axis < shape.rank; axis++)
-        shape.dims[axis] = nodes->order[axis] == time_axis ? nodes->length : nodes->source->shape.dims[nodes->order[axis]];
+        shape.dims[axis] =
+            nodes->order[axis] == time_axis ? nodes->length : nodes->source->shape.dims[nodes->order[axis]];
     return shape;
 }
 
@@ -150,7 +151,8 @@ lt_node *lt_read_frames(lt_chunker *chunker, const lt_frame_source *source, lt_f
     if (failed(chunker) || (frames.first == 0 && frames.count == chunk))
         return source->chunk;
     if (track->outer > 1)
-        return lt_graph_fail(chunker->graph, LT_ERROR_DATA, "it needs earlier frames of an axis that holds a batch too");
+        return lt_graph_fail(chunker->graph, LT_ERROR_DATA,
+                             "it needs earlier frames of an axis that holds a batch too");
     bool whole_chunks = back > chunk && frames.count <= MOST_PARTS_READ * chunk;
     lt_line_nodes nodes = {source->chunk, whole_chunks ? chunk : back, {0}};
     return assemble(chunker, track->axis, frames.first < 0 ? find_line(chunker, source, nodes) : -1, &nodes, frames);

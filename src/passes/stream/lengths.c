@@ -68,8 +68,8 @@ static void measure_overhang(const lt_timeline *timeline, int id, lt_track *trac
 
 static bool passes_frames_on(const lt_track *track) {
     bool simple = track->motion == LT_FRAMEWISE || track->motion == LT_RESHAPED || track->motion == LT_SLICED;
-    return simple && track->operand_count == 1 && track->outer == 1 && !track->pads && !track->crops && !track->is_output &&
-           memcmp(&track->reach, &(lt_reach){.up = 1, .down = 1}, sizeof track->reach) == 0;
+    return simple && track->operand_count == 1 && track->outer == 1 && !track->pads && !track->crops &&
+           !track->is_output && memcmp(&track->reach, &(lt_reach){.up = 1, .down = 1}, sizeof track->reach) == 0;
 }
 
 /* The frames of a padded tensor that must be there before its first frame can be filled in. */

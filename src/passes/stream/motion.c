@@ -163,7 +163,7 @@ static lt_status describe_scan(const lt_node *node, lt_track *track, lt_error *e
 
 /* Leaves the motion alone unless the node works along the time axis of its first input. */
 static lt_status describe_work_along(const lt_node *node, lt_track *track, lt_error *error) {
-    lt_timed_attrs attrs;
+    lt_timed_attrs attrs = {0};
     const lt_conv_attrs *conv = conv_attrs_in(node, copy_attrs(node, &attrs));
     lt_op_kind kind = node->op->kind;
     int axis = track->axis;
@@ -247,7 +247,7 @@ const void *lt_placed_attrs(const lt_node *node, const lt_track *track, const lt
 }
 
 static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count) {
-    for (size_t at = 0; at < count; at += sizeof(uint64_t)) {
+    for (size_t at = 0; bytes && at < count; at += sizeof(uint64_t)) {
         uint64_t word = 0;
         memcpy(&word, (const char *)bytes + at, count - at < sizeof word ? count - at : sizeof word);
         hash = lt_hash_with(hash, word);

@@ -107,7 +107,7 @@ lt_status lt_start_timeline(lt_timeline *timeline, lt_recording_graph first, lt_
     const lt_graph *graph = first.graph;
     *timeline = (lt_timeline){.tracks = LT_NEW(zone, lt_track, graph->node_count),
                               .track_count = graph->node_count,
-.output_count = graph->output_count,
+                              .output_count = graph->output_count,
                               .outputs = LT_NEW(zone, int, graph->output_count),
                               .period = 1,
                               .failed_layer = LT_NO_LAYER};
@@ -250,7 +250,8 @@ static const char *flaw_at_end(const lt_timeline *timeline, const lt_track *trac
         return NULL;
     int64_t given = timeline->tracks[track->operands[0]].length;
     int64_t overhang = lt_last_read(&track->reach, track->length - 1) + 1 - given;
-    if (given < track->awaited || (track->border == LT_BORDER_REFLECT && lt_max(overhang, -track->reach.first) >= given))
+    if (given < track->awaited ||
+        (track->border == LT_BORDER_REFLECT && lt_max(overhang, -track->reach.first) >= given))
         return "the recording is shorter than the padding that is made from it";
     bool copies = track->motion == LT_RESAMPLED || track->border != LT_BORDER_FILL;
     return overhang <= track->overhang || (track->pads && !copies) ? NULL : unusual;

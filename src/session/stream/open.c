@@ -42,15 +42,21 @@ static lt_status open_inputs(lt_stream *stream, bool to_run, lt_error *error) {
     return model->push_ticks ? LT_OK : lt_fail(error, LT_ERROR_USAGE, "a stream needs an input that is streamed");
 }
 
+static lt_status check_options(const lt_session *session, const lt_stream_options *options, lt_error *error) {
+    if (!session || session->owned || !options->inputs)
+        return lt_fail(error, LT_ERROR_USAGE, "a stream needs its inputs, and a session that no trainer or stream has");
+    if (options->recordings < 0 || options->recordings > MOST_RECORDINGS)
+        return lt_fail(error, LT_ERROR_USAGE, "a stream has from 1 to %d recordings", MOST_RECORDINGS);
+    if (!(options->byte_scale >= 0 && options->byte_scale <= 0x1p127))
+        return lt_fail(error, LT_ERROR_USAGE, "a stream's byte_scale must be finite, and not negative");
+    return LT_OK;
+}
+
 static lt_status take_options(lt_stream *stream, const lt_stream_options *options, lt_error *error) {
     lt_session *session = stream->session;
     lt_zone *zone = &stream->zone;
     int outputs = session->output_count, kept = 0;
     stream->recording_count = options->recordings ? options->recordings : 1;
-    if (stream->recording_count < 1 || stream->recording_count > MOST_RECORDINGS)
-        return lt_fail(error, LT_ERROR_USAGE, "a stream has from 1 to %d recordings", MOST_RECORDINGS);
-    if (!(options->byte_scale >= 0 && options->byte_scale <= 0x1p127))
-        return lt_fail(error, LT_ERROR_USAGE, "a stream's byte_scale must be finite, and not negative");
     bool *dropped = LT_NEW(zone, bool, outputs);
     int64_t *delivered = LT_NEW(zone, int64_t, stream->recording_count * outputs);
     stream->outputs = LT_NEW(zone, lt_stream_output, outputs);
@@ -70,20 +76,6 @@ static lt_status take_options(lt_stream *stream, const lt_stream_options *option
     return kept ? LT_OK : lt_fail(error, LT_ERROR_USAGE, "a stream needs an output");
 }
 
-/* If this sets `stream`, pass that to free_stream whether or not it succeeds. */
-static lt_status new_stream(lt_session *session, const lt_stream_options *given, lt_stream **stream, lt_error *error) {
-    lt_stream_options options;
-    LT_TRY(lt_copy_options(&options, sizeof options, given, error));
-    if (!session || session->owned || !options.inputs)
-        return lt_fail(error, LT_ERROR_USAGE, "a stream needs its inputs, and a session that no trainer or stream has");
-    lt_zone zone = {.heap = &session->work};
-    if (!(*stream = LT_NEW(&zone, lt_stream, 1)))
-        return lt_out_of_memory(error);
-    **stream = (lt_stream){.zone = zone, .session = session};
-    session->owned = true;
-    return take_options(*stream, &options, error);
-}
-
 static void free_stream(lt_stream *stream) {
     lt_session *session = stream->session;
     lt_free_stream_blocks(stream);
@@ -92,6 +84,26 @@ static void free_stream(lt_stream *stream) {
     session->client_device_bytes = 0;
     lt_zone zone = stream->zone;
     lt_zone_release(&zone);
+}
+
+/* Returns NULL after a failure. */
+static lt_stream *new_stream(lt_session *session, const lt_stream_options *given, lt_error *error) {
+    lt_stream_options options;
+    if (lt_copy_options(&options, sizeof options, given, error) != LT_OK ||
+        check_options(session, &options, error) != LT_OK)
+        return NULL;
+    lt_zone zone = {.heap = &session->work};
+    lt_stream *stream = LT_NEW(&zone, lt_stream, 1);
+    if (!stream) {
+        lt_out_of_memory(error);
+        return NULL;
+    }
+    *stream = (lt_stream){.zone = zone, .session = session};
+    session->owned = true;
+    if (take_options(stream, &options, error) == LT_OK)
+        return stream;
+    free_stream(stream);
+    return NULL;
 }
 
 /* ---- Preparing the chunk ---- */
@@ -204,13 +216,11 @@ lt_status lt_stream_plan(lt_session *session, const lt_stream_options *options, 
     error = error ? error : &ignored;
     if (report)
         *report = NULL;
-    lt_stream *stream = NULL;
-    lt_report *made = NULL;
-    lt_status status = new_stream(session, options, &stream, error);
+    lt_stream *stream = new_stream(session, options, error);
     if (!stream)
-        return status;
-    if (status == LT_OK)
-        status = lt_report_new(session->model, &made, error);
+        return error->status;
+    lt_report *made = NULL;
+    lt_status status = lt_report_new(session->model, &made, error);
     if (status == LT_OK)
         status = plan(stream, made, error);
     free_stream(stream);
@@ -241,10 +251,9 @@ lt_status lt_stream_open(lt_session *session, const lt_stream_options *options, 
     error = error ? error : &ignored;
     if (!stream)
         return lt_fail(error, LT_ERROR_USAGE, "lt_stream_open needs a place for the stream");
-    *stream = NULL;
-    lt_status status = new_stream(session, options, stream, error);
-    if (status == LT_OK)
-        status = start(*stream, error);
+    if (!(*stream = new_stream(session, options, error)))
+        return error->status;
+    lt_status status = start(*stream, error);
     if (status != LT_OK) {
         lt_stream_close(*stream);
         *stream = NULL;

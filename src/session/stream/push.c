@@ -6,16 +6,16 @@
 #include "session/failure.h"
 #include "session/stream/stream.h"
 
-static lt_status find_recording(lt_stream *stream, int64_t index, lt_recording **recording, lt_error *error) {
-    if (!stream)
-        return lt_fail(error, LT_ERROR_USAGE, "there is no stream");
-    if (index < 0 || index >= stream->recording_count)
-        return lt_fail(error, LT_ERROR_USAGE, "the stream has no recording %" PRId64 "; it was opened for %" PRId64,
-                       index, stream->recording_count);
-    *recording = &stream->recordings[index];
+/* Also empties the results of the call before. Returns NULL for a wrong call. */
+static lt_recording *find_recording(lt_stream *stream, int64_t index, lt_error *error) {
+    if (!stream || index < 0 || index >= stream->recording_count) {
+        lt_fail(error, LT_ERROR_USAGE, "the stream has no recording %" PRId64 "; it was opened for %" PRId64, index,
+                stream ? stream->recording_count : 0);
+        return NULL;
+    }
     for (lt_stream_output *output = stream->outputs; output < stream->outputs + stream->session->output_count; output++)
         output->result.shape.dims[output->result.axis] = 0, output->result.bytes = 0;
-    return LT_OK;
+    return &stream->recordings[index];
 }
 
 static void forget(lt_stream *stream, lt_recording *recording) {
@@ -174,9 +174,10 @@ lt_status lt_stream_push(lt_stream *stream, int64_t recording, const void *const
                          lt_error *error) {
     lt_error ignored;
     error = error ? error : &ignored;
-    lt_recording *found = NULL;
     int64_t ticks = 0;
-    LT_TRY(find_recording(stream, recording, &found, error));
+    lt_recording *found = find_recording(stream, recording, error);
+    if (!found)
+        return LT_ERROR_USAGE;
     LT_TRY(count_ticks(stream, data, frames, &ticks, error));
     if (found->ending)
         return lt_fail(error, LT_ERROR_USAGE, "the recording is being flushed; finish that, or reset it");
@@ -207,9 +208,10 @@ static lt_status flush(lt_stream *stream, lt_recording *recording, bool *more, l
 lt_status lt_stream_flush(lt_stream *stream, int64_t recording, bool *done, lt_error *error) {
     lt_error ignored;
     error = error ? error : &ignored;
-    lt_recording *found = NULL;
     bool more = false;
-    LT_TRY(find_recording(stream, recording, &found, error));
+    lt_recording *found = find_recording(stream, recording, error);
+    if (!found)
+        return LT_ERROR_USAGE;
     if (!done)
         return lt_fail(error, LT_ERROR_USAGE, "lt_stream_flush needs a place to say whether it is done");
     if (found->begun)
@@ -221,8 +223,9 @@ lt_status lt_stream_flush(lt_stream *stream, int64_t recording, bool *done, lt_e
 }
 
 lt_status lt_stream_reset(lt_stream *stream, int64_t recording, lt_error *error) {
-    lt_recording *found = NULL;
-    LT_TRY(find_recording(stream, recording, &found, error));
+    lt_recording *found = find_recording(stream, recording, error);
+    if (!found)
+        return LT_ERROR_USAGE;
     forget(stream, found);
     return LT_OK;
 }
