@@ -2,6 +2,7 @@
 
 #include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/lowering/loop.h"
+#include "formats/onnx/lowering/scan.h"
 #include "formats/onnx/lowering/sweep.h"
 #include "formats/onnx/lowering/values.h"
 #include "formats/onnx/operators/assignment.h"
@@ -112,6 +113,7 @@ const lt_operator *lt_control_operator_at(int index) {
          "`, a value outside them fails the run."},
         {"If", 1, LT_ANY_COUNT, 1, 1, lower_if, 0, NULL},
         {"Loop", 1, LT_ANY_COUNT, 0, LT_ANY_COUNT, lt_lower_loop, 0, "unrolled; no sequences"},
+        {"Scan", 8, LT_ANY_COUNT, 0, LT_ANY_COUNT, lt_lower_scan, 0, "unrolled"},
     };
     return index < LT_COUNT(operators) ? &operators[index] : NULL;
 }

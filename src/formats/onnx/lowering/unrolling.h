@@ -1,0 +1,13 @@
+/* What Loop and Scan have in common. Both are unrolled: each iteration is a frame of their body. */
+#ifndef LT_FORMATS_ONNX_LOWERING_UNROLLING_H
+#define LT_FORMATS_ONNX_LOWERING_UNROLLING_H
+
+#include "formats/onnx/lowering/operation.h"
+
+/* Returns a frame whose inputs are not yet known, or NULL after a failure. Fails if the graph has grown too large. */
+lt_frame *lt_start_iteration(lt_operation *op, const lt_onnx_graph *body);
+
+/* Stacks one output of `count` frames, from `first` on, along a new first axis. */
+lt_node *lt_stack_iterations(lt_operation *op, const lt_onnx_graph *body, lt_frame *first, int count, int output);
+
+#endif
