@@ -75,7 +75,21 @@ bool lt_tiles_divide_sum(const lt_node *node, const int *tile_axes) {
     return false;
 }
 
+/* One element for each of a region's lines. */
+static lt_region scan_lines(const lt_node *node, const lt_region *region) {
+    lt_scan scan = node->op->scan(node);
+    lt_region lines = *region;
+    for (int axis = 0; axis < region->rank; axis++)
+        if (axis == scan.axis || axis == scan.state_axis) {
+            lines.lo[axis] = 0;
+            lines.hi[axis] = 1;
+        }
+    return lines;
+}
+
 lt_region lt_carried_region(const lt_task *task, const lt_cursor *cursor) {
+    if (task->node->op->scan)
+        return scan_lines(task->node, &cursor->tile);
     return lt_tiles_divide_sum(task->node, task->tile_axes) ? lt_region_whole(&task->node->shape)
                                                             : lt_output_region(task->node, &cursor->tile);
 }
@@ -87,12 +101,9 @@ bool lt_step_carries(const lt_task *task, const lt_cursor *cursor, const lt_regi
 }
 
 int64_t lt_scan_bytes(const lt_node *node, const lt_region *region) {
-    lt_scan scan = node->op->scan(node);
-    int64_t bytes = scan.state_bytes;
-    for (int axis = 0; axis < region->rank; axis++)
-        if (axis != scan.axis && axis != scan.state_axis)
-            bytes *= region->hi[axis] - region->lo[axis];
-    return bytes;
+    lt_region lines = scan_lines(node, region);
+    lt_shape extent = lt_region_extent(&lines);
+    return lt_shape_elements(&extent) * node->op->scan(node).state_bytes;
 }
 
 int64_t lt_carry_bytes(const lt_task *task, const lt_cursor *cursor) {

@@ -98,7 +98,8 @@ bool lt_step_completes(const lt_node *node, const lt_region *region);
 /* True if these tile axes divide a sum of the node, whose partial results must then outlast each tile. */
 bool lt_tiles_divide_sum(const lt_node *node, const int *tile_axes);
 
-/* The elements of the output that a task's carry holds in the current tile, and the size of that carry. */
+/* The elements of the output that a task's carry holds in the current tile, and the size of that carry. A scan's
+ * carry has one element for each line. */
 lt_region lt_carried_region(const lt_task *task, const lt_cursor *cursor);
 int64_t lt_carry_bytes(const lt_task *task, const lt_cursor *cursor);
 

@@ -134,6 +134,7 @@ static void sums(void **state) {
     }
     for (int axis = 0; axis < 2; axis++)
         check(f, lt_cumulative_sum(&f->graph, any_literal(f, LT_F32, SHAPE(60, 300), 1), axis), 1e-7);
+    check(f, lt_cumulative_sum(&f->graph, any_literal(f, LT_F32, SHAPE(2, 7000), 1), 1), 1e-7);
 }
 
 static void finds_true_positions(void **state) {

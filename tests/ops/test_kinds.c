@@ -92,11 +92,9 @@ static void the_cpu_computes_every_kind(void **state) {
 static void a_script_takes_the_kinds_that_can_be_replayed(void **state) {
     (void)state;
     static const bool refused[LT_OP_COMMON_KINDS] = {
-        [LT_OP_SOURCE] = true,        [LT_OP_INTEGER_PRODUCT] = true,
-        [LT_OP_PACK_INTEGERS] = true, [LT_OP_TYPE_CHECK] = true,
-        [LT_OP_DETACH] = true,        [LT_OP_TRUE_POSITIONS] = true,
-        [LT_OP_SUPPRESS] = true,      [LT_OP_CUSTOM_GRADIENT] = true,
-        [LT_OP_RECURRENT] = true,     [LT_OP_RECURRENT_GRADIENT] = true,
+        [LT_OP_SOURCE] = true,     [LT_OP_INTEGER_PRODUCT] = true, [LT_OP_PACK_INTEGERS] = true,
+        [LT_OP_TYPE_CHECK] = true, [LT_OP_DETACH] = true,          [LT_OP_TRUE_POSITIONS] = true,
+        [LT_OP_SUPPRESS] = true,   [LT_OP_CUSTOM_GRADIENT] = true,
     };
     for (int kind = 0; kind < LT_OP_COMMON_KINDS; kind++)
         if (refused[kind] != (lt_script_backend.find_kernel((lt_op_kind)kind) == NULL))

@@ -29,6 +29,10 @@ NAIVE(filter_gradient)
 NAIVE(attention)
 NAIVE(attention_gradient)
 
+/* Recurrent layers. */
+NAIVE(recurrent)
+NAIVE(recurrent_gradient)
+
 /* Maps, reductions and windows. */
 NAIVE(map)
 NAIVE(reduce)

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "ops/compose.h"
+#include "ops/recurrent/recurrent.h"
 #include "support/layers.h"
 
 #define MAX_CHANNELS 12
@@ -203,6 +205,34 @@ static lt_node *reorientation(maker *m, lt_node *x) {
     return axis == last || chance(m, 0.5) ? lt_slice(m->net.graph, x, &flip) : lt_transpose(m->net.graph, x, order);
 }
 
+/* A recurrent layer along one spatial axis, for which the others count as samples. Its final state may join in. */
+static lt_node *recurrence(maker *m, lt_node *x) {
+    lt_graph *graph = m->net.graph;
+    int last = x->shape.rank - 1, axis = (int)pick(m, 1, last - 1);
+    lt_recurrent_spec spec = lt_usual_recurrent_spec((lt_cell)pick(m, LT_CELL_RNN, LT_CELL_LSTM));
+    int64_t units = pick(m, 1, MAX_CHANNELS / 2), gates = lt_gate_count(spec.cell) * units;
+    x = lt_move_axis(graph, layer_channels_last(&m->net, x), axis, last - 1);
+    spec.reverse = chance(m, 0.5);
+    spec.input = layer_linear(&m->net, lt_merge_axes(graph, x, 0, last - 1), gates);
+    spec.weights = layer_weight(&m->net, SHAPE(gates, units), -0.3, 0.3);
+    lt_node *y = lt_recurrent(graph, &spec);
+    if (chance(m, 0.3))
+        y = lt_binary(graph, LT_FN_SUB, y, lt_affine(graph, lt_final_state(graph, y), 0.5, 0));
+    y = lt_regroup(graph, y, 0, 1, last - 1, x->shape.dims);
+    return layer_channels_first(&m->net, lt_move_axis(graph, y, last - 1, axis));
+}
+
+static lt_node *running_sum(maker *m, lt_node *x) {
+    int axis = (int)pick(m, 0, x->shape.rank - 1);
+    return lt_affine(m->net.graph, lt_cumulative_sum(m->net.graph, x, axis), 1 / (double)x->shape.dims[axis], 0);
+}
+
+/* The choice leaves the generator alone, so that a network without a scan does not depend on how often scans come. */
+static lt_node *maybe_scan(maker *m, lt_node *x) {
+    int64_t choice = random_int(&(rng){~m->net.random->state}, 0, 23);
+    return choice < 2 ? recurrence(m, x) : choice == 2 ? running_sum(m, x) : x;
+}
+
 static lt_node *rare_block(maker *m, lt_node *x) {
     switch (pick(m, 0, 6)) {
     case 0:
@@ -256,7 +286,7 @@ random_inputs random_graph(lt_graph *graph, rng *random, random_graph_options op
     lt_node *x = m.earlier[0], *others[RANDOM_GRAPH_MAX_INPUTS] = {NULL, m.earlier[1], m.earlier[2]};
     for (int i = 0; i < options.blocks || i < inputs.count; i++) {
         graph->layer = i;
-        x = blocks[pick(&m, 0, LT_COUNT(blocks) - 1)](&m, x);
+        x = maybe_scan(&m, blocks[pick(&m, 0, LT_COUNT(blocks) - 1)](&m, x));
         if (i > 0 && i < inputs.count)
             x = joined(&m, x, chance(&m, 0.5) ? convolution(&m, others[i]) : others[i]);
         remember(&m, x);

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "backends/cpu/backend.h"
+#include "ops/common.h"
+#include "plan/walk.h"
 #include "support/awkward_buffer.h"
 #include "support/checked_device.h"
 
@@ -169,6 +171,20 @@ static void call_in_pieces(checker *c, lt_region region, int axis, const awkward
     }
 }
 
+/* Covers a region that starts its scan with calls of random lengths. */
+static void scan_in_pieces(checker *c, const lt_region *region, const awkward_buffer *output) {
+    lt_scan scan = c->node->op->scan(c->node);
+    int64_t bytes = lt_scan_bytes(c->node, region), length = region->hi[scan.axis] - region->lo[scan.axis];
+    host_block carry = {poisoned_memory(bytes), bytes};
+    for (int64_t done = 0, count; done < length; done += count) {
+        count = random_chance(&c->random, 0.3) ? length - done : random_int(&c->random, 1, length - done);
+        int64_t lo = scan.descends ? region->hi[scan.axis] - done - count : done;
+        lt_region piece = lt_region_along(region, scan.axis, lo, lo + count);
+        call_once(c, c->node, &piece, output, count < length ? carry : (host_block){0});
+    }
+    free_poisoned(carry.memory);
+}
+
 /* Returns the elements of c->region, dense. */
 static void *compute_region(checker *c, int64_t bytes) {
     const lt_node *node = c->node;
@@ -179,7 +195,9 @@ static void *compute_region(checker *c, int64_t bytes) {
 
     awkward_buffer output = awkward_buffer_make(&c->random, &c->region, lt_dtype_bytes(node->dtype));
     bool splits = node->op->carry_bytes > 0 || node->op->adds_in_place;
-    if (splits && !lt_region_empty(&terms) && random_chance(&c->random, 0.5)) {
+    if (node->op->scan) {
+        scan_in_pieces(c, &terms, &output);
+    } else if (splits && !lt_region_empty(&terms) && random_chance(&c->random, 0.5)) {
         c->carried = random_chance(&c->random, 0.5) ? c->region : lt_region_whole(&node->shape);
         lt_shape carried = lt_region_extent(&c->carried);
         int64_t carry_bytes = node->op->carry_bytes * lt_shape_elements(&carried);
@@ -251,6 +269,8 @@ static bool check_algorithm(checker *c) {
     lt_region whole = lt_region_whole(&c->node->shape);
     for (int i = 0; i <= (c->options.regions ? c->options.regions : DEFAULT_REGIONS); i++) {
         c->region = i == 0 ? whole : random_region(&c->random, &whole);
+        if (c->node->op->scan)
+            c->region = lt_domain_region(c->node, &c->region);
         check_region(c);
     }
     return true;
@@ -398,7 +418,10 @@ static void check_in_halves(checker c) {
                                                                           : half_operand(&c, node->inputs[i], usual);
     }
     lt_node *half = lt_graph_clone(c.graph, node, inputs);
-    require(&c, half != NULL, c.graph->error.message);
+    if (!half) {
+        require(&c, false, c.graph->error.message);
+        return;
+    }
     if (node->op->typing == LT_TYPES_CONVERTED)
         half->dtype = random_half(&c.random, usual);
     double unit = half->dtype == LT_F16 ? 0x1p-11 : half->dtype == LT_BF16 ? 0x1p-8 : 0;

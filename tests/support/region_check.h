@@ -28,8 +28,8 @@ typedef struct check_options {
 
 /* Fails the test unless `node`, a constant, keeps the contract of graph/op.h: with every algorithm that applies, every
  * instruction set of this machine (or LOWTIDE_ISA alone), and with the same bits on 1 and 3 threads. Its views hold
- * only what `needs` asks for, among gaps, rings and poison; summed axes are split; and `reorder` is tried. Packing
- * nodes among its inputs are run in the same way, and any other input is given its naive value. Now and then a
+ * only what `needs` asks for, among gaps, rings and poison; summed and scanned axes are split; and `reorder` is tried.
+ * Packing nodes among its inputs are run in the same way, and any other input is given its naive value. Now and then a
  * primitive that widens is also tried with its operands and its result in 16 bits. Adds nodes to the graph.
  *
  * Returns the CPU's algorithms that apply, a bit for each, even if it has checked a device (see checked_device.h). */

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 from torchvision.ops import roi_align
 from twins import Function
 
+from lowtide.torch.capture.onnx_file import Literal, Node
 from lowtide.torch.engine import Settings
 from lowtide.torch.replay.elementwise import FUNCTIONS
 from lowtide.torch.replay.player import Player
@@ -36,6 +37,10 @@ def chain(*layers):
 
 def function(body):
     return Function(lambda _, *inputs: body(*inputs))
+
+
+def outputs_of(layer):
+    return Function(lambda self, x: self.layer(x)[0], layer=layer)
 
 
 def boxes(count):
@@ -97,6 +102,8 @@ CASES = {
     "gather": lambda: (function(lambda x, index: x.tanh()[:, :, index].sin()), LINES, rows(15000, 20001) - 9000),
     "labels": lambda: (function(lambda x, label: F.nll_loss(x.tanh(), label)), LINES, rows(40002, 8).view(2, -1)),
     "order": lambda: (chain(lambda x: x.cumsum(3).topk(70, 3).values), IMAGES),
+    "running_sum": lambda: (chain(lambda x: x.cumsum(0) / 100), (60001,)),
+    "lstm": lambda: (chain(outputs_of(nn.LSTM(8, 20))), (90, 14, 8)),
     "roi_align": lambda: (
         function(lambda x, chosen: roi_align(x.tanh(), chosen.detach(), (7, 5), 0.5, 2, aligned=True).sin()),
         (2, 64, 50, 60),
@@ -157,6 +164,29 @@ def test_every_primitive_is_replayed_and_has_been_in_parts():
     assert set().union(*(watch.primitives for watch in watches)) == set(PRIMITIVES)
     assert set(PRIMITIVES) - set().union(*(watch.in_part for watch in watches)) <= {"iota"}
     assert any(watch.carries for watch in watches)
+
+
+@pytest.mark.parametrize(
+    ("layer", "attributes"),
+    [
+        (nn.RNN, {"activations": ["ThresholdedRelu", "Elu"]}),
+        (nn.GRU, {"activations": ["HardSigmoid", "Softsign", "Sigmoid", "ScaledTanh"], "clip": 0.8}),
+        (nn.GRU, {"linear_before_reset": 0, "activations": ["Sigmoid", "LeakyRelu", "Sigmoid", "Affine"]}),
+        (nn.LSTM, {"input_forget": 1, "activations": ["Sigmoid", "Relu", "Softplus"] * 2}),
+    ],
+)
+def test_every_cell_is_replayed_as_the_cpu_computes_it(layer, attributes):
+    """PyTorch has none of these, so they are written into a captured graph, with lengths and peepholes."""
+    trial = Trial(outputs_of(layer(3, 5, bidirectional=True)), (noise(4, 2, 3),))
+    nodes = trial.captured.graph.nodes
+    node = next(node for node in nodes if node.op == layer.__name__)
+    node.attributes.update(attributes)
+    node.inputs[4] = "lengths"
+    node.inputs.extend(["peepholes"] if layer is nn.LSTM else [])
+    for name, values in {"lengths": torch.tensor([4, 2], dtype=torch.int32), "peepholes": noise(2, 15)}.items():
+        nodes.insert(0, Node("Constant", name, [], [name], {"value": Literal.of(values)}))
+    trial.expected = trial.run(NativeEngine(trial.captured, Settings(AMPLE)), trial.call())
+    trial.at(AMPLE).check(1e-4)
 
 
 def test_every_function_of_an_expression_is_replayed():

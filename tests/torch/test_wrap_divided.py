@@ -137,11 +137,13 @@ def test_an_error_leaves_the_modes_as_they_were():
 
 
 def test_a_graph_that_cannot_be_captured_at_all_runs_with_a_warning():
-    def body(self, x):
-        return self.rnn(nn.utils.rnn.pack_padded_sequence(x, [3, 2, 1]))[0].data
+    def body(self, x, sizes):
+        count = sizes[0]
+        first = torch.zeros(1, count)
+        return self.layer(x.expand(count, 3) + first)
 
     with pytest.warns(RuntimeWarning, match="outside the budget"):
-        compare(Function(body, rnn=nn.LSTM(1, 2)), lambda net: learn(net, torch.rand(3, 3, 1)))
+        compare(Function(body, layer=nn.Linear(3, 2)), lambda net: learn(net, torch.rand(3), torch.tensor([3, 1])))
     assert not nn.modules.module._global_buffer_registration_hooks
 
 

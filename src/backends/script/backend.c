@@ -8,6 +8,7 @@
 #include "backends/script/foreign.h"
 #include "backends/script/index.h"
 #include "backends/script/products.h"
+#include "backends/script/recurrent.h"
 #include "backends/script/reduce.h"
 #include "backends/script/window.h"
 
@@ -27,6 +28,8 @@ static const lt_replay *const replays[LT_OP_KINDS] = {
     [LT_OP_RANGE_CHECK] = &lt_replay_range_check,
     [LT_OP_REDUCE] = &lt_replay_reduce,
     [LT_OP_CUMULATIVE_SUM] = &lt_replay_cumulative_sum,
+    [LT_OP_RECURRENT] = &lt_replay_recurrent,
+    [LT_OP_RECURRENT_GRADIENT] = &lt_replay_recurrent_gradient,
     [LT_OP_POOL] = &lt_replay_pool,
     [LT_OP_MAX_POOL_GRADIENT] = &lt_replay_max_pool_gradient,
     [LT_OP_RESAMPLE] = &lt_replay_resample,
@@ -89,6 +92,12 @@ static bool may_be_copied(const lt_node *input, const lt_shape *need, lt_dtype r
     return may_wrap || read_as != input->dtype;
 }
 
+/* The replayer goes through a recurrent layer's operators once for each step of time. */
+static double launches_of(const lt_node *node, const lt_shape *extent) {
+    bool recurs = node->op->scan && node->op->scan(node).state_axis >= 0;
+    return recurs ? (double)extent->dims[node->op->scan(node).axis] : 1;
+}
+
 /* A step's scratch is room for the temporaries that the replayer's operators allocate. */
 static void region_cost(const lt_node *node, const lt_region *region, lt_cost *cost) {
     const lt_replay *replay = lt_replay_of(node);
@@ -107,7 +116,7 @@ static void region_cost(const lt_node *node, const lt_region *region, lt_cost *c
         cost->scratch_bytes += may_be_copied(node->inputs[i], &needed, read_as) ? bytes : 0;
     }
     bool in_halves = lt_replay_multiplies(node) && lt_dtype_is_half(lt_replay_factor_type(node));
-    cost->seconds = LAUNCH_SECONDS + (double)(moved + temporaries) / BYTES_PER_SECOND +
+    cost->seconds = LAUNCH_SECONDS * launches_of(node, &extent) + (double)(moved + temporaries) / BYTES_PER_SECOND +
                     cost->multiply_adds / (in_halves ? HALF_MULTIPLY_ADDS_PER_SECOND : MULTIPLY_ADDS_PER_SECOND);
 }
 

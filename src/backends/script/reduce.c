@@ -31,8 +31,9 @@ static int64_t reduce_temporaries(const lt_node *node, const lt_region *region) 
 
 const lt_replay lt_replay_reduce = {describe_reduce, reduce_temporaries};
 
-static void describe_cumulative_sum(const lt_node *node, lt_describer *to) {
-    lt_describe_integer(to, "axis", lt_cumulative_sum_axis(node));
+/* The sums are taken in 64 bits, of a copy in that type. */
+static int64_t cumulative_sum_temporaries(const lt_node *node, const lt_region *region) {
+    return 2 * LT_WIDE_BYTES * lt_result_elements(node, region);
 }
 
-const lt_replay lt_replay_cumulative_sum = {describe_cumulative_sum, lt_operand_bytes};
+const lt_replay lt_replay_cumulative_sum = {NULL, cumulative_sum_temporaries};

@@ -85,6 +85,12 @@ static void describe_constant(writer *w, const lt_source *source) {
     }
 }
 
+static void describe_scan(lt_describer *to, lt_scan scan) {
+    lt_describe_integer(to, "line_axes", scan.axis);
+    lt_describe_integer(to, "line_axes", scan.state_axis);
+    lt_describe_integer(to, "state_bytes", scan.state_bytes);
+}
+
 static void describe_node(writer *w, const lt_node *node) {
     const lt_source *source = lt_node_source(node);
     const lt_replay *replay = lt_replay_of(node);
@@ -95,6 +101,8 @@ static void describe_node(writer *w, const lt_node *node) {
     } else if (replay->describe) {
         replay->describe(node, &w->describer);
     }
+    if (node->op->scan)
+        describe_scan(&w->describer, node->op->scan(node));
 }
 
 static void write_node(writer *w, const lt_node *node) {
@@ -173,10 +181,11 @@ static void write_copy(writer *w, int64_t from, int64_t to, const lt_region *reg
     close_line(w);
 }
 
-static void write_computation(writer *w, const lt_stage *stage, int t, const lt_region *region) {
+static void write_computation(writer *w, const lt_walk *walk, int t, const lt_region *region) {
+    const lt_stage *stage = walk->stage;
     const lt_task *task = &stage->tasks[t];
     const lt_node *node = task->node;
-    bool in_part = lt_step_sums_in_part(node, region), first = true;
+    bool in_part = lt_step_carries(task, &walk->cursors[t], region), first = true;
     for (int axis = 0; axis < region->rank; axis++)
         first &= !lt_node_sums(node, axis) || region->lo[axis] == 0;
     lt_cost cost = {0};
@@ -217,7 +226,7 @@ static lt_status write_step(lt_walk *walk, int t, const lt_region *region) {
         write_copy(w, outside, buffer, region);
         return w->out.status;
     }
-    write_computation(w, walk->stage, t, region);
+    write_computation(w, walk, t, region);
     lt_region result;
     if (task->slot != LT_NO_SLOT && buffer != outside && lt_step_result(walk, task, region, &result))
         write_copy(w, buffer, outside, &result);

@@ -2,6 +2,13 @@
 
 #include "ops/compose.h"
 
+const char *lt_gate_function_name(lt_gate_function function) {
+    static const char *const names[LT_GATE_FUNCTIONS] = {
+        "sigmoid",    "tanh",        "relu", "affine",   "leakyrelu", "thresholdedrelu",
+        "scaledtanh", "hardsigmoid", "elu",  "softsign", "softplus"};
+    return names[function];
+}
+
 /* x > threshold ? above : below */
 static lt_node *by_side(lt_graph *graph, lt_node *x, double threshold, lt_node *above, lt_node *below) {
     return lt_select(graph, lt_by_number(graph, LT_FN_LESS_EQUAL, x, threshold), below, above);

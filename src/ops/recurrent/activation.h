@@ -19,6 +19,9 @@ typedef enum lt_gate_function {
     LT_GATE_FUNCTIONS
 } lt_gate_function;
 
+/* The name that ONNX has for it, in lower case. */
+const char *lt_gate_function_name(lt_gate_function function);
+
 typedef struct lt_gate_activation {
     lt_gate_function function;
     float alpha, beta;

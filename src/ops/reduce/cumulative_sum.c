@@ -9,10 +9,8 @@ static lt_status sum_infer(lt_node *node, lt_error *error) {
     return lt_check_axis(node, lt_cumulative_sum_axis(node), error);
 }
 
-static void sum_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
-    (void)input;
-    int axis = lt_cumulative_sum_axis(node);
-    *need = lt_region_along(region, axis, 0, region->hi[axis]);
+static lt_scan sum_scan(const lt_node *node) {
+    return (lt_scan){.axis = lt_cumulative_sum_axis(node), .state_axis = -1, .state_bytes = sizeof(int64_t)};
 }
 
 static lt_node *sum_grad(lt_graph *graph, lt_node *node, lt_node *gradient, int input) {
@@ -28,7 +26,8 @@ const lt_op lt_op_cumulative_sum = {
     .name = "cumulative_sum",
     .attrs_bytes = sizeof(lt_cumulative_sum_attrs),
     .infer = sum_infer,
-    .needs = sum_needs,
+    .needs = lt_needs_same_region,
+    .scan = sum_scan,
     .grad = sum_grad,
     .reorder = lt_reorder_axis,
 };

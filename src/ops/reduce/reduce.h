@@ -52,7 +52,7 @@ static inline bool lt_reduces_axis(const lt_node *node, int axis) {
 }
 
 /* The inclusive prefix sum along one axis. Its input is float32, float64, int64 or uint64, and the output has the same
- * type and shape. The running sum is kept in 64 bits. */
+ * type and shape. It is a scan, whose state is the running sum in 64 bits. */
 typedef struct lt_cumulative_sum_attrs {
     int axis;
 } lt_cumulative_sum_attrs;

@@ -179,10 +179,13 @@ static void set_window(const site *reader, int input, lt_demand *ask) {
     }
 }
 
-/* A scan has a direction of its own. A ring along the last axis slides only one way, and so does a decoder. */
+/* A scan has a direction of its own, and a step over a part of its state would still compute all of it. A ring along
+ * the last axis slides only one way, and so does a decoder. */
 static bool can_step(const lt_node *node, int axis, bool descends) {
     if (lt_node_scans(node, axis))
         return node->op->scan(node).descends == descends;
+    if (node->op->scan && node->op->scan(node).state_axis == axis)
+        return false;
     const lt_source *source = lt_node_source(node);
     return !descends || (axis < node->shape.rank - 1 && !(source && source->port.sequential));
 }
@@ -476,7 +479,8 @@ static void place(lt_draft *draft, const lt_node *node) {
 
     lt_shape extent = lt_region_extent(&s.region);
     placement->axis = pulled ? readers->axis : lt_stream_axis(draft->analysis, node, &extent, draft->schedule.lane);
-    placement->descends = pulled ? readers->descends : !can_step(node, placement->axis, false);
+    placement->descends =
+        pulled ? readers->descends : lt_node_scans(node, placement->axis) && node->op->scan(node).descends;
     choose_pace(draft, &s, LT_COMPUTE, held_whole && !holds_only_tail(&s, readers),
                 node->op->packs && readers ? readers->algorithm : LT_ANY_ALGORITHM);
     if (pulled)

@@ -1,6 +1,6 @@
 # The tests of the primitives in tests/ops, built once more so that they check the card's kernels.
 set(families attention backward_primitives copy detection double_product filter_gradient index integer_product map
-             products reduce separable)
+             products recurrent reduce separable)
 add_library(card_under_test OBJECT card_under_test.c sample.c)
 target_link_libraries(card_under_test PUBLIC cuda_test_support)
 foreach(family IN LISTS families)
@@ -11,7 +11,7 @@ endforeach()
 # ctest runs a few cases of the tests that match these patterns, and `make gpu-emulated` runs everything.
 foreach(sample attention:any_region* backward_primitives:*pool* backward_primitives:unslices copy:* detection:*
                double_product:* filter_gradient:strided* index:* integer_product:convolutions map:selects*
-               products:strided* products:grouped* reduce:statistics* separable:*)
+               products:strided* products:grouped* recurrent:any_region* reduce:statistics* separable:*)
   string(REPLACE ":" ";" sample ${sample})
   list(GET sample 0 family)
   list(GET sample 1 pattern)

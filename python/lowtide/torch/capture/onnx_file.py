@@ -134,6 +134,8 @@ def _attribute(name: str, value: Any) -> bytes:
         kind, body = 3, _nested(4, value)
     elif isinstance(value, Literal):
         kind, body = 4, _nested(5, _tensor_type(value.dtype, value.shape), _nested(9, value.data))
+    elif any(isinstance(item, str) for item in value):
+        kind, body = 8, b"".join(_nested(9, item) for item in value)
     else:
         kind, body = 7, b"".join(_integer(8, item) for item in value)
     return _nested(5, _nested(1, name), body, _integer(20, kind))

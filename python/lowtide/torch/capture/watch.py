@@ -19,6 +19,7 @@ from lowtide.torch.internals import PARAMETERS, SUBMODULES, registry
 
 from .locations import WRAP_THE_PARTS, Location, location_of_frames
 from .operators.quantisation import observe_and_quantise
+from .operators.recurrent import STAND_INS
 
 _DATA: Any = Tensor.data
 
@@ -85,11 +86,9 @@ class Watch(TorchFunctionMode):
             self._look_for_custom_backward()
         if function in (nn.functional.affine_grid, torch.affine_grid_generator):
             args = (_as_autocast_has_it(args[0]), *args[1:])
-        result = function(*args, **kwargs)
+        result = STAND_INS.get(function, function)(*args, **kwargs)
         if function in (nn.functional.dropout, torch.dropout) and _drops_nothing(*args, **kwargs):
             return args[0] if args else kwargs["input"]  # a fake tensor is copied, which would hide later writes
-        if function is torch.lstm and isinstance(args[1], (tuple, list)):  # its fake states may have an axis too many
-            return result[0], *(new.view(old.shape) for new, old in zip(result[1:], args[1], strict=True))
         return result
 
     def _operand(self, value: Any) -> Any:

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from . import FORWARD_HOOKS, FORWARD_PRE_HOOKS, unobserved
 from .functions import changes_a_context, tracing_functions
-from .tracer import adjusted, without_checkpoint_options
+from .tracer import StandIns, adjusted, without_checkpoint_options
 
 SET_GRAD_ENABLED = torch._C._set_grad_enabled  # the target of the nodes that switch the grad mode
 ENTER_AUTOCAST, EXIT_AUTOCAST = torch.amp._enter_autocast, torch.amp._exit_autocast
@@ -52,6 +52,7 @@ class FramePolicy(Protocol):
     """Decides how TorchDynamo compiles each Python function that it meets."""
 
     folders: tuple[str, ...]  # Dynamo traces into their functions, whatever its own list of files says
+    stand_ins: StandIns  # for some of PyTorch's functions, a quicker one that gives the same fake results
 
     def constant_of(self, node: torch.fx.Node) -> Tensor | None:
         """The value of a node in the unfinished graph, if it is the same in every call."""
@@ -99,7 +100,7 @@ class _FrameCallback:
             dynamo.convert_frame.compile_lock,
             dynamo.config.patch(settings),
             unobserved(),
-            adjusted(code, policy.folders, policy.constant_of),
+            adjusted(code, policy.folders, policy.constant_of, policy.stand_ins),
             tracing_functions(),
         ):
             try:

@@ -6,7 +6,7 @@ Most keep a graph whole where Dynamo would end it. For a compiler that only cost
 import inspect
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import CodeType
 from typing import Any
@@ -23,6 +23,7 @@ from .loops import resuming_loops
 from .numpy_scalars import folded, keeping_numpy_scalars
 
 ConstantOf = Callable[[torch.fx.Node], Tensor | None]
+StandIns = Mapping[object, Callable[..., Any]]
 
 
 @contextmanager
@@ -66,6 +67,23 @@ def _folding_numpy() -> AbstractContextManager[object]:
         return call_function(variable, tracer, args, kwargs)
 
     return mock.patch.object(variables.NumpyVariable, "call_function", folding)
+
+
+def _standing_in(stand_ins: StandIns) -> AbstractContextManager[object]:
+    """Dynamo finds a node's example by running it on fake tensors. The graph keeps the function itself.
+
+    Unpacking sequences reads their lengths. Dynamo would give up the whole function there, with its recurrent layer.
+    """
+    run_node = torch._dynamo.utils.run_node
+
+    def run(tracer: Any, node: torch.fx.Node, args: Any, kwargs: Any, module: Any) -> Any:
+        if node.target is torch._pad_packed_sequence:
+            raise torch._subclasses.DynamicOutputShapeException(torch.ops.aten._pad_packed_sequence.default)
+        if node.op == "call_function" and node.target in stand_ins:
+            return stand_ins[node.target](*args, **kwargs)
+        return run_node(tracer, node, args, kwargs, module)
+
+    return mock.patch.object(torch._dynamo.utils, "run_node", run)
 
 
 def without_checkpoint_options(kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -119,7 +137,7 @@ def _quiet_dynamo() -> Iterator[None]:
 
 
 @contextmanager
-def adjusted(code: CodeType, folders: tuple[str, ...], constant_of: ConstantOf) -> Iterator[None]:
+def adjusted(code: CodeType, folders: tuple[str, ...], constant_of: ConstantOf, stand_ins: StandIns) -> Iterator[None]:
     """For the compilation of one function. dynamo.FramePolicy describes the other arguments."""
     with (
         resuming_loops(),
@@ -127,6 +145,7 @@ def adjusted(code: CodeType, folders: tuple[str, ...], constant_of: ConstantOf) 
         _folding_constants(constant_of),
         _folding_numpy(),
         keeping_numpy_scalars(),
+        _standing_in(stand_ins),
         _inlining_checkpoints(),
         _answering_jit_isinstance(),
         _without_baked_generators(),

@@ -56,5 +56,12 @@ def top_indices(step: Step, x: Tensor) -> Tensor:
     return _along_line(step, x.sort(dim=step.node.one("axis"), descending=descending, stable=True).indices)
 
 
-def cumulative_sum(step: Step, x: Tensor) -> Tensor:
-    return _along_line(step, x.cumsum(step.node.one("axis"), dtype=x.dtype))
+def cumulative_sum(step: Step, x: Tensor, carry: Tensor | None = None) -> Tensor:
+    axis = step.node.one("line_axes")
+    sums = x.cumsum(axis, dtype=torch.float64 if x.is_floating_point() else torch.int64)
+    if carry is not None:
+        so_far = carry.view(sums.dtype).squeeze(-1)
+        if step.region[axis].start:
+            sums += so_far
+        so_far.copy_(sums.narrow(axis, -1, 1))
+    return sums.to(x.dtype)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from . import attention, copies, elementwise, indices, products, reductions, windows
+from . import attention, copies, elementwise, indices, products, recurrent, reductions, windows
 
 PRIMITIVES: dict[str, Callable[..., Tensor | None]] = {
     "map": elementwise.expression,
@@ -23,6 +23,8 @@ PRIMITIVES: dict[str, Callable[..., Tensor | None]] = {
     "double_matmul": products.double_matmul,
     "attention": attention.attention,
     "attention_gradient": attention.attention_gradient,
+    "recurrent": recurrent.layer,
+    "recurrent_gradient": recurrent.gradient,
     "pool": windows.pool,
     "max_pool_gradient": windows.max_pool_gradient,
     "resample": windows.apply_taps,

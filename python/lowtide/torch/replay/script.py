@@ -128,7 +128,7 @@ class _Reader:
 
     def buffer(self, number: int, kind: str, index: int, origin: list[int], held: list[int]) -> None:
         node = self._nodes[index]
-        block, dtype = ((2,), torch.int64) if kind == "carry" else (node.block, node.dtype)
+        block, dtype = node.carry_form if kind == "carry" else (node.block, node.dtype)
         buffer = self._numbered_buffers[number] = Buffer(node, tuple(origin), (*held, *block), dtype, kind == "outside")
         if not buffer.outside:
             return
@@ -159,7 +159,7 @@ class _Reader:
         target = Part(self._numbered_buffers[number], _box(result_lo, result_hi))
         inputs = zip(target.buffer.node.inputs, needs, strict=True)
         operands = [self._operand(node, source, _box(*need)) for node, (source, *need) in inputs]
-        carried = Part(self._numbered_buffers[carry], target.box) if carry >= 0 else None
+        carried = Part(self._numbered_buffers[carry], target.buffer.node.carried(target.box)) if carry >= 0 else None
         self._steps.append(Step(action, target, operands, _box(lo, hi), carried, workspace_bytes))
 
 

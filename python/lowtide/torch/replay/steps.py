@@ -74,6 +74,16 @@ class Node:
         """The further axes that each element of packed weights has. Empty for any other tensor."""
         return tuple(self.attributes.get("block", ()))
 
+    @property
+    def carry_form(self) -> tuple[tuple[int, ...], torch.dtype]:
+        """The further axes and the type of a carry: two int64 for each sum, or the state of a scan's line."""
+        return ((self.one("state_bytes"),), torch.uint8) if "state_bytes" in self.attributes else ((2,), torch.int64)
+
+    def carried(self, box: Box) -> Box:
+        """The box of the carry that belongs to a box of the result."""
+        along_line = self.attributes.get("line_axes", ())
+        return tuple(range(1) if axis in along_line else span for axis, span in enumerate(box))
+
 
 class Slot(NamedTuple):
     """Names a tensor that the caller gives to the script, or gets from it."""
@@ -135,7 +145,7 @@ class Step:
     target: Part
     operands: list[Part]
     region: Box = ()
-    carry: Part | None = None  # a reduction's partial results between its steps: two int64 for each element
+    carry: Part | None = None  # what a reduction or a scan keeps between its steps
     workspace_bytes: int = 0  # the bytes that the plan allows for the step's temporaries
     frees: list[Buffer] = field(default_factory=list)
 

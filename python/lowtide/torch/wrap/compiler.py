@@ -7,7 +7,7 @@ operators as FX graphs. Where it cannot follow the code, it ends a graph, lets P
 import functools
 import os
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import CodeType
 from typing import Any
 
@@ -16,6 +16,7 @@ import torch.utils.checkpoint
 from torch.fx import GraphModule
 
 from lowtide.torch.capture.locations import Location, innermost_of_user
+from lowtide.torch.capture.operators.recurrent import STAND_INS
 from lowtide.torch.internals import dynamo
 
 from .call import Border, current_call, running_call
@@ -48,6 +49,7 @@ class _Policy:
 
     folders = (*_LAYERS, torch.utils.checkpoint.__file__)
     constant_of = staticmethod(constant_of)
+    stand_ins: Mapping[object, Callable[..., Any]] = STAND_INS
 
     def compile_graph(self, graph: GraphModule, examples: object) -> Callable[..., Any]:
         graph_break = _graph_break_of(graph)

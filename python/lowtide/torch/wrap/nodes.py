@@ -160,6 +160,9 @@ def why_not_traceable(node: Node) -> str | None:
         return "it resizes buffers"
     if node.target is torch.view_as_real and node.all_input_nodes[0].op == "placeholder":
         return "its operand is a complex input"
+    sizes = (n for n in node.all_input_nodes if n.op == "placeholder" and not is_number(n))
+    if node.target in (torch.zeros, torch.ones, torch.empty) and any(sizes):  # as an LSTM does for packed sequences
+        return "it takes a size from a tensor"
     if name.startswith("_assert"):
         return "it is an assertion"
     if dynamo.is_part_of_func_transform(node.target):

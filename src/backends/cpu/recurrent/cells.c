@@ -20,8 +20,9 @@ static lt_cell_rows plane(const lt_cell_step *s, int index) {
 
 static lt_cell_rows rows_of(const lt_cell_step *s, const lt_view *view, int64_t channel) {
     if (view->rank == 1)
-        return (lt_cell_rows){lt_view_at(view, &channel), 0};
-    return (lt_cell_rows){lt_view_at(view, (int64_t[]){s->first_row, s->time, channel}), view->stride[LT_BATCH_AXIS]};
+        return (lt_cell_rows){view->data + lt_view_offset(view, 0, channel), 0};
+    return (lt_cell_rows){lt_view_at(view, (int64_t[LT_MAX_RANK]){s->first_row, s->time, channel}),
+                          view->stride[LT_BATCH_AXIS]};
 }
 
 /* One group of an input's channels, such as a gate's. */
@@ -62,7 +63,7 @@ static void multiply(const lt_cell_step *s, int to, int from, int gate, int coun
     for (int done = 0; done < count; done += together) {
         int i = product.backwards ? count - together - done : done;
         int64_t start = ((gate + i) * padded + s->first) * s->units;
-        product.weights = lt_view_at(&s->call->inputs[LT_RECURRENT_WEIGHTS], &start);
+        product.weights = rows_of(s, &s->call->inputs[LT_RECURRENT_WEIGHTS], start).data;
         product.out = plane(s, to + i);
         s->kernels->multiply(&product);
     }

@@ -101,10 +101,11 @@ static void load_state(const lt_cell_step *s) {
     const lt_call *call = s->call;
     const lt_view *initial = &call->inputs[LT_RECURRENT_INITIAL];
     memset(s->scratch.data, 0, (size_t)(s->rows * s->scratch.stride));
-    if (!lt_starts_scan(call->node, &call->region))
+    if (call->carry && !lt_starts_scan(call->node, &call->region))
         move_state(s, carry_of(s), false);
     else if (call->node->op == &lt_op_recurrent)
-        move_state(s, (lt_cell_rows){lt_view_at(initial, (int64_t[]){s->first_row, 0, 0}), initial->stride[0]}, false);
+        move_state(s, (lt_cell_rows){lt_view_at(initial, (int64_t[LT_MAX_RANK]){s->first_row}), initial->stride[0]},
+                   false);
 }
 
 typedef struct shared_phase {

@@ -1,5 +1,4 @@
-/* The CPU's kernel for the cumulative sum. A line is the elements along the summed axis. Every call sums its lines from
- * their start, and writes only the part that lies in its region. */
+/* The CPU's kernel for the cumulative sum. A line is the elements along the summed axis. */
 #include "backends/cpu/blocks.h"
 #include "backends/cpu/parallel.h"
 #include "backends/cpu/reduce/reduce.h"
@@ -13,20 +12,16 @@
 #define NEIGHBOURING_LINES 128
 #define DISTANT_LINES 4
 
-enum { IN, OUT };
+enum { IN, OUT, CARRY };
 
-/* On average, half of the part of a line that is outside the region comes before the region, and has to be read. */
-static double sum_seconds(const lt_node *node, const lt_shape *extent) {
-    int axis = lt_cumulative_sum_axis(node);
-    lt_shape read = *extent;
-    read.dims[axis] = (extent->dims[axis] + node->shape.dims[axis]) / 2;
-    return (double)lt_shape_elements(&read) * ELEMENT_SECONDS;
+static double sum_seconds(const lt_shape *extent) {
+    return (double)lt_shape_elements(extent) * ELEMENT_SECONDS;
 }
 
 static bool sum_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
                      lt_cost *cost) {
-    (void)algorithm;
-    cost->seconds = lt_call_seconds(machine, sum_seconds(node, extent));
+    (void)node, (void)algorithm;
+    cost->seconds = lt_call_seconds(machine, sum_seconds(extent));
     return true;
 }
 
@@ -35,19 +30,20 @@ static bool sum_cost(const lt_node *node, const lt_machine *machine, const lt_sh
     static void name(const lt_call *call, const lt_block *block, int64_t first, int64_t count) {                       \
         int axis = lt_cumulative_sum_axis(call->node);                                                                 \
         int64_t in_step = block->stride[IN][block->rank - 1], out_step = block->stride[OUT][block->rank - 1];          \
+        int64_t carry_step = call->carry ? block->stride[CARRY][block->rank - 1] : 0;                                  \
         wide sums[NEIGHBOURING_LINES];                                                                                 \
         for (int64_t line = 0; line < count; line++)                                                                   \
-            sums[line] = 0;                                                                                            \
-        for (int64_t i = 0; i < call->region.hi[axis]; i++) {                                                          \
+            sums[line] = call->region.lo[axis] > 0 ? *(wide *)(block->data[CARRY] + (first + line) * carry_step) : 0;  \
+        for (int64_t i = call->region.lo[axis]; i < call->region.hi[axis]; i++) {                                      \
             const char *in = block->data[IN] + first * in_step + lt_view_offset(&call->inputs[0], axis, i);            \
-            for (int64_t line = 0; line < count; line++)                                                               \
-                sums[line] += *(const type *)(in + line * in_step);                                                    \
-            if (i < call->region.lo[axis])                                                                             \
-                continue;                                                                                              \
             char *out = block->data[OUT] + first * out_step + lt_view_offset(&call->output, axis, i);                  \
-            for (int64_t line = 0; line < count; line++)                                                               \
+            for (int64_t line = 0; line < count; line++) {                                                             \
+                sums[line] += *(const type *)(in + line * in_step);                                                    \
                 *(type *)(out + line * out_step) = (type)sums[line];                                                   \
+            }                                                                                                          \
         }                                                                                                              \
+        for (int64_t line = 0; call->carry && line < count; line++)                                                    \
+            *(wide *)(block->data[CARRY] + (first + line) * carry_step) = sums[line];                                  \
     }
 
 DEFINE_SUM(sum_f32, float, double)
@@ -73,16 +69,17 @@ static void sum_part(void *context, const lt_region *part, int thread) {
     const lt_call *call = context;
     int axis = lt_cumulative_sum_axis(call->node);
     lt_view in = lt_view_across(&call->inputs[0], axis), out = lt_view_across(&call->output, axis);
-    lt_block_operand operands[] = {[IN] = {&in, 0}, [OUT] = {&out, 0}};
-    lt_region starts = lt_region_along(part, axis, 0, 1);
-    lt_for_blocks(&starts, operands, LT_COUNT(operands), sum_block, context);
+    lt_region lines = lt_region_along(&call->region, axis, 0, 1), starts = lt_region_along(part, axis, 0, 1);
+    lt_view carry = lt_view_dense(call->carry, &lines, sizeof(int64_t));
+    lt_block_operand operands[] = {[IN] = {&in, 0}, [OUT] = {&out, 0}, [CARRY] = {&carry, 0}};
+    lt_for_blocks(&starts, operands, call->carry ? CARRY + 1 : CARRY, sum_block, context);
 }
 
 static lt_status sum_run(const lt_call *call, lt_error *error) {
     (void)error;
     lt_shape extent = lt_region_extent(&call->region);
     lt_for_parts(call->threads, &call->region, ~(1U << lt_cumulative_sum_axis(call->node)),
-                 lt_part_count(call, sum_seconds(call->node, &extent)), sum_part, (void *)call);
+                 lt_part_count(call, sum_seconds(&extent)), sum_part, (void *)call);
     return LT_OK;
 }
 

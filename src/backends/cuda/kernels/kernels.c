@@ -9,6 +9,7 @@
 #include "backends/cuda/kernels/foreign/foreign.h"
 #include "backends/cuda/kernels/index/index.h"
 #include "backends/cuda/kernels/product/product.h"
+#include "backends/cuda/kernels/recurrent/recurrent.h"
 #include "backends/cuda/kernels/reduce/reduce.h"
 #include "backends/cuda/kernels/window/window.h"
 #include "ops/elementwise/check.h"
@@ -32,6 +33,8 @@ static const lt_kernel *const kernels[LT_OP_KINDS] = {
     [LT_OP_RANGE_CHECK] = &lt_cuda_checked_copy,
     [LT_OP_REDUCE] = &lt_cuda_reduce,
     [LT_OP_CUMULATIVE_SUM] = &lt_cuda_cumulative_sum,
+    [LT_OP_RECURRENT] = &lt_cuda_recurrent,
+    [LT_OP_RECURRENT_GRADIENT] = &lt_cuda_recurrent,
     [LT_OP_POOL] = &lt_cuda_separable,
     [LT_OP_MAX_POOL_GRADIENT] = &lt_cuda_max_pool_gradient,
     [LT_OP_RESAMPLE] = &lt_cuda_separable,

@@ -25,29 +25,20 @@ typedef struct layer {
 
 /* ---- Attributes ---- */
 
+/* The number of parameters that each function has, and their defaults. */
 static const struct {
-    const char *name;
     int parameters;
     float alpha, beta;
 } functions[LT_GATE_FUNCTIONS] = {
-    [LT_GATE_SIGMOID] = {"sigmoid", 0, 0, 0},
-    [LT_GATE_TANH] = {"tanh", 0, 0, 0},
-    [LT_GATE_RELU] = {"relu", 0, 0, 0},
-    [LT_GATE_AFFINE] = {"affine", 2, 1, 0},
-    [LT_GATE_LEAKY_RELU] = {"leakyrelu", 1, 0.01F, 0},
-    [LT_GATE_THRESHOLDED_RELU] = {"thresholdedrelu", 1, 1, 0},
-    [LT_GATE_SCALED_TANH] = {"scaledtanh", 2, 1, 1},
-    [LT_GATE_HARD_SIGMOID] = {"hardsigmoid", 2, 0.2F, 0.5F},
-    [LT_GATE_ELU] = {"elu", 1, 1, 0},
-    [LT_GATE_SOFTSIGN] = {"softsign", 0, 0, 0},
-    [LT_GATE_SOFTPLUS] = {"softplus", 0, 0, 0},
+    [LT_GATE_AFFINE] = {2, 1, 0},      [LT_GATE_LEAKY_RELU] = {1, 0.01F, 0},     [LT_GATE_THRESHOLDED_RELU] = {1, 1, 0},
+    [LT_GATE_SCALED_TANH] = {2, 1, 1}, [LT_GATE_HARD_SIGMOID] = {2, 0.2F, 0.5F}, [LT_GATE_ELU] = {1, 1, 0},
 };
 
 /* Exporters differ in their capitals. */
 static lt_gate_function function_named(const char *name) {
     lt_gate_function function = 0;
     for (; function < LT_GATE_FUNCTIONS; function++) {
-        const char *given = name, *known = functions[function].name;
+        const char *given = name, *known = lt_gate_function_name(function);
         for (; *known && tolower((unsigned char)*given) == *known; known++)
             given++;
         if (!*known && !*given)

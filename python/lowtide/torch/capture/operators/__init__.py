@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     products,
     quantisation,
     random,
+    recurrent,
     reductions,
     resampling,
     shapes,

@@ -83,6 +83,10 @@ def _differentiated_inputs(node: Node) -> list[str]:
     return [] if node.op in ("Shape", INCOMING_GRADIENT) or STOP_GRADIENT in node.attributes else node.inputs
 
 
+def _differentiated_outputs(node: Node) -> list[str]:
+    return node.outputs if node.op in ("GRU", "LSTM", "RNN") else node.outputs[:1]
+
+
 def _fixed(attribute: Any) -> Any:
     """An attribute cannot be computed, so this fixes a symbolic number at its example's value, with a guard."""
     if isinstance(attribute, (tuple, list)):
@@ -139,8 +143,9 @@ class Builder:
             operands.pop()
         attributes = {key: _fixed(value) for key, value in attributes.items()}
         self._nodes.append(Node(op, name.removeprefix("/"), operands, outputs, attributes))
-        for operand in _differentiated_inputs(self._nodes[-1]):
-            self.depends[name] = self.depends.get(name, 0) | self.depends.get(operand, 0)
+        for output in _differentiated_outputs(self._nodes[-1]):
+            for operand in _differentiated_inputs(self._nodes[-1]):
+                self.depends[output] = self.depends.get(output, 0) | self.depends.get(operand, 0)
         return outputs
 
     def op(self, op: str, *inputs: str | None, **attributes: Any) -> str:
@@ -271,7 +276,7 @@ class Builder:
         """The values that the gradients of these outputs would pass through. No gradient passes a `discrete` value."""
         reached = set(outputs)
         for node in reversed(self._nodes):
-            if node.outputs[0] in reached and node.outputs[0] not in discrete:
+            if any(output in reached and output not in discrete for output in _differentiated_outputs(node)):
                 reached.update(_differentiated_inputs(node))
         return reached
 

@@ -42,10 +42,12 @@ typedef struct lt_cuda_reduce_arguments {
 typedef struct lt_cuda_scan_arguments {
     lt_cuda_box lines; /* It has size 1 along the axis. */
     lt_cuda_view output, input;
-    void *totals; /* A sum of 8 bytes for each chunk of each line. */
+    void *totals; /* Sums of 8 bytes for each line: that of the earlier calls, and then that of each chunk. */
+    void *carry;  /* NULL, or the sum of each line so far. */
     lt_cuda_divisor line_count;
     int64_t length, chunk_length, chunks;
     int64_t first, end;
+    int64_t starts; /* 1 if no call came before, so that the first of the totals is not there. */
     int32_t axis, team_bits;
 } lt_cuda_scan_arguments;
 

@@ -41,13 +41,13 @@ INLINE wide term_at(const lt_cuda_scan_arguments &a, const team &t, i64 index) {
 
 INLINE wide sum_of_chunks(const lt_cuda_scan_arguments &a, const team &t, i64 count) {
     wide sum = 0;
-    for (i64 chunk = t.member; chunk < count; chunk += t.size)
+    for (i64 chunk = a.starts + t.member; chunk <= count; chunk += t.size)
         sum += ((const wide *)a.totals)[chunk * a.lines.count + t.line];
     return team_sum(t, sum);
 }
 
-/* Calls use(index, term, the sum up to and including it) for each of the chunk's terms. */
-template <class Use> INLINE void scan_chunk(const lt_cuda_scan_arguments &a, const team &t, Use use) {
+/* Calls use(index, term, the sum up to and including it) for each of the chunk's terms, and returns the last sum. */
+template <class Use> INLINE wide scan_chunk(const lt_cuda_scan_arguments &a, const team &t, Use use) {
     wide before = sum_of_chunks(a, t, t.chunk);
     for (i64 start = t.first; start < t.end; start += t.size) {
         const wide term = term_at(a, t, start + t.member);
@@ -61,6 +61,7 @@ template <class Use> INLINE void scan_chunk(const lt_cuda_scan_arguments &a, con
             use(start + t.member, term, sum);
         before = t.size > 1 ? __shfl_sync(WHOLE_WARP, sum, WARP - 1) : sum;
     }
+    return before;
 }
 
 template <class T> INLINE void write_at(const lt_cuda_scan_arguments &a, const team &t, i64 index, T value) {
@@ -77,13 +78,18 @@ KERNEL(sum_chunks, lt_cuda_scan_arguments) {
         sum += term_at(a, t, index);
     sum = team_sum(t, sum);
     if (t.member == 0)
-        ((wide *)a.totals)[t.chunk * a.lines.count + t.line] = sum;
+        ((wide *)a.totals)[(t.chunk + 1) * a.lines.count + t.line] = sum;
+    if (t.member == 0 && t.chunk == 0 && !a.starts)
+        ((wide *)a.totals)[t.line] = ((const wide *)a.carry)[t.line];
 }
 
 KERNEL(cumulative_sum, lt_cuda_scan_arguments) {
     team t;
-    if (find_team(a, t) && t.end > a.first)
-        scan_chunk(a, t, [&](i64 index, wide, wide sum) { write_at(a, t, index, (NUMBER)sum); });
+    if (!find_team(a, t))
+        return;
+    const wide last = scan_chunk(a, t, [&](i64 index, wide, wide sum) { write_at(a, t, index, (NUMBER)sum); });
+    if (a.carry && t.member == 0 && t.chunk == a.chunks - 1)
+        ((wide *)a.carry)[t.line] = last;
 }
 
 /* A true element knows its place from the count up to it. The places beyond the count of all get -1. */
