@@ -7,6 +7,7 @@ import onnx
 import pytest
 from runner import MIB, make_model
 from single_node import Node, assert_close, normal, run_in_onnx_runtime
+from training import Course
 
 NODES = int(os.environ.get("LOWTIDE_JUDGED_NODES", "20"))
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -70,6 +71,8 @@ def test_random_layers(lowtide, operator):
         operands, attributes = random_layer(operator, seed)
         node = Node(operator, *operands, **attributes)
         expected = run_in_onnx_runtime(node.model, node.inputs)
+        if not all(np.isfinite(y).all() for y in expected):  # its Softplus overflows
+            continue
         if seed % 3 == 1:
             operands = [
                 x if x is None or i not in (0, 5, 6) else x.swapaxes(0, 1).copy() for i, x in enumerate(operands)
@@ -155,3 +158,28 @@ def test_both_directions_take_little_memory_with_a_spill_directory(lowtide, tmp_
     result.assert_promise_kept(6 * MIB)
     for got, want in zip(result.outputs.values(), run_in_onnx_runtime(model, inputs), strict=True):
         assert_close(got, want, 1e-5)
+
+
+def test_a_running_sum_takes_no_more_memory(lowtide):
+    x = np.random.default_rng(0).integers(-9, 9, 3_000_000).astype(np.float32)
+    node = Node("CumSum", x, np.int64(0))
+    result = lowtide.run(node.model, x, "--budget", "6M", "--threads", "2")
+    result.assert_promise_kept(6 * MIB)
+    np.testing.assert_array_equal(result.outputs["y0"], x.cumsum())
+
+
+def test_training_spills_the_states_and_saves_the_model(lowtide, tmp_path):
+    """The states alone take 20 MB. The file is from no known exporter, so the operator tells the weights' roles."""
+    rng = np.random.default_rng(0)
+    x, weights = normal(rng, 1, 160_000, 4), dict(zip("wrb", weights_of(rng, "LSTM", 4, 16), strict=True))
+    nodes = [
+        onnx.helper.make_node("LSTM", ["x", *weights], ["all"], hidden_size=16, layout=1),
+        onnx.helper.make_node("ReduceMean", ["all", "axes"], ["y"], keepdims=0),
+    ]
+    course = Course(lowtide, make_model(nodes, {"x": x}, ["y"], {**weights, "axes": np.array([2, 3])}), x, x[..., 0])
+    roomy = course.weights()
+    assert all(np.abs(roomy[name] - weights[name]).max() > 1e-5 for name in weights)
+    result = course.train("--budget", "9M", "--threads", 2, "--spill-dir", tmp_path, "--save", tmp_path / "lean.onnx")
+    result.assert_promise_kept(9 * MIB)
+    for tensor in onnx.load(tmp_path / "lean.onnx").graph.initializer[:3]:
+        assert_close(onnx.numpy_helper.to_array(tensor), roomy[tensor.name], 1e-5)

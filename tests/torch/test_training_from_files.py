@@ -89,6 +89,18 @@ def seeded():
 # ---- Roles ----
 
 
+@pytest.mark.parametrize(("export", "layer"), [(lowtide.torch.export, nn.LSTM), (traced, nn.GRU), (traced, nn.LSTM)])
+def test_recurrent_layers(tmp_path, export, layer):
+    rnn = layer(4, 3, 2, batch_first=True, bidirectional=True)
+    model = Net(lambda m, x: m.head(m.rnn(x)[0][:, -1]), rnn=rnn, head=nn.Linear(6, 2))
+    Trial(tmp_path, export, model, (6, 5, 4), exported_batch=3).assert_agrees()
+
+
+def test_a_recurrent_layer_takes_another_batch_size(tmp_path):
+    model = Net(lambda m, x: m.rnn(x)[0], rnn=nn.GRU(4, 3, batch_first=True))
+    Trial(tmp_path, lowtide.torch.export, model, (7, 5, 4), exported_batch=2, batch=4).assert_agrees()
+
+
 def with_odd_names():
     return Net(
         lambda m, x: m.fc(x - m.centre) * m.gamma + m.cls_token,

@@ -10,12 +10,13 @@
 #include "ops/copy/copy.h"
 #include "ops/elementwise/map.h"
 #include "ops/matmul/matmul.h"
+#include "ops/recurrent/recurrent.h"
 #include "passes/layout/products.h"
 
 /* A map's broadcast operand may be expanded to 1 / WIDENED_SHARE of the result, if that saves reshaping the others. */
 #define WIDENED_SHARE 8
 
-typedef enum strength { NO_PREFERENCE, WEAK_PREFERENCE, CONVOLUTION_PREFERENCE } strength;
+typedef enum strength { NO_PREFERENCE, WEAK_PREFERENCE, RECURRENCE_PREFERENCE, CONVOLUTION_PREFERENCE } strength;
 
 /* The order of axes in which later readers will ask for a tensor. It decides the layout where a transpose cannot be
  * avoided. */
@@ -35,6 +36,8 @@ static preference row_major_preference(strength how_much) {
 }
 
 static preference preference_for_operand(const lt_node *node, preference own) {
+    if (node->op == &lt_op_recurrent)
+        return row_major_preference(RECURRENCE_PREFERENCE);
     if (node->op == &lt_op_transpose) {
         const lt_transpose_attrs *attrs = node->attrs;
         for (int i = 0; i < node->shape.rank; i++)
@@ -262,13 +265,20 @@ static bool run_reordered(layouts *l, const lt_node *node) {
     return run_as_preferred(l, node) || run_in_whole_axes(l, node, &gathered);
 }
 
+/* The gates of a recurrent layer are several times as wide as its input, so a transpose is cheaper before their
+ * product. */
+static bool feeds_gates(const layouts *l, const lt_node *product) {
+    return l->preferences[product->id].strength == RECURRENCE_PREFERENCE &&
+           lt_shape_elements(&product->shape) > lt_shape_elements(&product->inputs[0]->shape);
+}
+
 static void visit(layouts *l, const lt_node *node) {
     if (node->op == &lt_op_reshape) {
         l->holders.rewrite->replacement[node->id] = lt_holder_of(&l->holders, node->inputs[0]);
         l->holders.permutations[node->id] = l->holders.permutations[node->inputs[0]->id];
     } else if (node->op == &lt_op_transpose) {
         note_transpose(l, node);
-    } else if (node->op == &lt_op_matmul) {
+    } else if (node->op == &lt_op_matmul && !feeds_gates(l, node)) {
         lt_lay_out_matmul(&l->holders, node);
     } else if (lt_is_over_all_rows(node)) {
         lt_lay_out_over_all_rows(&l->holders, node);

@@ -37,6 +37,16 @@ static bool named_as_constant(const char *name) {
            lt_starts_with(name, "const_fold_opt") || strstr(name, "Constant_");
 }
 
+/* PyTorch's recurrent layers and cells have names such as weight_ih_l0. */
+static bool named_as_parameter(const char *name) {
+    static const char *const recurrent[] = {"weight_ih", "weight_hh", "bias_ih", "bias_hh"};
+    const char *dot = strrchr(name, '.');
+    for (int i = 0; i < LT_COUNT(recurrent); i++)
+        if (lt_starts_with(dot ? dot + 1 : name, recurrent[i]))
+            return true;
+    return lt_ends_with(name, "weight") || lt_ends_with(name, "bias");
+}
+
 /* A frozen BatchNorm that is spelled out in arithmetic, such as torchvision's, has buffers named weight and bias. */
 static bool belongs_to_frozen_norm(classifier *self, const char *name) {
     const char *dot = strrchr(name, '.');
@@ -89,8 +99,7 @@ static lt_role role_of(classifier *self, const lt_weight_candidate *candidate, i
         return LT_ROLE_FOLDED;
     if (self->writer == BY_ANOTHER && is_read_as_weight(candidate->initializer, use))
         return LT_ROLE_WEIGHT;
-    bool named = lt_ends_with(name, "weight") || lt_ends_with(name, "bias");
-    return named && !belongs_to_frozen_norm(self, name) ? LT_ROLE_WEIGHT : LT_ROLE_IN_DOUBT;
+    return named_as_parameter(name) && !belongs_to_frozen_norm(self, name) ? LT_ROLE_WEIGHT : LT_ROLE_IN_DOUBT;
 }
 
 /* Takes the role that the caller has stated, and returns whether the tensor is a parameter. Names play no part. */

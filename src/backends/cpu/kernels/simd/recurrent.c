@@ -34,7 +34,7 @@ VEC_INLINE vec clamped(vec x, float low, float high) {
 VEC_INLINE vec activated(lt_gate_function function, vec alpha, vec beta, vec x) {
     switch (function) {
     case LT_GATE_SIGMOID:
-        return vec_sigmoid(x);
+        return vec_gated(vec_set(1), x);
     case LT_GATE_TANH:
         return vec_tanh(x);
     case LT_GATE_RELU:
@@ -58,31 +58,35 @@ VEC_INLINE vec activated(lt_gate_function function, vec alpha, vec beta, vec x) 
     }
 }
 
-VEC_INLINE void activate_with(const lt_cell_operation *o, lt_gate_function function, vec alpha, vec beta, float clip) {
+/* The two usual functions get loops of their own, without branches and with their constants in registers. */
+VEC_INLINE int64_t activate_plainly(lt_gate_function function, float *out, const float *a, const float *c,
+                                    int64_t columns) {
+    int64_t i = 0;
+    for (; i + VEC_LANES <= columns; i += VEC_LANES) {
+        vec x = c ? vec_add(vec_load(a + i), vec_load(c + i)) : vec_load(a + i);
+        vec_store(out + i, activated(function, vec_zero(), vec_zero(), x));
+    }
+    return i;
+}
+
+static void activate(const lt_cell_operation *o, const lt_gate_activation *activation, float clip) {
+    lt_gate_function function = activation->function;
     for (int64_t row = 0, columns = o->columns; row < o->rows; row++) {
         const float *a = row_of(o->a, row), *c = row_of(o->c, row);
         float *out = row_of(o->out, row);
-        for (int64_t i = 0; i < columns; i += VEC_LANES) {
+        int64_t i = clip > 0                      ? 0
+                    : function == LT_GATE_SIGMOID ? activate_plainly(LT_GATE_SIGMOID, out, a, c, columns)
+                    : function == LT_GATE_TANH    ? activate_plainly(LT_GATE_TANH, out, a, c, columns)
+                                                  : 0;
+        for (; i < columns; i += VEC_LANES) {
             int64_t left = columns - i;
-            vec x = vec_load_upto(a + i, left);
-            if (c)
-                x = vec_add(x, vec_load_upto(c + i, left));
+            vec x = vec_add(vec_load_upto(a + i, left), c ? vec_load_upto(c + i, left) : vec_zero());
             if (clip > 0)
                 x = clamped(x, -clip, clip);
-            vec_store_upto(out + i, activated(function, alpha, beta, x), left);
+            vec_store_upto(out + i, activated(function, vec_set(activation->alpha), vec_set(activation->beta), x),
+                           left);
         }
     }
-}
-
-/* The two usual functions have loops of their own, which keep their constants in registers. */
-static void activate(const lt_cell_operation *o, const lt_gate_activation *activation, float clip) {
-    vec alpha = vec_set(activation->alpha), beta = vec_set(activation->beta);
-    if (activation->function == LT_GATE_SIGMOID && clip == 0)
-        activate_with(o, LT_GATE_SIGMOID, alpha, beta, 0);
-    else if (activation->function == LT_GATE_TANH && clip == 0)
-        activate_with(o, LT_GATE_TANH, alpha, beta, 0);
-    else
-        activate_with(o, activation->function, alpha, beta, clip);
 }
 
 /* Computes ROW_SUMS vectors of one row, from the column `first` on. Those past the last column repeat the last vector.

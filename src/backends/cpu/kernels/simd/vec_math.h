@@ -134,12 +134,16 @@ VEC_INLINE vec vec_exp2_fraction(vec f) {
     return vec_polynomial(f, p, LT_COUNT(p));
 }
 
-/* At the lower bound the power of two is infinite, so the far tail is exactly 0. */
-VEC_INLINE vec vec_swish(vec x) {
+/* factor * sigmoid(x). At the lower bound the power of two is infinite, so the far tail is exactly 0. */
+VEC_INLINE vec vec_gated(vec factor, vec x) {
     vec bounded = vec_min(vec_set(87), vec_max(vec_set(-89), x)), rate = vec_set(-1.44269504F);
     vec n = vec_fma(bounded, rate, vec_set(EXPONENT_ROUNDER));
     vec f = vec_fma(bounded, rate, vec_sub(vec_set(EXPONENT_ROUNDER), n));
-    return vec_div(x, vec_fma(vec_exp2_fraction(f), vec_bits_to_exponent(n), vec_set(1)));
+    return vec_div(factor, vec_fma(vec_exp2_fraction(f), vec_bits_to_exponent(n), vec_set(1)));
+}
+
+VEC_INLINE vec vec_swish(vec x) {
+    return vec_gated(x, x);
 }
 
 VEC_INLINE vec vec_hard_swish(vec x) {
