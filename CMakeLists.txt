@@ -48,6 +48,12 @@ set(cold_sources ${sources})
 list(FILTER cold_sources INCLUDE REGEX "/src/(formats/onnx|ops/recurrent|passes|report|train)/")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
+# These folders never call back into the caller's code, so no exception has to unwind through them.
+set(leaf_sources ${sources})
+list(FILTER leaf_sources INCLUDE REGEX "/src/(formats/onnx|ops|passes)/")
+set_property(SOURCE ${leaf_sources} APPEND PROPERTY COMPILE_OPTIONS
+  $<$<AND:$<CONFIG:Release>,$<PLATFORM_ID:Linux>>:-fno-asynchronous-unwind-tables>)
+
 # Every file of src/backends/cpu/kernels/simd is compiled once for each instruction set.
 set(isas scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -19,6 +19,7 @@ const char usage_text[] =
     "       lowtide stream MODEL.onnx --axis N --shape 1x1x1024 [OPTION]... <FRAMES >FRAMES\n"
     "       lowtide train MODEL.onnx --input [NAME=]FILE.npy... --target [NAME=]FILE.npy... --loss LOSS\n"
     "                     --optimizer sgd|adam|adamw --lr X --save FILE [OPTION]...\n"
+    "       lowtide info MODEL.onnx [--json]\n"
     "\n"
     "  --input [NAME=]FILE   a .npy, PNG or JPEG file; NAME= may be left out where there is one choice\n"
     "  --shape [NAME=]SHAPE  the shape of an input that has dynamic axes and no file\n"
@@ -248,6 +249,8 @@ static void take_plain_option(arguments *parsed, int option, const char *value) 
 }
 
 static lt_status take_option(arguments *parsed, int option, const char *word, lt_error *error) {
+    if (parsed->command == COMMAND_INFO && option != 1 && option != 'j' && option != 'h')
+        return fail(error, LT_ERROR_USAGE, "info takes only --json, and not '%s'", word);
     if (option >= OPTION_TARGET && !parsed->training.first_word)
         parsed->training.first_word = word;
     word_list *list = list_for(parsed, option);
@@ -317,6 +320,8 @@ static lt_status check_complete(arguments *parsed, lt_error *error) {
         return LT_OK;
     if (!parsed->model)
         return fail(error, LT_ERROR_USAGE, "no model is named");
+    if (parsed->command == COMMAND_INFO)
+        return LT_OK;
     if (parsed->command == COMMAND_PLAN && parsed->profile)
         return fail(error, LT_ERROR_USAGE, "--profile is for run and train");
     if (parsed->command != COMMAND_PLAN && (parsed->html || parsed->full))
@@ -350,19 +355,22 @@ static lt_status parse_command(const char *word, command *chosen, lt_error *erro
         *chosen = COMMAND_TRAIN;
     else if (strcmp(word, "stream") == 0)
         *chosen = COMMAND_STREAM;
+    else if (strcmp(word, "info") == 0)
+        *chosen = COMMAND_INFO;
     else if (strcmp(word, "--version") == 0)
         *chosen = COMMAND_VERSION;
     else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
         *chosen = COMMAND_HELP;
     else
-        return fail(error, LT_ERROR_USAGE, "unknown command '%s': the commands are run, plan, stream and train", word);
+        return fail(error, LT_ERROR_USAGE, "unknown command '%s': the commands are run, plan, stream, train and info",
+                    word);
     return LT_OK;
 }
 
 lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *error) {
     *parsed = (arguments){.repeat = 1};
     if (count < 2)
-        return fail(error, LT_ERROR_USAGE, "no command is given: the commands are run, plan, stream and train");
+        return fail(error, LT_ERROR_USAGE, "no command is given: the commands are run, plan, stream, train and info");
     TRY(parse_command(words[1], &parsed->command, error));
     count--, words++;
     for (int option, at = 1; (option = getopt_long(count, words, "-:h", known, NULL)) != -1; at = optind)

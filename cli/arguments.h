@@ -10,6 +10,7 @@ typedef enum command {
     COMMAND_VERSION,
     COMMAND_RUN,
     COMMAND_PLAN,
+    COMMAND_INFO,
     COMMAND_STREAM,
     COMMAND_TRAIN
 } command;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "arguments.h"
+#include "info.h"
 #include "partner.h"
 #include "plan.h"
 #include "process.h"
@@ -19,6 +20,8 @@ static lt_status dispatch(const arguments *parsed, lt_error *error) {
         printf("lowtide %s\n", lt_version());
     else if (parsed->command == COMMAND_RUN)
         TRY(run_command(parsed, error));
+    else if (parsed->command == COMMAND_INFO)
+        TRY(info_command(parsed, error));
     else if (parsed->command == COMMAND_PLAN)
         TRY(plan_command(parsed, error));
     else if (parsed->command == COMMAND_STREAM)

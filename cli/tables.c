@@ -155,7 +155,8 @@ void print_run_tables(const lt_session *session, const run_record *record) {
     for (int i = 0; (result = lt_session_result(session, i)); i++) {
         fputs(result->path ? "wrote            " : "computed         ", stdout);
         print_text(stdout, result->path ? result->path : result->name);
-        printf(" (%s %s)\n", format_shape(&result->shape).text, lt_dtype_name(result->dtype));
+        bool strings = result->form && result->form->kind == LT_VALUE_STRINGS;
+        printf(" (%s %s)\n", format_shape(&result->shape).text, strings ? "strings" : lt_dtype_name(result->dtype));
     }
     print_resources(record);
     print_time("time", record->seconds[record->fastest], &record->summary);

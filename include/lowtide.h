@@ -86,6 +86,21 @@ typedef struct lt_region {
     int64_t hi[LT_MAX_RANK];
 } lt_region;
 
+/* Every input and output is bound as a tensor. These are the other values of ONNX that a tensor may stand for. */
+typedef enum lt_value_kind {
+    LT_VALUE_STRINGS,  /* a tensor of strings, as int64 indices into `strings`; a .npy file gets the text itself */
+    LT_VALUE_MAPS,     /* a list of maps from classes to scores, as a row for each map and a column for each key */
+    LT_VALUE_SEQUENCE, /* a list of tensors of one shape, stacked along a new first axis */
+    LT_VALUE_OPTIONAL  /* as a sequence, which has no tensor or one */
+} lt_value_kind;
+
+typedef struct lt_value_form {
+    lt_value_kind kind;
+    int32_t count;              /* of the strings or the keys */
+    const char *const *strings; /* the strings, or the keys of maps; otherwise NULL */
+    const int64_t *numbers;     /* the keys of maps, if they are numbers; otherwise NULL */
+} lt_value_form;
+
 /* An input or an output of a model. */
 typedef struct lt_tensor_info {
     const char *name;
@@ -95,6 +110,8 @@ typedef struct lt_tensor_info {
 
     /* In a declaration, the name of each dynamic size, or NULL for a size without one. It is NULL in a result. */
     const char *const *axis_names;
+
+    const lt_value_form *form; /* NULL for a plain tensor; it lasts until the session is closed */
 } lt_tensor_info;
 
 /* Moves one region of a tensor to or from `data`, which is dense and row-major. Returns 0 on success. */
@@ -259,6 +276,20 @@ LT_API int lt_session_input_count(const lt_session *session);
 LT_API int lt_session_output_count(const lt_session *session);
 LT_API const lt_tensor_info *lt_session_input(const lt_session *session, int index);
 LT_API const lt_tensor_info *lt_session_output(const lt_session *session, int index);
+
+/* What a model says about itself. A text that it leaves out is "". */
+typedef struct lt_metadata {
+    const char *producer_name, *graph_name, *domain, *description, *graph_description;
+    int64_t version;
+    int64_t count; /* of the custom entries, which are in the file's order */
+    const char *const *keys, *const *values;
+} lt_metadata;
+
+/* Reads the metadata from the model. They are the caller's to free, and lie outside the budget. */
+LT_API lt_status lt_session_metadata(const lt_session *session, lt_metadata **metadata, lt_error *error);
+
+/* `metadata` may be NULL. */
+LT_API void lt_metadata_free(lt_metadata *metadata);
 
 /* ---- Processing ----
  *

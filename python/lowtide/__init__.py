@@ -2,9 +2,21 @@
 
 from . import _native
 from .errors import BudgetError, DataError, Error, ResourceError, UsageError
+from .metadata import ModelMetadata
 from .plan import Plan
 from .session import NodeArg, Session
 from .stream import Stream
 
-__all__ = ["BudgetError", "DataError", "Error", "NodeArg", "Plan", "ResourceError", "Session", "Stream", "UsageError"]
+__all__ = [
+    "BudgetError",
+    "DataError",
+    "Error",
+    "ModelMetadata",
+    "NodeArg",
+    "Plan",
+    "ResourceError",
+    "Session",
+    "Stream",
+    "UsageError",
+]
 __version__ = _native.text(_native.lib.lt_version())

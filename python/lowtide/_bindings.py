@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from . import _blocks
 from ._blocks import BlockCache, Shape, Store
 from ._callbacks import Callbacks
+from ._forms import Form
 from ._native import DTYPES, c_path, call, lib, lt_allocate_callback, lt_region_callback, lt_shape, lt_tensor_info
 from ._overlap import Place, places, repeats_elements, share_memory
 from ._values import converted, is_masked, unmasked
@@ -37,6 +38,7 @@ class Port:
     dtype: str
     shape: Shape | None  # a dynamic size is -1
     axis_names: tuple[str | None, ...]
+    form: Form | None = None  # None for a plain tensor
 
 
 def check_names(kind: str, names: Iterable[str], ports: Mapping[str, Port]) -> None:
@@ -124,6 +126,8 @@ class Input(Binding):
     def __init__(self, port: Port, given: Any) -> None:
         super().__init__(port, "input")
         given = getattr(given, "dataobj", given)  # a nibabel image
+        if port.form:
+            given = port.form.to_tensor(self.name, given, self.dtype, port.shape)
         self.shape: Shape = ()
         if _is_path(given):
             self.value = c_path(given)
@@ -207,7 +211,8 @@ class Returned(Binding):
 
     def finish(self, run: Run) -> object:
         tensor = lib.lt_session_result(run.session, self.port.index).contents
-        return np.empty(tensor.shape.as_tuple(), DTYPES[tensor.dtype]) if self.value is None else self.value
+        array = np.empty(tensor.shape.as_tuple(), DTYPES[tensor.dtype]) if self.value is None else self.value
+        return self.port.form.from_tensor(array) if self.port.form else array
 
 
 def _without_leading_ones(shape: Shape) -> Shape:

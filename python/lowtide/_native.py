@@ -41,6 +41,7 @@ DTYPES = (
 )
 
 Status = enum.IntEnum("Status", "OK SYSTEM USAGE DATA BUDGET CANCELLED", start=0)
+ValueKind = enum.IntEnum("ValueKind", "STRINGS MAPS SEQUENCE OPTIONAL", start=0)
 Keeping = enum.IntEnum("Keeping", "NOTHING IN_PLACE PART WHOLE SPILLED", start=0)
 Precision = enum.IntEnum("Precision", "OF_MODEL FP32 BF16 FP16 TF32", start=0)
 TensorLayout = enum.IntEnum("TensorLayout", "OF_MODEL CHANNELS_FIRST CHANNELS_LAST", start=0)
@@ -87,8 +88,33 @@ class lt_region(Structure):
     _fields_ = _fields(rank=c_int32, lo=c_int64 * MAX_RANK, hi=c_int64 * MAX_RANK)
 
 
+class lt_value_form(Structure):
+    _fields_ = _fields(kind=c_int, count=c_int32, strings=POINTER(c_char_p), numbers=POINTER(c_int64))
+
+
 class lt_tensor_info(Structure):
-    _fields_ = _fields(name=c_char_p, dtype=c_int, shape=lt_shape, path=c_char_p, axis_names=POINTER(c_char_p))
+    _fields_ = _fields(
+        name=c_char_p,
+        dtype=c_int,
+        shape=lt_shape,
+        path=c_char_p,
+        axis_names=POINTER(c_char_p),
+        form=POINTER(lt_value_form),
+    )
+
+
+class lt_metadata(Structure):
+    _fields_ = _fields(
+        producer_name=c_char_p,
+        graph_name=c_char_p,
+        domain=c_char_p,
+        description=c_char_p,
+        graph_description=c_char_p,
+        version=c_int64,
+        count=c_int64,
+        keys=POINTER(c_char_p),
+        values=POINTER(c_char_p),
+    )
 
 
 lt_region_callback = CFUNCTYPE(c_int, c_void_p, POINTER(lt_region), c_void_p)
@@ -405,6 +431,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_session_output_count": (c_int, _handle),
     "lt_session_input": (POINTER(lt_tensor_info), _handle, c_int),
     "lt_session_output": (POINTER(lt_tensor_info), _handle, c_int),
+    "lt_session_metadata": _fallible(_handle, POINTER(_handle)),
+    "lt_metadata_free": (None, POINTER(lt_metadata)),
     "lt_process_input": _fallible(_handle, c_int, POINTER(lt_input_processing)),
     "lt_process_output": _fallible(_handle, c_int, POINTER(lt_output_processing)),
     "lt_set_channel_axis": _fallible(_handle, c_char_p, c_int),

@@ -17,12 +17,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ._bindings import Binding, Input, Port, Returned, Run, ShapeInput, Written, check_apart, check_names
 from ._callbacks import Callbacks
+from ._forms import Form
 from ._model import Handle, Model, ModelFile, budgets_of
-from ._native import DTYPES, call, lib, lt_session_options, text
+from ._native import DTYPES, ValueKind, call, lib, lt_session_options, text
 from ._options import session_options, spilling_options
 from ._overlap import file_places
 from ._processing import ByName, LayoutName, Processing
 from .errors import BudgetError, Error, UsageError
+from .metadata import ModelMetadata, read_metadata
 from .plan import Plan
 from .sizes import Budget, format_bytes, parse_budget
 from .stream import Request, Stream
@@ -52,20 +54,16 @@ def _ports(describe: Callable[..., Any], handle: Handle) -> dict[str, Port]:
         info = pointer.contents
         shape = info.shape.as_tuple() if info.shape.rank >= 0 else None
         axis_names = tuple(text(info.axis_names[axis]) or None for axis in range(info.shape.rank))
-        ports.setdefault(text(info.name), Port(index, text(info.name), DTYPES[info.dtype], shape, axis_names))
+        form = Form.of(info.form.contents) if info.form else None
+        ports.setdefault(text(info.name), Port(index, text(info.name), DTYPES[info.dtype], shape, axis_names, form))
         index += 1
     return ports
 
 
-def _describe(ports: Mapping[str, Port]) -> list[NodeArg]:
-    return [
-        NodeArg(
-            port.name,
-            f"tensor({_ONNX_NAMES.get(port.dtype, port.dtype)})",
-            [name if size < 0 else size for size, name in zip(port.shape or (), port.axis_names, strict=True)],
-        )
-        for port in ports.values()
-    ]
+def _describe(port: Port) -> NodeArg:
+    kind = f"tensor({_ONNX_NAMES.get(port.dtype, port.dtype)})"
+    shape = [name if size < 0 else size for size, name in zip(port.shape or (), port.axis_names, strict=True)]
+    return NodeArg(port.name, *(port.form.describe(kind, shape) if port.form else (kind, shape)))
 
 
 def _by_name(argument: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -187,10 +185,14 @@ class Session:
         _sessions.add(self)
 
     def get_inputs(self) -> list[NodeArg]:
-        return _describe(self._inputs)
+        return list(map(_describe, self._inputs.values()))
 
     def get_outputs(self) -> list[NodeArg]:
-        return _describe(self._outputs)
+        return list(map(_describe, self._outputs.values()))
+
+    def get_modelmeta(self) -> ModelMetadata:
+        with self._exclusive():
+            return read_metadata((self._handle or self._open(reserved_bytes=0)).pointer)
 
     def get_providers(self) -> list[str]:
         return [_PROVIDER]
@@ -212,9 +214,10 @@ class Session:
         names = self._output_names(output_names)
         feed = _by_name("input_feed", input_feed)
         check_names("input", feed, self._inputs)
-        if missing := [name for name in self._inputs if name not in feed]:
+        optional = [name for name, port in self._inputs.items() if port.form and port.form.kind == ValueKind.OPTIONAL]
+        if missing := [name for name in self._inputs if name not in feed and name not in optional]:
             raise UsageError(f"no data is given for input {', '.join(map(repr, missing))}")
-        inputs = [Input(port, feed[name]) for name, port in self._inputs.items()]
+        inputs = [Input(port, feed.get(name)) for name, port in self._inputs.items()]
         outputs = self._output_bindings(names, out)
 
         def check() -> None:

@@ -188,18 +188,11 @@ lt_status lt_npy_read_header(const lt_file *file, lt_npy *npy, lt_error *error) 
     return parse_head(head, size, npy, error) == LT_OK ? LT_OK : lt_error_context(error, "%s", lt_file_path(file));
 }
 
-int lt_npy_format_header(lt_dtype dtype, const lt_shape *shape, char header[LT_NPY_MAX_HEADER]) {
-    int i = 0;
-    while (i < LT_COUNT(codes) && codes[i].dtype != dtype)
-        i++;
-    if (i == LT_COUNT(codes))
-        return 0;
-
+static int format_header(char order, const char *code, const lt_shape *shape, char header[LT_NPY_MAX_HEADER]) {
     const int text_at = 10;
     int used = text_at;
     used += snprintf(header + used, (size_t)(LT_NPY_MAX_HEADER - used),
-                     "{'descr': '%c%s', 'fortran_order': False, 'shape': (", lt_dtype_bytes(dtype) > 1 ? '<' : '|',
-                     codes[i].code);
+                     "{'descr': '%c%s', 'fortran_order': False, 'shape': (", order, code);
     for (int axis = 0; axis < shape->rank; axis++)
         used += snprintf(header + used, (size_t)(LT_NPY_MAX_HEADER - used), "%s%" PRId64, axis ? ", " : "",
                          shape->dims[axis]);
@@ -212,4 +205,17 @@ int lt_npy_format_header(lt_dtype dtype, const lt_shape *shape, char header[LT_N
     const unsigned char version_and_length[] = {1, 0, (length - text_at) & 0xff, (length - text_at) >> 8};
     memcpy(header + sizeof magic, version_and_length, sizeof version_and_length);
     return length;
+}
+
+int lt_npy_format_header(lt_dtype dtype, const lt_shape *shape, char header[LT_NPY_MAX_HEADER]) {
+    for (int i = 0; i < LT_COUNT(codes); i++)
+        if (codes[i].dtype == dtype)
+            return format_header(lt_dtype_bytes(dtype) > 1 ? '<' : '|', codes[i].code, shape, header);
+    return 0;
+}
+
+int lt_npy_format_text_header(int characters, const lt_shape *shape, char header[LT_NPY_MAX_HEADER]) {
+    char code[16];
+    (void)snprintf(code, sizeof code, "U%d", characters);
+    return format_header('<', code, shape, header);
 }

@@ -22,4 +22,7 @@ lt_status lt_npy_read_header(const lt_file *file, lt_npy *npy, lt_error *error);
  * Returns 0 for a type that NumPy lacks. */
 int lt_npy_format_header(lt_dtype dtype, const lt_shape *shape, char header[LT_NPY_MAX_HEADER]);
 
+/* The same for an array of strings, each of which takes this many 32-bit code points. */
+int lt_npy_format_text_header(int characters, const lt_shape *shape, char header[LT_NPY_MAX_HEADER]);
+
 #endif

@@ -19,6 +19,7 @@ typedef struct lt_declared {
     lt_dtype dtype;
     lt_shape shape;                      /* a dynamic size is -1, and so is an unknown rank */
     const char *axis_names[LT_MAX_RANK]; /* The name of each dynamic size, or NULL. Equal names are the same pointer. */
+    const lt_value_form *form;           /* NULL for a plain tensor */
 } lt_declared;
 
 /* What reports and messages call a layer. */
@@ -96,6 +97,9 @@ typedef struct lt_model_ops {
     /* Optional. The files that the model reads, and NULL past the last. No output may replace one of them, and a
      * checkpoint recognises the model by their contents. */
     const lt_file *(*file)(const lt_model *model, int index);
+
+    /* Optional. Fills in what the model says about itself, and allocates the texts in `zone`. */
+    lt_status (*metadata)(const lt_model *model, lt_zone *zone, lt_metadata *metadata, lt_error *error);
 
     /* Appends to `lowering->graph` every layer that can be lowered by now, and returns true once all outputs are known.
      * A layer that needs the values of a tensor requests a readback, and is lowered by a later call. A failure is left

@@ -198,6 +198,19 @@ static void put_measurements(lt_json_writer *json, const lt_run_record *record, 
     lt_json_end(json, ']');
 }
 
+static void put_form(lt_json_writer *json, const lt_value_form *form) {
+    static const char kinds[][9] = {"strings", "maps", "sequence", "optional"};
+    lt_json_put_string(json, "kind", kinds[form->kind]);
+    if (form->numbers) {
+        lt_json_put_integers(json, "keys", form->numbers, form->count);
+    } else if (form->kind == LT_VALUE_MAPS) {
+        lt_json_begin(json, "keys", '[');
+        for (int i = 0; i < form->count; i++)
+            lt_json_put_string(json, NULL, form->strings[i]);
+        lt_json_end(json, ']');
+    }
+}
+
 static void put_runs(lt_json_writer *json, const lt_run_record *record) {
     put_measurements(json, record, false);
     begin_list(json, "outputs");
@@ -206,6 +219,8 @@ static void put_runs(lt_json_writer *json, const lt_run_record *record) {
         lt_json_put_string(json, "name", (*output)->name);
         lt_json_put_string(json, "path", (*output)->path);
         put_type(json, (*output)->dtype, &(*output)->shape);
+        if ((*output)->form)
+            put_form(json, (*output)->form);
         lt_json_end(json, '}');
     }
     lt_json_end(json, ']');

@@ -100,8 +100,9 @@ void lt_mark_sequential_ports(const lt_session *session, lt_graph *graph) {
 lt_status lt_measure_encoding(const lt_binding *output, lt_dtype dtype, const lt_shape *shape, int64_t *bytes,
                               lt_error *error) {
     const lt_encoder *encoder = &output->encoder;
-    lt_tensor_info tensor = {output->declared.name, encoded_type(encoder->byte_scale, dtype), *shape, output->path,
-                             NULL};
+    lt_tensor_info tensor = {
+        output->declared.name, encoded_type(encoder->byte_scale, dtype), *shape, output->path, NULL,
+        output->declared.form};
     *bytes = lt_is_encoded(output) ? encoder->measure(encoder->user, &tensor) : 0;
     if (*bytes >= 0 && *bytes <= LT_MAX_RESERVED_BYTES)
         return LT_OK;

@@ -8,6 +8,7 @@
 #include "session/guard.h"
 #include "session/lent_files.h"
 #include "session/overlap.h"
+#include "session/string_files.h"
 
 static lt_storage bound_callback(const lt_session *session, lt_storage storage) {
     storage.device = session->options.device_callbacks ? lt_session_device(session) : NULL;
@@ -97,6 +98,8 @@ lt_status lt_create_outputs(lt_session *session, lt_error *error) {
 }
 
 static lt_status place_in_file(lt_binding *output, lt_storage *storage, lt_error *error) {
+    if (output->actual.form && output->actual.form->kind == LT_VALUE_STRINGS)
+        return lt_place_strings_in_file(output, storage, error);
     char header[LT_NPY_MAX_HEADER];
     int length = lt_npy_format_header(output->actual.dtype, &output->actual.shape, header);
     if (length == 0)
@@ -141,6 +144,7 @@ lt_storage lt_discarding_storage(void) {
 lt_status lt_place_output(lt_session *session, const lt_phase_result *result, lt_storage *storage, lt_error *error) {
     lt_binding *output = &session->bindings[result->slot];
     output->actual = (lt_tensor_info){.name = output->declared.name, .dtype = result->dtype, .shape = result->shape};
+    output->actual.form = output->declared.form;
     if (lt_is_encoded(output))
         return lt_start_encoding(session, output, storage, error);
     if (output->to == LT_TO_FILE)

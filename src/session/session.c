@@ -40,7 +40,7 @@ void lt_describe_bindings(lt_session *session) {
     for (int slot = 0; slot < lt_binding_count(session); slot++) {
         const lt_declared *from = lt_processed_declaration(&session->processing, slot);
         session->bindings[slot].declared =
-            (lt_tensor_info){from->name, from->dtype, from->shape, NULL, from->axis_names};
+            (lt_tensor_info){from->name, from->dtype, from->shape, NULL, from->axis_names, from->form};
     }
 }
 

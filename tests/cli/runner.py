@@ -95,7 +95,7 @@ class Runner:
 
 
 def make_model(nodes, inputs, outputs, weights=None, opset=18):
-    """`inputs` maps names to arrays, or to the shapes of float tensors; `outputs` lists names."""
+    """`inputs` maps names to arrays, or to the shapes of float tensors; `outputs` lists names or declarations."""
 
     def declare(name, like):
         if isinstance(like, (np.ndarray, np.generic)):
@@ -108,7 +108,9 @@ def make_model(nodes, inputs, outputs, weights=None, opset=18):
         nodes,
         "test",
         [declare(name, like) for name, like in inputs.items()],
-        [onnx.helper.make_empty_tensor_value_info(name) for name in outputs],
+        [onnx.helper.make_empty_tensor_value_info(each) if isinstance(each, str) else each for each in outputs],
         [onnx.numpy_helper.from_array(np.asarray(array), name) for name, array in (weights or {}).items()],
     )
-    return onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", opset)], ir_version=10)
+    versions = {node.domain: 3 if node.domain == "ai.onnx.ml" else 1 for node in nodes} | {"": opset}
+    imports = [onnx.helper.make_opsetid(*pair) for pair in versions.items()]
+    return onnx.helper.make_model(graph, opset_imports=imports, ir_version=10)

@@ -25,7 +25,8 @@ class Node:
     def __init__(self, operator, x, *weights, opset=22, outputs=1, **attributes):
         names = ["" if weight is None else f"w{i}" for i, weight in enumerate(weights)]
         results = [f"y{i}" for i in range(outputs)]
-        node = onnx.helper.make_node(operator, ["x", *names], results, **attributes)
+        domain, _, name = operator.rpartition(".")
+        node = onnx.helper.make_node(name, ["x", *names], results, domain=domain, **attributes)
         stored = {name: weight for name, weight in zip(names, weights, strict=True) if name}
         self.inputs = {"x": x}
         self.model = make_model([node], self.inputs, results, stored, opset)

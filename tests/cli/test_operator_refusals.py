@@ -109,8 +109,15 @@ def damaged_tensor(rng, x):
 
 def damaged_model(rng, name):
     """A node test with one attribute or operand changed. Its operands become weights, so that planning sees them."""
-    model = copy.deepcopy(node_models()[name])
-    node, tensors = model.graph.node[0], read_tensors(name, "input", model.graph.input)
+    model = node_models()[name]
+    return damaged(rng, model, read_tensors(name, "input", model.graph.input))
+
+
+def damaged(rng, original, inputs):
+    model = copy.deepcopy(original)
+    node = model.graph.node[0]
+    tensors = inputs | {weight.name: onnx.numpy_helper.to_array(weight) for weight in model.graph.initializer}
+    model.graph.ClearField("initializer")
     if node.attribute and rng.random() < 0.5:
         damage_attribute(rng, node.attribute[rng.integers(len(node.attribute))])
     elif tensors:

@@ -160,7 +160,7 @@ def test_all_missing_operators_are_listed_once(lowtide):
     ("value", "words"),
     [
         (helper.make_tensor_value_info("x", TensorProto.STRING, [1]), "its type is string"),
-        (helper.make_tensor_sequence_value_info("x", TensorProto.FLOAT, [1]), "it is a sequence"),
+        (helper.make_sparse_tensor_value_info("x", TensorProto.FLOAT, [1]), "it is a sparse tensor"),
         (helper.make_tensor_value_info("x", TensorProto.FLOAT, [1] * 9), "it has more than 8 axes"),
     ],
 )

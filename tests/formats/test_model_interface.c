@@ -20,8 +20,9 @@ enum { GAIN_LAYER, HEAD_LAYER };
 static const float GAINS[] = {2, -1};
 static const lt_parameter GAIN = {
     {"gain", LT_F32, {4, {1, 2, 1, 1}}, {.memory = (void *)GAINS}}, LT_ROLE_WEIGHT, false};
-static const lt_declared INPUTS[] = {{"image", LT_F32, {4, {-1, -1, -1, -1}}, {0}}, {"columns", LT_I64, {0}, {0}}};
-static const lt_declared OUTPUT = {"result", LT_F32, {4, {-1, -1, -1, -1}}, {0}};
+static const lt_declared INPUTS[] = {{"image", LT_F32, {4, {-1, -1, -1, -1}}, {0}, NULL},
+                                     {"columns", LT_I64, {0}, {0}, NULL}};
+static const lt_declared OUTPUT = {"result", LT_F32, {4, {-1, -1, -1, -1}}, {0}, NULL};
 
 typedef struct toy_state {
     lt_node *scaled, *result;

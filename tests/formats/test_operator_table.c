@@ -34,7 +34,7 @@ static void print_table(FILE *file) {
     int count = sorted_operators(operators);
     (void)fputs("| Operator | Opsets | Notes |\n|---|---|---|\n", file);
     for (const lt_operator *entry = operators; entry < operators + count; entry++) {
-        (void)fprintf(file, "| `%s` | %d", entry->name, entry->first_opset);
+        (void)fprintf(file, "| `%s` | %d", entry->name, (int)lt_max(entry->first_opset, 1));
         if (entry->last_opset == LT_ANY_COUNT)
             (void)fputs(" on", file);
         else
@@ -89,7 +89,7 @@ static void every_entry_is_found_in_its_opsets_alone(void **state) {
     (void)state;
     for (int i = 0; lt_operator_at(i); i++) {
         const lt_operator *entry = lt_operator_at(i);
-        assert_in_range(entry->min_inputs, 1, entry->max_inputs);
+        assert_in_range(entry->min_inputs, 0, entry->max_inputs);
         assert_ptr_equal(lt_operator_find(entry->name, entry->first_opset), entry);
         assert_ptr_equal(lt_operator_find(entry->name, entry->last_opset), entry);
         assert_ptr_not_equal(lt_operator_find(entry->name, entry->first_opset - 1), entry);

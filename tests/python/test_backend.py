@@ -13,7 +13,7 @@ import lowtide.backend
 
 NODES = r"test_(conv_with_strides_padding|nonzero_example|if|reshape_zero_dim|slice_start_out_of_bounds|topk)_cpu"
 WHOLE_SUITES = ("Simple", "PyTorchConverted", "PyTorchOperator")
-UNSUPPORTED = r"sequence_model|strnorm|gradient_of"
+UNSUPPORTED = r"strnorm|gradient_of"
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -30,12 +30,7 @@ def cases():
 
 @pytest.mark.parametrize("case", list(cases()), ids=lambda case: case.id().rpartition(".")[2])
 def test_case(case):
-    try:
-        case.debug()
-    except lowtide.DataError as error:
-        if not re.search(r"does not support: (\w+ in opset 6(, )?)+$", str(error)):
-            raise
-        pytest.skip("an operator's form from before opset 7")
+    case.debug()
 
 
 def test_run_node():

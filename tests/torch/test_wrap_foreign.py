@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torchvision.ops import deform_conv2d
 from twins import Function, assert_same, compare, gradients_of, images, learn
 
 from lowtide import BudgetError, DataError
@@ -80,7 +79,6 @@ MIDDLES = {
     "in place": in_place,
     "without gradient": without_gradient,
     "on a weight": lambda m, y: y @ torch.linalg.matrix_exp(m.square),
-    "deformable": lambda m, y: deform_conv2d(y, m.offsets(y), m.mask.weight, m.mask.bias, padding=1),
     "Fourier filter": fourier_filter,
     "inverse short-time transform": masked_frames,
     "complex weights": spectral_layer,
@@ -95,7 +93,6 @@ def model_of(name):
         modes=nn.Parameter(torch.randn(4, 4, 2, 3, dtype=torch.cfloat) / 4),
         square=nn.Parameter(torch.randn(7, 7) / 7),
         mask=nn.Conv2d(4, 4, 3, padding=1),
-        offsets=nn.Conv2d(4, 18, 1),
     )
 
 
@@ -112,7 +109,7 @@ def test_the_graph_stays_whole(name, foreign_calls):
     assert foreign_calls
 
 
-@pytest.mark.parametrize("name", ["two types of result", "deformable", "complex weights"])
+@pytest.mark.parametrize("name", ["two types of result", "on a weight", "complex weights"])
 def test_in_the_smallest_budget_and_under_replay(name, monkeypatch):
     compare(model_of(name), lambda net: learn(net, images()), 1e-3, budget="min")
     monkeypatch.setattr(pool, "open_engine", ReplayEngine)

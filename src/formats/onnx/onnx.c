@@ -5,6 +5,8 @@
 
 #include "formats/onnx/lowering/axis_evidence.h"
 #include "formats/onnx/lowering/main_graph.h"
+#include "formats/onnx/operators/nchwc.h"
+#include "formats/onnx/reading/metadata.h"
 #include "formats/onnx/reading/read_model.h"
 #include "formats/onnx/training/batches.h"
 #include "formats/onnx/training/parameters.h"
@@ -31,6 +33,7 @@ static const lt_model_ops onnx_ops = {
     .close = close_model,
     .layer = layer_at,
     .file = file_at,
+    .metadata = lt_read_metadata,
     .lower = lt_onnx_lower,
     .output = lt_onnx_output,
     .mark_live = lt_onnx_mark_live,
@@ -61,6 +64,7 @@ static lt_status fill_in(lt_onnx_model *model, const lt_model_source *source, lt
     model->base.ops = &onnx_ops;
     model->base.name = lt_file_path(model->files[0]);
     model->base.layer_count = model->graph.node_count;
+    lt_find_channel_block(model);
     return warn_of_new_opset(model, error);
 }
 

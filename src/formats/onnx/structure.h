@@ -119,6 +119,8 @@ typedef struct lt_onnx_model {
     int file_count, file_capacity;
     lt_external *externals;
     int external_count, external_capacity;
+    lt_value_form strings;       /* the table of the strings in tensors and class lists, which hold indices into it */
+    int channel_block;           /* of ONNX Runtime's NCHWc layout; 0 unless the model is in that layout */
     lt_foreign_callback foreign; /* as in lt_model_source */
     void *foreign_user;
 } lt_onnx_model;

@@ -66,5 +66,9 @@ bool lt_onnx_stored(const lt_onnx_tensor *tensor, lt_stored *stored) {
         stored->shape.dims[axis] = tensor->dims[axis];
     if (!tensor->memory)
         stored->storage = (lt_storage){.file = tensor->file, .offset = tensor->offset};
-    return lt_onnx_dtype(tensor->type, &stored->dtype);
+    int bits = lt_onnx_narrow_bits(tensor->type);
+    if (bits)
+        stored->shape = (lt_shape){1, {lt_ceil_div(lt_shape_elements(&stored->shape) * bits, 8)}};
+    stored->dtype = bits ? LT_U8 : LT_I64;
+    return bits || tensor->type == LT_ONNX_STRING || lt_onnx_dtype(tensor->type, &stored->dtype);
 }

@@ -32,8 +32,10 @@ static lt_declared as_seen(const lt_processing *processing, int slot, bool may_b
     for (int axis = 0; may_be_cropped && axis < rank; axis++)
         if (lt_is_spatial(roles, axis) || roles.certainty == LT_AXES_UNKNOWN)
             seen.shape.dims[axis] = -1;
-    if (argmax)
+    if (argmax) {
         seen.dtype = lt_label_type(channels == LT_NO_CHANNELS ? 0 : seen.shape.dims[channels]);
+        seen.form = NULL; /* a list of maps becomes the column of each map's best key */
+    }
     if (channels == LT_NO_CHANNELS)
         return seen;
     move_declared_axis(&seen, channels, argmax ? rank - 1 : lt_caller_roles(processing, slot, rank).channels);
@@ -69,6 +71,10 @@ static lt_status prepare(lt_processing *processing, lt_error *error) {
  * not known yet gets the benefit of the doubt; if they stay unknown, the run is refused. */
 typedef bool (*suitability)(const lt_processing *processing, int slot, bool named);
 
+static bool is_plain(const lt_processing *processing, int slot) {
+    return !lt_declared_at(processing->model, slot)->form;
+}
+
 static bool is_open(const lt_processing *processing, int slot) {
     const lt_port_processing *found = &processing->ports[slot];
     return found->roles.certainty == LT_AXES_UNKNOWN ||
@@ -82,13 +88,14 @@ static bool takes_layout(const lt_processing *processing, int slot, bool named) 
                              *image = &processing->ports[lt_main_input(processing->model)];
     bool is_flatter = own->rank < 3 || lt_spatial_count(own->roles) < lt_spatial_count(image->roles);
     bool is_list = own->rank >= 0 && own->rank < image->rank && is_flatter;
-    return (named || !is_list) && (is_open(processing, slot) || lt_is_image(own->roles));
+    return is_plain(processing, slot) && (named || !is_list) && (is_open(processing, slot) || lt_is_image(own->roles));
 }
 
 static bool takes_normalising(const lt_processing *processing, int slot, bool named) {
     const lt_declared *input = &processing->model->inputs[slot];
     bool like_main = input->shape.rank == processing->model->inputs[lt_main_input(processing->model)].shape.rank;
-    return lt_dtype_is_float(input->dtype) && (named || like_main || takes_layout(processing, slot, named));
+    return !input->form && lt_dtype_is_float(input->dtype) &&
+           (named || like_main || takes_layout(processing, slot, named));
 }
 
 static int64_t spatial_size(const lt_processing *processing, int input, int number) {
@@ -102,7 +109,7 @@ static bool takes_padding(const lt_processing *processing, int slot, bool named)
     bool alike = count > 0 && (named || count == lt_spatial_count(processing->ports[leading].roles));
     for (int i = 0; alike && !named && i < count; i++)
         alike = spatial_size(processing, slot, i) == spatial_size(processing, leading, i);
-    return alike || takes_layout(processing, slot, named);
+    return (alike && is_plain(processing, slot)) || takes_layout(processing, slot, named);
 }
 
 static bool takes_argmax(const lt_processing *processing, int slot, bool named) {
@@ -112,6 +119,8 @@ static bool takes_argmax(const lt_processing *processing, int slot, bool named) 
         channels != LT_NO_CHANNELS && lt_declared_with_rank(processing->model, slot, found->rank).dims[channels] != 1;
     const lt_declared *output = lt_declared_at(processing->model, slot);
     bool scores = lt_dtype_is_float(output->dtype) && output->shape.rank != 1;
+    if (output->form && output->form->kind != LT_VALUE_MAPS)
+        return false;
     return (is_open(processing, slot) || has_classes) && (named || scores);
 }
 
@@ -207,7 +216,7 @@ lt_status lt_add_output_processing(lt_processing *processing, int index, lt_outp
     for (int slot = chosen.first; slot < chosen.end; slot++) {
         if (asked.layout && takes_layout(processing, slot, chosen.named))
             processing->ports[slot].layout = asked.layout;
-        processing->ports[slot].narrow_labels |= asked.narrow_labels;
+        processing->ports[slot].narrow_labels |= asked.narrow_labels && is_plain(processing, slot);
         processing->ports[slot].argmax |= asked.argmax && takes_argmax(processing, slot, chosen.named);
     }
     update_view(processing);

@@ -73,9 +73,17 @@ const float *lt_attr_floats(lt_operation *op, const char *name, int *count) {
     return attribute(op, name, LT_ATTRIBUTE_FLOATS, count);
 }
 
-lt_node *lt_attr_tensor(lt_operation *op, const char *name) {
+lt_node *lt_attr_tensor(lt_operation *op, const char *name, lt_form *form) {
     const lt_onnx_tensor *tensor = attribute(op, name, LT_ATTRIBUTE_TENSOR, NULL);
+    *form = tensor ? lt_form_of_type(tensor->type) : LT_PLAIN;
     return tensor ? lt_lower_tensor(op->lowering, tensor) : NULL;
+}
+
+lt_node *lt_attr_vector(lt_operation *op, const char *name, bool floats) {
+    int count;
+    const void *values = attribute(op, name, floats ? LT_ATTRIBUTE_FLOATS : LT_ATTRIBUTE_INTS, &count);
+    lt_storage storage = {.memory = (void *)values};
+    return values ? lt_graph_weight(op->graph, floats ? LT_F32 : LT_I64, &(lt_shape){1, {count}}, &storage) : NULL;
 }
 
 /* A subgraph is never taken through a reference to a call's attribute, since its names were linked in the scope where

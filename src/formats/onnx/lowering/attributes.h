@@ -13,7 +13,10 @@ const char *lt_attr_string(lt_operation *op, const char *name, const char *fallb
 const int64_t *lt_attr_ints(lt_operation *op, const char *name, int *count);
 const float *lt_attr_floats(lt_operation *op, const char *name, int *count);
 const char *const *lt_attr_strings(lt_operation *op, const char *name, int *count);
-lt_node *lt_attr_tensor(lt_operation *op, const char *name);
+lt_node *lt_attr_tensor(lt_operation *op, const char *name, lt_form *form);
+
+/* A list of floats, or else of integers, as a vector that stays in the model's memory. NULL if it is absent. */
+lt_node *lt_attr_vector(lt_operation *op, const char *name, bool floats);
 
 /* An integer attribute that is 0 or 1. Any other value fails the graph. */
 bool lt_attr_flag(lt_operation *op, const char *name, bool fallback);

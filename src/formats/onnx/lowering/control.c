@@ -3,9 +3,11 @@
 #include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/lowering/loop.h"
 #include "formats/onnx/lowering/scan.h"
+#include "formats/onnx/lowering/sequence.h"
 #include "formats/onnx/lowering/sweep.h"
 #include "formats/onnx/lowering/values.h"
 #include "formats/onnx/operators/assignment.h"
+#include "formats/onnx/types.h"
 #include "ops/copy/copy.h"
 #include "ops/elementwise/check.h"
 #include "ops/elementwise/map.h"
@@ -15,24 +17,21 @@
 #define BOUNDS "__bounds"
 #define SUBJECT "__subject"
 
-static lt_node *list_constant(lt_operation *op, lt_dtype dtype, const void *values, int count) {
-    lt_storage storage = {.memory = (void *)values};
-    return values ? lt_graph_weight(op->graph, dtype, &(lt_shape){1, {count}}, &storage) : NULL;
-}
-
+/* The reader has turned strings into integers. */
 static lt_node *constant_of(lt_operation *op) {
-    int count;
     if (lt_attr_present(op, "value"))
-        return lt_attr_tensor(op, "value");
+        return lt_attr_tensor(op, "value", op->output_forms);
     if (lt_attr_present(op, "value_float"))
         return lt_scalar(op->graph, LT_F32, lt_attr_float(op, "value_float", 0));
-    if (lt_attr_present(op, "value_int"))
-        return lt_graph_literal(op->graph, LT_I64, &(lt_shape){0}, &(int64_t){lt_attr_int(op, "value_int", 0)});
-    const float *floats = lt_attr_floats(op, "value_floats", &count);
-    if (floats)
-        return list_constant(op, LT_F32, floats, count);
-    const int64_t *ints = lt_attr_ints(op, "value_ints", &count);
-    return ints ? list_constant(op, LT_I64, ints, count) : lt_refuse(op, "its value is not a dense tensor of numbers");
+    if (lt_attr_present(op, "value_floats"))
+        return lt_attr_vector(op, "value_floats", true);
+    bool strings = lt_attr_present(op, "value_string") || lt_attr_present(op, "value_strings");
+    op->output_forms[0] = strings ? LT_ONNX_STRING : LT_PLAIN;
+    const char *single = strings ? "value_string" : "value_int";
+    if (lt_attr_present(op, single))
+        return lt_graph_literal(op->graph, LT_I64, &(lt_shape){0}, &(int64_t){lt_attr_int(op, single, 0)});
+    lt_node *list = lt_attr_vector(op, strings ? "value_strings" : "value_ints", false);
+    return list ? list : lt_refuse(op, "its value is not a dense tensor");
 }
 
 static void lower_constant(lt_operation *op) {
@@ -77,6 +76,8 @@ static lt_node *padded_to(lt_graph *graph, lt_node *x, const lt_shape *other) {
 /* A stand-in for the result of an If in the worst case. It depends on both branches' tensors, and is at least as large
  * as each, in shape and in value. */
 static lt_node *either(lt_operation *op, lt_node *a, lt_node *b) {
+    if (lt_sequence_of(op->lowering, a) || lt_sequence_of(op->lowering, b))
+        return lt_refuse(op, "it gives a sequence whose length depends on the data, and has no bound");
     if (!a || !b || a->dtype != b->dtype || a->shape.rank != b->shape.rank)
         return lt_refuse(op, "its branches give results of different kinds, so their size has no bound");
     return lt_binary(op->graph, a->dtype == LT_BOOL ? LT_FN_OR : LT_FN_MAX, padded_to(op->graph, a, &b->shape),
@@ -107,7 +108,7 @@ static void lower_if(lt_operation *op) {
 
 const lt_operator *lt_control_operator_at(int index) {
     static const lt_operator operators[] = {
-        {"Constant", 1, LT_ANY_COUNT, 0, 0, lower_constant, 0, "no strings or sparse tensors"},
+        {"Constant", 1, LT_ANY_COUNT, 0, 0, lower_constant, 0, "No sparse tensors."},
         {"Identity", 1, LT_ANY_COUNT, 1, 1, lower_identity, 0,
          "With an attribute `" LT_ONNX_STOP_GRADIENT "`, it passes no gradient. With `" BOUNDS
          "`, a value outside them fails the run."},

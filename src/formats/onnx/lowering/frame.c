@@ -1,6 +1,8 @@
 #include "formats/onnx/lowering/frame.h"
 
+#include "formats/onnx/lowering/sequence.h"
 #include "formats/onnx/types.h"
+#include "ops/elementwise/narrow_integers.h"
 #include "passes/lowering/parameters.h"
 #include "passes/lowering/readback.h"
 
@@ -19,16 +21,19 @@ lt_frame *lt_frame_start(lt_lowering *lowering, const lt_onnx_graph *graph, lt_f
     lt_zone *zone = &lowering->zone;
     lt_frame *frame = lt_lowering_array(lowering, zone, 1, sizeof *frame);
     lt_value *values = lt_lowering_array(lowering, zone, graph->value_count, sizeof *values);
+    lt_form *forms = lt_lowering_array(lowering, zone, graph->value_count, sizeof *forms);
     lt_node_progress *progress = lt_lowering_array(lowering, zone, graph->order_count, sizeof *progress);
     if (!lt_lowering_ok(lowering))
         return NULL;
-    *frame = (lt_frame){.graph = graph, .outer = outer, .values = values, .progress = progress};
+    *frame = (lt_frame){.graph = graph, .outer = outer, .values = values, .forms = forms, .progress = progress};
     if (outer) {
         frame->call = outer->call;
         frame->caller = outer->caller;
     }
-    for (int i = 0; i < graph->initializer_count; i++)
+    for (int i = 0; i < graph->initializer_count; i++) {
         values[graph->input_count + i].known = true;
+        forms[graph->input_count + i] = lt_form_of_type(graph->initializers[i].type);
+    }
     return frame;
 }
 
@@ -46,10 +51,30 @@ static lt_value peek(lt_frame *frame, int value) {
     return frame->values[value - frame->graph->first_value];
 }
 
+lt_form lt_frame_form(lt_frame *frame, int value) {
+    if (value == LT_NO_VALUE)
+        return LT_PLAIN;
+    frame = frame_of(frame, value);
+    return frame->forms[value - frame->graph->first_value];
+}
+
+lt_form lt_form_of_type(int64_t onnx_type) {
+    return onnx_type == LT_ONNX_STRING || lt_onnx_narrow_bits(onnx_type) ? (lt_form)onnx_type : LT_PLAIN;
+}
+
+/* Narrow integers stay packed in their file, and are unpacked a part at a time, like any other work on weights. */
+static lt_node *unpacked(lt_graph *graph, lt_node *bytes, const lt_onnx_tensor *tensor) {
+    int bits = lt_onnx_narrow_bits(tensor->type);
+    lt_shape shape = {.rank = tensor->rank};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = tensor->dims[axis];
+    return bits ? lt_unpack_tensor(graph, bytes, bits, lt_onnx_narrow_dtype(tensor->type), &shape) : bytes;
+}
+
 lt_node *lt_lower_tensor(lt_lowering *lowering, const lt_onnx_tensor *tensor) {
     lt_stored stored;
     if (lt_onnx_stored(tensor, &stored))
-        return lt_lower_weight(lowering, &stored);
+        return unpacked(&lowering->graph, lt_lower_weight(lowering, &stored), tensor);
     return lt_graph_fail(&lowering->graph, LT_ERROR_DATA, "a constant's type is %s, which lowtide does not support",
                          lt_onnx_type_name(tensor->type));
 }
@@ -93,6 +118,9 @@ bool lt_frame_knows(lt_frame *frame, const int *values, int count) {
 static void mark_values(lt_lowering *lowering, lt_frame *frame, const int *values, int count, bool *live) {
     for (int i = 0; i < count; i++) {
         lt_value value = peek(frame, values[i]);
+        const lt_sequence *sequence = lt_sequence_of(lowering, value.tensor);
+        for (int item = 0; sequence && item < sequence->count; item++)
+            live[lt_sequence_item(lowering, sequence, item)->id] = true;
         if (value.tensor)
             live[lt_best_known(lowering, value.tensor)->id] = true;
     }

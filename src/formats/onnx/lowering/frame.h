@@ -8,6 +8,14 @@
 
 typedef struct lt_frame lt_frame;
 
+/* What a value's tensor stands for. It is one of these, or the ONNX type of elements that have no lt_dtype. */
+typedef unsigned char lt_form;
+enum {
+    LT_PLAIN = 0,
+    LT_MAPS = 254,   /* the result of a ZipMap, as a matrix of scores */
+    LT_BLOCKED = 255 /* a tensor of ONNX Runtime's NCHWc layout, as NCHW with its channels padded to whole blocks */
+};
+
 /* What is kept of a node between the attempts to lower it. */
 typedef struct lt_node_progress {
     lt_frame *frames; /* a list: the node's branches, its call or its iterations */
@@ -24,6 +32,7 @@ struct lt_frame {
     const lt_frame *caller;     /* the frame of `call` */
     lt_frame *next;             /* the next frame of the same node */
     lt_value *values;           /* One entry for each value, from the graph's first value on. */
+    lt_form *forms;             /* One entry for each value. */
     lt_node_progress *progress; /* for each node, in the graph's order */
     int first_open;             /* all nodes before this one are done */
     int first_awaited;          /* the outputs before this one have been passed on to the next iteration */
@@ -56,13 +65,15 @@ lt_frame *lt_frame_start(lt_lowering *lowering, const lt_onnx_graph *graph, lt_f
 /* A value of the frame or of one around it. An initializer or a parameter gets its tensor when it is first read. */
 lt_value lt_frame_value(lt_lowering *lowering, lt_frame *frame, int value);
 lt_value lt_frame_output(lt_lowering *lowering, lt_frame *frame, int index);
+lt_form lt_frame_form(lt_frame *frame, int value);
 
 bool lt_frame_knows(lt_frame *frame, const int *values, int count);
 
 /* Sets live[id] for the graph's nodes that the frame's remaining ONNX nodes will read. */
 void lt_frame_mark_live(lt_lowering *lowering, lt_frame *frame, bool *live);
 
-/* A leaf for an initializer or for the tensor in an attribute. */
+/* The tensor for an initializer or an attribute, and the form that it has. */
+lt_form lt_form_of_type(int64_t onnx_type);
 lt_node *lt_lower_tensor(lt_lowering *lowering, const lt_onnx_tensor *tensor);
 
 #endif

@@ -5,7 +5,7 @@
 void lt_record_index_origin(lt_operation *op, const lt_node *indices, lt_index_origin origin) {
     lt_lowering *lowering = op->lowering;
     lt_index_origin *kept = lt_lowering_array(lowering, &lowering->zone, 1, sizeof *kept);
-    lt_node_facts *facts = kept && indices ? lt_edit_facts(lowering, indices) : NULL;
+    lt_node_facts *facts = kept && indices && !lt_node_source(indices) ? lt_edit_facts(lowering, indices) : NULL;
     if (facts) {
         *kept = origin;
         facts->note = kept;
@@ -13,7 +13,8 @@ void lt_record_index_origin(lt_operation *op, const lt_node *indices, lt_index_o
 }
 
 const lt_index_origin *lt_own_index_origin(const lt_operation *op, const lt_node *indices) {
-    return lt_facts_of(op->lowering, indices).note;
+    /* The note on a leaf is a sequence. */
+    return lt_node_source(indices) ? NULL : lt_facts_of(op->lowering, indices).note;
 }
 
 static bool end_alike(const lt_shape *a, const lt_shape *b, int axes) {

@@ -1,6 +1,7 @@
 #include "formats/onnx/lowering/main_graph.h"
 
 #include "formats/onnx/lowering/layer_sizes.h"
+#include "formats/onnx/lowering/ports.h"
 #include "formats/onnx/lowering/sweep.h"
 
 /* An Identity whose output is a parameter of its own is not lowered. That output becomes a leaf when it is read. */
@@ -24,7 +25,7 @@ static lt_frame *start(lt_lowering *lowering) {
     if (!frame)
         return NULL;
     for (int i = 0; i < graph->input_count; i++)
-        frame->values[i] = (lt_value){.tensor = lowering->inputs[i], .known = true};
+        frame->values[i] = (lt_value){.tensor = lt_value_of_input(lowering, i), .known = true};
     if (lowering->training)
         untie_parameters(frame, lowering->training->parameters);
     return frame;
@@ -41,7 +42,10 @@ bool lt_onnx_lower(lt_lowering *lowering) {
 
 lt_value lt_onnx_output(lt_lowering *lowering, int index) {
     lt_frame *frame = lt_main_frame(lowering);
-    return frame ? lt_frame_output(lowering, frame, index) : (lt_value){0};
+    lt_value value = frame ? lt_frame_output(lowering, frame, index) : (lt_value){0};
+    if (value.tensor)
+        value.tensor = lt_tensor_for_output(lowering, index, value.tensor);
+    return value;
 }
 
 void lt_onnx_mark_live(lt_lowering *lowering, bool *live) {

@@ -27,6 +27,10 @@ typedef struct lt_operation {
     int output_count;  /* at least 1 */
     bool *inputs_read; /* for each input, whether lt_operand has given it to the lowering */
 
+    /* What each input stands for, and then each output. forms.h says which outputs inherit a form. */
+    const lt_form *input_forms;
+    lt_form *output_forms;
+
     /* Operators leave the rest to the functions of this folder. */
     lt_frame *frame;
     const lt_onnx_node *node;

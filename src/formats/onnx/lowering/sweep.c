@@ -1,13 +1,16 @@
 #include "formats/onnx/lowering/sweep.h"
 
 #include "formats/onnx/lowering/attributes.h"
+#include "formats/onnx/lowering/forms.h"
 #include "formats/onnx/lowering/layer_sizes.h"
 
 /* ---- Calls ---- */
 
 void lt_return_outputs(lt_operation *op, lt_frame *frame) {
-    for (int i = 0; i < op->output_count && i < frame->graph->output_count; i++)
+    for (int i = 0; i < op->output_count && i < frame->graph->output_count; i++) {
         op->results[i] = lt_frame_output(op->lowering, frame, i);
+        op->output_forms[i] = lt_frame_form(frame, frame->graph->outputs[i]);
+    }
 }
 
 bool lt_advance_frames(lt_operation *op) {
@@ -28,6 +31,7 @@ static lt_frame *start_call(lt_operation *op) {
     frame->caller = op->frame;
     for (int i = 0; i < body->input_count; i++)
         frame->values[i] = (lt_value){lt_operand(op, i), true};
+    memcpy(frame->forms, op->input_forms, (size_t)op->input_count * sizeof(lt_form));
     return frame;
 }
 
@@ -91,6 +95,7 @@ static void lower_node(lt_lowering *lowering, lt_frame *frame, const lt_onnx_nod
         .node = node,
         .progress = progress,
         .results = &frame->values[node->first_output - frame->graph->first_value],
+        .output_forms = &frame->forms[node->first_output - frame->graph->first_value],
     };
     lt_node **nodes = lt_operation_array(op, node->input_count + node->output_count, sizeof(lt_node *));
     op->inputs_read = lt_operation_array(op, node->input_count + node->attributes.count, sizeof(bool));
@@ -100,6 +105,7 @@ static void lower_node(lt_lowering *lowering, lt_frame *frame, const lt_onnx_nod
     op->inputs = nodes;
     op->outputs = nodes + node->input_count;
     fetch_inputs(op, nodes);
+    lt_pass_forms(op);
     op->first_id = lowering->graph.node_count;
     op->graph->precision = node->entry ? precision_of(op) : LT_F32;
     if (!lt_stopped(op))

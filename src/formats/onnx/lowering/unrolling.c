@@ -1,5 +1,6 @@
 #include "formats/onnx/lowering/unrolling.h"
 
+#include "formats/onnx/lowering/sequence.h"
 #include "ops/copy/arrange.h"
 
 /* A short file can ask for any number of iterations, and each may hold more than its count of nodes suggests. */
@@ -32,6 +33,8 @@ lt_node *lt_stack_iterations(lt_operation *op, const lt_onnx_graph *body, lt_fra
     lt_frame *frame = first;
     for (int i = 0; items && i < count; i++, frame = frame->next) {
         lt_node *item = lt_frame_output(op->lowering, frame, output).tensor;
+        if (lt_sequence_of(op->lowering, item))
+            return lt_refuse(op, "an output to stack is a sequence");
         if (!item || item->shape.rank == LT_MAX_RANK)
             return lt_refuse(op, "an output to stack is missing, or has %d axes already", LT_MAX_RANK);
         items[i] = lt_insert_axis(op->graph, item, 0);

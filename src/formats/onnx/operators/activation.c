@@ -53,8 +53,11 @@ static void lower_leaky_relu(lt_operation *op) {
 }
 
 static void lower_prelu(lt_operation *op) {
-    if (lt_require_broadcast(op, op->inputs[1], "the slope", &op->inputs[0]->shape))
-        lt_give(op, lt_binary(op->graph, LT_FN_LEAKY, op->inputs[0], op->inputs[1]));
+    lt_node *x = op->inputs[0], *slope = op->inputs[1];
+    if (op->opset < 7 && slope->shape.rank == 1 && x->shape.rank > 2) /* then a vector ran along the channels */
+        slope = lt_laid_along(op->graph, slope, 1, x->shape.rank);
+    if (slope && lt_require_broadcast(op, slope, "the slope", &x->shape))
+        lt_give(op, lt_binary(op->graph, LT_FN_LEAKY, x, slope));
 }
 
 static void lower_thresholded_relu(lt_operation *op) {
@@ -81,8 +84,17 @@ static void lower_celu(lt_operation *op) {
 }
 
 static void lower_selu(lt_operation *op) {
-    lt_node *y = exponential_unit(op->graph, lt_real_operand(op, 0), lt_attr_float(op, "alpha", 1.67326319F), 1);
-    lt_give(op, lt_affine(op->graph, y, lt_attr_float(op, "gamma", 1.05070102F), 0));
+    float alpha = lt_attr_float(op, "alpha", op->opset < 6 ? 1.6732F : 1.67326319F);
+    lt_node *y = exponential_unit(op->graph, lt_real_operand(op, 0), alpha, 1);
+    lt_give(op, lt_affine(op->graph, y, lt_attr_float(op, "gamma", op->opset < 6 ? 1.0507F : 1.05070102F), 0));
+}
+
+/* alpha * function(beta * x) */
+static void lower_scaled(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_node *x = lt_affine(graph, lt_real_operand(op, 0), lt_attr_float(op, "beta", 1), 0);
+    lt_give(op,
+            lt_affine(graph, lt_unary(graph, (lt_function)op->entry->variant, x), lt_attr_float(op, "alpha", 1), 0));
 }
 
 static void lower_hard_sigmoid(lt_operation *op) {
@@ -190,15 +202,17 @@ static const lt_operator entries[] = {
     ACTIVATION("LogSoftmax", 1, lower_log_softmax),
     ACTIVATION("Mish", 18, lower_mish),
     ACTIVATION("Relu", 1, lower_relu),
-    ACTIVATION("Selu", 6, lower_selu),
+    ACTIVATION("Selu", 1, lower_selu),
     ACTIVATION("Shrink", 9, lower_shrink),
     ACTIVATION("Softmax", 1, lower_softmax),
     ACTIVATION("Softsign", 1, lower_softsign),
     ACTIVATION("Swish", 24, lower_swish),
-    ACTIVATION("ThresholdedRelu", 10, lower_thresholded_relu),
+    ACTIVATION("ThresholdedRelu", 1, lower_thresholded_relu),
     LT_OPERATOR("Clip", 1, 1, 3, lower_clip, 0,
                 "Its bounds pass the gradient, unless they are 0 and 6 or it has the attribute `" OPEN_BOUNDS "`."),
-    LT_OPERATOR("PRelu", 7, 2, 2, lower_prelu, 0, NULL),
+    LT_OPERATOR("PRelu", 1, 2, 2, lower_prelu, 0, NULL),
+    LT_OPERATOR("ParametricSoftplus", 1, 1, 1, lower_scaled, LT_FN_SOFTPLUS, NULL),
+    LT_OPERATOR("ScaledTanh", 1, 1, 1, lower_scaled, LT_FN_TANH, NULL),
 };
 
 const lt_family lt_family_activation = {entries, LT_COUNT(entries)};

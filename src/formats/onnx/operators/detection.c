@@ -7,7 +7,10 @@
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
 #include "ops/detection/detection.h"
+#include "ops/elementwise/check.h"
+#include "ops/elementwise/iota.h"
 #include "ops/index/index.h"
+#include "ops/reduce/reduce.h"
 
 /* Joins the lists of boxes that are kept for each sample and class, each padded with -1, into one padded list of their
  * positions in the scores. */
@@ -74,7 +77,58 @@ static void lower_roi_align(lt_operation *op) {
     lt_give(op, lt_move_axis(graph, y, 3, 1));
 }
 
+/* Whether each pixel along one axis lies in each bin of each box, as [boxes, bins, pixels]. `column` is that of the
+ * boxes' first coordinate on the axis. The rounding is Caffe's. */
+static lt_node *in_bins(lt_operation *op, lt_node *boxes, int column, int64_t bins, int64_t pixels) {
+    lt_graph *graph = op->graph;
+    lt_node *ends[2], *limits[2];
+    for (int i = 0; i < 2; i++) {
+        lt_node *at =
+            lt_affine(graph, lt_pick(graph, boxes, 2, column + 2 * i), lt_attr_float(op, "spatial_scale", 1), 0);
+        lt_node *away = lt_unary(graph, LT_FN_FLOOR, lt_affine(graph, lt_unary(graph, LT_FN_ABS, at), 1, 0.5));
+        ends[i] = lt_binary(graph, LT_FN_MUL, away, lt_unary(graph, LT_FN_SIGN, at));
+    }
+    lt_node *length =
+        lt_by_number(graph, LT_FN_MAX, lt_affine(graph, lt_binary(graph, LT_FN_SUB, ends[1], ends[0]), 1, 1), 1);
+    lt_node *size = lt_by_number(graph, LT_FN_DIV, length, (double)bins);
+    lt_node *bin = lt_cast(graph, lt_laid_along(graph, lt_iota(graph, bins), 1, 3), LT_F32);
+    for (int i = 0; i < 2; i++) {
+        lt_node *edge = lt_binary(graph, LT_FN_MUL, lt_affine(graph, bin, 1, i), size);
+        limits[i] = lt_binary(graph, LT_FN_ADD, lt_unary(graph, i ? LT_FN_CEIL : LT_FN_FLOOR, edge), ends[0]);
+    }
+    lt_node *pixel = lt_cast(graph, lt_iota(graph, pixels), LT_F32);
+    return lt_binary(graph, LT_FN_AND, lt_binary(graph, LT_FN_LESS_EQUAL, limits[0], pixel),
+                     lt_binary(graph, LT_FN_LESS, pixel, limits[1]));
+}
+
+/* Takes the maxima along the rows and then along the columns, each under a mask. An empty bin gives 0. */
+static void lower_max_roi_pool(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    const lt_node *x = op->inputs[0], *rois = op->inputs[1];
+    lt_list bins = lt_list_argument(op, "pooled_shape", LT_NO_INPUT);
+    if (!lt_require_rank(op, x, "the input", 4, 4) ||
+        !LT_REQUIRE(op, rois->shape.rank == 2 && rois->shape.dims[1] == 5,
+                    "rois must have 5 columns, but has the shape %s", LT_SHAPE_OF(rois)) ||
+        !LT_REQUIRE(op, bins.count == 2 && bins.values[0] > 0 && bins.values[1] > 0,
+                    "pooled_shape must be two positive sizes"))
+        return;
+    lt_node *boxes = lt_insert_axis(graph, lt_cast(graph, lt_real_operand(op, 1), LT_F32), 1);
+    lt_node *images = lt_laid_along(graph, lt_cast(graph, lt_pick(graph, boxes, 2, 0), LT_I64), 0, 4);
+    images = lt_range_check(graph, images, 0, x->shape.dims[0] - 1, "a box's image");
+    lt_node *y = lt_gather(graph, lt_move_axis(graph, lt_real_operand(op, 0), 1, 3), images, 0), *filled = NULL;
+    for (int axis = 1; axis <= 2; axis++) {
+        lt_node *mask = in_bins(op, boxes, 3 - axis, bins.values[axis - 1], x->shape.dims[1 + axis]);
+        mask = lt_insert_axis(graph, lt_insert_axis(graph, mask, 3), axis == 1 ? 3 : 1);
+        y = lt_masked(graph, mask, lt_insert_axis(graph, y, axis), -INFINITY);
+        y = lt_drop_axes(graph, lt_reduce(graph, LT_REDUCE_MAX, y, 2U << axis), 2U << axis);
+        mask = lt_drop_axes(graph, lt_reduce(graph, LT_REDUCE_MAX, mask, 2U << axis), 2U << axis);
+        filled = filled ? lt_binary(graph, LT_FN_AND, filled, mask) : mask;
+    }
+    lt_give(op, lt_move_axis(graph, lt_masked(graph, filled, y, 0), 3, 1));
+}
+
 static const lt_operator entries[] = {
+    LT_OPERATOR("MaxRoiPool", 1, 2, 2, lower_max_roi_pool, 0, "Reads its whole input for each box."),
     LT_OPERATOR("NonMaxSuppression", 10, 2, 5, lower_non_max_suppression, 0, NULL),
     LT_OPERATOR("RoiAlign", 10, 3, 3, lower_roi_align, 0, NULL),
 };

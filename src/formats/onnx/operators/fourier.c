@@ -1,5 +1,6 @@
 /* Fourier transforms, as vocoders use them. Their frames are short, so a transform is a product with a matrix of
  * cosines, and streams like any other. A complex tensor has its two parts along a last axis. */
+#include <math.h>
 #include <string.h>
 
 #include "formats/onnx/lowering/attributes.h"
@@ -125,11 +126,46 @@ static void lower_window(lt_operation *op) {
     op->outputs[0] = lt_cast(graph, y, dtype);
 }
 
+static double mels(double hertz) {
+    return 2595 * log10(1 + hertz / 700);
+}
+
+/* Triangles between bins of the spectrum that are evenly spaced in mels. */
+static void lower_mel_weight_matrix(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    int64_t bands = lt_int_input(op, "num_mel_bins", 0, 1), length = lt_int_input(op, "dft_length", 1, 1);
+    double rate = lt_real_input(op, "sample_rate", 2, 1), low = lt_real_input(op, "lower_edge_hertz", 3, 0);
+    double high = lt_real_input(op, "upper_edge_hertz", 4, 0);
+    lt_dtype dtype;
+    if (lt_stopped(op) || !lt_dtype_from_onnx(op, lt_attr_int(op, "output_datatype", 1), &dtype) ||
+        !LT_REQUIRE(op, bands >= 0 && bands <= MAX_LENGTH && length > 0 && rate > 0 && low >= 0 && low <= high,
+                    "cannot fit %" PRId64 " bands from %g to %g Hz into %" PRId64 " points at %g Hz", bands, low, high,
+                    length, rate))
+        return;
+    double *edges = lt_operation_array(op, bands + 2, sizeof *edges),
+           step = (mels(high) - mels(low)) / (double)(bands + 2);
+    if (!edges)
+        return;
+    for (int i = 0; i < bands + 2; i++)
+        edges[i] = floor(((double)length + 1) * 700 * (pow(10, (mels(low) + i * step) / 2595) - 1) / rate);
+    lt_shape row = {1, {bands}};
+    lt_node *centres = lt_graph_literal(graph, LT_F64, &row, edges + 1), *slopes[2];
+    lt_node *bins = lt_cast(graph, lt_laid_along(graph, lt_iota(graph, length / 2 + 1), 0, 2), LT_F64);
+    for (int64_t side = 0; side < 2; side++) {
+        lt_node *width = lt_binary(graph, LT_FN_SUB, lt_graph_literal(graph, LT_F64, &row, edges + 2 * side), centres);
+        width = lt_by_number(graph, side ? LT_FN_MAX : LT_FN_MIN, width, side ? 1 : -1);
+        slopes[side] = lt_binary(graph, LT_FN_DIV, lt_binary(graph, LT_FN_SUB, bins, centres), width);
+    }
+    lt_node *triangles = lt_affine(graph, lt_binary(graph, LT_FN_MAX, slopes[0], slopes[1]), -1, 1);
+    op->outputs[0] = lt_cast(graph, lt_by_number(graph, LT_FN_MAX, triangles, 0), dtype);
+}
+
 static const lt_operator entries[] = {
     LT_OPERATOR("BlackmanWindow", 17, 1, 1, lower_window, BLACKMAN, NULL),
     LT_OPERATOR("DFT", 17, 1, 3, lower_dft, 0, "A matrix product, so quadratic in the length; up to 65,536 points."),
     LT_OPERATOR("HammingWindow", 17, 1, 1, lower_window, HAMMING, NULL),
     LT_OPERATOR("HannWindow", 17, 1, 1, lower_window, HANN, NULL),
+    LT_OPERATOR("MelWeightMatrix", 17, 5, 5, lower_mel_weight_matrix, 0, NULL),
     LT_OPERATOR("STFT", 17, 2, 4, lower_stft, 0, "A convolution, so quadratic in the frame; up to 65,536 points."),
 };
 

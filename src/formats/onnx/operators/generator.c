@@ -27,7 +27,8 @@ static void lower_constant_of_shape(lt_operation *op) {
     lt_shape shape;
     if (!lt_shape_input(op, 0, &shape))
         return;
-    lt_node *value = lt_attr_present(op, "value") ? lt_attr_tensor(op, "value") : lt_scalar(graph, LT_F32, 0);
+    lt_node *value =
+        lt_attr_present(op, "value") ? lt_attr_tensor(op, "value", op->output_forms) : lt_scalar(graph, LT_F32, 0);
     if (value && LT_REQUIRE(op, lt_shape_elements(&value->shape) == 1, "value must be one number, but has the shape %s",
                             LT_SHAPE_OF(value)))
         op->outputs[0] = lt_broadcast(graph, lt_reshape(graph, value, &(lt_shape){0}), &shape);

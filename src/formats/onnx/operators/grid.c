@@ -185,6 +185,7 @@ static void lower_affine_grid(lt_operation *op) {
 static const lt_operator entries[] = {
     LT_OPERATOR("AffineGrid", 20, 2, 2, lower_affine_grid, 0, NULL),
     LT_OPERATOR("GridSample", 16, 2, 2, lower_grid_sample, 0, "Holds each channel of its input whole."),
+    LT_CONTRIBUTED("GridSample", 2, 2, lower_grid_sample, 0, NULL),
 };
 
 const lt_family lt_family_grid = {entries, LT_COUNT(entries)};

@@ -1,9 +1,14 @@
-/* Gemm and MatMul. */
+/* Gemm, MatMul and Det. */
 #include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/families.h"
 #include "ops/compose.h"
+#include "ops/index/index.h"
 #include "ops/matmul/matmul.h"
+#include "ops/reduce/reduce.h"
+
+/* Each row takes some twenty nodes. */
+#define MAX_DET_SIZE 64
 
 static bool require_product(lt_operation *op, int64_t left_depth, int64_t right_depth) {
     const lt_node *left = op->inputs[0], *right = op->inputs[1];
@@ -44,6 +49,8 @@ static void lower_gemm(lt_operation *op) {
     lt_node *left = op->inputs[0], *right = op->inputs[1], *addend = lt_operand(op, 2);
     bool left_transposed = lt_attr_int(op, "transA", 0), right_transposed = lt_attr_int(op, "transB", 0);
     double alpha = lt_attr_float(op, "alpha", 1), beta = lt_attr_float(op, "beta", 1);
+    if (op->opset < 7)
+        lt_attr_ignore(op, "broadcast");
     if (!lt_require_rank(op, left, "A", 2, 2) || !lt_require_rank(op, right, "B", 2, 2) ||
         !require_product(op, left->shape.dims[!left_transposed], right->shape.dims[right_transposed]))
         return;
@@ -64,8 +71,42 @@ static void lower_gemm(lt_operation *op) {
     lt_give(op, addend ? lt_binary(graph, LT_FN_ADD, y, addend) : y);
 }
 
+/* One step of Gaussian elimination with partial pivoting, on [matrices, rows, columns]. Returns what remains without
+ * the first row and column, and sets `factor` to the pivot, negated if its row was swapped. */
+static lt_node *eliminated(lt_graph *graph, lt_node *x, lt_node **factor) {
+    lt_slice_axis rest = {x->shape.dims[1] - 1, 1, 1};
+    lt_node *best = lt_reduce(graph, LT_REDUCE_ARGMAX, lt_unary(graph, LT_FN_ABS, lt_pick(graph, x, 2, 0)), 1U << 1);
+    lt_node *row = lt_gather(graph, x, best, 1), *pivot = lt_pick(graph, row, 2, 0);
+    *factor = lt_select(graph, lt_by_number(graph, LT_FN_EQUAL, best, 0), pivot, lt_unary(graph, LT_FN_NEG, pivot));
+    lt_node *swapped = lt_binary(graph, LT_FN_EQUAL, lt_indices_along(graph, &x->shape, 1), best);
+    x = lt_slice_along(graph, lt_select(graph, swapped, lt_pick(graph, x, 1, 0), x), 1, rest);
+    /* With a pivot of 0 the whole column is 0, and so is the determinant. */
+    pivot = lt_masked(graph, lt_cast(graph, pivot, LT_BOOL), pivot, 1);
+    lt_node *multiples = lt_binary(graph, LT_FN_MUL, lt_binary(graph, LT_FN_DIV, lt_pick(graph, x, 2, 0), pivot), row);
+    return lt_slice_along(graph, lt_binary(graph, LT_FN_SUB, x, multiples), 2, rest);
+}
+
+static void lower_det(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_shape shape = op->inputs[0]->shape;
+    int64_t size = shape.rank < 2 ? -1 : shape.dims[shape.rank - 1];
+    if (!LT_REQUIRE(op, size >= 0 && size <= MAX_DET_SIZE && shape.dims[shape.rank - 2] == size,
+                    "the input %s must hold square matrices of up to %d rows", lt_shape_text(&shape).text,
+                    MAX_DET_SIZE))
+        return;
+    shape.rank -= 2;
+    lt_node *x = lt_merge_axes(graph, lt_cast(graph, lt_real_operand(op, 0), LT_F64), 0, shape.rank), *factor;
+    lt_node *product = lt_filled(graph, LT_F64, &(lt_shape){3, {lt_shape_elements(&shape), 1, 1}}, 1);
+    for (; x && size > 0; size--) {
+        x = eliminated(graph, x, &factor);
+        product = lt_binary(graph, LT_FN_MUL, product, factor);
+    }
+    lt_give(op, lt_reshape(graph, product, &shape));
+}
+
 static const lt_operator entries[] = {
-    LT_OPERATOR("Gemm", 7, 2, 3, lower_gemm, 0, NULL),
+    LT_OPERATOR("Det", 11, 1, 1, lower_det, 0, "Up to 64 rows."),
+    LT_OPERATOR("Gemm", 1, 2, 3, lower_gemm, 0, NULL),
     LT_OPERATOR("MatMul", 1, 2, 2, lower_mat_mul, 0, NULL),
 };
 

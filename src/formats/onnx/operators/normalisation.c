@@ -91,6 +91,8 @@ static lt_node *by_batch_statistics(lt_operation *op, lt_node *x, int64_t channe
 static bool uses_batch_statistics(lt_operation *op) {
     /* Before opset 14 the outputs tell the mode, and PyTorch writes an InstanceNorm so in any opset. */
     bool training_mode = lt_attr_flag(op, "training_mode", lt_named_output_count(op) > 1);
+    if (op->opset < 7 && lt_attr_int(op, "is_test", 0))
+        training_mode = false;
     for (int i = 1; i < op->output_count; i++)
         if (lt_output_used(op, i))
             return true;
@@ -197,12 +199,13 @@ static void lower_rms_normalization(lt_operation *op) {
     op->outputs[0] = lt_cast_like(graph, with_parameter(op, y, LT_FN_MUL, 1, "the scale"), op->inputs[1]);
 }
 
+/* Before opset 9 it has flags in place of `axes`. */
 static void lower_mean_variance_normalization(lt_operation *op) {
-    static const int64_t all_but_channels[] = {0, 2, 3};
+    static const int64_t channels_last[] = {0, 2, 3, 1};
     lt_graph *graph = op->graph;
     lt_list list = lt_list_argument(op, "axes", LT_NO_INPUT);
     if (!list.values)
-        list = (lt_list){all_but_channels, LT_COUNT(all_but_channels)};
+        list = (lt_list){channels_last, 3 + (op->opset < 9 && lt_attr_flag(op, "across_channels", false))};
     lt_axes axes;
     if (!lt_checked_axes(op, list.count ? list : (lt_list){0}, op->inputs[0]->shape.rank, &axes))
         return;
@@ -210,7 +213,9 @@ static void lower_mean_variance_normalization(lt_operation *op) {
     moments stats = moments_of(graph, x, axes.mask);
     lt_node *deviation =
         lt_affine(graph, lt_norm_root(graph, stats.variance, 2), 1, lt_attr_float(op, "epsilon", 1e-9F));
-    lt_give(op, lt_binary(graph, LT_FN_DIV, lt_binary(graph, LT_FN_SUB, x, stats.mean), deviation));
+    x = lt_binary(graph, LT_FN_SUB, x, stats.mean);
+    bool divides = op->opset >= 9 || lt_attr_flag(op, "normalize_variance", true);
+    lt_give(op, divides ? lt_binary(graph, LT_FN_DIV, x, deviation) : x);
 }
 
 static void lower_lp_normalization(lt_operation *op) {
@@ -241,13 +246,13 @@ static void lower_lrn(lt_operation *op) {
 }
 
 static const lt_operator entries[] = {
-    LT_OPERATOR("BatchNormalization", 7, 5, 5, lower_batch_normalization, 0, "Statistics for whole channels."),
+    LT_OPERATOR("BatchNormalization", 1, 5, 5, lower_batch_normalization, 0, "Statistics for whole channels."),
     LT_OPERATOR("GroupNormalization", 18, 3, 3, lower_group_normalization, 0, NULL),
     LT_OPERATOR("InstanceNormalization", 1, 3, 3, lower_instance_normalization, 0, NULL),
     LT_OPERATOR("LRN", 1, 1, 1, lower_lrn, 0, NULL),
-    LT_OPERATOR("LayerNormalization", 17, 2, 3, lower_layer_normalization, 0, NULL),
+    LT_OPERATOR("LayerNormalization", 1, 2, 3, lower_layer_normalization, 0, NULL),
     LT_OPERATOR("LpNormalization", 1, 1, 1, lower_lp_normalization, 0, NULL),
-    LT_OPERATOR("MeanVarianceNormalization", 9, 1, 1, lower_mean_variance_normalization, 0, NULL),
+    LT_OPERATOR("MeanVarianceNormalization", 1, 1, 1, lower_mean_variance_normalization, 0, NULL),
     LT_OPERATOR("RMSNormalization", 23, 2, 2, lower_rms_normalization, 0, NULL),
 };
 

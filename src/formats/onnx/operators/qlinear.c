@@ -1,11 +1,10 @@
 /* The operator form of quantised models. Each operator becomes what it stands for: its float counterpart, between
  * dequantising and quantising. So the passes see one form only, and make integer products of both. */
 #include "formats/onnx/lowering/attributes.h"
-#include "formats/onnx/operators/families.h"
+#include "formats/onnx/operators/counterpart.h"
+#include "formats/onnx/operators/derived_families.h"
 #include "formats/onnx/operators/quantised_inputs.h"
 #include "ops/compose.h"
-
-#define COUNTERPART_OPSET 21
 
 typedef enum counterpart { ADD, MUL, SIGMOID, LEAKY_RELU, SOFTMAX, AVERAGE_POOL, GLOBAL_AVERAGE_POOL } counterpart;
 
@@ -16,27 +15,6 @@ static const char *const counterparts[] = {[ADD] = "Add",
                                            [SOFTMAX] = "Softmax",
                                            [AVERAGE_POOL] = "AveragePool",
                                            [GLOBAL_AVERAGE_POOL] = "GlobalAveragePool"};
-
-/* The families that hold the float counterparts. */
-static const lt_family *const float_families[] = {&lt_family_activation, &lt_family_arithmetic, &lt_family_convolution,
-                                                  &lt_family_matrix,     &lt_family_pooling,    &lt_family_reduction,
-                                                  &lt_family_slicing};
-
-/* Lowers another operator on these operands, with this node's attributes, and gives its result. */
-static lt_node *lowered_as(lt_operation *op, const char *name, lt_node *const *operands, int count) {
-    bool *read = lt_operation_array(op, count, sizeof *read);
-    if (lt_stopped(op))
-        return NULL;
-    lt_operation inner = *op;
-    inner.inputs_read = read;
-    inner.opset = (int)lt_clamp(lt_attr_int(op, "opset", COUNTERPART_OPSET), 11, COUNTERPART_OPSET);
-    inner.entry = lt_find_in_families(float_families, LT_COUNT(float_families), name, inner.opset);
-    inner.inputs = operands;
-    inner.input_count = count;
-    inner.entry->lower(&inner);
-    op->deferred = inner.deferred;
-    return lt_stopped(op) ? NULL : op->outputs[0];
-}
 
 /* Reads a quantised input, and the scale and the zero point that follow it. Vectors of scales and zero points run along
  * `axis`. */
@@ -85,6 +63,12 @@ static lt_node *real_bias(lt_operation *op, int input, lt_node *x_scale, lt_node
     return lt_dequantise(graph, (lt_quantised){.codes = bias, .scale = unit});
 }
 
+/* The last axis if ONNX Runtime has put the channels there, and otherwise 0, for which moving them does nothing. */
+static int channel_axis(lt_operation *op) {
+    int rank = op->inputs[0]->shape.rank;
+    return lt_attr_flag(op, "channels_last", false) && rank > 2 ? rank - 1 : 0;
+}
+
 static void lower_conv(lt_operation *op) {
     if (!lt_require_rank(op, op->inputs[3], "the weight tensor", 3, LT_MAX_RANK))
         return;
@@ -92,13 +76,15 @@ static void lower_conv(lt_operation *op) {
     lt_node *bias = real_bias(op, 8, x.scale, weights.scale);
     if (lt_stopped(op))
         return;
-    lt_node *operands[] = {lt_dequantise(op->graph, x), lt_dequantise(op->graph, weights), bias};
-    give(op, lowered_as(op, "Conv", operands, LT_COUNT(operands)), 6, 0);
+    int channels = channel_axis(op);
+    lt_node *input = lt_move_axis(op->graph, lt_dequantise(op->graph, x), channels, channels > 0);
+    lt_node *y = lt_lower_as(op, "Conv", (lt_node *[]){input, lt_dequantise(op->graph, weights), bias}, 3);
+    give(op, lt_move_axis(op->graph, y, channels > 0, channels), 6, 0);
 }
 
 static void lower_mat_mul(lt_operation *op) {
     lt_node *left = real_input(op, 0, matrix_axis(op, 0, 1)), *right = real_input(op, 3, matrix_axis(op, 3, 0));
-    give(op, lowered_as(op, "MatMul", (lt_node *[]){left, right}, 2), 6, 0);
+    give(op, lt_lower_as(op, "MatMul", (lt_node *[]){left, right}, 2), 6, 0);
 }
 
 /* QGemm's alpha scales the bias too. Without an output scale, the operator gives floats. */
@@ -110,28 +96,26 @@ static void lower_gemm(lt_operation *op) {
         return;
     lt_node *operands[] = {lt_dequantise(op->graph, left), lt_dequantise(op->graph, right),
                            bias ? lt_affine(op->graph, bias, lt_attr_float(op, "alpha", 1), 0) : NULL};
-    lt_node *y = lowered_as(op, "Gemm", operands, LT_COUNT(operands));
+    lt_node *y = lt_lower_as(op, "Gemm", operands, LT_COUNT(operands));
     if (lt_operand(op, 7))
         give(op, y, 7, 0);
 }
 
 static void lower_unary(lt_operation *op) {
-    lt_node *x = real_input(op, 0, LT_PER_TENSOR);
-    int channels = lt_attr_flag(op, "channels_last", false) && x && x->shape.rank > 2 ? x->shape.rank - 1 : 1;
-    if (channels > 1)
-        x = lt_move_axis(op->graph, x, channels, 1);
-    lt_node *y = lowered_as(op, counterparts[op->entry->variant], &x, 1);
-    give(op, y && channels > 1 ? lt_move_axis(op->graph, y, 1, channels) : y, 3, 0);
+    int channels = channel_axis(op);
+    lt_node *x = lt_move_axis(op->graph, real_input(op, 0, LT_PER_TENSOR), channels, channels > 0);
+    lt_node *y = lt_lower_as(op, counterparts[op->entry->variant], &x, 1);
+    give(op, lt_move_axis(op->graph, y, channels > 0, channels), 3, 0);
 }
 
 static void lower_binary(lt_operation *op) {
     lt_node *a = real_input(op, 0, LT_PER_TENSOR), *b = real_input(op, 3, LT_PER_TENSOR);
-    give(op, lowered_as(op, counterparts[op->entry->variant], (lt_node *[]){a, b}, 2), 6, 0);
+    give(op, lt_lower_as(op, counterparts[op->entry->variant], (lt_node *[]){a, b}, 2), 6, 0);
 }
 
 static void lower_where(lt_operation *op) {
     lt_node *a = real_input(op, 1, LT_PER_TENSOR), *b = real_input(op, 4, LT_PER_TENSOR);
-    give(op, lowered_as(op, "Where", (lt_node *[]){op->inputs[0], a, b}, 3), 7, 1);
+    give(op, lt_lower_as(op, "Where", (lt_node *[]){op->inputs[0], a, b}, 3), 7, 1);
 }
 
 /* The output's scale and zero point come first. */
@@ -142,12 +126,12 @@ static void lower_concat(lt_operation *op) {
         return;
     for (int i = 0; i < count; i++)
         parts[i] = real_input(op, 2 + 3 * i, LT_PER_TENSOR);
-    give(op, lowered_as(op, "Concat", parts, count), 0, 2);
+    give(op, lt_lower_as(op, "Concat", parts, count), 0, 2);
 }
 
 /* A zero point may be left out, so only the inputs before the first one are sure to be there. */
 #define CONTRIBUTED(name, min_inputs, max_inputs, lower, variant)                                                      \
-    LT_OPERATOR("com.microsoft." name, 1, min_inputs, max_inputs, lower, variant, NULL)
+    LT_CONTRIBUTED(name, min_inputs, max_inputs, lower, variant, NULL)
 
 static const lt_operator entries[] = {
     LT_OPERATOR("QLinearConv", 10, 8, 9, lower_conv, 0, "One to three spatial axes."),
@@ -156,6 +140,7 @@ static const lt_operator entries[] = {
     CONTRIBUTED("QLinearAdd", 2, 8, lower_binary, ADD),
     CONTRIBUTED("QLinearAveragePool", 2, 5, lower_unary, AVERAGE_POOL),
     CONTRIBUTED("QLinearConcat", 5, LT_ANY_COUNT, lower_concat, 0),
+    CONTRIBUTED("QLinearConv", 8, 9, lower_conv, 0),
     CONTRIBUTED("QLinearGlobalAveragePool", 2, 5, lower_unary, GLOBAL_AVERAGE_POOL),
     CONTRIBUTED("QLinearLeakyRelu", 2, 5, lower_unary, LEAKY_RELU),
     CONTRIBUTED("QLinearMul", 2, 8, lower_binary, MUL),

@@ -3,9 +3,9 @@
 #include "formats/onnx/operators/families.h"
 #include "formats/onnx/operators/quantised_inputs.h"
 #include "formats/onnx/operators/window.h"
+#include "formats/onnx/types.h"
 #include "ops/compose.h"
 #include "ops/conv/integer_product.h"
-#include "ops/reduce/reduce.h"
 
 /* ---- Between reals and codes ---- */
 
@@ -48,7 +48,11 @@ static void lower_quantize(lt_operation *op) {
     lt_node *x = op->inputs[0], *zero = lt_operand(op, 2);
     int axis = scale_axis(op);
     lt_dtype dtype;
-    if (!lt_require_inference(op) || !output_type(op, zero ? zero->dtype : LT_U8, &dtype) ||
+    int64_t type = lt_attr_int(op, "output_dtype", 0);
+    type = type || !zero ? type : op->input_forms[2];
+    int bits = lt_onnx_narrow_bits(type);
+    dtype = lt_onnx_narrow_dtype(type);
+    if (!lt_require_inference(op) || !(bits || output_type(op, zero ? zero->dtype : LT_U8, &dtype)) ||
         !require_codes(op, dtype) || !require_quantisable(op))
         return;
     lt_node *scale = lt_scale_input(op, 1, &x->shape, axis);
@@ -61,6 +65,11 @@ static void lower_quantize(lt_operation *op) {
         scale = NULL;
     }
     op->outputs[0] = lt_quantise(graph, lt_cast(graph, x, LT_F32), scale, zero, dtype);
+    if (!bits)
+        return;
+    int lowest = dtype == LT_I8 ? -(1 << (bits - 1)) : 0;
+    op->outputs[0] = lt_limited(graph, op->outputs[0], lowest, lowest + (1 << bits) - 1);
+    op->output_forms[0] = (lt_form)type;
 }
 
 static void lower_dequantize(lt_operation *op) {
@@ -77,23 +86,13 @@ static void lower_dequantize(lt_operation *op) {
     op->outputs[0] = lt_cast(op->graph, lt_dequantise(op->graph, x), dtype);
 }
 
-/* The least or the greatest of 0 and all the elements. */
-static lt_node *extreme_of(lt_graph *graph, lt_node *x, bool greatest) {
-    unsigned axes = lt_axis_range(0, x->shape.rank);
-    lt_node *extreme = axes ? lt_reduce(graph, greatest ? LT_REDUCE_MAX : LT_REDUCE_MIN, x, axes) : x;
-    return lt_by_number(graph, greatest ? LT_FN_MAX : LT_FN_MIN, lt_reshape(graph, extreme, &(lt_shape){0}), 0);
-}
-
 static void lower_dynamic_quantize(lt_operation *op) {
     lt_graph *graph = op->graph;
     lt_node *x = lt_real_operand(op, 0);
     if (!lt_require_inference(op) || !require_quantisable(op))
         return;
-    lt_node *low = extreme_of(graph, x, false), *span = lt_binary(graph, LT_FN_SUB, extreme_of(graph, x, true), low);
-    lt_node *scale =
-        lt_masked(graph, lt_number_by(graph, LT_FN_LESS, 0, span), lt_by_number(graph, LT_FN_DIV, span, UINT8_MAX), 1);
-    lt_node *zero = lt_quantise(graph, lt_unary(graph, LT_FN_NEG, low), scale, NULL, LT_U8);
-    lt_node *results[] = {lt_quantise(graph, x, scale, lt_cast(graph, zero, LT_F32), LT_U8), scale, zero};
+    lt_quantised y = lt_quantise_dynamically(graph, x);
+    lt_node *results[] = {y.codes, y.scale, lt_cast(graph, y.zero, LT_U8)};
     for (int i = 0; i < LT_COUNT(results) && i < op->output_count; i++)
         op->outputs[i] = results[i];
 }
@@ -195,7 +194,7 @@ static void lower_mat_mul_integer(lt_operation *op) {
         op->outputs[0] = lt_drop_axes(graph, y, added << (y->shape.rank - 2));
 }
 
-#define CODES "Integers of 8 to 32 bits."
+#define CODES "Integers of 2 to 32 bits."
 
 static const lt_operator entries[] = {
     LT_OPERATOR("ConvInteger", 10, 2, 4, lower_conv_integer, 0, "One to three spatial axes."),
@@ -203,8 +202,8 @@ static const lt_operator entries[] = {
     LT_OPERATOR("DynamicQuantizeLinear", 11, 1, 1, lower_dynamic_quantize, 0, "A tensor of zeros gets the scale 1."),
     LT_OPERATOR("MatMulInteger", 10, 2, 4, lower_mat_mul_integer, 0, NULL),
     LT_OPERATOR("QuantizeLinear", 10, 2, 3, lower_quantize, 0, CODES),
-    LT_OPERATOR("com.microsoft.DequantizeLinear", 1, 2, 3, lower_dequantize, 0, CODES),
-    LT_OPERATOR("com.microsoft.QuantizeLinear", 1, 2, 3, lower_quantize, 0, CODES),
+    LT_CONTRIBUTED("DequantizeLinear", 2, 3, lower_dequantize, 0, CODES),
+    LT_CONTRIBUTED("QuantizeLinear", 2, 3, lower_quantize, 0, CODES),
 };
 
 const lt_family lt_family_quantised = {entries, LT_COUNT(entries)};

@@ -3,6 +3,7 @@
 #include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/lowering/values.h"
 #include "ops/compose.h"
+#include "ops/reduce/reduce.h"
 
 bool lt_require_inference(lt_operation *op) {
     return LT_REQUIRE(op, !lt_trains(op),
@@ -58,7 +59,9 @@ static lt_node *parameter_input(lt_operation *op, int input, const char *name, c
                                 bool is_zero) {
     lt_node *given = op->inputs[input], *result = laid_out(op, given, name, shape, axis);
     double value = 0;
-    if (result && (is_zero || result->shape.rank == 0) && is_uniform(op, given, &value))
+    /* Blocks are no use to the integer kernels, and their many zero points would take memory to look at. */
+    bool may_be_single = result && (result->shape.rank == 0 || (is_zero && lt_attr_int(op, "block_size", 0) <= 0));
+    if (may_be_single && is_uniform(op, given, &value))
         return is_zero && value == 0 ? NULL : lt_scalar(op->graph, LT_F32, value);
     return result ? lt_cast(op->graph, result, LT_F32) : NULL;
 }
@@ -78,4 +81,19 @@ lt_node *lt_zero_input(lt_operation *op, int input, lt_dtype dtype, const lt_sha
                              lt_dtype_text(zero->dtype), lt_dtype_text(dtype)))
         return NULL;
     return parameter_input(op, input, "the zero point", shape, axis, true);
+}
+
+/* The least or the greatest of 0 and all the elements. */
+static lt_node *extreme_of(lt_graph *graph, lt_node *x, bool greatest) {
+    unsigned axes = x ? lt_axis_range(0, x->shape.rank) : 0;
+    lt_node *extreme = axes ? lt_reduce(graph, greatest ? LT_REDUCE_MAX : LT_REDUCE_MIN, x, axes) : x;
+    return lt_by_number(graph, greatest ? LT_FN_MAX : LT_FN_MIN, lt_reshape(graph, extreme, &(lt_shape){0}), 0);
+}
+
+lt_quantised lt_quantise_dynamically(lt_graph *graph, lt_node *x) {
+    lt_node *low = extreme_of(graph, x, false), *span = lt_binary(graph, LT_FN_SUB, extreme_of(graph, x, true), low);
+    lt_node *scale =
+        lt_masked(graph, lt_number_by(graph, LT_FN_LESS, 0, span), lt_by_number(graph, LT_FN_DIV, span, UINT8_MAX), 1);
+    lt_node *zero = lt_cast(graph, lt_quantise(graph, lt_unary(graph, LT_FN_NEG, low), scale, NULL, LT_U8), LT_F32);
+    return (lt_quantised){lt_quantise(graph, x, scale, zero, LT_U8), scale, zero};
 }

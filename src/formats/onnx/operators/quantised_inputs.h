@@ -20,4 +20,7 @@ lt_node *lt_scale_input(lt_operation *op, int input, const lt_shape *shape, int 
  * result is also NULL if the zero point is left out, or is known to be 0. */
 lt_node *lt_zero_input(lt_operation *op, int input, lt_dtype dtype, const lt_shape *shape, int axis);
 
+/* Quantises float32 values to uint8, over the range from their least to their greatest, which includes 0. */
+lt_quantised lt_quantise_dynamically(lt_graph *graph, lt_node *x);
+
 #endif

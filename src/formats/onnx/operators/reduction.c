@@ -96,6 +96,24 @@ static void lower_cum_sum(lt_operation *op) {
     lt_give(op, lt_slice_along(graph, sums, axis, order));
 }
 
+/* Each round doubles the number of factors that every element holds. */
+static void lower_cum_prod(lt_operation *op) {
+    lt_graph *graph = op->graph;
+    lt_node *x = lt_widened(graph, op->inputs[0]);
+    int axis = lt_checked_axis(op, lt_int_input(op, "the axis", 1, 0), op->inputs[0]->shape.rank);
+    if (axis < 0)
+        return;
+    lt_slice_attrs earlier = lt_slice_whole(&x->shape);
+    lt_store_identity(LT_REDUCE_PRODUCT, x->dtype, earlier.fill);
+    int64_t *start = &earlier.axes[axis].start;
+    *start = lt_attr_flag(op, "reverse", false) ? 1 : -1;
+    if (lt_attr_flag(op, "exclusive", false))
+        x = lt_slice(graph, x, &earlier);
+    for (int64_t held = 1; held < earlier.axes[axis].size; held *= 2, *start *= 2)
+        x = lt_binary(graph, LT_FN_MUL, x, lt_slice(graph, x, &earlier));
+    lt_give(op, x);
+}
+
 /* TopK holds its whole axis in memory. So a long axis is first cut down to the best elements of each chunk, and to the
  * remainder after the last chunk, in their order. This replaces `*x` with that shortlist, and returns its elements'
  * positions. */
@@ -148,6 +166,7 @@ static const lt_operator entries[] = {
     REDUCE("ReduceProd", LT_REDUCE_PRODUCT),
     REDUCE("ReduceSum", LT_REDUCE_SUM),
     REDUCE("ReduceSumSquare", SUM_SQUARE),
+    LT_OPERATOR("CumProd", 26, 2, 2, lower_cum_prod, 0, NULL),
     LT_OPERATOR("ArgMax", 1, 1, 1, lower_arg_extreme, LT_REDUCE_ARGMAX, NULL),
     LT_OPERATOR("ArgMin", 1, 1, 1, lower_arg_extreme, LT_REDUCE_ARGMIN, NULL),
     LT_OPERATOR("CumSum", 11, 2, 2, lower_cum_sum, 0, NULL),

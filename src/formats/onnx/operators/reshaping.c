@@ -19,12 +19,28 @@ static void infer_size(const lt_shape *from, lt_shape *to, int axis) {
     to->dims[axis] = elements / nonzero_product(to);
 }
 
+/* To broadcast in the NCHWc layout, ONNX Runtime splits the blocks off as a fifth axis, and merges them again after.
+ * lowtide holds such a tensor as if its blocks had one channel. */
+static void split_or_merge_blocks(lt_operation *op, lt_list sizes) {
+    lt_node *x = op->inputs[0];
+    bool splits = x->shape.rank == 4;
+    if (LT_REQUIRE(op,
+                   sizes.count == 4 + splits && sizes.values[0] == 0 && sizes.values[2] == 0 && sizes.values[3] == 0,
+                   "it reshapes a tensor in the NCHWc layout"))
+        op->outputs[0] = splits ? lt_insert_axis(op->graph, x, 4) : lt_drop_axes(op->graph, x, 1U << 4);
+}
+
 static void lower_reshape(lt_operation *op) {
     lt_node *x = op->inputs[0];
     lt_list sizes = lt_list_argument(op, "shape", 1);
-    if (lt_stopped(op) || !LT_REQUIRE(op, sizes.count <= LT_MAX_RANK, "the shape has %d axes, and the limit is %d",
-                                      sizes.count, LT_MAX_RANK))
+    if (lt_stopped(op) || !LT_REQUIRE(op, sizes.values, "the shape is missing") ||
+        !LT_REQUIRE(op, sizes.count <= LT_MAX_RANK, "the shape has %d axes, and the limit is %d", sizes.count,
+                    LT_MAX_RANK))
         return;
+    if (op->input_forms[0] == LT_BLOCKED) {
+        split_or_merge_blocks(op, sizes);
+        return;
+    }
     bool zero_copies = !lt_attr_flag(op, "allowzero", false);
     lt_shape given = {.rank = sizes.count}, shape = given;
     int inferred = -1;
@@ -152,7 +168,7 @@ static void lower_space_to_depth(lt_operation *op) {
 static const lt_operator entries[] = {
     LT_OPERATOR("DepthToSpace", 1, 1, 1, lower_depth_to_space, 0, NULL),
     LT_OPERATOR("Flatten", 1, 1, 1, lower_flatten, 0, NULL),
-    LT_OPERATOR("Reshape", 5, 2, 2, lower_reshape, 0, NULL),
+    LT_OPERATOR("Reshape", 1, 1, 2, lower_reshape, 0, NULL),
     LT_OPERATOR("SpaceToDepth", 1, 1, 1, lower_space_to_depth, 0, NULL),
     LT_OPERATOR("Squeeze", 1, 1, 2, lower_squeeze, 0, NULL),
     LT_OPERATOR("Transpose", 1, 1, 1, lower_transpose, 0, NULL),

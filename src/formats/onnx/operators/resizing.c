@@ -85,6 +85,12 @@ static void read_sizes(lt_operation *op, lt_list sizes, resizing *self) {
 static bool read_extents(lt_operation *op, resizing *self) {
     const lt_shape *shape = &op->inputs[0]->shape;
     lt_reals scales = lt_reals_argument(op, "scales", op->opset < 11 ? 1 : 2);
+    double planar[] = {1, 1, 1, 1};
+    if (op->opset < 7 && !scales.values) { /* the first Upsample only knew images */
+        planar[2] = lt_attr_float(op, "height_scale", 0);
+        planar[3] = lt_attr_float(op, "width_scale", 0);
+        scales = (lt_reals){planar, LT_COUNT(planar)};
+    }
     lt_reals roi = self->transform == CROP ? lt_reals_argument(op, "roi", 1) : (lt_reals){0};
     lt_list sizes = lt_list_argument(op, "sizes", 3);
     lt_operand_ignore(op, 1); /* the roi has no effect unless the mode crops */
@@ -136,7 +142,7 @@ static lt_resample_axis sampling(transform mode, const extent *axis) {
 }
 
 static lt_filter read_filter(lt_operation *op) {
-    static const char *const modes[] = {"nearest", "linear", "cubic", NULL};
+    static const char *const modes[] = {"nearest", "linear", "cubic", "bilinear", NULL};
     static const char *const roundings[] = {[LT_NEAREST_HALF_DOWN] = "round_prefer_floor",
                                             [LT_NEAREST_HALF_UP] = "round_prefer_ceil",
                                             [LT_NEAREST_FLOOR] = "floor",
@@ -144,7 +150,7 @@ static lt_filter read_filter(lt_operation *op) {
                                             NULL};
     int mode = lt_choice(op, "mode", modes);
     lt_filter nearest = op->opset < 11 ? LT_NEAREST_FLOOR : (lt_filter)lt_choice(op, "nearest_mode", roundings);
-    return mode == 0 ? nearest : mode == 1 ? LT_LINEAR : LT_CUBIC;
+    return mode == 0 ? nearest : mode == 2 ? LT_CUBIC : LT_LINEAR;
 }
 
 static transform read_transform(lt_operation *op) {
@@ -212,7 +218,7 @@ static void lower_resize(lt_operation *op) {
 
 static const lt_operator entries[] = {
     LT_OPERATOR("Resize", 10, 1, 4, lower_resize, 0, NULL),
-    {"Upsample", 7, 10, 1, 2, lower_resize, 0, NULL},
+    {"Upsample", 1, 10, 1, 2, lower_resize, 0, NULL},
 };
 
 const lt_family lt_family_resizing = {entries, LT_COUNT(entries)};

@@ -65,9 +65,9 @@ static void lower_split(lt_operation *op) {
 }
 
 static void lower_concat(lt_operation *op) {
-    if (!LT_REQUIRE(op, lt_attr_present(op, "axis"), "axis is missing"))
+    if (!LT_REQUIRE(op, op->opset < 4 || lt_attr_present(op, "axis"), "axis is missing"))
         return;
-    int axis = lt_checked_axis(op, lt_attr_int(op, "axis", 0), op->inputs[0]->shape.rank);
+    int axis = lt_checked_axis(op, lt_attr_int(op, "axis", 1), op->inputs[0]->shape.rank);
     for (int i = 1; axis >= 0 && i < op->input_count; i++)
         if (!LT_REQUIRE(op, op->inputs[i], "input %d is missing", i))
             return;
@@ -135,7 +135,8 @@ static void lower_pad(lt_operation *op) {
     lt_node *x = op->inputs[0];
     lt_slice_attrs crop = lt_slice_whole(&x->shape), pad = crop;
     pad.border = (lt_border)lt_choice(op, "mode", modes);
-    lt_list pads = lt_list_argument(op, "pads", 1), named = lt_list_argument(op, "axes", 3);
+    lt_list pads = lt_list_argument(op, op->opset < 2 ? "paddings" : "pads", 1);
+    lt_list named = lt_list_argument(op, "axes", 3);
     if (pad.border == LT_BORDER_FILL) {
         read_fill(op, pad.fill);
     } else {
@@ -203,11 +204,11 @@ static void lower_expand(lt_operation *op) {
 
 static const lt_operator entries[] = {
     LT_OPERATOR("CenterCropPad", 18, 2, 2, lower_center_crop_pad, 0, NULL),
-    LT_OPERATOR("Concat", 4, 1, LT_ANY_COUNT, lower_concat, 0, NULL),
+    LT_OPERATOR("Concat", 1, 1, LT_ANY_COUNT, lower_concat, 0, NULL),
     LT_OPERATOR("Expand", 8, 2, 2, lower_expand, 0, NULL),
-    LT_OPERATOR("Pad", 2, 1, 4, lower_pad, 0, NULL),
+    LT_OPERATOR("Pad", 1, 1, 4, lower_pad, 0, NULL),
     LT_OPERATOR("Slice", 1, 1, 5, lower_slice, 0, NULL),
-    LT_OPERATOR("Split", 2, 1, 2, lower_split, 0, NULL),
+    LT_OPERATOR("Split", 1, 1, 2, lower_split, 0, NULL),
     LT_OPERATOR("Tile", 6, 2, 2, lower_tile, 0, NULL),
 };
 

@@ -4,6 +4,7 @@
 
 #include "formats/onnx/reading/read_declared.h"
 #include "formats/onnx/reading/read_tensor.h"
+#include "formats/onnx/reading/strings.h"
 
 #define ITEMS(reader, type, count) ((type *)lt_reader_items(reader, &(reader)->model->zone, count, sizeof(type)))
 
@@ -74,6 +75,8 @@ static void read_attribute(lt_reader *reader, lt_span message, lt_onnx_attribute
         attribute->data = lt_read_constant(reader, reference);
         return;
     }
+    if (lt_read_string_attribute(reader, message, attribute))
+        return;
     if (attribute->type == 0)
         attribute->type = implied_type;
     attribute->data = read_attribute_value(reader, message, attribute);
@@ -125,6 +128,7 @@ static void read_node(lt_reader *reader, lt_span message, lt_onnx_node *node) {
     for (int i = 0; i < node->output_count; i++)
         node->named_output_count += node->reads[node->input_count + i] != LT_EMPTY_NAME;
     node->attributes = read_attributes(reader, message, NODE_ATTRIBUTE, tally.of[NODE_ATTRIBUTE]);
+    lt_list_default_string(reader, node);
 }
 
 static void read_nodes(lt_reader *reader, lt_span message, int number, int64_t count, lt_onnx_graph *graph) {

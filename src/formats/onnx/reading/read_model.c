@@ -10,6 +10,7 @@
 #include "formats/onnx/reading/read_graph.h"
 #include "formats/onnx/reading/resolve.h"
 #include "formats/onnx/reading/statements.h"
+#include "formats/onnx/reading/strings.h"
 
 /* Where the default domain is imported several times, the highest version counts. */
 static int read_opset(lt_reader *reader, lt_span message, int number, int fallback) {
@@ -88,6 +89,7 @@ static void read_model(lt_reader *reader) {
         lt_proto_fail(&reader->proto, "the model has no outputs");
     lt_link_graph(reader, &model->graph);
     lt_resolve_operators(reader);
+    lt_name_classes(reader);
     model->graph_message = graph;
     model->value_count = reader->value_count;
 }
@@ -105,7 +107,7 @@ lt_status lt_read_onnx_model(lt_onnx_model *model, const lt_model_source *source
     reader->work.heap = heap;
     reader->text = (char *)(reader + 1);
     reader->names.zone = reader->stated.zone = reader->locations.zone = &reader->work;
-    reader->types.zone = reader->constants.zone = &model->zone;
+    reader->types.zone = reader->constants.zone = reader->strings.zone = &model->zone;
     lt_symbols *tables[] = {&reader->names, &reader->locations, &reader->types, &reader->constants, &reader->stated};
 
     lt_reader_open_source(reader);
@@ -123,6 +125,7 @@ lt_status lt_read_onnx_model(lt_onnx_model *model, const lt_model_source *source
         *error = reader->proto.error;
     for (int i = 0; i < LT_COUNT(tables); i++)
         lt_symbols_release(tables[i]);
+    lt_symbols_release(&reader->strings);
     lt_zone_release(&reader->work);
     lt_heap_free(heap, reader, READER_BYTES);
     return status;

@@ -4,6 +4,7 @@
 
 #include "formats/onnx/reading/external.h"
 #include "formats/onnx/reading/statements.h"
+#include "formats/onnx/reading/strings.h"
 #include "formats/onnx/types.h"
 
 /* Tensors of up to this size are kept in memory, since shape arithmetic reads them in every lowering. */
@@ -77,22 +78,30 @@ int lt_read_tensor(lt_reader *reader, lt_span message, bool in_main_graph, lt_on
     }
     if (external)
         note_external(reader, message, tensor);
-    lt_dtype dtype;
-    if (!lt_proto_ok(&reader->proto) || !lt_onnx_dtype(tensor->type, &dtype))
+    lt_stored stored;
+    if (!lt_proto_ok(&reader->proto) || !lt_onnx_stored(tensor, &stored))
         return name;
 
     lt_shape shape = lt_read_dims(&reader->proto, message);
     tensor->rank = (int16_t)shape.rank;
     tensor->dims = lt_keep_constant(reader, shape.dims, shape.rank * (int)sizeof *shape.dims);
-    int64_t bytes = lt_shape_elements(&shape) * lt_dtype_bytes(dtype);
+    if (!lt_proto_ok(&reader->proto))
+        return name;
+    lt_onnx_stored(tensor, &stored);
+    int64_t bytes = lt_stored_bytes(&stored);
     bool placed = in_main_graph && lt_apply_statement(reader, name, external, bytes, tensor);
-    if (external && bytes > 0) {
+    if (tensor->type == LT_ONNX_STRING) {
+        int count;
+        tensor->memory = lt_read_strings(reader, message, TENSOR_STRINGS, &count);
+        if (count != lt_shape_elements(&shape))
+            lt_proto_fail(&reader->proto, "it has %d strings for the shape %s", count, lt_shape_text(&shape).text);
+    } else if (external && bytes > 0) {
         if (!placed)
             lt_locate_external(reader, message, bytes, tensor);
     } else if (lt_span_bytes(raw) > 0) {
         use_in_place(reader, raw, bytes, tensor);
     } else {
-        read_typed(reader, message, dtype, bytes, tensor);
+        read_typed(reader, message, stored.dtype, bytes, tensor);
     }
     if (!lt_proto_ok(&reader->proto))
         lt_error_context(&reader->proto.error, "tensor '%s'", lt_name_text(reader, name));

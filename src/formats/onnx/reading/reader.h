@@ -20,6 +20,7 @@ typedef struct lt_reader {
     lt_symbols types;     /* the types of nodes; a meaning is the local function with that name */
     lt_symbols locations; /* the paths of external data; a meaning is the index of a file of the model */
     lt_symbols constants; /* other texts and lists, which most nodes have in common with others */
+    lt_symbols strings;   /* the elements of tensors of strings, and the names of classes */
     char *text;           /* room for LT_ONNX_MAX_TEXT bytes and a zero */
     lt_onnx_function *functions;
     int64_t item_count;

@@ -50,6 +50,16 @@ def convolution(
     return _batched(g, x, axes, lambda x: g.op(op, x, g.cast(weight), g.optional(bias), **attributes))
 
 
+@translates("torchvision::deform_conv2d")
+def deform_conv2d(g: Builder, x: Value, weight: Value, offset: Value, mask: Value, bias: Value, *options: Any) -> str:
+    strides, pads, dilations = (list(options[at : at + 2]) for at in (0, 2, 4))
+    groups, offset_groups, masked = options[6:]
+    return g.op(
+        "DeformConv", g.cast(x), g.cast(weight), g.cast(offset), g.cast(bias), g.optional(mask if masked else None),
+        strides=strides, pads=pads * 2, dilations=dilations, group=groups, offset_group=offset_groups,
+    )  # fmt: skip
+
+
 @translates("conv1d", "conv2d", "conv3d")
 def conv(g: Builder, x: Value, weight: Value, bias: Value | None, *options: Any) -> str:
     stride, padding, dilation, groups = options
