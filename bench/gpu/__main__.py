@@ -27,7 +27,8 @@ TRAINED = ("unet3d", "decoder")
 COMPARED = (*TRAINED, "video3d", "towers3d", "encdec", "tracker", "separator")
 PYTHON_TESTS = ("tests/torch/test_card_wrap.py", "tests/torch/test_wrap_distributed.py")
 PROFILE_SECONDS = 40
-SHARE_FOR_RESULTS = 0.4  # of the time that is left after the profile
+LENGTHS = {"wrap": 3, "train": 3}  # they plan for tight budgets, which takes up to half a minute each
+SHARE_FOR_RESULTS = 0.35  # of the time that is left after the profile
 
 
 def measure_profile(results: Results, arguments: argparse.Namespace, deadline: float) -> None:
@@ -54,14 +55,20 @@ def check(results: Results, arguments: argparse.Namespace, work: Path) -> None:
     def jobs(parts: str, networks: Iterable[str]) -> list[Job]:
         command = [sys.executable, "-m", "bench.gpu.part", work]
         names = ["small"] if arguments.small else networks
-        return [Job({"part": p, "network": name}, [*command, p, name]) for name in names for p in parts.split()]
+        return [
+            Job({"part": p, "network": name}, [*command, p, name], LENGTHS.get(p, 1))
+            for name in names
+            for p in parts.split()
+        ]
 
     deadline = time.monotonic() + arguments.seconds - (time.time() - arguments.since)
     measure_profile(results, arguments, deadline)
     shared_until = time.monotonic() + SHARE_FOR_RESULTS * (deadline - time.monotonic())
     together = [*jobs("preparing training wrapping", TRAINED), *jobs("inference", COMPARED)]
     results.run_together([*together, *tests(results, arguments.tests)], shared_until, os.cpu_count() or 1)
-    results.run_in_turn([*jobs("eager wrap train", TRAINED), *jobs("peak compiled", TRAINED)], deadline)
+    results.run_in_turn(
+        [*jobs("eager wrap", TRAINED), *jobs("compiled peak", TRAINED), *jobs("train", TRAINED)], deadline
+    )
 
 
 def main() -> None:

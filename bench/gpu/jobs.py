@@ -18,14 +18,15 @@ from bench.pages import replace_text, save_results
 
 from .report import report
 
-# A job that runs alone may take this multiple of an equal share of the time that is left.
-_SHARES = 2.5
+# When the time that is left is divided, the job whose turn it is counts this many times.
+_PRECEDENCE = 2.5
 
 
 @dataclass(frozen=True)
 class Job:
     label: Figures  # what each of its rows begins with
     command: Sequence[object]  # It may print rows, as lines of JSON.
+    length: float = 1  # its expected time, relative to the others'
 
 
 def _rows_in(output: str) -> list[Figures]:
@@ -73,5 +74,5 @@ class Results:
 
     def run_in_turn(self, jobs: Sequence[Job], deadline: float) -> None:
         for done, job in enumerate(jobs):
-            now = time.monotonic()
-            self.run(job, now + (deadline - now) * min(_SHARES / (len(jobs) - done + _SHARES - 1), 1))
+            now, own = time.monotonic(), _PRECEDENCE * job.length
+            self.run(job, now + (deadline - now) * own / (own + sum(later.length for later in jobs[done + 1 :])))
