@@ -48,7 +48,7 @@ static void pass_on(const loop *l, lt_frame *previous, lt_frame *frame) {
     for (int i = 0; i < l->carried; i++) {
         lt_value *input = &frame->values[LEADING_INPUTS + i];
         if (!input->known)
-            *input = passed_on(l, previous, 1 + i);
+            *input = lt_carry_over(l->op, passed_on(l, previous, 1 + i));
         all &= input->known;
     }
     if (previous && all)

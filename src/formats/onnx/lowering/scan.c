@@ -130,7 +130,7 @@ static void iterate(const scan *s) {
                 return;
             for (int i = 0; i < s->states; i++)
                 if (!(*link)->values[i].known)
-                    (*link)->values[i] = state_after(s, last, i, sample);
+                    (*link)->values[i] = lt_carry_over(op, state_after(s, last, i, sample));
             last = *link;
             op->deferred |= !lt_frame_advance(op->lowering, last);
         }

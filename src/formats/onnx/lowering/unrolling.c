@@ -2,14 +2,28 @@
 
 #include "formats/onnx/lowering/sequence.h"
 #include "ops/copy/arrange.h"
+#include "passes/lowering/readback.h"
 
 /* A short file can ask for any number of iterations, and each may hold more than its count of nodes suggests. */
 #define MAX_UNROLLED_MIB 40
+
+/* The most that a counter takes, and that evaluating it may take. */
+#define COUNTER_BYTES 64
+#define COUNTING_BYTES (64 * LT_KIB)
 
 lt_frame *lt_start_iteration(lt_operation *op, const lt_onnx_graph *body) {
     if (op->graph->zone.bytes + op->lowering->zone.bytes > MAX_UNROLLED_MIB * LT_MIB)
         lt_refuse(op, "with it unrolled, the graph takes more than %d MiB", MAX_UNROLLED_MIB);
     return lt_frame_start(op->lowering, body, op->frame);
+}
+
+lt_value lt_carry_over(lt_operation *op, lt_value value) {
+    lt_node *x = value.tensor;
+    if (x && !x->varies && !lt_node_source(x) && lt_node_bytes(x) <= COUNTER_BYTES) {
+        lt_learn_constant(op->lowering, x, COUNTING_BYTES, NULL);
+        value.tensor = lt_best_known(op->lowering, x);
+    }
+    return value;
 }
 
 /* The stacked output of a body that never runs. Only the body's declaration tells what an item would have been, since
