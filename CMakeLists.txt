@@ -45,7 +45,7 @@ include(cmake/page.cmake)
 
 # Code counts towards the budget and the library's size, and these folders have no inner loops.
 set(cold_sources ${sources})
-list(FILTER cold_sources INCLUDE REGEX "/src/(formats/onnx|ops/recurrent|passes|report|train)/")
+list(FILTER cold_sources INCLUDE REGEX "/src/(backends/script|formats/onnx|ops/recurrent|passes|report|train)/")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # These folders never call back into the caller's code, so no exception has to unwind through them.

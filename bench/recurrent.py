@@ -45,9 +45,10 @@ class Outputs(nn.Module):
 
 
 def best_seconds(run: Callable[[], object]) -> float:
+    clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
     time.sleep(SETTLING_SECONDS)
     run()
-    return min(timeit.repeat(run, number=1, repeat=REPEATS))
+    return min(timeit.repeat(run, timer=clock, number=1, repeat=REPEATS))
 
 
 def row(kind: type[nn.RNNBase], batch: int, steps: int, units: int, threads: int) -> list[str]:

@@ -85,3 +85,14 @@ def test_a_thousand_steps(lowtide):
     rng = np.random.default_rng(0)
     inputs = {"start": normal(rng, 2, 3), "p": normal(rng, 1000, 2, 3), "q": normal(rng, 1000, 2, 3)}
     check(lowtide, scan_of(inputs, 16), inputs)
+
+
+def test_a_loop_that_counts_its_own_iterations(lowtide):
+    """Converters from TensorFlow write every `while` so."""
+    nodes = [make_node("Add", ["k", "one"], ["next"]), make_node("Less", ["next", "end"], ["again"])]
+    nodes.append(make_node("Add", ["total", "k"], ["more"]))
+    body = helper.make_graph(nodes, "body", declared("i", "going", "k", "total"), declared("again", "next", "more"))
+    weights = {"zero": np.float32(0), "one": np.float32(1), "end": np.float32(1000), "true": True}
+    model = make_model([make_node("Loop", ["", "true", "zero", "x"], ["", "y"], body=body)], {"x": [2]}, ["y"], weights)
+    result = lowtide.run(model, np.array([0, 1], np.float32))
+    assert result.outputs["y"].tolist() == [499500, 499501] and not result.report["data_dependent"]
