@@ -54,8 +54,8 @@ def best_seconds(run: Callable[[], object]) -> float:
 def row(kind: type[nn.RNNBase], batch: int, steps: int, units: int, threads: int) -> list[str]:
     import onnxruntime  # after PyTorch, which may need a newer C++ library than this would load
 
-    module, x, file = Outputs(kind(units, units)), torch.randn(steps, batch, units), io.BytesIO()  # type: ignore[arg-type]
-    torch.onnx.export(module, (x,), file, input_names=["x"], dynamo=False)  # type: ignore[arg-type]
+    module, x, file = Outputs(kind(units, units)), torch.randn(steps, batch, units), io.BytesIO()
+    torch.onnx.export(module, (x,), file, input_names=["x"], dynamo=False)
     options, feed = onnxruntime.SessionOptions(), {"x": x.numpy()}
     options.intra_op_num_threads = threads
     with lowtide.Session(file.getvalue(), threads=threads) as session, torch.no_grad():
