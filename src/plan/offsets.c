@@ -60,12 +60,23 @@ static void list_stores(layout *l, lt_home home) {
         }
 }
 
-/* Starts a stage's list with the global blocks that are live in it. */
+/* Starts a stage's list with the global blocks that are live in it. Neighbours that are both live throughout count as
+ * one, since a training step holds thousands. */
 static void list_obstacles(layout *l, int s) {
+    int start = l->first_sweep[s], end = l->first_sweep[s + 1] - 1;
+    lt_interval *lasting = NULL;
     l->local.count = 0;
-    for (const lt_interval *block = l->global.blocks; block < l->global.blocks + l->global.count; block++)
-        if (block->first < l->first_sweep[s + 1] && block->last >= l->first_sweep[s])
-            l->local.blocks[l->local.count++] = *block;
+    for (const lt_interval *block = l->global.blocks; block < l->global.blocks + l->global.count; block++) {
+        if (block->first > end || block->last < start)
+            continue;
+        bool lasts = block->first <= start && block->last >= end;
+        if (lasts && lasting && lasting->offset + lasting->bytes == block->offset) {
+            lasting->bytes += block->bytes;
+            continue;
+        }
+        lasting = lasts ? &l->local.blocks[l->local.count] : NULL;
+        l->local.blocks[l->local.count++] = *block;
+    }
 }
 
 /* Adds a stage's own buffers to the global list if they are large, and to the local list if they are not. */

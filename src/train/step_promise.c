@@ -183,8 +183,12 @@ static lt_status promise_with_floor(const request *self, lt_error *error) {
     lt_summary *summary = &trainer->session->summary;
     if (!self->report || !could_use_less_memory(trainer))
         return promise_fitting(self, error);
+    int64_t *budget = &trainer->session->options.budget_bytes, given = *budget;
     trainer->low_memory = true;
+    /* A device's floor does not depend on what planning takes, so no search for the fastest plan need come with it. */
+    *budget = lt_session_device(trainer->session) ? LT_BUDGET_SMALLEST : given;
     lt_status status = promise_both(self, error);
+    *budget = given;
     trainer->low_memory = false;
     lt_cache_release(&trainer->session->cache); /* Those plans will never run, and would add to the promise. */
     if (status != LT_OK && status != LT_ERROR_BUDGET)

@@ -8,6 +8,7 @@
 
 #define FIRST_PRICE 0.01
 #define LAST_PRICE 60
+#define LAST_MODEST_PRICE 4
 #define PRICE_STEP 1.35
 
 /* Above this price, strips are worth their halos, and shrink the rings in proportion. */
@@ -298,9 +299,10 @@ static bool is_negligible(const descender *d) {
 
 static lt_status descend(descender *d, lt_error *error) {
     const lt_lifetimes *l = &d->lifetimes;
+    double last_price = d->options->modest ? LAST_MODEST_PRICE : LAST_PRICE;
     d->first_ticks = (double)l->ticks;
     note_state(d);
-    for (d->price = FIRST_PRICE; d->price < LAST_PRICE; d->price *= PRICE_STEP, d->pass++) {
+    for (d->price = FIRST_PRICE; d->price < last_price; d->price *= PRICE_STEP, d->pass++) {
         if (is_negligible(d))
             break;
         LT_TRY(lt_check_poll(&d->options->poll, error));

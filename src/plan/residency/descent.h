@@ -12,6 +12,7 @@
 typedef struct lt_descent_options {
     lt_staging staging;
     bool may_spill;
+    bool modest; /* True to leave out the highest prices, which take most of the time and save the last few percent. */
     double first_slowdown; /* The first stop may cost this much time. With 0, it is the state before any move. */
     double most_slowdown;
     int most_nodes;

@@ -59,6 +59,8 @@ static lt_status descend(const builder *b, lt_staging staging, bool may_spill, l
     lt_descent_options options = {
         .staging = staging,
         .may_spill = may_spill,
+        /* A device that is this short of memory does better to spill. */
+        .modest = b->analysis->machine->backend->device && lt_graph_has_backward_pass(graph),
         .first_slowdown = lt_graph_has_backward_pass(graph) ? FREE_TRAINING_SLOWDOWN : 0,
         .most_slowdown = lt_graph_has_backward_pass(graph) ? MOST_TRAINING_SLOWDOWN : MOST_SLOWDOWN,
         .most_nodes = b->most_nodes,
