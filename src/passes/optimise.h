@@ -11,7 +11,7 @@
  * - Every output has a node of its own, which is not a leaf.
  * - The nodes are ordered to free memory early, one branch after another.
  * - A packing node, or a computed constant above LT_SMALL_CONSTANT_BYTES, has one reader and stands directly before it.
- *   The exception is a constant that takes dozens of nodes to compute, which is shared like any other tensor. */
+ *   A constant that takes dozens of nodes to compute is shared like any other tensor, and so are unpacked filters. */
 lt_status lt_optimise(const lt_graph *graph, lt_precision precision, lt_graph *result, lt_error *error);
 
 /* The same, with a backend's own passes. */

@@ -36,6 +36,7 @@ typedef struct entry {
     int waiting; /* The number of operands, other than constants, that are not yet placed. */
     bool placed, queued, output;
     bool claimed; /* True if an output has taken the node's replacement, so that a further output needs a copy. */
+    bool shared;  /* True for a constant that is never repeated. */
     bool tail;    /* True for a small node of the backward pass that leads to nothing large. */
 } entry;
 
@@ -122,7 +123,7 @@ static void measure(order *o, const lt_node *node) {
     }
     e->peak = lt_min(lt_max(e->peak, held + held_bytes(node)), INT64_MAX / 2);
     e->barriers += is_barrier(node);
-    if (node->op->packs || (lt_is_large_computed_constant(node) && chain <= MAX_PRIVATE_NODES))
+    if (node->op->packs || (lt_is_large_computed_constant(node) && chain <= MAX_PRIVATE_NODES && !e->shared))
         e->chain = chain;
 }
 
@@ -311,6 +312,9 @@ void lt_order(lt_rewrite *rewrite) {
         return;
     for (int i = 0; i < graph->output_count; i++)
         entry_of(&o, graph->outputs[i].node)->output = true;
+    for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
+        if (node->op->kind == LT_OP_CONV && !lt_node_reads_packed(node))
+            entry_of(&o, node->inputs[1])->shared = true;
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));)
         measure(&o, node);
     list_readers(&o);

@@ -9,6 +9,8 @@
  *   b = conv(a, p)           q = pack(w)
  *                            b = conv(a, q)
  *
+ * Filters that a backend has left unpacked stay shared. Plans that are short of memory prepare them in each round.
+ *
  * It runs last, and establishes the guarantees about order that passes/optimise.h lists. */
 #ifndef LT_PASSES_ORDER_H
 #define LT_PASSES_ORDER_H

@@ -9,6 +9,9 @@
  * save. So a larger arena has to gain more. */
 #define FRUGALLY_EQUAL 1.04
 
+/* A device has no caches that make small steps pay, so what its estimate loses by them is really lost. */
+#define EQUAL_ON_DEVICE 1.005
+
 /* A rung is only searched if, with unlimited room, it would beat the best plan so far by this factor. */
 #define WORTH_SEARCHING 1.03
 
@@ -46,6 +49,7 @@ static int lowest_like(const lt_solved *s, int level, double equal) {
 /* Replaces the goal's best if the search has something clearly faster that, worked out exactly, is within the limit. */
 static lt_status take_fastest(lt_planner *planner, const lt_solved *s, goal *g) {
     double equal = planner->request->frugal && g->limit == LT_NO_LIMIT ? FRUGALLY_EQUAL : ABOUT_EQUAL;
+    equal = planner->request->machine.backend->device ? EQUAL_ON_DEVICE : equal;
     for (int level = s->top; level >= 0; level--) {
         if (s->options.levels[level] > g->highest_level)
             continue;

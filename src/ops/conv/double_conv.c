@@ -6,22 +6,13 @@
 #include "ops/elementwise/map.h"
 #include "ops/matmul/double_matmul.h"
 
-/* The shape of the node's weights, with their axes in the order of lt_conv_spec. */
-static lt_shape usual_weights(const lt_node *node) {
-    const lt_shape *kept = &node->inputs[1]->shape;
-    lt_shape usual = {kept->rank, {kept->dims[0], kept->dims[kept->rank - 1]}};
-    for (int axis = 2; axis < kept->rank; axis++)
-        usual.dims[axis] = kept->dims[axis - 1];
-    return usual;
-}
-
 void lt_double_conv_product(const lt_node *node, lt_product *product) {
-    lt_shape weights = usual_weights(node);
+    lt_shape weights = lt_usual_weights(&node->inputs[1]->shape);
     lt_conv_geometry(node->attrs, &weights, product);
 }
 
 static lt_status conv_infer(lt_node *node, lt_error *error) {
-    lt_shape weights = usual_weights(node);
+    lt_shape weights = lt_usual_weights(&node->inputs[1]->shape);
     LT_TRY(lt_infer_double_product(node, error));
     LT_TRY(lt_conv_check_filters(node->attrs, &weights, error));
     return lt_conv_output_shape(node->attrs, &node->inputs[0]->shape, &weights, &node->shape, error);

@@ -20,6 +20,14 @@ lt_status lt_conv_output_shape(const lt_conv_attrs *attrs, const lt_shape *input
 /* Describes a convolution with float32 tensors and no epilogue. */
 void lt_conv_geometry(const lt_conv_attrs *attrs, const lt_shape *weights, lt_product *product);
 
+/* The shape of weights that are kept as [output channels, taps..., input channels], in the order of lt_conv_spec. */
+static inline lt_shape lt_usual_weights(const lt_shape *kept) {
+    lt_shape usual = {kept->rank, {kept->dims[0], kept->dims[kept->rank - 1]}};
+    for (int axis = 2; axis < kept->rank; axis++)
+        usual.dims[axis] = kept->dims[axis - 1];
+    return usual;
+}
+
 /* These convert between the attributes of a convolution and those of its packing node, which lack the padding. */
 static inline lt_pack_filters_attrs lt_packing_attrs(const lt_conv_attrs *conv) {
     lt_pack_filters_attrs pack = {.groups = conv->groups};

@@ -72,10 +72,14 @@ static int largest_computed_input(const lt_node *node) {
     return best;
 }
 
+/* A backend may have left a convolution's filters unpacked. */
+static bool is_product(const lt_node *node) {
+    return lt_node_reads_packed(node) || node->op->kind == LT_OP_CONV;
+}
+
 /* A copy may add a short axis, as for the taps of a window, without changing what the other axes mean. */
 static bool may_count_taps(const lt_node *node, int axis) {
-    return !lt_node_reads_packed(node) && node->domain.dims[axis] < LT_SHORT_AXIS && axis > 0 &&
-           axis < node->domain.rank - 1;
+    return !is_product(node) && node->domain.dims[axis] < LT_SHORT_AXIS && axis > 0 && axis < node->domain.rank - 1;
 }
 
 static bool inherit_lanes(const lt_analysis *analysis, const lt_node *node, lt_facts *facts) {
@@ -106,7 +110,7 @@ static bool inherit_lanes(const lt_analysis *analysis, const lt_node *node, lt_f
 /* A product's last axis always holds its channels. Elsewhere a very long one holds the samples of a signal. */
 static bool ends_in_signal(const lt_node *node) {
     int last = node->domain.rank - 1;
-    return last >= 0 && !lt_node_reads_packed(node) && !node->constant &&
+    return last >= 0 && !is_product(node) && !node->constant &&
            lt_is_long_side(node->domain.dims[last], lt_elements_between(&node->domain, 0, last), 1);
 }
 
@@ -119,7 +123,7 @@ static void assign_lanes(const lt_analysis *analysis, const lt_node *node, lt_fa
     int last = node->domain.rank - 1;
     for (int axis = 0, lane = 0; axis <= last; axis++) {
         facts->lanes[axis] = (uint8_t)(axis == last ? LT_LANE_CHANNELS : lane);
-        lane += axis == 0 || node->domain.dims[axis] > 1 || lt_node_reads_packed(node);
+        lane += axis == 0 || node->domain.dims[axis] > 1 || is_product(node);
     }
     if (!ends_in_signal(node))
         return;
@@ -184,9 +188,8 @@ static void analyse_node(const lt_analysis *analysis, const lt_node *node, lt_li
 
 static void find_waiting(const lt_analysis *analysis, const lt_node *node) {
     lt_facts *facts = &analysis->facts[node->id];
-    for (int i = 0; i < node->input_count; i++)
-        if (node->constant || node->op->packs || node->inputs[i]->op->packs)
-            return;
+    if (node->constant || node->op->packs || is_product(node))
+        return;
     for (int i = 0; i < node->input_count; i++) {
         const lt_node *operand = node->inputs[i], *inherited = analysis->facts[operand->id].waiting;
         const lt_node *wide = inherited ? inherited : operand;
@@ -204,9 +207,9 @@ static bool works_on_data(const lt_analysis *analysis, const lt_node *node) {
 
 static bool is_slight(const lt_node *node, int64_t bytes) {
     for (int i = 0; i < node->input_count; i++)
-        if (lt_node_bytes(node->inputs[i]) > bytes || node->inputs[i]->op->packs)
+        if (lt_node_bytes(node->inputs[i]) > bytes)
             return false;
-    return lt_node_bytes(node) <= bytes;
+    return lt_node_bytes(node) <= bytes && !is_product(node);
 }
 
 /* A slight node belongs with the node that follows it, so no cut comes after one. A small summary of a large tensor,

@@ -11,7 +11,9 @@
 #include "ops/elementwise/map.h"
 
 /* A fused copy has no tiles. Elements that are neighbours in its input must stay this close in its output, so that one
- * block reads them and they come from its cache. */
+ * block reads them and they come from its cache. Weights may come from the cache that the blocks share instead: their
+ * transpositions lie within long chains of copies, each of which would otherwise take a pass. */
+#define NEAR_WEIGHTS 16384
 #define NEAR_ELEMENTS 1024
 
 /* A tree under construction, with the old node for each member. */
@@ -46,7 +48,8 @@ static bool keeps_neighbours(const lt_node *transpose) {
         inner--;
     while (lt_transpose_order(transpose)[place] != inner)
         place++;
-    return lt_elements_between(&transpose->shape, place + 1, input->rank) <= NEAR_ELEMENTS;
+    return lt_elements_between(&transpose->shape, place + 1, input->rank) <=
+           (transpose->constant ? NEAR_WEIGHTS : NEAR_ELEMENTS);
 }
 
 static bool is_cast(const lt_node *node) {
@@ -63,11 +66,15 @@ static bool can_be_member(const lt_node *node) {
     return copies && has_usable_size(node) && !lt_stays_apart(node);
 }
 
-/* Taking a node into its readers saves something only if none is left to read it. */
+/* Taking a node into its readers saves something only if none is left to read it, or if each would get a copy of its
+ * own anyway. */
 static bool can_vanish(const lt_readers *readers, const lt_node *node) {
     bool can = !readers->output && can_be_member(node);
-    for (int i = 0; i < readers->count && can; i++)
-        can = can_be_member(readers->nodes[i]) && lt_are_alike(readers->nodes[i], node);
+    for (int i = 0; i < readers->count && can; i++) {
+        const lt_node *reader = readers->nodes[i];
+        can = lt_is_large_computed_constant(node) ? reader->constant && reader->varies == node->varies
+                                                  : can_be_member(reader) && lt_are_alike(reader, node);
+    }
     return can;
 }
 

@@ -2,6 +2,9 @@
 
 #include "backends/cuda/kernels/copy/tree.h"
 #include "backends/cuda/kernels/formula/formula.h"
+#include "backends/cuda/kernels/product/product.h"
+#include "ops/conv/filter_gradient.h"
+#include "ops/conv/geometry.h"
 #include "ops/copy/copy.h"
 #include "ops/reduce/reduce.h"
 
@@ -137,4 +140,54 @@ const lt_op lt_op_fused_copy = {
     .attrs_bytes = sizeof(lt_copy_tree),
     .infer = copy_infer,
     .needs = copy_needs,
+};
+
+/* ---- Products ---- */
+
+static lt_status conv_infer(lt_node *node, lt_error *error) {
+    const lt_conv_node_attrs *attrs = node->attrs;
+    lt_shape weights = lt_usual_weights(&node->inputs[1]->shape);
+    node->dtype = LT_F32;
+    return lt_conv_output_shape(&attrs->conv, &node->inputs[0]->shape, &weights, &node->shape, error);
+}
+
+static void conv_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    lt_product product;
+    lt_cuda_conv_product(node, &product);
+    if (input == 1)
+        lt_unpacked_weights_needs(&product, node, region, need);
+    else
+        lt_product_needs(&product, node, region, input, need);
+}
+
+const lt_op lt_op_unpacked_conv = {
+    .kind = LT_OP_CONV,
+    .name = "conv",
+    .typing = LT_TYPES_CONVERTED,
+    .attrs_bytes = sizeof(lt_conv_node_attrs),
+    .infer = conv_infer,
+    .needs = conv_needs,
+};
+
+static lt_status gradient_infer(lt_node *node, lt_error *error) {
+    return lt_op_filter_gradient.infer(node, error);
+}
+
+static void gradient_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
+    if (input != LT_EARLIER_SUMS) {
+        lt_op_filter_gradient.needs(node, region, input, need);
+        return;
+    }
+    *need = *region;
+    for (int axis = 0; axis < region->rank - 2; axis++)
+        need->lo[axis] = 0, need->hi[axis] = 1;
+}
+
+const lt_op lt_op_summed_filter_gradient = {
+    .kind = LT_OP_FILTER_GRADIENT,
+    .name = "filter_gradient",
+    .attrs_bytes = sizeof(lt_filter_gradient_attrs),
+    .adds_in_place = true,
+    .infer = gradient_infer,
+    .needs = gradient_needs,
 };

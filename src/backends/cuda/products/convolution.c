@@ -24,7 +24,7 @@ static bool is_a_convolution(const lt_product *product, const lt_region *input, 
 }
 
 /* The packed filters of the call's channels, as [groups, channels, taps and inputs]. */
-static lt_job_operand filters_of(const lt_job *job) {
+static lt_job_operand packed_filters(const lt_job *job) {
     const lt_product *product = job->product;
     const lt_view *blocks = &job->call->inputs[1];
     int64_t first = job->call->region.lo[product->axes], end = job->call->region.hi[product->axes];
@@ -67,7 +67,7 @@ lt_status lt_job_convolve(lt_job *job) {
     *y = lt_job_output(job);
     if (!is_a_convolution(product, &x->box, &y->box))
         return lt_job_decline(job);
-    operands[LT_CONV_W] = filters_of(job);
+    operands[LT_CONV_W] = lt_node_reads_packed(job->call->node) ? packed_filters(job) : lt_job_input(job, 1);
     lt_dtype dtype = product->weight_type == LT_F32 ? LT_F32 : lt_job_type(job, x->dtype, product->weight_type);
     lt_conv_problem problem = lt_conv_problem_of(lt_job_device(job), product, &x->box, &y->box, LT_CONV_Y, dtype);
     LT_TRY(fuse_addends(job, &problem, operands));
@@ -88,21 +88,19 @@ static lt_status add_tile(lt_job *job, const lt_conv_problem *problem, const lt_
     const lt_call *call = job->call;
     int row_axis = job->product->axes;
     lt_job_operand output = lt_job_output(job);
-    bool adds = !lt_cuda_starts_sums(call->node, &call->region);
+    bool adds = lt_cuda_adds_to_sums(call->node, &call->region);
     int64_t count = lt_job_operand_bytes(&output) / (int64_t)sizeof(float);
     if (!lt_job_launches(job, count * (lt_dtype_bytes(tile->dtype) + (1 + adds) * (int64_t)sizeof(float))))
         return LT_OK;
-    lt_cuda_view sums = lt_cuda_output_in_region(call);
     int64_t rows = problem->groups * problem->outputs;
     lt_cuda_tile_arguments a = {.tile = lt_job_operand_data(tile),
-                                .sums = lt_cuda_permuted(&sums, 2, (int[]){row_axis, row_axis + 1}),
+                                .sums = lt_cuda_gradient_sums_of(call),
                                 .columns = lt_cuda_divisor_of(count / rows),
                                 .taps = lt_cuda_divisor_of(job->product->taps),
                                 .rows = rows,
                                 .inputs = problem->inputs,
                                 .skipped = call->region.lo[row_axis + 1] % job->product->taps,
-                                .dtype = tile->dtype,
-                                .adds = adds};
+                                .dtype = tile->dtype};
     return lt_cuda_launch_threads(call, &(lt_cuda_entry){"libraries/sums.cu", "add_tile", NULL}, count, &a, job->error);
 }
 

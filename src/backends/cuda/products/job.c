@@ -110,10 +110,6 @@ lt_status lt_job_stage(lt_job *job, lt_job_operand *operand, lt_dtype dtype) {
 
 /* ---- The epilogue ---- */
 
-bool lt_has_activation(const lt_epilogue_attrs *epilogue) {
-    return epilogue->activation.function || epilogue->activation.leaky || epilogue->activation.clamped;
-}
-
 lt_status lt_job_finish(lt_job *job, const lt_job_operand *sums) {
     const lt_epilogue_attrs *epilogue = job->product->epilogue;
     lt_job_operand output = lt_job_output(job);

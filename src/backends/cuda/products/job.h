@@ -72,6 +72,4 @@ bool lt_job_operand_joins(const lt_job_operand *operand, int first, int end, int
 
 bool lt_job_operand_is_dense(const lt_job_operand *operand, lt_dtype dtype, int alignment);
 
-bool lt_has_activation(const lt_epilogue_attrs *epilogue);
-
 #endif

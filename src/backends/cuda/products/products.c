@@ -20,8 +20,8 @@ typedef struct route {
 
 static route route_of(const lt_node *node) {
     route r = {.take = lt_job_convolve, .plain = &lt_cuda_plain_product, .cut_axes = 1};
-    if (node->op == &lt_op_conv) {
-        lt_conv_product(node, &r.product);
+    if (node->op->kind == LT_OP_CONV) {
+        lt_cuda_conv_product(node, &r.product);
     } else if (node->op == &lt_op_matmul) {
         lt_matmul_product(node, &r.product);
         r.take = lt_job_multiply;
@@ -34,6 +34,11 @@ static route route_of(const lt_node *node) {
         r.cut_axes = over_rows ? r.product.axes + 1 : 1;
     }
     return r;
+}
+
+/* Whether a tensor's leading axes are those of the node. A convolution's filters start with its channels. */
+static bool follows_rows(const route *r, const lt_node *node, const lt_node *tensor) {
+    return r->take != lt_job_convolve || tensor != node->inputs[1];
 }
 
 /* Returns false if the library would decline. Otherwise it sets the whole cost. */
@@ -74,7 +79,8 @@ static lt_view made_up_view(const route *r, const lt_call *call, const lt_node *
         if (length == whole.hi[axis] && !(node == call->node->inputs[0] && may_need_less(r, call, axis)))
             continue;
         is_aligned = view.stride[axis] % LT_CUDNN_ALIGNMENT == 0;
-        bool may_wrap = axis >= r->cut_axes && axis < lt_min(r->product.axes, whole.rank - 1);
+        bool is_cut = axis < r->cut_axes && follows_rows(r, call->node, node);
+        bool may_wrap = !is_cut && axis < lt_min(r->product.axes, whole.rank - 1);
         if (may_wrap && view.ring_axis < 0 && (length > 1 || r->product.axis[axis].taps > 1))
             view.ring_axis = axis, view.ring_depth = 1;
     }
@@ -136,12 +142,13 @@ static bool cost_of(const lt_node *node, const lt_machine *machine, const lt_sha
 /* ---- Calls ---- */
 
 /* The first index after `from` at which one of the call's views wraps along this axis, or the end of the region. */
-static int64_t next_cut(const lt_call *call, int axis, int64_t from) {
+static int64_t next_cut(const route *r, const lt_call *call, int axis, int64_t from) {
     int64_t length = call->region.hi[axis] - from;
     if (!lt_node_sums(call->node, axis))
         length = lt_view_unbroken(&call->output, axis, from, length);
     for (int i = 0; i < call->node->input_count; i++)
-        if (axis < call->inputs[i].rank && call->node->inputs[i]->shape.dims[axis] > 1)
+        if (axis < call->inputs[i].rank && call->node->inputs[i]->shape.dims[axis] > 1 &&
+            follows_rows(r, call->node, call->node->inputs[i]))
             length = lt_view_unbroken(&call->inputs[i], axis, from, length);
     return from + length;
 }
@@ -181,7 +188,7 @@ static lt_status take_pieces(const route *r, const lt_call *call, int axis, lt_c
     lt_call piece = *call;
     for (int64_t from = call->region.lo[axis]; from < call->region.hi[axis]; from = piece.region.hi[axis]) {
         piece.region.lo[axis] = from;
-        piece.region.hi[axis] = next_cut(call, axis, from);
+        piece.region.hi[axis] = next_cut(r, call, axis, from);
         LT_TRY(take_pieces(r, &piece, axis + 1, total, error));
     }
     return LT_OK;

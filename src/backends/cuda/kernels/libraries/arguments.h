@@ -22,10 +22,10 @@ typedef struct lt_cuda_sums_arguments {
  * (skipped + c) % taps of the input (skipped + c) / taps. */
 typedef struct lt_cuda_tile_arguments {
     const char *tile;
-    lt_cuda_view sums;
+    lt_cuda_gradient_sums sums;
     lt_cuda_divisor columns, taps;
     int64_t rows, inputs, skipped;
-    int32_t dtype, adds;
+    int32_t dtype;
 } lt_cuda_tile_arguments;
 
 #endif

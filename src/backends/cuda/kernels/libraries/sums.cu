@@ -118,7 +118,5 @@ KERNEL(add_tile, lt_cuda_tile_arguments) {
         return;
     i64 input = a.skipped + column;
     const i64 tap = divide(input, a.taps), from = (row * a.taps.value + tap) * a.inputs + input;
-    float *to = (float *)(a.sums.data + offset(a.sums, 0, row) + offset(a.sums, 1, column));
-    const float value = load<float>(a.tile + from * (a.dtype == LT_F32 ? 4 : 2), a.dtype);
-    *to = a.adds ? *to + value : value;
+    add_to_sums(a.sums, row, column, load<float>(a.tile + from * (a.dtype == LT_F32 ? 4 : 2), a.dtype));
 }

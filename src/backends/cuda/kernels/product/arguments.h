@@ -79,14 +79,13 @@ typedef struct lt_cuda_pack_arguments {
 typedef struct lt_cuda_filter_gradient_arguments {
     lt_cuda_windows windows;
     lt_cuda_view gradient; /* Its channels count from 0. */
-    lt_cuda_view sums;     /* It has two axes, which count from the region's corner. */
+    lt_cuda_gradient_sums sums;
     float *partials;
     int64_t first_output, end_output, first_column, end_column, first_group;
     int64_t first_input, end_input; /* The channels of a group that the columns touch. */
     int64_t slabs, slab_pixels;
     lt_cuda_divisor quads, taps, outputs, columns;
     lt_cuda_divisor groups, output_tiles, column_tiles;
-    int32_t adds; /* True if the sums hold those of earlier steps. */
 } lt_cuda_filter_gradient_arguments;
 
 #endif

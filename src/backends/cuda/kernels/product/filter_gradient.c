@@ -27,12 +27,26 @@ static slabbing slabbing_of(const lt_shape *extent) {
     return s;
 }
 
+bool lt_cuda_adds_to_sums(const lt_node *node, const lt_region *region) {
+    return node->input_count > LT_EARLIER_SUMS || !lt_cuda_starts_sums(node, region);
+}
+
+lt_cuda_gradient_sums lt_cuda_gradient_sums_of(const lt_call *call) {
+    const lt_node *node = call->node;
+    const int axes[] = {call->region.rank - 2, call->region.rank - 1};
+    lt_cuda_view results = lt_cuda_output_in_region(call), earlier = results;
+    if (node->input_count > LT_EARLIER_SUMS && lt_cuda_starts_sums(node, &call->region))
+        earlier = lt_cuda_input_in_region(call, LT_EARLIER_SUMS);
+    return (lt_cuda_gradient_sums){lt_cuda_permuted(&results, 2, axes), lt_cuda_permuted(&earlier, 2, axes),
+                                   lt_cuda_adds_to_sums(node, &call->region)};
+}
+
 static void gradient_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
     lt_product product;
     lt_filter_gradient_product(node, &product);
     lt_shape extent = lt_region_extent(region);
     slabbing s = slabbing_of(&extent);
-    int64_t passes = (s.slabs > 1 ? 2 * s.slabs : 0) + 1 + !lt_cuda_starts_sums(node, region);
+    int64_t passes = (s.slabs > 1 ? 2 * s.slabs : 0) + 1 + lt_cuda_adds_to_sums(node, region);
     cost->launches = 1 + (s.slabs > 1);
     cost->multiply_adds = (double)s.pixels * (double)s.sums;
     cost->scratch_bytes = s.room * (int64_t)sizeof(float);
@@ -42,11 +56,9 @@ static void gradient_tally(const lt_node *node, const lt_region *region, lt_cost
 
 static lt_cuda_filter_gradient_arguments arguments_of(const lt_call *call, const lt_product *product) {
     const int64_t *lo = call->region.lo + product->axes, *hi = call->region.hi + product->axes;
-    lt_cuda_view output = lt_cuda_output_in_region(call);
     lt_cuda_filter_gradient_arguments a = {.windows = lt_cuda_windows_of(call, product, product->axes - 1),
                                            .gradient = lt_cuda_input(call, 1),
-                                           .sums =
-                                               lt_cuda_permuted(&output, 2, (int[]){product->axes, product->axes + 1}),
+                                           .sums = lt_cuda_gradient_sums_of(call),
                                            .partials = call->scratch,
                                            .first_output = lo[0],
                                            .end_output = hi[0],
@@ -56,8 +68,7 @@ static lt_cuda_filter_gradient_arguments arguments_of(const lt_call *call, const
                                            .end_input = lt_ceil_div(hi[1], product->taps),
                                            .taps = lt_cuda_divisor_of(product->taps),
                                            .outputs = lt_cuda_divisor_of(hi[0] - lo[0]),
-                                           .columns = lt_cuda_divisor_of(hi[1] - lo[1]),
-                                           .adds = !lt_cuda_starts_sums(call->node, &call->region)};
+                                           .columns = lt_cuda_divisor_of(hi[1] - lo[1])};
     for (int axis = 0; axis < product->axes; axis++)
         lt_cuda_shift(&a.gradient, axis, call->region.lo[axis]);
     lt_cuda_group_span groups = lt_cuda_groups_between(product, lo[0], hi[0]);

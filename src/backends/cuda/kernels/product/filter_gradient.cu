@@ -4,19 +4,13 @@
 
 using arguments = lt_cuda_filter_gradient_arguments;
 
-/* The output channel and the column count from the region's corner. */
-INLINE void add_to_sums(const arguments &a, i64 output, i64 column, float value) {
-    float *sum = (float *)(a.sums.data + offset(a.sums, 0, output) + offset(a.sums, 1, column));
-    *sum = a.adds ? *sum + value : value;
-}
-
 INLINE void write_slab(const arguments &a, i64 slab, i64 output, i64 column, float value) {
     output -= a.first_output;
     column -= a.first_column;
     if (a.slabs > 1)
         a.partials[(slab * a.outputs.value + output) * a.columns.value + column] = value;
     else
-        add_to_sums(a, output, column, value);
+        add_to_sums(a.sums, output, column, value);
 }
 
 /* Finds a pixel's gradient, and the input under one of its taps. Returns false if that is padding. */
@@ -98,5 +92,5 @@ KERNEL(add_slabs, lt_cuda_filter_gradient_arguments) {
 #pragma unroll 8
     for (i64 slab = 0; slab < a.slabs; slab++)
         sum += a.partials[slab * size + thread_number()];
-    add_to_sums(a, output, column, (float)sum);
+    add_to_sums(a.sums, output, column, (float)sum);
 }

@@ -6,16 +6,27 @@
 #include "backends/cuda/kernels/common/calls.h"
 #include "backends/cuda/kernels/product/windows.h"
 #include "ops/conv/double_conv.h"
+#include "ops/conv/geometry.h"
 #include "ops/conv/integer_product.h"
 #include "ops/matmul/double_matmul.h"
 
 #define SETTINGS_BYTES 96
 
+void lt_cuda_conv_product(const lt_node *node, lt_product *product) {
+    if (lt_node_reads_packed(node)) {
+        lt_conv_product(node, product);
+        return;
+    }
+    lt_shape weights = lt_usual_weights(&node->inputs[1]->shape);
+    lt_conv_geometry(&((const lt_conv_node_attrs *)node->attrs)->conv, &weights, product);
+    lt_product_attach(product, node);
+}
+
 /* Returns the number of spatial axes, which is 0 for a matrix product. */
 static int describe(const lt_node *node, lt_product *product) {
     switch (node->op->kind) {
     case LT_OP_CONV:
-        lt_conv_product(node, product);
+        lt_cuda_conv_product(node, product);
         return product->axes - 1;
     case LT_OP_DOUBLE_CONV:
         lt_double_conv_product(node, product);

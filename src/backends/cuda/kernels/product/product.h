@@ -6,6 +6,7 @@
 #ifndef LT_BACKENDS_CUDA_KERNELS_PRODUCT_PRODUCT_H
 #define LT_BACKENDS_CUDA_KERNELS_PRODUCT_PRODUCT_H
 
+#include "backends/cuda/kernels/common/arguments.h"
 #include "graph/backend.h"
 #include "ops/product/product.h"
 
@@ -16,6 +17,22 @@ extern const lt_kernel lt_cuda_plain_product;
 extern const lt_kernel lt_cuda_pack;
 
 extern const lt_kernel lt_cuda_plain_filter_gradient;
+
+/* Describes a node of the kind LT_OP_CONV, whose filters may be packed or not. */
+void lt_cuda_conv_product(const lt_node *node, lt_product *product);
+
+/* The input from which a filter gradient's sums start, if it has that many. */
+#define LT_EARLIER_SUMS 2
+
+/* Whether a step of a filter gradient adds its sums to others: those of its earlier steps, or those of that input. */
+bool lt_cuda_adds_to_sums(const lt_node *node, const lt_region *region);
+
+/* The sums of a filter gradient's call, and those that it adds to. */
+lt_cuda_gradient_sums lt_cuda_gradient_sums_of(const lt_call *call);
+
+static inline bool lt_has_activation(const lt_epilogue_attrs *epilogue) {
+    return epilogue->activation.function || epilogue->activation.leaky || epilogue->activation.clamped;
+}
 
 static inline int64_t lt_cuda_block_columns(const lt_product *product) {
     return lt_min(lt_product_series(product), LT_PACKED_COLUMNS);
