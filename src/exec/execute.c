@@ -21,6 +21,7 @@ typedef struct executor {
     /* On a device, the sweep and the tile of the latest step, and the mark from when those began. */
     int sweep, sweep_mark;
     int64_t tile[LT_TILE_AXES];
+    bool must_settle; /* True if the host is to wait for the device when the stage ends. */
 } executor;
 
 static char *in_arena(const executor *e, int64_t offset) {
@@ -120,6 +121,7 @@ static lt_status save(const lt_walk *walk, const lt_task *task, const lt_call *c
     if ((!to_slot && task->home != LT_HOME_SPILL) || !lt_step_result(walk, task, &call->region, &result))
         return LT_OK;
     e->saver = task;
+    e->must_settle = true; /* Part of a save may be left to the host, and a later stage may load it. */
     if (to_slot)
         LT_TRY(start_copy(e, LT_FROM_ARENA, task, given_storage(e, task), &result, &call->output));
     lt_storage spill = spill_storage(e, task);
@@ -275,10 +277,13 @@ static lt_status finish_copies(executor *e, lt_status status) {
     return status;
 }
 
+/* Unless it needs a stage's results, the host goes on to queue the next stage, so that the device never idles. */
 static lt_status walk_on_device(executor *e, lt_walk *walk) {
     LT_TRY(e->device->enter(e->device, e->error));
     e->sweep = -1;
-    lt_status status = settle(e, finish_copies(e, lt_walk_stage(walk)));
+    lt_status status = finish_copies(e, lt_walk_stage(walk));
+    if (status != LT_OK || e->must_settle)
+        status = settle(e, status);
     e->device->leave(e->device);
     return status;
 }
@@ -315,6 +320,7 @@ lt_status lt_execute(const lt_plan *plan, lt_execution *execution, lt_error *err
     int first = execution->half == LT_BACKWARD_HALF ? plan->forward_stages : 0;
     int end = execution->half == LT_FORWARD_HALF ? plan->forward_stages : plan->stage_count;
     for (int s = 0; s < end; s++) {
+        e.must_settle = s == end - 1 || plan->stages[s].handover_count > 0;
         if (s >= first)
             LT_TRY(run_stage(&e, &plan->stages[s]));
         else

@@ -1,4 +1,4 @@
-/* Kernels cannot fail where they run, so they leave a record on the card, which the host reads when a stage ends. A
+/* Kernels cannot fail where they run, so they leave a record on the card, which the host reads when it next waits. A
  * thread claims it by changing `kind` from 0 with atomicCAS, and then fills in the rest. So the earliest fault stays.
  *
  * The kernels include this file too. */
