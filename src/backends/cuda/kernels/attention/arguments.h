@@ -35,6 +35,7 @@ typedef struct lt_cuda_attention_arguments {
     lt_cuda_range rows, columns; /* of the region */
     lt_cuda_range queries, keys; /* of the scores that it depends on */
     int64_t query_count, key_count, depth, width;
+    int64_t reach; /* The keys that lie further than this after their query are hidden. */
     int64_t first_position;
     uint64_t stream;
     lt_cuda_edit edits[LT_MAX_EDITS];

@@ -1,6 +1,8 @@
 /* Prices and launches attention and its gradient. */
 #include "backends/cuda/kernels/attention/attention.h"
 
+#include <math.h>
+
 #include "backends/cuda/kernels/attention/arguments.h"
 #include "backends/cuda/kernels/common/calls.h"
 
@@ -21,6 +23,31 @@ static int wide_bits(const lt_node *node) {
 
 static int64_t strips_for(const lt_node *node, int64_t columns) {
     return lt_ceil_div(columns, LT_CUDA_TILE << wide_bits(node));
+}
+
+/* A diagonal hides for good only if it fills with minus infinity, and no later edit can change that. A cap may pass NaN
+ * back through a hidden score. */
+static int64_t reach_of(const lt_node *node) {
+    const lt_attention_attrs *attrs = node->attrs;
+    lt_attention_sizes sizes = lt_attention_sizes_of(node);
+    int64_t reach = sizes.keys;
+    for (int i = attrs->score_edits - 1; i >= 0 && !lt_masks_weights(attrs) && attrs->cap == 0; i--) {
+        const lt_edit *edit = &attrs->edits[i];
+        if (lt_edit_adds(edit) || edit->fill != -INFINITY)
+            break;
+        if (!edit->input && edit->action == LT_EDIT_HIDE)
+            reach = lt_clamp(edit->offset, -sizes.queries, reach);
+    }
+    return reach;
+}
+
+/* The share of a node's scores that lie in tiles which are not skipped. Steps are priced alike wherever they lie. */
+static double computed_share(const lt_node *node) {
+    lt_attention_sizes sizes = lt_attention_sizes_of(node);
+    int64_t corner = sizes.keys - reach_of(node) - LT_CUDA_TILE / 2; /* The side of the hidden triangle. */
+    double side = (double)lt_max(corner, 0), below = (double)lt_max(corner - sizes.queries, 0);
+    double left = (double)lt_max(corner - sizes.keys, 0);
+    return 1 - (side * side - below * below - left * left) / (2 * (double)sizes.queries * (double)sizes.keys);
 }
 
 static lt_cuda_range range_of(lt_range range) {
@@ -73,6 +100,7 @@ static lt_cuda_attention_arguments arguments_of(const lt_call *call, lt_scores s
                                      .key_count = sizes.keys,
                                      .depth = sizes.depth,
                                      .width = sizes.width,
+                                     .reach = reach_of(call->node),
                                      .stream = attrs->stream,
                                      .edit_count = attrs->edit_count,
                                      .score_edits = attrs->score_edits,
@@ -109,7 +137,7 @@ static void attention_tally(const lt_node *node, const lt_region *region, lt_cos
     double rows = (double)lt_attention_batch(node, &extent) * (double)lt_range_length(scores.queries);
     bool ends = lt_cuda_ends_sums(node, region);
     lt_cuda_one_pass(node, region, cost);
-    cost->multiply_adds = rows * (double)lt_range_length(scores.keys) *
+    cost->multiply_adds = computed_share(node) * rows * (double)lt_range_length(scores.keys) *
                           (double)(strips_for(node, columns) * sizes.depth + lt_min(columns, sizes.width));
     cost->moved_bytes +=
         (!lt_cuda_starts_sums(node, region) + !ends) * rows * (double)columns * LT_ATTENTION_CARRY_BYTES -
@@ -137,7 +165,7 @@ static double part_multiply_adds(const lt_node *node, const lt_region *region, l
     int64_t features = sizes.depth + (part == LT_OF_VALUES ? 0 : sizes.width);
     if (part == LT_OF_SCORES)
         return own * (double)columns * (double)features;
-    return own * (double)lt_range_length(of_keys ? scores.queries : scores.keys) *
+    return computed_share(node) * own * (double)lt_range_length(of_keys ? scores.queries : scores.keys) *
            (double)(strips_for(node, columns) * features + columns);
 }
 

@@ -76,8 +76,10 @@ KERNEL(attend, lt_cuda_attention_arguments) {
         p.largest[i] = -infinity();
     if (!a.starts)
         resume(a, t, first, p);
+    const range strip = {first, lesser(a.columns.hi, a.width)};
     for (; t.columns.lo < t.columns.hi; t.columns.lo += TILE)
-        take_keys(a, shared, t, {first, lesser(a.columns.hi, a.width)}, p);
+        if (!t.is_hidden(a.reach) || !adds_only_zeros(t, matrix(a, a.inputs[LT_VALUES], t.head), strip, true))
+            take_keys(a, shared, t, strip, p);
 #pragma unroll
     for (int i = 0; i < QUAD; i++) {
         p.sum[i] = row_sum(p.sum[i]);

@@ -81,6 +81,19 @@ INLINE square<float> factors_of(const arguments &a, shared_panels &shared, const
     return factors;
 }
 
+/* A hidden weight is 0 unless its query's softmax is NaN. A hidden score gets no gradient in any case. */
+INLINE bool has_zero_factors(const arguments &a, const tile &t, int part) {
+    if (part != LT_OF_VALUES)
+        return true;
+    query_facts facts[QUAD];
+    read_facts(a, t, facts);
+    bool ordinary = true;
+#pragma unroll
+    for (int n = 0; n < QUAD; n++)
+        ordinary &= facts[n].is_void || (is_finite(facts[n].largest) && is_finite(facts[n].factor));
+    return ordinary;
+}
+
 /* The rows beyond a part's own tokens get zeros. */
 INLINE void write_strip(const arguments &a, const tile &t, i64 first, range strip, const square<float> *sums) {
     const matrix out(a, a.output, t.head);
@@ -118,6 +131,9 @@ KERNEL(pass_back, lt_cuda_attention_arguments) {
                          head);
     square<float> sums[WIDE] = {};
     for (; t.columns.lo < t.columns.hi && rows.lo < rows.hi; t.columns.lo += TILE) {
+        if (part != LT_OF_SCORES && t.is_hidden(a.reach) &&
+            adds_only_zeros(t, operand, strip, has_zero_factors(a, t, part)))
+            continue;
         const square<float> factors = factors_of(a, shared, t, part);
         if (part == LT_OF_SCORES)
             sums[0] = factors;

@@ -51,6 +51,10 @@ struct tile {
         return rows.lo + own_row() + i < rows.hi && columns.lo + own_column() + j < columns.hi;
     }
 
+    /* Whether all its keys lie further than `reach` after all its queries. */
+    INLINE bool is_hidden(i64 reach) const {
+        return rows_are_keys ? rows.lo - columns.lo - (TILE - 1) > reach : columns.lo - rows.lo - (TILE - 1) > reach;
+    }
     INLINE i64 query(int i, int j) const {
         return rows_are_keys ? columns.lo + own_column() + j : rows.lo + own_row() + i;
     }
@@ -213,4 +217,17 @@ INLINE void add_weighted(shared_panels &shared, const tile &t, const square<floa
             multiply_panels(shared.weights, first, shared.right, sums[part]);
         }
     }
+}
+
+/* Whether add_weighted would add nothing for weights of 0, which do not hide NaN or infinity. A thread may rule that
+ * out with `may`. The whole block must call it, and gets one answer. */
+INLINE bool adds_only_zeros(const tile &t, const matrix &operand, range strip, bool may) {
+    for (i64 token = t.columns.lo + panel<float>::term(); token < t.columns.lo + TILE; token += STEP) {
+#pragma unroll
+        for (int part = 0; part < WIDE; part++) {
+            const quad<float> x = operand.quad_at(token, t.columns.hi, strip.lo + part * TILE + own_column(), strip.hi);
+            may &= is_finite(x.at[0]) && is_finite(x.at[1]) && is_finite(x.at[2]) && is_finite(x.at[3]);
+        }
+    }
+    return __syncthreads_and(may);
 }
