@@ -109,6 +109,7 @@ def test_the_command_without_its_partner(lowtide, tmp_path, monkeypatch):
         ("DRIVER", 11080, "driver is too old: it has CUDA 11.8"),
         ("CAPABILITY", 70, "too old: its compute capability is 7.0"),
         ("CAPABILITY", 0, "there is no card cuda:0"),
+        ("LOSES_BLOCKS", 1, "fails lowtide's self-check: for random numbers it gives"),
         ("BYTES", MIB, "is full"),
         ("BYTES", 3 * MIB, "is full: 2 MiB more are needed, and 1 of its 3 MiB are free"),
     ],

@@ -1,9 +1,13 @@
 /* Compares the products that go through cuDNN and cuBLAS with their naive versions, in every type. */
 #include <math.h>
+#include <string.h>
 
 #include "backends/cuda/device/device.h"
+#include "backends/cuda/fusion/ops.h"
 #include "backends/cuda/table.h"
 #include "cuda/support/product_nodes.h"
+#include "ops/copy/arrange.h"
+#include "ops/elementwise/map.h"
 #include "support/checked_device.h"
 #include "support/region_check.h"
 
@@ -20,10 +24,16 @@ static const struct arithmetic *use_arithmetic(int turn) {
     return chosen;
 }
 
-static void check(fixture *f, const lt_node *node, const struct arithmetic *arithmetic) {
-    check_options options = {.absolute = arithmetic->error, .regions = 4, .always_float32 = true};
+/* `expected` may be NULL, except for the card's own primitives. */
+static void check_against(fixture *f, const lt_node *node, const double *expected,
+                          const struct arithmetic *arithmetic) {
+    check_options options = {.absolute = arithmetic->error, .expected = expected, .regions = 4, .always_float32 = true};
     check_regions(&f->graph, node, &f->random, options);
     lt_graph_release(&f->graph);
+}
+
+static void check(fixture *f, const lt_node *node, const struct arithmetic *arithmetic) {
+    check_against(f, node, NULL, arithmetic);
 }
 
 static conv_layer any_layer(rng *random) {
@@ -44,12 +54,52 @@ static void convolutions(void **state) {
     }
 }
 
+static void convolutions_with_unpacked_filters(void **state) {
+    fixture *f = *state;
+    for (int i = 0; i < case_count(12); i++) {
+        const struct arithmetic *arithmetic = use_arithmetic(i);
+        conv_layer l = any_layer(&f->random);
+        const lt_node *packed = typed_conv(f, &l, arithmetic->dtype);
+        lt_node *inputs[LT_MAX_INPUTS], *weights = packed->inputs[1]->inputs[0];
+        memcpy(inputs, packed->inputs, (size_t)packed->input_count * sizeof(lt_node *));
+        inputs[1] = lt_cast(&f->graph, lt_move_axis(&f->graph, weights, 1, weights->shape.rank - 1), arithmetic->dtype);
+        lt_node *conv = lt_graph_add(&f->graph, &lt_op_unpacked_conv, packed->attrs, inputs, packed->input_count);
+        conv->dtype = packed->dtype;
+        check_against(f, conv, naive_evaluate(&f->graph, packed, NULL, &f->graph.zone), arithmetic);
+    }
+}
+
+static void filter_gradients_that_start_from_earlier_sums(void **state) {
+    fixture *f = *state;
+    for (int i = 0; i < case_count(12); i++) {
+        const struct arithmetic *arithmetic = use_arithmetic(i);
+        conv_layer l = any_layer(&f->random);
+        lt_node *alone = (lt_node *)typed_filter_gradient(f, &l, arithmetic->dtype);
+        lt_node *inputs[] = {alone->inputs[0], alone->inputs[1],
+                             random_literal(&f->graph, &f->random, LT_F32, &alone->shape, -1, 1)};
+        const lt_node *sum = lt_binary(&f->graph, LT_FN_ADD, alone, inputs[2]);
+        lt_graph_attribute(&f->graph, alone);
+        check_against(f, lt_graph_add(&f->graph, &lt_op_summed_filter_gradient, alone->attrs, inputs, LT_COUNT(inputs)),
+                      naive_evaluate(&f->graph, sum, NULL, &f->graph.zone), arithmetic);
+    }
+}
+
 static void filter_gradients(void **state) {
     fixture *f = *state;
     for (int i = 0; i < case_count(24); i++) {
         const struct arithmetic *arithmetic = use_arithmetic(i);
         conv_layer l = any_layer(&f->random);
         check(f, typed_filter_gradient(f, &l, arithmetic->dtype), arithmetic);
+    }
+}
+
+static void a_float32_layer_rounds_no_gradient_beside_an_operand_in_16_bits(void **state) {
+    fixture *f = *state;
+    for (int64_t taps = 1; taps <= 3; taps += 2) {
+        conv_layer l = same_layer(2, 4, taps, 8, 8);
+        const lt_node *sums = typed_filter_gradient(f, &l, LT_F32);
+        lt_node *inputs[] = {lt_cast(&f->graph, sums->inputs[0], LT_BF16), sums->inputs[1]};
+        check(f, lt_graph_clone(&f->graph, sums, inputs), use_arithmetic(0));
     }
 }
 
@@ -75,7 +125,10 @@ int main(void) {
     ((lt_backend *)device_under_test->backend)->find_kernel = lt_cuda_find_kernel;
     const struct CMUnitTest tests[] = {
         graph_test(convolutions),
+        graph_test(convolutions_with_unpacked_filters),
         graph_test(filter_gradients),
+        graph_test(filter_gradients_that_start_from_earlier_sums),
+        graph_test(a_float32_layer_rounds_no_gradient_beside_an_operand_in_16_bits),
         graph_test(products_over_all_rows),
         graph_test(matrix_products),
     };

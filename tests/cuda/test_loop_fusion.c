@@ -194,11 +194,29 @@ static void a_sum_that_needs_its_sibling_stays_apart(void **state) {
     assert_true(counts[LT_OP_REDUCE] == 1 && counts[LT_OP_FUSED_SUMS] == 1);
 }
 
+/* The sums are those of each phase's channels, as for the bias of a transposed convolution. */
+static void a_sum_does_not_part_the_copies_around_it(void **state) {
+    bench *b = *state;
+    lt_graph *g = &b->graph;
+    for (int mixes = 0; mixes < 2; mixes++) {
+        int counts[LT_OP_KINDS] = {0};
+        lt_node *x = lt_slice_along(g, input_of(b, LT_F32, SHAPE(20, 12, 18)), 2, (lt_slice_axis){9, 9, 1});
+        x = lt_reshape(g, x, SHAPE(10, 2, 6, 2, 9));
+        layer_output(&b->net, lt_reduce(g, LT_REDUCE_SUM, x, 1 | 4));
+        x = lt_transpose(g, x, (int[]){0, 2, 4, 1, 3});
+        layer_output(&b->net, lt_reshape(g, x, mixes ? SHAPE(10, 54, 4) : SHAPE(60, 36)));
+        check_fusion(b, 1e-5, counts);
+        assert_int_equal(counts[LT_OP_FUSED_COPY], mixes ? 1 : 2); /* The second turns the sums back. */
+        assert_int_equal(counts[LT_OP_RESHAPE], mixes);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         pass_test(trees_of_copies),
         pass_test(a_norm_takes_two_passes_each_way),
         pass_test(a_sum_that_needs_its_sibling_stays_apart),
+        pass_test(a_sum_does_not_part_the_copies_around_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -37,6 +37,7 @@ __attribute__((constructor)) static void plug_in(void) {
         .driver_version = (int)setting("EMULATED_GPU_DRIVER", 13000),
         .tracks_bytes = setting("EMULATED_GPU_TRACKS", 1),
         .has_engines = setting("EMULATED_GPU_ENGINES", 1),
+        .loses_blocks = setting("EMULATED_GPU_LOSES_BLOCKS", 0),
     };
     atexit(write_counts);
 }

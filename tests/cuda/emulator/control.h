@@ -14,6 +14,8 @@ typedef struct emulated_card {
     bool tracks_bytes;  /* If false, races and missing waits go unseen and `moved_bytes` stays 0, but it is faster. */
     bool has_engines;   /* If false, cuDNN offers no engine for any graph. */
     bool wrong_engines; /* If true, all of cuDNN's engines but its last resort give wrong sums. */
+    bool broken_cudnn;  /* If true, cuDNN's heuristics cannot load their library. */
+    bool loses_blocks;  /* If true, the last block of a kernel that has several does not run. */
 } emulated_card;
 
 typedef struct emulated_counts {

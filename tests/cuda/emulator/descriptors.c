@@ -169,7 +169,7 @@ static cudnnStatus_t read_heuristic(const descriptor *d, meaning *m) {
     REQUIRE(g && mode);
     *m = *g;
     m->mode = *mode;
-    return CUDNN_STATUS_SUCCESS;
+    return card.broken_cudnn ? CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED : CUDNN_STATUS_SUCCESS;
 }
 
 static cudnnStatus_t read_plan(const descriptor *d, meaning *m) {

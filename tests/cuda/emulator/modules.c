@@ -144,6 +144,7 @@ ENTRY_POINT CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsign
     for (int i = 0; i < kernel->parameters; i++)
         bytes += padded(kernel->parameter_bytes[i]);
     launch *l = allocate(sizeof *l + bytes);
+    grid.x -= card.loses_blocks && grid.x > 1;
     *l = (launch){function, grid, block, bytes};
     char *to = l->arguments;
     for (int i = 0; i < kernel->parameters; to += padded(kernel->parameter_bytes[i++]))

@@ -11,7 +11,7 @@ struct _nvrtcProgram {
     bool is_virtual; /* True if it was compiled for compute_XY, and so has PTX but no cubin. */
 };
 
-static const int architectures[] = {70, 75, 80, 86, 87, 89, 90, 100, 120};
+static const int architectures[] = {70, 75, 80, 86, 87, 89, 90, 100, 101, 120};
 enum { ARCHITECTURES = sizeof architectures / sizeof *architectures };
 
 /* No release has this number, so a cache of real cubins cannot take the emulator's images for its own. */

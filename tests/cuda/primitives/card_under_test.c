@@ -6,6 +6,8 @@
 #include "backends/cuda/kernels/evaluate.h"
 #include "backends/cuda/kernels/kernels.h"
 #include "cuda/emulator/control.h"
+#include "ops/recurrent/recurrent.h"
+#include "ops/reduce/reduce.h"
 #include "support/checked_device.h"
 
 static lt_heap heap;
@@ -36,13 +38,18 @@ static lt_status wait_for_card(const lt_node *node, lt_error *error) {
     return fault.kind ? lt_cuda_explain_fault(node, &fault, error) : LT_OK;
 }
 
-/* For the other kinds, the bytes that a kernel reads depend on its data, its taps or its columns. It counts the most.
- */
-static bool counts_exactly(lt_op_kind kind) {
-    static const bool exact[LT_OP_KINDS] = {
-        [LT_OP_PACK_FILTERS] = true, [LT_OP_PACK_MATRIX] = true, [LT_OP_RANDOM] = true, [LT_OP_IOTA] = true,
-        [LT_OP_RESHAPE] = true,      [LT_OP_TRANSPOSE] = true,   [LT_OP_CONCAT] = true};
-    return exact[kind];
+/* What the others read depends on their data or on their masks, so they count the most that it can be. A map of the
+ * tests may have an operand that cannot change its result, and whose load the compiler drops. */
+static bool counts_exactly(const lt_node *node) {
+    static const bool bounded[LT_OP_KINDS] = {
+        [LT_OP_GATHER] = true,    [LT_OP_SCATTER] = true,           [LT_OP_SUPPRESS] = true,
+        [LT_OP_MAP] = true,       [LT_OP_ROI_ALIGN] = true,         [LT_OP_ROI_ALIGN_GRADIENT] = true,
+        [LT_OP_ATTENTION] = true, [LT_OP_ATTENTION_GRADIENT] = true};
+    if (node->op == &lt_op_reduce)
+        return ((const lt_reduce_attrs *)node->attrs)->reduction <= LT_REDUCE_VARIANCE;
+    if (node->op == &lt_op_recurrent)
+        return !((const lt_recurrent_attrs *)node->attrs)->mask;
+    return !bounded[node->op->kind];
 }
 
 /* On the emulated card, one of lowtide's own kernels must do what it counts. */
@@ -61,7 +68,7 @@ static lt_status run_counted(const lt_call *call, lt_error *error) {
            moved = (double)(after.moved_bytes - before.moved_bytes);
     double sent = (double)(after.bytes_to_card - before.bytes_to_card);
     bool moved_right =
-        moved == 0 || moved == cost.moved_bytes || (moved < cost.moved_bytes && !counts_exactly(call->node->op->kind));
+        moved == 0 || moved == cost.moved_bytes || (moved < cost.moved_bytes && !counts_exactly(call->node));
     if (launches == cost.launches && sent == cost.link_bytes && moved_right)
         return LT_OK;
     return lt_fail(error, LT_ERROR_SYSTEM,

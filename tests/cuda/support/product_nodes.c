@@ -43,7 +43,9 @@ const lt_node *typed_filter_gradient(fixture *f, const conv_layer *l, lt_dtype d
     lt_filter_gradient_attrs attrs = {spec.attrs, {l->taps[0], l->taps[1], l->taps[2]}};
     lt_node *input = operand(f, &spec.input->shape, 1, dtype),
             *gradient = operand(f, output, 2 / sqrt(pixels + 1), dtype);
+    f->graph.precision = dtype;
     const lt_node *sums = lt_filter_gradient(&f->graph, input, gradient, &attrs);
+    f->graph.precision = LT_F32;
     assert_non_null(sums);
     return sums->op == &lt_op_reshape ? sums->inputs[0] : sums;
 }

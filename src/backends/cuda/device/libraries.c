@@ -59,16 +59,6 @@ static void *find(const lt_cuda_library *library, lt_error *reason) {
     return handle ? handle : open_below("/usr/local/cuda", "lib64/", library);
 }
 
-/* NVRTC later opens its built-in functions by their bare name, which the system may not find in a wheel's folder. */
-static void open_companion(const lt_cuda_library *library, const void *function) {
-    lt_path folder;
-    char pattern[256];
-    const char *file = library->files[0];
-    snprintf(pattern, sizeof pattern, "%.*s-builtins.so.*", (int)strcspn(file, "."), file);
-    if (lt_library_folder(function, &folder))
-        lt_library_open_matching(folder.text, pattern);
-}
-
 lt_status lt_cuda_load(const lt_cuda_library *library, void *calls, lt_error *error) {
     lt_error reason = {0};
     void *handle = find(library, &reason);
@@ -81,8 +71,6 @@ lt_status lt_cuda_load(const lt_cuda_library *library, void *calls, lt_error *er
             return lt_fail(error, LT_ERROR_SYSTEM, "%s is too old, since it lacks %s; %s", library->title,
                            library->symbols[i], library->remedy);
         memcpy((char *)calls + (size_t)i * sizeof function, &function, sizeof function);
-        if (i == 0)
-            open_companion(library, function);
     }
     return LT_OK;
 }

@@ -14,7 +14,8 @@
 typedef struct buffer {
     char *memory;
     lt_cu_event copied;
-    int64_t used; /* 0 if no copy uses the buffer. Small loads share one, and a save has its own. */
+    lt_cu_stream stream; /* One event can stand only for the copies of one stream. */
+    int64_t used;        /* 0 if no copy uses the buffer. Small loads share one, and a save has its own. */
 
     /* For a save, where its elements belong. */
     lt_storage storage;
@@ -104,7 +105,8 @@ static lt_status empty(const lt_cuda_device *device, lt_direction direction, buf
 static lt_status stage_piece(const mover *self, const lt_region *piece, int64_t bytes, lt_error *error) {
     const lt_cuda_device *device = self->device;
     lane *way = &device->link->lanes[self->direction];
-    if (self->direction == LT_FROM_ARENA || way->buffers[way->latest].used + bytes > BUFFER_BYTES) {
+    const buffer *latest = &way->buffers[way->latest];
+    if (self->direction == LT_FROM_ARENA || latest->used + bytes > BUFFER_BYTES || latest->stream != self->stream) {
         way->latest = (way->latest + 1) % BUFFERS;
         LT_TRY(empty(device, self->direction, &way->buffers[way->latest], error));
     }
@@ -117,6 +119,7 @@ static lt_status stage_piece(const mover *self, const lt_region *piece, int64_t 
         LT_TRY(lt_storage_read(&part, error));
     LT_TRY(copy_box(self, &view, piece, error));
     through->used += lt_round_up(bytes, LT_ALIGNMENT);
+    through->stream = self->stream;
     through->storage = *part.storage;
     through->shape = *part.shape;
     through->region = *piece;

@@ -5,7 +5,6 @@
 #include "backends/cuda/kernels/product/product.h"
 #include "ops/conv/filter_gradient.h"
 #include "ops/conv/geometry.h"
-#include "ops/copy/copy.h"
 #include "ops/reduce/reduce.h"
 
 /* ---- Formulas ---- */
@@ -77,49 +76,6 @@ static lt_status copy_infer(lt_node *node, lt_error *error) {
     return LT_OK;
 }
 
-/* Each of these turns a region of a member into what that needs of a child, in place. The planner calls them very
- * often. */
-
-static void through_reshape(const lt_tree_member *member, const lt_tree_member *child, lt_region *region) {
-    lt_node input, node, *inputs[] = {&input};
-    input.shape = lt_member_shape(child);
-    node.shape = lt_member_shape(member);
-    node.inputs = inputs;
-    lt_region own = *region;
-    lt_op_reshape.needs(&node, &own, 0, region);
-}
-
-static void through_transpose(const lt_tree_member *member, lt_region *region) {
-    lt_region own = *region;
-    for (int axis = 0; axis < member->rank; axis++) {
-        region->lo[member->order[axis]] = own.lo[axis];
-        region->hi[member->order[axis]] = own.hi[axis];
-    }
-}
-
-static void along_axis(int axis, int64_t start, int64_t step, const lt_tree_member *child, lt_region *region) {
-    int64_t first = start + region->lo[axis] * step, last = start + (region->hi[axis] - 1) * step;
-    region->lo[axis] = lt_clamp(lt_min(first, last), 0, child->dims[axis]);
-    region->hi[axis] = lt_clamp(lt_max(first, last) + 1, 0, child->dims[axis]);
-}
-
-static void descend(const lt_copy_tree *tree, const lt_tree_member *child, lt_region *region) {
-    const lt_tree_member *member = &tree->members[child->parent];
-    if (member->kind == LT_OP_RESHAPE) {
-        through_reshape(member, child, region);
-    } else if (member->kind == LT_OP_TRANSPOSE) {
-        through_transpose(member, region);
-    } else if (member->kind == LT_OP_SLICE) {
-        for (int axis = 0; axis < member->rank; axis++)
-            along_axis(axis, member->start[axis], member->step[axis], child, region);
-    } else {
-        int64_t start = 0;
-        for (const lt_tree_member *part = &tree->members[member->first_child]; part < child; part++)
-            start -= part->dims[member->axis];
-        along_axis(member->axis, start, 1, child, region);
-    }
-}
-
 static void copy_needs(const lt_node *node, const lt_region *region, int input, lt_region *need) {
     const lt_copy_tree *tree = node->attrs;
     const lt_tree_member *path[LT_TREE_MEMBERS];
@@ -129,7 +85,7 @@ static void copy_needs(const lt_node *node, const lt_region *region, int input, 
         path[depth++] = member;
     *need = *region;
     while (depth > 0 && !lt_region_empty(need))
-        descend(tree, path[--depth], need);
+        lt_tree_descend(tree, path[--depth], need);
     if (lt_region_empty(need))
         *need = (lt_region){.rank = node->inputs[input]->shape.rank};
 }

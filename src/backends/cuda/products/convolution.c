@@ -13,11 +13,17 @@ static lt_status make_usable(lt_job *job, lt_job_operand *operand, lt_dtype dtyp
     return is_usable(operand, dtype) ? LT_OK : lt_job_stage(job, operand, dtype);
 }
 
-/* cuDNN takes no empty tensor, and no part of a group among others. */
+static bool is_within_int32(const lt_region *box) {
+    lt_shape extent = lt_region_extent(box);
+    return lt_shape_elements(&extent) <= INT32_MAX;
+}
+
+/* cuDNN takes no empty tensor, and no part of a group among others. Few of its engines index beyond 32 bits, and a plan
+ * must not count on one, since smaller steps cost nothing at that size. */
 static bool is_a_convolution(const lt_product *product, const lt_region *input, const lt_region *output) {
     int last = product->axes;
     int64_t first = output->lo[last], end = output->hi[last], inputs = input->hi[last] - input->lo[last];
-    if (lt_region_empty(input) || lt_region_empty(output))
+    if (lt_region_empty(input) || lt_region_empty(output) || !is_within_int32(input) || !is_within_int32(output))
         return false;
     return product->groups == 1 || (first % product->outputs == 0 && end % product->outputs == 0 &&
                                     inputs == (end - first) / product->outputs * product->inputs);
@@ -68,7 +74,9 @@ lt_status lt_job_convolve(lt_job *job) {
     if (!is_a_convolution(product, &x->box, &y->box))
         return lt_job_decline(job);
     operands[LT_CONV_W] = lt_node_reads_packed(job->call->node) ? packed_filters(job) : lt_job_input(job, 1);
-    lt_dtype dtype = product->weight_type == LT_F32 ? LT_F32 : lt_job_type(job, x->dtype, product->weight_type);
+    /* cuDNN gives its sums in the operands' type, which would take the digits and the range of a float32 output. */
+    bool is_wide = product->weight_type == LT_F32 || y->dtype == LT_F32;
+    lt_dtype dtype = is_wide ? LT_F32 : lt_job_type(job, x->dtype, product->weight_type);
     lt_conv_problem problem = lt_conv_problem_of(lt_job_device(job), product, &x->box, &y->box, LT_CONV_Y, dtype);
     LT_TRY(fuse_addends(job, &problem, operands));
     bool found = false;
@@ -110,7 +118,7 @@ lt_status lt_job_differentiate_filters(lt_job *job) {
     *y = lt_job_input(job, 1);
     if (!is_a_convolution(job->product, &x->box, &y->box))
         return lt_job_decline(job);
-    lt_dtype dtype = lt_job_type(job, x->dtype, y->dtype);
+    lt_dtype dtype = lt_job_gradient_type(job);
     lt_conv_problem problem = lt_conv_problem_of(lt_job_device(job), job->product, &x->box, &y->box, LT_CONV_W, dtype);
     bool found = false;
     LT_TRY(lt_job_has_engine(job, &problem, &found));

@@ -10,6 +10,7 @@ typedef void *lt_cudnn_descriptor;
 
 enum {
     LT_CUDNN_STATUS_SUCCESS = 0,
+    LT_CUDNN_STATUS_NOT_INITIALIZED = 1001,
     LT_CUDNN_STATUS_NOT_SUPPORTED = 3000,
 
     LT_CUDNN_DATA_FLOAT = 0,

@@ -195,8 +195,15 @@ static void try_offer(const lt_cudnn *cudnn, const lt_conv_problem *p, lt_cudnn_
     release(&b);
 }
 
-static void try_heuristic(const lt_cudnn *cudnn, const lt_conv_problem *p, lt_cudnn_descriptor graph, int mode,
-                          int *offers_before, lt_cudnn_plan *plan) {
+/* cuDNN's statuses come in thousands. */
+static bool is_of_class(lt_cudnn_status status, lt_cudnn_status first) {
+    return status / 1000 == first / 1000;
+}
+
+/* A heuristic that knows nothing of a graph fails too. It returns only the failure of a cuDNN that cannot work at all,
+ * as when it lacks one of its own libraries, since the plain kernel would hide that behind a far slower run. */
+static lt_cudnn_status try_heuristic(const lt_cudnn *cudnn, const lt_conv_problem *p, lt_cudnn_descriptor graph,
+                                     int mode, int *offers_before, lt_cudnn_plan *plan) {
     builder b = {.cudnn = cudnn};
     lt_cudnn_descriptor heuristic =
         DESCRIBE(&b, ENGINEHEUR, ONE(ENGINEHEUR_MODE, HEUR_MODE, int, mode), PART(ENGINEHEUR_OPERATION_GRAPH, graph),
@@ -212,11 +219,7 @@ static void try_heuristic(const lt_cudnn *cudnn, const lt_conv_problem *p, lt_cu
         plan->offer = keep(&b, offers[plan->offers_seen - 1 - *offers_before]);
     *offers_before += count;
     release(&b);
-}
-
-/* cuDNN's statuses come in thousands, and this one says that a description is valid but beyond it. */
-static bool is_unsupported(lt_cudnn_status status) {
-    return status / 1000 == LT_CUDNN_STATUS_NOT_SUPPORTED / 1000;
+    return is_of_class(b.status, LT_CUDNN_STATUS_NOT_INITIALIZED) ? b.status : LT_CUDNN_STATUS_SUCCESS;
 }
 
 void lt_cudnn_release_plan(const lt_cudnn *cudnn, lt_cudnn_plan *plan) {
@@ -234,9 +237,11 @@ lt_status lt_cudnn_next_plan(const lt_cudnn *cudnn, const lt_conv_problem *probl
     builder b = {.cudnn = cudnn};
     lt_cudnn_descriptor graph = describe_graph(&b, problem);
     for (int i = 0, offers = 0; i < LT_COUNT(modes) && !b.status && !plan->descriptor; i++)
-        try_heuristic(cudnn, problem, graph, modes[i], &offers, plan);
+        b.status = try_heuristic(cudnn, problem, graph, modes[i], &offers, plan);
     release(&b);
-    return is_unsupported(b.status) ? LT_OK : lt_cudnn_check(cudnn, b.status, "take a convolution", error);
+    return is_of_class(b.status, LT_CUDNN_STATUS_NOT_SUPPORTED)
+               ? LT_OK
+               : lt_cudnn_check(cudnn, b.status, "take a convolution", error);
 }
 
 lt_status lt_cudnn_execute(const lt_cudnn *cudnn, const lt_conv_problem *problem, const lt_cudnn_plan *plan,

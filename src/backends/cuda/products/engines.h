@@ -14,7 +14,7 @@ typedef struct lt_cudnn_plan {
 } lt_cudnn_plan;
 
 /* Gives `plan` the next engine that fits the workspace, sums directly in float32, always gives the same bits, and needs
- * no compiler. A zeroed plan gets the first. It fails only if cuDNN refuses the description itself. */
+ * no compiler. A zeroed plan gets the first. It fails only if cuDNN is broken, or refuses the description itself. */
 lt_status lt_cudnn_next_plan(const lt_cudnn *cudnn, const lt_conv_problem *problem, lt_cudnn_plan *plan,
                              lt_error *error);
 

@@ -24,6 +24,12 @@ lt_dtype lt_job_type(const lt_job *job, lt_dtype a, lt_dtype b) {
     return type == LT_BF16 && lt_job_device(job)->profile.capability < 80 ? LT_F32 : type;
 }
 
+/* A float32 layer may read a tensor that another layer has stored in 16 bits. */
+lt_dtype lt_job_gradient_type(const lt_job *job) {
+    const lt_node *node = job->call->node;
+    return node->precision == LT_F32 ? LT_F32 : lt_job_type(job, node->inputs[0]->dtype, node->inputs[1]->dtype);
+}
+
 /* ---- Operands ---- */
 
 static int64_t length(const lt_job_operand *operand, int axis) {

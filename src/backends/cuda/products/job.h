@@ -41,6 +41,9 @@ char *lt_job_scratch(lt_job *job, int64_t bytes);
 /* The type in which a library gets two operands. It is that of the one in 16 bits, if the card can multiply those. */
 lt_dtype lt_job_type(const lt_job *job, lt_dtype a, lt_dtype b);
 
+/* The same for the operands of a filter gradient, which has no weights whose type would tell its precision. */
+lt_dtype lt_job_gradient_type(const lt_job *job);
+
 /* A box of a tensor, and where it lies. */
 typedef struct lt_job_operand {
     lt_view view;

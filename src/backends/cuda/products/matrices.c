@@ -2,6 +2,7 @@
 
 #include "backends/cuda/kernels/common/calls.h"
 #include "backends/cuda/kernels/product/product.h"
+#include "backends/cuda/products/problem.h"
 #include "backends/cuda/products/state.h"
 
 /* cuBLAS may fail with less. With more, it can split the sums of a small result among the card's multiprocessors. */
@@ -48,7 +49,7 @@ static lt_status call_cublas(lt_job *job, lt_cublas_gemm *gemm, lt_job_operand *
                             : wanted < MOST_WORKSPACE ? LEAST_WORKSPACE + (int64_t)wanted
                                                       : MOST_WORKSPACE;
     gemm->workspace = lt_job_scratch(job, gemm->workspace_bytes);
-    gemm->tf32 = dtype == LT_F32 && device->tf32 && device->profile.capability >= 80;
+    gemm->tf32 = dtype == LT_F32 && lt_takes_tf32(device, job->product);
     lt_cuda_math math = gemm->tf32 ? LT_CUDA_TF32 : dtype == LT_F32 ? LT_CUDA_FP32 : LT_CUDA_HALF;
     double multiply_adds = (double)results * (double)gemm->depth;
     job->library_calls++;
@@ -101,7 +102,9 @@ lt_status lt_job_multiply(lt_job *job) {
         return lt_job_decline(job);
     broadcast(job, &node->inputs[0]->shape, &left);
     broadcast(job, &node->inputs[1]->shape, &right);
-    lt_dtype dtype = right.dtype == LT_F32 ? LT_F32 : lt_job_type(job, left.dtype, right.dtype);
+    /* Nothing looks for an overflow between float32 tensors, so the left one must not pass through float16. */
+    bool is_wide = right.dtype == LT_F32 || (right.dtype == LT_F16 && left.dtype == LT_F32 && sums.dtype == LT_F32);
+    lt_dtype dtype = is_wide ? LT_F32 : lt_job_type(job, left.dtype, right.dtype);
     lt_cublas_gemm gemm = {.batches = count_between(&sums.box, 0, product->batch_axes),
                            .rows = count_between(&sums.box, product->batch_axes, product->axes),
                            .columns = count_between(&sums.box, product->axes, product->axes + 1),
@@ -127,5 +130,5 @@ lt_status lt_job_multiply_over_rows(lt_job *job) {
                            .adds = !lt_cuda_starts_sums(job->call->node, &job->call->region)};
     if (lt_region_empty(&job->call->region) || !as_matrices(&sums, 0, &gemm.result))
         return lt_job_decline(job);
-    return call_cublas(job, &gemm, &gradient, &input, lt_job_type(job, input.dtype, gradient.dtype));
+    return call_cublas(job, &gemm, &gradient, &input, lt_job_gradient_type(job));
 }

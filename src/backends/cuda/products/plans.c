@@ -94,6 +94,16 @@ static lt_status execute(lt_job *job, const lt_conv_problem *problem, void *cons
     return lt_job_decline(job);
 }
 
+/* A layer's input may be its residual too. Both are dense, so they have a range of addresses in common. */
+static int64_t shared_bytes(const lt_conv_problem *problem, const lt_job_operand *operands) {
+    if (problem->tensors <= LT_CONV_RESIDUAL)
+        return 0;
+    const lt_job_operand *x = &operands[LT_CONV_X], *residual = &operands[LT_CONV_RESIDUAL];
+    int64_t start =
+        (int64_t)(lt_cu_address_of(lt_job_operand_data(residual)) - lt_cu_address_of(lt_job_operand_data(x)));
+    return lt_max(lt_min(start + lt_job_operand_bytes(residual), lt_job_operand_bytes(x)) - lt_max(start, 0), 0);
+}
+
 lt_status lt_job_call_cudnn(lt_job *job, const lt_conv_problem *problem, const lt_job_operand *operands) {
     void *tensors[LT_CONV_TENSORS] = {0}, *workspace = lt_job_scratch(job, problem->workspace_bytes);
     int64_t bytes = 0;
@@ -101,6 +111,8 @@ lt_status lt_job_call_cudnn(lt_job *job, const lt_conv_problem *problem, const l
         tensors[tensor] = lt_job_operand_data(&operands[tensor]);
         bytes += lt_job_operand_bytes(&operands[tensor]);
     }
+    if (job->mode != LT_JOB_GUESSES)
+        bytes -= shared_bytes(problem, operands);
     job->library_calls++;
     job->cost.multiply_adds += lt_conv_multiply_adds(problem);
     job->cost.seconds += lt_conv_seconds(lt_job_device(job), problem);

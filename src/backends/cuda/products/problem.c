@@ -86,7 +86,7 @@ lt_conv_problem lt_conv_problem_of(const lt_cuda_device *device, const lt_produc
     p.outputs = columns / p.groups;
     /* Tensor cores would pad a depthwise filter with zeros, through which a NaN reaches other channels. */
     bool depthwise = p.groups > 1 && p.inputs == 1;
-    p.tensor_cores = !depthwise && (dtype != LT_F32 || (device->tf32 && device->profile.capability >= 80));
+    p.tensor_cores = !depthwise && (dtype != LT_F32 || lt_takes_tf32(device, product));
     for (int at = 0; at < LT_CONV_MAX_AXES; at++) {
         int axis = at + last - LT_CONV_MAX_AXES;
         if (axis < 1)

@@ -36,6 +36,11 @@ typedef struct lt_conv_problem {
     int64_t workspace_bytes; /* The most that an engine may ask for. */
 } lt_conv_problem;
 
+/* Whether a product's float32 operands may be rounded to TF32. That holds every number of 16 bits exactly. */
+static inline bool lt_takes_tf32(const lt_cuda_device *device, const lt_product *product) {
+    return (device->tf32 || product->weight_type != LT_F32) && device->profile.capability >= 80;
+}
+
 /* Describes the part of a convolution that takes the box `input` to the box `output`, with no bias or residual. The
  * boxes must hold whole groups, or else the convolution must have only one. */
 lt_conv_problem lt_conv_problem_of(const lt_cuda_device *device, const lt_product *product, const lt_region *input,

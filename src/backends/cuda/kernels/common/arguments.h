@@ -53,12 +53,6 @@ typedef struct lt_cuda_reporter {
     int32_t overflows; /* True if a finite result that is too large for float16 is a fault. */
 } lt_cuda_reporter;
 
-/* The sums of a filter gradient. Both views have two axes, which count from the region's corner. */
-typedef struct lt_cuda_gradient_sums {
-    lt_cuda_view results, earlier; /* They may be the same. */
-    int64_t adds;                  /* False if there are no earlier sums. */
-} lt_cuda_gradient_sums;
-
 /* An element of any type, repeated until it fills a word. */
 typedef struct lt_cuda_word {
     uint64_t halves[2];

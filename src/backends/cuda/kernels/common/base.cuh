@@ -97,13 +97,6 @@ INLINE char *address(const lt_cuda_view &view, const lt_cuda_box &box, i64 posit
     return at;
 }
 
-INLINE void add_to_sums(const lt_cuda_gradient_sums &sums, i64 row, i64 column, float value) {
-    const auto at = [&](const lt_cuda_view &view) {
-        return (float *)(view.data + offset(view, 0, row) + offset(view, 1, column));
-    };
-    *at(sums.results) = sums.adds ? *at(sums.earlier) + value : value;
-}
-
 /* ---- Faults ---- */
 
 RARE void record_fault(lt_cuda_fault *fault, int node, u32 kind, i64 first, i64 second) {

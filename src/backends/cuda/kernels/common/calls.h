@@ -2,6 +2,7 @@
 #ifndef LT_BACKENDS_CUDA_KERNELS_COMMON_CALLS_H
 #define LT_BACKENDS_CUDA_KERNELS_COMMON_CALLS_H
 
+#include "backends/cuda/kernels/common/footprint.h"
 #include "backends/cuda/kernels/common/views.h"
 #include "backends/cuda/kernels/compiler/launch.h"
 
@@ -27,8 +28,11 @@ int64_t lt_cuda_combed(lt_cuda_comb comb, int64_t size);
 /* Adds the time of what a tally has counted. */
 bool lt_cuda_add_time(const lt_machine *machine, lt_cost *cost);
 
-/* Defines an lt_kernel. The search prices a typical region, and a plan's counts are those of its real ones. */
-#define LT_CUDA_KERNEL(name, tally, run_call)                                                                          \
+/* Returns the bytes that a kernel's tally counts for a call, and that the call does not read. */
+typedef double lt_cuda_excess(const lt_call *call);
+
+/* Defines an lt_kernel. The search prices a typical region, and a plan's counts are those of its real calls. */
+#define LT_CUDA_SPARSE_KERNEL(name, tally, excess, run_call)                                                           \
     static bool name##_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,     \
                             lt_cost *cost) {                                                                           \
         (void)algorithm;                                                                                               \
@@ -38,8 +42,12 @@ bool lt_cuda_add_time(const lt_machine *machine, lt_cost *cost);
     }                                                                                                                  \
     static void name##_count(const lt_call *call, lt_cost *cost) {                                                     \
         tally(call->node, &call->region, cost);                                                                        \
+        cost->moved_bytes -= excess(call);                                                                             \
     }                                                                                                                  \
     const lt_kernel name = {.cost = name##_cost, .count = name##_count, .run = run_call}
+
+/* For a kernel that reads all that its tally counts. */
+#define LT_CUDA_KERNEL(name, tally, run_call) LT_CUDA_SPARSE_KERNEL(name, tally, lt_cuda_repeated_bytes, run_call)
 
 /* Whether a region is the first, or the last, of those that cover the summed axes of its outputs. */
 bool lt_cuda_starts_sums(const lt_node *node, const lt_region *region);

@@ -21,6 +21,15 @@ uint64_t lt_cuda_hash(uint64_t hash, const void *data, size_t bytes) {
     return hash;
 }
 
+/* Another release of lowtide may compile the same source with other options. */
+static uint64_t hash_of(const char *source) {
+    const char *const texts[] = {LT_NVRTC_OPTIONS, source};
+    uint64_t hash = LT_CUDA_NO_HASH;
+    for (int i = 0; i < LT_COUNT(texts); i++)
+        hash = lt_cuda_hash(hash, texts[i], strlen(texts[i]) + 1);
+    return hash;
+}
+
 static bool find_path(const lt_nvrtc *nvrtc, const char *source, lt_path *path) {
     const char *folder = getenv("LOWTIDE_CUDA_CACHE"), *within = "";
     if (!folder) {
@@ -31,7 +40,7 @@ static bool find_path(const lt_nvrtc *nvrtc, const char *source, lt_path *path) 
     return folder && *folder &&
            snprintf(path->text, sizeof path->text, "%s%s/nvrtc%d.%d-%s%d-%016" PRIx64, folder, within, nvrtc->major,
                     nvrtc->minor, nvrtc->portable ? "compute" : "sm", nvrtc->capability,
-                    lt_cuda_hash(LT_CUDA_NO_HASH, source, strlen(source))) < (int)sizeof path->text;
+                    hash_of(source)) < (int)sizeof path->text;
 }
 
 static uint64_t checksum_of(const lt_cuda_image *image) {

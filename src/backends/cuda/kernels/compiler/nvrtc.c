@@ -1,6 +1,9 @@
 #include "backends/cuda/kernels/compiler/nvrtc.h"
 
 #include <stdio.h>
+#include <string.h>
+
+#include "base/shared_library.h"
 
 #include "base/integers.h"
 
@@ -28,11 +31,16 @@ static lt_status load(lt_nvrtc *nvrtc, int driver_version, lt_error *error) {
  * altogether, the first compilation says so. */
 static void load_builtins(const lt_nvrtc *nvrtc) {
     char file[64];
+    const void *function;
+    lt_path folder;
     snprintf(file, sizeof file, "libnvrtc-builtins.so.%d.%d", nvrtc->major, nvrtc->minor);
-    lt_cuda_library builtins = {"NVRTC's built-in functions", {file}, "", (const char *const[]){NULL}};
-    (void)lt_cuda_load(&builtins, NULL, NULL);
+    memcpy(&function, &nvrtc->calls.nvrtcVersion, sizeof function);
+    if (lt_library_folder(function, &folder))
+        lt_library_open_matching(folder.text, file);
 }
 
+/* Code for a generation's first card runs on all of it. The others between may be systems on a chip, whose code runs on
+ * nothing else. */
 static lt_status choose_target(lt_nvrtc *nvrtc, int capability, lt_error *error) {
     int targets[MOST_TARGETS], count = 0;
     LT_TRY(check(nvrtc, nvrtc->calls.nvrtcGetNumSupportedArchs(&count), error));
@@ -41,7 +49,8 @@ static lt_status choose_target(lt_nvrtc *nvrtc, int capability, lt_error *error)
     LT_TRY(check(nvrtc, nvrtc->calls.nvrtcGetSupportedArchs(targets), error));
     nvrtc->capability = 0;
     for (int i = 0; i < count; i++)
-        if (targets[i] <= capability && targets[i] > nvrtc->capability)
+        if (targets[i] > nvrtc->capability &&
+            (targets[i] == capability || (targets[i] < capability && targets[i] % 10 == 0)))
             nvrtc->capability = targets[i];
     nvrtc->portable = nvrtc->capability / 10 != capability / 10;
     if (nvrtc->capability == 0)
@@ -66,13 +75,11 @@ static lt_status fetch(const lt_nvrtc *nvrtc, lt_nvrtc_handle program, int (*mea
     return result->data ? check(nvrtc, copy(program, result->data), error) : lt_out_of_memory(error);
 }
 
-/* Without contraction, a map rounds each of its terms as the CPU does. Products ask for their fused multiply-adds. The
- * last option lets generic lambdas run on the card. */
 static lt_status build(const lt_nvrtc *nvrtc, lt_nvrtc_handle program, const char *name, lt_zone *zone,
                        lt_cuda_image *image, lt_error *error) {
     char target[48];
     snprintf(target, sizeof target, "--gpu-architecture=%s_%d", nvrtc->portable ? "compute" : "sm", nvrtc->capability);
-    const char *options[] = {target, "--std=c++17", "--fmad=false", "-default-device"};
+    const char *options[] = {target, LT_NVRTC_OPTIONS};
     int result = nvrtc->calls.nvrtcCompileProgram(program, LT_COUNT(options), options);
     if (result != 0) {
         lt_cuda_image log;

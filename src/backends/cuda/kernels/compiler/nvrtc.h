@@ -25,6 +25,10 @@ typedef struct lt_nvrtc_program *lt_nvrtc_handle; /* nvrtcProgram */
     X(int, nvrtcGetPTX, (lt_nvrtc_handle program, char *image))
 /* clang-format on */
 
+/* Without contraction, a map rounds each of its terms as the CPU does. Products ask for their fused multiply-adds. The
+ * last option lets generic lambdas run on the card. */
+#define LT_NVRTC_OPTIONS "--std=c++17", "--fmad=false", "-default-device"
+
 typedef struct lt_nvrtc {
     struct {
         LT_NVRTC_CALLS(LT_CUDA_MEMBER)

@@ -179,4 +179,10 @@ static void fused_tally(const lt_node *node, const lt_region *region, lt_cost *c
     cost->moved_bytes = written + (needed < most ? needed : most);
 }
 
-LT_CUDA_KERNEL(lt_cuda_fused_copy, fused_tally, fused_run);
+static double fused_excess(const lt_call *call) {
+    lt_cost most = {0};
+    fused_tally(call->node, &call->region, &most);
+    return most.moved_bytes - lt_cuda_output_bytes(call->node, &call->region) - lt_tree_read_bytes(call);
+}
+
+LT_CUDA_SPARSE_KERNEL(lt_cuda_fused_copy, fused_tally, fused_excess, fused_run);

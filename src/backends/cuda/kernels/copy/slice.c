@@ -1,5 +1,5 @@
 /* Launches slice and unslice. */
-#include "ops/copy/copy.h"
+#include "ops/copy/slice.h"
 
 #include <stdlib.h>
 
@@ -37,7 +37,7 @@ static int slice_lanes(const lt_cuda_slice_arguments *a, const lt_shape *extent)
 }
 
 /* A step leaves out some of what a region needs. */
-static void slice_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
+static double most_read_bytes(const lt_node *node, const lt_region *region) {
     const lt_slice_attrs *attrs = node->attrs;
     lt_region need;
     node->op->needs(node, region, 0, &need);
@@ -47,9 +47,33 @@ static void slice_tally(const lt_node *node, const lt_region *region, lt_cost *c
         read.dims[axis] = attrs->border == LT_BORDER_FILL ? lt_ceil_div(size, lt_max(pace, 1))
                                                           : lt_min(size, region->hi[axis] - region->lo[axis]);
     }
+    return (double)lt_shape_elements(&read) * lt_dtype_bytes(node->dtype);
+}
+
+static void slice_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
     cost->launches = 1;
-    cost->moved_bytes =
-        lt_cuda_output_bytes(node, region) + (double)lt_shape_elements(&read) * lt_dtype_bytes(node->dtype);
+    cost->moved_bytes = lt_cuda_output_bytes(node, region) + most_read_bytes(node, region);
+}
+
+static void mark_sources(const void *context, int axis, const lt_cuda_marks *marks) {
+    const lt_call *call = context;
+    int64_t size = call->node->inputs[0]->shape.dims[axis], end = call->region.hi[axis];
+    for (int64_t index = call->region.lo[axis]; index < end;) {
+        lt_slice_span span = lt_slice_span_at(call->node->attrs, axis, size, index, end);
+        lt_cuda_mark_run(marks, 0, span.source, span.filled ? 0 : span.step ? span.count : 1, span.step);
+        index += span.count;
+    }
+}
+
+static double slice_excess(const lt_call *call) {
+    const lt_slice_attrs *attrs = call->node->attrs;
+    lt_region need;
+    call->node->op->needs(call->node, &call->region, 0, &need);
+    unsigned axes = 0;
+    for (int axis = 0; axis < need.rank; axis++)
+        axes |= attrs->border != LT_BORDER_FILL || llabs(attrs->axes[axis].step) > 1 ? 1U << axis : 0;
+    int64_t read = lt_cuda_footprint(call, &need, axes, mark_sources, call);
+    return most_read_bytes(call->node, &call->region) - (double)read * lt_dtype_bytes(call->node->dtype);
 }
 
 static lt_status slice_run(const lt_call *call, lt_error *error) {
@@ -62,6 +86,24 @@ static lt_status slice_run(const lt_call *call, lt_error *error) {
     a.word_bytes = a.box.lanes * lt_dtype_bytes(node->dtype);
     a.fill = lt_cuda_repeated(((const lt_slice_attrs *)node->attrs)->fill, lt_dtype_bytes(node->dtype));
     return lt_cuda_launch_threads(call, &(lt_cuda_entry){"copy/slice.cu", "slice", NULL}, a.box.count, &a, error);
+}
+
+/* Between the terms of a border and those inside lie the terms of other regions. */
+static double unslice_excess(const lt_call *call) {
+    const lt_node *node = call->node;
+    double read = lt_dtype_bytes(node->dtype);
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        int64_t terms = 0, end = node->inputs[0]->shape.dims[axis];
+        for (int64_t index = 0, next; index < end; index = next) {
+            lt_slice_span span = lt_slice_span_at(node->attrs, axis, node->shape.dims[axis], index, end);
+            next = index + span.count;
+            if (!span.filled)
+                lt_clip_slice_span(&span, &index, call->region.lo[axis], call->region.hi[axis]);
+            terms += span.filled ? 0 : span.count;
+        }
+        read *= (double)terms;
+    }
+    return lt_cuda_input_bytes(node, &call->region, 0) - read;
 }
 
 static lt_status unslice_run(const lt_call *call, lt_error *error) {
@@ -77,5 +119,5 @@ static lt_status unslice_run(const lt_call *call, lt_error *error) {
     return lt_cuda_launch_threads(call, &entry, a.box.count, &a, error);
 }
 
-LT_CUDA_KERNEL(lt_cuda_slice, slice_tally, slice_run);
-LT_CUDA_KERNEL(lt_cuda_unslice, lt_cuda_one_pass, unslice_run);
+LT_CUDA_SPARSE_KERNEL(lt_cuda_slice, slice_tally, slice_excess, slice_run);
+LT_CUDA_SPARSE_KERNEL(lt_cuda_unslice, lt_cuda_one_pass, unslice_excess, unslice_run);

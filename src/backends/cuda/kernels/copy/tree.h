@@ -4,7 +4,7 @@
 #define LT_BACKENDS_CUDA_KERNELS_COPY_TREE_H
 
 #include "backends/cuda/kernels/copy/arguments.h"
-#include "graph/graph.h"
+#include "graph/backend.h"
 
 #define LT_TREE_MEMBERS LT_CUDA_MOST_STEPS
 #define LT_TREE_ELEMENTS (INT64_C(1) << 30) /* No member has as many. */
@@ -34,6 +34,12 @@ static inline lt_shape lt_member_shape(const lt_tree_member *member) {
         shape.dims[axis] = member->dims[axis];
     return shape;
 }
+
+/* Turns a region of a child's parent into the box that this needs of the child. */
+void lt_tree_descend(const lt_copy_tree *tree, const lt_tree_member *child, lt_region *region);
+
+/* The distinct bytes that a call of a fused copy reads. Where strided leaves overlap, it is an upper bound. */
+double lt_tree_read_bytes(const lt_call *call);
 
 /* The most digits that a member's step takes of LT_CUDA_MOST_DIGITS. */
 static inline int lt_member_digits(const lt_copy_tree *tree, const lt_tree_member *member) {

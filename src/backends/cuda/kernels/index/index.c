@@ -93,6 +93,9 @@ static void top_tally(const lt_node *node, const lt_region *region, lt_cost *cos
     lt_cuda_sorting sorting = sorting_of_values(node);
     lt_cuda_sort_tally(node, region, &sorting, cost);
     lt_cuda_one_pass(node, region, cost);
+    /* Of the sorted entries, only the region's indices are read. */
+    double entries = lt_cuda_input_bytes(node, region, DATA) / lt_dtype_bytes(node->inputs[DATA]->dtype);
+    cost->moved_bytes += lt_cuda_output_bytes(node, region) - entries * sizeof(lt_cuda_ranked);
 }
 
 static lt_status top_run(const lt_call *call, lt_error *error) {

@@ -2,7 +2,7 @@
 #ifndef LT_BACKENDS_CUDA_KERNELS_LIBRARIES_ARGUMENTS_H
 #define LT_BACKENDS_CUDA_KERNELS_LIBRARIES_ARGUMENTS_H
 
-#include "backends/cuda/kernels/common/arguments.h"
+#include "backends/cuda/kernels/product/sums_arguments.h"
 
 /* The bits of a verdict. Without the second, all the sums that were tried had no terms but zeros, or were not finite.
  */

@@ -1,6 +1,7 @@
 /* Sums a few elements of a convolution or of its filters' gradient again, to judge what cuDNN has made of them. */
 #include "backends/cuda/kernels/common/elements.cuh"
 #include "backends/cuda/kernels/libraries/arguments.h"
+#include "backends/cuda/kernels/product/sums.cuh"
 
 using arguments = lt_cuda_sums_arguments;
 

@@ -2,7 +2,7 @@
 #ifndef LT_BACKENDS_CUDA_KERNELS_PRODUCT_ARGUMENTS_H
 #define LT_BACKENDS_CUDA_KERNELS_PRODUCT_ARGUMENTS_H
 
-#include "backends/cuda/kernels/common/arguments.h"
+#include "backends/cuda/kernels/product/sums_arguments.h"
 
 #define LT_CUDA_TILE 64 /* A block computes this many rows by this many columns. */
 #define LT_CUDA_WINDOW_AXES 3

@@ -54,6 +54,65 @@ static void gradient_tally(const lt_node *node, const lt_region *region, lt_cost
                         lt_cuda_input_bytes(node, region, 1) + (double)passes * lt_cuda_output_bytes(node, region);
 }
 
+/* Some consecutive taps of one channel, as boxes of the window. */
+typedef struct tap_boxes {
+    const lt_call *call;
+    const lt_product *product;
+    lt_region boxes[LT_CUDA_MOST_PARTS];
+    int count;
+} tap_boxes;
+
+/* Each box is the longest run of whole rows, planes or single taps that starts where the last has ended. */
+static void divide_taps(tap_boxes *t, int64_t first, int64_t end) {
+    while (first < end) {
+        lt_region *box = &t->boxes[t->count++];
+        int64_t unit = 1, taken = 1;
+        for (int axis = t->product->axes - 1; axis > 0; unit *= t->product->axis[axis--].taps) {
+            int64_t taps = t->product->axis[axis].taps, at = first / unit % taps;
+            int64_t length = taken == unit ? lt_clamp((end - first) / unit, 1, taps - at) : 1;
+            box->lo[axis] = at;
+            box->hi[axis] = at + length;
+            taken *= length;
+        }
+        first += taken;
+    }
+}
+
+static void mark_taps(const void *context, int axis, const lt_cuda_marks *marks) {
+    const tap_boxes *t = context;
+    const lt_product_axis *along = &t->product->axis[axis];
+    int64_t first = t->call->region.lo[axis], count = t->call->region.hi[axis] - first;
+    for (int part = 0; part < t->count; part++)
+        for (int64_t tap = t->boxes[part].lo[axis]; tap < t->boxes[part].hi[axis]; tap++)
+            lt_cuda_mark_run(marks, part, lt_product_source(along, first, tap), count, along->stride);
+}
+
+/* The pixels of the input that these taps of one channel read. */
+static int64_t pixels_under(const lt_call *call, const lt_product *product, int64_t first, int64_t end) {
+    tap_boxes t = {call, product, .count = 0};
+    divide_taps(&t, first, end);
+    lt_region pixels;
+    call->node->op->needs(call->node, &call->region, 0, &pixels);
+    pixels.rank--;
+    return first < end ? lt_cuda_footprint(call, &pixels, ~1U, mark_taps, &t) : 0;
+}
+
+/* A region reads only its own channels of each group. Of its first and last, the narrow kernel reads only its taps. */
+static double gradient_excess(const lt_call *call) {
+    lt_product product;
+    lt_filter_gradient_product(call->node, &product);
+    const int64_t *lo = call->region.lo + product.axes, *hi = call->region.hi + product.axes, taps = product.taps;
+    if (lt_region_empty(&call->region) || hi[1] - lo[1] == taps * product.inputs)
+        return lt_cuda_repeated_bytes(call);
+    int64_t first = lo[1] / taps, last = (hi[1] - 1) / taps, whole = pixels_under(call, &product, 0, taps);
+    int64_t read = (last + 1 - first) * whole;
+    if (lt_cuda_is_narrow(&product))
+        read += pixels_under(call, &product, lo[1] % taps, lt_min(hi[1] - first * taps, taps)) - whole +
+                (last > first ? pixels_under(call, &product, 0, hi[1] - last * taps) - whole : 0);
+    read *= lt_cuda_groups_between(&product, lo[0], hi[0]).count * lt_dtype_bytes(call->node->inputs[0]->dtype);
+    return lt_cuda_windows_bytes(call->node, &call->region, &product, product.axes - 1) - (double)read;
+}
+
 static lt_cuda_filter_gradient_arguments arguments_of(const lt_call *call, const lt_product *product) {
     const int64_t *lo = call->region.lo + product->axes, *hi = call->region.hi + product->axes;
     lt_cuda_filter_gradient_arguments a = {.windows = lt_cuda_windows_of(call, product, product->axes - 1),
@@ -97,4 +156,4 @@ static lt_status gradient_run(const lt_call *call, lt_error *error) {
     return s.slabs > 1 ? lt_cuda_launch_threads(call, &entry, s.sums, &a, error) : LT_OK;
 }
 
-LT_CUDA_KERNEL(lt_cuda_plain_filter_gradient, gradient_tally, gradient_run);
+LT_CUDA_SPARSE_KERNEL(lt_cuda_plain_filter_gradient, gradient_tally, gradient_excess, gradient_run);

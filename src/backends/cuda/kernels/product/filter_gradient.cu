@@ -1,4 +1,5 @@
 /* The gradient of a convolution's weights, without tensor cores. */
+#include "backends/cuda/kernels/product/sums.cuh"
 #include "backends/cuda/kernels/product/tile.cuh"
 #include "backends/cuda/kernels/product/windows.cuh"
 

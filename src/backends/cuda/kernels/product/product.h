@@ -6,7 +6,7 @@
 #ifndef LT_BACKENDS_CUDA_KERNELS_PRODUCT_PRODUCT_H
 #define LT_BACKENDS_CUDA_KERNELS_PRODUCT_PRODUCT_H
 
-#include "backends/cuda/kernels/common/arguments.h"
+#include "backends/cuda/kernels/product/sums_arguments.h"
 #include "graph/backend.h"
 #include "ops/product/product.h"
 

@@ -26,11 +26,39 @@ static bool carries(const lt_node *node, const lt_region *region) {
     return region->hi[LT_TIME_AXIS] - region->lo[LT_TIME_AXIS] < node->shape.dims[LT_TIME_AXIS];
 }
 
-/* The planes that the phases of one step read and write together, at most. */
+/* The planes that the phases of one step read and write together. */
 static int planes_moved(const lt_node *node) {
     lt_cell cell = lt_recurrence_of(node)->cell;
-    int extra = cell == LT_CELL_GRU_RESET_FIRST ? 5 : 0;
-    return extra + 2 * lt_state_parts(cell) + (is_layer(node) ? 0 : 2 * lt_gate_count(cell) + lt_state_parts(cell) + 1);
+    if (cell == LT_CELL_GRU_RESET_FIRST)
+        return is_layer(node) ? 7 : 12;
+    return 2 * lt_state_parts(cell) + (is_layer(node) ? 0 : 2 * lt_gate_count(cell) + 2);
+}
+
+/* What a call reads of an input. Each launch of a large layer reads the weights and the vector again. */
+static double read_bytes(const lt_node *node, const lt_region *region, int input) {
+    const lt_recurrence_attrs *r = lt_recurrence_of(node);
+    double bytes = lt_cuda_input_bytes(node, region, input), gates = lt_gate_count(r->cell);
+    double gate_bytes = (double)(r->units * lt_dtype_bytes(node->dtype));
+    double times = is_small(node) ? 1 : (double)(region->hi[LT_TIME_AXIS] - region->lo[LT_TIME_AXIS]);
+    bool lacks_a_gate = is_layer(node) && r->cell == LT_CELL_LSTM_COUPLED;
+    if (input == LT_RECURRENT_WEIGHTS)
+        return times * gates * (double)r->units * gate_bytes;
+    if (node->inputs[input]->shape.rank == 1)
+        return times * (bytes - (lacks_a_gate ? gate_bytes : 0));
+    if (input == LT_RECURRENT_INPUT && lacks_a_gate)
+        return bytes / gates * (gates - 1);
+    return is_layer(node) && input == LT_RECURRENT_INITIAL && !lt_starts_scan(node, region) ? 0 : bytes;
+}
+
+static double state_bytes(const lt_node *node, const lt_region *region) {
+    const lt_recurrence_attrs *r = lt_recurrence_of(node);
+    int64_t samples = region->hi[LT_BATCH_AXIS] - region->lo[LT_BATCH_AXIS];
+    return (double)(lt_state_parts(r->cell) * samples * r->units * lt_dtype_bytes(node->dtype));
+}
+
+/* A large layer's last launch reads the state from its planes. */
+static double carrying_bytes(const lt_node *node, const lt_region *region) {
+    return (is_small(node) ? 1 : 2) * state_bytes(node, region);
 }
 
 static void recurrent_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
@@ -38,21 +66,26 @@ static void recurrent_tally(const lt_node *node, const lt_region *region, lt_cos
     lt_shape extent = lt_region_extent(region);
     int64_t steps = extent.dims[LT_TIME_AXIS], phases = steps * step_phases(node);
     int64_t plane_bytes = extent.dims[LT_BATCH_AXIS] * r->units * lt_dtype_bytes(node->dtype);
-    double state_bytes = (double)(lt_state_parts(r->cell) * plane_bytes);
-    lt_cuda_one_pass(node, region, cost);
-    cost->multiply_adds +=
+    cost->launches = 1;
+    cost->multiply_adds =
         (double)(steps * extent.dims[LT_BATCH_AXIS]) * lt_gate_count(r->cell) * (double)r->units * (double)r->units;
-    cost->moved_bytes += state_bytes * (carries(node, region) + (!is_layer(node) && !lt_starts_scan(node, region)));
+    cost->moved_bytes = lt_cuda_output_bytes(node, region) + carries(node, region) * carrying_bytes(node, region) +
+                        (lt_starts_scan(node, region) ? 0 : state_bytes(node, region));
+    for (int i = 0; i < node->input_count; i++)
+        cost->moved_bytes += read_bytes(node, region, i);
     if (is_small(node)) {
         cost->seconds += (double)phases * PHASE_SECONDS;
         return;
     }
     cost->launches += (int)lt_min(phases + 1, INT32_MAX / 2);
     cost->scratch_bytes = LT_CUDA_CELL_PLANES * plane_bytes;
-    cost->moved_bytes += (double)steps * planes_moved(node) * (double)plane_bytes + 2 * state_bytes;
-    for (int i = 0; i < node->input_count; i++)
-        if (node->inputs[i]->shape.rank == 1)
-            cost->moved_bytes += (double)(steps - 1) * lt_cuda_input_bytes(node, region, i);
+    cost->moved_bytes += (double)steps * planes_moved(node) * (double)plane_bytes + state_bytes(node, region);
+}
+
+/* A part of the time axis has no carry if it is all that its tile needs. */
+static double recurrent_excess(const lt_call *call) {
+    int unused_carries = carries(call->node, &call->region) - (call->carry != NULL);
+    return lt_cuda_repeated_bytes(call) + unused_carries * carrying_bytes(call->node, &call->region);
 }
 
 static void take_attributes(const lt_node *node, lt_cuda_recurrent_arguments *a) {
@@ -111,4 +144,4 @@ static lt_status recurrent_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
-LT_CUDA_KERNEL(lt_cuda_recurrent, recurrent_tally, recurrent_run);
+LT_CUDA_SPARSE_KERNEL(lt_cuda_recurrent, recurrent_tally, recurrent_excess, recurrent_run);

@@ -32,12 +32,16 @@ static bool sums_chunks(const lt_node *node, const lt_region *region) {
     return lists_positions(node) || chunks_of(node, region) > 1;
 }
 
+static int64_t line_sum_bytes(const lt_node *node, const lt_region *region) {
+    lt_shape lines = lt_region_extent(region);
+    lines.dims[axis_of(node)] = 1;
+    return lt_shape_elements(&lines) * (int64_t)sizeof(double);
+}
+
 static void scan_tally(const lt_node *node, const lt_region *region, lt_cost *cost) {
     lt_cuda_one_pass(node, region, cost);
     int axis = axis_of(node);
-    lt_shape lines = lt_region_extent(region);
-    lines.dims[axis] = 1;
-    int64_t sum_bytes = lt_shape_elements(&lines) * (int64_t)sizeof(double);
+    int64_t sum_bytes = line_sum_bytes(node, region);
     bool continues = !lists_positions(node) && region->lo[axis] > 0;
     cost->moved_bytes += (double)((continues + (length_of(node, region) < node->shape.dims[axis])) * sum_bytes);
     if (!sums_chunks(node, region))
@@ -46,6 +50,14 @@ static void scan_tally(const lt_node *node, const lt_region *region, lt_cost *co
     cost->scratch_bytes = (1 + chunks_of(node, region)) * sum_bytes;
     cost->moved_bytes +=
         lt_cuda_input_bytes(node, region, 0) + 2 * (double)((continues + chunks_of(node, region)) * sum_bytes);
+    cost->moved_bytes -= lists_positions(node) ? 0 : (double)sum_bytes; /* No chunk starts from the last one's sum. */
+}
+
+/* A part of the axis has no carry if it is all that its tile needs. */
+static double scan_excess(const lt_call *call) {
+    int axis = axis_of(call->node);
+    bool is_part = length_of(call->node, &call->region) < call->node->shape.dims[axis];
+    return (is_part - (call->carry != NULL)) * (double)line_sum_bytes(call->node, &call->region);
 }
 
 static lt_status scan_run(const lt_call *call, lt_error *error) {
@@ -82,5 +94,5 @@ static lt_status scan_run(const lt_call *call, lt_error *error) {
     return lt_cuda_launch_threads(call, &entry, threads, &a, error);
 }
 
-LT_CUDA_KERNEL(lt_cuda_cumulative_sum, scan_tally, scan_run);
+LT_CUDA_SPARSE_KERNEL(lt_cuda_cumulative_sum, scan_tally, scan_excess, scan_run);
 LT_CUDA_KERNEL(lt_cuda_true_positions, scan_tally, scan_run);

@@ -2,6 +2,7 @@
  * to the scratch. They grow with the sides of a region, and not with its area. */
 #include <stdio.h>
 
+#include "backends/cuda/device/link.h"
 #include "backends/cuda/kernels/common/calls.h"
 #include "backends/cuda/kernels/window/arguments.h"
 #include "backends/cuda/kernels/window/window.h"
@@ -9,8 +10,7 @@
 #include "base/writer.h"
 #include "ops/window/spread.h"
 
-#define SENT_BYTES                                                                                                     \
-    (32 * LT_KIB) /* The most for one copy. The driver sends so few bytes without waiting for the stream. */
+#define SENT_BYTES (32 * LT_KIB) /* The most for one copy. */
 #define BATCH_TAPS 256
 #define BATCH_WEIGHTS 1024
 #define ENTRY_SECONDS 20e-9 /* The host's time to list the taps of one index. */
@@ -50,52 +50,107 @@ static void separable_tally(const lt_node *node, const lt_region *region, lt_cos
     cost->seconds += (double)lt_ceil_div(cost->scratch_bytes, SENT_BYTES) * COPY_SECONDS;
 }
 
-typedef struct sender {
-    const lt_cuda_device *device;
-    lt_cu_address next;
-} sender;
+/* ---- The lists ---- */
 
-/* The driver has taken its own copy of pageable memory by the time that it returns. */
-static int send_bytes(void *user, const char *bytes, size_t count) {
-    sender *s = user;
-    s->next += count;
-    return s->device->driver.cuMemcpyHtoDAsync_v2(s->next - count, bytes, count, s->device->stream);
-}
+/* Gets the taps and the weights of one index. */
+typedef void entry_user(void *context, const lt_taps *taps, const void *weights);
 
-/* `weights` has room for those of `batch` indices. */
-static void put_entries(lt_writer *out, const lt_call *call, const lt_separable *filter, int axis, int64_t batch,
-                        lt_weights weights) {
-    const lt_separable_axis *along = &filter->axes[axis];
-    int64_t bytes = along->weight_count * weight_bytes(call->node);
-    for (int64_t first = call->region.lo[axis]; first < call->region.hi[axis]; first += batch) {
+/* Goes through the region's indices along a filtered axis. Only a filter with more weights for one index than a batch
+ * has room for takes the heap. Returns false if that fails. */
+static bool list_entries(const lt_call *call, const lt_separable *filter, int axis, entry_user *use, void *context) {
+    double room[BATCH_WEIGHTS] = {0};
+    int64_t each = filter->axes[axis].weight_count, batch = lt_clamp(BATCH_WEIGHTS / each, 1, BATCH_TAPS);
+    lt_zone zone = {.heap = lt_cuda_device_of(call->machine)->zone.heap};
+    lt_weights weights = {each <= BATCH_WEIGHTS ? room : LT_NEW(&zone, double, each), call->node->dtype == LT_F64};
+    for (int64_t first = call->region.lo[axis]; weights.data && first < call->region.hi[axis]; first += batch) {
         lt_taps taps[BATCH_TAPS];
         int64_t count = lt_min(batch, call->region.hi[axis] - first);
         filter->find_taps(filter, call->node, axis, first, count, taps, weights);
-        for (int64_t i = 0; i < count; i++) {
-            lt_put_bytes(out, &taps[i], sizeof *taps);
-            lt_put_bytes(out, lt_weights_from(weights, i * along->weight_count).data, bytes);
-            lt_put_repeated(out, 0, (int)(entry_bytes(call->node, along) - (int64_t)sizeof *taps - bytes));
-        }
+        for (int64_t i = 0; i < count; i++)
+            use(context, &taps[i], lt_weights_from(weights, i * each).data);
     }
+    lt_zone_release(&zone);
+    return weights.data != NULL;
 }
 
-/* Only a filter with more weights for one index than a batch has room for takes the heap. */
-static lt_status put_axis(lt_writer *out, const lt_call *call, const lt_separable *filter, int axis, lt_error *error) {
-    double room[BATCH_WEIGHTS] = {0};
-    int64_t count = filter->axes[axis].weight_count;
-    lt_zone zone = {.heap = lt_cuda_device_of(call->machine)->zone.heap};
-    lt_weights weights = {count <= BATCH_WEIGHTS ? room : LT_NEW(&zone, double, count), call->node->dtype == LT_F64};
-    if (!weights.data)
-        return lt_out_of_memory(error);
-    put_entries(out, call, filter, axis, lt_clamp(BATCH_WEIGHTS / count, 1, BATCH_TAPS), weights);
-    lt_zone_release(&zone);
-    return LT_OK;
+/* ---- Counting ---- */
+
+typedef struct survey {
+    const lt_call *call;
+    const lt_separable *filter;
+    const lt_separable_axis *along;
+    const lt_cuda_marks *marks;
+    int64_t *weights; /* How many of the lists' weights belong to taps. */
+} survey;
+
+static void mark_entry(void *context, const lt_taps *taps, const void *weights) {
+    const survey *s = context;
+    (void)weights;
+    lt_cuda_mark_run(s->marks, 0, taps->first, taps->count, s->along->dilation);
+    *s->weights += lt_min(taps->count, s->along->weight_count);
+}
+
+static void mark_axis(const void *context, int axis, const lt_cuda_marks *marks) {
+    survey s = *(const survey *)context;
+    s.along = &s.filter->axes[axis];
+    s.marks = marks;
+    list_entries(s.call, s.filter, axis, mark_entry, &s);
+}
+
+/* The kernel reads the inputs under its taps, and of the lists all the taps, and the weights that it multiplies by. */
+static double separable_excess(const lt_call *call) {
+    const lt_node *node = call->node;
+    lt_adjoint_filter room;
+    int64_t weights = 0, unread = 0;
+    survey s = {call, filter_of(node, &room), .weights = &weights};
+    unsigned axes = 0;
+    for (int axis = 0; axis < call->region.rank; axis++) {
+        const lt_separable_axis *along = &s.filter->axes[axis];
+        int64_t entries = along->taps ? call->region.hi[axis] - call->region.lo[axis] : 0;
+        axes |= along->taps ? 1U << axis : 0;
+        unread += entries * (entry_bytes(node, along) - (int64_t)sizeof(lt_taps));
+    }
+    lt_region need;
+    node->op->needs(node, &call->region, 0, &need);
+    int64_t read = lt_cuda_footprint(call, &need, axes, mark_axis, &s) * lt_dtype_bytes(node->inputs[0]->dtype);
+    unread -= read > 0 && s.filter->combination == LT_TAPS_SUM ? weights * weight_bytes(node) : 0;
+    return lt_cuda_input_bytes(node, &call->region, 0) + (double)(unread - read);
+}
+
+/* ---- Running ---- */
+
+typedef struct sender {
+    lt_cuda_device *device;
+    char *next;
+} sender;
+
+/* The bytes pass through pinned buffers, since a driver may read pageable memory after the call has returned. */
+static int send_bytes(void *user, const char *bytes, size_t count) {
+    sender *s = user;
+    lt_shape shape = {1, {(int64_t)count}};
+    lt_region whole = lt_region_whole(&shape);
+    lt_view view = lt_view_dense(s->next, &whole, 1);
+    lt_transfer transfer = {&(lt_storage){.memory = (char *)bytes}, &shape, 1, &whole, &view, NULL};
+    s->next += count;
+    return lt_cuda_copy_in_order(s->device, LT_TO_ARENA, &transfer, NULL) != LT_OK;
+}
+
+typedef struct entry_writer {
+    lt_writer *out;
+    int64_t weight_bytes, entry_bytes;
+} entry_writer;
+
+static void put_entry(void *context, const lt_taps *taps, const void *weights) {
+    const entry_writer *w = context;
+    lt_put_bytes(w->out, taps, sizeof *taps);
+    lt_put_bytes(w->out, weights, w->weight_bytes);
+    lt_put_repeated(w->out, 0, (int)(w->entry_bytes - (int64_t)sizeof *taps - w->weight_bytes));
 }
 
 /* Also sets the filtered axes of `a`, and counts them. */
 static lt_status send_lists(const lt_call *call, const lt_separable *filter, lt_cuda_separable_arguments *a, int *count,
                             lt_error *error) {
-    sender to = {lt_cuda_device_of(call->machine), lt_cu_address_of(call->scratch)};
+    sender to = {lt_cuda_device_of(call->machine), call->scratch};
     lt_writer out = lt_callback_writer(send_bytes, &to, "cannot send a filter's taps to the card",
                                        LT_STACK_BUFFER(SENT_BYTES), error);
     for (int axis = 0; axis < call->region.rank; axis++) {
@@ -106,7 +161,9 @@ static lt_status send_lists(const lt_call *call, const lt_separable *filter, lt_
         }
         a->axes[(*count)++] = (lt_cuda_filtered_axis){(char *)call->scratch + out.bytes, entry_bytes(call->node, along),
                                                       along->weight_count, along->dilation, axis};
-        LT_TRY(put_axis(&out, call, filter, axis, error));
+        entry_writer writer = {&out, along->weight_count * weight_bytes(call->node), entry_bytes(call->node, along)};
+        if (!list_entries(call, filter, axis, put_entry, &writer))
+            return lt_out_of_memory(error);
     }
     return lt_writer_flush(&out);
 }
@@ -132,4 +189,4 @@ static lt_status separable_run(const lt_call *call, lt_error *error) {
                                   error);
 }
 
-LT_CUDA_KERNEL(lt_cuda_separable, separable_tally, separable_run);
+LT_CUDA_SPARSE_KERNEL(lt_cuda_separable, separable_tally, separable_excess, separable_run);

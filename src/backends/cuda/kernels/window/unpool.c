@@ -24,6 +24,46 @@ static void unpool_tally(const lt_node *node, const lt_region *region, lt_cost *
     cost->moved_bytes += 2 * windows * sizeof(int32_t);
 }
 
+typedef struct overlap {
+    const lt_call *call;
+    lt_region windows;
+} overlap;
+
+static void mark_values(const void *context, int axis, const lt_cuda_marks *marks) {
+    const overlap *o = context;
+    const lt_window *w = &((const lt_pool_attrs *)o->call->node->attrs)->axes[axis];
+    for (int64_t window = o->windows.lo[axis]; window < o->windows.hi[axis]; window++)
+        lt_cuda_mark_run(marks, 0, window * w->stride - w->pad_before, w->taps, w->dilation);
+}
+
+static void mark_windows_with_a_tap_in_region(const void *context, int axis, const lt_cuda_marks *marks) {
+    const lt_call *call = ((const overlap *)context)->call;
+    const lt_window *w = &((const lt_pool_attrs *)call->node->attrs)->axes[axis];
+    for (int64_t window = marks->first; window < marks->first + marks->count; window++) {
+        int64_t start = window * w->stride - w->pad_before;
+        int64_t tap = lt_ceil_div(lt_max(call->region.lo[axis] - start, 0), w->dilation);
+        lt_cuda_mark_run(marks, 0, window, tap < w->taps && start + tap * w->dilation < call->region.hi[axis], 1);
+    }
+}
+
+/* Strides leave values out. A dilated window may straddle the region, which then reads nothing of it. */
+static double unpool_excess(const lt_call *call) {
+    const lt_node *node = call->node;
+    overlap o = {call, .windows = {0}};
+    lt_region values;
+    node->op->needs(node, &call->region, VALUES, &values);
+    node->op->needs(node, &call->region, GRADIENTS, &o.windows);
+    unsigned axes = 0;
+    for (int axis = 0; axis < values.rank; axis++)
+        axes |= ((const lt_pool_attrs *)node->attrs)->axes[axis].taps ? 1U << axis : 0;
+    double bytes = lt_dtype_bytes(node->inputs[GRADIENTS]->dtype);
+    double idle = lt_cuda_input_bytes(node, &call->region, GRADIENTS) / bytes -
+                  (double)lt_cuda_footprint(call, &o.windows, axes, mark_windows_with_a_tap_in_region, &o);
+    int64_t read =
+        lt_cuda_footprint(call, &values, axes, mark_values, &o) * lt_dtype_bytes(node->inputs[VALUES]->dtype);
+    return lt_cuda_input_bytes(node, &call->region, VALUES) - (double)read + idle * (bytes + sizeof(int32_t));
+}
+
 static lt_status unpool_run(const lt_call *call, lt_error *error) {
     const lt_node *node = call->node;
     const lt_pool_attrs *attrs = node->attrs;
@@ -64,4 +104,4 @@ static lt_status unpool_run(const lt_call *call, lt_error *error) {
     return lt_cuda_launch_threads(call, &entry, a.box.count, &a, error);
 }
 
-LT_CUDA_KERNEL(lt_cuda_max_pool_gradient, unpool_tally, unpool_run);
+LT_CUDA_SPARSE_KERNEL(lt_cuda_max_pool_gradient, unpool_tally, unpool_excess, unpool_run);
