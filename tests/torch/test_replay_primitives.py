@@ -103,7 +103,7 @@ CASES = {
     "labels": lambda: (function(lambda x, label: F.nll_loss(x.tanh(), label)), LINES, rows(40002, 8).view(2, -1)),
     "order": lambda: (chain(lambda x: x.cumsum(3).topk(70, 3).values), IMAGES),
     "running_sum": lambda: (chain(lambda x: x.cumsum(0) / 100), (60001,)),
-    "lstm": lambda: (chain(outputs_of(nn.LSTM(8, 20))), (90, 14, 8)),
+    "lstm": lambda: (chain(outputs_of(nn.LSTM(8, 20))), (60, 100, 8)),
     "roi_align": lambda: (
         function(lambda x, chosen: roi_align(x.tanh(), chosen.detach(), (7, 5), 0.5, 2, aligned=True).sin()),
         (2, 64, 50, 60),
