@@ -261,7 +261,8 @@ class OnlyOn(TorchDispatchMode):
 def test_playing_stays_on_the_device_and_reads_nothing_back(name):
     """Meta tensors have no memory and no values, so reading one would fail."""
     trial = dropout_trial() if name == "dropout" else trial_of(name)
-    engine, call = trial.engine(SMALLEST, "meta"), trial.call(device="meta")
+    budget = AMPLE if name == "lstm" else SMALLEST  # its many tiles would each go through all steps of time
+    engine, call = trial.engine(budget, "meta"), trial.call(device="meta")
     seeds = [None if seed is None else seed.to("meta") for seed in trial.seeds]
     trial.script_of(engine, call)  # sends the constants
     with OnlyOn("meta") as mode:
