@@ -44,6 +44,8 @@ const char usage_text[] =
     "                        the model gets (input * scale - mean) / std; X is 0.5, 1/255, or R,G,B\n"
     "  --pad-to N            pad the spatial axes with zeros to a multiple of N, and crop the outputs\n"
     "  --argmax[=NAME]       write each position's best channel, in place of the scores\n"
+    "  --window 96x96x96     run the model on sliding windows, and average them with Gaussian weights\n"
+    "  --overlap X           the share of a window that the next one covers too (default: 0.5)\n"
     "  --output-format png   write images in place of .npy files\n"
     "  --output-scale X      multiply floats by this before they become pixels (default: 255)\n"
     "\n"
@@ -118,6 +120,8 @@ static const struct option known[] = {
     {"argmax", optional_argument, NULL, 'A'},
     {"output-format", required_argument, NULL, 'f'},
     {"output-scale", required_argument, NULL, 'c'},
+    {"window", required_argument, NULL, 'W'},
+    {"overlap", required_argument, NULL, 'v'},
     {"axis", required_argument, NULL, 'x'},
     {"dtype", required_argument, NULL, 'y'},
     {"output", required_argument, NULL, 'O'},
@@ -165,6 +169,19 @@ static lt_status parse_output_format(const char *text, bool *png, lt_error *erro
     *png = strcasecmp(text, "png") == 0;
     if (!*png && strcasecmp(text, "npy") != 0)
         return fail(error, LT_ERROR_USAGE, "--output-format takes npy or png, not '%s'", text);
+    return LT_OK;
+}
+
+static lt_status parse_window(const char *text, lt_shape *window, lt_error *error) {
+    if (!parse_shape(text, window) || window->rank == 0)
+        return fail(error, LT_ERROR_USAGE, "--window takes sizes such as 96x96x96, or one for all axes; not '%s'",
+                    text);
+    return LT_OK;
+}
+
+static lt_status parse_overlap(const char *text, double *overlap, lt_error *error) {
+    TRY(parse_real("--overlap", text, overlap, error));
+    *overlap = *overlap == 0 ? LT_EXACTLY_ZERO : *overlap;
     return LT_OK;
 }
 
@@ -275,6 +292,10 @@ static lt_status take_option(arguments *parsed, int option, const char *word, lt
         return parse_output_format(optarg, &parsed->writes_png, error);
     case 'c':
         return parse_positive("--output-scale", optarg, &parsed->output_scale, error);
+    case 'W':
+        return parse_window(optarg, &parsed->windows.shape, error);
+    case 'v':
+        return parse_overlap(optarg, &parsed->windows.overlap, error);
     case 'n':
         return parse_count("--repeat", optarg, MAX_REPEAT, &parsed->repeat, error);
     case ':':
@@ -331,6 +352,8 @@ static lt_status check_complete(arguments *parsed, lt_error *error) {
     parsed->trains |= parsed->command == COMMAND_TRAIN;
     parsed->streams =
         parsed->command == COMMAND_STREAM || parsed->stream.axis || parsed->stream.dtype || parsed->stream.output;
+    if (parsed->windows.shape.rank > 0 ? parsed->streams || parsed->trains : parsed->windows.overlap != 0)
+        return fail(error, LT_ERROR_USAGE, "--window is for run and its plan, and --overlap needs it");
     if (parsed->streams)
         TRY(check_streaming(parsed, error));
     else if (parsed->output_scale != 0 && !parsed->writes_png)
@@ -368,7 +391,7 @@ static lt_status parse_command(const char *word, command *chosen, lt_error *erro
 }
 
 lt_status parse_arguments(int count, char **words, arguments *parsed, lt_error *error) {
-    *parsed = (arguments){.repeat = 1};
+    *parsed = (arguments){.windows.size = sizeof(lt_windows), .repeat = 1};
     if (count < 2)
         return fail(error, LT_ERROR_USAGE, "no command is given: the commands are run, plan, stream, train and info");
     TRY(parse_command(words[1], &parsed->command, error));

@@ -29,6 +29,7 @@ typedef struct arguments {
     int threads, repeat;
     lt_precision precision;
     processing_arguments processing;
+    lt_windows windows; /* its shape has no axes unless --window is given */
     bool writes_png;
     double output_scale; /* 0 unless it is given */
     bool random_inputs, json, full, no_winograd, eval, profile;

@@ -20,6 +20,8 @@ static lt_status open_for_inference(model *self, const arguments *parsed, const 
     if (parsed->writes_png)
         TRY(write_outputs_as_png(&self->pictures, self->session, scale, error));
     TRY(bind_inputs(self->session, parsed, &self->pictures, &self->sources, error));
+    if (parsed->windows.shape.rank > 0)
+        TRY(lt_set_windows(self->session, &parsed->windows, error));
     if (parsed->streams)
         return describe_stream(&self->stream, self->session, parsed, self->sources, error);
     /* A plan is made for a run that writes its outputs to files, though planning creates none. */
@@ -58,7 +60,7 @@ lt_status open_model(model *self, const arguments *parsed, bool warns, lt_error 
                                   .seed = parsed->seed,
                                   .profiled = parsed->profile,
                                   .precision = parsed->precision,
-                                  .single_run = parsed->repeat == 1 && !parsed->trains && !parsed->streams};
+                                  .single_run = parsed->repeat == 1 && !parsed->trains};
     process_allow_many_files();
     return (parsed->trains ? open_for_training : open_for_inference)(self, parsed, &options, error);
 }

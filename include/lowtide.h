@@ -396,6 +396,32 @@ LT_API lt_status lt_bind_output_callback(lt_session *session, int index, lt_regi
 /* Removes the binding, so that runs drop the output. */
 LT_API lt_status lt_unbind_output(lt_session *session, int index, lt_error *error);
 
+/* ---- Regions and sliding windows ----
+ *
+ * Both last until they are set again, and need a model whose sizes and branches do not depend on the data. With either,
+ * an output that has neither a binding nor a region is not computed. */
+
+/* Runs then give only this box of the output, as a tensor of the box's shape, and compute and read only what it needs.
+ * NULL goes back to the whole output. */
+LT_API lt_status lt_set_output_region(lt_session *session, int index, const lt_region *region, lt_error *error);
+
+/* Start one as `{.size = sizeof(lt_windows)}`. */
+typedef struct lt_windows {
+    size_t size;
+
+    lt_shape shape; /* A size for each spatial axis, or one for all. */
+    double overlap; /* The share of a window that the next one covers too; 0.5 by default. See LT_EXACTLY_ZERO. */
+} lt_windows;
+
+/* For a network that was trained on patches. Runs then apply the model to each window of the inputs, and average the
+ * outputs with Gaussian weights, as MONAI's sliding_window_inference does. NULL goes back to whole inputs. */
+LT_API lt_status lt_set_windows(lt_session *session, const lt_windows *windows, lt_error *error);
+
+/* Finds the shapes of the results, for lt_session_result, without planning. `fields` gets for each input the box that a
+ * run would read. `barrier` may be NULL, or gets the name of a layer that needs all of a large tensor for a small
+ * result, such as a norm's statistics; or NULL if there is none. */
+LT_API lt_status lt_session_trace(lt_session *session, lt_region *fields, const char **barrier, lt_error *error);
+
 /* ---- Files of other formats ----
  *
  * For a program that decodes its inputs and encodes its outputs itself, as the command does with images. */
@@ -522,6 +548,8 @@ typedef struct lt_summary {
     int64_t launches;    /* the kernels and the calls of libraries that are started */
 
     int64_t shared_host_bytes; /* The part of `host_bytes` for NVIDIA's libraries, which a process needs only once. */
+    int64_t window_runs; /* With sliding windows, how often the model is run; the time and the counts are for all. */
+
     /* The rest is 0 unless the plan is a live stream's. The time and the counts above are then those of one chunk. */
     int64_t chunk_frames; /* the frames of the first streamed input that are computed at once */
     int64_t delay_frames; /* how many of its frames an output may lag behind */
@@ -746,7 +774,7 @@ typedef enum lt_optimizer {
     LT_OPTIMIZER_ADAMW
 } lt_optimizer;
 
-/* Pass this for a beta of 0, since 0 itself stands for the default. */
+/* Pass this for a beta or an overlap of 0, since 0 itself stands for the default. */
 #define LT_EXACTLY_ZERO (-1.0)
 
 /* As a batch size: the size that the model's first input declares for its first axis, or 32 if that is dynamic. */

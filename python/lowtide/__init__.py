@@ -1,6 +1,7 @@
 """Runs and trains convolutional networks inside a memory budget."""
 
 from . import _native
+from ._regions import Trace
 from .errors import BudgetError, DataError, Error, ResourceError, UsageError
 from .metadata import ModelMetadata
 from .plan import Plan
@@ -17,6 +18,7 @@ __all__ = [
     "ResourceError",
     "Session",
     "Stream",
+    "Trace",
     "UsageError",
 ]
 __version__ = _native.text(_native.lib.lt_version())

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _blocks
-from ._blocks import BlockCache, Shape, Store
+from ._blocks import BlockCache, Box, Shape, Store
 from ._callbacks import Callbacks
 from ._forms import Form
 from ._native import DTYPES, c_path, call, lib, lt_allocate_callback, lt_region_callback, lt_shape, lt_tensor_info
@@ -147,13 +147,14 @@ class Input(Binding):
         self.dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
         self.shape = shape
 
-    def bind(self, run: Run) -> None:
+    def bind(self, run: Run, field: Box | None = None) -> None:
+        """With a `field`, no more than that box of a store is fetched."""
         where = run.session, self.port.index
         if isinstance(self.value, bytes):
             return call(lib.lt_bind_input_file, *where, self.value)
         tensor = DTYPES.index(self.dtype.name), lt_shape.of(self.shape)
         if isinstance(self.value, Store):
-            move: Move = BlockCache(self.value, self.dtype, self.allowance, writes=False).move
+            move: Move = BlockCache(self.value, self.dtype, self.allowance, writes=False, bounds=field).move
         elif _in_place(self.value):
             return call(lib.lt_bind_input_memory, *where, *tensor, self.value.ctypes.data)
         else:
@@ -176,7 +177,7 @@ class ShapeInput(Input):
             raise UsageError(f"{self.name} cannot have the shape {tuple(shape)}")
         self._take(tuple(map(int, shape)), self.dtype)
 
-    def bind(self, run: Run) -> None:
+    def bind(self, run: Run, field: Box | None = None) -> None:
         tensor = DTYPES.index(self.dtype.name), lt_shape.of(self.shape)
         call(lib.lt_bind_input_memory, run.session, self.port.index, *tensor, ctypes.addressof(_NEVER_READ))
 

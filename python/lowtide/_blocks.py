@@ -66,8 +66,8 @@ class Store:
         sizes = chunks if known and chunks else (1,) * len(self.shape)
         return tuple(max(min(int(size), whole), 1) for size, whole in zip(sizes, self.shape, strict=True))
 
-    def fetch_shape(self, elements: int) -> Shape:
-        """The shape of a block: as many neighbouring chunks as have at most `elements` elements, but at least one."""
+    def fetch_shape(self, elements: int, extent: Shape) -> Shape:
+        """The shape of a block: as many chunks as have at most `elements` elements and are needed to cover `extent`."""
         axes = list(range(len(self.shape)))
         if isinstance(self.target, np.ndarray):
             axes.sort(key=lambda axis: abs(self.target.strides[axis]))
@@ -78,7 +78,8 @@ class Store:
             axes.reverse()
         shape = list(self.chunk())
         for axis in axes:
-            shape[axis] = min(shape[axis] * max(elements // math.prod(shape), 1), self.shape[axis])
+            chunks = min(elements // math.prod(shape), -(-extent[axis] // shape[axis]))
+            shape[axis] = min(shape[axis] * max(chunks, 1), self.shape[axis])
         return tuple(shape)
 
     def read(self, box: Box) -> NDArray[Any]:
@@ -143,12 +144,19 @@ def useful_bytes(store: Store, itemsize: int) -> int:
 
 
 class BlockCache:
-    """Caches blocks of a store, either for reading or for writing, in about `allowance` bytes."""
+    """Caches blocks of a store, either for reading or for writing, in about `allowance` bytes.
 
-    def __init__(self, store: Store, dtype: np.dtype[Any], allowance: int, writes: bool) -> None:
+    All regions lie within `bounds`, and the blocks are cut down to those.
+    """
+
+    def __init__(
+        self, store: Store, dtype: np.dtype[Any], allowance: int, writes: bool, bounds: Box | None = None
+    ) -> None:
         self._store, self._dtype, self._writes = store, dtype, writes
+        self._bounds = bounds or tuple(slice(0, size) for size in store.shape)
+        extent = tuple(axis.stop - axis.start for axis in self._bounds)
         fetch_bytes = min(max(allowance // 16, _SMALLEST_FETCH), _LARGEST_FETCH)
-        self._block = store.fetch_shape(fetch_bytes // dtype.itemsize)
+        self._block = store.fetch_shape(fetch_bytes // dtype.itemsize, extent)
         # A store without chunks is a flat file, where seeking between short runs costs more than reading through.
         flat = math.prod(store.chunk()) == 1 and not isinstance(store.target, np.ndarray)
         self._read_through = [flat and size == whole for size, whole in zip(self._block, store.shape, strict=True)]
@@ -162,7 +170,7 @@ class BlockCache:
         """Reads the region that starts at index `lo` into `data`, or writes `data` to that region."""
         if self._evicted_bytes > self._capacity:
             self._adapt()
-        spans = [self._spans(start, size, step) for start, size, step in zip(lo, data.shape, self._block, strict=True)]
+        spans = [self._spans(*axis) for axis in zip(lo, data.shape, self._block, self._bounds, strict=True)]
         for piece in itertools.product(*spans):
             key, inner, outer = zip(*piece, strict=True) if piece else ((), (), ())
             block = self._block_at(key)
@@ -180,11 +188,11 @@ class BlockCache:
             self._evict()
 
     @staticmethod
-    def _spans(start: int, size: int, step: int) -> list[tuple[int, slice, slice]]:
+    def _spans(start: int, size: int, step: int, bounds: slice) -> list[tuple[int, slice, slice]]:
         """For each block that the region meets along one axis: its origin, and the overlap as a slice of each."""
         spans = []
-        for origin in range(start - start % step, start + size, step):
-            first, end = max(start, origin), min(start + size, origin + step)
+        for corner in range(start - start % step, start + size, step):
+            origin, first, end = max(corner, bounds.start), max(start, corner), min(start + size, corner + step)
             spans.append((origin, slice(first - origin, end - origin), slice(first - start, end - start)))
         return spans
 
@@ -192,7 +200,8 @@ class BlockCache:
         if block := self._blocks.get(origin):
             self._blocks.move_to_end(origin)
             return block
-        shape = [min(step, whole - at) for at, step, whole in zip(origin, self._block, self._store.shape, strict=True)]
+        axes = zip(origin, self._block, self._bounds, strict=True)
+        shape = [min(step - at % step, bounds.stop - at) for at, step, bounds in axes]
         box = tuple(slice(at, at + size) for at, size in zip(origin, shape, strict=True))
         values = np.empty(shape, self._dtype) if self._writes else self._read(box)
         block = _Block(box, values, np.zeros(shape, bool) if self._writes else None, shape, [0] * len(shape))

@@ -32,6 +32,7 @@ QUANTITY_SIZE = 32
 PASS_ELSEWHERE = -1
 EVERY_TENSOR = -1
 NOT_STREAMED = -1
+EXACTLY_ZERO = -1.0
 DEFAULT_CUDA_STREAM = 1
 
 # An lt_dtype is an index into these names.
@@ -193,6 +194,10 @@ class lt_output_processing(Options):
     _fields_ = _fields(size=c_size_t, layout=c_int, argmax=c_bool, narrow_labels=c_bool, unused=c_bool * 2)
 
 
+class lt_windows(Options):
+    _fields_ = _fields(size=c_size_t, shape=lt_shape, overlap=c_double)
+
+
 class lt_tensor_axes(Structure):
     _fields_ = _fields(rank=c_int32, channels=c_int32, spatial=c_uint32)
 
@@ -226,6 +231,7 @@ class lt_summary(Structure):
         link_bytes=c_int64,
         launches=c_int64,
         shared_host_bytes=c_int64,
+        window_runs=c_int64,
         chunk_frames=c_int64,
         delay_frames=c_int64,
         state_bytes=c_int64,
@@ -447,6 +453,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_bind_output_directory": _path,
     "lt_bind_output_callback": _fallible(_handle, c_int, lt_region_callback, c_void_p),
     "lt_unbind_output": _fallible(_handle, c_int),
+    "lt_set_output_region": _fallible(_handle, c_int, POINTER(lt_region)),
+    "lt_set_windows": _fallible(_handle, POINTER(lt_windows)),
+    "lt_session_trace": _fallible(_handle, POINTER(lt_region), POINTER(c_char_p)),
     "lt_session_model_file": (_handle, _handle, c_int),
     "lt_session_open_file": _fallible(_handle, c_char_p, POINTER(_handle)),
     "lt_session_spill_file": _fallible(_handle, c_int64, POINTER(_handle)),

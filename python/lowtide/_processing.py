@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ._bindings import Port, check_names
 from ._native import (
     EVERY_TENSOR,
+    EXACTLY_ZERO,
     MAX_RANK,
     TensorLayout,
     call,
@@ -19,6 +20,8 @@ from ._native import (
     lt_channel_values,
     lt_input_processing,
     lt_output_processing,
+    lt_shape,
+    lt_windows,
 )
 from .errors import UsageError
 
@@ -55,6 +58,19 @@ def _checked(keyword: str, given: Any) -> Any:
     return _numbers(keyword, given)
 
 
+def _windows(window: Any, overlap: Any) -> lt_windows | None:
+    if window is None:
+        if overlap is not None:
+            raise UsageError("overlap needs a window")
+        return None
+    sizes = window if isinstance(window, tuple | list) else [window]
+    if not sizes or not all(isinstance(size, int | np.integer) and 0 < size < 2**63 for size in sizes):
+        raise UsageError(f"a window is a positive size for each spatial axis, or one for all; not {window!r}")
+    if overlap is not None and not (isinstance(overlap, numbers.Real) and 0 <= float(overlap) < 1):
+        raise UsageError(f"the overlap is at least 0 and less than 1, not {overlap!r}")
+    return lt_windows(shape=lt_shape.of(sizes), overlap=0 if overlap is None else float(overlap) or EXACTLY_ZERO)
+
+
 def _member(value: Any) -> Any:
     if not isinstance(value, list):
         return value
@@ -72,6 +88,7 @@ class Processing:
 
     def __init__(self, argmax: bool | str | Sequence[str], **keywords: Any) -> None:
         self.keywords = copy.deepcopy({"argmax": argmax, **keywords})  # for pickling
+        self._windows = _windows(keywords.pop("window"), keywords.pop("overlap"))
         self._settings: dict[str, dict[str | None, Any]] = {}
         for keyword, given in keywords.items():
             by_name = given if isinstance(given, Mapping) else {None: given}
@@ -95,3 +112,5 @@ class Processing:
                 call(lib.lt_process_input, session, index, lt_input_processing(**{keyword: _member(value)}))
             for index, value in _indexed(by_name, outputs) if for_outputs else ():
                 call(lib.lt_process_output, session, index, lt_output_processing(**{keyword: value}))
+        if self._windows:
+            call(lib.lt_set_windows, session, self._windows)

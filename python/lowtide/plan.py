@@ -35,6 +35,7 @@ class Plan(Report):
     moved_bytes: int
     link_bytes: int
     launches: int
+    window_runs: int  # Only with sliding windows.
     chunk_frames: int  # This and the next two exist only in the plan of a live stream.
     delay_frames: int
     state_bytes: int

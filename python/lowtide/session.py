@@ -23,6 +23,7 @@ from ._native import DTYPES, ValueKind, call, lib, lt_session_options, text
 from ._options import session_options, spilling_options
 from ._overlap import file_places
 from ._processing import ByName, LayoutName, Processing
+from ._regions import Index, Trace, narrowed, traced
 from .errors import BudgetError, Error, UsageError
 from .metadata import ModelMetadata, read_metadata
 from .plan import Plan
@@ -118,6 +119,8 @@ class Session:
         scale, mean, std: The model gets `(x * scale - mean) / std`. Each is a number, or one for each channel.
         pad_to: Pads spatial axes with zeros to a multiple of this, and crops the outputs.
         argmax: Returns labels in place of scores: for every output that has them, or for those named.
+        window: Runs the model on sliding windows of these spatial sizes, and averages them with Gaussian weights.
+        overlap: The share of a window that the next one covers too. By default, 0.5.
 
     Each keyword from `channel_axis` to `pad_to` takes one value for every tensor that it suits, or a dict by name.
     """
@@ -148,6 +151,8 @@ class Session:
         std: ByName[ArrayLike] = None,
         pad_to: ByName[int] = None,
         argmax: bool | str | Sequence[str] = False,
+        window: int | Sequence[int] | None = None,
+        overlap: float | None = None,
     ) -> None:
         if sess_options is not None and not hasattr(sess_options, "intra_op_num_threads"):
             raise UsageError(f"the second argument is for ONNX Runtime's options; write budget={sess_options!r}")
@@ -173,7 +178,15 @@ class Session:
             "gpu_profile": gpu_profile,
         }
         self._processing = Processing(
-            argmax, channel_axis=channel_axis, layout=layout, scale=scale, mean=mean, std=std, pad_to=pad_to
+            argmax,
+            channel_axis=channel_axis,
+            layout=layout,
+            scale=scale,
+            mean=mean,
+            std=std,
+            pad_to=pad_to,
+            window=window,
+            overlap=overlap,
         )
         self._model: ModelFile | None = ModelFile(path_or_bytes, folder)
         self._runs = 0
@@ -204,12 +217,16 @@ class Session:
         run_options: object = None,
         *,
         out: Mapping[str, Any] | None = None,
+        region: ByName[Index] = None,
     ) -> list[Any]:
         """Returns the named outputs, or all of them for None.
 
         An input is an array, a .npy file's path, or anything with a `shape` that slices. `out` maps outputs' names to
         targets of the same kinds, and such a target takes its output's place in the result. Setting
         `run_options.terminate` stops the run.
+
+        `region`, such as `np.s_[:, :, 100:200]`, or a dict of those by name, gives only that box of the outputs. The run
+        then computes and reads only what the box depends on.
         """
         names = self._output_names(output_names)
         feed = _by_name("input_feed", input_feed)
@@ -231,25 +248,40 @@ class Session:
             self._runs += 1
             return {name: output.finish(run) for name, output in outputs.items()}
 
-        results = self._bound(inputs, outputs, execute)
+        results = self._bound(inputs, outputs, region, execute)
         return [results[name] for name in names]
 
-    def plan(self, input_feed: Mapping[str, Any] | None = None, *, out: Mapping[str, Any] | None = None) -> Plan:
+    def plan(
+        self,
+        input_feed: Mapping[str, Any] | None = None,
+        *,
+        out: Mapping[str, Any] | None = None,
+        region: ByName[Index] = None,
+    ) -> Plan:
         """What `run` would hold and how long it would take, without running.
 
         A tuple of sizes stands for an array of that shape. An input whose shape is fixed may be left out.
         """
-        feed = _by_name("input_feed", input_feed)
-        check_names("input", feed, self._inputs)
-        inputs: list[Input] = []
-        for name, port in self._inputs.items():
-            if name not in feed and (port.shape is None or -1 in port.shape):
-                raise UsageError(f"input {name!r} has dynamic axes, and no shape is given for it")
-            given = feed.get(name, port.shape)
-            inputs.append(ShapeInput(port, given) if _is_shape(given) else Input(port, given))
-
+        inputs = self._planned_inputs(input_feed)
         outputs = self._output_bindings(list(self._outputs), out)
-        return self._bound(inputs, outputs, lambda run: _plan(lib.lt_session_plan, run.session))
+        return self._bound(inputs, outputs, region, lambda run: _plan(lib.lt_session_plan, run.session))
+
+    def trace(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any] | None = None,
+        *,
+        region: ByName[Index] = None,
+    ) -> Trace:
+        """The shapes that `run` would return, and the box of each input that it would read. It plans nothing.
+
+        As for `plan`, a tuple of sizes stands for an array of that shape.
+        """
+        inputs, outputs = (
+            self._planned_inputs(input_feed),
+            self._output_bindings(self._output_names(output_names), None),
+        )
+        return self._bound(inputs, outputs, region, lambda run: traced(run.session, inputs, outputs))
 
     def stream(
         self,
@@ -385,6 +417,17 @@ class Session:
         shapes, fixed, names = _by_name("shapes", shapes), _by_name("fixed", fixed), self._output_names(output_names)
         return Request(self._inputs, self._outputs, shapes, axis, dtype, fixed, names, recordings)
 
+    def _planned_inputs(self, input_feed: Mapping[str, Any] | None) -> list[Input]:
+        feed = _by_name("input_feed", input_feed)
+        check_names("input", feed, self._inputs)
+        inputs: list[Input] = []
+        for name, port in self._inputs.items():
+            if name not in feed and (port.shape is None or -1 in port.shape):
+                raise UsageError(f"input {name!r} has dynamic axes, and no shape is given for it")
+            given = feed.get(name, port.shape)
+            inputs.append(ShapeInput(port, given) if _is_shape(given) else Input(port, given))
+        return inputs
+
     def _output_names(self, names: Sequence[str] | None) -> list[str]:
         if isinstance(names, str):
             raise UsageError(f"output_names is a list or None; write [{names!r}]")
@@ -418,7 +461,13 @@ class Session:
         budget = parse_budget(asked) or min(lib.lt_available_bytes(), 2 * _LARGEST_DEFAULT_CACHE)
         return least, max(min(int(budget * _CACHE_SHARE), most), least)
 
-    def _bound(self, inputs: Sequence[Input], outputs: Mapping[str, _Output], act: Callable[[Run], _Result]) -> _Result:
+    def _bound(
+        self,
+        inputs: Sequence[Input],
+        outputs: Mapping[str, _Output],
+        region: ByName[Index],
+        act: Callable[[Run], _Result],
+    ) -> _Result:
         """Binds all tensors and calls `act`. If the model needs more of the budget, retries with smaller caches."""
         bindings: list[Input | _Output] = [*inputs, *outputs.values()]
         check_apart(bindings, self._model_places)
@@ -432,7 +481,8 @@ class Session:
                     call(lib.lt_unbind_output, run.session, self._outputs[name].index)
                 for binding in bindings:
                     binding.bind(run)
-                return act(run)
+                with narrowed(run, inputs, outputs, region):
+                    return act(run)
             finally:
                 run.end()
 

@@ -182,6 +182,8 @@ static void put_figures(builder *b, const lt_report *report) {
     row(b);
     text(b, "estimated time");
     text(b, SECONDS(summary->estimated_seconds));
+    if (summary->window_runs > 0)
+        phrase(b, "for %" PRId64 " windows; the stages below are those of one", summary->window_runs);
     if (summary->gpu)
         put_gpu_figures(b, summary);
     else

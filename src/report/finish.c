@@ -12,6 +12,12 @@ void lt_report_add_tradeoffs(lt_report *report, const lt_tradeoffs *tradeoffs, i
     lt_tradeoffs_append(&report->analysis.tradeoffs, &whole);
 }
 
+void lt_report_widen_bands(lt_report *report, int64_t bytes) {
+    for (int i = 0; i < report->stage_count; i++)
+        report->stages[i].memory[LT_KIND_ACTIVATIONS] += bytes;
+    report->analysis.tradeoffs.count = 0;
+}
+
 /* Whatever the promised peak has beyond the fullest stage is counted as a reserve, which every stage holds. */
 static void complete_stages(lt_report *report) {
     lt_plan_analysis *analysis = &report->analysis;
@@ -37,6 +43,8 @@ static void complete_stages(lt_report *report) {
 static void complete_tradeoffs(lt_plan_analysis *analysis) {
     const lt_summary *summary = &analysis->context.summary;
     lt_tradeoffs *curve = &analysis->tradeoffs;
+    if (curve->count == 0 && summary->window_runs > 0)
+        return;
     if (analysis->context.floor.seconds > 0)
         lt_tradeoffs_start_at(curve, (lt_tradeoff){summary->min_bytes, analysis->context.floor.seconds});
     analysis->own_bytes = lt_max(summary->planned_bytes, summary->min_bytes);

@@ -166,6 +166,8 @@ static void put_plan(lt_json_writer *json, const lt_report *report) {
     const lt_plan_analysis *analysis = &report->analysis;
     put_summary(json, &analysis->context.summary, NANOSECONDS);
     lt_json_put_integer(json, "min_bytes", analysis->context.summary.min_bytes);
+    if (analysis->context.summary.window_runs > 0)
+        lt_json_put_integer(json, "window_runs", analysis->context.summary.window_runs);
     put_stream(json, &analysis->context.summary);
     lt_json_put_integer(json, "layerwise_bytes", report->layerwise_bytes);
     put_memory(json, analysis->at_peak);

@@ -29,6 +29,9 @@ typedef struct lt_binding {
     const lt_file *source; /* The file that the caller decodes for this input, or NULL. */
     bool sequential;       /* True if `source` can only be decoded from its start. */
 
+    bool has_region; /* True if runs give only `region` of this output. */
+    lt_region region;
+
     lt_encoder encoder;     /* Writes this output's file. All zeros stands for the .npy format. */
     int32_t encoder_number; /* Counts the encoders set so far, so that a plan made for one is not used for the next. */
     int64_t encoded_count;  /* The number of elements that the present run has passed to the encoder. */

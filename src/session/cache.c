@@ -27,7 +27,9 @@ lt_prepared *lt_prepared_new(lt_heap *heap, const lt_key *key, const lt_phase *p
         lt_zone_copy(&prepared->zone, phase->results, (size_t)phase->result_count * sizeof *phase->results);
     prepared->phase.retired =
         lt_zone_copy(&prepared->zone, phase->retired, (size_t)phase->retired_count * sizeof *phase->retired);
-    if (prepared->key.bytes && prepared->phase.results && prepared->phase.retired)
+    prepared->phase.fields =
+        lt_zone_copy(&prepared->zone, phase->fields, (size_t)phase->field_count * sizeof *phase->fields);
+    if (prepared->key.bytes && prepared->phase.fields && prepared->phase.results && prepared->phase.retired)
         return prepared;
     lt_prepared_free(prepared);
     return NULL;
@@ -110,6 +112,12 @@ void lt_cache_drop_arena(lt_cache *cache) {
     resize_arena(cache, 0);
     resize_spill(cache, 0);
     cache->warm = NULL;
+}
+
+void lt_cache_hold(lt_cache *cache, const lt_prepared *prepared) {
+    if (cache->warm != prepared)
+        lt_cache_drop_arena(cache);
+    cache->in_use = prepared;
 }
 
 static lt_prepared **find(lt_cache *cache, const lt_key *key) {

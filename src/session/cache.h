@@ -100,6 +100,10 @@ void lt_cache_set_ceiling(lt_cache *cache, int64_t bytes);
 
 void lt_cache_drop_arena(lt_cache *cache);
 
+/* Makes a phase `in_use`, for a client that goes on to allocate more. An arena that an earlier run has left could no
+ * longer shrink for that, so it is dropped unless it is this phase's. */
+void lt_cache_hold(lt_cache *cache, const lt_prepared *prepared);
+
 /* Makes the arena large enough for the plan in use, and gives it the block that it spills to. */
 lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error);
 

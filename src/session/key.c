@@ -25,6 +25,17 @@ void lt_key_append_given(lt_key_builder *builder, const lt_given *given) {
     lt_key_append(builder, given->shape.dims, (size_t)lt_max(given->shape.rank, 0) * sizeof(int64_t));
 }
 
+void lt_key_append_codecs(lt_key_builder *builder, const lt_session *session) {
+    for (int slot = 0; slot < lt_binding_count(session); slot++) {
+        const lt_binding *binding = &session->bindings[slot];
+        int32_t codec = lt_is_encoded(binding) ? binding->encoder_number : lt_is_sequential(binding);
+        bool output_kind[] = {lt_output_in_memory(binding), binding->to == LT_TO_FILE};
+        lt_key_append(builder, &codec, sizeof codec);
+        if (slot >= session->input_count)
+            lt_key_append(builder, output_kind, sizeof output_kind);
+    }
+}
+
 lt_key_builder lt_start_key(const lt_session *session, lt_zone *zone) {
     lt_key_builder builder = {.zone = zone};
     int64_t fixed = lt_session_fixed_bytes(session);

@@ -18,6 +18,9 @@ lt_key_builder lt_start_key(const lt_session *session, lt_zone *zone);
 void lt_key_append(lt_key_builder *builder, const void *bytes, size_t length);
 void lt_key_append_given(lt_key_builder *builder, const lt_given *given);
 
+/* Appends how each input is decoded, and where and how each output is written. */
+void lt_key_append_codecs(lt_key_builder *builder, const lt_session *session);
+
 /* Fails if the key is incomplete for lack of memory. */
 lt_status lt_key_status(const lt_key_builder *builder, lt_error *error);
 

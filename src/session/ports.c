@@ -141,10 +141,14 @@ lt_storage lt_discarding_storage(void) {
     return (lt_storage){.callback = discard};
 }
 
-lt_status lt_place_output(lt_session *session, const lt_phase_result *result, lt_storage *storage, lt_error *error) {
-    lt_binding *output = &session->bindings[result->slot];
+static void describe_result(lt_binding *output, const lt_phase_result *result) {
     output->actual = (lt_tensor_info){.name = output->declared.name, .dtype = result->dtype, .shape = result->shape};
     output->actual.form = output->declared.form;
+}
+
+lt_status lt_place_output(lt_session *session, const lt_phase_result *result, lt_storage *storage, lt_error *error) {
+    lt_binding *output = &session->bindings[result->slot];
+    describe_result(output, result);
     if (lt_is_encoded(output))
         return lt_start_encoding(session, output, storage, error);
     if (output->to == LT_TO_FILE)
@@ -153,6 +157,13 @@ lt_status lt_place_output(lt_session *session, const lt_phase_result *result, lt
         return place_in_memory(session, output, storage, error);
     *storage = output->to == LT_TO_CALLBACK ? bound_callback(session, output->storage) : lt_discarding_storage();
     return LT_OK;
+}
+
+void lt_describe_results(lt_session *session, const lt_phase *phase) {
+    for (int slot = session->input_count; slot < lt_binding_count(session); slot++)
+        session->bindings[slot].actual = (lt_tensor_info){0};
+    for (const lt_phase_result *result = phase->results; result < phase->results + phase->result_count; result++)
+        describe_result(&session->bindings[result->slot], result);
 }
 
 lt_status lt_commit_outputs(lt_session *session, lt_error *error) {

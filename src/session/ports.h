@@ -17,6 +17,9 @@ lt_status lt_create_outputs(lt_session *session, lt_error *error);
 /* Finds the storage for an output whose shape has become known. */
 lt_status lt_place_output(lt_session *session, const lt_phase_result *result, lt_storage *storage, lt_error *error);
 
+/* Sets what lt_session_result gives, as a run of a model's only phase would. */
+void lt_describe_results(lt_session *session, const lt_phase *phase);
+
 /* A storage that drops whatever is written to it. */
 lt_storage lt_discarding_storage(void);
 

@@ -124,7 +124,7 @@ static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs 
         .below_floor = !options->dry && !prepared->first,
         .may_spill = session->spill || on_device,
         /* Phases share the arena, so prepared weights can stay in it only if there is a single phase. */
-        .keep_weights = !session->options.single_run && only_phase,
+        .keep_weights = (options->repeats || !session->options.single_run) && only_phase,
         .pauses = options->pauses,
         .find_floor = options->find_floor,
         .frugal = keeps_narrow_weights(&self->graph),

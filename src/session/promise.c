@@ -59,6 +59,24 @@ void lt_end_dry_phase(lt_session *session, lt_prepared *prepared, bool keep) {
         lt_prepared_free(prepared);
 }
 
+lt_status lt_estimate_only_phase(lt_preparation *preparation, const lt_key *key, const lt_phase *phase,
+                                 int64_t held_bytes, lt_prepared **prepared, lt_memory_estimate *estimate,
+                                 lt_error *error) {
+    lt_session *session = preparation->session;
+    const lt_prepare_options *options = &preparation->options;
+    lt_start_dry_run(options, estimate);
+    if (!options->report && (*prepared = lt_cache_find(&session->cache, key))) {
+        lt_graph_release(phase->graph);
+        return lt_count_phase(options, *prepared, held_bytes, estimate, error);
+    }
+    LT_TRY(lt_optimise_phase(preparation, key, phase, NULL, error));
+    LT_TRY(lt_plan_phase(preparation, prepared, error));
+    lt_status status = lt_count_phase(options, *prepared, held_bytes, estimate, error);
+    lt_end_dry_phase(session, *prepared, true);
+    *prepared = lt_cache_find(&session->cache, key);
+    return status;
+}
+
 static int64_t whole(double count) {
     return count < 0x1p61 ? (int64_t)count : INT64_C(1) << 61;
 }
@@ -89,7 +107,7 @@ lt_status lt_make_promise(lt_session *session, lt_prepared *first, bool found_fl
     summary->planned_bytes = on_device ? estimate->peak : host_promise;
     summary->host_bytes = on_device ? host_promise : 0;
     summary->moved_bytes = summary->link_bytes = summary->launches = 0;
-    summary->chunk_frames = summary->delay_frames = summary->state_bytes = 0;
+    summary->window_runs = summary->chunk_frames = summary->delay_frames = summary->state_bytes = 0;
     lt_summarise_traffic(summary, estimate->traffic);
     summary->min_bytes = found_floor ? estimate->floor.bytes : 0;
     summary->spill_bytes = estimate->spill_bytes + session->lent_spill_bytes;

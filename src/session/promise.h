@@ -25,6 +25,13 @@ lt_status lt_count_phase(const lt_prepare_options *options, const lt_prepared *p
  * run finds it. Any other phase is freed, since the real run will plan it for the real sizes. */
 void lt_end_dry_phase(lt_session *session, lt_prepared *prepared, bool keep);
 
+/* The whole dry run of a client with one phase, whose graph it has built since lt_start_preparation. It takes the plan
+ * from the cache if no report is asked for, and releases the graph. `held_bytes` is the part of the preparation's
+ * `carried_bytes` that holds tensors. `prepared` lies in the cache, and is NULL if the phase does not fit. */
+lt_status lt_estimate_only_phase(lt_preparation *preparation, const lt_key *key, const lt_phase *phase,
+                                 int64_t held_bytes, lt_prepared **prepared, lt_memory_estimate *estimate,
+                                 lt_error *error);
+
 /* Refuses a budget that is too small for the estimate. Otherwise it completes the estimate, fills in the session's
  * summary, and leaves the estimate in the cached `first` phase, which may be NULL. The summary gets the smallest budget
  * only if the dry run `found_floor`. */

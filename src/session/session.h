@@ -42,6 +42,7 @@ struct lt_session {
     lt_threads *threads;
     lt_model *model;
     lt_processing processing; /* What is done to the model's inputs and outputs. */
+    lt_windows windows;       /* Its shape has no axes unless the model is applied to sliding windows. */
     int64_t finished_runs;    /* Goes into the seed of inference, so that each run draws other random numbers. */
     int64_t loading_bytes;    /* The peak of `work` while the session was opened. */
 

@@ -22,6 +22,11 @@ typedef struct lt_phase {
     const int *retired; /* the carried slots that no later phase reads */
     int retired_count;
     bool last;
+
+    /* Only in a phase that has been cut down to regions: for each input, the box of its storage that the graph reads.
+     */
+    const lt_region *fields;
+    int field_count;
 } lt_phase;
 
 /* Completes `phase`, whose `graph` and `last` are set, so that it computes `roots`. These end with the lowering's

@@ -109,7 +109,8 @@ static lt_shape accepted_shape(lt_lowering *lowering, const lt_declared *declare
 
 /* Padding fills a spatial axis up to its declared size, so an input may be shorter than that. */
 static void allow_for_padding(const lt_processing *processing, int index, const lt_shape *given, lt_shape *accepted) {
-    if (!lt_processing_at(processing, index)->pad_to || given->rank != accepted->rank)
+    const lt_port_processing *asked = lt_processing_at(processing, index);
+    if ((!asked->pad_to && asked->window.rank == 0) || given->rank != accepted->rank)
         return;
     lt_axis_roles roles = lt_caller_roles(processing, index, given->rank);
     for (int axis = 0; axis < given->rank; axis++)

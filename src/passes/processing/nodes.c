@@ -69,6 +69,16 @@ static lt_node *normalised(lt_processor *processor, lt_node *x, int index, int c
     return lt_checked_cast(graph, x, declared->dtype, index);
 }
 
+static lt_node *centred(const lt_processor *processor, lt_node *x, int index, lt_axis_roles roles) {
+    const lt_shape *window = &lt_processing_at(processor->processing, index)->window;
+    for (int i = 0; x && i < window->rank; i++) {
+        int axis = lt_spatial_axis(roles, i);
+        lt_slice_axis along = {window->dims[i], (x->shape.dims[axis] - window->dims[i]) / 2, 1};
+        x = lt_slice_along(&processor->lowering->graph, x, axis, along);
+    }
+    return x;
+}
+
 static lt_node *padded(lt_processor *processor, lt_node *x, int index, lt_axis_roles roles) {
     const lt_model *model = processor->lowering->model;
     const lt_shape *declared = &model->inputs[index].shape;
@@ -97,7 +107,8 @@ lt_node *lt_processed_input(lt_processor *processor, lt_node *x, int index, cons
     int given_channels = lt_caller_roles(processor->processing, index, rank).channels;
     if (given_channels != roles.channels)
         x = lt_move_axis(&processor->lowering->graph, x, given_channels, roles.channels);
-    return padded(processor, normalised(processor, x, index, lt_class_axis(roles, rank), origin), index, roles);
+    x = normalised(processor, x, index, lt_class_axis(roles, rank), origin);
+    return padded(processor, centred(processor, x, index, roles), index, roles);
 }
 
 /* ---- Outputs ---- */
@@ -138,6 +149,10 @@ lt_node *lt_processed_output(lt_processor *processor, lt_node *y, int index) {
     if (asked->narrow_labels && (y->dtype == LT_I64 || y->dtype == LT_I32) && own_classes(y))
         y = lt_checked_cast(&processor->lowering->graph, y, lt_label_type(own_classes(y)), slot);
     y = y ? lt_cropped(processor, y, index, roles) : NULL;
+    if (processor->processing->unprocessed_roles) {
+        processor->processing->unprocessed_roles[index] = roles;
+        return y;
+    }
     if (y && asked->argmax)
         return labels(processor, y, index, lt_class_axis(roles, rank));
     int wanted_channels = lt_roles_in_layout(roles, rank, asked->layout).channels;

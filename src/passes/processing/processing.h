@@ -23,6 +23,7 @@ typedef struct lt_port_processing {
     int pad_to;
     bool argmax, narrow_labels;
     lt_axis_choice choice;
+    lt_shape window; /* For an input of sliding windows, the spatial sizes that it is padded to on both sides. */
 
     /* What lt_survey_axes has found. */
     lt_axis_roles roles;
@@ -37,6 +38,9 @@ typedef struct lt_processing {
     lt_zone *zone;             /* holds the settings; may be NULL if there will be none */
     lt_port_processing *ports; /* One for each slot. NULL until something is set, or the axes are asked for. */
     lt_declared *seen;         /* How each slot's tensor looks to the caller. It is set together with `ports`. */
+
+    /* If this is set, lowering leaves out argmax and the outputs' layouts, and notes each output's roles here. */
+    lt_axis_roles *unprocessed_roles;
 } lt_processing;
 
 /* An input or an output as the caller sees it. */

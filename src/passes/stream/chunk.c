@@ -156,7 +156,7 @@ static lt_shape chunk_shape(const step *s) {
 }
 
 static lt_node *placed(const step *s, lt_node *const *inputs) {
-    lt_timed_attrs room;
+    lt_part_attrs room;
     lt_node model = *s->node;
     model.attrs = lt_placed_attrs(s->node, s->track, &s->placement, &room);
     return s->graph->error.status == LT_OK ? lt_graph_clone(s->graph, &model, inputs) : NULL;

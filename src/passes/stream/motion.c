@@ -17,36 +17,15 @@ static lt_status refuse(lt_error *error, const char *reason) {
     return lt_fail(error, LT_ERROR_DATA, "%s", reason);
 }
 
-/* NULL unless the node is a convolution. */
-static lt_conv_attrs *conv_attrs_in(const lt_node *node, lt_timed_attrs *attrs) {
-    if (node->op->kind == LT_OP_INTEGER_PRODUCT)
-        return attrs->integer.form == LT_FILTERS ? &attrs->integer.conv : NULL;
-    return node->op->kind == LT_OP_CONV          ? &attrs->conv.conv
-           : node->op->kind == LT_OP_DOUBLE_CONV ? &attrs->double_conv
-                                                 : NULL;
-}
-
-static lt_timed_attrs *copy_attrs(const lt_node *node, lt_timed_attrs *room) {
-    return node->attrs && node->op->attrs_bytes <= sizeof *room ? memcpy(room, node->attrs, node->op->attrs_bytes)
-                                                                : room;
-}
-
 /* ---- Windows ---- */
 
-static void describe_window(lt_track *track, lt_motion motion, const lt_window *window) {
+static void describe_window(lt_track *track, lt_motion motion, lt_window window) {
     track->motion = motion;
     track->reach =
-        (lt_reach){1, window->stride, -window->pad_before, (window->taps - 1) * window->dilation - window->pad_before};
-    track->taps = window->taps;
-    track->dilation = window->dilation;
-    track->pad_after = window->pad_after;
-}
-
-static void describe_convolution(const lt_node *node, const lt_conv_attrs *conv, lt_track *track) {
-    int i = track->axis - 1;
-    int64_t taps = lt_unpacked_input(node, 1)->shape.dims[i + (node->op->kind == LT_OP_DOUBLE_CONV ? 1 : 2)];
-    describe_window(track, LT_CONVOLVED,
-                    &(lt_window){taps, conv->stride[i], conv->dilation[i], conv->pad_before[i], conv->pad_after[i], 0});
+        (lt_reach){1, window.stride, -window.pad_before, (window.taps - 1) * window.dilation - window.pad_before};
+    track->taps = window.taps;
+    track->dilation = window.dilation;
+    track->pad_after = window.pad_after;
 }
 
 static lt_status describe_slice(const lt_node *node, lt_track *track, lt_error *error) {
@@ -130,7 +109,7 @@ static bool reads_same_frame(const lt_node *node, const lt_track *tracks, const 
     if (operand->shape.dims[read->axis] != length || read->outer != track->outer || lt_node_sums(node, track->axis))
         return false;
     if (operand != node->inputs[input])
-        return !conv_attrs_in(node, copy_attrs(node, &(lt_timed_attrs){0}));
+        return !lt_is_convolution(node);
     lt_region need = needs_of_frame(node, track->axis, length / 2, input);
     return need.lo[read->axis] == length / 2 && need.hi[read->axis] == length / 2 + 1;
 }
@@ -163,8 +142,8 @@ static lt_status describe_scan(const lt_node *node, lt_track *track, lt_error *e
 
 /* Leaves the motion alone unless the node works along the time axis of its first input. */
 static lt_status describe_work_along(const lt_node *node, lt_track *track, lt_error *error) {
-    lt_timed_attrs attrs = {0};
-    const lt_conv_attrs *conv = conv_attrs_in(node, copy_attrs(node, &attrs));
+    lt_part_attrs attrs = lt_copy_attrs(node);
+    const lt_conv_attrs *conv = lt_conv_attrs_in(node, &attrs);
     lt_op_kind kind = node->op->kind;
     int axis = track->axis;
     if (kind == LT_OP_CONCAT && lt_concat_axis(node) == axis)
@@ -178,9 +157,9 @@ static lt_status describe_work_along(const lt_node *node, lt_track *track, lt_er
     if (kind == LT_OP_RESAMPLE && attrs.resample.axes[axis].divisor != 0)
         return describe_resampling(node, track, error);
     if (conv && axis > 0 && axis < node->shape.rank - 1)
-        describe_convolution(node, conv, track);
+        describe_window(track, LT_CONVOLVED, lt_conv_window(node, conv, axis));
     else if (kind == LT_OP_POOL && attrs.pool.axes[axis].taps != 0)
-        describe_window(track, LT_POOLED, &attrs.pool.axes[axis]);
+        describe_window(track, LT_POOLED, attrs.pool.axes[axis]);
     return LT_OK;
 }
 
@@ -221,25 +200,24 @@ lt_status lt_describe_motion(const lt_node *node, const lt_track *tracks, lt_tra
 /* ---- Attributes ---- */
 
 const void *lt_placed_attrs(const lt_node *node, const lt_track *track, const lt_placement *placement,
-                            lt_timed_attrs *room) {
+                            lt_part_attrs *room) {
     int axis = track->axis;
     int64_t size = placement->count * track->outer;
-    copy_attrs(node, room);
+    *room = lt_copy_attrs(node);
     if (track->motion == LT_RESHAPED) {
         room->shape.dims[axis] = size;
     } else if (node->op->kind == LT_OP_SLICE) {
         room->slice.axes[axis].size = size;
         room->slice.axes[axis].start *= track->motion == LT_GENERATED;
     } else if (track->motion == LT_CONVOLVED) {
-        lt_conv_attrs *conv = conv_attrs_in(node, room);
+        lt_conv_attrs *conv = lt_conv_attrs_in(node, room);
         conv->dilation[axis - 1] = placement->dilation;
         conv->pad_before[axis - 1] = conv->pad_after[axis - 1] = 0;
     } else if (track->motion == LT_POOLED) {
         room->pool.axes[axis] = (lt_window){track->taps, track->reach.down, placement->dilation, .size = size};
     } else if (track->motion == LT_RESAMPLED) {
-        lt_resample_axis *along = &room->resample.axes[axis];
-        along->size = size;
-        along->start += (double)placement->first * along->step - (double)placement->first_given * along->divisor;
+        room->resample.axes[axis].size = size;
+        lt_shift_resampling(&room->resample.axes[axis], placement->first, placement->first_given);
     } else {
         return node->attrs;
     }
@@ -269,7 +247,7 @@ static uint64_t hash_attrs(uint64_t hash, const lt_node *node, const lt_track *t
         return hash_bytes(hash, node->attrs, node->op->attrs_bytes);
     if (node->op->kind == LT_OP_IOTA || node->op->kind == LT_OP_RANDOM)
         return hash;
-    lt_timed_attrs room;
+    lt_part_attrs room;
     const void *attrs = lt_placed_attrs(node, track, &(lt_placement){.dilation = track->dilation}, &room);
     if (track->motion == LT_RESAMPLED) {
         lt_resample_axis *along = &room.resample.axes[track->axis];

@@ -3,6 +3,7 @@
 #include "ops/elementwise/random.h"
 #include "report/report.h"
 #include "session/codecs.h"
+#include "session/regions.h"
 
 /* A carried tensor up to this size is never spilled. */
 #define SMALL_BYTES (64 * LT_KIB)
@@ -76,7 +77,7 @@ static void retire(lt_phase_loop *loop, int slot) {
 static bool slot_in_memory(const lt_phase_loop *loop, int slot) {
     const lt_session *session = loop->session;
     if (slot < session->input_count)
-        return session->given[slot].in_memory;
+        return session->given[slot].in_memory && !lt_has_regions(session);
     return slot < lt_binding_count(session) ? lt_output_in_memory(&session->bindings[slot])
                                             : loop->carried[slot].in_memory;
 }
@@ -103,6 +104,20 @@ lt_status lt_phase_loop_allocate_carried(lt_phase_loop *loop, const lt_phase *ph
     return LT_OK;
 }
 
+lt_status lt_phase_loop_read_fields(lt_phase_loop *loop, const lt_phase *phase, lt_error *error) {
+    const lt_session *session = loop->session;
+    if (phase->field_count == 0)
+        return LT_OK;
+    lt_field_reader *readers = LT_NEW(&loop->zone, lt_field_reader, phase->field_count);
+    for (int i = 0; readers && i < phase->field_count; i++) {
+        const lt_given *given = &session->given[i];
+        readers[i] = (lt_field_reader){&session->bindings[i].storage, lt_stored_shape(given),
+                                       lt_dtype_bytes(given->dtype), phase->fields[i], &loop->read_failure};
+        loop->slots[i] = lt_field_storage(&readers[i]);
+    }
+    return readers ? LT_OK : lt_out_of_memory(error);
+}
+
 /* ---- Phases ---- */
 
 static void end_lowering(lt_phase_loop *loop) {
@@ -120,7 +135,9 @@ static lt_status lower(lt_phase_loop *loop, lt_phase *phase, lt_model_sizes *siz
     loop->lowering_failed = status == LT_ERROR_DATA;
     LT_TRY(status);
     *sizes = (lt_model_sizes){lt_phases_layer_sizes(loop->lowering), lt_phases_layerwise_peak(loop->lowering)};
-    return LT_OK;
+    if (!lt_has_regions(session))
+        return LT_OK;
+    return lt_crop_phase(session, phase, &loop->cropped, &loop->zone, &(int){0}, error);
 }
 
 static int64_t bytes_beside_phase(const lt_phase_loop *loop) {
@@ -202,14 +219,9 @@ lt_status lt_phase_loop_finish_phase(lt_phase_loop *loop, const lt_phase *phase,
 static lt_status start_key(lt_phase_loop *loop, lt_error *error) {
     const lt_session *session = loop->session;
     loop->key = lt_start_key(session, &loop->zone);
-    for (int slot = 0; slot < lt_binding_count(session); slot++) {
-        const lt_binding *binding = &session->bindings[slot];
-        int32_t codec = lt_is_encoded(binding) ? binding->encoder_number : lt_is_sequential(binding);
-        bool output_kind[] = {lt_output_in_memory(binding), binding->to == LT_TO_FILE};
-        lt_key_append(&loop->key, &codec, sizeof codec);
-        if (slot >= session->input_count)
-            lt_key_append(&loop->key, output_kind, sizeof output_kind);
-    }
+    lt_key_append_codecs(&loop->key, session);
+    if (lt_has_regions(session))
+        lt_key_append_regions(&loop->key, session);
     return lt_key_status(&loop->key, error);
 }
 
@@ -217,6 +229,7 @@ lt_status lt_phase_loop_start(lt_phase_loop *loop, lt_session *session, const lt
                               int64_t carry_limit, lt_error *error) {
     *loop = (lt_phase_loop){
         .session = session, .options = *options, .carry_limit = carry_limit, .zone = {.heap = &session->work}};
+    lt_graph_init(&loop->cropped, &session->work);
     int seed_slot = lt_binding_count(session);
     LT_TRY(grow_to_slot(loop, seed_slot, error));
     loop->seed = lt_random_key((int64_t)session->options.seed, (uint64_t)session->finished_runs, 0);
@@ -231,5 +244,6 @@ void lt_phase_loop_end(lt_phase_loop *loop) {
     for (int slot = 0; slot < loop->slot_count; slot++)
         retire(loop, slot);
     end_lowering(loop);
+    lt_graph_release(&loop->cropped);
     lt_zone_release(&loop->zone);
 }

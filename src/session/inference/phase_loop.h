@@ -24,6 +24,8 @@ typedef struct lt_phase_loop {
     lt_key_builder key; /* The key of the next phase. It grows by the values that each phase reads back. */
     int phases;         /* The number that have begun. */
     bool lowering_failed;
+    lt_graph cropped;      /* The phase's graph, if there are regions. */
+    lt_error read_failure; /* Why the field of an input could not be read. */
 
     uint64_t seed;       /* The seed of this run's random numbers. */
     lt_storage *slots;   /* Indexed by slot. */
@@ -44,6 +46,9 @@ lt_status lt_phase_loop_next(lt_phase_loop *loop, lt_prepared **prepared, lt_err
 
 /* In a real run, allocates the memory for the tensors that the phase carries over. */
 lt_status lt_phase_loop_allocate_carried(lt_phase_loop *loop, const lt_phase *phase, lt_error *error);
+
+/* In a real run with regions, makes the inputs' slots stand for their fields. */
+lt_status lt_phase_loop_read_fields(lt_phase_loop *loop, const lt_phase *phase, lt_error *error);
 
 /* Frees the carried tensors that no later phase reads. In a real run, it first tells the lowering the values that the
  * next phase depends on. */

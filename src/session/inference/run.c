@@ -1,4 +1,5 @@
 /* lt_session_plan and lt_session_run: inference as a client of the session. */
+#include "session/sliding/run.h"
 #include "session/execute.h"
 #include "session/inference/dry_run.h"
 #include "session/inference/phase_loop.h"
@@ -9,7 +10,7 @@
 static lt_status plan(lt_session *session, lt_report *report, lt_error *error) {
     lt_memory_estimate estimate;
     LT_TRY(lt_open_inputs(session, false, error));
-    LT_TRY(lt_promise_inference(session, report, &estimate, error));
+    LT_TRY((lt_has_windows(session) ? lt_plan_windows : lt_promise_inference)(session, report, &estimate, error));
     return lt_finish_session_report(session, &estimate, (lt_report_context){0}, report, error);
 }
 
@@ -28,7 +29,11 @@ lt_status lt_session_plan(lt_session *session, lt_report **report, lt_error *err
 static lt_status run_phase(lt_run *run, lt_phase_loop *loop, lt_prepared *prepared, lt_error *error) {
     LT_TRY(lt_begin_phase(run, prepared, loop->spilled_bytes, loop->slots, error));
     LT_TRY(lt_phase_loop_allocate_carried(loop, &prepared->phase, error));
-    LT_TRY(lt_execute_phase(run, &(lt_execute_request){.slots = loop->slots}, error));
+    LT_TRY(lt_phase_loop_read_fields(loop, &prepared->phase, error));
+    if (lt_execute_phase(run, &(lt_execute_request){.slots = loop->slots}, error) != LT_OK) {
+        *error = loop->read_failure.status != LT_OK ? loop->read_failure : *error;
+        return error->status;
+    }
     return lt_phase_loop_finish_phase(loop, &prepared->phase, error);
 }
 
@@ -48,6 +53,8 @@ static lt_status run_phases(lt_run *run, lt_phase_loop *loop, lt_error *error) {
 static lt_status promise_and_run(lt_run *run, lt_error *error) {
     lt_session *session = run->session;
     LT_TRY(lt_open_inputs(session, true, error));
+    if (lt_has_windows(session))
+        return lt_run_windows(run, error);
     LT_TRY(lt_promise_inference(session, NULL, &run->estimate, error));
     LT_TRY(lt_start_work(run, error));
     lt_prepare_options options = lt_real_run_options(&run->estimate, run->profile);

@@ -4,6 +4,7 @@
 #include "session/key.h"
 #include "session/ports.h"
 #include "session/promise.h"
+#include "session/regions.h"
 #include "session/reports.h"
 #include "session/stream/stream.h"
 
@@ -45,6 +46,8 @@ static lt_status open_inputs(lt_stream *stream, bool to_run, lt_error *error) {
 static lt_status check_options(const lt_session *session, const lt_stream_options *options, lt_error *error) {
     if (!session || session->owned || !options->inputs)
         return lt_fail(error, LT_ERROR_USAGE, "a stream needs its inputs, and a session that no trainer or stream has");
+    if (lt_has_regions(session) || session->windows.shape.rank > 0)
+        return lt_fail(error, LT_ERROR_USAGE, "a stream cannot have regions or sliding windows");
     if (options->recordings < 0 || options->recordings > MOST_RECORDINGS)
         return lt_fail(error, LT_ERROR_USAGE, "a stream has from 1 to %d recordings", MOST_RECORDINGS);
     if (!(options->byte_scale >= 0 && options->byte_scale <= 0x1p127))
@@ -154,18 +157,6 @@ static int64_t bytes_beside_plan(const lt_stream *stream) {
     return lt_stream_host_bytes(stream) + stream->model.lowering_bytes + FOLDING_ALLOWANCE;
 }
 
-static lt_status plan_graph(lt_stream *stream, lt_preparation *preparation, lt_graph *graph, const lt_key *key,
-                            lt_memory_estimate *estimate, lt_error *error) {
-    lt_prepared *prepared;
-    LT_TRY(lt_optimise_phase(preparation, key, &(lt_phase){.graph = graph, .last = true}, NULL, error));
-    preparation->carried_bytes = bytes_beside_plan(stream);
-    LT_TRY(lt_plan_phase(preparation, &prepared, error));
-    lt_start_dry_run(&preparation->options, estimate);
-    lt_status status = lt_count_phase(&preparation->options, prepared, lt_stream_host_bytes(stream), estimate, error);
-    lt_end_dry_phase(stream->session, prepared, true);
-    return status;
-}
-
 static void summarise(lt_stream *stream) {
     lt_streamed_model *model = &stream->model;
     lt_summary *summary = &stream->session->summary;
@@ -191,11 +182,13 @@ static lt_status promise(lt_stream *stream, lt_report *report, lt_prepared **pre
     lt_key_builder key = key_of(stream);
     if (status == LT_OK)
         status = lt_key_status(&key, error);
-    if (status == LT_OK && (report || !lt_recall_estimate(lt_cache_find(&session->cache, &key.key), estimate)))
-        status = plan_graph(stream, &preparation, &graph, &key.key, estimate, error);
+    preparation.carried_bytes = bytes_beside_plan(stream);
+    preparation.options.repeats = true;
+    if (status == LT_OK)
+        status = lt_estimate_only_phase(&preparation, &key.key, &(lt_phase){.graph = &graph, .last = true},
+                                        lt_stream_host_bytes(stream), prepared, estimate, error);
     lt_graph_release(&graph);
     LT_TRY(status);
-    *prepared = lt_cache_find(&session->cache, &key.key);
     LT_TRY(lt_make_promise(session, *prepared, report != NULL, estimate, error));
     summarise(stream);
     return LT_OK;
@@ -238,9 +231,7 @@ static lt_status start(lt_stream *stream, lt_error *error) {
     for (int i = 0; i < session->input_count; i++)
         if (stream->model.inputs[i].axis == LT_NOT_STREAMED)
             stream->slots[i] = session->bindings[i].storage;
-    /* A larger arena from an earlier run could not shrink once the phase has begun. */
-    if (session->cache.warm != prepared)
-        lt_cache_drop_arena(&session->cache);
+    lt_cache_hold(&session->cache, prepared);
     stream->running = true;
     LT_TRY(lt_begin_phase(&stream->run, prepared, 0, stream->slots, error));
     return lt_allocate_stream(stream, error);
