@@ -45,14 +45,15 @@ include(cmake/page.cmake)
 
 # Code counts towards the budget and the library's size, and these folders have no inner loops.
 set(cold_sources ${sources})
-list(FILTER cold_sources INCLUDE REGEX "/src/(backends/script|formats/onnx|ops/recurrent|passes|report|train)/")
+list(FILTER cold_sources INCLUDE REGEX "/src/(backends/script|formats/onnx|ops/recurrent|passes|report|session|train)/")
+list(FILTER cold_sources EXCLUDE REGEX "/src/session/sliding/band.c")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
-# These folders never call back into the caller's code, so no exception has to unwind through them.
+# These folders and the kernels never call back into the caller's code, so no exception has to unwind through them.
 set(leaf_sources ${sources})
 list(FILTER leaf_sources INCLUDE REGEX "/src/(formats/onnx|ops|passes)/")
-set_property(SOURCE ${leaf_sources} APPEND PROPERTY COMPILE_OPTIONS
-  $<$<AND:$<CONFIG:Release>,$<PLATFORM_ID:Linux>>:-fno-asynchronous-unwind-tables>)
+set(no_unwinding $<$<AND:$<CONFIG:Release>,$<PLATFORM_ID:Linux>>:-fno-asynchronous-unwind-tables>)
+set_property(SOURCE ${leaf_sources} APPEND PROPERTY COMPILE_OPTIONS ${no_unwinding})
 
 # Every file of src/backends/cpu/kernels/simd is compiled once for each instruction set.
 set(isas scalar)
@@ -73,7 +74,7 @@ foreach(isa IN LISTS isas)
   add_library(simd_${isa} OBJECT ${simd_sources})
   target_include_directories(simd_${isa} PRIVATE include src)
   target_compile_definitions(simd_${isa} PRIVATE LT_ISA_SUFFIX=${isa} LT_BUILD_${upper})
-  target_compile_options(simd_${isa} PRIVATE ${${isa}_flags})
+  target_compile_options(simd_${isa} PRIVATE ${${isa}_flags} ${no_unwinding})
   if(isa MATCHES "scalar|avx512") # the slowest to compile; see the `check` preset
     target_compile_definitions(simd_${isa} PRIVATE $<$<CONFIG:Check>:LT_QUICK_BUILD>)
   endif()

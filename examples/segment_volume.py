@@ -2,6 +2,7 @@
 """Takes a NIfTI volume through a 3D U-Net to a label mask, with the whole process inside a memory budget.
 
 Without arguments it makes up a CT scan of 512x512x300 voxels, and a U-Net whose random weights give meaningless labels.
+With --window it takes sliding windows, as a network that was trained on patches needs.
 """
 
 import argparse
@@ -90,6 +91,8 @@ def segment(arguments: argparse.Namespace) -> None:
     mask = np.empty(scan.shape, np.uint8, order="F")
     budget = max(arguments.budget - peak_bytes() - mask.nbytes - SLACK, 1)
     processing = {"mean": arguments.mean, "std": arguments.std, "pad_to": arguments.pad_to, "argmax": True}
+    if arguments.window:
+        processing |= {"window": arguments.window, "overlap": arguments.overlap}
     with lowtide.Session(arguments.model, budget=budget, spill_dir=arguments.spill_dir, **processing) as session:
         source, labels = session.get_inputs()[0], session.get_outputs()[0]
         if labels.type != "tensor(uint8)":
@@ -108,6 +111,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--mean", type=float, default=40, help="default: %(default)s")
     parser.add_argument("--std", type=float, default=400, help="default: %(default)s")
     parser.add_argument("--pad-to", type=int, default=2 ** (len(WIDTHS) - 1), help="default: %(default)s")
+    parser.add_argument("--window", type=int, nargs=3, help="the size of a patch; by default, the whole scan at once")
+    parser.add_argument("--overlap", type=float, default=0.5, help="of the windows; default: %(default)s")
     parser.add_argument("--shape", type=int, nargs=3, default=(512, 512, 300), help="of the made-up scan")
     parser.add_argument("--folder", type=Path, default=FOLDER, help="for what is made up")
     return parser.parse_args()

@@ -8,7 +8,7 @@ import pickle
 import threading
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -20,6 +20,9 @@ from ._blocks import Box, Shape
 from ._values import unmasked
 from .errors import DataError, UsageError
 from .session import Session
+
+# An input's shape and type, and the box of each chunk that a task gets of it.
+_Layout: TypeAlias = tuple[Shape, np.dtype[Any], list[Box]]
 
 _unpickling = threading.Lock()
 
@@ -41,8 +44,9 @@ def _within(box: Box, outer: Box) -> Box:
 class _Mosaic:
     """Stands for a whole input, of which it holds only the chunks under one task's field. The rest reads as zeros."""
 
-    def __init__(self, shape: Shape, dtype: np.dtype[Any], boxes: Sequence[Box], chunks: Sequence[Any]) -> None:
-        self.shape, self.dtype, self._pieces = shape, dtype, list(zip(boxes, chunks, strict=True))
+    def __init__(self, layout: _Layout, chunks: Sequence[Any]) -> None:
+        self.shape, self.dtype, boxes = layout
+        self._pieces = list(zip(boxes, chunks, strict=True))
 
     def __getitem__(self, box: Box) -> NDArray[Any]:
         values = np.zeros([axis.stop - axis.start for axis in box], self.dtype)
@@ -53,10 +57,10 @@ class _Mosaic:
         return values
 
 
-def _compute(output: str, box: Box, layouts: Mapping[str, Any], session: bytes, *chunks: Sequence[Any]) -> Any:
+def _compute(output: str, box: Box, layouts: Mapping[str, _Layout], session: bytes, *chunks: Sequence[Any]) -> Any:
     with _unpickling:
         opened = _unpickled(session)
-    feed = {name: _Mosaic(*layout, held) for (name, layout), held in zip(layouts.items(), chunks, strict=True)}
+    feed = {name: _Mosaic(layout, held) for (name, layout), held in zip(layouts.items(), chunks, strict=True)}
     return opened.run([output], feed, region=box)[0]
 
 
@@ -70,7 +74,9 @@ def _box_of(edges: Sequence[Sequence[int]], block: Sequence[int]) -> Box:
 
 def _blocks_under(edges: Sequence[Sequence[int]], box: Box) -> list[tuple[int, ...]]:
     ranges = [
-        range(bisect.bisect_right(along, axis.start) - 1, bisect.bisect_left(along, axis.stop) * (axis.start < axis.stop))
+        range(
+            bisect.bisect_right(along, axis.start) - 1, bisect.bisect_left(along, axis.stop) * (axis.start < axis.stop)
+        )
         for along, axis in zip(edges, box, strict=True)
     ]
     return list(itertools.product(*ranges))
@@ -89,7 +95,9 @@ def _refuse_barriers(session: Session, output: str, shapes: Mapping[str, Shape],
             )
 
 
-def _lazy_output(session: Session, pickled: bytes, output: str, arrays: Mapping[str, da.Array], chunks: Any) -> da.Array:
+def _lazy_output(
+    session: Session, pickled: bytes, output: str, arrays: Mapping[str, da.Array], chunks: Any
+) -> da.Array:
     shapes = {name: array.shape for name, array in arrays.items()}
     whole, name = session.trace([output], shapes), f"lowtide-{uuid.uuid4().hex}"
     shape, dtype = whole.shapes[output], whole.dtypes[output]

@@ -225,8 +225,8 @@ class Session:
         targets of the same kinds, and such a target takes its output's place in the result. Setting
         `run_options.terminate` stops the run.
 
-        `region`, such as `np.s_[:, :, 100:200]`, or a dict of those by name, gives only that box of the outputs. The run
-        then computes and reads only what the box depends on.
+        `region`, such as `np.s_[:, :, 100:200]`, or a dict of those by name, gives only that box of the outputs. The
+        run then computes and reads only what the box depends on.
         """
         names = self._output_names(output_names)
         feed = _by_name("input_feed", input_feed)

@@ -103,7 +103,7 @@ static bool widen(const lt_node *node, lt_region *box) {
         widen_for_scan(node, box);
         return true;
     case LT_OP_RESAMPLE:
-        return !((const lt_resample_attrs *)node->attrs)->extrapolates;
+        return !lt_copy_attrs(node).resample.extrapolates;
     case LT_OP_SOURCE:
     case LT_OP_PACK_MATRIX:
     case LT_OP_PACK_INTEGERS:

@@ -15,6 +15,7 @@ void lt_report_add_tradeoffs(lt_report *report, const lt_tradeoffs *tradeoffs, i
 void lt_report_widen_bands(lt_report *report, int64_t bytes) {
     for (int i = 0; i < report->stage_count; i++)
         report->stages[i].memory[LT_KIND_ACTIVATIONS] += bytes;
+    report->analysis.running_bytes += bytes;
     report->analysis.tradeoffs.count = 0;
 }
 

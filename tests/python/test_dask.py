@@ -21,7 +21,10 @@ PICTURES = {"x": [1, 3, "h", "w"]}
 def test_each_chunk_is_exact_and_depends_only_on_the_chunks_under_its_field():
     net = Net()
     y = picture_network(net)
-    session, x = lowtide.Session(net.model(y, net.op("ArgMax", y, axis=1), inputs=PICTURES), threads=1), net.noise(1, 3, 50, 64)
+    session, x = (
+        lowtide.Session(net.model(y, net.op("ArgMax", y, axis=1), inputs=PICTURES), threads=1),
+        net.noise(1, 3, 50, 64),
+    )
     fetched = []
     source = da.from_array(x, (1, 3, 10, 16)).map_blocks(lambda block: fetched.append(1) or block, meta=x)
     scores, labels = lowtide.dask.run(session, {"x": source}, chunks=(1, -1, 15, 33))
@@ -45,7 +48,12 @@ def test_a_barrier_is_refused_unless_the_chunks_or_the_windows_keep_it_apart():
 def test_wrong_calls():
     net = Net()
     session, x = lowtide.Session(net.model(net.conv("x"))), net.noise(1, 3, 9)
-    for feed, chunks in (({}, 4), ({"x": x, "z": x}, 4), ({"x": x}, (4, 4)), ({"x": da.from_array(x)[da.ones(1) > 0]}, 4)):
+    for feed, chunks in (
+        ({}, 4),
+        ({"x": x, "z": x}, 4),
+        ({"x": x}, (4, 4)),
+        ({"x": da.from_array(x)[da.ones(1) > 0]}, 4),
+    ):
         with pytest.raises(lowtide.UsageError):
             lowtide.dask.run(session, feed, chunks)
 

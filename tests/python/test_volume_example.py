@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from runner import ROOT
 from small_models import assert_near, reference
+from test_windows import averaged
 
 
 def segment(folder, *options):
@@ -30,3 +31,11 @@ def test_a_scan_becomes_a_mask_compressed_or_not(tmp_path):
         assert len(np.unique(labels)) > 1
         assert_near(np.take_along_axis(scores, labels[None], 0)[0], scores.max(0))
         np.testing.assert_array_equal(mask.affine, scan.affine)
+
+
+def test_a_scan_goes_through_windows(tmp_path):
+    segment(tmp_path, "--shape", "37", "30", "11", "--window", "16", "16", "16", "--overlap", "0.25")
+    model, x = onnx.load(tmp_path / "unet.onnx"), nibabel.load(tmp_path / "scan.nii").get_fdata(dtype=np.float32)
+    scores = averaged(lambda part: reference(model, part), (x[None, None] - 40) / 400, (16, 16, 16), 0.25)[0]
+    labels = np.asarray(nibabel.load(tmp_path / "mask.nii.gz").dataobj)
+    assert_near(np.take_along_axis(scores, labels[None], 0)[0], scores.max(0))

@@ -22,7 +22,9 @@ def averaged(predict, x, window, overlap):
     sizes = x.shape[2:]
     pads = [((w - n) // 2, w - n - (w - n) // 2) if n < w else (0, 0) for n, w in zip(sizes, window, strict=True)]
     x = np.pad(x, [(0, 0), (0, 0), *pads])
-    starts = [[*range(0, n - w, max(int(w * (1 - overlap)), 1)), n - w] for n, w in zip(x.shape[2:], window, strict=True)]
+    starts = [
+        [*range(0, n - w, max(int(w * (1 - overlap)), 1)), n - w] for n, w in zip(x.shape[2:], window, strict=True)
+    ]
     sums = total = None
     for corner in itertools.product(*starts):
         y = predict(x[(..., *(slice(at, at + w) for at, w in zip(corner, window, strict=True)))])
@@ -62,7 +64,10 @@ def test_random_volumes(seed):
     unit = 1 if scale >= 1 else 4
     window = [8 * net.pick(1, 2) if scale < 1 else net.pick(4, 7, 8) for _ in range(rank)]
     sizes = [unit * int(net.rng.integers(1, (40 if rank < 3 else 14) // unit + 1)) for _ in range(rank)]
-    model, x = model_of(net, rank, patch_network(net, rank, net.pick(2, 5), scale)), net.noise(net.pick(1, 2), 2, *sizes)
+    model, x = (
+        model_of(net, rank, patch_network(net, rank, net.pick(2, 5), scale)),
+        net.noise(net.pick(1, 2), 2, *sizes),
+    )
     want, last = reference(model, x, window, overlap), net.pick(False, True)
     options = {"window": window, "overlap": overlap, "threads": 1, "budget": net.pick(None, "min")}
     session = lowtide.Session(model, layout="channels-last" if last else None, **options)
@@ -105,7 +110,9 @@ def test_several_inputs_and_outputs_on_a_card(emulated_card):
     feed = {"x": both[:, :2], "prior": both[:, 2:], "gain": gain}
     session = lowtide.Session(model, window=8, device="cuda")
     for name, got in zip((fine, coarse), session.run([fine, coarse], feed), strict=True):
-        want = averaged(lambda v, y=name: plain.run([y], {"x": v[:, :2], "prior": v[:, 2:], "gain": gain})[0], both, (8, 8), 0.5)
+        want = averaged(
+            lambda v, y=name: plain.run([y], {"x": v[:, :2], "prior": v[:, 2:], "gain": gain})[0], both, (8, 8), 0.5
+        )
         assert_close(got, want, 1e-4)
     with pytest.raises(lowtide.DataError, match=f"output '{mean}' cannot be put together"):
         session.run(None, feed)
@@ -151,7 +158,9 @@ def test_the_command_keeps_its_promise_with_a_file_in_either_order(tmp_path):
 @pytest.mark.parametrize("spills", [False, True])
 def test_a_picture_goes_through_windows_to_a_picture(tmp_path, spills):
     net, command = Net(), Runner(tmp_path)
-    model = net.model(net.op("Conv", "x", np.eye(3, dtype=np.float32)[::-1, :, None, None]), inputs={"x": [1, 3, 64, 64]})
+    model = net.model(
+        net.op("Conv", "x", np.eye(3, dtype=np.float32)[::-1, :, None, None]), inputs={"x": [1, 3, 64, 64]}
+    )
     pixels = net.rng.integers(256, size=(1300 if spills else 150, 1100, 3), dtype=np.uint8)
     Image.fromarray(pixels).save(tmp_path / "in.png", compress_level=1)
     options = ("--window", 64, "--overlap", 0.1, "--output-format", "png", *(("--spill-dir", tmp_path) * spills))

@@ -13,7 +13,8 @@ static lt_status trace_regions(lt_session *session, lt_region *fields, int *barr
     lt_graph_init(&cropped, &session->work);
     lt_phases *phases;
     lt_phase phase;
-    LT_TRY(lt_phases_start(&session->processing, session->given, session->options.eval, &session->work, &phases, error));
+    LT_TRY(
+        lt_phases_start(&session->processing, session->given, session->options.eval, &session->work, &phases, error));
     lt_status status = lt_phases_next(phases, &phase, error);
     if (status == LT_OK)
         status = lt_crop_phase(session, &phase, &cropped, &zone, barrier, error);
