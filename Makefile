@@ -86,7 +86,7 @@ gpu-emulated: $(ENVIRONMENT)
 	     LOWTIDE_TEST_PERCENT=300 build/tests/cuda/test_random_graphs'
 	tools/with_emulated_gpu $(MAKE) gpu-check GPU_PYTHON=$(PYTHON) CARD_TESTS= ARGS='--small --seconds 3600'
 	LOWTIDE_TEST_PERCENT=2000 build/tests/cuda/test_real_cudnn
-	LOWTIDE_TEST_PERCENT=10000 build/tests/cuda/test_real_nvrtc
+	LOWTIDE_TEST_PERCENT=100000 build/tests/cuda/test_real_nvrtc
 
 sanitize: export LOWTIDE_TEST_PERCENT ?= 25
 sanitize:

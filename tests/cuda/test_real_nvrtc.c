@@ -11,7 +11,7 @@
 #include "base/integers.h"
 #include "support/testing.h"
 
-/* Beyond one for each file. LOWTIDE_TEST_PERCENT=10000 compiles up to 1,000 more pairs of a source and a card. */
+/* Beyond one for each file. LOWTIDE_TEST_PERCENT=100000 compiles every source for every card. */
 #define USUAL_EXTRAS 10
 #define NEWEST_DRIVER 99000
 

@@ -1,4 +1,5 @@
 /* Makes the first card the device_under_test of the program that it is linked into. It checks lowtide's own kernels. */
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -6,6 +7,7 @@
 #include "backends/cuda/kernels/evaluate.h"
 #include "backends/cuda/kernels/kernels.h"
 #include "cuda/emulator/control.h"
+#include "ops/attention/attention.h"
 #include "ops/recurrent/recurrent.h"
 #include "ops/reduce/reduce.h"
 #include "support/checked_device.h"
@@ -38,17 +40,25 @@ static lt_status wait_for_card(const lt_node *node, lt_error *error) {
     return fault.kind ? lt_cuda_explain_fault(node, &fault, error) : LT_OK;
 }
 
-/* What the others read depends on their data or on their masks, so they count the most that it can be. A map of the
+static bool has_diagonal(const lt_attention_attrs *attrs) {
+    bool found = false;
+    for (int i = 0; i < attrs->score_edits; i++)
+        found |= !attrs->edits[i].input && attrs->edits[i].fill == -INFINITY;
+    return found;
+}
+
+/* What the others read depends on their data, so they count the most that it can be. A map of the
  * tests may have an operand that cannot change its result, and whose load the compiler drops. */
 static bool counts_exactly(const lt_node *node) {
     static const bool bounded[LT_OP_KINDS] = {
         [LT_OP_GATHER] = true,    [LT_OP_SCATTER] = true,           [LT_OP_SUPPRESS] = true,
-        [LT_OP_MAP] = true,       [LT_OP_ROI_ALIGN] = true,         [LT_OP_ROI_ALIGN_GRADIENT] = true,
-        [LT_OP_ATTENTION] = true, [LT_OP_ATTENTION_GRADIENT] = true};
+        [LT_OP_MAP] = true,       [LT_OP_ROI_ALIGN] = true,         [LT_OP_ROI_ALIGN_GRADIENT] = true};
     if (node->op == &lt_op_reduce)
         return ((const lt_reduce_attrs *)node->attrs)->reduction <= LT_REDUCE_VARIANCE;
     if (node->op == &lt_op_recurrent)
         return !((const lt_recurrent_attrs *)node->attrs)->mask;
+    if (node->op->kind == LT_OP_ATTENTION || node->op->kind == LT_OP_ATTENTION_GRADIENT)
+        return !has_diagonal(node->attrs);
     return !bounded[node->op->kind];
 }
 

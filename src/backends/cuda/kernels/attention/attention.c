@@ -5,6 +5,7 @@
 
 #include "backends/cuda/kernels/attention/arguments.h"
 #include "backends/cuda/kernels/common/calls.h"
+#include "ops/attention/operands.h"
 
 /* A strip's sums stay in registers. Wider results take several strips, each of which computes the scores. */
 #define MOST_WIDE_BITS 2
@@ -139,9 +140,12 @@ static void attention_tally(const lt_node *node, const lt_region *region, lt_cos
     lt_cuda_one_pass(node, region, cost);
     cost->multiply_adds = computed_share(node) * rows * (double)lt_range_length(scores.keys) *
                           (double)(strips_for(node, columns) * sizes.depth + lt_min(columns, sizes.width));
-    cost->moved_bytes +=
-        (!lt_cuda_starts_sums(node, region) + !ends) * rows * (double)columns * LT_ATTENTION_CARRY_BYTES -
-        (ends ? 0 : lt_cuda_output_bytes(node, region));
+    if (!ends)
+        cost->moved_bytes += rows * (double)columns * LT_ATTENTION_CARRY_BYTES - lt_cuda_output_bytes(node, region);
+    /* It resumes from each element's sum, and from one copy of a row's state for each strip. */
+    int64_t state_bytes = LT_ATTENTION_CARRY_BYTES - (int64_t)sizeof(float);
+    if (!lt_cuda_starts_sums(node, region))
+        cost->moved_bytes += rows * (double)(columns * (int64_t)sizeof(float) + strips_for(node, columns) * state_bytes);
 }
 
 static lt_status attention_run(const lt_call *call, lt_error *error) {
@@ -153,6 +157,13 @@ static lt_status attention_run(const lt_call *call, lt_error *error) {
 LT_CUDA_KERNEL(lt_cuda_attention, attention_tally, attention_run);
 
 /* ---- The gradient ---- */
+
+/* The call's columns of a part, counted within that part. */
+static lt_range columns_of_part(const lt_call *call, lt_gradient_part part) {
+    lt_range all = lt_part_columns(call->node, part);
+    lt_range own = lt_range_common(all, lt_range_of(&call->region, call->region.rank - 1));
+    return (lt_range){own.lo - all.lo, own.hi - all.lo};
+}
 
 static double part_multiply_adds(const lt_node *node, const lt_region *region, lt_gradient_part part) {
     lt_attention_sizes sizes = lt_attention_sizes_of(node);
@@ -187,6 +198,72 @@ static void gradient_tally(const lt_node *node, const lt_region *region, lt_cost
     cost->moved_bytes += cost->moved_bytes - lt_cuda_output_bytes(node, region) + 2 * (double)cost->scratch_bytes;
 }
 
+/* The scores that a region's columns of one part are made from. There are none if it has no such columns or rows. */
+static lt_scores scores_of_part(const lt_call *call, lt_gradient_part part, lt_range *columns) {
+    lt_attention_sizes sizes = lt_attention_sizes_of(call->node);
+    lt_scores scores = lt_gradient_scores(call->node, &call->region);
+    lt_range rows = lt_range_of(&call->region, ((const lt_attention_attrs *)call->node->attrs)->token_axis);
+    *columns = columns_of_part(call, part);
+    if (LT_KEY_PARTS >> part & 1)
+        scores.keys = lt_range_common(rows, (lt_range){0, sizes.keys});
+    else
+        scores = (lt_scores){lt_range_common(rows, (lt_range){0, sizes.queries}),
+                             part == LT_OF_SCORES ? *columns : scores.keys};
+    bool has_any = lt_range_length(*columns) && lt_range_length(scores.queries) && lt_range_length(scores.keys);
+    return has_any ? scores : (lt_scores){0};
+}
+
+/* The values' part reads no values, and of the result's gradient only its own columns. */
+static lt_region read_by_part(const lt_call *call, lt_gradient_part part, int input) {
+    const lt_node *node = call->node;
+    int given = lt_first_gradient_input(node);
+    lt_range columns;
+    lt_scores scores = scores_of_part(call, part, &columns);
+    lt_region box = {.rank = call->region.rank};
+    if (lt_range_length(scores.keys) == 0 || (part == LT_OF_VALUES && input == LT_VALUES))
+        return box;
+    if (part != LT_OF_VALUES || input != given)
+        columns = (lt_range){0, node->inputs[input]->shape.dims[box.rank - 1]};
+    if (input < given)
+        lt_scores_need(node, &call->region, input, scores, &box);
+    else
+        lt_attention_need(node, &call->region, input, scores.queries, columns, &box);
+    return box;
+}
+
+/* What the parts read of an input, and have not read of its buffer as an earlier input. */
+static double bytes_read_by_parts(const lt_call *call, int input) {
+    lt_region boxes[LT_MAX_INPUTS * LT_PARTS];
+    int64_t elements = 0;
+    for (int i = 0, count = 0; i <= input; i++)
+        for (int part = 0; part < LT_PARTS && lt_cuda_same_buffer(call, i, input); part++, count++) {
+            boxes[count] = read_by_part(call, part, i);
+            elements += i == input ? lt_cuda_uncovered(&boxes[count], boxes, count) : 0;
+        }
+    return (double)elements * lt_dtype_bytes(call->node->inputs[input]->dtype);
+}
+
+/* Of what the first kernel has found, the second reads only the queries of its parts. */
+static int64_t unread_queries(const lt_call *call) {
+    lt_range all = lt_gradient_scores(call->node, &call->region).queries, columns;
+    lt_region parts[LT_PARTS];
+    for (int part = 0; part < LT_PARTS; part++) {
+        lt_range queries = scores_of_part(call, part, &columns).queries;
+        parts[part] = (lt_region){1, {queries.lo}, {queries.hi}};
+    }
+    lt_shape heads = heads_of(call);
+    return lt_shape_elements(&heads) * lt_cuda_uncovered(&(lt_region){1, {all.lo}, {all.hi}}, parts, LT_PARTS);
+}
+
+static double gradient_excess(const lt_call *call) {
+    double excess = 0;
+    for (int i = 0; i < call->node->input_count; i++)
+        excess += lt_cuda_input_bytes(call->node, &call->region, i) - bytes_read_by_parts(call, i);
+    if (lt_attention_is_short(call->node->attrs))
+        excess += lt_cuda_repeated_bytes(call) + (double)(unread_queries(call) * FOUND_BYTES);
+    return excess;
+}
+
 static lt_status find_statistics(const lt_call *call, lt_cuda_attention_arguments *a, lt_error *error) {
     lt_shape found = heads_of(call);
     found.dims[a->token_axis] = a->queries.hi - a->queries.lo;
@@ -207,12 +284,12 @@ static lt_status gradient_run(const lt_call *call, lt_error *error) {
         LT_TRY(find_statistics(call, &a, error));
     int64_t strips = 0;
     for (int part = 0; part < LT_PARTS; part++) {
-        lt_range all = lt_part_columns(node, part), own = lt_range_common(all, (lt_range){a.columns.lo, a.columns.hi});
+        lt_range own = columns_of_part(call, part);
         int64_t columns = lt_range_length(own);
         strips += part == LT_OF_SCORES ? lt_ceil_div(columns, LT_CUDA_TILE) : strips_for(node, columns);
-        a.parts[part] = (lt_cuda_part){{own.lo - all.lo, own.hi - all.lo}, all.lo, strips};
+        a.parts[part] = (lt_cuda_part){range_of(own), lt_part_columns(node, part).lo, strips};
     }
     return launch(call, "attention/gradient.cu", "pass_back", a.rows, strips, &a, error);
 }
 
-LT_CUDA_KERNEL(lt_cuda_attention_gradient, gradient_tally, gradient_run);
+LT_CUDA_SPARSE_KERNEL(lt_cuda_attention_gradient, gradient_tally, gradient_excess, gradient_run);
