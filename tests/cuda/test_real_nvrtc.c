@@ -11,7 +11,7 @@
 #include "base/integers.h"
 #include "support/testing.h"
 
-/* Beyond one for each file. LOWTIDE_TEST_PERCENT=100000 compiles every source for every card. */
+/* Beyond one source for each file. LOWTIDE_TEST_PERCENT=100000 compiles every source for every card. */
 #define USUAL_EXTRAS 10
 #define NEWEST_DRIVER 99000
 
@@ -75,14 +75,16 @@ static void every_kernel_compiles(void **state) {
             skip();
     glob_t used;
     assert_int_equal(glob(USED_SOURCES "/*.cu", 0, NULL, &used), 0);
-    size_t files = 0;
+    size_t files = 0, cards = (size_t)lt_min(case_count(1), LT_COUNT(compilers));
     for (const lt_cuda_text *file = lt_cuda_texts; file->path; file++) {
         if (strcmp(strrchr(file->path, '.'), ".cu") != 0)
             continue;
         size_t i = 0;
         while (i < used.gl_pathc && !comes_from(used.gl_pathv[i], file))
             i++;
-        compile(file->path, i < used.gl_pathc ? read_text(used.gl_pathv[i]) : without_settings(file), files++);
+        for (size_t card = 0; card < cards; card++)
+            compile(file->path, i < used.gl_pathc ? read_text(used.gl_pathv[i]) : without_settings(file), files + card);
+        files++;
     }
     size_t pairs = used.gl_pathc * LT_COUNT(compilers),
            extras = (size_t)lt_min(case_count(USUAL_EXTRAS), (int64_t)pairs);
@@ -91,7 +93,8 @@ static void every_kernel_compiles(void **state) {
         const char *path = used.gl_pathv[pair % used.gl_pathc];
         compile(path, read_text(path), pair / used.gl_pathc);
     }
-    print_message("%zu files, and %zu of the %zu pairs of a source and a card\n", files, extras, pairs);
+    print_message("%zu files for %zu cards, and %zu of the %zu pairs of a source and a card\n", files, cards, extras,
+                  pairs);
     globfree(&used);
 }
 

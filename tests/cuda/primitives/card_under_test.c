@@ -51,8 +51,8 @@ static bool has_diagonal(const lt_attention_attrs *attrs) {
  * tests may have an operand that cannot change its result, and whose load the compiler drops. */
 static bool counts_exactly(const lt_node *node) {
     static const bool bounded[LT_OP_KINDS] = {
-        [LT_OP_GATHER] = true,    [LT_OP_SCATTER] = true,           [LT_OP_SUPPRESS] = true,
-        [LT_OP_MAP] = true,       [LT_OP_ROI_ALIGN] = true,         [LT_OP_ROI_ALIGN_GRADIENT] = true};
+        [LT_OP_GATHER] = true, [LT_OP_SCATTER] = true,   [LT_OP_SUPPRESS] = true,
+        [LT_OP_MAP] = true,    [LT_OP_ROI_ALIGN] = true, [LT_OP_ROI_ALIGN_GRADIENT] = true};
     if (node->op == &lt_op_reduce)
         return ((const lt_reduce_attrs *)node->attrs)->reduction <= LT_REDUCE_VARIANCE;
     if (node->op == &lt_op_recurrent)

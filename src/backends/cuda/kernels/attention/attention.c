@@ -145,7 +145,8 @@ static void attention_tally(const lt_node *node, const lt_region *region, lt_cos
     /* It resumes from each element's sum, and from one copy of a row's state for each strip. */
     int64_t state_bytes = LT_ATTENTION_CARRY_BYTES - (int64_t)sizeof(float);
     if (!lt_cuda_starts_sums(node, region))
-        cost->moved_bytes += rows * (double)(columns * (int64_t)sizeof(float) + strips_for(node, columns) * state_bytes);
+        cost->moved_bytes +=
+            rows * (double)(columns * (int64_t)sizeof(float) + strips_for(node, columns) * state_bytes);
 }
 
 static lt_status attention_run(const lt_call *call, lt_error *error) {
