@@ -123,11 +123,13 @@ static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs 
         .smallest = smallest,
         .below_floor = !options->dry && !prepared->first,
         .may_spill = session->spill || on_device,
-        /* Phases share the arena, so prepared weights can stay in it only if there is a single phase. */
-        .keep_weights = (options->repeats || !session->options.single_run) && only_phase,
+        /* Phases share the arena, so prepared weights can stay in it only if there is a single phase. Prepared
+         * 4-bit weights would take eight times their size. */
+        .keep_weights =
+            (options->repeats || !session->options.single_run) && only_phase && !prepared->phase.unpacks_weights,
         .pauses = options->pauses,
         .find_floor = options->find_floor,
-        .frugal = keeps_narrow_weights(&self->graph),
+        .frugal = prepared->phase.unpacks_weights || keeps_narrow_weights(&self->graph),
         .tradeoffs = tradeoffs,
         .poll = session->poll,
     };

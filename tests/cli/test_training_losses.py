@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto
 from onnx.helper import make_node
 from runner import make_model
+from safetensors.numpy import load_file
 from training import CLASSES, FEATURES, Course, assert_close, noise, perceptron, perceptron_weights
 
 X = noise(4, FEATURES)
@@ -75,3 +76,17 @@ def test_a_float64_output_meets_its_target_in_float64(lowtide):
     x = np.array([[1e9 + 1]])
     model = make_model(nodes, {"x": x}, ["y"], {"bias": np.zeros(1, np.float32)})
     assert Course(lowtide, model, x, x + 2, "--lr", 1).weights()["bias"] == 4
+
+
+def test_a_loss_inside_the_model_has_its_gradient(lowtide):
+    """The weights of the classes are options of the loss, and are not trained."""
+    x, labels, weights = noise(4, 3), np.array([2, 0, 255, 2]), np.array([1, 5, 3], np.float32)
+    loss = make_node("SoftmaxCrossEntropyLoss", ["y", "labels", "weights"], ["loss"], ignore_index=255)
+    stored = {"bias": np.zeros(3, np.float32), "labels": labels, "weights": weights}
+    model = make_model([make_node("Add", ["x", "bias"], ["y"]), loss], {"x": x}, ["loss"], stored)
+    saved = lowtide.folder / "saved.safetensors"
+    options = "--loss", "output", "--optimizer", "sgd", "--lr", 1, "--unfreeze", "bias", "--save", saved
+    assert lowtide.call("train", *lowtide.arguments(model, x), *options).status == 0
+    rows, classes = x[labels != 255], labels[labels != 255]
+    errors = np.exp(rows) / np.exp(rows).sum(1, keepdims=True) - np.eye(3)[classes]
+    assert_close(load_file(saved), {"bias": -weights[classes] @ errors / weights[classes].sum()})

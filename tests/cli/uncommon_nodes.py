@@ -133,7 +133,7 @@ def tensor_scatter(d):
 def dequantize_narrow(d):
     shape, dtype = d.shape(1, 3), d.pick(ml_dtypes.int4, ml_dtypes.uint4)
     axis, block = d.int(0, len(shape) - 1), d.pick(2, 4, 16)
-    shape[axis] = d.int(block + 1, 40)
+    shape[axis] = d.pick(3 * block, d.int(block + 1, 40))
     blocks = [-(-size // block) if at == axis else size for at, size in enumerate(shape)]
     codes, zeros = (d.rng.integers(0, 16, each).astype(dtype) for each in (shape, blocks))
     node = d.node(d.scales(*blocks), codes, d.maybe(zeros), axis=axis, block_size=block, opset=21)
@@ -368,3 +368,53 @@ def linear_classifier(d):
     count = d.int(1, 4)
     options = {"classlabels_ints": d.ints(max(count, 2), 0, 99), "post_transform": post_transform(d), "outputs": 2}
     return d.node(d.normal(*d.pick([4], [5, 4])), coefficients=d.list(4 * count), intercepts=d.list(count), **options)
+
+
+def kernel(d, vectors):
+    parameters = [d.rng.uniform(0.1, 0.5), d.rng.uniform(-1, 1), float(d.int(2, 4))]
+    kind = d.pick("LINEAR", "POLY", "RBF", "SIGMOID")
+    return {"kernel_type": kind, "kernel_params": parameters, "support_vectors": d.list(4 * vectors)}
+
+
+@makes("SVMRegressor", "ai.onnx.ml")
+def svm_regressor(d):
+    options = {"n_supports": 5, "one_class": d.flag(), "post_transform": post_transform(d)}
+    return d.node(d.normal(6, 4), coefficients=d.list(5), rho=d.list(1), **kernel(d, 5), **options)
+
+
+@makes("SVMClassifier", "ai.onnx.ml")
+def svm_classifier(d):
+    classes = d.int(2, 4)
+    counts = d.ints(classes, 1, 3)
+    weights = {"coefficients": d.list((classes - 1) * sum(counts)), "rho": d.list(classes * (classes - 1) // 2)}
+    options = {"classlabels_ints": d.ints(classes, 0, 99), "post_transform": post_transform(d), "outputs": 2}
+    return d.node(d.normal(6, 4), vectors_per_class=counts, **weights, **kernel(d, sum(counts)), **options)
+
+
+def grow(d, tree, nodes, depth):
+    """Appends a random tree's nodes in preorder, and returns the id of its root."""
+    mode = d.pick("LEAF", *(f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ"))) if depth else "LEAF"
+    node = {"treeids": tree, "nodeids": len(nodes), "modes": mode, "featureids": d.int(0, 3), "hitrates": 1.0}
+    nodes.append(node)
+    node |= {"values": float(d.int(-1, 1)), "missing_value_tracks_true": d.int(0, 1)}
+    node |= {f"{side}nodeids": 0 if mode == "LEAF" else grow(d, tree, nodes, depth - 1) for side in ("true", "false")}
+    return node["nodeids"]
+
+
+@makes("TreeEnsembleClassifier TreeEnsembleRegressor", "ai.onnx.ml")
+def tree_ensemble(d):
+    trees, columns, classifies = [[] for _ in range(d.int(1, 4))], d.pick(1, 3), "Classifier" in d.name
+    for number, nodes in enumerate(trees):
+        grow(d, number, nodes, d.int(0, 4))
+    nodes = [node for tree in trees for node in tree]
+    table = {f"nodes_{key}": [node[key] for node in nodes] for key in nodes[0]}
+    votes = [(n["treeids"], n["nodeids"], column) for n in nodes if n["modes"] == "LEAF" for column in range(columns)]
+    weights = d.pick(np.abs, np.asarray)(d.normal(len(votes)) / 3).tolist()
+    lists = zip(("treeids", "nodeids", "ids", "weights"), (*zip(*votes, strict=True), weights), strict=True)
+    table |= {f"{'class' if classifies else 'target'}_{key}": values for key, values in lists}
+    if classifies:
+        options = {"classlabels_int64s": [0, 1] if columns == 1 else [5, 9, 7], "outputs": 2}
+    else:
+        options = {"n_targets": columns, "aggregate_function": d.pick(None, "AVERAGE")}
+    x = d.rng.choice(floats(-2, -1, 0, 1, 2, np.nan), (9, 4))
+    return d.node(x, base_values=d.maybe(d.list(columns)), post_transform=post_transform(d), **table, **options)

@@ -12,10 +12,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
 
 import numpy as np
 import onnx
+import onnx.parser
 import test_onnx_nodes as nodes
 import training
 from runner import ROOT
 from safetensors.numpy import save_file
+from uncommon_nodes import UNCOMMON, uncommon_node
 
 LARGEST_NODE_TEST = 4096
 TYPES = ["?", "u1", "<i2", ">i4", "<u8", "<f2", "<f4", ">f8"]
@@ -37,9 +39,29 @@ def node_tests():
             yield name, model
 
 
+def uncommon_models():
+    """The operators that have no node tests, and a model with strings, maps, blocked channels and metadata."""
+    for operator in UNCOMMON:
+        model = min((uncommon_node(operator, seed).model for seed in range(4)), key=lambda each: each.ByteSize())
+        yield operator, model
+    classifier = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 18], metadata_props: ["key": "value"]>
+        classifier (float[1, 1, 2, 2] x) => (string[] label, seq(map(string, float)) scores)
+            <float[8, 1, 1, 1] w = {1, 2, 3, 4, 5, 6, 7, 8}, string[2] names = {"a", "b"}> {
+            a = com.microsoft.nchwc.Conv<activation="Relu">(x, w)
+            b = com.microsoft.nchwc.GlobalMaxPool(a)
+            c = com.microsoft.nchwc.ReorderOutput<channels=2>(b)
+            rows = Flatten(c)
+            best = ArgMax<axis=1>(rows)
+            label = ai.onnx.ml.ArrayFeatureExtractor(names, best)
+            scores = ai.onnx.ml.ZipMap<classlabels_strings=["a", "b"]>(rows) }"""
+    )
+    yield "classifier", classifier
+
+
 def write_models(folder):
     shutil.copy(ROOT / "tests/cli/checkpoint_v1/model.onnx", folder)
-    for name, model in [*node_tests(), ("segmenter", training.segmenter(4, width=2))]:
+    for name, model in [*node_tests(), *uncommon_models(), ("segmenter", training.segmenter(4, width=2))]:
         onnx.save(model, folder / name)
     external = training.perceptron()
     for weight in external.graph.initializer:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from opinfo_difference import Difference
 from opinfo_sample import operator
 from torch.testing._internal.common_dtype import floating_types
-from torchvision.ops import roi_align
+from torchvision.ops import deform_conv2d, roi_align
 
 _CONVOLUTIONS = "nn.functional.conv* convolution"
 _NORMS = "*group_norm *instance_norm *batch_norm *layer_norm"
@@ -222,6 +222,12 @@ def _boxes(aligned, x):
     return roi_align(x, boxes, (3, 2), 0.5, 2 if aligned else -1, aligned)
 
 
+def _deformed(x, weight, bias):
+    """The offsets are fixed, since the result jumps where rounding moves a tap across a pixel."""
+    offsets = torch.linspace(-2.3, 2.6, 2 * 8 * 3 * 4, dtype=x.dtype).view(2, 8, 3, 4)
+    return deform_conv2d(x, offsets, weight, bias, mask=offsets[:, :4].cos())
+
+
 def _warp(shape, corners, theta):
     return F.affine_grid(theta, shape, corners)
 
@@ -255,6 +261,7 @@ OPERATORS = [
     *(operator(f"affine_grid.2d_{corners}", partial(_warp, _IMAGE, corners), (2, 2, 3)) for corners in (False, True)),
     *(operator(f"affine_grid.3d_{corners}", partial(_warp, _VOLUME, corners), (1, 3, 4)) for corners in (False, True)),
     *(operator(f"roi_align.{aligned}", partial(_boxes, aligned), _IMAGE, dtypes=_WIDE) for aligned in (False, True)),
+    operator("deform_conv2d", _deformed, (2, 2, 4, 5), (3, 2, 2, 2), (3,), dtypes=_WIDE),
     operator("fake_quantize", _fake_quantised, (3, 9), dtypes=(torch.float32,)),
     operator("likelihoods", _likelihoods, _IMAGE),
     *(

@@ -22,6 +22,7 @@ typedef struct lt_phase {
     const int *retired; /* the carried slots that no later phase reads */
     int retired_count;
     bool last;
+    bool unpacks_weights; /* as in lt_lowering */
 
     /* Only in a phase that has been cut down to regions: for each input, the box of its storage that the graph reads.
      */

@@ -46,6 +46,7 @@ struct lt_lowering {
     void *state;     /* the model's own, which is NULL at first */
     lt_layer_size *layer_sizes; /* one for each layer, for reports */
     int64_t activation_peak;    /* the most bytes of activations if the layers ran one by one, for reports */
+    bool unpacks_weights;       /* some weights have less than a byte each, and should not be kept in a wider type */
 
     /* ---- Private to passes/lowering ---- */
     lt_forward *forward; /* NULL for inference */

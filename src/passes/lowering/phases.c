@@ -70,6 +70,7 @@ static int list_roots(lt_phases *phases, lt_output *roots) {
 static void make_phase(lt_phases *phases, lt_phase *phase) {
     lt_lowering *lowering = phases->processor.lowering;
     phase->last = phases->finished;
+    phase->unpacks_weights = lowering->unpacks_weights;
     phase->graph = phase->last && phases->count == 0 ? &lowering->graph : &phases->graph;
     lt_output *roots = lt_lowering_array(lowering, &lowering->scratch,
                                          lowering->model->output_count + lowering->readback_count, sizeof *roots);

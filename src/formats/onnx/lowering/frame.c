@@ -73,6 +73,7 @@ static lt_node *unpacked(lt_graph *graph, lt_node *bytes, const lt_onnx_tensor *
 
 lt_node *lt_lower_tensor(lt_lowering *lowering, const lt_onnx_tensor *tensor) {
     lt_stored stored;
+    lowering->unpacks_weights |= lt_onnx_narrow_bits(tensor->type) && tensor->rank > 1;
     if (lt_onnx_stored(tensor, &stored))
         return unpacked(&lowering->graph, lt_lower_weight(lowering, &stored), tensor);
     return lt_graph_fail(&lowering->graph, LT_ERROR_DATA, "a constant's type is %s, which lowtide does not support",

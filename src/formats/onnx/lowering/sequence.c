@@ -20,11 +20,12 @@ lt_node *lt_sequence_item(const lt_lowering *lowering, const lt_sequence *sequen
 static lt_node *stand_in(lt_lowering *lowering, lt_node **items, int64_t count, int64_t capacity, lt_sequence **made) {
     lt_graph *graph = &lowering->graph;
     if (count > LT_MAX_SEQUENCE)
-        return lt_graph_fail(graph, LT_ERROR_DATA, "a sequence would have %" PRId64 " tensors, and the limit is %d",
-                             count, LT_MAX_SEQUENCE);
+        lt_graph_fail(graph, LT_ERROR_DATA, "a sequence would have %" PRId64 " tensors, and the limit is %d", count,
+                      LT_MAX_SEQUENCE);
     if (graph->zone.bytes + lowering->zone.bytes > MAX_LOWERING_MIB * LT_MIB)
-        return lt_graph_fail(graph, LT_ERROR_DATA, "with its sequences, the graph takes more than %d MiB",
-                             MAX_LOWERING_MIB);
+        lt_graph_fail(graph, LT_ERROR_DATA, "with its sequences, the graph takes more than %d MiB", MAX_LOWERING_MIB);
+    if (!lt_lowering_ok(lowering))
+        return NULL;
     items = items ? items : lt_lowering_array(lowering, &lowering->zone, capacity, sizeof(lt_node *));
     *made = lt_lowering_array(lowering, &lowering->zone, 1, sizeof **made);
     lt_node *node = lt_graph_literal(graph, LT_F32, &(lt_shape){1, {0}}, NULL);

@@ -6,6 +6,9 @@
 #include "ops/index/index.h"
 #include "ops/reduce/reduce.h"
 
+enum { NONE, SOFTMAX, LOGISTIC, SOFTMAX_ZERO };
+static const char *const transforms[] = {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", NULL};
+
 lt_node *lt_feature_rows(lt_operation *op) {
     if (!lt_require_rank(op, op->inputs[0], "the input", 1, 2))
         return NULL;
@@ -30,9 +33,7 @@ static lt_node *softmax_of_nonzeros(lt_graph *graph, lt_node *x) {
 }
 
 lt_node *lt_post_transformed(lt_operation *op, lt_node *scores) {
-    enum { NONE, SOFTMAX, LOGISTIC, SOFTMAX_ZERO };
-    static const char *const names[] = {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", NULL};
-    switch (lt_choice(op, "post_transform", names)) {
+    switch (lt_choice(op, "post_transform", transforms)) {
     case SOFTMAX:
         return lt_softmax(op->graph, scores, 1U << 1);
     case LOGISTIC:
@@ -42,6 +43,13 @@ lt_node *lt_post_transformed(lt_operation *op, lt_node *scores) {
     default:
         return scores;
     }
+}
+
+lt_node *lt_two_scores(lt_operation *op, lt_node *score, bool complements) {
+    lt_graph *graph = op->graph;
+    bool logistic = lt_choice(op, "post_transform", transforms) == LOGISTIC;
+    lt_node *both = lt_concat(graph, (lt_node *[]){lt_affine(graph, score, -1, complements && !logistic), score}, 2, 1);
+    return logistic ? lt_unary(graph, LT_FN_SIGMOID, both) : both;
 }
 
 lt_node *lt_class_labels(lt_operation *op, const char *numbers) {

@@ -17,6 +17,10 @@ lt_node *lt_attr_matrix(lt_operation *op, const char *name, int64_t rows, int64_
 /* Applies `post_transform` to each row. */
 lt_node *lt_post_transformed(lt_operation *op, lt_node *scores);
 
+/* The scores of two classes, from a lone score s for the second. They are 1 - s and s if `complements`, and otherwise
+ * -s and s. Of the transforms only the logistic function applies, and makes them those of a margin. */
+lt_node *lt_two_scores(lt_operation *op, lt_node *score, bool complements);
+
 /* A classifier's labels, which set the form of its first output. `numbers` names the attribute for integers. */
 lt_node *lt_class_labels(lt_operation *op, const char *numbers);
 

@@ -76,7 +76,7 @@ static lt_node *sampled(lt_operation *op, const layer *self, lt_node *offsets, l
     lt_node *x = lt_move_axis(graph, lt_real_operand(op, INPUT), 1, shape->rank - 1), *sum = NULL;
     x = lt_reshape(graph, x, &(lt_shape){4, {shape->dims[0], pixels, groups, shape->dims[1] / groups}});
     x = lt_slice_along(graph, x, 1, (lt_slice_axis){pixels + 1, 0, 1});
-    neighbours along[LT_CONV_MAX_AXES];
+    neighbours along[LT_CONV_MAX_AXES] = {0};
     for (int axis = 0; axis < axes; axis++)
         along[axis] = neighbours_along(graph, self, offsets, axis, (double)shape->dims[2 + axis]);
     for (int corner = 0; corner < 1 << axes; corner++) {

@@ -24,7 +24,7 @@ extern const lt_family lt_family_activation, lt_family_arithmetic, lt_family_att
     lt_family_foreign, lt_family_fourier, lt_family_generator, lt_family_grid, lt_family_indexing,
     lt_family_linear_models, lt_family_matrix, lt_family_normalisation, lt_family_ordering, lt_family_pooling,
     lt_family_positions, lt_family_quantised, lt_family_random, lt_family_recurrent, lt_family_reduction,
-    lt_family_reshaping, lt_family_resizing, lt_family_slicing;
+    lt_family_reshaping, lt_family_resizing, lt_family_slicing, lt_family_trees;
 
 /* The entry for an operator in this opset, or NULL if none of the families has one. */
 static inline const lt_operator *lt_find_in_families(const lt_family *const *families, int count, const char *name,

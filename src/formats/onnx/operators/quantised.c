@@ -72,6 +72,21 @@ static void lower_quantize(lt_operation *op) {
     op->output_forms[0] = (lt_form)type;
 }
 
+/* Gives whole blocks an axis of their own, so that their scales broadcast and are not spread out to the size of the
+ * codes first. The operands have been checked. */
+static lt_quantised in_blocks(lt_operation *op, lt_quantised x, int axis) {
+    lt_graph *graph = op->graph;
+    int64_t size = lt_attr_int(op, "block_size", 0);
+    const lt_shape *shape = &x.codes->shape;
+    if (lt_stopped(op) || axis < 0 || size <= 0 || shape->dims[axis] % size != 0 || shape->rank == LT_MAX_RANK)
+        return x;
+    x.codes = lt_regroup(graph, x.codes, axis, axis + 1, 2, (int64_t[]){shape->dims[axis] / size, size});
+    x.scale = lt_insert_axis(graph, lt_cast(graph, op->inputs[1], LT_F32), axis + 1);
+    if (x.zero && x.zero->shape.rank > 0)
+        x.zero = lt_insert_axis(graph, lt_cast(graph, op->inputs[2], LT_F32), axis + 1);
+    return x;
+}
+
 static void lower_dequantize(lt_operation *op) {
     lt_quantised x = {.codes = op->inputs[0]};
     int axis = scale_axis(op);
@@ -83,7 +98,8 @@ static void lower_dequantize(lt_operation *op) {
         return;
     x.scale = lt_scale_input(op, 1, &x.codes->shape, axis);
     x.zero = lt_zero_input(op, 2, x.codes->dtype, &x.codes->shape, axis);
-    op->outputs[0] = lt_cast(op->graph, lt_dequantise(op->graph, x), dtype);
+    lt_node *y = lt_reshape(op->graph, lt_dequantise(op->graph, in_blocks(op, x, axis)), &x.codes->shape);
+    op->outputs[0] = lt_cast(op->graph, y, dtype);
 }
 
 static void lower_dynamic_quantize(lt_operation *op) {

@@ -99,6 +99,7 @@ static bool read_blocking(lt_operation *op, int64_t bits, blocking *self) {
                    self->rows > 0 && self->rows <= LT_MAX_ELEMENTS && self->depth > 0 && x->shape.rank > 0 &&
                        x->shape.dims[x->shape.rank - 1] == self->depth,
                    "cannot multiply %s by %" PRId64 " x %" PRId64, LT_SHAPE_OF(x), self->depth, self->rows);
+    op->lowering->unpacks_weights |= bits < 8;
     self->blocks = valid ? lt_ceil_div(self->depth, self->size) : 0;
     return valid;
 }
@@ -147,7 +148,8 @@ static void lower_mat_mul_n_bits(lt_operation *op) {
     lt_graph *graph = op->graph;
     blocking self;
     lt_attr_ignore(op, "accuracy_level"); /* it allows less precision than float32, and asks for none */
-    if (!read_blocking(op, lt_attr_int(op, "bits", 4), &self))
+    if (!read_blocking(op, lt_attr_int(op, "bits", 4), &self) ||
+        !LT_REQUIRE(op, !lt_attr_int(op, "weight_prepacked", 0), "its weights are prepacked for one device's kernels"))
         return;
     lt_node *bytes = matrix_input(op, 1, LT_U8, self.rows, self.blocks * self.size * self.bits / 8);
     lt_node *codes = lt_unpack(graph, bytes, self.bits, false), *zeros = zero_points(op, &self);
@@ -197,6 +199,7 @@ static void lower_gather(lt_operation *op) {
         !LT_REQUIRE(op, !packed || (op->inputs[0]->dtype == LT_U8 && blocked == rank - 1 && bits > 1 && 8 % bits == 0),
                     "its data must be 4-bit integers, or bytes with their blocks along the last axis"))
         return;
+    op->lowering->unpacks_weights |= bits < 8;
     lt_node *parts[] = {op->inputs[0], op->inputs[2], lt_operand(op, 3)};
     lt_onnx_attribute along = LT_INT_ATTRIBUTE("axis", gathered);
     for (int i = 0; i < LT_COUNT(parts) && parts[i]; i++) {
@@ -204,7 +207,7 @@ static void lower_gather(lt_operation *op) {
         if (packed && i != 1 && parts[i] && lt_require_rank(op, parts[i], "what it gathers", 1, LT_MAX_RANK))
             parts[i] = lt_cast(graph, lt_unpack(graph, parts[i], (int)bits, false), LT_U8);
     }
-    if (lt_stopped(op))
+    if (lt_stopped(op) || !parts[1])
         return;
     if (packed && (!parts[2] || parts[2]->shape.rank == parts[1]->shape.rank))
         parts[2] = parts[2] ? lt_fit(graph, parts[2], &parts[1]->shape) : lt_scalar(graph, LT_U8, 1 << (bits - 1));
