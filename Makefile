@@ -15,7 +15,7 @@ SOURCES = $(shell git ls-files '*.c' '*.h' '*.cu' '*.cuh')
 # These have to compile together, so that no name means two things.
 PORTABLE_HEADERS = $(filter-out src/backends/cpu/kernels/simd/% src/base/windows/%,$(filter src/%.h,$(SOURCES)))
 
-.PHONY: all demo test opinfo newest-pytorch installcheck bench sweep training-sweep gpu-check gpu-emulated sanitize \
+.PHONY: all demo test opinfo newest-pytorch installcheck bench sweep training-sweep published gpu-check gpu-emulated sanitize \
         fuzz races cross windows lint format install clean
 
 all: build/CMakeCache.txt
@@ -60,7 +60,8 @@ installcheck: $(ENVIRONMENT)
 bench: MODULE = performance
 sweep: MODULE = sweep
 training-sweep: MODULE = training_sweep
-bench sweep training-sweep: all $(BENCH_ENVIRONMENT)
+published: MODULE = published
+bench sweep training-sweep published: all $(BENCH_ENVIRONMENT)
 	@tools/provide time
 	PYTHONPATH=python$${PYTHONPATH:+:$$PYTHONPATH} $(BENCH_PYTHON) -m bench.$(MODULE) $(ARGS)
 

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -42,13 +43,13 @@ def creating(case: Path) -> Iterator[Path]:
 
 
 def load_arrays(folder: Path) -> Arrays:
-    return {path.stem: np.load(path) for path in sorted(folder.glob("*.npy"))}
+    return {unquote(path.stem): np.load(path) for path in sorted(folder.glob("*.npy"))}
 
 
 def save_arrays(folder: Path, arrays: Arrays) -> None:
     folder.mkdir()
     for name, array in arrays.items():
-        np.save(folder / f"{name}.npy", array)
+        np.save(folder / f"{quote(name, safe=':')}.npy", array)
 
 
 def size_in_bytes(case: Path) -> int:

@@ -129,7 +129,9 @@ MODELS = {
     "wake-embedding": wake("speech embedding", "embedding_model", lambda: [5 + 2 * noise(16, 76, 32, 1)]),
     "wake-jarvis": wake("wake word", "hey_jarvis_v0.1", lambda: [10 * noise(1, 16, 96)]),
     "dnsmos": mos("speech quality", "dnsmos_models/sig_bak_ovr", lambda: [singing(144_160)]),
-    "aecmos": mos("echo quality", "aecmos_models/Run_1668423760_Stage_0", lambda: [noise(1, 3, 540, 160), zeros(4, 1, 96)]),
+    "aecmos": mos(
+        "echo quality", "aecmos_models/Run_1668423760_Stage_0", lambda: [noise(1, 3, 540, 160), zeros(4, 1, 96)]
+    ),
     "plcmos": mos("packet loss", "plcmos_models/plcmos_v2", lambda: [noise(1, 1, 600, 257), noise(1, 64)]),
     "basic-pitch": pitch("music transcription", "icassp_2022/nmp", lambda: [singing(43844)[..., None]]),
     "swift-f0": swift("pitch", "model", lambda: [singing(160_000), np.array(50, "f"), np.array(2000, "f")]),

@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .cases import MIB, ROOT, Failure, load_arrays, scratch, worst_error
 
 LOWTIDE = Path(os.environ.get("LOWTIDE", ROOT / "build/lowtide")).resolve()
@@ -57,10 +59,11 @@ def smallest_budget(case: Path, spill: bool) -> int:
 
 
 def run(case: Path, *options: object, budget: int | str | None = None, spill: bool = False) -> Figures:
-    """The report of `lowtide run`, with its `error` against PyTorch."""
+    """The report of `lowtide run`, with its `error` against the expected results."""
     with scratch() as folder:
         report = on_case("run", case, "--output-dir", folder, *options, budget=budget, spill=spill)
-        return report | {"error": worst_error(load_arrays(case / "expected"), load_arrays(folder))}
+        outputs = {output["name"]: np.load(output["path"]) for output in report["outputs"]}
+        return report | {"error": worst_error(load_arrays(case / "expected"), outputs)}
 
 
 def train(case: Path, *options: object, budget: int, spill: bool) -> Figures:

@@ -6,25 +6,23 @@ Each figure that is measured replaces the one in the results, and the page is re
 from __future__ import annotations
 
 import argparse
-import platform
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
-from . import measure, normalised, pages, plot, sections, tables
+from . import normalised, pages, plot, sections, tables
 from .cases import CACHE, ROOT
 from .export import reference_case, step_case, torchvision_case
 from .large_graph import large_graph_case
+from .machine import NOT_MEASURED, describe_machine, machines_text
 from .measure import Figures
 
 RESULTS = ROOT / "bench/results/performance.json"
 PAGE = ROOT / "docs/performance.md"
 PLOT = ROOT / "docs/performance.svg"
 TRAINING_PLOT = ROOT / "docs/training-curves.svg"
-NOT_MEASURED = "Not measured."
 
 
 @dataclass(frozen=True)
@@ -63,29 +61,6 @@ SECTIONS = {
     ),
     "curves": Section(normalised.NETWORKS, step_case, sections.across_ways, tables.CURVES_HEADER, tables.curves_rows),
 }
-
-
-def describe_machine() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
-    processor = facts.get("model name", platform.machine())
-    if "cpu family" in facts:  # a virtual machine's name for its processor may say little
-        processor += f" (family {facts['cpu family']}, model {facts['model']})"
-    instructions = measure.lowtide("plan", ROOT / "examples/video3d.onnx")["instruction_set"].upper()
-    programs = [measure.output_of(measure.LOWTIDE, "--version").strip()]
-    programs += [f"{title} {version(package)}" for package, title in sections.PEERS.items()]
-    return f"{processor}, {instructions}, {measure.THREADS} threads, {platform.system()}; {', '.join(programs)}."
-
-
-def machines_text(results: Figures) -> str:
-    """Describes the machines. Sections may have been measured on different ones, and the page must then say which."""
-    parts: dict[str, list[str]] = {}
-    for title, section in results.items():
-        for name, figures in section.items():
-            parts.setdefault(figures["machine"], []).append(f"{title} of {name}")
-    if len(parts) > 1:
-        return "\n".join(f"- {machine} For {', '.join(names)}." for machine, names in parts.items())
-    return next(iter(parts), NOT_MEASURED)
 
 
 def write_page(results: Figures) -> None:

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from .cases import MIB
+from .machine import PEERS
 from .measure import Figures
-from .sections import PEERS, STEP_PEERS
+from .sections import STEP_PEERS
 from .tables import working_peers, working_points
 
 COLUMNS = 3

@@ -9,8 +9,9 @@ from pathlib import Path
 from . import measure, pages, sections, tables
 from .cases import ROOT, load_arrays
 from .export import reference_case
+from .machine import NOT_MEASURED, describe_machine, machines_text
 from .measure import Figures
-from .performance import NOT_MEASURED, describe_machine, has_failure, machines_text
+from .performance import has_failure
 
 RESULTS = ROOT / "bench/results/precision.json"
 PAGE = ROOT / "docs/precision.md"

@@ -13,8 +13,9 @@ from onnxruntime import quantization
 
 from . import measure, pages, sections, tables
 from .cases import CACHE, ROOT, Arrays, creating, load_arrays, save_arrays
+from .machine import NOT_MEASURED, describe_machine, machines_text
 from .measure import Figures
-from .performance import NOT_MEASURED, describe_machine, has_failure, machines_text
+from .performance import has_failure
 
 RESULTS = ROOT / "bench/results/quantised.json"
 PAGE = ROOT / "docs/quantisation.md"

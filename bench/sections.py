@@ -10,6 +10,7 @@ import numpy as np
 
 from . import measure
 from .cases import MIB, TOLERANCE, Failure, load_arrays
+from .machine import PEERS
 from .measure import Figures
 
 # Budgets in MiB for the whole process. Training has two: without and with a spill directory.
@@ -22,7 +23,6 @@ TRAIN_BUDGETS = {
     "separator": (1000, 256),
 }
 CLASSIFIERS = ("resnet50", "mobilenet_v3_large", "efficientnet_b0", "convnext_tiny")
-PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "torch": "PyTorch"}
 BUDGETS_BETWEEN = 3  # how many budgets are tried between the smallest and an unlimited one
 # The other ways to run a training step: each one's title, and the settings that steps.py measures it with.
 STEP_PEERS = {

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from .machine import PEERS
 from .measure import Figures
 from .pages import error_text, mib
-from .sections import PEERS, RUN_BUDGETS, STEP_PEERS, TRAIN_BUDGETS
+from .sections import RUN_BUDGETS, STEP_PEERS, TRAIN_BUDGETS
 
 Rows = list[list[str]]
 
