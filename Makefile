@@ -23,7 +23,7 @@ all: build/CMakeCache.txt
 
 build/CMakeCache.txt:
 	@tools/provide build
-	@tools/provide images || echo "make: going on without PNG and JPEG" >&2
+	@tools/provide images || echo "make: going on without some formats of pictures" >&2
 	cmake --preset release
 
 .venv/installed: tests/requirements.txt

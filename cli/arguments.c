@@ -21,7 +21,8 @@ const char usage_text[] =
     "                     --optimizer sgd|adam|adamw --lr X --save FILE [OPTION]...\n"
     "       lowtide info MODEL.onnx [--json]\n"
     "\n"
-    "  --input [NAME=]FILE   a .npy, PNG or JPEG file; NAME= may be left out where there is one choice\n"
+    "  --input [NAME=]FILE   .npy, .npz, PNG, JPEG, TIFF or WebP; NAME= may be left out where there is one choice\n"
+    "  --input [NAME=]DIR    run each picture or array in it, into OUTPUT-DIR/STEM/\n"
     "  --shape [NAME=]SHAPE  the shape of an input that has dynamic axes and no file\n"
     "  --budget SIZE         peak memory of the whole process: 64M, 1.5G, 500MB, or min\n"
     "                        (default: what the system and the cgroup have free)\n"
@@ -40,14 +41,16 @@ const char usage_text[] =
     "for run, stream and plan; NAME= before a value keeps it to one tensor:\n"
     "  --channel-axis N      the model's axis for channels, where its graph does not show that\n"
     "  --layout LAYOUT       the files are channels-last or channels-first (default: as the model is)\n"
+    "  --resize N|HxW        bilinear and antialiased, as in torchvision; N is for the shorter side\n"
+    "  --crop N|HxW          then keep the centre, padded with black if it is too small\n"
     "  --scale X, --mean X, --std X\n"
     "                        the model gets (input * scale - mean) / std; X is 0.5, 1/255, or R,G,B\n"
     "  --pad-to N            pad the spatial axes with zeros to a multiple of N, and crop the outputs\n"
     "  --argmax[=NAME]       write each position's best channel, in place of the scores\n"
     "  --window 96x96x96     run the model on sliding windows, and average them with Gaussian weights\n"
     "  --overlap X           the share of a window that the next one covers too (default: 0.5)\n"
-    "  --output-format png   write images in place of .npy files\n"
-    "  --output-scale X      multiply floats by this before they become pixels (default: 255)\n"
+    "  --output-format KIND  write png or tiff images in place of .npy files\n"
+    "  --output-scale X      multiply floats by this to make bytes (default: 255; tiff keeps floats)\n"
     "\n"
     "for plan:\n"
     "  --gpu-profile NAME    plan for a card that is not here: h100, rtx4060 or a .json file\n"
@@ -113,6 +116,8 @@ static const struct option known[] = {
     {"html", required_argument, NULL, 'H'},
     {"channel-axis", required_argument, NULL, 'C'},
     {"layout", required_argument, NULL, 'L'},
+    {"resize", required_argument, NULL, 'Z'},
+    {"crop", required_argument, NULL, 'K'},
     {"scale", required_argument, NULL, 'S'},
     {"mean", required_argument, NULL, 'M'},
     {"std", required_argument, NULL, 'D'},
@@ -165,10 +170,11 @@ static lt_status parse_host_budget(const char *text, int64_t *budget, lt_error *
     return LT_OK;
 }
 
-static lt_status parse_output_format(const char *text, bool *png, lt_error *error) {
-    *png = strcasecmp(text, "png") == 0;
-    if (!*png && strcasecmp(text, "npy") != 0)
-        return fail(error, LT_ERROR_USAGE, "--output-format takes npy or png, not '%s'", text);
+static lt_status parse_output_format(const char *text, output_format *format, lt_error *error) {
+    bool tiff = strcasecmp(text, "tiff") == 0 || strcasecmp(text, "tif") == 0;
+    *format = tiff ? OUTPUT_TIFF : strcasecmp(text, "png") == 0 ? OUTPUT_PNG : OUTPUT_NPY;
+    if (*format == OUTPUT_NPY && strcasecmp(text, "npy") != 0)
+        return fail(error, LT_ERROR_USAGE, "--output-format takes npy, png or tiff, not '%s'", text);
     return LT_OK;
 }
 
@@ -213,6 +219,8 @@ static word_list *list_for(arguments *parsed, int option) {
                  {'s', &parsed->shapes},
                  {'C', &processing->channel_axes},
                  {'L', &processing->layouts},
+                 {'Z', &processing->resizes},
+                 {'K', &processing->crops},
                  {'S', &processing->scales},
                  {'M', &processing->means},
                  {'D', &processing->deviations},
@@ -289,7 +297,7 @@ static lt_status take_option(arguments *parsed, int option, const char *word, lt
     case 'P':
         return parse_precision(optarg, &parsed->precision, error);
     case 'f':
-        return parse_output_format(optarg, &parsed->writes_png, error);
+        return parse_output_format(optarg, &parsed->output_format, error);
     case 'c':
         return parse_positive("--output-scale", optarg, &parsed->output_scale, error);
     case 'W':
@@ -311,12 +319,14 @@ static lt_status take_option(arguments *parsed, int option, const char *word, lt
 static lt_status check_training(arguments *parsed, lt_error *error) {
     if (parsed->command == COMMAND_RUN)
         return fail(error, LT_ERROR_USAGE, "--train is for plan");
-    if (parsed->output_directory || parsed->random_inputs || parsed->repeat > 1 || parsed->writes_png)
+    if (parsed->output_directory || parsed->random_inputs || parsed->repeat > 1 || parsed->output_format)
         return fail(error, LT_ERROR_USAGE,
                     "--output-format, --output-dir, --random-inputs and --repeat are not for training");
     if (has_processing(&parsed->processing))
-        return fail(error, LT_ERROR_USAGE,
-                    "--channel-axis, --layout, --scale, --mean, --std, --pad-to and --argmax are not for training");
+        return fail(
+            error, LT_ERROR_USAGE,
+            "--channel-axis, --layout, --resize, --crop, --scale, --mean, --std, --pad-to and --argmax are not for "
+            "training");
     if (parsed->shapes.count && parsed->command == COMMAND_TRAIN)
         return fail(error, LT_ERROR_USAGE, "--shape is for plan");
     parsed->training.options.seed = parsed->seed;
@@ -328,7 +338,7 @@ static lt_status check_streaming(const arguments *parsed, lt_error *error) {
         return fail(error, LT_ERROR_USAGE, "--axis, --dtype and --output are for stream, and for planning one");
     if (!parsed->stream.axis)
         return fail(error, LT_ERROR_USAGE, "a stream needs --axis, the axis along which its frames come");
-    if (parsed->output_directory || parsed->random_inputs || parsed->repeat > 1 || parsed->writes_png ||
+    if (parsed->output_directory || parsed->random_inputs || parsed->repeat > 1 || parsed->output_format ||
         parsed->profile || (parsed->json && parsed->command == COMMAND_STREAM))
         return fail(
             error, LT_ERROR_USAGE,
@@ -354,10 +364,12 @@ static lt_status check_complete(arguments *parsed, lt_error *error) {
         parsed->command == COMMAND_STREAM || parsed->stream.axis || parsed->stream.dtype || parsed->stream.output;
     if (parsed->windows.shape.rank > 0 ? parsed->streams || parsed->trains : parsed->windows.overlap != 0)
         return fail(error, LT_ERROR_USAGE, "--window is for run and its plan, and --overlap needs it");
+    if (parsed->windows.shape.rank > 0 && (parsed->processing.resizes.count || parsed->processing.crops.count))
+        return fail(error, LT_ERROR_USAGE, "--window cannot be combined with --resize or --crop");
     if (parsed->streams)
         TRY(check_streaming(parsed, error));
-    else if (parsed->output_scale != 0 && !parsed->writes_png)
-        return fail(error, LT_ERROR_USAGE, "--output-scale is for --output-format png, and for stream");
+    else if (parsed->output_scale != 0 && !parsed->output_format)
+        return fail(error, LT_ERROR_USAGE, "--output-scale is for --output-format png or tiff, and for stream");
     if (parsed->trains)
         return check_training(parsed, error);
     if (parsed->training.first_word)

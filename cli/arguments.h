@@ -30,7 +30,7 @@ typedef struct arguments {
     lt_precision precision;
     processing_arguments processing;
     lt_windows windows; /* its shape has no axes unless --window is given */
-    bool writes_png;
+    output_format output_format;
     double output_scale; /* 0 unless it is given */
     bool random_inputs, json, full, no_winograd, eval, profile;
     bool trains; /* the command is train, or plan --train */

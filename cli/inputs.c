@@ -10,7 +10,6 @@
 /* What the options say about one input; or, for --loss and --target, about one output. */
 struct input_source {
     const char *file, *shape_text;
-    image_input *image;
     lt_shape shape;
     lt_dtype dtype;
     uint64_t seed;
@@ -157,11 +156,11 @@ static bool is_fixed(const lt_shape *shape) {
     return shape->rank >= 0;
 }
 
-static lt_status bind_input(lt_session *session, const arguments *parsed, int index, input_source *source,
-                            lt_error *error) {
+static lt_status bind_input(lt_session *session, const arguments *parsed, images *pictures, int index,
+                            input_source *source, lt_error *error) {
     const lt_tensor_info *input = lt_session_input(session, index);
-    if (source->image)
-        return bind_image(source->image, session, index, error);
+    if (pictures && decodes_input(pictures, index))
+        return bind_image(pictures, session, index, error);
     if (source->file)
         return lt_bind_input_file(session, index, source->file, error);
     if (parsed->command != COMMAND_PLAN && !parsed->random_inputs && !parsed->streams)
@@ -180,24 +179,54 @@ static lt_status bind_input(lt_session *session, const arguments *parsed, int in
                                  : lt_bind_input_shape(session, index, &source->shape, error);
 }
 
-lt_status bind_inputs(lt_session *session, const arguments *parsed, images *pictures, input_source **sources,
-                      lt_error *error) {
-    int count = lt_session_input_count(session);
-    *sources = calloc((size_t)count + 1, sizeof **sources);
+lt_status assign_inputs(const lt_session *session, const arguments *parsed, input_source **sources, lt_error *error) {
+    *sources = calloc((size_t)lt_session_input_count(session) + 1, sizeof **sources);
     if (!*sources)
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
     for (int round = 0; round < 2; round++) {
         TRY(assign(session, &input_words, &parsed->inputs, round == 0, *sources, error));
         TRY(assign(session, &shape_words, &parsed->shapes, round == 0, *sources, error));
     }
-    for (int i = 0; pictures && i < count; i++)
-        if ((*sources)[i].file)
-            TRY(open_image(pictures, session, i, (*sources)[i].file, &(*sources)[i].image, error));
-    if (pictures)
-        TRY(apply_processing(session, &parsed->processing, pictures, error));
-    for (int i = 0; i < count; i++)
-        TRY(bind_input(session, parsed, i, &(*sources)[i], error));
     return LT_OK;
+}
+
+lt_status open_input_files(lt_session *session, images *pictures, const input_source *sources, lt_error *error) {
+    for (int i = 0; i < lt_session_input_count(session); i++)
+        if (sources[i].file)
+            TRY(open_image(pictures, session, i, sources[i].file, error));
+    return LT_OK;
+}
+
+lt_status describe_inputs(lt_session *session, const arguments *parsed, const images *pictures, lt_error *error) {
+    for (int i = 0; i < lt_session_input_count(session); i++)
+        if (reads_image(pictures, i))
+            TRY(describe_image(pictures, session, i, error));
+    return apply_processing(session, &parsed->processing, pictures, error);
+}
+
+lt_status bind_opened_inputs(lt_session *session, const arguments *parsed, images *pictures, input_source *sources,
+                             lt_error *error) {
+    for (int i = 0; i < lt_session_input_count(session); i++)
+        TRY(bind_input(session, parsed, pictures, i, &sources[i], error));
+    return LT_OK;
+}
+
+lt_status bind_inputs(lt_session *session, const arguments *parsed, images *pictures, input_source **sources,
+                      lt_error *error) {
+    TRY(assign_inputs(session, parsed, sources, error));
+    if (pictures) {
+        TRY(open_input_files(session, pictures, *sources, error));
+        TRY(describe_inputs(session, parsed, pictures, error));
+    }
+    return bind_opened_inputs(session, parsed, pictures, *sources, error);
+}
+
+const char *input_file(const input_source *sources, int index) {
+    return sources[index].file;
+}
+
+void set_input_file(input_source *sources, int index, const char *path) {
+    sources[index].file = path;
 }
 
 const lt_shape *shape_without_file(const input_source *sources, int index) {

@@ -13,6 +13,17 @@ typedef struct input_source input_source;
 lt_status bind_inputs(lt_session *session, const arguments *parsed, images *pictures, input_source **sources,
                       lt_error *error);
 
+/* The steps of bind_inputs, in their order, for a caller that goes through several files. */
+lt_status assign_inputs(const lt_session *session, const arguments *parsed, input_source **sources, lt_error *error);
+lt_status open_input_files(lt_session *session, images *pictures, const input_source *sources, lt_error *error);
+lt_status describe_inputs(lt_session *session, const arguments *parsed, const images *pictures, lt_error *error);
+lt_status bind_opened_inputs(lt_session *session, const arguments *parsed, images *pictures, input_source *sources,
+                             lt_error *error);
+
+/* NULL for an input without a file. The path is not copied. */
+const char *input_file(const input_source *sources, int index);
+void set_input_file(input_source *sources, int index, const char *path);
+
 /* The shape that bind_inputs has found for an input, or NULL if it has a file. */
 const lt_shape *shape_without_file(const input_source *sources, int index);
 

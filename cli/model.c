@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "freezing.h"
-#include "images/code.h"
 #include "process.h"
 #include "text.h"
 
@@ -16,19 +15,28 @@ static lt_status open_for_inference(model *self, const arguments *parsed, const 
                                     lt_error *error) {
     TRY(lt_session_open(parsed->model, options, &self->session, error));
     TRY(set_channel_axes(self->session, &parsed->processing, error));
-    double scale = parsed->output_scale ? parsed->output_scale : UINT8_MAX;
-    if (parsed->writes_png)
-        TRY(write_outputs_as_png(&self->pictures, self->session, scale, error));
-    TRY(bind_inputs(self->session, parsed, &self->pictures, &self->sources, error));
+    TRY(study_inputs(&self->pictures, self->session, error));
+    if (parsed->output_format)
+        TRY(write_outputs_as_images(&self->pictures, self->session, parsed->output_format, parsed->output_scale,
+                                    error));
     if (parsed->windows.shape.rank > 0)
         TRY(lt_set_windows(self->session, &parsed->windows, error));
-    if (parsed->streams)
+    if (names_folder(parsed)) {
+        TRY(assign_inputs(self->session, parsed, &self->sources, error));
+        self->folder =
+            (folder){.session = self->session, .parsed = parsed, .pictures = &self->pictures, .sources = self->sources};
+        return open_folder(&self->folder, error);
+    }
+    TRY(bind_inputs(self->session, parsed, &self->pictures, &self->sources, error));
+    if (parsed->streams) {
+        TRY(reserve_for_images(&self->pictures, self->session, 0, false, error));
         return describe_stream(&self->stream, self->session, parsed, self->sources, error);
+    }
     /* A plan is made for a run that writes its outputs to files, though planning creates none. */
     const char *directory = parsed->output_directory;
     if (directory || parsed->command == COMMAND_PLAN)
         TRY(lt_bind_output_directory(self->session, directory ? directory : ".", error));
-    return LT_OK;
+    return reserve_for_images(&self->pictures, self->session, 0, true, error);
 }
 
 static lt_status open_for_training(model *self, const arguments *parsed, const lt_session_options *session_options,
@@ -45,10 +53,11 @@ static lt_status open_for_training(model *self, const arguments *parsed, const l
 }
 
 lt_status open_model(model *self, const arguments *parsed, bool warns, lt_error *error) {
-    *self = (model){.pictures.code_bytes = set_aside_image_code()};
+    *self = (model){0};
+    int64_t unused_code_bytes = start_images(&self->pictures);
     lt_session_options options = {.size = sizeof options,
                                   .budget_bytes = parsed->budget,
-                                  .reserved_bytes = process_reserved_bytes() - self->pictures.code_bytes,
+                                  .reserved_bytes = process_reserved_bytes() - unused_code_bytes,
                                   .spill_directory = parsed->spill_directory,
                                   .warn = warns ? warn : NULL,
                                   .device = parsed->device,
@@ -60,7 +69,7 @@ lt_status open_model(model *self, const arguments *parsed, bool warns, lt_error 
                                   .seed = parsed->seed,
                                   .profiled = parsed->profile,
                                   .precision = parsed->precision,
-                                  .single_run = parsed->repeat == 1 && !parsed->trains};
+                                  .single_run = parsed->repeat == 1 && !parsed->trains && !names_folder(parsed)};
     process_allow_many_files();
     return (parsed->trains ? open_for_training : open_for_inference)(self, parsed, &options, error);
 }
@@ -71,6 +80,7 @@ lt_status close_model(model *self, lt_status status, lt_error *error) {
         lt_trainer_close(self->trainer);
     else
         lt_session_close(self->session);
+    close_folder(&self->folder);
     free_stream_request(&self->stream);
     free(self->sources);
     return status;

@@ -3,6 +3,7 @@
 #define CLI_MODEL_H
 
 #include "arguments.h"
+#include "folder/folder.h"
 #include "stream_request.h"
 
 /* The library holds pointers into this, so it stays at one address until it is closed. */
@@ -12,6 +13,7 @@ typedef struct model {
     images pictures;
     input_source *sources;
     stream_request stream; /* empty unless the arguments ask for a stream */
+    folder folder;         /* its session is NULL unless an input is a folder, whose files are then bound in turn */
 } model;
 
 /* Call close_model whether or not this succeeds. Unless `warns` is true, the library's warnings are not shown. */

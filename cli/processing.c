@@ -6,6 +6,7 @@
 #include "text.h"
 
 #define MAX_MULTIPLE 65536
+#define MAX_SIDE (1 << 24)
 #define ABSENT (-2)
 
 /* One use of an option: its value, and the input and the output that it applies to. Each of those is an index,
@@ -70,6 +71,32 @@ static lt_status set_padding(lt_session *session, const setting *given, lt_error
     lt_input_processing processing = {.size = sizeof processing};
     TRY(parse_count(given->option, given->value, MAX_MULTIPLE, &processing.pad_to, error));
     return lt_process_input(session, given->input, &processing, error);
+}
+
+static lt_status parse_image_size(const char *option, const char *text, lt_image_size *size, lt_error *error) {
+    lt_shape sides;
+    bool read = parse_shape(text, &sides) && (sides.rank == 1 || sides.rank == 2);
+    for (int i = 0; read && i < sides.rank; i++)
+        read = sides.dims[i] >= 1 && sides.dims[i] <= MAX_SIDE;
+    if (!read)
+        return fail(error, LT_ERROR_USAGE,
+                    "%s takes a size such as 224, or a height and a width such as 480x640; "
+                    "not '%.200s'",
+                    option, text);
+    *size = (lt_image_size){(int32_t)sides.dims[0], (int32_t)sides.dims[1]};
+    return LT_OK;
+}
+
+static lt_status set_resize(lt_session *session, const setting *given, lt_error *error) {
+    lt_input_processing processing = {.size = sizeof processing};
+    TRY(parse_image_size(given->option, given->value, &processing.resize, error));
+    return is_framed_apart(given->pictures) ? LT_OK : lt_process_input(session, given->input, &processing, error);
+}
+
+static lt_status set_crop(lt_session *session, const setting *given, lt_error *error) {
+    lt_input_processing processing = {.size = sizeof processing};
+    TRY(parse_image_size(given->option, given->value, &processing.crop, error));
+    return is_framed_apart(given->pictures) ? LT_OK : lt_process_input(session, given->input, &processing, error);
 }
 
 /* Images have a layout of their own. So if any input is an image, a --layout without NAME= is applied to each other
@@ -161,9 +188,31 @@ static lt_status apply_words(lt_session *session, const option_kind *kind, bool 
     return LT_OK;
 }
 
+static bool find_size(const lt_session *session, const word_list *list, int index, lt_image_size *size) {
+    lt_error ignored;
+    bool named = false;
+    for (int i = 0; i < list->count; i++) {
+        const char *word = list->words[i], *name_end = strrchr(word, '=');
+        if (name_end && find_tensor(session, lt_session_input, word, (size_t)(name_end - word)) != index)
+            return false;
+        if ((name_end || !named) && parse_image_size("", name_end ? name_end + 1 : word, size, &ignored) != LT_OK)
+            return false;
+        named |= name_end != NULL;
+    }
+    return true;
+}
+
+bool find_framing(const lt_session *session, const processing_arguments *parsed, int index,
+                  lt_input_processing *sizes) {
+    *sizes = (lt_input_processing){.size = sizeof *sizes};
+    return find_size(session, &parsed->resizes, index, &sizes->resize) &&
+           find_size(session, &parsed->crops, index, &sizes->crop);
+}
+
 bool has_processing(const processing_arguments *parsed) {
-    return parsed->channel_axes.count || parsed->layouts.count || parsed->scales.count || parsed->means.count ||
-           parsed->deviations.count || parsed->paddings.count || parsed->labelled.count;
+    return parsed->channel_axes.count || parsed->layouts.count || parsed->resizes.count || parsed->crops.count ||
+           parsed->scales.count || parsed->means.count || parsed->deviations.count || parsed->paddings.count ||
+           parsed->labelled.count;
 }
 
 lt_status set_channel_axes(lt_session *session, const processing_arguments *parsed, lt_error *error) {
@@ -175,6 +224,8 @@ lt_status set_channel_axes(lt_session *session, const processing_arguments *pars
 lt_status apply_processing(lt_session *session, const processing_arguments *parsed, const images *pictures,
                            lt_error *error) {
     const option_kind kinds[] = {{"--layout", &parsed->layouts, set_layout, true, true},
+                                 {"--resize", &parsed->resizes, set_resize, true, false},
+                                 {"--crop", &parsed->crops, set_crop, true, false},
                                  {"--scale", &parsed->scales, set_scale, true, false},
                                  {"--mean", &parsed->means, set_mean, true, false},
                                  {"--std", &parsed->deviations, set_std, true, false},

@@ -8,7 +8,7 @@ typedef struct progress_bar {
     bool terminal, shown;
     double start, next_draw;
     int run, runs;
-    char note[20]; /* shown after the time left */
+    char note[24]; /* shown after the time left */
 } progress_bar;
 
 progress_bar progress_start(int runs);

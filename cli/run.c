@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "folder/folder_run.h"
 #include "model.h"
 #include "process.h"
 #include "progress.h"
@@ -10,13 +11,7 @@
 
 /* Keeps the profile of the fastest run, and the largest promise of any. */
 static void record_run(const lt_session *session, double seconds, lt_report *profile, run_record *record) {
-    lt_summary earlier = record->summary;
-    record->summary = *lt_session_summary(session);
-    if (earlier.planned_bytes > record->summary.planned_bytes)
-        record->summary.planned_bytes = earlier.planned_bytes;
-    if (earlier.host_bytes > record->summary.host_bytes)
-        record->summary.host_bytes = earlier.host_bytes;
-
+    keep_largest_promise(record, lt_session_summary(session));
     record->seconds[record->runs] = seconds;
     if (seconds <= record->seconds[record->fastest]) {
         record->fastest = record->runs;
@@ -72,6 +67,7 @@ lt_status run_command(const arguments *parsed, lt_error *error) {
     model opened;
     lt_status status = open_model(&opened, parsed, true, error);
     if (status == LT_OK)
-        status = run(opened.session, parsed, &opened.pictures, error);
+        status = opened.folder.session ? run_folder(&opened.folder, error)
+                                       : run(opened.session, parsed, &opened.pictures, error);
     return close_model(&opened, status, error);
 }

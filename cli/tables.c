@@ -158,6 +158,10 @@ void print_run_tables(const lt_session *session, const run_record *record) {
         bool strings = result->form && result->form->kind == LT_VALUE_STRINGS;
         printf(" (%s %s)\n", format_shape(&result->shape).text, strings ? "strings" : lt_dtype_name(result->dtype));
     }
+    print_run_costs(record);
+}
+
+void print_run_costs(const run_record *record) {
     print_resources(record);
     print_time("time", record->seconds[record->fastest], &record->summary);
     if (record->runs > 1)

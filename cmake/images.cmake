@@ -1,41 +1,76 @@
-# The command reads and writes images if libpng and libjpeg link with it. Linking is the test, because a search for the
+# The command reads and writes a format if its library links with it. Linking is the test, because a search for the
 # files would find the host's in a cross build, and shared ones for a static command.
-option(LOWTIDE_IMAGES "Give the command PNG and JPEG, where libpng and libjpeg are installed" ON)
-set(image_libraries png jpeg z m)
+option(LOWTIDE_IMAGES "Give the command PNG, JPEG, TIFF, WebP and .npz, where their libraries are installed" ON)
+include(CheckCSourceCompiles)
 
-if(LOWTIDE_IMAGES AND NOT LOWTIDE_IMAGES_LINK)
-  include(CheckCSourceCompiles)
-  unset(LOWTIDE_IMAGES_LINK CACHE) # they may have been installed since
+function(check_image_libraries result headers calls)
+  if(NOT LOWTIDE_IMAGES OR ${result})
+    return()
+  endif()
+  unset(${result} CACHE) # they may have been installed since
   get_property(CMAKE_REQUIRED_LINK_OPTIONS TARGET lowtide PROPERTY LINK_OPTIONS)
-  set(CMAKE_REQUIRED_LIBRARIES ${image_libraries})
-  check_c_source_compiles(
-    "#include <stdio.h>
-     #include <jpeglib.h>
-     #include <png.h>
-     #include <zlib.h>
-     int main(void) {
-       jpeg_start_decompress(NULL);
-       png_read_row(NULL, NULL, NULL);
-       png_write_row(NULL, NULL);
-     }"
-    LOWTIDE_IMAGES_LINK)
-  unset(CMAKE_REQUIRED_LINK_OPTIONS)
-  unset(CMAKE_REQUIRED_LIBRARIES)
+  set(CMAKE_REQUIRED_LIBRARIES ${ARGN} m Threads::Threads)
+  list(TRANSFORM headers REPLACE "(.+)" "#include <\\1>\n")
+  list(JOIN headers "" headers)
+  check_c_source_compiles("#include <stdio.h>\n${headers}${calls}" ${result})
+endfunction()
+
+# `sources` is a pattern for the files in cli/images/libraries, and the other arguments are the libraries.
+macro(use_image_libraries definition sources)
+  file(GLOB codec_sources CONFIGURE_DEPENDS cli/images/libraries/*.c)
+  list(FILTER codec_sources INCLUDE REGEX "/(${sources})[^/]*$")
+  target_sources(lowtide PRIVATE ${codec_sources})
+  list(APPEND image_definitions ${definition})
+  list(PREPEND image_libraries ${ARGN})
+endmacro()
+
+check_image_libraries(
+  LOWTIDE_IMAGES_LINK "jpeglib.h;png.h;zlib.h"
+  "int main(void) { jpeg_start_decompress(NULL); png_read_row(NULL, NULL, NULL); png_write_row(NULL, NULL); }"
+  png jpeg z)
+if(NOT LOWTIDE_IMAGES OR NOT LOWTIDE_IMAGES_LINK)
+  message(STATUS "The command is built without libpng, libjpeg and zlib, and will refuse images and .npz files")
+  return()
+endif()
+use_image_libraries(HAS_IMAGE_LIBRARIES "png|jpeg|reading|unpacker" png jpeg z)
+
+check_image_libraries(LOWTIDE_WEBP_LINKS webp/decode.h "int main(void) { WebPDecode(NULL, 0, NULL); }" webp)
+if(LOWTIDE_WEBP_LINKS)
+  use_image_libraries(HAS_WEBP webp webp)
+else()
+  message(STATUS "The command is built without libwebp, and will refuse WebP images")
 endif()
 
-if(LOWTIDE_IMAGES AND LOWTIDE_IMAGES_LINK)
-  file(GLOB codec_sources CONFIGURE_DEPENDS cli/images/libraries/*.c)
-  target_sources(lowtide PRIVATE ${codec_sources})
-  set_property(SOURCE cli/images/absent.c PROPERTY COMPILE_DEFINITIONS HAS_IMAGE_LIBRARIES)
-  target_link_libraries(lowtide PRIVATE ${image_libraries})
-  if(LOWTIDE_LINK_STATICALLY AND NOT LOWTIDE_SANITIZE AND CMAKE_SYSTEM_NAME STREQUAL Linux)
-    set(gathering -T${PROJECT_SOURCE_DIR}/cmake/images.ld)
-    check_linker_flag(C "-static-pie;${gathering}" LOWTIDE_GATHERS_IMAGE_CODE)
-    if(LOWTIDE_GATHERS_IMAGE_CODE)
-      target_link_options(lowtide PRIVATE ${gathering})
-      set_property(SOURCE cli/images/code.c PROPERTY COMPILE_DEFINITIONS IMAGE_CODE_IS_GATHERED)
-    endif()
-  endif()
+# A static libtiff needs the libraries of whichever codecs it was built with. cli/images/libraries/tiff_file.c leaves
+# two of those out.
+set(tiff_libraries tiff)
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND AND NOT APPLE)
+  pkg_check_modules(LOWTIDE_TIFF QUIET libtiff-4)
+  list(APPEND tiff_libraries ${LOWTIDE_TIFF_STATIC_LIBRARIES})
+  list(FILTER tiff_libraries EXCLUDE REGEX "^(jbig|Lerc|stdc\\+\\+|m|pthread)$")
+  list(REMOVE_DUPLICATES tiff_libraries)
+endif()
+check_image_libraries(
+  LOWTIDE_TIFF_LINKS tiffio.h
+  "int TIFFInitJBIG(void); int TIFFInitJBIG(void) { return 1; }
+   int TIFFInitLERC(void); int TIFFInitLERC(void) { return 1; }
+   int main(void) { return (int)TIFFGetStrileOffset(TIFFOpen(NULL, NULL), 0); }"
+  ${tiff_libraries})
+if(LOWTIDE_TIFF_LINKS)
+  use_image_libraries(HAS_TIFF tiff ${tiff_libraries})
 else()
-  message(STATUS "The command is built without libpng and libjpeg, and will refuse images")
+  message(STATUS "The command is built without libtiff, and will refuse TIFF images")
+endif()
+
+set_property(SOURCE cli/images/absent.c PROPERTY COMPILE_DEFINITIONS ${image_definitions})
+target_link_libraries(lowtide PRIVATE ${image_libraries} m)
+if(LOWTIDE_LINK_STATICALLY AND NOT LOWTIDE_SANITIZE AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  set(gathering -T${PROJECT_SOURCE_DIR}/cmake/images.ld)
+  check_linker_flag(C "-static-pie;${gathering}" LOWTIDE_GATHERS_IMAGE_CODE)
+  if(LOWTIDE_GATHERS_IMAGE_CODE)
+    target_link_options(lowtide PRIVATE ${gathering})
+    set_property(TARGET lowtide APPEND PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/images.ld)
+    set_property(SOURCE cli/images/code.c PROPERTY COMPILE_DEFINITIONS IMAGE_CODE_IS_GATHERED)
+  endif()
 endif()

@@ -308,6 +308,12 @@ typedef struct lt_channel_values {
     int64_t count;
 } lt_channel_values;
 
+/* Sizes for the last two spatial axes. A width of 0 makes `height` the size of the shorter side for a resize, and of
+ * both sides for a crop. This struct never grows. */
+typedef struct lt_image_size {
+    int32_t height, width;
+} lt_image_size;
+
 /* Start one as `{.size = sizeof(lt_input_processing)}`. */
 typedef struct lt_input_processing {
     size_t size;
@@ -318,6 +324,12 @@ typedef struct lt_input_processing {
     /* After normalising, zeros are appended to each spatial axis up to a multiple of this, or up to the model's size
      * where that is fixed. The outputs are cropped in proportion. */
     int32_t pad_to;
+
+    /* Before normalising, as torchvision's Resize (bilinear, antialiased) and then its CenterCrop. */
+    lt_image_size resize, crop;
+
+    bool anew;      /* What earlier calls have set is forgotten first. */
+    bool unused[7]; /* so that no later member falls into padding */
 } lt_input_processing;
 
 /* Start one as `{.size = sizeof(lt_output_processing)}`. */
@@ -366,6 +378,14 @@ LT_API lt_status lt_bind_input_memory(lt_session *session, int index, lt_dtype d
 
 /* Binds a .npy file, which every run opens anew. */
 LT_API lt_status lt_bind_input_file(lt_session *session, int index, const char *path, lt_error *error);
+
+/* Reads `bytes` from `offset` on into `data`. Returns 0 on success. */
+typedef int (*lt_bytes_callback)(void *user, int64_t offset, void *data, int64_t bytes);
+
+/* Binds a .npy file of `size` bytes that the caller reads, such as a member of an archive. Its header is read from
+ * offset 0, for a plan too; its elements are read in any order. `name` stands for its path in messages. */
+LT_API lt_status lt_bind_input_reader(lt_session *session, int index, const char *name, int64_t size,
+                                      lt_bytes_callback read, void *user, lt_error *error);
 
 /* Regions may be asked for in any order, and more than once. */
 LT_API lt_status lt_bind_input_callback(lt_session *session, int index, lt_dtype dtype, const lt_shape *shape,
@@ -439,6 +459,10 @@ LT_API lt_status lt_session_open_file(lt_session *session, const char *path, con
  * such directory. `bytes` count towards the summary's `spill_bytes`. */
 LT_API lt_status lt_session_spill_file(lt_session *session, int64_t bytes, const lt_file **file, lt_error *error);
 
+/* Closes every file that the two calls above have opened, for a program that goes on to other files. Inputs that were
+ * read from them have to be bound again. It is not for a trainer's session. */
+LT_API lt_status lt_session_close_files(lt_session *session, lt_error *error);
+
 LT_API const char *lt_file_path(const lt_file *file);
 
 /* The size that the file had when it was opened. */
@@ -448,7 +472,8 @@ LT_API int64_t lt_file_size(const lt_file *file);
 LT_API lt_status lt_file_read(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error);
 LT_API lt_status lt_file_write(const lt_file *file, int64_t offset, const void *data, int64_t bytes, lt_error *error);
 
-/* Adds to `reserved_bytes`, for memory that the program learns of only once the session is open. */
+/* Adds to `reserved_bytes`, for memory that the program learns of only once the session is open. A negative
+ * number gives some back. Either way the next run is planned anew. */
 LT_API lt_status lt_session_reserve(lt_session *session, int64_t bytes, lt_error *error);
 
 /* Tells the session which file lies behind an input's present binding, so that messages can name it. `sequential` means
@@ -463,6 +488,8 @@ typedef struct lt_encoding {
     const lt_file *file;
     void *workspace; /* zeroed at first, and freed after the run, however that ends */
     int64_t workspace_bytes;
+    const lt_file *elements; /* for `transcode`: the whole output in row-major order; otherwise NULL */
+    bool labels;             /* The output's numbers name classes: they come from an argmax, or are wide integers. */
 } lt_encoding;
 
 /* Returns the bytes of workspace that an output of this type and shape needs, or -1 to refuse it. */
@@ -470,6 +497,9 @@ typedef int64_t (*lt_measure_callback)(void *user, const lt_tensor_info *output)
 
 /* Takes the next elements in row-major order. Returns 0 on success. */
 typedef int (*lt_encode_callback)(void *user, const lt_encoding *encoding, const void *data, size_t bytes);
+
+/* Writes the whole file from `encoding->elements`. Returns 0 on success. */
+typedef int (*lt_transcode_callback)(void *user, const lt_encoding *encoding);
 
 /* Start one as `{.size = sizeof(lt_encoder)}`. */
 typedef struct lt_encoder {
@@ -483,11 +513,15 @@ typedef struct lt_encoder {
     /* If this is not 0, an output that is not uint8 or uint16 is converted to uint8. Floats and bools are multiplied by
      * this, rounded and clipped. NaN, or an integer outside 0 to 255, fails the run with LT_ERROR_DATA. */
     double byte_scale;
+
+    /* Takes the place of `encode` for a format that is not written in row-major order. The output is computed in any
+     * order into an unnamed file in the same folder, and this is called once at the end of the run. */
+    lt_transcode_callback transcode;
 } lt_encoder;
 
 /* From now on the encoder writes the output's file. NULL goes back to .npy. The workspace counts towards the budget. If
- * the plan computes the output in another order than row-major, the whole output is held too, within the budget or in
- * the spill file. */
+ * the plan computes the output in another order than row-major, `encode` needs the whole output held too, within the
+ * budget or in the spill file. */
 LT_API lt_status lt_set_output_encoder(lt_session *session, int index, const lt_encoder *encoder, lt_error *error);
 
 /* ---- Planning and running ---- */

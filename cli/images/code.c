@@ -1,26 +1,39 @@
-/* The image libraries are a fifth of a static command, and every budget would have to hold them. cmake/images.ld has
- * the linker gather their code in one range, so that it can be evicted as a whole. */
+/* The image libraries are half of a static command, and every budget would have to hold them. cmake/images.ld has the
+ * linker gather their code in ranges, so that each can be evicted as a whole. */
 #define _GNU_SOURCE
 #include "code.h"
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+void return_freed_memory(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
 
 #ifdef IMAGE_CODE_IS_GATHERED
 #include <stdbool.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-extern char image_code_start[], image_code_end[];
+extern char basic_code_start[], webp_code_start[], tiff_code_start[], image_code_end[];
 
-/* MADV_RANDOM splits the range into a mapping of its own, so that page faults nearby do not map its pages ahead. */
-int64_t set_aside_image_code(void) {
+/* MADV_RANDOM splits the range into a mapping of its own, so that page faults nearby do not map its pages ahead. The
+ * page between two ranges is left out, which keeps their mappings from merging. */
+int64_t set_aside_code(code_range range) {
+    char *const bounds[] = {basic_code_start, webp_code_start, tiff_code_start, image_code_end};
     uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-    char *start = image_code_start + -(uintptr_t)image_code_start % page;
-    int64_t bytes = (intptr_t)((uintptr_t)image_code_end / page * page - (uintptr_t)start);
+    char *start = bounds[range] + (page - (uintptr_t)bounds[range] % page);
+    int64_t bytes = (intptr_t)((uintptr_t)bounds[range + 1] / page * page - (uintptr_t)start);
     bool apart =
         bytes > 0 && !madvise(start, (size_t)bytes, MADV_RANDOM) && !madvise(start, (size_t)bytes, MADV_DONTNEED);
     return apart ? bytes : 0;
 }
 #else
-int64_t set_aside_image_code(void) {
+int64_t set_aside_code(code_range range) {
+    (void)range;
     return 0;
 }
 #endif

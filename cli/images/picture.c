@@ -7,6 +7,7 @@
 
 /* Rows that become columns are gathered in a band of this size, so that they are not written a pixel at a time. */
 #define BAND_BYTES (1 << 20)
+#define MOST_SAMPLES 0x1p44
 
 /* The steps that make an image upright: first its columns and rows are reversed, and then it is transposed. */
 typedef struct turn {
@@ -33,30 +34,50 @@ static int64_t band_bytes(const decoder *source) {
     return turn_of(source).transpose ? band_rows(source) * source->width * pixel_bytes(source->format) : 0;
 }
 
-static lt_status open_decoder(const lt_file *file, bool labels, decoder **opened, lt_error *error) {
-    char magic[4];
-    if (lt_file_size(file) < (int64_t)sizeof magic)
-        return LT_OK;
-    TRY(lt_file_read(file, 0, magic, sizeof magic, error));
-    if (memcmp(magic, "\x89PNG", 4) == 0)
-        return open_png(file, labels, opened, error);
-    return memcmp(magic, "\xff\xd8\xff", 3) == 0 ? open_jpeg(file, opened, error) : LT_OK;
+lt_status find_picture_kind(const lt_file *file, const picture_kind **kind, lt_error *error) {
+    static const struct {
+        const char *magic; /* A question mark stands for any byte. */
+        int bytes;
+        picture_kind kind;
+    } signatures[] = {{"\x89PNG", 4, {open_png, BASIC_CODE}},      {"\xff\xd8\xff", 3, {open_jpeg, BASIC_CODE}},
+                      {"II*\0", 4, {open_tiff, TIFF_CODE}},        {"MM\0*", 4, {open_tiff, TIFF_CODE}},
+                      {"II+\0", 4, {open_tiff, TIFF_CODE}},        {"MM\0+", 4, {open_tiff, TIFF_CODE}},
+                      {"RIFF????WEBP", 12, {open_webp, WEBP_CODE}}};
+    char head[12];
+    int64_t bytes = smaller(sizeof head, lt_file_size(file));
+    *kind = NULL;
+    TRY(lt_file_read(file, 0, head, bytes, error));
+    for (size_t i = 0; i < sizeof signatures / sizeof *signatures; i++) {
+        const char *magic = signatures[i].magic;
+        int same = 0;
+        while (same < smaller(bytes, signatures[i].bytes) && (magic[same] == '?' || magic[same] == head[same]))
+            same++;
+        if (same == signatures[i].bytes)
+            *kind = &signatures[i].kind;
+    }
+    return LT_OK;
 }
 
-lt_status picture_open(picture *self, lt_session *session, const lt_file *file, bool labels, lt_error *error) {
+lt_status picture_open(picture *self, lt_session *session, const lt_file *file, decoder_opener *open, palette_use use,
+                       lt_error *error) {
     *self = (picture){0};
-    TRY(open_decoder(file, labels, &self->decoder, error));
+    TRY(open(file, use, &self->decoder, error));
     decoder *source = self->decoder;
-    if (!source)
-        return LT_OK;
     turn turning = turn_of(source);
     self->width = turning.transpose ? source->height : source->width;
     self->height = turning.transpose ? source->width : source->height;
+    if ((double)self->width * (double)self->height * (double)source->depth * source->format.channels > MOST_SAMPLES)
+        return fail(error, LT_ERROR_DATA, "%s: the image has more than 2^44 samples", lt_file_path(file));
     if (turning.transpose || turning.reverse_rows)
         self->canvas.bytes = self->width * self->height * pixel_bytes(source->format);
     TRY(store_open(&self->canvas, session, error));
-    TRY(store_open(&source->scans, session, error));
-    return lt_session_reserve(session, source->working_bytes + row_capacity(self) + band_bytes(source), error);
+    return store_open(&source->scans, session, error);
+}
+
+int64_t picture_bytes(const picture *self) {
+    const decoder *source = self->decoder;
+    return source->working_bytes + row_capacity(self) + band_bytes(source) + store_memory(&self->canvas) +
+           store_memory(&source->scans);
 }
 
 void picture_close(picture *self) {
@@ -68,8 +89,12 @@ void picture_close(picture *self) {
     free(self->row);
 }
 
+static bool has_canvas(const picture *self) {
+    return self->canvas.bytes > 0;
+}
+
 bool picture_is_sequential(const picture *self) {
-    return self->canvas.bytes == 0;
+    return !has_canvas(self) && self->decoder->sequential;
 }
 
 /* ---- Decoding ---- */
@@ -90,7 +115,8 @@ static lt_status restart(picture *self, lt_error *error) {
 
 static lt_status decode_row(picture *self, uint8_t *row, lt_error *error) {
     decoder *source = self->decoder;
-    TRY(source->next_row(source, row, error));
+    TRY(source->read ? source->read(source, 0, self->rows_decoded, 0, source->width, row, error)
+                     : source->next_row(source, row, error));
     self->rows_decoded++;
     if (turn_of(source).reverse_columns)
         reverse_pixels(row, source->width, pixel_bytes(source->format));
@@ -120,6 +146,14 @@ static lt_status paint_columns(picture *self, lt_error *error) {
     return LT_OK;
 }
 
+lt_status picture_check_rest(picture *self, lt_error *error) {
+    const decoder *source = self->decoder;
+    /* A file with several scans is decoded whole when it starts. One that is read in parts may be far too large. */
+    while (self->checked && source->next_row && !source->scans.bytes && self->rows_decoded < source->height)
+        TRY(decode_row(self, self->row, error));
+    return LT_OK;
+}
+
 /* Decodes the whole file once, filling any canvas. A damaged file then fails before the model's work starts, even if
  * the model reads only the rows above the damage. */
 static lt_status decode_whole(picture *self, lt_error *error) {
@@ -128,23 +162,29 @@ static lt_status decode_whole(picture *self, lt_error *error) {
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
     self->band = self->row + row_capacity(self);
     TRY(restart(self, error));
-    if (picture_is_sequential(self) && source->scans.bytes > 0)
-        return LT_OK;
-    while (self->rows_decoded < source->height)
-        TRY(picture_is_sequential(self) ? decode_row(self, self->row, error)
-            : turn_of(source).transpose ? paint_columns(self, error)
-                                        : paint_row_from_below(self, error));
-    return LT_OK;
+    self->checked = true;
+    while (has_canvas(self) && self->rows_decoded < source->height)
+        TRY(turn_of(source).transpose ? paint_columns(self, error) : paint_row_from_below(self, error));
+    return self->checks_later ? LT_OK : picture_check_rest(self, error);
 }
 
-lt_status picture_pixels(picture *self, int64_t y, int64_t x, int64_t count, const uint8_t **pixels, lt_error *error) {
+lt_status picture_pixels(picture *self, int64_t z, int64_t y, int64_t x, int64_t count, const uint8_t **pixels,
+                         lt_error *error) {
+    decoder *source = self->decoder;
     if (!self->checked)
         TRY(decode_whole(self, error));
-    self->checked = true;
-    int64_t size = pixel_bytes(self->decoder->format);
-    *pixels = self->row + x * size;
-    if (!picture_is_sequential(self))
-        return store_read(&self->canvas, (y * self->width + x) * size, self->row + x * size, count * size, error);
+    int64_t size = pixel_bytes(source->format);
+    uint8_t *place = self->row + x * size;
+    *pixels = place;
+    if (has_canvas(self))
+        return store_read(&self->canvas, (y * self->width + x) * size, place, count * size, error);
+    if (source->read) {
+        bool mirrored = turn_of(source).reverse_columns;
+        TRY(source->read(source, z, y, mirrored ? self->width - x - count : x, count, place, error));
+        if (mirrored)
+            reverse_pixels(place, count, size);
+        return LT_OK;
+    }
     if (y < self->rows_decoded - 1)
         TRY(restart(self, error));
     while (self->rows_decoded <= y)

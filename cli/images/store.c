@@ -6,10 +6,7 @@
 #include "../text.h"
 
 lt_status store_open(store *self, lt_session *session, lt_error *error) {
-    if (self->bytes == 0)
-        return LT_OK;
-    TRY(lt_session_spill_file(session, self->bytes, &self->file, error));
-    return self->file ? LT_OK : lt_session_reserve(session, self->bytes, error);
+    return self->bytes ? lt_session_spill_file(session, self->bytes, &self->file, error) : LT_OK;
 }
 
 void store_close(store *self) {

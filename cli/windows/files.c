@@ -42,6 +42,59 @@ bool file_is_absent(const char *path) {
     return answer == ERROR_FILE_NOT_FOUND || answer == ERROR_PATH_NOT_FOUND;
 }
 
+bool file_is_directory(const char *path) {
+    wchar_t buffer[PATH_UNITS];
+    const wchar_t *wide = widen(path, buffer);
+    DWORD attributes = wide ? GetFileAttributesW(wide) : INVALID_FILE_ATTRIBUTES;
+    return attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_DIRECTORY);
+}
+
+bool identify_file(const char *path, file_identity *identity) {
+    wchar_t buffer[PATH_UNITS];
+    const wchar_t *wide = widen(path, buffer);
+    DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+    HANDLE handle = wide ? CreateFileW(wide, 0, sharing, NULL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, NULL)
+                         : INVALID_HANDLE_VALUE;
+    if (handle == INVALID_HANDLE_VALUE)
+        return false;
+    BY_HANDLE_FILE_INFORMATION info;
+    bool known = GetFileInformationByHandle(handle, &info) && (info.nFileIndexHigh || info.nFileIndexLow);
+    CloseHandle(handle);
+    if (known)
+        *identity =
+            (file_identity){info.dwVolumeSerialNumber, (uint64_t)info.nFileIndexHigh << 32 | info.nFileIndexLow};
+    return known;
+}
+
+/* Files with the attribute "hidden" are left out, as those whose names begin with a dot are by the caller. */
+bool visit_directory(const char *path, bool (*visit)(void *user, const char *name), void *user) {
+    char pattern[PATH_UNITS], name[3 * MAX_PATH];
+    wchar_t buffer[PATH_UNITS];
+    snprintf(pattern, sizeof pattern, "%s\\*", path);
+    const wchar_t *wide = widen(pattern, buffer);
+    WIN32_FIND_DATAW found;
+    HANDLE search = wide ? FindFirstFileW(wide, &found) : INVALID_HANDLE_VALUE;
+    errno = EACCES;
+    if (search == INVALID_HANDLE_VALUE)
+        return false;
+    bool goes_on = true;
+    do {
+        if (!(found.dwFileAttributes & FILE_ATTRIBUTE_HIDDEN))
+            goes_on = WideCharToMultiByte(CP_UTF8, 0, found.cFileName, -1, name, sizeof name, NULL, NULL) &&
+                      visit(user, name);
+    } while (goes_on && FindNextFileW(search, &found));
+    bool complete = goes_on && GetLastError() == ERROR_NO_MORE_FILES;
+    FindClose(search);
+    return complete;
+}
+
+void remove_empty_directory(const char *path) {
+    wchar_t buffer[PATH_UNITS];
+    const wchar_t *wide = widen(path, buffer);
+    if (wide)
+        RemoveDirectoryW(wide);
+}
+
 /* tmpfile uses the root of the drive, where only an administrator may write. */
 FILE *file_temporary(void) {
     wchar_t folder[MAX_PATH + 1], path[MAX_PATH];

@@ -1,5 +1,6 @@
 """Binds the user's inputs and `out=` targets to a session's tensors, each by the route that copies least."""
 
+import contextlib
 import ctypes
 import math
 import os
@@ -12,10 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _blocks
+from ._archives import Archived, is_archive
 from ._blocks import BlockCache, Box, Shape, Store
 from ._callbacks import Callbacks
 from ._forms import Form
-from ._native import DTYPES, c_path, call, lib, lt_allocate_callback, lt_region_callback, lt_shape, lt_tensor_info
+from ._native import (
+    DTYPES,
+    c_path,
+    call,
+    lib,
+    lt_allocate_callback,
+    lt_bytes_callback,
+    lt_region_callback,
+    lt_shape,
+    lt_tensor_info,
+)
 from ._overlap import Place, places, repeats_elements, share_memory
 from ._values import converted, is_masked, unmasked
 from .errors import DataError, ResourceError, UsageError
@@ -54,6 +66,7 @@ class Run:
     session: ctypes.c_void_p
     callbacks: Callbacks
     returned_bytes: int = 0
+    files: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     _held: list[object] = field(default_factory=list)
 
     def callback(self, kind: Callable[..., object], function: Callable[..., object], failed: object) -> object:
@@ -64,6 +77,7 @@ class Run:
     def end(self) -> None:
         """Drops the callbacks. They refer to the run, and the cycle would keep its arrays until the next collection."""
         self._held.clear()
+        self.files.close()
 
 
 def memory_view(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -106,7 +120,7 @@ def _region_view(rank: int, region: Any, address: int, dtype: np.dtype[Any]) -> 
 
 
 class Binding:
-    """Where one input or output lies during one run. `value` is an array, a `Store`, a path, or None."""
+    """Where one input or output lies during one run. `value` is an array, a `Store`, an `Archived`, a path, or None."""
 
     def __init__(self, port: Port, kind: str) -> None:
         self.port, self.name = port, f"{kind} {port.name!r}"
@@ -123,14 +137,15 @@ class Binding:
 
 
 class Input(Binding):
-    def __init__(self, port: Port, given: Any) -> None:
+    def __init__(self, port: Port, given: Any, spill_dir: str | None = None) -> None:
         super().__init__(port, "input")
         given = getattr(given, "dataobj", given)  # a nibabel image
         if port.form:
             given = port.form.to_tensor(self.name, given, self.dtype, port.shape)
         self.shape: Shape = ()
         if _is_path(given):
-            self.value = c_path(given)
+            path = c_path(given)
+            self.value = Archived(path, port.name, spill_dir) if is_archive(path) else path
         elif _slices(given, "__getitem__") and not _in_memory(given) and math.prod(given.shape) > 0:
             self.value = Store(self.name, given)
             # The type that a store declares may be the one on disk, before scaling, so read an element to find out.
@@ -152,6 +167,8 @@ class Input(Binding):
         where = run.session, self.port.index
         if isinstance(self.value, bytes):
             return call(lib.lt_bind_input_file, *where, self.value)
+        if isinstance(self.value, Archived):
+            return self._bind_archived(run, self.value)
         tensor = DTYPES.index(self.dtype.name), lt_shape.of(self.shape)
         if isinstance(self.value, Store):
             move: Move = BlockCache(self.value, self.dtype, self.allowance, writes=False, bounds=field).move
@@ -166,6 +183,15 @@ class Input(Binding):
             return 0
 
         return call(lib.lt_bind_input_callback, *where, *tensor, run.callback(lt_region_callback, read, 1), None)
+
+    def _bind_archived(self, run: Run, array: Archived) -> None:
+        def read(offset: int, address: int, size: int) -> int:
+            array.read(offset, memory_view(address, [size], np.dtype(np.uint8)).data)
+            return 0
+
+        run.files.callback(array.close)
+        reader = run.callback(lt_bytes_callback, read, 1)
+        call(lib.lt_bind_input_reader, run.session, self.port.index, array.file_like, array.size, reader, None)
 
 
 class ShapeInput(Input):

@@ -8,6 +8,7 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from ._native import lt_progress_callback, lt_run_options
+from ._progress import Progress
 
 Handler = Callable[[int, FrameType | None], object]
 
@@ -33,6 +34,7 @@ class Callbacks:
         self._catching = False
         self._handlers: dict[int, Handler] = {}
         self._process = os.getpid()
+        self._progress: Progress | None = None
 
     def __enter__(self) -> "Callbacks":
         if threading.current_thread() is threading.main_thread():
@@ -46,6 +48,8 @@ class Callbacks:
         for number, handler in self._handlers.items():
             if signal.getsignal(number) == self._handle:
                 signal.signal(number, handler)
+        if self._progress:
+            self._progress.close()
         failure, self._failure = self._failure, None
         if failure is not None:
             try:
@@ -87,12 +91,15 @@ class Callbacks:
 
         return guarded
 
-    def run_options(self, check: Callable[[], None] | None = None) -> lt_run_options:
-        """Options under which a signal stops the run, as does an exception from `check`."""
+    def run_options(self, check: Callable[[], None] | None = None, label: str = "lowtide") -> lt_run_options:
+        """Options under which a signal stops the run, as does an exception from `check`. A long run shows a bar."""
         if not self._handlers and not check:
             return lt_run_options()
 
-        def goes_on(_done: float) -> bool:
+        bar = self._progress = Progress(label)
+
+        def goes_on(done: float) -> bool:
+            bar.show(done)
             if check:
                 check()
             return True

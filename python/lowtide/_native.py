@@ -119,6 +119,7 @@ class lt_metadata(Structure):
 
 
 lt_region_callback = CFUNCTYPE(c_int, c_void_p, POINTER(lt_region), c_void_p)
+lt_bytes_callback = CFUNCTYPE(c_int, c_void_p, c_int64, c_void_p, c_int64)
 lt_allocate_callback = CFUNCTYPE(c_void_p, c_void_p, POINTER(lt_tensor_info), c_size_t)
 lt_write_callback = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
 lt_warn_callback = CFUNCTYPE(None, c_void_p, c_char_p)
@@ -129,11 +130,19 @@ lt_device_free_callback = CFUNCTYPE(None, c_void_p, c_void_p)
 
 
 class lt_encoding(Structure):
-    _fields_ = _fields(output=POINTER(lt_tensor_info), file=c_void_p, workspace=c_void_p, workspace_bytes=c_int64)
+    _fields_ = _fields(
+        output=POINTER(lt_tensor_info),
+        file=c_void_p,
+        workspace=c_void_p,
+        workspace_bytes=c_int64,
+        elements=c_void_p,
+        labels=c_bool,
+    )
 
 
 lt_measure_callback = CFUNCTYPE(c_int64, c_void_p, POINTER(lt_tensor_info))
 lt_encode_callback = CFUNCTYPE(c_int, c_void_p, POINTER(lt_encoding), c_void_p, c_size_t)
+lt_transcode_callback = CFUNCTYPE(c_int, c_void_p, POINTER(lt_encoding))
 
 
 class lt_encoder(Options):
@@ -144,6 +153,7 @@ class lt_encoder(Options):
         encode=lt_encode_callback,
         user=c_void_p,
         byte_scale=c_double,
+        transcode=lt_transcode_callback,
     )
 
 
@@ -179,6 +189,10 @@ class lt_channel_values(Structure):
     _fields_ = _fields(values=POINTER(c_double), count=c_int64)
 
 
+class lt_image_size(Structure):
+    _fields_ = _fields(height=c_int32, width=c_int32)
+
+
 class lt_input_processing(Options):
     _fields_ = _fields(
         size=c_size_t,
@@ -187,6 +201,10 @@ class lt_input_processing(Options):
         std=lt_channel_values,
         layout=c_int,
         pad_to=c_int32,
+        resize=lt_image_size,
+        crop=lt_image_size,
+        anew=c_bool,
+        unused=c_bool * 7,
     )
 
 
@@ -445,6 +463,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_session_axes": _fallible(_handle, c_bool, c_int, POINTER(lt_tensor_axes)),
     "lt_bind_input_memory": _fallible(_handle, c_int, c_int, _shape, c_void_p),
     "lt_bind_input_file": _fallible(_handle, c_int, c_char_p),
+    "lt_bind_input_reader": _fallible(_handle, c_int, c_char_p, c_int64, lt_bytes_callback, c_void_p),
     "lt_bind_input_callback": _fallible(_handle, c_int, c_int, _shape, lt_region_callback, c_void_p),
     "lt_bind_input_shape": _fallible(_handle, c_int, _shape),
     "lt_bind_output_memory": _fallible(_handle, c_int, c_void_p, c_size_t),
@@ -459,6 +478,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "lt_session_model_file": (_handle, _handle, c_int),
     "lt_session_open_file": _fallible(_handle, c_char_p, POINTER(_handle)),
     "lt_session_spill_file": _fallible(_handle, c_int64, POINTER(_handle)),
+    "lt_session_close_files": _fallible(_handle),
     "lt_file_path": (c_char_p, _handle),
     "lt_file_size": (c_int64, _handle),
     "lt_file_read": _fallible(_handle, c_int64, c_void_p, c_int64),

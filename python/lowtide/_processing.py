@@ -18,6 +18,7 @@ from ._native import (
     call,
     lib,
     lt_channel_values,
+    lt_image_size,
     lt_input_processing,
     lt_output_processing,
     lt_shape,
@@ -42,13 +43,22 @@ def _numbers(keyword: str, given: ArrayLike) -> list[float]:
     return list(map(float, values.flat))
 
 
+def _is_count(given: Any) -> bool:
+    return isinstance(given, numbers.Integral) and not isinstance(given, bool) and 0 < int(given) < 2**31
+
+
 def _checked(keyword: str, given: Any) -> Any:
+    if keyword in ("resize", "crop"):
+        sides = list(given) if isinstance(given, tuple | list) else [given]
+        if len(sides) not in (1, 2) or not all(map(_is_count, sides)):
+            raise UsageError(f"{keyword} is a positive whole number, or a height and a width; not {given!r}")
+        return lt_image_size(*map(int, sides))
     if keyword == "layout":
         if not isinstance(given, str) or given not in _LAYOUTS:
             raise UsageError(f"the layout is 'channels-last' or 'channels-first', not {given!r}")
         return _LAYOUTS[given]
     if keyword == "pad_to":
-        if isinstance(given, bool) or not isinstance(given, numbers.Integral) or not 0 < int(given) < 2**31:
+        if not _is_count(given):
             raise UsageError(f"pad_to is a positive whole number, not {given!r}")
         return int(given)
     if keyword == "channel_axis":

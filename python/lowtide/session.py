@@ -116,6 +116,7 @@ class Session:
         gpu_profile: "h100", "rtx4060" or a file, to plan for such a card without one.
         channel_axis: The model's axis for channels, where its graph does not show that.
         layout: Of the arrays that go in and come out. By default, the model's.
+        resize, crop: As torchvision's `Resize` (bilinear, antialiased) and `CenterCrop`: a size, or (height, width).
         scale, mean, std: The model gets `(x * scale - mean) / std`. Each is a number, or one for each channel.
         pad_to: Pads spatial axes with zeros to a multiple of this, and crops the outputs.
         argmax: Returns labels in place of scores: for every output that has them, or for those named.
@@ -146,6 +147,8 @@ class Session:
         gpu_profile: str | os.PathLike[str] | None = None,
         channel_axis: ByName[int] = None,
         layout: ByName[LayoutName] = None,
+        resize: ByName[int | Sequence[int]] = None,
+        crop: ByName[int | Sequence[int]] = None,
         scale: ByName[ArrayLike] = None,
         mean: ByName[ArrayLike] = None,
         std: ByName[ArrayLike] = None,
@@ -181,6 +184,8 @@ class Session:
             argmax,
             channel_axis=channel_axis,
             layout=layout,
+            resize=resize,
+            crop=crop,
             scale=scale,
             mean=mean,
             std=std,
@@ -221,8 +226,8 @@ class Session:
     ) -> list[Any]:
         """Returns the named outputs, or all of them for None.
 
-        An input is an array, a .npy file's path, or anything with a `shape` that slices. `out` maps outputs' names to
-        targets of the same kinds, and such a target takes its output's place in the result. Setting
+        An input is an array, a .npy or .npz file's path, or anything with a `shape` that slices. `out` maps outputs'
+        names to targets of the same kinds, and such a target takes its output's place in the result. Setting
         `run_options.terminate` stops the run.
 
         `region`, such as `np.s_[:, :, 100:200]`, or a dict of those by name, gives only that box of the outputs. The
@@ -234,7 +239,7 @@ class Session:
         optional = [name for name, port in self._inputs.items() if port.form and port.form.kind == ValueKind.OPTIONAL]
         if missing := [name for name in self._inputs if name not in feed and name not in optional]:
             raise UsageError(f"no data is given for input {', '.join(map(repr, missing))}")
-        inputs = [Input(port, feed.get(name)) for name, port in self._inputs.items()]
+        inputs = [Input(port, feed.get(name), self._options["spill_dir"]) for name, port in self._inputs.items()]
         outputs = self._output_bindings(names, out)
 
         def check() -> None:

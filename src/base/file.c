@@ -72,6 +72,20 @@ const void *lt_file_memory(const lt_file *file) {
     return file->memory;
 }
 
+lt_status lt_file_open_reader(lt_zone *zone, const char *name, lt_file_reader reader, lt_file **file, lt_error *error) {
+    *file = lt_file_new(zone, name, LT_FILE_BEHIND_CALLBACK);
+    if (!*file)
+        return lt_out_of_memory(error);
+    (*file)->read = reader.read;
+    (*file)->user = reader.user;
+    (*file)->info.size = reader.size;
+    return LT_OK;
+}
+
+bool lt_file_has_reader(const lt_file *file) {
+    return file->role == LT_FILE_BEHIND_CALLBACK;
+}
+
 lt_status lt_file_open_under(lt_zone *zone, const char *path, const lt_path *folders, int count, lt_file **file,
                              lt_error *error) {
     *file = NULL;
@@ -165,6 +179,10 @@ static int64_t read_some(const lt_file *file, int64_t offset, void *data, int64_
 }
 
 lt_status lt_file_read_unchecked(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error) {
+    if (lt_file_has_reader(file))
+        return file->read(file->user, offset, data, bytes) == 0
+                   ? LT_OK
+                   : lt_fail(error, LT_ERROR_SYSTEM, "%s: the callback that reads it failed", file->path);
     for (int64_t done = 0, moved; done < bytes; done += moved) {
         moved = read_some(file, offset + done, (char *)data + done, bytes - done);
         if (moved == 0)

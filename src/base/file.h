@@ -23,6 +23,17 @@ lt_status lt_file_open_memory(lt_zone *zone, const char *name, const void *data,
 /* The contents of a file from lt_file_open_memory, and NULL for any other file. */
 const void *lt_file_memory(const lt_file *file);
 
+/* A file of `size` bytes whose contents come from the caller's callback. */
+typedef struct lt_file_reader {
+    lt_bytes_callback read;
+    void *user;
+    int64_t size;
+} lt_file_reader;
+
+/* As lt_file_open_memory, but only the thread that uses the session may read this file. */
+lt_status lt_file_open_reader(lt_zone *zone, const char *name, lt_file_reader reader, lt_file **file, lt_error *error);
+bool lt_file_has_reader(const lt_file *file);
+
 /* Opens a file that lies under one of these folders once every link is resolved, and refuses any other. The folders are
  * real paths with a separator at the end. */
 lt_status lt_file_open_under(lt_zone *zone, const char *path, const lt_path *folders, int count, lt_file **file,

@@ -19,14 +19,22 @@ typedef struct lt_file_stat {
     uint32_t links, mode, owner, group;
 } lt_file_stat;
 
-typedef enum lt_file_role { LT_FILE_READ, LT_FILE_NEW, LT_FILE_TEMPORARY, LT_FILE_IN_MEMORY } lt_file_role;
+typedef enum lt_file_role {
+    LT_FILE_READ,
+    LT_FILE_NEW,
+    LT_FILE_TEMPORARY,
+    LT_FILE_IN_MEMORY,
+    LT_FILE_BEHIND_CALLBACK
+} lt_file_role;
 
 struct lt_file {
     intptr_t handle; /* the system's descriptor or handle, or LT_CLOSED */
     lt_file_role role;
     const char *path;
-    const char *memory; /* the contents, for LT_FILE_IN_MEMORY */
-    lt_file_stat info;  /* What the system said of the file when it was opened. */
+    const char *memory;     /* the contents, for LT_FILE_IN_MEMORY */
+    lt_bytes_callback read; /* gives the contents, for LT_FILE_BEHIND_CALLBACK */
+    void *user;
+    lt_file_stat info; /* What the system said of the file when it was opened. */
 
     /* The rest is for files that are created. */
     const char *target; /* the file's final name, which is `path` unless that is a link */

@@ -20,6 +20,8 @@ typedef struct signature {
 
 #define MAGIC(text) text, (int)sizeof(text) - 1
 
+#define CONVERT "; convert the picture to PNG or TIFF"
+
 static const char lfs_pointer[] = "a Git LFS pointer; fetch the real file with `git lfs pull`";
 static const char web_page[] = "a web page (HTML or XML); download the raw file, not the page about it";
 
@@ -56,9 +58,24 @@ static const signature signatures[] = {
     {257, MAGIC("ustar"), NULL, "a tar archive; unpack it first"},
     {0, MAGIC("\x89PNG"), NULL, "a PNG image"},
     {0, MAGIC("\xff\xd8\xff"), NULL, "a JPEG image"},
-    {0, MAGIC("GIF8"), NULL, "a GIF image"},
+    {0, MAGIC("GIF8"), NULL, "a GIF image" CONVERT},
     {0, MAGIC("II*\0"), NULL, "a TIFF image"},
     {0, MAGIC("MM\0*"), NULL, "a TIFF image"},
+    {0, MAGIC("II+\0"), NULL, "a TIFF image"},
+    {0, MAGIC("MM\0+"), NULL, "a TIFF image"},
+    {0, MAGIC("\0\0\0\x0cjP  "), NULL, "a JPEG 2000 image" CONVERT},
+    {0, MAGIC("\xff\x4f\xff\x51"), NULL, "a JPEG 2000 image" CONVERT},
+    {0, MAGIC("\0\0\0\x0cJXL "), NULL, "a JPEG XL image" CONVERT},
+    {0, MAGIC("\xff\x0a"), NULL, "a JPEG XL image" CONVERT},
+    {4, MAGIC("ftypavi"), NULL, "an AVIF image" CONVERT},
+    {4, MAGIC("ftyphei"), NULL, "a HEIF image" CONVERT},
+    {0, MAGIC("v/1\1"), NULL, "an OpenEXR image" CONVERT},
+    {0, MAGIC("#?RADIANCE"), NULL, "a Radiance HDR image" CONVERT},
+    {0, MAGIC("8BPS"), NULL, "a Photoshop image" CONVERT},
+    {0, MAGIC("qoif"), NULL, "a QOI image" CONVERT},
+    {0, MAGIC("DDS "), NULL, "a DDS image" CONVERT},
+    {0, MAGIC("\0\0\1\0"), NULL, "an ICO image" CONVERT},
+    {0, MAGIC("SIMPLE  ="), NULL, "a FITS image" CONVERT},
     {8, MAGIC("WEBP"), "RIFF", "a WebP image"},
     {8, MAGIC("WAVE"), "RIFF", "a WAV recording"},
     {4, MAGIC("ftyp"), NULL, "an MP4 video or a HEIF image"},
@@ -87,6 +104,14 @@ static bool contains(const head *h, const char *clue) {
 
 static bool is_space(unsigned char c) {
     return c == ' ' || c == '\t' || c == '\n' || c == '\r';
+}
+
+/* These formats begin with only two letters, so the bytes after those have to fit too. */
+static const char *picture_kind(const head *h) {
+    if (has_at(h, 0, MAGIC("BM")) && has_at(h, 15, MAGIC("\0\0\0")))
+        return "a BMP image" CONVERT;
+    bool is_netpbm = h->bytes[0] == 'P' && h->bytes[1] && strchr("1234567Ff", h->bytes[1]) && is_space(h->bytes[2]);
+    return is_netpbm ? "a Netpbm image (PPM, PGM, PBM or PFM)" CONVERT : NULL;
 }
 
 static const char *text_kind(const head *h) {
@@ -118,7 +143,7 @@ static const char *kind_of(const head *h) {
         if (has_at(h, s->offset, s->magic, s->magic_bytes) && (!s->clue || contains(h, s->clue)))
             return s->kind;
     }
-    return text_kind(h);
+    return picture_kind(h) ? picture_kind(h) : text_kind(h);
 }
 
 const char *lt_file_kind(const lt_file *file) {

@@ -25,6 +25,7 @@ static void rebind(lt_binding *binding, lt_bound to, lt_storage storage) {
     binding->storage = storage;
     binding->actual = (lt_tensor_info){0};
     binding->source = NULL;
+    binding->reader = (lt_file_reader){0};
     binding->fingerprint = 0;
     lt_file_close(binding->kept_open);
 }
@@ -96,6 +97,17 @@ lt_status lt_bind_input_file(lt_session *session, int index, const char *path, l
     lt_binding *input;
     LT_TRY(lt_find_binding(session, false, index, path, &input, error));
     return lt_bind_path(session, input, path, error);
+}
+
+lt_status lt_bind_input_reader(lt_session *session, int index, const char *name, int64_t size, lt_bytes_callback read,
+                               void *user, lt_error *error) {
+    lt_binding *input;
+    LT_TRY(lt_find_binding(session, false, index, name && read, &input, error));
+    if (size < 0 || session->keeps_input_open)
+        return lt_fail(error, LT_ERROR_USAGE, "a reader needs a size, and is not for a trainer that takes batches");
+    LT_TRY(lt_bind_path(session, input, name, error));
+    input->reader = (lt_file_reader){read, user, size};
+    return LT_OK;
 }
 
 /* ---- Outputs ---- */

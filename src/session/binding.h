@@ -21,6 +21,8 @@ typedef struct lt_binding {
     lt_file *file; /* The file at `path`, which is open only during a plan or a run. */
     void *placed;  /* The memory that the present run writes this output to, or NULL. */
 
+    lt_file_reader reader; /* If its `read` is set, that gives the input's file, and `path` is only a name. */
+
     /* Replaces `file` in a session that keeps its inputs open. It is closed when the tensor is bound again. */
     lt_file *kept_open;
 
@@ -35,6 +37,8 @@ typedef struct lt_binding {
     lt_encoder encoder;     /* Writes this output's file. All zeros stands for the .npy format. */
     int32_t encoder_number; /* Counts the encoders set so far, so that a plan made for one is not used for the next. */
     int64_t encoded_count;  /* The number of elements that the present run has passed to the encoder. */
+    lt_file *elements;      /* Holds the output until the run ends, for an encoder that transcodes. */
+    bool labels;            /* True if lowering has found that the output holds labels. */
     lt_encoding encoding;   /* The encoder's state during a run. */
 } lt_binding;
 
@@ -47,7 +51,7 @@ static inline bool lt_is_sequential(const lt_binding *input) {
 }
 
 static inline bool lt_is_encoded(const lt_binding *output) {
-    return output->to == LT_TO_FILE && output->encoder.encode;
+    return output->to == LT_TO_FILE && output->encoder.measure;
 }
 
 static inline bool lt_output_in_memory(const lt_binding *output) {

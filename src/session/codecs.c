@@ -1,9 +1,11 @@
 #include "session/codecs.h"
 
+#include "base/new_file.h"
 #include "base/options.h"
 #include "ops/compose.h"
 #include "ops/copy/copy.h"
 #include "ops/elementwise/check.h"
+#include "passes/processing/nodes.h"
 #include "session/bind.h"
 #include "session/lent_files.h"
 
@@ -13,7 +15,8 @@
 /* ---- Settings ---- */
 
 lt_status lt_session_reserve(lt_session *session, int64_t bytes, lt_error *error) {
-    if (!session || bytes < 0 || bytes > LT_MAX_RESERVED_BYTES - session->options.reserved_bytes)
+    if (!session || bytes < -session->options.reserved_bytes ||
+        bytes > LT_MAX_RESERVED_BYTES - session->options.reserved_bytes)
         return lt_fail(error, LT_ERROR_USAGE, "lt_session_reserve needs a session and a size");
     session->options.reserved_bytes += bytes;
     return LT_OK;
@@ -31,7 +34,8 @@ lt_status lt_set_output_encoder(lt_session *session, int index, const lt_encoder
     lt_encoder copy;
     lt_binding *output;
     LT_TRY(lt_copy_options(&copy, sizeof copy, encoder, error));
-    LT_TRY(lt_find_binding(session, true, index, !encoder || (copy.measure && copy.encode), &output, error));
+    LT_TRY(lt_find_binding(session, true, index, !encoder || (copy.measure && !copy.encode != !copy.transcode), &output,
+                           error));
     if (session->owned)
         return lt_fail(error, LT_ERROR_USAGE, "a trainer's outputs have no encoders");
     output->encoder = copy;
@@ -42,7 +46,7 @@ lt_status lt_set_output_encoder(lt_session *session, int index, const lt_encoder
 /* ---- Graphs ---- */
 
 /* Returns NULL for a slot that is neither an input nor an output. */
-static const lt_binding *binding_of(const lt_session *session, int slot) {
+static lt_binding *binding_of(const lt_session *session, int slot) {
     return slot != LT_NO_SLOT && slot < lt_binding_count(session) ? &session->bindings[slot] : NULL;
 }
 
@@ -67,9 +71,12 @@ lt_node *lt_scaled_to_bytes(lt_graph *graph, const lt_output *output, double sca
 
 void lt_convert_for_encoders(const lt_session *session, lt_graph *graph) {
     for (lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++) {
-        const lt_binding *binding = binding_of(session, output->port.slot);
-        if (binding && lt_is_encoded(binding))
-            output->node = lt_scaled_to_bytes(graph, output, binding->encoder.byte_scale);
+        lt_binding *binding = binding_of(session, output->port.slot);
+        if (!binding || !lt_is_encoded(binding))
+            continue;
+        binding->labels =
+            lt_processing_at(&session->processing, output->port.slot)->argmax || lt_holds_labels(output->node);
+        output->node = lt_scaled_to_bytes(graph, output, binding->encoder.byte_scale);
     }
 }
 
@@ -86,7 +93,7 @@ void lt_mark_sequential_ports(const lt_session *session, lt_graph *graph) {
     }
     for (lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++) {
         const lt_binding *binding = binding_of(session, output->port.slot);
-        if (!binding || !lt_is_encoded(binding))
+        if (!binding || !lt_is_encoded(binding) || !binding->encoder.encode)
             continue;
         lt_slice_attrs whole = lt_slice_whole(&output->node->shape);
         lt_graph_attribute(graph, output->node);
@@ -124,6 +131,13 @@ static int encode_region(void *user, const lt_region *region, void *data) {
     return output->encoder.encode(output->encoder.user, &output->encoding, data, bytes);
 }
 
+static lt_status hold_elements(lt_session *session, lt_binding *output, lt_storage *storage, lt_error *error) {
+    LT_TRY(lt_file_temporary(&session->open_files, lt_folder_of(output->path).text, &output->elements, error));
+    output->encoding.elements = output->elements;
+    *storage = (lt_storage){.file = output->elements};
+    return lt_file_reserve(output->elements, (int64_t)lt_tensor_bytes(&output->actual), error);
+}
+
 lt_status lt_start_encoding(lt_session *session, lt_binding *output, lt_storage *storage, lt_error *error) {
     int64_t bytes;
     LT_TRY(lt_measure_encoding(output, output->actual.dtype, &output->actual.shape, &bytes, error));
@@ -133,12 +147,20 @@ lt_status lt_start_encoding(lt_session *session, lt_binding *output, lt_storage 
     output->actual.dtype = encoded_type(output->encoder.byte_scale, output->actual.dtype);
     output->actual.path = output->path;
     output->encoded_count = 0;
-    output->encoding = (lt_encoding){&output->actual, output->file, workspace, bytes};
+    output->encoding = (lt_encoding){&output->actual, output->file, workspace, bytes, NULL, output->labels};
     *storage = (lt_storage){.callback = encode_region, .user = output};
-    return LT_OK;
+    return output->encoder.transcode ? hold_elements(session, output, storage, error) : LT_OK;
+}
+
+lt_status lt_finish_encoding(lt_binding *output, lt_error *error) {
+    if (!output->elements || output->encoder.transcode(output->encoder.user, &output->encoding) == 0)
+        return LT_OK;
+    return lt_fail(error, LT_ERROR_SYSTEM, "%s: the encoder failed", output->path);
 }
 
 void lt_end_encoding(lt_session *session, lt_binding *output) {
     lt_heap_free(&session->heap, output->encoding.workspace, output->encoding.workspace_bytes);
+    lt_file_close(output->elements);
+    output->elements = NULL;
     output->encoding = (lt_encoding){0};
 }

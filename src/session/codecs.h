@@ -20,8 +20,11 @@ void lt_mark_sequential_ports(const lt_session *session, lt_graph *graph);
 lt_status lt_measure_encoding(const lt_binding *output, lt_dtype dtype, const lt_shape *shape, int64_t *bytes,
                               lt_error *error);
 
-/* Allocates the workspace, and sets `storage` to a callback that passes regions on to the encoder. */
+/* Allocates the workspace, and sets `storage` to where the encoder takes the elements from. */
 lt_status lt_start_encoding(lt_session *session, lt_binding *output, lt_storage *storage, lt_error *error);
+
+/* Has an encoder that transcodes write its file, once the output is complete. */
+lt_status lt_finish_encoding(lt_binding *output, lt_error *error);
 
 /* Frees the workspace, if there is one. */
 void lt_end_encoding(lt_session *session, lt_binding *output);

@@ -5,10 +5,10 @@
 typedef lt_status (*file_opener)(lt_zone *zone, const char *path, lt_file **file, lt_error *error);
 
 static lt_status lend(lt_session *session, file_opener open, const char *path, const lt_file **file, lt_error *error) {
-    lt_lent_file *lent = LT_NEW(&session->paths, lt_lent_file, 1);
+    lt_lent_file *lent = LT_NEW(&session->lent, lt_lent_file, 1);
     if (!lent)
         return lt_out_of_memory(error);
-    LT_TRY(open(&session->paths, path, &lent->file, error));
+    LT_TRY(open(&session->lent, path, &lent->file, error));
     lent->next = session->lent_files;
     session->lent_files = lent;
     *file = lent->file;
@@ -51,4 +51,19 @@ const lt_file *lt_lent_file_at(const lt_session *session, const char *path) {
 void lt_close_lent_files(lt_session *session) {
     for (const lt_lent_file *lent = session->lent_files; lent; lent = lent->next)
         lt_file_close(lent->file);
+    session->lent_files = NULL;
+    lt_zone_release(&session->lent);
+}
+
+lt_status lt_session_close_files(lt_session *session, lt_error *error) {
+    if (!session || session->owned)
+        return lt_fail(error, LT_ERROR_USAGE, "lt_session_close_files needs a session without a trainer or a stream");
+    for (lt_binding *input = session->bindings; input < session->bindings + session->input_count; input++) {
+        if (input->source)
+            input->to = LT_UNBOUND;
+        input->source = NULL;
+    }
+    lt_close_lent_files(session);
+    session->lent_spill_bytes = session->lent_spill_granted = 0;
+    return LT_OK;
 }

@@ -157,7 +157,7 @@ static lt_session *new_session(lt_heap *parent) {
     session->work.parent = &session->heap;
     session->files.parent = parent;
     session->zone.heap = &session->work;
-    session->paths.heap = session->open_files.heap = &session->files;
+    session->paths.heap = session->open_files.heap = session->lent.heap = &session->files;
     lt_cache_init(&session->cache, &session->heap);
     return session;
 }

@@ -18,8 +18,10 @@ static lt_storage bound_callback(const lt_session *session, lt_storage storage) 
 /* ---- Inputs ---- */
 
 static lt_status open_input_file(lt_session *session, lt_binding *input, lt_given *given, lt_error *error) {
-    LT_TRY(session->keeps_input_open ? lt_keep_input_open(session, input, error)
-                                     : lt_file_open(&session->open_files, input->path, &input->file, error));
+    LT_TRY(input->reader.read
+               ? lt_file_open_reader(&session->open_files, input->path, input->reader, &input->file, error)
+           : session->keeps_input_open ? lt_keep_input_open(session, input, error)
+                                       : lt_file_open(&session->open_files, input->path, &input->file, error));
     const lt_file *file = session->keeps_input_open ? input->kept_open : input->file;
     lt_npy npy;
     LT_TRY(lt_npy_read_header(file, &npy, error));
@@ -167,6 +169,8 @@ void lt_describe_results(lt_session *session, const lt_phase *phase) {
 }
 
 lt_status lt_commit_outputs(lt_session *session, lt_error *error) {
+    for (int i = 0; i < session->output_count; i++)
+        LT_TRY(lt_finish_encoding(&session->bindings[session->input_count + i], error));
     return lt_files_commit(session->new_files, session->new_file_count, error);
 }
 

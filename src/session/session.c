@@ -52,7 +52,7 @@ void lt_allow_for_profiles(lt_session *session, bool run_is_profiled) {
 int64_t lt_session_fixed_bytes(const lt_session *session) {
     /* Only very long paths outgrow the allowance. An open file holds its path twice, and its zone may waste a page. */
     int count = lt_binding_count(session);
-    int64_t needed = session->paths.bytes + lt_heap_rounded(1);
+    int64_t needed = session->paths.bytes + session->lent.bytes + lt_heap_rounded(1);
     for (const lt_binding *binding = session->bindings; binding < session->bindings + count; binding++)
         needed += binding->to == LT_TO_FILE ? 4 * (int64_t)strlen(binding->path) + 512 : 0;
     int64_t allowance = lt_max(FILE_ALLOWANCE, 4 * lt_heap_rounded(1)) + count * FILE_ALLOWANCE_EACH;

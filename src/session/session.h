@@ -33,7 +33,7 @@ struct lt_session {
     lt_heap heap;  /* Counts everything but the paths and open files. */
     lt_heap work;  /* Counts the part of `heap` that does not belong to the cache. */
     lt_heap files; /* Counts the paths and open files, which the fixed bytes cover. */
-    lt_zone zone, paths, open_files;
+    lt_zone zone, paths, open_files, lent;
     lt_cache cache;
 
     lt_session_options options; /* The defaults are filled in. */

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from image_files import CHANNELS, GREY, GREY_ALPHA, PALETTE, RGB, RGBA, chunk, encoded, exif, noise, png
+from image_files import CHANNELS, GREY, GREY_ALPHA, PALETTE, RGB, RGBA, chunk, encoded, exif, identity, noise, png
 from onnx.helper import make_node
 from PIL import Image, ImageOps
 from runner import BINARY, MIB, ROOT, make_model
@@ -26,23 +26,10 @@ PIXELS = noise(21, 35)
 JPEG_TOLERANCE = 2
 
 
-def identity(shape=(1, 3, "h", "w")):
-    return make_model([make_node("Identity", ["x"], ["y"])], {"x": shape}, ["y"])
-
-
 def with_weights(nodes, outputs=("y",), **shapes):
     random = np.random.default_rng(0)
     weights = {name: random.normal(0, 0.1, shape).astype(np.float32) for name, shape in shapes.items()}
     return make_model(nodes, {"x": [1, 3, "h", "w"]}, outputs, weights)
-
-
-@pytest.fixture
-def given(tmp_path):
-    def save(data, name="photo é"):  # the content tells the format
-        (tmp_path / name).write_bytes(data)
-        return tmp_path / name
-
-    return save
 
 
 def as_pillow_reads(data, channels=3):
@@ -214,6 +201,44 @@ def test_a_photograph_becomes_a_mask(lowtide, given):
     assert np.array_equal(written(lowtide.run(model, given(png(PIXELS)), *options, *AS_PNG)), expected)
 
 
+@pytest.mark.parametrize("kind", ["png", "tiff"])
+@pytest.mark.parametrize("own_argmax", [False, True])
+def test_a_mask_has_colours_and_reads_back_as_its_labels(lowtide, kind, own_argmax):
+    scores = np.random.default_rng(0).random((1, 256, 40, 50), np.float32)
+    labels = scores.argmax(1)
+    node = make_node("ArgMax", ["x"], ["y"], axis=1, keepdims=0) if own_argmax else make_node("Relu", ["x"], ["y"])
+    options = ["--output-format", kind, "--channel-axis", "x=1", *["--argmax"] * (not own_argmax)]
+    path = lowtide.run(make_model([node], {"x": scores}, ["y"]), scores, *options).report["outputs"][0]["path"]
+    mask = Image.open(path)
+    colours = np.reshape(mask.getpalette(), (256, 3))
+    assert mask.mode == "P" and np.array_equal(mask, labels[0])
+    assert len(np.unique(colours, axis=0)) == 256 and colours[1:8].max(1).min() >= 128
+    for dtype in np.uint8, np.int64, np.float32:
+        result = lowtide.run(identity(labels.astype(dtype)), path, *["--scale", 1] * (dtype is np.float32))
+        assert np.array_equal(result.outputs["y"], labels)
+
+
+def test_intensities_get_no_palette(lowtide):
+    for x in PIXELS[None, ..., 0], PIXELS[None, ..., 0] / np.float32(255):
+        assert Image.open(lowtide.run(identity(x), x, *AS_PNG).report["outputs"][0]["path"]).mode == "L"
+
+
+@pytest.mark.parametrize("options", [{}, {"lossless": True}, {"exif": exif(6)}, {"exif": exif(2), "lossless": True}])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_kinds_of_webp(lowtide, given, mode, options):
+    assert_reads_as_pillow(lowtide, given, encoded(noise(21, 35, len(mode)), "WEBP", mode, **options), len(mode))
+
+
+def test_webp_is_held_whole_inside_the_budget(lowtide, given):
+    data = encoded(noise(500, 600, 4), "WEBP", "RGBA", lossless=True, method=0, quality=0)
+    result = lowtide.run(identity(), path := given(data), "--budget", "min")
+    result.assert_promise_kept()
+    lowtide.run(identity(), path, "--budget", "5M").assert_refused(4, str(path), "cannot be read by rows")
+    lowtide.run(identity(), given(data[:-9])).assert_refused(3, str(path), "cut short")
+    animation = encoded(PIXELS, "WEBP", save_all=True, append_images=[Image.fromarray(255 - PIXELS)])
+    lowtide.run(identity(), given(animation)).assert_refused(3, str(path), "animation")
+
+
 # ---- Budgets ----
 
 LARGE, WIDE = noise(700, 800), noise(12, 30_000)
@@ -321,10 +346,39 @@ TOP_ROW = make_model(
 @pytest.mark.parametrize("kind", SOUND)
 def test_damage_is_found_even_in_rows_that_the_model_does_not_read(lowtide, given, kind):
     data = SOUND[kind]
-    for length in 4, 30, len(data) // 2, len(data) - 1:
+    for length in 4, 30, len(data) // 2, len(data) - (4 if kind == "JPEG" else 1):
         lowtide.run(TOP_ROW, path := given(data[:length]), *AS_PNG).assert_refused(3, str(path), "cut short")
-    for damaged in data[:-100] + b"\xff\xd9" + data[-98:], data[:4] + bytes(30) + b"\xff\xd9" + data[36:]:
-        lowtide.run(TOP_ROW, path := given(damaged), *AS_PNG).assert_refused(3, str(path), "cannot decode")
+    in_header, in_pixels = data[:4] + bytes(30) + b"\xff\xd9" + data[36:], data[:-100] + b"\xff\xd9" + data[-98:]
+    lowtide.run(TOP_ROW, path := given(in_header), *AS_PNG).assert_refused(3, str(path), "cannot decode")
+    result = lowtide.run(TOP_ROW, path := given(in_pixels), *AS_PNG)
+    if data.startswith(b"\x89PNG"):
+        result.assert_refused(3, str(path), "cannot decode")
+    else:  # Pillow reads it, so it is read
+        assert result.status == 0 and result.stderr.count(f"warning: {path}: some of its pixels may be wrong") == 1
+
+
+RESTARTING = encoded(PIXELS, "JPEG", restart_marker_blocks=1)
+UNTIDY = {
+    "zeros before the end": SOUND["JPEG"][:-2] + bytes(32) + b"\xff\xd9",
+    "zeros between scans": SOUND["progressive"].replace(b"\xff\xda", bytes(9) + b"\xff\xda"),
+    "zeros before a restart": RESTARTING.replace(b"\xff\xd1", bytes(20) + b"\xff\xd1"),
+    "zeros for the end": SOUND["JPEG"][:-2] + bytes(32),
+    "a video after the end": SOUND["JPEG"] + bytes(range(256)),
+    "a lost restart": RESTARTING.replace(b"\xff\xd2", b"\xff\xd4", 1),
+    "an early end": SOUND["JPEG"][:-100] + b"\xff\xd9",
+}
+
+
+@pytest.mark.parametrize("kind", UNTIDY)
+def test_a_jpeg_that_pillow_reads_is_read(lowtide, given, kind):
+    result = assert_reads_as_pillow(lowtide, given, UNTIDY[kind])
+    assert ("may be wrong" in result.stderr) == (kind in ("a lost restart", "an early end"))
+
+
+@pytest.mark.parametrize("kind", ["BMP", "PPM", "GIF", "ICO", "QOI", "DDS"])
+def test_a_format_that_is_not_read_is_named(lowtide, given, kind):
+    path = given(encoded(PIXELS, kind))
+    lowtide.run(identity(), path).assert_refused(3, str(path), kind, "image", "convert the picture to PNG")
 
 
 def test_a_huge_header_is_refused_by_the_budget(lowtide, given):
@@ -343,7 +397,7 @@ def test_what_does_not_fit_is_named(lowtide, given):
     for shape in (1, 5, 6, 6), (2, 3, 6, 7), (9,), (1, 3, 0, 0):
         x = np.zeros(shape, np.float32)
         lowtide.run(identity(x), x, *AS_PNG).assert_refused(3, "y.png", "one image of 1 to 4 channels")
-    lowtide.run(identity(), path, "--output-format", "gif").assert_refused(2, "npy or png")
+    lowtide.run(identity(), path, "--output-format", "gif").assert_refused(2, "npy, png or tiff")
     lowtide.run(identity(), path, "--output-scale", 2).assert_refused(2, "--output-format png")
 
 

@@ -61,7 +61,8 @@ def test_wrong_file_is_named(lowtide, tmp_path, monkeypatch, kind):
     monkeypatch.chdir(tmp_path)  # its name holds the kind, and must stay out of the message
     (tmp_path / "given").write_bytes(KINDS[kind])
     lowtide.run("given", X).assert_refused(3, "given: not an ONNX model", kind)
-    lowtide.run(sample(), "given").assert_refused(3, "given: not a NumPy", kind)
+    if kind != "npz":
+        lowtide.run(sample(), "given").assert_refused(3, "given: not a NumPy", kind)
 
 
 def test_swapped_arguments(lowtide):
@@ -70,7 +71,8 @@ def test_swapped_arguments(lowtide):
 
 
 def test_folder_for_a_file(lowtide, tmp_path):
-    for result in (lowtide.run(tmp_path, X), lowtide.run(sample(), tmp_path)):
+    (tmp_path / "empty").mkdir()
+    for result in (lowtide.run(tmp_path, X), lowtide.run(sample(), tmp_path / "empty")):
         assert result.status in (1, 3)
         result.assert_refused(result.status, str(tmp_path), "directory")
 

@@ -90,6 +90,12 @@ static lt_status convert(job *self) {
 }
 #endif
 
+#ifdef HAS_TIFF
+static lt_status write_tiff(job *self) {
+    return run_on(self, "strips.tif", false, (char *[]){"--output-format=tiff", "--resize=7", "--argmax", NULL});
+}
+#endif
+
 const recipe commands[] = {
     {"labelling an array", (const job_step[]){label_array, NULL}, false, LT_PRECISION_OF_MODEL},
 #ifdef HAS_IMAGE_LIBRARIES
@@ -98,6 +104,16 @@ const recipe commands[] = {
     {"inks.jpg", (const job_step[]){convert, NULL}, false, LT_PRECISION_OF_MODEL},
     {"progressive and turned.jpg", (const job_step[]){convert, NULL}, false, LT_PRECISION_OF_MODEL},
     {"progressive and upside down.jpg", (const job_step[]){convert, NULL}, true, LT_PRECISION_OF_MODEL},
+    {"array.npz", (const job_step[]){convert, NULL}, true, LT_PRECISION_OF_MODEL},
+#endif
+#ifdef HAS_TIFF
+    {"pyramid.tif", (const job_step[]){convert, NULL}, false, LT_PRECISION_OF_MODEL},
+    {"strips.tif", (const job_step[]){convert, NULL}, false, LT_PRECISION_OF_MODEL},
+    {"writing a TIFF", (const job_step[]){write_tiff, NULL}, false, LT_PRECISION_OF_MODEL},
+#endif
+#ifdef HAS_WEBP
+    {"lossless.webp", (const job_step[]){convert, NULL}, false, LT_PRECISION_OF_MODEL},
+    {"lossy.webp", (const job_step[]){convert, NULL}, false, LT_PRECISION_OF_MODEL},
 #endif
     {0},
 };

@@ -69,7 +69,8 @@ static void a_file_that_is_cut_anywhere_is_refused(void **state) {
         image file = read_image(*state, r->name);
         assert_false(is_refused(*state, &file, r->spills));
         int64_t stride = lt_ceil_div(file.count, case_count(CUTS));
-        for (file.count--; file.count >= 0; file.count -= stride)
+        /* A JPEG file with one scan has all its pixels without its end marker. */
+        for (file.count -= strstr(r->name, ".jpg") ? 3 : 1; file.count >= 0; file.count -= stride)
             if (!is_refused(*state, &file, r->spills))
                 fail_msg("%lld bytes of %s are taken for a whole file", (long long)file.count, r->name);
     }

@@ -33,7 +33,9 @@ typedef struct jpeg_decoder {
     int64_t offset;       /* the position in the file of the byte after `input` */
     int64_t placed_bytes; /* the part of the store that virtual arrays have taken so far */
     int orientation;      /* 0 until one is found */
-    JSAMPARRAY inks;      /* a row of a CMYK file */
+    bool ended;           /* the file has ended, and libjpeg has been given an end marker in its place */
+    bool warned;
+    JSAMPARRAY inks; /* a row of a CMYK file */
     JOCTET input[INPUT_BYTES];
 } jpeg_decoder;
 
@@ -49,6 +51,10 @@ static void refuse(jpeg_decoder *self, const char *cause) {
                     cause));
 }
 
+static void refuse_as_cut_short(jpeg_decoder *self) {
+    must(self, fail(self->error, LT_ERROR_DATA, "%s: the file is cut short", lt_file_path(self->base.file)));
+}
+
 static void on_error(j_common_ptr jpeg) {
     jpeg_decoder *self = jpeg->client_data;
     char message[JMSG_LENGTH_MAX];
@@ -58,15 +64,23 @@ static void on_error(j_common_ptr jpeg) {
     refuse(self, message);
 }
 
-/* libjpeg only warns of damage, and makes pixels up, so a warning is a failure here. The exceptions are harmless
- * mistakes that cameras make in headers. */
+/* As in Pillow, what libjpeg only warns of is no failure. But where it has had to make pixels up, the user is told. */
 static void on_message(j_common_ptr jpeg, int level) {
-    const jpeg_decoder *self = jpeg->client_data;
+    jpeg_decoder *self = jpeg->client_data;
     int code = self->errors.msg_code;
     bool harmless = code == JWRN_JFIF_MAJOR || code == JWRN_NOT_SEQUENTIAL || code == JWRN_ADOBE_XFORM ||
-                    (code == JWRN_EXTRANEOUS_DATA && self->jpeg.input_scan_number == 0);
-    if (level < 0 && !harmless)
-        on_error(jpeg);
+                    code == JWRN_EXTRANEOUS_DATA;
+    if (level >= 0 || harmless)
+        return;
+    if (self->ended)
+        refuse_as_cut_short(self);
+    char cause[JMSG_LENGTH_MAX];
+    lt_error warning;
+    self->errors.format_message(jpeg, cause);
+    fail(&warning, LT_OK, "%.700s: some of its pixels may be wrong: %s", lt_file_path(self->base.file), cause);
+    if (!self->warned)
+        complain("warning: ", warning.message);
+    self->warned = true;
 }
 
 static void on_progress(j_common_ptr jpeg) {
@@ -81,10 +95,19 @@ static int64_t position(const jpeg_decoder *self) {
     return self->offset - (int64_t)self->source.bytes_in_buffer;
 }
 
+/* libjpeg reads ahead, so a file with one scan may lack its end marker and still have all its pixels. */
 static boolean fill_input(j_decompress_ptr jpeg) {
+    static const JOCTET end_marker[] = {0xff, JPEG_EOI};
     jpeg_decoder *self = jpeg->client_data;
-    int64_t left = lt_file_size(self->base.file) - self->offset,
-            bytes = left > 0 && left < INPUT_BYTES ? left : INPUT_BYTES;
+    int64_t bytes = smaller(lt_file_size(self->base.file) - self->offset, INPUT_BYTES);
+    if (bytes <= 0) {
+        if (self->ended || !jpeg->input_scan_number || self->base.scans.bytes)
+            refuse_as_cut_short(self);
+        self->ended = true;
+        self->source.next_input_byte = end_marker;
+        self->source.bytes_in_buffer = sizeof end_marker;
+        return TRUE;
+    }
     must(self, read_encoded(self->base.file, self->offset, self->input, bytes, self->error));
     self->offset += bytes;
     self->source.next_input_byte = self->input;
@@ -187,6 +210,7 @@ static void read_header(jpeg_decoder *self) {
     jpeg_destroy_decompress(jpeg);
     jpeg_create_decompress(jpeg);
     self->offset = self->placed_bytes = 0;
+    self->ended = false;
     self->source = (struct jpeg_source_mgr){.init_source = leave_input,
                                             .fill_input_buffer = fill_input,
                                             .skip_input_data = skip_input,
@@ -231,16 +255,19 @@ static void inks_to_rgb(const JSAMPLE *inks, int64_t count, JSAMPLE *rgb) {
             *rgb++ = (JSAMPLE)((inks[channel] * inks[INKS - 1] + 127) / 255);
 }
 
+static lt_status read_row(jpeg_decoder *self, JSAMPARRAY row) {
+    if (setjmp(self->escape))
+        return self->error->status;
+    jpeg_read_scanlines(&self->jpeg, row, 1);
+    return LT_OK;
+}
+
 static lt_status next_row(decoder *base, void *row, lt_error *error) {
     jpeg_decoder *self = (jpeg_decoder *)base;
     self->error = error;
-    if (setjmp(self->escape))
-        return error->status;
-    jpeg_read_scanlines(&self->jpeg, self->inks ? self->inks : &(JSAMPROW){row}, 1);
+    TRY(read_row(self, self->inks ? self->inks : &(JSAMPROW){row}));
     if (self->inks)
         inks_to_rgb(self->inks[0], base->width, row);
-    if (self->jpeg.output_scanline == base->height)
-        jpeg_finish_decompress(&self->jpeg);
     return LT_OK;
 }
 
@@ -260,7 +287,7 @@ static lt_status describe(jpeg_decoder *self) {
     read_header(self);
     base->width = jpeg->image_width;
     base->height = jpeg->image_height;
-    base->format = (pixel_format){channels_of(jpeg), 1};
+    base->format = (pixel_format){channels_of(jpeg), LT_U8, false};
     base->orientation = self->orientation ? self->orientation : 1;
     base->working_bytes = (int64_t)sizeof *self + TABLE_BYTES +
                           base->width * jpeg->num_components * jpeg->max_v_samp_factor * SAMPLE_ROWS;
@@ -269,12 +296,14 @@ static lt_status describe(jpeg_decoder *self) {
     return LT_OK;
 }
 
-lt_status open_jpeg(const lt_file *file, decoder **opened, lt_error *error) {
+lt_status open_jpeg(const lt_file *file, palette_use use, decoder **opened, lt_error *error) {
+    (void)use;
     jpeg_decoder *self = calloc(1, sizeof *self);
     if (!self)
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
     *opened = &self->base;
-    self->base = (decoder){.file = file, .start = start, .next_row = next_row, .close = close_decoder};
+    self->base = (decoder){
+        .file = file, .depth = 1, .sequential = true, .start = start, .next_row = next_row, .close = close_decoder};
     self->error = error;
     self->jpeg.err = jpeg_std_error(&self->errors);
     self->jpeg.client_data = self;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "../../text.h"
-#include "../codecs.h"
+#include "../palette.h"
 #include "png_common.h"
 #include "reading.h"
 
@@ -91,7 +91,7 @@ static lt_status reach_pass(png_decoder *self, int pass) {
     const reader *from = &self->readers[pass];
     if (setjmp(png_jmpbuf(from->png)))
         return self->error->status;
-    if (self->base.indexed)
+    if (self->base.meaning != SAMPLES_ARE_VALUES)
         png_set_packing(from->png);
     else
         png_set_expand(from->png);
@@ -176,26 +176,28 @@ static lt_status find_orientation(decoder *base, lt_error *error) {
     return LT_OK;
 }
 
-/* Optimisers store a grey image with few values as a palette of them, in any order. */
-static bool has_scale_of_greys(const reader *from) {
-    png_colorp palette;
+static sample_meaning meaning_of_pixels(const reader *from, palette_use use) {
+    png_colorp stored;
     int count = 0;
-    bool varies = false;
-    png_get_PLTE(from->png, from->info, &palette, &count);
-    for (int i = 0; i < count; i++) {
-        if (palette[i].red != palette[i].green || palette[i].red != palette[i].blue)
-            return false;
-        varies |= palette[i].red != palette->red;
-    }
-    return varies || count == 1;
+    colour palette[PALETTE_SIZE];
+    png_get_PLTE(from->png, from->info, &stored, &count);
+    for (int i = 0; i < count; i++)
+        palette[i] = (colour){stored[i].red, stored[i].green, stored[i].blue};
+    return meaning_of_palette(palette, count, use);
 }
 
-lt_status open_png(const lt_file *file, bool labels, decoder **opened, lt_error *error) {
+lt_status open_png(const lt_file *file, palette_use use, decoder **opened, lt_error *error) {
     png_decoder *self = calloc(1, sizeof *self);
     if (!self)
         return fail(error, LT_ERROR_SYSTEM, "out of memory");
     decoder *base = *opened = &self->base;
-    *base = (decoder){.file = file, .orientation = 1, .start = start, .next_row = next_row, .close = close_decoder};
+    *base = (decoder){.file = file,
+                      .depth = 1,
+                      .orientation = 1,
+                      .sequential = true,
+                      .start = start,
+                      .next_row = next_row,
+                      .close = close_decoder};
     self->error = error;
     TRY(read_header(self, self->readers));
 
@@ -205,9 +207,9 @@ lt_status open_png(const lt_file *file, bool labels, decoder **opened, lt_error 
     bool alpha = (type & PNG_COLOR_MASK_ALPHA) || png_get_valid(png, info, PNG_INFO_tRNS);
     base->width = png_get_image_width(png, info);
     base->height = png_get_image_height(png, info);
-    base->indexed = labels && type == PNG_COLOR_TYPE_PALETTE && !has_scale_of_greys(self->readers);
-    int channels = base->indexed ? 1 : (type & PNG_COLOR_MASK_COLOR ? 3 : 1) + alpha;
-    base->format = (pixel_format){channels, 1 + (png_get_bit_depth(png, info) > 8)};
+    base->meaning = type == PNG_COLOR_TYPE_PALETTE ? meaning_of_pixels(self->readers, use) : SAMPLES_ARE_VALUES;
+    int channels = base->meaning != SAMPLES_ARE_VALUES ? 1 : (type & PNG_COLOR_MASK_COLOR ? 3 : 1) + alpha;
+    base->format = (pixel_format){channels, png_get_bit_depth(png, info) > 8 ? LT_U16 : LT_U8, false};
     self->interlaced = png_get_interlace_type(png, info) != PNG_INTERLACE_NONE;
     base->working_bytes = pass_count(self) * (READER_BYTES + READER_PIXEL_BYTES * base->width) +
                           self->interlaced * base->width * pixel_bytes(base->format);

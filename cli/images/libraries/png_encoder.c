@@ -5,7 +5,7 @@
 #include <zlib.h>
 
 #include "../../text.h"
-#include "../codecs.h"
+#include "../palette.h"
 #include "png_common.h"
 
 #define CHUNK_BYTES (32 * 1024)
@@ -33,21 +33,21 @@ typedef struct writer {
 } writer;
 
 /* Reads an output's shape as height by width, perhaps after a batch of one, and perhaps before the channels. */
-static bool find_geometry(const lt_tensor_info *output, const png_settings *settings, geometry *image) {
+static bool find_geometry(const lt_tensor_info *output, const encoder_settings *settings, geometry *image) {
     const int64_t *dims = output->shape.dims;
     int rank = output->shape.rank;
-    bool is_map = rank == 3 && !(settings->has_channel_axis && dims[2] <= MOST_CHANNELS);
+    bool is_map = rank == 3 && !(settings->has_channel_axis && settings->model_rank == 3 && dims[2] <= MOST_CHANNELS);
     for (; rank > (is_map ? 2 : 3) && dims[0] == 1; rank--)
         dims++;
     int64_t channels = rank == 3 ? dims[2] : 1;
     if (rank < 2 || rank > 3 || channels < 1 || channels > MOST_CHANNELS)
         return false;
-    *image = (geometry){dims[0], dims[1], {(int)channels, (int)lt_dtype_size(output->dtype)}};
+    *image = (geometry){dims[0], dims[1], {(int)channels, output->dtype, false}};
     return image->height > 0 && image->width > 0 && image->height <= PNG_UINT_31_MAX && image->width <= PNG_UINT_31_MAX;
 }
 
 static int64_t measure(void *user, const lt_tensor_info *output) {
-    const png_settings *settings = user;
+    const encoder_settings *settings = user;
     geometry image;
     if (find_geometry(output, settings, &image))
         return WORKSPACE_BYTES + WORKSPACE_ROWS * image.width * pixel_bytes(image.format);
@@ -91,6 +91,15 @@ static void on_flush(png_structp png) {
     (void)png;
 }
 
+static void set_palette(png_structp png, png_infop info) {
+    png_color palette[PALETTE_SIZE];
+    for (int label = 0; label < PALETTE_SIZE; label++) {
+        colour shown = label_colour(label);
+        palette[label] = (png_color){shown.red, shown.green, shown.blue};
+    }
+    png_set_PLTE(png, info, palette, PALETTE_SIZE);
+}
+
 static void write_header(writer *self) {
     static const int types[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGBA};
     png_structp png = self->png;
@@ -98,9 +107,13 @@ static void write_header(writer *self) {
     png_infop info = png_create_info_struct(png);
     png_set_write_fn(png, self, on_write, on_flush);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-    png_set_IHDR(png, info, (png_uint_32)image->width, (png_uint_32)image->height, 8 * image->format.sample_bytes,
-                 types[image->format.channels - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_BASE,
-                 PNG_FILTER_TYPE_BASE);
+    bool is_mask = self->encoding->labels && pixel_bytes(image->format) == 1;
+    png_set_IHDR(png, info, (png_uint_32)image->width, (png_uint_32)image->height,
+                 8 * (int)lt_dtype_size(image->format.dtype),
+                 is_mask ? PNG_COLOR_TYPE_PALETTE : types[image->format.channels - 1], PNG_INTERLACE_NONE,
+                 PNG_COMPRESSION_TYPE_BASE, PNG_FILTER_TYPE_BASE);
+    if (is_mask)
+        set_palette(png, info);
     /* A search for longer matches would take more time than a small network, and finds few in a photograph. */
     png_set_filter(png, PNG_FILTER_TYPE_BASE, PNG_FILTER_PAETH);
     png_set_compression_strategy(png, Z_RLE);
@@ -124,7 +137,7 @@ static void write_elements(writer *self, const uint8_t *data, size_t bytes) {
     }
 }
 
-static lt_status start(writer *self, const lt_encoding *encoding, const png_settings *settings) {
+static lt_status start(writer *self, const lt_encoding *encoding, const encoder_settings *settings) {
     *self = (writer){.encoding = encoding, .failure = settings->failure, .used_bytes = sizeof *self};
     find_geometry(encoding->output, settings, &self->image);
     self->row_bytes = (size_t)(self->image.width * pixel_bytes(self->image.format));
@@ -144,8 +157,9 @@ static int encode(void *settings, const lt_encoding *encoding, const void *data,
     return 0;
 }
 
-lt_status use_png_encoder(lt_encoder *encoder, png_settings *settings, lt_error *error) {
+lt_status use_png_encoder(lt_encoder *encoder, encoder_settings *settings, lt_error *error) {
     (void)error;
+    encoder->extension = ".png";
     encoder->measure = measure;
     encoder->encode = encode;
     encoder->user = settings;

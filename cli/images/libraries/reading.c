@@ -9,9 +9,12 @@
 #define SHORT_TYPE 3
 #define LONG_TYPE 4
 
+lt_status check_interrupt(lt_error *error) {
+    return process_interrupted() ? fail(error, LT_ERROR_CANCELLED, "the run was cancelled") : LT_OK;
+}
+
 lt_status read_encoded(const lt_file *file, int64_t offset, void *data, int64_t bytes, lt_error *error) {
-    if (process_interrupted())
-        return fail(error, LT_ERROR_CANCELLED, "the run was cancelled");
+    TRY(check_interrupt(error));
     if (offset + bytes > lt_file_size(file))
         return fail(error, LT_ERROR_DATA, "%s: the file is cut short", lt_file_path(file));
     return lt_file_read(file, offset, data, bytes, error);

@@ -7,6 +7,7 @@
 #include "ops/copy/copy.h"
 #include "ops/elementwise/map.h"
 #include "passes/processing/cropping.h"
+#include "passes/processing/framing.h"
 #include "passes/processing/nodes.h"
 
 static bool fits(const lt_shape *shape, const lt_shape *declared) {
@@ -127,6 +128,11 @@ static void allow_any_length(const lt_given *given, const lt_shape *shape, lt_sh
     }
 }
 
+/* `axes` is a mask for a shape of `rank` axes, which ends as the given one does. */
+static bool streams_along(const lt_given *given, unsigned axes, int rank) {
+    return (axes << (LT_MAX_RANK - rank) & (unsigned)given->streamed << (LT_MAX_RANK - given->shape.rank)) != 0;
+}
+
 static lt_node *lower_input(lt_processor *processor, const lt_given *given, int index) {
     lt_lowering *lowering = processor->lowering;
     const lt_processing *processing = processor->processing;
@@ -143,11 +149,18 @@ static lt_node *lower_input(lt_processor *processor, const lt_given *given, int 
         return NULL;
     }
     lt_shape accepted = accepted_shape(lowering, declared, &shape);
-    allow_for_padding(processing, index, &shape, &accepted);
+    lt_shape framed = shape.rank == rank ? lt_framed_shape(processing, index, &shape) : shape;
+    bool changed = !lt_shape_equal(&framed, &shape);
+    allow_for_padding(processing, index, &framed, &accepted);
     allow_any_length(given, &shape, &accepted);
-    if (!fits(&shape, &accepted))
-        return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%.200s' has shape %s, but the model takes %s%s", origin,
-                             declared->name, lt_shape_text(&given->shape).text, declared_text(declared).text,
+    if (streams_along(given, lt_framed_axes(processing, index, rank), rank))
+        return lt_graph_fail(graph, LT_ERROR_DATA,
+                             "%s: input '%.200s' cannot be resized or cropped along the axis of a stream", origin,
+                             declared->name);
+    if (!fits(&framed, &accepted))
+        return lt_graph_fail(graph, LT_ERROR_DATA, "%s: input '%.200s' has shape %s%s, but the model takes %s%s",
+                             origin, declared->name, lt_shape_text(changed ? &framed : &given->shape).text,
+                             changed ? " once it is resized or cropped" : "", declared_text(declared).text,
                              lt_processing_at(processing, index)->layout ? " in the layout that is set"
                                                                          : advice(&shape, &accepted));
     return lt_processed_input(processor, lt_reshape(graph, stored_input(lowering, given, index), &shape), index,

@@ -8,6 +8,7 @@
 #include "ops/reduce/reduce.h"
 #include "passes/processing/axis_survey.h"
 #include "passes/processing/cropping.h"
+#include "passes/processing/framing.h"
 
 /* If any layout suits the model, the layout that is set for its main input says where the caller has the channels. */
 bool lt_require_roles(lt_processor *processor, int slot, lt_axis_roles roles) {
@@ -21,6 +22,7 @@ bool lt_require_roles(lt_processor *processor, int slot, lt_axis_roles roles) {
     const char *purpose = asked->argmax               ? "argmax"
                           : per_channel               ? "a value for each channel"
                           : asked->pad_to             ? "padding"
+                          : lt_is_framed(asked)       ? "resizing or cropping"
                           : asked->layout && !assumed ? "a layout or an image"
                                                       : NULL;
     if (purpose)
@@ -40,13 +42,6 @@ static lt_node *by_channel(lt_graph *graph, lt_function function, lt_node *x, lt
                      lt_laid_along(graph, lt_cast(graph, values, x->dtype), channels, x->shape.rank));
 }
 
-/* The type in which an input is normalised. It has to hold the given values exactly before a large mean is taken off
- * them, and it never has 16 bits, which raw intensities would overflow. */
-static lt_dtype normalising_type(lt_dtype given, lt_dtype declared) {
-    bool fits_float32 = given == LT_F32 || lt_dtype_bytes(given) < lt_dtype_bytes(LT_F32);
-    return fits_float32 && declared != LT_F64 ? LT_F32 : LT_F64;
-}
-
 static lt_node *normalised(lt_processor *processor, lt_node *x, int index, int channels, const char *origin) {
     lt_graph *graph = &processor->lowering->graph;
     const lt_declared *declared = &processor->lowering->model->inputs[index];
@@ -63,7 +58,7 @@ static lt_node *normalised(lt_processor *processor, lt_node *x, int index, int c
                 graph, LT_ERROR_DATA, "%s: input '%.200s' has %" PRId64 " channel%s, but its %s has %" PRId64 " values",
                 origin, declared->name, count, count == 1 ? "" : "s", steps[i].name, steps[i].list.count);
         if (steps[i].list.count)
-            x = lt_cast(graph, x, normalising_type(x->dtype, declared->dtype));
+            x = lt_cast(graph, x, lt_normalising_type(x->dtype, declared->dtype));
         x = by_channel(graph, steps[i].function, x, steps[i].list, channels);
     }
     return lt_checked_cast(graph, x, declared->dtype, index);
@@ -107,6 +102,7 @@ lt_node *lt_processed_input(lt_processor *processor, lt_node *x, int index, cons
     int given_channels = lt_caller_roles(processor->processing, index, rank).channels;
     if (given_channels != roles.channels)
         x = lt_move_axis(&processor->lowering->graph, x, given_channels, roles.channels);
+    x = lt_framed(processor, x, index, roles);
     x = normalised(processor, x, index, lt_class_axis(roles, rank), origin);
     return padded(processor, centred(processor, x, index, roles), index, roles);
 }
@@ -135,6 +131,17 @@ static int64_t own_classes(const lt_node *y) {
     if (!reduce || (reduce->reduction != LT_REDUCE_ARGMAX && reduce->reduction != LT_REDUCE_ARGMIN))
         return 0;
     return y->inputs[0]->shape.dims[__builtin_ctz(reduce->axes)];
+}
+
+bool lt_holds_labels(const lt_node *y) {
+    if (lt_dtype_is_float(y->dtype) || y->dtype == LT_BOOL)
+        return false;
+    if (lt_dtype_bytes(y->dtype) >= lt_dtype_bytes(LT_I32))
+        return true;
+    while (y->op == &lt_op_slice || y->op == &lt_op_type_check || y->op == &lt_op_reshape ||
+           (lt_map_function(y) == LT_FN_CAST && !lt_dtype_is_float(y->inputs[0]->dtype)))
+        y = y->inputs[0];
+    return own_classes(y) > 0;
 }
 
 lt_node *lt_processed_output(lt_processor *processor, lt_node *y, int index) {

@@ -14,6 +14,9 @@ bool lt_require_roles(lt_processor *processor, int slot, lt_axis_roles roles);
  * any message. */
 lt_node *lt_processed_input(lt_processor *processor, lt_node *x, int index, const char *origin);
 
+/* Whether a processed output's numbers name classes, rather than being intensities or measurements. */
+bool lt_holds_labels(const lt_node *y);
+
 lt_node *lt_processed_output(lt_processor *processor, lt_node *y, int index);
 
 #endif

@@ -20,6 +20,7 @@ typedef struct lt_port_processing {
     /* The caller's settings. */
     lt_channel_values scale, mean, std;
     lt_tensor_layout layout;
+    lt_image_size resize, crop;
     int pad_to;
     bool argmax, narrow_labels;
     lt_axis_choice choice;

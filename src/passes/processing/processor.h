@@ -19,4 +19,11 @@ typedef struct lt_processor {
     lt_padding padding; /* zeroed at first, and set when the inputs are processed */
 } lt_processor;
 
+/* The type in which an input is normalised. It has to hold the given values exactly before a large mean is taken off
+ * them, and it never has 16 bits, which raw intensities would overflow. */
+static inline lt_dtype lt_normalising_type(lt_dtype given, lt_dtype declared) {
+    bool fits_float32 = given == LT_F32 || lt_dtype_bytes(given) < lt_dtype_bytes(LT_F32);
+    return fits_float32 && declared != LT_F64 ? LT_F32 : LT_F64;
+}
+
 #endif

@@ -112,6 +112,11 @@ static bool takes_padding(const lt_processing *processing, int slot, bool named)
     return (alike && is_plain(processing, slot)) || takes_layout(processing, slot, named);
 }
 
+static bool takes_framing(const lt_processing *processing, int slot, bool named) {
+    return takes_padding(processing, slot, named) &&
+           (is_open(processing, slot) || lt_spatial_count(processing->ports[slot].roles) >= 2);
+}
+
 static bool takes_argmax(const lt_processing *processing, int slot, bool named) {
     const lt_port_processing *found = &processing->ports[slot];
     int channels = lt_class_axis(found->roles, found->rank);
@@ -169,11 +174,19 @@ static lt_status keep_values(lt_processing *processing, const char *name, bool f
     return list->values ? LT_OK : lt_out_of_memory(error);
 }
 
+static bool is_image_size(lt_image_size size) {
+    return size.height >= 0 && size.width >= 0 && (size.height > 0 || size.width == 0);
+}
+
 static lt_status check_input(const lt_processing *processing, selection chosen, const lt_input_processing *asked,
                              lt_error *error) {
     LT_TRY(check_layout(asked->layout, error));
     if (asked->pad_to < 0 || asked->pad_to > MAX_MULTIPLE)
         return lt_fail(error, LT_ERROR_USAGE, "padding is to a multiple of 1 to %d", MAX_MULTIPLE);
+    if (!is_image_size(asked->resize) || !is_image_size(asked->crop))
+        return lt_fail(error, LT_ERROR_USAGE, "the sizes for resizing and cropping must be positive");
+    if (asked->resize.height || asked->crop.height)
+        LT_TRY(require_some(processing, chosen, takes_framing, "resizing and cropping need two spatial axes", error));
     if (asked->layout && chosen.named)
         LT_TRY(require_some(processing, chosen, takes_layout, "a layout needs channel and spatial axes", error));
     if (asked->pad_to)
@@ -182,6 +195,13 @@ static lt_status check_input(const lt_processing *processing, selection chosen, 
         LT_TRY(require_some(processing, chosen, takes_normalising, "scale, mean and std need a floating-point type",
                             error));
     return LT_OK;
+}
+
+static void forget_settings(lt_port_processing *port) {
+    port->scale = port->mean = port->std = (lt_channel_values){0};
+    port->resize = port->crop = (lt_image_size){0};
+    port->layout = LT_LAYOUT_OF_MODEL;
+    port->pad_to = 0;
 }
 
 lt_status lt_add_input_processing(lt_processing *processing, int index, lt_input_processing asked, lt_error *error) {
@@ -193,6 +213,12 @@ lt_status lt_add_input_processing(lt_processing *processing, int index, lt_input
     LT_TRY(keep_values(processing, "std", true, &asked.std, error));
     for (int slot = chosen.first; slot < chosen.end; slot++) {
         lt_port_processing *kept = &processing->ports[slot];
+        if (asked.anew)
+            forget_settings(kept);
+        if (asked.resize.height && takes_framing(processing, slot, chosen.named))
+            kept->resize = asked.resize;
+        if (asked.crop.height && takes_framing(processing, slot, chosen.named))
+            kept->crop = asked.crop;
         if (asked.layout && takes_layout(processing, slot, chosen.named))
             kept->layout = asked.layout;
         if (asked.pad_to && takes_padding(processing, slot, chosen.named))

@@ -4,6 +4,7 @@
 
 #include "ops/compose.h"
 #include "ops/elementwise/iota.h"
+#include "passes/processing/framing.h"
 #include "passes/processing/nodes.h"
 #include "session/codecs.h"
 #include "session/failure.h"
@@ -36,6 +37,9 @@ static lt_status place_grid(lt_sliding *sliding, lt_error *error) {
     const lt_session *session = sliding->session;
     const lt_shape *window = &session->windows.shape;
     int main = lt_main_input(session->model), count = window->rank;
+    for (int i = 0; i < session->input_count; i++)
+        if (lt_is_framed(lt_processing_at(&session->processing, i)))
+            return lt_fail(error, LT_ERROR_USAGE, "windows cannot be combined with resizing or cropping");
     for (int other = LT_MOST_WINDOW_AXES; window->rank == 1 && other > 1; other--)
         count = first_spatial_axis(session, main, other) >= 0 ? other : count;
     int first = session->input_count ? first_spatial_axis(session, main, count) : -1;
@@ -212,6 +216,7 @@ static lt_status fit_outputs(lt_sliding *sliding, lt_graph *graph, const lt_axis
         sliding->results[sliding->result_count] =
             (lt_phase_result){slot, output->dtype, lt_region_extent(&output->box), false};
         graph->outputs[sliding->result_count++] = port;
+        session->bindings[slot].labels = output->argmax;
         if (lt_is_encoded(binding) && !output->argmax && binding->encoder.byte_scale != 0) {
             output->byte_scale = binding->encoder.byte_scale;
             output->dtype = LT_U8;

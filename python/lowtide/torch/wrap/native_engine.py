@@ -130,7 +130,7 @@ class NativeEngine:
         outputs = [torch.empty(port.shape, dtype=port.dtype, device=self._device) for port in self._captured.outputs]
         trainer.call(lib.lt_trainer_seed_next, trainer.handle, call.seed)
         ticket = lt_ticket() if any(call.wanted) else None
-        with self._bound(call, outputs) as (run_options, weights):
+        with self._bound("forward", call, outputs) as (run_options, weights):
             self.run(lib.lt_trainer_forward, trainer.handle, run_options, ticket)
         for name in self._captured.updated_statistics:
             if weights[name] is not call.weights[name]:
@@ -187,7 +187,7 @@ class NativeEngine:
             cast(Ready, ready)(*named[weight])
             return True
 
-        with self._bound(call, [], deliver if ready else None) as (run_options, _):
+        with self._bound("backward", call, [], deliver if ready else None) as (run_options, _):
             self._bind_output_gradients(grad_outputs)
             for name, gradient in zip(call.weights, of_weights, strict=True):
                 index = trainer.weights[name][0]
@@ -310,7 +310,7 @@ class NativeEngine:
 
     @contextmanager
     def _bound(
-        self, call: Operands, outputs: list[Tensor], ready: Callable[[int], bool] | None = None
+        self, direction: str, call: Operands, outputs: list[Tensor], ready: Callable[[int], bool] | None = None
     ) -> Iterator[tuple[_native.lt_run_options, dict[str, Tensor]]]:
         """Binds the call's tensors for the length of the block. Yields the run's options, and the weights as bound.
 
@@ -336,7 +336,7 @@ class NativeEngine:
                     trainer.call(lib.lt_bind_output_callback, session, index, by_region(_write_region, tensor), None)
                 else:
                     trainer.call(lib.lt_bind_output_memory, session, index, self.address_of(tensor), tensor.nbytes)
-            run_options = callbacks.run_options()
+            run_options = callbacks.run_options(label=f"lowtide, {direction}")
             if ready:
                 run_options.gradient_ready = _native.lt_gradient_callback(callbacks.guard(ready, failed=False))
             yield run_options, weights
