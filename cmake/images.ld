@@ -1,5 +1,4 @@
-/* Gathers the image libraries in ranges; see cli/images/code.c. Nothing unwinds through them, so their tables for that
- * are dropped. */
+/* Gathers the image libraries in ranges, and marks the tables for unwinding; see cli/images/code.c. */
 SECTIONS {
   .image_code : {
     basic_code_start = .;
@@ -21,15 +20,6 @@ SECTIONS {
     */libraries/tiff_*.o(.text .text.* .rodata .rodata.*)
     image_code_end = .;
   }
-  /DISCARD/ : {
-    *libpng*.a:*(.eh_frame)
-    *libjpeg*.a:*(.eh_frame)
-    *libz.a:*(.eh_frame)
-    *libwebp.a:*(.eh_frame)
-    *libsharpyuv.a:*(.eh_frame)
-    *libtiff.a:*(.eh_frame)
-    *libdeflate.a:*(.eh_frame)
-    *liblzma.a:*(.eh_frame)
-    *libzstd.a:*(.eh_frame)
-  }
+  unwinding_start = ADDR(.eh_frame_hdr);
+  unwinding_end = ADDR(.eh_frame) + SIZEOF(.eh_frame);
 } INSERT AFTER .text;

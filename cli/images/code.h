@@ -10,6 +10,9 @@ typedef enum code_range { BASIC_CODE, WEBP_CODE, TIFF_CODE, CODE_RANGES } code_r
 /* Returns the bytes of the program that now stay out of memory until those libraries are used. */
 int64_t set_aside_code(code_range range);
 
+/* Does the same for the tables that unwind the stack, the libraries' among them. Only a debugger reads those. */
+int64_t set_aside_unwinding(void);
+
 /* Gives the system back what the libraries have freed. */
 void return_freed_memory(void);
 

@@ -106,7 +106,7 @@ static int read_archive(void *user, int64_t offset, void *data, int64_t bytes) {
 
 int64_t start_images(images *all) {
     *all = (images){0};
-    int64_t bytes = 0;
+    int64_t bytes = set_aside_unwinding();
     for (code_range range = 0; range < CODE_RANGES; range++)
         bytes += all->code_bytes[range] = set_aside_code(range);
     return bytes;

@@ -93,7 +93,7 @@ void lt_mark_sequential_ports(const lt_session *session, lt_graph *graph) {
     }
     for (lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++) {
         const lt_binding *binding = binding_of(session, output->port.slot);
-        if (!binding || !lt_is_encoded(binding) || !binding->encoder.encode)
+        if (!binding || !lt_is_encoded_in_order(binding))
             continue;
         lt_slice_attrs whole = lt_slice_whole(&output->node->shape);
         lt_graph_attribute(graph, output->node);

@@ -5,6 +5,10 @@
 
 #include "session/session.h"
 
+static inline bool lt_is_encoded_in_order(const lt_binding *output) {
+    return lt_is_encoded(output) && output->encoder.encode;
+}
+
 /* Returns an output's node in the type that lt_encoder.byte_scale asks for. */
 lt_node *lt_scaled_to_bytes(lt_graph *graph, const lt_output *output, double scale);
 

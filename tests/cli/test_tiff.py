@@ -12,7 +12,7 @@ from runner import MIB, make_model
 AS_TIFF = ("--output-format", "tiff")
 PIXELS = noise(37, 51)
 ANY_BANDS = [1, "c", "h", "w"]
-PHOTOMETRIC, ORIENTATION, DESCRIPTION, COMPRESSION = 262, 274, 270, 259
+PHOTOMETRIC, ORIENTATION, DESCRIPTION, COMPRESSION, TILE_WIDTH = 262, 274, 270, 259, 322
 
 
 def values(*shape, dtype):
@@ -114,7 +114,10 @@ def test_a_large_file_is_read_and_written_in_parts(lowtide, given, storage):
     result = lowtide.run(model, given(tiff([LARGE], **storage)), *options, *AS_TIFF)
     result.assert_promise_kept(24 * MIB)
     written = Image.open(result.report["outputs"][0]["path"])
-    assert np.array_equal(written, LARGE[200:, :, 0].astype(np.float32) + LARGE[:-200, :, 0]) and len(written.tile) > 30
+    assert (
+        np.array_equal(written, LARGE[200:, :, 0].astype(np.float32) + LARGE[:-200, :, 0])
+        and written.tag_v2[TILE_WIDTH] == 256
+    )
 
 
 @pytest.mark.parametrize(("dtype", "channels"), [("f4", 1), ("f4", 3), ("f2", 7), ("i2", 2), ("u2", 4), ("u1", 3)])
@@ -131,6 +134,30 @@ def test_a_volume_is_written_as_pages_and_a_scale_makes_bytes(lowtide):
         path = lowtide.run(volume_model(3), x, option, *AS_TIFF).report["outputs"][0]["path"]
         assert np.array_equal([np.asarray(page) for page in ImageSequence.Iterator(Image.open(path))], pages)
     lowtide.run(identity([9]), np.zeros(9), *AS_TIFF).assert_refused(3, "y.tif", "a height and a width")
+
+
+@pytest.mark.parametrize("kind", ["png", "tiff"])
+def test_windows_go_from_a_folder_to_masks(lowtide, given, tmp_path, kind):
+    model = make_model(
+        [make_node("Conv", ["x", "w"], ["y"])],
+        {"x": [1, 3, 16, 16]},
+        ["y"],
+        {"w": np.eye(3, dtype="f4")[..., None, None]},
+    )
+    pixels = PIXELS // 4 * 4 + np.uint8([0, 1, 2])  # so that no two channels tie
+    (tmp_path / "in").mkdir()
+    given(tiff([pixels], tile=16), "in/slide.tif")
+    np.savez_compressed(tmp_path / "in/scan.npz", pixels.transpose(2, 0, 1))
+    result = lowtide.run(model, tmp_path / "in", "--window", "16x16", "--argmax", "--output-format", kind)
+    result.assert_promise_kept()
+    masks = [Image.open(file["outputs"][0]["path"]) for file in result.report["files"]]
+    assert [mask.mode for mask in masks] == ["P", "P"] and all(np.array_equal(mask, pixels.argmax(2)) for mask in masks)
+    lowtide.run(model, tmp_path / "in", "--window", "16x16", "--crop", 20).assert_refused(2, "--window", "--crop")
+
+
+def test_windows_hold_no_whole_tiff(lowtide):
+    options = "--shape", "1x3x20000x20000", "--window", "64x64", "--budget", "64M"
+    assert lowtide.plan(identity(), {}, *options, *AS_TIFF).report["spill_bytes"] == 0
 
 
 DEFLATED = tiff([PIXELS], tile=16, deflate=True)

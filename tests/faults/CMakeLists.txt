@@ -12,7 +12,7 @@ if(LOWTIDE_IMAGES AND LOWTIDE_IMAGES_LINK)
   endforeach()
   target_compile_definitions(commands PRIVATE ${image_definitions})
   if(LOWTIDE_GATHERS_IMAGE_CODE) # which the tests do not, so there is none to set aside
-    foreach(bound basic_code_start webp_code_start tiff_code_start image_code_end)
+    foreach(bound basic_code_start webp_code_start tiff_code_start image_code_end unwinding_start unwinding_end)
       target_link_options(commands PUBLIC LINKER:--defsym=${bound}=main)
     endforeach()
   endif()

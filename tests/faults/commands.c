@@ -23,7 +23,8 @@ double process_seconds(void) {
     return 0;
 }
 
-bool process_has_terminal(void) {
+bool process_is_terminal(FILE *stream) {
+    (void)stream;
     return false;
 }
 

@@ -179,6 +179,11 @@ static void try_calls(trial *t, fault kind, void (*attempt)(trial *t)) {
     int64_t tried = 0, calls = 0;
     t->kind = kind;
     for (t->job.recipe = recipes; t->job.recipe->name; t->job.recipe = next_recipe(t->job.recipe)) {
+        /* The lossless decoder of libwebp 1.2 frees a table that it has failed to allocate, and crashes. */
+        if (kind == NO_MALLOC && strcmp(t->job.recipe->name, "lossless.webp") == 0)
+            continue;
+        /* If libtiff cannot grow its list of tags, it overwrites its pointer to the list, and may then crash. */
+        spare_reallocations(strstr(t->job.recipe->name, ".tif") || strstr(t->job.recipe->name, "TIFF"));
         rehearse(t);
         calls += surveyed_calls();
         for (t->call = 1; t->call <= surveyed_calls(); t->call++) {

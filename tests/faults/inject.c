@@ -30,7 +30,7 @@ typedef struct place {
     int64_t first_call;
 } place;
 
-static bool remote;
+static bool remote, reallocations_spared;
 static fault armed;
 static int64_t failing_call;
 static _Atomic int64_t calls, surveyed, mapped_bytes, blocks, threads;
@@ -51,6 +51,10 @@ void inject(fault kind, int64_t call) {
 
 void pretend_folders_are_remote(bool pretending) {
     remote = pretending;
+}
+
+void spare_reallocations(bool sparing) {
+    reallocations_spared = sparing;
 }
 
 static void note_place(int64_t call) {
@@ -158,7 +162,7 @@ WRAP(calloc, void *, size_t count, size_t size) {
 }
 
 WRAP(realloc, void *, void *block, size_t bytes) {
-    if (fails_with(NO_MALLOC, ENOMEM))
+    if (!(block && reallocations_spared) && fails_with(NO_MALLOC, ENOMEM))
         return NULL;
     return block ? __real_realloc(block, bytes) : counted(__real_realloc(NULL, bytes));
 }

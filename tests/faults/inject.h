@@ -29,6 +29,9 @@ void inject(fault kind, int64_t call);
 /* Makes every folder look as if it were on a network file system, where the library locks a path with a file. */
 void pretend_folders_are_remote(bool pretending);
 
+/* Keeps NO_MALLOC from failing a block's growth. */
+void spare_reallocations(bool sparing);
+
 /* Counts a call, and says whether it is to fail. */
 bool strikes(fault kind);
 bool has_struck(void);

@@ -118,7 +118,7 @@ static void write_tiff(const path *folder, const char *name, bool tiled, int com
 static void write_webp(FILE *file, bool lossless) {
     uint8_t *data, *pixels = draw_rows()[0];
     size_t bytes = lossless ? WebPEncodeLosslessRGB(pixels, WIDTH, HEIGHT, WIDTH * MOST_PIXEL_BYTES, &data)
-                            : WebPEncodeRGBA(pixels, WIDTH, HEIGHT, WIDTH * MOST_PIXEL_BYTES, 50, &data);
+                            : WebPEncodeRGB(pixels, WIDTH, HEIGHT, WIDTH * MOST_PIXEL_BYTES, 50, &data);
     assert_int_equal(fwrite(data, 1, bytes, file), bytes);
     WebPFree(data);
     assert_int_equal(fclose(file), 0);

@@ -8,8 +8,9 @@
 #include "reading.h"
 #include "tiff_page.h"
 
-#define BAND_BYTES (256 * 1024) /* A strip that is larger than this is read in bands of rows, where that can be done.  \
-                                 */
+#define BAND_BYTES                                                                                                     \
+    (256 * 1024) /* A strip that is larger than this is read in bands of rows, where that can be done.                 \
+                  */
 #define MOST_PAGES (1 << 20)
 
 /* Bounds on libtiff's memory. It holds a page's tags up to three times while it reads them, two numbers for each block,

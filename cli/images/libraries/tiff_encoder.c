@@ -9,8 +9,9 @@
 #include "tiff_file.h"
 
 #define BLOCK_BYTES (256 * 1024)
-#define BAND_BYTES (1024 * 1024) /* Neighbouring tiles are read together, so that a read is not just one tile's row.   \
-                                  */
+#define BAND_BYTES                                                                                                     \
+    (1024 * 1024) /* Neighbouring tiles are read together, so that a read is not just one tile's row.                  \
+                   */
 #define LARGEST_TILE 256
 #define SMALLEST_TILE 16
 #define LONGEST_STRIPPED_SIDE 4096

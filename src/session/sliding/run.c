@@ -62,6 +62,8 @@ static lt_status admit_encoders(lt_sliding *sliding, int64_t *bytes, lt_error *e
         if (!lt_is_encoded(binding))
             continue;
         LT_TRY(lt_measure_encoding(binding, result->dtype, &result->shape, &workspace, error));
+        if (binding->encoder.transcode) /* Its file takes the blocks in any order. */
+            whole = 0;
         if (session->carried_spill && whole > HELD_OUTPUT_BYTES) {
             output->target = (lt_storage){.file = session->carried_spill, .offset = sliding->spilled_bytes};
             sliding->spilled_bytes += lt_heap_rounded(whole);
@@ -285,7 +287,7 @@ static lt_status run_blocks(lt_sliding *sliding, lt_run *run, lt_prepared *prepa
         LT_TRY(run_block(sliding, run, numbers, error));
     while (lt_region_next(&blocks, blocks.rank, numbers));
     for (int i = 0; i < session->output_count; i++)
-        if (sliding->outputs[i].wanted && lt_is_encoded(&session->bindings[session->input_count + i]) &&
+        if (sliding->outputs[i].wanted && lt_is_encoded_in_order(&session->bindings[session->input_count + i]) &&
             !lt_region_empty(&sliding->outputs[i].box))
             LT_TRY(encode(&sliding->outputs[i], error));
     session->finished_runs++;
