@@ -232,6 +232,22 @@ def layer_normalization(d):
     return d.node(d.normal(2, 5, 8), d.normal(8), epsilon=d.maybe(0.1), axis=-1, opset=13)
 
 
+@makes("Attention MultiHeadAttention", "com.microsoft")
+def fused_attention(d):
+    fused, causal = d.name == "Attention", d.flag()
+    keys, values = 5 if fused or causal else 7, d.pick(8, 6)
+    masks = [d.ints(2, 1, keys), *(d.rng.random([2, *rows, keys]) < 0.7 for rows in ([], [5]))]
+    for each in masks[1:]:
+        each[..., 0] = True
+    mask, addend = d.maybe(np.array(d.pick(*masks), np.int32)), d.maybe(d.normal(d.int(1, 2), 2, 5, keys))
+    options = {"num_heads": 2, "unidirectional": causal, "scale": d.maybe(0.3)}
+    x, bias = d.normal(2, 5, 8), d.normal(16 + values)
+    if fused:
+        sizes = None if values == 8 else [8, 8, values]
+        return d.node(x, d.normal(8, 16 + values) / 3, bias, mask, None, addend, qkv_hidden_sizes=sizes, **options)
+    return d.node(x, d.normal(2, keys, 8), d.normal(2, keys, values), d.maybe(bias), mask, addend, **options)
+
+
 @makes("NhwcMaxPool", "com.microsoft")
 def nhwc_max_pool(d):
     x = d.tensor([2, 9, 8, 3], d.pick("int8", "uint8"))

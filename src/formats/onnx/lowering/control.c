@@ -113,7 +113,7 @@ const lt_operator *lt_control_operator_at(int index) {
          "With an attribute `" LT_ONNX_STOP_GRADIENT "`, it passes no gradient. With `" BOUNDS
          "`, a value outside them fails the run."},
         {"If", 1, LT_ANY_COUNT, 1, 1, lower_if, 0, NULL},
-        {"Loop", 1, LT_ANY_COUNT, 0, LT_ANY_COUNT, lt_lower_loop, 0, "unrolled; no sequences"},
+        {"Loop", 1, LT_ANY_COUNT, 0, LT_ANY_COUNT, lt_lower_loop, 0, "Unrolled."},
         {"Scan", 8, LT_ANY_COUNT, 0, LT_ANY_COUNT, lt_lower_scan, 0, "unrolled"},
     };
     return index < LT_COUNT(operators) ? &operators[index] : NULL;

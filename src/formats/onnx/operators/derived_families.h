@@ -4,7 +4,7 @@
 
 #include "formats/onnx/operators/families.h"
 
-extern const lt_family lt_family_experimental, lt_family_fused, lt_family_loss, lt_family_nchwc, lt_family_qlinear,
-    lt_family_quantised_weights;
+extern const lt_family lt_family_experimental, lt_family_fused, lt_family_fused_attention, lt_family_loss,
+    lt_family_nchwc, lt_family_qlinear, lt_family_quantised_weights;
 
 #endif

@@ -11,6 +11,9 @@
 
 /* ---- Dynamic quantisation ---- */
 
+/* The eight of LSTM, and a scale and a zero point for each of its two weight tensors. */
+#define LSTM_INPUTS 12
+
 static void give_with_bias(lt_operation *op, lt_node *y, int input, const lt_node *typed) {
     lt_node *bias = lt_operand(op, input);
     if (y && bias && lt_require_broadcast(op, bias, "the bias", &y->shape))
@@ -66,7 +69,7 @@ static lt_node *lstm_weights(lt_operation *op, int input, int scale_input) {
 
 /* ONNX Runtime also rounds the state to 8 bits before each product. Here only the input is rounded. */
 static void lower_dynamic_lstm(lt_operation *op) {
-    lt_node *inputs[12];
+    lt_node *inputs[LSTM_INPUTS];
     memcpy(inputs, op->inputs, (size_t)op->input_count * sizeof(lt_node *));
     inputs[0] = lt_dequantise(op->graph, lt_quantise_dynamically(op->graph, lt_real_operand(op, 0)));
     lt_node *w = lstm_weights(op, 1, 8), *r = lstm_weights(op, 2, 10);
@@ -218,7 +221,7 @@ static void lower_gather(lt_operation *op) {
 }
 
 static const lt_operator entries[] = {
-    LT_CONTRIBUTED("DynamicQuantizeLSTM", 3, 12, lower_dynamic_lstm, 0, NULL),
+    LT_CONTRIBUTED("DynamicQuantizeLSTM", 3, LSTM_INPUTS, lower_dynamic_lstm, 0, NULL),
     LT_CONTRIBUTED("DynamicQuantizeMatMul", 3, 5, lower_dynamic_mat_mul, 0, NULL),
     LT_CONTRIBUTED("GatherBlockQuantized", 3, 4, lower_gather, 0, NULL),
     LT_CONTRIBUTED("MatMulBnb4", 3, 3, lower_mat_mul_bnb4, 0, NULL),
