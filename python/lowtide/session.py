@@ -24,6 +24,7 @@ from ._options import session_options, spilling_options
 from ._overlap import file_places
 from ._processing import ByName, LayoutName, Processing
 from ._regions import Index, Trace, narrowed, traced
+from ._repeat import Repeat
 from .errors import BudgetError, Error, UsageError
 from .metadata import ModelMetadata, read_metadata
 from .plan import Plan
@@ -195,6 +196,7 @@ class Session:
         )
         self._model: ModelFile | None = ModelFile(path_or_bytes, folder)
         self._runs = 0
+        self._may_repeat = True
         self._start_in_this_process()
         handle = self._open(reserved_bytes=0)
         self._inputs = _ports(lib.lt_session_input, handle)
@@ -233,6 +235,9 @@ class Session:
         `region`, such as `np.s_[:, :, 100:200]`, or a dict of those by name, gives only that box of the outputs. The
         run then computes and reads only what the box depends on.
         """
+        plain = run_options is None and out is None and region is None
+        if plain and self._repeat and (results := self._repeat_run(output_names, input_feed)) is not None:
+            return results
         names = self._output_names(output_names)
         feed = _by_name("input_feed", input_feed)
         check_names("input", feed, self._inputs)
@@ -246,15 +251,17 @@ class Session:
             if getattr(run_options, "terminate", False):
                 raise Error("the run was cancelled: run_options.terminate is set")
 
-        def execute(run: Run) -> dict[str, object]:
+        def execute(run: Run) -> list[Any]:
             with run.callbacks:
                 options = run.callbacks.run_options(None if run_options is None else check)
                 call(lib.lt_session_run, run.session, options, session=run.session)
             self._runs += 1
-            return {name: output.finish(run) for name, output in outputs.items()}
+            finished = {name: output.finish(run) for name, output in outputs.items()}
+            if plain and self._may_repeat:
+                self._repeat = Repeat.of(run.session, feed, inputs, output_names, [outputs[name] for name in names])
+            return [finished[name] for name in names]
 
-        results = self._bound(inputs, outputs, region, execute)
-        return [results[name] for name in names]
+        return self._bound(inputs, outputs, region, execute)
 
     def plan(
         self,
@@ -361,6 +368,7 @@ class Session:
         self._handle = None
         self._lock = threading.RLock()
         self._busy = False
+        self._repeat: Repeat | None = None
         self._streams: weakref.WeakSet[Stream] = weakref.WeakSet()
 
     @contextlib.contextmanager
@@ -369,10 +377,26 @@ class Session:
             if self._busy:
                 raise UsageError("a session cannot be used from inside its own run")
             try:
-                self._busy = True
+                self._busy, self._repeat = True, None  # whatever follows may bind other tensors, or close the handle
                 yield
             finally:
                 self._busy = False
+
+    def _repeat_run(self, output_names: Sequence[str] | None, feed: Mapping[str, Any]) -> list[Any] | None:
+        with self._lock:
+            repeat, self._repeat = self._repeat, None
+            if repeat is None or self._busy:
+                return None
+            self._busy = True
+            try:
+                results = repeat.run(output_names, feed)
+            finally:
+                self._busy = False
+            self._may_repeat = not repeat.ran_in_vain
+            if results is not None:
+                self._repeat = repeat
+                self._runs += 1
+            return results
 
     def _file(self) -> ModelFile:
         if self._model is None:

@@ -108,6 +108,7 @@ bool lt_block_resize(lt_heap *heap, lt_resizable_block *block, int64_t bytes) {
 struct lt_chunk {
     struct lt_chunk *next;
     int64_t size, used;
+    bool borrowed; /* True if it lies in a buffer of the zone's owner, and not on the heap. */
 };
 
 static int64_t free_bytes_in(const struct lt_chunk *chunk) {
@@ -132,6 +133,12 @@ static struct lt_chunk *add_chunk(lt_zone *zone, int64_t bytes) {
     chunk->next = *link;
     *link = chunk;
     return chunk;
+}
+
+lt_zone lt_zone_starting_in(lt_heap *heap, void *buffer, int64_t bytes) {
+    struct lt_chunk *chunk = buffer;
+    *chunk = (struct lt_chunk){.size = bytes, .used = sizeof *chunk, .borrowed = true};
+    return (lt_zone){.heap = heap, .chunks = chunk};
 }
 
 static void *take(struct lt_chunk *chunk, int64_t bytes) {
@@ -186,6 +193,7 @@ void lt_zone_release(lt_zone *zone) {
     while (old.chunks) {
         struct lt_chunk *chunk = old.chunks;
         old.chunks = chunk->next;
-        lt_heap_free(old.heap, chunk, chunk->size);
+        if (!chunk->borrowed)
+            lt_heap_free(old.heap, chunk, chunk->size);
     }
 }

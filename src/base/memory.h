@@ -47,6 +47,10 @@ typedef struct lt_zone {
     int64_t bytes; /* taken from the heap */
 } lt_zone;
 
+/* Starts a zone that fills a buffer before it asks the heap, which spares a small zone the system calls. The buffer is
+ * zeroed and aligned to LT_ALIGNMENT, and is not counted. */
+lt_zone lt_zone_starting_in(lt_heap *heap, void *buffer, int64_t bytes);
+
 /* Returns a zeroed array; or NULL without memory, or if the size overflows. An empty array is not NULL. It is aligned
  * to 16 bytes, or to LT_ALIGNMENT if it has 1 KiB or more. */
 void *lt_zone_array(lt_zone *zone, int64_t count, size_t size);

@@ -47,12 +47,18 @@ void lt_prepared_free(lt_prepared *prepared) {
     lt_zone_release(&zone);
 }
 
+static void drop_own_arena(lt_cache *cache, lt_prepared *prepared) {
+    lt_block_resize(cache->heap, &prepared->own_arena, 0);
+    prepared->own_arena_is_warm = false;
+}
+
 static int64_t drop(lt_cache *cache, lt_prepared **link) {
     lt_prepared *prepared = *link;
     int64_t bytes = prepared->heap.live;
     *link = prepared->next;
     if (cache->warm == prepared)
         cache->warm = NULL;
+    drop_own_arena(cache, prepared);
     lt_prepared_free(prepared);
     return bytes;
 }
@@ -87,10 +93,13 @@ static void reclaim(void *owner, int64_t bytes) {
     int64_t target = cache->heap->live - bytes;
     if (!cache->in_use && cache->backend->device) {
         resize_spill(cache, 0);
-    } else if (!cache->in_use) {
+    } else if (!cache->in_use || cache->in_use->has_own_arena) {
         resize_arena(cache, lt_floor_div(cache->arena.bytes - bytes, ARENA_STEP) * ARENA_STEP);
         cache->warm = NULL;
     }
+    for (lt_prepared *other = cache->phases; other && cache->heap->live > target; other = other->next)
+        if (other != cache->in_use)
+            drop_own_arena(cache, other);
     while (cache->heap->live > target && drop_one(cache, &cache->phases))
         continue;
 }
@@ -109,12 +118,14 @@ void lt_cache_release(lt_cache *cache) {
 }
 
 void lt_cache_drop_arena(lt_cache *cache) {
+    for (lt_prepared *prepared = cache->phases; prepared; prepared = prepared->next)
+        drop_own_arena(cache, prepared);
     resize_arena(cache, 0);
     resize_spill(cache, 0);
     cache->warm = NULL;
 }
 
-void lt_cache_hold(lt_cache *cache, const lt_prepared *prepared) {
+void lt_cache_hold(lt_cache *cache, lt_prepared *prepared) {
     if (cache->warm != prepared)
         lt_cache_drop_arena(cache);
     cache->in_use = prepared;
@@ -182,8 +193,20 @@ lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error) {
     if (cache->backend->device)
         return fit_device(cache, cache->backend->device, error);
     int64_t bytes = lt_heap_rounded(cache->in_use->plan->arena_bytes);
+    if (cache->in_use->has_own_arena)
+        return lt_block_resize(cache->heap, &cache->in_use->own_arena, bytes) ? LT_OK : lt_out_of_memory(error);
     if (bytes <= cache->arena.bytes)
         return LT_OK;
     cache->warm = NULL;
     return resize_arena(cache, bytes) ? LT_OK : lt_out_of_memory(error);
+}
+
+bool lt_cache_set_warm(lt_cache *cache, bool warm) {
+    lt_prepared *prepared = cache->in_use;
+    bool before = prepared->has_own_arena ? prepared->own_arena_is_warm : cache->warm == prepared;
+    if (prepared->has_own_arena)
+        prepared->own_arena_is_warm = warm;
+    else
+        cache->warm = warm ? prepared : NULL;
+    return before;
 }

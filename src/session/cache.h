@@ -56,6 +56,10 @@ typedef struct lt_prepared {
     lt_traffic traffic;  /* That of a run that finds the kept tensors in place. */
     bool spills_to_host; /* True if the plan spills to the host's memory, and not to the spill directory. */
 
+    /* Phases take turns in the cache's arena. A small one has its own, so that its weights stay packed between runs. */
+    bool has_own_arena, own_arena_is_warm;
+    lt_resizable_block own_arena; /* The cache's heap counts it, and it is given up before any plan is. */
+
     lt_model_sizes sizes;        /* Its `layers` is NULL unless the client asked to keep them. */
     lt_memory_estimate estimate; /* Only in a first phase. Its `phases` is 0 until a promise has been made. */
 } lt_prepared;
@@ -67,7 +71,7 @@ static inline int64_t lt_disk_spill_bytes(const lt_prepared *prepared) {
 typedef struct lt_cache {
     lt_heap *heap;
     lt_prepared *phases;       /* A list, with the most recently used first. */
-    const lt_prepared *in_use; /* While this is set, neither that phase nor the arena is given up. */
+    lt_prepared *in_use; /* While this is set, neither that phase nor the arena is given up. */
     const lt_backend *backend; /* It has the spaces for the two blocks below. NULL until the session has chosen it. */
     lt_resizable_block arena;
     lt_resizable_block spill; /* What a device spills to the host. It is given up together with the arena. */
@@ -102,9 +106,17 @@ void lt_cache_drop_arena(lt_cache *cache);
 
 /* Makes a phase `in_use`, for a client that goes on to allocate more. An arena that an earlier run has left could no
  * longer shrink for that, so it is dropped unless it is this phase's. */
-void lt_cache_hold(lt_cache *cache, const lt_prepared *prepared);
+void lt_cache_hold(lt_cache *cache, lt_prepared *prepared);
 
 /* Makes the arena large enough for the plan in use, and gives it the block that it spills to. */
 lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error);
+
+/* The arena of the phase in use. */
+static inline char *lt_cache_arena(const lt_cache *cache) {
+    return cache->in_use->has_own_arena ? cache->in_use->own_arena.memory : cache->arena.memory;
+}
+
+/* Notes whether that arena is as a successful run of the phase has left it, and returns what was noted before. */
+bool lt_cache_set_warm(lt_cache *cache, bool warm);
 
 #endif

@@ -62,8 +62,7 @@ lt_status lt_begin_phase(lt_run *run, lt_prepared *prepared, int64_t spilled_byt
     LT_TRY(lt_cache_fit_arena(&session->cache, error));
     if (run->profile)
         LT_TRY(lt_report_add_plan(run->profile, prepared->plan, run->phases - 1, &run->task_seconds, error));
-    run->warm = session->cache.warm == prepared;
-    session->cache.warm = NULL;
+    run->warm = lt_cache_set_warm(&session->cache, false);
     return LT_OK;
 }
 
@@ -76,7 +75,7 @@ lt_status lt_execute_phase(lt_run *run, const lt_execute_request *request, lt_er
     const lt_session *session = run->session;
     lt_storage spill = {.memory = session->cache.spill.memory};
     spill.file = spill.memory ? NULL : session->spill;
-    lt_execution execution = {.arena = session->cache.arena.memory,
+    lt_execution execution = {.arena = lt_cache_arena(&session->cache),
                               .warm = run->warm,
                               .slots = request->slots,
                               .spill = spill,
@@ -98,12 +97,13 @@ lt_status lt_execute_phase(lt_run *run, const lt_execute_request *request, lt_er
 lt_status lt_end_phase(lt_run *run, lt_status status, lt_error *error) {
     lt_cache *cache = &run->session->cache;
     const lt_prepared *prepared = cache->in_use;
+    if (status == LT_OK)
+        lt_cache_set_warm(cache, true);
     cache->in_use = NULL;
     if (status != LT_OK) {
         lt_name_failed_node(run->session, run->failed_node, error);
         return status;
     }
-    cache->warm = prepared;
     run->seconds_done += prepared->plan->seconds;
     if (run->profile)
         lt_report_add_times(run->profile, prepared->plan, run->task_seconds);

@@ -108,6 +108,29 @@ static int64_t host_room(const lt_preparation *self) {
     return lt_max(self->session->options.host_budget_bytes - host_bytes_beside(self), 1);
 }
 
+/* Adds up the weights and the tensors that depend on the data, and stops once that is more than `enough`. */
+static int64_t bytes_of_everything(const lt_graph *graph, int64_t enough) {
+    int64_t bytes = 0;
+    for (int id = 0; id < graph->node_count && bytes <= enough; id++)
+        bytes += graph->nodes[id]->constant && !lt_node_source(graph->nodes[id]) ? 0 : lt_node_bytes(graph->nodes[id]);
+    return bytes;
+}
+
+/* Packing the weights would take most of a small phase's time in every run. So it keeps them in an arena of its own,
+ * within what the promise has for the plans that are not running. */
+static lt_status try_own_arena(lt_preparation *self, lt_plan_request request, lt_error *error) {
+    const lt_prepare_options *options = &self->options;
+    int64_t allowance = lt_cache_allowance(options->budget), room = options->dry ? allowance : lt_min(allowance, options->spare);
+    if (self->prepared->phase.unpacks_weights || bytes_of_everything(&self->graph, room) > room / 2)
+        return LT_ERROR_BUDGET;
+    request.keep_weights = true;
+    request.below_floor = false;
+    request.limit_bytes = options->dry ? lt_min(request.limit_bytes, room) : room;
+    lt_status status = try_plan(self, &request, error);
+    self->prepared->has_own_arena = status == LT_OK;
+    return status;
+}
+
 /* Plans within the preferred limit, or else at the floor. `beside` is what the budget has to hold apart from the plan.
  */
 static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs *tradeoffs, lt_error *error) {
@@ -123,7 +146,7 @@ static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs 
         .smallest = smallest,
         .below_floor = !options->dry && !prepared->first,
         .may_spill = session->spill || on_device,
-        /* Phases share the arena, so prepared weights can stay in it only if there is a single phase. Prepared
+        /* Large phases share the arena, so prepared weights can stay in it only if there is a single phase. Prepared
          * 4-bit weights would take eight times their size. */
         .keep_weights =
             (options->repeats || !session->options.single_run) && only_phase && !prepared->phase.unpacks_weights,
@@ -139,7 +162,9 @@ static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs 
     modest.limit_bytes = options->budget - lt_cache_allowance(options->budget) - beside;
     modest.below_floor = false;
     lt_status status = LT_ERROR_BUDGET;
-    if (has_others && !smallest && modest.limit_bytes > 0 && modest.limit_bytes < request.limit_bytes)
+    if (has_others && !smallest)
+        status = try_own_arena(self, request, error);
+    if (status == LT_ERROR_BUDGET && has_others && !smallest && modest.limit_bytes > 0 && modest.limit_bytes < request.limit_bytes)
         status = try_plan(self, &modest, error);
     if (status == LT_ERROR_BUDGET)
         status = try_plan(self, &request, error);

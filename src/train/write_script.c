@@ -81,7 +81,7 @@ static void describe_slot(const void *context, int slot, lt_describer *to) {
     }
 }
 
-static lt_status write_plan(const lt_step_spec *spec, const lt_prepared *prepared, const lt_script_options *options,
+static lt_status write_plan(const lt_step_spec *spec, lt_prepared *prepared, const lt_script_options *options,
                             lt_error *error) {
     lt_session *session = spec->session;
     lt_scripting scripting = {.write = options->write,

@@ -191,7 +191,7 @@ static void a_shape_that_comes_again_is_not_planned_again(void **state) {
         bind_memory(f, session, DIMS(10, 10 + run % 3));
         int64_t before = f->heap.allocations;
         run_within_promise(f, session);
-        assert_int_equal(f->heap.allocations - before <= 2, run >= 3);
+        assert_int_equal(f->heap.allocations == before, run >= 3);
     }
     lt_session_close(session);
 }

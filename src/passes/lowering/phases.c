@@ -100,6 +100,15 @@ lt_status lt_phases_supply(lt_phases *phases, int slot, const void *values, lt_e
     return lt_supply_readback(phases->processor.lowering, slot, values, error);
 }
 
+lt_status lt_phases_supply_all(lt_phases *phases, const char *values, size_t *offset, lt_error *error) {
+    const lt_lowering *lowering = phases->processor.lowering;
+    for (int i = 0; i < lowering->readback_count; i++) {
+        LT_TRY(lt_phases_supply(phases, lowering->readbacks[i].slot, values + *offset, error));
+        *offset += (size_t)lt_node_bytes(lowering->readbacks[i].node);
+    }
+    return LT_OK;
+}
+
 const lt_layer_size *lt_phases_layer_sizes(const lt_phases *phases) {
     return phases->processor.lowering->layer_sizes;
 }

@@ -28,6 +28,9 @@ lt_status lt_phases_next(lt_phases *phases, lt_phase *phase, lt_error *error);
  * so. */
 lt_status lt_phases_supply(lt_phases *phases, int slot, const void *values, lt_error *error);
 
+/* Supplies them all, from values that follow one another from `*offset` on, and moves that past them. */
+lt_status lt_phases_supply_all(lt_phases *phases, const char *values, size_t *offset, lt_error *error);
+
 /* For the layers lowered so far: each one's sizes, and the peak of running them one by one with all weights held. */
 const lt_layer_size *lt_phases_layer_sizes(const lt_phases *phases);
 int64_t lt_phases_layerwise_peak(const lt_phases *phases);

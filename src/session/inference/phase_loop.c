@@ -8,6 +8,10 @@
 /* A carried tensor up to this size is never spilled. */
 #define SMALL_BYTES (64 * LT_KIB)
 
+/* In one of the first slots, one up to this size lies in the loop's zone, which frees nothing before the end. */
+#define TINY_BYTES 64
+#define MOST_TINY_SLOTS 32
+
 /* A real run holds the values that it has read back, and a dry run has none. So a dry run adds this allowance to every
  * phase but the first. */
 #define READBACK_ALLOWANCE (64 * LT_KIB)
@@ -64,12 +68,24 @@ static lt_status admit_output(lt_phase_loop *loop, const lt_phase_result *result
     return LT_OK;
 }
 
+static lt_status admit_results(lt_phase_loop *loop, const lt_phase *phase, lt_error *error) {
+    for (const lt_phase_result *result = phase->results; result < phase->results + phase->result_count; result++)
+        LT_TRY(result->slot < lt_binding_count(loop->session) ? admit_output(loop, result, error)
+                                                              : admit_carried(loop, result, error));
+    return LT_OK;
+}
+
+static bool is_tiny(const lt_phase_loop *loop, int slot) {
+    return loop->carried[slot].bytes <= TINY_BYTES && slot < MOST_TINY_SLOTS;
+}
+
 static void retire(lt_phase_loop *loop, int slot) {
     if (slot >= loop->slot_count || !loop->carried[slot].live)
         return;
     lt_carried *tensor = &loop->carried[slot];
     count_carried(loop, tensor, -1);
-    lt_heap_free(&loop->session->heap, loop->slots[slot].memory, tensor->bytes);
+    if (!is_tiny(loop, slot))
+        lt_heap_free(&loop->session->heap, loop->slots[slot].memory, tensor->bytes);
     loop->slots[slot] = (lt_storage){0};
     tensor->live = false;
 }
@@ -97,7 +113,7 @@ lt_status lt_phase_loop_allocate_carried(lt_phase_loop *loop, const lt_phase *ph
         const lt_carried *tensor = &loop->carried[result->slot];
         if (result->slot < lt_binding_count(loop->session) || !tensor->in_memory)
             continue;
-        loop->slots[result->slot].memory = lt_heap_alloc(&loop->session->heap, tensor->bytes);
+        loop->slots[result->slot].memory = is_tiny(loop, result->slot) ? lt_zone_array(&loop->zone, TINY_BYTES, 1) : lt_heap_alloc(&loop->session->heap, tensor->bytes);
         if (!loop->slots[result->slot].memory)
             return lt_out_of_memory(error);
     }
@@ -125,13 +141,26 @@ static void end_lowering(lt_phase_loop *loop) {
     loop->lowering = NULL;
 }
 
+/* A phase is lowered from where the one before ends, so this first goes through any that came from the cache. The key
+ * holds the values that each has read back, and then a byte that ends it. */
+static lt_status lower_up_to_present(lt_phase_loop *loop, lt_phase *phase, lt_error *error) {
+    for (; loop->lowered < loop->phases; loop->lowered++) {
+        if (loop->lowered > 0 && !loop->options.dry) {
+            LT_TRY(lt_phases_supply_all(loop->lowering, loop->key.key.bytes, &loop->supplied, error));
+            loop->supplied++;
+        }
+        LT_TRY(lt_phases_next(loop->lowering, phase, error));
+    }
+    return LT_OK;
+}
+
 /* The sizes cover the layers lowered so far, and last as long as the lowering. */
 static lt_status lower(lt_phase_loop *loop, lt_phase *phase, lt_model_sizes *sizes, lt_error *error) {
     lt_session *session = loop->session;
     if (!loop->lowering)
         LT_TRY(lt_phases_start(&session->processing, session->given, session->options.eval, &session->work,
                                &loop->lowering, error));
-    lt_status status = lt_phases_next(loop->lowering, phase, error);
+    lt_status status = lower_up_to_present(loop, phase, error);
     loop->lowering_failed = status == LT_ERROR_DATA;
     LT_TRY(status);
     *sizes = (lt_model_sizes){lt_phases_layer_sizes(loop->lowering), lt_phases_layerwise_peak(loop->lowering)};
@@ -173,9 +202,7 @@ static lt_status lower_and_prepare(lt_phase_loop *loop, lt_prepared **prepared, 
     LT_TRY(lower(loop, &phase, &sizes, error));
     if (phase.last && loop->options.report)
         lt_report_take_sizes(loop->options.report, sizes.layers, sizes.layerwise_bytes);
-    for (const lt_phase_result *result = phase.results; result < phase.results + phase.result_count; result++)
-        LT_TRY(result->slot < lt_binding_count(session) ? admit_output(loop, result, error)
-                                                        : admit_carried(loop, result, error));
+    LT_TRY(admit_results(loop, &phase, error));
     *prepared = find_cached(loop); /* Lowering allocates, so it may have evicted the phase. */
     if (!*prepared)
         return prepare(loop, &preparation, &phase, &sizes, prepared, error);
@@ -185,28 +212,36 @@ static lt_status lower_and_prepare(lt_phase_loop *loop, lt_prepared **prepared, 
     return LT_OK;
 }
 
-/* Even a cached phase has to be lowered, since the next phase is lowered from where it ends. A model's only phase is
- * the exception. */
+/* If a later phase is not in the cache, this one is lowered then, beside what it has carried over. The promise has room
+ * for that only if it is little. */
+static bool can_be_lowered_later(const lt_phase_loop *loop, const lt_phase *phase) {
+    int64_t bytes = loop->carried_bytes;
+    for (const lt_phase_result *result = phase->results; result < phase->results + phase->result_count; result++)
+        if (result->slot >= lt_binding_count(loop->session))
+            bytes += lt_heap_rounded(lt_shape_elements(&result->shape) * lt_dtype_bytes(result->dtype));
+    return bytes <= READBACK_ALLOWANCE / 2;
+}
+
 lt_status lt_phase_loop_next(lt_phase_loop *loop, lt_prepared **prepared, lt_error *error) {
     lt_report *report = loop->options.report;
     loop->phases++;
     lt_prepared *cached = find_cached(loop);
-    if (!cached || !cached->first || !cached->phase.last || (report && !cached->sizes.layers))
+    if (!cached || (cached->phase.last ? report && !cached->sizes.layers : !can_be_lowered_later(loop, &cached->phase)))
         return lower_and_prepare(loop, prepared, error);
-    if (report)
+    if (cached->phase.last)
+        end_lowering(loop);
+    if (cached->phase.last && report)
         lt_report_take_sizes(report, cached->sizes.layers, cached->sizes.layerwise_bytes);
-    *prepared = cached;
-    return LT_OK;
+    *prepared = loop->session->cache.in_use = cached; /* Admitting may allocate, which must not evict the phase. */
+    lt_status status = admit_results(loop, &cached->phase, error);
+    loop->session->cache.in_use = NULL;
+    return status;
 }
 
 lt_status lt_phase_loop_finish_phase(lt_phase_loop *loop, const lt_phase *phase, lt_error *error) {
-    for (const lt_phase_result *result = phase->results; result < phase->results + phase->result_count; result++) {
-        if (!result->readback || loop->options.dry)
-            continue;
-        const void *values = loop->slots[result->slot].memory;
-        LT_TRY(lt_phases_supply(loop->lowering, result->slot, values, error));
-        lt_key_append(&loop->key, values, (size_t)loop->carried[result->slot].bytes);
-    }
+    for (const lt_phase_result *result = phase->results; result < phase->results + phase->result_count; result++)
+        if (result->readback && !loop->options.dry)
+            lt_key_append(&loop->key, loop->slots[result->slot].memory, (size_t)loop->carried[result->slot].bytes);
     for (int i = 0; i < phase->retired_count; i++)
         retire(loop, phase->retired[i]);
     loop->session->finished_runs += phase->last && !loop->options.dry;
@@ -222,13 +257,14 @@ static lt_status start_key(lt_phase_loop *loop, lt_error *error) {
     lt_key_append_codecs(&loop->key, session);
     if (lt_has_regions(session))
         lt_key_append_regions(&loop->key, session);
+    loop->supplied = loop->key.key.length;
     return lt_key_status(&loop->key, error);
 }
 
 lt_status lt_phase_loop_start(lt_phase_loop *loop, lt_session *session, const lt_prepare_options *options,
                               int64_t carry_limit, lt_error *error) {
-    *loop = (lt_phase_loop){
-        .session = session, .options = *options, .carry_limit = carry_limit, .zone = {.heap = &session->work}};
+    *loop = (lt_phase_loop){.session = session, .options = *options, .carry_limit = carry_limit};
+    loop->zone = lt_zone_starting_in(&session->work, loop->zone_start, sizeof loop->zone_start);
     lt_graph_init(&loop->cropped, &session->work);
     int seed_slot = lt_binding_count(session);
     LT_TRY(grow_to_slot(loop, seed_slot, error));

@@ -4,6 +4,8 @@
 #ifndef LT_SESSION_INFERENCE_PHASE_LOOP_H
 #define LT_SESSION_INFERENCE_PHASE_LOOP_H
 
+#include <stdalign.h>
+
 #include "passes/lowering/phases.h"
 #include "session/key.h"
 #include "session/prepare.h"
@@ -20,9 +22,12 @@ typedef struct lt_phase_loop {
     lt_prepare_options options;
     int64_t carry_limit; /* Large carried tensors beyond this total are spilled. */
     lt_zone zone;
+    alignas(LT_ALIGNMENT) char zone_start[4 * LT_KIB]; /* With a small model, a run then allocates nothing. */
     lt_phases *lowering;
     lt_key_builder key; /* The key of the next phase. It grows by the values that each phase reads back. */
     int phases;         /* The number that have begun. */
+    int lowered;        /* The number that `lowering` has got through. Those in the cache need none. */
+    size_t supplied;    /* Where in the key the values begin that `lowering` has not been given yet. */
     bool lowering_failed;
     lt_graph cropped;      /* The phase's graph, if there are regions. */
     lt_error read_failure; /* Why the field of an input could not be read. */
@@ -50,8 +55,8 @@ lt_status lt_phase_loop_allocate_carried(lt_phase_loop *loop, const lt_phase *ph
 /* In a real run with regions, makes the inputs' slots stand for their fields. */
 lt_status lt_phase_loop_read_fields(lt_phase_loop *loop, const lt_phase *phase, lt_error *error);
 
-/* Frees the carried tensors that no later phase reads. In a real run, it first tells the lowering the values that the
- * next phase depends on. */
+/* Frees the carried tensors that no later phase reads. In a real run, it first notes the values that the next phase
+ * depends on. */
 lt_status lt_phase_loop_finish_phase(lt_phase_loop *loop, const lt_phase *phase, lt_error *error);
 
 #endif

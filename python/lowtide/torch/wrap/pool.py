@@ -30,8 +30,9 @@ def _bytes(own: int = 0, on_host: int = 0) -> Bytes:
 # For their graphs and plans, idle engines may together hold 1/32 of the budget, and at most 16 MiB. Beside a card each
 # also holds the buffers for its copies, so they get more of the host.
 _IDLE_SHARES, _IDLE_BYTES = np.array([32, 16]), _bytes(16 * 2**20, 160 * 2**20)
-# Those of a single call may hold a quarter, since they would otherwise be planned again in every call.
-_SHARE_OF_A_CALL = 4
+# Those that take turns, within a call or from one to the next, may hold a quarter. They would otherwise be planned again
+# at every turn.
+_SHARE_IN_TURN = 4
 # The graphs of a call keep their arenas side by side if each can have this share of what it would take alone. That
 # spares all but the last a second forward pass, which costs about as much time as a plan that is so much leaner.
 _LEAST_SHARE = 0.75
@@ -61,6 +62,8 @@ class _Record:
     peak: Bytes = field(default_factory=_bytes)  # the most that it holds with its arena
     beside: Bytes = field(default_factory=_bytes)  # if it keeps its arena, the room for its call's other arenas
 
+    was_crowded_out: bool = False  # true if it was closed because the idle engines had no room for it
+
     def close(self) -> None:
         engine, self.engine = self.engine, None
         if engine:
@@ -77,18 +80,21 @@ class EnginePool:
         self._budgets = _bytes(budget, host_budget)
         # The most recently used are last. An open engine keeps its capture alive.
         self._records: WeakKeyDictionary[Captured, _Record] = WeakKeyDictionary()
-        self._bytes_of_a_call = _bytes()
+        self._bytes_in_turn = _bytes()
 
     def keep_together(self, captures: Iterable[Captured], waiting: Iterable[Captured]) -> None:
         """Makes room from now on for the engines that one call has used. Some are `waiting` for a backward pass."""
         sizes = [record.idle for record in self._records_of(captures)]
         if len(sizes) > 1:
-            # The room gets a margin, since every change opens the engines anew.
-            total = np.sum(sizes, axis=0)
-            self._bytes_of_a_call = np.where(total > self._bytes_of_a_call, 2 * total, self._bytes_of_a_call)
+            self._make_room_for(sizes)
         sharing = [record for record in self._records_of(waiting) if record.peak.any()]
         if len(sharing) > 1 and not all(record.beside.any() for record in sharing):
             self._divide(sharing)
+
+    def _make_room_for(self, sizes: list[Bytes]) -> None:
+        """The room gets a margin, since every change opens the engines anew."""
+        total = np.sum(sizes, axis=0)
+        self._bytes_in_turn = np.where(total > self._bytes_in_turn, 2 * total, self._bytes_in_turn)
 
     def _records_of(self, captures: Iterable[Captured]) -> list[_Record]:
         return [self._records[captured] for captured in set(captures) if captured in self._records]
@@ -105,9 +111,9 @@ class EnginePool:
 
     def _room(self) -> Bytes:
         usual = np.minimum(self._budgets // _IDLE_SHARES, _IDLE_BYTES)
-        room = np.maximum(usual, np.minimum(self._budgets // _SHARE_OF_A_CALL, self._bytes_of_a_call)).clip(0)
+        room = np.maximum(usual, np.minimum(self._budgets // _SHARE_IN_TURN, self._bytes_in_turn)).clip(0)
         if self._budgets[0] == 0:
-            room[0] = max(_IDLE_BYTES[0], self._bytes_of_a_call[0])
+            room[0] = max(_IDLE_BYTES[0], self._bytes_in_turn[0])
         return room
 
     def _held(self, engine: Engine, own: int) -> Bytes:
@@ -116,6 +122,9 @@ class EnginePool:
 
     def run(self, captured: Captured, settings: Settings, device: torch.device, work: Callable[[Engine], T]) -> T:
         record = self._records[captured] = self._records.pop(captured, _Record())
+        if record.was_crowded_out:
+            record.was_crowded_out = False
+            self._make_room_for([each.idle for each in self._records.values()])
         room = self._room() + record.beside
         if record.asked != (asked := (settings, device, room.tolist())):
             record.close()
@@ -156,4 +165,5 @@ class EnginePool:
             if (other.idle <= room).all():
                 room = room - other.idle
             else:
+                other.was_crowded_out = True
                 other.close()
