@@ -19,7 +19,11 @@ class Repeat:
     """Buffers of the latest run's types and shapes, which stay bound for as long as the calls stay the same."""
 
     def __init__(
-        self, session: ctypes.c_void_p, inputs: Sequence[Input], output_names: Sequence[str] | None, outputs: Sequence[Binding]
+        self,
+        session: ctypes.c_void_p,
+        inputs: Sequence[Input],
+        output_names: Sequence[str] | None,
+        outputs: Sequence[Binding],
     ) -> None:
         self._session, self._names = session, output_names if output_names is None else list(output_names)
         self._indices = [each.port.index for each in inputs], [each.port.index for each in outputs]
@@ -39,10 +43,14 @@ class Repeat:
         outputs: Sequence[Binding],
     ) -> "Repeat | None":
         """Returns None unless the run that has just ended was tiny, and took and gave plain arrays."""
-        arrays = [feed.get(each.port.name) for each in inputs] + [each.value for each in outputs]
-        if lib.lt_session_summary(session).contents.estimated_seconds > _MOST_SECONDS or len(set(outputs)) < len(outputs):
+        arrays: list[Any] = [feed.get(each.port.name) for each in inputs] + [each.value for each in outputs]
+        if lib.lt_session_summary(session).contents.estimated_seconds > _MOST_SECONDS or len(set(outputs)) < len(
+            outputs
+        ):
             return None
-        if any(type(array) is not np.ndarray for array in arrays) or any(each.port.form for each in (*inputs, *outputs)):
+        if any(type(array) is not np.ndarray for array in arrays) or any(
+            each.port.form for each in (*inputs, *outputs)
+        ):
             return None
         return cls(session, inputs, output_names, outputs) if sum(a.nbytes for a in arrays) < _MOST_BYTES else None
 

@@ -128,6 +128,7 @@ class Session:
     """
 
     _handle: Handle | None
+    _repeat: Repeat | None
 
     def __init__(
         self,
@@ -368,7 +369,7 @@ class Session:
         self._handle = None
         self._lock = threading.RLock()
         self._busy = False
-        self._repeat: Repeat | None = None
+        self._repeat = None
         self._streams: weakref.WeakSet[Stream] = weakref.WeakSet()
 
     @contextlib.contextmanager

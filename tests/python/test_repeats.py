@@ -17,7 +17,9 @@ def switches():
     """Two conditions in a row, each with weights on both sides."""
 
     def switch(x, y):
-        sides = {side: branch(side, make_node("MatMul", [x, f"{y}_{side}"], [f"{y}_by_{side}"])) for side in ("then", "else")}
+        sides = {
+            side: branch(side, make_node("MatMul", [x, f"{y}_{side}"], [f"{y}_by_{side}"])) for side in ("then", "else")
+        }
         return [
             make_node("ReduceSum", [x], [f"{y}_sum"], keepdims=0),
             make_node("Greater", [f"{y}_sum", "zero"], [f"{y}_if"]),

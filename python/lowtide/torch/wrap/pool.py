@@ -30,8 +30,8 @@ def _bytes(own: int = 0, on_host: int = 0) -> Bytes:
 # For their graphs and plans, idle engines may together hold 1/32 of the budget, and at most 16 MiB. Beside a card each
 # also holds the buffers for its copies, so they get more of the host.
 _IDLE_SHARES, _IDLE_BYTES = np.array([32, 16]), _bytes(16 * 2**20, 160 * 2**20)
-# Those that take turns, within a call or from one to the next, may hold a quarter. They would otherwise be planned again
-# at every turn.
+# Those that take turns, within a call or from one to the next, may hold a quarter. They would otherwise be planned
+# again at every turn.
 _SHARE_IN_TURN = 4
 # The graphs of a call keep their arenas side by side if each can have this share of what it would take alone. That
 # spares all but the last a second forward pass, which costs about as much time as a plan that is so much leaner.
