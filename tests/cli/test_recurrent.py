@@ -143,9 +143,17 @@ def long_recording(operator, steps, outputs, **attributes):
     return make_model(nodes, {"x": ["steps", 2, 16]}, outputs, {**weights, "minus_one": np.int64(-1)}), {"x": x}
 
 
-@pytest.mark.parametrize(("operator", "outputs"), [("LSTM", ["y", "h"]), ("GRU", ["h"]), ("RNN", ["last"])])
-def test_a_long_recording_takes_no_more_memory(lowtide, operator, outputs):
-    model, inputs = long_recording(operator, 80_000, outputs)
+@pytest.mark.parametrize(
+    ("operator", "outputs", "attributes"),
+    [
+        ("LSTM", ["y", "h"], {}),
+        ("GRU", ["h"], {}),
+        ("RNN", ["last"], {}),
+        ("LSTM", ["h"], {"direction": "bidirectional"}),
+    ],
+)
+def test_a_long_recording_takes_no_more_memory(lowtide, operator, outputs, attributes):
+    model, inputs = long_recording(operator, 80_000, outputs, **attributes)
     result = lowtide.run(model, inputs, "--budget", "6M", "--threads", "2")
     result.assert_promise_kept(6 * MIB)
     for got, want in zip(result.outputs.values(), run_in_onnx_runtime(model, inputs), strict=True):

@@ -101,13 +101,14 @@ lt_node *lt_recurrent(lt_graph *graph, const lt_recurrent_spec *spec) {
     return lt_graph_add(graph, &lt_op_recurrent, &attrs, inputs, count);
 }
 
-/* A slice would pull the scan to its end before any other reader has begun. A sum keeps in step with those. */
+/* A slice would pull the scan to its end before any other reader has begun. A sum keeps in step with those, but only
+ * ascends, so it would have a scan that descends held whole. */
 lt_node *lt_final_state(lt_graph *graph, lt_node *scan) {
     if (!scan)
         return NULL;
     lt_scan along = scan->op->scan(scan);
     int64_t last = along.descends ? 0 : scan->shape.dims[along.axis] - 1;
-    if (lt_node_bytes(scan) <= HELD_RESULT_BYTES || scan->shape.dims[along.axis] == 1)
+    if (along.descends || lt_node_bytes(scan) <= HELD_RESULT_BYTES || scan->shape.dims[along.axis] == 1)
         return lt_pick(graph, scan, along.axis, last);
     lt_node *is_last =
         lt_by_number(graph, LT_FN_EQUAL, lt_indices_along(graph, &scan->shape, along.axis), (double)last);
