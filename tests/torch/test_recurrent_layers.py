@@ -81,6 +81,26 @@ def test_packed_sequences(every_segment):
     assert runs_in_lowtide(net(noise(5, 3, 2), torch.tensor([5, 4, 1]))[1])
 
 
+def test_a_layer_between_graphs_counts_with_its_gates(divided):
+    """Its results alone are small enough to be left to PyTorch, which would allocate megabytes for the gates."""
+
+    def body(self, x, lengths):
+        return self.rnn(pack_padded_sequence(x, lengths, enforce_sorted=False))[1]
+
+    net = wrap(Function(body, rnn=nn.GRU(2, 32, 2)), "16M")
+    assert runs_in_lowtide(net(noise(1000, 2, 2), torch.tensor([700, 1000])))
+
+
+def test_a_gradient_penalty_goes_through_an_lstm():
+    def scenario(net):
+        x = noise(3, 2, 3).requires_grad_()
+        (slope,) = torch.autograd.grad(net(x)[0].sin().sum(), x, create_graph=True)
+        slope.square().sum().backward()
+        return x.grad
+
+    compare(nn.LSTM(3, 4), scenario)
+
+
 def test_dropout_lies_between_the_layers():
     net = wrap(nn.GRU(3, 8, 2, dropout=0.5))
     (y, h), (other_y, other_h) = net(noise(6, 2, 3)), net(noise(6, 2, 3))

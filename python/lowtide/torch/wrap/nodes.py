@@ -15,12 +15,14 @@ from lowtide.torch import internals
 from lowtide.torch.capture.locations import Location, line_of_node
 from lowtide.torch.capture.onnx_file import ELEMENT_TYPES
 from lowtide.torch.capture.operators.quantisation import size_observer
+from lowtide.torch.capture.operators.recurrent import STAND_INS
 from lowtide.torch.capture.operators.spectra import PARTS
 from lowtide.torch.internals import BUFFERS, PARAMETERS, SUBMODULES, dynamo
 
 CAUSE = "lowtide_cause"  # the key in a foreign node's meta that says why lowtide does not run it
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 _FOLDED_NODES, _FOLDED_BYTES = 32, 2**16
+_RECURRENT_TEMPORARIES = 12  # the values that PyTorch computes for each unit of a recurrent layer, at each step
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
 _IN_PLACE = (operator.iadd, operator.isub, operator.imul, operator.itruediv)
 _KEYS = re.compile(r"""\['(.*?)'\]|\[(\d+)\]|\.(\w+)|, '(.*?)'\)""")
@@ -63,6 +65,15 @@ def expected_bytes(node: Node) -> int:
     if not is_dense_tensor(example):
         return 0
     return math.prod(map(dynamo.expected_size, example.shape)) * example.element_size()
+
+
+def allocated_bytes(node: Node) -> int:
+    """About what PyTorch allocates to run the node. For a recurrent layer, that is far more than its results."""
+    if node.target not in STAND_INS:
+        return expected_bytes(node)
+    y, *_, state = example_of(node)
+    sizes = (*y.shape[:-1], state.shape[0], state.shape[-1])
+    return _RECURRENT_TEMPORARIES * math.prod(map(dynamo.expected_size, sizes)) * y.element_size()
 
 
 def has_changing_shape(node: Node) -> bool:

@@ -23,6 +23,7 @@ from lowtide.torch.runner import autocast_dtype
 from .functions import Function
 from .invocation import Invocation
 from .nodes import (
+    allocated_bytes,
     evaluate,
     expected_bytes,
     has_changing_shape,
@@ -121,7 +122,7 @@ class Segment:
         self._scalar_types = {
             n: type_as_tensor(n, inside.intersection(n.users)) for n in filter(is_number, self.operands)
         }
-        self._expected_bytes = sum(map(expected_bytes, nodes))
+        self._expected_bytes = sum(map(allocated_bytes, nodes))
         self._text = self._describe()
 
     def _describe(self) -> str:

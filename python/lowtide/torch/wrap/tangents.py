@@ -114,7 +114,9 @@ def _trace(
 
         return torch.func.jvp(run, tuple(named[name] for name in moved), operands[: len(moved)])[1]
 
-    with internals.FakeTensorMode(), internals.without_error_logs():
+    # Forward mode has no formula for oneDNN's LSTM.
+    without_onednn = torch.backends.mkldnn.flags(False, None, None, None)
+    with internals.FakeTensorMode(), internals.without_error_logs(), without_onednn:
         fakes = [Spec.of(tensor).zeros() for tensor in (*(tensors[name] for name in moved), *tensors.values())]
         return internals.trace_operators(derivatives, *fakes, pre_dispatch=False)
 
