@@ -57,6 +57,21 @@ def reference(model, x, window, overlap, index=0):
     return averaged(lambda part: plain.run(None, {"x": part})[index], x, window, overlap)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_a_model_for_one_sample_takes_a_batch_in_turn(order):
+    net = Net()
+    model = net.model(patch_network(net, 2, 3), inputs={"x": [1, 2, 8, 8]})
+    x = np.asarray(net.noise(3, 2, 19, 6), order=order)
+    want = np.concatenate([reference(model, sample[None], (8, 8), 0.5) for sample in x])
+    session = lowtide.Session(model, window=8, threads=1)
+    assert_close(session.run(None, {"x": x})[0], want, 1e-5)
+    box = np.s_[1:, 1:, 12:]
+    assert_close(session.run(None, {"x": x}, region=box)[0], want[box], 1e-5)
+    assert session.trace(None, {"x": x}, region=box).fields["x"][0] == slice(1, 3)
+    (labels,) = lowtide.Session(model, window=8, threads=1, argmax=True).run(None, {"x": x})
+    np.testing.assert_array_equal(labels, want.argmax(1))
+
+
 @pytest.mark.parametrize("seed", range(RANDOM_CASES))
 def test_random_volumes(seed):
     net = Net(seed)

@@ -27,6 +27,8 @@ static lt_view ring_view(char *memory, const lt_shape *held, int64_t element_byt
 /* The windows that touch a block reach less than a window beyond each of its ends. */
 static lt_shape input_band_shape(const lt_window_grid *grid, const lt_window_input *input, bool one_window) {
     lt_shape shape = input->stored;
+    if (input->batch_axis >= 0)
+        shape.dims[input->batch_axis] = 1;
     for (int i = 0; i < grid->rank; i++) {
         int64_t window = grid->axes[i].window, *size = &shape.dims[input->axes[i]];
         *size = lt_min(*size, one_window || i == grid->band_axis ? window : lt_held_along(grid, i) + 2 * (window - 1));
@@ -176,6 +178,8 @@ void lt_begin_block(lt_sliding *sliding, const lt_span *block) {
             output->block[i] =
                 (lt_span){lo, lt_clamp(pad + output->box.hi[axis], lo, lt_max(lt_scaled(output, i, block[i].hi), lo))};
         }
+        output->batch =
+            sliding->takes_turns ? (lt_span){sliding->turn, sliding->turn + 1} : (lt_span){0, output->shape.dims[0]};
         output->finished_to = output->block[sliding->grid.band_axis].lo;
     }
 }
@@ -229,6 +233,7 @@ static bool finish_position(const lt_window_output *output, const float *sums, c
 /* The box of the caller's tensor that a box of the band stands for. */
 static lt_region in_result(const lt_window_output *output, const lt_region *piece) {
     lt_region box = lt_region_whole(&output->shape);
+    box.lo[0] = output->batch.lo, box.hi[0] = output->batch.hi;
     for (int i = 0; i < output->grid->rank; i++) {
         int64_t pad = lt_scaled(output, i, output->grid->axes[i].pad);
         box.lo[output->first_axis + i] = piece->lo[i + 1] - pad;
@@ -256,7 +261,7 @@ static lt_status finish_piece(const lt_window_output *output, const lt_region *p
         memset(scores, 0, (size_t)extent.dims[last] * sizeof *scores);
     }
     lt_region_intersect(&box, &output->box);
-    return write_box(&output->target, &output->box, element_bytes, box, results, error);
+    return lt_region_empty(&box) ? LT_OK : write_box(&output->target, &output->box, element_bytes, box, results, error);
 }
 
 static lt_status finish_output(lt_window_output *output, int64_t position, lt_error *error) {

@@ -53,6 +53,10 @@ static lt_status place_grid(lt_sliding *sliding, lt_error *error) {
     for (int axis = 0; axis < count; axis++)
         sliding->grid.axes[axis] = lt_place_windows(
             given->shape.dims[first + axis], window->dims[window->rank > 1 ? axis : 0], session->windows.overlap);
+    const lt_shape *declared = &session->bindings[main].declared.shape;
+    sliding->takes_turns = declared->rank == count + 2 && given->shape.rank == count + 2 && declared->dims[0] == 1 &&
+                           given->shape.dims[0] > 1;
+    sliding->turns = (lt_span){0, sliding->takes_turns ? given->shape.dims[0] : 1};
     sliding->grid.band_axis = choose_band_axis(session, &sliding->grid, main);
     return LT_OK;
 }
@@ -62,7 +66,8 @@ static void fit_input(const lt_sliding *sliding, int index, lt_given *given, lt_
     const lt_window_grid *grid = &sliding->grid;
     lt_window_input *input = &sliding->inputs[index];
     int first = first_spatial_axis(sliding->session, index, grid->rank);
-    *input = (lt_window_input){first >= 0, lt_stored_shape(given), .element_bytes = lt_dtype_bytes(given->dtype)};
+    *input = (lt_window_input){first >= 0, lt_stored_shape(given), .batch_axis = -1,
+                               .element_bytes = lt_dtype_bytes(given->dtype)};
     for (int axis = 0; input->slides && axis < grid->rank; axis++)
         input->slides = given->shape.dims[first + axis] == grid->axes[axis].hi - grid->axes[axis].lo;
     for (int axis = 0; input->slides && axis < grid->rank; axis++) {
@@ -72,10 +77,17 @@ static void fit_input(const lt_sliding *sliding, int index, lt_given *given, lt_
         given->on_device = false;
         processing->window.dims[processing->window.rank++] = grid->axes[axis].window;
     }
+    if (input->slides && sliding->takes_turns && given->shape.rank == grid->rank + 2 &&
+        given->shape.dims[0] == sliding->turns.hi) {
+        input->batch_axis = given->column_major ? given->shape.rank - 1 : 0;
+        given->shape.dims[0] = 1;
+    }
 }
 
 lt_region lt_input_box(const lt_sliding *sliding, const lt_window_input *input, const lt_span *positions) {
     lt_region box = lt_region_whole(&input->stored);
+    if (input->batch_axis >= 0)
+        box.lo[input->batch_axis] = sliding->turn, box.hi[input->batch_axis] = sliding->turn + 1;
     for (int i = 0; i < sliding->grid.rank; i++) {
         int axis = input->axes[i];
         box.lo[axis] = lt_clamp(positions[i].lo - sliding->grid.axes[i].pad, 0, input->stored.dims[axis]);
@@ -172,6 +184,9 @@ static lt_status fit_output(lt_sliding *sliding, lt_graph *graph, lt_output *por
     for (int i = 0; i < sliding->grid.rank; i++)
         output->samples /= output->window[i] = y->shape.dims[lt_spatial_axis(roles, i)];
     describe_result(output, y, roles, asked->layout);
+    if (sliding->takes_turns && (output->first_axis == 0 || output->channel_axis == 0 || output->shape.dims[0] != 1))
+        return lt_fail(error, LT_ERROR_DATA, "it has no batch axis, so the input can have only one sample");
+    output->shape.dims[0] *= sliding->turns.hi;
     if (!lt_shape_valid(&output->shape))
         return lt_fail(error, LT_ERROR_DATA, "it would have more than 2^44 elements");
     graph->layer = y->layer;
@@ -200,6 +215,15 @@ static void want_boxes(lt_sliding *sliding) {
     }
 }
 
+static void want_samples(lt_sliding *sliding) {
+    lt_span hull = {sliding->turns.hi, 0};
+    for (const lt_window_output *output = sliding->outputs; output < sliding->outputs + sliding->session->output_count;
+         output++)
+        if (output->wanted)
+            hull = (lt_span){lt_min(hull.lo, output->box.lo[0]), lt_max(hull.hi, output->box.hi[0])};
+    sliding->turns = (lt_span){hull.lo, lt_max(hull.hi, hull.lo)};
+}
+
 static lt_status fit_outputs(lt_sliding *sliding, lt_graph *graph, const lt_axis_roles *roles, lt_error *error) {
     const lt_session *session = sliding->session;
     for (int i = 0; i < graph->output_count; i++) {
@@ -224,6 +248,8 @@ static lt_status fit_outputs(lt_sliding *sliding, lt_graph *graph, const lt_axis
     }
     graph->output_count = sliding->result_count;
     want_boxes(sliding);
+    if (sliding->takes_turns)
+        want_samples(sliding);
     return LT_OK;
 }
 

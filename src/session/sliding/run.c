@@ -121,13 +121,13 @@ static lt_status promise(lt_sliding *sliding, lt_report *report, lt_prepared **p
         status = plan_window(sliding, &preparation, &phase, prepared, estimate, error);
     lt_phases_end(phases);
     LT_TRY(status);
-    double runs = (double)lt_window_runs(&sliding->grid);
+    double runs = (double)lt_runs_in_all(sliding);
     estimate->seconds *= runs;
     estimate->traffic = (lt_traffic){runs * estimate->traffic.moved_bytes, runs * estimate->traffic.link_bytes,
                                      runs * estimate->traffic.launches};
     estimate->spill_bytes += sliding->spilled_bytes;
     LT_TRY(lt_make_promise(session, NULL, report != NULL, estimate, error));
-    session->summary.window_runs = lt_window_runs(&sliding->grid);
+    session->summary.window_runs = lt_runs_in_all(sliding);
     return LT_OK;
 }
 
@@ -158,6 +158,8 @@ lt_status lt_trace_windows(lt_session *session, lt_region *fields, lt_error *err
     for (int i = 0; status == LT_OK && i < session->input_count; i++) {
         const lt_window_input *input = &sliding.inputs[i];
         fields[i] = input->slides ? lt_input_box(&sliding, input, covered) : lt_region_whole(&input->stored);
+        if (input->batch_axis >= 0)
+            fields[i].lo[input->batch_axis] = sliding.turns.lo, fields[i].hi[input->batch_axis] = sliding.turns.hi;
     }
     if (status == LT_OK)
         lt_describe_results(session, &phase);
@@ -227,6 +229,7 @@ static lt_status run_window(lt_sliding *sliding, lt_run *run, const lt_span *row
     lt_session *session = sliding->session;
     lt_span window[LT_MOST_WINDOW_AXES];
     uint64_t seed = lt_random_key((int64_t)session->options.seed, (uint64_t)session->finished_runs, 0);
+    seed = lt_random_key((int64_t)seed, (uint64_t)sliding->turn, 0);
     for (int i = 0; i < sliding->grid.rank; i++) {
         window[i] = lt_covered_by(&sliding->grid.axes[i], (lt_span){numbers[i], numbers[i] + 1});
         seed = lt_random_key((int64_t)seed, (uint64_t)numbers[i], 0); /* A window that is run again draws the same. */
@@ -282,10 +285,12 @@ static lt_status run_blocks(lt_sliding *sliding, lt_run *run, lt_prepared *prepa
     lt_region blocks = {.rank = sliding->grid.rank};
     for (int i = 0; i < blocks.rank; i++)
         blocks.hi[i] = sliding->grid.axes[i].blocks;
-    int64_t numbers[LT_MAX_RANK] = {0};
-    do
-        LT_TRY(run_block(sliding, run, numbers, error));
-    while (lt_region_next(&blocks, blocks.rank, numbers));
+    for (sliding->turn = sliding->turns.lo; sliding->turn < sliding->turns.hi; sliding->turn++) {
+        int64_t numbers[LT_MAX_RANK] = {0};
+        do
+            LT_TRY(run_block(sliding, run, numbers, error));
+        while (lt_region_next(&blocks, blocks.rank, numbers));
+    }
     for (int i = 0; i < session->output_count; i++)
         if (sliding->outputs[i].wanted && lt_is_encoded_in_order(&session->bindings[session->input_count + i]) &&
             !lt_region_empty(&sliding->outputs[i].box))

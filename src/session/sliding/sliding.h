@@ -16,6 +16,7 @@ typedef struct lt_window_input {
     bool slides; /* False for an input that every window gets whole. */
     lt_shape stored;
     int axes[LT_MOST_WINDOW_AXES]; /* The axes of `stored` that are the grid's. */
+    int batch_axis;                /* The axis of `stored` along which the samples take turns, or -1. */
     int element_bytes;
     lt_window_buffer band, window;
     int64_t read_to; /* How far the band has been read along its axis. */
@@ -47,6 +48,7 @@ typedef struct lt_window_output {
     int64_t start[LT_MOST_WINDOW_AXES];
     int64_t finished_to; /* How far the band has been written out. */
     const lt_window_grid *grid;
+    lt_span batch; /* The indices of the result's first axis that the band holds. */
 } lt_window_output;
 
 typedef struct lt_sliding {
@@ -58,6 +60,11 @@ typedef struct lt_sliding {
     lt_phase_result *results; /* For the wanted outputs, as the caller gets them. */
     int result_count;
     lt_storage *slots;
+
+    /* A model that takes only one sample gets those of a batch in turn. Otherwise there is one turn, for all. */
+    bool takes_turns;
+    lt_span turns; /* Those that are wanted. */
+    int64_t turn;
     int64_t spilled_bytes;
 } lt_sliding;
 
@@ -65,6 +72,10 @@ typedef struct lt_sliding {
 static inline int64_t lt_scaled(const lt_window_output *output, int axis, int64_t position) {
     int64_t from = output->grid->axes[axis].window, to = output->window[axis];
     return to >= from ? position * (to / from) : position / (from / to);
+}
+
+static inline int64_t lt_runs_in_all(const lt_sliding *sliding) {
+    return lt_window_runs(&sliding->grid) * (sliding->turns.hi - sliding->turns.lo);
 }
 
 static inline int64_t lt_band_channels(const lt_window_output *output) {
