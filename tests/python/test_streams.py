@@ -45,7 +45,7 @@ def check_random_network(seed, **options):
     most, batch = net.pick(1, 2, 5, 12, 40), net.pick(1, 2)
     session = lowtide.Session(model, threads=1, budget=net.pick(None, "min"), **options)
     with session.stream({"x": (batch, 3, most)}, 2) as stream:
-        for length in net.rng.integers(200, 300, 2):
+        for length in net.rng.integers(330, 400, 2):
             x = net.noise(batch, 3, length)
             sizes = (*net.rng.integers(most + 1, size=5), most)
             assert_joined(stream, pushed(stream, x, sizes), lowtide.Session(model, threads=1).run(None, {"x": x}), 1e-4)
@@ -87,6 +87,41 @@ def test_a_recurrent_layer_may_go_both_ways_across_each_frame():
     net = Net()
     model = net.model(net.recurrent("x", "GRU", direction="bidirectional"), inputs={"x": ["time", 3, 6]})
     check(model, net.noise(11, 3, 6), 3, axis=0)
+
+
+def test_a_batch_and_time_may_together_be_the_batch_of_a_recurrent_layer():
+    net = Net()
+    rows = net.op("Reshape", net.conv("x", 3, (1, 1)), [2, 1, -1])
+    rows = net.op("Reshape", net.op("Mul", net.op("Reshape", rows, [-1, 1, 1]), net.noise(3, 4)), [-1, 3, 4])
+    check(net.model(net.op("Reshape", net.recurrent(rows), [2, 3, -1, 12])), net.noise(2, 3, 13), 4)
+
+
+def test_a_size_that_is_read_from_a_shape_is_a_constant():
+    net = Net()
+    channels = net.op("Cast", net.op("Gather", net.op("Shape", "x"), np.int64(1)), to=1)
+    check(net.model(net.op("Div", "x", channels)), net.noise(1, 3, 9), 2)
+
+
+def test_sound_is_cut_into_frames_by_a_gather():
+    net = Net(channels=1)
+    starts = net.op("Range", np.int64(0), net.op("Squeeze", net.op("Sub", net.length("x"), [7])), np.int64(4))
+    model = net.model(net.op("Gather", "x", net.op("Add", net.op("Unsqueeze", starts, [1]), np.arange(8)), axis=2))
+    check(model, net.noise(1, 1, 51), 4)
+    assert lowtide.Session(model).plan_stream({"x": (1, 1, 4)}, 2).delay_frames == 7
+
+
+def test_frames_are_shifted_by_an_assignment():
+    net = Net()
+    frames = net.op("Range", np.int64(1), net.op("Squeeze", net.op("Shape", "x", end=1)), np.int64(1))
+    y = net.op("ScatterND", "x", net.op("Unsqueeze", frames, [1]), net.op("Slice", "x", [0], [-1]))
+    check(net.model(y, inputs={"x": ["time", 3]}), net.noise(30, 3), 13, axis=0)
+
+
+def test_frames_that_have_not_come_fail_no_check():
+    net = Net(channels=1)
+    x = net.rng.integers(50, 53, (2, 1, 11)).astype(np.float32)
+    codes = net.op("Reshape", net.op("Sub", net.op("Cast", "x", to=7), [50]), [-1])
+    check(net.model(net.op("Reshape", net.op("Gather", np.float32([5, 6, 7]), codes), [2, -1])), x, 4)
 
 
 def test_a_model_that_declares_one_length_takes_any():
@@ -153,6 +188,12 @@ DELAYS = {
     "causal": (0, lambda net: net.conv(net.pad("x", 8, 0), 3, dilation=4)),
     "causal by cropping": (0, lambda net: net.crop(net.conv("x", 3, (6, 6), dilation=3), 0, -6)),
     "causal by repeating": (0, lambda net: net.conv(net.pad("x", 4, 0, "edge"), 5)),
+    "causal by a concat": (0, lambda net: net.conv(net.between_copies("x", 2, 0))),
+    "the frame before": (0, lambda net: net.op("Concat", net.crop("x", 0, 1), net.crop("x", 0, -1), axis=2)),
+    "the frame after": (1, lambda net: net.op("Concat", net.crop("x", 1), net.crop("x", -1), axis=2)),
+    "less the first frame": (0, lambda net: net.from_start("x", 0, 1)),
+    "repeated and cropped": (1, lambda net: net.crop(net.conv(net.pad("x", 3, 3, "edge"), 1), 4, -2)),
+    "cropped to a multiple": (1, lambda net: net.pool(net.crop_to_multiple("x", 2))),
     "causal U-Net": (0, lambda net: net.u_net("x", lambda x: net.u_net(x, net.recurrent, 3, True), 2, True)),
     "centred": (7, lambda net: net.conv(net.conv("x", 3, (5, 5), dilation=5), 5, (2, 2))),
     "mirrored": (3, lambda net: net.conv(net.pad("x", 3, 3, "reflect"), 7)),

@@ -91,6 +91,18 @@ class Net:
 
         return self.op("Concat", fixed(before), x, fixed(after), axis=2)
 
+    def between_copies(self, x, before, after):
+        """Repeats the first and the last frame with a concat."""
+        first = self.op("Tile", self.op("Unsqueeze", self.op("Gather", x, np.int64(0), axis=2), [2]), [1, 1, before])
+        return self.op("Concat", *[first][:before], x, *[self.crop(x, -1)] * after, axis=2)
+
+    def from_start(self, x, start, end):
+        """Subtracts the mean of some frames near the start."""
+        return self.op("Sub", x, self.op("ReduceMean", self.crop(x, start, end), [2]))
+
+    def crop_to_multiple(self, x, multiple):
+        return self.crop(x, 0, self.op("Mul", self.op("Div", self.length(x), [multiple]), [multiple]))
+
     def recurrent(self, x, kind="LSTM", initial=None, **attributes):
         units, directions = self.channels, 1 + (attributes.get("direction") == "bidirectional")
         rows = units * {"RNN": 1, "GRU": 3, "LSTM": 4}[kind]
@@ -143,13 +155,15 @@ class Net:
             lambda: self.conv(self.op("Tanh", self.pad(x, near, taps - 1 - near, mode, value)), taps),
             lambda: self.crop(self.conv(x, taps, (reach, reach), dilation=dilation), 0, -reach or END),
             lambda: self.conv(self.between_constants(x, near, taps - 1 - near), taps),
+            lambda: self.conv(self.between_copies(x, near, taps - 1 - near), taps),
+            lambda: self.from_start(x, self.pick(0, 1), self.pick(2, 4)),
             lambda: self.pool(x, kind, taps, 1, (near, taps - 1 - near)),
             lambda: self.recurrent(x, self.pick("LSTM", "GRU", "RNN")),
             lambda: self.pick(self.running_mean, self.per_frame, self.mixed, self.offset)(x),
             lambda: self.op("Add", x, self.steady_layer(self.op("Tanh", x), depth + 1)),
             lambda: self.u_net(x, lambda y: self.steady_layer(y, depth + 1), self.pick(2, 3), self.pick(False, True)),
         ]
-        return self.pick(*layers[: 7 if depth > 2 else None])()
+        return self.pick(*layers[: -2 if depth > 2 else None])()
 
     def changing_layer(self, x):
         """A layer that changes the length or the rate."""
@@ -169,6 +183,8 @@ class Net:
             lambda: self.resize(x, self.pick(2, 3, 0.5, 1.5), self.pick("nearest", "linear", "cubic"), **placing),
             lambda: self.shuffle(x, self.pick(2, 3)),
             lambda: self.framed(x, self.pick(2, 3)),
+            lambda: self.pool(self.crop_to_multiple(x, self.pick(2, 3, 6)), "MaxPool", stride, stride),
+            lambda: self.op("Concat", self.crop(x, 0, 1), self.pool(self.crop(x, 1)), axis=2),
         ]
         return self.pick(*layers)()
 

@@ -117,7 +117,7 @@ static lt_node *read_taps(step *s, const lt_frame_source *source) {
 
 static lt_node *read_operand(step *s, const lt_node *operand) {
     const lt_track *track = &s->chunker->tracks[operand->id];
-    if (!lt_track_grows(track))
+    if (!lt_track_grows(track) || lt_ignores_time_of(track, s->track->outer))
         return s->chunker->chunks[operand->id];
     lt_frame_source source = {track,
                               pads_with_fill(s->track) ? filled_chunk(s, operand) : s->chunker->chunks[operand->id],
@@ -249,11 +249,31 @@ static lt_node *recurred(const step *s, lt_node **inputs) {
     return states;
 }
 
+/* The operand whose values can make a node fail, or -1. */
+static int checked_input(const lt_node *node) {
+    lt_op_kind kind = node->op->kind;
+    return kind == LT_OP_GATHER ? 1 : kind == LT_OP_TYPE_CHECK || kind == LT_OP_RANGE_CHECK ? 0 : -1;
+}
+
+/* Frames that no output reads may hold anything, such as NaN from silence. They are zeroed before they are checked. */
+static void zero_unknown_frames(const step *s, lt_node **inputs) {
+    int input = checked_input(s->node);
+    const lt_track *track = input < 0 ? NULL : &s->chunker->tracks[s->node->inputs[input]->id];
+    if (!track || !lt_track_grows(track) || track->uniform || !inputs[input])
+        return;
+    lt_cue cue = {LT_CUE_KNOWN, .track = s->node->id, .frames = s->read, .before = -s->track->first_used};
+    lt_node *known =
+        lt_broadcast(s->graph, lt_add_cue(s->chunker, cue, 1, 2), &(lt_shape){2, {track->outer, s->read.count}});
+    known = lt_laid_along(s->graph, known, track->axis, inputs[input]->shape.rank);
+    inputs[input] = lt_masked(s->graph, known, inputs[input], 0);
+}
+
 static lt_node *chunk_of(step *s) {
     if (s->track->motion == LT_JOINED)
         return read_operand(s, s->chunker->request.whole->nodes[s->track->operands[0]]);
     lt_node *inputs[LT_MAX_INPUTS] = {0};
     read_operands(s, inputs);
+    zero_unknown_frames(s, inputs);
     switch (s->track->motion) {
     case LT_PUSHED:
         return pushed(s);
@@ -298,12 +318,28 @@ static lt_node *copy_node(lt_chunker *c, const lt_node *node) {
     return c->graph->error.status == LT_OK ? lt_graph_clone(c->graph, node, inputs) : NULL;
 }
 
+/* Each of the first frames comes from the chunk that has it, and from a loop ever after. */
+static lt_node *held(lt_chunker *c, const lt_node *node) {
+    const lt_node *operand = node->inputs[0];
+    int axis = c->tracks[operand->id].axis, line;
+    lt_shape shape = operand->shape;
+    shape.dims[axis] = c->tracks[node->id].held_frames;
+    lt_node *parts[] = {c->chunks[operand->id], lt_open_loop(c, operand->dtype, &shape, &line)};
+    lt_node *rows =
+        lt_add_cue(c, (lt_cue){LT_CUE_HELD, .track = operand->id, .frames = {0, shape.dims[axis]}}, axis, shape.rank);
+    lt_node *frames = lt_gather(c->graph, lt_concat(c->graph, parts, 2, axis), rows, axis);
+    lt_close_loop(c, line, frames);
+    return c->graph->error.status == LT_OK ? lt_graph_clone(c->graph, node, &frames) : NULL;
+}
+
 static void rewrite_graph(lt_chunker *c) {
     const lt_graph *whole = c->request.whole;
     for (int id = 0; id < whole->node_count && c->graph->error.status == LT_OK; id++) {
         const lt_node *node = whole->nodes[id];
         lt_graph_attribute(c->graph, node);
-        if (c->tracks[id].motion != LT_UNUSED && !node->op->packs)
+        if (c->tracks[id].motion == LT_HELD)
+            c->chunks[id] = held(c, node);
+        else if (c->tracks[id].motion != LT_UNUSED && !node->op->packs)
             c->chunks[id] = lt_track_grows(&c->tracks[id]) ? rewrite_node(c, node) : copy_node(c, node);
     }
     for (int i = 0; i < whole->output_count && c->graph->error.status == LT_OK; i++) {

@@ -37,10 +37,25 @@ static int64_t row_for(const lt_cue *cue, const lt_timeline *timeline, bool ende
     return lt_clamp(frame - shift - cue->table.first, 0, cue->table.count - 1);
 }
 
+static void write_held_rows(const lt_cue *cue, const lt_timeline *timeline, int64_t shift, int64_t *rows) {
+    const lt_track *track = &timeline->tracks[cue->track];
+    for (int64_t frame = 0; frame < cue->frames.count; frame++) {
+        bool padded = track->owed_padding != LT_NO_TRACK;
+        int64_t source = padded ? padded_from(timeline, &timeline->tracks[track->owed_padding], false, frame) : frame;
+        int64_t row = source - track->start - shift;
+        rows[frame] = row >= 0 && row < track->chunk_frames ? row : track->chunk_frames + frame;
+    }
+}
+
 void lt_write_cue(const lt_cue *cue, const lt_timeline *timeline, int64_t chunk, bool ended, void *values) {
-    int64_t shift = chunk * timeline->tracks[cue->track].chunk_frames, first = cue->frames.first + shift;
+    const lt_track *track = &timeline->tracks[cue->track];
+    int64_t shift = chunk * track->chunk_frames, first = cue->frames.first + shift;
     if (cue->kind == LT_CUE_MASK)
         write_mask(cue, first, end_of(timeline, cue->track, ended), values);
+    else if (cue->kind == LT_CUE_KNOWN)
+        write_mask(cue, first, ended ? track->length : track->complete, values);
+    else if (cue->kind == LT_CUE_HELD)
+        write_held_rows(cue, timeline, shift, values);
     else if (cue->kind == LT_CUE_POSITION)
         *(int64_t *)values = first;
     else

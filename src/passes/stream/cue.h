@@ -6,6 +6,8 @@
 
 typedef enum lt_cue_kind {
     LT_CUE_MASK,    /* A bool for each frame: whether it lies inside the track. */
+    LT_CUE_KNOWN,   /* The same, but false too for a frame that is not complete yet. */
+    LT_CUE_HELD,    /* An int64 for each of the track's first frames: its row in the chunk, or else after the chunk. */
     LT_CUE_SOURCES, /* An int64 for each frame: which row of a table stands for it. */
     LT_CUE_POSITION /* One int64: the number of the first frame. */
 } lt_cue_kind;
@@ -30,10 +32,11 @@ typedef struct lt_cue {
 } lt_cue;
 
 static inline lt_dtype lt_cue_dtype(const lt_cue *cue) {
-    return cue->kind == LT_CUE_MASK ? LT_BOOL : LT_I64;
+    return cue->kind == LT_CUE_MASK || cue->kind == LT_CUE_KNOWN ? LT_BOOL : LT_I64;
 }
 
-/* With `ended`, the tracks' lengths are those of the recording. Otherwise it is taken to go on. */
+/* With `ended`, the tracks' lengths are those of the recording. Otherwise it is taken to go on, and the timeline
+ * must have been advanced to its present length. */
 void lt_write_cue(const lt_cue *cue, const lt_timeline *timeline, int64_t chunk, bool ended, void *values);
 
 #endif

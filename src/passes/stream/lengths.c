@@ -1,5 +1,6 @@
 #include "passes/stream/lengths.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct range {
@@ -28,11 +29,24 @@ static bool follow_earlier_track(const lt_timeline *timeline, int id, lt_length_
             continue;
         range offset = difference(timeline, id, other, gained / per, 1);
         if (offset.least == offset.most) {
-            *rule = (lt_length_rule){other, gained / per, 1, offset.least};
+            *rule = (lt_length_rule){other, gained / per, 1, .offset = offset.least};
             return true;
         }
     }
     return false;
+}
+
+/* Looks for a crop to a multiple, as before a cut into frames. If a period holds whole groups, each is certain to be
+ * kept as soon as it is there. */
+static bool follow_multiple(const lt_timeline *timeline, int id, range offset, lt_length_rule *rule) {
+    int64_t multiple = 0, first = timeline->samples[0][id];
+    for (int i = 1; i < timeline->sample_count; i++)
+        multiple = lt_gcd(multiple, llabs(timeline->samples[i][id] - first));
+    if (offset.most - offset.least >= multiple || rule->up > 1)
+        return false;
+    bool periodic = lt_frames_in(&timeline->tracks[id], timeline->period) % multiple == 0;
+    *rule = (lt_length_rule){rule->like, 1, 1, offset.most - multiple + 1, periodic ? multiple : 0, first % multiple};
+    return true;
 }
 
 /* A strided node rounds its length down, so its largest difference is the best guess that is not too high. Any other
@@ -40,10 +54,11 @@ static bool follow_earlier_track(const lt_timeline *timeline, int id, lt_length_
 static void fit_to_operand(const lt_timeline *timeline, int id, lt_track *track) {
     const lt_reach *reach = &track->reach;
     range offset = difference(timeline, id, track->operands[0], reach->up, reach->down);
-    track->length_rule = (lt_length_rule){track->operands[0], reach->up, reach->down, offset.most};
+    track->length_rule = (lt_length_rule){track->operands[0], reach->up, reach->down, .offset = offset.most};
     if (reach->down > 1 && track->motion != LT_SLICED && track->motion != LT_RESAMPLED)
         track->length_rule.offset = lt_max(offset.most, track->pad_after - reach->last + reach->down - 1);
-    if (reach->down == 1 && offset.least != offset.most && !follow_earlier_track(timeline, id, &track->length_rule))
+    if (reach->down == 1 && offset.least != offset.most && !follow_earlier_track(timeline, id, &track->length_rule) &&
+        (offset.least >= -reach->last || !follow_multiple(timeline, id, offset, &track->length_rule)))
         track->length_rule.offset = lt_min(offset.least, -reach->last);
 }
 
@@ -69,11 +84,14 @@ static void measure_overhang(const lt_timeline *timeline, int id, lt_track *trac
 static bool passes_frames_on(const lt_track *track) {
     bool simple = track->motion == LT_FRAMEWISE || track->motion == LT_RESHAPED || track->motion == LT_SLICED;
     return simple && track->operand_count == 1 && track->outer == 1 && !track->pads && !track->crops &&
-           !track->is_output && memcmp(&track->reach, &(lt_reach){.up = 1, .down = 1}, sizeof track->reach) == 0;
+           !track->is_output && track->awaited_ticks == 0 &&
+           memcmp(&track->reach, &(lt_reach){.up = 1, .down = 1}, sizeof track->reach) == 0;
 }
 
-/* The frames of a padded tensor that must be there before its first frame can be filled in. */
-static int64_t frames_for_padding(const lt_track *slice) {
+int64_t lt_frames_for_padding(const lt_timeline *timeline, const lt_track *track) {
+    if (track->owed_padding == LT_NO_TRACK)
+        return 0;
+    const lt_track *slice = &timeline->tracks[track->owed_padding];
     int64_t before = -slice->reach.first;
     return before <= 0 ? 0 : before * (slice->border == LT_BORDER_REFLECT ? 2 : 1) + 1;
 }
@@ -84,11 +102,8 @@ static lt_status hand_on_padding(const lt_timeline *timeline, int id, lt_track *
         return LT_OK;
     }
     track->awaited = track->motion == LT_RESAMPLED && track->pads;
-    for (int i = 0; i < track->operand_count; i++) {
-        int slice = timeline->tracks[track->operands[i]].owed_padding;
-        if (slice != LT_NO_TRACK)
-            track->awaited = lt_max(track->awaited, frames_for_padding(&timeline->tracks[slice]));
-    }
+    for (int i = 0; i < track->operand_count; i++)
+        track->awaited = lt_max(track->awaited, lt_frames_for_padding(timeline, &timeline->tracks[track->operands[i]]));
     if (track->motion != LT_SLICED || !track->pads || track->border == LT_BORDER_FILL)
         return LT_OK;
     track->owed_padding = id;
@@ -101,7 +116,7 @@ lt_status lt_fit_ends(lt_timeline *timeline, int id, lt_error *error) {
     lt_track *track = &timeline->tracks[id];
     track->owed_padding = LT_NO_TRACK;
     if (track->motion == LT_PUSHED) {
-        track->length_rule = (lt_length_rule){LT_NO_TRACK, track->rate_frames, 1, 0};
+        track->length_rule = (lt_length_rule){LT_NO_TRACK, track->rate_frames, .down = 1};
         return LT_OK;
     }
     if (track->motion == LT_GENERATED)

@@ -106,7 +106,8 @@ static bool reads_same_frame(const lt_node *node, const lt_track *tracks, const 
     int64_t length = node->shape.dims[track->axis];
     if (!lt_track_grows(read))
         return true;
-    if (operand->shape.dims[read->axis] != length || read->outer != track->outer || lt_node_sums(node, track->axis))
+    if (operand->shape.dims[read->axis] != length || lt_node_sums(node, track->axis) ||
+        (read->outer != track->outer && !lt_ignores_time_of(read, track->outer)))
         return false;
     if (operand != node->inputs[input])
         return !lt_is_convolution(node);
@@ -127,9 +128,23 @@ static lt_status describe_origin(const lt_node *node, lt_track *track, lt_error 
     lt_op_kind kind = node->op->kind;
     bool repeats = kind == LT_OP_SLICE && ((const lt_slice_attrs *)node->attrs)->axes[track->axis].step == 0;
     track->motion = source ? LT_PUSHED : LT_GENERATED;
+    track->uniform = repeats;
     if (source ? source->port.slot != LT_NO_SLOT : repeats || kind == LT_OP_IOTA || kind == LT_OP_RANDOM)
         return LT_OK;
     return refuse(error, "it makes a table that is as long as the recording");
+}
+
+/* A slice that counts from the end has another start in every graph. */
+static lt_status describe_held(const lt_node *node, const lt_track *operand, lt_track *track, lt_error *error) {
+    if (node->op->kind != LT_OP_SLICE)
+        return refuse(error, NEEDS_ALL);
+    const lt_slice_axis *along = &((const lt_slice_attrs *)node->attrs)->axes[operand->axis];
+    int64_t last = along->start + (node->shape.dims[operand->axis] - 1) * along->step;
+    track->motion = LT_HELD;
+    track->held_frames = lt_max(along->start, last) + 1;
+    bool at_start =
+        lt_min(along->start, last) >= 0 && track->held_frames < node->inputs[0]->shape.dims[operand->axis] / 2;
+    return at_start && operand->outer == 1 ? LT_OK : refuse(error, "it picks frames at a fixed place in the recording");
 }
 
 static lt_status describe_scan(const lt_node *node, lt_track *track, lt_error *error) {
@@ -163,23 +178,32 @@ static lt_status describe_work_along(const lt_node *node, lt_track *track, lt_er
     return LT_OK;
 }
 
-/* A window may not slide from one sample's frames into the next one's. */
-static bool keeps_tracks_apart(const lt_node *node, const lt_track *track) {
-    bool unchanged = memcmp(&track->reach, &same_frame, sizeof same_frame) == 0 && track->motion != LT_SCANNED &&
-                     node->shape.dims[track->axis] == node->inputs[0]->shape.dims[track->axis];
-    return track->outer == 1 || unchanged;
+/* True if each frame of the node is made from the same frame of its operands alone. */
+static bool keeps_frames(const lt_node *node, const lt_track *tracks, const lt_track *track) {
+    const lt_node *x = node->inputs[0];
+    if (track->motion == LT_FRAMEWISE || track->motion == LT_JOINED || track->motion == LT_SCANNED)
+        return track->motion == LT_FRAMEWISE;
+    return memcmp(&track->reach, &same_frame, sizeof same_frame) == 0 &&
+           node->shape.dims[track->axis] == x->shape.dims[tracks[x->id].axis];
 }
 
 static lt_status describe_reader(const lt_node *node, const lt_track *tracks, lt_track *track, lt_error *error) {
     const lt_track *operand = &tracks[track->operands[0]];
     track->outer = operand->outer;
     if (node->op->kind == LT_OP_RESHAPE || node->op->kind == LT_OP_DETACH)
-        return describe_reshape(node, operand, track, error);
-    if (operand->axis == track->axis)
+        LT_TRY(describe_reshape(node, operand, track, error));
+    else if (operand->axis == track->axis)
         LT_TRY(describe_work_along(node, track, error));
     if (track->motion == LT_FIXED)
-        return describe_framewise(node, tracks, track, error);
-    return keeps_tracks_apart(node, track) ? LT_OK : refuse(error, "it reads across the recordings of a batch");
+        LT_TRY(describe_framewise(node, tracks, track, error));
+    bool keeps = keeps_frames(node, tracks, track);
+    track->uniform = keeps;
+    for (int i = 0; i < track->operand_count; i++)
+        track->uniform &= tracks[track->operands[i]].uniform;
+    /* A window may not slide from one sample's frames into the next one's. */
+    if (track->outer > 1 && !keeps && track->motion != LT_RESHAPED)
+        return refuse(error, "it reads across the recordings of a batch");
+    return LT_OK;
 }
 
 lt_status lt_describe_motion(const lt_node *node, const lt_track *tracks, lt_track *track, lt_error *error) {
@@ -192,8 +216,7 @@ lt_status lt_describe_motion(const lt_node *node, const lt_track *tracks, lt_tra
     if (node->op->packs || (track->axis < 0 && track->operand_count == 0))
         return LT_OK;
     if (track->axis < 0)
-        return refuse(error,
-                      node->op->kind == LT_OP_SLICE ? "it picks frames at a fixed place in the recording" : NEEDS_ALL);
+        return describe_held(node, &tracks[track->operands[0]], track, error);
     return track->operand_count ? describe_reader(node, tracks, track, error) : describe_origin(node, track, error);
 }
 

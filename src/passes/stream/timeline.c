@@ -54,12 +54,24 @@ static lt_status find_axis(lt_track *track, const lt_node *node, const lt_graph 
     return LT_OK;
 }
 
+/* Lists the tracks whose frames the node has to wait for, and returns their number. */
+static int find_operands(const lt_track *tracks, const lt_node *node, int *operands) {
+    int64_t outer = 1;
+    int count = 0;
+    for (int i = 0; i < node->input_count; i++)
+        outer = lt_max(outer, tracks[lt_unpacked_input(node, i)->id].outer);
+    for (int i = 0; i < node->input_count; i++) {
+        int id = lt_unpacked_input(node, i)->id;
+        if (lt_track_grows(&tracks[id]) && !lt_ignores_time_of(&tracks[id], outer))
+            operands[count++] = id;
+    }
+    return count;
+}
+
 static lt_status list_operands(const lt_track *tracks, const lt_node *node, lt_track *track, lt_zone *zone,
                                lt_error *error) {
     int operands[LT_MAX_INPUTS];
-    for (int i = 0; i < node->input_count; i++)
-        if (lt_track_grows(&tracks[lt_unpacked_input(node, i)->id]))
-            operands[track->operand_count++] = lt_unpacked_input(node, i)->id;
+    track->operand_count = find_operands(tracks, node, operands);
     if (track->operand_count == 0)
         return LT_OK;
     track->operands = lt_zone_copy(zone, operands, (size_t)track->operand_count * sizeof *operands);
@@ -129,13 +141,10 @@ static bool matches(const lt_timeline *timeline, const lt_node *node, lt_track *
     if (track->axis >= node->shape.rank)
         return false;
     /* Describing a node presumes that its operands are the same tracks. */
-    int count = 0;
-    for (int i = 0; i < node->input_count; i++) {
-        int operand = lt_unpacked_input(node, i)->id;
-        if (lt_track_grows(&timeline->tracks[operand]) &&
-            (count >= track->operand_count || track->operands[count++] != operand))
+    int operands[LT_MAX_INPUTS], count = find_operands(timeline->tracks, node, operands);
+    for (int i = 0; i < lt_min(count, track->operand_count); i++)
+        if (operands[i] != track->operands[i])
             return false;
-    }
     lt_track other = *track;
     lt_error ignored;
     if (count != track->operand_count || lt_describe_motion(node, timeline->tracks, &other, &ignored) != LT_OK ||
@@ -182,7 +191,10 @@ static int64_t complete_in_operands(const lt_timeline *timeline, const lt_track 
 static void advance_steadily(const lt_timeline *timeline, lt_track *track, int64_t ticks) {
     const lt_length_rule *rule = &track->length_rule;
     int64_t like = track->motion == LT_PUSHED ? ticks : timeline->tracks[rule->like].length;
-    track->length = track->complete = lt_floor_div(like * rule->up + rule->offset, rule->down);
+    track->length = lt_floor_div(like * rule->up + rule->offset, rule->down);
+    if (rule->multiple > 0)
+        track->length = lt_ceil_div(track->length - rule->remainder, rule->multiple) * rule->multiple + rule->remainder;
+    track->complete = track->length;
     if (track->operand_count == 0)
         return;
     int64_t computable = lt_frames_within(&track->reach, complete_in_operands(timeline, track));
@@ -191,55 +203,123 @@ static void advance_steadily(const lt_timeline *timeline, lt_track *track, int64
     track->complete -= track->lag;
 }
 
-void lt_advance_timeline(lt_timeline *timeline, int64_t ticks) {
-    for (lt_track *track = timeline->tracks; track < timeline->tracks + timeline->track_count; track++) {
+static bool is_waiting(const lt_timeline *timeline, const lt_track *track, int64_t ticks) {
+    return ticks < track->awaited_ticks ||
+           (track->awaited > 0 && complete_in_operands(timeline, track) < track->awaited);
+}
+
+/* Advances the first `count` tracks. With `steadily`, none of them waits for the recording's first frames. */
+static void advance(lt_timeline *timeline, int count, int64_t ticks, bool steadily) {
+    for (lt_track *track = timeline->tracks; track < timeline->tracks + count; track++) {
         if (!has_frames(track))
             continue;
         advance_steadily(timeline, track, ticks);
-        if (track->awaited > 0 && complete_in_operands(timeline, track) < track->awaited)
-            track->complete = lt_min(track->complete, 0);
+        if (!steadily && is_waiting(timeline, track, ticks))
+            track->complete = lt_min(track->complete, track->first_used);
     }
 }
 
-/* A chunk ends with the last frame that is complete when its inputs are. */
-static void place_chunks(lt_timeline *timeline, lt_track *track) {
-    track->chunk_frames = lt_frames_in(track, timeline->chunk_ticks);
-    advance_steadily(timeline, track, 0);
-    if (track->awaited > 0) {
-        int64_t missing = track->awaited - complete_in_operands(timeline, track);
-        int64_t chunks = lt_ceil_div(missing, timeline->tracks[track->operands[0]].chunk_frames) - 1;
-        track->lag = lt_max(track->complete + chunks * track->chunk_frames, 0);
-        track->complete -= track->lag;
-    }
-    track->start = track->complete;
-}
-
-lt_status lt_finish_timeline(lt_timeline *timeline, int64_t ticks, lt_error *error) {
-    timeline->chunk_ticks = lt_round_up(ticks, timeline->period);
-    for (int id = 0; id < timeline->track_count; id++) {
-        timeline->failed_layer = timeline->tracks[id].layer;
-        if (!has_frames(&timeline->tracks[id]))
-            continue;
-        LT_TRY(lt_fit_ends(timeline, id, error));
-        place_chunks(timeline, &timeline->tracks[id]);
-    }
-    timeline->failed_layer = LT_NO_LAYER;
-    return LT_OK;
+void lt_advance_timeline(lt_timeline *timeline, int64_t ticks) {
+    advance(timeline, timeline->track_count, ticks, false);
 }
 
 int64_t lt_track_delay(lt_timeline *timeline, int track) {
     const lt_track *own = &timeline->tracks[track];
     int64_t delay = 0;
     for (int64_t ticks = 0; ticks < timeline->period; ticks++) {
-        for (lt_track *each = timeline->tracks; each <= own; each++)
-            if (has_frames(each))
-                advance_steadily(timeline, each, ticks);
+        advance(timeline, track + 1, ticks, true);
         delay = lt_max(delay, ticks - lt_floor_div(own->complete * own->rate_ticks, own->rate_frames));
     }
     return delay;
 }
 
+/* ---- The start ---- */
+
+/* A scan needs all earlier frames, and padding that is made from frames may copy any. */
+static void find_first_used(lt_timeline *timeline) {
+    for (int id = 0; id < timeline->track_count; id++)
+        timeline->tracks[id].first_used =
+            timeline->tracks[id].is_output || timeline->tracks[id].uniform ? 0 : INT32_MAX;
+    for (int id = timeline->track_count - 1; id >= 0; id--) {
+        const lt_track *track = &timeline->tracks[id];
+        bool needs_all = track->motion == LT_HELD || track->motion == LT_SCANNED || track->motion == LT_RESAMPLED ||
+                         track->border != LT_BORDER_FILL;
+        for (int i = 0; i < track->operand_count; i++) {
+            lt_track *operand = &timeline->tracks[track->operands[i]];
+            int64_t first = needs_all ? 0 : lt_first_read(&track->reach, track->first_used);
+            operand->first_used = lt_clamp(first, 0, operand->first_used);
+        }
+    }
+}
+
+/* The fewest ticks after which a held slice has all its frames, and at least one. */
+static int64_t ticks_until_held(lt_timeline *timeline, const lt_track *held) {
+    int operand = held->operands[0];
+    int64_t frames = lt_max(held->held_frames, lt_frames_for_padding(timeline, &timeline->tracks[operand]));
+    int64_t too_few = 0, enough = 0;
+    for (int64_t ticks = 1; enough == 0 || too_few + 1 < enough; ticks = enough ? (too_few + enough) / 2 : 2 * ticks) {
+        advance(timeline, operand + 1, ticks, false);
+        if (timeline->tracks[operand].complete >= frames)
+            enough = ticks;
+        else
+            too_few = ticks;
+    }
+    advance(timeline, operand + 1, 0, true);
+    return enough;
+}
+
+/* The frames of any other operand are late by themselves. */
+static void await_held_frames(lt_timeline *timeline, const lt_node *node, lt_track *track) {
+    track->awaited_ticks = track->motion == LT_HELD ? ticks_until_held(timeline, track) : 0;
+    for (int i = 0; i < node->input_count; i++) {
+        const lt_track *operand = &timeline->tracks[lt_unpacked_input(node, i)->id];
+        if (!lt_track_grows(operand) || operand->uniform)
+            track->awaited_ticks = lt_max(track->awaited_ticks, operand->awaited_ticks);
+    }
+}
+
+/* A chunk ends with the last frame that is complete when its inputs are. The chunks before the one that brings what the
+ * track awaits must hold no frame that is used. */
+static void place_chunks(lt_timeline *timeline, lt_track *track) {
+    track->chunk_frames = lt_frames_in(track, timeline->chunk_ticks);
+    advance_steadily(timeline, track, 0);
+    int64_t chunks = track->awaited_ticks > 0 ? lt_ceil_div(track->awaited_ticks, timeline->chunk_ticks) : INT64_MIN;
+    if (track->awaited > 0) {
+        int64_t missing = track->awaited - complete_in_operands(timeline, track);
+        chunks = lt_max(chunks, lt_ceil_div(missing, timeline->tracks[track->operands[0]].chunk_frames));
+    }
+    if (chunks > INT64_MIN)
+        track->lag = lt_max(track->complete + (chunks - 1) * track->chunk_frames - track->first_used, 0);
+    track->start = track->complete -= track->lag;
+}
+
+lt_status lt_finish_timeline(lt_timeline *timeline, const lt_graph *first, int64_t ticks, lt_error *error) {
+    timeline->chunk_ticks = lt_round_up(ticks, timeline->period);
+    find_first_used(timeline);
+    for (int id = 0; id < timeline->track_count; id++) {
+        lt_track *track = &timeline->tracks[id];
+        if (track->motion != LT_UNUSED)
+            await_held_frames(timeline, first->nodes[id], track);
+        if (!has_frames(track))
+            continue;
+        timeline->failed_layer = track->layer;
+        LT_TRY(lt_fit_ends(timeline, id, error));
+        place_chunks(timeline, track);
+    }
+    timeline->failed_layer = LT_NO_LAYER;
+    return LT_OK;
+}
+
 /* ---- The end ---- */
+
+/* Padding that is made from the last frames comes too late to be held. */
+static bool has_held_frames(const lt_timeline *timeline, const lt_track *held) {
+    const lt_track *operand = &timeline->tracks[held->operands[0]];
+    if (operand->owed_padding == LT_NO_TRACK)
+        return operand->length >= held->held_frames;
+    const lt_track *slice = &timeline->tracks[operand->owed_padding];
+    return timeline->tracks[slice->operands[0]].length - slice->reach.first >= held->held_frames;
+}
 
 /* Returns NULL, or why the chunks cannot give this track the end that it has. */
 static const char *flaw_at_end(const lt_timeline *timeline, const lt_track *track) {
@@ -261,6 +341,8 @@ lt_status lt_end_timeline(lt_timeline *timeline, int64_t ticks, lt_recording_gra
     lt_advance_timeline(timeline, ticks);
     LT_TRY(lt_match_graph(timeline, ending.graph, error));
     for (lt_track *track = timeline->tracks; track < timeline->tracks + timeline->track_count; track++) {
+        if (track->motion == LT_HELD && !has_held_frames(timeline, track))
+            return refuse(timeline, track->layer, "the recording is shorter than the start that it picks", error);
         if (!has_frames(track))
             continue;
         track->length += lt_frames_in(track, ticks - ending.ticks);

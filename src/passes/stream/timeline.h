@@ -36,7 +36,7 @@ lt_status lt_match_graph(lt_timeline *timeline, const lt_graph *graph, lt_error 
 bool lt_sample_lengths(lt_timeline *timeline, lt_zone *zone);
 
 /* Fills in the rest of the tracks, for chunks of at least this many ticks. */
-lt_status lt_finish_timeline(lt_timeline *timeline, int64_t ticks, lt_error *error);
+lt_status lt_finish_timeline(lt_timeline *timeline, const lt_graph *first, int64_t ticks, lt_error *error);
 
 /* Sets each track's `complete` and `length` for a recording that has got this far. */
 void lt_advance_timeline(lt_timeline *timeline, int64_t ticks);

@@ -9,6 +9,7 @@
 
 typedef enum lt_motion {
     LT_UNUSED,    /* No output depends on the node. */
+    LT_HELD,      /* A slice of the recording's first frames, which are kept from then on. */
     LT_FIXED,     /* Its shape is the same for a recording of any length. */
     LT_PUSHED,    /* A streamed input. */
     LT_GENERATED, /* It grows without an operand that does: a count, noise or a broadcast. */
@@ -41,10 +42,12 @@ static inline int64_t lt_frames_within(const lt_reach *reach, int64_t frames) {
     return lt_ceil_div(frames * reach->up - reach->last, reach->down);
 }
 
-/* A tensor is at least (length * up + offset) / down frames long, rounded down, if the track `like` has `length`. */
+/* A tensor is at least (length * up + offset) / down frames long, rounded down, if the track `like` has `length`.
+ * With a `multiple`, its length always leaves `remainder` when it is divided by that. */
 typedef struct lt_length_rule {
     int like;
     int64_t up, down, offset;
+    int64_t multiple, remainder;
 } lt_length_rule;
 
 typedef struct lt_track {
@@ -60,7 +63,9 @@ typedef struct lt_track {
     int64_t taps, dilation;          /* Of a convolution or a pool. */
     int64_t pad_after;               /* Of those too, and for LT_JOINED the fixed frames at the end. */
     int64_t rate_frames, rate_ticks; /* The tensor grows by so many frames in so many ticks. */
+    int64_t held_frames;             /* LT_HELD reads none beyond so many. */
     bool is_output;
+    bool uniform; /* True if it grows, but all its frames are equal. */
 
     /* ---- From comparing lengths ---- */
     lt_length_rule length_rule;
@@ -74,8 +79,10 @@ typedef struct lt_track {
     int owed_padding;
     lt_border border; /* Of that slice. */
 
-    int64_t awaited; /* It has no frame until its operands have this many. */
-    int64_t lag;     /* The frames by which it stays behind, so that its first chunk comes after those. */
+    int64_t first_used;    /* No output depends on the frames before this one. */
+    int64_t awaited;       /* That frame is not complete until its operands have this many, for their padding... */
+    int64_t awaited_ticks; /* ...nor until the held frames that it reads have come. */
+    int64_t lag; /* The frames by which it stays behind, so that the chunk with that frame comes after both. */
 
     /* ---- Chunk k holds the frames from `start` + k * `chunk_frames` on ---- */
     int64_t start, chunk_frames;
@@ -85,7 +92,7 @@ typedef struct lt_track {
     int64_t length;   /* The least that the tensor will have, or the exact number once the recording has ended. */
 } lt_track;
 
-#define LT_MOST_SAMPLES 8
+#define LT_MOST_SAMPLES 10
 
 /* The tracks of a whole graph. timeline.h fills this in. */
 typedef struct lt_timeline {
@@ -103,6 +110,11 @@ typedef struct lt_timeline {
 
 static inline bool lt_track_grows(const lt_track *track) {
     return track->motion > LT_FIXED;
+}
+
+/* A uniform operand fits any frame, so a reader whose axis holds a batch too takes its chunk as it is. */
+static inline bool lt_ignores_time_of(const lt_track *operand, int64_t outer) {
+    return operand->uniform && outer > operand->outer;
 }
 
 /* The frames that a track gains in a whole number of periods. */

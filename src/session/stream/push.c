@@ -85,6 +85,8 @@ const lt_stream_frames *lt_stream_result(const lt_stream *stream, int index) {
 /* ---- Chunks ---- */
 
 static lt_status run_chunk(lt_stream *stream, lt_recording *recording, lt_error *error) {
+    if (!recording->ending)
+        lt_advance_timeline(&stream->model.timeline, recording->ticks);
     lt_bind_chunk(stream, recording);
     if (lt_execute_phase(&stream->run, &(lt_execute_request){.slots = stream->slots}, error) == LT_OK) {
         stream->run.warm = true;
@@ -151,6 +153,7 @@ static void take_frames(lt_stream *stream, lt_recording *recording, const void *
 static lt_status push(lt_stream *stream, lt_recording *recording, const void *const *data, int64_t ticks,
                       lt_error *error) {
     int64_t chunk_ticks = stream->model.timeline.chunk_ticks;
+    stream->ended = NULL;
     make_room(stream, recording);
     if (!recording->begun)
         LT_TRY(begin(stream, recording, error));
@@ -162,7 +165,6 @@ static lt_status push(lt_stream *stream, lt_recording *recording, const void *co
         LT_TRY(run_chunk(stream, recording, error));
         recording->chunk++;
     }
-    stream->ended = NULL;
     lt_advance_timeline(&stream->model.timeline, recording->ticks);
     if (chunk_has_news(stream, recording))
         LT_TRY(run_chunk(stream, recording, error));

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "passes/stream/idioms.h"
 #include "session/codecs.h"
 #include "session/failure.h"
 
@@ -45,6 +46,7 @@ static lt_status choose_outputs(const lt_streamed_model *model, lt_graph *graph,
         graph->outputs[count++] = (lt_output){lt_slice(graph, values, &whole), output.port};
     }
     graph->output_count = count;
+    lt_rewrite_idioms(graph);
     return lt_graph_status(graph, error);
 }
 
@@ -167,12 +169,12 @@ static lt_status sample(lt_streamed_model *model, const lt_graph *graph, lt_zone
     return lt_sample_lengths(&model->timeline, zone) ? LT_OK : lt_out_of_memory(error);
 }
 
-/* A length that the model cannot take, or takes in another way, is left out. A flush would refuse it. The last two
- * surpluses show padding to a multiple that is larger than the period. */
+/* A length that the model cannot take, or takes in another way, is left out. A flush would refuse it. The surpluses
+ * from the period on show padding or cropping to a multiple that is larger than it. */
 static lt_status sample_other_lengths(lt_streamed_model *model, lt_zone *zone, lt_error *error) {
-    int64_t period = model->timeline.period, previous = 0;
-    const int64_t surpluses[LT_MOST_SAMPLES - 1] = {1,          period / 3, period / 2,    period * 3 / 4,
-                                                    period - 1, period,     2 * period + 1};
+    int64_t period = model->timeline.period, cycle = model->cycle_ticks, previous = 0;
+    const int64_t surpluses[LT_MOST_SAMPLES - 1] = {1,      period / 3,     period / 2,     period * 3 / 4, period - 1,
+                                                    period, 2 * period + 1, cycle - period, cycle - 1};
     for (int i = 0; i < LT_COUNT(surpluses); i++) {
         if (surpluses[i] <= previous)
             continue;
@@ -199,7 +201,7 @@ static lt_status compare_lengths(lt_streamed_model *model, lt_lowered_recording 
     release(&pair[1]);
     LT_TRY(sample(model, pair[0].graph.graph, zone, error));
     LT_TRY(sample_other_lengths(model, zone, error));
-    if (lt_finish_timeline(timeline, model->push_ticks, error) != LT_OK)
+    if (lt_finish_timeline(timeline, pair[0].graph.graph, model->push_ticks, error) != LT_OK)
         return lt_refuse_to_stream(model->session, timeline->failed_layer, error);
     return LT_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "formats/onnx/lowering/values.h"
 #include "ops/compose.h"
+#include "passes/lowering/progression.h"
 
 lt_node *lt_unexpanded(lt_graph *graph, lt_node *indices, int along) {
     if (indices->op != &lt_op_slice)
@@ -38,7 +39,19 @@ static bool has_period(const lt_node *column, const lt_node *values, int64_t per
     return count == 1 || (values == column && period == 1);
 }
 
+/* This takes ranges of any length, since it does not evaluate them. */
+static bool follow_range(lt_operation *op, const lt_node *values, int64_t size, lt_slice_axis *range) {
+    lt_progression found;
+    if (lt_shape_squeezed(&values->shape).rank != 1 || !lt_find_progression(op->lowering, values, &found))
+        return false;
+    int64_t count = lt_shape_elements(&values->shape);
+    *range = (lt_slice_axis){count, found.start, (found.highest - found.start) / lt_max(count - 1, 1)};
+    return found.lowest >= 0 && found.highest < size && range->step > 0;
+}
+
 static bool read_range(lt_operation *op, lt_node *values, int64_t size, lt_slice_axis *range) {
+    if (follow_range(op, values, size, range))
+        return true;
     int64_t count = lt_shape_elements(&values->shape);
     const int64_t *at = count > 0 && count <= LT_MAX_ASKED_ELEMENTS ? lt_ask_ints(op, values) : NULL;
     if (!at)

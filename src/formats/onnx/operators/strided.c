@@ -4,7 +4,7 @@
 #include "ops/window/unfold.h"
 #include "passes/lowering/progression.h"
 
-/* Smaller data is cheap to hold, and one gather takes fewer nodes. */
+/* Smaller data is cheap to hold, and one gather takes fewer nodes. A live stream needs the copies at any size. */
 #define LEAST_DATA_BYTES (64 * LT_KIB)
 
 /* Dilated frames take this many times the work of their copy, at most. */
@@ -24,7 +24,7 @@ static lt_node *framed(lt_graph *graph, lt_node *data, int axis, int64_t start, 
 lt_node *lt_gather_strided(lt_operation *op, lt_node *data, const lt_node *indices, int axis) {
     lt_shape sizes = lt_shape_squeezed(&indices->shape);
     lt_progression found;
-    if (lt_node_bytes(data) < LEAST_DATA_BYTES || sizes.rank < 1 || sizes.rank > 2 ||
+    if ((lt_node_bytes(data) < LEAST_DATA_BYTES && !op->graph->keeps_slices) || sizes.rank < 1 || sizes.rank > 2 ||
         data->shape.rank + sizes.rank - 1 > LT_MAX_RANK || !lt_find_progression(op->lowering, indices, &found))
         return NULL;
     int64_t size = data->shape.dims[axis], from_end = found.highest < 0 ? size : 0;
