@@ -7,6 +7,7 @@ import math
 import pickle
 import threading
 import uuid
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -26,11 +27,14 @@ _Layout: TypeAlias = tuple[Shape, np.dtype[Any], list[Box]]
 
 _unpickling = threading.Lock()
 
+# Two sessions pickle alike if they have one path, but its file may have been replaced in between.
+_tokens: weakref.WeakKeyDictionary[Session, str] = weakref.WeakKeyDictionary()
+
 
 @functools.lru_cache(maxsize=1)
 def _unpickled(session: bytes) -> Session:
     """A process has one session, and so one budget, however many of its threads take tasks."""
-    return pickle.loads(session)
+    return pickle.loads(session)[0]
 
 
 def _overlap(a: Box, b: Box) -> Box:
@@ -49,7 +53,7 @@ class _Mosaic:
         self._pieces = list(zip(boxes, chunks, strict=True))
 
     def __getitem__(self, box: Box) -> NDArray[Any]:
-        values = np.zeros([axis.stop - axis.start for axis in box], self.dtype)
+        values: NDArray[Any] = np.zeros([axis.stop - axis.start for axis in box], self.dtype)
         for held, chunk in self._pieces:
             common = _overlap(box, held)
             if all(axis.start < axis.stop for axis in common):
@@ -142,6 +146,7 @@ def run(
         raise UsageError(f"no data is given for input {', '.join(map(repr, missing))}")
     if unknown := [name for name, array in arrays.items() if math.isnan(array.size)]:
         raise UsageError(f"input {unknown[0]!r} has chunks of unknown sizes; call compute_chunk_sizes() on it")
-    names, pickled = output_names or [each.name for each in session.get_outputs()], pickle.dumps(session)
+    names = output_names or [each.name for each in session.get_outputs()]
+    pickled = pickle.dumps((session, _tokens.setdefault(session, uuid.uuid4().hex)))
     by_name = isinstance(chunks, Mapping) and all(isinstance(key, str) for key in chunks)
     return [_lazy_output(session, pickled, name, arrays, chunks.get(name, -1) if by_name else chunks) for name in names]

@@ -45,6 +45,15 @@ def test_a_barrier_is_refused_unless_the_chunks_or_the_windows_keep_it_apart():
         assert_close(lowtide.dask.run(session, {"x": x}, chunks)[0].compute(), session.run(None, {"x": x})[0], 1e-5)
 
 
+def test_a_model_that_was_saved_again_is_opened_again(tmp_path):
+    path, x = tmp_path / "model.onnx", np.ones((1, 3, 4), np.float32)
+    for factor in (2, 3):
+        net = Net()
+        path.write_bytes(net.model(net.op("Mul", "x", np.float32(factor))).SerializeToString())
+        (lazy,) = lowtide.dask.run(lowtide.Session(path, threads=1), {"x": x}, chunks=-1)
+        np.testing.assert_array_equal(lazy.compute(scheduler="synchronous"), factor * x)
+
+
 def test_wrong_calls():
     net = Net()
     session, x = lowtide.Session(net.model(net.conv("x"))), net.noise(1, 3, 9)
