@@ -204,3 +204,10 @@ def test_shapes_collection_and_strided_examples(tmp_path):
 def test_wrong_dynamic_shapes(shapes, message, tmp_path):
     with pytest.raises(UsageError, match=message):
         export(Pair(), (noise(7, 2), {"mask": noise(3, 4)}, 2), tmp_path / "m.onnx", dynamic_shapes=shapes)
+
+
+def test_an_axis_that_a_pool_or_an_interpolation_leaves_alone_can_be_streamed(tmp_path):
+    module = Function(lambda x: F.interpolate(F.adaptive_avg_pool2d(x, (None, 3)), (x.shape[2], 7)))
+    path, x = exported(module, tmp_path, axes={2: Dim.DYNAMIC}), noise(2, 3, 5, 16)
+    with Session(path, threads=1).stream({"x": x.shape}, 2) as stream:
+        torch.testing.assert_close(torch.from_numpy(stream.push({"x": x.numpy()})[0]), module(x))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .builder import Builder, Unsupported, Value
 from .intrinsics import checked
-from .symbolic import is_symbolic
+from .symbolic import is_symbolic, surely
 from .table import rewrites, translates
 
 _Axis = tuple[int, int, float | None]  # the old size, the new one, and the factor if one was given
@@ -79,10 +79,14 @@ def _repeats_evenly(factor: float | None) -> bool:
 
 def _nearest_at_any_size(g: Builder, x: Value, axes: Sequence[_Axis], exact: bool) -> str:
     """Does the arithmetic of `_nearest_sources` in the graph."""
-    if all(_repeats_evenly(factor) for _, _, factor in axes):
+    if all(
+        _repeats_evenly(factor) if factor else surely(new == old) or surely(new == 2 * old) for old, new, factor in axes
+    ):
         return _resize(g, g.cast(x), axes, **_REPEATING)
     y = g.cast(x)
     for axis, (old, new, factor) in enumerate(axes):
+        if factor in (None, 1) and surely(old == new):
+            continue
         if factor and factor % 1 and not exact and old > 1 and new in (old, 2 * old):
             raise _ambiguous(old, new, factor)
         places = g.op("Add", g.op("Cast", g.count(new), to=torch.float32), g.number(0.5 * exact, torch.float32))

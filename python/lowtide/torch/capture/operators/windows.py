@@ -185,6 +185,8 @@ def adaptive_avg_pool(axes: int, g: Builder, x: Value, _: Sizes) -> str:
         return x if x.shape == g.shape else _batched(g, x, axes, partial(g.op, "AveragePool", **window))
     y = g.cast(x)
     for axis in range(x.rank - axes, x.rank):
+        if surely(x.shape[axis] == g.shape[axis]):
+            continue
         bins = _Bins(g, x.shape[axis], g.shape[axis])
         lengths, places = (g.unsqueeze(vector, *range(1, x.rank - axis)) for vector in (bins.lengths, bins.places))
         terms = g.where(g.op("Less", places, g.unsqueeze(lengths, 1)), bins.gather(y, axis), g.number(0))
