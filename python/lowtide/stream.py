@@ -171,7 +171,7 @@ class Stream:
         if not isinstance(input_feed, Mapping) or input_feed.keys() != self._streamed.keys():
             raise UsageError(f"a push is a dict with frames for {', '.join(map(repr, self._streamed))}")
         arrays = [(each.port.index, each.frames(input_feed[name])) for name, each in self._streamed.items()]
-        with self._open():
+        with self._open(recording):
             for index, array in arrays:
                 self._data[index], self._counts[index] = array.ctypes.data, len(array)
             call(lib.lt_stream_push, self._pointer, recording, self._data, self._counts)
@@ -180,7 +180,7 @@ class Stream:
     def flush(self, recording: int = 0) -> list[NDArray[Any]]:
         """Ends the recording, and returns its remaining frames. The next push begins a new one."""
         done, parts = ctypes.c_bool(), []
-        with self._open():
+        with self._open(recording):
             while not done:
                 call(lib.lt_stream_flush, self._pointer, recording, done)
                 parts.append([result.take() for result in self._results])
@@ -190,7 +190,7 @@ class Stream:
 
     def reset(self, recording: int = 0) -> None:
         """Forgets the recording, so that the next push begins a new one."""
-        with self._open():
+        with self._open(recording):
             call(lib.lt_stream_reset, self._pointer, recording)
 
     def close(self) -> None:
@@ -210,7 +210,9 @@ class Stream:
         self.close()
 
     @contextlib.contextmanager
-    def _open(self) -> Iterator[None]:
+    def _open(self, recording: object) -> Iterator[None]:
+        if not isinstance(recording, int | np.integer) or not 0 <= int(recording) < 2**63:
+            raise UsageError(f"a recording is a number from 0 on, not {recording!r}")
         if os.getpid() != self._process:
             raise UsageError("a stream cannot be used in a forked child; open another there")
         with self._lock:

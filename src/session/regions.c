@@ -98,6 +98,7 @@ lt_status lt_crop_phase(const lt_session *session, lt_phase *phase, lt_graph *cr
                         .results = results,
                         .result_count = cropped->output_count,
                         .last = true,
+                        .unpacks_weights = phase->unpacks_weights,
                         .fields = crop.fields,
                         .field_count = session->input_count};
     *barrier = crop.barrier;

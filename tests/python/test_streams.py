@@ -333,6 +333,15 @@ def test_a_recording_that_cannot_end_yet_goes_on(unsuited):
         assert_joined(stream, [first, stream.push({"x": x[:, :, 9:]}), stream.flush()], session.run(None, {"x": x}))
 
 
+def test_a_recording_that_the_model_treats_differently_for_being_short_cannot_end():
+    net = Net()
+    y = net.op("Div", "x", net.op("Cast", net.op("Min", net.length("x"), [100]), to=1))
+    with session_of(net, y).stream({"x": (1, 3, 50)}, 2) as stream:
+        stream.push({"x": net.noise(1, 3, 50)})
+        with pytest.raises(lowtide.DataError, match="so short a recording"):
+            stream.flush()
+
+
 def test_data_that_the_model_fails_on_resets_the_recording():
     net = Net(channels=1)
     looked_up = net.op("Gather", np.float32([5, 6, 7]), net.op("Cast", "x", to=7))
@@ -359,4 +368,6 @@ def test_wrong_calls_are_refused_and_lose_nothing():
                 stream.push(feed)
         with pytest.raises(lowtide.UsageError, match="no recording 1"):
             stream.push({"x": x}, 1)
+        with pytest.raises(lowtide.UsageError, match="a number from 0 on"):
+            stream.reset(2**64)
         assert_joined(stream, [first, stream.push({"x": x}), stream.flush()], session.run(None, {"x": np.tile(x, 2)}))

@@ -42,7 +42,7 @@ static bool follow_multiple(const lt_timeline *timeline, int id, range offset, l
     int64_t multiple = 0, first = timeline->samples[0][id];
     for (int i = 1; i < timeline->sample_count; i++)
         multiple = lt_gcd(multiple, llabs(timeline->samples[i][id] - first));
-    if (offset.most - offset.least >= multiple || rule->up > 1)
+    if (multiple == 0 || offset.most - offset.least >= multiple || rule->up > 1)
         return false;
     bool periodic = lt_frames_in(&timeline->tracks[id], timeline->period) % multiple == 0;
     *rule = (lt_length_rule){rule->like, 1, 1, offset.most - multiple + 1, periodic ? multiple : 0, first % multiple};

@@ -3,7 +3,6 @@
 #include "passes/stream/lengths.h"
 #include "passes/stream/motion.h"
 
-#define LEAST_FRAMES 16
 #define MOST_RATE (1 << 20) /* the frames that a tensor may gain in one tick */
 
 #define DEPENDS "what it computes depends on the recording's length"
@@ -24,7 +23,8 @@ bool lt_long_enough(const lt_graph *first, const lt_graph *second) {
     for (int id = 0; id < first->node_count && are_alike(first->nodes[id], second); id++) {
         const lt_node *node = first->nodes[id];
         for (int axis = 0; axis < node->shape.rank && !node->op->packs; axis++)
-            if (node->shape.dims[axis] < LEAST_FRAMES && node->shape.dims[axis] != second->nodes[id]->shape.dims[axis])
+            if (node->shape.dims[axis] < LT_LEAST_FRAMES &&
+                node->shape.dims[axis] != second->nodes[id]->shape.dims[axis])
                 return false;
     }
     return true;

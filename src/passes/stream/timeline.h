@@ -16,6 +16,9 @@
 
 #define LT_MOST_PERIOD (1 << 20)
 
+/* An axis with fewer frames may be lowered in another way than a long one. */
+#define LT_LEAST_FRAMES 16
+
 /* A model's graph for a recording of some length. */
 typedef struct lt_recording_graph {
     const lt_graph *graph;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/elements.h"
+#include "ops/copy/arrange.h"
 #include "session/sliding/ports.h"
 
 /* Finished sums are written out in pieces of about this size, or of one slice. */
@@ -248,7 +249,7 @@ static lt_status finish_piece(const lt_window_output *output, const lt_region *p
     lt_shape extent = lt_region_extent(piece);
     int element_bytes = lt_dtype_bytes(output->dtype), last = piece->rank - 1;
     lt_view sums = sums_view(output), results = lt_view_dense(output->finished.memory, &box, element_bytes);
-    int64_t positions = lt_shape_elements(&extent) / extent.dims[0] / extent.dims[last];
+    int64_t positions = lt_elements_between(&extent, 1, last);
     int64_t position_stride = results.stride[output->first_axis + output->grid->rank - 1];
     int64_t channel_stride = output->channel_axis == LT_NO_CHANNELS ? 0 : results.stride[output->channel_axis];
     int64_t sample_stride = positions * element_bytes * (output->argmax ? 1 : output->channels), index[LT_MAX_RANK];

@@ -279,7 +279,7 @@ lt_status lt_lower_window(lt_sliding *sliding, lt_phases **phases, lt_phase *pha
                        "%.400s: windows need a model whose sizes and branches do not depend on the data",
                        lt_session_model_path(session));
     LT_TRY(fit_outputs(sliding, phase->graph, processing.unprocessed_roles, error));
-    *phase = (lt_phase){
-        .graph = phase->graph, .results = sliding->results, .result_count = sliding->result_count, .last = true};
+    phase->results = sliding->results;
+    phase->result_count = sliding->result_count;
     return LT_OK;
 }

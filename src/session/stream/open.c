@@ -184,9 +184,10 @@ static lt_status promise(lt_stream *stream, lt_report *report, lt_prepared **pre
         status = lt_key_status(&key, error);
     preparation.carried_bytes = bytes_beside_plan(stream);
     preparation.options.repeats = true;
+    lt_phase phase = {.graph = &graph, .last = true, .unpacks_weights = stream->model.unpacks_weights};
     if (status == LT_OK)
-        status = lt_estimate_only_phase(&preparation, &key.key, &(lt_phase){.graph = &graph, .last = true},
-                                        lt_stream_host_bytes(stream), prepared, estimate, error);
+        status = lt_estimate_only_phase(&preparation, &key.key, &phase, lt_stream_host_bytes(stream), prepared,
+                                        estimate, error);
     lt_graph_release(&graph);
     LT_TRY(status);
     LT_TRY(lt_make_promise(session, *prepared, report != NULL, estimate, error));

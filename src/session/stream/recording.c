@@ -77,6 +77,7 @@ static lt_status lower(lt_streamed_model *model, int64_t ticks, lt_lowered_recor
     if (status == LT_OK && phase.last)
         status = choose_outputs(model, phase.graph, error);
     give_length(model, model->push_ticks);
+    model->unpacks_weights |= phase.unpacks_weights;
     model->lowering_bytes = lt_max(model->lowering_bytes, heap->peak - held);
     heap->peak = lt_max(heap->peak, peak);
     lowered->graph = (lt_recording_graph){phase.last ? phase.graph : NULL, ticks};
@@ -248,6 +249,13 @@ static bool is_huge(const lt_streamed_model *model, int64_t ticks) {
     return ticks > model->sampled_ticks + model->cycle_ticks && ticks > model->exact_ticks;
 }
 
+static bool has_few_frames(const lt_timeline *timeline) {
+    for (const lt_track *track = timeline->tracks; track < timeline->tracks + timeline->track_count; track++)
+        if (track->rate_frames > 0 && track->length < LT_LEAST_FRAMES)
+            return true;
+    return false;
+}
+
 /* The graph for the true length usually serves. That of a few frames may have lost nodes to axes of size 1, and that of
  * many hours may pass the limit on a tensor, or have sizes that float32 has rounded. */
 static lt_status end_recording(lt_streamed_model *model, int64_t ticks, lt_error *error) {
@@ -261,7 +269,7 @@ static lt_status end_recording(lt_streamed_model *model, int64_t ticks, lt_error
     if (status != LT_ERROR_DATA || !(is_short || is_huge(model, ticks)))
         return status;
     LT_TRY(end_as_usual(model, ticks, error));
-    if (!is_short || lengths == output_lengths(&model->timeline, NULL))
+    if (!is_short || (has_few_frames(&model->timeline) && lengths == output_lengths(&model->timeline, NULL)))
         return LT_OK;
     return lt_fail(error, LT_ERROR_DATA, "%.400s: it treats so short a recording in another way than a long one",
                    lt_session_model_path(model->session));

@@ -19,6 +19,7 @@ typedef struct lt_streamed_model {
     int64_t cycle_ticks;    /* By how much the second is longer. It is a multiple of the period. */
     int64_t exact_ticks;    /* A recording up to this long can be lowered as it is. */
     int64_t lowering_bytes; /* The most that lowering it for one length has taken. */
+    bool unpacks_weights;   /* As in lt_phase. */
 } lt_streamed_model;
 
 /* A lowering, and its graph. */
