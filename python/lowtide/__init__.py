@@ -1,11 +1,12 @@
 """Runs and trains convolutional networks inside a memory budget."""
 
 from . import _native
+from ._ports import NodeArg
 from ._regions import Trace
 from .errors import BudgetError, DataError, Error, ResourceError, UsageError
 from .metadata import ModelMetadata
 from .plan import Plan
-from .session import NodeArg, Session
+from .session import Session
 from .stream import Stream
 
 __all__ = [

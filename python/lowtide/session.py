@@ -9,63 +9,32 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from ._bindings import Binding, Input, Port, Returned, Run, ShapeInput, Written, check_apart, check_names
+from ._allowances import cache_range, share_cache
+from ._bindings import Input, Returned, Run, ShapeInput, Written, check_apart, check_names
 from ._callbacks import Callbacks
-from ._forms import Form
 from ._model import Handle, Model, ModelFile, budgets_of
-from ._native import DTYPES, ValueKind, call, lib, lt_session_options, text
+from ._native import ValueKind, call, lib, lt_session_options
 from ._options import session_options, spilling_options
 from ._overlap import file_places
+from ._ports import NodeArg, described, ports_of
 from ._processing import ByName, LayoutName, Processing
 from ._regions import Index, Trace, narrowed, traced
 from ._repeat import Repeat
 from .errors import BudgetError, Error, UsageError
 from .metadata import ModelMetadata, read_metadata
 from .plan import Plan
-from .sizes import Budget, format_bytes, parse_budget
+from .sizes import Budget, format_bytes
 from .stream import Request, Stream
 
 _Result = TypeVar("_Result")
 _Output: TypeAlias = Returned | Written
 
 _PROVIDER = "CPUExecutionProvider"
-_ONNX_NAMES = {"float32": "float", "float64": "double"}
-_CACHE_SHARE = 1 / 2  # the largest share of the budget that the block caches of stores take
-_LARGEST_DEFAULT_CACHE = 2**28
-
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or an output, as ONNX Runtime describes it. A dynamic size is its name, or None."""
-
-    name: str
-    type: str
-    shape: list[int | str | None]
-
-
-def _ports(describe: Callable[..., Any], handle: Handle) -> dict[str, Port]:
-    ports: dict[str, Port] = {}
-    index = 0
-    while pointer := describe(handle.pointer, index):
-        info = pointer.contents
-        shape = info.shape.as_tuple() if info.shape.rank >= 0 else None
-        axis_names = tuple(text(info.axis_names[axis]) or None for axis in range(info.shape.rank))
-        form = Form.of(info.form.contents) if info.form else None
-        ports.setdefault(text(info.name), Port(index, text(info.name), DTYPES[info.dtype], shape, axis_names, form))
-        index += 1
-    return ports
-
-
-def _describe(port: Port) -> NodeArg:
-    kind = f"tensor({_ONNX_NAMES.get(port.dtype, port.dtype)})"
-    shape = [name if size < 0 else size for size, name in zip(port.shape or (), port.axis_names, strict=True)]
-    return NodeArg(port.name, *(port.form.describe(kind, shape) if port.form else (kind, shape)))
 
 
 def _by_name(argument: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -85,14 +54,6 @@ def _plan(planner: Any, session: ctypes.c_void_p, *arguments: object) -> Plan:
         return Plan(report)
     finally:
         lib.lt_report_free(report)
-
-
-def _share_cache(bindings: Sequence[Binding], total: int) -> None:
-    """Gives each store the fewest bytes that its cache needs, and splits the rest of `total` in proportion to size."""
-    needs = [binding.cache_bytes() for binding in bindings]
-    spare, wanted = total - sum(least for least, _ in needs), sum(most - least for least, most in needs)
-    for binding, (least, most) in zip(bindings, needs, strict=True):
-        binding.allowance = least + spare * (most - least) // max(wanted, 1)
 
 
 class Session:
@@ -200,16 +161,16 @@ class Session:
         self._may_repeat = True
         self._start_in_this_process()
         handle = self._open(reserved_bytes=0)
-        self._inputs = _ports(lib.lt_session_input, handle)
-        self._outputs = _ports(lib.lt_session_output, handle)
+        self._inputs = ports_of(lib.lt_session_input, handle)
+        self._outputs = ports_of(lib.lt_session_output, handle)
         self._model_places = [place for path in handle.model_paths() for place in file_places(path)]
         _sessions.add(self)
 
     def get_inputs(self) -> list[NodeArg]:
-        return list(map(_describe, self._inputs.values()))
+        return list(map(described, self._inputs.values()))
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(map(_describe, self._outputs.values()))
+        return list(map(described, self._outputs.values()))
 
     def get_modelmeta(self) -> ModelMetadata:
         with self._exclusive():
@@ -468,7 +429,7 @@ class Session:
         options.seed += self._runs << 32  # a reopened session must not repeat the earlier runs' random numbers
         handle = self._file().open(options)
         self._processing.apply(
-            handle.pointer, _ports(lib.lt_session_input, handle), _ports(lib.lt_session_output, handle)
+            handle.pointer, ports_of(lib.lt_session_input, handle), ports_of(lib.lt_session_output, handle)
         )
         return handle
 
@@ -481,16 +442,6 @@ class Session:
             if name in targets or name in names
         }
 
-    def _cache_range(self, bindings: Sequence[Binding]) -> tuple[int, int]:
-        """The bytes that the stores' caches need at least, and the bytes that they get if the model leaves room."""
-        needs = [binding.cache_bytes() for binding in bindings]
-        least, most = sum(least for least, _ in needs), sum(most for _, most in needs)
-        if not most:
-            return 0, 0
-        asked = self._options["budget" if self._options["device"] == "cpu" else "host_budget"]
-        budget = parse_budget(asked) or min(lib.lt_available_bytes(), 2 * _LARGEST_DEFAULT_CACHE)
-        return least, max(min(int(budget * _CACHE_SHARE), most), least)
-
     def _bound(
         self,
         inputs: Sequence[Input],
@@ -501,11 +452,12 @@ class Session:
         """Binds all tensors and calls `act`. If the model needs more of the budget, retries with smaller caches."""
         bindings: list[Input | _Output] = [*inputs, *outputs.values()]
         check_apart(bindings, self._model_places)
-        least, cache_bytes = self._cache_range(bindings)
+        host_budget = self._options["budget" if self._options["device"] == "cpu" else "host_budget"]
+        least, cache_bytes = cache_range(bindings, host_budget)
 
         def attempt(handle: Handle, act: Callable[[Run], _Result]) -> _Result:
             run = Run(handle.pointer, Callbacks())
-            _share_cache(bindings, handle.reserved_bytes)
+            share_cache(bindings, handle.reserved_bytes)
             try:
                 for name in self._outputs.keys() - outputs.keys():
                     call(lib.lt_unbind_output, run.session, self._outputs[name].index)

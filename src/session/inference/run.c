@@ -70,7 +70,8 @@ lt_status lt_session_run(lt_session *session, const lt_run_options *options, lt_
     lt_error ignored;
     error = error ? error : &ignored;
     if (session && session->owned)
-        return lt_fail(error, LT_ERROR_USAGE, "a session that a trainer or a stream has runs only through that");
+        return lt_fail(error, LT_ERROR_USAGE,
+                       "a trainer's session runs only through the trainer, and a stream's through the stream");
     lt_run run;
     LT_TRY(lt_begin_run(&run, session, options, true, error));
     return lt_end_run(&run, promise_and_run(&run, error), error);
