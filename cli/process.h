@@ -16,6 +16,12 @@ double process_seconds(void);
 
 bool process_is_terminal(FILE *stream);
 
+/* Waits for standard input, and reads as much of `size` as has come. Returns 0 at the end, or -1 with errno set. */
+int64_t process_read_input(void *data, size_t size);
+
+/* Returns false if process_read_input would still have to wait after so long. */
+bool process_input_comes_within(int milliseconds);
+
 /* Raises the limit on open files: a model may keep each weight in a file of its own, and all of them stay open. */
 void process_allow_many_files(void);
 

@@ -1,6 +1,7 @@
 #include "stream.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,10 +9,16 @@
 #include "process.h"
 #include "text.h"
 
+/* A short push costs a whole chunk, so it is made only when the input has paused for as long as that takes, and for at
+ * least this long. */
+#define LEAST_PAUSE_SECONDS 0.02
+#define MOST_PAUSE_SECONDS 60
+
 typedef struct pipeline {
     const stream_request *request;
     lt_stream *stream;
-    void *buffer;      /* one push */
+    int pause_milliseconds;
+    char *buffer;      /* one push */
     const void **data; /* these two have an entry for each of the model's inputs */
     int64_t *frames;
 } pipeline;
@@ -23,18 +30,29 @@ static lt_status write_frames(const pipeline *self, lt_error *error) {
     return LT_OK;
 }
 
-/* The whole frames are all processed before a broken last one is reported. */
+static lt_status push_frames(const pipeline *self, const char *data, size_t count, lt_error *error) {
+    self->data[self->request->input] = data;
+    self->frames[self->request->input] = (int64_t)count;
+    TRY(lt_stream_push(self->stream, 0, self->data, self->frames, error));
+    return write_frames(self, error);
+}
+
+/* The whole frames are all processed before a broken last one is reported. A short push is followed by the rest of the
+ * buffer, so that later pushes begin with a chunk again. */
 static lt_status pump(const pipeline *self, lt_error *error) {
     const lt_stream_input *input = &self->request->inputs[self->request->input];
-    size_t most = push_bytes(self->request), frame_bytes = most / (size_t)input->shape.dims[input->axis], bytes = most;
-    self->data[self->request->input] = self->buffer;
-    while (bytes == most) {
-        bytes = fread(self->buffer, 1, most, stdin);
-        if (ferror(stdin))
+    size_t most = push_bytes(self->request), frame_bytes = most / (size_t)input->shape.dims[input->axis];
+    size_t bytes = 0, pushed = 0;
+    for (int64_t count = 1; count > 0;) {
+        if ((count = process_read_input(self->buffer + bytes, most - bytes)) < 0)
             return fail(error, LT_ERROR_SYSTEM, "cannot read standard input: %s", strerror(errno));
-        self->frames[self->request->input] = (int64_t)(bytes / frame_bytes);
-        TRY(lt_stream_push(self->stream, 0, self->data, self->frames, error));
-        TRY(write_frames(self, error));
+        bytes += (size_t)count;
+        size_t frames = (bytes - pushed) / frame_bytes;
+        if (frames == 0 || (count > 0 && bytes < most && process_input_comes_within(self->pause_milliseconds)))
+            continue;
+        TRY(push_frames(self, self->buffer + pushed, frames, error));
+        pushed = (pushed + frames * frame_bytes) % most;
+        bytes %= most;
     }
     for (bool done = false; !done;) {
         TRY(lt_stream_flush(self->stream, 0, &done, error));
@@ -50,6 +68,8 @@ static lt_status pump(const pipeline *self, lt_error *error) {
 static lt_status run_stream(lt_session *session, const stream_request *request, lt_error *error) {
     pipeline self = {.request = request};
     TRY(lt_stream_open(session, &request->options, &self.stream, error));
+    double seconds = lt_session_summary(session)->estimated_seconds;
+    self.pause_milliseconds = (int)(1000 * fmin(fmax(seconds, LEAST_PAUSE_SECONDS), MOST_PAUSE_SECONDS));
     size_t inputs = (size_t)lt_session_input_count(session);
     self.buffer = malloc(push_bytes(request));
     self.data = calloc(inputs, sizeof *self.data);

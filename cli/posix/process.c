@@ -2,6 +2,9 @@
 #define _DARWIN_C_SOURCE
 #include "../process.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -17,6 +20,18 @@ double process_seconds(void) {
 
 bool process_is_terminal(FILE *stream) {
     return isatty(fileno(stream));
+}
+
+int64_t process_read_input(void *data, size_t size) {
+    ssize_t count;
+    do
+        count = read(STDIN_FILENO, data, size < INT_MAX ? size : INT_MAX);
+    while (count < 0 && errno == EINTR);
+    return count;
+}
+
+bool process_input_comes_within(int milliseconds) {
+    return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, milliseconds) != 0;
 }
 
 void process_allow_many_files(void) {

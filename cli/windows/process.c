@@ -1,5 +1,7 @@
 #include "../process.h"
 
+#include <io.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -35,6 +37,22 @@ double process_seconds(void) {
 bool process_is_terminal(FILE *stream) {
     DWORD number = stream == stdin ? STD_INPUT_HANDLE : stream == stdout ? STD_OUTPUT_HANDLE : STD_ERROR_HANDLE;
     return GetConsoleMode(GetStdHandle(number), &(DWORD){0});
+}
+
+int64_t process_read_input(void *data, size_t size) {
+    return _read(_fileno(stdin), data, size < INT_MAX ? (unsigned)size : INT_MAX);
+}
+
+/* A pipe cannot be waited on. Peeking fails for a file or a closed pipe, from which a read does not wait. */
+bool process_input_comes_within(int milliseconds) {
+    ULONGLONG deadline = GetTickCount64() + (ULONGLONG)milliseconds;
+    DWORD bytes;
+    while (PeekNamedPipe(GetStdHandle(STD_INPUT_HANDLE), NULL, 0, NULL, &bytes, NULL) && bytes == 0) {
+        if (GetTickCount64() >= deadline)
+            return false;
+        Sleep(1);
+    }
+    return true;
 }
 
 /* Windows has no small limit on handles. */

@@ -46,8 +46,8 @@ def test_frames_come_out_while_the_input_is_still_open(lowtide):
     with subprocess.Popen(
         ["timeout", "60", *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
     ) as process:
-        for frames in (15, 16):
-            process.stdin.write(bytes(16 * 8))
+        for given, frames in ((16, 15), (5, 5), (11, 11), (16, 16)):
+            process.stdin.write(bytes(given * 8))
             assert len(process.stdout.read(4096)) == frames * 8
         assert len(process.communicate()[0]) == 8
     assert process.returncode == 0
