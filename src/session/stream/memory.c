@@ -55,8 +55,10 @@ lt_status lt_lay_out_stream(lt_stream *stream, lt_error *error) {
     for (int i = 0; i < session->output_count; i++)
         if (stream->outputs[i].track != LT_NO_TRACK)
             lay_out_output(stream, &stream->outputs[i]);
-    for (const lt_cue *cue = ports->cues; cue < ports->cues + ports->cue_count; cue++)
+    for (int i = 0; i < ports->cue_count; i++) {
+        const lt_cue *cue = &ports->cues[i];
         stream->offsets[cue->slot] = append(&stream->shared, cue->frames.count, lt_dtype_bytes(lt_cue_dtype(cue)));
+    }
     stream->zeros_offset = append(&stream->shared, lt_session_device(session) != NULL, ZEROS_BYTES);
     for (int i = 0; i < session->input_count; i++)
         if (is_streamed(stream, i))
@@ -157,9 +159,10 @@ void lt_bind_chunk(lt_stream *stream, lt_recording *recording) {
         stream->slots[session->input_count + i].memory = shared + output->offset + frames * output->frame_bytes;
     }
     stream->slots[lt_binding_count(session)].memory = &recording->seed;
-    for (const lt_line_port *port = ports->parts; port < ports->parts + ports->part_count; port++)
-        stream->slots[port->slot] = part_at(stream, recording, port);
-    for (const lt_cue *cue = ports->cues; cue < ports->cues + ports->cue_count; cue++) {
+    for (int i = 0; i < ports->part_count; i++)
+        stream->slots[ports->parts[i].slot] = part_at(stream, recording, &ports->parts[i]);
+    for (int i = 0; i < ports->cue_count; i++) {
+        const lt_cue *cue = &ports->cues[i];
         stream->slots[cue->slot].memory = shared + stream->offsets[cue->slot];
         lt_write_cue(cue, timeline, recording->chunk, recording->ending, stream->slots[cue->slot].memory);
     }
