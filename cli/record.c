@@ -39,15 +39,20 @@ static bool measurement_of_run(void *user, int64_t index, double *seconds, doubl
     return index < record->runs;
 }
 
-void print_run_json(const lt_session *session, const run_record *record) {
+static void print_runs(const lt_session *session, const run_record *record, bool begun) {
     for (int i = 0; i < lt_session_output_count(session); i++)
         record->outputs[i] = lt_session_result(session, i);
-    lt_run_record json = {.measurement = measurement_of_run, .user = (void *)record, .outputs = record->outputs};
-    print_json(&json, record, false);
+    lt_run_record json = {
+        .measurement = measurement_of_run, .user = (void *)record, .outputs = session ? record->outputs : NULL};
+    print_json(&json, record, begun);
 }
 
-void finish_run_json(const run_record *record) {
-    print_json(&(lt_run_record){.measurement = measurement_of_run, .user = (void *)record}, record, true);
+void print_run_json(const lt_session *session, const run_record *record) {
+    print_runs(session, record, false);
+}
+
+void finish_run_json(const lt_session *session, const run_record *record) {
+    print_runs(session, record, true);
 }
 
 static bool measurement_of_step(void *steps, int64_t index, double *seconds, double *loss) {

@@ -29,8 +29,8 @@ typedef struct training_record {
 /* Takes a run's summary, but keeps an earlier promise that is larger. */
 void keep_largest_promise(run_record *record, const lt_summary *summary);
 
-/* Prints the members for a record without outputs, and ends an object that the caller has begun. */
-void finish_run_json(const run_record *record);
+/* As print_run_json, but for an object that the caller has begun. Without a session, it lists no outputs. */
+void finish_run_json(const lt_session *session, const run_record *record);
 
 /* These print one object for programs. A failure to write shows in ferror(stdout). */
 void print_run_json(const lt_session *session, const run_record *record);

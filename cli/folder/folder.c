@@ -54,14 +54,15 @@ static lt_status describe_entry(folder *self, lt_error *error) {
     return LT_OK;
 }
 
-lt_status bind_entry(folder *self, const entry *file, const char *output_directory, int64_t reserve, lt_error *error) {
+lt_status bind_entry(folder *self, const entry *file, const char *output_directory, bool frugal, lt_error *error) {
     if (file->decoding_bytes > self->usual_bytes) /* Its header may be large too, and the arena may fill the budget. */
         lt_session_rest(self->session);
+    self->pictures->frugal = frugal;
     TRY(open_entry(self, file, error));
     TRY(describe_entry(self, error));
     TRY(bind_opened_inputs(self->session, self->parsed, self->pictures, self->sources, error));
     TRY(lt_bind_output_directory(self->session, output_directory, error));
-    return reserve_for_images(self->pictures, self->session, reserve, true, error);
+    return reserve_for_images(self->pictures, self->session, frugal ? 0 : self->usual_bytes, true, error);
 }
 
 /* ---- The survey ---- */
@@ -159,7 +160,7 @@ static lt_status bind_largest(folder *self, lt_error *error) {
         if (file->elements > largest->elements ||
             (file->elements == largest->elements && file->decoding_bytes > largest->decoding_bytes))
             largest = file;
-    return bind_entry(self, largest, ".", self->usual_bytes, error);
+    return bind_entry(self, largest, ".", false, error);
 }
 
 lt_status open_folder(folder *self, lt_error *error) {

@@ -30,8 +30,9 @@ bool names_folder(const arguments *parsed);
 lt_status open_folder(folder *self, lt_error *error);
 void close_folder(folder *self);
 
-/* Binds the inputs and the outputs for one file, with at least `reserve` bytes for decoding it. */
-lt_status bind_entry(folder *self, const entry *file, const char *output_directory, int64_t reserve, lt_error *error);
+/* Binds the inputs and the outputs for one file. A `frugal` binding takes the least memory, and may cost a plan of its
+ * own. */
+lt_status bind_entry(folder *self, const entry *file, const char *output_directory, bool frugal, lt_error *error);
 
 /* Call this after bind_entry in any case. It returns the status to report, as close_image_files does. */
 lt_status release_entry(folder *self, lt_status status, lt_error *error);

@@ -1,6 +1,6 @@
 #include "folder_run.h"
 
-#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "../process.h"
@@ -25,24 +25,15 @@ static void put_text(const char *before, const char *text) {
     (void)lt_name_write(text, LT_FORMAT_JSON, 0, write_to_stream, stdout);
 }
 
-static void put_output(const lt_tensor_info *output, bool first) {
-    put_text(first ? "{\"name\": " : ", {\"name\": ", output->name);
-    put_text(", \"path\": ", output->path);
-    printf(", \"dtype\": \"%s\", \"shape\": [", lt_dtype_name(output->dtype));
-    for (int axis = 0; axis < output->shape.rank; axis++)
-        printf("%s%" PRId64, axis ? ", " : "", output->shape.dims[axis]);
-    fputs("]}", stdout);
-}
-
-static void put_file(const folder *self, const entry *file, const lt_error *failure, double seconds) {
-    put_text(file == self->files.entries ? "\n  {\"input\": " : ",\n  {\"input\": ",
-             input_path(&self->files, file).text);
-    printf(", \"status\": %d, \"seconds\": %.6g", failure ? (int)failure->status : 0, seconds);
+static void put_file(const folder *self, const entry *file, const lt_error *failure, double seconds,
+                     const lt_tensor_info **outputs) {
+    put_text(file == self->files.entries ? "\n{\"input\": " : ",{\"input\": ", input_path(&self->files, file).text);
+    printf(", \"status\": %d", failure ? (int)failure->status : 0);
     put_text(", \"error\": ", failure ? failure->message : NULL);
-    fputs(", \"outputs\": [", stdout);
-    for (int i = 0; !failure && lt_session_result(self->session, i); i++)
-        put_output(lt_session_result(self->session, i), i == 0);
-    fputs("]}", stdout);
+    fputs(failure ? ", \"outputs\": []}\n" : ", ", stdout);
+    run_record record = {*lt_session_summary(self->session), process_peak_bytes(), &seconds, 1, .outputs = outputs};
+    if (!failure)
+        finish_run_json(self->session, &record);
 }
 
 static void put_end(const folder *self, const tally *all) {
@@ -50,7 +41,7 @@ static void put_end(const folder *self, const tally *all) {
     for (int i = self->input_count; i < self->files.count; i++)
         put_text(i > self->input_count ? ", " : "", input_path(&self->files, &self->files.entries[i]).text);
     printf("],\n \"failed\": %d,\n ", all->failed);
-    finish_run_json(&all->record);
+    finish_run_json(NULL, &all->record);
 }
 
 /* ---- Text ---- */
@@ -80,10 +71,10 @@ static void name_file(const char *path, lt_error *error) {
 
 /* ---- Running ---- */
 
-static lt_status attempt(folder *self, const entry *file, const char *output, int64_t reserve, tally *all,
+static lt_status attempt(folder *self, const entry *file, const char *output, bool frugal, tally *all,
                          lt_error *error) {
     lt_run_options options = {.size = sizeof options, .progress = progress_report, .user = &all->bar};
-    lt_status status = bind_entry(self, file, output, reserve, error);
+    lt_status status = bind_entry(self, file, output, frugal, error);
     if (status != LT_OK)
         return release_entry(self, status, error);
     status = lt_session_run(self->session, &options, error);
@@ -96,10 +87,9 @@ static lt_status run_entry(folder *self, entry *file, tally *all, lt_error *erro
     path_text output = output_path(self->parsed->output_directory, file);
     TRY(check_output_is_own(&self->files, file, output.text, error));
     bool is_new = file_is_absent(output.text);
-    lt_status status = attempt(self, file, output.text, self->usual_bytes, all, error);
-    /* The reserve for larger files is no reason to refuse this one. */
-    if (status == LT_ERROR_BUDGET && file->decoding_bytes < self->usual_bytes)
-        status = attempt(self, file, output.text, 0, all, error);
+    lt_status status = attempt(self, file, output.text, false, all, error);
+    if (status == LT_ERROR_BUDGET) /* The memory that lets files share a plan is no reason to refuse one. */
+        status = attempt(self, file, output.text, true, all, error);
     if (status == LT_OK)
         identify_file(output.text, &file->written);
     else if (is_new)
@@ -122,14 +112,15 @@ static lt_status run_and_report(folder *self, entry *file, tally *all, lt_error 
     all->failed += status != LT_OK;
     all->done += status == LT_OK;
     if (self->parsed->json)
-        put_file(self, file, status == LT_OK ? NULL : error, process_seconds() - start);
+        put_file(self, file, status == LT_OK ? NULL : error, process_seconds() - start, all->record.outputs);
     return is_fatal ? status : LT_OK;
 }
 
-lt_status run_folder(folder *self, lt_error *error) {
+static lt_status run_all(folder *self, const lt_tensor_info **outputs, lt_error *error) {
     double seconds = -process_seconds();
-    tally all = {.record = {.summary = *lt_session_summary(self->session), .seconds = &seconds, .runs = 1},
-                 .bar = progress_start(self->input_count)};
+    tally all = {
+        .record = {.summary = *lt_session_summary(self->session), .seconds = &seconds, .runs = 1, .outputs = outputs},
+        .bar = progress_start(self->input_count)};
     all.bar.terminal &= !self->parsed->json || !process_is_terminal(stdout);
     if (self->parsed->json)
         fputs("{\"files\": [", stdout);
@@ -149,4 +140,12 @@ lt_status run_folder(folder *self, lt_error *error) {
         return status;
     return fail(error, all.first_failure, "%.700s: %d of %d files failed", self->files.folder, all.failed,
                 self->input_count);
+}
+
+lt_status run_folder(folder *self, lt_error *error) {
+    const lt_tensor_info **outputs =
+        calloc((size_t)lt_session_output_count(self->session) + 1, sizeof(const lt_tensor_info *));
+    lt_status status = outputs ? run_all(self, outputs, error) : fail(error, LT_ERROR_SYSTEM, "out of memory");
+    free(outputs);
+    return status;
 }

@@ -6,7 +6,7 @@
 #include "store.h"
 
 /* The session gets this much for itself and its plan, and room for the rows under the filter several times over. */
-#define SESSION_BYTES (1 << 20)
+#define SESSION_BYTES (3 << 19)
 #define SPARE_ROWS 16
 #define ROWS_PER_STEP 4
 

@@ -195,7 +195,6 @@ static lt_status open_picture(image_input *input, lt_session *session, decoder_o
     if (!input->has_channel_axis && open->wanted.channels != 1)
         return fail(error, LT_ERROR_DATA, "%.400s: it has %d channels of %s, and input '%.200s' takes one", path,
                     open->wanted.channels, lt_dtype_name(open->wanted.dtype), input->name);
-    consider_framing(input);
     return LT_OK;
 }
 
@@ -221,7 +220,10 @@ lt_status open_image(images *all, lt_session *session, int index, const char *pa
     count_code(all, kind->code);
     if (!input->rank)
         TRY(study_axes(input, session, index, error));
-    return open_picture(input, session, kind->open, error);
+    TRY(open_picture(input, session, kind->open, error));
+    if (!all->frugal)
+        consider_framing(input);
+    return LT_OK;
 }
 
 /* ---- Bindings ---- */

@@ -18,6 +18,7 @@ typedef struct images {
     int64_t code_bytes[CODE_RANGES]; /* what is still set aside */
     int64_t lasting_bytes;           /* what is needed whatever the files, such as the code that is in use */
     int64_t reserved_bytes;          /* what has been added to the session's reserve */
+    bool frugal;                     /* While this is set, no picture that is opened is framed apart. */
     lt_error failure;                /* why a callback failed, since it can tell the library only that it did */
 } images;
 

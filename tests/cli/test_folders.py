@@ -123,6 +123,13 @@ def test_memory_does_not_grow_with_the_files(lowtide, folder):
     assert lowtide.plan(identity(), path).report["min_bytes"] < 16 * MIB
 
 
+def test_a_budget_that_has_no_room_for_sharing_still_serves(lowtide, folder):
+    path, options = folder({"a.png": png(noise(480, 640)), "b.png": png(PIXELS)}), ("--resize", 256, "--crop", 224)
+    budget = lowtide.plan(identity(), path / "a.png", *options).report["min_bytes"] + MIB // 2
+    for size in budget, 16 * MIB:
+        lowtide.run(identity(), path, *options, "--budget", size).assert_promise_kept(size)
+
+
 def test_other_inputs_are_the_same_for_every_file(lowtide, folder, given):
     model = make_model([make_node("Add", ["x", "b"], ["y"])], {"x": [1, 3, "h", "w"], "b": [1, 3, "h", "w"]}, ["y"])
     path = folder({"0.png": png(0 * PIXELS), "1.png": png(PIXELS)})
