@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +22,7 @@ from .cases import CACHE, MIB, Failure, creating, scratch
 from .measure import THREADS, Figures
 
 PHOTOGRAPHS = 200
-MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEAN, STD = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
 RESIZE, CROP = 256, 224
 ROUNDS = 2
 
@@ -176,19 +177,29 @@ def read_tiles(path: Path, row: int, column: int) -> np.ndarray:
         return np.vstack([np.hstack([tile(row + y, column + x) for x in (-1, 0, 1)]) for y in (-1, 0, 1)])
 
 
+def processor_seconds() -> float:
+    """The user and system time of the child processes that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def time_slides(case: Path) -> Iterator[Figures]:
     """One tile near the far corner is compared with PyTorch's labels."""
     for name, (height, width) in SLIDES.items():
         slide, place = case / f"{name}.tif", (height // TILE - 2, width // TILE - 2)
         with scratch() as folder:
             options = "--output-dir", folder, "--output-format", "tiff", "--argmax", "--budget", SLIDE_BUDGET
+            before = processor_seconds()
             own = measure.lowtide("run", case / "model.onnx", "--input", slide, *options)
+            own["processor_seconds"] = processor_seconds() - before
             found, size = read_tiles(folder / "y.tif", *place)[..., 0], (folder / "y.tif").stat().st_size
         if not own["peak_bytes"] <= own["planned_bytes"] <= SLIDE_BUDGET:
             raise Failure(f"the promise was broken: {own}")
         expected = narrow_unet()(as_tensor(read_tiles(slide, *place)))[0].argmax(0).numpy()
         agreement = float((found == expected)[TILE:-TILE, TILE:-TILE].mean())
-        figures = {key: own[key] for key in ("wall_seconds", "peak_bytes", "planned_bytes", "spill_bytes")}
+        figures = {
+            key: own[key] for key in ("wall_seconds", "processor_seconds", "peak_bytes", "planned_bytes", "spill_bytes")
+        }
         yield {"name": name, **figures, "output_bytes": size, "agreement": agreement}
 
 

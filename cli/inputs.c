@@ -181,8 +181,10 @@ static lt_status bind_input(lt_session *session, const arguments *parsed, images
 
 lt_status assign_inputs(const lt_session *session, const arguments *parsed, input_source **sources, lt_error *error) {
     *sources = calloc((size_t)lt_session_input_count(session) + 1, sizeof **sources);
-    if (!*sources)
-        return fail(error, LT_ERROR_SYSTEM, "out of memory");
+    if (!*sources) {
+        fail(error, LT_ERROR_SYSTEM, "out of memory");
+        return LT_ERROR_SYSTEM;
+    }
     for (int round = 0; round < 2; round++) {
         TRY(assign(session, &input_words, &parsed->inputs, round == 0, *sources, error));
         TRY(assign(session, &shape_words, &parsed->shapes, round == 0, *sources, error));

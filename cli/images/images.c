@@ -11,6 +11,7 @@
 
 /* Caches take at most one part in this many of what the budget has above the smallest that works. */
 #define CACHE_SHARE 3
+#define NPY_TEXT_OFFSET 12 /* In every version, the header of a .npy file is text from here on. */
 
 /* What is open for one input. */
 typedef struct open_file {
@@ -19,7 +20,7 @@ typedef struct open_file {
     pixel_format wanted;
     framer framer; /* its `read` is NULL unless the picture is framed apart */
     unpacker *archive;
-    bool archive_checked;
+    bool archive_checked, archive_is_sequential;
 } open_file;
 
 struct image_input {
@@ -198,6 +199,18 @@ static lt_status open_picture(image_input *input, lt_session *session, decoder_o
     return LT_OK;
 }
 
+/* The unpacker keeps up with a plan that goes down all the channels of an array at once. In Fortran order that plan
+ * would need the whole stream for each row, so the planner has to know that it is one. */
+static lt_status find_order(open_file *open, lt_error *error) {
+    char header[128] = "";
+    unpacker *archive = open->archive;
+    if (!archive->cache.wanted || archive->member.bytes < (int64_t)sizeof header)
+        return LT_OK;
+    TRY(archive->read(archive, 0, header, sizeof header - 1, error));
+    open->archive_is_sequential = strstr(header + NPY_TEXT_OFFSET, "'fortran_order': True") != NULL;
+    return LT_OK;
+}
+
 static lt_status open_archive(images *all, image_input *input, lt_session *session, lt_error *error) {
     zip_member member;
     const lt_file *spill = NULL;
@@ -207,7 +220,8 @@ static lt_status open_archive(images *all, image_input *input, lt_session *sessi
     count_code(all, BASIC_CODE);
     if (member.deflated)
         TRY(lt_session_spill_file(session, member.bytes, &spill, error));
-    return open_unpacker(&member, spill, &input->open.archive, error);
+    TRY(open_unpacker(&member, spill, &input->open.archive, error));
+    return find_order(&input->open, error);
 }
 
 lt_status open_image(images *all, lt_session *session, int index, const char *path, lt_error *error) {
@@ -257,7 +271,8 @@ file_traits traits_of(const images *all, int index) {
     const image_input *input = &all->inputs[index];
     const open_file *open = &input->open;
     if (!open->picture.decoder)
-        return (file_traits){.shape = {1, {open->archive ? open->archive->member.bytes : lt_file_size(open->file)}}};
+        return (file_traits){.sequential = open->archive_is_sequential,
+                             .shape = {1, {open->archive ? open->archive->member.bytes : lt_file_size(open->file)}}};
     bool framed = open->framer.read != NULL;
     uint32_t white = is_floating(input->dtype) ? white_of(open->wanted.dtype) : 0;
     file_traits traits = {.is_picture = true,

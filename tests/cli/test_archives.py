@@ -67,6 +67,13 @@ def test_channels_are_read_side_by_side_in_less_than_their_size(lowtide, given, 
     assert np.array_equal(result.outputs["y"], x.sum(1, keepdims=True))
 
 
+def test_a_plan_counts_the_decoding_of_an_array_in_fortran_order(lowtide, given, tmp_path):
+    x = np.zeros((1, 3, 400, 500), np.float32, order="F")
+    path = given(archive(x=x))
+    decoded, unpacked = (lowtide.plan(identity(), path, *more).report for more in ([], ["--spill-dir", tmp_path]))
+    assert decoded["estimated_seconds"] > unpacked["estimated_seconds"] + 1e-9 * x.nbytes
+
+
 def test_an_archive_is_not_replaced(given):
     path = given(archive(x=X), "x.npz")
     with pytest.raises(UsageError, match="overlaps"):

@@ -170,6 +170,7 @@ WRONG = {
     "photometric 8": tiff([PIXELS], tags={PHOTOMETRIC: [8]}),
     "fewer strips or tiles": tiff([PIXELS], tile=16, tags={257: [60_000]}),
     "only a preview": tiff([PIXELS], tags={254: [1]}),
+    "larger than the first": tiff([PIXELS[:9], PIXELS]),
     "stored in different ways": tiff([PIXELS, PIXELS.astype(np.uint16)]),
     "hyperstack": tiff([PIXELS[..., :1]] * 4, tags={DESCRIPTION: b"ImageJ=1.5\nimages=4\nchannels=2\nslices=2\n\0"}),
     "fewer pages": tiff([PIXELS], tags={DESCRIPTION: b"ImageJ=1.5\nimages=4\nslices=4\n\0"}),

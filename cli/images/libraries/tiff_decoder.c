@@ -208,7 +208,11 @@ static bool is_preview(TIFF *tiff) {
 static lt_status add_page(tiff_decoder *self, lt_error *error) {
     decoder *base = &self->base;
     tiff_page page = read_tiff_page(self->file.tiff);
-    if (page.width != self->page.width || page.height != self->page.height || is_preview(self->file.tiff))
+    if (is_preview(self->file.tiff))
+        return LT_OK;
+    if ((uint64_t)page.width * page.height > (uint64_t)self->page.width * self->page.height)
+        return refuse_tiff(&self->file, "a later page is larger than the first; save the one that you mean", error);
+    if (page.width != self->page.width || page.height != self->page.height)
         return LT_OK;
     tiff_colours colours;
     TRY(interpret_tiff_page(&self->file, &page, self->use, &colours, error));

@@ -34,11 +34,17 @@ static void on_error(thandle_t handle, const char *module, const char *format, v
         vsnprintf(self->complaint, sizeof self->complaint, format, arguments);
 }
 
-/* These codecs only warn of damage, and make pixels up. */
+/* Two codecs only warn of damage, and make pixels up. Stray bytes in a JPEG stream cost no pixels. */
 static void on_warning(thandle_t handle, const char *module, const char *format, va_list arguments) {
-    const tiff_file *self = handle;
-    if (self && self->decoding && module && (strcmp(module, "JPEGLib") == 0 || strncmp(module, "Fax", 3) == 0))
-        on_error(handle, module, format, arguments);
+    tiff_file *self = handle;
+    char text[sizeof self->complaint];
+    if (!self || !self->decoding || !module || *self->complaint)
+        return;
+    vsnprintf(text, sizeof text, format, arguments);
+    bool jpeg_is_damaged =
+        strstr(text, "Premature end of JPEG") || (strstr(text, "Corrupt JPEG") && !strstr(text, "extraneous"));
+    if (jpeg_is_damaged || strncmp(module, "Fax", 3) == 0)
+        memcpy(self->complaint, text, sizeof text);
 }
 
 void begin_tiff_call(tiff_file *self) {

@@ -28,7 +28,7 @@ lt_status end_tiff_call(tiff_file *self, bool succeeded, lt_error *error);
 
 lt_status refuse_tiff(const tiff_file *self, const char *cause, lt_error *error);
 
-/* The tags BitsPerSample and SampleFormat for a type, and the other way. The second returns false if there is none. */
+/* The tag SampleFormat for a type, and the type for that tag and a width. The second returns false if there is none. */
 uint16_t tiff_sample_format(lt_dtype dtype);
 bool find_tiff_dtype(int bits, int sample_format, lt_dtype *dtype);
 
