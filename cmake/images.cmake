@@ -21,7 +21,9 @@ macro(use_image_libraries definition sources)
   list(FILTER codec_sources INCLUDE REGEX "/(${sources})[^/]*$")
   target_sources(lowtide PRIVATE ${codec_sources})
   list(APPEND image_definitions ${definition})
-  list(PREPEND image_libraries ${ARGN})
+  set(added ${ARGN})
+  list(REMOVE_ITEM added ${image_libraries}) # A library comes once, after all that need it.
+  list(PREPEND image_libraries ${added})
 endmacro()
 
 check_image_libraries(
