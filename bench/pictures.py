@@ -172,7 +172,8 @@ def read_tiles(path: Path, row: int, column: int) -> np.ndarray:
         def tile(y: int, x: int) -> np.ndarray:
             index = y * -(-page.imagewidth // TILE) + x
             file.filehandle.seek(page.dataoffsets[index])
-            return page.decode(file.filehandle.read(page.databytecounts[index]), index)[0][0]
+            data = file.filehandle.read(page.databytecounts[index])
+            return page.decode(data, index)[0][0]
 
         return np.vstack([np.hstack([tile(row + y, column + x) for x in (-1, 0, 1)]) for y in (-1, 0, 1)])
 
