@@ -71,7 +71,7 @@ static inline int64_t lt_disk_spill_bytes(const lt_prepared *prepared) {
 typedef struct lt_cache {
     lt_heap *heap;
     lt_prepared *phases;       /* A list, with the most recently used first. */
-    lt_prepared *in_use; /* While this is set, neither that phase nor the arena is given up. */
+    lt_prepared *in_use;       /* While this is set, neither that phase nor the arena is given up. */
     const lt_backend *backend; /* It has the spaces for the two blocks below. NULL until the session has chosen it. */
     lt_resizable_block arena;
     lt_resizable_block spill; /* What a device spills to the host. It is given up together with the arena. */

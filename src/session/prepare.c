@@ -120,7 +120,8 @@ static int64_t bytes_of_everything(const lt_graph *graph, int64_t enough) {
  * within what the promise has for the plans that are not running. */
 static lt_status try_own_arena(lt_preparation *self, lt_plan_request request, lt_error *error) {
     const lt_prepare_options *options = &self->options;
-    int64_t allowance = lt_cache_allowance(options->budget), room = options->dry ? allowance : lt_min(allowance, options->spare);
+    int64_t allowance = lt_cache_allowance(options->budget),
+            room = options->dry ? allowance : lt_min(allowance, options->spare);
     if (self->prepared->phase.unpacks_weights || bytes_of_everything(&self->graph, room) > room / 2)
         return LT_ERROR_BUDGET;
     request.keep_weights = true;
@@ -164,7 +165,8 @@ static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs 
     lt_status status = LT_ERROR_BUDGET;
     if (has_others && !smallest)
         status = try_own_arena(self, request, error);
-    if (status == LT_ERROR_BUDGET && has_others && !smallest && modest.limit_bytes > 0 && modest.limit_bytes < request.limit_bytes)
+    if (status == LT_ERROR_BUDGET && has_others && !smallest && modest.limit_bytes > 0 &&
+        modest.limit_bytes < request.limit_bytes)
         status = try_plan(self, &modest, error);
     if (status == LT_ERROR_BUDGET)
         status = try_plan(self, &request, error);

@@ -117,5 +117,6 @@ lt_status lt_make_promise(lt_session *session, lt_prepared *first, bool found_fl
 }
 
 lt_prepare_options lt_real_run_options(const lt_memory_estimate *estimate, lt_report *profile) {
-    return (lt_prepare_options){.preferred = estimate->preferred, .budget = estimate->budget, .spare = estimate->headroom, .report = profile};
+    return (lt_prepare_options){
+        .preferred = estimate->preferred, .budget = estimate->budget, .spare = estimate->headroom, .report = profile};
 }

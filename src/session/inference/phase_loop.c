@@ -113,7 +113,9 @@ lt_status lt_phase_loop_allocate_carried(lt_phase_loop *loop, const lt_phase *ph
         const lt_carried *tensor = &loop->carried[result->slot];
         if (result->slot < lt_binding_count(loop->session) || !tensor->in_memory)
             continue;
-        loop->slots[result->slot].memory = is_tiny(loop, result->slot) ? lt_zone_array(&loop->zone, TINY_BYTES, 1) : lt_heap_alloc(&loop->session->heap, tensor->bytes);
+        loop->slots[result->slot].memory = is_tiny(loop, result->slot)
+                                               ? lt_zone_array(&loop->zone, TINY_BYTES, 1)
+                                               : lt_heap_alloc(&loop->session->heap, tensor->bytes);
         if (!loop->slots[result->slot].memory)
             return lt_out_of_memory(error);
     }
