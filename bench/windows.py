@@ -31,7 +31,7 @@ def network(classes: int) -> UNet3d:
 
 def run_monai(folder: Path) -> Figures:
     """Runs in a process of its own. It also saves the labels, and the gaps between the two best scores."""
-    from monai.inferers import sliding_window_inference  # noqa: PLC0415
+    from monai.inferers import sliding_window_inference
 
     scan, start = torch.from_numpy(np.load(folder / "scan.npy")), time.perf_counter()
     with torch.inference_mode():
@@ -72,7 +72,14 @@ def measured(folder: Path) -> str:
 
     def row(name: str, classes: int, found: Figures) -> list[str]:
         shares = [f"{found[key] / theirs[key]:.2f}" if found is few else "" for key in ("peak_bytes", "seconds")]
-        return [name, str(classes), mib(found["peak_bytes"]), f"{found['seconds']:.0f}", str(found.get("runs", "")), *shares]
+        return [
+            name,
+            str(classes),
+            mib(found["peak_bytes"]),
+            f"{found['seconds']:.0f}",
+            str(found.get("runs", "")),
+            *shares,
+        ]
 
     rows = [row("MONAI", FEW_CLASSES, theirs), row("lowtide", FEW_CLASSES, few), row("lowtide", MANY_CLASSES, many)]
     titles = ["", "Classes", "MiB", "Seconds", "Window runs", "Of MONAI's memory", "Of its time"]
