@@ -22,6 +22,7 @@ from .pages import fill, mib, table
 
 WINDOW, OVERLAP = (96, 96, 96), 0.5
 FEW_CLASSES, MANY_CLASSES, BUDGET_FOR_MANY = 25, 100, 1024 * MIB
+LEAST_BUDGET = 256 * MIB  # For a small scan, a tenth of MONAI's memory would not hold one window.
 
 
 def network(classes: int) -> UNet3d:
@@ -66,7 +67,7 @@ def comparison(folder: Path) -> str:
 
 def measured(folder: Path) -> str:
     theirs = figures_of("bench.windows", "--monai", folder)
-    few = run_lowtide(folder, FEW_CLASSES, theirs["peak_bytes"] // 10)
+    few = run_lowtide(folder, FEW_CLASSES, max(theirs["peak_bytes"] // 10, LEAST_BUDGET))
     agreement = comparison(folder)
     many = run_lowtide(folder, MANY_CLASSES, BUDGET_FOR_MANY)
 
