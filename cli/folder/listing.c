@@ -145,13 +145,23 @@ static bool is_ascii(const char *name) {
     return !*name;
 }
 
+static bool is_same_file(file_identity a, file_identity b) {
+    return a.device == b.device && a.number == b.number;
+}
+
 /* Only the file system knows which other letters it folds, and whether it normalises accents. */
 lt_status check_output_is_own(const listing *self, const entry *file, const char *path, lt_error *error) {
-    file_identity there;
-    if (is_ascii(file->name) || !identify_file(path, &there))
+    file_identity there, inputs;
+    if (!identify_file(path, &there))
+        return LT_OK;
+    if (identify_file(self->folder, &inputs) && is_same_file(inputs, there))
+        return fail(error, LT_ERROR_DATA,
+                    "%.700s: its outputs would go among the inputs, and might replace one; choose another --output-dir",
+                    input_path(self, file).text);
+    if (is_ascii(file->name))
         return LT_OK;
     for (const entry *other = self->entries; other < file; other++)
-        if (other->written.device == there.device && other->written.number == there.number)
+        if (is_same_file(other->written, there))
             return fail(error, LT_ERROR_DATA,
                         "%.400s: its outputs would replace those of '%.300s'; rename one of the two",
                         input_path(self, file).text, other->name);

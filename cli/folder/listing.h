@@ -45,7 +45,7 @@ void name_outputs(listing *self);
 path_text input_path(const listing *self, const entry *file);
 path_text output_path(const char *directory, const entry *file);
 
-/* Fails if the file system takes `path` for the folder of an earlier file's outputs. */
+/* Fails if the file system takes `path` for the folder of the inputs, or for that of an earlier file's outputs. */
 lt_status check_output_is_own(const listing *self, const entry *file, const char *path, lt_error *error);
 
 #endif

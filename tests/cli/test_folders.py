@@ -97,6 +97,15 @@ def test_names_that_only_the_file_system_takes_for_one(lowtide, folder, tmp_path
     assert np.array_equal(np.load(tmp_path / "out/É/y.npy")[0], PIXELS.transpose(2, 0, 1))
 
 
+def test_no_output_replaces_another_input(lowtide, folder, tmp_path):
+    other = PIXELS[None].transpose(0, 3, 1, 2).astype(np.float32)
+    path = folder({"in.png": png(255 - PIXELS), "y.npy": other})
+    result = lowtide.call("run", lowtide.save(identity()), "--input", path, "--output-dir", tmp_path)
+    result.assert_refused(3, "in.png: its outputs would go among the inputs")
+    assert np.array_equal(np.load(path / "y.npy"), other)
+    assert np.array_equal(np.load(tmp_path / "y/y.npy"), other)
+
+
 @pytest.mark.parametrize(("options", "packings"), [(("--resize", 12, "--crop", 8), 1), ((), 3)])
 def test_the_weights_are_read_once_for_each_shape_that_the_model_gets(lowtide, folder, tmp_path, options, packings):
     weights = {"wide": np.ones((512, 3, 1, 1), np.float32), "w": np.ones((512, 512, 1, 1), np.float32)}
