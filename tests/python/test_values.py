@@ -205,7 +205,7 @@ def test_labels_that_a_png_cannot_hold(tmp_path):
     assert np.array_equal(Image.open(result.report["outputs"][0]["path"]), x)
 
 
-@pytest.mark.parametrize(("classes", "mode"), [(256, "L"), (300, "I;16")])
+@pytest.mark.parametrize(("classes", "mode"), [(256, "P"), (300, "I;16")])
 def test_a_models_own_labels_get_the_bits_that_they_need(tmp_path, classes, mode):
     x = np.eye(classes, dtype=np.float32).reshape(1, classes, 4, -1)
     result = Runner(tmp_path).run(one_node("ArgMax", x, axis=1, keepdims=0), x, "--output-format", "png")

@@ -66,13 +66,14 @@ lt_status end_tiff_call(tiff_file *self, bool succeeded, lt_error *error) {
 
 /* ---- The file ---- */
 
+/* A failure is given as no bytes moved, since libtiff 4.5 takes a count of -1 as an offset into its buffer. */
 static tmsize_t on_read(thandle_t handle, void *data, tmsize_t bytes) {
     tiff_file *self = handle;
     if (self->writes)
         bytes = (tmsize_t)larger(smaller(bytes, self->size - self->offset), 0);
     if (self->failure.status != LT_OK ||
         (self->writes ? lt_file_read : read_encoded)(self->file, self->offset, data, bytes, &self->failure) != LT_OK)
-        return -1;
+        return 0;
     self->offset += bytes;
     self->read_bytes += bytes;
     return bytes;
@@ -81,7 +82,7 @@ static tmsize_t on_read(thandle_t handle, void *data, tmsize_t bytes) {
 static tmsize_t on_write(thandle_t handle, void *data, tmsize_t bytes) {
     tiff_file *self = handle;
     if (self->failure.status != LT_OK || lt_file_write(self->file, self->offset, data, bytes, &self->failure) != LT_OK)
-        return -1;
+        return 0;
     self->offset += bytes;
     self->size = larger(self->size, self->offset);
     return bytes;
