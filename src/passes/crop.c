@@ -175,12 +175,12 @@ static bool is_barrier(const lt_node *node, const lt_region *box, const lt_node 
            lt_shape_elements(&needed) >= BARRIER_RATIO * lt_shape_elements(&extent);
 }
 
-static bool is_cut_leaf(const lt_crop *crop, const lt_node *node) {
+static bool is_cut_leaf(const lt_cropping *crop, const lt_node *node) {
     const lt_source *source = lt_node_source(node);
     return source && source->port.slot != LT_NO_SLOT && source->port.slot < crop->input_count;
 }
 
-static void find_boxes(const lt_graph *graph, lt_crop *crop, part *parts) {
+static void find_boxes(const lt_graph *graph, lt_cropping *crop, part *parts) {
     for (int i = 0; i < graph->output_count; i++)
         if (!lt_region_empty(&crop->boxes[i]))
             require(&parts[graph->outputs[i].node->id], &crop->boxes[i]);
@@ -237,7 +237,7 @@ static void place_along(const lt_node *node, const lt_region *box, const lt_regi
     }
 }
 
-static lt_node *cropped_origin(lt_graph *graph, const lt_node *node, lt_crop *crop, const lt_region *box) {
+static lt_node *cropped_origin(lt_graph *graph, const lt_node *node, lt_cropping *crop, const lt_region *box) {
     lt_shape extent = lt_region_extent(box);
     if (node->op->kind == LT_OP_IOTA)
         return lt_by_number(graph, LT_FN_ADD, lt_iota(graph, extent.dims[0]), (double)box->lo[0]);
@@ -266,7 +266,7 @@ static lt_node *cropped_node(lt_graph *graph, const lt_node *node, const part *p
     return lt_graph_clone(graph, &model, inputs);
 }
 
-static void crop_nodes(const lt_graph *graph, lt_crop *crop, part *parts, lt_graph *result) {
+static void crop_nodes(const lt_graph *graph, lt_cropping *crop, part *parts, lt_graph *result) {
     for (int id = 0; id < graph->node_count && result->error.status == LT_OK; id++) {
         const lt_node *node = graph->nodes[id];
         lt_graph_attribute(result, node);
@@ -285,7 +285,7 @@ static void crop_nodes(const lt_graph *graph, lt_crop *crop, part *parts, lt_gra
     }
 }
 
-lt_status lt_crop_graph(const lt_graph *graph, lt_crop *crop, lt_graph *result, lt_error *error) {
+lt_status lt_crop_graph(const lt_graph *graph, lt_cropping *crop, lt_graph *result, lt_error *error) {
     lt_zone zone = {.heap = result->zone.heap};
     part *parts = LT_NEW(&zone, part, graph->node_count);
     if (!parts)

@@ -8,16 +8,16 @@
 
 #include "graph/graph.h"
 
-typedef struct lt_crop {
+typedef struct lt_cropping {
     const lt_region *boxes; /* One for each of the graph's outputs, and inside it. */
     int input_count;        /* The leaves with a slot below this are cut down too. */
 
     /* The rest is found. A leaf in the new graph holds just its field, which is empty if nothing reads it. */
     lt_region *fields; /* One for each of those slots. */
     int barrier;       /* The last layer that needs all of a large tensor for a small result, or LT_NO_LAYER. */
-} lt_crop;
+} lt_cropping;
 
 /* `result` is initialised and empty. */
-lt_status lt_crop_graph(const lt_graph *graph, lt_crop *crop, lt_graph *result, lt_error *error);
+lt_status lt_crop_graph(const lt_graph *graph, lt_cropping *crop, lt_graph *result, lt_error *error);
 
 #endif

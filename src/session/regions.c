@@ -85,7 +85,7 @@ lt_status lt_crop_phase(const lt_session *session, lt_phase *phase, lt_graph *cr
                        lt_session_model_path(session));
     lt_region *boxes = LT_NEW(zone, lt_region, session->output_count);
     lt_phase_result *results = LT_NEW(zone, lt_phase_result, session->output_count);
-    lt_crop crop = {boxes, session->input_count, LT_NEW(zone, lt_region, session->input_count), LT_NO_LAYER};
+    lt_cropping crop = {boxes, session->input_count, LT_NEW(zone, lt_region, session->input_count), LT_NO_LAYER};
     if (!boxes || !results || !crop.fields)
         return lt_out_of_memory(error);
     for (int i = 0; i < session->input_count; i++)

@@ -16,7 +16,7 @@ lt_status lt_output_box(const lt_session *session, int slot, const lt_shape *sha
 void lt_key_append_regions(lt_key_builder *key, const lt_session *session);
 
 /* Replaces a model's only phase by the one for the regions, whose graph is `cropped` and whose lists lie in `zone`.
- * `cropped` is initialised and empty. Sets `barrier` as lt_crop does. */
+ * `cropped` is initialised and empty. Sets `barrier` as lt_cropping does. */
 lt_status lt_crop_phase(const lt_session *session, lt_phase *phase, lt_graph *cropped, lt_zone *zone, int *barrier,
                         lt_error *error);
 

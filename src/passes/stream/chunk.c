@@ -19,7 +19,7 @@ typedef struct step {
     const lt_node *node;
     const lt_track *track;
     lt_frame_range read; /* The frames of its operands that chunk 0 reads. */
-    lt_placement placement;
+    lt_frames_given placement;
 } step;
 
 /* Makes sure that the chunk with this frame of a track is computed. */

@@ -222,7 +222,7 @@ lt_status lt_describe_motion(const lt_node *node, const lt_track *tracks, lt_tra
 
 /* ---- Attributes ---- */
 
-const void *lt_placed_attrs(const lt_node *node, const lt_track *track, const lt_placement *placement,
+const void *lt_placed_attrs(const lt_node *node, const lt_track *track, const lt_frames_given *placement,
                             lt_part_attrs *room) {
     int axis = track->axis;
     int64_t size = placement->count * track->outer;
@@ -271,7 +271,7 @@ static uint64_t hash_attrs(uint64_t hash, const lt_node *node, const lt_track *t
     if (node->op->kind == LT_OP_IOTA || node->op->kind == LT_OP_RANDOM)
         return hash;
     lt_part_attrs room;
-    const void *attrs = lt_placed_attrs(node, track, &(lt_placement){.dilation = track->dilation}, &room);
+    const void *attrs = lt_placed_attrs(node, track, &(lt_frames_given){.dilation = track->dilation}, &room);
     if (track->motion == LT_RESAMPLED) {
         lt_resample_axis *along = &room.resample.axes[track->axis];
         *along = (lt_resample_axis){.start = along->start / along->divisor, .widen = along->widen};

@@ -10,14 +10,14 @@
 lt_status lt_describe_motion(const lt_node *node, const lt_track *tracks, lt_track *track, lt_error *error);
 
 /* Some frames of a node, and the first of the operand's frames that are given for them. */
-typedef struct lt_placement {
+typedef struct lt_frames_given {
     int64_t first, count;
     int64_t first_given;
     int64_t dilation; /* The distance between the taps in what is given. */
-} lt_placement;
+} lt_frames_given;
 
 /* Returns the attributes with which the node computes just those frames, without padding. They may lie in `room`. */
-const void *lt_placed_attrs(const lt_node *node, const lt_track *track, const lt_placement *placement,
+const void *lt_placed_attrs(const lt_node *node, const lt_track *track, const lt_frames_given *placement,
                             lt_part_attrs *room);
 
 /* A hash of the node's primitive, operands, type and attributes, and of its sizes apart from time. */

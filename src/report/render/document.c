@@ -35,10 +35,11 @@ static int read_choice(reader *r, const char *const *names, int count, const cha
     return 0;
 }
 
-static lt_cell read_cell(lt_json_reader *json) {
+static lt_table_cell read_cell(lt_json_reader *json) {
     if (lt_json_null(json) || json->expected)
-        return (lt_cell){"", LT_NO_NUMBER};
-    return *json->at == '"' ? (lt_cell){lt_json_string(json), LT_NO_NUMBER} : (lt_cell){"", lt_json_count(json)};
+        return (lt_table_cell){"", LT_NO_NUMBER};
+    return *json->at == '"' ? (lt_table_cell){lt_json_string(json), LT_NO_NUMBER}
+                            : (lt_table_cell){"", lt_json_count(json)};
 }
 
 static void read_labels(reader *r, lt_section *section) {
@@ -61,7 +62,7 @@ static void read_units(reader *r, lt_section *section) {
 }
 
 /* Missing cells are empty. */
-static void read_row(reader *r, lt_cell *row, int width) {
+static void read_row(reader *r, lt_table_cell *row, int width) {
     int count = 0;
     lt_json_open(&r->json, '[');
     while (lt_json_next_item(&r->json))
@@ -70,16 +71,16 @@ static void read_row(reader *r, lt_cell *row, int width) {
         else
             refuse(r, "no more cells than columns");
     while (count < width)
-        row[count++] = (lt_cell){"", LT_NO_NUMBER};
+        row[count++] = (lt_table_cell){"", LT_NO_NUMBER};
 }
 
 static void read_rows(reader *r, lt_section *section) {
     int width = (int)lt_max(section->column_count, LIST_COLUMNS), capacity = section->row_count;
     lt_json_open(&r->json, '[');
     while (lt_json_next_item(&r->json)) {
-        lt_cell *row = allocated(r, LT_NEW(r->zone, lt_cell, width));
-        lt_cell **rows =
-            allocated(r, lt_zone_grow(r->zone, section->rows, section->row_count, &capacity, sizeof(lt_cell *)));
+        lt_table_cell *row = allocated(r, LT_NEW(r->zone, lt_table_cell, width));
+        lt_table_cell **rows =
+            allocated(r, lt_zone_grow(r->zone, section->rows, section->row_count, &capacity, sizeof(lt_table_cell *)));
         if (!row || !rows)
             return;
         read_row(r, row, width);

@@ -23,10 +23,10 @@ typedef enum lt_unit { LT_UNIT_TEXT, LT_UNIT_BYTES, LT_UNIT_COUNT, LT_UNIT_NANOS
 
 #define LT_NO_NUMBER (-1)
 
-typedef struct lt_cell {
+typedef struct lt_table_cell {
     const char *text; /* "" in a cell that holds a number or is empty */
     int64_t number;
-} lt_cell;
+} lt_table_cell;
 
 typedef struct lt_section {
     lt_show show;
@@ -36,7 +36,7 @@ typedef struct lt_section {
     int column_count; /* the cells in each row of a table */
     int rank;         /* the column whose largest values choose the rows of a table that is cut */
     int64_t limit;    /* the most rows that LT_FORMAT_TEXT shows */
-    lt_cell **rows;
+    lt_table_cell **rows;
     int row_count;
 } lt_section;
 

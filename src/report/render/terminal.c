@@ -43,7 +43,7 @@ static void put_paragraph(lt_writer *out, const char *lead, const char *text) {
     put_wrapped(out, text, (int)strlen(lead));
 }
 
-static const char *cell_text(lt_cell cell, lt_unit unit, char *buffer) {
+static const char *cell_text(lt_table_cell cell, lt_unit unit, char *buffer) {
     if (cell.number == LT_NO_NUMBER)
         return cell.text;
     if (unit == LT_UNIT_BYTES)
@@ -73,7 +73,7 @@ static list measure_list(const lt_section *section) {
     list l = {.label_unit = LT_UNIT_BYTES, .value_unit = curve ? LT_UNIT_NANOSECONDS : LT_UNIT_BYTES};
     char buffer[LT_QUANTITY_SIZE];
     for (int i = 0; i < section->row_count; i++) {
-        const lt_cell *row = section->rows[i];
+        const lt_table_cell *row = section->rows[i];
         l.label_width = (int)lt_clamp(lt_columns(cell_text(row[0], l.label_unit, buffer)), l.label_width, LABEL_WIDTH);
         l.value_width = (int)lt_clamp(lt_columns(cell_text(row[1], l.value_unit, buffer)), l.value_width, VALUE_WIDTH);
         l.total += (double)lt_max(row[1].number, 0);
@@ -109,7 +109,7 @@ static void put_list(lt_writer *out, const lt_section *section) {
     list l = measure_list(section);
     char buffer[LT_QUANTITY_SIZE];
     for (int i = 0; i < section->row_count; i++) {
-        const lt_cell *row = section->rows[i];
+        const lt_table_cell *row = section->rows[i];
         if (section->show == LT_SHOW_SPLIT && row[1].number == 0)
             continue;
         lt_put_repeated(out, ' ', GAP);
@@ -126,7 +126,7 @@ static void put_list(lt_writer *out, const lt_section *section) {
 static void put_causes(lt_writer *out, const lt_section *section) {
     char buffer[LT_QUANTITY_SIZE];
     for (int i = 0; i < section->row_count; i++) {
-        const lt_cell *row = section->rows[i];
+        const lt_table_cell *row = section->rows[i];
         put_aligned(out, cell_text(row[1], LT_UNIT_BYTES, buffer), 10, true);
         lt_put_repeated(out, ' ', GAP);
         put_wrapped(out, row[0].text, 10 + GAP);
@@ -173,7 +173,7 @@ static bool takes(selection *rows, const lt_section *table, int row) {
 static const char *table_text(const lt_section *table, int row, int column, char *buffer) {
     if (row < 0)
         return table->labels[column];
-    lt_cell cell = table->rows[row][column];
+    lt_table_cell cell = table->rows[row][column];
     return cell.number == 0 && table->units[column] != LT_UNIT_COUNT ? "-"
                                                                      : cell_text(cell, table->units[column], buffer);
 }

@@ -60,7 +60,7 @@ static int64_t set_size(lt_window_buffer *buffer, int64_t bytes) {
     return lt_heap_rounded(buffer->bytes = bytes);
 }
 
-int64_t lt_measure_bands(const lt_sliding *sliding) {
+int64_t lt_measure_bands(const lt_sliding_run *sliding) {
     int64_t bytes = 0;
     for (lt_window_input *input = sliding->inputs; input < sliding->inputs + sliding->session->input_count; input++) {
         if (!input->slides)
@@ -83,13 +83,13 @@ int64_t lt_measure_bands(const lt_sliding *sliding) {
 
 /* ---- Inputs ---- */
 
-static lt_view input_view(const lt_sliding *sliding, const lt_window_input *input, const lt_span *row) {
+static lt_view input_view(const lt_sliding_run *sliding, const lt_window_input *input, const lt_indices *row) {
     lt_shape held = input_band_shape(&sliding->grid, input, false);
     lt_region box = lt_input_box(sliding, input, row);
     return ring_view(input->band.memory, &held, input->element_bytes, &box, input->axes[sliding->grid.band_axis]);
 }
 
-lt_status lt_read_row(lt_sliding *sliding, const lt_span *row, lt_error *error) {
+lt_status lt_read_row(lt_sliding_run *sliding, const lt_indices *row, lt_error *error) {
     const lt_session *session = sliding->session;
     for (int i = 0; i < session->input_count; i++) {
         lt_window_input *input = &sliding->inputs[i];
@@ -168,7 +168,7 @@ static int add_to_sums(void *user, const lt_region *region, void *data) {
     return 0;
 }
 
-void lt_begin_block(lt_sliding *sliding, const lt_span *block) {
+void lt_begin_block(lt_sliding_run *sliding, const lt_indices *block) {
     for (int i = 0; i < sliding->session->input_count; i++)
         sliding->inputs[i].read_to = 0;
     for (int index = 0; index < sliding->session->output_count; index++) {
@@ -176,16 +176,16 @@ void lt_begin_block(lt_sliding *sliding, const lt_span *block) {
         for (int i = 0; output->wanted && i < sliding->grid.rank; i++) {
             int64_t pad = lt_scaled(output, i, sliding->grid.axes[i].pad), axis = output->first_axis + i;
             int64_t lo = lt_max(lt_scaled(output, i, block[i].lo), pad + output->box.lo[axis]);
-            output->block[i] =
-                (lt_span){lo, lt_clamp(pad + output->box.hi[axis], lo, lt_max(lt_scaled(output, i, block[i].hi), lo))};
+            output->block[i] = (lt_indices){
+                lo, lt_clamp(pad + output->box.hi[axis], lo, lt_max(lt_scaled(output, i, block[i].hi), lo))};
         }
-        output->batch =
-            sliding->takes_turns ? (lt_span){sliding->turn, sliding->turn + 1} : (lt_span){0, output->shape.dims[0]};
+        output->batch = sliding->takes_turns ? (lt_indices){sliding->turn, sliding->turn + 1}
+                                             : (lt_indices){0, output->shape.dims[0]};
         output->finished_to = output->block[sliding->grid.band_axis].lo;
     }
 }
 
-void lt_bind_window(lt_sliding *sliding, const lt_span *row, const lt_span *window) {
+void lt_bind_window(lt_sliding_run *sliding, const lt_indices *row, const lt_indices *window) {
     const lt_session *session = sliding->session;
     for (int i = 0; i < session->input_count; i++) {
         const lt_window_input *input = &sliding->inputs[i];
@@ -279,7 +279,7 @@ static lt_status finish_output(lt_window_output *output, int64_t position, lt_er
     return LT_OK;
 }
 
-lt_status lt_finish_band(lt_sliding *sliding, int64_t position, lt_error *error) {
+lt_status lt_finish_band(lt_sliding_run *sliding, int64_t position, lt_error *error) {
     const lt_session *session = sliding->session;
     for (int i = 0; i < session->output_count; i++)
         if (sliding->outputs[i].wanted && finish_output(&sliding->outputs[i], position, error) != LT_OK)

@@ -6,18 +6,18 @@
 #include "session/sliding/sliding.h"
 
 /* Sets the sizes of the bands and their buffers for the grid's present blocks, and returns what they take in all. */
-int64_t lt_measure_bands(const lt_sliding *sliding);
+int64_t lt_measure_bands(const lt_sliding_run *sliding);
 
 /* Empties the bands for a block with these positions. */
-void lt_begin_block(lt_sliding *sliding, const lt_span *block);
+void lt_begin_block(lt_sliding_run *sliding, const lt_indices *block);
 
 /* Reads the inputs for the next row of windows, which covers these positions. */
-lt_status lt_read_row(lt_sliding *sliding, const lt_span *row, lt_error *error);
+lt_status lt_read_row(lt_sliding_run *sliding, const lt_indices *row, lt_error *error);
 
 /* Sets the slots for one window of that row, so that a run reads its inputs and adds its results to the sums. */
-void lt_bind_window(lt_sliding *sliding, const lt_span *row, const lt_span *window);
+void lt_bind_window(lt_sliding_run *sliding, const lt_indices *row, const lt_indices *window);
 
 /* Writes out the sums before this position on the band's axis, which no later window touches. */
-lt_status lt_finish_band(lt_sliding *sliding, int64_t position, lt_error *error);
+lt_status lt_finish_band(lt_sliding_run *sliding, int64_t position, lt_error *error);
 
 #endif

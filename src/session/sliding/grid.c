@@ -12,14 +12,14 @@ lt_grid_axis lt_place_windows(int64_t given, int64_t window, double overlap) {
     return axis;
 }
 
-lt_span lt_windows_touching(const lt_grid_axis *axis, lt_span positions) {
+lt_indices lt_windows_touching(const lt_grid_axis *axis, lt_indices positions) {
     int64_t first = lt_clamp(lt_floor_div(positions.lo - axis->window, axis->step) + 1, 0, axis->count - 1);
     bool touches_last = positions.hi > axis->size - axis->window;
-    return (lt_span){first, touches_last ? axis->count : lt_ceil_div(positions.hi, axis->step)};
+    return (lt_indices){first, touches_last ? axis->count : lt_ceil_div(positions.hi, axis->step)};
 }
 
-lt_span lt_covered_by(const lt_grid_axis *axis, lt_span windows) {
-    return (lt_span){lt_grid_start(axis, windows.lo), lt_grid_start(axis, windows.hi - 1) + axis->window};
+lt_indices lt_covered_by(const lt_grid_axis *axis, lt_indices windows) {
+    return (lt_indices){lt_grid_start(axis, windows.lo), lt_grid_start(axis, windows.hi - 1) + axis->window};
 }
 
 /* Blocks meet where a window starts, so that as few windows as possible touch both. */
@@ -31,9 +31,9 @@ static int64_t steps_per_block(const lt_grid_axis *axis) {
     return lt_ceil_div(steps_wanted(axis), axis->blocks);
 }
 
-lt_span lt_block_span(const lt_grid_axis *axis, int64_t block) {
+lt_indices lt_block_span(const lt_grid_axis *axis, int64_t block) {
     int64_t length = steps_per_block(axis) * axis->step, lo = axis->lo - axis->lo % axis->step + block * length;
-    return (lt_span){lt_clamp(lo, axis->lo, axis->hi), lt_min(lo + length, axis->hi)};
+    return (lt_indices){lt_clamp(lo, axis->lo, axis->hi), lt_min(lo + length, axis->hi)};
 }
 
 int64_t lt_held_along(const lt_window_grid *grid, int axis) {
@@ -49,7 +49,7 @@ int64_t lt_most_blocks(const lt_grid_axis *axis) {
 static int64_t runs_along(const lt_grid_axis *axis) {
     int64_t runs = 0;
     for (int64_t block = 0; block < axis->blocks; block++) {
-        lt_span positions = lt_block_span(axis, block), windows = lt_windows_touching(axis, positions);
+        lt_indices positions = lt_block_span(axis, block), windows = lt_windows_touching(axis, positions);
         runs += positions.lo < positions.hi ? windows.hi - windows.lo : 0;
     }
     return runs;

@@ -24,9 +24,9 @@ typedef struct lt_window_grid {
 } lt_window_grid;
 
 /* The indices from `lo` up to, but not including, `hi`. */
-typedef struct lt_span {
+typedef struct lt_indices {
     int64_t lo, hi;
-} lt_span;
+} lt_indices;
 
 lt_grid_axis lt_place_windows(int64_t given, int64_t window, double overlap);
 
@@ -36,10 +36,10 @@ static inline int64_t lt_grid_start(const lt_grid_axis *axis, int64_t index) {
 }
 
 /* The numbers of the windows that touch some positions, and the positions that some windows cover. */
-lt_span lt_windows_touching(const lt_grid_axis *axis, lt_span positions);
-lt_span lt_covered_by(const lt_grid_axis *axis, lt_span windows);
+lt_indices lt_windows_touching(const lt_grid_axis *axis, lt_indices positions);
+lt_indices lt_covered_by(const lt_grid_axis *axis, lt_indices windows);
 
-lt_span lt_block_span(const lt_grid_axis *axis, int64_t block);
+lt_indices lt_block_span(const lt_grid_axis *axis, int64_t block);
 
 /* The most positions that a block has along an axis. For the band's axis that is the band's depth. */
 int64_t lt_held_along(const lt_window_grid *grid, int axis);

@@ -33,7 +33,7 @@ static int choose_band_axis(const lt_session *session, const lt_window_grid *gri
     return best;
 }
 
-static lt_status place_grid(lt_sliding *sliding, lt_error *error) {
+static lt_status place_grid(lt_sliding_run *sliding, lt_error *error) {
     const lt_session *session = sliding->session;
     const lt_shape *window = &session->windows.shape;
     int main = lt_main_input(session->model), count = window->rank;
@@ -56,13 +56,13 @@ static lt_status place_grid(lt_sliding *sliding, lt_error *error) {
     const lt_shape *declared = &session->bindings[main].declared.shape;
     sliding->takes_turns = declared->rank == count + 2 && given->shape.rank == count + 2 && declared->dims[0] == 1 &&
                            given->shape.dims[0] > 1;
-    sliding->turns = (lt_span){0, sliding->takes_turns ? given->shape.dims[0] : 1};
+    sliding->turns = (lt_indices){0, sliding->takes_turns ? given->shape.dims[0] : 1};
     sliding->grid.band_axis = choose_band_axis(session, &sliding->grid, main);
     return LT_OK;
 }
 
 /* An input slides if it has the main one's spatial sizes. `given` becomes that of one window, without the padding. */
-static void fit_input(const lt_sliding *sliding, int index, lt_given *given, lt_port_processing *processing) {
+static void fit_input(const lt_sliding_run *sliding, int index, lt_given *given, lt_port_processing *processing) {
     const lt_window_grid *grid = &sliding->grid;
     lt_window_input *input = &sliding->inputs[index];
     int first = first_spatial_axis(sliding->session, index, grid->rank);
@@ -84,7 +84,7 @@ static void fit_input(const lt_sliding *sliding, int index, lt_given *given, lt_
     }
 }
 
-lt_region lt_input_box(const lt_sliding *sliding, const lt_window_input *input, const lt_span *positions) {
+lt_region lt_input_box(const lt_sliding_run *sliding, const lt_window_input *input, const lt_indices *positions) {
     lt_region box = lt_region_whole(&input->stored);
     if (input->batch_axis >= 0)
         box.lo[input->batch_axis] = sliding->turn, box.hi[input->batch_axis] = sliding->turn + 1;
@@ -106,7 +106,7 @@ static bool scales_evenly(const lt_grid_axis *axis, int64_t size) {
     return factor && (axis->count == 1 || axis->step % factor == 0) && axis->lo % factor == 0 && axis->hi % factor == 0;
 }
 
-static lt_status check_output(const lt_sliding *sliding, const lt_node *y, lt_axis_roles roles, lt_error *error) {
+static lt_status check_output(const lt_sliding_run *sliding, const lt_node *y, lt_axis_roles roles, lt_error *error) {
     const lt_window_grid *grid = &sliding->grid;
     if (lt_spatial_count(roles) != grid->rank || lt_shape_elements(&y->shape) == 0)
         return lt_fail(error, LT_ERROR_DATA, "it has the shape %s, and not the windows' spatial axes",
@@ -169,7 +169,7 @@ static lt_node *weighted(lt_graph *graph, const lt_window_output *output, lt_nod
     return output->argmax ? y : lt_concat(graph, (lt_node *[]){y, lt_broadcast(graph, weights, &shape)}, 2, rank - 1);
 }
 
-static lt_status fit_output(lt_sliding *sliding, lt_graph *graph, lt_output *port, lt_axis_roles roles,
+static lt_status fit_output(lt_sliding_run *sliding, lt_graph *graph, lt_output *port, lt_axis_roles roles,
                             lt_error *error) {
     const lt_session *session = sliding->session;
     const lt_port_processing *asked = lt_processing_at(&session->processing, port->port.slot);
@@ -196,10 +196,10 @@ static lt_status fit_output(lt_sliding *sliding, lt_graph *graph, lt_output *por
 }
 
 /* Narrows the grid to the windows that the outputs' boxes touch. */
-static void want_boxes(lt_sliding *sliding) {
+static void want_boxes(lt_sliding_run *sliding) {
     for (int i = 0; i < sliding->grid.rank; i++) {
         lt_grid_axis *axis = &sliding->grid.axes[i];
-        lt_span hull = {axis->hi, axis->lo};
+        lt_indices hull = {axis->hi, axis->lo};
         for (int index = 0; index < sliding->session->output_count; index++) {
             const lt_window_output *output = &sliding->outputs[index];
             if (!output->wanted || lt_region_empty(&output->box))
@@ -215,16 +215,16 @@ static void want_boxes(lt_sliding *sliding) {
     }
 }
 
-static void want_samples(lt_sliding *sliding) {
-    lt_span hull = {sliding->turns.hi, 0};
+static void want_samples(lt_sliding_run *sliding) {
+    lt_indices hull = {sliding->turns.hi, 0};
     for (const lt_window_output *output = sliding->outputs; output < sliding->outputs + sliding->session->output_count;
          output++)
         if (output->wanted)
-            hull = (lt_span){lt_min(hull.lo, output->box.lo[0]), lt_max(hull.hi, output->box.hi[0])};
-    sliding->turns = (lt_span){hull.lo, lt_max(hull.hi, hull.lo)};
+            hull = (lt_indices){lt_min(hull.lo, output->box.lo[0]), lt_max(hull.hi, output->box.hi[0])};
+    sliding->turns = (lt_indices){hull.lo, lt_max(hull.hi, hull.lo)};
 }
 
-static lt_status fit_outputs(lt_sliding *sliding, lt_graph *graph, const lt_axis_roles *roles, lt_error *error) {
+static lt_status fit_outputs(lt_sliding_run *sliding, lt_graph *graph, const lt_axis_roles *roles, lt_error *error) {
     const lt_session *session = sliding->session;
     for (int i = 0; i < graph->output_count; i++) {
         lt_output port = graph->outputs[i];
@@ -253,7 +253,7 @@ static lt_status fit_outputs(lt_sliding *sliding, lt_graph *graph, const lt_axis
     return LT_OK;
 }
 
-lt_status lt_lower_window(lt_sliding *sliding, lt_phases **phases, lt_phase *phase, lt_error *error) {
+lt_status lt_lower_window(lt_sliding_run *sliding, lt_phases **phases, lt_phase *phase, lt_error *error) {
     lt_session *session = sliding->session;
     lt_zone *zone = &sliding->zone;
     lt_processing processing = session->processing;

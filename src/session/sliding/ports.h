@@ -8,9 +8,9 @@
 /* Fills in the grid, but for its blocks, and the inputs and outputs, but for their buffers. The session's inputs must
  * be open. The phase's graph weighs each wanted output, and its results are the whole outputs. Pass `phases` to
  * lt_phases_end whether or not this succeeds. */
-lt_status lt_lower_window(lt_sliding *sliding, lt_phases **phases, lt_phase *phase, lt_error *error);
+lt_status lt_lower_window(lt_sliding_run *sliding, lt_phases **phases, lt_phase *phase, lt_error *error);
 
 /* The box of a sliding input that holds these positions of the grid. */
-lt_region lt_input_box(const lt_sliding *sliding, const lt_window_input *input, const lt_span *positions);
+lt_region lt_input_box(const lt_sliding_run *sliding, const lt_window_input *input, const lt_indices *positions);
 
 #endif

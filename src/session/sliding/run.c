@@ -46,13 +46,13 @@ static int64_t measure_bands(const void *sliding) {
     return lt_measure_bands(sliding);
 }
 
-static int64_t fit_bands(lt_sliding *sliding, int64_t limit) {
+static int64_t fit_bands(lt_sliding_run *sliding, int64_t limit) {
     lt_choose_blocks(&sliding->grid, limit, measure_bands, sliding);
     return lt_measure_bands(sliding);
 }
 
 /* Adds up what the encoders take. Blocks do not end in row-major order, so an encoder gets its output afterwards. */
-static lt_status admit_encoders(lt_sliding *sliding, int64_t *bytes, lt_error *error) {
+static lt_status admit_encoders(lt_sliding_run *sliding, int64_t *bytes, lt_error *error) {
     const lt_session *session = sliding->session;
     for (const lt_phase_result *result = sliding->results; result < sliding->results + sliding->result_count;
          result++) {
@@ -75,7 +75,7 @@ static lt_status admit_encoders(lt_sliding *sliding, int64_t *bytes, lt_error *e
     return LT_OK;
 }
 
-static lt_key_builder key_of(lt_sliding *sliding) {
+static lt_key_builder key_of(lt_sliding_run *sliding) {
     const lt_session *session = sliding->session;
     lt_key_builder key = lt_start_key(session, &sliding->zone);
     lt_key_append(&key, "windows", sizeof "windows");
@@ -87,7 +87,7 @@ static lt_key_builder key_of(lt_sliding *sliding) {
 
 /* The plan is made beside the thinnest bands, and the bands then get all that it has left. On a device they lie on the
  * host, and do not compete with it. */
-static lt_status plan_window(lt_sliding *sliding, lt_preparation *preparation, const lt_phase *phase,
+static lt_status plan_window(lt_sliding_run *sliding, lt_preparation *preparation, const lt_phase *phase,
                              lt_prepared **prepared, lt_memory_estimate *estimate, lt_error *error) {
     lt_session *session = sliding->session;
     int64_t encoders = 0, budget = lt_host_budget(session), widest = fit_bands(sliding, INT64_MAX);
@@ -107,8 +107,8 @@ static lt_status plan_window(lt_sliding *sliding, lt_preparation *preparation, c
     return LT_OK;
 }
 
-static lt_status promise(lt_sliding *sliding, lt_report *report, lt_prepared **prepared, lt_memory_estimate *estimate,
-                         lt_error *error) {
+static lt_status promise(lt_sliding_run *sliding, lt_report *report, lt_prepared **prepared,
+                         lt_memory_estimate *estimate, lt_error *error) {
     lt_session *session = sliding->session;
     lt_prepare_options options = lt_make_room_for_dry_run(session, report);
     lt_preparation preparation = lt_start_preparation(session, &options, true, 0);
@@ -132,7 +132,7 @@ static lt_status promise(lt_sliding *sliding, lt_report *report, lt_prepared **p
 }
 
 lt_status lt_plan_windows(lt_session *session, lt_report *report, lt_memory_estimate *estimate, lt_error *error) {
-    lt_sliding sliding = {.session = session, .zone = {.heap = &session->work}};
+    lt_sliding_run sliding = {.session = session, .zone = {.heap = &session->work}};
     lt_prepared *prepared;
     lt_status status = promise(&sliding, report, &prepared, estimate, error);
     if (status == LT_OK) {
@@ -145,15 +145,15 @@ lt_status lt_plan_windows(lt_session *session, lt_report *report, lt_memory_esti
 }
 
 lt_status lt_trace_windows(lt_session *session, lt_region *fields, lt_error *error) {
-    lt_sliding sliding = {.session = session, .zone = {.heap = &session->work}};
+    lt_sliding_run sliding = {.session = session, .zone = {.heap = &session->work}};
     lt_phases *phases = NULL;
     lt_phase phase;
     lt_status status = lt_lower_window(&sliding, &phases, &phase, error);
-    lt_span covered[LT_MOST_WINDOW_AXES] = {{0}};
+    lt_indices covered[LT_MOST_WINDOW_AXES] = {{0}};
     for (int i = 0; status == LT_OK && i < sliding.grid.rank; i++) {
         const lt_grid_axis *axis = &sliding.grid.axes[i];
         if (axis->lo < axis->hi)
-            covered[i] = lt_covered_by(axis, lt_windows_touching(axis, (lt_span){axis->lo, axis->hi}));
+            covered[i] = lt_covered_by(axis, lt_windows_touching(axis, (lt_indices){axis->lo, axis->hi}));
     }
     for (int i = 0; status == LT_OK && i < session->input_count; i++) {
         const lt_window_input *input = &sliding.inputs[i];
@@ -179,7 +179,7 @@ static bool hold(lt_heap *heap, lt_window_buffer *buffer, bool held) {
     return true;
 }
 
-static bool hold_buffers(lt_sliding *sliding, bool held) {
+static bool hold_buffers(lt_sliding_run *sliding, bool held) {
     lt_session *session = sliding->session;
     lt_heap *heap = &session->heap;
     for (lt_window_input *input = sliding->inputs; input < sliding->inputs + session->input_count; input++)
@@ -192,7 +192,7 @@ static bool hold_buffers(lt_sliding *sliding, bool held) {
     return true;
 }
 
-static void choose_targets(lt_sliding *sliding) {
+static void choose_targets(lt_sliding_run *sliding) {
     for (int i = 0; i < sliding->session->output_count; i++) {
         lt_window_output *output = &sliding->outputs[i];
         output->destination = sliding->slots[sliding->session->input_count + i];
@@ -224,14 +224,14 @@ static lt_status encode(const lt_window_output *output, lt_error *error) {
 
 /* ---- Running ---- */
 
-static lt_status run_window(lt_sliding *sliding, lt_run *run, const lt_span *row, const int64_t *numbers,
+static lt_status run_window(lt_sliding_run *sliding, lt_run *run, const lt_indices *row, const int64_t *numbers,
                             lt_error *error) {
     lt_session *session = sliding->session;
-    lt_span window[LT_MOST_WINDOW_AXES];
+    lt_indices window[LT_MOST_WINDOW_AXES];
     uint64_t seed = lt_random_key((int64_t)session->options.seed, (uint64_t)session->finished_runs, 0);
     seed = lt_random_key((int64_t)seed, (uint64_t)sliding->turn, 0);
     for (int i = 0; i < sliding->grid.rank; i++) {
-        window[i] = lt_covered_by(&sliding->grid.axes[i], (lt_span){numbers[i], numbers[i] + 1});
+        window[i] = lt_covered_by(&sliding->grid.axes[i], (lt_indices){numbers[i], numbers[i] + 1});
         seed = lt_random_key((int64_t)seed, (uint64_t)numbers[i], 0); /* A window that is run again draws the same. */
     }
     lt_bind_window(sliding, row, window);
@@ -243,11 +243,11 @@ static lt_status run_window(lt_sliding *sliding, lt_run *run, const lt_span *row
 }
 
 /* `windows` has the numbers of those in one row. */
-static lt_status run_row(lt_sliding *sliding, lt_run *run, const lt_region *windows, lt_error *error) {
-    lt_span row[LT_MOST_WINDOW_AXES];
+static lt_status run_row(lt_sliding_run *sliding, lt_run *run, const lt_region *windows, lt_error *error) {
+    lt_indices row[LT_MOST_WINDOW_AXES];
     lt_region next = *windows;
     for (int i = 0; i < windows->rank; i++)
-        row[i] = lt_covered_by(&sliding->grid.axes[i], (lt_span){windows->lo[i], windows->hi[i]});
+        row[i] = lt_covered_by(&sliding->grid.axes[i], (lt_indices){windows->lo[i], windows->hi[i]});
     LT_TRY(lt_read_row(sliding, row, error));
     do
         LT_TRY(run_window(sliding, run, row, next.lo, error));
@@ -255,15 +255,15 @@ static lt_status run_row(lt_sliding *sliding, lt_run *run, const lt_region *wind
     return LT_OK;
 }
 
-static lt_status run_block(lt_sliding *sliding, lt_run *run, const int64_t *numbers, lt_error *error) {
+static lt_status run_block(lt_sliding_run *sliding, lt_run *run, const int64_t *numbers, lt_error *error) {
     const lt_window_grid *grid = &sliding->grid;
-    lt_span block[LT_MOST_WINDOW_AXES];
+    lt_indices block[LT_MOST_WINDOW_AXES];
     lt_region windows = {.rank = grid->rank};
     for (int i = 0; i < grid->rank; i++) {
         block[i] = lt_block_span(&grid->axes[i], numbers[i]);
         if (block[i].lo >= block[i].hi)
             return LT_OK;
-        lt_span touching = lt_windows_touching(&grid->axes[i], block[i]);
+        lt_indices touching = lt_windows_touching(&grid->axes[i], block[i]);
         windows.lo[i] = touching.lo, windows.hi[i] = touching.hi;
     }
     lt_begin_block(sliding, block);
@@ -276,7 +276,7 @@ static lt_status run_block(lt_sliding *sliding, lt_run *run, const int64_t *numb
     return LT_OK;
 }
 
-static lt_status run_blocks(lt_sliding *sliding, lt_run *run, lt_prepared *prepared, lt_error *error) {
+static lt_status run_blocks(lt_sliding_run *sliding, lt_run *run, lt_prepared *prepared, lt_error *error) {
     lt_session *session = sliding->session;
     LT_TRY(lt_begin_phase(run, prepared, sliding->spilled_bytes, sliding->slots, error));
     if (!hold_buffers(sliding, true))
@@ -299,7 +299,7 @@ static lt_status run_blocks(lt_sliding *sliding, lt_run *run, lt_prepared *prepa
     return LT_OK;
 }
 
-static lt_status run_promised(lt_sliding *sliding, lt_run *run, lt_prepared *prepared, lt_error *error) {
+static lt_status run_promised(lt_sliding_run *sliding, lt_run *run, lt_prepared *prepared, lt_error *error) {
     lt_cache *cache = &sliding->session->cache;
     lt_cache_hold(cache, prepared);
     lt_status status = lt_start_work(run, error);
@@ -313,7 +313,7 @@ static lt_status run_promised(lt_sliding *sliding, lt_run *run, lt_prepared *pre
 }
 
 lt_status lt_run_windows(lt_run *run, lt_error *error) {
-    lt_sliding sliding = {.session = run->session, .zone = {.heap = &run->session->work}};
+    lt_sliding_run sliding = {.session = run->session, .zone = {.heap = &run->session->work}};
     lt_prepared *prepared = NULL;
     lt_status status = promise(&sliding, NULL, &prepared, &run->estimate, error);
     if (status == LT_OK)

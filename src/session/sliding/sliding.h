@@ -44,14 +44,14 @@ typedef struct lt_window_output {
     lt_storage destination;    /* What the caller has bound. */
 
     /* In the output's own positions, with the padding: the present block, and the start of the present window. */
-    lt_span block[LT_MOST_WINDOW_AXES];
+    lt_indices block[LT_MOST_WINDOW_AXES];
     int64_t start[LT_MOST_WINDOW_AXES];
     int64_t finished_to; /* How far the band has been written out. */
     const lt_window_grid *grid;
-    lt_span batch; /* The indices of the result's first axis that the band holds. */
+    lt_indices batch; /* The indices of the result's first axis that the band holds. */
 } lt_window_output;
 
-typedef struct lt_sliding {
+typedef struct lt_sliding_run {
     lt_session *session;
     lt_zone zone;
     lt_window_grid grid;
@@ -63,10 +63,10 @@ typedef struct lt_sliding {
 
     /* A model that takes only one sample gets those of a batch in turn. Otherwise there is one turn, for all. */
     bool takes_turns;
-    lt_span turns; /* Those that are wanted. */
+    lt_indices turns; /* Those that are wanted. */
     int64_t turn;
     int64_t spilled_bytes;
-} lt_sliding;
+} lt_sliding_run;
 
 /* An output's position for one of the grid's, rounded down. */
 static inline int64_t lt_scaled(const lt_window_output *output, int axis, int64_t position) {
@@ -74,7 +74,7 @@ static inline int64_t lt_scaled(const lt_window_output *output, int axis, int64_
     return to >= from ? position * (to / from) : position / (from / to);
 }
 
-static inline int64_t lt_runs_in_all(const lt_sliding *sliding) {
+static inline int64_t lt_runs_in_all(const lt_sliding_run *sliding) {
     return lt_window_runs(&sliding->grid) * (sliding->turns.hi - sliding->turns.lo);
 }
 
