@@ -47,7 +47,7 @@ def test_installation(tmp_path, call, source):
     python, command = tmp_path / "clean/bin/python", tmp_path / "clean/bin/lowtide"
     call(python, "-m", "pip", "install", source(call, tmp_path / "dist"))
     installed = {package["name"] for package in json.loads(call(python, "-m", "pip", "list", "--format=json"))}
-    assert installed - {"pip", "setuptools"} == {"lowtide", "numpy"}
+    assert installed - {"pip", "setuptools"} == {"lowtide", "numpy", "tqdm"}
 
     (tmp_path / "examples").mkdir()
     shutil.copy(ROOT / "examples/video3d.onnx", tmp_path / "examples")
