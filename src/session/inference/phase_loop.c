@@ -146,13 +146,13 @@ static void end_lowering(lt_phase_loop *loop) {
 /* A phase is lowered from where the one before ends, so this first goes through any that came from the cache. The key
  * holds the values that each has read back, and then a byte that ends it. */
 static lt_status lower_up_to_present(lt_phase_loop *loop, lt_phase *phase, lt_error *error) {
-    for (; loop->lowered < loop->phases; loop->lowered++) {
+    do {
         if (loop->lowered > 0 && !loop->options.dry) {
             LT_TRY(lt_phases_supply_all(loop->lowering, loop->key.key.bytes, &loop->supplied, error));
             loop->supplied++;
         }
         LT_TRY(lt_phases_next(loop->lowering, phase, error));
-    }
+    } while (++loop->lowered < loop->phases);
     return LT_OK;
 }
 
