@@ -57,7 +57,7 @@ class Results:
     def run(self, job: Job, deadline: float) -> list[Figures]:
         """Returns the rows that the job has printed. It ends, with all that it has started, at the deadline."""
         start, words = time.monotonic(), list(map(str, job.command))
-        limited = ["timeout", "--signal=KILL", f"{max(deadline - start, 0.01):.2f}", *words]
+        limited = ["timeout", "--signal=KILL", f"{max(deadline - start, 0.01):f}", *words]
         done = subprocess.run(limited, capture_output=True, text=True, errors="replace", cwd=ROOT, check=False)
         printed, took = _rows_in(done.stdout), time.monotonic() - start
         rows = list(printed) or [{}] * (done.returncode == 0)

@@ -14,19 +14,19 @@ from bench.gpu.jobs import Job, Results
 from bench.gpu.report import attempt, report
 
 
-def python(name, code):
-    return Job({"part": name}, [sys.executable, "-c", code])
+def shell(name, code, length=1):
+    return Job({"part": name}, ["sh", "-c", code], length)
 
 
 def test_a_job_that_fails_or_hangs_costs_no_other_its_rows(tmp_path):
-    row = """print('{"error": 0.5}', flush=True)"""
+    row = """echo '{"error": 0.5}'"""
     jobs = [
-        python("hangs", f"""{row}; print('{{"cut', flush=True); import time; time.sleep(600)"""),
-        python("crashes", f"{row}; raise SystemExit('a | b')"),
+        shell("hangs", f"""{row}; echo '{{"cut'; sleep 600""", length=0.004),  # which is two seconds
+        shell("crashes", f"{row}; echo 'a | b' >&2; exit 1"),
         Job({"part": "is missing"}, [tmp_path / "nothing"]),
-        python("is silent", ""),
+        shell("is silent", ""),
     ]
-    Results(tmp_path).run_in_turn(jobs, time.monotonic() + 5)
+    Results(tmp_path).run_in_turn(jobs, time.monotonic() + 600)
     rows = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert [(row["part"], "failure" in row) for row in rows] == [
         *(("hangs", False), ("hangs", True), ("crashes", False), ("crashes", True)),
