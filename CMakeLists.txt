@@ -5,6 +5,7 @@ project(lowtide VERSION ${version} DESCRIPTION "Runs convolutional networks insi
 
 option(LOWTIDE_TESTS "Build the tests (needs cmocka)" OFF)
 option(LOWTIDE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(LOWTIDE_JAVA "Build the JNI library of the Java binding (needs a JDK or the NDK)" ${ANDROID})
 include(CMakeDependentOption)
 cmake_dependent_option(LOWTIDE_CUDA "Build the library and the command for NVIDIA's cards (needs no CUDA)" ON
                        "CMAKE_SYSTEM_NAME STREQUAL Linux;NOT CMAKE_CROSSCOMPILING" OFF)
@@ -114,6 +115,9 @@ endif()
 include(cmake/images.cmake)
 if(LOWTIDE_CUDA)
   include(cmake/cuda.cmake)
+endif()
+if(LOWTIDE_JAVA)
+  include(cmake/java.cmake)
 endif()
 
 if(SKBUILD)

@@ -11,12 +11,12 @@ BUILD = MAKEFLAGS=--no-print-directory cmake --build build --parallel $(JOBS)
 # `make cross` builds for the processor that this machine does not have.
 HOST := $(shell uname -m)
 FOREIGN = $(if $(filter x86_64,$(HOST)),aarch64,x86_64)
-SOURCES = $(shell git ls-files '*.c' '*.h' '*.cu' '*.cuh')
+SOURCES = $(shell git ls-files '*.c' '*.h' '*.cu' '*.cuh' '*.java')
 # These have to compile together, so that no name means two things.
 PORTABLE_HEADERS = $(filter-out src/backends/cpu/kernels/simd/% src/base/windows/%,$(filter src/%.h,$(SOURCES)))
 
 .PHONY: all demo test opinfo newest-pytorch installcheck bench sweep training-sweep published gpu-check gpu-emulated sanitize \
-        fuzz races cross windows lint format install clean
+        fuzz races cross windows java lint format install clean
 
 all: build/CMakeCache.txt
 	@$(BUILD) --target products
@@ -138,9 +138,26 @@ else
 	@echo "Built for Windows, but not run: Wine runs x86-64 programs only on x86-64, and this is $(HOST)."
 endif
 
+# Java 8 is the language and the library that Android has. The compiler's warnings are the Java code's lint.
+JUNIT ?= /usr/share/java/junit4.jar
+JAVAC = javac --release 8 -encoding UTF-8 -Xlint:all,-options,-path -Werror
+JAVA_PATH = build/java/lowtide.jar:build/java/classes:$(JUNIT)
+JAVA_TESTS = $(patsubst tests/java/lowtide/%.java,lowtide.%,$(wildcard tests/java/lowtide/*Test.java))
+JAVA = LC_ALL=C.UTF-8 java -Djava.library.path=build -cp $(JAVA_PATH)
+java: build/CMakeCache.txt
+	@tools/provide build java
+	cmake --preset release -DLOWTIDE_JAVA=ON >/dev/null
+	@$(BUILD) --target lowtide_jni
+	rm -rf build/java
+	$(JAVAC) -Xdoclint:all,-missing -d build/java/jar java/src/lowtide/*.java
+	jar --create --file build/java/lowtide.jar -C build/java/jar . -C java/resources .
+	$(JAVAC) -cp $(JAVA_PATH) -d build/java/classes examples/*.java tests/java/lowtide/*.java
+	$(JAVA) -Xcheck:jni org.junit.runner.JUnitCore $(JAVA_TESTS)
+	$(JAVA) StreamClip examples/video3d.onnx
+
 lint: $(ENVIRONMENT) build/CMakeCache.txt
-	@tools/provide lint sanitize git images test
-	cmake --preset release -DLOWTIDE_TESTS=ON >/dev/null
+	@tools/provide lint sanitize git images test java
+	cmake --preset release -DLOWTIDE_TESTS=ON -DLOWTIDE_JAVA=ON >/dev/null
 	clang-format --dry-run --Werror $(SOURCES)
 	$(PYTHON) tools/check_layers.py
 	printf '#include "%s"\n' $(PORTABLE_HEADERS) | clang -xc -std=c11 -fsyntax-only -Werror -I. -Iinclude -Isrc -

@@ -86,7 +86,7 @@ def client_fault(top: Path, folder: Path, line: str) -> str | None:
 
 
 def line_faults(root: Path) -> Iterator[str]:
-    for top in (root / "src", root / "cli", root / "examples"):
+    for top in (root / "src", root / "cli", root / "examples", root / "java"):
         for path in sorted(top.rglob("*.[ch]")):
             folder = folder_of(path.relative_to(top).as_posix())
             for number, line in enumerate(path.read_text().splitlines(), 1):
