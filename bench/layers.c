@@ -24,7 +24,7 @@
 #define ROTATED_BYTES (64 * LT_MIB)
 
 /* One step of a convolution. `size` has the samples, frames, rows and columns of its output. A two-dimensional layer
- * has 0 frames. */
+ * has 0 frames, and a one-dimensional one has 0 rows too. */
 typedef struct layer {
     const char *name;
     int64_t size[4], inputs, outputs, taps, stride, dilation, groups;
@@ -76,6 +76,20 @@ static const layer layers[] = {
     {"convnext.expand", {1, 0, 14, 14}, 384, 1536, 1, 1, 1, 1},
     {"mask.1", {1, 0, 64, 64}, 64, 1, 1, 1, 1, 1},
     {"multiplier.2", {1, 0, 56, 56}, 32, 64, 3, 1, 1, 32},
+    {"restorer.depth", {1, 0, 4, 1280}, 64, 64, 3, 1, 1, 64},
+    {"cached.depth", {1, 0, 14, 14}, 128, 128, 3, 1, 1, 128},
+    {"cached.expand", {1, 0, 24, 48}, 16, 64, 1, 1, 1, 1},
+    {"cached.square", {1, 0, 24, 48}, 32, 32, 1, 1, 1, 1},
+    {"video.depth54", {1, 2, 56, 56}, 54, 54, 3, 1, 1, 54},
+    {"video.depth216", {1, 8, 14, 14}, 216, 216, 3, 1, 1, 216},
+    {"video.depth_down", {1, 1, 56, 56}, 54, 54, 3, 2, 1, 54},
+    {"video.expand", {1, 0, 112, 112}, 24, 54, 1, 1, 1, 1},
+    {"video.reduce", {1, 0, 56, 56}, 54, 24, 1, 1, 1, 1},
+    {"sound.depth", {1, 0, 0, 1024}, 512, 512, 3, 1, 8, 512},
+    {"sound.3", {1, 0, 0, 2048}, 64, 64, 3, 1, 3, 1},
+    {"sound.7", {1, 0, 0, 2048}, 64, 64, 7, 1, 1, 1},
+    {"sound.11", {1, 0, 0, 2048}, 64, 64, 11, 1, 5, 1},
+    {"sound.thin", {1, 0, 0, 4096}, 16, 16, 7, 1, 1, 1},
 };
 
 typedef struct bench {
@@ -124,7 +138,7 @@ static double measure_limit(const bench *b) {
 static lt_node *build(lt_graph *graph, const layer *l) {
     lt_shape input = {1, {l->size[0]}}, weights = {2, {l->outputs, l->inputs / l->groups}};
     lt_conv_spec spec = {.attrs.groups = l->groups, .epilogue = {.clamped = true, .high = INFINITY}};
-    for (int i = l->size[1] ? 1 : 2; i < 4; i++) {
+    for (int i = l->size[1] ? 1 : l->size[2] ? 2 : 3; i < 4; i++) {
         int axis = input.rank - 1;
         int64_t taps = i == 1 ? 3 : l->taps, reach = (taps - 1) * l->dilation, pad = i == 1 ? 0 : reach / 2;
         spec.attrs.stride[axis] = l->stride;

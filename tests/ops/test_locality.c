@@ -75,6 +75,11 @@ static void errors_follow_the_window(void **state) {
     int transformed = 0, cases = case_count(60);
     for (int i = 0; i < cases; i++) {
         conv_layer l = random_winograd_layer(f, i % 3 ? 1 : 3);
+        if (l.axes == 1) { /* Some of these filters are cut into pieces. */
+            int64_t more = PICK(&f->random, 0, 2, 4, 6, 9);
+            l.taps[0] += more;
+            l.size[0] += more * l.attrs.dilation[0];
+        }
         lt_conv_spec spec = spec_for(f, &l);
         spec.input = uneven(f, spec.input, 0);
         check_options options = {

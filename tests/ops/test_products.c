@@ -13,6 +13,7 @@ enum {
     SMALL = 1 << LT_CONV_WINOGRAD_SMALL,
     ROWS = 1 << LT_CONV_WINOGRAD_ROWS,
     LARGE = 1 << LT_CONV_WINOGRAD_LARGE,
+    LONG = 1 << LT_CONV_WINOGRAD_LONG,
     EVERY = (1 << LT_CONV_ALGORITHMS) - 1
 };
 
@@ -28,8 +29,9 @@ static lt_epilogue random_inference_epilogue(fixture *f, const lt_node *plain) {
 
 static bool has_winograd(const lt_node *conv) {
     lt_cost cost = {0};
-    return lt_extent_cost(conv, &(lt_machine){&lt_cpu_backend, {.threads = 1}, false}, &conv->shape,
-                          LT_CONV_WINOGRAD_ROWS, &cost);
+    lt_machine machine = {&lt_cpu_backend, {.threads = 1}, false};
+    return lt_extent_cost(conv, &machine, &conv->shape, LT_CONV_WINOGRAD_ROWS, &cost) ||
+           lt_extent_cost(conv, &machine, &conv->shape, LT_CONV_WINOGRAD_LONG, &cost);
 }
 
 /* Returns a mask of the algorithms that applied. */
@@ -66,9 +68,28 @@ static void winograd_in_every_form(void **state) {
     assert_int_equal(check_layer(f, same_layer(1, 500, 5, 2, 16)), DIRECT | ROWS);
 }
 
+static void winograd_with_long_filters(void **state) {
+    fixture *f = *state;
+    for (int64_t taps = 6; taps <= 31; taps += taps < 17 ? 1 : 7) {
+        conv_layer l = same_layer(1, 150, taps, PICK(&f->random, 1, 3, 8, 16, 16, 19, 70), PICK(&f->random, 3, 16, 21));
+        l.attrs.dilation[0] = PICK(&f->random, 1, 1, 3, 5);
+        l.samples = 1 + taps % 2;
+        assert_int_equal(check_layer(f, l), DIRECT | LONG);
+    }
+    for (int axes = 2; axes <= 3; axes++) {
+        conv_layer l = same_layer(axes, axes == 2 ? 17 : 6, 3, 16, 5);
+        l.taps[axes - 1] = l.size[axes - 1] = 9;
+        l.attrs.pad_after[axes - 1] = 15;
+        assert_int_equal(check_layer(f, l), DIRECT | LONG);
+    }
+    conv_layer strided = same_layer(1, 200, 13, 9, 17);
+    strided.attrs.stride[0] = 2;
+    assert_int_equal(check_layer(f, strided), DIRECT | LONG);
+}
+
 static void winograd_in_many_blocks(void **state) {
     assert_int_equal(check_layer(*state, same_layer(2, 37, 3, 4, 16)), EVERY);
-    assert_int_equal(check_layer(*state, same_layer(2, 10, 5, 70, 17)), EVERY & ~LARGE);
+    assert_int_equal(check_layer(*state, same_layer(2, 10, 5, 70, 17)), EVERY & ~LARGE & ~LONG);
 }
 
 static void winograd_with_large_weights(void **state) {
@@ -77,7 +98,7 @@ static void winograd_with_large_weights(void **state) {
     conv_layer blocks = same_layer(2, 29, 5, 260, 33); /* This has several blocks, each in parts. */
     blocks.size[0] = 5;
     blocks.samples = 4;
-    assert_int_equal(check_layer(*state, blocks), EVERY & ~LARGE);
+    assert_int_equal(check_layer(*state, blocks), EVERY & ~LARGE & ~LONG);
 }
 
 static void winograd_shares_planes_and_joins_few_channels(void **state) {
@@ -230,6 +251,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         graph_test(strided_and_dilated),
         graph_test(winograd_in_every_form),
+        graph_test(winograd_with_long_filters),
         graph_test(winograd_in_many_blocks),
         graph_test(winograd_with_large_weights),
         graph_test(winograd_with_strides),

@@ -10,7 +10,8 @@ enum {
     LT_CONV_WINOGRAD,
     LT_CONV_WINOGRAD_SMALL,
     LT_CONV_WINOGRAD_ROWS,
-    LT_CONV_WINOGRAD_LARGE,
+    LT_CONV_WINOGRAD_LARGE, /* From here on, the gradient of the filters does not have them. */
+    LT_CONV_WINOGRAD_LONG,
     LT_CONV_ALGORITHMS
 };
 

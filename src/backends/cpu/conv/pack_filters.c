@@ -29,9 +29,9 @@ typedef struct packing {
     const lt_call *call;
 } packing;
 
-/* The length of a row of taps, padded with zeros so that all phases of the stride have equally many taps. */
+/* The length of a row of taps with a tap of zeros at its end, which stands for those that a phase or a piece lacks. */
 static int64_t padded_taps(const lt_winograd *w) {
-    return w->x.taps * w->product->axis[w->product->axes - 1].stride;
+    return w->product->axis[w->product->axes - 1].taps + 1;
 }
 
 static bool plan_packing(const lt_node *node, int algorithm, packing *p) {
@@ -108,18 +108,19 @@ static void gather(const packing *p, const lt_region *part, float *to, int64_t t
     }
 }
 
-/* Transforms each phase of the stride along x, from [y points][padded taps][floats] into the panel. Returns the place
+/* Transforms each summed tap along x, from [y points][padded taps][floats] into the panel. Returns the place
  * in the panel for the next summed tap. */
 static float *transform_rows(const packing *p, const float *between, int64_t floats, float *to, int64_t to_stride) {
     const lt_winograd *w = &p->winograd;
-    int64_t stride = p->product.axis[p->product.axes - 1].stride,
-            point_stride = w->depth / p->product.inputs * to_stride;
+    const lt_product_axis *x = &p->product.axis[p->product.axes - 1];
+    int64_t point_stride = w->depth / p->product.inputs * to_stride;
     lt_pass across = {.to = to, .to_stride = point_stride, .to_step = w->x.points * point_stride, .count = floats};
     across.repeats = w->y.points;
     across.from_step = padded_taps(w) * floats;
-    for (int64_t phase = 0; phase < stride; phase++, across.to += to_stride) {
+    for (int64_t summed = 0; summed < lt_summed_taps(&w->x, x); summed++, across.to += to_stride) {
+        int64_t first = lt_first_tap(&w->x, summed), real = lt_real_taps(&w->x, x, summed);
         for (int i = 0; i < w->x.taps; i++)
-            across.from[i] = between + (phase + i * stride) * floats;
+            across.from[i] = between + (i < real ? first + i * x->stride : x->taps) * floats;
         LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->hardware.isa)->forms[w->x.form].filter(&across);
     }
     return across.to;
@@ -133,7 +134,7 @@ static void transform(const packing *p, const float *taps, int64_t floats, float
     const lt_product_axis *x = &p->product.axis[p->product.axes - 1], *y = x - 1;
     lt_pass down = {.to = between, .to_stride = padded_taps(w) * floats, .count = x->taps * floats, .repeats = 1};
     const float *zeros = between + w->y.points * down.to_stride;
-    if (x->stride > 1 || y->stride > 1)
+    if (lt_summed_taps(&w->x, x) > 1 || y->stride > 1)
         memset(between, 0, (size_t)((w->y.points + 1) * down.to_stride) * sizeof(float));
     for (const float *end = taps + p->product.taps * floats; taps < end; taps += y->taps * down.count) {
         for (int64_t first = 0; first < lt_summed_taps(&w->y, y); first++) {

@@ -6,11 +6,14 @@
 
 #include "backends/cpu/kernels/gemm.h"
 
-#define LT_MAX_POINTS 8
+#define LT_MAX_POINTS 10
+#define LT_MAX_PLANAR_POINTS 8 /* The most points along each axis of a tile with several rows. */
 #define LT_MAX_TILE_OUTPUTS 6
 
-/* X(outputs, taps). The number of points must be 1, 4, 6 or 8. F(1, 1) leaves an axis as it is. */
-#define LT_WINOGRAD_FORMS(X) X(1, 1) X(4, 3) X(4, 5) X(2, 3) X(2, 5) X(3, 2) X(3, 4) X(6, 3) X(5, 2) X(5, 4)
+/* X(outputs, taps). The number of points must be 1 or even. F(1, 1) leaves an axis as it is. The forms with 10 points
+ * round about as much as a 4x6 tile does, so they serve only tiles of one row. */
+#define LT_PLANAR_FORMS(X) X(1, 1) X(4, 3) X(4, 5) X(2, 3) X(2, 5) X(3, 2) X(3, 4) X(6, 3) X(5, 2) X(5, 4)
+#define LT_WINOGRAD_FORMS(X) LT_PLANAR_FORMS(X) X(4, 7) X(5, 6)
 
 /* One pass of a transform. It transforms `count` consecutive floats of each source, and does so `repeats` times. It
  * stores whole vectors, so it may overwrite what follows the last repeat. Strides and steps count floats. */
@@ -82,7 +85,7 @@ LT_DECLARE_TABLES(lt_winograd_kernels, lt_winograd_kernels);
 
 /* The kernels for the gradient of the filter, which is F(r, m) with the output's gradient as its filter. Here `input`
  * transforms m pixels of that gradient to points, and `output` transforms points to r taps. The other members are
- * NULL. */
+ * NULL, and only the planar forms are listed. */
 LT_DECLARE_TABLES(lt_winograd_kernels, lt_winograd_gradient_kernels);
 
 #endif

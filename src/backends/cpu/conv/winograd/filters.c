@@ -36,6 +36,10 @@ static void invert(const lt_winograd_kernels *kernels, const lt_winograd_axis *t
 }
 
 static tap_place place_of(const lt_winograd_axis *transform, const lt_product_axis *axis, int64_t tap) {
+    if (transform->pieces > 1) {
+        int64_t piece = lt_min(tap / transform->outputs, transform->pieces - 1);
+        return (tap_place){piece, tap - lt_first_tap(transform, piece)};
+    }
     return transform->points > 1 ? (tap_place){tap % axis->stride, tap / axis->stride} : (tap_place){tap, 0};
 }
 

@@ -51,12 +51,13 @@ static bool is_huge(float magnitude) {
 
 /* Returns the first lt_uniform_run among the pixels of an input line of `run` that start at `first` and lie `step`
  * apart. */
-static lt_pixels pixels_along(const lt_tiles *tiles, const lt_tile_run *run, const char *line, int64_t phase,
+static lt_pixels pixels_along(const lt_tiles *tiles, const lt_tile_run *run, const char *line, int64_t summed,
                               int64_t first, int64_t step, int64_t limit) {
     const lt_product *product = tiles->winograd->product;
     const lt_product_axis *along = &product->axis[product->axes - 1];
     int64_t apart = tiles->x.dilation * along->stride;
-    int64_t x = lt_product_source(along, run->index[product->axes - 1], phase) + first * apart;
+    int64_t x = lt_product_source(along, run->index[product->axes - 1], lt_first_tap(&tiles->winograd->x, summed)) +
+                first * apart;
     return lt_uniform_pixels(product, &tiles->call->inputs[0], &tiles->need, line, x, step * apart, limit);
 }
 
@@ -105,16 +106,11 @@ static bool passes_quick_test(const lt_tiles *tiles, const lt_tile_run *run, flo
 
 /* ---- The exact test ---- */
 
-/* How many taps the filter of one phase really has. Packing fills the short phases of a stride with zeros. */
-static int64_t real_taps(const lt_winograd_axis *transform, const lt_product_axis *axis, int64_t phase) {
-    return axis->stride > 1 && transform->points > 1 ? lt_ceil_div(axis->taps - phase, axis->stride) : transform->taps;
-}
-
-static void measure_line(const lt_tiles *tiles, const lt_tile_run *run, const char *line, int64_t phase, int64_t count,
+static void measure_line(const lt_tiles *tiles, const lt_tile_run *run, const char *line, int64_t summed, int64_t count,
                          lt_magnitude *magnitudes) {
     memset(magnitudes, 0, LINE * sizeof *magnitudes);
     for (int64_t done = 0; done < count;) {
-        lt_pixels pixels = pixels_along(tiles, run, line, phase, done, 1, count - done);
+        lt_pixels pixels = pixels_along(tiles, run, line, summed, done, 1, count - done);
         if (pixels.from != lt_zeros)
             kernels_of(tiles)->measure(&pixels, magnitudes + done);
         done += pixels.count;
@@ -127,15 +123,15 @@ static void measure_tap(const lt_tiles *tiles, const lt_tile_run *run, const int
     int x = w->product->axes - 1, y = x - 1;
     int64_t rows = w->y.outputs + w->y.taps - 1, outputs = run->count * w->x.outputs, pixels = outputs + w->x.taps - 1;
     const char *lines[LT_MAX_POINTS];
-    lt_magnitude measured[LT_MAX_POINTS * LINE];
+    lt_magnitude measured[LT_MAX_PLANAR_POINTS * LINE];
     lt_tile_lines(tiles, run, tap, lines);
     for (int64_t row = 0; row < rows; row++)
         measure_line(tiles, run, lines[row], tap[x], pixels, measured + row * LINE);
     kernels->raise(s->columns, measured, pixels, rows, LINE);
     for (int64_t row = 0; row < w->y.outputs; row++) {
         lt_magnitude down[LINE] = {0};
-        kernels->raise(down, measured + row * LINE, pixels, real_taps(&w->y, &w->product->axis[y], tap[y]), LINE);
-        kernels->raise(s->windows[row], down, outputs, real_taps(&w->x, &w->product->axis[x], tap[x]), 1);
+        kernels->raise(down, measured + row * LINE, pixels, lt_real_taps(&w->y, &w->product->axis[y], tap[y]), LINE);
+        kernels->raise(s->windows[row], down, outputs, lt_real_taps(&w->x, &w->product->axis[x], tap[x]), 1);
     }
 }
 

@@ -15,11 +15,16 @@ static lt_axis_tiling tile_axis(const lt_winograd_axis *transform, const lt_prod
     return lt_tile_extent(extent, transform->outputs, transform->outputs > 1 ? axis->dilation : 1);
 }
 
+static bool shares_pieces(const lt_winograd *w) {
+    int64_t pieces = w->x.pieces, inputs = w->product->inputs;
+    return pieces > 1 && pieces <= LT_MOST_SEGMENTS && w->depth == pieces * inputs && inputs >= LT_PANEL;
+}
+
 int64_t lt_tile_segments(const lt_winograd *winograd) {
     const lt_product *product = winograd->product;
     const lt_product_axis *z = &product->axis[1];
     bool shares = product->axes == 4 && z->stride == 1 && z->taps <= LT_MOST_SEGMENTS && product->inputs >= LT_PANEL;
-    return shares ? z->taps : 1;
+    return shares_pieces(winograd) ? winograd->x.pieces : shares ? z->taps : 1;
 }
 
 lt_region lt_all_summed_taps(const lt_winograd *w) {
@@ -64,7 +69,7 @@ void lt_tiles_open(lt_tiles *tiles, const lt_winograd *winograd, const lt_call *
 }
 
 void lt_tiles_share_planes(lt_tiles *tiles, const lt_shape *extent) {
-    tiles->planes = lt_tile_segments(tiles->winograd) > 1 ? extent->dims[1] : 1;
+    tiles->planes = lt_tile_segments(tiles->winograd) > 1 && !shares_pieces(tiles->winograd) ? extent->dims[1] : 1;
 }
 
 lt_tile_run lt_tile_run_from(const lt_tiles *tiles, int64_t tile, int64_t end) {
@@ -163,6 +168,30 @@ static void load_rows(const lt_tiles *tiles, const float *from, int64_t count, i
     }
 }
 
+/* Tiles of one row need no pass along y. This transforms as many of `count` as lie evenly spaced in the input, straight
+ * from there, and returns their number. */
+static int64_t load_in_place(const lt_tiles *tiles, const piece *p, int64_t count, const lt_tile_buffer *buffer,
+                             float *to) {
+    const lt_winograd *w = tiles->winograd;
+    int64_t apart = tiles->x.dilation * w->product->axis[w->product->axes - 1].stride;
+    lt_pixels pixels = lt_uniform_pixels(w->product, &tiles->call->inputs[0], &tiles->need, p->lines[0], p->x, apart,
+                                         count * w->x.outputs + w->x.taps - 1);
+    if (pixels.from == lt_zeros || pixels.count < w->x.points)
+        return 0;
+    lt_pass pass = {.to = to,
+                    .to_stride = buffer->point_stride,
+                    .from_step = w->x.outputs * pixels.step,
+                    .to_step = buffer->tile_stride,
+                    .count = pixels.channels,
+                    .repeats = (pixels.count - w->x.taps + 1) / w->x.outputs,
+                    .from_type = pixels.dtype,
+                    .peaks = buffer->peaks};
+    for (int i = 0; i < w->x.points; i++)
+        pass.from[i] = (const float *)((const char *)pixels.from + i * pixels.step * lt_dtype_bytes(pixels.dtype));
+    tiles->kernels->forms[w->x.form].input(&pass);
+    return pass.repeats;
+}
+
 /* Transforms `count` tiles for `joined` summed taps side by side. `taps` gives the lines and the first pixel of each
  * tap. */
 static void load_taps(const lt_tiles *tiles, piece *taps, int64_t joined, int64_t count, const lt_tile_buffer *buffer,
@@ -172,9 +201,11 @@ static void load_taps(const lt_tiles *tiles, piece *taps, int64_t joined, int64_
     int64_t inputs = w->product->inputs, most_channels = lt_min(inputs, PIECE_CHANNELS);
     lt_pieces pieces = {.stride = LT_TILE_LINE_FLOATS / joined / LT_PANEL * LT_PANEL};
     int64_t most_tiles = ((pieces.stride - LT_PANEL) / most_channels - (w->x.taps - 1)) / w->x.outputs;
+    bool is_row = w->y.points == 1 && joined == 1;
     for (int64_t taken; count > 0; count -= taken, to += taken * buffer->tile_stride) {
-        taken = lt_min(most_tiles, count);
-        for (int64_t channel = 0; channel < inputs; channel += pieces.floats) {
+        int64_t in_place = is_row ? load_in_place(tiles, taps, count, buffer, to) : 0;
+        taken = in_place ? in_place : is_row ? 1 : lt_min(most_tiles, count);
+        for (int64_t channel = 0; !in_place && channel < inputs; channel += pieces.floats) {
             pieces.floats = lt_min(most_channels, inputs - channel);
             for (piece *p = taps; p < taps + joined; p++) {
                 p->pixels = taken * w->x.outputs + w->x.taps - 1;
@@ -198,7 +229,8 @@ static void load_run(const lt_tiles *tiles, const lt_tile_run *run, const lt_reg
     memcpy(tap, taps->lo, sizeof tap);
     do {
         lt_tile_lines(tiles, run, tap, pieces[waiting].lines);
-        pieces[waiting].x = lt_product_source(&product->axis[x], run->index[x], tap[x]);
+        pieces[waiting].x =
+            lt_product_source(&product->axis[x], run->index[x], lt_first_tap(&tiles->winograd->x, tap[x]));
         if (++waiting < joined)
             continue;
         load_taps(tiles, pieces, joined, run->count, buffer, to, lines);
@@ -216,10 +248,29 @@ void lt_tiles_load(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *l
     }
 }
 
+/* Each piece of a tile is the first piece of a later tile, so a run needs only a few more tiles at its end. */
+static void load_shared_pieces(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines, const float **table,
+                               int64_t table_stride) {
+    lt_region first_piece = lt_all_summed_taps(tiles->winograd);
+    int64_t pieces = tiles->winograd->x.pieces;
+    first_piece.hi[first_piece.rank - 1] = 1;
+    float *to = buffer->data;
+    for (int64_t done = 0; done < buffer->count;) {
+        lt_tile_run run = lt_tile_run_from(tiles, buffer->first + done, buffer->first + buffer->count);
+        for (int64_t i = 0; i < pieces; i++)
+            for (int64_t tile = 0; tile < run.count; tile++)
+                table[i * table_stride + done + tile] = to + (tile + i) * buffer->tile_stride;
+        done += run.count;
+        run.count += pieces - 1;
+        load_run(tiles, &run, &first_piece, buffer, to, lines);
+        to += run.count * buffer->tile_stride;
+    }
+}
+
 /* A tile's last segment is always new. Each of the others is the next segment of the tile a dilation before it, if the
  * buffer has that tile. */
-void lt_tiles_load_shared(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines, const float **table,
-                          int64_t table_stride) {
+static void load_shared_planes(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines, const float **table,
+                               int64_t table_stride) {
     lt_region taps = lt_all_summed_taps(tiles->winograd);
     int64_t segments = lt_tile_segments(tiles->winograd), dilation = tiles->winograd->product->axis[1].dilation;
     int64_t back = dilation * tiles->x.count, end = buffer->first + buffer->count;
@@ -242,6 +293,12 @@ void lt_tiles_load_shared(const lt_tiles *tiles, const lt_tile_buffer *buffer, f
         }
         done += run.count;
     }
+}
+
+void lt_tiles_load_shared(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines, const float **table,
+                          int64_t table_stride) {
+    (shares_pieces(tiles->winograd) ? load_shared_pieces : load_shared_planes)(tiles, buffer, lines, table,
+                                                                               table_stride);
 }
 
 /* Transforms along y, in place. */

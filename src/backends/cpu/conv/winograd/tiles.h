@@ -11,7 +11,7 @@
 /* The scratch that a thread needs to transform inputs. It holds a piece of each of a tile's lines, between the two
  * passes. */
 #define LT_TILE_LINE_FLOATS 912
-#define LT_TILE_LINES_FLOATS (LT_MAX_POINTS * LT_TILE_LINE_FLOATS)
+#define LT_TILE_LINES_FLOATS (LT_MAX_PLANAR_POINTS * LT_TILE_LINE_FLOATS)
 
 typedef struct lt_tiles {
     const lt_winograd *winograd;
@@ -53,7 +53,8 @@ lt_region lt_all_summed_taps(const lt_winograd *winograd);
 void lt_tile_lines(const lt_tiles *tiles, const lt_tile_run *run, const int64_t *tap, const char **lines);
 
 /* In a volume, a tile's depth has one segment for each input plane that the filter spans. The same tile of the next
- * output plane shares all but one of those segments. */
+ * output plane shares all but one of those segments. Likewise, a long one-dimensional filter has a segment for each
+ * piece, and the next tile of the run shares all but one. */
 #define LT_MOST_SEGMENTS 5
 int64_t lt_tile_segments(const lt_winograd *winograd);
 

@@ -1,24 +1,41 @@
 #include "backends/cpu/conv/winograd/transform.h"
 
-static bool choose_axis(const lt_product_axis *axis, int64_t most_outputs, lt_winograd_axis *chosen) {
-#define DESCRIBE_FORM(m, r) {LT_FORM_##m##_##r, m, r, m + r - 1},
+/* The number of pieces into which a form cuts a filter, or 0 if it cannot serve that filter. */
+static int64_t pieces_for(const lt_winograd_axis *form, const lt_product_axis *axis, bool long_filters) {
+    int64_t taps = axis->stride == 1 ? axis->taps : axis->dilation == 1 ? lt_ceil_div(axis->taps, axis->stride) : 0;
+    if (!long_filters)
+        return taps == form->taps && form->points <= LT_MAX_PLANAR_POINTS;
+    if (taps <= form->taps || axis->stride > 1 || form->taps < form->outputs)
+        return taps == form->taps;
+    return 1 + lt_ceil_div(taps - form->taps, form->outputs);
+}
+
+static bool choose_axis(const lt_product_axis *axis, int64_t most_outputs, bool long_filters,
+                        lt_winograd_axis *chosen) {
+#define DESCRIBE_FORM(m, r) {LT_FORM_##m##_##r, m, r, m + r - 1, 1},
     static const lt_winograd_axis forms[] = {LT_WINOGRAD_FORMS(DESCRIBE_FORM)};
     *chosen = forms[LT_FORM_1_1];
-    int64_t taps = axis->stride == 1 ? axis->taps : axis->dilation == 1 ? lt_ceil_div(axis->taps, axis->stride) : 0;
-    for (int i = 0; i < LT_FORM_COUNT; i++)
-        if (forms[i].taps == taps && forms[i].outputs <= most_outputs && forms[i].outputs > chosen->outputs)
-            *chosen = forms[i];
+    for (const lt_winograd_axis *form = forms + LT_FORM_1_1 + 1; form < forms + LT_FORM_COUNT; form++) {
+        int64_t pieces = form->outputs <= most_outputs ? pieces_for(form, axis, long_filters) : 0;
+        bool saves = pieces * form->points * chosen->outputs < chosen->pieces * chosen->points * form->outputs;
+        if (pieces > 0 && (saves || chosen->outputs == 1)) {
+            *chosen = *form;
+            chosen->pieces = pieces;
+        }
+    }
     return chosen->outputs > 1 || most_outputs == 1;
 }
 
-bool lt_winograd_choose(const lt_product *product, int64_t most_rows, int64_t most_columns, lt_winograd *winograd) {
+bool lt_winograd_choose(const lt_product *product, lt_tile_limits limits, lt_winograd *winograd) {
     int x = product->axes - 1;
-    if (product->groups > 1 || product->inputs == 0 || !choose_axis(&product->axis[x], most_columns, &winograd->x) ||
-        !choose_axis(&product->axis[x - 1], most_rows, &winograd->y))
+    if (product->groups > 1 || product->inputs == 0 ||
+        !choose_axis(&product->axis[x], limits.columns, limits.long_filters, &winograd->x) ||
+        !choose_axis(&product->axis[x - 1], limits.rows, false, &winograd->y))
         return false;
     winograd->product = product;
     winograd->points = winograd->y.points * winograd->x.points;
-    winograd->depth = product->inputs * product->axis[x].stride * lt_summed_taps(&winograd->y, &product->axis[x - 1]);
+    winograd->depth = product->inputs * lt_summed_taps(&winograd->x, &product->axis[x]) *
+                      lt_summed_taps(&winograd->y, &product->axis[x - 1]);
     for (int axis = 0; axis < x - 1; axis++)
         winograd->depth *= product->axis[axis].taps;
     return true;

@@ -131,6 +131,8 @@ static double multiplied_share(const lt_tiles *tiles) {
  * plane to share segments with. */
 static double unshared(const lt_tiles *tiles, int64_t per_block) {
     double segments = (double)lt_tile_segments(tiles->winograd);
+    if (tiles->planes == 1 && tiles->winograd->x.pieces > 1)
+        return (1 + (segments - 1) / (double)lt_min(per_block, lt_max(tiles->x.short_tiles, 1))) / segments;
     double planes = fmin((double)tiles->planes, (double)per_block / (double)tiles->x.count);
     return (1 + (segments - 1) * fmin(1, (double)tiles->winograd->product->axis[1].dilation / planes)) / segments;
 }
@@ -143,7 +145,8 @@ static double loading_seconds(const lt_tiles *tiles, const lt_core_speed *speed,
     double pixels = (double)w->x.outputs + (double)(w->x.taps - 1) / run;
     int64_t joined = lt_joined_taps(w, speed->lanes);
     double filled = (double)lt_round_up(joined * w->product->inputs, speed->lanes) / (double)joined;
-    double floats = pixels * (double)w->y.points * inputs + (double)w->points * filled * (joined > 1 ? 1.3 : 1);
+    double along_y = w->y.points > 1 || joined > 1 ? pixels * (double)w->y.points * inputs : 0;
+    double floats = along_y + (double)w->points * filled * (joined > 1 ? 1.3 : 1);
     return (double)tiles->count * unshared(tiles, per_block) * taps * (floats * 7 * speed->vector + RUN_SECONDS / run);
 }
 

@@ -10,7 +10,8 @@
 
 /* The points p, indexed by the number of pairs. Points with a magnitude near 1 give small coefficients, and therefore
  * small rounding errors. */
-static const double pair_points[MAX_PAIRS + 1][MAX_PAIRS] = {{0}, {1}, {5.0 / 8, 3.0 / 2}, {1, 2, 1.0 / 2}};
+static const double pair_points[MAX_PAIRS + 1][MAX_PAIRS] = {
+    {0}, {1}, {5.0 / 8, 3.0 / 2}, {1, 2, 1.0 / 2}, {3.0 / 8, 7.0 / 8, 5.0 / 4, 17.0 / 8}};
 
 VEC_INLINE double power(double base, int exponent) {
     double result = 1;
@@ -188,28 +189,29 @@ VEC_INLINE void run_joined_pass(const lt_pass *given, lt_pieces pieces, int outp
     }
 }
 
-/* `pixels` and `lanes` are constants where the tile is whole. */
-VEC_INLINE void finish_vector(const lt_last_pass *pass, const float *tile, int64_t pixel, int64_t channel,
-                              int64_t pixels, int64_t lanes, int outputs, int taps) {
+VEC_INLINE void finish_vector(const lt_last_pass *pass, const float *tile, int64_t pixel, int64_t channel, int outputs,
+                              int taps) {
     vec points[LT_MAX_POINTS], values[LT_MAX_TILE_OUTPUTS];
     VEC_UNROLL
     for (int i = 0; i < outputs + taps - 1; i++)
         points[i] = vec_load(tile + i * pass->point_stride + channel);
     transform_output(points, values, outputs, taps);
-    vec bias = pass->bias ? vec_load_upto(pass->bias + channel, lanes) : vec_zero();
-    VEC_UNROLL
-    for (int i = 0; i < outputs; i++) {
-        values[i] = vec_add(values[i], bias);
-        if (pass->residual && i < pixels) {
-            const float *residual = (const float *)(pass->residual + pass->residual_offsets[pixel + i]);
-            values[i] = vec_add(values[i], vec_load_upto(residual + channel, lanes));
-        }
+    if (pass->bias) {
+        vec bias = vec_load(pass->bias + channel);
+        VEC_UNROLL
+        for (int i = 0; i < outputs; i++)
+            values[i] = vec_add(values[i], bias);
+    }
+    if (pass->residual) {
+        VEC_UNROLL
+        for (int i = 0; i < outputs; i++)
+            values[i] = vec_add(
+                values[i], vec_load((const float *)(pass->residual + pass->residual_offsets[pixel + i]) + channel));
     }
     activate(&pass->activation, values, outputs);
     VEC_UNROLL
     for (int i = 0; i < outputs; i++)
-        if (i < pixels)
-            vec_store_upto((float *)(pass->output + pass->output_offsets[pixel + i]) + channel, values[i], lanes);
+        vec_store((float *)(pass->output + pass->output_offsets[pixel + i]) + channel, values[i]);
 }
 
 /* The addresses may lie outside the tensor, so they are integers. */
@@ -227,18 +229,16 @@ VEC_INLINE void prefetch_pixels(const lt_last_pass *pass, int64_t pixel, int64_t
     }
 }
 
-VEC_INLINE void finish_tiles(const lt_last_pass *given, int outputs, int taps) {
+/* Takes whole tiles and whole vectors only. Returns the number of pixels that are done. */
+VEC_INLINE int64_t finish_tiles(const lt_last_pass *given, int outputs, int taps) {
     const lt_last_pass pass = *given; /* The stores cannot alias this copy. */
-    const float *tile = pass.from;
-    for (int64_t pixel = 0; pixel < pass.pixels; pixel += outputs, tile += pass.tile_stride) {
-        prefetch_pixels(&pass, pixel, lt_min(pixel + outputs, pass.pixels));
-        int64_t channel = 0;
-        if (pixel + outputs <= pass.pixels)
-            for (; channel + VEC_LANES <= pass.channels; channel += VEC_LANES)
-                finish_vector(&pass, tile, pixel, channel, outputs, VEC_LANES, outputs, taps);
-        for (; channel < pass.channels; channel += VEC_LANES)
-            finish_vector(&pass, tile, pixel, channel, pass.pixels - pixel, pass.channels - channel, outputs, taps);
+    int64_t pixel = 0;
+    for (const float *tile = pass.from; pixel + outputs <= pass.pixels; pixel += outputs, tile += pass.tile_stride) {
+        prefetch_pixels(&pass, pixel, pixel + outputs);
+        for (int64_t channel = 0; channel < pass.channels; channel += VEC_LANES)
+            finish_vector(&pass, tile, pixel, channel, outputs, taps);
     }
+    return pixel;
 }
 
 VEC_INLINE void finish_channels(const lt_last_pass *pass, const float *sums, const char *residual, char *output,
@@ -272,10 +272,9 @@ VEC_INLINE void finish_pixel(const lt_last_pass *pass, const float *sums, int64_
         finish_channels(pass, sums, residual, output, at, 1, pass->channels % VEC_LANES, dtype);
 }
 
-VEC_INLINE void finish_pixels(const lt_last_pass *given, int outputs, lt_dtype dtype) {
+VEC_INLINE void finish_pixels(const lt_last_pass *given, float *tile, int64_t pixel, int outputs, lt_dtype dtype) {
     const lt_last_pass pass = *given; /* The stores cannot alias this copy. */
-    float *tile = pass.from;
-    for (int64_t pixel = 0; pixel < pass.pixels; tile += pass.tile_stride) {
+    for (; pixel < pass.pixels; tile += pass.tile_stride) {
         int64_t end = lt_min(pixel + outputs, pass.pixels);
         prefetch_pixels(&pass, pixel, end);
         for (float *sums = tile; pixel < end; pixel++, sums += pass.point_stride)
@@ -283,27 +282,28 @@ VEC_INLINE void finish_pixels(const lt_last_pass *given, int outputs, lt_dtype d
     }
 }
 
-/* The last pass for 16-bit tensors or weights. It first transforms in place, so that all forms can share the code of
- * the epilogue. */
-static void finish_converting(const lt_last_pass *pass, void (*output)(const lt_pass *), int outputs, int taps) {
+/* The last pass from `pixel` on, for partial tiles and vectors, and for 16-bit tensors or weights. It first transforms
+ * in place, so that all forms can share the code of the epilogue. */
+__attribute__((noinline)) static void finish_any(const lt_last_pass *pass, int64_t pixel,
+                                                 void (*output)(const lt_pass *), int outputs, int taps) {
     /* An initialiser would clear the whole struct first, which takes a twentieth of this function's time. */
     lt_pass across;
-    across.to = pass->from;
+    across.to = pass->from + (uint32_t)pixel / outputs * pass->tile_stride;
     across.to_stride = pass->point_stride;
     across.from_step = across.to_step = pass->tile_stride;
     across.count = lt_round_up(pass->channels, VEC_LANES);
-    across.repeats = lt_ceil_div(pass->pixels, outputs);
+    across.repeats = (uint32_t)(pass->pixels - pixel + outputs - 1) / outputs;
     for (int i = 0; i < outputs + taps - 1; i++)
-        across.from[i] = pass->from + i * pass->point_stride;
+        across.from[i] = across.to + i * pass->point_stride;
     output(&across);
-    WITH_TYPE(finish_pixels, pass->output_type.dtype, pass, outputs);
+    WITH_TYPE(finish_pixels, pass->output_type.dtype, pass, across.to, pixel, outputs);
 }
 
 VEC_INLINE void run_last_pass(const lt_last_pass *pass, void (*output)(const lt_pass *), int outputs, int taps) {
-    if (pass->output_type.dtype == LT_F32 && pass->residual_type == LT_F32 && !pass->scales)
-        finish_tiles(pass, outputs, taps);
-    else
-        finish_converting(pass, output, outputs, taps);
+    bool plain = pass->output_type.dtype == LT_F32 && pass->residual_type == LT_F32 && !pass->scales;
+    int64_t done = plain && pass->channels % VEC_LANES == 0 ? finish_tiles(pass, outputs, taps) : 0;
+    if (done < pass->pixels)
+        finish_any(pass, done, output, outputs, taps);
 }
 
 static void add_rows(float *to, const float *from, float factor, int64_t rows) {
@@ -324,12 +324,6 @@ static void add_rows(float *to, const float *from, float factor, int64_t rows) {
     static void output_##m##_##r(const lt_pass *pass) {                                                                \
         run_pass(pass, OUTPUT, m, r, LT_F32);                                                                          \
     }                                                                                                                  \
-    static void gradient_##m##_##r(const lt_pass *pass) {                                                              \
-        WITH_HALVES_APART(run_pass, pass->from_type, pass, FILTER, r, m);                                              \
-    }                                                                                                                  \
-    static void taps_##m##_##r(const lt_pass *pass) {                                                                  \
-        run_pass(pass, OUTPUT, r, m, LT_F32);                                                                          \
-    }                                                                                                                  \
     static void finish_##m##_##r(const lt_last_pass *pass) {                                                           \
         run_last_pass(pass, output_##m##_##r, m, r);                                                                   \
     }
@@ -338,6 +332,14 @@ LT_WINOGRAD_FORMS(DEFINE_FORM)
 #define LIST_FORM(m, r) {filter_##m##_##r, input_##m##_##r, output_##m##_##r, joined_##m##_##r, finish_##m##_##r},
 const lt_winograd_kernels LT_THIS_ISA(lt_winograd_kernels) = {{LT_WINOGRAD_FORMS(LIST_FORM)}, add_rows};
 
+#define DEFINE_GRADIENT_FORM(m, r)                                                                                     \
+    static void gradient_##m##_##r(const lt_pass *pass) {                                                              \
+        WITH_HALVES_APART(run_pass, pass->from_type, pass, FILTER, r, m);                                              \
+    }                                                                                                                  \
+    static void taps_##m##_##r(const lt_pass *pass) {                                                                  \
+        run_pass(pass, OUTPUT, r, m, LT_F32);                                                                          \
+    }
+LT_PLANAR_FORMS(DEFINE_GRADIENT_FORM)
+
 #define LIST_GRADIENT_FORM(m, r) {.input = gradient_##m##_##r, .output = taps_##m##_##r},
-const lt_winograd_kernels LT_THIS_ISA(lt_winograd_gradient_kernels) = {
-    .forms = {LT_WINOGRAD_FORMS(LIST_GRADIENT_FORM)}};
+const lt_winograd_kernels LT_THIS_ISA(lt_winograd_gradient_kernels) = {.forms = {LT_PLANAR_FORMS(LIST_GRADIENT_FORM)}};
