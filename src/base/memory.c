@@ -9,40 +9,103 @@
 
 #define LARGEST_BLOCK (INT64_C(1) << 46)
 #define LARGEST_CHUNK (128 * LT_KIB)
+#define RESERVE_FACTOR 4
 
 /* ---- Heaps ---- */
+
+struct lt_spare {
+    struct lt_spare *next;
+};
 
 int64_t lt_heap_rounded(int64_t bytes) {
     return lt_round_up(lt_max(bytes, 1), lt_page_bytes());
 }
 
-/* Lets each heap reclaim memory before an allocation. Returns false only for a failure that a test injects. */
-static bool admit(lt_heap *heap, int64_t bytes) {
-    for (; heap; heap = heap->parent) {
-        if (++heap->allocations == heap->fail_at)
-            return false;
-        if (heap->reclaim && heap->live + bytes > heap->ceiling)
-            heap->reclaim(heap->owner, heap->live + bytes - heap->ceiling);
-    }
-    return true;
-}
-
-static void count(lt_heap *heap, int64_t bytes) {
-    for (; heap; heap = heap->parent) {
+static void count(lt_heap *heap, int64_t bytes, const lt_heap *end) {
+    for (; heap != end; heap = heap->parent) {
         heap->live += bytes;
         heap->peak = lt_max(heap->peak, heap->live);
     }
 }
 
+/* The heap whose spares serve this one, or NULL. */
+static lt_heap *recycler_of(lt_heap *heap) {
+    while (heap && !heap->spares)
+        heap = heap->parent;
+    return heap;
+}
+
+/* NULL if blocks of this size are not kept. */
+static struct lt_spare **list_of(const lt_heap *recycler, int64_t bytes) {
+    int64_t pages = bytes / lt_page_bytes();
+    return recycler && pages <= LT_COUNT(recycler->spares->blocks) ? &recycler->spares->blocks[pages - 1] : NULL;
+}
+
+static char *take_spare(lt_heap *recycler, struct lt_spare **list, int64_t bytes) {
+    struct lt_spare *spare = *list;
+    *list = spare->next;
+    recycler->spares->bytes -= bytes;
+    LT_UNPOISON(spare, bytes);
+    return (char *)spare;
+}
+
+/* The largest go first, since each takes a system call. */
+static void release_spares(lt_heap *heap, int64_t most_live) {
+    for (int pages = LT_COUNT(heap->spares->blocks); pages > 0 && heap->live > most_live; pages--)
+        for (struct lt_spare **list = &heap->spares->blocks[pages - 1]; *list && heap->live > most_live;) {
+            int64_t bytes = pages * lt_page_bytes();
+            lt_pages_unmap(take_spare(heap, list, bytes), bytes);
+            count(heap, -bytes, NULL);
+        }
+}
+
+void lt_heap_limit_spares(lt_heap *heap, int64_t ceiling) {
+    heap->spares->ceiling = ceiling;
+    release_spares(heap, ceiling);
+}
+
+/* False only for a failure that a test injects. */
+static bool attempt(lt_heap *heap) {
+    for (; heap; heap = heap->parent)
+        if (++heap->allocations == heap->fail_at)
+            return false;
+    return true;
+}
+
+static void make_room_among_spares(lt_heap *heap, int64_t bytes) {
+    lt_spares *spares = heap->spares;
+    spares->ceiling = lt_max(spares->ceiling, heap->live - spares->bytes + bytes);
+    release_spares(heap, (heap->reclaim ? lt_min(spares->ceiling, heap->ceiling) : spares->ceiling) - bytes);
+}
+
+/* Lets each heap give up memory before it takes more from the system. What an owner frees may become a spare. */
+static void make_room(lt_heap *heap, int64_t bytes) {
+    for (; heap; heap = heap->parent) {
+        int64_t excess = heap->live - (heap->spares ? heap->spares->bytes : 0) + bytes - heap->ceiling;
+        if (heap->reclaim && excess > 0)
+            heap->reclaim(heap->owner, excess);
+        if (heap->spares)
+            make_room_among_spares(heap, bytes);
+    }
+}
+
 void *lt_heap_alloc(lt_heap *heap, int64_t bytes) {
-    if (bytes < 0 || bytes > LARGEST_BLOCK)
+    if (bytes < 0 || bytes > LARGEST_BLOCK || !attempt(heap))
         return NULL;
     int64_t rounded = lt_heap_rounded(bytes);
-    char *memory = admit(heap, rounded) ? lt_pages_map(rounded, true) : NULL;
-    if (!memory)
-        return NULL;
+    lt_heap *recycler = recycler_of(heap);
+    struct lt_spare **list = list_of(recycler, rounded);
+    char *memory;
+    if (list && *list) {
+        memory = memset(take_spare(recycler, list, rounded), 0, (size_t)bytes);
+        count(heap, rounded, recycler);
+    } else {
+        make_room(heap, rounded);
+        if (!(memory = lt_pages_map(rounded, true)))
+            return NULL;
+        count(heap, rounded, NULL);
+    }
     LT_POISON(memory + bytes, rounded - bytes);
-    count(heap, rounded);
     return memory;
 }
 
@@ -50,9 +113,20 @@ void lt_heap_free(lt_heap *heap, void *memory, int64_t bytes) {
     if (!memory)
         return;
     int64_t rounded = lt_heap_rounded(bytes);
-    count(heap, -rounded);
+    lt_heap *recycler = recycler_of(heap);
+    struct lt_spare **list = list_of(recycler, rounded), *spare = memory;
+    bool kept =
+        list && recycler->live <= recycler->spares->ceiling && recycler->spares->bytes + rounded <= LT_MOST_SPARE_BYTES;
+    count(heap, -rounded, kept ? recycler : NULL);
     LT_UNPOISON(memory, rounded);
-    lt_pages_unmap(memory, rounded);
+    if (!kept) {
+        lt_pages_unmap(memory, rounded);
+        return;
+    }
+    recycler->spares->bytes += rounded;
+    spare->next = *list;
+    *list = spare;
+    LT_POISON(spare + 1, rounded - (int64_t)sizeof *spare);
 }
 
 /* ---- Resizable blocks ---- */
@@ -60,7 +134,7 @@ void lt_heap_free(lt_heap *heap, void *memory, int64_t bytes) {
 static void free_block(lt_heap *heap, lt_resizable_block *block) {
     if (block->memory)
         lt_pages_unmap(block->memory, block->capacity);
-    count(heap, -block->bytes);
+    count(heap, -block->bytes, NULL);
     *block = (lt_resizable_block){0};
 }
 
@@ -69,22 +143,24 @@ static void shrink_block(lt_heap *heap, lt_resizable_block *block, int64_t bytes
         free_block(heap, block);
         return;
     }
-    count(heap, bytes - block->bytes);
+    count(heap, bytes - block->bytes, NULL);
     block->bytes = bytes;
+    block->intact = lt_min(block->intact, bytes);
 }
 
 static bool grow_block(lt_heap *heap, lt_resizable_block *block, int64_t bytes) {
     if (bytes > block->capacity)
         free_block(heap, block);
-    if (!admit(heap, bytes - block->bytes))
+    if (!attempt(heap))
         return false;
+    make_room(heap, bytes - block->bytes);
     if (!block->memory) {
         block->memory = lt_pages_map(bytes, false);
         block->capacity = block->memory ? bytes : 0;
     }
     if (!block->memory || !lt_pages_commit(block->memory, bytes))
         return false;
-    count(heap, bytes - block->bytes);
+    count(heap, bytes - block->bytes, NULL);
     block->bytes = bytes;
     return true;
 }
@@ -102,6 +178,15 @@ bool lt_block_resize(lt_heap *heap, lt_resizable_block *block, int64_t bytes) {
     return bytes == block->bytes || grow_block(heap, block, bytes);
 }
 
+void lt_block_reserve(lt_heap *heap, lt_resizable_block *block, int64_t bytes) {
+    if (bytes <= block->capacity || bytes > LARGEST_BLOCK || !lt_addresses_are_free())
+        return;
+    free_block(heap, block);
+    int64_t capacity = lt_heap_rounded(RESERVE_FACTOR * bytes);
+    block->memory = lt_pages_map(capacity, false);
+    block->capacity = block->memory ? capacity : 0;
+}
+
 /* ---- Zones ---- */
 
 /* The header of one block from the heap. A zone's first chunk is the one that is being filled. */
@@ -115,10 +200,13 @@ static int64_t free_bytes_in(const struct lt_chunk *chunk) {
     return chunk->size - chunk->used;
 }
 
-/* A chunk is a quarter of the zone so far, which bounds the unused tail, or as large as one big object needs. */
+/* A chunk is at most a quarter of the zone so far, which bounds the unused tail, or as large as one big object needs.
+ * The usual sizes are powers of two, so that one zone's spare chunks suit the next. */
 static struct lt_chunk *add_chunk(lt_zone *zone, int64_t bytes) {
     int64_t needed = LT_ALIGNMENT + LT_RED_ZONE + bytes;
-    int64_t usual = lt_min(zone->bytes / 4, LARGEST_CHUNK);
+    int64_t usual = LARGEST_CHUNK;
+    while (usual > zone->bytes / 4)
+        usual /= 2;
     int64_t size = lt_heap_rounded(needed > usual / 4 ? needed : usual);
     struct lt_chunk *chunk = lt_heap_alloc(zone->heap, size);
     if (!chunk)
@@ -142,7 +230,7 @@ lt_zone lt_zone_starting_in(lt_heap *heap, void *buffer, int64_t bytes) {
 }
 
 static void *take(struct lt_chunk *chunk, int64_t bytes) {
-    int64_t start = lt_round_up(chunk->used, bytes >= LT_KIB ? LT_ALIGNMENT : 16);
+    int64_t alignment = bytes >= LT_KIB ? LT_ALIGNMENT : 16, start = (chunk->used + alignment - 1) & -alignment;
     if (start + bytes + LT_RED_ZONE > chunk->size)
         return NULL;
     chunk->used = start + bytes + LT_RED_ZONE;
@@ -151,9 +239,9 @@ static void *take(struct lt_chunk *chunk, int64_t bytes) {
 }
 
 void *lt_zone_array(lt_zone *zone, int64_t count, size_t size) {
-    if (count < 0 || (size && (uint64_t)count > LARGEST_BLOCK / size))
+    int64_t bytes;
+    if (count < 0 || __builtin_mul_overflow(count, size, &bytes) || bytes > LARGEST_BLOCK)
         return NULL;
-    int64_t bytes = count * (int64_t)size;
     void *memory = zone->chunks ? take(zone->chunks, bytes) : NULL;
     if (memory)
         return memory;

@@ -7,6 +7,9 @@
 
 int64_t lt_page_bytes(void);
 
+/* False if reserved addresses count against a limit, as memory does. */
+bool lt_addresses_are_free(void);
+
 /* Reserves a range of addresses, or returns NULL. Unless `usable` is true, it has no memory until lt_pages_commit. */
 char *lt_pages_map(int64_t bytes, bool usable);
 void lt_pages_unmap(char *range, int64_t bytes);

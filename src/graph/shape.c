@@ -19,9 +19,8 @@ bool lt_shape_within(const lt_shape *shape, int64_t most) {
     int64_t elements = 1;
     for (int axis = 0; axis < shape->rank; axis++) {
         int64_t size = shape->dims[axis];
-        if (size < 0 || size > most / elements)
+        if (size < 0 || __builtin_mul_overflow(elements, lt_max(size, 1), &elements) || elements > most)
             return false;
-        elements *= lt_max(size, 1);
     }
     return true;
 }

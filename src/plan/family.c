@@ -22,6 +22,11 @@
 #define ROOMY_EFFORT_PER_NODE 50
 #define BAND_EFFORT 1500000
 
+/* A brief search's levels go down from the highest by this factor in all. */
+#define BRIEF_EFFORT_PER_NODE 40
+#define BRIEF_LEVELS 6
+#define BRIEF_RATIO 1.5
+
 /* A training plan runs many times, so its roomy search gets this many times the effort. */
 #define TRAINING_EFFORT 3
 
@@ -64,7 +69,9 @@ static lt_status solve(lt_planner *planner, lt_solved *s) {
     s->options.pauses = planner->request->pauses;
     s->options.landmarks = bench->unrolled.landmarks;
     s->options.poll = planner->request->poll;
-    return lt_search_run(&bench->draft, &s->options, bench->heap, &s->search, planner->error);
+    LT_TRY(lt_search_run(&bench->draft, &s->options, bench->heap, &s->search, planner->error));
+    planner->effort += s->search.effort;
+    return LT_OK;
 }
 
 lt_status lt_solve_roomy(lt_planner *planner, const lt_rung *rung, bool keep_weights, bool strips, lt_solved *solved) {
@@ -86,6 +93,13 @@ lt_status lt_solve_band(lt_planner *planner, const lt_rung *rung, int band, bool
     /* A training step's search has no effort to spare for the extra level. */
     if (!lt_graph_has_backward_pass(planner->bench.given))
         solved->options.levels[solved->options.level_count++] = GUIDE_LEVEL * BAND_RATIO * start;
+    return solve(planner, solved);
+}
+
+lt_status lt_solve_briefly(lt_planner *planner, const lt_variant *variant, double highest, lt_solved *solved) {
+    *solved = (lt_solved){.variant = *variant, .options = {.last_price = LT_PRICES - 1, .strips = true}};
+    solved->options.effort = BRIEF_EFFORT_PER_NODE * (int64_t)planner->bench.given->node_count;
+    set_levels(solved, highest / BRIEF_RATIO, highest, BRIEF_LEVELS);
     return solve(planner, solved);
 }
 

@@ -13,9 +13,12 @@ typedef struct lt_planner {
     lt_workbench bench;
     lt_error *error;
     int64_t heap_before;
-    lt_candidate roomy; /* The fastest plan with no limit. */
+    lt_candidate roomy;  /* The fastest plan with no limit. */
+    lt_candidate chosen; /* Set once the planner has settled on a plan. */
     int64_t keepable_bytes;
-    lt_ladder ladder; /* Empty until lt_make_ladder. */
+    double ideal_seconds; /* That of the given graph's analysis. */
+    int64_t effort;       /* What all searches so far have spent. */
+    lt_ladder ladder;     /* Empty until lt_make_ladder. */
 
     /* This is 0, unless the limit is below the floor. Negative bands are below the arenas that a rung is meant for. */
     int lowest_band;
@@ -61,6 +64,9 @@ double lt_highest_level(int64_t limit, const lt_candidate *like);
  * sizes, and its top level has no limit. */
 lt_status lt_solve_roomy(lt_planner *planner, const lt_rung *rung, bool keep_weights, bool strips, lt_solved *solved);
 lt_status lt_solve_band(lt_planner *planner, const lt_rung *rung, int band, bool keep_weights, lt_solved *solved);
+
+/* A search with little effort, for a few levels up to `highest`. */
+lt_status lt_solve_briefly(lt_planner *planner, const lt_variant *variant, double highest, lt_solved *solved);
 
 /* Builds the plan of one level, and so finds its exact size. A plan that spills too much gets a size that no limit
  * allows. */

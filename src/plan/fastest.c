@@ -96,6 +96,7 @@ static lt_status find_roomy(lt_planner *planner, bool keep_weights, lt_candidate
 lt_status lt_find_roomy(lt_planner *planner) {
     LT_TRY(find_roomy(planner, false, &planner->roomy));
     planner->keepable_bytes = planner->bench.analysis.keepable_bytes;
+    planner->ideal_seconds = planner->bench.analysis.ideal_seconds;
     return LT_OK;
 }
 
@@ -131,6 +132,20 @@ lt_status lt_fit_tightly(lt_planner *planner, int64_t limit, lt_candidate *best)
         LT_TRY(fit_rung(planner, rung, lt_seconds_at_best(planner, rung), &g));
     *best = g.best;
     return LT_OK;
+}
+
+lt_status lt_fit_briefly(lt_planner *planner, const lt_candidate *like, double most_bytes, lt_candidate *best) {
+    goal g = goal_within(planner->request->limit_bytes, like);
+    g.best = *best;
+    if (g.highest_level < 1)
+        return LT_OK;
+    lt_solved s;
+    lt_status status = lt_solve_briefly(planner, &like->variant, fmin(g.highest_level, most_bytes), &s);
+    if (status == LT_OK)
+        status = take_fastest(planner, &s, &g);
+    lt_end_search(planner, &s);
+    *best = g.best;
+    return status;
 }
 
 /* In a training step, computing cheap tensors again can take less time than storing them. */

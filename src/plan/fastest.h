@@ -13,4 +13,8 @@ lt_status lt_find_fastest(lt_planner *planner, int64_t limit, lt_candidate *best
 /* The same, among the ladder's rungs alone. */
 lt_status lt_fit_tightly(lt_planner *planner, int64_t limit, lt_candidate *best);
 
+/* Replaces `best` if one brief search finds a faster candidate within the request's limit, whose arena has no more than
+ * about `most_bytes`. The variant, and the memory beside the arena, are taken from `like`. */
+lt_status lt_fit_briefly(lt_planner *planner, const lt_candidate *like, double most_bytes, lt_candidate *best);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "plan/kept.h"
 #include "plan/packing.h"
 #include "plan/walk.h"
 
@@ -126,17 +127,15 @@ static int64_t measure_stages(layout *l) {
     return most;
 }
 
-/* Kept tensors follow `end` in the order in which they are used. Returns the new end. */
-static int64_t place_kept(const layout *l, int64_t end) {
-    for (int s = 0; s < l->plan->stage_count; s++)
-        for (int t = 0; t < l->plan->stages[s].task_count; t++) {
-            lt_task *task = &l->plan->stages[s].tasks[t];
-            if (task->home == LT_HOME_KEPT && task->action != LT_USE) {
-                task->offset = end;
-                end += lt_round_up(task->bytes, LT_ALIGNMENT);
-            }
-        }
-    return end;
+/* Moves all the stage's other buffers up, behind the kept tensors. */
+static void make_room_for_kept(lt_stage *stage, int64_t kept_bytes) {
+    for (lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++) {
+        task->offset += task->home == LT_HOME_KEPT ? 0 : kept_bytes;
+        task->carry_offset += kept_bytes;
+    }
+    for (int sweep = 0; sweep < stage->sweep_count; sweep++)
+        stage->sweeps[sweep].scratch_offset += kept_bytes;
+    stage->live_bytes += kept_bytes;
 }
 
 static void point_readers_at_stores(const layout *l) {
@@ -173,11 +172,9 @@ static void lay_out(layout *l) {
     find_lifetimes(l);
     list_stores(l, LT_HOME_SPILL);
     plan->spill_bytes = lt_fill_gaps(&l->global, 0);
-    int64_t end = place_arena(l);
-    plan->cursor_offset = place_kept(l, end);
-    plan->kept_bytes = plan->cursor_offset - end;
+    plan->cursor_offset = plan->kept_bytes + place_arena(l);
     for (int s = 0; s < plan->stage_count; s++)
-        plan->stages[s].live_bytes += plan->kept_bytes;
+        make_room_for_kept(&plan->stages[s], plan->kept_bytes);
     point_readers_at_stores(l);
 }
 
@@ -190,6 +187,7 @@ static bool place_cursors(lt_plan *plan, int count) {
 }
 
 lt_status lt_assign_offsets(lt_plan *plan, lt_task *const *producers, lt_heap *heap, lt_error *error) {
+    LT_TRY(lt_place_kept(plan, heap, error));
     int nodes = plan->graph.node_count, most_tasks = 0;
     for (int s = 0; s < plan->stage_count; s++)
         most_tasks = (int)lt_max(most_tasks, plan->stages[s].task_count);

@@ -50,6 +50,7 @@ typedef struct lt_task {
     int sweep;
     int last_use;    /* The last stage that reads the buffer, if the tensor is stored; otherwise the last sweep. */
     bool hoisted;    /* True if the result is the same for every tile, so that only the first tile computes it. */
+    bool inherited;  /* True for a kept tensor that another plan has left in the arena. See kept.h. */
     bool gathers;    /* True if every tile adds to the result, which is therefore held whole through the stage. */
     int axis;        /* The axis of the node's domain along which the task steps, or LT_NO_AXIS for a single step. */
     int64_t granule; /* The number of slices along that axis that one step covers. */
@@ -109,7 +110,9 @@ typedef struct lt_plan {
     struct lt_cursor *cursors;
 
     int64_t arena_bytes;
-    int64_t kept_bytes; /* The last bytes before `cursor_offset`, which hold the tensors of LT_HOME_KEPT. */
+    int64_t kept_bytes; /* The first bytes of the arena, which hold the tensors of LT_HOME_KEPT. */
+    struct lt_kept *kept;
+    int kept_count;
     int64_t spill_bytes;
     int64_t resident_bytes; /* The memory that a run holds: the plan itself, and its arena. On a device, the arena. */
     int64_t planning_bytes; /* The most memory that making the plan took, which was before the arena existed. */

@@ -3,6 +3,7 @@
 #include "plan/planner.h"
 
 #include "plan/fastest.h"
+#include "plan/follow.h"
 #include "plan/smallest.h"
 
 /* No search takes more memory than this many times what the roomy plan's took, plus these bytes. */
@@ -38,6 +39,7 @@ static lt_status settle_on(lt_planner *planner, lt_candidate *candidate) {
         return lt_fail(planner->error, LT_ERROR_BUDGET, "the budget is too small");
     LT_TRY(lt_realise(&planner->bench, candidate, planner->error));
     planner->bench.plan->planning_bytes = lt_planning_bytes(planner);
+    planner->chosen = *candidate;
     return LT_OK;
 }
 
@@ -94,21 +96,44 @@ static lt_status check_lengths(const lt_graph *graph, lt_error *error) {
     return LT_OK;
 }
 
+static lt_status search(const lt_graph *graph, const lt_plan_request *request, lt_heap *heap, lt_plan **plan,
+                        lt_floor *floor, lt_error *error) {
+    lt_planner planner = {.request = request, .error = error, .heap_before = heap->live};
+    lt_workbench_init(&planner.bench, graph, &request->machine, heap);
+    lt_status status = choose_plan(&planner, floor);
+    if (status == LT_OK && request->precedents && !request->smallest)
+        status = lt_set_precedent(&planner, &planner.chosen);
+    if (status == LT_OK) {
+        *plan = planner.bench.plan;
+        planner.bench.plan = NULL;
+    }
+    lt_workbench_release(&planner.bench);
+    return status;
+}
+
+/* Each attempt measures its own peak, so that neither the search's plan nor the floor depends on the one before. */
+static int64_t restart_peak(lt_heap *heap, int64_t earlier_peak) {
+    int64_t peak = lt_max(heap->peak, earlier_peak);
+    heap->peak = heap->live;
+    return peak;
+}
+
 lt_status lt_plan_make(const lt_graph *graph, const lt_plan_request *request, lt_heap *heap, lt_plan **plan,
                        lt_floor *floor, lt_error *error) {
     *floor = (lt_floor){.layer = LT_NO_LAYER};
     *plan = NULL;
     LT_TRY(check_lengths(graph, error));
-    lt_planner planner = {.request = request, .error = error, .heap_before = heap->live};
-    lt_workbench_init(&planner.bench, graph, &request->machine, heap);
-    int64_t earlier_peak = heap->peak;
-    heap->peak = heap->live;
-    lt_status status = choose_plan(&planner, floor);
-    if (status == LT_OK) {
-        *plan = planner.bench.plan;
-        planner.bench.plan = NULL;
+    int64_t peak = restart_peak(heap, 0), following_bytes = 0;
+    lt_status status = LT_OK;
+    if (request->precedents && request->may_follow && !request->smallest && !request->find_floor)
+        status = lt_follow_precedent(graph, request, heap, plan, &following_bytes, error);
+    peak = restart_peak(heap, peak);
+    if (status == LT_OK && !*plan)
+        status = search(graph, request, heap, plan, floor, error);
+    heap->peak = lt_max(heap->peak, peak);
+    if (status == LT_OK && request->precedents) {
+        (*plan)->planning_bytes = lt_max((*plan)->planning_bytes, lt_min(following_bytes, request->limit_bytes));
+        request->precedents->plans++;
     }
-    heap->peak = lt_max(heap->peak, earlier_peak);
-    lt_workbench_release(&planner.bench);
     return status;
 }

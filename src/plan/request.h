@@ -19,6 +19,12 @@ typedef struct lt_plan_request {
     bool find_floor;   /* Find the floor even if the limit is ample, which takes longer. */
     bool frugal;       /* Favour memory over time more than usual, since the weights are kept in 16 or 8 bits. */
 
+    /* Optional. The plan's choices are added to these. With `may_follow`, one of them may take the place of a search,
+     * and the plan then depends on earlier requests too. None is followed with `smallest` or `find_floor`. Not for a
+     * device. */
+    struct lt_precedents *precedents;
+    bool may_follow;
+
     lt_tradeoffs *tradeoffs; /* Optional. It collects the estimated time at every size that the search looks at. */
     lt_poll poll;
 } lt_plan_request;

@@ -147,7 +147,8 @@ static void settle(const lt_walk *walk, const lt_task *task, lt_cursor *cursor, 
     lt_region share;
     if (task->action == LT_USE || task->hoisted) {
         cursor->tile = lt_region_whole(domain);
-        cursor->active = task->action != LT_USE && first_tile && !(walk->warm && task->home == LT_HOME_KEPT);
+        bool in_place = task->inherited || (walk->warm && task->home == LT_HOME_KEPT);
+        cursor->active = task->action != LT_USE && first_tile && !in_place;
     } else if (task->action == LT_COMPUTE && task->home != LT_HOME_NONE &&
                lt_tile_share(domain, task->tile_axes, walk->stage->tiles, walk->tile, &share)) {
         if (task->node->op->scan)

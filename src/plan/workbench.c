@@ -36,7 +36,8 @@ static lt_status set_up(lt_workbench *bench, const lt_rung *rung, lt_error *erro
         LT_TRY(lt_unroll_rung(bench->given, rung, &bench->unrolled, error));
     const lt_graph *graph = rung->choice.rounds ? &bench->unrolled.graph : bench->given;
     LT_TRY(lt_analyse(graph, bench->machine, &bench->zone, &bench->analysis, error));
-    LT_TRY(lt_pacer_make(&bench->analysis, &bench->zone, &bench->pacer, error));
+    LT_TRY((bench->builds_once ? lt_pacer_make_small : lt_pacer_make)(&bench->analysis, &bench->zone, &bench->pacer,
+                                                                      error));
     LT_TRY(lt_draft_make(&bench->pacer, &bench->zone, &bench->draft, error));
     bench->draft.policy.residences = bench->unrolled.residences;
     return LT_OK;

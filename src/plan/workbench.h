@@ -26,7 +26,8 @@ typedef struct lt_workbench {
     const lt_graph *given;
     const lt_machine *machine;
     lt_heap *heap;
-    lt_zone lasting; /* Holds the ladder and the candidates' partitions. */
+    lt_zone lasting;  /* Holds the ladder and the candidates' partitions. */
+    bool builds_once; /* True if no search will run, so that the pacer has little to remember. */
 
     const lt_rung *rung;  /* NULL until the first variant. */
     lt_unrolled unrolled; /* Empty if the rung has the given graph. */

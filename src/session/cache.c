@@ -2,8 +2,13 @@
 
 #include <string.h>
 
+#include "plan/kept.h"
+
 /* The arena shrinks by whole huge pages. That keeps the rest of it in huge pages, and saves system calls. */
 #define ARENA_STEP (2 * LT_MIB)
+
+/* The arena may stay this much larger than a new shape needs. */
+#define IDLE_ARENA_BYTES (4 * LT_MIB)
 
 /* Plans that are not running take at most one part in CACHE_SHARE of the budget, and at most CACHE_BYTES. */
 #define CACHE_SHARE 32
@@ -58,6 +63,8 @@ static int64_t drop(lt_cache *cache, lt_prepared **link) {
     *link = prepared->next;
     if (cache->warm == prepared)
         cache->warm = NULL;
+    if (cache->keeper == prepared)
+        cache->keeper = NULL;
     drop_own_arena(cache, prepared);
     lt_prepared_free(prepared);
     return bytes;
@@ -87,33 +94,46 @@ static bool resize_spill(lt_cache *cache, int64_t bytes) {
     return cache->backend->spill_space->resize(cache->backend->spill_space, cache->heap, &cache->spill, bytes);
 }
 
+static void shrink_arena(lt_cache *cache, int64_t most) {
+    int64_t kept = cache->keeper ? lt_heap_rounded(cache->keeper->plan->kept_bytes) : 0;
+    resize_arena(cache, lt_max(lt_floor_div(most, ARENA_STEP) * ARENA_STEP, kept <= most ? kept : 0));
+    cache->warm = NULL;
+}
+
+static int64_t bytes_in_use(const lt_cache *cache) {
+    return cache->heap->live - cache->spares.bytes;
+}
+
 /* The arena is evicted before any plan: faulting a page in again costs far less than planning again. */
 static void reclaim(void *owner, int64_t bytes) {
     lt_cache *cache = owner;
-    int64_t target = cache->heap->live - bytes;
+    int64_t target = bytes_in_use(cache) - bytes;
     if (!cache->in_use && cache->backend->device) {
         resize_spill(cache, 0);
     } else if (!cache->in_use || cache->in_use->has_own_arena) {
-        resize_arena(cache, lt_floor_div(cache->arena.bytes - bytes, ARENA_STEP) * ARENA_STEP);
-        cache->warm = NULL;
+        shrink_arena(cache, cache->arena.bytes - bytes);
     }
-    for (lt_prepared *other = cache->phases; other && cache->heap->live > target; other = other->next)
+    for (lt_prepared *other = cache->phases; other && bytes_in_use(cache) > target; other = other->next)
         if (other != cache->in_use)
             drop_own_arena(cache, other);
-    while (cache->heap->live > target && drop_one(cache, &cache->phases))
+    while (bytes_in_use(cache) > target && drop_one(cache, &cache->phases))
         continue;
+    if (bytes_in_use(cache) > target)
+        lt_limit_precedents(&cache->precedents, 0);
 }
 
 void lt_cache_init(lt_cache *cache, lt_heap *heap) {
-    *cache = (lt_cache){.heap = heap};
+    *cache = (lt_cache){.heap = heap, .precedents.heap = heap};
     heap->reclaim = reclaim;
     heap->owner = cache;
     heap->ceiling = LT_NO_LIMIT;
+    heap->spares = &cache->spares;
 }
 
 void lt_cache_release(lt_cache *cache) {
     while (cache->phases)
         drop(cache, &cache->phases);
+    lt_limit_precedents(&cache->precedents, 0);
     lt_cache_drop_arena(cache);
 }
 
@@ -123,6 +143,7 @@ void lt_cache_drop_arena(lt_cache *cache) {
     resize_arena(cache, 0);
     resize_spill(cache, 0);
     cache->warm = NULL;
+    lt_heap_limit_spares(cache->heap, 0);
 }
 
 void lt_cache_hold(lt_cache *cache, lt_prepared *prepared) {
@@ -160,9 +181,9 @@ void lt_cache_add(lt_cache *cache, lt_prepared *prepared) {
 }
 
 int64_t lt_cache_limit(lt_cache *cache, int64_t bytes) {
+    int64_t held = lt_limit_precedents(&cache->precedents, bytes / 2);
     if (!cache->phases)
-        return 0;
-    int64_t held = 0;
+        return held;
     for (const lt_prepared *other = cache->phases->next; other; other = other->next)
         held += other->heap.live;
     while (held > bytes)
@@ -172,9 +193,20 @@ int64_t lt_cache_limit(lt_cache *cache, int64_t bytes) {
 
 void lt_cache_set_ceiling(lt_cache *cache, int64_t bytes) {
     cache->heap->ceiling = bytes;
-    int64_t excess = cache->heap->live - bytes;
+    int64_t excess = bytes_in_use(cache) - bytes;
     if (excess > 0)
         reclaim(cache, excess);
+    lt_heap_limit_spares(cache->heap, lt_min(cache->spares.ceiling, bytes));
+}
+
+void lt_cache_expect_planning(lt_cache *cache) {
+    lt_heap_limit_spares(cache->heap, lt_min(bytes_in_use(cache) + LT_MOST_SPARE_BYTES, cache->heap->ceiling));
+}
+
+int64_t lt_cache_slack(const lt_cache *cache, const lt_prepared *first) {
+    bool alone = first->phase.last && !cache->backend->device;
+    int64_t idle = alone ? cache->arena.bytes - lt_heap_rounded(first->plan->arena_bytes) : 0;
+    return cache->spares.bytes + lt_clamp(idle, 0, IDLE_ARENA_BYTES);
 }
 
 /* Nothing else on a device could make the arena shrink, so it always has the size of the plan in use. */
@@ -195,10 +227,25 @@ lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error) {
     int64_t bytes = lt_heap_rounded(cache->in_use->plan->arena_bytes);
     if (cache->in_use->has_own_arena)
         return lt_block_resize(cache->heap, &cache->in_use->own_arena, bytes) ? LT_OK : lt_out_of_memory(error);
-    if (bytes <= cache->arena.bytes)
-        return LT_OK;
-    cache->warm = NULL;
-    return resize_arena(cache, bytes) ? LT_OK : lt_out_of_memory(error);
+    lt_plan *plan = cache->in_use->plan;
+    if (bytes > cache->arena.bytes) {
+        cache->warm = NULL;
+        if (plan->kept_bytes > 0 && cache->backend->arena_space == &lt_host_space)
+            lt_block_reserve(cache->heap, &cache->arena, bytes);
+        if (!resize_arena(cache, bytes))
+            return lt_out_of_memory(error);
+    }
+    if (cache->warm != cache->in_use)
+        lt_inherit_kept(plan, cache->keeper ? cache->keeper->plan : NULL, cache->arena.memory, cache->arena.intact);
+    cache->keeper = NULL;
+    return LT_OK;
+}
+
+void lt_cache_bequeath(lt_cache *cache, const lt_prepared *prepared) {
+    if (cache->warm != prepared || cache->backend->arena_space != &lt_host_space)
+        return;
+    cache->keeper = prepared;
+    cache->arena.intact = prepared->plan->kept_bytes;
 }
 
 bool lt_cache_set_warm(lt_cache *cache, bool warm) {

@@ -1,10 +1,12 @@
-/* The plan cache, and the arena's pages between runs. A session holds both only to save time. They are given up
- * whenever the heap would otherwise pass the promise, so no plan and no smallest budget depends on them. */
+/* The plan cache, the precedents for new plans, and the pages of the arena and the heap between runs. A session holds
+ * them only to save time. They are given up whenever the heap would otherwise pass the promise, so no smallest budget
+ * depends on them. */
 #ifndef LT_SESSION_CACHE_H
 #define LT_SESSION_CACHE_H
 
 #include "passes/lowering/cut.h"
 #include "plan/planner.h"
+#include "plan/precedent.h"
 
 /* What a dry run over all phases found. Every figure in bytes includes the session's fixed bytes. */
 typedef struct lt_memory_estimate {
@@ -13,6 +15,7 @@ typedef struct lt_memory_estimate {
     int64_t preferred;   /* The limit that the phases were planned within. */
     int64_t peak;        /* The most that any phase needs. */
     int64_t headroom;    /* Promised on top of the peak, so that the plans of other phases can stay in the cache. */
+    int64_t slack;       /* Promised on top of all that, so that a change of shape need not fault pages in again. */
     lt_floor floor;      /* The smallest budget that works, if it was looked for. */
     int64_t carry_limit; /* Large tensors that pass between phases stay in memory up to this total. */
     int64_t spill_bytes;
@@ -70,13 +73,16 @@ static inline int64_t lt_disk_spill_bytes(const lt_prepared *prepared) {
 
 typedef struct lt_cache {
     lt_heap *heap;
+    lt_spares spares;          /* Those of `heap`. */
     lt_prepared *phases;       /* A list, with the most recently used first. */
     lt_prepared *in_use;       /* While this is set, neither that phase nor the arena is given up. */
     const lt_backend *backend; /* It has the spaces for the two blocks below. NULL until the session has chosen it. */
     lt_resizable_block arena;
-    lt_resizable_block spill; /* What a device spills to the host. It is given up together with the arena. */
-    lt_heap device_heap;      /* Counts an arena that lies on a device, in place of `heap`. */
-    const lt_prepared *warm;  /* If not NULL, the arena is still as a successful run of that phase left it. */
+    lt_resizable_block spill;  /* What a device spills to the host. It is given up together with the arena. */
+    lt_heap device_heap;       /* Counts an arena that lies on a device, in place of `heap`. */
+    const lt_prepared *warm;   /* If not NULL, the arena is still as a successful run of that phase left it. */
+    const lt_prepared *keeper; /* If not NULL, the arena's intact part has the tensors that this phase keeps. */
+    lt_precedents precedents;
 } lt_cache;
 
 /* Copies `key` and `phase`. Returns NULL if there is no memory. */
@@ -96,11 +102,17 @@ lt_prepared *lt_cache_find(lt_cache *cache, const lt_key *key);
 /* Takes ownership of `prepared`, and drops any phase with the same key. */
 void lt_cache_add(lt_cache *cache, lt_prepared *prepared);
 
-/* Drops plans until those other than the most recently used take at most `bytes`, and returns what they take. */
+/* Drops plans and precedents until all but the most recently used plan take at most `bytes`. Returns what they take. */
 int64_t lt_cache_limit(lt_cache *cache, int64_t bytes);
 
 /* Sets the most that the heap may hold as long as the cache has something to evict, and evicts down to that. */
 void lt_cache_set_ceiling(lt_cache *cache, int64_t bytes);
+
+/* Lets the heap keep what planning frees, as far as the ceiling allows, even where that raises its peak. */
+void lt_cache_expect_planning(lt_cache *cache);
+
+/* The idle pages that are worth promising beyond what a run of this first phase needs. */
+int64_t lt_cache_slack(const lt_cache *cache, const lt_prepared *first);
 
 void lt_cache_drop_arena(lt_cache *cache);
 
@@ -108,8 +120,12 @@ void lt_cache_drop_arena(lt_cache *cache);
  * longer shrink for that, so it is dropped unless it is this phase's. */
 void lt_cache_hold(lt_cache *cache, lt_prepared *prepared);
 
-/* Makes the arena large enough for the plan in use, and gives it the block that it spills to. */
+/* Makes the arena large enough for the plan in use, and gives it the block that it spills to. The plan takes over
+ * the kept tensors that it finds there. */
 lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error);
+
+/* Notes that the phase has just run to its end in the cache's arena, so that the next can take over what it keeps. */
+void lt_cache_bequeath(lt_cache *cache, const lt_prepared *prepared);
 
 /* The arena of the phase in use. */
 static inline char *lt_cache_arena(const lt_cache *cache) {

@@ -87,6 +87,7 @@ lt_status lt_execute_phase(lt_run *run, const lt_execute_request *request, lt_er
                               .task_seconds = request->untimed ? NULL : run->task_seconds};
     run->request = request;
     run->warm = false;
+    run->session->cache.precedents.runs++;
     lt_status status = lt_execute(session->cache.in_use->plan, &execution, error);
     run->request = NULL;
     run->failed_node = execution.failed_node;

@@ -135,7 +135,7 @@ static lt_status try_own_arena(lt_preparation *self, lt_plan_request request, lt
 /* Plans within the preferred limit, or else at the floor. `beside` is what the budget has to hold apart from the plan.
  */
 static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs *tradeoffs, lt_error *error) {
-    const lt_session *session = self->session;
+    lt_session *session = self->session;
     const lt_prepare_options *options = &self->options;
     const lt_prepared *prepared = self->prepared;
     bool smallest = options->preferred == LT_BUDGET_SMALLEST, only_phase = prepared->first && prepared->phase.last;
@@ -154,6 +154,9 @@ static lt_status plan_within(lt_preparation *self, int64_t beside, lt_tradeoffs 
         .pauses = options->pauses,
         .find_floor = options->find_floor,
         .frugal = prepared->phase.unpacks_weights || keeps_narrow_weights(&self->graph),
+        .precedents =
+            options->may_vary && !on_device && !session->options.single_run ? &session->cache.precedents : NULL,
+        .may_follow = session->finished_runs > 0, /* A session's first run has the plans that a report shows. */
         .tradeoffs = tradeoffs,
         .poll = session->poll,
     };

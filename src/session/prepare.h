@@ -21,6 +21,7 @@ typedef struct lt_prepare_options {
     bool find_floor;   /* True to look for the smallest budget even where this one is ample, which takes longer. */
     bool pauses;       /* True if the plan is to run in two calls, the forward pass and then the backward pass. */
     bool repeats;      /* True if the plan runs many times, even in a session for a single run. */
+    bool may_vary;     /* True if other shapes may follow, and may be planned after this one's precedent. */
     int64_t spare;     /* Promised beyond `preferred`, which a small phase may take to keep its weights packed. */
     lt_report *report; /* NULL, or the report of a dry run, or the profile of a real one. */
 } lt_prepare_options;

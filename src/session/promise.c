@@ -101,7 +101,9 @@ lt_status lt_make_promise(lt_session *session, lt_prepared *first, bool found_fl
     if (first)
         first->estimate = *estimate;
     int64_t other_plans = lt_cache_limit(&session->cache, lt_cache_allowance(host_budget));
-    int64_t host_promise = lt_min(host_peak + lt_max(estimate->headroom, other_plans), host_budget);
+    int64_t host_promise = lt_min(host_peak + lt_max(estimate->headroom, other_plans) + estimate->slack, host_budget);
+    lt_heap_limit_spares(&session->heap,
+                         lt_min(session->cache.spares.ceiling, host_promise - lt_session_fixed_bytes(session)));
     lt_summary *summary = &session->summary;
     summary->budget_bytes = estimate->budget;
     summary->planned_bytes = on_device ? estimate->peak : host_promise;

@@ -47,6 +47,24 @@ static void what_is_counted_is_what_is_resident(void **state) {
     assert_true(resident_bytes() - before <= NOISE);
 }
 
+static void spares_come_back_zeroed_and_never_raise_the_peak(void **state) {
+    (void)state;
+    lt_spares spares = {0};
+    lt_heap parent = {0}, heap = {.parent = &parent, .spares = &spares}, child = {.parent = &heap};
+    int64_t page = lt_heap_rounded(1);
+    char *first = memset(lt_heap_alloc(&child, 3 * page), 1, (size_t)(3 * page));
+    lt_heap_free(&child, first, 3 * page);
+    assert_true(child.live == 0 && parent.live == 3 * page);
+    char *again = lt_heap_alloc(&child, 3 * page - 1);
+    assert_true(again == first && again[0] == 0 && again[3 * page - 2] == 0);
+    lt_heap_free(&child, again, 3 * page - 1);
+
+    lt_heap_free(&child, lt_heap_alloc(&child, 2 * page), 2 * page);
+    assert_true(parent.live == 2 * page && parent.peak == 3 * page);
+    lt_heap_limit_spares(&heap, 0);
+    assert_int_equal(parent.live, 0);
+}
+
 typedef struct hoard {
     lt_heap heap;
     lt_resizable_block block;
@@ -121,6 +139,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(heaps_count_whole_pages_up_to_their_parent),
         cmocka_unit_test(what_is_counted_is_what_is_resident),
+        cmocka_unit_test(spares_come_back_zeroed_and_never_raise_the_peak),
         cmocka_unit_test(a_heap_reclaims_before_it_passes_its_ceiling),
         cmocka_unit_test(zone_objects_are_zeroed_aligned_apart_and_close),
         cmocka_unit_test(a_growing_array_keeps_its_items),

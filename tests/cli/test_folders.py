@@ -106,8 +106,8 @@ def test_no_output_replaces_another_input(lowtide, folder, tmp_path):
     assert np.array_equal(np.load(tmp_path / "y/y.npy"), other)
 
 
-@pytest.mark.parametrize(("options", "packings"), [(("--resize", 12, "--crop", 8), 1), ((), 3)])
-def test_the_weights_are_read_once_for_each_shape_that_the_model_gets(lowtide, folder, tmp_path, options, packings):
+@pytest.mark.parametrize("options", [("--resize", 12, "--crop", 8), ()])
+def test_the_weights_are_read_once_whatever_shapes_the_model_gets(lowtide, folder, tmp_path, options):
     weights = {"wide": np.ones((512, 3, 1, 1), np.float32), "w": np.ones((512, 512, 1, 1), np.float32)}
     nodes = [
         make_node("Conv", ["x", "wide"], ["c"]),
@@ -122,7 +122,7 @@ def test_the_weights_are_read_once_for_each_shape_that_the_model_gets(lowtide, f
 
     before = bytes_read()
     assert len(lowtide.run(model, path, "--budget", "64M", *options).report["files"]) == 12
-    assert (bytes_read() - before) // weights["w"].nbytes == packings
+    assert (bytes_read() - before) // weights["w"].nbytes == 1
 
 
 def test_memory_does_not_grow_with_the_files(lowtide, folder):

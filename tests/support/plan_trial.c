@@ -235,7 +235,7 @@ void plan_trial_verify(plan_trial *trial, const lt_plan *plan) {
     spoil(plan->machine.backend, arena.memory, plan->arena_bytes);
     run_once(trial, plan, arena.memory, false);
     if (plan->kept_bytes > 0) {
-        spoil(plan->machine.backend, arena.memory, plan->cursor_offset - plan->kept_bytes);
+        spoil(plan->machine.backend, arena.memory + plan->kept_bytes, plan->cursor_offset - plan->kept_bytes);
         run_once(trial, plan, arena.memory, true);
     }
     space->resize(space, &trial->heap, &arena, 0);

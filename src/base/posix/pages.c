@@ -26,6 +26,10 @@ static bool is_limited(int resource) {
     return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
 }
 
+bool lt_addresses_are_free(void) {
+    return !is_limited(RLIMIT_AS);
+}
+
 /* Aligns a large range to a huge page. The kernel uses a huge page only where it lies wholly inside the writable part,
  * so the tail gets small pages, and no more becomes resident than is counted. */
 char *lt_pages_map(int64_t bytes, bool usable) {
@@ -54,7 +58,7 @@ bool lt_pages_commit(char *first, int64_t bytes) {
 }
 
 bool lt_pages_decommit(char *first, int64_t bytes) {
-    if (is_limited(RLIMIT_AS))
+    if (!lt_addresses_are_free())
         return false;
 #if defined(__linux__)
     return madvise(first, (size_t)bytes, MADV_DONTNEED) == 0 && mprotect(first, (size_t)bytes, PROT_NONE) == 0;

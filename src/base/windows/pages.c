@@ -7,6 +7,10 @@ int64_t lt_page_bytes(void) {
     return 4096;
 }
 
+bool lt_addresses_are_free(void) {
+    return true;
+}
+
 char *lt_pages_map(int64_t bytes, bool usable) {
     return VirtualAlloc(NULL, (size_t)bytes, usable ? MEM_RESERVE | MEM_COMMIT : MEM_RESERVE, PAGE_READWRITE);
 }

@@ -22,12 +22,23 @@ typedef struct option {
     lt_cost cost; /* The cost of one whole granule. */
 } option;
 
-lt_status lt_pacer_make(const lt_analysis *analysis, lt_zone *zone, lt_pacer *pacer, lt_error *error) {
-    int64_t count = 256;
-    while (count < 8192 && count < 16 * (int64_t)analysis->graph->node_count)
-        count *= 2;
+#define LEAST_ENTRIES 256
+
+static lt_status make_pacer(const lt_analysis *analysis, int64_t count, lt_zone *zone, lt_pacer *pacer,
+                            lt_error *error) {
     *pacer = (lt_pacer){analysis, LT_NEW(zone, struct lt_pace_entry, count), (uint64_t)count - 1};
     return pacer->entries ? LT_OK : lt_out_of_memory(error);
+}
+
+lt_status lt_pacer_make(const lt_analysis *analysis, lt_zone *zone, lt_pacer *pacer, lt_error *error) {
+    int64_t count = LEAST_ENTRIES;
+    while (count < 8192 && count < 16 * (int64_t)analysis->graph->node_count)
+        count *= 2;
+    return make_pacer(analysis, count, zone, pacer, error);
+}
+
+lt_status lt_pacer_make_small(const lt_analysis *analysis, lt_zone *zone, lt_pacer *pacer, lt_error *error) {
+    return make_pacer(analysis, LEAST_ENTRIES, zone, pacer, error);
 }
 
 /* The search uses this as a bound, so it assumes the slowest case, in which one thread does the reading. */

@@ -37,6 +37,10 @@ typedef struct lt_pacer {
 } lt_pacer;
 
 lt_status lt_pacer_make(const lt_analysis *analysis, lt_zone *zone, lt_pacer *pacer, lt_error *error);
+
+/* The same, with a table for building one plan and not for a search. */
+lt_status lt_pacer_make_small(const lt_analysis *analysis, lt_zone *zone, lt_pacer *pacer, lt_error *error);
+
 lt_pace lt_pace_for(lt_pacer *pacer, const lt_pace_query *query, int price);
 
 /* The time to spill this many bytes and to read them back, in long contiguous pieces. */

@@ -85,11 +85,18 @@ static lt_status estimate_within_budget(dry_run spilling, lt_memory_estimate *es
     return LT_OK;
 }
 
+/* A session that plans again after a run is likely to meet further shapes. */
+static bool varies(const lt_session *session) {
+    return session->finished_runs > 0 && session->options.budget_bytes != LT_BUDGET_SMALLEST;
+}
+
 static lt_status estimate_anew(lt_session *session, lt_report *report, lt_memory_estimate *estimate, lt_error *error) {
     dry_run spilling = {.session = session,
                         .options = lt_make_room_for_dry_run(session, report),
                         .carry_limit = session->spill ? 0 : LT_NO_LIMIT,
                         .caches_first = true};
+    if (varies(session))
+        lt_cache_expect_planning(&session->cache);
     return session->options.budget_bytes == LT_BUDGET_SMALLEST ? estimate_smallest(spilling, estimate, error)
                                                                : estimate_within_budget(spilling, estimate, error);
 }
@@ -109,6 +116,7 @@ lt_status lt_promise_inference(lt_session *session, lt_report *report, lt_memory
     if (report || !lt_recall_estimate(first, estimate)) {
         LT_TRY(estimate_anew(session, report, estimate, error));
         LT_TRY(find_first_phase(session, &first, error));
+        estimate->slack = first && varies(session) ? lt_cache_slack(&session->cache, first) : 0;
     }
     return lt_make_promise(session, first, report != NULL, estimate, error);
 }

@@ -266,6 +266,7 @@ static lt_status start_key(lt_phase_loop *loop, lt_error *error) {
 lt_status lt_phase_loop_start(lt_phase_loop *loop, lt_session *session, const lt_prepare_options *options,
                               int64_t carry_limit, lt_error *error) {
     *loop = (lt_phase_loop){.session = session, .options = *options, .carry_limit = carry_limit};
+    loop->options.may_vary = true;
     loop->zone = lt_zone_starting_in(&session->work, loop->zone_start, sizeof loop->zone_start);
     lt_graph_init(&loop->cropped, &session->work);
     int seed_slot = lt_binding_count(session);

@@ -43,6 +43,7 @@ static lt_status run_phases(lt_run *run, lt_phase_loop *loop, lt_error *error) {
         LT_TRY(lt_phase_loop_next(loop, &prepared, error));
         last = prepared->phase.last;
         LT_TRY(lt_end_phase(run, run_phase(run, loop, prepared, error), error));
+        lt_cache_bequeath(&run->session->cache, prepared);
         /* Later phases are planned for the real sizes, and may use all the memory that has been promised. */
         if (!run->estimate.unbounded)
             loop->options.preferred = run->estimate.peak;

@@ -309,6 +309,7 @@ static lt_status run_promised(lt_sliding_run *sliding, lt_run *run, lt_prepared 
     bool warm = run->warm;
     status = lt_end_phase(run, status, error);
     cache->warm = warm ? cache->warm : NULL;
+    lt_cache_bequeath(cache, prepared);
     return status;
 }
 
