@@ -1,5 +1,7 @@
 /* Tests the passes together and each alone, on random graphs and on very large ones. */
 #include "base/sanitizer.h"
+#include "ops/copy/copy.h"
+#include "ops/reduce/reduce.h"
 #include "passes/fusion/fuse_products.h"
 #include "passes/fusion/merge_maps.h"
 #include "passes/layout/layout.h"
@@ -40,6 +42,36 @@ static void random_graphs_keep_their_results_and_layers(void **state) {
     }
 }
 
+/* Deals the prime factors of 720 out to the axes. */
+static lt_shape shape_of_720(rng *random) {
+    static const int64_t factors[] = {2, 2, 2, 2, 3, 3, 5};
+    lt_shape shape = {(int)random_int(random, 1, 5), {1, 1, 1, 1, 1}};
+    for (int i = 0; i < LT_COUNT(factors); i++)
+        shape.dims[random_int(random, 0, shape.rank - 1)] *= factors[i];
+    return shape;
+}
+
+static void sums_of_reshaped_tensors_keep_their_results(void **state) {
+    bench *b = *state;
+    for (int round = 0; round < case_count(300); round++, bench_clear(b)) {
+        lt_shape before = shape_of_720(&b->random), after = shape_of_720(&b->random);
+        lt_node *x = lt_reshape(&b->graph, layer_input(&b->net, &before), &after);
+        unsigned axes = (unsigned)random_int(&b->random, 1, (1 << after.rank) - 1);
+        optimise_checked(b, lt_reduce(&b->graph, (lt_reduction)(round % (LT_REDUCE_VARIANCE + 1)), x, axes));
+    }
+}
+
+static void the_statistics_of_groups_copy_nothing(void **state) {
+    bench *b = *state;
+    for (int64_t groups = 1; groups <= 4; groups *= 4, bench_clear(b)) {
+        lt_node *x = layer_conv(&b->net, layer_input(&b->net, SHAPE(2, 3, 9, 7)), 8, 1);
+        lt_node *grouped = lt_reshape(&b->graph, x, SHAPE(2, groups, 8 / groups * 9 * 7));
+        optimise_checked(b, lt_reduce(&b->graph, LT_REDUCE_VARIANCE, grouped, 1 << 2));
+        for (int i = 0; i < count_ops(&b->result, &lt_op_reshape); i++)
+            assert_true(lt_shape_elements(&nth_op(&b->result, &lt_op_reshape, i)->shape) <= 2 * 8);
+    }
+}
+
 static void a_very_deep_graph_takes_little_memory(void **state) {
     bench *b = *state;
     lt_node *x = layer_input(&b->net, SHAPE(1, 64, 8, 8));
@@ -77,10 +109,9 @@ static void any_allocation_may_fail(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        pass_test(each_pass_alone_keeps_the_results),
-        pass_test(random_graphs_keep_their_results_and_layers),
-        pass_test(a_very_deep_graph_takes_little_memory),
-        pass_test(any_allocation_may_fail),
+        pass_test(each_pass_alone_keeps_the_results),           pass_test(random_graphs_keep_their_results_and_layers),
+        pass_test(sums_of_reshaped_tensors_keep_their_results), pass_test(the_statistics_of_groups_copy_nothing),
+        pass_test(a_very_deep_graph_takes_little_memory),       pass_test(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 #define FORK_SECONDS 2e-6
 #define PART_SECONDS 4e-6 /* The least work that is worth handing to another thread. */
 #define CUT_ROW_SECONDS 2.5e-9
+#define MISS_SECONDS 60e-9 /* To start reading or writing at an address that the processor has not foreseen. */
 #define PARTS_PER_THREAD 4
 
 static int64_t parts_for(const lt_machine *machine, double seconds) {
@@ -21,14 +22,18 @@ double lt_call_seconds(const lt_machine *machine, double seconds) {
     return CALL_SECONDS + (busy > 1 ? FORK_SECONDS + seconds / (double)busy : seconds);
 }
 
-double lt_cut_rows_seconds(const lt_shape *whole, const lt_shape *extent) {
-    int last = extent->rank - 1;
-    if (last < 1 || extent->dims[last] == whole->dims[last])
+double lt_cut_rows_seconds(const lt_machine *machine, const lt_shape *whole, const lt_shape *extent) {
+    int last = extent->rank - 1, cut = last;
+    while (cut > 0 && extent->dims[cut] >= whole->dims[cut])
+        cut--;
+    double runs = 1;
+    for (int axis = 0; axis < cut; axis++)
+        runs *= (double)extent->dims[axis];
+    if (runs <= 1)
         return 0;
-    double seconds = CUT_ROW_SECONDS;
-    for (int axis = 0; axis < last; axis++)
-        seconds *= (double)extent->dims[axis];
-    return seconds;
+    double bytes = (double)lt_shape_elements(whole) * sizeof(float);
+    double missed = bytes / (bytes + lt_cache_bytes(&machine->hardware));
+    return runs * (CUT_ROW_SECONDS + (cut < last ? missed * MISS_SECONDS / machine->hardware.threads : 0));
 }
 
 int lt_call_threads(const lt_machine *machine, double seconds) {

@@ -11,9 +11,9 @@
  * the work is divided as lt_part_count says. */
 double lt_call_seconds(const lt_machine *machine, double seconds);
 
-/* Returns the extra time of a region that covers only part of the last axis of `whole`. Its rows are then seldom
- * contiguous, so each is fetched and handled separately. */
-double lt_cut_rows_seconds(const lt_shape *whole, const lt_shape *extent);
+/* Returns the extra time of a region that covers only part of an inner axis of `whole`. It then lies in memory as many
+ * runs, and each is fetched and handled separately. */
+double lt_cut_rows_seconds(const lt_machine *machine, const lt_shape *whole, const lt_shape *extent);
 
 /* The fraction of a vector operation's time that falls on one element. */
 static inline double lt_vector_share(const lt_machine *machine) {

@@ -8,8 +8,10 @@
 #include "ops/copy/slice.h"
 #include "ops/elementwise/map.h"
 #include "ops/foreign/custom_gradient.h"
+#include "ops/reduce/reduce.h"
 #include "passes/simplify/gated_activations.h"
 #include "passes/simplify/padded_sums.h"
+#include "passes/simplify/reshaped_sums.h"
 
 /* Folding is limited, because a literal is copied with its graph and stays in memory, whereas a weight stays in its
  * file. */
@@ -292,6 +294,9 @@ static lt_node *simplify_node(simplify *s, const lt_node *node) {
         return inputs[0];
     if (node->op == &lt_op_map)
         return simplify_map(s, node, inputs);
+    lt_node *sum = node->op == &lt_op_reduce ? lt_reduce_before_reshape(s->rewrite->to, node, inputs[0]) : NULL;
+    if (sum)
+        return shared(s, sum);
     return node->op == &lt_op_slice ? simplify_slice(s, node, inputs[0]) : shared_clone(s, node, inputs);
 }
 

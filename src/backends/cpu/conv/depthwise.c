@@ -18,9 +18,9 @@
 #define BLOCK_WIDTH 30
 #define ITEMS_PER_THREAD 4
 
-/* With at most this many columns at a time, the input lines that the next line of outputs reads again stay in the
- * first-level cache. */
-#define SLIDING_COLUMNS 64
+/* The sliding kernels take as many columns at a time as have this many weights, which stay in the first-level cache.
+ * More columns mean longer runs of memory. */
+#define SLIDING_WEIGHTS 4096
 
 /* The time spent outside the kernels. */
 #define PIXEL_SECONDS 1.5e-9
@@ -332,8 +332,8 @@ static void point_at_pixels(const block *b, int64_t column) {
             count = from ? lt_uniform_run(view, &j->need, x, at, axis->dilation, left) : left;
             bool inside = from && at >= j->need.lo[x] && at < j->need.hi[x];
             const char *first = inside ? from + lt_view_offset(view, x, at) + start : (const char *)lt_zeros;
-            for (int64_t i = 0, apart = inside ? step : 0; i < count; i++)
-                *to++ = (const float *)(first + i * apart);
+            lt_point_evenly(first, inside ? step : 0, count, to);
+            to += count;
         }
     } while (lt_region_next(&lines, x, line));
 }
@@ -347,7 +347,8 @@ static void slide_along_lines(const block *b, lt_gemm gemm, int64_t first, int64
     gemm.length = axis->taps;
     gemm.segments = j->product->taps / axis->taps;
     for (int64_t column = first; column < end; column += gemm.weights.columns) {
-        select_columns(j, &gemm, column, lt_min(end, column + SLIDING_COLUMNS));
+        select_columns(j, &gemm, column,
+                       lt_min(end, column + lt_round_up(SLIDING_WEIGHTS / j->product->taps + 1, 4 * LT_PANEL)));
         gemm.source_offset = column - first;
         for (int64_t line = 0; line < lines; line++) {
             gemm.sources = (const float **)b->window + b->tables->line_starts[line];

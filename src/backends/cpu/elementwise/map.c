@@ -245,7 +245,7 @@ static bool is_per_row(const lt_node *node, int input) {
 
 static double work_seconds(const lt_node *node, const lt_machine *machine, const lt_shape *extent) {
     const lt_expression *expression = node->attrs;
-    double per_element = 0.07, per_row = 0, rows = 1;
+    double per_element = 0.15, per_row = 0, rows = 1;
     for (int i = 0; i < expression->term_count; i++)
         per_element += term_nanoseconds(node, &expression->terms[i], machine);
     for (int i = 0; i < node->input_count; i++)
@@ -261,7 +261,7 @@ static bool map_cost(const lt_node *node, const lt_machine *machine, const lt_sh
     (void)algorithm;
     int64_t elements = lt_shape_elements(extent);
     double seconds = work_seconds(node, machine, extent);
-    cost->seconds = lt_call_seconds(machine, seconds) + lt_cut_rows_seconds(&node->domain, extent);
+    cost->seconds = lt_call_seconds(machine, seconds) + lt_cut_rows_seconds(machine, &node->domain, extent);
     cost->scratch_bytes =
         lt_call_threads(machine, seconds) * buffer_count(node) * buffer_bytes(elements, widest_bytes(node));
     return true;

@@ -57,6 +57,9 @@ static inline lt_term_matrix lt_term_submatrix(lt_term_matrix terms, int64_t row
 typedef struct lt_reduce_kernels {
     void (*of_columns)(lt_reduction reduction, lt_term_matrix terms, lt_accumulator *accumulators);
     void (*of_rows)(lt_reduction reduction, lt_term_matrix terms, lt_accumulator *accumulators);
+
+    /* Gives the mean or the variance of each row, without accumulators. A row has at most LT_LONGEST_HALF_ROW terms. */
+    void (*moments_of_rows)(lt_reduction reduction, lt_term_matrix terms, float *results);
 } lt_reduce_kernels;
 
 LT_DECLARE_TABLES(lt_reduce_kernels, lt_reduce_kernels);

@@ -14,6 +14,7 @@
 /* The time spent outside the kernels. */
 #define POINTER_SECONDS 0.7e-9
 #define ITEM_SECONDS 0.2e-6
+#define UNHIDDEN_WAIT 0.4 /* Prefetching hides the rest. */
 
 typedef struct job {
     lt_direct direct;
@@ -83,7 +84,7 @@ static double work_seconds(const lt_product *product, const lt_depth_blocking *d
         widened += rows * groups * (double)(depth->segments * lt_round_up(depth->length, speed.lanes)) *
                    (double)lt_ceil_div(columns, BLOCK_COLUMNS);
     double multiplying = rows * groups * row_seconds(depth, columns, &speed) + lt_widening_seconds(widened, &speed);
-    return pointers * POINTER_SECONDS + lt_waiting_seconds(touched) +
+    return pointers * POINTER_SECONDS + UNHIDDEN_WAIT * lt_waiting_seconds(touched) +
            lt_seconds_with_fetching(machine, multiplying, weights * lt_dtype_bytes(product->weight_type));
 }
 

@@ -182,9 +182,12 @@ static void point_along_line(const worker *w, const char *line, int64_t x, int64
             x += stride;
             continue;
         }
-        int64_t offset = lt_view_offset(view, axis, x) + channel * bytes;
-        for (; entry < end && x <= last; entry++, x += stride, offset += step)
-            table[entry] = (const float *)(line + offset);
+        int64_t run = end - entry;
+        if (x + (run - 1) * stride > last)
+            run = (last - x) / stride + 1;
+        lt_point_evenly(line + lt_view_offset(view, axis, x) + channel * bytes, step, run, table + entry);
+        entry += run;
+        x += run * stride;
     }
 }
 

@@ -37,13 +37,25 @@ static inline char *lt_row_address(const lt_view *view, int axes, const int64_t 
     return view->data + offset;
 }
 
+/* Fills `table` with `count` addresses that lie `apart` bytes apart. */
+static inline void lt_point_evenly(const char *first, int64_t apart, int64_t count, const float **table) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++)
+        table[i] = (const float *)(first + i * apart);
+}
+
 /* Fills `table` with the addresses of `count` rows that lie `step` apart along a line, from `index` on. */
 static inline void lt_point_along_row(const lt_view *view, const int64_t *index, int64_t step, int64_t count,
                                       float **table) {
     int x = view->rank - 2;
     char *line = lt_row_address(view, x, index);
-    for (int64_t i = 0, at = index[x]; i < count; i++, at += step)
-        table[i] = (float *)(line + lt_view_offset(view, x, at));
+    int64_t apart = step * view->stride[x], last = index[x] + (count - 1) * step;
+    int64_t offset = lt_view_offset(view, x, index[x]);
+    if (lt_view_offset(view, x, last) == offset + (count - 1) * apart)
+        lt_point_evenly(line + offset, apart, count, (const float **)table);
+    else
+        for (int64_t i = 0, at = index[x]; i < count; i++, at += step)
+            table[i] = (float *)(line + lt_view_offset(view, x, at));
 }
 
 /* The line of the input that `tap` reads for the output's line at `index`, or NULL if that line is outside `need`. */

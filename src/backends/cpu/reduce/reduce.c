@@ -16,6 +16,7 @@
 #define SLAB_ACCUMULATORS 1024
 #define PART_ELEMENTS 24576
 #define MAX_PARTS 32
+#define SHORTEST_ROW 8
 
 _Static_assert(sizeof(lt_accumulator) == LT_REDUCE_CARRY_BYTES, "the carry holds one accumulator for each output");
 
@@ -31,6 +32,18 @@ typedef struct workload {
     double seconds; /* The time on one thread. */
 } workload;
 
+/* True for the statistics of a layer norm. Each is complete after one short row, so it needs no accumulator. */
+static bool takes_row_moments(const lt_node *node, const lt_shape *extent) {
+    lt_reducer reducer = reducer_of(node);
+    int last = extent->rank - 1;
+    if (reducer.dtype != LT_F32 || (reducer.reduction != LT_REDUCE_MEAN && reducer.reduction != LT_REDUCE_VARIANCE) ||
+        last < 1)
+        return false;
+    int64_t terms = node->domain.dims[last];
+    return ((const lt_reduce_attrs *)node->attrs)->axes == 1U << last && extent->dims[last] == terms &&
+           terms >= SHORTEST_ROW && terms <= LT_LONGEST_HALF_ROW;
+}
+
 static workload workload_of(const lt_node *node, const lt_machine *machine, const lt_shape *extent) {
     workload load = {.outputs = 1, .terms = 1, .parts = 1};
     for (int axis = 0; axis < extent->rank; axis++)
@@ -39,10 +52,18 @@ static workload workload_of(const lt_node *node, const lt_machine *machine, cons
     while (load.parts < MAX_PARTS && elements >= 2 * load.parts * PART_ELEMENTS)
         load.parts *= 2;
     lt_reducer reducer = reducer_of(node);
-    double per_vector = reducer.reduction <= LT_REDUCE_MEAN ? 0.9 : 1.4;
+    double per_vector = reducer.reduction <= LT_REDUCE_MEAN ? 1.2 : 1.6;
     double per_term = lt_has_reduce_kernels(reducer) ? per_vector * lt_vector_share(machine) : 4;
-    load.seconds = 1e-9 * (per_term * (double)elements + 5 * (double)load.outputs + 100);
+    load.seconds =
+        1e-9 * (per_term * (double)elements + (takes_row_moments(node, extent) ? 3 : 10) * (double)load.outputs + 100);
     return load;
+}
+
+/* A mean and a variance read the same terms in turn. The second finds them in the cache only if the steps are small. */
+static double refetching_seconds(const lt_node *node, const lt_machine *machine, const lt_shape *extent) {
+    double bytes = (double)(lt_shape_elements(extent) * lt_dtype_bytes(node->inputs[0]->dtype));
+    bool second = reducer_of(node).reduction == LT_REDUCE_VARIANCE;
+    return second ? lt_traffic_seconds(machine, bytes, bytes) : 0;
 }
 
 static bool reduce_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
@@ -51,9 +72,9 @@ static bool reduce_cost(const lt_node *node, const lt_machine *machine, const lt
     workload load = workload_of(node, machine, extent);
     int64_t for_slabs = lt_min(2 * load.parts * load.outputs, SLAB_ACCUMULATORS);
     int64_t for_tiles = load.outputs > TILE_OUTPUTS ? lt_call_threads(machine, load.seconds) * 2 * TILE_OUTPUTS : 0;
-    bool whole = load.outputs <= TILE_OUTPUTS && load.parts == 1;
+    bool whole = load.outputs <= TILE_OUTPUTS && load.parts == 1 && !takes_row_moments(node, extent);
     cost->seconds = lt_call_seconds(whole ? &(lt_machine){.hardware.threads = 1} : machine, load.seconds) +
-                    lt_cut_rows_seconds(&node->domain, extent);
+                    lt_cut_rows_seconds(machine, &node->domain, extent) + refetching_seconds(node, machine, extent);
     cost->scratch_bytes = lt_max(for_slabs, for_tiles) * (int64_t)sizeof(lt_accumulator);
     return true;
 }
@@ -162,13 +183,38 @@ static void run_slabs(const lt_call *call, const workload *load, lt_threads *thr
     deliver(call, &call->region, accumulators);
 }
 
+static void row_moments_block(void *context, lt_block *block) {
+    const lt_call *call = context;
+    const lt_node *x = call->node->inputs[0];
+    int last = block->rank - 1;
+    bool dense = block->stride[1][last] == sizeof(float);
+    lt_term_matrix terms = {NULL, x->dtype, dense ? block->size[last] : 1, x->shape.dims[x->shape.rank - 1],
+                            block->stride[0][last] / lt_dtype_bytes(x->dtype)};
+    int64_t index[LT_MAX_RANK] = {0};
+    do {
+        terms.data = block->data[0];
+        LT_TABLE_FOR(lt_reduce_kernels, call->machine->hardware.isa)
+            ->moments_of_rows(reducer_of(call->node).reduction, terms, (float *)block->data[1]);
+    } while (lt_block_next(block, dense ? last : block->rank, index));
+}
+
+static void run_row_moments(void *context, const lt_region *outputs, int thread) {
+    (void)thread;
+    const lt_call *call = context;
+    lt_block_operand operands[] = {{&call->inputs[0], 0}, {&call->output, 0}};
+    lt_for_blocks(outputs, operands, LT_COUNT(operands), row_moments_block, context);
+}
+
 static lt_status reduce_run(const lt_call *call, lt_error *error) {
     (void)error;
     const lt_reduce_attrs *attrs = call->node->attrs;
     lt_shape extent = lt_region_extent(&call->region);
     workload load = workload_of(call->node, call->machine, &extent);
     lt_threads *threads = lt_part_count(call, load.seconds) > 1 ? call->threads : NULL;
-    if (load.outputs <= TILE_OUTPUTS) {
+    if (takes_row_moments(call->node, &extent)) {
+        lt_region outputs = outputs_of(call->node, &call->region);
+        lt_for_parts(threads, &outputs, LT_ALL_AXES, lt_part_count(call, load.seconds), run_row_moments, (void *)call);
+    } else if (load.outputs <= TILE_OUTPUTS) {
         run_slabs(call, &load, threads);
     } else {
         int64_t tiles = lt_max(lt_ceil_div(load.outputs, TILE_OUTPUTS), lt_min(load.parts, load.outputs / THIN_TILE));

@@ -4,6 +4,7 @@
 #define ROW_PIECE (INT64_C(1) << 20)
 #define LINE_FLOATS 16
 #define FEW_ROWS 8
+#define ENOUGH_ROWS 16
 #define SHORT_GROUP 64
 
 enum { TERMS, ACCUMULATORS };
@@ -131,10 +132,11 @@ static void reduce_columns(const lt_block_reducer *reducing, lt_block *block, in
     } while (lt_block_next(block, first, index));
 }
 
+/* Of the axes that are long enough, this takes the innermost, whose rows lie close together. */
 static int longest_reduced_axis(const lt_block *block, int before) {
     int longest = -1;
     for (int axis = 0; axis < before; axis++)
-        if (is_reduced(block, axis) && (longest < 0 || block->size[axis] >= block->size[longest]))
+        if (is_reduced(block, axis) && (longest < 0 || block->size[axis] >= lt_min(block->size[longest], ENOUGH_ROWS)))
             longest = axis;
     return longest;
 }

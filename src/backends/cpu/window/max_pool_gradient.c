@@ -56,7 +56,7 @@ static bool gradient_cost(const lt_node *node, const lt_machine *machine, const 
                           lt_cost *cost) {
     (void)algorithm;
     double seconds = work_seconds(node, machine, extent);
-    cost->seconds = lt_call_seconds(machine, seconds) + lt_cut_rows_seconds(&node->domain, extent);
+    cost->seconds = lt_call_seconds(machine, seconds) + lt_cut_rows_seconds(machine, &node->domain, extent);
     cost->scratch_bytes =
         lt_call_threads(machine, seconds) * thread_bytes(lt_pool_most_taps(attrs_of(node), &node->shape));
     return true;

@@ -43,7 +43,8 @@ static double work_seconds(const lt_node *node, const lt_shape *extent) {
 }
 
 void lt_pool_bytes_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
-    cost->seconds = lt_call_seconds(machine, work_seconds(node, extent)) + lt_cut_rows_seconds(&node->domain, extent);
+    cost->seconds =
+        lt_call_seconds(machine, work_seconds(node, extent)) + lt_cut_rows_seconds(machine, &node->domain, extent);
 }
 
 static inline void raise_chunk(const uint8_t *restrict from, uint8_t *restrict to, uint8_t flip, int length) {

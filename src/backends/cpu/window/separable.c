@@ -90,7 +90,7 @@ void lt_separable_cost(const lt_separable *filter, const lt_node *node, const lt
         return;
     }
     layout plan = layout_of(filter, node, machine, extent);
-    cost->seconds = lt_call_seconds(machine, plan.seconds) + lt_cut_rows_seconds(&node->domain, extent);
+    cost->seconds = lt_call_seconds(machine, plan.seconds) + lt_cut_rows_seconds(machine, &node->domain, extent);
     cost->scratch_bytes = lt_call_threads(machine, plan.seconds) * plan.thread_bytes;
 }
 

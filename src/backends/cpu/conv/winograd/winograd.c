@@ -145,7 +145,7 @@ static double loading_seconds(const lt_tiles *tiles, const lt_core_speed *speed,
     double pixels = (double)w->x.outputs + (double)(w->x.taps - 1) / run;
     int64_t joined = lt_joined_taps(w, speed->lanes);
     double filled = (double)lt_round_up(joined * w->product->inputs, speed->lanes) / (double)joined;
-    double along_y = w->y.points > 1 || joined > 1 ? pixels * (double)w->y.points * inputs : 0;
+    double along_y = w->y.points > 1 || joined > 1 ? pixels * (double)w->y.points * inputs : pixels * inputs / 2;
     double floats = along_y + (double)w->points * filled * (joined > 1 ? 1.3 : 1);
     return (double)tiles->count * unshared(tiles, per_block) * taps * (floats * 7 * speed->vector + RUN_SECONDS / run);
 }
@@ -173,7 +173,7 @@ static double multiplying_seconds(const lt_tiles *tiles, const lt_machine *machi
 static double waiting_seconds(const lt_winograd *w, int64_t tiles, double sharers, int64_t columns) {
     const lt_product_axis *x = &w->product->axis[w->product->axes - 1], *y = x - 1;
     double read = (double)w->product->inputs * (double)(lt_min(x->stride, x->taps) * lt_min(y->stride, y->taps));
-    return 2 * lt_waiting_seconds((double)(tiles * w->y.outputs * w->x.outputs) * (sharers * read + (double)columns));
+    return 1.2 * lt_waiting_seconds((double)(tiles * w->y.outputs * w->x.outputs) * (sharers * read + (double)columns));
 }
 
 void lt_winograd_cost(const lt_winograd *w, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {

@@ -7,7 +7,8 @@
 #include "backends/cpu/kernels/simd/vec_typed.h"
 #include "backends/cpu/kernels/simd/vec_wide.h"
 
-#define STRIP 2      /* The number of vectors that a pass down the columns takes side by side. */
+#define STRIP 2 /* The number of vectors that a pass down the columns takes side by side. */
+#define STRIP_ROWS 8
 #define SHORT_ROW 16 /* Shorter rows may not fill a vector, so they are transposed into columns. */
 
 /* For a variance, the terms are summed as deviations from the first term, the pivot. A large mean then cancels
@@ -34,29 +35,48 @@ VEC_INLINE lt_accumulator accumulator_of_sums(double pivot, double plain, double
     return (lt_accumulator){.value.real = pivot + shift, .detail.real = spread < 0 ? 0 : spread, .count = count};
 }
 
-/* Sums `columns` columns, which take `vectors` vectors. Only a single vector may be partly filled. */
-VEC_INLINE void sum_strip(lt_term_matrix terms, int vectors, int64_t columns, bool moments,
-                          lt_accumulator *accumulators) {
+/* Adds some rows to the sums of `vectors` vectors, from the column `at` on. Only a single vector may be partly filled.
+ */
+VEC_INLINE void sum_strip(lt_term_matrix terms, int64_t at, int vectors, int64_t lanes, bool moments, sums *kept) {
     sums strip[STRIP];
     VEC_UNROLL
     for (int v = 0; v < vectors; v++)
-        strip[v] = sums_about(vec_load_as(terms.dtype, terms.data, v * VEC_LANES, columns));
-    for (int64_t row = 0; row < terms.rows; row++) {
+        strip[v] = kept[v];
+    for (int64_t row = 0; row < terms.rows; row++, at += terms.row_stride) {
         VEC_UNROLL
         for (int v = 0; v < vectors; v++)
-            sums_add(&strip[v], vec_load_as(terms.dtype, terms.data, row * terms.row_stride + v * VEC_LANES, columns),
-                     moments);
+            sums_add(&strip[v], vec_load_as(terms.dtype, terms.data, at + v * VEC_LANES, lanes), moments);
     }
-    double pivot[STRIP * VEC_LANES], plain[STRIP * VEC_LANES], squared[STRIP * VEC_LANES];
     VEC_UNROLL
     for (int v = 0; v < vectors; v++) {
-        wide_store(pivot + v * VEC_LANES, strip[v].pivot);
-        wide_store(plain + v * VEC_LANES, strip[v].plain);
-        wide_store(squared + v * VEC_LANES, strip[v].squared);
+        kept[v].plain = strip[v].plain;
+        if (moments)
+            kept[v].squared = strip[v].squared;
     }
-    for (int64_t i = 0; i < columns; i++)
-        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the vectors cover the columns */
-        accumulators[i] = accumulator_of_sums(pivot[i], plain[i], squared[i], terms.rows, moments);
+}
+
+/* It takes a few rows at a time through all the columns, so that it reads memory nearly in order. */
+VEC_INLINE void sum_columns(lt_term_matrix terms, bool moments, lt_accumulator *accumulators) {
+    sums kept[LT_ACCUMULATOR_BATCH / VEC_LANES];
+    for (int64_t at = 0; at < terms.columns; at += VEC_LANES)
+        kept[at / VEC_LANES] = sums_about(vec_load_as(terms.dtype, terms.data, at, terms.columns - at));
+    for (int64_t row = 0; row < terms.rows; row += STRIP_ROWS) {
+        lt_term_matrix few = terms;
+        few.rows = lt_min(STRIP_ROWS, terms.rows - row);
+        int64_t at = 0, start = row * terms.row_stride;
+        for (; at + STRIP * VEC_LANES <= terms.columns; at += STRIP * VEC_LANES)
+            sum_strip(few, start + at, STRIP, VEC_LANES, moments, kept + at / VEC_LANES);
+        for (; at < terms.columns; at += VEC_LANES)
+            sum_strip(few, start + at, 1, terms.columns - at, moments, kept + at / VEC_LANES);
+    }
+    for (int64_t at = 0; at < terms.columns; at += VEC_LANES) {
+        double pivot[VEC_LANES], plain[VEC_LANES], squared[VEC_LANES];
+        wide_store(pivot, kept[at / VEC_LANES].pivot);
+        wide_store(plain, kept[at / VEC_LANES].plain);
+        wide_store(squared, kept[at / VEC_LANES].squared);
+        for (int64_t i = 0; i < lt_min(VEC_LANES, terms.columns - at); i++)
+            accumulators[at + i] = accumulator_of_sums(pivot[i], plain[i], squared[i], terms.rows, moments);
+    }
 }
 
 VEC_INLINE lt_accumulator sum_row(const float *x, int64_t count, bool moments) {
@@ -161,29 +181,28 @@ VEC_INLINE lt_accumulator extreme_row(lt_reduction reduction, const float *x, in
     return accumulator;
 }
 
-VEC_INLINE void reduce_strip(lt_reduction reduction, lt_term_matrix terms, int vectors, int64_t columns,
-                             lt_accumulator *accumulators) {
-    if (reduction == LT_REDUCE_VARIANCE)
-        sum_strip(terms, vectors, columns, true, accumulators);
-    else if (reduction < LT_REDUCE_VARIANCE)
-        sum_strip(terms, vectors, columns, false, accumulators);
-    else
-        extreme_strip(reduction, terms, vectors, columns, accumulators);
+VEC_INLINE void extreme_columns(lt_reduction reduction, lt_term_matrix terms, lt_accumulator *accumulators) {
+    const char *data = terms.data;
+    for (int64_t column = 0; column < terms.columns;) {
+        int64_t left = terms.columns - column;
+        terms.data = data + column * lt_dtype_bytes(terms.dtype);
+        if (left >= STRIP * VEC_LANES)
+            extreme_strip(reduction, terms, STRIP, STRIP * VEC_LANES, accumulators + column);
+        else
+            extreme_strip(reduction, terms, 1, lt_min(left, VEC_LANES), accumulators + column);
+        column += left >= STRIP * VEC_LANES ? STRIP * VEC_LANES : VEC_LANES;
+    }
 }
 
 VEC_INLINE void reduce_columns(lt_reduction reduction, lt_term_matrix terms, lt_accumulator *accumulators,
                                lt_dtype dtype) {
-    const char *data = terms.data;
     terms.dtype = dtype;
-    for (int64_t column = 0; column < terms.columns;) {
-        int64_t left = terms.columns - column;
-        terms.data = data + column * lt_dtype_bytes(dtype);
-        if (left >= STRIP * VEC_LANES)
-            reduce_strip(reduction, terms, STRIP, STRIP * VEC_LANES, accumulators + column);
-        else
-            reduce_strip(reduction, terms, 1, lt_min(left, VEC_LANES), accumulators + column);
-        column += left >= STRIP * VEC_LANES ? STRIP * VEC_LANES : VEC_LANES;
-    }
+    if (reduction == LT_REDUCE_VARIANCE)
+        sum_columns(terms, true, accumulators);
+    else if (reduction < LT_REDUCE_VARIANCE)
+        sum_columns(terms, false, accumulators);
+    else
+        extreme_columns(reduction, terms, accumulators);
 }
 
 static void of_columns(lt_reduction reduction, lt_term_matrix terms, lt_accumulator *accumulators) {
@@ -231,4 +250,13 @@ static void of_rows(lt_reduction reduction, lt_term_matrix terms, lt_accumulator
     }
 }
 
-const lt_reduce_kernels LT_THIS_ISA(lt_reduce_kernels) = {.of_columns = of_columns, .of_rows = of_rows};
+static void moments_of_rows(lt_reduction reduction, lt_term_matrix terms, float *results) {
+    float room[LT_LONGEST_HALF_ROW];
+    double share = 1 / (double)terms.columns;
+    for (int64_t row = 0; row < terms.rows && reduction == LT_REDUCE_MEAN; row++)
+        results[row] = (float)(sum_row(row_as_floats(&terms, row, room), terms.columns, false).value.real * share);
+    for (int64_t row = 0; row < terms.rows && reduction == LT_REDUCE_VARIANCE; row++)
+        results[row] = (float)(sum_row(row_as_floats(&terms, row, room), terms.columns, true).detail.real * share);
+}
+
+const lt_reduce_kernels LT_THIS_ISA(lt_reduce_kernels) = {of_columns, of_rows, moments_of_rows};

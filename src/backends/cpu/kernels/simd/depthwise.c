@@ -10,7 +10,8 @@ VEC_INLINE void depthwise_tile(const lt_gemm *gemm, const int64_t *offsets, int6
                                int vectors) {
     vec sums[TILE_SUMS];
     clear(sums, rows * vectors);
-    prefetch_outputs(gemm, row, column, rows, vectors);
+    if (row + rows <= gemm->rows)
+        prefetch_outputs(gemm, row, offsets_of(gemm, column), rows, vectors);
     const float *sources[LT_TILE_ROWS], *weights = gemm->weights.data + column;
     VEC_UNROLL
     for (int r = 0; r < rows; r++)

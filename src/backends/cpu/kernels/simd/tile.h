@@ -56,70 +56,67 @@ static inline int64_t equal_tiles(int64_t left) {
     return tiles;
 }
 
-/* The epilogue of a tile that hangs over the last row or column. */
-__attribute__((noinline, unused)) static void finish_ragged(const lt_gemm *gemm, const vec *sums, int64_t row,
-                                                            int64_t column, int rows, int vectors) {
-    rows = (int)lt_min(rows, gemm->rows - row);
-    for (int v = 0; v < vectors; v++, column += VEC_LANES) {
-        int64_t left = gemm->weights.columns - column, at = gemm->output_offset + column;
-        vec bias = gemm->bias ? vec_load_upto(gemm->bias + column, left) : vec_zero();
-        for (int r = 0; r < rows; r++) {
-            vec value = vec_add(sums[r * vectors + v], bias);
-            if (gemm->addends)
-                value = vec_add(value, vec_load_as(gemm->addend_type, gemm->addends[row + r], at, left));
-            activate(&gemm->activation, &value, 1);
-            vec_store_as(gemm->output_type, gemm->outputs[row + r], at, value, left);
-        }
-    }
-}
-
-VEC_INLINE void finish_whole(const lt_gemm *given, const vec *sums, int64_t row, int64_t column, int rows, int vectors,
-                             lt_dtype dtype) {
+/* `lanes` is the number of columns in the last vector. */
+VEC_INLINE void store_tile(const lt_gemm *given, const vec *sums, int64_t row, int64_t column, int rows, int vectors,
+                           int64_t lanes, lt_dtype dtype) {
     const lt_gemm gemm = *given; /* The stores cannot alias this copy. */
     const int64_t at = gemm.output_offset + column;
     for (int64_t r = 0; r < rows; r++, sums += vectors) {
         const float *addends = gemm.addends ? gemm.addends[row + r] : NULL;
         float *output = gemm.outputs[row + r];
         for (int64_t v = 0; v < vectors; v++) {
-            vec value = gemm.bias ? vec_add(sums[v], vec_load(gemm.bias + column + v * VEC_LANES)) : sums[v];
+            int64_t count = v == vectors - 1 ? lanes : VEC_LANES;
+            vec value =
+                gemm.bias ? vec_add(sums[v], vec_load_upto(gemm.bias + column + v * VEC_LANES, count)) : sums[v];
             if (addends)
-                value = vec_add(value, vec_load_as(gemm.addend_type, addends, at + v * VEC_LANES, VEC_LANES));
-            activate(&gemm.activation, &value, 1);
-            vec_store_as((lt_narrowing){dtype, gemm.output_type.overflowed}, output, at + v * VEC_LANES, value,
-                         VEC_LANES);
+                value = vec_add(value, vec_load_as(gemm.addend_type, addends, at + v * VEC_LANES, count));
+            bound(&gemm.activation, &value, 1);
+            vec_store_as((lt_narrowing){dtype, gemm.output_type.overflowed}, output, at + v * VEC_LANES, value, count);
         }
     }
 }
 
-/* Adds the bias and the addends, and applies the activation's function to the whole tile in one call. Removes those
- * steps from `gemm`, which then describes the rest of the epilogue. */
+/* Adds the bias and the addends, and applies the activation's function to the whole tile in one call. Removes the first
+ * two from `gemm`, which then describes the rest of the epilogue. */
 static inline void apply_function(lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
-    for (int64_t i = 0; i < (int64_t)rows * vectors; i++) {
-        int64_t at = column + i % vectors * VEC_LANES;
-        if (gemm->bias)
-            sums[i] = vec_add(sums[i], vec_load(gemm->bias + at));
-        if (gemm->addends)
-            sums[i] = vec_add(sums[i], vec_load_as(gemm->addend_type, gemm->addends[row + i / vectors],
-                                                   gemm->output_offset + at, VEC_LANES));
+    for (int64_t v = 0, at = column; v < vectors; v++, at += VEC_LANES) {
+        int64_t left = gemm->weights.columns - at;
+        vec bias = gemm->bias ? vec_load_upto(gemm->bias + at, left) : vec_zero();
+        for (int64_t r = 0, i = v; r < rows; r++, i += vectors) {
+            sums[i] = vec_add(sums[i], bias);
+            if (gemm->addends)
+                sums[i] = vec_add(
+                    sums[i], vec_load_as(gemm->addend_type, gemm->addends[row + r], gemm->output_offset + at, left));
+        }
     }
     LT_THIS_ISA(lt_function_kernels)
         .on_floats[gemm->activation.function]((const void *[]){sums}, sums, (int64_t)rows * vectors * VEC_LANES);
     gemm->bias = NULL;
     gemm->addends = NULL;
-    gemm->activation.function = 0;
 }
 
-/* The epilogue of a whole tile with 16-bit outputs or addends. One copy of the code serves all sizes of tile. */
-__attribute__((noinline, unused)) static void finish_converting(const lt_gemm *gemm, vec *sums, int64_t row,
-                                                                int64_t column, int rows, int vectors) {
-    lt_gemm rest = *gemm;
-    if (rest.activation.function)
+/* The epilogue of a tile that hangs over the last row or column, or has 16-bit outputs or addends. One copy of the code
+ * serves all sizes of tile. */
+__attribute__((noinline, unused)) static void finish_any(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column,
+                                                         int rows, int vectors) {
+    lt_gemm rest;
+    rows = (int)lt_min(rows, gemm->rows - row);
+    if (gemm->activation.function) {
+        rest = *gemm;
         apply_function(&rest, sums, row, column, rows, vectors);
-    WITH_TYPE(finish_whole, rest.output_type.dtype, &rest, sums, row, column, rows, vectors);
+        gemm = &rest;
+    }
+    int64_t lanes = gemm->weights.columns - column - (vectors - 1) * VEC_LANES;
+    if (lanes >= VEC_LANES)
+        WITH_TYPE(store_tile, gemm->output_type.dtype, gemm, sums, row, column, rows, vectors, VEC_LANES);
+    else
+        WITH_HALVES_APART(store_tile, gemm->output_type.dtype, gemm, sums, row, column, rows, vectors, lanes);
 }
 
-VEC_INLINE bool is_ragged(const lt_gemm *gemm, int64_t row, int64_t column, int rows, int vectors) {
-    return row + rows > gemm->rows || column + (int64_t)vectors * VEC_LANES > gemm->weights.columns;
+/* True if finish_plain serves the whole tiles in these columns. */
+VEC_INLINE bool is_plain(const lt_gemm *gemm, int64_t column, int vectors) {
+    return column + (int64_t)vectors * VEC_LANES <= gemm->weights.columns && gemm->output_type.dtype == LT_F32 &&
+           gemm->addend_type == LT_F32;
 }
 
 /* The epilogue of any tile. It works on a copy of the sums, so that the compiler can keep the originals in
@@ -130,25 +127,19 @@ VEC_INLINE void finish_from_copy(const lt_gemm *gemm, const vec *sums, int64_t r
     VEC_UNROLL
     for (int i = 0; i < rows * vectors; i++)
         copy[i] = sums[i];
-    if (is_ragged(gemm, row, column, rows, vectors))
-        finish_ragged(gemm, copy, row, column, rows, vectors);
-    else
-        finish_converting(gemm, copy, row, column, rows, vectors);
+    finish_any(gemm, copy, row, column, rows, vectors);
 }
 
-VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
-    if (is_ragged(gemm, row, column, rows, vectors) || gemm->output_type.dtype != LT_F32 ||
-        gemm->addend_type != LT_F32) {
-        finish_from_copy(gemm, sums, row, column, rows, vectors);
-        return;
-    }
+VEC_INLINE void finish_plain(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
     int64_t at = gemm->output_offset + column;
-    VEC_UNROLL
-    for (int64_t v = 0; v < vectors; v++) {
-        vec bias = gemm->bias ? vec_load(gemm->bias + column + v * VEC_LANES) : vec_zero();
+    if (gemm->bias) {
         VEC_UNROLL
-        for (int64_t r = 0; r < rows; r++)
-            sums[r * vectors + v] = vec_add(sums[r * vectors + v], bias);
+        for (int64_t v = 0; v < vectors; v++) {
+            vec bias = vec_load(gemm->bias + column + v * VEC_LANES);
+            VEC_UNROLL
+            for (int64_t r = 0; r < rows; r++)
+                sums[r * vectors + v] = vec_add(sums[r * vectors + v], bias);
+        }
     }
     if (gemm->addends) {
         VEC_UNROLL
@@ -166,21 +157,40 @@ VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t colu
     }
 }
 
-VEC_INLINE void prefetch_outputs(const lt_gemm *gemm, int64_t row, int64_t column, int rows, int vectors) {
-    if (row + rows > gemm->rows || column >= gemm->weights.columns)
-        return;
-    /* The pointers are to floats, so the offset is halved for 16-bit elements. */
-    int64_t at = gemm->output_offset + column;
-    int64_t output = at >> (gemm->output_type.dtype != LT_F32), addend = at >> (gemm->addend_type != LT_F32);
+VEC_INLINE void finish(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
+    if (row + rows <= gemm->rows && is_plain(gemm, column, vectors))
+        finish_plain(gemm, sums, row, column, rows, vectors);
+    else
+        finish_from_copy(gemm, sums, row, column, rows, vectors);
+}
+
+/* `at` counts bytes. */
+VEC_INLINE void prefetch_rows(const float *const *table, int64_t at, int rows, int vectors, bool to_write) {
     VEC_UNROLL
     for (int r = 0; r < rows; r++) {
         VEC_UNROLL
         for (int lane = 0; lane < vectors * VEC_LANES; lane += LT_PANEL) {
-            __builtin_prefetch(gemm->outputs[row + r] + output + lane, 1);
-            if (gemm->addends)
-                __builtin_prefetch(gemm->addends[row + r] + addend + lane);
+            const char *line = (const char *)(table[r] + lane) + at;
+            to_write ? __builtin_prefetch(line, 1) : __builtin_prefetch(line);
         }
     }
+}
+
+/* The offsets of a column in the outputs and in the addends, in bytes. */
+typedef struct column_offsets {
+    int64_t output, addend;
+} column_offsets;
+
+VEC_INLINE column_offsets offsets_of(const lt_gemm *gemm, int64_t column) {
+    int64_t at = gemm->output_offset + column;
+    return (column_offsets){at * (gemm->output_type.dtype == LT_F32 ? 4 : 2),
+                            at * (gemm->addend_type == LT_F32 ? 4 : 2)};
+}
+
+VEC_INLINE void prefetch_outputs(const lt_gemm *gemm, int64_t row, column_offsets offsets, int rows, int vectors) {
+    prefetch_rows((const float *const *)gemm->outputs + row, offsets.output, rows, vectors, true);
+    if (gemm->addends)
+        prefetch_rows(gemm->addends + row, offsets.addend, rows, vectors, false);
 }
 
 #endif

@@ -22,6 +22,10 @@
 #define VEC_UNROLL _Pragma("GCC unroll 32")
 #endif
 
+/* Hides a loop's counter from the compiler. It would otherwise work out the final values of the loop's pointers
+ * beforehand, which takes longer than a short loop does. */
+#define VEC_HIDE(counter) __asm__("" : "+r"(counter))
+
 #if defined(LT_BUILD_AVX512)
 #include "backends/cpu/kernels/simd/vec_avx512.h"
 #elif defined(LT_BUILD_AVX2)
