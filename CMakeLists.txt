@@ -50,9 +50,9 @@ list(FILTER cold_sources INCLUDE REGEX "/src/(backends/script|formats/onnx|ops/r
 list(FILTER cold_sources EXCLUDE REGEX "/src/session/sliding/band.c")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
-# These folders and the kernels never call back into the caller's code, so no exception has to unwind through them.
+# These folders and the kernels, but for foreign calls, never call back into the caller's code, so no exception has to unwind through them.
 set(leaf_sources ${sources})
-list(FILTER leaf_sources INCLUDE REGEX "/src/(formats/onnx|ops|passes)/")
+list(FILTER leaf_sources INCLUDE REGEX "/src/(backends/cpu/[^f][a-z]*|formats/onnx|ops|passes)/")
 set(no_unwinding $<$<AND:$<CONFIG:Release>,$<PLATFORM_ID:Linux>>:-fno-asynchronous-unwind-tables>)
 set_property(SOURCE ${leaf_sources} APPEND PROPERTY COMPILE_OPTIONS ${no_unwinding})
 

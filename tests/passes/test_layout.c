@@ -63,13 +63,13 @@ static void attention_reads_its_keys_transposed(void **state) {
     finish_with_conv(b, layer_attention(&b->net, stem(b, 2, 4)), 0);
 }
 
-static void group_norm_splits_only_for_its_statistics(void **state) {
+static void group_norm_keeps_its_channels_together(void **state) {
     bench *b = *state;
     for (int64_t samples = 1; samples <= 2; samples++, bench_clear(b)) {
         finish_with_conv(b, layer_silu(&b->net, layer_group_norm(&b->net, stem(b, samples, 6), 3)), 0);
         assert_streams(&b->result);
         const lt_node *mean = nth_op(&b->result, &lt_op_reduce, 0);
-        assert_true(lt_shape_equal(&mean->domain, SHAPE(samples, ROWS, 5, 3, 2)));
+        assert_true(lt_shape_equal(&mean->domain, SHAPE(samples, ROWS, 5, 6)));
         const lt_node *normalised = nth_op(&b->result, &lt_op_conv, 1)->inputs[0];
         assert_ptr_equal(normalised->op, &lt_op_map);
         assert_ptr_equal(normalised->inputs[0], nth_op(&b->result, &lt_op_conv, 0));
@@ -319,7 +319,7 @@ int main(void) {
         pass_test(a_u_net_stays_channels_last),
         pass_test(linear_layers_run_on_pixels_as_they_lie),
         pass_test(attention_reads_its_keys_transposed),
-        pass_test(group_norm_splits_only_for_its_statistics),
+        pass_test(group_norm_keeps_its_channels_together),
         pass_test(shuffles_take_one_transpose_and_stream),
         pass_test(super_resolution_is_transposed_once_at_full_size),
         pass_test(the_input_does_not_drag_the_network_to_channels_first),

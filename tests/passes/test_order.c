@@ -37,7 +37,7 @@ static void statistics_follow_their_tensor(void **state) {
         lt_node *x = stem(b, 6), *side = layer_conv(&b->net, layer_conv(&b->net, x, 6, 3), 6, 3);
         lt_node *normalised = grouped ? layer_group_norm(&b->net, x, 2) : layer_instance_norm(&b->net, x);
         optimise_checked(b, add(b, side, normalised));
-        int first = nth_op(&b->result, &lt_op_conv, 0)->id + grouped;
+        int first = nth_op(&b->result, &lt_op_conv, 0)->id;
         assert_int_equal(nth_op(&b->result, &lt_op_reduce, 0)->id, first + 1);
         assert_int_equal(nth_op(&b->result, &lt_op_reduce, 1)->id, first + 2);
     }

@@ -30,7 +30,7 @@ typedef struct lt_window_fill {
 
 /* Whether there is a sliding kernel for lines of so many taps. */
 static inline bool lt_slides(int64_t taps, int64_t stride) {
-    return (taps == 3 || taps == 5 || taps == 7) && stride <= 2;
+    return ((taps == 3 || taps == 5) && stride <= 2) || (taps == 7 && stride == 1);
 }
 
 typedef struct lt_depthwise_kernels {

@@ -60,7 +60,7 @@ typedef struct lt_last_pass {
 
 /* The passes of one F(m, r). */
 typedef struct lt_winograd_form {
-    void (*filter)(const lt_pass *pass); /* Transforms taps to points. */
+    void (*filter)(const lt_pass *pass); /* Transforms taps to points, in whole panels. */
     void (*input)(const lt_pass *pass);  /* Transforms pixels to points. */
     void (*output)(const lt_pass *pass); /* Transforms points to pixels, in place if need be. */
 

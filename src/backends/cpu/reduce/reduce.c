@@ -37,7 +37,7 @@ static bool takes_row_moments(const lt_node *node, const lt_shape *extent) {
     lt_reducer reducer = reducer_of(node);
     int last = extent->rank - 1;
     if (reducer.dtype != LT_F32 || (reducer.reduction != LT_REDUCE_MEAN && reducer.reduction != LT_REDUCE_VARIANCE) ||
-        last < 1)
+        last < 1 || last >= LT_MAX_RANK)
         return false;
     int64_t terms = node->domain.dims[last];
     return ((const lt_reduce_attrs *)node->attrs)->axes == 1U << last && extent->dims[last] == terms &&

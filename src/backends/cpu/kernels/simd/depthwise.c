@@ -86,7 +86,7 @@ VEC_INLINE void slide_over(const lt_gemm *gemm, const int64_t *lines, int64_t st
     else if (gemm->length == 5)
         stride == 1 ? slide_with(gemm, lines, 5, 1, dtype) : slide_with(gemm, lines, 5, 2, dtype);
     else
-        stride == 1 ? slide_with(gemm, lines, 7, 1, dtype) : slide_with(gemm, lines, 7, 2, dtype);
+        slide_with(gemm, lines, 7, 1, dtype);
 }
 
 static void slide(const lt_gemm *gemm, const int64_t *lines, int64_t stride, lt_dtype dtype) {

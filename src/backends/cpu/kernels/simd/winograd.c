@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/simd/activation.h"
 #include "backends/cpu/kernels/simd/vec_typed.h"
 
+#define WIDENED_FLOATS 64
 #define MAX_PAIRS (LT_MAX_POINTS / 2 - 1)
 
 /* The points p, indexed by the number of pairs. Points with a magnitude near 1 give small coefficients, and therefore
@@ -109,7 +110,8 @@ VEC_INLINE void transform_output(const vec *points, vec *pixels, int outputs, in
     }
 }
 
-typedef enum transform { FILTER, INPUT, OUTPUT } transform;
+/* A GRADIENT is transformed as a FILTER is, but may end in a partial vector and has its peaks recorded. */
+typedef enum transform { INPUT, GRADIENT, FILTER, OUTPUT } transform;
 
 VEC_INLINE vec largest_magnitude(const vec *values, int count) {
     vec largest = vec_abs(values[0]);
@@ -122,14 +124,15 @@ VEC_INLINE vec largest_magnitude(const vec *values, int count) {
 /* `lanes` is the constant VEC_LANES for a whole vector, and a smaller number for a partial one. */
 VEC_INLINE void transform_vector(const lt_pass *pass, int64_t repeat, int64_t at, int lanes, vec *peak, transform kind,
                                  int outputs, int taps, lt_dtype dtype) {
-    int points = outputs + taps - 1, reads = kind == FILTER ? taps : points, writes = kind == OUTPUT ? outputs : points;
+    bool of_taps = kind == FILTER || kind == GRADIENT;
+    int points = outputs + taps - 1, reads = of_taps ? taps : points, writes = kind == OUTPUT ? outputs : points;
     vec values[LT_MAX_POINTS], results[LT_MAX_POINTS];
     VEC_UNROLL
     for (int i = 0; i < reads; i++)
         values[i] = vec_load_as(dtype, pass->from[i], repeat * pass->from_step + at, lanes);
-    if (kind != OUTPUT && pass->peaks)
+    if (kind < FILTER && pass->peaks)
         *peak = vec_max_magnitude(*peak, largest_magnitude(values, reads));
-    if (kind == FILTER)
+    if (of_taps)
         transform_filter(values, results, outputs, taps);
     else if (kind == INPUT)
         transform_input(values, results, outputs, taps);
@@ -145,14 +148,39 @@ VEC_INLINE void run_pass(const lt_pass *given, transform kind, int outputs, int 
     const lt_pass pass = *given; /* The stores cannot alias this copy. */
     int64_t whole = pass.count / VEC_LANES * VEC_LANES;
     vec peak = vec_zero();
-    if (kind != OUTPUT && whole < pass.count) /* Sums always come in whole vectors. */
+    if (kind < FILTER && dtype == LT_F32 && whole < pass.count)
         for (int64_t repeat = 0; repeat < pass.repeats; repeat++)
             transform_vector(&pass, repeat, whole, (int)(pass.count % VEC_LANES), &peak, kind, outputs, taps, dtype);
     for (int64_t repeat = 0; repeat < pass.repeats && whole > 0; repeat++)
         for (int64_t at = 0; at < whole; at += VEC_LANES)
             transform_vector(&pass, repeat, at, VEC_LANES, &peak, kind, outputs, taps, dtype);
-    if (kind != OUTPUT && pass.peaks)
+    if (kind < FILTER && pass.peaks)
         vec_store(pass.peaks, vec_max_magnitude(vec_load(pass.peaks), peak));
+}
+
+/* Widens 16-bit sources from the float `first` on, a piece at a time, and runs the float32 form of a pass on them. */
+__attribute__((noinline)) static void run_widened(const lt_pass *pass, void (*run)(const lt_pass *), int reads,
+                                                  int64_t first) {
+    float widened[LT_MAX_POINTS][WIDENED_FLOATS];
+    lt_pass piece = {.to_stride = pass->to_stride, .repeats = 1, .from_type = LT_F32, .peaks = pass->peaks};
+    for (int i = 0; i < reads; i++)
+        piece.from[i] = widened[i];
+    for (int64_t repeat = 0; repeat < pass->repeats; repeat++) {
+        for (int64_t at = first; at < pass->count; at += piece.count) {
+            piece.count = lt_min(WIDENED_FLOATS, pass->count - at);
+            piece.to = pass->to + repeat * pass->to_step + at;
+            LT_THIS_ISA(lt_convert_kernels)
+                .widen_rows(pass->from_type, (const void *const *)pass->from, reads, repeat * pass->from_step + at,
+                            piece.count, widened[0], WIDENED_FLOATS);
+            run(&piece);
+        }
+    }
+}
+
+VEC_INLINE void run_input_pass(const lt_pass *pass, void (*itself)(const lt_pass *), int outputs, int taps) {
+    if (pass->from_type != LT_F32 && pass->count % VEC_LANES != 0)
+        run_widened(pass, itself, outputs + taps - 1, pass->count / VEC_LANES * VEC_LANES);
+    WITH_HALVES_APART(run_pass, pass->from_type, pass, INPUT, outputs, taps);
 }
 
 /* Loads the vector at `at` of each source. Each further piece replaces the lanes from its own start on. */
@@ -316,7 +344,7 @@ static void add_rows(float *to, const float *from, float factor, int64_t rows) {
         run_pass(pass, FILTER, m, r, LT_F32);                                                                          \
     }                                                                                                                  \
     static void input_##m##_##r(const lt_pass *pass) {                                                                 \
-        WITH_HALVES_APART(run_pass, pass->from_type, pass, INPUT, m, r);                                               \
+        run_input_pass(pass, input_##m##_##r, m, r);                                                                   \
     }                                                                                                                  \
     static void joined_##m##_##r(const lt_pass *pass, lt_pieces pieces) {                                              \
         run_joined_pass(pass, pieces, m, r);                                                                           \
@@ -334,7 +362,8 @@ const lt_winograd_kernels LT_THIS_ISA(lt_winograd_kernels) = {{LT_WINOGRAD_FORMS
 
 #define DEFINE_GRADIENT_FORM(m, r)                                                                                     \
     static void gradient_##m##_##r(const lt_pass *pass) {                                                              \
-        WITH_HALVES_APART(run_pass, pass->from_type, pass, FILTER, r, m);                                              \
+        pass->from_type == LT_F32 ? run_pass(pass, GRADIENT, r, m, LT_F32)                                             \
+                                  : run_widened(pass, gradient_##m##_##r, m, 0);                                       \
     }                                                                                                                  \
     static void taps_##m##_##r(const lt_pass *pass) {                                                                  \
         run_pass(pass, OUTPUT, r, m, LT_F32);                                                                          \
