@@ -303,16 +303,17 @@ static void select_columns(const job *j, lt_gemm *gemm, int64_t column, int64_t 
     gemm->bias = lt_epilogue_bias(j->product->epilogue, j->call, column);
 }
 
-static void multiply_copies(const block *b, lt_gemm gemm, int64_t column, int64_t end) {
+static void multiply_copies(const block *b, lt_gemm gemm, int64_t first, int64_t end) {
     const job *j = b->job;
     lt_window_fill fill = prepare_window(b);
     gemm.sources = b->tables->sources;
     gemm.length = j->product->taps * j->product->inputs;
-    for (; column < end; column += gemm.weights.columns) {
+    for (int64_t column = first; column < end; column += gemm.weights.columns) {
         select_columns(j, &gemm, column, lt_min(end, column + LT_PANEL));
         fill_window(j, fill, column, gemm.weights.columns);
         j->kernels->multiply(&gemm, j->offsets);
     }
+    lt_activate_block(j->product, j->call, gemm.outputs, gemm.rows, first, end);
 }
 
 /* Fills the window with pointers to channel `column`. */
@@ -355,6 +356,7 @@ static void slide_along_lines(const block *b, lt_gemm gemm, int64_t first, int64
             gemm.outputs = b->tables->outputs + line * width;
             gemm.addends = gemm.addends ? b->tables->residuals + line * width : NULL;
             j->kernels->slide(&gemm, j->offsets, axis->stride, j->product->input_type);
+            lt_activate_block(j->product, j->call, gemm.outputs, width, column, column + gemm.weights.columns);
         }
     }
 }
@@ -366,7 +368,7 @@ static void run_item(void *context, int64_t item, int thread) {
     lt_gemm gemm = {.rows = fill_tables(&b),
                     .outputs = b.tables->outputs,
                     .addends = product->epilogue->residual ? b.tables->residuals : NULL,
-                    .activation = product->epilogue->activation,
+                    .activation = lt_tile_activation(product),
                     .output_type = lt_narrowing_of(j->call),
                     .addend_type = product->residual_type};
     int64_t column = j->call->region.lo[product->axes] + item % j->column_items * j->item_columns;

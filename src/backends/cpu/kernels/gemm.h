@@ -81,6 +81,10 @@ typedef struct lt_gemm_kernels {
 
     void (*multiply_batch)(const lt_gemm_batch *batch);
     void (*fill_panel)(const lt_panel_fill *fill);
+
+    /* Applies an activation that has a function to `columns` floats of each row, from `offset` on, in place. */
+    void (*activate)(const lt_activation *activation, float *const *rows, int64_t count, int64_t offset,
+                     int64_t columns);
 } lt_gemm_kernels;
 
 LT_DECLARE_TABLES(lt_gemm_kernels, lt_gemm_kernels);
@@ -101,6 +105,12 @@ typedef struct lt_scaled_panels {
  * are done. */
 typedef int64_t (*lt_widening_kernel)(const lt_gemm_batch *batch, const lt_scaled_panels *kept);
 LT_DECLARE_TABLES(lt_widening_kernel, lt_multiply_widening);
+
+/* True if an activation is better left out of the epilogue, and applied to a block of outputs afterwards. A function is
+ * too large to inline into every tile, and a call for each tile would spill its sums. */
+static inline bool lt_defers_activation(const lt_activation *activation, lt_dtype output_type) {
+    return activation->function && output_type == LT_F32;
+}
 
 /* The height of the next register tile, when `left` rows are left. Seven or eight rows go faster as two short tiles. */
 static inline int64_t lt_tile_rows(int64_t left) {

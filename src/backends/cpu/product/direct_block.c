@@ -241,7 +241,7 @@ static lt_gemm gemm_of(const worker *w, const chunk *c, bool first, bool last) {
                     .addends = first ? t->residuals : (const float *const *)sums,
                     .addend_type = first ? j->product->residual_type : LT_F32};
     if (last) {
-        gemm.activation = j->product->epilogue->activation;
+        gemm.activation = lt_tile_activation(j->product);
         gemm.output_type = lt_narrowing_of(j->call);
     }
     if (j->depth.widens_sources) {
@@ -339,6 +339,8 @@ void lt_direct_block_run(const lt_direct *direct, const lt_direct_block *block, 
             multiply_chunk(&w, &c);
         } while ((c.start += c.length) < depth->length);
     }
+    lt_activate_block(direct->product, direct->call, w.tables.outputs, block->rows, block->first_column,
+                      block->end_column);
 }
 
 void lt_direct_open(lt_direct *direct, const lt_product *product, const lt_call *call, const lt_depth_blocking *depth,

@@ -29,6 +29,21 @@ static inline const float *lt_epilogue_bias(const lt_epilogue_attrs *attrs, cons
     return attrs->bias ? lt_view_at(&call->inputs[attrs->bias], &column) : NULL;
 }
 
+/* The activation for the epilogues of a product's tiles. It does nothing if lt_activate_block has the job. */
+static inline lt_activation lt_tile_activation(const lt_product *product) {
+    const lt_activation *activation = &product->epilogue->activation;
+    return lt_defers_activation(activation, product->output_type) ? (lt_activation){0} : *activation;
+}
+
+/* Applies what lt_tile_activation has left out to the columns from `column` to before `end`. */
+static inline void lt_activate_block(const lt_product *product, const lt_call *call, float *const *rows, int64_t count,
+                                     int64_t column, int64_t end) {
+    const lt_activation *activation = &product->epilogue->activation;
+    if (lt_defers_activation(activation, product->output_type))
+        LT_TABLE_FOR(lt_gemm_kernels, call->machine->hardware.isa)
+            ->activate(activation, rows, count, column, end - column);
+}
+
 /* The address of channel 0 at `index` on the first `axes` axes, whether or not the view holds that channel. */
 static inline char *lt_row_address(const lt_view *view, int axes, const int64_t *index) {
     int64_t offset = -view->origin[view->rank - 1] * view->stride[view->rank - 1];

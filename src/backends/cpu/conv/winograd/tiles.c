@@ -314,6 +314,15 @@ static void store_columns(const lt_tiles *tiles, const lt_tile_buffer *buffer, f
         tiles->kernels->forms[w->y.form].output(&pass);
 }
 
+static void activate_pixels(const lt_tiles *tiles, const lt_last_pass *pass) {
+    float *pixels[PIECE_TILES * LT_MAX_TILE_OUTPUTS];
+    if (!tiles->winograd->product->epilogue->activation.function)
+        return;
+    for (int64_t i = 0; i < pass->pixels; i++)
+        pixels[i] = (float *)(pass->output + pass->output_offsets[i]);
+    lt_activate_block(tiles->winograd->product, tiles->call, pixels, pass->pixels, 0, pass->channels);
+}
+
 /* Transforms the tiles of `run` along x and writes them. The caller has set the members of `pass` that do not depend on
  * the position. */
 static void store_rows(const lt_tiles *tiles, const lt_tile_run *run, lt_last_pass pass, int64_t column) {
@@ -336,6 +345,7 @@ static void store_rows(const lt_tiles *tiles, const lt_tile_run *run, lt_last_pa
         pass.output = lt_row_address(&call->output, x, at.index) + column * call->output.stride[x + 1];
         pass.residual = residual ? lt_row_address(residual, x, at.index) + column * residual->stride[x + 1] : NULL;
         tiles->kernels->forms[w->x.form].finish(&pass);
+        activate_pixels(tiles, &pass);
         pass.from += w->x.points * pass.point_stride;
         at.index[y] += tiles->y.dilation;
     }
@@ -349,7 +359,7 @@ void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t
                          .channels = columns,
                          .scales = scales,
                          .bias = lt_epilogue_bias(product->epilogue, tiles->call, column),
-                         .activation = product->epilogue->activation,
+                         .activation = lt_tile_activation(product),
                          .output_type = lt_narrowing_of(tiles->call),
                          .residual_type = product->residual_type};
     int64_t most_tiles = lt_clamp(PIECE_FLOATS / buffer->tile_stride, 1, PIECE_TILES);

@@ -7,9 +7,7 @@
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/simd/vec.h"
 
-#define MOST_ACTIVATED 24 /* The most vectors in one call. */
-
-/* The part of an activation that follows its function. */
+/* The part of an activation that follows its function. `count` is a constant, so that the values stay in registers. */
 VEC_INLINE void bound(const lt_activation *activation, vec *values, int count) {
     if (activation->leaky) {
         vec slope = vec_set(activation->slope);
@@ -29,23 +27,6 @@ VEC_INLINE void bound(const lt_activation *activation, vec *values, int count) {
         for (int i = 0; i < count; i++)
             values[i] = vec_min(high, values[i]);
     }
-}
-
-/* `count` is a constant, so that the values stay in registers. */
-VEC_INLINE void activate(const lt_activation *activation, vec *values, int count) {
-    /* The values go through memory, since inlining every function into every tile would take far too much code. */
-    if (activation->function) {
-        vec copy[MOST_ACTIVATED];
-        VEC_UNROLL
-        for (int i = 0; i < count; i++)
-            copy[i] = values[i];
-        LT_THIS_ISA(lt_function_kernels)
-            .on_floats[activation->function]((const void *[]){copy}, copy, (int64_t)count * VEC_LANES);
-        VEC_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = copy[i];
-    }
-    bound(activation, values, count);
 }
 
 #endif

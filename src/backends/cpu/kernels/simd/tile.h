@@ -63,7 +63,7 @@ void LT_THIS_ISA(lt_finish_tile)(const lt_gemm *gemm, vec *sums, int64_t row, in
 /* True if finish_plain serves the whole tiles in these columns. */
 VEC_INLINE bool is_plain(const lt_gemm *gemm, int64_t column, int vectors) {
     return column + (int64_t)vectors * VEC_LANES <= gemm->weights.columns && gemm->output_type.dtype == LT_F32 &&
-           gemm->addend_type == LT_F32;
+           gemm->addend_type == LT_F32 && !gemm->activation.function;
 }
 
 /* The epilogue of any tile. It works on a copy of the sums, so that the compiler can keep the originals in
@@ -93,7 +93,7 @@ VEC_INLINE void finish_plain(const lt_gemm *gemm, vec *sums, int64_t row, int64_
         for (int64_t i = 0; i < (int64_t)rows * vectors; i++)
             sums[i] = vec_add(sums[i], vec_load(gemm->addends[row + i / vectors] + at + i % vectors * VEC_LANES));
     }
-    activate(&gemm->activation, sums, rows * vectors);
+    bound(&gemm->activation, sums, rows * vectors);
     float *const *outputs = gemm->outputs + row;
     VEC_UNROLL
     for (int64_t r = 0; r < rows; r++) {

@@ -236,7 +236,7 @@ VEC_INLINE void finish_vector(const lt_last_pass *pass, const float *tile, int64
             values[i] = vec_add(
                 values[i], vec_load((const float *)(pass->residual + pass->residual_offsets[pixel + i]) + channel));
     }
-    activate(&pass->activation, values, outputs);
+    bound(&pass->activation, values, outputs);
     VEC_UNROLL
     for (int i = 0; i < outputs; i++)
         vec_store((float *)(pass->output + pass->output_offsets[pixel + i]) + channel, values[i]);
@@ -282,7 +282,14 @@ VEC_INLINE void finish_channels(const lt_last_pass *pass, const float *sums, con
         if (residual)
             values[v] = vec_add(values[v], vec_load_as(pass->residual_type, residual, at + v * VEC_LANES, lanes));
     }
-    activate(&pass->activation, values, vectors);
+    if (pass->activation.function) {
+        vec copy[2] = {values[0], values[vectors - 1]}; /* The values themselves can then stay in registers. */
+        LT_THIS_ISA(lt_function_kernels)
+            .on_floats[pass->activation.function]((const void *[]){copy}, copy, vectors * VEC_LANES);
+        values[vectors - 1] = copy[vectors - 1];
+        values[0] = copy[0];
+    }
+    bound(&pass->activation, values, vectors);
     VEC_UNROLL
     for (int64_t v = 0; v < vectors; v++)
         vec_store_as((lt_narrowing){dtype, pass->output_type.overflowed}, output, at + v * VEC_LANES, values[v], lanes);
@@ -328,7 +335,8 @@ __attribute__((noinline)) static void finish_any(const lt_last_pass *pass, int64
 }
 
 VEC_INLINE void run_last_pass(const lt_last_pass *pass, void (*output)(const lt_pass *), int outputs, int taps) {
-    bool plain = pass->output_type.dtype == LT_F32 && pass->residual_type == LT_F32 && !pass->scales;
+    bool plain = pass->output_type.dtype == LT_F32 && pass->residual_type == LT_F32 && !pass->scales &&
+                 !pass->activation.function;
     int64_t done = plain && pass->channels % VEC_LANES == 0 ? finish_tiles(pass, outputs, taps) : 0;
     if (done < pass->pixels)
         finish_any(pass, done, output, outputs, taps);
