@@ -89,6 +89,11 @@ typedef struct lt_gemm_kernels {
 
 LT_DECLARE_TABLES(lt_gemm_kernels, lt_gemm_kernels);
 
+/* The epilogue of any register tile, which the other kernels call for all but the plainest. `sums` is aligned and
+ * holds [rows][vectors] vectors, which it overwrites. The tile may hang over the last row or column. */
+typedef void (*lt_tile_epilogue)(const lt_gemm *gemm, float *sums, int64_t row, int64_t column, int rows, int vectors);
+LT_DECLARE_TABLES(lt_tile_epilogue, lt_finish_tile);
+
 /* Does the work of `multiply` with the processor's bfloat16 dot products, which need lt_hardware.multiplies_pairs. Each
  * float of the sources and the weights stands for two neighbours along the depth. */
 typedef void (*lt_pair_kernel)(const lt_gemm *gemm);

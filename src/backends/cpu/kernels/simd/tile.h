@@ -56,10 +56,6 @@ static inline int64_t equal_tiles(int64_t left) {
     return tiles;
 }
 
-/* The epilogue of a tile that hangs over the last row or column, or has 16-bit outputs or addends. One copy of the code
- * serves all sizes of tile. */
-void LT_THIS_ISA(lt_finish_tile)(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors);
-
 /* True if finish_plain serves the whole tiles in these columns. */
 VEC_INLINE bool is_plain(const lt_gemm *gemm, int64_t column, int vectors) {
     return column + (int64_t)vectors * VEC_LANES <= gemm->weights.columns && gemm->output_type.dtype == LT_F32 &&
@@ -74,7 +70,7 @@ VEC_INLINE void finish_from_copy(const lt_gemm *gemm, const vec *sums, int64_t r
     VEC_UNROLL
     for (int i = 0; i < rows * vectors; i++)
         copy[i] = sums[i];
-    LT_THIS_ISA(lt_finish_tile)(gemm, copy, row, column, rows, vectors);
+    (*LT_THIS_ISA(lt_finish_tile))(gemm, (float *)copy, row, column, rows, vectors);
 }
 
 VEC_INLINE void finish_plain(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {

@@ -40,7 +40,8 @@ static inline void apply_function(lt_gemm *gemm, vec *sums, int64_t row, int64_t
     gemm->addends = NULL;
 }
 
-void LT_THIS_ISA(lt_finish_tile)(const lt_gemm *gemm, vec *sums, int64_t row, int64_t column, int rows, int vectors) {
+static void finish_tile(const lt_gemm *gemm, float *floats, int64_t row, int64_t column, int rows, int vectors) {
+    vec *sums = (vec *)floats;
     lt_gemm rest;
     rows = (int)lt_min(rows, gemm->rows - row);
     if (gemm->activation.function) {
@@ -54,3 +55,5 @@ void LT_THIS_ISA(lt_finish_tile)(const lt_gemm *gemm, vec *sums, int64_t row, in
     else
         WITH_HALVES_APART(store_tile, gemm->output_type.dtype, gemm, sums, row, column, rows, vectors, lanes);
 }
+
+const lt_tile_epilogue LT_THIS_ISA(lt_finish_tile) = finish_tile;
