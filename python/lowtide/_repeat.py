@@ -59,7 +59,7 @@ class Repeat:
             tensor = DTYPES.index(array.dtype.name), lt_shape.of(array.shape), array.ctypes.data
             call(lib.lt_bind_input_memory, self._session, index, *tensor)
         results = [lib.lt_session_result(self._session, index).contents for index in self._indices[1]]
-        expected = [(result.shape, result.shape.as_tuple(), result, result.dtype) for result in results]
+        expected = [(result.shape, bytes(result.shape), result, result.dtype) for result in results]
         for index, array in zip(self._indices[1], self._outputs, strict=True):
             call(lib.lt_bind_output_memory, self._session, index, array.ctypes.data, array.nbytes)
         return expected
@@ -77,5 +77,5 @@ class Repeat:
             self._results = self._bind()
         self.ran_in_vain = lib.lt_session_run(self._session, None, self._error) != Status.OK
         for shape, dims, result, dtype in self._results:
-            self.ran_in_vain |= shape.as_tuple() != dims or result.dtype != dtype
+            self.ran_in_vain |= bytes(shape) != dims or result.dtype != dtype
         return None if self.ran_in_vain else [array.copy() for array in self._outputs]

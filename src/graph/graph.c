@@ -76,25 +76,25 @@ lt_node *lt_graph_add(lt_graph *graph, const lt_op *op, const void *attrs, lt_no
     if (!node)
         return out_of_memory(graph);
     graph->nodes = nodes;
-    *node = (lt_node){
-        .op = op,
-        .attrs = op->attrs_bytes ? lt_zone_copy(zone, attrs, op->attrs_bytes) : NULL,
-        .inputs = input_count ? lt_zone_copy(zone, inputs, (size_t)input_count * sizeof(lt_node *)) : NULL,
-        .input_count = input_count,
-        .id = graph->node_count,
-        .layer = graph->layer,
-        .backward = graph->backward,
-        .precision = graph->precision,
-        .domain.rank = -1,
-    };
+    /* The node comes zeroed. It is large, so a compound literal, which would zero it again, is slow. */
+    node->op = op;
+    node->attrs = op->attrs_bytes ? lt_zone_copy(zone, attrs, op->attrs_bytes) : NULL;
+    node->inputs = input_count ? lt_zone_copy(zone, inputs, (size_t)input_count * sizeof(lt_node *)) : NULL;
+    node->input_count = input_count;
+    node->id = graph->node_count;
+    node->layer = graph->layer;
+    node->backward = graph->backward;
+    node->precision = graph->precision;
+    node->domain.rank = -1;
     if ((op->attrs_bytes && !node->attrs) || (input_count && !node->inputs))
         return out_of_memory(graph);
     if (op->infer(node, &graph->error) != LT_OK)
         return NULL;
+    if (!lt_shape_valid(&node->shape) ||
+        (node->domain.rank >= 0 && !lt_shape_within(&node->domain, LT_MAX_TERMS_SUMMED)))
+        return too_large(graph);
     if (node->domain.rank < 0)
         node->domain = node->shape;
-    if (!lt_shape_valid(&node->shape) || !lt_shape_within(&node->domain, LT_MAX_TERMS_SUMMED))
-        return too_large(graph);
     note_dependences(node);
     return nodes[graph->node_count++] = node;
 }

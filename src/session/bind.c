@@ -27,6 +27,7 @@ static void rebind(lt_binding *binding, lt_bound to, lt_storage storage) {
     binding->source = NULL;
     binding->reader = (lt_file_reader){0};
     binding->fingerprint = 0;
+    binding->known_private = false;
     lt_file_close(binding->kept_open);
 }
 

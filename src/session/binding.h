@@ -21,6 +21,10 @@ typedef struct lt_binding {
     lt_file *file; /* The file at `path`, which is open only during a plan or a run. */
     void *placed;  /* The memory that the present run writes this output to, or NULL. */
 
+    /* True once the memory that this output is bound to has been found to be no shared mapping. Asking the system takes
+     * as long as a tiny model's layers do. */
+    bool known_private;
+
     lt_file_reader reader; /* If its `read` is set, that gives the input's file, and `path` is only a name. */
 
     /* Replaces `file` in a session that keeps its inputs open. It is closed when the tensor is bound again. */

@@ -48,10 +48,11 @@ static const lt_file *read_file_behind(const lt_session *session, const lt_mappi
     return NULL;
 }
 
-lt_status lt_check_overlap(const lt_session *session, const lt_binding *output, lt_error *error) {
+lt_status lt_check_overlap(const lt_session *session, lt_binding *output, lt_error *error) {
     lt_mapping found;
-    bool mapped = !session->options.device_memory && lt_find_mapping(output->placed, &found);
+    bool mapped = !session->options.device_memory && !output->known_private && lt_find_mapping(output->placed, &found);
     const lt_mapping *mapping = mapped && found.shared ? &found : NULL;
+    output->known_private = output->to == LT_TO_MEMORY && !mapping;
     for (int slot = 0; slot < lt_binding_count(session); slot++) {
         const lt_binding *other = &session->bindings[slot];
         if (other != output && shares_bytes(output, mapping, other))

@@ -6,6 +6,6 @@
 
 /* Checks an output that has just been given its memory, and is not empty. Two ranges of addresses also overlap if they
  * map the same bytes of a file. */
-lt_status lt_check_overlap(const lt_session *session, const lt_binding *output, lt_error *error);
+lt_status lt_check_overlap(const lt_session *session, lt_binding *output, lt_error *error);
 
 #endif

@@ -144,7 +144,8 @@ lt_storage lt_discarding_storage(void) {
 }
 
 static void describe_result(lt_binding *output, const lt_phase_result *result) {
-    output->actual = (lt_tensor_info){.name = output->declared.name, .dtype = result->dtype, .shape = result->shape};
+    output->actual = (lt_tensor_info){.name = output->declared.name, .dtype = result->dtype};
+    lt_shape_copy_clean(&output->actual.shape, &result->shape); /* Python compares shapes as bytes. */
     output->actual.form = output->declared.form;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends/cpu/evaluate.h"
+#include "base/hash.h"
 #include "ops/copy/arrange.h"
 #include "ops/copy/slice.h"
 #include "ops/elementwise/map.h"
@@ -38,35 +39,24 @@ typedef struct node_key {
     bool backward; /* A backward node never merges with a forward one, which would then have to be saved. */
 } node_key;
 
-/* FNV-1a. */
-static uint64_t hash_word(uint64_t hash, uint64_t word) {
-    return (hash ^ word) * UINT64_C(0x100000001b3);
-}
-
-static uint64_t hash_bytes(uint64_t hash, const void *data, size_t bytes) {
-    for (size_t i = 0; i < bytes; i++)
-        hash = hash_word(hash, ((const unsigned char *)data)[i]);
-    return hash;
-}
-
 static size_t source_bytes(const lt_source *source) {
     return (size_t)(lt_shape_elements(&source->shape) * lt_dtype_bytes(source->dtype));
 }
 
 static uint64_t hash_source(uint64_t hash, const lt_source *source) {
-    hash = hash_bytes(hash, source->shape.dims, (size_t)source->shape.rank * sizeof(int64_t));
+    hash = lt_hash_bytes(hash, source->shape.dims, (size_t)source->shape.rank * sizeof(int64_t));
     if (source->literal)
-        return hash_bytes(hash, source->storage.memory, source_bytes(source));
-    hash = hash_word(hash_word(hash, (uint64_t)source->port.slot), (uint64_t)source->storage.offset);
-    return hash_word(hash_word(hash, (uintptr_t)source->storage.memory), (uintptr_t)source->storage.user);
+        return lt_hash_bytes(hash, source->storage.memory, source_bytes(source));
+    hash = lt_hash_with(lt_hash_with(hash, (uint64_t)source->port.slot), (uint64_t)source->storage.offset);
+    return lt_hash_with(lt_hash_with(hash, (uintptr_t)source->storage.memory), (uintptr_t)source->storage.user);
 }
 
 static uint64_t hash_key(const node_key *key) {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    uint64_t hash = key->op->kind + 1;
     for (int i = 0; i < key->input_count; i++)
-        hash = hash_word(hash, (uint64_t)key->inputs[i]->id);
-    hash =
-        key->op == &lt_op_source ? hash_source(hash, key->attrs) : hash_bytes(hash, key->attrs, key->op->attrs_bytes);
+        hash = lt_hash_with(hash, (uint64_t)key->inputs[i]->id);
+    hash = key->op == &lt_op_source ? hash_source(hash, key->attrs)
+                                    : lt_hash_bytes(hash, key->attrs, key->op->attrs_bytes);
     return hash ^ hash >> 32;
 }
 
@@ -132,11 +122,19 @@ static bool is_worth_folding(const simplify *s, const lt_node *node, lt_node *co
     return counted_bytes(node) == 0 || s->literal_bytes + counted_bytes(node) <= MAX_TOTAL_LITERAL_BYTES;
 }
 
+static void *literal_values(const lt_node *leaf) {
+    return lt_node_source(leaf)->literal ? lt_node_source(leaf)->storage.memory : NULL;
+}
+
 static lt_status evaluate(const lt_node *node, lt_node *const *leaves, lt_zone *zone, void **values, lt_error *error) {
-    void *operands[LT_MAX_INPUTS];
+    void *operands[LT_MAX_INPUTS] = {0};
     for (int i = 0; i < node->input_count; i++)
-        LT_TRY(lt_evaluate_node(leaves[i], NULL, zone, &operands[i], error));
-    return lt_evaluate_node(node, operands, zone, values, error);
+        if (!(operands[i] = literal_values(leaves[i])))
+            LT_TRY(lt_evaluate_node(leaves[i], NULL, zone, &operands[i], error));
+    if (node->op != &lt_op_reshape)
+        return lt_evaluate_node(node, operands, zone, values, error);
+    *values = operands[0];
+    return LT_OK;
 }
 
 /* Returns a literal with the node's value, or NULL if the node's data is bad, such as an index out of range. The node

@@ -47,6 +47,8 @@ static int linked_axis(const lt_node *node, int input, int axis) {
     if (node->domain.dims[axis] < 2 || lt_shape_elements(&node->domain) == 0)
         return LT_NO_AXIS;
     const lt_shape *shape = &node->inputs[input]->shape;
+    if (node->op->kind == LT_OP_MAP) /* Most nodes are maps, for which probing can only find this. */
+        return shape->dims[axis] > 1 ? axis : LT_NO_AXIS;
     lt_region needs[PROBES];
     int count = probe(node, input, axis, needs);
     int best = LT_NO_AXIS;
@@ -145,8 +147,7 @@ static uint64_t signature_of(const lt_analysis *analysis, const lt_node *node) {
     for (const char *letter = node->op->name; *letter; letter++)
         hash = lt_hash_with(hash, (unsigned char)*letter);
     size_t attrs_bytes = node->op == &lt_op_source ? 0 : node->op->attrs_bytes;
-    for (size_t i = 0; i < attrs_bytes; i++)
-        hash = lt_hash_with(hash, ((const unsigned char *)node->attrs)[i]);
+    hash = lt_hash_bytes(hash, node->attrs, attrs_bytes);
     for (int i = 0; i < node->input_count; i++) {
         const lt_node *input = node->inputs[i];
         hash = input->op->packs ? lt_hash_with(hash, analysis->facts[input->id].signature) : mix_tensor(hash, input);
