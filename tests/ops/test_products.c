@@ -30,8 +30,10 @@ static lt_epilogue random_inference_epilogue(fixture *f, const lt_node *plain) {
 static bool has_winograd(const lt_node *conv) {
     lt_cost cost = {0};
     lt_machine machine = {&lt_cpu_backend, {.threads = 1}, false};
-    return lt_extent_cost(conv, &machine, &conv->shape, LT_CONV_WINOGRAD_ROWS, &cost) ||
-           lt_extent_cost(conv, &machine, &conv->shape, LT_CONV_WINOGRAD_LONG, &cost);
+    for (int algorithm = LT_CONV_WINOGRAD; algorithm < LT_CONV_ALGORITHMS; algorithm++)
+        if (lt_extent_cost(conv, &machine, &conv->shape, algorithm, &cost))
+            return true;
+    return false;
 }
 
 /* Returns a mask of the algorithms that applied. */
@@ -85,6 +87,17 @@ static void winograd_with_long_filters(void **state) {
     conv_layer strided = same_layer(1, 200, 13, 9, 17);
     strided.attrs.stride[0] = 2;
     assert_int_equal(check_layer(f, strided), DIRECT | LONG);
+}
+
+static void winograd_with_a_column_for_a_filter(void **state) {
+    for (int64_t taps = 2; taps <= 5; taps++) {
+        conv_layer l = same_layer(2, 11, taps, taps % 2 ? 3 : 16, 19);
+        l.taps[1] = 1;
+        l.size[1] = taps < 5 ? 11 : 1;
+        l.attrs.stride[1] = 1 + taps / 4;
+        l.attrs.pad_before[1] = l.attrs.pad_after[1] = taps == 2;
+        assert_int_equal(check_layer(*state, l) & ~SMALL, DIRECT | 1 << LT_CONV_WINOGRAD);
+    }
 }
 
 static void winograd_in_many_blocks(void **state) {
@@ -252,6 +265,7 @@ int main(void) {
         graph_test(strided_and_dilated),
         graph_test(winograd_in_every_form),
         graph_test(winograd_with_long_filters),
+        graph_test(winograd_with_a_column_for_a_filter),
         graph_test(winograd_in_many_blocks),
         graph_test(winograd_with_large_weights),
         graph_test(winograd_with_strides),

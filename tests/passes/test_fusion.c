@@ -139,6 +139,26 @@ static void only_zero_padding_joins_the_convolution(void **state) {
     assert_true(nth_conv(b, 0).attrs.pad_before[1] == 3 && nth_conv(b, 0).attrs.pad_after[1] == 1);
 }
 
+static void taps_that_meet_only_padding_are_dropped(void **state) {
+    bench *b = *state;
+    for (int64_t dilation = 3; dilation <= 7; dilation++, bench_clear(b)) {
+        lt_conv_spec spec = {layer_input(&b->net, SHAPE(1, 4, 7, 2)), layer_input(&b->net, SHAPE(3, 2, 3, 3)),
+                             .attrs = {1, {1, 1}, {dilation, dilation}, {dilation, dilation}, {dilation, dilation}}};
+        optimise_checked(b, lt_conv(&b->graph, &spec));
+        assert_true(
+            lt_shape_equal(&nth_conv(b, 0).weights->shape, SHAPE(3, 2, dilation < 4 ? 3 : 1, dilation < 7 ? 3 : 1)));
+    }
+    for (int round = 0; round < case_count(100); round++, bench_clear(b)) {
+        int64_t size = random_int(&b->random, 1, 4), taps = random_int(&b->random, 1, 5),
+                dilation = random_int(&b->random, 1, 3);
+        int64_t before = random_int(&b->random, 0, 9), least = lt_max((taps - 1) * dilation + 1 - size - before, 0);
+        lt_conv_spec spec = {
+            layer_input(&b->net, SHAPE(1, size, 2)), layer_input(&b->net, SHAPE(3, 2, taps)),
+            .attrs = {1, {1 + round % 3}, {dilation}, {before}, {least + random_int(&b->random, 0, 3)}}};
+        optimise_checked(b, lt_conv(&b->graph, &spec));
+    }
+}
+
 static void a_linear_layer_reads_its_matrix_as_stored(void **state) {
     bench *b = *state;
     optimise_checked(b, layer_relu(&b->net, layer_linear(&b->net, layer_input(&b->net, SHAPE(2, 3, 50)), 40)));
@@ -306,6 +326,7 @@ int main(void) {
         pass_test(maps_in_any_order_after_a_product_keep_their_result),
         pass_test(a_product_with_two_readers_keeps_its_activation_apart),
         pass_test(only_zero_padding_joins_the_convolution),
+        pass_test(taps_that_meet_only_padding_are_dropped),
         pass_test(a_linear_layer_reads_its_matrix_as_stored),
         pass_test(diamonds_become_one_map),
         pass_test(a_small_map_is_not_computed_for_each_element),

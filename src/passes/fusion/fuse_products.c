@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "ops/conv/conv.h"
-#include "ops/copy/copy.h"
+#include "ops/copy/arrange.h"
 #include "ops/elementwise/map.h"
 #include "ops/matmul/matmul.h"
 #include "passes/fusion/sensitivity.h"
@@ -50,6 +50,23 @@ static bool add_padding(const lt_node *slice, lt_conv_attrs *conv) {
     return true;
 }
 
+/* Drops the outer taps that only ever meet padding, as those of a widely dilated filter do on a small image. */
+static void drop_idle_taps(lt_graph *graph, lt_conv_spec *spec, const lt_shape *output) {
+    for (int i = 0; spec->input && spec->weights && i < output->rank - 2; i++) {
+        int64_t *before = &spec->attrs.pad_before[i], *after = &spec->attrs.pad_after[i];
+        int64_t dilation = spec->attrs.dilation[i], travel = (output->dims[1 + i] - 1) * spec->attrs.stride[i];
+        lt_slice_axis kept = {spec->weights->shape.dims[2 + i], 0, 1};
+        for (; kept.size > 1 && *before >= dilation && *before > travel; kept.size--, kept.start++)
+            *before -= dilation;
+        for (; kept.size > 1 && *after >= dilation &&
+               (kept.size - 1) * dilation - *before >= spec->input->shape.dims[1 + i];
+             kept.size--)
+            *after -= dilation;
+        if (kept.size < spec->weights->shape.dims[2 + i])
+            spec->weights = lt_slice_along(graph, spec->weights, 2 + i, kept);
+    }
+}
+
 static lt_node *emit_conv(lt_graph *graph, const product *p) {
     lt_conv_spec spec = {p->input, p->weights, lt_conv_spec_of(p->origin).attrs, p->epilogue};
     spec.attrs.direct_sums = p->direct_sums;
@@ -57,6 +74,7 @@ static lt_node *emit_conv(lt_graph *graph, const product *p) {
         spec.input = spec.input->inputs[0];
         spec.attrs = padded;
     }
+    drop_idle_taps(graph, &spec, &p->origin->shape);
     return lt_conv(graph, &spec);
 }
 

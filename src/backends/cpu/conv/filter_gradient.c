@@ -295,7 +295,8 @@ static void describe(const lt_node *node, lt_product *product) {
 static bool choose_winograd(const lt_product *product, int algorithm, lt_winograd *winograd) {
     const lt_product_axis *x = &product->axis[product->axes - 1];
     return algorithm != LT_CONV_DIRECT && algorithm < LT_CONV_WINOGRAD_LARGE && product->axes > 1 && x->stride == 1 &&
-           lt_conv_winograd(product, algorithm, winograd) && (winograd->y.points == 1 || x[-1].stride == 1);
+           x->taps > 1 && lt_conv_winograd(product, algorithm, winograd) &&
+           (winograd->y.points == 1 || x[-1].stride == 1);
 }
 
 static bool gradient_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,

@@ -28,6 +28,8 @@ static bool choose_axis(const lt_product_axis *axis, int64_t most_outputs, bool 
 
 bool lt_winograd_choose(const lt_product *product, lt_tile_limits limits, lt_winograd *winograd) {
     int x = product->axes - 1;
+    if (product->axis[x].taps == 1 && limits.rows > 1) /* The filter is a column, and so are its tiles. */
+        limits.columns = 1;
     if (product->groups > 1 || product->inputs == 0 ||
         !choose_axis(&product->axis[x], limits.columns, limits.long_filters, &winograd->x) ||
         !choose_axis(&product->axis[x - 1], limits.rows, false, &winograd->y))
