@@ -13,6 +13,7 @@
 #include "passes/quantised/integer_products.h"
 #include "passes/quantised/patterns.h"
 #include "passes/quantised/propagate.h"
+#include "passes/quantised/tables.h"
 #include "passes/simplify/simplify.h"
 
 /* The condition under which a pass runs. */
@@ -38,6 +39,7 @@ static const struct {
     {lt_share_attention_operands, ATTENTION_GRADIENTS},
     {lt_propagate_quantisation, QUANTISED},
     {lt_use_integer_products, QUANTISED},
+    {lt_tabulate_maps, QUANTISED},
     {lt_fuse_products, ALWAYS},
     {lt_merge_maps, ALWAYS},
     {lt_simplify, ALWAYS}, /* Folds the biases that fusion has made. */

@@ -53,6 +53,19 @@ static void gathers(void **state) {
     check(f, lt_gather(&f->graph, rows, random_indices(f, SHAPE(200, 1, 1), 50), 0), 0);
 }
 
+static void lookups(void **state) {
+    fixture *f = *state;
+    for (int i = 0; i < 8; i++) {
+        bool is_signed = i % 2;
+        lt_node *table = random_literal(&f->graph, &f->random, LT_U8, SHAPE(1, LT_TABLE_SIZE), 0, 255);
+        lt_node *codes = random_literal(&f->graph, &f->random, is_signed ? LT_I8 : LT_U8, SHAPE(5, 1 + i * i * 11),
+                                        is_signed ? -128 : 0, is_signed ? 127 : 255);
+        check(f, lt_gather(&f->graph, table, codes, 1), 0);
+    }
+    lt_node *codes = any_literal(f, LT_U8, SHAPE(3), 100);
+    assert_not_built(&f->graph, lt_gather(&f->graph, codes, codes, 0), "takes int64 indices");
+}
+
 static void scatters(void **state) {
     fixture *f = *state;
     for (int i = 0; i < case_count(400); i++) {
@@ -206,6 +219,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         graph_test(counts),
         graph_test(gathers),
+        graph_test(lookups),
         graph_test(scatters),
         graph_test(scatter_does_not_split_an_axis_that_it_updates_in_part),
         graph_test(narrow_types_combine_and_sum),

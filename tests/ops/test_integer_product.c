@@ -3,7 +3,8 @@
 
 #include "backends/cpu/kernels/integer.h"
 #include "ops/conv/integer_product.h"
-#include "ops/elementwise/map.h"
+#include "ops/elementwise/expression.h"
+#include "ops/elementwise/quantise.h"
 #include "support/fixture.h"
 #include "support/random_cases.h"
 #include "support/region_check.h"
@@ -121,6 +122,32 @@ static void depthwise_convolutions(void **state) {
         check_product(f, random_conv(f, i == 0 ? 300 : random_int(&f->random, 2, 70), 1, 1));
 }
 
+/* Lines are wider than a window, rows of the window take turns, and whole tiles of columns get each kind of result. */
+static void depthwise_filters_slide(void **state) {
+    fixture *f = *state;
+    /* Each case gives the height, width, channels, taps and stride. */
+    static const int64_t cases[][5] = {{5, 130, 9, 3, 1}, {9, 37, 64, 3, 2}, {8, 15, 72, 5, 1}, {9, 16, 17, 5, 2},
+                                       {7, 20, 64, 6, 1}, {12, 20, 5, 3, 3}, {4, 7, 130, 3, 1}, {11, 12, 8, 11, 1}};
+    for (int i = 0; i < LT_COUNT(cases); i++) {
+        const int64_t *c = cases[i];
+        int64_t pad = c[3] / 2;
+        check_product(f, (lt_integer_spec){random_bytes(f, SHAPE(1, c[0], c[1], c[2])),
+                                           random_bytes(f, SHAPE(c[2], 1, c[3], c[3])), LT_FILTERS,
+                                           .conv = {c[2], {c[4], c[4]}, {1, 1}, {pad, pad}, {pad, pad}, false}});
+    }
+}
+
+/* Scaled sums far outside the range of int32 must still end at the bounds. */
+static void requantising_saturates(void **state) {
+    fixture *f = *state;
+    for (int i = 0; i < 6; i++) {
+        lt_integer_spec spec = {random_bytes(f, SHAPE(3, 2)), random_bytes(f, SHAPE(2, 70)), .form = LT_MATRICES};
+        spec.scales = random_multiples(f, SHAPE(70), -1, 1, i % 2 ? 0x1p30 : 4);
+        add_requantising(f, &spec, SHAPE(3, 70));
+        check_regions(&f->graph, lt_integer_product(&f->graph, &spec), &f->random, (check_options){.regions = 1});
+    }
+}
+
 static void pointwise_convolutions(void **state) {
     fixture *f = *state;
     for (int i = 0; i < case_count(24); i++) {
@@ -156,7 +183,7 @@ static void three_taps_along_a_line(void **state) {
         int64_t groups = i % 4 ? 1 : 2, inputs = random_int(&f->random, 16, 50), rows = i % 6 ? 3 : 2;
         lt_shape input = {
             4, {1, random_int(&f->random, 3, 8), random_int(&f->random, 3, i % 3 ? 14 : 60), groups * inputs}};
-        lt_node *weights = random_codes(f, LT_I8, LT_I8, SHAPE(groups * (1 + i * 3), inputs, rows, 3));
+        lt_node *weights = random_bytes(f, SHAPE(groups * (1 + i * 3), inputs, rows, 3));
         applied |= check_product(
             f, (lt_integer_spec){random_bytes(f, &input), weights, LT_FILTERS,
                                  .conv = {groups, {i % 5 ? 1 : 2, 1}, {1, 1}, {1, i % 3}, {0, i % 2}, false}});
@@ -189,7 +216,7 @@ static void winograd_is_exact_to_its_limit(void **state) {
 static void winograd_in_three_dimensions(void **state) {
     fixture *f = *state;
     lt_integer_spec spec = {random_bytes(f, SHAPE(1, 3, 13, 27, 17)),
-                            random_codes(f, LT_I8, LT_I8, SHAPE(20, 17, 2, 3, 3)), LT_FILTERS,
+                            random_codes(f, LT_U8, LT_U8, SHAPE(20, 17, 2, 3, 3)), LT_FILTERS,
                             .conv = {1, {1, 1, 1}, {2, 1, 1}, {1, 1, 1}, {1, 1, 1}, false}};
     spec.input_zero = lt_scalar(&f->graph, LT_F32, 77);
     spec.dtype = LT_I32;
@@ -264,10 +291,37 @@ static void casts_saturate(void **state) {
     check_regions(&f->graph, lt_cast(&f->graph, x, LT_I8), &f->random, (check_options){0});
 }
 
+/* Quantising and dequantising are one kernel each, unless something else reads a value from their middle. */
+static void merged_maps_keep_every_rounding(void **state) {
+    fixture *f = *state;
+    lt_graph *graph = &f->graph;
+    static const double edges[] = {NAN, INFINITY, -INFINITY, 1e10, -1e10, 0, 0.5, -1.5, 0.25, 1};
+    for (int i = 0; i < 24; i++) {
+        lt_shape shape = {2, {3, random_int(&f->random, 1, 300)}};
+        double factors[300];
+        for (int k = 0; k < LT_COUNT(factors); k++)
+            factors[k] = edges[random_int(&f->random, k % 4 ? 5 : 0, LT_COUNT(edges) - 1)];
+        lt_node *scale = random_multiples(f, SHAPE(3, 1), 1, 2, 0.5),
+                *zero = i % 2 ? random_multiples(f, &shape, -9, 9, 0.5) : NULL;
+        lt_node *x = lt_dequantise(graph, (lt_quantised){random_bytes(f, &shape), scale, zero});
+        lt_node *factor = i % 3 ? literal_of(graph, LT_F32, SHAPE(shape.dims[1]), factors) : x->inputs[0];
+        lt_node *y =
+            lt_quantise(graph, lt_binary(graph, LT_FN_MUL, x, factor), scale, zero, random_byte_type(&f->random));
+        for (int id = y->id - 1; id >= 0; id--)
+            for (int k = 0; k < y->input_count; k++)
+                if (y->inputs[k]->id == id && y->inputs[k]->op == &lt_op_map)
+                    y = lt_map_merge(graph, y, y->inputs[k]);
+        assert_true(((const lt_expression *)y->attrs)->term_count >= 6);
+        check_regions(graph, y, &f->random, (check_options){.regions = 2});
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         graph_test(convolutions),
         graph_test(depthwise_convolutions),
+        graph_test(depthwise_filters_slide),
+        graph_test(requantising_saturates),
         graph_test(pointwise_convolutions),
         graph_test(many_rows_and_deep_windows),
         graph_test(three_taps_along_a_line),
@@ -278,6 +332,7 @@ int main(void) {
         graph_test(operands_must_fit),
         graph_test(max_pools),
         graph_test(casts_saturate),
+        graph_test(merged_maps_keep_every_rounding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 #include "ops/conv/integer_product.h"
 #include "ops/copy/arrange.h"
 #include "ops/elementwise/quantise.h"
+#include "ops/index/index.h"
 #include "support/pass_check.h"
 
 typedef struct coding {
@@ -102,10 +103,41 @@ static void scales_along_the_depth_leave_a_product_of_floats(void **state) {
     assert_int_equal(count_ops(&b->result, &lt_op_conv), 1);
 }
 
+static void a_function_of_codes_becomes_one_table(void **state) {
+    bench *b = *state;
+    lt_node *x = coded(b, conv(b, image(b), 4, 3), (coding){LT_I8, 0x1p-5, -64}), *y = x;
+    for (int i = 0; i < 30; i++) {
+        lt_node *gate = layer_with_scalar(&b->net, LT_FN_MIN, lt_unary(&b->graph, LT_FN_ABS, y), 1.5);
+        y = coded(b, lt_binary(&b->graph, LT_FN_MUL, x, coded(b, gate, random_coding(&b->random))), usual);
+    }
+    optimise_checked(b, conv(b, y, 3, 1));
+    assert_int_equal(count_ops(&b->result, &lt_op_gather), 1);
+    assert_int_equal(count_ops(&b->result, &lt_op_map), 1);
+}
+
+/* The scale depends on the data, as in a dynamically quantised model. */
+static void plain_sums_absorb_their_scales_and_biases(void **state) {
+    bench *b = *state;
+    lt_graph *graph = &b->graph;
+    lt_node *codes =
+        lt_cast(graph, layer_with_scalar(&b->net, LT_FN_MUL, layer_input(&b->net, SHAPE(5, 7)), 64), LT_I8);
+    lt_integer_spec spec = {codes, random_literal(graph, &b->random, LT_I8, SHAPE(7, 6), -128, 127), LT_MATRICES,
+                            .dtype = LT_I32};
+    lt_node *scale = lt_cast(graph, lt_cast(graph, layer_input(&b->net, SHAPE(1, 1)), LT_BOOL), LT_F32);
+    lt_node *by_column = lt_cast(graph, random_literal(graph, &b->random, LT_I8, SHAPE(1, 6), -9, 9), LT_F32);
+    lt_node *by_row = lt_cast(graph, random_literal(graph, &b->random, LT_I8, SHAPE(5, 1), -9, 9), LT_F32);
+    lt_node *y = lt_binary(graph, LT_FN_MUL, lt_cast(graph, lt_integer_product(graph, &spec), LT_F32), scale);
+    y = lt_binary(graph, LT_FN_MUL, by_column, add(b, by_column, y));
+    optimise_checked(b, lt_binary(graph, LT_FN_MUL, y, by_row));
+    spec = lt_integer_spec_of(nth_op(&b->result, &lt_op_integer_product, 0));
+    assert_true(spec.dtype == LT_F32 && spec.scales && spec.biases);
+    assert_int_equal(lt_map_function(b->result.outputs[0].node), LT_FN_MUL);
+}
+
 static lt_node *random_layer(bench *b, lt_node *x) {
     network *net = &b->net;
     lt_node *other = coded(b, conv(b, x, x->shape.dims[1], 1), random_coding(&b->random));
-    switch (random_int(&b->random, 0, 9)) {
+    switch (random_int(&b->random, 0, 10)) {
     case 0:
         return add(b, other, x);
     case 1:
@@ -125,6 +157,8 @@ static lt_node *random_layer(bench *b, lt_node *x) {
         return convolved(b, x, coded_weights(b, SHAPE(x->shape.dims[1], 1, 3, 3), 0));
     case 8:
         return layer_resize(net, x, LT_NEAREST_FLOOR, SHAPE(1, x->shape.dims[1], 7, 5));
+    case 9:
+        return lt_binary(&b->graph, LT_FN_MUL, x, coded(b, lt_unary(&b->graph, LT_FN_NEG, x), usual));
     default:
         return conv(b, x, 6, 3);
     }
@@ -150,6 +184,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         pass_test(a_residual_block_becomes_its_products), pass_test(a_tensor_with_two_readers_waits_as_codes),
         pass_test(scales_follow_rearranged_weights),      pass_test(scales_along_the_depth_leave_a_product_of_floats),
+        pass_test(a_function_of_codes_becomes_one_table), pass_test(plain_sums_absorb_their_scales_and_biases),
         pass_test(random_networks_keep_their_codes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

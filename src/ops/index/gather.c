@@ -5,8 +5,17 @@
 
 enum { DATA, INDICES };
 
+static bool reads_table(const lt_node *node) {
+    const lt_node *table = node->inputs[DATA];
+    return lt_dtype_is_byte(table->dtype) && lt_shape_elements(&table->shape) == LT_TABLE_SIZE &&
+           table->shape.dims[lt_index_attrs_of(node)->axis] == LT_TABLE_SIZE &&
+           node->inputs[INDICES]->shape.rank == table->shape.rank;
+}
+
 static lt_status gather_infer(lt_node *node, lt_error *error) {
-    LT_TRY(lt_check_indices(node, error));
+    LT_TRY(lt_check_axis(node, lt_index_attrs_of(node)->axis, error));
+    if (!lt_is_lookup(node) || !reads_table(node))
+        LT_TRY(lt_check_indices(node, error));
     const lt_shape *data = &node->inputs[DATA]->shape, *indices = &node->inputs[INDICES]->shape;
     node->dtype = node->inputs[DATA]->dtype;
     node->shape = *indices;

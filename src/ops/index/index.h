@@ -24,8 +24,15 @@ extern const lt_op lt_op_gather, lt_op_scatter, lt_op_top_indices, lt_op_true_po
 
 /* Computes out[.., i, ..] = data[.., indices[.., i, ..], ..] along `axis`. The operands have one rank. On the other
  * axes either operand may have size 1, and is then broadcast. So indices that vary only along `axis` select whole
- * slices. */
+ * slices.
+ *
+ * The indices may also be int8 or uint8, if the data are a table: this many bytes, all along `axis`. */
+#define LT_TABLE_SIZE 256
 lt_node *lt_gather(lt_graph *graph, lt_node *data, lt_node *indices, int axis);
+
+static inline bool lt_is_lookup(const lt_node *gather) {
+    return lt_dtype_is_byte(gather->inputs[1]->dtype);
+}
 
 /* Copies `data`, and then combines updates[.., i, ..] into out[.., indices[.., i, ..], ..], in increasing order of i.
  * The operands have one rank. On the other axes, `updates` is no larger than `data`, and `indices` has the size of

@@ -88,6 +88,8 @@ static lt_bounds strip_bounds(const lt_rewrite *rewrite, const lt_node **x, cons
 static lt_node *requantised(lt_graph *graph, const lt_node *product, const lt_qparams *qparams, lt_bounds bounds) {
     lt_integer_spec spec = lt_integer_spec_of(product);
     lt_graph_attribute(graph, product);
+    if (!spec.scales)
+        spec.scales = lt_filled(graph, LT_F32, &(lt_shape){1, {product->shape.dims[product->shape.rank - 1]}}, 1);
     spec.scales = lt_by_number(graph, LT_FN_DIV, spec.scales, qparams->scale);
     spec.biases = lt_by_number(graph, LT_FN_DIV, spec.biases, qparams->scale);
     spec.dtype = qparams->dtype;
@@ -153,10 +155,45 @@ static lt_node *join_quantising(lt_rewrite *rewrite, const lt_node *node) {
     return with_residual(rewrite, x, &qparams, bounds);
 }
 
+/* Returns the integer product that replaces an operand of `map`, if it has this type and only the map reads it. */
+static const lt_node *sole_product(const lt_rewrite *rewrite, const lt_node *map, int input, lt_dtype dtype) {
+    const lt_node *operand = map->inputs[input], *product = rewrite->replacement[operand->id];
+    bool suits = product->op == &lt_op_integer_product && product->dtype == dtype && rewrite->uses[operand->id] == 1;
+    return suits && lt_shape_equal(&operand->shape, &map->shape) ? product : NULL;
+}
+
+/* A dynamically quantised model casts the plain sums to float32, and then applies its scales and its biases. If `map`
+ * is one of those steps, returns an integer product that includes it. Otherwise returns NULL. */
+static lt_node *join_scaling(lt_rewrite *rewrite, const lt_node *map) {
+    lt_graph *graph = rewrite->to;
+    lt_function function = lt_map_function(map);
+    bool casts = function == LT_FN_CAST;
+    if (!casts && function != LT_FN_MUL && function != LT_FN_ADD)
+        return NULL;
+    int side = !casts && !sole_product(rewrite, map, 0, LT_F32), last = map->shape.rank - 1;
+    const lt_node *product = sole_product(rewrite, map, side, casts ? LT_I32 : LT_F32);
+    if (!product || (!casts && !varies_only_along(map->inputs[!side], last)))
+        return NULL;
+    lt_integer_spec spec = lt_integer_spec_of(product);
+    lt_graph_attribute(graph, product);
+    spec.dtype = LT_F32;
+    if (casts)
+        return lt_integer_product(graph, &spec);
+    lt_node *vector = as_vector(graph, rewrite->replacement[map->inputs[!side]->id]);
+    vector = lt_broadcast(graph, vector, &(lt_shape){1, {map->shape.dims[last]}});
+    if (function == LT_FN_MUL)
+        spec.scales = spec.scales ? lt_binary(graph, LT_FN_MUL, spec.scales, vector) : vector;
+    if (spec.biases || function == LT_FN_ADD)
+        spec.biases = spec.biases ? lt_binary(graph, function, spec.biases, vector) : vector;
+    return lt_integer_product(graph, &spec);
+}
+
 void lt_use_integer_products(lt_rewrite *rewrite) {
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));) {
         bool multiplies = node->op == &lt_op_conv || node->op == &lt_op_matmul;
-        rewrite->replacement[node->id] = multiplies ? product_of_codes(rewrite, node) : join_quantising(rewrite, node);
+        rewrite->replacement[node->id] = multiplies              ? product_of_codes(rewrite, node)
+                                         : node->dtype == LT_F32 ? join_scaling(rewrite, node)
+                                                                 : join_quantising(rewrite, node);
         if (!rewrite->replacement[node->id])
             lt_rewrite_clone(rewrite, node);
     }

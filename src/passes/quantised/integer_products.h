@@ -3,7 +3,9 @@
  *   quantise(relu(conv(dequantise(x), dequantise(w))))    ->    integer_product(x, w), which clamps and requantises
  *
  * The integer product absorbs the quantisation that follows it, any clamp before that quantisation, and then a
- * quantised residual sum. It still rounds at every place where the model rounds. */
+ * quantised residual sum. It still rounds at every place where the model rounds.
+ *
+ * A product with int32 or float32 results absorbs a cast to float32, and factors and terms for each column. */
 #ifndef LT_PASSES_QUANTISED_INTEGER_PRODUCTS_H
 #define LT_PASSES_QUANTISED_INTEGER_PRODUCTS_H
 

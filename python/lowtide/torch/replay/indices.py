@@ -24,7 +24,7 @@ def _from_start(indices: Tensor, size: int) -> Tensor:
 
 def gather(step: Step, data: Tensor, indices: Tensor) -> Tensor:
     axis, shape = step.node.one("axis"), step.target.shape
-    indices = _from_start(indices, data.shape[axis]).expand(shape)
+    indices = _from_start(indices.long(), data.shape[axis]).expand(shape)
     return data.expand(*shape[:axis], -1, *shape[axis + 1 :]).gather(axis, indices)
 
 

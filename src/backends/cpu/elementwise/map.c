@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "backends/cpu/blocks.h"
-#include "backends/cpu/kernels/functions.h"
+#include "backends/cpu/elementwise/coding.h"
 #include "backends/cpu/parallel.h"
 #include "base/elements.h"
 #include "ops/elementwise/expression.h"
@@ -20,7 +20,7 @@ typedef struct job {
     const lt_function_kernels *kernels;
     lt_block_operand operands[LT_MAX_OPERANDS]; /* The inputs come first, and then the output. */
     int64_t element_bytes[LT_MAX_OPERANDS];
-    lt_function_kernel kernel_of[LT_MAX_TERMS];
+    lt_map_step steps[LT_MAX_TERMS]; /* Each is at the index of its first term. */
     int64_t chunk_elements, buffer_bytes;
 } job;
 
@@ -44,7 +44,19 @@ static lt_function_kernel kernel_for(const lt_function_kernels *kernels, const l
         return term->dtype == LT_F32 ? kernels->to_floats[from]
                : from == LT_F32      ? kernels->from_floats[term->dtype]
                                      : NULL;
+    if (term->function == LT_FN_ADD && from == LT_I32)
+        return kernels->add_integers;
     return from == LT_F32 ? kernels->on_floats[term->function] : NULL;
+}
+
+static lt_map_step step_from(const lt_node *node, int first, lt_isa isa) {
+    const lt_term *term = &((const lt_expression *)node->attrs)->terms[first];
+    lt_map_step step;
+    if (lt_find_coding(node, first, isa, &step))
+        return step;
+    return (lt_map_step){kernel_for(LT_TABLE_FOR(lt_function_kernels, isa), node, term),
+                         (uint8_t)first,
+                         {term->operands[0], term->operands[1], term->operands[2]}};
 }
 
 /* True if the term casts between float32 and a 16-bit float. */
@@ -143,13 +155,15 @@ static void evaluate(const worker *self, const void **values, char *output, int6
     const lt_node *node = self->job->call->node;
     const lt_expression *expression = node->attrs;
     for (int i = 0; i < expression->term_count; i++) {
+        const lt_map_step *step = &self->job->steps[i];
+        const void *operands[] = {values[step->operands[0]], values[step->operands[1]], values[step->operands[2]]};
+        i = step->last;
         const lt_term *term = &expression->terms[i];
-        const void *operands[] = {values[term->operands[0]], values[term->operands[1]], values[term->operands[2]]};
         char *result = self->buffers + (node->input_count + term->buffer) * self->job->buffer_bytes;
         if (i == expression->term_count - 1)
             result = output;
-        if (self->job->kernel_of[i])
-            self->job->kernel_of[i](operands, result, count);
+        if (step->kernel)
+            step->kernel(operands, result, count);
         else if (converts(node, term))
             convert(self->job->call, term, operands, result, count);
         else
@@ -165,7 +179,8 @@ static void run_chunk(const worker *self, const lt_block *block, chunking *chunk
     const lt_expression *expression = work->call->node->attrs;
     int axis = chunks->axis, output = block->operand_count - 1;
     int64_t steps = lt_min(chunks->steps, block->size[axis] - start);
-    const void *values[LT_MAX_VALUES];
+    const void *values[LT_NO_VALUE + 1];
+    values[LT_NO_VALUE] = NULL;
     for (int i = 0; i < output; i++) {
         char *data = block->data[i] + start * block->stride[i][axis], *buffer = self->buffers + i * work->buffer_bytes;
         values[i] = chunks->dense[i] ? data : buffer;
@@ -246,8 +261,12 @@ static bool is_per_row(const lt_node *node, int input) {
 static double work_seconds(const lt_node *node, const lt_machine *machine, const lt_shape *extent) {
     const lt_expression *expression = node->attrs;
     double per_element = 0.15, per_row = 0, rows = 1;
-    for (int i = 0; i < expression->term_count; i++)
+    for (int i = 0; i < expression->term_count; i++) {
         per_element += term_nanoseconds(node, &expression->terms[i], machine);
+        lt_map_step coding;
+        if (lt_find_coding(node, i, machine->hardware.isa, &coding))
+            i = coding.last; /* Its first term is its slowest, and hides the others. */
+    }
     for (int i = 0; i < node->input_count; i++)
         per_row += is_per_row(node, i) ? 0.8 : 0;
     for (int axis = 0; axis < extent->rank - 1; axis++)
@@ -284,8 +303,8 @@ static lt_status map_run(const lt_call *call, lt_error *error) {
     }
     work.operands[node->input_count] = (lt_block_operand){&call->output, 0};
     work.element_bytes[node->input_count] = lt_dtype_bytes(node->dtype);
-    for (int i = 0; i < expression->term_count; i++)
-        work.kernel_of[i] = kernel_for(work.kernels, node, &expression->terms[i]);
+    for (int i = 0; i < expression->term_count; i = work.steps[i].last + 1)
+        work.steps[i] = step_from(node, i, call->machine->hardware.isa);
     int64_t parts = lt_part_count(call, work_seconds(node, call->machine, &extent));
     lt_for_parts(call->threads, &call->region, LT_ALL_AXES, parts, run_part, &work);
     return LT_OK;

@@ -4,6 +4,7 @@
 #include "backends/cpu/blocks.h"
 #include "backends/cpu/index/index.h"
 #include "backends/cpu/index/indices.h"
+#include "backends/cpu/index/lookup.h"
 #include "backends/cpu/strided_copy.h"
 #include "ops/index/index.h"
 
@@ -31,7 +32,8 @@ static double gather_seconds(const lt_node *node, const lt_shape *extent) {
 static bool gather_cost(const lt_node *node, const lt_machine *machine, const lt_shape *extent, int algorithm,
                         lt_cost *cost) {
     (void)algorithm;
-    cost->seconds = lt_call_seconds(machine, gather_seconds(node, extent));
+    cost->seconds = lt_is_lookup(node) ? lt_lookup_seconds(node, machine, extent)
+                                       : lt_call_seconds(machine, gather_seconds(node, extent));
     return true;
 }
 
@@ -81,6 +83,10 @@ static void gather_part(void *context, const lt_region *part, int thread) {
 }
 
 static lt_status gather_run(const lt_call *call, lt_error *error) {
+    if (lt_is_lookup(call->node)) {
+        lt_run_lookup(call);
+        return LT_OK;
+    }
     int axis = lt_index_attrs_of(call->node)->axis;
     gathering g = {.call = call, .axis = axis, .bounds.size = call->node->inputs[DATA]->shape.dims[axis]};
     if (g.bounds.size == 0)

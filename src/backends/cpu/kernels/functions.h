@@ -22,6 +22,7 @@ typedef struct lt_grid {
 /* The fast paths. Where an entry is NULL, use lt_apply. */
 typedef struct lt_function_kernels {
     lt_function_kernel on_floats[LT_FN_COUNT]; /* These take float32 operands. */
+    lt_function_kernel add_integers;           /* This takes int32, as the bias of a quantised product does. */
     /* Casts to and from float32, indexed by the other type. */
     lt_function_kernel to_floats[LT_BOOL + 1], from_floats[LT_BOOL + 1];
 

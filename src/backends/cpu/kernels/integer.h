@@ -25,22 +25,34 @@ static inline int64_t lt_winograd_lines(int64_t output_lines) {
     return output_lines * output_lines;
 }
 
+/* The rows in a register tile of a depthwise product. */
+#define LT_DEPTHWISE_ROWS 7
+
+/* A depthwise product multiplies floats, and each of its terms has a value for each column. Those of tap t in row r lie
+ * `r * stride * pixel_bytes + offsets[t]` bytes into the window. They are read in whole vectors, and for whole tiles of
+ * rows. The taps of a segment are neighbouring pixels. */
+typedef struct lt_depthwise_operands {
+    const float *weights; /* As widen_weights has written them. */
+    const uint8_t *window;
+    int64_t stride, pixel_bytes;
+    const int64_t *offsets;
+} lt_depthwise_operands;
+
 /* One call of an integer kernel. Zero points refer to the sources and weights after any change of signedness. */
 typedef struct lt_integer_gemm {
     /* Either the columns start at a panel's first column, or they end in the panel where they start. */
     int64_t rows, columns;
 
     /* There are pointers for lt_tiled_rows(rows) rows. A row has `segments` of `length` terms, and each segment may be
-     * read up to a whole step. In a depthwise product each term has a value for each column, and these are read in
-     * whole vectors. */
+     * read up to a whole step. */
     const uint8_t *const *sources;
     int64_t segments, length;
+    int64_t segment_stride, point_stride; /* The bytes between segments, and between Winograd's points. */
+    lt_depthwise_operands depthwise;      /* These take the place of `sources` and the strides. */
 
-    /* Both count bytes. `term_stride` lies between the terms of a depthwise product, or between Winograd's points. */
-    int64_t segment_stride, term_stride;
-
+    int64_t terms; /* The number of products in each sum. */
     int32_t source_zero;
-    const int32_t *row_sums; /* NULL without `weight_zeros`, and for depthwise products. */
+    const int32_t *row_sums; /* One for each output. NULL without zero points of weights, and for depthwise products. */
 
     const int8_t *weights;
     const int32_t *column_sums;
@@ -87,13 +99,16 @@ typedef struct lt_source_transform {
 
 typedef struct lt_integer_kernels {
     int terms;                      /* The number of terms in a step. */
-    int source_bytes, weight_bytes; /* The size of one term, which is 2 where bytes are widened. */
+    int source_bytes, weight_bytes; /* The size of one term, which is more than 1 where bytes are widened. */
     bool signed_sources;
     double step_cost; /* The time of a step, relative to a multiply-add of floats. */
 
     void (*copy_sources)(const lt_source_copy *copy);
     void (*sum_rows)(const lt_integer_gemm *gemm, int32_t *sums);
     void (*multiply)(const lt_integer_gemm *gemm);
+
+    /* NULL except in a depthwise product. It writes a float for each tap of each column, up to a whole vector. */
+    void (*widen_weights)(const lt_integer_gemm *gemm, float *to);
 
     /* These are NULL except in Winograd's algorithm. Each tap has `count` weights, which is a multiple of LT_PANEL. */
     void (*transform_sources)(const lt_source_transform *transform);
@@ -107,7 +122,7 @@ LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_quads);
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_winograd);
 LT_DECLARE_TABLES(lt_integer_kernels, lt_integer_depthwise);
 
-/* The sums of up to LT_FINISHED_ROWS rows, in a strip of columns that is as wide as a register tile. */
+/* The sums of some rows, in a strip of columns that is as wide as a register tile. */
 #define LT_FINISHED_ROWS (4 * LT_TILE_ROWS)
 typedef struct lt_integer_sums {
     const void *sums;

@@ -8,7 +8,6 @@
 #define SHALLOW_BYTES (16 * LT_KIB)      /* A product is shallow if a block's window is smaller than this. */
 #define MOST_WINDOW_BYTES (112 * LT_KIB) /* A window is larger only if a single register tile needs that. */
 #define BLOCK_LINES 16                   /* A window has room for the overhang of this many lines. */
-#define DEPTHWISE_CHANNELS 256           /* The most channels in the window of a depthwise product. */
 #define ITEMS_PER_THREAD 4
 #define WIDE_COLUMNS 64
 
@@ -43,7 +42,7 @@ static lt_integer_window window_for(const lt_integer_plan *plan, const lt_shape 
     int64_t taps = plan->joined_taps, width = lt_max(extent->dims[product->axes - 1], 1);
     lt_integer_window w = {.stride = taps > 1 ? product->axis[product->axes - 1].stride : 1};
     w.overhang = taps - w.stride;
-    w.channels = product->depthwise ? lt_min(product->groups, DEPTHWISE_CHANNELS) : product->inputs;
+    w.channels = product->inputs;
     w.pixel_bytes = w.channels * plan->kernels->source_bytes;
     int64_t bytes = plan->segments * w.pixel_bytes, whole = rows * w.stride + rows / width * w.overhang;
     w.rows =
@@ -78,10 +77,10 @@ static void cut_items(lt_item_grid *cut, int64_t most_rows, int64_t threads) {
 static double copying_seconds(const lt_integer_plan *plan, const lt_integer_window *w, const lt_item_grid *items,
                               int64_t width) {
     const lt_product *product = &plan->product;
-    bool apart = w->channels < product->groups * product->inputs || product->axis[product->axes - 1].stride > w->stride;
+    bool apart = product->groups > 1 || product->axis[product->axes - 1].stride > w->stride;
     double rows = (double)(items->batches * items->rows), lines = rows / (double)lt_min(width, w->rows);
     double pixels = rows * (double)w->stride + lines * (double)w->overhang;
-    double windows = (double)lt_ceil_div(items->columns, product->depthwise ? w->channels : product->outputs);
+    double windows = (double)lt_ceil_div(items->columns, product->outputs);
     double passes = plan->points > 1 ? 3 * (double)lt_winograd_lines(plan->lines) : 1;
     return passes * windows * (double)plan->segments *
            (lines * PIECE_SECONDS + pixels * ((double)w->pixel_bytes * BYTE_SECONDS + (apart ? PIXEL_SECONDS : 0)));

@@ -28,6 +28,10 @@ typedef struct lt_integer_tables {
     void *outputs[LT_MOST_INTEGER_ROWS];
     const void *residuals[LT_MOST_INTEGER_ROWS];
     int32_t row_sums[LT_MOST_INTEGER_ROWS];
+
+    /* The pixels of a line that Winograd's algorithm has copied, and their sums. */
+    const uint8_t *pixels[LT_MOST_INTEGER_ROWS + LT_WINOGRAD_TAPS - 1];
+    int32_t pixel_sums[LT_MOST_INTEGER_ROWS + LT_WINOGRAD_TAPS - 1];
 } lt_integer_tables;
 
 typedef struct lt_integer_blocking {

@@ -41,7 +41,7 @@ static bool pack_cost(const lt_node *node, const lt_machine *machine, const lt_s
                       lt_cost *cost) {
     lt_integer_plan plan;
     lt_pack_integers_product(node, &plan.product);
-    if (!lt_integer_choose(node, machine, algorithm, &plan))
+    if (!lt_integer_choose(machine, algorithm, &plan))
         return false;
     cost->seconds = lt_items_seconds(machine, work_seconds(&plan, extent), lt_shape_elements(extent));
     cost->element_bytes = panel_bytes(&plan);
@@ -155,7 +155,7 @@ static void pack_part(void *context, const lt_region *part, int thread) {
 static lt_status pack_run(const lt_call *call, lt_error *error) {
     packing p = {.call = call};
     lt_pack_integers_product(call->node, &p.result.product);
-    if (!lt_integer_choose(call->node, call->machine, call->algorithm, &p.result))
+    if (!lt_integer_choose(call->machine, call->algorithm, &p.result))
         return lt_fail(error, LT_ERROR_USAGE, "the algorithm does not apply to these weights");
     p.plan = p.result.points > 1 ? lt_integer_untransformed(p.result, call->machine->hardware.isa) : p.result;
     lt_shape extent = lt_region_extent(&call->region);

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/kernels/integer.h"
 #include "graph/backend.h"
-#include "ops/product/product.h"
+#include "ops/conv/integer_product.h"
 
 enum { LT_INTEGER_PAIRS, LT_INTEGER_QUADS, LT_INTEGER_WINOGRAD_LINE, LT_INTEGER_WINOGRAD, LT_INTEGER_ALGORITHMS };
 
@@ -25,10 +25,18 @@ typedef struct lt_integer_plan {
 } lt_integer_plan;
 
 /* Fills in the rest of a plan whose product is set. Returns false if the algorithm does not apply. */
-bool lt_integer_choose(const lt_node *pack, const lt_machine *machine, int algorithm, lt_integer_plan *plan);
+bool lt_integer_choose(const lt_machine *machine, int algorithm, lt_integer_plan *plan);
 
 /* The plan of the plain panels from which Winograd's panels are made. They have a segment for each tap. */
 lt_integer_plan lt_integer_untransformed(lt_integer_plan plan, lt_isa isa);
+
+/* Unsigned weights are packed as signed ones, which gives them a zero point too. */
+static inline bool lt_has_weight_zeros(const lt_node *product) {
+    return ((const lt_integer_attrs *)product->attrs)->weight_zeros || product->inputs[1]->inputs[0]->dtype == LT_U8;
+}
+
+/* Returns the taps at which segments start. Joined taps count as one. */
+lt_region lt_integer_segments(const lt_integer_plan *plan);
 
 /* The bytes of a panel before its column sums. */
 static inline int64_t lt_integer_weight_bytes(const lt_integer_plan *plan) {

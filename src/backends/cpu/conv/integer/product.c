@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "backends/cpu/conv/integer/blocking.h"
+#include "backends/cpu/conv/integer/depthwise.h"
+#include "backends/cpu/conv/integer/operands.h"
 #include "backends/cpu/product/cost.h"
 #include "backends/cpu/product/operands.h"
 #include "ops/conv/integer_product.h"
@@ -21,6 +23,7 @@ typedef struct job {
     lt_item_grid items;
     uint8_t flip;
     bool in_place;        /* True if the kernel reads the input itself, without a window. */
+    bool sums_rows;       /* True if the weights have zero points, which multiply the sums of the rows. */
     lt_integer_gemm gemm; /* The members that all items share. */
 } job;
 
@@ -113,9 +116,10 @@ static void pad(const job *j, uint8_t *to, int64_t pixels) {
 }
 
 /* Copies `pixels` from `x` on. `line` starts at the first channel wanted, and is NULL if it is all padding. */
-static void copy_line(const job *j, const char *line, int64_t x, int64_t pixels, int64_t channels, uint8_t *to) {
+static void copy_line(const job *j, const char *line, int64_t x, int64_t pixels, uint8_t *to) {
     const lt_view *view = &j->call->inputs[0];
     int axis = j->plan->product.axes - 1;
+    int64_t channels = j->window.channels;
     int64_t step = j->plan->joined_taps > 1 ? 1 : j->plan->product.axis[axis].stride;
     for (int64_t count; pixels > 0; pixels -= count, x += count * step, to += count * j->window.pixel_bytes) {
         count = line ? lt_uniform_run(view, &j->need, axis, x, step, pixels) : pixels;
@@ -123,7 +127,7 @@ static void copy_line(const job *j, const char *line, int64_t x, int64_t pixels,
             pad(j, to, count);
             continue;
         }
-        bool adjoin = step * view->stride[axis] == channels && channels == j->window.channels;
+        bool adjoin = step * view->stride[axis] == channels;
         j->plan->kernels->copy_sources(&(lt_source_copy){.from = (const uint8_t *)line + lt_view_offset(view, axis, x),
                                                          .to = to,
                                                          .pixels = adjoin ? 1 : count,
@@ -134,10 +138,10 @@ static void copy_line(const job *j, const char *line, int64_t x, int64_t pixels,
     }
 }
 
-/* The part of the input that `count` rows read from some channels. `at` is the index of their first output. */
+/* The part of the input that `count` rows read from one group's channels. `at` is the index of their first output. */
 typedef struct piece {
     int64_t at[LT_MAX_RANK], count;
-    int64_t channel, channels;
+    int64_t channel;
 } piece;
 
 static void copy_piece(const job *j, const piece *p, const int64_t *tap, uint8_t *to) {
@@ -145,7 +149,28 @@ static void copy_piece(const job *j, const piece *p, const int64_t *tap, uint8_t
     int x = product->axes - 1;
     const char *line = lt_source_line(product, j->call, &j->need, p->at, tap);
     copy_line(j, line ? line + p->channel : NULL, lt_product_source(&product->axis[x], p->at[x], tap[x]),
-              p->count * j->window.stride + j->window.overhang, p->channels, to);
+              p->count * j->window.stride + j->window.overhang, to);
+}
+
+/* In Winograd's algorithm the sums of the inputs come from the copied lines, for each output. This adds those of one
+ * segment, for `count` rows from `row` on. */
+static void add_output_sums(const block *b, int64_t row, int64_t count) {
+    const job *j = b->job;
+    const lt_integer_window *w = &j->window;
+    lt_integer_tables *tables = b->tables;
+    lt_integer_gemm columns = {.rows = count * w->stride + w->overhang,
+                               .sources = tables->pixels,
+                               .segments = j->plan->lines > 1 ? LT_WINOGRAD_TAPS : 1,
+                               .length = w->channels,
+                               .segment_stride = w->plane_bytes};
+    for (int64_t line = 0; line < j->plan->lines; line++) {
+        for (int64_t i = 0; i < columns.rows; i++)
+            tables->pixels[i] = window_of(b) + line * w->plane_bytes + i * w->pixel_bytes;
+        j->plan->kernels->sum_rows(&columns, tables->pixel_sums);
+        int32_t *sums = tables->row_sums + row * w->stride + line * j->gemm.line_entries;
+        for (int64_t i = 0; i < count * w->stride; i++)
+            sums[i] += tables->pixel_sums[i] + tables->pixel_sums[i + 1] + tables->pixel_sums[i + 2];
+    }
 }
 
 static void transform_piece(const block *b, const piece *p, const int64_t *first_tap, uint8_t *to) {
@@ -159,12 +184,14 @@ static void transform_piece(const block *b, const piece *p, const int64_t *first
                                                                w->point_bytes, j->plan->lines, w->plane_bytes});
 }
 
-static void fill_window(const block *b, int64_t channel, int64_t channels) {
+static void fill_window(const block *b, int64_t channel) {
     const job *j = b->job;
     const lt_integer_window *w = &j->window;
     int64_t index[LT_MAX_RANK], tap[LT_MAX_RANK] = {0};
     int64_t segment_bytes = w->point_bytes ? w->point_bytes / j->plan->segments : w->plane_bytes;
-    piece p = {.channel = channel, .channels = channels};
+    piece p = {.channel = channel};
+    if (w->point_bytes && j->sums_rows)
+        memset(b->tables->row_sums, 0, sizeof b->tables->row_sums);
     memcpy(index, b->index, sizeof index);
     for (int64_t row = 0; row < b->rows; row += p.count, next_line(b, index)) {
         p.count = rows_in_line(b, index, row);
@@ -175,32 +202,11 @@ static void fill_window(const block *b, int64_t channel, int64_t channels) {
                 transform_piece(b, &p, tap, to);
             else
                 copy_piece(j, &p, tap, to);
+            if (w->point_bytes && j->sums_rows)
+                add_output_sums(b, row, p.count);
             to += segment_bytes;
         } while (lt_region_next(&j->taps, j->taps.rank, tap));
     }
-}
-
-static const float *vector_from(const lt_call *call, int input, int64_t column) {
-    return input ? lt_view_at(&call->inputs[input], &column) : NULL;
-}
-
-/* Points `gemm` at the longest run of columns, from `column` to at most `end`, that a kernel can take. */
-static void select_columns(const block *b, lt_integer_gemm *gemm, int64_t column, int64_t end) {
-    const job *j = b->job;
-    const lt_integer_attrs *attrs = j->call->node->attrs;
-    int64_t at[LT_MAX_RANK];
-    find_output(j, b->index, at);
-    lt_panels panels = lt_product_weights(&j->plan->product, j->call, at, column, end);
-    int64_t in_panel = column % lt_product_series(&j->plan->product) % LT_PANEL;
-    const int8_t *panel = (const int8_t *)(panels.data - in_panel);
-    gemm->columns = panels.columns;
-    gemm->weights = panel + in_panel * j->plan->kernels->terms * j->plan->kernels->weight_bytes;
-    gemm->column_sums = (const int32_t *)(panel + lt_integer_weight_bytes(j->plan)) + in_panel;
-    gemm->panel_bytes = panels.stride * (int64_t)sizeof(float);
-    gemm->weight_zeros = vector_from(j->call, attrs->weight_zeros, column);
-    gemm->scales = vector_from(j->call, attrs->scales, column);
-    gemm->biases = vector_from(j->call, attrs->biases, column);
-    gemm->output_offset = column;
 }
 
 static void multiply_block(const block *b, int64_t column, int64_t end) {
@@ -212,15 +218,17 @@ static void multiply_block(const block *b, int64_t column, int64_t end) {
     gemm.sources = b->tables->sources;
     gemm.outputs = b->tables->outputs;
     gemm.residuals = attrs->residual ? b->tables->residuals : NULL;
-    gemm.row_sums = (attrs->weight_zeros || gemm.weight_shift != 0) && !product->depthwise ? b->tables->row_sums : NULL;
+    gemm.row_sums = j->sums_rows ? b->tables->row_sums : NULL;
+    int64_t at[LT_MAX_RANK];
+    find_output(j, b->index, at);
     for (int64_t filled = -1; column < end; column += gemm.columns) {
-        select_columns(b, &gemm, column, product->depthwise ? lt_min(end, column + j->window.channels) : end);
+        lt_select_integer_columns(j->plan, j->call, at, column, end, &gemm);
         int64_t channel = column / product->outputs * product->inputs;
         if (channel != filled) {
             filled = channel;
             if (!j->in_place)
-                fill_window(b, channel, product->depthwise ? gemm.columns : product->inputs);
-            if (gemm.row_sums)
+                fill_window(b, channel);
+            if (j->sums_rows && !j->window.point_bytes)
                 j->plan->kernels->sum_rows(&gemm, b->tables->row_sums);
         }
         j->plan->kernels->multiply(&gemm);
@@ -256,26 +264,14 @@ static bool can_read_in_place(const job *j) {
 
 /* Sets the members of j->gemm that all items share. */
 static void prepare_gemm(job *j) {
-    const lt_node *node = j->call->node;
-    const lt_integer_attrs *attrs = node->attrs;
-    bool is_signed = node->inputs[0]->dtype == LT_I8;
-    float zero = attrs->input_zero ? *(const float *)j->call->inputs[attrs->input_zero].data : 0;
-    j->flip = is_signed != j->plan->kernels->signed_sources ? 0x80 : 0;
-    j->gemm = (lt_integer_gemm){.segments = j->plan->segments,
-                                .length = j->plan->length,
-                                .segment_stride = j->window.plane_bytes,
-                                .term_stride = j->window.pixel_bytes,
-                                .source_zero = (int32_t)zero + (is_signed ? j->flip : -j->flip),
-                                .weight_shift = node->inputs[1]->inputs[0]->dtype == LT_U8 ? -0x80 : 0,
-                                .requantising = attrs->requantising,
-                                .output_type = node->dtype,
-                                .residual_type = attrs->residual ? node->inputs[attrs->residual]->dtype : LT_U8};
+    j->gemm = lt_integer_gemm_of(j->plan, j->call);
+    j->gemm.segment_stride = j->window.plane_bytes;
     if (j->window.point_bytes) {
         j->gemm.segments = 1;
         j->gemm.lines = j->plan->lines;
         j->gemm.line_entries = LT_MOST_INTEGER_ROWS / j->plan->lines;
         j->gemm.length = j->window.point_bytes / j->plan->kernels->source_bytes;
-        j->gemm.term_stride = j->window.point_bytes;
+        j->gemm.point_stride = j->window.point_bytes;
     }
 }
 
@@ -283,10 +279,12 @@ static bool product_cost(const lt_node *node, const lt_machine *machine, const l
                          lt_cost *cost) {
     lt_integer_plan plan;
     lt_integer_geometry(node, &plan.product);
-    /* Zero points of the weights need the sums of the input's rows, which Winograd's algorithm does not have. */
-    if (!lt_integer_choose(node->inputs[1], machine, algorithm, &plan) ||
-        (plan.points > 1 && ((const lt_integer_attrs *)node->attrs)->weight_zeros))
+    if (!lt_integer_choose(machine, algorithm, &plan))
         return false;
+    if (plan.product.depthwise) {
+        lt_integer_depthwise_cost(&plan, machine, extent, cost);
+        return true;
+    }
     lt_integer_blocking b;
     lt_integer_choose_blocking(&plan, node, machine, extent, &b);
     cost->seconds = lt_items_seconds(machine, b.seconds, lt_item_count(&b.items));
@@ -301,22 +299,24 @@ static lt_status product_run(const lt_call *call, lt_error *error) {
     lt_integer_plan plan;
     const lt_product *product = &plan.product;
     lt_integer_geometry(call->node, &plan.product);
-    lt_integer_choose(call->node->inputs[1], call->machine, call->algorithm, &plan);
+    lt_integer_choose(call->machine, call->algorithm, &plan);
+    if (product->depthwise) {
+        lt_integer_depthwise_run(&plan, call);
+        return LT_OK;
+    }
     lt_shape extent = lt_region_extent(&call->region);
     lt_integer_blocking b;
     lt_integer_choose_blocking(&plan, call->node, call->machine, &extent, &b);
     job j = {.plan = &plan,
              .call = call,
-             .taps.rank = product->axes,
+             .taps = lt_integer_segments(&plan),
              .rows = lt_region_whole(&b.rows),
              .window = b.window,
-             .items = b.items};
+             .items = b.items,
+             .flip = lt_integer_flip(&plan, call->node)};
     lt_product_needs(product, call->node, &call->region, 0, &j.need);
-    for (int i = 0; i < product->axes; i++)
-        j.taps.hi[i] = product->axis[i].taps / (i == product->axes - 1 ? plan.joined_taps : 1);
-    if (plan.lines > 1)
-        j.taps.hi[product->axes - 2] = 1;
     prepare_gemm(&j);
+    j.sums_rows = lt_has_weight_zeros(call->node);
     j.in_place = can_read_in_place(&j);
     lt_parallel_for(b.threads > 1 ? call->threads : NULL, lt_item_count(&j.items), run_item, &j);
     return LT_OK;

@@ -171,6 +171,7 @@ MIXED_KERNEL(bytes_to_floats, uint8_t, uint8_t, float, 1, a[i])
 MIXED_KERNEL(floats_to_bytes, float, float, uint8_t, 1, to_byte(a[i]))
 MIXED_KERNEL(signed_bytes_to_floats, int8_t, int8_t, float, 1, a[i])
 MIXED_KERNEL(floats_to_signed_bytes, float, float, int8_t, 1, to_signed_byte(a[i]))
+MIXED_KERNEL(add_integers, uint32_t, uint32_t, uint32_t, 2, a[i] + b[i])
 MIXED_KERNEL(integers_to_floats, int32_t, int32_t, float, 1, (float)a[i])
 
 VEC_INLINE vec vec_repeat_word(const char *from) {
@@ -244,6 +245,7 @@ const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
             [LT_FN_LESS_EQUAL] = less_equal,
             [LT_FN_SELECT] = select_floats,
         },
+    .add_integers = add_integers,
     .to_floats = {[LT_U8] = bytes_to_floats,
                   [LT_BOOL] = bytes_to_floats,
                   [LT_I8] = signed_bytes_to_floats,

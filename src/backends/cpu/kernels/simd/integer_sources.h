@@ -7,6 +7,7 @@
 #include "backends/cpu/kernels/simd/vec.h"
 
 #define LONG_CHUNK (VEC_LANES == 16 ? 64 : 32)
+#define SHORT_CHUNK 8
 
 VEC_INLINE void copy_chunk(const uint8_t *restrict from, source *restrict to, uint8_t flip, int length) {
     for (int i = 0; i < length; i++)
@@ -26,24 +27,32 @@ VEC_INLINE void copy_in_chunks(lt_source_copy copy, int length) {
 static void copy_sources(const lt_source_copy *copy) {
     if (copy->channels >= LONG_CHUNK)
         copy_in_chunks(*copy, LONG_CHUNK);
-    else if (copy->channels >= 8)
-        copy_in_chunks(*copy, 8);
+    else if (copy->channels >= SHORT_CHUNK)
+        copy_in_chunks(*copy, SHORT_CHUNK);
     else
         copy_in_chunks(*copy, 1);
 }
 
-__attribute__((unused)) static void sum_rows(const lt_integer_gemm *gemm, int32_t *sums) {
+/* Adds the whole chunks from term `k` on to `lanes`, and returns where they end. */
+VEC_INLINE int64_t add_chunks(const source *terms, int64_t k, int64_t end, uint32_t *restrict lanes, int length) {
+    for (; k + length <= end; k += length)
+        for (int i = 0; i < length; i++)
+            lanes[i] += (uint32_t)terms[k + i];
+    return k;
+}
+
+static void sum_rows(const lt_integer_gemm *gemm, int32_t *sums) {
+    enum { LANES = 16 };
     for (int64_t row = 0; row < gemm->rows; row++) {
-        uint32_t sum = 0;
+        uint32_t lanes[LANES] = {0}, fewer[SHORT_CHUNK] = {0}, sum = 0;
         for (int64_t segment = 0; segment < gemm->segments; segment++) {
             const source *terms = (const source *)(gemm->sources[row] + segment * gemm->segment_stride);
-            int64_t k = 0;
-            for (; k + LONG_CHUNK <= gemm->length; k += LONG_CHUNK)
-                for (int i = 0; i < LONG_CHUNK; i++)
-                    sum += (uint32_t)terms[k + i];
-            for (; k < gemm->length; k++)
-                sum += (uint32_t)terms[k];
+            int64_t k = add_chunks(terms, 0, gemm->length, lanes, LANES);
+            k = add_chunks(terms, k, gemm->length, fewer, SHORT_CHUNK);
+            add_chunks(terms, k, gemm->length, &sum, 1);
         }
+        for (int i = 0; i < SHORT_CHUNK; i++)
+            sum += lanes[i] + lanes[SHORT_CHUNK + i] + fewer[i];
         sums[row] = (int32_t)sum;
     }
 }

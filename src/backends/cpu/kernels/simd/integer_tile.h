@@ -17,6 +17,9 @@
 /* With only 16 registers, a step is so short that the loop's overhead matters, so the loop is unrolled. */
 #define UNROLLED_STEPS (VEC_LANES > 1 && VEC_REGISTERS == 16 ? 4 : 1)
 
+/* Without vectors, narrower tiles are not worth their code. */
+#define TILE_WIDTH(columns) (VEC_LANES > 1 ? (columns) : TILE_COLUMNS)
+
 typedef struct tile_operands {
     const uint8_t *const *sources;
     int64_t start; /* The offset of the first term in each source row. */
@@ -109,7 +112,7 @@ __attribute__((unused)) static void multiply_integers(const lt_integer_gemm *gem
             int64_t rows = lt_tile_rows(gemm->rows - row);
             if (column % LT_ALIGNMENT == 0 && lt_dtype_is_byte(gemm->output_type))
                 prefetch_results(gemm, row, lt_min(row + rows, gemm->rows), column);
-            WITH_TILE_SIZE(integer_tile, TILE_VECTORS, rows, gemm->columns - column, gemm,
+            WITH_TILE_SIZE(integer_tile, TILE_VECTORS, rows, TILE_WIDTH(gemm->columns - column), gemm,
                            operands_at(gemm, row, column, tile), sums + (row - part.row) * TILE_VECTORS);
             row = lt_min(row + rows, gemm->rows);
             part.rows = row - part.row;

@@ -133,7 +133,7 @@ static void multiply_tile(const lt_integer_gemm *gemm, tile_operands at, int64_t
     words points[LT_WINOGRAD_POINTS][TILE_SUMS];
     const int64_t point_weights = gemm->length / TERMS * STEP_BYTES, vectors = lt_ceil_div(columns, VEC_LANES);
     for (int line = 0; line < lt_winograd_lines(gemm->lines); line++) {
-        for (int i = 0; i < LT_WINOGRAD_POINTS; i++, at.weights += point_weights, at.start += gemm->term_stride)
+        for (int i = 0; i < LT_WINOGRAD_POINTS; i++, at.weights += point_weights, at.start += gemm->point_stride)
             WITH_TILE_SIZE(integer_tile, TILE_VECTORS, rows, columns, gemm, at, points[i]);
         if (gemm->lines == 1)
             transform_sums(points, rows, vectors, sums, ONLY_LINE);
@@ -166,6 +166,7 @@ const lt_integer_kernels LT_THIS_ISA(lt_integer_winograd) = {.terms = TERMS,
                                                              .weight_bytes = sizeof(weight),
                                                              .step_cost = STEP_COST,
                                                              .copy_sources = copy_sources,
+                                                             .sum_rows = sum_rows,
                                                              .multiply = multiply_points,
                                                              .transform_sources = transform_sources,
                                                              .transform_weights = transform_weights};

@@ -35,6 +35,7 @@ typedef struct lt_cuda_index_arguments {
     int64_t first;                /* The region's first index along the axis. */
     int64_t size;                 /* along the axis: of a gather's data, or of a scatter's indices */
     int32_t axis, word_bytes, combine;
+    int32_t byte_indices; /* 1 for a lookup in a table. */
 } lt_cuda_index_arguments;
 
 #endif

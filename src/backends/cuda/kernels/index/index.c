@@ -39,7 +39,8 @@ static lt_status gather_run(const lt_call *call, lt_error *error) {
                                  .data = input_across(call, DATA),
                                  .indices = lt_cuda_input_in_region(call, INDICES),
                                  .reporter = lt_cuda_reporter_of(call),
-                                 .axis = lt_index_attrs_of(node)->axis};
+                                 .axis = lt_index_attrs_of(node)->axis,
+                                 .byte_indices = lt_is_lookup(node)};
     a.size = node->inputs[DATA]->shape.dims[a.axis];
     if (a.size == 0)
         return lt_fail(error, LT_ERROR_DATA, "every index is out of range for an axis of size 0");
