@@ -90,6 +90,21 @@ static void errors_follow_the_window(void **state) {
     assert_true(transformed > cases / 2);
 }
 
+static void errors_stay_in_their_planes(void **state) {
+    fixture *f = *state;
+    for (int i = 0; i < case_count(8); i++) {
+        conv_layer l = same_layer(3, 7, 3, 16, 3);
+        l.attrs.dilation[0] = 1 + i % 2;
+        lt_conv_spec spec = spec_for(f, &l);
+        spec.input = uneven(f, spec.input, 0);
+        check_options options = {
+            .absolute = CONV_ERROR, .sizes = window_sizes(f, spec), .regions = 2, .always_float32 = true};
+        assert_true(check_regions(&f->graph, lt_conv(&f->graph, &spec), &f->random, options) >>
+                    LT_CONV_WINOGRAD_VOLUME);
+        lt_graph_release(&f->graph);
+    }
+}
+
 /* Narrow groups share vectors, so a lane that takes another group's channel times zero would show here. */
 static void groups_keep_apart(void **state) {
     fixture *f = *state;
@@ -183,6 +198,7 @@ static void a_transposed_filter_reaches_its_taps_alone(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         graph_test(errors_follow_the_window),
+        graph_test(errors_stay_in_their_planes),
         graph_test(groups_keep_apart),
         graph_test(repaired_outputs_get_their_epilogue),
         graph_test(filter_gradients_ignore_what_a_zero_multiplies),

@@ -14,7 +14,8 @@ enum {
     ROWS = 1 << LT_CONV_WINOGRAD_ROWS,
     LARGE = 1 << LT_CONV_WINOGRAD_LARGE,
     LONG = 1 << LT_CONV_WINOGRAD_LONG,
-    EVERY = (1 << LT_CONV_ALGORITHMS) - 1
+    VOLUME = 1 << LT_CONV_WINOGRAD_VOLUME,
+    EVERY = VOLUME - 1 /* for two axes */
 };
 
 #define DIRECT_ERROR 5e-6
@@ -120,7 +121,19 @@ static void winograd_shares_planes_and_joins_few_channels(void **state) {
         conv_layer l = same_layer(3, 9, 3, channels[i], 5);
         l.samples = 2;
         l.attrs.dilation[0] = l.attrs.pad_before[0] = l.attrs.pad_after[0] = 1 + i % 2;
-        assert_int_equal(check_layer(*state, l), EVERY);
+        assert_int_equal(check_layer(*state, l), EVERY | (channels[i] >= 16 ? VOLUME : 0));
+    }
+}
+
+static void winograd_along_three_axes(void **state) {
+    fixture *f = *state;
+    for (int i = 0; i < case_count(8); i++) {
+        conv_layer l = random_layer(&f->random, 1);
+        while (l.axes < 3 || l.taps[0] != 3 || l.taps[1] < 2)
+            l = random_layer(&f->random, 1);
+        l.inputs = PICK(&f->random, 16, 19, i == 0 ? 130 : 32);
+        l.outputs = PICK(&f->random, 3, 16, 37);
+        assert_true(check_layer(f, l) & VOLUME);
     }
 }
 
@@ -267,6 +280,7 @@ int main(void) {
         graph_test(winograd_with_long_filters),
         graph_test(winograd_with_a_column_for_a_filter),
         graph_test(winograd_in_many_blocks),
+        graph_test(winograd_along_three_axes),
         graph_test(winograd_with_large_weights),
         graph_test(winograd_with_strides),
         graph_test(winograd_shares_planes_and_joins_few_channels),

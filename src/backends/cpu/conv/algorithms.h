@@ -12,6 +12,7 @@ enum {
     LT_CONV_WINOGRAD_ROWS,
     LT_CONV_WINOGRAD_LARGE, /* From here on, the gradient of the filters does not have them. */
     LT_CONV_WINOGRAD_LONG,
+    LT_CONV_WINOGRAD_VOLUME,
     LT_CONV_ALGORITHMS
 };
 

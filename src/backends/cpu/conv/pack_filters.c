@@ -34,6 +34,11 @@ static int64_t padded_taps(const lt_winograd *w) {
     return w->product->axis[w->product->axes - 1].taps + 1;
 }
 
+/* The taps for which there is scratch. The transform along z works in place, and adds a plane. */
+static int64_t gathered_taps(const lt_winograd *w) {
+    return w->product->taps / w->z.taps * w->z.points;
+}
+
 static bool plan_packing(const lt_node *node, int algorithm, packing *p) {
     lt_pack_filters_product(node, &p->product);
     p->transforms = algorithm != LT_CONV_DIRECT;
@@ -47,7 +52,7 @@ static bool plan_packing(const lt_node *node, int algorithm, packing *p) {
     p->item_channels = lt_clamp(ITEM_ROWS / p->product.taps, 1, lt_max(1, p->product.inputs));
     p->chunks = lt_max(1, lt_ceil_div(p->product.inputs, p->item_channels));
     p->thread_floats =
-        p->transforms ? (p->product.taps + (w->y.points + 1) * padded_taps(w)) * p->item_channels * LT_PANEL : 0;
+        p->transforms ? (gathered_taps(w) + (w->y.points + 1) * padded_taps(w)) * p->item_channels * LT_PANEL : 0;
     p->staged_floats =
         p->format == LT_PANEL_FLOATS ? 0 : p->depth / lt_max(p->product.inputs, 1) * p->item_channels * LT_PANEL;
     p->thread_floats += p->staged_floats;
@@ -126,17 +131,17 @@ static float *transform_rows(const packing *p, const float *between, int64_t flo
     return across.to;
 }
 
-/* Transforms [taps][floats] into the panel, where the channels of one summed tap take `to_stride` floats. `between` is
- * scratch for a row of padded taps for each point of y, and for one row of zeros. */
-static void transform(const packing *p, const float *taps, int64_t floats, float *between, float *to,
-                      int64_t to_stride) {
+/* Transforms [taps][floats] along y and x into the panel, where the channels of one summed tap take `to_stride` floats.
+ * `between` is scratch for a row of padded taps for each point of y, and for one row of zeros. */
+static void transform_planes(const packing *p, const float *taps, int64_t floats, float *between, float *to,
+                             int64_t to_stride) {
     const lt_winograd *w = &p->winograd;
     const lt_product_axis *x = &p->product.axis[p->product.axes - 1], *y = x - 1;
     lt_pass down = {.to = between, .to_stride = padded_taps(w) * floats, .count = x->taps * floats, .repeats = 1};
     const float *zeros = between + w->y.points * down.to_stride;
     if (lt_summed_taps(&w->x, x) > 1 || y->stride > 1)
         memset(between, 0, (size_t)((w->y.points + 1) * down.to_stride) * sizeof(float));
-    for (const float *end = taps + p->product.taps * floats; taps < end; taps += y->taps * down.count) {
+    for (const float *end = taps + p->product.taps / w->z.taps * floats; taps < end; taps += y->taps * down.count) {
         for (int64_t first = 0; first < lt_summed_taps(&w->y, y); first++) {
             for (int64_t i = 0, tap = first; i < w->y.taps; i++, tap += y->stride)
                 down.from[i] = tap < y->taps ? taps + tap * down.count : zeros;
@@ -144,6 +149,20 @@ static void transform(const packing *p, const float *taps, int64_t floats, float
             to = transform_rows(p, between, floats, to, to_stride);
         }
     }
+}
+
+static void transform(const packing *p, float *taps, int64_t floats, float *to, int64_t to_stride) {
+    const lt_winograd *w = &p->winograd;
+    int64_t plane_floats = p->product.taps / w->z.taps * floats;
+    lt_pass through = {.to = taps, .to_stride = plane_floats, .count = plane_floats, .repeats = 1};
+    for (int i = 0; i < w->z.taps; i++)
+        through.from[i] = taps + i * plane_floats;
+    if (w->z.points > 1)
+        LT_TABLE_FOR(lt_winograd_kernels, p->call->machine->hardware.isa)->forms[w->z.form].filter(&through);
+    int64_t plane_stride = lt_planar_points(w) * w->depth / p->product.inputs * to_stride;
+    for (int i = 0; i < w->z.points; i++)
+        transform_planes(p, taps + i * plane_floats, floats, taps + gathered_taps(w) * floats, to + i * plane_stride,
+                         to_stride);
 }
 
 /* The weights of one chunk of a panel's input channels. */
@@ -160,7 +179,7 @@ static void fill_rows(const packing *p, const lt_region *part, float *scratch, f
     if (p->transforms) {
         int64_t floats = (part->hi[1] - part->lo[1]) * LT_PANEL;
         gather(p, part, scratch, floats);
-        transform(p, scratch, floats, scratch + p->product.taps * floats, to, to_stride);
+        transform(p, scratch, floats, to, to_stride);
     } else if (p->depth > 0) {
         gather(p, part, to, to_stride);
     }

@@ -17,7 +17,7 @@ typedef struct restorer {
     const lt_winograd *winograd;
     lt_isa isa;
     const lt_winograd_kernels *kernels;
-    inverse y, x;
+    inverse z, y, x;
     float *spare; /* Scratch in which a run of 16-bit rows is widened. */
 } restorer;
 
@@ -59,11 +59,13 @@ static void restore_tap(const restorer *r, const float *panel, int64_t row, int6
     const lt_product_axis *along = &w->product->axis[w->product->axes - 1], *down = along - 1;
     int64_t inputs = w->product->inputs, tap = row / inputs, plane = tap / along->taps / down->taps;
     tap_place x = place_of(&w->x, along, tap % along->taps), y = place_of(&w->y, down, tap / along->taps % down->taps);
-    int64_t summed = (plane * lt_summed_taps(&w->y, down) + y.summed) * lt_summed_taps(&w->x, along) + x.summed;
-    for (int64_t i = 0; i < r->y.points; i++) {
+    tap_place z = w->z.points > 1 ? (tap_place){0, plane} : (tap_place){plane, 0};
+    int64_t summed = (z.summed * lt_summed_taps(&w->y, down) + y.summed) * lt_summed_taps(&w->x, along) + x.summed;
+    for (int64_t line = 0; line < r->z.points * r->y.points; line++) {
+        int64_t k = line / r->y.points, i = line % r->y.points;
         for (int64_t j = 0; j < r->x.points; j++) {
-            float factor = r->y.factors[i][y.tap] * r->x.factors[j][x.tap];
-            int64_t first = (i * w->x.points + j) * w->depth + summed * inputs + row % inputs;
+            float factor = r->z.factors[k][z.tap] * r->y.factors[i][y.tap] * r->x.factors[j][x.tap];
+            int64_t first = ((k * w->y.points + i) * w->x.points + j) * w->depth + summed * inputs + row % inputs;
             if (factor != 0)
                 r->kernels->add_rows(to, packed_rows(r, panel, first, count), factor, count);
         }
@@ -94,6 +96,7 @@ lt_panels lt_restore_filters(const lt_winograd *winograd, lt_isa isa, const lt_p
     int64_t in_panel = column % LT_PANEL, panels = lt_ceil_div(packed->columns, LT_PANEL);
     int64_t stride = lt_widened_floats(rows->count, LT_PANEL);
     restorer r = {winograd, isa, LT_TABLE_FOR(lt_winograd_kernels, isa), .spare = scratch + panels * stride};
+    invert(r.kernels, &winograd->z, &r.z);
     invert(r.kernels, &winograd->y, &r.y);
     invert(r.kernels, &winograd->x, &r.x);
     for (int64_t panel = 0; panel < panels; panel++)

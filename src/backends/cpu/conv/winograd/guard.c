@@ -165,19 +165,19 @@ static float window_of(const tile_magnitudes *tile, int64_t row, int64_t column)
     return tile->run->windows[row][tile->first + column].value;
 }
 
-static uint32_t bit_of(int64_t row, int64_t column) {
-    return 1U << (row * LT_MAX_TILE_OUTPUTS + column);
+static uint64_t bit_of(int64_t plane, int64_t row, int64_t column) {
+    return UINT64_C(1) << (plane * LT_MOST_TILE_PIXELS + row * LT_MAX_TILE_OUTPUTS + column);
 }
 
 /* An output whose window holds a NaN is NaN by either method. */
-static bool spoils_outputs(const tile_magnitudes *input, lt_spoiled_tile *spoiled) {
+static bool spoils_outputs(const tile_magnitudes *input, int64_t plane, lt_spoiled_tile *spoiled) {
     for (int64_t row = 0; row < input->size.rows && input->peak != 0; row++) {
         for (int64_t column = 0; column < input->size.columns; column++) {
             float window = window_of(input, row, column);
             if (window == 0)
-                spoiled->zero |= bit_of(row, column);
+                spoiled->zero |= bit_of(plane, row, column);
             else if (!isnan(window) && (is_huge(input->peak) || input->peak > LT_MOST_CONTRAST * window))
-                spoiled->direct |= bit_of(row, column);
+                spoiled->direct |= bit_of(plane, row, column);
         }
     }
     return spoiled->zero || spoiled->direct;
@@ -193,12 +193,19 @@ static bool spoils_sum(const tile_magnitudes *input, const tile_magnitudes *grad
     for (int64_t row = 0; row < input->size.rows; row++) {
         for (int64_t column = 0; column < input->size.columns; column++) {
             double product = (double)window_of(input, row, column) * window_of(gradient, row, column);
-            spoiled->direct |= product != 0 ? bit_of(row, column) : 0;
+            spoiled->direct |= product != 0 ? bit_of(0, row, column) : 0;
             largest = product > largest ? product : largest;
         }
     }
     return may_overflow(input->peak, gradient->peak) ||
            (double)input->peak * gradient->peak > LT_MOST_CONTRAST * largest;
+}
+
+/* The second plane's outputs are mixed with the first's, so each is judged against the inputs of both. */
+static bool spoils_planes(tile_magnitudes first, tile_magnitudes second, lt_spoiled_tile *spoiled) {
+    first.peak = second.peak = lt_larger_magnitude((lt_magnitude){first.peak}, (lt_magnitude){second.peak}).value;
+    spoils_outputs(&first, 0, spoiled);
+    return spoils_outputs(&second, 1, spoiled);
 }
 
 /* Applies the exact test to the tiles from `first` to before `end`. `gradients` is NULL for a convolution. */
@@ -208,16 +215,21 @@ static int64_t list_spoiled(const lt_tiles *inputs, const lt_tiles *gradients, i
     while (first < end) {
         lt_tile_run run = lt_tile_run_from(inputs, first, lt_min(end, first + MEASURED_TILES));
         run_size size = size_of(inputs, &run);
-        run_magnitudes of_inputs, of_gradients;
+        run_magnitudes of_inputs, of_others; /* The others are the gradients, or the inputs of a second plane. */
         measure_run(inputs, &run, &of_inputs);
-        if (gradients)
-            measure_run(gradients, &run, &of_gradients);
+        bool two_planes = lt_planes_in_region(inputs, &run) > 1;
+        if (two_planes)
+            run.index[1] += inputs->z.dilation;
+        if (gradients || two_planes)
+            measure_run(gradients ? gradients : inputs, &run, &of_others);
         for (int64_t tile = 0; tile < run.count; tile++) {
             tile_magnitudes input = tile_of(inputs, &of_inputs, size, tile);
-            tile_magnitudes gradient = gradients ? tile_of(gradients, &of_gradients, size, tile) : input;
-            spoiled[count] = (lt_spoiled_tile){.tile = first++};
-            count +=
-                gradients ? spoils_sum(&input, &gradient, &spoiled[count]) : spoils_outputs(&input, &spoiled[count]);
+            lt_spoiled_tile *found = &spoiled[count];
+            *found = (lt_spoiled_tile){.tile = first++};
+            count += gradients
+                         ? spoils_sum(&input, (tile_magnitudes[]){tile_of(gradients, &of_others, size, tile)}, found)
+                     : two_planes ? spoils_planes(input, tile_of(inputs, &of_others, size, tile), found)
+                                  : spoils_outputs(&input, 0, found);
         }
     }
     return count;
@@ -228,7 +240,12 @@ static int64_t find_spoiled(const lt_tiles *inputs, const lt_tiles *gradients, c
     int64_t count = 0;
     for (int64_t tile = buffer->first, end = tile + buffer->count; tile < end;) {
         lt_tile_run run = lt_tile_run_from(inputs, tile, end);
-        if (!passes_quick_test(inputs, &run, peak))
+        bool passes = passes_quick_test(inputs, &run, peak);
+        if (passes && lt_planes_in_region(inputs, &run) > 1) {
+            run.index[1] += inputs->z.dilation;
+            passes = passes_quick_test(inputs, &run, peak);
+        }
+        if (!passes)
             count += list_spoiled(inputs, gradients, tile, tile + run.count, spoiled + count);
         tile += run.count;
     }
@@ -248,14 +265,16 @@ int64_t lt_find_spoiled_terms(const lt_tiles *inputs, const lt_tile_buffer *inpu
     return find_spoiled(inputs, gradients, input_buffer, overflows ? INFINITY : peak, spoiled);
 }
 
-int64_t lt_list_tile_outputs(const lt_tiles *tiles, int64_t tile, uint32_t mask, lt_row_index *indices) {
+int64_t lt_list_tile_outputs(const lt_tiles *tiles, int64_t tile, uint64_t mask, lt_row_index *indices) {
     int x = tiles->winograd->product->axes - 1;
     lt_tile_run run = lt_tile_run_from(tiles, tile, tile + 1);
     int64_t count = 0;
     for (; mask; mask &= mask - 1, count++) {
-        int bit = __builtin_ctz(mask);
+        int bit = __builtin_ctzll(mask);
         memcpy(indices[count].at, run.index, sizeof run.index);
-        indices[count].at[x - 1] += bit / LT_MAX_TILE_OUTPUTS * tiles->y.dilation;
+        if (bit >= LT_MOST_TILE_PIXELS)
+            indices[count].at[1] += tiles->z.dilation;
+        indices[count].at[x - 1] += bit % LT_MOST_TILE_PIXELS / LT_MAX_TILE_OUTPUTS * tiles->y.dilation;
         indices[count].at[x] += bit % LT_MAX_TILE_OUTPUTS * tiles->x.dilation;
     }
     return count;

@@ -12,14 +12,15 @@
 
 #define LT_MOST_CONTRAST 128
 
-/* A tile has at most 4 rows of outputs. In a mask of outputs, each row takes LT_MAX_TILE_OUTPUTS bits. */
+/* A tile has at most 2 planes of 4 rows of outputs. In a mask of outputs, each row takes LT_MAX_TILE_OUTPUTS bits, and
+ * each plane LT_MOST_TILE_PIXELS. */
 #define LT_MOST_TILE_ROWS 4
 #define LT_MOST_TILE_PIXELS (LT_MOST_TILE_ROWS * LT_MAX_TILE_OUTPUTS)
 
 typedef struct lt_spoiled_tile {
     int64_t tile;
-    uint32_t direct; /* A mask of the outputs that need direct sums. */
-    uint32_t zero;   /* A mask of the outputs whose sums are exactly 0. */
+    uint64_t direct; /* A mask of the outputs that need direct sums. */
+    uint64_t zero;   /* A mask of the outputs whose sums are exactly 0. */
 } lt_spoiled_tile;
 
 /* Lists the tiles with spoiled outputs among those just loaded into `buffer`, and returns their number. Whether an
@@ -33,6 +34,6 @@ int64_t lt_find_spoiled_terms(const lt_tiles *inputs, const lt_tile_buffer *inpu
                               const lt_tile_buffer *gradient_buffer, lt_spoiled_tile *spoiled);
 
 /* Writes the index of each output in a tile's mask, and returns their number. */
-int64_t lt_list_tile_outputs(const lt_tiles *tiles, int64_t tile, uint32_t mask, lt_row_index *indices);
+int64_t lt_list_tile_outputs(const lt_tiles *tiles, int64_t tile, uint64_t mask, lt_row_index *indices);
 
 #endif

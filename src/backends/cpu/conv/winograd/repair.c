@@ -35,8 +35,8 @@ static void repair_kind(const lt_repair *repair, bool zero) {
     lt_row_index indices[MOST_ROWS];
     int64_t count = 0;
     for (const lt_spoiled_tile *each = repair->spoiled; each < repair->spoiled + repair->count; each++) {
-        uint32_t mask = zero ? each->zero : each->direct;
-        if (count + __builtin_popcount(mask) > MOST_ROWS) {
+        uint64_t mask = zero ? each->zero : each->direct;
+        if (count + __builtin_popcountll(mask) > MOST_ROWS) {
             sum_rows(repair, &direct, indices, count);
             count = 0;
         }

@@ -8,6 +8,7 @@
 /* The passes along y and along x both work on pieces that stay in the first-level cache. */
 #define PIECE_CHANNELS 64
 #define PIECE_FLOATS 6144
+#define VOLUME_FLOATS 32768
 #define PIECE_TILES 8
 #define MOST_JOINED_TAPS 8
 
@@ -23,7 +24,8 @@ static bool shares_pieces(const lt_winograd *w) {
 int64_t lt_tile_segments(const lt_winograd *winograd) {
     const lt_product *product = winograd->product;
     const lt_product_axis *z = &product->axis[1];
-    bool shares = product->axes == 4 && z->stride == 1 && z->taps <= LT_MOST_SEGMENTS && product->inputs >= LT_PANEL;
+    bool shares = product->axes == 4 && winograd->z.points == 1 && z->stride == 1 && z->taps <= LT_MOST_SEGMENTS &&
+                  product->inputs >= LT_PANEL;
     return shares_pieces(winograd) ? winograd->x.pieces : shares ? z->taps : 1;
 }
 
@@ -55,6 +57,11 @@ void lt_tiles_count(lt_tiles *tiles, const lt_winograd *winograd, const lt_shape
     tiles->x = tile_axis(&winograd->x, &product->axis[x], extent->dims[x]);
     tiles->count = tiles->y.count * tiles->x.count;
     tiles->planes = 1;
+    if (winograd->z.points > 1) {
+        tiles->z = tile_axis(&winograd->z, &product->axis[1], extent->dims[1]);
+        tiles->count *= extent->dims[0] * tiles->z.count;
+        return;
+    }
     for (int axis = 0; axis < y; axis++)
         tiles->count *= extent->dims[axis];
 }
@@ -82,7 +89,13 @@ lt_tile_run lt_tile_run_from(const lt_tiles *tiles, int64_t tile, int64_t end) {
         plane = line % tiles->planes;
         line /= tiles->planes;
     }
-    lt_region_seek(region, y, line / tiles->y.count * tiles->planes + plane, run.index);
+    int64_t slab = line / tiles->y.count;
+    if (tiles->winograd->z.points > 1) {
+        run.index[0] = region->lo[0] + slab / tiles->z.count;
+        run.index[1] = region->lo[1] + lt_tile_start(&tiles->z, slab % tiles->z.count, &left);
+    } else {
+        lt_region_seek(region, y, slab * tiles->planes + plane, run.index);
+    }
     run.index[y] = region->lo[y] + lt_tile_start(&tiles->y, line % tiles->y.count, &left);
     run.index[x] = region->lo[x] + lt_tile_start(&tiles->x, tile % tiles->x.count, &left);
     run.count = lt_min(left, end - tile);
@@ -239,6 +252,31 @@ static void load_run(const lt_tiles *tiles, const lt_tile_run *run, const lt_reg
     } while (lt_region_next(taps, taps->rank, tap));
 }
 
+/* Transforms each of the run's input planes, and then along z, in place. A few tiles at a time stay in the cache. */
+static void load_volumes(const lt_tiles *tiles, lt_tile_run run, const lt_tile_buffer *buffer, float *to,
+                         float *lines) {
+    const lt_winograd *w = tiles->winograd;
+    lt_region taps = lt_all_summed_taps(w);
+    int64_t plane_stride = lt_planar_points(w) * buffer->point_stride, left = run.count;
+    int64_t most_tiles = lt_max(VOLUME_FLOATS / w->points / buffer->tile_stride, 1);
+    for (; left > 0; left -= run.count, to += run.count * buffer->tile_stride) {
+        run.count = lt_min(most_tiles, left);
+        lt_pass pass = {.to = to,
+                        .to_stride = plane_stride,
+                        .from_step = buffer->point_stride,
+                        .to_step = buffer->point_stride,
+                        .count = run.count * buffer->tile_stride,
+                        .repeats = lt_planar_points(w)};
+        for (int plane = 0; plane < w->z.points; plane++) {
+            taps.hi[1] = (taps.lo[1] = plane) + 1;
+            load_run(tiles, &run, &taps, buffer, to + plane * plane_stride, lines);
+            pass.from[plane] = to + plane * plane_stride;
+        }
+        tiles->kernels->forms[w->z.form].input(&pass);
+        run.index[3] += run.count * tiles->x.outputs * tiles->x.dilation;
+    }
+}
+
 void lt_tiles_load(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *lines) {
     lt_region taps = lt_all_summed_taps(tiles->winograd);
     for (int64_t done = 0; done < buffer->count;) {
@@ -287,7 +325,10 @@ static void load_shared_planes(const lt_tiles *tiles, const lt_tile_buffer *buff
             }
             if (segments > 1)
                 taps.hi[1] = (taps.lo[1] = segment) + 1;
-            load_run(tiles, &run, &taps, buffer, to, lines);
+            if (tiles->winograd->z.points > 1)
+                load_volumes(tiles, run, buffer, to, lines);
+            else
+                load_run(tiles, &run, &taps, buffer, to, lines);
             for (int64_t tile = 0; tile < run.count; tile++, to += buffer->tile_stride)
                 entries[tile] = to;
         }
@@ -301,17 +342,17 @@ void lt_tiles_load_shared(const lt_tiles *tiles, const lt_tile_buffer *buffer, f
                                                                                table_stride);
 }
 
-/* Transforms along y, in place. */
-static void store_columns(const lt_tiles *tiles, const lt_tile_buffer *buffer, float *first, int64_t count) {
-    const lt_winograd *w = tiles->winograd;
-    int64_t row_floats = w->x.points * buffer->point_stride;
-    lt_pass pass = {.to = first, .to_stride = row_floats, .to_step = buffer->tile_stride, .count = row_floats};
+/* Transforms `count` tiles along one axis, in place. Each point on that axis has `floats` sums. */
+static void store_along(const lt_tiles *tiles, const lt_winograd_axis *axis, int64_t floats,
+                        const lt_tile_buffer *buffer, float *first, int64_t count) {
+    if (axis->points == 1)
+        return;
+    lt_pass pass = {.to = first, .to_stride = floats, .to_step = buffer->tile_stride, .count = floats};
     pass.repeats = count;
     pass.from_step = buffer->tile_stride;
-    for (int row = 0; row < w->y.points; row++)
-        pass.from[row] = first + row * row_floats;
-    if (w->y.points > 1)
-        tiles->kernels->forms[w->y.form].output(&pass);
+    for (int point = 0; point < axis->points; point++)
+        pass.from[point] = first + point * floats;
+    tiles->kernels->forms[axis->form].output(&pass);
 }
 
 static void activate_pixels(const lt_tiles *tiles, const lt_last_pass *pass) {
@@ -351,6 +392,18 @@ static void store_rows(const lt_tiles *tiles, const lt_tile_run *run, lt_last_pa
     }
 }
 
+static void store_run(const lt_tiles *tiles, lt_tile_run run, const lt_tile_buffer *buffer, lt_last_pass pass,
+                      int64_t column) {
+    const lt_winograd *w = tiles->winograd;
+    int64_t row_floats = w->x.points * buffer->point_stride, plane_floats = w->y.points * row_floats;
+    store_along(tiles, &w->z, plane_floats, buffer, pass.from, run.count);
+    for (int64_t plane = lt_planes_in_region(tiles, &run); plane > 0; plane--, pass.from += plane_floats) {
+        store_along(tiles, &w->y, row_floats, buffer, pass.from, run.count);
+        store_rows(tiles, &run, pass, column);
+        run.index[1] += w->product->axis[1].dilation;
+    }
+}
+
 void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t column, int64_t columns,
                     const float *scales) {
     const lt_product *product = tiles->winograd->product;
@@ -366,11 +419,9 @@ void lt_tiles_store(const lt_tiles *tiles, const lt_tile_buffer *buffer, int64_t
     for (int64_t done = 0; done < buffer->count;) {
         lt_tile_run run = lt_tile_run_from(tiles, buffer->first + done, buffer->first + buffer->count);
         for (int64_t end = done + run.count; done < end; done += run.count) {
-            float *first = buffer->data + done * buffer->tile_stride;
+            pass.from = buffer->data + done * buffer->tile_stride;
             run.count = lt_min(most_tiles, end - done);
-            store_columns(tiles, buffer, first, run.count);
-            pass.from = first;
-            store_rows(tiles, &run, pass, column);
+            store_run(tiles, run, buffer, pass, column);
             run.index[product->axes - 1] += run.count * tiles->x.outputs * tiles->x.dilation;
         }
     }

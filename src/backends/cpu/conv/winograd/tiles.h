@@ -15,7 +15,7 @@
 
 typedef struct lt_tiles {
     const lt_winograd *winograd;
-    lt_axis_tiling y, x;
+    lt_axis_tiling z, y, x; /* `z` is set only if the tiles have several planes. */
     int64_t count;
 
     /* The number of planes in the region, if neighbouring planes share their transformed input. Otherwise 1. */
@@ -45,7 +45,12 @@ typedef struct lt_tile_run {
 /* The longest run from `tile` on that stops before the tile `end`. */
 lt_tile_run lt_tile_run_from(const lt_tiles *tiles, int64_t tile, int64_t end);
 
-/* The box of the summed taps, which are those that no transform covers. */
+/* How many of a run's planes of outputs lie in the region. They are a dilation apart. */
+static inline int64_t lt_planes_in_region(const lt_tiles *tiles, const lt_tile_run *run) {
+    return 1 + (tiles->winograd->z.points > 1 && run->index[1] + tiles->z.dilation < tiles->call->region.hi[1]);
+}
+
+/* The box of the summed taps, which are those that no transform along y or x covers. */
 lt_region lt_all_summed_taps(const lt_winograd *winograd);
 
 /* Sets the addresses of a run's input lines, for one summed tap. A line is NULL if the region does not need it, because

@@ -26,6 +26,12 @@ static bool choose_axis(const lt_product_axis *axis, int64_t most_outputs, bool 
     return chosen->outputs > 1 || most_outputs == 1;
 }
 
+/* With fewer channels, a third transform would cost more than it saves. */
+static bool has_planes(const lt_product *product) {
+    return product->axes == 4 && product->axis[1].taps == 3 && product->axis[1].stride == 1 &&
+           product->inputs >= LT_PANEL;
+}
+
 bool lt_winograd_choose(const lt_product *product, lt_tile_limits limits, lt_winograd *winograd) {
     int x = product->axes - 1;
     if (product->axis[x].taps == 1 && limits.rows > 1) /* The filter is a column, and so are its tiles. */
@@ -34,11 +40,14 @@ bool lt_winograd_choose(const lt_product *product, lt_tile_limits limits, lt_win
         !choose_axis(&product->axis[x], limits.columns, limits.long_filters, &winograd->x) ||
         !choose_axis(&product->axis[x - 1], limits.rows, false, &winograd->y))
         return false;
+    if (limits.planes > 1 && !has_planes(product))
+        return false;
+    choose_axis(&product->axis[1], limits.planes, false, &winograd->z);
     winograd->product = product;
-    winograd->points = winograd->y.points * winograd->x.points;
+    winograd->points = winograd->z.points * lt_planar_points(winograd);
     winograd->depth = product->inputs * lt_summed_taps(&winograd->x, &product->axis[x]) *
                       lt_summed_taps(&winograd->y, &product->axis[x - 1]);
-    for (int axis = 0; axis < x - 1; axis++)
+    for (int axis = 0; axis < x - 1 && limits.planes == 1; axis++)
         winograd->depth *= product->axis[axis].taps;
     return true;
 }

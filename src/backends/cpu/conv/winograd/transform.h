@@ -1,4 +1,4 @@
-/* Chooses the Winograd transform for a convolution. Tiles cover the last two spatial axes, or only the last. Taps along
+/* Chooses the Winograd transform for a convolution. Tiles cover the last one, two or three spatial axes. Taps along
  * the other axes are summed in the transformed domain, as if they were more input channels. A dilated axis is tiled one
  * phase at a time. On a strided axis, the taps that lie a stride apart form a filter without a stride (the polyphase
  * decomposition), and those filters are summed in the transformed domain too. So are the pieces of a filter that is
@@ -36,15 +36,20 @@ static inline int64_t lt_real_taps(const lt_winograd_axis *transform, const lt_p
 
 typedef struct lt_winograd {
     const lt_product *product;
-    lt_winograd_axis y, x;
+    lt_winograd_axis z, y, x;
     int64_t points; /* The number of points in a transformed tile. */
     int64_t depth;  /* The length of the sum at each point: the input channels times the summed taps. */
 } lt_winograd;
 
+/* The points of one plane of a transformed tile. The planes follow each other. */
+static inline int64_t lt_planar_points(const lt_winograd *winograd) {
+    return winograd->y.points * winograd->x.points;
+}
+
 /* The tiles among which to choose. */
 typedef struct lt_tile_limits {
-    int64_t rows, columns; /* The most outputs. */
-    bool long_filters;     /* True to allow pieces and 10 points along x, which needs `rows` to be 1. */
+    int64_t planes, rows, columns; /* The most outputs. */
+    bool long_filters;             /* True to allow pieces and 10 points along x, which needs `rows` to be 1. */
 } lt_tile_limits;
 
 /* Chooses the tile with the fewest multiplications. Returns false if no transform fits. */

@@ -146,8 +146,10 @@ static double loading_seconds(const lt_tiles *tiles, const lt_core_speed *speed,
     int64_t joined = lt_joined_taps(w, speed->lanes);
     double filled = (double)lt_round_up(joined * w->product->inputs, speed->lanes) / (double)joined;
     double along_y = w->y.points > 1 || joined > 1 ? pixels * (double)w->y.points * inputs : pixels * inputs / 2;
-    double floats = along_y + (double)w->points * filled * (joined > 1 ? 1.3 : 1);
-    return (double)tiles->count * unshared(tiles, per_block) * taps * (floats * 7 * speed->vector + RUN_SECONDS / run);
+    double floats =
+        (double)w->z.points * along_y + (double)w->points * filled * (joined > 1 || w->z.points > 1 ? 1.3 : 1);
+    return (double)tiles->count * unshared(tiles, per_block) * taps *
+           (floats * 7 * speed->vector + (double)w->z.points * RUN_SECONDS / run);
 }
 
 static double multiplying_seconds(const lt_tiles *tiles, const lt_machine *machine, int64_t per_block, int64_t wanted) {
@@ -173,7 +175,8 @@ static double multiplying_seconds(const lt_tiles *tiles, const lt_machine *machi
 static double waiting_seconds(const lt_winograd *w, int64_t tiles, double sharers, int64_t columns) {
     const lt_product_axis *x = &w->product->axis[w->product->axes - 1], *y = x - 1;
     double read = (double)w->product->inputs * (double)(lt_min(x->stride, x->taps) * lt_min(y->stride, y->taps));
-    return 1.2 * lt_waiting_seconds((double)(tiles * w->y.outputs * w->x.outputs) * (sharers * read + (double)columns));
+    return 1.2 * lt_waiting_seconds((double)(tiles * w->z.outputs * w->y.outputs * w->x.outputs) *
+                                    (sharers * read + (double)columns));
 }
 
 void lt_winograd_cost(const lt_winograd *w, const lt_machine *machine, const lt_shape *extent, lt_cost *cost) {
@@ -288,8 +291,8 @@ static void multiply_block(const job *j, const lt_gemm_batch *batch, int64_t col
         multiply_points(j, *batch, &kept, 0, w->points, &own->with[0]);
         return;
     }
-    for (int64_t row = 0; row < w->y.points; row++) {
-        int edges = row == w->y.points - 1 ? LT_LAST_ROW : 0;
+    for (int64_t row = 0; row < w->z.points * w->y.points; row++) {
+        int edges = row % w->y.points == w->y.points - 1 ? LT_LAST_ROW : 0;
         int64_t end = (row + 1) * w->x.points;
         multiply_points(j, *batch, &kept, end - w->x.points, end - 1, &own->with[edges]);
         multiply_points(j, *batch, &kept, end - 1, end, &own->with[edges | LT_LAST_COLUMN]);
