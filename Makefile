@@ -110,8 +110,9 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 races:
 	@tools/provide build test
 	cmake --preset release -DLOWTIDE_TESTS=ON >/dev/null
-	@$(BUILD) --target races
+	@$(BUILD) --target races races_of_teams
 	LOWTIDE_ISA=scalar $(FIXED_ADDRESSES) build/tests/faults/races
+	LOWTIDE_ISA=scalar LOWTIDE_TEST_PERCENT=20 $(FIXED_ADDRESSES) build/tests/faults/races_of_teams
 
 build-cmocka:
 	@tools/provide build

@@ -34,7 +34,10 @@ static void print_stage_start(int index, const lt_stage_info *stage) {
     printf("stage %d", index + 1);
     if (stage->phase > 0)
         printf(" (phase %d)", stage->phase + 1);
-    printf(": %" PRId64 " tile%s, %s live, estimated %s", stage->tiles, stage->tiles == 1 ? "" : "s",
+    printf(": %" PRId64 " tile%s", stage->tiles, stage->tiles == 1 ? "" : "s");
+    if (stage->teams > 1)
+        printf(" on %d teams", stage->teams);
+    printf(", %s live, estimated %s",
            format_bytes(stage->live_bytes).text, format_seconds(stage->estimated_seconds).text);
 }
 

@@ -693,6 +693,7 @@ typedef struct lt_layer_info {
 typedef struct lt_stage_info {
     int32_t phase; /* a new phase begins where a size or a branch depends on the data */
     int32_t first_task, task_count;
+    int32_t teams; /* the teams of threads that each run a tile at the same time; 1 if tiles run in turn */
     int64_t tiles;
     int64_t live_bytes;
     double estimated_seconds, measured_seconds;

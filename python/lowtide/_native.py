@@ -293,6 +293,7 @@ class lt_stage_info(Structure):
         phase=c_int32,
         first_task=c_int32,
         task_count=c_int32,
+        teams=c_int32,
         tiles=c_int64,
         live_bytes=c_int64,
         estimated_seconds=c_double,

@@ -52,6 +52,10 @@ struct lt_threads {
     gate for_work, for_finish;
     worker *workers; /* the first is the caller */
     int count, started;
+
+    /* Room for the pools of up to count / 2 teams, and for their workers. Those borrow this pool's threads. */
+    lt_threads *teams;
+    worker *members;
 };
 
 typedef bool (*condition)(worker *self);
@@ -160,19 +164,41 @@ static void start_workers(lt_threads *pool) {
     }
 }
 
-lt_status lt_threads_start(lt_zone *zone, int count, lt_threads **threads, lt_error *error) {
-    *threads = NULL;
-    lt_threads *pool = LT_NEW(zone, lt_threads, 1);
-    char *memory = lt_zone_array(zone, count + 1, sizeof(worker));
-    if (!pool || !memory)
-        return lt_out_of_memory(error);
-    pool->workers = (worker *)(memory + -(uintptr_t)memory % _Alignof(worker));
-    pool->count = count;
-    for (int i = 0; i < count; i++)
-        pool->workers[i] = (worker){.pool = pool, .index = i};
+static void init_locks(lt_threads *pool) {
     lt_mutex_init(&pool->mutex);
     lt_condition_init(&pool->for_work.opened);
     lt_condition_init(&pool->for_finish.opened);
+}
+
+static void destroy_locks(lt_threads *pool) {
+    lt_condition_destroy(&pool->for_work.opened);
+    lt_condition_destroy(&pool->for_finish.opened);
+    lt_mutex_destroy(&pool->mutex);
+}
+
+static void enlist(lt_threads *pool, worker *workers, int count) {
+    pool->workers = workers;
+    pool->count = count;
+    for (int i = 0; i < count; i++)
+        workers[i] = (worker){.pool = pool, .index = i};
+}
+
+static void dismiss(lt_threads *pool) {
+    atomic_store(&pool->stopping, true);
+    wake(pool, &pool->for_work);
+}
+
+lt_status lt_threads_start(lt_zone *zone, int count, lt_threads **threads, lt_error *error) {
+    *threads = NULL;
+    lt_threads *pool = LT_NEW(zone, lt_threads, 1 + count / 2);
+    char *memory = lt_zone_array(zone, 2 * count + 1, sizeof(worker));
+    if (!pool || !memory)
+        return lt_out_of_memory(error);
+    enlist(pool, (worker *)(memory + -(uintptr_t)memory % _Alignof(worker)), count);
+    pool->teams = pool + 1;
+    pool->members = pool->workers + count;
+    for (int i = 0; i <= count / 2; i++)
+        init_locks(pool + i);
     start_workers(pool);
     if (pool->started < count - 1) {
         lt_threads_stop(pool);
@@ -185,20 +211,19 @@ lt_status lt_threads_start(lt_zone *zone, int count, lt_threads **threads, lt_er
 void lt_threads_stop(lt_threads *threads) {
     if (!threads)
         return;
-    atomic_store(&threads->stopping, true);
-    wake(threads, &threads->for_work);
+    dismiss(threads);
     for (int i = 1; i <= threads->started; i++)
         lt_thread_join(&threads->workers[i].thread);
-    lt_condition_destroy(&threads->for_work.opened);
-    lt_condition_destroy(&threads->for_finish.opened);
-    lt_mutex_destroy(&threads->mutex);
+    for (int i = 0; i <= threads->count / 2; i++)
+        destroy_locks(threads + i);
 }
 
-static void hand_out(lt_threads *pool, int64_t count, lt_work work, void *context) {
-    int64_t each = count / pool->count, longer = count % pool->count, first = 0;
+/* Shares the items among the threads from `first_worker` on. */
+static void hand_out(lt_threads *pool, int first_worker, int64_t count, lt_work work, void *context) {
+    int64_t each = count / (pool->count - first_worker), longer = count % (pool->count - first_worker), first = 0;
     atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
     for (int i = 0; first < count; i++) {
-        share *next = &pool->workers[i].share;
+        share *next = &pool->workers[first_worker + i].share;
         int64_t items = each + (i < longer);
         next->work = work;
         next->context = context;
@@ -234,8 +259,61 @@ void lt_parallel_for(lt_threads *threads, int64_t count, lt_work work, void *con
             work(context, item, 0);
         return;
     }
-    hand_out(threads, count, work, context);
+    hand_out(threads, 0, count, work, context);
     wake(threads, &threads->for_work);
+    run_items(threads->workers);
+    wait_until(threads->workers, &threads->for_finish, has_finished);
+}
+
+/* ---- Teams ---- */
+
+typedef struct team_loop {
+    lt_threads *pool;
+    lt_teams teams;
+    int64_t count;
+    _Atomic int64_t next;
+    lt_team_work work;
+    void *context;
+} team_loop;
+
+static void lead_team(team_loop *loop, int team) {
+    lt_threads *members = loop->teams.size > 1 ? &loop->pool->teams[team] : NULL;
+    for (int64_t item = team; item < loop->count; item = atomic_fetch_add(&loop->next, 1))
+        loop->work(loop->context, item, team, members);
+    if (members)
+        dismiss(members);
+}
+
+/* Each place in a team but the caller's is an item of the whole pool. A thread takes another's place only after its
+ * own has ended, so no member waits for a leader that cannot start. */
+static void take_place(void *context, int64_t item, int thread) {
+    (void)thread;
+    team_loop *loop = context;
+    int place = (int)item + 1;
+    if (place % loop->teams.size == 0)
+        lead_team(loop, place / loop->teams.size);
+    else
+        work_until_stopped(&loop->pool->members[place]);
+}
+
+void lt_parallel_for_teams(lt_threads *threads, lt_teams teams, int64_t count, lt_team_work work, void *context) {
+    int available = threads ? threads->count : 1;
+    teams.count = (int)lt_min(teams.count, available);
+    teams.size = (int)lt_min(teams.size, available / teams.count);
+    team_loop loop = {threads, teams, count, teams.count, work, context};
+    if (teams.count * teams.size == 1) {
+        lead_team(&loop, 0);
+        return;
+    }
+    for (int team = 0; teams.size > 1 && team < teams.count; team++) {
+        lt_threads *members = &threads->teams[team];
+        enlist(members, threads->members + (int64_t)team * teams.size, teams.size);
+        members->started = teams.size - 1;
+        atomic_store(&members->stopping, false);
+    }
+    hand_out(threads, 1, teams.count * teams.size - 1, take_place, &loop);
+    wake(threads, &threads->for_work);
+    lead_team(&loop, 0);
     run_items(threads->workers);
     wait_until(threads->workers, &threads->for_finish, has_finished);
 }

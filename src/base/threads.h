@@ -29,6 +29,18 @@ void lt_parallel_for(lt_threads *threads, int64_t count, lt_work work, void *con
 void lt_background_start(lt_threads *threads, lt_work work, void *context);
 void lt_background_wait(lt_threads *threads);
 
+/* A division of a pool into `count` teams of `size` threads each. */
+typedef struct lt_teams {
+    int count, size;
+} lt_teams;
+
+/* Runs one item on a team's leading thread. `members` is the team as a pool of its own, or NULL for a team of one. */
+typedef void (*lt_team_work)(void *context, int64_t item, int team, lt_threads *members);
+
+/* Runs items 0 to count - 1, each on one team, and returns when all are done. Team k starts with item k, and then takes
+ * the lowest item that is left. The caller leads team 0. A pool with too few threads makes fewer or smaller teams. */
+void lt_parallel_for_teams(lt_threads *threads, lt_teams teams, int64_t count, lt_team_work work, void *context);
+
 bool lt_threads_have_workers(const lt_threads *threads);
 
 #endif

@@ -26,6 +26,14 @@ typedef struct lt_machine {
     bool direct_sums; /* True if the user has ruled out algorithms that transform their operands, such as Winograd. */
 } lt_machine;
 
+/* The part of a machine that each of so many teams has. The number must divide the threads. */
+static inline lt_machine lt_team_machine(const lt_machine *machine, int teams) {
+    lt_machine part = *machine;
+    part.hardware.threads /= teams;
+    part.hardware.other_threads = machine->hardware.threads - part.hardware.threads;
+    return part;
+}
+
 /* What one call of a kernel takes. */
 typedef struct lt_cost {
     double seconds;        /* The estimate for all threads together, with the operands in the caches. */
@@ -62,6 +70,10 @@ typedef struct lt_call {
     void *carry;
     lt_region carried; /* A box of the output that includes the region's. It is the same in all calls for an element. */
 
+    /* True if the carry is one of several that the kernel's `join` will merge. It starts as all zeros. The call then
+     * adds to it wherever its region lies, and writes no output. */
+    bool partial;
+
     atomic_bool *overflowed; /* NULL, or a flag to set if a finite result is too large for float16. */
 } lt_call;
 
@@ -89,6 +101,12 @@ typedef struct lt_kernel {
      * header allows. It fails on bad data, such as an index out of range, and for a case that it does not implement.
      * NULL in a backend whose plans are written out for another program to run. */
     lt_status (*run)(const lt_call *call, lt_error *error);
+
+    /* Optional, for a sum. It merges `count` partial carries, which follow each other at `call->carry`, and writes the
+     * whole output. Without it, teams cannot divide the sum among them. */
+    void (*join)(const lt_call *call, int64_t count);
+
+    bool calls_back; /* True if `run` runs the caller's code, so that it must stay on the calling thread. */
 } lt_kernel;
 
 /* What a backend for a kind of device is opened with. */
@@ -128,6 +146,9 @@ struct lt_backend {
 
     /* True if the kernels set lt_call.overflowed. Only then can the trainer scale a float16 loss by itself. */
     bool reports_overflow;
+
+    /* Above 0 if its kernels can run in several teams of threads at once. It is the time to start and end the teams. */
+    double teams_seconds;
 
     /* The time that every step takes on top of its kernel's. */
     double step_seconds;

@@ -52,6 +52,7 @@ typedef struct lt_port {
     int slot;
     bool in_memory; /* True if the slot's storage will be memory. Steps can then use it in place, without a copy. */
 
+    bool in_file;   /* True if it will be a plain file, which any thread may read and write. */
     bool on_device; /* True if that memory is the device's. Steps on a device can use no other in place. */
 
     /* True for an input that is a weight and not data, such as a weight that is being trained. The passes and the

@@ -126,9 +126,8 @@ static lt_status move(const lt_transfer *transfer, bool writing, lt_error *error
         m.slices *= extent.dims[axis];
 
     /* The system serialises writes to one file, so threads would not help there. */
-    const lt_file *file = transfer->storage->file;
-    bool serial = !transfer->threads || m.axis < 0 || transfer->storage->callback ||
-                  (file && (writing || lt_file_has_reader(file)));
+    const lt_storage *storage = transfer->storage;
+    bool serial = !transfer->threads || m.axis < 0 || lt_calls_back(storage) || (storage->file && writing);
     if (serial)
         return move_slices(&m, 0, m.slices, error);
     m.slices_per_piece = lt_ceil_div(PIECE_BYTES, m.slice_bytes + CALL_BYTES / lt_max(extent.dims[m.axis], 1));

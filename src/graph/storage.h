@@ -19,6 +19,11 @@ typedef struct lt_storage {
     void *user;
 } lt_storage;
 
+/* True if using the storage runs the caller's code, which only the calling thread may do. */
+static inline bool lt_calls_back(const lt_storage *storage) {
+    return storage->callback || (storage->file && lt_file_has_reader(storage->file));
+}
+
 typedef struct lt_transfer {
     const lt_storage *storage;
     const lt_shape *shape; /* The shape of the whole tensor. */

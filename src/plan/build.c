@@ -2,7 +2,7 @@
 
 #include "plan/measure.h"
 #include "plan/offsets.h"
-#include "plan/walk.h"
+#include "plan/teams.h"
 
 #define NO_TASK (-1)
 
@@ -32,7 +32,7 @@ static int add_task(builder *b, const lt_node *node, lt_action action, const lt_
         .home = placement->home,
         .slot = facts->port.handed ? LT_NO_SLOT : facts->port.slot,
         .algorithm = placement->pace.algorithm,
-        .sweep = b->draft->sweep_count - 1 - placement->sweep,
+        .sweep = b->draft->sweep_count * (placement->by_teams && !b->draft->entangled ? 2 : 1) - 1 - placement->sweep,
         .hoisted = placement->hoisted,
         .gathers = placement->gathers,
         .axis = placement->axis,
@@ -95,6 +95,38 @@ static bool list_tasks(builder *b) {
     return true;
 }
 
+/* Tasks that teams run have been given sweeps after all the others. This numbers the sweeps that have any task. */
+static void number_sweeps(lt_stage *stage, int drafted, int *numbers) {
+    for (int t = 0; t < stage->task_count; t++)
+        numbers[stage->tasks[t].sweep] |= stage->tasks[t].action != LT_USE;
+    stage->sweep_count = 0;
+    for (int s = 0; s < 2 * drafted; s++) {
+        stage->prologue_sweeps = s == drafted ? stage->sweep_count : stage->prologue_sweeps;
+        stage->sweep_count += numbers[s];
+        numbers[s] = (int)lt_max(stage->sweep_count - 1, 0);
+    }
+    for (int t = 0; t < stage->task_count; t++)
+        stage->tasks[t].sweep = numbers[stage->tasks[t].sweep];
+}
+
+/* The draft has judged by a typical tile. If any other would get in its neighbours' way, the tiles run in turn. */
+static bool form_teams(const builder *b, lt_heap *heap) {
+    lt_stage *stage = b->stage;
+    stage->teams = b->draft->entangled ? 1 : b->draft->tiling.teams;
+    if (stage->teams == 1)
+        return true;
+    lt_zone work = {.heap = heap};
+    int *numbers = LT_NEW(&work, int, 2 * (int64_t)b->draft->sweep_count);
+    lt_cursor *cursors = LT_NEW(&work, lt_cursor, stage->task_count);
+    bool ready = numbers && cursors;
+    if (ready)
+        number_sweeps(stage, b->draft->sweep_count, numbers);
+    if (!ready || stage->prologue_sweeps == stage->sweep_count || !lt_tiles_keep_to_shares(stage, cursors))
+        stage->teams = 1;
+    lt_zone_release(&work);
+    return ready;
+}
+
 static bool list_roots(builder *b) {
     lt_stage *stage = b->stage;
     int total = 0;
@@ -151,8 +183,10 @@ static lt_status build_stage(builder *b, lt_heap *heap, lt_error *error) {
     stage->sweep_count = b->draft->sweep_count;
     list_tasks(b);
     stage->tasks = LT_NEW(&b->plan->zone, lt_task, stage->task_count);
+    if (!stage->tasks || !list_tasks(b) || !form_teams(b, heap))
+        return lt_out_of_memory(error);
     stage->sweeps = LT_NEW(&b->plan->zone, lt_sweep, stage->sweep_count);
-    if (!stage->tasks || !stage->sweeps || !list_tasks(b) || !list_roots(b) || !list_handovers(b))
+    if (!stage->sweeps || !list_roots(b) || !list_handovers(b))
         return lt_out_of_memory(error);
     b->plan->task_count += stage->task_count;
     b->plan->seconds += stage->seconds;

@@ -1,6 +1,6 @@
 #include "plan/check.h"
 
-#include "plan/walk.h"
+#include "plan/teams.h"
 
 typedef enum space { IN_ARENA, IN_SPILL } space;
 
@@ -30,8 +30,9 @@ typedef struct checker {
     task_record *stage_tasks;
     claim **claims; /* The claims that are still valid. */
     int claim_count;
-    claim scratch;
+    claim scratch, teams;
     int stage;
+    int teams_stage; /* The latest stage whose teams have claimed their memory, or -1. */
     lt_error *error;
 } checker;
 
@@ -65,10 +66,7 @@ static lt_status stake(checker *c, const lt_task *task, claim *mine, space where
 }
 
 static int64_t tile_number(const lt_walk *walk, const lt_task *task) {
-    int64_t number = 0;
-    for (int k = 0; k < LT_TILE_AXES; k++)
-        number = number * walk->stage->tiles[k] + walk->tile[k];
-    return task->hoisted ? 1 : number + 1;
+    return task->hoisted ? 1 : lt_walk_tile_number(walk) + 1;
 }
 
 static claim *buffer_claim(const checker *c, const lt_task *task, int t) {
@@ -141,7 +139,8 @@ static lt_status check_workspace(const lt_walk *walk, int t, const lt_region *re
     const lt_node *node = task->node;
     const lt_sweep *sweep = &walk->stage->sweeps[task->sweep];
     lt_cost cost = {0};
-    if (!lt_region_cost(node, &c->plan->machine, region, task->algorithm, &cost))
+    lt_machine machine = lt_task_machine(&c->plan->machine, walk->stage, task);
+    if (!lt_region_cost(node, &machine, region, task->algorithm, &cost))
         return fault(c, task, "has an algorithm that does not apply");
     if (cost.scratch_bytes > task->scratch_bytes || task->scratch_bytes > sweep->scratch_bytes)
         return fault(c, task, "has too little scratch");
@@ -164,8 +163,8 @@ static lt_status check_workspace(const lt_walk *walk, int t, const lt_region *re
     claim *carry = &c->stage_tasks[t].carry;
     int64_t carry_bytes = lt_carry_bytes(task, &walk->cursors[t]);
     if (carry->bytes == 0)
-        LT_TRY(stake(c, task, carry, IN_ARENA, task->carry_offset, task->carry_bytes));
-    return carry->valid && carry_bytes > 0 && carry->bytes >= carry_bytes ? LT_OK : fault(c, task, "loses its carry");
+        LT_TRY(stake(c, task, carry, IN_ARENA, task->carry_offset, lt_all_carries_bytes(walk->stage, task)));
+    return carry->valid && carry_bytes > 0 && task->carry_bytes >= carry_bytes ? LT_OK : fault(c, task, "loses its carry");
 }
 
 static lt_status stake_buffer(const lt_walk *walk, int t) {
@@ -210,6 +209,50 @@ static lt_status check_write(const lt_walk *walk, int t, const lt_region *region
     return LT_OK;
 }
 
+/* ---- Teams ---- */
+
+/* The steps are played with the first team's buffers. The other teams' lie behind those in the same way, so it is
+ * enough that all of a team's bytes lie in its own memory, and that nothing else which is in use lies in any team's. */
+static bool is_in_place(const lt_stage *stage, bool owned, int64_t offset, int64_t bytes) {
+    claim teams = {IN_ARENA, stage->team_offset, stage->teams * stage->team_bytes, true};
+    if (!owned)
+        return !overlap(&teams, &(claim){IN_ARENA, offset, bytes, true});
+    int64_t start = stage->team_offset + stage->task_count * (int64_t)sizeof(lt_cursor);
+    return bytes == 0 || (offset >= start && offset + bytes <= stage->team_offset + stage->team_bytes);
+}
+
+static lt_status check_team_step(const lt_walk *walk, const lt_task *task, const lt_region *region) {
+    checker *c = walk->context;
+    const lt_stage *stage = walk->stage;
+    const lt_sweep *sweep = &stage->sweeps[task->sweep];
+    if (c->teams_stage != c->stage)
+        LT_TRY(stake(c, task, &c->teams, IN_ARENA, stage->team_offset, stage->teams * stage->team_bytes));
+    c->teams_stage = c->stage;
+    if (!is_in_place(stage, lt_teams_own_buffer(stage, task), task->offset, task->bytes) ||
+        !is_in_place(stage, lt_teams_own_carry(stage, task), task->carry_offset, lt_all_carries_bytes(stage, task)) ||
+        !is_in_place(stage, true, sweep->scratch_offset, sweep->scratch_bytes))
+        return fault(c, task, "gets in another team's way");
+    if (task->action != LT_COMPUTE)
+        return LT_OK;
+    lt_region share;
+    if (lt_task_is_whole(task) && (!lt_tile_share(&task->node->domain, task->tile_axes, stage->tiles, walk->tile, &share) ||
+                                   !lt_region_contains(&share, region)))
+        return fault(c, task, "writes into another tile's share");
+    if (lt_step_sums_in_part(task->node, &walk->cursors[task - stage->tasks].tile) &&
+        !(lt_has_partial_sums(stage, task) && lt_kernel_of(task->node, &c->plan->machine)->join))
+        return fault(c, task, "has a sum that the teams cannot join");
+    for (int i = 0; i < task->node->input_count; i++) {
+        const lt_task *input = &stage->tasks[task->inputs[i]];
+        lt_region need;
+        task->node->op->needs(task->node, region, i, &need);
+        if (!lt_region_empty(&need) && !lt_teams_run(stage, input) && !lt_task_is_whole(input))
+            return fault(c, task, "reads a ring of the prologue");
+    }
+    return LT_OK;
+}
+
+/* ---- Steps and runs ---- */
+
 static lt_status check_step(lt_walk *walk, int t, const lt_region *region) {
     checker *c = walk->context;
     const lt_task *task = &walk->stage->tasks[t];
@@ -217,6 +260,10 @@ static lt_status check_step(lt_walk *walk, int t, const lt_region *region) {
         LT_TRY(check_stored(c, task, IN_SPILL, task->spill_offset));
     else if (task->action == LT_LOAD && !lt_node_source(task->node))
         return fault(c, task, "is loaded from nowhere");
+    if (lt_teams_run(walk->stage, task))
+        LT_TRY(check_team_step(walk, task, region));
+    else if (walk->stage->teams > 1 && lt_walk_tile_number(walk) > 0)
+        return fault(c, task, "is in the prologue, but has steps in a later tile");
     /* The step's own bytes are claimed first, so that an input which overlaps them is found overwritten. */
     LT_TRY(stake_buffer(walk, t));
     if (task->action == LT_COMPUTE) {
@@ -248,6 +295,7 @@ static lt_status check_handover(const checker *c, const lt_handover *handover) {
 /* Forgets all that a run leaves behind, except what the plan keeps. */
 static void begin_run(checker *c) {
     task_record *record = c->tasks;
+    c->teams_stage = -1;
     for (int s = 0; s < c->plan->stage_count; s++)
         for (int t = 0; t < c->plan->stages[s].task_count; t++, record++) {
             const lt_task *task = &c->plan->stages[s].tasks[t];
@@ -292,7 +340,7 @@ lt_status lt_plan_check(const lt_plan *plan, lt_heap *heap, lt_error *error) {
         .plan = plan,
         .tensors = LT_NEW(&work, tensor_record, plan->graph.node_count),
         .tasks = LT_NEW(&work, task_record, plan->task_count),
-        .claims = LT_NEW(&work, claim *, plan->graph.node_count + 2 * (int64_t)plan->task_count + 1),
+        .claims = LT_NEW(&work, claim *, plan->graph.node_count + 2 * (int64_t)plan->task_count + 2),
         .error = error,
     };
     lt_cursor *cursors = LT_NEW(&work, lt_cursor, plan->task_count);

@@ -131,7 +131,7 @@ static lt_status repeat_stages(follower *self) {
         return lt_out_of_memory(self->planner.error);
     for (lt_fusion_group *group = partition.groups; group < partition.groups + partition.group_count; group++)
         while (!lt_draft_start(&bench->draft, group->end, &group->schedule))
-            group->schedule.splits--;
+            lt_coarsen(&group->schedule);
     bool keeps = precedent->keep_weights && self->planner.request->keep_weights;
     return consider(self, (lt_candidate){.variant = variant_of(self, keeps), .partition = partition});
 }

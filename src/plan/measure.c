@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "plan/walk.h"
+#include "plan/teams.h"
 
 #define MOST_KINDS 128
 
@@ -58,7 +58,8 @@ static void add_cost(const measurer *m, int t, const lt_region *region) {
     lt_shape extent = lt_region_extent(region);
     if (task->steps == 0 || has_region_cost(m, task) || !lt_shape_equal(&extent, &last->extent)) {
         *last = (struct last_step){.extent = extent};
-        lt_region_cost(node, m->machine, region, task->algorithm, &last->cost);
+        lt_machine machine = lt_task_machine(m->machine, m->stage, task);
+        lt_region_cost(node, &machine, region, task->algorithm, &last->cost);
     }
     task->multiply_adds += last->cost.multiply_adds * (double)m->repeats;
     task->scratch_bytes = lt_max(task->scratch_bytes, last->cost.scratch_bytes);

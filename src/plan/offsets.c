@@ -6,7 +6,7 @@
 
 #include "plan/kept.h"
 #include "plan/packing.h"
-#include "plan/walk.h"
+#include "plan/teams.h"
 
 /* A stage's buffer is large if the arena has room for no more than this many like it. */
 #define LARGE_SHARE 32
@@ -80,22 +80,31 @@ static void list_obstacles(layout *l, int s) {
     }
 }
 
-/* Adds a stage's own buffers to the global list if they are large, and to the local list if they are not. */
+static void list_scratch(lt_interval_list *list, lt_stage *stage, int start, int first, int end) {
+    for (int sweep = first; sweep < end; sweep++)
+        if (stage->sweeps[sweep].scratch_bytes > 0)
+            lt_add_interval(list, start + sweep, start + sweep, stage->sweeps[sweep].scratch_bytes,
+                            &stage->sweeps[sweep].scratch_offset);
+}
+
+/* Adds a stage's own buffers to the global list if they are large, and to the local list if they are not. All that
+ * its teams own is one buffer. */
 static void list_buffers(layout *l, int s, bool large) {
     lt_stage *stage = &l->plan->stages[s];
     lt_interval_list *list = large ? &l->global : &l->local;
     int start = l->first_sweep[s], end = l->first_sweep[s + 1] - 1;
     for (lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++) {
-        if (!lt_task_is_stored(task) && (task->bytes >= l->large_bytes) == large)
+        if (!lt_task_is_stored(task) && !lt_teams_own_buffer(stage, task) && (task->bytes >= l->large_bytes) == large)
             lt_add_interval(list, start + lt_task_first_sweep(task), start + task->last_use, task->bytes,
                             &task->offset);
-        if (task->carry_bytes > 0 && !large)
-            lt_add_interval(list, start, end, task->carry_bytes, &task->carry_offset);
+        if (task->carry_bytes > 0 && !lt_teams_own_carry(stage, task) && !large)
+            lt_add_interval(list, start, end, lt_all_carries_bytes(stage, task), &task->carry_offset);
     }
-    for (int sweep = 0; sweep < stage->sweep_count && !large; sweep++)
-        if (stage->sweeps[sweep].scratch_bytes > 0)
-            lt_add_interval(list, start + sweep, start + sweep, stage->sweeps[sweep].scratch_bytes,
-                            &stage->sweeps[sweep].scratch_offset);
+    if (!large)
+        list_scratch(list, stage, start, 0, stage->teams > 1 ? stage->prologue_sweeps : stage->sweep_count);
+    int64_t all_teams = stage->teams * stage->team_bytes;
+    if (all_teams > 0 && (all_teams >= l->large_bytes) == large)
+        lt_add_interval(list, start + stage->prologue_sweeps, end, all_teams, &stage->team_offset);
 }
 
 static void find_fullest_sweep(layout *l, int s) {
@@ -112,6 +121,35 @@ static void find_fullest_sweep(layout *l, int s) {
         stage->fullest_sweep = bytes > stage->live_bytes ? sweep : stage->fullest_sweep;
         stage->live_bytes = lt_max(stage->live_bytes, bytes);
     }
+}
+
+/* Starts the local list with what one team owns. */
+static void list_team_buffers(layout *l, lt_stage *stage) {
+    l->local.count = 0;
+    for (lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++) {
+        if (lt_teams_own_buffer(stage, task))
+            lt_add_interval(&l->local, task->sweep, task->last_use, task->bytes, &task->offset);
+        if (task->carry_bytes > 0 && lt_teams_own_carry(stage, task))
+            lt_add_interval(&l->local, 0, stage->sweep_count - 1, task->carry_bytes, &task->carry_offset);
+    }
+    list_scratch(&l->local, stage, 0, stage->prologue_sweeps, stage->sweep_count);
+}
+
+static int64_t cursor_bytes(int count) {
+    return lt_round_up(count * (int64_t)sizeof(lt_cursor), LT_ALIGNMENT);
+}
+
+/* Teams do not keep in step, so the sweeps of one team share memory only with each other. */
+static void pack_team(layout *l, lt_stage *stage) {
+    list_team_buffers(l, stage);
+    stage->team_bytes = cursor_bytes(stage->task_count) + lt_fill_gaps(&l->local, 0);
+}
+
+/* Turns the offsets within a team's memory into those of the first team in the arena. */
+static void place_team(layout *l, lt_stage *stage) {
+    list_team_buffers(l, stage);
+    for (const lt_interval *block = l->local.blocks; block < l->local.blocks + l->local.count; block++)
+        *block->result += stage->team_offset + cursor_bytes(stage->task_count);
 }
 
 /* Sets every stage's live bytes, and returns the most. No arena can be smaller. */
@@ -135,6 +173,7 @@ static void make_room_for_kept(lt_stage *stage, int64_t kept_bytes) {
     }
     for (int sweep = 0; sweep < stage->sweep_count; sweep++)
         stage->sweeps[sweep].scratch_offset += kept_bytes;
+    stage->team_offset += kept_bytes;
     stage->live_bytes += kept_bytes;
 }
 
@@ -172,7 +211,13 @@ static void lay_out(layout *l) {
     find_lifetimes(l);
     list_stores(l, LT_HOME_SPILL);
     plan->spill_bytes = lt_fill_gaps(&l->global, 0);
+    for (lt_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++)
+        if (stage->teams > 1)
+            pack_team(l, stage);
     plan->cursor_offset = plan->kept_bytes + place_arena(l);
+    for (lt_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++)
+        if (stage->teams > 1)
+            place_team(l, stage);
     for (int s = 0; s < plan->stage_count; s++)
         make_room_for_kept(&plan->stages[s], plan->kept_bytes);
     point_readers_at_stores(l);
@@ -182,7 +227,7 @@ static bool place_cursors(lt_plan *plan, int count) {
     plan->arena_bytes = plan->cursor_offset;
     if (!lt_computes_in_place(plan->machine.backend))
         return (plan->cursors = LT_NEW(&plan->zone, lt_cursor, count)) != NULL;
-    plan->arena_bytes += lt_round_up(count * (int64_t)sizeof(lt_cursor), LT_ALIGNMENT);
+    plan->arena_bytes += cursor_bytes(count);
     return true;
 }
 
@@ -197,8 +242,8 @@ lt_status lt_assign_offsets(lt_plan *plan, lt_task *const *producers, lt_heap *h
         .producers = producers,
         .last_stage = LT_NEW(&work, int, nodes),
         .first_sweep = LT_NEW(&work, int, plan->stage_count + 1),
-        .global.blocks = LT_NEW(&work, lt_interval, plan->task_count),
-        .local.blocks = LT_NEW(&work, lt_interval, plan->task_count + 2 * (int64_t)most_tasks + 1),
+        .global.blocks = LT_NEW(&work, lt_interval, plan->task_count + plan->stage_count),
+        .local.blocks = LT_NEW(&work, lt_interval, plan->task_count + plan->stage_count + 2 * (int64_t)most_tasks + 1),
         .in_sweep = LT_NEW(&work, int64_t, most_tasks + 2),
     };
     bool ready = l.last_stage && l.first_sweep && l.global.blocks && l.local.blocks && l.in_sweep;

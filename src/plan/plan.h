@@ -93,6 +93,11 @@ typedef struct lt_stage {
     int64_t tiles[LT_TILE_AXES]; /* The number of tiles along each tile axis. */
     int64_t live_bytes;          /* The most bytes of the arena that are in use at once, in the fullest sweep. */
     double seconds;
+
+    /* With more than one team, tiles run at the same time: see plan/teams.h. Each team has `team_bytes` of the arena,
+     * from `team_offset` on, which start with its cursors. The offsets in tasks and sweeps are the first team's. */
+    int teams, prologue_sweeps;
+    int64_t team_offset, team_bytes;
 } lt_stage;
 
 typedef struct lt_plan {

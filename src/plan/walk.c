@@ -287,6 +287,20 @@ bool lt_walk_next_tile(lt_walk *walk) {
     return false;
 }
 
+int64_t lt_walk_tile_number(const lt_walk *walk) {
+    int64_t number = 0;
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        number = number * walk->stage->tiles[k] + walk->tile[k];
+    return number;
+}
+
+void lt_walk_seek_tile(lt_walk *walk, int64_t number) {
+    for (int k = LT_TILE_AXES - 1; k >= 0; k--) {
+        walk->tile[k] = number % walk->stage->tiles[k];
+        number /= walk->stage->tiles[k];
+    }
+}
+
 lt_status lt_walk_stage(lt_walk *walk) {
     for (int k = 0; k < LT_TILE_AXES; k++)
         walk->tile[k] = 0;

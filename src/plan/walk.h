@@ -41,6 +41,10 @@ lt_status lt_walk_sweep(lt_walk *walk, int sweep);
 void lt_walk_skip_sweep(const lt_walk *walk, int sweep);
 bool lt_walk_next_tile(lt_walk *walk);
 
+/* Tiles are numbered from 0, in the order in which lt_walk_next_tile goes through them. */
+int64_t lt_walk_tile_number(const lt_walk *walk);
+void lt_walk_seek_tile(lt_walk *walk, int64_t number);
+
 /* Sets `share` to the part of a domain that one tile is responsible for. Shares do not overlap, although the regions
  * that tiles compute may. Returns false if the tile has no share. */
 bool lt_tile_share(const lt_shape *domain, const int *tile_axes, const int64_t *tiles, const int64_t *tile,

@@ -370,7 +370,7 @@ static void put_layers(builder *b, const lt_report *report) {
 }
 
 static void put_stages(builder *b, const lt_report *report) {
-    static const column columns[] = {{"stage", "text"}, {"tiles", "count"}, {"live", "bytes"}, {"time", "nanoseconds"}};
+    static const column columns[] = {{"stage", "text"}, {"tiles", "count"}, {"teams", "count"}, {"live", "bytes"}, {"time", "nanoseconds"}};
     table(b, "Stages", columns, LT_COUNT(columns));
     lt_json_put_integer(&b->json, "limit", 0);
     for (int i = 0; i < report->stage_count; i++) {
@@ -378,6 +378,7 @@ static void put_stages(builder *b, const lt_report *report) {
         row(b);
         stage_name(b, report, i, "stage");
         number(b, stage->tiles);
+        number(b, stage->teams);
         number(b, stage->live_bytes);
         duration(b, stage->estimated_seconds);
     }

@@ -103,6 +103,7 @@ static void put_stage(lt_json_writer *json, const lt_report *report, const lt_st
     begin_item(json, NULL, 2);
     lt_json_put_integer(json, "phase", stage->phase);
     lt_json_put_integer(json, "tiles", stage->tiles);
+    lt_json_put_integer(json, "teams", stage->teams);
     lt_json_put_integer(json, "live_bytes", stage->live_bytes);
     put_times(json, report, stage->estimated_seconds, stage->measured_seconds);
     if (report->planned)

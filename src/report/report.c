@@ -1,5 +1,6 @@
 #include "report/report.h"
 
+#include "plan/teams.h"
 #include "report/contents.h"
 
 lt_status lt_report_new(const lt_model *model, lt_report **report, lt_error *error) {
@@ -53,7 +54,7 @@ static lt_keeping keeping_of(const lt_task *task) {
     return lt_shape_elements(&task->held) < lt_shape_elements(&task->node->shape) ? LT_KEEPS_PART : LT_KEEPS_WHOLE;
 }
 
-static lt_task_info describe_task(const lt_plan *plan, const lt_task *task) {
+static lt_task_info describe_task(const lt_plan *plan, const lt_stage *stage, const lt_task *task) {
     const lt_node *node = task->node;
     bool computes = task->action == LT_COMPUTE;
     return (lt_task_info){
@@ -66,7 +67,7 @@ static lt_task_info describe_task(const lt_plan *plan, const lt_task *task) {
         .shape = node->shape,
         .axis = task->axis,
         .granule = task->granule,
-        .kept_bytes = task->bytes,
+        .kept_bytes = task->bytes * (lt_teams_own_buffer(stage, task) ? stage->teams : 1),
         .keeping = keeping_of(task),
         .constant = node->constant,
         .multiply_adds = task->multiply_adds,
@@ -88,14 +89,14 @@ static void add_to_layer(lt_layer_info *layer, const lt_task_info *task, const l
     }
 }
 
-static bool add_task(lt_report *report, const lt_plan *plan, const lt_task *task) {
+static bool add_task(lt_report *report, const lt_plan *plan, const lt_stage *stage, const lt_task *task) {
     lt_task_info *tasks =
         lt_zone_grow(&report->zone, report->tasks, report->task_count, &report->task_capacity, sizeof *tasks);
     if (!tasks)
         return false;
     report->tasks = tasks;
     lt_task_info *info = &tasks[report->task_count++];
-    *info = describe_task(plan, task);
+    *info = describe_task(plan, stage, task);
     if (info->layer != LT_NO_LAYER)
         add_to_layer(&report->layers[info->layer].info, info, task->node);
     return true;
@@ -112,13 +113,14 @@ static bool add_stage(lt_report *report, const lt_plan *plan, const lt_stage *st
     *info = (lt_stage_info){.phase = phase,
                             .first_task = report->task_count,
                             .task_count = stage->task_count,
-                            .tiles = 1,
+                            .teams = stage->teams,
+.tiles = 1,
                             .live_bytes = stage->live_bytes,
                             .estimated_seconds = stage->seconds};
     for (int axis = 0; axis < LT_TILE_AXES; axis++)
         info->tiles *= lt_max(stage->tiles[axis], 1);
     for (int i = 0; i < stage->task_count; i++)
-        if (!add_task(report, plan, &stage->tasks[i]))
+        if (!add_task(report, plan, stage, &stage->tasks[i]))
             return false;
     return true;
 }

@@ -1,6 +1,6 @@
 #include "report/split.h"
 
-#include "plan/walk.h"
+#include "plan/teams.h"
 #include "report/contents.h"
 
 /* The part that a node's tensor plays, which decides its kind. */
@@ -111,7 +111,8 @@ static void count(const splitter *s, int index, const lt_task *task, lt_kind kin
         s->report->layers[task->node->layer].peak_bytes += aligned(bytes);
 }
 
-/* Counts all that is live in the stage's fullest sweep. The sweep's workspace goes to the task that needs the most. */
+/* Counts all that is live in the stage's fullest sweep. The sweep's workspace goes to the task that needs the most.
+ * In a sweep of teams, that is all their memory but the sweep's buffers. */
 static void count_stage(splitter *s, int index, bool by_layer) {
     for (const store *held = s->stores; held < s->stores + s->store_count; held++)
         if (held->first <= index && index <= held->last)
@@ -119,16 +120,23 @@ static void count_stage(splitter *s, int index, bool by_layer) {
     const lt_stage *stage = &s->plan->stages[index];
     const lt_task *neediest = NULL;
     int sweep = stage->fullest_sweep;
+    bool in_teams = stage->teams > 1 && sweep >= stage->prologue_sweeps;
+    int64_t workspace = in_teams ? stage->teams * stage->team_bytes : stage->sweeps[sweep].scratch_bytes;
     for (int t = 0; t < stage->task_count; t++) {
         const lt_task *task = &stage->tasks[t];
-        if (!lt_task_is_stored(task) && lt_task_first_sweep(task) <= sweep && sweep <= task->last_use)
-            count(s, index, task, kind_of(s, task->node), task->bytes, by_layer);
-        count(s, index, task, LT_KIND_SCRATCH, task->carry_bytes, by_layer);
+        if (!lt_task_is_stored(task) && lt_task_first_sweep(task) <= sweep && sweep <= task->last_use) {
+            bool owned = lt_teams_own_buffer(stage, task);
+            int64_t bytes = aligned(task->bytes) * (owned ? stage->teams : 1);
+            count(s, index, task, kind_of(s, task->node), bytes, by_layer);
+            workspace -= owned ? bytes : 0;
+        }
+        if (!lt_teams_own_carry(stage, task))
+            count(s, index, task, LT_KIND_SCRATCH, lt_all_carries_bytes(stage, task), by_layer);
         if (task->sweep == sweep && (!neediest || task->scratch_bytes > neediest->scratch_bytes))
             neediest = task;
     }
     if (neediest)
-        count(s, index, neediest, LT_KIND_SCRATCH, stage->sweeps[sweep].scratch_bytes, by_layer);
+        count(s, index, neediest, LT_KIND_SCRATCH, workspace, by_layer);
 }
 
 static void count_stages(splitter *s, int64_t beside_arena, int64_t carried_bytes) {

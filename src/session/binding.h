@@ -58,6 +58,10 @@ static inline bool lt_is_encoded(const lt_binding *output) {
     return output->to == LT_TO_FILE && output->encoder.measure;
 }
 
+static inline bool lt_is_plain_file(const lt_binding *binding) {
+    return binding->to == LT_TO_FILE && !binding->reader.read && !lt_is_encoded(binding);
+}
+
 static inline bool lt_output_in_memory(const lt_binding *output) {
     return output->to == LT_TO_MEMORY || output->to == LT_TO_ALLOCATOR;
 }

@@ -31,6 +31,7 @@ void lt_key_append_codecs(lt_key_builder *builder, const lt_session *session) {
         int32_t codec = lt_is_encoded(binding) ? binding->encoder_number : lt_is_sequential(binding);
         bool output_kind[] = {lt_output_in_memory(binding), binding->to == LT_TO_FILE};
         lt_key_append(builder, &codec, sizeof codec);
+        lt_key_append(builder, &(bool){lt_is_plain_file(binding)}, sizeof(bool));
         if (slot >= session->input_count)
             lt_key_append(builder, output_kind, sizeof output_kind);
     }

@@ -136,12 +136,62 @@ static void background_jobs_run_once_beside_loops(void **state) {
     lt_zone_release(&zone);
 }
 
+typedef struct team_job {
+    int team_of[MOST_ITEMS], runs[MOST_ITEMS];
+    job inner[MOST_ITEMS];
+    atomic_int busy[THREADS], clashes;
+} team_job;
+
+static void run_inner_loop(void *context, int64_t item, int team, lt_threads *members) {
+    team_job *j = context;
+    if (atomic_exchange(&j->busy[team], 1))
+        atomic_fetch_add(&j->clashes, 1);
+    lt_parallel_for(members, item, count_item, &j->inner[item]);
+    j->runs[item]++;
+    j->team_of[item] = team;
+    atomic_store(&j->busy[team], 0);
+}
+
+static void check_teams(lt_threads *pool, lt_teams teams, int64_t count) {
+    static team_job j;
+    j = (team_job){0};
+    lt_parallel_for_teams(pool, teams, count, run_inner_loop, &j);
+    assert_int_equal(j.clashes, 0);
+    for (int item = 0; item < MOST_ITEMS; item++) {
+        assert_int_equal(j.runs[item], item < count);
+        assert_in_range(j.team_of[item], 0, teams.count - 1);
+        assert_int_equal(j.inner[item].clashes, 0);
+        for (int inner = 0; inner < MOST_ITEMS; inner++)
+            assert_int_equal(j.inner[item].runs[inner], item < count && inner < item);
+    }
+}
+
+static void teams_run_each_item_once_with_loops_of_their_own(void **state) {
+    (void)state;
+    rng random = {1};
+    lt_heap heap = {0};
+    lt_zone zone = {.heap = &heap};
+    check_teams(NULL, (lt_teams){2, 2}, 5);
+    for (int threads = 1; threads <= THREADS; threads++) {
+        lt_threads *pool;
+        assert_int_equal(lt_threads_start(&zone, threads, &pool, NULL), LT_OK);
+        for (int round = 0; round < case_count(60); round++) {
+            lt_teams teams = {(int)random_int(&random, 1, THREADS), (int)random_int(&random, 1, THREADS)};
+            check_teams(pool, teams, random_int(&random, 0, MOST_ITEMS));
+            check_job(pool, MOST_ITEMS, false);
+        }
+        lt_threads_stop(pool);
+    }
+    lt_zone_release(&zone);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_item_runs_once_whether_workers_spin_or_sleep),
         cmocka_unit_test(sleeping_workers_all_wake),
         cmocka_unit_test(threads_start_on_their_own_items_and_relieve_a_slow_one),
         cmocka_unit_test(background_jobs_run_once_beside_loops),
+        cmocka_unit_test(teams_run_each_item_once_with_loops_of_their_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

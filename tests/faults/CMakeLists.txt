@@ -37,15 +37,20 @@ add_executable(test_sessions_at_once threads.c)
 target_link_libraries(test_sessions_at_once PRIVATE jobs)
 add_test(NAME test_sessions_at_once COMMAND test_sessions_at_once)
 
-# The same test under ThreadSanitizer, built only on request. To build quickly it optimises, inlines and caches nothing,
-# and of the kernels it compiles only the scalar ones, which `make races` selects. The others are the main build's.
+# That test and the test of teams under ThreadSanitizer, built only on request. To build quickly they optimise, inline and
+# cache nothing, and of the kernels they compile only the scalar ones, which `make races` selects. The others are the main
+# build's.
 get_target_property(core lowtide_core SOURCES)
 list(FILTER core EXCLUDE REGEX "simd_scalar")
-add_executable(races EXCLUDE_FROM_ALL threads.c jobs.c folder.c ${core} ${simd_sources}
-               ../support/onnx_writer.c ../support/scratch_file.c ../support/testing.c)
+add_library(races_core STATIC EXCLUDE_FROM_ALL ${core} ${simd_sources} ${support})
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_DEFINITIONS "LT_ISA_SUFFIX=scalar;LT_BUILD_SCALAR")
-target_include_directories(races PRIVATE .. $<TARGET_PROPERTY:lowtide_core,INCLUDE_DIRECTORIES>)
-target_compile_options(races PRIVATE -O0 -g1 -w -Dalways_inline= -fsanitize=thread)
-target_link_options(races PRIVATE -fsanitize=thread)
-target_link_libraries(races PRIVATE Threads::Threads m ${CMOCKA})
-set_target_properties(races PROPERTIES EXPORT_COMPILE_COMMANDS OFF C_COMPILER_LAUNCHER "")
+target_include_directories(races_core PUBLIC .. $<TARGET_PROPERTY:lowtide_core,INCLUDE_DIRECTORIES>)
+target_compile_definitions(races_core PUBLIC SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
+target_compile_options(races_core PUBLIC -O0 -g1 -w -Dalways_inline= -fsanitize=thread)
+target_link_options(races_core PUBLIC -fsanitize=thread)
+target_link_libraries(races_core PUBLIC Threads::Threads m ${CMOCKA})
+add_executable(races EXCLUDE_FROM_ALL threads.c jobs.c folder.c)
+add_executable(races_of_teams EXCLUDE_FROM_ALL ../plan/test_teams.c)
+target_link_libraries(races PRIVATE races_core)
+target_link_libraries(races_of_teams PRIVATE races_core)
+set_target_properties(races_core races races_of_teams PROPERTIES EXPORT_COMPILE_COMMANDS OFF C_COMPILER_LAUNCHER "")

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backends/cpu/backend.h"
+#include "base/hash.h"
 #include "exec/execute.h"
 #include "passes/autodiff.h"
 #include "passes/optimise.h"
@@ -146,6 +147,14 @@ static void assert_outputs(const plan_trial *trial, const array *outputs, bool h
     }
 }
 
+static uint64_t digest_of(const array *outputs, int count) {
+    uint64_t digest = 0;
+    for (const array *a = outputs; a < outputs + count; a++)
+        for (int64_t at = 0; at < lt_shape_elements(&a->shape) * (int64_t)sizeof(float); at++)
+            digest = lt_hash_with(digest, ((const unsigned char *)a->values)[at]);
+    return digest;
+}
+
 /* Copies a gradient out, and then overwrites the first input, as an optimiser would overwrite a weight. */
 static lt_status take(void *user, int slot, const lt_storage *storage, lt_error *error) {
     array *arrays = user;
@@ -194,6 +203,7 @@ static void run_once(plan_trial *trial, const lt_plan *plan, void *arena, bool w
     if (trial->pauses)
         assert_ok(lt_execute(plan, &execution, &error), &error);
     assert_outputs(trial, arrays + inputs, true);
+    trial->digest = digest_of(arrays + inputs, graph->output_count);
     assert_int_equal(trial->heap.allocations, allocations);
     if (watched)
         trial->watch(plan, true);

@@ -18,6 +18,7 @@ typedef struct plan_trial {
     lt_machine machine;
     lt_threads *threads;
     lt_file *spill;
+    uint64_t digest;       /* A hash of the bits of the latest run's outputs. */
     bool spills_to_memory; /* If true, runs spill to memory, as they would for a device, and not to the file. */
 
     /* Optional. It is called just before and just after each run that finds the plan's kept tensors in place. */

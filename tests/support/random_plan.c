@@ -11,9 +11,16 @@ static lt_schedule random_schedule(const lt_analysis *analysis, int end, rng *ra
         .splits = (uint8_t)random_int(random, 0, 4),
         .channel_tiles = random_chance(random, 0.2),
     };
+    int threads = analysis->machine->hardware.threads;
+    if (analysis->machine->backend->teams_seconds > 0 && threads > 1 && random_chance(random, 0.7)) {
+        do
+            schedule.team_size = (uint8_t)random_int(random, 1, threads / 2);
+        while (threads % schedule.team_size != 0);
+        schedule.bands = random_chance(random, 0.6);
+    }
     lt_tiling tiling;
     while (!lt_tiling_of(analysis, analysis->graph->nodes[end - 1], &schedule, &tiling))
-        schedule.splits--;
+        lt_coarsen(&schedule);
     return schedule;
 }
 

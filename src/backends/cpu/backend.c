@@ -1,5 +1,7 @@
 #include "backends/cpu/backend.h"
 
+#include <math.h>
+
 #include "backends/cpu/attention/attention.h"
 #include "backends/cpu/conv/conv.h"
 #include "backends/cpu/conv/filter_gradient.h"
@@ -22,7 +24,9 @@
 #include "backends/cpu/window/window.h"
 
 #define STEP_SECONDS 0.25e-6
-#define MEMORY_BYTE_SECONDS 0.1e-9
+#define TEAMS_SECONDS 4e-6
+#define MEMORY_BYTE_SECONDS 0.2e-9 /* for one thread */
+#define THREADS_THAT_FILL_MEMORY 24
 #define CROSSING_BYTE_SECONDS 0.15e-9 /* between cores that share no cache */
 
 static const lt_kernel *const kernels[LT_OP_KINDS] = {
@@ -73,7 +77,9 @@ static const lt_kernel *find_kernel(lt_op_kind kind) {
 
 /* The share of the accesses that miss the caches grows smoothly with the buffer's size. */
 static double traffic_seconds(const lt_hardware *hardware, double moved_bytes, double buffer_bytes) {
-    return moved_bytes * MEMORY_BYTE_SECONDS * buffer_bytes / (buffer_bytes + lt_cache_bytes(hardware));
+    double sharing = fmax((hardware->threads + hardware->other_threads) / (double)THREADS_THAT_FILL_MEMORY, 1);
+    double byte_seconds = MEMORY_BYTE_SECONDS * sharing / hardware->threads;
+    return moved_bytes * byte_seconds * buffer_bytes / (buffer_bytes + lt_cache_bytes(hardware));
 }
 
 /* Threads divide whole tensors alike, so each thread reads what it wrote. They divide a producer's steps and its
@@ -90,6 +96,7 @@ const lt_backend lt_cpu_backend = {
     .arena_space = &lt_host_space,
     .spill_space = &lt_file_space,
     .reports_overflow = true,
+    .teams_seconds = TEAMS_SECONDS,
     .step_seconds = STEP_SECONDS,
     .traffic_seconds = traffic_seconds,
     .streaming_seconds = streaming_seconds,

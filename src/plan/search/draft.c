@@ -6,8 +6,12 @@
 
 #define PROHIBITIVE_BYTES 1e18
 
+/* Teams do not take over each other's steps, so a stage lasts as long as the team that is disturbed the most. */
+#define SLOWEST_TEAM 1.02
+
+/* The tasks that teams run never meet the others, so each sum is kept twice, by `by_teams`. */
 struct lt_sweep_draft {
-    double buffer_bytes, scratch_bytes;
+    double buffer_bytes[2], scratch_bytes[2];
 };
 
 /* A task while it is being placed. */
@@ -37,6 +41,9 @@ bool lt_draft_start(lt_draft *draft, int end, const lt_schedule *schedule) {
     draft->sweeps[0] = (struct lt_sweep_draft){0};
     draft->middle = 0;
     draft->seconds = draft->store_bytes = draft->lasting_bytes = draft->sweep_bytes = 0;
+    draft->entangled = false;
+    if (schedule->team_size)
+        draft->seconds = draft->analysis->machine->backend->teams_seconds;
     return lt_tiling_of(draft->analysis, draft->analysis->graph->nodes[end - 1], schedule, &draft->tiling);
 }
 
@@ -71,10 +78,17 @@ static bool is_in_file(lt_home home) {
 
 /* Memory */
 
+static int teams_of(const lt_draft *draft, const lt_placement *placement) {
+    return placement->by_teams ? draft->tiling.teams : 1;
+}
+
 static void note_sweep(lt_draft *draft, int sweep) {
-    double bytes = draft->sweeps[sweep].buffer_bytes + draft->sweeps[sweep].scratch_bytes;
-    if (bytes > draft->sweep_bytes)
-        draft->sweep_bytes = bytes;
+    const struct lt_sweep_draft *sums = &draft->sweeps[sweep];
+    for (int by_teams = 0; by_teams < 2; by_teams++) {
+        double bytes = sums->buffer_bytes[by_teams] + sums->scratch_bytes[by_teams];
+        if (bytes > draft->sweep_bytes)
+            draft->sweep_bytes = bytes;
+    }
 }
 
 /* Counts a buffer that is in use from a task's sweep to `latest_sweep`. Negative bytes take one back. */
@@ -87,7 +101,7 @@ static void count_buffer(lt_draft *draft, const lt_placement *placement, int lat
         draft->lasting_bytes += bytes;
     } else {
         for (int sweep = latest_sweep; sweep <= placement->sweep; sweep++) {
-            draft->sweeps[sweep].buffer_bytes += bytes;
+            draft->sweeps[sweep].buffer_bytes[placement->by_teams] += bytes * teams_of(draft, placement);
             note_sweep(draft, sweep);
         }
     }
@@ -200,6 +214,8 @@ static void make_demand(const lt_draft *draft, const site *reader, int input, lt
         ask->region = lt_region_whole(&node->inputs[input]->shape);
     ask->tiles = reader->tiles;
     ask->earliest_sweep = ask->latest_sweep = placement->sweep;
+    ask->by_teams = placement->by_teams;
+    ask->by_all = !placement->by_teams;
     ask->algorithm = placement->pace.algorithm;
     for (int k = 0; k < LT_TILE_AXES; k++)
         ask->tile_axes[k] = placement->tile_axes[k] == LT_NO_AXIS ? LT_NO_AXIS : link->axis[placement->tile_axes[k]];
@@ -215,6 +231,8 @@ static void make_demand(const lt_draft *draft, const site *reader, int input, lt
 static void merge_demand(lt_demand *demand, const lt_demand *ask) {
     lt_region_include(&demand->region, &ask->region);
     demand->tiles = fmax(demand->tiles, ask->tiles);
+    demand->by_teams |= ask->by_teams;
+    demand->by_all |= ask->by_all;
     for (int k = 0; k < LT_TILE_AXES; k++)
         if (demand->tile_axes[k] == LT_NO_AXIS)
             demand->tile_axes[k] = ask->tile_axes[k];
@@ -245,6 +263,19 @@ static void consider_hoisting(site *s, const lt_shape *domain, bool held_whole) 
     s->tiles = 1;
 }
 
+/* Turns the time of all a task's tiles into that of the team which runs the most of them. */
+static double busiest_share(const lt_draft *draft, const site *s) {
+    return s->placement->by_teams ? SLOWEST_TEAM * ceil(s->tiles / draft->tiling.teams) / s->tiles : 1;
+}
+
+/* Writes to one file take turns in the system, however many teams there are. */
+static void share_among_teams(lt_draft *draft, const site *s, bool saves) {
+    double bytes = saves ? (double)lt_node_bytes(s->node) : 0;
+    double writing = lt_copy_seconds(draft->analysis->machine, LT_FROM_ARENA, 0, bytes);
+    s->placement->pace.seconds = (float)fmax(s->placement->pace.seconds * busiest_share(draft, s), writing);
+    draft->lasting_bytes += (double)(draft->tiling.teams * sizeof(lt_cursor));
+}
+
 static void choose_pace(lt_draft *draft, site *s, lt_action action, bool held_whole, int algorithm) {
     lt_placement *placement = s->placement;
     lt_pace_query query = {
@@ -257,8 +288,11 @@ static void choose_pace(lt_draft *draft, site *s, lt_action action, bool held_wh
         .saves = action == LT_COMPUTE && is_in_file(placement->home),
         .stored = held_whole,
         .weights_kept = draft->policy.keep_weights,
+        .teams = teams_of(draft, placement),
     };
     placement->pace = lt_pace_for(draft->pacer, &query, draft->schedule.price);
+    if (placement->by_teams)
+        share_among_teams(draft, s, query.saves);
     if (draft->policy.keep_weights && !s->node->varies)
         placement->pace.seconds = 0;
     draft->seconds += placement->pace.seconds;
@@ -279,6 +313,14 @@ static void count_decoding(lt_draft *draft, const site *s, int previous_load) {
     draft->seconds += seconds;
 }
 
+/* Callbacks run only on the calling thread. */
+static bool is_open_to_teams(const lt_draft *draft, const lt_node *node) {
+    const lt_port *port = &draft->analysis->facts[node->id].port;
+    if (port->slot == LT_NO_SLOT || port->handed)
+        return !lt_node_source(node) || !lt_calls_back(&lt_node_source(node)->storage);
+    return (port->in_memory || port->in_file) && !port->sequential;
+}
+
 static void add_load(lt_draft *draft, const site *reader, int input, lt_home home, const lt_demand *ask) {
     const lt_node *node = reader->node->inputs[input];
     lt_demand *demand = &draft->demands[node->id];
@@ -296,6 +338,8 @@ static void add_load(lt_draft *draft, const site *reader, int input, lt_home hom
     consider_hoisting(&s, &node->shape, !ring);
     load->placement.descends = ring && ask->descends;
     load->placement.root = load->placement.hoisted;
+    load->placement.by_teams = ask->by_teams && !load->placement.hoisted;
+    draft->entangled |= load->placement.by_teams && home != LT_HOME_SPILL && !is_open_to_teams(draft, node);
     choose_pace(draft, &s, LT_LOAD, !ring, LT_ANY_ALGORITHM);
     if (lt_node_source(node) && lt_node_source(node)->port.sequential)
         count_decoding(draft, &s, load->previous);
@@ -396,7 +440,7 @@ static bool tiles_divide_scan(const lt_draft *draft, const site *s, const lt_dem
 static void count_scan(lt_draft *draft, const site *s, const lt_demand *readers) {
     const lt_placement *placement = s->placement;
     if (lt_node_scans(s->node, placement->axis) && placement->pace.granule < length_of(&s->region, placement->axis))
-        draft->lasting_bytes += (double)lt_scan_bytes(s->node, &s->region);
+        draft->lasting_bytes += (double)lt_scan_bytes(s->node, &s->region) * teams_of(draft, placement);
     if (tiles_divide_scan(draft, s, readers))
         draft->lasting_bytes += PROHIBITIVE_BYTES;
 }
@@ -424,9 +468,11 @@ static void count_task(lt_draft *draft, const site *s, bool held_whole, const lt
         bytes *= (double)lt_max(length_of(&readers->region, placement->axis), placement->pace.granule) /
                  (double)length_of(&s->region, placement->axis);
     count_buffer(draft, placement, readers ? readers->latest_sweep : placement->sweep, bytes);
+    lt_machine machine = lt_team_machine(draft->analysis->machine, teams_of(draft, placement));
     if (held_whole && !node->constant)
-        draft->seconds += lt_traffic_seconds(draft->analysis->machine,
-                                             placement->home == LT_HOME_ARENA ? 2 * bytes : bytes * s->tiles, bytes);
+        draft->seconds += placement->home == LT_HOME_ARENA
+                              ? lt_traffic_seconds(draft->analysis->machine, 2 * bytes, bytes)
+                              : lt_traffic_seconds(&machine, bytes * s->tiles, bytes) * busiest_share(draft, s);
 
     bool splits_sum = false, outlasts_tile = lt_tiles_divide_sum(node, placement->tile_axes);
     double carry_bytes = node->op->carry_bytes;
@@ -435,13 +481,15 @@ static void count_task(lt_draft *draft, const site *s, bool held_whole, const lt
         splits_sum |= lt_node_sums(node, axis) && step < node->domain.dims[axis];
         carry_bytes *= (double)lt_min(node->shape.dims[axis], outlasts_tile ? INT64_MAX : length_of(&s->region, axis));
     }
+    bool each_tile_carries = placement->by_teams && outlasts_tile;
     if (splits_sum)
-        draft->lasting_bytes += carry_bytes;
+        draft->lasting_bytes +=
+            carry_bytes * (double)(each_tile_carries ? lt_tile_count(draft->tiling.tiles) : teams_of(draft, placement));
     if (node->op->scan)
         count_scan(draft, s, readers);
 
-    struct lt_sweep_draft *sweep = &draft->sweeps[placement->sweep];
-    sweep->scratch_bytes = fmax(sweep->scratch_bytes, placement->pace.scratch_bytes);
+    double *scratch_bytes = &draft->sweeps[placement->sweep].scratch_bytes[placement->by_teams];
+    *scratch_bytes = fmax(*scratch_bytes, (double)placement->pace.scratch_bytes * teams_of(draft, placement));
     note_sweep(draft, placement->sweep);
 }
 
@@ -450,6 +498,29 @@ static void place_empty(lt_placement *placement) {
     placement->axis = LT_NO_AXIS;
     for (int k = 0; k < LT_TILE_AXES; k++)
         placement->tile_axes[k] = LT_NO_AXIS;
+}
+
+/* A sum that the tiles divide is complete only after the last tile, when it can no longer be read or saved. */
+static bool can_join(const lt_draft *draft, const site *s, const lt_demand *readers) {
+    const lt_port *port = &draft->analysis->facts[s->node->id].port;
+    bool unsaved = s->placement->home == LT_HOME_BORROWED ||
+                   (s->placement->home == LT_HOME_ARENA && (port->slot == LT_NO_SLOT || port->handed));
+    return !readers && unsaved && lt_kernel_of(s->node, draft->analysis->machine)->join;
+}
+
+/* What only the prologue reads is part of the prologue. Of a stored tensor, each tile may compute only its share: two
+ * teams would both write a halo. */
+static void assign_to_teams(lt_draft *draft, const site *s, const lt_demand *readers) {
+    lt_placement *placement = s->placement;
+    placement->by_teams = !placement->hoisted && (placement->home != LT_HOME_NONE || readers->by_teams);
+    if (!placement->by_teams)
+        return;
+    lt_region share;
+    typical_share(draft, s->node, placement->tile_axes, &share);
+    bool stored = placement->home == LT_HOME_ARENA || placement->home == LT_HOME_BORROWED;
+    draft->entangled |= (readers && readers->by_all) || (stored && !lt_region_contains(&share, &s->region)) ||
+                        (lt_tiles_divide_sum(s->node, placement->tile_axes) && !can_join(draft, s, readers)) ||
+                        !is_open_to_teams(draft, s->node) || lt_kernel_of(s->node, draft->analysis->machine)->calls_back;
 }
 
 static void place(lt_draft *draft, const lt_node *node) {
@@ -476,6 +547,8 @@ static void place(lt_draft *draft, const lt_node *node) {
     consider_hoisting(&s, &node->domain, held_whole && readers);
     placement->root |= placement->hoisted;
     placement->gathers = node->op->adds_in_place && lt_step_sums_in_part(node, &s.region);
+    if (draft->tiling.teams > 1)
+        assign_to_teams(draft, &s, readers);
 
     lt_shape extent = lt_region_extent(&s.region);
     placement->axis = pulled ? readers->axis : lt_stream_axis(draft->analysis, node, &extent, draft->schedule.lane);

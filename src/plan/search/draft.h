@@ -31,6 +31,7 @@ typedef struct lt_placement {
     int axis;
     int tile_axes[LT_TILE_AXES];
     bool root, hoisted, gathers, descends;
+    bool by_teams; /* True if teams run the task. In a stage with teams, the other tasks make up the prologue. */
     lt_pace pace;
 } lt_placement;
 
@@ -45,6 +46,7 @@ typedef struct lt_demand {
     int earliest_sweep, latest_sweep;
     int axis; /* The axis along which the readers in the earliest sweep stream it, or LT_NO_AXIS if they disagree. */
     bool descends; /* True if they go from the end of that axis to its start. The estimates mirror such a stream. */
+    bool by_teams, by_all; /* Whether any reader is run by teams, and whether any is run by all threads together. */
     int tile_axes[LT_TILE_AXES];
     int64_t back[LT_MOMENTS], front[LT_MOMENTS]; /* The range of slices that those readers need at each moment. */
     int algorithm;
@@ -77,6 +79,9 @@ typedef struct lt_draft {
     int sweep_count;
     int open_count; /* The number of tensors that the draft reads, and would compute if it grew further. */
     double middle;  /* How far through the last sweep its middle moment lies, from 0 to 1. */
+
+    /* True if the stage has teams, but its tiles cannot run at the same time. It stays so however the draft grows. */
+    bool entangled;
 
     double seconds;
     double store_bytes;   /* What the stage leaves in the arena for later stages. */

@@ -185,7 +185,8 @@ static bool consider(const lt_analysis *analysis, const lt_pace_query *query, co
     if (!try_option(analysis, query, &step->extent, algorithm, &o))
         return false;
     double element_bytes = (double)o.cost.element_bytes, packed_bytes = step->packed_blocks * pack->block_bytes;
-    double bytes = o.bytes + step->input_bytes + packed_bytes + pack->kept_bytes;
+    double teams = fmax(query->teams, 1);
+    double bytes = teams * (o.bytes + step->input_bytes) + packed_bytes + pack->kept_bytes;
     double seconds = o.seconds + pack->seconds + lt_traffic_seconds(analysis->machine, pack->moved_bytes, packed_bytes);
     if (!query->stored)
         seconds += lt_traffic_seconds(analysis->machine,
@@ -193,7 +194,7 @@ static bool consider(const lt_analysis *analysis, const lt_pace_query *query, co
                                       output_elements(query->node, &step->extent) * element_bytes);
     const double *worth = analysis->machine->backend->device ? device_worth_bytes : worth_bytes;
     for (int price = 0; price < LT_PRICES; price++) {
-        double total = seconds + bytes * analysis->typical_seconds / worth[price];
+        double total = seconds / teams + bytes * analysis->typical_seconds / worth[price];
         if (total < c->least[price]) {
             c->least[price] = total;
             c->paces[price] = (lt_pace){step->granule, (float)o.seconds, (float)o.cost.scratch_bytes,
@@ -237,7 +238,7 @@ static uint64_t key_of(const lt_analysis *analysis, const lt_pace_query *query) 
     uint64_t flags = (uint64_t)query->action << 3 | (uint64_t)query->saves << 2 | (uint64_t)query->stored << 1 |
                      (uint64_t)query->weights_kept;
     uint64_t key = lt_hash_with(analysis->facts[query->node->id].signature, (uint64_t)(query->tiles * TILE_FRACTIONS));
-    key = lt_hash_with(key, flags << 16 | (uint64_t)(query->axis + 1) << 8 | (uint64_t)(query->algorithm + 1));
+    key = lt_hash_with(key, (uint64_t)query->teams << 32 | flags << 16 | (uint64_t)(query->axis + 1) << 8 | (uint64_t)(query->algorithm + 1));
     for (int axis = 0; axis < query->extent.rank; axis++)
         key = lt_hash_with(key, (uint64_t)query->extent.dims[axis]);
     return key | 1;
@@ -251,7 +252,10 @@ lt_pace lt_pace_for(lt_pacer *pacer, const lt_pace_query *query, int price) {
         lt_pace_query rounded = *query;
         rounded.tiles = floor(query->tiles * TILE_FRACTIONS) / TILE_FRACTIONS;
         entry->key = key;
-        find_paces(pacer->analysis, &rounded, entry->paces);
+        lt_machine machine = lt_team_machine(pacer->analysis->machine, (int)lt_max(query->teams, 1));
+        lt_analysis for_team = *pacer->analysis;
+        for_team.machine = &machine;
+        find_paces(&for_team, &rounded, entry->paces);
     }
     return entry->paces[price];
 }

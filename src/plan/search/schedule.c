@@ -78,10 +78,60 @@ static int axis_to_halve(const lt_analysis *analysis, const lt_node *node, const
     return best;
 }
 
+/* Teams wait for the one with the most work, so they take the batch only if it divides about evenly. A band has its
+ * slices in one piece, and costs nothing in the kernels that like long rows, so the stream axis counts double. */
+static int axis_for_teams(const lt_analysis *analysis, const lt_node *node, const lt_schedule *schedule, int stream_axis,
+                          const lt_shape *extent, const lt_tiling *tiling, int factor) {
+    const uint8_t *lanes = analysis->facts[node->id].lanes;
+    int best = LT_NO_AXIS;
+    int64_t longest = 0;
+    for (int axis = 0; axis < extent->rank; axis++) {
+        int64_t length = extent->dims[axis];
+        if ((axis == stream_axis && !schedule->bands) || lanes[axis] == LT_LANE_CHANNELS || length < factor ||
+            !can_tile(node, axis) || place_of(tiling, axis) < 0)
+            continue;
+        if (lanes[axis] == 0 && length % factor == 0)
+            return axis;
+        length *= axis == stream_axis ? 2 : 1;
+        if (length > longest) {
+            longest = length;
+            best = axis;
+        }
+    }
+    return best;
+}
+
+static int largest_prime_factor(int number) {
+    for (int factor = 2; factor < number;)
+        if (number % factor == 0)
+            number /= factor;
+        else
+            factor++;
+    return number;
+}
+
+static bool divide_among_teams(const lt_analysis *analysis, const lt_node *last, const lt_schedule *schedule,
+                               int stream_axis, lt_shape *extent, lt_tiling *tiling) {
+    for (int left = tiling->teams, factor; left > 1; left /= factor) {
+        factor = largest_prime_factor(left);
+        int axis = axis_for_teams(analysis, last, schedule, stream_axis, extent, tiling, factor);
+        if (axis == LT_NO_AXIS || lt_shape_elements(extent) == 0 || is_sequential(analysis, last))
+            return false;
+        int k = place_of(tiling, axis);
+        tiling->axes[k] = axis;
+        tiling->tiles[k] *= factor;
+        extent->dims[axis] = lt_ceil_div(last->domain.dims[axis], tiling->tiles[k]);
+    }
+    return true;
+}
+
 bool lt_tiling_of(const lt_analysis *analysis, const lt_node *last, const lt_schedule *schedule, lt_tiling *tiling) {
     *tiling = (lt_tiling){.axes = {LT_NO_AXIS, LT_NO_AXIS, LT_NO_AXIS}, .tiles = {1, 1, 1}};
     lt_shape extent = last->domain;
     int stream_axis = lt_stream_axis(analysis, last, &extent, schedule->lane);
+    tiling->teams = schedule->team_size ? analysis->machine->hardware.threads / schedule->team_size : 1;
+    if (!divide_among_teams(analysis, last, schedule, stream_axis, &extent, tiling))
+        return false;
     for (int split = 0; split < schedule->splits; split++) {
         int axis = axis_to_halve(analysis, last, schedule, stream_axis, &extent, tiling);
         if (axis == LT_NO_AXIS || lt_shape_elements(&extent) == 0 || is_sequential(analysis, last))
@@ -89,7 +139,7 @@ bool lt_tiling_of(const lt_analysis *analysis, const lt_node *last, const lt_sch
         int k = place_of(tiling, axis);
         extent.dims[axis] = lt_ceil_div(extent.dims[axis], 2);
         tiling->axes[k] = axis;
-        tiling->tiles[k] = lt_ceil_div(last->domain.dims[axis], extent.dims[axis]);
+        tiling->tiles[k] = tiling->teams > 1 ? 2 * tiling->tiles[k] : lt_ceil_div(last->domain.dims[axis], extent.dims[axis]);
         tiling->has_strips |= analysis->facts[last->id].lanes[axis] != 0;
     }
     return lt_tile_count(tiling->tiles) <= LT_MOST_PARTS;

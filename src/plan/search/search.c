@@ -19,6 +19,11 @@
 #define LARGE_GRAPH_CUTS 1000
 #define MAX_STRIDE 4
 
+#define LARGEST_TEAM 16
+
+/* If the mean node has less work than this, searching for teams would take longer than they could save. */
+#define TEAMS_NODE_SECONDS 50e-6
+
 /* The fastest stages found for all the nodes before a cut, at one level. */
 struct lt_prefix {
     float seconds;
@@ -45,6 +50,7 @@ typedef struct searcher {
     /* Only every so many prices and tilings are tried. It is above 1 if the least patience is still too costly. */
     int stride;
     int64_t spent; /* The effort so far, in nodes placed. */
+    bool forms_teams;
 } searcher;
 
 /* What the drafts with one schedule have shown. */
@@ -122,6 +128,8 @@ static outcome try_schedule(searcher *s) {
     for (int from = s->to - 1; from >= s->earliest; from--) {
         lt_draft_grow(s->draft, ids[from]);
         s->spent += ids[from + 1] - ids[from];
+        if (s->draft->entangled)
+            break;
         double ideal = s->cuts[s->to].ideal_seconds - s->cuts[from].ideal_seconds;
         result.hopeless &= s->draft->seconds > HOPELESS_SLOWDOWN * (ideal + s->search->analysis->typical_seconds);
         if (!offer(s, from, &result))
@@ -158,6 +166,46 @@ static void try_tilings(searcher *s, const lt_node *last, lt_schedule schedule) 
     }
 }
 
+static bool tiles_alike(const searcher *s, const lt_node *last, const lt_schedule *a, const lt_schedule *b) {
+    lt_tiling one, other;
+    bool alike = lt_tiling_of(s->search->analysis, last, a, &one) && lt_tiling_of(s->search->analysis, last, b, &other);
+    for (int k = 0; k < LT_TILE_AXES; k++)
+        alike = alike && one.axes[k] == other.axes[k] && one.tiles[k] == other.tiles[k];
+    return alike;
+}
+
+/* Smaller teams wait less, and larger ones compute fewer halos. Each size is at least twice the one before. */
+static void try_teams(searcher *s, const lt_node *last, uint8_t lane) {
+    int threads = s->search->analysis->machine->hardware.threads;
+    int64_t spent = s->spent;
+    for (int size = 1, tried = 0; size <= lt_min(threads / 2, LARGEST_TEAM); size++) {
+        if (threads % size != 0 || size < 2 * tried)
+            continue;
+        tried = size;
+        lt_schedule strips = {.lane = lane, .team_size = (uint8_t)size}, bands = strips;
+        bands.bands = true;
+        try_tilings(s, last, bands);
+        if (!tiles_alike(s, last, &strips, &bands))
+            try_tilings(s, last, strips);
+    }
+    s->spent = spent;
+}
+
+/* Teams stream as all threads together would, so they only try the lanes that are the best at some level. */
+static bool is_promising_lane(const searcher *s, uint8_t lane) {
+    const struct lt_prefix *best = prefixes_at(s->search, s->to);
+    for (int level = 0; level < s->options->level_count; level++)
+        if (isfinite(best[level].seconds) && best[level].schedule.lane == lane)
+            return true;
+    return false;
+}
+
+static bool is_worth_teams(const lt_analysis *analysis) {
+    const lt_machine *machine = analysis->machine;
+    double work = analysis->ideal_seconds * machine->hardware.threads;
+    return machine->backend->teams_seconds > 0 && work >= TEAMS_NODE_SECONDS * analysis->graph->node_count;
+}
+
 static void try_lanes(searcher *s) {
     static const uint8_t lanes[] = {0, 1, 2, LT_LANE_CHANNELS};
     const lt_analysis *analysis = s->search->analysis;
@@ -173,6 +221,9 @@ static void try_lanes(searcher *s) {
         if (!channels && s->options->strips)
             try_tilings(s, last, (lt_schedule){.lane = lanes[l], .channel_tiles = true});
     }
+    for (int l = 0; s->forms_teams && lanes[l] != LT_LANE_CHANNELS; l++)
+        if (is_promising_lane(s, lanes[l]))
+            try_teams(s, last, lanes[l]);
 }
 
 /* A cut is better if fewer bytes cross it. Ties go to the index with more trailing zero bits, so that even a uniform
@@ -265,7 +316,7 @@ lt_status lt_search_run(lt_draft *draft, const lt_search_options *options, lt_he
     int64_t count = (int64_t)analysis->cut_count * options->level_count;
     search->prefixes = LT_NEW(&search->zone, struct lt_prefix, count);
     searcher s = {search,         options,    draft, LT_NEW(&search->zone, cut_facts, analysis->cut_count),
-                  .patience = 32, .stride = 1};
+                  .patience = 32, .stride = 1, .forms_teams = is_worth_teams(analysis)};
     if (!search->prefixes || !s.cuts)
         return lt_out_of_memory(error);
     for (int64_t i = options->level_count; i < count; i++)

@@ -98,14 +98,23 @@ static bool slot_in_memory(const lt_phase_loop *loop, int slot) {
                                             : loop->carried[slot].in_memory;
 }
 
-static void mark_ports_in_memory(const lt_phase_loop *loop, lt_graph *graph) {
+static void mark_port(const lt_phase_loop *loop, lt_port *port) {
+    const lt_session *session = loop->session;
+    port->in_memory = slot_in_memory(loop, port->slot);
+    if (port->slot >= lt_binding_count(session))
+        port->in_file = !port->in_memory;
+    else if (port->slot >= session->input_count || !lt_has_regions(session))
+        port->in_file = lt_is_plain_file(&session->bindings[port->slot]);
+}
+
+static void mark_ports(const lt_phase_loop *loop, lt_graph *graph) {
     for (int i = 0; i < graph->node_count; i++) {
         lt_source *source = (lt_source *)lt_node_source(graph->nodes[i]);
         if (source && source->port.slot != LT_NO_SLOT)
-            source->port.in_memory = slot_in_memory(loop, source->port.slot);
+            mark_port(loop, &source->port);
     }
     for (lt_output *output = graph->outputs; output < graph->outputs + graph->output_count; output++)
-        output->port.in_memory = slot_in_memory(loop, output->port.slot);
+        mark_port(loop, &output->port);
 }
 
 lt_status lt_phase_loop_allocate_carried(lt_phase_loop *loop, const lt_phase *phase, lt_error *error) {
@@ -182,7 +191,7 @@ static lt_prepared *find_cached(lt_phase_loop *loop) {
 static lt_status prepare(lt_phase_loop *loop, lt_preparation *preparation, const lt_phase *phase,
                          const lt_model_sizes *sizes, lt_prepared **prepared, lt_error *error) {
     const lt_session *session = loop->session;
-    mark_ports_in_memory(loop, phase->graph);
+    mark_ports(loop, phase->graph);
     lt_convert_for_encoders(session, phase->graph);
     /* A profile needs the layers' sizes. Lowering again to get them would evict the prepared weights from the arena,
      * and every profile would be that of a first run. */

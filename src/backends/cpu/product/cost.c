@@ -21,9 +21,8 @@ lt_core_speed lt_core_speed_of(lt_isa isa) {
 }
 
 double lt_seconds_with_fetching(const lt_machine *machine, double multiplying, double weight_bytes) {
-    double sharing = machine->hardware.threads > THREADS_THAT_FILL_MEMORY
-                         ? machine->hardware.threads / (double)THREADS_THAT_FILL_MEMORY
-                         : 1;
+    int threads = machine->hardware.threads + machine->hardware.other_threads;
+    double sharing = threads > THREADS_THAT_FILL_MEMORY ? threads / (double)THREADS_THAT_FILL_MEMORY : 1;
     double fetching = weight_bytes * sharing / WEIGHT_BYTES_PER_SECOND;
     return multiplying > fetching ? multiplying + UNHIDDEN_SHARE * fetching : fetching + UNHIDDEN_SHARE * multiplying;
 }

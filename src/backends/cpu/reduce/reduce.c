@@ -136,7 +136,7 @@ static void deliver_block(void *context, lt_block *block) {
 
 static void deliver(const lt_call *call, const lt_region *region, lt_accumulator *accumulators) {
     const lt_node *node = call->node;
-    delivery plan = {reducer_of(node), 0, lt_dtype_bytes(node->dtype), true, true};
+    delivery plan = {reducer_of(node), 0, lt_dtype_bytes(node->dtype), !call->partial, !call->partial};
     for (int axis = 0; axis < region->rank; axis++) {
         if (lt_reduces_axis(node, axis)) {
             plan.first_index += region->lo[axis];
@@ -223,4 +223,14 @@ static lt_status reduce_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
-const lt_kernel lt_cpu_reduce = {.cost = reduce_cost, .run = reduce_run};
+static void reduce_join(const lt_call *call, int64_t count) {
+    const lt_node *node = call->node;
+    lt_accumulator *total = call->carry;
+    int64_t outputs = lt_shape_elements(&node->shape);
+    for (int64_t i = outputs; i < count * outputs; i++)
+        if (total[i].count > 0)
+            lt_merge_accumulators(reducer_of(node), &total[i % outputs], 1, &total[i], 1, 0);
+    lt_finish_accumulators(reducer_of(node), total, outputs, call->output.data);
+}
+
+const lt_kernel lt_cpu_reduce = {.cost = reduce_cost, .run = reduce_run, .join = reduce_join};
