@@ -135,6 +135,13 @@ endif()
 add_executable(bench_layers EXCLUDE_FROM_ALL bench/layers.c)
 target_link_libraries(bench_layers PRIVATE lowtide_core)
 
+# Likewise: the command on imagined cores.
+add_executable(bench_cores EXCLUDE_FROM_ALL bench/cores.c $<TARGET_OBJECTS:lowtide>)
+target_link_libraries(bench_cores PRIVATE lowtide_core ${image_libraries})
+add_dependencies(bench_cores lowtide)
+target_link_options(bench_cores PRIVATE $<TARGET_PROPERTY:lowtide,LINK_OPTIONS>
+                    LINKER:--wrap=lt_now,--wrap=process_seconds,--wrap=lt_native_write)
+
 add_executable(run_model EXCLUDE_FROM_ALL examples/run_model.c)
 target_link_libraries(run_model PRIVATE lowtide::static)
 

@@ -37,8 +37,8 @@ static void print_stage_start(int index, const lt_stage_info *stage) {
     printf(": %" PRId64 " tile%s", stage->tiles, stage->tiles == 1 ? "" : "s");
     if (stage->teams > 1)
         printf(" on %d teams", stage->teams);
-    printf(", %s live, estimated %s",
-           format_bytes(stage->live_bytes).text, format_seconds(stage->estimated_seconds).text);
+    printf(", %s live, estimated %s", format_bytes(stage->live_bytes).text,
+           format_seconds(stage->estimated_seconds).text);
 }
 
 static void print_promise(const lt_summary *summary) {

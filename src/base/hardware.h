@@ -8,7 +8,7 @@
 typedef struct lt_hardware {
     lt_isa isa;
     int threads;
-    int other_threads; /* For a team, the threads of the other teams. They share the way to the memory. */
+    int other_threads;     /* For a team, the threads of the other teams. They share the way to the memory. */
     bool multiplies_pairs; /* True if the kernels should use the processor's bfloat16 dot products. */
     bool multiplies_bytes; /* True if the kernels should use its dot products of bytes. */
 

@@ -297,14 +297,14 @@ static void take_place(void *context, int64_t item, int thread) {
 }
 
 void lt_parallel_for_teams(lt_threads *threads, lt_teams teams, int64_t count, lt_team_work work, void *context) {
-    int available = threads ? threads->count : 1;
-    teams.count = (int)lt_min(teams.count, available);
-    teams.size = (int)lt_min(teams.size, available / teams.count);
-    team_loop loop = {threads, teams, count, teams.count, work, context};
-    if (teams.count * teams.size == 1) {
-        lead_team(&loop, 0);
+    if (!lt_threads_have_workers(threads) || teams.count * teams.size == 1) {
+        for (int64_t item = 0; item < count; item++)
+            work(context, item, 0, NULL);
         return;
     }
+    teams.count = (int)lt_min(teams.count, threads->count);
+    teams.size = (int)lt_min(teams.size, threads->count / teams.count);
+    team_loop loop = {threads, teams, count, teams.count, work, context};
     for (int team = 0; teams.size > 1 && team < teams.count; team++) {
         lt_threads *members = &threads->teams[team];
         enlist(members, threads->members + (int64_t)team * teams.size, teams.size);

@@ -39,11 +39,11 @@ static lt_status run_stage(lt_executor *e, const lt_stage *stage) {
 lt_status lt_execute(const lt_plan *plan, lt_execution *execution, lt_error *error) {
     const lt_backend *backend = plan->machine.backend;
     lt_executor e = {.plan = plan,
-                  .execution = execution,
- .machine = &plan->machine,
-                  .arena_space = backend->arena_space,
-                  .device = backend->device,
-                  .error = error};
+                     .execution = execution,
+                     .machine = &plan->machine,
+                     .arena_space = backend->arena_space,
+                     .device = backend->device,
+                     .error = error};
     execution->failed_node = NULL;
     execution->gradient_overflowed = false;
     int first = execution->half == LT_BACKWARD_HALF ? plan->forward_stages : 0;
@@ -65,6 +65,7 @@ lt_traffic lt_count_traffic(const lt_plan *plan) {
     lt_execution execution = {.arena = nowhere, .spill.memory = nowhere};
     lt_executor e = {.plan = plan, .execution = &execution, .machine = &plan->machine, .traffic = &traffic};
     for (const lt_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++)
-        lt_walk_stage(&(lt_walk){.stage = stage, .cursors = plan->cursors, .warm = true, .visit = lt_take_reported_step, .context = &e});
+        lt_walk_stage(&(lt_walk){
+            .stage = stage, .cursors = plan->cursors, .warm = true, .visit = lt_take_reported_step, .context = &e});
     return traffic;
 }

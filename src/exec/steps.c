@@ -163,7 +163,7 @@ static lt_status compute(const lt_walk *walk, int t, const lt_region *region) {
         .scratch_bytes = task->scratch_bytes,
         .threads = e->execution->threads,
         .carry = carry_of(walk, t, region),
-.partial = lt_has_partial_sums(walk->stage, task),
+        .partial = lt_has_partial_sums(walk->stage, task),
         .carried = lt_carried_region(task, &walk->cursors[t]),
         .overflowed = node->precision == LT_F16 || node->backward ? &overflowed : NULL,
     };

@@ -164,7 +164,8 @@ static lt_status check_workspace(const lt_walk *walk, int t, const lt_region *re
     int64_t carry_bytes = lt_carry_bytes(task, &walk->cursors[t]);
     if (carry->bytes == 0)
         LT_TRY(stake(c, task, carry, IN_ARENA, task->carry_offset, lt_all_carries_bytes(walk->stage, task)));
-    return carry->valid && carry_bytes > 0 && task->carry_bytes >= carry_bytes ? LT_OK : fault(c, task, "loses its carry");
+    return carry->valid && carry_bytes > 0 && task->carry_bytes >= carry_bytes ? LT_OK
+                                                                               : fault(c, task, "loses its carry");
 }
 
 static lt_status stake_buffer(const lt_walk *walk, int t) {
@@ -235,8 +236,9 @@ static lt_status check_team_step(const lt_walk *walk, const lt_task *task, const
     if (task->action != LT_COMPUTE)
         return LT_OK;
     lt_region share;
-    if (lt_task_is_whole(task) && (!lt_tile_share(&task->node->domain, task->tile_axes, stage->tiles, walk->tile, &share) ||
-                                   !lt_region_contains(&share, region)))
+    if (lt_task_is_whole(task) &&
+        (!lt_tile_share(&task->node->domain, task->tile_axes, stage->tiles, walk->tile, &share) ||
+         !lt_region_contains(&share, region)))
         return fault(c, task, "writes into another tile's share");
     if (lt_step_sums_in_part(task->node, &walk->cursors[task - stage->tasks].tile) &&
         !(lt_has_partial_sums(stage, task) && lt_kernel_of(task->node, &c->plan->machine)->join))

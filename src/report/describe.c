@@ -370,7 +370,8 @@ static void put_layers(builder *b, const lt_report *report) {
 }
 
 static void put_stages(builder *b, const lt_report *report) {
-    static const column columns[] = {{"stage", "text"}, {"tiles", "count"}, {"teams", "count"}, {"live", "bytes"}, {"time", "nanoseconds"}};
+    static const column columns[] = {
+        {"stage", "text"}, {"tiles", "count"}, {"teams", "count"}, {"live", "bytes"}, {"time", "nanoseconds"}};
     table(b, "Stages", columns, LT_COUNT(columns));
     lt_json_put_integer(&b->json, "limit", 0);
     for (int i = 0; i < report->stage_count; i++) {

@@ -114,7 +114,7 @@ static bool add_stage(lt_report *report, const lt_plan *plan, const lt_stage *st
                             .first_task = report->task_count,
                             .task_count = stage->task_count,
                             .teams = stage->teams,
-.tiles = 1,
+                            .tiles = 1,
                             .live_bytes = stage->live_bytes,
                             .estimated_seconds = stage->seconds};
     for (int axis = 0; axis < LT_TILE_AXES; axis++)

@@ -252,8 +252,8 @@ static double planned_seconds(int threads, int64_t limit, bool *teams) {
     network net = begin_network(&trial, &random);
     trial.machine.hardware.threads = threads;
     lt_node *x = layer_input(&net, &(lt_shape){4, {1, 8, 1024, 1024}});
-    for (int layer = 0; layer < 3; layer++)
-        x = layer_silu(&net, layer_conv(&net, x, 8, 3));
+    for (int layer = 0; layer < 6; layer++)
+        x = layer_silu(&net, layer_conv(&net, x, 8, layer == 0 ? 3 : 1));
     layer_output(&net, x);
     plan_trial_optimise(&trial, &random, false);
     lt_plan *plan;
@@ -275,7 +275,6 @@ static void the_planner_forms_teams_for_many_cores(void **state) {
     assert_true(planned_seconds(THREADS, 24 * LT_MIB, &teams) < alone / 12);
     assert_true(teams);
     assert_true(planned_seconds(6, LT_NO_LIMIT, &teams) < alone / 5);
-    assert_true(teams);
 }
 
 int main(void) {

@@ -1,7 +1,8 @@
 #include "backends/cpu/parallel.h"
 
 #define CALL_SECONDS 0.3e-6
-#define FORK_SECONDS 2e-6
+#define FORK_SECONDS 1.5e-6
+#define THREAD_SECONDS 0.25e-6 /* What each thread adds to a fork, since they all get and return a cache line. */
 #define PART_SECONDS 4e-6 /* The least work that is worth handing to another thread. */
 #define CUT_ROW_SECONDS 2.5e-9
 #define MISS_SECONDS 60e-9 /* To start reading or writing at an address that the processor has not foreseen. */
@@ -19,7 +20,7 @@ static int64_t parts_for(const lt_machine *machine, double seconds) {
 
 double lt_call_seconds(const lt_machine *machine, double seconds) {
     int64_t busy = lt_min(parts_for(machine, seconds), machine->hardware.threads);
-    return CALL_SECONDS + (busy > 1 ? FORK_SECONDS + seconds / (double)busy : seconds);
+    return CALL_SECONDS + (busy > 1 ? FORK_SECONDS + THREAD_SECONDS * (double)busy + seconds / (double)busy : seconds);
 }
 
 double lt_cut_rows_seconds(const lt_machine *machine, const lt_shape *whole, const lt_shape *extent) {

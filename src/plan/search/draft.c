@@ -520,7 +520,8 @@ static void assign_to_teams(lt_draft *draft, const site *s, const lt_demand *rea
     bool stored = placement->home == LT_HOME_ARENA || placement->home == LT_HOME_BORROWED;
     draft->entangled |= (readers && readers->by_all) || (stored && !lt_region_contains(&share, &s->region)) ||
                         (lt_tiles_divide_sum(s->node, placement->tile_axes) && !can_join(draft, s, readers)) ||
-                        !is_open_to_teams(draft, s->node) || lt_kernel_of(s->node, draft->analysis->machine)->calls_back;
+                        !is_open_to_teams(draft, s->node) ||
+                        lt_kernel_of(s->node, draft->analysis->machine)->calls_back;
 }
 
 static void place(lt_draft *draft, const lt_node *node) {

@@ -238,7 +238,8 @@ static uint64_t key_of(const lt_analysis *analysis, const lt_pace_query *query) 
     uint64_t flags = (uint64_t)query->action << 3 | (uint64_t)query->saves << 2 | (uint64_t)query->stored << 1 |
                      (uint64_t)query->weights_kept;
     uint64_t key = lt_hash_with(analysis->facts[query->node->id].signature, (uint64_t)(query->tiles * TILE_FRACTIONS));
-    key = lt_hash_with(key, (uint64_t)query->teams << 32 | flags << 16 | (uint64_t)(query->axis + 1) << 8 | (uint64_t)(query->algorithm + 1));
+    key = lt_hash_with(key, (uint64_t)query->teams << 32 | flags << 16 | (uint64_t)(query->axis + 1) << 8 |
+                                (uint64_t)(query->algorithm + 1));
     for (int axis = 0; axis < query->extent.rank; axis++)
         key = lt_hash_with(key, (uint64_t)query->extent.dims[axis]);
     return key | 1;

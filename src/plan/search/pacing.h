@@ -20,7 +20,8 @@ typedef struct lt_pace_query {
     bool saves;    /* True if each result is copied out of the arena. */
     bool stored;   /* True if the task writes into a whole tensor, so that its granule costs no bytes of its own. */
     bool weights_kept;
-    int teams; /* 0 or 1, or the number of teams that share the tiles. Times are then for one team that runs them all. */
+    int teams; /* 0 or 1, or the number of teams that share the tiles. Times are then for one team that runs them all.
+                */
 } lt_pace_query;
 
 typedef struct lt_pace {

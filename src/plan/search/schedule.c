@@ -80,8 +80,8 @@ static int axis_to_halve(const lt_analysis *analysis, const lt_node *node, const
 
 /* Teams wait for the one with the most work, so they take the batch only if it divides about evenly. A band has its
  * slices in one piece, and costs nothing in the kernels that like long rows, so the stream axis counts double. */
-static int axis_for_teams(const lt_analysis *analysis, const lt_node *node, const lt_schedule *schedule, int stream_axis,
-                          const lt_shape *extent, const lt_tiling *tiling, int factor) {
+static int axis_for_teams(const lt_analysis *analysis, const lt_node *node, const lt_schedule *schedule,
+                          int stream_axis, const lt_shape *extent, const lt_tiling *tiling, int factor) {
     const uint8_t *lanes = analysis->facts[node->id].lanes;
     int best = LT_NO_AXIS;
     int64_t longest = 0;
@@ -139,7 +139,8 @@ bool lt_tiling_of(const lt_analysis *analysis, const lt_node *last, const lt_sch
         int k = place_of(tiling, axis);
         extent.dims[axis] = lt_ceil_div(extent.dims[axis], 2);
         tiling->axes[k] = axis;
-        tiling->tiles[k] = tiling->teams > 1 ? 2 * tiling->tiles[k] : lt_ceil_div(last->domain.dims[axis], extent.dims[axis]);
+        tiling->tiles[k] =
+            tiling->teams > 1 ? 2 * tiling->tiles[k] : lt_ceil_div(last->domain.dims[axis], extent.dims[axis]);
         tiling->has_strips |= analysis->facts[last->id].lanes[axis] != 0;
     }
     return lt_tile_count(tiling->tiles) <= LT_MOST_PARTS;

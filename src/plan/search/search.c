@@ -315,8 +315,13 @@ lt_status lt_search_run(lt_draft *draft, const lt_search_options *options, lt_he
     *search = (lt_search){.zone = {.heap = heap}, .analysis = analysis, .level_count = options->level_count};
     int64_t count = (int64_t)analysis->cut_count * options->level_count;
     search->prefixes = LT_NEW(&search->zone, struct lt_prefix, count);
-    searcher s = {search,         options,    draft, LT_NEW(&search->zone, cut_facts, analysis->cut_count),
-                  .patience = 32, .stride = 1, .forms_teams = is_worth_teams(analysis)};
+    searcher s = {search,
+                  options,
+                  draft,
+                  LT_NEW(&search->zone, cut_facts, analysis->cut_count),
+                  .patience = 32,
+                  .stride = 1,
+                  .forms_teams = is_worth_teams(analysis)};
     if (!search->prefixes || !s.cuts)
         return lt_out_of_memory(error);
     for (int64_t i = options->level_count; i < count; i++)

@@ -29,4 +29,5 @@ static lt_status foreign_run(const lt_call *call, lt_error *error) {
     return LT_OK;
 }
 
-const lt_kernel lt_cpu_foreign = {.cost = foreign_cost, .region_cost = foreign_region_cost, .run = foreign_run, .calls_back = true};
+const lt_kernel lt_cpu_foreign = {
+    .cost = foreign_cost, .region_cost = foreign_region_cost, .run = foreign_run, .calls_back = true};
