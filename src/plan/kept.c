@@ -5,6 +5,7 @@
 #include "base/hash.h"
 
 #define NOWHERE (-1)
+#define LARGE_BYTES (512 * LT_KIB)
 
 struct lt_kept {
     lt_task *task;
@@ -42,31 +43,33 @@ static uint64_t identity_of(const lt_node *node, const uint64_t *identities) {
     return mix_bytes(hash, (const char *)place, sizeof place);
 }
 
-/* Appends the kept tasks that load or pack, or else the others. Without the list it only counts them. */
-static void list_tasks(lt_plan *plan, bool weights) {
-    for (const lt_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++)
-        for (lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++) {
-            if (task->home != LT_HOME_KEPT || task->action == LT_USE ||
-                (task->action == LT_LOAD || task->node->op->packs) != weights)
-                continue;
-            if (plan->kept)
-                plan->kept[plan->kept_count].task = task;
-            plan->kept_count++;
-        }
+/* When a tensor changes its size, all that lie behind it have to move. So the large and steady ones come first. A
+ * kernel's first algorithm is the one that suits every shape, and a computed constant may have sizes that follow the
+ * inputs'. */
+typedef enum rank { LARGE_AND_STEADY, LARGE, SMALL, COMPUTED, RANKS } rank;
+
+static rank rank_of(const lt_task *task) {
+    if (task->action == LT_COMPUTE && !task->node->op->packs)
+        return COMPUTED;
+    return task->bytes < LARGE_BYTES ? SMALL : task->algorithm == 0 ? LARGE_AND_STEADY : LARGE;
 }
 
-/* Weights come first. The other constants are the ones whose sizes may follow the shapes, and then move no weight. */
-static void list_kept(lt_plan *plan) {
-    plan->kept_count = 0;
-    list_tasks(plan, true);
-    list_tasks(plan, false);
+/* Counts the kept tasks of each rank in `next`. If the plan has its list, each task also goes to that index. */
+static void list_tasks(const lt_plan *plan, int *next) {
+    for (const lt_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++)
+        for (lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++) {
+            if (task->home != LT_HOME_KEPT || task->action == LT_USE)
+                continue;
+            int at = next[rank_of(task)]++;
+            if (plan->kept)
+                plan->kept[at].task = task;
+        }
 }
 
 static void place(lt_plan *plan, uint64_t *identities) {
     for (int id = 0; id < plan->graph.node_count; id++)
         if (!plan->graph.nodes[id]->varies)
             identities[id] = identity_of(plan->graph.nodes[id], identities);
-    list_kept(plan);
     for (struct lt_kept *kept = plan->kept; kept < plan->kept + plan->kept_count; kept++) {
         kept->identity = mix(identities[kept->task->node->id], (uint64_t)kept->task->algorithm);
         kept->task->offset = plan->kept_bytes;
@@ -75,14 +78,21 @@ static void place(lt_plan *plan, uint64_t *identities) {
 }
 
 lt_status lt_place_kept(lt_plan *plan, lt_heap *heap, lt_error *error) {
-    list_kept(plan);
+    int counts[RANKS] = {0}, starts[RANKS];
+    list_tasks(plan, counts);
+    for (int r = 0; r < RANKS; r++) {
+        starts[r] = plan->kept_count;
+        plan->kept_count += counts[r];
+    }
     if (plan->kept_count == 0)
         return LT_OK;
     lt_zone work = {.heap = heap};
     uint64_t *identities = LT_NEW(&work, uint64_t, plan->graph.node_count);
     plan->kept = identities ? LT_NEW(&plan->zone, struct lt_kept, plan->kept_count) : NULL;
-    if (plan->kept)
+    if (plan->kept) {
+        list_tasks(plan, starts);
         place(plan, identities);
+    }
     lt_zone_release(&work);
     return plan->kept ? LT_OK : lt_out_of_memory(error);
 }

@@ -1,5 +1,7 @@
 #include "backends/cpu/evaluate.h"
 
+#include <string.h>
+
 #include "backends/cpu/backend.h"
 
 static lt_cost whole_cost(const lt_node *node) {
@@ -62,41 +64,69 @@ lt_status lt_evaluate_node(const lt_node *node, void *const *inputs, lt_zone *zo
     return compute(node, inputs, *values, cost.scratch_bytes, zone->heap, error);
 }
 
-/* Marks `node` and all that it depends on, and returns their total size in bytes. Stops early once the total exceeds
- * `limit`. */
-static int64_t mark_cone(const lt_graph *graph, const lt_node *node, int64_t limit, bool *marked) {
-    int64_t bytes = 0;
-    marked[node->id] = true;
-    for (int id = node->id; id >= 0 && bytes <= limit; id--) {
-        if (!marked[id])
-            continue;
-        const lt_node *member = graph->nodes[id];
-        bytes += lt_shape_elements(&member->shape) * whole_cost(member).element_bytes;
-        for (int i = 0; i < member->input_count; i++)
-            marked[member->inputs[i]->id] = true;
+/* A node and all that it depends on, in descending order of id. It is usually a tiny part of a large graph. */
+typedef struct cone {
+    int *ids;
+    int count, capacity;
+} cone;
+
+/* Where the id stands, or would have to. */
+static int place_in(const cone *c, int id) {
+    int low = 0, high = c->count;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (c->ids[middle] > id)
+            low = middle + 1;
+        else
+            high = middle;
     }
-    return bytes;
+    return low;
+}
+
+static bool add_to(cone *c, int id, lt_zone *work) {
+    int at = place_in(c, id);
+    if (at < c->count && c->ids[at] == id)
+        return true;
+    if (!(c->ids = lt_zone_grow(work, c->ids, c->count, &c->capacity, sizeof *c->ids)))
+        return false;
+    memmove(c->ids + at + 1, c->ids + at, (size_t)(c->count++ - at) * sizeof *c->ids);
+    c->ids[at] = id;
+    return true;
+}
+
+static lt_status find_cone(const lt_graph *graph, const lt_node *node, int64_t limit_bytes, lt_zone *work, cone *c,
+                           lt_error *error) {
+    int64_t bytes = 0;
+    if (!add_to(c, node->id, work))
+        return lt_out_of_memory(error);
+    for (int at = 0; at < c->count; at++) {
+        const lt_node *member = graph->nodes[c->ids[at]];
+        int64_t element_bytes = member->op->packs ? whole_cost(member).element_bytes : lt_dtype_bytes(member->dtype);
+        if ((bytes += lt_shape_elements(&member->shape) * element_bytes) > limit_bytes)
+            return lt_fail(error, LT_ERROR_DATA, "a size or an index takes more than %lld bytes to compute",
+                           (long long)limit_bytes);
+        for (int i = 0; i < member->input_count; i++)
+            if (!add_to(c, member->inputs[i]->id, work))
+                return lt_out_of_memory(error);
+    }
+    return LT_OK;
 }
 
 static lt_status evaluate_cone(const lt_graph *graph, const lt_node *node, int64_t limit_bytes, lt_zone *work,
                                lt_zone *zone, void **values, lt_error *error) {
-    bool *marked = LT_NEW(work, bool, node->id + 1);
-    void **results = LT_NEW(work, void *, node->id + 1);
-    if (!marked || !results)
+    cone c = {0};
+    LT_TRY(find_cone(graph, node, limit_bytes, work, &c, error));
+    void **results = LT_NEW(work, void *, c.count);
+    if (!results)
         return lt_out_of_memory(error);
-    if (mark_cone(graph, node, limit_bytes, marked) > limit_bytes)
-        return lt_fail(error, LT_ERROR_DATA, "a size or an index takes more than %lld bytes to compute",
-                       (long long)limit_bytes);
-    for (int id = 0; id <= node->id; id++) {
-        if (!marked[id])
-            continue;
-        const lt_node *member = graph->nodes[id];
+    for (int at = c.count - 1; at >= 0; at--) {
+        const lt_node *member = graph->nodes[c.ids[at]];
         void *inputs[LT_MAX_INPUTS] = {0};
         for (int i = 0; i < member->input_count; i++)
-            inputs[i] = results[member->inputs[i]->id];
-        LT_TRY(lt_evaluate_node(member, inputs, member == node ? zone : work, &results[id], error));
+            inputs[i] = results[place_in(&c, member->inputs[i]->id)];
+        LT_TRY(lt_evaluate_node(member, inputs, at == 0 ? zone : work, &results[at], error));
     }
-    *values = results[node->id];
+    *values = results[0];
     return LT_OK;
 }
 

@@ -94,7 +94,7 @@ static lt_status plan_window(lt_sliding_run *sliding, lt_preparation *preparatio
     int64_t thinnest = fit_bands(sliding, 0);
     LT_TRY(admit_encoders(sliding, &encoders, error));
     preparation->carried_bytes = thinnest + encoders;
-    preparation->options.repeats = true;
+    preparation->options.repeats = preparation->options.may_vary = true;
     if (!lt_session_device(session) && budget != LT_BUDGET_SMALLEST) {
         int64_t spare = budget - lt_session_fixed_bytes(session) - encoders;
         preparation->options.preferred -= lt_clamp(spare - spare / PLAN_SHARE, thinnest, widest) - thinnest;

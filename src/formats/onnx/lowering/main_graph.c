@@ -36,7 +36,8 @@ bool lt_onnx_lower(lt_lowering *lowering) {
     if (!frame)
         return false;
     bool finished = lt_frame_advance(lowering, frame);
-    lt_layers_find_peak(lowering);
+    if (finished)
+        lt_layers_find_peak(lowering);
     return finished;
 }
 
