@@ -226,6 +226,25 @@ static void merging_keeps_the_meaning(void **state) {
     }
 }
 
+/* Kernels that join terms must notice an operand on either side, and a result that a later term reads again. */
+static void runs_of_scales_and_shifts(void **state) {
+    fixture *f = *state;
+    lt_graph *g = &f->graph;
+    const lt_function functions[] = {LT_FN_SUB, LT_FN_MUL, LT_FN_MUL, LT_FN_ADD};
+    for (int round = 0; round < case_count(150); round++) {
+        lt_node *made[8];
+        for (int i = 0; i < 3; i++)
+            made[i] = lt_cast(g, broadcast_operand(f, LT_I8, *SHAPE(5, 43)), LT_F32);
+        for (int i = 3; i < LT_COUNT(made); i++) {
+            lt_function function = functions[random_int(&f->random, 0, LT_COUNT(functions) - 1)];
+            lt_node *other = made[random_int(&f->random, 0, random_chance(&f->random, 0.8) ? 2 : i - 1)];
+            made[i] = random_chance(&f->random, 0.7) ? lt_binary(g, function, made[i - 1], other)
+                                                     : lt_binary(g, function, other, made[i - 1]);
+        }
+        check(f, merged(g, made[LT_COUNT(made) - 1]), (check_options){.relative = 2e-6, .regions = 1});
+    }
+}
+
 static void merging_shares_inputs_and_terms(void **state) {
     fixture *f = *state;
     lt_graph *g = &f->graph;
@@ -286,6 +305,7 @@ int main(void) {
         graph_test(selects_among_broadcasts),
         graph_test(normalises_short_and_long_pixels),
         graph_test(merging_keeps_the_meaning),
+        graph_test(runs_of_scales_and_shifts),
         graph_test(merging_shares_inputs_and_terms),
         graph_test(merging_stops_when_full),
         graph_test(builders_refuse_nonsense),

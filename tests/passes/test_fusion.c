@@ -269,6 +269,18 @@ static lt_node *random_slice(bench *b, lt_node *x, bool inside) {
     return lt_slice(&b->graph, x, &attrs);
 }
 
+static void halves_that_are_joined_again_are_not_cut(void **state) {
+    bench *b = *state;
+    for (int swapped = 0; swapped <= 1; swapped++, bench_clear(b)) {
+        lt_node *x = layer_relu(&b->net, layer_input(&b->net, SHAPE(3, 8))), *parts[3];
+        for (int half = 0; half < 2; half++)
+            parts[half ^ swapped] = lt_slice_along(&b->graph, x, 1, (lt_slice_axis){4, 4 * half, 1});
+        parts[2] = lt_unary(&b->graph, LT_FN_NEG, parts[1]);
+        optimise_checked(b, lt_concat(&b->graph, parts, 3, 1));
+        assert_int_equal(count_ops(&b->result, &lt_op_slice), 1 + swapped);
+    }
+}
+
 static void crops_join_the_slice_before_them(void **state) {
     bench *b = *state;
     for (int round = 0; round < case_count(200); round++, bench_clear(b)) {
@@ -335,6 +347,7 @@ int main(void) {
         pass_test(maps_read_through_broadcasts),
         pass_test(padded_parts_that_meet_are_concatenated),
         pass_test(a_crop_of_a_constant_concat_reads_only_its_parts),
+        pass_test(halves_that_are_joined_again_are_not_cut),
         pass_test(crops_join_the_slice_before_them),
         pass_test(literals_stay_few_however_many_norms),
         pass_test(trained_weights_are_not_folded),

@@ -265,6 +265,30 @@ static lt_node *simplify_slice(simplify *s, const lt_node *slice, lt_node *opera
     return shared_clone(s, slice, &operand);
 }
 
+/* The number of parts, from the first on, that are the consecutive slices of one whole tensor. It is 0 if they are not.
+ */
+static int parts_of_a_whole(lt_node *const *parts, int count, int axis) {
+    int64_t end = 0;
+    for (int i = 0; i < count && parts[i]->op == &lt_op_slice && parts[i]->inputs[0] == parts[0]->inputs[0]; i++) {
+        if (!crops_only(parts[i], axis) || ((const lt_slice_attrs *)parts[i]->attrs)->axes[axis].start != end)
+            return 0;
+        end += parts[i]->shape.dims[axis];
+        if (end == parts[0]->inputs[0]->shape.dims[axis])
+            return i + 1;
+    }
+    return 0;
+}
+
+/* A tensor that is split and then joined with others again need not be split for that. */
+static lt_node *simplify_concat(simplify *s, const lt_node *concat, lt_node **parts) {
+    int count = 0, axis = lt_concat_axis(concat);
+    for (int i = 0, taken; i < concat->input_count; i += taken ? taken : 1) {
+        taken = parts_of_a_whole(parts + i, concat->input_count - i, axis);
+        parts[count++] = taken ? parts[i]->inputs[0] : parts[i];
+    }
+    return shared(s, lt_concat(s->rewrite->to, parts, count, axis));
+}
+
 /* Returns the node's replacement. Many leaves are only folded or reshaped, so a leaf is not cloned until a new node
  * reads it. Until then the old leaf stands as its own replacement. */
 static lt_node *replacement_of(simplify *s, const lt_node *node) {
@@ -292,6 +316,8 @@ static lt_node *simplify_node(simplify *s, const lt_node *node) {
         return inputs[0];
     if (node->op == &lt_op_map)
         return simplify_map(s, node, inputs);
+    if (node->op == &lt_op_concat)
+        return simplify_concat(s, node, inputs);
     lt_node *sum = node->op == &lt_op_reduce ? lt_reduce_before_reshape(s->rewrite->to, node, inputs[0]) : NULL;
     if (sum)
         return shared(s, sum);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "backends/cpu/blocks.h"
-#include "backends/cpu/elementwise/coding.h"
+#include "backends/cpu/elementwise/steps.h"
 #include "backends/cpu/parallel.h"
 #include "base/elements.h"
 #include "ops/elementwise/expression.h"
@@ -52,7 +52,7 @@ static lt_function_kernel kernel_for(const lt_function_kernels *kernels, const l
 static lt_map_step step_from(const lt_node *node, int first, lt_isa isa) {
     const lt_term *term = &((const lt_expression *)node->attrs)->terms[first];
     lt_map_step step;
-    if (lt_find_coding(node, first, isa, &step))
+    if (lt_join_terms(node, first, isa, &step))
         return step;
     return (lt_map_step){kernel_for(LT_TABLE_FOR(lt_function_kernels, isa), node, term),
                          (uint8_t)first,
@@ -156,7 +156,9 @@ static void evaluate(const worker *self, const void **values, char *output, int6
     const lt_expression *expression = node->attrs;
     for (int i = 0; i < expression->term_count; i++) {
         const lt_map_step *step = &self->job->steps[i];
-        const void *operands[] = {values[step->operands[0]], values[step->operands[1]], values[step->operands[2]]};
+        const void *operands[LT_STEP_OPERANDS];
+        for (int k = 0; k < LT_STEP_OPERANDS; k++)
+            operands[k] = values[step->operands[k]];
         i = step->last;
         const lt_term *term = &expression->terms[i];
         char *result = self->buffers + (node->input_count + term->buffer) * self->job->buffer_bytes;
@@ -260,12 +262,12 @@ static bool is_per_row(const lt_node *node, int input) {
 
 static double work_seconds(const lt_node *node, const lt_machine *machine, const lt_shape *extent) {
     const lt_expression *expression = node->attrs;
-    double per_element = 0.15, per_row = 0, rows = 1;
+    double per_element = 0.17, per_row = 0, rows = 1;
     for (int i = 0; i < expression->term_count; i++) {
         per_element += term_nanoseconds(node, &expression->terms[i], machine);
-        lt_map_step coding;
-        if (lt_find_coding(node, i, machine->hardware.isa, &coding))
-            i = coding.last; /* Its first term is its slowest, and hides the others. */
+        lt_map_step step;
+        if (lt_join_terms(node, i, machine->hardware.isa, &step))
+            i = step.last; /* Its first term hides the others. */
     }
     for (int i = 0; i < node->input_count; i++)
         per_row += is_per_row(node, i) ? 0.8 : 0;

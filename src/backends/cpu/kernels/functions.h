@@ -20,9 +20,15 @@ typedef struct lt_grid {
 } lt_grid;
 
 /* The fast paths. Where an entry is NULL, use lt_apply. */
+#define LT_AFFINE_STAGES 4
+
 typedef struct lt_function_kernels {
     lt_function_kernel on_floats[LT_FN_COUNT]; /* These take float32 operands. */
     lt_function_kernel add_integers;           /* This takes int32, as the bias of a quantised product does. */
+    /* (((a - b) * c) * d) + e, with the rounding of four separate terms. The index has a bit for each of the four
+     * stages that is present, and the operands of the others are ignored. Rare combinations are NULL. */
+    lt_function_kernel affine[1 << LT_AFFINE_STAGES];
+
     /* Casts to and from float32, indexed by the other type. */
     lt_function_kernel to_floats[LT_BOOL + 1], from_floats[LT_BOOL + 1];
 

@@ -73,6 +73,31 @@ KERNEL(maximum, NULL, vec_max_or_nan, UNROLL)
 KERNEL(leaky, NULL, vec_leaky, UNROLL)
 KERNEL(gate, NULL, vec_gate, UNROLL)
 
+enum { CENTRE = 1, SCALE = 2, SCALE_AGAIN = 4, SHIFT = 8 };
+
+VEC_INLINE void affine_vector(const float *const *operands, float *result, int64_t at, int64_t count, int stages) {
+    vec x = vec_load_upto(operands[0] + at, count);
+    x = stages & CENTRE ? vec_sub(x, vec_load_upto(operands[1] + at, count)) : x;
+    x = vec_mul(x, vec_load_upto(operands[2] + at, count));
+    x = stages & SCALE_AGAIN ? vec_mul(x, vec_load_upto(operands[3] + at, count)) : x;
+    vec_store_upto(result + at, stages & SHIFT ? vec_add(x, vec_load_upto(operands[4] + at, count)) : x, count);
+}
+
+#define AFFINE_KERNEL(name, stages)                                                                                    \
+    static void name(const void *const *given, void *result, int64_t count) {                                          \
+        const float *operands[] = {given[0], given[1], given[2], given[3], given[4]};                                  \
+        int64_t at = 0;                                                                                                \
+        for (; at + VEC_LANES <= count; at += VEC_LANES)                                                               \
+            affine_vector(operands, result, at, VEC_LANES, stages);                                                    \
+        if (at < count)                                                                                                \
+            affine_vector(operands, result, at, count % VEC_LANES, stages);                                            \
+    }
+
+AFFINE_KERNEL(standardise, CENTRE | SCALE)
+AFFINE_KERNEL(multiply_add, SCALE | SHIFT)
+AFFINE_KERNEL(normalise, CENTRE | SCALE | SHIFT)
+AFFINE_KERNEL(normalise_twice, CENTRE | SCALE | SCALE_AGAIN | SHIFT)
+
 /* Nearly every power in a network is a square. */
 static void power(const void *const *operands, void *result, int64_t count) {
     const float *a = operands[0], *b = operands[1];
@@ -246,6 +271,10 @@ const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
             [LT_FN_SELECT] = select_floats,
         },
     .add_integers = add_integers,
+    .affine = {[CENTRE | SCALE] = standardise,
+               [SCALE | SHIFT] = multiply_add,
+               [CENTRE | SCALE | SHIFT] = normalise,
+               [CENTRE | SCALE | SCALE_AGAIN | SHIFT] = normalise_twice},
     .to_floats = {[LT_U8] = bytes_to_floats,
                   [LT_BOOL] = bytes_to_floats,
                   [LT_I8] = signed_bytes_to_floats,
