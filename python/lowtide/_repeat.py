@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from ._bindings import Binding, Input
 from ._native import DTYPES, Status, call, lib, lt_error, lt_shape
 
-# Copying this much in and out costs less than binding it. Such a short run also needs no way to be interrupted.
+# Copying this much in and out costs less than binding it.
 _MOST_BYTES = 2**16
-_MOST_SECONDS = 0.005
+# So short a run needs no way to be interrupted. The estimate of a model with branches is for all of them together, with
+# the packing of their weights, and so can be a hundred times what a repeated run takes.
+_MOST_SECONDS = 0.1
 
 
 class Repeat:
