@@ -195,7 +195,10 @@ static block block_at(const job *j, int64_t number, int thread) {
     const lt_region *region = &j->call->region;
     char *scratch = (char *)j->call->scratch + offsets_bytes(j->product) + thread * thread_bytes(j->product);
     block b = {.job = j, .tables = (tables *)scratch, .window = (float *)(scratch + sizeof(tables))};
-    for (int i = j->product->axes - 1; i >= 0; i--) {
+    /* The blocks of a volume go through its planes first, so that each finds most of its input in the cache. */
+    static const int volume_order[] = {0, 2, 3, 1};
+    for (int place = j->product->axes - 1; place >= 0; place--) {
+        int i = j->product->axes == LT_COUNT(volume_order) ? volume_order[place] : place;
         const lt_axis_tiling *tiling = &j->blocking.tilings[i];
         int64_t left = 0;
         b.first[i] = region->lo[i] + lt_tile_start(tiling, number % tiling->count, &left);
