@@ -15,7 +15,7 @@ SOURCES = $(shell git ls-files '*.c' '*.h' '*.cu' '*.cuh' '*.java')
 # These have to compile together, so that no name means two things.
 PORTABLE_HEADERS = $(filter-out src/backends/cpu/kernels/simd/% src/base/windows/%,$(filter src/%.h,$(SOURCES)))
 
-.PHONY: all demo test opinfo newest-pytorch installcheck bench sweep training-sweep published gpu-check gpu-emulated sanitize \
+.PHONY: all demo test opinfo newest-pytorch installcheck bench sweep speed training-sweep published gpu-check gpu-emulated sanitize \
         fuzz races cross windows java lint format install clean
 
 all: build/CMakeCache.txt
@@ -60,8 +60,9 @@ installcheck: $(ENVIRONMENT)
 bench: MODULE = performance
 sweep: MODULE = sweep
 training-sweep: MODULE = training_sweep
+speed: MODULE = speed
 published: MODULE = published
-bench sweep training-sweep published: all $(BENCH_ENVIRONMENT)
+bench sweep speed training-sweep published: all $(BENCH_ENVIRONMENT)
 	@tools/provide time
 	PYTHONPATH=python$${PYTHONPATH:+:$$PYTHONPATH} $(BENCH_PYTHON) -m bench.$(MODULE) $(ARGS)
 
