@@ -1,5 +1,7 @@
 """Models as ONNX Runtime's optimiser saves them at each level, and as its quantisers leave them."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -91,28 +93,75 @@ def test_what_the_tools_write(network, quantise, operator, tolerance, level, tmp
         assert_close(lowtide.Session(model, budget=budget).run(None, {"x": net.x})[0], want, tolerance)
 
 
-def blocked(x, filters, channels, block):
-    """A convolution as a processor with this size of block saves it. Its input has fewer channels than a block."""
-    padded = np.zeros((-(-len(filters) // block) * block, *filters.shape[1:]), np.float32)
-    padded[: len(filters)] = filters
-    stored = np.moveaxis(padded.reshape(-1, block, *filters.shape[1:]), 1, -1).reshape(padded.shape)
-    nodes = [
-        onnx.helper.make_node("Conv", ["x", "w"], ["b"], domain="com.microsoft.nchwc"),
-        onnx.helper.make_node("ReorderOutput", ["b"], ["y"], domain="com.microsoft.nchwc", channels=channels),
-    ]
-    return make_model(nodes, {"x": x}, ["y"], {"w": stored})
+def pad_to_blocks(array, block, axis=0):
+    return np.pad(array, [(0, -size % block if i == axis else 0) for i, size in enumerate(array.shape)])
+
+
+def blocked(x, layers, block, channels=None):
+    """A chain of convolutions, as a processor with this size of block saves it."""
+
+    def add(operator, *inputs, **attributes):
+        name = f"t{len(nodes)}"
+        nodes.append(onnx.helper.make_node(operator, inputs, [name], domain="com.microsoft.nchwc", **attributes))
+        return name
+
+    nodes, weights = [], {}
+    y = "x" if x.shape[1] < block else add("ReorderInput", "x")
+    for i, (filters, bias) in enumerate(layers):
+        inner = 1 if y == "x" else block
+        padded = pad_to_blocks(pad_to_blocks(filters, block), inner, 1)
+        split = padded.reshape(-1, block, padded.shape[1] // inner, inner, *padded.shape[2:])
+        weights[f"w{i}"] = split.transpose(0, 2, 4, 5, 3, 1).reshape(padded.shape)
+        weights[f"b{i}"] = pad_to_blocks(bias, block)
+        y = add("Conv", y, f"w{i}", f"b{i}")
+    y = add("ReorderOutput", add("MaxPool", y, kernel_shape=[1, 1]), channels=channels or len(layers[-1][0]))
+    return make_model(nodes, {"x": x}, [y], weights)
+
+
+def chain(widths, biased=True):
+    """Returns an input, the filters and biases of layers with these numbers of channels, and their result."""
+    rng = np.random.default_rng(0)
+    x = y = normal(rng, 1, widths[0], 6, 7)
+    layers = [(normal(rng, b, a, 3, 3), normal(rng, b) * biased) for a, b in itertools.pairwise(widths)]
+    for filters, bias in layers:
+        (y,) = run_in_onnx_runtime(Node("Conv", y, filters, bias).model, {"x": y})
+    return x, layers, y
 
 
 @pytest.mark.parametrize("block", [8, 16])
-def test_padding_shows_the_block_of_another_processor(block, tmp_path):
-    rng = np.random.default_rng(0)
-    x, filters = normal(rng, 1, 3, 6, 7), normal(rng, 20, 3, 3, 3)
-    command = Runner(tmp_path)
-    result = command.run(blocked(x, filters, 20, block), x)
-    assert_close(result.outputs["y"], run_in_onnx_runtime(Node("Conv", x, filters).model, {"x": x})[0], 1e-5)
+@pytest.mark.parametrize(
+    ("widths", "biased"),
+    [((3, 20), False), ((8, 16), False), ((3, 24, 32), True), ((16, 31, 16), True), ((3, 32, 45), True)],
+    ids=str,
+)
+def test_the_file_shows_the_block_of_another_processor(widths, biased, block, tmp_path):
+    x, layers, want = chain(widths, biased)
+    result = Runner(tmp_path).run(blocked(x, layers, block), x)
+    assert_close(*result.outputs.values(), want, 1e-5)
     assert not result.stderr
-    command.run(blocked(x, filters, 3, block), x).assert_refused(3, "does not fit blocks")
-    assert "kind of processor" in command.run(blocked(x, filters[:16], 16, block), x).stderr
+
+
+@pytest.mark.parametrize("block", [8, 16])
+def test_a_block_that_is_in_doubt_is_refused(block):
+    x, layers, _ = chain((3, 16, 32))
+    layers[0][1][-3:] = 0  # Zeros in a bias alone show no padding.
+    with pytest.raises(lowtide.DataError, match="blocks of 8 or of 16"):
+        lowtide.Session(blocked(x, layers, block))
+    with pytest.raises(lowtide.DataError, match="does not fit blocks"):
+        lowtide.Session(blocked(x, chain((3, 20))[1], block, channels=3)).run(None, {"x": x})
+
+
+def test_the_reshape_of_a_broadcast_shows_the_block(tmp_path):
+    net = Network(1, 3, 6, 7)
+    x = net.conv("x", 3, 32, 3)
+    net("Add", x, net.conv(net("GlobalMaxPool", x), 32, 32, 1))
+    model = optimised(net.save(tmp_path / "model.onnx"), LEVELS.ORT_ENABLE_ALL)
+    assert_close(lowtide.Session(model).run(None, {"x": net.x})[0], run_in_onnx_runtime(model, {"x": net.x})[0], 2e-5)
+
+
+def test_without_filters_the_block_does_not_matter():
+    x = chain((20,))[0]
+    np.testing.assert_array_equal(lowtide.Session(blocked(x, [], 16, channels=20)).run(None, {"x": x})[0], x)
 
 
 @pytest.mark.parametrize("standard", [False, True])

@@ -5,7 +5,7 @@
 
 #include "formats/onnx/lowering/axis_evidence.h"
 #include "formats/onnx/lowering/main_graph.h"
-#include "formats/onnx/operators/nchwc.h"
+#include "formats/onnx/operators/nchwc_block.h"
 #include "formats/onnx/reading/metadata.h"
 #include "formats/onnx/reading/read_model.h"
 #include "formats/onnx/training/batches.h"
@@ -64,7 +64,7 @@ static lt_status fill_in(lt_onnx_model *model, const lt_model_source *source, lt
     model->base.ops = &onnx_ops;
     model->base.name = lt_file_path(model->files[0]);
     model->base.layer_count = model->graph.node_count;
-    lt_find_channel_block(model);
+    LT_TRY(lt_find_channel_block(model, error));
     return warn_of_new_opset(model, error);
 }
 

@@ -1,62 +1,14 @@
-#include "formats/onnx/operators/nchwc.h"
-
-#include "base/cpu.h"
+/* ONNX Runtime's NCHWc layout, in which its highest level of optimisation saves a convolutional model. Channels are
+ * padded to whole blocks, a block's channels lie next to each other, and filters are reordered to match.
+ *
+ * lowtide keeps such a tensor as plain NCHW with the padded channels, and marks it as LT_BLOCKED. So only the filters
+ * have to be put back in order. */
 #include "formats/onnx/lowering/attributes.h"
 #include "formats/onnx/operators/arguments.h"
 #include "formats/onnx/operators/counterpart.h"
 #include "formats/onnx/operators/derived_families.h"
+#include "formats/onnx/operators/nchwc_block.h"
 #include "ops/compose.h"
-
-#define DOMAIN_PREFIX "com.microsoft.nchwc."
-
-/* ---- The size of a block ---- */
-
-/* A block is as wide as the vectors of the processor that optimised the model. The file does not state that, but its
- * padding may show it. These are the bits of a set of sizes. */
-enum { NARROW = 8, WIDE = 16, EITHER = NARROW | WIDE };
-
-static const lt_onnx_tensor *filters_of(const lt_onnx_graph *graph, const lt_onnx_node *node) {
-    int index = node->input_count > 1 ? node->reads[1] - graph->first_value - graph->input_count : -1;
-    bool stored = index >= 0 && index < graph->initializer_count && graph->initializers[index].rank == 4;
-    return stored && strcmp(node->type, DOMAIN_PREFIX "Conv") == 0 ? &graph->initializers[index] : NULL;
-}
-
-/* The sizes that a convolution allows. `next` is the node after it, which is often the one that drops its padding. */
-static int sizes_allowed(const lt_onnx_node *conv, int64_t filters, const lt_onnx_node *next) {
-    if (filters % WIDE != 0)
-        return NARROW;
-    bool crops = next && next->input_count == 1 && next->reads[0] == conv->first_output;
-    const lt_onnx_attribute *kept = crops ? lt_onnx_attribute_named(&next->attributes, "channels") : NULL;
-    return kept && kept->type == LT_ATTRIBUTE_INT && *(const int64_t *)kept->data <= filters - NARROW ? WIDE : EITHER;
-}
-
-/* Returns 0 for a graph that is not in the layout. */
-static int sizes_shown(const lt_onnx_graph *graph, int sizes) {
-    for (int n = 0; n < graph->order_count; n++) {
-        const lt_onnx_node *node = &graph->nodes[graph->order[n]];
-        const lt_onnx_node *next = n + 1 < graph->order_count ? &graph->nodes[graph->order[n + 1]] : NULL;
-        const lt_onnx_tensor *filters = filters_of(graph, node);
-        if (sizes == 0 && strncmp(node->type, DOMAIN_PREFIX, sizeof DOMAIN_PREFIX - 1) == 0)
-            sizes = EITHER;
-        if (sizes == EITHER && filters)
-            sizes = sizes_allowed(node, filters->dims[0], next);
-        for (int i = 0; i < node->attributes.count; i++)
-            if (node->attributes.items[i].type == LT_ATTRIBUTE_GRAPH)
-                sizes = sizes_shown(node->attributes.items[i].data, sizes);
-    }
-    return sizes;
-}
-
-void lt_find_channel_block(lt_onnx_model *model) {
-    model->channel_block = sizes_shown(&model->graph, 0);
-    if (model->channel_block != EITHER)
-        return;
-    model->channel_block = lt_isa_best() == LT_ISA_AVX512 || lt_isa_best() == LT_ISA_NEON ? WIDE : NARROW;
-    model->base.warning = "the model is in ONNX Runtime's NCHWc layout, so here as there it is only right on the kind "
-                          "of processor that optimised it";
-}
-
-/* ---- Operators ---- */
 
 /* Returns 0 if the node is refused. */
 static int64_t block_of(lt_operation *op, lt_form form) {
@@ -64,7 +16,7 @@ static int64_t block_of(lt_operation *op, lt_form form) {
     bool valid = LT_REQUIRE(op, !lt_trains(op), "a model in the NCHWc layout cannot be trained") &&
                  lt_require_rank(op, op->inputs[0], "the input", 4, 4) &&
                  LT_REQUIRE(op, block && op->input_forms[0] == form,
-                            "its input is not laid out for this processor's blocks of %d channels", block);
+                            "its input is not laid out for blocks of %d channels", block);
     op->output_forms[0] = LT_BLOCKED;
     return valid ? block : 0;
 }
@@ -113,7 +65,7 @@ static void lower_conv(lt_operation *op) {
 
 static void lower_pool(lt_operation *op) {
     if (block_of(op, LT_BLOCKED))
-        lt_lower_as(op, op->entry->name + sizeof DOMAIN_PREFIX - 1, op->inputs, 1);
+        lt_lower_as(op, op->entry->name + sizeof LT_NCHWC_DOMAIN - 1, op->inputs, 1);
 }
 
 static void lower_upsample(lt_operation *op) {
@@ -129,7 +81,7 @@ static void lower_upsample(lt_operation *op) {
 }
 
 #define BLOCKED(name, min_inputs, max_inputs, lower)                                                                   \
-    LT_OPERATOR(DOMAIN_PREFIX name, 0, min_inputs, max_inputs, lower, 0, NULL)
+    LT_OPERATOR(LT_NCHWC_DOMAIN name, 0, min_inputs, max_inputs, lower, 0, NULL)
 
 static const lt_operator entries[] = {
     BLOCKED("AveragePool", 1, 1, lower_pool),

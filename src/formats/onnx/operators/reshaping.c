@@ -37,11 +37,11 @@ static void lower_reshape(lt_operation *op) {
         !LT_REQUIRE(op, sizes.count <= LT_MAX_RANK, "the shape has %d axes, and the limit is %d", sizes.count,
                     LT_MAX_RANK))
         return;
+    bool zero_copies = !lt_attr_flag(op, "allowzero", false);
     if (op->input_forms[0] == LT_BLOCKED) {
         split_or_merge_blocks(op, sizes);
         return;
     }
-    bool zero_copies = !lt_attr_flag(op, "allowzero", false);
     lt_shape given = {.rank = sizes.count}, shape = given;
     int inferred = -1;
     for (int axis = 0; axis < sizes.count; axis++) {
