@@ -1,5 +1,6 @@
 /* Tests that the layout pass leaves few transposes, and leaves graphs that can stream. */
 #include "ops/copy/arrange.h"
+#include "ops/index/index.h"
 #include "support/pass_check.h"
 
 #define ROWS 48
@@ -314,6 +315,17 @@ static void empty_tensors_pass_through(void **state) {
     optimise_checked(b, lt_concat(&b->graph, (lt_node *[]){none, some}, 2, 1));
 }
 
+static void an_embedding_table_is_not_transposed(void **state) {
+    bench *b = *state;
+    lt_graph *graph = &b->graph;
+    lt_node *tokens =
+        lt_cast(graph, layer_with_scalar(&b->net, LT_FN_MUL, layer_input(&b->net, SHAPE(1, 7)), 9), LT_I64);
+    lt_node *table = random_literal(graph, &b->random, LT_F32, SHAPE(300, 12), -1, 1);
+    optimise_checked(
+        b, lt_reshape(graph, lt_gather(graph, table, lt_reshape(graph, tokens, SHAPE(7, 1)), 0), SHAPE(1, 7, 12)));
+    assert_int_equal(count_ops(&b->result, &lt_op_transpose), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         pass_test(a_u_net_stays_channels_last),
@@ -331,6 +343,7 @@ int main(void) {
         pass_test(a_long_sum_keeps_its_bias),
         pass_test(windows_stream_along_the_rows),
         pass_test(empty_tensors_pass_through),
+        pass_test(an_embedding_table_is_not_transposed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,6 +9,7 @@
 #include "ops/conv/conv.h"
 #include "ops/copy/copy.h"
 #include "ops/elementwise/map.h"
+#include "ops/index/index.h"
 #include "ops/matmul/matmul.h"
 #include "ops/recurrent/recurrent.h"
 #include "passes/layout/products.h"
@@ -272,6 +273,12 @@ static bool feeds_gates(const layouts *l, const lt_node *product) {
            lt_shape_elements(&product->shape) > lt_shape_elements(&product->inputs[0]->shape);
 }
 
+/* A gather of whole rows from weights, such as an embedding, must not transpose all of those to suit its indices. */
+static bool selects_rows(const lt_node *node) {
+    return node->op == &lt_op_gather && node->inputs[0]->constant && !node->inputs[1]->constant &&
+           lt_shape_elements(&node->inputs[1]->shape) < lt_shape_elements(&node->shape);
+}
+
 static void visit(layouts *l, const lt_node *node) {
     if (node->op == &lt_op_reshape) {
         l->holders.rewrite->replacement[node->id] = lt_holder_of(&l->holders, node->inputs[0]);
@@ -282,7 +289,7 @@ static void visit(layouts *l, const lt_node *node) {
         lt_lay_out_matmul(&l->holders, node);
     } else if (lt_is_over_all_rows(node)) {
         lt_lay_out_over_all_rows(&l->holders, node);
-    } else if (!node->op->reorder || node->input_count == 0 || !run_reordered(l, node)) {
+    } else if (!node->op->reorder || node->input_count == 0 || selects_rows(node) || !run_reordered(l, node)) {
         run_row_major(l, node);
     }
 }
