@@ -38,6 +38,9 @@ bool lt_isa_multiplies_pairs(lt_isa isa) {
 #if defined(__x86_64__)
     /* AMD's processors issue these as often as multiply-adds. Intel's are fast in bfloat16 only through AMX. */
     return isa == LT_ISA_AVX512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+#elif LT_USES_ARM_BF16
+    const unsigned long bfloat16 = 1UL << 14; /* HWCAP2_BF16 */
+    return isa == LT_ISA_NEON && (getauxval(AT_HWCAP2) & bfloat16);
 #else
     (void)isa;
     return false;

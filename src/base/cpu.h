@@ -13,6 +13,11 @@ bool lt_isa_available(lt_isa isa);
 
 /* Whether the processor has bfloat16 dot products that do more in a cycle than its float32 instructions. */
 bool lt_isa_multiplies_pairs(lt_isa isa);
+#if defined(__aarch64__) && defined(__linux__)
+#define LT_USES_ARM_BF16 1
+#else
+#define LT_USES_ARM_BF16 0
+#endif
 
 /* Whether the processor has 8-bit dot products that add into 32 bits: VNNI on x86-64, DotProd on Arm. Older toolchains
  * cannot assemble the AVX2 form. */

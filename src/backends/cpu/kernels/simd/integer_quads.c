@@ -13,13 +13,13 @@ typedef uint8_t source;
 typedef uint8_t source;
 #elif defined(LT_BUILD_NEON)
 #if defined(__ARM_FEATURE_DOTPROD)
-#define DOT "sdot %0.4s, %1.16b, %2.16b"
+#define DOT "sdot %0.4s, %2.16b, %1.4b[0]"
 #elif defined(__clang__)
-#define DOT "sdot %0.4s, %1.16b, %2.16b"
+#define DOT "sdot %0.4s, %2.16b, %1.4b[0]"
 #define PUSHED_TARGET
 #pragma clang attribute push(__attribute__((target("dotprod"))), apply_to = function)
 #else
-#define DOT ".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+#define DOT ".arch armv8.2-a+dotprod\n\tsdot %0.4s, %2.16b, %1.4b[0]"
 #endif
 #define REGISTER "w"
 typedef int8_t source;
@@ -31,9 +31,16 @@ typedef int8_t weight;
 typedef words step_terms;
 
 VEC_INLINE step_terms broadcast_sources(const void *at) {
+#if defined(LT_BUILD_NEON)
+    /* The instruction reads one lane, and a load that fills all lanes would take a turn of the vector units. */
+    words lane;
+    __asm__("ldr %s0, %1" : "=w"(lane) : "m"(*(const int8_t(*)[TERMS])at));
+    return lane;
+#else
     int32_t quad;
     memcpy(&quad, at, sizeof quad);
     return words_set(quad);
+#endif
 }
 
 VEC_INLINE step_terms load_weights(const void *at) {

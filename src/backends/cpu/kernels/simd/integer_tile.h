@@ -20,6 +20,9 @@
 /* Without vectors, narrower tiles are not worth their code. */
 #define TILE_WIDTH(columns) (VEC_LANES > 1 ? (columns) : TILE_COLUMNS)
 
+/* A tile of one row serves products with a vector. With dot products it would wait as long as a taller one works. */
+#define HAS_LONE_ROW (TERMS == 2 && VEC_LANES > 1)
+
 typedef struct tile_operands {
     const uint8_t *const *sources;
     int64_t start; /* The offset of the first term in each source row. */
@@ -112,8 +115,12 @@ __attribute__((unused)) static void multiply_integers(const lt_integer_gemm *gem
             int64_t rows = lt_tile_rows(gemm->rows - row);
             if (column % LT_ALIGNMENT == 0 && lt_dtype_is_byte(gemm->output_type))
                 prefetch_results(gemm, row, lt_min(row + rows, gemm->rows), column);
-            WITH_TILE_SIZE(integer_tile, TILE_VECTORS, rows, TILE_WIDTH(gemm->columns - column), gemm,
-                           operands_at(gemm, row, column, tile), sums + (row - part.row) * TILE_VECTORS);
+            tile_operands at = operands_at(gemm, row, column, tile);
+            words *results = sums + (row - part.row) * TILE_VECTORS;
+            if (HAS_LONE_ROW && row + 1 == gemm->rows && column + TILE_COLUMNS <= gemm->columns)
+                integer_tile(gemm, at, results, 1, TILE_VECTORS);
+            else
+                WITH_TILE_SIZE(integer_tile, TILE_VECTORS, rows, TILE_WIDTH(gemm->columns - column), gemm, at, results);
             row = lt_min(row + rows, gemm->rows);
             part.rows = row - part.row;
             if (row == gemm->rows || part.rows + LT_TILE_ROWS > LT_FINISHED_ROWS) {
