@@ -25,6 +25,9 @@ static lt_epilogue random_inference_epilogue(fixture *f, const lt_node *plain) {
     lt_epilogue epilogue = random_epilogue(f, plain);
     epilogue.function =
         (lt_function)PICK(&f->random, 0, 0, 0, 0, LT_FN_SWISH, LT_FN_HARD_SWISH, LT_FN_GELU, LT_FN_TANH);
+    epilogue.rescaled = epilogue.function == LT_FN_HARD_SWISH || epilogue.function == LT_FN_TANH;
+    epilogue.gain = -0.75F;
+    epilogue.offset = 0.25F;
     return epilogue;
 }
 

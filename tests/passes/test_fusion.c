@@ -85,6 +85,21 @@ static void gated_activations_join_the_product_however_spelled(void **state) {
         assert_int_equal(nth_conv(b, i).epilogue.function, i % 2 ? 0 : wanted[i / 2]);
 }
 
+static void one_gain_and_then_one_offset_join_a_function(void **state) {
+    static const lt_function orders[][2] = {
+        {LT_FN_MUL, LT_FN_ADD}, {LT_FN_ADD, LT_FN_MUL}, {LT_FN_MUL, LT_FN_MUL}, {LT_FN_MAX, LT_FN_MUL}};
+    bench *b = *state;
+    lt_node *x = image(b);
+    for (int i = 0; i < LT_COUNT(orders); i++) {
+        x = lt_unary(&b->graph, LT_FN_TANH, layer_conv(&b->net, x, 4, 1));
+        x = by(b, by(b, x, orders[i][0], 0.25), orders[i][1], 3);
+    }
+    optimise_checked(b, x);
+    lt_epilogue both = nth_conv(b, 0).epilogue;
+    assert_true(both.rescaled && both.gain == 0.25F && both.offset == 3);
+    assert_int_equal(count_ops(&b->result, &lt_op_map), 3);
+}
+
 static lt_node *random_follower(bench *b, lt_node *x, lt_node *peer) {
     static const lt_function functions[] = {LT_FN_ADD, LT_FN_ADD, LT_FN_SUB, LT_FN_MUL,
                                             LT_FN_DIV, LT_FN_MIN, LT_FN_MAX, LT_FN_LEAKY};
@@ -335,6 +350,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         pass_test(a_residual_block_becomes_its_convolutions),
         pass_test(gated_activations_join_the_product_however_spelled),
+        pass_test(one_gain_and_then_one_offset_join_a_function),
         pass_test(maps_in_any_order_after_a_product_keep_their_result),
         pass_test(a_product_with_two_readers_keeps_its_activation_apart),
         pass_test(only_zero_padding_joins_the_convolution),

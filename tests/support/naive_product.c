@@ -14,6 +14,8 @@ static double finish(const lt_epilogue *epilogue, double *const *values, const i
         sum += naive_at(values, epilogue->residual, index);
     if (epilogue->function)
         sum = naive_real_function(epilogue->function, sum, 0, 0);
+    if (epilogue->rescaled)
+        sum = sum * epilogue->gain + epilogue->offset;
     if (epilogue->leaky && sum < 0)
         sum *= epilogue->slope;
     if (epilogue->clamped && sum < epilogue->low)

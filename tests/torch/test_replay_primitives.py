@@ -68,6 +68,7 @@ def in_float64(x, filters):
 CASES = {
     "float64": lambda: (function(in_float64), IMAGES, (8, 4, 3, 3)),
     "conv1d": lambda: (chain(nn.Conv1d(8, 9, 5, 2, 7, 2), nn.LeakyReLU(), nn.ConvTranspose1d(9, 7, 4, 3)), LINES),
+    "rescaled": lambda: (chain(nn.Conv2d(8, 8, 3), nn.Hardswish(), lambda x: x * 1.5 + 0.25), IMAGES),
     "conv2d": lambda: (chain(nn.Conv2d(8, 8, 3, 1, 1), nn.SiLU(), nn.Conv2d(8, 18, (2, 3), 2, (4, 0), 1, 2)), IMAGES),
     "conv3d": lambda: (chain(nn.Conv3d(8, 16, 3, padding=2, dilation=2, groups=8), nn.MaxPool3d(3, 2, 1)), VOLUMES),
     "large_filters": lambda: (chain(nn.Conv2d(600, 600, 3, groups=3), nn.Conv2d(600, 300, 2)), (1, 600, 5, 4)),

@@ -29,6 +29,10 @@ static void describe_epilogue(const lt_node *node, lt_describer *to) {
     const lt_activation *activation = &attrs->activation;
     if (activation->function)
         to->word(to, "function", lt_function_name(activation->function));
+    if (activation->rescaled) {
+        lt_describe_real(to, "gain", activation->gain);
+        lt_describe_real(to, "offset", activation->offset);
+    }
     if (activation->leaky)
         lt_describe_real(to, "slope", activation->slope);
     if (activation->clamped) {

@@ -7,8 +7,8 @@
 /* The members have the meaning of those in lt_epilogue. The flags are ints, since attributes may have no padding. */
 typedef struct lt_activation {
     lt_function function;
-    int leaky, clamped;
-    float slope, low, high;
+    int rescaled, leaky, clamped;
+    float gain, offset, slope, low, high;
 } lt_activation;
 
 #endif

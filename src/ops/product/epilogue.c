@@ -7,6 +7,9 @@ int lt_epilogue_attach(const lt_epilogue *epilogue, lt_epilogue_attrs *attrs, lt
     if (epilogue->residual)
         inputs[attrs->residual = count++] = epilogue->residual;
     attrs->activation = (lt_activation){.function = epilogue->function,
+                                        .rescaled = epilogue->rescaled,
+                                        .gain = epilogue->gain,
+                                        .offset = epilogue->offset,
                                         .leaky = epilogue->leaky,
                                         .clamped = epilogue->clamped,
                                         .slope = epilogue->slope,
@@ -20,6 +23,9 @@ lt_epilogue lt_epilogue_of(const lt_node *node) {
     return (lt_epilogue){.bias = attrs->bias ? node->inputs[attrs->bias] : NULL,
                          .residual = attrs->residual ? node->inputs[attrs->residual] : NULL,
                          .function = attrs->activation.function,
+                         .rescaled = attrs->activation.rescaled,
+                         .gain = attrs->activation.gain,
+                         .offset = attrs->activation.offset,
                          .leaky = attrs->activation.leaky,
                          .slope = attrs->activation.slope,
                          .clamped = attrs->activation.clamped,

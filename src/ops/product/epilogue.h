@@ -11,7 +11,9 @@ typedef struct lt_epilogue {
     lt_node *bias;        /* NULL, or a float32 vector with one addend for each output channel. */
     lt_node *residual;    /* NULL, or a tensor of the output's shape to add. It may be kept in 16 bits. */
     lt_function function; /* 0 for none, or a function for which lt_function_activates holds. */
-    bool leaky;           /* True if negative values are multiplied by `slope`. */
+    bool rescaled;        /* True if the result of `function`, which is then set, becomes result * gain + offset. */
+    float gain, offset;
+    bool leaky; /* True if negative values are multiplied by `slope`. */
     float slope;
     bool clamped; /* True if values are limited to [low, high]. NaN stays NaN. */
     float low, high;

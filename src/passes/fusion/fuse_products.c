@@ -177,15 +177,27 @@ static bool fuse_bound(lt_epilogue *epilogue, lt_function function, const lt_nod
     return true;
 }
 
+/* A function's result may be multiplied by a number, and then have one added. Adding -0 changes nothing. */
+static bool fuse_rescaling(lt_epilogue *epilogue, lt_function function, const lt_node *number) {
+    float value = 0;
+    bool has_room = !epilogue->rescaled || (function == LT_FN_ADD && epilogue->offset == 0);
+    if (!epilogue->function || epilogue->clamped || !has_room || !lt_uniform_value(number, &value))
+        return false;
+    epilogue->gain = function == LT_FN_MUL ? value : epilogue->rescaled ? epilogue->gain : 1;
+    epilogue->offset = function == LT_FN_MUL ? -0.0F : value;
+    return epilogue->rescaled = true;
+}
+
 /* Tries to make `p` compute function(p, other) if `first` is set, and otherwise function(other, p). */
 static bool fuse(lt_graph *graph, product *p, lt_function function, bool first, lt_node *other) {
     switch (function) {
     case LT_FN_ADD:
-        return fuse_bias(graph, p, function, other) || fuse_residual(p, other);
+        return fuse_bias(graph, p, function, other) || fuse_residual(p, other) ||
+               fuse_rescaling(&p->epilogue, function, other);
     case LT_FN_SUB:
         return first && fuse_bias(graph, p, function, other);
     case LT_FN_MUL:
-        return fuse_scale(graph, p, function, other);
+        return fuse_scale(graph, p, function, other) || fuse_rescaling(&p->epilogue, function, other);
     case LT_FN_DIV:
         return first && fuse_scale(graph, p, function, other);
     case LT_FN_LEAKY:

@@ -54,6 +54,8 @@ def _epilogue(step: Step, sums: Tensor, addends: tuple[Tensor, ...]) -> Tensor:
         sums.add_(addend)
     if "function" in attributes:
         sums = FUNCTIONS[step.node.one("function")](sums)
+    if "gain" in attributes:
+        sums.mul_(step.node.one("gain")).add_(step.node.one("offset"))
     if "slope" in attributes:
         F.leaky_relu_(sums, step.node.one("slope"))
     if "limits" in attributes:

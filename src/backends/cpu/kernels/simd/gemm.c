@@ -165,13 +165,12 @@ static void fill_panel(const lt_panel_fill *fill) {
 
 static void activate_rows(const lt_activation *activation, float *const *rows, int64_t count, int64_t offset,
                           int64_t columns) {
-    lt_function_kernel function = LT_THIS_ISA(lt_function_kernels).on_floats[activation->function];
     for (int64_t row = 0; row < count;) {
         float *run = rows[row++] + offset;
         int64_t floats = columns;
         for (; row < count && rows[row] + offset == run + floats; row++)
             floats += columns;
-        function((const void *[]){run}, run, floats);
+        run_function(activation, run, floats);
         for (int64_t at = 0; (activation->leaky || activation->clamped) && at < floats; at += VEC_LANES) {
             vec value = vec_load_upto(run + at, floats - at);
             bound(activation, &value, 1);

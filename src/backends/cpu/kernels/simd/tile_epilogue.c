@@ -34,8 +34,7 @@ static inline void apply_function(lt_gemm *gemm, vec *sums, int64_t row, int64_t
                     sums[i], vec_load_as(gemm->addend_type, gemm->addends[row + r], gemm->output_offset + at, left));
         }
     }
-    LT_THIS_ISA(lt_function_kernels)
-        .on_floats[gemm->activation.function]((const void *[]){sums}, sums, (int64_t)rows * vectors * VEC_LANES);
+    run_function(&gemm->activation, (float *)sums, (int64_t)rows * vectors * VEC_LANES);
     gemm->bias = NULL;
     gemm->addends = NULL;
 }

@@ -284,8 +284,7 @@ VEC_INLINE void finish_channels(const lt_last_pass *pass, const float *sums, con
     }
     if (pass->activation.function) {
         vec copy[2] = {values[0], values[vectors - 1]}; /* The values themselves can then stay in registers. */
-        LT_THIS_ISA(lt_function_kernels)
-            .on_floats[pass->activation.function]((const void *[]){copy}, copy, vectors * VEC_LANES);
+        run_function(&pass->activation, (float *)copy, vectors * VEC_LANES);
         values[vectors - 1] = copy[vectors - 1];
         values[0] = copy[0];
     }

@@ -31,7 +31,7 @@ typedef struct lt_cuda_epilogue {
     const float *biases;
     lt_cuda_reporter reporter;
     int32_t has_residual, leaky, clamped;
-    float slope, low, high;
+    float gain, offset, slope, low, high;
 
     /* These are for integers. `low` and `high` are then the bounds of lt_requantising. */
     float own_scale, residual_scale, residual_zero, sum_low, sum_high;

@@ -24,7 +24,7 @@ INLINE void finish(const lt_cuda_epilogue &e, row_places row, int axis, i64 colu
     for (int i = 0; i < QUAD; i++) {
         float x = sums.at[i] + biases.at[i] + residuals.at[i];
 #ifdef ACTIVATION
-        x = reals::ACTIVATION(x);
+        x = reals::ACTIVATION(x) * e.gain + e.offset;
 #endif
         x = e.leaky && x < 0 ? x * e.slope : x;
         sums.at[i] = e.clamped ? reals::MIN(reals::MAX(x, e.low), e.high) : x;

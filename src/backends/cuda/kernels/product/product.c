@@ -87,6 +87,8 @@ static lt_cuda_epilogue float_epilogue(const lt_call *call, char *settings) {
     const lt_epilogue_attrs *attrs = call->node->attrs;
     const lt_activation *activation = &attrs->activation;
     lt_cuda_epilogue e = epilogue_with(call, attrs->bias, attrs->residual);
+    e.gain = activation->rescaled ? activation->gain : 1;
+    e.offset = activation->rescaled ? activation->offset : -0.0F;
     e.leaky = activation->leaky;
     e.clamped = activation->clamped;
     e.slope = activation->slope;
