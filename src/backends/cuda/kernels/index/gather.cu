@@ -12,8 +12,7 @@ KERNEL(gather, lt_cuda_index_arguments) {
         indices += offset(a.indices, axis, index);
         data += axis == a.axis ? 0 : offset(a.data, axis, index);
     });
-    const i64 index =
-        a.byte_indices ? *(const uint8_t *)indices : checked_index(*(const i64 *)indices, a.size, a.reporter);
+    const i64 index = a.byte_indices ? *(const u8 *)indices : checked_index(*(const i64 *)indices, a.size, a.reporter);
     if (index >= 0)
         move_word(out, data + offset(a.data, a.axis, index), a.word_bytes);
 }
