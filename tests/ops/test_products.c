@@ -207,6 +207,18 @@ static void depth_in_several_chunks(void **state) {
     check_layer(*state, deep);
 }
 
+/* An even number of channels allows the dot products of bfloat16, on a processor that has them. */
+static void even_channels_in_16_bits(void **state) {
+    fixture *f = *state;
+    for (int i = 0; i < 12; i++, lt_graph_release(&f->graph)) {
+        conv_layer l = same_layer(1, 3 + i, i % 3 ? 2 : 1, i == 0 ? 600 : 2 + 4 * i, 5 + 6 * i);
+        lt_conv_spec spec = spec_for(f, &l);
+        spec.epilogue = random_inference_epilogue(f, lt_conv(&f->graph, &spec));
+        check_options options = {.absolute = WINOGRAD_ERROR, .regions = 1, .halves = true};
+        check_regions(&f->graph, lt_conv(&f->graph, &spec), &f->random, options);
+    }
+}
+
 static void no_terms_leave_the_epilogue(void **state) {
     check_layer(*state, same_layer(2, 4, 3, 0, 5));
 }
@@ -292,6 +304,7 @@ int main(void) {
         graph_test(depthwise_in_several_blocks),
         graph_test(depthwise_with_every_sliding_kernel),
         graph_test(depth_in_several_chunks),
+        graph_test(even_channels_in_16_bits),
         graph_test(no_terms_leave_the_epilogue),
         graph_test(matrix_products),
         graph_test(activations_keep_nan),
