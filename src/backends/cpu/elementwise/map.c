@@ -44,9 +44,12 @@ static lt_function_kernel kernel_for(const lt_function_kernels *kernels, const l
         return term->dtype == LT_F32 ? kernels->to_floats[from]
                : from == LT_F32      ? kernels->from_floats[term->dtype]
                                      : NULL;
-    if (term->function == LT_FN_ADD && from == LT_I32)
-        return kernels->add_integers;
-    return from == LT_F32 ? kernels->on_floats[term->function] : NULL;
+    const lt_function_kernel *table = from == LT_F32    ? kernels->on_floats
+                                      : from == LT_I32  ? kernels->on_int32
+                                      : from == LT_I64  ? kernels->on_int64
+                                      : from == LT_BOOL ? kernels->on_bools
+                                                        : NULL;
+    return table ? table[term->function] : NULL;
 }
 
 static lt_map_step step_from(const lt_node *node, int first, lt_isa isa) {

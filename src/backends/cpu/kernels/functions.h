@@ -24,7 +24,10 @@ typedef struct lt_grid {
 
 typedef struct lt_function_kernels {
     lt_function_kernel on_floats[LT_FN_COUNT]; /* These take float32 operands. */
-    lt_function_kernel add_integers;           /* This takes int32, as the bias of a quantised product does. */
+
+    /* Only the functions with which models compute indices and masks. */
+    lt_function_kernel on_int32[LT_FN_COUNT], on_int64[LT_FN_COUNT], on_bools[LT_FN_COUNT];
+
     /* (((a - b) * c) * d) + e, with the rounding of four separate terms. The index has a bit for each of the four
      * stages that is present, and the operands of the others are ignored. Rare combinations are NULL. */
     lt_function_kernel affine[1 << LT_AFFINE_STAGES];

@@ -188,6 +188,11 @@ VEC_INLINE int8_t to_signed_byte(float x) {
     return (int8_t)(whole < INT8_MAX ? whole : INT8_MAX);
 }
 
+/* A saturating cast, which gives 0 for NaN. */
+VEC_INLINE int64_t to_long(float x) {
+    return fabsf(x) < 0x1p63F ? (int64_t)x : x > 0 ? INT64_MAX : x < 0 ? INT64_MIN : 0;
+}
+
 MIXED_KERNEL(equal, float, float, uint8_t, 2, a[i] == b[i])
 MIXED_KERNEL(less, float, float, uint8_t, 2, a[i] < b[i])
 MIXED_KERNEL(less_equal, float, float, uint8_t, 2, a[i] <= b[i])
@@ -196,8 +201,26 @@ MIXED_KERNEL(bytes_to_floats, uint8_t, uint8_t, float, 1, a[i])
 MIXED_KERNEL(floats_to_bytes, float, float, uint8_t, 1, to_byte(a[i]))
 MIXED_KERNEL(signed_bytes_to_floats, int8_t, int8_t, float, 1, a[i])
 MIXED_KERNEL(floats_to_signed_bytes, float, float, int8_t, 1, to_signed_byte(a[i]))
-MIXED_KERNEL(add_integers, uint32_t, uint32_t, uint32_t, 2, a[i] + b[i])
+MIXED_KERNEL(floats_to_longs, float, float, int64_t, 1, to_long(a[i]))
 MIXED_KERNEL(integers_to_floats, int32_t, int32_t, float, 1, (float)a[i])
+
+/* Sums and products are unsigned, so that they wrap around. */
+#define INTEGER_KERNELS(bits)                                                                                          \
+    MIXED_KERNEL(add_##bits, uint##bits##_t, uint##bits##_t, uint##bits##_t, 2, a[i] + b[i])                           \
+    MIXED_KERNEL(multiply_##bits, uint##bits##_t, uint##bits##_t, uint##bits##_t, 2, a[i] * b[i])                      \
+    MIXED_KERNEL(minimum_##bits, int##bits##_t, int##bits##_t, int##bits##_t, 2, a[i] < b[i] ? a[i] : b[i])            \
+    MIXED_KERNEL(maximum_##bits, int##bits##_t, int##bits##_t, int##bits##_t, 2, a[i] > b[i] ? a[i] : b[i])            \
+    MIXED_KERNEL(equal_##bits, int##bits##_t, int##bits##_t, uint8_t, 2, a[i] == b[i])
+#define INTEGER_TABLE(bits)                                                                                            \
+    {                                                                                                                  \
+        [LT_FN_ADD] = add_##bits, [LT_FN_MUL] = multiply_##bits, [LT_FN_MIN] = minimum_##bits,                         \
+        [LT_FN_MAX] = maximum_##bits, [LT_FN_EQUAL] = equal_##bits                                                     \
+    }
+
+INTEGER_KERNELS(32)
+INTEGER_KERNELS(64)
+MIXED_KERNEL(both, uint8_t, uint8_t, uint8_t, 2, (a[i] != 0) & (b[i] != 0))
+MIXED_KERNEL(either, uint8_t, uint8_t, uint8_t, 2, (a[i] | b[i]) != 0)
 
 VEC_INLINE vec vec_repeat_word(const char *from) {
     uint32_t bits;
@@ -270,7 +293,9 @@ const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
             [LT_FN_LESS_EQUAL] = less_equal,
             [LT_FN_SELECT] = select_floats,
         },
-    .add_integers = add_integers,
+    .on_int32 = INTEGER_TABLE(32),
+    .on_int64 = INTEGER_TABLE(64),
+    .on_bools = {[LT_FN_AND] = both, [LT_FN_OR] = either},
     .affine = {[CENTRE | SCALE] = standardise,
                [SCALE | SHIFT] = multiply_add,
                [CENTRE | SCALE | SHIFT] = normalise,
@@ -279,6 +304,6 @@ const lt_function_kernels LT_THIS_ISA(lt_function_kernels) = {
                   [LT_BOOL] = bytes_to_floats,
                   [LT_I8] = signed_bytes_to_floats,
                   [LT_I32] = integers_to_floats},
-    .from_floats = {[LT_U8] = floats_to_bytes, [LT_I8] = floats_to_signed_bytes},
+    .from_floats = {[LT_U8] = floats_to_bytes, [LT_I8] = floats_to_signed_bytes, [LT_I64] = floats_to_longs},
     .copy_words = copy_words,
 };
