@@ -207,16 +207,24 @@ static void depth_in_several_chunks(void **state) {
     check_layer(*state, deep);
 }
 
+static void check_in_16_bits(fixture *f, conv_layer l) {
+    lt_conv_spec spec = spec_for(f, &l);
+    spec.epilogue = random_epilogue(f, lt_conv(&f->graph, &spec));
+    check_options options = {.absolute = WINOGRAD_ERROR, .regions = 1, .halves = true};
+    check_regions(&f->graph, lt_conv(&f->graph, &spec), &f->random, options);
+    lt_graph_release(&f->graph);
+}
+
 /* An even number of channels allows the dot products of bfloat16, on a processor that has them. */
 static void even_channels_in_16_bits(void **state) {
-    fixture *f = *state;
-    for (int i = 0; i < 12; i++, lt_graph_release(&f->graph)) {
-        conv_layer l = same_layer(1, 3 + i, i % 3 ? 2 : 1, i == 0 ? 600 : 2 + 4 * i, 5 + 6 * i);
-        lt_conv_spec spec = spec_for(f, &l);
-        spec.epilogue = random_inference_epilogue(f, lt_conv(&f->graph, &spec));
-        check_options options = {.absolute = WINOGRAD_ERROR, .regions = 1, .halves = true};
-        check_regions(&f->graph, lt_conv(&f->graph, &spec), &f->random, options);
-    }
+    for (int i = 0; i < 12; i++)
+        check_in_16_bits(*state, same_layer(1, 3 + i, i % 3 ? 2 : 1, i == 0 ? 600 : 2 + 4 * i, 5 + 6 * i));
+}
+
+/* With whole vectors of outputs, the last pass of the commonest forms stores 16 bits as it transforms. */
+static void winograd_stores_16_bits(void **state) {
+    for (int i = 0; i < 8; i++)
+        check_in_16_bits(*state, same_layer(2, 9, i % 2 ? 3 : 5, 4, 16));
 }
 
 static void no_terms_leave_the_epilogue(void **state) {
@@ -305,6 +313,7 @@ int main(void) {
         graph_test(depthwise_with_every_sliding_kernel),
         graph_test(depth_in_several_chunks),
         graph_test(even_channels_in_16_bits),
+        graph_test(winograd_stores_16_bits),
         graph_test(no_terms_leave_the_epilogue),
         graph_test(matrix_products),
         graph_test(activations_keep_nan),

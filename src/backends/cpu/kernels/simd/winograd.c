@@ -218,12 +218,18 @@ VEC_INLINE void run_joined_pass(const lt_pass *given, lt_pieces pieces, int outp
 }
 
 VEC_INLINE void finish_vector(const lt_last_pass *pass, const float *tile, int64_t pixel, int64_t channel, int outputs,
-                              int taps) {
+                              int taps, lt_dtype dtype) {
     vec points[LT_MAX_POINTS], values[LT_MAX_TILE_OUTPUTS];
     VEC_UNROLL
     for (int i = 0; i < outputs + taps - 1; i++)
         points[i] = vec_load(tile + i * pass->point_stride + channel);
     transform_output(points, values, outputs, taps);
+    if (dtype != LT_F32) {
+        vec scale = vec_load(pass->scales + channel);
+        VEC_UNROLL
+        for (int i = 0; i < outputs; i++)
+            values[i] = vec_mul(values[i], scale);
+    }
     if (pass->bias) {
         vec bias = vec_load(pass->bias + channel);
         VEC_UNROLL
@@ -234,12 +240,13 @@ VEC_INLINE void finish_vector(const lt_last_pass *pass, const float *tile, int64
         VEC_UNROLL
         for (int i = 0; i < outputs; i++)
             values[i] = vec_add(
-                values[i], vec_load((const float *)(pass->residual + pass->residual_offsets[pixel + i]) + channel));
+                values[i], vec_load_as(dtype, pass->residual + pass->residual_offsets[pixel + i], channel, VEC_LANES));
     }
     bound(&pass->activation, values, outputs);
     VEC_UNROLL
     for (int i = 0; i < outputs; i++)
-        vec_store((float *)(pass->output + pass->output_offsets[pixel + i]) + channel, values[i]);
+        vec_store_as((lt_narrowing){dtype, pass->output_type.overflowed},
+                     pass->output + pass->output_offsets[pixel + i], channel, values[i], VEC_LANES);
 }
 
 /* The addresses may lie outside the tensor, so they are integers. */
@@ -257,14 +264,15 @@ VEC_INLINE void prefetch_pixels(const lt_last_pass *pass, int64_t pixel, int64_t
     }
 }
 
-/* Takes whole tiles and whole vectors only. Returns the number of pixels that are done. */
-VEC_INLINE int64_t finish_tiles(const lt_last_pass *given, int outputs, int taps) {
+/* Takes whole tiles and whole vectors only. Returns the number of pixels that are done. The output and the residual
+ * have the type `dtype`, and the weights have scales if that has 16 bits. */
+VEC_INLINE int64_t finish_tiles(const lt_last_pass *given, int outputs, int taps, lt_dtype dtype) {
     const lt_last_pass pass = *given; /* The stores cannot alias this copy. */
     int64_t pixel = 0;
     for (const float *tile = pass.from; pixel + outputs <= pass.pixels; pixel += outputs, tile += pass.tile_stride) {
         prefetch_pixels(&pass, pixel, pixel + outputs);
         for (int64_t channel = 0; channel < pass.channels; channel += VEC_LANES)
-            finish_vector(&pass, tile, pixel, channel, outputs, taps);
+            finish_vector(&pass, tile, pixel, channel, outputs, taps, dtype);
     }
     return pixel;
 }
@@ -316,7 +324,7 @@ VEC_INLINE void finish_pixels(const lt_last_pass *given, float *tile, int64_t pi
     }
 }
 
-/* The last pass from `pixel` on, for partial tiles and vectors, and for 16-bit tensors or weights. It first transforms
+/* The last pass from `pixel` on, for partial tiles and vectors, and for other types. It first transforms
  * in place, so that all forms can share the code of the epilogue. */
 __attribute__((noinline)) static void finish_any(const lt_last_pass *pass, int64_t pixel,
                                                  void (*output)(const lt_pass *), int outputs, int taps) {
@@ -334,9 +342,14 @@ __attribute__((noinline)) static void finish_any(const lt_last_pass *pass, int64
 }
 
 VEC_INLINE void run_last_pass(const lt_last_pass *pass, void (*output)(const lt_pass *), int outputs, int taps) {
-    bool plain = pass->output_type.dtype == LT_F32 && pass->residual_type == LT_F32 && !pass->scales &&
-                 !pass->activation.function;
-    int64_t done = plain && pass->channels % VEC_LANES == 0 ? finish_tiles(pass, outputs, taps) : 0;
+    lt_dtype dtype = pass->output_type.dtype;
+    bool plain = (!pass->residual || pass->residual_type == dtype) && (pass->scales != NULL) == (dtype != LT_F32) &&
+                 !pass->activation.function && pass->channels % VEC_LANES == 0;
+    int64_t done = 0;
+    if (plain && dtype == LT_F32)
+        done = finish_tiles(pass, outputs, taps, LT_F32);
+    else if (plain && VEC_LANES > 1 && outputs == 4 && taps <= 5) /* Only the commonest forms are worth this code. */
+        done = finish_tiles(pass, outputs, taps, dtype == LT_F16 ? LT_F16 : LT_BF16);
     if (done < pass->pixels)
         finish_any(pass, done, output, outputs, taps);
 }
