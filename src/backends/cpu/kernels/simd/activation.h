@@ -9,8 +9,7 @@
 #include "backends/cpu/kernels/simd/vec.h"
 
 /* Applies the function of an activation that has one, with its gain and its offset, in place. */
-static __attribute__((noinline, unused)) void run_function(const lt_activation *activation, float *values,
-                                                           int64_t count) {
+static inline void run_function(const lt_activation *activation, float *values, int64_t count) {
     LT_THIS_ISA(lt_function_kernels).on_floats[activation->function]((const void *[]){values}, values, count);
     if (!activation->rescaled)
         return;
