@@ -27,6 +27,7 @@ FORBIDDEN = re.compile(r"\b(malloc|calloc|realloc|strdup|qsort|abort|exit|assert
 
 # The patterns below rely on clang-format: only what is at file scope starts in the first column.
 COMMENT_OR_LITERAL = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", re.DOTALL)
+ATTRIBUTE = re.compile(r"__attribute__\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\) ?")
 DEFINITION = re.compile(
     r"^(?P<static>static |\w*INLINE )?(?!typedef)\w[^;(){}=#]*?"
     r"(?:\b(?P<function>\w+)\([^;{}]*\) \{|(?:LT_THIS_ISA\()?\b(?P<object>\w+)\)?(?:\[\w*\])* =)",
@@ -109,7 +110,7 @@ class Source:
 def read_source(root: Path, top: Path, path: Path) -> Source:
     text = path.read_text()
     headers = [(base / name).resolve() for _, name in INCLUDE.findall(text) for base in (top, path.parent)]
-    code = COMMENT_OR_LITERAL.sub("", text)
+    code = ATTRIBUTE.sub("", COMMENT_OR_LITERAL.sub("", text))
     is_static = {match["function"] or match["object"]: bool(match["static"]) for match in DEFINITION.finditer(code)}
     return Source(
         includes={h.relative_to(root).as_posix() for h in headers if h.is_file() and h.is_relative_to(top)},
