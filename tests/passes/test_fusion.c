@@ -24,6 +24,18 @@ static int64_t literal_bytes(const lt_graph *graph) {
     return bytes;
 }
 
+static void a_shortcut_is_added_behind_the_gate(void **state) {
+    bench *b = *state;
+    network *net = &b->net;
+    lt_node *x = image(b);
+    lt_node *body = layer_conv(net, layer_squeeze_excite(net, layer_conv(net, x, 6, 3)), 6, 3);
+    b->graph.layer = 7;
+    lt_node *shortcut = layer_conv(net, x, 6, 1);
+    b->graph.layer = 8;
+    optimise_checked(b, add(b, body, shortcut));
+    assert_int_equal(nth_conv(b, count_ops(&b->result, &lt_op_conv) - 1).epilogue.residual->layer, 7);
+}
+
 static void a_residual_block_becomes_its_convolutions(void **state) {
     bench *b = *state;
     network *net = &b->net;
@@ -349,6 +361,7 @@ static void a_constant_that_cannot_be_computed_is_left_to_the_run(void **state) 
 int main(void) {
     const struct CMUnitTest tests[] = {
         pass_test(a_residual_block_becomes_its_convolutions),
+        pass_test(a_shortcut_is_added_behind_the_gate),
         pass_test(gated_activations_join_the_product_however_spelled),
         pass_test(one_gain_and_then_one_offset_join_a_function),
         pass_test(maps_in_any_order_after_a_product_keep_their_result),

@@ -27,6 +27,7 @@ typedef struct fusion {
     lt_rewrite *rewrite;
     product **open; /* For each old node, the open product that computes it, or NULL. */
     const lt_sensitivity *sensitivity;
+    int *reductions; /* For each old node, the most reductions on any path to it. */
 } fusion;
 
 /* If `slice` only pads the spatial axes with zeros, adds that padding to `conv` and returns true. After false, `conv`
@@ -227,12 +228,25 @@ static bool join_function(fusion *f, const lt_node *map) {
     return true;
 }
 
+/* Of two products that are added, the later one takes the sum. One that waits for more reductions, as behind a
+ * squeeze-and-excite gate, counts as later, so that the other need not keep its input across those barriers. */
+static bool is_later(const fusion *f, const lt_node *a, const lt_node *b) {
+    return f->reductions[a->id] != f->reductions[b->id] ? f->reductions[a->id] > f->reductions[b->id] : a->id > b->id;
+}
+
+static void count_reductions(const fusion *f, const lt_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        f->reductions[node->id] = (int)lt_max(f->reductions[node->id], f->reductions[node->inputs[i]->id]);
+    f->reductions[node->id] += node->op->kind == LT_OP_REDUCE && !node->constant;
+}
+
 static bool join_product(fusion *f, const lt_node *map) {
     if (map->op != &lt_op_map || map->input_count != 2)
         return false;
     product *left = candidate(f, map, 0), *right = candidate(f, map, 1);
-    bool first = left && (!right || is_activated(right) || right->epilogue.residual ||
-                          (!is_activated(left) && !left->epilogue.residual && left->origin->id > right->origin->id));
+    bool first =
+        left && (!right || is_activated(right) || right->epilogue.residual ||
+                 (!is_activated(left) && !left->epilogue.residual && is_later(f, left->origin, right->origin)));
     product *p = first ? left : right;
     lt_node *other = p ? replacement_of(f, map->inputs[first]) : NULL;
     lt_graph_attribute(f->rewrite->to, map);
@@ -243,11 +257,12 @@ static bool join_product(fusion *f, const lt_node *map) {
 }
 
 void lt_fuse_products(lt_rewrite *rewrite) {
-    fusion f = {rewrite, LT_PER_NODE(rewrite, product *), lt_find_sensitivity(rewrite)};
+    fusion f = {rewrite, LT_PER_NODE(rewrite, product *), lt_find_sensitivity(rewrite), LT_PER_NODE(rewrite, int)};
     for (int i = 0; i < rewrite->from->output_count; i++)
         /* The extra use makes the loop below emit an output at once. */
         rewrite->uses[rewrite->from->outputs[i].node->id]++;
     for (const lt_node *node = NULL; (node = lt_rewrite_next(rewrite, node));) {
+        count_reductions(&f, node);
         if (node->op == &lt_op_conv || node->op == &lt_op_matmul) {
             open_product(&f, node);
         } else if (!join_function(&f, node) && !join_product(&f, node)) {
