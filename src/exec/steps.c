@@ -84,7 +84,9 @@ static lt_status start_copy(lt_executor *e, lt_direction direction, const lt_tas
 static lt_status load(const lt_walk *walk, int t, const lt_region *region) {
     lt_executor *e = walk->context;
     const lt_task *task = &walk->stage->tasks[t];
-    lt_storage storage = task->home == LT_HOME_SPILL ? lt_spill_storage(e, task) : *lt_given_storage(e, task);
+    lt_storage storage = task->home == LT_HOME_OVERWRITTEN ? (lt_storage){.memory = lt_in_arena(e, task->spill_offset)}
+                         : task->home == LT_HOME_SPILL     ? lt_spill_storage(e, task)
+                                                           : *lt_given_storage(e, task);
     lt_view view = view_of(e, task, &walk->cursors[t], region);
     e->load.after = walk->cursors[t].mark;
     return start_copy(e, LT_TO_ARENA, task, &storage, region, &view);

@@ -42,6 +42,8 @@ static int add_task(builder *b, const lt_node *node, lt_action action, const lt_
     };
     for (int k = 0; k < LT_TILE_AXES; k++)
         task->tile_axes[k] = action == LT_COMPUTE ? placement->tile_axes[k] : LT_NO_AXIS;
+    const lt_node *overwritten = action == LT_COMPUTE ? lt_overwritten_by(&b->draft->overwriters, node) : NULL;
+    task->overwrites = overwritten ? b->plan->graph.nodes[overwritten->id] : NULL;
     b->is_root[t] = placement->root;
     return t;
 }

@@ -255,11 +255,43 @@ static lt_status check_team_step(const lt_walk *walk, const lt_task *task, const
 
 /* ---- Steps and runs ---- */
 
+/* Once the stage has begun to overwrite a tensor, a load may read only what its own tile has yet to overwrite. */
+static lt_status check_overwritten(const lt_walk *walk, const lt_task *load, const lt_region *region) {
+    const checker *c = walk->context;
+    const lt_stage *stage = walk->stage;
+    for (int t = 0; t < stage->task_count; t++) {
+        const lt_task *writer = &stage->tasks[t];
+        const task_record *record = &c->stage_tasks[t];
+        if (writer->overwrites != load->node)
+            continue;
+        lt_region share, lost = record->written;
+        bool begun = record->tile_number == tile_number(walk, writer) && lost.rank >= 0;
+        if (begun)
+            lt_region_intersect(&lost, region);
+        if (load->spill_offset != writer->offset || (begun && !lt_region_empty(&lost)) ||
+            !lt_tile_share(&writer->node->domain, writer->tile_axes, stage->tiles, walk->tile, &share) ||
+            !lt_region_contains(&share, region) || !lt_region_contains(&share, &walk->cursors[t].tile))
+            return fault(c, load, "is read where its successor has overwritten it");
+        return LT_OK;
+    }
+    return check_stored(c, load, IN_ARENA, load->spill_offset);
+}
+
+/* What a stage overwrites must be whole when the stage begins. */
+static lt_status check_predecessors(const checker *c, const lt_stage *stage) {
+    for (const lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++)
+        if (task->overwrites)
+            LT_TRY(check_stored(c, &(lt_task){.node = task->overwrites}, IN_ARENA, task->offset));
+    return LT_OK;
+}
+
 static lt_status check_step(lt_walk *walk, int t, const lt_region *region) {
     checker *c = walk->context;
     const lt_task *task = &walk->stage->tasks[t];
     if (task->action == LT_LOAD && task->home == LT_HOME_SPILL)
         LT_TRY(check_stored(c, task, IN_SPILL, task->spill_offset));
+    else if (task->home == LT_HOME_OVERWRITTEN)
+        LT_TRY(check_overwritten(walk, task, region));
     else if (task->action == LT_LOAD && !lt_node_source(task->node))
         return fault(c, task, "is loaded from nowhere");
     if (lt_teams_run(walk->stage, task))
@@ -319,6 +351,7 @@ static lt_status check_run(checker *c, lt_cursor *cursors, bool warm) {
         if (!plan->cursors &&
             plan->cursor_offset + walk.stage->task_count * (int64_t)sizeof(lt_cursor) > plan->arena_bytes)
             return fault(c, walk.stage->tasks, "has no room for its cursor");
+        LT_TRY(check_predecessors(c, walk.stage));
         LT_TRY(lt_walk_stage(&walk));
         for (int h = 0; h < walk.stage->handover_count; h++)
             LT_TRY(check_handover(c, &walk.stage->handovers[h]));

@@ -66,6 +66,7 @@ static void set_levels(lt_solved *s, double lowest, double highest, int count) {
 static lt_status solve(lt_planner *planner, lt_solved *s) {
     lt_workbench *bench = &planner->bench;
     LT_TRY(lt_turn_to(bench, &s->variant, planner->error));
+    s->options.overwrites &= lt_may_overwrite(&bench->analysis);
     s->options.pauses = planner->request->pauses;
     s->options.landmarks = bench->unrolled.landmarks;
     s->options.poll = planner->request->poll;
@@ -87,8 +88,9 @@ lt_status lt_solve_roomy(lt_planner *planner, const lt_rung *rung, bool keep_wei
 
 lt_status lt_solve_band(lt_planner *planner, const lt_rung *rung, int band, bool keep_weights, lt_solved *solved) {
     double start = lt_band_start(rung, band);
-    *solved = (lt_solved){.variant = {rung, rung->spills ? (int64_t)(SPILLED_SHARE * start) : INT64_MAX, keep_weights},
-                          .options = {.last_price = LT_PRICES - 1, .strips = true, .effort = BAND_EFFORT}};
+    *solved = (lt_solved){
+        .variant = {rung, rung->spills ? (int64_t)(SPILLED_SHARE * start) : INT64_MAX, keep_weights},
+        .options = {.last_price = LT_PRICES - 1, .strips = true, .overwrites = true, .effort = BAND_EFFORT}};
     set_levels(solved, start, BAND_RATIO * start, BAND_LEVELS);
     /* A training step's search has no effort to spare for the extra level. */
     if (!lt_graph_has_backward_pass(planner->bench.given))
@@ -97,7 +99,8 @@ lt_status lt_solve_band(lt_planner *planner, const lt_rung *rung, int band, bool
 }
 
 lt_status lt_solve_briefly(lt_planner *planner, const lt_variant *variant, double highest, lt_solved *solved) {
-    *solved = (lt_solved){.variant = *variant, .options = {.last_price = LT_PRICES - 1, .strips = true}};
+    *solved =
+        (lt_solved){.variant = *variant, .options = {.last_price = LT_PRICES - 1, .strips = true, .overwrites = true}};
     solved->options.effort = BRIEF_EFFORT_PER_NODE * (int64_t)planner->bench.given->node_count;
     set_levels(solved, highest / BRIEF_RATIO, highest, BRIEF_LEVELS);
     return solve(planner, solved);

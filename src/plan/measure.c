@@ -67,11 +67,53 @@ static void add_cost(const measurer *m, int t, const lt_region *region) {
         task->element_bytes = last->cost.element_bytes;
 }
 
+static bool loads_overwritten(const lt_walk *walk, const lt_task *task, int t) {
+    return walk->stage->tasks[t].node == task->overwrites && walk->cursors[t].active;
+}
+
+/* A task may overwrite an input only if, in every tile, both keep to the task's share. */
+static void check_overwriting_tile(const lt_walk *walk) {
+    const lt_stage *stage = walk->stage;
+    for (lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++) {
+        lt_region share;
+        bool has_share =
+            task->overwrites && lt_tile_share(&task->node->domain, task->tile_axes, stage->tiles, walk->tile, &share);
+        for (int t = 0; task->overwrites && t < stage->task_count; t++)
+            if ((loads_overwritten(walk, task, t) || (task == &stage->tasks[t] && walk->cursors[t].active)) &&
+                !(has_share && lt_region_contains(&share, &walk->cursors[t].tile)))
+                task->overwrites = NULL;
+    }
+}
+
+static void check_overwriting_tiles(lt_walk *walk) {
+    bool overwrites = false;
+    for (int t = 0; t < walk->stage->task_count; t++)
+        overwrites |= walk->stage->tasks[t].overwrites != NULL;
+    for (bool more = overwrites; more; more = lt_walk_next_tile(walk)) {
+        lt_walk_begin_tile(walk);
+        check_overwriting_tile(walk);
+    }
+}
+
+/* Every load of the input must also be past the slices that a step writes. */
+static void check_overwriting_step(const lt_walk *walk, lt_task *task, int64_t end) {
+    for (int t = 0; task->overwrites && t < walk->stage->task_count; t++) {
+        const lt_task *load = &walk->stage->tasks[t];
+        const lt_cursor *cursor = &walk->cursors[t];
+        if (!loads_overwritten(walk, task, t) || load->sweep < task->sweep)
+            continue;
+        if (load->sweep > task->sweep || load->axis != task->axis || load->descends ||
+            cursor->head < lt_min(end, lt_task_span(load, &cursor->tile).end))
+            task->overwrites = NULL;
+    }
+}
+
 static lt_status measure_step(lt_walk *walk, int t, const lt_region *region) {
     const measurer *m = walk->context;
     lt_task *task = &m->stage->tasks[t];
     lt_task_positions span = lt_task_span(task, region);
     hold(task, &walk->cursors[t], span.start, span.end);
+    check_overwriting_step(walk, task, span.end);
     if (task->action == LT_COMPUTE)
         add_cost(m, t, region);
     if (task->action == LT_COMPUTE && lt_step_carries(task, &walk->cursors[t], region))
@@ -165,6 +207,7 @@ static lt_status walk_kinds(lt_walk *walk, measurer *m, const sweep_kind *kind) 
 }
 
 static lt_status measure_tiles(lt_walk *walk, measurer *m) {
+    check_overwriting_tiles(walk);
     bool costs_differ = false;
     for (int t = 0; t < m->stage->task_count; t++)
         costs_differ |= has_region_cost(m, &m->stage->tasks[t]);

@@ -45,6 +45,13 @@ static void find_lifetimes(layout *l) {
     }
     for (int s = 0; s < l->plan->stage_count; s++)
         find_last_uses(l, &l->plan->stages[s]);
+    /* The memory of an overwritten tensor lasts as long as that of its successor. */
+    for (int s = l->plan->stage_count - 1; s >= 0; s--)
+        for (int t = 0; t < l->plan->stages[s].task_count; t++) {
+            const lt_task *task = &l->plan->stages[s].tasks[t];
+            if (task->overwrites)
+                l->last_stage[task->overwrites->id] = l->last_stage[task->node->id];
+        }
 }
 
 /* Starts the global list with the tensors that outlive their stages in one home. */
@@ -56,7 +63,7 @@ static void list_stores(layout *l, lt_home home) {
             int first = l->first_sweep[s], last = l->first_sweep[l->last_stage[task->node->id] + 1] - 1;
             if (task->home == home && task->action == LT_COMPUTE && home == LT_HOME_SPILL)
                 lt_add_interval(&l->global, first, last, lt_node_bytes(task->node), &task->spill_offset);
-            else if (task->home == home && task->action == LT_COMPUTE)
+            else if (task->home == home && task->action == LT_COMPUTE && !task->overwrites)
                 lt_add_interval(&l->global, first, last, task->bytes, &task->offset);
         }
 }
@@ -185,7 +192,9 @@ static void point_readers_at_stores(const layout *l) {
             if (producer && task->action == LT_USE)
                 task->offset = producer->offset;
             if (producer && task->action == LT_LOAD)
-                task->spill_offset = producer->spill_offset;
+                task->spill_offset = task->home == LT_HOME_OVERWRITTEN ? producer->offset : producer->spill_offset;
+            if (task->overwrites)
+                task->offset = l->producers[task->overwrites->id]->offset;
         }
 }
 

@@ -35,7 +35,10 @@ typedef enum lt_home {
     LT_HOME_KEPT,     /* It is a constant that is stored in the arena, and stays there from one run to the next. */
     LT_HOME_BORROWED, /* It lies in memory that is not the plan's: the caller's, or a literal's. */
     LT_HOME_STORAGE,  /* It is a slot or a weight that kernels cannot address, so it passes through a ring. */
-    LT_HOME_SPILL     /* It lies in the spill space, at the task's `spill_offset`, and passes through a ring. */
+    LT_HOME_SPILL,    /* It lies in the spill space, at the task's `spill_offset`, and passes through a ring. */
+
+    /* It lies in the arena, at the task's `spill_offset`. It passes through a ring, since the stage overwrites it. */
+    LT_HOME_OVERWRITTEN
 } lt_home;
 
 /* A task is what one stage does with one tensor: it computes it, loads it, or uses it where it lies. */
@@ -64,6 +67,7 @@ typedef struct lt_task {
     int64_t carry_offset, carry_bytes; /* The place of a sum's partial results, or of a scan's state. */
     int64_t scratch_bytes;             /* How much of its sweep's scratch the task uses. */
     int64_t spill_offset;
+    const lt_node *overwrites; /* NULL, or an earlier stage's stored tensor whose memory this one takes over. */
 
     /* These are totals over all tiles. The time is an estimate. */
     int64_t steps;

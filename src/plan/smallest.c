@@ -114,12 +114,12 @@ lt_status lt_find_smallest(lt_planner *planner, lt_candidate *best) {
         return LT_OK;
     LT_TRY(lt_make_ladder(planner));
     bool done[LT_MAX_RUNGS] = {false};
-    for (int r = 0; r < planner->ladder.count && is_worth_shrinking(&self); r++) {
+    for (int r = 0, searched = 0; r < planner->ladder.count && is_worth_shrinking(&self); r++) {
         const lt_rung *rung = next_leanest(&planner->ladder, done);
-        if (self.at_least_arena[rung->spills])
+        if (self.at_least_arena[rung->spills] || rung->relaxed)
             continue;
         int band = lt_band_of(rung, highest_level(&self));
-        if (r == 0)
+        if (searched++ == 0)
             band = (int)lt_min(band, rung->spills ? lt_max(lt_band_of(rung, MODEST_LEVEL), 0) : 0);
         LT_TRY(shrink_on_rung(&self, rung, band));
     }

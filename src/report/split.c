@@ -38,7 +38,7 @@ static void trace_work(splitter *s, int index, const lt_task *task) {
     for (int i = 0; node->backward && i < node->input_count; i++)
         s->nodes[node->inputs[i]->id].saved = true;
     if (task->home == LT_HOME_ARENA || task->home == LT_HOME_KEPT)
-        s->stores[s->store_count++] = (store){task, index, index};
+        s->stores[s->store_count++] = (store){task, task->overwrites ? index + 1 : index, index};
     lt_layer_row ignored = {0}, *layer = node->layer == LT_NO_LAYER ? &ignored : &s->report->layers[node->layer];
     if (task->home == LT_HOME_SPILL)
         layer->spilled_bytes += lt_node_bytes(node);

@@ -90,6 +90,43 @@ static void the_leanest_rung_holds_nothing_large_across_a_barrier(void **state) 
     plan_trial_end(&s.trial);
 }
 
+static lt_node *gated_pyramid(network *net, lt_node *x) {
+    lt_node *first = x = layer_conv(net, x, 16, 3);
+    x = layer_conv_with(net, layer_squeeze_excite(net, x), (conv_options[]){same_conv(16, 3, 2)});
+    for (int block = 0; block < 4; block++)
+        x = lt_binary(net->graph, LT_FN_ADD, x, layer_squeeze_excite(net, layer_conv(net, x, 16, 3)));
+    x = lt_binary(net->graph, LT_FN_ADD, first, layer_resize(net, x, LT_LINEAR, &first->shape));
+    for (int block = 0; block < 2; block++)
+        x = lt_binary(net->graph, LT_FN_ADD, x, layer_squeeze_excite(net, layer_conv(net, x, 16, 3)));
+    return x;
+}
+
+static void rounds_below_the_peak_hold_their_tensors(void **state) {
+    (void)state;
+    study s;
+    begin_study(&s, gated_pyramid, SHAPE(1, 3, SIDE, SIDE), false);
+    lt_descent_options options = {.most_slowdown = 24, .most_nodes = 2000, .least_bytes = 1, .relaxes = true};
+    lt_descent descent;
+    assert_int_equal(lt_descend(&s.trial.optimised, &s.rounds, &options, &s.trial.zone, &descent, NULL), LT_OK);
+    int found = 0;
+    for (int i = 0; i < descent.stop_count; i++) {
+        const lt_stop *relaxed = &descent.relaxed[i];
+        if (relaxed->move_count == 0)
+            continue;
+        found++;
+        assert_true(relaxed->bytes <= descent.stops[i].bytes && relaxed->slowdown < descent.stops[i].slowdown);
+        lt_lifetimes replayed;
+        assert_int_equal(
+            lt_lifetimes_make(&s.trial.optimised, &s.rounds, LT_SHORT_STAGES, &s.trial.zone, &replayed, NULL), LT_OK);
+        double first_ticks = (double)replayed.ticks;
+        for (int m = 0; m < relaxed->move_count; m++)
+            lt_make_move(&replayed, descent.moves[m]);
+        assert_true((double)replayed.ticks / first_ticks == relaxed->slowdown);
+    }
+    assert_true(found > 0);
+    plan_trial_end(&s.trial);
+}
+
 static void a_spill_directory_only_adds_rungs(void **state) {
     (void)state;
     study without, with;
@@ -171,6 +208,7 @@ int main(void) {
         cmocka_unit_test(norms_over_channels_are_no_barriers),
         cmocka_unit_test(a_barrier_waits_for_the_samples_that_it_sums),
         cmocka_unit_test(the_leanest_rung_holds_nothing_large_across_a_barrier),
+        cmocka_unit_test(rounds_below_the_peak_hold_their_tensors),
         cmocka_unit_test(a_spill_directory_only_adds_rungs),
         cmocka_unit_test(any_choice_keeps_the_results),
         cmocka_unit_test(the_model_does_not_depend_on_the_order_of_moves),

@@ -18,6 +18,7 @@ static lt_schedule random_schedule(const lt_analysis *analysis, int end, rng *ra
         while (threads % schedule.team_size != 0);
         schedule.bands = random_chance(random, 0.6);
     }
+    schedule.overwrites = lt_may_overwrite(analysis) && random_chance(random, 0.7);
     lt_tiling tiling;
     while (!lt_tiling_of(analysis, analysis->graph->nodes[end - 1], &schedule, &tiling))
         lt_coarsen(&schedule);

@@ -39,6 +39,14 @@
 /* Taking a drop back seldom pays, so it is only tried at every so many prices. */
 #define HOLDING_PERIOD 3
 
+/* A stop is relaxed at these prices, so that the drops which cost the most for their bytes are taken back first. */
+#define FIRST_RELAXING_PRICE 0.5
+#define RELAXING_STEP 6
+#define RELAXING_PASSES 4
+
+/* A relaxed state must be this much faster than its stop. */
+#define RELAXED_GAIN 1.04
+
 #define LEAST_SPILL_BYTES (32 * LT_KIB)
 
 /* A move must gain this much, which is well above the rounding of the objective. */
@@ -126,17 +134,26 @@ static void add_stop(const descender *d, double leaner) {
     descent->stops[descent->stop_count - 1] = d->leanest;
 }
 
-static void note_state(descender *d) {
-    lt_stop now = {
+static lt_stop present_state(const descender *d) {
+    return (lt_stop){
         .move_count = d->descent->move_count, .slowdown = slowdown(d), .bytes = measure_rounds(d, STOP_RING_SHARE)};
+}
+
+static void measure_held(const descender *d, lt_stop *state) {
+    lt_staging staging = d->options->staging == LT_LONG_STAGES ? LT_NARROW_STRIPS : d->options->staging;
+    state->held_bytes = lt_most_held(&d->lifetimes, staging, d->bytes);
+    state->least_bytes = d->options->overwrites ? lt_most_held_overwriting(&d->lifetimes, d->bytes) : INFINITY;
+}
+
+static void note_state(descender *d) {
+    lt_stop now = present_state(d);
     if (now.move_count > 0 && now.bytes > NOTICEABLE * d->leanest.bytes)
         return;
     if (now.move_count > 0 && now.slowdown > d->stop_slowdown) {
         add_stop(d, LEANER);
         d->stop_slowdown = SLOWDOWN_STEP * d->descent->stops[d->descent->stop_count - 1].slowdown;
     }
-    lt_staging staging = d->options->staging == LT_LONG_STAGES ? LT_NARROW_STRIPS : d->options->staging;
-    now.held_bytes = lt_most_held(&d->lifetimes, staging, d->bytes);
+    measure_held(d, &now);
     d->leanest = now;
 }
 
@@ -150,6 +167,11 @@ static void record(descender *d, lt_move move) {
         return;
     descent->moves = grown;
     descent->moves[descent->move_count++] = move;
+}
+
+static void make_move(descender *d, lt_move move) {
+    record(d, move);
+    lt_make_move(&d->lifetimes, move);
 }
 
 static void accept(descender *d, const lt_move *moves, int count) {
@@ -273,9 +295,7 @@ static void drop_throughout(descender *d, int node) {
     lt_lifetimes *l = &d->lifetimes;
     for (lt_lifetime life = lt_no_lifetime; !d->out_of_memory && lt_next_lifetime(l, node, &life);)
         if (life.reads > 0) {
-            lt_move move = {node, lt_next_read(l, node, life.first + 1)};
-            record(d, move);
-            lt_make_move(l, move);
+            make_move(d, (lt_move){node, lt_next_read(l, node, life.first + 1)});
             life.last = life.first;
         }
 }
@@ -297,6 +317,49 @@ static bool is_negligible(const descender *d) {
     return d->leanest.bytes < 2 * d->options->least_bytes;
 }
 
+/* ---- Relaxing ---- */
+
+/* Takes back each drop that pays at the present price, and leaves the peak within `most_bytes`. */
+static void hold_again(descender *d, double most_bytes) {
+    lt_lifetimes *l = &d->lifetimes;
+    d->objective = objective(d);
+    for (int node = l->graph->node_count - 1; node >= 0; node--)
+        for (int round = 0;
+             lt_may_drop(&l->rounds->tensors[node]) && (round = lt_next_drop(l, node, round + 1)) < l->rounds->count;) {
+            lt_move move = {node, round};
+            lt_make_move(l, move);
+            double now = objective(d);
+            if (now < d->objective - LEAST_GAIN && measure_rounds(d, STOP_RING_SHARE) <= most_bytes) {
+                d->objective = now;
+                record(d, move);
+            } else {
+                lt_make_move(l, move);
+            }
+        }
+}
+
+/* The norm also rewards drops in rounds that are well below the peak, and a budget does not. So this goes back through
+ * the stops, and lowers the price of memory at each. Its moves follow the descent's in the same list. */
+static void relax_stops(descender *d) {
+    lt_descent *descent = d->descent;
+    int reached = descent->move_count;
+    for (int s = descent->stop_count - 1; s > 0 && !d->out_of_memory; s--) {
+        const lt_stop *stop = &descent->stops[s];
+        while (reached > stop->move_count)
+            make_move(d, descent->moves[--reached]);
+        int first = descent->move_count;
+        d->price = FIRST_RELAXING_PRICE;
+        for (int pass = 0; pass < RELAXING_PASSES; pass++, d->price /= RELAXING_STEP)
+            hold_again(d, stop->bytes);
+        lt_stop relaxed = present_state(d);
+        measure_held(d, &relaxed);
+        if (relaxed.slowdown * RELAXED_GAIN < stop->slowdown)
+            descent->relaxed[s] = relaxed;
+        for (int m = descent->move_count - 1; m >= first; m--)
+            make_move(d, descent->moves[m]);
+    }
+}
+
 static lt_status descend(descender *d, lt_error *error) {
     const lt_lifetimes *l = &d->lifetimes;
     double last_price = d->options->modest ? LAST_MODEST_PRICE : LAST_PRICE;
@@ -315,6 +378,8 @@ static lt_status descend(descender *d, lt_error *error) {
         try_holding_nothing(d);
     }
     add_stop(d, LAST_LEANER);
+    if (d->options->relaxes)
+        relax_stops(d);
     return d->out_of_memory ? lt_out_of_memory(error) : LT_OK;
 }
 
@@ -323,7 +388,7 @@ lt_status lt_descend(const lt_graph *graph, const lt_rounds *rounds, const lt_de
     *descent = (lt_descent){0};
     lt_zone work = {.heap = zone->heap};
     descender d = {.options = options, .descent = descent, .zone = zone, .stop_slowdown = options->first_slowdown};
-    d.bytes = LT_NEW(&work, double, rounds->count + 1);
+    d.bytes = LT_NEW(&work, double, (int64_t)(1 + LT_FREED_SIZES) * (rounds->count + 1));
     d.slope_before = LT_NEW(&work, double, rounds->count + 1);
     lt_status status = lt_lifetimes_make(graph, rounds, options->staging, &work, &d.lifetimes, error);
     if (status == LT_OK)

@@ -17,14 +17,17 @@ typedef struct lt_descent_options {
     double most_slowdown;
     int most_nodes;
     double least_bytes; /* Every round is taken to need this much anyway. */
+    bool overwrites;    /* True if stages may store their results over their inputs. */
+    bool relaxes;       /* True to look for the stops' relaxed states too. */
     lt_poll poll;
 } lt_descent_options;
 
 typedef struct lt_stop {
-    int move_count;    /* The state is the one after this many of the descent's moves. */
-    double slowdown;   /* The model's time, as a multiple of that with every tensor stored. */
-    double bytes;      /* The most that a round takes, with a share of its rings. */
-    double held_bytes; /* The most that a round holds apart from rings. */
+    int move_count;     /* The state is the one after this many of the descent's moves. */
+    double slowdown;    /* The model's time, as a multiple of that with every tensor stored. */
+    double bytes;       /* The most that a round takes, with a share of its rings. */
+    double held_bytes;  /* The most that a round holds apart from rings. */
+    double least_bytes; /* The same for short stages, if they overwrite their inputs; or else infinite. */
 } lt_stop;
 
 /* Each stop is clearly leaner than the one before. */
@@ -33,6 +36,10 @@ typedef struct lt_descent {
     int move_count, move_capacity;
     lt_stop stops[LT_MAX_STOPS];
     int stop_count;
+
+    /* For each stop, a state that takes no more memory at its peak, but holds more in the other rounds and so is
+     * clearly faster. Its `move_count` is 0 if there is none. */
+    lt_stop relaxed[LT_MAX_STOPS];
 } lt_descent;
 
 /* The moves lie in `zone`. */

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "passes/rematerialise/producers.h"
+#include "plan/search/overwriting.h"
 
 /* Inference is cheap enough to repeat far more often than a training step. */
 #define MOST_SLOWDOWN 24
@@ -65,12 +66,14 @@ static lt_status descend(const builder *b, lt_staging staging, bool may_spill, l
         .most_slowdown = lt_graph_has_backward_pass(graph) ? MOST_TRAINING_SLOWDOWN : MOST_SLOWDOWN,
         .most_nodes = b->most_nodes,
         .least_bytes = NEGLIGIBLE_BYTES,
+        .overwrites = !may_spill && lt_may_overwrite(b->analysis),
+        .relaxes = staging == LT_SHORT_STAGES && !may_spill && !lt_graph_has_backward_pass(graph),
         .poll = b->options->poll,
     };
     return lt_descend(graph, b->rounds, &options, b->zone, descent, error);
 }
 
-static void add_rung(const builder *b, const lt_descent *descent, const lt_stop *stop, bool spills, double bytes) {
+static lt_rung *add_rung(const builder *b, const lt_descent *descent, const lt_stop *stop, bool spills, double bytes) {
     lt_rung rung = {
         .choice = {b->rounds, descent->moves, stop->move_count},
         .duplicates = b->duplicated,
@@ -82,11 +85,19 @@ static void add_rung(const builder *b, const lt_descent *descent, const lt_stop 
     for (; at > 0 && b->ladder->rungs[at - 1].slowdown > rung.slowdown; at--)
         b->ladder->rungs[at] = b->ladder->rungs[at - 1];
     b->ladder->rungs[at] = rung;
+    return &b->ladder->rungs[at];
+}
+
+static lt_rung *add_short_rung(const builder *b, const lt_descent *descent, const lt_stop *stop, bool spills) {
+    return add_rung(b, descent, stop, spills, fmin(SHORT_STAGE_SHARE * stop->held_bytes, stop->least_bytes));
 }
 
 static void add_short_rungs(const builder *b, const lt_descent *descent, int first, bool spills) {
-    for (const lt_stop *stop = descent->stops + first; stop < descent->stops + descent->stop_count; stop++)
-        add_rung(b, descent, stop, spills, SHORT_STAGE_SHARE * stop->held_bytes);
+    for (int s = first; s < descent->stop_count; s++) {
+        add_short_rung(b, descent, &descent->stops[s], spills);
+        if (descent->relaxed[s].move_count > 0)
+            add_short_rung(b, descent, &descent->relaxed[s], spills)->relaxed = true;
+    }
 }
 
 static bool beats_short_stages(const lt_stop *stop, const lt_descent *by_short) {
@@ -114,7 +125,7 @@ static lt_status add_resident_rungs(const builder *b, lt_error *error) {
     LT_TRY(descend(b, LT_LONG_STAGES, false, &by_long, error));
     for (const lt_stop *stop = by_long.stops; stop < by_long.stops + by_long.stop_count; stop++)
         if (stop == by_long.stops || beats_short_stages(stop, &by_short))
-            add_rung(b, &by_long, stop, false, stop->held_bytes);
+            add_rung(b, &by_long, stop, false, fmin(stop->held_bytes, stop->least_bytes));
     return LT_OK;
 }
 

@@ -10,13 +10,14 @@
 /* No arena is tried below this size, since the program's own code is larger. */
 #define LT_LEAST_ARENA_BYTES 1.5e6
 
-/* Three descents give all their stops, and two give their last. */
-#define LT_MAX_RUNGS (3 * LT_MAX_STOPS + 2)
+/* Three descents give all their stops, one also its relaxed states, and two give their last stop. */
+#define LT_MAX_RUNGS (4 * LT_MAX_STOPS + 2)
 
 typedef struct lt_rung {
     lt_residency choice; /* Without `rounds`, the graph stays as it was given. */
     bool duplicates;     /* True if the moves are for the graph that lt_duplicate_producers makes. */
     bool spills;         /* True if the tensors that the moves do not place may be spilled too. */
+    bool relaxed;        /* True if another rung has the same peak, and holds less elsewhere. */
     double slowdown;     /* The estimated time with unlimited room, as a multiple of the given graph's. */
     double least_bytes;  /* The smallest arena that the rung is meant for. */
 } lt_rung;

@@ -132,9 +132,29 @@ static void count_tensor(lt_lifetimes *l, int node, int sign) {
         count_copy(l, node, life, sign);
 }
 
-double lt_most_held(const lt_lifetimes *lifetimes, lt_staging staging, double *scratch) {
+/* Finds a size among those that a round frees, and strikes it out. */
+static bool take_freed(double *freed, double bytes) {
+    for (int i = 0; i < LT_FREED_SIZES; i++)
+        if (freed[i] == bytes) {
+            freed[i] = 0;
+            return true;
+        }
+    return false;
+}
+
+/* Keeps the largest sizes. */
+static void add_freed(double *freed, double bytes) {
+    for (int i = 0; i < LT_FREED_SIZES; i++) {
+        double smaller = fmin(freed[i], bytes);
+        freed[i] = fmax(freed[i], bytes);
+        bytes = smaller;
+    }
+}
+
+/* `freed` is NULL, or has for each round the sizes of the tensors whose memory new ones may take. */
+static double most_held(const lt_lifetimes *lifetimes, lt_staging staging, double *changes, double *freed) {
     const lt_rounds *rounds = lifetimes->rounds;
-    memset(scratch, 0, (size_t)(rounds->count + 1) * sizeof *scratch);
+    memset(changes, 0, (size_t)(rounds->count + 1) * sizeof *changes);
     for (int node = 0; node < lifetimes->graph->node_count; node++) {
         const lt_tensor_facts *facts = &rounds->tensors[node];
         if (facts->inert || lifetimes->tensors[node].spilled)
@@ -142,14 +162,31 @@ double lt_most_held(const lt_lifetimes *lifetimes, lt_staging staging, double *s
         for (lt_lifetime life = lt_no_lifetime; lt_next_lifetime(lifetimes, node, &life);) {
             lt_lifetime reach = life;
             double bytes = is_held(facts, &life) ? lt_held_share(lifetimes, staging, &reach) * (double)facts->bytes : 0;
-            scratch[reach.first] += bytes;
-            scratch[reach.last + 1] -= bytes;
+            reach.first += freed && take_freed(freed + (int64_t)reach.first * LT_FREED_SIZES, bytes);
+            changes[reach.first] += bytes;
+            changes[reach.last + 1] -= bytes;
         }
     }
     double held = 0, most = 0;
     for (int round = 0; round < rounds->count; round++)
-        most = fmax(most, held += scratch[round]);
+        most = fmax(most, held += changes[round]);
     return most;
+}
+
+double lt_most_held(const lt_lifetimes *lifetimes, lt_staging staging, double *scratch) {
+    return most_held(lifetimes, staging, scratch, NULL);
+}
+
+double lt_most_held_overwriting(const lt_lifetimes *lifetimes, double *scratch) {
+    const lt_rounds *rounds = lifetimes->rounds;
+    double *freed = memset(scratch + rounds->count + 1, 0, (size_t)rounds->count * LT_FREED_SIZES * sizeof *scratch);
+    for (int node = 0; node < lifetimes->graph->node_count; node++) {
+        const lt_tensor_facts *facts = &rounds->tensors[node];
+        bool stored = !facts->inert && !lifetimes->tensors[node].spilled;
+        for (lt_lifetime life = lt_no_lifetime; stored && lt_next_lifetime(lifetimes, node, &life);)
+            add_freed(freed + (int64_t)life.last * LT_FREED_SIZES, life.reads > 0 ? (double)facts->bytes : 0);
+    }
+    return most_held(lifetimes, LT_SHORT_STAGES, scratch, freed);
 }
 
 /* Passes a node's window on to its operands in the round, and returns the bytes of its own ring. */

@@ -104,4 +104,9 @@ void lt_round_bytes(const lt_lifetimes *lifetimes, double ring_share, double *by
  * one number more than there are rounds. */
 double lt_most_held(const lt_lifetimes *lifetimes, lt_staging staging, double *scratch);
 
+/* The same for short stages, if new tensors take the memory of the largest ones that their round reads for the last
+ * time, where the sizes agree. It needs 1 + LT_FREED_SIZES times the scratch. */
+#define LT_FREED_SIZES 2
+double lt_most_held_overwriting(const lt_lifetimes *lifetimes, double *scratch);
+
 #endif

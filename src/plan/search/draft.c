@@ -42,6 +42,7 @@ bool lt_draft_start(lt_draft *draft, int end, const lt_schedule *schedule) {
     draft->middle = 0;
     draft->seconds = draft->store_bytes = draft->lasting_bytes = draft->sweep_bytes = 0;
     draft->entangled = false;
+    draft->overwritable_bytes = draft->overwriters.count = 0;
     if (schedule->team_size)
         draft->seconds = draft->analysis->machine->backend->teams_seconds;
     return lt_tiling_of(draft->analysis, draft->analysis->graph->nodes[end - 1], schedule, &draft->tiling);
@@ -107,7 +108,7 @@ static void count_buffer(lt_draft *draft, const lt_placement *placement, int lat
     }
 }
 
-static void drop_loads(lt_draft *draft, const lt_demand *demand) {
+static void drop_loads(lt_draft *draft, lt_demand *demand) {
     if (demand->last_load < 0)
         return;
     for (int l = demand->last_load; l >= 0; l = draft->loads[l].previous) {
@@ -116,6 +117,7 @@ static void drop_loads(lt_draft *draft, const lt_demand *demand) {
         draft->seconds -= load->placement.pace.seconds;
         count_buffer(draft, &load->placement, load->placement.sweep, -load->bytes);
     }
+    demand->last_load = -1;
     draft->sweep_bytes = 0;
     for (int sweep = 0; sweep < draft->sweep_count; sweep++)
         note_sweep(draft, sweep);
@@ -339,7 +341,7 @@ static void add_load(lt_draft *draft, const site *reader, int input, lt_home hom
     load->placement.descends = ring && ask->descends;
     load->placement.root = load->placement.hoisted;
     load->placement.by_teams = ask->by_teams && !load->placement.hoisted;
-    draft->entangled |= load->placement.by_teams && home != LT_HOME_SPILL && !is_open_to_teams(draft, node);
+    draft->entangled |= load->placement.by_teams && lt_node_source(node) && !is_open_to_teams(draft, node);
     choose_pace(draft, &s, LT_LOAD, !ring, LT_ANY_ALGORITHM);
     if (lt_node_source(node) && lt_node_source(node)->port.sequential)
         count_decoding(draft, &s, load->previous);
@@ -347,6 +349,36 @@ static void add_load(lt_draft *draft, const site *reader, int input, lt_home hom
         set_heads_as_pulled(&s, ask);
     load->bytes = buffer_bytes(&s, ring, ask);
     count_buffer(draft, &load->placement, load->placement.sweep, load->bytes);
+}
+
+static void stop_overwriting(lt_draft *draft, const lt_node *input) {
+    lt_overwriter *overwriter = lt_overwriter_of(&draft->overwriters, input);
+    if (!overwriter)
+        return;
+    overwriter->input = NULL;
+    draft->store_bytes += (double)lt_node_bytes(input);
+    drop_loads(draft, &draft->demands[input->id]);
+}
+
+/* A stored input finds an overwriter when its last reader joins the draft, and keeps it while the other readers allow.
+ * Returns true if the input has one. */
+static bool is_overwritten(lt_draft *draft, const site *reader, const lt_node *input, const lt_demand *ask,
+                           bool first) {
+    lt_reading reading = {reader->node, input, &ask->region, ask->descends ? LT_NO_AXIS : ask->axis, ask->latest_sweep};
+    const lt_facts *facts = &draft->analysis->facts[input->id];
+    lt_overwriter *overwriter = lt_overwriter_of(&draft->overwriters, input);
+    if (first && facts->last_reader == reader->node->id && !facts->port.handed &&
+        (overwriter = lt_free_overwriter(&draft->overwriters, &reading))) {
+        draft->overwritable_bytes = lt_max(draft->overwritable_bytes, lt_node_bytes(input));
+        if (!draft->schedule.overwrites)
+            return false;
+        overwriter->input = input;
+        draft->store_bytes -= (double)lt_node_bytes(input);
+    }
+    if (overwriter && lt_reads_ahead(overwriter, &reading))
+        return true;
+    stop_overwriting(draft, input);
+    return false;
 }
 
 static void pass_on_demands(lt_draft *draft, const site *reader) {
@@ -366,7 +398,10 @@ static void pass_on_demands(lt_draft *draft, const site *reader) {
         } else {
             merge_demand(demand, &ask);
         }
-        if (lt_node_source(input) || home == LT_HOME_SPILL)
+        if (home == LT_HOME_ARENA && is_data(input) &&
+            is_overwritten(draft, reader, input, first ? demand : &ask, first))
+            home = LT_HOME_OVERWRITTEN;
+        if (lt_node_source(input) || home == LT_HOME_SPILL || home == LT_HOME_OVERWRITTEN)
             add_load(draft, reader, i, home, first ? demand : &ask);
     }
 }
@@ -524,13 +559,24 @@ static void assign_to_teams(lt_draft *draft, const site *s, const lt_demand *rea
                         lt_kernel_of(s->node, draft->analysis->machine)->calls_back;
 }
 
+static bool may_overwrite(const lt_draft *draft, const site *s) {
+    const lt_placement *placement = s->placement;
+    if (placement->home != LT_HOME_ARENA || placement->hoisted || placement->axis == LT_NO_AXIS ||
+        placement->descends || !is_data(s->node) || !lt_shape_equal(&s->node->domain, &s->node->shape))
+        return false;
+    lt_region share;
+    typical_share(draft, s->node, placement->tile_axes, &share);
+    return lt_region_contains(&share, &s->region);
+}
+
 static void place(lt_draft *draft, const lt_node *node) {
     lt_demand *demand = &draft->demands[node->id];
     const lt_demand *readers = demand->generation == draft->generation ? demand : NULL;
     lt_placement *placement = &demand->placement;
     *placement = (lt_placement){.home = lt_home_of(draft->analysis, &draft->policy, node, draft->end)};
     if (readers) {
-        drop_loads(draft, readers);
+        stop_overwriting(draft, node);
+        drop_loads(draft, demand);
         draft->open_count -= is_data(node);
     }
     if (lt_shape_elements(&node->shape) == 0 || (!readers && placement->home == LT_HOME_NONE)) {
@@ -562,6 +608,9 @@ static void place(lt_draft *draft, const lt_node *node) {
     else if (placement->axis != LT_NO_AXIS)
         set_heads_as_root(draft, &s);
     count_task(draft, &s, held_whole, readers);
+    if (may_overwrite(draft, &s))
+        lt_add_overwriter(&draft->overwriters,
+                          &(lt_overwriter){node, NULL, s.region, placement->axis, placement->sweep});
     /* Each producer runs ahead of its reader, so in a deep stage the moments drift towards the end of the axis,
      * where the rings would look too short. If everything else in the draft flows through this tensor, its middle
      * moment can start afresh. */

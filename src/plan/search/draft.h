@@ -7,6 +7,7 @@
 #ifndef LT_PLAN_SEARCH_DRAFT_H
 #define LT_PLAN_SEARCH_DRAFT_H
 
+#include "plan/search/overwriting.h"
 #include "plan/search/pacing.h"
 #include "plan/search/schedule.h"
 
@@ -82,6 +83,9 @@ typedef struct lt_draft {
 
     /* True if the stage has teams, but its tiles cannot run at the same time. It stays so however the draft grows. */
     bool entangled;
+
+    lt_overwriters overwriters;
+    int64_t overwritable_bytes; /* The largest input so far that a result could overwrite. */
 
     double seconds;
     double store_bytes;   /* What the stage leaves in the arena for later stages. */

@@ -14,6 +14,8 @@ typedef struct lt_schedule {
     /* 0, or the threads in each team. Before any halving, the stage is then divided into one tile for each team. */
     uint8_t team_size;
     bool bands; /* True if that division may cut the stream axis too, so that each team streams through a band of it. */
+
+    bool overwrites; /* True if stored results take over the memory of inputs where they can: see overwriting.h. */
 } lt_schedule;
 
 /* How the tiles divide the last node of a stage. */

@@ -19,6 +19,9 @@
 #define LARGE_GRAPH_CUTS 1000
 #define MAX_STRIDE 4
 
+/* Overwriting an input costs a copy, so it is only tried for this share of the arena or more. */
+#define OVERWRITTEN_SHARE (1.0 / 6)
+
 #define LARGEST_TEAM 16
 
 /* If the mean node has less work than this, searching for teams would take longer than they could save. */
@@ -138,12 +141,24 @@ static outcome try_schedule(searcher *s) {
     return result;
 }
 
+/* Like teams, this comes on top of the effort that the search is allowed, so that it displaces no other draft. */
+static void try_overwriting(searcher *s, lt_schedule schedule) {
+    int64_t spent = s->spent;
+    schedule.overwrites = true;
+    lt_draft_start(s->draft, s->search->analysis->cuts[s->to], &schedule);
+    try_schedule(s);
+    s->spent = spent;
+}
+
 static outcome try_prices(searcher *s, lt_schedule schedule) {
     outcome result = {.hopeless = true};
     for (int price = s->options->first_price; price < s->options->last_price + s->stride; price += s->stride) {
         schedule.price = (uint8_t)lt_min(price, s->options->last_price);
         lt_draft_start(s->draft, s->search->analysis->cuts[s->to], &schedule);
         outcome one = try_schedule(s);
+        if (one.pressed && s->options->overwrites &&
+            (double)s->draft->overwritable_bytes >= OVERWRITTEN_SHARE * s->options->levels[0])
+            try_overwriting(s, schedule);
         result.pressed |= one.pressed;
         result.hopeless &= one.hopeless;
         if (!one.pressed)

@@ -22,9 +22,10 @@ typedef struct lt_search_options {
     double levels[LT_MAX_LEVELS]; /* Sizes of the arena, ascending. */
     int level_count;
     int first_price, last_price;
-    bool strips;    /* True if tiles may divide more than the batch. */
-    bool pauses;    /* True if no stage may span the start of the backward pass. */
-    int64_t effort; /* About how many nodes the search may place in drafts, in all. */
+    bool strips;     /* True if tiles may divide more than the batch. */
+    bool overwrites; /* True if a stage may store its results over its inputs. */
+    bool pauses;     /* True if no stage may span the start of the backward pass. */
+    int64_t effort;  /* About how many nodes the search may place in drafts, in all. */
     lt_poll poll;
 
     /* Optional. For each node, 0 or the rank of a landmark before it: a cut that is known to be a good one. However
