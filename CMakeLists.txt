@@ -140,7 +140,7 @@ add_executable(bench_cores EXCLUDE_FROM_ALL bench/cores.c $<TARGET_OBJECTS:lowti
 target_link_libraries(bench_cores PRIVATE lowtide_core ${image_libraries})
 add_dependencies(bench_cores lowtide)
 target_link_options(bench_cores PRIVATE $<TARGET_PROPERTY:lowtide,LINK_OPTIONS>
-                    LINKER:--wrap=lt_now,--wrap=process_seconds,--wrap=lt_native_write)
+                    LINKER:--wrap=lt_now,--wrap=process_seconds,--wrap=lt_session_run)
 
 add_executable(run_model EXCLUDE_FROM_ALL examples/run_model.c)
 target_link_libraries(run_model PRIVATE lowtide::static)

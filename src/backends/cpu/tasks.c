@@ -1,7 +1,5 @@
 #include "backends/cpu/tasks.h"
 
-#include <stdatomic.h>
-
 #include "backends/cpu/parallel.h"
 
 #define SHARED_SCRATCH_BYTES (4 * LT_MIB)
@@ -10,7 +8,6 @@
 typedef struct queue {
     lt_region corners;
     int64_t count, per_claim;
-    _Atomic int64_t next;
     char *scratch;
     int64_t scratch_bytes;
     lt_task_work task;
@@ -41,16 +38,15 @@ void lt_tasks_cost(const lt_tasks *tasks, const lt_machine *machine, const lt_sh
     cost->scratch_bytes = used.hardware.threads * scratch_of_each(tasks);
 }
 
-static void serve(void *context, int64_t worker, int thread) {
-    (void)thread;
-    queue *q = context;
-    int64_t index[LT_MAX_RANK];
-    for (int64_t first; (first = atomic_fetch_add(&q->next, q->per_claim)) < q->count;) {
-        lt_region_seek(&q->corners, q->corners.rank, first, index);
-        for (int64_t left = lt_min(q->per_claim, q->count - first); left > 0; left--) {
-            q->task(q->context, index, q->scratch + worker * q->scratch_bytes);
-            lt_region_next(&q->corners, q->corners.rank, index);
-        }
+/* Each worker is a team of one, so that no more threads take part than there is scratch for. */
+static void serve(void *context, int64_t claim, int worker, lt_threads *members) {
+    (void)members;
+    const queue *q = context;
+    int64_t index[LT_MAX_RANK], first = claim * q->per_claim;
+    lt_region_seek(&q->corners, q->corners.rank, first, index);
+    for (int64_t left = lt_min(q->per_claim, q->count - first); left > 0; left--) {
+        q->task(q->context, index, q->scratch + worker * q->scratch_bytes);
+        lt_region_next(&q->corners, q->corners.rank, index);
     }
 }
 
@@ -66,6 +62,6 @@ void lt_tasks_run(const lt_tasks *tasks, const lt_call *call, lt_task_work task,
         if (!(tasks->axes >> axis & 1))
             q.corners.hi[axis] = q.corners.lo[axis] + 1;
     int64_t workers = count_workers(tasks, call->machine, q.count);
-    q.per_claim = lt_ceil_div(q.count, workers * CLAIMS_PER_WORKER);
-    lt_parallel_for(workers > 1 ? call->threads : NULL, workers, serve, &q);
+    q.per_claim = lt_max(lt_ceil_div(q.count, workers * CLAIMS_PER_WORKER), 1);
+    lt_parallel_for_teams(call->threads, (lt_teams){(int)workers, 1}, lt_ceil_div(q.count, q.per_claim), serve, &q);
 }
