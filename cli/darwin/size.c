@@ -5,7 +5,7 @@
 
 /* The program, its stack and heap, and the pages of the system's shared libraries that it touches. Darwin has no
  * static C library, and no list of those pages. */
-#define RESERVED_BYTES (INT64_C(6) << 20)
+#define RESERVED_BYTES (INT64_C(8) << 20)
 
 int64_t process_reserved_bytes(void) {
     return RESERVED_BYTES;

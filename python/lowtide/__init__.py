@@ -1,6 +1,7 @@
 """Runs and trains convolutional networks inside a memory budget."""
 
 from . import _native
+from ._demo import demo_model
 from ._ports import NodeArg
 from ._regions import Trace
 from .errors import BudgetError, DataError, Error, ResourceError, UsageError
@@ -21,5 +22,6 @@ __all__ = [
     "Stream",
     "Trace",
     "UsageError",
+    "demo_model",
 ]
 __version__ = _native.text(_native.lib.lt_version())

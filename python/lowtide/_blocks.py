@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._system import drop_pages, numpy_map
 from ._values import converted, unmasked
 from .errors import DataError
 
@@ -35,11 +36,8 @@ _FAULT_AROUND = 2**21  # the system may map this many bytes around a page that i
 
 def file_mapping(array: object) -> np.memmap[Any, Any] | None:
     """The memory map that `array` is a view of, if its pages can be dropped without losing anything."""
-    while isinstance(array, np.ndarray):
-        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
-            return array if array.mode != "c" else None
-        array = array.base
-    return None
+    whole = numpy_map(array)
+    return whole if whole is not None and whole.mode != "c" else None
 
 
 def address_range(view: NDArray[Any]) -> range:
@@ -107,7 +105,7 @@ class Store:
         touched = address_range(self.target[(*box, ...)])
         origin = self._mapping.ctypes.data - self._mapping.offset % mmap.ALLOCATIONGRANULARITY
         start = max(touched.start - origin - _FAULT_AROUND, 0) // mmap.PAGESIZE * mmap.PAGESIZE
-        pages.madvise(mmap.MADV_DONTNEED, start, touched.stop - origin + _FAULT_AROUND - start)
+        drop_pages(pages, origin, range(start, min(touched.stop - origin + _FAULT_AROUND, len(pages))))
 
 
 @dataclass(slots=True)

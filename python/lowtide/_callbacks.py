@@ -13,7 +13,8 @@ from ._progress import Progress
 Handler = Callable[[int, FrameType | None], object]
 
 # The signals for which programs commonly set handlers that raise.
-_SIGNALS = [signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "ALRM", "USR1", "USR2", "CHLD")]
+_SIGNAL_NAMES = "INT", "TERM", "HUP", "QUIT", "ALRM", "USR1", "USR2", "CHLD", "BREAK"
+_SIGNALS = [number for number in signal.Signals if number.name.removeprefix("SIG") in _SIGNAL_NAMES]
 
 # The interval between checks for a signal. Each takes the GIL, which a busy thread gives up only after 5 ms.
 _CHECK_SECONDS = 0.1

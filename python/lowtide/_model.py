@@ -3,7 +3,9 @@
 import contextlib
 import ctypes
 import itertools
+import mmap
 import os
+import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ._native import c_path, call, lib, lt_session_options
+from ._system import give_name, open_to_hold
 from .errors import DataError, ResourceError, UsageError
 
 
@@ -21,8 +24,8 @@ class Serializable(Protocol):
 Model = str | os.PathLike[str] | bytes | bytearray | memoryview | Serializable
 
 
-def _version(path: bytes) -> tuple[int, ...]:
-    status = os.stat(path)
+def _version(file: bytes | int) -> tuple[int, ...]:
+    status = os.stat(file)
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
@@ -41,10 +44,12 @@ def _write_unnamed(model: bytes | bytearray | memoryview | Serializable, folder:
         raise ResourceError(f"cannot put the model in a temporary file: {error}") from error
 
 
-def _close(pointer: ctypes.c_void_p, process: int) -> None:
+def _close(pointer: ctypes.c_void_p, process: int, folders: list[str]) -> None:
     # A forked child has none of the worker threads, and closing would wait for them.
     if os.getpid() == process:
         lib.lt_session_close(pointer)
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def budgets_of(options: lt_session_options) -> tuple[int, int]:
@@ -58,7 +63,8 @@ class Handle:
         self.pointer = ctypes.c_void_p()
         self.reserved_bytes: int = options.reserved_bytes
         self.budgets = budgets_of(options)
-        self.close = weakref.finalize(self, _close, self.pointer, os.getpid())
+        self.folders: list[str] = []  # to be removed once the session has closed its files
+        self.close = weakref.finalize(self, _close, self.pointer, os.getpid(), self.folders)
         self.close.atexit = False  # a daemon thread may still be running the session at exit
 
     def model_paths(self) -> list[bytes]:
@@ -83,9 +89,10 @@ class ModelFile:
         else:
             self._hold(_write_unnamed(model, folder))
 
-    def _hold(self, descriptor: int) -> None:
+    def _hold(self, descriptor: int) -> int:
         self._descriptor = descriptor
         weakref.finalize(self, os.close, descriptor).atexit = False
+        return descriptor
 
     def _current_path(self) -> str | None:
         """The model's path if that still names the file that was opened, and otherwise None."""
@@ -97,23 +104,28 @@ class ModelFile:
         return None
 
     @contextlib.contextmanager
-    def _named(self) -> Iterator[str]:
+    def _named(self, handle: Handle) -> Iterator[str]:
         if (path := self._current_path()) is not None:
             yield path
             return
-        # The link lies alone in a folder, so that no other file can be mistaken for the model's external data.
-        with tempfile.TemporaryDirectory(prefix="lowtide-") as folder:
-            link = os.path.join(folder, "model.onnx")
-            os.symlink(f"/proc/self/fd/{self._descriptor}", link)
-            yield link
+        assert self._descriptor is not None
+        # The name lies alone in a folder, so that no other file can be mistaken for the model's external data.
+        with tempfile.TemporaryDirectory(prefix="lowtide-", ignore_cleanup_errors=True) as folder:
+            path = os.path.join(folder, "model.onnx")
+            try:
+                give_name(self._descriptor, path)
+            except OSError as error:
+                raise ResourceError(f"cannot put the model in a temporary file: {error}") from error
+            yield path
+        if os.path.exists(folder):  # on Windows, some file systems keep a removed file's name while it is open
+            handle.folders.append(folder)
 
     def open(self, options: lt_session_options) -> Handle:
         handle = Handle(options)
-        with self._named() as path:
+        with self._named(handle) as path:
             call(lib.lt_session_open, c_path(path), options, handle.pointer)
-            if self._descriptor is None:
-                self._hold(os.open(path, os.O_RDONLY))
-            versions = [_version(file) for file in handle.model_paths()]
+            held = self._hold(open_to_hold(path)) if self._descriptor is None else self._descriptor
+            versions = [_version(held), *map(_version, handle.model_paths()[1:])]
         self._versions = self._versions or versions
         if versions != self._versions:
             handle.close()
@@ -122,4 +134,8 @@ class ModelFile:
 
     def portable(self) -> str | bytes:
         """The model's path or else its bytes, for another process to open."""
-        return self._current_path() or Path(f"/proc/self/fd/{self._descriptor}").read_bytes()
+        if path := self._current_path():
+            return path
+        assert self._descriptor is not None
+        with mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ) as contents:
+            return contents[:]

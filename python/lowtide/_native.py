@@ -25,6 +25,7 @@ from ctypes import (
 from pathlib import Path
 from typing import Any
 
+from ._system import LIBRARY_SUFFIX
 from .errors import BudgetError, DataError, Error, ResourceError, UsageError, printable
 
 MAX_RANK = 8
@@ -567,10 +568,11 @@ def library_path() -> Path:
     if named := os.environ.get("LOWTIDE_LIBRARY"):
         return Path(named).absolute()
     package = Path(__file__).resolve().parent
+    names = f"liblowtide_cuda{LIBRARY_SUFFIX}", f"liblowtide{LIBRARY_SUFFIX}"
     for folder in (package, package.parent.parent / "build"):
-        if built := [path for name in ("liblowtide_cuda.so", "liblowtide.so") if (path := folder / name).exists()]:
+        if built := [path for name in names if (path := folder / name).exists()]:
             return max(built, key=lambda path: path.stat().st_mtime_ns)
-    raise ImportError(f"{package} lacks liblowtide.so: run make in the checkout, or name one in LOWTIDE_LIBRARY")
+    raise ImportError(f"{package} lacks {names[1]}: run make in the checkout, or name one in LOWTIDE_LIBRARY")
 
 
 def _load() -> ctypes.CDLL:

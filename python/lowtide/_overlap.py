@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._blocks import address_range
+from ._system import find_mapping, identities
 
 _WHOLE_FILE = range(sys.maxsize)
 
@@ -34,17 +35,8 @@ class Place:
         return self.file == other.file and meet and not (self.private or other_member or same_map)
 
 
-def _identities(file: Any) -> list[Hashable]:
-    """The device and inode of a file, given by its path or descriptor. The list is empty if there is no such file."""
-    try:
-        status = os.stat(file)
-    except (OSError, TypeError, ValueError):
-        return []
-    return [(status.st_dev, status.st_ino)]
-
-
 def file_places(file: Any, member: Hashable = None) -> list[Place]:
-    return [Place(identity, member=member) for identity in _identities(file)]
+    return [Place(identity, member=member) for identity in identities(file)]
 
 
 def _is_numpys_own(array: object) -> bool:
@@ -54,21 +46,13 @@ def _is_numpys_own(array: object) -> bool:
 
 
 def _mapped_places(array: NDArray[Any]) -> Iterator[Place]:
-    """The files behind a memory-mapped array. /proc lists every map, whoever made it, and even if its file is gone."""
-    if array.size == 0 or _is_numpys_own(array):
+    """The file behind a memory-mapped array, once for each of its identities."""
+    if array.size == 0 or _is_numpys_own(array) or (mapping := find_mapping(array)) is None:
         return
     addresses = address_range(array)
-    for line in Path("/proc/self/maps").read_bytes().splitlines():
-        span, permissions, offset, device, inode, *path = line.split(maxsplit=5)
-        start, stop = (int(address, 16) for address in span.split(b"-"))
-        if not start <= addresses.start < stop or inode == b"0":
-            continue
-        origin = start - int(offset, 16)
-        in_file = range(addresses.start - origin, addresses.stop - origin)
-        # On an overlay file system this list has other numbers than `stat` gives, so both identities count.
-        listed = os.makedev(*(int(number, 16) for number in device.split(b":"))), int(inode)
-        for identity in {listed, *_identities(*path)}:
-            yield Place(identity, in_file, mapped_at=origin, private=permissions.endswith(b"p"))
+    in_file = range(addresses.start - mapping.origin, addresses.stop - mapping.origin) if mapping.exact else _WHOLE_FILE
+    for identity in mapping.files:
+        yield Place(identity, in_file, mapped_at=mapping.origin, private=mapping.private)
 
 
 def _hdf5_places(dataset: Any) -> Iterator[Place]:

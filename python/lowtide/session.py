@@ -505,4 +505,5 @@ def _after_fork() -> None:
         session._start_in_this_process()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+if hasattr(os, "fork"):
+    os.register_at_fork(after_in_child=_after_fork)

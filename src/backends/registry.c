@@ -32,7 +32,7 @@ lt_status lt_open_backend(const char *name, lt_device_options options, lt_heap *
     if (options.ordinal >= 0)
         return lt_fail(error, LT_ERROR_USAGE,
                        "this build has no device 'cuda': that is in the library liblowtide_cuda and the command "
-                       "lowtide-cuda, which are built for Linux");
+                       "lowtide-cuda, which are built for Linux and Windows");
     char names[128] = "";
 #endif
     for (const lt_backend *const *next = backends; *next; next++) {

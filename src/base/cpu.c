@@ -1,6 +1,5 @@
 #include "base/cpu.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #if defined(__x86_64__)
@@ -10,6 +9,8 @@
 #elif defined(__aarch64__) && defined(__APPLE__)
 #include <sys/sysctl.h>
 #endif
+
+#include "base/environment.h"
 
 const char *lt_isa_name(lt_isa isa) {
     static const char *const names[LT_ISA_COUNT] = {"scalar", "avx2", "avx512", "neon"};
@@ -91,7 +92,8 @@ lt_isa lt_isa_best(void) {
 }
 
 lt_status lt_isa_choose(lt_isa *isa, lt_error *error) {
-    const char *wanted = getenv("LOWTIDE_ISA");
+    lt_path room;
+    const char *wanted = lt_environment("LOWTIDE_ISA", &room);
     bool any = !wanted || !*wanted;
     for (int i = LT_ISA_COUNT - 1; i >= 0; i--) {
         *isa = (lt_isa)i;

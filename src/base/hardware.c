@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/environment.h"
 #include "base/integers.h"
 #include "base/system.h"
 
@@ -44,7 +45,8 @@ lt_status lt_detect_hardware(int threads, lt_hardware *hardware, lt_error *error
     *hardware = lt_typical_hardware(isa, threads);
     /* An older instruction set stands for the processors that have nothing newer. */
     hardware->multiplies_bytes &= isa == lt_isa_best();
-    const char *cache_bytes = getenv("LOWTIDE_CACHE_BYTES");
+    lt_path room;
+    const char *cache_bytes = lt_environment("LOWTIDE_CACHE_BYTES", &room);
     if (cache_bytes && *cache_bytes)
         return set_caches(cache_bytes, hardware, error);
     lt_detect_caches("", hardware);

@@ -12,7 +12,7 @@ void *lt_library_open(const char *path, lt_error *error);
 /* Returns a library with this name if the process has loaded one already, or else NULL. */
 void *lt_library_if_loaded(const char *name);
 
-/* Opens the last file, in the order of their names, that matches a shell's pattern below `folder` and can be opened.
+/* Opens the last file, in the order of their names, that matches a pattern with stars below `folder` and can be opened.
  * Returns NULL if there is none. */
 void *lt_library_open_matching(const char *folder, const char *pattern);
 

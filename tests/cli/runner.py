@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,7 @@ class Result:
     status: int
     stdout: str
     stderr: str
-    peak: int  # resident bytes, as the system measured them
+    peak: int | None  # resident bytes, as the system measured them
     output_dir: Path | None
 
     @property
@@ -47,6 +48,13 @@ class Result:
         assert self.output_dir is None or not list(self.output_dir.glob("*"))
 
 
+def _call_directly(arguments, output_dir, **keywords):
+    """For the systems that lack GNU time. The peak is what the system told the command itself."""
+    done = subprocess.run(list(map(str, [BINARY, *arguments])), capture_output=True, check=False, **keywords)
+    peak = json.loads(done.stdout).get("peak_bytes") if done.stdout.startswith(b"{") else None
+    return Result(done.returncode, done.stdout.decode(), done.stderr.decode(), peak, output_dir)
+
+
 class Runner:
     """A model is a ModelProto or a path. Inputs map names to arrays or paths; one input needs no name."""
 
@@ -64,6 +72,8 @@ class Runner:
 
     def call(self, *arguments, output_dir=None, timeout=120, **keywords):
         """Runs `lowtide ARGUMENTS` exactly as given. Keywords go to subprocess.run."""
+        if sys.platform != "linux":
+            return _call_directly(arguments, output_dir, timeout=timeout, **keywords)
         usage = self.folder / "usage"
         # A child of this interpreter would inherit its peak; a child of `time` does not.
         command = ["timeout", "-k", 5, timeout, "/usr/bin/time", "-f", "%M", "-o", usage, BINARY, *arguments]

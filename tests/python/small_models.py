@@ -48,7 +48,7 @@ def assert_near(got, want):
 
 def run_script(folder, source, *arguments):
     """Runs the script in `folder`, and returns what it printed. It must succeed with nothing on standard error."""
-    (folder / "script.py").write_text(textwrap.dedent(source))
+    (folder / "script.py").write_text(textwrap.dedent(source), encoding="utf-8")
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "script.py", *map(str, arguments)]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)

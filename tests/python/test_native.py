@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from runner import ROOT, Runner
 from small_models import one_node
+from systems import not_under_wine
 
 from lowtide import UsageError, _native
 from lowtide.sizes import format_bytes, parse_budget
@@ -73,6 +74,7 @@ def enum_facts(name):
     return [f"{theirs} == {member.value}" for theirs, member in zip(ENUMS[name], ours, strict=True)]
 
 
+@not_under_wine("it has no compiler")
 def test_structs_and_enumerations():
     facts = [fact for name in STRUCTS for fact in struct_facts(name)]
     facts += [fact for name in ENUMS for fact in enum_facts(name)]

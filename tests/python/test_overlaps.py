@@ -12,6 +12,7 @@ import zarr
 from onnx.helper import make_node
 from runner import make_model
 from small_models import normal, one_node
+from systems import WINDOWS, WINE
 
 from lowtide import DataError, Session, UsageError
 
@@ -83,6 +84,10 @@ SHARED = {
 
 @pytest.mark.parametrize("kind", SHARED)
 def test_an_output_on_an_input_is_refused(kind):
+    if WINE and kind in ("a symbolic link", "a Zarr array by two paths"):
+        pytest.skip("Wine makes no symbolic links")
+    if WINDOWS and kind == "a name that is gone":
+        pytest.skip("Windows keeps the name of a mapped file")
     with pytest.raises(UsageError, match="output 'y' overlaps input 'x'"):
         transpose(*SHARED[kind]())
     np.testing.assert_array_equal(np.load("x.npy"), X)

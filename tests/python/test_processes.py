@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from small_models import assert_near, convolutions, normal, reference, run_script
+from systems import needs_fork
 
 from lowtide import Session, UsageError
 
@@ -91,19 +92,19 @@ def test_signals_stop_a_run_with_their_own_exception(folder):
     def send(number, delay):
         started.wait()
         time.sleep(delay)
-        os.kill(os.getpid(), number)
+        signal.raise_signal(number)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGALRM, time_out)
+    signal.signal(signal.SIGTERM, time_out)
     for turn in range(8):
-        number, kind = [(signal.SIGINT, KeyboardInterrupt), (signal.SIGALRM, TimeoutError)][turn % 2]
+        number, kind = [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, TimeoutError)][turn % 2]
         started.clear()
         threading.Thread(target=send, args=(number, turn / 1000)).start()
         try:
             run_for_ever()
         except kind:
             print("stopped")
-    assert works() and signal.getsignal(signal.SIGALRM) is time_out
+    assert works() and signal.getsignal(signal.SIGTERM) is time_out
     """
     assert run_script(folder, ENDLESS + script).split() == ["stopped"] * 8
 
@@ -121,7 +122,7 @@ def test_ctrl_c_stops_a_run_that_calls_nothing_back(tmp_path):
     def interrupt():
         while np.isnan(y[0, 0, 0, 0]):
             time.sleep(0.01)
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt).start()
@@ -133,6 +134,7 @@ def test_ctrl_c_stops_a_run_that_calls_nothing_back(tmp_path):
     assert run_script(tmp_path, script) == "True\n"
 
 
+@needs_fork
 def test_forks(folder):
     script = """
     def in_child(act):

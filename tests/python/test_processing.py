@@ -8,6 +8,7 @@ import pytest
 from onnx.helper import make_node, make_tensor_value_info
 from runner import MIB, Runner, make_model
 from small_models import assert_near, convolutions, normal, one_node, reference
+from systems import LARGER_PROGRAM
 
 from lowtide import DataError, Session, UsageError
 
@@ -217,8 +218,8 @@ def test_settings_by_name(command):
 def test_it_streams(command, sizes):
     model, x = unet(len(sizes), 3, 5), pixels(*sizes, 3)
     options = [*PHOTO_OPTIONS.split(), "--pad-to", 8, "--argmax", "--threads", 1]
-    budget = 6 * MIB
-    assert 4 * x.size > budget  # the input alone, as floats
+    assert 4 * x.size > 6 * MIB  # the input alone, as floats
+    budget = 6 * MIB + LARGER_PROGRAM
     result = command.run(model, x, *options, "--budget", budget)
     result.assert_promise_kept(budget)
     assert (

@@ -1,7 +1,6 @@
 """Session with arrays: ONNX Runtime's calls, copies, errors and lifetime."""
 
 import gc
-import os
 import pickle
 import tracemalloc
 import weakref
@@ -13,6 +12,7 @@ import pytest
 from onnx.helper import make_node
 from runner import make_model
 from small_models import assert_near, convolutions, normal, one_node, reference
+from systems import WINE, not_under_wine, open_file_count
 
 import lowtide
 from lowtide import BudgetError, DataError, ResourceError, Session, UsageError
@@ -212,13 +212,14 @@ def test_an_output_too_large_to_return_points_to_out():
         Session(model).run(None, {"x": [1.0]})
 
 
+@not_under_wine("it does not count handles")
 def test_closing_or_dropping_it_frees_its_files(path, tmp_path):
     gc.collect()
-    before = len(os.listdir("/proc/self/fd"))
+    before = open_file_count()
     with Session(path, threads=3, spill_dir=tmp_path) as session:
-        assert len(os.listdir("/proc/self/fd")) > before
+        assert open_file_count() > before
     Session(MODEL).run(None, {"x": X})
-    assert len(os.listdir("/proc/self/fd")) == before
+    assert open_file_count() == before
     session.close()
     with pytest.raises(UsageError, match="closed"):
         session.run(None, {"x": X})
@@ -226,6 +227,6 @@ def test_closing_or_dropping_it_frees_its_files(path, tmp_path):
 
 def test_it_outlives_its_file(path):
     session = Session(path)
-    path.unlink()
+    path.rename(path.with_name("old")) if WINE else path.unlink()  # Wine keeps an open file under its name
     onnx.save(TWO, path)
     assert_near(pickle.loads(pickle.dumps(session)).run(None, {"x": X})[0], Y)

@@ -8,6 +8,7 @@ import pytest
 import zarr
 from runner import MIB
 from small_models import assert_near, convolutions, normal, one_node, reference, run_script
+from systems import LINUX, WINDOWS, WINE
 
 from lowtide import BudgetError, DataError, Session, UsageError
 from lowtide._blocks import BlockCache, Store, least_bytes
@@ -182,12 +183,16 @@ OPEN_STORES = {
 }
 
 MEASURE = """
-    def resident(key):
-        return next(1024 * int(line.split()[1]) for line in open("/proc/self/status") if line.startswith(key))
+    import psutil
 
-    before = resident("VmRSS")
+    def peak():
+        if sys.platform == "win32":
+            return psutil.Process().memory_info().peak_wset
+        return next(1024 * int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM"))
+
+    before = psutil.Process().memory_info().rss
     lowtide.Session("model.onnx", budget=int(sys.argv[1]), threads=1).run(None, {"x": source}, out={"y": target})
-    print(resident("VmHWM") - before)
+    print(peak() - before)
     np.save("result.npy", target[...])
 """
 
@@ -201,6 +206,7 @@ def volume():
 
 
 @pytest.mark.parametrize("kind", OPEN_STORES)
+@pytest.mark.skipif(not (LINUX or WINDOWS), reason="it cannot measure the peak here")
 def test_a_volume_larger_than_the_budget(tmp_path, volume, kind):
     model, x, expected = volume
     onnx.save(model, tmp_path / "model.onnx")
@@ -215,7 +221,7 @@ def test_a_volume_larger_than_the_budget(tmp_path, volume, kind):
         nibabel.save(nibabel.Nifti1Image(x, np.eye(4)), tmp_path / "x.nii")
     script = "    import sys\n    import numpy as np\n    import lowtide" + OPEN_STORES[kind] + MEASURE
     growth = int(run_script(tmp_path, script, BUDGET))
-    assert growth <= BUDGET
+    assert growth <= BUDGET or (WINE and kind in ("memmap", "nifti"))  # Wine cannot drop the pages of a map
     assert np.abs(np.load(tmp_path / "result.npy") - expected).max() < 1e-4 * expected.max()
 
 

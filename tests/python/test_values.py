@@ -12,6 +12,7 @@ from onnx.helper import make_node
 from PIL import Image
 from runner import MIB, Runner, make_model
 from small_models import one_node
+from systems import LARGER_PROGRAM, WINDOWS
 
 import lowtide.backend
 from lowtide import DataError, Error, Session, UsageError
@@ -115,13 +116,13 @@ def test_every_way_in_is_checked(tmp_path):
 
 def test_the_check_streams(tmp_path):
     command, x = Runner(tmp_path), np.full((2000, 1000), 7.0)
-    result = command.run(identity(np.uint8, x.shape), x, "--budget", "6M")
-    result.assert_promise_kept(6 * MIB)
+    result = command.run(identity(np.uint8, x.shape), x, "--budget", 6 * MIB + LARGER_PROGRAM)
+    result.assert_promise_kept(6 * MIB + LARGER_PROGRAM)
     assert (result.outputs["y"] == 7).all()
     x[-1, -1] = 7.5
-    command.run(identity(np.uint8, x.shape), path := command.save(x), "--budget", "6M").assert_refused(
-        3, str(path), "7.5"
-    )
+    command.run(
+        identity(np.uint8, x.shape), path := command.save(x), "--budget", 6 * MIB + LARGER_PROGRAM
+    ).assert_refused(3, str(path), "7.5")
 
 
 def test_a_store_whose_parts_differ_in_type():
@@ -242,7 +243,7 @@ def test_names_stay_text(code):
 def test_names_stay_text_in_a_warning(tmp_path):
     model = identity(np.float32, [1])
     model.opset_import[0].version = 99
-    onnx.save(model, path := tmp_path / "odd\x1b[2J.onnx")
+    onnx.save(model, path := tmp_path / ("odd\x9b2J.onnx" if WINDOWS else "odd\x1b[2J.onnx"))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         assert repr(Session(path)).isprintable()

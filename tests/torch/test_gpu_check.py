@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from systems import needs_linux
 
 from bench.gpu import __main__ as gpu_check
 from bench.gpu import part, results, steps
@@ -18,6 +19,7 @@ def shell(name, code, length=1):
     return Job({"part": name}, ["sh", "-c", code], length)
 
 
+@needs_linux
 def test_a_job_that_fails_or_hangs_costs_no_other_its_rows(tmp_path):
     row = """echo '{"error": 0.5}'"""
     jobs = [

@@ -42,6 +42,7 @@ def test_containers_keywords_loops_and_one_tensor_passed_twice():
 def test_any_strides_of_inputs_and_weights():
     def scenario(net):
         net.to(memory_format=torch.channels_last)
+        net[0].bias.requires_grad_(False)  # before a norm, its gradient is nothing but rounding error
         net[1].running_mean = torch.rand(8)[::2]
         x = images(side=18, requires_grad=True)
         views = [x.contiguous(memory_format=torch.channels_last), x[..., ::2].transpose(2, 3), x[:1].expand_as(x)]

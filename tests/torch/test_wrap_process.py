@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from systems import needs_fork, needs_linux
 from torch import nn
 from twins import Function, assert_same, compare, images, learn, small_net
 
@@ -30,6 +31,7 @@ def status_bytes(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+@needs_linux
 @pytest.mark.parametrize("graphs", [1, 2])
 def test_one_budget_covers_all_shapes_modes_and_graphs(graphs, divided):
     layers = [layer for _ in range(4) for layer in (nn.Conv2d(32, 32, 3, padding=1), nn.BatchNorm2d(32), nn.Tanh())]
@@ -70,6 +72,7 @@ def test_a_refusal_names_the_smallest_budget_with_a_spill_directory(tmp_path):
         wrap(model, spilling - 1, spill_dir=tmp_path)(x)
 
 
+@needs_linux
 def test_it_spills_to_unnamed_files(tmp_path):
     net = compare(wide_net(), lambda net: learn(net, images(side=96)), 1e-3, budget="min", spill_dir=tmp_path)
     assert any(str(tmp_path) in os.path.realpath(link) for link in Path("/proc/self/fd").iterdir())
@@ -109,6 +112,7 @@ class Transformed(torch.utils.data.Dataset):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@needs_fork
 def test_a_forked_loader_uses_it_beside_its_parent():
     data = Transformed(wrap(small_net().eval(), threads=2), images(side=32))
     expected = data[0]

@@ -4,7 +4,7 @@ lt_status lt_cuda_load_driver(lt_cuda_driver *driver, lt_error *error) {
     static const char *const symbols[] = {LT_CUDA_DRIVER_CALLS(LT_CUDA_SYMBOL) NULL};
     static const lt_cuda_library library = {
         .title = "NVIDIA's driver",
-        .files = {"libcuda.so.1"},
+        .files = {LT_DRIVER_FILE},
         .remedy = "install a driver for CUDA 12 or later; planning needs none if it is given a GPU profile",
         .symbols = symbols,
     };

@@ -2,6 +2,7 @@
 #ifndef LT_BACKENDS_CUDA_DEVICE_LIBRARIES_H
 #define LT_BACKENDS_CUDA_DEVICE_LIBRARIES_H
 
+#include "backends/cuda/device/places.h"
 #include "base/error.h"
 
 typedef struct lt_cuda_library {
@@ -19,5 +20,9 @@ typedef struct lt_cuda_library {
 /* Fills `calls`, a struct with one function pointer for each of the library's symbols, in their order. The folders in
  * LOWTIDE_CUDA_PATH come first, then what the process has loaded, then NVIDIA's wheels, and then the system. */
 lt_status lt_cuda_load(const lt_cuda_library *library, void *calls, lt_error *error);
+
+/* Loads a file, if it is there, from the folder of the library that filled `calls`. A library that opens the file by
+ * its bare name then finds it, although the system does not search the folder of a wheel. */
+void lt_cuda_load_beside(const void *calls, const char *file);
 
 #endif

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/integers.h"
 #include "base/path.h"
@@ -129,7 +130,8 @@ static void take_speeds(const lt_cuda_profile *like, lt_cuda_profile *profile) {
 lt_status lt_cuda_find_speeds(lt_zone *zone, lt_cuda_profile *profile, lt_error *error) {
     /* Within a generation, the cards for data centres have a capability that ends in 0. */
     lt_cuda_profile like = profile->capability % 10 == 0 && profile->capability < 120 ? h100 : rtx4060;
-    const char *named = getenv("LOWTIDE_GPU_PROFILE");
+    lt_path room;
+    const char *named = lt_environment("LOWTIDE_GPU_PROFILE", &room);
     if (named && *named && lt_cuda_find_profile(named, zone, &like, error) != LT_OK)
         return lt_error_context(error, "LOWTIDE_GPU_PROFILE");
     take_speeds(&like, profile);

@@ -8,7 +8,7 @@ lt_status lt_cublas_load(lt_cublas *cublas, lt_error *error) {
     static const char *const symbols[] = {LT_CUBLAS_CALLS(LT_CUDA_SYMBOL) NULL};
     static const lt_cuda_library library = {
         .title = "cuBLAS",
-        .files = {"libcublas.so.12", "libcublas.so.13"},
+        .files = {LT_CUBLAS_FILE(12), LT_CUBLAS_FILE(13)},
         .remedy = "install PyTorch for CUDA or the wheel nvidia-cublas-cu12, or name its folder in LOWTIDE_CUDA_PATH",
         .symbols = symbols,
     };

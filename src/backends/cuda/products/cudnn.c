@@ -4,11 +4,15 @@ lt_status lt_cudnn_load(lt_cudnn *cudnn, lt_error *error) {
     static const char *const symbols[] = {LT_CUDNN_CALLS(LT_CUDA_SYMBOL) NULL};
     static const lt_cuda_library library = {
         .title = "cuDNN 9",
-        .files = {"libcudnn.so.9"},
+        .files = {LT_CUDNN_FILE},
         .remedy = "install PyTorch for CUDA or the wheel nvidia-cudnn-cu12, or name its folder in LOWTIDE_CUDA_PATH",
         .symbols = symbols,
     };
-    return lt_cuda_load(&library, &cudnn->calls, error);
+    static const char *const parts[] = {LT_CUDNN_PARTS};
+    LT_TRY(lt_cuda_load(&library, &cudnn->calls, error));
+    for (const char *const *part = parts; *part; part++)
+        lt_cuda_load_beside(&cudnn->calls, *part);
+    return LT_OK;
 }
 
 lt_status lt_cudnn_check(const lt_cudnn *cudnn, lt_cudnn_status status, const char *doing, lt_error *error) {

@@ -4,10 +4,10 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/directory.h"
+#include "base/environment.h"
 #include "base/integers.h"
 #include "base/new_file.h"
 
@@ -31,11 +31,15 @@ static uint64_t hash_of(const char *source) {
 }
 
 static bool find_path(const lt_nvrtc *nvrtc, const char *source, lt_path *path) {
-    const char *folder = getenv("LOWTIDE_CUDA_CACHE"), *within = "";
+    lt_path room;
+    const char *folder = lt_environment("LOWTIDE_CUDA_CACHE", &room), *within = "";
     if (!folder) {
-        const char *caches = getenv("XDG_CACHE_HOME");
-        folder = caches && *caches ? caches : getenv("HOME");
-        within = folder == caches ? "/lowtide/kernels" : "/.cache/lowtide/kernels";
+        folder = lt_environment("XDG_CACHE_HOME", &room);
+        within = "/lowtide/kernels";
+        if (!folder || !*folder) {
+            folder = lt_environment(LT_HOME_VARIABLE, &room);
+            within = LT_CACHES_IN_HOME "/lowtide/kernels";
+        }
     }
     return folder && *folder &&
            snprintf(path->text, sizeof path->text, "%s%s/nvrtc%d.%d-%s%d-%016" PRIx64, folder, within, nvrtc->major,

@@ -1,9 +1,6 @@
 #include "backends/cuda/kernels/compiler/nvrtc.h"
 
 #include <stdio.h>
-#include <string.h>
-
-#include "base/shared_library.h"
 
 #include "base/integers.h"
 
@@ -19,24 +16,19 @@ static lt_status load(lt_nvrtc *nvrtc, int driver_version, lt_error *error) {
     static const char *const symbols[] = {LT_NVRTC_CALLS(LT_CUDA_SYMBOL) NULL};
     static const lt_cuda_library any = {
         .title = "NVRTC",
-        .files = {"libnvrtc.so.13", "libnvrtc.so.12"},
+        .files = {LT_NVRTC_FILE(13), LT_NVRTC_FILE(12)},
         .remedy = "install PyTorch's build for CUDA, the wheel nvidia-cuda-nvrtc-cu12, or the CUDA toolkit",
         .symbols = symbols,
     };
-    lt_cuda_library older = {"NVRTC 12", {"libnvrtc.so.12"}, any.remedy, symbols};
+    lt_cuda_library older = {"NVRTC 12", {LT_NVRTC_FILE(12)}, any.remedy, symbols};
     return lt_cuda_load(driver_version >= 13000 ? &any : &older, &nvrtc->calls, error);
 }
 
-/* NVRTC opens this library by its bare name, which the system does not find in the folder of a wheel. If it is missing
- * altogether, the first compilation says so. */
+/* If this library is missing, the first compilation says so. */
 static void load_builtins(const lt_nvrtc *nvrtc) {
     char file[64];
-    const void *function;
-    lt_path folder;
-    snprintf(file, sizeof file, "libnvrtc-builtins.so.%d.%d", nvrtc->major, nvrtc->minor);
-    memcpy(&function, &nvrtc->calls.nvrtcVersion, sizeof function);
-    if (lt_library_folder(function, &folder))
-        lt_library_open_matching(folder.text, file);
+    snprintf(file, sizeof file, LT_NVRTC_BUILTINS_FILE, nvrtc->major, nvrtc->minor);
+    lt_cuda_load_beside(&nvrtc->calls, file);
 }
 
 /* Code for a generation's first card runs on all of it. The others between may be systems on a chip, whose code runs on

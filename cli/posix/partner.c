@@ -1,5 +1,5 @@
 #define _GNU_SOURCE
-#include "partner.h"
+#include "../partner.h"
 
 #ifdef __linux__
 #include <limits.h>
