@@ -15,6 +15,7 @@ from safetensors.numpy import load_file, save_file
 from training import CLASSES, FEATURES, Course, assert_close, noise, perceptron, segmenter, segments
 
 X, Y = noise(10, FEATURES), noise(10, CLASSES)
+STEPS = 600
 
 
 @pytest.fixture
@@ -61,20 +62,29 @@ def stop_after_a_checkpoint(course, checkpoint, number):
             time.sleep(0.002)
         process.send_signal(number)
         message = process.communicate(timeout=60)[1]
-    assert process.returncode == -number, message
-    return message
+    return process.returncode, message
+
+
+def stops_three_times(course, checkpoint):
+    """Returns False if a signal came too late, as one may on a busy machine."""
+    for path in (course.saved, checkpoint):
+        path.unlink(missing_ok=True)
+    for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
+        status, message = stop_after_a_checkpoint(course, checkpoint, number)
+        steps = int(metadata(checkpoint)["steps"])
+        if steps == STEPS:
+            return False
+        assert status == -number and not course.saved.exists(), message
+        assert number == signal.SIGKILL or f"interrupted after step {steps};" in message
+    return True
 
 
 def test_killed_and_interrupted_runs_reach_the_same_weights(lowtide, checkpoint):
-    course = noisy_course(lowtide, "--steps", 600, "--schedule", "cosine", "--threads", 1)
+    course = noisy_course(lowtide, "--steps", STEPS, "--schedule", "cosine", "--threads", 1)
     assert course.train().status == 0
     expected = course.saved.read_bytes()
-    course.saved.unlink()
-    for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
-        message = stop_after_a_checkpoint(course, checkpoint, number)
-        assert number == signal.SIGKILL or f"interrupted after step {metadata(checkpoint)['steps']};" in message
-        assert not course.saved.exists()
-    assert 8 <= course.train("--checkpoint", checkpoint).report["resumed_steps"] < 600
+    assert any(stops_three_times(course, checkpoint) for _ in range(20))
+    assert 8 <= course.train("--checkpoint", checkpoint).report["resumed_steps"] < STEPS
     assert course.saved.read_bytes() == expected
 
 

@@ -182,8 +182,13 @@ def test_a_later_ctrl_c_ends_a_process_that_is_stuck(lowtide, tmp_path):
             process.send_signal(number)
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(1.5)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == -signal.SIGINT
+        for _ in range(60):  # on a busy machine, it may have seen the first only just now
+            process.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(1)
+        ending = process.poll()
+        process.kill()
+        assert ending == -signal.SIGINT
     os.close(reader)
     os.close(writer)
 

@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 from onnx.helper import make_node
 from runner import MIB, make_model
+from sampling import case_count
 
 
 class RandomNetwork:
@@ -93,7 +94,7 @@ def check_budgets(lowtide, model, inputs, options):
     return least
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(case_count(12)))
 def test_random_networks_keep_the_promise(lowtide, tmp_path, seed):
     network = RandomNetwork(seed)
     options = ["--threads", 1 + seed % 4, "--repeat", 1 + seed // 6]

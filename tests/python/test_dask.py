@@ -1,14 +1,14 @@
 """lowtide.dask, on threads and on a cluster of two processes."""
 
 import os
-import signal
 
 import dask.array as da
 import numpy as np
 import pytest
 import zarr
-from distributed import Client, LocalCluster, as_completed, futures_of
+from distributed import Client, LocalCluster, futures_of
 from single_node import assert_close
+from systems import not_under_wine
 from test_regions import picture_network
 from timed_networks import Net
 
@@ -67,6 +67,20 @@ def test_wrong_calls():
             lowtide.dask.run(session, feed, chunks)
 
 
+class KillsItsWorkerOnce:
+    """A target that ends the process which first writes its block at row 32 and column 32."""
+
+    def __init__(self, target, mark):
+        self.target, self.mark = target, mark
+
+    def __setitem__(self, box, values):
+        if box[2].start == box[3].start == 32 and not self.mark.exists():
+            self.mark.write_text(str(os.getpid()))
+            os._exit(1)
+        self.target[box] = values
+
+
+@not_under_wine("no cluster of Dask's starts there")
 def test_zarr_to_zarr_on_a_cluster_that_loses_a_worker(tmp_path):
     net = Net()
     session = lowtide.Session(net.model(picture_network(net), inputs=PICTURES), budget="4M", threads=1)
@@ -77,10 +91,7 @@ def test_zarr_to_zarr_on_a_cluster_that_loses_a_worker(tmp_path):
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
         workers = set(client.run(os.getpid).values())
-        writes = futures_of(client.persist(da.store(lazy, target, lock=False, compute=False)))
-        next(as_completed(writes))
-        assert not all(write.done() for write in writes)
-        os.kill(min(workers), signal.SIGKILL)
-        client.gather(writes)
-        assert min(workers) not in client.run(os.getpid, on_error="ignore").values()
+        fatal = KillsItsWorkerOnce(target, tmp_path / "killed")
+        client.gather(futures_of(client.persist(da.store(lazy, fatal, lock=False, compute=False))))
+        assert int(fatal.mark.read_text()) in workers
     assert_close(target[...], session.run(None, {"x": x})[0], 1e-5)

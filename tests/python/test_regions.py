@@ -1,15 +1,12 @@
 """Session.run(region=...): a box of the outputs has the whole run's values, and reads only its field."""
 
-import os
-
 import numpy as np
 import pytest
+from sampling import case_count
 from single_node import assert_close
 from timed_networks import END, Net, random_network
 
 import lowtide
-
-RANDOM_NETWORKS = int(os.environ.get("LOWTIDE_TEST_PERCENT", "100")) * 100 // 100
 
 
 class Watched:
@@ -47,7 +44,7 @@ def check_boxes(session, x, rng, boxes=4):
             np.testing.assert_allclose(got, whole[name][region[name]], rtol=0, atol=1e-4 * scale, strict=True)
 
 
-@pytest.mark.parametrize("seed", range(RANDOM_NETWORKS))
+@pytest.mark.parametrize("seed", range(case_count(100)))
 def test_random_networks(seed):
     net, model = random_network(seed)
     check_boxes(lowtide.Session(model, threads=1, budget=net.pick(None, "min")), net.noise(2, 3, 201), net.rng)

@@ -1,16 +1,14 @@
 """Session.stream: joined, the pushes' results are those of one run, and each comes as early as it can."""
 
 import itertools
-import os
 
 import numpy as np
 import pytest
+from sampling import case_count
 from single_node import assert_close, run_in_onnx_runtime
 from timed_networks import END, Net, random_network
 
 import lowtide
-
-RANDOM_NETWORKS = int(os.environ.get("LOWTIDE_TEST_PERCENT", "100")) * 120 // 100
 
 
 def session_of(net, *outputs, inputs=None, **options):
@@ -51,7 +49,7 @@ def check_random_network(seed, **options):
             assert_joined(stream, pushed(stream, x, sizes), lowtide.Session(model, threads=1).run(None, {"x": x}), 1e-4)
 
 
-@pytest.mark.parametrize("seed", range(RANDOM_NETWORKS))
+@pytest.mark.parametrize("seed", range(case_count(120)))
 def test_random_networks(seed):
     check_random_network(seed)
 

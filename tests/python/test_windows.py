@@ -3,18 +3,17 @@
 import functools
 import itertools
 import math
-import os
 
 import numpy as np
 import pytest
 from PIL import Image
 from runner import MIB, Runner
+from sampling import case_count
 from single_node import assert_close
+from systems import LARGER_PROGRAM
 from timed_networks import Net
 
 import lowtide
-
-RANDOM_CASES = int(os.environ.get("LOWTIDE_TEST_PERCENT", "100")) * 40 // 100
 
 
 def averaged(predict, x, window, overlap):
@@ -72,7 +71,7 @@ def test_a_model_for_one_sample_takes_a_batch_in_turn(order):
     np.testing.assert_array_equal(labels, want.argmax(1))
 
 
-@pytest.mark.parametrize("seed", range(RANDOM_CASES))
+@pytest.mark.parametrize("seed", range(case_count(40)))
 def test_random_volumes(seed):
     net = Net(seed)
     rank, scale, overlap = net.pick(1, 2, 2, 3), net.pick(1, 1, 2, 0.5), net.pick(0, 0.25, 0.5, 0.75)
@@ -164,9 +163,10 @@ def test_the_command_keeps_its_promise_with_a_file_in_either_order(tmp_path):
     model, x = model_of(net, 3, patch_network(net, 3, 40)), net.noise(1, 2, 24, 60, 70)
     assert math.prod(x.shape[2:]) * 40 * 4 > 12 * MIB
     want = lowtide.Session(model, window=16, overlap=0.25, argmax=True).run(None, {"x": x})[0]
+    budget = 8 * MIB + LARGER_PROGRAM
     for array in (x, np.asfortranarray(x)):
-        result = command.run(model, array, "--window", "16x16x16", "--overlap", 0.25, "--argmax", "--budget", "8M")
-        result.assert_promise_kept(8 * MIB)
+        result = command.run(model, array, "--window", "16x16x16", "--overlap", 0.25, "--argmax", "--budget", budget)
+        result.assert_promise_kept(budget)
         assert (next(iter(result.outputs.values())) != want).mean() < 1e-4
 
 
@@ -179,6 +179,7 @@ def test_a_picture_goes_through_windows_to_a_picture(tmp_path, spills):
     pixels = net.rng.integers(256, size=(1300 if spills else 150, 1100, 3), dtype=np.uint8)
     Image.fromarray(pixels).save(tmp_path / "in.png", compress_level=1)
     options = ("--window", 64, "--overlap", 0.1, "--output-format", "png", *(("--spill-dir", tmp_path) * spills))
-    result = command.run(model, tmp_path / "in.png", *options, "--budget", "7M")
-    result.assert_promise_kept(7 * MIB)
+    budget = 7 * MIB + LARGER_PROGRAM
+    result = command.run(model, tmp_path / "in.png", *options, "--budget", budget)
+    result.assert_promise_kept(budget)
     np.testing.assert_array_equal(np.asarray(Image.open(result.report["outputs"][0]["path"])), pixels[..., ::-1])

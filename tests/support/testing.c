@@ -30,6 +30,6 @@ int case_count(int count) {
 }
 
 void skip_if_quick(void) {
-    if (case_count(100) < 100)
+    if (case_count(100) < 25)
         skip();
 }

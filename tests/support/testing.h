@@ -23,7 +23,7 @@ bool random_chance(rng *random, double probability);
 /* How many seeded cases to try: `count`, or LOWTIDE_TEST_PERCENT of it, rounded up. */
 int case_count(int count);
 
-/* Skips the test if LOWTIDE_TEST_PERCENT is below 100. It is for the few tests whose only case takes minutes under
+/* Skips the test if LOWTIDE_TEST_PERCENT is below 25. It is for the few tests whose only case takes minutes under
  * emulation. */
 void skip_if_quick(void);
 

@@ -37,6 +37,7 @@ def parse_arguments():
         "--samples", type=int, help=f"for each operator and mode; by default all in float32, else {DRAWN}"
     )
     parser.add_argument("--total", type=int, help="draw at most this many for each operator")
+    parser.add_argument("--percent", type=int, default=100, help="draw this share of the operators")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--shown", type=int, default=6, help="faults to print for each operator")
     parser.add_argument("--jobs", type=int, default=1)
@@ -64,6 +65,7 @@ def try_operator(options, name):
 def main():
     options, entries, total = parse_arguments(), watch_table(), Report()
     names = [name for name in OPERATORS if any(fnmatch(name, pattern) for pattern in options.patterns or "*")]
+    names = [name for name in names if random.Random(f"{options.seed} {name}").randrange(100) < options.percent]
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     logging.disable()  # PyTorch logs each error that tracing meets
@@ -75,7 +77,9 @@ def main():
             if len(report.faults) > options.shown:
                 print(f"    and {len(report.faults) - options.shown} more", flush=True)
     gaps = []
-    if not (options.patterns or options.samples or options.total) and len(options.modes) > len(MODES):
+    if not (options.patterns or options.samples or options.total or options.percent < 100) and len(options.modes) > len(
+        MODES
+    ):
         gaps += [f"no passing sample reaches {entry}" for entry in sorted(entries - total.reached - TESTED_ELSEWHERE)]
         gaps += [f"no sample meets the difference '{d.name}'" for d in DIFFERENCES if d.name not in total.differences]
     counts = ", ".join(f"{name}: {count}" for name, count in sorted(total.counts.items()))

@@ -4,14 +4,16 @@ import os
 
 import pytest
 from runner import ROOT
+from sampling import first_cases
+from systems import needs_linux
 
 from bench import cases, export, sections, tables
 from bench.cases import MIB
 
-SHAPES = {"unet3d": (2, 1, 32, 32, 32), "decoder": (1, 4, 16, 16)}
+SHAPES = {"decoder": (1, 4, 16, 16), "unet3d": (2, 1, 32, 32, 32)}
 
 
-@pytest.fixture(params=SHAPES)
+@pytest.fixture(params=first_cases(SHAPES))
 def case(request, tmp_path, monkeypatch):
     monkeypatch.setattr(cases, "CACHE", tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
@@ -19,6 +21,7 @@ def case(request, tmp_path, monkeypatch):
     return tmp_path / request.param
 
 
+@needs_linux
 def test_each_way_is_charged_for_what_it_holds(case):
     def peak(way, setting):
         point = sections.step_point(case, 0, way, setting)

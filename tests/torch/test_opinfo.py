@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from sampling import PERCENT
+from systems import needs_fork
 
 FOLDER = Path(__file__).parent
 
@@ -16,8 +18,9 @@ def python(*arguments):
 
 
 @pytest.mark.parametrize("patterns", [["nn.*"], ["[!n]*", "n[!n]*"]], ids=["layers", "others"])
+@needs_fork
 def test_a_sample_of_each_operator_agrees_with_pytorch(patterns):
-    assert "compared: " in python("opinfo.py", *patterns, "--total", "3")
+    assert "compared: " in python("opinfo.py", *patterns, "--total", "3", "--percent", str(PERCENT))
 
 
 def test_the_docs_give_a_reason_for_each_difference():

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from replayed import AMPLE, SMALLEST, LiveTensors, Trial, noise
+from sampling import case_count, first_cases
 from torch import nn
 from twins import Function
 
@@ -14,8 +15,8 @@ from bench import networks
 
 SHAPES = {
     "video3d": [(1, 3, 24, 48, 48)],
-    "towers3d": [(4, 5, 16, 16, 16)] * 4,
     "encdec": [(2, 3, 64, 96)],
+    "towers3d": [(4, 5, 16, 16, 16)] * 4,
     "tracker": [(2, 3, 95, 95), (2, 3, 127, 127), (2, 5, 300)],
     "separator": [(1, 2, 3, 3, 64, 64), (4, 1, 256, 256)],
 }
@@ -52,7 +53,7 @@ def peak_of_pytorch(module, inputs):
     return tensors.peak
 
 
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("name", first_cases(SHAPES))
 def test_a_reference_network_trains_in_less_than_pytorch_needs(name):
     module, inputs = narrow_network(name), tuple(noise(*shape, seed=i) for i, shape in enumerate(SHAPES[name]))
     outcome = Trial(module, inputs).at(SMALLEST).check(2e-3)
@@ -115,7 +116,7 @@ def random_network(draw, channels, depth):
     return nn.Sequential(*layers), channels
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(case_count(3)))
 def test_a_random_network_keeps_each_budget(seed):
     draw = random.Random(seed)
     torch.manual_seed(seed)

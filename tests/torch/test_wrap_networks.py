@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from sampling import first_cases
 from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.ops import FrozenBatchNorm2d
@@ -22,7 +23,7 @@ SMALL_SHAPES = {
 }
 
 
-@pytest.mark.parametrize("name", SMALL_SHAPES)
+@pytest.mark.parametrize("name", first_cases(SMALL_SHAPES))
 def test_a_reference_network_gets_its_gradients_and_statistics(name):
     torch.manual_seed(0)
     verdict = verdict_on(WORKLOADS[name].network(), [torch.rand(s) for s in SMALL_SHAPES[name]], "2G")
