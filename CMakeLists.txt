@@ -7,8 +7,9 @@ option(LOWTIDE_TESTS "Build the tests (needs cmocka)" OFF)
 option(LOWTIDE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(LOWTIDE_JAVA "Build the JNI library of the Java binding (needs a JDK or the NDK)" ${ANDROID})
 include(CMakeDependentOption)
-cmake_dependent_option(LOWTIDE_CUDA "Build the library and the command for NVIDIA's cards (needs no CUDA)" ON
-                       "CMAKE_SYSTEM_NAME STREQUAL Linux;NOT CMAKE_CROSSCOMPILING" OFF)
+string(COMPARE NOTEQUAL "${CMAKE_CROSSCOMPILING}" TRUE native)
+cmake_dependent_option(LOWTIDE_CUDA "Build the library and the command for NVIDIA's cards (needs no CUDA)" ${native}
+                       "CMAKE_SYSTEM_NAME STREQUAL Linux OR WIN32" OFF)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)

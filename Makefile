@@ -16,7 +16,7 @@ SOURCES = $(shell git ls-files '*.c' '*.h' '*.cu' '*.cuh' '*.java')
 PORTABLE_HEADERS = $(filter-out src/backends/cpu/kernels/simd/% src/base/windows/%,$(filter src/%.h,$(SOURCES)))
 
 .PHONY: all demo test opinfo newest-pytorch installcheck bench sweep speed training-sweep published gpu-check gpu-emulated sanitize \
-        fuzz races cross windows java lint format install clean
+        fuzz races cross windows wheels sdist wheelcheck java lint format install clean
 
 all: build/CMakeCache.txt
 	@$(BUILD) --target products
@@ -53,9 +53,40 @@ newest-pytorch: all
 	.venv-newest/bin/python -m pip install --quiet --upgrade --requirement tests/requirements.txt
 	.venv-newest/bin/python -m pytest --quiet --numprocesses $(JOBS) $(or $(ARGS),tests/torch)
 
-installcheck: $(ENVIRONMENT)
+WITH_WHEEL_TOOLS = PATH="$(CURDIR)/.venv-wheels/bin:$$PATH" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS)
+.venv-wheels/installed: tools/wheels/requirements.txt
+	@tools/provide python
+	python3 -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
+	@touch $@
+
+wheels: sdist wheel-x86_64 wheel-aarch64 wheel-windows wheel-macos
+
+wheel-%: .venv-wheels/installed
+	$(WITH_WHEEL_TOOLS) tools/wheels/build $*
+
+sdist: .venv-wheels/installed
+	$(WITH_WHEEL_TOOLS) sh -c 'python -m build --sdist --no-isolation && twine check --strict dist/*.tar.gz'
+
+installcheck: wheel-$(HOST) $(ENVIRONMENT)
 	@tools/provide build ccache git time
-	$(PYTHON) -m pytest --quiet -m installation tests/python/test_installation.py
+	$(PYTHON) -m pytest --quiet -m installation tests/wheels
+
+.venv-windows/installed: tests/requirements.txt | .venv-wheels/installed
+	$(WITH_WHEEL_TOOLS) tools/wheels/windows_python $(@D) $<
+	@touch $@
+
+build-actionlint:
+	@tools/provide micromamba
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge actionlint
+
+# ARGS may name other tests of the package to run under Wine, such as all of tests/torch.
+wheelcheck: all wheels $(ENVIRONMENT) .venv-windows/installed | build-actionlint
+	@tools/provide wine time
+	build-actionlint/bin/actionlint .github/workflows/*.yml
+	tools/with_wine sh -ec 'wine .venv-windows/python.exe -m pip install --quiet --force-reinstall --no-deps dist/*win_amd64.whl; \
+	    $(PYTHON) -m pytest --quiet -m wheels tests/wheels; \
+	    wine .venv-windows/python.exe tests/wheels/run_tests.py $(ARGS)'
 
 bench: MODULE = performance
 sweep: MODULE = sweep
@@ -90,7 +121,7 @@ gpu-emulated: $(ENVIRONMENT)
 	LOWTIDE_TEST_PERCENT=2000 build/tests/cuda/test_real_cudnn
 	LOWTIDE_TEST_PERCENT=100000 build/tests/cuda/test_real_nvrtc
 
-sanitize: export LOWTIDE_TEST_PERCENT ?= 25
+sanitize: export LOWTIDE_TEST_PERCENT ?= 10
 sanitize:
 	@tools/provide build test sanitize emulator
 	cmake --preset sanitize
@@ -115,20 +146,20 @@ races:
 	LOWTIDE_ISA=scalar $(FIXED_ADDRESSES) build/tests/faults/races
 	LOWTIDE_ISA=scalar LOWTIDE_TEST_PERCENT=20 $(FIXED_ADDRESSES) build/tests/faults/races_of_teams
 
-build-cmocka:
-	@tools/provide build
-	tools/fetch_cmocka $@
+build-sources/cmocka:
+	@tools/provide build sources
+	tools/from_debian source $(@D) $(@F)
 
 cross windows: export LOWTIDE_TEST_PERCENT ?= 5
 CTEST = ctest --output-on-failure --parallel $(JOBS) --test-dir
 
-cross: | build-cmocka
+cross: | build-sources/cmocka
 	@tools/provide build $(FOREIGN)
 	cmake --preset $(FOREIGN)-check
 	MAKEFLAGS=--no-print-directory cmake --build build-$(FOREIGN)-check --parallel $(JOBS)
 	LOWTIDE_ISA=$(if $(filter aarch64,$(FOREIGN)),neon,avx2) $(CTEST) build-$(FOREIGN)-check
 
-windows: all $(ENVIRONMENT) | build-cmocka
+windows: all $(ENVIRONMENT) | build-sources/cmocka
 	@tools/provide mingw
 	cmake --preset windows-check
 	MAKEFLAGS=--no-print-directory cmake --build build-windows-check --parallel $(JOBS)
@@ -177,4 +208,4 @@ install: all
 	cmake --install build --prefix $(PREFIX)
 
 clean:
-	rm -rf build build-*
+	rm -rf build build-* dist

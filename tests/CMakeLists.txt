@@ -22,7 +22,7 @@ foreach(program IN LISTS programs)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
-if(LOWTIDE_CUDA)
+if(LOWTIDE_CUDA AND NOT WIN32)
   add_subdirectory(cuda)
 endif()
 

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import signal
 from pathlib import Path
@@ -9,8 +10,8 @@ pytest.register_assert_rewrite("runner")
 # A shell's background job inherits an ignored SIGINT, and the tests of Ctrl-C need the usual handler.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# The processes that tests start import the checkout's package too.
-PACKAGE_ROOT = str(Path(__file__).resolve().parents[1] / "python")
+# The processes that tests start import the same package as they do: the checkout's, unless a wheel is under test.
+PACKAGE_ROOT = str(Path(importlib.util.find_spec("lowtide").origin).parents[1])
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGE_ROOT, os.environ.get("PYTHONPATH")]))
 
 
