@@ -21,6 +21,9 @@
 #define RUN_MARGIN 4
 #define MOST_LOSS 0.25
 
+/* Products keep their algorithms as long as that loses no more than this share of the time in all. */
+#define MOST_LOSS_BY_ALGORITHMS 0.02
+
 /* A brief search is only worth trying for this share of the time. Keeping weights must save the same. */
 #define NOTABLE_LOSS 0.04
 
@@ -169,6 +172,30 @@ static lt_status improve(follower *self) {
     return keeps && !is_good_enough(self) ? search_briefly(self, false) : LT_OK;
 }
 
+/* A product that changes its algorithm has to pack its weights again, which often takes longer than the change saves. */
+static lt_status hold_algorithms(follower *self) {
+    lt_workbench *bench = &self->planner.bench;
+    uint8_t *algorithms = lt_zone_copy(&bench->zone, self->precedent->algorithms, (size_t)bench->given->node_count);
+    if (!algorithms)
+        return lt_out_of_memory(self->planner.error);
+    double allowed = MOST_LOSS_BY_ALGORITHMS * self->ideal_seconds;
+    for (int id = 0; id < bench->given->node_count; id++) {
+        if (!algorithms[id])
+            continue;
+        const lt_node *node = bench->given->nodes[id], *pack = node->inputs[1];
+        lt_cost own, packing;
+        bool applies = lt_extent_cost(node, bench->machine, &node->domain, algorithms[id] - 1, &own) &&
+                       lt_extent_cost(pack, bench->machine, &pack->domain, algorithms[id] - 1, &packing);
+        double loss = own.seconds - bench->analysis.facts[id].seconds;
+        if (applies && loss <= allowed && !would_pay(self, loss, packing.seconds))
+            allowed -= loss;
+        else
+            algorithms[id] = 0;
+    }
+    bench->draft.policy.algorithms = algorithms;
+    return LT_OK;
+}
+
 static lt_status set_up(follower *self) {
     lt_workbench *bench = &self->planner.bench;
     if (self->same_structure && self->precedent->copies) {
@@ -180,7 +207,7 @@ static lt_status set_up(follower *self) {
     LT_TRY(lt_turn_to(bench, &variant, self->planner.error));
     bench->draft.policy.residences = self->same_structure ? self->precedent->residences : NULL;
     self->ideal_seconds = ideal_seconds_of(bench, &bench->zone, self->given);
-    return LT_OK;
+    return self->same_structure ? hold_algorithms(self) : LT_OK;
 }
 
 static lt_status follow(follower *self) {

@@ -88,6 +88,17 @@ lt_status lt_copy_as_precedent(const lt_precedent *precedent, const lt_graph *gi
 
 /* ---- The list ---- */
 
+static bool list_algorithms(lt_precedent *made, const lt_plan *plan) {
+    if (!(made->algorithms = LT_NEW(&made->zone, uint8_t, plan->graph.node_count)))
+        return false;
+    for (const lt_stage *stage = plan->stages; stage < plan->stages + plan->stage_count; stage++)
+        for (const lt_task *task = stage->tasks; task < stage->tasks + stage->task_count; task++)
+            if (task->action == LT_COMPUTE && lt_node_reads_packed(task->node) &&
+                stage->tasks[task->inputs[1]].home == LT_HOME_KEPT)
+                made->algorithms[task->node->id] = (uint8_t)(1 + task->algorithm);
+    return true;
+}
+
 static bool copy_lists(lt_precedent *made, const lt_graph *graph, int64_t copies_length) {
     lt_partition *partition = &made->partition;
     partition->groups =
@@ -125,7 +136,8 @@ lt_status lt_add_precedent(lt_precedents *precedents, const lt_graph *given, lt_
         .working_bytes = plan->arena_bytes - plan->kept_bytes,
         .own_bytes = plan->resident_bytes - plan->arena_bytes,
     };
-    lt_precedent *place = copy_lists(&made, graph, copies_length) ? LT_NEW(&made.zone, lt_precedent, 1) : NULL;
+    bool listed = copy_lists(&made, graph, copies_length) && list_algorithms(&made, plan);
+    lt_precedent *place = listed ? LT_NEW(&made.zone, lt_precedent, 1) : NULL;
     if (!place) {
         lt_zone_release(&made.zone);
         return lt_out_of_memory(error);

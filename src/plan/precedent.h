@@ -33,6 +33,7 @@ typedef struct lt_precedent {
     int *copies;
     int copy_count;
     lt_residence *residences;
+    uint8_t *algorithms; /* As in lt_policy, for the products whose packed weights were kept. */
 
     int64_t spill_above;
     bool keep_weights;

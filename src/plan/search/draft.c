@@ -569,6 +569,11 @@ static bool may_overwrite(const lt_draft *draft, const site *s) {
     return lt_region_contains(&share, &s->region);
 }
 
+static int given_algorithm(const lt_policy *policy, const lt_node *node) {
+    bool is_given = policy->keep_weights && policy->algorithms && policy->algorithms[node->id];
+    return is_given ? policy->algorithms[node->id] - 1 : LT_ANY_ALGORITHM;
+}
+
 static void place(lt_draft *draft, const lt_node *node) {
     lt_demand *demand = &draft->demands[node->id];
     const lt_demand *readers = demand->generation == draft->generation ? demand : NULL;
@@ -602,7 +607,7 @@ static void place(lt_draft *draft, const lt_node *node) {
     placement->descends =
         pulled ? readers->descends : lt_node_scans(node, placement->axis) && node->op->scan(node).descends;
     choose_pace(draft, &s, LT_COMPUTE, held_whole && !holds_only_tail(&s, readers),
-                node->op->packs && readers ? readers->algorithm : LT_ANY_ALGORITHM);
+                node->op->packs && readers ? readers->algorithm : given_algorithm(&draft->policy, node));
     if (pulled)
         set_heads_as_pulled(&s, readers);
     else if (placement->axis != LT_NO_AXIS)

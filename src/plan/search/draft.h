@@ -23,6 +23,7 @@ typedef struct lt_policy {
     const lt_residence *residences; /* Optional. It is indexed by a node's `origin`. */
     int64_t spill_above;            /* An unplaced tensor of more bytes is spilled. With INT64_MAX, nothing is. */
     bool keep_weights;
+    const uint8_t *algorithms; /* Optional. For each node, 0 or 1 + the algorithm that it takes if weights are kept. */
 } lt_policy;
 
 /* How one task runs. The members mean what they do in lt_task. */
