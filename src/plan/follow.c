@@ -172,7 +172,8 @@ static lt_status improve(follower *self) {
     return keeps && !is_good_enough(self) ? search_briefly(self, false) : LT_OK;
 }
 
-/* A product that changes its algorithm has to pack its weights again, which often takes longer than the change saves. */
+/* A product that changes its algorithm has to pack its weights again, which often takes longer than the change saves.
+ */
 static lt_status hold_algorithms(follower *self) {
     lt_workbench *bench = &self->planner.bench;
     uint8_t *algorithms = lt_zone_copy(&bench->zone, self->precedent->algorithms, (size_t)bench->given->node_count);

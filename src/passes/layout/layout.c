@@ -238,8 +238,38 @@ static bool run_as_preferred(layouts *l, const lt_node *node) {
     return preferred->strength != NO_PREFERENCE && run_in_whole_axes(l, node, &layout);
 }
 
+static bool is_held_like(const layouts *l, const lt_node *operand, const lt_node *leader) {
+    lt_permutation its = lt_held_permutation(&l->holders, operand), other = lt_held_permutation(&l->holders, leader);
+    return lt_shape_equal(&operand->shape, &leader->shape) && lt_permutation_equal(&its, &other) &&
+           lt_shape_equal(&lt_holder_of(&l->holders, operand)->shape, &lt_holder_of(&l->holders, leader)->shape);
+}
+
+/* Most maps have only numbers and operands that are held alike. They run on the holders, with no layout to work out. */
+static bool run_map_on_holders(layouts *l, const lt_node *map, const lt_node *leader) {
+    if (map->op != &lt_op_map || lt_shape_elements(&leader->shape) < 2)
+        return false;
+    for (int i = 0; i < map->input_count; i++) {
+        const lt_node *operand = map->inputs[i];
+        if (operand != leader && lt_shape_elements(&operand->shape) != 1 && !is_held_like(l, operand, leader))
+            return false;
+    }
+    lt_rewrite *rewrite = l->holders.rewrite;
+    lt_shape ones = {lt_holder_of(&l->holders, leader)->shape.rank, {1, 1, 1, 1, 1, 1, 1, 1}};
+    lt_node *inputs[LT_MAX_INPUTS];
+    for (int i = 0; i < map->input_count; i++) {
+        inputs[i] = lt_holder_of(&l->holders, map->inputs[i]);
+        if (lt_shape_elements(&inputs[i]->shape) == 1)
+            inputs[i] = lt_reshape(rewrite->to, inputs[i], &ones);
+    }
+    rewrite->replacement[map->id] = lt_graph_clone(rewrite->to, map, inputs);
+    l->holders.permutations[map->id] = l->holders.permutations[leader->id];
+    return true;
+}
+
 static bool run_reordered(layouts *l, const lt_node *node) {
     const lt_node *leader = leader_of(l, node);
+    if (run_map_on_holders(l, node, leader))
+        return true;
     lt_layout split, fewest;
     if (!lt_held_layout(&l->holders, leader, true, &split) || !lt_held_layout(&l->holders, leader, false, &fewest))
         return false;
