@@ -235,8 +235,10 @@ lt_status lt_cache_fit_arena(lt_cache *cache, lt_error *error) {
         if (!resize_arena(cache, bytes))
             return lt_out_of_memory(error);
     }
-    if (cache->warm != cache->in_use)
+    if (cache->warm != cache->in_use) {
+        cache->warm = NULL; /* Its kept tensors may now move, even if this plan never comes to run. */
         lt_inherit_kept(plan, cache->keeper ? cache->keeper->plan : NULL, cache->arena.memory, cache->arena.intact);
+    }
     cache->keeper = NULL;
     return LT_OK;
 }
