@@ -8,7 +8,7 @@
 #include "session/session.h"
 #include "support/onnx_writer.h"
 
-enum { CHANNELS = 16, MOST_SIDE = 200, MOST_ELEMENTS = CHANNELS * MOST_SIDE * MOST_SIDE };
+enum { CHANNELS = 16, MOST_SIDE = 250, MOST_ELEMENTS = CHANNELS * MOST_SIDE * MOST_SIDE };
 
 static float x[MOST_ELEMENTS], y[MOST_ELEMENTS], expected[MOST_ELEMENTS];
 
