@@ -80,13 +80,10 @@ build-actionlint:
 	@tools/provide micromamba
 	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge actionlint
 
-# ARGS may name other tests of the package to run under Wine, such as all of tests/torch.
 wheelcheck: all wheels $(ENVIRONMENT) .venv-windows/installed | build-actionlint
 	@tools/provide wine time
 	build-actionlint/bin/actionlint .github/workflows/*.yml
-	tools/with_wine sh -ec 'wine .venv-windows/python.exe -m pip install --quiet --force-reinstall --no-deps dist/*win_amd64.whl; \
-	    $(PYTHON) -m pytest --quiet -m wheels tests/wheels; \
-	    wine .venv-windows/python.exe tests/wheels/run_tests.py $(ARGS)'
+	tools/with_wine $(PYTHON) -m pytest --quiet -m wheels tests/wheels $(ARGS)
 
 bench: MODULE = performance
 sweep: MODULE = sweep

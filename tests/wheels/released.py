@@ -40,7 +40,9 @@ def call(*command, cwd, **settings):
     """Runs a command that knows nothing of the checkout, and returns what it printed."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "LOWTIDE"))}
     environment = kept | {name: str(value) for name, value in settings.items()}
-    done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, encoding="utf-8")
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True, errors="replace"
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

@@ -1,4 +1,4 @@
-"""The wheel for Windows, which `make wheelcheck` has installed in a Python for Windows, beside the build for Linux."""
+"""The wheel for Windows, installed in a Python for Windows under Wine, beside the build for Linux."""
 
 import json
 import os
@@ -10,13 +10,19 @@ import textwrap
 
 import numpy as np
 import pytest
-from released import ADVICE, FEATURES, RUN_README, call, unpacked
+from released import ADVICE, FEATURES, RUN_README, call, unpacked, wheel
 from runner import MIB, ROOT
+from sampling import PERCENT
 
 pytestmark = pytest.mark.wheels
 
 PYTHON = ["wine", ROOT / ".venv-windows/python.exe"]
 NAME = "réseau 模型 ж🌊"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed():
+    call(*PYTHON, "-m", "pip", "install", "--force-reinstall", "--no-deps", "--no-index", wheel("win_amd64"), cwd=ROOT)
 
 
 def on_windows(script, folder, **settings):
@@ -31,6 +37,10 @@ def on_linux(script, folder):
 def test_the_readme(tmp_path):
     printed = call(*PYTHON, "-X", "utf8", RUN_README, cwd=tmp_path, PYTHONIOENCODING="utf-8")
     assert FEATURES in printed and ADVICE in printed
+
+
+def test_the_packages_own_tests():
+    assert " passed" in call(*PYTHON, "-X", "utf8", "tests/wheels/run_tests.py", cwd=ROOT, LOWTIDE_TEST_PERCENT=PERCENT)
 
 
 def test_the_same_room_gives_the_same_plan(tmp_path):

@@ -8,10 +8,10 @@
 #define LT_NVRTC_BUILTINS_FILE "nvrtc-builtins64_%d%d.dll"
 #define LT_CUBLAS_FILE(major) "cublas64_" #major ".dll"
 #define LT_CUDNN_FILE "cudnn64_9.dll"
-/* cuDNN opens these by their bare names. Each needs only those before it. */
+/* cuDNN opens these by their bare names. Older releases lack the last two. */
 #define LT_CUDNN_PARTS                                                                                                 \
     "cudnn_graph64_9.dll", "cudnn_heuristic64_9.dll", "cudnn_engines_precompiled64_9.dll",                             \
-        "cudnn_engines_runtime_compiled64_9.dll", NULL
+        "cudnn_engines_runtime_compiled64_9.dll", "cudnn_engines_tensor_ir64_9.dll", "cudnn_ext64_9.dll", NULL
 
 #define LT_LIST_SEPARATOR ";"
 #define LT_PACKAGES_OF_PREFIX "Lib/site-packages/"
