@@ -122,7 +122,7 @@ class EnginePool:
 
     def run(self, captured: Captured, settings: Settings, device: torch.device, work: Callable[[Engine], T]) -> T:
         record = self._records[captured] = self._records.pop(captured, _Record())
-        if record.was_crowded_out:
+        if record.was_crowded_out or (record.is_idle and self._would_crowd_out(record)):
             record.was_crowded_out = False
             self._make_room_for([each.idle for each in self._records.values()])
         room = self._room() + record.beside
@@ -137,6 +137,18 @@ class EnginePool:
         # Keeping idle engines only saves time, so it must not raise the smallest budget. Try again without them.
         record.close()
         return self._work(captured, record, settings, _bytes(), work)
+
+    def _would_crowd_out(self, returning: _Record) -> bool:
+        """An engine that returns takes turns with the others. Making room at once spares a round of planning."""
+        others = [each for each in self._records.values() if each is not returning and each.engine]
+        sizes = [self._rest(each) for each in others if not each.beside.any()]
+        return bool((np.sum(sizes, axis=0) > self._room()).any())
+
+    def _rest(self, record: _Record) -> Bytes:
+        """Has the engine give up its arena, and returns what it still holds."""
+        if record.engine and not record.is_idle:
+            record.idle, record.is_idle = self._held(record.engine, record.engine.free_arena()), True
+        return record.idle
 
     def _work(
         self, captured: Captured, record: _Record, settings: Settings, reserved: Bytes, work: Callable[[Engine], T]
@@ -160,9 +172,7 @@ class EnginePool:
             if not other.is_idle and other.beside.any() and other.peak.any() and (other.peak <= room).all():
                 room = room - other.peak
                 continue
-            if not other.is_idle:
-                other.idle, other.is_idle = self._held(other.engine, other.engine.free_arena()), True
-            if (other.idle <= room).all():
+            if (self._rest(other) <= room).all():
                 room = room - other.idle
             else:
                 other.was_crowded_out = True
