@@ -37,7 +37,7 @@ jobs:
       fail-fast: false
       matrix:
         system: [ubuntu-latest, ubuntu-24.04-arm, windows-latest, macos-latest]
-        python: ["3.11", "3.13"]
+        python: ["3.10", "3.13"]
     defaults:
       run:
         shell: bash
@@ -59,6 +59,7 @@ jobs:
           python -m pip install --no-index --find-links dist lowtide
           python tests/wheels/run_readme.py --torch none
       - name: Run the README's examples and the package's tests
+        if: matrix.python != '3.10' # which is too old for the tests' own requirements
         run: |
           python -m pip install --requirement tests/requirements.txt
           python tests/wheels/run_readme.py --torch only
