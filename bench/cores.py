@@ -9,18 +9,20 @@ import argparse
 import json
 from pathlib import Path
 
-from .cases import ROOT
+import numpy as np
+
+from .cases import ROOT, scratch
 from .measure import Figures, bindings, output_of
 from .pages import fill, mib, table
 
 PROGRAM = ROOT / "build/bench_cores"
 CORES = 16
 SLOW_WAITS = 4
-DEMO = (ROOT / "examples/video3d.onnx",)
+DEMO, DEMO_SHAPE = ROOT / "examples/video3d.onnx", (1, 3, 150, 128, 128)
 
 
 def play(job: tuple[object, ...], threads: int, runs: int, waits: int = 1) -> Figures:
-    """The first run is left out, since it also plans."""
+    """The first run is left out, since it also plans. `--random-inputs` only spares an output directory."""
     options = ("--random-inputs", "--threads", threads, "--repeat", runs + 1, "--json")
     report: Figures = json.loads(output_of("env", f"LOWTIDE_BENCH_WAITS={waits}", PROGRAM, "run", *job, *options))
     return report | {"seconds": min(report["seconds"][1:])}
@@ -30,6 +32,14 @@ def row(name: str, job: tuple[object, ...], runs: int) -> list[str]:
     one, many, slow = play(job, 1, runs), play(job, CORES, runs), play(job, CORES, runs, SLOW_WAITS)
     speeds = [f"{one['seconds'] / other['seconds']:.1f}" for other in (many, slow)]
     return [name, f"{one['seconds']:.3f}", *speeds, mib(one["planned_bytes"]), mib(many["planned_bytes"])]
+
+
+def demo_rows(runs: int) -> list[list[str]]:
+    with scratch() as folder:
+        np.save(folder / "clip.npy", np.random.default_rng(0).random(DEMO_SHAPE, np.float32))
+        job = (DEMO, "--input", folder / "clip.npy")
+        tight = [row(f"the demo, in {size} MiB", (*job, "--budget", f"{size}M"), runs) for size in (64, 24)]
+        return [row("the demo", job, runs), *tight]
 
 
 def main() -> None:
@@ -42,12 +52,12 @@ def main() -> None:
         from .export import reference_case  # needs PyTorch
         from .sections import RUN_BUDGETS
 
-        args.cases = [reference_case(name) for name in RUN_BUDGETS]
-    jobs: dict[str, tuple[object, ...]] = {"the demo": DEMO, "the demo, in 24 MiB": (*DEMO, "--budget", "24M")}
-    jobs |= {case.name: (case / "model.onnx", *bindings("--input", case / "inputs")) for case in args.cases}
+        args.cases = [reference_case(name) for name in RUN_BUDGETS if name != "video3d"]  # that is the demo
+    rows = demo_rows(args.runs)
+    rows += [row(case.name, (case / "model.onnx", *bindings("--input", case / "inputs")), args.runs) for case in args.cases]
     titles = ["Network", "One thread, s", f"Speed of {CORES} cores", f"With {SLOW_WAITS} times the waits"]
     titles += ["MiB on one thread", f"MiB on {CORES}"]
-    print(text := table(titles, [row(name, job, args.runs) for name, job in jobs.items()]))
+    print(text := table(titles, rows))
     if not args.print_only:
         fill(ROOT / "docs/performance.md", {"cores": text})
 

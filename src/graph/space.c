@@ -45,6 +45,7 @@ const lt_space lt_host_space = {
 #define READ_BYTE_SECONDS 0.13e-9
 #define WRITE_CALL_SECONDS 3e-6
 #define WRITE_BYTE_SECONDS 0.5e-9
+#define READER_SPEED 0.7 /* The speed of each of several threads that read, beside that of one alone. */
 #define SHARING_SECONDS 50e-6 /* A read gains one more thread's speed for each such time that it takes. */
 
 /* A smaller write takes no longer than handing it to another thread. */
@@ -75,7 +76,7 @@ static double file_seconds(const lt_space *space, const lt_hardware *hardware, l
     if (direction == LT_FROM_ARENA)
         return runs * WRITE_CALL_SECONDS + bytes * WRITE_BYTE_SECONDS;
     double seconds = runs * READ_CALL_SECONDS + bytes * READ_BYTE_SECONDS;
-    return seconds / fmin(sqrt(hardware->threads), 1 + seconds / SHARING_SECONDS);
+    return seconds / fmin(fmax(READER_SPEED * hardware->threads, 1), 1 + seconds / SHARING_SECONDS);
 }
 
 const lt_space lt_file_space = {.start = start_file_copy, .wait = wait_for_file, .copy_seconds = file_seconds};
