@@ -54,7 +54,9 @@ def main() -> None:
 
         args.cases = [reference_case(name) for name in RUN_BUDGETS if name != "video3d"]  # that is the demo
     rows = demo_rows(args.runs)
-    rows += [row(case.name, (case / "model.onnx", *bindings("--input", case / "inputs")), args.runs) for case in args.cases]
+    rows += [
+        row(case.name, (case / "model.onnx", *bindings("--input", case / "inputs")), args.runs) for case in args.cases
+    ]
     titles = ["Network", "One thread, s", f"Speed of {CORES} cores", f"With {SLOW_WAITS} times the waits"]
     titles += ["MiB on one thread", f"MiB on {CORES}"]
     print(text := table(titles, rows))

@@ -45,7 +45,7 @@ const lt_space lt_host_space = {
 #define READ_BYTE_SECONDS 0.13e-9
 #define WRITE_CALL_SECONDS 3e-6
 #define WRITE_BYTE_SECONDS 0.5e-9
-#define READER_SPEED 0.7 /* The speed of each of several threads that read, beside that of one alone. */
+#define READER_SPEED 0.7      /* The speed of each of several threads that read, beside that of one alone. */
 #define SHARING_SECONDS 50e-6 /* A read gains one more thread's speed for each such time that it takes. */
 
 /* A smaller write takes no longer than handing it to another thread. */
