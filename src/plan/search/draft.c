@@ -14,15 +14,6 @@ struct lt_sweep_draft {
     double buffer_bytes[2], scratch_bytes[2];
 };
 
-/* A task while it is being placed. */
-typedef struct site {
-    const lt_node *node;
-    lt_placement *placement;
-    lt_region region; /* The part of its domain that the task covers in a typical tile. */
-    double tiles;     /* The number of tiles in which it runs. */
-    int64_t head[LT_MOMENTS];
-} site;
-
 lt_status lt_draft_make(lt_pacer *pacer, lt_zone *zone, lt_draft *draft, lt_error *error) {
     const lt_graph *graph = pacer->analysis->graph;
     *draft = (lt_draft){.analysis = pacer->analysis, .pacer = pacer};
@@ -123,139 +114,10 @@ static void drop_loads(lt_draft *draft, lt_demand *demand) {
         note_sweep(draft, sweep);
 }
 
-/* Rings */
-
-static int64_t length_of(const lt_region *region, int axis) {
-    return region->hi[axis] - region->lo[axis];
-}
-
-/* Where a task's head stands once it has reached `position`. */
-static int64_t head_after(const site *s, int64_t position) {
-    int axis = s->placement->axis;
-    int64_t lo = s->region.lo[axis];
-    return lt_min(lo + lt_round_up(lt_max(position - lo, 1), s->placement->pace.granule), s->region.hi[axis]);
-}
-
-static void set_heads_as_pulled(site *s, const lt_demand *demand) {
-    for (int m = 0; m < LT_MOMENTS; m++)
-        s->head[m] = head_after(s, demand->front[m]);
-}
-
-/* The middle moment is a position at which all granules end together. Rings are deepest there, since the next halo
- * pulls a whole granule more from every producer. */
-static int64_t middle_of(const site *s) {
-    int64_t middle = 1;
-    while (middle * 4 <= length_of(&s->region, s->placement->axis))
-        middle *= 2;
-    return s->region.lo[s->placement->axis] + middle;
-}
-
-/* The roots of the last sweep advance together, so the first of them sets the middle moment for the others. */
-static void set_heads_as_root(lt_draft *draft, site *s) {
-    int64_t lo = s->region.lo[s->placement->axis];
-    double length = (double)length_of(&s->region, s->placement->axis);
-    bool follows = s->placement->sweep == 0 && draft->middle > 0;
-    s->head[0] = head_after(s, lo);
-    s->head[1] = head_after(s, follows ? lo + (int64_t)ceil(draft->middle * length) : middle_of(s));
-    if (s->placement->sweep == 0 && !follows)
-        draft->middle = (double)(s->head[1] - lo) / length;
-}
-
-/* The bytes of a task's buffer for one tile. A ring is as deep as `readers` need, or one granule without any. */
-static double buffer_bytes(const site *s, bool ring, const lt_demand *readers) {
-    const lt_placement *placement = s->placement;
-    double bytes = placement->pace.element_bytes;
-    for (int axis = 0; axis < s->region.rank; axis++) {
-        int64_t held = lt_min(length_of(&s->region, axis), s->node->shape.dims[axis]);
-        if (ring && axis == placement->axis) {
-            int64_t depth = placement->pace.granule;
-            for (int m = 0; readers && m < LT_MOMENTS; m++)
-                depth = lt_max(depth, s->head[m] - readers->back[m]);
-            held = lt_min(held, depth);
-        }
-        bytes *= (double)held;
-    }
-    return bytes + LT_ALIGNMENT;
-}
-
-/* Demands */
-
-static void set_window(const site *reader, int input, lt_demand *ask) {
-    const lt_placement *placement = reader->placement;
-    int64_t lo = reader->region.lo[placement->axis], granule = placement->pace.granule;
-    for (int m = 0; m < LT_MOMENTS; m++) {
-        lt_region step = reader->region, need;
-        step.lo[placement->axis] = lo + (reader->head[m] - lo - 1) / granule * granule;
-        step.hi[placement->axis] = reader->head[m];
-        reader->node->op->needs(reader->node, &step, input, &need);
-        /* A reader such as a concatenation may need nothing of this input at this moment. */
-        bool idle = lt_region_empty(&need);
-        ask->back[m] = idle ? ask->region.lo[ask->axis] : need.lo[ask->axis];
-        ask->front[m] = idle ? ask->back[m] + granule : need.hi[ask->axis];
-    }
-}
-
-/* A scan has a direction of its own, and a step over a part of its state would still compute all of it. A ring along
- * the last axis slides only one way, and so does a decoder. */
-static bool can_step(const lt_node *node, int axis, bool descends) {
-    if (lt_node_scans(node, axis))
-        return node->op->scan(node).descends == descends;
-    if (node->op->scan && node->op->scan(node).state_axis == axis)
-        return false;
-    const lt_source *source = lt_node_source(node);
-    return !descends || (axis < node->shape.rank - 1 && !(source && source->port.sequential));
-}
-
-/* What one reader asks of one input. */
-static void make_demand(const lt_draft *draft, const site *reader, int input, lt_demand *ask) {
-    const lt_node *node = reader->node;
-    const lt_placement *placement = reader->placement;
-    const lt_link *link = &draft->analysis->facts[node->id].links[input];
-    node->op->needs(node, &reader->region, input, &ask->region);
-    if (lt_region_empty(&ask->region)) /* The typical tile reads nothing, but other tiles may read any part. */
-        ask->region = lt_region_whole(&node->inputs[input]->shape);
-    ask->tiles = reader->tiles;
-    ask->earliest_sweep = ask->latest_sweep = placement->sweep;
-    ask->by_teams = placement->by_teams;
-    ask->by_all = !placement->by_teams;
-    ask->algorithm = placement->pace.algorithm;
-    for (int k = 0; k < LT_TILE_AXES; k++)
-        ask->tile_axes[k] = placement->tile_axes[k] == LT_NO_AXIS ? LT_NO_AXIS : link->axis[placement->tile_axes[k]];
-    bool steps = placement->axis != LT_NO_AXIS && placement->pace.granule < length_of(&reader->region, placement->axis);
-    ask->axis = steps ? link->axis[placement->axis] : LT_NO_AXIS;
-    ask->descends = placement->descends;
-    if (ask->axis != LT_NO_AXIS && !can_step(node->inputs[input], ask->axis, ask->descends))
-        ask->axis = LT_NO_AXIS;
-    if (ask->axis != LT_NO_AXIS)
-        set_window(reader, input, ask);
-}
-
-static void merge_demand(lt_demand *demand, const lt_demand *ask) {
-    lt_region_include(&demand->region, &ask->region);
-    demand->tiles = fmax(demand->tiles, ask->tiles);
-    demand->by_teams |= ask->by_teams;
-    demand->by_all |= ask->by_all;
-    for (int k = 0; k < LT_TILE_AXES; k++)
-        if (demand->tile_axes[k] == LT_NO_AXIS)
-            demand->tile_axes[k] = ask->tile_axes[k];
-    demand->latest_sweep = (int)lt_min(demand->latest_sweep, ask->latest_sweep);
-    if (ask->earliest_sweep < demand->earliest_sweep)
-        return;
-    bool replaces = ask->earliest_sweep > demand->earliest_sweep;
-    demand->earliest_sweep = ask->earliest_sweep;
-    bool agrees = demand->axis == ask->axis && demand->descends == ask->descends;
-    demand->axis = replaces || agrees ? ask->axis : LT_NO_AXIS;
-    demand->descends = ask->descends;
-    for (int m = 0; demand->axis != LT_NO_AXIS && m < LT_MOMENTS; m++) {
-        demand->back[m] = replaces ? ask->back[m] : lt_min(demand->back[m], ask->back[m]);
-        demand->front[m] = replaces ? ask->front[m] : lt_max(demand->front[m], ask->front[m]);
-    }
-}
-
 /* Placing */
 
 /* Hoists a task that is held whole and is the same in every tile. */
-static void consider_hoisting(site *s, const lt_shape *domain, bool held_whole) {
+static void consider_hoisting(lt_site *s, const lt_shape *domain, bool held_whole) {
     lt_shape extent = lt_region_extent(&s->region);
     bool kept = s->placement->home == LT_HOME_KEPT;
     s->placement->hoisted = kept || (held_whole && s->tiles > 1 && lt_shape_equal(&extent, domain));
@@ -266,19 +128,19 @@ static void consider_hoisting(site *s, const lt_shape *domain, bool held_whole) 
 }
 
 /* Turns the time of all a task's tiles into that of the team which runs the most of them. */
-static double busiest_share(const lt_draft *draft, const site *s) {
+static double busiest_share(const lt_draft *draft, const lt_site *s) {
     return s->placement->by_teams ? SLOWEST_TEAM * ceil(s->tiles / draft->tiling.teams) / s->tiles : 1;
 }
 
 /* Writes to one file take turns in the system, however many teams there are. */
-static void share_among_teams(lt_draft *draft, const site *s, bool saves) {
+static void share_among_teams(lt_draft *draft, const lt_site *s, bool saves) {
     double bytes = saves ? (double)lt_node_bytes(s->node) : 0;
     double writing = lt_copy_seconds(draft->analysis->machine, LT_FROM_ARENA, 0, bytes);
     s->placement->pace.seconds = (float)fmax(s->placement->pace.seconds * busiest_share(draft, s), writing);
     draft->lasting_bytes += (double)(draft->tiling.teams * sizeof(lt_cursor));
 }
 
-static void choose_pace(lt_draft *draft, site *s, lt_action action, bool held_whole, int algorithm) {
+static void choose_pace(lt_draft *draft, lt_site *s, lt_action action, bool held_whole, int algorithm) {
     lt_placement *placement = s->placement;
     lt_pace_query query = {
         .node = s->node,
@@ -302,14 +164,14 @@ static void choose_pace(lt_draft *draft, site *s, lt_action action, bool held_wh
 
 /* A sequential input is decoded from its start once for each tile. It is decoded once for each step if the steps cut
  * across its rows, or alternate with those of another reader. */
-static void count_decoding(lt_draft *draft, const site *s, int previous_load) {
+static void count_decoding(lt_draft *draft, const lt_site *s, int previous_load) {
     lt_placement *placement = s->placement;
     bool restarts = placement->axis != lt_row_major_axis(&s->node->shape);
     for (int l = previous_load; l >= 0; l = draft->loads[l].previous)
         restarts |= draft->loads[l].placement.sweep == placement->sweep;
     double passes = s->tiles;
     if (restarts && placement->axis != LT_NO_AXIS)
-        passes *= (double)lt_ceil_div(length_of(&s->region, placement->axis), placement->pace.granule);
+        passes *= (double)lt_ceil_div(lt_length_of(&s->region, placement->axis), placement->pace.granule);
     double seconds = passes * (double)lt_node_bytes(s->node) * lt_node_source(s->node)->port.decode_byte_seconds;
     placement->pace.seconds += (float)seconds;
     draft->seconds += seconds;
@@ -323,7 +185,7 @@ static bool is_open_to_teams(const lt_draft *draft, const lt_node *node) {
     return (port->in_memory || port->in_file) && !port->sequential;
 }
 
-static void add_load(lt_draft *draft, const site *reader, int input, lt_home home, const lt_demand *ask) {
+static void add_load(lt_draft *draft, const lt_site *reader, int input, lt_home home, const lt_demand *ask) {
     const lt_node *node = reader->node->inputs[input];
     lt_demand *demand = &draft->demands[node->id];
     lt_load *load = &draft->loads[draft->load_count];
@@ -335,7 +197,7 @@ static void add_load(lt_draft *draft, const site *reader, int input, lt_home hom
         .axis = home == LT_HOME_KEPT ? LT_NO_AXIS : ask->axis,
         .tile_axes = {LT_NO_AXIS, LT_NO_AXIS, LT_NO_AXIS},
     };
-    site s = {.node = node, .placement = &load->placement, .region = ask->region, .tiles = ask->tiles};
+    lt_site s = {.node = node, .placement = &load->placement, .region = ask->region, .tiles = ask->tiles};
     bool ring = load->placement.axis != LT_NO_AXIS;
     consider_hoisting(&s, &node->shape, !ring);
     load->placement.descends = ring && ask->descends;
@@ -346,8 +208,8 @@ static void add_load(lt_draft *draft, const site *reader, int input, lt_home hom
     if (lt_node_source(node) && lt_node_source(node)->port.sequential)
         count_decoding(draft, &s, load->previous);
     if (ring)
-        set_heads_as_pulled(&s, ask);
-    load->bytes = buffer_bytes(&s, ring, ask);
+        lt_set_heads_as_pulled(&s, ask);
+    load->bytes = lt_site_bytes(&s, ring, ask);
     count_buffer(draft, &load->placement, load->placement.sweep, load->bytes);
 }
 
@@ -362,7 +224,7 @@ static void stop_overwriting(lt_draft *draft, const lt_node *input) {
 
 /* A stored input finds an overwriter when its last reader joins the draft, and keeps it while the other readers allow.
  * Returns true if the input has one. */
-static bool is_overwritten(lt_draft *draft, const site *reader, const lt_node *input, const lt_demand *ask,
+static bool is_overwritten(lt_draft *draft, const lt_site *reader, const lt_node *input, const lt_demand *ask,
                            bool first) {
     lt_reading reading = {reader->node, input, &ask->region, ask->descends ? LT_NO_AXIS : ask->axis, ask->latest_sweep};
     const lt_facts *facts = &draft->analysis->facts[input->id];
@@ -381,7 +243,7 @@ static bool is_overwritten(lt_draft *draft, const site *reader, const lt_node *i
     return false;
 }
 
-static void pass_on_demands(lt_draft *draft, const site *reader) {
+static void pass_on_demands(lt_draft *draft, const lt_site *reader) {
     for (int i = 0; i < reader->node->input_count; i++) {
         const lt_node *input = reader->node->inputs[i];
         lt_home home = lt_home_of(draft->analysis, &draft->policy, input, input->id + 1);
@@ -390,13 +252,13 @@ static void pass_on_demands(lt_draft *draft, const site *reader) {
         lt_demand *demand = &draft->demands[input->id];
         lt_demand ask;
         bool first = demand->generation != draft->generation;
-        make_demand(draft, reader, i, first ? demand : &ask);
+        lt_make_demand(draft->analysis, reader, i, first ? demand : &ask);
         if (first) {
             demand->generation = draft->generation;
             demand->last_load = -1;
             draft->open_count += is_data(input);
         } else {
-            merge_demand(demand, &ask);
+            lt_merge_demand(demand, &ask);
         }
         if (home == LT_HOME_ARENA && is_data(input) &&
             is_overwritten(draft, reader, input, first ? demand : &ask, first))
@@ -440,7 +302,7 @@ static double typical_share(const lt_draft *draft, const lt_node *node, const in
     return count;
 }
 
-static void find_region(const lt_draft *draft, site *s, const lt_demand *readers) {
+static void find_region(const lt_draft *draft, lt_site *s, const lt_demand *readers) {
     choose_tile_axes(draft, s->node, readers, s->placement->tile_axes);
     if (readers) {
         s->region = lt_domain_region(s->node, &readers->region);
@@ -459,9 +321,9 @@ static void find_region(const lt_draft *draft, site *s, const lt_demand *readers
 }
 
 /* True if the tiles may each want another part of a scan's axis. */
-static bool tiles_divide_scan(const lt_draft *draft, const site *s, const lt_demand *readers) {
+static bool tiles_divide_scan(const lt_draft *draft, const lt_site *s, const lt_demand *readers) {
     int scanned = s->node->op->scan(s->node).axis;
-    bool read_in_part = readers && length_of(&readers->region, scanned) < s->node->shape.dims[scanned];
+    bool read_in_part = readers && lt_length_of(&readers->region, scanned) < s->node->shape.dims[scanned];
     for (int k = 0; k < LT_TILE_AXES; k++) {
         int axis = s->placement->tile_axes[k];
         if (draft->tiling.tiles[k] > 1 && (axis == scanned || (axis == LT_NO_AXIS && read_in_part)))
@@ -472,20 +334,20 @@ static bool tiles_divide_scan(const lt_draft *draft, const site *s, const lt_dem
 
 /* Every tile starts a scan afresh. Tiles along the scan's axis would still give the right result, but in quadratic
  * time, so such a stage is made too large to be chosen. */
-static void count_scan(lt_draft *draft, const site *s, const lt_demand *readers) {
+static void count_scan(lt_draft *draft, const lt_site *s, const lt_demand *readers) {
     const lt_placement *placement = s->placement;
-    if (lt_node_scans(s->node, placement->axis) && placement->pace.granule < length_of(&s->region, placement->axis))
+    if (lt_node_scans(s->node, placement->axis) && placement->pace.granule < lt_length_of(&s->region, placement->axis))
         draft->lasting_bytes += (double)lt_scan_bytes(s->node, &s->region) * teams_of(draft, placement);
     if (tiles_divide_scan(draft, s, readers))
         draft->lasting_bytes += PROHIBITIVE_BYTES;
 }
 
 /* Of a scan that steps along its axis, only the part that is read has to be held, such as its last step. */
-static bool holds_only_tail(const site *s, const lt_demand *readers) {
+static bool holds_only_tail(const lt_site *s, const lt_demand *readers) {
     const lt_placement *placement = s->placement;
     return readers && placement->home == LT_HOME_NONE && !placement->hoisted &&
            lt_node_scans(s->node, placement->axis) &&
-           length_of(&readers->region, placement->axis) < length_of(&s->region, placement->axis);
+           lt_length_of(&readers->region, placement->axis) < lt_length_of(&s->region, placement->axis);
 }
 
 static int open_sweep(lt_draft *draft) {
@@ -493,15 +355,15 @@ static int open_sweep(lt_draft *draft) {
     return draft->sweep_count++;
 }
 
-static void count_task(lt_draft *draft, const site *s, bool held_whole, const lt_demand *readers) {
+static void count_task(lt_draft *draft, const lt_site *s, bool held_whole, const lt_demand *readers) {
     const lt_placement *placement = s->placement;
     const lt_node *node = s->node;
     double bytes = placement->home == LT_HOME_ARENA || placement->gathers
                        ? (double)lt_node_bytes(node) + LT_ALIGNMENT
-                       : buffer_bytes(s, !held_whole && placement->axis != LT_NO_AXIS, readers);
+                       : lt_site_bytes(s, !held_whole && placement->axis != LT_NO_AXIS, readers);
     if (held_whole && holds_only_tail(s, readers))
-        bytes *= (double)lt_max(length_of(&readers->region, placement->axis), placement->pace.granule) /
-                 (double)length_of(&s->region, placement->axis);
+        bytes *= (double)lt_max(lt_length_of(&readers->region, placement->axis), placement->pace.granule) /
+                 (double)lt_length_of(&s->region, placement->axis);
     count_buffer(draft, placement, readers ? readers->latest_sweep : placement->sweep, bytes);
     lt_machine machine = lt_team_machine(draft->analysis->machine, teams_of(draft, placement));
     if (held_whole && !node->constant)
@@ -512,9 +374,10 @@ static void count_task(lt_draft *draft, const site *s, bool held_whole, const lt
     bool splits_sum = false, outlasts_tile = lt_tiles_divide_sum(node, placement->tile_axes);
     double carry_bytes = node->op->carry_bytes;
     for (int axis = 0; axis < node->domain.rank; axis++) {
-        int64_t step = axis == placement->axis ? placement->pace.granule : length_of(&s->region, axis);
+        int64_t step = axis == placement->axis ? placement->pace.granule : lt_length_of(&s->region, axis);
         splits_sum |= lt_node_sums(node, axis) && step < node->domain.dims[axis];
-        carry_bytes *= (double)lt_min(node->shape.dims[axis], outlasts_tile ? INT64_MAX : length_of(&s->region, axis));
+        carry_bytes *=
+            (double)lt_min(node->shape.dims[axis], outlasts_tile ? INT64_MAX : lt_length_of(&s->region, axis));
     }
     bool each_tile_carries = placement->by_teams && outlasts_tile;
     if (splits_sum)
@@ -536,7 +399,7 @@ static void place_empty(lt_placement *placement) {
 }
 
 /* A sum that the tiles divide is complete only after the last tile, when it can no longer be read or saved. */
-static bool can_join(const lt_draft *draft, const site *s, const lt_demand *readers) {
+static bool can_join(const lt_draft *draft, const lt_site *s, const lt_demand *readers) {
     const lt_port *port = &draft->analysis->facts[s->node->id].port;
     bool unsaved = s->placement->home == LT_HOME_BORROWED ||
                    (s->placement->home == LT_HOME_ARENA && (port->slot == LT_NO_SLOT || port->handed));
@@ -545,7 +408,7 @@ static bool can_join(const lt_draft *draft, const site *s, const lt_demand *read
 
 /* What only the prologue reads is part of the prologue. Of a stored tensor, each tile may compute only its share: two
  * teams would both write a halo. */
-static void assign_to_teams(lt_draft *draft, const site *s, const lt_demand *readers) {
+static void assign_to_teams(lt_draft *draft, const lt_site *s, const lt_demand *readers) {
     lt_placement *placement = s->placement;
     placement->by_teams = !placement->hoisted && (placement->home != LT_HOME_NONE || readers->by_teams);
     if (!placement->by_teams)
@@ -559,7 +422,7 @@ static void assign_to_teams(lt_draft *draft, const site *s, const lt_demand *rea
                         lt_kernel_of(s->node, draft->analysis->machine)->calls_back;
 }
 
-static bool may_overwrite(const lt_draft *draft, const site *s) {
+static bool may_overwrite(const lt_draft *draft, const lt_site *s) {
     const lt_placement *placement = s->placement;
     if (placement->home != LT_HOME_ARENA || placement->hoisted || placement->axis == LT_NO_AXIS ||
         placement->descends || !is_data(s->node) || !lt_shape_equal(&s->node->domain, &s->node->shape))
@@ -589,7 +452,7 @@ static void place(lt_draft *draft, const lt_node *node) {
         return;
     }
 
-    site s = {.node = node, .placement = placement};
+    lt_site s = {.node = node, .placement = placement};
     find_region(draft, &s, readers);
     bool pulled = readers && readers->axis != LT_NO_AXIS && placement->home != LT_HOME_KEPT;
     bool read_later = readers && (!pulled || readers->latest_sweep < readers->earliest_sweep);
@@ -609,9 +472,9 @@ static void place(lt_draft *draft, const lt_node *node) {
     choose_pace(draft, &s, LT_COMPUTE, held_whole && !holds_only_tail(&s, readers),
                 node->op->packs && readers ? readers->algorithm : given_algorithm(&draft->policy, node));
     if (pulled)
-        set_heads_as_pulled(&s, readers);
+        lt_set_heads_as_pulled(&s, readers);
     else if (placement->axis != LT_NO_AXIS)
-        set_heads_as_root(draft, &s);
+        lt_set_heads_as_root(&draft->middle, &s);
     count_task(draft, &s, held_whole, readers);
     if (may_overwrite(draft, &s))
         lt_add_overwriter(&draft->overwriters,
@@ -620,7 +483,7 @@ static void place(lt_draft *draft, const lt_node *node) {
      * where the rings would look too short. If everything else in the draft flows through this tensor, its middle
      * moment can start afresh. */
     if (pulled && draft->open_count == 0 && is_data(node))
-        s.head[1] = head_after(&s, middle_of(&s));
+        lt_restart_middle(&s);
     pass_on_demands(draft, &s);
 }
 

@@ -7,8 +7,8 @@
 #ifndef LT_PLAN_SEARCH_DRAFT_H
 #define LT_PLAN_SEARCH_DRAFT_H
 
+#include "plan/search/demand.h"
 #include "plan/search/overwriting.h"
-#include "plan/search/pacing.h"
 #include "plan/search/schedule.h"
 
 /* Where a tensor waits for later stages. */
@@ -25,36 +25,6 @@ typedef struct lt_policy {
     bool keep_weights;
     const uint8_t *algorithms; /* Optional. For each node, 0 or 1 + the algorithm that it takes if weights are kept. */
 } lt_policy;
-
-/* How one task runs. The members mean what they do in lt_task. */
-typedef struct lt_placement {
-    lt_home home;
-    int sweep;
-    int axis;
-    int tile_axes[LT_TILE_AXES];
-    bool root, hoisted, gathers, descends;
-    bool by_teams; /* True if teams run the task. In a stage with teams, the other tasks make up the prologue. */
-    lt_pace pace;
-} lt_placement;
-
-/* Ring depths are estimated at two moments of a sweep: its first step, and one in the middle. */
-#define LT_MOMENTS 2
-
-/* What the readers in the draft ask of a tensor. */
-typedef struct lt_demand {
-    int generation;   /* The entry is stale unless this equals the draft's generation. */
-    lt_region region; /* The box that the readers need in a typical tile. */
-    double tiles;     /* The number of tiles in which the tensor is read. */
-    int earliest_sweep, latest_sweep;
-    int axis; /* The axis along which the readers in the earliest sweep stream it, or LT_NO_AXIS if they disagree. */
-    bool descends; /* True if they go from the end of that axis to its start. The estimates mirror such a stream. */
-    bool by_teams, by_all; /* Whether any reader is run by teams, and whether any is run by all threads together. */
-    int tile_axes[LT_TILE_AXES];
-    int64_t back[LT_MOMENTS], front[LT_MOMENTS]; /* The range of slices that those readers need at each moment. */
-    int algorithm;
-    int last_load;
-    lt_placement placement; /* This is set once the node has joined the draft. */
-} lt_demand;
 
 /* Each reader of a tensor in a file has a ring of its own: reading twice is cheaper than holding on. */
 typedef struct lt_load {
