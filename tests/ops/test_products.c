@@ -102,6 +102,14 @@ static void winograd_with_a_column_for_a_filter(void **state) {
         l.attrs.pad_before[1] = l.attrs.pad_after[1] = taps == 2;
         assert_int_equal(check_layer(*state, l) & ~SMALL, DIRECT | 1 << LT_CONV_WINOGRAD);
     }
+    /* A dilation along x means nothing to one tap. These lines are transformed in several pieces. */
+    for (int axes = 2; axes <= 3; axes++) {
+        conv_layer l = same_layer(axes, 5, 3, 64, 3);
+        l.taps[axes - 1] = 1;
+        l.size[axes - 1] = 37;
+        l.attrs.dilation[axes - 2] = l.attrs.dilation[axes - 1] = 2;
+        assert_true(check_layer(*state, l) & 1 << LT_CONV_WINOGRAD);
+    }
 }
 
 static void winograd_in_many_blocks(void **state) {

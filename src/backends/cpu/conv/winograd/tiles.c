@@ -229,7 +229,7 @@ static void load_taps(const lt_tiles *tiles, piece *taps, int64_t joined, int64_
             load_rows(tiles, lines, taken, joined, pieces, buffer, to + channel);
         }
         for (piece *p = taps; p < taps + joined; p++)
-            p->x += taken * w->x.outputs * x->stride * x->dilation;
+            p->x += taken * w->x.outputs * x->stride * tiles->x.dilation;
     }
 }
 
