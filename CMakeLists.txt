@@ -47,11 +47,13 @@ include(cmake/page.cmake)
 
 # Code counts towards the budget and the library's size, and these folders have no inner loops.
 set(cold_sources ${sources})
-list(FILTER cold_sources INCLUDE REGEX "/src/(backends/script|formats/onnx|ops/recurrent|passes|report|session|train)/")
+list(FILTER cold_sources INCLUDE REGEX "/src/(backends/script|formats|ops/attention|ops/foreign|ops/recurrent|passes|report|session|train)/")
 list(FILTER cold_sources EXCLUDE REGEX "/src/session/sliding/band.c")
+list(APPEND cold_sources src/plan/check.c src/plan/search/tradeoffs.c)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
-# These folders and the kernels, but for foreign calls, never call back into the caller's code, so no exception has to unwind through them.
+# These folders and the kernels, but for foreign calls, never call back into the caller's code, so no exception has to
+# unwind through them.
 set(leaf_sources ${sources})
 list(FILTER leaf_sources INCLUDE REGEX "/src/(backends/cpu/[^f][a-z]*|formats/onnx|ops|passes)/")
 set(no_unwinding $<$<AND:$<CONFIG:Release>,$<PLATFORM_ID:Linux>>:-fno-asynchronous-unwind-tables>)

@@ -18,7 +18,7 @@ static bool resize_on_card(const lt_space *space, lt_heap *heap, lt_resizable_bl
         lt_cuda_free(device, lt_cu_address_of(block->memory));
     lt_cu_address address = 0;
     bool allocated = bytes > 0 && lt_cuda_allocate(device, bytes, &address, NULL) == LT_OK;
-    *block = allocated ? (lt_resizable_block){lt_cu_pointer_to(address), bytes, bytes} : (lt_resizable_block){0};
+    *block = allocated ? (lt_resizable_block){lt_cu_pointer_to(address), bytes, bytes, 0} : (lt_resizable_block){0};
     lt_cuda_leave(device);
     return allocated || bytes <= 0;
 }
