@@ -142,6 +142,24 @@ static void any_allocation_for_a_new_shape_may_fail(void **state) {
     }
 }
 
+/* A new shape moves the packed weights, which the earlier plan must then not take for its own. */
+static void an_earlier_shape_survives_a_failure_at_a_new_one(void **state) {
+    scratch_file *f = *state;
+    write_network(f);
+    const lt_shape *earlier = DIMS(1, CHANNELS, 3, 3);
+    lt_status status = LT_ERROR_SYSTEM;
+    for (int failing = 1; status != LT_OK; failing++) {
+        lt_session *session = open_session(f, &f->heap, 0);
+        assert_ok(f, run(f, session, earlier, y));
+        f->heap.fail_at = f->heap.allocations + failing;
+        status = run(f, session, DIMS(1, CHANNELS, 24, 24), y);
+        f->heap.fail_at = 0;
+        assert_ok(f, run(f, session, earlier, y));
+        lt_session_close(session);
+        assert_as_fresh(f, earlier);
+    }
+}
+
 /* A report is always searched for, and the run then takes its plan. */
 static void a_shape_that_is_planned_first_does_not_depend_on_earlier_ones(void **state) {
     scratch_file *f = *state;
@@ -164,6 +182,7 @@ int main(void) {
         file_test(new_shapes_take_over_the_packed_weights),
         file_test(new_shapes_follow_a_plan_that_computes_tensors_again),
         file_test(any_allocation_for_a_new_shape_may_fail),
+        file_test(an_earlier_shape_survives_a_failure_at_a_new_one),
         file_test(a_shape_that_is_planned_first_does_not_depend_on_earlier_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
