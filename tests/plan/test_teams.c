@@ -29,6 +29,10 @@ static void count_kinds(const lt_plan *plan, coverage *seen) {
     }
 }
 
+static bool covers_the_common_kinds(const coverage *seen) {
+    return seen->large_teams > 0 && seen->prologues > 0 && seen->spills > 0;
+}
+
 static bool has_teams(const lt_plan *plan) {
     for (int s = 0; s < plan->stage_count; s++)
         if (plan->stages[s].teams > 1)
@@ -56,7 +60,8 @@ static void assert_alike_on_one_thread(plan_trial *trial, const lt_plan *plan, b
 static void sixteen_threads_give_the_bits_of_one(void **state) {
     (void)state;
     coverage seen = {0};
-    for (int seed = 0; seed < case_count(15); seed++) {
+    /* A small sample goes on until it has met each kind. */
+    for (int seed = 0; seed < case_count(15) || (seed < 15 && !covers_the_common_kinds(&seen)); seed++) {
         rng random = {(uint64_t)seed};
         plan_trial trial;
         begin_random(&trial, &random, random_int(&random, 100, 500), seed % 5 == 4);
@@ -69,7 +74,7 @@ static void sixteen_threads_give_the_bits_of_one(void **state) {
         }
         plan_trial_end(&trial);
     }
-    assert_true(seen.large_teams > 0 && seen.prologues > 0 && seen.spills > 0);
+    assert_true(covers_the_common_kinds(&seen));
     assert_true(seen.partial_sums > 0 || case_count(100) < 100);
 }
 

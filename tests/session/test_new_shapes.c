@@ -116,6 +116,7 @@ static void new_shapes_take_over_the_packed_weights(void **state) {
 }
 
 static void new_shapes_follow_a_plan_that_computes_tensors_again(void **state) {
+    skip_if_quick();
     tally seen = {0};
     for (int seed = 0; seed < lt_max(case_count(4), 2); seed++)
         meet_shapes(*state, 3 * LT_MIB, MOST_SIDE - 20, MOST_SIDE, 4, &seen);
@@ -144,6 +145,7 @@ static void any_allocation_for_a_new_shape_may_fail(void **state) {
 
 /* A new shape moves the packed weights, which the earlier plan must then not take for its own. */
 static void an_earlier_shape_survives_a_failure_at_a_new_one(void **state) {
+    skip_if_quick();
     scratch_file *f = *state;
     write_network(f);
     const lt_shape *earlier = DIMS(1, CHANNELS, 3, 3);
