@@ -3,7 +3,7 @@
 #define CALL_SECONDS 0.3e-6
 #define FORK_SECONDS 1.5e-6
 #define THREAD_SECONDS 0.25e-6 /* What each thread adds to a fork, since they all get and return a cache line. */
-#define PART_SECONDS 4e-6 /* The least work that is worth handing to another thread. */
+#define PART_SECONDS 4e-6      /* The least work that is worth handing to another thread. */
 #define CUT_ROW_SECONDS 2.5e-9
 #define MISS_SECONDS 60e-9 /* To start reading or writing at an address that the processor has not foreseen. */
 #define PARTS_PER_THREAD 4
