@@ -156,13 +156,15 @@ cross: | build-sources/cmocka
 	MAKEFLAGS=--no-print-directory cmake --build build-$(FOREIGN)-check --parallel $(JOBS)
 	LOWTIDE_ISA=$(if $(filter aarch64,$(FOREIGN)),neon,avx2) $(CTEST) build-$(FOREIGN)-check
 
+# Once in several hundred starts, a program fails under Wine at once, with no output.
+windows: SECOND_TRY = --repeat until-pass:2
 windows: all $(ENVIRONMENT) | build-sources/cmocka
 	@tools/provide mingw
 	cmake --preset windows-check
 	MAKEFLAGS=--no-print-directory cmake --build build-windows-check --parallel $(JOBS)
 ifeq ($(HOST),x86_64)
 	@tools/provide wine time
-	tools/with_wine sh -c '$(CTEST) build-windows-check && $(PYTHON) -m pytest --quiet -m wine tests/windows'
+	tools/with_wine sh -c '$(CTEST) build-windows-check $(SECOND_TRY) && $(PYTHON) -m pytest --quiet -m wine tests/windows'
 else
 	$(CTEST) build-windows-check --tests-regex library_size
 	@echo "Built for Windows, but not run: Wine runs x86-64 programs only on x86-64, and this is $(HOST)."
