@@ -4,10 +4,12 @@
 
 #include "ops/elementwise/function.h"
 
-/* The members have the meaning of those in lt_epilogue. The flags are ints, since attributes may have no padding. */
+/* The members have the meaning of those in lt_epilogue. The flags fill whole words, since attributes may have no
+ * padding. */
 typedef struct lt_activation {
     lt_function function;
-    int rescaled, leaky, clamped;
+    short rescaled, leaky;
+    int clamped;
     float gain, offset, slope, low, high;
 } lt_activation;
 

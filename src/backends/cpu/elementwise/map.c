@@ -184,8 +184,8 @@ static void run_chunk(const worker *self, const lt_block *block, chunking *chunk
     const lt_expression *expression = work->call->node->attrs;
     int axis = chunks->axis, output = block->operand_count - 1;
     int64_t steps = lt_min(chunks->steps, block->size[axis] - start);
-    const void *values[LT_NO_VALUE + 1];
-    values[LT_NO_VALUE] = NULL;
+    const void *values[LT_NO_OPERAND + 1];
+    values[LT_NO_OPERAND] = NULL;
     for (int i = 0; i < output; i++) {
         char *data = block->data[i] + start * block->stride[i][axis], *buffer = self->buffers + i * work->buffer_bytes;
         values[i] = chunks->dense[i] ? data : buffer;

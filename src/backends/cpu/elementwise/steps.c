@@ -71,7 +71,7 @@ static bool join_coding(const lt_node *map, int first, lt_isa isa, lt_map_step *
     *step = (lt_map_step){step->kernel,
                           (uint8_t)last,
                           {term->operands[0], scale == term ? term->operands[1] : other_operand(expression, scale),
-                           zero ? other_operand(expression, zero) : LT_NO_VALUE}};
+                           zero ? other_operand(expression, zero) : LT_NO_OPERAND}};
     return true;
 }
 

@@ -7,7 +7,7 @@
 #include "ops/elementwise/expression.h"
 
 /* As the number of a value: the kernel gets NULL. */
-#define LT_NO_VALUE LT_MAX_VALUES
+#define LT_NO_OPERAND LT_MAX_VALUES
 
 #define LT_STEP_OPERANDS (1 + LT_AFFINE_STAGES)
 
