@@ -102,7 +102,7 @@ def main() -> None:
     args = pages.sweep_parser("bench.speed", __doc__, models).parse_args()
     results, machine = pages.load_results(RESULTS), describe_machine(TIMED_PEERS)
     for name in [] if args.page_only else args.names or [name for name in models if args.again or name not in results]:
-        row = measure_model(name) | {"machine": machine}
+        row: Figures = measure_model(name) | {"machine": machine}
         print(*cells(name, row), f"error {pages.error_text(row['error'])}", sep="  ", flush=True)
         results = pages.add_result(RESULTS, name, row)
     write_page(results)
