@@ -127,7 +127,7 @@ void lt_parallel_for(lt_threads *threads, int64_t count, lt_work work, void *con
     }
     static double clocks[MOST_THREADS];
     static range ranges[MOST_THREADS];
-    double end = now(), *seconds = malloc((size_t)count * sizeof *seconds);
+    double end = now(), *seconds = calloc((size_t)count, sizeof *seconds);
     if (!seconds)
         abort();
     for (int64_t i = 0, first = 0; i < threads->count; first = ranges[i++].back) {

@@ -220,6 +220,7 @@ void lt_threads_stop(lt_threads *threads) {
 
 /* Shares the items among the threads from `first_worker` on. */
 static void hand_out(lt_threads *pool, int first_worker, int64_t count, lt_work work, void *context) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the pool has a thread from `first_worker` on */
     int64_t each = count / (pool->count - first_worker), longer = count % (pool->count - first_worker), first = 0;
     atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
     for (int i = 0; first < count; i++) {

@@ -40,6 +40,7 @@ static lt_view view_of(const lt_executor *e, const lt_task *task, const lt_curso
     lt_region tile = lt_output_region(task->node, &cursor->tile);
     memcpy(view.origin, tile.lo, sizeof view.origin);
     if (slides(task)) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only a whole task comes without a cursor */
         view.origin[task->axis] = cursor->base;
     } else if (has_ring(task)) {
         int64_t depth = task->held.dims[task->axis];

@@ -21,6 +21,7 @@ static uint64_t mix(uint64_t hash, uint64_t value) {
 static uint64_t mix_bytes(uint64_t hash, const char *bytes, size_t count) {
     for (size_t at = 0; at < count; at += sizeof(uint64_t)) {
         uint64_t word = 0;
+        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): only attributes of no bytes are NULL */
         memcpy(&word, bytes + at, count - at < sizeof word ? count - at : sizeof word);
         hash = mix(hash, word);
     }
